@@ -1,0 +1,35 @@
+//! Millrace: a thread-per-core broker that speaks the Kafka protocol.
+//!
+//! A module may use only those declared above it. docs/architecture.md explains each.
+
+// Blank lines keep the formatter from sorting the layers.
+mod config;
+
+mod metrics;
+
+#[allow(unsafe_code)]
+mod runtime;
+
+mod wire;
+
+mod log;
+
+mod metadata;
+
+mod partition;
+
+mod quorum;
+
+mod controller;
+
+mod group;
+
+mod session;
+
+mod shard;
+
+mod api;
+
+mod server;
+
+mod cli;

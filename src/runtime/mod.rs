@@ -1,0 +1,77 @@
+//! The machine as one core sees it: time, tasks, sockets and files.
+//!
+//! Everything above this module reaches the machine through [`Runtime`], so the same code runs on
+//! glommio and in the simulator.
+
+mod disk;
+mod net;
+mod task;
+
+use std::io;
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+pub use disk::{DirEntry, Disk, File, FileRegion};
+pub use net::{Accepted, Listener, Socket, SocketBuffers};
+
+pub type LocalFuture<T> = Pin<Box<dyn Future<Output = T>>>;
+
+/// One core's view of the machine. Its tasks' wakers work from any thread.
+pub trait Runtime {
+    fn now(&self) -> Instant;
+    /// The wall clock, in milliseconds since 1970.
+    fn unix_ms(&self) -> i64;
+    fn random(&self) -> u64;
+    /// Wakes `waker` once, when `deadline` has passed.
+    fn set_timer(&self, deadline: Instant, waker: Waker) -> TimerId;
+    fn cancel_timer(&self, timer: TimerId);
+
+    fn spawn_boxed(&self, role: Role, task: LocalFuture<()>);
+    /// Runs `job` on a helper thread.
+    fn offload_boxed(&self, work: Work, job: Box<dyn FnOnce() + Send>);
+    /// What this core has spent its time on since it started.
+    fn usage(&self) -> Usage;
+
+    fn listen(&self, address: SocketAddr, buffers: SocketBuffers) -> io::Result<Box<dyn Listener>>;
+    fn adopt(&self, accepted: Accepted) -> io::Result<Box<dyn Socket>>;
+    fn connect(&self, host: &str, port: u16) -> LocalFuture<io::Result<Box<dyn Socket>>>;
+
+    fn disk(&self) -> Arc<dyn Disk>;
+    /// `fdatasync`, without a helper thread.
+    fn sync_file(&self, file: Arc<dyn File>) -> LocalFuture<io::Result<()>>;
+}
+
+/// A timer's deadline, and a serial number that tells equal deadlines apart.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TimerId(Instant, u64);
+
+/// Whose task queue a task runs on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Broker,
+    Controller,
+}
+
+/// What a helper thread is asked to do. Each kind has its own threads, so none waits behind another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Work {
+    /// Waits for a disk. Jobs with different numbers, one for each log directory, share no thread.
+    Disk(usize),
+    /// CPU work that a request waits for, such as decompression.
+    Compute,
+    /// Long work that nobody waits for, such as compaction. It runs at the lowest priority.
+    Background,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Usage {
+    /// Time spent running tasks and polling for I/O.
+    pub busy: Duration,
+    /// Time spent parked, with nothing to do.
+    pub idle: Duration,
+    /// The thread's CPU time, which also counts the cost of parking.
+    pub cpu: Duration,
+}

@@ -1,0 +1,42 @@
+//! TCP sockets, real or simulated.
+
+use std::any::Any;
+use std::io;
+use std::net::SocketAddr;
+use std::task::{Context, Poll};
+
+use bytes::BytesMut;
+
+use super::FileRegion;
+
+/// A connection that belongs to one core. One task at a time may read it, and one may write it.
+pub trait Socket {
+    /// Appends at most `limit` bytes to `buffer`. Zero means that the peer has closed its side.
+    fn poll_read(&self, cx: &mut Context<'_>, buffer: &mut BytesMut, limit: usize)
+    -> Poll<io::Result<usize>>;
+    /// Writes a prefix of `bytes`. With `more`, a partial packet waits for the next write.
+    fn poll_write(&self, cx: &mut Context<'_>, bytes: &[u8], more: bool) -> Poll<io::Result<usize>>;
+    /// Sends a prefix of a region, which must be resident, without copying it.
+    fn poll_send_file(&self, cx: &mut Context<'_>, region: &FileRegion) -> Poll<io::Result<usize>>;
+    /// Ready once the peer has closed its side, whether or not bytes remain to be read.
+    fn poll_closed(&self, cx: &mut Context<'_>) -> Poll<()>;
+}
+
+pub trait Listener {
+    fn poll_accept(&self, cx: &mut Context<'_>) -> Poll<io::Result<Accepted>>;
+    fn address(&self) -> SocketAddr;
+}
+
+/// A connection that no core has adopted yet.
+pub struct Accepted {
+    pub peer: SocketAddr,
+    /// Only the runtime that made it knows its type.
+    pub(super) handle: Box<dyn Any + Send>,
+}
+
+/// Kernel buffer sizes for accepted sockets. `None` leaves one to the kernel's own tuning.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct SocketBuffers {
+    pub send: Option<usize>,
+    pub receive: Option<usize>,
+}
