@@ -1,1 +1,3 @@
 //! The wire layer.
+
+pub mod batch;

@@ -1,0 +1,127 @@
+//! Record batches, in the one format (magic 2) that the wire and the log share.
+
+mod builder;
+mod compression;
+mod header;
+mod record;
+mod records;
+mod validate;
+mod varint;
+
+use bytes::Bytes;
+
+pub use builder::BatchBuilder;
+pub use compression::{Codec, Compression};
+pub use header::{BatchHeader, TimestampType};
+pub use record::Record;
+pub use records::Records;
+pub use validate::{Rejection, Rules, validate};
+
+/// Why bytes are not a batch.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum BatchError {
+    #[error("the batch is cut short")]
+    Truncated,
+    #[error("{0} is not a possible length for a batch")]
+    Length(i32),
+    #[error("the batch has format version {0}, not 2")]
+    Magic(i8),
+    #[error("{0} is not a known compression codec")]
+    Codec(u8),
+    #[error("the batch's offsets or its count of records are out of range")]
+    Offsets,
+    #[error("the batch's CRC does not match its contents")]
+    Checksum,
+    #[error("a record is malformed")]
+    Record,
+    #[error("the batch does not hold the number of records that it declares")]
+    Count,
+    #[error("the records are not valid {0} data")]
+    Decompression(Compression),
+    #[error("the records decompress to more than {} MiB", compression::MAX_DECOMPRESSED >> 20)]
+    Expansion,
+}
+
+/// A batch that owns its records. The header is apart, so stamping it copies nothing.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Batch {
+    pub header: BatchHeader,
+    /// The records as they are stored: all that follows the header.
+    pub body: Bytes,
+}
+
+impl Batch {
+    /// Gives the batch its place in a log. The CRC covers neither field.
+    pub fn stamp(&mut self, base_offset: i64, leader_epoch: i32) {
+        self.header.base_offset = base_offset;
+        self.header.leader_epoch = leader_epoch;
+    }
+
+    pub fn view(&self) -> BatchView<'_> {
+        BatchView { header: self.header, body: &self.body }
+    }
+
+    /// A copy in one piece, as the wire and the log hold it.
+    pub fn to_bytes(&self) -> Bytes {
+        [&self.header.to_bytes()[..], &self.body].concat().into()
+    }
+}
+
+/// A batch inside someone else's buffer.
+#[derive(Debug, Clone, Copy)]
+pub struct BatchView<'a> {
+    pub header: BatchHeader,
+    pub body: &'a [u8],
+}
+
+/// A record's place in a log and in time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct TimedOffset {
+    pub offset: i64,
+    pub timestamp: i64,
+}
+
+impl<'a> BatchView<'a> {
+    /// The batch at the start of `bytes`. Its CRC is not checked.
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, BatchError> {
+        let header = BatchHeader::parse(bytes)?;
+        let body = bytes.get(BatchHeader::SIZE..header.size()).ok_or(BatchError::Truncated)?;
+        Ok(Self { header, body })
+    }
+
+    pub fn check_crc(&self) -> Result<(), BatchError> {
+        if self.header.checksum(self.body) == self.header.crc { Ok(()) } else { Err(BatchError::Checksum) }
+    }
+
+    pub fn records(&self) -> Records<'a> {
+        Records::new(self.header, self.body)
+    }
+
+    /// The first record from offset `from` on whose time is `timestamp` or later.
+    ///
+    /// Given the header's `max_timestamp`, this finds the record that set it.
+    pub fn first_at_or_after(&self, timestamp: i64, from: i64) -> Result<Option<TimedOffset>, BatchError> {
+        if self.header.max_timestamp < timestamp {
+            return Ok(None);
+        }
+        let mut records = self.records();
+        while let Some(record) = records.next_record()? {
+            if record.timestamp >= timestamp && record.offset >= from {
+                return Ok(Some(TimedOffset { offset: record.offset, timestamp: record.timestamp }));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// The batches laid end to end in `bytes`. The first error, a partial batch included, is the last item.
+pub fn batches(mut bytes: &[u8]) -> impl Iterator<Item = Result<BatchView<'_>, BatchError>> {
+    std::iter::from_fn(move || {
+        if bytes.is_empty() {
+            return None;
+        }
+        let batch = BatchView::parse(bytes);
+        bytes = batch.map_or(&[], |batch| &bytes[batch.header.size()..]);
+        Some(batch)
+    })
+}

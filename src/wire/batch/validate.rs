@@ -1,0 +1,263 @@
+//! What a produced batch must satisfy before it joins a log. The checks come in Kafka's order, so
+//! that a batch with several faults gets the same error code.
+
+use bytes::Bytes;
+
+use super::header::{CHECKED_FROM, MAGIC, MAGIC_POSITION, PREFIX_SIZE};
+use super::{
+    Batch, BatchBuilder, BatchError, BatchHeader, Codec, Compression, Record, Records, TimestampType,
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ErrorCode {
+    CorruptMessage,
+    MessageTooLarge,
+    InvalidTimestamp,
+    UnsupportedCompressionType,
+    InvalidRecord,
+}
+
+const NO_TIMESTAMP: i64 = -1;
+const FIRST_PRODUCE_VERSION_WITH_ZSTD: i16 = 7;
+/// The length of the smallest message in any format, old ones included.
+const MIN_LENGTH: i32 = 14;
+/// A small compressed batch can hold millions of bad records; the reply names only the first of them.
+const MAX_RECORD_ERRORS: usize = 10_000;
+
+/// What the topic, and the request, allow.
+#[derive(Debug, Clone, Copy)]
+pub struct Rules {
+    pub produce_version: i16,
+    pub max_message_bytes: usize,
+    /// Whether every record needs a key.
+    pub compacted: bool,
+    pub timestamp_type: TimestampType,
+    pub timestamp_before_max_ms: i64,
+    pub timestamp_after_max_ms: i64,
+    /// The codec that the topic stores. `None` keeps the producer's.
+    pub codec: Option<Codec>,
+}
+
+impl Rules {
+    /// Whether validating `records` runs a codec, and so belongs on a helper thread.
+    pub fn runs_codec(&self, records: &[u8]) -> bool {
+        const CODEC_POSITION: usize = CHECKED_FROM + 1;
+        self.codec.is_some_and(|codec| codec.compression != Compression::None)
+            || records.get(CODEC_POSITION).is_some_and(|attributes| attributes & 0x07 != 0)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Rejection {
+    pub code: ErrorCode,
+    pub message: String,
+    /// The records at fault, if the batch itself is sound.
+    pub records: Vec<RecordError>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct RecordError {
+    /// The record's place in its batch.
+    pub index: i32,
+    pub fault: RecordFault,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum RecordFault {
+    #[error("a record for a compacted topic needs a key")]
+    NoKey,
+    #[error("timestamp {timestamp} is out of range: the topic allows {earliest} to {latest}")]
+    Timestamp { timestamp: i64, earliest: i64, latest: i64 },
+    #[error("only the broker may set the timestamp type LogAppendTime")]
+    TimestampType,
+}
+
+impl Rejection {
+    #[cold]
+    fn new(code: ErrorCode, message: impl ToString) -> Self {
+        Self { code, message: message.to_string(), records: Vec::new() }
+    }
+
+    fn invalid(message: impl ToString) -> Self {
+        Self::new(ErrorCode::InvalidRecord, message)
+    }
+}
+
+impl From<BatchError> for Rejection {
+    fn from(error: BatchError) -> Self {
+        let code = match error {
+            BatchError::Truncated | BatchError::Length(_) | BatchError::Magic(_) | BatchError::Checksum => {
+                ErrorCode::CorruptMessage
+            }
+            BatchError::Expansion => ErrorCode::MessageTooLarge,
+            _ => ErrorCode::InvalidRecord,
+        };
+        Self::new(code, error)
+    }
+}
+
+/// Checks one partition's produced `records`, and returns the batch to append.
+///
+/// A batch that needs no rewriting shares its body with `records`, and nothing is allocated.
+pub fn validate(records: &Bytes, rules: &Rules, now_ms: i64) -> Result<Batch, Rejection> {
+    let bytes = only_batch(records)?;
+    let sent = BatchHeader::parse_any_offsets(bytes)?;
+    check_envelope(&sent, bytes, rules)?;
+    check_header(&sent)?;
+
+    // Only the broker's clock and the cleaner may set these two.
+    let mut header = sent;
+    header.set_timestamp_type(TimestampType::CreateTime);
+    header.set_delete_horizon(None);
+
+    let body = &bytes[BatchHeader::SIZE..];
+    let survey = check_records(Records::new(header, body), &sent, rules, now_ms)?;
+    let codec = rules.codec.unwrap_or(sent.compression().into());
+    let mut batch = if codec.compression == sent.compression() && survey.consecutive {
+        Batch { header: sent, body: records.slice_ref(body) }
+    } else {
+        rewrite(&header, body, codec, rules)?
+    };
+
+    let sealed = batch.header;
+    batch.header.set_delete_horizon(None);
+    batch.header.set_timestamp_type(rules.timestamp_type);
+    batch.header.max_timestamp = match rules.timestamp_type {
+        TimestampType::CreateTime => survey.max_timestamp,
+        TimestampType::LogAppendTime => now_ms,
+    };
+    if batch.header != sealed {
+        batch.header.crc = batch.header.checksum(&batch.body);
+    }
+    Ok(batch)
+}
+
+/// The one batch that `records` must hold. As in Kafka, a partial batch after it is dropped.
+fn only_batch(records: &[u8]) -> Result<&[u8], Rejection> {
+    let batch = whole_batch(records)?.ok_or_else(|| Rejection::invalid("there is no whole record batch"))?;
+    let magic = batch[MAGIC_POSITION] as i8;
+    if magic != MAGIC {
+        return Err(Rejection::invalid(BatchError::Magic(magic)));
+    }
+    match whole_batch(&records[batch.len()..])? {
+        Some(_) => Err(Rejection::invalid("a request may carry only one record batch for each partition")),
+        None => Ok(batch),
+    }
+}
+
+/// The batch, of any of Kafka's formats, at the start of `bytes`, if all of it is there.
+fn whole_batch(bytes: &[u8]) -> Result<Option<&[u8]>, BatchError> {
+    let Some(&[.., a, b, c, d]) = bytes.first_chunk::<PREFIX_SIZE>() else { return Ok(None) };
+    let length = i32::from_be_bytes([a, b, c, d]);
+    if length < MIN_LENGTH {
+        return Err(BatchError::Length(length));
+    }
+    match bytes.get(MAGIC_POSITION) {
+        Some(&magic) if magic > MAGIC as u8 => Err(BatchError::Magic(magic as i8)),
+        _ => Ok(bytes.get(..PREFIX_SIZE + length as usize)),
+    }
+}
+
+fn check_envelope(header: &BatchHeader, bytes: &[u8], rules: &Rules) -> Result<(), Rejection> {
+    if header.compression() == Compression::Zstd && rules.produce_version < FIRST_PRODUCE_VERSION_WITH_ZSTD {
+        let message = format!("zstd needs Produce version {FIRST_PRODUCE_VERSION_WITH_ZSTD} or later");
+        return Err(Rejection::new(ErrorCode::UnsupportedCompressionType, message));
+    }
+    if header.base_offset != 0 {
+        return Err(Rejection::invalid(format!("the batch's base offset is {}, not 0", header.base_offset)));
+    }
+    check_size(bytes.len(), rules)?;
+    if crc32c::crc32c(&bytes[CHECKED_FROM..]) != header.crc {
+        return Err(BatchError::Checksum.into());
+    }
+    Ok(())
+}
+
+fn check_size(size: usize, rules: &Rules) -> Result<(), Rejection> {
+    if size > rules.max_message_bytes {
+        let message = format!("the batch is larger than max.message.bytes, {}", rules.max_message_bytes);
+        return Err(Rejection::new(ErrorCode::MessageTooLarge, message));
+    }
+    Ok(())
+}
+
+fn check_header(header: &BatchHeader) -> Result<(), Rejection> {
+    let (count, offsets) = (header.record_count, header.next_offset());
+    if count <= 0 || i64::from(count) != offsets {
+        return Err(Rejection::invalid(format!("the batch declares {count} records in {offsets} offsets")));
+    }
+    if header.is_control() {
+        return Err(Rejection::invalid("a client may not write control records"));
+    }
+    if header.has_producer() && header.base_sequence < 0 {
+        return Err(Rejection::invalid(format!("{} is not a sequence number", header.base_sequence)));
+    }
+    Ok(())
+}
+
+/// What a pass over a batch's records learnt.
+struct Survey {
+    max_timestamp: i64,
+    /// Whether the offsets run 0, 1, 2 and so on. Some old clients get this wrong.
+    consecutive: bool,
+}
+
+fn check_records(
+    mut records: Records<'_>,
+    sent: &BatchHeader,
+    rules: &Rules,
+    now_ms: i64,
+) -> Result<Survey, Rejection> {
+    let earliest = now_ms.saturating_sub(rules.timestamp_before_max_ms);
+    let latest = now_ms.saturating_add(rules.timestamp_after_max_ms);
+    let fault = |&Record { key, timestamp, .. }: &Record<'_>| {
+        if rules.compacted && key.is_none() {
+            Some(RecordFault::NoKey)
+        } else if rules.timestamp_type == TimestampType::CreateTime && timestamp != NO_TIMESTAMP {
+            let allowed = (earliest..=latest).contains(&timestamp);
+            (!allowed).then_some(RecordFault::Timestamp { timestamp, earliest, latest })
+        } else {
+            sent.log_append_time().map(|_| RecordFault::TimestampType)
+        }
+    };
+
+    let mut survey = Survey { max_timestamp: NO_TIMESTAMP, consecutive: true };
+    let mut errors = Vec::new();
+    let mut index = 0;
+    while let Some(record) = records.next_record()? {
+        if let Some(fault) = fault(&record)
+            && errors.len() < MAX_RECORD_ERRORS
+        {
+            errors.push(RecordError { index, fault });
+        }
+        survey.max_timestamp = survey.max_timestamp.max(record.timestamp);
+        survey.consecutive &= record.offset == i64::from(index);
+        index += 1;
+    }
+    // A bad timestamp decides the code, wherever it stands.
+    match errors.iter().find(|error| error.fault != RecordFault::NoKey).or(errors.first()) {
+        None => Ok(survey),
+        Some(&RecordError { index, fault }) => {
+            let code = match fault {
+                RecordFault::NoKey => ErrorCode::InvalidRecord,
+                _ => ErrorCode::InvalidTimestamp,
+            };
+            Err(Rejection { code, message: format!("record {index} was refused: {fault}"), records: errors })
+        }
+    }
+}
+
+/// The same records under `codec`, at consecutive offsets.
+fn rewrite(header: &BatchHeader, body: &[u8], codec: Codec, rules: &Rules) -> Result<Batch, Rejection> {
+    let mut builder = BatchBuilder::replacing(header, codec, None);
+    let mut records = Records::new(*header, body);
+    let mut offset = 0;
+    while let Some(record) = records.next_record()? {
+        builder.push_record(&Record { offset, ..record });
+        check_size(builder.size(), rules)?;
+        offset += 1;
+    }
+    let batch = builder.finish();
+    check_size(batch.header.size(), rules)?;
+    Ok(batch)
+}
