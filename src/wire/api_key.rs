@@ -1,0 +1,79 @@
+//! The number that names each API.
+
+use std::fmt;
+
+use super::{Request, messages};
+
+macro_rules! api_keys {
+    ($($name:ident = $code:literal => $module:ident::$request:ident,)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[repr(i16)]
+        pub enum ApiKey {
+            $($name = $code,)*
+        }
+
+        impl ApiKey {
+            pub const fn from_code(code: i16) -> Option<Self> {
+                match code {
+                    $($code => Some(Self::$name),)*
+                    _ => None,
+                }
+            }
+
+            pub const fn name(self) -> &'static str {
+                match self {
+                    $(Self::$name => stringify!($name),)*
+                }
+            }
+
+            pub(super) fn is_flexible(self, version: i16) -> bool {
+                let flexible_from = match self {
+                    $(Self::$name => messages::$module::$request::FLEXIBLE_FROM,)*
+                };
+                version >= flexible_from
+            }
+        }
+    };
+}
+
+api_keys! {
+    Produce = 0 => produce::ProduceRequest,
+    Fetch = 1 => fetch::FetchRequest,
+    ListOffsets = 2 => list_offsets::ListOffsetsRequest,
+    Metadata = 3 => metadata::MetadataRequest,
+    OffsetCommit = 8 => offset_commit::OffsetCommitRequest,
+    OffsetFetch = 9 => offset_fetch::OffsetFetchRequest,
+    FindCoordinator = 10 => find_coordinator::FindCoordinatorRequest,
+    JoinGroup = 11 => join_group::JoinGroupRequest,
+    Heartbeat = 12 => heartbeat::HeartbeatRequest,
+    LeaveGroup = 13 => leave_group::LeaveGroupRequest,
+    SyncGroup = 14 => sync_group::SyncGroupRequest,
+    DescribeGroups = 15 => describe_groups::DescribeGroupsRequest,
+    ListGroups = 16 => list_groups::ListGroupsRequest,
+    ApiVersions = 18 => api_versions::ApiVersionsRequest,
+    CreateTopics = 19 => create_topics::CreateTopicsRequest,
+    DeleteTopics = 20 => delete_topics::DeleteTopicsRequest,
+    DeleteRecords = 21 => delete_records::DeleteRecordsRequest,
+    InitProducerId = 22 => init_producer_id::InitProducerIdRequest,
+    OffsetForLeaderEpoch = 23 => offset_for_leader_epoch::OffsetForLeaderEpochRequest,
+    DescribeConfigs = 32 => describe_configs::DescribeConfigsRequest,
+    AlterConfigs = 33 => alter_configs::AlterConfigsRequest,
+    AlterReplicaLogDirs = 34 => alter_replica_log_dirs::AlterReplicaLogDirsRequest,
+    DescribeLogDirs = 35 => describe_log_dirs::DescribeLogDirsRequest,
+    CreatePartitions = 37 => create_partitions::CreatePartitionsRequest,
+    IncrementalAlterConfigs = 44 => incremental_alter_configs::IncrementalAlterConfigsRequest,
+    DescribeCluster = 60 => describe_cluster::DescribeClusterRequest,
+    DescribeTopicPartitions = 75 => describe_topic_partitions::DescribeTopicPartitionsRequest,
+}
+
+impl ApiKey {
+    pub const fn code(self) -> i16 {
+        self as i16
+    }
+}
+
+impl fmt::Display for ApiKey {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(self.name())
+    }
+}
