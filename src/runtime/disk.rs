@@ -12,17 +12,65 @@ use std::sync::Arc;
 pub trait Disk: Send + Sync {
     /// Opens an existing file for reading and writing.
     fn open(&self, path: &Path) -> io::Result<Arc<dyn File>>;
+    /// Like `open`, but does nothing until the file is first used. Never blocks.
+    fn open_lazily(&self, path: &Path) -> Arc<dyn File>;
     /// Makes an empty file, replacing any that has the name.
     fn create(&self, path: &Path) -> io::Result<Arc<dyn File>>;
     fn create_dir_all(&self, path: &Path) -> io::Result<()>;
     /// A directory's entries, sorted by name.
     fn list(&self, path: &Path) -> io::Result<Vec<DirEntry>>;
+    /// Renames a file or a directory. Whoever holds a file that moved, or was replaced, keeps it.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     /// Removes the name. Whoever holds the file can still read it.
     fn remove_file(&self, path: &Path) -> io::Result<()>;
     fn remove_dir(&self, path: &Path) -> io::Result<()>;
     /// Makes the creations, renames and removals in a directory durable.
     fn sync_dir(&self, path: &Path) -> io::Result<()>;
+    /// Makes everything under `path` durable at once, which beats thousands of separate syncs.
+    fn sync_file_system(&self, path: &Path) -> io::Result<()>;
+    /// The room on the file system that holds `path`.
+    fn space(&self, path: &Path) -> io::Result<Space>;
+    /// Locks a file, making it if need be. Fails with `WouldBlock` if somebody else holds it.
+    fn lock(&self, path: &Path) -> io::Result<FileLock>;
+
+    /// The whole of a small file.
+    fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
+        let file = self.open(path)?;
+        let mut bytes = vec![0; small_file_len(file.size()?)?];
+        file.read_at(0, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// Makes a file that holds `bytes`, and does not sync it.
+    fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<Arc<dyn File>> {
+        let file = self.create(path)?;
+        file.write_at(0, &[IoSlice::new(bytes)])?;
+        Ok(file)
+    }
+
+    /// Replaces a file durably. A crash leaves either the old contents or the new.
+    fn replace(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        let temporary = path.with_added_extension("tmp");
+        self.write(&temporary, bytes)?.sync()?;
+        self.rename(&temporary, path)?;
+        self.sync_dir(path.parent().unwrap_or(path))
+    }
+}
+
+/// A file's size as a buffer's length, unless it is too large to be read whole.
+pub(super) fn small_file_len(size: u64) -> io::Result<usize> {
+    const LIMIT: u64 = 1 << 30;
+    if size > LIMIT { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(size as usize) }
+}
+
+/// Holds a lock until it is dropped.
+pub type FileLock = Box<dyn Send + Sync>;
+
+/// A file system's size, in bytes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Space {
+    pub total: u64,
+    pub available: u64,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -43,6 +91,8 @@ pub trait File: Send + Sync + Debug {
     /// Writes all of `parts` to the page cache. A core may call this inline.
     fn write_at(&self, position: u64, parts: &[IoSlice<'_>]) -> io::Result<()>;
     fn truncate(&self, size: u64) -> io::Result<()>;
+    /// Starts writing a range to the disk, so that dirty pages do not pile up. It promises nothing.
+    fn start_write_back(&self, position: u64, len: u64);
     fn sync(&self) -> io::Result<()>;
     /// The descriptor for `sendfile` and the ring. A simulated file has none.
     fn descriptor(&self) -> io::Result<Arc<OwnedFd>>;

@@ -5,6 +5,7 @@
 
 mod disk;
 mod net;
+mod os_disk;
 mod task;
 
 use std::io;
@@ -14,8 +15,9 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-pub use disk::{DirEntry, Disk, File, FileRegion};
+pub use disk::{DirEntry, Disk, File, FileLock, FileRegion, Space};
 pub use net::{Accepted, Listener, Socket, SocketBuffers};
+pub use os_disk::OsDisk;
 
 pub type LocalFuture<T> = Pin<Box<dyn Future<Output = T>>>;
 

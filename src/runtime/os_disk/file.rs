@@ -1,0 +1,151 @@
+//! A real file, whose descriptor comes and goes.
+
+use std::io::{self, ErrorKind, IoSlice};
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::sync::Arc;
+use std::{fmt, fs};
+
+use super::descriptors::{Descriptors, Entry, Patience};
+use super::sys;
+use crate::runtime::File;
+
+pub struct OsFile {
+    entry: Arc<Entry>,
+    descriptors: Arc<Descriptors>,
+}
+
+impl OsFile {
+    pub fn new(descriptors: &Arc<Descriptors>, path: &Path, opened: Option<fs::File>) -> Self {
+        Self {
+            entry: descriptors.register(path, opened.map(OwnedFd::from)),
+            descriptors: descriptors.clone(),
+        }
+    }
+
+    fn with<T>(
+        &self,
+        patience: Patience,
+        call: impl FnOnce(&Arc<OwnedFd>) -> io::Result<T>,
+    ) -> io::Result<T> {
+        self.entry.touch();
+        match &*self.entry.descriptor.load() {
+            Some(descriptor) => call(descriptor),
+            None => call(&self.descriptors.reopen(&self.entry, patience)?),
+        }
+    }
+}
+
+impl File for OsFile {
+    fn size(&self) -> io::Result<u64> {
+        self.descriptors.size(&self.entry)
+    }
+
+    fn read_at(&self, position: u64, buffer: &mut [u8]) -> io::Result<()> {
+        self.with(Patience::Wait, |descriptor| read_exact(descriptor, position, buffer, 0))
+    }
+
+    fn try_read_at(&self, position: u64, buffer: &mut [u8]) -> io::Result<bool> {
+        let read = self.with(Patience::Never, |descriptor| {
+            match read_exact(descriptor, position, buffer, libc::RWF_NOWAIT) {
+                // Such as tmpfs and overlayfs.
+                Err(error) if error.kind() == ErrorKind::Unsupported => {
+                    if !sys::mapped_pages_resident(descriptor, position, buffer.len())? {
+                        return Ok(false);
+                    }
+                    read_exact(descriptor, position, buffer, 0).map(|()| true)
+                }
+                other => other.map(|()| true),
+            }
+        });
+        match read {
+            // Linux 5.9 and 5.10 report a miss as the end of the file; a blocking read tells which.
+            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::UnexpectedEof) => {
+                Ok(false)
+            }
+            other => other,
+        }
+    }
+
+    fn is_resident(&self, position: u64, len: usize) -> bool {
+        let Some(last) = (len as u64).checked_sub(1) else { return true };
+        let probe = |descriptor: &Arc<OwnedFd>| {
+            // cachestat also counts pages that are still being read, and the last of them comes last.
+            match read_exact(descriptor, position + last, &mut [0], libc::RWF_NOWAIT) {
+                Ok(()) => sys::cached_pages_resident(descriptor, position, len),
+                Err(error) if error.kind() == ErrorKind::Unsupported => Err(error),
+                Err(_) => Ok(false),
+            }
+            .or_else(|_| sys::mapped_pages_resident(descriptor, position, len))
+        };
+        self.with(Patience::Never, probe).unwrap_or(false)
+    }
+
+    fn write_at(&self, position: u64, parts: &[IoSlice<'_>]) -> io::Result<()> {
+        self.with(Patience::Wait, |descriptor| write_all(descriptor, position, parts))
+    }
+
+    fn truncate(&self, size: u64) -> io::Result<()> {
+        self.with(Patience::Wait, |descriptor| sys::truncate(descriptor, size))
+    }
+
+    fn start_write_back(&self, position: u64, len: u64) {
+        // The next sync reports any failure.
+        let _ = self.with(Patience::Wait, |descriptor| sys::start_write_back(descriptor, position, len));
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.with(Patience::Wait, |descriptor| sys::sync_data(descriptor))
+    }
+
+    fn descriptor(&self) -> io::Result<Arc<OwnedFd>> {
+        self.with(Patience::Wait, |descriptor| Ok(descriptor.clone()))
+    }
+}
+
+fn read_exact(descriptor: &OwnedFd, mut position: u64, mut buffer: &mut [u8], flags: i32) -> io::Result<()> {
+    while !buffer.is_empty() {
+        let read = sys::read_at(descriptor, position, buffer, flags)?;
+        if read == 0 {
+            return Err(ErrorKind::UnexpectedEof.into());
+        }
+        position += read as u64;
+        buffer = &mut buffer[read..];
+    }
+    Ok(())
+}
+
+fn write_all(descriptor: &OwnedFd, mut position: u64, mut parts: &[IoSlice<'_>]) -> io::Result<()> {
+    // How much of the first part is already written.
+    let mut done = 0;
+    loop {
+        while let Some((first, rest)) = parts.split_first()
+            && done >= first.len()
+        {
+            done -= first.len();
+            parts = rest;
+        }
+        let written = match parts.first() {
+            None => return Ok(()),
+            Some(_) if done == 0 => sys::write_at(descriptor, position, parts)?,
+            Some(first) => sys::write_at(descriptor, position, &[IoSlice::new(&first[done..])])?,
+        };
+        if written == 0 {
+            return Err(ErrorKind::WriteZero.into());
+        }
+        position += written as u64;
+        done += written;
+    }
+}
+
+impl Drop for OsFile {
+    fn drop(&mut self) {
+        self.descriptors.release(&self.entry);
+    }
+}
+
+impl fmt::Debug for OsFile {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.entry.fmt(formatter)
+    }
+}

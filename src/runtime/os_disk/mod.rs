@@ -1,0 +1,130 @@
+//! The operating system's file system.
+
+mod descriptors;
+mod file;
+mod sys;
+#[cfg(test)]
+mod tests;
+
+use std::fs;
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::Arc;
+
+use descriptors::Descriptors;
+use file::OsFile;
+
+use super::disk::small_file_len;
+use super::{DirEntry, Disk, File, FileLock, Space};
+
+/// Real files, of which any number can be held with a bounded number of descriptors.
+///
+/// It tracks files by path, so a process has one `OsDisk` and spells each directory one way.
+pub struct OsDisk {
+    descriptors: Arc<Descriptors>,
+}
+
+impl OsDisk {
+    /// Raises the limit on open files as far as it may, and takes half; sockets need the rest.
+    /// This is quickest before the process has other threads.
+    pub fn new() -> Self {
+        let limit = sys::raise_descriptor_limit();
+        sys::grow_descriptor_table(limit);
+        Self::with_descriptors(limit / 2)
+    }
+
+    /// Keeps about `capacity` files open.
+    pub fn with_descriptors(capacity: usize) -> Self {
+        Self { descriptors: Arc::new(Descriptors::new(capacity)) }
+    }
+
+    fn adopt(&self, path: &Path, opened: fs::File) -> Arc<dyn File> {
+        Arc::new(OsFile::new(&self.descriptors, path, Some(opened)))
+    }
+}
+
+fn read_write() -> fs::OpenOptions {
+    let mut options = fs::File::options();
+    options.read(true).write(true);
+    options
+}
+
+impl Disk for OsDisk {
+    fn open(&self, path: &Path) -> io::Result<Arc<dyn File>> {
+        Ok(self.adopt(path, read_write().open(path)?))
+    }
+
+    fn open_lazily(&self, path: &Path) -> Arc<dyn File> {
+        Arc::new(OsFile::new(&self.descriptors, path, None))
+    }
+
+    fn create(&self, path: &Path) -> io::Result<Arc<dyn File>> {
+        let create = || read_write().create_new(true).open(path);
+        let opened = match create() {
+            // Truncating would change the bytes under whoever holds the old file.
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                self.remove_file(path)?;
+                create()
+            }
+            other => other,
+        };
+        Ok(self.adopt(path, opened?))
+    }
+
+    fn create_dir_all(&self, path: &Path) -> io::Result<()> {
+        fs::create_dir_all(path)
+    }
+
+    fn list(&self, path: &Path) -> io::Result<Vec<DirEntry>> {
+        let mut entries = Vec::new();
+        for entry in fs::read_dir(path)? {
+            let entry = entry?;
+            let kind = entry.file_type()?;
+            let is_dir = kind.is_dir() || (kind.is_symlink() && entry.path().is_dir());
+            // A name that is not UTF-8 is none of ours.
+            if let Ok(name) = entry.file_name().into_string() {
+                entries.push(DirEntry { name, is_dir });
+            }
+        }
+        entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        Ok(entries)
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.descriptors.unlinking(to, || self.descriptors.renaming(from, to, || fs::rename(from, to)))
+    }
+
+    fn remove_file(&self, path: &Path) -> io::Result<()> {
+        self.descriptors.unlinking(path, || fs::remove_file(path))
+    }
+
+    fn remove_dir(&self, path: &Path) -> io::Result<()> {
+        fs::remove_dir(path)
+    }
+
+    fn sync_dir(&self, path: &Path) -> io::Result<()> {
+        // The parent of a bare name is the empty path.
+        fs::File::open(if path.as_os_str().is_empty() { Path::new(".") } else { path })?.sync_all()
+    }
+
+    fn sync_file_system(&self, path: &Path) -> io::Result<()> {
+        sys::sync_file_system(&fs::File::open(path)?)
+    }
+
+    fn space(&self, path: &Path) -> io::Result<Space> {
+        sys::space(&fs::File::open(path)?)
+    }
+
+    fn lock(&self, path: &Path) -> io::Result<FileLock> {
+        let file = read_write().create(true).truncate(false).open(path)?;
+        sys::lock(&file)?;
+        Ok(Box::new(file))
+    }
+
+    fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
+        let mut file = fs::File::open(path)?;
+        let mut bytes = vec![0; small_file_len(file.metadata()?.len())?];
+        file.read_exact(&mut bytes)?;
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,79 @@
+use std::io::{ErrorKind, IoSlice};
+
+use super::*;
+
+fn contents(file: &Arc<dyn File>) -> String {
+    let mut bytes = vec![0; file.size().unwrap() as usize];
+    file.read_at(0, &mut bytes).unwrap();
+    String::from_utf8(bytes).unwrap()
+}
+
+fn descriptors_under(directory: &Path) -> usize {
+    let targets = fs::read_dir("/proc/self/fd").unwrap().filter_map(|fd| fs::read_link(fd.ok()?.path()).ok());
+    targets.filter(|target| target.starts_with(directory)).count()
+}
+
+#[test]
+fn many_files_share_few_descriptors() {
+    let (root, disk) = (tempfile::tempdir().unwrap(), OsDisk::with_descriptors(4));
+    let files: Vec<_> = (0..100).map(|n| disk.create(&root.path().join(n.to_string())).unwrap()).collect();
+    for (n, file) in files.iter().enumerate() {
+        let text = n.to_string();
+        file.write_at(0, &[IoSlice::new(b"file "), IoSlice::new(b""), IoSlice::new(text.as_bytes())])
+            .unwrap();
+    }
+    for (n, file) in files.iter().enumerate() {
+        assert_eq!(contents(file), format!("file {n}"));
+    }
+    assert_eq!(descriptors_under(root.path()), 4);
+    drop(files);
+    assert_eq!(descriptors_under(root.path()), 0);
+}
+
+#[test]
+fn a_closed_file_survives_renames_replacement_and_removal() {
+    let (root, disk) = (tempfile::tempdir().unwrap(), OsDisk::with_descriptors(1));
+    let path = |name: &str| root.path().join(name);
+    disk.create_dir_all(&path("a")).unwrap();
+    disk.create_dir_all(&path("ab")).unwrap();
+    let names = ["a/moved", "a/replaced", "a/removed", "a/recreated", "ab/bystander"];
+    let files = names.map(|name| disk.write(&path(name), name.as_bytes()).unwrap());
+
+    disk.rename(&path("a/moved"), &path("a/replaced")).unwrap();
+    disk.rename(&path("a"), &path("b")).unwrap();
+    disk.remove_file(&path("b/removed")).unwrap();
+    disk.write(&path("b/recreated"), b"new").unwrap();
+
+    assert_eq!(files.each_ref().map(contents), names);
+    assert_eq!(disk.read(&path("b/replaced")).unwrap(), b"a/moved");
+    assert_eq!(disk.read(&path("b/recreated")).unwrap(), b"new");
+}
+
+#[test]
+fn probes_agree_with_the_page_cache() {
+    let (root, disk) = (tempfile::tempdir().unwrap(), OsDisk::with_descriptors(8));
+    let file = disk.write(&root.path().join("file"), &[7; 100_000]).unwrap();
+    let descriptor = file.descriptor().unwrap();
+    let mut buffer = [0; 5000];
+    assert!(file.is_resident(10, 99_990));
+    assert!(sys::mapped_pages_resident(&descriptor, 10, 99_990).unwrap());
+    assert!(file.try_read_at(95_000, &mut buffer).unwrap());
+    assert_eq!(buffer, [7; 5000]);
+    assert_eq!(file.read_at(95_001, &mut buffer).unwrap_err().kind(), ErrorKind::UnexpectedEof);
+
+    file.sync().unwrap();
+    sys::evict(&descriptor);
+    // A file system in memory has nowhere to evict to.
+    let resident = sys::mapped_pages_resident(&descriptor, 0, 100_000).unwrap();
+    assert_eq!(file.is_resident(0, 100_000), resident);
+}
+
+#[test]
+fn a_lock_has_one_holder() {
+    let (root, disk) = (tempfile::tempdir().unwrap(), OsDisk::with_descriptors(8));
+    let path = root.path().join(".lock");
+    let held = disk.lock(&path).unwrap();
+    assert_eq!(disk.lock(&path).err().map(|error| error.kind()), Some(ErrorKind::WouldBlock));
+    drop(held);
+    assert!(disk.lock(&path).is_ok());
+}
