@@ -159,6 +159,9 @@ macro_rules! api {
         }
 
         $crate::wire::structs! { flexible from $flexible; $($structs)* }
+
+        #[cfg(test)]
+        $crate::wire::tests::samples! { $($structs)* }
     };
 }
 

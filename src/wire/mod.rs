@@ -10,6 +10,8 @@ mod field;
 mod frame;
 pub mod messages;
 mod records;
+#[cfg(test)]
+mod tests;
 mod uuid;
 
 use std::ops::RangeInclusive;

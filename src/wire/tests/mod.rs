@@ -1,0 +1,20 @@
+mod limits;
+mod messages;
+mod old_versions;
+pub(super) mod sample;
+mod values;
+
+use bytes::Bytes;
+pub(super) use sample::samples;
+
+use super::{DecodeError, Decoder, Encoder, Message};
+
+fn encode(message: &impl Message, version: i16) -> Bytes {
+    let mut encoder = Encoder::default();
+    message.encode(&mut encoder, version);
+    encoder.into_bytes()
+}
+
+fn decode<M: Message>(bytes: &[u8], version: i16) -> Result<M, DecodeError> {
+    M::decode(&mut Decoder::new(Bytes::copy_from_slice(bytes)), version)
+}
