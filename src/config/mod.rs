@@ -1,1 +1,30 @@
-//! The config layer.
+//! Settings under Kafka's names, typed and validated once.
+//!
+//! One table, in `table.rs`, drives parsing, validation, DescribeConfigs and docs/settings.md.
+
+mod broker;
+mod describe;
+mod error;
+mod foreign;
+mod given;
+mod layers;
+mod listener;
+mod properties;
+mod setting;
+mod table;
+mod topic;
+mod validate;
+
+use std::collections::BTreeMap;
+
+pub use broker::{BrokerConfig, CleanerConfig, GroupConfig, HttpListener};
+pub use describe::Described;
+pub use error::{ConfigError, OverrideError};
+pub use layers::{Layers, Source, Synonym};
+pub use listener::{Endpoint, Listener};
+pub use setting::{Kind, Setting};
+pub use topic::{CleanupPolicy, CompressionLevels, CompressionType, TimestampType, TopicConfig};
+pub use validate::{Scope, validate_broker_overrides, validate_topic_overrides};
+
+/// Settings changed at run time, for one topic, one broker or every broker.
+pub type Overrides = BTreeMap<String, String>;

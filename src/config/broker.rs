@@ -1,0 +1,314 @@
+//! The broker's settings, fixed at start.
+
+use std::env;
+use std::path::{self, Path, PathBuf};
+use std::time::Duration;
+
+use super::error::{ConfigError, Origin, OverrideError};
+use super::given::Given;
+use super::layers::{Layers, NOTHING};
+use super::listener::{self, Endpoint, Listener};
+use super::setting::{Value, quote};
+use super::{Overrides, validate};
+
+#[derive(Debug, Clone)]
+pub struct BrokerConfig {
+    pub node_id: i32,
+    pub cluster_id: Option<String>,
+    pub rack: Option<String>,
+
+    /// In the order written. At least one is not the controller's.
+    pub listeners: Vec<Listener>,
+    /// `None` leaves a buffer to the kernel's tuning.
+    pub socket_send_buffer_bytes: Option<usize>,
+    pub socket_receive_buffer_bytes: Option<usize>,
+    pub socket_request_max_bytes: usize,
+    /// `None` lets the broker choose.
+    pub queued_max_request_bytes: Option<usize>,
+    /// `None` keeps idle connections open.
+    pub connections_max_idle: Option<Duration>,
+    pub fetch_max_bytes: usize,
+    pub fetch_session_cache_slots: usize,
+    pub max_request_partition_size_limit: usize,
+
+    pub auto_create_topics: bool,
+    pub delete_topic_enable: bool,
+    pub num_partitions: i32,
+    pub default_replication_factor: i16,
+    pub producer_id_expiration_ms: i64,
+    pub producer_id_expiration_check_interval: Duration,
+    pub group: GroupConfig,
+
+    /// Absolute, distinct, and at least one.
+    pub log_dirs: Vec<PathBuf>,
+    pub metadata_log_dir: PathBuf,
+    pub metadata_snapshot_bytes: u64,
+    pub log_retention_check_interval: Duration,
+    pub log_initial_task_delay: Duration,
+    pub log_flush_offset_checkpoint_interval: Duration,
+    pub cleaner: CleanerConfig,
+    pub disk_reserve_bytes: u64,
+
+    /// `None` is every CPU that the process may use.
+    pub cores: Option<usize>,
+    pub http_listener: Option<HttpListener>,
+    pub lane_capacity: usize,
+    pub log_level: tracing::Level,
+
+    /// What to tell the operator about these settings, once logging has started.
+    pub warnings: Vec<String>,
+    /// The settings as they were written.
+    fixed: Overrides,
+}
+
+#[derive(Debug, Clone)]
+pub struct GroupConfig {
+    pub initial_rebalance_delay: Duration,
+    pub min_session_timeout: Duration,
+    pub max_session_timeout: Duration,
+    pub max_size: usize,
+    pub offset_metadata_max_bytes: usize,
+    pub offsets_commit_timeout: Duration,
+    pub offsets_load_buffer_size: usize,
+    pub offsets_retention_ms: i64,
+    pub offsets_retention_check_interval: Duration,
+    pub offsets_topic_num_partitions: i32,
+    pub offsets_topic_replication_factor: i16,
+    pub offsets_topic_segment_bytes: u64,
+}
+
+#[derive(Debug, Clone)]
+pub struct CleanerConfig {
+    pub enable: bool,
+    pub backoff: Duration,
+    pub dedupe_buffer_size: usize,
+    pub io_buffer_size: usize,
+    /// `None` is no limit.
+    pub io_max_bytes_per_second: Option<f64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct HttpListener {
+    pub endpoint: Endpoint,
+    /// Whether the operator asked for it. If not, failing to bind it is no reason to stop.
+    pub required: bool,
+}
+
+impl BrokerConfig {
+    /// Reads the file, then this process's environment, then `KEY=VALUE` overrides. The last wins.
+    pub fn load(file: Option<&Path>, overrides: &[String]) -> Result<Self, ConfigError> {
+        let mut given = file.map_or_else(|| Ok(Given::without_a_file()), Given::from_file)?;
+        let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+        given.add_environment(env::vars_os().map(|(name, value)| (text(name), text(value))));
+        overrides.iter().try_for_each(|argument| given.add_override(argument))?;
+        Self::new(&given)
+    }
+
+    /// What a broker with no file and no environment makes of these overrides.
+    #[cfg(test)]
+    pub fn from_pairs(pairs: &[(&str, &str)]) -> Result<Self, ConfigError> {
+        let mut given = Given::without_a_file();
+        pairs.iter().for_each(|(key, value)| given.set(key, value, Origin::Override));
+        Self::new(&given)
+    }
+
+    /// These settings under the overrides for this broker, and those for every broker.
+    pub fn layers<'a>(&'a self, broker: &'a Overrides, cluster: &'a Overrides) -> Layers<'a> {
+        Layers { broker, cluster, fixed: &self.fixed }
+    }
+
+    pub(super) fn new(given: &Given) -> Result<Self, ConfigError> {
+        let (fixed, warnings) = given.check()?;
+        let layers = Layers::fixed(&fixed);
+        let get = |name| layers.broker_value(name);
+        let text = |name| get(name).optional().map(Value::text).filter(|text| !text.is_empty());
+        let size = |name| get(name).limit().filter(|&bytes: &usize| bytes > 0);
+        let log_dirs = log_dirs(given, &fixed)?;
+        let mut config = Self {
+            node_id: get("node.id").whole(),
+            cluster_id: text("cluster.id").map(String::from),
+            rack: text("broker.rack").map(String::from),
+
+            listeners: listener::listeners(given, layers)?,
+            socket_send_buffer_bytes: size("socket.send.buffer.bytes"),
+            socket_receive_buffer_bytes: size("socket.receive.buffer.bytes"),
+            socket_request_max_bytes: get("socket.request.max.bytes").whole(),
+            queued_max_request_bytes: size("queued.max.request.bytes"),
+            connections_max_idle: get("connections.max.idle.ms").limit().map(Duration::from_millis),
+            fetch_max_bytes: get("fetch.max.bytes").whole(),
+            fetch_session_cache_slots: get("max.incremental.fetch.session.cache.slots").whole(),
+            max_request_partition_size_limit: get("max.request.partition.size.limit").whole(),
+
+            auto_create_topics: get("auto.create.topics.enable").boolean(),
+            delete_topic_enable: get("delete.topic.enable").boolean(),
+            num_partitions: get("num.partitions").whole(),
+            default_replication_factor: get("default.replication.factor").whole(),
+            producer_id_expiration_ms: get("producer.id.expiration.ms").whole(),
+            producer_id_expiration_check_interval: get("producer.id.expiration.check.interval.ms").millis(),
+            group: GroupConfig::new(layers),
+
+            metadata_log_dir: match text("metadata.log.dir") {
+                Some(dir) => absolute(dir).map_err(|problem| given.error("metadata.log.dir", problem))?,
+                None => log_dirs[0].clone(),
+            },
+            log_dirs,
+            metadata_snapshot_bytes: get("metadata.log.max.record.bytes.between.snapshots").whole(),
+            log_retention_check_interval: get("log.retention.check.interval.ms").millis(),
+            log_initial_task_delay: get("log.initial.task.delay.ms").millis(),
+            log_flush_offset_checkpoint_interval: get("log.flush.offset.checkpoint.interval.ms").millis(),
+            cleaner: CleanerConfig::new(layers),
+            disk_reserve_bytes: get("millrace.disk.reserve.bytes").whole(),
+
+            cores: get("millrace.cores").optional().map(Value::whole),
+            http_listener: match text("millrace.http.listener").map(str::parse) {
+                Some(endpoint) => Some(HttpListener {
+                    endpoint: endpoint.map_err(|problem| given.error("millrace.http.listener", problem))?,
+                    required: given.origin("millrace.http.listener") != Origin::Default,
+                }),
+                None => None,
+            },
+            lane_capacity: get("millrace.lane.capacity").whole(),
+            log_level: get("millrace.log.level").text().parse().unwrap_or(tracing::Level::INFO),
+
+            warnings,
+            fixed: fixed.clone(),
+        };
+        config.check_identity(given)?;
+        config.check_quorum(given)?;
+        config.check_limits(given)?;
+        config.warn_of_missing_replicas(given);
+        Ok(config)
+    }
+
+    fn get(&self, name: &str) -> Value<'_> {
+        Layers::fixed(&self.fixed).broker_value(name)
+    }
+
+    fn check_identity(&self, given: &Given) -> Result<(), ConfigError> {
+        if self.get("broker.id") != self.get("node.id") {
+            return Err(given.error("broker.id", format!("it must equal node.id, which is {}", self.node_id)));
+        }
+        let is_id =
+            |id: &str| id.len() == 22 && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+        if let Some(id) = self.cluster_id.as_deref().filter(|id| !is_id(id)) {
+            let problem =
+                format!("{} is not allowed; use 22 letters, digits, - or _, or leave it unset", quote(id));
+            return Err(given.error("cluster.id", problem));
+        }
+        Ok(())
+    }
+
+    /// A node that took itself for the whole of a larger cluster would fork that cluster's data.
+    fn check_quorum(&self, given: &Given) -> Result<(), ConfigError> {
+        let has_role = |role| self.get("process.roles").items().any(|item| item == role);
+        if !has_role("broker") || !has_role("controller") {
+            return Err(
+                given.error("process.roles", "separate roles are not supported; use broker,controller")
+            );
+        }
+        for key in ["controller.quorum.voters", "controller.quorum.bootstrap.servers"] {
+            if self.get(key).items().count() > 1 {
+                return Err(
+                    given.error(key, "a quorum of several nodes is not supported; name only this node")
+                );
+            }
+        }
+        let is_this_node = |(id, address): (&str, &str)| {
+            id.parse() == Ok(self.node_id) && address.parse::<Endpoint>().is_ok()
+        };
+        let mut voters = self.get("controller.quorum.voters").items();
+        if let Some(voter) = voters.find(|voter| !voter.split_once('@').is_some_and(is_this_node)) {
+            let problem =
+                format!("{} is not allowed; use this node, {}@host:port", quote(voter), self.node_id);
+            return Err(given.error("controller.quorum.voters", problem));
+        }
+        Ok(())
+    }
+
+    fn check_limits(&self, given: &Given) -> Result<(), ConfigError> {
+        if self.group.min_session_timeout > self.group.max_session_timeout {
+            let max = self.group.max_session_timeout.as_millis();
+            let problem = format!("it may be at most group.max.session.timeout.ms, which is {max}");
+            return Err(given.error("group.min.session.timeout.ms", problem));
+        }
+        if self.queued_max_request_bytes.is_some_and(|bytes| bytes < self.socket_request_max_bytes) {
+            let min = self.socket_request_max_bytes;
+            let problem = format!("it must be -1, or at least socket.request.max.bytes, which is {min}");
+            return Err(given.error("queued.max.request.bytes", problem));
+        }
+        match validate::check_lags(Layers::fixed(&self.fixed), &NOTHING, "log.cleaner.min.compaction.lag.ms")
+        {
+            Err(OverrideError::Invalid { key, problem }) => Err(given.error(key, problem)),
+            _ => Ok(()),
+        }
+    }
+
+    fn warn_of_missing_replicas(&mut self, given: &Given) {
+        for (key, loss) in [
+            ("offsets.topic.replication.factor", "consumer groups cannot form"),
+            ("default.replication.factor", "topics cannot be created with the default"),
+        ] {
+            let replicas: i32 = self.get(key).whole();
+            if replicas > 1 {
+                let problem = format!("{replicas} replicas need {replicas} brokers, so {loss}; set it to 1");
+                self.warnings.push(given.error(key, problem).to_string());
+            }
+        }
+    }
+}
+
+impl GroupConfig {
+    fn new(layers: Layers<'_>) -> Self {
+        let get = |name| layers.broker_value(name);
+        Self {
+            initial_rebalance_delay: get("group.initial.rebalance.delay.ms").millis(),
+            min_session_timeout: get("group.min.session.timeout.ms").millis(),
+            max_session_timeout: get("group.max.session.timeout.ms").millis(),
+            max_size: get("group.max.size").whole(),
+            offset_metadata_max_bytes: get("offset.metadata.max.bytes").whole(),
+            offsets_commit_timeout: get("offsets.commit.timeout.ms").millis(),
+            offsets_load_buffer_size: get("offsets.load.buffer.size").whole(),
+            offsets_retention_ms: get("offsets.retention.minutes").whole::<i64>() * 60_000,
+            offsets_retention_check_interval: get("offsets.retention.check.interval.ms").millis(),
+            offsets_topic_num_partitions: get("offsets.topic.num.partitions").whole(),
+            offsets_topic_replication_factor: get("offsets.topic.replication.factor").whole(),
+            offsets_topic_segment_bytes: get("offsets.topic.segment.bytes").whole(),
+        }
+    }
+}
+
+impl CleanerConfig {
+    fn new(layers: Layers<'_>) -> Self {
+        let get = |name| layers.broker_value(name);
+        Self {
+            enable: get("log.cleaner.enable").boolean(),
+            backoff: get("log.cleaner.backoff.ms").millis(),
+            dedupe_buffer_size: get("log.cleaner.dedupe.buffer.size").whole(),
+            io_buffer_size: get("log.cleaner.io.buffer.size").whole(),
+            io_max_bytes_per_second: Some(get("log.cleaner.io.max.bytes.per.second").real())
+                .filter(|&rate| rate < f64::MAX),
+        }
+    }
+}
+
+fn log_dirs(given: &Given, fixed: &Overrides) -> Result<Vec<PathBuf>, ConfigError> {
+    let key = if fixed.contains_key("log.dirs") { "log.dirs" } else { "log.dir" };
+    let mut dirs = Vec::new();
+    for item in Layers::fixed(fixed).broker_value(key).items() {
+        let dir = absolute(item).map_err(|problem| given.error(key, problem))?;
+        if dirs.contains(&dir) {
+            return Err(given.error(key, format!("{} appears twice; name each directory once", quote(item))));
+        }
+        dirs.push(dir);
+    }
+    if dirs.is_empty() {
+        return Err(given.error(key, "it is empty; name at least one directory"));
+    }
+    Ok(dirs)
+}
+
+fn absolute(dir: &str) -> Result<PathBuf, String> {
+    let path =
+        path::absolute(dir).map_err(|error| format!("{} is not a usable path: {error}", quote(dir)))?;
+    Ok(path.components().collect())
+}

@@ -1,0 +1,68 @@
+//! Settings as clients are shown them.
+
+use super::layers::{Candidate, Layers, NOTHING, Source, Synonym};
+use super::setting::{Setting, Value};
+use super::{Overrides, table};
+
+#[derive(Debug)]
+pub struct Described<'a> {
+    pub setting: &'static Setting,
+    pub value: Option<String>,
+    pub source: Source,
+    pub read_only: bool,
+    /// Every value that it has been given, strongest first.
+    pub synonyms: Vec<Synonym<'a>>,
+}
+
+impl<'a> Described<'a> {
+    fn new(
+        setting: &'static Setting,
+        value: Value<'_>,
+        read_only: bool,
+        candidates: impl Iterator<Item = Candidate<'a>>,
+    ) -> Self {
+        let synonyms: Vec<_> = candidates
+            .map(|(setting, value, source)| Synonym { name: setting.name, value, source })
+            .collect();
+        let source = synonyms.first().map_or(Source::Default, |synonym| synonym.source);
+        Self { setting, value: value.canonical(), source, read_only, synonyms }
+    }
+
+    fn is_shown(&self) -> bool {
+        !self.setting.internal || self.source != Source::Default
+    }
+}
+
+impl<'a> Layers<'a> {
+    /// Every setting of a topic that has these overrides.
+    pub fn describe_topic(self, overrides: &'a Overrides) -> impl Iterator<Item = Described<'a>> {
+        let describe = move |setting: &'static Setting| {
+            let value = self.topic_value(setting.name, overrides);
+            // As in Kafka, the list starts at a value in the setting's own unit, or is empty.
+            let candidates = self.topic_candidates(setting, overrides).skip_while(|&(found, _, source)| {
+                source != Source::Topic && setting.synonyms.first() != Some(&found.name)
+            });
+            Described::new(setting, value, false, candidates)
+        };
+        table::TOPIC.iter().map(describe).filter(Described::is_shown)
+    }
+
+    /// Every setting that this broker reads.
+    pub fn describe_broker(self) -> impl Iterator<Item = Described<'a>> {
+        let describe = move |setting: &'static Setting| {
+            let mut candidates = self
+                .broker_candidates(setting)
+                .skip_while(|(found, ..)| found.name != setting.name)
+                .peekable();
+            let value = candidates.peek().and_then(|&(_, text, _)| setting.kind.parse(text).ok());
+            Described::new(setting, value.unwrap_or(Value::Unset), !setting.dynamic, candidates)
+        };
+        table::broker_settings().map(describe).filter(Described::is_shown)
+    }
+
+    /// The settings that have been changed at run time for every broker.
+    pub fn describe_cluster(self) -> impl Iterator<Item = Described<'a>> {
+        let shared = Self { broker: &NOTHING, ..self };
+        shared.describe_broker().filter(|described| described.source == Source::DynamicDefault)
+    }
+}

@@ -1,0 +1,145 @@
+//! Where the broker listens, and what it tells clients.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::str::FromStr;
+use std::{fmt, fs, io};
+
+use super::error::ConfigError;
+use super::given::Given;
+use super::layers::Layers;
+use super::setting::{Value, quote};
+
+const PROTOCOL_MAP: &str = "listener.security.protocol.map";
+const PROTOCOLS: [&str; 4] = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Listener {
+    /// In capitals.
+    pub name: String,
+    pub bind: Endpoint,
+    /// Its host is never a wildcard. Port 0 stands for the port that was bound.
+    pub advertised: Endpoint,
+    pub is_controller: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Endpoint {
+    /// A name, an address without brackets, or empty for every interface.
+    pub host: String,
+    pub port: u16,
+}
+
+impl Endpoint {
+    /// The address to bind, IPv4 for choice. It may wait for DNS.
+    pub fn resolve(&self) -> io::Result<SocketAddr> {
+        if self.host.is_empty() {
+            return Ok((Ipv4Addr::UNSPECIFIED, self.port).into());
+        }
+        let addresses = (self.host.as_str(), self.port).to_socket_addrs()?;
+        addresses.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| io::Error::other("the name has no address"))
+    }
+
+    fn is_wildcard(&self) -> bool {
+        self.host.parse().is_ok_and(|address: IpAddr| address.is_unspecified())
+    }
+}
+
+impl FromStr for Endpoint {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parse = || {
+            let (host, port) = text.rsplit_once(':')?;
+            let host = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
+            let is_host = host.chars().all(|c| c.is_ascii_alphanumeric() || "-._:%".contains(c));
+            is_host.then_some(Self { host: host.to_owned(), port: port.parse().ok()? })
+        };
+        parse()
+            .ok_or_else(|| format!("{} is not allowed; use host:port, with a port up to 65535", quote(text)))
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { host, port } = self;
+        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+    }
+}
+
+/// Joins the four settings that describe listeners.
+pub(super) fn listeners(given: &Given, layers: Layers<'_>) -> Result<Vec<Listener>, ConfigError> {
+    let endpoints =
+        |key| named_endpoints(layers.broker_value(key)).map_err(|problem| given.error(key, problem));
+    let bound = endpoints("listeners")?;
+    let mut advertised = BTreeMap::from_iter(endpoints("advertised.listeners")?);
+    let protocols = protocols(layers.broker_value(PROTOCOL_MAP)).map_err(|p| given.error(PROTOCOL_MAP, p))?;
+    let controllers = layers.broker_value("controller.listener.names");
+
+    if let Some((name, endpoint)) = advertised.iter().find(|(_, endpoint)| endpoint.is_wildcard()) {
+        let problem = format!("clients cannot connect to {endpoint}; give {name} a host that they can reach");
+        return Err(given.error("advertised.listeners", problem));
+    }
+    let mut listeners = Vec::new();
+    for (name, bind) in bound {
+        let is_controller = controllers.items().any(|item| item.eq_ignore_ascii_case(&name));
+        check_protocol(&name, protocols.get(&name), is_controller)
+            .map_err(|p| given.error("listeners", p))?;
+        let mut advertised = advertised.remove(&name).unwrap_or_else(|| bind.clone());
+        if advertised.host.is_empty() || advertised.is_wildcard() {
+            advertised.host = hostname();
+        }
+        listeners.push(Listener { name, bind, advertised, is_controller });
+    }
+    if listeners.iter().all(|listener| listener.is_controller) {
+        return Err(given.error("listeners", "none is for clients; add one such as PLAINTEXT://:9092"));
+    }
+    if let Some(name) = advertised.keys().next() {
+        return Err(given.error("advertised.listeners", format!("{name} is not one of the listeners")));
+    }
+    Ok(listeners)
+}
+
+fn named_endpoints(list: Value<'_>) -> Result<Vec<(String, Endpoint)>, String> {
+    let is_name =
+        |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    let mut endpoints: Vec<(String, Endpoint)> = Vec::new();
+    for item in list.optional().into_iter().flat_map(Value::items) {
+        let Some((name, address)) = item.split_once("://").filter(|(name, _)| is_name(name)) else {
+            return Err(format!("{} is not allowed; use NAME://host:port", quote(item)));
+        };
+        let name = name.to_ascii_uppercase();
+        if endpoints.iter().any(|(earlier, _)| *earlier == name) {
+            return Err(format!("{name} appears twice; give each listener its own name"));
+        }
+        endpoints.push((name, address.parse()?));
+    }
+    Ok(endpoints)
+}
+
+fn protocols(map: Value<'_>) -> Result<BTreeMap<String, &'static str>, String> {
+    let entry = |item: &str| {
+        let (name, protocol) = item.split_once(':')?;
+        let protocol = PROTOCOLS.into_iter().find(|known| known.eq_ignore_ascii_case(protocol.trim()))?;
+        Some((name.trim().to_ascii_uppercase(), protocol))
+    };
+    let refuse = |item| {
+        format!("{} is not allowed; use NAME:PROTOCOL, with one of {}", quote(item), PROTOCOLS.join(", "))
+    };
+    map.items().map(|item| entry(item).ok_or_else(|| refuse(item))).collect()
+}
+
+fn check_protocol(name: &str, mapped: Option<&&str>, is_controller: bool) -> Result<(), String> {
+    match mapped.copied().or(PROTOCOLS.into_iter().find(|protocol| *protocol == name)) {
+        Some("PLAINTEXT") => Ok(()),
+        Some(protocol) => {
+            Err(format!("the listener {name} uses {protocol}, but only PLAINTEXT is supported"))
+        }
+        None if is_controller => Ok(()),
+        None => Err(format!("the listener {name} has no protocol; add {name}:PLAINTEXT to {PROTOCOL_MAP}")),
+    }
+}
+
+fn hostname() -> String {
+    fs::read_to_string("/proc/sys/kernel/hostname").map_or("localhost".into(), |name| name.trim().into())
+}

@@ -1,0 +1,215 @@
+//! Every setting that Millrace reads. docs/settings.md is written from these tables.
+
+use super::setting::Kind::{self, Boolean, Double, Int, List, ListOf, Long, OneOf, Short, Text};
+use super::setting::Setting;
+
+const MINUTE: i64 = 60_000;
+const HOUR: i64 = 60 * MINUTE;
+const FOREVER: &str = "9223372036854775807";
+
+const CLEANUP_POLICY: Kind = ListOf(&["compact", "delete"]);
+const COMPRESSION: Kind = OneOf(&["producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"]);
+const TIMESTAMP_TYPE: Kind = OneOf(&["CreateTime", "LogAppendTime"]);
+const GZIP_LEVEL: Kind = Int(-1, 9);
+const LZ4_LEVEL: Kind = Int(1, 17);
+const ZSTD_LEVEL: Kind = Int(-131_072, 22);
+const SEGMENT_BYTES: Kind = int(1 << 20);
+const DECOMPRESSED_BYTES: Kind = Int(1, i32::MAX - 8);
+const RATIO: Kind = Double(0.0, 1.0);
+
+const fn int(min: i32) -> Kind {
+    Int(min, i32::MAX)
+}
+
+const fn long(min: i64) -> Kind {
+    Long(min, i64::MAX)
+}
+
+const fn key(name: &'static str, kind: Kind, doc: &'static str) -> Setting {
+    Setting::new(name, kind, doc)
+}
+
+pub fn broker_settings() -> impl Iterator<Item = &'static Setting> {
+    BROKER.iter().flat_map(|(_, settings)| *settings)
+}
+
+pub fn broker_setting(name: &str) -> Option<&'static Setting> {
+    broker_settings().find(|setting| setting.name == name)
+}
+
+pub fn topic_setting(name: &str) -> Option<&'static Setting> {
+    TOPIC.iter().find(|setting| setting.name == name)
+}
+
+/// What differs from Kafka's defaults when the broker is started with no file.
+pub const WITHOUT_A_FILE: &[(&str, &str)] = &[
+    ("listeners", "PLAINTEXT://127.0.0.1:9092"),
+    ("log.dir", "./millrace-data"),
+    ("offsets.topic.replication.factor", "1"),
+    ("group.initial.rebalance.delay.ms", "0"),
+];
+
+/// The broker's settings, under the manual's headings.
+pub const BROKER: &[(&str, &[Setting])] = &[
+    ("The node", NODE),
+    ("Network", NETWORK),
+    ("Topics", TOPICS),
+    ("Groups", GROUPS),
+    ("Storage", STORAGE),
+    ("Defaults for topics", TOPIC_DEFAULTS),
+    ("Millrace's own", MILLRACE),
+];
+
+#[rustfmt::skip]
+const NODE: &[Setting] = &[
+    key("node.id", int(0), "This node's id.").or(&["broker.id"]).default("1"),
+    key("broker.id", int(0), "An older name for node.id.").or(&["node.id"]),
+    key("cluster.id", Text, "The id that empty data directories are formatted with, and that others must have. Unset, a random one is made."),
+    key("broker.rack", Text, "The rack that clients are told this broker is in."),
+    key("process.roles", ListOf(&["broker", "controller"]), "A node always has both roles.").default("broker,controller"),
+    key("controller.quorum.voters", List, "The metadata quorum, as id@host:port. It may name only this node.").default(""),
+    key("controller.quorum.bootstrap.servers", List, "The metadata quorum, as host:port. It may name only this node.").default(""),
+];
+
+#[rustfmt::skip]
+const NETWORK: &[Setting] = &[
+    key("listeners", List, "Where to listen, as NAME://host:port. An empty host is every IPv4 interface, and port 0 is any free port.").default("PLAINTEXT://:9092"),
+    key("advertised.listeners", List, "The address that clients are given for each listener. Unset, it is the listener's own, with this machine's name for a wildcard host."),
+    key("controller.listener.names", List, "The listeners that are kept for the controller. They answer only ApiVersions.").default("CONTROLLER"),
+    key("listener.security.protocol.map", Text, "Each listener's protocol, as NAME:PROTOCOL. Those in use must be PLAINTEXT.").default("SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT"),
+    key("socket.send.buffer.bytes", int(-1), "A socket's send buffer. -1 leaves it to the kernel, whose tuning beats Kafka's fixed 102400.").default("-1"),
+    key("socket.receive.buffer.bytes", int(-1), "A socket's receive buffer. -1 leaves it to the kernel, whose tuning beats Kafka's fixed 102400.").default("-1"),
+    key("socket.request.max.bytes", int(1), "A larger request closes its connection.").default("104857600"),
+    key("queued.max.request.bytes", long(-1), "The memory for requests that are read but not yet answered. -1 lets the broker choose.").default("-1"),
+    key("connections.max.idle.ms", long(-1), "A connection that is silent for this long is closed. -1 is never.").default("600000"),
+    key("fetch.max.bytes", int(1024), "The most record bytes in one fetch reply, unless its first batch is larger.").default("57671680"),
+    key("max.incremental.fetch.session.cache.slots", int(0), "How many fetch sessions the broker keeps.").default("1000"),
+    key("max.request.partition.size.limit", int(1), "The most partitions in one DescribeTopicPartitions reply.").default("2000"),
+];
+
+#[rustfmt::skip]
+const TOPICS: &[Setting] = &[
+    key("auto.create.topics.enable", Boolean, "Whether asking for a missing topic creates it.").default("true"),
+    key("delete.topic.enable", Boolean, "Whether topics may be deleted.").default("true"),
+    key("num.partitions", int(1), "The partitions of a topic that is created without a count.").default("1"),
+    key("default.replication.factor", Int(1, i16::MAX as i32), "The replicas of a topic that is created without a count.").default("1"),
+    key("producer.id.expiration.ms", int(1), "A partition forgets an idempotent producer that is silent for this long.").default("86400000"),
+    key("producer.id.expiration.check.interval.ms", int(1), "How often silent producers are looked for.").default("600000").internal(),
+];
+
+#[rustfmt::skip]
+const GROUPS: &[Setting] = &[
+    key("group.initial.rebalance.delay.ms", int(0), "How long an empty group waits for more members before its first rebalance.").default("3000"),
+    key("group.min.session.timeout.ms", int(0), "The shortest session that a member may ask for.").default("6000"),
+    key("group.max.session.timeout.ms", int(0), "The longest session that a member may ask for.").default("1800000"),
+    key("group.max.size", int(1), "The most members in one group.").default("2147483647"),
+    key("offset.metadata.max.bytes", int(0), "The longest note that a committed offset may carry.").default("4096"),
+    key("offsets.commit.timeout.ms", int(1), "How long a commit may wait for its write.").default("5000"),
+    key("offsets.load.buffer.size", int(1), "How many bytes of __consumer_offsets are read at a time when groups are loaded.").default("5242880"),
+    key("offsets.retention.minutes", int(1), "How long offsets outlive their group's last member, or their commit if no member uses them.").default("10080"),
+    key("offsets.retention.check.interval.ms", long(1), "How often expired offsets are looked for.").default("600000"),
+    key("offsets.topic.num.partitions", int(1), "The partitions that __consumer_offsets is created with.").default("50"),
+    key("offsets.topic.replication.factor", Short(1, i16::MAX), "The replicas that __consumer_offsets is created with. Groups need that many brokers.").default("3"),
+    key("offsets.topic.segment.bytes", int(1), "The segment.bytes that __consumer_offsets is created with.").default("104857600"),
+];
+
+#[rustfmt::skip]
+const STORAGE: &[Setting] = &[
+    key("log.dirs", List, "The data directories, one for each disk.").or(&["log.dir"]),
+    key("log.dir", List, "The data directories, if log.dirs is unset.").default("/tmp/kafka-logs"),
+    key("metadata.log.dir", Text, "The directory of the metadata log. Unset, it is the first data directory."),
+    key("metadata.log.max.record.bytes.between.snapshots", long(1), "How much the metadata log grows before a snapshot replaces it.").default("20971520"),
+    key("log.retention.check.interval.ms", long(1), "How often segments are checked against retention.").default("300000"),
+    key("log.initial.task.delay.ms", long(0), "How long after the start the first retention check runs.").default("30000").internal(),
+    key("log.flush.offset.checkpoint.interval.ms", int(0), "How often recovery points are saved.").default("60000"),
+    key("log.cleaner.enable", Boolean, "Whether compaction runs.").default("true"),
+    key("log.cleaner.backoff.ms", long(0), "How long the cleaner rests when there is nothing to compact.").default("15000"),
+    key("log.cleaner.dedupe.buffer.size", long(1), "The cleaner's memory for keys. With more keys than fit, it works in passes.").default("134217728"),
+    key("log.cleaner.io.buffer.size", int(0), "How many bytes the cleaner reads at a time.").default("524288"),
+    key("log.cleaner.io.max.bytes.per.second", Double(1.0, f64::MAX), "A limit on the cleaner's reads and writes.").default("1.7976931348623157E308"),
+];
+
+#[rustfmt::skip]
+const TOPIC_DEFAULTS: &[Setting] = &[
+    key("log.cleanup.policy", CLEANUP_POLICY, "The default cleanup.policy.").default("delete").dynamic(),
+    key("log.retention.ms", long(i64::MIN), "The default retention.ms.").or(&["log.retention.minutes", "log.retention.hours"]).dynamic(),
+    key("log.retention.minutes", int(-1), "log.retention.ms in minutes, if that is unset.").unit_ms(MINUTE),
+    key("log.retention.hours", int(-1), "log.retention.ms in hours, if neither that nor the minutes are set.").default("168").unit_ms(HOUR),
+    key("log.retention.bytes", long(i64::MIN), "The default retention.bytes.").default("-1").dynamic(),
+    key("log.segment.bytes", SEGMENT_BYTES, "The default segment.bytes.").default("1073741824").dynamic(),
+    key("log.roll.ms", long(1), "The default segment.ms.").or(&["log.roll.hours"]).dynamic(),
+    key("log.roll.hours", int(1), "log.roll.ms in hours, if that is unset.").default("168").unit_ms(HOUR),
+    key("log.roll.jitter.ms", long(0), "The default segment.jitter.ms.").or(&["log.roll.jitter.hours"]).dynamic(),
+    key("log.roll.jitter.hours", int(0), "log.roll.jitter.ms in hours, if that is unset.").default("0").unit_ms(HOUR),
+    key("log.index.size.max.bytes", int(4), "The default segment.index.bytes.").default("10485760").dynamic(),
+    key("log.index.interval.bytes", int(0), "The default index.interval.bytes.").default("4096").dynamic(),
+    key("log.segment.delete.delay.ms", long(0), "The default file.delete.delay.ms.").default("60000").dynamic(),
+    key("log.flush.interval.messages", long(1), "The default flush.messages.").default(FOREVER).dynamic(),
+    key("log.flush.interval.ms", long(0), "The default flush.ms.").or(&["log.flush.scheduler.interval.ms"]).dynamic(),
+    key("log.flush.scheduler.interval.ms", long(0), "The default flush.ms, if log.flush.interval.ms is unset.").default(FOREVER),
+    key("min.insync.replicas", int(1), "The default min.insync.replicas.").default("1").dynamic(),
+    key("message.max.bytes", int(0), "The default max.message.bytes.").default("1048588").dynamic(),
+    key("max.decompressed.message.bytes", DECOMPRESSED_BYTES, "The default max.decompressed.message.bytes.").default("2147483639").dynamic(),
+    key("log.message.timestamp.type", TIMESTAMP_TYPE, "The default message.timestamp.type.").default("CreateTime").dynamic(),
+    key("log.message.timestamp.before.max.ms", long(0), "The default message.timestamp.before.max.ms.").default(FOREVER).dynamic(),
+    key("log.message.timestamp.after.max.ms", long(0), "The default message.timestamp.after.max.ms.").default("3600000").dynamic(),
+    key("compression.type", COMPRESSION, "The default compression.type.").default("producer").dynamic(),
+    key("compression.gzip.level", GZIP_LEVEL, "The default compression.gzip.level.").default("-1").dynamic(),
+    key("compression.zstd.level", ZSTD_LEVEL, "The default compression.zstd.level.").default("3").dynamic(),
+    key("log.cleaner.delete.retention.ms", long(0), "The default delete.retention.ms.").default("86400000").dynamic(),
+    key("log.cleaner.min.compaction.lag.ms", long(0), "The default min.compaction.lag.ms.").default("0").dynamic(),
+    key("log.cleaner.max.compaction.lag.ms", long(1), "The default max.compaction.lag.ms.").default(FOREVER).dynamic(),
+    key("log.cleaner.min.cleanable.ratio", RATIO, "The default min.cleanable.dirty.ratio.").default("0.5").dynamic(),
+];
+
+#[rustfmt::skip]
+const MILLRACE: &[Setting] = &[
+    key("millrace.cores", Int(1, 1024), "How many cores to run on. Unset, it is every CPU that affinity and the cgroup allow."),
+    key("millrace.http.listener", Text, "Where /metrics is served, as host:port; empty is nowhere. If it is unset and the port is taken, the broker starts without it.").default("127.0.0.1:9404"),
+    key("millrace.log.level", OneOf(&["error", "warn", "info", "debug", "trace"]), "How much the broker logs.").default("info"),
+    key("millrace.disk.reserve.bytes", long(0), "Writes to a disk are refused while it has less than this free.").default("67108864"),
+    key("millrace.lane.capacity", Int(1, 1 << 16), "The messages that fit in the ring from one core to another. More wait at the sender.").default("1024"),
+];
+
+#[rustfmt::skip]
+pub const TOPIC: &[Setting] = &[
+    key("cleanup.policy", CLEANUP_POLICY, "Whether old segments are deleted, compacted, both or, if empty, neither.").or(&["log.cleanup.policy"]),
+    key("retention.ms", long(-1), "A segment is deleted when its newest record is this old. -1 is never.").or(&["log.retention.ms", "log.retention.minutes", "log.retention.hours"]),
+    key("retention.bytes", long(i64::MIN), "Old segments are deleted while a partition would still hold this much. -1 is no limit.").or(&["log.retention.bytes"]),
+    key("segment.bytes", SEGMENT_BYTES, "The size at which a new segment starts.").or(&["log.segment.bytes"]),
+    key("internal.segment.bytes", int(1), "Replaces segment.bytes and has no minimum, for tests.").internal(),
+    key("segment.ms", long(1), "The age at which a new segment starts.").or(&["log.roll.ms", "log.roll.hours"]),
+    key("segment.jitter.ms", long(0), "Up to this much is taken off segment.ms at random, so that partitions do not roll together.").or(&["log.roll.jitter.ms", "log.roll.jitter.hours"]),
+    key("segment.index.bytes", int(4), "The size of an index at which a new segment starts.").or(&["log.index.size.max.bytes"]),
+    key("index.interval.bytes", int(0), "The bytes of log between two index entries.").or(&["log.index.interval.bytes"]),
+    key("file.delete.delay.ms", long(0), "How long a deleted segment's files stay on the disk.").or(&["log.segment.delete.delay.ms"]),
+    key("flush.messages", long(1), "The log is synced after this many records. With 1, each acknowledgement waits for a sync.").or(&["log.flush.interval.messages"]),
+    key("flush.ms", long(0), "The log is synced when a record has waited this long.").or(&["log.flush.interval.ms", "log.flush.scheduler.interval.ms"]),
+    key("min.insync.replicas", int(1), "The in-sync replicas that a write with acks=all needs.").or(&["min.insync.replicas"]),
+    key("max.message.bytes", int(0), "The largest batch, as it is stored.").or(&["message.max.bytes"]),
+    key("max.decompressed.message.bytes", DECOMPRESSED_BYTES, "The most that a compressed batch may expand to.").or(&["max.decompressed.message.bytes"]),
+    key("message.timestamp.type", TIMESTAMP_TYPE, "Whether records keep the producer's time or get the broker's.").or(&["log.message.timestamp.type"]),
+    key("message.timestamp.before.max.ms", long(0), "How far a producer's timestamp may be behind the broker's clock.").or(&["log.message.timestamp.before.max.ms"]),
+    key("message.timestamp.after.max.ms", long(0), "How far a producer's timestamp may be ahead of the broker's clock.").or(&["log.message.timestamp.after.max.ms"]),
+    key("compression.type", COMPRESSION, "The codec that batches are stored in. With producer, they are stored as sent.").or(&["compression.type"]),
+    key("compression.gzip.level", GZIP_LEVEL, "The level at which the broker writes gzip, from 1 to 9. -1 is the codec's default.").or(&["compression.gzip.level"]),
+    key("compression.zstd.level", ZSTD_LEVEL, "The level at which the broker writes zstd.").or(&["compression.zstd.level"]),
+    key("delete.retention.ms", long(0), "How long a tombstone is kept after compaction first passes it.").or(&["log.cleaner.delete.retention.ms"]),
+    key("min.compaction.lag.ms", long(0), "Records younger than this are not compacted.").or(&["log.cleaner.min.compaction.lag.ms"]),
+    key("max.compaction.lag.ms", long(1), "A record this old makes its partition due for compaction, whatever the dirty ratio.").or(&["log.cleaner.max.compaction.lag.ms"]),
+    key("min.cleanable.dirty.ratio", RATIO, "The share of a partition that must be uncompacted for the cleaner to take it.").or(&["log.cleaner.min.cleanable.ratio"]),
+    // Clients and mirroring tools send these with the rest, so a topic takes them.
+    key("compression.lz4.level", LZ4_LEVEL, "No effect: the broker writes lz4 at one level.").default("9"),
+    key("preallocate", Boolean, "No effect: segments grow as they are written.").default("false"),
+    key("unclean.leader.election.enable", Boolean, "No effect: a partition has one replica.").default("false"),
+    key("leader.replication.throttled.replicas", List, "No effect: a partition has one replica.").default(""),
+    key("follower.replication.throttled.replicas", List, "No effect: a partition has one replica.").default(""),
+    key("errors.deadletterqueue.group.enable", Boolean, "No effect: there are no share groups.").default("false"),
+    key("remote.storage.enable", Boolean, "Must be false: there is no remote storage.").default("false"),
+    key("remote.log.copy.disable", Boolean, "No effect: there is no remote storage.").default("false"),
+    key("remote.log.delete.on.disable", Boolean, "No effect: there is no remote storage.").default("false"),
+    key("remote.copy.lag.bytes", long(-1), "No effect: there is no remote storage.").default("-1"),
+    key("remote.copy.lag.ms", long(-1), "No effect: there is no remote storage.").default("0"),
+    key("local.retention.bytes", long(-2), "No effect: there is no remote storage.").default("-2"),
+    key("local.retention.ms", long(-2), "No effect: there is no remote storage.").default("-2"),
+];
