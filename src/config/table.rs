@@ -187,7 +187,7 @@ pub const TOPIC: &[Setting] = &[
     key("flush.ms", long(0), "The log is synced when a record has waited this long.").or(&["log.flush.interval.ms", "log.flush.scheduler.interval.ms"]),
     key("min.insync.replicas", int(1), "The in-sync replicas that a write with acks=all needs.").or(&["min.insync.replicas"]),
     key("max.message.bytes", int(0), "The largest batch, as it is stored.").or(&["message.max.bytes"]),
-    key("max.decompressed.message.bytes", DECOMPRESSED_BYTES, "The most that a compressed batch may expand to.").or(&["max.decompressed.message.bytes"]),
+    key("max.decompressed.message.bytes", DECOMPRESSED_BYTES, "The most that one record of a compressed batch may expand to.").or(&["max.decompressed.message.bytes"]),
     key("message.timestamp.type", TIMESTAMP_TYPE, "Whether records keep the producer's time or get the broker's.").or(&["log.message.timestamp.type"]),
     key("message.timestamp.before.max.ms", long(0), "How far a producer's timestamp may be behind the broker's clock.").or(&["log.message.timestamp.before.max.ms"]),
     key("message.timestamp.after.max.ms", long(0), "How far a producer's timestamp may be ahead of the broker's clock.").or(&["log.message.timestamp.after.max.ms"]),

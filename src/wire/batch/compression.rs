@@ -8,6 +8,7 @@ use flate2::write::GzEncoder;
 use lz4_flex::frame::{BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
 
 use super::BatchError;
+use crate::config::{CompressionType, TopicConfig};
 
 /// The most that one batch's records may decompress to.
 pub const MAX_DECOMPRESSED: usize = 256 << 20;
@@ -50,6 +51,22 @@ pub struct Codec {
     pub compression: Compression,
     /// For gzip and zstd. `None` is the codec's default.
     pub level: Option<i32>,
+}
+
+impl Codec {
+    /// The codec that `topic` stores, unless it keeps the producer's.
+    pub fn of_topic(topic: &TopicConfig) -> Option<Self> {
+        let levels = topic.compression_levels;
+        let (compression, level) = match topic.compression_type {
+            CompressionType::Producer => return None,
+            CompressionType::Uncompressed => (Compression::None, None),
+            CompressionType::Gzip => (Compression::Gzip, levels.gzip.map(u32::cast_signed)),
+            CompressionType::Snappy => (Compression::Snappy, None),
+            CompressionType::Lz4 => (Compression::Lz4, None),
+            CompressionType::Zstd => (Compression::Zstd, Some(levels.zstd)),
+        };
+        Some(Self { compression, level })
+    }
 }
 
 impl From<Compression> for Codec {

@@ -2,7 +2,7 @@
 
 use bytes::{Buf, BufMut};
 
-use super::{BatchError, Compression};
+use super::{BatchError, Compression, TimestampType};
 
 pub(super) const MAGIC: i8 = 2;
 /// The base offset and the length, which the length does not count.
@@ -16,13 +16,6 @@ const LOG_APPEND_TIME: u16 = 0x08;
 const TRANSACTIONAL: u16 = 0x10;
 const CONTROL: u16 = 0x20;
 const DELETE_HORIZON: u16 = 0x40;
-
-/// Whose clock a record's time comes from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum TimestampType {
-    CreateTime,
-    LogAppendTime,
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct BatchHeader {

@@ -5,6 +5,8 @@ mod compression;
 mod header;
 mod record;
 mod records;
+#[cfg(test)]
+mod tests;
 mod validate;
 mod varint;
 
@@ -12,10 +14,12 @@ use bytes::Bytes;
 
 pub use builder::BatchBuilder;
 pub use compression::{Codec, Compression};
-pub use header::{BatchHeader, TimestampType};
+pub use header::BatchHeader;
 pub use record::Record;
 pub use records::Records;
 pub use validate::{Rejection, Rules, validate};
+
+pub use crate::config::TimestampType;
 
 /// Why bytes are not a batch.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -40,6 +44,8 @@ pub enum BatchError {
     Decompression(Compression),
     #[error("the records decompress to more than {} MiB", compression::MAX_DECOMPRESSED >> 20)]
     Expansion,
+    #[error("a record decompresses to more than {0} bytes")]
+    RecordSize(usize),
 }
 
 /// A batch that owns its records. The header is apart, so stamping it copies nothing.

@@ -26,6 +26,14 @@ impl<'a> Records<'a> {
         Self { header, left: header.record_count, source }
     }
 
+    /// Refuses a compressed record of more than `max_record_bytes`, before decompressing it.
+    pub(super) fn up_to(mut self, max_record_bytes: usize) -> Self {
+        if let Source::Compressed(window) = &mut self.source {
+            window.max_record_bytes = window.max_record_bytes.min(max_record_bytes);
+        }
+        self
+    }
+
     /// The next record. `None` comes only once the body has proved to hold just the records declared.
     #[inline(always)]
     pub fn next_record(&mut self) -> Result<Option<Record<'_>>, BatchError> {
@@ -64,11 +72,12 @@ struct Window<'a> {
     decompressor: Decompressor<'a>,
     buffer: Vec<u8>,
     start: usize,
+    max_record_bytes: usize,
 }
 
 impl<'a> Window<'a> {
     fn new(decompressor: Decompressor<'a>) -> Self {
-        Self { decompressor, buffer: Vec::new(), start: 0 }
+        Self { decompressor, buffer: Vec::new(), start: 0, max_record_bytes: MAX_DECOMPRESSED }
     }
 
     fn next_record(&mut self) -> Result<Option<&[u8]>, BatchError> {
@@ -78,10 +87,10 @@ impl<'a> Window<'a> {
         }
         let available = unread.len();
         let length = read_length(&mut unread)?;
-        if length > MAX_DECOMPRESSED {
-            return Err(BatchError::Expansion);
-        }
         self.start += available - unread.len();
+        if length > self.max_record_bytes {
+            return Err(BatchError::RecordSize(self.max_record_bytes));
+        }
         if self.fill(length)?.len() < length {
             return Err(BatchError::Record);
         }

@@ -7,15 +7,8 @@ use super::header::{CHECKED_FROM, MAGIC, MAGIC_POSITION, PREFIX_SIZE};
 use super::{
     Batch, BatchBuilder, BatchError, BatchHeader, Codec, Compression, Record, Records, TimestampType,
 };
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum ErrorCode {
-    CorruptMessage,
-    MessageTooLarge,
-    InvalidTimestamp,
-    UnsupportedCompressionType,
-    InvalidRecord,
-}
+use crate::config::TopicConfig;
+use crate::wire::ErrorCode;
 
 const NO_TIMESTAMP: i64 = -1;
 const FIRST_PRODUCE_VERSION_WITH_ZSTD: i16 = 7;
@@ -29,6 +22,8 @@ const MAX_RECORD_ERRORS: usize = 10_000;
 pub struct Rules {
     pub produce_version: i16,
     pub max_message_bytes: usize,
+    /// The most that one record of a compressed batch may decompress to.
+    pub max_record_bytes: usize,
     /// Whether every record needs a key.
     pub compacted: bool,
     pub timestamp_type: TimestampType,
@@ -39,6 +34,19 @@ pub struct Rules {
 }
 
 impl Rules {
+    pub fn new(topic: &TopicConfig, produce_version: i16) -> Self {
+        Self {
+            produce_version,
+            max_message_bytes: topic.max_message_bytes,
+            max_record_bytes: topic.max_decompressed_message_bytes,
+            compacted: topic.cleanup_policy.compact,
+            timestamp_type: topic.timestamp_type,
+            timestamp_before_max_ms: topic.timestamp_before_max_ms,
+            timestamp_after_max_ms: topic.timestamp_after_max_ms,
+            codec: Codec::of_topic(topic),
+        }
+    }
+
     /// Whether validating `records` runs a codec, and so belongs on a helper thread.
     pub fn runs_codec(&self, records: &[u8]) -> bool {
         const CODEC_POSITION: usize = CHECKED_FROM + 1;
@@ -111,7 +119,8 @@ pub fn validate(records: &Bytes, rules: &Rules, now_ms: i64) -> Result<Batch, Re
     header.set_delete_horizon(None);
 
     let body = &bytes[BatchHeader::SIZE..];
-    let survey = check_records(Records::new(header, body), &sent, rules, now_ms)?;
+    let survey =
+        check_records(Records::new(header, body).up_to(rules.max_record_bytes), &sent, rules, now_ms)?;
     let codec = rules.codec.unwrap_or(sent.compression().into());
     let mut batch = if codec.compression == sent.compression() && survey.consecutive {
         Batch { header: sent, body: records.slice_ref(body) }
