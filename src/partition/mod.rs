@@ -1,1 +1,3 @@
 //! The partition layer.
+
+pub mod producers;

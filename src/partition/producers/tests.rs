@@ -1,0 +1,125 @@
+use super::snapshot::{SnapshotError, entries};
+use super::*;
+use crate::wire::batch::{BatchBuilder, Compression};
+
+const OUT_OF_ORDER: Result<i64, ErrorCode> = Err(ErrorCode::OutOfOrderSequenceNumber);
+
+/// A log that holds only its end offset.
+#[derive(Default)]
+struct Partition {
+    producers: Producers,
+    end: i64,
+    now_ms: i64,
+}
+
+impl Partition {
+    fn with_history() -> Self {
+        Self { end: 100, ..Self::default() }
+    }
+
+    /// Produces `count` records with no timestamp, and returns the offset in the reply.
+    fn produce(&mut self, id: i64, epoch: i16, sequence: i32, count: usize) -> Result<i64, ErrorCode> {
+        let mut builder = BatchBuilder::new(Compression::None).producer(id, epoch, sequence);
+        (0..count).for_each(|_| builder.push(-1, None, None));
+        let mut batch = builder.finish();
+        if let Verdict::Duplicate(written) = self.producers.check(&batch.header, self.end)? {
+            return Ok(written.base_offset());
+        }
+        batch.stamp(self.end, 0);
+        self.producers.record(&batch.header, self.now_ms);
+        self.end = batch.header.next_offset();
+        Ok(batch.header.base_offset)
+    }
+
+    fn restart(&mut self) {
+        self.producers = Producers::from_snapshot(&self.producers.to_snapshot(), self.now_ms).unwrap();
+    }
+}
+
+#[test]
+fn the_last_five_batches_are_known_as_duplicates_even_after_a_restart() {
+    let mut partition = Partition::default();
+    for sequence in (0..12).step_by(2) {
+        assert_eq!(partition.produce(7, 0, sequence, 2), Ok(sequence.into()));
+    }
+    partition.restart();
+    for sequence in (2..12).step_by(2) {
+        assert_eq!(partition.produce(7, 0, sequence, 2), Ok(sequence.into()));
+    }
+    assert_eq!(partition.produce(7, 0, 0, 2), OUT_OF_ORDER);
+    assert_eq!(partition.end, 12);
+}
+
+#[test]
+fn a_gap_or_an_overlap_is_out_of_order() {
+    let mut partition = Partition::default();
+    partition.produce(7, 0, 0, 3).unwrap();
+    for (sequence, count) in [(4, 1), (0, 2), (1, 2), (2, 2)] {
+        assert_eq!(partition.produce(7, 0, sequence, count), OUT_OF_ORDER);
+    }
+    assert_eq!(partition.produce(7, 0, 3, 1), Ok(3));
+}
+
+#[test]
+fn sequences_wrap_inside_and_between_batches() {
+    let mut partition = Partition::with_history();
+    assert_eq!(partition.produce(7, 0, i32::MAX - 2, 5), Ok(100));
+    assert_eq!(partition.produce(7, 0, i32::MAX - 2, 5), Ok(100));
+    assert_eq!(partition.produce(7, 0, 2, 1), Ok(105));
+    assert_eq!(partition.produce(8, 0, i32::MAX, 1), Ok(106));
+    assert_eq!(partition.produce(8, 0, 0, 1), Ok(107));
+}
+
+#[test]
+fn a_new_epoch_starts_at_zero_and_shuts_out_the_old() {
+    let mut partition = Partition::default();
+    partition.produce(7, 0, 0, 1).unwrap();
+    partition.produce(7, 0, 1, 1).unwrap();
+    assert_eq!(partition.produce(7, 1, 2, 1), OUT_OF_ORDER);
+    assert_eq!(partition.produce(7, 1, 0, 1), Ok(2));
+    assert_eq!(partition.produce(7, 1, 1, 1), Ok(3));
+    assert_eq!(partition.produce(7, 0, 1, 1), Err(ErrorCode::InvalidProducerEpoch));
+}
+
+#[test]
+fn an_unknown_producer_may_start_anywhere_unless_the_log_is_new() {
+    assert_eq!(Partition::with_history().produce(7, 3, 7, 1), Ok(100));
+    assert_eq!(Partition::default().produce(7, 0, 7, 1), OUT_OF_ORDER);
+}
+
+#[test]
+fn batches_without_a_producer_leave_no_state() {
+    let mut partition = Partition::default();
+    assert_eq!(partition.produce(-1, -1, -1, 1), Ok(0));
+    assert_eq!(partition.produce(-1, -1, -1, 1), Ok(1));
+    assert!(partition.producers.is_empty());
+}
+
+#[test]
+fn expiry_follows_the_brokers_clock_across_restarts() {
+    let mut partition = Partition { now_ms: 5_000, ..Partition::default() };
+    partition.produce(7, 0, 0, 1).unwrap();
+    partition.now_ms = 5_500;
+    partition.produce(8, 0, 0, 1).unwrap();
+    partition.now_ms = 5_900;
+    partition.restart();
+    partition.producers.expire(5_999, 1_000);
+    assert_eq!(partition.producers.last_offsets().collect::<Vec<_>>(), [0, 1]);
+    partition.producers.expire(6_000, 1_000);
+    assert_eq!(partition.producers.last_offsets().collect::<Vec<_>>(), [1]);
+    assert_eq!(partition.produce(7, 0, 9, 1), Ok(2));
+}
+
+#[test]
+fn any_damage_to_a_snapshot_is_noticed() {
+    let mut partition = Partition::default();
+    partition.produce(7, 0, 0, 1).unwrap();
+    let snapshot = partition.producers.to_snapshot();
+    for position in 0..snapshot.len() {
+        let mut damaged = snapshot.clone();
+        damaged[position] ^= 1;
+        assert!(entries(&damaged).is_err());
+        assert!(entries(&snapshot[..position]).is_err());
+    }
+    assert_eq!(Producers::from_snapshot(&[0; 10], 0), Err(SnapshotError::Version(0)));
+}
