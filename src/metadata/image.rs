@@ -1,0 +1,80 @@
+//! The cluster's metadata at one point in its log.
+
+use std::sync::Arc;
+
+use imbl::OrdMap;
+
+use super::{Broker, BrokerId, Configs, Partition, PartitionId, Topic};
+use crate::wire::{Str, Uuid};
+
+/// Cloning an image costs the same at any size, and the clone shares whatever it does not change:
+/// a topic or a set of configs that is the same `Arc` in two images is unchanged between them.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Image {
+    pub(super) cluster_id: Str,
+    pub(super) brokers: OrdMap<BrokerId, Arc<Broker>>,
+    pub(super) topics: OrdMap<Str, Arc<Topic>>,
+    pub(super) topics_by_id: OrdMap<Uuid, Arc<Topic>>,
+    pub(super) names_by_collision_key: OrdMap<Str, Str>,
+    /// `None` holds the defaults for every broker.
+    pub(super) broker_configs: OrdMap<Option<BrokerId>, Arc<Configs>>,
+    pub(super) next_producer_id: i64,
+}
+
+impl Image {
+    pub fn cluster_id(&self) -> &Str {
+        &self.cluster_id
+    }
+
+    pub fn broker(&self, id: BrokerId) -> Option<&Broker> {
+        self.brokers.get(&id).map(Arc::as_ref)
+    }
+
+    /// In order of id.
+    pub fn brokers(&self) -> impl Iterator<Item = &Broker> {
+        self.brokers.values().map(Arc::as_ref)
+    }
+
+    pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
+        self.topics.get(name)
+    }
+
+    pub fn topic_by_id(&self, id: Uuid) -> Option<&Arc<Topic>> {
+        self.topics_by_id.get(&id)
+    }
+
+    /// In order of name.
+    pub fn topics(&self) -> impl Iterator<Item = &Arc<Topic>> {
+        self.topics.values()
+    }
+
+    /// In order of name, from `first` on.
+    pub fn topics_from(&self, first: &Str) -> impl Iterator<Item = &Arc<Topic>> {
+        self.topics.range(first.clone()..).map(|(_, topic)| topic)
+    }
+
+    /// The topic whose name is `name` if '.' and '_' are not told apart, as in Kafka's metrics.
+    pub fn colliding_topic(&self, name: &str) -> Option<&Str> {
+        self.names_by_collision_key.get(&collision_key(name)?)
+    }
+
+    pub fn partition(&self, id: PartitionId) -> Option<&Partition> {
+        self.topic_by_id(id.topic)?.partition(id.index)
+    }
+
+    /// The dynamic configs of one broker or, for `None`, the cluster's defaults for them all.
+    pub fn broker_configs(&self, broker: Option<BrokerId>) -> &Configs {
+        static EMPTY: Configs = Configs::new();
+        self.broker_configs.get(&broker).map_or(&EMPTY, Arc::as_ref)
+    }
+
+    /// The lowest producer id that no broker has been given.
+    pub fn next_producer_id(&self) -> i64 {
+        self.next_producer_id
+    }
+}
+
+/// Only names that could collide have a key.
+pub(super) fn collision_key(name: &str) -> Option<Str> {
+    name.contains(['.', '_']).then(|| name.replace('.', "_").into())
+}

@@ -1,0 +1,161 @@
+//! The records of the metadata log. docs/metadata.md says how they may change.
+
+use bytes::Bytes;
+
+use super::{Broker, BrokerId, Configs, Partition};
+use crate::wire::{DecodeError, Decoder, Encoder, Field, Format, Message, Str, Uuid, structs};
+
+structs! {
+    flexible from 0;
+
+    pub struct ClusterRecord {
+        cluster_id: Str,
+    }
+
+    /// Makes a topic, with no partitions yet.
+    pub struct TopicRecord {
+        name: Str,
+        topic_id: Uuid,
+    }
+
+    /// Replaces partitions of a topic, or adds the next ones.
+    pub struct PartitionsRecord {
+        topic_id: Uuid,
+        partitions: Vec<PartitionState>,
+    }
+
+    pub struct PartitionState {
+        index: i32,
+        leader: BrokerId,
+        leader_epoch: i32,
+        replicas: Vec<BrokerId>,
+        isr: Vec<BrokerId>,
+    }
+
+    pub struct RemoveTopicRecord {
+        topic_id: Uuid,
+    }
+
+    /// Replaces all of a topic's configs.
+    pub struct TopicConfigsRecord {
+        topic_id: Uuid,
+        configs: Vec<Setting>,
+    }
+
+    /// Replaces all of a broker's dynamic configs or, with no broker, the cluster's defaults.
+    pub struct BrokerConfigsRecord {
+        broker: Option<BrokerId>,
+        configs: Vec<Setting>,
+    }
+
+    pub struct Setting {
+        name: Str,
+        value: Str,
+    }
+
+    /// Every producer id below this one has been given out.
+    pub struct ProducerIdsRecord {
+        next_producer_id: i64,
+    }
+
+    /// What each record is stored in.
+    struct Envelope {
+        kind: i16,
+        version: i16,
+        body: Bytes,
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum RecordError {
+    #[error("a record is malformed: {0}")]
+    Malformed(#[from] DecodeError),
+    #[error("a record has type {kind} and version {version}, which need a newer Millrace")]
+    TooNew { kind: i16, version: i16 },
+    #[error("a record names the topic {0}, which does not exist")]
+    UnknownTopic(Uuid),
+    #[error("a record makes the topic {0:?}, which exists")]
+    DuplicateTopic(Str),
+    #[error("a record sets partition {index} of the topic {topic:?}, which would leave a gap")]
+    PartitionGap { topic: Str, index: i32 },
+}
+
+macro_rules! records {
+    ($($name:ident($body:ty) = $kind:literal, version $version:literal;)*) => {
+        #[derive(Debug, Clone, PartialEq, Eq)]
+        pub enum Record {
+            $($name($body),)*
+        }
+
+        impl Record {
+            fn seal(&self) -> Envelope {
+                let mut encoder = Encoder::default();
+                let (kind, version) = match self {
+                    $(Self::$name(body) => {
+                        body.encode(&mut encoder, $version);
+                        ($kind, $version)
+                    })*
+                };
+                Envelope { kind, version, body: encoder.into_bytes() }
+            }
+
+            fn open(Envelope { kind, version, body }: Envelope) -> Result<Self, RecordError> {
+                let decoder = &mut Decoder::new(body);
+                match (kind, version) {
+                    $(($kind, 0..=$version) => Ok(Self::$name(Message::decode(decoder, version)?)),)*
+                    _ => Err(RecordError::TooNew { kind, version }),
+                }
+            }
+        }
+    };
+}
+
+records! {
+    Cluster(ClusterRecord) = 0, version 0;
+    Broker(Broker) = 1, version 0;
+    Topic(TopicRecord) = 2, version 0;
+    Partitions(PartitionsRecord) = 3, version 0;
+    RemoveTopic(RemoveTopicRecord) = 4, version 0;
+    TopicConfigs(TopicConfigsRecord) = 5, version 0;
+    BrokerConfigs(BrokerConfigsRecord) = 6, version 0;
+    ProducerIds(ProducerIdsRecord) = 7, version 0;
+}
+
+/// Lays records end to end, as an entry of the log or a snapshot holds them.
+pub fn encode(records: impl IntoIterator<Item = Record>) -> Bytes {
+    let mut encoder = Encoder::default();
+    records.into_iter().for_each(|record| record.seal().write(&mut encoder, Format::PLAIN));
+    encoder.into_bytes()
+}
+
+/// The inverse of [`encode`]. Nothing after an error has any meaning.
+pub fn decode(bytes: Bytes) -> impl Iterator<Item = Result<Record, RecordError>> {
+    let mut decoder = Decoder::new(bytes);
+    std::iter::from_fn(move || {
+        (decoder.remaining() > 0).then(|| Record::open(Envelope::read(&mut decoder, Format::PLAIN)?))
+    })
+}
+
+impl PartitionState {
+    pub fn new(index: i32, partition: &Partition) -> Self {
+        let Partition { leader, leader_epoch, ref replicas, ref isr } = *partition;
+        Self { index, leader, leader_epoch, replicas: replicas.to_vec(), isr: isr.to_vec() }
+    }
+}
+
+impl From<&PartitionState> for Partition {
+    fn from(state: &PartitionState) -> Self {
+        let PartitionState { leader, leader_epoch, ref replicas, ref isr, .. } = *state;
+        Self { leader, leader_epoch, replicas: replicas[..].into(), isr: isr[..].into() }
+    }
+}
+
+impl Setting {
+    pub fn list(configs: &Configs) -> Vec<Self> {
+        configs.iter().map(|(name, value)| Self { name: name.into(), value: value.into() }).collect()
+    }
+
+    pub(super) fn map(settings: &[Self]) -> Configs {
+        settings.iter().map(|Self { name, value }| (name.to_string(), value.to_string())).collect()
+    }
+}

@@ -1,0 +1,111 @@
+//! From records to an image, and back.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::image::collision_key;
+use super::records::{
+    self, BrokerConfigsRecord, ClusterRecord, PartitionState, PartitionsRecord, ProducerIdsRecord, Setting,
+    TopicConfigsRecord, TopicRecord,
+};
+use super::{Image, Record, RecordError, Topic};
+use crate::wire::Uuid;
+
+impl Image {
+    /// The only way that an image changes. A record that does not fit leaves it as it was.
+    pub fn replay(&mut self, record: &Record) -> Result<(), RecordError> {
+        match record {
+            Record::Cluster(record) => self.cluster_id = record.cluster_id.clone(),
+            Record::Broker(broker) => drop(self.brokers.insert(broker.id, Arc::new(broker.clone()))),
+            Record::Topic(record) => self.add_topic(record)?,
+            Record::Partitions(record) => self.set_partitions(record)?,
+            Record::RemoveTopic(record) => self.remove_topic(record.topic_id)?,
+            Record::TopicConfigs(record) => {
+                let configs = Arc::new(Setting::map(&record.configs));
+                self.put_topic(Topic { configs, ..self.copy_topic(record.topic_id)? });
+            }
+            Record::BrokerConfigs(record) => {
+                self.broker_configs.insert(record.broker, Arc::new(Setting::map(&record.configs)));
+            }
+            Record::ProducerIds(record) => self.next_producer_id = record.next_producer_id,
+        }
+        Ok(())
+    }
+
+    /// Replays the records of one entry of the log, or of a snapshot.
+    pub fn replay_encoded(&mut self, records: Bytes) -> Result<(), RecordError> {
+        records::decode(records).try_for_each(|record| self.replay(&record?))
+    }
+
+    /// The records that build this image from an empty one.
+    pub fn snapshot(&self) -> impl Iterator<Item = Record> {
+        let cluster = [
+            Record::Cluster(ClusterRecord { cluster_id: self.cluster_id.clone() }),
+            Record::ProducerIds(ProducerIdsRecord { next_producer_id: self.next_producer_id }),
+        ];
+        let brokers = self.brokers().cloned().map(Record::Broker);
+        let configs = self.broker_configs.iter().map(|(&broker, configs)| {
+            Record::BrokerConfigs(BrokerConfigsRecord { broker, configs: Setting::list(configs) })
+        });
+        let topics = self.topics().flat_map(|topic| topic_records(topic));
+        cluster.into_iter().chain(brokers).chain(configs).chain(topics)
+    }
+
+    fn add_topic(&mut self, TopicRecord { name, topic_id }: &TopicRecord) -> Result<(), RecordError> {
+        if self.topics.contains_key(name) || self.topics_by_id.contains_key(topic_id) {
+            return Err(RecordError::DuplicateTopic(name.clone()));
+        }
+        self.put_topic(Topic { name: name.clone(), id: *topic_id, ..Topic::default() });
+        if let Some(key) = collision_key(name) {
+            self.names_by_collision_key.insert(key, name.clone());
+        }
+        Ok(())
+    }
+
+    fn set_partitions(&mut self, record: &PartitionsRecord) -> Result<(), RecordError> {
+        let mut topic = self.copy_topic(record.topic_id)?;
+        for state in &record.partitions {
+            match usize::try_from(state.index) {
+                Ok(index) if index < topic.partitions.len() => topic.partitions[index] = state.into(),
+                Ok(index) if index == topic.partitions.len() => topic.partitions.push(state.into()),
+                _ => return Err(RecordError::PartitionGap { topic: topic.name, index: state.index }),
+            }
+        }
+        topic.partitions.shrink_to_fit();
+        self.put_topic(topic);
+        Ok(())
+    }
+
+    fn remove_topic(&mut self, id: Uuid) -> Result<(), RecordError> {
+        let topic = self.topics_by_id.remove(&id).ok_or(RecordError::UnknownTopic(id))?;
+        self.topics.remove(&topic.name);
+        if let Some(key) = collision_key(&topic.name) {
+            self.names_by_collision_key.remove(&key);
+        }
+        Ok(())
+    }
+
+    fn copy_topic(&self, id: Uuid) -> Result<Topic, RecordError> {
+        self.topic_by_id(id).map(|topic| Topic::clone(topic)).ok_or(RecordError::UnknownTopic(id))
+    }
+
+    fn put_topic(&mut self, topic: Topic) {
+        let topic = Arc::new(topic);
+        self.topics.insert(topic.name.clone(), topic.clone());
+        self.topics_by_id.insert(topic.id, topic);
+    }
+}
+
+fn topic_records(topic: &Topic) -> impl Iterator<Item = Record> + use<> {
+    let topic_id = topic.id;
+    let configs = TopicConfigsRecord { topic_id, configs: Setting::list(&topic.configs) };
+    let partitions = topic.iter().map(|(id, partition)| PartitionState::new(id.index, partition)).collect();
+    [
+        Some(Record::Topic(TopicRecord { name: topic.name.clone(), topic_id })),
+        (!configs.configs.is_empty()).then_some(Record::TopicConfigs(configs)),
+        Some(Record::Partitions(PartitionsRecord { topic_id, partitions })),
+    ]
+    .into_iter()
+    .flatten()
+}
