@@ -50,6 +50,10 @@ impl Topic {
         self.partitions.get(usize::try_from(index).ok()?)
     }
 
+    pub fn replication_factor(&self) -> usize {
+        self.partitions.first().map_or(0, |partition| partition.replicas.len())
+    }
+
     /// Each partition with its id, in order of index.
     pub fn iter(&self) -> impl Iterator<Item = (PartitionId, &Partition)> {
         (0..).map(|index| PartitionId { topic: self.id, index }).zip(&self.partitions)

@@ -1,0 +1,99 @@
+//! Changes the settings of topics and brokers.
+
+use super::decision::{Command, Decision, Refusal, each_distinct, repeated};
+use crate::config::{OverrideError, Scope, validate_broker_overrides, validate_topic_overrides};
+use crate::metadata::records::{BrokerConfigsRecord, Setting, TopicConfigsRecord};
+use crate::metadata::{BrokerId, Configs, Record};
+use crate::wire::{ErrorCode, Str};
+
+#[derive(Debug)]
+pub struct AlterConfigs {
+    pub changes: Vec<ConfigChange>,
+    pub validate_only: bool,
+}
+
+/// Takes effect whole or not at all.
+#[derive(Debug)]
+pub struct ConfigChange {
+    pub resource: Resource,
+    /// Whether the settings that no edit names are kept. If not, they go back to their defaults.
+    pub incremental: bool,
+    pub edits: Vec<(Str, Edit)>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Resource {
+    Topic(Str),
+    /// `None` is the default for every broker.
+    Broker(Option<BrokerId>),
+}
+
+#[derive(Debug)]
+pub enum Edit {
+    Set(Str),
+    Delete,
+    /// Adds items to a list.
+    Append(Str),
+    /// Removes items from a list.
+    Subtract(Str),
+}
+
+impl Command for AlterConfigs {
+    /// One for each change, in order.
+    type Reply = Vec<Result<(), Refusal>>;
+
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
+        Ok(each_distinct(&self.changes, |change| change.resource.clone(), |change| alter(decision, change)))
+    }
+
+    fn is_dry_run(&self) -> bool {
+        self.validate_only
+    }
+}
+
+fn alter(decision: &mut Decision<'_>, change: &ConfigChange) -> Result<(), Refusal> {
+    if let Some(key) = repeated(change.edits.iter().map(|(key, _)| key)).first() {
+        return Err(Refusal::new(ErrorCode::InvalidRequest, format!("{key:?} is changed more than once.")));
+    }
+    let image = decision.image();
+    let record = match change.resource {
+        Resource::Topic(ref name) => {
+            let topic = image.topic(name).ok_or_else(Refusal::unknown_topic)?;
+            let configs = change.apply(Scope::Topic, &topic.configs)?;
+            configs.map(|configs| Record::TopicConfigs(TopicConfigsRecord { topic_id: topic.id, configs }))
+        }
+        Resource::Broker(Some(id)) if image.broker(id).is_none() => {
+            return Err(Refusal::new(ErrorCode::InvalidRequest, format!("Broker {id} is not registered.")));
+        }
+        Resource::Broker(broker) => {
+            let configs = change.apply(Scope::Broker, image.broker_configs(broker))?;
+            configs.map(|configs| Record::BrokerConfigs(BrokerConfigsRecord { broker, configs }))
+        }
+    };
+    if let Some(record) = record {
+        decision.record(record);
+    }
+    Ok(())
+}
+
+impl ConfigChange {
+    /// The settings after this change, unless they are the same as before.
+    fn apply(&self, scope: Scope, before: &Configs) -> Result<Option<Vec<Setting>>, OverrideError> {
+        let mut after = if self.incremental { before.clone() } else { Configs::new() };
+        for (key, edit) in &self.edits {
+            let current = after.remove(key.as_str());
+            let value = match edit {
+                Edit::Set(value) => value.to_string(),
+                Edit::Delete => continue,
+                Edit::Append(items) => scope.append(key, current.as_deref(), items)?,
+                Edit::Subtract(items) => scope.subtract(key, current.as_deref(), items)?,
+            };
+            after.insert(key.to_string(), value);
+        }
+        match scope {
+            Scope::Topic => validate_topic_overrides(&after)?,
+            Scope::Broker => validate_broker_overrides(&after)?,
+        }
+        Ok((after != *before).then(|| Setting::list(&after)))
+    }
+}

@@ -1,0 +1,55 @@
+//! Adds partitions to topics.
+
+use super::decision::{Command, Decision, Refusal, each_distinct};
+use super::placement;
+use crate::metadata::Record;
+use crate::metadata::records::PartitionsRecord;
+use crate::wire::ErrorCode;
+use crate::wire::messages::create_partitions::CreatePartitionsTopic;
+
+#[derive(Debug)]
+pub struct CreatePartitions {
+    pub topics: Vec<CreatePartitionsTopic>,
+    pub validate_only: bool,
+}
+
+impl Command for CreatePartitions {
+    /// One for each topic, in order.
+    type Reply = Vec<Result<(), Refusal>>;
+
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
+        placement::check_total(self.topics.iter().filter_map(|request| {
+            Some(i64::from(request.count) - decision.image().topic(&request.name)?.partitions.len() as i64)
+        }))?;
+        Ok(each_distinct(&self.topics, |topic| topic.name.clone(), |topic| grow(decision, topic)))
+    }
+
+    fn is_dry_run(&self) -> bool {
+        self.validate_only
+    }
+}
+
+fn grow(decision: &mut Decision<'_>, request: &CreatePartitionsTopic) -> Result<(), Refusal> {
+    let topic = decision.image().topic(&request.name).ok_or_else(Refusal::unknown_topic)?;
+    let (topic_id, factor) = (topic.id, topic.replication_factor());
+    let added = topic.partitions.len() as i32..request.count;
+    if added.is_empty() {
+        let message =
+            format!("The topic already has {} partition(s); {} is no more.", added.start, added.end);
+        return Err(Refusal::new(ErrorCode::InvalidPartitions, message));
+    }
+    let partitions = match &request.assignments {
+        None => placement::spread(decision, added, factor)?,
+        Some(assignments) if assignments.len() == added.len() => added
+            .zip(assignments)
+            .map(|(index, wanted)| placement::assign(decision.image(), index, &wanted.broker_ids, factor))
+            .collect::<Result<_, _>>()?,
+        Some(assignments) => {
+            let message =
+                format!("{} new partition(s) have {} assignment(s).", added.len(), assignments.len());
+            return Err(Refusal::new(ErrorCode::InvalidReplicaAssignment, message));
+        }
+    };
+    decision.record(Record::Partitions(PartitionsRecord { topic_id, partitions }));
+    Ok(())
+}

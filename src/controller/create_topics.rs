@@ -1,0 +1,138 @@
+//! Makes topics. Where several things are wrong, the one reported is the one that Kafka reports.
+
+use std::sync::Arc;
+
+use super::decision::{Command, Decision, Refusal, each_distinct};
+use super::placement;
+use crate::config::validate_topic_overrides;
+use crate::metadata::records::{PartitionState, PartitionsRecord, Setting, TopicConfigsRecord, TopicRecord};
+use crate::metadata::{Configs, Image, Record, Topic};
+use crate::wire::messages::create_topics::CreatableTopic;
+use crate::wire::{ErrorCode, Uuid};
+
+/// Leaves room for a partition's number in a directory's name.
+const MAX_NAME_LEN: usize = 249;
+/// A topic of this name would share the metadata log's directory.
+const METADATA_TOPIC: &str = "__cluster_metadata";
+/// Asks for the broker's default count of partitions or replicas.
+const DEFAULT: i32 = -1;
+
+#[derive(Debug)]
+pub struct CreateTopics {
+    pub topics: Vec<CreatableTopic>,
+    pub validate_only: bool,
+}
+
+impl Command for CreateTopics {
+    /// One for each topic, in order.
+    type Reply = Vec<Result<Arc<Topic>, Refusal>>;
+
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
+        placement::check_total(self.topics.iter().map(|topic| match topic.assignments.len() {
+            0 => or_default(topic.num_partitions, decision.config.num_partitions).into(),
+            assigned => assigned as i64,
+        }))?;
+        Ok(each_distinct(&self.topics, |topic| topic.name.clone(), |topic| create(decision, topic)))
+    }
+
+    fn is_dry_run(&self) -> bool {
+        self.validate_only
+    }
+}
+
+pub fn check_topic_name(name: &str) -> Result<(), Refusal> {
+    let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    let problem = match name {
+        "" => "be empty".into(),
+        "." | ".." => "be '.' or '..'".into(),
+        _ if name.len() > MAX_NAME_LEN => format!("be longer than {MAX_NAME_LEN} characters"),
+        _ if !name.bytes().all(is_legal) => {
+            "hold anything but ASCII letters, digits, '.', '_' and '-'".into()
+        }
+        _ => return Ok(()),
+    };
+    Err(Refusal::new(ErrorCode::InvalidTopicException, format!("A topic's name cannot {problem}.")))
+}
+
+fn create(decision: &mut Decision<'_>, request: &CreatableTopic) -> Result<Arc<Topic>, Refusal> {
+    check_topic_name(&request.name)?;
+    check_name_is_free(decision.image(), &request.name)?;
+    let configs = configs(request)?;
+    let partitions = if request.assignments.is_empty() {
+        spread(decision, request)?
+    } else {
+        assign(decision.image(), request)?
+    };
+
+    let topic_id = Uuid::from_random(decision.random.u64(..), decision.random.u64(..));
+    decision.record(Record::Topic(TopicRecord { name: request.name.clone(), topic_id }));
+    if !configs.is_empty() {
+        decision
+            .record(Record::TopicConfigs(TopicConfigsRecord { topic_id, configs: Setting::list(&configs) }));
+    }
+    decision.record(Record::Partitions(PartitionsRecord { topic_id, partitions }));
+    decision.image().topic_by_id(topic_id).cloned().ok_or_else(Refusal::unknown_topic)
+}
+
+fn check_name_is_free(image: &Image, name: &str) -> Result<(), Refusal> {
+    let (code, message) = if name == METADATA_TOPIC {
+        (ErrorCode::InvalidRequest, format!("The name '{name}' is reserved for the metadata log."))
+    } else if image.topic(name).is_some() {
+        (ErrorCode::TopicAlreadyExists, format!("Topic '{name}' already exists."))
+    } else if let Some(other) = image.colliding_topic(name) {
+        let message = format!("Topic '{name}' collides with '{other}': metrics do not tell '.' from '_'.");
+        (ErrorCode::InvalidTopicException, message)
+    } else {
+        return Ok(());
+    };
+    Err(Refusal::new(code, message))
+}
+
+fn configs(request: &CreatableTopic) -> Result<Configs, Refusal> {
+    let mut configs = Configs::new();
+    for config in &request.configs {
+        let null = || Refusal::new(ErrorCode::InvalidConfig, format!("{:?} cannot be null.", config.name));
+        configs.insert(config.name.to_string(), config.value.as_ref().ok_or_else(null)?.to_string());
+    }
+    validate_topic_overrides(&configs)?;
+    Ok(configs)
+}
+
+fn spread(decision: &mut Decision<'_>, request: &CreatableTopic) -> Result<Vec<PartitionState>, Refusal> {
+    let factor =
+        or_default(request.replication_factor.into(), decision.config.default_replication_factor.into());
+    if factor < 1 {
+        let message = format!("The replication factor must be above 0, or -1 for the default, not {factor}.");
+        return Err(Refusal::new(ErrorCode::InvalidReplicationFactor, message));
+    }
+    let count = or_default(request.num_partitions, decision.config.num_partitions);
+    if count < 1 {
+        let message =
+            format!("The number of partitions must be above 0, or -1 for the default, not {count}.");
+        return Err(Refusal::new(ErrorCode::InvalidPartitions, message));
+    }
+    placement::spread(decision, 0..count, factor as usize)
+}
+
+fn assign(image: &Image, request: &CreatableTopic) -> Result<Vec<PartitionState>, Refusal> {
+    if request.num_partitions != DEFAULT || i32::from(request.replication_factor) != DEFAULT {
+        let message = "With assignments, the number of partitions and the replication factor must be -1.";
+        return Err(Refusal::new(ErrorCode::InvalidRequest, message));
+    }
+    let factor = request.assignments.first().map_or(0, |first| first.broker_ids.len());
+    let mut partitions = request
+        .assignments
+        .iter()
+        .map(|wanted| placement::assign(image, wanted.partition_index, &wanted.broker_ids, factor))
+        .collect::<Result<Vec<_>, _>>()?;
+    partitions.sort_by_key(|partition| partition.index);
+    if partitions.iter().zip(0..).any(|(partition, index)| partition.index != index) {
+        let message = "The assigned partitions must be numbered from 0, with no gaps and no repeats.";
+        return Err(Refusal::new(ErrorCode::InvalidReplicaAssignment, message));
+    }
+    Ok(partitions)
+}
+
+fn or_default(asked: i32, default: i32) -> i32 {
+    if asked == DEFAULT { default } else { asked }
+}

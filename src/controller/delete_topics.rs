@@ -1,0 +1,49 @@
+//! Removes topics.
+
+use std::sync::Arc;
+
+use super::decision::{Command, Decision, Refusal, each_distinct};
+use crate::metadata::records::RemoveTopicRecord;
+use crate::metadata::{Image, Record, Topic};
+use crate::wire::messages::delete_topics::DeleteTopicState;
+use crate::wire::{ErrorCode, Uuid};
+
+#[derive(Debug)]
+pub struct DeleteTopics {
+    pub topics: Vec<DeleteTopicState>,
+}
+
+impl Command for DeleteTopics {
+    /// What each topic was, in order.
+    type Reply = Vec<Result<Arc<Topic>, Refusal>>;
+
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
+        if !decision.config.delete_topic_enable {
+            let message = "Topics cannot be deleted, because delete.topic.enable is false.";
+            return Err(Refusal::new(ErrorCode::TopicDeletionDisabled, message));
+        }
+        let before = decision.image().clone();
+        // A topic that is given once by name and once by id is repeated too.
+        let key = |wanted: &DeleteTopicState| match find(&before, wanted) {
+            Ok(topic) => (None, topic.id),
+            Err(_) => (wanted.name.clone(), wanted.topic_id),
+        };
+        Ok(each_distinct(&self.topics, key, |wanted| {
+            let topic = find(&before, wanted)?;
+            decision.record(Record::RemoveTopic(RemoveTopicRecord { topic_id: topic.id }));
+            Ok(topic.clone())
+        }))
+    }
+}
+
+fn find<'a>(image: &'a Image, wanted: &DeleteTopicState) -> Result<&'a Arc<Topic>, Refusal> {
+    match (&wanted.name, wanted.topic_id) {
+        (Some(name), Uuid::ZERO) => image.topic(name).ok_or_else(Refusal::unknown_topic),
+        (None, Uuid::ZERO) | (Some(_), _) => {
+            Err(Refusal::new(ErrorCode::InvalidRequest, "Give a topic's name or its id, and not both."))
+        }
+        (None, id) => image
+            .topic_by_id(id)
+            .ok_or_else(|| Refusal::new(ErrorCode::UnknownTopicId, "No topic has this id.")),
+    }
+}

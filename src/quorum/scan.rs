@@ -1,0 +1,126 @@
+//! Reads the log's file back, and tells a torn tail from damage.
+
+use super::format::Stored;
+use super::history::History;
+use crate::metadata::RecordError;
+use crate::wire::batch::{BatchError, BatchView};
+
+/// A seal's batch is well below this size, which bounds the work of searching for one.
+const MAX_SEAL_BODY: usize = 64;
+
+/// The intact part of a file.
+pub struct Scan {
+    pub history: History,
+    /// Any bytes from here on are a torn tail.
+    pub len: usize,
+    pub next_offset: i64,
+    /// The size of the first batch, which holds the snapshot.
+    pub snapshot_len: usize,
+    /// Whether a seal ends it, so that all of it is known to be durable.
+    pub sealed: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("at byte {position}, {fault}")]
+pub struct Damage {
+    position: usize,
+    fault: Fault,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Fault {
+    #[error(transparent)]
+    Batch(#[from] BatchError),
+    #[error(transparent)]
+    Record(#[from] RecordError),
+    #[error("a record is out of place")]
+    Order,
+}
+
+pub fn scan(bytes: &[u8]) -> Result<Scan, Damage> {
+    let mut scan = Scan::start(bytes).map_err(|fault| Damage { position: 0, fault })?;
+    while scan.len < bytes.len() {
+        let position = scan.len;
+        let result = match intact_batch(&bytes[position..], scan.next_offset) {
+            Ok(batch) => scan.take(batch),
+            Err(error) if has_seal_after(bytes, position) => Err(error.into()),
+            Err(_) => break,
+        };
+        result.map_err(|fault| Damage { position, fault })?;
+    }
+    Ok(scan)
+}
+
+impl Scan {
+    /// A file gets its name only once its first batch is durable, so that one is never torn.
+    fn start(bytes: &[u8]) -> Result<Self, Fault> {
+        let batch = intact_batch(bytes, 0)?;
+        let mut records = decode(batch)?.into_iter();
+        let Some(Stored::Snapshot(snapshot)) = records.next() else { return Err(Fault::Order) };
+        let (len, next_offset) = (batch.header.size(), batch.header.next_offset());
+        let mut scan =
+            Self { history: History::after(snapshot), len, next_offset, snapshot_len: len, sealed: false };
+        records.try_for_each(|record| scan.replay(record))?;
+        scan.check()?;
+        Ok(scan)
+    }
+
+    fn take(&mut self, batch: BatchView<'_>) -> Result<(), Fault> {
+        decode(batch)?.into_iter().try_for_each(|record| self.replay(record))?;
+        self.len += batch.header.size();
+        self.next_offset = batch.header.next_offset();
+        self.check()
+    }
+
+    fn replay(&mut self, record: Stored) -> Result<(), Fault> {
+        let history = &mut self.history;
+        self.sealed = matches!(record, Stored::Seal(_));
+        match record {
+            Stored::State(state) => history.state = state,
+            Stored::Entry(entry)
+                if entry.index > history.snapshot.index && entry.index - 1 <= history.end() =>
+            {
+                history.push(entry);
+            }
+            Stored::Seal(_) => {}
+            Stored::Snapshot(_) | Stored::Entry(_) => return Err(Fault::Order),
+        }
+        Ok(())
+    }
+
+    /// Raft panics on a history that breaks these rules.
+    fn check(&self) -> Result<(), Fault> {
+        let History { snapshot, state, .. } = &self.history;
+        let end = self.history.end();
+        let sound = snapshot.raft_id != raft::INVALID_ID
+            && (snapshot.index..=end).contains(&state.commit)
+            && i64::try_from(end.max(state.term)).is_ok();
+        if sound { Ok(()) } else { Err(Fault::Order) }
+    }
+}
+
+fn intact_batch(bytes: &[u8], offset: i64) -> Result<BatchView<'_>, BatchError> {
+    let batch = BatchView::parse(bytes)?;
+    batch.check_crc()?;
+    if batch.header.base_offset == offset { Ok(batch) } else { Err(BatchError::Offsets) }
+}
+
+fn decode(batch: BatchView<'_>) -> Result<Vec<Stored>, Fault> {
+    let mut records = batch.records();
+    let mut stored = Vec::new();
+    while let Some(record) = records.next_record()? {
+        stored.push(Stored::decode(record.key.unwrap_or_default(), record.value.unwrap_or_default())?);
+    }
+    Ok(stored)
+}
+
+/// A broken batch's length cannot be trusted, so every later position is tried.
+fn has_seal_after(bytes: &[u8], broken: usize) -> bool {
+    (broken + 1..bytes.len()).any(|position| {
+        BatchView::parse(&bytes[position..]).is_ok_and(|batch| {
+            batch.body.len() <= MAX_SEAL_BODY
+                && batch.check_crc().is_ok()
+                && matches!(decode(batch).as_deref(), Ok([Stored::Seal(seal)]) if seal.position == position as u64)
+        })
+    })
+}
