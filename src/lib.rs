@@ -12,6 +12,9 @@ mod runtime;
 
 mod wire;
 
+#[cfg(test)]
+mod client;
+
 mod log;
 
 mod metadata;

@@ -6,6 +6,8 @@
 mod disk;
 mod net;
 mod os_disk;
+#[cfg(test)]
+pub mod sim;
 mod task;
 
 use std::io;

@@ -1,3 +1,4 @@
+mod encoder;
 mod limits;
 mod messages;
 mod old_versions;

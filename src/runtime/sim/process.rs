@@ -1,0 +1,170 @@
+//! A simulated process, and the [`Runtime`] that its cores see.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::io;
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use super::network::{Endpoint, Network};
+use super::scheduler::Scheduler;
+use crate::runtime::{
+    Accepted, Disk, File, Listener, LocalFuture, Role, Runtime, Socket, SocketBuffers, TimerId, Usage, Work,
+};
+
+/// The wall clock when a simulation starts: the first moment of 2025.
+const START_UNIX_MS: i64 = 1_735_689_600_000;
+const JOB_DELAY: Duration = Duration::from_micros(500);
+const CONNECT_DELAY: Duration = Duration::from_micros(300);
+
+type Job = Box<dyn FnOnce() + Send>;
+
+/// The test's handle on a process. Dropping it leaves the process running.
+pub struct Process {
+    cores: Vec<Rc<dyn Runtime>>,
+    shared: Core,
+}
+
+/// The simulator interleaves all tasks freely, so nothing tells one core from another.
+#[derive(Clone)]
+struct Core {
+    scheduler: Rc<Scheduler>,
+    network: Rc<Network>,
+    endpoint: Endpoint,
+    disk: Arc<dyn Disk>,
+    started: Instant,
+    /// The jobs held back for each stalled disk.
+    stalled: Rc<RefCell<BTreeMap<usize, Vec<Job>>>>,
+}
+
+impl Process {
+    pub(super) fn new(
+        scheduler: Rc<Scheduler>,
+        network: Rc<Network>,
+        host: &str,
+        cores: usize,
+        disk: Arc<dyn Disk>,
+    ) -> Self {
+        let endpoint = Endpoint { process: scheduler.add_process(), ip: network.add_host(host) };
+        let started = scheduler.now();
+        let shared = Core { scheduler, network, endpoint, disk, started, stalled: Rc::default() };
+        Self { cores: (0..cores).map(|_| Rc::new(shared.clone()) as _).collect(), shared }
+    }
+
+    pub fn core(&self, index: usize) -> Rc<dyn Runtime> {
+        self.cores[index].clone()
+    }
+
+    /// Ends the process at once: its connections are reset, and its tasks and jobs never run again.
+    pub fn kill(&self) {
+        let Core { scheduler, network, endpoint, stalled, .. } = &self.shared;
+        network.disconnect(endpoint.process);
+        scheduler.kill(endpoint.process);
+        stalled.take();
+    }
+
+    /// Resets one of the process's connections, if it has any.
+    pub fn reset_a_connection(&self) {
+        self.shared.network.reset_one(self.shared.endpoint.process);
+    }
+
+    /// Holds back new jobs for `Work::Disk(number)`.
+    pub fn stall_disk(&self, number: usize) {
+        self.shared.stalled.borrow_mut().entry(number).or_default();
+    }
+
+    pub fn resume_disk(&self, number: usize) {
+        let jobs = self.shared.stalled.borrow_mut().remove(&number);
+        jobs.into_iter().flatten().for_each(|job| self.shared.run_soon(job));
+    }
+}
+
+impl Core {
+    /// Jobs overtake each other, as they do on a pool of threads.
+    fn run_soon(&self, job: Job) {
+        self.scheduler.schedule(
+            Some(self.endpoint.process),
+            self.now() + self.scheduler.delay(JOB_DELAY),
+            job,
+        );
+    }
+
+    async fn pause(&self, typical: Duration) {
+        (self as &dyn Runtime).sleep(self.scheduler.delay(typical)).await;
+    }
+}
+
+impl Runtime for Core {
+    fn now(&self) -> Instant {
+        self.scheduler.now()
+    }
+
+    fn unix_ms(&self) -> i64 {
+        START_UNIX_MS + self.scheduler.elapsed().as_millis() as i64
+    }
+
+    fn random(&self) -> u64 {
+        self.scheduler.random(..)
+    }
+
+    fn set_timer(&self, deadline: Instant, waker: Waker) -> TimerId {
+        self.scheduler.schedule(Some(self.endpoint.process), deadline, || waker.wake())
+    }
+
+    fn cancel_timer(&self, timer: TimerId) {
+        self.scheduler.cancel(timer);
+    }
+
+    fn spawn_boxed(&self, _: Role, task: LocalFuture<()>) {
+        self.scheduler.spawn(self.endpoint.process, task);
+    }
+
+    fn offload_boxed(&self, work: Work, job: Job) {
+        if let Work::Disk(number) = work
+            && let Some(held) = self.stalled.borrow_mut().get_mut(&number)
+        {
+            return held.push(job);
+        }
+        self.run_soon(job);
+    }
+
+    /// A simulated core has no CPU to run out of.
+    fn usage(&self) -> Usage {
+        Usage { idle: self.now() - self.started, ..Usage::default() }
+    }
+
+    /// The network draws each connection's buffer sizes, so that small ones are always tried.
+    fn listen(&self, address: SocketAddr, _: SocketBuffers) -> io::Result<Box<dyn Listener>> {
+        self.network.listen(self.endpoint, address)
+    }
+
+    fn adopt(&self, accepted: Accepted) -> io::Result<Box<dyn Socket>> {
+        Ok(self.network.adopt(accepted))
+    }
+
+    fn connect(&self, host: &str, port: u16) -> LocalFuture<io::Result<Box<dyn Socket>>> {
+        let (core, host) = (self.clone(), host.to_owned());
+        Box::pin(async move {
+            core.pause(CONNECT_DELAY).await;
+            core.network.connect(core.endpoint, &host, port)
+        })
+    }
+
+    fn disk(&self) -> Arc<dyn Disk> {
+        self.disk.clone()
+    }
+
+    /// A crash can come before the sync, and a write can come between the sync and the news of it.
+    fn sync_file(&self, file: Arc<dyn File>) -> LocalFuture<io::Result<()>> {
+        let core = self.clone();
+        Box::pin(async move {
+            core.pause(JOB_DELAY).await;
+            let result = file.sync();
+            core.pause(JOB_DELAY).await;
+            result
+        })
+    }
+}

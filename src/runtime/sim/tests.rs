@@ -1,0 +1,151 @@
+use std::cell::RefCell;
+use std::io::{self, ErrorKind};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::BytesMut;
+use futures_lite::future::{pending, poll_fn, zip};
+
+use super::{Process, Sim};
+use crate::runtime::{FileRegion, Listener, Role, Socket, SocketBuffers, Work};
+
+const PORT: u16 = 9092;
+const HOUR: Duration = Duration::from_secs(3600);
+
+fn start(sim: &Sim, host: &str) -> Process {
+    sim.start(host, 2, Arc::new(crate::runtime::OsDisk::new()))
+}
+
+fn listen(process: &Process) -> io::Result<Box<dyn Listener>> {
+    process.core(0).listen(([0, 0, 0, 0], PORT).into(), SocketBuffers::default())
+}
+
+/// A server process, a client's socket, and the server's end of it.
+fn connected(sim: &Sim) -> (Process, Box<dyn Socket>, Box<dyn Socket>) {
+    let (server, client) = (start(sim, "server"), start(sim, "client"));
+    let listener = listen(&server).unwrap();
+    let near = sim.block_on(client.core(0).connect("server", PORT)).unwrap();
+    let accepted = sim.block_on(poll_fn(|cx| listener.poll_accept(cx))).unwrap();
+    let far = server.core(1).adopt(accepted).unwrap();
+    (server, near, far)
+}
+
+async fn write_all(socket: &dyn Socket, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        bytes = &bytes[poll_fn(|cx| socket.poll_write(cx, bytes, false)).await?..];
+    }
+    Ok(())
+}
+
+async fn read_to_end(socket: &dyn Socket) -> io::Result<BytesMut> {
+    let mut buffer = BytesMut::new();
+    while poll_fn(|cx| socket.poll_read(cx, &mut buffer, 4096)).await? > 0 {}
+    Ok(buffer)
+}
+
+#[test]
+fn bytes_arrive_whole_and_in_order_and_the_seed_decides_how() {
+    let run = |seed| {
+        let sim = Sim::new(seed);
+        let (_server, near, far) = connected(&sim);
+        let sent: Vec<u8> = (0..20_000).map(|n| (n % 251) as u8).collect();
+        let write = async {
+            write_all(&*near, &sent).await.unwrap();
+            drop(near);
+        };
+        assert_eq!(sim.block_on(zip(write, read_to_end(&*far))).1.unwrap(), sent);
+        sim.trace()
+    };
+    for seed in 0..10 {
+        assert_eq!(run(seed), run(seed));
+        assert_ne!(run(seed), run(seed + 1));
+    }
+}
+
+#[test]
+fn the_seed_decides_the_order_of_tasks() {
+    let order = |seed| {
+        let sim = Sim::new(seed);
+        let (core, order) = (start(&sim, "host").core(0), Rc::new(RefCell::new(Vec::new())));
+        for n in 0..10 {
+            let order = order.clone();
+            core.spawn(Role::Broker, async move { order.borrow_mut().push(n) });
+        }
+        sim.block_on(core.sleep(HOUR));
+        order.take()
+    };
+    assert_eq!(order(1), order(1));
+    assert_ne!(order(1), order(2));
+}
+
+#[test]
+fn a_reader_that_stalls_holds_the_writer_back() {
+    let sim = Sim::new(0);
+    let (server, near, _far) = connected(&sim);
+    let (core, bytes) = (server.core(0), vec![0; 1 << 20]);
+    assert!(sim.block_on(core.before(core.now() + HOUR, write_all(&*near, &bytes))).is_none());
+}
+
+#[test]
+fn a_file_region_is_sent_from_its_file() {
+    let sim = Sim::new(0);
+    let (server, near, far) = connected(&sim);
+    let directory = tempfile::tempdir().unwrap();
+    let file = server.core(0).disk().write(&directory.path().join("segment"), b"0123456789").unwrap();
+    let mut region = FileRegion { file, position: 2, len: 5, fresh: true };
+    while region.len > 0 {
+        let sent = sim.block_on(poll_fn(|cx| far.poll_send_file(cx, &region))).unwrap();
+        (region.position, region.len) = (region.position + sent as u64, region.len - sent);
+    }
+    drop(far);
+    assert_eq!(sim.block_on(read_to_end(&*near)).unwrap(), "23456");
+}
+
+#[test]
+fn a_reset_fails_both_ends() {
+    let sim = Sim::new(0);
+    let (server, near, far) = connected(&sim);
+    server.reset_a_connection();
+    assert_eq!(sim.block_on(read_to_end(&*near)).unwrap_err().kind(), ErrorKind::ConnectionReset);
+    assert_eq!(sim.block_on(write_all(&*far, b"x")).unwrap_err().kind(), ErrorKind::ConnectionReset);
+}
+
+#[test]
+fn a_killed_process_does_nothing_more_and_frees_its_port() {
+    let sim = Sim::new(0);
+    let (server, near, _far) = connected(&sim);
+    let old_listener = listen(&server).unwrap();
+    assert_eq!(listen(&server).err().unwrap().kind(), ErrorKind::AddrInUse);
+    server.core(0).spawn(Role::Broker, async { panic!("the task outlived its process") });
+    server.core(1).offload_boxed(Work::Compute, Box::new(|| panic!("the job outlived its process")));
+    server.kill();
+
+    assert_eq!(sim.block_on(read_to_end(&*near)).unwrap_err().kind(), ErrorKind::ConnectionReset);
+    let restarted = start(&sim, "server");
+    let connect = || sim.block_on(restarted.core(0).connect("localhost", PORT)).map(drop);
+    assert_eq!(connect().unwrap_err().kind(), ErrorKind::ConnectionRefused);
+    let _listener = listen(&restarted).unwrap();
+    drop(old_listener);
+    connect().unwrap();
+    sim.block_on(restarted.core(0).sleep(HOUR));
+}
+
+#[test]
+fn a_stalled_disk_holds_back_only_its_own_jobs() {
+    let sim = Sim::new(0);
+    let process = start(&sim, "host");
+    let core = process.core(0);
+    process.stall_disk(1);
+    let mut stalled = Box::pin(core.offload(Work::Disk(1), || 1));
+    assert_eq!(sim.block_on(core.offload(Work::Disk(0), || 0)), 0);
+    assert_eq!(sim.block_on(core.before(core.now() + HOUR, &mut stalled)), None);
+    process.resume_disk(1);
+    assert_eq!(sim.block_on(stalled), 1);
+}
+
+#[test]
+#[should_panic(expected = "deadlock")]
+fn waiting_for_nothing_is_reported() {
+    Sim::new(0).block_on(pending::<()>());
+}
