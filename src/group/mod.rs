@@ -1,1 +1,116 @@
-//! The group layer.
+//! The group coordinator: who belongs to each group, and the offsets that it has committed.
+//!
+//! One [`Coordinator`] serves the groups of one partition of `__consumer_offsets`. docs/groups.md
+//! describes how it keeps its state and that partition's log in step.
+
+mod classic;
+mod commit;
+mod coordinator;
+mod deadlines;
+mod fetch;
+mod load;
+mod offsets;
+mod operation;
+mod outbox;
+pub mod record;
+mod sweep;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub use coordinator::Coordinator;
+pub use load::Loader;
+pub use operation::{Answer, Command, CommitOffsets, Describe, FetchOffsets, Join, Leave, Operation, Ticket};
+
+use self::classic::ClassicGroup;
+use self::offsets::{Offsets, Retention};
+use self::outbox::Outbox;
+use crate::config::GroupConfig;
+use crate::metadata::{Image, OFFSETS_TOPIC, PartitionId};
+
+/// The partition whose leader coordinates the group, once the offsets topic exists.
+pub fn partition_of(image: &Image, group_id: &str) -> Option<PartitionId> {
+    let topic = image.topic(OFFSETS_TOPIC)?;
+    // Java's `String.hashCode`, so that tools which read the topic find a group where they expect it.
+    let hash =
+        group_id.encode_utf16().fold(0i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
+    let index = hash.checked_abs().unwrap_or(0).checked_rem(topic.partitions.len().try_into().ok()?)?;
+    Some(PartitionId { topic: topic.id, index })
+}
+
+/// One moment on both clocks. Timers follow the steady one, and records carry the wall clock.
+#[derive(Debug, Clone, Copy)]
+pub struct Now {
+    pub instant: Instant,
+    pub unix_ms: i64,
+}
+
+impl Now {
+    /// A wait of years is as good as a longer one, and cannot overflow.
+    const LONGEST_WAIT: Duration = Duration::from_secs(1 << 30);
+
+    fn after(self, wait: Duration) -> Instant {
+        self.instant + wait.min(Self::LONGEST_WAIT)
+    }
+
+    fn after_ms(self, wait_ms: i32) -> Instant {
+        self.after(Duration::from_millis(wait_ms.try_into().unwrap_or(0)))
+    }
+}
+
+/// What a coordinator knows of the world outside its log.
+#[derive(Debug, Clone)]
+pub struct Cluster {
+    pub image: Arc<Image>,
+    /// The offsets topic's `max.message.bytes`.
+    pub max_batch_bytes: usize,
+}
+
+/// What a group needs from its coordinator to take a step.
+struct Context {
+    now: Now,
+    config: GroupConfig,
+    image: Arc<Image>,
+    random: fastrand::Rng,
+    outbox: Outbox,
+}
+
+/// Offsets belong to the group's id, whichever protocol its members speak.
+#[derive(Debug, Default)]
+struct Group {
+    membership: Membership,
+    offsets: Offsets,
+}
+
+#[derive(Debug, Default)]
+enum Membership {
+    /// Nobody has joined: the group's clients choose their own partitions and only store offsets.
+    #[default]
+    Standalone,
+    Classic(Box<ClassicGroup>),
+}
+
+impl Membership {
+    fn is_vacant(&self) -> bool {
+        match self {
+            Self::Standalone => true,
+            Self::Classic(group) => group.is_vacant(),
+        }
+    }
+
+    fn retention(&self) -> Retention {
+        match self {
+            Self::Standalone => Retention::SinceCommit,
+            Self::Classic(group) => group.retention(),
+        }
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        match self {
+            Self::Standalone => None,
+            Self::Classic(group) => group.deadline(),
+        }
+    }
+}

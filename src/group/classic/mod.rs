@@ -1,0 +1,243 @@
+//! A group on the classic protocol: all members join, their leader divides the work, and all sync
+//! to learn their share.
+
+mod join;
+mod members;
+mod rebalance;
+mod stored;
+mod subscription;
+mod sync;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
+
+use bytes::Bytes;
+
+use self::members::{Members, Progress};
+use super::Context;
+use super::deadlines::Deadlines;
+use super::offsets::Retention;
+use super::operation::Ticket;
+use crate::wire::messages::describe_groups::{DescribedGroup, DescribedGroupMember};
+use crate::wire::messages::heartbeat::HeartbeatRequest;
+use crate::wire::messages::leave_group::MemberIdentity;
+use crate::wire::messages::offset_commit::OffsetCommitRequest;
+use crate::wire::{ErrorCode, Str};
+
+pub use join::refuse_join;
+pub use sync::refuse_sync;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+enum Phase {
+    #[default]
+    Empty,
+    /// The first join of an empty group. It goes on while members keep arriving, up to `limit`.
+    Gathering {
+        limit: Instant,
+        arrivals: bool,
+    },
+    /// Waiting for every member to join again.
+    Joining,
+    /// Waiting for the leader's assignment.
+    Syncing,
+    Stable,
+}
+
+#[derive(Debug, Default)]
+pub struct ClassicGroup {
+    id: Str,
+    phase: Phase,
+    /// When the phase began, on the wall clock.
+    phase_since_ms: i64,
+    /// When the wait for joins, or for syncs, ends.
+    phase_deadline: Option<Instant>,
+    generation: i32,
+    /// Empty until the first member has joined.
+    protocol_type: Str,
+    protocol: Option<Str>,
+    leader: Option<Str>,
+    members: Members,
+    /// Member ids that were handed out, and that nobody has joined with yet.
+    pending: BTreeSet<Str>,
+    /// When each member, or pending id, is given up for lost.
+    sessions: Deadlines,
+    parked_joins: BTreeMap<Str, Ticket>,
+    parked_syncs: BTreeMap<Str, Ticket>,
+}
+
+impl ClassicGroup {
+    pub fn new(id: Str, now_ms: i64) -> Self {
+        Self { id, phase_since_ms: now_ms, ..Self::default() }
+    }
+
+    /// Whether the group has no member and expects none.
+    pub fn is_vacant(&self) -> bool {
+        self.phase == Phase::Empty && self.pending.is_empty()
+    }
+
+    pub fn protocol_type(&self) -> &Str {
+        &self.protocol_type
+    }
+
+    /// Kafka's name for the phase.
+    pub fn state(&self) -> &'static str {
+        match self.phase {
+            Phase::Empty => "Empty",
+            Phase::Gathering { .. } | Phase::Joining => "PreparingRebalance",
+            Phase::Syncing => "CompletingRebalance",
+            Phase::Stable => "Stable",
+        }
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.sessions.first().into_iter().chain(self.phase_deadline).min()
+    }
+
+    /// Acts on the deadlines that have come.
+    pub fn tick(&mut self, cx: &mut Context) {
+        while let Some(id) = self.sessions.pop_due(cx.now.instant) {
+            self.session_expired(cx, &id);
+        }
+        if self.phase_deadline.take_if(|deadline| *deadline <= cx.now.instant).is_some() {
+            self.phase_expired(cx);
+        }
+    }
+
+    pub fn heartbeat(&mut self, cx: &Context, request: &HeartbeatRequest) -> Result<(), ErrorCode> {
+        self.check_member(&request.member_id, request.group_instance_id.as_ref(), request.generation_id)?;
+        self.renew_session(cx, &request.member_id);
+        if self.is_collecting_joins() { Err(ErrorCode::RebalanceInProgress) } else { Ok(()) }
+    }
+
+    /// Removes the members, with one rebalance for them all. Returns a code for each.
+    pub fn leave(&mut self, cx: &mut Context, leaving: &[MemberIdentity]) -> Vec<ErrorCode> {
+        let members_before = self.members.len();
+        let codes =
+            leaving.iter().map(|who| self.release(cx, who).err().unwrap_or(ErrorCode::None)).collect();
+        if self.members.len() < members_before {
+            self.rebalance(cx, "a member left");
+        } else {
+            self.finish_join_if_complete(cx);
+        }
+        codes
+    }
+
+    /// Checks that the sender may commit offsets. A commit also counts as a heartbeat.
+    pub fn admit_commit(&mut self, cx: &Context, request: &OffsetCommitRequest) -> Result<(), ErrorCode> {
+        let generation = request.generation_id_or_member_epoch;
+        if generation < 0 && self.phase == Phase::Empty {
+            return Ok(());
+        }
+        self.check_member(&request.member_id, request.group_instance_id.as_ref(), generation)?;
+        // While joins are collected, members still own their partitions, and commit to give them up.
+        // Once the next generation has begun, they own nothing until they have synced.
+        if self.phase == Phase::Syncing {
+            return Err(ErrorCode::RebalanceInProgress);
+        }
+        self.renew_session(cx, &request.member_id);
+        Ok(())
+    }
+
+    pub fn retention(&self) -> Retention {
+        match self.phase {
+            Phase::Empty if self.protocol_type.is_empty() => Retention::SinceCommit,
+            Phase::Empty => Retention::SinceEmptied(self.phase_since_ms),
+            Phase::Stable => self.subscribed_topics().map_or(Retention::Keep, Retention::KeepSubscribed),
+            _ => Retention::Keep,
+        }
+    }
+
+    pub fn describe(&self) -> DescribedGroup {
+        // Until the group is stable its protocol may yet change.
+        let protocol = self.protocol.as_ref().filter(|_| self.phase == Phase::Stable);
+        let members = self.members.iter().map(|(id, member)| DescribedGroupMember {
+            member_id: id.clone(),
+            group_instance_id: member.instance_id.clone(),
+            client_id: member.client_id.clone(),
+            client_host: member.client_host.clone(),
+            member_metadata: member.metadata(protocol),
+            member_assignment: member.assignment.clone(),
+        });
+        DescribedGroup {
+            group_id: self.id.clone(),
+            group_state: self.state().into(),
+            protocol_type: self.protocol_type.clone(),
+            protocol_data: protocol.cloned().unwrap_or_default(),
+            members: members.collect(),
+            ..Default::default()
+        }
+    }
+
+    fn is_collecting_joins(&self) -> bool {
+        matches!(self.phase, Phase::Gathering { .. } | Phase::Joining)
+    }
+
+    fn is_leader(&self, id: &str) -> bool {
+        self.leader.as_deref() == Some(id)
+    }
+
+    fn check_member(&self, id: &str, instance_id: Option<&Str>, generation: i32) -> Result<(), ErrorCode> {
+        self.members.identify(id, instance_id)?;
+        if generation == self.generation { Ok(()) } else { Err(ErrorCode::IllegalGeneration) }
+    }
+
+    fn assignment_of(&self, id: &str) -> Bytes {
+        self.members.get(id).map(|member| member.assignment.clone()).unwrap_or_default()
+    }
+
+    fn renew_session(&mut self, cx: &Context, id: &Str) {
+        if let Some(member) = self.members.get(id) {
+            self.sessions.set(id, cx.now.after_ms(member.session_timeout_ms));
+        }
+    }
+
+    fn session_expired(&mut self, cx: &mut Context, id: &Str) {
+        if self.pending.remove(id) {
+            return self.finish_join_if_complete(cx);
+        }
+        // A member cannot heartbeat while we hold its request. Our answer renews its session.
+        let parked = self.parked_joins.contains_key(id) || self.parked_syncs.contains_key(id);
+        if parked && self.members.get(id).is_some_and(|member| member.progress != Progress::New) {
+            return;
+        }
+        tracing::info!(group = ?self.id, member = ?id, "removing a member whose session has timed out");
+        self.remove(cx, id);
+        self.rebalance(cx, "a member timed out");
+    }
+
+    fn release(&mut self, cx: &mut Context, who: &MemberIdentity) -> Result<(), ErrorCode> {
+        let instance_id = who.group_instance_id.as_ref();
+        let id = if who.member_id.is_empty() {
+            // An administrator names a static member by its instance id alone.
+            self.members.id_of_instance(instance_id).ok_or(ErrorCode::UnknownMemberId)?.clone()
+        } else {
+            if !self.pending.contains(&who.member_id) {
+                self.members.identify(&who.member_id, instance_id)?;
+            }
+            who.member_id.clone()
+        };
+        self.remove(cx, &id);
+        Ok(())
+    }
+
+    /// Forgets a member or a pending id. The caller sees to the rebalance.
+    fn remove(&mut self, cx: &mut Context, id: &str) {
+        self.refuse_parked(cx, id, Str::default(), ErrorCode::UnknownMemberId);
+        self.members.remove(id);
+        self.pending.remove(id);
+        self.sessions.cancel(id);
+        if self.is_leader(id) {
+            self.leader = None;
+        }
+    }
+
+    /// Fails the requests that member `id` waits on. A join's refusal names it as `told_id`.
+    fn refuse_parked(&mut self, cx: &mut Context, id: &str, told_id: Str, error: ErrorCode) {
+        if let Some(ticket) = self.parked_joins.remove(id) {
+            cx.outbox.answer(ticket, refuse_join(told_id, error));
+        }
+        if let Some(ticket) = self.parked_syncs.remove(id) {
+            cx.outbox.answer(ticket, refuse_sync(error));
+        }
+    }
+}

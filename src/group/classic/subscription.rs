@@ -1,0 +1,34 @@
+//! The one look that the broker takes inside members' metadata: which topics consumers read, so
+//! that their offsets do not expire.
+
+use std::collections::BTreeSet;
+
+use super::ClassicGroup;
+use crate::wire::Str;
+
+impl ClassicGroup {
+    /// `None` if the members are not consumers, or if one's subscription cannot be read.
+    pub(super) fn subscribed_topics(&self) -> Option<BTreeSet<Str>> {
+        if self.protocol_type != "consumer" {
+            return None;
+        }
+        let mut topics = BTreeSet::new();
+        for (_, member) in self.members.iter() {
+            read_topics(&member.metadata(self.protocol.as_ref()), &mut topics)?;
+        }
+        Some(topics)
+    }
+}
+
+/// Every version of a subscription starts with its version number and the list of topics.
+fn read_topics(subscription: &[u8], topics: &mut BTreeSet<Str>) -> Option<()> {
+    let (_version, rest) = subscription.split_first_chunk::<2>()?;
+    let (count, mut rest) = rest.split_first_chunk()?;
+    for _ in 0..u32::from_be_bytes(*count) {
+        let (length, tail) = rest.split_first_chunk()?;
+        let (name, tail) = tail.split_at_checked(u16::from_be_bytes(*length).into())?;
+        topics.insert(str::from_utf8(name).ok()?.into());
+        rest = tail;
+    }
+    Some(())
+}

@@ -1,0 +1,210 @@
+//! The groups of one offsets partition: routes requests and timers to them.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use super::classic::{ClassicGroup, refuse_join, refuse_sync};
+use super::deadlines::Deadlines;
+use super::load::{Groups, Loader};
+use super::operation::{Answer, Command, Join, Leave, Ticket};
+use super::outbox::Outbox;
+use super::sweep::Sweeper;
+use super::{Cluster, Context, Group, Membership, Now};
+use crate::config::GroupConfig;
+use crate::wire::batch::Batch;
+use crate::wire::messages::describe_groups::DescribedGroup;
+use crate::wire::messages::leave_group::MemberResponse;
+use crate::wire::messages::list_groups::{ListGroupsRequest, ListedGroup};
+use crate::wire::{ErrorCode, Str};
+
+/// How many groups one tick serves. The rest stay due.
+const GROUPS_PER_TICK: usize = 256;
+
+/// State changes as soon as a step is decided, and answers wait for the log to catch up. So if a
+/// batch fails, the coordinator is ahead of its log: drop it, fail its tickets, and load another.
+pub struct Coordinator {
+    pub(super) groups: Groups,
+    /// The earliest deadline of each group that has one.
+    deadlines: Deadlines,
+    pub(super) sweeper: Sweeper,
+    pub(super) cx: Context,
+}
+
+impl Coordinator {
+    pub fn new(loader: Loader, config: GroupConfig, cluster: Cluster, now: Now, seed: u64) -> Self {
+        let outbox = Outbox::new(cluster.max_batch_bytes);
+        let mut cx =
+            Context { now, config, image: cluster.image, random: fastrand::Rng::with_seed(seed), outbox };
+        let (mut groups, mut deadlines, mut sweeper) =
+            (loader.groups, Deadlines::default(), Sweeper::default());
+        for (id, group) in &mut groups {
+            group.offsets.adopt_topic_ids(&cx.image);
+            group.offsets.topics().iter().for_each(|topic| sweeper.watch(topic.id));
+            if let Membership::Classic(classic) = &mut group.membership {
+                classic.resume(&mut cx);
+            }
+            deadlines.reset(id, group.membership.deadline());
+        }
+        sweeper.schedule(&groups, &cx);
+        Self { groups, deadlines, sweeper, cx }
+    }
+
+    pub fn handle(&mut self, now: Now, ticket: Ticket, command: Command) {
+        self.cx.now = now;
+        match command {
+            Command::Join(join) => self.join(ticket, &join),
+            Command::Sync(request) => {
+                if self
+                    .with_classic(&request.group_id, |group, cx| group.sync(cx, ticket, &request))
+                    .is_none()
+                {
+                    self.cx.outbox.answer(ticket, refuse_sync(ErrorCode::UnknownMemberId));
+                }
+            }
+            Command::Heartbeat(request) => {
+                let outcome = self.with_classic(&request.group_id, |group, cx| group.heartbeat(cx, &request));
+                let code =
+                    outcome.unwrap_or(Err(ErrorCode::UnknownMemberId)).err().unwrap_or(ErrorCode::None);
+                self.cx.outbox.answer_at_once(ticket, Answer::Heartbeat(code));
+            }
+            Command::Leave(leave) => self.answer(ticket, |this| Answer::Leave(this.leave(leave))),
+            Command::Commit(commit) => self.answer(ticket, |this| Answer::Commit(this.commit(&commit))),
+            Command::Fetch(fetch) => self.answer(ticket, |this| Answer::Fetch(this.fetch(fetch))),
+            Command::Describe(query) => {
+                self.answer(ticket, |this| Answer::Describe(this.describe(&query.group_id)))
+            }
+            Command::List(request) => self.answer(ticket, |this| Answer::List(this.list(&request))),
+        }
+        self.sweeper.schedule(&self.groups, &self.cx);
+    }
+
+    pub fn set_cluster(&mut self, now: Now, cluster: Cluster) {
+        self.cx.now = now;
+        self.cx.image = cluster.image;
+        self.cx.outbox.max_batch_bytes = cluster.max_batch_bytes;
+        self.sweeper.notice_deleted_topics(&self.cx);
+    }
+
+    /// When [`Self::tick`] next has work to do.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.deadlines.first().into_iter().chain(self.sweeper.deadline()).min()
+    }
+
+    /// Does a bounded share of the work that is due.
+    pub fn tick(&mut self, now: Now) {
+        self.cx.now = now;
+        for _ in 0..GROUPS_PER_TICK {
+            let Some(id) = self.deadlines.pop_due(now.instant) else { break };
+            self.with_classic(&id, ClassicGroup::tick);
+        }
+        self.sweeper.tick(&mut self.groups, &mut self.cx);
+    }
+
+    pub fn has_batch(&self) -> bool {
+        self.cx.outbox.has_batch()
+    }
+
+    /// The next batch to append. There is none until the last one has [`Self::committed`].
+    pub fn take_batch(&mut self) -> Option<Batch> {
+        self.cx.outbox.take_batch(self.cx.now.unix_ms)
+    }
+
+    pub fn committed(&mut self) {
+        self.cx.outbox.committed();
+    }
+
+    pub fn take_answers(&mut self) -> impl Iterator<Item = (Ticket, Answer)> {
+        self.cx.outbox.take_answers()
+    }
+
+    /// Lets a classic group take a step, and notes its next deadline. `None` if there is no such group.
+    pub(super) fn with_classic<T>(
+        &mut self,
+        id: &Str,
+        step: impl FnOnce(&mut ClassicGroup, &mut Context) -> T,
+    ) -> Option<T> {
+        let Membership::Classic(group) = &mut self.groups.get_mut(id)?.membership else { return None };
+        let output = step(group, &mut self.cx);
+        self.deadlines.reset(id, group.deadline());
+        Some(output)
+    }
+
+    fn answer(&mut self, ticket: Ticket, decide: impl FnOnce(&mut Self) -> Answer) {
+        let answer = decide(self);
+        self.cx.outbox.answer(ticket, answer);
+    }
+
+    fn join(&mut self, ticket: Ticket, join: &Join) {
+        let (id, member_id) = (&join.request.group_id, &join.request.member_id);
+        let allowed = self.cx.config.min_session_timeout..=self.cx.config.max_session_timeout;
+        let session_ms = u64::try_from(join.request.session_timeout_ms);
+        if !session_ms.is_ok_and(|ms| allowed.contains(&Duration::from_millis(ms))) {
+            return self
+                .cx
+                .outbox
+                .answer(ticket, refuse_join(member_id.clone(), ErrorCode::InvalidSessionTimeout));
+        }
+        if member_id.is_empty() {
+            let membership = &mut self.groups.entry(id.clone()).or_default().membership;
+            if let Membership::Standalone = membership {
+                *membership =
+                    Membership::Classic(Box::new(ClassicGroup::new(id.clone(), self.cx.now.unix_ms)));
+            }
+        }
+        if self.with_classic(id, |group, cx| group.join(cx, ticket, join)).is_none() {
+            self.cx.outbox.answer(ticket, refuse_join(member_id.clone(), ErrorCode::UnknownMemberId));
+        }
+    }
+
+    fn leave(&mut self, Leave { group_id, members }: Leave) -> Vec<MemberResponse> {
+        let codes = self.with_classic(&group_id, |group, cx| group.leave(cx, &members));
+        let codes = codes.unwrap_or_else(|| vec![ErrorCode::UnknownMemberId; members.len()]);
+        let responses = members.into_iter().zip(codes).map(|(who, error_code)| MemberResponse {
+            member_id: who.member_id,
+            group_instance_id: who.group_instance_id,
+            error_code,
+        });
+        responses.collect()
+    }
+
+    fn describe(&self, id: &Str) -> Option<DescribedGroup> {
+        Some(match &self.groups.get(id)?.membership {
+            Membership::Standalone => {
+                DescribedGroup { group_id: id.clone(), group_state: "Empty".into(), ..Default::default() }
+            }
+            Membership::Classic(group) => group.describe(),
+        })
+    }
+
+    fn list(&self, request: &ListGroupsRequest) -> Vec<ListedGroup> {
+        let (states, types) = (Filter::new(&request.states_filter), Filter::new(&request.types_filter));
+        let listed = self.groups.iter().map(|(id, group)| listing(id, group));
+        listed.filter(|group| states.passes(&group.group_state) && types.passes(&group.group_type)).collect()
+    }
+}
+
+fn listing(id: &Str, group: &Group) -> ListedGroup {
+    let (protocol_type, state) = match &group.membership {
+        Membership::Standalone => (Str::default(), "Empty"),
+        Membership::Classic(group) => (group.protocol_type().clone(), group.state()),
+    };
+    ListedGroup {
+        group_id: id.clone(),
+        protocol_type,
+        group_state: state.into(),
+        group_type: "classic".into(),
+    }
+}
+
+/// Names to match in any case. With none, everything passes.
+struct Filter(BTreeSet<String>);
+
+impl Filter {
+    fn new(names: &[Str]) -> Self {
+        Self(names.iter().map(|name| name.trim().to_lowercase()).collect())
+    }
+
+    fn passes(&self, name: &str) -> bool {
+        self.0.is_empty() || self.0.contains(&name.to_lowercase())
+    }
+}

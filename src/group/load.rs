@@ -1,0 +1,90 @@
+//! Rebuilds groups by replaying records.
+
+use std::collections::BTreeMap;
+
+use super::classic::ClassicGroup;
+use super::record::{GroupKey, Record, RecordError};
+use super::{Group, Membership};
+use crate::wire::Str;
+use crate::wire::batch::{self, BatchError, BatchView};
+
+pub(super) type Groups = BTreeMap<Str, Group>;
+
+pub(super) fn replay(groups: &mut Groups, record: Record) {
+    match record {
+        Record::Offset(key, Some(value)) => {
+            groups.entry(key.group).or_default().offsets.set(&key.topic, key.partition, value);
+        }
+        Record::Offset(key, None) => {
+            if let Some(group) = groups.get_mut(&key.group) {
+                group.offsets.remove(&key.topic, key.partition);
+            }
+        }
+        Record::Group(GroupKey { group: id }, Some(value)) => {
+            let classic = ClassicGroup::from_record(id.clone(), value);
+            groups.entry(id).or_default().membership = Membership::Classic(Box::new(classic));
+        }
+        Record::Group(GroupKey { group: id }, None) => match groups.get_mut(&id) {
+            Some(group) if !group.offsets.is_empty() => group.membership = Membership::Standalone,
+            _ => drop(groups.remove(&id)),
+        },
+    }
+}
+
+/// A partition's groups, as far as its log has been read.
+#[derive(Default)]
+pub struct Loader {
+    pub(super) groups: Groups,
+    next_offset: i64,
+    damage: Option<Damage>,
+}
+
+/// What could not be read. Loading goes on past it, so that one bad record does not stop every group.
+#[derive(Debug, thiserror::Error)]
+#[error("{count} unreadable records or batches were skipped, the first at offset {offset}: {cause}")]
+pub struct Damage {
+    count: u64,
+    offset: i64,
+    cause: String,
+}
+
+impl Loader {
+    /// Where the next read starts.
+    pub fn next_offset(&self) -> i64 {
+        self.next_offset
+    }
+
+    pub fn damage(&self) -> Option<&Damage> {
+        self.damage.as_ref()
+    }
+
+    /// Replays whole batches. It fails if they are so damaged that the next cannot be found.
+    pub fn replay(&mut self, batches: &[u8]) -> Result<(), BatchError> {
+        for batch in batch::batches(batches) {
+            let batch = batch?;
+            if let Err(error) = self.replay_batch(batch) {
+                self.note_damage(batch.header.base_offset, &error);
+            }
+            self.next_offset = batch.header.next_offset();
+        }
+        Ok(())
+    }
+
+    fn replay_batch(&mut self, batch: BatchView) -> Result<(), BatchError> {
+        batch.check_crc()?;
+        let mut records = batch.records();
+        while let Some(record) = records.next_record()? {
+            match Record::decode(record.key.unwrap_or_default(), record.value) {
+                Ok(record) => replay(&mut self.groups, record),
+                // As in Kafka, a newer version's records do not stand in the way of a downgrade.
+                Err(RecordError::UnknownType(_)) => {}
+                Err(error) => self.note_damage(record.offset, &error),
+            }
+        }
+        Ok(())
+    }
+
+    fn note_damage(&mut self, offset: i64, cause: &dyn std::error::Error) {
+        self.damage.get_or_insert_with(|| Damage { count: 0, offset, cause: cause.to_string() }).count += 1;
+    }
+}

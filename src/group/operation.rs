@@ -1,0 +1,97 @@
+//! What a coordinator can be asked, and what it answers.
+
+use crate::wire::messages::describe_groups::DescribedGroup;
+use crate::wire::messages::heartbeat::HeartbeatRequest;
+use crate::wire::messages::join_group::{JoinGroupRequest, JoinGroupResponse};
+use crate::wire::messages::leave_group::{MemberIdentity, MemberResponse};
+use crate::wire::messages::list_groups::{ListGroupsRequest, ListedGroup};
+use crate::wire::messages::offset_commit::OffsetCommitRequest;
+use crate::wire::messages::offset_fetch::{OffsetFetchRequestGroup, OffsetFetchResponseTopics};
+use crate::wire::messages::sync_group::{SyncGroupRequest, SyncGroupResponse};
+use crate::wire::{ErrorCode, Str};
+
+/// The caller's name for one request. Each ticket is answered exactly once, now or later.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket(pub usize);
+
+/// Ties a request to the type of its answer.
+pub trait Operation: Into<Command> {
+    type Output;
+
+    /// `None` for the answer to another kind of request.
+    fn output(answer: Answer) -> Option<Self::Output>;
+}
+
+macro_rules! operations {
+    ($($(#[$doc:meta])* $name:ident($request:ty) -> $output:ty;)*) => {
+        #[derive(Debug)]
+        pub enum Command {
+            $($name($request),)*
+        }
+
+        #[derive(Debug)]
+        pub enum Answer {
+            $($(#[$doc])* $name($output),)*
+        }
+
+        $(
+            impl From<$request> for Command {
+                fn from(request: $request) -> Self {
+                    Self::$name(request)
+                }
+            }
+
+            impl Operation for $request {
+                type Output = $output;
+
+                fn output(answer: Answer) -> Option<$output> {
+                    if let Answer::$name(output) = answer { Some(output) } else { None }
+                }
+            }
+        )*
+    };
+}
+
+operations! {
+    Join(Join) -> JoinGroupResponse;
+    Sync(SyncGroupRequest) -> SyncGroupResponse;
+    Heartbeat(HeartbeatRequest) -> ErrorCode;
+    Leave(Leave) -> Vec<MemberResponse>;
+    /// One code for each partition, in the request's order.
+    Commit(CommitOffsets) -> Vec<ErrorCode>;
+    Fetch(FetchOffsets) -> Vec<OffsetFetchResponseTopics>;
+    /// `None` if there is no such group.
+    Describe(Describe) -> Option<DescribedGroup>;
+    List(ListGroupsRequest) -> Vec<ListedGroup>;
+}
+
+#[derive(Debug)]
+pub struct Join {
+    pub request: JoinGroupRequest,
+    pub version: i16,
+    pub client_id: Str,
+    pub client_host: Str,
+}
+
+#[derive(Debug)]
+pub struct Leave {
+    pub group_id: Str,
+    pub members: Vec<MemberIdentity>,
+}
+
+#[derive(Debug)]
+pub struct CommitOffsets {
+    pub request: OffsetCommitRequest,
+    pub version: i16,
+}
+
+#[derive(Debug)]
+pub struct FetchOffsets {
+    pub request: OffsetFetchRequestGroup,
+    pub version: i16,
+}
+
+#[derive(Debug)]
+pub struct Describe {
+    pub group_id: Str,
+}

@@ -1,0 +1,135 @@
+//! A coordinator's decisions on their way out: records for the log, and the answers that wait for them.
+//!
+//! An answer leaves only when every record decided before it has committed, so no client ever sees
+//! state that a crash could undo. One batch is written at a time, and what is decided meanwhile
+//! shares the next.
+
+use std::collections::VecDeque;
+
+use super::operation::{Answer, Ticket};
+use super::record::Record;
+use crate::wire::batch::{Batch, BatchBuilder, BatchHeader, Compression};
+use crate::wire::{Encoder, ErrorCode};
+
+/// The most that a batch adds to a key and value: four varints, the attributes and the header count.
+const RECORD_OVERHEAD: usize = 23;
+
+#[derive(Debug, Clone, Copy, thiserror::Error)]
+#[error("it is larger than the max.message.bytes of __consumer_offsets")]
+pub struct TooLarge;
+
+impl From<TooLarge> for ErrorCode {
+    fn from(TooLarge: TooLarge) -> Self {
+        Self::UnknownServerError
+    }
+}
+
+type Answers = Vec<(Ticket, Answer)>;
+
+pub struct Outbox {
+    pub max_batch_bytes: usize,
+    queued: VecDeque<Write>,
+    /// The answers that wait for the batch being written, if one is.
+    in_flight: Option<Answers>,
+    ready: Answers,
+}
+
+/// Records that will be one batch, and so reach the log together or not at all.
+#[derive(Default)]
+struct Write {
+    /// Keys and values, end to end.
+    encoded: Encoder,
+    /// Where each record's key ends, and where its value does.
+    ends: Vec<(usize, usize)>,
+    answers: Answers,
+}
+
+impl Write {
+    fn push(&mut self, record: &Record) {
+        let key_end = record.encode(&mut self.encoded);
+        self.ends.push((key_end, self.encoded.len()));
+    }
+
+    /// An upper bound on the size of the batch's records.
+    fn size(&self) -> usize {
+        self.encoded.len() + self.ends.len() * RECORD_OVERHEAD
+    }
+}
+
+impl Outbox {
+    pub fn new(max_batch_bytes: usize) -> Self {
+        Self { max_batch_bytes, queued: VecDeque::new(), in_flight: None, ready: Vec::new() }
+    }
+
+    /// Queues the records as one unit, or refuses them all.
+    pub fn try_record(&mut self, records: &[Record]) -> Result<(), TooLarge> {
+        let mut write = Write::default();
+        for record in records {
+            write.push(record);
+            if write.size() > self.capacity() {
+                return Err(TooLarge);
+            }
+        }
+        self.enqueue(write);
+        Ok(())
+    }
+
+    /// Queues a record that is small by its nature.
+    pub fn record(&mut self, record: &Record) {
+        let mut write = Write::default();
+        write.push(record);
+        self.enqueue(write);
+    }
+
+    pub fn answer(&mut self, ticket: Ticket, answer: Answer) {
+        let last_write = self.queued.back_mut().map(|write| &mut write.answers).or(self.in_flight.as_mut());
+        last_write.unwrap_or(&mut self.ready).push((ticket, answer));
+    }
+
+    /// For an answer that promises nothing about stored state.
+    pub fn answer_at_once(&mut self, ticket: Ticket, answer: Answer) {
+        self.ready.push((ticket, answer));
+    }
+
+    pub fn take_answers(&mut self) -> impl Iterator<Item = (Ticket, Answer)> {
+        self.ready.drain(..)
+    }
+
+    pub fn has_batch(&self) -> bool {
+        self.in_flight.is_none() && !self.queued.is_empty()
+    }
+
+    pub fn take_batch(&mut self, timestamp: i64) -> Option<Batch> {
+        let Write { encoded, ends, answers } = self.queued.pop_front_if(|_| self.in_flight.is_none())?;
+        self.in_flight = Some(answers);
+        let (bytes, mut start) = (encoded.into_bytes(), 0);
+        let mut builder = BatchBuilder::new(Compression::None);
+        for (key_end, end) in ends {
+            let value = Some(&bytes[key_end..end]).filter(|value| !value.is_empty());
+            builder.push(timestamp, Some(&bytes[start..key_end]), value);
+            start = end;
+        }
+        Some(builder.finish())
+    }
+
+    pub fn committed(&mut self) {
+        self.ready.extend(self.in_flight.take().into_iter().flatten());
+    }
+
+    fn capacity(&self) -> usize {
+        self.max_batch_bytes.saturating_sub(BatchHeader::SIZE)
+    }
+
+    fn enqueue(&mut self, write: Write) {
+        let capacity = self.capacity();
+        match self.queued.back_mut() {
+            _ if write.ends.is_empty() => {}
+            Some(last) if last.size() + write.size() <= capacity => {
+                let base = last.encoded.len();
+                last.ends.extend(write.ends.iter().map(|(key_end, end)| (base + key_end, base + end)));
+                last.encoded.put(&write.encoded.into_bytes());
+            }
+            _ => self.queued.push_back(write),
+        }
+    }
+}

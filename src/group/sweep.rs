@@ -1,0 +1,130 @@
+//! Deletes offsets that have expired or lost their topic, and groups that have nothing left.
+//!
+//! A sweep visits every group, so it runs in slices. Reads do not wait for it: they ignore the
+//! offsets of deleted topics by themselves.
+
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use super::load::{Groups, replay};
+use super::offsets::Retention;
+use super::record::{GroupKey, OffsetKey, Record};
+use super::{Context, Group};
+use crate::wire::{Str, Uuid};
+
+/// The work of one slice, counted in offsets looked at.
+const SLICE: usize = 64 << 10;
+/// What it costs to visit a group or topic, or to delete something, in the same unit.
+const STEP: usize = 64;
+
+#[derive(Default)]
+pub struct Sweeper {
+    /// The topics that some group has had offsets for.
+    watched: BTreeSet<Uuid>,
+    next_expiry: Option<Instant>,
+    running: Option<Sweep>,
+}
+
+struct Sweep {
+    started: Instant,
+    /// The first group that has not been swept.
+    resume_at: Str,
+    /// If not, only deleted topics are looked for.
+    expires: bool,
+}
+
+impl Sweeper {
+    pub fn watch(&mut self, topic: Uuid) {
+        self.watched.insert(topic);
+    }
+
+    pub fn notice_deleted_topics(&mut self, cx: &Context) {
+        let watched = self.watched.len();
+        self.watched.retain(|&topic| cx.image.topic_by_id(topic).is_some());
+        if self.watched.len() < watched {
+            let expires = self.running.as_ref().is_some_and(|sweep| sweep.expires);
+            self.running = Some(Sweep { started: cx.now.instant, resume_at: Str::default(), expires });
+        }
+    }
+
+    /// Makes sure that expiry is due some time, unless there is nothing that could expire.
+    pub fn schedule(&mut self, groups: &Groups, cx: &Context) {
+        if groups.is_empty() {
+            self.next_expiry = None;
+        } else if self.next_expiry.is_none() {
+            self.next_expiry = Some(cx.now.after(cx.config.offsets_retention_check_interval));
+        }
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.running.as_ref().map(|sweep| sweep.started).or(self.next_expiry)
+    }
+
+    pub fn tick(&mut self, groups: &mut Groups, cx: &mut Context) {
+        if self.running.is_none() && self.next_expiry.take_if(|due| *due <= cx.now.instant).is_some() {
+            self.running = Some(Sweep { started: cx.now.instant, resume_at: Str::default(), expires: true });
+        }
+        self.running.take_if(|sweep| sweep.advance(groups, cx));
+        self.schedule(groups, cx);
+    }
+}
+
+impl Sweep {
+    /// Sweeps one slice. Returns whether that was the last.
+    fn advance(&mut self, groups: &mut Groups, cx: &mut Context) -> bool {
+        let mut spent = 0;
+        while spent < SLICE {
+            let Some((id, group)) = groups.range(self.resume_at.clone()..).next() else { return true };
+            let id = id.clone();
+            let doomed: Vec<_> = self.doomed_offsets(&id, group, cx).take(SLICE / STEP).collect();
+            let looked_at: usize =
+                group.offsets.topics().iter().map(|topic| STEP + topic.partitions.len()).sum();
+            spent += STEP * (1 + doomed.len()) + looked_at;
+
+            let finished = doomed.len() < SLICE / STEP;
+            doomed.into_iter().for_each(|key| delete_offset(groups, cx, key));
+            if finished {
+                self.delete_if_unused(&id, groups, cx);
+            }
+            // No id sorts between another and the same with a NUL added.
+            self.resume_at = if finished { smol_str::format_smolstr!("{id}\0") } else { id };
+        }
+        false
+    }
+
+    /// Last first, which is the cheap order to remove them in.
+    fn doomed_offsets(&self, id: &Str, group: &Group, cx: &Context) -> impl Iterator<Item = OffsetKey> {
+        let retention = if self.expires { group.membership.retention() } else { Retention::Keep };
+        let offsets = group.offsets.topics().iter().rev().flat_map(|topic| {
+            let deleted = !topic.exists_in(&cx.image);
+            topic.partitions.iter().rev().map(move |offset| (&topic.name, deleted, offset))
+        });
+        let (retention_ms, now_ms) = (cx.config.offsets_retention_ms, cx.now.unix_ms);
+        offsets
+            .filter(move |(topic, deleted, offset)| {
+                *deleted || retention.has_expired(topic, offset, retention_ms, now_ms)
+            })
+            .map(|(topic, _, offset)| OffsetKey {
+                group: id.clone(),
+                topic: topic.clone(),
+                partition: offset.partition,
+            })
+    }
+
+    fn delete_if_unused(&self, id: &Str, groups: &mut Groups, cx: &mut Context) {
+        let unused = |group: &Group| group.offsets.is_empty() && group.membership.is_vacant();
+        if self.expires && groups.get(id).is_some_and(unused) {
+            tracing::info!(group = ?id, "deleting a group that has neither members nor offsets");
+            delete(groups, cx, Record::Group(GroupKey { group: id.clone() }, None));
+        }
+    }
+}
+
+pub fn delete_offset(groups: &mut Groups, cx: &mut Context, key: OffsetKey) {
+    delete(groups, cx, Record::Offset(key, None));
+}
+
+fn delete(groups: &mut Groups, cx: &mut Context, tombstone: Record) {
+    cx.outbox.record(&tombstone);
+    replay(groups, tombstone);
+}

@@ -1,0 +1,10 @@
+//! Each test is a transcript: what clients send, what time does, and what the clients hear.
+
+mod expiry;
+mod layout;
+mod log;
+mod offsets;
+mod rebalance;
+mod scene;
+mod static_members;
+mod timers;
