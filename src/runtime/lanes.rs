@@ -1,0 +1,168 @@
+//! Lanes: one single-producer ring from each core to each other core.
+//!
+//! A lane is FIFO, and never blocks or drops, because two cores that waited on each other would
+//! deadlock. What a full ring cannot take waits in the sender's overflow queue; admission at the
+//! sockets is what bounds it.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::Context;
+
+use atomic_waker::AtomicWaker;
+use rtrb::{Consumer, Producer, PushError, RingBuffer};
+
+/// A core's number within its process. Nothing on disk holds one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CoreId(pub usize);
+
+impl fmt::Display for CoreId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// One core's ends of its lanes.
+pub struct Lanes<M> {
+    core: CoreId,
+    cores: usize,
+    waker: Arc<AtomicWaker>,
+    outgoing: Vec<RefCell<Outgoing<M>>>,
+    incoming: RefCell<Vec<Incoming<M>>>,
+}
+
+struct Outgoing<M> {
+    ring: Producer<M>,
+    overflow: VecDeque<M>,
+    wants_room: Arc<AtomicBool>,
+    receiver: Arc<AtomicWaker>,
+}
+
+struct Incoming<M> {
+    ring: Consumer<M>,
+    wants_room: Arc<AtomicBool>,
+    sender: Arc<AtomicWaker>,
+}
+
+impl<M> Lanes<M> {
+    /// Connects every core to every core, itself included.
+    pub fn mesh(cores: usize, capacity: usize) -> Vec<Self> {
+        let unconnected = |core| Self {
+            core: CoreId(core),
+            cores,
+            waker: Arc::default(),
+            outgoing: Vec::new(),
+            incoming: RefCell::default(),
+        };
+        let mut mesh: Vec<Self> = (0..cores).map(unconnected).collect();
+        for from in 0..cores {
+            for to in 0..cores {
+                let (producer, consumer) = RingBuffer::new(capacity);
+                let wants_room = Arc::<AtomicBool>::default();
+                let (sender, receiver) = (mesh[from].waker.clone(), mesh[to].waker.clone());
+                let incoming = Incoming { ring: consumer, wants_room: wants_room.clone(), sender };
+                let outgoing = Outgoing { ring: producer, overflow: VecDeque::new(), wants_room, receiver };
+                mesh[to].incoming.get_mut().push(incoming);
+                mesh[from].outgoing.push(RefCell::new(outgoing));
+            }
+        }
+        mesh
+    }
+
+    pub fn core(&self) -> CoreId {
+        self.core
+    }
+
+    pub fn cores(&self) -> usize {
+        self.cores
+    }
+
+    pub fn send(&self, to: CoreId, message: M) {
+        let mut lane = self.outgoing[to.0].borrow_mut();
+        lane.overflow.push_back(message);
+        lane.flush();
+    }
+
+    /// Hands over the messages that have arrived, and wakes the task when there are more.
+    pub fn receive(&self, cx: &Context<'_>, mut deliver: impl FnMut(M)) {
+        self.waker.register(cx.waker());
+        for lane in &self.outgoing {
+            lane.borrow_mut().flush();
+        }
+        for lane in self.incoming.borrow_mut().iter_mut() {
+            // Only what is there now, so that a fast sender cannot hold this core.
+            let waiting = lane.ring.slots();
+            std::iter::from_fn(|| lane.ring.pop().ok()).take(waiting).for_each(&mut deliver);
+            if waiting > 0 && lane.wants_room.swap(false, Ordering::AcqRel) {
+                lane.sender.wake();
+            }
+        }
+    }
+}
+
+impl<M> Outgoing<M> {
+    fn flush(&mut self) {
+        if self.overflow.is_empty() {
+            return;
+        }
+        if !self.fill_ring() {
+            // Both ends swap the flag, so either the receiver sees it or the retry sees the room.
+            self.wants_room.swap(true, Ordering::AcqRel);
+            self.fill_ring();
+        }
+        self.receiver.wake();
+    }
+
+    /// Whether everything fitted.
+    fn fill_ring(&mut self) -> bool {
+        while let Some(message) = self.overflow.pop_front() {
+            if let Err(PushError::Full(message)) = self.ring.push(message) {
+                self.overflow.push_front(message);
+                return false;
+            }
+        }
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::task::Poll;
+
+    use futures_lite::future::{block_on, poll_fn};
+
+    use super::*;
+
+    #[test]
+    fn tiny_rings_keep_order_while_every_core_floods_every_other() {
+        const CORES: usize = 3;
+        const EACH: usize = 2000;
+        let finished = Arc::new(std::sync::atomic::AtomicUsize::new(0));
+        let mesh = Lanes::<(usize, usize)>::mesh(CORES, 2);
+        let wakers: Vec<_> = mesh.iter().map(|lanes| lanes.waker.clone()).collect();
+        std::thread::scope(|threads| {
+            for lanes in mesh {
+                let (finished, wakers) = (&finished, &wakers);
+                threads.spawn(move || {
+                    for n in 0..EACH {
+                        (0..CORES).for_each(|to| lanes.send(CoreId(to), (lanes.core().0, n)));
+                    }
+                    let mut next = [0; CORES];
+                    block_on(poll_fn(|cx| {
+                        lanes.receive(cx, |(from, n)| {
+                            assert_eq!(n, next[from]);
+                            next[from] += 1;
+                            if next == [EACH; CORES] {
+                                finished.fetch_add(1, Ordering::SeqCst);
+                                wakers.iter().for_each(|waker| waker.wake());
+                            }
+                        });
+                        if finished.load(Ordering::SeqCst) == CORES { Poll::Ready(()) } else { Poll::Pending }
+                    }));
+                });
+            }
+        });
+    }
+}

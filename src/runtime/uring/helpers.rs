@@ -1,0 +1,109 @@
+//! Helper threads, for work that would block a core. They start when first needed.
+
+use std::collections::VecDeque;
+use std::num::NonZeroUsize;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+
+use super::process::{self, Cpus};
+use crate::runtime::Work;
+
+type Job = Box<dyn FnOnce() + Send>;
+
+/// Enough to keep a disk's queue busy, and to read while another thread waits for a sync.
+const THREADS_PER_DISK: usize = 8;
+
+pub struct Helpers {
+    cores: NonZeroUsize,
+    cpus: Cpus,
+    pools: Mutex<Vec<Arc<Pool>>>,
+}
+
+struct Pool {
+    work: Work,
+    state: Mutex<PoolState>,
+    job_added: Condvar,
+}
+
+#[derive(Default)]
+struct PoolState {
+    jobs: VecDeque<Job>,
+    threads: usize,
+    waiting: usize,
+}
+
+impl Helpers {
+    pub fn new(cores: NonZeroUsize, cpus: Cpus) -> Self {
+        Self { cores, cpus, pools: Mutex::default() }
+    }
+
+    pub fn run(&self, work: Work, job: Job) {
+        let pool = self.pool(work);
+        let mut state = lock(&pool.state);
+        state.jobs.push_back(job);
+        let grow = state.jobs.len() > state.waiting && state.threads < self.thread_limit(work);
+        state.threads += usize::from(grow);
+        drop(state);
+        pool.job_added.notify_one();
+        if grow {
+            self.add_thread(&pool);
+        }
+    }
+
+    fn pool(&self, work: Work) -> Arc<Pool> {
+        let mut pools = lock(&self.pools);
+        if let Some(pool) = pools.iter().find(|pool| pool.work == work) {
+            return pool.clone();
+        }
+        pools.push_mut(Arc::new(Pool { work, state: Mutex::default(), job_added: Condvar::new() })).clone()
+    }
+
+    fn thread_limit(&self, work: Work) -> usize {
+        match work {
+            Work::Disk(_) => THREADS_PER_DISK.max(self.cores.get()),
+            Work::Compute | Work::Background => self.cores.get(),
+            Work::Resolve => 2,
+        }
+    }
+
+    fn add_thread(&self, pool: &Arc<Pool>) {
+        let name = match pool.work {
+            Work::Disk(number) => format!("disk-{number}"),
+            Work::Compute => "compute".to_owned(),
+            Work::Background => "background".to_owned(),
+            Work::Resolve => "resolver".to_owned(),
+        };
+        let (served, cpus) = (pool.clone(), self.cpus.clone());
+        let started = std::thread::Builder::new().name(name).spawn(move || {
+            // A new thread inherits the one CPU of the core that started it.
+            cpus.confine_this_thread();
+            process::yield_to_cores(served.work);
+            served.serve();
+        });
+        if let Err(error) = started {
+            lock(&pool.state).threads -= 1;
+            tracing::error!("cannot start a helper thread, so its work waits for another: {error}");
+        }
+    }
+}
+
+impl Pool {
+    fn serve(&self) {
+        loop {
+            let mut state = lock(&self.state);
+            state.waiting += 1;
+            state = self
+                .job_added
+                .wait_while(state, |state| state.jobs.is_empty())
+                .unwrap_or_else(PoisonError::into_inner);
+            state.waiting -= 1;
+            let job = state.jobs.pop_front();
+            drop(state);
+            job.into_iter().for_each(|job| job());
+        }
+    }
+}
+
+/// No job runs under these locks, so a poisoned one still guards sound data.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,162 @@
+//! The real runtime: a glommio executor on each core, and beside it one ring for that core's I/O.
+//!
+//! glommio places the threads and schedules the tasks, in a queue for each role. One of those tasks,
+//! the driver, turns the ring, and parks in it when no other can run. Parking in glommio's own reactor
+//! would take seven system calls and a process-wide memory barrier; this takes one.
+
+mod helpers;
+mod machine;
+mod process;
+mod ring;
+mod socket;
+mod tasks;
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::io;
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+use futures_lite::future::yield_now;
+
+pub use self::machine::{Machine, StartError};
+pub use self::process::StopSignals;
+
+use self::helpers::Helpers;
+use self::ring::Ring;
+use self::tasks::Tasks;
+use super::{
+    Accepted, Disk, File, Listener, LocalFuture, Role, Runtime, Socket, SocketBuffers, TimerId, Usage, Work,
+};
+
+struct UringRuntime {
+    ring: Rc<Ring>,
+    tasks: Rc<Tasks>,
+    helpers: Arc<Helpers>,
+    disk: Arc<dyn Disk>,
+    timers: RefCell<BTreeMap<TimerId, Waker>>,
+    timers_set: Cell<u64>,
+    started: Instant,
+    idle: Cell<Duration>,
+}
+
+impl UringRuntime {
+    /// Must be called on the executor that will run it.
+    fn new(helpers: Arc<Helpers>, disk: Arc<dyn Disk>) -> io::Result<Self> {
+        Ok(Self {
+            ring: Rc::new(Ring::new()?),
+            tasks: Tasks::install()?,
+            helpers,
+            disk,
+            timers: RefCell::default(),
+            timers_set: Cell::new(0),
+            started: Instant::now(),
+            idle: Cell::default(),
+        })
+    }
+
+    /// Turns the ring once for each round of the other tasks, until `done`.
+    async fn drive(&self, done: &Cell<bool>) -> io::Result<()> {
+        let _doorbell = self.ring.watch(self.tasks.doorbell());
+        while !done.get() {
+            let now = Instant::now();
+            let next_timer = self.fire_timers(now);
+            if self.tasks.prepare_to_park() {
+                self.ring.park(next_timer.map(|deadline| deadline - now))?;
+                self.idle.set(self.idle.get() + now.elapsed());
+                self.tasks.unpark();
+            } else {
+                self.ring.submit()?;
+            }
+            self.ring.dispatch();
+            self.tasks.take_remote_wakes();
+            if self.tasks.is_waiting(Role::Controller) {
+                glommio::executor().yield_task_queue_now().await;
+            } else {
+                yield_now().await;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the earliest deadline that is left.
+    fn fire_timers(&self, now: Instant) -> Option<Instant> {
+        let mut timers = self.timers.borrow_mut();
+        while let Some(timer) = timers.first_entry() {
+            let TimerId(deadline, _) = *timer.key();
+            if deadline > now {
+                return Some(deadline);
+            }
+            timer.remove().wake();
+        }
+        None
+    }
+}
+
+impl Runtime for UringRuntime {
+    fn now(&self) -> Instant {
+        Instant::now()
+    }
+
+    fn unix_ms(&self) -> i64 {
+        SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
+    }
+
+    fn random(&self) -> u64 {
+        process::random()
+    }
+
+    fn set_timer(&self, deadline: Instant, waker: Waker) -> TimerId {
+        let timer = TimerId(deadline, self.timers_set.replace(self.timers_set.get() + 1));
+        self.timers.borrow_mut().insert(timer, waker);
+        timer
+    }
+
+    fn cancel_timer(&self, timer: TimerId) {
+        self.timers.borrow_mut().remove(&timer);
+    }
+
+    fn spawn_boxed(&self, role: Role, task: LocalFuture<()>) {
+        self.tasks.spawn(role, task);
+    }
+
+    fn offload_boxed(&self, work: Work, job: Box<dyn FnOnce() + Send>) {
+        self.helpers.run(work, job);
+    }
+
+    fn usage(&self) -> Usage {
+        let idle = self.idle.get();
+        Usage { busy: self.started.elapsed().saturating_sub(idle), idle, cpu: process::thread_cpu_time() }
+    }
+
+    fn listen(&self, address: SocketAddr, buffers: SocketBuffers) -> io::Result<Box<dyn Listener>> {
+        socket::listen(&self.ring, address, buffers)
+    }
+
+    fn adopt(&self, accepted: Accepted) -> io::Result<Box<dyn Socket>> {
+        socket::adopt(&self.ring, accepted)
+    }
+
+    fn connect(&self, host: &str, port: u16) -> LocalFuture<io::Result<Box<dyn Socket>>> {
+        let runtime: &dyn Runtime = self;
+        let host = host.to_owned();
+        let addresses = runtime.offload(Work::Resolve, move || socket::resolve(&host, port));
+        let ring = self.ring.clone();
+        Box::pin(async move { socket::connect(&ring, &addresses.await?).await })
+    }
+
+    fn disk(&self) -> Arc<dyn Disk> {
+        self.disk.clone()
+    }
+
+    fn sync_file(&self, file: Arc<dyn File>) -> LocalFuture<io::Result<()>> {
+        let synced = file.descriptor().map(|descriptor| self.ring.sync(descriptor));
+        Box::pin(async move { synced?.await })
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,95 @@
+//! What the operating system knows about this process and its threads: CPUs, priorities, limits, signals.
+
+use std::io;
+use std::mem::{size_of, zeroed};
+use std::time::Duration;
+
+use crate::runtime::Work;
+
+/// A set of CPUs, in ascending order.
+#[derive(Debug, Clone)]
+pub struct Cpus(pub Vec<usize>);
+
+impl Cpus {
+    /// The CPUs that this thread's affinity allows.
+    pub fn allowed() -> io::Result<Self> {
+        // SAFETY: all zeros is the empty set, the kernel writes no more than the size given, and every
+        // index tested is inside the set.
+        unsafe {
+            let mut set: libc::cpu_set_t = zeroed();
+            if libc::sched_getaffinity(0, size_of::<libc::cpu_set_t>(), &mut set) != 0 {
+                return Err(io::Error::last_os_error());
+            }
+            Ok(Self((0..libc::CPU_SETSIZE as usize).filter(|&cpu| libc::CPU_ISSET(cpu, &set)).collect()))
+        }
+    }
+
+    /// Best effort: a thread that stays where it is still works.
+    pub fn confine_this_thread(&self) {
+        // SAFETY: all zeros is the empty set, the numbers came from a set of the same size, and the
+        // kernel only reads it.
+        unsafe {
+            let mut set: libc::cpu_set_t = zeroed();
+            self.0.iter().for_each(|&cpu| libc::CPU_SET(cpu, &mut set));
+            libc::sched_setaffinity(0, size_of::<libc::cpu_set_t>(), &set);
+        }
+    }
+}
+
+/// Lowers a helper thread's priority, so that it does not take a CPU from the core that is pinned there.
+pub fn yield_to_cores(work: Work) {
+    let policy = if work == Work::Background { libc::SCHED_IDLE } else { libc::SCHED_BATCH };
+    // SAFETY: all zeros is a valid parameter block, and the kernel only reads it.
+    unsafe { libc::sched_setscheduler(0, policy, &zeroed()) };
+}
+
+pub fn thread_cpu_time() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is to a live timespec.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+/// From the kernel, because topic and cluster ids must differ between processes and machines.
+pub fn random() -> u64 {
+    let mut bytes = [0u8; 8];
+    // SAFETY: the kernel writes no more than the length given.
+    let filled = unsafe { libc::getrandom(bytes.as_mut_ptr().cast(), bytes.len(), 0) };
+    if filled == 8 { u64::from_ne_bytes(bytes) } else { fastrand::u64(..) }
+}
+
+/// Raises the soft limit on open files to the hard one, as the JVM does for Kafka.
+pub fn raise_descriptor_limit() {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: both pointers are to a live rlimit.
+    unsafe {
+        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 {
+            limit.rlim_cur = limit.rlim_max;
+            libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
+        }
+    }
+}
+
+/// SIGTERM and SIGINT, held back until a thread asks for them.
+pub struct StopSignals(libc::sigset_t);
+
+impl StopSignals {
+    /// Call this before starting any thread, so that all of them inherit the mask.
+    pub fn block() -> Self {
+        // SAFETY: every pointer is to a live signal set, which `sigemptyset` initialises.
+        unsafe {
+            let mut set = zeroed();
+            libc::sigemptyset(&mut set);
+            libc::sigaddset(&mut set, libc::SIGTERM);
+            libc::sigaddset(&mut set, libc::SIGINT);
+            libc::pthread_sigmask(libc::SIG_BLOCK, &set, std::ptr::null_mut());
+            Self(set)
+        }
+    }
+
+    pub fn wait(&self) {
+        let mut signal = 0;
+        // SAFETY: both pointers are to live values.
+        unsafe { libc::sigwait(&self.0, &mut signal) };
+    }
+}

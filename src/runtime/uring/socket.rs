@@ -1,0 +1,137 @@
+//! Non-blocking TCP sockets whose readiness comes from the core's ring.
+
+use std::io;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::os::fd::AsRawFd;
+use std::rc::Rc;
+use std::task::{Context, Poll};
+
+use bytes::BytesMut;
+use futures_lite::future::poll_fn;
+use socket2::{Domain, Type};
+
+use super::ring::{Ring, Watch};
+use crate::runtime::{Accepted, FileRegion, Listener, Socket, SocketBuffers};
+
+/// The kernel lowers this to `net.core.somaxconn`.
+const BACKLOG: i32 = 4096;
+
+struct Tcp {
+    watch: Watch,
+    socket: socket2::Socket,
+}
+
+impl Tcp {
+    fn new(ring: &Rc<Ring>, socket: socket2::Socket) -> Box<Self> {
+        Box::new(Self { watch: ring.watch(socket.as_raw_fd()), socket })
+    }
+}
+
+fn open(address: SocketAddr) -> io::Result<socket2::Socket> {
+    let socket = socket2::Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
+    socket.set_tcp_nodelay(true)?;
+    socket.set_keepalive(true)?;
+    Ok(socket)
+}
+
+/// Accepted sockets inherit the listener's options. SO_REUSEPORT is not one, or two brokers could share a port.
+pub fn listen(ring: &Rc<Ring>, address: SocketAddr, buffers: SocketBuffers) -> io::Result<Box<dyn Listener>> {
+    let socket = open(address)?;
+    socket.set_reuse_address(true)?;
+    if address.is_ipv6() {
+        socket.set_only_v6(false)?;
+    }
+    buffers.send.map_or(Ok(()), |size| socket.set_send_buffer_size(size))?;
+    buffers.receive.map_or(Ok(()), |size| socket.set_recv_buffer_size(size))?;
+    socket.bind(&address.into())?;
+    socket.listen(BACKLOG)?;
+    let address = socket.local_addr()?.as_socket().unwrap_or(address);
+    Ok(Box::new(TcpListener { tcp: Tcp::new(ring, socket), address }))
+}
+
+pub fn adopt(ring: &Rc<Ring>, accepted: Accepted) -> io::Result<Box<dyn Socket>> {
+    let socket = accepted.handle.downcast().map_err(|_| io::Error::other("not a socket of this runtime"))?;
+    Ok(Tcp::new(ring, *socket))
+}
+
+/// Blocks on the name service.
+pub fn resolve(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
+    Ok((host, port).to_socket_addrs()?.collect())
+}
+
+pub async fn connect(ring: &Rc<Ring>, addresses: &[SocketAddr]) -> io::Result<Box<dyn Socket>> {
+    let mut outcome = Err(io::Error::new(io::ErrorKind::NotFound, "the name has no address"));
+    for &address in addresses {
+        outcome = connect_to(ring, address).await;
+        if outcome.is_ok() {
+            break;
+        }
+    }
+    outcome
+}
+
+async fn connect_to(ring: &Rc<Ring>, address: SocketAddr) -> io::Result<Box<dyn Socket>> {
+    let socket = open(address)?;
+    match socket.connect(&address.into()) {
+        Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => return Err(error),
+        _ => {}
+    }
+    let tcp = Tcp::new(ring, socket);
+    poll_fn(|cx| tcp.watch.writable.poll(cx)).await;
+    match tcp.socket.take_error()? {
+        Some(error) => Err(error),
+        None => Ok(tcp),
+    }
+}
+
+struct TcpListener {
+    tcp: Box<Tcp>,
+    address: SocketAddr,
+}
+
+impl Listener for TcpListener {
+    fn poll_accept(&self, cx: &mut Context<'_>) -> Poll<io::Result<Accepted>> {
+        self.tcp.watch.readable.attempt(cx, || {
+            let (socket, peer) = self.tcp.socket.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC)?;
+            let peer = peer.as_socket().ok_or_else(|| io::Error::other("the peer has no IP address"))?;
+            let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
+            Ok(Accepted { peer, handle: Box::new(socket) })
+        })
+    }
+
+    fn address(&self) -> SocketAddr {
+        self.address
+    }
+}
+
+impl Socket for Tcp {
+    fn poll_read(&self, cx: &mut Context<'_>, buffer: &mut BytesMut, limit: usize) -> Poll<io::Result<usize>> {
+        self.watch.readable.attempt(cx, || {
+            buffer.reserve(limit);
+            let count = self.socket.recv(&mut buffer.spare_capacity_mut()[..limit])?;
+            // SAFETY: the kernel has just written `count` bytes of the spare capacity.
+            unsafe { buffer.set_len(buffer.len() + count) };
+            // A short read emptied the socket, which saves the call that would say so.
+            if count < limit && !self.watch.closed.is_set() {
+                self.watch.readable.clear();
+            }
+            Ok(count)
+        })
+    }
+
+    fn poll_write(&self, cx: &mut Context<'_>, bytes: &[u8], more: bool) -> Poll<io::Result<usize>> {
+        let flags = libc::MSG_NOSIGNAL | if more { libc::MSG_MORE } else { 0 };
+        self.watch.writable.attempt(cx, || self.socket.send_with_flags(bytes, flags))
+    }
+
+    fn poll_send_file(&self, cx: &mut Context<'_>, region: &FileRegion) -> Poll<io::Result<usize>> {
+        self.watch.writable.attempt(cx, || {
+            let position = usize::try_from(region.position).map_err(io::Error::other)?;
+            self.socket.sendfile(&*region.file.descriptor()?, position, region.len.try_into().ok())
+        })
+    }
+
+    fn poll_closed(&self, cx: &mut Context<'_>) -> Poll<()> {
+        self.watch.closed.poll(cx)
+    }
+}

@@ -1,0 +1,181 @@
+//! Puts tasks on glommio's queues, and knows at every moment how many of them can run.
+//!
+//! That count is what lets the driver park. To keep it, tasks get wakers of ours, which also work from
+//! other threads: they queue the task's number, and ring a doorbell only if its core is parked.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering, fence};
+use std::task::{Context, Wake, Waker};
+
+use crossbeam_queue::SegQueue;
+use futures_lite::future::poll_fn;
+use glommio::{Latency, Shares, TaskQueueHandle};
+use slab::Slab;
+
+use crate::runtime::{LocalFuture, Role};
+
+thread_local! {
+    static CURRENT: OnceCell<Rc<Tasks>> = const { OnceCell::new() };
+}
+
+pub struct Tasks {
+    table: RefCell<Slab<Task>>,
+    broker: Queue,
+    controller: Queue,
+    inbox: Arc<Inbox>,
+}
+
+struct Queue {
+    handle: TaskQueueHandle,
+    runnable: Cell<usize>,
+}
+
+struct Task {
+    role: Role,
+    runnable: bool,
+    /// glommio's waker, known from the first poll on.
+    schedule: Option<Waker>,
+}
+
+/// The part of a core that other threads touch.
+struct Inbox {
+    woken: SegQueue<usize>,
+    parked: AtomicBool,
+    doorbell: std::fs::File,
+}
+
+impl Tasks {
+    /// Sets up this thread's tasks. The broker's queue is the one that the caller runs on.
+    pub fn install() -> io::Result<Rc<Self>> {
+        let executor = glommio::executor();
+        let controller = executor.create_task_queue(Shares::default(), Latency::NotImportant, "controller");
+        let inbox = Inbox { woken: SegQueue::new(), parked: AtomicBool::new(false), doorbell: eventfd()? };
+        let tasks = Self {
+            table: RefCell::default(),
+            broker: Queue { handle: executor.current_task_queue(), runnable: Cell::new(0) },
+            controller: Queue { handle: controller, runnable: Cell::new(0) },
+            inbox: Arc::new(inbox),
+        };
+        Ok(CURRENT.with(|current| current.get_or_init(|| Rc::new(tasks)).clone()))
+    }
+
+    pub fn doorbell(&self) -> RawFd {
+        self.inbox.doorbell.as_raw_fd()
+    }
+
+    pub fn spawn(self: &Rc<Self>, role: Role, mut future: LocalFuture<()>) {
+        let id = self.table.borrow_mut().insert(Task { role, runnable: true, schedule: None });
+        let queue = self.queue(role);
+        queue.runnable.update(|count| count + 1);
+        let waker = Waker::from(Arc::new(TaskWaker { id, inbox: self.inbox.clone() }));
+        let tasks = self.clone();
+        let task = poll_fn(move |cx| {
+            tasks.table.borrow_mut()[id].schedule.get_or_insert_with(|| cx.waker().clone());
+            tasks.mark_idle(id);
+            future.as_mut().poll(&mut Context::from_waker(&waker)).map(|()| {
+                tasks.mark_idle(id);
+                tasks.table.borrow_mut().remove(id);
+            })
+        });
+        glommio::spawn_local_into(task, queue.handle).expect("queues are never removed").detach();
+    }
+
+    pub fn is_waiting(&self, role: Role) -> bool {
+        self.queue(role).runnable.get() > 0
+    }
+
+    /// True if nothing can run. From then until `unpark`, a wake from another thread rings the doorbell.
+    pub fn prepare_to_park(&self) -> bool {
+        if self.is_waiting(Role::Broker) || self.is_waiting(Role::Controller) {
+            return false;
+        }
+        self.inbox.parked.store(true, Ordering::Relaxed);
+        // Pairs with the waker's fence: it sees the flag, or this sees its task.
+        fence(Ordering::SeqCst);
+        let quiet = self.inbox.woken.is_empty();
+        if !quiet {
+            self.unpark();
+        }
+        quiet
+    }
+
+    pub fn unpark(&self) {
+        self.inbox.parked.store(false, Ordering::Relaxed);
+    }
+
+    pub fn take_remote_wakes(&self) {
+        let woken = &self.inbox.woken;
+        std::iter::from_fn(|| woken.pop()).take(woken.len()).for_each(|id| self.wake(id));
+    }
+
+    /// A finished task's number may be another's by now, which costs that one a needless poll.
+    fn wake(&self, id: usize) {
+        let mut table = self.table.borrow_mut();
+        if let Some(task) = table.get_mut(id)
+            && !std::mem::replace(&mut task.runnable, true)
+        {
+            self.queue(task.role).runnable.update(|count| count + 1);
+            task.schedule.iter().for_each(Waker::wake_by_ref);
+        }
+    }
+
+    fn mark_idle(&self, id: usize) {
+        let task = &mut self.table.borrow_mut()[id];
+        if std::mem::take(&mut task.runnable) {
+            self.queue(task.role).runnable.update(|count| count - 1);
+        }
+    }
+
+    fn queue(&self, role: Role) -> &Queue {
+        match role {
+            Role::Broker => &self.broker,
+            Role::Controller => &self.controller,
+        }
+    }
+}
+
+struct TaskWaker {
+    id: usize,
+    inbox: Arc<Inbox>,
+}
+
+impl Wake for TaskWaker {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        let woke_here = CURRENT.try_with(|current| {
+            let own = current.get().filter(|tasks| Arc::ptr_eq(&tasks.inbox, &self.inbox));
+            own.inspect(|tasks| tasks.wake(self.id)).is_some()
+        });
+        if woke_here != Ok(true) {
+            self.inbox.post(self.id);
+        }
+    }
+}
+
+impl Inbox {
+    fn post(&self, id: usize) {
+        self.woken.push(id);
+        fence(Ordering::SeqCst);
+        if self.parked.load(Ordering::Relaxed) && self.parked.swap(false, Ordering::Relaxed) {
+            // The ring reports each write, so nobody reads the counter; it would take 2^64 to fill.
+            let _ = (&self.doorbell).write(&1u64.to_ne_bytes());
+        }
+    }
+}
+
+fn eventfd() -> io::Result<std::fs::File> {
+    // SAFETY: the call takes no pointer.
+    let descriptor = unsafe { libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK) };
+    if descriptor < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: the descriptor is new, so nothing else owns it.
+    Ok(unsafe { std::fs::File::from_raw_fd(descriptor) })
+}

@@ -1,0 +1,85 @@
+use std::future::pending;
+
+use bytes::BytesMut;
+use futures_lite::future::{poll_fn, zip};
+
+use super::*;
+use crate::runtime::{FileRegion, OsDisk};
+
+fn on_a_core(test: impl AsyncFnOnce(Rc<dyn Runtime>) + 'static) {
+    let machine = Machine::new(None, || Arc::new(OsDisk::new())).unwrap();
+    machine.run_core(0, test).unwrap();
+}
+
+async fn connected_pair(runtime: &dyn Runtime) -> (Box<dyn Socket>, Box<dyn Socket>) {
+    let listener = runtime.listen("127.0.0.1:0".parse().unwrap(), SocketBuffers::default()).unwrap();
+    let connecting = runtime.connect("127.0.0.1", listener.address().port());
+    let (client, accepted) = zip(connecting, poll_fn(|cx| listener.poll_accept(cx))).await;
+    (client.unwrap(), runtime.adopt(accepted.unwrap()).unwrap())
+}
+
+#[test]
+fn a_parked_core_is_woken_by_timers_and_by_other_threads() {
+    on_a_core(async |runtime| {
+        let deadline = runtime.now() + Duration::from_millis(20);
+        assert_eq!(runtime.before(deadline, pending::<()>()).await, None);
+        assert!(runtime.now() >= deadline);
+        for n in 0..1000 {
+            assert_eq!(runtime.offload(Work::Compute, move || n + 1).await, n + 1);
+        }
+        assert!(runtime.usage().idle > Duration::ZERO);
+    });
+}
+
+#[test]
+fn a_task_that_never_rests_starves_neither_timers_nor_the_controller() {
+    on_a_core(async |runtime| {
+        runtime.spawn(Role::Broker, async {
+            loop {
+                yield_now().await;
+            }
+        });
+        let (sender, receiver) = oneshot::channel();
+        let controller = runtime.clone();
+        runtime.spawn(Role::Controller, async move {
+            controller.sleep(Duration::from_millis(1)).await;
+            sender.send("ran").unwrap();
+        });
+        assert_eq!(receiver.await, Ok("ran"));
+    });
+}
+
+#[test]
+fn a_file_larger_than_the_socket_buffers_arrives_whole_and_then_the_close() {
+    on_a_core(async |runtime| {
+        let home = tempfile::tempdir().unwrap();
+        let content: Vec<u8> = (0..16 << 20).map(|n: u32| (n % 251) as u8).collect();
+        std::fs::write(home.path().join("file"), &content).unwrap();
+        let file = runtime.disk().open(&home.path().join("file")).unwrap();
+        runtime.sync_file(file.clone()).await.unwrap();
+        let (client, server) = connected_pair(&*runtime).await;
+        let mut region = FileRegion { file, position: 0, len: content.len(), fresh: true };
+        let send = async move {
+            while region.len > 0 {
+                let sent = poll_fn(|cx| server.poll_send_file(cx, &region)).await.unwrap();
+                region.position += sent as u64;
+                region.len -= sent;
+            }
+        };
+        let mut received = BytesMut::new();
+        let receive = async {
+            while poll_fn(|cx| client.poll_read(cx, &mut received, 1 << 16)).await.unwrap() > 0 {}
+        };
+        zip(send, receive).await;
+        assert!(received == content);
+    });
+}
+
+#[test]
+fn a_port_cannot_be_bound_twice() {
+    on_a_core(async |runtime| {
+        let first = runtime.listen("127.0.0.1:0".parse().unwrap(), SocketBuffers::default()).unwrap();
+        let second = runtime.listen(first.address(), SocketBuffers::default());
+        assert_eq!(second.err().map(|error| error.kind()), Some(io::ErrorKind::AddrInUse));
+    });
+}
