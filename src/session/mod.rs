@@ -1,1 +1,222 @@
-//! The session layer.
+//! Fetch sessions: what each reader wants, what it has been told, and what has changed since.
+//!
+//! A fetch costs what changed. A partition that a reader has read to its end is watched, and reports new
+//! records by itself; until it does, the session never looks at it.
+
+mod cache;
+mod entry;
+
+use std::collections::HashMap;
+
+use slab::Slab;
+
+pub use self::cache::{Cache, Opened, SessionKey, home_core};
+
+use self::entry::{Entry, Name, Room};
+use crate::metadata::{Image, PartitionId};
+use crate::partition::{Position, Report};
+use crate::wire::messages::fetch::{FetchRequest, FetchTopic, FetchableTopicResponse};
+
+/// Names one question to a partition, so that the reports for an earlier one can be told apart.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Ticket {
+    slot: usize,
+    serial: u64,
+}
+
+/// A read that the session needs from a partition's owner.
+#[derive(Debug, Clone, Copy)]
+pub struct Question {
+    pub ticket: Ticket,
+    pub partition: PartitionId,
+    pub position: Position,
+    pub max_bytes: usize,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    pub min_bytes: usize,
+    pub max_bytes: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Progress {
+    /// Some partitions have not answered yet.
+    Asking,
+    /// All have, and there is too little to send.
+    Waiting,
+    Ready,
+}
+
+/// Which partitions an answer lists.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Listing {
+    Full,
+    Incremental,
+}
+
+#[derive(Default)]
+pub struct Session {
+    entries: Slab<Entry>,
+    slots: HashMap<Name, usize>,
+    /// The entries that a fetch must look at. Every other one is watched, and has nothing new.
+    active: Vec<usize>,
+    /// Partitions that may still be watching for an entry that is gone.
+    abandoned: Vec<PartitionId>,
+    /// Gives out ranks and ticket numbers.
+    counter: u64,
+}
+
+impl Session {
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// Takes in what a request changes. A full one replaces the partitions, but what is known of those
+    /// that stay is kept, so that a client without sessions still asks nothing of an idle partition.
+    pub fn update(&mut self, request: &FetchRequest, listing: Listing) {
+        let first_rank = self.counter + 1;
+        for topic in &request.topics {
+            self.want(topic, listing);
+        }
+        let unwanted: Vec<usize> = match listing {
+            Listing::Full => {
+                self.entries.iter().filter(|(_, entry)| entry.rank < first_rank).map(|(slot, _)| slot).collect()
+            }
+            Listing::Incremental => (request.forgotten_topics_data.iter())
+                .flat_map(|topic| topic.partitions.iter().map(|&index| Name::new(&topic.topic, topic.topic_id, index)))
+                .filter_map(|name| self.slots.get(&name).copied())
+                .collect(),
+        };
+        self.remove(&unwanted);
+        for &slot in &self.active {
+            self.entries[slot].forget_unless_current();
+        }
+    }
+
+    fn want(&mut self, topic: &FetchTopic, listing: Listing) {
+        for wanted in &topic.partitions {
+            self.counter += 1;
+            let name = Name::new(&topic.topic, topic.topic_id, wanted.partition);
+            let slot = *(self.slots.entry(name))
+                .or_insert_with_key(|name| self.entries.insert(Entry::new(name.clone(), self.counter)));
+            let entry = &mut self.entries[slot];
+            entry.want(wanted);
+            if listing == Listing::Full {
+                entry.restart(self.counter);
+            }
+            self.activate(slot);
+        }
+    }
+
+    fn activate(&mut self, slot: usize) {
+        let entry = &mut self.entries[slot];
+        if !entry.is_active && !entry.is_quiet() {
+            entry.is_active = true;
+            self.active.push(slot);
+        }
+    }
+
+    fn remove(&mut self, slots: &[usize]) {
+        for entry in slots.iter().filter_map(|&slot| self.entries.try_remove(slot)) {
+            self.slots.remove(&entry.name);
+            self.abandoned.extend(entry.partition());
+        }
+        self.active.retain(|&slot| self.entries.contains(slot));
+    }
+
+    /// The partitions that should stop reporting to this session.
+    pub fn take_abandoned(&mut self) -> Vec<PartitionId> {
+        std::mem::take(&mut self.abandoned)
+    }
+
+    /// Ends the session, and returns every partition that may still be reporting to it.
+    pub fn close(&mut self) -> Vec<PartitionId> {
+        let Self { entries, mut abandoned, .. } = std::mem::take(self);
+        abandoned.extend(entries.iter().filter_map(|(_, entry)| entry.partition()));
+        abandoned
+    }
+
+    /// Lets go of records that were reported long ago, since they may have left the page cache.
+    pub fn forget_unsent(&mut self) {
+        for &slot in &self.active {
+            self.entries[slot].forget();
+        }
+    }
+
+    /// Passes on each read that is needed, in the order that the answer will have.
+    pub fn ask(&mut self, image: &Image, limits: Limits, mut ask: impl FnMut(Question)) {
+        self.active.sort_unstable_by_key(|&slot| self.entries[slot].rank);
+        // A partition that has stopped reporting matters only while there is too little to send.
+        let wants_more = self.progress(limits) == Progress::Waiting;
+        for &slot in &self.active {
+            self.counter += 1;
+            let ticket = Ticket { slot, serial: self.counter };
+            self.entries[slot].ask(image, ticket, wants_more).into_iter().for_each(&mut ask);
+        }
+    }
+
+    /// `awaited` says whether a fetch is in progress. If none is, only what stays watched is worth keeping.
+    pub fn hear(&mut self, ticket: Ticket, report: Report, awaited: bool) {
+        if let Some(entry) = self.entries.get_mut(ticket.slot) {
+            let report = if awaited || report.is_watched() { report } else { Report::Outdated };
+            entry.hear(ticket.serial, report);
+            self.activate(ticket.slot);
+        }
+    }
+
+    pub fn progress(&self, limits: Limits) -> Progress {
+        let (mut bytes, mut urgent) = (0, self.entries.is_empty());
+        for entry in self.active.iter().map(|&slot| &self.entries[slot]) {
+            if !entry.is_known() {
+                return Progress::Asking;
+            }
+            bytes += entry.bytes();
+            urgent |= entry.is_urgent();
+        }
+        if urgent || bytes >= limits.min_bytes { Progress::Ready } else { Progress::Waiting }
+    }
+
+    /// The answer, which the session from now on takes to have been sent.
+    pub fn answer(&mut self, listing: Listing, limits: Limits, read_committed: bool) -> Vec<FetchableTopicResponse> {
+        let mut slots = match listing {
+            Listing::Full => self.entries.iter().map(|(slot, _)| slot).collect(),
+            Listing::Incremental => self.active.clone(),
+        };
+        slots.sort_unstable_by_key(|&slot| self.entries[slot].rank);
+        let mut room = Room::new(limits.max_bytes);
+        let mut topics: Vec<FetchableTopicResponse> = Vec::new();
+        for slot in slots {
+            let entry = &mut self.entries[slot];
+            let Some(data) = entry.answer(&mut room, listing, read_committed) else { continue };
+            if !data.records.is_empty() {
+                // It goes to the back, so that the others get their turn.
+                self.counter += 1;
+                entry.rank = self.counter;
+            }
+            let Name { topic, topic_id, .. } = &entry.name;
+            match topics.last_mut() {
+                Some(last) if (&last.topic, &last.topic_id) == (topic, topic_id) => last.partitions.push(data),
+                _ => topics.push(FetchableTopicResponse {
+                    topic: topic.clone(),
+                    topic_id: *topic_id,
+                    partitions: vec![data],
+                }),
+            }
+        }
+        self.active.retain(|&slot| {
+            let entry = &mut self.entries[slot];
+            entry.is_active = !entry.is_quiet();
+            entry.is_active
+        });
+        topics
+    }
+
+    /// Whether the client named a partition that does not exist.
+    pub fn has_unresolved(&self) -> bool {
+        self.active.iter().any(|&slot| self.entries[slot].partition().is_none())
+    }
+}
+
+#[cfg(test)]
+mod tests;

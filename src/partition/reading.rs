@@ -1,0 +1,83 @@
+//! What a fetch asks of a partition, and what the partition reports back.
+
+use crate::runtime::FileRegion;
+use crate::wire::ErrorCode;
+
+/// Where a reader stands in a partition.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Position {
+    pub offset: i64,
+    /// The epoch that the reader believes is current, or -1.
+    pub current_leader_epoch: i32,
+    /// The epoch of the last batch that it read, or -1.
+    pub last_fetched_epoch: i32,
+}
+
+/// The ends of what can be read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Marks {
+    pub log_start: i64,
+    pub high_watermark: i64,
+}
+
+impl Marks {
+    pub const UNKNOWN: Self = Self { log_start: -1, high_watermark: -1 };
+}
+
+#[derive(Debug, Clone)]
+pub enum Report {
+    /// The first answers a read. Later ones go on from where the one before ended.
+    Read(Reading),
+    /// The reader holds records that this log does not: its epoch ended at `end_offset`.
+    Diverged { marks: Marks, epoch: i32, end_offset: i64 },
+    Failed(ErrorCode),
+    /// What was reported no longer holds, so the reader must ask again.
+    Outdated,
+}
+
+#[derive(Debug, Clone)]
+pub struct Reading {
+    pub marks: Marks,
+    pub records: Option<Run>,
+    pub reach: Reach,
+}
+
+/// Batches that lie end to end in one file. The last may be cut short, but never the first.
+#[derive(Debug, Clone)]
+pub struct Run {
+    pub region: FileRegion,
+    pub first_batch_len: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    /// It reaches the high watermark, and the partition will report whatever follows.
+    Watched,
+    /// It reaches the high watermark, but this is the last report.
+    Lapsed,
+    /// More could be read already.
+    Behind,
+}
+
+impl Report {
+    /// Whether more reports will follow this one.
+    pub fn is_watched(&self) -> bool {
+        matches!(self, Self::Read(Reading { reach: Reach::Watched, .. }))
+    }
+}
+
+impl Reading {
+    /// Adds the report that followed this one, unless their records are not neighbours in one file.
+    pub fn extended(self, next: Self) -> Option<Self> {
+        let records = match (self.records, next.records) {
+            (Some(mut run), Some(Run { region, .. })) => {
+                let adjoins = std::sync::Arc::ptr_eq(&run.region.file, &region.file)
+                    && run.region.position + run.region.len as u64 == region.position;
+                run.region.len += region.len;
+                Some(adjoins.then_some(run)?)
+            }
+            (earlier, later) => earlier.or(later),
+        };
+        Some(Self { records, ..next })
+    }
+}

@@ -1,0 +1,253 @@
+//! One core's fetch sessions: their ids and epochs, and which one gives way when the cache is full.
+
+use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashMap;
+
+use super::{Listing, Session};
+use crate::metadata::PartitionId;
+use crate::runtime::CoreId;
+use crate::wire::ErrorCode;
+use crate::wire::messages::fetch::FetchRequest;
+
+const NO_SESSION: i32 = 0;
+const OPENING_EPOCH: i32 = 0;
+const CLOSING_EPOCH: i32 = -1;
+const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
+/// A session is stale when unused for this long, and new until it is this old.
+const EVICTION_AGE: Duration = Duration::from_secs(120);
+/// How long reported records are trusted to stay in the page cache.
+const FRESHNESS: Duration = Duration::from_secs(2);
+/// Bounds the memory of one core's cached sessions. Past it, clients fall back to full fetches.
+const MAX_CACHED_PARTITIONS: usize = 1 << 20;
+
+/// Names a session on its core.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum SessionKey {
+    /// One that a client knows by its id.
+    Cached(i32),
+    /// The one that a connection keeps, unseen, for its fetches without a session.
+    Private(u64),
+}
+
+/// A session id names its core, so that a client which reconnects to another still finds it.
+pub fn home_core(session_id: i32, cores: usize) -> Option<CoreId> {
+    usize::try_from(session_id).ok().filter(|&id| id != 0).map(|id| CoreId(id % cores))
+}
+
+/// A fetch that has begun.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Opened {
+    pub key: SessionKey,
+    pub listing: Listing,
+    /// What the response calls the session.
+    pub session_id: i32,
+    /// Tells this fetch from a later one that takes the session over.
+    pub turn: u64,
+}
+
+pub struct Cache {
+    core: CoreId,
+    cores: usize,
+    slots: usize,
+    sessions: FxHashMap<SessionKey, Kept>,
+    ended: Vec<(SessionKey, Vec<PartitionId>)>,
+    turns: u64,
+    cached: usize,
+    cached_partitions: usize,
+    evictions: u64,
+}
+
+struct Kept {
+    session: Session,
+    next_epoch: i32,
+    turn: u64,
+    uses_topic_ids: bool,
+    is_follower: bool,
+    created: Instant,
+    last_used: Instant,
+}
+
+impl Kept {
+    fn new(request: &FetchRequest, version: i16, now: Instant) -> Self {
+        Self {
+            session: Session::default(),
+            next_epoch: 1,
+            turn: 0,
+            uses_topic_ids: version >= FIRST_VERSION_WITH_TOPIC_IDS,
+            is_follower: request.replica_id.max(request.replica_state.replica_id) >= 0,
+            created: now,
+            last_used: now,
+        }
+    }
+
+    fn gives_way_to(&self, newcomer: &Self, now: Instant) -> bool {
+        let is_new = now - self.created <= EVICTION_AGE;
+        match (self.is_follower, newcomer.is_follower) {
+            (true, false) => false,
+            (false, true) => true,
+            _ => !is_new && self.session.len() < newcomer.session.len(),
+        }
+    }
+}
+
+impl Cache {
+    /// The broker's slots are shared out evenly over its cores.
+    pub fn new(core: CoreId, cores: usize, broker_slots: usize) -> Self {
+        Self {
+            core,
+            cores,
+            slots: broker_slots.div_ceil(cores),
+            sessions: FxHashMap::default(),
+            ended: Vec::new(),
+            turns: 0,
+            cached: 0,
+            cached_partitions: 0,
+            evictions: 0,
+        }
+    }
+
+    /// How many sessions clients know of, and how many partitions those hold.
+    pub fn size(&self) -> (usize, usize) {
+        (self.cached, self.cached_partitions)
+    }
+
+    pub fn evictions(&self) -> u64 {
+        self.evictions
+    }
+
+    pub fn get(&mut self, key: SessionKey) -> Option<&mut Session> {
+        self.sessions.get_mut(&key).map(|kept| &mut kept.session)
+    }
+
+    /// The fetch's session, unless it has ended or a later fetch has taken it over.
+    pub fn resume(&mut self, fetch: &Opened) -> Option<&mut Session> {
+        self.sessions.get_mut(&fetch.key).filter(|kept| kept.turn == fetch.turn).map(|kept| &mut kept.session)
+    }
+
+    /// Whether a request starts afresh, and so closes the session that it names.
+    pub fn is_full_fetch(request: &FetchRequest) -> bool {
+        matches!(request.session_epoch, OPENING_EPOCH | CLOSING_EPOCH)
+    }
+
+    /// Begins a full fetch: in a new session if the client wants one and there is room, else in the
+    /// connection's own.
+    pub fn open(
+        &mut self,
+        request: &FetchRequest,
+        version: i16,
+        connection: u64,
+        now: Instant,
+        random: impl FnMut() -> u64,
+    ) -> Opened {
+        let private = SessionKey::Private(connection);
+        if request.session_epoch == OPENING_EPOCH {
+            let mut kept = Kept::new(request, version, now);
+            kept.session.update(request, Listing::Full);
+            if kept.session.len() > 0 && self.make_room(&kept, now) {
+                let id = self.unused_id(random);
+                self.close(private);
+                self.cached += 1;
+                self.cached_partitions += kept.session.len();
+                self.sessions.insert(SessionKey::Cached(id), kept);
+                return self.begin(SessionKey::Cached(id), Listing::Full, now);
+            }
+        }
+        let kept = self.sessions.entry(private).or_insert_with(|| Kept::new(request, version, now));
+        kept.session.update(request, Listing::Full);
+        self.begin(private, Listing::Full, now)
+    }
+
+    /// Begins an incremental fetch. `None` means that it left the session empty, which ends it.
+    pub fn advance(&mut self, request: &FetchRequest, version: i16, now: Instant) -> Result<Option<Opened>, ErrorCode> {
+        let key = SessionKey::Cached(request.session_id);
+        let kept = self.sessions.get_mut(&key).ok_or(ErrorCode::FetchSessionIdNotFound)?;
+        if request.session_epoch != kept.next_epoch {
+            return Err(ErrorCode::InvalidFetchSessionEpoch);
+        }
+        if kept.uses_topic_ids != (version >= FIRST_VERSION_WITH_TOPIC_IDS) {
+            return Err(ErrorCode::FetchSessionTopicIdError);
+        }
+        kept.next_epoch = kept.next_epoch.checked_add(1).unwrap_or(1);
+        self.cached_partitions -= kept.session.len();
+        kept.session.update(request, Listing::Incremental);
+        self.cached_partitions += kept.session.len();
+        if kept.session.len() == 0 {
+            self.close(key);
+            return Ok(None);
+        }
+        if self.cached_partitions > MAX_CACHED_PARTITIONS {
+            self.evict(key);
+            return Err(ErrorCode::FetchSessionIdNotFound);
+        }
+        Ok(Some(self.begin(key, Listing::Incremental, now)))
+    }
+
+    fn begin(&mut self, key: SessionKey, listing: Listing, now: Instant) -> Opened {
+        self.turns += 1;
+        if let Some(kept) = self.sessions.get_mut(&key) {
+            kept.turn = self.turns;
+            if now - std::mem::replace(&mut kept.last_used, now) > FRESHNESS {
+                kept.session.forget_unsent();
+            }
+            let abandoned = kept.session.take_abandoned();
+            self.ended.extend((!abandoned.is_empty()).then_some((key, abandoned)));
+        }
+        let session_id = match key {
+            SessionKey::Cached(id) => id,
+            SessionKey::Private(_) => NO_SESSION,
+        };
+        Opened { key, listing, session_id, turn: self.turns }
+    }
+
+    pub fn close(&mut self, key: SessionKey) {
+        if let Some(mut kept) = self.sessions.remove(&key) {
+            if let SessionKey::Cached(_) = key {
+                self.cached -= 1;
+                self.cached_partitions -= kept.session.len();
+            }
+            self.ended.push((key, kept.session.close()));
+        }
+    }
+
+    /// The watches that their sessions no longer want.
+    pub fn take_ended(&mut self) -> Vec<(SessionKey, Vec<PartitionId>)> {
+        std::mem::take(&mut self.ended)
+    }
+
+    fn evict(&mut self, key: SessionKey) {
+        self.evictions += 1;
+        self.close(key);
+    }
+
+    /// When full, the stalest session goes; failing that, the least of those that give way.
+    fn make_room(&mut self, newcomer: &Kept, now: Instant) -> bool {
+        let fits = |cache: &Self| {
+            cache.cached < cache.slots && cache.cached_partitions + newcomer.session.len() <= MAX_CACHED_PARTITIONS
+        };
+        if fits(self) {
+            return true;
+        }
+        let cached = || self.sessions.iter().filter(|(key, _)| matches!(key, SessionKey::Cached(_)));
+        let stalest = cached().filter(|(_, kept)| now - kept.last_used > EVICTION_AGE).min_by_key(|(_, kept)| kept.last_used);
+        let victim = stalest.or_else(|| {
+            let yielding = cached().filter(|(_, kept)| kept.gives_way_to(newcomer, now));
+            yielding.min_by_key(|(_, kept)| (kept.is_follower, kept.session.len()))
+        });
+        if let Some((&key, _)) = victim {
+            self.evict(key);
+        }
+        fits(self)
+    }
+
+    /// Random, so that an id from before a restart finds nothing.
+    fn unused_id(&self, mut random: impl FnMut() -> u64) -> i32 {
+        let multiples = (i32::MAX as usize / self.cores - 1) as u64;
+        loop {
+            let id = ((1 + random() % multiples) as usize * self.cores + self.core.0) as i32;
+            if !self.sessions.contains_key(&SessionKey::Cached(id)) {
+                return id;
+            }
+        }
+    }
+}

@@ -1,0 +1,257 @@
+//! One partition of a fetch session.
+
+use std::sync::Arc;
+
+use super::{Listing, Question, Ticket};
+use crate::metadata::{Image, PartitionId, Topic};
+use crate::partition::{Marks, Position, Reach, Reading, Report, Run};
+use crate::wire::messages::fetch::{EpochEndOffset, FetchPartition, PartitionData};
+use crate::wire::{ErrorCode, Records, Str, Uuid};
+
+/// A partition as the client names it: by topic name, or from version 13 on by topic id.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Name {
+    pub topic: Str,
+    pub topic_id: Uuid,
+    index: i32,
+}
+
+impl Name {
+    pub fn new(topic: &Str, topic_id: Uuid, index: i32) -> Self {
+        Self { topic: topic.clone(), topic_id, index }
+    }
+}
+
+pub struct Entry {
+    pub name: Name,
+    /// Its place in the order of answers.
+    pub rank: u64,
+    pub is_active: bool,
+    /// The id and name of the topic that it last stood for.
+    resolved: Option<(Uuid, Str)>,
+    position: Position,
+    max_bytes: usize,
+    /// What the client was last told.
+    told: Marks,
+    knowledge: Knowledge,
+}
+
+enum Knowledge {
+    None,
+    Asked { serial: u64 },
+    /// What a read from offset `from` would find.
+    Known { serial: u64, from: i64, report: Report },
+}
+
+/// What is left of a response's size limit.
+pub struct Room {
+    bytes: usize,
+    is_untouched: bool,
+}
+
+impl Room {
+    pub fn new(bytes: usize) -> Self {
+        Self { bytes, is_untouched: true }
+    }
+
+    /// How much of `run` is sent. A response's first batch goes whatever its size, or its reader would
+    /// be stuck for ever.
+    fn take(&mut self, run: &Run, limit: usize) -> usize {
+        let fitting = run.region.len.min(limit).min(self.bytes);
+        let len = match fitting {
+            _ if fitting >= run.first_batch_len => fitting,
+            _ if self.is_untouched => run.first_batch_len,
+            _ => 0,
+        };
+        self.bytes = self.bytes.saturating_sub(len);
+        self.is_untouched = false;
+        len
+    }
+}
+
+impl Entry {
+    pub fn new(name: Name, rank: u64) -> Self {
+        Self {
+            name,
+            rank,
+            is_active: false,
+            resolved: None,
+            position: Position { offset: -1, current_leader_epoch: -1, last_fetched_epoch: -1 },
+            max_bytes: 0,
+            told: Marks::UNKNOWN,
+            knowledge: Knowledge::None,
+        }
+    }
+
+    pub fn partition(&self) -> Option<PartitionId> {
+        self.resolved.as_ref().map(|&(topic, _)| PartitionId { topic, index: self.name.index })
+    }
+
+    pub fn want(&mut self, wanted: &FetchPartition) {
+        let FetchPartition { fetch_offset: offset, current_leader_epoch, last_fetched_epoch, .. } = *wanted;
+        let position = Position { offset, current_leader_epoch, last_fetched_epoch };
+        if position != (Position { offset, ..self.position }) {
+            self.forget();
+        }
+        self.position = position;
+        self.max_bytes = usize::try_from(wanted.partition_max_bytes).unwrap_or(0);
+    }
+
+    /// Makes this an entry of a full fetch, which remembers no topic that has been deleted.
+    pub fn restart(&mut self, rank: u64) {
+        self.rank = rank;
+        if let (Knowledge::None, Some((_, name))) = (&self.knowledge, &mut self.resolved) {
+            *name = Str::default();
+        }
+    }
+
+    pub fn forget(&mut self) {
+        self.knowledge = Knowledge::None;
+    }
+
+    pub fn forget_unless_current(&mut self) {
+        if self.watched_reading().is_none() {
+            self.forget();
+        }
+    }
+
+    /// What is known, if it starts at the client's offset and will be kept up to date.
+    fn watched_reading(&self) -> Option<&Reading> {
+        match &self.knowledge {
+            Knowledge::Known { from, report: Report::Read(reading), .. } => {
+                (*from == self.position.offset && reading.reach == Reach::Watched).then_some(reading)
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether there is nothing to tell, and the partition will say when there is.
+    pub fn is_quiet(&self) -> bool {
+        self.watched_reading().is_some_and(|reading| reading.records.is_none() && reading.marks == self.told)
+    }
+
+    fn report(&self) -> Option<&Report> {
+        match &self.knowledge {
+            Knowledge::Known { report, .. } => Some(report),
+            _ => None,
+        }
+    }
+
+    pub fn is_known(&self) -> bool {
+        self.report().is_some()
+    }
+
+    /// How much it counts toward `min_bytes`.
+    pub fn bytes(&self) -> usize {
+        match self.report() {
+            Some(Report::Read(Reading { records: Some(run), .. })) => {
+                run.region.len.min(self.max_bytes.max(run.first_batch_len))
+            }
+            _ => 0,
+        }
+    }
+
+    /// Errors end a wait. So does the end of a segment, beyond which waiting would add nothing.
+    pub fn is_urgent(&self) -> bool {
+        match self.report() {
+            Some(Report::Read(reading)) => reading.reach == Reach::Behind && self.bytes() < self.max_bytes.max(1),
+            report => report.is_some(),
+        }
+    }
+
+    pub fn ask(&mut self, image: &Image, ticket: Ticket, wants_more: bool) -> Option<Question> {
+        let has_lapsed = matches!(self.report(), Some(Report::Read(Reading { reach: Reach::Lapsed, .. })));
+        if !(matches!(self.knowledge, Knowledge::None) || has_lapsed && wants_more) {
+            return None;
+        }
+        self.knowledge = Knowledge::Asked { serial: ticket.serial };
+        match self.resolve(image) {
+            Ok(partition) => Some(Question { ticket, partition, position: self.position, max_bytes: self.max_bytes }),
+            Err(code) => {
+                self.hear(ticket.serial, Report::Failed(code));
+                None
+            }
+        }
+    }
+
+    fn resolve(&mut self, image: &Image) -> Result<PartitionId, ErrorCode> {
+        let topic = self.find_topic(image)?;
+        topic.partition(self.name.index).ok_or(ErrorCode::UnknownTopicOrPartition)?;
+        self.resolved = Some((topic.id, topic.name.clone()));
+        Ok(PartitionId { topic: topic.id, index: self.name.index })
+    }
+
+    fn find_topic<'a>(&self, image: &'a Image) -> Result<&'a Arc<Topic>, ErrorCode> {
+        if !self.name.topic.is_empty() {
+            return image.topic(&self.name.topic).ok_or(ErrorCode::UnknownTopicOrPartition);
+        }
+        let known_name = self.resolved.as_ref().map(|(_, name)| name).filter(|name| !name.is_empty());
+        image.topic_by_id(self.name.topic_id).ok_or_else(|| match known_name {
+            Some(name) if image.topic(name).is_some() => ErrorCode::InconsistentTopicId,
+            Some(_) => ErrorCode::UnknownTopicOrPartition,
+            None => ErrorCode::UnknownTopicId,
+        })
+    }
+
+    pub fn hear(&mut self, heard_serial: u64, heard: Report) {
+        let (from, earlier) = match std::mem::replace(&mut self.knowledge, Knowledge::None) {
+            Knowledge::Asked { serial } if serial == heard_serial => (self.position.offset, None),
+            Knowledge::Known { serial, from, report } if serial == heard_serial => (from, Some(report)),
+            current => return self.knowledge = current,
+        };
+        let report = match (earlier, heard) {
+            (_, Report::Outdated) => None,
+            (Some(Report::Read(earlier)), Report::Read(later)) => earlier.extended(later).map(Report::Read),
+            (_, heard) => Some(heard),
+        };
+        if let Some(report) = report {
+            self.knowledge = Knowledge::Known { serial: heard_serial, from, report };
+        }
+    }
+
+    /// The partition's part of an answer, if the listing calls for one.
+    pub fn answer(&mut self, room: &mut Room, listing: Listing, read_committed: bool) -> Option<PartitionData> {
+        let mut data = PartitionData { partition_index: self.name.index, ..PartitionData::default() };
+        let is_news = matches!(self.report(), Some(Report::Failed(_) | Report::Diverged { .. }));
+        let marks = match std::mem::replace(&mut self.knowledge, Knowledge::None) {
+            Knowledge::Known { serial, report: Report::Read(reading), .. } => {
+                let marks = reading.marks;
+                data.records = self.send(serial, reading, room);
+                marks
+            }
+            Knowledge::Known { report: Report::Diverged { marks, epoch, end_offset }, .. } => {
+                data.diverging_epoch = EpochEndOffset { epoch, end_offset };
+                marks
+            }
+            // Unknown marks make the recovery from the error news as well.
+            Knowledge::Known { report: Report::Failed(code), .. } => {
+                data.error_code = code;
+                Marks::UNKNOWN
+            }
+            _ => self.told,
+        };
+        let has_moved = std::mem::replace(&mut self.told, marks) != marks;
+        (listing == Listing::Full || is_news || has_moved || !data.records.is_empty()).then(|| PartitionData {
+            high_watermark: marks.high_watermark,
+            last_stable_offset: marks.high_watermark,
+            log_start_offset: marks.log_start,
+            aborted_transactions: read_committed.then(Vec::new),
+            ..data
+        })
+    }
+
+    /// Takes what fits. If that is all there is, the watch goes on from the end of it.
+    fn send(&mut self, serial: u64, mut reading: Reading, room: &mut Room) -> Records {
+        let (mut from, mut is_whole, mut records) = (self.position.offset, true, Records::default());
+        if let Some(mut run) = reading.records.take() {
+            let len = room.take(&run, self.max_bytes);
+            (from, is_whole) = (reading.marks.high_watermark, len == run.region.len);
+            run.region.len = len;
+            records = Records::File(run.region);
+        }
+        if is_whole && reading.reach == Reach::Watched {
+            self.knowledge = Knowledge::Known { serial, from, report: Report::Read(reading) };
+        }
+        records
+    }
+}
