@@ -1,1 +1,92 @@
-//! The api layer.
+//! The Kafka APIs, one file each. The table below both dispatches and advertises them.
+
+mod api_versions;
+mod call;
+
+use std::ops::RangeInclusive;
+use std::rc::Rc;
+
+use bytes::Bytes;
+
+pub use self::call::{Call, Client, Hangup, Reply};
+
+use self::call::Outcome;
+use crate::runtime::LocalFuture;
+use crate::wire::messages;
+use crate::wire::{ApiKey, DecodeError, Decoder, Message, Request, RequestHeader};
+
+/// Declares the APIs that are served, each as its module and its request.
+macro_rules! apis {
+    ($($module:ident::$request:ident,)*) => {
+        const SERVED: &[(ApiKey, RangeInclusive<i16>)] =
+            &[$((messages::$module::$request::KEY, messages::$module::$request::VERSIONS),)*];
+
+        fn dispatch(key: ApiKey, call: Call, body: &mut Decoder) -> Result<LocalFuture<Outcome>, Hangup> {
+            $(if key == messages::$module::$request::KEY {
+                let request = messages::$module::$request::decode(body, call.version)?;
+                return Ok(Box::pin(async move { call::outcome($module::handle(&call, request).await) }));
+            })*
+            Err(Hangup::Unserved { key, version: call.version })
+        }
+    };
+}
+
+apis! {
+    api_versions::ApiVersionsRequest,
+}
+
+/// How a request shares its connection.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Pace {
+    /// It takes its place in every queue when first polled, so the next of its kind need not wait for it.
+    Pipelined,
+    /// It sees the effects of the requests before it, and those after it see its effects.
+    Alone,
+    /// Like `Alone`, and it can wait so long that it is given up if the client leaves.
+    Parked,
+}
+
+impl Pace {
+    /// Of a frame that has not been decoded.
+    pub fn of(frame: &[u8]) -> Self {
+        match frame.first_chunk().and_then(|&key| ApiKey::from_code(i16::from_be_bytes(key))) {
+            Some(ApiKey::Produce) => Self::Pipelined,
+            Some(ApiKey::Fetch | ApiKey::JoinGroup | ApiKey::SyncGroup) => Self::Parked,
+            _ => Self::Alone,
+        }
+    }
+}
+
+/// A request that has been decoded, and runs when its future is polled.
+pub struct Started {
+    pub header: RequestHeader,
+    pub outcome: LocalFuture<Result<Option<Box<dyn Reply>>, Hangup>>,
+}
+
+pub fn start(client: &Rc<Client>, frame: Bytes) -> Result<Started, Hangup> {
+    let mut body = Decoder::new(frame);
+    let mut header = RequestHeader::decode(&mut body)?;
+    let (key, version) = (header.api_key, header.api_version);
+    let is_served = served_to(client).any(|(served, versions)| *served == key && versions.contains(&version));
+    let outcome = if is_served {
+        dispatch(key, Call::new(client, &header), &mut body)?
+    } else if key == ApiKey::ApiVersions {
+        // The client cannot know our versions yet, so the refusal comes in the layout that all can read.
+        header.api_version = 0;
+        Box::pin(async { call::outcome(Ok::<_, Hangup>(api_versions::unsupported_version())) })
+    } else {
+        return Err(Hangup::Unserved { key, version });
+    };
+    Ok(Started { header, outcome })
+}
+
+/// A controller's listener is not for clients.
+fn served_to(client: &Client) -> impl Iterator<Item = &'static (ApiKey, RangeInclusive<i16>)> {
+    SERVED.iter().filter(|(key, _)| !client.on_controller_listener || *key == ApiKey::ApiVersions)
+}
+
+impl From<DecodeError> for Hangup {
+    fn from(error: DecodeError) -> Self {
+        Self::Malformed(error)
+    }
+}

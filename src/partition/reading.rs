@@ -29,7 +29,11 @@ pub enum Report {
     /// The first answers a read. Later ones go on from where the one before ended.
     Read(Reading),
     /// The reader holds records that this log does not: its epoch ended at `end_offset`.
-    Diverged { marks: Marks, epoch: i32, end_offset: i64 },
+    Diverged {
+        marks: Marks,
+        epoch: i32,
+        end_offset: i64,
+    },
     Failed(ErrorCode),
     /// What was reported no longer holds, so the reader must ask again.
     Outdated,

@@ -4,11 +4,14 @@
 //! glommio and in the simulator.
 
 mod disk;
+mod lanes;
 mod net;
 mod os_disk;
 #[cfg(test)]
 pub mod sim;
+mod signal;
 mod task;
+mod uring;
 
 use std::io;
 use std::net::SocketAddr;
@@ -18,8 +21,11 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 pub use disk::{DirEntry, Disk, File, FileLock, FileRegion, Space};
+pub use lanes::{CoreId, Lanes};
 pub use net::{Accepted, Listener, Socket, SocketBuffers};
 pub use os_disk::OsDisk;
+pub use signal::Signal;
+pub use uring::{Machine, StartError, StopSignals};
 
 pub type LocalFuture<T> = Pin<Box<dyn Future<Output = T>>>;
 
@@ -68,6 +74,8 @@ pub enum Work {
     Compute,
     /// Long work that nobody waits for, such as compaction. It runs at the lowest priority.
     Background,
+    /// Waits for the name service.
+    Resolve,
 }
 
 #[derive(Debug, Clone, Copy, Default)]

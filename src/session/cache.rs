@@ -159,7 +159,12 @@ impl Cache {
     }
 
     /// Begins an incremental fetch. `None` means that it left the session empty, which ends it.
-    pub fn advance(&mut self, request: &FetchRequest, version: i16, now: Instant) -> Result<Option<Opened>, ErrorCode> {
+    pub fn advance(
+        &mut self,
+        request: &FetchRequest,
+        version: i16,
+        now: Instant,
+    ) -> Result<Option<Opened>, ErrorCode> {
         let key = SessionKey::Cached(request.session_id);
         let kept = self.sessions.get_mut(&key).ok_or(ErrorCode::FetchSessionIdNotFound)?;
         if request.session_epoch != kept.next_epoch {
@@ -223,13 +228,16 @@ impl Cache {
     /// When full, the stalest session goes; failing that, the least of those that give way.
     fn make_room(&mut self, newcomer: &Kept, now: Instant) -> bool {
         let fits = |cache: &Self| {
-            cache.cached < cache.slots && cache.cached_partitions + newcomer.session.len() <= MAX_CACHED_PARTITIONS
+            cache.cached < cache.slots
+                && cache.cached_partitions + newcomer.session.len() <= MAX_CACHED_PARTITIONS
         };
         if fits(self) {
             return true;
         }
         let cached = || self.sessions.iter().filter(|(key, _)| matches!(key, SessionKey::Cached(_)));
-        let stalest = cached().filter(|(_, kept)| now - kept.last_used > EVICTION_AGE).min_by_key(|(_, kept)| kept.last_used);
+        let stalest = cached()
+            .filter(|(_, kept)| now - kept.last_used > EVICTION_AGE)
+            .min_by_key(|(_, kept)| kept.last_used);
         let victim = stalest.or_else(|| {
             let yielding = cached().filter(|(_, kept)| kept.gives_way_to(newcomer, now));
             yielding.min_by_key(|(_, kept)| (kept.is_follower, kept.session.len()))

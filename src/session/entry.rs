@@ -38,9 +38,15 @@ pub struct Entry {
 
 enum Knowledge {
     None,
-    Asked { serial: u64 },
+    Asked {
+        serial: u64,
+    },
     /// What a read from offset `from` would find.
-    Known { serial: u64, from: i64, report: Report },
+    Known {
+        serial: u64,
+        from: i64,
+        report: Report,
+    },
 }
 
 /// What is left of a response's size limit.
@@ -154,7 +160,9 @@ impl Entry {
     /// Errors end a wait. So does the end of a segment, beyond which waiting would add nothing.
     pub fn is_urgent(&self) -> bool {
         match self.report() {
-            Some(Report::Read(reading)) => reading.reach == Reach::Behind && self.bytes() < self.max_bytes.max(1),
+            Some(Report::Read(reading)) => {
+                reading.reach == Reach::Behind && self.bytes() < self.max_bytes.max(1)
+            }
             report => report.is_some(),
         }
     }
@@ -166,7 +174,9 @@ impl Entry {
         }
         self.knowledge = Knowledge::Asked { serial: ticket.serial };
         match self.resolve(image) {
-            Ok(partition) => Some(Question { ticket, partition, position: self.position, max_bytes: self.max_bytes }),
+            Ok(partition) => {
+                Some(Question { ticket, partition, position: self.position, max_bytes: self.max_bytes })
+            }
             Err(code) => {
                 self.hear(ticket.serial, Report::Failed(code));
                 None
@@ -210,7 +220,12 @@ impl Entry {
     }
 
     /// The partition's part of an answer, if the listing calls for one.
-    pub fn answer(&mut self, room: &mut Room, listing: Listing, read_committed: bool) -> Option<PartitionData> {
+    pub fn answer(
+        &mut self,
+        room: &mut Room,
+        listing: Listing,
+        read_committed: bool,
+    ) -> Option<PartitionData> {
         let mut data = PartitionData { partition_index: self.name.index, ..PartitionData::default() };
         let is_news = matches!(self.report(), Some(Report::Failed(_) | Report::Diverged { .. }));
         let marks = match std::mem::replace(&mut self.knowledge, Knowledge::None) {
@@ -231,12 +246,14 @@ impl Entry {
             _ => self.told,
         };
         let has_moved = std::mem::replace(&mut self.told, marks) != marks;
-        (listing == Listing::Full || is_news || has_moved || !data.records.is_empty()).then(|| PartitionData {
-            high_watermark: marks.high_watermark,
-            last_stable_offset: marks.high_watermark,
-            log_start_offset: marks.log_start,
-            aborted_transactions: read_committed.then(Vec::new),
-            ..data
+        (listing == Listing::Full || is_news || has_moved || !data.records.is_empty()).then(|| {
+            PartitionData {
+                high_watermark: marks.high_watermark,
+                last_stable_offset: marks.high_watermark,
+                log_start_offset: marks.log_start,
+                aborted_transactions: read_committed.then(Vec::new),
+                ..data
+            }
         })
     }
 

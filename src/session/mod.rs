@@ -80,11 +80,16 @@ impl Session {
             self.want(topic, listing);
         }
         let unwanted: Vec<usize> = match listing {
-            Listing::Full => {
-                self.entries.iter().filter(|(_, entry)| entry.rank < first_rank).map(|(slot, _)| slot).collect()
-            }
+            Listing::Full => self
+                .entries
+                .iter()
+                .filter(|(_, entry)| entry.rank < first_rank)
+                .map(|(slot, _)| slot)
+                .collect(),
             Listing::Incremental => (request.forgotten_topics_data.iter())
-                .flat_map(|topic| topic.partitions.iter().map(|&index| Name::new(&topic.topic, topic.topic_id, index)))
+                .flat_map(|topic| {
+                    topic.partitions.iter().map(|&index| Name::new(&topic.topic, topic.topic_id, index))
+                })
                 .filter_map(|name| self.slots.get(&name).copied())
                 .collect(),
         };
@@ -178,7 +183,12 @@ impl Session {
     }
 
     /// The answer, which the session from now on takes to have been sent.
-    pub fn answer(&mut self, listing: Listing, limits: Limits, read_committed: bool) -> Vec<FetchableTopicResponse> {
+    pub fn answer(
+        &mut self,
+        listing: Listing,
+        limits: Limits,
+        read_committed: bool,
+    ) -> Vec<FetchableTopicResponse> {
         let mut slots = match listing {
             Listing::Full => self.entries.iter().map(|(slot, _)| slot).collect(),
             Listing::Incremental => self.active.clone(),
@@ -196,7 +206,9 @@ impl Session {
             }
             let Name { topic, topic_id, .. } = &entry.name;
             match topics.last_mut() {
-                Some(last) if (&last.topic, &last.topic_id) == (topic, topic_id) => last.partitions.push(data),
+                Some(last) if (&last.topic, &last.topic_id) == (topic, topic_id) => {
+                    last.partitions.push(data)
+                }
                 _ => topics.push(FetchableTopicResponse {
                     topic: topic.clone(),
                     topic_id: *topic_id,

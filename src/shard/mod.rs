@@ -1,1 +1,63 @@
-//! The shard layer.
+//! One core's state, and the messages that cores send each other.
+
+mod messages;
+mod placement;
+mod reconcile;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+pub use self::messages::{Ask, Message, Responder, Stopped};
+
+use self::placement::Placement;
+use crate::config::BrokerConfig;
+use crate::metadata::{Image, PartitionId};
+use crate::runtime::{CoreId, Lanes, Role, Runtime};
+
+/// The core that runs the controller and accepts connections.
+pub const FIRST_CORE: CoreId = CoreId(0);
+
+pub struct Shard {
+    pub runtime: Rc<dyn Runtime>,
+    pub config: Arc<BrokerConfig>,
+    lanes: Lanes<Message>,
+    image: RefCell<Arc<Image>>,
+    placement: RefCell<Arc<Placement>>,
+}
+
+impl Shard {
+    /// Starts answering the other cores. The shard owns nothing until the first image is published.
+    pub fn start(runtime: Rc<dyn Runtime>, config: Arc<BrokerConfig>, lanes: Lanes<Message>) -> Rc<Self> {
+        let shard = Rc::new(Self {
+            runtime,
+            config,
+            lanes,
+            image: RefCell::default(),
+            placement: RefCell::default(),
+        });
+        shard.spawn(shard.clone().deliver_messages());
+        shard
+    }
+
+    pub fn core(&self) -> CoreId {
+        self.lanes.core()
+    }
+
+    pub fn cores(&self) -> impl ExactSizeIterator<Item = CoreId> + use<> {
+        (0..self.lanes.cores()).map(CoreId)
+    }
+
+    pub fn image(&self) -> Arc<Image> {
+        self.image.borrow().clone()
+    }
+
+    /// The core that holds this broker's replica of a partition, if there is one.
+    pub fn owner(&self, partition: PartitionId) -> Option<CoreId> {
+        self.placement.borrow().owner(partition)
+    }
+
+    pub fn spawn(&self, task: impl Future<Output = ()> + 'static) {
+        self.runtime.spawn(Role::Broker, task);
+    }
+}

@@ -10,9 +10,9 @@ use glommio::{CpuSet, GlommioError, LocalExecutorBuilder, Placement, ReactorErro
 
 use super::UringRuntime;
 use super::helpers::Helpers;
-use super::process::{self, Cpus};
+use super::process::Cpus;
 use super::ring::Ring;
-use crate::runtime::{Disk, Role, Runtime};
+use crate::runtime::{Disk, OsDisk, Role, Runtime};
 
 /// glommio's smallest. Its default would hold 10 MiB on each core for direct I/O, which is not used.
 const IO_MEMORY: usize = 64 << 10;
@@ -55,18 +55,17 @@ pub struct Machine {
 
 impl Machine {
     /// With no count, there is a core for every CPU that affinity and the cgroup allow.
-    /// `disk` is called once the limit on open files is final.
-    pub fn new(cores: Option<NonZeroUsize>, disk: impl FnOnce() -> Arc<dyn Disk>) -> Result<Self, StartError> {
+    pub fn new(cores: Option<NonZeroUsize>) -> Result<Self, StartError> {
         Ring::new().map_err(|error| match error.kind() {
             io::ErrorKind::OutOfMemory => StartError::LockedMemory,
             _ => StartError::NoIoUring(error),
         })?;
         // Registering for memory barriers is quick while the process has one thread.
         glommio::early_init();
-        process::raise_descriptor_limit();
+        let disk = Arc::new(OsDisk::new());
         let cores = cores.map_or_else(std::thread::available_parallelism, Ok)?;
         let cpus = Cpus::allowed()?;
-        Ok(Self { cores, helpers: Arc::new(Helpers::new(cores, cpus.clone())), cpus, disk: disk() })
+        Ok(Self { cores, helpers: Arc::new(Helpers::new(cores, cpus.clone())), cpus, disk })
     }
 
     pub fn cores(&self) -> usize {

@@ -58,18 +58,6 @@ pub fn random() -> u64 {
     if filled == 8 { u64::from_ne_bytes(bytes) } else { fastrand::u64(..) }
 }
 
-/// Raises the soft limit on open files to the hard one, as the JVM does for Kafka.
-pub fn raise_descriptor_limit() {
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: both pointers are to a live rlimit.
-    unsafe {
-        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 {
-            limit.rlim_cur = limit.rlim_max;
-            libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
-        }
-    }
-}
-
 /// SIGTERM and SIGINT, held back until a thread asks for them.
 pub struct StopSignals(libc::sigset_t);
 

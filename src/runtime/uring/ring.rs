@@ -130,7 +130,8 @@ impl Ring {
                     self.queued.borrow_mut().push_back(poll_entry(*descriptor).user_data(token));
                 }
             } else if let Some(Operation::Sync { done, .. }) = operations.remove(&token) {
-                let _ = done.send(if result < 0 { Err(io::Error::from_raw_os_error(-result)) } else { Ok(()) });
+                let _ =
+                    done.send(if result < 0 { Err(io::Error::from_raw_os_error(-result)) } else { Ok(()) });
             }
         }
     }
@@ -222,7 +223,11 @@ impl Edge {
     }
 
     /// Makes a non-blocking call once it can succeed.
-    pub fn attempt<T>(&self, cx: &Context<'_>, mut call: impl FnMut() -> io::Result<T>) -> Poll<io::Result<T>> {
+    pub fn attempt<T>(
+        &self,
+        cx: &Context<'_>,
+        mut call: impl FnMut() -> io::Result<T>,
+    ) -> Poll<io::Result<T>> {
         loop {
             std::task::ready!(self.poll(cx));
             match call() {

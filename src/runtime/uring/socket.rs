@@ -105,7 +105,12 @@ impl Listener for TcpListener {
 }
 
 impl Socket for Tcp {
-    fn poll_read(&self, cx: &mut Context<'_>, buffer: &mut BytesMut, limit: usize) -> Poll<io::Result<usize>> {
+    fn poll_read(
+        &self,
+        cx: &mut Context<'_>,
+        buffer: &mut BytesMut,
+        limit: usize,
+    ) -> Poll<io::Result<usize>> {
         self.watch.readable.attempt(cx, || {
             buffer.reserve(limit);
             let count = self.socket.recv(&mut buffer.spare_capacity_mut()[..limit])?;

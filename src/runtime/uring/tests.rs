@@ -4,10 +4,10 @@ use bytes::BytesMut;
 use futures_lite::future::{poll_fn, zip};
 
 use super::*;
-use crate::runtime::{FileRegion, OsDisk};
+use crate::runtime::FileRegion;
 
 fn on_a_core(test: impl AsyncFnOnce(Rc<dyn Runtime>) + 'static) {
-    let machine = Machine::new(None, || Arc::new(OsDisk::new())).unwrap();
+    let machine = Machine::new(None).unwrap();
     machine.run_core(0, test).unwrap();
 }
 
@@ -67,9 +67,8 @@ fn a_file_larger_than_the_socket_buffers_arrives_whole_and_then_the_close() {
             }
         };
         let mut received = BytesMut::new();
-        let receive = async {
-            while poll_fn(|cx| client.poll_read(cx, &mut received, 1 << 16)).await.unwrap() > 0 {}
-        };
+        let receive =
+            async { while poll_fn(|cx| client.poll_read(cx, &mut received, 1 << 16)).await.unwrap() > 0 {} };
         zip(send, receive).await;
         assert!(received == content);
     });

@@ -1,0 +1,57 @@
+//! ApiVersions.
+
+use std::ops::RangeInclusive;
+
+use super::{Call, served_to};
+use crate::shard::Stopped;
+use crate::wire::messages::api_versions::{ApiVersion, ApiVersionsRequest, ApiVersionsResponse};
+use crate::wire::{ApiKey, ErrorCode, Request};
+
+pub async fn handle(call: &Call, request: ApiVersionsRequest) -> Result<ApiVersionsResponse, Stopped> {
+    Ok(match check(call, &request) {
+        Ok(()) => {
+            let api_keys = served_to(call).map(|(key, versions)| advertise(*key, versions)).collect();
+            ApiVersionsResponse { api_keys, ..ApiVersionsResponse::default() }
+        }
+        Err(error_code) => ApiVersionsResponse { error_code, ..ApiVersionsResponse::default() },
+    })
+}
+
+pub fn unsupported_version() -> ApiVersionsResponse {
+    ApiVersionsResponse {
+        error_code: ErrorCode::UnsupportedVersion,
+        api_keys: vec![advertise(ApiKey::ApiVersions, &ApiVersionsRequest::VERSIONS)],
+        ..ApiVersionsResponse::default()
+    }
+}
+
+fn advertise(key: ApiKey, versions: &RangeInclusive<i16>) -> ApiVersion {
+    // librdkafka compresses only for a broker that lists Produce v0, though it never sends it.
+    let min_version = if key == ApiKey::Produce { 0 } else { *versions.start() };
+    ApiVersion { api_key: key.code(), min_version, max_version: *versions.end() }
+}
+
+fn check(call: &Call, request: &ApiVersionsRequest) -> Result<(), ErrorCode> {
+    let software = [&request.client_software_name, &request.client_software_version];
+    if call.version >= 3 && !software.into_iter().all(|text| is_software_name(text)) {
+        return Err(ErrorCode::InvalidRequest);
+    }
+    // A client may say whom it expects, to find out that an address now belongs to another broker.
+    match (&request.cluster_id, request.node_id) {
+        (None, -1) => Ok(()),
+        (None, _) | (_, -1) => Err(ErrorCode::InvalidRequest),
+        (Some(cluster), node)
+            if cluster == call.shard.image().cluster_id() && node == call.shard.config.node_id =>
+        {
+            Ok(())
+        }
+        _ => Err(ErrorCode::RebootstrapRequired),
+    }
+}
+
+fn is_software_name(text: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_alphanumeric();
+    text.starts_with(is_plain)
+        && text.ends_with(is_plain)
+        && text.chars().all(|c| is_plain(c) || "-.".contains(c))
+}

@@ -1,0 +1,90 @@
+//! What a handler is given, and what it may give back.
+
+use std::net::SocketAddr;
+use std::ops::Deref;
+use std::rc::Rc;
+
+use crate::shard::{Shard, Stopped};
+use crate::wire::{
+    ApiKey, DecodeError, Encoder, ErrorCode, FrameTooLarge, Message, RequestHeader, ResponseHeader, Str,
+};
+
+/// What all the requests of one connection share.
+pub struct Client {
+    pub shard: Rc<Shard>,
+    /// Unique on the connection's core.
+    pub connection: u64,
+    pub peer: SocketAddr,
+    pub listener: Str,
+    pub on_controller_listener: bool,
+}
+
+/// One request's circumstances.
+pub struct Call {
+    client: Rc<Client>,
+    pub version: i16,
+    pub client_id: Str,
+}
+
+impl Call {
+    pub(super) fn new(client: &Rc<Client>, header: &RequestHeader) -> Self {
+        let client_id = header.client_id.clone().unwrap_or_default();
+        Self { client: client.clone(), version: header.api_version, client_id }
+    }
+}
+
+impl Deref for Call {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.client
+    }
+}
+
+/// Why a request ends its connection.
+#[derive(Debug, thiserror::Error)]
+pub enum Hangup {
+    #[error("a request is malformed: {0}")]
+    Malformed(DecodeError),
+    #[error("version {version} of {} is not served here", key.name())]
+    Unserved { key: ApiKey, version: i16 },
+    /// Closing is the only way to tell a producer that takes no replies.
+    #[error("a produce with acks=0 failed with {0:?}")]
+    Unacknowledged(ErrorCode),
+    #[error(transparent)]
+    Stopped(#[from] Stopped),
+}
+
+/// A response of any API.
+pub trait Reply {
+    fn write_frame(&self, header: ResponseHeader, encoder: &mut Encoder) -> Result<(), FrameTooLarge>;
+}
+
+impl<M: Message> Reply for M {
+    fn write_frame(&self, header: ResponseHeader, encoder: &mut Encoder) -> Result<(), FrameTooLarge> {
+        header.write_frame(self, encoder)
+    }
+}
+
+pub(super) type Outcome = Result<Option<Box<dyn Reply>>, Hangup>;
+
+/// A response, or for an API that sometimes sends none, an optional one.
+pub(super) trait IntoReply {
+    fn into_reply(self) -> Option<Box<dyn Reply>>;
+}
+
+impl<M: Message + 'static> IntoReply for M {
+    fn into_reply(self) -> Option<Box<dyn Reply>> {
+        Some(Box::new(self))
+    }
+}
+
+impl<M: Message + 'static> IntoReply for Option<M> {
+    fn into_reply(self) -> Option<Box<dyn Reply>> {
+        self.and_then(M::into_reply)
+    }
+}
+
+pub(super) fn outcome(handled: Result<impl IntoReply, impl Into<Hangup>>) -> Outcome {
+    handled.map(IntoReply::into_reply).map_err(Into::into)
+}

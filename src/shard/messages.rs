@@ -1,0 +1,121 @@
+//! Everything that crosses from one core to another, and the one way in which it does.
+
+use std::rc::Rc;
+use std::task::Poll;
+
+use futures_lite::future::poll_fn;
+
+use super::{Shard, reconcile};
+use crate::runtime::CoreId;
+
+/// Declares the messages. Each travels with the means to answer it.
+macro_rules! messages {
+    ($($module:ident::$name:ident,)*) => {
+        pub enum Message {
+            $($name($module::$name, Responder<<$module::$name as Ask>::Reply>),)*
+        }
+
+        impl Message {
+            fn deliver(self, shard: &Rc<Shard>) {
+                match self {
+                    $(Self::$name(message, reply) => message.handle(shard, reply),)*
+                }
+            }
+        }
+
+        $(impl Listed for $module::$name {
+            fn seal(self, reply: Responder<Self::Reply>) -> Message {
+                Message::$name(self, reply)
+            }
+        })*
+    };
+}
+
+messages! {
+    reconcile::Install,
+}
+
+/// A message. Its handler runs on the receiving core, and must not block it.
+pub trait Ask: Send + 'static {
+    type Reply: Send + 'static;
+
+    fn handle(self, shard: &Rc<Shard>, reply: Responder<Self::Reply>);
+}
+
+/// A message that is in the list above.
+pub trait Listed: Ask {
+    fn seal(self, reply: Responder<Self::Reply>) -> Message;
+}
+
+/// The way back to whoever asked. It can be kept for as long as the answer takes, and holds no lane slot.
+#[derive(Debug)]
+pub struct Responder<T>(Option<oneshot::Sender<T>>);
+
+impl<T> Responder<T> {
+    /// A responder, and the answer that it will be given.
+    pub fn new() -> (Self, impl Future<Output = Result<T, Stopped>> + use<T>) {
+        let (sender, receiver) = oneshot::channel();
+        (Self(Some(sender)), async move { receiver.await.map_err(|oneshot::RecvError| Stopped) })
+    }
+
+    /// The asker may have gone, which is no concern of the answerer's.
+    pub fn send(self, answer: T) {
+        if let Some(sender) = self.0 {
+            let _ = sender.send(answer);
+        }
+    }
+}
+
+/// The question was dropped unanswered, because the broker is stopping.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("the broker is stopping")]
+pub struct Stopped;
+
+impl Shard {
+    /// Sends `message` now, before the future is first polled. A core's messages to another keep their order.
+    ///
+    /// A message to this core is handled inside the call, so hold no borrow of the shard's state across it.
+    pub fn ask<M: Listed>(
+        self: &Rc<Self>,
+        core: CoreId,
+        message: M,
+    ) -> impl Future<Output = Result<M::Reply, Stopped>> + use<M> {
+        let (reply, answer) = Responder::new();
+        self.send(core, message, reply);
+        answer
+    }
+
+    /// Like `ask`, for when nobody waits for the answer.
+    pub fn tell(self: &Rc<Self>, core: CoreId, message: impl Listed) {
+        self.send(core, message, Responder(None));
+    }
+
+    /// Asks every core at once. The answers are in order of core.
+    pub async fn ask_all<M: Listed>(
+        self: &Rc<Self>,
+        mut message: impl FnMut() -> M,
+    ) -> Result<Vec<M::Reply>, Stopped> {
+        let asked: Vec<_> = self.cores().map(|core| self.ask(core, message())).collect();
+        let mut answers = Vec::with_capacity(asked.len());
+        for answer in asked {
+            answers.push(answer.await?);
+        }
+        Ok(answers)
+    }
+
+    fn send<M: Listed>(self: &Rc<Self>, core: CoreId, message: M, reply: Responder<M::Reply>) {
+        if core == self.core() {
+            message.handle(self, reply);
+        } else {
+            self.lanes.send(core, message.seal(reply));
+        }
+    }
+
+    pub(super) async fn deliver_messages(self: Rc<Self>) {
+        poll_fn(|cx| {
+            self.lanes.receive(cx, |message| message.deliver(&self));
+            Poll::Pending
+        })
+        .await
+    }
+}
