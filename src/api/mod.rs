@@ -2,6 +2,14 @@
 
 mod api_versions;
 mod call;
+mod create_partitions;
+mod create_topics;
+mod delete_topics;
+mod describe_cluster;
+mod describe_topic_partitions;
+mod init_producer_id;
+mod metadata;
+mod topics;
 
 use std::ops::RangeInclusive;
 use std::rc::Rc;
@@ -33,6 +41,13 @@ macro_rules! apis {
 
 apis! {
     api_versions::ApiVersionsRequest,
+    metadata::MetadataRequest,
+    describe_cluster::DescribeClusterRequest,
+    describe_topic_partitions::DescribeTopicPartitionsRequest,
+    create_topics::CreateTopicsRequest,
+    create_partitions::CreatePartitionsRequest,
+    delete_topics::DeleteTopicsRequest,
+    init_producer_id::InitProducerIdRequest,
 }
 
 /// How a request shares its connection.

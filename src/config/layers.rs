@@ -17,6 +17,19 @@ pub enum Source {
     Default,
 }
 
+impl Source {
+    /// Its number on the wire.
+    pub fn code(self) -> i8 {
+        match self {
+            Self::Topic => 1,
+            Self::DynamicBroker => 2,
+            Self::DynamicDefault => 3,
+            Self::Static => 4,
+            Self::Default => 5,
+        }
+    }
+}
+
 /// One value that a setting has been given, under its own name or another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Synonym<'a> {

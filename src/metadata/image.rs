@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 
-use super::{Broker, BrokerId, Configs, Partition, PartitionId, Topic};
+use super::{Broker, BrokerId, Configs, Endpoint, Partition, PartitionId, Topic};
 use crate::wire::{Str, Uuid};
 
 /// Cloning an image costs the same at any size, and the clone shares whatever it does not change:
@@ -33,6 +33,11 @@ impl Image {
     /// In order of id.
     pub fn brokers(&self) -> impl Iterator<Item = &Broker> {
         self.brokers.values().map(Arc::as_ref)
+    }
+
+    /// The brokers that have this listener, and where.
+    pub fn brokers_on(&self, listener: &str) -> impl Iterator<Item = (&Broker, &Endpoint)> {
+        self.brokers().filter_map(move |broker| Some((broker, broker.endpoint(listener)?)))
     }
 
     pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {

@@ -5,6 +5,8 @@ mod broker;
 mod image;
 pub mod records;
 mod replay;
+#[cfg(test)]
+mod tests;
 mod topic;
 
 use std::collections::BTreeMap;

@@ -7,9 +7,9 @@ mod disk;
 mod lanes;
 mod net;
 mod os_disk;
+mod signal;
 #[cfg(test)]
 pub mod sim;
-mod signal;
 mod task;
 mod uring;
 

@@ -6,6 +6,7 @@ use std::task::Poll;
 use futures_lite::future::poll_fn;
 
 use super::{Shard, reconcile};
+use crate::controller;
 use crate::runtime::CoreId;
 
 /// Declares the messages. Each travels with the means to answer it.
@@ -33,6 +34,12 @@ macro_rules! messages {
 
 messages! {
     reconcile::Install,
+    controller::RegisterBroker,
+    controller::CreateTopics,
+    controller::CreatePartitions,
+    controller::DeleteTopics,
+    controller::AlterConfigs,
+    controller::AllocateProducerIds,
 }
 
 /// A message. Its handler runs on the receiving core, and must not block it.

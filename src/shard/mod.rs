@@ -1,5 +1,6 @@
 //! One core's state, and the messages that cores send each other.
 
+mod controller;
 mod messages;
 mod placement;
 mod reconcile;
@@ -8,8 +9,10 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
+pub use self::controller::StartError;
 pub use self::messages::{Ask, Message, Responder, Stopped};
 
+use self::controller::ControllerLink;
 use self::placement::Placement;
 use crate::config::BrokerConfig;
 use crate::metadata::{Image, PartitionId};
@@ -24,6 +27,7 @@ pub struct Shard {
     lanes: Lanes<Message>,
     image: RefCell<Arc<Image>>,
     placement: RefCell<Arc<Placement>>,
+    controller: ControllerLink,
 }
 
 impl Shard {
@@ -35,6 +39,7 @@ impl Shard {
             lanes,
             image: RefCell::default(),
             placement: RefCell::default(),
+            controller: ControllerLink::default(),
         });
         shard.spawn(shard.clone().deliver_messages());
         shard

@@ -1,0 +1,23 @@
+//! CreatePartitions: adds partitions to topics.
+
+use super::Call;
+use super::topics::{outcomes, status};
+use crate::controller::CreatePartitions;
+use crate::shard::Stopped;
+use crate::wire::messages::create_partitions::{
+    CreatePartitionsRequest, CreatePartitionsResponse, CreatePartitionsTopicResult,
+};
+
+pub async fn handle(
+    call: &Call,
+    request: CreatePartitionsRequest,
+) -> Result<CreatePartitionsResponse, Stopped> {
+    let CreatePartitionsRequest { topics, timeout_ms, validate_only } = request;
+    let names = topics.iter().map(|topic| topic.name.clone()).collect();
+    let reply = call.shard.command(CreatePartitions { topics, validate_only }, timeout_ms).await?;
+    let results = outcomes(names, reply).map(|(name, outcome)| {
+        let (error_code, error_message) = status(&outcome);
+        CreatePartitionsTopicResult { name, error_code, error_message }
+    });
+    Ok(CreatePartitionsResponse { results: results.collect(), ..Default::default() })
+}

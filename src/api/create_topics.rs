@@ -1,0 +1,47 @@
+//! CreateTopics: makes topics, and says what they were made with.
+
+use super::Call;
+use super::topics::{outcomes, status};
+use crate::config::Layers;
+use crate::controller::CreateTopics;
+use crate::metadata::Topic;
+use crate::shard::Stopped;
+use crate::wire::Str;
+use crate::wire::messages::create_topics::{
+    CreatableTopicConfigs, CreatableTopicResult, CreateTopicsRequest, CreateTopicsResponse,
+};
+
+pub async fn handle(call: &Call, request: CreateTopicsRequest) -> Result<CreateTopicsResponse, Stopped> {
+    let CreateTopicsRequest { topics, timeout_ms, validate_only } = request;
+    let names = topics.iter().map(|topic| topic.name.clone()).collect();
+    let reply = call.shard.command(CreateTopics { topics, validate_only }, timeout_ms).await?;
+
+    let (config, image) = (&call.shard.config, call.shard.image());
+    let layers = config.layers(image.broker_configs(Some(config.node_id)), image.broker_configs(None));
+    let mut topics = Vec::new();
+    for (name, outcome) in outcomes(names, reply) {
+        let (error_code, error_message) = status(&outcome);
+        let details = outcome.map_or_else(|_| Default::default(), |topic| details(&topic, layers));
+        topics.push(CreatableTopicResult { name, error_code, error_message, ..details });
+        // Thousands of topics, each with all of its settings, are too much for one turn.
+        futures_lite::future::yield_now().await;
+    }
+    Ok(CreateTopicsResponse { topics, ..Default::default() })
+}
+
+fn details(topic: &Topic, layers: Layers<'_>) -> CreatableTopicResult {
+    let configs = layers.describe_topic(&topic.configs).map(|described| CreatableTopicConfigs {
+        name: Str::new_static(described.setting.name),
+        value: described.value.map(Str::from),
+        read_only: described.read_only,
+        config_source: described.source.code(),
+        is_sensitive: false,
+    });
+    CreatableTopicResult {
+        topic_id: topic.id,
+        num_partitions: topic.partitions.len() as i32,
+        replication_factor: topic.replication_factor() as i16,
+        configs: Some(configs.collect()),
+        ..Default::default()
+    }
+}

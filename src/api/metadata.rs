@@ -1,0 +1,166 @@
+//! Metadata: the brokers, and who leads each partition. It also makes topics on first use.
+
+use std::collections::BTreeSet;
+
+use super::Call;
+use super::topics::{Reach, absent, operations};
+use crate::metadata::{Image, NO_LEADER, Partition, PartitionId, Topic, is_internal};
+use crate::shard::Stopped;
+use crate::wire::messages::metadata::{
+    MetadataRequest, MetadataRequestTopic, MetadataResponse, MetadataResponseBroker,
+    MetadataResponsePartition, MetadataResponseTopic,
+};
+use crate::wire::{ErrorCode, Str, Uuid};
+
+/// Versions 10 and 11 have a field for a topic's id, which must stay empty.
+const BY_ID_FROM: i16 = 12;
+/// Older clients do not know `LISTENER_NOT_FOUND`.
+const LISTENER_ERROR_FROM: i16 = 6;
+
+enum Wanted {
+    All,
+    Names(Vec<Str>),
+    Ids(Vec<Uuid>),
+}
+
+pub async fn handle(call: &Call, request: MetadataRequest) -> Result<MetadataResponse, Stopped> {
+    let Some(wanted) = Wanted::from(request.topics.as_deref(), call.version) else {
+        return Ok(invalid(request.topics.unwrap_or_default()));
+    };
+    if let Wanted::Names(names) = &wanted
+        && request.allow_auto_topic_creation
+        && call.shard.config.auto_create_topics
+    {
+        create_missing(call, names).await?;
+    }
+
+    let image = call.shard.image();
+    let describe = |topic: &Topic| describe_topic(call, &image, topic);
+    let mut topics: Vec<_> = match wanted {
+        Wanted::All => image.topics().map(|topic| describe(topic)).collect(),
+        Wanted::Names(names) => names
+            .into_iter()
+            .map(|name| image.topic(&name).map_or_else(|| no_name(name), |t| describe(t)))
+            .collect(),
+        Wanted::Ids(ids) => ids
+            .into_iter()
+            .map(|id| image.topic_by_id(id).map_or_else(|| no_id(id), |t| describe(t)))
+            .collect(),
+    };
+    if request.include_topic_authorized_operations {
+        let named = topics.iter_mut().filter(|topic| topic.name.is_some());
+        named.for_each(|topic| topic.topic_authorized_operations = operations::ON_TOPIC);
+    }
+    Ok(MetadataResponse {
+        brokers: brokers(&image, &call.listener),
+        cluster_id: Some(image.cluster_id().clone()),
+        // Clients send their admin requests to this broker, and any broker takes them.
+        controller_id: call.shard.config.node_id,
+        topics,
+        cluster_authorized_operations: operations::if_asked(
+            request.include_cluster_authorized_operations,
+            operations::ON_CLUSTER,
+        ),
+        ..Default::default()
+    })
+}
+
+impl Wanted {
+    /// `None` if a topic is given in a way that `version` does not allow.
+    fn from(topics: Option<&[MetadataRequestTopic]>, version: i16) -> Option<Self> {
+        // Version 0 cannot send null, so there an empty list stands for it.
+        let Some(topics) = topics.filter(|topics| version > 0 || !topics.is_empty()) else {
+            return Some(Self::All);
+        };
+        let ids = distinct(topics.iter().map(|topic| topic.topic_id).filter(|&id| id != Uuid::ZERO));
+        if !ids.is_empty() {
+            // As in Kafka, names are then ignored.
+            return (version >= BY_ID_FROM).then_some(Self::Ids(ids));
+        }
+        let all_named = topics.iter().all(|topic| topic.name.is_some());
+        all_named.then(|| Self::Names(distinct(topics.iter().filter_map(|topic| topic.name.clone()))))
+    }
+}
+
+fn distinct<T: Ord + Clone>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut seen = BTreeSet::new();
+    items.filter(|item| seen.insert(item.clone())).collect()
+}
+
+/// Kafka answers before the topics exist. Waiting for them spares each new producer a back-off.
+async fn create_missing(call: &Call, names: &[Str]) -> Result<(), Stopped> {
+    let image = call.shard.image();
+    let is_missing =
+        |name: &&Str| image.topic(name).is_none() && absent(name) == ErrorCode::UnknownTopicOrPartition;
+    let missing: Vec<_> = names.iter().filter(is_missing).cloned().collect();
+    if missing.is_empty() { Ok(()) } else { call.shard.auto_create_topics(missing).await }
+}
+
+fn brokers(image: &Image, listener: &str) -> Vec<MetadataResponseBroker> {
+    let brokers = image.brokers_on(listener).map(|(broker, endpoint)| MetadataResponseBroker {
+        node_id: broker.id,
+        host: endpoint.host.clone(),
+        port: endpoint.port.into(),
+        rack: broker.rack.clone(),
+    });
+    brokers.collect()
+}
+
+fn describe_topic(call: &Call, image: &Image, topic: &Topic) -> MetadataResponseTopic {
+    MetadataResponseTopic {
+        name: Some(topic.name.clone()),
+        topic_id: topic.id,
+        is_internal: is_internal(&topic.name),
+        partitions: topic
+            .iter()
+            .map(|(id, partition)| describe_partition(call, image, id, partition))
+            .collect(),
+        ..Default::default()
+    }
+}
+
+fn describe_partition(
+    call: &Call,
+    image: &Image,
+    id: PartitionId,
+    partition: &Partition,
+) -> MetadataResponsePartition {
+    let Reach { leader, offline_replicas } = Reach::new(image, &call.listener, partition);
+    MetadataResponsePartition {
+        error_code: match leader {
+            Ok(_) => ErrorCode::None,
+            Err(error) if call.version >= LISTENER_ERROR_FROM => error,
+            Err(_) => ErrorCode::LeaderNotAvailable,
+        },
+        partition_index: id.index,
+        leader_id: leader.unwrap_or(NO_LEADER),
+        leader_epoch: partition.leader_epoch,
+        replica_nodes: partition.replicas.to_vec(),
+        isr_nodes: partition.isr.to_vec(),
+        offline_replicas,
+    }
+}
+
+fn no_name(name: Str) -> MetadataResponseTopic {
+    let (error_code, is_internal) = (absent(&name), is_internal(&name));
+    MetadataResponseTopic { error_code, name: Some(name), is_internal, ..Default::default() }
+}
+
+fn no_id(topic_id: Uuid) -> MetadataResponseTopic {
+    MetadataResponseTopic {
+        error_code: ErrorCode::UnknownTopicId,
+        name: None,
+        topic_id,
+        ..Default::default()
+    }
+}
+
+fn invalid(topics: Vec<MetadataRequestTopic>) -> MetadataResponse {
+    let topics = topics.into_iter().map(|topic| MetadataResponseTopic {
+        error_code: ErrorCode::InvalidRequest,
+        name: Some(topic.name.unwrap_or_default()),
+        topic_id: topic.topic_id,
+        ..Default::default()
+    });
+    MetadataResponse { topics: topics.collect(), error_code: ErrorCode::InvalidRequest, ..Default::default() }
+}

@@ -1,0 +1,55 @@
+use bytes::Bytes;
+
+use super::records::{
+    self, PartitionState, PartitionsRecord, ProducerIdsRecord, RemoveTopicRecord, TopicRecord,
+};
+use super::{Image, Record, RecordError};
+use crate::wire::Uuid;
+
+const ID: Uuid = Uuid::from_bytes([9; 16]);
+
+fn topic() -> Record {
+    Record::Topic(TopicRecord { name: "t".into(), topic_id: ID })
+}
+
+fn partitions(indexes: impl IntoIterator<Item = i32>) -> Record {
+    let state = |index| PartitionState { index, leader: 1, leader_epoch: 0, replicas: vec![1], isr: vec![1] };
+    Record::Partitions(PartitionsRecord {
+        topic_id: ID,
+        partitions: indexes.into_iter().map(state).collect(),
+    })
+}
+
+#[test]
+fn a_record_is_its_type_its_version_and_a_sized_body() {
+    let record = Record::ProducerIds(ProducerIdsRecord { next_producer_id: 1000 });
+    assert_eq!(records::encode([record])[..], [0, 7, 0, 0, 10, 0, 0, 0, 0, 0, 0, 3, 232, 0, 0]);
+}
+
+#[test]
+fn a_newer_record_is_refused_by_type_and_version() {
+    let replay = |bytes| Image::default().replay_encoded(Bytes::from_static(bytes));
+    assert_eq!(replay(&[0, 99, 0, 0, 1, 0]), Err(RecordError::TooNew { kind: 99, version: 0 }));
+    assert_eq!(replay(&[0, 7, 0, 1, 1, 0]), Err(RecordError::TooNew { kind: 7, version: 1 }));
+}
+
+#[test]
+fn a_record_that_does_not_fit_changes_nothing() {
+    let mut image = Image::default();
+    assert_eq!(image.replay(&partitions([0])), Err(RecordError::UnknownTopic(ID)));
+    assert!(image.replay(&Record::RemoveTopic(RemoveTopicRecord { topic_id: ID })).is_err());
+    image.replay(&topic()).unwrap();
+    let before = image.clone();
+    for record in [topic(), partitions([0, 2]), partitions([-1])] {
+        assert!(image.replay(&record).is_err());
+        assert_eq!(image, before);
+    }
+}
+
+/// The decoder bounds what a message may allocate, and our own largest records must stay within it.
+#[test]
+fn a_very_wide_topic_is_read_back() {
+    let mut image = Image::default();
+    image.replay_encoded(records::encode([topic(), partitions(0..200_000)])).unwrap();
+    assert_eq!(image.topic("t").unwrap().partitions.len(), 200_000);
+}

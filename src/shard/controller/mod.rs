@@ -1,0 +1,115 @@
+//! The controller, as the rest of the broker uses it. Its one task runs on the first core.
+
+mod driver;
+mod inbox;
+mod start;
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tracing::warn;
+
+pub use self::start::StartError;
+
+use self::inbox::Inbox;
+use super::messages::Listed;
+use super::{FIRST_CORE, Shard, Stopped};
+use crate::config::BrokerConfig;
+use crate::controller::{AllocateProducerIds, CreateTopics, Refusal};
+use crate::metadata::{OFFSETS_TOPIC, Topic};
+use crate::wire::messages::create_topics::{CreatableTopic, CreatableTopicConfig};
+use crate::wire::{ErrorCode, Str};
+
+/// How long a command waits if its request names no time. It is Kafka's `request.timeout.ms`.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+/// Requests that only need a topic or an id in passing are better told to come back.
+const PASSING_TIMEOUT_MS: i32 = 5000;
+
+/// One core's share of the controller's state.
+#[derive(Default)]
+pub(super) struct ControllerLink {
+    /// Used only on the first core.
+    inbox: Inbox,
+    /// Committed as given to this core, and not yet passed to a producer.
+    producer_ids: RefCell<Range<i64>>,
+}
+
+impl Shard {
+    /// Has the controller carry out a command. Success means that it is durable and that every core sees it.
+    ///
+    /// A command that times out may still take effect. A `timeout_ms` of zero or less means the default.
+    pub async fn command<C, T>(
+        self: &Rc<Self>,
+        command: C,
+        timeout_ms: i32,
+    ) -> Result<Result<T, Refusal>, Stopped>
+    where
+        C: Listed<Reply = Result<T, Refusal>>,
+    {
+        let timeout = if timeout_ms > 0 { Duration::from_millis(timeout_ms as u64) } else { DEFAULT_TIMEOUT };
+        let answer = self.runtime.before(self.runtime.now() + timeout, self.ask(FIRST_CORE, command)).await;
+        answer.unwrap_or_else(|| {
+            Ok(Err(Refusal::new(ErrorCode::RequestTimedOut, "The change is not done yet.")))
+        })
+    }
+
+    /// Tries to make topics as first use does. The next image tells which of them exist.
+    pub async fn auto_create_topics(self: &Rc<Self>, names: Vec<Str>) -> Result<(), Stopped> {
+        let topics = names.iter().map(|name| on_first_use(name, &self.config)).collect();
+        match self.command(CreateTopics { topics, validate_only: false }, PASSING_TIMEOUT_MS).await? {
+            Ok(results) => {
+                let refusals =
+                    names.iter().zip(results).filter_map(|(name, result)| Some((name, result.err()?)));
+                let mut refusals =
+                    refusals.filter(|(_, refusal)| refusal.code != ErrorCode::TopicAlreadyExists);
+                if let Some((name, refusal)) = refusals.next() {
+                    warn!("cannot make the topic {name:?} on first use: {refusal}");
+                }
+            }
+            Err(refusal) => warn!("cannot make topics on first use: {refusal}"),
+        }
+        Ok(())
+    }
+
+    /// The topic that groups are kept in, made now if need be. `None` if it cannot be made yet.
+    pub async fn offsets_topic(self: &Rc<Self>) -> Result<Option<Arc<Topic>>, Stopped> {
+        if self.image().topic(OFFSETS_TOPIC).is_none() {
+            self.auto_create_topics(vec![OFFSETS_TOPIC.into()]).await?;
+        }
+        Ok(self.image().topic(OFFSETS_TOPIC).cloned())
+    }
+
+    /// An id that no producer has had, or `None` if the controller cannot give this core any just now.
+    pub async fn new_producer_id(self: &Rc<Self>) -> Result<Option<i64>, Stopped> {
+        let ids = &self.controller.producer_ids;
+        if ids.borrow().is_empty()
+            && let Ok(block) = self.command(AllocateProducerIds, PASSING_TIMEOUT_MS).await?
+        {
+            // Another request may have got a block meanwhile. Ids are plentiful, so the rest of it is let go.
+            ids.replace(block);
+        }
+        Ok(ids.borrow_mut().next())
+    }
+}
+
+fn on_first_use(name: &Str, config: &BrokerConfig) -> CreatableTopic {
+    let name = name.clone();
+    if name != OFFSETS_TOPIC {
+        return CreatableTopic { name, num_partitions: -1, replication_factor: -1, ..Default::default() };
+    }
+    let segment_bytes = config.group.offsets_topic_segment_bytes.to_string();
+    let configs =
+        [("cleanup.policy", "compact"), ("compression.type", "producer"), ("segment.bytes", &segment_bytes)];
+    CreatableTopic {
+        name,
+        num_partitions: config.group.offsets_topic_num_partitions,
+        replication_factor: config.group.offsets_topic_replication_factor,
+        assignments: Vec::new(),
+        configs: configs
+            .map(|(name, value)| CreatableTopicConfig { name: name.into(), value: Some(value.into()) })
+            .into(),
+    }
+}

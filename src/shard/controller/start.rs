@@ -1,0 +1,120 @@
+//! Brings the controller up, and with it the first image.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tracing::{info, warn};
+
+use super::driver::{Driver, disk_work};
+use crate::config::BrokerConfig;
+use crate::controller::{Controller, ControllerError, Refusal, RegisterBroker, genesis};
+use crate::metadata::Endpoint;
+use crate::quorum::{self, OpenError, Store, Voter};
+use crate::runtime::{Disk, Role};
+use crate::shard::{FIRST_CORE, Shard, Stopped};
+use crate::wire::Str;
+
+const REGISTER_AGAIN_AFTER: Duration = Duration::from_secs(1);
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Open(#[from] OpenError),
+    #[error(transparent)]
+    Controller(#[from] ControllerError),
+    #[error(
+        "{root:?} has no metadata log, but {partition:?} holds a partition; \
+         restore the log, or set metadata.log.dir to where it is"
+    )]
+    LogMissing { root: PathBuf, partition: PathBuf },
+    #[error("the metadata log in {root:?} belongs to cluster {found:?}, not to {expected:?}")]
+    OtherCluster { root: PathBuf, found: Str, expected: Str },
+    #[error("cannot register this broker: {0}")]
+    Register(#[from] Refusal),
+    #[error(transparent)]
+    Stopped(#[from] Stopped),
+}
+
+impl Shard {
+    /// Loads or founds the metadata log, and registers this broker. Call it once, on the first core.
+    ///
+    /// It returns when every core has the first image.
+    pub async fn start_controller(
+        self: &Rc<Self>,
+        cluster_id: Str,
+        endpoints: Vec<Endpoint>,
+    ) -> Result<(), StartError> {
+        let runtime = &self.runtime;
+        let (disk, config, seed, now_ms) =
+            (runtime.disk(), self.config.clone(), runtime.random(), runtime.unix_ms());
+        let driver =
+            runtime.offload(disk_work(&config), move || load(disk, config, cluster_id, seed, now_ms)).await?;
+        runtime.spawn(Role::Controller, driver.run(self.clone()));
+
+        let id = self.config.node_id;
+        let registration = RegisterBroker { id, rack: self.config.rack.as_ref().map(Str::new), endpoints };
+        match self.ask(FIRST_CORE, registration.clone()).await? {
+            // A full disk must not keep the broker down: it has reads to serve, and topics to delete.
+            Err(refusal) if self.image().broker(id).is_some() => {
+                warn!("serving under this broker's last registration until a new one can be made: {refusal}");
+                runtime.spawn(Role::Controller, self.clone().keep_registering(registration));
+                Ok(())
+            }
+            outcome => Ok(outcome?),
+        }
+    }
+
+    async fn keep_registering(self: Rc<Self>, registration: RegisterBroker) {
+        loop {
+            self.runtime.sleep(REGISTER_AGAIN_AFTER).await;
+            match self.ask(FIRST_CORE, registration.clone()).await {
+                Ok(Ok(())) => return info!("registered this broker"),
+                Ok(Err(_)) => {}
+                Err(Stopped) => return,
+            }
+        }
+    }
+}
+
+fn load(
+    disk: Arc<dyn Disk>,
+    config: Arc<BrokerConfig>,
+    cluster_id: Str,
+    seed: u64,
+    now_ms: i64,
+) -> Result<Driver, StartError> {
+    let root = config.metadata_log_dir.clone();
+    let mut random = fastrand::Rng::with_seed(seed);
+    let (store, history) = match Store::open(disk.clone(), &root, now_ms)? {
+        Some(found) => found,
+        None => {
+            // A new log would disown every partition.
+            if let Some(partition) = any_partition(&*disk, &config.log_dirs) {
+                return Err(StartError::LogMissing { root, partition });
+            }
+            let history =
+                genesis(cluster_id.clone(), Voter { raft_id: random.u64(1..), node_id: config.node_id });
+            (Store::create(disk, &root, &history, now_ms)?, history)
+        }
+    };
+    let controller = Controller::new(config, history, random.u64(..))?;
+    let found = controller.image().cluster_id().clone();
+    if found != cluster_id {
+        return Err(StartError::OtherCluster { root, found, expected: cluster_id });
+    }
+    Ok(Driver { controller, store })
+}
+
+fn any_partition(disk: &dyn Disk, log_dirs: &[PathBuf]) -> Option<PathBuf> {
+    let is_partition = |name: &str| {
+        name != quorum::DIRECTORY
+            && name.rsplit_once('-').is_some_and(|(_, index)| index.parse::<i32>().is_ok())
+    };
+    log_dirs.iter().find_map(|dir| {
+        let entry =
+            disk.list(dir).ok()?.into_iter().find(|entry| entry.is_dir && is_partition(&entry.name))?;
+        Some(dir.join(entry.name))
+    })
+}
