@@ -9,9 +9,13 @@ mod foreign;
 mod given;
 mod layers;
 mod listener;
+#[cfg(test)]
+mod manual;
 mod properties;
 mod setting;
 mod table;
+#[cfg(test)]
+mod tests;
 mod topic;
 mod validate;
 

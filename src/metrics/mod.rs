@@ -1,1 +1,117 @@
-//! The metrics layer.
+//! What each core counts about itself, and the page that merges the counts.
+//!
+//! A core writes only its own plain cells. Nothing is shared until a reader asks each core for a
+//! [`Snapshot`]. docs/metrics.md lists the names.
+
+mod latency;
+mod load;
+mod render;
+#[cfg(test)]
+mod tests;
+
+use std::cell::{Cell, RefCell};
+use std::time::Duration;
+
+use latency::{Latencies, Latency};
+use load::Load;
+pub use load::Times;
+pub use render::{CONTENT_TYPE, render};
+
+/// How often [`Metrics::sample`] is to be called.
+pub const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
+
+/// One core's metrics.
+#[derive(Debug, Default)]
+pub struct Metrics {
+    pub counts: Counts,
+    latencies: RefCell<Latencies>,
+    load: RefCell<Load>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Counts {
+    pub connections: Gauge,
+    pub partitions: Gauge,
+    /// Messages to other cores, not those that a core handles itself.
+    pub messages_sent: Counter,
+    pub messages_received: Counter,
+    pub bytes_received: Counter,
+    pub bytes_sent_by_copy: Counter,
+    pub bytes_sent_by_sendfile: Counter,
+    /// Fetched regions that were not in the page cache.
+    pub cold_reads: Counter,
+    pub fetch_sessions: Gauge,
+    pub fetch_session_partitions: Gauge,
+    pub fetch_session_evictions: Counter,
+}
+
+/// A copy of one core's metrics, to send to the core that renders them.
+#[derive(Debug)]
+pub struct Snapshot {
+    counts: Counts,
+    times: Times,
+    idle_ratio: f64,
+    latencies: Vec<(&'static str, Latency)>,
+}
+
+impl Metrics {
+    /// Notes that a request to the API of this name was answered after `latency`.
+    pub fn record_request(&self, api: &'static str, latency: Duration) {
+        self.latencies.borrow_mut().record(api, latency);
+    }
+
+    /// Moves the recent windows on by one [`SAMPLE_INTERVAL`].
+    pub fn sample(&self, times: Times) {
+        self.load.borrow_mut().sample(times);
+        self.latencies.borrow_mut().tick();
+    }
+
+    pub fn snapshot(&self, times: Times) -> Snapshot {
+        Snapshot {
+            counts: self.counts.clone(),
+            times,
+            idle_ratio: self.load.borrow().idle_ratio(times),
+            latencies: self.latencies.borrow().snapshot(),
+        }
+    }
+}
+
+/// A number that only grows.
+#[derive(Debug, Clone, Default)]
+pub struct Counter(Cell<u64>);
+
+impl Counter {
+    pub fn increment(&self) {
+        self.add(1);
+    }
+
+    pub fn add(&self, amount: usize) {
+        self.0.set(self.0.get().wrapping_add(amount as u64));
+    }
+
+    pub fn get(&self) -> u64 {
+        self.0.get()
+    }
+}
+
+/// How many of something there are now.
+#[derive(Debug, Clone, Default)]
+pub struct Gauge(Cell<usize>);
+
+impl Gauge {
+    pub fn set(&self, value: usize) {
+        self.0.set(value);
+    }
+
+    pub fn add(&self, amount: usize) {
+        self.set(self.get().saturating_add(amount));
+    }
+
+    pub fn subtract(&self, amount: usize) {
+        self.set(self.get().saturating_sub(amount));
+    }
+
+    pub fn get(&self) -> usize {
+        self.0.get()
+    }
+}

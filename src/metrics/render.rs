@@ -1,0 +1,135 @@
+//! The cores' snapshots as one page of OpenMetrics text.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::{fmt, slice};
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::registry::Registry;
+
+use super::{Latency, Snapshot};
+use Number::{Count, Level, Ratio, Seconds};
+
+pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+const QUANTILES: [f64; 5] = [0.5, 0.9, 0.99, 0.999, 1.0];
+
+/// How to read a metric from one core's snapshot.
+#[derive(Clone, Copy)]
+enum Number {
+    Count(fn(&Snapshot) -> u64),
+    Seconds(fn(&Snapshot) -> f64),
+    Level(fn(&Snapshot) -> usize),
+    Ratio(fn(&Snapshot) -> f64),
+}
+
+/// A metric's name (a counter's gains `_total`), its help, and its value.
+type Metric = (&'static str, &'static str, Number);
+
+#[rustfmt::skip]
+const PER_CORE: &[Metric] = &[
+    ("millrace_core_busy_seconds", "Time spent running tasks and polling for I/O.", Seconds(|s| s.times.busy.as_secs_f64())),
+    ("millrace_core_idle_seconds", "Time spent parked.", Seconds(|s| s.times.idle.as_secs_f64())),
+    ("millrace_core_cpu_seconds", "CPU time of the core's thread.", Seconds(|s| s.times.cpu.as_secs_f64())),
+    ("millrace_core_idle_ratio", "The idle share of the last five seconds.", Ratio(|s| s.idle_ratio)),
+    ("millrace_connections", "Open client connections.", Level(|s| s.counts.connections.get())),
+    ("millrace_partitions", "Partitions that the core owns.", Level(|s| s.counts.partitions.get())),
+    ("millrace_cross_core_messages_sent", "Messages sent to other cores.", Count(|s| s.counts.messages_sent.get())),
+    ("millrace_cross_core_messages_received", "Messages received from other cores.", Count(|s| s.counts.messages_received.get())),
+    ("millrace_received_bytes", "Bytes read from clients.", Count(|s| s.counts.bytes_received.get())),
+    ("millrace_sent_copy_bytes", "Bytes sent to clients from memory.", Count(|s| s.counts.bytes_sent_by_copy.get())),
+    ("millrace_sent_sendfile_bytes", "Bytes sent to clients by sendfile.", Count(|s| s.counts.bytes_sent_by_sendfile.get())),
+    ("millrace_cold_reads", "Fetched ranges that had to be read from the disk first.", Count(|s| s.counts.cold_reads.get())),
+    ("millrace_fetch_sessions", "Incremental fetch sessions.", Level(|s| s.counts.fetch_sessions.get())),
+    ("millrace_fetch_session_partitions", "Partitions that fetch sessions hold.", Level(|s| s.counts.fetch_session_partitions.get())),
+    ("millrace_fetch_session_evictions", "Fetch sessions dropped to make room for others.", Count(|s| s.counts.fetch_session_evictions.get())),
+];
+
+/// One series for the whole broker, under the names that Kafka dashboards query.
+#[rustfmt::skip]
+const PER_BROKER: &[Metric] = &[
+    ("kafka_server_fetchsessioncache_numincrementalfetchsessions", "Incremental fetch sessions.", Level(|s| s.counts.fetch_sessions.get())),
+    ("kafka_server_fetchsessioncache_numincrementalfetchpartitionscached", "Partitions that fetch sessions hold.", Level(|s| s.counts.fetch_session_partitions.get())),
+    ("kafka_server_fetchsessioncache_incrementalfetchsessionevictions", "Fetch sessions dropped to make room for others.", Count(|s| s.counts.fetch_session_evictions.get())),
+    ("kafka_server_kafkarequesthandlerpool_requesthandleravgidle_percent", "The cores' mean idle ratio, from 0 to 1.", Ratio(|s| s.idle_ratio)),
+    ("kafka_network_socketserver_networkprocessoravgidle_percent", "The cores' mean idle ratio, from 0 to 1.", Ratio(|s| s.idle_ratio)),
+];
+
+/// `cores` is in the order of the cores' numbers.
+pub fn render(cores: Vec<Snapshot>) -> String {
+    let mut registry = Registry::default();
+    registry.register_collector(Box::new(Page(Mutex::new(cores))));
+    let mut page = String::new();
+    text::encode(&mut page, &registry).expect("writing to a string cannot fail");
+    page
+}
+
+/// A collector must be `Sync`, though this one is used once, on one thread.
+#[derive(Debug)]
+struct Page(Mutex<Vec<Snapshot>>);
+
+impl Collector for Page {
+    fn encode(&self, mut page: DescriptorEncoder<'_>) -> fmt::Result {
+        let cores = self.0.lock().map_err(|_| fmt::Error)?;
+        for &(name, help, number) in PER_CORE {
+            let mut family = page.encode_descriptor(name, help, None, number.metric_type())?;
+            for (core, snapshot) in cores.iter().enumerate() {
+                number.encode(slice::from_ref(snapshot), family.encode_family(&[("core", core)])?)?;
+            }
+        }
+        for &(name, help, number) in PER_BROKER {
+            number.encode(&cores, page.encode_descriptor(name, help, None, number.metric_type())?)?;
+        }
+        let mut latencies = BTreeMap::<_, Latency>::new();
+        for (api, latency) in cores.iter().flat_map(|core| &core.latencies) {
+            latencies.entry(*api).or_default().merge(latency);
+        }
+        encode_buckets(&latencies, &mut page)?;
+        encode_quantiles(&latencies, &mut page)
+    }
+}
+
+impl Number {
+    fn metric_type(self) -> MetricType {
+        match self {
+            Count(_) | Seconds(_) => MetricType::Counter,
+            Level(_) | Ratio(_) => MetricType::Gauge,
+        }
+    }
+
+    /// Writes the sum over `cores`, or the mean of a ratio.
+    fn encode(self, cores: &[Snapshot], mut series: MetricEncoder<'_>) -> fmt::Result {
+        let each = cores.iter();
+        match self {
+            Count(read) => series.encode_counter::<NoLabelSet, u64, u64>(&each.map(read).sum(), None),
+            Seconds(read) => series.encode_counter::<NoLabelSet, f64, f64>(&each.map(read).sum(), None),
+            Level(read) => series.encode_gauge(&each.map(read).sum::<usize>()),
+            Ratio(read) => series.encode_gauge(&(each.map(read).sum::<f64>() / cores.len() as f64)),
+        }
+    }
+}
+
+fn encode_buckets(latencies: &BTreeMap<&str, Latency>, page: &mut DescriptorEncoder<'_>) -> fmt::Result {
+    let (name, help) = ("millrace_request_duration_seconds", "Time from reading a request to its reply.");
+    let mut family = page.encode_descriptor(name, help, None, MetricType::Histogram)?;
+    for (&api, latency) in latencies {
+        let (sum, count, buckets) = (latency.sum_seconds(), latency.count(), latency.buckets());
+        family.encode_family(&[("api", api)])?.encode_histogram::<NoLabelSet>(sum, count, &buckets, None)?;
+    }
+    Ok(())
+}
+
+fn encode_quantiles(latencies: &BTreeMap<&str, Latency>, page: &mut DescriptorEncoder<'_>) -> fmt::Result {
+    let (name, help) = ("millrace_request_latency_seconds", "Percentiles of the last 30 to 60 seconds.");
+    let mut family = page.encode_descriptor(name, help, None, MetricType::Gauge)?;
+    for (&api, latency) in latencies {
+        for quantile in QUANTILES {
+            let Some(seconds) = latency.recent_quantile(quantile) else { continue };
+            let labels = [("api", api), ("quantile", &quantile.to_string())];
+            family.encode_family(&labels)?.encode_gauge(&seconds)?;
+        }
+    }
+    Ok(())
+}
