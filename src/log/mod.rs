@@ -1,1 +1,231 @@
-//! The log layer.
+//! A partition's log, in Kafka's layout. docs/storage.md describes the files.
+//!
+//! A [`Log`] is opened on a helper thread and then belongs to one core. Its methods write to the page
+//! cache and read what is already there, and never wait for a disk. Whatever would wait is handed out as
+//! a job: a value whose `run` blocks, and whose outcome goes back to the log. A job that outlives its log
+//! touches no file, and its outcome is ignored.
+
+mod directory;
+mod epochs;
+mod flush;
+mod home;
+mod index;
+mod names;
+mod read;
+mod recovery;
+mod retention;
+mod roll;
+mod scan;
+mod search;
+mod segment;
+mod swap;
+mod sync;
+
+use std::collections::VecDeque;
+use std::io::{self, IoSlice};
+use std::sync::Arc;
+
+pub use directory::{DirError, LogDir, LogDirs};
+use epochs::Epochs;
+pub use flush::{Flush, Flushed, WriteBehind, WrittenBehind};
+use home::Home;
+pub use names::PartitionName;
+use read::Recent;
+pub use read::{ColdRead, Read, Slice};
+pub use retention::Retention;
+pub use roll::{Roll, Rolled};
+pub use search::Search;
+use segment::Segment;
+pub use swap::{Cleaning, Rewrite, Swapped};
+pub use sync::DataSync;
+
+use crate::config::TopicConfig;
+use crate::wire::batch::{Batch, BatchHeader};
+
+/// The first offset that may be read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct StartOffset(pub i64);
+
+/// The offset that the next record will get. All before it has reached the page cache.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct EndOffset(pub i64);
+
+/// All before this offset survives a loss of power.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct DurableOffset(pub i64);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct LogConfig {
+    pub segment_bytes: u64,
+    pub segment_ms: i64,
+    pub index_interval_bytes: u64,
+    /// A segment is rolled once either of its indexes is this large.
+    pub max_index_bytes: u64,
+}
+
+impl LogConfig {
+    /// `random` picks the jitter, which keeps a topic's partitions from all rolling at once.
+    pub fn of(topic: &TopicConfig, random: u64) -> Self {
+        let jitter = random.checked_rem(topic.segment_jitter_ms.min(topic.segment_ms) as u64).unwrap_or(0);
+        Self {
+            segment_bytes: topic.segment_bytes,
+            segment_ms: topic.segment_ms - jitter as i64,
+            index_interval_bytes: topic.index_interval_bytes,
+            max_index_bytes: topic.segment_index_bytes as u64,
+        }
+    }
+}
+
+/// State that follows from a log's batch headers, such as its producers'. The log keeps snapshots of it.
+pub trait Replay {
+    /// Starts from a snapshot. If that is damaged, changes nothing and returns false.
+    fn restore(&mut self, snapshot: &[u8]) -> bool;
+    /// Takes in the next batch after the snapshot.
+    fn replay(&mut self, header: &BatchHeader);
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum AppendError {
+    /// Run [`Log::roll`], or wait for the roll that is running, and append the batch again.
+    #[error("the batch needs a new segment")]
+    NeedsRoll,
+    /// Nothing was appended. Unless the directory has failed, a later append may succeed.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+pub struct Log {
+    home: Arc<Home>,
+    config: LogConfig,
+    /// Oldest first.
+    sealed: VecDeque<Segment>,
+    active: Segment,
+    /// When the active segment got its first batch.
+    first_append: Option<roll::FirstAppend>,
+    recent: Recent,
+    epochs: Epochs,
+    /// The offsets of the snapshot files, ascending.
+    snapshots: Vec<i64>,
+    /// Segments that have left the log, and whose files the next flush removes.
+    unremoved: Vec<i64>,
+
+    start: StartOffset,
+    /// The start offset as the directory's checkpoint has it.
+    saved_start: StartOffset,
+    durable: DurableOffset,
+    /// Below this, indexes and snapshots are durable too, so a restart checks nothing.
+    recovery_point: i64,
+    /// The newest segment whose name is known to be durable.
+    durable_name: Option<i64>,
+    /// How much of the active segment has been sent on its way to the disk.
+    written_back: u64,
+    /// A failed write may have left bytes past the end of the active segment.
+    overrun: bool,
+    running: Running,
+}
+
+/// The jobs that are out. At most one of each kind is.
+#[derive(Default)]
+struct Running {
+    roll: bool,
+    flush: bool,
+    write_behind: bool,
+    cleaning: bool,
+}
+
+impl Log {
+    pub fn start_offset(&self) -> StartOffset {
+        self.start
+    }
+
+    pub fn end_offset(&self) -> EndOffset {
+        EndOffset(self.active.end)
+    }
+
+    pub fn durable_offset(&self) -> DurableOffset {
+        self.durable
+    }
+
+    pub fn name(&self) -> &PartitionName {
+        &self.home.name
+    }
+
+    pub fn dir(&self) -> &Arc<LogDir> {
+        &self.home.dir
+    }
+
+    /// The bytes in all segments, without their indexes.
+    pub fn size(&self) -> u64 {
+        self.segments().map(|segment| segment.size).sum()
+    }
+
+    /// Each segment's base offset, oldest first.
+    pub fn segment_offsets(&self) -> impl DoubleEndedIterator<Item = i64> {
+        self.segments().map(|segment| segment.base)
+    }
+
+    pub fn reconfigure(&mut self, config: LogConfig) {
+        self.config = config;
+    }
+
+    /// Notes that a leader's epoch starts at the end of the log, whether or not it ever appends.
+    pub fn begin_epoch(&mut self, epoch: i32) {
+        self.epochs.observe(epoch, self.active.end);
+    }
+
+    /// The greatest epoch that is not above `epoch`, and the offset at which it ends.
+    /// `None` for a negative epoch, or one that the log has not reached.
+    pub fn end_of_epoch(&self, epoch: i32) -> Option<(i32, i64)> {
+        self.epochs.end_of(epoch, self.active.end)
+    }
+
+    /// The epoch in which `offset` was written, or will be.
+    pub fn epoch_at(&self, offset: i64) -> Option<i32> {
+        self.epochs.at(offset)
+    }
+
+    /// Stamps `batch` with the next offset and `leader_epoch`, and writes it with one system call.
+    pub fn append(&mut self, batch: &mut Batch, leader_epoch: i32, now_ms: i64) -> Result<(), AppendError> {
+        self.home.dir.check()?;
+        batch.stamp(self.active.end, leader_epoch);
+        let header = &batch.header;
+        if self.running.roll || self.must_roll_for(header, now_ms) {
+            return Err(AppendError::NeedsRoll);
+        }
+        let position = self.active.size;
+        let parts = [&header.to_bytes()[..], &batch.body];
+        self.active.file.write_at(position, &parts.map(IoSlice::new)).inspect_err(|_| self.overrun = true)?;
+
+        self.active.push(header, self.config.index_interval_bytes);
+        self.first_append
+            .get_or_insert(roll::FirstAppend { timestamp: header.max_timestamp, clock_ms: now_ms });
+        self.active.touched_ms = now_ms;
+        self.recent.push(header, position, now_ms);
+        self.epochs.observe(leader_epoch, header.base_offset);
+        Ok(())
+    }
+
+    fn segments(&self) -> impl DoubleEndedIterator<Item = &Segment> {
+        self.sealed.iter().chain([&self.active])
+    }
+
+    /// The segments that hold a batch at or after `offset`.
+    fn segments_from(&self, offset: i64) -> impl Iterator<Item = &Segment> {
+        let first = self.sealed.partition_point(|segment| segment.end <= offset);
+        let rest = self.sealed.range(first..).chain([&self.active]);
+        rest.filter(move |segment| segment.size > 0 && segment.end > offset)
+    }
+
+    fn segment_mut(&mut self, base: i64) -> Option<&mut Segment> {
+        if base == self.active.base {
+            return Some(&mut self.active);
+        }
+        let found = self.sealed.binary_search_by_key(&base, |segment| segment.base).ok()?;
+        self.sealed.get_mut(found)
+    }
+
+    /// Whether a job came from this log, and not from an earlier opening of the same partition.
+    fn issued(&self, home: &Arc<Home>) -> bool {
+        Arc::ptr_eq(&self.home, home)
+    }
+}

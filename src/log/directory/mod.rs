@@ -1,0 +1,233 @@
+//! A log directory: the partitions on one disk, and the checkpoints that they share.
+//!
+//! All cores' helper threads use it. Its methods block, unless they say otherwise.
+
+pub(super) mod checkpoint;
+mod identity;
+mod partitions;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+
+pub use identity::{DirError, LogDirs};
+use tracing::{error, warn};
+
+use super::PartitionName;
+use super::home::{Home, optional};
+use crate::runtime::{Disk, FileLock};
+use crate::wire::Uuid;
+
+const RECOVERY_POINTS: &str = "recovery-point-offset-checkpoint";
+const START_OFFSETS: &str = "log-start-offset-checkpoint";
+const CLEAN_STOP: &str = ".kafka_cleanshutdown";
+
+pub struct LogDir {
+    disk: Arc<dyn Disk>,
+    path: PathBuf,
+    number: usize,
+    stopped_cleanly: bool,
+    /// Why the directory is out of service.
+    failure: OnceLock<String>,
+    /// Never held across a system call, so a core may take it.
+    table: Mutex<Table>,
+    /// Held while the checkpoints are written.
+    checkpointing: Mutex<()>,
+    /// Held while a partition's directory is taken away.
+    discarding: Mutex<()>,
+    _lock: FileLock,
+}
+
+#[derive(Default)]
+struct Table {
+    partitions: BTreeMap<PartitionName, Partition>,
+    /// Partitions that are gone, but that the checkpoints on disk still name.
+    stale: BTreeSet<PartitionName>,
+    recovery_points_changed: bool,
+    start_offsets_changed: bool,
+}
+
+struct Partition {
+    /// `None` if its `partition.metadata` is missing or damaged.
+    topic_id: Option<Uuid>,
+    start: i64,
+    /// `None` if the checkpoint was lost.
+    recovery_point: Option<i64>,
+    /// Alive while the log is open.
+    home: Weak<Home>,
+}
+
+/// What the checkpoints hold for one partition.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Points {
+    pub recovery: i64,
+    pub start: i64,
+}
+
+impl LogDir {
+    /// With checkpoints from the start, a missing one is known to be lost.
+    fn format(disk: &dyn Disk, path: &Path) -> io::Result<()> {
+        let empty = checkpoint::render(std::iter::empty());
+        [RECOVERY_POINTS, START_OFFSETS]
+            .iter()
+            .try_for_each(|name| disk.write(&path.join(name), &empty)?.sync())
+    }
+
+    fn open(disk: Arc<dyn Disk>, path: &Path, number: usize, lock: FileLock) -> io::Result<Self> {
+        let read_offsets = |name| {
+            let file = path.join(name);
+            let offsets = optional(disk.read(&file))?.and_then(|bytes| checkpoint::parse_offsets(&bytes));
+            if offsets.is_none() {
+                warn!(?file, "the checkpoint is missing or damaged; going by the segments alone");
+            }
+            io::Result::Ok(offsets)
+        };
+        let (recovery_points, starts) = (read_offsets(RECOVERY_POINTS)?, read_offsets(START_OFFSETS)?);
+        let mut table = Table {
+            recovery_points_changed: recovery_points.is_none(),
+            start_offsets_changed: starts.is_none(),
+            ..Table::default()
+        };
+        for (name, topic_id) in partitions::list(&*disk, path)? {
+            let offset = |offsets: &BTreeMap<_, i64>| offsets.get(&name).copied().unwrap_or(0);
+            let (start, recovery_point) =
+                (starts.as_ref().map_or(0, offset), recovery_points.as_ref().map(offset));
+            table.partitions.insert(name, Partition { topic_id, start, recovery_point, home: Weak::new() });
+        }
+        let named = recovery_points.into_iter().chain(starts).flat_map(BTreeMap::into_keys);
+        table.stale = named.filter(|name| !table.partitions.contains_key(name)).collect();
+
+        let had_marker = optional(disk.remove_file(&path.join(CLEAN_STOP)))?.is_some();
+        if had_marker {
+            disk.sync_dir(path)?;
+        }
+        Ok(Self {
+            disk,
+            path: path.into(),
+            number,
+            stopped_cleanly: had_marker || table.partitions.is_empty(),
+            failure: OnceLock::new(),
+            table: Mutex::new(table),
+            checkpointing: Mutex::new(()),
+            discarding: Mutex::new(()),
+            _lock: lock,
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Its place among the node's directories.
+    pub fn number(&self) -> usize {
+        self.number
+    }
+
+    pub fn disk(&self) -> &dyn Disk {
+        &*self.disk
+    }
+
+    /// Whether the broker that last used it flushed every log before it stopped.
+    pub fn stopped_cleanly(&self) -> bool {
+        self.stopped_cleanly
+    }
+
+    /// Fails if the directory is out of service. Never blocks.
+    pub fn check(&self) -> io::Result<()> {
+        match self.failure.get() {
+            None => Ok(()),
+            Some(cause) => {
+                Err(io::Error::other(format!("log directory {:?} has failed: {cause}", self.path)))
+            }
+        }
+    }
+
+    /// Takes the directory out of service until the broker restarts. Never blocks.
+    pub fn fail(&self, cause: &io::Error) {
+        if self.failure.set(cause.to_string()).is_ok() {
+            error!(directory = ?self.path, "the log directory has failed, and takes no more writes: {cause}");
+        }
+    }
+
+    /// Every sync's outcome passes through here. After a failure Linux may drop the dirty pages and let
+    /// the next sync succeed, so none is believed again.
+    pub(super) fn synced(&self, outcome: io::Result<()>) -> io::Result<()> {
+        // A missing name is a partition that was removed meanwhile. No sync took place.
+        if let Err(error) = &outcome
+            && error.kind() != io::ErrorKind::NotFound
+        {
+            self.fail(error);
+        }
+        outcome.and_then(|()| self.check())
+    }
+
+    /// Notes offsets that are durable, for the next checkpoint.
+    pub(super) fn record(&self, name: &PartitionName, points: Points) {
+        let table = &mut *self.table();
+        if let Some(partition) = table.partitions.get_mut(name) {
+            table.recovery_points_changed |= partition.recovery_point != Some(points.recovery);
+            table.start_offsets_changed |= partition.start != points.start;
+            (partition.recovery_point, partition.start) = (Some(points.recovery), points.start);
+        }
+    }
+
+    /// Once this returns, all that was recorded before it is durable.
+    pub(super) fn write_checkpoints(&self) -> io::Result<()> {
+        let _alone = lock(&self.checkpointing);
+        self.check()?;
+        let mut table = self.table();
+        let stale = table.stale.clone();
+        let offsets: Vec<_> =
+            table.partitions.iter().map(|(name, it)| (name.clone(), it.recovery_point, it.start)).collect();
+        let recovery_points = std::mem::take(&mut table.recovery_points_changed) || !stale.is_empty();
+        let starts = std::mem::take(&mut table.start_offsets_changed) || !stale.is_empty();
+        drop(table);
+
+        let mut files = Vec::new();
+        // A file that left out the unknown points would claim that they are zero.
+        if recovery_points && offsets.iter().all(|(_, point, _)| point.is_some()) {
+            let points = offsets.iter().map(|(name, point, _)| (name, point.unwrap_or(0)));
+            files.push((RECOVERY_POINTS, checkpoint::render_offsets(points)));
+        }
+        if starts {
+            files.push((
+                START_OFFSETS,
+                checkpoint::render_offsets(offsets.iter().map(|(name, _, start)| (name, *start))),
+            ));
+        }
+        let written = files.iter().try_for_each(|(name, bytes)| self.replace(name, bytes));
+
+        let mut table = self.table();
+        if written.is_ok() {
+            table.stale.retain(|name| !stale.contains(name));
+        } else {
+            (table.recovery_points_changed, table.start_offsets_changed) = (true, true);
+        }
+        written
+    }
+
+    /// Like [`Disk::replace`], but tells a lack of room, which passes, from a failed sync.
+    fn replace(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        let path = self.path.join(name);
+        let temporary = path.with_added_extension("tmp");
+        self.synced(self.disk.write(&temporary, bytes)?.sync())?;
+        self.disk.rename(&temporary, &path)?;
+        self.synced(self.disk.sync_dir(&self.path))
+    }
+
+    /// Call this last, and only if every log in the directory has been flushed.
+    pub fn mark_clean_stop(&self) -> io::Result<()> {
+        self.write_checkpoints()?;
+        self.replace(CLEAN_STOP, b"")
+    }
+
+    fn table(&self) -> MutexGuard<'_, Table> {
+        lock(&self.table)
+    }
+}
+
+/// A panic ends the process, so no lock is ever seen poisoned.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,222 @@
+//! Finding, opening and discarding the partitions of a log directory.
+
+use std::collections::btree_map::Entry;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tracing::warn;
+
+use super::{LogDir, Partition, lock};
+use crate::log::home::{Home, optional};
+use crate::log::names::{Kind, PARTITION_METADATA};
+use crate::log::{Log, LogConfig, PartitionName, Replay};
+use crate::runtime::Disk;
+use crate::wire::Uuid;
+
+/// The metadata log may share a directory with partitions, but is not one.
+const METADATA_TOPIC: &str = "__cluster_metadata";
+/// Ends the name of a directory whose files are being removed.
+const DELETED: &str = "-delete";
+/// Ends the name of a directory whose records belong to an unknown topic. Only an operator removes it.
+const STRAY: &str = "-stray";
+
+pub(super) fn list(disk: &dyn Disk, path: &Path) -> io::Result<Vec<(PartitionName, Option<Uuid>)>> {
+    let mut partitions = Vec::new();
+    for entry in disk.list(path)?.iter().filter(|entry| entry.is_dir) {
+        if let Some(name) = PartitionName::parse(&entry.name).filter(|name| name.topic != METADATA_TOPIC) {
+            let metadata = optional(disk.read(&path.join(&entry.name).join(PARTITION_METADATA)))?;
+            partitions.push((name, metadata.and_then(|metadata| parse_topic_id(&metadata))));
+        }
+    }
+    Ok(partitions)
+}
+
+fn parse_topic_id(metadata: &[u8]) -> Option<Uuid> {
+    str::from_utf8(metadata).ok()?.strip_prefix("version: 0\ntopic_id: ")?.trim_end().parse().ok()
+}
+
+fn write_topic_id(home: &Home, topic_id: Uuid) -> io::Result<()> {
+    let metadata = format!("version: 0\ntopic_id: {topic_id}");
+    home.disk().write(&home.path.join(PARTITION_METADATA), metadata.as_bytes()).map(drop)
+}
+
+impl Partition {
+    /// Without its id, a partition that the checkpoint vouches for goes by its name. A name leaves
+    /// the checkpoint before it is used again.
+    fn belongs_to(&self, topic_id: Uuid) -> bool {
+        self.topic_id.map_or(self.recovery_point > Some(0), |id| id == topic_id)
+    }
+}
+
+impl LogDir {
+    /// The partitions here, with their topics' ids. Never blocks.
+    pub fn partitions(&self) -> Vec<(PartitionName, Uuid)> {
+        self.table().partitions.iter().filter_map(|(name, it)| Some((name.clone(), it.topic_id?))).collect()
+    }
+
+    /// Never blocks.
+    pub fn partition_count(&self) -> usize {
+        self.table().partitions.len()
+    }
+
+    /// Never blocks.
+    pub fn holds(&self, name: &PartitionName, topic_id: Uuid) -> bool {
+        self.table().partitions.get(name).is_some_and(|partition| partition.belongs_to(topic_id))
+    }
+
+    /// Recovers a partition's log into `state`, or makes a new one, which syncs nothing.
+    ///
+    /// What an earlier topic left under the name is discarded. While any log of that name is still open,
+    /// this fails with `ResourceBusy`.
+    pub fn open_log(
+        self: &Arc<Self>,
+        name: &PartitionName,
+        topic_id: Uuid,
+        config: LogConfig,
+        state: &mut dyn Replay,
+        now_ms: i64,
+    ) -> io::Result<Log> {
+        if let Some(leftover) =
+            self.take_away(name, |it| !it.belongs_to(topic_id) && it.home.strong_count() == 0)?
+        {
+            self.purge(&leftover)?;
+        }
+        if self.table().stale.contains(name) {
+            self.write_checkpoints()?;
+        }
+        let home = Arc::new(Home::new(self.clone(), name.clone()));
+        let _inside = home.enter()?;
+        let Some(found) = self.occupy(&home, topic_id)? else {
+            let made = self.disk.create_dir_all(&home.path).and_then(|()| write_topic_id(&home, topic_id));
+            if made.is_err() {
+                self.table().partitions.remove(name);
+            }
+            return made.and_then(|()| Log::create(home.clone(), config));
+        };
+        if found.topic_id.is_none() {
+            warn!(directory = ?home.path, "{PARTITION_METADATA} is missing or damaged; writing it again");
+            write_topic_id(&home, topic_id)?;
+            home.sync_identity()?;
+        }
+        Log::recover(home.clone(), config, found.start, found.recovery_point, state, now_ms)
+    }
+
+    /// Enters `home` in the table, and returns what was known of the partition before.
+    fn occupy(&self, home: &Arc<Home>, topic_id: Uuid) -> io::Result<Option<Partition>> {
+        let new = Partition {
+            topic_id: Some(topic_id),
+            start: 0,
+            recovery_point: Some(0),
+            home: Arc::downgrade(home),
+        };
+        match self.table().partitions.entry(home.name.clone()) {
+            Entry::Vacant(vacant) => {
+                vacant.insert(new);
+                Ok(None)
+            }
+            Entry::Occupied(mut found)
+                if found.get().belongs_to(topic_id) && found.get().home.strong_count() == 0 =>
+            {
+                let Partition { start, recovery_point, .. } = *found.get();
+                Ok(Some(found.insert(Partition { start, recovery_point, ..new })))
+            }
+            Entry::Occupied(_) => {
+                Err(io::Error::new(io::ErrorKind::ResourceBusy, "a log of that name is still open"))
+            }
+        }
+    }
+
+    /// Takes a partition's directory out of use, whether or not its log is open, and frees the name.
+    /// That is quick; pass the path to [`LogDir::purge`] for the slow part. Reads in flight go on.
+    pub fn discard(&self, name: &PartitionName, topic_id: Uuid) -> io::Result<Option<PathBuf>> {
+        self.take_away(name, |partition| partition.topic_id == Some(topic_id))
+    }
+
+    fn take_away(
+        &self,
+        name: &PartitionName,
+        unwanted: impl Fn(&Partition) -> bool,
+    ) -> io::Result<Option<PathBuf>> {
+        let find = || {
+            self.table()
+                .partitions
+                .get(name)
+                .filter(|it| unwanted(it))
+                .map(|it| (it.topic_id, it.home.upgrade()))
+        };
+        if find().is_none() {
+            return Ok(None);
+        }
+        let _alone = lock(&self.discarding);
+        let Some((topic_id, home)) = find() else { return Ok(None) };
+        if let Some(home) = home {
+            home.vacate();
+        }
+        let path = self.path.join(name.to_string());
+        let keep = topic_id.is_none() && self.has_records(&path)?;
+        let aside = self.unused_name(name, if keep { STRAY } else { DELETED })?;
+        self.disk.rename(&path, &aside)?;
+        if keep {
+            warn!(directory = ?aside, "set aside a partition whose topic cannot be told");
+        }
+        let table = &mut *self.table();
+        if table.partitions.remove(name).is_some_and(|gone| gone.recovery_point != Some(0) || gone.start > 0)
+        {
+            table.stale.insert(name.clone());
+        }
+        Ok((!keep).then_some(aside))
+    }
+
+    fn has_records(&self, path: &Path) -> io::Result<bool> {
+        for entry in self.disk.list(path)? {
+            let is_ours = Kind::parse(&entry.name).is_some() || entry.name == PARTITION_METADATA;
+            if !is_ours
+                || (entry.name.ends_with(".log") && self.disk.open(&path.join(entry.name))?.size()? > 0)
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn unused_name(&self, name: &PartitionName, suffix: &str) -> io::Result<PathBuf> {
+        // A topic's name can nearly fill a file name by itself.
+        let topic: String = name.topic.chars().take(200).collect();
+        let mut serial = 0;
+        loop {
+            let path = self.path.join(format!("{topic}-{}.{serial}{suffix}", name.index));
+            if optional(self.disk.list(&path))?.is_none() {
+                return Ok(path);
+            }
+            serial += 1;
+        }
+    }
+
+    /// The discarded directories that are yet to be purged.
+    pub fn discarded(&self) -> io::Result<Vec<PathBuf>> {
+        let is_discarded = |name: &str| {
+            let partition = name.strip_suffix(DELETED).and_then(|name| name.rsplit_once('.'));
+            partition.is_some_and(|(partition, _)| PartitionName::parse(partition).is_some())
+        };
+        let entries = self.disk.list(&self.path)?.into_iter();
+        Ok(entries
+            .filter(|entry| entry.is_dir && is_discarded(&entry.name))
+            .map(|entry| self.path.join(entry.name))
+            .collect())
+    }
+
+    /// Removes a discarded directory and all that is in it.
+    pub fn purge(&self, discarded: &Path) -> io::Result<()> {
+        for entry in optional(self.disk.list(discarded))?.unwrap_or_default() {
+            let path = discarded.join(&entry.name);
+            // Anything nested is somebody else's, and is not followed.
+            optional(
+                self.disk
+                    .remove_file(&path)
+                    .or_else(|error| if entry.is_dir { self.disk.remove_dir(&path) } else { Err(error) }),
+            )?;
+        }
+        optional(self.disk.remove_dir(discarded)).map(drop)
+    }
+}

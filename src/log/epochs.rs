@@ -1,0 +1,135 @@
+//! Where each leader epoch begins.
+//!
+//! Every batch carries its epoch, so the file only has to cover what lies below the recovery point:
+//! recovery finds the rest again. An epoch is thus as durable as its first record, at no extra sync.
+
+use super::directory::checkpoint;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+struct Epoch {
+    number: i32,
+    start: i64,
+}
+
+#[derive(Debug, Default)]
+pub struct Epochs {
+    /// Ascending in both fields.
+    entries: Vec<Epoch>,
+    /// What the file holds, if it is sound.
+    saved: Option<Saved>,
+}
+
+/// Stands for the contents of the file, by its last epoch.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Saved(Option<i32>);
+
+impl Epochs {
+    /// The file's epochs that start before `below`. `None` if it is damaged.
+    pub fn parse(file: &[u8], below: i64) -> Option<Self> {
+        let mut entries = checkpoint::parse(file, |line| {
+            let (number, start) = line.split_once(' ')?;
+            Some(Epoch { number: number.parse().ok()?, start: start.parse().ok()? })
+        })?;
+        if !entries.is_sorted_by(|a, b| a.number < b.number && a.start < b.start) {
+            return None;
+        }
+        let whole = entries.iter().all(|epoch| epoch.start < below);
+        entries.retain(|epoch| epoch.start < below);
+        let saved = whole.then(|| Saved(entries.last().map(|epoch| epoch.number)));
+        Some(Self { entries, saved })
+    }
+
+    /// Notes that epoch `number` is in force at `offset`. It displaces earlier epochs that wrote nothing.
+    pub fn observe(&mut self, number: i32, offset: i64) {
+        if number > self.entries.last().map_or(-1, |last| last.number) {
+            self.entries.retain(|epoch| epoch.start < offset);
+            self.entries.push(Epoch { number, start: offset });
+        }
+    }
+
+    /// Forgets what lies before the log's start.
+    pub fn trim(&mut self, start: i64) {
+        if let Some(first) = self.entries.partition_point(|epoch| epoch.start <= start).checked_sub(1) {
+            self.entries.drain(..first);
+            self.entries[0].start = start;
+        }
+    }
+
+    pub fn at(&self, offset: i64) -> Option<i32> {
+        self.entries.iter().rev().find(|epoch| epoch.start <= offset).map(|epoch| epoch.number)
+    }
+
+    pub fn end_of(&self, number: i32, log_end: i64) -> Option<(i32, i64)> {
+        if number < 0 {
+            return None;
+        }
+        let (reached, later) =
+            self.entries.split_at(self.entries.partition_point(|epoch| epoch.number <= number));
+        match (reached.last(), later.first()) {
+            (Some(found), Some(next)) => Some((found.number, next.start)),
+            (None, Some(first)) => Some((number, first.start)),
+            (Some(latest), None) if latest.number == number => Some((number, log_end)),
+            (_, None) => None,
+        }
+    }
+
+    pub fn has_file(&self) -> bool {
+        self.saved.is_some()
+    }
+
+    /// The file for a log that ends at `end`, if the one on disk will not do.
+    pub fn unsaved(&self, end: i64) -> Option<(Saved, Vec<u8>)> {
+        let written = &self.entries[..self.entries.partition_point(|epoch| epoch.start < end)];
+        let saved = Saved(written.last().map(|epoch| epoch.number));
+        let lines = written.iter().map(|epoch| format!("{} {}", epoch.number, epoch.start));
+        (self.saved != Some(saved)).then(|| (saved, checkpoint::render(lines)))
+    }
+
+    /// `None` says that the file is in doubt.
+    pub fn mark_saved(&mut self, saved: Option<Saved>) {
+        self.saved = saved;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn epochs(entries: &[(i32, i64)]) -> Epochs {
+        let mut epochs = Epochs::default();
+        entries.iter().for_each(|&(number, start)| epochs.observe(number, start));
+        epochs
+    }
+
+    #[test]
+    fn the_end_of_an_epoch_is_the_start_of_the_next() {
+        let epochs = epochs(&[(2, 10), (4, 20), (7, 30)]);
+        let table = [
+            (-1, None),
+            (1, Some((1, 10))),
+            (2, Some((2, 20))),
+            (3, Some((2, 20))),
+            (6, Some((4, 30))),
+            (7, Some((7, 35))),
+            (8, None),
+        ];
+        for (asked, answer) in table {
+            assert_eq!(epochs.end_of(asked, 35), answer, "epoch {asked}");
+        }
+    }
+
+    #[test]
+    fn an_epoch_without_records_is_displaced_and_never_saved() {
+        let epochs = epochs(&[(1, 0), (2, 5), (3, 5), (4, 9)]);
+        assert_eq!([4, 5, 9].map(|offset| epochs.at(offset)), [Some(1), Some(3), Some(4)]);
+        assert_eq!(epochs.unsaved(9).unwrap().1, b"0\n2\n1 0\n3 5\n");
+    }
+
+    #[test]
+    fn loading_trims_to_the_range_of_the_log() {
+        let mut epochs = Epochs::parse(b"0\n4\n1 0\n3 5\n4 9\n6 12\n", 12).unwrap();
+        epochs.trim(7);
+        assert_eq!(epochs.unsaved(12).unwrap().1, b"0\n2\n3 7\n4 9\n");
+        assert!(Epochs::parse(b"0\n2\n1 0\n3 5", 12).is_none());
+    }
+}

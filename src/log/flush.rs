@@ -1,0 +1,258 @@
+//! The work behind appends: writing indexes, moving the recovery point, and removing old segments.
+
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::directory::Points;
+use super::home::Home;
+use super::names::{self, Kind};
+use super::segment::IndexWrites;
+use super::{DurableOffset, Log, LogDir, StartOffset, epochs};
+use crate::runtime::File;
+
+/// Write-back is started each time that this much has been appended.
+const WRITE_BACK_BYTES: u64 = 8 << 20;
+/// Write-back stops at a multiple of this, short of the pages that are still being filled.
+const WRITE_BACK_ALIGNMENT: u64 = 2 << 20;
+const MAX_UNWRITTEN_ENTRIES: usize = 2048;
+/// For more logs than this, one sync of the file system is cheaper than half a dozen for each.
+const MAX_SEPARATE_SYNCS: usize = 16;
+
+/// Keeps a busy log's dirty pages and unwritten index entries few. It waits for no sync.
+pub struct WriteBehind {
+    home: Arc<Home>,
+    file: Arc<dyn File>,
+    range: Range<u64>,
+    indexes: IndexWrites,
+}
+
+pub struct WrittenBehind {
+    home: Arc<Home>,
+    indexes: io::Result<IndexWrites>,
+}
+
+impl WriteBehind {
+    /// Blocks.
+    pub fn run(self) -> WrittenBehind {
+        if !self.range.is_empty() {
+            self.file.start_write_back(self.range.start, self.range.end - self.range.start);
+        }
+        let written = self.home.enter().and_then(|_inside| self.indexes.run());
+        WrittenBehind { home: self.home, indexes: written.map(|()| self.indexes) }
+    }
+}
+
+/// Makes a log durable, records its recovery point and start offset, and only then removes files.
+pub struct Flush {
+    home: Arc<Home>,
+    points: Points,
+    active: i64,
+    is_new: bool,
+    indexes: Vec<IndexWrites>,
+    /// Everything to be synced. The snapshot and the epochs join it once they are written.
+    files: Vec<Arc<dyn File>>,
+    snapshot: Option<Vec<u8>>,
+    epochs: Option<(epochs::Saved, Vec<u8>)>,
+    spent_segments: Vec<i64>,
+    spent_snapshots: Vec<i64>,
+}
+
+pub struct Flushed {
+    flush: Flush,
+    outcome: io::Result<()>,
+}
+
+impl Flush {
+    /// Runs the flushes of logs in one directory, sharing their syncs. Blocks.
+    ///
+    /// The outcomes come in the same order.
+    pub fn run_all(dir: &LogDir, flushes: Vec<Self>) -> Vec<Flushed> {
+        let mut all: Vec<_> = flushes.into_iter().map(|flush| Flushed { flush, outcome: Ok(()) }).collect();
+        for_each(&mut all, Self::write);
+        if all.len() > MAX_SEPARATE_SYNCS {
+            for_all(&mut all, dir.synced(dir.disk().sync_file_system(dir.path())));
+        } else {
+            for_each(&mut all, Self::sync);
+        }
+        for_each(&mut all, Self::record);
+        for_all(&mut all, dir.write_checkpoints());
+        for_each(&mut all, Self::remove_spent);
+        all
+    }
+
+    fn write(&mut self) -> io::Result<()> {
+        self.indexes.iter().try_for_each(IndexWrites::run)?;
+        let home = &self.home;
+        if let Some(snapshot) = &self.snapshot {
+            self.files.push(home.disk().write(&home.file(Kind::Snapshot, self.points.recovery), snapshot)?);
+        }
+        if let Some((_, epochs)) = &self.epochs {
+            self.files.push(home.disk().write(&home.path.join(names::LEADER_EPOCHS), epochs)?);
+        }
+        Ok(())
+    }
+
+    fn sync(&mut self) -> io::Result<()> {
+        self.files.iter().try_for_each(|file| self.home.sync(&**file))?;
+        self.home.sync_names()?;
+        if self.is_new { self.home.sync_identity() } else { Ok(()) }
+    }
+
+    fn record(&mut self) -> io::Result<()> {
+        self.files.clear();
+        self.home.dir.record(&self.home.name, self.points);
+        Ok(())
+    }
+
+    fn remove_spent(&mut self) -> io::Result<()> {
+        self.spent_segments.iter().try_for_each(|&base| self.home.remove_segment(base))?;
+        self.spent_snapshots.iter().try_for_each(|&offset| self.home.remove(Kind::Snapshot, offset))
+    }
+}
+
+/// Takes one step of each flush that has not failed.
+fn for_each(all: &mut [Flushed], step: fn(&mut Flush) -> io::Result<()>) {
+    for flushed in all.iter_mut().filter(|flushed| flushed.outcome.is_ok()) {
+        let home = flushed.flush.home.clone();
+        flushed.outcome = home.enter().and_then(|_inside| step(&mut flushed.flush));
+    }
+}
+
+/// Gives each flush the outcome of a step that they shared.
+fn for_all(all: &mut [Flushed], outcome: io::Result<()>) {
+    if let Err(error) = outcome {
+        all.iter_mut()
+            .for_each(|flushed| flushed.outcome = Err(io::Error::new(error.kind(), error.to_string())));
+    }
+}
+
+impl Log {
+    pub fn wants_write_behind(&self) -> bool {
+        let behind = self.active.size - self.written_back >= WRITE_BACK_BYTES
+            || self.active.unwritten_entries() >= MAX_UNWRITTEN_ENTRIES;
+        behind && !self.running.write_behind
+    }
+
+    pub fn write_behind(&mut self) -> Option<WriteBehind> {
+        if !self.wants_write_behind() {
+            return None;
+        }
+        self.running.write_behind = true;
+        let aligned = self.active.size - self.active.size % WRITE_BACK_ALIGNMENT;
+        let range = self.written_back..aligned.max(self.written_back);
+        self.written_back = range.end;
+        let (file, indexes) = (self.active.file.clone(), self.active.pending_writes());
+        Some(WriteBehind { home: self.home.clone(), file, range, indexes })
+    }
+
+    pub fn written_behind(&mut self, written: WrittenBehind) -> io::Result<()> {
+        if self.issued(&written.home) {
+            self.running.write_behind = false;
+            self.mark_written(&written.indexes?);
+        }
+        Ok(())
+    }
+
+    fn mark_written(&mut self, writes: &IndexWrites) {
+        if let Some(segment) = self.segment_mut(writes.base()) {
+            segment.mark_written(writes);
+        }
+    }
+
+    /// Whether a flush is worth having soon: after a roll, or to delete records.
+    pub fn wants_flush(&self) -> bool {
+        let rolled = self.sealed.back().is_some_and(|last| !self.is_settled(last));
+        rolled || self.saved_start < self.start || self.spent_segments() > 0 || !self.unremoved.is_empty()
+    }
+
+    /// Whether a flush would do anything. A log that is not dirty needs no recovery.
+    pub fn is_dirty(&self) -> bool {
+        let lacks_files =
+            self.start.0 < self.active.end && (self.lacks_snapshot() || !self.epochs.has_file());
+        self.recovery_point < self.active.end || lacks_files || self.wants_flush()
+    }
+
+    /// The start offset that a restart would find.
+    pub fn saved_start_offset(&self) -> StartOffset {
+        self.saved_start
+    }
+
+    /// Whether nothing is left to write or sync for a sealed segment.
+    pub(super) fn is_settled(&self, segment: &super::Segment) -> bool {
+        segment.end <= self.recovery_point && segment.unwritten_entries() == 0
+    }
+
+    fn lacks_snapshot(&self) -> bool {
+        self.snapshots.last() != Some(&self.active.end)
+    }
+
+    /// `None` if the log is not dirty, or a flush is running. `snapshot` gives the state at its end.
+    ///
+    /// To stop cleanly, flush and then drop the log.
+    pub fn flush(&mut self, snapshot: impl FnOnce() -> Vec<u8>) -> Option<Flush> {
+        if self.running.flush || !self.is_dirty() {
+            return None;
+        }
+        self.running.flush = true;
+        // Letting go first means that their removal keeps no descriptor open.
+        let spent = self.spent_segments();
+        self.unremoved.extend(self.sealed.drain(..spent).map(|segment| segment.base));
+
+        let unsettled = self.sealed.iter().rev().take_while(|segment| !self.is_settled(segment));
+        let (mut indexes, mut files) = (Vec::new(), Vec::new());
+        for segment in unsettled.chain([&self.active]) {
+            let writes = segment.pending_writes();
+            files.push(segment.file.clone());
+            files.extend(writes.files());
+            indexes.push(writes);
+        }
+        Some(Flush {
+            home: self.home.clone(),
+            points: Points { recovery: self.active.end, start: self.start.0 },
+            active: self.active.base,
+            is_new: self.durable_name.is_none(),
+            indexes,
+            files,
+            snapshot: self.lacks_snapshot().then(snapshot),
+            epochs: self.epochs.unsaved(self.active.end),
+            spent_snapshots: self.spent_snapshots(),
+            spent_segments: self.unremoved.clone(),
+        })
+    }
+
+    /// Besides the one at the end, each segment keeps its first snapshot, to fall back on.
+    fn spent_snapshots(&self) -> Vec<i64> {
+        let segment_of = |offset: i64| {
+            (self.sealed.partition_point(|segment| segment.base <= offset), self.active.base <= offset)
+        };
+        let mut kept = None;
+        let spent = self.snapshots.iter().copied().filter(|&offset| {
+            let segment = Some(segment_of(offset));
+            offset != self.active.end
+                && (offset < self.start.0 || std::mem::replace(&mut kept, segment) == segment)
+        });
+        spent.collect()
+    }
+
+    /// After a failure the log is still dirty. Unless the directory has failed, flush it again.
+    pub fn flushed(&mut self, Flushed { flush, outcome }: Flushed) -> io::Result<()> {
+        if !self.issued(&flush.home) {
+            return Ok(());
+        }
+        self.running.flush = false;
+        if let Some((saved, _)) = flush.epochs {
+            self.epochs.mark_saved(outcome.is_ok().then_some(saved));
+        }
+        outcome?;
+        flush.indexes.iter().for_each(|writes| self.mark_written(writes));
+        self.recovery_point = flush.points.recovery;
+        self.saved_start = StartOffset(flush.points.start);
+        self.durable = self.durable.max(DurableOffset(flush.points.recovery));
+        self.durable_name = self.durable_name.max(Some(flush.active));
+        self.snapshots.retain(|offset| flush.spent_snapshots.binary_search(offset).is_err());
+        self.snapshots.extend(flush.snapshot.map(|_| flush.points.recovery));
+        self.unremoved.clear();
+        Ok(())
+    }
+}

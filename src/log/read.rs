@@ -1,0 +1,156 @@
+//! Turns an offset into a region of a file.
+
+use std::collections::VecDeque;
+use std::io;
+
+use super::Log;
+use super::scan::{Access, ScanError};
+use super::segment::Segment;
+use crate::runtime::FileRegion;
+use crate::wire::batch::BatchHeader;
+
+/// How many of the newest batches are found without a system call.
+const RECENT_BATCHES: usize = 64;
+/// For this long after a write, its pages are taken to be in the page cache.
+const FRESH_MS: i64 = 5000;
+
+#[derive(Debug)]
+pub enum Read {
+    /// The offset is before the start of the log or after its end.
+    OutOfRange,
+    /// No batch lies between the offset and the bound.
+    Empty,
+    Ready(Slice),
+    /// Finding the offset needs the disk.
+    Cold(Box<ColdRead>),
+}
+
+/// Batches from one segment.
+#[derive(Debug, Clone)]
+pub struct Slice {
+    /// Holds the whole first batch, whatever the limit. As in Kafka, the limit may cut a later one.
+    pub region: FileRegion,
+    pub first_batch_len: usize,
+    /// Nothing is left between the end of the region and the bound.
+    pub reaches_bound: bool,
+}
+
+/// A read that has to wait for the disk. It needs nothing more from the log.
+#[derive(Debug)]
+pub struct ColdRead {
+    segment: Segment,
+    wanted: Wanted,
+}
+
+impl ColdRead {
+    /// Blocks. `None` means the same as [`Read::Empty`].
+    pub fn run(self) -> io::Result<Option<Slice>> {
+        Ok(self.wanted.slice(&self.segment, |offset| locate(&self.segment, offset, Access::Blocking))?)
+    }
+}
+
+impl Log {
+    /// The batches from the one that holds `offset` up to `bound`. Never blocks.
+    ///
+    /// A reader at or just behind the end costs no system call.
+    pub fn read(&self, offset: i64, bound: i64, max_bytes: usize, now_ms: i64) -> Read {
+        if offset < self.start.0 || offset > self.active.end {
+            return Read::OutOfRange;
+        }
+        let Some(segment) = self.segments_from(offset).next().filter(|_| offset < bound) else {
+            return Read::Empty;
+        };
+        let wanted = Wanted { offset, bound: bound.min(self.active.end), max_bytes };
+        let slice = wanted.slice(segment, |offset| {
+            let recent =
+                if segment.base == self.active.base { self.recent.find(offset, now_ms) } else { None };
+            recent.map_or_else(|| locate(segment, offset, Access::Cached), Ok)
+        });
+        match slice {
+            Ok(slice) => slice.map_or(Read::Empty, Read::Ready),
+            // If the trouble is more than a cache miss, the job meets it too, and reports it.
+            Err(_) => Read::Cold(Box::new(ColdRead { segment: segment.clone(), wanted })),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Wanted {
+    offset: i64,
+    bound: i64,
+    max_bytes: usize,
+}
+
+impl Wanted {
+    fn slice(
+        self,
+        segment: &Segment,
+        locate: impl Fn(i64) -> Result<Located, ScanError>,
+    ) -> Result<Option<Slice>, ScanError> {
+        let first = locate(self.offset)?;
+        let limit = if self.bound >= segment.end { segment.size } else { locate(self.bound)?.position };
+        let Some(available) = limit.checked_sub(first.position).filter(|&bytes| bytes > 0) else {
+            return Ok(None);
+        };
+        let len = (available as usize).min(self.max_bytes.max(first.len));
+        Ok(Some(Slice {
+            region: FileRegion {
+                file: segment.file.clone(),
+                position: first.position,
+                len,
+                fresh: first.fresh,
+            },
+            first_batch_len: first.len,
+            reaches_bound: len as u64 == available && self.bound <= segment.end,
+        }))
+    }
+}
+
+/// A batch's place in its segment.
+struct Located {
+    position: u64,
+    len: usize,
+    fresh: bool,
+}
+
+fn locate(segment: &Segment, offset: i64, access: Access) -> Result<Located, ScanError> {
+    let mut scanner = segment.scan_from(offset, access)?;
+    let len = scanner.header()?.map_or(0, |header| header.size());
+    Ok(Located { position: scanner.position(), len, fresh: false })
+}
+
+/// The newest batches of the active segment, with no gaps.
+#[derive(Default)]
+pub(super) struct Recent(VecDeque<RecentBatch>);
+
+struct RecentBatch {
+    base_offset: i64,
+    position: u32,
+    len: u32,
+    appended_ms: i64,
+}
+
+impl Recent {
+    pub fn push(&mut self, header: &BatchHeader, position: u64, now_ms: i64) {
+        if self.0.len() == RECENT_BATCHES {
+            self.0.pop_front();
+        }
+        let (position, len) = (position as u32, header.size() as u32);
+        self.0.push_back(RecentBatch { base_offset: header.base_offset, position, len, appended_ms: now_ms });
+    }
+
+    pub fn last_len(&self) -> u64 {
+        self.0.back().map_or(0, |batch| batch.len.into())
+    }
+
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    /// `offset` must be before the end of the log.
+    fn find(&self, offset: i64, now_ms: i64) -> Option<Located> {
+        let batch = &self.0[self.0.partition_point(|batch| batch.base_offset <= offset).checked_sub(1)?];
+        let fresh = now_ms.saturating_sub(batch.appended_ms) < FRESH_MS;
+        Some(Located { position: batch.position.into(), len: batch.len as usize, fresh })
+    }
+}

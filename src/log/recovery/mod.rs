@@ -1,0 +1,252 @@
+//! Opening a log.
+//!
+//! There is one path, whether or not the last stop was clean. What lies below the recovery point is
+//! trusted, so each segment is read only from its last index entry. What lies past it is checked batch
+//! by batch, and cut at the first fault. Damage below it is reported, and stays on disk.
+
+mod segment;
+
+use std::io;
+use std::sync::Arc;
+
+use tracing::{error, warn};
+
+use super::epochs::Epochs;
+use super::home::{Home, optional};
+use super::names::{self, Kind};
+use super::roll::FirstAppend;
+use super::segment::Segment;
+use super::{DurableOffset, Log, LogConfig, Replay, StartOffset, swap};
+
+/// The offsets in the names of a partition's files, ascending.
+struct Listing {
+    segments: Vec<i64>,
+    snapshots: Vec<i64>,
+}
+
+impl Listing {
+    /// Also finishes or undoes what a crash left half done. Files of other kinds are left alone.
+    fn tidied(home: &Home) -> io::Result<Self> {
+        let entries = home.disk().list(&home.path)?;
+        let files: Vec<_> = entries
+            .iter()
+            .filter(|entry| !entry.is_dir)
+            .filter_map(|entry| Kind::parse(&entry.name))
+            .collect();
+        let of_kind =
+            |wanted| files.iter().filter(move |(kind, _)| *kind == wanted).map(|&(_, offset)| offset);
+        let segments: Vec<_> = of_kind(Kind::Log).collect();
+        if let Some(base) = of_kind(Kind::Swap).next() {
+            swap::resume(home, base, &segments)?;
+            return Self::tidied(home);
+        }
+        for &(kind, offset) in &files {
+            let orphan =
+                matches!(kind, Kind::Index | Kind::TimeIndex) && segments.binary_search(&offset).is_err();
+            if orphan || kind == Kind::Cleaned {
+                home.remove(kind, offset)?;
+            }
+        }
+        Ok(Self { segments, snapshots: of_kind(Kind::Snapshot).collect() })
+    }
+}
+
+struct Recovery<'a> {
+    home: &'a Home,
+    index_interval: u64,
+    now_ms: i64,
+    /// Batches from here on have their CRCs checked.
+    check_from: i64,
+    /// Nothing below this is ever cut. It is the recovery point, if that is known.
+    keep_below: i64,
+    /// Batches from here on are missing from `state`.
+    replay_from: i64,
+    /// Batches from here on have to be read, for one reason or another.
+    scan_from: i64,
+    state: &'a mut dyn Replay,
+    epochs: Epochs,
+}
+
+impl Log {
+    /// Makes the first segment of a new directory.
+    pub(super) fn create(home: Arc<Home>, config: LogConfig) -> io::Result<Self> {
+        let active = Segment::create(&home, 0)?;
+        Ok(Self::with_active(home, config, active))
+    }
+
+    /// `recovery_point` is `None` if the directory's checkpoint was lost.
+    pub(super) fn recover(
+        home: Arc<Home>,
+        config: LogConfig,
+        start: i64,
+        recovery_point: Option<i64>,
+        state: &mut dyn Replay,
+        now_ms: i64,
+    ) -> io::Result<Self> {
+        let Listing { mut segments, mut snapshots } = Listing::tidied(&home)?;
+        let spent = segments.iter().skip(1).take_while(|&&next| next <= start).count();
+        segments.drain(..spent).try_for_each(|base| home.remove_segment(base))?;
+        let start = start.max(segments.first().copied().unwrap_or(0));
+        let check_from = recovery_point.unwrap_or(0);
+
+        let replay_from = restore(&home, &mut snapshots, check_from, state)?;
+        let epochs = if check_from > start { load_epochs(&home, check_from)? } else { None };
+        let mut recovery = Recovery {
+            home: &home,
+            index_interval: config.index_interval_bytes,
+            now_ms,
+            check_from,
+            keep_below: recovery_point.or(segments.last().copied()).unwrap_or(0),
+            replay_from,
+            scan_from: if epochs.is_some() { replay_from } else { 0 },
+            state,
+            epochs: epochs.unwrap_or_default(),
+        };
+        let mut segments = recovery.load_all(&segments)?;
+        let active = recovery.take_active(&mut segments, start)?;
+        let first_append = first_append(&active, now_ms)?;
+        let mut epochs = recovery.epochs;
+        epochs.trim(start);
+
+        Ok(Self {
+            sealed: segments.into(),
+            first_append,
+            epochs,
+            snapshots,
+            start: StartOffset(start),
+            saved_start: StartOffset(start),
+            durable: DurableOffset(check_from),
+            recovery_point: check_from,
+            // Nothing that a scan has seen is durable for that.
+            durable_name: (check_from > active.base).then_some(active.base),
+            ..Self::with_active(home, config, active)
+        })
+    }
+
+    fn with_active(home: Arc<Home>, config: LogConfig, active: Segment) -> Self {
+        Self {
+            home,
+            config,
+            sealed: Default::default(),
+            first_append: None,
+            recent: Default::default(),
+            epochs: Epochs::default(),
+            snapshots: Vec::new(),
+            unremoved: Vec::new(),
+            start: StartOffset(0),
+            saved_start: StartOffset(0),
+            durable: DurableOffset(0),
+            recovery_point: 0,
+            durable_name: None,
+            written_back: active.size,
+            overrun: false,
+            running: Default::default(),
+            active,
+        }
+    }
+}
+
+/// Restores the newest sound snapshot at or below the recovery point, and returns its offset.
+/// Newer ones are removed: they are damaged, or may describe records that the log has lost.
+fn restore(
+    home: &Home,
+    snapshots: &mut Vec<i64>,
+    recovery_point: i64,
+    state: &mut dyn Replay,
+) -> io::Result<i64> {
+    let before = snapshots.len();
+    while let Some(&offset) = snapshots.last() {
+        if offset <= recovery_point {
+            let path = home.file(Kind::Snapshot, offset);
+            if state.restore(&home.disk().read(&path)?) {
+                break;
+            }
+            warn!(file = ?path, "the snapshot is damaged; rebuilding it from the log");
+        }
+        home.remove(Kind::Snapshot, offset)?;
+        snapshots.pop();
+    }
+    if snapshots.len() < before {
+        home.sync_names()?;
+    }
+    Ok(snapshots.last().copied().unwrap_or(0))
+}
+
+fn load_epochs(home: &Home, below: i64) -> io::Result<Option<Epochs>> {
+    let path = home.path.join(names::LEADER_EPOCHS);
+    let epochs = optional(home.disk().read(&path))?.and_then(|file| Epochs::parse(&file, below));
+    if epochs.is_none() {
+        warn!(file = ?path, "the leader epochs are missing or damaged; rebuilding them from the log");
+    }
+    Ok(epochs)
+}
+
+fn first_append(active: &Segment, now_ms: i64) -> io::Result<Option<FirstAppend>> {
+    let timestamp = active.scan().header_if_sound()?.map_or(-1, |header| header.max_timestamp);
+    Ok((active.size > 0).then_some(FirstAppend { timestamp, clock_ms: now_ms }))
+}
+
+impl Recovery<'_> {
+    fn load_all(&mut self, bases: &[i64]) -> io::Result<Vec<Segment>> {
+        let mut segments = Vec::with_capacity(bases.len());
+        for (n, &base) in bases.iter().enumerate() {
+            let later = &bases[n + 1..];
+            let loaded = self.load(base, later.first().copied())?;
+            let (end, excess) = (loaded.segment.end, loaded.file_size - loaded.segment.size);
+            // Compaction leaves gaps between segments, but only below the recovery point.
+            let broken_off = end >= self.keep_below && later.first().is_some_and(|&next| next > end);
+            if end >= self.keep_below && (excess > 0 || broken_off) {
+                self.cut(&loaded, if broken_off { later } else { &[] })?;
+            } else if let Some(fault) = &loaded.fault {
+                error!(
+                    file = ?self.home.file(Kind::Log, base),
+                    "{fault}, below the recovery point; the {excess} bytes from there on are kept, but not served \
+                     (offset {end} to the end of the segment)"
+                );
+            }
+            segments.push(loaded.segment);
+            if broken_off {
+                break;
+            }
+        }
+        Ok(segments)
+    }
+
+    /// Cuts a segment after its last good batch, and removes the `later` ones. The cut is made durable,
+    /// or another crash could bring old bytes back among new ones.
+    fn cut(&self, loaded: &segment::Loaded, later: &[i64]) -> io::Result<()> {
+        let segment = &loaded.segment;
+        let mut lost = loaded.file_size - segment.size;
+        for &base in later.iter().rev() {
+            lost += self.home.open_lazily(Kind::Log, base).size()?;
+            self.home.remove_segment(base)?;
+        }
+        self.home.sync_names()?;
+        segment.file.truncate(segment.size)?;
+        self.home.sync(&*segment.file)?;
+        let reason =
+            loaded.fault.as_ref().map_or("the records after it are missing".into(), ToString::to_string);
+        warn!(
+            file = ?self.home.file(Kind::Log, segment.base),
+            "cut {lost} bytes from the torn tail of the log, which now ends at offset {}: {reason}", segment.end
+        );
+        Ok(())
+    }
+
+    /// The segment to append to. If durable records are gone, that is a new one, so that their offsets
+    /// are not used twice and their remains are not overwritten.
+    fn take_active(&self, segments: &mut Vec<Segment>, start: i64) -> io::Result<Segment> {
+        let floor = self.check_from.max(start);
+        if let Some(active) = segments.pop_if(|last| last.end >= floor) {
+            return Ok(active);
+        }
+        let end = segments.last().map_or(start, |last| last.end);
+        if end < floor {
+            error!(
+                directory = ?self.home.path,
+                "offsets {end} to {} were durable, but are damaged or missing; the log goes on at {floor}", floor - 1
+            );
+        }
+        Segment::create(self.home, floor)
+    }
+}

@@ -1,0 +1,127 @@
+//! Loading one segment, and rebuilding as much of its indexes as cannot be trusted.
+
+use std::io;
+
+use tracing::warn;
+
+use super::Recovery;
+use crate::log::index::{Entry, Found, Index, OffsetEntry, TimeEntry};
+use crate::log::names::Kind;
+use crate::log::scan::{Access, ScanError, Scanner};
+use crate::log::segment::Segment;
+use crate::wire::batch::{BatchError, BatchHeader};
+
+pub struct Loaded {
+    /// Covers the file up to its first fault.
+    pub segment: Segment,
+    pub file_size: u64,
+    pub fault: Option<ScanError>,
+}
+
+impl Recovery<'_> {
+    /// `next` is the base offset of the segment that follows.
+    pub(super) fn load(&mut self, base: i64, next: Option<i64>) -> io::Result<Loaded> {
+        let file = self.home.open_lazily(Kind::Log, base);
+        let file_size = file.size()?;
+        let mut segment = Segment::empty(self.home, base, file.clone());
+        segment.touched_ms = self.now_ms;
+
+        let below = self.scan_from.min(next.unwrap_or(i64::MAX)) - base;
+        let (offsets, found_offsets) = Index::<OffsetEntry>::load(segment.offsets.file.clone(), below)?;
+        let (times, found_times) = Index::<TimeEntry>::load(segment.times.file.clone(), below)?;
+        let position = offsets.last().map_or(0, |entry| entry.position.into());
+        let mut scanner = Scanner::new(&*file, position, file_size, Access::Blocking);
+        match (offsets.last(), scanner.header_if_sound()?) {
+            (Some(last), Some(header)) if agree(&header, segment.absolute(last.offset), times.last()) => {
+                (segment.size, segment.end, segment.newest) = (position, header.base_offset, times.last());
+                (segment.offsets, segment.times) = (offsets, times);
+            }
+            (Some(_), _) => {
+                warn!(file = ?self.home.file(Kind::Log, base), "the indexes do not match the log; rebuilding them");
+                scanner = Scanner::new(&*file, 0, file_size, Access::Blocking);
+            }
+            (None, _) => {}
+        }
+
+        let resumed_at = segment.end;
+        let fault = match self.scan(&mut scanner, &mut segment, next) {
+            Err(ScanError::Io(error)) => return Err(error),
+            scanned => scanned.err(),
+        };
+        if next.is_some() {
+            segment.index_newest();
+        }
+        let changed = [
+            self.repair(&mut segment.times, Kind::TimeIndex, base, found_times)?,
+            self.repair(&mut segment.offsets, Kind::Index, base, found_offsets)?,
+        ];
+        // The next flush syncs only what lies past the recovery point.
+        if changed.contains(&true) && resumed_at < self.check_from && segment.end <= self.check_from {
+            self.home.sync(&*segment.times.file)?;
+            self.home.sync(&*segment.offsets.file)?;
+        }
+        Ok(Loaded { segment, file_size, fault })
+    }
+
+    fn scan(
+        &mut self,
+        scanner: &mut Scanner<'_>,
+        segment: &mut Segment,
+        next: Option<i64>,
+    ) -> Result<(), ScanError> {
+        while let Some(header) = scanner.header()? {
+            if !self.is_in_place(&header, segment, next) {
+                return Err(ScanError::Damaged { position: scanner.position(), cause: BatchError::Offsets });
+            }
+            if header.next_offset() > self.check_from {
+                scanner.batch(&header)?;
+            }
+            if header.base_offset >= self.replay_from {
+                self.state.replay(&header);
+            }
+            self.epochs.observe(header.leader_epoch, header.base_offset);
+            segment.push(&header, self.index_interval);
+            scanner.advance(&header);
+        }
+        Ok(())
+    }
+
+    /// The CRC does not cover a batch's base offset. Appends leave no gaps; only compaction does.
+    fn is_in_place(&self, header: &BatchHeader, segment: &Segment, next: Option<i64>) -> bool {
+        let follows = header.base_offset == segment.end
+            || (header.base_offset > segment.end && header.base_offset <= self.keep_below);
+        follows && segment.can_index(header) && next.is_none_or(|next| header.next_offset() <= next)
+    }
+
+    /// Makes an index's file agree with it, and says whether that took any change.
+    fn repair<E: Entry>(
+        &self,
+        index: &mut Index<E>,
+        kind: Kind,
+        base: i64,
+        found: Found<E>,
+    ) -> io::Result<bool> {
+        match found {
+            Found::Entries { size, last }
+                if size == index.size() && last == index.last() && index.unwritten() <= 1 =>
+            {
+                index.mark_written(usize::MAX);
+                return Ok(false);
+            }
+            Found::Entries { size, .. } if size > index.written_size() => {
+                index.file.truncate(index.written_size())?
+            }
+            Found::Entries { .. } => {}
+            Found::Missing => index.file = self.home.disk().create(&self.home.file(kind, base))?,
+        }
+        index.pending_write().run()?;
+        index.mark_written(usize::MAX);
+        Ok(true)
+    }
+}
+
+/// Whether the batch that the last offset entry points to is the one it names, and the time index covers it.
+fn agree(header: &BatchHeader, last_offset: i64, newest: Option<TimeEntry>) -> bool {
+    header.last_offset() == last_offset
+        && header.max_timestamp <= newest.map_or(-1, |newest| newest.timestamp)
+}

@@ -1,0 +1,47 @@
+//! Deleting from the front of a log. The start offset moves at once; the next flush frees the space.
+
+use super::{Log, StartOffset};
+
+/// How much to keep. `None` is no limit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Retention {
+    pub ms: Option<i64>,
+    pub bytes: Option<u64>,
+}
+
+impl Log {
+    /// Deletes the records before `offset`, which may lie inside a batch.
+    pub fn advance_start(&mut self, offset: i64) {
+        self.start = self.start.max(StartOffset(offset.min(self.active.end)));
+        self.epochs.trim(self.start.0);
+    }
+
+    /// Deletes the oldest whole segments below `bound` that `retention` does not keep.
+    ///
+    /// A segment goes when its newest record is too old, or the rest still exceed the size.
+    pub fn expire(&mut self, retention: Retention, bound: i64, now_ms: i64) {
+        let mut remaining = self.size();
+        let mut start = self.start.0;
+        let ends = self.segment_offsets().skip(1).chain([self.active.end]);
+        for (segment, end) in self.segments().zip(ends).take_while(|&(_, end)| end <= bound) {
+            remaining -= segment.size;
+            let too_old = retention.ms.is_some_and(|ms| now_ms.saturating_sub(segment.newest_ms()) > ms);
+            let too_large = retention.bytes.is_some_and(|bytes| remaining >= bytes);
+            if !(too_old || too_large || end <= start || segment.size == 0) {
+                break;
+            }
+            if too_old || too_large {
+                start = start.max(end);
+            }
+        }
+        self.advance_start(start);
+    }
+
+    /// How many sealed segments lie wholly before the start. None may go while compaction reads them.
+    pub(super) fn spent_segments(&self) -> usize {
+        if self.running.cleaning {
+            return 0;
+        }
+        self.segment_offsets().skip(1).take_while(|&next| next <= self.start.0).count()
+    }
+}

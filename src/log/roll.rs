@@ -1,0 +1,98 @@
+//! Starting a new segment.
+
+use std::io;
+use std::sync::Arc;
+
+use super::Log;
+use super::home::Home;
+use super::segment::Segment;
+use crate::runtime::File;
+use crate::wire::batch::BatchHeader;
+
+/// A segment's age runs from its first batch, by the records' times and by the broker's clock.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct FirstAppend {
+    pub timestamp: i64,
+    pub clock_ms: i64,
+}
+
+/// Makes the next segment's files. It syncs nothing, so appends wait only briefly.
+pub struct Roll {
+    home: Arc<Home>,
+    base: i64,
+    /// The segment to be sealed and its true size, if a failed write left more.
+    overrun: Option<(Arc<dyn File>, u64)>,
+}
+
+pub struct Rolled {
+    home: Arc<Home>,
+    segment: io::Result<Segment>,
+}
+
+impl Roll {
+    /// Blocks.
+    pub fn run(self) -> Rolled {
+        Rolled { segment: self.create(), home: self.home }
+    }
+
+    fn create(&self) -> io::Result<Segment> {
+        let _inside = self.home.enter()?;
+        if let Some((file, size)) = &self.overrun {
+            file.truncate(*size)?;
+        }
+        Segment::create(&self.home, self.base)
+    }
+}
+
+impl Log {
+    pub(super) fn must_roll_for(&self, header: &BatchHeader, now_ms: i64) -> bool {
+        let Some(first) = self.first_append else { return false };
+        let by_records =
+            if first.timestamp < 0 { 0 } else { header.max_timestamp.saturating_sub(first.timestamp) };
+        by_records.max(now_ms.saturating_sub(first.clock_ms)) > self.config.segment_ms
+            || !self.has_room_for(header.size() as u64)
+            || !self.active.can_index(header)
+    }
+
+    fn has_room_for(&self, bytes: u64) -> bool {
+        let index_bytes = self.active.offsets.size().max(self.active.times.size());
+        // Leaves room for one more entry of either kind.
+        self.active.size + bytes <= self.config.segment_bytes
+            && index_bytes + 12 <= self.config.max_index_bytes
+    }
+
+    /// Whether to roll without being made to: another batch like the last would have to wait for it,
+    /// or all of the active segment's records have been deleted.
+    pub fn wants_roll(&self) -> bool {
+        let spent = !self.has_room_for(self.recent.last_len()) || self.start.0 >= self.active.end;
+        spent && self.active.size > 0 && !self.running.roll
+    }
+
+    pub fn is_rolling(&self) -> bool {
+        self.running.roll
+    }
+
+    /// Holds appends until [`Log::rolled`]. `None` if a roll is running or the active segment is empty.
+    pub fn roll(&mut self) -> Option<Roll> {
+        if self.running.roll || self.active.size == 0 {
+            return None;
+        }
+        self.running.roll = true;
+        let overrun = self.overrun.then(|| (self.active.file.clone(), self.active.size));
+        Some(Roll { home: self.home.clone(), base: self.active.end, overrun })
+    }
+
+    /// After a failure the log is as it was, and the roll may be tried again.
+    pub fn rolled(&mut self, rolled: Rolled) -> io::Result<()> {
+        if !self.issued(&rolled.home) {
+            return Ok(());
+        }
+        self.running.roll = false;
+        let mut sealed = std::mem::replace(&mut self.active, rolled.segment?);
+        sealed.index_newest();
+        self.sealed.push_back(sealed);
+        self.recent.clear();
+        (self.first_append, self.written_back, self.overrun) = (None, 0, false);
+        Ok(())
+    }
+}

@@ -1,0 +1,146 @@
+//! Walks the batches of a segment file.
+
+use std::io;
+
+use crate::runtime::File;
+use crate::wire::batch::{BatchError, BatchHeader, BatchView};
+
+/// Enough to cross the default distance between two index entries in one read.
+const HEADER_READ: usize = 4096 + BatchHeader::SIZE;
+/// Whole batches are read in pieces that stay in the CPU's cache.
+const BULK_READ: usize = 256 << 10;
+/// A longer walk, as with a very sparse index, would hold up a core even from the page cache.
+const MAX_CACHED_SKIPS: usize = 256;
+
+/// Whether a read may wait for the disk. The same lookups run on a core and on a helper thread.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Blocking,
+    /// A miss in the page cache fails with `WouldBlock`.
+    Cached,
+}
+
+impl Access {
+    pub fn read(self, file: &dyn File, position: u64, buffer: &mut [u8]) -> io::Result<()> {
+        match self {
+            Self::Blocking => file.read_at(position, buffer),
+            Self::Cached if file.try_read_at(position, buffer)? => Ok(()),
+            Self::Cached => Err(io::ErrorKind::WouldBlock.into()),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ScanError {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("damage at byte {position}: {cause}")]
+    Damaged { position: u64, cause: BatchError },
+}
+
+impl ScanError {
+    pub fn would_block() -> Self {
+        Self::Io(io::ErrorKind::WouldBlock.into())
+    }
+}
+
+impl From<ScanError> for io::Error {
+    fn from(error: ScanError) -> Self {
+        match error {
+            ScanError::Io(error) => error,
+            damaged => Self::new(io::ErrorKind::InvalidData, damaged),
+        }
+    }
+}
+
+/// A cursor that stands at the start of a batch.
+pub struct Scanner<'a> {
+    file: &'a dyn File,
+    access: Access,
+    position: u64,
+    limit: u64,
+    buffer: Vec<u8>,
+    /// The part of `buffer` that holds the file's bytes from `position` on.
+    buffered: std::ops::Range<usize>,
+}
+
+impl<'a> Scanner<'a> {
+    pub fn new(file: &'a dyn File, position: u64, limit: u64, access: Access) -> Self {
+        Self { file, access, position, limit, buffer: Vec::new(), buffered: 0..0 }
+    }
+
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// The header of the batch here, which is known to end within the limit. `None` at the limit.
+    pub fn header(&mut self) -> Result<Option<BatchHeader>, ScanError> {
+        let position = self.position;
+        let remaining = self.limit.saturating_sub(position);
+        if remaining == 0 {
+            return Ok(None);
+        }
+        let cause = match BatchHeader::parse(self.fill(BatchHeader::SIZE, HEADER_READ)?) {
+            Ok(header) if header.size() as u64 <= remaining => return Ok(Some(header)),
+            Ok(_) => BatchError::Truncated,
+            Err(cause) => cause,
+        };
+        Err(ScanError::Damaged { position, cause })
+    }
+
+    /// Like `header`, but damage is `None` too.
+    pub fn header_if_sound(&mut self) -> io::Result<Option<BatchHeader>> {
+        match self.header() {
+            Err(ScanError::Io(error)) => Err(error),
+            header => Ok(header.ok().flatten()),
+        }
+    }
+
+    /// The batch here, whose header this is, with its CRC checked.
+    pub fn batch(&mut self, header: &BatchHeader) -> Result<BatchView<'_>, ScanError> {
+        let position = self.position;
+        let bytes = self.fill(header.size(), BULK_READ)?;
+        let checked = BatchView::parse(bytes).and_then(|batch| batch.check_crc().map(|()| batch));
+        checked.map_err(|cause| ScanError::Damaged { position, cause })
+    }
+
+    /// Moves past the batch here, whose header this is.
+    pub fn advance(&mut self, header: &BatchHeader) {
+        self.position += header.size() as u64;
+        self.buffered.start = self.buffered.end.min(self.buffered.start + header.size());
+    }
+
+    /// Moves to the first batch that ends at or after `offset`, and returns its header.
+    pub fn skip_to(&mut self, offset: i64) -> Result<Option<BatchHeader>, ScanError> {
+        let mut skipped = 0;
+        while let Some(header) = self.header()? {
+            if header.last_offset() >= offset {
+                return Ok(Some(header));
+            }
+            skipped += 1;
+            if self.access == Access::Cached && skipped > MAX_CACHED_SKIPS {
+                return Err(ScanError::would_block());
+            }
+            self.advance(&header);
+        }
+        Ok(None)
+    }
+
+    /// At least `needed` bytes from here, if the limit allows. A read fetches at least `preferred`.
+    fn fill(&mut self, needed: usize, preferred: usize) -> io::Result<&[u8]> {
+        let held = self.buffered.len();
+        if held < needed {
+            // Taking the next header along saves a read for each large batch.
+            let wanted = (needed + BatchHeader::SIZE).max(preferred) as u64;
+            let len = wanted.min(self.limit - self.position) as usize;
+            self.buffer.copy_within(self.buffered.clone(), 0);
+            self.buffered = 0..held;
+            if self.buffer.len() < len {
+                self.buffer.resize(len, 0);
+            }
+            self.access.read(self.file, self.position + held as u64, &mut self.buffer[held..len])?;
+            self.buffered = 0..len;
+        }
+        Ok(&self.buffer[self.buffered.clone()])
+    }
+}

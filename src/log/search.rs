@@ -1,0 +1,135 @@
+//! Finds records by time. Times need not rise with offsets.
+
+use std::cmp::Reverse;
+use std::io;
+use std::ops::Range;
+
+use super::Log;
+use super::scan::{Access, ScanError, Scanner};
+use super::segment::Segment;
+use crate::wire::batch::{BatchError, BatchView, TimedOffset};
+
+/// A lookup by time. It needs nothing more from the log.
+pub struct Search {
+    /// `None` asks for the greatest time.
+    timestamp: Option<i64>,
+    offsets: Range<i64>,
+    segments: Vec<Segment>,
+}
+
+impl Log {
+    /// Looks for the first record below `bound` whose time is `timestamp` or later.
+    pub fn search_time(&self, timestamp: i64, bound: i64) -> Search {
+        self.search(Some(timestamp), bound)
+    }
+
+    /// Looks for the first of the records below `bound` that have the greatest time.
+    pub fn search_max_time(&self, bound: i64) -> Search {
+        self.search(None, bound)
+    }
+
+    fn search(&self, timestamp: Option<i64>, bound: i64) -> Search {
+        let segments =
+            self.segments_from(self.start.0).take_while(|segment| segment.base < bound).filter(|segment| {
+                segment.newest.is_some_and(|newest| newest.timestamp >= timestamp.unwrap_or(0))
+            });
+        Search { timestamp, offsets: self.start.0..bound, segments: segments.cloned().collect() }
+    }
+}
+
+impl Search {
+    /// Whether the answer is known to be `None`, so that the job need not run.
+    pub fn is_hopeless(&self) -> bool {
+        self.segments.is_empty()
+    }
+
+    /// Blocks.
+    pub fn run(mut self) -> io::Result<Option<TimedOffset>> {
+        let Some(timestamp) = self.timestamp else {
+            self.segments.sort_by_key(|segment| Reverse(segment.newest_ms()));
+            return Ok(self.newest()?);
+        };
+        for segment in &self.segments {
+            if let Some(found) = first_from(segment, timestamp, self.offsets.start)? {
+                return Ok(Some(found).filter(|found| found.offset < self.offsets.end));
+            }
+        }
+        Ok(None)
+    }
+
+    fn newest(&self) -> Result<Option<TimedOffset>, ScanError> {
+        let mut best: Option<TimedOffset> = None;
+        for segment in &self.segments {
+            let ceiling = TimedOffset { offset: segment.base, timestamp: segment.newest_ms() };
+            if best.is_some_and(|best| rank(best) >= rank(ceiling)) {
+                break;
+            }
+            let found = match first_from(segment, ceiling.timestamp, self.offsets.start)? {
+                Some(found) if found.offset < self.offsets.end => Some(found),
+                // The segment's newest record is out of range, or compaction took it.
+                _ => self.newest_by_scan(segment)?,
+            };
+            best = best.into_iter().chain(found).max_by_key(|found| rank(*found));
+        }
+        Ok(best)
+    }
+
+    fn newest_by_scan(&self, segment: &Segment) -> Result<Option<TimedOffset>, ScanError> {
+        let mut best: Option<TimedOffset> = None;
+        let mut scanner = segment.scan_from(self.offsets.start, Access::Blocking)?;
+        while let Some(header) = scanner.header()?.filter(|header| header.base_offset < self.offsets.end) {
+            if header.max_timestamp > best.map_or(-1, |best| best.timestamp) {
+                let position = scanner.position();
+                self.raise(&mut best, scanner.batch(&header)?)
+                    .map_err(|cause| ScanError::Damaged { position, cause })?;
+            }
+            scanner.advance(&header);
+        }
+        Ok(best)
+    }
+
+    fn raise(&self, best: &mut Option<TimedOffset>, batch: BatchView<'_>) -> Result<(), BatchError> {
+        let mut records = batch.records();
+        while let Some(record) = records.next_record()? {
+            if self.offsets.contains(&record.offset)
+                && record.timestamp > best.map_or(-1, |best| best.timestamp)
+            {
+                *best = Some(TimedOffset { offset: record.offset, timestamp: record.timestamp });
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A later time wins, and then an earlier offset.
+fn rank(record: TimedOffset) -> impl Ord {
+    (record.timestamp, Reverse(record.offset))
+}
+
+/// The segment's first record from offset `from` on whose time is `timestamp` or later.
+fn first_from(segment: &Segment, timestamp: i64, from: i64) -> Result<Option<TimedOffset>, ScanError> {
+    let mut scanner = scan_before_time(segment, timestamp, from)?;
+    while let Some(header) = scanner.header()? {
+        if header.max_timestamp >= timestamp {
+            let position = scanner.position();
+            let found = scanner.batch(&header)?.first_at_or_after(timestamp, from);
+            if let Some(found) = found.map_err(|cause| ScanError::Damaged { position, cause })? {
+                return Ok(Some(found));
+            }
+        }
+        scanner.advance(&header);
+    }
+    Ok(None)
+}
+
+/// A scanner that has passed only batches that are older than `timestamp` or end before `from`.
+fn scan_before_time(segment: &Segment, timestamp: i64, from: i64) -> Result<Scanner<'_>, ScanError> {
+    let entry = segment.times.floor(Access::Blocking, |entry| entry.timestamp <= timestamp)?;
+    if let Some(entry) = entry.filter(|entry| segment.absolute(entry.offset) > from) {
+        let mut scanner = segment.scan_from(segment.absolute(entry.offset), Access::Blocking)?;
+        if scanner.header()?.is_some_and(|header| header.max_timestamp == entry.timestamp) {
+            return Ok(scanner);
+        }
+    }
+    segment.scan_from(from, Access::Blocking)
+}

@@ -1,0 +1,154 @@
+//! One segment: a file of batches and its two indexes.
+
+use std::io;
+use std::sync::Arc;
+
+use super::home::Home;
+use super::index::{Index, IndexWrite, OffsetEntry, TimeEntry};
+use super::names::Kind;
+use super::scan::{Access, ScanError, Scanner};
+use crate::runtime::File;
+use crate::wire::batch::BatchHeader;
+
+/// The greatest relative offset, and the greatest position, that an index can hold.
+pub const MAX_RELATIVE: i64 = i32::MAX as i64;
+
+/// A clone is a stable view for a job to read, since the bytes below `size` never change.
+#[derive(Debug, Clone)]
+pub struct Segment {
+    pub base: i64,
+    /// The offset after its last batch.
+    pub end: i64,
+    /// The bytes of whole batches.
+    pub size: u64,
+    /// The greatest time, and the first batch that has it.
+    pub newest: Option<TimeEntry>,
+    /// When it was last appended to or loaded. This stands in for the time of records that have none.
+    pub touched_ms: i64,
+    pub file: Arc<dyn File>,
+    pub offsets: Index<OffsetEntry>,
+    pub times: Index<TimeEntry>,
+}
+
+/// Both indexes' unwritten entries.
+pub struct IndexWrites {
+    base: i64,
+    offsets: IndexWrite,
+    times: IndexWrite,
+}
+
+impl IndexWrites {
+    pub fn run(&self) -> io::Result<()> {
+        self.times.run().and_then(|()| self.offsets.run())
+    }
+
+    pub fn base(&self) -> i64 {
+        self.base
+    }
+
+    pub fn files(&self) -> [Arc<dyn File>; 2] {
+        [self.offsets.file.clone(), self.times.file.clone()]
+    }
+}
+
+impl Segment {
+    pub(super) fn empty(home: &Home, base: i64, file: Arc<dyn File>) -> Self {
+        let offsets = Index::empty(home.open_lazily(Kind::Index, base));
+        let times = Index::empty(home.open_lazily(Kind::TimeIndex, base));
+        Self { base, end: base, size: 0, newest: None, touched_ms: 0, file, offsets, times }
+    }
+
+    /// Makes the files. The `.log` comes last, so a failure leaves no segment behind.
+    pub(super) fn create(home: &Home, base: i64) -> io::Result<Self> {
+        home.disk().create(&home.file(Kind::Index, base))?;
+        home.disk().create(&home.file(Kind::TimeIndex, base))?;
+        Ok(Self::empty(home, base, home.disk().create(&home.file(Kind::Log, base))?))
+    }
+
+    /// The time of its newest record.
+    pub fn newest_ms(&self) -> i64 {
+        self.newest.map_or(self.touched_ms, |newest| newest.timestamp)
+    }
+
+    /// Whether the indexes could describe this batch, were it next.
+    pub fn can_index(&self, header: &BatchHeader) -> bool {
+        header.last_offset() - self.base <= MAX_RELATIVE && self.size <= MAX_RELATIVE as u64
+    }
+
+    /// Accounts for a batch that is in the file at `self.size`.
+    pub fn push(&mut self, header: &BatchHeader, index_interval: u64) {
+        let offset = (header.last_offset() - self.base) as u32;
+        if header.max_timestamp > self.newest.map_or(-1, |newest| newest.timestamp) {
+            self.newest = Some(TimeEntry { timestamp: header.max_timestamp, offset });
+        }
+        let indexed = self.offsets.last().map_or(0, |entry| u64::from(entry.position));
+        if self.size - indexed > index_interval {
+            self.offsets.push(OffsetEntry { offset, position: self.size as u32 });
+            self.index_newest();
+        }
+        self.size += header.size() as u64;
+        self.end = header.next_offset();
+    }
+
+    /// Brings the time index up to date. A sealed segment's ends with its greatest time.
+    pub fn index_newest(&mut self) {
+        if let Some(newest) = self.newest {
+            self.times.push(newest);
+        }
+    }
+
+    pub fn unwritten_entries(&self) -> usize {
+        self.offsets.unwritten() + self.times.unwritten()
+    }
+
+    pub fn pending_writes(&self) -> IndexWrites {
+        IndexWrites {
+            base: self.base,
+            offsets: self.offsets.pending_write(),
+            times: self.times.pending_write(),
+        }
+    }
+
+    pub fn mark_written(&mut self, writes: &IndexWrites) {
+        self.offsets.mark_written(writes.offsets.entries);
+        self.times.mark_written(writes.times.entries);
+    }
+
+    /// Writes out the index entries now. Blocks.
+    pub fn write_indexes(&mut self) -> io::Result<()> {
+        let writes = self.pending_writes();
+        writes.run()?;
+        self.mark_written(&writes);
+        Ok(())
+    }
+
+    pub fn absolute(&self, relative: u32) -> i64 {
+        self.base + i64::from(relative)
+    }
+
+    /// A blocking scanner at the first batch.
+    pub fn scan(&self) -> Scanner<'_> {
+        Scanner::new(&*self.file, 0, self.size, Access::Blocking)
+    }
+
+    /// A scanner at the first batch that ends at or after `offset`.
+    pub fn scan_from(&self, offset: i64, access: Access) -> Result<Scanner<'_>, ScanError> {
+        let mut scanner = self.scan_near(offset, access)?;
+        scanner.skip_to(offset)?;
+        Ok(scanner)
+    }
+
+    /// An index is only a hint: an entry that the log does not bear out is passed over.
+    fn scan_near(&self, offset: i64, access: Access) -> Result<Scanner<'_>, ScanError> {
+        let mut ceiling = offset;
+        while let Some(entry) = self.offsets.floor(access, |entry| self.absolute(entry.offset) <= ceiling)? {
+            let mut scanner = Scanner::new(&*self.file, entry.position.into(), self.size, access);
+            match scanner.header_if_sound()? {
+                Some(header) if header.last_offset() == self.absolute(entry.offset) => return Ok(scanner),
+                _ if access == Access::Cached => return Err(ScanError::would_block()),
+                _ => ceiling = self.absolute(entry.offset) - 1,
+            }
+        }
+        Ok(Scanner::new(&*self.file, 0, self.size, access))
+    }
+}

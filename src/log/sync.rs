@@ -1,0 +1,60 @@
+//! Making records durable as soon as possible, for acknowledgements that wait for it.
+
+use std::io;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::home::Home;
+use super::{DurableOffset, Log};
+use crate::runtime::File;
+
+/// A sync of the records alone. Recovery can rebuild the rest, so the recovery point stays where it is.
+///
+/// Sync [`DataSync::files`], on the ring, and run [`DataSync::names`] if there is such a job.
+pub struct DataSync {
+    home: Arc<Home>,
+    files: SmallVec<[Arc<dyn File>; 2]>,
+    end: i64,
+    active: i64,
+    durable_name: Option<i64>,
+}
+
+impl DataSync {
+    pub fn files(&self) -> &[Arc<dyn File>] {
+        &self.files
+    }
+
+    /// A blocking job, needed only by the first sync of each segment.
+    pub fn names(&self) -> Option<impl FnOnce() -> io::Result<()> + Send + use<>> {
+        let (home, is_new) = (self.home.clone(), self.durable_name.is_none());
+        (self.durable_name != Some(self.active)).then_some(move || {
+            let _inside = home.enter()?;
+            home.sync_names()?;
+            if is_new { home.sync_identity() } else { Ok(()) }
+        })
+    }
+}
+
+impl Log {
+    /// What it takes to make everything so far durable. `None` if it already is.
+    pub fn sync(&self) -> Option<DataSync> {
+        (self.durable.0 < self.active.end).then(|| DataSync {
+            home: self.home.clone(),
+            files: self.segments_from(self.durable.0).map(|segment| segment.file.clone()).collect(),
+            end: self.active.end,
+            active: self.active.base,
+            durable_name: self.durable_name,
+        })
+    }
+
+    /// Takes the outcome of all of a sync's parts. A failure is final for the whole directory.
+    pub fn synced(&mut self, sync: DataSync, outcome: io::Result<()>) -> io::Result<()> {
+        if self.issued(&sync.home) {
+            self.home.dir.synced(outcome)?;
+            self.durable = self.durable.max(DurableOffset(sync.end));
+            self.durable_name = self.durable_name.max(Some(sync.active));
+        }
+        Ok(())
+    }
+}
