@@ -1,12 +1,16 @@
 //! The Kafka APIs, one file each. The table below both dispatches and advertises them.
 
+mod alter_configs;
 mod api_versions;
 mod call;
+mod configs;
 mod create_partitions;
 mod create_topics;
 mod delete_topics;
 mod describe_cluster;
+mod describe_configs;
 mod describe_topic_partitions;
+mod incremental_alter_configs;
 mod init_producer_id;
 mod metadata;
 mod topics;
@@ -47,6 +51,9 @@ apis! {
     create_topics::CreateTopicsRequest,
     create_partitions::CreatePartitionsRequest,
     delete_topics::DeleteTopicsRequest,
+    describe_configs::DescribeConfigsRequest,
+    alter_configs::AlterConfigsRequest,
+    incremental_alter_configs::IncrementalAlterConfigsRequest,
     init_producer_id::InitProducerIdRequest,
 }
 

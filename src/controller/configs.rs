@@ -1,7 +1,7 @@
 //! Changes the settings of topics and brokers.
 
 use super::decision::{Command, Decision, Refusal, each_distinct, repeated};
-use crate::config::{OverrideError, Scope, validate_broker_overrides, validate_topic_overrides};
+use crate::config::{Scope, validate_broker_overrides, validate_topic_overrides};
 use crate::metadata::records::{BrokerConfigsRecord, Setting, TopicConfigsRecord};
 use crate::metadata::{BrokerId, Configs, Record};
 use crate::wire::{ErrorCode, Str};
@@ -78,7 +78,7 @@ fn alter(decision: &mut Decision<'_>, change: &ConfigChange) -> Result<(), Refus
 
 impl ConfigChange {
     /// The settings after this change, unless they are the same as before.
-    fn apply(&self, scope: Scope, before: &Configs) -> Result<Option<Vec<Setting>>, OverrideError> {
+    fn apply(&self, scope: Scope, before: &Configs) -> Result<Option<Vec<Setting>>, Refusal> {
         let mut after = if self.incremental { before.clone() } else { Configs::new() };
         for (key, edit) in &self.edits {
             let current = after.remove(key.as_str());
@@ -92,7 +92,9 @@ impl ConfigChange {
         }
         match scope {
             Scope::Topic => validate_topic_overrides(&after)?,
-            Scope::Broker => validate_broker_overrides(&after)?,
+            // Kafka gives a broker's bad setting a different code from a topic's.
+            Scope::Broker => validate_broker_overrides(&after)
+                .map_err(|error| Refusal::new(ErrorCode::InvalidRequest, error.to_string()))?,
         }
         Ok((after != *before).then(|| Setting::list(&after)))
     }

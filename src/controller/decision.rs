@@ -33,22 +33,18 @@ impl Refusal {
         Self { code, message: message.into() }
     }
 
-    pub(super) fn unknown_topic() -> Self {
+    pub fn unknown_topic() -> Self {
         Self::new(ErrorCode::UnknownTopicOrPartition, "No topic has this name.")
     }
 
-    pub(super) fn duplicate() -> Self {
+    pub fn duplicate() -> Self {
         Self::new(ErrorCode::InvalidRequest, "The request names this more than once.")
     }
 }
 
 impl From<OverrideError> for Refusal {
     fn from(error: OverrideError) -> Self {
-        let code = match error {
-            OverrideError::NotDynamic { .. } => ErrorCode::InvalidRequest,
-            _ => ErrorCode::InvalidConfig,
-        };
-        Self::new(code, error.to_string())
+        Self::new(ErrorCode::InvalidConfig, error.to_string())
     }
 }
 

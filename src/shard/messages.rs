@@ -5,7 +5,7 @@ use std::task::Poll;
 
 use futures_lite::future::poll_fn;
 
-use super::{Shard, reconcile};
+use super::{Shard, metrics, reconcile};
 use crate::controller;
 use crate::runtime::CoreId;
 
@@ -34,6 +34,7 @@ macro_rules! messages {
 
 messages! {
     reconcile::Install,
+    metrics::ReadMetrics,
     controller::RegisterBroker,
     controller::CreateTopics,
     controller::CreatePartitions,
@@ -114,13 +115,17 @@ impl Shard {
         if core == self.core() {
             message.handle(self, reply);
         } else {
+            self.metrics.counts.messages_sent.increment();
             self.lanes.send(core, message.seal(reply));
         }
     }
 
     pub(super) async fn deliver_messages(self: Rc<Self>) {
         poll_fn(|cx| {
-            self.lanes.receive(cx, |message| message.deliver(&self));
+            self.lanes.receive(cx, |message| {
+                self.metrics.counts.messages_received.increment();
+                message.deliver(&self);
+            });
             Poll::Pending
         })
         .await

@@ -2,6 +2,7 @@
 
 mod controller;
 mod messages;
+mod metrics;
 mod placement;
 mod reconcile;
 
@@ -16,6 +17,7 @@ use self::controller::ControllerLink;
 use self::placement::Placement;
 use crate::config::BrokerConfig;
 use crate::metadata::{Image, PartitionId};
+use crate::metrics::Metrics;
 use crate::runtime::{CoreId, Lanes, Role, Runtime};
 
 /// The core that runs the controller and accepts connections.
@@ -24,6 +26,7 @@ pub const FIRST_CORE: CoreId = CoreId(0);
 pub struct Shard {
     pub runtime: Rc<dyn Runtime>,
     pub config: Arc<BrokerConfig>,
+    pub metrics: Metrics,
     lanes: Lanes<Message>,
     image: RefCell<Arc<Image>>,
     placement: RefCell<Arc<Placement>>,
@@ -36,12 +39,14 @@ impl Shard {
         let shard = Rc::new(Self {
             runtime,
             config,
+            metrics: Metrics::default(),
             lanes,
             image: RefCell::default(),
             placement: RefCell::default(),
             controller: ControllerLink::default(),
         });
         shard.spawn(shard.clone().deliver_messages());
+        shard.spawn(shard.clone().sample_metrics());
         shard
     }
 

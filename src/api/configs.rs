@@ -1,0 +1,57 @@
+//! What the three APIs for settings share.
+
+use super::Call;
+use crate::controller::{AlterConfigs, ConfigChange, Edit, Refusal, Resource, check_topic_name};
+use crate::shard::Stopped;
+use crate::wire::{ErrorCode, Str};
+
+const TOPIC: i8 = 2;
+const BROKER: i8 = 4;
+
+/// The topic or broker that a request names.
+pub fn resource(call: &Call, resource_type: i8, name: &Str) -> Result<Resource, Refusal> {
+    let node_id = call.shard.config.node_id;
+    match resource_type {
+        TOPIC => check_topic_name(name).map(|()| Resource::Topic(name.clone())),
+        BROKER if name.is_empty() => Ok(Resource::Broker(None)),
+        BROKER if name.parse() == Ok(node_id) => Ok(Resource::Broker(Some(node_id))),
+        BROKER => {
+            Err(invalid(format!("Name this broker, {node_id}, or leave the name empty for every broker.")))
+        }
+        _ => Err(invalid("Only topics and brokers have settings.")),
+    }
+}
+
+/// Like `resource`, for a request that changes it.
+pub fn target(call: &Call, resource_type: i8, name: &Str) -> Result<Resource, Refusal> {
+    if resource_type == TOPIC && name.is_empty() {
+        return Err(invalid("The defaults for topics are broker settings."));
+    }
+    resource(call, resource_type, name)
+}
+
+/// An edit that needs a value.
+pub fn edit(kind: fn(Str) -> Edit, value: Option<Str>) -> Result<Edit, Refusal> {
+    value.map(kind).ok_or_else(|| invalid("A setting's value may not be null."))
+}
+
+pub fn invalid(message: impl Into<Str>) -> Refusal {
+    Refusal::new(ErrorCode::InvalidRequest, message)
+}
+
+/// Has the controller make the changes that are well formed. Gives an outcome for each, in order.
+pub async fn alter(
+    call: &Call,
+    requested: Vec<Result<ConfigChange, Refusal>>,
+    validate_only: bool,
+) -> Result<Vec<Result<(), Refusal>>, Stopped> {
+    let mut changes = Vec::new();
+    let mut outcomes: Vec<_> = requested.into_iter().map(|change| change.map(|c| changes.push(c))).collect();
+    let count = changes.len();
+    let decided = call.shard.command(AlterConfigs { changes, validate_only }, 0).await?;
+    let decided = decided.unwrap_or_else(|refusal| vec![Err(refusal); count]);
+    for (outcome, decision) in outcomes.iter_mut().filter(|outcome| outcome.is_ok()).zip(decided) {
+        *outcome = decision;
+    }
+    Ok(outcomes)
+}

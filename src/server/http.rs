@@ -1,0 +1,135 @@
+//! Serves `/metrics`: one small request on each connection, and a few connections at a time.
+
+use std::io;
+use std::rc::Rc;
+use std::time::Duration;
+
+use bytes::BytesMut;
+use futures_lite::future::{poll_fn, yield_now};
+
+use super::{ServerError, listeners};
+use crate::metrics;
+use crate::runtime::{Listener, Socket};
+use crate::shard::Shard;
+
+const SETTING: &str = "millrace.http.listener";
+const MAX_CONNECTIONS: usize = 64;
+const MAX_REQUEST_BYTES: usize = 16 << 10;
+const MAX_HEADERS: usize = 100;
+/// For a connection's whole life.
+const TIME_LIMIT: Duration = Duration::from_secs(10);
+
+/// Starts serving on this core, if the settings ask for it.
+pub async fn start(shard: &Rc<Shard>) -> Result<(), ServerError> {
+    let Some(http) = &shard.config.http_listener else { return Ok(()) };
+    match listeners::bind(shard, SETTING, &http.endpoint).await {
+        Ok(listener) => {
+            tracing::info!("serving metrics at http://{}/metrics", listener.address());
+            shard.spawn(serve(shard.clone(), listener));
+        }
+        Err(error) if http.required => return Err(error),
+        Err(error) => tracing::warn!("running without metrics: {error}"),
+    }
+    Ok(())
+}
+
+async fn serve(shard: Rc<Shard>, listener: Box<dyn Listener>) {
+    let seats = Rc::new(());
+    loop {
+        let accepted = listeners::accept(&shard, &*listener).await;
+        let peer = accepted.peer;
+        if Rc::strong_count(&seats) <= MAX_CONNECTIONS
+            && let Ok(socket) = shard.runtime.adopt(accepted)
+        {
+            let (server, seat) = (shard.clone(), seats.clone());
+            shard.spawn(async move {
+                let deadline = server.runtime.now() + TIME_LIMIT;
+                let outcome = server.runtime.before(deadline, exchange(&server, &*socket)).await;
+                if let Err(error) = outcome.unwrap_or(Err(io::ErrorKind::TimedOut.into())) {
+                    tracing::debug!(%peer, "an HTTP request failed: {error}");
+                }
+                drop(seat);
+            });
+        }
+        yield_now().await;
+    }
+}
+
+async fn exchange(shard: &Rc<Shard>, socket: &dyn Socket) -> io::Result<()> {
+    let mut received = BytesMut::new();
+    let route = loop {
+        let room = MAX_REQUEST_BYTES - received.len();
+        if poll_fn(|cx| socket.poll_read(cx, &mut received, room)).await? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        if let Some(route) = route(&received) {
+            break route;
+        }
+    };
+    let response = match route {
+        Route::Metrics { with_body } => {
+            let page = shard.metrics_page().await.map_err(io::Error::other)?;
+            head("200 OK", metrics::CONTENT_TYPE, page.len()) + if with_body { &page } else { "" }
+        }
+        Route::Refused(status) => {
+            let advice = "Millrace serves GET /metrics on this port.\n";
+            head(status, "text/plain", advice.len()) + advice
+        }
+    };
+    let mut rest = response.as_bytes();
+    while !rest.is_empty() {
+        rest = &rest[poll_fn(|cx| socket.poll_write(cx, rest, false)).await?..];
+    }
+    Ok(())
+}
+
+#[derive(Debug, PartialEq, Eq)]
+enum Route {
+    Metrics { with_body: bool },
+    Refused(&'static str),
+}
+
+/// What to answer, or `None` if more of the request is to come.
+fn route(received: &[u8]) -> Option<Route> {
+    let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
+    let mut request = httparse::Request::new(&mut headers);
+    Some(match request.parse(received) {
+        Ok(httparse::Status::Complete(_)) => match (request.method?, request.path?.split('?').next()?) {
+            (method @ ("GET" | "HEAD"), "/metrics") => Route::Metrics { with_body: method == "GET" },
+            (_, "/metrics") => Route::Refused("405 Method Not Allowed"),
+            _ => Route::Refused("404 Not Found"),
+        },
+        Ok(httparse::Status::Partial) if received.len() < MAX_REQUEST_BYTES => return None,
+        Ok(httparse::Status::Partial) => Route::Refused("431 Request Header Fields Too Large"),
+        Err(_) => Route::Refused("400 Bad Request"),
+    })
+}
+
+fn head(status: &str, content_type: &str, length: usize) -> String {
+    format!(
+        "HTTP/1.1 {status}\r\nContent-Type: {content_type}\r\nContent-Length: {length}\r\n\
+         Allow: GET, HEAD\r\nConnection: close\r\n\r\n"
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_whole_request_for_the_metrics_gets_them() {
+        let route = |text: &str| route(text.as_bytes());
+        let refused = |status| Some(Route::Refused(status));
+        assert_eq!(
+            route("GET /metrics?a=b HTTP/1.1\r\nHost: x\r\n\r\n"),
+            Some(Route::Metrics { with_body: true })
+        );
+        assert_eq!(route("HEAD /metrics HTTP/1.0\n\n"), Some(Route::Metrics { with_body: false }));
+        assert_eq!(route("GET /metrics HTTP/1.1\r\nHost: x\r\n"), None);
+        assert_eq!(route("GET / HTTP/1.1\r\n\r\n"), refused("404 Not Found"));
+        assert_eq!(route("POST /metrics HTTP/1.1\r\n\r\n"), refused("405 Method Not Allowed"));
+        assert_eq!(route("\0\0\0\x0a\0\x12"), refused("400 Bad Request"));
+        let endless = format!("GET /{}", "a".repeat(MAX_REQUEST_BYTES));
+        assert_eq!(route(&endless), refused("431 Request Header Fields Too Large"));
+    }
+}

@@ -1,0 +1,37 @@
+//! Samples this core's metrics, and gathers every core's for a reader.
+
+use std::rc::Rc;
+
+use super::{Ask, Responder, Shard, Stopped};
+use crate::metrics::{self, SAMPLE_INTERVAL, Snapshot, Times};
+use crate::runtime::Usage;
+
+/// Asks a core for a copy of its metrics.
+pub struct ReadMetrics;
+
+impl Ask for ReadMetrics {
+    type Reply = Snapshot;
+
+    fn handle(self, shard: &Rc<Shard>, reply: Responder<Snapshot>) {
+        reply.send(shard.metrics.snapshot(shard.times()));
+    }
+}
+
+impl Shard {
+    /// The whole broker's metrics, as text.
+    pub async fn metrics_page(self: &Rc<Self>) -> Result<String, Stopped> {
+        Ok(metrics::render(self.ask_all(|| ReadMetrics).await?))
+    }
+
+    pub(super) async fn sample_metrics(self: Rc<Self>) {
+        loop {
+            self.metrics.sample(self.times());
+            self.runtime.sleep(SAMPLE_INTERVAL).await;
+        }
+    }
+
+    fn times(&self) -> Times {
+        let Usage { busy, idle, cpu } = self.runtime.usage();
+        Times { busy, idle, cpu }
+    }
+}
