@@ -5,6 +5,7 @@
 //! a job: a value whose `run` blocks, and whose outcome goes back to the log. A job that outlives its log
 //! touches no file, and its outcome is ignored.
 
+pub mod cleaner;
 mod directory;
 mod epochs;
 mod flush;
@@ -122,6 +123,7 @@ pub struct Log {
     /// A failed write may have left bytes past the end of the active segment.
     overrun: bool,
     running: Running,
+    cleaner: cleaner::Progress,
 }
 
 /// The jobs that are out. At most one of each kind is.

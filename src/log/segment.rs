@@ -23,6 +23,8 @@ pub struct Segment {
     pub size: u64,
     /// The greatest time, and the first batch that has it.
     pub newest: Option<TimeEntry>,
+    /// The time of its first batch, unless it was loaded without reading that.
+    pub first_ms: Option<i64>,
     /// When it was last appended to or loaded. This stands in for the time of records that have none.
     pub touched_ms: i64,
     pub file: Arc<dyn File>,
@@ -55,7 +57,7 @@ impl Segment {
     pub(super) fn empty(home: &Home, base: i64, file: Arc<dyn File>) -> Self {
         let offsets = Index::empty(home.open_lazily(Kind::Index, base));
         let times = Index::empty(home.open_lazily(Kind::TimeIndex, base));
-        Self { base, end: base, size: 0, newest: None, touched_ms: 0, file, offsets, times }
+        Self { base, end: base, size: 0, newest: None, first_ms: None, touched_ms: 0, file, offsets, times }
     }
 
     /// Makes the files. The `.log` comes last, so a failure leaves no segment behind.
@@ -70,6 +72,11 @@ impl Segment {
         self.newest.map_or(self.touched_ms, |newest| newest.timestamp)
     }
 
+    /// The time of its oldest record, as far as that is known.
+    pub fn oldest_ms(&self) -> i64 {
+        self.first_ms.unwrap_or(self.newest_ms())
+    }
+
     /// Whether the indexes could describe this batch, were it next.
     pub fn can_index(&self, header: &BatchHeader) -> bool {
         header.last_offset() - self.base <= MAX_RELATIVE && self.size <= MAX_RELATIVE as u64
@@ -80,6 +87,9 @@ impl Segment {
         let offset = (header.last_offset() - self.base) as u32;
         if header.max_timestamp > self.newest.map_or(-1, |newest| newest.timestamp) {
             self.newest = Some(TimeEntry { timestamp: header.max_timestamp, offset });
+        }
+        if self.size == 0 && header.max_timestamp >= 0 {
+            self.first_ms = Some(header.max_timestamp);
         }
         let indexed = self.offsets.last().map_or(0, |entry| u64::from(entry.position));
         if self.size - indexed > index_interval {

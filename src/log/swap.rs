@@ -18,7 +18,7 @@ const WRITE_BYTES: usize = 256 << 10;
 
 /// The right to rewrite a log's sealed segments. None of them is removed until [`Log::end_cleaning`].
 pub struct Cleaning {
-    home: Arc<Home>,
+    pub(super) home: Arc<Home>,
     index_interval: u64,
     /// The segments that may be rewritten: sealed, and below the recovery point. Oldest first.
     pub segments: Vec<Segment>,

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use tracing::{error, warn};
 
+use super::cleaner::Progress;
 use super::epochs::Epochs;
 use super::home::{Home, optional};
 use super::names::{self, Kind};
@@ -108,7 +109,10 @@ impl Log {
         let mut epochs = recovery.epochs;
         epochs.trim(start);
 
+        let cleaner = Progress::load(&home, active.base)?;
+
         Ok(Self {
+            cleaner,
             sealed: segments.into(),
             first_append,
             epochs,
@@ -141,6 +145,7 @@ impl Log {
             written_back: active.size,
             overrun: false,
             running: Default::default(),
+            cleaner: Default::default(),
             active,
         }
     }

@@ -1,0 +1,127 @@
+//! The latest offset of each key in a log's dirty part, within a fixed budget of memory.
+
+use std::hash::{Hash, Hasher};
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+use siphasher::sip128::SipHasher13;
+
+/// Stands in for a key. The hash is keyed with a secret, so no client can make two keys collide.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Digest([u32; 4]);
+
+impl Hash for Digest {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(u64::from(self.0[0]) << 32 | u64::from(self.0[1]));
+    }
+}
+
+/// A record's distance from the start of the map, doubled, plus one if it is a tombstone.
+type Packed = u32;
+
+/// A record that no later one replaces.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Survivor {
+    pub offset: i64,
+    pub tombstone: bool,
+}
+
+pub struct KeyMap {
+    hasher: SipHasher13,
+    start: i64,
+    max_keys: usize,
+    latest: FxHashMap<Digest, Packed>,
+    /// The values of `latest` in order of offset, once the map is sealed.
+    in_order: Vec<Packed>,
+}
+
+impl KeyMap {
+    /// A map for offsets from `start` on. It takes memory only as it fills.
+    pub fn new(start: i64, budget_bytes: usize, secret: [u64; 2]) -> Self {
+        // The table doubles when it is 7/8 full, and holds its old buckets too while it does.
+        // That half as much again is later enough for `in_order`.
+        const BUCKET_BYTES: usize = size_of::<(Digest, Packed)>() + 1;
+        let buckets = 1 << (budget_bytes / (BUCKET_BYTES * 3).div_ceil(2)).max(8).ilog2();
+        Self {
+            hasher: SipHasher13::new_with_keys(secret[0], secret[1]),
+            start,
+            max_keys: buckets / 8 * 7,
+            latest: FxHashMap::default(),
+            in_order: Vec::new(),
+        }
+    }
+
+    /// Notes `record` as the latest for `key`, or returns false if there is no room for it.
+    pub fn insert(&mut self, key: &[u8], record: Survivor) -> bool {
+        let Ok(distance) = i32::try_from(record.offset - self.start) else { return false };
+        let packed = distance.cast_unsigned() << 1 | Packed::from(record.tombstone);
+        let digest = self.digest(key);
+        if self.latest.len() < self.max_keys {
+            self.latest.insert(digest, packed);
+            return true;
+        }
+        self.latest.get_mut(&digest).map(|latest| *latest = packed).is_some()
+    }
+
+    /// Ends the insertions, and prepares for [`KeyMap::survivors`].
+    pub fn seal(&mut self) {
+        self.in_order = self.latest.values().copied().collect();
+        self.in_order.sort_unstable();
+    }
+
+    /// Whether the map holds a later record for `key`.
+    pub fn replaces(&self, key: &[u8], offset: i64) -> bool {
+        !self.latest.is_empty()
+            && self.latest.get(&self.digest(key)).is_some_and(|&latest| self.unpack(latest).offset > offset)
+    }
+
+    /// The map's records within `offsets`, in order. With these, a dirty batch is judged without being read.
+    pub fn survivors(&self, offsets: Range<i64>) -> impl Iterator<Item = Survivor> {
+        let first = self.in_order.partition_point(|&packed| self.unpack(packed).offset < offsets.start);
+        let from_first = self.in_order[first..].iter().map(|&packed| self.unpack(packed));
+        from_first.take_while(move |survivor| survivor.offset < offsets.end)
+    }
+
+    pub fn keys(&self) -> usize {
+        self.latest.len()
+    }
+
+    fn digest(&self, key: &[u8]) -> Digest {
+        let hash = self.hasher.hash(key).as_u128();
+        Digest([0, 32, 64, 96].map(|shift| (hash >> shift) as u32))
+    }
+
+    fn unpack(&self, packed: Packed) -> Survivor {
+        Survivor { offset: self.start + i64::from(packed >> 1), tombstone: packed & 1 == 1 }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn value_at(offset: i64) -> Survivor {
+        Survivor { offset, tombstone: false }
+    }
+
+    #[test]
+    fn a_full_map_stays_within_its_budget_and_still_updates_its_keys() {
+        const BUDGET: usize = 100_000;
+        let mut map = KeyMap::new(0, BUDGET, [1, 2]);
+        let keys = (0..).take_while(|&n: &i64| map.insert(&n.to_be_bytes(), value_at(n))).count();
+        let buckets = map.latest.capacity() / 7 * 8;
+        assert!(buckets * 21 * 3 / 2 <= BUDGET && keys > BUDGET / 72, "{keys} keys in {buckets} buckets");
+        assert!(map.insert(&0i64.to_be_bytes(), value_at(1_000_000)));
+        assert!(map.replaces(&0i64.to_be_bytes(), 0));
+    }
+
+    #[test]
+    fn an_offset_too_far_from_the_start_does_not_fit() {
+        let last = Survivor { offset: 10 + i64::from(i32::MAX), tombstone: true };
+        let mut map = KeyMap::new(10, 1_000, [1, 2]);
+        assert!(map.insert(b"near", last));
+        assert!(!map.insert(b"far", value_at(last.offset + 1)));
+        map.seal();
+        assert_eq!(map.survivors(0..i64::MAX).collect::<Vec<_>>(), [last]);
+    }
+}

@@ -1,0 +1,126 @@
+//! Decides what is left of each batch. It does no I/O.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use super::key_map::{KeyMap, Survivor};
+use crate::wire::batch::{Batch, BatchBuilder, BatchError, BatchHeader, BatchView};
+
+pub struct Sieve {
+    pub keys: KeyMap,
+    /// The offsets that `keys` covers. What lies before them is clean; what lies after is left alone.
+    pub dirty: Range<i64>,
+    /// The last offsets of the batches that must stay, if only as headers.
+    pub pinned: BTreeSet<i64>,
+    pub now_ms: i64,
+    pub delete_retention_ms: i64,
+    /// The latest horizon among the tombstones that have been kept.
+    pub latest_horizon: Option<i64>,
+}
+
+pub enum Fate {
+    Kept,
+    Dropped,
+    Replaced(Batch),
+}
+
+impl Sieve {
+    /// Adds a batch's records to the map. Once that is full, this ends the dirty range and returns false.
+    pub fn learn(&mut self, batch: BatchView<'_>) -> Result<bool, BatchError> {
+        let mut records = batch.records();
+        while let Some(record) = records.next_record()? {
+            let survivor = Survivor { offset: record.offset, tombstone: record.value.is_none() };
+            if let Some(key) = record.key
+                && record.offset >= self.dirty.start
+                && !self.keys.insert(key, survivor)
+            {
+                self.dirty.end = record.offset;
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Whether the header alone shows that nothing of a batch stays.
+    pub fn drops_unread(&self, header: &BatchHeader) -> bool {
+        self.mapped_survivors(header).is_some_and(|mut survivors| survivors.next().is_none())
+            && !self.pinned.contains(&header.last_offset())
+    }
+
+    pub fn judge(&mut self, batch: BatchView<'_>) -> Result<Fate, BatchError> {
+        let header = &batch.header;
+        if header.base_offset >= self.dirty.end {
+            return Ok(Fate::Kept);
+        }
+        let mut survivors = match self.mapped_survivors(header) {
+            Some(survivors) => survivors.collect(),
+            None => self.look_up_survivors(batch)?,
+        };
+        let horizon = self.age_tombstones(header, &mut survivors);
+        if survivors.is_empty() && !self.pinned.contains(&header.last_offset()) {
+            return Ok(Fate::Dropped);
+        }
+        let gains_horizon = horizon.is_some() && header.delete_horizon().is_none();
+        if survivors.len() == header.record_count as usize && !gains_horizon {
+            return Ok(Fate::Kept);
+        }
+        rebuild(batch, &survivors, horizon).map(Fate::Replaced)
+    }
+
+    /// `None` unless the map covers the whole batch.
+    fn mapped_survivors(&self, header: &BatchHeader) -> Option<impl Iterator<Item = Survivor>> {
+        let offsets = header.base_offset..header.next_offset();
+        (self.dirty.start <= offsets.start && offsets.end <= self.dirty.end)
+            .then(|| self.keys.survivors(offsets))
+    }
+
+    fn look_up_survivors(&self, batch: BatchView<'_>) -> Result<Vec<Survivor>, BatchError> {
+        let mut survivors = Vec::new();
+        let mut records = batch.records();
+        while let Some(record) = records.next_record()? {
+            // A record with no key is from before the topic was compacted.
+            let is_latest = || record.key.is_some_and(|key| !self.keys.replaces(key, record.offset));
+            if record.offset >= self.dirty.end || is_latest() {
+                survivors.push(Survivor { offset: record.offset, tombstone: record.value.is_none() });
+            }
+        }
+        Ok(survivors)
+    }
+
+    /// Removes tombstones whose horizon has passed, and returns the horizon of any that stay.
+    ///
+    /// The cleaning that removes a key's old values sets the horizon, and only a later one acts on it.
+    /// So a reader who saw a value has the whole retention to reach its tombstone.
+    fn age_tombstones(&mut self, header: &BatchHeader, survivors: &mut Vec<Survivor>) -> Option<i64> {
+        if !survivors.iter().any(|survivor| survivor.tombstone) {
+            return None;
+        }
+        let horizon = match header.delete_horizon() {
+            unchanged if header.next_offset() > self.dirty.end => return unchanged,
+            Some(horizon) if horizon <= self.now_ms => {
+                survivors.retain(|survivor| !survivor.tombstone);
+                return None;
+            }
+            horizon => horizon.unwrap_or(self.now_ms.saturating_add(self.delete_retention_ms)),
+        };
+        self.latest_horizon = self.latest_horizon.max(Some(horizon));
+        Some(horizon)
+    }
+}
+
+fn rebuild(
+    batch: BatchView<'_>,
+    mut survivors: &[Survivor],
+    horizon: Option<i64>,
+) -> Result<Batch, BatchError> {
+    let mut builder = BatchBuilder::replacing(&batch.header, batch.header.compression().into(), horizon);
+    let mut records = batch.records();
+    while let [next, rest @ ..] = survivors {
+        let record = records.next_record()?.ok_or(BatchError::Offsets)?;
+        if record.offset == next.offset {
+            builder.push_record(&record);
+            survivors = rest;
+        }
+    }
+    Ok(builder.finish())
+}
