@@ -1,1 +1,27 @@
-//! The cli layer.
+//! The command line, with one file for each subcommand.
+
+mod logging;
+mod server;
+
+use std::error::Error;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// A thread-per-core broker that speaks the Kafka protocol.
+#[derive(Parser)]
+#[command(name = "millrace", version)]
+enum Command {
+    Server(server::Arguments),
+}
+
+/// Runs the `millrace` command with this process's arguments.
+pub fn main() -> ExitCode {
+    let outcome: Result<ExitCode, Box<dyn Error>> = match Command::parse() {
+        Command::Server(arguments) => server::run(&arguments),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("millrace: {error}");
+        ExitCode::FAILURE
+    })
+}

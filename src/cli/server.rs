@@ -1,0 +1,56 @@
+//! `millrace server`.
+
+use std::error::Error;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::{Arc, mpsc};
+use std::thread;
+
+use crate::config::BrokerConfig;
+use crate::runtime::{Lanes, Machine, StopSignals};
+use crate::server::{self, ServerError};
+
+/// Runs a broker until SIGTERM or SIGINT.
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Kafka's server.properties. Without one: 127.0.0.1:9092, with data in ./millrace-data
+    file: Option<PathBuf>,
+    /// Sets a property, over the file and the KAFKA_* variables
+    #[arg(long = "override", value_name = "KEY=VALUE")]
+    overrides: Vec<String>,
+}
+
+pub fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
+    let signals = StopSignals::block();
+    let config = Arc::new(BrokerConfig::load(arguments.file.as_deref(), &arguments.overrides)?);
+    let machine = Machine::new(config.cores.and_then(NonZeroUsize::new))?;
+    let _logging = super::logging::start(config.log_level)?;
+    config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+
+    let (stop, stopping) = oneshot::channel();
+    thread::Builder::new().name("signals".into()).spawn(move || {
+        signals.wait();
+        let _ = stop.send(());
+        signals.wait();
+        tracing::warn!("stopping at once; the next start will check the logs");
+        std::process::exit(1);
+    })?;
+
+    let (ended, first_end) = mpsc::channel::<Result<(), ServerError>>();
+    let mut stopping = Some(stopping);
+    for (index, lanes) in Lanes::mesh(machine.cores(), config.lane_capacity).into_iter().enumerate() {
+        let (machine, config, ended, stopping) = (machine.clone(), config.clone(), ended.clone(), stopping.take());
+        let stop = async move {
+            if let Some(stopping) = stopping {
+                let _ = stopping.await;
+            }
+        };
+        thread::Builder::new().name(format!("core-{index}")).spawn(move || {
+            let outcome = machine.run_core(index, async |runtime| server::run_core(runtime, config, lanes, stop).await);
+            let _ = ended.send(outcome.unwrap_or_else(|error| Err(error.into())));
+        })?;
+    }
+    first_end.recv()??;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,223 @@
+//! The loop that serves one connection.
+
+use std::io;
+use std::pin::pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
+
+use futures_lite::future::{poll_fn, yield_now};
+
+use super::budget::Budget;
+use super::inbound::Inbound;
+use super::outbound;
+use super::pipeline::{Finished, Pipeline};
+use crate::api::{self, Client, Hangup, Pace};
+use crate::runtime::{Socket, TimerId};
+use crate::wire::{DecodeError, Encoder, FrameTooLarge};
+
+/// Replies are written once there are this many bytes of them, even if more requests are ready.
+const WRITE_AT: usize = 64 << 10;
+/// What a connection may take in before the core's other tasks get a turn.
+const TURN_BYTES: usize = 256 << 10;
+const TURN_REQUESTS: usize = 64;
+/// How long a silent sender may hold memory that others are waiting for.
+const STALL_LIMIT: Duration = Duration::from_secs(10);
+
+/// Why a connection ended.
+#[derive(Debug, thiserror::Error)]
+enum End {
+    #[error("the client closed it")]
+    Left,
+    #[error("it was idle for longer than connections.max.idle.ms")]
+    Idle,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("it stalled in the middle of a large request")]
+    Stalled,
+    #[error("a request's size is negative or above socket.request.max.bytes: {0}")]
+    Size(DecodeError),
+    #[error(transparent)]
+    Request(#[from] Hangup),
+    #[error(transparent)]
+    Reply(#[from] FrameTooLarge),
+}
+
+pub async fn serve(client: Client, socket: Box<dyn Socket>, budget: Rc<Budget>) {
+    let shard = client.shard.clone();
+    let mut connection = Connection {
+        inbound: Inbound::new(shard.config.socket_request_max_bytes, budget),
+        pipeline: Pipeline::default(),
+        replies: Encoder::default(),
+        socket,
+        client: Rc::new(client),
+        last_active: shard.runtime.now(),
+        alarm: None,
+        ending: None,
+        turn: Turn::default(),
+    };
+    shard.metrics.counts.connections.add(1);
+    let Err(end) = connection.run().await;
+    shard.metrics.counts.connections.subtract(1);
+    connection.alarm.iter().for_each(|&(_, timer)| shard.runtime.cancel_timer(timer));
+    connection.client.leave();
+    let peer = connection.client.peer;
+    match end {
+        End::Left | End::Idle | End::Io(_) | End::Request(Hangup::Stopped(_)) => {
+            tracing::debug!(%peer, "a connection ended: {end}");
+        }
+        _ => tracing::warn!(%peer, "closed a connection: {end}"),
+    }
+}
+
+struct Connection {
+    client: Rc<Client>,
+    socket: Box<dyn Socket>,
+    inbound: Inbound,
+    pipeline: Pipeline,
+    replies: Encoder,
+    last_active: Instant,
+    alarm: Option<(Instant, TimerId)>,
+    /// Set once no more requests are taken. Those before still get their replies.
+    ending: Option<End>,
+    turn: Turn,
+}
+
+#[derive(Default)]
+struct Turn {
+    bytes: usize,
+    requests: usize,
+}
+
+impl Connection {
+    async fn run(&mut self) -> Result<std::convert::Infallible, End> {
+        loop {
+            poll_fn(|cx| self.poll_requests(cx)).await?;
+            self.write_replies().await?;
+            if self.turn.is_over() {
+                self.turn = Turn::default();
+                yield_now().await;
+            }
+        }
+    }
+
+    /// Reads and runs requests, until there are replies to write and nothing to add to them at once.
+    fn poll_requests(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), End>> {
+        while self.replies.len() < WRITE_AT && !self.turn.is_over() {
+            if let Poll::Ready(finished) = self.pipeline.poll_next(cx) {
+                self.finish(finished);
+            } else if self.ending.is_some() {
+                return self.poll_wait(cx);
+            } else {
+                match self.poll_intake(cx) {
+                    Poll::Ready(taken) => self.ending = taken.err(),
+                    Poll::Pending => return self.poll_wait(cx),
+                }
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// Starts the requests that have arrived, or else reads more.
+    fn poll_intake(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), End>> {
+        let mut has_started = false;
+        while let Some(frame) = self.inbound.peek().map_err(End::Size)? {
+            if !self.pipeline.admits(Pace::of(frame)) {
+                return if has_started { Poll::Ready(Ok(())) } else { Poll::Pending };
+            }
+            let frame = self.inbound.take(frame.len());
+            let started = api::start(&self.client, frame.bytes.clone())?;
+            self.pipeline.push(cx, started, frame, self.last_active);
+            self.turn.requests += 1;
+            has_started = true;
+        }
+        if has_started {
+            return Poll::Ready(Ok(()));
+        }
+        // Memory is taken only for a request that could start.
+        if !self.pipeline.admits(Pace::Pipelined) {
+            return Poll::Pending;
+        }
+        let count = ready!(self.inbound.poll_fill(cx, &*self.socket))?;
+        self.last_active = self.client.shard.runtime.now();
+        self.client.shard.metrics.counts.bytes_received.add(count);
+        self.turn.bytes += count;
+        Poll::Ready(if count == 0 { Err(End::Left) } else { Ok(()) })
+    }
+
+    fn finish(&mut self, Finished { header, received, outcome }: Finished) {
+        let shard = &self.client.shard;
+        self.last_active = shard.runtime.now();
+        shard.metrics.record_request(header.api_key.name(), self.last_active - received);
+        let written = outcome.map_err(End::from).and_then(|reply| {
+            reply.map_or(Ok(()), |reply| Ok(reply.write_frame(header, &mut self.replies)?))
+        });
+        if let Err(end) = written {
+            self.pipeline = Pipeline::default();
+            self.ending = Some(end);
+        }
+    }
+
+    /// With nothing to do at once: ready if there are replies to write, or a reason to end.
+    fn poll_wait(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), End>> {
+        if !self.replies.is_empty() {
+            return Poll::Ready(Ok(()));
+        }
+        self.turn = Turn::default();
+        if self.pipeline.is_parked() {
+            self.socket.poll_closed(cx).map(|()| Err(End::Left))
+        } else if !self.pipeline.is_empty() {
+            Poll::Pending
+        } else if let Some(end) = self.ending.take() {
+            Poll::Ready(Err(end))
+        } else {
+            self.poll_silence(cx).map(Err)
+        }
+    }
+
+    /// One timer serves many requests: it is set again only when it has gone off.
+    fn poll_silence(&mut self, cx: &Context<'_>) -> Poll<End> {
+        let (runtime, max_idle) = (&self.client.shard.runtime, self.client.shard.config.connections_max_idle);
+        let now = runtime.now();
+        if self.alarm.is_some_and(|(deadline, _)| now < deadline) {
+            return Poll::Pending;
+        }
+        let silence = now - self.last_active;
+        if silence >= STALL_LIMIT && self.inbound.is_in_the_way() {
+            return Poll::Ready(End::Stalled);
+        }
+        let Some(left) = max_idle.unwrap_or(Duration::MAX).checked_sub(silence).filter(|left| !left.is_zero()) else {
+            return Poll::Ready(End::Idle);
+        };
+        let deadline = now + left.min(STALL_LIMIT);
+        self.alarm = Some((deadline, runtime.set_timer(deadline, cx.waker().clone())));
+        Poll::Pending
+    }
+
+    /// Nothing is read meanwhile, so a client that does not read its replies holds no more than these.
+    async fn write_replies(&mut self) -> Result<(), End> {
+        if self.replies.is_empty() {
+            return Ok(());
+        }
+        let Self { client, socket, replies, pipeline, .. } = self;
+        {
+            let mut sending = pin!(outbound::send(&client.shard, &**socket, replies));
+            poll_fn(|cx| {
+                let sent = sending.as_mut().poll(cx);
+                if sent.is_pending() {
+                    pipeline.advance_all(cx);
+                }
+                sent
+            })
+            .await?;
+        }
+        replies.clear();
+        Ok(())
+    }
+}
+
+impl Turn {
+    fn is_over(&self) -> bool {
+        self.bytes >= TURN_BYTES || self.requests >= TURN_REQUESTS
+    }
+}

@@ -1,0 +1,98 @@
+//! Binds the listeners, and spreads the connections that they accept over the cores.
+
+use std::io;
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_lite::future::{poll_fn, yield_now};
+
+use super::budget::Budget;
+use super::{ServerError, connection};
+use crate::api::Client;
+use crate::config::Endpoint;
+use crate::runtime::{Accepted, Listener, SocketBuffers, Work};
+use crate::shard::{Arrival, Shard};
+
+/// Each core's memory for large requests, unless `queued.max.request.bytes` says otherwise.
+const DEFAULT_BUDGET: usize = 256 << 20;
+/// The pause after a failed accept, which mostly means that descriptors have run out.
+const ACCEPT_BACKOFF: Duration = Duration::from_millis(500);
+
+/// Binds `endpoint`, which the setting `key` names.
+pub async fn bind(shard: &Shard, key: &'static str, endpoint: &Endpoint) -> Result<Box<dyn Listener>, ServerError> {
+    let config = &shard.config;
+    let buffers = SocketBuffers { send: config.socket_send_buffer_bytes, receive: config.socket_receive_buffer_bytes };
+    let named = endpoint.clone();
+    let address = match endpoint.host.parse() {
+        Ok(ip) => Ok(SocketAddr::new(ip, endpoint.port)),
+        Err(_) => shard.runtime.offload(Work::Resolve, move || named.resolve()).await,
+    };
+    address.and_then(|address| shard.runtime.listen(address, buffers)).map_err(|cause| {
+        let advice = match cause.kind() {
+            io::ErrorKind::AddrInUse => "stop the program that has the port, or choose another in",
+            io::ErrorKind::PermissionDenied => "choose a port above 1023 in",
+            _ => "give an address of this machine in",
+        };
+        ServerError::Listen { endpoint: endpoint.clone(), cause, advice, key }
+    })
+}
+
+/// The next connection. Failures pass, so they are logged and waited out.
+pub async fn accept(shard: &Shard, listener: &dyn Listener) -> Accepted {
+    loop {
+        match poll_fn(|cx| listener.poll_accept(cx)).await {
+            Ok(accepted) => return accepted,
+            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+            Err(error) => {
+                tracing::warn!(listener = %listener.address(), "cannot accept a connection: {error}");
+                shard.runtime.sleep(ACCEPT_BACKOFF).await;
+            }
+        }
+    }
+}
+
+/// Gives each new connection to the core that has the fewest. `listeners` are in the order configured.
+pub fn spread_connections(shard: &Rc<Shard>, listeners: Vec<Box<dyn Listener>>) {
+    let seats: Rc<[_]> = shard.cores().map(|core| (core, Arc::new(()))).collect();
+    for (index, listener) in listeners.into_iter().enumerate() {
+        let (acceptor, seats) = (shard.clone(), seats.clone());
+        shard.spawn(async move {
+            loop {
+                let accepted = accept(&acceptor, &*listener).await;
+                if let Some((core, seat)) = seats.iter().min_by_key(|(_, seat)| Arc::strong_count(seat)) {
+                    acceptor.tell(*core, Arrival { accepted, listener: index, seat: seat.clone() });
+                }
+                yield_now().await;
+            }
+        });
+    }
+}
+
+/// Serves the connections that are given to this core.
+pub async fn serve_arrivals(shard: Rc<Shard>) {
+    let queued = shard.config.queued_max_request_bytes;
+    let budget = Budget::new(queued.map_or(DEFAULT_BUDGET, |bytes| bytes.div_ceil(shard.cores().len())));
+    for connection in 0.. {
+        let Arrival { accepted, listener, seat } = shard.next_arrival().await;
+        let listener = &shard.config.listeners[listener];
+        let client = Client {
+            shard: shard.clone(),
+            connection,
+            peer: accepted.peer,
+            listener: listener.name.as_str().into(),
+            on_controller_listener: listener.is_controller,
+        };
+        match shard.runtime.adopt(accepted) {
+            Ok(socket) => {
+                let serving = connection::serve(client, socket, budget.clone());
+                shard.spawn(async move {
+                    serving.await;
+                    drop(seat);
+                });
+            }
+            Err(error) => tracing::warn!(peer = %client.peer, "cannot serve a connection: {error}"),
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Writes replies to a socket: one write for many small ones, and `sendfile` for records in bulk.
+
+use std::io;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use futures_lite::future::{poll_fn, yield_now};
+
+use crate::runtime::{FileRegion, Socket, Work};
+use crate::shard::Shard;
+use crate::wire::{Encoder, Run};
+
+/// Below this, copying a region costs less than the extra system call.
+const SENDFILE_FROM: usize = 16 << 10;
+/// How much is gathered before it is written, and so the most that is copied for a stalled reader.
+const GATHER_LIMIT: usize = 128 << 10;
+/// How much is warmed or sent at a time, before other tasks get a turn.
+const SLICE: usize = 1 << 20;
+/// How long bytes that were just written or read are trusted to stay in the page cache.
+const RESIDENCY: Duration = Duration::from_secs(1);
+
+pub async fn send(shard: &Shard, socket: &dyn Socket, replies: &Encoder) -> io::Result<()> {
+    let mut writer = Writer { shard, socket, gathered: Vec::new(), left: replies.len(), started: shard.runtime.now() };
+    for run in replies.runs() {
+        match run {
+            Run::Bytes(bytes) => writer.put(bytes).await?,
+            Run::File(region) if region.len < SENDFILE_FROM => writer.copy(region).await?,
+            Run::File(region) => writer.send_file(region).await?,
+        }
+        if writer.gathered.len() >= GATHER_LIMIT {
+            writer.flush().await?;
+            yield_now().await;
+        }
+    }
+    writer.flush().await
+}
+
+struct Writer<'a> {
+    shard: &'a Shard,
+    socket: &'a dyn Socket,
+    gathered: Vec<u8>,
+    /// What the socket has not been given yet, gathered bytes included.
+    left: usize,
+    started: Instant,
+}
+
+impl Writer<'_> {
+    async fn put(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if bytes.len() == self.left || bytes.len() >= GATHER_LIMIT {
+            self.flush().await?;
+            return self.write(bytes).await;
+        }
+        self.gather(bytes.len()).copy_from_slice(bytes);
+        Ok(())
+    }
+
+    /// Room for `len` more bytes.
+    fn gather(&mut self, len: usize) -> &mut [u8] {
+        let start = self.gathered.len();
+        self.gathered.reserve(self.left.min(SENDFILE_FROM).saturating_sub(start));
+        self.gathered.resize(start + len, 0);
+        &mut self.gathered[start..]
+    }
+
+    async fn copy(&mut self, region: &FileRegion) -> io::Result<()> {
+        let shard = self.shard;
+        let room = self.gather(region.len);
+        if !region.file.try_read_at(region.position, room)? {
+            room.copy_from_slice(&read_cold(shard, region).await?);
+        }
+        Ok(())
+    }
+
+    async fn flush(&mut self) -> io::Result<()> {
+        let gathered = std::mem::take(&mut self.gathered);
+        self.write(&gathered).await?;
+        self.gathered = gathered;
+        self.gathered.clear();
+        Ok(())
+    }
+
+    async fn write(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+        self.left -= bytes.len();
+        self.shard.metrics.counts.bytes_sent_by_copy.add(bytes.len());
+        while !bytes.is_empty() {
+            let written = poll_fn(|cx| self.socket.poll_write(cx, bytes, self.left > 0)).await?;
+            bytes = &bytes[progress(written)?..];
+        }
+        Ok(())
+    }
+
+    async fn send_file(&mut self, region: &FileRegion) -> io::Result<()> {
+        self.flush().await?;
+        let trusted_until = region.fresh.then(|| self.started + RESIDENCY);
+        for start in (0..region.len).step_by(SLICE) {
+            let (position, len) = (region.position + start as u64, (region.len - start).min(SLICE));
+            self.send_slice(FileRegion { position, len, ..region.clone() }, trusted_until).await?;
+            self.left -= len;
+            self.shard.metrics.counts.bytes_sent_by_sendfile.add(len);
+            if self.left >= SLICE {
+                yield_now().await;
+            }
+        }
+        Ok(())
+    }
+
+    /// `sendfile` would stall the whole core on a page that is not cached, and a slow reader gives pages
+    /// time to leave. So each attempt needs recent evidence that they are there.
+    async fn send_slice(&self, mut slice: FileRegion, mut trusted_until: Option<Instant>) -> io::Result<()> {
+        let runtime = &self.shard.runtime;
+        while slice.len > 0 {
+            let attempt = poll_fn(|cx| {
+                let now = runtime.now();
+                if trusted_until.is_none_or(|until| now > until) {
+                    if !slice.file.is_resident(slice.position, slice.len) {
+                        return Poll::Ready(None);
+                    }
+                    trusted_until = Some(now + RESIDENCY);
+                }
+                self.socket.poll_send_file(cx, &slice).map(Some)
+            });
+            match attempt.await {
+                Some(sent) => {
+                    let sent = progress(sent?)?;
+                    slice.position += sent as u64;
+                    slice.len -= sent;
+                }
+                None => {
+                    read_cold(self.shard, &slice).await?;
+                    trusted_until = Some(runtime.now() + RESIDENCY);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Reads a region on a helper thread, which leaves it in the page cache.
+async fn read_cold(shard: &Shard, region: &FileRegion) -> io::Result<Vec<u8>> {
+    shard.metrics.counts.cold_reads.increment();
+    let FileRegion { file, position, len, .. } = region.clone();
+    let read = move || {
+        let mut bytes = vec![0; len];
+        file.read_at(position, &mut bytes).map(|()| bytes)
+    };
+    let bytes = shard.runtime.offload(Work::Disk(0), read).await;
+    bytes.inspect_err(|error| tracing::error!(file = ?region.file, "cannot read records for a fetch: {error}"))
+}
+
+/// Nothing written means that the file is shorter than the region, or the socket is broken.
+fn progress(written: usize) -> io::Result<usize> {
+    if written == 0 { Err(io::ErrorKind::WriteZero.into()) } else { Ok(written) }
+}

@@ -1,0 +1,216 @@
+//! Runs fetches on their session's core, which owns the deadline and `min_bytes`. Owners only report.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use futures_lite::future::poll_fn;
+use rustc_hash::FxHashMap;
+
+use super::watches::{Unwatch, Watch, Watcher};
+use super::{Ask, ByCore, Responder, Shard, Stopped};
+use crate::partition::Report;
+use crate::session::{Cache, Limits, Opened, Progress, SessionKey, Ticket, home_core};
+use crate::wire::ErrorCode;
+use crate::wire::messages::fetch::{FetchRequest, FetchResponse};
+
+/// How long past its deadline a fetch waits for a partition's first report, which a cold read delays.
+const FIRST_REPORT_GRACE: Duration = Duration::from_secs(1);
+const READ_COMMITTED: i8 = 1;
+
+pub(super) struct Fetches {
+    cache: RefCell<Cache>,
+    /// The fetch in progress in each session: its turn, and its task once it has had to wait.
+    running: RefCell<FxHashMap<SessionKey, (u64, Option<Waker>)>>,
+}
+
+impl Fetches {
+    pub(super) fn new(cache: Cache) -> Self {
+        Self { cache: RefCell::new(cache), running: RefCell::default() }
+    }
+
+    /// Whether a fetch is in progress.
+    fn wake(&self, key: SessionKey) -> bool {
+        let mut running = self.running.borrow_mut();
+        running.get_mut(&key).map(|(_, waker)| waker.take().map(Waker::wake)).is_some()
+    }
+}
+
+/// An incremental fetch whose connection is not on its session's core.
+pub struct ForwardedFetch {
+    request: Box<FetchRequest>,
+    version: i16,
+}
+
+impl Ask for ForwardedFetch {
+    type Reply = FetchResponse;
+
+    fn handle(self, shard: &Rc<Shard>, reply: Responder<FetchResponse>) {
+        let home = shard.clone();
+        shard.spawn(async move { reply.send(home.fetch_incrementally(*self.request, self.version).await) });
+    }
+}
+
+pub struct CloseSession(pub SessionKey);
+
+impl Ask for CloseSession {
+    type Reply = ();
+
+    fn handle(self, shard: &Rc<Shard>, _: Responder<()>) {
+        shard.fetches.cache.borrow_mut().close(self.0);
+        shard.end_watches();
+    }
+}
+
+/// What one core's partitions have to tell another core's sessions.
+pub struct Reports(pub Vec<(SessionKey, Ticket, Report)>);
+
+impl Ask for Reports {
+    type Reply = ();
+
+    fn handle(self, shard: &Rc<Shard>, _: Responder<()>) {
+        let mut cache = shard.fetches.cache.borrow_mut();
+        for (key, ticket, report) in self.0 {
+            if let Some(session) = cache.get(key) {
+                session.hear(ticket, report, shard.fetches.wake(key));
+            }
+        }
+    }
+}
+
+impl Shard {
+    /// Answers a fetch that came on this core's `connection`.
+    pub async fn fetch(
+        self: &Rc<Self>,
+        request: FetchRequest,
+        version: i16,
+        connection: u64,
+    ) -> Result<FetchResponse, Stopped> {
+        let home = home_core(request.session_id, self.cores().len());
+        if !Cache::is_full_fetch(&request) {
+            return match home.filter(|&home| home != self.core()) {
+                Some(home) => self.ask(home, ForwardedFetch { request: Box::new(request), version }).await,
+                None => Ok(self.fetch_incrementally(request, version).await),
+            };
+        }
+        if let Some(home) = home {
+            self.tell(home, CloseSession(SessionKey::Cached(request.session_id)));
+        }
+        let (now, random) = (self.runtime.now(), || self.runtime.random());
+        let opened = self.fetches.cache.borrow_mut().open(&request, version, connection, now, random);
+        Ok(Fetch::begin(self, opened, request).run().await)
+    }
+
+    async fn fetch_incrementally(self: &Rc<Self>, request: FetchRequest, version: i16) -> FetchResponse {
+        let advanced = self.fetches.cache.borrow_mut().advance(&request, version, self.runtime.now());
+        if let Ok(Some(opened)) = advanced {
+            return Fetch::begin(self, opened, request).run().await;
+        }
+        self.end_watches();
+        FetchResponse { error_code: advanced.err().unwrap_or(ErrorCode::None), ..FetchResponse::default() }
+    }
+
+    /// Follows every change to the cache.
+    fn end_watches(self: &Rc<Self>) {
+        let mut cache = self.fetches.cache.borrow_mut();
+        let (counts, (sessions, partitions)) = (&self.metrics.counts, cache.size());
+        counts.fetch_sessions.set(sessions);
+        counts.fetch_session_partitions.set(partitions);
+        counts.fetch_session_evictions.add(cache.take_evictions());
+        let ended = cache.take_ended();
+        drop(cache);
+        for (session, partitions) in ended {
+            self.fetches.wake(session);
+            let owned = partitions.into_iter().filter_map(|partition| Some((self.owner(partition)?, partition)));
+            for (owner, partitions) in owned.collect::<ByCore<_>>() {
+                self.tell(owner, Unwatch { watcher: Watcher { core: self.core(), session }, partitions });
+            }
+        }
+    }
+}
+
+struct Fetch<'a> {
+    shard: &'a Rc<Shard>,
+    opened: Opened,
+    limits: Limits,
+    max_wait: Duration,
+    read_committed: bool,
+}
+
+impl<'a> Fetch<'a> {
+    fn begin(shard: &'a Rc<Shard>, opened: Opened, request: FetchRequest) -> Self {
+        shard.end_watches();
+        // An earlier fetch may still be waiting here, for a connection that has been lost.
+        shard.fetches.wake(opened.key);
+        shard.fetches.running.borrow_mut().insert(opened.key, (opened.turn, None));
+        let size = |bytes: i32| usize::try_from(bytes).unwrap_or(0).min(shard.config.fetch_max_bytes);
+        let max_bytes = size(request.max_bytes);
+        Self {
+            shard,
+            opened,
+            limits: Limits { min_bytes: size(request.min_bytes).min(max_bytes.max(1)), max_bytes },
+            max_wait: Duration::from_millis(request.max_wait_ms.try_into().unwrap_or(0)),
+            read_committed: request.isolation_level == READ_COMMITTED,
+        }
+    }
+
+    async fn run(self) -> FetchResponse {
+        let runtime = &self.shard.runtime;
+        let deadline = runtime.now() + self.max_wait;
+        if runtime.before(deadline, poll_fn(|cx| self.poll(cx, Progress::Ready))).await.is_none() {
+            runtime.before(deadline + FIRST_REPORT_GRACE, poll_fn(|cx| self.poll(cx, Progress::Waiting))).await;
+        }
+        self.answer()
+    }
+
+    /// Ready once the session has come as far as `goal`, or is no longer this fetch's.
+    fn poll(&self, cx: &Context<'_>, goal: Progress) -> Poll<()> {
+        let fetches = &self.shard.fetches;
+        self.ask_owners();
+        let progress = fetches.cache.borrow_mut().resume(&self.opened).map(|session| session.progress(self.limits));
+        if progress.is_none_or(|progress| progress >= goal) {
+            return Poll::Ready(());
+        }
+        fetches.running.borrow_mut().insert(self.opened.key, (self.opened.turn, Some(cx.waker().clone())));
+        Poll::Pending
+    }
+
+    /// One message to each owner, however many partitions it has.
+    fn ask_owners(&self) {
+        let (shard, mut questions) = (self.shard, ByCore::default());
+        if let Some(session) = shard.fetches.cache.borrow_mut().resume(&self.opened) {
+            session.ask(&shard.image.borrow(), self.limits, |question| {
+                // Any core can say that a partition is not here.
+                questions.push(shard.owner(question.partition).unwrap_or(shard.core()), question);
+            });
+        }
+        let watcher = Watcher { core: shard.core(), session: self.opened.key };
+        for (owner, questions) in questions {
+            shard.tell(owner, Watch { watcher, questions, max_bytes: self.limits.max_bytes });
+        }
+    }
+
+    fn answer(&self) -> FetchResponse {
+        let Opened { key, listing, session_id, .. } = self.opened;
+        let mut response = FetchResponse { session_id, ..FetchResponse::default() };
+        let mut cache = self.shard.fetches.cache.borrow_mut();
+        let Some(session) = cache.resume(&self.opened) else { return response };
+        response.responses = session.answer(listing, self.limits, self.read_committed);
+        // What a connection keeps between fetches is thus bounded by the partitions that exist.
+        if matches!(key, SessionKey::Private(_)) && session.has_unresolved() {
+            drop(cache);
+            self.shard.tell(self.shard.core(), CloseSession(key));
+        }
+        response
+    }
+}
+
+impl Drop for Fetch<'_> {
+    fn drop(&mut self) {
+        let mut running = self.shard.fetches.running.borrow_mut();
+        if running.get(&self.opened.key).is_some_and(|&(turn, _)| turn == self.opened.turn) {
+            running.remove(&self.opened.key);
+        }
+    }
+}
