@@ -36,3 +36,5 @@ mod api;
 mod server;
 
 mod cli;
+
+pub use cli::main;

@@ -19,6 +19,13 @@ pub struct Client {
     pub on_controller_listener: bool,
 }
 
+impl Client {
+    /// Lets go of what the connection kept between its requests.
+    pub fn leave(&self) {
+        self.shard.end_fetches(self.connection);
+    }
+}
+
 /// One request's circumstances.
 pub struct Call {
     client: Rc<Client>,
@@ -66,7 +73,7 @@ impl<M: Message> Reply for M {
     }
 }
 
-pub(super) type Outcome = Result<Option<Box<dyn Reply>>, Hangup>;
+pub type Outcome = Result<Option<Box<dyn Reply>>, Hangup>;
 
 /// A response, or for an API that sometimes sends none, an optional one.
 pub(super) trait IntoReply {

@@ -10,9 +10,13 @@ mod delete_topics;
 mod describe_cluster;
 mod describe_configs;
 mod describe_topic_partitions;
+mod fetch;
 mod incremental_alter_configs;
 mod init_producer_id;
+mod list_offsets;
 mod metadata;
+mod offset_for_leader_epoch;
+mod produce;
 mod topics;
 
 use std::ops::RangeInclusive;
@@ -20,9 +24,8 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
-pub use self::call::{Call, Client, Hangup, Reply};
+pub use self::call::{Call, Client, Hangup, Outcome};
 
-use self::call::Outcome;
 use crate::runtime::LocalFuture;
 use crate::wire::messages;
 use crate::wire::{ApiKey, DecodeError, Decoder, Message, Request, RequestHeader};
@@ -44,6 +47,10 @@ macro_rules! apis {
 }
 
 apis! {
+    produce::ProduceRequest,
+    fetch::FetchRequest,
+    list_offsets::ListOffsetsRequest,
+    offset_for_leader_epoch::OffsetForLeaderEpochRequest,
     api_versions::ApiVersionsRequest,
     metadata::MetadataRequest,
     describe_cluster::DescribeClusterRequest,
@@ -82,7 +89,7 @@ impl Pace {
 /// A request that has been decoded, and runs when its future is polled.
 pub struct Started {
     pub header: RequestHeader,
-    pub outcome: LocalFuture<Result<Option<Box<dyn Reply>>, Hangup>>,
+    pub outcome: LocalFuture<Outcome>,
 }
 
 pub fn start(client: &Rc<Client>, frame: Bytes) -> Result<Started, Hangup> {

@@ -49,7 +49,8 @@ fn print(queued: &Receiver<Entry>, dropped: &AtomicUsize) {
         }
         let lost = dropped.swap(0, Ordering::Relaxed);
         if lost > 0 {
-            let _ = writeln!(io::stderr(), "{lost} log lines were dropped, because standard error is too slow");
+            let _ =
+                writeln!(io::stderr(), "{lost} log lines were dropped, because standard error is too slow");
         }
     }
 }

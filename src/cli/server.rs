@@ -40,14 +40,16 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
     let (ended, first_end) = mpsc::channel::<Result<(), ServerError>>();
     let mut stopping = Some(stopping);
     for (index, lanes) in Lanes::mesh(machine.cores(), config.lane_capacity).into_iter().enumerate() {
-        let (machine, config, ended, stopping) = (machine.clone(), config.clone(), ended.clone(), stopping.take());
+        let (machine, config, ended, stopping) =
+            (machine.clone(), config.clone(), ended.clone(), stopping.take());
         let stop = async move {
             if let Some(stopping) = stopping {
                 let _ = stopping.await;
             }
         };
         thread::Builder::new().name(format!("core-{index}")).spawn(move || {
-            let outcome = machine.run_core(index, async |runtime| server::run_core(runtime, config, lanes, stop).await);
+            let outcome =
+                machine.run_core(index, async |runtime| server::run_core(runtime, config, lanes, stop).await);
             let _ = ended.send(outcome.unwrap_or_else(|error| Err(error.into())));
         })?;
     }

@@ -63,6 +63,12 @@ impl Image {
         self.names_by_collision_key.get(&collision_key(name)?)
     }
 
+    /// The id of the partition that a client names, if there is one.
+    pub fn partition_id(&self, topic: &str, index: i32) -> Option<PartitionId> {
+        let topic = self.topic(topic)?;
+        topic.partition(index).map(|_| PartitionId { topic: topic.id, index })
+    }
+
     pub fn partition(&self, id: PartitionId) -> Option<&Partition> {
         self.topic_by_id(id.topic)?.partition(id.index)
     }

@@ -2,5 +2,9 @@
 
 pub mod producers;
 mod reading;
+mod replica;
+mod restore;
 
 pub use reading::{Marks, Position, Reach, Reading, Report, Run};
+pub use replica::{Appended, ColdLookup, Lookup, NotAppended, Replica};
+pub use restore::Restored;

@@ -31,7 +31,11 @@ impl Budget {
 
     /// A request that is larger than the whole budget gets all of it.
     pub fn claim(self: &Rc<Self>, bytes: usize) -> Share {
-        let claim = Rc::new(Claim { bytes: bytes.min(self.total), is_granted: Cell::new(false), waker: Cell::new(None) });
+        let claim = Rc::new(Claim {
+            bytes: bytes.min(self.total),
+            is_granted: Cell::new(false),
+            waker: Cell::new(None),
+        });
         self.waiting.borrow_mut().push_back(claim.clone());
         self.grant();
         Share { budget: self.clone(), claim }

@@ -186,7 +186,9 @@ impl Connection {
         if silence >= STALL_LIMIT && self.inbound.is_in_the_way() {
             return Poll::Ready(End::Stalled);
         }
-        let Some(left) = max_idle.unwrap_or(Duration::MAX).checked_sub(silence).filter(|left| !left.is_zero()) else {
+        let Some(left) =
+            max_idle.unwrap_or(Duration::MAX).checked_sub(silence).filter(|left| !left.is_zero())
+        else {
             return Poll::Ready(End::Idle);
         };
         let deadline = now + left.min(STALL_LIMIT);

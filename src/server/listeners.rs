@@ -21,9 +21,14 @@ const DEFAULT_BUDGET: usize = 256 << 20;
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(500);
 
 /// Binds `endpoint`, which the setting `key` names.
-pub async fn bind(shard: &Shard, key: &'static str, endpoint: &Endpoint) -> Result<Box<dyn Listener>, ServerError> {
+pub async fn bind(
+    shard: &Shard,
+    key: &'static str,
+    endpoint: &Endpoint,
+) -> Result<Box<dyn Listener>, ServerError> {
     let config = &shard.config;
-    let buffers = SocketBuffers { send: config.socket_send_buffer_bytes, receive: config.socket_receive_buffer_bytes };
+    let buffers =
+        SocketBuffers { send: config.socket_send_buffer_bytes, receive: config.socket_receive_buffer_bytes };
     let named = endpoint.clone();
     let address = match endpoint.host.parse() {
         Ok(ip) => Ok(SocketAddr::new(ip, endpoint.port)),

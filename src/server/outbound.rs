@@ -20,7 +20,8 @@ const SLICE: usize = 1 << 20;
 const RESIDENCY: Duration = Duration::from_secs(1);
 
 pub async fn send(shard: &Shard, socket: &dyn Socket, replies: &Encoder) -> io::Result<()> {
-    let mut writer = Writer { shard, socket, gathered: Vec::new(), left: replies.len(), started: shard.runtime.now() };
+    let mut writer =
+        Writer { shard, socket, gathered: Vec::new(), left: replies.len(), started: shard.runtime.now() };
     for run in replies.runs() {
         match run {
             Run::Bytes(bytes) => writer.put(bytes).await?,
@@ -83,10 +84,20 @@ impl Writer<'_> {
         self.left -= bytes.len();
         self.shard.metrics.counts.bytes_sent_by_copy.add(bytes.len());
         while !bytes.is_empty() {
-            let written = poll_fn(|cx| self.socket.poll_write(cx, bytes, self.left > 0)).await?;
+            let written =
+                self.unless_stalled(poll_fn(|cx| self.socket.poll_write(cx, bytes, self.left > 0))).await??;
             bytes = &bytes[progress(written)?..];
         }
         Ok(())
+    }
+
+    /// A reader that takes nothing for `connections.max.idle.ms` is as good as gone.
+    async fn unless_stalled<T>(&self, write: impl Future<Output = T>) -> io::Result<T> {
+        let runtime = &self.shard.runtime;
+        match self.shard.config.connections_max_idle.and_then(|limit| runtime.now().checked_add(limit)) {
+            Some(deadline) => runtime.before(deadline, write).await.ok_or(io::ErrorKind::TimedOut.into()),
+            None => Ok(write.await),
+        }
     }
 
     async fn send_file(&mut self, region: &FileRegion) -> io::Result<()> {
@@ -119,7 +130,7 @@ impl Writer<'_> {
                 }
                 self.socket.poll_send_file(cx, &slice).map(Some)
             });
-            match attempt.await {
+            match self.unless_stalled(attempt).await? {
                 Some(sent) => {
                     let sent = progress(sent?)?;
                     slice.position += sent as u64;
@@ -144,7 +155,8 @@ async fn read_cold(shard: &Shard, region: &FileRegion) -> io::Result<Vec<u8>> {
         file.read_at(position, &mut bytes).map(|()| bytes)
     };
     let bytes = shard.runtime.offload(Work::Disk(0), read).await;
-    bytes.inspect_err(|error| tracing::error!(file = ?region.file, "cannot read records for a fetch: {error}"))
+    bytes
+        .inspect_err(|error| tracing::error!(file = ?region.file, "cannot read records for a fetch: {error}"))
 }
 
 /// Nothing written means that the file is shorter than the region, or the socket is broken.

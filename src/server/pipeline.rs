@@ -54,7 +54,8 @@ impl Pipeline {
     pub fn push(&mut self, cx: &mut Context<'_>, started: Started, frame: Frame, received: Instant) {
         let pace = Pace::of(&frame.bytes);
         // A parked request may wait for days, and has no more use for its frame.
-        let stage = Stage::Running { outcome: started.outcome, _share: frame.share.filter(|_| pace != Pace::Parked) };
+        let stage =
+            Stage::Running { outcome: started.outcome, _share: frame.share.filter(|_| pace != Pace::Parked) };
         let mut request = InFlight { pace, header: started.header.response(), received, stage };
         request.advance(cx);
         self.requests.push_back(request);

@@ -55,7 +55,7 @@ pub struct Cache {
     turns: u64,
     cached: usize,
     cached_partitions: usize,
-    evictions: u64,
+    evictions: usize,
 }
 
 struct Kept {
@@ -112,8 +112,9 @@ impl Cache {
         (self.cached, self.cached_partitions)
     }
 
-    pub fn evictions(&self) -> u64 {
-        self.evictions
+    /// How many sessions were evicted since the last call.
+    pub fn take_evictions(&mut self) -> usize {
+        std::mem::take(&mut self.evictions)
     }
 
     pub fn get(&mut self, key: SessionKey) -> Option<&mut Session> {

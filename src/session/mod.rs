@@ -39,7 +39,7 @@ pub struct Limits {
     pub max_bytes: usize,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Progress {
     /// Some partitions have not answered yet.
     Asking,

@@ -102,6 +102,11 @@ impl Shard {
         Ok(Fetch::begin(self, opened, request).run().await)
     }
 
+    /// Ends the session that a connection kept for its fetches without one.
+    pub fn end_fetches(self: &Rc<Self>, connection: u64) {
+        self.tell(self.core(), CloseSession(SessionKey::Private(connection)));
+    }
+
     async fn fetch_incrementally(self: &Rc<Self>, request: FetchRequest, version: i16) -> FetchResponse {
         let advanced = self.fetches.cache.borrow_mut().advance(&request, version, self.runtime.now());
         if let Ok(Some(opened)) = advanced {
@@ -122,7 +127,8 @@ impl Shard {
         drop(cache);
         for (session, partitions) in ended {
             self.fetches.wake(session);
-            let owned = partitions.into_iter().filter_map(|partition| Some((self.owner(partition)?, partition)));
+            let owned =
+                partitions.into_iter().filter_map(|partition| Some((self.owner(partition)?, partition)));
             for (owner, partitions) in owned.collect::<ByCore<_>>() {
                 self.tell(owner, Unwatch { watcher: Watcher { core: self.core(), session }, partitions });
             }
@@ -159,7 +165,9 @@ impl<'a> Fetch<'a> {
         let runtime = &self.shard.runtime;
         let deadline = runtime.now() + self.max_wait;
         if runtime.before(deadline, poll_fn(|cx| self.poll(cx, Progress::Ready))).await.is_none() {
-            runtime.before(deadline + FIRST_REPORT_GRACE, poll_fn(|cx| self.poll(cx, Progress::Waiting))).await;
+            runtime
+                .before(deadline + FIRST_REPORT_GRACE, poll_fn(|cx| self.poll(cx, Progress::Waiting)))
+                .await;
         }
         self.answer()
     }
@@ -168,7 +176,8 @@ impl<'a> Fetch<'a> {
     fn poll(&self, cx: &Context<'_>, goal: Progress) -> Poll<()> {
         let fetches = &self.shard.fetches;
         self.ask_owners();
-        let progress = fetches.cache.borrow_mut().resume(&self.opened).map(|session| session.progress(self.limits));
+        let progress =
+            fetches.cache.borrow_mut().resume(&self.opened).map(|session| session.progress(self.limits));
         if progress.is_none_or(|progress| progress >= goal) {
             return Poll::Ready(());
         }

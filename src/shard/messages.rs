@@ -5,7 +5,7 @@ use std::task::Poll;
 
 use futures_lite::future::poll_fn;
 
-use super::{Shard, metrics, reconcile};
+use super::{Shard, appends, arrivals, fetches, lookups, metrics, reconcile, storage, watches};
 use crate::controller;
 use crate::runtime::CoreId;
 
@@ -33,7 +33,18 @@ macro_rules! messages {
 }
 
 messages! {
+    arrivals::Arrival,
+    appends::Append,
+    watches::Watch,
+    watches::Unwatch,
+    fetches::Reports,
+    fetches::ForwardedFetch,
+    fetches::CloseSession,
+    lookups::FindOffsets,
     reconcile::Install,
+    storage::UseDirs,
+    storage::AwaitLogs,
+    storage::CloseLogs,
     metrics::ReadMetrics,
     controller::RegisterBroker,
     controller::CreateTopics,

@@ -1,24 +1,43 @@
 //! One core's state, and the messages that cores send each other.
 
+mod appends;
+mod arrivals;
+mod by_core;
 mod controller;
+mod fetches;
+mod hosted;
+mod lookups;
 mod messages;
 mod metrics;
 mod placement;
 mod reconcile;
+mod storage;
+mod watches;
 
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
+pub use self::appends::{Append, Outcome, Produced};
+pub use self::arrivals::Arrival;
+pub use self::by_core::ByCore;
 pub use self::controller::StartError;
+pub use self::lookups::{Found, Query, Target};
 pub use self::messages::{Ask, Message, Responder, Stopped};
 
+use self::arrivals::Arrivals;
 use self::controller::ControllerLink;
+use self::fetches::Fetches;
+use self::hosted::Handle;
 use self::placement::Placement;
+use self::storage::Storage;
 use crate::config::BrokerConfig;
 use crate::metadata::{Image, PartitionId};
 use crate::metrics::Metrics;
 use crate::runtime::{CoreId, Lanes, Role, Runtime};
+use crate::session::Cache;
 
 /// The core that runs the controller and accepts connections.
 pub const FIRST_CORE: CoreId = CoreId(0);
@@ -30,12 +49,17 @@ pub struct Shard {
     lanes: Lanes<Message>,
     image: RefCell<Arc<Image>>,
     placement: RefCell<Arc<Placement>>,
+    partitions: RefCell<FxHashMap<PartitionId, Handle>>,
+    storage: Storage,
+    fetches: Fetches,
+    arrivals: Arrivals,
     controller: ControllerLink,
 }
 
 impl Shard {
     /// Starts answering the other cores. The shard owns nothing until the first image is published.
     pub fn start(runtime: Rc<dyn Runtime>, config: Arc<BrokerConfig>, lanes: Lanes<Message>) -> Rc<Self> {
+        let sessions = Cache::new(lanes.core(), lanes.cores(), config.fetch_session_cache_slots);
         let shard = Rc::new(Self {
             runtime,
             config,
@@ -43,6 +67,10 @@ impl Shard {
             lanes,
             image: RefCell::default(),
             placement: RefCell::default(),
+            partitions: RefCell::default(),
+            storage: Storage::default(),
+            fetches: Fetches::new(sessions),
+            arrivals: Arrivals::default(),
             controller: ControllerLink::default(),
         });
         shard.spawn(shard.clone().deliver_messages());

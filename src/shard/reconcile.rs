@@ -1,11 +1,15 @@
 //! Spreads each new image to every core, which then makes what it runs match it.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::appends::Writes;
+use super::hosted::{Handle, Hosted, State};
 use super::placement::Placement;
 use super::{Ask, Responder, Shard, Stopped};
-use crate::metadata::Image;
+use crate::log::{LogConfig, PartitionName};
+use crate::metadata::{Image, Topic};
 
 pub struct Install {
     image: Arc<Image>,
@@ -16,8 +20,9 @@ impl Ask for Install {
     type Reply = ();
 
     fn handle(self, shard: &Rc<Shard>, reply: Responder<()>) {
-        shard.image.replace(self.image);
+        let before = shard.image.replace(self.image.clone());
         shard.placement.replace(self.placement);
+        shard.reconcile_partitions(&before, &self.image);
         reply.send(());
     }
 }
@@ -28,5 +33,58 @@ impl Shard {
         let placement =
             Arc::new(self.placement.borrow().next(&image, self.config.node_id, self.cores().len()));
         self.ask_all(|| Install { image: image.clone(), placement: placement.clone() }).await.map(drop)
+    }
+
+    /// The image before only tells which topics need no look.
+    fn reconcile_partitions(self: &Rc<Self>, before: &Image, image: &Image) {
+        let differs = |topic: &Arc<Topic>, other: &Image| {
+            other.topic_by_id(topic.id).is_none_or(|it| !Arc::ptr_eq(it, topic))
+        };
+        let unwanted = (before.topics().filter(|topic| differs(topic, image)))
+            .flat_map(|topic| topic.iter().map(|(id, _)| id))
+            .filter(|&id| self.owner(id).is_none());
+        let removed: Vec<_> = unwanted.filter_map(|id| self.partitions.borrow_mut().remove(&id)).collect();
+        self.remove_partitions(removed);
+
+        let scopes = [Some(self.config.node_id), None];
+        let has_new_defaults =
+            scopes.iter().any(|&scope| before.broker_configs(scope) != image.broker_configs(scope));
+        let mut added = Vec::new();
+        for topic in image.topics().filter(|topic| has_new_defaults || differs(topic, before)) {
+            self.reconcile_topic(topic, image, &mut added);
+        }
+        self.open_partitions(added);
+        self.metrics.counts.partitions.set(self.partitions.borrow().len());
+    }
+
+    fn reconcile_topic(self: &Rc<Self>, topic: &Topic, image: &Image, added: &mut Vec<Handle>) {
+        let layers =
+            self.config.layers(image.broker_configs(Some(self.config.node_id)), image.broker_configs(None));
+        let config = std::cell::LazyCell::new(|| Rc::new(layers.topic(&topic.configs)));
+        for (id, partition) in topic.iter().filter(|&(id, _)| self.owner(id) == Some(self.core())) {
+            let (config, leader_epoch) = (Rc::clone(&config), partition.leader_epoch);
+            if let Ok(handle) = self.hosted(id) {
+                let mut hosted = handle.borrow_mut();
+                if let State::Online(replica) = &mut hosted.state {
+                    replica.log.reconfigure(LogConfig::of(&config, self.runtime.random()));
+                    replica.lead(leader_epoch);
+                }
+                (hosted.config, hosted.leader_epoch) = (config, leader_epoch);
+                drop(hosted);
+                self.changed(&handle);
+                continue;
+            }
+            let handle = Rc::new(RefCell::new(Hosted {
+                id,
+                name: PartitionName { topic: topic.name.clone(), index: id.index },
+                config,
+                leader_epoch,
+                state: State::Opening,
+                writes: Writes::until_opened(),
+                watches: Default::default(),
+            }));
+            self.partitions.borrow_mut().insert(id, handle.clone());
+            added.push(handle);
+        }
     }
 }

@@ -91,6 +91,12 @@ impl Rejection {
     }
 }
 
+impl From<ErrorCode> for Rejection {
+    fn from(code: ErrorCode) -> Self {
+        Self::new(code, "")
+    }
+}
+
 impl From<BatchError> for Rejection {
     fn from(error: BatchError) -> Self {
         let code = match error {

@@ -1,0 +1,115 @@
+//! Produce. Everything up to the first await runs in the order that requests arrive.
+
+use super::{Call, Hangup};
+use crate::metadata::{Image, PartitionId, Topic, is_internal};
+use crate::shard::{Append, ByCore, Outcome, Produced};
+use crate::wire::ErrorCode;
+use crate::wire::batch::Rejection;
+use crate::wire::messages::produce::{
+    BatchIndexAndErrorMessage, PartitionProduceResponse, ProduceRequest, ProduceResponse, TopicProduceData,
+    TopicProduceResponse,
+};
+
+const NO_ACKS: i16 = 0;
+const ALL_ACKS: i16 = -1;
+const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
+const FIRST_VERSION_WITH_STORAGE_ERROR: i16 = 4;
+
+pub async fn handle(call: &Call, request: ProduceRequest) -> Result<Option<ProduceResponse>, Hangup> {
+    let (shard, acks) = (&call.shard, request.acks);
+    let (mut responses, by_owner) = route(call, request);
+    let asked: smallvec::SmallVec<[_; 2]> = (by_owner.ending_with(shard.core()).into_iter())
+        .map(|(owner, batches)| {
+            shard.ask(owner, Append { batches, version: call.version, needs_all_replicas: acks == ALL_ACKS })
+        })
+        .collect();
+    for outcomes in asked {
+        for ((topic, partition), outcome) in outcomes.await? {
+            record(&mut responses[topic].partition_responses[partition], outcome, call.version);
+        }
+    }
+    if acks != NO_ACKS {
+        return Ok(Some(ProduceResponse { responses, ..ProduceResponse::default() }));
+    }
+    let mut partitions = responses.iter().flat_map(|topic| &topic.partition_responses);
+    match partitions.find(|partition| partition.error_code != ErrorCode::None) {
+        Some(failed) => Err(Hangup::Unacknowledged(failed.error_code)),
+        None => Ok(None),
+    }
+}
+
+/// The response's outline, with the refusals that need no owner, and the batches for each owner.
+fn route(call: &Call, request: ProduceRequest) -> (Vec<TopicProduceResponse>, ByCore<Produced>) {
+    let (image, mut by_owner) = (call.shard.image(), ByCore::default());
+    let mut responses = Vec::with_capacity(request.topic_data.len());
+    for data in request.topic_data {
+        let topic = find_topic(&image, &data, call.version);
+        let mut partition_responses = Vec::with_capacity(data.partition_data.len());
+        for sent in data.partition_data {
+            let place = (responses.len(), partition_responses.len());
+            let routed =
+                topic.and_then(|topic| writable(topic, sent.index, request.acks)).and_then(|partition| {
+                    let owner = call.shard.owner(partition).ok_or(ErrorCode::NotLeaderOrFollower)?;
+                    by_owner.push(
+                        owner,
+                        Produced { place, partition, records: sent.records.unwrap_or_default() },
+                    );
+                    Ok(())
+                });
+            partition_responses.push(PartitionProduceResponse {
+                index: sent.index,
+                // An owner's outcome replaces this. Should none come, the client must not assume success.
+                error_code: routed.err().unwrap_or(ErrorCode::RequestTimedOut),
+                base_offset: -1,
+                ..PartitionProduceResponse::default()
+            });
+        }
+        responses.push(TopicProduceResponse {
+            name: data.name,
+            topic_id: data.topic_id,
+            partition_responses,
+        });
+    }
+    (responses, by_owner)
+}
+
+fn find_topic<'a>(image: &'a Image, data: &TopicProduceData, version: i16) -> Result<&'a Topic, ErrorCode> {
+    Ok(match version {
+        FIRST_VERSION_WITH_TOPIC_IDS.. => {
+            image.topic_by_id(data.topic_id).ok_or(ErrorCode::UnknownTopicId)?
+        }
+        _ => image.topic(&data.name).ok_or(ErrorCode::UnknownTopicOrPartition)?,
+    })
+}
+
+fn writable(topic: &Topic, index: i32, acks: i16) -> Result<PartitionId, ErrorCode> {
+    topic.partition(index).ok_or(ErrorCode::UnknownTopicOrPartition)?;
+    match acks {
+        ..ALL_ACKS | 2.. => Err(ErrorCode::InvalidRequiredAcks),
+        _ if is_internal(&topic.name) => Err(ErrorCode::InvalidTopicException),
+        _ => Ok(PartitionId { topic: topic.id, index }),
+    }
+}
+
+fn record(response: &mut PartitionProduceResponse, outcome: Outcome, version: i16) {
+    match outcome {
+        Ok(appended) => {
+            response.error_code = ErrorCode::None;
+            response.base_offset = appended.base_offset;
+            response.log_append_time_ms = appended.append_time.unwrap_or(-1);
+            response.log_start_offset = appended.log_start;
+        }
+        Err(Rejection { code, message, records }) => {
+            let is_unknown =
+                code == ErrorCode::KafkaStorageError && version < FIRST_VERSION_WITH_STORAGE_ERROR;
+            response.error_code = if is_unknown { ErrorCode::NotLeaderOrFollower } else { code };
+            response.error_message = (!message.is_empty()).then(|| message.into());
+            response.record_errors = (records.iter())
+                .map(|record| BatchIndexAndErrorMessage {
+                    batch_index: record.index,
+                    batch_index_error_message: Some(record.fault.to_string().into()),
+                })
+                .collect();
+        }
+    }
+}

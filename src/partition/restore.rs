@@ -1,0 +1,27 @@
+//! Rebuilds a partition's producers while its log is opened.
+
+use super::producers::Producers;
+use crate::log::Replay;
+use crate::wire::batch::BatchHeader;
+
+pub struct Restored {
+    pub producers: Producers,
+    /// Producers that are replayed count as active now, since their own timestamps prove nothing.
+    now_ms: i64,
+}
+
+impl Restored {
+    pub fn new(now_ms: i64) -> Self {
+        Self { producers: Producers::default(), now_ms }
+    }
+}
+
+impl Replay for Restored {
+    fn restore(&mut self, snapshot: &[u8]) -> bool {
+        Producers::from_snapshot(snapshot, self.now_ms).map(|producers| self.producers = producers).is_ok()
+    }
+
+    fn replay(&mut self, header: &BatchHeader) {
+        self.producers.record(header, self.now_ms);
+    }
+}

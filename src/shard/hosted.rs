@@ -1,0 +1,78 @@
+//! A partition that this core owns, from the image that gives it to the one that takes it away.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::Shard;
+use super::appends::Writes;
+use super::watches::Watches;
+use crate::config::TopicConfig;
+use crate::log::PartitionName;
+use crate::metadata::PartitionId;
+use crate::partition::Replica;
+use crate::runtime::Work;
+use crate::wire::ErrorCode;
+
+/// Tasks keep this across their awaits, and borrow it only between them.
+pub(super) type Handle = Rc<RefCell<Hosted>>;
+
+pub(super) struct Hosted {
+    pub id: PartitionId,
+    pub name: PartitionName,
+    pub config: Rc<TopicConfig>,
+    pub leader_epoch: i32,
+    pub state: State,
+    pub writes: Writes,
+    pub watches: Watches,
+}
+
+pub(super) enum State {
+    /// Its log is being made or recovered. Requests wait for it, in order.
+    Opening,
+    Online(Box<Replica>),
+    /// Its directory has failed, or its log cannot be read.
+    Offline,
+    Removed,
+}
+
+impl State {
+    /// The replica, or what clients are told in its absence.
+    pub fn replica(&mut self) -> Result<&mut Replica, ErrorCode> {
+        match self {
+            Self::Online(replica) => Ok(replica),
+            Self::Opening => Err(ErrorCode::NotLeaderOrFollower),
+            Self::Offline => Err(ErrorCode::KafkaStorageError),
+            Self::Removed => Err(ErrorCode::UnknownTopicOrPartition),
+        }
+    }
+}
+
+/// The helper threads of the disk that holds `replica`.
+pub(super) fn disk_of(replica: &Replica) -> Work {
+    Work::Disk(replica.log.dir().number())
+}
+
+impl Shard {
+    pub(super) fn hosted(&self, id: PartitionId) -> Result<Handle, ErrorCode> {
+        self.partitions.borrow().get(&id).cloned().ok_or_else(|| match self.image.borrow().partition(id) {
+            Some(_) => ErrorCode::NotLeaderOrFollower,
+            None => ErrorCode::UnknownTopicOrPartition,
+        })
+    }
+
+    /// Moves a partition to `state`, and lets those who wait on it know. Returns the state before.
+    pub(super) fn transition(self: &Rc<Self>, handle: &Handle, state: State) -> State {
+        let before = std::mem::replace(&mut handle.borrow_mut().state, state);
+        if let State::Opening = before {
+            self.resume_writes(handle);
+        }
+        self.changed(handle);
+        before
+    }
+
+    /// Follows anything that may have moved a replica's offsets: answers producers, and tells readers.
+    pub(super) fn changed(self: &Rc<Self>, handle: &Handle) {
+        handle.borrow_mut().answer_commits();
+        self.report([handle]);
+    }
+}

@@ -1,0 +1,158 @@
+//! Questions about a partition's offsets and history, answered on the owning core.
+
+use std::rc::Rc;
+
+use bytes::Bytes;
+
+use super::hosted::disk_of;
+use super::storage::read_failed;
+use super::{Ask, ByCore, Responder, Shard, Stopped};
+use crate::log::Search;
+use crate::metadata::PartitionId;
+use crate::partition::{Lookup, Reach, Reading, Replica, Report};
+use crate::wire::ErrorCode;
+use crate::wire::batch::batches;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Query {
+    pub partition: PartitionId,
+    pub current_leader_epoch: i32,
+    pub target: Target,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Target {
+    Earliest,
+    Latest,
+    /// The first record at or after this time.
+    Time(i64),
+    MaxTimestamp,
+    /// Where the greatest epoch that is not above this one ends.
+    EndOfEpoch(i32),
+    /// Something that only tiered storage has.
+    Nothing,
+}
+
+/// What is unknown, or not there, is -1.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Found {
+    pub offset: i64,
+    pub timestamp: i64,
+    pub epoch: i32,
+}
+
+impl Found {
+    pub const NOTHING: Self = Self { offset: -1, timestamp: -1, epoch: -1 };
+}
+
+/// One request's queries for one core, each with its place in the response.
+pub struct FindOffsets(Vec<(usize, Query)>);
+
+impl Ask for FindOffsets {
+    type Reply = Vec<(usize, Result<Found, ErrorCode>)>;
+
+    fn handle(self, shard: &Rc<Shard>, reply: Responder<Self::Reply>) {
+        let owner = shard.clone();
+        shard.spawn(async move {
+            let mut answers = Vec::with_capacity(self.0.len());
+            for (place, query) in self.0 {
+                answers.push((place, owner.find_here(query).await));
+            }
+            reply.send(answers);
+        });
+    }
+}
+
+enum Plan {
+    Known(Found),
+    Search(Search),
+}
+
+fn plan(replica: &Replica, target: Target) -> Plan {
+    let (log, marks) = (&replica.log, replica.marks());
+    let at = |offset, epoch| Plan::Known(Found { offset, epoch, ..Found::NOTHING });
+    let search = |search: Search| {
+        if search.is_hopeless() { Plan::Known(Found::NOTHING) } else { Plan::Search(search) }
+    };
+    match target {
+        Target::Earliest => at(marks.log_start, log.epoch_at(marks.log_start).unwrap_or(-1)),
+        Target::Latest => at(marks.high_watermark, replica.leader_epoch()),
+        Target::Time(timestamp) => search(log.search_time(timestamp, marks.high_watermark)),
+        Target::MaxTimestamp => search(log.search_max_time(marks.high_watermark)),
+        Target::EndOfEpoch(epoch) => {
+            log.end_of_epoch(epoch).map_or(at(-1, -1), |(epoch, end)| at(end, epoch))
+        }
+        Target::Nothing => Plan::Known(Found::NOTHING),
+    }
+}
+
+impl Shard {
+    /// Answers each query from its partition's owner, in order. One that has already failed stays so.
+    pub async fn find_offsets(
+        self: &Rc<Self>,
+        queries: impl Iterator<Item = Result<Query, ErrorCode>>,
+    ) -> Result<Vec<Result<Found, ErrorCode>>, Stopped> {
+        let (mut answers, mut by_owner) = (Vec::new(), ByCore::default());
+        for (place, query) in queries.enumerate() {
+            answers.push(query.map(|query| {
+                by_owner.push(self.owner(query.partition).unwrap_or(self.core()), (place, query));
+                Found::NOTHING
+            }));
+        }
+        let asked: Vec<_> =
+            by_owner.into_iter().map(|(owner, queries)| self.ask(owner, FindOffsets(queries))).collect();
+        for owned in asked {
+            owned.await?.into_iter().for_each(|(place, answer)| answers[place] = answer);
+        }
+        Ok(answers)
+    }
+
+    async fn find_here(self: &Rc<Self>, query: Query) -> Result<Found, ErrorCode> {
+        let handle = self.opened(query.partition).await?;
+        let (plan, disk) = handle.borrow_mut().state.replica().and_then(|replica| {
+            replica.check_epoch(query.current_leader_epoch)?;
+            Ok((plan(replica, query.target), disk_of(replica)))
+        })?;
+        let found = match plan {
+            Plan::Known(found) => return Ok(found),
+            Plan::Search(search) => self.runtime.offload(disk, move || search.run()).await,
+        };
+        let Some(found) = found.map_err(|error| read_failed(&error))? else { return Ok(Found::NOTHING) };
+        let epoch = handle.borrow_mut().state.replica()?.log.epoch_at(found.offset).unwrap_or(-1);
+        Ok(Found { offset: found.offset, timestamp: found.timestamp, epoch })
+    }
+
+    /// Whole committed batches of a partition on this core, from `offset` or else the start of the log:
+    /// about `max_bytes` of them, and none only at the end. Coordinators load their state with it.
+    pub async fn read_committed(
+        self: &Rc<Self>,
+        partition: PartitionId,
+        offset: i64,
+        max_bytes: usize,
+    ) -> Result<Bytes, ErrorCode> {
+        let handle = self.opened(partition).await?;
+        let (lookup, disk) = handle.borrow_mut().state.replica().map(|replica| {
+            let offset = offset.max(replica.marks().log_start);
+            (replica.read(offset, max_bytes, Reach::Lapsed, self.runtime.unix_ms()), disk_of(replica))
+        })?;
+        let load = move || match lookup {
+            Lookup::Done(report) => load(report),
+            Lookup::Cold(lookup) => load(lookup.run().map_err(|error| read_failed(&error))?),
+        };
+        self.runtime.offload(disk, load).await
+    }
+}
+
+/// Blocks.
+fn load(report: Report) -> Result<Bytes, ErrorCode> {
+    let run = match report {
+        Report::Read(Reading { records: Some(run), .. }) => run,
+        Report::Failed(code) => return Err(code),
+        _ => return Ok(Bytes::new()),
+    };
+    let mut bytes = vec![0; run.region.len];
+    run.region.file.read_at(run.region.position, &mut bytes).map_err(|error| read_failed(&error))?;
+    let whole = batches(&bytes).flatten().map(|batch| batch.header.size()).sum();
+    bytes.truncate(whole);
+    if whole == 0 { Err(ErrorCode::CorruptMessage) } else { Ok(bytes.into()) }
+}
