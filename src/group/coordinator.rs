@@ -1,6 +1,5 @@
 //! The groups of one offsets partition: routes requests and timers to them.
 
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use super::classic::{ClassicGroup, refuse_join, refuse_sync};
@@ -9,12 +8,10 @@ use super::load::{Groups, Loader};
 use super::operation::{Answer, Command, Join, Leave, Ticket};
 use super::outbox::Outbox;
 use super::sweep::Sweeper;
-use super::{Cluster, Context, Group, Membership, Now};
+use super::{Cluster, Context, Membership, Now};
 use crate::config::GroupConfig;
 use crate::wire::batch::Batch;
-use crate::wire::messages::describe_groups::DescribedGroup;
 use crate::wire::messages::leave_group::MemberResponse;
-use crate::wire::messages::list_groups::{ListGroupsRequest, ListedGroup};
 use crate::wire::{ErrorCode, Str};
 
 /// How many groups one tick serves. The rest stay due.
@@ -165,46 +162,5 @@ impl Coordinator {
             error_code,
         });
         responses.collect()
-    }
-
-    fn describe(&self, id: &Str) -> Option<DescribedGroup> {
-        Some(match &self.groups.get(id)?.membership {
-            Membership::Standalone => {
-                DescribedGroup { group_id: id.clone(), group_state: "Empty".into(), ..Default::default() }
-            }
-            Membership::Classic(group) => group.describe(),
-        })
-    }
-
-    fn list(&self, request: &ListGroupsRequest) -> Vec<ListedGroup> {
-        let (states, types) = (Filter::new(&request.states_filter), Filter::new(&request.types_filter));
-        let listed = self.groups.iter().map(|(id, group)| listing(id, group));
-        listed.filter(|group| states.passes(&group.group_state) && types.passes(&group.group_type)).collect()
-    }
-}
-
-fn listing(id: &Str, group: &Group) -> ListedGroup {
-    let (protocol_type, state) = match &group.membership {
-        Membership::Standalone => (Str::default(), "Empty"),
-        Membership::Classic(group) => (group.protocol_type().clone(), group.state()),
-    };
-    ListedGroup {
-        group_id: id.clone(),
-        protocol_type,
-        group_state: state.into(),
-        group_type: "classic".into(),
-    }
-}
-
-/// Names to match in any case. With none, everything passes.
-struct Filter(BTreeSet<String>);
-
-impl Filter {
-    fn new(names: &[Str]) -> Self {
-        Self(names.iter().map(|name| name.trim().to_lowercase()).collect())
-    }
-
-    fn passes(&self, name: &str) -> bool {
-        self.0.is_empty() || self.0.contains(&name.to_lowercase())
     }
 }

@@ -8,6 +8,7 @@ mod commit;
 mod coordinator;
 mod deadlines;
 mod fetch;
+mod inspect;
 mod load;
 mod offsets;
 mod operation;
@@ -21,6 +22,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use coordinator::Coordinator;
+pub use inspect::ListGroups;
 pub use load::Loader;
 pub use operation::{Answer, Command, CommitOffsets, Describe, FetchOffsets, Join, Leave, Operation, Ticket};
 

@@ -1,10 +1,11 @@
 //! What a coordinator can be asked, and what it answers.
 
+use super::ListGroups;
 use crate::wire::messages::describe_groups::DescribedGroup;
 use crate::wire::messages::heartbeat::HeartbeatRequest;
 use crate::wire::messages::join_group::{JoinGroupRequest, JoinGroupResponse};
 use crate::wire::messages::leave_group::{MemberIdentity, MemberResponse};
-use crate::wire::messages::list_groups::{ListGroupsRequest, ListedGroup};
+use crate::wire::messages::list_groups::ListedGroup;
 use crate::wire::messages::offset_commit::OffsetCommitRequest;
 use crate::wire::messages::offset_fetch::{OffsetFetchRequestGroup, OffsetFetchResponseTopics};
 use crate::wire::messages::sync_group::{SyncGroupRequest, SyncGroupResponse};
@@ -62,7 +63,7 @@ operations! {
     Fetch(FetchOffsets) -> Vec<OffsetFetchResponseTopics>;
     /// `None` if there is no such group.
     Describe(Describe) -> Option<DescribedGroup>;
-    List(ListGroupsRequest) -> Vec<ListedGroup>;
+    List(ListGroups) -> Vec<ListedGroup>;
 }
 
 #[derive(Debug)]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::scene::*;
-use crate::wire::messages::list_groups::ListGroupsRequest;
+use crate::group::ListGroups;
 
 #[test]
 fn a_new_member_makes_the_others_rejoin_and_all_wait_for_the_leader() {
@@ -180,8 +180,8 @@ fn lists_are_filtered_by_state_and_type_in_any_case() {
     for (states, types) in
         [(&[][..], &[][..]), (&["sTABLE "], &["Classic"]), (&["empty", "?"], &[]), (&[], &["share"])]
     {
-        let names = |names: &[&str]| names.iter().map(|&name| name.into()).collect();
-        s.send("list", ListGroupsRequest { states_filter: names(states), types_filter: names(types) });
+        let names = |names: &[&str]| names.iter().map(|&name| name.into()).collect::<Vec<_>>();
+        s.send("list", ListGroups::new(&names(states), &names(types)));
     }
     s.hear(&["list: g=Stable h=Empty", "list: g=Stable", "list: h=Empty", "list: "]);
 }
