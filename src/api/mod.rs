@@ -9,14 +9,23 @@ mod create_topics;
 mod delete_topics;
 mod describe_cluster;
 mod describe_configs;
+mod describe_groups;
 mod describe_topic_partitions;
 mod fetch;
+mod find_coordinator;
+mod heartbeat;
 mod incremental_alter_configs;
 mod init_producer_id;
+mod join_group;
+mod leave_group;
+mod list_groups;
 mod list_offsets;
 mod metadata;
+mod offset_commit;
+mod offset_fetch;
 mod offset_for_leader_epoch;
 mod produce;
+mod sync_group;
 mod topics;
 
 use std::ops::RangeInclusive;
@@ -61,6 +70,15 @@ apis! {
     describe_configs::DescribeConfigsRequest,
     alter_configs::AlterConfigsRequest,
     incremental_alter_configs::IncrementalAlterConfigsRequest,
+    find_coordinator::FindCoordinatorRequest,
+    join_group::JoinGroupRequest,
+    sync_group::SyncGroupRequest,
+    heartbeat::HeartbeatRequest,
+    leave_group::LeaveGroupRequest,
+    offset_commit::OffsetCommitRequest,
+    offset_fetch::OffsetFetchRequest,
+    list_groups::ListGroupsRequest,
+    describe_groups::DescribeGroupsRequest,
     init_producer_id::InitProducerIdRequest,
 }
 

@@ -21,6 +21,7 @@ pub mod operations {
 
     const SHARED: i32 = CREATE | ALTER | DESCRIBE | DESCRIBE_CONFIGS | ALTER_CONFIGS;
     pub const ON_TOPIC: i32 = SHARED | READ | WRITE | DELETE;
+    pub const ON_GROUP: i32 = READ | DELETE | DESCRIBE | DESCRIBE_CONFIGS | ALTER_CONFIGS;
     pub const ON_CLUSTER: i32 = SHARED | CLUSTER_ACTION | IDEMPOTENT_WRITE;
 
     pub fn if_asked(asked: bool, operations: i32) -> i32 {

@@ -5,7 +5,7 @@ use std::task::Poll;
 
 use futures_lite::future::poll_fn;
 
-use super::{Shard, appends, arrivals, fetches, lookups, metrics, reconcile, storage, watches};
+use super::{Shard, appends, arrivals, fetches, groups, lookups, metrics, reconcile, storage, watches};
 use crate::controller;
 use crate::runtime::CoreId;
 
@@ -41,6 +41,7 @@ messages! {
     fetches::ForwardedFetch,
     fetches::CloseSession,
     lookups::FindOffsets,
+    groups::Coordinate,
     reconcile::Install,
     storage::UseDirs,
     storage::AwaitLogs,

@@ -5,6 +5,7 @@ mod arrivals;
 mod by_core;
 mod controller;
 mod fetches;
+mod groups;
 mod hosted;
 mod lookups;
 mod messages;
@@ -30,6 +31,7 @@ pub use self::messages::{Ask, Message, Responder, Stopped};
 use self::arrivals::Arrivals;
 use self::controller::ControllerLink;
 use self::fetches::Fetches;
+use self::groups::Groups;
 use self::hosted::Handle;
 use self::placement::Placement;
 use self::storage::Storage;
@@ -52,6 +54,7 @@ pub struct Shard {
     partitions: RefCell<FxHashMap<PartitionId, Handle>>,
     storage: Storage,
     fetches: Fetches,
+    groups: Groups,
     arrivals: Arrivals,
     controller: ControllerLink,
 }
@@ -70,6 +73,7 @@ impl Shard {
             partitions: RefCell::default(),
             storage: Storage::default(),
             fetches: Fetches::new(sessions),
+            groups: Groups::default(),
             arrivals: Arrivals::default(),
             controller: ControllerLink::default(),
         });

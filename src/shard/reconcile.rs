@@ -23,6 +23,7 @@ impl Ask for Install {
         let before = shard.image.replace(self.image.clone());
         shard.placement.replace(self.placement);
         shard.reconcile_partitions(&before, &self.image);
+        shard.reconcile_groups();
         reply.send(());
     }
 }

@@ -1,0 +1,124 @@
+//! The task behind a seat: it loads a coordinator, writes its batches and runs its timers.
+
+use std::pin::pin;
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures_lite::future;
+
+use super::seat::Seat;
+use super::{cluster, now};
+use crate::group::{Coordinator, Loader};
+use crate::shard::Shard;
+use crate::wire::ErrorCode;
+
+/// How long requests wait for a load. Most loads are over sooner than a refused client would retry.
+const HOLD: Duration = Duration::from_secs(2);
+/// How much of the log is replayed before other tasks get their turn.
+const LOAD_SLICE: usize = 256 << 10;
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const LAST_RETRY: Duration = Duration::from_secs(30);
+
+pub async fn run(shard: Rc<Shard>, seat: Rc<Seat>) {
+    let coordinate = async {
+        loop {
+            let loader = load(&shard, &seat).await;
+            let (config, seed) = (shard.config.group.clone(), shard.runtime.random());
+            seat.serve(
+                now(&shard),
+                Coordinator::new(loader, config, cluster(&shard, &seat), now(&shard), seed),
+            );
+            future::or(write_until_failure(&shard, &seat), keep_time(&shard, &seat)).await;
+        }
+    };
+    future::or(seat.resigned(), coordinate).await
+}
+
+async fn load(shard: &Rc<Shard>, seat: &Seat) -> Loader {
+    let mut loading = pin!(load_with_retries(shard, seat));
+    if let Some(loader) = shard.runtime.before(shard.runtime.now() + HOLD, &mut loading).await {
+        return loader;
+    }
+    seat.refuse(ErrorCode::CoordinatorLoadInProgress);
+    loading.await
+}
+
+async fn load_with_retries(shard: &Rc<Shard>, seat: &Seat) -> Loader {
+    let (mut loader, mut pause) = (Loader::default(), FIRST_RETRY);
+    let partition = seat.partition.index;
+    while let Err(error) = read_to_end(shard, seat, &mut loader).await {
+        tracing::error!(
+            partition,
+            offset = loader.next_offset(),
+            "cannot load groups, and will try again: {error}"
+        );
+        seat.refuse(ErrorCode::CoordinatorNotAvailable);
+        shard.runtime.sleep(pause).await;
+        pause = LAST_RETRY.min(2 * pause);
+    }
+    if let Some(damage) = loader.damage() {
+        tracing::error!(partition, "groups may have lost offsets: {damage}");
+    }
+    loader
+}
+
+async fn read_to_end(shard: &Rc<Shard>, seat: &Seat, loader: &mut Loader) -> Result<(), String> {
+    let max_bytes = shard.config.group.offsets_load_buffer_size.min(LOAD_SLICE);
+    loop {
+        let read = shard.read_committed(seat.partition, loader.next_offset(), max_bytes).await;
+        let batches = read.map_err(|code| format!("{code:?}"))?;
+        if batches.is_empty() {
+            return Ok(());
+        }
+        loader.replay(&batches).map_err(|error| error.to_string())?;
+        future::yield_now().await;
+    }
+}
+
+/// Returns with the seat vacant, since its coordinator had state that the log may lack.
+async fn write_until_failure(shard: &Rc<Shard>, seat: &Seat) {
+    let partition = seat.partition.index;
+    loop {
+        let batch = seat.next_batch().await;
+        let mut append = pin!(shard.append(seat.partition, batch));
+        let deadline = shard.runtime.now() + shard.config.group.offsets_commit_timeout;
+        match shard.runtime.before(deadline, &mut append).await {
+            Some(Ok(_)) => seat.with_coordinator(Coordinator::committed),
+            Some(Err(error)) => {
+                tracing::warn!(partition, "reloading groups, since a write failed with {error:?}");
+                return seat.vacate(error_for_clients(error));
+            }
+            None => {
+                tracing::warn!(
+                    partition,
+                    "reloading groups, since a write outlasted offsets.commit.timeout.ms"
+                );
+                seat.refuse(ErrorCode::CoordinatorNotAvailable);
+                // It may yet commit, and then the next load must see it.
+                let _ = append.await;
+                return;
+            }
+        }
+    }
+}
+
+/// Both codes make a client look for the coordinator and try again.
+fn error_for_clients(append_error: ErrorCode) -> ErrorCode {
+    match append_error {
+        ErrorCode::NotLeaderOrFollower | ErrorCode::KafkaStorageError => ErrorCode::NotCoordinator,
+        _ => ErrorCode::CoordinatorNotAvailable,
+    }
+}
+
+async fn keep_time(shard: &Shard, seat: &Seat) {
+    loop {
+        let Some(alarm) = seat.set_alarm() else {
+            seat.alarm_is_late().await;
+            continue;
+        };
+        if shard.runtime.before(alarm, seat.alarm_is_late()).await.is_none() {
+            seat.with_coordinator(|coordinator| coordinator.tick(now(shard)));
+            future::yield_now().await;
+        }
+    }
+}
