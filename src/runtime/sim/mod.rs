@@ -3,6 +3,7 @@
 //! One seed decides the order of tasks, every delay, and how bytes are split, so a run that fails
 //! can be repeated exactly.
 
+mod disk;
 mod link;
 mod network;
 mod process;
@@ -13,6 +14,7 @@ mod tests;
 use std::rc::Rc;
 use std::sync::Arc;
 
+pub use disk::{Operation, SimDisk};
 use network::Network;
 pub use process::Process;
 use scheduler::Scheduler;
@@ -28,6 +30,11 @@ impl Sim {
     pub fn new(seed: u64) -> Self {
         let scheduler = Rc::new(Scheduler::new(seed));
         Self { network: Rc::new(Network::new(scheduler.clone())), scheduler }
+    }
+
+    /// A new disk, whose stalled writes take this simulation's time.
+    pub fn disk(&self) -> Arc<SimDisk> {
+        SimDisk::with_clock(self.scheduler.random(..), self.scheduler.stalled_micros.clone())
     }
 
     /// Starts a process with no tasks yet. To restart a node, give the same host and disk again.

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{Hash, Hasher};
 use std::ops::RangeBounds;
 use std::pin::pin;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
@@ -26,6 +27,8 @@ pub struct ProcessId(u64);
 pub struct Scheduler {
     start: Instant,
     now: Cell<Instant>,
+    /// Time that a disk has spent in stalled writes, and that the clock has yet to show.
+    pub stalled_micros: Arc<AtomicU64>,
     rng: RefCell<fastrand::Rng>,
     serial: Cell<u64>,
     trace: RefCell<FxHasher>,
@@ -68,6 +71,7 @@ impl Scheduler {
         Self {
             start,
             now: Cell::new(start),
+            stalled_micros: Arc::default(),
             rng: RefCell::new(fastrand::Rng::with_seed(seed)),
             serial: Cell::new(MAIN),
             trace: RefCell::default(),
@@ -79,6 +83,7 @@ impl Scheduler {
     }
 
     pub fn now(&self) -> Instant {
+        self.now.update(|now| now + Duration::from_micros(self.stalled_micros.swap(0, Ordering::Relaxed)));
         self.now.get()
     }
 

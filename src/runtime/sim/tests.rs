@@ -1,7 +1,6 @@
 use std::cell::RefCell;
 use std::io::{self, ErrorKind};
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::BytesMut;
@@ -14,7 +13,7 @@ const PORT: u16 = 9092;
 const HOUR: Duration = Duration::from_secs(3600);
 
 fn start(sim: &Sim, host: &str) -> Process {
-    sim.start(host, 2, Arc::new(crate::runtime::OsDisk::new()))
+    sim.start(host, 2, sim.disk())
 }
 
 fn listen(process: &Process) -> io::Result<Box<dyn Listener>> {
@@ -91,8 +90,7 @@ fn a_reader_that_stalls_holds_the_writer_back() {
 fn a_file_region_is_sent_from_its_file() {
     let sim = Sim::new(0);
     let (server, near, far) = connected(&sim);
-    let directory = tempfile::tempdir().unwrap();
-    let file = server.core(0).disk().write(&directory.path().join("segment"), b"0123456789").unwrap();
+    let file = server.core(0).disk().write("segment".as_ref(), b"0123456789").unwrap();
     let mut region = FileRegion { file, position: 2, len: 5, fresh: true };
     while region.len > 0 {
         let sent = sim.block_on(poll_fn(|cx| far.poll_send_file(cx, &region))).unwrap();
