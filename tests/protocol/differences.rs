@@ -1,0 +1,71 @@
+//! Every place where Millrace deliberately answers otherwise than Kafka 4.4, with both answers.
+//! docs/testing.md lists the same.
+
+use crate::support::*;
+
+impl Broker {
+    fn expects<T>(&self, from_millrace: T, from_kafka: T) -> T {
+        match self.implementation {
+            Implementation::Millrace => from_millrace,
+            Implementation::Kafka => from_kafka,
+        }
+    }
+}
+
+/// Clients that do not negotiate still send them. Each API's own tests cover the answers.
+#[test]
+fn versions_that_kafka_4_dropped_are_served() {
+    fn is_served<R: Api>(broker: &Broker, request: R) -> bool {
+        broker.client().pin::<R>(0).try_call(&request).is_ok()
+    }
+    let broker = Broker::start();
+    let served = [
+        is_served(&broker, ListOffsetsRequest::default()),
+        is_served(&broker, OffsetCommitRequest::default()),
+        is_served(&broker, OffsetFetchRequest::default()),
+        is_served(&broker, CreateTopicsRequest::default()),
+        is_served(&broker, DeleteTopicsRequest::default()),
+        is_served(&broker, OffsetForLeaderEpochRequest::default()),
+        is_served(&broker, DescribeConfigsRequest::default()),
+        is_served(&broker, AlterReplicaLogDirsRequest::default()),
+        is_served(&broker, DescribeLogDirsRequest::default()),
+    ];
+    assert_eq!(served, [broker.expects(true, false); 9]);
+}
+
+/// Otherwise the second of two batches in flight can overtake a first that has to be retried.
+#[test]
+fn a_log_that_never_held_a_record_takes_only_sequence_zero() {
+    let broker = Broker::start();
+    let mut client = broker.client();
+    let (topic, producer) = (client.topic(1), client.producer());
+    let overtaking = client.produce(&topic, 0, &Batch::of(["second"]).from_producer(producer, 1));
+    assert_eq!(overtaking, broker.expects(Err(OutOfOrderSequenceNumber), Ok(0)));
+}
+
+/// Kafka stores such a batch if it is not compressed, and readers then see offsets out of order.
+#[test]
+fn a_batch_whose_offsets_skip_is_invalid() {
+    let broker = Broker::start();
+    let mut client = broker.client();
+    let topic = client.topic(1);
+    let mut batch = Batch::of(["a", "b", "c"]);
+    batch.records[1].offset = 5;
+    assert_eq!(client.produce(&topic, 0, &batch), broker.expects(Err(InvalidRecord), Ok(0)));
+    let compressed = client.produce(&topic, 0, &batch.compressed(Compression::Gzip));
+    assert_eq!(compressed, Err(broker.expects(InvalidRecord, UnknownServerError)));
+}
+
+#[test]
+fn null_records_are_invalid_where_kafka_never_answers() {
+    let broker = Broker::start();
+    let mut client = broker.client();
+    let mut request = produce_request(&client.topic(1), [(0, Vec::new())]);
+    request.topic_data[0].partition_data[0].records = None;
+    let pending = client.send(&request);
+    if broker.implementation == Implementation::Kafka {
+        return client.assert_no_response_yet();
+    }
+    let response = only(only(client.receive(pending).responses).partition_responses);
+    assert_eq!(outcome(response.error_code), Err(InvalidRecord));
+}

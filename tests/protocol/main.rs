@@ -1,0 +1,27 @@
+//! Black-box tests of the Kafka protocol, over TCP, against a real process. See docs/testing.md.
+//!
+//! With `MILLRACE_TEST_BOOTSTRAP=host:port` they test that broker instead. Apache Kafka passes them when
+//! it runs with tests/broker.properties, which is what proves their expected values.
+
+mod support;
+
+mod api_versions;
+mod bad_batches;
+mod bad_requests;
+mod compaction;
+mod configs;
+mod differences;
+mod fetch;
+mod fetch_sessions;
+mod groups;
+mod idempotence;
+mod list_offsets;
+mod metadata;
+mod offsets;
+mod ordering;
+mod process;
+mod produce;
+mod rebalances;
+mod retention;
+mod storage;
+mod topics;

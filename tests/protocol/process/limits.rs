@@ -1,0 +1,209 @@
+//! Limits and timers that need settings of their own, and what bad clients may cost.
+
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+use crate::bad_requests::fatal_requests;
+use crate::support::*;
+
+#[test]
+fn each_fatal_request_costs_one_log_line() {
+    let millrace = Millrace::start();
+    let lines_at_start = millrace.node.log().lines().count();
+    let mut peers = Vec::new();
+    for (what, bytes) in fatal_requests() {
+        let mut client = millrace.client();
+        client.write(&bytes);
+        client.assert_closed();
+        peers.push((what, client.socket.local_addr().unwrap().to_string()));
+    }
+    let log = millrace.node.log();
+    for (what, peer) in &peers {
+        assert!(log.contains(peer), "{what} was not logged with its peer");
+    }
+    assert_eq!(log.lines().count() - lines_at_start, peers.len());
+}
+
+#[test]
+fn a_clients_text_cannot_forge_a_log_line() {
+    let millrace = Stopped::new().set("millrace.log.level", "debug").start();
+    let mut client = millrace.client();
+    let forged = "name\nFORGED \u{1b}[31m";
+    client.await_coordinator(forged);
+    client.member(forged).with_instance(forged).settle().leave().unwrap();
+    assert_eq!(client.create_topic(creatable(forged, 1, &[(forged, forged)])), Err(InvalidTopicException));
+
+    let log = millrace.terminate().log();
+    assert!(!log.contains("\nFORGED") && !log.contains('\u{1b}'));
+}
+
+#[test]
+fn a_batch_that_inflates_without_end_is_refused() {
+    let millrace = Millrace::start();
+    let mut client = millrace.client();
+    let topic = client.topic(1);
+
+    // One record whose value is a gibibyte of zeros, as zstd frames of a mebibyte each.
+    let zstd = |bytes: &[u8]| zstd::bulk::compress(bytes, 1).unwrap();
+    let (record_length, value_length) = (b"\x94\x80\x80\x80\x08", b"\x80\x80\x80\x80\x08");
+    let mut bytes = Batch::of([""]).compressed(Compression::Zstd).encode();
+    bytes.truncate(Batch::HEADER_BYTES);
+    bytes.extend(zstd(&[&record_length[..], b"\0\0\0\x01", value_length].concat()));
+    bytes.extend(zstd(&vec![0; 1 << 20]).repeat(1024));
+    bytes.extend(zstd(b"\0"));
+
+    assert_ne!(outcome(client.produce_bytes(&topic, 0, reseal(bytes)).error_code), Ok(()));
+    assert_eq!(client.produce(&topic, 0, &Batch::of(["good"])), Ok(0));
+    assert!(millrace.peak_resident_bytes() < 512 << 20);
+}
+
+#[test]
+fn a_reader_that_never_reads_holds_bounded_memory() {
+    let millrace = Millrace::start();
+    let mut client = millrace.client();
+    // Batches small enough that a broker would copy them rather than send them from the file.
+    let topic = client.topic(20);
+    client
+        .call(&produce_request(&topic, (0..20).map(|partition| (partition, Batch::sized(10_000).encode()))));
+    let before = millrace.peak_resident_bytes();
+
+    // Their responses come to 600 MB. The broker may stop taking them at any point.
+    let mut greedy = millrace.client();
+    let (frame, _) = greedy.frame(4, &Fetch::of_all(&topic, 0..20).0);
+    greedy.socket.set_write_timeout(Some(Duration::from_millis(500))).unwrap();
+    let _ = greedy.socket.write_all(&frame.repeat(3000));
+    greedy.await_first_byte();
+
+    for mut bystander in [(); 6].map(|()| millrace.client()) {
+        for _ in 0..20 {
+            assert_eq!(bystander.fetch(Fetch::of(&topic, 0, 0)).batch_counts(), [(0, 1)]);
+        }
+    }
+    assert!(millrace.peak_resident_bytes() - before < 64 << 20);
+}
+
+#[test]
+fn requests_larger_together_than_the_memory_budget_all_get_their_turn() {
+    let millrace = Stopped::new().set("queued.max.request.bytes", 1 << 20).start();
+    let topic = millrace.client().topic(3);
+    let batch = Batch::sized(600_000).encode();
+    std::thread::scope(|scope| {
+        for n in 0..6 {
+            let (mut client, topic, batch) = (millrace.client(), &topic, &batch);
+            scope.spawn(move || {
+                for _ in 0..4 {
+                    assert_eq!(client.produce_bytes(topic, n % 3, batch.clone()).error_code, 0);
+                }
+            });
+        }
+    });
+    assert_eq!([0, 1, 2].map(|partition| millrace.client().bounds(&topic, partition)), [(0, 8); 3]);
+}
+
+#[test]
+fn an_idle_connection_is_closed_but_not_one_that_waits_for_a_response() {
+    let millrace = Stopped::new().set("connections.max.idle.ms", 1500).start();
+    let topic = millrace.client().topic(1);
+    let mut waiting = millrace.client();
+    let pending = waiting.park(Fetch::of(&topic, 0, 0).wait(FOREVER_MS, 1));
+    millrace.client().assert_closed();
+
+    millrace.client().append(&topic, 0, &["news"]);
+    assert_eq!(waiting.receive_fetch(pending).only().values(), ["news"]);
+}
+
+#[test]
+fn the_brokers_fetch_limit_caps_the_clients() {
+    let millrace = Stopped::new().set("fetch.max.bytes", 2500).start();
+    let mut client = millrace.client();
+    let topic = client.topic(1);
+    for _ in 0..4 {
+        client.produce(&topic, 0, &Batch::sized(1000)).unwrap();
+    }
+    let more_than_it_may_have = Fetch::of(&topic, 0, 0).wait(FOREVER_MS, 2000);
+    assert_eq!(client.fetch(more_than_it_may_have).batch_counts(), [(0, 2)]);
+}
+
+#[test]
+fn a_full_session_cache_serves_newcomers_without_a_session() {
+    let node = Stopped::new().set("max.incremental.fetch.session.cache.slots", 2).set("millrace.cores", 1);
+    let millrace = node.start();
+    let mut client = millrace.client();
+    let topic = client.topic(2);
+    let mut sessions = [(); 2].map(|()| Session::open(&mut client, Fetch::of(&topic, 0, 0)).0);
+
+    let larger = client.fetch(Fetch::of_all(&topic, 0..2).session(0, 0));
+    assert_eq!((larger.session_id, larger.batch_counts()), (0, vec![(0, 0), (1, 0)]));
+    for session in &mut sessions {
+        assert_eq!(client.fetch(session.poll()).batch_counts(), []);
+    }
+
+    client.fetch(Fetch::default().session(sessions[0].id, -1));
+    Session::open(&mut client, Fetch::of_all(&topic, 0..2));
+}
+
+#[test]
+fn an_idle_producer_is_forgotten_and_may_then_resume_at_any_sequence() {
+    let node = Stopped::new().set("producer.id.expiration.ms", 200);
+    let millrace = node.set("producer.id.expiration.check.interval.ms", 50).start();
+    let mut client = millrace.client();
+    let (topic, producer) = (client.topic(1), client.producer());
+    let batch = |sequence| Batch::of(["value"]).from_producer(producer, sequence);
+    assert_eq!(client.produce(&topic, 0, &batch(0)), Ok(0));
+    eventually_eq(|| client.produce(&topic, 0, &batch(7)), Ok(1));
+}
+
+/// sarama sends no timestamp.
+#[test]
+fn a_producers_own_timestamps_do_not_age_it() {
+    let node = Stopped::new().set("producer.id.expiration.check.interval.ms", 10);
+    let millrace = node.start();
+    let mut client = millrace.client();
+    let topic = client.topic(1);
+    for (offset, timestamp) in [(0, -1), (1, 1000)] {
+        let batch = Batch::at([timestamp]).from_producer(client.producer(), 0);
+        assert_eq!(client.produce(&topic, 0, &batch), Ok(offset));
+        // A long poll lets several checks for expiry go by.
+        client.fetch(Fetch::of(&topic, 0, offset + 1).wait(200, 1));
+        assert_eq!(client.produce(&topic, 0, &batch), Ok(offset), "the retry should be recognised");
+    }
+}
+
+#[test]
+fn with_a_file_groups_have_kafkas_session_limits_and_initial_delay() {
+    let millrace = Stopped::new().file(Some("node.id=1\noffsets.topic.replication.factor=1\n")).start();
+    let mut client = millrace.client();
+    let group = client.group();
+    let mut member = client.member(&group);
+    let too_short = member.request.clone().with_session_timeout_ms(5999);
+    assert_eq!(outcome(client.call(&too_short).error_code), Err(InvalidSessionTimeout));
+
+    member.request.session_timeout_ms = 6000;
+    let start = Instant::now();
+    member.join().unwrap();
+    assert!(start.elapsed() >= Duration::from_millis(2900), "joined after {:?}", start.elapsed());
+}
+
+#[test]
+fn a_full_group_turns_newcomers_away() {
+    let millrace = Stopped::new().set("group.max.size", 1).start();
+    let mut client = millrace.client();
+    let group = client.group();
+    let mut member = client.member(&group).settle();
+    assert_eq!(outcome(client.call(&client.member(&group).request).error_code), Err(GroupMaxSizeReached));
+    assert_eq!(member.heartbeat(), Ok(()));
+}
+
+#[test]
+fn creating_on_first_use_and_deleting_can_be_turned_off() {
+    let node = Stopped::new().set("auto.create.topics.enable", false).set("delete.topic.enable", false);
+    let millrace = node.start();
+    let mut client = millrace.client();
+    let asked = only(client.call(&metadata_request(&["wanted"], true)).topics);
+    assert_eq!(outcome(asked.error_code), Err(UnknownTopicOrPartition));
+    assert_eq!(client.create_topic(creatable("wanted", 1, &[])), Ok(()));
+    assert_eq!(client.delete_topic("wanted"), Err(TopicDeletionDisabled));
+
+    let group = client.group();
+    assert_eq!(client.member(&group).settle().heartbeat(), Ok(()), "the offsets topic is made regardless");
+}

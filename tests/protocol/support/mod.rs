@@ -1,0 +1,70 @@
+//! The harness: a broker to test, a blocking client, and short ways to say common requests.
+//!
+//! Nothing here uses Millrace's own code, so a fault in its codec cannot cancel itself out.
+
+mod batch;
+mod broker;
+mod client;
+mod codec;
+mod configs;
+mod fetch;
+mod groups;
+mod log_dirs;
+mod process;
+mod produce;
+mod topics;
+mod wait;
+
+pub use batch::{Batch, CODECS, Record, StoredBatch, now_ms, reseal};
+pub use broker::{Broker, Implementation, NODE_ID, unique};
+pub use bytes::Bytes;
+pub use client::{CLIENT_ID, Client, Pending};
+pub use codec::{APIS, Api};
+pub use configs::{Operation, Resource, Source};
+pub use fetch::{EARLIEST, FOREVER_MS, Fetch, Fetched, LATEST, MAX_TIMESTAMP, Session, list_offsets_request};
+pub use groups::{Commit, Member, commit_request};
+pub use kafka_protocol::ResponseError::{self, *};
+pub use kafka_protocol::messages::*;
+pub use kafka_protocol::records::Compression;
+pub use process::{Millrace, Stopped};
+pub use produce::{Producer, produce_request};
+pub use topics::{Topic, creatable, metadata_request};
+pub use uuid::Uuid;
+pub use wait::{eventually, eventually_eq};
+
+use kafka_protocol::protocol::StrBytes;
+
+/// A struct literal for `kafka-protocol`'s non-exhaustive messages. Fields left out keep their defaults.
+macro_rules! new {
+    ($message:path { $($field:ident $(: $value:expr)?),* $(,)? }) => {{
+        let mut message = <$message>::default();
+        $(message.$field = new!(@value $field $($value)?);)*
+        message
+    }};
+    (@value $field:ident) => { $field };
+    (@value $field:ident $value:expr) => { $value };
+}
+pub(crate) use new;
+
+/// Any of the protocol's string types.
+pub fn text<T: From<StrBytes>>(string: &str) -> T {
+    StrBytes::from_string(string.to_owned()).into()
+}
+
+/// An error code in the form that reads best in a failed assertion.
+pub fn outcome(code: i16) -> Result<(), ResponseError> {
+    ResponseError::try_from_code(code).map_or(Ok(()), Err)
+}
+
+/// The one item that `items` must hold.
+#[track_caller]
+pub fn only<T: std::fmt::Debug>(mut items: Vec<T>) -> T {
+    assert_eq!(items.len(), 1, "expected exactly one of {items:#?}");
+    items.remove(0)
+}
+
+pub fn sorted<T: Ord>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut items: Vec<T> = items.into_iter().collect();
+    items.sort();
+    items
+}

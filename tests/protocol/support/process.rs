@@ -1,0 +1,255 @@
+//! A Millrace process that a test owns: it can be stopped, killed and started again on the same data.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use socket2::{Domain, Socket, Type};
+use tempfile::TempDir;
+
+use super::*;
+
+const PROPERTIES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/broker.properties");
+
+/// A node's directory, ports and settings, with no process.
+pub struct Stopped {
+    home: TempDir,
+    /// The client, controller and HTTP ports.
+    ports: [Port; 3],
+    file: Option<PathBuf>,
+    overrides: BTreeMap<String, String>,
+    environment: Vec<(String, String)>,
+}
+
+impl Stopped {
+    /// Several cores and tiny lanes, because that is where the bugs are.
+    pub fn new() -> Self {
+        let ports = [(); 3].map(|()| Port::reserve());
+        let [client, controller, http] = ports.each_ref().map(|port| port.address);
+        let node = Self {
+            home: TempDir::with_prefix("millrace-").unwrap(),
+            ports,
+            file: Some(PROPERTIES.into()),
+            overrides: BTreeMap::new(),
+            environment: Vec::new(),
+        };
+        let data = node.data();
+        node.set("listeners", format!("PLAINTEXT://{client},CONTROLLER://{controller}"))
+            .set("controller.quorum.voters", format!("{NODE_ID}@{controller}"))
+            .set("log.dirs", data.display())
+            .set("millrace.http.listener", http)
+            .set("millrace.cores", 3)
+            .set("millrace.lane.capacity", 2)
+    }
+
+    pub fn set(mut self, key: &str, value: impl ToString) -> Self {
+        self.overrides.insert(key.to_owned(), value.to_string());
+        self
+    }
+
+    pub fn unset(mut self, key: &str) -> Self {
+        self.overrides.remove(key);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.environment.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    /// Runs with this properties file, or with none, in place of tests/broker.properties.
+    pub fn file(mut self, contents: Option<&str>) -> Self {
+        self.file = contents.map(|contents| {
+            let path = self.path("server.properties");
+            fs::write(&path, contents).unwrap();
+            path
+        });
+        self
+    }
+
+    /// A path in the node's temporary directory, which is also its working directory.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.home.path().join(name)
+    }
+
+    pub fn data(&self) -> PathBuf {
+        self.path("data")
+    }
+
+    /// A partition's files with this extension, oldest first.
+    pub fn partition_files(&self, topic: &Topic, partition: i32, extension: &str) -> Vec<PathBuf> {
+        let entries = fs::read_dir(self.data().join(format!("{}-{partition}", topic.name))).unwrap();
+        let paths = entries.map(|entry| entry.unwrap().path());
+        sorted(paths.filter(|path| path.extension().is_some_and(|found| found == extension)))
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.ports[0].address
+    }
+
+    /// All that the latest run has printed.
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.path("log")).unwrap_or_default()).into_owned()
+    }
+
+    /// Starts the node, and waits until it serves.
+    #[track_caller]
+    pub fn start(self) -> Millrace {
+        let mut running = Millrace { process: self.spawn(), node: self };
+        eventually("Millrace serves", || {
+            assert_eq!(running.process.exit_status(), None, "Millrace should start");
+            let response = Client::try_connect(running.address())
+                .and_then(|mut client| client.try_call(&metadata_request(&[], false)));
+            response.is_ok_and(|response| !response.brokers.is_empty())
+        });
+        running
+    }
+
+    /// Checks that the node refuses to start, without a panic, and returns what it printed.
+    #[track_caller]
+    pub fn refusal(&self) -> String {
+        let status = self.spawn().await_exit();
+        let log = self.log();
+        assert!(status.code().is_some_and(|code| code != 0) && !log.contains("panicked"), "{status}");
+        log
+    }
+
+    fn spawn(&self) -> Process {
+        let log = File::create(self.path("log")).unwrap();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_millrace"));
+        command.arg("server").args(&self.file).current_dir(self.home.path());
+        for (key, value) in &self.overrides {
+            command.arg("--override").arg(format!("{key}={value}"));
+        }
+        // The developer's own `KAFKA_*` variables would be read as settings.
+        command.env_clear().envs(self.environment.iter().cloned());
+        Process::spawn(command.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log))
+    }
+}
+
+impl Drop for Stopped {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            println!("Millrace's log:\n{}", self.log());
+        }
+    }
+}
+
+pub struct Millrace {
+    // Declared first, so that the process ends before its directory goes.
+    process: Process,
+    pub node: Stopped,
+}
+
+impl Millrace {
+    #[track_caller]
+    pub fn start() -> Self {
+        Stopped::new().start()
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.node.address()
+    }
+
+    pub fn client(&self) -> Client {
+        Client::connect(self.address())
+    }
+
+    /// SIGKILL.
+    #[track_caller]
+    pub fn kill(mut self) -> Stopped {
+        assert_eq!(self.process.exit_status(), None, "Millrace should still be running");
+        self.node
+    }
+
+    /// SIGTERM, which must end in success.
+    #[track_caller]
+    pub fn terminate(mut self) -> Stopped {
+        assert!(shell(&format!("kill -TERM {}", self.process.child.id())).status().unwrap().success());
+        assert_eq!(self.process.await_exit().code(), Some(0));
+        self.node
+    }
+
+    /// The whole response, head included, to a GET on the HTTP listener.
+    pub fn http_get(&self, path: &str) -> String {
+        let mut socket = Client::connect(self.node.ports[2].address).socket;
+        write!(socket, "GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n").unwrap();
+        let mut response = String::new();
+        socket.read_to_string(&mut response).unwrap();
+        response
+    }
+
+    /// The value of each series of a metric.
+    pub fn metric(&self, name: &str) -> Vec<f64> {
+        let page = self.http_get("/metrics");
+        let series = page.lines().filter(|line| line.split(['{', ' ']).next() == Some(name));
+        series.map(|line| line.rsplit(' ').next().unwrap().parse().unwrap()).collect()
+    }
+
+    pub fn peak_resident_bytes(&self) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process.child.id())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        1024 * line.trim_end_matches("kB").trim().parse::<usize>().unwrap()
+    }
+}
+
+/// A child that cannot outlive the tests, even if they are killed: a watchdog shell holds a pipe from
+/// this process, and kills the child when the pipe closes.
+struct Process {
+    child: Child,
+    watchdog: Child,
+}
+
+impl Process {
+    fn spawn(command: &mut Command) -> Self {
+        let child = command.spawn().unwrap();
+        let script = format!("trap '' INT TERM HUP; read -r _; kill -KILL {}", child.id());
+        let mut watchdog = shell(&script);
+        let watchdog = watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        Self { child, watchdog: watchdog.spawn().unwrap() }
+    }
+
+    fn exit_status(&mut self) -> Option<ExitStatus> {
+        self.child.try_wait().unwrap()
+    }
+
+    #[track_caller]
+    fn await_exit(&mut self) -> ExitStatus {
+        eventually("Millrace exits", || self.exit_status().is_some());
+        self.child.wait().unwrap()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        for process in [&mut self.watchdog, &mut self.child] {
+            let _ = process.kill();
+            let _ = process.wait();
+        }
+    }
+}
+
+fn shell(script: &str) -> Command {
+    let mut command = Command::new("sh");
+    command.args(["-c", script]);
+    command
+}
+
+/// A bound socket that never listens. Millrace can listen on its port, but the kernel gives the port to
+/// nobody else, not even while Millrace is down.
+struct Port {
+    address: SocketAddr,
+    _reservation: Socket,
+}
+
+impl Port {
+    fn reserve() -> Self {
+        let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+        socket.set_reuse_address(true).unwrap();
+        socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into()).unwrap();
+        Self { address: socket.local_addr().unwrap().as_socket().unwrap(), _reservation: socket }
+    }
+}
