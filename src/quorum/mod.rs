@@ -82,7 +82,8 @@ impl Quorum {
         }
         let Round(mut ready) = round;
         let mut committed = ready.take_committed_entries();
-        committed.append(&mut self.node.advance(ready).take_committed_entries());
+        committed.append(&mut self.node.advance_append(ready).take_committed_entries());
+        self.node.advance_apply();
         self.node.mut_store().state.commit = self.node.raft.raft_log.applied;
         committed.iter().map(Entry::from).collect()
     }
