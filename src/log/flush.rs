@@ -50,7 +50,7 @@ pub struct Flush {
     active: i64,
     is_new: bool,
     indexes: Vec<IndexWrites>,
-    /// Everything to be synced. The snapshot and the epochs join it once they are written.
+    /// What the next round of syncs covers.
     files: Vec<Arc<dyn File>>,
     snapshot: Option<Vec<u8>>,
     epochs: Option<(epochs::Saved, Vec<u8>)>,
@@ -70,11 +70,10 @@ impl Flush {
     pub fn run_all(dir: &LogDir, flushes: Vec<Self>) -> Vec<Flushed> {
         let mut all: Vec<_> = flushes.into_iter().map(|flush| Flushed { flush, outcome: Ok(()) }).collect();
         for_each(&mut all, Self::write);
-        if all.len() > MAX_SEPARATE_SYNCS {
-            for_all(&mut all, dir.synced(dir.disk().sync_file_system(dir.path())));
-        } else {
-            for_each(&mut all, Self::sync);
-        }
+        sync_all(dir, &mut all);
+        // A snapshot vouches for all before it, so a partition moved by hand brings its recovery point along.
+        for_each(&mut all, Self::write_snapshot);
+        sync_all(dir, &mut all);
         for_each(&mut all, Self::record);
         for_all(&mut all, dir.write_checkpoints());
         for_each(&mut all, Self::remove_spent);
@@ -84,19 +83,24 @@ impl Flush {
     fn write(&mut self) -> io::Result<()> {
         self.indexes.iter().try_for_each(IndexWrites::run)?;
         let home = &self.home;
-        if let Some(snapshot) = &self.snapshot {
-            self.files.push(home.disk().write(&home.file(Kind::Snapshot, self.points.recovery), snapshot)?);
-        }
         if let Some((_, epochs)) = &self.epochs {
             self.files.push(home.disk().write(&home.path.join(names::LEADER_EPOCHS), epochs)?);
         }
         Ok(())
     }
 
+    fn write_snapshot(&mut self) -> io::Result<()> {
+        let path = self.home.file(Kind::Snapshot, self.points.recovery);
+        self.files.clear();
+        self.files
+            .extend(self.snapshot.as_ref().map(|bytes| self.home.disk().write(&path, bytes)).transpose()?);
+        Ok(())
+    }
+
     fn sync(&mut self) -> io::Result<()> {
         self.files.iter().try_for_each(|file| self.home.sync(&**file))?;
         self.home.sync_names()?;
-        if self.is_new { self.home.sync_identity() } else { Ok(()) }
+        if std::mem::take(&mut self.is_new) { self.home.sync_identity() } else { Ok(()) }
     }
 
     fn record(&mut self) -> io::Result<()> {
@@ -108,6 +112,14 @@ impl Flush {
     fn remove_spent(&mut self) -> io::Result<()> {
         self.spent_segments.iter().try_for_each(|&base| self.home.remove_segment(base))?;
         self.spent_snapshots.iter().try_for_each(|&offset| self.home.remove(Kind::Snapshot, offset))
+    }
+}
+
+fn sync_all(dir: &LogDir, all: &mut [Flushed]) {
+    if all.len() > MAX_SEPARATE_SYNCS {
+        for_all(all, dir.synced(dir.disk().sync_file_system(dir.path())));
+    } else {
+        for_each(all, Flush::sync);
     }
 }
 
@@ -248,6 +260,8 @@ impl Log {
         flush.indexes.iter().for_each(|writes| self.mark_written(writes));
         self.recovery_point = flush.points.recovery;
         self.saved_start = StartOffset(flush.points.start);
+        // No sooner, or the epochs' file could start later than the log that a restart finds.
+        self.epochs.trim(flush.points.start);
         self.durable = self.durable.max(DurableOffset(flush.points.recovery));
         self.durable_name = self.durable_name.max(Some(flush.active));
         self.snapshots.retain(|offset| flush.spent_snapshots.binary_search(offset).is_err());

@@ -211,6 +211,17 @@ impl<E: Entry> Index<E> {
         Ok(self.read(low, high, access)?.take_while(before).last())
     }
 
+    pub fn first_unwritten(&self) -> Option<E> {
+        self.unwritten.first().copied()
+    }
+
+    /// Writes out the entries now. Blocks.
+    pub fn write(&mut self) -> io::Result<()> {
+        self.pending_write().run()?;
+        self.mark_written(usize::MAX);
+        Ok(())
+    }
+
     pub fn pending_write(&self) -> IndexWrite {
         let mut bytes = Vec::with_capacity(self.unwritten.len() * E::SIZE);
         self.unwritten.iter().for_each(|entry| entry.encode(&mut bytes));

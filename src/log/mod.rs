@@ -21,6 +21,8 @@ mod search;
 mod segment;
 mod swap;
 mod sync;
+#[cfg(test)]
+mod tests;
 
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
@@ -178,7 +180,7 @@ impl Log {
     /// The greatest epoch that is not above `epoch`, and the offset at which it ends.
     /// `None` for a negative epoch, or one that the log has not reached.
     pub fn end_of_epoch(&self, epoch: i32) -> Option<(i32, i64)> {
-        self.epochs.end_of(epoch, self.active.end)
+        self.epochs.end_of(epoch, self.active.end).map(|(epoch, end)| (epoch, end.max(self.start.0)))
     }
 
     /// The epoch in which `offset` was written, or will be.

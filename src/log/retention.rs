@@ -13,7 +13,6 @@ impl Log {
     /// Deletes the records before `offset`, which may lie inside a batch.
     pub fn advance_start(&mut self, offset: i64) {
         self.start = self.start.max(StartOffset(offset.min(self.active.end)));
-        self.epochs.trim(self.start.0);
     }
 
     /// Deletes the oldest whole segments below `bound` that `retention` does not keep.

@@ -34,7 +34,7 @@ impl Access {
 pub enum ScanError {
     #[error(transparent)]
     Io(#[from] io::Error),
-    #[error("damage at byte {position}: {cause}")]
+    #[error("{cause}, at byte {position}")]
     Damaged { position: u64, cause: BatchError },
 }
 

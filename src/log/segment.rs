@@ -124,14 +124,6 @@ impl Segment {
         self.times.mark_written(writes.times.entries);
     }
 
-    /// Writes out the index entries now. Blocks.
-    pub fn write_indexes(&mut self) -> io::Result<()> {
-        let writes = self.pending_writes();
-        writes.run()?;
-        self.mark_written(&writes);
-        Ok(())
-    }
-
     pub fn absolute(&self, relative: u32) -> i64 {
         self.base + i64::from(relative)
     }

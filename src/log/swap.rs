@@ -119,8 +119,10 @@ impl Rewrite {
         self.output.offsets.file = home.disk().create(&home.file(Kind::Index, base))?;
         self.output.times.file = home.disk().create(&home.file(Kind::TimeIndex, base))?;
         self.output.index_newest();
-        self.output.write_indexes()?;
+        // Recovery notices a short offset index, but not always a short time index, so that goes first.
+        self.output.times.write()?;
         home.sync(&*self.output.times.file)?;
+        self.output.offsets.write()?;
         home.sync(&*self.output.offsets.file)?;
         home.sync_names()
     }

@@ -93,15 +93,16 @@ impl LogDir {
             let offset = |offsets: &BTreeMap<_, i64>| offsets.get(&name).copied().unwrap_or(0);
             let (start, recovery_point) =
                 (starts.as_ref().map_or(0, offset), recovery_points.as_ref().map(offset));
+            // Nothing will ever flush a directory that is not a known partition's.
+            let recovery_point = recovery_point.or(topic_id.is_none().then_some(0));
             table.partitions.insert(name, Partition { topic_id, start, recovery_point, home: Weak::new() });
         }
         let named = recovery_points.into_iter().chain(starts).flat_map(BTreeMap::into_keys);
         table.stale = named.filter(|name| !table.partitions.contains_key(name)).collect();
 
         let had_marker = optional(disk.remove_file(&path.join(CLEAN_STOP)))?.is_some();
-        if had_marker {
-            disk.sync_dir(path)?;
-        }
+        // Also for a checkpoint that a killed process had only just renamed: it is about to be relied on.
+        disk.sync_dir(path)?;
         Ok(Self {
             disk,
             path: path.into(),

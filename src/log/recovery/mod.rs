@@ -11,7 +11,9 @@ use std::sync::Arc;
 
 use tracing::{error, warn};
 
+use self::segment::Loaded;
 use super::cleaner::Progress;
+use super::directory::Points;
 use super::epochs::Epochs;
 use super::home::{Home, optional};
 use super::names::{self, Kind};
@@ -52,6 +54,12 @@ impl Listing {
     }
 }
 
+#[derive(Default)]
+struct Cut {
+    bytes: u64,
+    reason: Option<String>,
+}
+
 struct Recovery<'a> {
     home: &'a Home,
     index_interval: u64,
@@ -87,17 +95,27 @@ impl Log {
         let Listing { mut segments, mut snapshots } = Listing::tidied(&home)?;
         let spent = segments.iter().skip(1).take_while(|&&next| next <= start).count();
         segments.drain(..spent).try_for_each(|base| home.remove_segment(base))?;
-        let start = start.max(segments.first().copied().unwrap_or(0));
-        let check_from = recovery_point.unwrap_or(0);
+        let replay_from = restore(&home, &mut snapshots, state)?;
+        let check_from = recovery_point.unwrap_or(0).max(replay_from);
+        if replay_from > recovery_point.unwrap_or(0) {
+            // The snapshot vouches for the records before it, but may not be durable itself.
+            home.sync(&*home.open_lazily(Kind::Snapshot, replay_from))?;
+            home.sync_names()?;
+        }
+        let keep_below = recovery_point.or(segments.last().copied()).unwrap_or(0).max(check_from);
+        let start = start.max(segments.first().map_or(0, |&first| first.min(keep_below)));
+        // Unless it has nothing to lose, a log without a recovery point has one only after a flush.
+        if check_from > 0 || keep_below == 0 {
+            home.dir.record(&home.name, Points { recovery: check_from, start });
+        }
 
-        let replay_from = restore(&home, &mut snapshots, check_from, state)?;
         let epochs = if check_from > start { load_epochs(&home, check_from)? } else { None };
         let mut recovery = Recovery {
             home: &home,
             index_interval: config.index_interval_bytes,
             now_ms,
             check_from,
-            keep_below: recovery_point.or(segments.last().copied()).unwrap_or(0),
+            keep_below,
             replay_from,
             scan_from: if epochs.is_some() { replay_from } else { 0 },
             state,
@@ -151,30 +169,18 @@ impl Log {
     }
 }
 
-/// Restores the newest sound snapshot at or below the recovery point, and returns its offset.
-/// Newer ones are removed: they are damaged, or may describe records that the log has lost.
-fn restore(
-    home: &Home,
-    snapshots: &mut Vec<i64>,
-    recovery_point: i64,
-    state: &mut dyn Replay,
-) -> io::Result<i64> {
-    let before = snapshots.len();
+/// Restores the newest sound snapshot, and returns its offset. Newer ones are removed.
+fn restore(home: &Home, snapshots: &mut Vec<i64>, state: &mut dyn Replay) -> io::Result<i64> {
     while let Some(&offset) = snapshots.last() {
-        if offset <= recovery_point {
-            let path = home.file(Kind::Snapshot, offset);
-            if state.restore(&home.disk().read(&path)?) {
-                break;
-            }
-            warn!(file = ?path, "the snapshot is damaged; rebuilding it from the log");
+        let path = home.file(Kind::Snapshot, offset);
+        if state.restore(&home.disk().read(&path)?) {
+            return Ok(offset);
         }
+        warn!(file = ?path, "the snapshot is damaged; rebuilding it from the log");
         home.remove(Kind::Snapshot, offset)?;
         snapshots.pop();
     }
-    if snapshots.len() < before {
-        home.sync_names()?;
-    }
-    Ok(snapshots.last().copied().unwrap_or(0))
+    Ok(0)
 }
 
 fn load_epochs(home: &Home, below: i64) -> io::Result<Option<Epochs>> {
@@ -193,49 +199,52 @@ fn first_append(active: &Segment, now_ms: i64) -> io::Result<Option<FirstAppend>
 
 impl Recovery<'_> {
     fn load_all(&mut self, bases: &[i64]) -> io::Result<Vec<Segment>> {
-        let mut segments = Vec::with_capacity(bases.len());
+        let mut segments: Vec<Segment> = Vec::with_capacity(bases.len());
+        let mut cut = Cut::default();
         for (n, &base) in bases.iter().enumerate() {
-            let later = &bases[n + 1..];
-            let loaded = self.load(base, later.first().copied())?;
-            let (end, excess) = (loaded.segment.end, loaded.file_size - loaded.segment.size);
             // Compaction leaves gaps between segments, but only below the recovery point.
-            let broken_off = end >= self.keep_below && later.first().is_some_and(|&next| next > end);
-            if end >= self.keep_below && (excess > 0 || broken_off) {
-                self.cut(&loaded, if broken_off { later } else { &[] })?;
-            } else if let Some(fault) = &loaded.fault {
-                error!(
-                    file = ?self.home.file(Kind::Log, base),
-                    "{fault}, below the recovery point; the {excess} bytes from there on are kept, but not served \
-                     (offset {end} to the end of the segment)"
-                );
-            }
-            segments.push(loaded.segment);
-            if broken_off {
+            if base > segments.last().map_or(0, |last| last.end).max(self.keep_below) {
+                cut.bytes += self.remove(&bases[n..])?;
                 break;
             }
+            let Loaded { segment, file_size, fault } = self.load(base, bases.get(n + 1).copied())?;
+            let excess = file_size - segment.size;
+            match fault {
+                Some(fault) if segment.end >= self.keep_below => {
+                    // Durably, or another crash could bring old bytes back among new ones.
+                    segment.file.truncate(segment.size)?;
+                    self.home.sync(&*segment.file)?;
+                    cut =
+                        Cut { bytes: cut.bytes + excess, reason: Some(format!("{fault} of segment {base}")) };
+                }
+                Some(fault) => error!(
+                    file = ?self.home.file(Kind::Log, base),
+                    "damage below the recovery point: {fault}; the {excess} bytes from there on are kept, \
+                     but offset {} to the end of the segment cannot be served", segment.end
+                ),
+                None => {}
+            }
+            segments.push(segment);
+        }
+        if cut.bytes > 0 {
+            warn!(
+                directory = ?self.home.path,
+                "cut {} bytes from the torn tail of the log: {}",
+                cut.bytes,
+                cut.reason.as_deref().unwrap_or("the records before them are missing")
+            );
         }
         Ok(segments)
     }
 
-    /// Cuts a segment after its last good batch, and removes the `later` ones. The cut is made durable,
-    /// or another crash could bring old bytes back among new ones.
-    fn cut(&self, loaded: &segment::Loaded, later: &[i64]) -> io::Result<()> {
-        let segment = &loaded.segment;
-        let mut lost = loaded.file_size - segment.size;
-        for &base in later.iter().rev() {
-            lost += self.home.open_lazily(Kind::Log, base).size()?;
+    /// Removes segments durably, and returns their size.
+    fn remove(&self, bases: &[i64]) -> io::Result<u64> {
+        let mut bytes = 0;
+        for &base in bases {
+            bytes += self.home.open_lazily(Kind::Log, base).size()?;
             self.home.remove_segment(base)?;
         }
-        self.home.sync_names()?;
-        segment.file.truncate(segment.size)?;
-        self.home.sync(&*segment.file)?;
-        let reason =
-            loaded.fault.as_ref().map_or("the records after it are missing".into(), ToString::to_string);
-        warn!(
-            file = ?self.home.file(Kind::Log, segment.base),
-            "cut {lost} bytes from the torn tail of the log, which now ends at offset {}: {reason}", segment.end
-        );
-        Ok(())
+        self.home.sync_names().map(|()| bytes)
     }
 
     /// The segment to append to. If durable records are gone, that is a new one, so that their offsets

@@ -43,7 +43,6 @@ impl Recovery<'_> {
             (None, _) => {}
         }
 
-        let resumed_at = segment.end;
         let fault = match self.scan(&mut scanner, &mut segment, next) {
             Err(ScanError::Io(error)) => return Err(error),
             scanned => scanned.err(),
@@ -51,15 +50,8 @@ impl Recovery<'_> {
         if next.is_some() {
             segment.index_newest();
         }
-        let changed = [
-            self.repair(&mut segment.times, Kind::TimeIndex, base, found_times)?,
-            self.repair(&mut segment.offsets, Kind::Index, base, found_offsets)?,
-        ];
-        // The next flush syncs only what lies past the recovery point.
-        if changed.contains(&true) && resumed_at < self.check_from && segment.end <= self.check_from {
-            self.home.sync(&*segment.times.file)?;
-            self.home.sync(&*segment.offsets.file)?;
-        }
+        self.repair(&mut segment.times, Kind::TimeIndex, base, found_times)?;
+        self.repair(&mut segment.offsets, Kind::Index, base, found_offsets)?;
         Ok(Loaded { segment, file_size, fault })
     }
 
@@ -93,20 +85,20 @@ impl Recovery<'_> {
         follows && segment.can_index(header) && next.is_none_or(|next| header.next_offset() <= next)
     }
 
-    /// Makes an index's file agree with it, and says whether that took any change.
+    /// Makes an index's file agree with it.
     fn repair<E: Entry>(
         &self,
         index: &mut Index<E>,
         kind: Kind,
         base: i64,
         found: Found<E>,
-    ) -> io::Result<bool> {
+    ) -> io::Result<()> {
         match found {
             Found::Entries { size, last }
                 if size == index.size() && last == index.last() && index.unwritten() <= 1 =>
             {
                 index.mark_written(usize::MAX);
-                return Ok(false);
+                return Ok(());
             }
             Found::Entries { size, .. } if size > index.written_size() => {
                 index.file.truncate(index.written_size())?
@@ -114,9 +106,14 @@ impl Recovery<'_> {
             Found::Entries { .. } => {}
             Found::Missing => index.file = self.home.disk().create(&self.home.file(kind, base))?,
         }
-        index.pending_write().run()?;
-        index.mark_written(usize::MAX);
-        Ok(true)
+        let first = index.first_unwritten().map(|entry| base + i64::from(entry.offset()));
+        index.write()?;
+        // What lies below the recovery point is trusted at the next start, and no flush will sync it.
+        if first.is_some_and(|offset| offset < self.check_from) {
+            self.home.sync(&*index.file)
+        } else {
+            Ok(())
+        }
     }
 }
 

@@ -1,0 +1,220 @@
+//! Nothing durable is lost, and nothing is invented, wherever a crash falls.
+
+use std::collections::BTreeSet;
+
+use super::*;
+
+/// What the log has been told, and what it has promised.
+#[derive(Default)]
+struct Model {
+    /// How often the topic has been deleted and made again.
+    incarnation: u64,
+    epoch: i32,
+    batches: Vec<Batch>,
+    /// The batches that a cleaning has been asked to drop.
+    droppable: BTreeSet<i64>,
+    /// All before this offset must be found.
+    promised_end: i64,
+    promised_start: i64,
+    requested_start: i64,
+}
+
+struct World {
+    disk: Arc<SimDisk>,
+    rng: fastrand::Rng,
+    model: Model,
+    checks: usize,
+}
+
+impl World {
+    fn new(seed: u64) -> Self {
+        Self {
+            disk: SimDisk::new(seed),
+            rng: fastrand::Rng::with_seed(seed),
+            model: Model::default(),
+            checks: 0,
+        }
+    }
+
+    /// Starts the log, checks it, and works on it, until the steps run out or the disk crashes.
+    fn live(&mut self, steps: usize) {
+        let outcome = self.try_live(steps);
+        assert!(outcome.is_ok() || self.disk.has_crashed(), "{outcome:?}");
+    }
+
+    fn try_live(&mut self, steps: usize) -> io::Result<()> {
+        let mut rig = Rig::open(&self.disk, id(self.model.incarnation))?;
+        if self.disk.has_crashed() {
+            return Ok(());
+        }
+        self.check(&rig);
+        self.model.epoch += 1;
+        rig.log.begin_epoch(self.model.epoch);
+        for _ in 0..steps {
+            self.step(&mut rig)?;
+            self.model.promised_end = self.model.promised_end.max(rig.log.durable_offset().0);
+            self.model.promised_start = rig.log.saved_start_offset().0;
+        }
+        Ok(())
+    }
+
+    fn step(&mut self, rig: &mut Rig) -> io::Result<()> {
+        match self.rng.u8(..60) {
+            0..3 => rig.roll(),
+            3..7 => rig.sync(),
+            7..12 => {
+                let flush = rig.begin_flush();
+                (0..self.rng.u8(..3)).try_for_each(|_| self.append(rig))?;
+                rig.finish_flush(flush)
+            }
+            12..14 => {
+                let (start, end) = (rig.log.start_offset().0, rig.log.end_offset().0);
+                self.model.requested_start = self.rng.i64(start..=end).max(self.model.requested_start);
+                rig.log.advance_start(self.model.requested_start.min(end));
+                Ok(())
+            }
+            14..18 => self.clean(rig),
+            18 if self.rng.u8(..3) == 0 => self.recreate(rig),
+            _ => self.append(rig),
+        }
+    }
+
+    fn append(&mut self, rig: &mut Rig) -> io::Result<()> {
+        let times: Vec<_> = (0..self.rng.u8(1..4)).map(|_| self.rng.i64(0..1000)).collect();
+        let value = vec![self.rng.u8(1..); self.rng.usize(..100)];
+        self.model.batches.push(rig.append(batch(&times, &value), self.model.epoch)?);
+        Ok(())
+    }
+
+    fn clean(&mut self, rig: &mut Rig) -> io::Result<()> {
+        let cleaning = rig.log.begin_cleaning().unwrap();
+        if let count @ 1.. = cleaning.segments.len() {
+            let sources = self.rng.usize(..count)..count;
+            let mut rewrite = cleaning.rewrite(sources.clone())?;
+            for segment in &cleaning.segments[sources] {
+                let mut scanner = segment.scan();
+                while let Some(header) = scanner.header()? {
+                    if self.rng.bool() {
+                        self.model.droppable.insert(header.base_offset);
+                    } else {
+                        rewrite.push(scanner.batch(&header)?)?;
+                    }
+                    scanner.advance(&header);
+                }
+            }
+            rig.log.swapped(rewrite.commit()?);
+        }
+        rig.log.end_cleaning();
+        Ok(())
+    }
+
+    fn recreate(&mut self, rig: &mut Rig) -> io::Result<()> {
+        let (dir, old) = (rig.log.dir().clone(), self.model.incarnation);
+        self.model = Model { incarnation: old + 1, ..Model::default() };
+        let discarded = dir.discard(&name(0), id(old))?.unwrap();
+        rig.digest = Digest::default();
+        rig.log = dir.open_log(&name(0), id(old + 1), CONFIG, &mut rig.digest, NOW)?;
+        dir.purge(&discarded)
+    }
+
+    fn check(&mut self, rig: &Rig) {
+        self.checks += 1;
+        let model = &mut self.model;
+        let (start, end) = (rig.log.start_offset().0, rig.log.end_offset().0);
+        assert!(end >= model.promised_end, "the log ends at {end}, before {}", model.promised_end);
+        assert!((model.promised_start..=model.requested_start).contains(&start), "the log starts at {start}");
+        model.requested_start = start;
+        model.batches.retain(|batch| batch.header.base_offset < end);
+        assert_eq!(model.batches.last().map_or(0, |last| last.header.next_offset()), end);
+
+        let found = rig.read_all();
+        let mut expected = model.batches.clone();
+        expected.retain(|batch| {
+            batch.header.next_offset() > start
+                && (!model.droppable.contains(&batch.header.base_offset) || found.contains(batch))
+        });
+        let offsets =
+            |batches: &[Batch]| Vec::from_iter(batches.iter().map(|batch| batch.header.base_offset));
+        assert_eq!(offsets(&found), offsets(&expected));
+        assert_eq!(found, expected);
+        assert_eq!(rig.digest, Digest::of(&model.batches));
+        for header in found.iter().map(|batch| batch.header) {
+            assert_eq!(rig.log.epoch_at(header.last_offset()), Some(header.leader_epoch));
+        }
+        reading::check_times(rig, &found, end, [0, 500, 900, 990]);
+    }
+
+    fn kill(&mut self) {
+        self.disk.restart();
+    }
+
+    /// Without a loss of power, every finished append is still there.
+    fn expect_everything(&self) {
+        let rig = Rig::open(&self.disk, id(self.model.incarnation)).unwrap();
+        assert_eq!(
+            rig.log.end_offset().0,
+            self.model.batches.last().map_or(0, |last| last.header.next_offset())
+        );
+    }
+}
+
+fn crash_at_every_operation(seeds: std::ops::Range<u64>, crash: impl Fn(&mut World)) {
+    for seed in seeds {
+        for changes in 0.. {
+            println!("seed {seed}, crash after {changes} changes");
+            let mut world = World::new(seed);
+            // An earlier life leaves a torn tail, so that recovery is interrupted too.
+            world.live(25);
+            world.disk.lose_power();
+            world.disk.crash_after(changes);
+            world.live(40);
+            if !world.disk.has_crashed() {
+                break;
+            }
+            crash(&mut world);
+            world.live(5);
+            world.disk.lose_power();
+            world.live(0);
+        }
+    }
+}
+
+#[test]
+fn power_may_fail_at_any_operation() {
+    crash_at_every_operation(0..6, |world| world.disk.lose_power());
+}
+
+#[test]
+fn the_process_may_die_at_any_operation() {
+    crash_at_every_operation(6..10, |world| {
+        world.kill();
+        // Only a check tells the model what the earlier loss of power took.
+        if world.checks > 1 {
+            world.expect_everything();
+        }
+    });
+}
+
+#[test]
+fn a_log_outlives_many_crashes() {
+    for seed in 0..400 {
+        println!("seed {seed}");
+        let mut world = World::new(seed);
+        for _ in 0..20 {
+            world.disk.crash_after(world.rng.u64(..150));
+            world.live(60);
+            if world.rng.bool() { world.kill() } else { world.disk.lose_power() }
+        }
+    }
+}
+
+#[test]
+fn formatting_may_be_interrupted() {
+    for (seed, changes) in (0..10).flat_map(|seed| (0..20).map(move |changes| (seed, changes))) {
+        let mut world = World::new(seed);
+        world.disk.crash_after(changes);
+        world.live(0);
+        world.disk.lose_power();
+        world.live(3);
+    }
+}
