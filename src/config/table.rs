@@ -110,7 +110,7 @@ const GROUPS: &[Setting] = &[
     key("offsets.retention.check.interval.ms", long(1), "How often expired offsets are looked for.").default("600000"),
     key("offsets.topic.num.partitions", int(1), "The partitions that __consumer_offsets is created with.").default("50"),
     key("offsets.topic.replication.factor", Short(1, i16::MAX), "The replicas that __consumer_offsets is created with. Groups need that many brokers.").default("3"),
-    key("offsets.topic.segment.bytes", int(1), "The segment.bytes that __consumer_offsets is created with.").default("104857600"),
+    key("offsets.topic.segment.bytes", SEGMENT_BYTES, "The segment.bytes that __consumer_offsets is created with.").default("104857600"),
 ];
 
 #[rustfmt::skip]
