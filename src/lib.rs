@@ -38,3 +38,7 @@ mod server;
 mod cli;
 
 pub use cli::main;
+
+#[cfg(test)]
+#[path = "../tests/simulation/mod.rs"]
+mod simulation;

@@ -1,0 +1,79 @@
+//! A whole broker in the simulator, with clients at work and faults under way.
+//!
+//! Each scenario runs a few seeds. `MILLRACE_SIM_SEEDS=1000` runs more, and `MILLRACE_SIM_SEED=17`
+//! repeats one, with the broker's log. This directory is compiled into the library's tests, so
+//! that the broker's insides stay private: `cargo test --lib simulation`.
+
+mod checkers;
+mod documented_versions;
+mod faults;
+mod history;
+mod node;
+mod scenario;
+mod seeds;
+mod workload;
+
+use std::panic::catch_unwind;
+
+use faults::Fault::{self, EvictPageCache, Kill, LosePower, ResetConnections, SlowWrites, StallDisk, Stop};
+use node::Settings;
+use scenario::Scenario;
+use seeds::for_each_seed;
+
+const SYNC_EVERY_WRITE: Settings = &[("log.flush.interval.messages", "1")];
+const EVERYTHING: Scenario = Scenario {
+    settings: SYNC_EVERY_WRITE,
+    faults: &[ResetConnections, StallDisk, SlowWrites, EvictPageCache, Stop, Kill, LosePower],
+};
+
+fn survives(settings: Settings, faults: &'static [Fault]) {
+    for_each_seed(|seed| assert_eq!(Scenario { settings, faults }.run(seed).verdict, Ok(())));
+}
+
+#[test]
+fn no_faults() {
+    survives(&[], &[]);
+}
+
+#[test]
+fn lost_connections() {
+    survives(&[], &[ResetConnections]);
+}
+
+#[test]
+fn slow_disks_and_a_cold_cache() {
+    survives(&[], &[StallDisk, SlowWrites, EvictPageCache]);
+}
+
+#[test]
+fn kills_and_clean_stops() {
+    survives(&[], &[Kill, Kill, Stop]);
+}
+
+#[test]
+fn power_cuts_when_every_write_is_synced() {
+    survives(SYNC_EVERY_WRITE, &[Kill, LosePower]);
+}
+
+#[test]
+fn every_fault_together() {
+    survives(EVERYTHING.settings, EVERYTHING.faults);
+}
+
+/// Shows that the faults bite and the clients notice. They often do before the checkers can.
+#[test]
+fn power_cuts_do_lose_writes_that_are_not_synced() {
+    let unsynced = Scenario { settings: &[], faults: &[LosePower] };
+    let is_loss =
+        |text: &String| text.contains("OFFSET_OUT_OF_RANGE") || text.contains("OUT_OF_ORDER_SEQUENCE");
+    let shows_loss = |seed| match catch_unwind(|| unsynced.run(seed).verdict) {
+        Ok(verdict) => verdict.is_err(),
+        Err(panic) => panic.downcast_ref().is_some_and(is_loss),
+    };
+    assert!((0..4).any(shows_loss));
+}
+
+#[test]
+fn a_seed_repeats_exactly() {
+    for_each_seed(|seed| assert_eq!(EVERYTHING.run(seed).trace, EVERYTHING.run(seed).trace));
+}

@@ -1,0 +1,97 @@
+//! A broker in the simulator: the production code, on a disk that outlives it.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use futures_lite::future::pending;
+
+use crate::config::BrokerConfig;
+use crate::runtime::sim::{Process, Sim, SimDisk};
+use crate::runtime::{Lanes, Role};
+use crate::server::run_core;
+
+pub const HOST: &str = "broker";
+pub const PORT: u16 = 9092;
+pub const LOG_DIRS: [&str; 2] = ["/disk0", "/disk1"];
+
+pub type Settings = &'static [(&'static str, &'static str)];
+
+/// Everything is small or short, so that a run of a second rolls, checkpoints and overflows.
+const SETTINGS: Settings = &[
+    ("listeners", "PLAINTEXT://0.0.0.0:9092"),
+    ("advertised.listeners", "PLAINTEXT://broker:9092"),
+    ("log.dirs", "/disk0,/disk1"),
+    ("log.roll.ms", "60"),
+    ("log.index.interval.bytes", "200"),
+    ("log.flush.offset.checkpoint.interval.ms", "40"),
+    ("log.initial.task.delay.ms", "10"),
+    ("log.cleaner.backoff.ms", "30"),
+    ("offsets.topic.num.partitions", "3"),
+    ("group.min.session.timeout.ms", "1"),
+    ("millrace.lane.capacity", "2"),
+    ("millrace.http.listener", ""),
+];
+
+pub struct Node<'a> {
+    sim: &'a Sim,
+    config: Arc<BrokerConfig>,
+    pub disk: Arc<SimDisk>,
+    pub process: Process,
+    signal: Cell<Option<Signal>>,
+}
+
+/// Asks the broker to stop, and hears when it has.
+struct Signal {
+    stop: oneshot::Sender<()>,
+    stopped: oneshot::Receiver<()>,
+}
+
+impl<'a> Node<'a> {
+    pub fn start(sim: &'a Sim, cores: usize, settings: Settings) -> Self {
+        let config = Arc::new(BrokerConfig::from_pairs(&[SETTINGS, settings].concat()).unwrap());
+        Self::boot(sim, cores, config, sim.disk())
+    }
+
+    /// Starts a new process in place of one that has ended.
+    pub fn restart(&mut self, cores: usize) {
+        *self = Self::boot(self.sim, cores, self.config.clone(), self.disk.clone());
+    }
+
+    /// As `kill -9` does. The disk goes first, so that no destructor can tidy up.
+    pub fn kill(&self) {
+        self.disk.crash_after(0);
+        self.process.kill();
+        self.disk.restart();
+    }
+
+    /// As SIGTERM does.
+    pub async fn stop(&self) {
+        let Signal { stop, stopped } = self.signal.take().expect("a process stops once");
+        stop.send(()).unwrap();
+        stopped.await.unwrap();
+        self.kill();
+    }
+
+    fn boot(sim: &'a Sim, cores: usize, config: Arc<BrokerConfig>, disk: Arc<SimDisk>) -> Self {
+        let process = sim.start(HOST, cores, disk.clone());
+        let ((stop, on_stop), (report, stopped)) = (oneshot::channel(), oneshot::channel());
+        let mut meshed = Lanes::mesh(cores, config.lane_capacity).into_iter();
+
+        let (first, watched) = (process.core(0), disk.clone());
+        let on_stop = async { on_stop.await.unwrap() };
+        let main = run_core(Rc::clone(&first), config.clone(), meshed.next().unwrap(), on_stop);
+        first.spawn(Role::Broker, async move {
+            match main.await {
+                Ok(()) => report.send(()).unwrap(),
+                Err(error) => assert!(watched.has_crashed(), "the broker gave up: {error}"),
+            }
+        });
+        for lanes in meshed {
+            let core = process.core(lanes.core().0);
+            let main = run_core(Rc::clone(&core), config.clone(), lanes, pending());
+            core.spawn(Role::Broker, async { main.await.unwrap() });
+        }
+        Self { sim, config, disk, process, signal: Cell::new(Some(Signal { stop, stopped })) }
+    }
+}

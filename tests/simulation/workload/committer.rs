@@ -1,0 +1,157 @@
+//! The only member of a group, which commits rising offsets and reads them back.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::{Clients, Retry, TOPIC, succeeded};
+use crate::client::Connection;
+use crate::simulation::history::Commit;
+use crate::wire::messages::find_coordinator::FindCoordinatorRequest;
+use crate::wire::messages::join_group::{JoinGroupRequest, JoinGroupRequestProtocol};
+use crate::wire::messages::offset_commit::{
+    OffsetCommitRequest, OffsetCommitRequestPartition, OffsetCommitRequestTopic,
+};
+use crate::wire::messages::offset_fetch::{
+    OffsetFetchRequest, OffsetFetchRequestGroup, OffsetFetchRequestTopics,
+};
+use crate::wire::messages::sync_group::{SyncGroupRequest, SyncGroupRequestAssignment};
+use crate::wire::{ErrorCode, Str};
+
+/// Short, so that some members expire while the broker is away.
+const SESSION_TIMEOUT_MS: i32 = 200;
+
+struct Member<'a> {
+    clients: &'a Clients,
+    group: usize,
+    id: Str,
+    /// `None` while it must join.
+    generation: Option<i32>,
+    acknowledged: i64,
+}
+
+/// Commits at least once, and then until the clients wind down.
+pub async fn run(clients: &Clients, group: usize) {
+    let mut member = Member { clients, group, id: Str::default(), generation: None, acknowledged: -1 };
+    clients.persist(async |connection| member.work(connection).await).await;
+}
+
+/// Adds what the group has committed to the history.
+pub async fn read_back(clients: &Clients, group: usize) {
+    clients.persist(async |connection| fetch(clients, group, connection).await).await;
+}
+
+fn group_id(group: usize) -> Str {
+    format!("group-{group}").into()
+}
+
+fn record(clients: &Clients, group: usize, commit: Commit) {
+    clients.history.borrow_mut().commits.entry(group).or_default().push(commit);
+}
+
+async fn fetch(clients: &Clients, group: usize, connection: &mut Connection) -> Result<(), Retry> {
+    let find = FindCoordinatorRequest { coordinator_keys: vec![group_id(group)], ..Default::default() };
+    succeeded(connection.call(&find).await?.coordinators[0].error_code)?;
+
+    let topic = OffsetFetchRequestTopics {
+        name: TOPIC.into(),
+        topic_id: clients.topic_id.get(),
+        partition_indexes: vec![0],
+    };
+    let asked = OffsetFetchRequestGroup {
+        group_id: group_id(group),
+        topics: Some(vec![topic]),
+        ..Default::default()
+    };
+    let response = connection.call(&OffsetFetchRequest { groups: vec![asked], ..Default::default() }).await?;
+    succeeded(response.groups[0].error_code)?;
+    let partition = &response.groups[0].topics[0].partitions[0];
+    succeeded(partition.error_code)?;
+    record(clients, group, Commit::Fetched(partition.committed_offset));
+    Ok(())
+}
+
+impl Member<'_> {
+    async fn work(&mut self, connection: &mut Connection) -> Result<(), Retry> {
+        fetch(self.clients, self.group, connection).await?;
+        while self.acknowledged < 0 || !self.clients.winding_down.get() {
+            match self.generation {
+                None => self.join(connection).await?,
+                Some(generation) => self.commit(generation, connection).await?,
+            }
+            self.clients.pause_up_to(Duration::from_millis(10)).await;
+        }
+        Ok(())
+    }
+
+    async fn join(&mut self, connection: &mut Connection) -> Result<(), Retry> {
+        let join = JoinGroupRequest {
+            group_id: group_id(self.group),
+            session_timeout_ms: SESSION_TIMEOUT_MS,
+            rebalance_timeout_ms: SESSION_TIMEOUT_MS,
+            member_id: self.id.clone(),
+            protocol_type: "simulation".into(),
+            protocols: vec![JoinGroupRequestProtocol { name: "all".into(), metadata: Bytes::new() }],
+            ..Default::default()
+        };
+        let joined = connection.call(&join).await?;
+        self.id = joined.member_id;
+        if !self.is_member(joined.error_code)? {
+            return Ok(());
+        }
+        let assignment = Bytes::from(joined.generation_id.to_string());
+        let sync = SyncGroupRequest {
+            group_id: join.group_id,
+            generation_id: joined.generation_id,
+            member_id: self.id.clone(),
+            protocol_type: joined.protocol_type,
+            protocol_name: joined.protocol_name,
+            assignments: vec![SyncGroupRequestAssignment {
+                member_id: self.id.clone(),
+                assignment: assignment.clone(),
+            }],
+            ..Default::default()
+        };
+        let synced = connection.call(&sync).await?;
+        if self.is_member(synced.error_code)? {
+            assert_eq!(synced.assignment, assignment);
+            self.generation = Some(joined.generation_id);
+        }
+        Ok(())
+    }
+
+    async fn commit(&mut self, generation: i32, connection: &mut Connection) -> Result<(), Retry> {
+        let offset = self.acknowledged + 1;
+        let partitions =
+            vec![OffsetCommitRequestPartition { committed_offset: offset, ..Default::default() }];
+        let topic = OffsetCommitRequestTopic {
+            name: TOPIC.into(),
+            topic_id: self.clients.topic_id.get(),
+            partitions,
+        };
+        let request = OffsetCommitRequest {
+            group_id: group_id(self.group),
+            generation_id_or_member_epoch: generation,
+            member_id: self.id.clone(),
+            topics: vec![topic],
+            ..Default::default()
+        };
+        record(self.clients, self.group, Commit::Sent(offset));
+        if self.is_member(connection.call(&request).await?.topics[0].partitions[0].error_code)? {
+            record(self.clients, self.group, Commit::Acknowledged(offset));
+            self.acknowledged = offset;
+        }
+        Ok(())
+    }
+
+    /// False if the answer says to join again.
+    fn is_member(&mut self, code: ErrorCode) -> Result<bool, Retry> {
+        match code {
+            ErrorCode::UnknownMemberId => self.id = Str::default(),
+            ErrorCode::MemberIdRequired | ErrorCode::IllegalGeneration | ErrorCode::RebalanceInProgress => {}
+            other => return succeeded(other).map(|()| true),
+        }
+        self.generation = None;
+        Ok(false)
+    }
+}
