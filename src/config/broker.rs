@@ -82,7 +82,6 @@ pub struct CleanerConfig {
     pub enable: bool,
     pub backoff: Duration,
     pub dedupe_buffer_size: usize,
-    pub io_buffer_size: usize,
     /// `None` is no limit.
     pub io_max_bytes_per_second: Option<f64>,
 }
@@ -284,7 +283,6 @@ impl CleanerConfig {
             enable: get("log.cleaner.enable").boolean(),
             backoff: get("log.cleaner.backoff.ms").millis(),
             dedupe_buffer_size: get("log.cleaner.dedupe.buffer.size").whole(),
-            io_buffer_size: get("log.cleaner.io.buffer.size").whole(),
             io_max_bytes_per_second: Some(get("log.cleaner.io.max.bytes.per.second").real())
                 .filter(|&rate| rate < f64::MAX),
         }

@@ -125,7 +125,6 @@ const STORAGE: &[Setting] = &[
     key("log.cleaner.enable", Boolean, "Whether compaction runs.").default("true"),
     key("log.cleaner.backoff.ms", long(0), "How long the cleaner rests when there is nothing to compact.").default("15000"),
     key("log.cleaner.dedupe.buffer.size", long(1), "The cleaner's memory for keys. With more keys than fit, it works in passes.").default("134217728"),
-    key("log.cleaner.io.buffer.size", int(0), "How many bytes the cleaner reads at a time.").default("524288"),
     key("log.cleaner.io.max.bytes.per.second", Double(1.0, f64::MAX), "A limit on the cleaner's reads and writes.").default("1.7976931348623157E308"),
 ];
 

@@ -5,7 +5,9 @@ use std::task::Poll;
 
 use futures_lite::future::poll_fn;
 
-use super::{Shard, appends, arrivals, fetches, groups, lookups, metrics, reconcile, storage, watches};
+use super::{
+    Shard, appends, arrivals, cleaning, fetches, groups, lookups, metrics, reconcile, storage, watches,
+};
 use crate::controller;
 use crate::runtime::CoreId;
 
@@ -46,6 +48,8 @@ messages! {
     storage::UseDirs,
     storage::AwaitLogs,
     storage::CloseLogs,
+    cleaning::FindDirtiest,
+    cleaning::Clean,
     metrics::ReadMetrics,
     controller::RegisterBroker,
     controller::CreateTopics,

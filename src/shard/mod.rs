@@ -3,6 +3,7 @@
 mod appends;
 mod arrivals;
 mod by_core;
+mod cleaning;
 mod controller;
 mod fetches;
 mod groups;
@@ -79,6 +80,9 @@ impl Shard {
         });
         shard.spawn(shard.clone().deliver_messages());
         shard.spawn(shard.clone().sample_metrics());
+        if shard.core() == FIRST_CORE && shard.config.cleaner.enable {
+            shard.spawn(shard.clone().run_cleaner());
+        }
         shard
     }
 

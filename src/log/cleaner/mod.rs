@@ -6,6 +6,8 @@ mod checkpoint;
 mod key_map;
 mod pass;
 mod sieve;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 

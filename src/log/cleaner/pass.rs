@@ -78,7 +78,7 @@ impl Pass {
         Self { cleaning, config, sieve, phase: Phase::Mapping, cursor, moved: 0, report: Report::default() }
     }
 
-    /// Reads and writes about `bytes`. Blocks. After an error, only [`Pass::abandon`] is left.
+    /// Reads and writes about `bytes`. Blocks. After an error, only [`Pass::close`] is left.
     pub fn step(&mut self, bytes: u64) -> io::Result<Step> {
         self.moved = 0;
         while self.moved < bytes {
@@ -100,8 +100,8 @@ impl Pass {
         self.moved
     }
 
-    /// Removes any unfinished output. Blocks.
-    pub fn abandon(self) {
+    /// Removes any unfinished output, and frees the map. Blocks.
+    pub fn close(self) {
         if let Phase::Rewriting { output, .. } = self.phase {
             output.abandon();
         }

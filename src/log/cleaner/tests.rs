@@ -1,0 +1,367 @@
+//! Compaction on a simulated disk, against a plain list of records.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use fastrand::Rng;
+
+use super::*;
+use crate::log::{AppendError, Flush, LogConfig, LogDirs, PartitionName, Replay};
+use crate::runtime::Disk;
+use crate::runtime::sim::SimDisk;
+use crate::wire::Uuid;
+use crate::wire::batch::{BatchBuilder, BatchHeader, Compression};
+
+const RETENTION_MS: i64 = 1_000;
+const ROOMY: usize = 1 << 20;
+/// Room for seven keys.
+const TIGHT: usize = 1;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+struct Plain {
+    offset: i64,
+    timestamp: i64,
+    key: Option<u8>,
+    value: Option<u8>,
+}
+
+struct Stateless;
+
+impl Replay for Stateless {
+    fn restore(&mut self, _: &[u8]) -> bool {
+        true
+    }
+
+    fn replay(&mut self, _: &BatchHeader) {}
+}
+
+struct Rig {
+    disk: Arc<SimDisk>,
+    log: Log,
+    topic: TopicConfig,
+    now_ms: i64,
+    committed: i64,
+    pinned: Vec<i64>,
+    /// Everything that was ever appended.
+    written: Vec<Plain>,
+}
+
+fn open(disk: &Arc<SimDisk>) -> Log {
+    let id = Uuid::from_random(1, 1);
+    let dirs = LogDirs::open(&(disk.clone() as Arc<dyn Disk>), &["/data".into()], 1, None, || id).unwrap();
+    let config = LogConfig {
+        segment_bytes: 700,
+        segment_ms: i64::MAX,
+        index_interval_bytes: 100,
+        max_index_bytes: 1 << 20,
+    };
+    dirs.dirs[0]
+        .open_log(&PartitionName { topic: "t".into(), index: 0 }, id, config, &mut Stateless, 0)
+        .unwrap()
+}
+
+impl Rig {
+    fn new(seed: u64) -> Self {
+        let disk = SimDisk::new(seed);
+        let mut topic = TopicConfig::from_pairs(&[("cleanup.policy", "compact")]);
+        (topic.min_cleanable_dirty_ratio, topic.delete_retention_ms) = (0.0, RETENTION_MS);
+        let (now_ms, committed) = (1_000_000, i64::MAX);
+        Self { log: open(&disk), disk, topic, now_ms, committed, pinned: Vec::new(), written: Vec::new() }
+    }
+
+    fn reopen(self) -> Self {
+        self.disk.restart();
+        Self { log: open(&self.disk), ..self }
+    }
+
+    fn append(&mut self, compression: Compression, records: &[(Option<u8>, Option<u8>)]) {
+        let mut builder = BatchBuilder::new(compression);
+        for (&(key, value), n) in records.iter().zip(0..) {
+            let timestamp = self.now_ms - n % 3;
+            builder.push(
+                timestamp,
+                key.as_ref().map(std::slice::from_ref),
+                value.as_ref().map(std::slice::from_ref),
+            );
+            self.written.push(Plain { offset: self.log.end_offset().0 + n, timestamp, key, value });
+        }
+        let mut batch = builder.finish();
+        while let Err(error) = self.log.append(&mut batch, 0, self.now_ms) {
+            assert!(matches!(error, AppendError::NeedsRoll));
+            self.seal();
+        }
+    }
+
+    /// Appends one value for each of `keys`, and seals the segment.
+    fn segment_of(&mut self, keys: &[u8]) {
+        self.append(Compression::None, &keys.iter().map(|&key| (Some(key), Some(0))).collect::<Vec<_>>());
+        self.seal();
+    }
+
+    fn append_at_random(&mut self, batches: usize, rng: &mut Rng) {
+        for _ in 0..batches {
+            let record =
+                |_| ((rng.u8(..20) > 0).then(|| rng.u8(..24)), (rng.u8(..4) > 0).then(|| rng.u8(..)));
+            let records: Vec<_> = (0..6).map(record).collect();
+            self.append(rng.choice(Compression::ALL).unwrap(), &records[rng.usize(..6)..]);
+        }
+    }
+
+    fn seal(&mut self) {
+        if let Some(roll) = self.log.roll() {
+            self.log.rolled(roll.run()).unwrap();
+        }
+        let flush = self.log.flush(Vec::new);
+        for flushed in Flush::run_all(self.log.dir(), Vec::from_iter(flush)) {
+            self.log.flushed(flushed).unwrap();
+        }
+    }
+
+    fn terms(&self) -> Terms<'_> {
+        Terms { topic: &self.topic, committed: self.committed, now_ms: self.now_ms }
+    }
+
+    fn is_due(&self) -> bool {
+        self.log.cleaning_need(self.terms()).is_some()
+    }
+
+    /// Runs passes until none is due, and returns how many that took.
+    fn clean(&mut self, budget: usize) -> io::Result<usize> {
+        let terms = Terms { topic: &self.topic, committed: self.committed, now_ms: self.now_ms };
+        let mut passes = 0;
+        while let Some(mut pass) = self.log.begin_pass(terms, self.pinned.iter().copied(), budget, [1, 2]) {
+            let outcome = loop {
+                match pass.step(200) {
+                    Ok(Step::Working) => {}
+                    Ok(Step::Swapped(swapped)) => self.log.swapped(*swapped),
+                    Ok(Step::Done(report)) => break Ok(report),
+                    Err(error) => break Err(error),
+                }
+            };
+            pass.close();
+            self.log.end_pass(outcome.as_ref().ok(), self.now_ms);
+            outcome?;
+            passes += 1;
+        }
+        Ok(passes)
+    }
+
+    fn contents(&self) -> (Vec<BatchHeader>, Vec<Plain>) {
+        let (mut headers, mut plain) = (Vec::new(), Vec::new());
+        for segment in self.log.segments() {
+            let mut scanner = segment.scan();
+            while let Some(header) = scanner.header().unwrap() {
+                let mut records = scanner.batch(&header).unwrap().records();
+                while let Some(record) = records.next_record().unwrap() {
+                    let (key, value) = (record.key.map(|key| key[0]), record.value.map(|value| value[0]));
+                    plain.push(Plain { offset: record.offset, timestamp: record.timestamp, key, value });
+                }
+                drop(records);
+                headers.push(header);
+                scanner.advance(&header);
+            }
+        }
+        (headers, plain)
+    }
+
+    fn records(&self) -> Vec<Plain> {
+        self.contents().1
+    }
+
+    fn offsets(&self) -> Vec<i64> {
+        self.records().iter().map(|record| record.offset).collect()
+    }
+
+    fn files(&self) -> Vec<String> {
+        self.disk.list(&self.log.home.path).unwrap().into_iter().map(|entry| entry.name).collect()
+    }
+}
+
+/// The last record of each key, in order of offset.
+fn latest(records: &[Plain]) -> Vec<Plain> {
+    let by_key: BTreeMap<_, _> = records.iter().filter_map(|record| Some((record.key?, *record))).collect();
+    let mut latest: Vec<_> = by_key.into_values().collect();
+    latest.sort_by_key(|record| record.offset);
+    latest
+}
+
+/// What a reader who applies `records` in order is left with.
+fn live(records: &[Plain]) -> Vec<Plain> {
+    latest(records).into_iter().filter(|record| record.value.is_some()).collect()
+}
+
+#[test]
+fn a_cleaned_log_matches_the_model() {
+    for seed in 0..40 {
+        let (mut rig, mut rng) = (Rig::new(seed), Rng::with_seed(seed));
+        let mut first_cleaned_ms = BTreeMap::new();
+        for _ in 0..8 {
+            rig.append_at_random(rng.usize(..16), &mut rng);
+            rig.seal();
+            let active = rig.written.len();
+            rig.append(Compression::None, &[(Some(rng.u8(..24)), Some(0))]);
+            if rng.bool() {
+                rig = rig.reopen();
+            }
+            rig.now_ms += rng.i64(0..RETENTION_MS);
+            rig.clean(if rng.bool() { TIGHT } else { ROOMY }).unwrap();
+
+            // A tombstone must stay for its retention. After that it may go, with the next pass.
+            let found = rig.records();
+            let mut expected = latest(&rig.written[..active]);
+            expected.retain(|record| {
+                let age = rig.now_ms - *first_cleaned_ms.entry(record.offset).or_insert(rig.now_ms);
+                record.value.is_some() || age < RETENTION_MS || found.contains(record)
+            });
+            expected.extend(&rig.written[active..]);
+            assert_eq!(found, expected, "seed {seed}");
+        }
+        rig.seal();
+        rig.clean(ROOMY).unwrap();
+        rig = rig.reopen();
+        rig.now_ms += RETENTION_MS;
+        rig.clean(ROOMY).unwrap();
+        assert_eq!(rig.records(), live(&rig.written), "seed {seed}");
+        assert_eq!(rig.contents().0.last().unwrap().next_offset(), rig.log.end_offset().0);
+    }
+}
+
+/// A log with a clean part whose tombstones are due, and a dirty part with more.
+fn twice_filled(seed: u64) -> Rig {
+    let (mut rig, mut rng) = (Rig::new(seed), Rng::with_seed(seed % 3));
+    rig.append_at_random(14, &mut rng);
+    rig.seal();
+    rig.clean(ROOMY).unwrap();
+    rig.append_at_random(14, &mut rng);
+    rig.seal();
+    rig.now_ms += RETENTION_MS;
+    // Tombstones are then stamped and removed by passes that follow each other at once.
+    rig.topic.delete_retention_ms = 0;
+    rig
+}
+
+#[test]
+fn a_crash_at_any_file_operation_loses_and_revives_nothing() {
+    for (seed, loses_power) in [(0, false), (1, true), (2, true), (3, true)] {
+        for changes in 0.. {
+            let mut rig = twice_filled(seed + changes * 3);
+            rig.disk.crash_after(changes);
+            if rig.clean(ROOMY).is_ok() {
+                assert!(changes > 30);
+                break;
+            }
+            if loses_power {
+                rig.disk.lose_power();
+            }
+            let mut rig = rig.reopen();
+            let (found, case) = (rig.records(), format!("seed {seed}, after {changes} changes"));
+            assert!(found.is_sorted_by(|a, b| a.offset < b.offset), "{case}");
+            assert!(found.iter().all(|record| rig.written[record.offset as usize] == *record), "{case}");
+            assert_eq!(live(&found), live(&rig.written), "{case}");
+            assert_eq!(rig.log.end_offset().0, rig.written.len() as i64, "{case}");
+            assert!(!rig.files().iter().any(|name| name.contains(".log.")), "{case}");
+
+            rig.clean(ROOMY).unwrap();
+            assert_eq!(rig.records(), live(&rig.written), "{case}");
+        }
+    }
+}
+
+#[test]
+fn keys_that_do_not_fit_take_several_passes_whatever_the_dirty_ratio() {
+    let mut rig = Rig::new(0);
+    rig.topic.min_cleanable_dirty_ratio = 0.99;
+    (0..2).for_each(|_| rig.segment_of(&Vec::from_iter(0..21)));
+    assert_eq!(rig.clean(TIGHT).unwrap(), 6);
+    assert_eq!(rig.offsets(), Vec::from_iter(21..42));
+}
+
+#[test]
+fn a_producers_last_batch_and_the_logs_stay_as_headers() {
+    let mut rig = Rig::new(0);
+    rig.topic.delete_retention_ms = 0;
+    rig.append(Compression::Zstd, &[(Some(1), Some(1)), (Some(2), Some(1))]);
+    rig.append(Compression::Zstd, &[(Some(1), Some(2))]);
+    rig.append(Compression::Zstd, &[(Some(1), None), (Some(2), None)]);
+    rig.pinned.push(1);
+    rig.seal();
+    rig.clean(ROOMY).unwrap();
+    let spans: Vec<_> =
+        rig.contents().0.iter().map(|it| (it.base_offset, it.last_offset(), it.size())).collect();
+    assert_eq!(spans, [(0, 1, BatchHeader::SIZE), (3, 4, BatchHeader::SIZE)]);
+}
+
+#[test]
+fn young_and_uncommitted_records_replace_nothing() {
+    let mut rig = Rig::new(0);
+    rig.topic.min_compaction_lag_ms = 100;
+    rig.segment_of(&[1, 1]);
+    rig.now_ms += 100;
+    rig.segment_of(&[1]);
+    rig.clean(ROOMY).unwrap();
+    assert_eq!(rig.offsets(), [1, 2]);
+
+    (rig.now_ms, rig.committed) = (rig.now_ms + 100, 2);
+    assert!(!rig.is_due());
+    rig.committed = 3;
+    rig.clean(ROOMY).unwrap();
+    assert_eq!(rig.offsets(), [2]);
+}
+
+#[test]
+fn a_log_below_the_dirty_ratio_waits_for_the_maximum_lag_even_across_a_restart() {
+    let mut rig = Rig::new(0);
+    (rig.topic.min_cleanable_dirty_ratio, rig.topic.max_compaction_lag_ms) = (0.5, 100);
+    rig.segment_of(&[1, 2, 3]);
+    assert_eq!(rig.clean(ROOMY).unwrap(), 1);
+    rig.segment_of(&[1]);
+    rig.append(Compression::None, &[(Some(2), Some(0))]);
+    assert!(!rig.log.must_roll_to_clean(rig.terms()));
+    let mut rig = rig.reopen();
+    assert!(!rig.is_due());
+    rig.now_ms += 101;
+    assert!(rig.is_due() && rig.log.must_roll_to_clean(rig.terms()));
+}
+
+#[test]
+fn small_segments_merge_and_an_unchanged_one_is_not_rewritten() {
+    let mut rig = Rig::new(0);
+    (0..3).for_each(|key| rig.segment_of(&[key]));
+    rig.segment_of(&Vec::from_iter(10..70));
+    let full = rig.log.sealed[3].file.clone();
+    rig.clean(ROOMY).unwrap();
+    assert_eq!(rig.log.segment_offsets().collect::<Vec<_>>(), [0, 3, 63]);
+    assert!(Arc::ptr_eq(&rig.log.sealed[1].file, &full));
+}
+
+#[test]
+fn a_full_disk_leaves_the_log_as_it_was_until_there_is_room() {
+    let mut rig = Rig::new(0);
+    rig.segment_of(&[1, 1]);
+    let files = rig.files();
+    let space = rig.disk.space("/data".as_ref()).unwrap();
+    rig.disk.set_capacity("/data", space.total);
+    let used = space.total - rig.disk.space("/data".as_ref()).unwrap().available;
+    rig.disk.set_capacity("/data", used + 10);
+    assert_eq!(rig.clean(ROOMY).unwrap_err().kind(), io::ErrorKind::StorageFull);
+    assert_eq!((rig.files(), rig.is_due()), (files, false));
+
+    rig.disk.set_capacity("/data", space.total);
+    rig.now_ms += FIRST_RETRY_MS;
+    rig.clean(ROOMY).unwrap();
+    assert_eq!(rig.offsets(), [1]);
+}
+
+#[test]
+fn a_damaged_segment_is_reported_and_kept() {
+    // The first position is under the CRC. The second, the magic byte, makes recovery stop short.
+    for position in [65, 16] {
+        let mut rig = Rig::new(0);
+        (0..2).for_each(|_| rig.segment_of(&[1, 1]));
+        rig.log.sealed[0].file.write_at(position, &[io::IoSlice::new(&[9])]).unwrap();
+        let mut rig = rig.reopen();
+        let files = rig.files();
+        assert!(rig.clean(ROOMY).unwrap_err().to_string().starts_with("segment 0: damage at byte 0"));
+        assert_eq!(rig.files(), files);
+    }
+}

@@ -1,0 +1,164 @@
+//! Drives compaction. The broker cleans one log at a time, the neediest, so one budget of memory serves all cores.
+
+use std::io;
+use std::rc::Rc;
+use std::time::Duration;
+
+use tracing::{error, info};
+
+use super::hosted::{Handle, Hosted, State};
+use super::{Ask, Responder, Shard, Stopped};
+use crate::log::Log;
+use crate::log::cleaner::{Need, Pass, Report, Step, Terms};
+use crate::metadata::PartitionId;
+use crate::partition::Replica;
+use crate::runtime::Work;
+
+/// Between two steps a pass can be stopped, and other background work gets the thread.
+const STEP_BYTES: u64 = 8 << 20;
+/// Under a limit on its I/O, a pass works and rests in turns about this long.
+const PACING: Duration = Duration::from_millis(100);
+/// Keeps a backoff of zero from spinning.
+const MIN_BACKOFF: Duration = Duration::from_millis(1);
+
+/// Asks a core for the log that it most needs compacted.
+pub struct FindDirtiest;
+
+impl Ask for FindDirtiest {
+    type Reply = Option<(Need, PartitionId)>;
+
+    fn handle(self, shard: &Rc<Shard>, reply: Responder<Self::Reply>) {
+        let partitions = shard.partitions.borrow();
+        let compacted: Vec<_> = partitions
+            .values()
+            .filter(|handle| handle.borrow().config.cleanup_policy.compact)
+            .cloned()
+            .collect();
+        drop(partitions);
+        reply.send(neediest(compacted.iter().filter_map(|handle| shard.survey(handle))));
+    }
+}
+
+/// Runs one pass over a log, and is answered when that is over.
+pub struct Clean(PartitionId);
+
+impl Ask for Clean {
+    type Reply = ();
+
+    fn handle(self, shard: &Rc<Shard>, reply: Responder<()>) {
+        let core = shard.clone();
+        shard.spawn(async move {
+            if let Ok(handle) = core.hosted(self.0) {
+                core.clean(&handle).await;
+            }
+            reply.send(());
+        });
+    }
+}
+
+fn neediest(candidates: impl Iterator<Item = (Need, PartitionId)>) -> Option<(Need, PartitionId)> {
+    candidates.reduce(|best, next| if next.0 > best.0 { next } else { best })
+}
+
+impl Hosted {
+    fn cleaning_terms(&mut self, now_ms: i64) -> Option<(&mut Replica, Terms<'_>)> {
+        let State::Online(replica) = &mut self.state else { return None };
+        let terms = Terms { topic: &self.config, committed: replica.marks().high_watermark, now_ms };
+        Some((replica, terms))
+    }
+
+    /// The log that `pass` began on, unless it has since been closed, moved or removed.
+    fn log_under(&mut self, pass: &Pass) -> Option<&mut Log> {
+        self.state.replica().ok().map(|replica| &mut replica.log).filter(|log| log.is_cleaned_by(pass))
+    }
+}
+
+impl Shard {
+    /// Runs on one core, for as long as the broker does.
+    pub(super) async fn run_cleaner(self: Rc<Self>) {
+        loop {
+            self.runtime.sleep(self.config.cleaner.backoff.max(MIN_BACKOFF)).await;
+            if let Err(Stopped) = self.clean_all_that_is_due().await {
+                return;
+            }
+        }
+    }
+
+    async fn clean_all_that_is_due(self: &Rc<Self>) -> Result<(), Stopped> {
+        while let Some((_, id)) = neediest(self.ask_all(|| FindDirtiest).await?.into_iter().flatten())
+            && let Some(core) = self.owner(id)
+        {
+            self.ask(core, Clean(id)).await?;
+        }
+        Ok(())
+    }
+
+    /// A log's need. If it is the active segment that is overdue, that is rolled for a later look.
+    fn survey(self: &Rc<Self>, handle: &Handle) -> Option<(Need, PartitionId)> {
+        let mut hosted = handle.borrow_mut();
+        let id = hosted.id;
+        let (replica, terms) = hosted.cleaning_terms(self.runtime.unix_ms())?;
+        let (need, must_roll) = (replica.log.cleaning_need(terms), replica.log.must_roll_to_clean(terms));
+        drop(hosted);
+        if must_roll {
+            self.request_roll(handle);
+        }
+        Some((need?, id))
+    }
+
+    async fn clean(self: &Rc<Self>, handle: &Handle) {
+        let started = self.runtime.now();
+        let Some(pass) = self.begin_pass(&mut handle.borrow_mut()) else { return };
+        let (pass, outcome) = self.run_pass(handle, pass).await;
+
+        let partition = handle.borrow().name.clone();
+        if let Some(log) = handle.borrow_mut().log_under(&pass) {
+            let report = outcome.unwrap_or_else(|error| {
+                error!(%partition, "cannot compact the log, and will try again later: {error}");
+                None
+            });
+            if let Some(Report { keys, bytes_before, bytes_after, .. }) = report {
+                let took = self.runtime.now() - started;
+                info!(%partition, keys, bytes_before, bytes_after, ?took, "compacted the log");
+            }
+            log.end_pass(report.as_ref(), self.runtime.unix_ms());
+        }
+        // Its map is freed before the next one is made.
+        self.runtime.offload(Work::Background, move || pass.close()).await;
+    }
+
+    fn begin_pass(&self, hosted: &mut Hosted) -> Option<Pass> {
+        let (Replica { log, producers, .. }, terms) = hosted.cleaning_terms(self.runtime.unix_ms())?;
+        let secret = [self.runtime.random(), self.runtime.random()];
+        log.begin_pass(terms, producers.last_offsets(), self.config.cleaner.dedupe_buffer_size, secret)
+    }
+
+    /// There is no report if the log goes away, or its topic stops being compacted.
+    async fn run_pass(&self, handle: &Handle, mut pass: Pass) -> (Pass, io::Result<Option<Report>>) {
+        let rate = self.config.cleaner.io_max_bytes_per_second;
+        let bytes =
+            rate.map_or(STEP_BYTES, |rate| ((rate * PACING.as_secs_f64()) as u64).clamp(1, STEP_BYTES));
+        while handle.borrow().config.cleanup_policy.compact && handle.borrow_mut().log_under(&pass).is_some()
+        {
+            let started = self.runtime.now();
+            let step;
+            (step, pass) = self.runtime.offload(Work::Background, move || (pass.step(bytes), pass)).await;
+            match step {
+                Err(error) => return (pass, Err(error)),
+                Ok(Step::Done(report)) => return (pass, Ok(Some(report))),
+                Ok(Step::Swapped(swapped)) => {
+                    if let Some(log) = handle.borrow_mut().log_under(&pass) {
+                        log.swapped(*swapped);
+                    }
+                }
+                Ok(Step::Working) => {}
+            }
+            if let Some(rate) = rate {
+                self.runtime
+                    .sleep_until(started + Duration::from_secs_f64(pass.bytes_moved() as f64 / rate))
+                    .await;
+            }
+        }
+        (pass, Ok(None))
+    }
+}
