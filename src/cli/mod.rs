@@ -1,5 +1,6 @@
 //! The command line, with one file for each subcommand.
 
+mod dump_log;
 mod logging;
 mod server;
 
@@ -13,12 +14,14 @@ use clap::Parser;
 #[command(name = "millrace", version)]
 enum Command {
     Server(server::Arguments),
+    DumpLog(dump_log::Arguments),
 }
 
 /// Runs the `millrace` command with this process's arguments.
 pub fn main() -> ExitCode {
     let outcome: Result<ExitCode, Box<dyn Error>> = match Command::parse() {
         Command::Server(arguments) => server::run(&arguments),
+        Command::DumpLog(arguments) => Ok(dump_log::run(&arguments)),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("millrace: {error}");

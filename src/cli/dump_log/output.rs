@@ -1,0 +1,163 @@
+//! Lines of named values, as text or JSON. No byte of a file reaches the terminal as a control character.
+
+use std::fmt::{self, Display, Write as _};
+use std::io::{self, BufWriter, StdoutLock, Write as _};
+use std::path::Path;
+
+use super::Stop;
+use crate::wire::{Str, Uuid};
+
+pub type Fields = Vec<(&'static str, Value)>;
+
+/// Makes [`Fields`], from `name: value` pairs or from `source => its, fields`.
+macro_rules! fields {
+    ($source:expr => $($name:ident),*) => { fields! { $($name: $source.$name),* } };
+    ($($name:ident: $value:expr),* $(,)?) => { vec![$((stringify!($name), $value.into())),*] };
+}
+pub(super) use fields;
+
+#[derive(Debug, Clone)]
+pub enum Value {
+    Null,
+    Bool(bool),
+    Number(i128),
+    Text(String),
+    /// Bytes that are not UTF-8.
+    Binary(Vec<u8>),
+    List(Vec<Value>),
+    Object(Fields),
+}
+
+impl Value {
+    pub fn objects<T>(items: impl IntoIterator<Item = T>, fields: impl Fn(T) -> Fields) -> Self {
+        Self::List(items.into_iter().map(fields).map(Self::Object).collect())
+    }
+}
+
+macro_rules! conversions {
+    ($($($source:ty),+ => $convert:expr;)*) => {$($(
+        impl From<$source> for Value {
+            fn from(source: $source) -> Self {
+                let convert: fn($source) -> Self = $convert;
+                convert(source)
+            }
+        }
+    )+)*};
+}
+
+conversions! {
+    bool => Value::Bool;
+    i16, u16, i32, u32, i64, u64 => |number| Value::Number(number.into());
+    &str, String, Str, Uuid => |text| Value::Text(text.to_string());
+    &[u8] => |bytes| str::from_utf8(bytes).map_or_else(|_| Value::Binary(bytes.to_vec()), Value::from);
+    Vec<i32> => |numbers| Value::List(numbers.into_iter().map(Value::from).collect());
+    Fields => Value::Object;
+}
+
+impl<T: Into<Value>> From<Option<T>> for Value {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Null, Into::into)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Style {
+    Text,
+    Json,
+}
+
+pub struct Output {
+    style: Style,
+    stdout: BufWriter<StdoutLock<'static>>,
+    had_problems: bool,
+}
+
+impl Output {
+    pub fn new(style: Style) -> Self {
+        Self { style, stdout: BufWriter::new(io::stdout().lock()), had_problems: false }
+    }
+
+    pub fn line(&mut self, kind: &'static str, mut fields: Fields) -> Result<(), Stop> {
+        match self.style {
+            Style::Text => writeln!(self.stdout, "{kind} {}", Styled(&fields, self.style)),
+            Style::Json => {
+                fields.insert(0, ("kind", kind.into()));
+                writeln!(self.stdout, "{{{}}}", Styled(&fields, self.style))
+            }
+        }
+        .map_err(Stop::Output)
+    }
+
+    /// Reports on standard error, after the lines that led up to it.
+    pub fn problem(&mut self, path: &Path, problem: impl Display) {
+        self.had_problems = true;
+        // A failed flush comes up again with the next, and a failed report has nowhere to go.
+        let _ = self.flush();
+        let _ = writeln!(io::stderr(), "millrace: {path:?}: {problem}");
+    }
+
+    pub fn had_problems(&self) -> bool {
+        self.had_problems
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.stdout.flush()
+    }
+}
+
+struct Styled<'a, T>(&'a T, Style);
+
+impl Display for Styled<'_, Fields> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let &Self(fields, style) = self;
+        fields.iter().enumerate().try_for_each(|(index, (name, value))| {
+            let (first, value) = (index == 0, Styled(value, style));
+            match style {
+                Style::Text => write!(f, "{}{name}={value}", if first { "" } else { " " }),
+                Style::Json => write!(f, "{}\"{name}\":{value}", if first { "" } else { "," }),
+            }
+        })
+    }
+}
+
+impl Display for Styled<'_, Value> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let &Self(value, style) = self;
+        match value {
+            Value::Null => f.write_str("null"),
+            Value::Bool(flag) => flag.fmt(f),
+            Value::Number(number) => number.fmt(f),
+            Value::Text(text) => write_quoted(f, text),
+            Value::Binary(bytes) => {
+                let (open, close) = if style == Style::Json { ("{\"hex\":\"", "\"}") } else { ("0x", "") };
+                f.write_str(open)?;
+                bytes.iter().try_for_each(|byte| write!(f, "{byte:02x}"))?;
+                f.write_str(close)
+            }
+            Value::List(items) => {
+                f.write_char('[')?;
+                for (index, item) in items.iter().enumerate() {
+                    write!(f, "{}{}", if index == 0 { "" } else { "," }, Styled(item, style))?;
+                }
+                f.write_char(']')
+            }
+            Value::Object(fields) => write!(f, "{{{}}}", Styled(fields, style)),
+        }
+    }
+}
+
+/// A JSON string, with more escaped than JSON asks for: all that could move a cursor or reorder a line.
+fn write_quoted(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
+    f.write_char('"')?;
+    for character in text.chars() {
+        match character {
+            '"' | '\\' => write!(f, "\\{character}"),
+            '\n' => f.write_str("\\n"),
+            '\0'..='\x1f' | '\x7f'..='\u{9f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                write!(f, "\\u{:04x}", u32::from(character))
+            }
+            _ => f.write_char(character),
+        }?;
+    }
+    f.write_char('"')
+}
