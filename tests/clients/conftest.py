@@ -1,0 +1,52 @@
+import re
+
+import pytest
+
+from clients import CLIENTS
+from harness.broker import ROOT, Broker
+from topics import Topic
+
+SETTINGS = {
+    # Several cores and tiny lanes, so that requests cross cores and overflow.
+    "millrace.cores": 3,
+    "millrace.lane.capacity": 2,
+    "offsets.topic.num.partitions": 3,
+    "log.cleaner.backoff.ms": 100,
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--kafka", action="store_true", help="check the tests themselves, against Apache Kafka")
+
+
+@pytest.fixture(scope="session")
+def shared_broker(request, tmp_path_factory):
+    millrace = None if request.config.option.kafka else ROOT / "target/debug/millrace"
+    with Broker(tmp_path_factory.mktemp("broker"), millrace, SETTINGS) as broker:
+        broker.start()
+        yield broker
+
+
+@pytest.fixture
+def broker(shared_broker):
+    """The one broker of the whole run. A test that fails shows what the broker logged meanwhile."""
+    start = shared_broker.output.stat().st_size
+    yield shared_broker
+    print(shared_broker.output.read_bytes()[start:].decode(errors="replace"))
+    shared_broker.check_alive()
+
+
+@pytest.fixture
+def name(request):
+    """A name for a topic or a group that no other test uses."""
+    return re.sub(r"[^a-zA-Z0-9]+", "-", request.node.name).strip("-")
+
+
+@pytest.fixture
+def topic(broker, name):
+    return Topic(broker, name)
+
+
+@pytest.fixture(params=CLIENTS, ids=lambda client: client.name)
+def client(request):
+    return request.param

@@ -1,0 +1,134 @@
+"""One broker on the loopback interface, with its settings, data and output in one directory."""
+
+import random
+import resource
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Self
+
+ROOT = Path(__file__).resolve().parents[2]
+KAFKA = ROOT / "tests/harness/kafka"
+HOST = "127.0.0.1"
+
+Settings = Mapping[str, object]
+
+
+class BrokerError(Exception):
+    """The broker did not do what was asked of it."""
+
+
+def free_ports(count: int) -> list[int]:
+    """Ports below the ephemeral range, so that no client is handed one while its broker restarts."""
+    ports: list[int] = []
+    for port in random.sample(range(20_000, 32_000), 200):
+        with socket.socket() as probe:
+            try:
+                probe.bind((HOST, port))
+            except OSError:
+                continue
+        ports.append(port)
+        if len(ports) == count:
+            return ports
+    raise BrokerError(f"found no free ports on {HOST}")
+
+
+class Broker:
+    """Millrace if given its binary, else Apache Kafka. Both get the same properties file."""
+
+    def __init__(self, home: Path, millrace: Path | None, settings: Settings) -> None:
+        self.port, controller_port, http_port = free_ports(3)
+        self.address = f"{HOST}:{self.port}"
+        self.http_address = f"{HOST}:{http_port}"
+        self.data = home / "data"
+        self.output = home / "broker.log"
+        self._process: subprocess.Popen[bytes] | None = None
+
+        properties = {
+            "offsets.topic.replication.factor": 1,
+            "group.initial.rebalance.delay.ms": 0,
+            **settings,
+            "process.roles": "broker,controller",
+            "node.id": 1,
+            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{HOST}:{controller_port}",
+            "advertised.listeners": f"PLAINTEXT://{self.address}",
+            "controller.listener.names": "CONTROLLER",
+            "controller.quorum.voters": f"1@{HOST}:{controller_port}",
+            "log.dirs": self.data,
+            "millrace.http.listener": self.http_address,
+        }
+        file = home / "server.properties"
+        file.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
+        self._command = [str(millrace or KAFKA), "server", str(file)]
+        if millrace is None:
+            subprocess.run([KAFKA, "format", file], check=True, stdout=subprocess.DEVNULL)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+
+    @property
+    def process(self) -> subprocess.Popen[bytes]:
+        if self._process is None:
+            raise BrokerError("the broker was never started")
+        return self._process
+
+    def spawn(self, open_files: int | None = None) -> None:
+        """Starts the process, under a hard limit of `open_files` if given, and returns at once."""
+
+        def limit_files() -> None:
+            if open_files is not None:
+                resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, open_files))
+
+        with self.output.open("ab") as output:
+            self._process = subprocess.Popen(
+                self._command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, preexec_fn=limit_files
+            )
+
+    def start(self, open_files: int | None = None) -> None:
+        """Starts the process and waits until it answers a request."""
+        self.spawn(open_files)
+        self.wait_until(self._answers, "the broker to answer")
+
+    def stop(self) -> None:
+        self.process.terminate()
+        # A JVM reports the signal even after an orderly shutdown.
+        if (status := self.process.wait(timeout=300)) not in (0, 143):
+            raise BrokerError(f"the broker stopped with status {status}:\n{self.last_words()}")
+
+    def kill(self) -> None:
+        if self._process is not None:
+            self._process.kill()
+            self._process.wait()
+
+    def check_alive(self) -> None:
+        if (status := self.process.poll()) is not None:
+            raise BrokerError(f"the broker exited with status {status}:\n{self.last_words()}")
+
+    def wait_until(self, condition: Callable[[], object], what: str, timeout: float = 120) -> None:
+        deadline = time.monotonic() + timeout
+        while not condition():
+            self.check_alive()
+            if time.monotonic() > deadline:
+                raise BrokerError(f"waited {timeout:g} s for {what}:\n{self.last_words()}")
+            time.sleep(0.05)
+
+    def last_words(self) -> str:
+        return "\n".join(self.output.read_text(errors="replace").splitlines()[-20:])
+
+    def files(self, topic: str, suffix: str) -> list[Path]:
+        """The topic's files with that suffix, by partition and then by offset."""
+        return sorted(self.data.glob(f"{topic}-[0-9]*/*{suffix}"))
+
+    def _answers(self) -> bool:
+        api_versions_v0 = bytes.fromhex("0000000a 0012 0000 00000001 ffff")
+        try:
+            with socket.create_connection((HOST, self.port), timeout=5) as connection:
+                connection.sendall(api_versions_v0)
+                return connection.recv(4096) != b""
+        except OSError:
+            return False
