@@ -1,0 +1,102 @@
+"""Runs Millrace and Apache Kafka on the same work, and prints how they compare.
+
+Exits with 1 if Millrace misses a target. Data goes to target/bench, which needs 6 GB.
+"""
+
+import argparse
+import math
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from comparison import table
+from comparison.cases import CASES, Case
+from comparison.table import Figures
+from comparison.trial import Trial
+from harness.broker import KAFKA, ROOT, Broker, BrokerError
+
+TARGET = ROOT / "target"
+
+
+def parse_arguments() -> argparse.Namespace:
+    cases = "\n".join(f"  {name:<13}{(case.__doc__ or '').splitlines()[0]}" for name, case in CASES.items())
+    parser = argparse.ArgumentParser(
+        "bench/compare",
+        description=__doc__,
+        epilog=f"cases:\n{cases}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("cases", nargs="*", metavar="CASE", help="default: all of them")
+    parser.add_argument("--millrace-only", action="store_true", help="leave Apache Kafka out")
+    parser.add_argument("--millrace", type=Path, metavar="BINARY", help="default: a release build")
+    parser.add_argument("--load", type=Path, metavar="BINARY", help="the generator; default: a release build")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies sizes and durations; default: 1")
+
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.cases if name not in CASES]:
+        parser.error(f"no such case: {', '.join(unknown)} (choose from {', '.join(CASES)})")
+    if not 0 < arguments.scale < math.inf:
+        parser.error("--scale must be above 0")
+    for binary in filter(None, [arguments.millrace, arguments.load]):
+        if not (binary.is_file() and os.access(binary, os.X_OK)):
+            parser.error(f"not an executable file: {binary}")
+    return arguments
+
+
+def build(selection: str, product: str) -> Path:
+    command = ["cargo", "build", "--release", "--locked", "--target-dir", str(TARGET), selection]
+    subprocess.run(command, cwd=ROOT, check=True)
+    return TARGET / "release" / product
+
+
+def measure(name: str, case: Case, millrace: Path | None, load: Path, scale: float) -> Figures:
+    """One case on one fresh broker. A broker that cannot do the work gets no figures."""
+    print(f"== {name}: {'Millrace' if millrace else 'Kafka'}", file=sys.stderr)
+    began = time.monotonic()
+    (TARGET / "bench").mkdir(parents=True, exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory(dir=TARGET / "bench") as home,
+        Broker(Path(home), millrace, case.SETTINGS) as broker,
+    ):
+        # What the last trial left to write back must not slow this one.
+        os.sync()
+        try:
+            figures = case.measure(Trial(broker, load, scale))
+        except BrokerError as error:
+            print(f"   failed: {error}", file=sys.stderr)
+            figures = {}
+    print(f"   took {time.monotonic() - began:.0f} s", file=sys.stderr)
+    return figures
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    millrace = (arguments.millrace or build("--bin=millrace", "millrace")).resolve()
+    load = (arguments.load or build("--example=load", "examples/load")).resolve()
+    if not arguments.millrace_only:
+        subprocess.run([KAFKA, "fetch"], check=True)
+
+    results: list[table.Result] = []
+    for name in arguments.cases or CASES:
+        case = CASES[name]
+        ours = measure(name, case, millrace, load, arguments.scale)
+        kafkas = None if arguments.millrace_only else measure(name, case, None, load, arguments.scale)
+        results += [table.Result(row, ours, kafkas) for row in case.ROWS]
+
+    print(table.render(results))
+    print(f"\n{len(os.sched_getaffinity(0))} CPUs, shared with the generator; Linux {os.uname().release}.")
+    if arguments.scale != 1:
+        print(f"The work was scaled by {arguments.scale:g}. The titles and targets are those of scale 1.")
+    return int(any(result.met() is False for result in results))
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except subprocess.CalledProcessError as error:
+        sys.exit(f"bench/compare: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,93 @@
+"""What the cases measure, what Millrace aims for, and the table that shows both. Lower is always better."""
+
+from dataclasses import dataclass
+
+Figures = dict["Row", float]
+
+
+@dataclass(frozen=True)
+class Under:
+    """A target: less than a fixed amount."""
+
+    limit: float
+
+
+@dataclass(frozen=True)
+class BelowKafka:
+    """A target: this many times lower than Kafka's figure."""
+
+    times: float
+
+
+@dataclass(frozen=True)
+class Within:
+    """A target: at most this many times Millrace's own figure in another row."""
+
+    times: float
+    row: "Row"
+    called: str
+
+
+@dataclass(frozen=True)
+class Row:
+    title: str
+    unit: str
+    target: Under | BelowKafka | Within | None
+
+
+@dataclass(frozen=True)
+class Result:
+    row: Row
+    millrace: Figures
+    kafka: Figures | None
+
+    def met(self) -> bool | None:
+        """None if there is no target, or if it rests on a figure of Kafka's that was not measured."""
+        if (ours := self.millrace.get(self.row)) is None:
+            return False
+        match self.row.target:
+            case Under(limit):
+                return ours < limit
+            case Within(times, other):
+                return ours <= times * self.millrace[other]
+            case BelowKafka(times) if self.kafka:
+                return ours * times <= self.kafka[self.row]
+        return None
+
+    def cells(self) -> list[str]:
+        verdict = {True: "yes", False: "NO", None: "-"}[self.met()]
+        figures = [self._figure(self.millrace), self._figure(self.kafka), self._ratio()]
+        return [self.row.title, *figures, self._target(), verdict]
+
+    def _figure(self, figures: Figures | None) -> str:
+        if figures is None:
+            return "-"
+        return f"{number(figures[self.row])} {self.row.unit}" if figures else "failed"
+
+    def _ratio(self) -> str:
+        if not (self.millrace and self.kafka and self.millrace[self.row] > 0):
+            return "-"
+        return number(self.kafka[self.row] / self.millrace[self.row])
+
+    def _target(self) -> str:
+        match self.row.target:
+            case Under(limit):
+                return f"under {limit:,g} {self.row.unit}"
+            case Within(times, _, called):
+                return f"within {times:g} x {called}"
+            case BelowKafka(times):
+                return f"{times:g} x below Kafka"
+        return "-"
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def render(results: list[Result]) -> str:
+    """A Markdown table whose columns line up."""
+    header = ["Work", "Millrace", "Kafka", "Kafka / Millrace", "Target", "Met"]
+    body = [result.cells() for result in results]
+    widths = [max(map(len, column)) for column in zip(header, *body, strict=True)]
+    lines = [header, ["-" * width for width in widths], *body]
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)

@@ -1,0 +1,131 @@
+"""What a case works with: one broker, the load generator, and gauges on the broker's process."""
+
+import os
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.broker import Broker, BrokerError, Settings
+
+KIB, MIB, GIB = 2**10, 2**20, 2**30
+
+
+@dataclass(frozen=True)
+class Trial:
+    broker: Broker
+    generator: Path
+    scale: float
+
+    def scaled(self, amount: int) -> int:
+        return max(1, round(amount * self.scale))
+
+    def pause(self, seconds: float) -> None:
+        time.sleep(max(1, seconds * self.scale))
+
+    def create(self, name: str, partitions: int, settings: Settings | None = None) -> "Topics":
+        topics = Topics(self, name, partitions)
+        topics.run("create", *assignments(settings or {}))
+        return topics
+
+    def time_start(self, topics: "Topics", records: int) -> float:
+        """Seconds from starting the process until every partition serves, with all of its records."""
+        began = time.monotonic()
+        self.broker.spawn()
+        found = int(topics.run("await"))
+        elapsed = time.monotonic() - began
+        expect_records(found, records)
+        return elapsed
+
+    def cpu_seconds(self) -> float:
+        # The id that clock_getcpuclockid(3) gives: all threads, in nanoseconds rather than ticks.
+        return time.clock_gettime(~self.broker.process.pid << 3 | 2)
+
+    def resident_kib(self) -> int:
+        return self._gauge("status", "VmRSS")
+
+    def bytes_read_from_disk(self) -> int:
+        return self._gauge("io", "read_bytes")
+
+    def open_files(self) -> int:
+        return len(os.listdir(f"/proc/{self.broker.process.pid}/fd"))
+
+    def _gauge(self, file: str, name: str) -> int:
+        self.broker.check_alive()
+        lines = Path(f"/proc/{self.broker.process.pid}/{file}").read_text().splitlines()
+        return next(int(line.split()[1]) for line in lines if line.startswith(f"{name}:"))
+
+
+@dataclass(frozen=True)
+class Topics:
+    """Partitions under one name, which the generator spreads over topics of at most 1,000."""
+
+    trial: Trial
+    name: str
+    partitions: int
+
+    def alter(self, settings: Settings) -> None:
+        self.run("alter", *assignments(settings))
+
+    def fill(self, records: int, size: int, keys: int | None = None) -> None:
+        """Writes `records` to each partition."""
+        self.run("fill", f"--records={records}", f"--size={size}", f"--keys={keys or records}")
+
+    def drain(self) -> int:
+        return int(self.run("drain"))
+
+    def files(self) -> list[Path]:
+        """Every file of these topics, also under a name that marks it for deletion."""
+        found: list[Path] = []
+        for directory in self.trial.broker.data.glob(f"{self.name}.*"):
+            with suppress(FileNotFoundError):
+                found += directory.iterdir()
+        return found
+
+    def log_bytes(self) -> int:
+        """The size of the segments, including those that the cleaner is writing."""
+        total = 0
+        for file in self.files():
+            with suppress(FileNotFoundError):
+                total += file.stat().st_size if ".log" in file.suffixes else 0
+        return total
+
+    def run(self, *arguments: str) -> str:
+        with self.running(*arguments) as generator:
+            return self.finish(generator)
+
+    @contextmanager
+    def running(self, *arguments: str) -> Iterator[subprocess.Popen[str]]:
+        command = [str(self.trial.generator), self.trial.broker.address, self.name, str(self.partitions)]
+        pipe = subprocess.PIPE
+        with subprocess.Popen(
+            [*command, *arguments], stdin=pipe, stdout=pipe, stderr=pipe, text=True
+        ) as child:
+            try:
+                yield child
+            finally:
+                child.kill()
+
+    def finish(self, generator: subprocess.Popen[str], text: str | None = None) -> str:
+        """Gives the generator its input and returns its output, but does not wait on a dead broker."""
+        while True:
+            try:
+                output, complaint = generator.communicate(text, timeout=1)
+                break
+            except subprocess.TimeoutExpired:
+                text = None
+                self.trial.broker.check_alive()
+        if generator.returncode != 0:
+            raise BrokerError(complaint + self.trial.broker.last_words())
+        return output
+
+
+def assignments(settings: Settings) -> list[str]:
+    return [f"{key}={value}" for key, value in settings.items()]
+
+
+def expect_records(found: int, *allowed: int) -> None:
+    if found not in allowed:
+        raise BrokerError(f"the broker holds {found:,} records, not {allowed[0]:,}")
