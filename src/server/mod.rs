@@ -9,9 +9,11 @@ mod outbound;
 mod pipeline;
 
 use std::io;
+use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use futures_lite::future;
 use tracing::info;
 
 use crate::config::{self, BrokerConfig};
@@ -47,9 +49,18 @@ pub async fn run_core(
     let shard = Shard::start(runtime, config, lanes);
     shard.spawn(listeners::serve_arrivals(shard.clone()));
     if shard.core() != FIRST_CORE {
-        return std::future::pending().await;
+        return future::pending().await;
     }
-    start(&shard).await?;
+    let mut stop = pin!(stop);
+    let interrupted = async {
+        stop.as_mut().await;
+        Ok(false)
+    };
+    if !future::or(async { start(&shard).await.map(|()| true) }, interrupted).await? {
+        // Nothing was acknowledged yet, and recovery can be cut off anywhere.
+        info!("stopped while starting");
+        return Ok(());
+    }
     stop.await;
     info!("stopping");
     shard.stop_storage().await.map_err(ServerError::Flush)?;

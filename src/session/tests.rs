@@ -1,1 +1,238 @@
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use super::*;
+use crate::partition::{Marks, Reach, Reading, Run};
+use crate::runtime::sim::SimDisk;
+use crate::runtime::{CoreId, Disk, File, FileRegion};
+use crate::wire::messages::fetch::{FetchPartition, ForgottenTopic};
+use crate::wire::{ErrorCode, Uuid};
+
+/// Every batch in these tests holds one record and has this size.
+const BATCH: usize = 100;
+const ANY: Limits = Limits { min_bytes: 1, max_bytes: 1 << 20 };
+
+fn request(offsets: impl IntoIterator<Item = (i32, i64)>) -> FetchRequest {
+    let partitions = offsets.into_iter().map(|(partition, fetch_offset)| FetchPartition {
+        partition,
+        fetch_offset,
+        partition_max_bytes: 1 << 20,
+        ..FetchPartition::default()
+    });
+    let topic = FetchTopic { topic: "t".into(), partitions: partitions.collect(), ..FetchTopic::default() };
+    FetchRequest { topics: vec![topic], ..FetchRequest::default() }
+}
+
+/// A session, with partitions that are only end offsets.
+struct Reader {
+    session: Session,
+    image: Image,
+    file: Arc<dyn File>,
+    ends: Vec<i64>,
+    tickets: HashMap<i32, Ticket>,
+    questions: usize,
+}
+
+impl Reader {
+    fn new(ends: &[i64]) -> Self {
+        Self {
+            session: Session::default(),
+            image: Image::default().with_topic("t", Uuid::from_random(7 << 20, 7), ends.len() as i32),
+            file: SimDisk::new(0).create(Path::new("/log")).unwrap(),
+            ends: ends.to_vec(),
+            tickets: HashMap::new(),
+            questions: 0,
+        }
+    }
+
+    /// One that has had its first answer, and stands at the end of every partition.
+    fn caught_up(partitions: i32) -> Self {
+        let mut reader = Self::new(&vec![0; partitions as usize]);
+        reader.fetch(&request((0..partitions).map(|index| (index, 0))), Listing::Full, ANY);
+        reader.questions = 0;
+        reader
+    }
+
+    fn report(&self, index: i32, from: i64, reach: Reach) -> Report {
+        let end = self.ends[index as usize];
+        let (position, len) = (from as u64 * BATCH as u64, (end - from) as usize * BATCH);
+        let region = FileRegion { file: self.file.clone(), position, len, fresh: true };
+        let records = (len > 0).then_some(Run { region, first_batch_len: BATCH });
+        Report::Read(Reading { marks: Marks { log_start: 0, high_watermark: end }, records, reach })
+    }
+
+    fn produce(&mut self, index: i32, reach: Reach, awaited: bool) {
+        self.ends[index as usize] += 1;
+        let report = self.report(index, self.ends[index as usize] - 1, reach);
+        self.session.hear(self.tickets[&index], report, awaited);
+    }
+
+    fn ask(&mut self, limits: Limits) -> Progress {
+        let mut questions = Vec::new();
+        self.session.ask(&self.image, limits, |question| questions.push(question));
+        for Question { ticket, partition, position, .. } in questions {
+            self.questions += 1;
+            self.tickets.insert(partition.index, ticket);
+            self.session.hear(ticket, self.report(partition.index, position.offset, Reach::Watched), true);
+        }
+        self.session.progress(limits)
+    }
+
+    /// Each listed partition, with its high watermark and how many bytes it carries.
+    fn answer(&mut self, listing: Listing, limits: Limits) -> Vec<(i32, i64, usize)> {
+        let partitions =
+            self.session.answer(listing, limits, false).into_iter().flat_map(|topic| topic.partitions);
+        partitions.map(|it| (it.partition_index, it.high_watermark, it.records.len())).collect()
+    }
+
+    fn fetch(&mut self, request: &FetchRequest, listing: Listing, limits: Limits) -> Vec<(i32, i64, usize)> {
+        self.session.update(request, listing);
+        self.ask(limits);
+        self.answer(listing, limits)
+    }
+}
+
+#[test]
+fn a_reader_at_the_end_asks_nothing_and_looks_only_at_what_changed() {
+    let mut reader = Reader::caught_up(1000);
+    assert_eq!(reader.fetch(&request([]), Listing::Incremental, ANY), []);
+    reader.produce(17, Reach::Watched, false);
+    assert_eq!(reader.session.active.len(), 1);
+    assert_eq!(reader.fetch(&request([]), Listing::Incremental, ANY), [(17, 1, BATCH)]);
+    assert_eq!(reader.fetch(&request([(17, 1)]), Listing::Incremental, ANY), []);
+    assert_eq!((reader.questions, reader.session.active.len()), (0, 0));
+}
+
+#[test]
+fn repeated_full_fetches_ask_nothing_of_idle_partitions() {
+    let mut reader = Reader::caught_up(3);
+    assert_eq!(reader.fetch(&request([(2, 0), (0, 0)]), Listing::Full, ANY), [(2, 0, 0), (0, 0, 0)]);
+    assert_eq!(reader.questions, 0);
+    assert_eq!(reader.session.take_abandoned().iter().map(|it| it.index).collect::<Vec<_>>(), [1]);
+}
+
+#[test]
+fn only_the_client_moves_its_offset() {
+    let mut reader = Reader::caught_up(1);
+    reader.produce(0, Reach::Watched, false);
+    assert_eq!(reader.fetch(&request([]), Listing::Incremental, ANY), [(0, 1, BATCH)]);
+    reader.produce(0, Reach::Watched, false);
+    assert_eq!(reader.fetch(&request([]), Listing::Incremental, ANY), [(0, 2, 2 * BATCH)]);
+}
+
+#[test]
+fn reports_add_up_to_min_bytes_across_a_lapse() {
+    let (mut reader, limits) = (Reader::caught_up(2), Limits { min_bytes: 4 * BATCH, ..ANY });
+    reader.session.update(&request([]), Listing::Incremental);
+    for (index, reach) in [(0, Reach::Watched), (1, Reach::Watched), (0, Reach::Lapsed)] {
+        reader.produce(index, reach, true);
+        assert_eq!(reader.ask(limits), Progress::Waiting);
+    }
+    assert_eq!(reader.questions, 1);
+    reader.produce(0, Reach::Watched, true);
+    assert_eq!(reader.ask(limits), Progress::Ready);
+    assert_eq!(reader.answer(Listing::Incremental, limits), [(0, 3, 3 * BATCH), (1, 1, BATCH)]);
+}
+
+#[test]
+fn a_report_for_an_earlier_question_is_ignored() {
+    let mut reader = Reader::new(&[5]);
+    reader.fetch(&request([(0, 5)]), Listing::Full, ANY);
+    let stale = reader.tickets[&0];
+    reader.session.update(&request([(0, 2)]), Listing::Incremental);
+    reader.ask(ANY);
+    reader.session.hear(stale, Report::Failed(ErrorCode::OffsetOutOfRange), true);
+    assert_eq!(reader.answer(Listing::Incremental, ANY), [(0, 5, 3 * BATCH)]);
+}
+
+#[test]
+fn backlogged_partitions_take_turns_with_one_whole_batch() {
+    let (mut reader, tiny) = (Reader::new(&[9, 9, 9]), Limits { min_bytes: 1, max_bytes: 1 });
+    let first = reader.fetch(&request([(0, 0), (1, 0), (2, 0)]), Listing::Full, tiny);
+    assert_eq!(first, [(0, 9, BATCH), (1, 9, 0), (2, 9, 0)]);
+    for index in [1, 2, 0] {
+        assert_eq!(reader.fetch(&request([]), Listing::Incremental, tiny), [(index, 9, BATCH)]);
+    }
+}
+
+#[test]
+fn an_error_ends_the_wait_and_its_end_is_reported_too() {
+    let mut reader = Reader::caught_up(1);
+    reader.session.update(&request([]), Listing::Incremental);
+    reader.session.hear(reader.tickets[&0], Report::Failed(ErrorCode::KafkaStorageError), true);
+    assert_eq!(reader.ask(ANY), Progress::Ready);
+    assert_eq!(reader.answer(Listing::Incremental, ANY), [(0, -1, 0)]);
+    assert_eq!(reader.fetch(&request([]), Listing::Incremental, ANY), [(0, 0, 0)]);
+}
+
+struct Sessions {
+    cache: Cache,
+    now: Instant,
+    random: fastrand::Rng,
+}
+
+impl Sessions {
+    /// Two slots, on the second of three cores.
+    fn new() -> Self {
+        Self { cache: Cache::new(CoreId(1), 3, 6), now: Instant::now(), random: fastrand::Rng::with_seed(1) }
+    }
+
+    fn open(&mut self, partitions: i32, replica_id: i32) -> i32 {
+        let request =
+            FetchRequest { session_epoch: 0, replica_id, ..request((0..partitions).map(|index| (index, 0))) };
+        self.cache.open(&request, 12, 0, self.now, || self.random.u64(..)).session_id
+    }
+
+    fn advance(&mut self, session_id: i32, session_epoch: i32, version: i16) -> Result<bool, ErrorCode> {
+        let request = FetchRequest { session_id, session_epoch, ..request([]) };
+        self.cache.advance(&request, version, self.now).map(|opened| opened.is_some())
+    }
+}
+
+#[test]
+fn an_id_names_its_core_and_epochs_must_follow_in_order() {
+    let mut sessions = Sessions::new();
+    let id = sessions.open(1, -1);
+    assert_eq!(home_core(id, 3), Some(CoreId(1)));
+    assert_eq!(sessions.advance(id + 3, 1, 12), Err(ErrorCode::FetchSessionIdNotFound));
+    assert_eq!(sessions.advance(id, 2, 13), Err(ErrorCode::InvalidFetchSessionEpoch));
+    assert_eq!(sessions.advance(id, 1, 13), Err(ErrorCode::FetchSessionTopicIdError));
+    assert_eq!(sessions.advance(id, 1, 12), Ok(true));
+    assert_eq!(sessions.advance(id, 1, 12), Err(ErrorCode::InvalidFetchSessionEpoch));
+}
+
+#[test]
+fn forgetting_the_last_partition_ends_the_session() {
+    let mut sessions = Sessions::new();
+    let session_id = sessions.open(1, -1);
+    let forgotten = ForgottenTopic { topic: "t".into(), partitions: vec![0], ..ForgottenTopic::default() };
+    let last =
+        FetchRequest { session_id, session_epoch: 1, forgotten_topics_data: vec![forgotten], ..request([]) };
+    assert_eq!(sessions.cache.advance(&last, 12, sessions.now), Ok(None));
+    assert_eq!(sessions.cache.size(), (0, 0));
+}
+
+#[test]
+fn a_full_cache_gives_up_the_stale_then_consumers_then_the_small() {
+    let mut sessions = Sessions::new();
+    let (small, large) = (sessions.open(1, -1), sessions.open(5, -1));
+    assert_eq!(sessions.open(9, -1), 0, "new sessions are safe from other consumers");
+
+    for epoch in 1..=2 {
+        sessions.now += Duration::from_secs(100);
+        assert_eq!([small, large].map(|id| sessions.advance(id, epoch, 12)), [Ok(true); 2]);
+    }
+    assert_eq!(sessions.open(1, -1), 0, "an equal displaces nobody");
+    assert_ne!(sessions.open(2, -1), 0);
+    assert_eq!(sessions.advance(small, 3, 12), Err(ErrorCode::FetchSessionIdNotFound));
+
+    assert!(
+        [sessions.open(1, 2), sessions.open(1, 3)].iter().all(|&id| id != 0),
+        "followers displace consumers"
+    );
+    assert_eq!(sessions.open(9, -1), 0);
+    sessions.now += Duration::from_secs(121);
+    assert_ne!(sessions.open(1, -1), 0, "anyone displaces the stale");
+    assert_eq!(sessions.cache.take_evictions(), 4);
+}

@@ -54,3 +54,45 @@ fn count<'a>(owners: impl Iterator<Item = &'a Option<CoreId>>, cores: usize) -> 
     owners.flatten().for_each(|core| counts[core.0] += 1);
     counts
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn id(number: u64) -> Uuid {
+        Uuid::from_random(number << 20, number)
+    }
+
+    fn cores_of(placement: &Placement, topic: u64) -> Vec<usize> {
+        placement.topics[&id(topic)].iter().flatten().map(|core| core.0).collect()
+    }
+
+    #[test]
+    fn each_topic_is_balanced_and_so_is_the_total() {
+        let image =
+            Image::default().with_topic("a", id(1), 4).with_topic("b", id(2), 1).with_topic("c", id(3), 4);
+        let placement = Placement::default().next(&image, 1, 3);
+        assert_eq!(
+            [1, 2, 3].map(|topic| cores_of(&placement, topic)),
+            [vec![0, 1, 2, 0], vec![1], vec![2, 0, 1, 2]]
+        );
+    }
+
+    #[test]
+    fn a_later_image_moves_no_partition() {
+        let first = Placement::default().next(
+            &Image::default().with_topic("b", id(2), 1).with_topic("c", id(3), 1),
+            1,
+            2,
+        );
+        let second = first.next(&Image::default().with_topic("a", id(1), 1).with_topic("c", id(3), 3), 1, 2);
+        assert_eq!(cores_of(&second, 3), [1, 0, 1]);
+        assert_eq!(second.owner(PartitionId { topic: id(2), index: 0 }), None);
+    }
+
+    #[test]
+    fn another_brokers_partitions_have_no_owner() {
+        let placement = Placement::default().next(&Image::default().with_topic("a", id(1), 1), 7, 2);
+        assert_eq!(placement.owner(PartitionId { topic: id(1), index: 0 }), None);
+    }
+}
