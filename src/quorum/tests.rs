@@ -1,1 +1,225 @@
+use std::io::IoSlice;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use super::store::FILE_NAME;
+use super::*;
+use crate::runtime::Disk;
+use crate::runtime::sim::{Operation, SimDisk};
+
+const ROOT: &str = "/data";
+/// Spans pages, so that a write can be torn in the middle.
+const ENTRY_LEN: usize = 5000;
+
+/// A voter whose state is the list of the bytes that its entries were filled with.
+struct Node {
+    quorum: Quorum,
+    store: Store,
+}
+
+impl Node {
+    fn start(disk: &Arc<SimDisk>) -> Result<Self, OpenError> {
+        let (store, history) = match Store::open(disk.clone(), ROOT.as_ref(), 0)? {
+            Some(found) => found,
+            None => {
+                let history = History::founded_by(Voter { raft_id: 7, node_id: 1 }, Payload::default());
+                (Store::create(disk.clone(), ROOT.as_ref(), &history, 0)?, history)
+            }
+        };
+        Ok(Self { quorum: Quorum::new(history).unwrap(), store })
+    }
+
+    fn add(&mut self, value: u8) -> Result<(), WriteError> {
+        self.quorum.propose(vec![value; ENTRY_LEN].into()).unwrap();
+        while let Some(round) = self.quorum.next_round() {
+            if let Some(Err(error)) = self.quorum.write_for(&round).map(|write| self.store.append(write, 0)) {
+                self.quorum = Quorum::new(self.quorum.history().clone()).unwrap();
+                return Err(error);
+            }
+            self.quorum.finish(round);
+        }
+        Ok(())
+    }
+
+    fn snapshot(&mut self) -> Result<(), WriteError> {
+        let image: Vec<_> = self.values().into_iter().flat_map(|value| [value; ENTRY_LEN]).collect();
+        self.quorum.compact(Payload(image.into()));
+        self.store.replace(self.quorum.history(), 0)
+    }
+
+    fn values(&self) -> Vec<u8> {
+        let chunks = self.quorum.history().committed().flat_map(|payload| payload.0.chunks(ENTRY_LEN));
+        chunks.inspect(|chunk| assert!(*chunk == [chunk[0]; ENTRY_LEN])).map(|chunk| chunk[0]).collect()
+    }
+
+    fn term(&self) -> u64 {
+        self.quorum.history().state.term
+    }
+}
+
+fn empty_disk(seed: u64) -> Arc<SimDisk> {
+    let disk = SimDisk::new(seed);
+    disk.create_dir_all(ROOT.as_ref()).unwrap();
+    disk.sync_dir("/".as_ref()).unwrap();
+    disk
+}
+
+fn node_with(values: &[u8]) -> (Arc<SimDisk>, Node) {
+    let disk = empty_disk(0);
+    let mut node = Node::start(&disk).unwrap();
+    values.iter().for_each(|&value| node.add(value).unwrap());
+    (disk, node)
+}
+
+fn path() -> PathBuf {
+    Path::new(ROOT).join(DIRECTORY).join(FILE_NAME)
+}
+
+/// Founds a log, adds to it and takes snapshots, until the disk stops it. Returns what was acknowledged.
+fn work(disk: &Arc<SimDisk>) -> Vec<u8> {
+    let Ok(mut node) = Node::start(disk) else { return Vec::new() };
+    let mut acknowledged = Vec::new();
+    for value in 0..5 {
+        if node.add(value).is_err() {
+            break;
+        }
+        acknowledged.push(value);
+        if value % 2 == 1 && node.snapshot().is_err() {
+            break;
+        }
+    }
+    acknowledged
+}
+
+#[test]
+fn a_crash_at_any_file_operation_loses_nothing_acknowledged_and_invents_nothing() {
+    for seed in 0..20 {
+        for changes in 0.. {
+            let disk = empty_disk(seed);
+            disk.crash_after(changes);
+            let acknowledged = work(&disk);
+            if !disk.has_crashed() {
+                assert_eq!(acknowledged.len(), 5);
+                break;
+            }
+            if seed % 2 == 0 {
+                disk.lose_power()
+            } else {
+                disk.restart()
+            }
+
+            let case = format!("seed {seed}, after {changes} changes");
+            let mut node = Node::start(&disk).expect(&case);
+            let mut seen = node.values();
+            let in_doubt = [acknowledged.len() as u8];
+            assert!(seen == acknowledged || seen == [&acknowledged[..], &in_doubt].concat(), "{case}");
+
+            // What a start has shown must last, even if it was found only in the page cache.
+            if seed % 4 < 2 {
+                node.add(99).unwrap();
+                seen.push(99);
+            }
+            disk.lose_power();
+            assert_eq!(Node::start(&disk).expect(&case).values(), seen, "{case}");
+        }
+    }
+}
+
+#[test]
+fn a_sole_voter_leads_at_once_in_a_new_term_for_one_sync() {
+    let (disk, node) = node_with(&[1]);
+    let (term, syncs) = (node.term(), disk.count(Operation::Sync));
+    let mut node = Node::start(&disk).unwrap();
+    node.add(2).unwrap();
+    assert_eq!((node.term(), disk.count(Operation::Sync)), (term + 1, syncs + 1));
+    assert!(node.quorum.next_round().is_none());
+}
+
+#[test]
+fn a_torn_or_zero_filled_tail_is_cut() {
+    for tail in
+        [&[0; 4096][..], &[0xff; 3], b"not a batch, but long enough to be taken for the header of one"]
+    {
+        let (disk, _) = node_with(&[1, 2]);
+        let whole = disk.read(&path()).unwrap();
+        disk.write(&path(), &[&whole[..], tail].concat()).unwrap();
+        let mut node = Node::start(&disk).unwrap();
+        assert!(disk.read(&path()).unwrap().len() < whole.len() + 100);
+        node.add(3).unwrap();
+        assert_eq!(Node::start(&disk).unwrap().values(), [1, 2, 3]);
+    }
+}
+
+#[test]
+fn a_flipped_byte_is_harmless_or_refused_with_the_file_untouched() {
+    let (disk, _) = node_with(&[1, 2]);
+    let whole = disk.read(&path()).unwrap();
+    let is_filler = |at: usize| whole[at..].starts_with(&[1; 8]) || whole[at..].starts_with(&[2; 8]);
+    for position in (0..whole.len()).filter(|&at| at % 1000 == 0 || !is_filler(at)) {
+        let file = disk.write(&path(), &whole).unwrap();
+        file.write_at(position as u64, &[IoSlice::new(&[!whole[position]])]).unwrap();
+        let damaged = disk.read(&path()).unwrap();
+        match Node::start(&disk) {
+            // The last seal, or a batch's leader epoch, which nothing reads.
+            Ok(node) => assert_eq!(node.values(), [1, 2], "byte {position}"),
+            Err(OpenError::Damaged(..)) => assert_eq!(disk.read(&path()).unwrap(), damaged),
+            Err(error) => panic!("byte {position}: {error}"),
+        }
+    }
+}
+
+#[test]
+fn an_emptied_file_is_not_taken_for_a_new_cluster() {
+    let (disk, _) = node_with(&[1]);
+    disk.write(&path(), &[]).unwrap();
+    assert!(matches!(Node::start(&disk), Err(OpenError::Damaged(..))));
+}
+
+#[test]
+fn a_full_disk_refuses_writes_and_snapshots_until_there_is_room() {
+    let (disk, mut node) = node_with(&[1]);
+    let before = disk.read(&path()).unwrap();
+    disk.set_capacity(ROOT, before.len() as u64 + 100);
+    assert!(matches!(node.add(2), Err(WriteError::Refused(_))));
+    assert!(matches!(node.snapshot(), Err(WriteError::Refused(_))));
+    assert_eq!(disk.read(&path()).unwrap(), before);
+    assert_eq!(disk.space(ROOT.as_ref()).unwrap().available, 100);
+    assert_eq!(Node::start(&disk).unwrap().values(), [1]);
+
+    disk.set_capacity(ROOT, 1 << 20);
+    node.add(3).unwrap();
+    disk.lose_power();
+    assert_eq!(Node::start(&disk).unwrap().values(), [1, 3]);
+}
+
+#[test]
+fn a_failed_sync_is_final() {
+    let (disk, mut node) = node_with(&[1]);
+    disk.fail(Operation::Sync, ROOT, 1);
+    assert!(matches!(node.add(2), Err(WriteError::Unknown(_))));
+    assert!(matches!(node.add(3), Err(WriteError::Refused(_))));
+    assert!(node.snapshot().is_err());
+}
+
+#[test]
+fn snapshots_keep_the_file_bounded_and_the_indexes_rising() {
+    let (disk, mut node) = node_with(&[]);
+    for _ in 0..200 {
+        node.add(1).unwrap();
+        if node.store.wants_snapshot(u64::MAX) {
+            node.quorum.compact(Payload::default());
+            node.store.replace(node.quorum.history(), 0).unwrap();
+        }
+        assert!(disk.read(&path()).unwrap().len() < 300 << 10);
+    }
+    assert_eq!(Node::start(&disk).unwrap().quorum.history().commit_index(), 201);
+}
+
+#[test]
+fn a_later_entry_displaces_the_tail_from_its_index_on() {
+    let (disk, mut node) = node_with(&[1, 2, 3]);
+    let state = format::State { term: 2, vote: 0, commit: 2 };
+    let entries = vec![Entry { index: 3, term: 2, records: Payload(vec![9; ENTRY_LEN].into()) }];
+    node.store.append(Write { state, entries }, 0).unwrap();
+    assert_eq!(Node::start(&disk).unwrap().values(), [1, 9]);
+}

@@ -3,6 +3,8 @@
 mod driver;
 mod inbox;
 mod start;
+#[cfg(test)]
+mod tests;
 
 use std::cell::RefCell;
 use std::ops::Range;
