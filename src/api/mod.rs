@@ -6,6 +6,7 @@ mod call;
 mod configs;
 mod create_partitions;
 mod create_topics;
+mod delete_records;
 mod delete_topics;
 mod describe_cluster;
 mod describe_configs;
@@ -67,6 +68,7 @@ apis! {
     create_topics::CreateTopicsRequest,
     create_partitions::CreatePartitionsRequest,
     delete_topics::DeleteTopicsRequest,
+    delete_records::DeleteRecordsRequest,
     describe_configs::DescribeConfigsRequest,
     alter_configs::AlterConfigsRequest,
     incremental_alter_configs::IncrementalAlterConfigsRequest,

@@ -181,7 +181,7 @@ pub const TOPIC: &[Setting] = &[
     key("segment.jitter.ms", long(0), "Up to this much is taken off segment.ms at random, so that partitions do not roll together.").or(&["log.roll.jitter.ms", "log.roll.jitter.hours"]),
     key("segment.index.bytes", int(4), "The size of an index at which a new segment starts.").or(&["log.index.size.max.bytes"]),
     key("index.interval.bytes", int(0), "The bytes of log between two index entries.").or(&["log.index.interval.bytes"]),
-    key("file.delete.delay.ms", long(0), "How long a deleted segment's files stay on the disk.").or(&["log.segment.delete.delay.ms"]),
+    key("file.delete.delay.ms", long(0), "No effect: a deleted segment's files go at once, and reads in flight still finish.").or(&["log.segment.delete.delay.ms"]),
     key("flush.messages", long(1), "The log is synced after this many records. With 1, each acknowledgement waits for a sync.").or(&["log.flush.interval.messages"]),
     key("flush.ms", long(0), "The log is synced when a record has waited this long.").or(&["log.flush.interval.ms", "log.flush.scheduler.interval.ms"]),
     key("min.insync.replicas", int(1), "The in-sync replicas that a write with acks=all needs.").or(&["min.insync.replicas"]),

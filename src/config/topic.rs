@@ -16,7 +16,6 @@ pub struct TopicConfig {
     pub segment_jitter_ms: i64,
     pub segment_index_bytes: usize,
     pub index_interval_bytes: u64,
-    pub file_delete_delay_ms: i64,
     /// `None` leaves syncing to the kernel, as does `flush_ms`.
     pub flush_messages: Option<u64>,
     pub flush_ms: Option<i64>,
@@ -79,7 +78,6 @@ impl Layers<'_> {
             segment_jitter_ms: get("segment.jitter.ms").whole(),
             segment_index_bytes: get("segment.index.bytes").whole(),
             index_interval_bytes: get("index.interval.bytes").whole(),
-            file_delete_delay_ms: get("file.delete.delay.ms").whole(),
             flush_messages: finite("flush.messages").map(|value| value.whole()),
             flush_ms: finite("flush.ms").map(|value| value.whole()),
             min_insync_replicas: get("min.insync.replicas").whole(),

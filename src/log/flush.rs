@@ -207,11 +207,7 @@ impl Log {
             return None;
         }
         self.running.flush = true;
-        // Letting go first means that their removal keeps no descriptor open.
-        let spent = self.spent_segments();
-        self.unremoved.extend(self.sealed.drain(..spent).map(|segment| segment.base));
-
-        let unsettled = self.sealed.iter().rev().take_while(|segment| !self.is_settled(segment));
+        let unsettled = self.sealed.iter().filter(|segment| !self.is_settled(segment));
         let (mut indexes, mut files) = (Vec::new(), Vec::new());
         for segment in unsettled.chain([&self.active]) {
             let writes = segment.pending_writes();
@@ -219,6 +215,9 @@ impl Log {
             files.extend(writes.files());
             indexes.push(writes);
         }
+        // Letting go now means that their removal keeps no descriptor open.
+        let spent = self.spent_segments();
+        self.unremoved.extend(self.sealed.drain(..spent).map(|segment| segment.base));
         Some(Flush {
             home: self.home.clone(),
             points: Points { recovery: self.active.end, start: self.start.0 },

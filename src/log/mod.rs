@@ -30,16 +30,14 @@ use std::sync::Arc;
 
 pub use directory::{DirError, LogDir, LogDirs};
 use epochs::Epochs;
-pub use flush::{Flush, Flushed, WriteBehind, WrittenBehind};
+pub use flush::{Flush, WriteBehind};
 use home::Home;
 pub use names::PartitionName;
 use read::Recent;
 pub use read::{ColdRead, Read, Slice};
 pub use retention::Retention;
-pub use roll::{Roll, Rolled};
 pub use search::Search;
 use segment::Segment;
-pub use swap::{Cleaning, Rewrite, Swapped};
 pub use sync::DataSync;
 
 use crate::config::TopicConfig;

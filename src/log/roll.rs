@@ -68,10 +68,6 @@ impl Log {
         spent && self.active.size > 0 && !self.running.roll
     }
 
-    pub fn is_rolling(&self) -> bool {
-        self.running.roll
-    }
-
     /// Holds appends until [`Log::rolled`]. `None` if a roll is running or the active segment is empty.
     pub fn roll(&mut self) -> Option<Roll> {
         if self.running.roll || self.active.size == 0 {

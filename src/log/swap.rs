@@ -22,8 +22,6 @@ pub struct Cleaning {
     index_interval: u64,
     /// The segments that may be rewritten: sealed, and below the recovery point. Oldest first.
     pub segments: Vec<Segment>,
-    /// The base offset of the segment that follows them.
-    pub end: i64,
 }
 
 impl Cleaning {
@@ -99,8 +97,7 @@ impl Rewrite {
             }
         };
         // There is no way back now, and only a restart can finish what fails here.
-        let swapped = self.finish();
-        home.dir.synced(swapped)?;
+        self.finish().inspect_err(|error| home.dir.fail(error))?;
         Ok(Swapped { home: self.home, sources: self.sources, output: self.output })
     }
 
@@ -172,13 +169,7 @@ impl Log {
             return None;
         }
         let segments: Vec<_> = self.cleanable().cloned().collect();
-        let end = self.segment_offsets().nth(segments.len()).unwrap_or(self.active.base);
-        Some(Cleaning {
-            home: self.home.clone(),
-            index_interval: self.config.index_interval_bytes,
-            segments,
-            end,
-        })
+        Some(Cleaning { home: self.home.clone(), index_interval: self.config.index_interval_bytes, segments })
     }
 
     pub fn swapped(&mut self, swapped: Swapped) {

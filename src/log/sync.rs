@@ -25,6 +25,11 @@ impl DataSync {
         &self.files
     }
 
+    /// For when the log has gone. Linux reports a failure only once, so the directory still hears of it.
+    pub fn abandon(self, outcome: io::Result<()>) -> io::Result<()> {
+        self.home.dir.synced(outcome).or_else(|_| self.home.dir.check())
+    }
+
     /// A blocking job, needed only by the first sync of each segment.
     pub fn names(&self) -> Option<impl FnOnce() -> io::Result<()> + Send + use<>> {
         let (home, is_new) = (self.home.clone(), self.durable_name.is_none());
@@ -50,11 +55,12 @@ impl Log {
 
     /// Takes the outcome of all of a sync's parts. A failure is final for the whole directory.
     pub fn synced(&mut self, sync: DataSync, outcome: io::Result<()>) -> io::Result<()> {
-        if self.issued(&sync.home) {
-            self.home.dir.synced(outcome)?;
-            self.durable = self.durable.max(DurableOffset(sync.end));
-            self.durable_name = self.durable_name.max(Some(sync.active));
+        if !self.issued(&sync.home) {
+            return sync.abandon(outcome);
         }
+        self.home.dir.synced(outcome)?;
+        self.durable = self.durable.max(DurableOffset(sync.end));
+        self.durable_name = self.durable_name.max(Some(sync.active));
         Ok(())
     }
 }

@@ -70,6 +70,8 @@ pub enum Role {
 pub enum Work {
     /// Waits for a disk. Jobs with different numbers, one for each log directory, share no thread.
     Disk(usize),
+    /// Like `Disk`, for the long syncs and removals that would hold up a read or a roll.
+    Flush(usize),
     /// CPU work that a request waits for, such as decompression.
     Compute,
     /// Long work that nobody waits for, such as compaction. It runs at the lowest priority.

@@ -112,6 +112,10 @@ enum Step {
 }
 
 impl Writes {
+    pub fn is_busy(&self) -> bool {
+        self.is_busy
+    }
+
     pub fn until_opened() -> Self {
         Self { queue: VecDeque::new(), is_busy: true, uncommitted: VecDeque::new(), is_syncing: false }
     }
@@ -308,7 +312,7 @@ impl Shard {
         let rolled = self.runtime.offload(disk, move || roll.run()).await;
         let outcome = handle.borrow_mut().state.replica()?.log.rolled(rolled);
         outcome.map_err(|error| self.storage_failed(handle, &error))?;
-        self.after_append(handle);
+        self.flush_soon(handle);
         Ok(())
     }
 
@@ -317,22 +321,11 @@ impl Shard {
         let owed =
             || handle.borrow_mut().state.replica().ok().and_then(|it| Some(disk_of(it)).zip(it.owed_sync()));
         while let Some((disk, sync)) = owed() {
-            let mut parts: Vec<_> =
-                sync.files().iter().map(|file| self.runtime.sync_file(file.clone())).collect();
-            parts.extend(sync.names().map(|job| Box::pin(self.runtime.offload(disk, job)) as LocalFuture<_>));
-            let mut outcome = Ok(());
-            for part in parts {
-                outcome = outcome.and(part.await);
-            }
-            let synced =
-                handle.borrow_mut().state.replica().map_or(Ok(()), |it| it.log.synced(sync, outcome));
-            if let Err(error) = synced {
-                let code = self.storage_failed(&handle, &error);
+            if let Err(code) = self.run_sync(&handle, disk, sync).await {
                 let uncommitted = std::mem::take(&mut handle.borrow_mut().writes.uncommitted);
                 uncommitted.into_iter().for_each(|(_, receipt)| receipt.settle(Err(code.into())));
                 break;
             }
-            self.changed(&handle);
         }
         handle.borrow_mut().writes.is_syncing = false;
     }

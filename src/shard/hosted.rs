@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::time::Instant;
 
 use super::Shard;
 use super::appends::Writes;
@@ -24,6 +25,8 @@ pub(super) struct Hosted {
     pub state: State,
     pub writes: Writes,
     pub watches: Watches,
+    /// When `flush.ms` next calls for a sync, if a timer is set for it.
+    pub sync_due: Option<Instant>,
 }
 
 pub(super) enum State {
@@ -32,6 +35,8 @@ pub(super) enum State {
     Online(Box<Replica>),
     /// Its directory has failed, or its log cannot be read.
     Offline,
+    /// The broker is stopping.
+    Closed,
     Removed,
 }
 
@@ -40,7 +45,7 @@ impl State {
     pub fn replica(&mut self) -> Result<&mut Replica, ErrorCode> {
         match self {
             Self::Online(replica) => Ok(replica),
-            Self::Opening => Err(ErrorCode::NotLeaderOrFollower),
+            Self::Opening | Self::Closed => Err(ErrorCode::NotLeaderOrFollower),
             Self::Offline => Err(ErrorCode::KafkaStorageError),
             Self::Removed => Err(ErrorCode::UnknownTopicOrPartition),
         }

@@ -47,6 +47,8 @@ messages! {
     reconcile::Install,
     storage::UseDirs,
     storage::AwaitLogs,
+    storage::CountOpening,
+    storage::DeleteRecords,
     storage::CloseLogs,
     cleaning::FindDirtiest,
     cleaning::Clean,

@@ -83,6 +83,7 @@ impl Shard {
                 state: State::Opening,
                 writes: Writes::until_opened(),
                 watches: Default::default(),
+                sync_due: None,
             }));
             self.partitions.borrow_mut().insert(id, handle.clone());
             added.push(handle);

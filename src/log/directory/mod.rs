@@ -154,9 +154,13 @@ impl LogDir {
     /// Every sync's outcome passes through here. After a failure Linux may drop the dirty pages and let
     /// the next sync succeed, so none is believed again.
     pub(super) fn synced(&self, outcome: io::Result<()>) -> io::Result<()> {
-        // A missing name is a partition that was removed meanwhile. No sync took place.
+        // No sync took place if the file could not even be opened.
+        let never_ran = |error: &io::Error| {
+            error.kind() == io::ErrorKind::NotFound
+                || matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
+        };
         if let Err(error) = &outcome
-            && error.kind() != io::ErrorKind::NotFound
+            && !never_ran(error)
         {
             self.fail(error);
         }

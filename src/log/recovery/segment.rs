@@ -107,7 +107,11 @@ impl Recovery<'_> {
             Found::Missing => index.file = self.home.disk().create(&self.home.file(kind, base))?,
         }
         let first = index.first_unwritten().map(|entry| base + i64::from(entry.offset()));
-        index.write()?;
+        match index.write() {
+            // A full disk must not keep a log closed. The entries serve from memory meanwhile.
+            Err(error) if error.kind() == io::ErrorKind::StorageFull => return Ok(()),
+            written => written?,
+        }
         // What lies below the recovery point is trusted at the next start, and no flush will sync it.
         if first.is_some_and(|offset| offset < self.check_from) {
             self.home.sync(&*index.file)

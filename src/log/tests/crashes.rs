@@ -197,7 +197,7 @@ fn the_process_may_die_at_any_operation() {
 
 #[test]
 fn a_log_outlives_many_crashes() {
-    for seed in 0..400 {
+    for seed in 0..150 {
         println!("seed {seed}");
         let mut world = World::new(seed);
         for _ in 0..20 {

@@ -71,7 +71,7 @@ impl Process {
         self.shared.network.reset_one(self.shared.endpoint.process);
     }
 
-    /// Holds back new jobs for `Work::Disk(number)`.
+    /// Holds back new jobs for `Work::Disk(number)` and `Work::Flush(number)`.
     pub fn stall_disk(&self, number: usize) {
         self.shared.stalled.borrow_mut().entry(number).or_default();
     }
@@ -123,7 +123,7 @@ impl Runtime for Core {
     }
 
     fn offload_boxed(&self, work: Work, job: Job) {
-        if let Work::Disk(number) = work
+        if let Work::Disk(number) | Work::Flush(number) = work
             && let Some(held) = self.stalled.borrow_mut().get_mut(&number)
         {
             return held.push(job);

@@ -60,6 +60,7 @@ impl Helpers {
     fn thread_limit(&self, work: Work) -> usize {
         match work {
             Work::Disk(_) => THREADS_PER_DISK.max(self.cores.get()),
+            Work::Flush(_) => THREADS_PER_DISK + self.cores.get(),
             Work::Compute | Work::Background => self.cores.get(),
             Work::Resolve => 2,
         }
@@ -68,6 +69,7 @@ impl Helpers {
     fn add_thread(&self, pool: &Arc<Pool>) {
         let name = match pool.work {
             Work::Disk(number) => format!("disk-{number}"),
+            Work::Flush(number) => format!("flush-{number}"),
             Work::Compute => "compute".to_owned(),
             Work::Background => "background".to_owned(),
             Work::Resolve => "resolver".to_owned(),

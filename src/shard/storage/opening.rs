@@ -1,0 +1,125 @@
+//! Opening the logs of the partitions that an image brings, and removing those that it takes away.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, VecDeque};
+use std::io;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tracing::error;
+
+use crate::log::{Log, LogConfig, LogDir};
+use crate::partition::{Replica, Restored};
+use crate::runtime::Work;
+use crate::shard::Shard;
+use crate::shard::hosted::{Handle, State};
+
+/// Jobs at once for each core and directory: one can compute while another waits for the disk.
+const OPENERS: usize = 3;
+const MAX_LOGS_PER_JOB: usize = 32;
+/// How soon to try a name again that a deleted topic's log still has.
+const NAME_RETRY: Duration = Duration::from_millis(5);
+
+type Opened = io::Result<(Log, Restored)>;
+
+impl Shard {
+    pub(in crate::shard) fn open_partitions(self: &Rc<Self>, handles: Vec<Handle>) {
+        self.storage.opening.update(|opening| opening + handles.len());
+        for (dir, handles) in self.by_dir(handles) {
+            let openers = handles.len().min(OPENERS);
+            let queue = Rc::new(RefCell::new(VecDeque::from(handles)));
+            (0..openers).for_each(|_| self.spawn(self.clone().open_from(dir.clone(), queue.clone())));
+        }
+    }
+
+    fn by_dir(&self, handles: Vec<Handle>) -> impl Iterator<Item = (Arc<LogDir>, Vec<Handle>)> + use<> {
+        let mut groups = BTreeMap::new();
+        for handle in handles {
+            let dir = self.dir_for(&handle.borrow());
+            groups.entry(dir.number()).or_insert((dir, Vec::new())).1.push(handle);
+        }
+        groups.into_values()
+    }
+
+    async fn open_from(self: Rc<Self>, dir: Arc<LogDir>, queue: Rc<RefCell<VecDeque<Handle>>>) {
+        while !queue.borrow().is_empty() {
+            // Shares shrink toward the end, so that a few long recoveries do not land in one job.
+            let share = (queue.borrow().len() / (8 * OPENERS)).clamp(1, MAX_LOGS_PER_JOB);
+            let handles: Vec<_> = queue.borrow_mut().drain(..share).collect();
+            let jobs: Vec<_> = handles.iter().map(|handle| self.open_job(&dir, handle)).collect();
+            let open = move || jobs.into_iter().map(|job| job()).collect::<Vec<_>>();
+            let outcomes = self.runtime.offload(Work::Disk(dir.number()), open).await;
+
+            let waiting = queue.borrow().len();
+            for (handle, opened) in handles.into_iter().zip(outcomes) {
+                let is_busy = opened.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::ResourceBusy);
+                if is_busy && matches!(handle.borrow().state, State::Opening) {
+                    queue.borrow_mut().push_back(handle);
+                } else {
+                    self.finish_opening(handle, opened);
+                }
+            }
+            if queue.borrow().len() > waiting {
+                self.runtime.sleep(NAME_RETRY).await;
+            }
+        }
+    }
+
+    fn open_job(&self, dir: &Arc<LogDir>, handle: &Handle) -> impl FnOnce() -> Opened + Send + use<> {
+        let hosted = handle.borrow();
+        let (dir, name, topic_id) = (dir.clone(), hosted.name.clone(), hosted.id.topic);
+        let (config, now_ms) = (LogConfig::of(&hosted.config, 0), self.runtime.unix_ms());
+        move || {
+            let mut restored = Restored::new(now_ms);
+            dir.open_log(&name, topic_id, config, &mut restored, now_ms).map(|log| (log, restored))
+        }
+    }
+
+    fn finish_opening(self: &Rc<Self>, handle: Handle, opened: Opened) {
+        self.storage.opening.update(|opening| opening - 1);
+        let hosted = handle.borrow();
+        let state = match (&hosted.state, opened) {
+            // Its removal may have come too early to find the directory.
+            (State::Removed, _) => {
+                drop(hosted);
+                return self.remove_partitions(vec![handle]);
+            }
+            _ if self.storage.is_stopping.get() => State::Closed,
+            (_, Ok((mut log, restored))) => {
+                log.reconfigure(LogConfig::of(&hosted.config, self.runtime.random()));
+                State::Online(Box::new(Replica::new(log, restored.producers, hosted.leader_epoch)))
+            }
+            (_, Err(error)) => {
+                error!(partition = %hosted.name, "cannot open the log: {error}");
+                State::Offline
+            }
+        };
+        drop(hosted);
+        self.transition(&handle, state);
+        self.tend(&handle);
+    }
+
+    /// Frees the names first, which a recreated topic may be waiting for, and then the space.
+    pub(in crate::shard) fn remove_partitions(self: &Rc<Self>, handles: Vec<Handle>) {
+        for (dir, handles) in self.by_dir(handles) {
+            let remove = |handle: Handle| {
+                let before = self.transition(&handle, State::Removed);
+                (handle.borrow().name.clone(), handle.borrow().id.topic, before)
+            };
+            let removed: Vec<_> = handles.into_iter().map(remove).collect();
+            drop(self.runtime.offload(Work::Flush(dir.number()), move || {
+                // Each log is dropped here too, so that closing its files costs the core nothing.
+                let discarded: Vec<_> = removed
+                    .into_iter()
+                    .map(|(name, topic_id, _log)| (dir.discard(&name, topic_id), name))
+                    .collect();
+                for (path, partition) in discarded {
+                    if let Err(error) = path.and_then(|path| path.map_or(Ok(()), |path| dir.purge(&path))) {
+                        error!(%partition, "cannot remove the log: {error}");
+                    }
+                }
+            }));
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Start-up: claiming the directories, waiting for recovery, and clearing away what is left over.
+
+use std::io;
+use std::pin::pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tracing::{error, info, warn};
+
+use super::Dir;
+use crate::log::{DirError, LogDir, LogDirs};
+use crate::runtime::Work;
+use crate::shard::{Ask, Responder, Shard, Stopped};
+use crate::wire::{Str, Uuid};
+
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
+
+pub struct UseDirs(Vec<Arc<LogDir>>);
+
+impl Ask for UseDirs {
+    type Reply = ();
+
+    fn handle(self, shard: &Rc<Shard>, reply: Responder<()>) {
+        let dirs = self.0.into_iter().map(|shared| Dir { shared, flusher: Default::default() });
+        shard.storage.dirs.get_or_init(|| dirs.collect());
+        reply.send(());
+    }
+}
+
+/// Answered, with their number, once the core's logs have all been opened or have failed to be.
+/// The core's periodic work starts then.
+pub struct AwaitLogs;
+
+impl Ask for AwaitLogs {
+    type Reply = usize;
+
+    fn handle(self, shard: &Rc<Shard>, reply: Responder<usize>) {
+        let (core, ids) = (shard.clone(), shard.partitions.borrow().keys().copied().collect::<Vec<_>>());
+        shard.spawn(async move {
+            for &id in &ids {
+                let _ = core.opened(id).await;
+            }
+            reply.send(ids.len());
+            core.spawn(core.clone().flush_periodically());
+            core.spawn(core.clone().enforce_retention());
+            core.spawn(core.clone().expire_producers());
+        });
+    }
+}
+
+/// How many logs the core has yet to open.
+pub struct CountOpening;
+
+impl Ask for CountOpening {
+    type Reply = usize;
+
+    fn handle(self, shard: &Rc<Shard>, reply: Responder<usize>) {
+        reply.send(shard.storage.opening.get());
+    }
+}
+
+impl Shard {
+    /// Claims the log directories for every core, and returns the cluster's id.
+    pub async fn claim_directories(self: &Rc<Self>) -> Result<Str, DirError> {
+        let (disk, config) = (self.runtime.disk(), self.config.clone());
+        let mut random = fastrand::Rng::with_seed(self.runtime.random());
+        let mut paths = config.log_dirs.clone();
+        paths.extend(Some(config.metadata_log_dir.clone()).filter(|dir| !config.log_dirs.contains(dir)));
+        let open = move || {
+            let new_id = || Uuid::from_random(random.u64(..), random.u64(..));
+            LogDirs::open(&disk, &paths, config.node_id, config.cluster_id.as_deref(), new_id)
+        };
+        let LogDirs { cluster_id, dirs } = self.runtime.offload(Work::Disk(0), open).await?;
+        for dir in dirs.iter().filter(|dir| !dir.stopped_cleanly()) {
+            warn!(directory = ?dir.path(), "the last stop was not clean; recovering the logs past their recovery points");
+        }
+        // Lanes keep their order, so this arrives before the first image.
+        self.cores().for_each(|core| self.tell(core, UseDirs(dirs.clone())));
+        Ok(cluster_id)
+    }
+
+    /// Returns once the logs of the first image have been recovered, which all cores do at once.
+    pub async fn recover_logs(self: &Rc<Self>) -> Result<(), Stopped> {
+        let started = self.runtime.now();
+        let mut opened = pin!(self.ask_all(|| AwaitLogs));
+        let logs: usize = loop {
+            if let Some(counts) =
+                self.runtime.before(self.runtime.now() + PROGRESS_INTERVAL, &mut opened).await
+            {
+                break counts?.iter().sum();
+            }
+            let remaining: usize = self.ask_all(|| CountOpening).await?.iter().sum();
+            info!(remaining, "recovering logs");
+        };
+        if logs > 0 {
+            info!(logs, took = ?(self.runtime.now() - started), "recovered the logs");
+        }
+        self.dirs().iter().for_each(|dir| self.clear_leftovers(dir.shared.clone()));
+        Ok(())
+    }
+
+    /// Finishes, in the background, the deletions that a stop interrupted.
+    fn clear_leftovers(&self, dir: Arc<LogDir>) {
+        // Listed in the same turn as the image is read, so that no newer topic is among them.
+        let (image, mut leftovers) = (self.image(), dir.partitions());
+        leftovers.retain(|(_, topic_id)| image.topic_by_id(*topic_id).is_none());
+        drop(self.runtime.offload(Work::Flush(dir.number()), move || {
+            let clear = || -> io::Result<()> {
+                for (partition, topic_id) in &leftovers {
+                    info!(%partition, %topic_id, "removing a partition of a deleted topic");
+                    dir.discard(partition, *topic_id)?;
+                }
+                dir.discarded()?.iter().try_for_each(|path| dir.purge(path))
+            };
+            if let Err(error) = clear() {
+                error!(directory = ?dir.path(), "cannot remove what deleted topics left: {error}");
+            }
+        }));
+    }
+}

@@ -1,0 +1,72 @@
+//! The clean stop: every log is flushed, so that the next start has nothing to check.
+
+use std::io;
+use std::rc::Rc;
+
+use crate::log::Flush;
+use crate::partition::Replica;
+use crate::runtime::Work;
+use crate::shard::hosted::State;
+use crate::shard::{Ask, Responder, Shard};
+
+/// Takes the core's logs out of service and flushes them. The answer has an outcome for each directory.
+pub struct CloseLogs;
+
+impl Ask for CloseLogs {
+    type Reply = Vec<io::Result<()>>;
+
+    fn handle(self, shard: &Rc<Shard>, reply: Responder<Self::Reply>) {
+        let core = shard.clone();
+        shard.spawn(async move { reply.send(core.close_logs().await) });
+    }
+}
+
+impl Shard {
+    /// Flushes every log, and marks each directory for which that worked.
+    pub async fn stop_storage(self: &Rc<Self>) -> io::Result<()> {
+        let mut outcomes: Vec<_> = self.dirs().iter().map(|_| Ok(())).collect();
+        for of_core in self.ask_all(|| CloseLogs).await.map_err(io::Error::other)? {
+            outcomes =
+                outcomes.into_iter().zip(of_core).map(|(so_far, outcome)| so_far.and(outcome)).collect();
+        }
+        let mut stopped = Ok(());
+        for (dir, flushed) in self.dirs().iter().map(|dir| dir.shared.clone()).zip(outcomes) {
+            let marked = self
+                .runtime
+                .offload(Work::Flush(dir.number()), move || flushed.and_then(|()| dir.mark_clean_stop()));
+            stopped = stopped.and(marked.await);
+        }
+        stopped
+    }
+
+    async fn close_logs(self: &Rc<Self>) -> Vec<io::Result<()>> {
+        self.storage.is_stopping.set(true);
+        // A log has one flush at a time, and rounds begin no more from here on.
+        for dir in self.dirs() {
+            self.next_round(dir).await;
+        }
+        let mut replicas: Vec<_> = self.dirs().iter().map(|_| Vec::new()).collect();
+        for handle in self.handles() {
+            if let State::Online(replica) = self.transition(&handle, State::Closed) {
+                replicas[replica.log.dir().number()].push(*replica);
+            }
+        }
+        let jobs = replicas.into_iter().enumerate();
+        let jobs: Vec<_> =
+            jobs.map(|(dir, all)| self.runtime.offload(Work::Flush(dir), || flush_all(all))).collect();
+        let mut outcomes = Vec::new();
+        for job in jobs {
+            outcomes.push(job.await);
+        }
+        outcomes
+    }
+}
+
+/// Flushes replicas that share a directory. Blocks.
+fn flush_all(mut replicas: Vec<Replica>) -> io::Result<()> {
+    replicas.retain(|replica| replica.log.is_dirty());
+    let Some(dir) = replicas.first().map(|replica| replica.log.dir().clone()) else { return Ok(()) };
+    let flushes = replicas.iter_mut().filter_map(|it| it.log.flush(|| it.producers.to_snapshot())).collect();
+    let outcomes = Flush::run_all(&dir, flushes);
+    replicas.iter_mut().zip(outcomes).try_for_each(|(replica, flushed)| replica.log.flushed(flushed))
+}
