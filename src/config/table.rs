@@ -105,7 +105,7 @@ const GROUPS: &[Setting] = &[
     key("group.max.size", int(1), "The most members in one group.").default("2147483647"),
     key("offset.metadata.max.bytes", int(0), "The longest note that a committed offset may carry.").default("4096"),
     key("offsets.commit.timeout.ms", int(1), "How long a commit may wait for its write.").default("5000"),
-    key("offsets.load.buffer.size", int(1), "How many bytes of __consumer_offsets are read at a time when groups are loaded, up to 256 KiB.").default("5242880"),
+    key("offsets.load.buffer.size", int(1), "How many bytes of __consumer_offsets are read at a time when groups are loaded, up to 64 KiB.").default("5242880"),
     key("offsets.retention.minutes", int(1), "How long offsets outlive their group's last member, or their commit if no member uses them.").default("10080"),
     key("offsets.retention.check.interval.ms", long(1), "How often expired offsets are looked for.").default("600000"),
     key("offsets.topic.num.partitions", int(1), "The partitions that __consumer_offsets is created with.").default("50"),

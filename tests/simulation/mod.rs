@@ -5,6 +5,7 @@
 //! that the broker's insides stay private: `cargo test --lib simulation`.
 
 mod checkers;
+mod coordinator;
 mod documented_versions;
 mod faults;
 mod history;

@@ -15,7 +15,7 @@ use crate::wire::ErrorCode;
 /// How long requests wait for a load. Most loads are over sooner than a refused client would retry.
 const HOLD: Duration = Duration::from_secs(2);
 /// How much of the log is replayed before other tasks get their turn.
-const LOAD_SLICE: usize = 256 << 10;
+const LOAD_SLICE: usize = 64 << 10;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(30);
 
