@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::wire::Uuid;
+
 #[derive(Debug, Default)]
 pub struct History {
     /// Where the broker told producers that their records are.
@@ -12,6 +14,8 @@ pub struct History {
     pub ends: BTreeMap<i32, i64>,
     /// What each group did, in order.
     pub commits: BTreeMap<usize, Vec<Commit>>,
+    /// The topics that had one name in turn. Each was deleted before the next was made.
+    pub incarnations: Vec<Incarnation>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,6 +38,13 @@ pub enum Commit {
     Sent(i64),
     Acknowledged(i64),
     Fetched(i64),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Incarnation {
+    pub id: Uuid,
+    /// Where its first record went.
+    pub first_offset: i64,
 }
 
 impl Value {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::checkers::{self, Verdict};
 use super::faults::Fault;
 use super::node::{Node, Settings};
-use super::workload::{Clients, admin, committer, consumer, producer};
+use super::workload::{Clients, admin, committer, consumer, producer, recreator};
 use crate::runtime::Role;
 use crate::runtime::sim::Sim;
 
@@ -69,7 +69,7 @@ fn start_writers(clients: &Rc<Clients>) -> Vec<oneshot::Receiver<()>> {
     let producers =
         (0..PRODUCERS).map(|n| start(clients, async move |clients| producer::run(clients, n).await));
     let groups = (0..GROUPS).map(|n| start(clients, async move |clients| committer::run(clients, n).await));
-    producers.chain(groups).collect()
+    producers.chain(groups).chain([start(clients, recreator::run)]).collect()
 }
 
 fn start_reader(clients: &Rc<Clients>, with_session: bool) {

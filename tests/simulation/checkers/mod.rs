@@ -1,11 +1,13 @@
 //! One file for each invariant, with histories that break it.
 
 mod commits_survive;
+mod deleted_stays_deleted;
 mod exactly_once;
 mod in_order;
 mod reach_the_end;
 
-use super::history::{Commit, History, Placed, Value};
+use super::history::{Commit, History, Incarnation, Placed, Value};
+use crate::wire::Uuid;
 
 /// What went wrong, if anything.
 pub type Verdict = Result<(), String>;
@@ -14,7 +16,8 @@ pub fn check(history: &History) -> Verdict {
     in_order::check(history)?;
     reach_the_end::check(history)?;
     exactly_once::check(history)?;
-    commits_survive::check(history)
+    commits_survive::check(history)?;
+    deleted_stays_deleted::check(history)
 }
 
 /// A history that keeps every invariant, for the checkers' own tests to spoil.
@@ -29,6 +32,7 @@ fn sound_history() -> History {
         reads: [(0, log)].into(),
         ends: [(0, 3)].into(),
         commits: [(0, commits.into())].into(),
+        incarnations: vec![Incarnation { id: Uuid::from_random(1, 1), first_offset: 0 }],
     }
 }
 

@@ -4,6 +4,7 @@ pub mod admin;
 pub mod committer;
 pub mod consumer;
 pub mod producer;
+pub mod recreator;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;

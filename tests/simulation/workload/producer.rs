@@ -9,6 +9,7 @@ use bytes::Bytes;
 use super::{Clients, PARTITIONS, Retry, succeeded};
 use crate::client::Connection;
 use crate::simulation::history::{Placed, Value};
+use crate::wire::Uuid;
 use crate::wire::batch::{BatchBuilder, Compression};
 use crate::wire::messages::init_producer_id::{InitProducerIdRequest, InitProducerIdResponse};
 use crate::wire::messages::produce::{
@@ -36,14 +37,23 @@ struct Outgoing {
 
 /// Writes until the clients wind down, and returns once all that it wrote is acknowledged.
 pub async fn run(clients: &Clients, number: u32) {
+    let (identity, next_sequences, window) = (identity(clients).await, Default::default(), VecDeque::new());
+    let mut producer = Producer { clients, number, identity, next_sequences, window };
+    clients.persist(async |connection| producer.produce(connection).await).await;
+}
+
+pub async fn identity(clients: &Clients) -> InitProducerIdResponse {
+    let request = InitProducerIdRequest { transactional_id: None, ..Default::default() };
     let identity = clients.persist(async |connection| {
-        let request = InitProducerIdRequest { transactional_id: None, ..Default::default() };
         let response = connection.call(&request).await?;
         succeeded(response.error_code).map(|()| response)
     });
-    let (identity, next_sequences, window) = (identity.await, Default::default(), VecDeque::new());
-    let mut producer = Producer { clients, number, identity, next_sequences, window };
-    clients.persist(async |connection| producer.produce(connection).await).await;
+    identity.await
+}
+
+pub fn request(topic_id: Uuid, partition_data: Vec<PartitionProduceData>) -> ProduceRequest {
+    let topic = TopicProduceData { topic_id, partition_data, ..Default::default() };
+    ProduceRequest { acks: -1, timeout_ms: 30_000, topic_data: vec![topic], ..Default::default() }
 }
 
 impl Producer<'_> {
@@ -94,12 +104,7 @@ impl Producer<'_> {
             index: batch.partition,
             records: Some(batch.bytes.clone()),
         };
-        let topic = TopicProduceData {
-            topic_id: self.clients.topic_id.get(),
-            partition_data: batches.iter().map(data).collect(),
-            ..Default::default()
-        };
-        ProduceRequest { acks: -1, timeout_ms: 30_000, topic_data: vec![topic], ..Default::default() }
+        request(self.clients.topic_id.get(), batches.iter().map(data).collect())
     }
 
     /// If any batch must be retried, the whole request is, and the others come back as duplicates.
