@@ -53,6 +53,14 @@ impl Log {
         })
     }
 
+    /// Makes everything so far durable. Blocks.
+    pub fn sync_now(&mut self) -> io::Result<()> {
+        let Some(sync) = self.sync() else { return Ok(()) };
+        let outcome = sync.files().iter().try_for_each(|file| file.sync());
+        let outcome = outcome.and_then(|()| sync.names().map_or(Ok(()), |job| job()));
+        self.synced(sync, outcome)
+    }
+
     /// Takes the outcome of all of a sync's parts. A failure is final for the whole directory.
     pub fn synced(&mut self, sync: DataSync, outcome: io::Result<()>) -> io::Result<()> {
         if !self.issued(&sync.home) {

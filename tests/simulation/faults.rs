@@ -3,9 +3,12 @@
 use std::time::Duration;
 
 use super::node::{LOG_DIRS, Node};
-use super::workload::Clients;
+use super::workload::{Clients, admin};
+use crate::runtime::Disk;
+use crate::runtime::sim::Operation;
 
 const MAX_CORES: usize = 4;
+const ROOMY: u64 = 1 << 40;
 const LONGEST_FAULT: Duration = Duration::from_millis(40);
 
 #[derive(Debug, Clone, Copy)]
@@ -16,6 +19,10 @@ pub enum Fault {
     /// Writes to one disk block whoever makes them.
     SlowWrites,
     EvictPageCache,
+    /// One disk runs out of room for a while. The broker may have to start that way.
+    FillDisk,
+    /// One kind of operation fails on one disk. The operator mends it and restarts the machine.
+    IoErrors,
     /// A clean stop, after which the power goes: all must be on the disk by then.
     Stop,
     /// The process dies, between two file operations or in the middle of one.
@@ -42,6 +49,17 @@ impl Fault {
                 node.disk.heal();
             }
             Self::EvictPageCache => node.disk.evict_all(),
+            Self::FillDisk => fill_disk(node, clients, LOG_DIRS[disk]).await,
+            Self::IoErrors => {
+                admin::await_start(clients).await;
+                let operation = rng.choice([Operation::Write, Operation::Sync, Operation::Name]).unwrap();
+                node.disk.fail(operation, LOG_DIRS[disk], rng.u64(1..4));
+                clients.pause_up_to(LONGEST_FAULT * 3).await;
+                node.kill();
+                node.disk.heal();
+                node.disk.lose_power();
+                restart(node, clients).await;
+            }
             Self::Stop => {
                 node.stop().await;
                 node.disk.lose_power();
@@ -58,6 +76,19 @@ impl Fault {
             }
         }
     }
+}
+
+async fn fill_disk(node: &mut Node<'_>, clients: &Clients, disk: &str) {
+    node.disk.set_capacity(disk, ROOMY);
+    let used = ROOMY - node.disk.space(disk.as_ref()).unwrap().available;
+    node.disk.set_capacity(disk, used + clients.rng().u64(..3000));
+    clients.pause_up_to(LONGEST_FAULT * 3).await;
+    if clients.rng().bool() {
+        node.kill();
+        restart(node, clients).await;
+        admin::await_start(clients).await;
+    }
+    node.disk.set_capacity(disk, ROOMY);
 }
 
 async fn crash(node: &Node<'_>, clients: &Clients) {

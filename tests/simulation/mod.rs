@@ -10,13 +10,14 @@ mod documented_versions;
 mod faults;
 mod history;
 mod node;
+mod recovered_tail;
 mod scenario;
 mod seeds;
 mod workload;
 
 use std::panic::catch_unwind;
 
-use faults::Fault::{self, EvictPageCache, Kill, LosePower, ResetConnections, SlowWrites, StallDisk, Stop};
+use faults::Fault::{self, *};
 use node::Settings;
 use scenario::Scenario;
 use seeds::for_each_seed;
@@ -24,7 +25,17 @@ use seeds::for_each_seed;
 const SYNC_EVERY_WRITE: Settings = &[("log.flush.interval.messages", "1")];
 const EVERYTHING: Scenario = Scenario {
     settings: SYNC_EVERY_WRITE,
-    faults: &[ResetConnections, StallDisk, SlowWrites, EvictPageCache, Stop, Kill, LosePower],
+    faults: &[
+        ResetConnections,
+        StallDisk,
+        SlowWrites,
+        EvictPageCache,
+        FillDisk,
+        IoErrors,
+        Stop,
+        Kill,
+        LosePower,
+    ],
 };
 
 fn survives(settings: Settings, faults: &'static [Fault]) {
@@ -54,6 +65,16 @@ fn kills_and_clean_stops() {
 #[test]
 fn power_cuts_when_every_write_is_synced() {
     survives(SYNC_EVERY_WRITE, &[Kill, LosePower]);
+}
+
+#[test]
+fn full_disks() {
+    survives(&[("millrace.disk.reserve.bytes", "0")], &[FillDisk]);
+}
+
+#[test]
+fn failing_disks() {
+    survives(SYNC_EVERY_WRITE, &[IoErrors]);
 }
 
 #[test]

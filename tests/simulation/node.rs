@@ -49,8 +49,12 @@ struct Signal {
 
 impl<'a> Node<'a> {
     pub fn start(sim: &'a Sim, cores: usize, settings: Settings) -> Self {
-        let config = Arc::new(BrokerConfig::from_pairs(&[SETTINGS, settings].concat()).unwrap());
-        Self::boot(sim, cores, config, sim.disk())
+        Self::boot(sim, cores, config(settings), sim.disk())
+    }
+
+    /// Takes effect at the next restart.
+    pub fn configure(&mut self, settings: Settings) {
+        self.config = config(settings);
     }
 
     /// Starts a new process in place of one that has ended.
@@ -94,4 +98,8 @@ impl<'a> Node<'a> {
         }
         Self { sim, config, disk, process, signal: Cell::new(Some(Signal { stop, stopped })) }
     }
+}
+
+fn config(settings: Settings) -> Arc<BrokerConfig> {
+    Arc::new(BrokerConfig::from_pairs(&[SETTINGS, settings].concat()).unwrap())
 }

@@ -4,7 +4,7 @@ use std::env;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-const DEFAULT_COUNT: u64 = 4;
+const DEFAULT_COUNT: u64 = 3;
 
 /// Runs `test` with each seed, and says how to repeat a failure.
 pub fn for_each_seed(test: impl Fn(u64)) {

@@ -149,10 +149,7 @@ impl Rig {
     }
 
     fn sync(&mut self) -> io::Result<()> {
-        let Some(sync) = self.log.sync() else { return Ok(()) };
-        let outcome = sync.files().iter().try_for_each(|file| file.sync());
-        let outcome = outcome.and_then(|()| sync.names().map_or(Ok(()), |job| job()));
-        self.log.synced(sync, outcome)
+        self.log.sync_now()
     }
 
     fn slice(&self, offset: i64, bound: i64, max_bytes: usize) -> Option<Slice> {

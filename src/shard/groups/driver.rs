@@ -47,6 +47,7 @@ async fn load_with_retries(shard: &Rc<Shard>, seat: &Seat) -> Loader {
     let (mut loader, mut pause) = (Loader::default(), FIRST_RETRY);
     let partition = seat.partition.index;
     while let Err(error) = read_to_end(shard, seat, &mut loader).await {
+        retire_if_stopping(shard, seat).await;
         tracing::error!(
             partition,
             offset = loader.next_offset(),
@@ -85,6 +86,7 @@ async fn write_until_failure(shard: &Rc<Shard>, seat: &Seat) {
         match shard.runtime.before(deadline, &mut append).await {
             Some(Ok(_)) => seat.with_coordinator(Coordinator::committed),
             Some(Err(error)) => {
+                retire_if_stopping(shard, seat).await;
                 tracing::warn!(partition, "reloading groups, since a write failed with {error:?}");
                 return seat.vacate(error_for_clients(error));
             }
@@ -99,6 +101,14 @@ async fn write_until_failure(shard: &Rc<Shard>, seat: &Seat) {
                 return;
             }
         }
+    }
+}
+
+/// A log that was closed for a clean stop will not open again, and there is nothing to report.
+async fn retire_if_stopping(shard: &Shard, seat: &Seat) {
+    if shard.is_stopping() {
+        seat.refuse(ErrorCode::NotCoordinator);
+        future::pending().await
     }
 }
 

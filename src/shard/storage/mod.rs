@@ -49,6 +49,11 @@ pub(super) fn read_failed(error: &io::Error) -> ErrorCode {
 }
 
 impl Shard {
+    /// Whether the broker is closing its logs, so that failing to use one is no news.
+    pub(super) fn is_stopping(&self) -> bool {
+        self.storage.is_stopping.get()
+    }
+
     fn dirs(&self) -> &[Dir] {
         self.storage.dirs.get().map_or(&[], Vec::as_slice)
     }

@@ -70,9 +70,15 @@ impl Shard {
         let hosted = handle.borrow();
         let (dir, name, topic_id) = (dir.clone(), hosted.name.clone(), hosted.id.topic);
         let (config, now_ms) = (LogConfig::of(&hosted.config, 0), self.runtime.unix_ms());
+        let syncs_before_commit = hosted.config.flush_messages.is_some();
         move || {
             let mut restored = Restored::new(now_ms);
-            dir.open_log(&name, topic_id, config, &mut restored, now_ms).map(|log| (log, restored))
+            let mut log = dir.open_log(&name, topic_id, config, &mut restored, now_ms)?;
+            // All that is found counts as committed, but a killed process may not have synced it.
+            if syncs_before_commit {
+                log.sync_now()?;
+            }
+            Ok((log, restored))
         }
     }
 

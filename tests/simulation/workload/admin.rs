@@ -16,6 +16,10 @@ pub async fn api_versions(clients: &Clients) -> Vec<ApiVersion> {
     clients.persist(async |connection| Ok(connection.call(&request).await?.api_keys)).await
 }
 
+pub async fn await_start(clients: &Clients) {
+    clients.persist(async |_| Ok(())).await;
+}
+
 pub async fn create_topic(clients: &Clients) -> Uuid {
     let topic = CreatableTopic {
         name: TOPIC.into(),
