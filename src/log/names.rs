@@ -37,13 +37,24 @@ pub enum Kind {
     Snapshot,
     /// Compaction's output, while it is being written.
     Cleaned,
+    CleanedIndex,
+    CleanedTimeIndex,
     /// Compaction's output, complete and durable, before it takes the place of its sources.
     Swap,
 }
 
 impl Kind {
-    const ALL: [Self; 6] =
-        [Self::Log, Self::Index, Self::TimeIndex, Self::Snapshot, Self::Cleaned, Self::Swap];
+    pub const CLEANED: [Self; 3] = [Self::Cleaned, Self::CleanedIndex, Self::CleanedTimeIndex];
+    const ALL: [Self; 8] = [
+        Self::Log,
+        Self::Index,
+        Self::TimeIndex,
+        Self::Snapshot,
+        Self::Cleaned,
+        Self::CleanedIndex,
+        Self::CleanedTimeIndex,
+        Self::Swap,
+    ];
 
     fn extension(self) -> &'static str {
         match self {
@@ -52,6 +63,8 @@ impl Kind {
             Self::TimeIndex => "timeindex",
             Self::Snapshot => "snapshot",
             Self::Cleaned => "log.cleaned",
+            Self::CleanedIndex => "index.cleaned",
+            Self::CleanedTimeIndex => "timeindex.cleaned",
             Self::Swap => "log.swap",
         }
     }

@@ -82,7 +82,8 @@ impl Rewrite {
     /// Removes the output, after a failure or a change of mind.
     pub fn abandon(self) {
         // Whatever is left, recovery removes.
-        let _ = self.home.enter().and_then(|_inside| self.home.remove(Kind::Cleaned, self.output.base));
+        let remove = |kind| self.home.remove(kind, self.output.base);
+        let _ = self.home.enter().and_then(|_inside| Kind::CLEANED.into_iter().try_for_each(remove));
     }
 
     /// Swaps the output in. Hand the outcome to [`Log::swapped`].
@@ -101,26 +102,30 @@ impl Rewrite {
         Ok(Swapped { home: self.home, sources: self.sources, output: self.output })
     }
 
+    /// All that takes room on the disk is done here, where a lack of it can still be undone.
     fn prepare(&mut self) -> io::Result<()> {
         self.write_buffer()?;
-        let (home, base) = (&self.home, self.output.base);
-        home.sync(&*self.output.file)?;
+        let (home, base, output) = (&self.home, self.output.base, &mut self.output);
+        output.offsets.file = home.disk().create(&home.file(Kind::CleanedIndex, base))?;
+        output.times.file = home.disk().create(&home.file(Kind::CleanedTimeIndex, base))?;
+        output.index_newest();
+        output.offsets.write()?;
+        output.times.write()?;
+        for file in [&output.file, &output.offsets.file, &output.times.file] {
+            home.sync(&**file)?;
+        }
+        // An earlier process may have died before its last swap was durable. Two must never be found at once.
+        home.sync_names()?;
         home.disk().rename(&home.file(Kind::Cleaned, base), &home.file(Kind::Swap, base))
     }
 
-    fn finish(&mut self) -> io::Result<()> {
+    fn finish(&self) -> io::Result<()> {
         let (home, base) = (&self.home, self.output.base);
         home.sync_names()?;
         replace(home, base, &self.sources)?;
-        // The handles made earlier have followed the old index files.
-        self.output.offsets.file = home.disk().create(&home.file(Kind::Index, base))?;
-        self.output.times.file = home.disk().create(&home.file(Kind::TimeIndex, base))?;
-        self.output.index_newest();
-        // Recovery notices a short offset index, but not always a short time index, so that goes first.
-        self.output.times.write()?;
-        home.sync(&*self.output.times.file)?;
-        self.output.offsets.write()?;
-        home.sync(&*self.output.offsets.file)?;
+        // If a crash comes first, recovery rebuilds the indexes.
+        home.disk().rename(&home.file(Kind::CleanedIndex, base), &home.file(Kind::Index, base))?;
+        home.disk().rename(&home.file(Kind::CleanedTimeIndex, base), &home.file(Kind::TimeIndex, base))?;
         home.sync_names()
     }
 }

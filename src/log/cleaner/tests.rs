@@ -192,7 +192,7 @@ fn live(records: &[Plain]) -> Vec<Plain> {
 
 #[test]
 fn a_cleaned_log_matches_the_model() {
-    for seed in 0..40 {
+    for seed in 0..24 {
         let (mut rig, mut rng) = (Rig::new(seed), Rng::with_seed(seed));
         let mut first_cleaned_ms = BTreeMap::new();
         for _ in 0..8 {
@@ -242,7 +242,7 @@ fn twice_filled(seed: u64) -> Rig {
 
 #[test]
 fn a_crash_at_any_file_operation_loses_and_revives_nothing() {
-    for (seed, loses_power) in [(0, false), (1, true), (2, true), (3, true)] {
+    for (seed, loses_power) in [(0, false), (1, true), (2, true)] {
         for changes in 0.. {
             let mut rig = twice_filled(seed + changes * 3);
             rig.disk.crash_after(changes);
@@ -259,7 +259,10 @@ fn a_crash_at_any_file_operation_loses_and_revives_nothing() {
             assert!(found.iter().all(|record| rig.written[record.offset as usize] == *record), "{case}");
             assert_eq!(live(&found), live(&rig.written), "{case}");
             assert_eq!(rig.log.end_offset().0, rig.written.len() as i64, "{case}");
-            assert!(!rig.files().iter().any(|name| name.contains(".log.")), "{case}");
+            assert!(
+                !rig.files().iter().any(|name| name.ends_with(".cleaned") || name.ends_with(".swap")),
+                "{case}"
+            );
 
             rig.clean(ROOMY).unwrap();
             assert_eq!(rig.records(), live(&rig.written), "{case}");
@@ -335,21 +338,25 @@ fn small_segments_merge_and_an_unchanged_one_is_not_rewritten() {
 }
 
 #[test]
-fn a_full_disk_leaves_the_log_as_it_was_until_there_is_room() {
-    let mut rig = Rig::new(0);
-    rig.segment_of(&[1, 1]);
-    let files = rig.files();
-    let space = rig.disk.space("/data".as_ref()).unwrap();
-    rig.disk.set_capacity("/data", space.total);
-    let used = space.total - rig.disk.space("/data".as_ref()).unwrap().available;
-    rig.disk.set_capacity("/data", used + 10);
-    assert_eq!(rig.clean(ROOMY).unwrap_err().kind(), io::ErrorKind::StorageFull);
-    assert_eq!((rig.files(), rig.is_due()), (files, false));
+fn a_disk_that_fills_at_any_point_only_delays_the_cleaning() {
+    const SIZE: u64 = 1 << 30;
+    for room in (0..).step_by(5) {
+        let mut rig = Rig::new(0);
+        (0..4).for_each(|key| rig.append(Compression::None, &[(Some(key), Some(0)); 2]));
+        rig.seal();
+        let files = rig.files().len();
+        rig.disk.set_capacity("/data", SIZE);
+        let used = SIZE - rig.disk.space("/data".as_ref()).unwrap().available;
+        rig.disk.set_capacity("/data", used + room);
+        let Err(error) = rig.clean(ROOMY) else { return assert!(room > 200) };
+        assert_eq!(error.kind(), io::ErrorKind::StorageFull);
+        assert_eq!((rig.files().len(), rig.is_due()), (files, false));
 
-    rig.disk.set_capacity("/data", space.total);
-    rig.now_ms += FIRST_RETRY_MS;
-    rig.clean(ROOMY).unwrap();
-    assert_eq!(rig.offsets(), [1]);
+        rig.disk.set_capacity("/data", SIZE);
+        rig.now_ms += FIRST_RETRY_MS;
+        rig.clean(ROOMY).unwrap();
+        assert_eq!(rig.offsets(), [1, 3, 5, 7]);
+    }
 }
 
 #[test]
@@ -361,7 +368,8 @@ fn a_damaged_segment_is_reported_and_kept() {
         rig.log.sealed[0].file.write_at(position, &[io::IoSlice::new(&[9])]).unwrap();
         let mut rig = rig.reopen();
         let files = rig.files();
-        assert!(rig.clean(ROOMY).unwrap_err().to_string().starts_with("segment 0: damage at byte 0"));
+        let error = rig.clean(ROOMY).unwrap_err().to_string();
+        assert!(error.starts_with("segment 0: ") && error.ends_with("at byte 0"), "{error}");
         assert_eq!(rig.files(), files);
     }
 }

@@ -46,7 +46,7 @@ impl Listing {
         for &(kind, offset) in &files {
             let orphan =
                 matches!(kind, Kind::Index | Kind::TimeIndex) && segments.binary_search(&offset).is_err();
-            if orphan || kind == Kind::Cleaned {
+            if orphan || Kind::CLEANED.contains(&kind) {
                 home.remove(kind, offset)?;
             }
         }
