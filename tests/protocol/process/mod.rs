@@ -1,6 +1,8 @@
 //! Tests that own the broker's process, files or settings. They always start Millrace.
 
+mod cleaner;
 mod disks;
+mod dump_log;
 mod limits;
 mod metrics;
 mod recovery;

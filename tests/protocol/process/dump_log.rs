@@ -1,0 +1,36 @@
+//! `dump-log` on what a broker has just written. tests/dump_log.rs has the rest.
+
+use std::process::Command;
+
+use crate::support::*;
+
+#[test]
+fn a_data_directory_is_sound_and_its_internal_records_are_decoded() {
+    let millrace = Millrace::start();
+    let mut client = millrace.client();
+    let (topic, group) = (client.topic_with(1, &[("index.interval.bytes", "1")]), client.group());
+    let producer = client.producer();
+    for (sequence, codec) in (0..).zip(CODECS) {
+        let batch = Batch::new([Record::keyed("k", "v")]).compressed(codec).from_producer(producer, sequence);
+        client.produce(&topic, 0, &batch).unwrap();
+    }
+    client.commit(&group, &topic, 0, Commit::at(3)).unwrap();
+    let node = millrace.terminate();
+
+    let dump =
+        Command::new(env!("CARGO_BIN_EXE_millrace")).arg("dump-log").arg(node.data()).output().unwrap();
+    assert!(dump.status.success(), "{}", String::from_utf8_lossy(&dump.stderr));
+    let (text, name) = (String::from_utf8(dump.stdout).unwrap(), &topic.name);
+    assert_eq!(text.matches(r#"key="k" value="v""#).count(), CODECS.len());
+    for expected in [
+        format!(r#"{{type="topic" name="{name}" topic_id="#),
+        r#"configs=[{name="index.interval.bytes" value="1"}]"#.to_owned(),
+        format!(
+            r#"type="offset_commit" key={{group="{group}" topic="{name}" partition=0}} value={{offset=3 "#
+        ),
+        "\nindex offset=4 ".to_owned(),
+        " last_sequence=4 last_offset=4 ".to_owned(),
+    ] {
+        assert!(text.contains(&expected), "{expected} is not in:\n{text}");
+    }
+}
