@@ -22,7 +22,8 @@ const TIME_LIMIT: Duration = Duration::from_secs(10);
 /// Starts serving on this core, if the settings ask for it.
 pub async fn start(shard: &Rc<Shard>) -> Result<(), ServerError> {
     let Some(http) = &shard.config.http_listener else { return Ok(()) };
-    match listeners::bind(shard, SETTING, &http.endpoint).await {
+    let patience = if http.required { listeners::PORT_RELEASE } else { Duration::ZERO };
+    match listeners::bind(shard, SETTING, &http.endpoint, patience).await {
         Ok(listener) => {
             tracing::info!("serving metrics at http://{}/metrics", listener.address());
             shard.spawn(serve(shard.clone(), listener));

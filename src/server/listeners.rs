@@ -19,12 +19,16 @@ use crate::shard::{Arrival, Shard};
 const DEFAULT_BUDGET: usize = 256 << 20;
 /// The pause after a failed accept, which mostly means that descriptors have run out.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(500);
+/// The kernel closes a killed broker's io_uring, and so its listeners, a moment after the process is gone.
+pub const PORT_RELEASE: Duration = Duration::from_secs(2);
+const BIND_BACKOFF: Duration = Duration::from_millis(5);
 
-/// Binds `endpoint`, which the setting `key` names.
+/// Binds `endpoint`, which the setting `key` names. A port that is in use gets `patience` to come free.
 pub async fn bind(
     shard: &Shard,
     key: &'static str,
     endpoint: &Endpoint,
+    patience: Duration,
 ) -> Result<Box<dyn Listener>, ServerError> {
     let config = &shard.config;
     let buffers =
@@ -34,7 +38,18 @@ pub async fn bind(
         Ok(ip) => Ok(SocketAddr::new(ip, endpoint.port)),
         Err(_) => shard.runtime.offload(Work::Resolve, move || named.resolve()).await,
     };
-    address.and_then(|address| shard.runtime.listen(address, buffers)).map_err(|cause| {
+    let listening = async {
+        let (address, deadline) = (address?, shard.runtime.now() + patience);
+        loop {
+            match shard.runtime.listen(address, buffers) {
+                Err(error) if error.kind() == io::ErrorKind::AddrInUse && shard.runtime.now() < deadline => {
+                    shard.runtime.sleep(BIND_BACKOFF).await;
+                }
+                outcome => return outcome,
+            }
+        }
+    };
+    listening.await.map_err(|cause| {
         let advice = match cause.kind() {
             io::ErrorKind::AddrInUse => "stop the program that has the port, or choose another in",
             io::ErrorKind::PermissionDenied => "choose a port above 1023 in",

@@ -73,7 +73,7 @@ pub async fn run_core(
 async fn start(shard: &Rc<Shard>) -> Result<(), ServerError> {
     let mut bound = Vec::new();
     for listener in &shard.config.listeners {
-        bound.push(listeners::bind(shard, "listeners", &listener.bind).await?);
+        bound.push(listeners::bind(shard, "listeners", &listener.bind, listeners::PORT_RELEASE).await?);
     }
     http::start(shard).await?;
     let cluster_id = shard.claim_directories().await?;
