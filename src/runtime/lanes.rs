@@ -86,11 +86,16 @@ impl<M> Lanes<M> {
     }
 
     /// Hands over the messages that have arrived, and wakes the task when there are more.
-    pub fn receive(&self, cx: &Context<'_>, mut deliver: impl FnMut(M)) {
+    pub fn receive(&self, cx: &Context<'_>, deliver: impl FnMut(M)) {
         self.waker.register(cx.waker());
         for lane in &self.outgoing {
             lane.borrow_mut().flush();
         }
+        self.drain(deliver);
+    }
+
+    /// Hands over the messages that have arrived, ahead of the task that receives them.
+    pub fn drain(&self, mut deliver: impl FnMut(M)) {
         for lane in self.incoming.borrow_mut().iter_mut() {
             // Only what is there now, so that a fast sender cannot hold this core.
             let waiting = lane.ring.slots();

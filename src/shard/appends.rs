@@ -122,12 +122,11 @@ impl Writes {
 }
 
 impl Hosted {
-    /// Commits what may be committed, and answers for it.
+    /// Answers for what has been committed.
     pub(super) fn answer_commits(&mut self) {
         let uncommitted = &mut self.writes.uncommitted;
         match self.state.replica() {
             Ok(replica) => {
-                replica.commit();
                 while let Some((appended, receipt)) =
                     uncommitted.pop_front_if(|(it, _)| replica.is_committed(it))
                 {
@@ -292,6 +291,8 @@ impl Shard {
     }
 
     async fn write_after_roll(self: &Rc<Self>, handle: &Handle, mut batch: Batch, mut receipt: Receipt) {
+        // Watchers hear first, so that a producer which has its answer can read its record.
+        let _held_until_reported = receipt.outcomes.clone();
         while let Err(unsettled) = self.write(handle, &mut batch, receipt, self.runtime.unix_ms()) {
             receipt = unsettled;
             if let Err(code) = self.roll(handle).await {

@@ -77,7 +77,11 @@ impl Shard {
 
     /// Follows anything that may have moved a replica's offsets: answers producers, and tells readers.
     pub(super) fn changed(self: &Rc<Self>, handle: &Handle) {
-        handle.borrow_mut().answer_commits();
+        if let Ok(replica) = handle.borrow_mut().state.replica() {
+            replica.commit();
+        }
+        // Watchers hear first, so that a producer which has its answer can read its record.
         self.report([handle]);
+        handle.borrow_mut().answer_commits();
     }
 }

@@ -140,12 +140,20 @@ impl Shard {
 
     pub(super) async fn deliver_messages(self: Rc<Self>) {
         poll_fn(|cx| {
-            self.lanes.receive(cx, |message| {
-                self.metrics.counts.messages_received.increment();
-                message.deliver(&self);
-            });
+            self.lanes.receive(cx, |message| self.deliver(message));
             Poll::Pending
         })
         .await
+    }
+
+    /// Handles the messages that have arrived. Replies bypass the lanes, so a client can act on one before
+    /// this core has seen what was sent ahead of it. Not for use inside a message's handler.
+    pub(super) fn catch_up(self: &Rc<Self>) {
+        self.lanes.drain(|message| self.deliver(message));
+    }
+
+    fn deliver(self: &Rc<Self>, message: Message) {
+        self.metrics.counts.messages_received.increment();
+        message.deliver(self);
     }
 }

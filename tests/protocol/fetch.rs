@@ -338,3 +338,22 @@ fn small_and_large_partitions_mix_in_one_response() {
         assert!(records.eq(batches.iter().map(|batch| batch.records.clone())));
     }
 }
+
+/// A plain batch, one that needs a codec and one that waits for a flush each take their own path.
+#[test]
+fn an_acknowledged_record_can_be_read_at_once_by_a_reader_that_was_at_the_end() {
+    let broker = Broker::start();
+    let mut clients = [(); 3].map(|()| broker.client());
+    let (plain, flushed) = (clients[0].topic(3), clients[0].topic_with(3, &[("flush.messages", "1")]));
+    for (topic, codec) in
+        [(&plain, Compression::None), (&plain, Compression::Lz4), (&flushed, Compression::None)]
+    {
+        for n in 0..27 {
+            let (reader, writer, partition) = (n % 3, n / 3 % 3, n as i32 / 9);
+            let at_end = Fetch::of(topic, partition, clients[reader].bounds(topic, partition).1);
+            assert_eq!(clients[reader].fetch(at_end.clone()).batch_counts(), [(partition, 0)]);
+            clients[writer].produce(topic, partition, &Batch::of(["news"]).compressed(codec)).unwrap();
+            assert_eq!(clients[reader].fetch(at_end).batch_counts(), [(partition, 1)]);
+        }
+    }
+}
