@@ -43,19 +43,6 @@ fn a_log_that_never_held_a_record_takes_only_sequence_zero() {
     assert_eq!(overtaking, broker.expects(Err(OutOfOrderSequenceNumber), Ok(0)));
 }
 
-/// Kafka stores such a batch if it is not compressed, and readers then see offsets out of order.
-#[test]
-fn a_batch_whose_offsets_skip_is_invalid() {
-    let broker = Broker::start();
-    let mut client = broker.client();
-    let topic = client.topic(1);
-    let mut batch = Batch::of(["a", "b", "c"]);
-    batch.records[1].offset = 5;
-    assert_eq!(client.produce(&topic, 0, &batch), broker.expects(Err(InvalidRecord), Ok(0)));
-    let compressed = client.produce(&topic, 0, &batch.compressed(Compression::Gzip));
-    assert_eq!(compressed, Err(broker.expects(InvalidRecord, UnknownServerError)));
-}
-
 #[test]
 fn null_records_are_invalid_where_kafka_never_answers() {
     let broker = Broker::start();
@@ -68,4 +55,32 @@ fn null_records_are_invalid_where_kafka_never_answers() {
     }
     let response = only(only(client.receive(pending).responses).partition_responses);
     assert_eq!(outcome(response.error_code), Err(InvalidRecord));
+}
+
+#[test]
+fn records_whose_offsets_skip_are_renumbered() {
+    let broker = Broker::start();
+    let mut client = broker.client();
+    let mut batch = Batch::of(["a", "b", "c"]);
+    batch.records[1].offset = 5;
+    let mut stored_offsets = |codec| {
+        let topic = client.topic(1);
+        client.produce(&topic, 0, &batch.clone().compressed(codec))?;
+        Ok(client.records(&topic, 0).iter().map(|record| record.offset).collect())
+    };
+    assert_eq!(stored_offsets(Compression::None), Ok(broker.expects(vec![0, 1, 2], vec![0, 5, 2])));
+    assert_eq!(stored_offsets(Compression::Gzip), broker.expects(Ok(vec![0, 1, 2]), Err(UnknownServerError)));
+}
+
+#[test]
+fn a_batch_larger_than_a_segment_is_stored() {
+    let broker = Broker::start();
+    let mut client = broker.client();
+    let topic = client.topic_with(1, &[("segment.bytes", "1048576"), ("max.message.bytes", "4000000")]);
+    client.append(&topic, 0, &["small"]);
+    assert_eq!(
+        client.produce(&topic, 0, &Batch::sized(1_500_000)),
+        broker.expects(Ok(1), Err(RecordListTooLarge))
+    );
+    assert_eq!(client.batches(&topic, 0).len(), broker.expects(2, 1));
 }

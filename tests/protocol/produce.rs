@@ -180,14 +180,6 @@ fn the_default_limit_is_a_mebibyte_and_twelve_bytes() {
 }
 
 #[test]
-fn a_batch_larger_than_a_segment_is_refused() {
-    let broker = Broker::start();
-    let mut client = broker.client();
-    let topic = client.topic_with(1, &[("segment.bytes", "1048576"), ("max.message.bytes", "4000000")]);
-    assert_eq!(client.produce(&topic, 0, &Batch::sized(1_500_000)), Err(RecordListTooLarge));
-}
-
-#[test]
 fn min_insync_replicas_above_the_replica_count_does_not_block_writes() {
     let broker = Broker::start();
     let mut client = broker.client();

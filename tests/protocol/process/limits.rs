@@ -84,7 +84,8 @@ fn a_reader_that_never_reads_holds_bounded_memory() {
 
 #[test]
 fn requests_larger_together_than_the_memory_budget_all_get_their_turn() {
-    let millrace = Stopped::new().set("queued.max.request.bytes", 1 << 20).start();
+    let node = Stopped::new().set("socket.request.max.bytes", 1 << 20);
+    let millrace = node.set("queued.max.request.bytes", 1 << 20).start();
     let topic = millrace.client().topic(3);
     let batch = Batch::sized(600_000).encode();
     std::thread::scope(|scope| {
