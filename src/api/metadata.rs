@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use super::Call;
 use super::topics::{Reach, absent, operations};
-use crate::metadata::{Image, NO_LEADER, Partition, PartitionId, Topic, is_internal};
+use crate::controller::check_topic_name;
+use crate::metadata::{Image, NO_LEADER, OFFSETS_TOPIC, Partition, PartitionId, Topic, is_internal};
 use crate::shard::Stopped;
 use crate::wire::messages::metadata::{
     MetadataRequest, MetadataRequestTopic, MetadataResponse, MetadataResponseBroker,
@@ -90,10 +91,14 @@ fn distinct<T: Ord + Clone>(items: impl Iterator<Item = T>) -> Vec<T> {
 /// Kafka answers before the topics exist. Waiting for them spares each new producer a back-off.
 async fn create_missing(call: &Call, names: &[Str]) -> Result<(), Stopped> {
     let image = call.shard.image();
-    let is_missing =
-        |name: &&Str| image.topic(name).is_none() && absent(name) == ErrorCode::UnknownTopicOrPartition;
+    let is_missing = |name: &&Str| image.topic(name).is_none() && is_made_on_first_use(name);
     let missing: Vec<_> = names.iter().filter(is_missing).cloned().collect();
     if missing.is_empty() { Ok(()) } else { call.shard.auto_create_topics(missing).await }
+}
+
+/// Kafka's other internal topics need settings that only their coordinators know, and those are absent.
+fn is_made_on_first_use(name: &str) -> bool {
+    check_topic_name(name).is_ok() && (name == OFFSETS_TOPIC || !is_internal(name))
 }
 
 fn brokers(image: &Image, listener: &str) -> Vec<MetadataResponseBroker> {

@@ -94,7 +94,9 @@ fn configs(request: &CreatableTopic) -> Result<Configs, Refusal> {
         let null = || Refusal::new(ErrorCode::InvalidConfig, format!("{:?} cannot be null.", config.name));
         configs.insert(config.name.to_string(), config.value.as_ref().ok_or_else(null)?.to_string());
     }
-    validate_topic_overrides(&configs)?;
+    if !configs.is_empty() {
+        validate_topic_overrides(&configs)?;
+    }
     Ok(configs)
 }
 

@@ -13,7 +13,7 @@ mod tests;
 use bytes::Bytes;
 use raft::{RawNode, Ready, StateRole};
 
-pub use format::{Entry, Payload, Snapshot, Stored, Voter};
+pub use format::{Entry, Payload, Stored, Voter};
 pub use history::{History, Write};
 pub use store::{DIRECTORY, OpenError, Store, WriteError};
 
