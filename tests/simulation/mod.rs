@@ -7,6 +7,7 @@
 mod checkers;
 mod coordinator;
 mod documented_versions;
+mod durability;
 mod faults;
 mod history;
 mod node;

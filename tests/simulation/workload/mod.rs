@@ -5,6 +5,7 @@ pub mod committer;
 pub mod consumer;
 pub mod producer;
 pub mod recreator;
+pub mod storage;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
