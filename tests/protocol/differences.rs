@@ -84,3 +84,24 @@ fn a_batch_larger_than_a_segment_is_stored() {
     );
     assert_eq!(client.batches(&topic, 0).len(), broker.expects(2, 1));
 }
+
+/// Kafka keeps any key, in case a plug-in reads it.
+#[test]
+fn a_change_to_a_broker_setting_that_nothing_reads_is_refused() {
+    let broker = Broker::start();
+    let request =
+        Resource::Broker.alter(&[(Operation::Set, "no.such.setting", "1")]).with_validate_only(true);
+    let response = only(broker.client().call(&request).responses);
+    assert_eq!(outcome(response.error_code), broker.expects(Err(InvalidRequest), Ok(())));
+}
+
+/// Otherwise a small request could ask for a response of any size.
+#[test]
+fn a_request_has_each_resource_described_once() {
+    let broker = Broker::start();
+    let mut request = Resource::Broker.describe(None);
+    request.resources.extend_from_within(..);
+    let results = broker.client().call(&request).results;
+    let outcomes: Vec<_> = results.iter().map(|result| outcome(result.error_code)).collect();
+    assert_eq!(outcomes, [Ok(()), broker.expects(Err(InvalidRequest), Ok(()))]);
+}

@@ -1,5 +1,7 @@
 //! The HTTP listener's /metrics, and what it shows of the broker's inner workings.
 
+use std::io::Write;
+
 use crate::support::*;
 
 fn total(millrace: &Millrace, name: &str) -> f64 {
@@ -77,4 +79,19 @@ fn large_fetches_leave_by_sendfile() {
     }
     assert_eq!(client.fetch(Fetch::of_all(&topic, 0..3)).batch_counts(), [(0, 1), (1, 1), (2, 1)]);
     eventually_eq(|| total(&millrace, "millrace_sent_sendfile_bytes_total"), 300_000.0);
+}
+
+#[test]
+fn a_stalled_or_lost_request_does_not_get_in_the_way() {
+    let millrace = Millrace::start();
+    let mut stalled = Client::connect(millrace.node.http_address()).socket;
+    stalled.write_all(b"GET /metrics HT").unwrap();
+    assert!(millrace.http_get("/elsewhere").starts_with("HTTP/1.1 404 "));
+
+    let response = millrace.http_get("/metrics");
+    let (head, body) = response.split_once("\r\n\r\n").unwrap();
+    assert!(
+        head.starts_with("HTTP/1.1 200 ") && head.contains(&format!("Content-Length: {}\r\n", body.len()))
+    );
+    assert!(body.ends_with("# EOF\n"));
 }

@@ -90,6 +90,10 @@ impl Stopped {
         self.ports[0].address
     }
 
+    pub fn http_address(&self) -> SocketAddr {
+        self.ports[2].address
+    }
+
     /// All that the latest run has printed.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.path("log")).unwrap_or_default()).into_owned()
@@ -175,7 +179,7 @@ impl Millrace {
 
     /// The whole response, head included, to a GET on the HTTP listener.
     pub fn http_get(&self, path: &str) -> String {
-        let mut socket = Client::connect(self.node.ports[2].address).socket;
+        let mut socket = Client::connect(self.node.http_address()).socket;
         write!(socket, "GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n").unwrap();
         let mut response = String::new();
         socket.read_to_string(&mut response).unwrap();
