@@ -176,6 +176,10 @@ impl BrokerConfig {
         config.check_quorum(given)?;
         config.check_limits(given)?;
         config.warn_of_missing_replicas(given);
+        // Tools read the id under either name.
+        for key in ["node.id", "broker.id"] {
+            config.fixed.insert(key.into(), config.node_id.to_string());
+        }
         Ok(config)
     }
 

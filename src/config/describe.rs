@@ -62,7 +62,7 @@ impl<'a> Layers<'a> {
 
     /// The settings that have been changed at run time for every broker.
     pub fn describe_cluster(self) -> impl Iterator<Item = Described<'a>> {
-        let shared = Self { broker: &NOTHING, ..self };
+        let shared = Self { broker: &NOTHING, fixed: &NOTHING, ..self };
         shared.describe_broker().filter(|described| described.source == Source::DynamicDefault)
     }
 }

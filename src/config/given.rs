@@ -69,6 +69,10 @@ impl Given {
         for (key, (value, origin)) in &self.0 {
             if let Some(setting) = table::broker_setting(key) {
                 validate::check(setting, value).map_err(|problem| self.error(key, problem))?;
+                if value.starts_with(['"', '\'']) || value.contains(" #") {
+                    let problem = format!("quotes and comments are part of the value, {}", quote(value));
+                    warnings.push(self.error(key, problem).to_string());
+                }
                 settings.insert(key.clone(), value.clone());
             } else if let Some(missing) = foreign::unsupported(key, value) {
                 // The value stays out of the message: it may be a password.

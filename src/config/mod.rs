@@ -21,12 +21,12 @@ mod validate;
 
 use std::collections::BTreeMap;
 
-pub use broker::{BrokerConfig, CleanerConfig, GroupConfig, HttpListener};
+pub use broker::{BrokerConfig, CleanerConfig, GroupConfig};
 pub use describe::Described;
-pub use error::{ConfigError, OverrideError};
-pub use layers::{Layers, Source, Synonym};
+pub use error::OverrideError;
+pub use layers::{Layers, Source};
 pub use listener::{Endpoint, Listener};
-pub use setting::{Kind, Setting};
+pub use setting::Kind;
 pub use topic::{CleanupPolicy, CompressionLevels, CompressionType, TimestampType, TopicConfig};
 pub use validate::{Scope, validate_broker_overrides, validate_topic_overrides};
 

@@ -64,7 +64,7 @@ pub const BROKER: &[(&str, &[Setting])] = &[
 const NODE: &[Setting] = &[
     key("node.id", int(0), "This node's id.").or(&["broker.id"]).default("1"),
     key("broker.id", int(0), "An older name for node.id.").or(&["node.id"]),
-    key("cluster.id", Text, "The id that empty data directories are formatted with, and that others must have. Unset, a random one is made."),
+    key("cluster.id", Text, "The id that empty data directories are formatted with, and that others must have. Unset, a random one is made.").internal(),
     key("broker.rack", Text, "The rack that clients are told this broker is in."),
     key("process.roles", ListOf(&["broker", "controller"]), "A node always has both roles.").default("broker,controller"),
     key("controller.quorum.voters", List, "The metadata quorum, as id@host:port. It may name only this node.").default(""),

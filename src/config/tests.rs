@@ -1,6 +1,7 @@
 use std::io::Write;
 use std::time::Duration;
 
+use super::error::ConfigError;
 use super::given::Given;
 use super::layers::NOTHING;
 use super::*;
@@ -221,6 +222,17 @@ fn a_misspelt_key_is_answered_with_the_nearest() {
     ] {
         let warnings = BrokerConfig::from_pairs(&[(key, "1")]).unwrap().warnings;
         assert_eq!(warnings, [format!("--override: {key:?} is not a broker setting; did you mean {meant}?")]);
+    }
+}
+
+#[test]
+fn a_value_that_looks_quoted_or_commented_gets_a_warning() {
+    for value in ["\"/data\"", "/data # the big disk"] {
+        let warnings = BrokerConfig::from_pairs(&[("log.dirs", value)]).unwrap().warnings;
+        assert_eq!(
+            warnings,
+            [format!("--override: log.dirs: quotes and comments are part of the value, {value:?}")]
+        );
     }
 }
 
