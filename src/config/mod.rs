@@ -21,13 +21,13 @@ mod validate;
 
 use std::collections::BTreeMap;
 
-pub use broker::{BrokerConfig, CleanerConfig, GroupConfig};
+pub use broker::{BrokerConfig, GroupConfig};
 pub use describe::Described;
 pub use error::OverrideError;
 pub use layers::{Layers, Source};
 pub use listener::{Endpoint, Listener};
 pub use setting::Kind;
-pub use topic::{CleanupPolicy, CompressionLevels, CompressionType, TimestampType, TopicConfig};
+pub use topic::{CompressionType, TimestampType, TopicConfig};
 pub use validate::{Scope, validate_broker_overrides, validate_topic_overrides};
 
 /// Settings changed at run time, for one topic, one broker or every broker.

@@ -142,7 +142,7 @@ const TOPIC_DEFAULTS: &[Setting] = &[
     key("log.roll.jitter.hours", int(0), "log.roll.jitter.ms in hours, if that is unset.").default("0").unit_ms(HOUR),
     key("log.index.size.max.bytes", int(4), "The default segment.index.bytes.").default("10485760").dynamic(),
     key("log.index.interval.bytes", int(0), "The default index.interval.bytes.").default("4096").dynamic(),
-    key("log.segment.delete.delay.ms", long(0), "The default file.delete.delay.ms.").default("60000").dynamic(),
+    key("log.segment.delete.delay.ms", long(0), "The default file.delete.delay.ms, which has no effect.").default("60000").dynamic(),
     key("log.flush.interval.messages", long(1), "The default flush.messages.").default(FOREVER).dynamic(),
     key("log.flush.interval.ms", long(0), "The default flush.ms.").or(&["log.flush.scheduler.interval.ms"]).dynamic(),
     key("log.flush.scheduler.interval.ms", long(0), "The default flush.ms, if log.flush.interval.ms is unset.").default(FOREVER),

@@ -4,6 +4,7 @@ use std::time::Duration;
 use super::error::ConfigError;
 use super::given::Given;
 use super::layers::NOTHING;
+use super::topic::CleanupPolicy;
 use super::*;
 
 /// The settings in the server.properties that Kafka 4 ships.
