@@ -95,7 +95,10 @@ impl Replica {
         let (base_offset, timestamp) = match verdict {
             Verdict::Duplicate(first) => (first.base_offset(), first.timestamp),
             Verdict::Append => {
-                self.log.append(batch, self.leader_epoch, now_ms).map_err(NotAppended::Log)?;
+                if let Err(error) = self.log.append(batch, self.leader_epoch, now_ms) {
+                    self.producers.await_retry(&batch.header, now_ms);
+                    return Err(NotAppended::Log(error));
+                }
                 self.producers.record(&batch.header, now_ms);
                 (batch.header.base_offset, batch.header.max_timestamp)
             }

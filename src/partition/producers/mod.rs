@@ -83,6 +83,16 @@ impl Producers {
         }
     }
 
+    /// Notes a batch that could not be written. If it was its producer's first, the second is already
+    /// on its way, and must not be taken for that of a producer whose state has expired.
+    pub fn await_retry(&mut self, batch: &BatchHeader, now_ms: i64) {
+        if batch.has_producer() && batch.base_sequence == 0 {
+            let unwritten =
+                Producer { epoch: batch.producer_epoch, last_write_ms: now_ms, ..Producer::default() };
+            self.by_id.entry(batch.producer_id).or_insert(unwritten);
+        }
+    }
+
     /// Notes a batch that has its offsets, just appended or replayed. The log is never wrong, so this refuses nothing.
     pub fn record(&mut self, batch: &BatchHeader, now_ms: i64) {
         if !batch.has_producer() {

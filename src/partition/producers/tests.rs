@@ -37,6 +37,19 @@ impl Partition {
 }
 
 #[test]
+fn a_first_batch_that_could_not_be_written_is_not_overtaken() {
+    let mut partition = Partition::with_history();
+    let mut first = BatchBuilder::new(Compression::None).producer(7, 0, 0);
+    first.push(-1, None, None);
+    partition.producers.await_retry(&first.finish().header, 0);
+    partition.restart();
+
+    assert_eq!(partition.produce(7, 0, 1, 1), OUT_OF_ORDER);
+    assert_eq!(partition.produce(7, 0, 0, 1), Ok(100));
+    assert_eq!(partition.produce(7, 0, 1, 1), Ok(101));
+}
+
+#[test]
 fn the_last_five_batches_are_known_as_duplicates_even_after_a_restart() {
     let mut partition = Partition::default();
     for sequence in (0..12).step_by(2) {
