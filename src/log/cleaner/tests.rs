@@ -373,3 +373,28 @@ fn a_damaged_segment_is_reported_and_kept() {
         assert_eq!(rig.files(), files);
     }
 }
+
+#[test]
+fn a_swap_that_a_killed_process_left_unsynced_cannot_come_back_beside_a_later_one() {
+    let copy = |rig: &mut Rig, sources: std::ops::Range<usize>| {
+        let cleaning = rig.log.begin_cleaning().unwrap();
+        let mut output = cleaning.rewrite(sources.clone())?;
+        for segment in &cleaning.segments[sources] {
+            let mut scanner = segment.scan();
+            let header = scanner.header()?.unwrap();
+            output.push(scanner.batch(&header)?)?;
+        }
+        output.commit().map(drop)
+    };
+    for (seed, (first, second)) in (0..).zip((12..20).flat_map(|a| (8..13).flat_map(move |b| [(a, b); 12]))) {
+        let mut rig = Rig::new(seed);
+        (0..3).for_each(|key| rig.segment_of(&[key]));
+        rig.disk.crash_after(first);
+        let _ = copy(&mut rig, 1..2);
+        let mut rig = rig.reopen();
+        rig.disk.crash_after(second);
+        let _ = copy(&mut rig, 0..3);
+        rig.disk.lose_power();
+        assert_eq!(rig.reopen().offsets(), [0, 1, 2], "crashes after {first} and {second} changes");
+    }
+}
