@@ -118,10 +118,6 @@ impl Producers {
         }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.by_id.is_empty()
-    }
-
     /// The last offset that each producer wrote. Compaction keeps these batches, if only as headers.
     pub fn last_offsets(&self) -> impl Iterator<Item = i64> {
         self.by_id.values().filter_map(|producer| Some(producer.window.last()?.last_offset))

@@ -105,7 +105,7 @@ fn batches_without_a_producer_leave_no_state() {
     let mut partition = Partition::default();
     assert_eq!(partition.produce(-1, -1, -1, 1), Ok(0));
     assert_eq!(partition.produce(-1, -1, -1, 1), Ok(1));
-    assert!(partition.producers.is_empty());
+    assert_eq!(partition.producers, Producers::default());
 }
 
 #[test]
