@@ -1,6 +1,7 @@
 //! The Kafka APIs, one file each. The table below both dispatches and advertises them.
 
 mod alter_configs;
+mod alter_replica_log_dirs;
 mod api_versions;
 mod call;
 mod configs;
@@ -11,6 +12,7 @@ mod delete_topics;
 mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
+mod describe_log_dirs;
 mod describe_topic_partitions;
 mod fetch;
 mod find_coordinator;
@@ -81,6 +83,8 @@ apis! {
     offset_fetch::OffsetFetchRequest,
     list_groups::ListGroupsRequest,
     describe_groups::DescribeGroupsRequest,
+    describe_log_dirs::DescribeLogDirsRequest,
+    alter_replica_log_dirs::AlterReplicaLogDirsRequest,
     init_producer_id::InitProducerIdRequest,
 }
 

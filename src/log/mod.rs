@@ -28,7 +28,7 @@ use std::collections::VecDeque;
 use std::io::{self, IoSlice};
 use std::sync::Arc;
 
-pub use directory::{DirError, LogDir, LogDirs};
+pub use directory::{DirError, Extent, LogDir, LogDirs, Relocation, is_out_of_room};
 use epochs::Epochs;
 pub use flush::{Flush, WriteBehind};
 use home::Home;
@@ -41,6 +41,7 @@ use segment::Segment;
 pub use sync::DataSync;
 
 use crate::config::TopicConfig;
+use crate::runtime::File;
 use crate::wire::batch::{Batch, BatchHeader};
 
 /// The first offset that may be read.
@@ -93,6 +94,28 @@ pub enum AppendError {
     /// Nothing was appended. Unless the directory has failed, a later append may succeed.
     #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+impl From<AppendError> for io::Error {
+    fn from(error: AppendError) -> Self {
+        match error {
+            AppendError::Io(error) => error,
+            other => Self::other(other),
+        }
+    }
+}
+
+/// Where the next batch goes.
+pub struct Tail {
+    file: Arc<dyn File>,
+    position: u64,
+}
+
+impl Tail {
+    /// One system call, which blocks only if the disk is in trouble.
+    pub fn write(self, batch: &Batch) -> io::Result<()> {
+        self.file.write_at(self.position, &[&batch.header.to_bytes()[..], &batch.body].map(IoSlice::new))
+    }
 }
 
 pub struct Log {
@@ -186,25 +209,38 @@ impl Log {
         self.epochs.at(offset)
     }
 
-    /// Stamps `batch` with the next offset and `leader_epoch`, and writes it with one system call.
-    pub fn append(&mut self, batch: &mut Batch, leader_epoch: i32, now_ms: i64) -> Result<(), AppendError> {
+    /// Stamps `batch` with the next offset and `leader_epoch`. Write it to [`Log::tail`], tell
+    /// [`Log::appended`] how that went, and in between neither append nor roll.
+    pub fn prepare(&self, batch: &mut Batch, leader_epoch: i32, now_ms: i64) -> Result<(), AppendError> {
         self.home.dir.check()?;
         batch.stamp(self.active.end, leader_epoch);
-        let header = &batch.header;
-        if self.running.roll || self.must_roll_for(header, now_ms) {
+        if self.running.roll || self.must_roll_for(&batch.header, now_ms) {
             return Err(AppendError::NeedsRoll);
         }
-        let position = self.active.size;
-        let parts = [&header.to_bytes()[..], &batch.body];
-        self.active.file.write_at(position, &parts.map(IoSlice::new)).inspect_err(|_| self.overrun = true)?;
+        Ok(())
+    }
 
+    pub fn tail(&self) -> Tail {
+        Tail { file: self.active.file.clone(), position: self.active.size }
+    }
+
+    pub fn appended(&mut self, header: &BatchHeader, written: io::Result<()>, now_ms: i64) -> io::Result<()> {
+        written.inspect_err(|_| self.overrun = true)?;
+        let position = self.active.size;
         self.active.push(header, self.config.index_interval_bytes);
         self.first_append
             .get_or_insert(roll::FirstAppend { timestamp: header.max_timestamp, clock_ms: now_ms });
         self.active.touched_ms = now_ms;
         self.recent.push(header, position, now_ms);
-        self.epochs.observe(leader_epoch, header.base_offset);
+        self.epochs.observe(header.leader_epoch, header.base_offset);
         Ok(())
+    }
+
+    /// All three steps of an append.
+    #[cfg(test)]
+    pub fn append(&mut self, batch: &mut Batch, leader_epoch: i32, now_ms: i64) -> Result<(), AppendError> {
+        self.prepare(batch, leader_epoch, now_ms)?;
+        Ok(self.appended(&batch.header, self.tail().write(batch), now_ms)?)
     }
 
     fn segments(&self) -> impl DoubleEndedIterator<Item = &Segment> {

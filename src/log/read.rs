@@ -60,7 +60,8 @@ impl Log {
         let Some(segment) = self.segments_from(offset).next().filter(|_| offset < bound) else {
             return Read::Empty;
         };
-        let wanted = Wanted { offset, bound: bound.min(self.active.end), max_bytes };
+        let wanted =
+            Wanted { offset, bound: bound.min(self.active.end), max_bytes, disk: self.dir().number() };
         let slice = wanted.slice(segment, |offset| {
             let recent =
                 if segment.base == self.active.base { self.recent.find(offset, now_ms) } else { None };
@@ -79,6 +80,7 @@ struct Wanted {
     offset: i64,
     bound: i64,
     max_bytes: usize,
+    disk: usize,
 }
 
 impl Wanted {
@@ -99,6 +101,7 @@ impl Wanted {
                 position: first.position,
                 len,
                 fresh: first.fresh,
+                disk: self.disk,
             },
             first_batch_len: first.len,
             reaches_bound: len as u64 == available && self.bound <= segment.end,

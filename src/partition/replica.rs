@@ -6,7 +6,7 @@ use super::producers::{Producers, Verdict};
 use super::{Marks, Position, Reach, Reading, Report, Run};
 use crate::log::{AppendError, ColdRead, DataSync, DurableOffset, Log, Read, Slice};
 use crate::wire::ErrorCode;
-use crate::wire::batch::{Batch, TimestampType};
+use crate::wire::batch::{Batch, BatchHeader};
 
 pub struct Replica {
     pub log: Log,
@@ -82,39 +82,54 @@ impl Replica {
         }
     }
 
-    /// Appends a valid batch, unless it is a retry of one that is already here.
-    /// Every `flush_messages` records, the commit waits for a sync.
-    pub fn append(
+    /// Judges a valid batch. A retry of one that is already here gets that one's offsets. Any other is
+    /// stamped, and must be written to the log's tail and passed to [`Replica::written`].
+    pub fn admit(
         &mut self,
         batch: &mut Batch,
         flush_messages: Option<u64>,
         now_ms: i64,
-    ) -> Result<Appended, NotAppended> {
-        let verdict =
-            self.producers.check(&batch.header, self.log.end_offset().0).map_err(NotAppended::Refused)?;
-        let (base_offset, timestamp) = match verdict {
-            Verdict::Duplicate(first) => (first.base_offset(), first.timestamp),
-            Verdict::Append => {
-                if let Err(error) = self.log.append(batch, self.leader_epoch, now_ms) {
-                    self.producers.await_retry(&batch.header, now_ms);
-                    return Err(NotAppended::Log(error));
-                }
-                self.producers.record(&batch.header, now_ms);
-                (batch.header.base_offset, batch.header.max_timestamp)
+    ) -> Result<Option<Appended>, NotAppended> {
+        match self.producers.check(&batch.header, self.log.end_offset().0).map_err(NotAppended::Refused)? {
+            Verdict::Duplicate(first) => {
+                let mut header = batch.header;
+                (header.base_offset, header.max_timestamp) = (first.base_offset(), first.timestamp);
+                Ok(Some(self.accept(&header, flush_messages)))
             }
-        };
+            Verdict::Append => {
+                // Whatever keeps it from being written, its successor must not go first.
+                self.producers.await_retry(&batch.header, now_ms);
+                self.log.prepare(batch, self.leader_epoch, now_ms).map(|()| None).map_err(NotAppended::Log)
+            }
+        }
+    }
+
+    pub fn written(
+        &mut self,
+        header: &BatchHeader,
+        outcome: io::Result<()>,
+        flush_messages: Option<u64>,
+        now_ms: i64,
+    ) -> Result<Appended, NotAppended> {
+        self.log.appended(header, outcome, now_ms).map_err(|error| NotAppended::Log(error.into()))?;
+        self.producers.record(header, now_ms);
+        Ok(self.accept(header, flush_messages))
+    }
+
+    /// Every `flush_messages` records, the commit waits for a sync.
+    fn accept(&mut self, header: &BatchHeader, flush_messages: Option<u64>) -> Appended {
         let end = self.log.end_offset().0;
         let unsynced = end.abs_diff(self.sync_owed.max(self.log.durable_offset()).0);
         if flush_messages.is_some_and(|limit| unsynced >= limit) {
             self.sync_owed = DurableOffset(end);
         }
         self.commit();
-        Ok(Appended {
-            base_offset,
-            append_time: (batch.header.timestamp_type() == TimestampType::LogAppendTime).then_some(timestamp),
+        Appended {
+            base_offset: header.base_offset,
+            append_time: header.log_append_time(),
             log_start: self.log.start_offset().0,
             sync_owed: self.sync_owed,
-        })
+        }
     }
 
     pub fn is_committed(&self, appended: &Appended) -> bool {

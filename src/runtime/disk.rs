@@ -91,6 +91,8 @@ pub trait File: Send + Sync + Debug {
     /// Writes all of `parts` to the page cache. A core may call this inline.
     fn write_at(&self, position: u64, parts: &[IoSlice<'_>]) -> io::Result<()>;
     fn truncate(&self, size: u64) -> io::Result<()>;
+    /// Gives an empty file `size` bytes of the disk, which nothing else can then take.
+    fn allocate(&self, size: u64) -> io::Result<()>;
     /// Starts writing a range to the disk, so that dirty pages do not pile up. It promises nothing.
     fn start_write_back(&self, position: u64, len: u64);
     fn sync(&self) -> io::Result<()>;
@@ -106,4 +108,6 @@ pub struct FileRegion {
     pub len: usize,
     /// Written moments ago, so in the page cache without asking.
     pub fresh: bool,
+    /// The number of its log directory, whose helper threads read it if it is not.
+    pub disk: usize,
 }

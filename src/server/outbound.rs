@@ -154,7 +154,7 @@ async fn read_cold(shard: &Shard, region: &FileRegion) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; len];
         file.read_at(position, &mut bytes).map(|()| bytes)
     };
-    let bytes = shard.runtime.offload(Work::Disk(0), read).await;
+    let bytes = shard.runtime.offload(Work::Disk(region.disk), read).await;
     bytes
         .inspect_err(|error| tracing::error!(file = ?region.file, "cannot read records for a fetch: {error}"))
 }

@@ -57,7 +57,7 @@ impl Reader {
     fn report(&self, index: i32, from: i64, reach: Reach) -> Report {
         let end = self.ends[index as usize];
         let (position, len) = (from as u64 * BATCH as u64, (end - from) as usize * BATCH);
-        let region = FileRegion { file: self.file.clone(), position, len, fresh: true };
+        let region = FileRegion { file: self.file.clone(), position, len, fresh: true, disk: 0 };
         let records = (len > 0).then_some(Run { region, first_batch_len: BATCH });
         Report::Read(Reading { marks: Marks { log_start: 0, high_watermark: end }, records, reach })
     }

@@ -62,9 +62,13 @@ fn neediest(candidates: impl Iterator<Item = (Need, PartitionId)>) -> Option<(Ne
 
 impl Hosted {
     fn cleaning_terms(&mut self, now_ms: i64) -> Option<(&mut Replica, Terms<'_>)> {
-        let State::Online(replica) = &mut self.state else { return None };
+        let (State::Online(replica), None) = (&mut self.state, &self.moving) else { return None };
         let terms = Terms { topic: &self.config, committed: replica.marks().high_watermark, now_ms };
         Some((replica, terms))
+    }
+
+    fn still_wants(&mut self, pass: &Pass) -> bool {
+        self.config.cleanup_policy.compact && self.moving.is_none() && self.log_under(pass).is_some()
     }
 
     /// The log that `pass` began on, unless it has since been closed, moved or removed.
@@ -133,13 +137,12 @@ impl Shard {
         log.begin_pass(terms, producers.last_offsets(), self.config.cleaner.dedupe_buffer_size, secret)
     }
 
-    /// There is no report if the log goes away, or its topic stops being compacted.
+    /// There is no report if the log goes away or is to be moved, or its topic stops being compacted.
     async fn run_pass(&self, handle: &Handle, mut pass: Pass) -> (Pass, io::Result<Option<Report>>) {
         let rate = self.config.cleaner.io_max_bytes_per_second;
         let bytes =
             rate.map_or(STEP_BYTES, |rate| ((rate * PACING.as_secs_f64()) as u64).clamp(1, STEP_BYTES));
-        while handle.borrow().config.cleanup_policy.compact && handle.borrow_mut().log_under(&pass).is_some()
-        {
+        while handle.borrow_mut().still_wants(&pass) {
             let started = self.runtime.now();
             let step;
             (step, pass) = self.runtime.offload(Work::Background, move || (pass.step(bytes), pass)).await;

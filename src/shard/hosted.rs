@@ -5,8 +5,9 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use super::Shard;
-use super::appends::Writes;
+use super::storage::Move;
 use super::watches::Watches;
+use super::writes::Writes;
 use crate::config::TopicConfig;
 use crate::log::PartitionName;
 use crate::metadata::PartitionId;
@@ -22,6 +23,9 @@ pub(super) struct Hosted {
     pub name: PartitionName,
     pub config: Rc<TopicConfig>,
     pub leader_epoch: i32,
+    /// The number of its log directory, once it has one.
+    pub dir: Option<usize>,
+    pub moving: Option<Move>,
     pub state: State,
     pub writes: Writes,
     pub watches: Watches,

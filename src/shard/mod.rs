@@ -15,6 +15,7 @@ mod placement;
 mod reconcile;
 mod storage;
 mod watches;
+mod writes;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -28,6 +29,7 @@ pub use self::by_core::ByCore;
 pub use self::controller::StartError;
 pub use self::lookups::{Found, Query, Target};
 pub use self::messages::{Ask, Message, Responder, Stopped};
+pub use self::storage::{DirUsage, LogUsage};
 
 use self::arrivals::Arrivals;
 use self::controller::ControllerLink;

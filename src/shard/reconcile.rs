@@ -4,9 +4,9 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::appends::Writes;
 use super::hosted::{Handle, Hosted, State};
 use super::placement::Placement;
+use super::writes::Writes;
 use super::{Ask, Responder, Shard, Stopped};
 use crate::log::{LogConfig, PartitionName};
 use crate::metadata::{Image, Topic};
@@ -80,6 +80,8 @@ impl Shard {
                 name: PartitionName { topic: topic.name.clone(), index: id.index },
                 config,
                 leader_epoch,
+                dir: None,
+                moving: None,
                 state: State::Opening,
                 writes: Writes::until_opened(),
                 watches: Default::default(),

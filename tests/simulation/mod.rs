@@ -6,6 +6,7 @@
 
 mod checkers;
 mod coordinator;
+mod disks;
 mod documented_versions;
 mod durability;
 mod faults;
@@ -33,6 +34,7 @@ const EVERYTHING: Scenario = Scenario {
         EvictPageCache,
         FillDisk,
         IoErrors,
+        MovePartitions,
         Stop,
         Kill,
         LosePower,
@@ -76,6 +78,11 @@ fn full_disks() {
 #[test]
 fn failing_disks() {
     survives(SYNC_EVERY_WRITE, &[IoErrors]);
+}
+
+#[test]
+fn moves_between_disks_and_power_cuts() {
+    survives(SYNC_EVERY_WRITE, &[MovePartitions, MovePartitions, Kill, LosePower]);
 }
 
 #[test]

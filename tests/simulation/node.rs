@@ -29,6 +29,7 @@ const SETTINGS: Settings = &[
     ("log.cleaner.backoff.ms", "30"),
     ("offsets.topic.num.partitions", "3"),
     ("group.min.session.timeout.ms", "1"),
+    ("millrace.disk.reserve.bytes", "1024"),
     ("millrace.lane.capacity", "2"),
     ("millrace.http.listener", ""),
 ];

@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::roster::Roster;
 use super::{LogDir, PartitionName};
 use crate::log::home::optional;
 use crate::runtime::Disk;
@@ -54,24 +55,46 @@ pub struct LogDirs {
 impl LogDirs {
     /// Formats the directories that are empty, once all the others have proved to be this node's. Blocks.
     ///
-    /// The cluster's id is the one given, else the one on disk, else a new one.
+    /// The cluster's id is the one given, else the one on disk, else a new one. A directory that cannot be
+    /// read is returned as failed, unless it is `metadata_dir`, which must be among `paths`.
     pub fn open(
         disk: &Arc<dyn Disk>,
         paths: &[PathBuf],
+        metadata_dir: &Path,
         node_id: i32,
         cluster_id: Option<&str>,
         mut new_id: impl FnMut() -> Uuid,
     ) -> Result<Self, DirError> {
-        let at = |path: &Path, problem| DirError { path: path.into(), problem };
-        let mut cluster_id = cluster_id.map(Str::from);
+        let essential = |error: io::Error| DirError { path: metadata_dir.into(), problem: error.into() };
+        let roster = Roster::read(&**disk, metadata_dir).map_err(essential)?;
+        // Only a directory that has been in use can fail. With a new one, the operator is still at hand.
+        let tolerate = |path: &Path, problem| match problem {
+            Problem::Io(cause) if path != metadata_dir && roster.lists(path) => Ok(cause),
+            problem => Err(DirError { path: path.into(), problem }),
+        };
+        let (mut cluster_id, mut failures) = (cluster_id.map(Str::from), Vec::new());
         for path in paths {
-            verify(&**disk, path, node_id, &mut cluster_id).map_err(|problem| at(path, problem))?;
+            failures.push(match verify(&**disk, path, node_id, &mut cluster_id) {
+                Ok(is_formatted) => (!is_formatted && roster.lists(path)).then(|| roster.emptied()),
+                Err(problem) => Some(tolerate(path, problem)?),
+            });
         }
         let cluster_id = cluster_id.unwrap_or_else(|| new_id().to_string().into());
-        let open = |(number, path): (usize, &PathBuf)| {
-            claim(disk, path, number, node_id, &cluster_id, new_id()).map_err(|problem| at(path, problem))
-        };
-        let dirs = paths.iter().enumerate().map(open).collect::<Result<_, _>>()?;
+        let mut dirs = Vec::new();
+        for (number, (path, failure)) in paths.iter().zip(failures).enumerate() {
+            let claim = || claim(disk, path, number, node_id, &cluster_id, new_id());
+            dirs.push(match failure.map(Problem::Io).map_or_else(claim, Err) {
+                Ok(dir) => dir,
+                Err(problem) => {
+                    Arc::new(LogDir::failed(disk.clone(), path, number, &tolerate(path, problem)?))
+                }
+            });
+        }
+        let others = paths.iter().map(PathBuf::as_path).filter(|&path| path != metadata_dir);
+        roster.write(&**disk, others).map_err(essential)?;
+        for dir in dirs.iter().filter(|dir| dir.check().is_ok()) {
+            dir.settle_moves(&dirs).unwrap_or_else(|error| dir.fail(&error));
+        }
         Ok(Self { cluster_id, dirs })
     }
 }

@@ -3,15 +3,21 @@
 //! All cores' helper threads use it. Its methods block, unless they say otherwise.
 
 pub(super) mod checkpoint;
+mod health;
 mod identity;
 mod partitions;
+mod relocation;
+mod roster;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
+use health::Health;
+pub use health::is_out_of_room;
 pub use identity::{DirError, LogDirs};
+pub use relocation::{Extent, Relocation};
 use tracing::{error, warn};
 
 use super::PartitionName;
@@ -30,6 +36,7 @@ pub struct LogDir {
     stopped_cleanly: bool,
     /// Why the directory is out of service.
     failure: OnceLock<String>,
+    health: Health,
     /// Never held across a system call, so a core may take it.
     table: Mutex<Table>,
     /// Held while the checkpoints are written.
@@ -103,17 +110,30 @@ impl LogDir {
         let had_marker = optional(disk.remove_file(&path.join(CLEAN_STOP)))?.is_some();
         // Also for a checkpoint that a killed process had only just renamed: it is about to be relied on.
         disk.sync_dir(path)?;
-        Ok(Self {
+        let stopped_cleanly = had_marker || table.partitions.is_empty();
+        Ok(Self { stopped_cleanly, table: Mutex::new(table), _lock: lock, ..Self::empty(disk, path, number) })
+    }
+
+    /// Stands for a directory that could not be opened.
+    fn failed(disk: Arc<dyn Disk>, path: &Path, number: usize, cause: &io::Error) -> Self {
+        let dir = Self::empty(disk, path, number);
+        dir.fail(cause);
+        dir
+    }
+
+    fn empty(disk: Arc<dyn Disk>, path: &Path, number: usize) -> Self {
+        Self {
             disk,
             path: path.into(),
             number,
-            stopped_cleanly: had_marker || table.partitions.is_empty(),
+            stopped_cleanly: true,
             failure: OnceLock::new(),
-            table: Mutex::new(table),
+            health: Health::default(),
+            table: Mutex::default(),
             checkpointing: Mutex::new(()),
             discarding: Mutex::new(()),
-            _lock: lock,
-        })
+            _lock: Box::new(()),
+        }
     }
 
     pub fn path(&self) -> &Path {
@@ -147,7 +167,7 @@ impl LogDir {
     /// Takes the directory out of service until the broker restarts. Never blocks.
     pub fn fail(&self, cause: &io::Error) {
         if self.failure.set(cause.to_string()).is_ok() {
-            error!(directory = ?self.path, "the log directory has failed, and takes no more writes: {cause}");
+            error!(directory = ?self.path, "the log directory has failed, and its partitions are offline until a restart: {cause}");
         }
     }
 

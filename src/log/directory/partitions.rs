@@ -32,6 +32,11 @@ pub(super) fn list(disk: &dyn Disk, path: &Path) -> io::Result<Vec<(PartitionNam
     Ok(partitions)
 }
 
+/// Leaves room for a suffix: a topic's name can nearly fill a file name by itself.
+pub(super) fn short_name(name: &PartitionName) -> String {
+    format!("{:.200}-{}", name.topic.as_str(), name.index)
+}
+
 fn parse_topic_id(metadata: &[u8]) -> Option<Uuid> {
     str::from_utf8(metadata).ok()?.strip_prefix("version: 0\ntopic_id: ")?.trim_end().parse().ok()
 }
@@ -181,11 +186,9 @@ impl LogDir {
     }
 
     fn unused_name(&self, name: &PartitionName, suffix: &str) -> io::Result<PathBuf> {
-        // A topic's name can nearly fill a file name by itself.
-        let topic: String = name.topic.chars().take(200).collect();
         let mut serial = 0;
         loop {
-            let path = self.path.join(format!("{topic}-{}.{serial}{suffix}", name.index));
+            let path = self.path.join(format!("{}.{serial}{suffix}", short_name(name)));
             if optional(self.disk.list(&path))?.is_none() {
                 return Ok(path);
             }

@@ -4,6 +4,7 @@ mod crashes;
 mod damage;
 mod directory;
 mod reading;
+mod relocation;
 mod upkeep;
 
 use std::path::PathBuf;
@@ -73,7 +74,7 @@ fn open_dirs(
     cluster: Option<&str>,
 ) -> Result<LogDirs, DirError> {
     let paths: Vec<_> = paths.iter().map(PathBuf::from).collect();
-    LogDirs::open(&(disk.clone() as Arc<dyn Disk>), &paths, node, cluster, || id(99))
+    LogDirs::open(&(disk.clone() as Arc<dyn Disk>), &paths, &paths[0], node, cluster, || id(99))
 }
 
 fn open_dir(disk: &Arc<SimDisk>) -> io::Result<Arc<LogDir>> {

@@ -83,7 +83,7 @@ impl Producers {
         }
     }
 
-    /// Notes a batch that could not be written. If it was its producer's first, the second is already
+    /// Notes a batch that may yet fail to be written. If it was its producer's first, the second is already
     /// on its way, and must not be taken for that of a producer whose state has expired.
     pub fn await_retry(&mut self, batch: &BatchHeader, now_ms: i64) {
         if batch.has_producer() && batch.base_sequence == 0 {

@@ -89,6 +89,10 @@ impl File for OsFile {
         self.with(Patience::Wait, |descriptor| sys::truncate(descriptor, size))
     }
 
+    fn allocate(&self, size: u64) -> io::Result<()> {
+        self.with(Patience::Wait, |descriptor| sys::allocate(descriptor, size))
+    }
+
     fn start_write_back(&self, position: u64, len: u64) {
         // The next sync reports any failure.
         let _ = self.with(Patience::Wait, |descriptor| sys::start_write_back(descriptor, position, len));

@@ -88,6 +88,15 @@ pub fn truncate(file: &OwnedFd, size: u64) -> io::Result<()> {
     retry(|| unsafe { libc::ftruncate(file.as_raw_fd(), size as i64) }.into()).map(drop)
 }
 
+/// Where the file system cannot set space aside, this does nothing.
+pub fn allocate(file: &OwnedFd, size: u64) -> io::Result<()> {
+    // SAFETY: the call takes no pointer.
+    match retry(|| unsafe { libc::fallocate(file.as_raw_fd(), 0, 0, size as i64) }.into()) {
+        Err(error) if size == 0 || error.kind() == io::ErrorKind::Unsupported => Ok(()),
+        allocated => allocated.map(drop),
+    }
+}
+
 pub fn start_write_back(file: &OwnedFd, position: u64, len: u64) -> io::Result<()> {
     let (file, flags) = (file.as_raw_fd(), libc::SYNC_FILE_RANGE_WRITE);
     // SAFETY: the call takes no pointer.

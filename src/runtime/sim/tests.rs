@@ -91,7 +91,7 @@ fn a_file_region_is_sent_from_its_file() {
     let sim = Sim::new(0);
     let (server, near, far) = connected(&sim);
     let file = server.core(0).disk().write("segment".as_ref(), b"0123456789").unwrap();
-    let mut region = FileRegion { file, position: 2, len: 5, fresh: true };
+    let mut region = FileRegion { file, position: 2, len: 5, fresh: true, disk: 0 };
     while region.len > 0 {
         let sent = sim.block_on(poll_fn(|cx| far.poll_send_file(cx, &region))).unwrap();
         (region.position, region.len) = (region.position + sent as u64, region.len - sent);

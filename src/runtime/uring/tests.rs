@@ -58,7 +58,7 @@ fn a_file_larger_than_the_socket_buffers_arrives_whole_and_then_the_close() {
         let file = runtime.disk().open(&home.path().join("file")).unwrap();
         runtime.sync_file(file.clone()).await.unwrap();
         let (client, server) = connected_pair(&*runtime).await;
-        let mut region = FileRegion { file, position: 0, len: content.len(), fresh: true };
+        let mut region = FileRegion { file, position: 0, len: content.len(), fresh: true, disk: 0 };
         let send = async move {
             while region.len > 0 {
                 let sent = poll_fn(|cx| server.poll_send_file(cx, &region)).await.unwrap();

@@ -1,27 +1,34 @@
 //! The life of this core's logs on disk: opening, upkeep, deletion and the clean stop.
 
+mod disks;
 mod flushing;
+mod moving;
 mod opening;
 mod retention;
 mod starting;
 mod stopping;
 mod upkeep;
+mod usage;
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::io;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use futures_lite::future::yield_now;
 use tracing::error;
 
+pub use self::disks::DirChanged;
+pub(super) use self::moving::Move;
+pub use self::moving::MovePartition;
 pub use self::retention::DeleteRecords;
 pub use self::starting::{AwaitLogs, CountOpening, UseDirs};
 pub use self::stopping::CloseLogs;
+pub use self::usage::{DirUsage, LogUsage, MeasureLogs};
 
+use self::disks::Tally;
 use self::flushing::Flusher;
 use super::Shard;
-use super::hosted::{Handle, Hosted};
+use super::hosted::Handle;
 use crate::log::LogDir;
 use crate::wire::ErrorCode;
 
@@ -34,6 +41,9 @@ pub(super) struct Storage {
     dirs: OnceCell<Vec<Dir>>,
     /// How many logs are being made or recovered.
     opening: Cell<usize>,
+    tally: OnceCell<Tally>,
+    /// Whether the partitions of the first image have been placed.
+    has_started: Cell<bool>,
     is_stopping: Cell<bool>,
 }
 
@@ -41,6 +51,8 @@ pub(super) struct Storage {
 struct Dir {
     shared: Arc<LogDir>,
     flusher: Flusher,
+    /// Partitions that could not be opened for lack of room.
+    starved: RefCell<Vec<Handle>>,
 }
 
 pub(super) fn read_failed(error: &io::Error) -> ErrorCode {
@@ -58,20 +70,8 @@ impl Shard {
         self.storage.dirs.get().map_or(&[], Vec::as_slice)
     }
 
-    /// The directory that holds a partition, or that is to.
-    fn dir_for(&self, hosted: &Hosted) -> Arc<LogDir> {
-        let holder = self.dirs().iter().find(|dir| dir.shared.holds(&hosted.name, hosted.id.topic));
-        holder.unwrap_or(&self.dirs()[0]).shared.clone()
-    }
-
     fn handles(&self) -> Vec<Handle> {
         self.partitions.borrow().values().cloned().collect()
-    }
-
-    /// Deals with a failed write, roll or sync, and returns what the client is told.
-    pub(super) fn storage_failed(self: &Rc<Self>, handle: &Handle, error: &io::Error) -> ErrorCode {
-        error!(partition = %handle.borrow().name, "cannot write to the log: {error}");
-        ErrorCode::KafkaStorageError
     }
 }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use tracing::error;
 
-use crate::log::{Log, LogConfig, LogDir};
+use crate::log::{Log, LogConfig, LogDir, is_out_of_room};
 use crate::partition::{Replica, Restored};
 use crate::runtime::Work;
 use crate::shard::Shard;
@@ -25,8 +25,11 @@ type Opened = io::Result<(Log, Restored)>;
 
 impl Shard {
     pub(in crate::shard) fn open_partitions(self: &Rc<Self>, handles: Vec<Handle>) {
-        self.storage.opening.update(|opening| opening + handles.len());
-        for (dir, handles) in self.by_dir(handles) {
+        let (placed, lost): (Vec<_>, _) =
+            handles.into_iter().partition(|it| self.place(&mut it.borrow_mut()).is_some());
+        lost.iter().for_each(|handle| drop(self.transition(handle, State::Offline)));
+        self.storage.opening.update(|opening| opening + placed.len());
+        for (dir, handles) in self.by_dir(placed) {
             let openers = handles.len().min(OPENERS);
             let queue = Rc::new(RefCell::new(VecDeque::from(handles)));
             (0..openers).for_each(|_| self.spawn(self.clone().open_from(dir.clone(), queue.clone())));
@@ -36,7 +39,9 @@ impl Shard {
     fn by_dir(&self, handles: Vec<Handle>) -> impl Iterator<Item = (Arc<LogDir>, Vec<Handle>)> + use<> {
         let mut groups = BTreeMap::new();
         for handle in handles {
-            let dir = self.dir_for(&handle.borrow());
+            let Some(dir) = handle.borrow().dir.map(|number| self.dirs()[number].shared.clone()) else {
+                continue;
+            };
             groups.entry(dir.number()).or_insert((dir, Vec::new())).1.push(handle);
         }
         groups.into_values()
@@ -57,7 +62,7 @@ impl Shard {
                 if is_busy && matches!(handle.borrow().state, State::Opening) {
                     queue.borrow_mut().push_back(handle);
                 } else {
-                    self.finish_opening(handle, opened);
+                    self.finish_opening(&dir, handle, opened);
                 }
             }
             if queue.borrow().len() > waiting {
@@ -82,7 +87,7 @@ impl Shard {
         }
     }
 
-    fn finish_opening(self: &Rc<Self>, handle: Handle, opened: Opened) {
+    fn finish_opening(self: &Rc<Self>, dir: &LogDir, handle: Handle, opened: Opened) {
         self.storage.opening.update(|opening| opening - 1);
         let hosted = handle.borrow();
         let state = match (&hosted.state, opened) {
@@ -97,7 +102,12 @@ impl Shard {
                 State::Online(Box::new(Replica::new(log, restored.producers, hosted.leader_epoch)))
             }
             (_, Err(error)) => {
-                error!(partition = %hosted.name, "cannot open the log: {error}");
+                if is_out_of_room(&error) {
+                    dir.mark_full();
+                    self.dirs()[dir.number()].starved.borrow_mut().push(handle.clone());
+                } else if dir.check().is_ok() {
+                    error!(partition = %hosted.name, "cannot open the log: {error}");
+                }
                 State::Offline
             }
         };
@@ -108,9 +118,14 @@ impl Shard {
 
     /// Frees the names first, which a recreated topic may be waiting for, and then the space.
     pub(in crate::shard) fn remove_partitions(self: &Rc<Self>, handles: Vec<Handle>) {
+        let homeless = handles.iter().filter(|handle| handle.borrow().dir.is_none());
+        homeless.for_each(|handle| drop(self.transition(handle, State::Removed)));
         for (dir, handles) in self.by_dir(handles) {
             let remove = |handle: Handle| {
                 let before = self.transition(&handle, State::Removed);
+                if !matches!(before, State::Removed) {
+                    self.recount(dir.number(), None);
+                }
                 (handle.borrow().name.clone(), handle.borrow().id.topic, before)
             };
             let removed: Vec<_> = handles.into_iter().map(remove).collect();

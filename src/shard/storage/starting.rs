@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tracing::{error, info, warn};
 
-use super::Dir;
+use super::{Dir, Tally};
 use crate::log::{DirError, LogDir, LogDirs};
 use crate::runtime::Work;
 use crate::shard::{Ask, Responder, Shard, Stopped};
@@ -16,13 +16,18 @@ use crate::wire::{Str, Uuid};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 
-pub struct UseDirs(Vec<Arc<LogDir>>);
+pub struct UseDirs(Vec<Arc<LogDir>>, Tally);
 
 impl Ask for UseDirs {
     type Reply = ();
 
     fn handle(self, shard: &Rc<Shard>, reply: Responder<()>) {
-        let dirs = self.0.into_iter().map(|shared| Dir { shared, flusher: Default::default() });
+        let dirs = self.0.into_iter().map(|shared| Dir {
+            shared,
+            flusher: Default::default(),
+            starved: Default::default(),
+        });
+        shard.storage.tally.get_or_init(|| self.1);
         shard.storage.dirs.get_or_init(|| dirs.collect());
         reply.send(());
     }
@@ -36,6 +41,7 @@ impl Ask for AwaitLogs {
     type Reply = usize;
 
     fn handle(self, shard: &Rc<Shard>, reply: Responder<usize>) {
+        shard.storage.has_started.set(true);
         let (core, ids) = (shard.clone(), shard.partitions.borrow().keys().copied().collect::<Vec<_>>());
         shard.spawn(async move {
             for &id in &ids {
@@ -69,14 +75,21 @@ impl Shard {
         paths.extend(Some(config.metadata_log_dir.clone()).filter(|dir| !config.log_dirs.contains(dir)));
         let open = move || {
             let new_id = || Uuid::from_random(random.u64(..), random.u64(..));
-            LogDirs::open(&disk, &paths, config.node_id, config.cluster_id.as_deref(), new_id)
+            let (node_id, cluster_id) = (config.node_id, config.cluster_id.as_deref());
+            let opened = LogDirs::open(&disk, &paths, &config.metadata_log_dir, node_id, cluster_id, new_id)?;
+            // On a full disk, this frees the reserve for recovery and for the metadata log.
+            for dir in opened.dirs.iter().filter(|dir| dir.check().is_ok()) {
+                dir.check_room(config.disk_reserve_bytes).unwrap_or_else(|error| dir.fail(&error));
+            }
+            Ok(opened)
         };
         let LogDirs { cluster_id, dirs } = self.runtime.offload(Work::Disk(0), open).await?;
         for dir in dirs.iter().filter(|dir| !dir.stopped_cleanly()) {
             warn!(directory = ?dir.path(), "the last stop was not clean; recovering the logs past their recovery points");
         }
         // Lanes keep their order, so this arrives before the first image.
-        self.cores().for_each(|core| self.tell(core, UseDirs(dirs.clone())));
+        let tally = Tally::new(dirs.len());
+        self.cores().for_each(|core| self.tell(core, UseDirs(dirs.clone(), tally.clone())));
         Ok(cluster_id)
     }
 
@@ -96,7 +109,10 @@ impl Shard {
         if logs > 0 {
             info!(logs, took = ?(self.runtime.now() - started), "recovered the logs");
         }
-        self.dirs().iter().for_each(|dir| self.clear_leftovers(dir.shared.clone()));
+        for dir in self.dirs().iter().map(|dir| &dir.shared).filter(|dir| dir.check().is_ok()) {
+            self.clear_leftovers(dir.clone());
+            self.spawn(self.clone().watch_dir(dir.clone()));
+        }
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use crate::wire::{ApiKey, Encoder, FrameTooLarge, Records, ResponseHeader, Run};
 /// A region of a file that the encoder must never open.
 fn region(len: usize) -> Records {
     let file = OsDisk::new().open_lazily(Path::new("absent"));
-    Records::File(FileRegion { file, position: 0, len, fresh: false })
+    Records::File(FileRegion { file, position: 0, len, fresh: false, disk: 0 })
 }
 
 fn response(records: impl IntoIterator<Item = Records>) -> FetchResponse {

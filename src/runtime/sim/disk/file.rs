@@ -174,6 +174,10 @@ impl File for SimFile {
         Ok(())
     }
 
+    fn allocate(&self, size: u64) -> io::Result<()> {
+        self.write_at(0, &[IoSlice::new(&vec![0; size as usize])])
+    }
+
     fn start_write_back(&self, _: u64, _: u64) {}
 
     /// As on Linux, a failed sync leaves the pages clean, so the next one succeeds without writing them.

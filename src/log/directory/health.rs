@@ -1,0 +1,125 @@
+//! Whether a log directory has room, and whether it is quick enough for a core to write to it itself.
+
+use std::io;
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use tracing::{info, warn};
+
+use super::LogDir;
+use crate::log::home::optional;
+
+/// Holds the reserve while there is room, so that no other program can take it.
+const RESERVE: &str = "millrace.reserve";
+/// The least free space that counts as room, however small the reserve.
+const MIN_ROOM: u64 = 64 << 10;
+/// With less than this share of it free, a disk is the last choice for a new partition.
+const NEARLY_FULL: u64 = 20;
+/// A write to the page cache takes microseconds, unless the kernel is holding writers back.
+const SLOW_WRITE: Duration = Duration::from_millis(20);
+/// A disk counts as slow until it has gone this long without a slow write.
+const PROBATION_MS: i64 = 10_000;
+
+#[derive(Default)]
+pub(super) struct Health {
+    is_full: AtomicBool,
+    is_nearly_full: AtomicBool,
+    has_reserve: AtomicBool,
+    /// When the last slow write ended, or 0 if the disk is not slow.
+    slow_at_ms: AtomicI64,
+    writes_out: AtomicUsize,
+}
+
+pub fn is_out_of_room(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}
+
+impl LogDir {
+    /// While this holds, clients' records are refused and the reserve is left to the broker. Never blocks.
+    pub fn is_full(&self) -> bool {
+        self.health.is_full.load(Relaxed)
+    }
+
+    /// Never blocks.
+    pub fn is_nearly_full(&self) -> bool {
+        self.is_full() || self.health.is_nearly_full.load(Relaxed)
+    }
+
+    /// Never blocks. The next [`LogDir::check_room`] frees the reserve.
+    pub fn mark_full(&self) {
+        if !self.health.is_full.swap(true, Relaxed) {
+            warn!(directory = ?self.path, "the disk is full: writes are refused until there is room, reads and deletes go on");
+        }
+    }
+
+    /// Frees the reserve if the disk is full, and takes it again once there is room besides.
+    pub fn check_room(&self, reserve: u64) -> io::Result<()> {
+        let (health, path) = (&self.health, self.path.join(RESERVE));
+        let space = self.disk.space(&self.path)?;
+        health.is_nearly_full.store(space.available < (space.total / NEARLY_FULL).max(reserve), Relaxed);
+        let room = MIN_ROOM.max(reserve / 16);
+        if health.has_reserve.load(Relaxed) {
+            if space.available < room || self.is_full() {
+                self.mark_full();
+                optional(self.disk.remove_file(&path))?;
+                health.has_reserve.store(false, Relaxed);
+            }
+        } else if self.take_reserve(reserve, 2 * room)? {
+            health.has_reserve.store(true, Relaxed);
+            if health.is_full.swap(false, Relaxed) {
+                info!(directory = ?self.path, "the disk has room again");
+            }
+        } else {
+            self.mark_full();
+        }
+        Ok(())
+    }
+
+    /// Whether `reserve` bytes could be held with `room` to spare. An earlier run may have left them held.
+    fn take_reserve(&self, reserve: u64, room: u64) -> io::Result<bool> {
+        let path = self.path.join(RESERVE);
+        let held = optional(self.disk.open(&path).and_then(|file| file.size()))?;
+        let fits = self.disk.space(&self.path)?.available.saturating_add(held.unwrap_or(0))
+            >= reserve.saturating_add(room);
+        if fits && held == Some(reserve) {
+            return Ok(true);
+        }
+        let allocate = || self.disk.create(&path).and_then(|file| file.allocate(reserve));
+        match fits.then(allocate) {
+            Some(Ok(())) => return Ok(true),
+            Some(Err(error)) if !is_out_of_room(&error) => return Err(error),
+            _ => {}
+        }
+        optional(self.disk.remove_file(&path)).map(|_| false)
+    }
+
+    /// While this holds, writes belong on a helper thread. Never blocks.
+    pub fn is_slow(&self) -> bool {
+        self.health.slow_at_ms.load(Relaxed) != 0
+    }
+
+    /// Notes a write that has gone to a helper thread. The disk stays slow until it is back. Never blocks.
+    pub fn write_sent(&self) {
+        self.health.writes_out.fetch_add(1, Relaxed);
+    }
+
+    /// Never blocks.
+    pub fn write_returned(&self, took: Duration, now_ms: i64) {
+        let others_out = self.health.writes_out.fetch_sub(1, Relaxed) - 1;
+        self.write_took(took, now_ms);
+        let slow_at_ms = &self.health.slow_at_ms;
+        if others_out == 0
+            && now_ms.abs_diff(slow_at_ms.load(Relaxed)) > PROBATION_MS as u64
+            && slow_at_ms.swap(0, Relaxed) != 0
+        {
+            info!(directory = ?self.path, "the disk is quick again");
+        }
+    }
+
+    /// Never blocks.
+    pub fn write_took(&self, took: Duration, now_ms: i64) {
+        if took >= SLOW_WRITE && self.health.slow_at_ms.swap(now_ms.max(1), Relaxed) == 0 {
+            warn!(directory = ?self.path, ?took, "a write was slow, so helper threads write to this disk for now");
+        }
+    }
+}

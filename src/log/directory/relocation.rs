@@ -1,0 +1,255 @@
+//! Moves a partition's files to another log directory while it is written.
+//!
+//! A copy grows beside the target's partitions, under a name that ends in `-future`. Once the log has been
+//! flushed and closed, the rest is copied and a seal is written. Then the original is discarded, and the
+//! copy is renamed into place. After a crash, a copy counts only if it is sealed and has no original.
+
+use std::collections::BTreeMap;
+use std::io::{self, IoSlice};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+
+use tracing::info;
+
+use super::partitions::short_name;
+use super::{LogDir, Partition, Points};
+use crate::log::home::{Home, optional};
+use crate::log::names::Kind;
+use crate::log::{Log, PartitionName};
+use crate::wire::Uuid;
+
+const FUTURE: &str = "-future";
+/// Says whose the copy is, and holds what the checkpoints will need.
+const SEAL: &str = "millrace.moved";
+const BUFFER: u64 = 1 << 20;
+
+pub struct Relocation {
+    source: Arc<Home>,
+    target: Arc<LogDir>,
+    topic_id: Uuid,
+    copy: PathBuf,
+    /// How much of each file the copy holds. Unset until its directory has been made.
+    copied: Option<BTreeMap<String, u64>>,
+}
+
+/// How far a log's segments reached at one moment. A failed write may have left more in a file.
+pub struct Extent {
+    segments: BTreeMap<i64, u64>,
+    points: Points,
+}
+
+impl Log {
+    /// Compaction must not run until the move is over: only files that grow or go can be followed.
+    pub fn relocate(&self, target: Arc<LogDir>, topic_id: Uuid) -> Relocation {
+        let copy = target.path.join(format!("{}.{topic_id}{FUTURE}", short_name(self.name())));
+        Relocation { source: self.home.clone(), target, topic_id, copy, copied: None }
+    }
+
+    pub fn extent(&self) -> Extent {
+        let segments = self.segments().map(|segment| (segment.base, segment.size)).collect();
+        Extent { segments, points: Points { recovery: self.end_offset().0, start: self.start.0 } }
+    }
+
+    pub fn is_being_cleaned(&self) -> bool {
+        self.running.cleaning
+    }
+}
+
+impl Relocation {
+    /// The bytes of segments that the copy holds.
+    pub fn size(&self) -> u64 {
+        let segments = self
+            .copied
+            .iter()
+            .flatten()
+            .filter(|(name, _)| matches!(Kind::parse(name), Some((Kind::Log, _))));
+        segments.map(|(_, size)| size).sum()
+    }
+
+    /// Copies and syncs about `budget` bytes at most. Returns whether the copy now reaches `extent`. Blocks.
+    pub fn advance(&mut self, extent: &Extent, mut budget: u64) -> io::Result<bool> {
+        let (source, disk) = (self.source.clone(), self.source.disk());
+        let _inside = source.enter()?;
+        self.target.check()?;
+        if self.copied.is_none() {
+            self.target.purge(&self.copy)?;
+            disk.create_dir_all(&self.copy)?;
+        }
+        let wanted = wanted_files(&source, extent)?;
+        let copied = self.copied.get_or_insert_default();
+        for (name, _) in copied.extract_if(.., |name, _| !wanted.contains_key(name)) {
+            optional(disk.remove_file(&self.copy.join(name)))?;
+        }
+        for (name, size) in wanted {
+            // Files that are not named after an offset are small, and are rewritten in place.
+            let kind = Kind::parse(&name).map(|(kind, _)| kind);
+            let have = copied
+                .get(&name)
+                .copied()
+                .filter(|&have| kind == Some(Kind::Log) || kind.is_some() && have == size);
+            if have == Some(size) {
+                continue;
+            } else if budget == 0 {
+                return Ok(false);
+            }
+            let start = have.unwrap_or(0);
+            let end = if kind == Some(Kind::Log) { size.min(start.saturating_add(budget)) } else { size };
+            // Retention may have just removed it.
+            if optional(copy_range(
+                &self.target,
+                &source.path.join(&name),
+                &self.copy.join(&name),
+                start..end,
+            ))?
+            .is_some()
+            {
+                copied.insert(name, end);
+            }
+            if end < size {
+                return Ok(false);
+            }
+            budget = budget.saturating_sub(if kind.is_some() { end - start } else { 0 });
+        }
+        Ok(true)
+    }
+
+    /// Completes the copy of a log that has been flushed and takes no more writes. The original is untouched. Blocks.
+    pub fn seal(&mut self, extent: &Extent) -> io::Result<()> {
+        if self.target.table().partitions.contains_key(&self.source.name) {
+            return Err(io::Error::new(
+                io::ErrorKind::ResourceBusy,
+                "the directory holds another log of that name",
+            ));
+        }
+        self.advance(extent, u64::MAX)?;
+        let (Points { recovery, start }, disk) = (extent.points, self.target.disk());
+        self.target.synced(disk.sync_dir(&self.copy))?;
+        let seal = format!("{} {} {start} {recovery}\n", self.source.name, self.topic_id);
+        disk.replace(&self.copy.join(SEAL), seal.as_bytes())?;
+        self.target.synced(disk.sync_dir(&self.target.path))
+    }
+
+    /// Puts the sealed copy in the original's place, and returns what is left of that, to purge. Blocks.
+    ///
+    /// After a failure only a restart can tell which of the two counts.
+    pub fn commit(self) -> io::Result<Option<PathBuf>> {
+        let from = &self.source.dir;
+        let discarded = from.discard(&self.source.name, self.topic_id)?;
+        from.synced(from.disk.sync_dir(&from.path))?;
+        let seal = self
+            .target
+            .read_seal(&self.copy)?
+            .ok_or_else(|| io::Error::other("the copy has lost its seal"))?;
+        self.target.adopt(&self.copy, seal)?;
+        Ok(discarded)
+    }
+
+    /// Blocks.
+    pub fn abandon(self) -> io::Result<()> {
+        self.target.drop_copy(&self.copy)
+    }
+}
+
+/// The names and sizes of the files to copy. Segments past `extent` are left for later.
+fn wanted_files(source: &Home, extent: &Extent) -> io::Result<BTreeMap<String, u64>> {
+    let mut wanted = BTreeMap::new();
+    for entry in
+        source.disk().list(&source.path)?.into_iter().filter(|entry| !entry.is_dir && entry.name != SEAL)
+    {
+        let size = match Kind::parse(&entry.name) {
+            Some((Kind::Log, base)) => extent.segments.get(&base).copied(),
+            Some((Kind::Cleaned, _)) => None,
+            _ => optional(source.disk().open_lazily(&source.path.join(&entry.name)).size())?,
+        };
+        wanted.extend(size.map(|size| (entry.name, size)));
+    }
+    Ok(wanted)
+}
+
+fn copy_range(target: &LogDir, from: &Path, to: &Path, range: std::ops::Range<u64>) -> io::Result<()> {
+    let from = target.disk.open(from)?;
+    let to = if range.start == 0 { target.disk.create(to)? } else { target.disk.open(to)? };
+    let mut buffer = vec![0; BUFFER.min(range.end - range.start) as usize];
+    for position in range.clone().step_by(BUFFER as usize) {
+        let part = &mut buffer[..BUFFER.min(range.end - position) as usize];
+        from.read_at(position, part)?;
+        to.write_at(position, &[IoSlice::new(part)])?;
+    }
+    target.synced(to.sync())
+}
+
+struct Seal {
+    name: PartitionName,
+    topic_id: Uuid,
+    points: Points,
+}
+
+impl Seal {
+    fn parse(bytes: &[u8]) -> Option<Self> {
+        let mut words = str::from_utf8(bytes).ok()?.split_whitespace();
+        let (name, topic_id) = (PartitionName::parse(words.next()?)?, words.next()?.parse().ok()?);
+        let (start, recovery) = (words.next()?.parse().ok()?, words.next()?.parse().ok()?);
+        Some(Self { name, topic_id, points: Points { recovery, start } })
+    }
+}
+
+impl LogDir {
+    fn read_seal(&self, copy: &Path) -> io::Result<Option<Seal>> {
+        Ok(optional(self.disk.read(&copy.join(SEAL)))?.and_then(|bytes| Seal::parse(&bytes)))
+    }
+
+    /// The checkpoints come first, so that the partition never appears without its start offset.
+    fn adopt(&self, copy: &Path, Seal { name, topic_id, points }: Seal) -> io::Result<()> {
+        let partition = Partition {
+            topic_id: Some(topic_id),
+            start: points.start,
+            recovery_point: Some(points.recovery),
+            home: Weak::new(),
+        };
+        let mut table = self.table();
+        if table.partitions.contains_key(&name) {
+            // The name was free when the copy was sealed, so its topic has since been deleted and made again.
+            drop(table);
+            return self.drop_copy(copy);
+        }
+        table.partitions.insert(name.clone(), partition);
+        (table.recovery_points_changed, table.start_offsets_changed) = (true, true);
+        drop(table);
+        self.write_checkpoints()?;
+        let path = self.path.join(name.to_string());
+        self.disk.rename(copy, &path)?;
+        self.synced(self.disk.sync_dir(&self.path))?;
+        self.disk.remove_file(&path.join(SEAL))
+    }
+
+    /// The seal goes first and for good, or a crash could bring back a copy that has fallen behind.
+    fn drop_copy(&self, copy: &Path) -> io::Result<()> {
+        if optional(self.disk.remove_file(&copy.join(SEAL)))?.is_some() {
+            self.synced(self.disk.sync_dir(copy))?;
+        }
+        self.purge(copy)
+    }
+
+    /// Finishes or undoes the moves into this directory that a stop interrupted.
+    pub(super) fn settle_moves(&self, all: &[Arc<LogDir>]) -> io::Result<()> {
+        for entry in
+            self.disk.list(&self.path)?.iter().filter(|entry| entry.is_dir && entry.name.ends_with(FUTURE))
+        {
+            let copy = self.path.join(&entry.name);
+            match self.read_seal(&copy)? {
+                Some(seal) if !all.iter().any(|dir| dir.holds(&seal.name, seal.topic_id)) => {
+                    // The original may be on a disk that cannot be read today.
+                    if all.iter().all(|dir| dir.check().is_ok()) {
+                        info!(partition = %seal.name, directory = ?self.path, "finishing a move");
+                        self.adopt(&copy, seal)?;
+                    }
+                }
+                _ => {
+                    info!(?copy, "dropping the copy of a move that was interrupted; request the move again");
+                    self.drop_copy(&copy)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,100 @@
+//! A move between directories leaves exactly one whole log, wherever a crash falls.
+
+use super::*;
+
+const OTHER: &str = "/other";
+
+/// Opens the log in whichever of two directories holds it, and returns the other directory with it.
+fn open(disk: &Arc<SimDisk>) -> io::Result<(Rig, Arc<LogDir>)> {
+    let mut dirs = open_dirs(disk, &[ROOT, OTHER], 1, None).map_err(io::Error::other)?.dirs;
+    dirs.iter().try_for_each(|dir| dir.check())?;
+    assert!(!dirs.iter().all(|dir| dir.holds(&name(0), id(0))), "both directories hold the log");
+    dirs.sort_by_key(|dir| !dir.holds(&name(0), id(0)));
+    let mut digest = Digest::default();
+    let log = dirs[0].open_log(&name(0), id(0), CONFIG, &mut digest, NOW)?;
+    Ok((Rig { disk: disk.clone(), log, digest }, dirs.remove(1)))
+}
+
+/// What must be found after any crash.
+#[derive(Default)]
+struct Promised {
+    appended: Vec<Batch>,
+    durable: usize,
+    start: i64,
+}
+
+impl Promised {
+    fn append_and_flush(&mut self, rig: &mut Rig, count: i64) -> io::Result<()> {
+        for n in 0..count {
+            self.appended.push(rig.append(batch(&[n], b"a value"), 0)?);
+        }
+        rig.flush()?;
+        (self.durable, self.start) = (self.appended.len(), rig.log.start_offset().0);
+        Ok(())
+    }
+
+    fn check(&self, rig: &Rig) {
+        let (start, end) = (rig.log.start_offset().0, rig.log.end_offset().0 as usize);
+        assert!(start >= self.start && end >= self.durable, "the log runs from {start} to {end}");
+        assert_eq!(rig.read_all(), self.appended[start as usize..end]);
+        assert_eq!(rig.digest, Digest::of(&self.appended[..end]));
+    }
+}
+
+/// Appends, rolls and deletes between the steps of the copy.
+fn move_while_writing(mut rig: Rig, target: Arc<LogDir>, promised: &mut Promised) -> io::Result<()> {
+    let mut relocation = rig.log.relocate(target, id(0));
+    relocation.advance(&rig.log.extent(), 2000)?;
+    rig.log.advance_start(25);
+    promised.append_and_flush(&mut rig, 20)?;
+    while !relocation.advance(&rig.log.extent(), 1000)? {}
+    promised.append_and_flush(&mut rig, 3)?;
+    relocation.seal(&rig.log.extent())?;
+    let source = rig.log.dir().clone();
+    drop(rig);
+    source.purge(&relocation.commit()?.unwrap())
+}
+
+#[test]
+fn a_crash_at_any_operation_of_a_move_loses_nothing() {
+    for (seed, loses_power) in [(0, false), (1, true), (2, true), (3, true)] {
+        for changes in 0.. {
+            println!("seed {seed}, crash after {changes} changes");
+            let (disk, mut promised) = (SimDisk::new(seed * 1000 + changes), Promised::default());
+            let (mut rig, target) = open(&disk).unwrap();
+            promised.append_and_flush(&mut rig, 50).unwrap();
+            disk.crash_after(changes);
+            let outcome = move_while_writing(rig, target, &mut promised);
+            let has_crashed = disk.has_crashed();
+            assert!(outcome.is_ok() || has_crashed, "{outcome:?}");
+            if loses_power {
+                disk.lose_power()
+            } else {
+                disk.restart()
+            }
+
+            // The start that settles the move is interrupted too.
+            disk.crash_after(changes % 12);
+            drop(open(&disk));
+            disk.lose_power();
+            let (rig, _) = open(&disk).unwrap();
+            promised.check(&rig);
+            if !has_crashed {
+                assert_eq!(rig.log.dir().path().as_os_str(), OTHER);
+                break;
+            }
+        }
+    }
+}
+
+#[test]
+fn a_directory_that_was_in_use_and_is_now_empty_counts_as_failed() {
+    let disk = SimDisk::new(0);
+    drop(open(&disk).unwrap());
+    disk.restart();
+    disk.rename(OTHER.as_ref(), "/unmounted".as_ref()).unwrap();
+    let dirs = open_dirs(&disk, &[ROOT, OTHER], 1, None).unwrap().dirs;
+    assert!(dirs[0].check().is_ok());
+    assert!(dirs[1].check().unwrap_err().to_string().contains("mount its disk"));
+    assert!(disk.list(OTHER.as_ref()).is_err(), "it is left untouched");
+}

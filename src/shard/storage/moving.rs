@@ -1,0 +1,239 @@
+//! Moves partitions between log directories. Writes wait only while the last part is copied.
+
+use std::io;
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tracing::{error, info};
+
+use crate::log::{Extent, LogDir, Relocation};
+use crate::metadata::PartitionId;
+use crate::runtime::Work;
+use crate::shard::hosted::{Handle, State};
+use crate::shard::{Ask, Responder, Shard, Stopped};
+use crate::wire::ErrorCode;
+
+/// How much one job copies, so that flushes get the disk's threads in between.
+const STEP_BYTES: u64 = 32 << 20;
+/// How often to look whether a compaction has stopped.
+const CLEANER_POLL: Duration = Duration::from_millis(10);
+
+/// A move that has been asked for, and how far it has come.
+pub(in crate::shard) struct Move {
+    pub target: usize,
+    pub copied: u64,
+}
+
+/// Asks for a partition to live in the directory of this number. It is answered when the move has begun.
+pub struct MovePartition(PartitionId, usize);
+
+impl Ask for MovePartition {
+    type Reply = Result<(), ErrorCode>;
+
+    fn handle(self, shard: &Rc<Shard>, reply: Responder<Self::Reply>) {
+        let (owner, Self(partition, target)) = (shard.clone(), self);
+        shard.spawn(
+            async move { reply.send(owner.opened(partition).await.and_then(|it| owner.aim(it, target))) },
+        );
+    }
+}
+
+/// Why a move ended early.
+enum Halt {
+    /// It was sent elsewhere, or the partition has gone.
+    Superseded,
+    Failed(io::Error),
+}
+
+impl From<ErrorCode> for Halt {
+    fn from(_: ErrorCode) -> Self {
+        Self::Superseded
+    }
+}
+
+impl Shard {
+    /// Naming the directory that a partition is in cancels its move.
+    pub async fn move_partition(
+        self: &Rc<Self>,
+        partition: Option<PartitionId>,
+        to: &Path,
+    ) -> Result<Result<(), ErrorCode>, Stopped> {
+        let checked = || {
+            let dir = self.data_dirs().find(|dir| dir.path() == to).ok_or(ErrorCode::LogDirNotFound)?;
+            dir.check().map_err(|_| ErrorCode::KafkaStorageError)?;
+            let partition = partition.ok_or(ErrorCode::UnknownTopicOrPartition)?;
+            Ok((
+                self.owner(partition).ok_or(ErrorCode::NotLeaderOrFollower)?,
+                MovePartition(partition, dir.number()),
+            ))
+        };
+        match checked() {
+            Ok((owner, message)) => self.ask(owner, message).await,
+            Err(code) => Ok(Err(code)),
+        }
+    }
+
+    fn aim(self: &Rc<Self>, handle: Handle, target: usize) -> Result<(), ErrorCode> {
+        let mut hosted = handle.borrow_mut();
+        hosted.state.replica()?;
+        match &mut hosted.moving {
+            Some(under_way) => under_way.target = target,
+            idle => {
+                *idle = Some(Move { target, copied: 0 });
+                self.spawn(self.clone().keep_moving(handle.clone()));
+            }
+        }
+        Ok(())
+    }
+
+    /// One task for each partition, which follows changes of target.
+    async fn keep_moving(self: Rc<Self>, handle: Handle) {
+        let partition = handle.borrow().name.clone();
+        while let Some(target) = self.next_target(&handle).await {
+            match self.move_to(&handle, &target).await {
+                Ok(()) => info!(%partition, directory = ?target.path(), "moved the partition"),
+                Err(Halt::Superseded) => {}
+                Err(Halt::Failed(error)) => {
+                    error!(%partition, directory = ?target.path(), "cannot move the partition: {error}");
+                    break;
+                }
+            }
+        }
+        handle.borrow_mut().moving = None;
+    }
+
+    /// Compaction stops at its next step once a move has been asked for.
+    async fn next_target(self: &Rc<Self>, handle: &Handle) -> Option<Arc<LogDir>> {
+        let id = handle.borrow().id;
+        self.opened(id).await.ok()?;
+        while handle.borrow_mut().state.replica().ok()?.log.is_being_cleaned() {
+            self.runtime.sleep(CLEANER_POLL).await;
+        }
+        let hosted = handle.borrow();
+        let target =
+            hosted.moving.as_ref().map(|it| it.target).filter(|&target| Some(target) != hosted.dir)?;
+        (!self.storage.is_stopping.get()).then(|| self.dirs()[target].shared.clone())
+    }
+
+    async fn move_to(self: &Rc<Self>, handle: &Handle, target: &Arc<LogDir>) -> Result<(), Halt> {
+        let topic_id = handle.borrow().id.topic;
+        let relocation = handle.borrow_mut().state.replica()?.log.relocate(target.clone(), topic_id);
+        let mut mover = Mover { shard: self, handle, target, relocation: Some(relocation) };
+        let outcome = mover.run().await;
+        if let Some(unfinished) = mover.relocation {
+            let abandoned =
+                self.runtime.offload(Work::Flush(target.number()), move || unfinished.abandon()).await;
+            // A sealed copy that stays could later be taken for the partition.
+            abandoned.unwrap_or_else(|error| target.fail(&error));
+        }
+        outcome
+    }
+}
+
+struct Mover<'a> {
+    shard: &'a Rc<Shard>,
+    handle: &'a Handle,
+    target: &'a Arc<LogDir>,
+    /// Unset while a job has it, and once it has been committed.
+    relocation: Option<Relocation>,
+}
+
+impl Mover<'_> {
+    async fn run(&mut self) -> Result<(), Halt> {
+        // The second round brings what was written during the first, and leaves little to flush or copy.
+        for _ in 0..2 {
+            self.flush().await?;
+            while !self
+                .step(|relocation, extent| relocation.advance(extent, STEP_BYTES), self.extent()?)
+                .await?
+            {}
+        }
+        self.shard.hold_writes(self.handle).await;
+        let extent = self.settle().await.inspect_err(|_| self.shard.resume_writes(self.handle))?;
+        // Requests wait as they do for a log that is opening, and the next change of state lets them go.
+        let original = std::mem::replace(&mut self.handle.borrow_mut().state, State::Opening);
+        let sealed = self.step(Relocation::seal, extent).await;
+        if !matches!(self.handle.borrow().state, State::Opening) {
+            return Err(Halt::Superseded);
+        }
+        if let Err(halt) = sealed {
+            self.shard.transition(self.handle, original);
+            return Err(halt);
+        }
+        self.switch(original).await
+    }
+
+    /// The log's extent, if the move is still wanted.
+    fn extent(&self) -> Result<Extent, Halt> {
+        let mut hosted = self.handle.borrow_mut();
+        let is_wanted = hosted.moving.as_ref().is_some_and(|it| it.target == self.target.number());
+        if !is_wanted || self.shard.storage.is_stopping.get() {
+            return Err(Halt::Superseded);
+        }
+        if self.target.is_full() {
+            return Err(Halt::Failed(io::ErrorKind::StorageFull.into()));
+        }
+        Ok(hosted.state.replica()?.log.extent())
+    }
+
+    async fn flush(&self) -> Result<(), Halt> {
+        let dir = self.shard.dir_of(self.handle).ok_or(Halt::Superseded)?;
+        self.shard.flush_soon(self.handle);
+        self.shard.next_round(dir).await;
+        Ok(())
+    }
+
+    /// Flushes until nothing is left to flush, which with writes held is at once unless records are being deleted.
+    async fn settle(&self) -> Result<Extent, Halt> {
+        const ATTEMPTS: usize = 8;
+        for _ in 0..ATTEMPTS {
+            self.flush().await?;
+            if !self.handle.borrow_mut().state.replica()?.log.is_dirty() {
+                return self.extent();
+            }
+        }
+        Err(Halt::Failed(io::Error::other("its log cannot be flushed")))
+    }
+
+    async fn step<T: Send + 'static>(
+        &mut self,
+        job: impl FnOnce(&mut Relocation, &Extent) -> io::Result<T> + Send + 'static,
+        extent: Extent,
+    ) -> Result<T, Halt> {
+        let mut relocation = self.relocation.take().ok_or(Halt::Superseded)?;
+        let work = Work::Flush(self.target.number());
+        let (outcome, relocation) =
+            self.shard.runtime.offload(work, move || (job(&mut relocation, &extent), relocation)).await;
+        self.handle.borrow_mut().moving.iter_mut().for_each(|it| it.copied = relocation.size());
+        self.relocation = Some(relocation);
+        outcome.map_err(Halt::Failed)
+    }
+
+    async fn switch(&mut self, original: State) -> Result<(), Halt> {
+        let (shard, handle, to) = (self.shard, self.handle, self.target.number());
+        let (relocation, from) = self.relocation.take().zip(handle.borrow().dir).ok_or(Halt::Superseded)?;
+        let commit = move || {
+            drop(original);
+            relocation.commit()
+        };
+        let committed = shard.runtime.offload(Work::Flush(to), commit).await;
+        if let Ok(Some(discarded)) = &committed {
+            let (source, discarded) = (shard.dirs()[from].shared.clone(), discarded.clone());
+            // The next start clears away whatever this leaves.
+            drop(shard.runtime.offload(Work::Flush(from), move || source.purge(&discarded)));
+        }
+        handle.borrow_mut().dir = Some(to);
+        let is_removed = matches!(handle.borrow().state, State::Removed);
+        if !is_removed {
+            shard.recount(from, Some(to));
+        }
+        match (is_removed, &committed) {
+            (true, _) => shard.remove_partitions(vec![handle.clone()]),
+            (false, Ok(_)) => shard.open_partitions(vec![handle.clone()]),
+            (false, Err(_)) => drop(shard.transition(handle, State::Offline)),
+        }
+        committed.map(drop).map_err(Halt::Failed)
+    }
+}

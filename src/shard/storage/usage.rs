@@ -1,0 +1,78 @@
+//! What each log directory holds, gathered from every core.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use super::sweep;
+use crate::log::PartitionName;
+use crate::runtime::{Space, Work};
+use crate::shard::hosted::{Hosted, State};
+use crate::shard::{Ask, Responder, Shard, Stopped};
+
+pub struct DirUsage {
+    pub path: PathBuf,
+    /// `None` if the directory has failed.
+    pub space: Option<Space>,
+    /// In order of name.
+    pub logs: Vec<LogUsage>,
+}
+
+pub struct LogUsage {
+    pub name: PartitionName,
+    pub bytes: u64,
+    /// For the copy that a move is making: about how many records it lacks.
+    pub future_lag: Option<i64>,
+}
+
+/// A core's logs, each with the number of its directory.
+pub struct MeasureLogs;
+
+impl Ask for MeasureLogs {
+    type Reply = Vec<(usize, LogUsage)>;
+
+    fn handle(self, shard: &Rc<Shard>, reply: Responder<Self::Reply>) {
+        let core = shard.clone();
+        shard.spawn(async move {
+            let mut logs = Vec::new();
+            sweep(core.handles(), |handle| logs.extend(measure(&handle.borrow()))).await;
+            reply.send(logs);
+        });
+    }
+}
+
+fn measure(hosted: &Hosted) -> impl Iterator<Item = (usize, LogUsage)> + use<> {
+    let usage = |bytes, future_lag| LogUsage { name: hosted.name.clone(), bytes, future_lag };
+    let moving = hosted.moving.as_ref().filter(|it| Some(it.target) != hosted.dir);
+    let (bytes, records) = match &hosted.state {
+        State::Online(replica) => {
+            (Some(replica.log.size()), replica.log.end_offset().0 - replica.log.start_offset().0)
+        }
+        State::Opening => (Some(hosted.moving.as_ref().map_or(0, |it| it.copied)), 0),
+        _ => (None, 0),
+    };
+    let future = moving.zip(bytes).map(|(moving, bytes)| {
+        let missing = bytes.saturating_sub(moving.copied) as f64 / bytes.max(1) as f64;
+        (moving.target, usage(moving.copied, Some((records as f64 * missing).ceil() as i64)))
+    });
+    hosted.dir.zip(bytes.map(|bytes| usage(bytes, None))).into_iter().chain(future)
+}
+
+impl Shard {
+    /// In the order of `log.dirs`.
+    pub async fn describe_dirs(self: &Rc<Self>) -> Result<Vec<DirUsage>, Stopped> {
+        let mut dirs = Vec::new();
+        for dir in self.data_dirs().cloned() {
+            let (path, work) = (dir.path().to_owned(), Work::Disk(dir.number()));
+            let space = match dir.check() {
+                Ok(()) => self.runtime.offload(work, move || dir.disk().space(dir.path()).ok()).await,
+                Err(_) => None,
+            };
+            dirs.push(DirUsage { path, space, logs: Vec::new() });
+        }
+        for (number, log) in self.ask_all(|| MeasureLogs).await?.into_iter().flatten() {
+            dirs[number].logs.push(log);
+        }
+        dirs.iter_mut().for_each(|dir| dir.logs.sort_unstable_by(|a, b| a.name.cmp(&b.name)));
+        Ok(dirs)
+    }
+}

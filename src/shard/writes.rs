@@ -1,0 +1,277 @@
+//! A partition's writes, in the order that they arrive.
+//!
+//! A batch is normally written inside the message that brought it. When something has to be waited for,
+//! such as a codec, a new segment or a slow disk, later batches queue behind it and one task works through them.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use futures_lite::future::yield_now;
+
+use super::appends::Receipt;
+use super::hosted::{Handle, Hosted, State, disk_of};
+use super::{Responder, Shard};
+use crate::log::AppendError;
+use crate::metadata::{PartitionId, is_internal};
+use crate::partition::{Appended, NotAppended};
+use crate::runtime::LocalFuture;
+use crate::wire::ErrorCode;
+use crate::wire::batch::{Batch, Rejection};
+
+/// How many queued steps are taken before the core's other tasks get a turn.
+const STEPS_PER_TURN: usize = 32;
+
+/// What a partition has been asked to write, and has not answered yet.
+pub(super) struct Writes {
+    queue: VecDeque<Step>,
+    /// Whether a task has the queue in hand. While the log is opening, the opener has.
+    is_busy: bool,
+    uncommitted: VecDeque<(Appended, Receipt)>,
+    is_syncing: bool,
+}
+
+enum Step {
+    Check(LocalFuture<Result<Batch, Rejection>>, Receipt),
+    Append(Box<Batch>, Receipt),
+    Roll,
+    Announce(Responder<()>),
+    /// Gives the queue to whoever is told, until they call `resume_writes`.
+    HandOver(Responder<()>),
+}
+
+/// Why a batch cannot be written here and now.
+enum Obstacle {
+    FullSegment,
+    SlowDisk,
+}
+
+impl Writes {
+    pub fn is_busy(&self) -> bool {
+        self.is_busy
+    }
+
+    pub fn until_opened() -> Self {
+        Self { queue: VecDeque::new(), is_busy: true, uncommitted: VecDeque::new(), is_syncing: false }
+    }
+}
+
+impl Hosted {
+    /// Answers for what has been committed.
+    pub(super) fn answer_commits(&mut self) {
+        let uncommitted = &mut self.writes.uncommitted;
+        match self.state.replica() {
+            Ok(replica) => {
+                while let Some((appended, receipt)) =
+                    uncommitted.pop_front_if(|(it, _)| replica.is_committed(it))
+                {
+                    receipt.settle(Ok(appended));
+                }
+            }
+            // These are in the log, and may or may not last. Clients retry after either code.
+            Err(code) => uncommitted.drain(..).for_each(|(_, receipt)| receipt.settle(Err(code.into()))),
+        }
+    }
+}
+
+impl Shard {
+    /// A partition of this core, once its log has been opened or has failed to be.
+    pub(super) async fn opened(self: &Rc<Self>, partition: PartitionId) -> Result<Handle, ErrorCode> {
+        let handle = self.hosted(partition)?;
+        if matches!(handle.borrow().state, State::Opening) {
+            let (reply, announced) = Responder::new();
+            self.enqueue(&handle, Step::Announce(reply));
+            announced.await.map_err(|_| ErrorCode::NotLeaderOrFollower)?;
+        }
+        Ok(handle)
+    }
+
+    /// Starts a new segment after the batches that are already queued.
+    pub(super) fn request_roll(self: &Rc<Self>, handle: &Handle) {
+        self.enqueue(handle, Step::Roll);
+    }
+
+    /// Waits for the batches that are already queued, and holds later ones until `resume_writes`.
+    pub(super) async fn hold_writes(self: &Rc<Self>, handle: &Handle) {
+        let (reply, handed_over) = Responder::new();
+        self.enqueue(handle, Step::HandOver(reply));
+        handed_over.await.unwrap_or(());
+    }
+
+    /// Whoever has held the queue gives it back.
+    pub(super) fn resume_writes(self: &Rc<Self>, handle: &Handle) {
+        let writes = &mut handle.borrow_mut().writes;
+        writes.is_busy = !writes.queue.is_empty();
+        if writes.is_busy {
+            self.spawn(self.clone().work_through_queue(handle.clone()));
+        }
+    }
+
+    /// Keeps a place in the order for a batch that is still being checked.
+    pub(super) fn append_when_checked(
+        self: &Rc<Self>,
+        handle: &Handle,
+        checked: LocalFuture<Result<Batch, Rejection>>,
+        receipt: Receipt,
+    ) {
+        self.enqueue(handle, Step::Check(checked, receipt));
+    }
+
+    pub(super) fn append_in_turn(
+        self: &Rc<Self>,
+        handle: &Handle,
+        mut batch: Batch,
+        receipt: Receipt,
+        now_ms: i64,
+    ) {
+        let is_busy = handle.borrow().writes.is_busy;
+        match (!is_busy).then(|| self.write_inline(handle, &mut batch, now_ms)) {
+            Some(Ok(outcome)) => self.conclude(handle, outcome, receipt),
+            _ => self.enqueue(handle, Step::Append(Box::new(batch), receipt)),
+        }
+    }
+
+    /// Every write is timed, so that a disk holds up a core only once.
+    fn write_inline(
+        &self,
+        handle: &Handle,
+        batch: &mut Batch,
+        now_ms: i64,
+    ) -> Result<Result<Appended, NotAppended>, Obstacle> {
+        let Hosted { state, config, name, .. } = &mut *handle.borrow_mut();
+        let replica = match state.replica() {
+            Ok(replica) => replica,
+            Err(code) => return Ok(Err(NotAppended::Refused(code))),
+        };
+        match replica.admit(batch, config.flush_messages, now_ms).transpose() {
+            Some(Err(NotAppended::Log(AppendError::NeedsRoll))) => Err(Obstacle::FullSegment),
+            Some(outcome) => Ok(outcome),
+            // Coordinators may write out of the reserve, because groups have to work for reads to go on.
+            None if replica.log.dir().is_full() && !is_internal(&name.topic) => {
+                Ok(Err(NotAppended::Refused(ErrorCode::KafkaStorageError)))
+            }
+            None if replica.log.dir().is_slow() => Err(Obstacle::SlowDisk),
+            None => {
+                let started = self.runtime.now();
+                let written = replica.log.tail().write(batch);
+                replica.log.dir().write_took(self.runtime.now() - started, now_ms);
+                Ok(replica.written(&batch.header, written, config.flush_messages, now_ms))
+            }
+        }
+    }
+
+    /// For a batch that has just been admitted.
+    async fn write_on_helper(&self, handle: &Handle, batch: Batch) -> Result<Appended, NotAppended> {
+        let place =
+            handle.borrow_mut().state.replica().map(|it| (disk_of(it), it.log.dir().clone(), it.log.tail()));
+        let (disk, dir, tail) = place.map_err(NotAppended::Refused)?;
+        let (header, started) = (batch.header, self.runtime.now());
+        dir.write_sent();
+        let written = self.runtime.offload(disk, move || tail.write(&batch)).await;
+        let now_ms = self.runtime.unix_ms();
+        dir.write_returned(self.runtime.now() - started, now_ms);
+        let Hosted { state, config, .. } = &mut *handle.borrow_mut();
+        state.replica().map_err(NotAppended::Refused)?.written(
+            &header,
+            written,
+            config.flush_messages,
+            now_ms,
+        )
+    }
+
+    /// Answers for a batch, now or when it has committed.
+    fn conclude(self: &Rc<Self>, handle: &Handle, outcome: Result<Appended, NotAppended>, receipt: Receipt) {
+        let appended = match outcome {
+            Ok(appended) => appended,
+            Err(NotAppended::Refused(code)) => return receipt.settle(Err(code.into())),
+            Err(NotAppended::Log(error)) => {
+                return receipt.settle(Err(self.storage_failed(handle, &error.into()).into()));
+            }
+        };
+        let mut hosted = handle.borrow_mut();
+        if hosted.state.replica().is_ok_and(|replica| replica.is_committed(&appended)) {
+            receipt.settle(Ok(appended));
+        } else {
+            hosted.writes.uncommitted.push_back((appended, receipt));
+            if !std::mem::replace(&mut hosted.writes.is_syncing, true) {
+                self.spawn(self.clone().sync_for_commits(handle.clone()));
+            }
+        }
+        drop(hosted);
+        self.after_append(handle);
+    }
+
+    fn enqueue(self: &Rc<Self>, handle: &Handle, step: Step) {
+        let writes = &mut handle.borrow_mut().writes;
+        writes.queue.push_back(step);
+        if !std::mem::replace(&mut writes.is_busy, true) {
+            self.spawn(self.clone().work_through_queue(handle.clone()));
+        }
+    }
+
+    async fn work_through_queue(self: Rc<Self>, handle: Handle) {
+        for taken in 1.. {
+            let Some(step) = handle.borrow_mut().writes.queue.pop_front() else { break };
+            match step {
+                Step::Check(checked, receipt) => match checked.await {
+                    Ok(batch) => self.write_patiently(&handle, batch, receipt).await,
+                    Err(rejection) => receipt.settle(Err(rejection)),
+                },
+                Step::Append(batch, receipt) => self.write_patiently(&handle, *batch, receipt).await,
+                Step::Roll => drop(self.roll(&handle).await),
+                Step::Announce(reply) => reply.send(()),
+                Step::HandOver(reply) => return reply.send(()),
+            }
+            if taken % STEPS_PER_TURN == 0 {
+                yield_now().await;
+            }
+        }
+        let writes = &mut handle.borrow_mut().writes;
+        (writes.queue, writes.is_busy) = (VecDeque::new(), false);
+    }
+
+    async fn write_patiently(self: &Rc<Self>, handle: &Handle, mut batch: Batch, receipt: Receipt) {
+        let outcome = loop {
+            match self.write_inline(handle, &mut batch, self.runtime.unix_ms()) {
+                Ok(outcome) => break outcome,
+                Err(Obstacle::SlowDisk) => break self.write_on_helper(handle, batch).await,
+                Err(Obstacle::FullSegment) => {
+                    if let Err(code) = self.roll(handle).await {
+                        break Err(NotAppended::Refused(code));
+                    }
+                }
+            }
+        };
+        // Watchers hear first, so that a producer which has its answer can read its record.
+        self.report([handle]);
+        self.conclude(handle, outcome, receipt);
+    }
+
+    /// Only the task that has the queue may roll, so no append meets a roll in progress.
+    async fn roll(self: &Rc<Self>, handle: &Handle) -> Result<(), ErrorCode> {
+        let job = handle
+            .borrow_mut()
+            .state
+            .replica()
+            .map(|replica| Some(disk_of(replica)).zip(replica.log.roll()))?;
+        let Some((disk, roll)) = job else { return Ok(()) };
+        let rolled = self.runtime.offload(disk, move || roll.run()).await;
+        let outcome = handle.borrow_mut().state.replica()?.log.rolled(rolled);
+        outcome.map_err(|error| self.storage_failed(handle, &error))?;
+        self.flush_soon(handle);
+        Ok(())
+    }
+
+    /// Each sync covers all that was appended while the one before it ran.
+    async fn sync_for_commits(self: Rc<Self>, handle: Handle) {
+        let owed =
+            || handle.borrow_mut().state.replica().ok().and_then(|it| Some(disk_of(it)).zip(it.owed_sync()));
+        while let Some((disk, sync)) = owed() {
+            if let Err(code) = self.run_sync(&handle, disk, sync).await {
+                let uncommitted = std::mem::take(&mut handle.borrow_mut().writes.uncommitted);
+                uncommitted.into_iter().for_each(|(_, receipt)| receipt.settle(Err(code.into())));
+                break;
+            }
+        }
+        handle.borrow_mut().writes.is_syncing = false;
+    }
+}

@@ -1,0 +1,138 @@
+//! One disk's trouble stays that disk's.
+
+use std::time::Duration;
+
+use super::node::{HOST, LOG_DIRS, Node, PORT};
+use super::workload::{Clients, PARTITIONS, admin};
+use crate::client::Connection;
+use crate::runtime::Disk;
+use crate::runtime::sim::{Operation, Sim};
+use crate::wire::ErrorCode;
+use crate::wire::batch::{BatchBuilder, Compression};
+use crate::wire::messages::produce::{PartitionProduceData, ProduceRequest, TopicProduceData};
+
+/// The disk that is put in trouble. The other has the metadata log.
+const SICK: usize = 1;
+const SYNCED: super::Settings = &[("log.flush.interval.messages", "1"), ("log.roll.ms", "1000000")];
+
+struct Bench<'a> {
+    node: Node<'a>,
+    clients: Clients,
+    /// The partitions on the sick disk, and those on the healthy one.
+    sick: Vec<i32>,
+    healthy: Vec<i32>,
+}
+
+/// One core, so that whatever holds it up holds up every partition.
+fn run(test: impl AsyncFnOnce(&mut Bench<'_>)) {
+    let sim = Sim::new(0);
+    let clients = Clients::new(sim.start("clients", 1, sim.disk()).core(0));
+    let mut bench = Bench { node: Node::start(&sim, 1, SYNCED), clients, sick: vec![], healthy: vec![] };
+    sim.block_on(async {
+        bench.clients.topic_id.set(admin::create_topic(&bench.clients).await);
+        assert_eq!(bench.produce_to(0..PARTITIONS).await, [Ok(0); PARTITIONS as usize]);
+        let names = bench.node.disk.list(LOG_DIRS[SICK].as_ref()).unwrap();
+        let is_sick = |index: &i32| names.iter().any(|entry| entry.name == format!("events-{index}"));
+        (bench.sick, bench.healthy) = (0..PARTITIONS).partition(is_sick);
+        assert_eq!((bench.sick.len(), bench.healthy.len()), (2, 3));
+        test(&mut bench).await;
+    });
+}
+
+impl Bench<'_> {
+    async fn produce_to(&self, partitions: impl IntoIterator<Item = i32>) -> Vec<Result<i64, ErrorCode>> {
+        let mut builder = BatchBuilder::new(Compression::None);
+        builder.push(self.clients.runtime.unix_ms(), None, Some(b"a value"));
+        let records = Some(builder.finish().to_bytes());
+        let partition_data =
+            partitions.into_iter().map(|index| PartitionProduceData { index, records: records.clone() });
+        let topic = TopicProduceData {
+            topic_id: self.clients.topic_id.get(),
+            partition_data: partition_data.collect(),
+            ..Default::default()
+        };
+        let request = ProduceRequest { acks: -1, topic_data: vec![topic], ..Default::default() };
+        let mut connection = Connection::open(&*self.clients.runtime, HOST, PORT, "disks").await.unwrap();
+        let answers = connection.call(&request).await.unwrap().responses.remove(0).partition_responses;
+        answers
+            .iter()
+            .map(|it| if it.error_code == ErrorCode::None { Ok(it.base_offset) } else { Err(it.error_code) })
+            .collect()
+    }
+
+    async fn pause(&self, seconds: u64) {
+        self.clients.runtime.sleep(Duration::from_secs(seconds)).await;
+    }
+}
+
+#[test]
+fn after_one_slow_write_a_stalled_disk_holds_up_only_its_own_partitions() {
+    const STALL: Duration = Duration::from_secs(3);
+    run(async |bench| {
+        bench.node.process.stall_disk(SICK);
+        bench.node.disk.stall_writes(LOG_DIRS[SICK], STALL);
+        assert_eq!(bench.produce_to([bench.sick[0]]).await, [Ok(1)]);
+
+        let runtime = &bench.clients.runtime;
+        let stalled = bench.produce_to(bench.sick.clone());
+        let others = async {
+            // Virtual time: a write to the sick disk from the core would move it on by the whole stall.
+            let started = runtime.now();
+            for offset in 1..10 {
+                assert_eq!(bench.produce_to(bench.healthy.clone()).await, [Ok(offset); 3]);
+            }
+            assert!(runtime.now() - started < STALL);
+            bench.node.disk.heal();
+            bench.node.process.resume_disk(SICK);
+        };
+        assert_eq!(futures_lite::future::zip(stalled, others).await.0, [Ok(2), Ok(1)]);
+    });
+}
+
+#[test]
+fn a_failed_sync_is_final_for_its_directory_until_a_restart() {
+    run(async |bench| {
+        bench.node.disk.fail(Operation::Sync, LOG_DIRS[SICK], 1);
+        for _ in 0..2 {
+            assert_eq!(bench.produce_to([bench.sick[0]]).await, [Err(ErrorCode::KafkaStorageError)]);
+            assert_eq!(bench.produce_to([bench.sick[1]]).await, [Err(ErrorCode::KafkaStorageError)]);
+            bench.pause(2).await;
+        }
+        assert_eq!(bench.produce_to(bench.healthy.clone()).await, [Ok(1); 3]);
+        bench.node.kill();
+        bench.node.restart(2);
+        bench.pause(1).await;
+        assert_eq!(bench.produce_to([bench.sick[1]]).await, [Ok(1)]);
+    });
+}
+
+#[test]
+fn partitions_of_a_disk_that_is_unreadable_at_start_stay_offline_and_are_not_made_again() {
+    run(async |bench| {
+        bench.node.kill();
+        bench.node.disk.fail(Operation::Read, LOG_DIRS[SICK], u64::MAX);
+        bench.node.restart(2);
+        bench.pause(1).await;
+        assert_eq!(bench.produce_to(bench.sick.clone()).await, [Err(ErrorCode::KafkaStorageError); 2]);
+        assert_eq!(bench.produce_to(bench.healthy.clone()).await, [Ok(1); 3]);
+
+        bench.node.kill();
+        bench.node.disk.heal();
+        bench.node.restart(3);
+        bench.pause(1).await;
+        assert_eq!(bench.produce_to(bench.sick.clone()).await, [Ok(1); 2]);
+    });
+}
+
+#[test]
+fn a_full_disk_refuses_writes_and_takes_them_again_when_there_is_room() {
+    run(async |bench| {
+        bench.node.disk.set_capacity(LOG_DIRS[SICK], 0);
+        assert_eq!(bench.produce_to(bench.sick.clone()).await, [Err(ErrorCode::KafkaStorageError); 2]);
+        assert_eq!(bench.produce_to(bench.healthy.clone()).await, [Ok(1); 3]);
+        bench.pause(2).await;
+        bench.node.disk.set_capacity(LOG_DIRS[SICK], 1 << 30);
+        bench.pause(2).await;
+        assert_eq!(bench.produce_to(bench.sick.clone()).await, [Ok(1); 2]);
+    });
+}
