@@ -32,9 +32,6 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
     thread::Builder::new().name("signals".into()).spawn(move || {
         signals.wait();
         let _ = stop.send(());
-        signals.wait();
-        tracing::warn!("stopping at once; the next start will check the logs");
-        std::process::exit(1);
     })?;
 
     let (ended, first_end) = mpsc::channel::<Result<(), ServerError>>();
