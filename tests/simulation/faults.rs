@@ -28,6 +28,8 @@ pub enum Fault {
     IoErrors,
     /// A clean stop, after which the power goes: all must be on the disk by then.
     Stop,
+    /// A stop that may come during start-up, when it promises no more than a kill.
+    Interrupt,
     /// The process dies, between two file operations or in the middle of one.
     Kill,
     /// As `Kill`, and any part of what was not synced is lost.
@@ -67,8 +69,13 @@ impl Fault {
                 restart(node, clients).await;
             }
             Self::Stop => {
+                admin::await_start(clients).await;
                 node.stop().await;
                 node.disk.lose_power();
+                restart(node, clients).await;
+            }
+            Self::Interrupt => {
+                node.stop().await;
                 restart(node, clients).await;
             }
             Self::Kill => {

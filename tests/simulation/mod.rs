@@ -62,7 +62,7 @@ fn slow_disks_and_a_cold_cache() {
 
 #[test]
 fn kills_and_clean_stops() {
-    survives(&[], &[Kill, Kill, Stop]);
+    survives(&[], &[Kill, Kill, Stop, Interrupt]);
 }
 
 #[test]

@@ -42,8 +42,8 @@ impl Scenario {
                 self.round(&mut node, &clients).await;
             }
             clients.winding_down.set(true);
-            for writer in writers {
-                in_time(&clients, "the last writes", writer).await.unwrap();
+            for (name, ended) in writers {
+                in_time(&clients, &format!("winding down {name}"), ended).await.unwrap();
             }
             read_back(&clients).await;
         });
@@ -64,12 +64,13 @@ impl Scenario {
     }
 }
 
-/// Returns a future for the end of each.
-fn start_writers(clients: &Rc<Clients>) -> Vec<oneshot::Receiver<()>> {
-    let producers =
-        (0..PRODUCERS).map(|n| start(clients, async move |clients| producer::run(clients, n).await));
-    let groups = (0..GROUPS).map(|n| start(clients, async move |clients| committer::run(clients, n).await));
-    producers.chain(groups).chain([start(clients, recreator::run)]).collect()
+/// Returns the name of each, and a future for its end.
+fn start_writers(clients: &Rc<Clients>) -> Vec<(String, oneshot::Receiver<()>)> {
+    let producers = (0..PRODUCERS)
+        .map(|n| (format!("producer {n}"), start(clients, async move |it| producer::run(it, n).await)));
+    let groups = (0..GROUPS)
+        .map(|n| (format!("group {n}"), start(clients, async move |it| committer::run(it, n).await)));
+    producers.chain(groups).chain([("the recreator".into(), start(clients, recreator::run))]).collect()
 }
 
 fn start_reader(clients: &Rc<Clients>, with_session: bool) {

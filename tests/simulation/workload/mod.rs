@@ -8,6 +8,7 @@ pub mod recreator;
 pub mod storage;
 
 use std::cell::{Cell, RefCell};
+use std::panic::Location;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -89,7 +90,10 @@ fn succeeded(code: ErrorCode) -> Result<(), Retry> {
         | ErrorCode::KafkaStorageError
         | ErrorCode::CoordinatorLoadInProgress
         | ErrorCode::CoordinatorNotAvailable
-        | ErrorCode::NotCoordinator => Err(Retry),
+        | ErrorCode::NotCoordinator => {
+            tracing::info!("{} will retry after {code}", Location::caller());
+            Err(Retry)
+        }
         fatal => panic!("the broker answered {fatal}"),
     }
 }
