@@ -105,3 +105,71 @@ fn a_request_has_each_resource_described_once() {
     let outcomes: Vec<_> = results.iter().map(|result| outcome(result.error_code)).collect();
     assert_eq!(outcomes, [Ok(()), broker.expects(Err(InvalidRequest), Ok(()))]);
 }
+
+/// This is the one error that every client takes as final.
+#[test]
+fn a_transactional_client_is_turned_away() {
+    const TRANSACTION: i8 = 1;
+    let broker = Broker::start();
+    let mut client = broker.client();
+    let id = unique("transactional");
+    let expected = broker.expects(Err(TransactionalIdAuthorizationFailed), Ok(()));
+
+    let find = new!(FindCoordinatorRequest { key_type: TRANSACTION, coordinator_keys: vec![text(&id)] });
+    eventually_eq(|| outcome(only(client.call(&find).coordinators).error_code), expected);
+    let init =
+        new!(InitProducerIdRequest { transactional_id: Some(text(&id)), transaction_timeout_ms: 60_000 });
+    eventually_eq(|| outcome(client.call(&init).error_code), expected);
+}
+
+#[test]
+fn a_join_that_its_member_repeats_is_answered_where_kafka_drops_it() {
+    let broker = Broker::start();
+    let mut client = broker.client();
+    let group = client.group();
+    let (mut leader, mut member) = (client.member(&group).settle(), client.member(&group));
+    let first = member.start_join();
+    client.await_group(&group, "PreparingRebalance", 2);
+    let repeated = client.send(&member.request);
+    client.assert_no_response_yet();
+    match broker.implementation {
+        Implementation::Millrace => assert_eq!(member.finish_join(first).err(), Some(RebalanceInProgress)),
+        Implementation::Kafka => member.client.assert_no_response_yet(),
+    }
+    leader.join().unwrap();
+    assert_eq!(client.receive(repeated).generation_id, 2);
+}
+
+/// Otherwise a small request could ask for a response of any size.
+#[test]
+fn repeating_a_group_in_a_request_does_not_multiply_the_response() {
+    let broker = Broker::start();
+    let mut client = broker.client();
+    let (topic, group) = (client.topic(1), client.group());
+    client.commit(&group, &topic, 0, Commit::at(1)).unwrap();
+
+    let described = client.call(&new!(DescribeGroupsRequest { groups: vec![text(&group); 6] })).groups;
+    assert_eq!(described.len(), broker.expects(1, 6));
+
+    let all = new!(offset_fetch_request::OffsetFetchRequestGroup { group_id: text(&group), topics: None });
+    let answers = client.call(&new!(OffsetFetchRequest { groups: vec![all; 6] })).groups;
+    let refused = answers.iter().filter(|answer| outcome(answer.error_code) == Err(InvalidRequest));
+    assert_eq!((answers.len(), refused.count()), (6, broker.expects(2, 0)));
+}
+
+#[test]
+fn a_topic_made_on_first_use_is_described_in_the_same_response() {
+    let broker = Broker::start();
+    let first = only(broker.client().call(&metadata_request(&[&unique("automatic")], true)).topics);
+    assert_eq!(outcome(first.error_code), broker.expects(Ok(()), Err(UnknownTopicOrPartition)));
+}
+
+#[test]
+fn colliding_names_are_refused_within_one_request_too() {
+    let broker = Broker::start();
+    let prefix = unique("topic");
+    let topics = ['.', '_'].map(|separator| creatable(&format!("{prefix}{separator}a"), 1, &[])).into();
+    let results = broker.client().call(&new!(CreateTopicsRequest { topics })).topics;
+    let codes = sorted(results.iter().map(|result| result.error_code));
+    assert_eq!(codes, [0, broker.expects(InvalidTopicException.code(), 0)]);
+}

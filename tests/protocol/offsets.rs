@@ -194,21 +194,6 @@ fn deleting_a_topic_deletes_its_offsets() {
     assert_eq!(client.committed(&group, &kept, 0), Ok(Commit::at(1)));
 }
 
-#[test]
-fn an_old_clients_retention_time_is_honoured_and_minus_one_means_the_brokers() {
-    let broker = Broker::start();
-    let mut client = broker.client();
-    let (topic, group) = (client.topic(2), client.group());
-    for (partition, retention_ms) in [(0, -1), (1, 1)] {
-        let request = commit_request(4, &group, &topic, &[(partition, Commit::at(1))]);
-        let outcomes =
-            client.pin::<OffsetCommitRequest>(4).send_commit(&request.with_retention_time_ms(retention_ms));
-        assert_eq!(outcomes, [Ok(())]);
-    }
-    eventually_eq(|| client.committed(&group, &topic, 1), Ok(Commit::none()));
-    assert_eq!(client.committed(&group, &topic, 0), Ok(Commit::at(1)));
-}
-
 /// Lag monitors read `__consumer_offsets` directly, and find a group by Java's hash of its name.
 #[test]
 fn a_commit_is_stored_where_and_how_kafka_stores_it() {

@@ -1,5 +1,7 @@
 //! How a classic group moves between generations, with slow, silent and static members.
 
+use std::time::Instant;
+
 use crate::support::*;
 
 /// A timeout that a test waits for. Nothing has to happen before it runs out.
@@ -159,13 +161,16 @@ fn a_join_waits_for_the_longest_rebalance_timeout_and_parked_members_outlive_the
     let mut slow = client.member(&group);
     slow.request.rebalance_timeout_ms = 2 * SHORT_MS;
     slow.join().unwrap();
-    let _may_be_too_late = slow.sync(&[]);
+    let start = Instant::now();
+    // On a slow machine the member may be removed before it syncs, and then nothing is left to wait for.
+    let synced = slow.sync(&[]).is_ok();
 
     let mut parked = client.member(&group);
     parked.client.pin::<JoinGroupRequest>(3);
     parked.request.session_timeout_ms = SHORT_MS;
     parked.request.rebalance_timeout_ms = 4 * SHORT_MS;
     let joined = parked.join().unwrap();
+    assert!(!synced || start.elapsed().as_millis() >= 3 * SHORT_MS as u128, "after {:?}", start.elapsed());
     assert_eq!(only(joined.members).member_id, joined.member_id);
     assert_eq!(slow.heartbeat(), Err(UnknownMemberId));
 }

@@ -104,3 +104,38 @@ fn a_full_disk_refuses_writes_retriably_and_still_starts_reads_and_deletes() {
     let millrace = millrace.terminate().unset("millrace.disk.reserve.bytes").start();
     assert_eq!(millrace.client().produce(&topic, 0, &Batch::of(["c"])), Ok(2));
 }
+
+#[test]
+fn a_failed_disk_takes_only_its_own_partitions_offline_and_they_return_with_it() {
+    let (millrace, [first, second]) = on_two_disks();
+    let mut client = millrace.client();
+    let topic = client.topic(4);
+    let on_first = [0, 1, 2, 3].map(|partition| {
+        client.append(&topic, partition, &["before"]);
+        only(homes(&mut client, &topic, partition)) == first
+    });
+    assert!(on_first.contains(&true) && on_first.contains(&false));
+
+    let node = millrace.terminate();
+    let aside = node.path("aside");
+    fs::rename(&second, &aside).unwrap();
+    fs::write(&second, "not a directory").unwrap();
+    let millrace = node.start();
+    let mut client = millrace.client();
+    for (partition, healthy) in (0..).zip(on_first) {
+        let written = client.produce(&topic, partition, &Batch::of(["during"]));
+        assert!(
+            if healthy { written == Ok(1) } else { written.is_err_and(|error| error.is_retriable()) },
+            "{written:?}"
+        );
+    }
+
+    let node = millrace.kill();
+    fs::remove_file(&second).unwrap();
+    fs::rename(aside, &second).unwrap();
+    let millrace = node.start();
+    for (partition, healthy) in (0..).zip(on_first) {
+        let expected: &[_] = if healthy { &["before", "during"] } else { &["before"] };
+        assert_eq!(millrace.client().values(&topic, partition), expected);
+    }
+}

@@ -186,6 +186,21 @@ fn with_a_file_groups_have_kafkas_session_limits_and_initial_delay() {
 }
 
 #[test]
+fn an_old_clients_retention_time_is_honoured_and_minus_one_means_the_brokers() {
+    let millrace = Stopped::new().set("offsets.retention.check.interval.ms", 100).start();
+    let mut client = millrace.client();
+    let (topic, group) = (client.topic(2), client.group());
+    for (partition, retention_ms) in [(0, -1), (1, 1)] {
+        let request = commit_request(4, &group, &topic, &[(partition, Commit::at(1))]);
+        let outcomes =
+            client.pin::<OffsetCommitRequest>(4).send_commit(&request.with_retention_time_ms(retention_ms));
+        assert_eq!(outcomes, [Ok(())]);
+    }
+    eventually_eq(|| client.committed(&group, &topic, 1), Ok(Commit::none()));
+    assert_eq!(client.committed(&group, &topic, 0), Ok(Commit::at(1)));
+}
+
+#[test]
 fn a_full_group_turns_newcomers_away() {
     let millrace = Stopped::new().set("group.max.size", 1).start();
     let mut client = millrace.client();
@@ -207,4 +222,18 @@ fn creating_on_first_use_and_deleting_can_be_turned_off() {
 
     let group = client.group();
     assert_eq!(client.member(&group).settle().heartbeat(), Ok(()), "the offsets topic is made regardless");
+}
+
+#[test]
+fn partitions_may_outnumber_the_open_files() {
+    const PARTITIONS: i32 = 300;
+    let millrace = Stopped::new().limit_open_files(200).start();
+    let mut client = millrace.client();
+    let topic = client.topic(PARTITIONS);
+    for _ in 0..2 {
+        client.call(&produce_request(&topic, (0..PARTITIONS).map(|n| (n, Batch::of(["a"]).encode()))));
+    }
+    let millrace = millrace.kill().start();
+    let fetched = millrace.client().fetch(Fetch::of_all(&topic, 0..PARTITIONS).wait(FOREVER_MS, 1));
+    assert_eq!(fetched.batch_counts(), (0..PARTITIONS).map(|n| (n, 2)).collect::<Vec<_>>());
 }

@@ -3,6 +3,7 @@
 mod cleaner;
 mod disks;
 mod dump_log;
+mod extremes;
 mod limits;
 mod metrics;
 mod recovery;

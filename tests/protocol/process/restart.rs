@@ -176,3 +176,27 @@ fn sigterm_does_not_wait_for_parked_or_stalled_clients() {
     let node = millrace.terminate();
     assert_eq!(fs::metadata(only(node.partition_files(&topic, 0, "log"))).unwrap().len(), 10_000_000);
 }
+
+#[test]
+fn offsets_survive_the_compaction_of_their_topic() {
+    let node =
+        Stopped::new().set("offsets.topic.num.partitions", 1).set("offsets.topic.segment.bytes", 1 << 20);
+    let millrace = node.start();
+    let mut client = millrace.client();
+    let (topic, group) = (client.topic(2), client.group());
+    let bulky = |offset| Commit { metadata: "m".repeat(4000), ..Commit::at(offset) };
+    client.commit(&group, &topic, 0, Commit::at(7)).unwrap();
+    for offset in 0..300 {
+        client.commit(&group, &topic, 1, bulky(offset)).unwrap();
+    }
+    let offsets = client.await_topic("__consumer_offsets", 1);
+    eventually("old commits are cleaned away", || client.records(&offsets, 0).len() < 100);
+
+    let millrace = millrace.kill().start();
+    let mut client = millrace.client();
+    client.await_coordinator(&group);
+    assert_eq!(
+        [0, 1].map(|partition| client.committed(&group, &topic, partition)),
+        [Ok(Commit::at(7)), Ok(bulky(299))]
+    );
+}

@@ -141,6 +141,16 @@ fn a_directory_of_apache_kafka_is_refused_untouched() {
 }
 
 #[test]
+fn a_directory_in_a_newer_format_is_refused_untouched() {
+    let node = Millrace::start().terminate();
+    let meta = node.data().join("meta.properties");
+    let newer =
+        fs::read_to_string(&meta).unwrap().replace("millrace.format.version=", "millrace.format.version=99");
+    fs::write(meta, newer).unwrap();
+    assert_refused_untouched(&node, &["format version 99"]);
+}
+
+#[test]
 fn a_directory_of_a_running_broker_is_refused() {
     let first = Millrace::start();
     let mut client = first.client();

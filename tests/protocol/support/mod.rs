@@ -28,7 +28,7 @@ pub use kafka_protocol::messages::*;
 pub use kafka_protocol::records::Compression;
 pub use process::{Millrace, Stopped};
 pub use produce::{Producer, produce_request};
-pub use topics::{Topic, creatable, metadata_request};
+pub use topics::{Topic, creatable, delete_records_request, metadata_request};
 pub use uuid::Uuid;
 pub use wait::{eventually, eventually_eq};
 

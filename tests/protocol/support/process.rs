@@ -22,6 +22,7 @@ pub struct Stopped {
     file: Option<PathBuf>,
     overrides: BTreeMap<String, String>,
     environment: Vec<(String, String)>,
+    open_files: Option<usize>,
 }
 
 impl Stopped {
@@ -35,6 +36,7 @@ impl Stopped {
             file: Some(PROPERTIES.into()),
             overrides: BTreeMap::new(),
             environment: Vec::new(),
+            open_files: None,
         };
         let data = node.data();
         node.set("listeners", format!("PLAINTEXT://{client},CONTROLLER://{controller}"))
@@ -57,6 +59,11 @@ impl Stopped {
 
     pub fn env(mut self, name: &str, value: &str) -> Self {
         self.environment.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    pub fn limit_open_files(mut self, limit: usize) -> Self {
+        self.open_files = Some(limit);
         self
     }
 
@@ -123,8 +130,12 @@ impl Stopped {
 
     fn spawn(&self) -> Process {
         let log = File::create(self.path("log")).unwrap();
-        let mut command = Command::new(env!("CARGO_BIN_EXE_millrace"));
-        command.arg("server").args(&self.file).current_dir(self.home.path());
+        let limit = self.open_files.map(|limit| format!("ulimit -n {limit} && ")).unwrap_or_default();
+        let mut command = shell(&format!(r#"{limit}exec "$0" "$@""#));
+        command
+            .args([env!("CARGO_BIN_EXE_millrace"), "server"])
+            .args(&self.file)
+            .current_dir(self.home.path());
         for (key, value) in &self.overrides {
             command.arg("--override").arg(format!("{key}={value}"));
         }
@@ -237,7 +248,7 @@ impl Drop for Process {
 }
 
 fn shell(script: &str) -> Command {
-    let mut command = Command::new("sh");
+    let mut command = Command::new("/bin/sh");
     command.args(["-c", script]);
     command
 }

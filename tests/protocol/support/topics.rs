@@ -33,6 +33,13 @@ pub fn metadata_request(names: &[&str], allow_auto_topic_creation: bool) -> Meta
     new!(MetadataRequest { topics: Some(names.iter().map(topic).collect()), allow_auto_topic_creation })
 }
 
+pub fn delete_records_request(topic: &Topic, partition_index: i32, offset: i64) -> DeleteRecordsRequest {
+    use delete_records_request::*;
+    let partitions = vec![new!(DeleteRecordsPartition { partition_index, offset })];
+    let topics = vec![new!(DeleteRecordsTopic { name: text(&topic.name), partitions })];
+    new!(DeleteRecordsRequest { topics, timeout_ms: 30_000 })
+}
+
 impl Client {
     /// A new topic, ready for use.
     #[track_caller]
@@ -99,10 +106,7 @@ impl Client {
         partition: i32,
         offset: i64,
     ) -> Result<i64, ResponseError> {
-        use delete_records_request::*;
-        let partitions = vec![new!(DeleteRecordsPartition { partition_index: partition, offset })];
-        let topics = vec![new!(DeleteRecordsTopic { name: text(&topic.name), partitions })];
-        let response = self.call(&new!(DeleteRecordsRequest { topics, timeout_ms: 30_000 }));
+        let response = self.call(&delete_records_request(topic, partition, offset));
         let result = only(only(response.topics).partitions);
         outcome(result.error_code).map(|()| result.low_watermark)
     }
