@@ -17,6 +17,8 @@ use crate::topics::{Topic, Topics};
 
 const TOPIC_RESOURCE: i8 = 2;
 const LATEST_OFFSET: i64 = -1;
+/// A Kafka that is out of descriptors accepts a topic, and then never serves it.
+const NEW_TOPIC_PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct Setting {
@@ -49,7 +51,7 @@ pub fn create(connection: &mut Connection, topics: &Topics, settings: &[Setting]
             .topics
             .iter()
             .try_for_each(|result| check(result.error_code, &topic.name))?;
-        await_topic(connection, &topic, Instant::now())?;
+        await_topic(connection, &topic, Wait::up_to(NEW_TOPIC_PATIENCE))?;
     }
     Ok(())
 }
@@ -78,36 +80,47 @@ pub fn delete(connection: &mut Connection, topics: &Topics) -> Result<()> {
 
 /// The sum of the partitions' end offsets, once a broker that is starting gives them all.
 pub fn await_start(address: SocketAddr, topics: &Topics) -> Result<i64> {
-    let began = Instant::now();
-    let mut connection = retry(began, || Ok(Connection::open(address)))?;
-    topics.iter().map(|topic| await_topic(&mut connection, &topic, began)).sum()
+    let wait = Wait::up_to(PATIENCE);
+    let mut connection = wait.retry(|| Ok(Connection::open(address)))?;
+    topics.iter().map(|topic| await_topic(&mut connection, &topic, wait)).sum()
 }
 
-fn await_topic(connection: &mut Connection, topic: &Topic, began: Instant) -> Result<i64> {
+fn await_topic(connection: &mut Connection, topic: &Topic, wait: Wait) -> Result<i64> {
     let latest =
         |index| ListOffsetsPartition::default().with_partition_index(index).with_timestamp(LATEST_OFFSET);
     let wanted = ListOffsetsTopic::default()
         .with_name(topic.name.clone())
         .with_partitions((0..topic.partitions).map(latest).collect());
     let request = ListOffsetsRequest::default().with_replica_id(BrokerId(-1)).with_topics(vec![wanted]);
-    retry(began, || {
+    wait.retry(|| {
         let response = connection.call(&request)?;
         let ends = response.topics.iter().flat_map(|topic| &topic.partitions);
         Ok(ends.map(|end| check(end.error_code, &topic.name).map(|()| end.offset)).sum())
     })
 }
 
-/// Repeats an attempt while its inner result is an error.
-///
-/// Each pause is 2% of the time since `began`. That bounds the error of a timing without taking the CPU
-/// from a broker that is slow to start.
-fn retry<T>(began: Instant, mut attempt: impl FnMut() -> Result<Result<T>>) -> Result<T> {
-    loop {
-        match attempt()? {
-            Err(_) if began.elapsed() < PATIENCE => {
-                sleep((began.elapsed() / 50).max(Duration::from_millis(1)))
+#[derive(Clone, Copy)]
+struct Wait {
+    began: Instant,
+    patience: Duration,
+}
+
+impl Wait {
+    fn up_to(patience: Duration) -> Self {
+        Self { began: Instant::now(), patience }
+    }
+
+    /// Repeats an attempt while its inner result is an error.
+    ///
+    /// Each pause is 2% of the wait so far. That bounds the error of a timing without taking the CPU from a
+    /// broker that is slow to start.
+    fn retry<T>(self, mut attempt: impl FnMut() -> Result<Result<T>>) -> Result<T> {
+        loop {
+            let (outcome, waited) = (attempt()?, self.began.elapsed());
+            if outcome.is_ok() || waited > self.patience {
+                return outcome;
             }
-            outcome => return outcome,
+            sleep((waited / 50).max(Duration::from_millis(1)));
         }
     }
 }

@@ -14,7 +14,7 @@ def fetches_answered(broker):
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with direct.open(f"http://{broker.http_address}/metrics", timeout=TIMEOUT) as response:
         metrics = response.read().decode()
-    counts = re.findall(r'^millrace_request_duration_seconds_count\{.*api="Fetch".*\} (\d+)$', metrics, re.MULTILINE)
+    counts = re.findall(r'millrace_request_duration_seconds_count\{.*api="Fetch".*\} (\d+)', metrics)
     return sum(map(int, counts))
 
 

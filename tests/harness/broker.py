@@ -2,10 +2,12 @@
 
 import random
 import resource
+import signal
 import socket
 import subprocess
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -45,6 +47,8 @@ class Broker:
         self.data = home / "data"
         self.output = home / "broker.log"
         self._process: subprocess.Popen[bytes] | None = None
+        # A JVM reports the signal even after an orderly shutdown.
+        self._clean_exit = 0 if millrace else 128 + signal.SIGTERM
 
         properties = {
             "offsets.topic.replication.factor": 1,
@@ -96,9 +100,10 @@ class Broker:
 
     def stop(self) -> None:
         self.process.terminate()
-        # A JVM reports the signal even after an orderly shutdown.
-        if (status := self.process.wait(timeout=300)) not in (0, 143):
-            raise BrokerError(f"the broker stopped with status {status}:\n{self.last_words()}")
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(timeout=300)
+        if (status := self.process.poll()) != self._clean_exit:
+            raise BrokerError(f"the broker did not stop cleanly (status {status}):\n{self.last_words()}")
 
     def kill(self) -> None:
         if self._process is not None:

@@ -63,8 +63,10 @@ def lasting(trial: Trial, seconds: float) -> Window:
 
 
 def since(began: float) -> Window:
-    time.sleep(max(0, began + 1 - time.time()))
-    return began, time.time()
+    """A window that ends now, or a second after it began. A rest follows, for any queue to drain."""
+    ended = max(time.time(), began + 1)
+    time.sleep(ended + 1 - time.time())
+    return began, ended
 
 
 def read_cold(trial: Trial, backlog: Topics, records: int) -> Window:
