@@ -162,3 +162,12 @@ fn a_directory_of_a_running_broker_is_refused() {
     client.append(&topic, 0, &["after"]);
     assert_eq!(client.values(&topic, 0), ["before", "after"]);
 }
+
+#[test]
+fn the_example_properties_start_a_broker_without_a_warning() {
+    let millrace = Stopped::new().file(Some(include_str!("../../../deploy/server.properties"))).start();
+    let mut client = millrace.client();
+    let topic = client.topic(1);
+    client.append(&topic, 0, &["a"]);
+    assert!(!millrace.terminate().log().contains("WARN"));
+}
