@@ -80,6 +80,11 @@ impl Flush {
         all
     }
 
+    /// Leaves old snapshots to a later flush. Removing thousands of files would hold up a stop.
+    pub fn in_haste(self) -> Self {
+        Self { spent_snapshots: Vec::new(), ..self }
+    }
+
     fn write(&mut self) -> io::Result<()> {
         self.indexes.iter().try_for_each(IndexWrites::run)?;
         let home = &self.home;

@@ -66,7 +66,7 @@ impl Shard {
 fn flush_all(mut replicas: Vec<Replica>) -> io::Result<()> {
     replicas.retain(|replica| replica.log.is_dirty());
     let Some(dir) = replicas.first().map(|replica| replica.log.dir().clone()) else { return Ok(()) };
-    let flushes = replicas.iter_mut().filter_map(|it| it.log.flush(|| it.producers.to_snapshot())).collect();
-    let outcomes = Flush::run_all(&dir, flushes);
+    let flushes = replicas.iter_mut().filter_map(|it| it.log.flush(|| it.producers.to_snapshot()));
+    let outcomes = Flush::run_all(&dir, flushes.map(Flush::in_haste).collect());
     replicas.iter_mut().zip(outcomes).try_for_each(|(replica, flushed)| replica.log.flushed(flushed))
 }
