@@ -154,12 +154,7 @@ fn claim(
     })?;
     // Another broker may have formatted it before the lock was ours.
     if !verify(&**disk, path, node_id, &mut Some(cluster_id.clone()))? {
-        LogDir::format(&**disk, path)?;
-        let meta = format!(
-            "version=1\ncluster.id={cluster_id}\nnode.id={node_id}\ndirectory.id={directory_id}\n\
-             {FORMAT_KEY}={FORMAT_VERSION}\n"
-        );
-        disk.replace(&path.join(META), meta.as_bytes())?;
+        // First, since a start that finds the directory formatted takes its name to be durable.
         for ancestor in path.ancestors().skip(1) {
             // One that we may not read is not one that we made.
             match disk.sync_dir(ancestor) {
@@ -174,6 +169,12 @@ fn claim(
                 synced => synced?,
             }
         }
+        LogDir::format(&**disk, path)?;
+        let meta = format!(
+            "version=1\ncluster.id={cluster_id}\nnode.id={node_id}\ndirectory.id={directory_id}\n\
+             {FORMAT_KEY}={FORMAT_VERSION}\n"
+        );
+        disk.replace(&path.join(META), meta.as_bytes())?;
     }
     Ok(Arc::new(LogDir::open(disk.clone(), path, number, lock)?))
 }

@@ -115,8 +115,10 @@ impl LogDir {
             recovery_point: Some(0),
             home: Arc::downgrade(home),
         };
-        match self.table().partitions.entry(home.name.clone()) {
-            Entry::Vacant(vacant) => {
+        let table = &mut *self.table();
+        match table.partitions.entry(home.name.clone()) {
+            // The name is stale only if another thread has just discarded it.
+            Entry::Vacant(vacant) if !table.stale.contains(&home.name) => {
                 vacant.insert(new);
                 Ok(None)
             }
@@ -126,9 +128,7 @@ impl LogDir {
                 let Partition { start, recovery_point, .. } = *found.get();
                 Ok(Some(found.insert(Partition { start, recovery_point, ..new })))
             }
-            Entry::Occupied(_) => {
-                Err(io::Error::new(io::ErrorKind::ResourceBusy, "a log of that name is still open"))
-            }
+            _ => Err(io::Error::new(io::ErrorKind::ResourceBusy, "a log of that name is still open")),
         }
     }
 

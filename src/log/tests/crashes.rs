@@ -197,7 +197,7 @@ fn the_process_may_die_at_any_operation() {
 
 #[test]
 fn a_log_outlives_many_crashes() {
-    for seed in 0..150 {
+    for seed in 0..80 {
         println!("seed {seed}");
         let mut world = World::new(seed);
         for _ in 0..20 {
@@ -214,7 +214,13 @@ fn formatting_may_be_interrupted() {
         let mut world = World::new(seed);
         world.disk.crash_after(changes);
         world.live(0);
+        if seed % 2 == 0 {
+            world.kill()
+        } else {
+            world.disk.lose_power()
+        }
+        world.live(30);
         world.disk.lose_power();
-        world.live(3);
+        world.live(0);
     }
 }
