@@ -55,6 +55,8 @@ pub enum Hangup {
     Malformed(DecodeError),
     #[error("version {version} of {} is not served here", key.name())]
     Unserved { key: ApiKey, version: i16 },
+    #[error("a fetch names {0} partitions, far more than this broker has")]
+    TooManyPartitions(usize),
     /// Closing is the only way to tell a producer that takes no replies.
     #[error("a produce with acks=0 failed with {0:?}")]
     Unacknowledged(ErrorCode),

@@ -1,5 +1,7 @@
 //! Produce. Everything up to the first await runs in the order that requests arrive.
 
+use rustc_hash::FxHashSet;
+
 use super::{Call, Hangup};
 use crate::metadata::{Image, PartitionId, Topic, is_internal};
 use crate::shard::{Append, ByCore, Outcome, Produced};
@@ -42,6 +44,14 @@ pub async fn handle(call: &Call, request: ProduceRequest) -> Result<Option<Produ
 fn route(call: &Call, request: ProduceRequest) -> (Vec<TopicProduceResponse>, ByCore<Produced>) {
     let (image, mut by_owner) = (call.shard.image(), ByCore::default());
     let mut responses = Vec::with_capacity(request.topic_data.len());
+    let (mut last, mut others) = (None, FxHashSet::default());
+    // A repeat would multiply what one request can cost. Most name one partition, and allocate nothing here.
+    let mut is_repeat = |partition| {
+        last.replace(partition).is_some_and(|before| {
+            others.insert(before);
+            others.contains(&partition)
+        })
+    };
     for data in request.topic_data {
         let topic = find_topic(&image, &data, call.version);
         let mut partition_responses = Vec::with_capacity(data.partition_data.len());
@@ -49,6 +59,9 @@ fn route(call: &Call, request: ProduceRequest) -> (Vec<TopicProduceResponse>, By
             let place = (responses.len(), partition_responses.len());
             let routed =
                 topic.and_then(|topic| writable(topic, sent.index, request.acks)).and_then(|partition| {
+                    if is_repeat(partition) {
+                        return Err(ErrorCode::InvalidRequest);
+                    }
                     let owner = call.shard.owner(partition).ok_or(ErrorCode::NotLeaderOrFollower)?;
                     by_owner.push(
                         owner,

@@ -4,7 +4,7 @@ use std::io;
 use std::pin::pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use futures_lite::future::{poll_fn, yield_now};
 
@@ -21,8 +21,6 @@ const WRITE_AT: usize = 64 << 10;
 /// What a connection may take in before the core's other tasks get a turn.
 const TURN_BYTES: usize = 256 << 10;
 const TURN_REQUESTS: usize = 64;
-/// How long a silent sender may hold memory that others are waiting for.
-const STALL_LIMIT: Duration = Duration::from_secs(10);
 
 /// Why a connection ended.
 #[derive(Debug, thiserror::Error)]
@@ -33,7 +31,7 @@ enum End {
     Idle,
     #[error(transparent)]
     Io(#[from] io::Error),
-    #[error("it stalled in the middle of a large request")]
+    #[error("a large request came too slowly while others waited for its memory")]
     Stalled,
     #[error("a request's size is negative or above socket.request.max.bytes: {0}")]
     Size(DecodeError),
@@ -54,6 +52,7 @@ pub async fn serve(client: Client, socket: Box<dyn Socket>, budget: Rc<Budget>) 
         last_active: shard.runtime.now(),
         alarm: None,
         ending: None,
+        is_deserted: false,
         turn: Turn::default(),
     };
     shard.metrics.counts.connections.add(1);
@@ -80,6 +79,8 @@ struct Connection {
     alarm: Option<(Instant, TimerId)>,
     /// Set once no more requests are taken. Those before still get their replies.
     ending: Option<End>,
+    /// Set once a request has been given up, after which no reply would be in its place.
+    is_deserted: bool,
     turn: Turn,
 }
 
@@ -150,7 +151,9 @@ impl Connection {
         self.last_active = shard.runtime.now();
         shard.metrics.record_request(header.api_key.name(), self.last_active - received);
         let written = outcome.map_err(End::from).and_then(|reply| {
-            reply.map_or(Ok(()), |reply| Ok(reply.write_frame(header, &mut self.replies)?))
+            reply
+                .filter(|_| !self.is_deserted)
+                .map_or(Ok(()), |reply| Ok(reply.write_frame(header, &mut self.replies)?))
         });
         if let Err(end) = written {
             self.pipeline = Pipeline::default();
@@ -164,35 +167,34 @@ impl Connection {
             return Poll::Ready(Ok(()));
         }
         self.turn = Turn::default();
-        if self.pipeline.is_parked() {
-            self.socket.poll_closed(cx).map(|()| Err(End::Left))
+        if self.inbound.poll_in_the_way(cx, &*self.client.shard.runtime).is_ready() {
+            Poll::Ready(Err(End::Stalled))
+        } else if self.pipeline.is_parked() {
+            // The wait is given up, but what the client sent behind it still counts.
+            ready!(self.socket.poll_closed(cx));
+            (self.pipeline, self.is_deserted) = (Pipeline::default(), true);
+            Poll::Ready(Ok(()))
         } else if !self.pipeline.is_empty() {
             Poll::Pending
         } else if let Some(end) = self.ending.take() {
             Poll::Ready(Err(end))
         } else {
-            self.poll_silence(cx).map(Err)
+            self.poll_idle(cx).map(|()| Err(End::Idle))
         }
     }
 
     /// One timer serves many requests: it is set again only when it has gone off.
-    fn poll_silence(&mut self, cx: &Context<'_>) -> Poll<End> {
-        let (runtime, max_idle) = (&self.client.shard.runtime, self.client.shard.config.connections_max_idle);
-        let now = runtime.now();
-        if self.alarm.is_some_and(|(deadline, _)| now < deadline) {
-            return Poll::Pending;
+    fn poll_idle(&mut self, cx: &Context<'_>) -> Poll<()> {
+        let shard = &self.client.shard;
+        let deadline =
+            shard.config.connections_max_idle.and_then(|limit| self.last_active.checked_add(limit));
+        let (Some(deadline), now) = (deadline, shard.runtime.now()) else { return Poll::Pending };
+        if now >= deadline {
+            return Poll::Ready(());
         }
-        let silence = now - self.last_active;
-        if silence >= STALL_LIMIT && self.inbound.is_in_the_way() {
-            return Poll::Ready(End::Stalled);
+        if self.alarm.is_none_or(|(set_for, _)| now >= set_for) {
+            self.alarm = Some((deadline, shard.runtime.set_timer(deadline, cx.waker().clone())));
         }
-        let Some(left) =
-            max_idle.unwrap_or(Duration::MAX).checked_sub(silence).filter(|left| !left.is_zero())
-        else {
-            return Poll::Ready(End::Idle);
-        };
-        let deadline = now + left.min(STALL_LIMIT);
-        self.alarm = Some((deadline, runtime.set_timer(deadline, cx.waker().clone())));
         Poll::Pending
     }
 
@@ -201,15 +203,15 @@ impl Connection {
         if self.replies.is_empty() {
             return Ok(());
         }
-        let Self { client, socket, replies, pipeline, .. } = self;
+        let Self { client, socket, replies, pipeline, inbound, .. } = self;
         {
             let mut sending = pin!(outbound::send(&client.shard, &**socket, replies));
             poll_fn(|cx| {
-                let sent = sending.as_mut().poll(cx);
-                if sent.is_pending() {
-                    pipeline.advance_all(cx);
+                if let Poll::Ready(sent) = sending.as_mut().poll(cx) {
+                    return Poll::Ready(sent.map_err(End::from));
                 }
-                sent
+                pipeline.advance_all(cx);
+                inbound.poll_in_the_way(cx, &*client.shard.runtime).map(|()| Err(End::Stalled))
             })
             .await?;
         }

@@ -3,11 +3,12 @@
 use std::io;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
 
 use bytes::{Buf, Bytes, BytesMut};
 
 use super::budget::{Budget, Share};
-use crate::runtime::Socket;
+use crate::runtime::{Runtime, Socket};
 use crate::wire::{DecodeError, SIZE_PREFIX, frame_size};
 
 /// Reads start small, so that an idle connection holds little, and grow while they come back full.
@@ -19,6 +20,9 @@ const LARGE_FRAME: usize = 32 << 10;
 const LOOKAHEAD: usize = 256;
 /// How much of a large frame one system call may copy.
 const MAX_COPY: usize = 1 << 20;
+/// While others wait for the budget, a sender that has a share gets this long, and then must keep up this rate.
+const PATIENCE: Duration = Duration::from_secs(2);
+const MIN_BYTES_PER_SECOND: usize = 1 << 20;
 
 pub struct Inbound {
     buffer: BytesMut,
@@ -27,6 +31,9 @@ pub struct Inbound {
     budget: Rc<Budget>,
     /// For the frame at the front of the buffer.
     share: Option<Share>,
+    /// Since when that frame has had its share and been incomplete.
+    waiting_since: Option<Instant>,
+    next_look: Option<Instant>,
 }
 
 pub struct Frame {
@@ -36,7 +43,15 @@ pub struct Frame {
 
 impl Inbound {
     pub fn new(max_frame: usize, budget: Rc<Budget>) -> Self {
-        Self { buffer: BytesMut::new(), max_frame, read_size: MIN_READ, budget, share: None }
+        Self {
+            buffer: BytesMut::new(),
+            max_frame,
+            read_size: MIN_READ,
+            budget,
+            share: None,
+            waiting_since: None,
+            next_look: None,
+        }
     }
 
     /// The next frame, if all of it has arrived.
@@ -52,12 +67,24 @@ impl Inbound {
             // Or this connection would hold the large buffer for as long as it lives.
             self.buffer = BytesMut::from(&self.buffer[..]);
         }
+        self.waiting_since = None;
         Frame { bytes, share: self.share.take() }
     }
 
-    /// Whether an unfinished frame holds memory that another connection is waiting for.
-    pub fn is_in_the_way(&self) -> bool {
-        self.share.as_ref().is_some_and(Share::is_granted) && self.budget.is_contended()
+    /// Ready if an unfinished frame holds memory that others are waiting for, and is coming too slowly.
+    pub fn poll_in_the_way(&mut self, cx: &Context<'_>, runtime: &dyn Runtime) -> Poll<()> {
+        if !self.share.as_ref().is_some_and(Share::is_granted) {
+            return Poll::Pending;
+        }
+        let now = runtime.now();
+        let earned = Duration::from_secs((self.buffer.len() / MIN_BYTES_PER_SECOND) as u64);
+        if now - *self.waiting_since.get_or_insert(now) > PATIENCE + earned && self.budget.is_contended() {
+            return Poll::Ready(());
+        }
+        if self.next_look.is_none_or(|look| look <= now) {
+            runtime.set_timer(*self.next_look.insert(now + PATIENCE / 2), cx.waker().clone());
+        }
+        Poll::Pending
     }
 
     /// Reads once, when `peek` shows nothing. Zero means that the peer has closed its side.

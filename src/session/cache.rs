@@ -20,6 +20,8 @@ const EVICTION_AGE: Duration = Duration::from_secs(120);
 const FRESHNESS: Duration = Duration::from_secs(2);
 /// Bounds the memory of one core's cached sessions. Past it, clients fall back to full fetches.
 const MAX_CACHED_PARTITIONS: usize = 1 << 20;
+/// What one cached session may spend on partitions that do not exist.
+const MAX_WASTED_BYTES: usize = 64 << 10;
 
 /// Names a session on its core.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -69,9 +71,9 @@ struct Kept {
 }
 
 impl Kept {
-    fn new(request: &FetchRequest, version: i16, now: Instant) -> Self {
+    fn new(request: &FetchRequest, version: i16, generation: u64, now: Instant) -> Self {
         Self {
-            session: Session::default(),
+            session: Session::new(generation),
             next_epoch: 1,
             turn: 0,
             uses_topic_ids: version >= FIRST_VERSION_WITH_TOPIC_IDS,
@@ -143,7 +145,7 @@ impl Cache {
     ) -> Opened {
         let private = SessionKey::Private(connection);
         if request.session_epoch == OPENING_EPOCH {
-            let mut kept = Kept::new(request, version, now);
+            let mut kept = Kept::new(request, version, self.turns, now);
             kept.session.update(request, Listing::Full);
             if kept.session.len() > 0 && self.make_room(&kept, now) {
                 let id = self.unused_id(random);
@@ -154,7 +156,8 @@ impl Cache {
                 return self.begin(SessionKey::Cached(id), Listing::Full, now);
             }
         }
-        let kept = self.sessions.entry(private).or_insert_with(|| Kept::new(request, version, now));
+        let kept =
+            self.sessions.entry(private).or_insert_with(|| Kept::new(request, version, self.turns, now));
         kept.session.update(request, Listing::Full);
         self.begin(private, Listing::Full, now)
     }
@@ -204,6 +207,17 @@ impl Cache {
             SessionKey::Private(_) => NO_SESSION,
         };
         Opened { key, listing, session_id, turn: self.turns }
+    }
+
+    /// Ends a fetch's session if it is not worth its memory, and says whether it did. What is kept between
+    /// fetches is thus bounded by the partitions that exist, not by those that a client can think of.
+    pub fn close_if_wasteful(&mut self, fetch: &Opened) -> bool {
+        let allowed = if let SessionKey::Cached(_) = fetch.key { MAX_WASTED_BYTES } else { 0 };
+        let is_wasteful = self.resume(fetch).is_some_and(|session| session.wasted_bytes() > allowed);
+        if is_wasteful {
+            self.close(fetch.key);
+        }
+        is_wasteful
     }
 
     pub fn close(&mut self, key: SessionKey) {

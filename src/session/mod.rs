@@ -20,6 +20,7 @@ use crate::wire::messages::fetch::{FetchRequest, FetchTopic, FetchableTopicRespo
 /// Names one question to a partition, so that the reports for an earlier one can be told apart.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Ticket {
+    generation: u64,
     slot: usize,
     serial: u64,
 }
@@ -57,6 +58,8 @@ pub enum Listing {
 
 #[derive(Default)]
 pub struct Session {
+    /// Tells it from earlier sessions under the same key, whose reports may still be on their way.
+    generation: u64,
     entries: Slab<Entry>,
     slots: HashMap<Name, usize>,
     /// The entries that a fetch must look at. Every other one is watched, and has nothing new.
@@ -68,6 +71,10 @@ pub struct Session {
 }
 
 impl Session {
+    pub fn new(generation: u64) -> Self {
+        Self { generation, ..Self::default() }
+    }
+
     pub fn len(&self) -> usize {
         self.entries.len()
     }
@@ -156,14 +163,16 @@ impl Session {
         let wants_more = self.progress(limits) == Progress::Waiting;
         for &slot in &self.active {
             self.counter += 1;
-            let ticket = Ticket { slot, serial: self.counter };
+            let ticket = Ticket { generation: self.generation, slot, serial: self.counter };
             self.entries[slot].ask(image, ticket, wants_more).into_iter().for_each(&mut ask);
         }
     }
 
     /// `awaited` says whether a fetch is in progress. If none is, only what stays watched is worth keeping.
     pub fn hear(&mut self, ticket: Ticket, report: Report, awaited: bool) {
-        if let Some(entry) = self.entries.get_mut(ticket.slot) {
+        if let Some(entry) =
+            self.entries.get_mut(ticket.slot).filter(|_| ticket.generation == self.generation)
+        {
             let report = if awaited || report.is_watched() { report } else { Report::Outdated };
             entry.hear(ticket.serial, report);
             self.activate(ticket.slot);
@@ -224,9 +233,11 @@ impl Session {
         topics
     }
 
-    /// Whether the client named a partition that does not exist.
-    pub fn has_unresolved(&self) -> bool {
-        self.active.iter().any(|&slot| self.entries[slot].partition().is_none())
+    /// The memory held for partitions that the client named and that never existed.
+    pub fn wasted_bytes(&self) -> usize {
+        let unresolved =
+            self.active.iter().map(|&slot| &self.entries[slot]).filter(|entry| entry.partition().is_none());
+        unresolved.map(|entry| size_of::<Entry>() + entry.name.topic.len()).sum()
     }
 }
 

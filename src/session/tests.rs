@@ -147,6 +147,16 @@ fn a_report_for_an_earlier_question_is_ignored() {
 }
 
 #[test]
+fn a_report_for_an_earlier_session_under_the_same_key_is_ignored() {
+    let mut reader = Reader::caught_up(1);
+    let stale = reader.tickets[&0];
+    reader.session = Session::new(1);
+    reader.fetch(&request([(0, 0)]), Listing::Full, ANY);
+    reader.session.hear(stale, Report::Failed(ErrorCode::OffsetOutOfRange), true);
+    assert_eq!(reader.fetch(&request([(0, 0)]), Listing::Full, ANY), [(0, 0, 0)]);
+}
+
+#[test]
 fn backlogged_partitions_take_turns_with_one_whole_batch() {
     let (mut reader, tiny) = (Reader::new(&[9, 9, 9]), Limits { min_bytes: 1, max_bytes: 1 });
     let first = reader.fetch(&request([(0, 0), (1, 0), (2, 0)]), Listing::Full, tiny);

@@ -23,6 +23,10 @@ impl<T> ByCore<T> {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Puts `core` last, so that the others are already at work while it does its own part.
     pub fn ending_with(mut self, core: CoreId) -> Self {
         self.0.sort_by_key(|(group, _)| *group == core);

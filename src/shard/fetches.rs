@@ -177,7 +177,8 @@ impl<'a> Fetch<'a> {
     /// Ready once the session has come as far as `goal`, or is no longer this fetch's.
     fn poll(&self, cx: &Context<'_>, goal: Progress) -> Poll<()> {
         let fetches = &self.shard.fetches;
-        self.ask_owners();
+        // This core answers at once, and its answers can call for further questions.
+        while self.ask_owners() {}
         let progress =
             fetches.cache.borrow_mut().resume(&self.opened).map(|session| session.progress(self.limits));
         if progress.is_none_or(|progress| progress >= goal) {
@@ -187,8 +188,8 @@ impl<'a> Fetch<'a> {
         Poll::Pending
     }
 
-    /// One message to each owner, however many partitions it has.
-    fn ask_owners(&self) {
+    /// One message to each owner, however many partitions it has. Returns whether there was any.
+    fn ask_owners(&self) -> bool {
         let (shard, mut questions) = (self.shard, ByCore::default());
         if let Some(session) = shard.fetches.cache.borrow_mut().resume(&self.opened) {
             session.ask(&shard.image.borrow(), self.limits, |question| {
@@ -197,21 +198,23 @@ impl<'a> Fetch<'a> {
             });
         }
         let watcher = Watcher { core: shard.core(), session: self.opened.key };
-        for (owner, questions) in questions {
+        let has_asked = !questions.is_empty();
+        for (owner, questions) in questions.ending_with(shard.core()) {
             shard.tell(owner, Watch { watcher, questions, max_bytes: self.limits.max_bytes });
         }
+        has_asked
     }
 
     fn answer(&self) -> FetchResponse {
-        let Opened { key, listing, session_id, .. } = self.opened;
+        let Opened { listing, session_id, .. } = self.opened;
         let mut response = FetchResponse { session_id, ..FetchResponse::default() };
         let mut cache = self.shard.fetches.cache.borrow_mut();
         let Some(session) = cache.resume(&self.opened) else { return response };
         response.responses = session.answer(listing, self.limits, self.read_committed);
-        // What a connection keeps between fetches is thus bounded by the partitions that exist.
-        if matches!(key, SessionKey::Private(_)) && session.has_unresolved() {
+        if cache.close_if_wasteful(&self.opened) {
             drop(cache);
-            self.shard.tell(self.shard.core(), CloseSession(key));
+            self.shard.end_watches();
+            response.session_id = 0;
         }
         response
     }

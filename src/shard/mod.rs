@@ -105,6 +105,11 @@ impl Shard {
         self.placement.borrow().owner(partition)
     }
 
+    /// How many partitions this broker has, on all its cores.
+    pub fn partition_count(&self) -> usize {
+        self.placement.borrow().total
+    }
+
     pub fn spawn(&self, task: impl Future<Output = ()> + 'static) {
         self.runtime.spawn(Role::Broker, task);
     }

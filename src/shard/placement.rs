@@ -14,6 +14,8 @@ type Owners = Arc<[Option<CoreId>]>;
 #[derive(Debug, Default)]
 pub struct Placement {
     topics: FxHashMap<Uuid, Owners>,
+    /// How many partitions have an owner.
+    pub total: usize,
 }
 
 impl Placement {
@@ -32,7 +34,7 @@ impl Placement {
                 *owners = place(topic, owners, broker, &mut totals);
             }
         }
-        Self { topics }
+        Self { topics, total: totals.iter().sum() }
     }
 }
 

@@ -173,3 +173,15 @@ fn colliding_names_are_refused_within_one_request_too() {
     let codes = sorted(results.iter().map(|result| result.error_code));
     assert_eq!(codes, [0, broker.expects(InvalidTopicException.code(), 0)]);
 }
+
+#[test]
+fn a_partition_that_a_produce_names_twice_takes_the_first_batch() {
+    let broker = Broker::start();
+    let mut client = broker.client();
+    let topic = client.topic(1);
+    let batches = ["first", "second"].map(|value| (0, Batch::of([value]).encode()));
+    let answers = only(client.call(&produce_request(&topic, batches)).responses).partition_responses;
+    let outcomes: Vec<_> = answers.iter().map(|answer| outcome(answer.error_code)).collect();
+    assert_eq!(outcomes, broker.expects(vec![Ok(()), Err(InvalidRequest)], vec![Ok(())]));
+    assert_eq!(client.values(&topic, 0), [broker.expects("first", "second")]);
+}

@@ -15,7 +15,7 @@ const FIRST_PRODUCE_VERSION_WITH_ZSTD: i16 = 7;
 /// The length of the smallest message in any format, old ones included.
 const MIN_LENGTH: i32 = 14;
 /// A small compressed batch can hold millions of bad records; the reply names only the first of them.
-const MAX_RECORD_ERRORS: usize = 10_000;
+const MAX_RECORD_ERRORS: usize = 64;
 
 /// What the topic, and the request, allow.
 #[derive(Debug, Clone, Copy)]

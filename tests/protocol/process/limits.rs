@@ -237,3 +237,44 @@ fn partitions_may_outnumber_the_open_files() {
     let fetched = millrace.client().fetch(Fetch::of_all(&topic, 0..PARTITIONS).wait(FOREVER_MS, 1));
     assert_eq!(fetched.batch_counts(), (0..PARTITIONS).map(|n| (n, 2)).collect::<Vec<_>>());
 }
+
+#[test]
+fn senders_that_only_announce_large_requests_do_not_keep_the_budget() {
+    let limits =
+        Stopped::new().set("socket.request.max.bytes", 1 << 20).set("queued.max.request.bytes", 1 << 20);
+    let millrace = limits.set("millrace.cores", 1).start();
+    let mut client = millrace.client();
+    let topic = client.topic(1);
+    let mut hog = millrace.client();
+    hog.write(&(1_i32 << 20).to_be_bytes());
+    client.append(&topic, 0, &["small ones need no budget"]);
+    assert_eq!(client.produce(&topic, 0, &Batch::sized(100_000)), Ok(1));
+    hog.assert_closed();
+}
+
+#[test]
+fn a_session_of_partitions_that_do_not_exist_is_not_kept() {
+    let millrace = Millrace::start();
+    let mut client = millrace.client();
+    let topic = client.topic(1);
+    assert_ne!(client.fetch(Fetch::of_all(&topic, 0..3).session(0, 0)).session_id, 0);
+    assert_eq!(client.fetch(Fetch::of_all(&topic, 0..3000).session(0, 0)).session_id, 0);
+    let (frame, _) = client.frame(4, &Fetch::of_all(&topic, 0..60_000).0);
+    client.write(&frame);
+    client.assert_closed();
+}
+
+#[test]
+fn a_produce_behind_an_abandoned_long_poll_is_still_appended() {
+    let millrace = Millrace::start();
+    let mut client = millrace.client();
+    let topic = client.topic(2);
+    let mut leaver = millrace.client();
+    let mut produce = produce_request(&topic, [(1, Batch::of(["last words"]).encode())]);
+    produce.acks = 0;
+    let frames =
+        [leaver.frame(4, &Fetch::of(&topic, 0, 0).wait(FOREVER_MS, 1).0).0, leaver.frame(7, &produce).0];
+    leaver.write(&frames.concat());
+    drop(leaver);
+    eventually_eq(|| client.values(&topic, 1), ["last words"]);
+}
