@@ -23,6 +23,7 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
     let signals = StopSignals::block();
+    abort_on_panic();
     let config = Arc::new(BrokerConfig::load(arguments.file.as_deref(), &arguments.overrides)?);
     let machine = Machine::new(config.cores.and_then(NonZeroUsize::new))?;
     let _logging = super::logging::start(config.log_level)?;
@@ -52,4 +53,13 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
     }
     first_end.recv()??;
     Ok(ExitCode::SUCCESS)
+}
+
+/// In any build, since a panic that unwound would end one core silently.
+fn abort_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
 }

@@ -246,9 +246,10 @@ fn senders_that_only_announce_large_requests_do_not_keep_the_budget() {
     let mut client = millrace.client();
     let topic = client.topic(1);
     let mut hog = millrace.client();
+    hog.append(&topic, 0, &["it is being served"]);
     hog.write(&(1_i32 << 20).to_be_bytes());
     client.append(&topic, 0, &["small ones need no budget"]);
-    assert_eq!(client.produce(&topic, 0, &Batch::sized(100_000)), Ok(1));
+    assert_eq!(client.produce(&topic, 0, &Batch::sized(100_000)), Ok(2));
     hog.assert_closed();
 }
 
