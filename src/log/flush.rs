@@ -52,6 +52,7 @@ pub struct Flush {
     indexes: Vec<IndexWrites>,
     /// What the next round of syncs covers.
     files: Vec<Arc<dyn File>>,
+    active_file: Arc<dyn File>,
     snapshot: Option<Vec<u8>>,
     epochs: Option<(epochs::Saved, Vec<u8>)>,
     spent_segments: Vec<i64>,
@@ -83,6 +84,11 @@ impl Flush {
     /// Leaves old snapshots to a later flush. Removing thousands of files would hold up a stop.
     pub fn in_haste(self) -> Self {
         Self { spent_snapshots: Vec::new(), ..self }
+    }
+
+    /// For when its records have been synced since this flush was made.
+    pub fn skip_active_segment(&mut self) {
+        self.files.retain(|file| !Arc::ptr_eq(file, &self.active_file));
     }
 
     fn write(&mut self) -> io::Result<()> {
@@ -230,6 +236,7 @@ impl Log {
             is_new: self.durable_name.is_none(),
             indexes,
             files,
+            active_file: self.active.file.clone(),
             snapshot: self.lacks_snapshot().then(snapshot),
             epochs: self.epochs.unsaved(self.active.end),
             spent_snapshots: self.spent_snapshots(),

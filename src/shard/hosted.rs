@@ -31,6 +31,8 @@ pub(super) struct Hosted {
     pub watches: Watches,
     /// When `flush.ms` next calls for a sync, if a timer is set for it.
     pub sync_due: Option<Instant>,
+    /// Resolves when the syncs that have been started are over.
+    pub last_sync: Option<oneshot::Receiver<()>>,
 }
 
 pub(super) enum State {

@@ -86,6 +86,7 @@ impl Shard {
                 writes: Writes::until_opened(),
                 watches: Default::default(),
                 sync_due: None,
+                last_sync: None,
             }));
             self.partitions.borrow_mut().insert(id, handle.clone());
             added.push(handle);

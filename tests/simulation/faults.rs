@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use super::node::{LOG_DIRS, Node};
-use super::scenario::in_time;
 use super::workload::{Clients, admin};
 use crate::runtime::Disk;
 use crate::runtime::sim::Operation;
@@ -20,8 +19,6 @@ pub enum Fault {
     /// Writes to one disk block whoever makes them.
     SlowWrites,
     EvictPageCache,
-    /// Partitions are sent to another disk. Later faults may catch them on the way.
-    MovePartitions,
     /// One disk runs out of room for a while. The broker may have to start that way.
     FillDisk,
     /// One kind of operation fails on one disk. The operator mends it and restarts the machine.
@@ -54,9 +51,6 @@ impl Fault {
                 node.disk.heal();
             }
             Self::EvictPageCache => node.disk.evict_all(),
-            Self::MovePartitions => {
-                in_time(clients, "asking for moves", admin::move_some(clients, LOG_DIRS[disk])).await
-            }
             Self::FillDisk => fill_disk(node, clients, LOG_DIRS[disk]).await,
             Self::IoErrors => {
                 admin::await_start(clients).await;

@@ -12,6 +12,7 @@ mod durability;
 mod faults;
 mod history;
 mod node;
+mod overlapping_syncs;
 mod recovered_tail;
 mod scenario;
 mod seeds;
@@ -34,7 +35,6 @@ const EVERYTHING: Scenario = Scenario {
         EvictPageCache,
         FillDisk,
         IoErrors,
-        MovePartitions,
         Stop,
         Kill,
         LosePower,
@@ -78,11 +78,6 @@ fn full_disks() {
 #[test]
 fn failing_disks() {
     survives(SYNC_EVERY_WRITE, &[IoErrors]);
-}
-
-#[test]
-fn moves_between_disks_and_power_cuts() {
-    survives(SYNC_EVERY_WRITE, &[MovePartitions, MovePartitions, Kill, LosePower]);
 }
 
 #[test]

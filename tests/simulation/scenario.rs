@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::checkers::{self, Verdict};
 use super::faults::Fault;
 use super::node::{Node, Settings};
-use super::workload::{Clients, admin, committer, consumer, producer, recreator};
+use super::workload::{Clients, admin, committer, consumer, mover, producer, recreator};
 use crate::runtime::Role;
 use crate::runtime::sim::Sim;
 
@@ -59,7 +59,7 @@ impl Scenario {
         }
         clients.pause_up_to(LONGEST_ROUND).await;
         if let Some(fault) = clients.rng().choice(self.faults) {
-            fault.inflict(node, clients).await;
+            in_time(clients, &format!("{fault:?}"), fault.inflict(node, clients)).await;
         }
     }
 }
@@ -70,7 +70,10 @@ fn start_writers(clients: &Rc<Clients>) -> Vec<(String, oneshot::Receiver<()>)> 
         .map(|n| (format!("producer {n}"), start(clients, async move |it| producer::run(it, n).await)));
     let groups = (0..GROUPS)
         .map(|n| (format!("group {n}"), start(clients, async move |it| committer::run(it, n).await)));
-    producers.chain(groups).chain([("the recreator".into(), start(clients, recreator::run))]).collect()
+    let recreator = ("the recreator".into(), start(clients, recreator::run));
+    // A move syncs what it copies, which could hide a missing sync, so some runs have none.
+    let mover = clients.rng().bool().then(|| ("the mover".into(), start(clients, mover::run)));
+    producers.chain(groups).chain([recreator]).chain(mover).collect()
 }
 
 fn start_reader(clients: &Rc<Clients>, with_session: bool) {

@@ -1,6 +1,6 @@
 //! A simulated process, and the [`Runtime`] that its cores see.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::io;
 use std::net::SocketAddr;
@@ -38,6 +38,7 @@ struct Core {
     started: Instant,
     /// The jobs held back for each stalled disk.
     stalled: Rc<RefCell<BTreeMap<usize, Vec<Job>>>>,
+    sync_result_delay: Rc<Cell<Duration>>,
 }
 
 impl Process {
@@ -50,7 +51,15 @@ impl Process {
     ) -> Self {
         let endpoint = Endpoint { process: scheduler.add_process(), ip: network.add_host(host) };
         let started = scheduler.now();
-        let shared = Core { scheduler, network, endpoint, disk, started, stalled: Rc::default() };
+        let shared = Core {
+            scheduler,
+            network,
+            endpoint,
+            disk,
+            started,
+            stalled: Rc::default(),
+            sync_result_delay: Rc::default(),
+        };
         Self { cores: (0..cores).map(|_| Rc::new(shared.clone()) as _).collect(), shared }
     }
 
@@ -69,6 +78,11 @@ impl Process {
     /// Resets one of the process's connections, if it has any.
     pub fn reset_a_connection(&self) {
         self.shared.network.reset_one(self.shared.endpoint.process);
+    }
+
+    /// From now on, the outcome of each `sync_file` comes this much after the sync itself.
+    pub fn delay_sync_results(&self, delay: Duration) {
+        self.shared.sync_result_delay.set(delay);
     }
 
     /// Holds back new jobs for `Work::Disk(number)` and `Work::Flush(number)`.
@@ -163,7 +177,8 @@ impl Runtime for Core {
         Box::pin(async move {
             core.pause(JOB_DELAY).await;
             let result = file.sync();
-            core.pause(JOB_DELAY).await;
+            let delay = core.scheduler.delay(JOB_DELAY) + core.sync_result_delay.get();
+            (&core as &dyn Runtime).sleep(delay).await;
             result
         })
     }

@@ -9,7 +9,7 @@ use super::{Dir, sweep};
 use crate::log::Flush;
 use crate::metadata::PartitionId;
 use crate::runtime::Work;
-use crate::shard::hosted::Handle;
+use crate::shard::hosted::{Handle, Hosted, disk_of};
 use crate::shard::{Responder, Shard};
 
 /// Keeps an interval of zero from spinning.
@@ -94,6 +94,12 @@ impl Shard {
         if flushes.is_empty() {
             return Vec::new();
         }
+        let syncs: Vec<_> = handles.iter().map(|handle| self.sync_in_turn(handle)).collect();
+        for (flush, synced) in flushes.iter_mut().zip(syncs) {
+            if synced.await {
+                flush.skip_active_segment();
+            }
+        }
         let shared = dir.shared.clone();
         let outcomes = self
             .runtime
@@ -112,6 +118,22 @@ impl Shard {
         })
         .await;
         failed
+    }
+
+    /// For a log that has syncs of its own, which a flush's must not overlap. True once its records are durable.
+    fn sync_in_turn(self: &Rc<Self>, handle: &Handle) -> impl Future<Output = bool> + use<> {
+        let (reply, synced) = Responder::new();
+        let Hosted { state, config, .. } = &mut *handle.borrow_mut();
+        let has_syncs = config.flush_messages.is_some() || config.flush_ms.is_some();
+        match state.replica().ok().filter(|_| has_syncs).map(|it| (disk_of(it), it.log.sync())) {
+            None => reply.send(false),
+            Some((_, None)) => reply.send(true),
+            Some((disk, Some(sync))) => {
+                let (shard, handle) = (self.clone(), handle.clone());
+                self.spawn(async move { reply.send(shard.run_sync(&handle, disk, sync).await.is_ok()) });
+            }
+        }
+        async move { synced.await.unwrap_or(false) }
     }
 
     /// A stop takes over the flushing. A log that has moved is no longer this directory's to sync.

@@ -50,6 +50,11 @@ impl Shard {
             if let State::Online(replica) = self.transition(&handle, State::Closed) {
                 replicas[replica.log.dir().number()].push(*replica);
             }
+            // Only a sync that is under way might hear of a failure.
+            let under_way = handle.borrow_mut().last_sync.take();
+            if let Some(under_way) = under_way {
+                let _ = under_way.await;
+            }
         }
         let jobs = replicas.into_iter().enumerate();
         let jobs: Vec<_> =

@@ -76,12 +76,20 @@ impl Shard {
     }
 
     /// Syncs the records on the ring, and any new names on a helper thread beside it.
+    ///
+    /// A log's syncs take turns. Linux tells only one of two that overlap about a failure, and the
+    /// other would vouch for pages that were dropped.
     pub(in crate::shard) async fn run_sync(
         self: &Rc<Self>,
         handle: &Handle,
         disk: Work,
         sync: DataSync,
     ) -> Result<(), ErrorCode> {
+        let (_until_done, done) = oneshot::channel();
+        let before = handle.borrow_mut().last_sync.replace(done);
+        if let Some(before) = before {
+            let _ = before.await;
+        }
         let mut parts: Vec<_> =
             sync.files().iter().map(|file| self.runtime.sync_file(file.clone())).collect();
         parts.extend(sync.names().map(|job| Box::pin(self.runtime.offload(disk, job)) as LocalFuture<_>));

@@ -4,9 +4,6 @@ use std::collections::BTreeMap;
 
 use super::{Clients, PARTITIONS, TOPIC, succeeded};
 use crate::wire::Uuid;
-use crate::wire::messages::alter_replica_log_dirs::{
-    AlterReplicaLogDir, AlterReplicaLogDirTopic, AlterReplicaLogDirsRequest,
-};
 use crate::wire::messages::api_versions::{ApiVersion, ApiVersionsRequest};
 use crate::wire::messages::create_topics::{CreatableTopic, CreateTopicsRequest};
 use crate::wire::messages::list_offsets::{ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic};
@@ -36,19 +33,6 @@ pub async fn create_topic(clients: &Clients) -> Uuid {
         succeeded(topic.error_code).map(|()| topic.topic_id)
     });
     created.await
-}
-
-/// Asks for about half of the partitions to live in `directory`.
-pub async fn move_some(clients: &Clients, directory: &str) {
-    let partitions = (0..PARTITIONS).filter(|_| clients.rng().bool()).collect();
-    let topics = vec![AlterReplicaLogDirTopic { name: TOPIC.into(), partitions }];
-    let request =
-        AlterReplicaLogDirsRequest { dirs: vec![AlterReplicaLogDir { path: directory.into(), topics }] };
-    let asked = clients.persist(async |connection| {
-        let results = connection.call(&request).await?.results;
-        results.iter().flat_map(|topic| &topic.partitions).try_for_each(|it| succeeded(it.error_code))
-    });
-    asked.await;
 }
 
 pub async fn end_offsets(clients: &Clients) -> BTreeMap<i32, i64> {

@@ -3,6 +3,7 @@
 pub mod admin;
 pub mod committer;
 pub mod consumer;
+pub mod mover;
 pub mod producer;
 pub mod recreator;
 pub mod storage;

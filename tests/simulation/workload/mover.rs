@@ -1,0 +1,34 @@
+//! Moves partitions between the disks while they are in use.
+
+use std::time::Duration;
+
+use super::{Clients, PARTITIONS, TOPIC, succeeded};
+use crate::metadata::OFFSETS_TOPIC;
+use crate::simulation::node::LOG_DIRS;
+use crate::wire::ErrorCode;
+use crate::wire::messages::alter_replica_log_dirs::{
+    AlterReplicaLogDir, AlterReplicaLogDirTopic, AlterReplicaLogDirsRequest,
+};
+
+pub async fn run(clients: &Clients) {
+    let moving = clients.persist(async |connection| {
+        while !clients.winding_down.get() {
+            let response = connection.call(&random_move(&mut clients.rng())).await?;
+            match response.results[0].partitions[0].error_code {
+                // The offsets topic has fewer partitions, and none until its first use.
+                ErrorCode::UnknownTopicOrPartition => {}
+                code => succeeded(code)?,
+            }
+            clients.pause_up_to(Duration::from_millis(50)).await;
+        }
+        Ok(())
+    });
+    moving.await
+}
+
+fn random_move(rng: &mut fastrand::Rng) -> AlterReplicaLogDirsRequest {
+    let name = rng.choice([TOPIC, OFFSETS_TOPIC]).unwrap().into();
+    let topics = vec![AlterReplicaLogDirTopic { name, partitions: vec![rng.i32(0..PARTITIONS)] }];
+    let path = rng.choice(LOG_DIRS).unwrap().into();
+    AlterReplicaLogDirsRequest { dirs: vec![AlterReplicaLogDir { path, topics }] }
+}
