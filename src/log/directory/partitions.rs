@@ -61,11 +61,6 @@ impl LogDir {
     }
 
     /// Never blocks.
-    pub fn partition_count(&self) -> usize {
-        self.table().partitions.len()
-    }
-
-    /// Never blocks.
     pub fn holds(&self, name: &PartitionName, topic_id: Uuid) -> bool {
         self.table().partitions.get(name).is_some_and(|partition| partition.belongs_to(topic_id))
     }
