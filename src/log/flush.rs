@@ -8,7 +8,7 @@ use super::directory::Points;
 use super::home::Home;
 use super::names::{self, Kind};
 use super::segment::IndexWrites;
-use super::{DurableOffset, Log, LogDir, StartOffset, epochs};
+use super::{DurableOffset, Log, LogDir, StartOffset, epochs, is_out_of_room};
 use crate::runtime::File;
 
 /// Write-back is started each time that this much has been appended.
@@ -56,6 +56,10 @@ pub struct Flush {
     snapshot: Option<Vec<u8>>,
     epochs: Option<(epochs::Saved, Vec<u8>)>,
     spent_segments: Vec<i64>,
+    /// How many of those lie below the last recovery point, and so can go with nothing written first.
+    expendable: usize,
+    /// How many went that way.
+    expended: usize,
     spent_snapshots: Vec<i64>,
 }
 
@@ -70,14 +74,13 @@ impl Flush {
     /// The outcomes come in the same order.
     pub fn run_all(dir: &LogDir, flushes: Vec<Self>) -> Vec<Flushed> {
         let mut all: Vec<_> = flushes.into_iter().map(|flush| Flushed { flush, outcome: Ok(()) }).collect();
-        for_each(&mut all, Self::write);
-        sync_all(dir, &mut all);
-        // A snapshot vouches for all before it, so a partition moved by hand brings its recovery point along.
-        for_each(&mut all, Self::write_snapshot);
-        sync_all(dir, &mut all);
-        for_each(&mut all, Self::record);
-        for_all(&mut all, dir.write_checkpoints());
-        for_each(&mut all, Self::remove_spent);
+        Self::attempt(dir, &mut all);
+        for flushed in all.iter_mut().filter(|it| it.flush.expendable > 0) {
+            if flushed.outcome.as_ref().is_err_and(is_out_of_room) {
+                flushed.outcome = flushed.flush.make_room();
+                Self::attempt(dir, std::slice::from_mut(flushed));
+            }
+        }
         all
     }
 
@@ -89,6 +92,29 @@ impl Flush {
     /// For when its records have been synced since this flush was made.
     pub fn skip_active_segment(&mut self) {
         self.files.retain(|file| !Arc::ptr_eq(file, &self.active_file));
+    }
+
+    fn attempt(dir: &LogDir, all: &mut [Flushed]) {
+        for_each(all, Self::write);
+        sync_all(dir, all);
+        // A snapshot vouches for all before it, so a partition moved by hand brings its recovery point along.
+        for_each(all, Self::write_snapshot);
+        sync_all(dir, all);
+        for_each(all, Self::record);
+        for_all(all, dir.write_checkpoints());
+        for_each(all, Self::remove_spent);
+    }
+
+    /// Oldest first and each durably, so that a crash finds a log that starts later but has no hole.
+    fn make_room(&mut self) -> io::Result<()> {
+        let _inside = self.home.enter()?;
+        for &base in &self.spent_segments[..self.expendable] {
+            self.indexes.retain(|writes| writes.base() != base);
+            self.home.remove_segment(base)?;
+            self.home.sync_names()?;
+            self.expended += 1;
+        }
+        Ok(())
     }
 
     fn write(&mut self) -> io::Result<()> {
@@ -121,6 +147,8 @@ impl Flush {
     }
 
     fn remove_spent(&mut self) -> io::Result<()> {
+        // A file that is held when it is removed costs a descriptor.
+        self.indexes.retain(|writes| self.spent_segments.binary_search(&writes.base()).is_err());
         self.spent_segments.iter().try_for_each(|&base| self.home.remove_segment(base))?;
         self.spent_snapshots.iter().try_for_each(|&offset| self.home.remove(Kind::Snapshot, offset))
     }
@@ -196,6 +224,17 @@ impl Log {
         self.recovery_point < self.active.end || lacks_files || self.wants_flush()
     }
 
+    /// Cuts off what a failed write left past the end. For a log that takes no more writes. Blocks.
+    pub fn cut_overrun(&mut self) -> io::Result<()> {
+        if self.overrun {
+            let _inside = self.home.enter()?;
+            self.active.file.truncate(self.active.size)?;
+            self.home.sync(&*self.active.file)?;
+            self.overrun = false;
+        }
+        Ok(())
+    }
+
     /// The start offset that a restart would find.
     pub fn saved_start_offset(&self) -> StartOffset {
         self.saved_start
@@ -229,6 +268,8 @@ impl Log {
         // Letting go now means that their removal keeps no descriptor open.
         let spent = self.spent_segments();
         self.unremoved.extend(self.sealed.drain(..spent).map(|segment| segment.base));
+        let ends = self.unremoved.iter().copied().chain(self.segment_offsets().next()).skip(1);
+        let expendable = ends.take_while(|&end| end <= self.recovery_point).count();
         Some(Flush {
             home: self.home.clone(),
             points: Points { recovery: self.active.end, start: self.start.0 },
@@ -241,6 +282,8 @@ impl Log {
             epochs: self.epochs.unsaved(self.active.end),
             spent_snapshots: self.spent_snapshots(),
             spent_segments: self.unremoved.clone(),
+            expendable,
+            expended: 0,
         })
     }
 
@@ -267,6 +310,7 @@ impl Log {
         if let Some((saved, _)) = flush.epochs {
             self.epochs.mark_saved(outcome.is_ok().then_some(saved));
         }
+        self.unremoved.drain(..flush.expended);
         outcome?;
         flush.indexes.iter().for_each(|writes| self.mark_written(writes));
         self.recovery_point = flush.points.recovery;

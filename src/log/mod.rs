@@ -112,7 +112,14 @@ pub struct Tail {
 }
 
 impl Tail {
-    /// One system call, which blocks only if the disk is in trouble.
+    /// Blocks only if the disk is in trouble. `None` if opening the file would mean a wait.
+    pub fn try_write(self, batch: &Batch) -> Option<io::Result<()>> {
+        let header = batch.header.to_bytes();
+        let written = self.file.try_write_at(self.position, &[&header[..], &batch.body].map(IoSlice::new));
+        written.map(|done| done.then_some(())).transpose()
+    }
+
+    /// Blocks.
     pub fn write(self, batch: &Batch) -> io::Result<()> {
         self.file.write_at(self.position, &[&batch.header.to_bytes()[..], &batch.body].map(IoSlice::new))
     }

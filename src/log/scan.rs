@@ -110,6 +110,12 @@ impl<'a> Scanner<'a> {
         self.buffered.start = self.buffered.end.min(self.buffered.start + header.size());
     }
 
+    /// Moves on by one byte, in search of a batch.
+    pub fn creep(&mut self) {
+        self.position += 1;
+        self.buffered.start = self.buffered.end.min(self.buffered.start + 1);
+    }
+
     /// Moves to the first batch that ends at or after `offset`, and returns its header.
     pub fn skip_to(&mut self, offset: i64) -> Result<Option<BatchHeader>, ScanError> {
         let mut skipped = 0;

@@ -88,8 +88,10 @@ pub trait File: Send + Sync + Debug {
     fn try_read_at(&self, position: u64, buffer: &mut [u8]) -> io::Result<bool>;
     /// Whether the range can be sent without waiting for the disk. Never blocks.
     fn is_resident(&self, position: u64, len: usize) -> bool;
-    /// Writes all of `parts` to the page cache. A core may call this inline.
+    /// Writes all of `parts` to the page cache.
     fn write_at(&self, position: u64, parts: &[IoSlice<'_>]) -> io::Result<()>;
+    /// Like `write_at`, but returns false rather than wait to open the file. A core may call this inline.
+    fn try_write_at(&self, position: u64, parts: &[IoSlice<'_>]) -> io::Result<bool>;
     fn truncate(&self, size: u64) -> io::Result<()>;
     /// Gives an empty file `size` bytes of the disk, which nothing else can then take.
     fn allocate(&self, size: u64) -> io::Result<()>;
@@ -98,6 +100,8 @@ pub trait File: Send + Sync + Debug {
     fn sync(&self) -> io::Result<()>;
     /// The descriptor for `sendfile` and the ring. A simulated file has none.
     fn descriptor(&self) -> io::Result<Arc<OwnedFd>>;
+    /// The descriptor, if it can be had at once. Never blocks.
+    fn try_descriptor(&self) -> Option<Arc<OwnedFd>>;
 }
 
 /// Bytes that stay in their file until a socket sends them. A region keeps its file readable.

@@ -50,8 +50,8 @@ pub trait Runtime {
     fn connect(&self, host: &str, port: u16) -> LocalFuture<io::Result<Box<dyn Socket>>>;
 
     fn disk(&self) -> Arc<dyn Disk>;
-    /// `fdatasync`, without a helper thread.
-    fn sync_file(&self, file: Arc<dyn File>) -> LocalFuture<io::Result<()>>;
+    /// `fdatasync`, on the ring. Only a file that cannot be opened at once goes to a thread for `work`.
+    fn sync_file(&self, file: Arc<dyn File>, work: Work) -> LocalFuture<io::Result<()>>;
 }
 
 /// A timer's deadline, and a serial number that tells equal deadlines apart.

@@ -1,5 +1,6 @@
 //! Drives compaction. The broker cleans one log at a time, the neediest, so one budget of memory serves all cores.
 
+use std::cmp::Ordering;
 use std::io;
 use std::rc::Rc;
 use std::time::Duration;
@@ -7,6 +8,7 @@ use std::time::Duration;
 use tracing::{error, info};
 
 use super::hosted::{Handle, Hosted, State};
+use super::storage::sweep;
 use super::{Ask, Responder, Shard, Stopped};
 use crate::log::Log;
 use crate::log::cleaner::{Need, Pass, Report, Step, Terms};
@@ -21,21 +23,19 @@ const PACING: Duration = Duration::from_millis(100);
 /// Keeps a backoff of zero from spinning.
 const MIN_BACKOFF: Duration = Duration::from_millis(1);
 
-/// Asks a core for the log that it most needs compacted.
-pub struct FindDirtiest;
+/// Asks a core for its logs that are due to be compacted.
+pub struct FindDirty;
 
-impl Ask for FindDirtiest {
-    type Reply = Option<(Need, PartitionId)>;
+impl Ask for FindDirty {
+    type Reply = Vec<(Need, PartitionId)>;
 
     fn handle(self, shard: &Rc<Shard>, reply: Responder<Self::Reply>) {
-        let partitions = shard.partitions.borrow();
-        let compacted: Vec<_> = partitions
-            .values()
-            .filter(|handle| handle.borrow().config.cleanup_policy.compact)
-            .cloned()
-            .collect();
-        drop(partitions);
-        reply.send(neediest(compacted.iter().filter_map(|handle| shard.survey(handle))));
+        let core = shard.clone();
+        shard.spawn(async move {
+            let mut due = Vec::new();
+            sweep(core.handles(), |handle| due.extend(core.survey(&handle))).await;
+            reply.send(due);
+        });
     }
 }
 
@@ -56,10 +56,6 @@ impl Ask for Clean {
     }
 }
 
-fn neediest(candidates: impl Iterator<Item = (Need, PartitionId)>) -> Option<(Need, PartitionId)> {
-    candidates.reduce(|best, next| if next.0 > best.0 { next } else { best })
-}
-
 impl Hosted {
     fn cleaning_terms(&mut self, now_ms: i64) -> Option<(&mut Replica, Terms<'_>)> {
         let (State::Online(replica), None) = (&mut self.state, &self.moving) else { return None };
@@ -68,7 +64,9 @@ impl Hosted {
     }
 
     fn still_wants(&mut self, pass: &Pass) -> bool {
-        self.config.cleanup_policy.compact && self.moving.is_none() && self.log_under(pass).is_some()
+        self.config.cleanup_policy.compact
+            && self.moving.is_none()
+            && self.log_under(pass).is_some_and(|log| !log.dir().is_full())
     }
 
     /// The log that `pass` began on, unless it has since been closed, moved or removed.
@@ -88,13 +86,19 @@ impl Shard {
         }
     }
 
+    /// Works in rounds, each of which looks at every log once, and gives those that are due a pass.
     async fn clean_all_that_is_due(self: &Rc<Self>) -> Result<(), Stopped> {
-        while let Some((_, id)) = neediest(self.ask_all(|| FindDirtiest).await?.into_iter().flatten())
-            && let Some(core) = self.owner(id)
-        {
-            self.ask(core, Clean(id)).await?;
+        loop {
+            let mut due = self.ask_all(|| FindDirty).await?.concat();
+            due.sort_by(|(a, _), (b, _)| b.partial_cmp(a).unwrap_or(Ordering::Equal));
+            let round: Vec<_> = due.into_iter().filter_map(|(_, id)| Some((self.owner(id)?, id))).collect();
+            if round.is_empty() {
+                return Ok(());
+            }
+            for (core, id) in round {
+                self.ask(core, Clean(id)).await?;
+            }
         }
-        Ok(())
     }
 
     /// A log's need. If it is the active segment that is overdue, that is rolled for a later look.
@@ -137,7 +141,7 @@ impl Shard {
         log.begin_pass(terms, producers.last_offsets(), self.config.cleaner.dedupe_buffer_size, secret)
     }
 
-    /// There is no report if the log goes away or is to be moved, or its topic stops being compacted.
+    /// There is no report if the log goes away or is to be moved, its disk fills, or its topic stops being compacted.
     async fn run_pass(&self, handle: &Handle, mut pass: Pass) -> (Pass, io::Result<Option<Report>>) {
         let rate = self.config.cleaner.io_max_bytes_per_second;
         let bytes =

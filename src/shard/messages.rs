@@ -53,7 +53,7 @@ messages! {
     storage::CountOpening,
     storage::DeleteRecords,
     storage::CloseLogs,
-    cleaning::FindDirtiest,
+    cleaning::FindDirty,
     cleaning::Clean,
     metrics::ReadMetrics,
     controller::RegisterBroker,

@@ -43,6 +43,8 @@ enum Step {
 enum Obstacle {
     FullSegment,
     SlowDisk,
+    /// Its descriptor has been closed, and opening it would wait for the disk.
+    ClosedFile,
 }
 
 impl Writes {
@@ -152,7 +154,7 @@ impl Shard {
             None if replica.log.dir().is_slow() => Err(Obstacle::SlowDisk),
             None => {
                 let started = self.runtime.now();
-                let written = replica.log.tail().write(batch);
+                let written = replica.log.tail().try_write(batch).ok_or(Obstacle::ClosedFile)?;
                 replica.log.dir().write_took(self.runtime.now() - started, now_ms);
                 Ok(replica.written(&batch.header, written, config.flush_messages, now_ms))
             }
@@ -233,7 +235,9 @@ impl Shard {
         let outcome = loop {
             match self.write_inline(handle, &mut batch, self.runtime.unix_ms()) {
                 Ok(outcome) => break outcome,
-                Err(Obstacle::SlowDisk) => break self.write_on_helper(handle, batch).await,
+                Err(Obstacle::SlowDisk | Obstacle::ClosedFile) => {
+                    break self.write_on_helper(handle, batch).await;
+                }
                 Err(Obstacle::FullSegment) => {
                     if let Err(code) = self.roll(handle).await {
                         break Err(NotAppended::Refused(code));

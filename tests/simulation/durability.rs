@@ -75,15 +75,16 @@ fn deleted_records_stay_deleted() {
 }
 
 #[test]
-fn an_interrupted_deletion_of_a_topic_is_finished() {
+fn an_interrupted_deletion_of_a_topic_is_finished_or_set_aside() {
     with_records(&[("log.flush.interval.messages", "1")], async |node, clients| {
         delete_topic(clients).await;
         clients.pause_up_to(Duration::from_millis(1)).await;
         lose_power(node);
         clients.runtime.sleep(A_WHILE).await;
         let entries = LOG_DIRS.iter().flat_map(|dir| node.disk.list(dir.as_ref()).unwrap());
-        // The other partitions were never synced, so they may have lost the id that says whose they are.
-        let left = entries.filter(|entry| entry.name.starts_with(&format!("{TOPIC}-0")));
+        // Unless its renaming was durable, nothing tells the directory from one of a topic yet unheard of.
+        let left =
+            entries.filter(|it| it.name.starts_with(&format!("{TOPIC}-0")) && !it.name.ends_with("-stray"));
         assert_eq!(left.collect::<Vec<_>>(), []);
     });
 }

@@ -80,7 +80,7 @@ impl Log {
         let Progress { checkpoint, goal, retry_at_ms, .. } = self.cleaner;
         // Segments that await deletion go first: a pass would hold on to them.
         let busy = self.running.cleaning || self.spent_segments() > 0;
-        if !terms.topic.cleanup_policy.compact || busy || terms.now_ms < retry_at_ms {
+        if !terms.topic.cleanup_policy.compact || busy || self.dir().is_full() || terms.now_ms < retry_at_ms {
             return None;
         }
         let (mut total, mut dirty, mut overdue) = (0, 0, false);

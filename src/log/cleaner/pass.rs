@@ -14,6 +14,9 @@ use crate::log::segment::{MAX_RELATIVE, Segment};
 use crate::log::swap::{Cleaning, Rewrite, Swapped};
 use crate::wire::batch::{BatchError, BatchHeader};
 
+/// A swap keeps three descriptors open for each source, until the log lets go of it.
+pub(super) const MAX_GROUP: usize = 32;
+
 /// A job that is run in short steps, so that its driver can pace it or stop it between any two.
 pub struct Pass {
     /// Its segments are those not yet dealt with, so that a replaced one's space is freed at once.
@@ -252,7 +255,7 @@ fn copy_remains(
 /// How many of the first segments would fit in one, even if nothing were removed. At least one.
 fn group_len(segments: &[Segment], config: &LogConfig) -> usize {
     let (mut bytes, mut index_bytes) = (0, 0);
-    let fitting = segments.iter().take_while(|segment| {
+    let fitting = segments.iter().take(MAX_GROUP).take_while(|segment| {
         bytes += segment.size;
         index_bytes += segment.offsets.size().max(segment.times.size());
         bytes <= config.segment_bytes

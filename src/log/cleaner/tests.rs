@@ -400,3 +400,21 @@ fn a_swap_that_a_killed_process_left_unsynced_cannot_come_back_beside_a_later_on
         assert_eq!(rig.reopen().offsets(), [0, 1, 2], "crashes after {first} and {second} changes");
     }
 }
+
+#[test]
+fn a_swap_replaces_a_bounded_number_of_segments() {
+    let mut rig = Rig::new(0);
+    (0..=2 * pass::MAX_GROUP).for_each(|key| rig.segment_of(&[key as u8]));
+    rig.log.reconfigure(LogConfig { segment_bytes: 1 << 20, ..rig.log.config });
+    assert_eq!(rig.clean(ROOMY).unwrap(), 1);
+    assert_eq!((rig.log.sealed.len(), rig.records()), (3, rig.written.clone()));
+}
+
+#[test]
+fn no_pass_begins_on_a_full_disk() {
+    let mut rig = Rig::new(0);
+    rig.segment_of(&[1, 1]);
+    assert!(rig.is_due());
+    rig.log.dir().mark_full();
+    assert!(!rig.is_due());
+}

@@ -54,15 +54,13 @@ impl LogDir {
 
     /// Frees the reserve if the disk is full, and takes it again once there is room besides.
     pub fn check_room(&self, reserve: u64) -> io::Result<()> {
-        let (health, path) = (&self.health, self.path.join(RESERVE));
+        let health = &self.health;
         let space = self.disk.space(&self.path)?;
         health.is_nearly_full.store(space.available < (space.total / NEARLY_FULL).max(reserve), Relaxed);
         let room = MIN_ROOM.max(reserve / 16);
         if health.has_reserve.load(Relaxed) {
             if space.available < room || self.is_full() {
-                self.mark_full();
-                optional(self.disk.remove_file(&path))?;
-                health.has_reserve.store(false, Relaxed);
+                self.free_reserve()?;
             }
         } else if self.take_reserve(reserve, 2 * room)? {
             health.has_reserve.store(true, Relaxed);
@@ -72,6 +70,21 @@ impl LogDir {
         } else {
             self.mark_full();
         }
+        Ok(())
+    }
+
+    /// Runs a step that cannot be put off. If that finds no room, frees the reserve and runs it again.
+    pub(super) fn drawing_on_reserve(&self, step: impl Fn() -> io::Result<()>) -> io::Result<()> {
+        match step() {
+            Err(error) if is_out_of_room(&error) => self.free_reserve().and_then(|()| step()),
+            outcome => outcome,
+        }
+    }
+
+    fn free_reserve(&self) -> io::Result<()> {
+        self.mark_full();
+        optional(self.disk.remove_file(&self.path.join(RESERVE)))?;
+        self.health.has_reserve.store(false, Relaxed);
         Ok(())
     }
 

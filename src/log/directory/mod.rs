@@ -63,6 +63,8 @@ struct Partition {
     recovery_point: Option<i64>,
     /// Alive while the log is open.
     home: Weak<Home>,
+    /// Whether this process has opened it, and so has seen its topic exist.
+    was_opened: bool,
 }
 
 /// What the checkpoints hold for one partition.
@@ -102,7 +104,8 @@ impl LogDir {
                 (starts.as_ref().map_or(0, offset), recovery_points.as_ref().map(offset));
             // Nothing will ever flush a directory that is not a known partition's.
             let recovery_point = recovery_point.or(topic_id.is_none().then_some(0));
-            table.partitions.insert(name, Partition { topic_id, start, recovery_point, home: Weak::new() });
+            let found = Partition { topic_id, start, recovery_point, home: Weak::new(), was_opened: false };
+            table.partitions.insert(name, found);
         }
         let named = recovery_points.into_iter().chain(starts).flat_map(BTreeMap::into_keys);
         table.stale = named.filter(|name| !table.partitions.contains_key(name)).collect();

@@ -9,7 +9,7 @@ use tracing::warn;
 
 use super::{LogDir, Partition, lock};
 use crate::log::home::{Home, optional};
-use crate::log::names::{Kind, PARTITION_METADATA};
+use crate::log::names::{Kind, LEADER_EPOCHS, PARTITION_METADATA};
 use crate::log::{Log, LogConfig, PartitionName, Replay};
 use crate::runtime::Disk;
 use crate::wire::Uuid;
@@ -20,6 +20,15 @@ const METADATA_TOPIC: &str = "__cluster_metadata";
 const DELETED: &str = "-delete";
 /// Ends the name of a directory whose records belong to an unknown topic. Only an operator removes it.
 const STRAY: &str = "-stray";
+
+/// Why a partition's directory is taken away.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Cause {
+    /// Its topic has been deleted, or it has moved.
+    Obsolete,
+    /// The metadata lacks its topic, but may be an older copy that never had it.
+    Unknown,
+}
 
 pub(super) fn list(disk: &dyn Disk, path: &Path) -> io::Result<Vec<(PartitionName, Option<Uuid>)>> {
     let mut partitions = Vec::new();
@@ -67,7 +76,7 @@ impl LogDir {
 
     /// Recovers a partition's log into `state`, or makes a new one, which syncs nothing.
     ///
-    /// What an earlier topic left under the name is discarded. While any log of that name is still open,
+    /// What another topic left under the name is set aside. While any log of that name is still open,
     /// this fails with `ResourceBusy`.
     pub fn open_log(
         self: &Arc<Self>,
@@ -77,8 +86,8 @@ impl LogDir {
         state: &mut dyn Replay,
         now_ms: i64,
     ) -> io::Result<Log> {
-        if let Some(leftover) =
-            self.take_away(name, |it| !it.belongs_to(topic_id) && it.home.strong_count() == 0)?
+        if let Some(leftover) = self
+            .take_away(name, Cause::Unknown, |it| !it.belongs_to(topic_id) && it.home.strong_count() == 0)?
         {
             self.purge(&leftover)?;
         }
@@ -109,6 +118,7 @@ impl LogDir {
             start: 0,
             recovery_point: Some(0),
             home: Arc::downgrade(home),
+            was_opened: true,
         };
         let table = &mut *self.table();
         match table.partitions.entry(home.name.clone()) {
@@ -130,12 +140,18 @@ impl LogDir {
     /// Takes a partition's directory out of use, whether or not its log is open, and frees the name.
     /// That is quick; pass the path to [`LogDir::purge`] for the slow part. Reads in flight go on.
     pub fn discard(&self, name: &PartitionName, topic_id: Uuid) -> io::Result<Option<PathBuf>> {
-        self.take_away(name, |partition| partition.topic_id == Some(topic_id))
+        self.take_away(name, Cause::Obsolete, |partition| partition.topic_id == Some(topic_id))
+    }
+
+    /// Like [`LogDir::discard`], for a topic that is not known to have been deleted. Any records are kept.
+    pub fn set_aside(&self, name: &PartitionName, topic_id: Uuid) -> io::Result<Option<PathBuf>> {
+        self.take_away(name, Cause::Unknown, |partition| partition.topic_id == Some(topic_id))
     }
 
     fn take_away(
         &self,
         name: &PartitionName,
+        cause: Cause,
         unwanted: impl Fn(&Partition) -> bool,
     ) -> io::Result<Option<PathBuf>> {
         let find = || {
@@ -143,22 +159,22 @@ impl LogDir {
                 .partitions
                 .get(name)
                 .filter(|it| unwanted(it))
-                .map(|it| (it.topic_id, it.home.upgrade()))
+                .map(|it| (it.was_opened, it.home.upgrade()))
         };
         if find().is_none() {
             return Ok(None);
         }
         let _alone = lock(&self.discarding);
-        let Some((topic_id, home)) = find() else { return Ok(None) };
+        let Some((was_opened, home)) = find() else { return Ok(None) };
         if let Some(home) = home {
             home.vacate();
         }
         let path = self.path.join(name.to_string());
-        let keep = topic_id.is_none() && self.has_records(&path)?;
+        let keep = cause == Cause::Unknown && !was_opened && self.has_records(&path)?;
         let aside = self.unused_name(name, if keep { STRAY } else { DELETED })?;
         self.disk.rename(&path, &aside)?;
         if keep {
-            warn!(directory = ?aside, "set aside a partition whose topic cannot be told");
+            warn!(directory = ?aside, "set aside a partition of an unknown topic; remove it if that topic was deleted");
         }
         let table = &mut *self.table();
         if table.partitions.remove(name).is_some_and(|gone| gone.recovery_point != Some(0) || gone.start > 0)
@@ -170,7 +186,8 @@ impl LogDir {
 
     fn has_records(&self, path: &Path) -> io::Result<bool> {
         for entry in self.disk.list(path)? {
-            let is_ours = Kind::parse(&entry.name).is_some() || entry.name == PARTITION_METADATA;
+            let is_ours = Kind::parse(&entry.name).is_some()
+                || [PARTITION_METADATA, LEADER_EPOCHS].contains(&&*entry.name);
             if !is_ours
                 || (entry.name.ends_with(".log") && self.disk.open(&path.join(entry.name))?.size()? > 0)
             {

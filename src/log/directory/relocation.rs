@@ -150,6 +150,12 @@ impl Relocation {
     }
 }
 
+/// Whether a move gave a directory this name.
+fn is_copy(directory: &str) -> bool {
+    let parts = directory.strip_suffix(FUTURE).and_then(|name| name.rsplit_once('.'));
+    parts.is_some_and(|(name, id)| PartitionName::parse(name).is_some() && id.parse::<Uuid>().is_ok())
+}
+
 /// The names and sizes of the files to copy. Segments past `extent` are left for later.
 fn wanted_files(source: &Home, extent: &Extent) -> io::Result<BTreeMap<String, u64>> {
     let mut wanted = BTreeMap::new();
@@ -205,6 +211,7 @@ impl LogDir {
             start: points.start,
             recovery_point: Some(points.recovery),
             home: Weak::new(),
+            was_opened: false,
         };
         let mut table = self.table();
         if table.partitions.contains_key(&name) {
@@ -215,9 +222,9 @@ impl LogDir {
         table.partitions.insert(name.clone(), partition);
         (table.recovery_points_changed, table.start_offsets_changed) = (true, true);
         drop(table);
-        self.write_checkpoints()?;
+        self.drawing_on_reserve(|| self.write_checkpoints())?;
         let path = self.path.join(name.to_string());
-        self.disk.rename(copy, &path)?;
+        self.drawing_on_reserve(|| self.disk.rename(copy, &path))?;
         self.synced(self.disk.sync_dir(&self.path))?;
         self.disk.remove_file(&path.join(SEAL))
     }
@@ -232,9 +239,7 @@ impl LogDir {
 
     /// Finishes or undoes the moves into this directory that a stop interrupted.
     pub(super) fn settle_moves(&self, all: &[Arc<LogDir>]) -> io::Result<()> {
-        for entry in
-            self.disk.list(&self.path)?.iter().filter(|entry| entry.is_dir && entry.name.ends_with(FUTURE))
-        {
+        for entry in self.disk.list(&self.path)?.iter().filter(|entry| entry.is_dir && is_copy(&entry.name)) {
             let copy = self.path.join(&entry.name);
             match self.read_seal(&copy)? {
                 Some(seal) if !all.iter().any(|dir| dir.holds(&seal.name, seal.topic_id)) => {

@@ -4,8 +4,10 @@
 //! trusted, so each segment is read only from its last index entry. What lies past it is checked batch
 //! by batch, and cut at the first fault. Damage below it is reported, and stays on disk.
 
+mod salvage;
 mod segment;
 
+use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
 
@@ -121,7 +123,7 @@ impl Log {
             state,
             epochs: epochs.unwrap_or_default(),
         };
-        let mut segments = recovery.load_all(&segments)?;
+        let mut segments = recovery.load_all(segments.into())?;
         let active = recovery.take_active(&mut segments, start)?;
         let first_append = first_append(&active, now_ms)?;
         let mut epochs = recovery.epochs;
@@ -198,16 +200,20 @@ fn first_append(active: &Segment, now_ms: i64) -> io::Result<Option<FirstAppend>
 }
 
 impl Recovery<'_> {
-    fn load_all(&mut self, bases: &[i64]) -> io::Result<Vec<Segment>> {
+    fn load_all(&mut self, mut bases: VecDeque<i64>) -> io::Result<Vec<Segment>> {
         let mut segments: Vec<Segment> = Vec::with_capacity(bases.len());
         let mut cut = Cut::default();
-        for (n, &base) in bases.iter().enumerate() {
+        // Whether damage reaches the recovery point. A gap after that is no sign of a torn tail.
+        let mut is_damaged = false;
+        while let Some(base) = bases.pop_front() {
             // Compaction leaves gaps between segments, but only below the recovery point.
-            if base > segments.last().map_or(0, |last| last.end).max(self.keep_below) {
-                cut.bytes += self.remove(&bases[n..])?;
+            if !is_damaged && base > segments.last().map_or(0, |last| last.end).max(self.keep_below) {
+                bases.push_front(base);
+                cut.bytes += self.remove(bases.make_contiguous())?;
                 break;
             }
-            let Loaded { segment, file_size, fault } = self.load(base, bases.get(n + 1).copied())?;
+            let next = bases.front().copied();
+            let Loaded { segment, file_size, fault } = self.load(base, next)?;
             let excess = file_size - segment.size;
             match fault {
                 Some(fault) if segment.end >= self.keep_below => {
@@ -217,11 +223,18 @@ impl Recovery<'_> {
                     cut =
                         Cut { bytes: cut.bytes + excess, reason: Some(format!("{fault} of segment {base}")) };
                 }
-                Some(fault) => error!(
-                    file = ?self.home.file(Kind::Log, base),
-                    "damage below the recovery point: {fault}; the {excess} bytes from there on are kept, \
-                     but offset {} to the end of the segment cannot be served", segment.end
-                ),
+                Some(fault) => {
+                    error!(
+                        file = ?self.home.file(Kind::Log, base),
+                        "damage below the recovery point: {fault}; the {excess} bytes from there on are kept, \
+                         but offset {} to the next segment cannot be served", segment.end
+                    );
+                    let next = next.unwrap_or(i64::MAX);
+                    is_damaged |= next >= self.keep_below;
+                    if let Some(salvaged) = self.salvage(&segment, file_size, next)? {
+                        bases.push_front(salvaged);
+                    }
+                }
                 None => {}
             }
             segments.push(segment);

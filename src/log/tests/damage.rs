@@ -152,3 +152,33 @@ fn stray_files_are_left_alone() {
     assert_eq!((rig.read_all(), rig.log.dir().partitions()), (all, vec![(name(0), id(0))]));
     assert!(strays.iter().all(|stray| rig.disk.read(stray).is_ok()));
 }
+
+#[test]
+fn synced_records_beyond_damage_below_the_recovery_point_stay_readable() {
+    let size = batch(&[0], b"value").header.size();
+    // Batch 5 is the first past the recovery point. The spoiled bytes, and the batches that they cost:
+    let magic = 4 * size + 16..4 * size + 17;
+    let base_offset = 4 * size + 7..4 * size + 8;
+    let across = 4 * size..6 * size;
+    for (spoiled, lost) in [(magic, 4..5), (base_offset, 4..5), (across, 4..6)] {
+        for count in [10, 50] {
+            let (mut rig, mut all) = (Rig::new(), Vec::new());
+            rig.log.reconfigure(LogConfig { index_interval_bytes: 1 << 20, ..CONFIG });
+            for n in 0..count {
+                all.push(rig.append(batch(&[n], b"value"), 0).unwrap());
+                if n == 4 { rig.flush() } else { rig.sync() }.unwrap();
+            }
+            all.drain(lost.clone());
+            let spoil = |bytes: &mut Vec<u8>| bytes[spoiled.clone()].fill(9);
+            let rig = rig.reopen(|disk| edit(disk, &path(Kind::Log, 0), spoil));
+            let damaged = rig.disk.read(&path(Kind::Log, 0)).unwrap();
+            assert_eq!((rig.log.end_offset().0, rig.read_all()), (count, all.clone()), "{spoiled:?}");
+
+            let mut rig = rig.reopen(|_| ());
+            all.push(rig.append(batch(&[99], b"next"), 0).unwrap());
+            rig.flush().unwrap();
+            let rig = rig.reopen(|_| ());
+            assert_eq!((rig.read_all(), rig.disk.read(&path(Kind::Log, 0)).unwrap()), (all, damaged));
+        }
+    }
+}

@@ -113,3 +113,19 @@ fn many_partitions_are_made_with_no_sync_and_flushed_with_few() {
     let dir = open_dir(&disk).unwrap();
     assert!((0..100).all(|index| open(&dir, index).durable_offset() == DurableOffset(1)));
 }
+
+#[test]
+fn records_of_an_unknown_topic_are_set_aside_and_never_purged() {
+    let ways: [fn(&Arc<SimDisk>); 2] = [
+        |disk| drop(Rig::open(disk, id(1)).unwrap()),
+        |disk| assert_eq!(open_dir(disk).unwrap().set_aside(&name(0), id(0)).unwrap(), None),
+    ];
+    for disown in ways {
+        let (Rig { disk, .. }, _) = Rig::filled();
+        let records = disk.read(&path(Kind::Log, 0)).unwrap();
+        disk.restart();
+        disown(&disk);
+        let kept = format!("{ROOT}/topic-0.0-stray/{}", Kind::Log.file_name(0));
+        assert_eq!(disk.read(kept.as_ref()).unwrap(), records);
+    }
+}

@@ -98,3 +98,38 @@ fn a_directory_that_was_in_use_and_is_now_empty_counts_as_failed() {
     assert!(dirs[1].check().unwrap_err().to_string().contains("mount its disk"));
     assert!(disk.list(OTHER.as_ref()).is_err(), "it is left untouched");
 }
+
+#[test]
+fn a_directory_that_only_resembles_a_copy_is_left_alone() {
+    let disk = SimDisk::new(0);
+    drop(open(&disk).unwrap());
+    for stray in ["plans-future", "topic-0.plans-future"].map(|name| PathBuf::from(OTHER).join(name)) {
+        disk.restart();
+        disk.create_dir_all(&stray).unwrap();
+        drop(open(&disk).unwrap());
+        assert!(disk.list(&stray).is_ok());
+    }
+}
+
+#[test]
+fn a_move_to_a_disk_that_has_just_filled_is_finished_out_of_the_reserve() {
+    for is_interrupted in [false, true] {
+        let (disk, mut promised) = (SimDisk::new(0), Promised::default());
+        let (mut rig, target) = open(&disk).unwrap();
+        promised.append_and_flush(&mut rig, 50).unwrap();
+        disk.set_capacity(OTHER, 1 << 20);
+        target.check_room(10_000).unwrap();
+        let mut relocation = rig.log.relocate(target, id(0));
+        relocation.seal(&rig.log.extent()).unwrap();
+        disk.set_capacity(OTHER, (1 << 20) - disk.space(OTHER.as_ref()).unwrap().available);
+        if is_interrupted {
+            rig.log.dir().discard(&name(0), id(0)).unwrap();
+        } else {
+            relocation.commit().unwrap();
+        }
+        disk.restart();
+        let (rig, _) = open(&disk).unwrap();
+        promised.check(&rig);
+        assert_eq!(rig.log.dir().path().as_os_str(), OTHER);
+    }
+}

@@ -120,3 +120,48 @@ fn a_failed_sync_is_final() {
         assert!(rig.append(batch(&[1], b""), 2).is_err() && rig.log.dir().mark_clean_stop().is_err());
     }
 }
+
+#[test]
+fn a_disk_with_no_room_for_a_flush_still_loses_its_spent_segments() {
+    for changes in 0.. {
+        let (mut rig, all) = Rig::filled();
+        rig.flush().unwrap();
+        let start = rig.log.segment_offsets().nth(3).unwrap();
+        rig.disk.set_capacity(ROOT, 1 << 20);
+        rig.disk.set_capacity(ROOT, (1 << 20) - rig.disk.space(ROOT.as_ref()).unwrap().available);
+        rig.log.advance_start(start);
+        rig.disk.crash_after(changes);
+        let (outcome, has_crashed) = (rig.flush(), rig.disk.has_crashed());
+
+        let rig = rig.reopen(SimDisk::lose_power);
+        let found = rig.log.start_offset().0;
+        assert!(found <= start);
+        assert_eq!(rig.read_all(), all[found as usize / 2..]);
+        if !has_crashed {
+            assert_eq!((outcome.ok(), rig.log.segment_offsets().next()), (Some(()), Some(start)));
+            break;
+        }
+    }
+}
+
+#[test]
+fn a_full_disk_keeps_the_spent_segments_whose_loss_recovery_would_take_for_a_torn_tail() {
+    let (mut rig, all) = Rig::filled();
+    rig.sync().unwrap();
+    rig.disk.set_capacity(ROOT, 1);
+    rig.log.advance_start(100);
+    assert_eq!(rig.flush().unwrap_err().kind(), io::ErrorKind::StorageFull);
+    assert_eq!(rig.reopen(|disk| disk.set_capacity(ROOT, 1 << 20)).read_all(), all);
+}
+
+#[test]
+fn what_a_failed_write_left_is_cut_for_a_stop() {
+    let mut rig = Rig::new();
+    let first = rig.append(batch(&[1], b"first"), 0).unwrap();
+    rig.disk.set_capacity(ROOT, 1 << 20);
+    rig.disk.set_capacity(ROOT, (1 << 20) - rig.disk.space(ROOT.as_ref()).unwrap().available + 500);
+    assert!(rig.append(batch(&[2], &[2; 1000]), 0).is_err());
+    rig.log.cut_overrun().and_then(|()| rig.flush()).unwrap();
+    rig.disk.lose_power();
+    assert_eq!(rig.disk.read(&path(Kind::Log, 0)).unwrap(), first.to_bytes());
+}

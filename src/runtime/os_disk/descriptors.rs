@@ -9,13 +9,16 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
 use std::thread;
 
 use arc_swap::ArcSwapOption;
 
 use super::sys;
+
+/// However small the capacity, this many removed files may stay open for their holders.
+pub const MIN_PINNED: usize = 128;
 
 /// One held file.
 #[derive(Debug)]
@@ -24,7 +27,7 @@ pub struct Entry {
     pub descriptor: ArcSwapOption<OwnedFd>,
     /// Used since the clock hand last passed.
     used: AtomicBool,
-    /// `None` once the file has lost its name. Its descriptor then stays open.
+    /// `None` once the file has lost its name. Its descriptor, if it has one, then stays open.
     name: Mutex<Option<Arc<OsStr>>>,
 }
 
@@ -48,6 +51,8 @@ pub enum Patience {
 pub struct Descriptors {
     capacity: usize,
     serials: AtomicU64,
+    /// How many descriptors are open for files that have lost their names.
+    pinned: AtomicUsize,
     /// Never held across a system call.
     table: Mutex<Table>,
     closer: OnceLock<mpsc::Sender<Arc<OwnedFd>>>,
@@ -66,6 +71,7 @@ impl Descriptors {
         Self {
             capacity: capacity.max(1),
             serials: AtomicU64::new(0),
+            pinned: AtomicUsize::new(0),
             table: Mutex::default(),
             closer: OnceLock::new(),
         }
@@ -93,6 +99,7 @@ impl Descriptors {
             table.named.remove(&(name, entry.serial));
             table.open.remove(&entry.serial);
         } else if let Some(descriptor) = entry.descriptor.swap(None) {
+            self.pinned.fetch_sub(1, Relaxed);
             self.close_elsewhere(descriptor);
         }
     }
@@ -146,15 +153,19 @@ impl Descriptors {
     }
 
     /// Runs `unlink`, which takes the name `path` away. Its holders keep the file open from then on.
+    ///
+    /// A job may hold every file of a log that is deleted. Once too many are pinned, a holder whose
+    /// descriptor is closed loses the file instead, so that the process does not run out.
     pub fn unlinking(&self, path: &Path, unlink: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
         let holders = lock(&self.table).named_exactly(path.as_os_str());
         for entry in holders {
             let mut name = lock(&entry.name);
             let Some(current) = name.clone().filter(|name| **name == *path.as_os_str()) else { continue };
             let descriptor = match entry.descriptor.load_full() {
-                Some(descriptor) => descriptor,
+                Some(descriptor) => Some(descriptor),
+                None if self.pinned.load(Relaxed) >= MIN_PINNED.max(self.capacity / 2) => None,
                 None => match super::read_write().open(path) {
-                    Ok(opened) => Arc::new(opened.into()),
+                    Ok(opened) => Some(Arc::new(opened.into())),
                     // A lazy holder of a file that is yet to be made.
                     Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
                     Err(error) => return Err(error),
@@ -163,7 +174,8 @@ impl Descriptors {
             let mut table = lock(&self.table);
             table.named.remove(&(current, entry.serial));
             table.open.remove(&entry.serial);
-            entry.descriptor.store(Some(descriptor));
+            self.pinned.fetch_add(descriptor.is_some().into(), Relaxed);
+            entry.descriptor.store(descriptor);
             *name = None;
         }
         unlink()

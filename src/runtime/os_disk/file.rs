@@ -85,6 +85,13 @@ impl File for OsFile {
         self.with(Patience::Wait, |descriptor| write_all(descriptor, position, parts))
     }
 
+    fn try_write_at(&self, position: u64, parts: &[IoSlice<'_>]) -> io::Result<bool> {
+        match self.with(Patience::Never, |descriptor| write_all(descriptor, position, parts)) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(false),
+            written => written.map(|()| true),
+        }
+    }
+
     fn truncate(&self, size: u64) -> io::Result<()> {
         self.with(Patience::Wait, |descriptor| sys::truncate(descriptor, size))
     }
@@ -104,6 +111,10 @@ impl File for OsFile {
 
     fn descriptor(&self) -> io::Result<Arc<OwnedFd>> {
         self.with(Patience::Wait, |descriptor| Ok(descriptor.clone()))
+    }
+
+    fn try_descriptor(&self) -> Option<Arc<OwnedFd>> {
+        self.with(Patience::Never, |descriptor| Ok(descriptor.clone())).ok()
     }
 }
 

@@ -77,3 +77,29 @@ fn a_lock_has_one_holder() {
     drop(held);
     assert!(disk.lock(&path).is_ok());
 }
+
+#[test]
+fn removing_many_held_files_pins_few_descriptors() {
+    let (root, disk) = (tempfile::tempdir().unwrap(), OsDisk::with_descriptors(4));
+    let paths: Vec<_> = (0..400).map(|n| root.path().join(n.to_string())).collect();
+    let files: Vec<_> = paths.iter().map(|path| disk.write(path, b"held").unwrap()).collect();
+    paths.iter().for_each(|path| disk.remove_file(path).unwrap());
+    assert!(descriptors_under(root.path()) <= descriptors::MIN_PINNED + 4);
+    assert_eq!(contents(&files[0]), "held");
+
+    drop(files);
+    let later = disk.write(&paths[0], b"later").unwrap();
+    let _others: Vec<_> = paths[1..20].iter().map(|path| disk.create(path).unwrap()).collect();
+    disk.remove_file(&paths[0]).unwrap();
+    assert_eq!(contents(&later), "later");
+}
+
+#[test]
+fn a_write_that_may_not_wait_says_when_the_file_cannot_be_opened_at_once() {
+    let (root, disk) = (tempfile::tempdir().unwrap(), OsDisk::with_descriptors(4));
+    let (path, parts) = (root.path().join("file"), [IoSlice::new(b"text")]);
+    assert!(!disk.open_lazily(&path).try_write_at(0, &parts).unwrap());
+    let file = disk.create(&path).unwrap();
+    assert!(file.try_write_at(0, &parts).unwrap());
+    assert_eq!(contents(&file), "text");
+}

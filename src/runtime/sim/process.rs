@@ -172,7 +172,7 @@ impl Runtime for Core {
     }
 
     /// A crash can come before the sync, and a write can come between the sync and the news of it.
-    fn sync_file(&self, file: Arc<dyn File>) -> LocalFuture<io::Result<()>> {
+    fn sync_file(&self, file: Arc<dyn File>, _: Work) -> LocalFuture<io::Result<()>> {
         let core = self.clone();
         Box::pin(async move {
             core.pause(JOB_DELAY).await;

@@ -152,9 +152,12 @@ impl Runtime for UringRuntime {
         self.disk.clone()
     }
 
-    fn sync_file(&self, file: Arc<dyn File>) -> LocalFuture<io::Result<()>> {
-        let synced = file.descriptor().map(|descriptor| self.ring.sync(descriptor));
-        Box::pin(async move { synced?.await })
+    fn sync_file(&self, file: Arc<dyn File>, work: Work) -> LocalFuture<io::Result<()>> {
+        let runtime: &dyn Runtime = self;
+        match file.try_descriptor() {
+            Some(descriptor) => Box::pin(self.ring.sync(descriptor)),
+            None => Box::pin(runtime.offload(work, move || file.sync())),
+        }
     }
 }
 

@@ -56,7 +56,7 @@ fn a_file_larger_than_the_socket_buffers_arrives_whole_and_then_the_close() {
         let content: Vec<u8> = (0..16 << 20).map(|n: u32| (n % 251) as u8).collect();
         std::fs::write(home.path().join("file"), &content).unwrap();
         let file = runtime.disk().open(&home.path().join("file")).unwrap();
-        runtime.sync_file(file.clone()).await.unwrap();
+        runtime.sync_file(file.clone(), Work::Disk(0)).await.unwrap();
         let (client, server) = connected_pair(&*runtime).await;
         let mut region = FileRegion { file, position: 0, len: content.len(), fresh: true, disk: 0 };
         let send = async move {

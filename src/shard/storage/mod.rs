@@ -70,13 +70,13 @@ impl Shard {
         self.storage.dirs.get().map_or(&[], Vec::as_slice)
     }
 
-    fn handles(&self) -> Vec<Handle> {
+    pub(super) fn handles(&self) -> Vec<Handle> {
         self.partitions.borrow().values().cloned().collect()
     }
 }
 
 /// Visits any number of partitions without holding up the core.
-async fn sweep<T>(items: impl IntoIterator<Item = T>, mut visit: impl FnMut(T)) {
+pub(super) async fn sweep<T>(items: impl IntoIterator<Item = T>, mut visit: impl FnMut(T)) {
     for (visited, item) in (1..).zip(items) {
         visit(item);
         if visited % PARTITIONS_PER_TURN == 0 {

@@ -116,7 +116,7 @@ impl Shard {
         Ok(())
     }
 
-    /// Finishes, in the background, the deletions that a stop interrupted.
+    /// Finishes, in the background, the deletions that a stop interrupted, and sets aside unknown topics' records.
     fn clear_leftovers(&self, dir: Arc<LogDir>) {
         // Listed in the same turn as the image is read, so that no newer topic is among them.
         let (image, mut leftovers) = (self.image(), dir.partitions());
@@ -124,8 +124,7 @@ impl Shard {
         drop(self.runtime.offload(Work::Flush(dir.number()), move || {
             let clear = || -> io::Result<()> {
                 for (partition, topic_id) in &leftovers {
-                    info!(%partition, %topic_id, "removing a partition of a deleted topic");
-                    dir.discard(partition, *topic_id)?;
+                    dir.set_aside(partition, *topic_id)?;
                 }
                 dir.discarded()?.iter().try_for_each(|path| dir.purge(path))
             };

@@ -58,7 +58,7 @@ impl Shard {
         }
         let jobs = replicas.into_iter().enumerate();
         let jobs: Vec<_> =
-            jobs.map(|(dir, all)| self.runtime.offload(Work::Flush(dir), || flush_all(all))).collect();
+            jobs.map(|(dir, all)| self.runtime.offload(Work::Flush(dir), || close_all(all))).collect();
         let mut outcomes = Vec::new();
         for job in jobs {
             outcomes.push(job.await);
@@ -67,7 +67,12 @@ impl Shard {
     }
 }
 
-/// Flushes replicas that share a directory. Blocks.
+/// Closes replicas that share a directory. Blocks.
+fn close_all(mut replicas: Vec<Replica>) -> io::Result<()> {
+    let cut = replicas.iter_mut().try_for_each(|replica| replica.log.cut_overrun());
+    flush_all(replicas).and(cut)
+}
+
 fn flush_all(mut replicas: Vec<Replica>) -> io::Result<()> {
     replicas.retain(|replica| replica.log.is_dirty());
     let Some(dir) = replicas.first().map(|replica| replica.log.dir().clone()) else { return Ok(()) };

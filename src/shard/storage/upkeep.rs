@@ -91,7 +91,7 @@ impl Shard {
             let _ = before.await;
         }
         let mut parts: Vec<_> =
-            sync.files().iter().map(|file| self.runtime.sync_file(file.clone())).collect();
+            sync.files().iter().map(|file| self.runtime.sync_file(file.clone(), disk)).collect();
         parts.extend(sync.names().map(|job| Box::pin(self.runtime.offload(disk, job)) as LocalFuture<_>));
         let mut outcome = Ok(());
         for part in parts {

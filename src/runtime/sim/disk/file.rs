@@ -169,6 +169,10 @@ impl File for SimFile {
         if room < bytes.len() { Err(ErrorKind::StorageFull.into()) } else { Ok(()) }
     }
 
+    fn try_write_at(&self, position: u64, parts: &[IoSlice<'_>]) -> io::Result<bool> {
+        self.write_at(position, parts).map(|()| true)
+    }
+
     fn truncate(&self, size: u64) -> io::Result<()> {
         self.begin(Operation::Write)?.resize(size as usize);
         Ok(())
@@ -195,6 +199,10 @@ impl File for SimFile {
 
     fn descriptor(&self) -> io::Result<Arc<OwnedFd>> {
         Err(ErrorKind::Unsupported.into())
+    }
+
+    fn try_descriptor(&self) -> Option<Arc<OwnedFd>> {
+        None
     }
 }
 

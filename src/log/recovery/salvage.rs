@@ -1,0 +1,85 @@
+//! Saving the records past the recovery point, when damage below it has ended the walk over their segment.
+//!
+//! They may have been synced and acknowledged. They are copied to a segment of their own, which is then
+//! checked like any other. The damaged file stays as it is.
+
+use std::io::{self, IoSlice};
+use std::ops::Range;
+
+use tracing::warn;
+
+use super::Recovery;
+use crate::log::names::Kind;
+use crate::log::scan::{Access, ScanError, Scanner};
+use crate::log::segment::{MAX_RELATIVE, Segment};
+use crate::runtime::File;
+
+const COPY_BYTES: u64 = 1 << 20;
+
+/// A sound batch beyond the damage.
+#[derive(Clone, Copy)]
+struct Foothold {
+    offset: i64,
+    position: u64,
+}
+
+impl Recovery<'_> {
+    /// Returns the base offset of the new segment, if there is anything to save below `next`.
+    pub(super) fn salvage(&self, damaged: &Segment, file_size: u64, next: i64) -> io::Result<Option<i64>> {
+        let Some(Foothold { offset, position }) = find_foothold(damaged, file_size, self.keep_below..next)?
+        else {
+            return Ok(None);
+        };
+        let (home, unfinished) = (self.home, self.home.file(Kind::Cleaned, offset));
+        let copy = home.disk().create(&unfinished)?;
+        if let Err(error) = copy_bytes(&*damaged.file, position..file_size, &*copy) {
+            return home.remove(Kind::Cleaned, offset).and(Err(error));
+        }
+        home.sync(&*copy)?;
+        home.disk().rename(&unfinished, &home.file(Kind::Log, offset))?;
+        home.sync_names()?;
+        warn!(file = ?home.file(Kind::Log, offset), "copied the records beyond the damage to a new segment");
+        Ok(Some(offset))
+    }
+}
+
+/// The sound batch after the fault from which the offsets in `wanted` go on.
+fn find_foothold(damaged: &Segment, file_size: u64, wanted: Range<i64>) -> io::Result<Option<Foothold>> {
+    if wanted.is_empty() {
+        return Ok(None);
+    }
+    let plausible = damaged.base..=damaged.base + MAX_RELATIVE;
+    let mut scanner = Scanner::new(&*damaged.file, damaged.size, file_size, Access::Blocking);
+    let mut found: Option<Foothold> = None;
+    while scanner.position() < file_size {
+        let Some(header) = scanner.header_if_sound()?.filter(|it| plausible.contains(&it.base_offset)) else {
+            scanner.creep();
+            continue;
+        };
+        match scanner.batch(&header).map(drop) {
+            Err(ScanError::Io(error)) => return Err(error),
+            Err(ScanError::Damaged { .. }) => scanner.creep(),
+            Ok(()) => {
+                // No CRC covers a base offset, so one is not believed at the fault, or if a later one is lower.
+                let here = Foothold { offset: header.base_offset, position: scanner.position() };
+                let is_wanted = here.position > damaged.size && wanted.contains(&here.offset);
+                found = found.filter(|it| it.offset < here.offset).or(is_wanted.then_some(here));
+                if found.is_some_and(|it| it.offset == wanted.start) {
+                    break;
+                }
+                scanner.advance(&header);
+            }
+        }
+    }
+    Ok(found)
+}
+
+fn copy_bytes(from: &dyn File, range: Range<u64>, to: &dyn File) -> io::Result<()> {
+    let mut buffer = vec![0; COPY_BYTES.min(range.end - range.start) as usize];
+    for position in range.clone().step_by(COPY_BYTES as usize) {
+        let part = &mut buffer[..COPY_BYTES.min(range.end - position) as usize];
+        from.read_at(position, part)?;
+        to.write_at(position - range.start, &[IoSlice::new(part)])?;
+    }
+    Ok(())
+}
