@@ -86,7 +86,7 @@ fn a_control_batch() {
 
 #[test]
 fn a_producer_id_with_no_sequence() {
-    assert_refused(InvalidRecord, [good().from_producer(Producer { id: 1, epoch: 0 }, -1).encode()]);
+    assert_refused(InvalidRecord, [good().sent_by(Producer { id: 1, epoch: 0 }, -1).encode()]);
 }
 
 /// sarama sends these when it is configured for an old broker.

@@ -201,15 +201,15 @@ fn a_producer_whose_records_are_all_superseded_keeps_an_empty_batch_and_its_sequ
     let broker = Broker::start();
     let mut log = Compacted::new(&broker, &[]);
     let producer = log.client.producer();
-    assert_eq!(log.send(log.batch("a=1 b=1").from_producer(producer, 0)), Ok(0));
+    assert_eq!(log.send(log.batch("a=1 b=1").sent_by(producer, 0)), Ok(0));
     log.write("a=2 b=2");
     log.roll_and_write("end=1");
     log.await_contents("2:a=2 3:b=2 4:end=1");
 
     let kept = log.client.batches(&log.topic, 0).remove(0);
     assert_eq!((kept.base_offset, kept.next_offset, kept.records), (0, 2, vec![]));
-    assert_eq!(log.send(log.batch("c=1").from_producer(producer, 3)), Err(OutOfOrderSequenceNumber));
-    assert_eq!(log.send(log.batch("c=1").from_producer(producer, 2)), Ok(5));
+    assert_eq!(log.send(log.batch("c=1").sent_by(producer, 3)), Err(OutOfOrderSequenceNumber));
+    assert_eq!(log.send(log.batch("c=1").sent_by(producer, 2)), Ok(5));
 }
 
 #[test]

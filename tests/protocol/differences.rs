@@ -39,7 +39,7 @@ fn a_log_that_never_held_a_record_takes_only_sequence_zero() {
     let broker = Broker::start();
     let mut client = broker.client();
     let (topic, producer) = (client.topic(1), client.producer());
-    let overtaking = client.produce(&topic, 0, &Batch::of(["second"]).from_producer(producer, 1));
+    let overtaking = client.produce(&topic, 0, &Batch::of(["second"]).sent_by(producer, 1));
     assert_eq!(overtaking, broker.expects(Err(OutOfOrderSequenceNumber), Ok(0)));
 }
 

@@ -16,7 +16,7 @@ impl Writer {
     }
 
     fn send(&mut self, sequence: i32, records: usize) -> Result<i64, ResponseError> {
-        let batch = Batch::of(vec!["value"; records]).from_producer(self.producer, sequence);
+        let batch = Batch::of(vec!["value"; records]).sent_by(self.producer, sequence);
         self.client.produce(&self.topic, 0, &batch)
     }
 
@@ -126,7 +126,7 @@ fn sequences_are_kept_for_each_producer_and_partition() {
     for sequence in 0..2 {
         for partition in 0..3 {
             for (n, producer) in (0..).zip(producers) {
-                let batch = Batch::of(["value"]).from_producer(producer, sequence);
+                let batch = Batch::of(["value"]).sent_by(producer, sequence);
                 assert_eq!(client.produce(&topic, partition, &batch), Ok(2 * i64::from(sequence) + n));
             }
         }
@@ -138,7 +138,7 @@ fn a_refused_batch_does_not_use_up_its_sequence() {
     let broker = Broker::start();
     let mut writer = Writer::new(&broker);
     assert_eq!(writer.send(0, 1), Ok(0));
-    let from_the_future = Batch::at([i64::MAX / 2]).from_producer(writer.producer, 1);
+    let from_the_future = Batch::at([i64::MAX / 2]).sent_by(writer.producer, 1);
     assert_eq!(writer.client.produce(&writer.topic, 0, &from_the_future), Err(InvalidTimestamp));
     assert_eq!(writer.send(2, 1), Err(OutOfOrderSequenceNumber));
     assert_eq!(writer.send(1, 1), Ok(1));
@@ -150,7 +150,7 @@ fn a_retry_pipelined_behind_its_original_is_written_once() {
     let Writer { mut client, topic, producer } = Writer::new(&broker);
     let mut pending = Vec::new();
     for (sequence, codec) in (0..).zip(CODECS) {
-        let batch = Batch::of(["value"]).compressed(codec).from_producer(producer, sequence);
+        let batch = Batch::of(["value"]).compressed(codec).sent_by(producer, sequence);
         let request = produce_request(&topic, [(0, batch.encode())]);
         pending.extend([client.send(&request), client.send(&request)]);
     }

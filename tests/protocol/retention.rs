@@ -132,7 +132,7 @@ fn a_producer_goes_on_after_all_its_records_are_deleted() {
     let broker = Broker::start();
     let mut client = broker.client();
     let (topic, producer) = (client.topic(1), client.producer());
-    let batch = |sequence| Batch::of(["value"]).from_producer(producer, sequence);
+    let batch = |sequence| Batch::of(["value"]).sent_by(producer, sequence);
     assert_eq!(client.produce(&topic, 0, &batch(0)), Ok(0));
     assert_eq!(client.delete_records(&topic, 0, -1), Ok(1));
     assert_eq!(client.produce(&topic, 0, &batch(1)), Ok(1));

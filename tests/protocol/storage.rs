@@ -11,7 +11,7 @@ fn compression_type_recompresses_from_every_codec_to_every_other() {
         let mut batch = Batch::new([Record::keyed("a", "text ".repeat(10_000)), Record::tombstone("b")]);
         batch.records[1].headers.push(("header".into(), None));
         for (n, codec) in (0..).zip(CODECS) {
-            let sent = batch.clone().compressed(codec).from_producer(producer, 2 * n);
+            let sent = batch.clone().compressed(codec).sent_by(producer, 2 * n);
             let offset = client.produce(&topic, 0, &sent).unwrap();
             assert_eq!(client.produce(&topic, 0, &sent), Ok(offset), "a retry is still recognised");
 

@@ -252,10 +252,7 @@ fn a_recreated_topic_inherits_nothing() {
     let mut topic = client.topic_with(3, &[("retention.bytes", "5000")]);
     for round in ["first", "second", "third"] {
         for partition in 0..3 {
-            assert_eq!(
-                client.produce(&topic, partition, &Batch::of([round]).from_producer(producer, 0)),
-                Ok(0)
-            );
+            assert_eq!(client.produce(&topic, partition, &Batch::of([round]).sent_by(producer, 0)), Ok(0));
             assert_eq!(client.values(&topic, partition), [round]);
         }
         client.delete_topic(&topic.name).unwrap();

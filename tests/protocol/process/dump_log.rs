@@ -11,7 +11,7 @@ fn a_data_directory_is_sound_and_its_internal_records_are_decoded() {
     let (topic, group) = (client.topic_with(1, &[("index.interval.bytes", "1")]), client.group());
     let producer = client.producer();
     for (sequence, codec) in (0..).zip(CODECS) {
-        let batch = Batch::new([Record::keyed("k", "v")]).compressed(codec).from_producer(producer, sequence);
+        let batch = Batch::new([Record::keyed("k", "v")]).compressed(codec).sent_by(producer, sequence);
         client.produce(&topic, 0, &batch).unwrap();
     }
     client.commit(&group, &topic, 0, Commit::at(3)).unwrap();

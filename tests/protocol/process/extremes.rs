@@ -67,9 +67,7 @@ fn in_a_batch() {
         [lenient, ("cleanup.policy", "compact,delete"), ("segment.ms", "1000"), ("retention.ms", "1000")];
     let (topic, producer) = (client.topic_with(1, &configs), client.producer());
     let batch = Batch::new([Record::keyed("k", "v"), Record::tombstone("k")]);
-    for batch in
-        [batch.clone(), batch.clone().from_producer(producer, 0), batch.compressed(Compression::Snappy)]
-    {
+    for batch in [batch.clone(), batch.clone().sent_by(producer, 0), batch.compressed(Compression::Snappy)] {
         for variant in variants(&batch.encode(), Batch::ATTRIBUTES_AT) {
             client.produce_bytes(&topic, 0, reseal(variant));
             for timestamp in [0, i64::MAX, MAX_TIMESTAMP] {

@@ -149,7 +149,7 @@ fn an_idle_producer_is_forgotten_and_may_then_resume_at_any_sequence() {
     let millrace = node.set("producer.id.expiration.check.interval.ms", 50).start();
     let mut client = millrace.client();
     let (topic, producer) = (client.topic(1), client.producer());
-    let batch = |sequence| Batch::of(["value"]).from_producer(producer, sequence);
+    let batch = |sequence| Batch::of(["value"]).sent_by(producer, sequence);
     assert_eq!(client.produce(&topic, 0, &batch(0)), Ok(0));
     eventually_eq(|| client.produce(&topic, 0, &batch(7)), Ok(1));
 }
@@ -162,7 +162,7 @@ fn a_producers_own_timestamps_do_not_age_it() {
     let mut client = millrace.client();
     let topic = client.topic(1);
     for (offset, timestamp) in [(0, -1), (1, 1000)] {
-        let batch = Batch::at([timestamp]).from_producer(client.producer(), 0);
+        let batch = Batch::at([timestamp]).sent_by(client.producer(), 0);
         assert_eq!(client.produce(&topic, 0, &batch), Ok(offset));
         // A long poll lets several checks for expiry go by.
         client.fetch(Fetch::of(&topic, 0, offset + 1).wait(200, 1));

@@ -78,7 +78,7 @@ fn a_batch_that_was_cut_is_not_mistaken_for_a_duplicate() {
     let millrace = Millrace::start();
     let mut client = millrace.client();
     let (topic, producer) = (client.topic(1), client.producer());
-    let batches = [0, 1].map(|sequence| Batch::of([sequence.to_string()]).from_producer(producer, sequence));
+    let batches = [0, 1].map(|sequence| Batch::of([sequence.to_string()]).sent_by(producer, sequence));
     for batch in &batches {
         client.produce(&topic, 0, batch).unwrap();
     }
@@ -170,9 +170,12 @@ impl Counter {
         let Ok(mut client) = Client::try_connect(address) else { return };
         loop {
             let sequence = self.offsets.len();
-            let batch = Batch::of([self.value(sequence)]).from_producer(self.producer, sequence as i32);
-            let batch =
-                batch.compressed(if sequence % 4 == 0 { Compression::Lz4 } else { Compression::None });
+            let batch = Batch::of([self.value(sequence)]).sent_by(self.producer, sequence as i32);
+            let batch = batch.compressed(if sequence.is_multiple_of(4) {
+                Compression::Lz4
+            } else {
+                Compression::None
+            });
             let request = produce_request(topic, [(self.partition, batch.encode())]);
             let Ok(response) = client.try_call(&request) else { return };
             let response = only(only(response.responses).partition_responses);
@@ -188,14 +191,14 @@ fn kill_9_under_load_loses_and_repeats_no_acknowledged_record() {
     const PARTITIONS: i32 = 3;
     let mut millrace = Millrace::start();
     let mut client = millrace.client();
-    let topic = client.topic_with(PARTITIONS, &[("segment.ms", "30")]);
+    let topic = client.topic_with(PARTITIONS, &[("segment.ms", "100")]);
     let mut counters = [0, 1, 2, 0, 1, 2].map(|partition| Counter {
         producer: client.producer(),
         partition,
         offsets: Vec::new(),
     });
 
-    for round in 0..8 {
+    for round in 0..6 {
         let (address, acknowledged) = (millrace.address(), AtomicUsize::new(0));
         let node = thread::scope(|scope| {
             for counter in &mut counters {

@@ -80,7 +80,7 @@ fn the_log_start() {
 
 #[test]
 fn a_producers_last_five_batches_and_its_claim_to_its_id() {
-    let batch = |producer, sequence| Batch::of(["value"]).from_producer(producer, sequence);
+    let batch = |producer, sequence| Batch::of(["value"]).sent_by(producer, sequence);
     let prepare = |client: &mut Client| {
         let (topic, producer) = (client.topic(1), client.producer());
         for sequence in 0..5 {

@@ -117,7 +117,7 @@ impl Batch {
         Self { codec, ..self }
     }
 
-    pub fn from_producer(self, producer: Producer, base_sequence: i32) -> Self {
+    pub fn sent_by(self, producer: Producer, base_sequence: i32) -> Self {
         Self { producer, base_sequence, ..self }
     }
 
