@@ -24,7 +24,7 @@ pub use error_code::ErrorCode;
 pub use field::{Field, Format};
 pub use frame::{RequestHeader, ResponseHeader, SIZE_PREFIX, frame_size};
 pub use records::Records;
-pub use uuid::{InvalidUuid, Uuid};
+pub use uuid::Uuid;
 
 /// A string that clones without allocating, and never keeps a request's buffer alive.
 pub type Str = smol_str::SmolStr;

@@ -32,12 +32,9 @@ impl Uuid {
         Self(bytes)
     }
 
+    #[cfg(test)]
     pub const fn from_bytes(bytes: [u8; 16]) -> Self {
         Self(bytes)
-    }
-
-    pub const fn as_bytes(&self) -> &[u8; 16] {
-        &self.0
     }
 }
 

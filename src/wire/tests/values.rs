@@ -2,7 +2,8 @@
 
 use proptest::prelude::*;
 
-use crate::wire::{ErrorCode, InvalidUuid, Uuid};
+use crate::wire::uuid::InvalidUuid;
+use crate::wire::{ErrorCode, Uuid};
 
 #[test]
 fn ids_read_and_print_as_kafkas_do() {
