@@ -223,7 +223,12 @@ impl LogDir {
 
     /// Removes a discarded directory and all that is in it.
     pub fn purge(&self, discarded: &Path) -> io::Result<()> {
-        for entry in optional(self.disk.list(discarded))?.unwrap_or_default() {
+        let entries = optional(self.disk.list(discarded))?.unwrap_or_default();
+        if !entries.is_empty() {
+            // Or a loss of power could give it its old name back, without the file that says whose it is.
+            self.synced(self.disk.sync_dir(&self.path))?;
+        }
+        for entry in entries {
             let path = discarded.join(&entry.name);
             // Anything nested is somebody else's, and is not followed.
             optional(

@@ -73,6 +73,19 @@ fn a_recreated_topic_inherits_nothing() {
 }
 
 #[test]
+fn a_loss_of_power_leaves_no_half_purged_partition_for_the_next_topic_of_its_name() {
+    for seed in 0..30 {
+        let mut rig = Rig::open(&SimDisk::new(seed), id(0)).unwrap();
+        rig.append(batch(&[1], b"old"), 0).unwrap();
+        rig.flush().unwrap();
+        let dir = rig.log.dir();
+        dir.purge(&dir.discard(&name(0), id(0)).unwrap().unwrap()).unwrap();
+        rig.disk.lose_power();
+        assert_eq!(Rig::open(&rig.disk, id(1)).unwrap().log.end_offset(), EndOffset(0), "seed {seed}");
+    }
+}
+
+#[test]
 fn a_job_that_outlives_its_log_touches_nothing() {
     let (mut rig, _) = Rig::filled();
     let (flush, roll, dir) = (rig.begin_flush(), rig.log.roll().unwrap(), rig.log.dir().clone());
