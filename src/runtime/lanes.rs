@@ -36,14 +36,22 @@ pub struct Lanes<M> {
 struct Outgoing<M> {
     ring: Producer<M>,
     overflow: VecDeque<M>,
-    wants_room: Arc<AtomicBool>,
+    flags: Arc<Flags>,
     receiver: Arc<AtomicWaker>,
 }
 
 struct Incoming<M> {
     ring: Consumer<M>,
-    wants_room: Arc<AtomicBool>,
+    flags: Arc<Flags>,
     sender: Arc<AtomicWaker>,
+}
+
+#[derive(Default)]
+struct Flags {
+    /// Raised by the sender, and lowered by the receiver as it wakes the sender.
+    wants_room: AtomicBool,
+    /// Whether the sender's overflow queue holds anything.
+    has_overflowed: AtomicBool,
 }
 
 impl<M> Lanes<M> {
@@ -60,10 +68,10 @@ impl<M> Lanes<M> {
         for from in 0..cores {
             for to in 0..cores {
                 let (producer, consumer) = RingBuffer::new(capacity);
-                let wants_room = Arc::<AtomicBool>::default();
+                let flags = Arc::<Flags>::default();
                 let (sender, receiver) = (mesh[from].waker.clone(), mesh[to].waker.clone());
-                let incoming = Incoming { ring: consumer, wants_room: wants_room.clone(), sender };
-                let outgoing = Outgoing { ring: producer, overflow: VecDeque::new(), wants_room, receiver };
+                let incoming = Incoming { ring: consumer, flags: flags.clone(), sender };
+                let outgoing = Outgoing { ring: producer, overflow: VecDeque::new(), flags, receiver };
                 mesh[to].incoming.get_mut().push(incoming);
                 mesh[from].outgoing.push(RefCell::new(outgoing));
             }
@@ -94,13 +102,22 @@ impl<M> Lanes<M> {
         self.drain(deliver);
     }
 
+    /// The cores that have sent more than their rings hold. What the others have sent so far can be drained.
+    pub fn overflowing(&self) -> Vec<CoreId> {
+        let incoming = self.incoming.borrow();
+        (0..self.cores)
+            .filter(|&from| incoming[from].flags.has_overflowed.load(Ordering::Acquire))
+            .map(CoreId)
+            .collect()
+    }
+
     /// Hands over the messages that have arrived, ahead of the task that receives them.
     pub fn drain(&self, mut deliver: impl FnMut(M)) {
         for lane in self.incoming.borrow_mut().iter_mut() {
             // Only what is there now, so that a fast sender cannot hold this core.
             let waiting = lane.ring.slots();
             std::iter::from_fn(|| lane.ring.pop().ok()).take(waiting).for_each(&mut deliver);
-            if waiting > 0 && lane.wants_room.swap(false, Ordering::AcqRel) {
+            if waiting > 0 && lane.flags.wants_room.swap(false, Ordering::AcqRel) {
                 lane.sender.wake();
             }
         }
@@ -112,10 +129,14 @@ impl<M> Outgoing<M> {
         if self.overflow.is_empty() {
             return;
         }
-        if !self.fill_ring() {
+        let mut has_fitted = self.fill_ring();
+        if !has_fitted {
             // Both ends swap the flag, so either the receiver sees it or the retry sees the room.
-            self.wants_room.swap(true, Ordering::AcqRel);
-            self.fill_ring();
+            self.flags.wants_room.swap(true, Ordering::AcqRel);
+            has_fitted = self.fill_ring();
+        }
+        if self.flags.has_overflowed.load(Ordering::Relaxed) == has_fitted {
+            self.flags.has_overflowed.store(!has_fitted, Ordering::Release);
         }
         self.receiver.wake();
     }

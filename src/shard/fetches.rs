@@ -97,7 +97,7 @@ impl Shard {
         if let Some(home) = home {
             self.tell(home, CloseSession(SessionKey::Cached(request.session_id)));
         }
-        self.catch_up();
+        self.catch_up().await;
         let (now, random) = (self.runtime.now(), || self.runtime.random());
         let opened = self.fetches.cache.borrow_mut().open(&request, version, connection, now, random);
         Ok(Fetch::begin(self, opened, request).run().await)
@@ -109,7 +109,7 @@ impl Shard {
     }
 
     async fn fetch_incrementally(self: &Rc<Self>, request: FetchRequest, version: i16) -> FetchResponse {
-        self.catch_up();
+        self.catch_up().await;
         let advanced = self.fetches.cache.borrow_mut().advance(&request, version, self.runtime.now());
         if let Ok(Some(opened)) = advanced {
             return Fetch::begin(self, opened, request).run().await;

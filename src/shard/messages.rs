@@ -44,6 +44,7 @@ messages! {
     fetches::CloseSession,
     lookups::FindOffsets,
     groups::Coordinate,
+    self::Echo,
     reconcile::Install,
     storage::DirChanged,
     storage::MeasureLogs,
@@ -69,6 +70,22 @@ pub trait Ask: Send + 'static {
     type Reply: Send + 'static;
 
     fn handle(self, shard: &Rc<Shard>, reply: Responder<Self::Reply>);
+}
+
+/// Goes to a core and comes back by its lane, and so behind all that the core has sent before.
+pub struct Echo {
+    back_to: Option<CoreId>,
+}
+
+impl Ask for Echo {
+    type Reply = ();
+
+    fn handle(self, shard: &Rc<Shard>, reply: Responder<()>) {
+        match self.back_to {
+            Some(asker) => shard.send(asker, Self { back_to: None }, reply),
+            None => reply.send(()),
+        }
+    }
 }
 
 /// A message that is in the list above.
@@ -149,10 +166,14 @@ impl Shard {
         .await
     }
 
-    /// Handles the messages that have arrived. Replies bypass the lanes, so a client can act on one before
-    /// this core has seen what was sent ahead of it. Not for use inside a message's handler.
-    pub(super) fn catch_up(self: &Rc<Self>) {
+    /// Handles every message that has been sent to this core so far. Replies bypass the lanes, so a client
+    /// can act on one before this core has seen what was sent ahead of it.
+    pub(super) async fn catch_up(self: &Rc<Self>) {
+        let overflowing = self.lanes.overflowing();
         self.lanes.drain(|message| self.deliver(message));
+        for sender in overflowing {
+            self.ask(sender, Echo { back_to: Some(self.core()) }).await.unwrap_or(());
+        }
     }
 
     fn deliver(self: &Rc<Self>, message: Message) {

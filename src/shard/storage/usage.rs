@@ -61,7 +61,8 @@ impl Shard {
     /// In the order of `log.dirs`.
     pub async fn describe_dirs(self: &Rc<Self>) -> Result<Vec<DirUsage>, Stopped> {
         let mut dirs = Vec::new();
-        for dir in self.data_dirs().cloned() {
+        for dir in self.data_dirs() {
+            let dir = dir.clone();
             let (path, work) = (dir.path().to_owned(), Work::Disk(dir.number()));
             let space = match dir.check() {
                 Ok(()) => self.runtime.offload(work, move || dir.disk().space(dir.path()).ok()).await,
