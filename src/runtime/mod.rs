@@ -47,7 +47,6 @@ pub trait Runtime {
 
     fn listen(&self, address: SocketAddr, buffers: SocketBuffers) -> io::Result<Box<dyn Listener>>;
     fn adopt(&self, accepted: Accepted) -> io::Result<Box<dyn Socket>>;
-    #[cfg_attr(not(test), expect(dead_code, reason = "a lone broker calls nobody; only tests' clients do"))]
     fn connect(&self, host: &str, port: u16) -> LocalFuture<io::Result<Box<dyn Socket>>>;
 
     fn disk(&self) -> Arc<dyn Disk>;

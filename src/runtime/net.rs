@@ -20,6 +20,8 @@ pub trait Socket {
     fn poll_send_file(&self, cx: &mut Context<'_>, region: &FileRegion) -> Poll<io::Result<usize>>;
     /// Ready once the peer has closed its side, whether or not bytes remain to be read.
     fn poll_closed(&self, cx: &mut Context<'_>) -> Poll<()>;
+    /// Gives the connection to `peer` up, for another core to adopt. Unread bytes go with it.
+    fn release(self: Box<Self>, peer: SocketAddr) -> Accepted;
 }
 
 pub trait Listener {

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
@@ -10,7 +11,7 @@ use std::time::Duration;
 use bytes::BytesMut;
 
 use super::scheduler::Scheduler;
-use crate::runtime::{FileRegion, Socket};
+use crate::runtime::{Accepted, FileRegion, Socket};
 
 const LATENCY: Duration = Duration::from_micros(200);
 
@@ -164,6 +165,10 @@ impl Socket for SimSocket {
     fn poll_closed(&self, cx: &mut Context<'_>) -> Poll<()> {
         let mut pipe = lock(&self.end.incoming);
         if pipe.finished || pipe.reset { Poll::Ready(()) } else { pipe.wait(cx) }
+    }
+
+    fn release(self: Box<Self>, peer: SocketAddr) -> Accepted {
+        Accepted { peer, handle: Box::new(self.end) }
     }
 }
 

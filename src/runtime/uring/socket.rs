@@ -139,4 +139,8 @@ impl Socket for Tcp {
     fn poll_closed(&self, cx: &mut Context<'_>) -> Poll<()> {
         self.watch.closed.poll(cx)
     }
+
+    fn release(self: Box<Self>, peer: SocketAddr) -> Accepted {
+        Accepted { peer, handle: Box::new(self.socket) }
+    }
 }

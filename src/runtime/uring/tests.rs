@@ -82,3 +82,16 @@ fn a_port_cannot_be_bound_twice() {
         assert_eq!(second.err().map(|error| error.kind()), Some(io::ErrorKind::AddrInUse));
     });
 }
+
+#[test]
+fn a_released_socket_keeps_its_unread_bytes() {
+    on_a_core(async |runtime| {
+        let (client, server) = connected_pair(&*runtime).await;
+        poll_fn(|cx| client.poll_write(cx, b"ab", false)).await.unwrap();
+        let mut received = BytesMut::new();
+        poll_fn(|cx| server.poll_read(cx, &mut received, 1)).await.unwrap();
+        let server = runtime.adopt(server.release("127.0.0.1:1".parse().unwrap())).unwrap();
+        poll_fn(|cx| server.poll_read(cx, &mut received, 1)).await.unwrap();
+        assert_eq!(received, b"ab"[..]);
+    });
+}
