@@ -3,7 +3,7 @@
 use std::io;
 
 use super::producers::{Producers, Verdict};
-use super::{Marks, Position, Reach, Reading, Report, Run};
+use super::{Leader, Marks, Position, Reach, Reading, Report, Run};
 use crate::log::{AppendError, ColdRead, DataSync, DurableOffset, Log, Read, Slice};
 use crate::wire::ErrorCode;
 use crate::wire::batch::{Batch, BatchHeader};
@@ -11,10 +11,16 @@ use crate::wire::batch::{Batch, BatchHeader};
 pub struct Replica {
     pub log: Log,
     pub producers: Producers,
-    leader_epoch: i32,
-    high_watermark: i64,
+    pub(super) role: Role,
+    pub(super) leader_epoch: i32,
+    pub(super) high_watermark: i64,
     /// Nothing past the high watermark commits until the log is durable up to here.
-    sync_owed: DurableOffset,
+    pub(super) sync_owed: DurableOffset,
+}
+
+pub(super) enum Role {
+    Leader(Leader),
+    Follower,
 }
 
 /// A batch that is in the log. Its producer may be told once [`Replica::is_committed`] says so.
@@ -52,16 +58,29 @@ impl ColdLookup {
 }
 
 impl Replica {
-    pub fn new(log: Log, producers: Producers, leader_epoch: i32) -> Self {
-        let (high_watermark, sync_owed) = (log.end_offset().0, log.durable_offset());
-        let mut replica = Self { log, producers, leader_epoch, high_watermark, sync_owed };
-        replica.lead(leader_epoch);
-        replica
+    /// A follower in no epoch, until it is told better.
+    pub fn new(log: Log, producers: Producers, high_watermark: i64) -> Self {
+        let sync_owed = log.durable_offset();
+        Self { log, producers, role: Role::Follower, leader_epoch: -1, high_watermark, sync_owed }
     }
 
     pub fn lead(&mut self, leader_epoch: i32) {
         self.leader_epoch = leader_epoch;
         self.log.begin_epoch(leader_epoch);
+        self.role = Role::Leader(Leader { epoch_start: self.log.end_offset().0 });
+        self.commit();
+    }
+
+    pub fn follow(&mut self, leader_epoch: i32) {
+        (self.role, self.leader_epoch) = (Role::Follower, leader_epoch);
+    }
+
+    pub fn leader(&self) -> Option<&Leader> {
+        if let Role::Leader(leader) = &self.role { Some(leader) } else { None }
+    }
+
+    pub fn is_leader(&self) -> bool {
+        self.leader().is_some()
     }
 
     pub fn leader_epoch(&self) -> i32 {
@@ -90,6 +109,7 @@ impl Replica {
         flush_messages: Option<u64>,
         now_ms: i64,
     ) -> Result<Option<Appended>, NotAppended> {
+        self.leader().ok_or(NotAppended::Refused(ErrorCode::NotLeaderOrFollower))?;
         match self.producers.check(&batch.header, self.log.end_offset().0).map_err(NotAppended::Refused)? {
             Verdict::Duplicate(first) => {
                 let mut header = batch.header;
@@ -143,6 +163,7 @@ impl Replica {
 
     /// Moves the high watermark as far as it may go. Readers never see what a producer could not be told.
     pub fn commit(&mut self) {
+        let Role::Leader(_) = self.role else { return };
         let durable = self.log.durable_offset();
         let committed = if durable >= self.sync_owed { self.log.end_offset().0 } else { durable.0 };
         self.high_watermark = self.high_watermark.max(committed);
@@ -151,6 +172,7 @@ impl Replica {
     /// What to tell a reader instead of records, if it does not stand where it thinks it does.
     pub fn check_position(&self, position: Position) -> Result<(), Report> {
         self.check_epoch(position.current_leader_epoch).map_err(Report::Failed)?;
+        self.leader().ok_or(Report::Failed(ErrorCode::NotLeaderOrFollower))?;
         if position.last_fetched_epoch < 0 {
             return Ok(());
         }

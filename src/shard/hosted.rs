@@ -10,7 +10,7 @@ use super::watches::Watches;
 use super::writes::Writes;
 use crate::config::TopicConfig;
 use crate::log::PartitionName;
-use crate::metadata::PartitionId;
+use crate::metadata::{BrokerId, PartitionId};
 use crate::partition::Replica;
 use crate::runtime::Work;
 use crate::wire::ErrorCode;
@@ -22,6 +22,8 @@ pub(super) struct Hosted {
     pub id: PartitionId,
     pub name: PartitionName,
     pub config: Rc<TopicConfig>,
+    /// As the image has them. The replica's role may be a step behind.
+    pub leader: BrokerId,
     pub leader_epoch: i32,
     /// The number of its log directory, once it has one.
     pub dir: Option<usize>,
@@ -56,6 +58,11 @@ impl State {
             Self::Removed => Err(ErrorCode::UnknownTopicOrPartition),
         }
     }
+
+    /// The replica, if it leads.
+    pub fn leader(&mut self) -> Result<&mut Replica, ErrorCode> {
+        Some(self.replica()?).filter(|replica| replica.is_leader()).ok_or(ErrorCode::NotLeaderOrFollower)
+    }
 }
 
 /// The helper threads of the disk that holds `replica`.
@@ -75,9 +82,13 @@ impl Shard {
     pub(super) fn transition(self: &Rc<Self>, handle: &Handle, state: State) -> State {
         let before = std::mem::replace(&mut handle.borrow_mut().state, state);
         if let State::Opening = before {
+            self.assume_role(handle);
             self.resume_writes(handle);
+        } else {
+            self.change_role(handle);
         }
         self.changed(handle);
+        self.reconcile_fetchers(handle);
         before
     }
 

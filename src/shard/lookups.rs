@@ -109,7 +109,7 @@ impl Shard {
 
     async fn find_here(self: &Rc<Self>, query: Query) -> Result<Found, ErrorCode> {
         let handle = self.opened(query.partition).await?;
-        let (plan, disk) = handle.borrow_mut().state.replica().and_then(|replica| {
+        let (plan, disk) = handle.borrow_mut().state.leader().and_then(|replica| {
             replica.check_epoch(query.current_leader_epoch)?;
             Ok((plan(replica, query.target), disk_of(replica)))
         })?;

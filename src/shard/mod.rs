@@ -13,6 +13,7 @@ mod messages;
 mod metrics;
 mod placement;
 mod reconcile;
+mod roles;
 mod storage;
 mod watches;
 mod writes;

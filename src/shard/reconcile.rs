@@ -63,15 +63,20 @@ impl Shard {
             self.config.layers(image.broker_configs(Some(self.config.node_id)), image.broker_configs(None));
         let config = std::cell::LazyCell::new(|| Rc::new(layers.topic(&topic.configs)));
         for (id, partition) in topic.iter().filter(|&(id, _)| self.owner(id) == Some(self.core())) {
-            let (config, leader_epoch) = (Rc::clone(&config), partition.leader_epoch);
+            let (config, leader, leader_epoch) =
+                (Rc::clone(&config), partition.leader, partition.leader_epoch);
             if let Ok(handle) = self.hosted(id) {
                 let mut hosted = handle.borrow_mut();
                 if let State::Online(replica) = &mut hosted.state {
                     replica.log.reconfigure(LogConfig::of(&config, self.runtime.random()));
-                    replica.lead(leader_epoch);
                 }
-                (hosted.config, hosted.leader_epoch) = (config, leader_epoch);
+                let has_new_leader = (hosted.leader, hosted.leader_epoch) != (leader, leader_epoch);
+                (hosted.config, hosted.leader, hosted.leader_epoch) = (config, leader, leader_epoch);
                 drop(hosted);
+                if has_new_leader {
+                    self.change_role(&handle);
+                    self.reconcile_fetchers(&handle);
+                }
                 self.changed(&handle);
                 continue;
             }
@@ -79,6 +84,7 @@ impl Shard {
                 id,
                 name: PartitionName { topic: topic.name.clone(), index: id.index },
                 config,
+                leader,
                 leader_epoch,
                 dir: None,
                 moving: None,

@@ -34,6 +34,7 @@ enum Step {
     Check(LocalFuture<Result<Batch, Rejection>>, Receipt),
     Append(Box<Batch>, Receipt),
     Roll,
+    AssumeRole,
     Announce(Responder<()>),
     /// Gives the queue to whoever is told, until they call `resume_writes`.
     HandOver(Responder<()>),
@@ -61,7 +62,7 @@ impl Hosted {
     /// Answers for what has been committed.
     pub(super) fn answer_commits(&mut self) {
         let uncommitted = &mut self.writes.uncommitted;
-        match self.state.replica() {
+        match self.state.leader() {
             Ok(replica) => {
                 while let Some((appended, receipt)) =
                     uncommitted.pop_front_if(|(it, _)| replica.is_committed(it))
@@ -90,6 +91,11 @@ impl Shard {
     /// Starts a new segment after the batches that are already queued.
     pub(super) fn request_roll(self: &Rc<Self>, handle: &Handle) {
         self.enqueue(handle, Step::Roll);
+    }
+
+    /// Takes up the role that the image gives, after the writes that are already queued.
+    pub(super) fn request_role(self: &Rc<Self>, handle: &Handle) {
+        self.enqueue(handle, Step::AssumeRole);
     }
 
     /// Waits for the batches that are already queued, and holds later ones until `resume_writes`.
@@ -220,6 +226,10 @@ impl Shard {
                 },
                 Step::Append(batch, receipt) => self.write_patiently(&handle, *batch, receipt).await,
                 Step::Roll => drop(self.roll(&handle).await),
+                Step::AssumeRole => {
+                    self.assume_role(&handle);
+                    self.changed(&handle);
+                }
                 Step::Announce(reply) => reply.send(()),
                 Step::HandOver(reply) => return reply.send(()),
             }

@@ -99,7 +99,8 @@ impl Shard {
             _ if self.storage.is_stopping.get() => State::Closed,
             (_, Ok((mut log, restored))) => {
                 log.reconfigure(LogConfig::of(&hosted.config, self.runtime.random()));
-                State::Online(Box::new(Replica::new(log, restored.producers, hosted.leader_epoch)))
+                let high_watermark = log.start_offset().0;
+                State::Online(Box::new(Replica::new(log, restored.producers, high_watermark)))
             }
             (_, Err(error)) => {
                 if is_out_of_room(&error) {

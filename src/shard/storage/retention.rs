@@ -115,7 +115,7 @@ impl Shard {
 
 impl Hosted {
     fn advance_start(&mut self, offset: i64) -> Result<StartOffset, ErrorCode> {
-        let replica = self.state.replica()?;
+        let replica = self.state.leader()?;
         let policy = self.config.cleanup_policy;
         if policy.compact && !policy.delete {
             return Err(ErrorCode::PolicyViolation);
