@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::decision::{Command, Decision, Refusal};
 use crate::metadata::records::{PartitionState, PartitionsRecord, ProducerIdsRecord};
-use crate::metadata::{Broker, BrokerId, Endpoint, Record, Topic};
+use crate::metadata::{Broker, BrokerId, Endpoint, Partition, Record, Topic};
 use crate::wire::{ErrorCode, Str};
 
 const PRODUCER_ID_BLOCK: i64 = 1000;
@@ -22,7 +22,13 @@ impl Command for RegisterBroker {
 
     fn decide(self, decision: &mut Decision<'_>) -> Result<(), Refusal> {
         let Self { id, rack, endpoints } = self;
-        decision.record(Record::Broker(Broker { id, epoch: decision.index as i64, rack, endpoints }));
+        decision.record(Record::Broker(Broker {
+            id,
+            epoch: decision.index as i64,
+            rack,
+            endpoints,
+            ..Broker::default()
+        }));
         let before = decision.image().clone();
         for record in before.topics().filter_map(|topic| next_leader_epochs(topic, id)) {
             decision.record(record);
@@ -36,9 +42,9 @@ fn next_leader_epochs(topic: &Topic, leader: BrokerId) -> Option<Record> {
     let partitions: Vec<_> = topic
         .iter()
         .filter(|(_, partition)| partition.leader == leader)
-        .map(|(id, partition)| PartitionState {
-            leader_epoch: partition.leader_epoch.saturating_add(1),
-            ..PartitionState::new(id.index, partition)
+        .map(|(id, partition)| {
+            let (leader_epoch, partition_epoch) = (partition.leader_epoch + 1, partition.partition_epoch + 1);
+            PartitionState::new(id.index, &Partition { leader_epoch, partition_epoch, ..partition.clone() })
         })
         .collect();
     (!partitions.is_empty())

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::decision::{Decision, Refusal, repeated};
 use crate::metadata::records::PartitionState;
-use crate::metadata::{BrokerId, Image};
+use crate::metadata::{BrokerId, Image, Partition};
 use crate::wire::ErrorCode;
 
 /// Kafka's bound, which keeps one request from taking all of the memory or of the controller's time.
@@ -66,5 +66,5 @@ pub(super) fn assign(
 
 /// Empty replicas are all in sync, so the first can lead.
 fn new_partition(index: i32, replicas: Vec<BrokerId>) -> PartitionState {
-    PartitionState { index, leader: replicas[0], leader_epoch: 0, isr: replicas.clone(), replicas }
+    PartitionState { index, partition: Partition::new(replicas[..].into(), replicas[..].into()) }
 }

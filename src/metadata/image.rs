@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 
-use super::{Broker, BrokerId, Configs, Endpoint, Partition, PartitionId, Topic};
+use super::{Broker, BrokerId, Configs, Endpoint, METADATA_VERSIONS, Partition, PartitionId, Topic};
 use crate::wire::{Str, Uuid};
 
 /// Cloning an image costs the same at any size, and the clone shares whatever it does not change:
@@ -12,6 +12,7 @@ use crate::wire::{Str, Uuid};
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Image {
     pub(super) cluster_id: Str,
+    pub(super) metadata_version: Option<i16>,
     pub(super) brokers: OrdMap<BrokerId, Arc<Broker>>,
     pub(super) topics: OrdMap<Str, Arc<Topic>>,
     pub(super) topics_by_id: OrdMap<Uuid, Arc<Topic>>,
@@ -26,11 +27,21 @@ impl Image {
         &self.cluster_id
     }
 
+    /// The first level, until a record raises it.
+    pub fn metadata_version(&self) -> i16 {
+        self.metadata_version.unwrap_or(*METADATA_VERSIONS.start())
+    }
+
     pub fn broker(&self, id: BrokerId) -> Option<&Broker> {
         self.brokers.get(&id).map(Arc::as_ref)
     }
 
-    /// In order of id.
+    /// Whether a broker is registered, and may lead and be in sync.
+    pub fn is_usable(&self, id: BrokerId) -> bool {
+        self.broker(id).is_some_and(Broker::is_usable)
+    }
+
+    /// In order of id, the fenced too.
     pub fn brokers(&self) -> impl Iterator<Item = &Broker> {
         self.brokers.values().map(Arc::as_ref)
     }

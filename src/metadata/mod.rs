@@ -3,18 +3,28 @@
 
 mod broker;
 mod image;
+mod partition;
 pub mod records;
 mod replay;
+mod replicas;
 #[cfg(test)]
 mod tests;
 mod topic;
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 pub use broker::{Broker, BrokerId, Endpoint};
 pub use image::Image;
+pub use partition::{NO_LEADER, Partition, PartitionId};
 pub use records::{Record, RecordError};
-pub use topic::{NO_LEADER, OFFSETS_TOPIC, Partition, PartitionId, Topic, is_internal};
+pub use replicas::Replicas;
+pub use topic::{OFFSETS_TOPIC, Topic, is_internal};
+
+/// The feature that says which records and peer messages a cluster uses.
+pub const METADATA_VERSION: &str = "metadata.version";
+/// The levels of it that this program can work at.
+pub const METADATA_VERSIONS: RangeInclusive<i16> = 1..=1;
 
 /// Settings that were changed at run time, by name.
 pub type Configs = BTreeMap<String, String>;
@@ -23,8 +33,7 @@ pub type Configs = BTreeMap<String, String>;
 impl Image {
     /// Adds a topic whose partitions all have their one replica on broker 1.
     pub fn with_topic(mut self, name: &str, topic_id: crate::wire::Uuid, partitions: i32) -> Self {
-        let only = || [1].into_iter().collect();
-        let partition = Partition { leader: 1, leader_epoch: 0, replicas: only(), isr: only() };
+        let partition = Partition::new([1].into(), [1].into());
         let partitions =
             (0..partitions).map(|index| records::PartitionState::new(index, &partition)).collect();
         self.replay(&Record::Topic(records::TopicRecord { name: name.into(), topic_id })).unwrap();

@@ -26,10 +26,16 @@ structs! {
 
     pub struct PartitionState {
         index: i32,
-        leader: BrokerId,
-        leader_epoch: i32,
-        replicas: Vec<BrokerId>,
-        isr: Vec<BrokerId>,
+        partition: Partition,
+    }
+
+    /// Forgets a broker. Partitions may still name it as a replica.
+    pub struct RemoveBrokerRecord {
+        id: BrokerId,
+    }
+
+    pub struct MetadataVersionRecord {
+        level: i16,
     }
 
     pub struct RemoveTopicRecord {
@@ -72,6 +78,8 @@ pub enum RecordError {
     Malformed(#[from] DecodeError),
     #[error("a record has type {kind} and version {version}, which need a newer Millrace")]
     TooNew { kind: i16, version: i16 },
+    #[error("the cluster is at metadata.version {0}, which needs another release of Millrace")]
+    MetadataVersion(i16),
     #[error("a record names the topic {0}, which does not exist")]
     UnknownTopic(Uuid),
     #[error("a record makes the topic {0:?}, which exists")]
@@ -119,6 +127,8 @@ records! {
     TopicConfigs(TopicConfigsRecord) = 5, version 0;
     BrokerConfigs(BrokerConfigsRecord) = 6, version 0;
     ProducerIds(ProducerIdsRecord) = 7, version 0;
+    RemoveBroker(RemoveBrokerRecord) = 8, version 0;
+    MetadataVersion(MetadataVersionRecord) = 9, version 0;
 }
 
 /// Lays records end to end, as an entry of the log or a snapshot holds them.
@@ -138,15 +148,7 @@ pub fn decode(bytes: Bytes) -> impl Iterator<Item = Result<Record, RecordError>>
 
 impl PartitionState {
     pub fn new(index: i32, partition: &Partition) -> Self {
-        let Partition { leader, leader_epoch, ref replicas, ref isr } = *partition;
-        Self { index, leader, leader_epoch, replicas: replicas.to_vec(), isr: isr.to_vec() }
-    }
-}
-
-impl From<&PartitionState> for Partition {
-    fn from(state: &PartitionState) -> Self {
-        let PartitionState { leader, leader_epoch, ref replicas, ref isr, .. } = *state;
-        Self { leader, leader_epoch, replicas: replicas[..].into(), isr: isr[..].into() }
+        Self { index, partition: partition.clone() }
     }
 }
 

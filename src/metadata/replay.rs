@@ -6,10 +6,10 @@ use bytes::Bytes;
 
 use super::image::collision_key;
 use super::records::{
-    self, BrokerConfigsRecord, ClusterRecord, PartitionState, PartitionsRecord, ProducerIdsRecord, Setting,
-    TopicConfigsRecord, TopicRecord,
+    self, BrokerConfigsRecord, ClusterRecord, MetadataVersionRecord, PartitionState, PartitionsRecord,
+    ProducerIdsRecord, Setting, TopicConfigsRecord, TopicRecord,
 };
-use super::{Image, Record, RecordError, Topic};
+use super::{Image, METADATA_VERSIONS, Record, RecordError, Topic};
 use crate::wire::Uuid;
 
 impl Image {
@@ -29,6 +29,13 @@ impl Image {
                 self.broker_configs.insert(record.broker, Arc::new(Setting::map(&record.configs)));
             }
             Record::ProducerIds(record) => self.next_producer_id = record.next_producer_id,
+            Record::RemoveBroker(record) => drop(self.brokers.remove(&record.id)),
+            &Record::MetadataVersion(MetadataVersionRecord { level }) => {
+                if !METADATA_VERSIONS.contains(&level) {
+                    return Err(RecordError::MetadataVersion(level));
+                }
+                self.metadata_version = Some(level);
+            }
         }
         Ok(())
     }
@@ -44,12 +51,14 @@ impl Image {
             Record::Cluster(ClusterRecord { cluster_id: self.cluster_id.clone() }),
             Record::ProducerIds(ProducerIdsRecord { next_producer_id: self.next_producer_id }),
         ];
+        let version =
+            self.metadata_version.map(|level| Record::MetadataVersion(MetadataVersionRecord { level }));
         let brokers = self.brokers().cloned().map(Record::Broker);
         let configs = self.broker_configs.iter().map(|(&broker, configs)| {
             Record::BrokerConfigs(BrokerConfigsRecord { broker, configs: Setting::list(configs) })
         });
         let topics = self.topics().flat_map(|topic| topic_records(topic));
-        cluster.into_iter().chain(brokers).chain(configs).chain(topics)
+        cluster.into_iter().chain(version).chain(brokers).chain(configs).chain(topics)
     }
 
     fn add_topic(&mut self, TopicRecord { name, topic_id }: &TopicRecord) -> Result<(), RecordError> {
@@ -65,11 +74,11 @@ impl Image {
 
     fn set_partitions(&mut self, record: &PartitionsRecord) -> Result<(), RecordError> {
         let mut topic = self.copy_topic(record.topic_id)?;
-        for state in &record.partitions {
-            match usize::try_from(state.index) {
-                Ok(index) if index < topic.partitions.len() => topic.partitions[index] = state.into(),
-                Ok(index) if index == topic.partitions.len() => topic.partitions.push(state.into()),
-                _ => return Err(RecordError::PartitionGap { topic: topic.name, index: state.index }),
+        for PartitionState { index, partition } in record.partitions.iter().cloned() {
+            match usize::try_from(index) {
+                Ok(index) if index < topic.partitions.len() => topic.partitions[index] = partition,
+                Ok(index) if index == topic.partitions.len() => topic.partitions.push(partition),
+                _ => return Err(RecordError::PartitionGap { topic: topic.name, index }),
             }
         }
         topic.partitions.shrink_to_fit();

@@ -1,9 +1,10 @@
 use bytes::Bytes;
 
 use super::records::{
-    self, PartitionState, PartitionsRecord, ProducerIdsRecord, RemoveTopicRecord, TopicRecord,
+    self, MetadataVersionRecord, PartitionState, PartitionsRecord, ProducerIdsRecord, RemoveTopicRecord,
+    TopicRecord,
 };
-use super::{Image, Record, RecordError};
+use super::{Image, Partition, Record, RecordError, Replicas};
 use crate::wire::Uuid;
 
 const ID: Uuid = Uuid::from_bytes([9; 16]);
@@ -13,7 +14,7 @@ fn topic() -> Record {
 }
 
 fn partitions(indexes: impl IntoIterator<Item = i32>) -> Record {
-    let state = |index| PartitionState { index, leader: 1, leader_epoch: 0, replicas: vec![1], isr: vec![1] };
+    let state = |index| PartitionState { index, partition: Partition::new([1].into(), [1].into()) };
     Record::Partitions(PartitionsRecord {
         topic_id: ID,
         partitions: indexes.into_iter().map(state).collect(),
@@ -52,4 +53,19 @@ fn a_very_wide_topic_is_read_back() {
     let mut image = Image::default();
     image.replay_encoded(records::encode([topic(), partitions(0..200_000)])).unwrap();
     assert_eq!(image.topic("t").unwrap().partitions.len(), 200_000);
+}
+
+#[test]
+fn a_metadata_version_that_is_too_new_is_refused() {
+    let set = |level| Image::default().replay(&Record::MetadataVersion(MetadataVersionRecord { level }));
+    assert_eq!((set(1), set(2)), (Ok(()), Err(RecordError::MetadataVersion(2))));
+}
+
+#[test]
+fn a_list_of_replicas_is_small_and_the_same_however_it_was_made() {
+    assert_eq!(size_of::<Replicas>(), 16);
+    let long = Replicas::from([5, 0, 7]).with(&[7, 2, 9]);
+    assert_eq!(long[..], [5, 0, 7, 2, 9]);
+    assert_eq!(long.without(&[5, 7, 9]), [0, 2].into());
+    assert_eq!(long.without(&long), Replicas::default());
 }

@@ -61,9 +61,18 @@ api_keys! {
     AlterReplicaLogDirs = 34 => alter_replica_log_dirs::AlterReplicaLogDirsRequest,
     DescribeLogDirs = 35 => describe_log_dirs::DescribeLogDirsRequest,
     CreatePartitions = 37 => create_partitions::CreatePartitionsRequest,
+    ElectLeaders = 43 => elect_leaders::ElectLeadersRequest,
     IncrementalAlterConfigs = 44 => incremental_alter_configs::IncrementalAlterConfigsRequest,
+    AlterPartitionReassignments = 45 => alter_partition_reassignments::AlterPartitionReassignmentsRequest,
+    ListPartitionReassignments = 46 => list_partition_reassignments::ListPartitionReassignmentsRequest,
+    AlterPartition = 56 => alter_partition::AlterPartitionRequest,
     DescribeCluster = 60 => describe_cluster::DescribeClusterRequest,
+    BrokerRegistration = 62 => broker_registration::BrokerRegistrationRequest,
+    BrokerHeartbeat = 63 => broker_heartbeat::BrokerHeartbeatRequest,
+    UnregisterBroker = 64 => unregister_broker::UnregisterBrokerRequest,
+    AllocateProducerIds = 67 => allocate_producer_ids::AllocateProducerIdsRequest,
     DescribeTopicPartitions = 75 => describe_topic_partitions::DescribeTopicPartitionsRequest,
+    OfflineReplicas = 10020 => offline_replicas::OfflineReplicasRequest,
 }
 
 impl ApiKey {

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use super::output::{Fields, Value, fields};
 use crate::group::record::{self as offsets, GroupValue, MemberValue, OffsetValue};
-use crate::metadata::OFFSETS_TOPIC;
-use crate::metadata::records::{self as metadata, Setting};
+use crate::metadata::records::{self as metadata, PartitionState, Setting};
+use crate::metadata::{Broker, OFFSETS_TOPIC};
 use crate::quorum::{self, Payload, Stored};
 use crate::wire::batch::{BatchHeader, Record};
 
@@ -105,17 +105,12 @@ fn metadata_record(record: metadata::Record) -> Fields {
     let settings = |list: Vec<Setting>| Value::objects(list, |setting| fields! { setting => name, value });
     match record {
         Cluster(cluster) => typed("cluster", fields! { cluster => cluster_id }),
-        Broker(broker) => {
-            let endpoints =
-                Value::objects(broker.endpoints, |endpoint| fields! { endpoint => listener, host, port });
-            typed("broker", with(fields! { broker => id, epoch, rack }, "endpoints", endpoints))
-        }
+        MetadataVersion(version) => typed("metadata_version", fields! { version => level }),
+        Broker(registered) => typed("broker", broker(registered)),
+        RemoveBroker(broker) => typed("remove_broker", fields! { broker => id }),
         Topic(topic) => typed("topic", fields! { topic => name, topic_id }),
         Partitions(change) => {
-            let states = Value::objects(
-                change.partitions,
-                |state| fields! { state => index, leader, leader_epoch, replicas, isr },
-            );
+            let states = Value::objects(change.partitions, partition);
             typed("partitions", fields! { topic_id: change.topic_id, partitions: states })
         }
         RemoveTopic(topic) => typed("remove_topic", fields! { topic => topic_id }),
@@ -127,6 +122,21 @@ fn metadata_record(record: metadata::Record) -> Fields {
         }
         ProducerIds(block) => typed("producer_ids", fields! { block => next_producer_id }),
     }
+}
+
+fn broker(broker: Broker) -> Fields {
+    let mut line = fields! { broker => id, epoch, rack, incarnation, disks, has_lost_disks };
+    line.extend(
+        fields! { broker => is_fenced, is_stopping, stop_index, max_metadata_version, min_insync_replicas },
+    );
+    with(line, "endpoints", Value::objects(broker.endpoints, |it| fields! { it => listener, host, port }))
+}
+
+fn partition(PartitionState { index, partition }: PartitionState) -> Fields {
+    let mut line = fields! { index: index };
+    line.extend(fields! { partition => leader, leader_epoch, partition_epoch, replicas, isr, eligible });
+    line.extend(fields! { partition => last_leader, adding, removing, offline, is_recovering });
+    line
 }
 
 fn with(mut fields: Fields, name: &'static str, value: Value) -> Fields {

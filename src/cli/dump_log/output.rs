@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, StdoutLock, Write as _};
 use std::path::Path;
 
 use super::Stop;
+use crate::metadata::Replicas;
 use crate::wire::{Str, Uuid};
 
 pub type Fields = Vec<(&'static str, Value)>;
@@ -50,7 +51,8 @@ conversions! {
     i16, u16, i32, u32, i64, u64 => |number| Value::Number(number.into());
     &str, String, Str, Uuid => |text| Value::Text(text.to_string());
     &[u8] => |bytes| str::from_utf8(bytes).map_or_else(|_| Value::Binary(bytes.to_vec()), Value::from);
-    Vec<i32> => |numbers| Value::List(numbers.into_iter().map(Value::from).collect());
+    Replicas => |ids| Value::List(ids.iter().copied().map(Value::from).collect());
+    Vec<Uuid> => |ids| Value::List(ids.into_iter().map(Value::from).collect());
     Fields => Value::Object;
 }
 

@@ -18,6 +18,9 @@ const SEEDS: u64 = 8;
 const UNSHARED_FIELDS: &[&str] = &[
     "ApiVersionsRequest.cluster_id",
     "ApiVersionsRequest.node_id",
+    "BrokerRegistrationRequest.min_insync_replicas",
+    "BrokerRegistrationResponse.broker_id",
+    "BrokerRegistrationResponse.error_message",
     "DescribeConfigsResponse.is_default",
     "DescribeLogDirsResponse.is_cordoned",
     "InitProducerIdRequest.enable_2_pc",
@@ -46,9 +49,14 @@ macro_rules! test_apis {
 }
 
 test_apis! {
+    allocate_producer_ids: AllocateProducerIdsRequest, AllocateProducerIdsResponse;
     alter_configs: AlterConfigsRequest, AlterConfigsResponse;
+    alter_partition: AlterPartitionRequest, AlterPartitionResponse;
+    alter_partition_reassignments: AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse;
     alter_replica_log_dirs: AlterReplicaLogDirsRequest, AlterReplicaLogDirsResponse;
     api_versions: ApiVersionsRequest, ApiVersionsResponse;
+    broker_heartbeat: BrokerHeartbeatRequest, BrokerHeartbeatResponse;
+    broker_registration: BrokerRegistrationRequest, BrokerRegistrationResponse;
     create_partitions: CreatePartitionsRequest, CreatePartitionsResponse;
     create_topics: CreateTopicsRequest, CreateTopicsResponse;
     delete_records: DeleteRecordsRequest, DeleteRecordsResponse;
@@ -58,6 +66,7 @@ test_apis! {
     describe_groups: DescribeGroupsRequest, DescribeGroupsResponse;
     describe_log_dirs: DescribeLogDirsRequest, DescribeLogDirsResponse;
     describe_topic_partitions: DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse;
+    elect_leaders: ElectLeadersRequest, ElectLeadersResponse;
     fetch: FetchRequest, FetchResponse;
     find_coordinator: FindCoordinatorRequest, FindCoordinatorResponse;
     heartbeat: HeartbeatRequest, HeartbeatResponse;
@@ -67,12 +76,14 @@ test_apis! {
     leave_group: LeaveGroupRequest, LeaveGroupResponse;
     list_groups: ListGroupsRequest, ListGroupsResponse;
     list_offsets: ListOffsetsRequest, ListOffsetsResponse;
+    list_partition_reassignments: ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse;
     metadata: MetadataRequest, MetadataResponse;
     offset_commit: OffsetCommitRequest, OffsetCommitResponse;
     offset_fetch: OffsetFetchRequest, OffsetFetchResponse;
     offset_for_leader_epoch: OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse;
     produce: ProduceRequest, ProduceResponse;
     sync_group: SyncGroupRequest, SyncGroupResponse;
+    unregister_broker: UnregisterBrokerRequest, UnregisterBrokerResponse;
 }
 
 fn check<Ours, Theirs>(version: i16)

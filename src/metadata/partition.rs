@@ -1,0 +1,66 @@
+//! Where a partition lives and who leads it. The image holds it as the log does.
+
+use super::{BrokerId, Replicas};
+use crate::wire::{Uuid, structs};
+
+pub const NO_LEADER: BrokerId = -1;
+
+/// Names a partition for good: a topic that is deleted and made again has another id.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PartitionId {
+    pub topic: Uuid,
+    pub index: i32,
+}
+
+structs! {
+    flexible from 0;
+
+    /// Every list but `replicas` is a part of `replicas`.
+    pub struct Partition {
+        /// A member of `isr` or, if that is empty, [`NO_LEADER`].
+        leader: BrokerId,
+        /// Rises when the leader changes, and when a replica is taken away.
+        leader_epoch: i32,
+        /// Rises with every change.
+        partition_epoch: i32,
+        /// The preferred leader comes first.
+        replicas: Replicas,
+        /// None is fenced, stopping or offline.
+        isr: Replicas,
+        /// Out of `isr`, but with every committed record, because it has been too small to commit any since.
+        eligible: Replicas,
+        /// Who led last, while nobody does.
+        last_leader: Option<BrokerId>,
+        /// What a reassignment under way will have added and removed.
+        adding: Replicas,
+        removing: Replicas,
+        /// Their disks failed. Each stays here until its broker registers again.
+        offline: Replicas,
+        /// The leader may lack committed records, and has not yet said that it is ready for followers.
+        is_recovering: bool,
+    }
+}
+
+impl Partition {
+    /// A new partition. Empty replicas are all in sync, so the first can lead.
+    pub fn new(replicas: Replicas, isr: Replicas) -> Self {
+        Self { leader: isr.first().copied().unwrap_or(NO_LEADER), replicas, isr, ..Self::default() }
+    }
+
+    pub fn has_leader(&self) -> bool {
+        self.leader != NO_LEADER
+    }
+
+    pub fn has_preferred_leader(&self) -> bool {
+        self.replicas.first() == Some(&self.leader)
+    }
+
+    pub fn is_reassigning(&self) -> bool {
+        !self.adding.is_empty() || !self.removing.is_empty()
+    }
+
+    /// How many replicas it has once any reassignment is done.
+    pub fn replication_factor(&self) -> usize {
+        self.replicas.len().saturating_sub(self.removing.len())
+    }
+}
