@@ -37,6 +37,9 @@ pub struct BrokerConfig {
     pub default_replication_factor: i16,
     pub producer_id_expiration_ms: i64,
     pub producer_id_expiration_check_interval: Duration,
+    pub replica_lag_time_max: Duration,
+    /// Whether consumers are sent to a replica in their rack.
+    pub selects_replicas: bool,
     pub group: GroupConfig,
 
     /// Absolute, distinct, and at least one.
@@ -144,6 +147,8 @@ impl BrokerConfig {
             default_replication_factor: get("default.replication.factor").whole(),
             producer_id_expiration_ms: get("producer.id.expiration.ms").whole(),
             producer_id_expiration_check_interval: get("producer.id.expiration.check.interval.ms").millis(),
+            replica_lag_time_max: get("replica.lag.time.max.ms").millis(),
+            selects_replicas: text("replica.selector.class").is_some(),
             group: GroupConfig::new(layers),
 
             metadata_log_dir: match text("metadata.log.dir") {

@@ -16,6 +16,7 @@ mod setting;
 mod table;
 #[cfg(test)]
 mod tests;
+mod throttled;
 mod topic;
 mod validate;
 

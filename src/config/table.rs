@@ -54,6 +54,7 @@ pub const BROKER: &[(&str, &[Setting])] = &[
     ("The node", NODE),
     ("Network", NETWORK),
     ("Topics", TOPICS),
+    ("Replication", REPLICATION),
     ("Groups", GROUPS),
     ("Storage", STORAGE),
     ("Defaults for topics", TOPIC_DEFAULTS),
@@ -95,6 +96,14 @@ const TOPICS: &[Setting] = &[
     key("default.replication.factor", Int(1, i16::MAX as i32), "The replicas of a topic that is created without a count.").default("1"),
     key("producer.id.expiration.ms", int(1), "A partition forgets an idempotent producer that is silent for this long.").default("86400000"),
     key("producer.id.expiration.check.interval.ms", int(1), "How often silent producers are looked for.").default("600000").internal(),
+];
+
+#[rustfmt::skip]
+const REPLICATION: &[Setting] = &[
+    key("replica.lag.time.max.ms", long(1), "A follower that stays behind its leader for this long leaves the in-sync replicas.").default("30000"),
+    key("replica.selector.class", OneOf(&["org.apache.kafka.common.replica.RackAwareReplicaSelector"]), "If set, a consumer with client.rack is sent to an in-sync replica in its rack."),
+    key("leader.replication.throttled.rate", long(0), "The bytes a second that this broker sends from throttled replicas to followers that are out of sync.").default(FOREVER).dynamic(),
+    key("follower.replication.throttled.rate", long(0), "The bytes a second that this broker fetches for throttled replicas that are out of sync.").default(FOREVER).dynamic(),
 ];
 
 #[rustfmt::skip]
@@ -185,6 +194,8 @@ pub const TOPIC: &[Setting] = &[
     key("flush.messages", long(1), "The log is synced after this many records. With 1, each acknowledgement waits for a sync.").or(&["log.flush.interval.messages"]),
     key("flush.ms", long(0), "The log is synced when a record has waited this long.").or(&["log.flush.interval.ms", "log.flush.scheduler.interval.ms"]),
     key("min.insync.replicas", int(1), "The in-sync replicas that a write with acks=all needs.").or(&["min.insync.replicas"]),
+    key("leader.replication.throttled.replicas", List, "The replicas, as partition:broker or *, that keep to leader.replication.throttled.rate when they lead.").default(""),
+    key("follower.replication.throttled.replicas", List, "The replicas, as partition:broker or *, that keep to follower.replication.throttled.rate while they are out of sync.").default(""),
     key("max.message.bytes", int(0), "The largest batch, as it is stored.").or(&["message.max.bytes"]),
     key("max.decompressed.message.bytes", DECOMPRESSED_BYTES, "The most that one record of a compressed batch may expand to.").or(&["max.decompressed.message.bytes"]),
     key("message.timestamp.type", TIMESTAMP_TYPE, "Whether records keep the producer's time or get the broker's.").or(&["log.message.timestamp.type"]),
@@ -201,8 +212,6 @@ pub const TOPIC: &[Setting] = &[
     key("compression.lz4.level", LZ4_LEVEL, "No effect: the broker writes lz4 at one level.").default("9"),
     key("preallocate", Boolean, "No effect: segments grow as they are written.").default("false"),
     key("unclean.leader.election.enable", Boolean, "No effect: a partition has one replica.").default("false"),
-    key("leader.replication.throttled.replicas", List, "No effect: a partition has one replica.").default(""),
-    key("follower.replication.throttled.replicas", List, "No effect: a partition has one replica.").default(""),
     key("errors.deadletterqueue.group.enable", Boolean, "No effect: there are no share groups.").default("false"),
     key("remote.storage.enable", Boolean, "Must be false: there is no remote storage.").default("false"),
     key("remote.log.copy.disable", Boolean, "No effect: there is no remote storage.").default("false"),

@@ -2,6 +2,7 @@
 
 use super::Overrides;
 use super::layers::{Layers, NOTHING};
+use super::throttled::ThrottledReplicas;
 
 /// Times are in milliseconds, like record timestamps, and may be as large as `i64::MAX`.
 #[derive(Debug, Clone, PartialEq)]
@@ -20,6 +21,8 @@ pub struct TopicConfig {
     pub flush_messages: Option<u64>,
     pub flush_ms: Option<i64>,
     pub min_insync_replicas: usize,
+    pub leader_throttled: ThrottledReplicas,
+    pub follower_throttled: ThrottledReplicas,
     pub max_message_bytes: usize,
     pub max_decompressed_message_bytes: usize,
     pub timestamp_type: TimestampType,
@@ -81,6 +84,8 @@ impl Layers<'_> {
             flush_messages: finite("flush.messages").map(|value| value.whole()),
             flush_ms: finite("flush.ms").map(|value| value.whole()),
             min_insync_replicas: get("min.insync.replicas").whole(),
+            leader_throttled: ThrottledReplicas::new(get("leader.replication.throttled.replicas")),
+            follower_throttled: ThrottledReplicas::new(get("follower.replication.throttled.replicas")),
             max_message_bytes: get("max.message.bytes").whole(),
             max_decompressed_message_bytes: get("max.decompressed.message.bytes").whole(),
             timestamp_type: match get("message.timestamp.type").text() {

@@ -42,6 +42,7 @@ use self::storage::Storage;
 use crate::config::BrokerConfig;
 use crate::metadata::{Image, PartitionId};
 use crate::metrics::Metrics;
+use crate::partition::Throttles;
 use crate::runtime::{CoreId, Lanes, Role, Runtime};
 use crate::session::Cache;
 
@@ -55,6 +56,8 @@ pub struct Shard {
     lanes: Lanes<Message>,
     image: RefCell<Arc<Image>>,
     placement: RefCell<Arc<Placement>>,
+    /// The first core's, from the first image on.
+    throttles: RefCell<Arc<Throttles>>,
     partitions: RefCell<FxHashMap<PartitionId, Handle>>,
     storage: Storage,
     fetches: Fetches,
@@ -68,6 +71,7 @@ impl Shard {
     pub fn start(runtime: Rc<dyn Runtime>, config: Arc<BrokerConfig>, lanes: Lanes<Message>) -> Rc<Self> {
         let sessions = Cache::new(lanes.core(), lanes.cores(), config.fetch_session_cache_slots);
         let shard = Rc::new(Self {
+            throttles: RefCell::new(Arc::new(Throttles::new(runtime.now()))),
             runtime,
             config,
             metrics: Metrics::default(),
@@ -104,6 +108,10 @@ impl Shard {
     /// The core that holds this broker's replica of a partition, if there is one.
     pub fn owner(&self, partition: PartitionId) -> Option<CoreId> {
         self.placement.borrow().owner(partition)
+    }
+
+    fn throttles(&self) -> Arc<Throttles> {
+        self.throttles.borrow().clone()
     }
 
     /// How many partitions this broker has, on all its cores.

@@ -7,13 +7,16 @@ use std::sync::Arc;
 use super::hosted::{Handle, Hosted, State};
 use super::placement::Placement;
 use super::writes::Writes;
-use super::{Ask, Responder, Shard, Stopped};
+use super::{Ask, FIRST_CORE, Responder, Shard, Stopped};
+use crate::config::Layers;
 use crate::log::{LogConfig, PartitionName};
 use crate::metadata::{Image, Topic};
+use crate::partition::Throttles;
 
 pub struct Install {
     image: Arc<Image>,
     placement: Arc<Placement>,
+    throttles: Arc<Throttles>,
 }
 
 impl Ask for Install {
@@ -22,6 +25,7 @@ impl Ask for Install {
     fn handle(self, shard: &Rc<Shard>, reply: Responder<()>) {
         let before = shard.image.replace(self.image.clone());
         shard.placement.replace(self.placement);
+        shard.throttles.replace(self.throttles);
         shard.reconcile_partitions(&before, &self.image);
         shard.reconcile_groups();
         reply.send(());
@@ -33,7 +37,13 @@ impl Shard {
     pub async fn publish(self: &Rc<Self>, image: Arc<Image>) -> Result<(), Stopped> {
         let placement =
             Arc::new(self.placement.borrow().next(&image, self.config.node_id, self.cores().len()));
-        self.ask_all(|| Install { image: image.clone(), placement: placement.clone() }).await.map(drop)
+        self.ask_all(|| Install {
+            image: image.clone(),
+            placement: placement.clone(),
+            throttles: self.throttles(),
+        })
+        .await
+        .map(drop)
     }
 
     /// The image before only tells which topics need no look.
@@ -50,6 +60,11 @@ impl Shard {
         let scopes = [Some(self.config.node_id), None];
         let has_new_defaults =
             scopes.iter().any(|&scope| before.broker_configs(scope) != image.broker_configs(scope));
+        if self.core() == FIRST_CORE {
+            let rates = self.layers(image).throttled_rates();
+            self.throttles().leader.set_rate(rates.leader);
+            self.throttles().follower.set_rate(rates.follower);
+        }
         let mut added = Vec::new();
         for topic in image.topics().filter(|topic| has_new_defaults || differs(topic, before)) {
             self.reconcile_topic(topic, image, &mut added);
@@ -58,9 +73,12 @@ impl Shard {
         self.metrics.counts.partitions.set(self.partitions.borrow().len());
     }
 
+    fn layers<'a>(&'a self, image: &'a Image) -> Layers<'a> {
+        self.config.layers(image.broker_configs(Some(self.config.node_id)), image.broker_configs(None))
+    }
+
     fn reconcile_topic(self: &Rc<Self>, topic: &Topic, image: &Image, added: &mut Vec<Handle>) {
-        let layers =
-            self.config.layers(image.broker_configs(Some(self.config.node_id)), image.broker_configs(None));
+        let layers = self.layers(image);
         let config = std::cell::LazyCell::new(|| Rc::new(layers.topic(&topic.configs)));
         for (id, partition) in topic.iter().filter(|&(id, _)| self.owner(id) == Some(self.core())) {
             let (config, leader, leader_epoch) =
