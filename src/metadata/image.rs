@@ -11,6 +11,7 @@ use crate::wire::{Str, Uuid};
 /// a topic or a set of configs that is the same `Arc` in two images is unchanged between them.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Image {
+    pub(super) index: u64,
     pub(super) cluster_id: Str,
     pub(super) metadata_version: Option<i16>,
     pub(super) brokers: OrdMap<BrokerId, Arc<Broker>>,
@@ -23,6 +24,15 @@ pub struct Image {
 }
 
 impl Image {
+    /// The index of the last entry of the metadata log that it reflects.
+    pub fn index(&self) -> u64 {
+        self.index
+    }
+
+    pub fn set_index(&mut self, index: u64) {
+        self.index = index;
+    }
+
     pub fn cluster_id(&self) -> &Str {
         &self.cluster_id
     }

@@ -5,6 +5,7 @@ use std::task::Poll;
 
 use futures_lite::future::poll_fn;
 
+use super::controller as quorum;
 use super::{
     Shard, appends, arrivals, cleaning, fetches, groups, lookups, metrics, reconcile, storage, watches,
 };
@@ -46,6 +47,7 @@ messages! {
     groups::Coordinate,
     self::Echo,
     reconcile::Install,
+    quorum::Announce,
     storage::DirChanged,
     storage::MeasureLogs,
     storage::MovePartition,

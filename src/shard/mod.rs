@@ -27,7 +27,7 @@ use rustc_hash::FxHashMap;
 pub use self::appends::{Append, Outcome, Produced};
 pub use self::arrivals::Arrival;
 pub use self::by_core::ByCore;
-pub use self::controller::StartError;
+pub use self::controller::{Controllers, Identity, StartError};
 pub use self::lookups::{Found, Query, Target};
 pub use self::messages::{Ask, Message, Responder, Stopped};
 pub use self::storage::{DirUsage, LogUsage};

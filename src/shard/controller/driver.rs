@@ -7,9 +7,10 @@ use futures_lite::future::yield_now;
 use tracing::{error, warn};
 
 use super::inbox::Parked;
+use super::{Announce, Controllers};
 use crate::config::BrokerConfig;
 use crate::controller::{Controller, ControllerError, Refusal};
-use crate::quorum::{Index, Store, WriteError};
+use crate::quorum::{Store, WriteError};
 use crate::runtime::{Runtime, Work};
 use crate::shard::{Shard, Stopped};
 use crate::wire::ErrorCode;
@@ -47,7 +48,7 @@ impl Driver {
 
     async fn serve(mut self, shard: &Rc<Shard>) -> Result<(), Halt> {
         let (runtime, work) = (&*shard.runtime, disk_work(&shard.config));
-        let mut published: Option<Index> = None;
+        let mut published = self.controller.commit_index();
         let mut parked: Vec<Parked> = Vec::new();
         loop {
             for job in shard.controller.inbox.take().await {
@@ -58,8 +59,8 @@ impl Driver {
             (self, written) = self.commit(runtime, work).await?;
 
             let committed = self.controller.commit_index();
-            if published.replace(committed) != Some(committed) {
-                shard.publish(Arc::new(self.controller.image().clone())).await?;
+            if std::mem::replace(&mut published, committed) != committed {
+                self.publish(shard).await?;
             }
             parked.extract_if(.., |reply| reply.index <= committed).for_each(|reply| (reply.settle)(Ok(())));
             if let Err(error) = written {
@@ -73,6 +74,15 @@ impl Driver {
                 self = runtime.offload(work, move || self.snapshot(now_ms)).await;
             }
         }
+    }
+
+    pub async fn publish(&self, shard: &Rc<Shard>) -> Result<(), Stopped> {
+        let (mut image, index) = (self.controller.image().clone(), self.controller.commit_index());
+        image.set_index(index);
+        shard.publish(Arc::new(image)).await?;
+        let active = Some(shard.config.node_id);
+        let controllers = Arc::new(Controllers { active, is_active_here: true, ..Default::default() });
+        shard.ask_all(|| Announce { index, controllers: controllers.clone() }).await.map(drop)
     }
 
     /// Runs the quorum until it has nothing left to do, or a write fails.

@@ -5,6 +5,7 @@ mod inbox;
 mod start;
 #[cfg(test)]
 mod tests;
+mod view;
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -14,9 +15,11 @@ use std::time::Duration;
 
 use tracing::warn;
 
-pub use self::start::StartError;
+pub use self::start::{Identity, StartError};
+pub use self::view::{Announce, Controllers};
 
 use self::inbox::Inbox;
+use self::view::View;
 use super::messages::Listed;
 use super::{FIRST_CORE, Shard, Stopped};
 use crate::config::BrokerConfig;
@@ -35,6 +38,7 @@ const PASSING_TIMEOUT_MS: i32 = 5000;
 pub(super) struct ControllerLink {
     /// Used only on the first core.
     inbox: Inbox,
+    view: View,
     /// Committed as given to this core, and not yet passed to a producer.
     producer_ids: RefCell<Range<i64>>,
 }

@@ -14,7 +14,7 @@ use crate::metadata::Endpoint;
 use crate::quorum::{self, OpenError, Store, Voter};
 use crate::runtime::{Disk, Role};
 use crate::shard::{FIRST_CORE, Shard, Stopped};
-use crate::wire::Str;
+use crate::wire::{Str, Uuid};
 
 const REGISTER_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
@@ -37,7 +37,39 @@ pub enum StartError {
     Stopped(#[from] Stopped),
 }
 
+/// What a node knows of itself before it has met the quorum.
+pub struct Identity {
+    /// The one that is configured or on disk. Without one, the quorum's is adopted.
+    pub cluster_id: Option<Str>,
+    /// What `meta.properties` in `metadata.log.dir` holds as `directory.id`, or is about to.
+    pub directory_id: Uuid,
+    /// The controller listener as it is advertised, with the port that was bound.
+    pub endpoint: Option<Endpoint>,
+}
+
 impl Shard {
+    /// Starts this node's part in the quorum, whatever its roles. Call it once, on the first core, when
+    /// the controller listener is being served and `metadata.log.dir` is locked.
+    ///
+    /// It returns the cluster's id once there is a first image. That is at once for a node with a log, whose
+    /// image may be stale. Any other waits for the quorum, for as long as that takes.
+    pub async fn start_quorum(self: &Rc<Self>, identity: Identity) -> Result<Str, StartError> {
+        let runtime = &self.runtime;
+        let (disk, config, seed, now_ms) =
+            (runtime.disk(), self.config.clone(), runtime.random(), runtime.unix_ms());
+        let new_id = || Uuid::from_random(runtime.random(), runtime.random()).to_string().into();
+        let cluster_id = identity.cluster_id.unwrap_or_else(new_id);
+        let driver =
+            runtime.offload(disk_work(&config), move || load(disk, config, cluster_id, seed, now_ms)).await?;
+        driver.publish(self).await?;
+        let cluster_id = driver.controller.image().cluster_id().clone();
+        runtime.spawn(Role::Controller, driver.run(self.clone()));
+        Ok(cluster_id)
+    }
+
+    /// If this node is the active controller, has another take over. It gives up after an election timeout.
+    pub async fn hand_over_quorum(self: &Rc<Self>) {}
+
     /// Loads or founds the metadata log, and registers this broker. Call it once, on the first core.
     ///
     /// It returns when every core has the first image.
@@ -47,11 +79,8 @@ impl Shard {
         endpoints: Vec<Endpoint>,
     ) -> Result<(), StartError> {
         let runtime = &self.runtime;
-        let (disk, config, seed, now_ms) =
-            (runtime.disk(), self.config.clone(), runtime.random(), runtime.unix_ms());
-        let driver =
-            runtime.offload(disk_work(&config), move || load(disk, config, cluster_id, seed, now_ms)).await?;
-        runtime.spawn(Role::Controller, driver.run(self.clone()));
+        let identity = Identity { cluster_id: Some(cluster_id), directory_id: Uuid::ZERO, endpoint: None };
+        self.start_quorum(identity).await?;
 
         let id = self.config.node_id;
         let registration = RegisterBroker { id, rack: self.config.rack.as_ref().map(Str::new), endpoints };
