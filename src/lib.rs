@@ -12,7 +12,6 @@ mod runtime;
 
 mod wire;
 
-#[cfg(test)]
 mod client;
 
 mod log;

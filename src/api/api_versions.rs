@@ -1,16 +1,14 @@
 //! ApiVersions.
 
-use std::ops::RangeInclusive;
-
-use super::{Call, served_to};
+use super::{Api, Call, SERVED, served_to};
 use crate::shard::Stopped;
 use crate::wire::messages::api_versions::{ApiVersion, ApiVersionsRequest, ApiVersionsResponse};
-use crate::wire::{ApiKey, ErrorCode, Request};
+use crate::wire::{ApiKey, ErrorCode};
 
 pub async fn handle(call: &Call, request: ApiVersionsRequest) -> Result<ApiVersionsResponse, Stopped> {
     Ok(match check(call, &request) {
         Ok(()) => {
-            let api_keys = served_to(call).map(|(key, versions)| advertise(*key, versions)).collect();
+            let api_keys = served_to(call).filter(|api| !api.key.is_private()).map(advertise).collect();
             ApiVersionsResponse { api_keys, ..ApiVersionsResponse::default() }
         }
         Err(error_code) => ApiVersionsResponse { error_code, ..ApiVersionsResponse::default() },
@@ -20,14 +18,14 @@ pub async fn handle(call: &Call, request: ApiVersionsRequest) -> Result<ApiVersi
 pub fn unsupported_version() -> ApiVersionsResponse {
     ApiVersionsResponse {
         error_code: ErrorCode::UnsupportedVersion,
-        api_keys: vec![advertise(ApiKey::ApiVersions, &ApiVersionsRequest::VERSIONS)],
+        api_keys: SERVED.iter().filter(|api| api.key == ApiKey::ApiVersions).map(advertise).collect(),
         ..ApiVersionsResponse::default()
     }
 }
 
-fn advertise(key: ApiKey, versions: &RangeInclusive<i16>) -> ApiVersion {
+pub(super) fn advertise(Api { key, versions, .. }: &Api) -> ApiVersion {
     // librdkafka compresses only for a broker that lists Produce v0, though it never sends it.
-    let min_version = if key == ApiKey::Produce { 0 } else { *versions.start() };
+    let min_version = if *key == ApiKey::Produce { 0 } else { *versions.start() };
     ApiVersion { api_key: key.code(), min_version, max_version: *versions.end() }
 }
 

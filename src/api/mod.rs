@@ -17,6 +17,7 @@ mod describe_topic_partitions;
 mod fetch;
 mod find_coordinator;
 mod heartbeat;
+mod hello;
 mod incremental_alter_configs;
 mod init_producer_id;
 mod join_group;
@@ -42,50 +43,89 @@ use crate::runtime::LocalFuture;
 use crate::wire::messages;
 use crate::wire::{ApiKey, DecodeError, Decoder, Message, Request, RequestHeader};
 
-/// Declares the APIs that are served, each as its module and its request.
+/// Who may use an API, and so which listeners serve it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Audience {
+    /// On a broker's listeners.
+    Clients,
+    /// On every listener.
+    Anybody,
+    /// On every listener. A broker forwards it to the active controller.
+    Admins,
+    /// On the inter-broker listener.
+    Brokers,
+    /// On a controller's listeners, and so on the first core, in the controller's task queue.
+    Controllers,
+    /// Wherever other nodes connect.
+    Peers,
+}
+
+struct Api {
+    key: ApiKey,
+    versions: RangeInclusive<i16>,
+    audience: Audience,
+}
+
+/// Declares the APIs that are served to each audience, each as its module and its request.
 macro_rules! apis {
-    ($($module:ident::$request:ident,)*) => {
-        const SERVED: &[(ApiKey, RangeInclusive<i16>)] =
-            &[$((messages::$module::$request::KEY, messages::$module::$request::VERSIONS),)*];
+    ($($audience:ident { $($module:ident::$request:ident,)* })*) => {
+        const SERVED: &[Api] = &[$($(Api {
+            key: messages::$module::$request::KEY,
+            versions: messages::$module::$request::VERSIONS,
+            audience: Audience::$audience,
+        },)*)*];
 
         fn dispatch(key: ApiKey, call: Call, body: &mut Decoder) -> Result<LocalFuture<Outcome>, Hangup> {
-            $(if key == messages::$module::$request::KEY {
+            $($(if key == messages::$module::$request::KEY {
                 let request = messages::$module::$request::decode(body, call.version)?;
                 return Ok(Box::pin(async move { call::outcome($module::handle(&call, request).await) }));
-            })*
+            })*)*
             Err(Hangup::Unserved { key, version: call.version })
         }
     };
 }
 
 apis! {
-    produce::ProduceRequest,
-    fetch::FetchRequest,
-    list_offsets::ListOffsetsRequest,
-    offset_for_leader_epoch::OffsetForLeaderEpochRequest,
-    api_versions::ApiVersionsRequest,
-    metadata::MetadataRequest,
-    describe_cluster::DescribeClusterRequest,
-    describe_topic_partitions::DescribeTopicPartitionsRequest,
-    create_topics::CreateTopicsRequest,
-    create_partitions::CreatePartitionsRequest,
-    delete_topics::DeleteTopicsRequest,
-    delete_records::DeleteRecordsRequest,
-    describe_configs::DescribeConfigsRequest,
-    alter_configs::AlterConfigsRequest,
-    incremental_alter_configs::IncrementalAlterConfigsRequest,
-    find_coordinator::FindCoordinatorRequest,
-    join_group::JoinGroupRequest,
-    sync_group::SyncGroupRequest,
-    heartbeat::HeartbeatRequest,
-    leave_group::LeaveGroupRequest,
-    offset_commit::OffsetCommitRequest,
-    offset_fetch::OffsetFetchRequest,
-    list_groups::ListGroupsRequest,
-    describe_groups::DescribeGroupsRequest,
-    describe_log_dirs::DescribeLogDirsRequest,
-    alter_replica_log_dirs::AlterReplicaLogDirsRequest,
-    init_producer_id::InitProducerIdRequest,
+    Clients {
+        produce::ProduceRequest,
+        fetch::FetchRequest,
+        list_offsets::ListOffsetsRequest,
+        offset_for_leader_epoch::OffsetForLeaderEpochRequest,
+        metadata::MetadataRequest,
+        describe_topic_partitions::DescribeTopicPartitionsRequest,
+        delete_records::DeleteRecordsRequest,
+        find_coordinator::FindCoordinatorRequest,
+        join_group::JoinGroupRequest,
+        sync_group::SyncGroupRequest,
+        heartbeat::HeartbeatRequest,
+        leave_group::LeaveGroupRequest,
+        offset_commit::OffsetCommitRequest,
+        offset_fetch::OffsetFetchRequest,
+        list_groups::ListGroupsRequest,
+        describe_groups::DescribeGroupsRequest,
+        describe_log_dirs::DescribeLogDirsRequest,
+        alter_replica_log_dirs::AlterReplicaLogDirsRequest,
+        init_producer_id::InitProducerIdRequest,
+    }
+    Anybody {
+        api_versions::ApiVersionsRequest,
+        describe_cluster::DescribeClusterRequest,
+        describe_configs::DescribeConfigsRequest,
+    }
+    Admins {
+        create_topics::CreateTopicsRequest,
+        create_partitions::CreatePartitionsRequest,
+        delete_topics::DeleteTopicsRequest,
+        alter_configs::AlterConfigsRequest,
+        incremental_alter_configs::IncrementalAlterConfigsRequest,
+    }
+    Brokers {
+    }
+    Controllers {
+    }
+    Peers {
+        hello::HelloRequest,
+    }
 }
 
 /// How a request shares its connection.
@@ -120,7 +160,7 @@ pub fn start(client: &Rc<Client>, frame: Bytes) -> Result<Started, Hangup> {
     let mut body = Decoder::new(frame);
     let mut header = RequestHeader::decode(&mut body)?;
     let (key, version) = (header.api_key, header.api_version);
-    let is_served = served_to(client).any(|(served, versions)| *served == key && versions.contains(&version));
+    let is_served = served_to(client).any(|api| api.key == key && api.versions.contains(&version));
     let outcome = if is_served {
         dispatch(key, Call::new(client, &header), &mut body)?
     } else if key == ApiKey::ApiVersions {
@@ -133,9 +173,15 @@ pub fn start(client: &Rc<Client>, frame: Bytes) -> Result<Started, Hangup> {
     Ok(Started { header, outcome })
 }
 
-/// A controller's listener is not for clients.
-fn served_to(client: &Client) -> impl Iterator<Item = &'static (ApiKey, RangeInclusive<i16>)> {
-    SERVED.iter().filter(|(key, _)| !client.on_controller_listener || *key == ApiKey::ApiVersions)
+fn served_to(client: &Client) -> impl Iterator<Item = &'static Api> {
+    let is_inter_broker = || client.listener == client.shard.config.inter_broker_listener;
+    SERVED.iter().filter(move |api| match api.audience {
+        Audience::Anybody | Audience::Admins => true,
+        Audience::Clients => !client.on_controller_listener,
+        Audience::Controllers => client.on_controller_listener,
+        Audience::Brokers => is_inter_broker(),
+        Audience::Peers => client.on_controller_listener || is_inter_broker(),
+    })
 }
 
 impl From<DecodeError> for Hangup {

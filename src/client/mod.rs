@@ -1,4 +1,6 @@
-//! A Kafka client on [`Runtime`]: one connection, with typed and pipelined calls.
+//! A Kafka client on [`Runtime`](crate::runtime::Runtime): one connection, with typed and pipelined calls.
+
+mod peer;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -9,11 +11,13 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf, Bytes, BytesMut};
 use futures_lite::future::poll_fn;
 
-use crate::runtime::{Runtime, Socket};
-use crate::wire::messages::api_versions::ApiVersionsRequest;
+pub use self::peer::{Expected, PEER_CLIENT_ID};
+
+use crate::runtime::Socket;
+use crate::wire::messages::api_versions::ApiVersion;
 use crate::wire::{
-    ApiKey, DecodeError, Decoder, Encoder, ErrorCode, FrameTooLarge, Message, Request, RequestHeader,
-    ResponseHeader, SIZE_PREFIX, Str, frame_size,
+    ApiKey, DecodeError, Decoder, Encoder, FrameTooLarge, Message, Request, RequestHeader, ResponseHeader,
+    SIZE_PREFIX, Str, frame_size,
 };
 
 const MAX_RESPONSE_SIZE: usize = 100 << 20;
@@ -29,8 +33,12 @@ pub enum ClientError {
     Malformed(#[from] DecodeError),
     #[error("the broker answered request {answered} when request {expected} was next")]
     OutOfOrder { expected: i32, answered: i32 },
-    #[error("the broker refused to list its APIs: {0}")]
-    Refused(ErrorCode),
+    #[error("it belongs to cluster {theirs:?}, and this node to {ours:?}")]
+    OtherCluster { theirs: Str, ours: Str },
+    #[error("node {found} is at the address of node {expected}")]
+    OtherNode { found: i32, expected: i32 },
+    #[error("broker {id} has not registered a listener called {listener}")]
+    NoEndpoint { id: i32, listener: Str },
     #[error("the broker and this client have no version of {0} in common")]
     Unsupported(ApiKey),
 }
@@ -39,6 +47,7 @@ pub enum ClientError {
 pub struct Connection {
     socket: Box<dyn Socket>,
     client_id: Str,
+    node_id: i32,
     /// The versions that the broker serves, by API key.
     served: BTreeMap<i16, RangeInclusive<i16>>,
     next_correlation_id: i32,
@@ -54,29 +63,33 @@ pub struct Pending<R> {
 }
 
 impl Connection {
-    /// Connects, and learns which versions the broker serves.
+    /// Connects as any client does, and learns which versions the broker serves.
+    #[cfg(test)]
     pub async fn open(
-        runtime: &dyn Runtime,
+        runtime: &dyn crate::runtime::Runtime,
         host: &str,
         port: u16,
         client_id: &str,
     ) -> Result<Self, ClientError> {
-        let mut connection = Self {
-            socket: runtime.connect(host, port).await?,
+        use crate::wire::messages::api_versions::ApiVersionsRequest;
+
+        let mut connection = Self::new(runtime.connect(host, port).await?, client_id, ApiKey::ApiVersions);
+        let response = connection.call(&ApiVersionsRequest::default()).await?;
+        connection.learn_versions(&response.api_keys);
+        Ok(connection)
+    }
+
+    /// Every broker serves version 0 of `greeting`, which tells what else it serves.
+    fn new(socket: Box<dyn Socket>, client_id: &str, greeting: ApiKey) -> Self {
+        Self {
+            socket,
             client_id: client_id.into(),
-            // Every broker serves version 0, which already says all that is needed.
-            served: BTreeMap::from([(ApiKey::ApiVersions.code(), 0..=0)]),
+            node_id: -1,
+            served: BTreeMap::from([(greeting.code(), 0..=0)]),
             next_correlation_id: 0,
             unsent: BytesMut::new(),
             received: BytesMut::new(),
-        };
-        let response = connection.call(&ApiVersionsRequest::default()).await?;
-        if response.error_code != ErrorCode::None {
-            return Err(ClientError::Refused(response.error_code));
         }
-        let apis = response.api_keys.iter();
-        connection.served = apis.map(|api| (api.api_key, api.min_version..=api.max_version)).collect();
-        Ok(connection)
     }
 
     pub async fn call<R: Request>(&mut self, request: &R) -> Result<R::Response, ClientError> {
@@ -107,6 +120,15 @@ impl Connection {
             return Err(ClientError::OutOfOrder { expected, answered });
         }
         Ok(Message::decode(&mut decoder, api_version)?)
+    }
+
+    /// Resolves when the other end has closed the connection.
+    pub async fn closed(&self) {
+        poll_fn(|cx| self.socket.poll_closed(cx)).await;
+    }
+
+    fn learn_versions(&mut self, apis: &[ApiVersion]) {
+        self.served = apis.iter().map(|api| (api.api_key, api.min_version..=api.max_version)).collect();
     }
 
     fn version(&self, api: ApiKey, known: RangeInclusive<i16>) -> Option<i16> {

@@ -4,6 +4,7 @@ use std::env;
 use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 
+use super::cluster::{MembershipConfig, QuorumConfig, Roles};
 use super::error::{ConfigError, Origin, OverrideError};
 use super::given::Given;
 use super::layers::{Layers, NOTHING};
@@ -13,12 +14,20 @@ use super::{Overrides, validate};
 
 #[derive(Debug, Clone)]
 pub struct BrokerConfig {
+    /// [`NO_NODE_ID`](super::NO_NODE_ID) only until the broker has been given one, before any shard starts.
     pub node_id: i32,
     pub cluster_id: Option<String>,
     pub rack: Option<String>,
+    pub roles: Roles,
+    pub quorum: QuorumConfig,
+    pub membership: MembershipConfig,
 
-    /// In the order written. At least one is not the controller's.
+    /// In the order written. Each belongs to one of the node's roles.
     pub listeners: Vec<Listener>,
+    /// The name of the listener that brokers reach each other on.
+    pub inter_broker_listener: String,
+    /// The one that other nodes reach this controller on. A quorum of one node needs none.
+    pub controller_listener: Option<Listener>,
     /// `None` leaves a buffer to the kernel's tuning.
     pub socket_send_buffer_bytes: Option<usize>,
     pub socket_receive_buffer_bytes: Option<usize>,
@@ -114,6 +123,20 @@ impl BrokerConfig {
         Self::new(&given)
     }
 
+    pub fn with_node_id(mut self, node_id: i32) -> Self {
+        self.node_id = node_id;
+        // Tools read the id under either name.
+        for key in ["node.id", "broker.id"] {
+            self.fixed.insert(key.into(), node_id.to_string());
+        }
+        self
+    }
+
+    /// Whether the operator wrote this setting.
+    pub fn is_set(&self, name: &str) -> bool {
+        self.fixed.contains_key(name)
+    }
+
     /// These settings under the overrides for this broker, and those for every broker.
     pub fn layers<'a>(&'a self, broker: &'a Overrides, cluster: &'a Overrides) -> Layers<'a> {
         Layers { broker, cluster, fixed: &self.fixed }
@@ -126,12 +149,20 @@ impl BrokerConfig {
         let text = |name| get(name).optional().map(Value::text).filter(|text| !text.is_empty());
         let size = |name| get(name).limit().filter(|&bytes: &usize| bytes > 0);
         let log_dirs = log_dirs(given, &fixed)?;
-        let mut config = Self {
-            node_id: get("node.id").whole(),
+        let (roles, quorum) = (Roles::new(given, layers)?, QuorumConfig::new(given, layers)?);
+        let node_id = quorum.node_id(given, layers, roles)?;
+        let listeners = listener::listeners(given, layers, roles)?;
+        let config = Self {
+            node_id,
             cluster_id: text("cluster.id").map(String::from),
             rack: text("broker.rack").map(String::from),
+            roles,
+            quorum,
+            membership: MembershipConfig::new(given, layers)?,
 
-            listeners: listener::listeners(given, layers)?,
+            inter_broker_listener: listener::for_brokers(given, layers, &listeners)?,
+            controller_listener: listener::for_controllers(layers, &listeners),
+            listeners,
             socket_send_buffer_bytes: size("socket.send.buffer.bytes"),
             socket_receive_buffer_bytes: size("socket.receive.buffer.bytes"),
             socket_request_max_bytes: get("socket.request.max.bytes").whole(),
@@ -180,12 +211,7 @@ impl BrokerConfig {
         config.check_identity(given)?;
         config.check_quorum(given)?;
         config.check_limits(given)?;
-        config.warn_of_missing_replicas(given);
-        // Tools read the id under either name.
-        for key in ["node.id", "broker.id"] {
-            config.fixed.insert(key.into(), config.node_id.to_string());
-        }
-        Ok(config)
+        Ok(if node_id < 0 { config } else { config.with_node_id(node_id) })
     }
 
     fn get(&self, name: &str) -> Value<'_> {
@@ -206,29 +232,11 @@ impl BrokerConfig {
         Ok(())
     }
 
-    /// A node that took itself for the whole of a larger cluster would fork that cluster's data.
     fn check_quorum(&self, given: &Given) -> Result<(), ConfigError> {
-        let has_role = |role| self.get("process.roles").items().any(|item| item == role);
-        if !has_role("broker") || !has_role("controller") {
-            return Err(
-                given.error("process.roles", "separate roles are not supported; use broker,controller")
-            );
-        }
-        for key in ["controller.quorum.voters", "controller.quorum.bootstrap.servers"] {
-            if self.get(key).items().count() > 1 {
-                return Err(
-                    given.error(key, "a quorum of several nodes is not supported; name only this node")
-                );
-            }
-        }
-        let is_this_node = |(id, address): (&str, &str)| {
-            id.parse() == Ok(self.node_id) && address.parse::<Endpoint>().is_ok()
-        };
-        let mut voters = self.get("controller.quorum.voters").items();
-        if let Some(voter) = voters.find(|voter| !voter.split_once('@').is_some_and(is_this_node)) {
-            let problem =
-                format!("{} is not allowed; use this node, {}@host:port", quote(voter), self.node_id);
-            return Err(given.error("controller.quorum.voters", problem));
+        self.quorum.check(given, self.node_id, self.roles)?;
+        if self.roles.controller && self.controller_listener.is_none() && self.quorum.seeds().len() > 1 {
+            let problem = "none is for the other controllers; add one such as CONTROLLER://:9093";
+            return Err(given.error("listeners", problem));
         }
         Ok(())
     }
@@ -248,19 +256,6 @@ impl BrokerConfig {
         {
             Err(OverrideError::Invalid { key, problem }) => Err(given.error(key, problem)),
             _ => Ok(()),
-        }
-    }
-
-    fn warn_of_missing_replicas(&mut self, given: &Given) {
-        for (key, loss) in [
-            ("offsets.topic.replication.factor", "consumer groups cannot form"),
-            ("default.replication.factor", "topics cannot be created with the default"),
-        ] {
-            let replicas: i32 = self.get(key).whole();
-            if replicas > 1 {
-                let problem = format!("{replicas} replicas need {replicas} brokers, so {loss}; set it to 1");
-                self.warnings.push(given.error(key, problem).to_string());
-            }
         }
     }
 }

@@ -27,7 +27,6 @@ pub const UNSUPPORTED: &[(&str, &str, &str)] = &[
     ("alter.config.policy.class.name", "", NO_PLUGINS),
     ("config.providers", "", NO_PLUGINS),
     ("remote.log.storage.system.enable", "false", "remote storage is not supported"),
-    ("controller.quorum.auto.join.enable", "false", "joining another quorum is not supported"),
     ("zookeeper.connect", "", "ZooKeeper is not supported"),
 ];
 

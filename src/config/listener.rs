@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::str::FromStr;
 use std::{fmt, fs, io};
 
+use super::cluster::Roles;
 use super::error::ConfigError;
 use super::given::Given;
 use super::layers::Layers;
@@ -23,7 +24,7 @@ pub struct Listener {
     pub is_controller: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Endpoint {
     /// A name, an address without brackets, or empty for every interface.
     pub host: String,
@@ -68,7 +69,11 @@ impl fmt::Display for Endpoint {
 }
 
 /// Joins the four settings that describe listeners.
-pub(super) fn listeners(given: &Given, layers: Layers<'_>) -> Result<Vec<Listener>, ConfigError> {
+pub(super) fn listeners(
+    given: &Given,
+    layers: Layers<'_>,
+    roles: Roles,
+) -> Result<Vec<Listener>, ConfigError> {
     let endpoints =
         |key| named_endpoints(layers.broker_value(key)).map_err(|problem| given.error(key, problem));
     let bound = endpoints("listeners")?;
@@ -91,13 +96,52 @@ pub(super) fn listeners(given: &Given, layers: Layers<'_>) -> Result<Vec<Listene
         }
         listeners.push(Listener { name, bind, advertised, is_controller });
     }
-    if listeners.iter().all(|listener| listener.is_controller) {
-        return Err(given.error("listeners", "none is for clients; add one such as PLAINTEXT://:9092"));
-    }
+    check_roles(&listeners, roles).map_err(|problem| given.error("listeners", problem))?;
     if let Some(name) = advertised.keys().next() {
         return Err(given.error("advertised.listeners", format!("{name} is not one of the listeners")));
     }
     Ok(listeners)
+}
+
+fn check_roles(listeners: &[Listener], roles: Roles) -> Result<(), String> {
+    let first = |is_controller| listeners.iter().find(|it| it.is_controller == is_controller);
+    match (first(false), first(true)) {
+        (None, _) if roles.broker => Err("none is for clients; add one such as PLAINTEXT://:9092".into()),
+        (_, None) if !roles.broker => {
+            Err("none is for the controller; use one such as CONTROLLER://:9093".into())
+        }
+        (Some(Listener { name, .. }), _) if !roles.broker => {
+            Err(format!("{name} is for clients, but this node has no broker role; remove it"))
+        }
+        (_, Some(Listener { name, .. })) if !roles.controller => {
+            Err(format!("{name} is for a controller, but this node has no controller role; remove it"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The name of the inter-broker listener.
+pub(super) fn for_brokers(
+    given: &Given,
+    layers: Layers<'_>,
+    listeners: &[Listener],
+) -> Result<String, ConfigError> {
+    const KEY: &str = "inter.broker.listener.name";
+    let names: Vec<_> = listeners.iter().filter(|it| !it.is_controller).map(|it| it.name.as_str()).collect();
+    let named = layers.broker_value(KEY).optional().map(Value::text).filter(|name| !name.is_empty());
+    match named.map(str::to_ascii_uppercase) {
+        Some(name) if names.is_empty() || names.contains(&name.as_str()) => Ok(name),
+        Some(name) => {
+            Err(given.error(KEY, format!("{} is not allowed; use one of {}", quote(&name), names.join(", "))))
+        }
+        None => Ok((*names.first().filter(|_| !names.contains(&"PLAINTEXT")).unwrap_or(&"PLAINTEXT")).into()),
+    }
+}
+
+/// The first in `controller.listener.names` that this node has.
+pub(super) fn for_controllers(layers: Layers<'_>, listeners: &[Listener]) -> Option<Listener> {
+    let mut names = layers.broker_value("controller.listener.names").items();
+    names.find_map(|name| listeners.iter().find(|it| it.name.eq_ignore_ascii_case(name))).cloned()
 }
 
 fn named_endpoints(list: Value<'_>) -> Result<Vec<(String, Endpoint)>, String> {

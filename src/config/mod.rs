@@ -3,6 +3,7 @@
 //! One table, in `table.rs`, drives parsing, validation, DescribeConfigs and docs/settings.md.
 
 mod broker;
+mod cluster;
 mod describe;
 mod error;
 mod foreign;
@@ -23,6 +24,7 @@ mod validate;
 use std::collections::BTreeMap;
 
 pub use broker::{BrokerConfig, GroupConfig};
+pub use cluster::{NO_NODE_ID, QuorumConfig};
 pub use describe::Described;
 pub use error::OverrideError;
 pub use layers::{Layers, Source};

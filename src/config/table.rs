@@ -52,6 +52,7 @@ pub const WITHOUT_A_FILE: &[(&str, &str)] = &[
 /// The broker's settings, under the manual's headings.
 pub const BROKER: &[(&str, &[Setting])] = &[
     ("The node", NODE),
+    ("The cluster", CLUSTER),
     ("Network", NETWORK),
     ("Topics", TOPICS),
     ("Replication", REPLICATION),
@@ -63,20 +64,34 @@ pub const BROKER: &[(&str, &[Setting])] = &[
 
 #[rustfmt::skip]
 const NODE: &[Setting] = &[
-    key("node.id", int(0), "This node's id.").or(&["broker.id"]).default("1"),
+    key("node.id", int(0), "This node's id. A node that is only a broker has no default: it is given a free id, and keeps it.").or(&["broker.id"]).default("1"),
     key("broker.id", int(0), "An older name for node.id.").or(&["node.id"]),
-    key("cluster.id", Text, "The id that empty data directories are formatted with, and that others must have. Unset, a random one is made.").internal(),
+    key("cluster.id", Text, "The id that empty data directories are formatted with, and that others must have. Unset, a node takes its cluster's, and a new cluster gets a random one.").internal(),
     key("broker.rack", Text, "The rack that clients are told this broker is in."),
-    key("process.roles", ListOf(&["broker", "controller"]), "A node always has both roles.").default("broker,controller"),
-    key("controller.quorum.voters", List, "The metadata quorum, as id@host:port. It may name only this node.").default(""),
-    key("controller.quorum.bootstrap.servers", List, "The metadata quorum, as host:port. It may name only this node.").default(""),
+    key("process.roles", ListOf(&["broker", "controller"]), "A broker holds partitions and serves clients. A controller keeps the metadata.").default("broker,controller"),
+];
+
+#[rustfmt::skip]
+const CLUSTER: &[Setting] = &[
+    key("controller.quorum.voters", List, "The controllers that a new cluster starts with, as id@host:port. Later, only where to look for them.").default(""),
+    key("controller.quorum.bootstrap.servers", List, "The same without ids, as host:port, if controller.quorum.voters is empty. With neither, the node is a quorum by itself.").default(""),
+    key("controller.quorum.auto.join.enable", Boolean, "Whether a new controller makes itself a voter, without add-controller.").default("false"),
+    key("controller.quorum.election.timeout.ms", int(1), "How long an election may take before another is called.").default("1000"),
+    key("controller.quorum.fetch.timeout.ms", int(1), "How long the active controller may be silent before the others give up on it.").default("2000"),
+    key("controller.quorum.request.timeout.ms", int(1), "How long a node waits for another to take a connection, or to answer for the quorum.").default("2000"),
+    key("broker.heartbeat.interval.ms", int(1), "How often a broker tells the active controller that it is alive.").default("2000"),
+    key("broker.session.timeout.ms", int(1), "How long a broker may be silent before its partitions get other leaders. One whose port refuses connections gets no such time.").default("9000"),
+    key("controlled.shutdown.enable", Boolean, "Whether a broker hands over its partitions before it stops.").default("true"),
+    key("auto.leader.rebalance.enable", Boolean, "Whether leadership returns to each partition's first replica.").default("true"),
+    key("leader.imbalance.check.interval.seconds", int(1), "How often it does.").default("300"),
 ];
 
 #[rustfmt::skip]
 const NETWORK: &[Setting] = &[
     key("listeners", List, "Where to listen, as NAME://host:port. An empty host is every IPv4 interface, and port 0 is any free port.").default("PLAINTEXT://:9092"),
     key("advertised.listeners", List, "The address that clients are given for each listener. Unset, it is the listener's own, with this machine's name for a wildcard host."),
-    key("controller.listener.names", List, "The listeners that are kept for the controller. They answer only ApiVersions.").default("CONTROLLER"),
+    key("controller.listener.names", List, "The listeners that are kept for the controller. Other nodes use the first.").default("CONTROLLER"),
+    key("inter.broker.listener.name", Text, "The listener that brokers reach each other on. Unset, it is PLAINTEXT or, if there is none of that name, the first for clients."),
     key("listener.security.protocol.map", Text, "Each listener's protocol, as NAME:PROTOCOL. Those in use must be PLAINTEXT.").default("SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT"),
     key("socket.send.buffer.bytes", int(-1), "A socket's send buffer. -1 leaves it to the kernel, whose tuning beats Kafka's fixed 102400.").default("-1"),
     key("socket.receive.buffer.bytes", int(-1), "A socket's receive buffer. -1 leaves it to the kernel, whose tuning beats Kafka's fixed 102400.").default("-1"),

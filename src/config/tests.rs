@@ -191,10 +191,13 @@ fn a_refusal_names_the_line_the_key_and_the_remedy() {
         ("listener.name.a.plain.sasl.jaas.config=secret", "authentication is not supported"),
         ("authorizer.class.name=a.B", "authorization is not supported"),
         ("remote.log.storage.system.enable=true", "remote storage is not supported"),
-        ("process.roles=broker", "use broker,controller"),
-        ("controller.quorum.voters=1@a:1,2@b:1", "only this node"),
+        ("process.roles=", "broker, controller or both"),
+        ("controller.quorum.voters=a:1", "id@host:port"),
+        ("controller.quorum.voters=1@a:1,1@b:1", "repeats"),
         ("controller.quorum.voters=2@b:1", "1@host:port"),
-        ("controller.quorum.bootstrap.servers=a:1,b:1", "only this node"),
+        ("controller.quorum.bootstrap.servers=a", "host:port"),
+        ("inter.broker.listener.name=INSIDE", "one of PLAINTEXT"),
+        ("broker.session.timeout.ms=2000", "above broker.heartbeat.interval.ms"),
     ] {
         let error = from_file(format!("node.id=1\n{line}")).unwrap_err().to_string();
         let (key, _) = line.split_once('=').unwrap();

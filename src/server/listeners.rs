@@ -12,9 +12,11 @@ use super::budget::Budget;
 use super::{ServerError, connection};
 use crate::api::Client;
 use crate::config::Endpoint;
-use crate::runtime::{Accepted, Listener, SocketBuffers, Work};
+use crate::runtime::{Accepted, Listener, Role, SocketBuffers, Work};
 use crate::shard::{Arrival, Shard};
 
+/// For large requests to the controller, so that none waits for memory that clients hold.
+const CONTROLLER_BUDGET: usize = 128 << 20;
 /// Each core's memory for large requests, unless `queued.max.request.bytes` says otherwise.
 const DEFAULT_BUDGET: usize = 256 << 20;
 /// The pause after a failed accept, which mostly means that descriptors have run out.
@@ -73,10 +75,10 @@ pub async fn accept(shard: &Shard, listener: &dyn Listener) -> Accepted {
     }
 }
 
-/// Gives each new connection to the core that has the fewest. `listeners` are in the order configured.
-pub fn spread_connections(shard: &Rc<Shard>, listeners: Vec<Box<dyn Listener>>) {
+/// Gives each new connection to the core that has the fewest. Each listener has its place in the settings.
+pub fn spread_connections(shard: &Rc<Shard>, listeners: Vec<(usize, Box<dyn Listener>)>) {
     let seats: Rc<[_]> = shard.cores().map(|core| (core, Arc::new(()))).collect();
-    for (index, listener) in listeners.into_iter().enumerate() {
+    for (index, listener) in listeners {
         let (acceptor, seats) = (shard.clone(), seats.clone());
         shard.spawn(async move {
             loop {
@@ -94,25 +96,43 @@ pub fn spread_connections(shard: &Rc<Shard>, listeners: Vec<Box<dyn Listener>>) 
 pub async fn serve_arrivals(shard: Rc<Shard>) {
     let queued = shard.config.queued_max_request_bytes;
     let budget = Budget::new(queued.map_or(DEFAULT_BUDGET, |bytes| bytes.div_ceil(shard.cores().len())));
-    for connection in 0.. {
-        let Arrival { accepted, listener, seat } = shard.next_arrival().await;
-        let listener = &shard.config.listeners[listener];
-        let client = Client {
-            shard: shard.clone(),
-            connection,
-            peer: accepted.peer,
-            listener: listener.name.as_str().into(),
-            on_controller_listener: listener.is_controller,
-        };
-        match shard.runtime.adopt(accepted) {
-            Ok(socket) => {
-                let serving = connection::serve(client, socket, budget.clone());
-                shard.spawn(async move {
-                    serving.await;
-                    drop(seat);
-                });
-            }
-            Err(error) => tracing::warn!(peer = %client.peer, "cannot serve a connection: {error}"),
+    loop {
+        let arrival = shard.next_arrival().await;
+        serve(&shard, Role::Broker, arrival, &budget);
+    }
+}
+
+/// Serves a controller's listener on this core, in the controller's own task queue.
+pub fn serve_controller(shard: &Rc<Shard>, index: usize, listener: Box<dyn Listener>) {
+    let (server, budget) = (shard.clone(), Budget::new(CONTROLLER_BUDGET));
+    shard.runtime.spawn(Role::Controller, async move {
+        loop {
+            let accepted = accept(&server, &*listener).await;
+            let arrival = Arrival { accepted, listener: index, seat: Arc::default() };
+            serve(&server, Role::Controller, arrival, &budget);
+            yield_now().await;
         }
+    });
+}
+
+fn serve(shard: &Rc<Shard>, role: Role, arrival: Arrival, budget: &Rc<Budget>) {
+    let Arrival { accepted, listener, seat } = arrival;
+    let listener = &shard.config.listeners[listener];
+    let client = Client {
+        shard: shard.clone(),
+        connection: shard.number_connection(),
+        peer: accepted.peer,
+        listener: listener.name.as_str().into(),
+        on_controller_listener: listener.is_controller,
+    };
+    match shard.runtime.adopt(accepted) {
+        Ok(socket) => {
+            let serving = connection::serve(client, socket, budget.clone());
+            shard.runtime.spawn(role, async move {
+                serving.await;
+                drop(seat);
+            });
+        }
+        Err(error) => tracing::warn!(peer = %client.peer, "cannot serve a connection: {error}"),
     }
 }

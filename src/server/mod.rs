@@ -77,15 +77,20 @@ async fn start(shard: &Rc<Shard>) -> Result<(), ServerError> {
     }
     http::start(shard).await?;
     let cluster_id = shard.claim_directories().await?;
-    let listening = || shard.config.listeners.iter().zip(&bound);
-    let endpoints =
-        listening().filter(|(it, _)| !it.is_controller).map(|(it, bound)| advertise(it, &**bound));
-    shard.start_controller(cluster_id.clone(), endpoints.collect()).await?;
-    shard.recover_logs().await?;
-    for (listener, bound) in listening() {
+    shard.belong_to(cluster_id.clone());
+    let (mut endpoints, mut for_clients) = (Vec::new(), Vec::new());
+    for (index, (listener, bound)) in shard.config.listeners.iter().zip(bound).enumerate() {
         info!("listening on {}://{}", listener.name, bound.address());
+        if listener.is_controller {
+            listeners::serve_controller(shard, index, bound);
+        } else {
+            endpoints.push(advertise(listener, &*bound));
+            for_clients.push((index, bound));
+        }
     }
-    listeners::spread_connections(shard, bound);
+    shard.start_controller(cluster_id.clone(), endpoints).await?;
+    shard.recover_logs().await?;
+    listeners::spread_connections(shard, for_clients);
     info!(node = shard.config.node_id, cluster = %cluster_id, cores = shard.cores().len(), "started");
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! New connections, on their way from the core that accepted them to the one that will serve them.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -20,6 +20,7 @@ pub struct Arrival {
 pub(super) struct Arrivals {
     queue: RefCell<VecDeque<Arrival>>,
     arrived: Signal,
+    count: Cell<u64>,
 }
 
 impl Ask for Arrival {
@@ -32,6 +33,11 @@ impl Ask for Arrival {
 }
 
 impl Shard {
+    /// A number that no other connection of this core has had.
+    pub fn number_connection(&self) -> u64 {
+        self.arrivals.count.replace(self.arrivals.count.get() + 1)
+    }
+
     pub async fn next_arrival(&self) -> Arrival {
         loop {
             if let Some(arrival) = self.arrivals.queue.borrow_mut().pop_front() {

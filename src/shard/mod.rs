@@ -11,6 +11,7 @@ mod hosted;
 mod lookups;
 mod messages;
 mod metrics;
+mod peers;
 mod placement;
 mod reconcile;
 mod roles;
@@ -18,7 +19,7 @@ mod storage;
 mod watches;
 mod writes;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -30,6 +31,7 @@ pub use self::by_core::ByCore;
 pub use self::controller::{Controllers, Identity, StartError};
 pub use self::lookups::{Found, Query, Target};
 pub use self::messages::{Ask, Message, Responder, Stopped};
+pub use self::peers::{AskError, ForController};
 pub use self::storage::{DirUsage, LogUsage};
 
 use self::arrivals::Arrivals;
@@ -37,6 +39,7 @@ use self::controller::ControllerLink;
 use self::fetches::Fetches;
 use self::groups::Groups;
 use self::hosted::Handle;
+use self::peers::Peers;
 use self::placement::Placement;
 use self::storage::Storage;
 use crate::config::BrokerConfig;
@@ -64,6 +67,8 @@ pub struct Shard {
     groups: Groups,
     arrivals: Arrivals,
     controller: ControllerLink,
+    peers: Peers,
+    broker_epoch: Cell<Option<i64>>,
 }
 
 impl Shard {
@@ -84,6 +89,8 @@ impl Shard {
             groups: Groups::default(),
             arrivals: Arrivals::default(),
             controller: ControllerLink::default(),
+            peers: Peers::default(),
+            broker_epoch: Cell::default(),
         });
         shard.spawn(shard.clone().deliver_messages());
         shard.spawn(shard.clone().sample_metrics());
@@ -103,6 +110,11 @@ impl Shard {
 
     pub fn image(&self) -> Arc<Image> {
         self.image.borrow().clone()
+    }
+
+    /// `None` unless the image holds this process's own registration.
+    pub fn broker_epoch(&self) -> Option<i64> {
+        self.broker_epoch.get()
     }
 
     /// The core that holds this broker's replica of a partition, if there is one.

@@ -24,6 +24,7 @@ impl Ask for Install {
 
     fn handle(self, shard: &Rc<Shard>, reply: Responder<()>) {
         let before = shard.image.replace(self.image.clone());
+        shard.broker_epoch.set(self.image.broker(shard.config.node_id).map(|broker| broker.epoch));
         shard.placement.replace(self.placement);
         shard.throttles.replace(self.throttles);
         shard.reconcile_partitions(&before, &self.image);

@@ -66,18 +66,25 @@ api_keys! {
     AlterPartitionReassignments = 45 => alter_partition_reassignments::AlterPartitionReassignmentsRequest,
     ListPartitionReassignments = 46 => list_partition_reassignments::ListPartitionReassignmentsRequest,
     AlterPartition = 56 => alter_partition::AlterPartitionRequest,
+    Envelope = 58 => envelope::EnvelopeRequest,
     DescribeCluster = 60 => describe_cluster::DescribeClusterRequest,
     BrokerRegistration = 62 => broker_registration::BrokerRegistrationRequest,
     BrokerHeartbeat = 63 => broker_heartbeat::BrokerHeartbeatRequest,
     UnregisterBroker = 64 => unregister_broker::UnregisterBrokerRequest,
     AllocateProducerIds = 67 => allocate_producer_ids::AllocateProducerIdsRequest,
     DescribeTopicPartitions = 75 => describe_topic_partitions::DescribeTopicPartitionsRequest,
+    Hello = 10000 => hello::HelloRequest,
     OfflineReplicas = 10020 => offline_replicas::OfflineReplicasRequest,
 }
 
 impl ApiKey {
     pub const fn code(self) -> i16 {
         self as i16
+    }
+
+    /// Whether it is Millrace's own, for its nodes to use between them.
+    pub const fn is_private(self) -> bool {
+        self.code() >= Self::Hello.code()
     }
 }
 

@@ -41,7 +41,6 @@ impl RequestHeader {
     }
 
     /// Appends a whole frame: the size, this header and `request`.
-    #[cfg(test)]
     pub fn write_frame(&self, request: &impl Message, encoder: &mut Encoder) -> Result<(), FrameTooLarge> {
         encoder.frame(&|encoder| {
             self.api_key.code().write(encoder, Format::PLAIN);
@@ -72,7 +71,6 @@ pub struct ResponseHeader {
 
 impl ResponseHeader {
     /// Reads the header that follows a frame's size, and leaves `decoder` at the response.
-    #[cfg(test)]
     pub fn decode(decoder: &mut Decoder, api_key: ApiKey, api_version: i16) -> Result<Self, DecodeError> {
         let header = Self { api_key, api_version, correlation_id: Field::read(decoder, Format::PLAIN)? };
         if header.has_tagged_fields() {

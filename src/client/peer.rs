@@ -1,0 +1,59 @@
+//! A connection from one node to another.
+
+use std::io;
+use std::time::Duration;
+
+use super::{ClientError, Connection};
+use crate::config::Endpoint;
+use crate::runtime::Runtime;
+use crate::wire::messages::hello::HelloRequest;
+use crate::wire::{ApiKey, Str};
+
+/// What nodes call themselves in their requests.
+pub const PEER_CLIENT_ID: &str = "millrace-peer";
+
+/// Who should be at an address. `None` will do with anybody.
+pub struct Expected {
+    pub cluster_id: Option<Str>,
+    pub node_id: Option<i32>,
+}
+
+impl Connection {
+    /// Connects, and learns who is there and which versions it serves.
+    pub async fn to_peer(
+        runtime: &(dyn Runtime + 'static),
+        endpoint: &Endpoint,
+        expected: Expected,
+        timeout: Duration,
+    ) -> Result<Self, ClientError> {
+        let greeting = Self::greet(runtime, endpoint, expected);
+        let greeted = runtime.before(runtime.now() + timeout, greeting).await;
+        greeted.unwrap_or_else(|| Err(io::Error::from(io::ErrorKind::TimedOut).into()))
+    }
+
+    /// The id of the node at the other end, if [`Self::to_peer`] made this connection.
+    pub fn node_id(&self) -> i32 {
+        self.node_id
+    }
+
+    async fn greet(
+        runtime: &dyn Runtime,
+        endpoint: &Endpoint,
+        expected: Expected,
+    ) -> Result<Self, ClientError> {
+        let socket = runtime.connect(&endpoint.host, endpoint.port).await?;
+        let mut connection = Self::new(socket, PEER_CLIENT_ID, ApiKey::Hello);
+        let hello = connection.call(&HelloRequest {}).await?;
+        if let Some((theirs, ours)) = hello.cluster_id.zip(expected.cluster_id)
+            && theirs != ours
+        {
+            return Err(ClientError::OtherCluster { theirs, ours });
+        }
+        if let Some(expected) = expected.node_id.filter(|&id| id != hello.node_id) {
+            return Err(ClientError::OtherNode { found: hello.node_id, expected });
+        }
+        connection.node_id = hello.node_id;
+        connection.learn_versions(&hello.api_keys);
+        Ok(connection)
+    }
+}

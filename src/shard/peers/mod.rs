@@ -1,0 +1,34 @@
+//! Reaching the cluster's other nodes.
+
+mod asking;
+mod dialling;
+
+use std::cell::{OnceCell, RefCell};
+
+pub use self::asking::{AskError, ForController};
+
+use super::Shard;
+use crate::client::Connection;
+use crate::wire::Str;
+
+/// What one core knows of its peers.
+#[derive(Default)]
+pub(super) struct Peers {
+    /// Known on the first core, from the disks or the settings, before there is an image.
+    cluster_id: OnceCell<Str>,
+    /// Connections to controllers that no request is using.
+    idle: RefCell<Vec<Connection>>,
+}
+
+impl Shard {
+    /// `None` on an empty node that has yet to learn it.
+    pub fn cluster_id(&self) -> Option<Str> {
+        let replicated = || Some(self.image().cluster_id().clone()).filter(|id| !id.is_empty());
+        self.peers.cluster_id.get().cloned().or_else(replicated)
+    }
+
+    /// From here on, this core talks only to nodes of this cluster.
+    pub fn belong_to(&self, cluster_id: Str) {
+        self.peers.cluster_id.get_or_init(|| cluster_id);
+    }
+}

@@ -1,0 +1,20 @@
+//! Hello, which is Millrace's own: the first request from one node to another.
+
+use super::api_versions::ApiVersion;
+use crate::wire::Str;
+use crate::wire::declare::api;
+
+api! {
+    Hello: HelloRequest => HelloResponse;
+    versions 0..=0, flexible from 0;
+
+    pub struct HelloRequest {}
+
+    pub struct HelloResponse {
+        /// Null until an empty node has learned it.
+        cluster_id: Option<Str>,
+        node_id: i32,
+        /// All that the listener serves, with the APIs that ApiVersions leaves out.
+        api_keys: Vec<ApiVersion>,
+    }
+}
