@@ -47,6 +47,11 @@ impl Epochs {
         }
     }
 
+    /// Forgets the epochs that start at `end` or later.
+    pub fn cut(&mut self, end: i64) {
+        while self.entries.pop_if(|epoch| epoch.start >= end).is_some() {}
+    }
+
     /// Forgets what lies before the log's start.
     pub fn trim(&mut self, start: i64) {
         if let Some(first) = self.entries.partition_point(|epoch| epoch.start <= start).checked_sub(1) {

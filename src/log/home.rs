@@ -47,6 +47,16 @@ impl Home {
         self.path.join(kind.file_name(offset))
     }
 
+    /// The files that are named after an offset, in order of offset.
+    pub fn list(&self) -> io::Result<Vec<(Kind, i64)>> {
+        let entries = self.disk().list(&self.path)?;
+        Ok(entries
+            .iter()
+            .filter(|entry| !entry.is_dir)
+            .filter_map(|entry| Kind::parse(&entry.name))
+            .collect())
+    }
+
     pub fn open_lazily(&self, kind: Kind, offset: i64) -> Arc<dyn File> {
         self.disk().open_lazily(&self.file(kind, offset))
     }

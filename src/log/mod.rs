@@ -6,6 +6,7 @@
 //! touches no file, and its outcome is ignored.
 
 pub mod cleaner;
+mod copying;
 mod directory;
 mod epochs;
 mod flush;
@@ -23,11 +24,13 @@ mod swap;
 mod sync;
 #[cfg(test)]
 mod tests;
+mod truncation;
 
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
 use std::sync::Arc;
 
+pub use copying::Copied;
 pub use directory::{DirError, Extent, LogDir, LogDirs, Relocation, is_out_of_room};
 use epochs::Epochs;
 pub use flush::{Flush, WriteBehind};
@@ -146,6 +149,11 @@ pub struct Log {
     durable: DurableOffset,
     /// Below this, indexes and snapshots are durable too, so a restart checks nothing.
     recovery_point: i64,
+    /// Where the last gap that was appended ends.
+    last_gap_end: i64,
+    /// The first offset that recovery could not read although it was durable.
+    damaged_from: Option<i64>,
+    noted_high_watermark: i64,
     /// The newest segment whose name is known to be durable.
     durable_name: Option<i64>,
     /// How much of the active segment has been sent on its way to the disk.
@@ -176,6 +184,10 @@ impl Log {
 
     pub fn durable_offset(&self) -> DurableOffset {
         self.durable
+    }
+
+    pub fn damaged_from(&self) -> Option<i64> {
+        self.damaged_from
     }
 
     pub fn name(&self) -> &PartitionName {
@@ -233,6 +245,12 @@ impl Log {
 
     pub fn appended(&mut self, header: &BatchHeader, written: io::Result<()>, now_ms: i64) -> io::Result<()> {
         written.inspect_err(|_| self.overrun = true)?;
+        self.push(header, now_ms);
+        Ok(())
+    }
+
+    /// Accounts for a batch that has been written to the tail.
+    fn push(&mut self, header: &BatchHeader, now_ms: i64) {
         let position = self.active.size;
         self.active.push(header, self.config.index_interval_bytes);
         self.first_append
@@ -240,7 +258,6 @@ impl Log {
         self.active.touched_ms = now_ms;
         self.recent.push(header, position, now_ms);
         self.epochs.observe(header.leader_epoch, header.base_offset);
-        Ok(())
     }
 
     /// All three steps of an append.

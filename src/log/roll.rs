@@ -54,7 +54,7 @@ impl Log {
             || !self.active.can_index(header)
     }
 
-    fn has_room_for(&self, bytes: u64) -> bool {
+    pub(super) fn has_room_for(&self, bytes: u64) -> bool {
         let index_bytes = self.active.offsets.size().max(self.active.times.size());
         // Leaves room for one more entry of either kind.
         self.active.size + bytes <= self.config.segment_bytes
@@ -70,12 +70,17 @@ impl Log {
 
     /// Holds appends until [`Log::rolled`]. `None` if a roll is running or the active segment is empty.
     pub fn roll(&mut self) -> Option<Roll> {
-        if self.running.roll || self.active.size == 0 {
+        self.roll_to(self.active.end)
+    }
+
+    /// Like [`Log::roll`], for a next batch that starts at `base`, which may be past a gap.
+    pub fn roll_to(&mut self, base: i64) -> Option<Roll> {
+        if self.running.roll || base <= self.active.base || base < self.active.end {
             return None;
         }
         self.running.roll = true;
         let overrun = self.overrun.then(|| (self.active.file.clone(), self.active.size));
-        Some(Roll { home: self.home.clone(), base: self.active.end, overrun })
+        Some(Roll { home: self.home.clone(), base, overrun })
     }
 
     /// After a failure the log is as it was, and the roll may be tried again.
@@ -85,6 +90,9 @@ impl Log {
         }
         self.running.roll = false;
         let mut sealed = std::mem::replace(&mut self.active, rolled.segment?);
+        if self.active.base > sealed.end {
+            self.note_gap(self.active.base);
+        }
         sealed.index_newest();
         self.sealed.push_back(sealed);
         self.recent.clear();

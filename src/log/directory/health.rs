@@ -74,7 +74,7 @@ impl LogDir {
     }
 
     /// Runs a step that cannot be put off. If that finds no room, frees the reserve and runs it again.
-    pub(super) fn drawing_on_reserve(&self, step: impl Fn() -> io::Result<()>) -> io::Result<()> {
+    pub(in crate::log) fn drawing_on_reserve(&self, step: impl Fn() -> io::Result<()>) -> io::Result<()> {
         match step() {
             Err(error) if is_out_of_room(&error) => self.free_reserve().and_then(|()| step()),
             outcome => outcome,

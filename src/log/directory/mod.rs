@@ -4,9 +4,11 @@
 
 pub(super) mod checkpoint;
 mod health;
+mod high_watermarks;
 mod identity;
 mod partitions;
 mod relocation;
+mod rewinding;
 mod roster;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,6 +20,7 @@ use health::Health;
 pub use health::is_out_of_room;
 pub use identity::{DirError, LogDirs};
 pub use relocation::{Extent, Relocation};
+pub(super) use rewinding::Reopened;
 use tracing::{error, warn};
 
 use super::PartitionName;
@@ -27,6 +30,7 @@ use crate::wire::Uuid;
 
 const RECOVERY_POINTS: &str = "recovery-point-offset-checkpoint";
 const START_OFFSETS: &str = "log-start-offset-checkpoint";
+const HIGH_WATERMARKS: &str = "replication-offset-checkpoint";
 const CLEAN_STOP: &str = ".kafka_cleanshutdown";
 
 pub struct LogDir {
@@ -53,6 +57,7 @@ struct Table {
     stale: BTreeSet<PartitionName>,
     recovery_points_changed: bool,
     start_offsets_changed: bool,
+    high_watermarks_changed: bool,
 }
 
 struct Partition {
@@ -61,10 +66,27 @@ struct Partition {
     start: i64,
     /// `None` if the checkpoint was lost.
     recovery_point: Option<i64>,
+    high_watermark: i64,
     /// Alive while the log is open.
     home: Weak<Home>,
     /// Whether this process has opened it, and so has seen its topic exist.
     was_opened: bool,
+    /// Its directory is being taken away, so it may not be opened.
+    is_leaving: bool,
+}
+
+impl Partition {
+    fn closed(topic_id: Option<Uuid>, start: i64, recovery_point: Option<i64>, high_watermark: i64) -> Self {
+        Self {
+            topic_id,
+            start,
+            recovery_point,
+            high_watermark,
+            home: Weak::new(),
+            was_opened: false,
+            is_leaving: false,
+        }
+    }
 }
 
 /// What the checkpoints hold for one partition.
@@ -93,6 +115,8 @@ impl LogDir {
             io::Result::Ok(offsets)
         };
         let (recovery_points, starts) = (read_offsets(RECOVERY_POINTS)?, read_offsets(START_OFFSETS)?);
+        let high_watermarks = optional(disk.read(&path.join(HIGH_WATERMARKS)))?;
+        let high_watermarks = high_watermarks.and_then(|bytes| checkpoint::parse_offsets(&bytes));
         let mut table = Table {
             recovery_points_changed: recovery_points.is_none(),
             start_offsets_changed: starts.is_none(),
@@ -104,10 +128,11 @@ impl LogDir {
                 (starts.as_ref().map_or(0, offset), recovery_points.as_ref().map(offset));
             // Nothing will ever flush a directory that is not a known partition's.
             let recovery_point = recovery_point.or(topic_id.is_none().then_some(0));
-            let found = Partition { topic_id, start, recovery_point, home: Weak::new(), was_opened: false };
-            table.partitions.insert(name, found);
+            let high_watermark = high_watermarks.as_ref().map_or(0, offset);
+            table.partitions.insert(name, Partition::closed(topic_id, start, recovery_point, high_watermark));
         }
-        let named = recovery_points.into_iter().chain(starts).flat_map(BTreeMap::into_keys);
+        let named =
+            [recovery_points, starts, high_watermarks].into_iter().flatten().flat_map(BTreeMap::into_keys);
         table.stale = named.filter(|name| !table.partitions.contains_key(name)).collect();
 
         let had_marker = optional(disk.remove_file(&path.join(CLEAN_STOP)))?.is_some();
@@ -201,36 +226,37 @@ impl LogDir {
     }
 
     /// Once this returns, all that was recorded before it is durable.
-    pub(super) fn write_checkpoints(&self) -> io::Result<()> {
+    pub fn write_checkpoints(&self) -> io::Result<()> {
         let _alone = lock(&self.checkpointing);
         self.check()?;
         let mut table = self.table();
         let stale = table.stale.clone();
-        let offsets: Vec<_> =
-            table.partitions.iter().map(|(name, it)| (name.clone(), it.recovery_point, it.start)).collect();
-        let recovery_points = std::mem::take(&mut table.recovery_points_changed) || !stale.is_empty();
-        let starts = std::mem::take(&mut table.start_offsets_changed) || !stale.is_empty();
+        let rows: Vec<_> = (table.partitions.iter())
+            .map(|(name, it)| (name.clone(), [Some(it.high_watermark), it.recovery_point, Some(it.start)]))
+            .collect();
+        let is_due = |changed: &mut bool| std::mem::take(changed) || !stale.is_empty();
+        let columns = [
+            (HIGH_WATERMARKS, is_due(&mut table.high_watermarks_changed)),
+            (RECOVERY_POINTS, is_due(&mut table.recovery_points_changed)),
+            (START_OFFSETS, is_due(&mut table.start_offsets_changed)),
+        ];
         drop(table);
 
-        let mut files = Vec::new();
-        // A file that left out the unknown points would claim that they are zero.
-        if recovery_points && offsets.iter().all(|(_, point, _)| point.is_some()) {
-            let points = offsets.iter().map(|(name, point, _)| (name, point.unwrap_or(0)));
-            files.push((RECOVERY_POINTS, checkpoint::render_offsets(points)));
-        }
-        if starts {
-            files.push((
-                START_OFFSETS,
-                checkpoint::render_offsets(offsets.iter().map(|(name, _, start)| (name, *start))),
-            ));
-        }
-        let written = files.iter().try_for_each(|(name, bytes)| self.replace(name, bytes));
+        let written = columns.into_iter().enumerate().try_for_each(|(column, (file, is_due))| {
+            // A file that left out the unknown points would claim that they are zero.
+            if !is_due || rows.iter().any(|(_, offsets)| offsets[column].is_none()) {
+                return Ok(());
+            }
+            let offsets = rows.iter().filter_map(|(name, offsets)| Some((name, offsets[column]?)));
+            self.replace(file, &checkpoint::render_offsets(offsets))
+        });
 
         let mut table = self.table();
         if written.is_ok() {
             table.stale.retain(|name| !stale.contains(name));
         } else {
             (table.recovery_points_changed, table.start_offsets_changed) = (true, true);
+            table.high_watermarks_changed = true;
         }
         written
     }

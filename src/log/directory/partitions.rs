@@ -56,6 +56,10 @@ fn write_topic_id(home: &Home, topic_id: Uuid) -> io::Result<()> {
 }
 
 impl Partition {
+    fn is_idle(&self) -> bool {
+        self.home.strong_count() == 0 && !self.is_leaving
+    }
+
     /// Without its id, a partition that the checkpoint vouches for goes by its name. A name leaves
     /// the checkpoint before it is used again.
     fn belongs_to(&self, topic_id: Uuid) -> bool {
@@ -97,11 +101,7 @@ impl LogDir {
         let home = Arc::new(Home::new(self.clone(), name.clone()));
         let _inside = home.enter()?;
         let Some(found) = self.occupy(&home, topic_id)? else {
-            let made = self.disk.create_dir_all(&home.path).and_then(|()| write_topic_id(&home, topic_id));
-            if made.is_err() {
-                self.table().partitions.remove(name);
-            }
-            return made.and_then(|()| Log::create(home.clone(), config));
+            return self.create_log(&home, topic_id, 0, config);
         };
         if found.topic_id.is_none() {
             warn!(directory = ?home.path, "{PARTITION_METADATA} is missing or damaged; writing it again");
@@ -111,12 +111,28 @@ impl LogDir {
         Log::recover(home.clone(), config, found.start, found.recovery_point, state, now_ms)
     }
 
+    pub(super) fn create_log(
+        &self,
+        home: &Arc<Home>,
+        topic_id: Uuid,
+        start: i64,
+        config: LogConfig,
+    ) -> io::Result<Log> {
+        let made = self.disk.create_dir_all(&home.path).and_then(|()| write_topic_id(home, topic_id));
+        if made.is_err() {
+            self.table().partitions.remove(&home.name);
+        }
+        made.and_then(|()| Log::create(home.clone(), start, config))
+    }
+
     /// Enters `home` in the table, and returns what was known of the partition before.
-    fn occupy(&self, home: &Arc<Home>, topic_id: Uuid) -> io::Result<Option<Partition>> {
+    pub(super) fn occupy(&self, home: &Arc<Home>, topic_id: Uuid) -> io::Result<Option<Partition>> {
         let new = Partition {
             topic_id: Some(topic_id),
             start: 0,
             recovery_point: Some(0),
+            high_watermark: 0,
+            is_leaving: false,
             home: Arc::downgrade(home),
             was_opened: true,
         };
@@ -127,11 +143,9 @@ impl LogDir {
                 vacant.insert(new);
                 Ok(None)
             }
-            Entry::Occupied(mut found)
-                if found.get().belongs_to(topic_id) && found.get().home.strong_count() == 0 =>
-            {
-                let Partition { start, recovery_point, .. } = *found.get();
-                Ok(Some(found.insert(Partition { start, recovery_point, ..new })))
+            Entry::Occupied(mut found) if found.get().belongs_to(topic_id) && found.get().is_idle() => {
+                let Partition { start, recovery_point, high_watermark, .. } = *found.get();
+                Ok(Some(found.insert(Partition { start, recovery_point, high_watermark, ..new })))
             }
             _ => Err(io::Error::new(io::ErrorKind::ResourceBusy, "a log of that name is still open")),
         }
@@ -141,6 +155,13 @@ impl LogDir {
     /// That is quick; pass the path to [`LogDir::purge`] for the slow part. Reads in flight go on.
     pub fn discard(&self, name: &PartitionName, topic_id: Uuid) -> io::Result<Option<PathBuf>> {
         self.take_away(name, Cause::Obsolete, |partition| partition.topic_id == Some(topic_id))
+    }
+
+    /// Like [`LogDir::discard`], unless the log is open: its replica may have been given back meanwhile.
+    pub fn discard_if_closed(&self, name: &PartitionName, topic_id: Uuid) -> io::Result<Option<PathBuf>> {
+        self.take_away(name, Cause::Obsolete, |it| {
+            it.topic_id == Some(topic_id) && it.home.strong_count() == 0
+        })
     }
 
     /// Like [`LogDir::discard`], for a topic that is not known to have been deleted. Any records are kept.
@@ -154,31 +175,34 @@ impl LogDir {
         cause: Cause,
         unwanted: impl Fn(&Partition) -> bool,
     ) -> io::Result<Option<PathBuf>> {
-        let find = || {
-            self.table()
-                .partitions
-                .get(name)
-                .filter(|it| unwanted(it))
-                .map(|it| (it.was_opened, it.home.upgrade()))
-        };
-        if find().is_none() {
+        if !self.table().partitions.get(name).is_some_and(&unwanted) {
             return Ok(None);
         }
         let _alone = lock(&self.discarding);
-        let Some((was_opened, home)) = find() else { return Ok(None) };
+        let claimed = self.table().partitions.get_mut(name).filter(|it| unwanted(it)).map(|it| {
+            it.is_leaving = true;
+            (it.was_opened, it.home.upgrade())
+        });
+        let Some((was_opened, home)) = claimed else { return Ok(None) };
         if let Some(home) = home {
             home.vacate();
         }
+        let renamed = self.rename_away(name, cause == Cause::Unknown && !was_opened);
+        self.table().partitions.get_mut(name).into_iter().for_each(|stays| stays.is_leaving = false);
+        renamed
+    }
+
+    fn rename_away(&self, name: &PartitionName, keeps_records: bool) -> io::Result<Option<PathBuf>> {
         let path = self.path.join(name.to_string());
-        let keep = cause == Cause::Unknown && !was_opened && self.has_records(&path)?;
+        let keep = keeps_records && self.has_records(&path)?;
         let aside = self.unused_name(name, if keep { STRAY } else { DELETED })?;
         self.disk.rename(&path, &aside)?;
         if keep {
             warn!(directory = ?aside, "set aside a partition of an unknown topic; remove it if that topic was deleted");
         }
         let table = &mut *self.table();
-        if table.partitions.remove(name).is_some_and(|gone| gone.recovery_point != Some(0) || gone.start > 0)
-        {
+        let is_named = |it: Partition| it.recovery_point != Some(0) || it.start > 0 || it.high_watermark > 0;
+        if table.partitions.remove(name).is_some_and(is_named) {
             table.stale.insert(name.clone());
         }
         Ok((!keep).then_some(aside))

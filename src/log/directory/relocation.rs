@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, IoSlice};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use tracing::info;
 
@@ -36,6 +36,7 @@ pub struct Relocation {
 pub struct Extent {
     segments: BTreeMap<i64, u64>,
     points: Points,
+    high_watermark: i64,
 }
 
 impl Log {
@@ -47,7 +48,11 @@ impl Log {
 
     pub fn extent(&self) -> Extent {
         let segments = self.segments().map(|segment| (segment.base, segment.size)).collect();
-        Extent { segments, points: Points { recovery: self.end_offset().0, start: self.start.0 } }
+        Extent {
+            segments,
+            points: Points { recovery: self.end_offset().0, start: self.start.0 },
+            high_watermark: self.noted_high_watermark,
+        }
     }
 
     pub fn is_being_cleaned(&self) -> bool {
@@ -56,6 +61,11 @@ impl Log {
 }
 
 impl Relocation {
+    /// Whether `log` is the one that it began on, and has not been truncated since.
+    pub fn is_of(&self, log: &Log) -> bool {
+        log.issued(&self.source)
+    }
+
     /// The bytes of segments that the copy holds.
     pub fn size(&self) -> u64 {
         let segments = self
@@ -124,7 +134,8 @@ impl Relocation {
         self.advance(extent, u64::MAX)?;
         let (Points { recovery, start }, disk) = (extent.points, self.target.disk());
         self.target.synced(disk.sync_dir(&self.copy))?;
-        let seal = format!("{} {} {start} {recovery}\n", self.source.name, self.topic_id);
+        let seal =
+            format!("{} {} {start} {recovery} {}\n", self.source.name, self.topic_id, extent.high_watermark);
         disk.replace(&self.copy.join(SEAL), seal.as_bytes())?;
         self.target.synced(disk.sync_dir(&self.target.path))
     }
@@ -188,6 +199,7 @@ struct Seal {
     name: PartitionName,
     topic_id: Uuid,
     points: Points,
+    high_watermark: i64,
 }
 
 impl Seal {
@@ -195,7 +207,12 @@ impl Seal {
         let mut words = str::from_utf8(bytes).ok()?.split_whitespace();
         let (name, topic_id) = (PartitionName::parse(words.next()?)?, words.next()?.parse().ok()?);
         let (start, recovery) = (words.next()?.parse().ok()?, words.next()?.parse().ok()?);
-        Some(Self { name, topic_id, points: Points { recovery, start } })
+        Some(Self {
+            name,
+            topic_id,
+            points: Points { recovery, start },
+            high_watermark: words.next()?.parse().ok()?,
+        })
     }
 }
 
@@ -205,14 +222,9 @@ impl LogDir {
     }
 
     /// The checkpoints come first, so that the partition never appears without its start offset.
-    fn adopt(&self, copy: &Path, Seal { name, topic_id, points }: Seal) -> io::Result<()> {
-        let partition = Partition {
-            topic_id: Some(topic_id),
-            start: points.start,
-            recovery_point: Some(points.recovery),
-            home: Weak::new(),
-            was_opened: false,
-        };
+    fn adopt(&self, copy: &Path, Seal { name, topic_id, points, high_watermark }: Seal) -> io::Result<()> {
+        let partition =
+            Partition::closed(Some(topic_id), points.start, Some(points.recovery), high_watermark);
         let mut table = self.table();
         if table.partitions.contains_key(&name) {
             // The name was free when the copy was sealed, so its topic has since been deleted and made again.
@@ -221,6 +233,7 @@ impl LogDir {
         }
         table.partitions.insert(name.clone(), partition);
         (table.recovery_points_changed, table.start_offsets_changed) = (true, true);
+        table.high_watermarks_changed |= high_watermark > 0;
         drop(table);
         self.drawing_on_reserve(|| self.write_checkpoints())?;
         let path = self.path.join(name.to_string());

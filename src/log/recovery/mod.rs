@@ -32,12 +32,7 @@ struct Listing {
 impl Listing {
     /// Also finishes or undoes what a crash left half done. Files of other kinds are left alone.
     fn tidied(home: &Home) -> io::Result<Self> {
-        let entries = home.disk().list(&home.path)?;
-        let files: Vec<_> = entries
-            .iter()
-            .filter(|entry| !entry.is_dir)
-            .filter_map(|entry| Kind::parse(&entry.name))
-            .collect();
+        let files = home.list()?;
         let of_kind =
             |wanted| files.iter().filter(move |(kind, _)| *kind == wanted).map(|&(_, offset)| offset);
         let segments: Vec<_> = of_kind(Kind::Log).collect();
@@ -76,12 +71,13 @@ struct Recovery<'a> {
     scan_from: i64,
     state: &'a mut dyn Replay,
     epochs: Epochs,
+    damaged_from: Option<i64>,
 }
 
 impl Log {
     /// Makes the first segment of a new directory.
-    pub(super) fn create(home: Arc<Home>, config: LogConfig) -> io::Result<Self> {
-        let active = Segment::create(&home, 0)?;
+    pub(super) fn create(home: Arc<Home>, start: i64, config: LogConfig) -> io::Result<Self> {
+        let active = Segment::create(&home, start)?;
         Ok(Self::with_active(home, config, active))
     }
 
@@ -122,11 +118,12 @@ impl Log {
             scan_from: if epochs.is_some() { replay_from } else { 0 },
             state,
             epochs: epochs.unwrap_or_default(),
+            damaged_from: None,
         };
         let mut segments = recovery.load_all(segments.into())?;
         let active = recovery.take_active(&mut segments, start)?;
         let first_append = first_append(&active, now_ms)?;
-        let mut epochs = recovery.epochs;
+        let Recovery { mut epochs, damaged_from, .. } = recovery;
         epochs.trim(start);
 
         let cleaner = Progress::load(&home, active.base)?;
@@ -141,6 +138,8 @@ impl Log {
             saved_start: StartOffset(start),
             durable: DurableOffset(check_from),
             recovery_point: check_from,
+            damaged_from,
+            noted_high_watermark: home.dir.restore_high_watermark(&home, active.end)?,
             // Nothing that a scan has seen is durable for that.
             durable_name: (check_from > active.base).then_some(active.base),
             ..Self::with_active(home, config, active)
@@ -157,10 +156,13 @@ impl Log {
             epochs: Epochs::default(),
             snapshots: Vec::new(),
             unremoved: Vec::new(),
-            start: StartOffset(0),
-            saved_start: StartOffset(0),
-            durable: DurableOffset(0),
-            recovery_point: 0,
+            start: StartOffset(active.base),
+            saved_start: StartOffset(active.base),
+            durable: DurableOffset(active.base),
+            recovery_point: active.base,
+            last_gap_end: 0,
+            damaged_from: None,
+            noted_high_watermark: 0,
             durable_name: None,
             written_back: active.size,
             overrun: false,
@@ -229,6 +231,7 @@ impl Recovery<'_> {
                         "damage below the recovery point: {fault}; the {excess} bytes from there on are kept, \
                          but offset {} to the next segment cannot be served", segment.end
                     );
+                    self.damaged_from.get_or_insert(segment.end);
                     let next = next.unwrap_or(i64::MAX);
                     is_damaged |= next >= self.keep_below;
                     if let Some(salvaged) = self.salvage(&segment, file_size, next)? {
@@ -262,7 +265,7 @@ impl Recovery<'_> {
 
     /// The segment to append to. If durable records are gone, that is a new one, so that their offsets
     /// are not used twice and their remains are not overwritten.
-    fn take_active(&self, segments: &mut Vec<Segment>, start: i64) -> io::Result<Segment> {
+    fn take_active(&mut self, segments: &mut Vec<Segment>, start: i64) -> io::Result<Segment> {
         let floor = self.check_from.max(start);
         if let Some(active) = segments.pop_if(|last| last.end >= floor) {
             return Ok(active);
@@ -273,6 +276,7 @@ impl Recovery<'_> {
                 directory = ?self.home.path,
                 "offsets {end} to {} were durable, but are damaged or missing; the log goes on at {floor}", floor - 1
             );
+            self.damaged_from.get_or_insert(end);
         }
         Segment::create(self.home, floor)
     }

@@ -17,6 +17,25 @@ struct Model {
     promised_end: i64,
     promised_start: i64,
     requested_start: i64,
+    /// No segment past this has been compacted.
+    cleaned_end: i64,
+    /// A gap or an interrupted truncation may end the log early, even with no loss of power.
+    may_fall_short: bool,
+    restarting_at: Option<i64>,
+    /// A truncation took every snapshot that covers the deleted or compacted batches.
+    has_lost_history: bool,
+}
+
+impl Model {
+    fn check_digest(&self, rig: &Rig) {
+        assert!(self.has_lost_history || rig.digest == Digest::of(&self.batches));
+    }
+
+    fn start_afresh(&mut self, offset: i64) {
+        let (promised_end, promised_start, requested_start) = (offset, offset, offset);
+        let Self { incarnation, epoch, .. } = *self;
+        *self = Self { incarnation, epoch, promised_end, promised_start, requested_start, ..Self::default() };
+    }
 }
 
 struct World {
@@ -51,8 +70,14 @@ impl World {
         self.model.epoch += 1;
         rig.log.begin_epoch(self.model.epoch);
         for _ in 0..steps {
-            self.step(&mut rig)?;
-            self.model.promised_end = self.model.promised_end.max(rig.log.durable_offset().0);
+            match self.rng.u8(..60) {
+                0..3 => rig = self.truncate(rig)?,
+                3 => rig = self.restart(rig)?,
+                _ => self.step(&mut rig)?,
+            }
+            if !rig.log.has_unflushed_gap() {
+                self.model.promised_end = self.model.promised_end.max(rig.log.durable_offset().0);
+            }
             self.model.promised_start = rig.log.saved_start_offset().0;
         }
         Ok(())
@@ -75,8 +100,49 @@ impl World {
             }
             14..18 => self.clean(rig),
             18 if self.rng.u8(..3) == 0 => self.recreate(rig),
+            19..24 => self.copy(rig),
             _ => self.append(rig),
         }
+    }
+
+    /// One batch at a time, since a crash may leave any front part of a longer write.
+    fn copy(&mut self, rig: &mut Rig) -> io::Result<()> {
+        let gap = if self.rng.u8(..4) == 0 { 3 } else { 0 };
+        let batch = stored(rig.log.end_offset().0 + gap, self.model.epoch);
+        self.model.may_fall_short |= gap > 0;
+        rig.copy(std::slice::from_ref(&batch))?;
+        self.model.batches.push(batch);
+        Ok(())
+    }
+
+    /// To the start of a batch that has not been compacted, as a follower's is.
+    fn truncate(&mut self, mut rig: Rig) -> io::Result<Rig> {
+        let floor = self.model.cleaned_end.max(self.model.requested_start);
+        let bases =
+            self.model.batches.windows(2).filter(|it| it[0].header.next_offset() == it[1].header.base_offset);
+        let bases: Vec<_> = bases.map(|it| it[1].header.base_offset).filter(|&base| base >= floor).collect();
+        let Some(offset) = self.rng.choice(bases).filter(|_| !rig.log.has_unflushed_gap()) else {
+            return Ok(rig);
+        };
+        self.model.has_lost_history |=
+            floor > 0 && !rig.log.snapshots.iter().any(|it| (floor..=offset).contains(it));
+        let late_flush = rig.begin_flush().filter(|_| self.rng.bool());
+        (self.model.promised_end, self.model.may_fall_short) = (self.model.promised_end.min(offset), true);
+        let mut rig = rig.truncate(offset)?;
+        rig.finish_flush(late_flush)?;
+        self.model.batches.retain(|batch| batch.header.base_offset < offset);
+        self.model.epoch += 1;
+        assert_eq!(rig.log.end_offset().0, offset);
+        self.model.check_digest(&rig);
+        Ok(rig)
+    }
+
+    fn restart(&mut self, rig: Rig) -> io::Result<Rig> {
+        let offset = self.rng.i64(0..200);
+        self.model.restarting_at = Some(offset);
+        let rig = rig.restart_at(offset)?;
+        self.model.start_afresh(offset);
+        Ok(rig)
     }
 
     fn append(&mut self, rig: &mut Rig) -> io::Result<()> {
@@ -90,6 +156,9 @@ impl World {
         let cleaning = rig.log.begin_cleaning().unwrap();
         if let count @ 1.. = cleaning.segments.len() {
             let sources = self.rng.usize(..count)..count;
+            self.model.cleaned_end =
+                self.model.cleaned_end.max(rig.log.segment_offsets().nth(count).unwrap());
+            self.model.has_lost_history |= rig.log.snapshots.last() < Some(&self.model.cleaned_end);
             let mut rewrite = cleaning.rewrite(sources.clone())?;
             for segment in &cleaning.segments[sources] {
                 let mut scanner = segment.scan();
@@ -121,11 +190,19 @@ impl World {
         self.checks += 1;
         let model = &mut self.model;
         let (start, end) = (rig.log.start_offset().0, rig.log.end_offset().0);
+        if model.restarting_at.take().is_some_and(|offset| start == end && [0, offset].contains(&end))
+            && rig.digest == Digest::default()
+        {
+            model.start_afresh(end);
+        }
+        model.may_fall_short = false;
         assert!(end >= model.promised_end, "the log ends at {end}, before {}", model.promised_end);
         assert!((model.promised_start..=model.requested_start).contains(&start), "the log starts at {start}");
         model.requested_start = start;
         model.batches.retain(|batch| batch.header.base_offset < end);
-        assert_eq!(model.batches.last().map_or(0, |last| last.header.next_offset()), end);
+        let last_end = model.batches.last().map_or(start, |last| last.header.next_offset());
+        // A roll may have led over a gap.
+        assert!(last_end == end || (last_end < end && rig.log.active.size == 0), "{last_end} is not {end}");
 
         let found = rig.read_all();
         let mut expected = model.batches.clone();
@@ -137,7 +214,7 @@ impl World {
             |batches: &[Batch]| Vec::from_iter(batches.iter().map(|batch| batch.header.base_offset));
         assert_eq!(offsets(&found), offsets(&expected));
         assert_eq!(found, expected);
-        assert_eq!(rig.digest, Digest::of(&model.batches));
+        model.check_digest(rig);
         for header in found.iter().map(|batch| batch.header) {
             assert_eq!(rig.log.epoch_at(header.last_offset()), Some(header.leader_epoch));
         }
@@ -150,11 +227,14 @@ impl World {
 
     /// Without a loss of power, every finished append is still there.
     fn expect_everything(&self) {
+        if self.model.may_fall_short || self.model.restarting_at.is_some() {
+            return;
+        }
         let rig = Rig::open(&self.disk, id(self.model.incarnation)).unwrap();
-        assert_eq!(
-            rig.log.end_offset().0,
-            self.model.batches.last().map_or(0, |last| last.header.next_offset())
+        assert!(
+            rig.log.end_offset().0 >= self.model.batches.last().map_or(0, |last| last.header.next_offset())
         );
+        self.model.check_digest(&rig);
     }
 }
 

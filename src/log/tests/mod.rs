@@ -1,10 +1,12 @@
 //! The log on a simulated disk, against a plain list of batches.
 
+mod copying;
 mod crashes;
 mod damage;
 mod directory;
 mod reading;
 mod relocation;
+mod truncation;
 mod upkeep;
 
 use std::path::PathBuf;
@@ -57,6 +59,17 @@ fn batch(times: &[i64], value: &[u8]) -> Batch {
     let mut builder = BatchBuilder::new(Compression::None);
     times.iter().for_each(|&time| builder.push(time, None, Some(value)));
     builder.finish()
+}
+
+/// A batch of two records, as a leader stored it.
+fn stored(offset: i64, epoch: i32) -> Batch {
+    let mut stored = batch(&[offset % 1000, 7], b"a leader's");
+    stored.stamp(offset, epoch);
+    stored
+}
+
+fn copied(all: &[Batch]) -> Copied {
+    Copied::check(all.iter().flat_map(Batch::to_bytes).collect(), i32::MAX).unwrap()
 }
 
 fn name(index: i32) -> PartitionName {
@@ -129,6 +142,36 @@ impl Rig {
         }
         self.digest.replay(&batch.header);
         Ok(batch)
+    }
+
+    /// Appends `all` as a follower does, in as few writes as the segments allow.
+    fn copy(&mut self, all: &[Batch]) -> io::Result<()> {
+        let mut rest = copied(all);
+        while let Some(first) = rest.first_offset() {
+            match self.log.fitting(&rest, NOW) {
+                Ok(part) => {
+                    self.log.copied(&part, self.log.tail().copy(&part), NOW)?;
+                    part.headers().for_each(|header| self.digest.replay(&header));
+                    rest.advance(&part);
+                }
+                Err(AppendError::NeedsRoll) => {
+                    let roll = self.log.roll_to(first).unwrap();
+                    self.log.rolled(roll.run())?;
+                }
+                Err(AppendError::Io(error)) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    fn truncate(self, offset: i64) -> io::Result<Self> {
+        let mut digest = Digest::default();
+        let log = self.log.truncate(offset, &mut digest, NOW)?;
+        Ok(Self { log, digest, ..self })
+    }
+
+    fn restart_at(self, offset: i64) -> io::Result<Self> {
+        Ok(Self { log: self.log.restart_at(offset)?, digest: Digest::default(), ..self })
     }
 
     fn roll(&mut self) -> io::Result<()> {

@@ -1,0 +1,144 @@
+//! Appending batches as another log stored them, with their offsets and epochs, many to a write.
+
+use std::io::{self, IoSlice};
+
+use bytes::Bytes;
+
+use super::{AppendError, Log, Tail};
+use crate::wire::batch::{BatchError, BatchHeader, batches};
+
+/// Leaves room to add any offset that an index can hold.
+const MAX_OFFSET: i64 = i64::MAX / 2;
+
+/// Whole batches, end to end, whose CRCs are right and whose offsets and epochs never fall.
+#[derive(Debug, Clone, Default)]
+pub struct Copied(Bytes);
+
+impl Copied {
+    /// Keeps what comes before the first fault, such as a batch that a size limit has cut short.
+    /// A fault is an error only if nothing does. No batch may be of a later epoch than `latest_epoch`.
+    pub fn check(mut bytes: Bytes, latest_epoch: i32) -> Result<Self, BatchError> {
+        let (mut len, mut next_offset, mut epoch) = (0, 0, i32::MIN);
+        let checked = batches(&bytes).try_for_each(|batch| {
+            let header = batch.and_then(|batch| batch.check_crc().map(|()| batch.header))?;
+            let is_in_order = (next_offset..MAX_OFFSET).contains(&header.base_offset)
+                && (epoch..=latest_epoch).contains(&header.leader_epoch);
+            if !is_in_order {
+                return Err(BatchError::Offsets);
+            }
+            (len, next_offset, epoch) = (len + header.size(), header.next_offset(), header.leader_epoch);
+            Ok(())
+        });
+        bytes.truncate(len);
+        if len > 0 { Ok(Self(bytes)) } else { checked.map(|()| Self(bytes)) }
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn headers(&self) -> impl Iterator<Item = BatchHeader> {
+        batches(&self.0).flatten().map(|batch| batch.header)
+    }
+
+    pub fn first_offset(&self) -> Option<i64> {
+        self.headers().next().map(|header| header.base_offset)
+    }
+
+    /// Whether compaction has taken any record between `offset` and the end of these.
+    pub fn is_thinned_from(&self, mut offset: i64) -> bool {
+        self.headers().any(|header| {
+            let from = std::mem::replace(&mut offset, header.next_offset()).min(header.base_offset);
+            i64::from(header.record_count) < offset - from
+        })
+    }
+
+    /// The same batches in memory of their own, so that keeping them does not keep a whole response.
+    pub fn detached(&self) -> Self {
+        Self(Bytes::copy_from_slice(&self.0))
+    }
+
+    /// Drops `written`, which [`Log::fitting`] took from the front.
+    pub fn advance(&mut self, written: &Self) {
+        bytes::Buf::advance(&mut self.0, written.len());
+    }
+}
+
+impl Tail {
+    /// Blocks only if the disk is in trouble. `None` if opening the file would mean a wait.
+    pub fn try_copy(self, copied: &Copied) -> Option<io::Result<()>> {
+        let written = self.file.try_write_at(self.position, &[IoSlice::new(&copied.0)]);
+        self.undo_if_failed(written).map(|done| done.then_some(())).transpose()
+    }
+
+    /// Blocks.
+    pub fn copy(self, copied: &Copied) -> io::Result<()> {
+        self.undo_if_failed(self.file.write_at(self.position, &[IoSlice::new(&copied.0)]))
+    }
+
+    /// A failed write of many batches can leave whole ones, which recovery would find behind later appends.
+    fn undo_if_failed<T>(&self, written: io::Result<T>) -> io::Result<T> {
+        written.inspect_err(|_| drop(self.file.truncate(self.position)))
+    }
+}
+
+impl Log {
+    /// The first of `copied` that fit the active segment. Write them to [`Log::tail`], tell
+    /// [`Log::copied`] how that went, and in between neither append nor roll.
+    pub fn fitting(&self, copied: &Copied, now_ms: i64) -> Result<Copied, AppendError> {
+        self.home.dir.check()?;
+        let mut headers = copied.headers();
+        let Some(first) = headers.next() else { return Ok(Copied::default()) };
+        if first.base_offset < self.active.end {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "the batches overlap the log").into());
+        }
+        if self.running.roll || self.must_roll_for(&first, now_ms) || !self.active.can_index(&first) {
+            return Err(AppendError::NeedsRoll);
+        }
+        let mut len = first.size();
+        for header in headers {
+            let fits = self.has_room_for((len + header.size()) as u64) && self.active.can_index(&header);
+            if !fits || self.must_roll_for(&header, now_ms) {
+                break;
+            }
+            len += header.size();
+        }
+        Ok(Copied(copied.0.slice(..len)))
+    }
+
+    pub fn copied(&mut self, copied: &Copied, written: io::Result<()>, now_ms: i64) -> io::Result<()> {
+        written.inspect_err(|_| self.overrun = true)?;
+        // An epoch in which this log's broker led, and wrote nothing, may be later than these.
+        self.epochs.cut(self.active.end);
+        for header in copied.headers() {
+            if header.base_offset > self.active.end {
+                self.note_gap(header.base_offset);
+            }
+            self.push(&header, now_ms);
+        }
+        Ok(())
+    }
+
+    pub(super) fn note_gap(&mut self, end: i64) {
+        self.last_gap_end = end;
+        self.recent.clear();
+    }
+
+    /// Whether a restart would end the log at a gap. Until a flush has passed one, it looks like a torn tail.
+    pub fn has_unflushed_gap(&self) -> bool {
+        self.recovery_point < self.last_gap_end
+    }
+
+    /// The epoch of the last batch, unless the log is empty.
+    pub fn last_epoch(&self) -> Option<i32> {
+        self.epochs.at(self.active.end - 1).filter(|_| !self.is_empty())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.start.0 >= self.active.end
+    }
+}

@@ -1,0 +1,76 @@
+//! What the directory does for a log that is truncated, or that starts afresh.
+
+use std::io;
+use std::sync::Arc;
+
+use super::{LogDir, Points, lock};
+use crate::log::home::Home;
+use crate::log::{Log, LogConfig, PartitionName};
+use crate::wire::Uuid;
+
+/// What the checkpoints say of a log that is about to be recovered.
+pub struct Reopened {
+    pub start: i64,
+    pub recovery_point: Option<i64>,
+}
+
+fn removed() -> io::Error {
+    io::Error::new(io::ErrorKind::NotFound, "the partition has been removed")
+}
+
+impl LogDir {
+    /// Passes a partition's directory from `old`, which has been vacated, to a new generation.
+    pub(in crate::log) fn reopen(self: &Arc<Self>, old: &Arc<Home>) -> io::Result<Arc<Home>> {
+        let _alone = lock(&self.discarding);
+        self.topic_of(old)?;
+        let home = Arc::new(Home::new(self.clone(), old.name.clone()));
+        self.table().partitions.get_mut(&old.name).ok_or_else(removed)?.home = Arc::downgrade(&home);
+        Ok(home)
+    }
+
+    /// Durably takes back whatever the checkpoints claim past `end`.
+    pub(in crate::log) fn lower_checkpoints(&self, name: &PartitionName, end: i64) -> io::Result<Reopened> {
+        let reopened = {
+            let table = &mut *self.table();
+            let partition = table.partitions.get_mut(name).ok_or_else(removed)?;
+            table.recovery_points_changed |= partition.recovery_point > Some(end);
+            table.high_watermarks_changed |= partition.high_watermark > end;
+            partition.recovery_point = partition.recovery_point.min(Some(end));
+            partition.high_watermark = partition.high_watermark.min(end);
+            Reopened { start: partition.start, recovery_point: partition.recovery_point }
+        };
+        self.drawing_on_reserve(|| self.write_checkpoints()).map(|()| reopened)
+    }
+
+    /// Discards `old`, and makes an empty log that starts at `offset`. A crash in between leaves none.
+    pub(in crate::log) fn replace_log(
+        self: &Arc<Self>,
+        old: Log,
+        offset: i64,
+        config: LogConfig,
+    ) -> io::Result<Log> {
+        let (name, topic_id) = (old.name().clone(), self.topic_of(&old.home)?);
+        let discarded = self.discard(&name, topic_id)?.ok_or_else(removed)?;
+        drop(old);
+        self.purge(&discarded)?;
+        self.drawing_on_reserve(|| self.write_checkpoints())?;
+
+        let home = Arc::new(Home::new(self.clone(), name));
+        let _inside = home.enter()?;
+        if self.occupy(&home, topic_id)?.is_some() {
+            return Err(removed());
+        }
+        let log = self.create_log(&home, topic_id, offset, config)?;
+        home.sync(&*log.active.file)?;
+        home.sync_names()?;
+        home.sync_identity()?;
+        self.record(&home.name, Points { recovery: offset, start: offset });
+        self.drawing_on_reserve(|| self.write_checkpoints()).map(|()| log)
+    }
+
+    fn topic_of(&self, home: &Arc<Home>) -> io::Result<Uuid> {
+        let table = self.table();
+        let partition = table.partitions.get(&home.name).filter(|it| it.home.as_ptr() == Arc::as_ptr(home));
+        partition.and_then(|partition| partition.topic_id).ok_or_else(removed)
+    }
+}
