@@ -8,26 +8,33 @@ use crate::wire::{ErrorCode, Str};
 const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
 
-/// The topic or broker that a request names.
+/// The topic or broker that a request asks about. Only a broker itself knows what its file says.
 pub fn resource(call: &Call, resource_type: i8, name: &Str) -> Result<Resource, Refusal> {
     let node_id = call.shard.config.node_id;
-    match resource_type {
-        TOPIC => check_topic_name(name).map(|()| Resource::Topic(name.clone())),
-        BROKER if name.is_empty() => Ok(Resource::Broker(None)),
-        BROKER if name.parse() == Ok(node_id) => Ok(Resource::Broker(Some(node_id))),
-        BROKER => {
-            Err(invalid(format!("Name this broker, {node_id}, or leave the name empty for every broker.")))
+    match parse(resource_type, name)? {
+        Resource::Broker(Some(id)) if id != node_id => {
+            Err(invalid(format!("This is broker {node_id}. Ask broker {id} for its settings.")))
         }
-        _ => Err(invalid("Only topics and brokers have settings.")),
+        resource => Ok(resource),
     }
 }
 
-/// Like `resource`, for a request that changes it.
-pub fn target(call: &Call, resource_type: i8, name: &Str) -> Result<Resource, Refusal> {
+/// The topic or broker that a request changes.
+pub fn target(resource_type: i8, name: &Str) -> Result<Resource, Refusal> {
     if resource_type == TOPIC && name.is_empty() {
         return Err(invalid("The defaults for topics are broker settings."));
     }
-    resource(call, resource_type, name)
+    parse(resource_type, name)
+}
+
+fn parse(resource_type: i8, name: &Str) -> Result<Resource, Refusal> {
+    match resource_type {
+        TOPIC => check_topic_name(name).map(|()| Resource::Topic(name.clone())),
+        BROKER if name.is_empty() => Ok(Resource::Broker(None)),
+        BROKER => (name.parse().map(|id| Resource::Broker(Some(id))))
+            .map_err(|_| invalid("Name a broker by its id, or leave the name empty for every broker.")),
+        _ => Err(invalid("Only topics and brokers have settings.")),
+    }
 }
 
 /// An edit that needs a value.

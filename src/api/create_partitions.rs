@@ -1,8 +1,8 @@
 //! CreatePartitions: adds partitions to topics.
 
 use super::Call;
-use super::topics::{outcomes, status};
-use crate::controller::CreatePartitions;
+use super::topics::outcomes;
+use crate::controller::{CreatePartitions, Refusal};
 use crate::shard::Stopped;
 use crate::wire::messages::create_partitions::{
     CreatePartitionsRequest, CreatePartitionsResponse, CreatePartitionsTopicResult,
@@ -16,7 +16,7 @@ pub async fn handle(
     let names = topics.iter().map(|topic| topic.name.clone()).collect();
     let reply = call.shard.command(CreatePartitions { topics, validate_only }, timeout_ms).await?;
     let results = outcomes(names, reply).map(|(name, outcome)| {
-        let (error_code, error_message) = status(&outcome);
+        let (error_code, error_message) = Refusal::status(&outcome);
         CreatePartitionsTopicResult { name, error_code, error_message }
     });
     Ok(CreatePartitionsResponse { results: results.collect(), ..Default::default() })

@@ -1,9 +1,9 @@
 //! CreateTopics: makes topics, and says what they were made with.
 
 use super::Call;
-use super::topics::{outcomes, status};
+use super::topics::outcomes;
 use crate::config::Layers;
-use crate::controller::CreateTopics;
+use crate::controller::{CreateTopics, Refusal};
 use crate::metadata::Topic;
 use crate::shard::Stopped;
 use crate::wire::Str;
@@ -20,7 +20,7 @@ pub async fn handle(call: &Call, request: CreateTopicsRequest) -> Result<CreateT
     let layers = config.layers(image.broker_configs(Some(config.node_id)), image.broker_configs(None));
     let mut topics = Vec::new();
     for (name, outcome) in outcomes(names, reply) {
-        let (error_code, error_message) = status(&outcome);
+        let (error_code, error_message) = Refusal::status(&outcome);
         let details = outcome.map_or_else(|_| Default::default(), |topic| details(&topic, layers));
         topics.push(CreatableTopicResult { name, error_code, error_message, ..details });
         // Thousands of topics, each with all of its settings, are too much for one turn.

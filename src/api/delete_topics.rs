@@ -1,8 +1,8 @@
 //! DeleteTopics: removes topics, by name or by id.
 
 use super::Call;
-use super::topics::{outcomes, status};
-use crate::controller::DeleteTopics;
+use super::topics::outcomes;
+use crate::controller::{DeleteTopics, Refusal};
 use crate::shard::Stopped;
 use crate::wire::messages::delete_topics::{
     DeletableTopicResult, DeleteTopicState, DeleteTopicsRequest, DeleteTopicsResponse,
@@ -20,7 +20,7 @@ pub async fn handle(call: &Call, request: DeleteTopicsRequest) -> Result<DeleteT
     let asked = topics.iter().map(|topic| (topic.name.clone(), topic.topic_id)).collect();
     let reply = call.shard.command(DeleteTopics { topics }, timeout_ms).await?;
     let responses = outcomes(asked, reply).map(|(asked, outcome)| {
-        let (mut error_code, error_message) = status(&outcome);
+        let (mut error_code, error_message) = Refusal::status(&outcome);
         if error_code == ErrorCode::TopicDeletionDisabled && call.version < DISABLED_ERROR_FROM {
             error_code = ErrorCode::InvalidRequest;
         }

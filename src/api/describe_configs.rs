@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use futures_lite::future::yield_now;
 
-use super::topics::status;
 use super::{Call, configs};
 use crate::config::{Described, Kind, Source};
 use crate::controller::{Refusal, Resource};
@@ -32,7 +31,7 @@ pub async fn handle(
                 described.insert(resource);
                 Ok(entries)
             });
-        let (error_code, error_message) = status(&outcome);
+        let (error_code, error_message) = Refusal::status(&outcome);
         results.push(DescribeConfigsResult {
             error_code,
             error_message,

@@ -92,8 +92,8 @@ fn describe(call: &Call, image: &Image, id: PartitionId, partition: &Partition) 
         leader_epoch: partition.leader_epoch,
         replica_nodes: partition.replicas.to_vec(),
         isr_nodes: partition.isr.to_vec(),
-        eligible_leader_replicas: Some(Vec::new()),
-        last_known_elr: Some(Vec::new()),
+        eligible_leader_replicas: Some(partition.eligible.to_vec()),
+        last_known_elr: Some(partition.last_leader.into_iter().collect()),
         offline_replicas,
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Call;
-use super::topics::{Reach, absent, operations};
+use super::topics::{Reach, absent, admin_broker, live_brokers, operations};
 use crate::controller::check_topic_name;
 use crate::metadata::{Image, NO_LEADER, OFFSETS_TOPIC, Partition, PartitionId, Topic, is_internal};
 use crate::shard::Stopped;
@@ -55,8 +55,7 @@ pub async fn handle(call: &Call, request: MetadataRequest) -> Result<MetadataRes
     Ok(MetadataResponse {
         brokers: brokers(&image, &call.listener),
         cluster_id: Some(image.cluster_id().clone()),
-        // Clients send their admin requests to this broker, and any broker takes them.
-        controller_id: call.shard.config.node_id,
+        controller_id: admin_broker(call, &image),
         topics,
         cluster_authorized_operations: operations::if_asked(
             request.include_cluster_authorized_operations,
@@ -102,7 +101,7 @@ fn is_made_on_first_use(name: &str) -> bool {
 }
 
 fn brokers(image: &Image, listener: &str) -> Vec<MetadataResponseBroker> {
-    let brokers = image.brokers_on(listener).map(|(broker, endpoint)| MetadataResponseBroker {
+    let brokers = live_brokers(image, listener).map(|(broker, endpoint)| MetadataResponseBroker {
         node_id: broker.id,
         host: endpoint.host.clone(),
         port: endpoint.port.into(),
@@ -131,8 +130,11 @@ fn describe_partition(
     partition: &Partition,
 ) -> MetadataResponsePartition {
     let Reach { leader, offline_replicas } = Reach::new(image, &call.listener, partition);
+    // The oldest clients fail on a replica that is not among the brokers.
+    let hidden = if call.version == 0 { &offline_replicas[..] } else { &[] };
     MetadataResponsePartition {
         error_code: match leader {
+            Ok(_) if !hidden.is_empty() => ErrorCode::ReplicaNotAvailable,
             Ok(_) => ErrorCode::None,
             Err(error) if call.version >= LISTENER_ERROR_FROM => error,
             Err(_) => ErrorCode::LeaderNotAvailable,
@@ -140,8 +142,8 @@ fn describe_partition(
         partition_index: id.index,
         leader_id: leader.unwrap_or(NO_LEADER),
         leader_epoch: partition.leader_epoch,
-        replica_nodes: partition.replicas.to_vec(),
-        isr_nodes: partition.isr.to_vec(),
+        replica_nodes: partition.replicas.without(hidden).to_vec(),
+        isr_nodes: partition.isr.without(hidden).to_vec(),
         offline_replicas,
     }
 }

@@ -1,6 +1,10 @@
 //! The Kafka APIs, one file each. The table below both dispatches and advertises them.
 
 mod alter_configs;
+mod alter_partition;
+mod allocate_producer_ids;
+mod offline_replicas;
+mod alter_partition_reassignments;
 mod alter_replica_log_dirs;
 mod api_versions;
 mod call;
@@ -14,6 +18,7 @@ mod describe_configs;
 mod describe_groups;
 mod describe_log_dirs;
 mod describe_topic_partitions;
+mod elect_leaders;
 mod fetch;
 mod find_coordinator;
 mod heartbeat;
@@ -24,6 +29,7 @@ mod join_group;
 mod leave_group;
 mod list_groups;
 mod list_offsets;
+mod list_partition_reassignments;
 mod metadata;
 mod offset_commit;
 mod offset_fetch;
@@ -31,6 +37,7 @@ mod offset_for_leader_epoch;
 mod produce;
 mod sync_group;
 mod topics;
+mod unregister_broker;
 
 use std::ops::RangeInclusive;
 use std::rc::Rc;
@@ -118,10 +125,17 @@ apis! {
         delete_topics::DeleteTopicsRequest,
         alter_configs::AlterConfigsRequest,
         incremental_alter_configs::IncrementalAlterConfigsRequest,
+        elect_leaders::ElectLeadersRequest,
+        alter_partition_reassignments::AlterPartitionReassignmentsRequest,
+        list_partition_reassignments::ListPartitionReassignmentsRequest,
+        unregister_broker::UnregisterBrokerRequest,
     }
     Brokers {
     }
     Controllers {
+        alter_partition::AlterPartitionRequest,
+        allocate_producer_ids::AllocateProducerIdsRequest,
+        offline_replicas::OfflineReplicasRequest,
     }
     Peers {
         hello::HelloRequest,

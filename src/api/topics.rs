@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use super::Call;
 use crate::controller::{Refusal, check_topic_name};
-use crate::metadata::{BrokerId, Image, Partition};
-use crate::wire::{ErrorCode, Str};
+use crate::metadata::{Broker, BrokerId, Endpoint, Image, Partition};
+use crate::wire::ErrorCode;
 
 /// Sets of operations, each a bit at its ACL code. With no authorizer, all that apply are allowed.
 pub mod operations {
@@ -34,6 +35,21 @@ pub fn absent(name: &str) -> ErrorCode {
     check_topic_name(name).map_or_else(|refusal| refusal.code, |()| ErrorCode::UnknownTopicOrPartition)
 }
 
+/// The brokers that the clients of one listener are told of.
+pub fn live_brokers<'a>(
+    image: &'a Image,
+    listener: &'a str,
+) -> impl Iterator<Item = (&'a Broker, &'a Endpoint)> {
+    image.brokers_on(listener).filter(|(broker, _)| !broker.is_fenced)
+}
+
+/// What clients know as the controller: where they send admin requests, which any live broker takes.
+pub fn admin_broker(call: &Call, image: &Image) -> BrokerId {
+    let live = live_brokers(image, &call.listener).map(|(broker, _)| broker);
+    let best = live.min_by_key(|broker| (broker.is_stopping, broker.id != call.shard.config.node_id));
+    best.map_or(-1, |broker| broker.id)
+}
+
 /// A partition as the clients of one listener can reach it.
 pub struct Reach {
     pub leader: Result<BrokerId, ErrorCode>,
@@ -42,14 +58,15 @@ pub struct Reach {
 
 impl Reach {
     pub fn new(image: &Image, listener: &str, partition: &Partition) -> Self {
-        let listens = |id| image.broker(id).map(|broker| broker.endpoint(listener).is_some());
+        let listens =
+            |id| image.broker(id).filter(|it| !it.is_fenced).map(|it| it.endpoint(listener).is_some());
         let leader = match listens(partition.leader) {
             Some(true) => Ok(partition.leader),
             Some(false) => Err(ErrorCode::ListenerNotFound),
             None => Err(ErrorCode::LeaderNotAvailable),
         };
-        let offline_replicas =
-            partition.replicas.iter().copied().filter(|&id| listens(id) != Some(true)).collect();
+        let is_offline = |id: &BrokerId| listens(*id) != Some(true) || partition.offline.contains(id);
+        let offline_replicas = partition.replicas.iter().copied().filter(is_offline).collect();
         Self { leader, offline_replicas }
     }
 }
@@ -62,12 +79,4 @@ pub fn outcomes<K: Ord + Clone, T: Clone>(
     let results = reply.unwrap_or_else(|refusal| vec![Err(refusal); keys.len()]);
     let mut answered = BTreeSet::new();
     keys.into_iter().zip(results).filter(move |(key, _)| answered.insert(key.clone()))
-}
-
-/// An outcome as a response's error code and message.
-pub fn status<T>(outcome: &Result<T, Refusal>) -> (ErrorCode, Option<Str>) {
-    outcome
-        .as_ref()
-        .err()
-        .map_or((ErrorCode::None, None), |refusal| (refusal.code, Some(refusal.message.clone())))
 }

@@ -171,6 +171,7 @@ const TOPIC_DEFAULTS: &[Setting] = &[
     key("log.flush.interval.ms", long(0), "The default flush.ms.").or(&["log.flush.scheduler.interval.ms"]).dynamic(),
     key("log.flush.scheduler.interval.ms", long(0), "The default flush.ms, if log.flush.interval.ms is unset.").default(FOREVER),
     key("min.insync.replicas", int(1), "The default min.insync.replicas.").default("1").dynamic(),
+    key("unclean.leader.election.enable", Boolean, "The default unclean.leader.election.enable. It is the active controller that reads it.").default("false").dynamic(),
     key("message.max.bytes", int(0), "The default max.message.bytes.").default("1048588").dynamic(),
     key("max.decompressed.message.bytes", DECOMPRESSED_BYTES, "The default max.decompressed.message.bytes.").default("2147483639").dynamic(),
     key("log.message.timestamp.type", TIMESTAMP_TYPE, "The default message.timestamp.type.").default("CreateTime").dynamic(),
@@ -211,6 +212,7 @@ pub const TOPIC: &[Setting] = &[
     key("min.insync.replicas", int(1), "The in-sync replicas that a write with acks=all needs.").or(&["min.insync.replicas"]),
     key("leader.replication.throttled.replicas", List, "The replicas, as partition:broker or *, that keep to leader.replication.throttled.rate when they lead.").default(""),
     key("follower.replication.throttled.replicas", List, "The replicas, as partition:broker or *, that keep to follower.replication.throttled.rate while they are out of sync.").default(""),
+    key("unclean.leader.election.enable", Boolean, "Whether a replica that may lack committed records leads when no better one is running.").or(&["unclean.leader.election.enable"]),
     key("max.message.bytes", int(0), "The largest batch, as it is stored.").or(&["message.max.bytes"]),
     key("max.decompressed.message.bytes", DECOMPRESSED_BYTES, "The most that one record of a compressed batch may expand to.").or(&["max.decompressed.message.bytes"]),
     key("message.timestamp.type", TIMESTAMP_TYPE, "Whether records keep the producer's time or get the broker's.").or(&["log.message.timestamp.type"]),
@@ -226,7 +228,6 @@ pub const TOPIC: &[Setting] = &[
     // Clients and mirroring tools send these with the rest, so a topic takes them.
     key("compression.lz4.level", LZ4_LEVEL, "No effect: the broker writes lz4 at one level.").default("9"),
     key("preallocate", Boolean, "No effect: segments grow as they are written.").default("false"),
-    key("unclean.leader.election.enable", Boolean, "No effect: a partition has one replica.").default("false"),
     key("errors.deadletterqueue.group.enable", Boolean, "No effect: there are no share groups.").default("false"),
     key("remote.storage.enable", Boolean, "Must be false: there is no remote storage.").default("false"),
     key("remote.log.copy.disable", Boolean, "No effect: there is no remote storage.").default("false"),

@@ -1,6 +1,7 @@
 //! Changes the settings of topics and brokers.
 
 use super::decision::{Command, Decision, Refusal, each_distinct, repeated};
+use super::policy::UNCLEAN_ELECTION;
 use crate::config::{Scope, validate_broker_overrides, validate_topic_overrides};
 use crate::metadata::records::{BrokerConfigsRecord, Setting, TopicConfigsRecord};
 use crate::metadata::{BrokerId, Configs, Record};
@@ -43,7 +44,13 @@ impl Command for AlterConfigs {
     type Reply = Vec<Result<(), Refusal>>;
 
     fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
-        Ok(each_distinct(&self.changes, |change| change.resource.clone(), |change| alter(decision, change)))
+        let (config, before) = (decision.config, decision.image().clone());
+        let outcomes =
+            each_distinct(&self.changes, |it| it.resource.clone(), |change| alter(decision, change));
+        if !self.validate_only {
+            decision.change_partitions(|changes, _| changes.follow_policies(config, &before));
+        }
+        Ok(outcomes)
     }
 
     fn is_dry_run(&self) -> bool {
@@ -65,6 +72,11 @@ fn alter(decision: &mut Decision<'_>, change: &ConfigChange) -> Result<(), Refus
         Resource::Broker(Some(id)) if image.broker(id).is_none() => {
             return Err(Refusal::new(ErrorCode::InvalidRequest, format!("Broker {id} is not registered.")));
         }
+        Resource::Broker(Some(_)) if change.sets(UNCLEAN_ELECTION) => {
+            let message =
+                format!("{UNCLEAN_ELECTION} can be set for a topic or for all brokers, not for one.");
+            return Err(Refusal::new(ErrorCode::InvalidRequest, message));
+        }
         Resource::Broker(broker) => {
             let configs = change.apply(Scope::Broker, image.broker_configs(broker))?;
             configs.map(|configs| Record::BrokerConfigs(BrokerConfigsRecord { broker, configs }))
@@ -77,6 +89,10 @@ fn alter(decision: &mut Decision<'_>, change: &ConfigChange) -> Result<(), Refus
 }
 
 impl ConfigChange {
+    fn sets(&self, name: &str) -> bool {
+        self.edits.iter().any(|(key, edit)| key == name && !matches!(edit, Edit::Delete))
+    }
+
     /// The settings after this change, unless they are the same as before.
     fn apply(&self, scope: Scope, before: &Configs) -> Result<Option<Vec<Setting>>, Refusal> {
         let mut after = if self.incremental { before.clone() } else { Configs::new() };

@@ -2,6 +2,7 @@
 
 use super::decision::{Command, Decision, Refusal, each_distinct};
 use super::placement;
+use super::spread::Spreader;
 use crate::metadata::Record;
 use crate::metadata::records::PartitionsRecord;
 use crate::wire::ErrorCode;
@@ -21,7 +22,8 @@ impl Command for CreatePartitions {
         placement::check_total(self.topics.iter().filter_map(|request| {
             Some(i64::from(request.count) - decision.image().topic(&request.name)?.partitions.len() as i64)
         }))?;
-        Ok(each_distinct(&self.topics, |topic| topic.name.clone(), |topic| grow(decision, topic)))
+        let spreader = &mut Spreader::new(decision.image());
+        Ok(each_distinct(&self.topics, |topic| topic.name.clone(), |topic| grow(decision, spreader, topic)))
     }
 
     fn is_dry_run(&self) -> bool {
@@ -29,7 +31,11 @@ impl Command for CreatePartitions {
     }
 }
 
-fn grow(decision: &mut Decision<'_>, request: &CreatePartitionsTopic) -> Result<(), Refusal> {
+fn grow(
+    decision: &mut Decision<'_>,
+    spreader: &mut Spreader,
+    request: &CreatePartitionsTopic,
+) -> Result<(), Refusal> {
     let topic = decision.image().topic(&request.name).ok_or_else(Refusal::unknown_topic)?;
     let (topic_id, factor) = (topic.id, topic.replication_factor());
     let added = topic.partitions.len() as i32..request.count;
@@ -39,7 +45,7 @@ fn grow(decision: &mut Decision<'_>, request: &CreatePartitionsTopic) -> Result<
         return Err(Refusal::new(ErrorCode::InvalidPartitions, message));
     }
     let partitions = match &request.assignments {
-        None => placement::spread(decision, added, factor)?,
+        None => placement::spread(decision.image(), spreader, &topic.partitions, added, factor)?,
         Some(assignments) if assignments.len() == added.len() => added
             .zip(assignments)
             .map(|(index, wanted)| placement::assign(decision.image(), index, &wanted.broker_ids, factor))

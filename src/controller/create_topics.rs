@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::decision::{Command, Decision, Refusal, each_distinct};
 use super::placement;
+use super::spread::Spreader;
 use crate::config::validate_topic_overrides;
 use crate::metadata::records::{PartitionState, PartitionsRecord, Setting, TopicConfigsRecord, TopicRecord};
 use crate::metadata::{Configs, Image, Record, Topic};
@@ -32,7 +33,8 @@ impl Command for CreateTopics {
             0 => or_default(topic.num_partitions, decision.config.num_partitions).into(),
             assigned => assigned as i64,
         }))?;
-        Ok(each_distinct(&self.topics, |topic| topic.name.clone(), |topic| create(decision, topic)))
+        let spreader = &mut Spreader::new(decision.image());
+        Ok(each_distinct(&self.topics, |topic| topic.name.clone(), |topic| create(decision, spreader, topic)))
     }
 
     fn is_dry_run(&self) -> bool {
@@ -54,17 +56,22 @@ pub fn check_topic_name(name: &str) -> Result<(), Refusal> {
     Err(Refusal::new(ErrorCode::InvalidTopicException, format!("A topic's name cannot {problem}.")))
 }
 
-fn create(decision: &mut Decision<'_>, request: &CreatableTopic) -> Result<Arc<Topic>, Refusal> {
+fn create(
+    decision: &mut Decision<'_>,
+    spreader: &mut Spreader,
+    request: &CreatableTopic,
+) -> Result<Arc<Topic>, Refusal> {
     check_topic_name(&request.name)?;
     check_name_is_free(decision.image(), &request.name)?;
     let configs = configs(request)?;
     let partitions = if request.assignments.is_empty() {
-        spread(decision, request)?
+        spread(decision, spreader, request)?
     } else {
         assign(decision.image(), request)?
     };
 
-    let topic_id = Uuid::from_random(decision.random.u64(..), decision.random.u64(..));
+    let random = &mut decision.memory.random;
+    let topic_id = Uuid::from_random(random.u64(..), random.u64(..));
     decision.record(Record::Topic(TopicRecord { name: request.name.clone(), topic_id }));
     if !configs.is_empty() {
         decision
@@ -100,7 +107,11 @@ fn configs(request: &CreatableTopic) -> Result<Configs, Refusal> {
     Ok(configs)
 }
 
-fn spread(decision: &mut Decision<'_>, request: &CreatableTopic) -> Result<Vec<PartitionState>, Refusal> {
+fn spread(
+    decision: &Decision<'_>,
+    spreader: &mut Spreader,
+    request: &CreatableTopic,
+) -> Result<Vec<PartitionState>, Refusal> {
     let factor =
         or_default(request.replication_factor.into(), decision.config.default_replication_factor.into());
     if factor < 1 {
@@ -113,7 +124,7 @@ fn spread(decision: &mut Decision<'_>, request: &CreatableTopic) -> Result<Vec<P
             format!("The number of partitions must be above 0, or -1 for the default, not {count}.");
         return Err(Refusal::new(ErrorCode::InvalidPartitions, message));
     }
-    placement::spread(decision, 0..count, factor as usize)
+    placement::spread(decision.image(), spreader, &[], 0..count, factor as usize)
 }
 
 fn assign(image: &Image, request: &CreatableTopic) -> Result<Vec<PartitionState>, Refusal> {

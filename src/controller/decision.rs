@@ -1,11 +1,14 @@
 //! What every command is written with.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::config::{BrokerConfig, OverrideError};
-use crate::metadata::{Image, Record, RecordError};
+use crate::metadata::{BrokerId, Image, Record, RecordError};
 use crate::quorum::Index;
 use crate::wire::{ErrorCode, Str};
+
+/// How many more partitions a request may name than the cluster has.
+const SPARE_PARTITIONS: usize = 50_000;
 
 /// A request for a change to the metadata.
 pub trait Command {
@@ -33,8 +36,25 @@ impl Refusal {
         Self { code, message: message.into() }
     }
 
+    /// Allocates nothing, however many items it is given for.
+    pub const fn constant(code: ErrorCode, message: &'static str) -> Self {
+        Self { code, message: Str::new_static(message) }
+    }
+
+    /// An outcome as a response's error code and message.
+    pub fn status<T>(outcome: &Result<T, Self>) -> (ErrorCode, Option<Str>) {
+        match outcome {
+            Ok(_) => (ErrorCode::None, None),
+            Err(refusal) => (refusal.code, Some(refusal.message.clone())),
+        }
+    }
+
     pub fn unknown_topic() -> Self {
-        Self::new(ErrorCode::UnknownTopicOrPartition, "No topic has this name.")
+        Self::constant(ErrorCode::UnknownTopicOrPartition, "No topic has this name.")
+    }
+
+    pub fn unknown_partition() -> Self {
+        Self::constant(ErrorCode::UnknownTopicOrPartition, "The topic has no such partition.")
     }
 
     pub fn duplicate() -> Self {
@@ -48,28 +68,51 @@ impl From<OverrideError> for Refusal {
     }
 }
 
+/// What a controller keeps from one command to the next, outside the log.
+pub(super) struct Memory {
+    pub random: fastrand::Rng,
+    /// How far each broker last said that it had read the log.
+    pub progress: BTreeMap<BrokerId, i64>,
+}
+
+impl Memory {
+    pub fn new(seed: u64) -> Self {
+        Self { random: fastrand::Rng::with_seed(seed), progress: BTreeMap::new() }
+    }
+}
+
 /// The records that one command has led to so far, and the image with them replayed.
 pub struct Decision<'a> {
     pub(super) config: &'a BrokerConfig,
     /// Where in the log the records will go.
     pub(super) index: Index,
-    pub(super) random: &'a mut fastrand::Rng,
+    pub(super) memory: &'a mut Memory,
     image: Image,
     records: Result<Vec<Record>, RecordError>,
 }
 
 impl<'a> Decision<'a> {
-    pub(super) fn new(
-        config: &'a BrokerConfig,
-        image: Image,
-        index: Index,
-        random: &'a mut fastrand::Rng,
-    ) -> Self {
-        Self { config, index, random, image, records: Ok(Vec::new()) }
+    pub(super) fn new(config: &'a BrokerConfig, image: Image, index: Index, memory: &'a mut Memory) -> Self {
+        Self { config, index, memory, image, records: Ok(Vec::new()) }
     }
 
     pub(super) fn image(&self) -> &Image {
         &self.image
+    }
+
+    /// The index at which the log holds all that has been decided.
+    pub(super) fn last_index(&self) -> Index {
+        if self.records.as_ref().is_ok_and(Vec::is_empty) { self.index - 1 } else { self.index }
+    }
+
+    /// Keeps a list of millions from holding up the heartbeats behind it.
+    pub(super) fn check_named(&self, partitions: usize) -> Result<(), Refusal> {
+        let existing = || self.image.topics().map(|topic| topic.partitions.len()).sum::<usize>();
+        if partitions > SPARE_PARTITIONS && partitions - SPARE_PARTITIONS > existing() {
+            let message = format!("The request names {partitions} partitions, far more than there are.");
+            return Err(Refusal::new(ErrorCode::InvalidRequest, message));
+        }
+        Ok(())
     }
 
     pub(super) fn record(&mut self, record: Record) {

@@ -3,13 +3,24 @@
 //! A [`Command`] is decided against the image that the whole log leads to, committed or not, and
 //! becomes one entry. Everybody else sees only the image that replaying committed entries builds.
 
+mod alter_partition;
 mod brokers;
+mod changes;
 mod configs;
 mod create_partitions;
 mod create_topics;
 mod decision;
 mod delete_topics;
+mod elect_leaders;
+mod election;
+mod heartbeat;
+mod offline_replicas;
 mod placement;
+mod policy;
+mod producer_ids;
+mod reassignments;
+mod registration;
+mod spread;
 #[cfg(test)]
 mod tests;
 
@@ -21,13 +32,16 @@ pub use create_partitions::CreatePartitions;
 pub use create_topics::{CreateTopics, check_topic_name};
 pub use decision::{Command, Refusal};
 pub use delete_topics::DeleteTopics;
+pub use elect_leaders::{ElectMissingLeaders, RestorePreferredLeaders};
+pub use heartbeat::FenceBroker;
+pub use registration::registration;
 
 use crate::config::BrokerConfig;
 use crate::metadata::records::{self, ClusterRecord};
 use crate::metadata::{Image, Record, RecordError};
 use crate::quorum::{History, Index, Payload, Quorum, Round, Voter, Write};
 use crate::wire::{ErrorCode, Str};
-use decision::Decision;
+use decision::{Decision, Memory};
 
 pub struct Controller {
     config: Arc<BrokerConfig>,
@@ -35,7 +49,7 @@ pub struct Controller {
     committed: Image,
     /// `committed`, and the entries that are still on their way.
     decided: Image,
-    random: fastrand::Rng,
+    memory: Memory,
 }
 
 /// The metadata log holds something that this program cannot act on.
@@ -58,7 +72,7 @@ impl Controller {
         let mut committed = Image::default();
         history.committed().try_for_each(|records| committed.replay_encoded(records.0.clone()))?;
         let (quorum, decided) = resume(history, &committed)?;
-        Ok(Self { config, quorum, committed, decided, random: fastrand::Rng::with_seed(seed) })
+        Ok(Self { config, quorum, committed, decided, memory: Memory::new(seed) })
     }
 
     pub fn image(&self) -> &Image {
@@ -77,7 +91,7 @@ impl Controller {
         }
         let dry_run = command.is_dry_run();
         let index = self.quorum.last_index() + 1;
-        let mut decision = Decision::new(&self.config, self.decided.clone(), index, &mut self.random);
+        let mut decision = Decision::new(&self.config, self.decided.clone(), index, &mut self.memory);
         let reply = command.decide(&mut decision)?;
         let (image, records) = decision.finish()?;
         if !dry_run && !records.is_empty() {

@@ -1,10 +1,11 @@
-//! Which brokers hold a new partition.
+//! Which brokers may hold a new partition, and how it starts.
 
 use std::ops::Range;
 
-use super::decision::{Decision, Refusal, repeated};
+use super::decision::{Refusal, repeated};
+use super::spread::Spreader;
 use crate::metadata::records::PartitionState;
-use crate::metadata::{BrokerId, Image, Partition};
+use crate::metadata::{BrokerId, Image, Partition, Replicas};
 use crate::wire::ErrorCode;
 
 /// Kafka's bound, which keeps one request from taking all of the memory or of the controller's time.
@@ -20,24 +21,27 @@ pub(super) fn check_total(counts: impl Iterator<Item = i64>) -> Result<(), Refus
     Ok(())
 }
 
-/// Deals partitions round the brokers. It starts anywhere, so that small topics do not pile up on one.
+/// Partitions on brokers of our choice, for a topic that has `existing`.
 pub(super) fn spread(
-    decision: &mut Decision<'_>,
+    image: &Image,
+    spreader: &mut Spreader,
+    existing: &[Partition],
     indexes: Range<i32>,
     factor: usize,
 ) -> Result<Vec<PartitionState>, Refusal> {
-    let brokers: Vec<_> = decision.image().brokers().map(|broker| broker.id).collect();
-    if !(1..=brokers.len()).contains(&factor) {
-        let count = brokers.len();
-        let message = format!("The replication factor is {factor}, but {count} broker(s) are registered.");
-        return Err(Refusal::new(ErrorCode::InvalidReplicationFactor, message));
-    }
-    let start = decision.random.usize(..brokers.len());
-    let place = |(index, first)| {
-        let replicas = (first..first + factor).map(|at| brokers[at % brokers.len()]).collect();
-        new_partition(index, replicas)
+    let count = image.brokers().count();
+    let problem = if !(1..=count).contains(&factor) {
+        format!("{count} broker(s) are registered")
+    } else if let Some(rows) = spreader.spread(existing, indexes.len(), factor) {
+        return Ok(indexes
+            .zip(rows)
+            .map(|(index, replicas)| new_partition(image, index, replicas))
+            .collect());
+    } else {
+        format!("all {count} broker(s) are fenced or stopping")
     };
-    Ok(indexes.zip(start..).map(place).collect())
+    let message = format!("The replication factor is {factor}, but {problem}.");
+    Err(Refusal::new(ErrorCode::InvalidReplicationFactor, message))
 }
 
 /// A partition on the brokers that a client chose. `factor` is that of the topic's other partitions.
@@ -47,24 +51,35 @@ pub(super) fn assign(
     replicas: &[BrokerId],
     factor: usize,
 ) -> Result<PartitionState, Refusal> {
+    check_brokers(image, index, replicas)?;
+    let problem = if replicas.len() != factor {
+        format!("{} broker(s), but the topic's other partitions have {factor}", replicas.len())
+    } else if !replicas.iter().any(|&id| image.is_usable(id)) {
+        "only brokers that are fenced or stopping".into()
+    } else {
+        return Ok(new_partition(image, index, replicas.into()));
+    };
+    Err(misassigned(index, &problem))
+}
+
+pub(super) fn check_brokers(image: &Image, index: i32, replicas: &[BrokerId]) -> Result<(), Refusal> {
     let problem = if replicas.is_empty() {
         "no brokers".into()
     } else if let Some(id) = replicas.iter().find(|&&id| image.broker(id).is_none()) {
         format!("broker {id}, which is not registered")
     } else if let Some(id) = repeated(replicas).first() {
         format!("broker {id} more than once")
-    } else if replicas.len() != factor {
-        format!("{} broker(s), but the topic's other partitions have {factor}", replicas.len())
     } else {
-        return Ok(new_partition(index, replicas.to_vec()));
+        return Ok(());
     };
-    Err(Refusal::new(
-        ErrorCode::InvalidReplicaAssignment,
-        format!("Partition {index} is assigned {problem}."),
-    ))
+    Err(misassigned(index, &problem))
 }
 
-/// Empty replicas are all in sync, so the first can lead.
-fn new_partition(index: i32, replicas: Vec<BrokerId>) -> PartitionState {
-    PartitionState { index, partition: Partition::new(replicas[..].into(), replicas[..].into()) }
+fn misassigned(index: i32, problem: &str) -> Refusal {
+    Refusal::new(ErrorCode::InvalidReplicaAssignment, format!("Partition {index} is assigned {problem}."))
+}
+
+fn new_partition(image: &Image, index: i32, replicas: Replicas) -> PartitionState {
+    let isr = replicas.only(|id| image.is_usable(id));
+    PartitionState { index, partition: Partition::new(replicas, isr) }
 }

@@ -11,6 +11,10 @@ use super::{
 };
 use crate::controller;
 use crate::runtime::CoreId;
+use crate::wire::messages::{
+    allocate_producer_ids, alter_partition, alter_partition_reassignments, broker_heartbeat,
+    broker_registration, elect_leaders, list_partition_reassignments, offline_replicas, unregister_broker,
+};
 
 /// Declares the messages. Each travels with the means to answer it.
 macro_rules! messages {
@@ -64,6 +68,18 @@ messages! {
     controller::CreatePartitions,
     controller::DeleteTopics,
     controller::AlterConfigs,
+    controller::FenceBroker,
+    controller::RestorePreferredLeaders,
+    controller::ElectMissingLeaders,
+    elect_leaders::ElectLeadersRequest,
+    alter_partition_reassignments::AlterPartitionReassignmentsRequest,
+    list_partition_reassignments::ListPartitionReassignmentsRequest,
+    unregister_broker::UnregisterBrokerRequest,
+    broker_registration::BrokerRegistrationRequest,
+    broker_heartbeat::BrokerHeartbeatRequest,
+    alter_partition::AlterPartitionRequest,
+    allocate_producer_ids::AllocateProducerIdsRequest,
+    offline_replicas::OfflineReplicasRequest,
     controller::AllocateProducerIds,
 }
 

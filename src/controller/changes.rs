@@ -1,0 +1,118 @@
+//! One command's changes to partitions, gathered so that each topic gets one record.
+
+use std::collections::BTreeMap;
+
+use tracing::warn;
+
+use super::decision::Decision;
+use super::election::{Draft, Loss, Unclean};
+use super::policy::Policy;
+use crate::config::BrokerConfig;
+use crate::metadata::records::{PartitionState, PartitionsRecord};
+use crate::metadata::{BrokerId, Image, Partition, PartitionId, Record, Replicas, Topic};
+use crate::wire::Uuid;
+
+pub(super) struct Changes {
+    /// As it was before any of them.
+    image: Image,
+    defaults: Policy,
+    changed: BTreeMap<Uuid, BTreeMap<i32, Partition>>,
+    /// How many partitions had each kind of election, and the first that did.
+    unclean: BTreeMap<Unclean, (usize, String)>,
+}
+
+impl Decision<'_> {
+    /// Elections see the brokers and settings that have been recorded so far.
+    pub(super) fn change_partitions<T>(&mut self, change: impl FnOnce(&mut Changes, &Image) -> T) -> T {
+        let image = self.image().clone();
+        let defaults = Policy::of_cluster(self.config, &image);
+        let mut changes = Changes { image, defaults, changed: BTreeMap::new(), unclean: BTreeMap::new() };
+        let outcome = change(&mut changes, self.image());
+        changes.warn_of_unclean_elections();
+        for (topic_id, changed) in changes.changed {
+            let partitions =
+                changed.into_iter().map(|(index, partition)| PartitionState { index, partition });
+            self.record(Record::Partitions(PartitionsRecord { topic_id, partitions: partitions.collect() }));
+        }
+        outcome
+    }
+}
+
+impl Changes {
+    pub fn partition<'a>(&'a self, topic: &'a Topic, index: i32) -> Option<&'a Partition> {
+        self.changed.get(&topic.id).and_then(|changed| changed.get(&index)).or_else(|| topic.partition(index))
+    }
+
+    pub fn policy(&self, topic: &Topic) -> Policy {
+        self.defaults.for_topic(topic)
+    }
+
+    /// Says whether anything came of it.
+    pub fn edit(&mut self, topic: &Topic, index: i32, edit: impl FnOnce(&mut Draft<'_>)) -> bool {
+        let Some(before) = self.partition(topic, index) else { return false };
+        let mut draft = Draft::new(before, self.policy(topic), &self.image);
+        edit(&mut draft);
+        let Some((next, unclean)) = draft.finish() else { return false };
+        self.changed.entry(topic.id).or_default().insert(index, next);
+        if let Some(kind) = unclean {
+            self.unclean.entry(kind).or_insert_with(|| (0, format!("{}-{index}", topic.name))).0 += 1;
+        }
+        true
+    }
+
+    /// Edits each partition of the cluster that was `chosen` before these changes.
+    pub fn edit_each(&mut self, chosen: impl Fn(&Partition) -> bool, edit: impl Fn(&mut Draft<'_>)) {
+        for topic in self.image.clone().topics() {
+            for (PartitionId { index, .. }, _) in topic.iter().filter(|(_, partition)| chosen(partition)) {
+                self.edit(topic, index, &edit);
+            }
+        }
+    }
+
+    /// Takes a broker out of every ISR, and finds other leaders for what it led.
+    pub fn withdraw(&mut self, id: BrokerId, loss: Loss) {
+        self.edit_each(|partition| partition.replicas.contains(&id), |draft| draft.withdraw(id, loss));
+    }
+
+    pub fn elect_missing_leaders(&mut self) {
+        self.edit_each(|partition| !partition.has_leader(), |_| {});
+    }
+
+    /// Draws the consequences of any policy that has changed since `before`, which has the same topics.
+    pub fn follow_policies(&mut self, config: &BrokerConfig, before: &Image) {
+        let old_defaults = Policy::of_cluster(config, before);
+        for (old, topic) in before.topics().zip(self.image.clone().topics()) {
+            let (old, new) = (old_defaults.for_topic(old), self.policy(topic));
+            if old == new {
+                continue;
+            }
+            for (PartitionId { index, .. }, _) in topic.iter() {
+                self.edit(topic, index, |draft| {
+                    if old.min_isr != new.min_isr {
+                        forget_eligible(draft);
+                    }
+                });
+            }
+        }
+    }
+
+    fn warn_of_unclean_elections(&self) {
+        for (kind, (count, first)) in &self.unclean {
+            let leader = match kind {
+                Unclean::LastLeader => "their last known leader, which did not stop cleanly",
+                Unclean::AnyReplica => "a replica that was not in sync",
+            };
+            warn!("{count} partition(s), such as {first}, went to {leader}; records may have been lost");
+        }
+    }
+}
+
+/// A replica is eligible only under the minimum that it left under. With no leader nothing can be
+/// committed, so there the list holds, and it is the only safe way back.
+fn forget_eligible(draft: &mut Draft<'_>) {
+    if draft.next.has_leader() && draft.next.replicas.len() > 1 {
+        draft.next.eligible = Replicas::default();
+        // The leader must not shrink its ISR until it has heard of the new minimum.
+        draft.end_epoch();
+    }
+}

@@ -1,0 +1,112 @@
+//! Elections that no failure forces: those that an operator asks for, and the controller's own.
+
+use super::changes::Changes;
+use super::decision::{Command, Decision, Refusal};
+use crate::metadata::{Image, Partition, Topic};
+use crate::wire::ErrorCode;
+use crate::wire::messages::elect_leaders::{
+    ElectLeadersRequest, PREFERRED, PartitionResult, ReplicaElectionResult, TopicPartitions, UNCLEAN,
+};
+
+#[derive(Clone, Copy)]
+enum Election {
+    Preferred,
+    Unclean,
+}
+
+impl Command for ElectLeadersRequest {
+    type Reply = Vec<ReplicaElectionResult>;
+
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
+        let election = match self.election_type {
+            PREFERRED => Election::Preferred,
+            UNCLEAN => Election::Unclean,
+            other => {
+                return Err(Refusal::new(
+                    ErrorCode::InvalidRequest,
+                    format!("{other} is not a type of election."),
+                ));
+            }
+        };
+        let wanted = self.topic_partitions.unwrap_or_else(|| election.all_needed(decision.image()));
+        decision.check_named(wanted.iter().map(|topic| topic.partitions.len()).sum())?;
+        Ok(decision.change_partitions(|changes, image| {
+            let answer = |TopicPartitions { topic: name, partitions }| {
+                let topic = image.topic(&name).ok_or_else(Refusal::unknown_topic);
+                let answer = |partition_id| {
+                    let outcome = topic.clone().and_then(|topic| election.hold(changes, topic, partition_id));
+                    let (error_code, error_message) = Refusal::status(&outcome);
+                    PartitionResult { partition_id, error_code, error_message }
+                };
+                ReplicaElectionResult {
+                    partition_result: partitions.into_iter().map(answer).collect(),
+                    topic: name,
+                }
+            };
+            wanted.into_iter().map(answer).collect()
+        }))
+    }
+}
+
+impl Election {
+    fn is_needed(self, partition: &Partition) -> bool {
+        match self {
+            Self::Preferred => !partition.has_preferred_leader(),
+            Self::Unclean => !partition.has_leader(),
+        }
+    }
+
+    fn all_needed(self, image: &Image) -> Vec<TopicPartitions> {
+        let needed = |topic: &Topic| TopicPartitions {
+            topic: topic.name.clone(),
+            partitions: topic.iter().filter(|(_, it)| self.is_needed(it)).map(|(id, _)| id.index).collect(),
+        };
+        image.topics().map(|topic| needed(topic)).collect()
+    }
+
+    fn hold(self, changes: &mut Changes, topic: &Topic, index: i32) -> Result<(), Refusal> {
+        if !self.is_needed(changes.partition(topic, index).ok_or_else(Refusal::unknown_partition)?) {
+            return Err(Refusal::constant(ErrorCode::ElectionNotNeeded, "No election is needed."));
+        }
+        changes.edit(topic, index, |draft| match self {
+            Self::Preferred => draft.elect_preferred(),
+            Self::Unclean => draft.policy.allows_unclean = true,
+        });
+        if changes.partition(topic, index).is_some_and(|partition| !self.is_needed(partition)) {
+            return Ok(());
+        }
+        let (code, message) = match self {
+            Self::Preferred => (ErrorCode::PreferredLeaderNotAvailable, "The first replica is not in sync."),
+            Self::Unclean => (ErrorCode::EligibleLeadersNotAvailable, "No replica is running."),
+        };
+        Err(Refusal::constant(code, message))
+    }
+}
+
+/// Gives each partition back to its first replica, where that is in sync.
+#[derive(Debug, Clone, Copy)]
+pub struct RestorePreferredLeaders;
+
+impl Command for RestorePreferredLeaders {
+    type Reply = ();
+
+    fn decide(self, decision: &mut Decision<'_>) -> Result<(), Refusal> {
+        decision.change_partitions(|changes, _| {
+            changes.edit_each(|partition| !partition.has_preferred_leader(), |draft| draft.elect_preferred())
+        });
+        Ok(())
+    }
+}
+
+/// For a controller that has just become active, whose file may allow elections that the last one's did not.
+#[derive(Debug, Clone, Copy)]
+pub struct ElectMissingLeaders;
+
+impl Command for ElectMissingLeaders {
+    type Reply = ();
+
+    fn decide(self, decision: &mut Decision<'_>) -> Result<(), Refusal> {
+        decision.change_partitions(|changes, _| changes.elect_missing_leaders());
+        Ok(())
+    }
+}

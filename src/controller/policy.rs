@@ -1,0 +1,44 @@
+//! The two settings that elections go by.
+
+use crate::config::BrokerConfig;
+use crate::metadata::{Broker, Configs, Image, Topic};
+
+const MIN_ISR: &str = "min.insync.replicas";
+pub(super) const UNCLEAN_ELECTION: &str = "unclean.leader.election.enable";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Policy {
+    /// No leader commits a record with fewer replicas in sync, unless the partition has fewer in all.
+    pub min_isr: usize,
+    pub allows_unclean: bool,
+}
+
+impl Policy {
+    /// For topics that set neither.
+    ///
+    /// Each leader goes by its own minimum. Taking the least of them all means that no replica is held
+    /// eligible while some leader could commit without it.
+    pub fn of_cluster(config: &BrokerConfig, image: &Image) -> Self {
+        let (defaults, nothing) = (image.broker_configs(None), &Configs::new());
+        let min_isr_of = |broker: &Broker| {
+            (min_isr(image.broker_configs(Some(broker.id))).or(min_isr(defaults)))
+                .unwrap_or(broker.min_insync_replicas.max(1) as usize)
+        };
+        Self {
+            min_isr: image.brokers().map(min_isr_of).min().unwrap_or(1),
+            allows_unclean: config.layers(nothing, defaults).topic(nothing).unclean_leader_election,
+        }
+    }
+
+    pub fn for_topic(self, topic: &Topic) -> Self {
+        let unclean = topic.configs.get(UNCLEAN_ELECTION);
+        Self {
+            min_isr: min_isr(&topic.configs).unwrap_or(self.min_isr),
+            allows_unclean: unclean.map_or(self.allows_unclean, |it| it.trim().eq_ignore_ascii_case("true")),
+        }
+    }
+}
+
+fn min_isr(configs: &Configs) -> Option<usize> {
+    configs.get(MIN_ISR)?.trim().parse().ok()
+}

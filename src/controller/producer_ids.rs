@@ -1,0 +1,33 @@
+//! Gives out blocks of producer ids that nobody else has had, or will.
+
+use super::decision::{Command, Decision, Refusal};
+use super::registration::current;
+use crate::metadata::Record;
+use crate::metadata::records::ProducerIdsRecord;
+use crate::wire::ErrorCode;
+use crate::wire::messages::allocate_producer_ids::{AllocateProducerIdsRequest, AllocateProducerIdsResponse};
+
+const BLOCK: i32 = 1000;
+
+impl Command for AllocateProducerIdsRequest {
+    type Reply = AllocateProducerIdsResponse;
+
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
+        let producer_id_start = decision.image().next_producer_id();
+        let end = current(decision.image(), self.broker_id, self.broker_epoch)
+            .and_then(|_| producer_id_start.checked_add(BLOCK.into()).ok_or(ErrorCode::UnknownServerError));
+        Ok(match end {
+            Ok(next_producer_id) => {
+                decision.record(Record::ProducerIds(ProducerIdsRecord { next_producer_id }));
+                Self::Reply { producer_id_start, producer_id_len: BLOCK, ..Default::default() }
+            }
+            Err(error_code) => Self::Reply { error_code, ..Default::default() },
+        })
+    }
+}
+
+impl From<Refusal> for AllocateProducerIdsResponse {
+    fn from(refusal: Refusal) -> Self {
+        Self { error_code: refusal.code, ..Default::default() }
+    }
+}

@@ -1,0 +1,129 @@
+//! Starts, cancels and lists moves of partitions. A move finishes by itself, when its ISR allows.
+
+use std::collections::BTreeSet;
+
+use super::changes::Changes;
+use super::decision::{Command, Decision, Refusal};
+use super::election::Draft;
+use super::placement::check_brokers;
+use crate::metadata::{BrokerId, Image, Partition, PartitionId, Replicas, Topic};
+use crate::wire::ErrorCode;
+use crate::wire::messages::alter_partition_reassignments::{
+    AlterPartitionReassignmentsRequest, ReassignablePartition, ReassignablePartitionResponse,
+    ReassignableTopic, ReassignableTopicResponse,
+};
+use crate::wire::messages::list_partition_reassignments::{
+    ListPartitionReassignmentsRequest, OngoingPartitionReassignment, OngoingTopicReassignment,
+};
+
+impl Command for AlterPartitionReassignmentsRequest {
+    type Reply = Vec<ReassignableTopicResponse>;
+
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
+        decision.check_named(self.topics.iter().map(|topic| topic.partitions.len()).sum())?;
+        let may_resize = self.allow_replication_factor_change;
+        Ok(decision.change_partitions(|changes, image| {
+            let answer = |ReassignableTopic { name, partitions }| {
+                let topic = image.topic(&name).ok_or_else(Refusal::unknown_topic);
+                let answer = |ReassignablePartition { partition_index, replicas }| {
+                    let outcome = topic.clone().and_then(|topic| match replicas {
+                        Some(target) => start(changes, image, topic, partition_index, &target, may_resize),
+                        None => cancel(changes, topic, partition_index),
+                    });
+                    let (error_code, error_message) = Refusal::status(&outcome);
+                    ReassignablePartitionResponse { partition_index, error_code, error_message }
+                };
+                ReassignableTopicResponse { partitions: partitions.into_iter().map(answer).collect(), name }
+            };
+            self.topics.into_iter().map(answer).collect()
+        }))
+    }
+}
+
+fn start(
+    changes: &mut Changes,
+    image: &Image,
+    topic: &Topic,
+    index: i32,
+    target: &[BrokerId],
+    may_resize: bool,
+) -> Result<(), Refusal> {
+    let factor = changes.partition(topic, index).ok_or_else(Refusal::unknown_partition)?.replication_factor();
+    check_brokers(image, index, target)?;
+    if !may_resize && target.len() != factor {
+        let message = format!("The replication factor would change from {factor} to {}.", target.len());
+        return Err(Refusal::new(ErrorCode::InvalidReplicationFactor, message));
+    }
+    changes.edit(topic, index, |draft| aim_at(draft, target.into()));
+    Ok(())
+}
+
+/// Replaces any move under way. What that one was adding goes at once, unless it holds the records by now.
+fn aim_at(draft: &mut Draft<'_>, target: Replicas) {
+    let Partition { adding, isr, eligible, last_leader, .. } = &draft.next;
+    let unused = adding.without(&target).without(isr).without(eligible).without(last_leader.as_slice());
+    draft.remove(&unused);
+
+    let next = &mut draft.next;
+    next.adding = target.without(&next.replicas.without(&next.adding));
+    next.removing = next.replicas.without(&target);
+    next.replicas = target.with(&next.removing);
+}
+
+fn cancel(changes: &mut Changes, topic: &Topic, index: i32) -> Result<(), Refusal> {
+    let partition = changes.partition(topic, index).ok_or_else(Refusal::unknown_partition)?;
+    if !partition.is_reassigning() {
+        return Err(Refusal::constant(
+            ErrorCode::NoReassignmentInProgress,
+            "The partition is not being moved.",
+        ));
+    }
+    if rests_on_new_replicas(partition) && !changes.policy(topic).allows_unclean {
+        let message =
+            "Only the new replicas are in sync, so going back needs unclean.leader.election.enable.";
+        return Err(Refusal::constant(ErrorCode::InvalidReplicaAssignment, message));
+    }
+    changes.edit(topic, index, |draft| {
+        draft.remove(&draft.next.adding.clone());
+        draft.next.removing = Replicas::default();
+    });
+    Ok(())
+}
+
+/// Whether all those with the best claim to lead are being added.
+fn rests_on_new_replicas(partition: &Partition) -> bool {
+    let claims = [&partition.isr[..], &partition.eligible[..], partition.last_leader.as_slice()];
+    let best = claims.into_iter().find(|ids| !ids.is_empty());
+    best.is_some_and(|ids| ids.iter().all(|id| partition.adding.contains(id)))
+}
+
+/// It is a command so that it sees every change that has been acknowledged. What does not exist is left out.
+impl Command for ListPartitionReassignmentsRequest {
+    type Reply = Vec<OngoingTopicReassignment>;
+
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
+        decision
+            .check_named(self.topics.iter().flatten().map(|topic| topic.partition_indexes.len()).sum())?;
+        let image = decision.image();
+        let wanted: Option<BTreeSet<_>> = self.topics.map(|topics| {
+            let named =
+                topics.iter().flat_map(|it| it.partition_indexes.iter().map(|&index| (&it.name, index)));
+            named.filter_map(|(name, index)| image.partition_id(name, index)).collect()
+        });
+        let is_wanted = |id| wanted.as_ref().is_none_or(|wanted| wanted.contains(&id));
+        let ongoing = image.topics().map(|topic| {
+            let moving = topic.iter().filter(|&(id, partition)| partition.is_reassigning() && is_wanted(id));
+            OngoingTopicReassignment { name: topic.name.clone(), partitions: moving.map(describe).collect() }
+        });
+        Ok(ongoing.filter(|topic| !topic.partitions.is_empty()).collect())
+    }
+}
+
+fn describe((id, partition): (PartitionId, &Partition)) -> OngoingPartitionReassignment {
+    OngoingPartitionReassignment {
+        partition_index: id.index,
+        replicas: partition.replicas.to_vec(),
+        adding_replicas: partition.adding.to_vec(),
+        removing_replicas: partition.removing.to_vec(),
+    }
+}

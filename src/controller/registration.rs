@@ -1,0 +1,190 @@
+//! A broker's lives begin here, and its place in the cluster ends.
+
+use std::collections::BTreeSet;
+
+use tracing::info;
+
+use super::decision::{Command, Decision, Refusal, repeated};
+use super::election::Loss;
+use crate::config::BrokerConfig;
+use crate::metadata::records::RemoveBrokerRecord;
+use crate::metadata::{
+    Broker, BrokerId, Configs, Endpoint, Image, METADATA_VERSION, METADATA_VERSIONS, Record,
+};
+use crate::wire::messages::broker_registration::{
+    BrokerRegistrationRequest, BrokerRegistrationResponse, Feature, Listener,
+};
+use crate::wire::messages::unregister_broker::UnregisterBrokerRequest;
+use crate::wire::{ErrorCode, Str};
+
+/// Asks for a free id.
+const ANY_ID: BrokerId = -1;
+/// Where Kafka began when it gave out ids, clear of those that people choose.
+const FIRST_FREE_ID: BrokerId = 1001;
+
+/// The part of a registration that comes from a broker's settings and its release.
+pub fn registration(config: &BrokerConfig, cluster_id: Str) -> BrokerRegistrationRequest {
+    let nothing = &Configs::new();
+    BrokerRegistrationRequest {
+        broker_id: config.node_id,
+        cluster_id,
+        features: vec![Feature {
+            name: METADATA_VERSION.into(),
+            min_supported_version: *METADATA_VERSIONS.start(),
+            max_supported_version: *METADATA_VERSIONS.end(),
+        }],
+        rack: config.rack.as_ref().map(Str::new),
+        min_insync_replicas: config.layers(nothing, nothing).topic(nothing).min_insync_replicas as i32,
+        ..Default::default()
+    }
+}
+
+/// The broker, if `epoch` is that of its present life.
+pub(super) fn current(image: &Image, id: BrokerId, epoch: i64) -> Result<&Broker, ErrorCode> {
+    image.broker(id).filter(|broker| broker.epoch == epoch).ok_or(ErrorCode::StaleBrokerEpoch)
+}
+
+/// It ends any earlier life of the same id. Whether that one still runs is for the caller to judge.
+impl Command for BrokerRegistrationRequest {
+    type Reply = BrokerRegistrationResponse;
+
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
+        Ok(match register(decision, self) {
+            Ok((broker_id, broker_epoch)) => Self::Reply { broker_id, broker_epoch, ..Default::default() },
+            Err(refusal) => refusal.into(),
+        })
+    }
+}
+
+impl From<Refusal> for BrokerRegistrationResponse {
+    fn from(Refusal { code, message }: Refusal) -> Self {
+        Self { error_code: code, error_message: Some(message), ..Default::default() }
+    }
+}
+
+fn register(
+    decision: &mut Decision<'_>,
+    request: BrokerRegistrationRequest,
+) -> Result<(BrokerId, i64), Refusal> {
+    let before = decision.image().clone();
+    check_cluster(&before, &request)?;
+    let max_metadata_version = check_versions(&before, &request)?;
+    let id = identify(decision, &request)?;
+    let previous = before.broker(id);
+    if let Some(same) = previous.filter(|previous| previous.incarnation == request.incarnation_id) {
+        return Ok((id, same.epoch));
+    }
+
+    let (epoch, loss) = (decision.index as i64, loss_since(previous, &request));
+    let endpoint = |Listener { name, host, port, .. }| Endpoint { listener: name, host, port };
+    decision.record(Record::Broker(Broker {
+        id,
+        epoch,
+        incarnation: request.incarnation_id,
+        disks: request.log_dirs,
+        has_lost_disks: previous.is_some() && loss == Loss::Everything,
+        rack: request.rack.filter(|rack| !rack.is_empty()),
+        endpoints: request.listeners.into_iter().map(endpoint).collect(),
+        is_fenced: true,
+        max_metadata_version,
+        min_insync_replicas: request.min_insync_replicas,
+        ..Default::default()
+    }));
+    let config = decision.config;
+    decision.change_partitions(|changes, _| {
+        changes.edit_each(
+            |partition| partition.replicas.contains(&id),
+            |draft| {
+                draft.withdraw(id, loss);
+                draft.next.offline = draft.next.offline.without(&[id]);
+            },
+        );
+        changes.follow_policies(config, &before);
+    });
+    Ok((id, epoch))
+}
+
+/// Nobody knows which disk held which replica, so one that is missing counts against them all.
+fn loss_since(previous: Option<&Broker>, request: &BrokerRegistrationRequest) -> Loss {
+    match previous.filter(|previous| previous.disks.iter().all(|disk| request.log_dirs.contains(disk))) {
+        Some(previous) if previous.epoch == request.previous_broker_epoch => Loss::Nothing,
+        Some(_) => Loss::Tail,
+        None => Loss::Everything,
+    }
+}
+
+fn check_cluster(image: &Image, request: &BrokerRegistrationRequest) -> Result<(), Refusal> {
+    let (ours, theirs) = (image.cluster_id(), &request.cluster_id);
+    if ours != theirs {
+        let message = format!("The broker belongs to cluster {theirs:?}, but the controller to {ours:?}.");
+        return Err(Refusal::new(ErrorCode::InconsistentClusterId, message));
+    }
+    Ok(())
+}
+
+/// Gives the broker's newest metadata version. One that names none has only the first.
+fn check_versions(image: &Image, request: &BrokerRegistrationRequest) -> Result<i16, Refusal> {
+    let feature = request.features.iter().find(|feature| feature.name == METADATA_VERSION);
+    let (min, max) = feature.map_or((1, 1), |it| (it.min_supported_version, it.max_supported_version));
+    let level = image.metadata_version();
+    if !(min..=max).contains(&level) {
+        let message =
+            format!("The cluster is at {METADATA_VERSION} {level}, but the broker has {min} to {max}.");
+        return Err(Refusal::new(ErrorCode::UnsupportedVersion, message));
+    }
+    Ok(max)
+}
+
+/// The id that the broker asks for, or that its disks already have, or a free one.
+fn identify(decision: &Decision<'_>, request: &BrokerRegistrationRequest) -> Result<BrokerId, Refusal> {
+    let invalid = |message: String| Err(Refusal::new(ErrorCode::InvalidRegistration, message));
+    if let Some(disk) = repeated(&request.log_dirs).first() {
+        return invalid(format!("The directory {disk} is named more than once."));
+    }
+    let disks: BTreeSet<_> = request.log_dirs.iter().collect();
+    let mut owners = decision.image().brokers().filter(|it| it.disks.iter().any(|disk| disks.contains(disk)));
+    let id = match request.broker_id {
+        ANY_ID if disks.is_empty() => return invalid("A broker with no id needs a directory.".into()),
+        ANY_ID => owners.next().map_or_else(|| free_id(decision), |owner| owner.id),
+        id @ 0.. => id,
+        id => return invalid(format!("{id} is not a broker's id.")),
+    };
+    match owners.find(|owner| owner.id != id) {
+        Some(owner) => invalid(format!("Broker {id} has a directory that belongs to broker {}.", owner.id)),
+        None => Ok(id),
+    }
+}
+
+/// An id that was unregistered is not free while replicas or settings wait for it.
+fn free_id(decision: &Decision<'_>) -> BrokerId {
+    let image = decision.image();
+    let replicas = image.topics().flat_map(|topic| &topic.partitions).flat_map(|it| &it.replicas);
+    let mut taken: BTreeSet<_> = image.brokers().map(|broker| broker.id).collect();
+    taken.extend(replicas);
+    taken.insert(decision.config.node_id);
+    let mut id = FIRST_FREE_ID;
+    while taken.contains(&id) || !image.broker_configs(Some(id)).is_empty() {
+        id += 1;
+    }
+    id
+}
+
+/// Its replicas stay assigned, for a replacement to take over or a reassignment to move.
+impl Command for UnregisterBrokerRequest {
+    type Reply = Result<(), Refusal>;
+
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
+        let (id, config, before) = (self.broker_id, decision.config, decision.image().clone());
+        if before.broker(id).is_none() {
+            let message = format!("Broker {id} is not registered.");
+            return Ok(Err(Refusal::new(ErrorCode::BrokerIdNotRegistered, message)));
+        }
+        info!("unregistering broker {id}");
+        decision.record(Record::RemoveBroker(RemoveBrokerRecord { id }));
+        decision.change_partitions(|changes, _| {
+            changes.withdraw(id, Loss::Everything);
+            changes.follow_policies(config, &before);
+        });
+        Ok(Ok(()))
+    }
+}

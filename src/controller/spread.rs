@@ -1,0 +1,136 @@
+//! Deals new partitions to brokers, so that each topic is even among them, and then the whole cluster.
+//!
+//! Brokers go by their position in the order of ids. A partition's first replica counts as its leader,
+//! since that is where leadership comes to rest.
+
+use rustc_hash::FxHashMap;
+
+use crate::metadata::{BrokerId, Image, Partition, Replicas};
+
+pub(super) struct Spreader {
+    seats: Vec<Seat>,
+    cluster: Load,
+}
+
+struct Seat {
+    id: BrokerId,
+    /// The position of the first broker in the same rack. Those in none share one.
+    rack: usize,
+    is_usable: bool,
+}
+
+/// Counts of partitions.
+struct Load {
+    leads: Vec<i32>,
+    holds: Vec<i32>,
+    /// By leader and follower.
+    pairs: FxHashMap<(usize, usize), i32>,
+    /// By leader and the follower that would take over from it.
+    heirs: FxHashMap<(usize, usize), i32>,
+}
+
+impl Spreader {
+    pub fn new(image: &Image) -> Self {
+        let seats: Vec<_> = (image.brokers())
+            .map(|broker| Seat {
+                id: broker.id,
+                rack: image.brokers().take_while(|other| other.rack != broker.rack).count(),
+                is_usable: broker.is_usable(),
+            })
+            .collect();
+        // With one broker there is no choice for the load to inform.
+        let topics = image.topics().filter(|_| seats.len() > 1);
+        Self { cluster: Load::of(topics.flat_map(|topic| &topic.partitions), &seats), seats }
+    }
+
+    /// The replicas of `count` more partitions for a topic. `None` if no broker can lead.
+    pub fn spread(&mut self, existing: &[Partition], count: usize, factor: usize) -> Option<Vec<Replicas>> {
+        let mut topic = Load::of(existing, &self.seats);
+        // Leaders go first, so that followers can fill in around all of them.
+        let mut rows: Vec<_> =
+            (0..count).map(|_| self.lead(&mut topic).map(|at| vec![at])).collect::<Option<_>>()?;
+        for row in &mut rows {
+            (1..factor).for_each(|_| self.add_follower(row, &mut topic));
+        }
+        // The last to choose had the least choice. A second look lets earlier ones make up for that.
+        for row in &mut rows {
+            for _ in 1..factor {
+                let follower = row.remove(1);
+                self.count_follower(&mut topic, row[0], follower, -1);
+                self.add_follower(row, &mut topic);
+            }
+            self.choose_heir(row, &mut topic);
+        }
+        Some(rows.iter().map(|row| row.iter().map(|&at| self.seats[at].id).collect()).collect())
+    }
+
+    fn lead(&mut self, topic: &mut Load) -> Option<usize> {
+        let usable = (0..self.seats.len()).filter(|&at| self.seats[at].is_usable);
+        let leader =
+            usable.min_by_key(|&at| (topic.leads[at], self.cluster.leads[at], self.cluster.holds[at]))?;
+        [topic, &mut self.cluster].into_iter().for_each(|load| load.count_leader(leader));
+        Some(leader)
+    }
+
+    /// A rack of its own comes before a broker that is up, because a placement outlasts an outage.
+    fn add_follower(&mut self, row: &mut Vec<usize>, topic: &mut Load) {
+        let cost = |&at: &usize| {
+            let Seat { rack, is_usable, .. } = self.seats[at];
+            let rack_mates = row.iter().filter(|&&other| self.seats[other].rack == rack).count();
+            let burden = |load: &Load| (load.holds[at], load.pairs.get(&(row[0], at)).copied().unwrap_or(0));
+            let places_after_leader = (at + self.seats.len() - row[0]) % self.seats.len();
+            (rack_mates, !is_usable, burden(topic), burden(&self.cluster), places_after_leader)
+        };
+        if let Some(follower) = (0..self.seats.len()).filter(|at| !row.contains(at)).min_by_key(cost) {
+            self.count_follower(topic, row[0], follower, 1);
+            row.push(follower);
+        }
+    }
+
+    fn count_follower(&mut self, topic: &mut Load, leader: usize, follower: usize, change: i32) {
+        [topic, &mut self.cluster].into_iter().for_each(|load| load.count_follower(leader, follower, change));
+    }
+
+    /// Varies who comes second, so that a dead broker's partitions go to all the others.
+    fn choose_heir(&mut self, row: &mut [usize], topic: &mut Load) {
+        let [leader, ref mut followers @ ..] = *row else { return };
+        let inherits = |load: &Load, at| load.heirs.get(&(leader, at)).copied().unwrap_or(0);
+        followers.sort_by_key(|&at| (inherits(topic, at), inherits(&self.cluster, at)));
+        if let Some(&heir) = followers.first() {
+            [topic, &mut self.cluster].into_iter().for_each(|load| load.count_heir(leader, heir));
+        }
+    }
+}
+
+impl Load {
+    fn of<'a>(partitions: impl IntoIterator<Item = &'a Partition>, seats: &[Seat]) -> Self {
+        let (leads, holds) = (vec![0; seats.len()], vec![0; seats.len()]);
+        let mut load = Self { leads, holds, pairs: FxHashMap::default(), heirs: FxHashMap::default() };
+        for partition in partitions {
+            let staying = partition.replicas.iter().filter(|id| !partition.removing.contains(id));
+            let mut row =
+                staying.filter_map(|id| seats.binary_search_by_key(id, |seat| seat.id).ok()).peekable();
+            let Some(leader) = row.next() else { continue };
+            load.count_leader(leader);
+            if let Some(&heir) = row.peek() {
+                load.count_heir(leader, heir);
+            }
+            row.for_each(|follower| load.count_follower(leader, follower, 1));
+        }
+        load
+    }
+
+    fn count_leader(&mut self, leader: usize) {
+        self.leads[leader] += 1;
+        self.holds[leader] += 1;
+    }
+
+    fn count_follower(&mut self, leader: usize, follower: usize, change: i32) {
+        self.holds[follower] += change;
+        *self.pairs.entry((leader, follower)).or_default() += change;
+    }
+
+    fn count_heir(&mut self, leader: usize, heir: usize) {
+        *self.heirs.entry((leader, heir)).or_default() += 1;
+    }
+}
