@@ -1,9 +1,8 @@
 //! The Kafka APIs, one file each. The table below both dispatches and advertises them.
 
+mod allocate_producer_ids;
 mod alter_configs;
 mod alter_partition;
-mod allocate_producer_ids;
-mod offline_replicas;
 mod alter_partition_reassignments;
 mod alter_replica_log_dirs;
 mod api_versions;
@@ -31,6 +30,7 @@ mod list_groups;
 mod list_offsets;
 mod list_partition_reassignments;
 mod metadata;
+mod offline_replicas;
 mod offset_commit;
 mod offset_fetch;
 mod offset_for_leader_epoch;

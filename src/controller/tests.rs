@@ -1,3 +1,11 @@
+mod brokers;
+mod elections;
+mod placement;
+mod proposals;
+mod random;
+mod reassignments;
+mod scene;
+
 use super::*;
 use crate::metadata::{Configs, Topic};
 use crate::wire::ErrorCode::{
@@ -43,7 +51,7 @@ impl Controller {
     }
 
     fn register(&mut self, id: i32) {
-        self.run(RegisterBroker { id, rack: None, endpoints: Vec::new() }).unwrap();
+        self.start(id, scene::Back::Clean);
     }
 
     fn create(&mut self, topic: CreatableTopic) -> Arc<Topic> {
@@ -269,17 +277,6 @@ fn a_brokers_configs_are_kept_apart_from_the_defaults() {
 }
 
 #[test]
-fn a_broker_that_returns_leads_in_new_epochs() {
-    let mut controller = cluster(2, &[]);
-    controller.create(assigned("t", &[(0, &[1]), (1, &[2])]));
-    let epoch = controller.image().broker(1).unwrap().epoch;
-    controller.register(1);
-    let partitions = &controller.image().topic("t").unwrap().partitions;
-    assert_eq!([partitions[0].leader_epoch, partitions[1].leader_epoch], [1, 0]);
-    assert!(controller.image().broker(1).unwrap().epoch > epoch);
-}
-
-#[test]
 fn a_decision_is_seen_by_the_next_at_once_and_by_others_only_when_committed() {
     let mut controller = cluster(1, &[]);
     let (_, first) = controller.execute(create([topic("t", 1, 1)])).unwrap();
@@ -321,11 +318,8 @@ fn the_log_and_its_snapshot_both_rebuild_everything() {
     controller.codes(delete(&[(Some("gone"), Uuid::ZERO)]));
     controller.codes(alter(&Resource::Broker(None), true, [("log.retention.ms", set("1"))]));
     controller.register(1);
-    assert_eq!(controller.run(AllocateProducerIds), Ok(0..1000));
     assert_eq!(controller.restarted().image(), controller.image());
 
     assert_eq!(controller.compact().committed().count(), 1);
     assert_eq!(controller.restarted().image(), controller.image());
-    assert_eq!(controller.run(AllocateProducerIds), Ok(1000..2000));
-    assert_eq!(controller.restarted().run(AllocateProducerIds), Ok(2000..3000));
 }
