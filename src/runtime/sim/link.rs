@@ -1,23 +1,27 @@
-//! One simulated TCP connection: late, split into pieces, and with little room.
+//! One simulated TCP connection: two streams that have little room, and that can be held up.
 
 use std::collections::VecDeque;
 use std::io;
-use std::net::SocketAddr;
-use std::rc::Rc;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
-use std::time::Duration;
 
 use bytes::BytesMut;
 
-use super::scheduler::Scheduler;
-use crate::runtime::{Accepted, FileRegion, Socket};
-
-const LATENCY: Duration = Duration::from_micros(200);
-
-/// Both directions of a connection. The lock is there because an accepted socket must be `Send`.
+/// The lock is there because an accepted socket must be `Send`.
 #[derive(Clone)]
-pub struct Link([Arc<Mutex<Pipe>>; 2]);
+pub struct Link(Arc<Mutex<State>>);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Side {
+    Caller,
+    Server,
+}
+
+struct State {
+    /// By the side that writes to each.
+    pipes: [Pipe; 2],
+    reset: bool,
+}
 
 /// One direction.
 #[derive(Default)]
@@ -25,44 +29,76 @@ struct Pipe {
     capacity: usize,
     /// Written and not yet read.
     bytes: VecDeque<u8>,
-    /// Positions in the stream: `read <= arrived <= read + bytes.len()`.
+    /// Positions in the stream: `read <= arrived <= due <= read + bytes.len()`.
     read: usize,
     arrived: usize,
-    /// The end that writes is gone.
+    due: usize,
+    /// While there are any, nothing that is due arrives.
+    holds: usize,
+    /// The side that writes is gone.
+    closed: bool,
+    /// The news of that has arrived.
     finished: bool,
-    /// The end that reads is gone.
-    abandoned: bool,
-    reset: bool,
-    waiting: Vec<Waker>,
+    readers: Vec<Waker>,
+    writers: Vec<Waker>,
 }
 
-/// One side's hold on a connection. Dropping it closes that side.
+/// Holds up one direction of a connection, until it is dropped.
+#[must_use]
+pub struct Hold(End);
+
+/// One side of a connection.
+#[derive(Clone)]
 pub struct End {
-    incoming: Arc<Mutex<Pipe>>,
-    outgoing: Arc<Mutex<Pipe>>,
-}
-
-pub struct SimSocket {
-    scheduler: Rc<Scheduler>,
-    end: End,
+    pub link: Link,
+    pub side: Side,
 }
 
 impl Link {
-    pub fn new(capacities: [usize; 2]) -> (Self, [End; 2]) {
-        let pipes = capacities.map(|capacity| Arc::new(Mutex::new(Pipe { capacity, ..Pipe::default() })));
-        let end = |side: usize| End { incoming: pipes[side].clone(), outgoing: pipes[1 - side].clone() };
-        let ends = [end(0), end(1)];
-        (Self(pipes), ends)
+    pub fn new(capacities: [usize; 2]) -> Self {
+        let pipes = capacities.map(|capacity| Pipe { capacity, ..Pipe::default() });
+        Self(Arc::new(Mutex::new(State { pipes, reset: false })))
+    }
+
+    pub fn end(&self, side: Side) -> End {
+        End { link: self.clone(), side }
     }
 
     pub fn is_open(&self) -> bool {
-        let pipe = lock(&self.0[0]);
-        !(pipe.reset || pipe.finished && pipe.abandoned)
+        let state = self.state();
+        !(state.reset || state.pipes.iter().all(|pipe| pipe.closed))
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.state().pipes.iter().any(|pipe| pipe.holds > 0)
     }
 
     /// Both sides get an error from now on, and what they have not read is lost.
     pub fn reset(&self) {
-        self.0.iter().for_each(|pipe| lock(pipe).change(|pipe| pipe.reset = true));
+        let mut state = self.state();
+        state.reset = true;
+        for pipe in &mut state.pipes {
+            wake(&mut pipe.readers);
+            wake(&mut pipe.writers);
+        }
+    }
+
+    /// Nothing arrives ever again, and neither side is told.
+    pub fn sever(&self) {
+        self.state().pipes.iter_mut().for_each(|pipe| pipe.holds += 1);
+    }
+
+    /// A failed test drops its sockets while it unwinds, and must not panic again.
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl State {
+    /// What `side` writes to, and what it reads from.
+    fn pipes_of(&mut self, side: Side) -> (&mut Pipe, &mut Pipe) {
+        let [requests, replies] = &mut self.pipes;
+        if side == Side::Caller { (requests, replies) } else { (replies, requests) }
     }
 }
 
@@ -70,109 +106,108 @@ impl Pipe {
     fn written(&self) -> usize {
         self.read + self.bytes.len()
     }
-
-    fn change(&mut self, change: impl FnOnce(&mut Self)) {
-        change(self);
-        self.waiting.drain(..).for_each(Waker::wake);
-    }
-
-    fn wait<T>(&mut self, cx: &Context<'_>) -> Poll<T> {
-        if !self.waiting.iter().any(|waker| waker.will_wake(cx.waker())) {
-            self.waiting.push(cx.waker().clone());
-        }
-        Poll::Pending
-    }
 }
 
-impl Drop for End {
+impl End {
+    /// How many bytes this side may write.
+    pub fn poll_room(&self, cx: &Context<'_>) -> Poll<io::Result<usize>> {
+        let mut state = self.link.state();
+        let reset = state.reset;
+        let (outgoing, incoming) = state.pipes_of(self.side);
+        match outgoing.capacity - outgoing.bytes.len() {
+            _ if reset => Poll::Ready(Err(io::ErrorKind::ConnectionReset.into())),
+            _ if incoming.finished => Poll::Ready(Err(io::ErrorKind::BrokenPipe.into())),
+            0 => wait(&mut outgoing.writers, cx),
+            room => Poll::Ready(Ok(room)),
+        }
+    }
+
+    /// Returns the position to `deliver`, and whether there is room left.
+    pub fn write(&self, bytes: &[u8]) -> (usize, bool) {
+        let mut state = self.link.state();
+        let (outgoing, _) = state.pipes_of(self.side);
+        outgoing.bytes.extend(bytes);
+        (outgoing.written(), outgoing.bytes.len() < outgoing.capacity)
+    }
+
+    /// What this side wrote before `position` has had the time to arrive.
+    pub fn deliver(&self, position: usize) {
+        self.change(|pipe| pipe.due = pipe.due.max(position));
+    }
+
     /// The close takes no time, and brings with it whatever was still on its way.
-    fn drop(&mut self) {
-        lock(&self.incoming).change(|pipe| pipe.abandoned = true);
-        lock(&self.outgoing).change(|pipe| (pipe.finished, pipe.arrived) = (true, pipe.written()));
-    }
-}
-
-impl SimSocket {
-    pub fn new(scheduler: Rc<Scheduler>, end: End) -> Self {
-        Self { scheduler, end }
+    pub fn close(&self) {
+        self.change(|pipe| (pipe.closed, pipe.due) = (true, pipe.written()));
     }
 
-    /// Usually all of `len`, and sometimes less.
-    fn portion(&self, len: usize) -> usize {
-        if len > 1 && self.scheduler.one_in(4) { self.scheduler.random(1..len as u64) as usize } else { len }
+    /// Holds up what this side writes.
+    pub fn hold(&self) -> Hold {
+        self.change(|pipe| pipe.holds += 1);
+        Hold(self.clone())
     }
 
-    /// How many of `wanted` bytes the next write takes.
-    fn poll_room(&self, cx: &Context<'_>, wanted: usize) -> Poll<io::Result<usize>> {
-        let mut pipe = lock(&self.end.outgoing);
-        match pipe.capacity - pipe.bytes.len() {
-            _ if pipe.reset => Poll::Ready(Err(io::ErrorKind::ConnectionReset.into())),
-            _ if pipe.abandoned => Poll::Ready(Err(io::ErrorKind::BrokenPipe.into())),
-            0 => pipe.wait(cx),
-            room => Poll::Ready(Ok(self.portion(room.min(wanted)))),
-        }
-    }
-
-    /// With `more`, bytes wait for the next write, for ever if there is none, unless they fill the pipe.
-    fn send(&self, bytes: &[u8], more: bool) -> usize {
-        self.scheduler.record(bytes);
-        let mut pipe = lock(&self.end.outgoing);
-        pipe.bytes.extend(bytes);
-        if !more || pipe.bytes.len() == pipe.capacity {
-            let (pipe, written) = (self.end.outgoing.clone(), pipe.written());
-            let arrive = move || lock(&pipe).change(|pipe| pipe.arrived = pipe.arrived.max(written));
-            self.scheduler.schedule(None, self.scheduler.now() + self.scheduler.delay(LATENCY), arrive);
-        }
-        bytes.len()
-    }
-}
-
-impl Socket for SimSocket {
-    fn poll_read(
+    /// Reads as many as `portion` chooses of the bytes that have arrived.
+    pub fn poll_read(
         &self,
-        cx: &mut Context<'_>,
+        cx: &Context<'_>,
         buffer: &mut BytesMut,
-        limit: usize,
+        portion: impl FnOnce(usize) -> usize,
     ) -> Poll<io::Result<usize>> {
-        assert!(limit > 0, "a read of nothing would look like the end of the stream");
-        let mut pipe = lock(&self.end.incoming);
-        match pipe.arrived - pipe.read {
-            _ if pipe.reset => Poll::Ready(Err(io::ErrorKind::ConnectionReset.into())),
-            0 if pipe.finished => Poll::Ready(Ok(0)),
-            0 => pipe.wait(cx),
+        let mut state = self.link.state();
+        let reset = state.reset;
+        let (_, incoming) = state.pipes_of(self.side);
+        match incoming.arrived - incoming.read {
+            _ if reset => Poll::Ready(Err(io::ErrorKind::ConnectionReset.into())),
+            0 if incoming.finished => Poll::Ready(Ok(0)),
+            0 => wait(&mut incoming.readers, cx),
             available => {
-                let len = self.portion(available.min(limit));
-                buffer.extend_from_slice(&pipe.bytes.make_contiguous()[..len]);
-                pipe.bytes.drain(..len);
-                pipe.change(|pipe| pipe.read += len);
+                let len = portion(available);
+                buffer.extend_from_slice(&incoming.bytes.make_contiguous()[..len]);
+                incoming.bytes.drain(..len);
+                incoming.read += len;
+                wake(&mut incoming.writers);
                 Poll::Ready(Ok(len))
             }
         }
     }
 
-    fn poll_write(&self, cx: &mut Context<'_>, bytes: &[u8], more: bool) -> Poll<io::Result<usize>> {
-        self.poll_room(cx, bytes.len()).map_ok(|len| self.send(&bytes[..len], more))
+    pub fn poll_closed(&self, cx: &Context<'_>) -> Poll<()> {
+        let mut state = self.link.state();
+        let reset = state.reset;
+        let (_, incoming) = state.pipes_of(self.side);
+        if incoming.finished || reset { Poll::Ready(()) } else { wait(&mut incoming.readers, cx) }
     }
 
-    fn poll_send_file(&self, cx: &mut Context<'_>, region: &FileRegion) -> Poll<io::Result<usize>> {
-        self.poll_room(cx, region.len).map(|len| {
-            let mut bytes = vec![0; len?];
-            region.file.read_at(region.position, &mut bytes)?;
-            Ok(self.send(&bytes, false))
-        })
-    }
-
-    fn poll_closed(&self, cx: &mut Context<'_>) -> Poll<()> {
-        let mut pipe = lock(&self.end.incoming);
-        if pipe.finished || pipe.reset { Poll::Ready(()) } else { pipe.wait(cx) }
-    }
-
-    fn release(self: Box<Self>, peer: SocketAddr) -> Accepted {
-        Accepted { peer, handle: Box::new(self.end) }
+    /// Changes this side's stream, and lets whatever is then due arrive.
+    fn change(&self, change: impl FnOnce(&mut Pipe)) {
+        let mut state = self.link.state();
+        let (outgoing, incoming) = state.pipes_of(self.side);
+        change(outgoing);
+        if outgoing.holds == 0 && (outgoing.arrived, outgoing.finished) != (outgoing.due, outgoing.closed) {
+            (outgoing.arrived, outgoing.finished) = (outgoing.due, outgoing.closed);
+            wake(&mut outgoing.readers);
+            if outgoing.finished {
+                wake(&mut incoming.writers);
+            }
+        }
     }
 }
 
-/// A failed test drops its sockets while it unwinds, and must not panic again.
-fn lock(pipe: &Mutex<Pipe>) -> MutexGuard<'_, Pipe> {
-    pipe.lock().unwrap_or_else(PoisonError::into_inner)
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.0.change(|pipe| pipe.holds -= 1);
+    }
+}
+
+fn wait<T>(waiting: &mut Vec<Waker>, cx: &Context<'_>) -> Poll<T> {
+    if !waiting.iter().any(|waker| waker.will_wake(cx.waker())) {
+        waiting.push(cx.waker().clone());
+    }
+    Poll::Pending
+}
+
+fn wake(waiting: &mut Vec<Waker>) {
+    while let Some(waker) = waiting.pop() {
+        waker.wake();
+    }
 }

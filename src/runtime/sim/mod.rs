@@ -7,19 +7,36 @@ mod disk;
 mod link;
 mod network;
 mod process;
+mod sabotage;
 mod scheduler;
+mod socket;
 #[cfg(test)]
 mod tests;
+mod trap;
 
-use std::rc::Rc;
+use std::cell::RefCell;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use disk::{Operation, SimDisk};
 use network::Network;
+pub use network::{Barrier, Cut, Host};
 pub use process::Process;
+pub use sabotage::Sabotage;
 use scheduler::Scheduler;
+pub use trap::{Caught, Sent, Trap};
 
 use super::Disk;
+
+thread_local! {
+    static NEWEST: RefCell<Weak<Scheduler>> = const { RefCell::new(Weak::new()) };
+}
+
+/// For a log line: the time in this thread's simulation, and the host that is running, if any is.
+pub fn whereabouts() -> Option<(Duration, Option<Host>)> {
+    NEWEST.with_borrow(Weak::upgrade).map(|scheduler| (scheduler.elapsed(), scheduler.running_host()))
+}
 
 pub struct Sim {
     scheduler: Rc<Scheduler>,
@@ -29,6 +46,7 @@ pub struct Sim {
 impl Sim {
     pub fn new(seed: u64) -> Self {
         let scheduler = Rc::new(Scheduler::new(seed));
+        NEWEST.set(Rc::downgrade(&scheduler));
         Self { network: Rc::new(Network::new(scheduler.clone())), scheduler }
     }
 
@@ -40,6 +58,21 @@ impl Sim {
     /// Starts a process with no tasks yet. To restart a node, give the same host and disk again.
     pub fn start(&self, host: &str, cores: usize, disk: Arc<dyn Disk>) -> Process {
         Process::new(self.scheduler.clone(), self.network.clone(), host, cores, disk)
+    }
+
+    /// Stops what one host sends from reaching another. No new connection can be made in either direction.
+    pub fn cut(&self, from: &str, to: &str, barrier: Barrier) -> Cut {
+        self.network.cut(from, to, barrier)
+    }
+
+    /// Catches the requests that `wants` chooses, from now until the trap is dropped.
+    pub fn trap(&self, wants: impl Fn(&Sent) -> bool + 'static) -> Rc<Trap> {
+        self.network.traps.set(wants)
+    }
+
+    /// Delivers a request again, on a connection of its own. Nobody reads the reply.
+    pub fn repeat(&self, request: &Sent) {
+        self.network.repeat(request);
     }
 
     /// Runs every process until `main` ends. Panics if it never will.

@@ -1,122 +1,206 @@
-//! Hosts, listeners, and the connections between them.
+//! Hosts, listeners, the connections between them, and what keeps hosts apart.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
+use std::time::Duration;
 
-use super::link::{End, Link, SimSocket};
+use slab::Slab;
+use smol_str::SmolStr;
+
+use super::link::{End, Hold, Link, Side};
 use super::scheduler::{ProcessId, Scheduler};
+use super::socket::{Descriptor, SimSocket};
+use super::trap::{Sent, Tap, Traps};
 use crate::runtime::{Accepted, Listener, Socket};
 
 const FIRST_EPHEMERAL_PORT: u16 = 32768;
 /// How many bytes one direction of a connection holds before its writer must wait.
 const BUFFER_SIZES: [usize; 4] = [100, 1000, 16 << 10, 256 << 10];
+/// How long the connection that repeats a request stays open.
+const REPEAT_LINGER: Duration = Duration::from_millis(200);
 
-#[derive(Clone, Copy)]
+pub type Host = SmolStr;
+
+#[derive(Clone)]
 pub struct Endpoint {
     pub process: ProcessId,
-    pub ip: IpAddr,
+    pub host: Host,
+}
+
+/// How a path between two hosts is cut.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Barrier {
+    /// Packets vanish. TCP sends them again, so they arrive once the cut has healed.
+    Silent,
+    /// A firewall resets connections and refuses new ones, as if nothing were listening.
+    Refusing,
+}
+
+/// Heals when it is dropped.
+#[must_use]
+pub struct Cut {
+    network: Rc<Network>,
+    key: usize,
+    _holds: Vec<Hold>,
 }
 
 pub struct Network {
     scheduler: Rc<Scheduler>,
-    hosts: RefCell<BTreeMap<String, IpAddr>>,
-    listeners: RefCell<BTreeMap<SocketAddr, Backlog>>,
-    connections: RefCell<Vec<([ProcessId; 2], Link)>>,
+    pub traps: Rc<Traps>,
+    hosts: RefCell<BTreeMap<Host, IpAddr>>,
+    switched_off: RefCell<BTreeSet<Host>>,
+    cuts: RefCell<Slab<(Host, Host, Barrier)>>,
+    listeners: RefCell<BTreeMap<(Host, u16), Backlog>>,
+    /// Both ends of each connection, each with its owner and its peer's host.
+    ends: RefCell<Vec<(Endpoint, Host, End)>>,
 }
 
 struct Backlog {
-    owner: ProcessId,
+    owner: Endpoint,
     waiting: VecDeque<Accepted>,
     acceptor: Option<Waker>,
 }
 
 impl Network {
     pub fn new(scheduler: Rc<Scheduler>) -> Self {
-        let (hosts, listeners, connections) = Default::default();
-        Self { scheduler, hosts, listeners, connections }
+        let (traps, hosts, switched_off, cuts, listeners, ends) = Default::default();
+        Self { scheduler, traps, hosts, switched_off, cuts, listeners, ends }
     }
 
-    pub fn add_host(&self, name: &str) -> IpAddr {
+    /// Gives a host its address, if it has none, and switches it on.
+    pub fn add_host(&self, name: &str) {
         let mut hosts = self.hosts.borrow_mut();
         let unused = Ipv4Addr::new(10, 0, 0, hosts.len() as u8 + 1);
-        *hosts.entry(name.to_owned()).or_insert(unused.into())
+        hosts.entry(name.into()).or_insert(unused.into());
+        self.switched_off.borrow_mut().remove(name);
     }
 
     /// A host has one address, so only the port of `address` decides who can connect.
-    pub fn listen(self: &Rc<Self>, at: Endpoint, mut address: SocketAddr) -> io::Result<Box<dyn Listener>> {
+    pub fn listen(self: &Rc<Self>, at: &Endpoint, mut address: SocketAddr) -> io::Result<Box<dyn Listener>> {
         let mut listeners = self.listeners.borrow_mut();
-        let is_free = |port: &u16| !listeners.contains_key(&SocketAddr::new(at.ip, *port));
+        let is_free = |port: &u16| !listeners.contains_key(&(at.host.clone(), *port));
         let port = match address.port() {
             0 => (FIRST_EPHEMERAL_PORT..).find(is_free),
             port => Some(port).filter(is_free),
         };
         address.set_port(port.ok_or(io::ErrorKind::AddrInUse)?);
-        let key = SocketAddr::new(at.ip, address.port());
-        listeners.insert(key, Backlog { owner: at.process, waiting: VecDeque::new(), acceptor: None });
+        let key = (at.host.clone(), address.port());
+        listeners.insert(key.clone(), Backlog { owner: at.clone(), waiting: VecDeque::new(), acceptor: None });
         Ok(Box::new(SimListener { network: self.clone(), owner: at.process, key, address }))
     }
 
-    pub fn connect(&self, from: Endpoint, host: &str, port: u16) -> io::Result<Box<dyn Socket>> {
-        let address = SocketAddr::new(self.resolve(from, host)?, port);
-        let mut listeners = self.listeners.borrow_mut();
-        let backlog = listeners.get_mut(&address).ok_or(io::ErrorKind::ConnectionRefused)?;
-
+    /// Fails with `TimedOut` if the attempt meets silence.
+    pub fn connect(&self, from: &Endpoint, host: &str, port: u16) -> io::Result<Box<dyn Socket>> {
+        let to = self.resolve(&from.host, host)?;
         let buffer_size = || BUFFER_SIZES[self.scheduler.random(..BUFFER_SIZES.len() as u64) as usize];
-        let (link, [ours, theirs]) = Link::new([buffer_size(), buffer_size()]);
-        let mut connections = self.connections.borrow_mut();
-        connections.retain(|(_, link)| link.is_open());
-        connections.push(([from.process, backlog.owner], link));
-
-        let port = self.scheduler.random(u64::from(FIRST_EPHEMERAL_PORT)..1 << 16) as u16;
-        backlog
-            .waiting
-            .push_back(Accepted { peer: SocketAddr::new(from.ip, port), handle: Box::new(theirs) });
-        backlog.acceptor.take().into_iter().for_each(Waker::wake);
-        Ok(Box::new(SimSocket::new(self.scheduler.clone(), ours)))
+        let end = self.open(&from.host, &to, port, [buffer_size(), buffer_size()])?;
+        self.ends.borrow_mut().push((from.clone(), to.clone(), end.clone()));
+        let tap = Some(Tap::new(self.traps.clone(), from.host.clone(), to, port));
+        Ok(Box::new(SimSocket { scheduler: self.scheduler.clone(), descriptor: Descriptor(end), tap }))
     }
 
     pub fn adopt(&self, accepted: Accepted) -> Box<dyn Socket> {
-        let end = accepted.handle.downcast::<End>().expect("accepted by the simulator");
-        Box::new(SimSocket::new(self.scheduler.clone(), *end))
+        let descriptor = *accepted.handle.downcast().expect("accepted by the simulator");
+        Box::new(SimSocket { scheduler: self.scheduler.clone(), descriptor, tap: None })
     }
 
-    /// Closes a process's listeners and resets its connections.
+    pub fn repeat(&self, request: &Sent) {
+        if let Ok(end) = self.open(&request.from, &request.to, request.port, [usize::MAX; 2]) {
+            end.deliver(end.write(&request.frame).0);
+            self.scheduler.schedule(None, self.scheduler.now() + REPEAT_LINGER, move || end.close());
+        }
+    }
+
+    /// Closes a process's listeners and connections. What it had written may still arrive.
     pub fn disconnect(&self, process: ProcessId) {
-        self.links_of(process).iter().for_each(Link::reset);
-        self.listeners.borrow_mut().retain(|_, backlog| backlog.owner != process);
+        for end in self.ends_where(|owner, _| owner.process == process) {
+            if !end.link.is_held() && self.scheduler.one_in(2) { end.link.reset() } else { end.close() }
+        }
+        self.listeners.borrow_mut().retain(|_, backlog| backlog.owner.process != process);
+    }
+
+    /// The host answers nothing until it is added again, and its peers never hear of their connections' end.
+    pub fn switch_off(&self, host: &Host) {
+        self.ends_where(|owner, _| owner.host == *host).iter().for_each(|end| end.link.sever());
+        self.switched_off.borrow_mut().insert(host.clone());
+    }
+
+    pub fn cut(self: &Rc<Self>, from: &str, to: &str, barrier: Barrier) -> Cut {
+        let ends = self.ends_where(|owner, peer| owner.host == from && peer == to);
+        if barrier == Barrier::Refusing {
+            ends.iter().for_each(|end| end.link.reset());
+        }
+        let key = self.cuts.borrow_mut().insert((from.into(), to.into(), barrier));
+        Cut { network: self.clone(), key, _holds: ends.iter().map(End::hold).collect() }
     }
 
     pub fn reset_one(&self, process: ProcessId) {
-        let links = self.links_of(process);
-        if !links.is_empty() {
-            links[self.scheduler.random(..links.len() as u64) as usize].reset();
+        let ends = self.ends_where(|owner, _| owner.process == process);
+        if !ends.is_empty() {
+            ends[self.scheduler.random(..ends.len() as u64) as usize].link.reset();
         }
     }
 
-    fn links_of(&self, process: ProcessId) -> Vec<Link> {
-        let connections = self.connections.borrow();
-        let open = connections.iter().filter(|(owners, link)| owners.contains(&process) && link.is_open());
-        open.map(|(_, link)| link.clone()).collect()
+    /// Queues a new connection at a listener, and returns the caller's end.
+    fn open(&self, from: &Host, to: &Host, port: u16, capacities: [usize; 2]) -> io::Result<End> {
+        match self.barrier(from, to) {
+            Some(Barrier::Silent) => return Err(io::ErrorKind::TimedOut.into()),
+            Some(Barrier::Refusing) => return Err(io::ErrorKind::ConnectionRefused.into()),
+            None => {}
+        }
+        let mut listeners = self.listeners.borrow_mut();
+        let backlog = listeners.get_mut(&(to.clone(), port)).ok_or(io::ErrorKind::ConnectionRefused)?;
+        let link = Link::new(capacities);
+        let mut ends = self.ends.borrow_mut();
+        ends.retain(|(.., end)| end.link.is_open());
+        ends.push((backlog.owner.clone(), from.clone(), link.end(Side::Server)));
+
+        let port = self.scheduler.random(u64::from(FIRST_EPHEMERAL_PORT)..1 << 16) as u16;
+        let peer = SocketAddr::new(self.hosts.borrow()[from], port);
+        backlog.waiting.push_back(Accepted { peer, handle: Box::new(Descriptor(link.end(Side::Server))) });
+        backlog.acceptor.take().into_iter().for_each(Waker::wake);
+        Ok(link.end(Side::Caller))
     }
 
-    fn resolve(&self, from: Endpoint, host: &str) -> io::Result<IpAddr> {
-        match host.parse::<IpAddr>() {
-            Ok(ip) if ip.is_loopback() => Ok(from.ip),
-            Ok(ip) => Ok(ip),
-            Err(_) if host == "localhost" => Ok(from.ip),
-            Err(_) => self.hosts.borrow().get(host).copied().ok_or(io::ErrorKind::NotFound.into()),
+    /// A handshake needs both directions.
+    fn barrier(&self, one: &Host, other: &Host) -> Option<Barrier> {
+        let cuts = self.cuts.borrow();
+        let mut between = cuts.iter().filter(|(_, (a, b, _))| (a, b) == (one, other) || (b, a) == (one, other));
+        let cut = between.next().map(|(_, (.., barrier))| *barrier);
+        cut.or(self.switched_off.borrow().contains(other).then_some(Barrier::Silent))
+    }
+
+    fn ends_where(&self, is_wanted: impl Fn(&Endpoint, &Host) -> bool) -> Vec<End> {
+        let ends = self.ends.borrow();
+        let open = ends.iter().filter(|(owner, peer, end)| is_wanted(owner, peer) && end.link.is_open());
+        open.map(|(.., end)| end.clone()).collect()
+    }
+
+    fn resolve(&self, from: &Host, name: &str) -> io::Result<Host> {
+        let ip = name.parse::<IpAddr>().ok();
+        if name == "localhost" || ip.is_some_and(|ip| ip.is_loopback()) {
+            return Ok(from.clone());
         }
+        let hosts = self.hosts.borrow();
+        let found = hosts.iter().find(|(host, address)| *host == name || Some(**address) == ip);
+        found.map(|(host, _)| host.clone()).ok_or(io::ErrorKind::NotFound.into())
+    }
+}
+
+impl Drop for Cut {
+    fn drop(&mut self) {
+        self.network.cuts.borrow_mut().remove(self.key);
     }
 }
 
 struct SimListener {
     network: Rc<Network>,
     owner: ProcessId,
-    key: SocketAddr,
+    key: (Host, u16),
     address: SocketAddr,
 }
 
@@ -136,7 +220,7 @@ impl Listener for SimListener {
 impl Drop for SimListener {
     /// After a kill, the port may already belong to the next process.
     fn drop(&mut self) {
-        let is_ours = |key: &SocketAddr, backlog: &Backlog| *key == self.key && backlog.owner == self.owner;
-        self.network.listeners.borrow_mut().retain(|key, backlog| !is_ours(key, backlog));
+        let mut listeners = self.network.listeners.borrow_mut();
+        listeners.retain(|key, backlog| *key != self.key || backlog.owner.process != self.owner);
     }
 }

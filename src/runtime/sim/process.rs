@@ -19,6 +19,8 @@ use crate::runtime::{
 const START_UNIX_MS: i64 = 1_735_689_600_000;
 const JOB_DELAY: Duration = Duration::from_micros(500);
 const CONNECT_DELAY: Duration = Duration::from_micros(300);
+/// How soon a connection that met silence is tried again. It never gives up by itself.
+const CONNECT_RETRY: Duration = Duration::from_millis(200);
 
 type Job = Box<dyn FnOnce() + Send>;
 
@@ -49,7 +51,8 @@ impl Process {
         cores: usize,
         disk: Arc<dyn Disk>,
     ) -> Self {
-        let endpoint = Endpoint { process: scheduler.add_process(), ip: network.add_host(host) };
+        network.add_host(host);
+        let endpoint = Endpoint { process: scheduler.add_process(host.into()), host: host.into() };
         let started = scheduler.now();
         let shared = Core {
             scheduler,
@@ -67,12 +70,27 @@ impl Process {
         self.cores[index].clone()
     }
 
-    /// Ends the process at once: its connections are reset, and its tasks and jobs never run again.
+    /// Ends the process at once: its connections end, and its tasks and jobs never run again.
     pub fn kill(&self) {
         let Core { scheduler, network, endpoint, stalled, .. } = &self.shared;
         network.disconnect(endpoint.process);
         scheduler.kill(endpoint.process);
         stalled.take();
+    }
+
+    /// Ends the process with its machine, which says nothing to anybody until a process starts on it again.
+    pub fn switch_off(&self) {
+        self.shared.network.switch_off(&self.shared.endpoint.host);
+        self.kill();
+    }
+
+    /// As SIGSTOP does. The kernel goes on accepting connections and bytes.
+    pub fn pause(&self) {
+        self.shared.scheduler.pause(self.shared.endpoint.process);
+    }
+
+    pub fn resume(&self) {
+        self.shared.scheduler.resume(self.shared.endpoint.process);
     }
 
     /// Resets one of the process's connections, if it has any.
@@ -152,7 +170,7 @@ impl Runtime for Core {
 
     /// The network draws each connection's buffer sizes, so that small ones are always tried.
     fn listen(&self, address: SocketAddr, _: SocketBuffers) -> io::Result<Box<dyn Listener>> {
-        self.network.listen(self.endpoint, address)
+        self.network.listen(&self.endpoint, address)
     }
 
     fn adopt(&self, accepted: Accepted) -> io::Result<Box<dyn Socket>> {
@@ -162,8 +180,14 @@ impl Runtime for Core {
     fn connect(&self, host: &str, port: u16) -> LocalFuture<io::Result<Box<dyn Socket>>> {
         let (core, host) = (self.clone(), host.to_owned());
         Box::pin(async move {
-            core.pause(CONNECT_DELAY).await;
-            core.network.connect(core.endpoint, &host, port)
+            loop {
+                core.pause(CONNECT_DELAY).await;
+                match core.network.connect(&core.endpoint, &host, port) {
+                    Err(error) if error.kind() == io::ErrorKind::TimedOut => {}
+                    outcome => return outcome,
+                }
+                (&core as &dyn Runtime).sleep(CONNECT_RETRY).await;
+            }
         })
     }
 

@@ -1,17 +1,19 @@
 //! Virtual time, and the seeded choice of what runs next.
 
-use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::{Cell, RefCell, RefMut};
+use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
+use std::mem::replace;
 use std::ops::RangeBounds;
 use std::pin::pin;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHasher;
 
+use super::network::Host;
 use crate::runtime::{LocalFuture, TimerId};
 
 /// Turns a livelock into a failure.
@@ -19,10 +21,13 @@ const MAX_STEPS: u64 = 20_000_000;
 /// A poll takes up to this long, so that timers fire among busy tasks.
 const MAX_POLL_MICROS: u64 = 20;
 /// The task that `block_on` was given.
-const MAIN: u64 = 0;
+const MAIN: usize = usize::MAX;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ProcessId(u64);
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ProcessId(usize);
+
+type Action = Box<dyn FnOnce()>;
+type Ready = Mutex<Vec<Arc<TaskWaker>>>;
 
 pub struct Scheduler {
     start: Instant,
@@ -32,34 +37,44 @@ pub struct Scheduler {
     rng: RefCell<fastrand::Rng>,
     serial: Cell<u64>,
     trace: RefCell<FxHasher>,
-    living: RefCell<BTreeSet<ProcessId>>,
-    tasks: RefCell<BTreeMap<u64, Task>>,
-    ready: Arc<Mutex<Vec<u64>>>,
+    processes: RefCell<Vec<(Host, Life)>>,
+    running: Cell<Option<ProcessId>>,
+    /// A place is not used twice, so a waker that outlives its task wakes no other.
+    tasks: RefCell<Vec<Option<Task>>>,
+    ready: Arc<Ready>,
     events: RefCell<BTreeMap<TimerId, Event>>,
+}
+
+enum Life {
+    Running,
+    /// With all that it has yet to do.
+    Paused(Vec<Action>),
+    Dead,
 }
 
 struct Task {
     owner: ProcessId,
     future: LocalFuture<()>,
-    waker: Waker,
 }
 
 struct Event {
-    /// The event dies with its owner. Bytes on the network have none.
+    /// The event pauses and dies with its owner. Bytes on the network have none.
     owner: Option<ProcessId>,
-    action: Box<dyn FnOnce()>,
+    action: Action,
 }
 
 struct TaskWaker {
-    task: u64,
-    ready: Arc<Mutex<Vec<u64>>>,
+    task: usize,
+    is_ready: AtomicBool,
+    ready: Weak<Ready>,
 }
 
 impl Wake for TaskWaker {
     fn wake(self: Arc<Self>) {
-        let mut ready = self.ready.lock().unwrap();
-        if !ready.contains(&self.task) {
-            ready.push(self.task);
+        if !self.is_ready.swap(true, Ordering::Relaxed)
+            && let Some(ready) = self.ready.upgrade()
+        {
+            ready.lock().unwrap().push(self);
         }
     }
 }
@@ -73,9 +88,10 @@ impl Scheduler {
             now: Cell::new(start),
             stalled_micros: Arc::default(),
             rng: RefCell::new(fastrand::Rng::with_seed(seed)),
-            serial: Cell::new(MAIN),
+            serial: Cell::new(0),
             trace: RefCell::default(),
-            living: RefCell::default(),
+            processes: RefCell::default(),
+            running: Cell::default(),
             tasks: RefCell::default(),
             ready: Arc::default(),
             events: RefCell::default(),
@@ -83,7 +99,9 @@ impl Scheduler {
     }
 
     pub fn now(&self) -> Instant {
-        self.now.update(|now| now + Duration::from_micros(self.stalled_micros.swap(0, Ordering::Relaxed)));
+        if self.stalled_micros.load(Ordering::Relaxed) > 0 {
+            self.now.update(|now| now + Duration::from_micros(self.stalled_micros.swap(0, Ordering::Relaxed)));
+        }
         self.now.get()
     }
 
@@ -113,34 +131,60 @@ impl Scheduler {
         self.trace.borrow().finish()
     }
 
-    pub fn add_process(&self) -> ProcessId {
-        let process = ProcessId(self.next_serial());
-        self.living.borrow_mut().insert(process);
-        process
+    pub fn add_process(&self, host: Host) -> ProcessId {
+        let mut processes = self.processes.borrow_mut();
+        processes.push((host, Life::Running));
+        ProcessId(processes.len() - 1)
     }
 
-    pub fn is_alive(&self, process: ProcessId) -> bool {
-        self.living.borrow().contains(&process)
+    pub fn running_host(&self) -> Option<Host> {
+        self.running.get().map(|process| self.processes.borrow()[process.0].0.clone())
+    }
+
+    fn life(&self, process: ProcessId) -> RefMut<'_, Life> {
+        RefMut::map(self.processes.borrow_mut(), |processes| &mut processes[process.0].1)
+    }
+
+    fn is_alive(&self, process: ProcessId) -> bool {
+        !matches!(*self.life(process), Life::Dead)
+    }
+
+    pub fn pause(&self, process: ProcessId) {
+        if let life @ Life::Running = &mut *self.life(process) {
+            *life = Life::Paused(Vec::new());
+        }
+    }
+
+    pub fn resume(&self, process: ProcessId) {
+        let Life::Paused(postponed) = replace(&mut *self.life(process), Life::Running) else {
+            panic!("only a paused process can resume");
+        };
+        for action in postponed {
+            self.schedule(Some(process), self.now(), action);
+        }
     }
 
     /// Drops a process's tasks, timers and jobs. Whatever their destructors start is dropped too.
     pub fn kill(&self, process: ProcessId) {
-        self.living.borrow_mut().remove(&process);
         // Destructors call back into the scheduler, so they run once the borrows have ended.
-        let tasks: Vec<_> = self.tasks.borrow_mut().extract_if(.., |_, task| task.owner == process).collect();
+        let life = replace(&mut *self.life(process), Life::Dead);
+        let take_own = |task: &mut Option<Task>| task.take_if(|task| task.owner == process);
+        let tasks: Vec<_> = self.tasks.borrow_mut().iter_mut().filter_map(take_own).collect();
         let events: Vec<_> =
             self.events.borrow_mut().extract_if(.., |_, event| event.owner == Some(process)).collect();
-        drop((tasks, events));
+        drop((life, tasks, events));
     }
 
     pub fn kill_all(&self) {
-        self.living.take().into_iter().for_each(|process| self.kill(process));
+        let count = self.processes.borrow().len();
+        (0..count).map(ProcessId).filter(|it| self.is_alive(*it)).for_each(|it| self.kill(it));
     }
 
     pub fn spawn(&self, owner: ProcessId, future: LocalFuture<()>) {
         if self.is_alive(owner) {
-            let id = self.next_serial();
-            self.tasks.borrow_mut().insert(id, Task { owner, future, waker: self.woken_waker(id) });
+            let mut tasks = self.tasks.borrow_mut();
+            self.wake_new(tasks.len());
+            tasks.push(Some(Task { owner, future }));
         }
     }
 
@@ -164,26 +208,25 @@ impl Scheduler {
 
     pub fn block_on<T>(&self, main: impl Future<Output = T>) -> T {
         let mut main = pin!(main);
-        let waker = self.woken_waker(MAIN);
+        self.wake_new(MAIN);
         for _ in 0..MAX_STEPS {
-            match self.step() {
-                Some(MAIN) => {
-                    if let Poll::Ready(output) = main.as_mut().poll(&mut Context::from_waker(&waker)) {
-                        return output;
-                    }
-                }
-                Some(task) => self.poll(task),
-                None => {}
+            let Some(woken) = self.step() else { continue };
+            let (task, waker) = (woken.task, Waker::from(woken));
+            if task != MAIN {
+                self.poll(task, waker);
+            } else if let Poll::Ready(output) = main.as_mut().poll(&mut Context::from_waker(&waker)) {
+                return output;
             }
         }
         panic!("livelock: no end after {MAX_STEPS} steps and {:?}", self.elapsed());
     }
 
     /// Lets time pass, and picks a task if any is ready.
-    fn step(&self) -> Option<u64> {
+    fn step(&self) -> Option<Arc<TaskWaker>> {
         while let Some(event) = self.take_due_event() {
-            (event.action)();
+            self.run(event);
         }
+        self.running.set(None);
         let mut ready = self.ready.lock().unwrap();
         if ready.is_empty() {
             drop(ready);
@@ -192,10 +235,11 @@ impl Scheduler {
             return None;
         }
         let index = self.random(..ready.len() as u64) as usize;
-        let task = ready.swap_remove(index);
-        self.now.set(self.now() + Duration::from_micros(self.random(1..=MAX_POLL_MICROS)));
-        self.record((task, self.elapsed()));
-        Some(task)
+        let (woken, micros) = (ready.swap_remove(index), self.random(1..=MAX_POLL_MICROS));
+        woken.is_ready.store(false, Ordering::Relaxed);
+        self.now.set(self.now() + Duration::from_micros(micros));
+        self.record((woken.task, micros));
+        Some(woken)
     }
 
     fn take_due_event(&self) -> Option<Event> {
@@ -203,18 +247,32 @@ impl Scheduler {
         Some(events.first_entry().filter(|first| first.key().0 <= self.now())?.remove())
     }
 
-    fn poll(&self, id: u64) {
-        let Some(mut task) = self.tasks.borrow_mut().remove(&id) else { return };
-        let pending = task.future.as_mut().poll(&mut Context::from_waker(&task.waker)).is_pending();
+    fn run(&self, Event { owner, action }: Event) {
+        if let Some(owner) = owner
+            && let Life::Paused(postponed) = &mut *self.life(owner)
+        {
+            return postponed.push(action);
+        }
+        self.running.set(owner);
+        action();
+    }
+
+    fn poll(&self, id: usize, waker: Waker) {
+        let Some(mut task) = self.tasks.borrow_mut()[id].take() else { return };
+        if let Life::Paused(postponed) = &mut *self.life(task.owner) {
+            postponed.push(Box::new(|| waker.wake()));
+            return self.tasks.borrow_mut()[id] = Some(task);
+        }
+        self.running.set(Some(task.owner));
+        let pending = task.future.as_mut().poll(&mut Context::from_waker(&waker)).is_pending();
         if pending && self.is_alive(task.owner) {
-            self.tasks.borrow_mut().insert(id, task);
+            self.tasks.borrow_mut()[id] = Some(task);
         }
     }
 
-    fn woken_waker(&self, task: u64) -> Waker {
-        let waker = Waker::from(Arc::new(TaskWaker { task, ready: self.ready.clone() }));
-        waker.wake_by_ref();
-        waker
+    fn wake_new(&self, task: usize) {
+        let ready = Arc::downgrade(&self.ready);
+        Arc::new(TaskWaker { task, is_ready: AtomicBool::new(false), ready }).wake();
     }
 
     fn next_serial(&self) -> u64 {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::BytesMut;
 use futures_lite::future::{pending, poll_fn, zip};
 
-use super::{Process, Sim};
+use super::{Barrier, Process, Sim};
 use crate::runtime::{FileRegion, Listener, Role, Socket, SocketBuffers, Work};
 
 const PORT: u16 = 9092;
@@ -119,7 +119,7 @@ fn a_killed_process_does_nothing_more_and_frees_its_port() {
     server.core(1).offload_boxed(Work::Compute, Box::new(|| panic!("the job outlived its process")));
     server.kill();
 
-    assert_eq!(sim.block_on(read_to_end(&*near)).unwrap_err().kind(), ErrorKind::ConnectionReset);
+    sim.block_on(poll_fn(|cx| near.poll_closed(cx)));
     let restarted = start(&sim, "server");
     let connect = || sim.block_on(restarted.core(0).connect("localhost", PORT)).map(drop);
     assert_eq!(connect().unwrap_err().kind(), ErrorKind::ConnectionRefused);
@@ -127,6 +127,87 @@ fn a_killed_process_does_nothing_more_and_frees_its_port() {
     drop(old_listener);
     connect().unwrap();
     sim.block_on(restarted.core(0).sleep(HOUR));
+}
+
+/// What `work` gives within an hour.
+fn in_an_hour<T>(sim: &Sim, work: impl Future<Output = T>) -> Option<T> {
+    let clock = start(sim, "clock").core(0);
+    sim.block_on(clock.before(clock.now() + HOUR, work))
+}
+
+async fn read_some(socket: &dyn Socket) -> BytesMut {
+    let mut buffer = BytesMut::new();
+    poll_fn(|cx| socket.poll_read(cx, &mut buffer, 4096)).await.unwrap();
+    buffer
+}
+
+#[test]
+fn a_silent_cut_holds_one_direction_and_its_close_until_it_heals() {
+    let sim = Sim::new(0);
+    let (_server, near, far) = connected(&sim);
+    let cut = sim.cut("client", "server", Barrier::Silent);
+    sim.block_on(write_all(&*far, b"x")).unwrap();
+    assert_eq!(sim.block_on(read_some(&*near)), "x");
+    sim.block_on(write_all(&*near, b"late")).unwrap();
+    drop(near);
+    assert!(in_an_hour(&sim, read_some(&*far)).is_none());
+    drop(cut);
+    assert_eq!(sim.block_on(read_to_end(&*far)).unwrap(), "late");
+}
+
+#[test]
+fn a_cut_path_refuses_connections_or_keeps_them_waiting() {
+    let sim = Sim::new(0);
+    let (server, client) = (start(&sim, "server"), start(&sim, "client").core(0));
+    let _listener = listen(&server).unwrap();
+    let cut = sim.cut("server", "client", Barrier::Refusing);
+    assert_eq!(sim.block_on(client.connect("server", PORT)).err().unwrap().kind(), ErrorKind::ConnectionRefused);
+    drop(cut);
+    let (cut, mut connecting) = (sim.cut("server", "client", Barrier::Silent), client.connect("server", PORT));
+    assert!(in_an_hour(&sim, &mut connecting).is_none());
+    drop(cut);
+    assert!(sim.block_on(connecting).is_ok());
+}
+
+#[test]
+fn a_machine_that_is_switched_off_says_nothing() {
+    let sim = Sim::new(0);
+    let (server, near, far) = connected(&sim);
+    server.switch_off();
+    drop(far);
+    assert!(in_an_hour(&sim, poll_fn(|cx| near.poll_closed(cx))).is_none());
+    assert!(in_an_hour(&sim, start(&sim, "client").core(0).connect("server", PORT)).is_none());
+}
+
+#[test]
+fn a_paused_process_runs_no_task_and_no_job_until_it_resumes() {
+    let sim = Sim::new(0);
+    let (process, (report, mut task)) = (start(&sim, "host"), oneshot::channel());
+    process.core(0).spawn(Role::Broker, async { report.send(1).unwrap() });
+    let mut job = Box::pin(process.core(0).offload(Work::Compute, || 2));
+    process.pause();
+    assert!(in_an_hour(&sim, &mut task).is_none() && in_an_hour(&sim, &mut job).is_none());
+    process.resume();
+    assert_eq!(sim.block_on(zip(task, job)), (Ok(1), 2));
+}
+
+#[test]
+fn a_trapped_request_waits_and_can_be_delivered_twice() {
+    const FRAME: &[u8] = b"\0\0\0\x02hi";
+    let sim = Sim::new(0);
+    let (server, near, far) = connected(&sim);
+    let trap = sim.trap(|request| request.frame.ends_with(b"hi"));
+    sim.block_on(write_all(&*near, FRAME)).unwrap();
+    drop(near);
+    let caught = sim.block_on(trap.next());
+
+    let listener = listen(&server).unwrap();
+    sim.repeat(&caught.request);
+    let again = server.core(0).adopt(sim.block_on(poll_fn(|cx| listener.poll_accept(cx))).unwrap()).unwrap();
+    assert_eq!(sim.block_on(read_to_end(&*again)).unwrap(), FRAME);
+    assert!(in_an_hour(&sim, poll_fn(|cx| far.poll_closed(cx))).is_none());
+    drop(caught);
+    assert_eq!(sim.block_on(read_to_end(&*far)).unwrap(), FRAME);
 }
 
 #[test]

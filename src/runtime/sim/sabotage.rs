@@ -1,0 +1,40 @@
+//! Breaks one rule of the broker on purpose, to show that the simulation's checkers notice.
+//!
+//! Each rule has one `#[cfg(test)]` line where it is kept, so the product holds none of this.
+
+use std::cell::Cell;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Sabotage {
+    /// Under a new leader, a follower cuts its log to its own high watermark.
+    TruncateToHighWatermark,
+    /// The high watermark goes by a proposed ISR, before the controller has confirmed it.
+    TrustProposedIsr,
+    /// The controller lets a replica join the ISR on what an earlier life of its broker fetched.
+    IgnoreBrokerEpoch,
+    /// A batch that a producer sends again is appended again.
+    AppendDuplicates,
+}
+
+thread_local! {
+    static ACTIVE: Cell<Option<Sabotage>> = const { Cell::new(None) };
+}
+
+impl Sabotage {
+    pub fn is_active(self) -> bool {
+        ACTIVE.get() == Some(self)
+    }
+
+    /// Runs a simulation, which has this thread to itself, with the rule broken.
+    pub fn during<T>(self, simulation: impl FnOnce() -> T) -> T {
+        struct Mend;
+        impl Drop for Mend {
+            fn drop(&mut self) {
+                ACTIVE.set(None);
+            }
+        }
+        let _mend = Mend;
+        ACTIVE.set(Some(self));
+        simulation()
+    }
+}
