@@ -1,7 +1,6 @@
 //! docs/protocol.md lists what a running broker advertises.
 
 use super::node::Node;
-use super::scenario::in_time;
 use super::workload::{Clients, admin};
 use crate::runtime::sim::Sim;
 use crate::wire::ApiKey;
@@ -11,7 +10,7 @@ fn the_manual_lists_the_apis_and_versions_served() {
     let sim = Sim::new(0);
     let _node = Node::start(&sim, 1, &[]);
     let clients = Clients::new(sim.start("clients", 1, sim.disk()).core(0));
-    let mut apis = sim.block_on(in_time(&clients, "listing the APIs", admin::api_versions(&clients)));
+    let mut apis = sim.block_on(clients.in_time("listing the APIs", admin::api_versions(&clients))).unwrap();
     apis.sort_by_key(|api| api.api_key);
 
     let mut table = String::from("| API | Key | Oldest | Newest |\n|---|---|---|---|\n");

@@ -1,4 +1,4 @@
-//! What is done to the broker while its clients work.
+//! What is done to one node while the clients work. Each fault is over when it returns.
 
 use std::time::Duration;
 
@@ -9,9 +9,10 @@ use crate::runtime::sim::Operation;
 
 const MAX_CORES: usize = 4;
 const ROOMY: u64 = 1 << 40;
-const LONGEST_FAULT: Duration = Duration::from_millis(40);
+const LONGEST_FAULT_MS: u64 = 40;
+const STALL: Duration = Duration::from_millis(40);
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fault {
     ResetConnections,
     /// Helper threads wait on one disk.
@@ -19,7 +20,7 @@ pub enum Fault {
     /// Writes to one disk block whoever makes them.
     SlowWrites,
     EvictPageCache,
-    /// One disk runs out of room for a while. The broker may have to start that way.
+    /// One disk runs out of room for a while. A node on its own may have to start that way.
     FillDisk,
     /// One kind of operation fails on one disk. The operator mends it and restarts the machine.
     IoErrors,
@@ -31,39 +32,43 @@ pub enum Fault {
     Kill,
     /// As `Kill`, and any part of what was not synced is lost.
     LosePower,
+    /// As SIGSTOP and SIGCONT do.
+    Pause,
+    /// The node dies, and comes back with empty disks.
+    Wipe,
 }
 
 impl Fault {
     pub async fn inflict(self, node: &mut Node<'_>, clients: &Clients) {
-        tracing::warn!("fault: {self:?}");
+        tracing::warn!("fault: {self:?} on node {}", node.id);
         let mut rng = clients.rng();
         let disk = rng.usize(..LOG_DIRS.len());
         match self {
             Self::ResetConnections => (0..rng.u8(1..8)).for_each(|_| node.process.reset_a_connection()),
             Self::StallDisk => {
                 node.process.stall_disk(disk);
-                clients.pause_up_to(LONGEST_FAULT).await;
+                clients.dawdle(LONGEST_FAULT_MS).await;
                 node.process.resume_disk(disk);
             }
             Self::SlowWrites => {
-                node.disk.stall_writes(LOG_DIRS[disk], LONGEST_FAULT);
-                clients.pause_up_to(LONGEST_FAULT * 5).await;
+                node.disk.stall_writes(LOG_DIRS[disk], STALL);
+                clients.pause_up_to(STALL * 5).await;
                 node.disk.heal();
             }
             Self::EvictPageCache => node.disk.evict_all(),
             Self::FillDisk => fill_disk(node, clients, LOG_DIRS[disk]).await,
             Self::IoErrors => {
-                admin::await_start(clients).await;
+                await_start(node, clients).await;
                 let operation = rng.choice([Operation::Write, Operation::Sync, Operation::Name]).unwrap();
                 node.disk.fail(operation, LOG_DIRS[disk], rng.u64(1..4));
-                clients.pause_up_to(LONGEST_FAULT * 3).await;
+                clients.dawdle(LONGEST_FAULT_MS * 2).await;
                 node.kill();
                 node.disk.heal();
                 node.disk.lose_power();
                 restart(node, clients).await;
             }
             Self::Stop => {
-                admin::await_start(clients).await;
+                await_start(node, clients).await;
                 node.stop().await;
                 node.disk.lose_power();
                 restart(node, clients).await;
@@ -73,12 +78,22 @@ impl Fault {
                 restart(node, clients).await;
             }
             Self::Kill => {
-                crash(node, clients).await;
+                near_a_crash(node, clients).await;
+                node.kill();
                 restart(node, clients).await;
             }
             Self::LosePower => {
-                crash(node, clients).await;
-                node.disk.lose_power();
+                cut_power(node, clients).await;
+                restart(node, clients).await;
+            }
+            Self::Pause => {
+                node.process.pause();
+                clients.dawdle(LONGEST_FAULT_MS).await;
+                node.process.resume();
+            }
+            Self::Wipe => {
+                cut_power(node, clients).await;
+                node.wipe();
                 restart(node, clients).await;
             }
         }
@@ -89,25 +104,37 @@ async fn fill_disk(node: &mut Node<'_>, clients: &Clients, disk: &str) {
     node.disk.set_capacity(disk, ROOMY);
     let used = ROOMY - node.disk.space(disk.as_ref()).unwrap().available;
     node.disk.set_capacity(disk, used + clients.rng().u64(..3000));
-    clients.pause_up_to(LONGEST_FAULT * 3).await;
-    if clients.rng().bool() {
+    clients.dawdle(LONGEST_FAULT_MS * 2).await;
+    if !clients.face_a_cluster() && clients.rng().bool() {
         node.kill();
         restart(node, clients).await;
-        admin::await_start(clients).await;
+        await_start(node, clients).await;
     }
     node.disk.set_capacity(disk, ROOMY);
 }
 
-async fn crash(node: &Node<'_>, clients: &Clients) {
+async fn await_start(node: &Node<'_>, clients: &Clients) {
+    if clients.brokers.contains(&node.id) {
+        admin::await_start(clients, node.id).await;
+    }
+}
+
+async fn cut_power(node: &Node<'_>, clients: &Clients) {
+    near_a_crash(node, clients).await;
+    if clients.face_a_cluster() && clients.rng().bool() { node.switch_off() } else { node.kill() }
+    node.disk.lose_power();
+}
+
+/// Half the time, lets the disk get into the middle of something.
+async fn near_a_crash(node: &Node<'_>, clients: &Clients) {
     if clients.rng().bool() {
         node.disk.crash_after(clients.rng().u64(..30));
-        clients.wait_until(LONGEST_FAULT, || node.disk.has_crashed()).await;
+        clients.wait_until(STALL, || node.disk.has_crashed()).await;
     }
-    node.kill();
 }
 
 /// Nothing on the disk names a core, so the count may differ each time.
 async fn restart(node: &mut Node<'_>, clients: &Clients) {
-    clients.pause_up_to(LONGEST_FAULT).await;
+    clients.dawdle(LONGEST_FAULT_MS).await;
     node.restart(clients.rng().usize(1..=MAX_CORES));
 }

@@ -1,22 +1,45 @@
 //! What the clients saw. The checkers know nothing else.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::wire::Uuid;
+use crate::wire::messages::metadata::MetadataResponse;
 
 #[derive(Debug, Default)]
 pub struct History {
-    /// Where the broker told producers that their records are.
+    /// Each record that a producer has tried to write, with its partition.
+    pub sent: BTreeSet<(i32, Value)>,
+    /// Where the brokers told producers that their records are, with `acks=all`.
     pub acknowledged: Vec<Placed>,
+    /// The records that were sent once, and got an error which says that nothing was written.
+    pub refused: Vec<Value>,
     /// What each reader got, in the order that it got it.
     pub reads: BTreeMap<usize, Vec<Placed>>,
-    /// Each partition's end offset, once the faults and the producers had stopped.
-    pub ends: BTreeMap<i32, i64>,
+    /// The end offsets that one client was told for each partition, in order.
+    pub watched_ends: BTreeMap<i32, Vec<i64>>,
     /// What each group did, in order.
     pub commits: BTreeMap<usize, Vec<Commit>>,
-    /// The topics that had one name in turn. Each was deleted before the next was made.
+    pub producer_ids: Vec<i64>,
+    /// The topics that had one name in turn.
     pub incarnations: Vec<Incarnation>,
+    /// Those of them whose deletion was acknowledged.
+    pub deleted: Vec<Uuid>,
+    /// What the acknowledged writes to the compacted topic add up to.
+    pub table: Table,
+
+    // The rest is gathered once the faults and the writers have stopped.
+    /// Each broker's answer to a Metadata request.
+    pub views: BTreeMap<i32, MetadataResponse>,
+    /// Each partition's end offset.
+    pub ends: BTreeMap<i32, i64>,
+    /// The bytes of each partition, on each broker that has it.
+    pub copies: BTreeMap<i32, BTreeMap<i32, Vec<u8>>>,
+    /// What each broker's copy of the compacted topic adds up to.
+    pub tables: BTreeMap<i32, Table>,
 }
+
+/// The latest value of each key that is not deleted.
+pub type Table = BTreeMap<u8, u8>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Placed {

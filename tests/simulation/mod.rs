@@ -89,8 +89,7 @@ fn every_fault_together() {
 #[test]
 fn power_cuts_do_lose_writes_that_are_not_synced() {
     let unsynced = Scenario { settings: &[], faults: &[LosePower] };
-    let is_loss =
-        |text: &String| text.contains("OFFSET_OUT_OF_RANGE") || text.contains("OUT_OF_ORDER_SEQUENCE");
+    let is_loss = |text: &String| text.contains("OUT_OF_ORDER_SEQUENCE");
     let shows_loss = |seed| match catch_unwind(|| unsynced.run(seed).verdict) {
         Ok(verdict) => verdict.is_err(),
         Err(panic) => panic.downcast_ref().is_some_and(is_loss),

@@ -11,7 +11,9 @@ use crate::runtime::sim::{Process, Sim, SimDisk};
 use crate::runtime::{Lanes, Role};
 use crate::server::run_core;
 
-pub const HOST: &str = "broker";
+/// The id of a node that is on its own.
+pub const LONE_ID: i32 = 1;
+pub const HOST: &str = "node1";
 pub const PORT: u16 = 9092;
 pub const LOG_DIRS: [&str; 2] = ["/disk0", "/disk1"];
 
@@ -20,7 +22,7 @@ pub type Settings = &'static [(&'static str, &'static str)];
 /// Everything is small or short, so that a run of a second rolls, checkpoints and overflows.
 const SETTINGS: Settings = &[
     ("listeners", "PLAINTEXT://0.0.0.0:9092"),
-    ("advertised.listeners", "PLAINTEXT://broker:9092"),
+    ("advertised.listeners", "PLAINTEXT://node1:9092"),
     ("log.dirs", "/disk0,/disk1"),
     ("log.roll.ms", "60"),
     ("log.index.interval.bytes", "200"),
@@ -34,8 +36,13 @@ const SETTINGS: Settings = &[
     ("millrace.http.listener", ""),
 ];
 
+pub fn host(id: i32) -> String {
+    format!("node{id}")
+}
+
 pub struct Node<'a> {
     sim: &'a Sim,
+    pub id: i32,
     config: Arc<BrokerConfig>,
     pub disk: Arc<SimDisk>,
     pub process: Process,
@@ -50,7 +57,11 @@ struct Signal {
 
 impl<'a> Node<'a> {
     pub fn start(sim: &'a Sim, cores: usize, settings: Settings) -> Self {
-        Self::boot(sim, cores, config(settings), sim.disk())
+        Self::start_as(sim, LONE_ID, cores, settings)
+    }
+
+    pub fn start_as(sim: &'a Sim, id: i32, cores: usize, settings: &[(&str, &str)]) -> Self {
+        Self::boot(sim, id, cores, config(settings), sim.disk())
     }
 
     /// Takes effect at the next restart.
@@ -60,7 +71,7 @@ impl<'a> Node<'a> {
 
     /// Starts a new process in place of one that has ended.
     pub fn restart(&mut self, cores: usize) {
-        *self = Self::boot(self.sim, cores, self.config.clone(), self.disk.clone());
+        *self = Self::boot(self.sim, self.id, cores, self.config.clone(), self.disk.clone());
     }
 
     /// As `kill -9` does. The disk goes first, so that no destructor can tidy up.
@@ -68,6 +79,18 @@ impl<'a> Node<'a> {
         self.disk.crash_after(0);
         self.process.kill();
         self.disk.restart();
+    }
+
+    /// As `kill`, but the node's peers hear nothing of it.
+    pub fn switch_off(&self) {
+        self.disk.crash_after(0);
+        self.process.switch_off();
+        self.disk.restart();
+    }
+
+    /// Replaces the disks of a node that is down with empty ones.
+    pub fn wipe(&mut self) {
+        self.disk = self.sim.disk();
     }
 
     /// As SIGTERM does.
@@ -78,8 +101,8 @@ impl<'a> Node<'a> {
         self.kill();
     }
 
-    fn boot(sim: &'a Sim, cores: usize, config: Arc<BrokerConfig>, disk: Arc<SimDisk>) -> Self {
-        let process = sim.start(HOST, cores, disk.clone());
+    fn boot(sim: &'a Sim, id: i32, cores: usize, config: Arc<BrokerConfig>, disk: Arc<SimDisk>) -> Self {
+        let process = sim.start(&host(id), cores, disk.clone());
         let ((stop, on_stop), (report, stopped)) = (oneshot::channel(), oneshot::channel());
         let mut meshed = Lanes::mesh(cores, config.lane_capacity).into_iter();
 
@@ -89,7 +112,7 @@ impl<'a> Node<'a> {
         first.spawn(Role::Broker, async move {
             match main.await {
                 Ok(()) => report.send(()).unwrap(),
-                Err(error) => assert!(watched.has_crashed(), "the broker gave up: {error}"),
+                Err(error) => assert!(watched.has_crashed(), "node {id} gave up: {error}"),
             }
         });
         for lanes in meshed {
@@ -97,10 +120,10 @@ impl<'a> Node<'a> {
             let main = run_core(Rc::clone(&core), config.clone(), lanes, pending());
             core.spawn(Role::Broker, async { main.await.unwrap() });
         }
-        Self { sim, config, disk, process, signal: Cell::new(Some(Signal { stop, stopped })) }
+        Self { sim, id, config, disk, process, signal: Cell::new(Some(Signal { stop, stopped })) }
     }
 }
 
-fn config(settings: Settings) -> Arc<BrokerConfig> {
+fn config(settings: &[(&str, &str)]) -> Arc<BrokerConfig> {
     Arc::new(BrokerConfig::from_pairs(&[SETTINGS, settings].concat()).unwrap())
 }

@@ -2,24 +2,32 @@
 
 use std::collections::BTreeSet;
 
-use super::{History, Incarnation, Verdict, complaint};
+use super::{History, Incarnation, Verdict, complaint, first_view};
 
 pub fn check(history: &History) -> Verdict {
     let mut deleted = BTreeSet::new();
-    for &Incarnation { id, first_offset } in &history.incarnations {
-        if !deleted.insert(id) {
-            return Err(format!("topic {id} came back"));
-        }
-        if first_offset != 0 {
-            return Err(format!("topic {id} began with {first_offset} records in it"));
-        }
+    let deleted_again = history.deleted.iter().copied().find(|id| !deleted.insert(*id));
+    let mut listed = history.views.values().flat_map(|view| &view.topics).map(|topic| topic.topic_id);
+    if let Some(id) = deleted_again.or(listed.find(|id| deleted.contains(id))) {
+        return Err(format!("topic {id} came back"));
     }
-    Ok(())
+    match history.incarnations.iter().find(|topic| topic.first_offset != 0) {
+        Some(Incarnation { id, first_offset }) => {
+            Err(format!("topic {id} began with {first_offset} records in it"))
+        }
+        None => Ok(()),
+    }
 }
 
 #[test]
-fn catches_a_topic_that_came_back() {
-    assert!(complaint(check, |history| history.incarnations.extend_from_within(..)).contains("came back"));
+fn catches_a_topic_that_had_to_be_deleted_twice() {
+    assert!(complaint(check, |history| history.deleted.extend_from_within(..)).contains("came back"));
+}
+
+#[test]
+fn catches_a_topic_that_is_still_listed() {
+    let list = |history: &mut History| first_view(history).topics[0].topic_id = history.deleted[0];
+    assert!(complaint(check, list).contains("came back"));
 }
 
 #[test]

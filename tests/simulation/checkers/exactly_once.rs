@@ -1,6 +1,5 @@
-//! Every reader gets every acknowledged record once, at the offset that its producer was told.
-//!
-//! Producers retry until they are acknowledged, so there is nothing else to read.
+//! Every reader gets every acknowledged record, at the offset that its producer was told. It gets no record
+//! twice, and none that nobody sent.
 
 use std::collections::BTreeSet;
 
@@ -8,11 +7,12 @@ use super::{History, Verdict, complaint, first_reader};
 
 pub fn check(history: &History) -> Verdict {
     for (reader, reads) in &history.reads {
-        let mut unread: BTreeSet<_> = history.acknowledged.iter().collect();
-        if let Some(read) = reads.iter().find(|read| !unread.remove(read)) {
-            return Err(format!("reader {reader} got {read:?} twice, or where it was not acknowledged"));
+        let mut unread = history.sent.clone();
+        if let Some(read) = reads.iter().find(|read| !unread.remove(&(read.partition, read.value))) {
+            return Err(format!("reader {reader} got {read:?} twice, or though nobody sent it"));
         }
-        if let Some(lost) = unread.first() {
+        let reads: BTreeSet<_> = reads.iter().collect();
+        if let Some(lost) = history.acknowledged.iter().find(|record| !reads.contains(record)) {
             return Err(format!("reader {reader} never got {lost:?}"));
         }
     }
@@ -30,6 +30,11 @@ fn catches_a_duplicate() {
 }
 
 #[test]
+fn catches_an_invented_record() {
+    assert!(complaint(check, |history| history.sent.clear()).contains("nobody sent"));
+}
+
+#[test]
 fn catches_an_acknowledgement_of_the_wrong_offset() {
-    assert!(complaint(check, |history| history.acknowledged[2].offset = 7).contains("not acknowledged"));
+    assert!(complaint(check, |history| history.acknowledged[2].offset = 7).contains("never got"));
 }

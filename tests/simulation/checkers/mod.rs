@@ -1,23 +1,49 @@
 //! One file for each invariant, with histories that break it.
 
-mod commits_survive;
-mod deleted_stays_deleted;
-mod exactly_once;
-mod in_order;
-mod reach_the_end;
-
 use super::history::{Commit, History, Incarnation, Placed, Value};
 use crate::wire::Uuid;
+use crate::wire::messages::metadata::{
+    MetadataResponse, MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
+};
+
+mod commits_survive;
+mod compaction_keeps_the_latest;
+mod deleted_stays_deleted;
+mod ends_never_go_back;
+mod exactly_once;
+mod in_order;
+mod isrs_are_whole;
+mod metadata_agrees;
+mod one_value_at_an_offset;
+mod producer_ids_are_unique;
+mod reach_the_end;
+mod refused_is_never_read;
+mod replicas_agree;
 
 /// What went wrong, if anything.
 pub type Verdict = Result<(), String>;
 
-pub fn check(history: &History) -> Verdict {
-    in_order::check(history)?;
-    reach_the_end::check(history)?;
-    exactly_once::check(history)?;
-    commits_survive::check(history)?;
-    deleted_stays_deleted::check(history)
+/// Runs each checker in turn, and names the first that complains.
+macro_rules! check {
+    ($history:expr => $($checker:ident),*) => {
+        Ok(())$(.and_then(|()| $checker::check($history).map_err(|it| format!("{}: {it}", stringify!($checker)))))*
+    };
+}
+
+/// Judges a run. One that got stuck on its `course` may have done worse before, which is then the cause.
+pub fn judge(history: &History, course: Verdict) -> Verdict {
+    check!(history =>
+        one_value_at_an_offset, in_order, refused_is_never_read, ends_never_go_back, commits_survive,
+        producer_ids_are_unique)?;
+    course?;
+    has_healed(history)?;
+    check!(history =>
+        reach_the_end, exactly_once, replicas_agree, compaction_keeps_the_latest, deleted_stays_deleted)
+}
+
+/// Whether the brokers' latest views show a cluster that is over its faults.
+pub fn has_healed(history: &History) -> Verdict {
+    check!(history => isrs_are_whole, metadata_agrees)
 }
 
 /// A history that keeps every invariant, for the checkers' own tests to spoil.
@@ -27,23 +53,52 @@ fn sound_history() -> History {
     let log = vec![placed(0, 0, 0), placed(1, 1, 0), placed(2, 0, 1)];
     let commits =
         [Commit::Fetched(-1), Commit::Sent(1), Commit::Acknowledged(1), Commit::Sent(2), Commit::Fetched(1)];
+    let id = Uuid::from_random(1, 1);
     History {
+        sent: log.iter().map(|record| (0, record.value)).collect(),
         acknowledged: log.clone(),
+        refused: vec![Value { producer: 2, sequence: 0 }],
         reads: [(0, log)].into(),
-        ends: [(0, 3)].into(),
+        watched_ends: [(0, vec![0, 2, 2])].into(),
         commits: [(0, commits.into())].into(),
-        incarnations: vec![Incarnation { id: Uuid::from_random(1, 1), first_offset: 0 }],
+        producer_ids: vec![0, 1000],
+        incarnations: vec![Incarnation { id, first_offset: 0 }],
+        deleted: vec![id],
+        table: [(1, 7)].into(),
+        views: [(1, sound_view()), (2, sound_view())].into(),
+        ends: [(0, 3)].into(),
+        copies: [(0, [(1, vec![4, 5]), (2, vec![4, 5])].into())].into(),
+        tables: [(1, [(1, 7)].into())].into(),
+    }
+}
+
+fn sound_view() -> MetadataResponse {
+    let partition = MetadataResponsePartition {
+        leader_id: 1,
+        replica_nodes: vec![1, 2],
+        isr_nodes: vec![2, 1],
+        ..Default::default()
+    };
+    MetadataResponse {
+        brokers: [1, 2].map(|node_id| MetadataResponseBroker { node_id, ..Default::default() }).into(),
+        topics: vec![MetadataResponseTopic { partitions: vec![partition], ..Default::default() }],
+        ..Default::default()
     }
 }
 
 /// What `checker` says of the sound history once `spoil` has changed it.
 fn complaint(checker: fn(&History) -> Verdict, spoil: impl FnOnce(&mut History)) -> String {
     let mut history = sound_history();
-    assert_eq!(check(&history), Ok(()));
+    assert_eq!(judge(&history, Ok(())), Ok(()));
     spoil(&mut history);
+    assert!(judge(&history, Ok(())).is_err(), "nobody asks this checker");
     checker(&history).expect_err("the checker saw nothing wrong")
 }
 
 fn first_reader(history: &mut History) -> &mut Vec<Placed> {
     history.reads.entry(0).or_default()
+}
+
+fn first_view(history: &mut History) -> &mut MetadataResponse {
+    history.views.entry(1).or_default()
 }

@@ -1,10 +1,9 @@
 //! The only member of a group, which commits rising offsets and reads them back.
 
-use std::time::Duration;
-
 use bytes::Bytes;
 
-use super::{Clients, Retry, TOPIC, succeeded};
+use super::routing::Connections;
+use super::{Clients, Retry, TOPIC};
 use crate::client::Connection;
 use crate::simulation::history::Commit;
 use crate::wire::messages::find_coordinator::FindCoordinatorRequest;
@@ -19,7 +18,7 @@ use crate::wire::messages::sync_group::{SyncGroupRequest, SyncGroupRequestAssign
 use crate::wire::{ErrorCode, Str};
 
 /// Short, so that some members expire while the broker is away.
-const SESSION_TIMEOUT_MS: i32 = 200;
+const SESSION_TIMEOUT_MS: i32 = 300;
 
 struct Member<'a> {
     clients: &'a Clients,
@@ -33,12 +32,22 @@ struct Member<'a> {
 /// Commits at least once, and then until the clients wind down.
 pub async fn run(clients: &Clients, group: usize) {
     let mut member = Member { clients, group, id: Str::default(), generation: None, acknowledged: -1 };
-    clients.persist(async |connection| member.work(connection).await).await;
+    while member.work(&mut Connections::new(clients)).await.is_err() {
+        // In a cluster, a commit that got no answer may still be on its way. A new generation fences it.
+        if clients.face_a_cluster() {
+            member.generation = None;
+        }
+    }
 }
 
 /// Adds what the group has committed to the history.
 pub async fn read_back(clients: &Clients, group: usize) {
-    clients.persist(async |connection| fetch(clients, group, connection).await).await;
+    let connections = &mut Connections::new(clients);
+    let mut attempt = async || {
+        let coordinator = find_coordinator(connections, group).await?;
+        connections.visit(coordinator, async |connection| fetch(clients, group, connection).await).await
+    };
+    while attempt().await.is_err() {}
 }
 
 fn group_id(group: usize) -> Str {
@@ -49,10 +58,17 @@ fn record(clients: &Clients, group: usize, commit: Commit) {
     clients.history.borrow_mut().commits.entry(group).or_default().push(commit);
 }
 
-async fn fetch(clients: &Clients, group: usize, connection: &mut Connection) -> Result<(), Retry> {
+async fn find_coordinator(connections: &mut Connections<'_>, group: usize) -> Result<i32, Retry> {
+    let clients = connections.clients;
     let find = FindCoordinatorRequest { coordinator_keys: vec![group_id(group)], ..Default::default() };
-    succeeded(connection.call(&find).await?.coordinators[0].error_code)?;
+    let found = connections.visit(clients.any_broker(), async |connection| {
+        let coordinator = connection.call(&find).await?.coordinators.remove(0);
+        clients.succeeded(coordinator.error_code).map(|()| coordinator.node_id)
+    });
+    found.await
+}
 
+async fn fetch(clients: &Clients, group: usize, connection: &mut Connection) -> Result<(), Retry> {
     let topic = OffsetFetchRequestTopics {
         name: TOPIC.into(),
         topic_id: clients.topic_id.get(),
@@ -64,22 +80,27 @@ async fn fetch(clients: &Clients, group: usize, connection: &mut Connection) -> 
         ..Default::default()
     };
     let response = connection.call(&OffsetFetchRequest { groups: vec![asked], ..Default::default() }).await?;
-    succeeded(response.groups[0].error_code)?;
+    clients.succeeded(response.groups[0].error_code)?;
     let partition = &response.groups[0].topics[0].partitions[0];
-    succeeded(partition.error_code)?;
+    clients.succeeded(partition.error_code)?;
     record(clients, group, Commit::Fetched(partition.committed_offset));
     Ok(())
 }
 
 impl Member<'_> {
-    async fn work(&mut self, connection: &mut Connection) -> Result<(), Retry> {
-        fetch(self.clients, self.group, connection).await?;
-        while self.acknowledged < 0 || !self.clients.winding_down.get() {
-            match self.generation {
-                None => self.join(connection).await?,
-                Some(generation) => self.commit(generation, connection).await?,
-            }
-            self.clients.pause_up_to(Duration::from_millis(10)).await;
+    async fn work(&mut self, connections: &mut Connections<'_>) -> Result<(), Retry> {
+        let (clients, group) = (self.clients, self.group);
+        let coordinator = find_coordinator(connections, group).await?;
+        if !clients.face_a_cluster() {
+            connections.visit(coordinator, async |connection| fetch(clients, group, connection).await).await?;
+        }
+        while self.acknowledged < 0 || !clients.winding_down.get() {
+            let step = connections.visit(coordinator, async |connection| match self.generation {
+                None => self.join(connection).await,
+                Some(generation) => self.commit(generation, connection).await,
+            });
+            step.await?;
+            clients.dawdle(10).await;
         }
         Ok(())
     }
@@ -116,6 +137,8 @@ impl Member<'_> {
         if self.is_member(synced.error_code)? {
             assert_eq!(synced.assignment, assignment);
             self.generation = Some(joined.generation_id);
+            // A deposed coordinator would answer from old state, but could not have stored that assignment.
+            fetch(self.clients, self.group, connection).await?;
         }
         Ok(())
     }
@@ -149,7 +172,7 @@ impl Member<'_> {
         match code {
             ErrorCode::UnknownMemberId => self.id = Str::default(),
             ErrorCode::MemberIdRequired | ErrorCode::IllegalGeneration | ErrorCode::RebalanceInProgress => {}
-            other => return succeeded(other).map(|()| true),
+            other => return self.clients.succeeded(other).map(|()| true),
         }
         self.generation = None;
         Ok(false)

@@ -1,8 +1,7 @@
 //! Moves partitions between the disks while they are in use.
 
-use std::time::Duration;
-
-use super::{Clients, PARTITIONS, TOPIC, succeeded};
+use super::routing::Connections;
+use super::{Clients, PARTITIONS, TOPIC};
 use crate::metadata::OFFSETS_TOPIC;
 use crate::simulation::node::LOG_DIRS;
 use crate::wire::ErrorCode;
@@ -11,19 +10,19 @@ use crate::wire::messages::alter_replica_log_dirs::{
 };
 
 pub async fn run(clients: &Clients) {
-    let moving = clients.persist(async |connection| {
-        while !clients.winding_down.get() {
-            let response = connection.call(&random_move(&mut clients.rng())).await?;
-            match response.results[0].partitions[0].error_code {
+    let mut connections = Connections::new(clients);
+    while !clients.winding_down.get() {
+        let moved = connections.visit(clients.any_broker(), async |connection| {
+            match connection.call(&random_move(&mut clients.rng())).await?.results[0].partitions[0].error_code {
                 // The offsets topic has fewer partitions, and none until its first use.
-                ErrorCode::UnknownTopicOrPartition => {}
-                code => succeeded(code)?,
+                ErrorCode::UnknownTopicOrPartition => Ok(()),
+                code => clients.succeeded(code),
             }
-            clients.pause_up_to(Duration::from_millis(50)).await;
+        });
+        if moved.await.is_ok() {
+            clients.dawdle(50).await;
         }
-        Ok(())
-    });
-    moving.await
+    }
 }
 
 fn random_move(rng: &mut fastrand::Rng) -> AlterReplicaLogDirsRequest {
