@@ -14,7 +14,7 @@ const RECORDS: i64 = 10;
 const A_WHILE: Duration = Duration::from_millis(500);
 
 /// Writes some records with nothing flushing them but `settings`, and hands over to `scenario`.
-fn with_records(settings: Settings, scenario: impl AsyncFn(&mut Node<'_>, &Clients)) {
+fn with_records(settings: Settings, scenario: impl AsyncFn(&mut Node<'_>, &Clients) + Sync) {
     const NO_FLUSHES: Settings =
         &[("log.roll.ms", "3600000"), ("log.flush.offset.checkpoint.interval.ms", "3600000")];
     let settings = [NO_FLUSHES, settings].concat().leak();

@@ -121,7 +121,11 @@ async fn await_start(node: &Node<'_>, clients: &Clients) {
 
 async fn cut_power(node: &Node<'_>, clients: &Clients) {
     near_a_crash(node, clients).await;
-    if clients.face_a_cluster() && clients.rng().bool() { node.switch_off() } else { node.kill() }
+    if clients.face_a_cluster() && clients.rng().bool() {
+        node.switch_off()
+    } else {
+        node.kill()
+    }
     node.disk.lose_power();
 }
 

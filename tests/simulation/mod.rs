@@ -5,6 +5,7 @@
 //! that the broker's insides stay private: `cargo test --lib simulation`.
 
 mod checkers;
+mod cluster;
 mod coordinator;
 mod disks;
 mod documented_versions;

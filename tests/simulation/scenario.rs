@@ -54,7 +54,9 @@ impl Scenario {
     async fn round(&self, node: &mut Node<'_>, clients: &Clients) -> Verdict {
         let acknowledged = || clients.history.borrow().acknowledged.len();
         let before = acknowledged();
-        if clients.rng().u8(..4) > 0 && !clients.wait_until(clients.patience(), || acknowledged() > before).await {
+        if clients.rng().u8(..4) > 0
+            && !clients.wait_until(clients.patience(), || acknowledged() > before).await
+        {
             return Err("producers are stuck".into());
         }
         clients.dawdle(LONGEST_ROUND_MS).await;

@@ -42,7 +42,10 @@ pub fn for_seeds(default_count: u64, test: impl Fn(u64) + Sync) {
         }
     });
     let failed = failed.into_inner().unwrap();
-    assert!(failed.is_empty(), "seeds {failed:?} failed; MILLRACE_SIM_SEED=N repeats one, with the nodes' logs");
+    assert!(
+        failed.is_empty(),
+        "seeds {failed:?} failed; MILLRACE_SIM_SEED=N repeats one, with the nodes' logs"
+    );
 }
 
 fn with_logs(test: impl FnOnce()) {

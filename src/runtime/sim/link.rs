@@ -83,6 +83,10 @@ impl Link {
         }
     }
 
+    pub fn hold_replies(&self) -> Hold {
+        self.end(Side::Server).hold()
+    }
+
     /// Nothing arrives ever again, and neither side is told.
     pub fn sever(&self) {
         self.state().pipes.iter_mut().for_each(|pipe| pipe.holds += 1);

@@ -89,7 +89,8 @@ impl Network {
         };
         address.set_port(port.ok_or(io::ErrorKind::AddrInUse)?);
         let key = (at.host.clone(), address.port());
-        listeners.insert(key.clone(), Backlog { owner: at.clone(), waiting: VecDeque::new(), acceptor: None });
+        listeners
+            .insert(key.clone(), Backlog { owner: at.clone(), waiting: VecDeque::new(), acceptor: None });
         Ok(Box::new(SimListener { network: self.clone(), owner: at.process, key, address }))
     }
 
@@ -169,7 +170,8 @@ impl Network {
     /// A handshake needs both directions.
     fn barrier(&self, one: &Host, other: &Host) -> Option<Barrier> {
         let cuts = self.cuts.borrow();
-        let mut between = cuts.iter().filter(|(_, (a, b, _))| (a, b) == (one, other) || (b, a) == (one, other));
+        let mut between =
+            cuts.iter().filter(|(_, (a, b, _))| (a, b) == (one, other) || (b, a) == (one, other));
         let cut = between.next().map(|(_, (.., barrier))| *barrier);
         cut.or(self.switched_off.borrow().contains(other).then_some(Barrier::Silent))
     }

@@ -100,7 +100,8 @@ impl Scheduler {
 
     pub fn now(&self) -> Instant {
         if self.stalled_micros.load(Ordering::Relaxed) > 0 {
-            self.now.update(|now| now + Duration::from_micros(self.stalled_micros.swap(0, Ordering::Relaxed)));
+            self.now
+                .update(|now| now + Duration::from_micros(self.stalled_micros.swap(0, Ordering::Relaxed)));
         }
         self.now.get()
     }

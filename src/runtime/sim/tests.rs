@@ -161,9 +161,13 @@ fn a_cut_path_refuses_connections_or_keeps_them_waiting() {
     let (server, client) = (start(&sim, "server"), start(&sim, "client").core(0));
     let _listener = listen(&server).unwrap();
     let cut = sim.cut("server", "client", Barrier::Refusing);
-    assert_eq!(sim.block_on(client.connect("server", PORT)).err().unwrap().kind(), ErrorKind::ConnectionRefused);
+    assert_eq!(
+        sim.block_on(client.connect("server", PORT)).err().unwrap().kind(),
+        ErrorKind::ConnectionRefused
+    );
     drop(cut);
-    let (cut, mut connecting) = (sim.cut("server", "client", Barrier::Silent), client.connect("server", PORT));
+    let (cut, mut connecting) =
+        (sim.cut("server", "client", Barrier::Silent), client.connect("server", PORT));
     assert!(in_an_hour(&sim, &mut connecting).is_none());
     drop(cut);
     assert!(sim.block_on(connecting).is_ok());
@@ -206,7 +210,7 @@ fn a_trapped_request_waits_and_can_be_delivered_twice() {
     let again = server.core(0).adopt(sim.block_on(poll_fn(|cx| listener.poll_accept(cx))).unwrap()).unwrap();
     assert_eq!(sim.block_on(read_to_end(&*again)).unwrap(), FRAME);
     assert!(in_an_hour(&sim, poll_fn(|cx| far.poll_closed(cx))).is_none());
-    drop(caught);
+    drop(caught.held);
     assert_eq!(sim.block_on(read_to_end(&*far)).unwrap(), FRAME);
 }
 

@@ -23,11 +23,11 @@ pub struct Sent {
     pub frame: Bytes,
 }
 
-/// A request that does not arrive, nor any after it on its connection, until this is dropped.
 pub struct Caught {
     pub request: Sent,
-    link: Link,
-    _hold: Hold,
+    pub connection: Link,
+    /// Until this is dropped the request does not arrive, nor any after it on its connection.
+    pub held: Hold,
 }
 
 /// Catches every request that it wants, and lets those that nobody took go on when it is dropped.
@@ -47,21 +47,6 @@ pub struct Tap {
     unframed: RefCell<BytesMut>,
 }
 
-impl Caught {
-    /// Lets the request arrive, and holds up its reply instead.
-    pub fn hold_reply(self) -> Hold {
-        self.link.end(Side::Server).hold()
-    }
-
-    pub fn reset(self) {
-        self.link.reset();
-    }
-
-    pub fn sever(self) {
-        self.link.sever();
-    }
-}
-
 impl Trap {
     pub async fn next(&self) -> Caught {
         let next = poll_fn(|cx| {
@@ -72,7 +57,7 @@ impl Trap {
     }
 
     fn catch(&self, request: Sent, link: &Link) {
-        let caught = Caught { request, link: link.clone(), _hold: link.end(Side::Caller).hold() };
+        let caught = Caught { request, connection: link.clone(), held: link.end(Side::Caller).hold() };
         self.caught.borrow_mut().push_back(caught);
         self.waiting.take().into_iter().for_each(Waker::wake);
     }
@@ -101,7 +86,8 @@ impl Tap {
     pub fn see(&self, bytes: &[u8], link: &Link) {
         let mut unframed = self.unframed.borrow_mut();
         unframed.extend_from_slice(bytes);
-        while let Some(len) = unframed.first_chunk().map(|size| SIZE_PREFIX + u32::from_be_bytes(*size) as usize)
+        while let Some(len) =
+            unframed.first_chunk().map(|size| SIZE_PREFIX + u32::from_be_bytes(*size) as usize)
             && len <= unframed.len()
         {
             let request = Sent { frame: unframed.split_to(len).freeze(), ..self.route.clone() };

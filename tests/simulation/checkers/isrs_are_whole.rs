@@ -4,7 +4,8 @@ use super::{History, Verdict, complaint, first_view};
 
 pub fn check(history: &History) -> Verdict {
     for (broker, view) in &history.views {
-        if let Some(absent) = history.views.keys().find(|id| view.brokers.iter().all(|it| it.node_id != **id)) {
+        if let Some(absent) = history.views.keys().find(|id| view.brokers.iter().all(|it| it.node_id != **id))
+        {
             return Err(format!("broker {broker} does not list broker {absent}"));
         }
         for topic in &view.topics {

@@ -4,7 +4,8 @@ use super::{History, Verdict, complaint, first_view};
 
 pub fn check(history: &History) -> Verdict {
     for ((one, ours), (other, theirs)) in history.views.iter().zip(history.views.iter().skip(1)) {
-        if (&ours.cluster_id, &ours.brokers, &ours.topics) != (&theirs.cluster_id, &theirs.brokers, &theirs.topics)
+        if (&ours.cluster_id, &ours.brokers, &ours.topics)
+            != (&theirs.cluster_id, &theirs.brokers, &theirs.topics)
         {
             return Err(format!("broker {one} says {ours:?}, and broker {other} says {theirs:?}"));
         }

@@ -7,7 +7,9 @@ pub fn check(history: &History) -> Verdict {
         for ((one, ours), (other, theirs)) in copies.iter().zip(copies.iter().skip(1)) {
             if ours != theirs {
                 let same = ours.iter().zip(theirs).take_while(|(a, b)| a == b).count();
-                return Err(format!("partition {partition} differs from byte {same} on brokers {one} and {other}"));
+                return Err(format!(
+                    "partition {partition} differs from byte {same} on brokers {one} and {other}"
+                ));
             }
         }
     }

@@ -32,9 +32,16 @@ pub async fn create_topic(clients: &Clients) -> Uuid {
 
 /// A topic with the brokers' default number of replicas.
 pub fn topic(name: &str, num_partitions: i32, configs: Settings) -> CreatableTopic {
-    let config = |&(name, value): &(&str, &str)| CreatableTopicConfig { name: name.into(), value: Some(value.into()) };
+    let config =
+        |&(name, value): &(&str, &str)| CreatableTopicConfig { name: name.into(), value: Some(value.into()) };
     let configs = configs.iter().map(config).collect();
-    CreatableTopic { name: name.into(), num_partitions, replication_factor: -1, configs, ..Default::default() }
+    CreatableTopic {
+        name: name.into(),
+        num_partitions,
+        replication_factor: -1,
+        configs,
+        ..Default::default()
+    }
 }
 
 /// Makes a topic, or finds it if an earlier try did.
@@ -85,7 +92,8 @@ pub async fn list_offset(
     current_leader_epoch: i32,
     timestamp: i64,
 ) -> Result<i64, Retry> {
-    let partition = ListOffsetsPartition { partition_index, current_leader_epoch, timestamp, ..Default::default() };
+    let partition =
+        ListOffsetsPartition { partition_index, current_leader_epoch, timestamp, ..Default::default() };
     let topic = ListOffsetsTopic { name: name.into(), partitions: vec![partition] };
     let request = ListOffsetsRequest { replica_id: -1, topics: vec![topic], ..Default::default() };
     let found = connection.call(&request).await?.topics.remove(0).partitions.remove(0);

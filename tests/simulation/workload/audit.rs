@@ -32,7 +32,8 @@ pub async fn copies(clients: &Clients, topic_id: Uuid, partition: i32, end: i64)
     let topic = view.topics.iter().find(|topic| topic.topic_id == topic_id).unwrap();
     let mut copies = BTreeMap::new();
     for &broker in &topic.partitions[partition as usize].replica_nodes {
-        let read = async |connection: &mut Connection| copy(clients, connection, topic_id, partition, end).await;
+        let read =
+            async |connection: &mut Connection| copy(clients, connection, topic_id, partition, end).await;
         copies.insert(broker, clients.persist_at(|| broker, read).await);
     }
     copies
@@ -47,7 +48,8 @@ async fn copy(
 ) -> Result<Vec<u8>, Retry> {
     let (mut fetch_offset, mut bytes) = (0, Vec::new());
     while fetch_offset < end {
-        let asked = FetchPartition { partition, fetch_offset, partition_max_bytes: i32::MAX, ..Default::default() };
+        let asked =
+            FetchPartition { partition, fetch_offset, partition_max_bytes: i32::MAX, ..Default::default() };
         let topics = vec![FetchTopic { topic_id, partitions: vec![asked], ..Default::default() }];
         let request = FetchRequest { topics, min_bytes: 1, max_wait_ms: 100, ..Default::default() };
         let data = connection.call(&request).await?.responses.remove(0).partitions.remove(0);

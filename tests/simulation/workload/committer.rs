@@ -92,7 +92,9 @@ impl Member<'_> {
         let (clients, group) = (self.clients, self.group);
         let coordinator = find_coordinator(connections, group).await?;
         if !clients.face_a_cluster() {
-            connections.visit(coordinator, async |connection| fetch(clients, group, connection).await).await?;
+            connections
+                .visit(coordinator, async |connection| fetch(clients, group, connection).await)
+                .await?;
         }
         while self.acknowledged < 0 || !clients.winding_down.get() {
             let step = connections.visit(coordinator, async |connection| match self.generation {

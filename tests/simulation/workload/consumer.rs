@@ -65,7 +65,8 @@ pub async fn run(clients: &Clients, number: usize, habits: Habits) {
     for partition in (0..PARTITIONS).cycle() {
         let leader = consumer.leaders.find(&mut connections, partition).await;
         let broker = consumer.source(partition, leader);
-        let fetched = connections.visit(broker, async |connection| consumer.fetch(broker, connection).await).await;
+        let fetched =
+            connections.visit(broker, async |connection| consumer.fetch(broker, connection).await).await;
         // Metadata also grows old, which is how a client leaves a broker that is cut off from the rest.
         if fetched.is_err() || clients.rng().u8(..16) == 0 {
             consumer.leaders.doubt();
@@ -93,7 +94,9 @@ impl Consumer<'_> {
     fn wanted_from(&self, broker: i32) -> Wanted {
         let led = (0..PARTITIONS).filter_map(|partition| Some((partition, self.leaders.of(partition)?)));
         let there = led.filter(|&(partition, leader)| self.source(partition, leader) == broker);
-        there.map(|(partition, leader)| (partition, (self.positions[partition as usize], leader.epoch))).collect()
+        there
+            .map(|(partition, leader)| (partition, (self.positions[partition as usize], leader.epoch)))
+            .collect()
     }
 
     async fn fetch(&mut self, broker: i32, connection: &mut Connection) -> Result<(), Retry> {
@@ -125,7 +128,11 @@ impl Consumer<'_> {
         if data.error_code == ErrorCode::OffsetOutOfRange || data.diverging_epoch.end_offset >= 0 {
             // A follower may only be behind. From a leader, this is a loss, for the checkers to find.
             if !self.followers.contains_key(&partition) {
-                tracing::error!("reader {} starts again from {}, after {data:?}", self.number, position.offset);
+                tracing::error!(
+                    "reader {} starts again from {}, after {data:?}",
+                    self.number,
+                    position.offset
+                );
                 *position = START;
             }
             return Err(Retry);
@@ -142,7 +149,8 @@ impl Consumer<'_> {
                 let value = Value::from_bytes(record.key.unwrap());
                 reads.push(Placed { partition, offset: record.offset, value });
             }
-            *position = Position { offset: batch.header.next_offset(), last_epoch: batch.header.leader_epoch };
+            *position =
+                Position { offset: batch.header.next_offset(), last_epoch: batch.header.leader_epoch };
         }
         Ok(())
     }

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use super::consumer::Habits;
 use super::plain_producer::PlainProducer;
 use super::{
-    Clients, PARTITIONS, admin, audit, committer, consumer, mover, plain_producer, producer, recreator, table,
-    watcher,
+    Clients, PARTITIONS, admin, audit, committer, consumer, mover, plain_producer, producer, recreator,
+    table, watcher,
 };
 use crate::runtime::Role;
 use crate::simulation::checkers::Verdict;
@@ -38,7 +38,8 @@ impl Crew {
 
     pub async fn hire(&mut self, worker: Worker) -> Verdict {
         if worker == Worker::Table {
-            self.table_id = Some(self.clients.in_time("making the table", table::create(&self.clients)).await?);
+            self.table_id =
+                Some(self.clients.in_time("making the table", table::create(&self.clients)).await?);
         }
         let (number, table_id) = (self.workers.len(), self.table_id);
         let ended = self.start(async move |clients| match worker {
@@ -81,7 +82,8 @@ impl Crew {
     }
 
     async fn read_commits(&self) {
-        for (group, _) in self.workers.iter().enumerate().filter(|(_, (worker, _))| *worker == Worker::Group) {
+        for (group, _) in self.workers.iter().enumerate().filter(|(_, (worker, _))| *worker == Worker::Group)
+        {
             committer::read_back(&self.clients, group).await;
         }
     }
@@ -109,7 +111,8 @@ impl Crew {
         let (clients, Some(id)) = (&*self.clients, self.table_id) else { return };
         let end = admin::offset(clients, (table::NAME, id), 0, admin::LATEST).await;
         let copies = audit::copies(clients, id, 0, end).await;
-        clients.history.borrow_mut().tables = copies.iter().map(|(at, log)| (*at, table::replay(log))).collect();
+        clients.history.borrow_mut().tables =
+            copies.iter().map(|(at, log)| (*at, table::replay(log))).collect();
     }
 
     fn start(&self, client: impl AsyncFnOnce(&Clients) + 'static) -> oneshot::Receiver<()> {

@@ -137,7 +137,8 @@ impl Clients {
         if code == ErrorCode::None {
             return Ok(());
         }
-        let is_passing = PASSING.contains(&code) || self.face_a_cluster() && PASSING_IN_A_CLUSTER.contains(&code);
+        let is_passing =
+            PASSING.contains(&code) || self.face_a_cluster() && PASSING_IN_A_CLUSTER.contains(&code);
         assert!(is_passing, "a broker answered {code}");
         tracing::info!("{} will retry after {code}", Location::caller());
         Err(Retry)

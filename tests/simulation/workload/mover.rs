@@ -13,7 +13,8 @@ pub async fn run(clients: &Clients) {
     let mut connections = Connections::new(clients);
     while !clients.winding_down.get() {
         let moved = connections.visit(clients.any_broker(), async |connection| {
-            match connection.call(&random_move(&mut clients.rng())).await?.results[0].partitions[0].error_code {
+            match connection.call(&random_move(&mut clients.rng())).await?.results[0].partitions[0].error_code
+            {
                 // The offsets topic has fewer partitions, and none until its first use.
                 ErrorCode::UnknownTopicOrPartition => Ok(()),
                 code => clients.succeeded(code),

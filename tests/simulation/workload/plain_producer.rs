@@ -35,7 +35,10 @@ pub async fn run(clients: &Clients) {
 
 impl<'a> PlainProducer<'a> {
     pub fn new(clients: &'a Clients) -> Self {
-        Self { connections: Connections::named(clients, CLIENT_ID), leaders: Leaders::new(clients.topic_id.get()) }
+        Self {
+            connections: Connections::named(clients, CLIENT_ID),
+            leaders: Leaders::new(clients.topic_id.get()),
+        }
     }
 
     /// Writes records until one is acknowledged, which commits all that are before it.
@@ -71,5 +74,11 @@ fn next_request(clients: &Clients, index: i32, acks: Acks) -> (Value, ProduceReq
     let mut batch = BatchBuilder::new(Compression::None);
     batch.push(clients.runtime.unix_ms(), Some(&value.to_bytes()), None);
     let data = PartitionProduceData { index, records: Some(batch.finish().to_bytes()) };
-    (value, ProduceRequest { acks: acks as i16, ..producer::request(clients, clients.topic_id.get(), vec![data]) })
+    (
+        value,
+        ProduceRequest {
+            acks: acks as i16,
+            ..producer::request(clients, clients.topic_id.get(), vec![data])
+        },
+    )
 }

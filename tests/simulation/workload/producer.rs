@@ -67,14 +67,23 @@ pub async fn identity(clients: &Clients) -> InitProducerIdResponse {
     identity
 }
 
-pub fn request(clients: &Clients, topic_id: Uuid, partition_data: Vec<PartitionProduceData>) -> ProduceRequest {
+pub fn request(
+    clients: &Clients,
+    topic_id: Uuid,
+    partition_data: Vec<PartitionProduceData>,
+) -> ProduceRequest {
     let topic = TopicProduceData { topic_id, partition_data, ..Default::default() };
     let timeout_ms = if clients.face_a_cluster() { TIMEOUT_MS } else { 30_000 };
     ProduceRequest { acks: -1, timeout_ms, topic_data: vec![topic], ..Default::default() }
 }
 
 /// Sends one batch until it is acknowledged, and returns its offset.
-pub async fn write(leaders: &mut Leaders, connections: &mut Connections<'_>, index: i32, batch: BatchBuilder) -> i64 {
+pub async fn write(
+    leaders: &mut Leaders,
+    connections: &mut Connections<'_>,
+    index: i32,
+    batch: BatchBuilder,
+) -> i64 {
     let clients = connections.clients;
     let data = PartitionProduceData { index, records: Some(batch.finish().to_bytes()) };
     let request = request(clients, leaders.topic_id, vec![data]);
@@ -139,7 +148,11 @@ impl<'a> Producer<'a> {
 
     async fn visit(&mut self, connections: &mut Connections<'_>, broker: i32) {
         let partitions = self.led_by(broker);
-        if connections.visit(broker, async |connection| self.send(connection, &partitions).await).await.is_err() {
+        if connections
+            .visit(broker, async |connection| self.send(connection, &partitions).await)
+            .await
+            .is_err()
+        {
             self.leaders.doubt();
         }
     }

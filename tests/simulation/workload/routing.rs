@@ -129,7 +129,10 @@ impl Leaders {
             clients.succeeded(topic.error_code).map(|()| topic.partitions)
         });
         for partition in described.await? {
-            self.learn(partition.partition_index, Leader { id: partition.leader_id, epoch: partition.leader_epoch });
+            self.learn(
+                partition.partition_index,
+                Leader { id: partition.leader_id, epoch: partition.leader_epoch },
+            );
         }
         Ok(())
     }

@@ -11,7 +11,8 @@ use crate::wire::messages::delete_topics::{DeleteTopicState, DeleteTopicsRequest
 pub async fn produce_one(clients: &Clients) {
     let mut batch = BatchBuilder::new(Compression::None);
     batch.push(clients.runtime.unix_ms(), None, Some(b"value"));
-    producer::write(&mut Leaders::new(clients.topic_id.get()), &mut Connections::new(clients), 0, batch).await;
+    producer::write(&mut Leaders::new(clients.topic_id.get()), &mut Connections::new(clients), 0, batch)
+        .await;
 }
 
 pub async fn delete_records(clients: &Clients, offset: i64) {
@@ -31,12 +32,15 @@ pub async fn delete_topic(clients: &Clients) {
     let topics = vec![DeleteTopicState { topic_id: clients.topic_id.get(), ..Default::default() }];
     let request = DeleteTopicsRequest { topics, timeout_ms: 1000, ..Default::default() };
     clients
-        .persist(async |connection| clients.succeeded(connection.call(&request).await?.responses[0].error_code))
+        .persist(async |connection| {
+            clients.succeeded(connection.call(&request).await?.responses[0].error_code)
+        })
         .await;
 }
 
 /// The partition's start and end.
 pub async fn range(clients: &Clients) -> std::ops::Range<i64> {
-    let offset = async |timestamp| admin::offset(clients, (TOPIC, clients.topic_id.get()), 0, timestamp).await;
+    let offset =
+        async |timestamp| admin::offset(clients, (TOPIC, clients.topic_id.get()), 0, timestamp).await;
     offset(admin::EARLIEST).await..offset(admin::LATEST).await
 }

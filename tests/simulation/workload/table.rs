@@ -26,8 +26,11 @@ pub async fn run(clients: &Clients, topic_id: Uuid) {
     for sequence in (0..).take_while(|_| !clients.winding_down.get()) {
         let mut rng = clients.rng();
         let (key, value) = (rng.u8(..KEYS), rng.bool().then_some([sequence as u8]));
-        let mut batch =
-            BatchBuilder::new(Compression::None).producer(identity.producer_id, identity.producer_epoch, sequence);
+        let mut batch = BatchBuilder::new(Compression::None).producer(
+            identity.producer_id,
+            identity.producer_epoch,
+            sequence,
+        );
         let value = value.as_ref().map(|value| &value[..]);
         batch.push(clients.runtime.unix_ms(), Some(&[key]), value);
         producer::write(&mut leaders, &mut connections, 0, batch).await;

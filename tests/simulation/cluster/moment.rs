@@ -1,0 +1,73 @@
+//! The requests that mark a moment worth striking at.
+
+use std::time::Duration;
+
+use super::{CLIENTS_HOST, Cluster};
+use crate::runtime::sim::{Caught, Sent};
+use crate::wire::messages::fetch::FetchRequest;
+use crate::wire::{ApiKey, Decoder, Request, RequestHeader, SIZE_PREFIX};
+
+const LONGEST_WAIT: Duration = Duration::from_millis(300);
+
+#[derive(Debug, Clone, Copy)]
+pub enum Moment {
+    Any,
+    Of(ApiKey),
+    /// A follower tells its leader how far it has come.
+    Replication,
+    /// A follower starts to follow a leader, and may have to truncate.
+    NewFollower,
+}
+
+const MOMENTS: &[Moment] = &[
+    Moment::Any,
+    Moment::Replication,
+    Moment::Replication,
+    Moment::NewFollower,
+    Moment::Of(ApiKey::Produce),
+    Moment::Of(ApiKey::Produce),
+    Moment::Of(ApiKey::OffsetCommit),
+    Moment::Of(ApiKey::AlterPartition),
+    Moment::Of(ApiKey::AlterPartition),
+    Moment::Of(ApiKey::BrokerRegistration),
+    Moment::Of(ApiKey::BrokerHeartbeat),
+    Moment::Of(ApiKey::AllocateProducerIds),
+];
+
+impl Moment {
+    pub fn is_marked_by(self, request: &Sent) -> bool {
+        match self {
+            Self::Any => true,
+            Self::Of(api) => header(request).api_key == api,
+            Self::Replication => request.from != CLIENTS_HOST && header(request).api_key == ApiKey::Fetch,
+            Self::NewFollower => {
+                request.from != CLIENTS_HOST
+                    && body::<FetchRequest>(request).is_some_and(|it| it.session_epoch == 0)
+            }
+        }
+    }
+}
+
+impl Cluster<'_> {
+    /// Catches the next request of some kind, if there is one soon.
+    pub(super) async fn catch_a_request(&self) -> Option<Caught> {
+        let (runtime, moment) = (&self.clients.runtime, *self.clients.rng().choice(MOMENTS).unwrap());
+        let trap = self.sim.trap(move |request| moment.is_marked_by(request));
+        runtime.before(runtime.now() + LONGEST_WAIT, trap.next()).await
+    }
+}
+
+pub fn header(request: &Sent) -> RequestHeader {
+    RequestHeader::decode(&mut Decoder::new(request.frame.slice(SIZE_PREFIX..))).unwrap()
+}
+
+/// The request, if it is an `R`.
+pub fn body<R: Request>(request: &Sent) -> Option<R> {
+    let mut decoder = Decoder::new(request.frame.slice(SIZE_PREFIX..));
+    let header = RequestHeader::decode(&mut decoder).unwrap();
+    (header.api_key == R::KEY).then(|| R::decode(&mut decoder, header.api_version).unwrap())
+}
+
+pub fn describe(request: &Sent) -> String {
+    format!("{} from {} to {}", header(request).api_key, request.from, request.to)
+}

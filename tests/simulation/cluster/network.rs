@@ -1,0 +1,92 @@
+//! What the network does to a cluster. Each fault is over when it returns.
+
+use super::moment::{describe, header};
+use super::{CLIENTS_HOST, Cluster};
+use crate::runtime::sim::{Barrier, Caught, Sent};
+use crate::simulation::node::host;
+use crate::simulation::workload::plain_producer;
+use crate::wire::ApiKey;
+
+const LONGEST_CUT_MS: u64 = 60;
+/// Past every timeout, so that a request can arrive after its retry.
+const LONGEST_DELAY_MS: u64 = 50;
+
+/// What becomes of one request.
+#[derive(Debug, Clone, Copy)]
+enum Mishap {
+    Delay,
+    DelayReply,
+    /// A part of it may have arrived.
+    Reset,
+    ResetBeforeReply,
+    BlackHole,
+    Repeat,
+}
+
+impl Cluster<'_> {
+    /// Cuts `victim`, and perhaps another node, off from some or all of the rest, in one direction or both.
+    pub(super) async fn partition(&self, victim: i32) {
+        let (mut rng, nodes) = (self.clients.rng(), self.layout.shape.nodes());
+        let mut near = vec![host(victim)];
+        near.extend(rng.choice(&nodes).filter(|_| rng.u8(..4) == 0).map(|id| host(*id)));
+        let mut far: Vec<_> = nodes.into_iter().map(host).filter(|it| !near.contains(it)).collect();
+        match rng.u8(..4) {
+            0 => far = rng.choose_multiple(far, 1),
+            1 => far.push(CLIENTS_HOST.into()),
+            _ => {}
+        }
+        let barrier = if rng.u8(..5) == 0 { Barrier::Refusing } else { Barrier::Silent };
+        let (outward, inward) = rng.choice([(true, true), (true, false), (false, true)]).unwrap();
+        tracing::warn!(outward, inward, "fault: {barrier:?} cut between {near:?} and {far:?}");
+
+        let mut cuts = Vec::new();
+        for (near, far) in near.iter().flat_map(|near| far.iter().map(move |far| (near, far))) {
+            cuts.extend(outward.then(|| self.sim.cut(near, far, barrier)));
+            cuts.extend(inward.then(|| self.sim.cut(far, near, barrier)));
+        }
+        self.clients.dawdle(LONGEST_CUT_MS).await;
+        tracing::warn!("the cut between {near:?} and {far:?} heals");
+    }
+
+    pub(super) async fn meddle_with_a_request(&self) {
+        use Mishap::*;
+        let Some(caught) = self.catch_a_request().await else { return };
+        let mishaps = [Delay, DelayReply, Reset, ResetBeforeReply, BlackHole, Repeat, Repeat];
+        let mishap = self.clients.rng().choice(mishaps).unwrap();
+        tracing::warn!("fault: {mishap:?} of {}", describe(&caught.request));
+        self.inflict(mishap, caught).await;
+    }
+
+    async fn inflict(&self, mishap: Mishap, caught: Caught) {
+        let (clients, Caught { request, connection, held }) = (&self.clients, caught);
+        match mishap {
+            Mishap::Delay => clients.dawdle(LONGEST_DELAY_MS).await,
+            Mishap::Reset => connection.reset(),
+            Mishap::BlackHole => connection.sever(),
+            Mishap::DelayReply => {
+                let _reply = connection.hold_replies();
+                drop(held);
+                clients.dawdle(LONGEST_DELAY_MS).await;
+            }
+            Mishap::ResetBeforeReply => {
+                let _reply = connection.hold_replies();
+                drop(held);
+                clients.dawdle(1).await;
+                connection.reset();
+            }
+            Mishap::Repeat => {
+                drop(held);
+                clients.dawdle(clients.rng().choice([0, 1, LONGEST_DELAY_MS]).unwrap()).await;
+                if may_be_repeated(&request) {
+                    self.sim.repeat(&request);
+                }
+            }
+        }
+    }
+}
+
+/// Kafka's protocol gives a broker no way to tell some requests from new ones.
+fn may_be_repeated(request: &Sent) -> bool {
+    let header = header(request);
+    header.api_key != ApiKey::OffsetCommit && header.client_id.as_deref() != Some(plain_producer::CLIENT_ID)
+}

@@ -1,0 +1,127 @@
+//! Shows that the checkers can fail. Each schedule passes as the broker is, and is caught with one rule broken.
+
+use futures_lite::future::zip;
+
+use super::Cluster;
+use super::moment::{Moment, body};
+use super::stage::{PARTITION, play};
+use crate::runtime::sim::{Sabotage, Sent};
+use crate::simulation::node::{Settings, host};
+use crate::simulation::seeds::for_each_seed;
+use crate::simulation::workload::admin;
+use crate::simulation::workload::plain_producer::{Acks, PlainProducer};
+use crate::simulation::workload::producer::Producer;
+use crate::simulation::workload::routing::Connections;
+use crate::wire::ApiKey;
+use crate::wire::messages::fetch::FetchRequest;
+
+const PROPOSAL: Moment = Moment::Of(ApiKey::AlterPartition);
+const NOBODY_LAGS: Settings = &[("replica.lag.time.max.ms", "60000")];
+
+fn is_caught(
+    sabotage: Sabotage,
+    checker: &str,
+    settings: Settings,
+    schedule: impl AsyncFn(&Cluster<'_>) + Sync,
+) {
+    for_each_seed(|seed| {
+        assert_eq!(play(seed, settings, &schedule), Ok(()));
+        let complaint = sabotage.during(|| play(seed, settings, &schedule)).expect_err("no checker noticed");
+        assert!(complaint.starts_with(checker), "{complaint}");
+        println!("{sabotage:?}, seed {seed}, is caught by {complaint}");
+    });
+}
+
+/// Broker 3 holds a record but not the news that it is committed, follows broker 2 for a moment, and then leads.
+#[test]
+#[ignore = "nodes cannot form a cluster yet"]
+fn truncating_to_the_high_watermark_is_caught() {
+    fn reports_the_second_record(request: &Sent) -> bool {
+        let mut partitions =
+            body::<FetchRequest>(request).into_iter().flat_map(|it| it.topics).flat_map(|it| it.partitions);
+        request.to == host(1) && partitions.any(|it| (it.partition, it.fetch_offset) == (PARTITION, 2))
+    }
+    is_caught(Sabotage::TruncateToHighWatermark, "one_value_at_an_offset", NOBODY_LAGS, async |cluster| {
+        let reports = cluster.sim.trap(reports_the_second_record);
+        let keep_the_news = async {
+            [reports.next().await, reports.next().await].map(|caught| caught.connection.hold_replies())
+        };
+        let mut producer = PlainProducer::new(&cluster.clients);
+        let (_news, is_acknowledged) = zip(keep_the_news, producer.write(PARTITION, Acks::All)).await;
+        assert!(is_acknowledged);
+
+        let _fetches = cluster.trap_from(3, Moment::Replication);
+        for (leader, successor) in [(1, 2), (2, 3)] {
+            cluster.kill(leader).await;
+            cluster.await_partition(3, |partition| partition.leader_id == successor).await;
+            cluster.let_things_settle().await;
+        }
+        zip(cluster.restart(1), cluster.restart(2)).await;
+    });
+}
+
+/// Broker 2 falls behind, and is elected before the controller has heard that it is to leave the ISR.
+#[test]
+#[ignore = "nodes cannot form a cluster yet"]
+fn trusting_a_proposed_isr_is_caught() {
+    is_caught(Sabotage::TrustProposedIsr, "one_value_at_an_offset", &[], async |cluster| {
+        let (_fetches, proposals) =
+            (cluster.trap_from(2, Moment::Replication), cluster.trap_from(1, PROPOSAL));
+        let mut producer = PlainProducer::new(&cluster.clients);
+        producer.write(PARTITION, Acks::Leader).await;
+        let _removal = proposals.next().await;
+        producer.write(PARTITION, Acks::All).await;
+
+        cluster.kill(1).await;
+        cluster.await_partition(2, |partition| partition.leader_id == 2).await;
+        cluster.restart(1).await;
+    });
+}
+
+/// Broker 2 catches up, and is wiped before the controller has heard that it is to join the ISR.
+#[test]
+#[ignore = "nodes cannot form a cluster yet"]
+fn ignoring_the_broker_epoch_of_a_joining_replica_is_caught() {
+    const PATIENT: Settings = &[("controller.quorum.request.timeout.ms", "60000")];
+    is_caught(Sabotage::IgnoreBrokerEpoch, "one_value_at_an_offset", PATIENT, async |cluster| {
+        cluster.kill(2).await;
+        cluster.await_partition(1, |partition| !partition.isr_nodes.contains(&2)).await;
+        let proposals = cluster.trap_from(1, PROPOSAL);
+        cluster.restart(2).await;
+        let addition = proposals.next().await;
+
+        let _fetches = cluster.trap_from(2, Moment::Replication);
+        cluster.kill(2).await;
+        cluster.with_node(2, async |node| node.wipe()).await;
+        cluster.restart(2).await;
+        while admin::view(&cluster.clients, 2).await.brokers.len() < 3 {
+            cluster.let_things_settle().await;
+        }
+        drop(addition);
+        cluster.let_things_settle().await;
+
+        cluster.kill(1).await;
+        cluster.await_partition(2, |partition| partition.leader_id != 1).await;
+        cluster.restart(1).await;
+    });
+}
+
+/// A write is committed, its acknowledgement is lost with its leader, and the next leader gets the retry.
+#[test]
+#[ignore = "nodes cannot form a cluster yet"]
+fn appending_a_duplicate_is_caught() {
+    is_caught(Sabotage::AppendDuplicates, "in_order", &[], async |cluster| {
+        let mut producer = Producer::new(&cluster.clients, 0).await;
+        producer.enqueue(PARTITION);
+        let writes = cluster.sim.trap(|request| Moment::Of(ApiKey::Produce).is_marked_by(request));
+        let lose_the_answer = async {
+            let answer = writes.next().await.connection.hold_replies();
+            drop(writes);
+            cluster.let_things_settle().await;
+            cluster.with_node(1, async |node| node.switch_off()).await;
+            cluster.restart(1).await;
+            drop(answer);
+        };
+        zip(producer.flush(&mut Connections::new(&cluster.clients)), lose_the_answer).await;
+    });
+}

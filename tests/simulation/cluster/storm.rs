@@ -1,0 +1,185 @@
+//! A run of a cluster: storms of faults that overlap, each followed by a wait until the cluster has healed.
+
+use std::cell::Cell;
+use std::pin::Pin;
+
+use futures_lite::future::{ready, zip};
+
+use super::Cluster;
+use super::layout::{Layout, rack};
+use super::moment::describe;
+use crate::runtime::sim::{Caught, Sim};
+use crate::simulation::faults::Fault::{self, *};
+use crate::simulation::node::host;
+use crate::simulation::scenario::Outcome;
+use crate::simulation::workload::admin;
+use crate::simulation::workload::consumer::Habits;
+use crate::simulation::workload::crew::{Crew, Worker};
+
+const STORMS: usize = 2;
+/// Every run has a producer and a reader, and each of these by the toss of a coin.
+const EXTRAS: [Worker; 7] = {
+    use Worker::*;
+    [Producer, PlainProducer, Group, Table, Recreator, Watcher, Mover]
+};
+
+#[derive(Debug, Clone, Copy)]
+enum Trouble {
+    Node(Fault),
+    Partition,
+    Mishaps,
+    RollingRestart,
+    Reassignment,
+    PreferredElection,
+}
+
+/// Each with its weight.
+const TROUBLES: &[(Trouble, usize)] = &[
+    (Trouble::Partition, 10),
+    (Trouble::Mishaps, 5),
+    (Trouble::Reassignment, 4),
+    (Trouble::PreferredElection, 2),
+    (Trouble::RollingRestart, 1),
+    (Trouble::Node(Kill), 5),
+    (Trouble::Node(LosePower), 6),
+    (Trouble::Node(Wipe), 5),
+    (Trouble::Node(Pause), 4),
+    (Trouble::Node(Stop), 3),
+    (Trouble::Node(Interrupt), 1),
+    (Trouble::Node(IoErrors), 2),
+    (Trouble::Node(FillDisk), 2),
+    (Trouble::Node(StallDisk), 2),
+    (Trouble::Node(SlowWrites), 1),
+    (Trouble::Node(EvictPageCache), 1),
+    (Trouble::Node(ResetConnections), 1),
+];
+
+/// What a cluster has suffered since it was last whole. It bears any number of crashes that lose nothing,
+/// or one loss. It does not bear both, since the controller cannot tell which of the crashes was the loss.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Toll {
+    Nothing,
+    Crashes,
+    Loss,
+}
+
+struct Storm<'a, 'sim> {
+    cluster: &'a Cluster<'sim>,
+    toll: Cell<Toll>,
+}
+
+pub fn run(seed: u64) -> Outcome {
+    let sim = Sim::new(seed);
+    let cluster = Cluster::start(&sim, Layout::draw(&mut fastrand::Rng::with_seed(!seed)));
+    tracing::warn!("{:?}", cluster.layout);
+    let clients = &cluster.clients;
+    Outcome::of(&sim, clients, async {
+        clients.topic_id.set(clients.in_time("making the topic", admin::create_topic(clients)).await?);
+        let crew = hire_crew(&cluster).await?;
+        for _ in 0..STORMS {
+            cluster.await_healing().await?;
+            clients
+                .in_time("a storm", Storm { cluster: &cluster, toll: Cell::new(Toll::Nothing) }.rage())
+                .await?;
+            tracing::warn!("the storm is over");
+        }
+        crew.finish().await
+    })
+}
+
+async fn hire_crew(cluster: &Cluster<'_>) -> Result<Crew, String> {
+    let (mut crew, mut rng) = (Crew::new(&cluster.clients), cluster.clients.rng());
+    crew.hire(Worker::Producer).await?;
+    for worker in EXTRAS.into_iter().filter(|_| rng.bool()) {
+        crew.hire(worker).await?;
+    }
+    for _ in 0..rng.u8(1..=2) {
+        let rack = if rng.bool() { rack(cluster.clients.any_broker()).into() } else { "".into() };
+        crew.hire_reader(Habits { uses_sessions: rng.bool(), rack });
+    }
+    Ok(crew)
+}
+
+impl Storm<'_, '_> {
+    async fn rage(&self) {
+        let clients = &self.cluster.clients;
+        let strand = async || {
+            for _ in 0..clients.rng().u8(1..=2) {
+                clients.dawdle(20).await;
+                self.strike().await;
+            }
+        };
+        together(clients.rng().usize(2..=4), strand).await;
+    }
+
+    /// Half the strikes hit one end of a request. It goes on, or it or its reply waits for the fault's end.
+    async fn strike(&self) {
+        let (cluster, mut rng) = (self.cluster, self.cluster.clients.rng());
+        let weighted = TROUBLES.iter().flat_map(|&(trouble, weight)| std::iter::repeat_n(trouble, weight));
+        let (trouble, nodes) =
+            (rng.choice(weighted.collect::<Vec<_>>()).unwrap(), cluster.layout.shape.nodes());
+        let caught = if rng.bool() { cluster.catch_a_request().await } else { None };
+        let Some(Caught { request, connection, held }) = caught else {
+            return self.inflict(trouble, rng.choice(nodes).unwrap()).await;
+        };
+        tracing::warn!("the moment: {}", describe(&request));
+        let ends = nodes.into_iter().filter(|id| request.from == host(*id) || request.to == host(*id));
+        let victim = rng.choice(ends.collect::<Vec<_>>()).unwrap();
+        let _held = [None, Some(held), Some(connection.hold_replies())].into_iter().nth(rng.usize(..3));
+        cluster.clients.pause_up_to(std::time::Duration::from_millis(2)).await;
+        self.inflict(trouble, victim).await;
+    }
+
+    async fn inflict(&self, trouble: Trouble, victim: i32) {
+        let cluster = self.cluster;
+        match trouble {
+            Trouble::Node(fault) => self.inflict_on(victim, fault).await,
+            Trouble::Partition => cluster.partition(victim).await,
+            Trouble::Mishaps => together(6, async || cluster.meddle_with_a_request().await).await,
+            Trouble::Reassignment => cluster.reassign().await,
+            Trouble::PreferredElection => cluster.elect_preferred_leaders().await,
+            Trouble::RollingRestart => {
+                for node in cluster.layout.shape.nodes() {
+                    self.inflict_on(node, Stop).await;
+                }
+            }
+        }
+    }
+
+    /// A fault that would be more than the cluster promises to bear gives way to a milder one.
+    async fn inflict_on(&self, victim: i32, fault: Fault) {
+        let inflicted = self.cluster.with_node(victim, async |node| {
+            let fault = [fault, Kill, Pause].into_iter().find(|fault| self.afford(victim, *fault)).unwrap();
+            fault.inflict(node, &self.cluster.clients).await;
+        });
+        inflicted.await;
+    }
+
+    fn afford(&self, victim: i32, fault: Fault) -> bool {
+        let layout = &self.cluster.layout;
+        let cost = match fault {
+            Wipe if layout.shape.controllers == [victim] => return false,
+            Wipe => Toll::Loss,
+            _ if !layout.shape.brokers.contains(&victim) => Toll::Nothing,
+            LosePower | IoErrors if !layout.syncs_every_write() => Toll::Loss,
+            LosePower | IoErrors | Kill | Interrupt => Toll::Crashes,
+            _ => Toll::Nothing,
+        };
+        self.pay(cost)
+    }
+
+    fn pay(&self, cost: Toll) -> bool {
+        match (self.toll.get(), cost) {
+            (_, Toll::Nothing) | (Toll::Crashes, Toll::Crashes) => {}
+            (Toll::Nothing, cost) => self.toll.set(cost),
+            _ => return false,
+        }
+        true
+    }
+}
+
+/// Runs `count` of the same at once.
+async fn together(count: usize, each: impl AsyncFn()) {
+    let nothing: Pin<Box<dyn Future<Output = ()>>> = Box::pin(ready(()));
+    (0..count).fold(nothing, |others, _| Box::pin(async { zip(others, each()).await.0 })).await;
+}
