@@ -3,12 +3,16 @@
 use std::collections::HashMap;
 
 use super::Call;
-use crate::shard::{Found, Query, Stopped, Target};
+use crate::shard::{Asker, Found, Query, Stopped, Target};
 use crate::wire::ErrorCode;
 use crate::wire::messages::list_offsets::{
     ListOffsetsPartition, ListOffsetsPartitionResponse, ListOffsetsRequest, ListOffsetsResponse,
     ListOffsetsTopicResponse,
 };
+
+const CLIENT_ID: i32 = -1;
+const DEBUGGER_ID: i32 = -2;
+const FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE: i16 = 5;
 
 pub async fn handle(call: &Call, request: ListOffsetsRequest) -> Result<ListOffsetsResponse, Stopped> {
     let asked =
@@ -17,6 +21,11 @@ pub async fn handle(call: &Call, request: ListOffsetsRequest) -> Result<ListOffs
     asked().for_each(|(topic, asked)| *mentions.entry((topic, asked.partition_index)).or_default() += 1);
 
     let image = call.shard.image();
+    let asker = match request.replica_id {
+        CLIENT_ID => Asker::Client,
+        DEBUGGER_ID => Asker::Debugger,
+        _ => Asker::Follower,
+    };
     let queries = asked().map(|(topic, asked)| {
         if mentions[&(topic, asked.partition_index)] > 1 {
             return Err(ErrorCode::InvalidRequest);
@@ -24,9 +33,14 @@ pub async fn handle(call: &Call, request: ListOffsetsRequest) -> Result<ListOffs
         let target = target(asked.timestamp, call.version).ok_or(ErrorCode::UnsupportedVersion)?;
         let partition =
             image.partition_id(topic, asked.partition_index).ok_or(ErrorCode::UnknownTopicOrPartition)?;
-        Ok(Query { partition, current_leader_epoch: asked.current_leader_epoch, target })
+        Ok(Query { partition, current_leader_epoch: asked.current_leader_epoch, asker, target })
     });
-    let mut answers = call.shard.find_offsets(queries).await?.into_iter();
+    let mut answers = call.shard.find_offsets(queries).await?.into_iter().map(|answer| match answer {
+        Err(ErrorCode::OffsetNotAvailable) if call.version < FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE => {
+            Err(ErrorCode::LeaderNotAvailable)
+        }
+        answer => answer,
+    });
 
     let topics = request.topics.into_iter().map(|topic| ListOffsetsTopicResponse {
         partitions: topic

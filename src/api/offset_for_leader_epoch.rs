@@ -1,7 +1,7 @@
 //! OffsetForLeaderEpoch.
 
 use super::Call;
-use crate::shard::{Found, Query, Stopped, Target};
+use crate::shard::{Asker, Found, Query, Stopped, Target};
 use crate::wire::ErrorCode;
 use crate::wire::messages::offset_for_leader_epoch::{
     EpochEndOffset, OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse, OffsetForLeaderTopicResult,
@@ -20,6 +20,7 @@ pub async fn handle(
                 .partition_id(topic, asked.partition)
                 .ok_or(ErrorCode::UnknownTopicOrPartition)?,
             current_leader_epoch: asked.current_leader_epoch,
+            asker: Asker::Client,
             target: Target::EndOfEpoch(asked.leader_epoch),
         })
     });

@@ -2,11 +2,14 @@
 
 use rustc_hash::FxHashSet;
 
+use super::leaders::Leaders;
 use super::{Call, Hangup};
 use crate::metadata::{Image, PartitionId, Topic, is_internal};
-use crate::shard::{Append, ByCore, Outcome, Produced};
+use crate::partition::Acks;
+use crate::shard::{Append, ByCore, Outcome, Produced, Terms};
 use crate::wire::ErrorCode;
 use crate::wire::batch::Rejection;
+use crate::wire::messages::fetch::NodeEndpoint;
 use crate::wire::messages::produce::{
     BatchIndexAndErrorMessage, PartitionProduceResponse, ProduceRequest, ProduceResponse, TopicProduceData,
     TopicProduceResponse,
@@ -19,11 +22,13 @@ const FIRST_VERSION_WITH_STORAGE_ERROR: i16 = 4;
 
 pub async fn handle(call: &Call, request: ProduceRequest) -> Result<Option<ProduceResponse>, Hangup> {
     let (shard, acks) = (&call.shard, request.acks);
+    let terms = Terms {
+        acks: if acks == ALL_ACKS { Acks::All } else { Acks::Leader },
+        timeout_ms: request.timeout_ms.try_into().unwrap_or(0),
+    };
     let (mut responses, by_owner) = route(call, request);
     let asked: smallvec::SmallVec<[_; 2]> = (by_owner.ending_with(shard.core()).into_iter())
-        .map(|(owner, batches)| {
-            shard.ask(owner, Append { batches, version: call.version, needs_all_replicas: acks == ALL_ACKS })
-        })
+        .map(|(owner, batches)| shard.ask(owner, Append { batches, version: call.version, terms }))
         .collect();
     for outcomes in asked {
         for ((topic, partition), outcome) in outcomes.await? {
@@ -31,7 +36,8 @@ pub async fn handle(call: &Call, request: ProduceRequest) -> Result<Option<Produ
         }
     }
     if acks != NO_ACKS {
-        return Ok(Some(ProduceResponse { responses, ..ProduceResponse::default() }));
+        let node_endpoints = name_leaders(call, &mut responses);
+        return Ok(Some(ProduceResponse { responses, node_endpoints, ..ProduceResponse::default() }));
     }
     let mut partitions = responses.iter().flat_map(|topic| &topic.partition_responses);
     match partitions.find(|partition| partition.error_code != ErrorCode::None) {
@@ -84,6 +90,18 @@ fn route(call: &Call, request: ProduceRequest) -> (Vec<TopicProduceResponse>, By
         });
     }
     (responses, by_owner)
+}
+
+fn name_leaders(call: &Call, responses: &mut [TopicProduceResponse]) -> Vec<NodeEndpoint> {
+    let mut leaders = Leaders::new(call);
+    for TopicProduceResponse { name, topic_id, partition_responses } in responses {
+        for response in
+            partition_responses.iter_mut().filter(|it| it.error_code == ErrorCode::NotLeaderOrFollower)
+        {
+            response.current_leader = leaders.of(name, *topic_id, response.index);
+        }
+    }
+    leaders.endpoints
 }
 
 fn find_topic<'a>(image: &'a Image, data: &TopicProduceData, version: i16) -> Result<&'a Topic, ErrorCode> {

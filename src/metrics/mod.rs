@@ -43,6 +43,8 @@ pub struct Counts {
     pub fetch_sessions: Gauge,
     pub fetch_session_partitions: Gauge,
     pub fetch_session_evictions: Counter,
+    pub isr_shrinks: Counter,
+    pub isr_expands: Counter,
 }
 
 /// A copy of one core's metrics, to send to the core that renders them.

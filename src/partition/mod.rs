@@ -1,14 +1,20 @@
 //! A replica: its log, its producers, and those who wait on it.
 
 mod leader;
+mod leading;
 pub mod producers;
 mod reading;
 mod replica;
 mod restore;
+#[cfg(test)]
+mod tests;
 mod throttle;
+mod watching;
 
-pub use leader::Leader;
-pub use reading::{Marks, Position, Reach, Reading, Report, Run};
-pub use replica::{Appended, ColdLookup, Lookup, NotAppended, Replica};
+pub use leader::{Leader, Proposal, Roster};
+pub use leading::{Acks, Appended, NotAppended, Standing};
+pub use reading::{Fetcher, Marks, Position, Reach, Reader, Reading, Report, Run};
+pub use replica::{ColdLookup, Lookup, Memory, Replica};
 pub use restore::Restored;
 pub use throttle::Throttles;
+pub use watching::Watching;

@@ -1,7 +1,42 @@
 //! What a fetch asks of a partition, and what the partition reports back.
 
+use crate::metadata::BrokerId;
 use crate::runtime::FileRegion;
 use crate::wire::ErrorCode;
+use crate::wire::messages::fetch::FetchRequest;
+
+const FIRST_VERSION_FOR_FOLLOWER_READS: i16 = 11;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reader {
+    Consumer { needs_leader: bool },
+    Follower(Fetcher),
+}
+
+/// One life of a follower's broker.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Fetcher {
+    pub id: BrokerId,
+    /// -1 if it is not known.
+    pub broker_epoch: i64,
+}
+
+impl Reader {
+    pub fn of(request: &FetchRequest, version: i16) -> Self {
+        match request.follower() {
+            Some(id) => Self::Follower(Fetcher { id, broker_epoch: request.replica_state.replica_epoch }),
+            None => Self::Consumer { needs_leader: version < FIRST_VERSION_FOR_FOLLOWER_READS },
+        }
+    }
+
+    pub fn is_follower(self) -> bool {
+        matches!(self, Self::Follower(_))
+    }
+
+    pub fn needs_leader(self) -> bool {
+        self != Self::Consumer { needs_leader: false }
+    }
+}
 
 /// Where a reader stands in a partition.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -11,6 +46,8 @@ pub struct Position {
     pub current_leader_epoch: i32,
     /// The epoch of the last batch that it read, or -1.
     pub last_fetched_epoch: i32,
+    /// Where a follower's own log starts.
+    pub log_start: i64,
 }
 
 /// The ends of what can be read.
@@ -34,7 +71,15 @@ pub enum Report {
         epoch: i32,
         end_offset: i64,
     },
+    OutOfRange(Marks),
+    /// The consumer should read from a replica that is nearer to it.
+    Redirected {
+        marks: Marks,
+        replica: BrokerId,
+    },
     Failed(ErrorCode),
+    /// There is nothing to wait for. Another report will take this one's place.
+    Deferred,
     /// What was reported no longer holds, so the reader must ask again.
     Outdated,
 }
@@ -42,6 +87,8 @@ pub enum Report {
 #[derive(Debug, Clone)]
 pub struct Reading {
     pub marks: Marks,
+    /// How far this reader may read.
+    pub end: i64,
     pub records: Option<Run>,
     pub reach: Reach,
 }
@@ -55,9 +102,9 @@ pub struct Run {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Reach {
-    /// It reaches the high watermark, and the partition will report whatever follows.
+    /// It reaches the end, and the partition will report whatever follows.
     Watched,
-    /// It reaches the high watermark, but this is the last report.
+    /// It reaches the end, but this is the last report.
     Lapsed,
     /// More could be read already.
     Behind,
@@ -66,7 +113,11 @@ pub enum Reach {
 impl Report {
     /// Whether more reports will follow this one.
     pub fn is_watched(&self) -> bool {
-        matches!(self, Self::Read(Reading { reach: Reach::Watched, .. }))
+        matches!(self, Self::Read(Reading { reach: Reach::Watched, .. }) | Self::Deferred)
+    }
+
+    pub fn bytes(&self) -> usize {
+        if let Self::Read(Reading { records: Some(run), .. }) = self { run.region.len } else { 0 }
     }
 }
 

@@ -52,6 +52,7 @@ pub struct Cache {
     core: CoreId,
     cores: usize,
     slots: usize,
+    broker_slots: usize,
     sessions: FxHashMap<SessionKey, Kept>,
     ended: Vec<(SessionKey, Vec<PartitionId>)>,
     turns: u64,
@@ -77,7 +78,7 @@ impl Kept {
             next_epoch: 1,
             turn: 0,
             uses_topic_ids: version >= FIRST_VERSION_WITH_TOPIC_IDS,
-            is_follower: request.replica_id.max(request.replica_state.replica_id) >= 0,
+            is_follower: request.follower().is_some(),
             created: now,
             last_used: now,
         }
@@ -94,12 +95,14 @@ impl Kept {
 }
 
 impl Cache {
-    /// The broker's slots are shared out evenly over its cores.
+    /// The broker's slots are shared out evenly over its cores. Followers cannot choose their core, so they
+    /// may take more than its share.
     pub fn new(core: CoreId, cores: usize, broker_slots: usize) -> Self {
         Self {
             core,
             cores,
             slots: broker_slots.div_ceil(cores),
+            broker_slots,
             sessions: FxHashMap::default(),
             ended: Vec::new(),
             turns: 0,
@@ -242,25 +245,27 @@ impl Cache {
 
     /// When full, the stalest session goes; failing that, the least of those that give way.
     fn make_room(&mut self, newcomer: &Kept, now: Instant) -> bool {
-        let fits = |cache: &Self| {
-            cache.cached < cache.slots
-                && cache.cached_partitions + newcomer.session.len() <= MAX_CACHED_PARTITIONS
+        let fits = |cache: &Self, slots| {
+            cache.cached < slots && cache.cached_partitions + newcomer.session.len() <= MAX_CACHED_PARTITIONS
         };
-        if fits(self) {
+        if fits(self, self.slots) {
             return true;
         }
+        let slots = if newcomer.is_follower { self.broker_slots } else { self.slots };
+        let spares_followers = fits(self, slots);
         let cached = || self.sessions.iter().filter(|(key, _)| matches!(key, SessionKey::Cached(_)));
         let stalest = cached()
             .filter(|(_, kept)| now - kept.last_used > EVICTION_AGE)
             .min_by_key(|(_, kept)| kept.last_used);
         let victim = stalest.or_else(|| {
             let yielding = cached().filter(|(_, kept)| kept.gives_way_to(newcomer, now));
+            let yielding = yielding.filter(|(_, kept)| !(kept.is_follower && spares_followers));
             yielding.min_by_key(|(_, kept)| (kept.is_follower, kept.session.len()))
         });
         if let Some((&key, _)) = victim {
             self.evict(key);
         }
-        fits(self)
+        fits(self, slots)
     }
 
     /// Random, so that an id from before a restart finds nothing.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Listing, Question, Ticket};
+use super::{Haste, Listing, Question, Ticket};
 use crate::metadata::{Image, PartitionId, Topic};
 use crate::partition::{Marks, Position, Reach, Reading, Report, Run};
 use crate::wire::messages::fetch::{EpochEndOffset, FetchPartition, PartitionData};
@@ -47,6 +47,12 @@ enum Knowledge {
         from: i64,
         report: Report,
     },
+    /// Answers go out without it, until the partition reports again.
+    Deferred {
+        serial: u64,
+    },
+    /// The report that was deferred. It is kept for the next answer, or busier partitions would starve this one.
+    Overdue(Report),
 }
 
 /// What is left of a response's size limit.
@@ -82,7 +88,12 @@ impl Entry {
             rank,
             is_active: false,
             resolved: None,
-            position: Position { offset: -1, current_leader_epoch: -1, last_fetched_epoch: -1 },
+            position: Position {
+                offset: -1,
+                current_leader_epoch: -1,
+                last_fetched_epoch: -1,
+                log_start: -1,
+            },
             max_bytes: 0,
             told: Marks::UNKNOWN,
             knowledge: Knowledge::None,
@@ -93,10 +104,12 @@ impl Entry {
         self.resolved.as_ref().map(|&(topic, _)| PartitionId { topic, index: self.name.index })
     }
 
-    pub fn want(&mut self, wanted: &FetchPartition) {
+    /// A follower's offset has to reach the partition. A consumer's need not, if it goes on from what it was sent.
+    pub fn want(&mut self, wanted: &FetchPartition, is_follower: bool) {
         let FetchPartition { fetch_offset: offset, current_leader_epoch, last_fetched_epoch, .. } = *wanted;
-        let position = Position { offset, current_leader_epoch, last_fetched_epoch };
-        if position != (Position { offset, ..self.position }) {
+        let log_start = if is_follower { wanted.log_start_offset } else { -1 };
+        let position = Position { offset, current_leader_epoch, last_fetched_epoch, log_start };
+        if position != if is_follower { self.position } else { Position { offset, ..self.position } } {
             self.forget();
         }
         self.position = position;
@@ -116,7 +129,8 @@ impl Entry {
     }
 
     pub fn forget_unless_current(&mut self) {
-        if self.watched_reading().is_none() {
+        let is_owed = matches!(self.knowledge, Knowledge::Deferred { .. } | Knowledge::Overdue(_));
+        if !is_owed && self.watched_reading().is_none() {
             self.forget();
         }
     }
@@ -133,18 +147,30 @@ impl Entry {
 
     /// Whether there is nothing to tell, and the partition will say when there is.
     pub fn is_quiet(&self) -> bool {
-        self.watched_reading().is_some_and(|reading| reading.records.is_none() && reading.marks == self.told)
+        self.is_deferred()
+            || self
+                .watched_reading()
+                .is_some_and(|reading| reading.records.is_none() && reading.marks == self.told)
+    }
+
+    pub fn is_deferred(&self) -> bool {
+        matches!(self.knowledge, Knowledge::Deferred { .. })
+    }
+
+    /// Whether a waiting fetch has no reason to look at it.
+    pub fn can_wait(&self, haste: Haste) -> bool {
+        self.watched_reading().is_some_and(|reading| reading.records.is_none()) && !self.is_urgent(haste)
     }
 
     fn report(&self) -> Option<&Report> {
         match &self.knowledge {
-            Knowledge::Known { report, .. } => Some(report),
+            Knowledge::Known { report, .. } | Knowledge::Overdue(report) => Some(report),
             _ => None,
         }
     }
 
     pub fn is_known(&self) -> bool {
-        self.report().is_some()
+        self.report().is_some() || self.is_deferred()
     }
 
     /// How much it counts toward `min_bytes`.
@@ -158,12 +184,13 @@ impl Entry {
     }
 
     /// Errors end a wait. So does the end of a segment, beyond which waiting would add nothing.
-    pub fn is_urgent(&self) -> bool {
-        match self.report() {
-            Some(Report::Read(reading)) => {
-                reading.reach == Reach::Behind && self.bytes() < self.max_bytes.max(1)
+    pub fn is_urgent(&self, haste: Haste) -> bool {
+        match &self.knowledge {
+            Knowledge::Known { report: Report::Read(reading), .. } => {
+                (reading.reach == Reach::Behind && self.bytes() < self.max_bytes.max(1))
+                    || haste.hurries(self.told, reading.marks)
             }
-            report => report.is_some(),
+            _ => self.report().is_some(),
         }
     }
 
@@ -207,10 +234,15 @@ impl Entry {
         let (from, earlier) = match std::mem::replace(&mut self.knowledge, Knowledge::None) {
             Knowledge::Asked { serial } if serial == heard_serial => (self.position.offset, None),
             Knowledge::Known { serial, from, report } if serial == heard_serial => (from, Some(report)),
+            Knowledge::Deferred { serial } if serial == heard_serial => match heard {
+                Report::Outdated => return,
+                heard => return self.knowledge = Knowledge::Overdue(heard),
+            },
             current => return self.knowledge = current,
         };
         let report = match (earlier, heard) {
             (_, Report::Outdated) => None,
+            (_, Report::Deferred) => return self.knowledge = Knowledge::Deferred { serial: heard_serial },
             (Some(Report::Read(earlier)), Report::Read(later)) => earlier.extended(later).map(Report::Read),
             (_, heard) => Some(heard),
         };
@@ -225,21 +257,31 @@ impl Entry {
         room: &mut Room,
         listing: Listing,
         read_committed: bool,
+        is_follower: bool,
     ) -> Option<PartitionData> {
         let mut data = PartitionData { partition_index: self.name.index, ..PartitionData::default() };
-        let is_news = matches!(self.report(), Some(Report::Failed(_) | Report::Diverged { .. }));
-        let marks = match std::mem::replace(&mut self.knowledge, Knowledge::None) {
-            Knowledge::Known { serial, report: Report::Read(reading), .. } => {
+        let is_news = !matches!(self.report(), None | Some(Report::Read(_)));
+        let marks = match self.take_report() {
+            Some((serial, Report::Read(reading))) => {
                 let marks = reading.marks;
                 data.records = self.send(serial, reading, room);
                 marks
             }
-            Knowledge::Known { report: Report::Diverged { marks, epoch, end_offset }, .. } => {
+            Some((_, Report::Diverged { marks, epoch, end_offset })) => {
                 data.diverging_epoch = EpochEndOffset { epoch, end_offset };
                 marks
             }
+            Some((_, Report::Redirected { marks, replica })) => {
+                data.preferred_read_replica = replica;
+                marks
+            }
+            // A follower starts afresh where the leader's log does.
+            Some((_, Report::OutOfRange(marks))) => {
+                data.error_code = ErrorCode::OffsetOutOfRange;
+                if is_follower { marks } else { Marks::UNKNOWN }
+            }
             // Unknown marks make the recovery from the error news as well.
-            Knowledge::Known { report: Report::Failed(code), .. } => {
+            Some((_, Report::Failed(code))) => {
                 data.error_code = code;
                 Marks::UNKNOWN
             }
@@ -257,16 +299,29 @@ impl Entry {
         })
     }
 
+    /// With the serial number of its question, if more reports can follow it.
+    fn take_report(&mut self) -> Option<(Option<u64>, Report)> {
+        match std::mem::replace(&mut self.knowledge, Knowledge::None) {
+            Knowledge::Known { serial, report, .. } => Some((Some(serial), report)),
+            Knowledge::Overdue(report) => Some((None, report)),
+            Knowledge::None | Knowledge::Asked { .. } => None,
+            deferred @ Knowledge::Deferred { .. } => {
+                self.knowledge = deferred;
+                None
+            }
+        }
+    }
+
     /// Takes what fits. If that is all there is, the watch goes on from the end of it.
-    fn send(&mut self, serial: u64, mut reading: Reading, room: &mut Room) -> Records {
+    fn send(&mut self, serial: Option<u64>, mut reading: Reading, room: &mut Room) -> Records {
         let (mut from, mut is_whole, mut records) = (self.position.offset, true, Records::default());
         if let Some(mut run) = reading.records.take() {
             let len = room.take(&run, self.max_bytes);
-            (from, is_whole) = (reading.marks.high_watermark, len == run.region.len);
+            (from, is_whole) = (reading.end, len == run.region.len);
             run.region.len = len;
             records = Records::File(run.region);
         }
-        if is_whole && reading.reach == Reach::Watched {
+        if let Some(serial) = serial.filter(|_| is_whole && reading.reach == Reach::Watched) {
             self.knowledge = Knowledge::Known { serial, from, report: Report::Read(reading) };
         }
         records

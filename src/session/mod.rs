@@ -14,7 +14,7 @@ pub use self::cache::{Cache, Opened, SessionKey, home_core};
 
 use self::entry::{Entry, Name, Room};
 use crate::metadata::{Image, PartitionId};
-use crate::partition::{Position, Report};
+use crate::partition::{Marks, Position, Reader, Report};
 use crate::wire::messages::fetch::{FetchRequest, FetchTopic, FetchableTopicResponse};
 
 /// Names one question to a partition, so that the reports for an earlier one can be told apart.
@@ -56,8 +56,31 @@ pub enum Listing {
     Incremental,
 }
 
+/// What ends a fetch's wait, besides records and errors.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Haste {
+    #[default]
+    None,
+    /// For a follower, which DeleteRecords waits for. A new high watermark rides on its next answer.
+    LogStart,
+    /// For a follower that has consumers, who see nothing past its high watermark.
+    AnyMark,
+}
+
+impl Haste {
+    fn hurries(self, told: Marks, marks: Marks) -> bool {
+        match self {
+            Self::None => false,
+            Self::LogStart => marks.log_start != told.log_start,
+            Self::AnyMark => marks != told,
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Session {
+    reader: Option<Reader>,
+    haste: Haste,
     /// Tells it from earlier sessions under the same key, whose reports may still be on their way.
     generation: u64,
     entries: Slab<Entry>,
@@ -84,7 +107,7 @@ impl Session {
     pub fn update(&mut self, request: &FetchRequest, listing: Listing) {
         let first_rank = self.counter + 1;
         for topic in &request.topics {
-            self.want(topic, listing);
+            self.want(topic, listing, request.follower().is_some());
         }
         let unwanted: Vec<usize> = match listing {
             Listing::Full => self
@@ -106,14 +129,24 @@ impl Session {
         }
     }
 
-    fn want(&mut self, topic: &FetchTopic, listing: Listing) {
+    /// What partitions have said holds for one reader only, and they must hear of a follower's new life.
+    pub fn identify(&mut self, reader: Reader, haste: Haste) {
+        self.haste = haste;
+        if self.reader.replace(reader).is_some_and(|before| before != reader) {
+            self.entries.iter_mut().for_each(|(_, entry)| entry.forget());
+            let slots: Vec<_> = self.entries.iter().map(|(slot, _)| slot).collect();
+            slots.into_iter().for_each(|slot| self.activate(slot));
+        }
+    }
+
+    fn want(&mut self, topic: &FetchTopic, listing: Listing, is_follower: bool) {
         for wanted in &topic.partitions {
             self.counter += 1;
             let name = Name::new(&topic.topic, topic.topic_id, wanted.partition);
             let slot = *(self.slots.entry(name))
                 .or_insert_with_key(|name| self.entries.insert(Entry::new(name.clone(), self.counter)));
             let entry = &mut self.entries[slot];
-            entry.want(wanted);
+            entry.want(wanted, is_follower);
             if listing == Listing::Full {
                 entry.restart(self.counter);
             }
@@ -169,14 +202,16 @@ impl Session {
     }
 
     /// `awaited` says whether a fetch is in progress. If none is, only what stays watched is worth keeping.
-    pub fn hear(&mut self, ticket: Ticket, report: Report, awaited: bool) {
-        if let Some(entry) =
-            self.entries.get_mut(ticket.slot).filter(|_| ticket.generation == self.generation)
-        {
-            let report = if awaited || report.is_watched() { report } else { Report::Outdated };
-            entry.hear(ticket.serial, report);
-            self.activate(ticket.slot);
-        }
+    /// Returns whether such a fetch should be woken.
+    pub fn hear(&mut self, ticket: Ticket, report: Report, awaited: bool) -> bool {
+        let entry = self.entries.get_mut(ticket.slot).filter(|_| ticket.generation == self.generation);
+        let Some(entry) = entry else { return false };
+        let is_kept = awaited || report.is_watched() || entry.is_deferred();
+        let was_known = entry.is_known();
+        entry.hear(ticket.serial, if is_kept { report } else { Report::Outdated });
+        let can_wait = was_known && entry.can_wait(self.haste);
+        self.activate(ticket.slot);
+        !can_wait
     }
 
     pub fn progress(&self, limits: Limits) -> Progress {
@@ -186,7 +221,7 @@ impl Session {
                 return Progress::Asking;
             }
             bytes += entry.bytes();
-            urgent |= entry.is_urgent();
+            urgent |= entry.is_urgent(self.haste);
         }
         if urgent || bytes >= limits.min_bytes { Progress::Ready } else { Progress::Waiting }
     }
@@ -203,11 +238,12 @@ impl Session {
             Listing::Incremental => self.active.clone(),
         };
         slots.sort_unstable_by_key(|&slot| self.entries[slot].rank);
-        let mut room = Room::new(limits.max_bytes);
+        let (mut room, is_follower) =
+            (Room::new(limits.max_bytes), self.reader.is_some_and(Reader::is_follower));
         let mut topics: Vec<FetchableTopicResponse> = Vec::new();
         for slot in slots {
             let entry = &mut self.entries[slot];
-            let Some(data) = entry.answer(&mut room, listing, read_committed) else { continue };
+            let Some(data) = entry.answer(&mut room, listing, read_committed, is_follower) else { continue };
             if !data.records.is_empty() {
                 // It goes to the back, so that the others get their turn.
                 self.counter += 1;

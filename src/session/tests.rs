@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::*;
-use crate::partition::{Marks, Reach, Reading, Run};
+use crate::partition::{self, Fetcher, Marks, Reach, Reading, Run};
 use crate::runtime::sim::SimDisk;
 use crate::runtime::{CoreId, Disk, File, FileRegion};
 use crate::wire::messages::fetch::{FetchPartition, ForgottenTopic};
@@ -59,7 +59,7 @@ impl Reader {
         let (position, len) = (from as u64 * BATCH as u64, (end - from) as usize * BATCH);
         let region = FileRegion { file: self.file.clone(), position, len, fresh: true, disk: 0 };
         let records = (len > 0).then_some(Run { region, first_batch_len: BATCH });
-        Report::Read(Reading { marks: Marks { log_start: 0, high_watermark: end }, records, reach })
+        Report::Read(Reading { marks: Marks { log_start: 0, high_watermark: end }, end, records, reach })
     }
 
     fn produce(&mut self, index: i32, reach: Reach, awaited: bool) {
@@ -176,6 +176,64 @@ fn an_error_ends_the_wait_and_its_end_is_reported_too() {
     assert_eq!(reader.fetch(&request([]), Listing::Incremental, ANY), [(0, 0, 0)]);
 }
 
+const FOLLOWER: Fetcher = Fetcher { id: 2, broker_epoch: 7 };
+
+fn as_follower(offsets: impl IntoIterator<Item = (i32, i64)>) -> FetchRequest {
+    FetchRequest { replica_id: FOLLOWER.id, ..request(offsets) }
+}
+
+impl Reader {
+    fn following(partitions: i32, haste: Haste) -> Self {
+        let mut reader = Self::new(&vec![0; partitions as usize]);
+        reader.session.identify(partition::Reader::Follower(FOLLOWER), haste);
+        reader.fetch(&as_follower((0..partitions).map(|index| (index, 0))), Listing::Full, ANY);
+        reader.questions = 0;
+        reader
+    }
+}
+
+#[test]
+fn a_follower_tells_only_the_partitions_that_it_has_moved_in_or_all_in_a_new_life() {
+    let mut reader = Reader::following(100, Haste::LogStart);
+    reader.produce(17, Reach::Watched, false);
+    assert_eq!(reader.fetch(&as_follower([]), Listing::Incremental, ANY), [(17, 1, BATCH)]);
+    reader.fetch(&as_follower([(17, 1)]), Listing::Incremental, ANY);
+    assert_eq!(reader.questions, 1);
+    reader
+        .session
+        .identify(partition::Reader::Follower(Fetcher { broker_epoch: 8, ..FOLLOWER }), Haste::LogStart);
+    reader.ask(ANY);
+    assert_eq!(reader.questions, 101);
+}
+
+#[test]
+fn a_new_high_watermark_wakes_only_a_follower_that_has_consumers() {
+    for (haste, progress) in [(Haste::LogStart, Progress::Waiting), (Haste::AnyMark, Progress::Ready)] {
+        let mut reader = Reader::following(1, haste);
+        let marks = Marks { log_start: 0, high_watermark: 5 };
+        let report = Report::Read(Reading { marks, end: 0, records: None, reach: Reach::Watched });
+        assert_eq!(reader.session.hear(reader.tickets[&0], report, true), progress == Progress::Ready);
+        assert_eq!(reader.ask(ANY), progress);
+        assert_eq!(reader.answer(Listing::Incremental, ANY), [(0, 5, 0)]);
+    }
+}
+
+#[test]
+fn a_deferred_partition_holds_up_no_other_and_is_not_starved_by_them() {
+    let mut reader = Reader::following(2, Haste::LogStart);
+    reader.ends[0] = 3;
+    reader.session.update(&as_follower([(0, 1)]), Listing::Incremental);
+    let mut deferred = None;
+    reader.session.ask(&reader.image, ANY, |question| deferred = Some(question.ticket));
+    reader.session.hear(deferred.unwrap(), Report::Deferred, true);
+    reader.produce(1, Reach::Watched, true);
+    assert_eq!(reader.ask(ANY), Progress::Ready);
+    assert_eq!(reader.answer(Listing::Incremental, ANY), [(1, 1, BATCH)]);
+    reader.session.hear(deferred.unwrap(), reader.report(0, 1, Reach::Lapsed), false);
+    assert_eq!(reader.fetch(&as_follower([(1, 1)]), Listing::Incremental, ANY), [(0, 3, 2 * BATCH)]);
+    assert_eq!(reader.questions, 1);
+}
+
 struct Sessions {
     cache: Cache,
     now: Instant,
@@ -221,6 +279,13 @@ fn forgetting_the_last_partition_ends_the_session() {
         FetchRequest { session_id, session_epoch: 1, forgotten_topics_data: vec![forgotten], ..request([]) };
     assert_eq!(sessions.cache.advance(&last, 12, sessions.now), Ok(None));
     assert_eq!(sessions.cache.size(), (0, 0));
+}
+
+#[test]
+fn followers_may_take_all_of_the_brokers_slots_on_one_core() {
+    let mut sessions = Sessions::new();
+    assert_eq!((1..=7).filter(|&follower| sessions.open(1, follower) != 0).count(), 6);
+    assert_eq!(sessions.cache.take_evictions(), 0);
 }
 
 #[test]

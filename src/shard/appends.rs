@@ -2,14 +2,15 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use smallvec::SmallVec;
 
-use super::hosted::{Handle, Hosted};
+use super::hosted::Handle;
 use super::{Ask, Responder, Shard};
 use crate::metadata::PartitionId;
-use crate::partition::Appended;
+use crate::partition::{Acks, Appended};
 use crate::runtime::Work;
 use crate::wire::ErrorCode;
 use crate::wire::batch::{Batch, Rejection, Rules, validate};
@@ -25,7 +26,15 @@ pub type Place = (usize, usize);
 pub struct Append {
     pub batches: Vec<Produced>,
     pub version: i16,
-    pub needs_all_replicas: bool,
+    pub terms: Terms,
+}
+
+/// What a writer waits for.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    pub acks: Acks,
+    /// For the other replicas.
+    pub timeout_ms: u32,
 }
 
 pub struct Produced {
@@ -38,12 +47,12 @@ impl Ask for Append {
     type Reply = SmallVec<[(Place, Outcome); 1]>;
 
     fn handle(self, shard: &Rc<Shard>, reply: Responder<Self::Reply>) {
-        let outcomes = Rc::new(RefCell::new(Outcomes { list: SmallVec::new(), reply: Some(reply) }));
+        let outcomes = Outcomes::new(self.terms, reply);
         let now_ms = shard.runtime.unix_ms();
         let mut touched = SmallVec::<[Handle; 4]>::new();
         for Produced { place, partition, records } in self.batches {
             let receipt = Receipt { place, outcomes: outcomes.clone() };
-            match shard.writable(partition, self.needs_all_replicas) {
+            match shard.hosted(partition) {
                 Ok(handle) => {
                     let rules = Rules::new(&handle.borrow().config, self.version);
                     shard.check_and_append(&handle, records, rules, receipt, now_ms);
@@ -58,8 +67,15 @@ impl Ask for Append {
 
 /// Answers its message when the last receipt lets go of it.
 struct Outcomes {
+    terms: Terms,
     list: <Append as Ask>::Reply,
     reply: Option<Responder<<Append as Ask>::Reply>>,
+}
+
+impl Outcomes {
+    fn new(terms: Terms, reply: Responder<<Append as Ask>::Reply>) -> Rc<RefCell<Self>> {
+        Rc::new(RefCell::new(Self { terms, list: SmallVec::new(), reply: Some(reply) }))
+    }
 }
 
 impl Drop for Outcomes {
@@ -77,6 +93,25 @@ pub(super) struct Receipt {
 }
 
 impl Receipt {
+    /// For a writer on this core, together with the outcome that it will be given.
+    fn local(timeout: Duration) -> (Self, impl Future<Output = Result<Appended, ErrorCode>> + use<>) {
+        let (reply, outcomes) = Responder::new();
+        let terms = Terms { acks: Acks::All, timeout_ms: timeout.as_millis().try_into().unwrap_or(u32::MAX) };
+        let outcome = async move {
+            let outcome = outcomes.await.ok().and_then(|mut outcomes: <Append as Ask>::Reply| outcomes.pop());
+            outcome.ok_or(ErrorCode::NotLeaderOrFollower)?.1.map_err(|rejection| rejection.code)
+        };
+        (Self { place: (0, 0), outcomes: Outcomes::new(terms, reply) }, outcome)
+    }
+
+    pub fn acks(&self) -> Acks {
+        self.outcomes.borrow().terms.acks
+    }
+
+    pub fn timeout(&self) -> Duration {
+        Duration::from_millis(self.outcomes.borrow().terms.timeout_ms.into())
+    }
+
     pub fn settle(self, outcome: Outcome) {
         self.outcomes.borrow_mut().list.push((self.place, outcome));
     }
@@ -89,12 +124,9 @@ impl Shard {
         self: &Rc<Self>,
         partition: PartitionId,
         batch: Batch,
+        timeout: Duration,
     ) -> impl Future<Output = Result<Appended, ErrorCode>> + use<> {
-        let (reply, outcomes) = Responder::new();
-        let receipt = Receipt {
-            place: (0, 0),
-            outcomes: Rc::new(RefCell::new(Outcomes { list: SmallVec::new(), reply: Some(reply) })),
-        };
+        let (receipt, outcome) = Receipt::local(timeout);
         match self.hosted(partition) {
             Ok(handle) => {
                 self.append_in_turn(&handle, batch, receipt, self.runtime.unix_ms());
@@ -102,29 +134,22 @@ impl Shard {
             }
             Err(code) => receipt.settle(Err(code.into())),
         }
-        async move {
-            let outcome = outcomes.await.ok().and_then(|mut outcomes| outcomes.pop());
-            outcome.ok_or(ErrorCode::NotLeaderOrFollower)?.1.map_err(|rejection| rejection.code)
-        }
+        outcome
     }
 
-    fn writable(&self, partition: PartitionId, needs_all_replicas: bool) -> Result<Handle, ErrorCode> {
+    /// Resolves when all that this leader's log holds, or has been asked to write, has committed.
+    pub async fn await_commits(
+        self: &Rc<Self>,
+        partition: PartitionId,
+        timeout: Duration,
+    ) -> Result<(), ErrorCode> {
         let handle = self.hosted(partition)?;
-        if needs_all_replicas && !self.has_enough_replicas(&handle.borrow()) {
-            return Err(ErrorCode::NotEnoughReplicas);
-        }
-        Ok(handle)
-    }
-
-    /// As in Kafka, the minimum counts for no more than the replicas that there are.
-    fn has_enough_replicas(&self, hosted: &Hosted) -> bool {
-        let minimum = hosted.config.min_insync_replicas;
-        minimum <= 1
-            || self
-                .image
-                .borrow()
-                .partition(hosted.id)
-                .is_some_and(|it| it.isr.len() >= minimum.min(it.replicas.len()))
+        self.await_writes(&handle).await?;
+        let (receipt, outcome) = Receipt::local(timeout);
+        let whole_log = handle.borrow_mut().state.leader()?.whole_log();
+        self.await_commit(&handle, whole_log, receipt);
+        self.supervise(&handle);
+        outcome.await.map(drop)
     }
 
     fn check_and_append(

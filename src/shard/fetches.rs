@@ -10,10 +10,10 @@ use rustc_hash::FxHashMap;
 
 use super::watches::{Unwatch, Watch, Watcher};
 use super::{Ask, ByCore, Responder, Shard, Stopped};
-use crate::partition::Report;
-use crate::session::{Cache, Limits, Opened, Progress, SessionKey, Ticket, home_core};
-use crate::wire::ErrorCode;
+use crate::partition::{Reader, Report};
+use crate::session::{Cache, Haste, Limits, Opened, Progress, SessionKey, Ticket, home_core};
 use crate::wire::messages::fetch::{FetchRequest, FetchResponse};
+use crate::wire::{ErrorCode, Str};
 
 /// How long past its deadline a fetch waits for a partition's first report, which a cold read delays.
 const FIRST_REPORT_GRACE: Duration = Duration::from_secs(1);
@@ -30,10 +30,10 @@ impl Fetches {
         Self { cache: RefCell::new(cache), running: RefCell::default() }
     }
 
-    /// Whether a fetch is in progress.
-    fn wake(&self, key: SessionKey) -> bool {
-        let mut running = self.running.borrow_mut();
-        running.get_mut(&key).map(|(_, waker)| waker.take().map(Waker::wake)).is_some()
+    fn wake(&self, key: SessionKey) {
+        if let Some(waker) = self.running.borrow_mut().get_mut(&key).and_then(|(_, waker)| waker.take()) {
+            waker.wake();
+        }
     }
 }
 
@@ -72,8 +72,9 @@ impl Ask for Reports {
     fn handle(self, shard: &Rc<Shard>, _: Responder<()>) {
         let mut cache = shard.fetches.cache.borrow_mut();
         for (key, ticket, report) in self.0 {
-            if let Some(session) = cache.get(key) {
-                session.hear(ticket, report, shard.fetches.wake(key));
+            let awaited = shard.fetches.running.borrow().contains_key(&key);
+            if cache.get(key).is_some_and(|session| session.hear(ticket, report, awaited)) {
+                shard.fetches.wake(key);
             }
         }
     }
@@ -100,7 +101,7 @@ impl Shard {
         self.catch_up().await;
         let (now, random) = (self.runtime.now(), || self.runtime.random());
         let opened = self.fetches.cache.borrow_mut().open(&request, version, connection, now, random);
-        Ok(Fetch::begin(self, opened, request).run().await)
+        Ok(Fetch::begin(self, opened, request, version).run().await)
     }
 
     /// Ends the session that a connection kept for its fetches without one.
@@ -112,7 +113,7 @@ impl Shard {
         self.catch_up().await;
         let advanced = self.fetches.cache.borrow_mut().advance(&request, version, self.runtime.now());
         if let Ok(Some(opened)) = advanced {
-            return Fetch::begin(self, opened, request).run().await;
+            return Fetch::begin(self, opened, request, version).run().await;
         }
         self.end_watches();
         FetchResponse { error_code: advanced.err().unwrap_or(ErrorCode::None), ..FetchResponse::default() }
@@ -141,22 +142,36 @@ impl Shard {
 struct Fetch<'a> {
     shard: &'a Rc<Shard>,
     opened: Opened,
+    reader: Reader,
+    /// Set if a replica there should be looked for.
+    rack: Option<Str>,
     limits: Limits,
     max_wait: Duration,
     read_committed: bool,
 }
 
 impl<'a> Fetch<'a> {
-    fn begin(shard: &'a Rc<Shard>, opened: Opened, request: FetchRequest) -> Self {
+    fn begin(shard: &'a Rc<Shard>, opened: Opened, request: FetchRequest, version: i16) -> Self {
         shard.end_watches();
         // An earlier fetch may still be waiting here, for a connection that has been lost.
         shard.fetches.wake(opened.key);
         shard.fetches.running.borrow_mut().insert(opened.key, (opened.turn, None));
+        let (reader, selects_replicas) = (Reader::of(&request, version), shard.config.selects_replicas);
+        let haste = match reader {
+            Reader::Consumer { .. } => Haste::None,
+            Reader::Follower(_) if selects_replicas => Haste::AnyMark,
+            Reader::Follower(_) => Haste::LogStart,
+        };
+        if let Some(session) = shard.fetches.cache.borrow_mut().resume(&opened) {
+            session.identify(reader, haste);
+        }
         let size = |bytes: i32| usize::try_from(bytes).unwrap_or(0).min(shard.config.fetch_max_bytes);
         let max_bytes = size(request.max_bytes);
         Self {
             shard,
             opened,
+            reader,
+            rack: Some(request.rack_id).filter(|rack| selects_replicas && !rack.is_empty()),
             limits: Limits { min_bytes: size(request.min_bytes).min(max_bytes.max(1)), max_bytes },
             max_wait: Duration::from_millis(request.max_wait_ms.try_into().unwrap_or(0)),
             read_committed: request.isolation_level == READ_COMMITTED,
@@ -200,7 +215,8 @@ impl<'a> Fetch<'a> {
         let watcher = Watcher { core: shard.core(), session: self.opened.key };
         let has_asked = !questions.is_empty();
         for (owner, questions) in questions.ending_with(shard.core()) {
-            shard.tell(owner, Watch { watcher, questions, max_bytes: self.limits.max_bytes });
+            let (reader, rack) = (self.reader, self.rack.clone().map(Box::new));
+            shard.tell(owner, Watch { watcher, reader, rack, questions, max_bytes: self.limits.max_bytes });
         }
         has_asked
     }

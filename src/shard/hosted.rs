@@ -5,13 +5,14 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use super::Shard;
+use super::commits::Commits;
 use super::storage::Move;
 use super::watches::Watches;
 use super::writes::Writes;
 use crate::config::TopicConfig;
 use crate::log::PartitionName;
-use crate::metadata::{BrokerId, PartitionId};
-use crate::partition::Replica;
+use crate::metadata::{BrokerId, Partition, PartitionId};
+use crate::partition::{Memory, Replica};
 use crate::runtime::Work;
 use crate::wire::ErrorCode;
 
@@ -29,12 +30,39 @@ pub(super) struct Hosted {
     pub dir: Option<usize>,
     pub moving: Option<Move>,
     pub state: State,
+    /// Held between the closing of a log that moves and its opening in the new directory.
+    pub memory: Option<Box<Memory>>,
     pub writes: Writes,
+    pub commits: Commits,
+    pub is_patrolled: bool,
     pub watches: Watches,
     /// When `flush.ms` next calls for a sync, if a timer is set for it.
     pub sync_due: Option<Instant>,
     /// Resolves when the syncs that have been started are over.
     pub last_sync: Option<oneshot::Receiver<()>>,
+}
+
+impl Hosted {
+    /// One whose log has yet to be opened.
+    pub fn new(id: PartitionId, name: PartitionName, config: Rc<TopicConfig>, partition: &Partition) -> Self {
+        Self {
+            id,
+            name,
+            config,
+            leader: partition.leader,
+            leader_epoch: partition.leader_epoch,
+            dir: None,
+            moving: None,
+            state: State::Opening,
+            memory: None,
+            writes: Writes::until_opened(),
+            commits: Commits::default(),
+            is_patrolled: false,
+            watches: Watches::default(),
+            sync_due: None,
+            last_sync: None,
+        }
+    }
 }
 
 pub(super) enum State {
@@ -99,6 +127,12 @@ impl Shard {
         }
         // Watchers hear first, so that a producer which has its answer can read its record.
         self.report([handle]);
-        handle.borrow_mut().answer_commits();
+        self.settle(handle);
+    }
+
+    /// The part of `changed` that comes after the readers have been told.
+    pub(super) fn settle(self: &Rc<Self>, handle: &Handle) {
+        self.answer_commits(&mut handle.borrow_mut());
+        self.supervise(handle);
     }
 }

@@ -4,12 +4,13 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
-use super::hosted::disk_of;
+use super::hosted::{Handle, disk_of};
 use super::storage::read_failed;
 use super::{Ask, ByCore, Responder, Shard, Stopped};
 use crate::log::Search;
 use crate::metadata::PartitionId;
-use crate::partition::{Lookup, Reach, Reading, Replica, Report};
+use crate::partition::{Lookup, Marks, Reach, Reading, Replica, Report};
+use crate::runtime::Work;
 use crate::wire::ErrorCode;
 use crate::wire::batch::batches;
 
@@ -17,7 +18,18 @@ use crate::wire::batch::batches;
 pub struct Query {
     pub partition: PartitionId,
     pub current_leader_epoch: i32,
+    pub asker: Asker,
     pub target: Target,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Asker {
+    /// Asks the leader about what has committed.
+    Client,
+    /// Asks the leader about its whole log.
+    Follower,
+    /// Asks any replica about its whole log.
+    Debugger,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,8 +41,19 @@ pub enum Target {
     MaxTimestamp,
     /// Where the greatest epoch that is not above this one ends.
     EndOfEpoch(i32),
+    /// The least log start among the live replicas.
+    LowWatermark,
     /// Something that only tiered storage has.
     Nothing,
+}
+
+impl Target {
+    /// Whether a later high watermark could give another answer. A new leader's may be behind its
+    /// predecessor's, and a client must not see offsets go back.
+    fn depends_on_end(self, found: Found) -> bool {
+        matches!(self, Self::Latest | Self::MaxTimestamp)
+            || (matches!(self, Self::Time(_)) && found == Found::NOTHING)
+    }
 }
 
 /// What is unknown, or not there, is -1.
@@ -68,20 +91,22 @@ enum Plan {
     Search(Search),
 }
 
-fn plan(replica: &Replica, target: Target) -> Plan {
+fn plan(replica: &Replica, Query { asker, target, .. }: Query) -> Plan {
     let (log, marks) = (&replica.log, replica.marks());
+    let end = if asker == Asker::Client { marks.high_watermark } else { log.end_offset().0 };
     let at = |offset, epoch| Plan::Known(Found { offset, epoch, ..Found::NOTHING });
     let search = |search: Search| {
         if search.is_hopeless() { Plan::Known(Found::NOTHING) } else { Plan::Search(search) }
     };
     match target {
         Target::Earliest => at(marks.log_start, log.epoch_at(marks.log_start).unwrap_or(-1)),
-        Target::Latest => at(marks.high_watermark, replica.leader_epoch()),
-        Target::Time(timestamp) => search(log.search_time(timestamp, marks.high_watermark)),
-        Target::MaxTimestamp => search(log.search_max_time(marks.high_watermark)),
+        Target::Latest => at(end, replica.leader_epoch()),
+        Target::Time(timestamp) => search(log.search_time(timestamp, end)),
+        Target::MaxTimestamp => search(log.search_max_time(end)),
         Target::EndOfEpoch(epoch) => {
             log.end_of_epoch(epoch).map_or(at(-1, -1), |(epoch, end)| at(end, epoch))
         }
+        Target::LowWatermark => at(replica.leader().map_or(-1, |it| it.low_watermark(marks.log_start)), -1),
         Target::Nothing => Plan::Known(Found::NOTHING),
     }
 }
@@ -109,14 +134,27 @@ impl Shard {
 
     async fn find_here(self: &Rc<Self>, query: Query) -> Result<Found, ErrorCode> {
         let handle = self.opened(query.partition).await?;
-        let (plan, disk) = handle.borrow_mut().state.leader().and_then(|replica| {
-            replica.check_epoch(query.current_leader_epoch)?;
-            Ok((plan(replica, query.target), disk_of(replica)))
+        let (plan, disk, is_end_known) = handle.borrow_mut().state.replica().and_then(|replica| {
+            replica.check_leader(query.current_leader_epoch, query.asker != Asker::Debugger)?;
+            Ok((
+                plan(replica, query),
+                disk_of(replica),
+                query.asker != Asker::Client || replica.knows_high_watermark(),
+            ))
         })?;
         let found = match plan {
-            Plan::Known(found) => return Ok(found),
-            Plan::Search(search) => self.runtime.offload(disk, move || search.run()).await,
+            Plan::Known(found) => found,
+            Plan::Search(search) => self.search(&handle, disk, search).await?,
         };
+        if !is_end_known && query.target.depends_on_end(found) {
+            Err(ErrorCode::OffsetNotAvailable)
+        } else {
+            Ok(found)
+        }
+    }
+
+    async fn search(&self, handle: &Handle, disk: Work, search: Search) -> Result<Found, ErrorCode> {
+        let found = self.runtime.offload(disk, move || search.run()).await;
         let Some(found) = found.map_err(|error| read_failed(&error))? else { return Ok(Found::NOTHING) };
         let epoch = handle.borrow_mut().state.replica()?.log.epoch_at(found.offset).unwrap_or(-1);
         Ok(Found { offset: found.offset, timestamp: found.timestamp, epoch })
@@ -132,8 +170,17 @@ impl Shard {
     ) -> Result<Bytes, ErrorCode> {
         let handle = self.opened(partition).await?;
         let (lookup, disk) = handle.borrow_mut().state.replica().map(|replica| {
-            let offset = offset.max(replica.marks().log_start);
-            (replica.read(offset, max_bytes, Reach::Lapsed, self.runtime.unix_ms()), disk_of(replica))
+            let Marks { log_start, high_watermark } = replica.marks();
+            (
+                replica.read(
+                    offset.max(log_start),
+                    high_watermark,
+                    max_bytes,
+                    Reach::Lapsed,
+                    self.runtime.unix_ms(),
+                ),
+                disk_of(replica),
+            )
         })?;
         let load = move || match lookup {
             Lookup::Done(report) => load(report),
@@ -147,7 +194,7 @@ impl Shard {
 fn load(report: Report) -> Result<Bytes, ErrorCode> {
     let run = match report {
         Report::Read(Reading { records: Some(run), .. }) => run,
-        Report::Failed(code) => return Err(code),
+        Report::OutOfRange(_) => return Err(ErrorCode::OffsetOutOfRange),
         _ => return Ok(Bytes::new()),
     };
     let mut bytes = vec![0; run.region.len];

@@ -4,6 +4,7 @@ mod appends;
 mod arrivals;
 mod by_core;
 mod cleaning;
+mod commits;
 mod controller;
 mod fetches;
 mod groups;
@@ -11,8 +12,11 @@ mod hosted;
 mod lookups;
 mod messages;
 mod metrics;
+mod outbox;
+mod patrol;
 mod peers;
 mod placement;
+mod proposals;
 mod reconcile;
 mod roles;
 mod storage;
@@ -25,11 +29,11 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-pub use self::appends::{Append, Outcome, Produced};
+pub use self::appends::{Append, Outcome, Produced, Terms};
 pub use self::arrivals::Arrival;
 pub use self::by_core::ByCore;
 pub use self::controller::{Controllers, Identity, StartError};
-pub use self::lookups::{Found, Query, Target};
+pub use self::lookups::{Asker, Found, Query, Target};
 pub use self::messages::{Ask, Message, Responder, Stopped};
 pub use self::peers::{AskError, ForController};
 pub use self::storage::{DirUsage, LogUsage};
@@ -39,8 +43,10 @@ use self::controller::ControllerLink;
 use self::fetches::Fetches;
 use self::groups::Groups;
 use self::hosted::Handle;
+use self::patrol::Patrol;
 use self::peers::Peers;
 use self::placement::Placement;
+use self::proposals::Proposals;
 use self::storage::Storage;
 use crate::config::BrokerConfig;
 use crate::metadata::{Image, PartitionId};
@@ -64,6 +70,8 @@ pub struct Shard {
     partitions: RefCell<FxHashMap<PartitionId, Handle>>,
     storage: Storage,
     fetches: Fetches,
+    patrol: Patrol,
+    proposals: Proposals,
     groups: Groups,
     arrivals: Arrivals,
     controller: ControllerLink,
@@ -86,6 +94,8 @@ impl Shard {
             partitions: RefCell::default(),
             storage: Storage::default(),
             fetches: Fetches::new(sessions),
+            patrol: Patrol::default(),
+            proposals: Proposals::default(),
             groups: Groups::default(),
             arrivals: Arrivals::default(),
             controller: ControllerLink::default(),

@@ -8,47 +8,64 @@ use crate::metadata::{BrokerId, Image, PartitionId, Topic};
 use crate::runtime::CoreId;
 use crate::wire::Uuid;
 
-/// By partition index. A partition with no replica on this broker has no owner.
-type Owners = Arc<[Option<CoreId>]>;
+/// A topic as it was placed, and its owners by partition index. A partition with no replica here has none.
+type Placed = (Arc<Topic>, Arc<[Option<CoreId>]>);
 
 #[derive(Debug, Default)]
 pub struct Placement {
-    topics: FxHashMap<Uuid, Owners>,
+    topics: FxHashMap<Uuid, Placed>,
     /// How many partitions have an owner.
     pub total: usize,
 }
 
 impl Placement {
     pub fn owner(&self, partition: PartitionId) -> Option<CoreId> {
-        *self.topics.get(&partition.topic)?.get(usize::try_from(partition.index).ok()?)?
+        *self.topics.get(&partition.topic)?.1.get(usize::try_from(partition.index).ok()?)?
     }
 
     /// The placement for a later image. No partition moves.
     pub fn next(&self, image: &Image, broker: BrokerId, cores: usize) -> Self {
         let mut topics = self.topics.clone();
         topics.retain(|&id, _| image.topic_by_id(id).is_some());
-        let mut totals = count(topics.values().flat_map(|owners| owners.iter()), cores);
+        let mut totals = count(topics.values().flat_map(|(_, owners)| owners.iter()), cores);
         for topic in image.topics() {
-            let owners = topics.entry(topic.id).or_default();
-            if owners.len() < topic.partitions.len() {
-                *owners = place(topic, owners, broker, &mut totals);
-            }
+            let owners = match topics.get(&topic.id) {
+                Some((placed, _)) if Arc::ptr_eq(placed, topic) => continue,
+                before => place(topic, before.map_or(&[], |(_, owners)| owners), broker, &mut totals),
+            };
+            topics.insert(topic.id, (topic.clone(), owners.into()));
         }
         Self { topics, total: totals.iter().sum() }
     }
 }
 
 /// Balances the topic first, because load comes by topic, and then the total.
-fn place(topic: &Topic, placed: &[Option<CoreId>], broker: BrokerId, totals: &mut [usize]) -> Owners {
-    let mut in_topic = count(placed.iter(), totals.len());
-    let added = topic.partitions[placed.len()..].iter().map(|partition| {
-        let candidates = (0..totals.len()).filter(|_| partition.replicas.contains(&broker));
-        let core = candidates.min_by_key(|&core| (in_topic[core], totals[core]))?;
+fn place(
+    topic: &Topic,
+    before: &[Option<CoreId>],
+    broker: BrokerId,
+    totals: &mut [usize],
+) -> Vec<Option<CoreId>> {
+    let is_here = |index: usize| topic.partitions[index].replicas.contains(&broker);
+    let mut owners = before.to_vec();
+    owners.resize(topic.partitions.len(), None);
+    for (index, owner) in owners.iter_mut().enumerate() {
+        if let Some(core) = owner.take_if(|_| !is_here(index)) {
+            totals[core.0] -= 1;
+        }
+    }
+    let mut in_topic = count(owners.iter(), totals.len());
+    let mut unplaced: Vec<_> =
+        (0..owners.len()).filter(|&index| owners[index].is_none() && is_here(index)).collect();
+    // Leading is more work than following, so those that this broker prefers to lead are spread by themselves.
+    unplaced.sort_by_key(|&index| topic.partitions[index].replicas.first() != Some(&broker));
+    for index in unplaced {
+        let core = (0..totals.len()).min_by_key(|&core| (in_topic[core], totals[core])).unwrap_or(0);
         in_topic[core] += 1;
         totals[core] += 1;
-        Some(CoreId(core))
-    });
-    placed.iter().copied().chain(added).collect()
+        owners[index] = Some(CoreId(core));
+    }
+    owners
 }
 
 fn count<'a>(owners: impl Iterator<Item = &'a Option<CoreId>>, cores: usize) -> Vec<usize> {
@@ -60,13 +77,15 @@ fn count<'a>(owners: impl Iterator<Item = &'a Option<CoreId>>, cores: usize) -> 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::metadata::records::{PartitionState, PartitionsRecord};
+    use crate::metadata::{Partition, Record};
 
     fn id(number: u64) -> Uuid {
         Uuid::from_random(number << 20, number)
     }
 
     fn cores_of(placement: &Placement, topic: u64) -> Vec<usize> {
-        placement.topics[&id(topic)].iter().flatten().map(|core| core.0).collect()
+        placement.topics[&id(topic)].1.iter().flatten().map(|core| core.0).collect()
     }
 
     #[test]
@@ -90,6 +109,20 @@ mod tests {
         let second = first.next(&Image::default().with_topic("a", id(1), 1).with_topic("c", id(3), 3), 1, 2);
         assert_eq!(cores_of(&second, 3), [1, 0, 1]);
         assert_eq!(second.owner(PartitionId { topic: id(2), index: 0 }), None);
+    }
+
+    #[test]
+    fn a_reassigned_replica_gains_or_loses_its_owner() {
+        let mut image = Image::default().with_topic("a", id(1), 2);
+        let mut placement = Placement::default();
+        for (index, broker, cores) in [(1, 7, vec![0]), (0, 7, vec![1, 0]), (1, 1, vec![1])] {
+            let state = PartitionState::new(index, &Partition::new([broker].into(), [broker].into()));
+            image
+                .replay(&Record::Partitions(PartitionsRecord { topic_id: id(1), partitions: vec![state] }))
+                .unwrap();
+            placement = placement.next(&image, 7, 2);
+            assert_eq!((placement.total, cores_of(&placement, 1)), (cores.len(), cores));
+        }
     }
 
     #[test]

@@ -1,16 +1,15 @@
 //! Spreads each new image to every core, which then makes what it runs match it.
 
-use std::cell::RefCell;
+use std::cell::{LazyCell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use super::hosted::{Handle, Hosted, State};
 use super::placement::Placement;
-use super::writes::Writes;
 use super::{Ask, FIRST_CORE, Responder, Shard, Stopped};
-use crate::config::Layers;
+use crate::config::{Layers, TopicConfig};
 use crate::log::{LogConfig, PartitionName};
-use crate::metadata::{Image, Topic};
+use crate::metadata::{Image, Partition, Topic};
 use crate::partition::Throttles;
 
 pub struct Install {
@@ -47,74 +46,112 @@ impl Shard {
         .map(drop)
     }
 
-    /// The image before only tells which topics need no look.
+    /// The image before only tells what needs no look.
     fn reconcile_partitions(self: &Rc<Self>, before: &Image, image: &Image) {
-        let differs = |topic: &Arc<Topic>, other: &Image| {
-            other.topic_by_id(topic.id).is_none_or(|it| !Arc::ptr_eq(it, topic))
-        };
-        let unwanted = (before.topics().filter(|topic| differs(topic, image)))
-            .flat_map(|topic| topic.iter().map(|(id, _)| id))
-            .filter(|&id| self.owner(id).is_none());
-        let removed: Vec<_> = unwanted.filter_map(|id| self.partitions.borrow_mut().remove(&id)).collect();
-        self.remove_partitions(removed);
-
-        let scopes = [Some(self.config.node_id), None];
-        let has_new_defaults =
-            scopes.iter().any(|&scope| before.broker_configs(scope) != image.broker_configs(scope));
+        self.remove_unwanted(before, image);
         if self.core() == FIRST_CORE {
             let rates = self.layers(image).throttled_rates();
             self.throttles().leader.set_rate(rates.leader);
             self.throttles().follower.set_rate(rates.follower);
         }
+        let scopes = [Some(self.config.node_id), None];
+        let changes = Changes {
+            defaults: scopes.iter().any(|&scope| before.broker_configs(scope) != image.broker_configs(scope)),
+            brokers: !before.brokers().eq(image.brokers()),
+        };
         let mut added = Vec::new();
-        for topic in image.topics().filter(|topic| has_new_defaults || differs(topic, before)) {
-            self.reconcile_topic(topic, image, &mut added);
+        for topic in
+            image.topics().filter(|topic| changes.defaults || changes.brokers || differs(topic, before))
+        {
+            self.reconcile_topic(
+                before.topic_by_id(topic.id).map(Arc::as_ref),
+                topic,
+                image,
+                changes,
+                &mut added,
+            );
         }
         self.open_partitions(added);
         self.metrics.counts.partitions.set(self.partitions.borrow().len());
+    }
+
+    fn remove_unwanted(self: &Rc<Self>, before: &Image, image: &Image) {
+        let unwanted = (before.topics().filter(|topic| differs(topic, image)))
+            .flat_map(|topic| topic.iter().map(|(id, _)| id))
+            .filter(|&id| self.owner(id) != Some(self.core()));
+        let removed: Vec<_> = unwanted.filter_map(|id| self.partitions.borrow_mut().remove(&id)).collect();
+        for handle in &removed {
+            // Those who wait on one that has only moved away must not hear that it is gone.
+            let id = handle.borrow().id;
+            image.partition(id).into_iter().for_each(|partition| self.update(handle, partition));
+        }
+        self.remove_partitions(removed);
     }
 
     fn layers<'a>(&'a self, image: &'a Image) -> Layers<'a> {
         self.config.layers(image.broker_configs(Some(self.config.node_id)), image.broker_configs(None))
     }
 
-    fn reconcile_topic(self: &Rc<Self>, topic: &Topic, image: &Image, added: &mut Vec<Handle>) {
-        let layers = self.layers(image);
-        let config = std::cell::LazyCell::new(|| Rc::new(layers.topic(&topic.configs)));
+    fn reconcile_topic(
+        self: &Rc<Self>,
+        before: Option<&Topic>,
+        topic: &Topic,
+        image: &Image,
+        changes: Changes,
+        added: &mut Vec<Handle>,
+    ) {
+        let config = LazyCell::new(|| Rc::new(self.layers(image).topic(&topic.configs)));
+        let has_new_config = changes.defaults || before.is_none_or(|before| before.configs != topic.configs);
         for (id, partition) in topic.iter().filter(|&(id, _)| self.owner(id) == Some(self.core())) {
-            let (config, leader, leader_epoch) =
-                (Rc::clone(&config), partition.leader, partition.leader_epoch);
-            if let Ok(handle) = self.hosted(id) {
-                let mut hosted = handle.borrow_mut();
-                if let State::Online(replica) = &mut hosted.state {
-                    replica.log.reconfigure(LogConfig::of(&config, self.runtime.random()));
-                }
-                let has_new_leader = (hosted.leader, hosted.leader_epoch) != (leader, leader_epoch);
-                (hosted.config, hosted.leader, hosted.leader_epoch) = (config, leader, leader_epoch);
-                drop(hosted);
-                if has_new_leader {
-                    self.change_role(&handle);
-                    self.reconcile_fetchers(&handle);
-                }
-                self.changed(&handle);
+            let Ok(handle) = self.hosted(id) else {
+                let name = PartitionName { topic: topic.name.clone(), index: id.index };
+                let handle = Rc::new(RefCell::new(Hosted::new(id, name, config.clone(), partition)));
+                self.partitions.borrow_mut().insert(id, handle.clone());
+                added.push(handle);
                 continue;
+            };
+            if has_new_config {
+                self.reconfigure(&handle, config.clone());
             }
-            let handle = Rc::new(RefCell::new(Hosted {
-                id,
-                name: PartitionName { topic: topic.name.clone(), index: id.index },
-                config,
-                leader,
-                leader_epoch,
-                dir: None,
-                moving: None,
-                state: State::Opening,
-                writes: Writes::until_opened(),
-                watches: Default::default(),
-                sync_due: None,
-                last_sync: None,
-            }));
-            self.partitions.borrow_mut().insert(id, handle.clone());
-            added.push(handle);
+            // A follower that is level gets back in sync when it is unfenced, though it fetches nothing.
+            let has_new_followers = changes.brokers && partition.leader == self.config.node_id;
+            if has_new_config
+                || has_new_followers
+                || before.and_then(|it| it.partition(id.index)) != Some(partition)
+            {
+                self.update(&handle, partition);
+            }
         }
     }
+
+    fn reconfigure(&self, handle: &Handle, config: Rc<TopicConfig>) {
+        let mut hosted = handle.borrow_mut();
+        if let State::Online(replica) = &mut hosted.state {
+            replica.log.reconfigure(LogConfig::of(&config, self.runtime.random()));
+        }
+        hosted.config = config;
+    }
+
+    fn update(self: &Rc<Self>, handle: &Handle, &Partition { leader, leader_epoch, .. }: &Partition) {
+        let mut hosted = handle.borrow_mut();
+        let has_new_leader = (hosted.leader, hosted.leader_epoch) != (leader, leader_epoch);
+        (hosted.leader, hosted.leader_epoch) = (leader, leader_epoch);
+        drop(hosted);
+        self.change_role(handle);
+        self.changed(handle);
+        if has_new_leader {
+            self.reconcile_fetchers(handle);
+        }
+    }
+}
+
+/// What has changed that concerns every topic.
+#[derive(Clone, Copy)]
+struct Changes {
+    defaults: bool,
+    brokers: bool,
+}
+
+fn differs(topic: &Arc<Topic>, other: &Image) -> bool {
+    other.topic_by_id(topic.id).is_none_or(|it| !Arc::ptr_eq(it, topic))
 }

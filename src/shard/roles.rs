@@ -2,8 +2,11 @@
 
 use std::rc::Rc;
 
+use tracing::info;
+
 use super::Shard;
 use super::hosted::{Handle, Hosted, State};
+use crate::partition::{Leader, Roster};
 
 impl Shard {
     /// Leadership is given up at once. It is taken up only when earlier writes are over, or an older
@@ -13,24 +16,36 @@ impl Shard {
         let Hosted { state: State::Online(replica), leader, leader_epoch, writes, .. } = &mut *hosted else {
             return;
         };
-        replica.follow(*leader_epoch);
-        let must_wait = *leader == self.config.node_id && writes.is_busy();
+        if replica.leader_epoch() != *leader_epoch {
+            replica.follow(*leader_epoch);
+        }
+        let must_wait = *leader == self.config.node_id && !replica.is_leader() && writes.is_busy();
         drop(hosted);
         if must_wait { self.request_role(handle) } else { self.assume_role(handle) }
     }
 
-    /// For a replica with no write under way.
+    /// For a replica that has no write under way, or that leads already.
     pub(super) fn assume_role(&self, handle: &Handle) {
-        let Hosted { state: State::Online(replica), leader, leader_epoch, .. } = &mut *handle.borrow_mut()
-        else {
-            return;
-        };
-        if *leader == self.config.node_id {
-            replica.lead(*leader_epoch);
-        } else {
-            replica.follow(*leader_epoch);
+        let (hosted, image) = (&mut *handle.borrow_mut(), self.image.borrow());
+        let State::Online(replica) = &mut hosted.state else { return };
+        if let Some(memory) = hosted.memory.take() {
+            replica.recall(*memory);
+        }
+        let led = image.partition(hosted.id).filter(|partition| {
+            hosted.leader == self.config.node_id && partition.leader_epoch == hosted.leader_epoch
+        });
+        let Some(partition) = led else { return replica.follow(hosted.leader_epoch) };
+        let before = replica.leader().map(Leader::in_sync);
+        replica.lead(&Roster::new(partition, &image, hosted.config.min_insync_replicas));
+        if let Some(before) = before.filter(|&before| before != partition.isr.len()) {
+            let counts = &self.metrics.counts;
+            (if partition.isr.len() < before { &counts.isr_shrinks } else { &counts.isr_expands })
+                .increment();
+            info!(partition = %hosted.name, "the replicas in sync are now {:?}", partition.isr);
         }
     }
+}
 
+impl Shard {
     pub(super) fn reconcile_fetchers(self: &Rc<Self>, _: &Handle) {}
 }

@@ -13,7 +13,7 @@ use super::hosted::{Handle, Hosted, State, disk_of};
 use super::{Responder, Shard};
 use crate::log::AppendError;
 use crate::metadata::{PartitionId, is_internal};
-use crate::partition::{Appended, NotAppended};
+use crate::partition::{Acks, Appended, NotAppended};
 use crate::runtime::LocalFuture;
 use crate::wire::ErrorCode;
 use crate::wire::batch::{Batch, Rejection};
@@ -21,13 +21,11 @@ use crate::wire::batch::{Batch, Rejection};
 /// How many queued steps are taken before the core's other tasks get a turn.
 const STEPS_PER_TURN: usize = 32;
 
-/// What a partition has been asked to write, and has not answered yet.
+/// What a partition has been asked to write, and has not written yet.
 pub(super) struct Writes {
     queue: VecDeque<Step>,
     /// Whether a task has the queue in hand. While the log is opening, the opener has.
     is_busy: bool,
-    uncommitted: VecDeque<(Appended, Receipt)>,
-    is_syncing: bool,
 }
 
 enum Step {
@@ -54,25 +52,7 @@ impl Writes {
     }
 
     pub fn until_opened() -> Self {
-        Self { queue: VecDeque::new(), is_busy: true, uncommitted: VecDeque::new(), is_syncing: false }
-    }
-}
-
-impl Hosted {
-    /// Answers for what has been committed.
-    pub(super) fn answer_commits(&mut self) {
-        let uncommitted = &mut self.writes.uncommitted;
-        match self.state.leader() {
-            Ok(replica) => {
-                while let Some((appended, receipt)) =
-                    uncommitted.pop_front_if(|(it, _)| replica.is_committed(it))
-                {
-                    receipt.settle(Ok(appended));
-                }
-            }
-            // These are in the log, and may or may not last. Clients retry after either code.
-            Err(code) => uncommitted.drain(..).for_each(|(_, receipt)| receipt.settle(Err(code.into()))),
-        }
+        Self { queue: VecDeque::new(), is_busy: true }
     }
 }
 
@@ -81,11 +61,16 @@ impl Shard {
     pub(super) async fn opened(self: &Rc<Self>, partition: PartitionId) -> Result<Handle, ErrorCode> {
         let handle = self.hosted(partition)?;
         if matches!(handle.borrow().state, State::Opening) {
-            let (reply, announced) = Responder::new();
-            self.enqueue(&handle, Step::Announce(reply));
-            announced.await.map_err(|_| ErrorCode::NotLeaderOrFollower)?;
+            self.await_writes(&handle).await?;
         }
         Ok(handle)
+    }
+
+    /// Resolves when all that is queued has been written or refused.
+    pub(super) async fn await_writes(self: &Rc<Self>, handle: &Handle) -> Result<(), ErrorCode> {
+        let (reply, announced) = Responder::new();
+        self.enqueue(handle, Step::Announce(reply));
+        announced.await.map_err(|_| ErrorCode::NotLeaderOrFollower)
     }
 
     /// Starts a new segment after the batches that are already queued.
@@ -132,7 +117,7 @@ impl Shard {
         now_ms: i64,
     ) {
         let is_busy = handle.borrow().writes.is_busy;
-        match (!is_busy).then(|| self.write_inline(handle, &mut batch, now_ms)) {
+        match (!is_busy).then(|| self.write_inline(handle, &mut batch, receipt.acks(), now_ms)) {
             Some(Ok(outcome)) => self.conclude(handle, outcome, receipt),
             _ => self.enqueue(handle, Step::Append(Box::new(batch), receipt)),
         }
@@ -143,6 +128,7 @@ impl Shard {
         &self,
         handle: &Handle,
         batch: &mut Batch,
+        acks: Acks,
         now_ms: i64,
     ) -> Result<Result<Appended, NotAppended>, Obstacle> {
         let Hosted { state, config, name, .. } = &mut *handle.borrow_mut();
@@ -150,7 +136,7 @@ impl Shard {
             Ok(replica) => replica,
             Err(code) => return Ok(Err(NotAppended::Refused(code))),
         };
-        match replica.admit(batch, config.flush_messages, now_ms).transpose() {
+        match replica.admit(batch, acks, config.flush_messages, now_ms).transpose() {
             Some(Err(NotAppended::Log(AppendError::NeedsRoll))) => Err(Obstacle::FullSegment),
             Some(outcome) => Ok(outcome),
             // Coordinators may write out of the reserve, because groups have to work for reads to go on.
@@ -162,13 +148,18 @@ impl Shard {
                 let started = self.runtime.now();
                 let written = replica.log.tail().try_write(batch).ok_or(Obstacle::ClosedFile)?;
                 replica.log.dir().write_took(self.runtime.now() - started, now_ms);
-                Ok(replica.written(&batch.header, written, config.flush_messages, now_ms))
+                Ok(replica.written(&batch.header, written, acks, config.flush_messages, now_ms))
             }
         }
     }
 
     /// For a batch that has just been admitted.
-    async fn write_on_helper(&self, handle: &Handle, batch: Batch) -> Result<Appended, NotAppended> {
+    async fn write_on_helper(
+        &self,
+        handle: &Handle,
+        batch: Batch,
+        acks: Acks,
+    ) -> Result<Appended, NotAppended> {
         let place =
             handle.borrow_mut().state.replica().map(|it| (disk_of(it), it.log.dir().clone(), it.log.tail()));
         let (disk, dir, tail) = place.map_err(NotAppended::Refused)?;
@@ -181,6 +172,7 @@ impl Shard {
         state.replica().map_err(NotAppended::Refused)?.written(
             &header,
             written,
+            acks,
             config.flush_messages,
             now_ms,
         )
@@ -195,16 +187,8 @@ impl Shard {
                 return receipt.settle(Err(self.storage_failed(handle, &error.into()).into()));
             }
         };
-        let mut hosted = handle.borrow_mut();
-        if hosted.state.replica().is_ok_and(|replica| replica.is_committed(&appended)) {
-            receipt.settle(Ok(appended));
-        } else {
-            hosted.writes.uncommitted.push_back((appended, receipt));
-            if !std::mem::replace(&mut hosted.writes.is_syncing, true) {
-                self.spawn(self.clone().sync_for_commits(handle.clone()));
-            }
-        }
-        drop(hosted);
+        self.await_commit(handle, appended, receipt);
+        self.supervise(handle);
         self.after_append(handle);
     }
 
@@ -243,10 +227,10 @@ impl Shard {
 
     async fn write_patiently(self: &Rc<Self>, handle: &Handle, mut batch: Batch, receipt: Receipt) {
         let outcome = loop {
-            match self.write_inline(handle, &mut batch, self.runtime.unix_ms()) {
+            match self.write_inline(handle, &mut batch, receipt.acks(), self.runtime.unix_ms()) {
                 Ok(outcome) => break outcome,
                 Err(Obstacle::SlowDisk | Obstacle::ClosedFile) => {
-                    break self.write_on_helper(handle, batch).await;
+                    break self.write_on_helper(handle, batch, receipt.acks()).await;
                 }
                 Err(Obstacle::FullSegment) => {
                     if let Err(code) = self.roll(handle).await {
@@ -273,19 +257,5 @@ impl Shard {
         outcome.map_err(|error| self.storage_failed(handle, &error))?;
         self.flush_soon(handle);
         Ok(())
-    }
-
-    /// Each sync covers all that was appended while the one before it ran.
-    async fn sync_for_commits(self: Rc<Self>, handle: Handle) {
-        let owed =
-            || handle.borrow_mut().state.replica().ok().and_then(|it| Some(disk_of(it)).zip(it.owed_sync()));
-        while let Some((disk, sync)) = owed() {
-            if let Err(code) = self.run_sync(&handle, disk, sync).await {
-                let uncommitted = std::mem::take(&mut handle.borrow_mut().writes.uncommitted);
-                uncommitted.into_iter().for_each(|(_, receipt)| receipt.settle(Err(code.into())));
-                break;
-            }
-        }
-        handle.borrow_mut().writes.is_syncing = false;
     }
 }

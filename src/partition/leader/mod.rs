@@ -1,6 +1,217 @@
-//! What a leader knows of its followers, and what follows from it.
+//! What a leader knows of its followers, and what follows from it: how far the high watermark may go,
+//! and who should be in sync.
+//!
+//! Only the controller changes the in-sync replicas. The leader proposes, naming the partition epoch that
+//! it knows, so of all its proposals in one such epoch at most one takes effect. The next image says which.
 
+mod follower;
+mod roster;
+#[cfg(test)]
+mod tests;
+
+use std::cmp::Ordering;
+use std::time::{Duration, Instant};
+
+pub use self::roster::{Member, Roster};
+
+use self::follower::Follower;
+use super::{Fetcher, Position};
+use crate::metadata::BrokerId;
+use crate::wire::ErrorCode;
+
+#[derive(Debug)]
 pub struct Leader {
     /// Where the log ended when this leader's epoch began.
-    pub epoch_start: i64,
+    epoch_start: i64,
+    partition_epoch: i32,
+    min_in_sync: usize,
+    followers: Vec<Follower>,
+    is_recovering: bool,
+    /// A proposal awaits its answer, or the image that shows its effect.
+    is_proposing: bool,
+    /// A proposal got no answer, and can take effect for as long as the partition epoch lasts.
+    is_in_doubt: bool,
+}
+
+/// The followers that should be in sync, for the controller to confirm.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Proposal {
+    pub partition_epoch: i32,
+    /// Those that join, each in the life that has caught up. The others have no epoch to check.
+    pub followers: Vec<Fetcher>,
+}
+
+impl Leader {
+    pub fn new(epoch_start: i64, roster: &Roster) -> Self {
+        let mut leader = Self {
+            epoch_start,
+            partition_epoch: roster.partition_epoch,
+            min_in_sync: 1,
+            followers: Vec::new(),
+            is_recovering: false,
+            is_proposing: false,
+            is_in_doubt: false,
+        };
+        leader.assign(roster);
+        leader
+    }
+
+    /// Takes in a later image of the same leader epoch.
+    pub fn assign(&mut self, roster: &Roster) {
+        if roster.partition_epoch > self.partition_epoch {
+            (self.partition_epoch, self.is_proposing, self.is_in_doubt) =
+                (roster.partition_epoch, false, false);
+            self.withdraw();
+        }
+        self.followers.retain(|follower| roster.followers.iter().any(|member| member.id == follower.id));
+        self.followers.reserve_exact(roster.followers.len().saturating_sub(self.followers.len()));
+        for member in &roster.followers {
+            let index = self.followers.iter().position(|it| it.id == member.id).unwrap_or_else(|| {
+                self.followers.push(Follower::new(member.id));
+                self.followers.len() - 1
+            });
+            self.followers[index].assign(member);
+        }
+        // As in Kafka, the minimum counts for no more than the replicas that there are.
+        self.min_in_sync = roster.min_in_sync.min(self.replicas());
+        self.is_recovering = roster.is_recovering;
+    }
+
+    pub fn epoch_start(&self) -> i64 {
+        self.epoch_start
+    }
+
+    pub fn replicas(&self) -> usize {
+        1 + self.followers.len()
+    }
+
+    pub fn in_sync(&self) -> usize {
+        1 + self.followers.iter().filter(|follower| follower.is_in_sync).count()
+    }
+
+    /// How the replicas in sync compare with `min.insync.replicas`.
+    pub fn margin(&self) -> Ordering {
+        self.in_sync().cmp(&self.min_in_sync)
+    }
+
+    pub fn is_in_sync(&self, id: BrokerId) -> bool {
+        self.followers.iter().any(|follower| follower.id == id && follower.is_in_sync)
+    }
+
+    /// How far the high watermark may go, if the leader itself has the records before `own_end`.
+    ///
+    /// With too few in sync it may not move at all, so that those who left last still hold all that is
+    /// committed, and can be elected.
+    pub fn committable(&self, own_end: i64) -> Option<i64> {
+        let awaited = self.followers.iter().filter(|follower| follower.holds_high_watermark());
+        self.margin().is_ge().then(|| awaited.map(|follower| follower.end).fold(own_end, i64::min))
+    }
+
+    /// Notes the position of a follower whose log has been found to agree with the leader's.
+    pub fn fetched(
+        &mut self,
+        fetcher: Fetcher,
+        position: Position,
+        log_end: i64,
+        high_watermark: i64,
+    ) -> Result<(), ErrorCode> {
+        let bar = self.bar(high_watermark);
+        let follower = self.followers.iter_mut().find(|follower| follower.id == fetcher.id);
+        // A follower that knows its leader's epoch may also know of a reassignment before the leader does.
+        let follower = follower.ok_or(match position.current_leader_epoch {
+            0.. => ErrorCode::UnknownLeaderEpoch,
+            _ => ErrorCode::NotLeaderOrFollower,
+        })?;
+        if !follower.identify(fetcher.broker_epoch) {
+            return Err(ErrorCode::NotLeaderOrFollower);
+        }
+        follower.fetched(position.offset, position.log_start, log_end, bar);
+        Ok(())
+    }
+
+    /// Whether time could change anything. If not, there is no need for [`Leader::check_lag`].
+    pub fn has_follower_behind(&self, log_end: i64) -> bool {
+        self.followers.iter().any(|follower| follower.end < log_end && !follower.is_late())
+    }
+
+    /// A follower is late once it has failed for `max_lag` to reach where the log ended at an earlier check.
+    pub fn check_lag(&mut self, log_end: i64, now: Instant, max_lag: Duration) {
+        self.followers.iter_mut().for_each(|follower| follower.check_lag(log_end, now, max_lag));
+    }
+
+    /// A doubt is ended by any proposal that takes effect, even one that changes nothing.
+    pub fn has_proposal(&self, high_watermark: i64) -> bool {
+        let is_misplaced = |it: &Follower| it.belongs_in_sync(self.bar(high_watermark)) != it.is_in_sync;
+        !self.is_proposing
+            && (self.is_in_doubt || self.is_recovering || self.followers.iter().any(is_misplaced))
+    }
+
+    /// No other follows until [`Leader::answered`] allows it, or the partition epoch rises.
+    pub fn propose(&mut self, high_watermark: i64) -> Option<Proposal> {
+        if !self.has_proposal(high_watermark) {
+            return None;
+        }
+        self.is_proposing = true;
+        let bar = self.bar(high_watermark);
+        let followers = self.followers.iter_mut().filter(|it| it.belongs_in_sync(bar)).map(|follower| {
+            follower.is_proposed = true;
+            Fetcher {
+                id: follower.id,
+                broker_epoch: if follower.is_in_sync { -1 } else { follower.broker_epoch },
+            }
+        });
+        Some(Proposal { partition_epoch: self.partition_epoch, followers: followers.collect() })
+    }
+
+    /// Takes in the answer to the proposal that named `partition_epoch`.
+    pub fn answered(&mut self, partition_epoch: i32, answer: ErrorCode) {
+        if partition_epoch != self.partition_epoch {
+            return;
+        }
+        match answer {
+            // The partition has changed, by this proposal or not, and an image will say how.
+            ErrorCode::None
+            | ErrorCode::InvalidUpdateVersion
+            | ErrorCode::FencedLeaderEpoch
+            | ErrorCode::NewLeaderElected => {}
+            ErrorCode::IneligibleReplica | ErrorCode::OperationNotAttempted => {
+                self.is_proposing = false;
+                if !self.is_in_doubt {
+                    self.withdraw();
+                }
+            }
+            _ => self.doubt(),
+        }
+    }
+
+    /// The answer to the proposal in flight, if there is one, will never be known.
+    pub fn doubt(&mut self) {
+        self.is_in_doubt |= std::mem::take(&mut self.is_proposing);
+    }
+
+    /// The least log start among the live followers, or `own_start` if that is less.
+    pub fn low_watermark(&self, own_start: i64) -> i64 {
+        self.followers.iter().filter(|it| it.is_live()).map(|it| it.log_start).fold(own_start, i64::min)
+    }
+
+    /// What every replica has, in sync or not.
+    pub fn least_end(&self, own_end: i64) -> i64 {
+        self.followers.iter().map(|follower| follower.end.max(0)).fold(own_end, i64::min)
+    }
+
+    /// Of the followers in sync that have `offset` and are `near`, the one that is furthest along.
+    pub fn replica_to_read(&self, offset: i64, near: impl Fn(BrokerId) -> bool) -> Option<BrokerId> {
+        let able = self.followers.iter().filter(|it| it.is_in_sync && it.is_live());
+        let able = able.filter(|it| (it.log_start..=it.end).contains(&offset) && near(it.id));
+        able.max_by_key(|follower| follower.end).map(|follower| follower.id)
+    }
+
+    /// What a follower must reach to join. A new leader's high watermark may be behind what was committed.
+    fn bar(&self, high_watermark: i64) -> i64 {
+        high_watermark.max(self.epoch_start)
+    }
+
+    fn withdraw(&mut self) {
+        self.followers.iter_mut().for_each(|follower| follower.is_proposed = false);
+    }
 }

@@ -63,7 +63,21 @@ async fn load_with_retries(shard: &Rc<Shard>, seat: &Seat) -> Loader {
     loader
 }
 
+/// What lies past the high watermark may have been acknowledged by an earlier leader, or be from a write
+/// that timed out. Either will commit, so the groups are not loaded without it.
+async fn await_commits(shard: &Rc<Shard>, seat: &Seat) -> Result<(), ErrorCode> {
+    loop {
+        match shard.await_commits(seat.partition, shard.config.group.offsets_commit_timeout).await {
+            Err(ErrorCode::RequestTimedOut | ErrorCode::NotEnoughReplicasAfterAppend) => {
+                shard.runtime.sleep(FIRST_RETRY).await
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
 async fn read_to_end(shard: &Rc<Shard>, seat: &Seat, loader: &mut Loader) -> Result<(), String> {
+    await_commits(shard, seat).await.map_err(|code| format!("{code:?}"))?;
     let max_bytes = shard.config.group.offsets_load_buffer_size.min(LOAD_SLICE);
     loop {
         let read = shard.read_committed(seat.partition, loader.next_offset(), max_bytes).await;
@@ -81,9 +95,9 @@ async fn write_until_failure(shard: &Rc<Shard>, seat: &Seat) {
     let partition = seat.partition.index;
     loop {
         let batch = seat.next_batch().await;
-        let mut append = pin!(shard.append(seat.partition, batch));
-        let deadline = shard.runtime.now() + shard.config.group.offsets_commit_timeout;
-        match shard.runtime.before(deadline, &mut append).await {
+        let timeout = shard.config.group.offsets_commit_timeout;
+        let append = shard.append(seat.partition, batch, timeout);
+        match shard.runtime.before(shard.runtime.now() + timeout, append).await {
             Some(Ok(_)) => seat.with_coordinator(Coordinator::committed),
             Some(Err(error)) => {
                 retire_if_stopping(shard, seat).await;
@@ -95,10 +109,7 @@ async fn write_until_failure(shard: &Rc<Shard>, seat: &Seat) {
                     partition,
                     "reloading groups, since a write outlasted offsets.commit.timeout.ms"
                 );
-                seat.refuse(ErrorCode::CoordinatorNotAvailable);
-                // It may yet commit, and then the next load must see it.
-                let _ = append.await;
-                return;
+                return seat.refuse(ErrorCode::CoordinatorNotAvailable);
             }
         }
     }

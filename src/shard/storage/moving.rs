@@ -211,9 +211,10 @@ impl Mover<'_> {
         outcome.map_err(Halt::Failed)
     }
 
-    async fn switch(&mut self, original: State) -> Result<(), Halt> {
+    async fn switch(&mut self, mut original: State) -> Result<(), Halt> {
         let (shard, handle, to) = (self.shard, self.handle, self.target.number());
         let (relocation, from) = self.relocation.take().zip(handle.borrow().dir).ok_or(Halt::Superseded)?;
+        handle.borrow_mut().memory = original.replica().ok().map(|replica| Box::new(replica.take_memory()));
         let commit = move || {
             drop(original);
             relocation.commit()

@@ -107,3 +107,10 @@ api! {
         rack: Option<Str>,
     }
 }
+
+impl FetchRequest {
+    /// The broker that sends it, if one does. Version 15 moved the id.
+    pub fn follower(&self) -> Option<i32> {
+        Some(self.replica_id.max(self.replica_state.replica_id)).filter(|&id| id >= 0)
+    }
+}

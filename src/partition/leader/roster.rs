@@ -1,0 +1,43 @@
+//! What the controller has decided about a partition, as far as its leader needs it.
+
+use smallvec::SmallVec;
+
+use crate::metadata::{BrokerId, Image, Partition};
+
+#[derive(Debug, Clone)]
+pub struct Roster {
+    pub leader_epoch: i32,
+    pub partition_epoch: i32,
+    /// `min.insync.replicas`, as it is set.
+    pub min_in_sync: usize,
+    /// The leader was elected uncleanly, and has not said that it is ready.
+    pub is_recovering: bool,
+    pub followers: SmallVec<[Member; 4]>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Member {
+    pub id: BrokerId,
+    pub is_in_sync: bool,
+    /// Its broker's epoch, unless that is fenced or stopping, or the replica's disk has failed.
+    pub live_epoch: Option<i64>,
+}
+
+impl Roster {
+    pub fn new(partition: &Partition, image: &Image, min_in_sync: usize) -> Self {
+        let member = |&id: &BrokerId| Member {
+            id,
+            is_in_sync: partition.isr.contains(&id),
+            live_epoch: (image.broker(id))
+                .filter(|broker| !(broker.is_fenced || broker.is_stopping || partition.offline.contains(&id)))
+                .map(|broker| broker.epoch),
+        };
+        Self {
+            leader_epoch: partition.leader_epoch,
+            partition_epoch: partition.partition_epoch,
+            min_in_sync,
+            is_recovering: partition.is_recovering,
+            followers: partition.replicas.iter().filter(|&&id| id != partition.leader).map(member).collect(),
+        }
+    }
+}

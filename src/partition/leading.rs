@@ -1,0 +1,181 @@
+//! A replica that leads: what is appended, when it commits, and when its producer may be told.
+
+use std::io;
+
+use super::producers::Verdict;
+use super::replica::Role;
+use super::{Fetcher, Leader, Position, Reader, Replica, Report, Roster};
+use crate::log::{AppendError, DataSync, DurableOffset};
+use crate::wire::ErrorCode;
+use crate::wire::batch::{Batch, BatchHeader};
+
+/// Who must have a batch before its producer is told.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Acks {
+    Leader,
+    All,
+}
+
+/// A batch that is in the log. [`Replica::standing`] says when its producer may be told.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Appended {
+    pub base_offset: i64,
+    pub end_offset: i64,
+    /// Only if the topic stamps batches with it.
+    pub append_time: Option<i64>,
+    pub log_start: i64,
+    /// In another epoch, the same offsets may hold other records.
+    leader_epoch: i32,
+    acks: Acks,
+    sync_owed: DurableOffset,
+}
+
+#[derive(Debug)]
+pub enum NotAppended {
+    Refused(ErrorCode),
+    Log(AppendError),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Standing {
+    AwaitsSync,
+    AwaitsReplicas,
+    Done,
+    /// It may or may not last. Clients retry after each such code.
+    Unknown(ErrorCode),
+}
+
+impl Replica {
+    /// Begins to lead, or takes in what has changed within the epoch. No write may be under way at the beginning.
+    pub fn lead(&mut self, roster: &Roster) {
+        match &mut self.role {
+            Role::Leader(leader) if self.leader_epoch == roster.leader_epoch => leader.assign(roster),
+            role => {
+                *role = Role::Leader(Leader::new(self.log.end_offset().0, roster));
+                self.leader_epoch = roster.leader_epoch;
+            }
+        }
+        self.log.begin_epoch(roster.leader_epoch);
+        self.commit();
+    }
+
+    /// Judges a valid batch. A retry of one that is already here gets that one's offsets. Any other is
+    /// stamped, and must be written to the log's tail and passed to [`Replica::written`].
+    pub fn admit(
+        &mut self,
+        batch: &mut Batch,
+        acks: Acks,
+        flush_messages: Option<u64>,
+        now_ms: i64,
+    ) -> Result<Option<Appended>, NotAppended> {
+        // Whatever keeps it from being written, its successor must not go first.
+        self.producers.await_retry(&batch.header, now_ms);
+        let leader = self.leader().ok_or(NotAppended::Refused(ErrorCode::NotLeaderOrFollower))?;
+        match self.producers.check(&batch.header, self.log.end_offset().0).map_err(NotAppended::Refused)? {
+            Verdict::Duplicate(first) => {
+                let mut header = batch.header;
+                (header.base_offset, header.max_timestamp) = (first.base_offset(), first.timestamp);
+                header.leader_epoch = self.leader_epoch;
+                // That the first copy is here does not mean that it has committed.
+                Ok(Some(self.accept(&header, Acks::All, flush_messages)))
+            }
+            Verdict::Append if acks == Acks::All && leader.margin().is_lt() => {
+                Err(NotAppended::Refused(ErrorCode::NotEnoughReplicas))
+            }
+            Verdict::Append => {
+                self.log.prepare(batch, self.leader_epoch, now_ms).map(|()| None).map_err(NotAppended::Log)
+            }
+        }
+    }
+
+    pub fn written(
+        &mut self,
+        header: &BatchHeader,
+        outcome: io::Result<()>,
+        acks: Acks,
+        flush_messages: Option<u64>,
+        now_ms: i64,
+    ) -> Result<Appended, NotAppended> {
+        self.log.appended(header, outcome, now_ms).map_err(|error| NotAppended::Log(error.into()))?;
+        self.producers.record(header, now_ms);
+        Ok(self.accept(header, acks, flush_messages))
+    }
+
+    /// Every `flush_messages` records, the commit waits for a sync.
+    fn accept(&mut self, header: &BatchHeader, acks: Acks, flush_messages: Option<u64>) -> Appended {
+        let end = self.log.end_offset().0;
+        let unsynced = end.abs_diff(self.sync_owed.max(self.log.durable_offset()).0);
+        if flush_messages.is_some_and(|limit| unsynced >= limit) {
+            self.sync_owed = DurableOffset(end);
+        }
+        self.commit();
+        Appended {
+            base_offset: header.base_offset,
+            end_offset: header.last_offset() + 1,
+            append_time: header.log_append_time(),
+            leader_epoch: header.leader_epoch,
+            acks,
+            ..self.whole_log()
+        }
+    }
+
+    /// Stands for every record that is in the log now, for whoever waits until they have all committed.
+    pub fn whole_log(&self) -> Appended {
+        Appended {
+            base_offset: self.log.start_offset().0,
+            end_offset: self.log.end_offset().0,
+            append_time: None,
+            log_start: self.log.start_offset().0,
+            leader_epoch: self.leader_epoch,
+            acks: Acks::All,
+            sync_owed: self.sync_owed,
+        }
+    }
+
+    pub fn standing(&self, appended: &Appended) -> Standing {
+        match self.leader().filter(|_| self.leader_epoch == appended.leader_epoch) {
+            None => Standing::Unknown(ErrorCode::NotLeaderOrFollower),
+            Some(_) if self.log.durable_offset() < appended.sync_owed => Standing::AwaitsSync,
+            Some(_) if appended.acks == Acks::Leader || self.high_watermark >= appended.end_offset => {
+                Standing::Done
+            }
+            Some(leader) if leader.margin().is_lt() => {
+                Standing::Unknown(ErrorCode::NotEnoughReplicasAfterAppend)
+            }
+            Some(_) => Standing::AwaitsReplicas,
+        }
+    }
+
+    /// The sync that commits are waiting for, if any is.
+    pub fn owed_sync(&self) -> Option<DataSync> {
+        (self.log.durable_offset() < self.sync_owed).then(|| self.log.sync()).flatten()
+    }
+
+    /// Moves a leader's high watermark as far as it may go. Readers never see what a producer could not be told.
+    pub fn commit(&mut self) {
+        let durable = self.log.durable_offset();
+        let own_end = if durable >= self.sync_owed { self.log.end_offset().0 } else { durable.0 };
+        if let Some(committed) = self.leader().and_then(|leader| leader.committable(own_end)) {
+            self.high_watermark = self.high_watermark.max(committed);
+        }
+    }
+
+    /// Takes a follower's fetch for proof that it has all before its offset, unless its log is not this one.
+    pub fn fetched_by(&mut self, fetcher: Fetcher, position: Position) -> Result<(), Report> {
+        self.check_position(Reader::Follower(fetcher), position)?;
+        let (marks, end) = (self.marks(), self.log.end_offset().0);
+        if !(marks.log_start..=end).contains(&position.offset) {
+            return Err(Report::OutOfRange(marks));
+        }
+        if let Some(leader) = self.leader_mut() {
+            leader.fetched(fetcher, position, end, marks.high_watermark).map_err(Report::Failed)?;
+        }
+        self.commit();
+        Ok(())
+    }
+
+    /// Whether the high watermark is known to be no lower than any that an earlier leader gave out.
+    pub fn knows_high_watermark(&self) -> bool {
+        self.leader().is_some_and(|leader| self.high_watermark >= leader.epoch_start())
+    }
+}

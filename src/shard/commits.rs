@@ -1,0 +1,113 @@
+//! Batches that are in the log, and whose producers wait for a sync or for the other replicas.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::time::Instant;
+
+use super::Shard;
+use super::appends::Receipt;
+use super::hosted::{Handle, Hosted, disk_of};
+use crate::partition::{Appended, Standing};
+use crate::wire::ErrorCode;
+
+/// The two waits are kept apart, so that `acks=1` never queues behind a follower.
+#[derive(Default)]
+pub(super) struct Commits {
+    unsynced: VecDeque<Waiter>,
+    /// In order of offset.
+    unreplicated: VecDeque<Waiter>,
+    is_syncing: bool,
+}
+
+struct Waiter {
+    appended: Appended,
+    receipt: Receipt,
+    /// For the other replicas. A sync takes as long as it takes.
+    deadline: Instant,
+}
+
+impl Commits {
+    pub fn awaits_replicas(&self) -> bool {
+        !self.unreplicated.is_empty()
+    }
+
+    /// Gives up on those whose time is over, and returns the next such time.
+    pub fn expire(&mut self, now: Instant) -> Option<Instant> {
+        let (expired, waiting) =
+            std::mem::take(&mut self.unreplicated).into_iter().partition(|it| it.deadline <= now);
+        self.unreplicated = waiting;
+        fail(expired, ErrorCode::RequestTimedOut);
+        self.unreplicated.iter().map(|waiter| waiter.deadline).min()
+    }
+
+    fn file(&mut self, waiter: Waiter, standing: Standing) {
+        match standing {
+            Standing::Done => waiter.receipt.settle(Ok(waiter.appended)),
+            Standing::Unknown(code) => waiter.receipt.settle(Err(code.into())),
+            Standing::AwaitsSync => self.unsynced.push_back(waiter),
+            // Only a duplicate goes anywhere but last.
+            Standing::AwaitsReplicas => {
+                let end = waiter.appended.end_offset;
+                let before = self.unreplicated.iter().rposition(|it| it.appended.end_offset <= end);
+                self.unreplicated.insert(before.map_or(0, |index| index + 1), waiter);
+            }
+        }
+    }
+}
+
+fn fail(waiters: VecDeque<Waiter>, code: ErrorCode) {
+    waiters.into_iter().for_each(|waiter| waiter.receipt.settle(Err(code.into())));
+}
+
+impl Shard {
+    /// Answers for a batch that is in the log, now or when it has got as far as its producer asked.
+    pub(super) fn await_commit(self: &Rc<Self>, handle: &Handle, appended: Appended, receipt: Receipt) {
+        let Hosted { state, commits, .. } = &mut *handle.borrow_mut();
+        let standing = state.replica().map_or_else(Standing::Unknown, |it| it.standing(&appended));
+        if standing == Standing::Done {
+            return receipt.settle(Ok(appended));
+        }
+        let deadline = self.runtime.now() + receipt.timeout();
+        commits.file(Waiter { appended, receipt, deadline }, standing);
+        match standing {
+            Standing::AwaitsReplicas => self.patrol_by(deadline),
+            Standing::AwaitsSync if !std::mem::replace(&mut commits.is_syncing, true) => {
+                self.spawn(self.clone().sync_for_commits(handle.clone()));
+            }
+            _ => {}
+        }
+    }
+
+    /// Answers for whatever has nothing left to wait for.
+    pub(super) fn answer_commits(self: &Rc<Self>, Hosted { state, commits, .. }: &mut Hosted) {
+        let replica = state.replica().map(|replica| &*replica);
+        let standing =
+            |it: &Waiter| replica.map_or_else(Standing::Unknown, |replica| replica.standing(&it.appended));
+        while let Some(waiter) =
+            commits.unreplicated.pop_front_if(|it| standing(it) != Standing::AwaitsReplicas)
+        {
+            let standing = standing(&waiter);
+            commits.file(waiter, standing);
+        }
+        while let Some(waiter) = commits.unsynced.pop_front_if(|it| standing(it) != Standing::AwaitsSync) {
+            let standing = standing(&waiter);
+            if standing == Standing::AwaitsReplicas {
+                self.patrol_by(waiter.deadline);
+            }
+            commits.file(waiter, standing);
+        }
+    }
+
+    /// Each sync covers all that was appended while the one before it ran.
+    async fn sync_for_commits(self: Rc<Self>, handle: Handle) {
+        let owed =
+            || handle.borrow_mut().state.replica().ok().and_then(|it| Some(disk_of(it)).zip(it.owed_sync()));
+        while let Some((disk, sync)) = owed() {
+            if let Err(code) = self.run_sync(&handle, disk, sync).await {
+                fail(std::mem::take(&mut handle.borrow_mut().commits.unsynced), code);
+                break;
+            }
+        }
+        handle.borrow_mut().commits.is_syncing = false;
+    }
+}

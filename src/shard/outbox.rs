@@ -1,0 +1,127 @@
+//! Gathers what partitions have to tell their watchers into one message for each core.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::fetches::Reports;
+use super::hosted::{Hosted, State, disk_of};
+use super::storage::read_failed;
+use super::watches::Watcher;
+use super::{ByCore, Shard};
+use crate::partition::{ColdLookup, Lookup, Reader, Report, Watching};
+use crate::runtime::Work;
+use crate::session::{SessionKey, Ticket};
+
+/// A throttled follower asks again at least this often, since the throttle may have been lifted.
+const LONGEST_THROTTLE: Duration = Duration::from_millis(500);
+
+pub(super) struct Outbox<'a> {
+    shard: &'a Rc<Shard>,
+    reports: ByCore<(SessionKey, Ticket, Report)>,
+    /// To be sent when the throttle allows.
+    reminders: ByCore<(SessionKey, Ticket, Report)>,
+    /// Once a fetch's size limit is used up, further reads would be wasted.
+    room: usize,
+}
+
+impl<'a> Outbox<'a> {
+    pub fn new(shard: &'a Rc<Shard>, max_bytes: usize) -> Self {
+        Self { shard, reports: ByCore::default(), reminders: ByCore::default(), room: max_bytes.max(1) }
+    }
+
+    /// Reports whatever is new to a watcher. Returns whether the watch goes on.
+    ///
+    /// Writes to a follower's other partitions wait for its answer, so that never waits for this one.
+    pub fn serve(
+        &mut self,
+        hosted: &mut Hosted,
+        watcher: Watcher,
+        ticket: Ticket,
+        watching: &mut Watching,
+    ) -> bool {
+        let may_defer = watching.reader.is_follower() && !watching.has_reported();
+        if let State::Opening = hosted.state {
+            if may_defer {
+                watching.defer();
+                self.add(watcher, ticket, Report::Deferred);
+            }
+            return true;
+        }
+        let (shard, is_throttled) = (self.shard, self.is_throttled(hosted, watching));
+        let report = match hosted.state.replica() {
+            Err(code) => Report::Failed(code),
+            Ok(_) if is_throttled && !may_defer => Report::Outdated,
+            Ok(_) if is_throttled && shard.throttles().leader.delay(shard.runtime.now()).is_some() => {
+                self.add(watcher, ticket, Report::Deferred);
+                self.reminders.push(watcher.core, (watcher.session, ticket, Report::Outdated));
+                return false;
+            }
+            Ok(replica) => match watching.look(replica, self.room > 0, shard.runtime.unix_ms()) {
+                None => return true,
+                Some(Lookup::Done(report)) => report,
+                Some(Lookup::Cold(lookup)) => {
+                    if may_defer {
+                        self.add(watcher, ticket, Report::Deferred);
+                    }
+                    self.report_later(lookup, disk_of(replica), watcher, ticket, is_throttled);
+                    return false;
+                }
+            },
+        };
+        if is_throttled {
+            charge(shard, &report);
+        }
+        let goes_on = report.is_watched();
+        self.add(watcher, ticket, report);
+        goes_on
+    }
+
+    pub fn add(&mut self, watcher: Watcher, ticket: Ticket, report: Report) {
+        self.room = self.room.saturating_sub(report.bytes());
+        self.reports.push(watcher.core, (watcher.session, ticket, report));
+    }
+
+    pub fn send(self) {
+        let Self { shard, reports, reminders, .. } = self;
+        reports.into_iter().for_each(|(core, reports)| shard.tell(core, Reports(reports)));
+        if !reminders.is_empty() {
+            let (later, delay) = (shard.clone(), shard.throttles().leader.delay(shard.runtime.now()));
+            shard.spawn(async move {
+                later.runtime.sleep(delay.unwrap_or_default().min(LONGEST_THROTTLE)).await;
+                reminders.into_iter().for_each(|(core, reports)| later.tell(core, Reports(reports)));
+            });
+        }
+    }
+
+    /// Whether there are records to send that count against the leader's throttle.
+    fn is_throttled(&self, hosted: &Hosted, watching: &Watching) -> bool {
+        let (Reader::Follower(fetcher), State::Online(replica)) = (watching.reader, &hosted.state) else {
+            return false;
+        };
+        hosted.config.leader_throttled.contains(hosted.id.index, self.shard.config.node_id)
+            && replica.leader().is_some_and(|leader| !leader.is_in_sync(fetcher.id))
+            && watching.has_records_in(replica)
+    }
+
+    fn report_later(
+        &self,
+        lookup: ColdLookup,
+        disk: Work,
+        watcher: Watcher,
+        ticket: Ticket,
+        is_throttled: bool,
+    ) {
+        let (shard, looked_up) = (self.shard.clone(), self.shard.runtime.offload(disk, move || lookup.run()));
+        self.shard.spawn(async move {
+            let report = looked_up.await.unwrap_or_else(|error| Report::Failed(read_failed(&error)));
+            if is_throttled {
+                charge(&shard, &report);
+            }
+            shard.tell(watcher.core, Reports(vec![(watcher.session, ticket, report)]));
+        });
+    }
+}
+
+fn charge(shard: &Shard, report: &Report) {
+    shard.throttles().leader.spend(report.bytes(), shard.runtime.now());
+}
