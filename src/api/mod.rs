@@ -10,6 +10,7 @@ mod call;
 mod configs;
 mod create_partitions;
 mod create_topics;
+mod delete_groups;
 mod delete_records;
 mod delete_topics;
 mod describe_cluster;
@@ -33,11 +34,13 @@ mod list_partition_reassignments;
 mod metadata;
 mod offline_replicas;
 mod offset_commit;
+mod offset_delete;
 mod offset_fetch;
 mod offset_for_leader_epoch;
 mod produce;
 mod sync_group;
 mod topics;
+mod txn_offset_commit;
 mod unregister_broker;
 
 use std::ops::RangeInclusive;
@@ -111,6 +114,8 @@ apis! {
         offset_fetch::OffsetFetchRequest,
         list_groups::ListGroupsRequest,
         describe_groups::DescribeGroupsRequest,
+        delete_groups::DeleteGroupsRequest,
+        offset_delete::OffsetDeleteRequest,
         describe_log_dirs::DescribeLogDirsRequest,
         alter_replica_log_dirs::AlterReplicaLogDirsRequest,
         init_producer_id::InitProducerIdRequest,

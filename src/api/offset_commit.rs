@@ -11,7 +11,8 @@ use crate::wire::messages::offset_commit::{
 pub async fn handle(call: &Call, request: OffsetCommitRequest) -> Result<OffsetCommitResponse, Stopped> {
     let group_id = request.group_id.clone();
     let mut topics: Vec<_> = request.topics.iter().map(blank_response).collect();
-    let outcome = call.shard.ask_group(&group_id, CommitOffsets { request, version: call.version }).await?;
+    let commit = CommitOffsets { request, version: call.version, producer: None };
+    let outcome = call.shard.ask_group(&group_id, commit).await?;
     let partitions = topics.iter_mut().flat_map(|topic| &mut topic.partitions);
     match outcome {
         Ok(codes) => partitions.zip(codes).for_each(|(partition, code)| partition.error_code = code),

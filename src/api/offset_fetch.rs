@@ -1,6 +1,4 @@
 //! OffsetFetch: the committed offsets of one group or, from version 8, several.
-//!
-//! `require_stable` always holds: an answer waits until every offset in it has committed.
 
 use std::collections::BTreeMap;
 
@@ -26,12 +24,10 @@ pub async fn handle(call: &Call, request: OffsetFetchRequest) -> Result<OffsetFe
     }
     let mut mentions = BTreeMap::<_, usize>::new();
     let mut groups = Vec::new();
-    for request in request.groups {
-        let group_id = request.group_id.clone();
+    for group in request.groups {
+        let group_id = group.group_id.clone();
         let outcome = match mentions.entry(group_id.clone()).and_modify(|count| *count += 1).or_insert(1) {
-            ..=MAX_MENTIONS => {
-                call.shard.ask_group(&group_id, FetchOffsets { request, version: call.version }).await?
-            }
+            ..=MAX_MENTIONS => fetch(call, group, request.require_stable).await?,
             _ => Err(ErrorCode::InvalidRequest),
         };
         groups.push(match outcome {
@@ -43,14 +39,14 @@ pub async fn handle(call: &Call, request: OffsetFetchRequest) -> Result<OffsetFe
 }
 
 async fn fetch_one(call: &Call, request: OffsetFetchRequest) -> Result<OffsetFetchResponse, Stopped> {
-    let OffsetFetchRequest { group_id, topics, .. } = request;
+    let OffsetFetchRequest { group_id, topics, require_stable, .. } = request;
     let request = OffsetFetchRequestGroup {
-        group_id: group_id.clone(),
+        group_id,
         topics: topics.as_ref().map(|topics| topics.iter().map(batched_form).collect()),
         ..Default::default()
     };
     let mut response = OffsetFetchResponse::default();
-    match call.shard.ask_group(&group_id, FetchOffsets { request, version: call.version }).await? {
+    match fetch(call, request, require_stable).await? {
         Ok(found) => response.topics = found.into_iter().map(single_form).collect(),
         Err(error) if call.version >= HAS_GROUP_ERROR => response.error_code = error,
         Err(error) => {
@@ -58,6 +54,16 @@ async fn fetch_one(call: &Call, request: OffsetFetchRequest) -> Result<OffsetFet
         }
     }
     Ok(response)
+}
+
+async fn fetch(
+    call: &Call,
+    request: OffsetFetchRequestGroup,
+    require_stable: bool,
+) -> Result<Result<Vec<OffsetFetchResponseTopics>, ErrorCode>, Stopped> {
+    let group_id = request.group_id.clone();
+    let fetch = FetchOffsets { request, version: call.version, require_stable };
+    Ok(call.shard.ask_group(&group_id, fetch).await?.flatten())
 }
 
 fn batched_form(topic: &OffsetFetchRequestTopic) -> OffsetFetchRequestTopics {

@@ -7,6 +7,7 @@ use super::deadlines::Deadlines;
 use super::load::{Groups, Loader};
 use super::operation::{Answer, Command, Join, Leave, Ticket};
 use super::outbox::Outbox;
+use super::pending::Transactions;
 use super::sweep::Sweeper;
 use super::{Cluster, Context, Membership, Now};
 use crate::config::GroupConfig;
@@ -21,6 +22,7 @@ const GROUPS_PER_TICK: usize = 256;
 /// batch fails, the coordinator is ahead of its log: drop it, fail its tickets, and load another.
 pub struct Coordinator {
     pub(super) groups: Groups,
+    pub(super) transactions: Transactions,
     /// The earliest deadline of each group that has one.
     deadlines: Deadlines,
     pub(super) sweeper: Sweeper,
@@ -43,7 +45,7 @@ impl Coordinator {
             deadlines.reset(id, group.membership.deadline());
         }
         sweeper.schedule(&groups, &cx);
-        Self { groups, deadlines, sweeper, cx }
+        Self { groups, transactions: loader.transactions, deadlines, sweeper, cx }
     }
 
     pub fn handle(&mut self, now: Now, ticket: Ticket, command: Command) {
@@ -66,7 +68,18 @@ impl Coordinator {
             }
             Command::Leave(leave) => self.answer(ticket, |this| Answer::Leave(this.leave(leave))),
             Command::Commit(commit) => self.answer(ticket, |this| Answer::Commit(this.commit(&commit))),
+            Command::EndTransaction(marker) => {
+                self.cx.outbox.mark(marker);
+                self.transactions.end(&mut self.groups, marker);
+                self.cx.outbox.answer(ticket, Answer::EndTransaction(()));
+            }
             Command::Fetch(fetch) => self.answer(ticket, |this| Answer::Fetch(this.fetch(fetch))),
+            Command::DeleteOffsets(request) => {
+                self.answer(ticket, |this| Answer::DeleteOffsets(this.delete_offsets(request)))
+            }
+            Command::Delete(delete) => {
+                self.answer(ticket, |this| Answer::Delete(this.delete(&delete.group_id)))
+            }
             Command::Describe(query) => {
                 self.answer(ticket, |this| Answer::Describe(this.describe(&query.group_id)))
             }

@@ -2,42 +2,51 @@
 
 use std::collections::BTreeSet;
 
-use super::Coordinator;
 use super::commit::USES_TOPIC_IDS;
-use super::offsets::{Offset, Offsets};
+use super::offsets::{Offset, TopicOffsets};
 use super::operation::FetchOffsets;
-use crate::wire::ErrorCode;
+use super::{Coordinator, Group};
 use crate::wire::messages::offset_fetch::{
     OffsetFetchRequestTopics, OffsetFetchResponsePartitions, OffsetFetchResponseTopics,
 };
+use crate::wire::{ErrorCode, Str};
+
+/// Says whether a partition's offset is to be withheld.
+type Unstable<'a> = &'a dyn Fn(&Str, i32) -> bool;
 
 impl Coordinator {
-    pub(super) fn fetch(
-        &self,
-        FetchOffsets { request, version }: FetchOffsets,
-    ) -> Vec<OffsetFetchResponseTopics> {
-        let none = Offsets::default();
-        let offsets = self.groups.get(&request.group_id).map_or(&none, |group| &group.offsets);
-        match request.topics {
-            Some(topics) => self.fetch_listed(offsets, topics, version),
-            None => self.fetch_all(offsets),
-        }
+    pub(super) fn fetch(&self, fetch: FetchOffsets) -> Result<Vec<OffsetFetchResponseTopics>, ErrorCode> {
+        let FetchOffsets { request, version, require_stable } = fetch;
+        let none = Group::default();
+        let group = self.groups.get(&request.group_id).unwrap_or(&none);
+        let is_unstable = |topic: &Str, partition| require_stable && group.pending.holds(topic, partition);
+        Ok(match request.topics {
+            Some(topics) => self.fetch_listed(group, &is_unstable, topics, version),
+            None => self.fetch_all(group, &is_unstable),
+        })
     }
 
-    fn fetch_all(&self, offsets: &Offsets) -> Vec<OffsetFetchResponseTopics> {
-        let topics = offsets.topics().iter().filter(|topic| topic.exists_in(&self.cx.image));
-        topics
-            .map(|topic| OffsetFetchResponseTopics {
+    fn fetch_all(&self, group: &Group, is_unstable: Unstable) -> Vec<OffsetFetchResponseTopics> {
+        let topics = group.offsets.topics().iter().filter(|topic| topic.exists_in(&self.cx.image));
+        let fetch_topic = |topic: &TopicOffsets| {
+            let partitions =
+                topic.partitions.iter().map(|offset| match is_unstable(&topic.name, offset.partition) {
+                    true => no_offset(offset.partition, ErrorCode::UnstableOffsetCommit),
+                    false => found(offset),
+                });
+            OffsetFetchResponseTopics {
                 name: topic.name.clone(),
                 topic_id: topic.id,
-                partitions: topic.partitions.iter().map(found).collect(),
-            })
-            .collect()
+                partitions: partitions.collect(),
+            }
+        };
+        topics.map(fetch_topic).collect()
     }
 
     fn fetch_listed(
         &self,
-        offsets: &Offsets,
+        Group { offsets, .. }: &Group,
+        is_unstable: Unstable,
         topics: Vec<OffsetFetchRequestTopics>,
         version: i16,
     ) -> Vec<OffsetFetchResponseTopics> {
@@ -52,6 +61,9 @@ impl Coordinator {
             let stored =
                 topic.and_then(|topic| offsets.topic(&topic.name).filter(|stored| stored.id == topic.id));
             let partitions = partition_indexes.into_iter().filter_map(|index| {
+                if topic.is_some_and(|topic| is_unstable(&topic.name, index)) {
+                    return Some(no_offset(index, ErrorCode::UnstableOffsetCommit));
+                }
                 match stored.and_then(|stored| Some((stored.id, stored.get(index)?))) {
                     Some((id, offset)) => (offset.metadata().is_empty() || metadata_sent.insert((id, index)))
                         .then(|| found(offset)),

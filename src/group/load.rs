@@ -3,21 +3,25 @@
 use std::collections::BTreeMap;
 
 use super::classic::ClassicGroup;
+use super::pending::Transactions;
 use super::record::{GroupKey, Record, RecordError};
 use super::{Group, Membership};
 use crate::wire::Str;
-use crate::wire::batch::{self, BatchError, BatchView};
+use crate::wire::batch::{self, BatchError, BatchView, Marker};
 
 pub(super) type Groups = BTreeMap<Str, Group>;
 
 pub(super) fn replay(groups: &mut Groups, record: Record) {
     match record {
         Record::Offset(key, Some(value)) => {
-            groups.entry(key.group).or_default().offsets.set(&key.topic, key.partition, value);
+            let group = groups.entry(key.group).or_default();
+            group.offsets.set(&key.topic, key.partition, value);
+            group.pending.supersede(&key.topic, key.partition);
         }
         Record::Offset(key, None) => {
             if let Some(group) = groups.get_mut(&key.group) {
                 group.offsets.remove(&key.topic, key.partition);
+                group.pending.remove(&key.topic, key.partition);
             }
         }
         Record::Group(GroupKey { group: id }, Some(value)) => {
@@ -25,7 +29,7 @@ pub(super) fn replay(groups: &mut Groups, record: Record) {
             groups.entry(id).or_default().membership = Membership::Classic(Box::new(classic));
         }
         Record::Group(GroupKey { group: id }, None) => match groups.get_mut(&id) {
-            Some(group) if !group.offsets.is_empty() => group.membership = Membership::Standalone,
+            Some(group) if group.has_offsets() => group.membership = Membership::Standalone,
             _ => drop(groups.remove(&id)),
         },
     }
@@ -35,6 +39,7 @@ pub(super) fn replay(groups: &mut Groups, record: Record) {
 #[derive(Default)]
 pub struct Loader {
     pub(super) groups: Groups,
+    pub(super) transactions: Transactions,
     next_offset: i64,
     damage: Option<Damage>,
 }
@@ -72,9 +77,19 @@ impl Loader {
 
     fn replay_batch(&mut self, batch: BatchView) -> Result<(), BatchError> {
         batch.check_crc()?;
+        let header = batch.header;
+        if header.is_control() {
+            if let Some(marker) = Marker::read(batch) {
+                self.transactions.end(&mut self.groups, marker);
+            }
+            return Ok(());
+        }
         let mut records = batch.records();
         while let Some(record) = records.next_record()? {
             match Record::decode(record.key.unwrap_or_default(), record.value) {
+                Ok(Record::Offset(key, Some(value))) if header.is_transactional() => {
+                    self.transactions.add(&mut self.groups, header.producer_id, key, value);
+                }
                 Ok(record) => replay(&mut self.groups, record),
                 // As in Kafka, a newer version's records do not stand in the way of a downgrade.
                 Err(RecordError::UnknownType(_)) => {}

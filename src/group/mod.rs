@@ -7,30 +7,37 @@ mod classic;
 mod commit;
 mod coordinator;
 mod deadlines;
+mod delete;
 mod fetch;
 mod inspect;
 mod load;
 mod offsets;
 mod operation;
 mod outbox;
+mod pending;
 pub mod record;
 mod sweep;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use coordinator::Coordinator;
 pub use inspect::ListGroups;
 pub use load::Loader;
-pub use operation::{Answer, Command, CommitOffsets, Describe, FetchOffsets, Join, Leave, Operation, Ticket};
+pub use operation::{
+    Answer, Command, CommitOffsets, Delete, Describe, FetchOffsets, Join, Leave, Operation, Producer, Ticket,
+};
 
 use self::classic::ClassicGroup;
 use self::offsets::{Offsets, Retention};
 use self::outbox::Outbox;
+use self::pending::Pending;
 use crate::config::GroupConfig;
 use crate::metadata::{Image, OFFSETS_TOPIC, PartitionId};
+use crate::wire::{ErrorCode, Str};
 
 /// The partition whose leader coordinates the group, once the offsets topic exists.
 pub fn partition_of(image: &Image, group_id: &str) -> Option<PartitionId> {
@@ -84,6 +91,13 @@ struct Context {
 struct Group {
     membership: Membership,
     offsets: Offsets,
+    pending: Pending,
+}
+
+impl Group {
+    fn has_offsets(&self) -> bool {
+        !self.offsets.is_empty() || !self.pending.is_empty()
+    }
 }
 
 #[derive(Debug, Default)]
@@ -99,6 +113,22 @@ impl Membership {
         match self {
             Self::Standalone => true,
             Self::Classic(group) => group.is_vacant(),
+        }
+    }
+
+    fn has_members(&self) -> bool {
+        match self {
+            Self::Standalone => false,
+            Self::Classic(group) => group.has_members(),
+        }
+    }
+
+    /// The topics that members read, or `None` if that could be any. It fails if they are not consumers.
+    fn topics_in_use(&self) -> Result<Option<BTreeSet<Str>>, ErrorCode> {
+        match self {
+            Self::Classic(group) if group.is_of_consumers() => Ok(group.subscribed_topics()),
+            _ if self.has_members() => Err(ErrorCode::NonEmptyGroup),
+            _ => Ok(Some(BTreeSet::new())),
         }
     }
 

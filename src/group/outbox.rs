@@ -6,9 +6,9 @@
 
 use std::collections::VecDeque;
 
-use super::operation::{Answer, Ticket};
+use super::operation::{Answer, Producer, Ticket};
 use super::record::Record;
-use crate::wire::batch::{Batch, BatchBuilder, BatchHeader, Compression};
+use crate::wire::batch::{Batch, BatchBuilder, BatchHeader, Compression, Marker};
 use crate::wire::{Encoder, ErrorCode};
 
 /// The most that a batch adds to a key and value: four varints, the attributes and the header count.
@@ -29,14 +29,23 @@ type Answers = Vec<(Ticket, Answer)>;
 pub struct Outbox {
     pub max_batch_bytes: usize,
     queued: VecDeque<Write>,
-    /// The answers that wait for the batch being written, if one is.
-    in_flight: Option<Answers>,
+    /// The batch being written, if one is, and the answers that wait for it.
+    in_flight: Option<(Kind, Answers)>,
     ready: Answers,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Kind {
+    #[default]
+    Plain,
+    Transactional(Producer),
+    Marker(Marker),
 }
 
 /// Records that will be one batch, and so reach the log together or not at all.
 #[derive(Default)]
 struct Write {
+    kind: Kind,
     /// Keys and values, end to end.
     encoded: Encoder,
     /// Where each record's key ends, and where its value does.
@@ -63,7 +72,12 @@ impl Outbox {
 
     /// Queues the records as one unit, or refuses them all.
     pub fn try_record(&mut self, records: &[Record]) -> Result<(), TooLarge> {
-        let mut write = Write::default();
+        self.try_record_for(None, records)
+    }
+
+    /// Like `try_record`, as part of a producer's transaction if there is one.
+    pub fn try_record_for(&mut self, producer: Option<Producer>, records: &[Record]) -> Result<(), TooLarge> {
+        let mut write = Write { kind: producer.map_or(Kind::Plain, Kind::Transactional), ..Write::default() };
         for record in records {
             write.push(record);
             if write.size() > self.capacity() {
@@ -81,8 +95,20 @@ impl Outbox {
         self.enqueue(write);
     }
 
+    pub fn mark(&mut self, marker: Marker) {
+        self.queued.push_back(Write { kind: Kind::Marker(marker), ..Write::default() });
+    }
+
+    /// Whether a marker of this producer has yet to commit.
+    pub fn is_marking(&self, producer_id: i64) -> bool {
+        let in_flight = self.in_flight.as_ref().map(|(kind, _)| kind);
+        let mut kinds = self.queued.iter().map(|write| &write.kind).chain(in_flight);
+        kinds.any(|kind| matches!(kind, Kind::Marker(marker) if marker.producer_id == producer_id))
+    }
+
     pub fn answer(&mut self, ticket: Ticket, answer: Answer) {
-        let last_write = self.queued.back_mut().map(|write| &mut write.answers).or(self.in_flight.as_mut());
+        let in_flight = self.in_flight.as_mut().map(|(_, answers)| answers);
+        let last_write = self.queued.back_mut().map(|write| &mut write.answers).or(in_flight);
         last_write.unwrap_or(&mut self.ready).push((ticket, answer));
     }
 
@@ -100,10 +126,16 @@ impl Outbox {
     }
 
     pub fn take_batch(&mut self, timestamp: i64) -> Option<Batch> {
-        let Write { encoded, ends, answers } = self.queued.pop_front_if(|_| self.in_flight.is_none())?;
-        self.in_flight = Some(answers);
+        let Write { kind, encoded, ends, answers } =
+            self.queued.pop_front_if(|_| self.in_flight.is_none())?;
+        self.in_flight = Some((kind, answers));
         let (bytes, mut start) = (encoded.into_bytes(), 0);
         let mut builder = BatchBuilder::new(Compression::None);
+        match kind {
+            Kind::Plain => {}
+            Kind::Transactional(Producer { id, epoch }) => builder = builder.transactional(id, epoch),
+            Kind::Marker(marker) => return Some(marker.to_batch(timestamp)),
+        }
         for (key_end, end) in ends {
             let value = Some(&bytes[key_end..end]).filter(|value| !value.is_empty());
             builder.push(timestamp, Some(&bytes[start..key_end]), value);
@@ -113,7 +145,7 @@ impl Outbox {
     }
 
     pub fn committed(&mut self) {
-        self.ready.extend(self.in_flight.take().into_iter().flatten());
+        self.ready.extend(self.in_flight.take().into_iter().flat_map(|(_, answers)| answers));
     }
 
     fn capacity(&self) -> usize {
@@ -124,7 +156,7 @@ impl Outbox {
         let capacity = self.capacity();
         match self.queued.back_mut() {
             _ if write.ends.is_empty() => {}
-            Some(last) if last.size() + write.size() <= capacity => {
+            Some(last) if last.kind == write.kind && last.size() + write.size() <= capacity => {
                 let base = last.encoded.len();
                 last.ends.extend(write.ends.iter().map(|(key_end, end)| (base + key_end, base + end)));
                 last.encoded.put(&write.encoded.into_bytes());

@@ -102,7 +102,10 @@ impl Sweep {
         let (retention_ms, now_ms) = (cx.config.offsets_retention_ms, cx.now.unix_ms);
         offsets
             .filter(move |(topic, deleted, offset)| {
-                *deleted || retention.has_expired(topic, offset, retention_ms, now_ms)
+                // A tombstone would take a pending offset with it.
+                *deleted
+                    || retention.has_expired(topic, offset, retention_ms, now_ms)
+                        && !group.pending.holds(topic, offset.partition)
             })
             .map(|(topic, _, offset)| OffsetKey {
                 group: id.clone(),
@@ -112,16 +115,21 @@ impl Sweep {
     }
 
     fn delete_if_unused(&self, id: &Str, groups: &mut Groups, cx: &mut Context) {
-        let unused = |group: &Group| group.offsets.is_empty() && group.membership.is_vacant();
+        let unused = |group: &Group| !group.has_offsets() && group.membership.is_vacant();
         if self.expires && groups.get(id).is_some_and(unused) {
             tracing::info!(group = ?id, "deleting a group that has neither members nor offsets");
-            delete(groups, cx, Record::Group(GroupKey { group: id.clone() }, None));
+            delete_group(groups, cx, id);
         }
     }
 }
 
 pub fn delete_offset(groups: &mut Groups, cx: &mut Context, key: OffsetKey) {
     delete(groups, cx, Record::Offset(key, None));
+}
+
+/// For a group that has neither members nor offsets.
+pub fn delete_group(groups: &mut Groups, cx: &mut Context, id: &Str) {
+    delete(groups, cx, Record::Group(GroupKey { group: id.clone() }, None));
 }
 
 fn delete(groups: &mut Groups, cx: &mut Context, tombstone: Record) {

@@ -17,11 +17,10 @@ use self::members::{Members, Progress};
 use super::Context;
 use super::deadlines::Deadlines;
 use super::offsets::Retention;
-use super::operation::Ticket;
+use super::operation::{CommitOffsets, Ticket};
 use crate::wire::messages::describe_groups::{DescribedGroup, DescribedGroupMember};
 use crate::wire::messages::heartbeat::HeartbeatRequest;
 use crate::wire::messages::leave_group::MemberIdentity;
-use crate::wire::messages::offset_commit::OffsetCommitRequest;
 use crate::wire::{ErrorCode, Str};
 
 pub use join::refuse_join;
@@ -75,6 +74,10 @@ impl ClassicGroup {
         self.phase == Phase::Empty && self.pending.is_empty()
     }
 
+    pub fn has_members(&self) -> bool {
+        self.phase != Phase::Empty
+    }
+
     pub fn protocol_type(&self) -> &Str {
         &self.protocol_type
     }
@@ -123,12 +126,17 @@ impl ClassicGroup {
     }
 
     /// Checks that the sender may commit offsets. A commit also counts as a heartbeat.
-    pub fn admit_commit(&mut self, cx: &Context, request: &OffsetCommitRequest) -> Result<(), ErrorCode> {
+    pub fn admit_commit(&mut self, cx: &Context, commit: &CommitOffsets) -> Result<(), ErrorCode> {
+        let request = &commit.request;
         let generation = request.generation_id_or_member_epoch;
-        if generation < 0 && self.phase == Phase::Empty {
+        if generation < 0 && self.phase == Phase::Empty || commit.is_anonymous_transaction() {
             return Ok(());
         }
         self.check_member(&request.member_id, request.group_instance_id.as_ref(), generation)?;
+        // A producer does not speak for the member's liveness, and can make nothing of a rebalance.
+        if commit.producer.is_some() {
+            return Ok(());
+        }
         // While joins are collected, members still own their partitions, and commit to give them up.
         // Once the next generation has begun, they own nothing until they have synced.
         if self.phase == Phase::Syncing {

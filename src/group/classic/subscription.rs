@@ -7,9 +7,13 @@ use super::ClassicGroup;
 use crate::wire::Str;
 
 impl ClassicGroup {
+    pub fn is_of_consumers(&self) -> bool {
+        self.protocol_type == "consumer"
+    }
+
     /// `None` if the members are not consumers, or if one's subscription cannot be read.
-    pub(super) fn subscribed_topics(&self) -> Option<BTreeSet<Str>> {
-        if self.protocol_type != "consumer" {
+    pub fn subscribed_topics(&self) -> Option<BTreeSet<Str>> {
+        if !self.is_of_consumers() {
             return None;
         }
         let mut topics = BTreeSet::new();

@@ -1,5 +1,6 @@
 //! Each test is a transcript: what clients send, what time does, and what the clients hear.
 
+mod deletion;
 mod expiry;
 mod layout;
 mod log;
@@ -9,4 +10,5 @@ mod rebalance;
 mod scene;
 mod static_members;
 mod timers;
+mod transactions;
 mod transcript;

@@ -33,6 +33,8 @@ pub struct Scene {
     pub log: Vec<Batch>,
     /// While set, nothing that the coordinator writes reaches the log.
     pub log_stalled: bool,
+    /// What fetches ask for.
+    pub require_stable: bool,
     config: GroupConfig,
     clients: BTreeMap<&'static str, Client>,
     /// Who waits for each ticket.
@@ -61,6 +63,7 @@ impl Scene {
             now,
             log: Vec::new(),
             log_stalled: false,
+            require_stable: false,
             config,
             clients: BTreeMap::new(),
             waiting: Vec::new(),
@@ -144,7 +147,7 @@ impl Scene {
 
     pub fn records(&self) -> Vec<Record> {
         let mut decoded = Vec::new();
-        for bytes in self.log.iter().map(Batch::to_bytes) {
+        for bytes in self.log.iter().filter(|batch| !batch.header.is_control()).map(Batch::to_bytes) {
             let mut records = batch::BatchView::parse(&bytes).unwrap().records();
             while let Some(record) = records.next_record().unwrap() {
                 decoded.push(Record::decode(record.key.unwrap(), record.value).unwrap());
@@ -281,7 +284,7 @@ impl Scene {
             topics: topics.collect(),
             ..Default::default()
         };
-        let mut commit = CommitOffsets { request, version: 8 };
+        let mut commit = CommitOffsets { request, version: 8, producer: None };
         change(&mut commit);
         self.send(name, commit);
     }
@@ -291,12 +294,12 @@ impl Scene {
         let topics =
             Some(vec![OffsetFetchRequestTopics { name, topic_id, partition_indexes: partitions.to_vec() }]);
         let request = OffsetFetchRequestGroup { group_id: "g".into(), topics, ..Default::default() };
-        self.send("fetch", FetchOffsets { request, version });
+        self.send("fetch", FetchOffsets { request, version, require_stable: self.require_stable });
     }
 
     pub fn fetch_all(&mut self) {
         let request = OffsetFetchRequestGroup { group_id: "g".into(), topics: None, ..Default::default() };
-        self.send("fetch", FetchOffsets { request, version: 8 });
+        self.send("fetch", FetchOffsets { request, version: 8, require_stable: self.require_stable });
     }
 
     pub fn describe(&mut self) {

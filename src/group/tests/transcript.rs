@@ -25,7 +25,14 @@ pub fn tell(answer: Answer) -> String {
         | Answer::Heartbeat(error_code) => code(error_code),
         Answer::Leave(members) => list(members.iter().map(|member| code(member.error_code))),
         Answer::Commit(codes) => list(codes.into_iter().map(code)),
-        Answer::Fetch(topics) => list(
+        Answer::EndTransaction(()) | Answer::Delete(Ok(())) => "ok".into(),
+        Answer::Fetch(Err(error)) | Answer::DeleteOffsets(Err(error)) | Answer::Delete(Err(error)) => {
+            code(error)
+        }
+        Answer::DeleteOffsets(Ok(topics)) => list(
+            topics.iter().flat_map(|topic| &topic.partitions).map(|partition| code(partition.error_code)),
+        ),
+        Answer::Fetch(Ok(topics)) => list(
             topics
                 .iter()
                 .flat_map(|topic| topic.partitions.iter().map(|found| tell_offset(&topic.name, found))),

@@ -34,6 +34,19 @@ impl BatchBuilder {
         self
     }
 
+    /// Makes the batch part of a producer's transaction. What a broker writes for it starts at sequence 0.
+    pub fn transactional(mut self, id: i64, epoch: i16) -> Self {
+        (self.header.producer_id, self.header.producer_epoch, self.header.base_sequence) = (id, epoch, 0);
+        self.header.set_transactional(false);
+        self
+    }
+
+    pub(super) fn control(mut self, id: i64, epoch: i16) -> Self {
+        (self.header.producer_id, self.header.producer_epoch) = (id, epoch);
+        self.header.set_transactional(true);
+        self
+    }
+
     /// Adds a record, with no headers, at the next offset.
     pub fn push(&mut self, timestamp: i64, key: Option<&[u8]>, value: Option<&[u8]>) {
         let offset = if self.is_empty() { self.header.base_offset } else { self.header.next_offset() };

@@ -177,6 +177,11 @@ impl BatchHeader {
         self.set(LOG_APPEND_TIME, timestamp_type == TimestampType::LogAppendTime);
     }
 
+    pub(super) fn set_transactional(&mut self, is_control: bool) {
+        self.set(TRANSACTIONAL, true);
+        self.set(CONTROL, is_control);
+    }
+
     pub(super) fn set_delete_horizon(&mut self, horizon: Option<i64>) {
         self.set(DELETE_HORIZON, horizon.is_some());
         self.base_timestamp = horizon.unwrap_or(self.base_timestamp);

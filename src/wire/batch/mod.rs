@@ -3,6 +3,7 @@
 mod builder;
 mod compression;
 mod header;
+mod marker;
 mod record;
 mod records;
 #[cfg(test)]
@@ -15,6 +16,7 @@ use bytes::Bytes;
 pub use builder::BatchBuilder;
 pub use compression::{Codec, Compression};
 pub use header::BatchHeader;
+pub use marker::Marker;
 pub use record::Record;
 pub use records::Records;
 pub use validate::{Rejection, Rules, validate};

@@ -21,6 +21,7 @@ const UNSHARED_FIELDS: &[&str] = &[
     "BrokerRegistrationRequest.min_insync_replicas",
     "BrokerRegistrationResponse.broker_id",
     "BrokerRegistrationResponse.error_message",
+    "DeleteGroupsResponse.error_message",
     "DescribeConfigsResponse.is_default",
     "DescribeLogDirsResponse.is_cordoned",
     "InitProducerIdRequest.enable_2_pc",
@@ -57,8 +58,11 @@ test_apis! {
     api_versions: ApiVersionsRequest, ApiVersionsResponse;
     broker_heartbeat: BrokerHeartbeatRequest, BrokerHeartbeatResponse;
     broker_registration: BrokerRegistrationRequest, BrokerRegistrationResponse;
+    consumer_group_describe: ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse;
+    consumer_group_heartbeat: ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse;
     create_partitions: CreatePartitionsRequest, CreatePartitionsResponse;
     create_topics: CreateTopicsRequest, CreateTopicsResponse;
+    delete_groups: DeleteGroupsRequest, DeleteGroupsResponse;
     delete_records: DeleteRecordsRequest, DeleteRecordsResponse;
     delete_topics: DeleteTopicsRequest, DeleteTopicsResponse;
     describe_cluster: DescribeClusterRequest, DescribeClusterResponse;
@@ -74,16 +78,19 @@ test_apis! {
     init_producer_id: InitProducerIdRequest, InitProducerIdResponse;
     join_group: JoinGroupRequest, JoinGroupResponse;
     leave_group: LeaveGroupRequest, LeaveGroupResponse;
+    list_config_resources: ListConfigResourcesRequest, ListConfigResourcesResponse;
     list_groups: ListGroupsRequest, ListGroupsResponse;
     list_offsets: ListOffsetsRequest, ListOffsetsResponse;
     list_partition_reassignments: ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse;
     metadata: MetadataRequest, MetadataResponse;
     offset_commit: OffsetCommitRequest, OffsetCommitResponse;
+    offset_delete: OffsetDeleteRequest, OffsetDeleteResponse;
     offset_fetch: OffsetFetchRequest, OffsetFetchResponse;
     offset_for_leader_epoch: OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse;
     produce: ProduceRequest, ProduceResponse;
     sync_group: SyncGroupRequest, SyncGroupResponse;
     unregister_broker: UnregisterBrokerRequest, UnregisterBrokerResponse;
+    txn_offset_commit: TxnOffsetCommitRequest, TxnOffsetCommitResponse;
 }
 
 fn check<Ours, Theirs>(version: i16)

@@ -102,6 +102,19 @@ impl Codec<DescribeLogDirsRequest> for Newer {
     }
 }
 
+impl Codec<DeleteGroupsRequest> for Newer {
+    fn read(body: &mut Bytes, _: i16) -> DeleteGroupsResponse {
+        let result = |body: &mut Bytes| {
+            let (group_id, error_code) = (string(body), body.get_i16());
+            assert_eq!(body.get_u8(), NULL, "the error code says it all");
+            new!(delete_groups_response::DeletableGroupResult { group_id, error_code })
+        };
+        untagged(body, |body| {
+            new!(DeleteGroupsResponse { throttle_time_ms: body.get_i32(), results: structs(body, result) })
+        })
+    }
+}
+
 fn put_length(out: &mut Vec<u8>, length: usize) {
     let mut rest = length + 1;
     while rest >= 0x80 {

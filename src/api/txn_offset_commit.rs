@@ -1,0 +1,66 @@
+//! TxnOffsetCommit: answered when the offsets are in the log, where they wait for the transaction's end.
+
+use super::Call;
+use crate::group::{CommitOffsets, Producer};
+use crate::shard::Stopped;
+use crate::wire::messages::offset_commit::{
+    OffsetCommitRequest, OffsetCommitRequestPartition, OffsetCommitRequestTopic,
+};
+use crate::wire::messages::txn_offset_commit::{
+    TxnOffsetCommitRequest, TxnOffsetCommitRequestTopic, TxnOffsetCommitResponse,
+    TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic,
+};
+
+pub async fn handle(
+    call: &Call,
+    request: TxnOffsetCommitRequest,
+) -> Result<TxnOffsetCommitResponse, Stopped> {
+    let group_id = request.group_id.clone();
+    let mut topics: Vec<_> = request.topics.iter().map(blank_response).collect();
+    let outcome = call.shard.ask_group(&group_id, as_offset_commit(request, call.version)).await?;
+    let partitions = topics.iter_mut().flat_map(|topic| &mut topic.partitions);
+    match outcome {
+        Ok(codes) => partitions.zip(codes).for_each(|(partition, code)| partition.error_code = code),
+        Err(error) => partitions.for_each(|partition| partition.error_code = error),
+    }
+    Ok(TxnOffsetCommitResponse { topics, ..Default::default() })
+}
+
+fn as_offset_commit(request: TxnOffsetCommitRequest, version: i16) -> CommitOffsets {
+    CommitOffsets {
+        producer: Some(Producer { id: request.producer_id, epoch: request.producer_epoch }),
+        // The version of OffsetCommit that names topics in the same way, and has the same error codes.
+        version: if version >= 6 { 10 } else { 8 },
+        request: OffsetCommitRequest {
+            group_id: request.group_id,
+            generation_id_or_member_epoch: request.generation_id,
+            member_id: request.member_id,
+            group_instance_id: request.group_instance_id,
+            topics: request.topics.into_iter().map(plain_topic).collect(),
+            ..Default::default()
+        },
+    }
+}
+
+fn plain_topic(topic: TxnOffsetCommitRequestTopic) -> OffsetCommitRequestTopic {
+    let partitions = topic.partitions.into_iter().map(|partition| OffsetCommitRequestPartition {
+        partition_index: partition.partition_index,
+        committed_offset: partition.committed_offset,
+        committed_leader_epoch: partition.committed_leader_epoch,
+        committed_metadata: partition.committed_metadata,
+        ..Default::default()
+    });
+    OffsetCommitRequestTopic { name: topic.name, topic_id: topic.topic_id, partitions: partitions.collect() }
+}
+
+fn blank_response(topic: &TxnOffsetCommitRequestTopic) -> TxnOffsetCommitResponseTopic {
+    let partitions = topic.partitions.iter().map(|partition| TxnOffsetCommitResponsePartition {
+        partition_index: partition.partition_index,
+        ..Default::default()
+    });
+    TxnOffsetCommitResponseTopic {
+        name: topic.name.clone(),
+        topic_id: topic.topic_id,
+        partitions: partitions.collect(),
+    }
+}

@@ -1,0 +1,93 @@
+//! Offsets that were committed inside a transaction, and wait for its marker.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::load::Groups;
+use super::record::{OffsetKey, OffsetValue};
+use crate::wire::Str;
+use crate::wire::batch::Marker;
+
+/// One group's pending offsets, by topic and partition. Each partition's are in the order of the log.
+#[derive(Debug, Default)]
+pub struct Pending(BTreeMap<(Str, i32), Vec<Claim>>);
+
+#[derive(Debug)]
+struct Claim {
+    producer_id: i64,
+    /// `None` once a later record has taken effect: the log's order decides, and not the markers'.
+    value: Option<OffsetValue>,
+}
+
+impl Pending {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn holds(&self, topic: &Str, partition: i32) -> bool {
+        !self.is_empty() && self.0.contains_key(&(topic.clone(), partition))
+    }
+
+    pub fn partitions(&self) -> impl Iterator<Item = &(Str, i32)> {
+        self.0.keys()
+    }
+
+    /// The offsets of one topic that a marker may yet bring into effect.
+    pub fn of_topic(&self, topic: &Str) -> impl Iterator<Item = (i32, &OffsetValue)> {
+        let partitions = self.0.range((topic.clone(), i32::MIN)..=(topic.clone(), i32::MAX));
+        partitions.flat_map(|((_, partition), claims)| {
+            claims.iter().filter_map(|claim| Some((*partition, claim.value.as_ref()?)))
+        })
+    }
+
+    /// A plain commit has come after whatever is pending.
+    pub fn supersede(&mut self, topic: &Str, partition: i32) {
+        let claims = self.0.get_mut(&(topic.clone(), partition)).into_iter().flatten();
+        claims.for_each(|claim| claim.value = None);
+    }
+
+    pub fn remove(&mut self, topic: &Str, partition: i32) {
+        self.0.remove(&(topic.clone(), partition));
+    }
+
+    fn add(&mut self, key: &OffsetKey, producer_id: i64, value: OffsetValue) {
+        let claims = self.0.entry((key.topic.clone(), key.partition)).or_default();
+        claims.retain(|claim| claim.producer_id != producer_id);
+        claims.push(Claim { producer_id, value: Some(value) });
+    }
+
+    /// Returns the offset that takes effect, if one does.
+    fn settle(&mut self, key: &OffsetKey, marker: Marker) -> Option<OffsetValue> {
+        let claims = self.0.get_mut(&(key.topic.clone(), key.partition))?;
+        let at = claims.iter().position(|claim| claim.producer_id == marker.producer_id)?;
+        let value = claims.remove(at).value.filter(|_| marker.commits);
+        if marker.commits {
+            claims[..at].iter_mut().for_each(|earlier| earlier.value = None);
+        }
+        if claims.is_empty() {
+            self.remove(&key.topic, key.partition);
+        }
+        value
+    }
+}
+
+/// Where each producer has offsets pending, so that its marker looks at no others.
+#[derive(Debug, Default)]
+pub struct Transactions(BTreeMap<i64, BTreeSet<(Str, Str, i32)>>);
+
+impl Transactions {
+    pub(super) fn add(&mut self, groups: &mut Groups, producer_id: i64, key: OffsetKey, value: OffsetValue) {
+        groups.entry(key.group.clone()).or_default().pending.add(&key, producer_id, value);
+        self.0.entry(producer_id).or_default().insert((key.group, key.topic, key.partition));
+    }
+
+    pub(super) fn end(&mut self, groups: &mut Groups, marker: Marker) {
+        for (group, topic, partition) in self.0.remove(&marker.producer_id).unwrap_or_default() {
+            let key = OffsetKey { group, topic, partition };
+            if let Some(group) = groups.get_mut(&key.group)
+                && let Some(value) = group.pending.settle(&key, marker)
+            {
+                group.offsets.set(&key.topic, partition, value);
+            }
+        }
+    }
+}
