@@ -24,7 +24,7 @@ mod validate;
 use std::collections::BTreeMap;
 
 pub use broker::{BrokerConfig, GroupConfig};
-pub use cluster::{NO_NODE_ID, QuorumConfig};
+pub use cluster::{NO_NODE_ID, QuorumConfig, Roles};
 pub use describe::Described;
 pub use error::OverrideError;
 pub use layers::{Layers, Source};

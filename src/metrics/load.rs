@@ -1,7 +1,9 @@
-//! How busy a core has been lately.
+//! How busy each core, and each role, has been lately.
 
 use std::collections::VecDeque;
 use std::time::Duration;
+
+use crate::config::Roles;
 
 /// The samples that the idle ratio looks back over. An average since the start would hide an incident.
 const WINDOW: usize = 5;
@@ -10,6 +12,8 @@ const WINDOW: usize = 5;
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Times {
     pub busy: Duration,
+    /// The part of `busy` that the controller's task queue took.
+    pub controller: Duration,
     pub idle: Duration,
     pub cpu: Duration,
 }
@@ -27,10 +31,53 @@ impl Load {
         self.samples.push_back(times);
     }
 
-    /// The idle share of the time from the oldest sample to `now`.
-    pub fn idle_ratio(&self, now: Times) -> f64 {
+    /// The time from the oldest sample to `now`.
+    pub fn recent(&self, now: Times) -> Shares {
         let then = self.samples.front().copied().unwrap_or_default();
         let (busy, idle) = (now.busy.saturating_sub(then.busy), now.idle.saturating_sub(then.idle));
-        if busy.is_zero() { 1.0 } else { idle.div_duration_f64(busy + idle) }
+        let share = |part: Duration| if part.is_zero() { 0.0 } else { part.div_duration_f64(busy + idle) };
+        Shares {
+            busy: share(busy),
+            controller: share(now.controller.saturating_sub(then.controller).min(busy)),
+        }
+    }
+}
+
+/// Shares of one core's recent time, from 0 to 1.
+#[derive(Debug, Clone, Copy)]
+pub struct Shares {
+    busy: f64,
+    controller: f64,
+}
+
+impl Shares {
+    pub fn idle(self) -> f64 {
+        1.0 - self.busy
+    }
+}
+
+/// The idle ratio of each thread in a role's pool. A role that the node lacks has no threads.
+#[derive(Debug)]
+pub struct Pools {
+    pub broker: Vec<f64>,
+    pub controller: Vec<f64>,
+}
+
+impl Pools {
+    /// The broker runs on every core, and the controller on the first. A lone role owns all the work there.
+    pub fn new(cores: &[Shares], roles: Roles) -> Self {
+        let pool = |threads: usize, idle: fn(&Shares) -> f64| cores.iter().take(threads).map(idle).collect();
+        match (roles.broker, roles.controller) {
+            (true, true) => Self {
+                broker: pool(cores.len(), |core| 1.0 - (core.busy - core.controller)),
+                controller: pool(1, |core| 1.0 - core.controller),
+            },
+            (true, false) => Self { broker: pool(cores.len(), |core| core.idle()), controller: Vec::new() },
+            (false, _) => Self { broker: Vec::new(), controller: pool(1, |core| core.idle()) },
+        }
+    }
+
+    pub fn both(&self) -> Vec<f64> {
+        [&self.broker[..], &self.controller].concat()
     }
 }

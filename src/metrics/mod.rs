@@ -13,8 +13,8 @@ use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
 use latency::{Latencies, Latency};
-use load::Load;
 pub use load::Times;
+use load::{Load, Pools, Shares};
 pub use render::{CONTENT_TYPE, render};
 
 /// How often [`Metrics::sample`] is to be called.
@@ -52,7 +52,7 @@ pub struct Counts {
 pub struct Snapshot {
     counts: Counts,
     times: Times,
-    idle_ratio: f64,
+    recent: Shares,
     latencies: Vec<(&'static str, Latency)>,
 }
 
@@ -72,7 +72,7 @@ impl Metrics {
         Snapshot {
             counts: self.counts.clone(),
             times,
-            idle_ratio: self.load.borrow().idle_ratio(times),
+            recent: self.load.borrow().recent(times),
             latencies: self.latencies.borrow().snapshot(),
         }
     }

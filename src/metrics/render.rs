@@ -9,7 +9,8 @@ use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, 
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
-use super::{Latency, Snapshot};
+use super::{Latency, Pools, Snapshot};
+use crate::config::Roles;
 use Number::{Count, Level, Ratio, Seconds};
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -31,9 +32,10 @@ type Metric = (&'static str, &'static str, Number);
 #[rustfmt::skip]
 const PER_CORE: &[Metric] = &[
     ("millrace_core_busy_seconds", "Time spent running tasks and polling for I/O.", Seconds(|s| s.times.busy.as_secs_f64())),
+    ("millrace_core_controller_seconds", "The part of the busy time that the controller's task queue took.", Seconds(|s| s.times.controller.as_secs_f64())),
     ("millrace_core_idle_seconds", "Time spent parked.", Seconds(|s| s.times.idle.as_secs_f64())),
     ("millrace_core_cpu_seconds", "CPU time of the core's thread.", Seconds(|s| s.times.cpu.as_secs_f64())),
-    ("millrace_core_idle_ratio", "The idle share of the last five seconds.", Ratio(|s| s.idle_ratio)),
+    ("millrace_core_idle_ratio", "The idle share of the last five seconds.", Ratio(|s| s.recent.idle())),
     ("millrace_connections", "Open client connections.", Level(|s| s.counts.connections.get())),
     ("millrace_partitions", "Partitions that the core owns.", Level(|s| s.counts.partitions.get())),
     ("millrace_cross_core_messages_sent", "Messages sent to other cores.", Count(|s| s.counts.messages_sent.get())),
@@ -53,14 +55,13 @@ const PER_BROKER: &[Metric] = &[
     ("kafka_server_fetchsessioncache_numincrementalfetchsessions", "Incremental fetch sessions.", Level(|s| s.counts.fetch_sessions.get())),
     ("kafka_server_fetchsessioncache_numincrementalfetchpartitionscached", "Partitions that fetch sessions hold.", Level(|s| s.counts.fetch_session_partitions.get())),
     ("kafka_server_fetchsessioncache_incrementalfetchsessionevictions", "Fetch sessions dropped to make room for others.", Count(|s| s.counts.fetch_session_evictions.get())),
-    ("kafka_server_kafkarequesthandlerpool_requesthandleravgidle_percent", "The cores' mean idle ratio, from 0 to 1.", Ratio(|s| s.idle_ratio)),
-    ("kafka_network_socketserver_networkprocessoravgidle_percent", "The cores' mean idle ratio, from 0 to 1.", Ratio(|s| s.idle_ratio)),
+    ("kafka_network_socketserver_networkprocessoravgidle_percent", "The cores' mean idle ratio, from 0 to 1.", Ratio(|s| s.recent.idle())),
 ];
 
 /// `cores` is in the order of the cores' numbers.
-pub fn render(cores: Vec<Snapshot>) -> String {
+pub fn render(cores: Vec<Snapshot>, roles: Roles) -> String {
     let mut registry = Registry::default();
-    registry.register_collector(Box::new(Page(Mutex::new(cores))));
+    registry.register_collector(Box::new(Page(Mutex::new(cores), roles)));
     let mut page = String::new();
     text::encode(&mut page, &registry).expect("writing to a string cannot fail");
     page
@@ -68,7 +69,7 @@ pub fn render(cores: Vec<Snapshot>) -> String {
 
 /// A collector must be `Sync`, though this one is used once, on one thread.
 #[derive(Debug)]
-struct Page(Mutex<Vec<Snapshot>>);
+struct Page(Mutex<Vec<Snapshot>>, Roles);
 
 impl Collector for Page {
     fn encode(&self, mut page: DescriptorEncoder<'_>) -> fmt::Result {
@@ -82,6 +83,8 @@ impl Collector for Page {
         for &(name, help, number) in PER_BROKER {
             number.encode(&cores, page.encode_descriptor(name, help, None, number.metric_type())?)?;
         }
+        let shares: Vec<_> = cores.iter().map(|core| core.recent).collect();
+        encode_pools(&Pools::new(&shares, self.1), &mut page)?;
         let mut latencies = BTreeMap::<_, Latency>::new();
         for (api, latency) in cores.iter().flat_map(|core| &core.latencies) {
             latencies.entry(*api).or_default().merge(latency);
@@ -109,6 +112,19 @@ impl Number {
             Ratio(read) => series.encode_gauge(&(each.map(read).sum::<f64>() / cores.len() as f64)),
         }
     }
+}
+
+fn encode_pools(pools: &Pools, page: &mut DescriptorEncoder<'_>) -> fmt::Result {
+    for (role, threads) in [("", &pools.both()), ("broker", &pools.broker), ("controller", &pools.controller)]
+    {
+        if !threads.is_empty() {
+            let name = format!("kafka_server_kafkarequesthandlerpool_{role}requesthandleravgidle_percent");
+            let (help, mean) =
+                ("The pool's idle ratio, from 0 to 1.", threads.iter().sum::<f64>() / threads.len() as f64);
+            page.encode_descriptor(&name, help, None, MetricType::Gauge)?.encode_gauge(&mean)?;
+        }
+    }
+    Ok(())
 }
 
 fn encode_buckets(latencies: &BTreeMap<&str, Latency>, page: &mut DescriptorEncoder<'_>) -> fmt::Result {

@@ -1,11 +1,14 @@
 use super::*;
+use crate::config::Roles;
+
+const COMBINED: Roles = Roles { broker: true, controller: true };
 
 fn times(busy: u64, idle: u64) -> Times {
-    Times { busy: Duration::from_secs(busy), idle: Duration::from_secs(idle), cpu: Duration::from_secs(busy) }
+    Times { busy: Duration::from_secs(busy), idle: Duration::from_secs(idle), ..Times::default() }
 }
 
 fn page(cores: &[&Metrics], now: Times) -> String {
-    render(cores.iter().map(|metrics| metrics.snapshot(now)).collect())
+    render(cores.iter().map(|metrics| metrics.snapshot(now)).collect(), COMBINED)
 }
 
 fn value(page: &str, series: &str) -> Option<f64> {
@@ -32,12 +35,34 @@ fn counts_are_shown_by_core_and_summed_for_kafka_dashboards() {
 #[test]
 fn the_idle_ratio_forgets_a_long_quiet_past() {
     let metrics = Metrics::default();
-    assert_eq!(metrics.snapshot(times(0, 0)).idle_ratio, 1.0);
+    assert_eq!(metrics.snapshot(times(0, 0)).recent.idle(), 1.0);
     (0..=1000).for_each(|second| metrics.sample(times(0, second)));
     metrics.sample(times(1, 1000));
-    assert_eq!(metrics.snapshot(times(1, 1000)).idle_ratio, 0.75);
+    assert_eq!(metrics.snapshot(times(1, 1000)).recent.idle(), 0.75);
     (2..=5).for_each(|second| metrics.sample(times(second, 1000)));
-    assert_eq!(metrics.snapshot(times(5, 1000)).idle_ratio, 0.0);
+    assert_eq!(metrics.snapshot(times(5, 1000)).recent.idle(), 0.0);
+}
+
+/// The aggregate, the broker's and the controller's, with the first of three cores half the controller's.
+fn pool_ratios(roles: Roles) -> [Option<f64>; 3] {
+    let first = Times { controller: Duration::from_secs(4), ..times(6, 2) };
+    let cores = [first, times(2, 6), times(2, 6)].map(|now| Metrics::default().snapshot(now));
+    let page = render(cores.into(), roles);
+    ["", "broker", "controller"].map(|role| {
+        value(&page, &format!("kafka_server_kafkarequesthandlerpool_{role}requesthandleravgidle_percent"))
+    })
+}
+
+#[test]
+fn a_combined_nodes_aggregate_divides_by_the_threads_of_both_pools() {
+    assert_eq!(pool_ratios(COMBINED), [Some((3.0 * 0.75 + 0.5) / 4.0), Some(0.75), Some(0.5)]);
+}
+
+#[test]
+fn with_one_role_the_aggregate_is_that_roles() {
+    let broker = Some((0.25 + 2.0 * 0.75) / 3.0);
+    assert_eq!(pool_ratios(Roles { broker: true, controller: false }), [broker, broker, None]);
+    assert_eq!(pool_ratios(Roles { broker: false, controller: true }), [Some(0.25), None, Some(0.25)]);
 }
 
 #[test]

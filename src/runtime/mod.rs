@@ -84,6 +84,8 @@ pub enum Work {
 pub struct Usage {
     /// Time spent running tasks and polling for I/O.
     pub busy: Duration,
+    /// The part of `busy` that the controller's task queue took.
+    pub controller: Duration,
     /// Time spent parked, with nothing to do.
     pub idle: Duration,
     /// The thread's CPU time, which also counts the cost of parking.

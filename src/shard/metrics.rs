@@ -20,7 +20,7 @@ impl Ask for ReadMetrics {
 impl Shard {
     /// The whole broker's metrics, as text.
     pub async fn metrics_page(self: &Rc<Self>) -> Result<String, Stopped> {
-        Ok(metrics::render(self.ask_all(|| ReadMetrics).await?))
+        Ok(metrics::render(self.ask_all(|| ReadMetrics).await?, self.config.roles))
     }
 
     pub(super) async fn sample_metrics(self: Rc<Self>) {
@@ -31,7 +31,7 @@ impl Shard {
     }
 
     fn times(&self) -> Times {
-        let Usage { busy, idle, cpu } = self.runtime.usage();
-        Times { busy, idle, cpu }
+        let Usage { busy, controller, idle, cpu } = self.runtime.usage();
+        Times { busy, controller, idle, cpu }
     }
 }

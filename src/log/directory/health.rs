@@ -1,7 +1,7 @@
 //! Whether a log directory has room, and whether it is quick enough for a core to write to it itself.
 
 use std::io;
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use tracing::{info, warn};
@@ -17,16 +17,20 @@ const MIN_ROOM: u64 = 64 << 10;
 const NEARLY_FULL: u64 = 20;
 /// A write to the page cache takes microseconds, unless the kernel is holding writers back.
 const SLOW_WRITE: Duration = Duration::from_millis(20);
-/// A disk counts as slow until it has gone this long without a slow write.
-const PROBATION_MS: i64 = 10_000;
+/// A disk counts as slow until it has gone this long without a slow write. The first spell is short,
+/// because a thread that lost its CPU in a write looks the same. Each relapse doubles it.
+const FIRST_PROBATION_MS: u64 = 250;
+const LONGEST_PROBATION_MS: u64 = 30_000;
 
 #[derive(Default)]
 pub(super) struct Health {
     is_full: AtomicBool,
     is_nearly_full: AtomicBool,
     has_reserve: AtomicBool,
-    /// When the last slow write ended, or 0 if the disk is not slow.
+    is_slow: AtomicBool,
+    /// When the last slow write ended.
     slow_at_ms: AtomicI64,
+    probation_ms: AtomicU64,
     writes_out: AtomicUsize,
 }
 
@@ -108,7 +112,7 @@ impl LogDir {
 
     /// While this holds, writes belong on a helper thread. Never blocks.
     pub fn is_slow(&self) -> bool {
-        self.health.slow_at_ms.load(Relaxed) != 0
+        self.health.is_slow.load(Relaxed)
     }
 
     /// Notes a write that has gone to a helper thread. The disk stays slow until it is back. Never blocks.
@@ -120,19 +124,43 @@ impl LogDir {
     pub fn write_returned(&self, took: Duration, now_ms: i64) {
         let others_out = self.health.writes_out.fetch_sub(1, Relaxed) - 1;
         self.write_took(took, now_ms);
-        let slow_at_ms = &self.health.slow_at_ms;
-        if others_out == 0
-            && now_ms.abs_diff(slow_at_ms.load(Relaxed)) > PROBATION_MS as u64
-            && slow_at_ms.swap(0, Relaxed) != 0
-        {
-            info!(directory = ?self.path, "the disk is quick again");
+        let Health { is_slow, slow_at_ms, probation_ms, .. } = &self.health;
+        if others_out == 0 && now_ms.abs_diff(slow_at_ms.load(Relaxed)) > probation_ms.load(Relaxed) {
+            is_slow.store(false, Relaxed);
         }
     }
 
     /// Never blocks.
     pub fn write_took(&self, took: Duration, now_ms: i64) {
-        if took >= SLOW_WRITE && self.health.slow_at_ms.swap(now_ms.max(1), Relaxed) == 0 {
-            warn!(directory = ?self.path, ?took, "a write was slow, so helper threads write to this disk for now");
+        if took < SLOW_WRITE {
+            return;
         }
+        let Health { is_slow, slow_at_ms, probation_ms, .. } = &self.health;
+        let quick_for_ms = now_ms.abs_diff(slow_at_ms.swap(now_ms, Relaxed));
+        if !is_slow.swap(true, Relaxed) {
+            let next = next_probation(probation_ms.load(Relaxed), quick_for_ms);
+            probation_ms.store(next, Relaxed);
+            if next > FIRST_PROBATION_MS {
+                info!(directory = ?self.path, ?took, "writes are slow, so helper threads write to this disk for now");
+            }
+        }
+    }
+}
+
+/// A slow write is a relapse if it comes within a few probations of the one before.
+fn next_probation(last_ms: u64, quick_for_ms: u64) -> u64 {
+    if quick_for_ms < 8 * last_ms { LONGEST_PROBATION_MS.min(2 * last_ms) } else { FIRST_PROBATION_MS }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::next_probation;
+
+    #[test]
+    fn relapses_lengthen_the_probation_and_a_quiet_spell_resets_it() {
+        assert_eq!(next_probation(0, 0), 250);
+        assert_eq!(next_probation(250, 300), 500);
+        assert_eq!(next_probation(16_000, 20_000), 30_000);
+        assert_eq!(next_probation(500, 4000), 250);
     }
 }

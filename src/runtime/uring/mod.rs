@@ -129,7 +129,8 @@ impl Runtime for UringRuntime {
 
     fn usage(&self) -> Usage {
         let idle = self.idle.get();
-        Usage { busy: self.started.elapsed().saturating_sub(idle), idle, cpu: process::thread_cpu_time() }
+        let (busy, controller) = (self.started.elapsed().saturating_sub(idle), self.tasks.controller_busy());
+        Usage { busy, controller, idle, cpu: process::thread_cpu_time() }
     }
 
     fn listen(&self, address: SocketAddr, buffers: SocketBuffers) -> io::Result<Box<dyn Listener>> {

@@ -10,6 +10,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering, fence};
 use std::task::{Context, Wake, Waker};
+use std::time::{Duration, Instant};
 
 use crossbeam_queue::SegQueue;
 use futures_lite::future::poll_fn;
@@ -26,6 +27,8 @@ pub struct Tasks {
     table: RefCell<Slab<Task>>,
     broker: Queue,
     controller: Queue,
+    /// Time spent in the controller's tasks. The broker's are too many to time, and have the rest.
+    controller_busy: Cell<Duration>,
     inbox: Arc<Inbox>,
 }
 
@@ -58,6 +61,7 @@ impl Tasks {
             table: RefCell::default(),
             broker: Queue { handle: executor.current_task_queue(), runnable: Cell::new(0) },
             controller: Queue { handle: controller, runnable: Cell::new(0) },
+            controller_busy: Cell::default(),
             inbox: Arc::new(inbox),
         };
         Ok(CURRENT.with(|current| current.get_or_init(|| Rc::new(tasks)).clone()))
@@ -76,12 +80,25 @@ impl Tasks {
         let task = poll_fn(move |cx| {
             tasks.table.borrow_mut()[id].schedule.get_or_insert_with(|| cx.waker().clone());
             tasks.mark_idle(id);
-            future.as_mut().poll(&mut Context::from_waker(&waker)).map(|()| {
+            tasks.charge_to(role, || future.as_mut().poll(&mut Context::from_waker(&waker))).map(|()| {
                 tasks.mark_idle(id);
                 tasks.table.borrow_mut().remove(id);
             })
         });
         glommio::spawn_local_into(task, queue.handle).expect("queues are never removed").detach();
+    }
+
+    fn charge_to<T>(&self, role: Role, work: impl FnOnce() -> T) -> T {
+        let started = (role == Role::Controller).then(Instant::now);
+        let output = work();
+        if let Some(started) = started {
+            self.controller_busy.update(|busy| busy + started.elapsed());
+        }
+        output
+    }
+
+    pub fn controller_busy(&self) -> Duration {
+        self.controller_busy.get()
     }
 
     pub fn is_waiting(&self, role: Role) -> bool {

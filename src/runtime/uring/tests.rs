@@ -95,3 +95,21 @@ fn a_released_socket_keeps_its_unread_bytes() {
         assert_eq!(received, b"ab"[..]);
     });
 }
+
+#[test]
+fn only_the_controllers_tasks_count_as_its_time() {
+    const WORK: Duration = Duration::from_millis(2);
+    on_a_core(async |runtime| {
+        for role in [Role::Broker, Role::Controller] {
+            assert_eq!(runtime.usage().controller, Duration::ZERO);
+            let (sender, done) = oneshot::channel();
+            runtime.spawn(role, async move {
+                std::thread::sleep(WORK);
+                sender.send(()).unwrap();
+            });
+            done.await.unwrap();
+        }
+        let usage = runtime.usage();
+        assert!(usage.controller >= WORK && usage.busy >= usage.controller + WORK);
+    });
+}
