@@ -1,18 +1,37 @@
 //! ApiVersions.
 
 use super::{Api, Call, SERVED, served_to};
+use crate::metadata::{Image, METADATA_VERSION, METADATA_VERSIONS};
 use crate::shard::Stopped;
-use crate::wire::messages::api_versions::{ApiVersion, ApiVersionsRequest, ApiVersionsResponse};
-use crate::wire::{ApiKey, ErrorCode};
+use crate::wire::messages::api_versions::{
+    ApiVersion, ApiVersionsRequest, ApiVersionsResponse, FinalizedFeatureKey, SupportedFeatureKey,
+};
+use crate::wire::{ApiKey, ErrorCode, Str};
 
 pub async fn handle(call: &Call, request: ApiVersionsRequest) -> Result<ApiVersionsResponse, Stopped> {
     Ok(match check(call, &request) {
         Ok(()) => {
             let api_keys = served_to(call).filter(|api| !api.key.is_private()).map(advertise).collect();
-            ApiVersionsResponse { api_keys, ..ApiVersionsResponse::default() }
+            ApiVersionsResponse { api_keys, ..features(&call.shard.image()) }
         }
         Err(error_code) => ApiVersionsResponse { error_code, ..ApiVersionsResponse::default() },
     })
+}
+
+/// The levels are Millrace's own, and have nothing to do with Kafka's of the same name.
+fn features(image: &Image) -> ApiVersionsResponse {
+    let (name, level) = (Str::new_static(METADATA_VERSION), image.metadata_version());
+    let (min_version, max_version) = METADATA_VERSIONS.into_inner();
+    ApiVersionsResponse {
+        supported_features: vec![SupportedFeatureKey { name: name.clone(), min_version, max_version }],
+        finalized_features_epoch: image.index() as i64,
+        finalized_features: vec![FinalizedFeatureKey {
+            name,
+            max_version_level: level,
+            min_version_level: level,
+        }],
+        ..ApiVersionsResponse::default()
+    }
 }
 
 pub fn unsupported_version() -> ApiVersionsResponse {

@@ -23,6 +23,9 @@ impl Client {
     /// Lets go of what the connection kept between its requests.
     pub fn leave(&self) {
         self.shard.end_fetches(self.connection);
+        if self.on_controller_listener {
+            self.shard.lose_link(self.connection);
+        }
     }
 }
 
@@ -37,6 +40,10 @@ impl Call {
     pub(super) fn new(client: &Rc<Client>, header: &RequestHeader) -> Self {
         let client_id = header.client_id.clone().unwrap_or_default();
         Self { client: client.clone(), version: header.api_version, client_id }
+    }
+
+    pub(super) fn client(&self) -> &Rc<Client> {
+        &self.client
     }
 }
 
@@ -60,6 +67,8 @@ pub enum Hangup {
     /// Closing is the only way to tell a producer that takes no replies.
     #[error("a produce with acks=0 failed with {0:?}")]
     Unacknowledged(ErrorCode),
+    #[error(transparent)]
+    TooLarge(#[from] FrameTooLarge),
     #[error(transparent)]
     Stopped(#[from] Stopped),
 }

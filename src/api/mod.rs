@@ -6,6 +6,8 @@ mod alter_partition;
 mod alter_partition_reassignments;
 mod alter_replica_log_dirs;
 mod api_versions;
+mod broker_heartbeat;
+mod broker_registration;
 mod call;
 mod configs;
 mod create_partitions;
@@ -19,8 +21,10 @@ mod describe_groups;
 mod describe_log_dirs;
 mod describe_topic_partitions;
 mod elect_leaders;
+mod envelope;
 mod fetch;
 mod find_coordinator;
+mod forwarding;
 mod heartbeat;
 mod hello;
 mod incremental_alter_configs;
@@ -77,6 +81,15 @@ struct Api {
     audience: Audience,
 }
 
+macro_rules! handle {
+    (Admins, $module:ident, $call:expr, $request:expr) => {
+        forwarding::handle($call, $request, $module::handle)
+    };
+    ($audience:ident, $module:ident, $call:expr, $request:expr) => {
+        $module::handle($call, $request)
+    };
+}
+
 /// Declares the APIs that are served to each audience, each as its module and its request.
 macro_rules! apis {
     ($($audience:ident { $($module:ident::$request:ident,)* })*) => {
@@ -89,7 +102,7 @@ macro_rules! apis {
         fn dispatch(key: ApiKey, call: Call, body: &mut Decoder) -> Result<LocalFuture<Outcome>, Hangup> {
             $($(if key == messages::$module::$request::KEY {
                 let request = messages::$module::$request::decode(body, call.version)?;
-                return Ok(Box::pin(async move { call::outcome($module::handle(&call, request).await) }));
+                return Ok(Box::pin(async move { call::outcome(handle!($audience, $module, &call, request).await) }));
             })*)*
             Err(Hangup::Unserved { key, version: call.version })
         }
@@ -142,6 +155,9 @@ apis! {
         alter_partition::AlterPartitionRequest,
         allocate_producer_ids::AllocateProducerIdsRequest,
         offline_replicas::OfflineReplicasRequest,
+        broker_registration::BrokerRegistrationRequest,
+        broker_heartbeat::BrokerHeartbeatRequest,
+        envelope::EnvelopeRequest,
     }
     Peers {
         hello::HelloRequest,

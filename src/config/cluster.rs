@@ -6,7 +6,7 @@ use super::error::{ConfigError, Origin};
 use super::given::Given;
 use super::layers::Layers;
 use super::listener::Endpoint;
-use super::setting::quote;
+use super::setting::{Value, quote};
 
 /// The id of a broker that has yet to be given one.
 pub const NO_NODE_ID: i32 = -1;
@@ -38,6 +38,8 @@ pub struct QuorumConfig {
 pub struct MembershipConfig {
     pub heartbeat_interval: Duration,
     pub session_timeout: Duration,
+    /// How long to wait for another broker with the same id to go.
+    pub registration_timeout: Duration,
     pub controlled_shutdown: bool,
     /// `None` leaves leadership where it is.
     pub leader_rebalance_interval: Option<Duration>,
@@ -116,9 +118,14 @@ impl MembershipConfig {
     pub(super) fn new(given: &Given, layers: Layers<'_>) -> Result<Self, ConfigError> {
         let get = |name| layers.broker_value(name);
         let rebalance_interval = Duration::from_secs(get("leader.imbalance.check.interval.seconds").whole());
+        let session_timeout = get("broker.session.timeout.ms").millis();
         let config = Self {
             heartbeat_interval: get("broker.heartbeat.interval.ms").millis(),
-            session_timeout: get("broker.session.timeout.ms").millis(),
+            session_timeout,
+            // A change of controller gives a dead broker a second session.
+            registration_timeout: get("initial.broker.registration.timeout.ms")
+                .optional()
+                .map_or(2 * session_timeout, Value::millis),
             controlled_shutdown: get("controlled.shutdown.enable").boolean(),
             leader_rebalance_interval: get("auto.leader.rebalance.enable")
                 .boolean()

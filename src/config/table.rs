@@ -81,6 +81,7 @@ const CLUSTER: &[Setting] = &[
     key("controller.quorum.request.timeout.ms", int(1), "How long a node waits for another to take a connection, or to answer for the quorum.").default("2000"),
     key("broker.heartbeat.interval.ms", int(1), "How often a broker tells the active controller that it is alive.").default("2000"),
     key("broker.session.timeout.ms", int(1), "How long a broker may be silent before its partitions get other leaders. One whose port refuses connections gets no such time.").default("9000"),
+    key("initial.broker.registration.timeout.ms", int(1), "How long a starting broker waits for another with its id to go. Unset, it is two sessions. For a quorum it waits without limit."),
     key("controlled.shutdown.enable", Boolean, "Whether a broker hands over its partitions before it stops.").default("true"),
     key("auto.leader.rebalance.enable", Boolean, "Whether leadership returns to each partition's first replica.").default("true"),
     key("leader.imbalance.check.interval.seconds", int(1), "How often it does.").default("300"),

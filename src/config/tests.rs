@@ -100,6 +100,56 @@ fn kafkas_stock_file_works() {
 }
 
 #[test]
+fn each_role_takes_only_its_own_listeners() {
+    const QUORUM: &str = "controller.quorum.bootstrap.servers=a:9093,b:9093\n";
+    let node = |role, listeners| {
+        from_file(format!("{QUORUM}node.id=2\nprocess.roles={role}\nlisteners={listeners}"))
+    };
+    let broker = node("broker", "PLAINTEXT://:9092").unwrap();
+    assert_eq!(
+        (broker.roles.controller, broker.controller_listener, broker.quorum.seeds().len()),
+        (false, None, 2)
+    );
+    let controller = node("controller", "CONTROLLER://b:9093").unwrap();
+    assert_eq!(controller.controller_listener.unwrap().advertised, controller.quorum.seeds()[1]);
+
+    for (role, listeners, complaint) in [
+        ("broker", "PLAINTEXT://:1,CONTROLLER://:2", "no controller role"),
+        ("controller", "PLAINTEXT://:1,CONTROLLER://:2", "no broker role"),
+        ("controller", "PLAINTEXT://:1", "none is for the controller"),
+        ("broker,controller", "PLAINTEXT://:1", "none is for the other controllers"),
+    ] {
+        let error = node(role, listeners).unwrap_err().to_string();
+        assert!(error.contains(complaint), "{error}");
+    }
+}
+
+#[test]
+fn only_a_broker_or_a_lone_node_may_go_without_an_id() {
+    let id = |lines: &str| {
+        let config = from_file(format!("controller.quorum.voters=1@a:1,2@b:1\n{lines}"));
+        config.map(|config| config.node_id).map_err(|error| error.to_string())
+    };
+    assert_eq!(id("process.roles=broker"), Ok(NO_NODE_ID));
+    assert_eq!(id("process.roles=broker\nbroker.id=7"), Ok(7));
+    assert!(id("process.roles=broker\nnode.id=2").unwrap_err().contains("another id"));
+    assert!(id("listeners=PLAINTEXT://:1,CONTROLLER://:2").unwrap_err().contains("node.id: it is not set"));
+    assert!(from_file("process.roles=broker").unwrap_err().to_string().contains("find its controllers"));
+}
+
+#[test]
+fn brokers_meet_on_the_named_listener_or_else_on_plaintext_or_else_on_the_first() {
+    let chosen = |listeners, named| {
+        let map = ("listener.security.protocol.map", "A:PLAINTEXT,B:PLAINTEXT");
+        let pairs = [map, ("listeners", listeners), ("inter.broker.listener.name", named)];
+        BrokerConfig::from_pairs(&pairs).unwrap().inter_broker_listener
+    };
+    assert_eq!(chosen("PLAINTEXT://:1,B://:2", "b"), "B");
+    assert_eq!(chosen("A://:1,PLAINTEXT://:2", ""), "PLAINTEXT");
+    assert_eq!(chosen("CONTROLLER://:1,A://:2,B://:3", ""), "A");
+}
+
+#[test]
 fn with_no_file_one_node_works_alone() {
     let config = BrokerConfig::from_pairs(&[]).unwrap();
     assert_eq!((config.node_id, config.listeners[0].advertised.to_string()), (1, "127.0.0.1:9092".into()));

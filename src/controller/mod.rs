@@ -20,6 +20,7 @@ mod policy;
 mod producer_ids;
 mod reassignments;
 mod registration;
+mod sessions;
 mod spread;
 #[cfg(test)]
 mod tests;
@@ -35,6 +36,7 @@ pub use delete_topics::DeleteTopics;
 pub use elect_leaders::{ElectMissingLeaders, RestorePreferredLeaders};
 pub use heartbeat::FenceBroker;
 pub use registration::registration;
+pub use sessions::{Duty, Link, Sessions};
 
 use crate::config::BrokerConfig;
 use crate::metadata::records::{self, ClusterRecord};

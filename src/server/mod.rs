@@ -1,9 +1,10 @@
-//! A running broker: start-up and shutdown, the listeners, and the loop that serves each connection.
+//! A running node: start-up and shutdown, the listeners, and the loop that serves each connection.
 
 mod budget;
 mod connection;
 mod http;
 mod inbound;
+mod lifecycle;
 mod listeners;
 mod outbound;
 mod pipeline;
@@ -16,11 +17,10 @@ use std::sync::Arc;
 use futures_lite::future;
 use tracing::info;
 
-use crate::config::{self, BrokerConfig};
+use crate::config::{self, BrokerConfig, NO_NODE_ID};
 use crate::log::DirError;
-use crate::metadata::Endpoint;
-use crate::runtime::{self, Lanes, Listener, Runtime};
-use crate::shard::{self, FIRST_CORE, Message, Shard, Stopped};
+use crate::runtime::{self, Lanes, Runtime};
+use crate::shard::{self, FIRST_CORE, MembershipError, Message, Shard, Stopped};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServerError {
@@ -32,71 +32,49 @@ pub enum ServerError {
     Directory(#[from] DirError),
     #[error(transparent)]
     Controller(#[from] shard::StartError),
+    #[error(transparent)]
+    Membership(#[from] MembershipError),
     #[error("the logs were not all flushed, so the next start will check them: {0}")]
     Flush(io::Error),
     #[error(transparent)]
     Stopped(#[from] Stopped),
 }
 
-/// Runs one core of a broker. The first core starts the broker, and stops it when `stop` resolves.
+/// Runs one core of a node. The first core starts the node, and stops it when `stop` resolves.
 /// The others never return: by then they have flushed all that they own.
 pub async fn run_core(
     runtime: Rc<dyn Runtime>,
-    config: Arc<BrokerConfig>,
+    mut config: Arc<BrokerConfig>,
     lanes: Lanes<Message>,
     stop: impl Future<Output = ()>,
 ) -> Result<(), ServerError> {
+    let core = lanes.core();
+    let mut stop = pin!(async {
+        match core {
+            FIRST_CORE => stop.await,
+            _ => future::pending().await,
+        }
+    });
+    if config.node_id == NO_NODE_ID {
+        let Some(id) = unless(&mut stop, shard::settle_node_id(&runtime, &config, &lanes)).await else {
+            info!("stopped while starting");
+            return Ok(());
+        };
+        config = Arc::new(BrokerConfig::clone(&config).with_node_id(id?));
+    }
     let shard = Shard::start(runtime, config, lanes);
     shard.spawn(listeners::serve_arrivals(shard.clone()));
     if shard.core() != FIRST_CORE {
         return future::pending().await;
     }
-    let mut stop = pin!(stop);
-    let interrupted = async {
-        stop.as_mut().await;
-        Ok(false)
+    lifecycle::run(&shard, stop).await
+}
+
+/// The output of `work`, or `None` if `stop` comes first.
+async fn unless<T>(stop: impl Future<Output = ()>, work: impl Future<Output = T>) -> Option<T> {
+    let stopped = async {
+        stop.await;
+        None
     };
-    if !future::or(async { start(&shard).await.map(|()| true) }, interrupted).await? {
-        // Nothing was acknowledged yet, and recovery can be cut off anywhere.
-        info!("stopped while starting");
-        return Ok(());
-    }
-    stop.await;
-    info!("stopping");
-    shard.stop_storage().await.map_err(ServerError::Flush)?;
-    info!("stopped");
-    Ok(())
-}
-
-/// Ports come first, so that one which is in use leaves the disk untouched.
-/// Clients that connect before the logs are ready wait in the listeners' backlogs.
-async fn start(shard: &Rc<Shard>) -> Result<(), ServerError> {
-    let mut bound = Vec::new();
-    for listener in &shard.config.listeners {
-        bound.push(listeners::bind(shard, "listeners", &listener.bind, listeners::PORT_RELEASE).await?);
-    }
-    http::start(shard).await?;
-    let cluster_id = shard.claim_directories().await?;
-    shard.belong_to(cluster_id.clone());
-    let (mut endpoints, mut for_clients) = (Vec::new(), Vec::new());
-    for (index, (listener, bound)) in shard.config.listeners.iter().zip(bound).enumerate() {
-        info!("listening on {}://{}", listener.name, bound.address());
-        if listener.is_controller {
-            listeners::serve_controller(shard, index, bound);
-        } else {
-            endpoints.push(advertise(listener, &*bound));
-            for_clients.push((index, bound));
-        }
-    }
-    shard.start_controller(cluster_id.clone(), endpoints).await?;
-    shard.recover_logs().await?;
-    listeners::spread_connections(shard, for_clients);
-    info!(node = shard.config.node_id, cluster = %cluster_id, cores = shard.cores().len(), "started");
-    Ok(())
-}
-
-fn advertise(listener: &config::Listener, bound: &dyn Listener) -> Endpoint {
-    let config::Endpoint { host, port } = &listener.advertised;
-    let port = if *port == 0 { bound.address().port() } else { *port };
-    Endpoint { listener: listener.name.as_str().into(), host: host.into(), port }
+    future::or(async { Some(work.await) }, stopped).await
 }

@@ -7,7 +7,8 @@ use futures_lite::future::poll_fn;
 
 use super::controller as quorum;
 use super::{
-    Shard, appends, arrivals, cleaning, fetches, groups, lookups, metrics, reconcile, storage, watches,
+    Shard, appends, arrivals, cleaning, fetches, groups, lookups, membership, metrics, reconcile, storage,
+    watches,
 };
 use crate::controller;
 use crate::runtime::CoreId;
@@ -50,6 +51,7 @@ messages! {
     lookups::FindOffsets,
     groups::Coordinate,
     self::Echo,
+    membership::NodeId,
     reconcile::Install,
     quorum::Announce,
     storage::DirChanged,

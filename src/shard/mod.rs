@@ -10,6 +10,7 @@ mod fetches;
 mod groups;
 mod hosted;
 mod lookups;
+mod membership;
 mod messages;
 mod metrics;
 mod outbox;
@@ -23,7 +24,7 @@ mod storage;
 mod watches;
 mod writes;
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -34,8 +35,9 @@ pub use self::arrivals::Arrival;
 pub use self::by_core::ByCore;
 pub use self::controller::{Controllers, Identity, StartError};
 pub use self::lookups::{Asker, Found, Query, Target};
+pub use self::membership::{MembershipError, settle_node_id};
 pub use self::messages::{Ask, Message, Responder, Stopped};
-pub use self::peers::{AskError, ForController};
+pub use self::peers::{AskError, ForController, Route};
 pub use self::storage::{DirUsage, LogUsage};
 
 use self::arrivals::Arrivals;
@@ -43,6 +45,7 @@ use self::controller::ControllerLink;
 use self::fetches::Fetches;
 use self::groups::Groups;
 use self::hosted::Handle;
+use self::membership::Membership;
 use self::patrol::Patrol;
 use self::peers::Peers;
 use self::placement::Placement;
@@ -76,7 +79,7 @@ pub struct Shard {
     arrivals: Arrivals,
     controller: ControllerLink,
     peers: Peers,
-    broker_epoch: Cell<Option<i64>>,
+    membership: Membership,
 }
 
 impl Shard {
@@ -100,7 +103,7 @@ impl Shard {
             arrivals: Arrivals::default(),
             controller: ControllerLink::default(),
             peers: Peers::default(),
-            broker_epoch: Cell::default(),
+            membership: Membership::default(),
         });
         shard.spawn(shard.clone().deliver_messages());
         shard.spawn(shard.clone().sample_metrics());
@@ -120,11 +123,6 @@ impl Shard {
 
     pub fn image(&self) -> Arc<Image> {
         self.image.borrow().clone()
-    }
-
-    /// `None` unless the image holds this process's own registration.
-    pub fn broker_epoch(&self) -> Option<i64> {
-        self.broker_epoch.get()
     }
 
     /// The core that holds this broker's replica of a partition, if there is one.

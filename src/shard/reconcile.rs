@@ -14,6 +14,8 @@ use crate::partition::Throttles;
 
 pub struct Install {
     image: Arc<Image>,
+    /// Of this process's registration, if the image holds that.
+    broker_epoch: Option<i64>,
     placement: Arc<Placement>,
     throttles: Arc<Throttles>,
 }
@@ -23,11 +25,15 @@ impl Ask for Install {
 
     fn handle(self, shard: &Rc<Shard>, reply: Responder<()>) {
         let before = shard.image.replace(self.image.clone());
-        shard.broker_epoch.set(self.image.broker(shard.config.node_id).map(|broker| broker.epoch));
-        shard.placement.replace(self.placement);
+        let was_registered = shard.membership.epoch.replace(self.broker_epoch).is_some();
         shard.throttles.replace(self.throttles);
-        shard.reconcile_partitions(&before, &self.image);
-        shard.reconcile_groups();
+        // Any other image is stale, or speaks of another broker that has this one's id.
+        if self.broker_epoch.is_some() {
+            shard.placement.replace(self.placement);
+            let reconciled = if was_registered { before } else { Arc::default() };
+            shard.reconcile_partitions(&reconciled, &self.image);
+            shard.reconcile_groups();
+        }
         reply.send(());
     }
 }
@@ -35,10 +41,14 @@ impl Ask for Install {
 impl Shard {
     /// Returns once every core routes by `image`. Only one core may publish.
     pub async fn publish(self: &Rc<Self>, image: Arc<Image>) -> Result<(), Stopped> {
-        let placement =
-            Arc::new(self.placement.borrow().next(&image, self.config.node_id, self.cores().len()));
+        let broker_epoch = self.registration_in(&image).map(|broker| broker.epoch);
+        let mut placement = self.placement.borrow().clone();
+        if broker_epoch.is_some() {
+            placement = Arc::new(placement.next(&image, self.config.node_id, self.cores().len()));
+        }
         self.ask_all(|| Install {
             image: image.clone(),
+            broker_epoch,
             placement: placement.clone(),
             throttles: self.throttles(),
         })

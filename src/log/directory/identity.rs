@@ -1,19 +1,15 @@
-//! Whose a log directory is: `meta.properties`, and the checks that come before anything is touched.
+//! Whose a log directory is, and the checks that come before anything is touched.
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::meta::{FORMAT_VERSION, META, Meta};
 use super::roster::Roster;
 use super::{LogDir, PartitionName};
 use crate::log::home::optional;
 use crate::runtime::Disk;
 use crate::wire::{Str, Uuid};
-
-const META: &str = "meta.properties";
-const FORMAT_KEY: &str = "millrace.format.version";
-/// The version of everything in a log directory. Raise it when an older broker could misread the files.
-const FORMAT_VERSION: u32 = 1;
 
 /// Why a log directory cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -47,7 +43,8 @@ pub enum Problem {
 
 /// All of a node's log directories, locked and formatted.
 pub struct LogDirs {
-    pub cluster_id: Str,
+    /// `None` if the node has yet to learn it.
+    pub cluster_id: Option<Str>,
     /// In the order of their paths.
     pub dirs: Vec<Arc<LogDir>>,
 }
@@ -55,8 +52,8 @@ pub struct LogDirs {
 impl LogDirs {
     /// Formats the directories that are empty, once all the others have proved to be this node's. Blocks.
     ///
-    /// The cluster's id is the one given, else the one on disk, else a new one. A directory that cannot be
-    /// read is returned as failed, unless it is `metadata_dir`, which must be among `paths`.
+    /// The cluster's id is the one given, else the one on disk. A node with no id has a negative `node_id`.
+    /// A directory that cannot be read is returned as failed, unless it is `metadata_dir`, which is among `paths`.
     pub fn open(
         disk: &Arc<dyn Disk>,
         paths: &[PathBuf],
@@ -65,6 +62,7 @@ impl LogDirs {
         cluster_id: Option<&str>,
         mut new_id: impl FnMut() -> Uuid,
     ) -> Result<Self, DirError> {
+        let node_id = Some(node_id).filter(|&id| id >= 0);
         let essential = |error: io::Error| DirError { path: metadata_dir.into(), problem: error.into() };
         let roster = Roster::read(&**disk, metadata_dir).map_err(essential)?;
         // Only a directory that has been in use can fail. With a new one, the operator is still at hand.
@@ -75,14 +73,14 @@ impl LogDirs {
         let (mut cluster_id, mut failures) = (cluster_id.map(Str::from), Vec::new());
         for path in paths {
             failures.push(match verify(&**disk, path, node_id, &mut cluster_id) {
-                Ok(is_formatted) => (!is_formatted && roster.lists(path)).then(|| roster.emptied()),
+                Ok(meta) => (meta.is_none() && roster.lists(path)).then(|| roster.emptied()),
                 Err(problem) => Some(tolerate(path, problem)?),
             });
         }
-        let cluster_id = cluster_id.unwrap_or_else(|| new_id().to_string().into());
         let mut dirs = Vec::new();
         for (number, (path, failure)) in paths.iter().zip(failures).enumerate() {
-            let claim = || claim(disk, path, number, node_id, &cluster_id, new_id());
+            let meta = Meta { cluster_id: cluster_id.clone(), node_id, directory_id: new_id() };
+            let claim = || claim(disk, path, number, meta);
             dirs.push(match failure.map(Problem::Io).map_or_else(claim, Err) {
                 Ok(dir) => dir,
                 Err(problem) => {
@@ -97,11 +95,34 @@ impl LogDirs {
         }
         Ok(Self { cluster_id, dirs })
     }
+
+    /// The id of the node that has used these directories. What is wrong with them is for `open` to say. Blocks.
+    pub fn node_id(disk: &dyn Disk, paths: &[PathBuf]) -> Option<i32> {
+        paths.iter().find_map(|path| Meta::read(disk, path).ok()??.node_id)
+    }
+
+    /// Completes the directories that were formatted before the ids were known. Blocks.
+    pub fn identify(dirs: &[Arc<LogDir>], node_id: i32, cluster_id: &Str) -> Result<(), DirError> {
+        dirs.iter().try_for_each(|dir| {
+            let Some(found) = dir.meta.as_ref().filter(|it| it.node_id.is_none() || it.cluster_id.is_none())
+            else {
+                return Ok(());
+            };
+            let meta = Meta { cluster_id: Some(cluster_id.clone()), node_id: Some(node_id), ..*found };
+            meta.write(dir.disk(), dir.path())
+                .map_err(|error| DirError { path: dir.path().into(), problem: error.into() })
+        })
+    }
 }
 
-/// Reads only. Says whether the directory is formatted, and learns the cluster's id if that is unknown.
-fn verify(disk: &dyn Disk, path: &Path, node_id: i32, cluster_id: &mut Option<Str>) -> Result<bool, Problem> {
-    let Some(meta) = optional(disk.read(&path.join(META)))? else {
+/// Reads only. Gives nothing for a directory that is not formatted, and learns the cluster's id if that is unknown.
+fn verify(
+    disk: &dyn Disk,
+    path: &Path,
+    node_id: Option<i32>,
+    cluster_id: &mut Option<Str>,
+) -> Result<Option<Meta>, Problem> {
+    let Some(meta) = Meta::read(disk, path)? else {
         let entries = optional(disk.list(path))?.unwrap_or_default();
         for entry in
             entries.iter().filter(|entry| entry.is_dir && PartitionName::parse(&entry.name).is_some())
@@ -110,71 +131,48 @@ fn verify(disk: &dyn Disk, path: &Path, node_id: i32, cluster_id: &mut Option<St
                 return Err(Problem::Unidentified);
             }
         }
-        return Ok(false);
+        return Ok(None);
     };
-    let meta = String::from_utf8_lossy(&meta);
-    let value = |key: &str| {
-        meta.lines()
-            .filter_map(|line| line.split_once('='))
-            .find(|(name, _)| name.trim() == key)
-            .map(|(_, value)| value.trim())
-    };
-    let format = match value(FORMAT_KEY) {
-        None if value("version").is_some() => return Err(Problem::Kafka),
-        format => format.and_then(|format| format.parse().ok()).ok_or(Problem::Malformed(FORMAT_KEY))?,
-    };
-    if format > FORMAT_VERSION {
-        return Err(Problem::NewerFormat(format));
+    if let Some((found, expected)) = meta.node_id.zip(node_id).filter(|(found, expected)| found != expected) {
+        return Err(Problem::OtherNode { found, expected });
     }
-    let found = value("node.id").and_then(|id| id.parse().ok()).ok_or(Problem::Malformed("node.id"))?;
-    if found != node_id {
-        return Err(Problem::OtherNode { found, expected: node_id });
+    if let Some(found) = meta.cluster_id.clone() {
+        let expected = cluster_id.get_or_insert_with(|| found.clone());
+        if found != *expected {
+            return Err(Problem::OtherCluster { found, expected: expected.clone() });
+        }
     }
-    let found = Str::from(value("cluster.id").ok_or(Problem::Malformed("cluster.id"))?);
-    let expected = cluster_id.get_or_insert_with(|| found.clone());
-    if found != *expected {
-        return Err(Problem::OtherCluster { found, expected: expected.clone() });
-    }
-    Ok(true)
+    Ok(Some(meta))
 }
 
-/// Locks a directory, formats it if it is empty, and opens it.
-fn claim(
-    disk: &Arc<dyn Disk>,
-    path: &Path,
-    number: usize,
-    node_id: i32,
-    cluster_id: &Str,
-    directory_id: Uuid,
-) -> Result<Arc<LogDir>, Problem> {
+/// Locks a directory, formats it with `fresh` if it is empty, and opens it.
+fn claim(disk: &Arc<dyn Disk>, path: &Path, number: usize, fresh: Meta) -> Result<Arc<LogDir>, Problem> {
     disk.create_dir_all(path)?;
     let lock = disk.lock(&path.join(".lock")).map_err(|error| match error.kind() {
         io::ErrorKind::WouldBlock => Problem::Locked,
         _ => Problem::Io(error),
     })?;
     // Another broker may have formatted it before the lock was ours.
-    if !verify(&**disk, path, node_id, &mut Some(cluster_id.clone()))? {
-        // First, since a start that finds the directory formatted takes its name to be durable.
-        for ancestor in path.ancestors().skip(1) {
-            // One that we may not read is not one that we made.
-            match disk.sync_dir(ancestor) {
-                Err(error)
-                    if matches!(
-                        error.kind(),
-                        io::ErrorKind::PermissionDenied | io::ErrorKind::InvalidInput
-                    ) =>
-                {
-                    break;
-                }
-                synced => synced?,
+    let meta = match verify(&**disk, path, fresh.node_id, &mut fresh.cluster_id.clone())? {
+        Some(found) => found,
+        None => format(&**disk, path, &fresh).map(|()| fresh)?,
+    };
+    Ok(Arc::new(LogDir { meta: Some(meta), ..LogDir::open(disk.clone(), path, number, lock)? }))
+}
+
+fn format(disk: &dyn Disk, path: &Path, meta: &Meta) -> io::Result<()> {
+    // First, since a start that finds the directory formatted takes its name to be durable.
+    for ancestor in path.ancestors().skip(1) {
+        // One that we may not read is not one that we made.
+        match disk.sync_dir(ancestor) {
+            Err(error)
+                if matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::InvalidInput) =>
+            {
+                break;
             }
+            synced => synced?,
         }
-        LogDir::format(&**disk, path)?;
-        let meta = format!(
-            "version=1\ncluster.id={cluster_id}\nnode.id={node_id}\ndirectory.id={directory_id}\n\
-             {FORMAT_KEY}={FORMAT_VERSION}\n"
-        );
-        disk.replace(&path.join(META), meta.as_bytes())?;
     }
-    Ok(Arc::new(LogDir::open(disk.clone(), path, number, lock)?))
+    LogDir::format(disk, path)?;
+    meta.write(disk, path)
 }

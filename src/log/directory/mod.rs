@@ -6,6 +6,7 @@ pub(super) mod checkpoint;
 mod health;
 mod high_watermarks;
 mod identity;
+mod meta;
 mod partitions;
 mod relocation;
 mod rewinding;
@@ -19,6 +20,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use health::Health;
 pub use health::is_out_of_room;
 pub use identity::{DirError, LogDirs};
+use meta::Meta;
 pub use relocation::{Extent, Relocation};
 pub(super) use rewinding::Reopened;
 use tracing::{error, warn};
@@ -32,12 +34,17 @@ const RECOVERY_POINTS: &str = "recovery-point-offset-checkpoint";
 const START_OFFSETS: &str = "log-start-offset-checkpoint";
 const HIGH_WATERMARKS: &str = "replication-offset-checkpoint";
 const CLEAN_STOP: &str = ".kafka_cleanshutdown";
+/// What comes before the epoch in that file, as Kafka writes it.
+const MARKER_HEAD: &str = r#"{"version":0,"brokerEpoch":"#;
 
 pub struct LogDir {
     disk: Arc<dyn Disk>,
     path: PathBuf,
     number: usize,
+    /// As it was found or first written. `None` if the directory could not be opened.
+    meta: Option<Meta>,
     stopped_cleanly: bool,
+    clean_stop_epoch: Option<i64>,
     /// Why the directory is out of service.
     failure: OnceLock<String>,
     health: Health,
@@ -135,11 +142,19 @@ impl LogDir {
             [recovery_points, starts, high_watermarks].into_iter().flatten().flat_map(BTreeMap::into_keys);
         table.stale = named.filter(|name| !table.partitions.contains_key(name)).collect();
 
-        let had_marker = optional(disk.remove_file(&path.join(CLEAN_STOP)))?.is_some();
+        let marker = optional(disk.read(&path.join(CLEAN_STOP)))?;
+        optional(disk.remove_file(&path.join(CLEAN_STOP)))?;
         // Also for a checkpoint that a killed process had only just renamed: it is about to be relied on.
         disk.sync_dir(path)?;
-        let stopped_cleanly = had_marker || table.partitions.is_empty();
-        Ok(Self { stopped_cleanly, table: Mutex::new(table), _lock: lock, ..Self::empty(disk, path, number) })
+        let stopped_cleanly = marker.is_some() || table.partitions.is_empty();
+        let clean_stop_epoch = marker.and_then(|marker| parse_marker(&marker));
+        Ok(Self {
+            stopped_cleanly,
+            clean_stop_epoch,
+            table: Mutex::new(table),
+            _lock: lock,
+            ..Self::empty(disk, path, number)
+        })
     }
 
     /// Stands for a directory that could not be opened.
@@ -154,7 +169,9 @@ impl LogDir {
             disk,
             path: path.into(),
             number,
+            meta: None,
             stopped_cleanly: true,
+            clean_stop_epoch: None,
             failure: OnceLock::new(),
             health: Health::default(),
             table: Mutex::default(),
@@ -166,6 +183,11 @@ impl LogDir {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// `None` if it could not be opened.
+    pub fn id(&self) -> Option<Uuid> {
+        self.meta.as_ref().map(|meta| meta.directory_id)
     }
 
     /// Its place among the node's directories.
@@ -180,6 +202,11 @@ impl LogDir {
     /// Whether the broker that last used it flushed every log before it stopped.
     pub fn stopped_cleanly(&self) -> bool {
         self.stopped_cleanly
+    }
+
+    /// The epoch that the broker had when it did.
+    pub fn clean_stop_epoch(&self) -> Option<i64> {
+        self.clean_stop_epoch
     }
 
     /// Fails if the directory is out of service. Never blocks.
@@ -271,14 +298,18 @@ impl LogDir {
     }
 
     /// Call this last, and only if every log in the directory has been flushed.
-    pub fn mark_clean_stop(&self) -> io::Result<()> {
+    pub fn mark_clean_stop(&self, broker_epoch: i64) -> io::Result<()> {
         self.write_checkpoints()?;
-        self.replace(CLEAN_STOP, b"")
+        self.replace(CLEAN_STOP, format!("{MARKER_HEAD}{broker_epoch}}}").as_bytes())
     }
 
     fn table(&self) -> MutexGuard<'_, Table> {
         lock(&self.table)
     }
+}
+
+fn parse_marker(marker: &[u8]) -> Option<i64> {
+    str::from_utf8(marker).ok()?.strip_prefix(MARKER_HEAD)?.strip_suffix('}')?.parse().ok()
 }
 
 /// A panic ends the process, so no lock is ever seen poisoned.

@@ -93,7 +93,7 @@ fn snapshots_epochs_and_checkpoints_are_rebuilt() {
             });
             assert_eq!((rig.read_all(), rig.digest), (all.clone(), Digest::of(&all)), "{file:?}");
             assert_eq!(rig.log.end_of_epoch(1), Some((1, 100)));
-            rig.flush().and_then(|()| rig.log.dir().mark_clean_stop()).unwrap();
+            rig.flush().and_then(|()| rig.log.dir().mark_clean_stop(7)).unwrap();
             assert_eq!(rig.disk.read(&file).unwrap(), before, "{file:?}");
         }
     }

@@ -8,7 +8,7 @@ fn names(disk: &SimDisk, path: &str) -> Vec<String> {
 fn an_empty_directory_is_formatted_and_joins_the_cluster() {
     let disk = SimDisk::new(0);
     drop(open_dirs(&disk, &["/a"], 7, Some("ours")).unwrap());
-    assert_eq!(open_dirs(&disk, &["/b", "/a"], 7, None).unwrap().cluster_id, "ours");
+    assert_eq!(open_dirs(&disk, &["/b", "/a"], 7, None).unwrap().cluster_id.unwrap(), "ours");
     disk.lose_power();
     let meta = format!(
         "version=1\ncluster.id=ours\nnode.id=7\ndirectory.id={}\nmillrace.format.version=1\n",
@@ -18,13 +18,30 @@ fn an_empty_directory_is_formatted_and_joins_the_cluster() {
 }
 
 #[test]
+fn a_directory_keeps_its_own_id_until_and_after_it_learns_the_others() {
+    let disk = SimDisk::new(0);
+    drop(open_dirs(&disk, &["/a"], -1, None).unwrap());
+    disk.lose_power();
+    let LogDirs { cluster_id, dirs } = open_dirs(&disk, &["/a"], -1, None).unwrap();
+    assert_eq!((cluster_id, LogDirs::node_id(&*disk, &["/a".into()])), (None, None));
+    LogDirs::identify(&dirs, 1001, &"ours".into()).unwrap();
+    disk.lose_power();
+    assert_eq!(LogDirs::node_id(&*disk, &["/new".into(), "/a".into()]), Some(1001));
+    let LogDirs { cluster_id, dirs } = open_dirs(&disk, &["/a"], 1001, None).unwrap();
+    assert_eq!((cluster_id.as_deref(), dirs[0].id()), (Some("ours"), Some(id(99))));
+}
+
+#[test]
 fn a_foreign_directory_is_refused_untouched() {
     let table = [
         (
-            "version=1\ncluster.id=theirs\nnode.id=1\nmillrace.format.version=1",
+            "version=1\ncluster.id=theirs\nnode.id=1\ndirectory.id=b8tRS7h4TJ2Vt43Dp85v2A\nmillrace.format.version=1",
             "cluster \"theirs\", not \"ours\"",
         ),
-        ("version=1\ncluster.id=ours\nnode.id=2\nmillrace.format.version=1", "node 2, not 1"),
+        (
+            "version=1\ncluster.id=ours\nnode.id=2\ndirectory.id=b8tRS7h4TJ2Vt43Dp85v2A\nmillrace.format.version=1",
+            "node 2, not 1",
+        ),
         ("#\nversion=1\ncluster.id=ours\nnode.id=1\n", "belongs to Apache Kafka"),
         ("millrace.format.version=2", "has format version 2"),
         ("\0\0\0", "without a valid millrace.format.version"),
@@ -54,10 +71,11 @@ fn a_directory_in_use_or_without_its_identity_is_refused() {
 #[test]
 fn a_clean_stop_counts_once() {
     let rig = Rig::new();
-    rig.log.dir().mark_clean_stop().unwrap();
+    rig.log.dir().mark_clean_stop(7).unwrap();
     let rig = rig.reopen(|_| ());
-    assert!(rig.log.dir().stopped_cleanly());
-    assert!(!rig.reopen(|_| ()).log.dir().stopped_cleanly());
+    let evidence = |rig: &Rig| (rig.log.dir().stopped_cleanly(), rig.log.dir().clean_stop_epoch());
+    assert_eq!(evidence(&rig), (true, Some(7)));
+    assert_eq!(evidence(&rig.reopen(|_| ())), (false, None));
 }
 
 #[test]

@@ -117,7 +117,7 @@ fn a_failed_sync_is_final() {
         rig.disk.fail(Operation::Sync, ROOT, 1);
         assert!(sync(&mut rig).is_err() && rig.sync().is_err() && rig.flush().is_err());
         assert_eq!(rig.log.durable_offset(), DurableOffset(0));
-        assert!(rig.append(batch(&[1], b""), 2).is_err() && rig.log.dir().mark_clean_stop().is_err());
+        assert!(rig.append(batch(&[1], b""), 2).is_err() && rig.log.dir().mark_clean_stop(7).is_err());
     }
 }
 

@@ -23,15 +23,18 @@ use self::view::View;
 use super::messages::Listed;
 use super::{FIRST_CORE, Shard, Stopped};
 use crate::config::BrokerConfig;
-use crate::controller::{AllocateProducerIds, CreateTopics, Refusal};
+use crate::controller::Refusal;
 use crate::metadata::{OFFSETS_TOPIC, Topic};
-use crate::wire::messages::create_topics::{CreatableTopic, CreatableTopicConfig};
+use crate::wire::messages::allocate_producer_ids::AllocateProducerIdsRequest;
+use crate::wire::messages::create_topics::{
+    CreatableTopic, CreatableTopicConfig, CreatableTopicResult, CreateTopicsRequest,
+};
 use crate::wire::{ErrorCode, Str};
 
 /// How long a command waits if its request names no time. It is Kafka's `request.timeout.ms`.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 /// Requests that only need a topic or an id in passing are better told to come back.
-const PASSING_TIMEOUT_MS: i32 = 5000;
+const PASSING_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// One core's share of the controller's state.
 #[derive(Default)]
@@ -65,18 +68,32 @@ impl Shard {
     /// Tries to make topics as first use does. The next image tells which of them exist.
     pub async fn auto_create_topics(self: &Rc<Self>, names: Vec<Str>) -> Result<(), Stopped> {
         let topics = names.iter().map(|name| on_first_use(name, &self.config)).collect();
-        match self.command(CreateTopics { topics, validate_only: false }, PASSING_TIMEOUT_MS).await? {
-            Ok(results) => {
-                let refusals =
-                    names.iter().zip(results).filter_map(|(name, result)| Some((name, result.err()?)));
-                let mut refusals =
-                    refusals.filter(|(_, refusal)| refusal.code != ErrorCode::TopicAlreadyExists);
-                if let Some((name, refusal)) = refusals.next() {
-                    warn!("cannot make the topic {name:?} on first use: {refusal}");
-                }
+        let (deadline, timeout_ms) =
+            (self.runtime.now() + PASSING_TIMEOUT, PASSING_TIMEOUT.as_millis() as i32);
+        let request = CreateTopicsRequest { topics, timeout_ms, validate_only: false };
+        let results = match self.ask_controller(request, PASSING_TIMEOUT).await {
+            Ok(response) => response.topics,
+            Err(error) => {
+                warn!("cannot make topics on first use: {error}");
+                return Ok(());
             }
-            Err(refusal) => warn!("cannot make topics on first use: {refusal}"),
+        };
+        let exists = |it: &CreatableTopicResult| {
+            matches!(it.error_code, ErrorCode::None | ErrorCode::TopicAlreadyExists)
+        };
+        let (made, refused): (Vec<_>, Vec<_>) = results.into_iter().partition(exists);
+        if let Some(CreatableTopicResult { name, error_message, .. }) = refused.first() {
+            warn!(
+                "cannot make the topic {name:?} on first use: {}",
+                error_message.as_deref().unwrap_or_default()
+            );
         }
+        let arrival = async {
+            self.await_image(|image| made.iter().all(|it| image.topic(&it.name).is_some())).await;
+            let index = self.image().index();
+            self.await_index(index).await;
+        };
+        self.runtime.before(deadline, arrival).await;
         Ok(())
     }
 
@@ -92,19 +109,31 @@ impl Shard {
     pub async fn new_producer_id(self: &Rc<Self>) -> Result<Option<i64>, Stopped> {
         let ids = &self.controller.producer_ids;
         if ids.borrow().is_empty()
-            && let Ok(block) = self.command(AllocateProducerIds, PASSING_TIMEOUT_MS).await?
+            && let Some(block) = self.allocate_producer_ids().await
         {
             // Another request may have got a block meanwhile. Ids are plentiful, so the rest of it is let go.
             ids.replace(block);
         }
         Ok(ids.borrow_mut().next())
     }
+
+    async fn allocate_producer_ids(self: &Rc<Self>) -> Option<Range<i64>> {
+        let request =
+            AllocateProducerIdsRequest { broker_id: self.config.node_id, broker_epoch: self.broker_epoch()? };
+        let block = self.ask_controller(request, PASSING_TIMEOUT).await.ok()?;
+        let end = block.producer_id_start.checked_add(block.producer_id_len.into())?;
+        (block.error_code == ErrorCode::None).then_some(block.producer_id_start..end)
+    }
 }
 
 fn on_first_use(name: &Str, config: &BrokerConfig) -> CreatableTopic {
     let name = name.clone();
     if name != OFFSETS_TOPIC {
-        return CreatableTopic { name, num_partitions: -1, replication_factor: -1, ..Default::default() };
+        // What this broker's settings leave open is for the controller's to decide.
+        let num_partitions = if config.is_set("num.partitions") { config.num_partitions } else { -1 };
+        let replication_factor =
+            if config.is_set("default.replication.factor") { config.default_replication_factor } else { -1 };
+        return CreatableTopic { name, num_partitions, replication_factor, ..Default::default() };
     }
     let segment_bytes = config.group.offsets_topic_segment_bytes.to_string();
     let configs =

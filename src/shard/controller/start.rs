@@ -3,20 +3,15 @@
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
-
-use tracing::{info, warn};
 
 use super::driver::{Driver, disk_work};
 use crate::config::BrokerConfig;
-use crate::controller::{Controller, ControllerError, Refusal, RegisterBroker, genesis};
+use crate::controller::{Controller, ControllerError, genesis};
 use crate::metadata::Endpoint;
 use crate::quorum::{self, OpenError, Store, Voter};
 use crate::runtime::{Disk, Role};
-use crate::shard::{FIRST_CORE, Shard, Stopped};
+use crate::shard::{Shard, Stopped};
 use crate::wire::{Str, Uuid};
-
-const REGISTER_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -31,8 +26,6 @@ pub enum StartError {
     LogMissing { root: PathBuf, partition: PathBuf },
     #[error("the metadata log in {root:?} belongs to cluster {found:?}, not to {expected:?}")]
     OtherCluster { root: PathBuf, found: Str, expected: Str },
-    #[error("cannot register this broker: {0}")]
-    Register(#[from] Refusal),
     #[error(transparent)]
     Stopped(#[from] Stopped),
 }
@@ -69,42 +62,6 @@ impl Shard {
 
     /// If this node is the active controller, has another take over. It gives up after an election timeout.
     pub async fn hand_over_quorum(self: &Rc<Self>) {}
-
-    /// Loads or founds the metadata log, and registers this broker. Call it once, on the first core.
-    ///
-    /// It returns when every core has the first image.
-    pub async fn start_controller(
-        self: &Rc<Self>,
-        cluster_id: Str,
-        endpoints: Vec<Endpoint>,
-    ) -> Result<(), StartError> {
-        let runtime = &self.runtime;
-        let identity = Identity { cluster_id: Some(cluster_id), directory_id: Uuid::ZERO, endpoint: None };
-        self.start_quorum(identity).await?;
-
-        let id = self.config.node_id;
-        let registration = RegisterBroker { id, rack: self.config.rack.as_ref().map(Str::new), endpoints };
-        match self.ask(FIRST_CORE, registration.clone()).await? {
-            // A full disk must not keep the broker down: it has reads to serve, and topics to delete.
-            Err(refusal) if self.image().broker(id).is_some() => {
-                warn!("serving under this broker's last registration until a new one can be made: {refusal}");
-                runtime.spawn(Role::Controller, self.clone().keep_registering(registration));
-                Ok(())
-            }
-            outcome => Ok(outcome?),
-        }
-    }
-
-    async fn keep_registering(self: Rc<Self>, registration: RegisterBroker) {
-        loop {
-            self.runtime.sleep(REGISTER_AGAIN_AFTER).await;
-            match self.ask(FIRST_CORE, registration.clone()).await {
-                Ok(Ok(())) => return info!("registered this broker"),
-                Ok(Err(_)) => {}
-                Err(Stopped) => return,
-            }
-        }
-    }
 }
 
 fn load(

@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use super::*;
-use crate::controller::DeleteTopics;
+use crate::controller::{CreateTopics, DeleteTopics};
 use crate::runtime::sim::{Operation, Process, Sim, SimDisk};
 use crate::runtime::{Disk, Lanes};
 use crate::wire::messages::delete_topics::DeleteTopicState;
@@ -30,8 +30,15 @@ impl<'a> Node<'a> {
         let node =
             Self { shards: Lanes::mesh(2, 2).into_iter().enumerate().map(start).collect(), sim, process };
         sim.block_on(async {
-            let cluster_id = node.shards[0].claim_directories().await.unwrap();
-            node.shards[0].start_controller(cluster_id, Vec::new()).await
+            let shard = &node.shards[0];
+            let (cluster_id, directory_id) = shard.claim_directories().await.unwrap();
+            let cluster_id =
+                shard.start_quorum(Identity { cluster_id, directory_id, endpoint: None }).await?;
+            shard.identify_directories(cluster_id).await.unwrap();
+            drop(shard.begin_life(Vec::new()));
+            shard.await_registration().await;
+            shard.unfence().await;
+            Ok::<_, StartError>(())
         })?;
         Ok(node)
     }
@@ -87,7 +94,7 @@ fn an_answered_command_is_on_every_core_and_outlives_a_power_cut() {
         assert_eq!(node.leader_epoch(&name), Some(0));
         ids.extend([0, 1, 0].map(|core| node.producer_id(core).unwrap()));
         node = power_cycle(node, &disk);
-        assert_eq!(node.leader_epoch("topic-0"), Some(life + 1));
+        assert_eq!(node.leader_epoch("topic-0"), Some(2 * (life + 1)));
     }
     assert_eq!(node.shards[0].image().topics().count(), 20);
     assert_eq!(ids.iter().collect::<std::collections::BTreeSet<_>>().len(), ids.len());
@@ -109,7 +116,7 @@ fn a_full_disk_fails_commands_retriably_and_does_not_stop_a_start() {
 
     disk.set_capacity(METADATA_DIR, 1 << 20);
     node.wait(60);
-    assert_eq!(node.leader_epoch("old"), Some(1));
+    assert_eq!(node.leader_epoch("old"), Some(2));
     let topics = vec![DeleteTopicState { name: Some("old".into()), ..Default::default() }];
     sim.block_on(node.shards[0].command(DeleteTopics { topics }, 0)).unwrap().unwrap();
     assert_eq!((node.create("new"), node.leader_epoch("old")), (Ok(()), None));

@@ -2,10 +2,13 @@
 
 mod asking;
 mod dialling;
+mod routing;
 
 use std::cell::{OnceCell, RefCell};
 
-pub use self::asking::{AskError, ForController};
+pub use self::asking::ForController;
+pub(super) use self::routing::Line;
+pub use self::routing::{AskError, Route};
 
 use super::Shard;
 use crate::client::Connection;

@@ -1,5 +1,6 @@
 //! The life of this core's logs on disk: opening, upkeep, deletion and the clean stop.
 
+mod claiming;
 mod disks;
 mod flushing;
 mod moving;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 use futures_lite::future::yield_now;
 use tracing::error;
 
+pub(super) use self::claiming::{directory_paths, open_directories};
 pub use self::disks::DirChanged;
 pub(super) use self::moving::Move;
 pub use self::moving::MovePartition;

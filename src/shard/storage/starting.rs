@@ -1,4 +1,4 @@
-//! Start-up: claiming the directories, waiting for recovery, and clearing away what is left over.
+//! Start-up: waiting for recovery, and clearing away what is left over.
 
 use std::io;
 use std::pin::pin;
@@ -6,17 +6,16 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tracing::{error, info, warn};
+use tracing::{error, info};
 
 use super::{Dir, Tally};
-use crate::log::{DirError, LogDir, LogDirs};
+use crate::log::LogDir;
 use crate::runtime::Work;
 use crate::shard::{Ask, Responder, Shard, Stopped};
-use crate::wire::{Str, Uuid};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 
-pub struct UseDirs(Vec<Arc<LogDir>>, Tally);
+pub struct UseDirs(pub(super) Vec<Arc<LogDir>>, pub(super) Tally);
 
 impl Ask for UseDirs {
     type Reply = ();
@@ -67,32 +66,6 @@ impl Ask for CountOpening {
 }
 
 impl Shard {
-    /// Claims the log directories for every core, and returns the cluster's id.
-    pub async fn claim_directories(self: &Rc<Self>) -> Result<Str, DirError> {
-        let (disk, config) = (self.runtime.disk(), self.config.clone());
-        let mut random = fastrand::Rng::with_seed(self.runtime.random());
-        let mut paths = config.log_dirs.clone();
-        paths.extend(Some(config.metadata_log_dir.clone()).filter(|dir| !config.log_dirs.contains(dir)));
-        let open = move || {
-            let new_id = || Uuid::from_random(random.u64(..), random.u64(..));
-            let (node_id, cluster_id) = (config.node_id, config.cluster_id.as_deref());
-            let opened = LogDirs::open(&disk, &paths, &config.metadata_log_dir, node_id, cluster_id, new_id)?;
-            // On a full disk, this frees the reserve for recovery and for the metadata log.
-            for dir in opened.dirs.iter().filter(|dir| dir.check().is_ok()) {
-                dir.check_room(config.disk_reserve_bytes).unwrap_or_else(|error| dir.fail(&error));
-            }
-            Ok(opened)
-        };
-        let LogDirs { cluster_id, dirs } = self.runtime.offload(Work::Disk(0), open).await?;
-        for dir in dirs.iter().filter(|dir| !dir.stopped_cleanly()) {
-            warn!(directory = ?dir.path(), "the last stop was not clean; recovering the logs past their recovery points");
-        }
-        // Lanes keep their order, so this arrives before the first image.
-        let tally = Tally::new(dirs.len());
-        self.cores().for_each(|core| self.tell(core, UseDirs(dirs.clone(), tally.clone())));
-        Ok(cluster_id)
-    }
-
     /// Returns once the logs of the first image have been recovered, which all cores do at once.
     pub async fn recover_logs(self: &Rc<Self>) -> Result<(), Stopped> {
         let started = self.runtime.now();

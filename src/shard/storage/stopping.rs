@@ -29,11 +29,11 @@ impl Shard {
             outcomes =
                 outcomes.into_iter().zip(of_core).map(|(so_far, outcome)| so_far.and(outcome)).collect();
         }
-        let mut stopped = Ok(());
+        let (mut stopped, epoch) = (Ok(()), self.own_epoch().unwrap_or(-1));
         for (dir, flushed) in self.dirs().iter().map(|dir| dir.shared.clone()).zip(outcomes) {
-            let marked = self
-                .runtime
-                .offload(Work::Flush(dir.number()), move || flushed.and_then(|()| dir.mark_clean_stop()));
+            let marked = self.runtime.offload(Work::Flush(dir.number()), move || {
+                flushed.and_then(|()| dir.mark_clean_stop(epoch))
+            });
             stopped = stopped.and(marked.await);
         }
         stopped

@@ -3,6 +3,10 @@
 use crate::wire::declare::api;
 use crate::wire::{ErrorCode, Str};
 
+/// The values of `endpoint_type`.
+pub const BROKERS: i8 = 1;
+pub const CONTROLLERS: i8 = 2;
+
 api! {
     DescribeCluster: DescribeClusterRequest => DescribeClusterResponse;
     versions 0..=2, flexible from 0;

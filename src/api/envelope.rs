@@ -1,0 +1,28 @@
+//! Envelope: the active controller runs an admin's request that a broker has passed on.
+
+use super::{Audience, Call, Hangup, SERVED};
+use crate::wire::messages::envelope::{EnvelopeRequest, EnvelopeResponse};
+use crate::wire::{Encoder, ErrorCode, SIZE_PREFIX};
+
+pub async fn handle(call: &Call, request: EnvelopeRequest) -> Result<EnvelopeResponse, Hangup> {
+    let refused = |error_code| Ok(EnvelopeResponse { error_code, ..Default::default() });
+    let is_for_admins = |key| SERVED.iter().any(|api| api.key == key && api.audience == Audience::Admins);
+    let started = match super::start(call.client(), request.request_data) {
+        Ok(started) if is_for_admins(started.header.api_key) => started,
+        Err(Hangup::Unserved { .. }) => return refused(ErrorCode::UnsupportedVersion),
+        _ => return refused(ErrorCode::InvalidRequest),
+    };
+    if !call.shard.is_active_controller() {
+        return refused(ErrorCode::NotController);
+    }
+    let mut encoder = Encoder::default();
+    if let Some(reply) = started.outcome.await? {
+        reply.write_frame(started.header.response(), &mut encoder)?;
+    }
+    let frame = encoder.into_bytes();
+    Ok(EnvelopeResponse {
+        response_data: Some(frame.slice(SIZE_PREFIX.min(frame.len())..)),
+        error_code: ErrorCode::None,
+        metadata_index: call.shard.image().index() as i64,
+    })
+}

@@ -1,0 +1,237 @@
+//! Which brokers are alive, as the active controller sees it. None of this is in the log, so each new
+//! controller starts afresh.
+//!
+//! Silence takes a whole session to prove anything. A port that refuses connections proves it at once,
+//! so a broker that has no connection to the controller is probed.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use crate::metadata::BrokerId;
+use crate::wire::Uuid;
+
+/// A killed process's listener closes a moment after its connections, so the first probes come quickly.
+const MIN_PROBE_PAUSE: Duration = Duration::from_millis(5);
+const MAX_PROBE_PAUSE: Duration = Duration::from_secs(1);
+/// Time for the living to find a new controller before they are probed.
+const HEAD_START: Duration = Duration::from_millis(20);
+const FENCE_AGAIN_AFTER: Duration = Duration::from_secs(1);
+/// A controller that is this late for a deadline was not listening, and cannot blame the broker.
+const OVERSLEPT: Duration = Duration::from_secs(1);
+
+/// How a broker's heartbeats arrive.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Link {
+    /// From the controller's own process, which it cannot outlive.
+    Local,
+    Connection(u64),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Duty {
+    /// Connect to the broker, and report a refusal.
+    Probe(BrokerId),
+    /// Fence the broker, and report when that is done.
+    Fence(BrokerId),
+}
+
+pub struct Sessions {
+    timeout: Duration,
+    sessions: BTreeMap<BrokerId, Session>,
+}
+
+struct Session {
+    incarnation: Uuid,
+    contact: Contact,
+}
+
+#[derive(Clone, Copy)]
+enum Contact {
+    Local,
+    Connected { connection: u64, expiry: Instant },
+    Lost { since: Instant, next_probe: Instant, expiry: Instant },
+    Dead { next_fence: Instant },
+}
+
+impl Sessions {
+    /// Gives each of the brokers that are not fenced a whole session.
+    pub fn new(timeout: Duration, unfenced: impl Iterator<Item = (BrokerId, Uuid)>, now: Instant) -> Self {
+        let contact = Contact::Lost { since: now, next_probe: now + HEAD_START, expiry: now + timeout };
+        let sessions = unfenced.map(|(id, incarnation)| (id, Session { incarnation, contact })).collect();
+        Self { timeout, sessions }
+    }
+
+    /// Whether a process may register under `id`. One that `has_its_place`, the last holder's disks or
+    /// address, shows by that alone that the last holder is gone, unless it is still connected.
+    pub fn admits(&self, id: BrokerId, incarnation: Uuid, has_its_place: bool) -> bool {
+        let holder = self.sessions.get(&id).filter(|session| session.incarnation != incarnation);
+        holder.is_none_or(|holder| match holder.contact {
+            Contact::Local | Contact::Connected { .. } => false,
+            Contact::Lost { .. } => has_its_place,
+            Contact::Dead { .. } => true,
+        })
+    }
+
+    pub fn heard(&mut self, id: BrokerId, incarnation: Uuid, link: Link, now: Instant) {
+        let contact = match link {
+            Link::Local => Contact::Local,
+            Link::Connection(connection) => Contact::Connected { connection, expiry: now + self.timeout },
+        };
+        self.sessions.insert(id, Session { incarnation, contact });
+    }
+
+    pub fn disconnected(&mut self, closed: u64, now: Instant) {
+        for Session { contact, .. } in self.sessions.values_mut() {
+            if let Contact::Connected { connection, expiry } = *contact
+                && connection == closed
+            {
+                *contact = Contact::Lost { since: now, next_probe: now, expiry };
+            }
+        }
+    }
+
+    /// A broker that has connected meanwhile is alive, whatever its port says.
+    pub fn refused(&mut self, id: BrokerId, now: Instant) {
+        if let Some(Session { contact: contact @ Contact::Lost { .. }, .. }) = self.sessions.get_mut(&id) {
+            *contact = Contact::Dead { next_fence: now };
+        }
+    }
+
+    pub fn fenced(&mut self, id: BrokerId) {
+        if let Some(Session { contact: Contact::Dead { .. }, .. }) = self.sessions.get(&id) {
+            self.sessions.remove(&id);
+        }
+    }
+
+    pub fn take_due(&mut self, now: Instant) -> Vec<Duty> {
+        let sessions = self.sessions.iter_mut();
+        sessions.filter_map(|(&id, session)| session.contact.advance(id, self.timeout, now)).collect()
+    }
+
+    pub fn next_due(&self) -> Option<Instant> {
+        self.sessions.values().filter_map(|session| session.contact.next_due()).min()
+    }
+}
+
+impl Contact {
+    fn advance(&mut self, id: BrokerId, timeout: Duration, now: Instant) -> Option<Duty> {
+        self.next_due().filter(|&due| due <= now)?;
+        match self {
+            Self::Connected { expiry, .. } | Self::Lost { expiry, .. } if now > *expiry + OVERSLEPT => {
+                *expiry = now + timeout;
+                None
+            }
+            Self::Lost { since, next_probe, expiry } if now < *expiry => {
+                *next_probe = now + ((now - *since) / 4).clamp(MIN_PROBE_PAUSE, MAX_PROBE_PAUSE);
+                Some(Duty::Probe(id))
+            }
+            _ => {
+                *self = Self::Dead { next_fence: now + FENCE_AGAIN_AFTER };
+                Some(Duty::Fence(id))
+            }
+        }
+    }
+
+    fn next_due(&self) -> Option<Instant> {
+        match *self {
+            Self::Local => None,
+            Self::Connected { expiry, .. } => Some(expiry),
+            Self::Lost { next_probe, expiry, .. } => Some(next_probe.min(expiry)),
+            Self::Dead { next_fence } => Some(next_fence),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TIMEOUT: Duration = Duration::from_secs(9);
+    const OLD: Uuid = Uuid::from_bytes([1; 16]);
+    const NEW: Uuid = Uuid::from_bytes([2; 16]);
+
+    /// Broker 1, heard from just now on connection 7.
+    fn connected() -> (Sessions, Instant) {
+        let now = Instant::now();
+        let mut sessions = Sessions::new(TIMEOUT, [(1, OLD)].into_iter(), now);
+        sessions.heard(1, OLD, Link::Connection(7), now);
+        (sessions, now)
+    }
+
+    /// How many probes come before the fence, and when that is.
+    fn run_until_fenced(sessions: &mut Sessions) -> (usize, Instant) {
+        for probes in 0.. {
+            let now = sessions.next_due().unwrap();
+            if sessions.take_due(now) == [Duty::Fence(1)] {
+                return (probes, now);
+            }
+        }
+        unreachable!()
+    }
+
+    #[test]
+    fn silence_fences_after_a_session_and_until_it_has_worked() {
+        let (mut sessions, start) = connected();
+        sessions.heard(1, OLD, Link::Connection(7), start + TIMEOUT / 2);
+        let expiry = start + TIMEOUT / 2 + TIMEOUT;
+        assert_eq!(run_until_fenced(&mut sessions), (0, expiry));
+        assert_eq!(run_until_fenced(&mut sessions), (0, expiry + FENCE_AGAIN_AFTER));
+        sessions.fenced(1);
+        assert_eq!(sessions.next_due(), None);
+    }
+
+    #[test]
+    fn a_refusal_fences_at_once_but_only_a_broker_that_is_not_connected() {
+        let (mut sessions, now) = connected();
+        sessions.disconnected(8, now);
+        sessions.refused(1, now);
+        assert_eq!(sessions.take_due(now), []);
+        sessions.disconnected(7, now);
+        assert_eq!(sessions.take_due(now), [Duty::Probe(1)]);
+        sessions.refused(1, now);
+        assert_eq!(sessions.take_due(now), [Duty::Fence(1)]);
+    }
+
+    #[test]
+    fn a_new_controller_probes_ever_more_rarely_and_grants_a_whole_session() {
+        let now = Instant::now();
+        let (probes, fenced_at) = run_until_fenced(&mut Sessions::new(TIMEOUT, [(1, OLD)].into_iter(), now));
+        assert!((10..40).contains(&probes), "{probes}");
+        assert_eq!(fenced_at, now + TIMEOUT);
+    }
+
+    #[test]
+    fn a_broker_that_returns_while_it_is_being_fenced_keeps_its_session() {
+        let (mut sessions, _) = connected();
+        let (_, now) = run_until_fenced(&mut sessions);
+        sessions.heard(1, OLD, Link::Connection(8), now);
+        sessions.fenced(1);
+        assert_eq!(sessions.next_due(), Some(now + TIMEOUT));
+    }
+
+    #[test]
+    fn a_controller_that_was_paused_blames_nobody() {
+        let (mut sessions, start) = connected();
+        assert_eq!(sessions.take_due(start + 2 * TIMEOUT), []);
+        assert_eq!(run_until_fenced(&mut sessions), (0, start + 3 * TIMEOUT));
+    }
+
+    #[test]
+    fn the_controllers_own_broker_needs_no_timer() {
+        let (mut sessions, now) = connected();
+        sessions.heard(1, OLD, Link::Local, now);
+        assert_eq!((sessions.next_due(), sessions.admits(1, NEW, true)), (None, false));
+    }
+
+    #[test]
+    fn an_id_passes_on_only_when_its_holder_is_known_to_be_gone() {
+        let (mut sessions, now) = connected();
+        let verdicts = |sessions: &Sessions| [true, false].map(|in_place| sessions.admits(1, NEW, in_place));
+        assert!(sessions.admits(1, OLD, false) && sessions.admits(2, NEW, false));
+        assert_eq!(verdicts(&sessions), [false, false]);
+        sessions.disconnected(7, now);
+        assert_eq!(verdicts(&sessions), [true, false]);
+        sessions.refused(1, now);
+        assert_eq!(verdicts(&sessions), [true, true]);
+    }
+}

@@ -1,0 +1,139 @@
+//! Finds the way to the active controller, and finds it again when that changes.
+
+use std::time::{Duration, Instant};
+
+use futures_lite::future;
+use tracing::debug;
+
+use crate::client::Connection;
+use crate::shard::{Controllers, Shard};
+
+const MIN_PAUSE: Duration = Duration::from_millis(10);
+const MAX_PAUSE: Duration = Duration::from_millis(500);
+/// How long a controller that has been replaced gets to send what it still owes.
+const LAST_WORDS: Duration = Duration::from_millis(250);
+const MAX_IDLE_CONNECTIONS: usize = 4;
+
+/// Where the active controller is.
+pub enum Route<'a> {
+    Here,
+    There(&'a mut Connection),
+}
+
+/// Why there is no response.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum AskError {
+    /// Nothing has come of the request, and nothing will.
+    #[error("no active controller could be reached")]
+    Unreachable,
+    /// The request may have taken effect, or may still.
+    #[error("the controller did not answer")]
+    Unknown,
+}
+
+/// Keeps a connection to the active controller from one request to the next.
+#[derive(Default)]
+pub struct Line(Option<Connection>);
+
+impl Line {
+    /// Resolves when there is a connection and the controller has closed it.
+    pub async fn closed(&self) {
+        match &self.0 {
+            Some(connection) => connection.closed().await,
+            None => future::pending().await,
+        }
+    }
+}
+
+impl Shard {
+    /// Like [`Self::with_controller_on`], on a connection that nothing else is using meanwhile.
+    pub async fn with_controller<T>(
+        &self,
+        deadline: Instant,
+        attempt: impl AsyncFn(Route<'_>) -> Result<T, AskError>,
+    ) -> Result<T, AskError> {
+        let mut line = Line(self.peers.idle.borrow_mut().pop());
+        let outcome = self.with_controller_on(&mut line, deadline, attempt).await;
+        let mut idle = self.peers.idle.borrow_mut();
+        idle.extend(line.0);
+        idle.truncate(MAX_IDLE_CONNECTIONS);
+        outcome
+    }
+
+    /// Repeats `attempt` for as long as it is certain that nothing has come of it.
+    /// An attempt that is made `Here` has to keep the deadline by itself.
+    pub(in crate::shard) async fn with_controller_on<T>(
+        &self,
+        line: &mut Line,
+        deadline: Instant,
+        attempt: impl AsyncFn(Route<'_>) -> Result<T, AskError>,
+    ) -> Result<T, AskError> {
+        let mut pause = MIN_PAUSE;
+        loop {
+            let known = self.controllers();
+            let outcome = if self.is_active_controller() {
+                line.0 = None;
+                attempt(Route::Here).await
+            } else {
+                self.attempt_there(line, &known, deadline, &attempt).await
+            };
+            if !matches!(outcome, Err(AskError::Unreachable)) {
+                return outcome;
+            }
+            let retry_at = deadline.min(self.runtime.now() + pause);
+            self.runtime.before(retry_at, self.await_controller_change(&known)).await;
+            if self.runtime.now() >= deadline {
+                return outcome;
+            }
+            pause = MAX_PAUSE.min(2 * pause);
+        }
+    }
+
+    async fn attempt_there<T>(
+        &self,
+        line: &mut Line,
+        known: &Controllers,
+        deadline: Instant,
+        attempt: &impl AsyncFn(Route<'_>) -> Result<T, AskError>,
+    ) -> Result<T, AskError> {
+        let replaced = async {
+            self.await_successor(known).await;
+            None
+        };
+        let connecting = future::or(self.connect_to_active(line.0.take(), known), replaced);
+        let connection = self.runtime.before(deadline, connecting).await.flatten();
+        let mut connection = connection.ok_or(AskError::Unreachable)?;
+
+        let given_up = async {
+            self.await_successor(known).await;
+            self.runtime.sleep(LAST_WORDS).await;
+            Err(AskError::Unknown)
+        };
+        let asking = future::or(attempt(Route::There(&mut connection)), given_up);
+        let outcome = self.runtime.before(deadline, asking).await.unwrap_or(Err(AskError::Unknown));
+        line.0 = Some(connection).filter(|_| !matches!(outcome, Err(AskError::Unknown)));
+        outcome
+    }
+
+    async fn connect_to_active(&self, kept: Option<Connection>, known: &Controllers) -> Option<Connection> {
+        if let Some(kept) = kept.filter(|kept| Some(kept.node_id()) == known.active)
+            && future::poll_once(kept.closed()).await.is_none()
+        {
+            return Some(kept);
+        }
+        let endpoint = known.active_endpoint()?;
+        let dialled = self.dial(endpoint, known.active).await;
+        dialled.inspect_err(|error| debug!(%endpoint, "cannot reach the active controller: {error}")).ok()
+    }
+
+    /// Resolves when some other controller is active.
+    async fn await_successor(&self, known: &Controllers) {
+        loop {
+            let latest = self.controllers();
+            if latest.active.is_some() && latest.active != known.active {
+                return;
+            }
+            self.await_controller_change(&latest).await;
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Claims the log directories, and reads and writes what they say about the node.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use tracing::warn;
+
+use super::{Tally, UseDirs};
+use crate::config::BrokerConfig;
+use crate::log::{DirError, LogDir, LogDirs};
+use crate::runtime::{Runtime, Work};
+use crate::shard::Shard;
+use crate::wire::{Str, Uuid};
+
+/// `log.dirs`, and then `metadata.log.dir` if it is not one of them.
+pub(in crate::shard) fn directory_paths(config: &BrokerConfig) -> Vec<PathBuf> {
+    let mut paths = config.log_dirs.clone();
+    paths.extend(Some(config.metadata_log_dir.clone()).filter(|dir| !config.log_dirs.contains(dir)));
+    paths
+}
+
+pub(in crate::shard) async fn open_directories(
+    runtime: &Rc<dyn Runtime>,
+    config: &Arc<BrokerConfig>,
+) -> Result<LogDirs, DirError> {
+    let (disk, config, paths) = (runtime.disk(), config.clone(), directory_paths(config));
+    let mut random = fastrand::Rng::with_seed(runtime.random());
+    let open = move || {
+        let new_id = || Uuid::from_random(random.u64(..), random.u64(..));
+        let (node_id, cluster_id) = (config.node_id, config.cluster_id.as_deref());
+        let opened = LogDirs::open(&disk, &paths, &config.metadata_log_dir, node_id, cluster_id, new_id)?;
+        // On a full disk, this frees the reserve for recovery and for the metadata log.
+        for dir in opened.dirs.iter().filter(|dir| dir.check().is_ok()) {
+            dir.check_room(config.disk_reserve_bytes).unwrap_or_else(|error| dir.fail(&error));
+        }
+        Ok(opened)
+    };
+    runtime.offload(Work::Disk(0), open).await
+}
+
+impl Shard {
+    /// Claims the directories for every core. Gives the cluster's id if it is known, and the id of the
+    /// metadata log's directory.
+    pub async fn claim_directories(self: &Rc<Self>) -> Result<(Option<Str>, Uuid), DirError> {
+        let LogDirs { cluster_id, dirs } = open_directories(&self.runtime, &self.config).await?;
+        for dir in dirs.iter().filter(|dir| !dir.stopped_cleanly()) {
+            warn!(directory = ?dir.path(), "the last stop was not clean; recovering the logs past their recovery points");
+        }
+        // Lanes keep their order, so this arrives before the first image.
+        let tally = Tally::new(dirs.len());
+        self.cores().for_each(|core| self.tell(core, UseDirs(dirs.clone(), tally.clone())));
+        let for_metadata = dirs.iter().find(|dir| dir.path() == self.config.metadata_log_dir);
+        Ok((cluster_id, for_metadata.and_then(|dir| dir.id()).unwrap_or_default()))
+    }
+
+    /// Writes the cluster's id wherever it is missing.
+    pub async fn identify_directories(&self, cluster_id: Str) -> Result<(), DirError> {
+        let dirs: Vec<_> = self.dirs().iter().map(|dir| dir.shared.clone()).collect();
+        let node_id = self.config.node_id;
+        self.runtime.offload(Work::Disk(0), move || LogDirs::identify(&dirs, node_id, &cluster_id)).await
+    }
+
+    /// The ids of the log directories that could be opened.
+    pub(in crate::shard) fn disk_ids(&self) -> Vec<Uuid> {
+        self.log_dirs().filter_map(|dir| dir.id()).collect()
+    }
+
+    /// The epoch in which this broker last stopped, if every log directory says that it did so cleanly.
+    pub(in crate::shard) fn clean_stop_epoch(&self) -> Option<i64> {
+        let mut epochs = self.log_dirs().map(|dir| dir.clean_stop_epoch());
+        epochs.next()?.filter(|&first| epochs.all(|epoch| epoch == Some(first)))
+    }
+
+    /// Puts back the evidence of a clean stop, after a start that has opened no log.
+    pub async fn restore_clean_stop(&self) {
+        for dir in self.dirs().iter().map(|dir| dir.shared.clone()) {
+            if let Some(epoch) = dir.clean_stop_epoch()
+                && let Err(error) =
+                    self.runtime.offload(Work::Disk(0), move || dir.mark_clean_stop(epoch)).await
+            {
+                warn!("the next start will take the last stop for unclean: {error}");
+            }
+        }
+    }
+
+    fn log_dirs(&self) -> impl Iterator<Item = &Arc<LogDir>> {
+        self.dirs().iter().take(self.config.log_dirs.len()).map(|dir| &dir.shared)
+    }
+}
