@@ -16,13 +16,14 @@ from comparison import table
 from comparison.cases import CASES, Case
 from comparison.table import Figures
 from comparison.trial import Trial
-from harness.broker import KAFKA, ROOT, Broker, BrokerError
+from harness.broker import KAFKA, ROOT, BrokerError
+from harness.cluster import Cluster
 
 TARGET = ROOT / "target"
 
 
 def parse_arguments() -> argparse.Namespace:
-    cases = "\n".join(f"  {name:<13}{(case.__doc__ or '').splitlines()[0]}" for name, case in CASES.items())
+    cases = "\n".join(f"  {name:<14}{(case.__doc__ or '').splitlines()[0]}" for name, case in CASES.items())
     parser = argparse.ArgumentParser(
         "bench/compare",
         description=__doc__,
@@ -53,18 +54,18 @@ def build(selection: str, product: str) -> Path:
 
 
 def measure(name: str, case: Case, millrace: Path | None, load: Path, scale: float) -> Figures:
-    """One case on one fresh broker. A broker that cannot do the work gets no figures."""
+    """One case on fresh brokers. A broker that cannot do the work gets no figures."""
     print(f"== {name}: {'Millrace' if millrace else 'Kafka'}", file=sys.stderr)
     began = time.monotonic()
     (TARGET / "bench").mkdir(parents=True, exist_ok=True)
     with (
         tempfile.TemporaryDirectory(dir=TARGET / "bench") as home,
-        Broker(Path(home), millrace, case.SETTINGS) as broker,
+        Cluster(Path(home), millrace, case.SETTINGS, case.NODES) as cluster,
     ):
         # What the last trial left to write back must not slow this one.
         os.sync()
         try:
-            figures = case.measure(Trial(broker, load, scale))
+            figures = case.measure(Trial(cluster, load, scale))
         except BrokerError as error:
             print(f"   failed: {error}", file=sys.stderr)
             figures = {}

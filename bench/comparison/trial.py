@@ -1,23 +1,30 @@
-"""What a case works with: one broker, the load generator, and gauges on the broker's process."""
+"""What a case works with: the brokers, the load generator, and gauges on a broker's process."""
 
+import json
 import os
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness.broker import Broker, BrokerError, Settings
+from harness.cluster import Cluster
 
 KIB, MIB, GIB = 2**10, 2**20, 2**30
 
 
 @dataclass(frozen=True)
 class Trial:
-    broker: Broker
+    cluster: Cluster
     generator: Path
     scale: float
+
+    @property
+    def broker(self) -> Broker:
+        """The first node, which in most cases is the only one."""
+        return self.cluster.nodes[0]
 
     def scaled(self, amount: int) -> int:
         return max(1, round(amount * self.scale))
@@ -39,9 +46,9 @@ class Trial:
         expect_records(found, records)
         return elapsed
 
-    def cpu_seconds(self) -> float:
+    def cpu_seconds(self, node: Broker | None = None) -> float:
         # The id that clock_getcpuclockid(3) gives: all threads, in nanoseconds rather than ticks.
-        return time.clock_gettime(~self.broker.process.pid << 3 | 2)
+        return time.clock_gettime(~(node or self.broker).process.pid << 3 | 2)
 
     def resident_kib(self) -> int:
         return self._gauge("status", "VmRSS")
@@ -76,6 +83,17 @@ class Topics:
     def drain(self) -> int:
         return int(self.run("drain"))
 
+    def write_through(self, fault: Callable[[], None]) -> "Disruption":
+        """Writes with acks=all from before the fault until each partition has taken a write after it."""
+        with self.running("steady") as generator:
+            assert generator.stdout
+            if generator.stdout.readline():
+                fault()
+            output, complaint = generator.communicate()
+        if generator.returncode != 0:
+            raise BrokerError(complaint)
+        return Disruption(**json.loads(output))
+
     def files(self) -> list[Path]:
         """Every file of these topics, also under a name that marks it for deletion."""
         found: list[Path] = []
@@ -98,7 +116,7 @@ class Topics:
 
     @contextmanager
     def running(self, *arguments: str) -> Iterator[subprocess.Popen[str]]:
-        command = [str(self.trial.generator), self.trial.broker.address, self.name, str(self.partitions)]
+        command = [str(self.trial.generator), self.trial.cluster.address, self.name, str(self.partitions)]
         pipe = subprocess.PIPE
         with subprocess.Popen(
             [*command, *arguments], stdin=pipe, stdout=pipe, stderr=pipe, text=True
@@ -120,6 +138,13 @@ class Topics:
         if generator.returncode != 0:
             raise BrokerError(complaint + self.trial.broker.last_words())
         return output
+
+
+@dataclass(frozen=True)
+class Disruption:
+    acknowledged: int
+    failed: int
+    longest_ms: float
 
 
 def assignments(settings: Settings) -> list[str]:

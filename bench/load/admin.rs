@@ -11,9 +11,9 @@ use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListO
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::StrBytes;
 
-use crate::Result;
 use crate::connection::{Connection, PATIENCE, PATIENCE_MS, check};
 use crate::topics::{Topic, Topics};
+use crate::{Result, cluster};
 
 const TOPIC_RESOURCE: i8 = 2;
 const LATEST_OFFSET: i64 = -1;
@@ -35,14 +35,16 @@ impl FromStr for Setting {
     }
 }
 
-pub fn create(connection: &mut Connection, topics: &Topics, settings: &[Setting]) -> Result<()> {
+/// Each partition has a replica on every broker.
+pub fn create(brokers: &[SocketAddr], topics: &Topics, settings: &[Setting]) -> Result<()> {
+    let connection = &mut Connection::open(brokers[0])?;
     let config =
         |Setting { key, value }| CreatableTopicConfig::default().with_name(key).with_value(Some(value));
     for topic in topics.iter() {
         let creatable = CreatableTopic::default()
             .with_name(topic.name.clone())
             .with_num_partitions(topic.partitions)
-            .with_replication_factor(1)
+            .with_replication_factor(brokers.len().try_into()?)
             .with_configs(settings.iter().cloned().map(config).collect());
         let request =
             CreateTopicsRequest::default().with_topics(vec![creatable]).with_timeout_ms(PATIENCE_MS);
@@ -51,7 +53,11 @@ pub fn create(connection: &mut Connection, topics: &Topics, settings: &[Setting]
             .topics
             .iter()
             .try_for_each(|result| check(result.error_code, &topic.name))?;
-        await_topic(connection, &topic, Wait::up_to(NEW_TOPIC_PATIENCE))?;
+        if brokers.len() == 1 {
+            await_topic(connection, &topic, Wait::up_to(NEW_TOPIC_PATIENCE))?;
+        } else {
+            cluster::settle_topic(brokers, &topic)?;
+        }
     }
     Ok(())
 }
@@ -100,13 +106,13 @@ fn await_topic(connection: &mut Connection, topic: &Topic, wait: Wait) -> Result
 }
 
 #[derive(Clone, Copy)]
-struct Wait {
+pub struct Wait {
     began: Instant,
     patience: Duration,
 }
 
 impl Wait {
-    fn up_to(patience: Duration) -> Self {
+    pub fn up_to(patience: Duration) -> Self {
         Self { began: Instant::now(), patience }
     }
 
@@ -114,7 +120,7 @@ impl Wait {
     ///
     /// Each pause is 2% of the wait so far. That bounds the error of a timing without taking the CPU from a
     /// broker that is slow to start.
-    fn retry<T>(self, mut attempt: impl FnMut() -> Result<Result<T>>) -> Result<T> {
+    pub fn retry<T>(self, mut attempt: impl FnMut() -> Result<Result<T>>) -> Result<T> {
         loop {
             let (outcome, waited) = (attempt()?, self.began.elapsed());
             if outcome.is_ok() || waited > self.patience {

@@ -30,6 +30,9 @@ versions! {
     ProduceRequest = 12,
     FetchRequest = 12,
     ListOffsetsRequest = 7,
+    MetadataRequest = 12,
+    ElectLeadersRequest = 2,
+    DescribeQuorumRequest = 1,
     CreateTopicsRequest = 7,
     DeleteTopicsRequest = 5,
     IncrementalAlterConfigsRequest = 1,
@@ -55,6 +58,11 @@ impl Connection {
         socket.set_read_timeout(Some(PATIENCE))?;
         socket.set_write_timeout(Some(PATIENCE))?;
         Ok(Self::on(socket))
+    }
+
+    pub fn giving_up_after(&mut self, patience: Duration) -> Result<&mut Self> {
+        self.socket.get_ref().set_read_timeout(Some(patience))?;
+        Ok(self)
     }
 
     /// A second handle on the socket, so that one thread can send while another receives.

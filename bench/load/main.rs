@@ -1,14 +1,16 @@
 //! A small load generator for any broker that speaks the Kafka protocol, driven by `bench/compare`.
 //!
-//! It talks to a single node over blocking sockets, and does little per record, because it shares the
+//! It talks over blocking sockets, and does little per record, because it shares the
 //! machine with the broker that it measures. Each command prints its result as JSON.
 
 mod admin;
 mod batch;
+mod cluster;
 mod connection;
 mod fetch;
 mod pace;
 mod produce;
+mod steady;
 mod topics;
 
 use std::net::SocketAddr;
@@ -21,11 +23,12 @@ use topics::Topics;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-/// Puts load on one broker.
+/// Puts load on a broker or a cluster.
 #[derive(Parser)]
 struct Arguments {
-    /// The broker, as IP:PORT.
-    address: SocketAddr,
+    /// Every broker, as IP:PORT,IP:PORT. Only `create`, `settle` and `steady` go beyond the first.
+    #[arg(value_delimiter = ',', num_args = 1, required = true, action = clap::ArgAction::Set)]
+    brokers: Vec<SocketAddr>,
     #[command(flatten)]
     topics: Topics,
     #[command(subcommand)]
@@ -34,7 +37,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Creates the topics, with these KEY=VALUE settings, and waits until they serve.
+    /// Creates the topics on every broker, with these KEY=VALUE settings, and waits until they serve.
     Create { settings: Vec<admin::Setting> },
     /// Changes KEY=VALUE settings of the topics.
     Alter { settings: Vec<admin::Setting> },
@@ -50,6 +53,14 @@ enum Command {
     ///
     /// For each "FROM TO" line of the input, in Unix seconds, prints the latency of the records due then.
     Pace(pace::Pace),
+    /// Prints the id of the active controller.
+    Controller,
+    /// Waits until every replica is in sync and the preferred ones lead. Writes a record to each partition.
+    Settle,
+    /// Writes to each partition, wherever its leader goes, until standard input ends.
+    ///
+    /// Prints a line once it has begun, and then how many writes failed and how long the slowest took.
+    Steady,
 }
 
 fn main() -> ExitCode {
@@ -62,16 +73,20 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(Arguments { address, topics, command }: Arguments) -> Result<()> {
+fn run(Arguments { brokers, topics, command }: Arguments) -> Result<()> {
+    let address = brokers[0];
     let connect = || Connection::open(address);
     match command {
-        Command::Create { settings } => admin::create(&mut connect()?, &topics, &settings)?,
+        Command::Create { settings } => admin::create(&brokers, &topics, &settings)?,
         Command::Alter { settings } => admin::alter(&mut connect()?, &topics, &settings)?,
         Command::Delete => admin::delete(&mut connect()?, &topics)?,
         Command::Await => println!("{}", admin::await_start(address, &topics)?),
         Command::Fill(fill) => fill.run(&mut connect()?, &topics)?,
         Command::Drain => println!("{}", fetch::drain(&mut connect()?, &topics)?),
         Command::Pace(pace) => pace.run(connect()?, &topics)?,
+        Command::Controller => println!("{}", cluster::active_controller(&mut connect()?)?),
+        Command::Settle => cluster::settle(&brokers, &topics)?,
+        Command::Steady => steady::run(&brokers, &topics)?,
     }
     Ok(())
 }

@@ -15,6 +15,8 @@ from harness.broker import KAFKA, ROOT
 
 CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
 TIMEOUT = 90
+# For librdkafka, where a test would otherwise spend its time in the client's back-offs.
+EAGER = {"reconnect.backoff.ms": 20, "reconnect.backoff.max.ms": 100, "retry.backoff.max.ms": 100}
 
 
 def run(*command, lines=()):

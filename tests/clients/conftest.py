@@ -4,6 +4,7 @@ import pytest
 
 from clients import CLIENTS
 from harness.broker import ROOT, Broker
+from harness.cluster import Cluster
 from topics import Topic
 
 SETTINGS = {
@@ -20,8 +21,13 @@ def pytest_addoption(parser):
 
 
 @pytest.fixture(scope="session")
-def shared_broker(request, tmp_path_factory):
-    millrace = None if request.config.option.kafka else ROOT / "target/debug/millrace"
+def millrace(request):
+    """The binary to test, or None for Apache Kafka."""
+    return None if request.config.option.kafka else ROOT / "target/debug/millrace"
+
+
+@pytest.fixture(scope="session")
+def shared_broker(millrace, tmp_path_factory):
     with Broker(tmp_path_factory.mktemp("broker"), millrace, SETTINGS) as broker:
         broker.start()
         yield broker
@@ -34,6 +40,22 @@ def broker(shared_broker):
     yield shared_broker
     print(shared_broker.output.read_bytes()[start:].decode(errors="replace"))
     shared_broker.check_alive()
+
+
+@pytest.fixture
+def start_cluster(millrace, tmp_path):
+    """Starts three nodes of the test's own. A test that fails shows their logs."""
+    clusters = []
+
+    def start(settings=None, **options):
+        clusters.append(Cluster(tmp_path, millrace, SETTINGS | (settings or {}), **options))
+        clusters[-1].start()
+        return clusters[-1]
+
+    yield start
+    for node in (node for cluster in clusters for node in cluster.nodes):
+        node.kill()
+        print(f"== node {node.id}\n{node.output.read_text(errors='replace')}")
 
 
 @pytest.fixture

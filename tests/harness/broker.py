@@ -2,6 +2,7 @@
 
 import random
 import resource
+import shutil
 import signal
 import socket
 import subprocess
@@ -9,7 +10,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 ROOT = Path(__file__).resolve().parents[2]
 KAFKA = ROOT / "tests/harness/kafka"
@@ -37,15 +38,31 @@ def free_ports(count: int) -> list[int]:
     raise BrokerError(f"found no free ports on {HOST}")
 
 
+class Ports(NamedTuple):
+    client: int
+    controller: int
+    http: int
+
+
 class Broker:
     """Millrace if given its binary, else Apache Kafka. Both get the same properties file."""
 
-    def __init__(self, home: Path, millrace: Path | None, settings: Settings) -> None:
-        self.port, controller_port, http_port = free_ports(3)
+    def __init__(
+        self,
+        home: Path,
+        millrace: Path | None,
+        settings: Settings,
+        node_id: int = 1,
+        ports: Ports | None = None,
+    ) -> None:
+        self.id = node_id
+        self.port, controller_port, http_port = ports or free_ports(3)
         self.address = f"{HOST}:{self.port}"
         self.http_address = f"{HOST}:{http_port}"
         self.data = home / "data"
         self.output = home / "broker.log"
+        self.properties = home / "server.properties"
+        self._millrace = millrace
         self._process: subprocess.Popen[bytes] | None = None
         # A JVM reports the signal even after an orderly shutdown.
         self._clean_exit = 0 if millrace else 128 + signal.SIGTERM
@@ -53,21 +70,20 @@ class Broker:
         properties = {
             "offsets.topic.replication.factor": 1,
             "group.initial.rebalance.delay.ms": 0,
-            **settings,
             "process.roles": "broker,controller",
-            "node.id": 1,
+            "node.id": node_id,
             "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{HOST}:{controller_port}",
             "advertised.listeners": f"PLAINTEXT://{self.address}",
             "controller.listener.names": "CONTROLLER",
-            "controller.quorum.voters": f"1@{HOST}:{controller_port}",
+            "controller.quorum.voters": f"{node_id}@{HOST}:{controller_port}",
             "log.dirs": self.data,
             "millrace.http.listener": self.http_address,
+            **settings,
         }
-        file = home / "server.properties"
-        file.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
-        self._command = [str(millrace or KAFKA), "server", str(file)]
-        if millrace is None:
-            subprocess.run([KAFKA, "format", file], check=True, stdout=subprocess.DEVNULL)
+        home.mkdir(exist_ok=True)
+        self.properties.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
+        self._command = [str(millrace or KAFKA), "server", str(self.properties)]
+        self._format()
 
     def __enter__(self) -> Self:
         return self
@@ -96,7 +112,7 @@ class Broker:
     def start(self, open_files: int | None = None) -> None:
         """Starts the process and waits until it answers a request."""
         self.spawn(open_files)
-        self.wait_until(self._answers, "the broker to answer")
+        self.wait_until(self.live_brokers, "the broker to answer")
 
     def stop(self) -> None:
         self.process.terminate()
@@ -109,6 +125,11 @@ class Broker:
         if self._process is not None:
             self._process.kill()
             self._process.wait()
+
+    def wipe(self) -> None:
+        """Gives a stopped broker an empty disk."""
+        shutil.rmtree(self.data)
+        self._format()
 
     def check_alive(self) -> None:
         if (status := self.process.poll()) is not None:
@@ -129,11 +150,16 @@ class Broker:
         """The topic's files with that suffix, by partition and then by offset."""
         return sorted(self.data.glob(f"{topic}-[0-9]*/*{suffix}"))
 
-    def _answers(self) -> bool:
-        api_versions_v0 = bytes.fromhex("0000000a 0012 0000 00000001 ffff")
+    def live_brokers(self) -> int:
+        """How many brokers this one lists, or 0 if it does not answer."""
+        metadata_v1_of_no_topics = bytes.fromhex("0000000e 0003 0001 00000001 ffff 00000000")
         try:
             with socket.create_connection((HOST, self.port), timeout=5) as connection:
-                connection.sendall(api_versions_v0)
-                return connection.recv(4096) != b""
+                connection.sendall(metadata_v1_of_no_topics)
+                return int.from_bytes(connection.makefile("rb").read(12)[8:])
         except OSError:
-            return False
+            return 0
+
+    def _format(self) -> None:
+        if self._millrace is None:
+            subprocess.run([KAFKA, "format", self.properties], check=True, stdout=subprocess.DEVNULL)

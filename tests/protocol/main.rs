@@ -8,6 +8,7 @@ mod support;
 mod api_versions;
 mod bad_batches;
 mod bad_requests;
+mod cluster;
 mod compaction;
 mod configs;
 mod differences;

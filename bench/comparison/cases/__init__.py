@@ -2,20 +2,32 @@
 
 from typing import Protocol
 
-from comparison.cases import compaction, crash, descriptors, idle, latency, partitions
+from comparison.cases import (
+    compaction,
+    crash,
+    descriptors,
+    failover,
+    idle,
+    idle_cluster,
+    latency,
+    partitions,
+    rolling,
+)
 from comparison.table import Figures, Row
 from comparison.trial import Trial
 from harness.broker import Settings
 
 
 class Case(Protocol):
+    NODES: int
+
     SETTINGS: Settings
     """What both brokers get beyond their defaults."""
 
     ROWS: list[Row]
 
     def measure(self, trial: Trial) -> Figures:
-        """Starts the trial's broker, and returns a figure for each row."""
+        """Starts the trial's brokers, and returns a figure for each row."""
 
 
 CASES: dict[str, Case] = {
@@ -25,4 +37,7 @@ CASES: dict[str, Case] = {
     "compaction": compaction,
     "latency": latency,
     "idle": idle,
+    "failover": failover,
+    "rolling": rolling,
+    "idle-cluster": idle_cluster,
 }

@@ -11,6 +11,7 @@ from comparison.table import BelowKafka, Figures, Row
 from comparison.trial import GIB, MIB, Trial, expect_records
 from harness.broker import Settings
 
+NODES = 1
 SETTINGS: Settings = {"log.cleaner.backoff.ms": 200, "log.segment.delete.delay.ms": 100}
 CPU = Row("CPU to compact 1 GB with a million keys", "s", BelowKafka(2))
 ROWS = [CPU]

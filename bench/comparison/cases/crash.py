@@ -8,6 +8,7 @@ from comparison.table import BelowKafka, Figures, Row
 from comparison.trial import GIB, KIB, Trial
 from harness.broker import Settings
 
+NODES = 1
 # Kafka's controller turns a killed broker away until its old session expires, by default after 9 s.
 # That timer would hide the recovery.
 SETTINGS: Settings = {"broker.session.timeout.ms": 1000, "broker.heartbeat.interval.ms": 200}

@@ -9,6 +9,7 @@ from harness.broker import Settings
 
 LIMIT = 4096
 
+NODES = 1
 SETTINGS: Settings = {}
 OPEN = Row("open after writing and reading 50,000 partitions", "files", Under(LIMIT))
 ROWS = [OPEN]

@@ -6,6 +6,7 @@ from comparison.table import Figures, Row, Under
 from comparison.trial import Trial
 from harness.broker import Settings
 
+NODES = 1
 SETTINGS: Settings = {}
 CPU = Row("CPU of an idle broker", "% of a core", Under(1))
 ROWS = [CPU]

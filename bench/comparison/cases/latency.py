@@ -15,6 +15,7 @@ from comparison.table import Figures, Row, Within
 from comparison.trial import GIB, KIB, MIB, Topics, Trial, expect_records
 from harness.broker import BrokerError, Settings
 
+NODES = 1
 SETTINGS: Settings = {**compaction.SETTINGS, "log.initial.task.delay.ms": 0}
 QUIET = Row("produce p99, quiet", "ms", None)
 ROLL, DELETION, COMPACTION, COLD_READ = (

@@ -8,6 +8,7 @@ from comparison.table import BelowKafka, Figures, Row, Under
 from comparison.trial import Trial
 from harness.broker import Settings
 
+NODES = 1
 SETTINGS: Settings = {}
 RESTART = Row("clean restart with 10,000 partitions", "s", BelowKafka(10))
 MEMORY = Row("memory for an idle partition", "KiB", Under(16))

@@ -13,11 +13,6 @@ fn cluster_id(millrace: &Millrace) -> String {
     millrace.client().call(&DescribeClusterRequest::default()).cluster_id.to_string()
 }
 
-#[track_caller]
-fn assert_has_line(log: &str, words: &[&str]) {
-    assert!(log.lines().any(|line| words.iter().all(|word| line.contains(word))), "no line has {words:?}");
-}
-
 /// Every file under `directory` with its bytes, and every directory with none.
 fn contents(directory: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     let mut found = BTreeMap::new();

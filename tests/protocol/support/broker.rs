@@ -22,7 +22,7 @@ pub struct Broker {
 
 impl Broker {
     pub fn start() -> Self {
-        let Ok(bootstrap) = std::env::var("MILLRACE_TEST_BOOTSTRAP") else {
+        let Some(address) = external("MILLRACE_TEST_BOOTSTRAP") else {
             let process = Millrace::start();
             return Self {
                 address: process.address(),
@@ -30,8 +30,6 @@ impl Broker {
                 _process: Some(process),
             };
         };
-        let address = bootstrap.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
-        let address = address.expect("MILLRACE_TEST_BOOTSTRAP should be host:port");
         Self { address, implementation: identify(address), _process: None }
     }
 
@@ -39,15 +37,27 @@ impl Broker {
         Client::connect(self.address)
     }
 
-    /// Every version of an API that this broker should serve. Each is printed, to place a failure.
     pub fn versions<R: Api>(&self) -> impl Iterator<Item = i16> + use<R> {
-        let oldest = R::SERVED.oldest(self.implementation);
-        (oldest..=R::NEWEST).inspect(|version| println!("{:?} v{version}", R::key()))
+        self.implementation.versions::<R>()
     }
 }
 
+impl Implementation {
+    /// Every version of an API that it should serve. Each is printed, to place a failure.
+    pub fn versions<R: Api>(self) -> impl Iterator<Item = i16> + use<R> {
+        (R::SERVED.oldest(self)..=R::NEWEST).inspect(|version| println!("{:?} v{version}", R::key()))
+    }
+}
+
+/// The address in this environment variable, if it is set.
+pub fn external(variable: &str) -> Option<SocketAddr> {
+    let addresses = std::env::var(variable).ok()?.to_socket_addrs();
+    let address = addresses.ok().and_then(|mut addresses| addresses.next());
+    Some(address.unwrap_or_else(|| panic!("{variable} should be host:port")))
+}
+
 /// Only Kafka lists the request that its brokers send to create share-group state.
-fn identify(address: SocketAddr) -> Implementation {
+pub fn identify(address: SocketAddr) -> Implementation {
     let response = Client::connect(address).call_at(0, &ApiVersionsRequest::default());
     let kafka_only = ApiKey::InitializeShareGroupState as i16;
     if response.api_keys.iter().any(|api| api.api_key == kafka_only) {

@@ -89,9 +89,16 @@ apis! {
     AlterReplicaLogDirsRequest: 0, 1..=2;
     DescribeLogDirsRequest: 0, 1..=5, 5 => Newer;
     CreatePartitionsRequest: 0, 0..=3;
+    ElectLeadersRequest: 0, 0..=2;
     IncrementalAlterConfigsRequest: 0, 0..=1;
+    AlterPartitionReassignmentsRequest: 0, 0..=1;
+    ListPartitionReassignmentsRequest: 0, 0..=0;
+    DescribeQuorumRequest: 0, 0..=2;
     DescribeClusterRequest: 0, 0..=2;
+    UnregisterBrokerRequest: 0, 0..=0;
     DescribeTopicPartitionsRequest: 0, 0..=0;
+    AddRaftVoterRequest: 0, 0..=1, 1 => Newer;
+    RemoveRaftVoterRequest: 0, 0..=0;
 }
 
 trait Codec<R: Request> {

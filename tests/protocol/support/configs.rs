@@ -9,6 +9,8 @@ use super::*;
 pub enum Resource<'a> {
     Topic(&'a Topic),
     Broker,
+    /// One broker of a cluster.
+    Node(i32),
     /// The defaults that all brokers share.
     Cluster,
 }
@@ -35,7 +37,7 @@ impl Resource<'_> {
     pub fn kind(self) -> i8 {
         match self {
             Self::Topic(_) => 2,
-            Self::Broker | Self::Cluster => 4,
+            Self::Broker | Self::Node(_) | Self::Cluster => 4,
         }
     }
 
@@ -43,6 +45,7 @@ impl Resource<'_> {
         match self {
             Self::Topic(topic) => topic.name.clone(),
             Self::Broker => NODE_ID.to_string(),
+            Self::Node(id) => id.to_string(),
             Self::Cluster => String::new(),
         }
     }

@@ -318,3 +318,20 @@ impl Client {
         }
     }
 }
+
+impl Cluster {
+    /// Waits until the running brokers agree on one of themselves as the coordinator, and it serves.
+    #[track_caller]
+    pub fn await_coordinator(&self, group: &str) -> i32 {
+        let find = new!(FindCoordinatorRequest { key: text(group) });
+        let named_by = |id| self.client(id).call_at(3, &find).node_id.0;
+        let mut coordinator = NO_LEADER;
+        eventually("the brokers agree on a coordinator", || {
+            let brokers = self.brokers();
+            coordinator = named_by(brokers[0]);
+            brokers.contains(&coordinator) && brokers.iter().all(|&id| named_by(id) == coordinator)
+        });
+        self.client(coordinator).await_coordinator(group);
+        coordinator
+    }
+}

@@ -5,6 +5,7 @@
 mod batch;
 mod broker;
 mod client;
+mod cluster;
 mod codec;
 mod configs;
 mod fetch;
@@ -12,6 +13,9 @@ mod groups;
 mod log_dirs;
 mod process;
 mod produce;
+mod quorum;
+mod replicas;
+mod system;
 mod topics;
 mod wait;
 
@@ -19,6 +23,7 @@ pub use batch::{Batch, CODECS, Record, StoredBatch, now_ms, reseal};
 pub use broker::{Broker, Implementation, NODE_ID, unique};
 pub use bytes::Bytes;
 pub use client::{CLIENT_ID, Client, Pending};
+pub use cluster::{CONTROLLER, Cluster, Roles};
 pub use codec::{APIS, Api};
 pub use configs::{Operation, Resource, Source};
 pub use fetch::{EARLIEST, FOREVER_MS, Fetch, Fetched, LATEST, MAX_TIMESTAMP, Session, list_offsets_request};
@@ -27,7 +32,8 @@ pub use kafka_protocol::ResponseError::{self, *};
 pub use kafka_protocol::messages::*;
 pub use kafka_protocol::records::Compression;
 pub use process::{Millrace, Stopped};
-pub use produce::{Producer, produce_request};
+pub use produce::{Producer, produce_request, produced};
+pub use replicas::{Election, NO_LEADER, Reassignment, assigned, ids, reassignment_request};
 pub use topics::{Topic, creatable, delete_records_request, metadata_request};
 pub use uuid::Uuid;
 pub use wait::{eventually, eventually_eq};
@@ -61,6 +67,15 @@ pub fn outcome(code: i16) -> Result<(), ResponseError> {
 pub fn only<T: std::fmt::Debug>(mut items: Vec<T>) -> T {
     assert_eq!(items.len(), 1, "expected exactly one of {items:#?}");
     items.remove(0)
+}
+
+#[track_caller]
+pub fn assert_has_line(log: &str, words: &[&str]) {
+    assert!(has_line(log, words), "no line has {words:?}");
+}
+
+pub fn has_line(log: &str, words: &[&str]) -> bool {
+    log.lines().any(|line| words.iter().all(|word| line.contains(word)))
 }
 
 pub fn sorted<T: Ord>(items: impl IntoIterator<Item = T>) -> Vec<T> {

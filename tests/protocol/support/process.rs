@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{Read, Write};
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::Stdio;
+use std::sync::Mutex;
 
-use socket2::{Domain, Socket, Type};
 use tempfile::TempDir;
 
+use super::system::{Port, Process, shell};
 use super::*;
 
 const PROPERTIES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/broker.properties");
@@ -23,6 +24,7 @@ pub struct Stopped {
     overrides: BTreeMap<String, String>,
     environment: Vec<(String, String)>,
     open_files: Option<usize>,
+    earlier_logs: Mutex<String>,
 }
 
 impl Stopped {
@@ -37,6 +39,7 @@ impl Stopped {
             overrides: BTreeMap::new(),
             environment: Vec::new(),
             open_files: None,
+            earlier_logs: Mutex::default(),
         };
         let data = node.data();
         node.set("listeners", format!("PLAINTEXT://{client},CONTROLLER://{controller}"))
@@ -97,6 +100,10 @@ impl Stopped {
         self.ports[0].address
     }
 
+    pub fn controller_address(&self) -> SocketAddr {
+        self.ports[1].address
+    }
+
     pub fn http_address(&self) -> SocketAddr {
         self.ports[2].address
     }
@@ -109,14 +116,20 @@ impl Stopped {
     /// Starts the node, and waits until it serves.
     #[track_caller]
     pub fn start(self) -> Millrace {
-        let mut running = Millrace { process: self.spawn(), node: self };
-        eventually("Millrace serves", || {
-            assert_eq!(running.process.exit_status(), None, "Millrace should start");
-            let response = Client::try_connect(running.address())
-                .and_then(|mut client| client.try_call(&metadata_request(&[], false)));
-            response.is_ok_and(|response| !response.brokers.is_empty())
-        });
+        let mut running = self.launch();
+        running.await_serving();
         running
+    }
+
+    /// Starts the node, which may need others before it can serve.
+    pub fn launch(self) -> Millrace {
+        Millrace { process: self.spawn(), node: self }
+    }
+
+    /// Runs another of Millrace's subcommands on this node's settings. Returns what it printed.
+    pub fn run(&self, subcommand: &[&str]) -> Result<String, String> {
+        let status = self.spawn_as(subcommand).await_exit();
+        if status.success() { Ok(self.log()) } else { Err(self.log()) }
     }
 
     /// Checks that the node refuses to start, without a panic, and returns what it printed.
@@ -129,11 +142,17 @@ impl Stopped {
     }
 
     fn spawn(&self) -> Process {
+        self.spawn_as(&["server"])
+    }
+
+    fn spawn_as(&self, subcommand: &[&str]) -> Process {
+        self.earlier_logs.lock().unwrap().push_str(&self.log());
         let log = File::create(self.path("log")).unwrap();
         let limit = self.open_files.map(|limit| format!("ulimit -n {limit} && ")).unwrap_or_default();
         let mut command = shell(&format!(r#"{limit}exec "$0" "$@""#));
         command
-            .args([env!("CARGO_BIN_EXE_millrace"), "server"])
+            .arg(env!("CARGO_BIN_EXE_millrace"))
+            .args(subcommand)
             .args(&self.file)
             .current_dir(self.home.path());
         for (key, value) in &self.overrides {
@@ -148,7 +167,8 @@ impl Stopped {
 impl Drop for Stopped {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            println!("Millrace's log:\n{}", self.log());
+            let earlier = self.earlier_logs.lock().unwrap();
+            println!("The log of Millrace at {}:\n{earlier}{}", self.address(), self.log());
         }
     }
 }
@@ -173,6 +193,26 @@ impl Millrace {
         Client::connect(self.address())
     }
 
+    #[track_caller]
+    pub fn await_serving(&mut self) {
+        eventually("Millrace serves", || {
+            assert_eq!(self.process.exit_status(), None, "Millrace should start");
+            let response = Client::try_connect(self.address())
+                .and_then(|mut client| client.try_call(&metadata_request(&[], false)));
+            response.is_ok_and(|response| !response.brokers.is_empty())
+        });
+    }
+
+    /// SIGSTOP, which has reached every thread when this returns.
+    pub fn pause(&self) {
+        self.process.signal("STOP");
+        eventually("every thread stops", || self.process.is_stopped());
+    }
+
+    pub fn resume(&self) {
+        self.process.signal("CONT");
+    }
+
     /// SIGKILL.
     #[track_caller]
     pub fn kill(mut self) -> Stopped {
@@ -183,7 +223,7 @@ impl Millrace {
     /// SIGTERM, which must end in success.
     #[track_caller]
     pub fn terminate(mut self) -> Stopped {
-        assert!(shell(&format!("kill -TERM {}", self.process.child.id())).status().unwrap().success());
+        self.process.signal("TERM");
         assert_eq!(self.process.await_exit().code(), Some(0));
         self.node
     }
@@ -205,66 +245,8 @@ impl Millrace {
     }
 
     pub fn peak_resident_bytes(&self) -> usize {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.process.child.id())).unwrap();
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
         let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
         1024 * line.trim_end_matches("kB").trim().parse::<usize>().unwrap()
-    }
-}
-
-/// A child that cannot outlive the tests, even if they are killed: a watchdog shell holds a pipe from
-/// this process, and kills the child when the pipe closes.
-struct Process {
-    child: Child,
-    watchdog: Child,
-}
-
-impl Process {
-    fn spawn(command: &mut Command) -> Self {
-        let child = command.spawn().unwrap();
-        let script = format!("trap '' INT TERM HUP; read -r _; kill -KILL {}", child.id());
-        let mut watchdog = shell(&script);
-        let watchdog = watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        Self { child, watchdog: watchdog.spawn().unwrap() }
-    }
-
-    fn exit_status(&mut self) -> Option<ExitStatus> {
-        self.child.try_wait().unwrap()
-    }
-
-    #[track_caller]
-    fn await_exit(&mut self) -> ExitStatus {
-        eventually("Millrace exits", || self.exit_status().is_some());
-        self.child.wait().unwrap()
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        for process in [&mut self.watchdog, &mut self.child] {
-            let _ = process.kill();
-            let _ = process.wait();
-        }
-    }
-}
-
-fn shell(script: &str) -> Command {
-    let mut command = Command::new("/bin/sh");
-    command.args(["-c", script]);
-    command
-}
-
-/// A bound socket that never listens. Millrace can listen on its port, but the kernel gives the port to
-/// nobody else, not even while Millrace is down.
-struct Port {
-    address: SocketAddr,
-    _reservation: Socket,
-}
-
-impl Port {
-    fn reserve() -> Self {
-        let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
-        socket.set_reuse_address(true).unwrap();
-        socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into()).unwrap();
-        Self { address: socket.local_addr().unwrap().as_socket().unwrap(), _reservation: socket }
     }
 }

@@ -23,12 +23,26 @@ pub fn produce_request(topic: &Topic, batches: impl IntoIterator<Item = (i32, Ve
     new!(ProduceRequest { acks: -1, timeout_ms: 30_000, topic_data: vec![topic] })
 }
 
+/// The first offset of the one batch that was sent.
+#[track_caller]
+pub fn produced(response: ProduceResponse) -> Result<i64, ResponseError> {
+    let response = only(only(response.responses).partition_responses);
+    outcome(response.error_code).map(|()| response.base_offset)
+}
+
 impl Client {
     /// Returns the batch's first offset.
     #[track_caller]
     pub fn produce(&mut self, topic: &Topic, partition: i32, batch: &Batch) -> Result<i64, ResponseError> {
         let response = self.produce_bytes(topic, partition, batch.encode());
         outcome(response.error_code).map(|()| response.base_offset)
+    }
+
+    /// Writes one record with acks=1, and returns its offset.
+    #[track_caller]
+    pub fn produce_unreplicated(&mut self, topic: &Topic, partition: i32, value: &str) -> i64 {
+        let request = produce_request(topic, [(partition, Batch::of([value]).encode())]).with_acks(1);
+        produced(self.call(&request)).unwrap()
     }
 
     #[track_caller]

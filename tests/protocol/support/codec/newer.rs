@@ -115,6 +115,16 @@ impl Codec<DeleteGroupsRequest> for Newer {
     }
 }
 
+
+impl Codec<AddRaftVoterRequest> for Newer {
+    fn write(request: &AddRaftVoterRequest, out: &mut Vec<u8>, version: i16) {
+        write_nearest(request, out, version);
+        assert_eq!(out.pop(), Some(NO_TAGS));
+        out.put_u8(true.into()); // ack_when_committed
+        out.put_u8(NO_TAGS);
+    }
+}
+
 fn put_length(out: &mut Vec<u8>, length: usize) {
     let mut rest = length + 1;
     while rest >= 0x80 {

@@ -1,0 +1,11 @@
+//! Tests of several nodes. Those outside `healthy` own the processes, so they always start Millrace.
+
+mod elections;
+mod failover;
+mod forming;
+mod healthy;
+mod idle_ratios;
+mod ids;
+mod in_sync;
+mod quorum;
+mod voters;
