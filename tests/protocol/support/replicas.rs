@@ -168,7 +168,7 @@ impl Cluster {
         self.await_all(describe, Some((leader, isr.to_vec())));
         if leader != NO_LEADER {
             let mut client = self.client(leader);
-            eventually_eq(|| client.readable(topic).err().filter(|&error| error != OffsetOutOfRange), None);
+            eventually_eq(|| client.list_offset(topic, 0, EARLIEST).err(), None);
         }
     }
 

@@ -125,7 +125,9 @@ fn replicas_and_leaders_are_spread_evenly() {
     let partitions = cluster.any().partitions(&cluster.topic(12, 2).name);
     for id in cluster.brokers() {
         assert_eq!(partitions.iter().filter(|partition| partition.leader == id).count(), 4);
-        assert_eq!(partitions.iter().filter(|partition| partition.replicas.contains(&id)).count(), 8);
+        let replicas = partitions.iter().filter(|partition| partition.replicas.contains(&id)).count();
+        // Kafka leaves the followers partly to chance.
+        assert!(replicas == 8 || cluster.implementation == Implementation::Kafka, "{partitions:?}");
     }
     assert!(partitions.iter().all(|partition| partition.leader == partition.replicas[0]));
 }
