@@ -52,8 +52,9 @@ impl Layout {
 
 pub fn active_controller(connection: &mut Connection) -> Result<i32> {
     let name = StrBytes::from_static_str("__cluster_metadata");
-    let topic =
-        TopicData::default().with_topic_name(name.clone().into()).with_partitions(vec![PartitionData::default()]);
+    let topic = TopicData::default()
+        .with_topic_name(name.clone().into())
+        .with_partitions(vec![PartitionData::default()]);
     let response = connection.call(&DescribeQuorumRequest::default().with_topics(vec![topic]))?;
     check(response.error_code, &name)?;
     let quorum = response.topics.iter().flat_map(|topic| &topic.partitions).next().ok_or("no quorum")?;
@@ -81,7 +82,8 @@ fn layout_at_rest(broker: SocketAddr, topic: &Topic) -> Result<Layout> {
         return Err(format!("{}: a replica is out of sync", *topic.name).into());
     }
     if !layout.is_balanced() {
-        connection.call(&ElectLeadersRequest::default().with_topic_partitions(None).with_timeout_ms(PATIENCE_MS))?;
+        connection
+            .call(&ElectLeadersRequest::default().with_topic_partitions(None).with_timeout_ms(PATIENCE_MS))?;
         return Err(format!("{}: a preferred replica does not lead", *topic.name).into());
     }
     Ok(layout)
@@ -94,7 +96,11 @@ fn write_to_each(layout: &Layout, topic: &Topic) -> Result<()> {
     }
     led.into_iter().try_for_each(|(leader, indexes)| {
         let mut connection = Connection::open(leader)?;
-        connection.send(&produce::request_to_each(&topic.name, &indexes, batch::build([0].into_iter(), &[])))?;
+        connection.send(&produce::request_to_each(
+            &topic.name,
+            &indexes,
+            batch::build([0].into_iter(), &[]),
+        ))?;
         produce::acknowledgement(&mut connection)
     })
 }

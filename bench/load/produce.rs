@@ -57,7 +57,8 @@ pub fn request((topic, index): &(TopicName, i32), batch: Bytes) -> ProduceReques
 }
 
 pub fn request_to_each(topic: &TopicName, indexes: &[i32], batch: Bytes) -> ProduceRequest {
-    let partition = |&index| PartitionProduceData::default().with_index(index).with_records(Some(batch.clone()));
+    let partition =
+        |&index| PartitionProduceData::default().with_index(index).with_records(Some(batch.clone()));
     let partitions = indexes.iter().map(partition).collect();
     let topic = TopicProduceData::default().with_name(topic.clone()).with_partition_data(partitions);
     ProduceRequest::default().with_acks(-1).with_timeout_ms(PATIENCE_MS).with_topic_data(vec![topic])

@@ -34,7 +34,13 @@ struct Tally {
 pub fn run(brokers: &[SocketAddr], topics: &Topics) -> Result<()> {
     let is_over = AtomicBool::new(false);
     let mut writers: Vec<Writer> = (topics.each_partition().into_iter())
-        .map(|partition| Writer { brokers, partition, leader: None, last_offset: -1, tally: Tally::default() })
+        .map(|partition| Writer {
+            brokers,
+            partition,
+            leader: None,
+            last_offset: -1,
+            tally: Tally::default(),
+        })
         .collect();
     for writer in &mut writers {
         writer.write()?;
@@ -43,7 +49,8 @@ pub fn run(brokers: &[SocketAddr], topics: &Topics) -> Result<()> {
     println!("writing");
 
     thread::scope(|scope| {
-        let threads: Vec<_> = writers.iter_mut().map(|writer| scope.spawn(|| writer.write_until(&is_over))).collect();
+        let threads: Vec<_> =
+            writers.iter_mut().map(|writer| scope.spawn(|| writer.write_until(&is_over))).collect();
         let input = io::read_to_string(io::stdin());
         is_over.store(true, Ordering::Relaxed);
         input?;

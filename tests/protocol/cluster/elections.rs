@@ -70,7 +70,10 @@ fn the_last_known_leader_is_waited_for_and_elected_with_a_warning() {
     assert_eq!(cluster.any().produce(&topic, 0, &Batch::of(["refused"])), Err(NotLeaderOrFollower));
     assert_eq!(cluster.any().elect(&topic, Election::Preferred), Err(PreferredLeaderNotAvailable));
     let described = only(cluster.any().topic_metadata(&topic.name).unwrap().partitions);
-    assert_eq!((outcome(described.error_code), ids(&described.offline_replicas)), (Err(LeaderNotAvailable), vec![1]));
+    assert_eq!(
+        (outcome(described.error_code), ids(&described.offline_replicas)),
+        (Err(LeaderNotAvailable), vec![1])
+    );
 
     cluster.start(&[1]);
     cluster.await_leader(&topic, 1, &[1, 2]);

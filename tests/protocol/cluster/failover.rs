@@ -53,7 +53,8 @@ fn a_terminated_leader_hands_over_and_tells_its_clients_before_it_exits() {
         let (topic, leader) = led_by(&cluster, is_active);
         let mut reader = cluster.client(leader);
         let epoch = reader.partition(&topic).epoch;
-        let fetch = Fetch::of(&topic, 0, 1).each_partition(|partition| partition.current_leader_epoch = epoch);
+        let fetch =
+            Fetch::of(&topic, 0, 1).each_partition(|partition| partition.current_leader_epoch = epoch);
         let pending = reader.park(fetch.wait(FOREVER_MS, 1));
         cluster.terminate(leader);
 
@@ -96,7 +97,8 @@ fn a_group_moves_with_its_members_and_offsets() {
         assert_eq!((member.heartbeat(), member.sync(&[])), (Ok(()), Ok("all".into())));
 
         cluster.start(&[stopped]);
-        let in_sync = |client: &mut Client| client.partitions("__consumer_offsets").iter().all(|it| it.isr.len() == 3);
+        let in_sync =
+            |client: &mut Client| client.partitions("__consumer_offsets").iter().all(|it| it.isr.len() == 3);
         cluster.await_all(in_sync, true);
         assert_eq!(cluster.client(stopped).committed(&group, &topic, 0), Err(NotCoordinator));
     }

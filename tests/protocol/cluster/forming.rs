@@ -26,7 +26,8 @@ fn bootstrap_servers_do_in_place_of_voters() {
 #[test]
 fn controllers_and_brokers_may_be_different_nodes() {
     let controllers = [11, 12, 13].map(|id| (id, Roles::Controller));
-    let mut cluster = Cluster::of([(1, Roles::Broker), (2, Roles::Broker)].into_iter().chain(controllers)).started();
+    let mut cluster =
+        Cluster::of([(1, Roles::Broker), (2, Roles::Broker)].into_iter().chain(controllers)).started();
     cluster.await_all(Client::broker_ids, [1, 2]);
     cluster.await_voters(&[11, 12, 13]);
     let observers = |client: &mut Client| {
@@ -58,7 +59,8 @@ fn a_cluster_that_stops_altogether_comes_back_with_everything() {
     let mut cluster = Cluster::combined().started();
     let (cluster_id, topic) = (cluster.any().cluster_id(), cluster.topic_on(&[1, 2, 3], &[]));
     let mut leader = 1;
-    for (stop, value) in [(Cluster::kill as fn(&mut Cluster, i32), "killed"), (Cluster::terminate, "stopped")] {
+    for (stop, value) in [(Cluster::kill as fn(&mut Cluster, i32), "killed"), (Cluster::terminate, "stopped")]
+    {
         cluster.client(leader).append(&topic, 0, &[value]);
         (1..=3).for_each(|id| stop(&mut cluster, id));
         cluster.start(&[3, 2, 1]);

@@ -4,7 +4,10 @@ use crate::support::*;
 
 fn id_at(client: &mut Client, node: &Stopped) -> Option<i32> {
     let brokers = client.call(&metadata_request(&[], false)).brokers;
-    brokers.iter().find(|broker| broker.port == i32::from(node.address().port())).map(|broker| broker.node_id.0)
+    brokers
+        .iter()
+        .find(|broker| broker.port == i32::from(node.address().port()))
+        .map(|broker| broker.node_id.0)
 }
 
 fn unregister(client: &mut Client, id: i32) -> Result<(), ResponseError> {

@@ -76,7 +76,8 @@ impl Cluster {
 
     /// Stopped nodes, whose controllers are the voters.
     pub fn of(plan: impl IntoIterator<Item = (i32, Roles)>) -> Self {
-        let nodes = plan.into_iter().map(|(id, roles)| (id, (roles, Node::Stopped(Stopped::member(id, roles)))));
+        let nodes =
+            plan.into_iter().map(|(id, roles)| (id, (roles, Node::Stopped(Stopped::member(id, roles)))));
         let mut cluster =
             Self { implementation: Implementation::Millrace, nodes: nodes.collect(), voters: String::new() };
         let controllers = cluster.nodes.iter().filter(|(_, (roles, _))| *roles != Roles::Broker);

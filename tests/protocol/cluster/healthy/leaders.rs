@@ -34,12 +34,14 @@ fn errors_carry_the_new_leader_and_its_address() {
     eventually_eq(|| old.high_watermark(&topic), Err(NotLeaderOrFollower));
 
     let response = old.call(&produce_request(&topic, [(0, Batch::of(["a"]).encode())]));
-    let (endpoint, refusal) = (only(response.node_endpoints), only(only(response.responses).partition_responses));
+    let (endpoint, refusal) =
+        (only(response.node_endpoints), only(only(response.responses).partition_responses));
     assert_eq!(outcome(refusal.error_code), Err(NotLeaderOrFollower));
     assert_eq!((refusal.current_leader.leader_id.0, refusal.current_leader.leader_epoch), leader);
     assert_eq!((endpoint.node_id.0, endpoint.port, endpoint.rack), (2, port, Some(text("rack-2"))));
 
-    let stale = Fetch::of(&topic, 0, 0).each_partition(|partition| partition.current_leader_epoch = old_epoch);
+    let stale =
+        Fetch::of(&topic, 0, 0).each_partition(|partition| partition.current_leader_epoch = old_epoch);
     for (id, error) in [(1, FencedLeaderEpoch), (2, FencedLeaderEpoch), (3, NotLeaderOrFollower)] {
         let response = cluster.client(id).call(&stale.0);
         let (endpoint, refusal) = (only(response.node_endpoints), only(only(response.responses).partitions));

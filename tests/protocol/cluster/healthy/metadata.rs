@@ -15,7 +15,10 @@ fn every_broker_describes_the_same_cluster() {
         assert!(cluster.brokers().contains(&metadata.controller_id.0));
 
         let brokers = cluster.client(id).call(&DescribeClusterRequest::default()).brokers.into_iter();
-        assert_eq!(sorted(brokers.map(|it| (it.broker_id.0, it.port, it.rack.unwrap().to_string()))), expected);
+        assert_eq!(
+            sorted(brokers.map(|it| (it.broker_id.0, it.port, it.rack.unwrap().to_string()))),
+            expected
+        );
     }
 }
 
@@ -68,7 +71,8 @@ fn a_change_made_through_any_broker_reaches_them_all() {
             count: 4,
             assignments: None,
         });
-        let response = client.call(&new!(CreatePartitionsRequest { topics: vec![grown], timeout_ms: 30_000 }));
+        let response =
+            client.call(&new!(CreatePartitionsRequest { topics: vec![grown], timeout_ms: 30_000 }));
         assert_eq!(outcome(only(response.results).error_code), Ok(()));
         cluster.await_all(|client| client.partitions(&topic.name).len(), 4);
 

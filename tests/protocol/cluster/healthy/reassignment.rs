@@ -43,7 +43,9 @@ fn a_partition_moves_with_its_records_and_leaves_nothing_behind() {
     let topic = cluster.topic_on(&[1], &[]);
     cluster.client(1).append(&topic, 0, &["a", "b"]);
     let moves = [(1, 2), (2, 3)];
-    for (version, (from, to)) in cluster.implementation.versions::<AlterPartitionReassignmentsRequest>().zip(moves) {
+    for (version, (from, to)) in
+        cluster.implementation.versions::<AlterPartitionReassignmentsRequest>().zip(moves)
+    {
         let mut client = cluster.client(from);
         assert_eq!(client.pin::<AlterPartitionReassignmentsRequest>(version).reassign(&topic, &[to]), Ok(()));
         cluster.await_replicas(&topic, &[to]);

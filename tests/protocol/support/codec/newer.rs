@@ -115,7 +115,6 @@ impl Codec<DeleteGroupsRequest> for Newer {
     }
 }
 
-
 impl Codec<AddRaftVoterRequest> for Newer {
     fn write(request: &AddRaftVoterRequest, out: &mut Vec<u8>, version: i16) {
         write_nearest(request, out, version);
