@@ -5,7 +5,7 @@ use super::{Call, Hangup};
 use crate::metadata::PartitionId;
 use crate::shard::Shard;
 use crate::wire::ErrorCode;
-use crate::wire::messages::fetch::{FetchRequest, FetchResponse};
+use crate::wire::messages::fetch::{FetchRequest, FetchResponse, LeaderIdAndEpoch, NodeEndpoint};
 
 /// How many more partitions a fetch may name than this broker has, such as those of a topic just deleted.
 const SURPLUS_PARTITIONS: usize = 50_000;
@@ -43,9 +43,12 @@ fn name_leaders(call: &Call, response: &mut FetchResponse) {
     for topic in &mut response.responses {
         for data in &mut topic.partitions {
             if let ErrorCode::NotLeaderOrFollower | ErrorCode::FencedLeaderEpoch = data.error_code {
-                data.current_leader = leaders.of(&topic.topic, topic.topic_id, data.partition_index);
+                let (leader_id, leader_epoch) =
+                    leaders.of(&topic.topic, topic.topic_id, data.partition_index);
+                data.current_leader = LeaderIdAndEpoch { leader_id, leader_epoch };
             }
         }
     }
-    response.node_endpoints = leaders.endpoints;
+    response.node_endpoints =
+        leaders.endpoints(|node_id, host, port, rack| NodeEndpoint { node_id, host, port, rack });
 }

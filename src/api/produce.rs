@@ -9,10 +9,9 @@ use crate::partition::Acks;
 use crate::shard::{Append, ByCore, Outcome, Produced, Terms};
 use crate::wire::ErrorCode;
 use crate::wire::batch::Rejection;
-use crate::wire::messages::fetch::NodeEndpoint;
 use crate::wire::messages::produce::{
-    BatchIndexAndErrorMessage, PartitionProduceResponse, ProduceRequest, ProduceResponse, TopicProduceData,
-    TopicProduceResponse,
+    BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse, ProduceRequest,
+    ProduceResponse, TopicProduceData, TopicProduceResponse,
 };
 
 const NO_ACKS: i16 = 0;
@@ -98,10 +97,11 @@ fn name_leaders(call: &Call, responses: &mut [TopicProduceResponse]) -> Vec<Node
         for response in
             partition_responses.iter_mut().filter(|it| it.error_code == ErrorCode::NotLeaderOrFollower)
         {
-            response.current_leader = leaders.of(name, *topic_id, response.index);
+            let (leader_id, leader_epoch) = leaders.of(name, *topic_id, response.index);
+            response.current_leader = LeaderIdAndEpoch { leader_id, leader_epoch };
         }
     }
-    leaders.endpoints
+    leaders.endpoints(|node_id, host, port, rack| NodeEndpoint { node_id, host, port, rack })
 }
 
 fn find_topic<'a>(image: &'a Image, data: &TopicProduceData, version: i16) -> Result<&'a Topic, ErrorCode> {

@@ -2,7 +2,6 @@
 
 use bytes::Bytes;
 
-use super::fetch::{LeaderIdAndEpoch, NodeEndpoint};
 use crate::wire::declare::api;
 use crate::wire::{ErrorCode, Str, Uuid};
 
@@ -54,5 +53,17 @@ api! {
     pub struct BatchIndexAndErrorMessage {
         batch_index: i32,
         batch_index_error_message: Option<Str>,
+    }
+
+    pub struct LeaderIdAndEpoch {
+        leader_id: i32 = -1,
+        leader_epoch: i32 = -1,
+    }
+
+    pub struct NodeEndpoint {
+        node_id: i32,
+        host: Str,
+        port: i32,
+        rack: Option<Str>,
     }
 }

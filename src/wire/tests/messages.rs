@@ -24,6 +24,7 @@ const UNSHARED_FIELDS: &[&str] = &[
     "DeleteGroupsResponse.error_message",
     "DescribeConfigsResponse.is_default",
     "DescribeLogDirsResponse.is_cordoned",
+    "FetchResponse.owning_core",
     "InitProducerIdRequest.enable_2_pc",
     "InitProducerIdRequest.keep_prepared_txn",
     "InitProducerIdResponse.ongoing_txn_producer_epoch",
