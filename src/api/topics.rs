@@ -80,3 +80,35 @@ pub fn outcomes<K: Ord + Clone, T: Clone>(
     let mut answered = BTreeSet::new();
     keys.into_iter().zip(results).filter(move |(key, _)| answered.insert(key.clone()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::metadata::{NO_LEADER, Record};
+
+    /// Brokers 1 and 2 serve, 3 is fenced, 4 lacks the listener, and 5 is not registered.
+    fn image() -> Image {
+        let mut image = Image::default();
+        for (id, listener) in [(1, "IN"), (2, "IN"), (3, "IN"), (4, "OUT")] {
+            let endpoints = vec![Endpoint { listener: listener.into(), ..Default::default() }];
+            image.replay(&Record::Broker(Broker { id, endpoints, is_fenced: id == 3, ..Default::default() })).unwrap();
+        }
+        image
+    }
+
+    #[test]
+    fn clients_are_told_only_of_brokers_that_they_can_use() {
+        assert!(live_brokers(&image(), "IN").map(|(broker, _)| broker.id).eq([1, 2]));
+    }
+
+    #[test]
+    fn a_replica_is_offline_if_its_broker_or_its_disk_is_out_of_reach() {
+        let reach = |leader| {
+            let (replicas, offline) = ([1, 2, 3, 4, 5].into(), [2].into());
+            Reach::new(&image(), "IN", &Partition { leader, replicas, offline, ..Default::default() })
+        };
+        assert_eq!(reach(1).offline_replicas, [2, 3, 4, 5]);
+        let expected = [Ok(1), Err(ErrorCode::ListenerNotFound), Err(ErrorCode::LeaderNotAvailable)];
+        assert_eq!([1, 4, NO_LEADER].map(|leader| reach(leader).leader), expected);
+    }
+}

@@ -23,7 +23,6 @@ pub struct TopicConfig {
     pub min_insync_replicas: usize,
     pub leader_throttled: ThrottledReplicas,
     pub follower_throttled: ThrottledReplicas,
-    pub unclean_leader_election: bool,
     pub max_message_bytes: usize,
     pub max_decompressed_message_bytes: usize,
     pub timestamp_type: TimestampType,
@@ -68,6 +67,11 @@ pub struct CompressionLevels {
 }
 
 impl Layers<'_> {
+    /// For topics that do not say. Only the controller has a use for it.
+    pub fn allows_unclean_elections(self) -> bool {
+        self.broker_value("unclean.leader.election.enable").boolean()
+    }
+
     /// The settings of a topic that has these overrides.
     pub fn topic(self, overrides: &Overrides) -> TopicConfig {
         let get = |name| self.topic_value(name, overrides);
@@ -87,7 +91,6 @@ impl Layers<'_> {
             min_insync_replicas: get("min.insync.replicas").whole(),
             leader_throttled: ThrottledReplicas::new(get("leader.replication.throttled.replicas")),
             follower_throttled: ThrottledReplicas::new(get("follower.replication.throttled.replicas")),
-            unclean_leader_election: get("unclean.leader.election.enable").boolean(),
             max_message_bytes: get("max.message.bytes").whole(),
             max_decompressed_message_bytes: get("max.decompressed.message.bytes").whole(),
             timestamp_type: match get("message.timestamp.type").text() {

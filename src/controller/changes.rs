@@ -99,7 +99,7 @@ impl Changes {
     fn warn_of_unclean_elections(&self) {
         for (kind, (count, first)) in &self.unclean {
             let leader = match kind {
-                Unclean::LastLeader => "their last known leader, which did not stop cleanly",
+                Unclean::LastLeader => "their last known leader, which crashed or lost a disk",
                 Unclean::AnyReplica => "a replica that was not in sync",
             };
             warn!("{count} partition(s), such as {first}, went to {leader}; records may have been lost");

@@ -19,14 +19,14 @@ impl Policy {
     /// Each leader goes by its own minimum. Taking the least of them all means that no replica is held
     /// eligible while some leader could commit without it.
     pub fn of_cluster(config: &BrokerConfig, image: &Image) -> Self {
-        let (defaults, nothing) = (image.broker_configs(None), &Configs::new());
+        let defaults = image.broker_configs(None);
         let min_isr_of = |broker: &Broker| {
             (min_isr(image.broker_configs(Some(broker.id))).or(min_isr(defaults)))
                 .unwrap_or(broker.min_insync_replicas.max(1) as usize)
         };
         Self {
             min_isr: image.brokers().map(min_isr_of).min().unwrap_or(1),
-            allows_unclean: config.layers(nothing, defaults).topic(nothing).unclean_leader_election,
+            allows_unclean: config.layers(&Configs::new(), defaults).allows_unclean_elections(),
         }
     }
 

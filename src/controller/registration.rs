@@ -162,6 +162,7 @@ fn free_id(decision: &Decision<'_>) -> BrokerId {
     let mut taken: BTreeSet<_> = image.brokers().map(|broker| broker.id).collect();
     taken.extend(replicas);
     taken.insert(decision.config.node_id);
+    taken.extend(decision.config.quorum.voters.iter().map(|(id, _)| id));
     let mut id = FIRST_FREE_ID;
     while taken.contains(&id) || !image.broker_configs(Some(id)).is_empty() {
         id += 1;
