@@ -91,7 +91,9 @@ mod tests {
         let mut image = Image::default();
         for (id, listener) in [(1, "IN"), (2, "IN"), (3, "IN"), (4, "OUT")] {
             let endpoints = vec![Endpoint { listener: listener.into(), ..Default::default() }];
-            image.replay(&Record::Broker(Broker { id, endpoints, is_fenced: id == 3, ..Default::default() })).unwrap();
+            image
+                .replay(&Record::Broker(Broker { id, endpoints, is_fenced: id == 3, ..Default::default() }))
+                .unwrap();
         }
         image
     }

@@ -72,6 +72,14 @@ fn a_last_leader_that_lost_its_records_is_chosen_last() {
 }
 
 #[test]
+fn nobody_is_eligible_after_an_unclean_election() {
+    let mut controller = scene(&[1, 2, 3], 2);
+    [1, 2, 3].into_iter().for_each(|id| controller.fence(id));
+    controller.beat(1);
+    assert_eq!((controller.elect(UNCLEAN), controller.claims()), (OK, "1 [1] []".into()));
+}
+
+#[test]
 fn an_added_disk_loses_nothing() {
     let mut controller = stranded();
     let mut request = controller.registration(1, Clean);
