@@ -1,9 +1,11 @@
 //! What a handler is given, and what it may give back.
 
+use std::cell::Cell;
 use std::net::SocketAddr;
 use std::ops::Deref;
 use std::rc::Rc;
 
+use crate::runtime::CoreId;
 use crate::shard::{Shard, Stopped};
 use crate::wire::{
     ApiKey, DecodeError, Encoder, ErrorCode, FrameTooLarge, Message, RequestHeader, ResponseHeader, Str,
@@ -17,6 +19,12 @@ pub struct Client {
     pub peer: SocketAddr,
     pub listener: Str,
     pub on_controller_listener: bool,
+    /// Whether the connection has joined this core.
+    pub is_follower: bool,
+    /// The core that it has asked to join.
+    pub bound_for: Cell<Option<CoreId>>,
+    /// Set while a follower's next request waits behind the one that is running.
+    pub is_hurried: Cell<bool>,
 }
 
 impl Client {

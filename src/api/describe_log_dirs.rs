@@ -53,8 +53,8 @@ fn partition(log: &LogUsage) -> DescribeLogDirsPartition {
     DescribeLogDirsPartition {
         partition_index: log.name.index,
         partition_size: size(log.bytes),
-        offset_lag: log.future_lag.unwrap_or(0),
-        is_future_key: log.future_lag.is_some(),
+        offset_lag: log.offset_lag,
+        is_future_key: log.is_future,
     }
 }
 

@@ -17,7 +17,7 @@ pub async fn handle(call: &Call, request: FetchRequest) -> Result<FetchResponse,
         return Err(Hangup::TooManyPartitions(named));
     }
     let is_follower = request.follower().is_some();
-    let mut response = call.shard.fetch(request, call.version, call.connection).await?;
+    let mut response = call.shard.fetch(request, call.version, call.connection, &call.is_hurried).await?;
     if is_follower {
         name_cores(&call.shard, &mut response);
     }

@@ -29,6 +29,7 @@ mod heartbeat;
 mod hello;
 mod incremental_alter_configs;
 mod init_producer_id;
+mod join_core;
 mod join_group;
 mod leaders;
 mod leave_group;
@@ -150,6 +151,7 @@ apis! {
         unregister_broker::UnregisterBrokerRequest,
     }
     Brokers {
+        join_core::JoinCoreRequest,
     }
     Controllers {
         alter_partition::AlterPartitionRequest,

@@ -22,6 +22,8 @@ use crate::wire::{
 
 const MAX_RESPONSE_SIZE: usize = 100 << 20;
 const READ_SIZE: usize = 64 << 10;
+/// How much of a large response one system call may copy.
+const MAX_READ: usize = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
@@ -51,6 +53,7 @@ pub struct Connection {
     /// The versions that the broker serves, by API key.
     served: BTreeMap<i16, RangeInclusive<i16>>,
     next_correlation_id: i32,
+    max_response_size: usize,
     unsent: BytesMut,
     received: BytesMut,
 }
@@ -87,6 +90,7 @@ impl Connection {
             node_id: -1,
             served: BTreeMap::from([(greeting.code(), 0..=0)]),
             next_correlation_id: 0,
+            max_response_size: MAX_RESPONSE_SIZE,
             unsent: BytesMut::new(),
             received: BytesMut::new(),
         }
@@ -113,13 +117,26 @@ impl Connection {
     }
 
     pub async fn receive<R: Request>(&mut self, pending: Pending<R>) -> Result<R::Response, ClientError> {
+        poll_fn(|cx| self.poll_receive(cx, &pending)).await
+    }
+
+    /// Like `receive`, for a caller that may send more while it waits.
+    pub fn poll_receive<R: Request>(
+        &mut self,
+        cx: &mut Context<'_>,
+        pending: &Pending<R>,
+    ) -> Poll<Result<R::Response, ClientError>> {
         let ResponseHeader { api_key, api_version, correlation_id: expected } = pending.header;
-        let mut decoder = Decoder::new(poll_fn(|cx| self.poll_frame(cx)).await?);
+        let mut decoder = Decoder::new(ready!(self.poll_frame(cx))?);
         let answered = ResponseHeader::decode(&mut decoder, api_key, api_version)?.correlation_id;
         if answered != expected {
-            return Err(ClientError::OutOfOrder { expected, answered });
+            return Poll::Ready(Err(ClientError::OutOfOrder { expected, answered }));
         }
-        Ok(Message::decode(&mut decoder, api_version)?)
+        Poll::Ready(Ok(Message::decode(&mut decoder, api_version)?))
+    }
+
+    pub fn allow_responses_of(&mut self, bytes: usize) {
+        self.max_response_size = bytes;
     }
 
     /// Resolves when the other end has closed the connection.
@@ -144,13 +161,16 @@ impl Connection {
             self.unsent.advance(written);
         }
         loop {
-            if let Some(size) = frame_size(&self.received, MAX_RESPONSE_SIZE)?
-                && self.received.len() >= SIZE_PREFIX + size
-            {
+            let size = frame_size(&self.received, self.max_response_size)?;
+            let missing = size.map_or(0, |size| (SIZE_PREFIX + size).saturating_sub(self.received.len()));
+            if let (Some(size), 0) = (size, missing) {
                 self.received.advance(SIZE_PREFIX);
                 return Poll::Ready(Ok(self.received.split_to(size).freeze()));
             }
-            if ready!(self.socket.poll_read(cx, &mut self.received, READ_SIZE))? == 0 {
+            // All the room is made at once, so that a large response is not moved as it grows.
+            self.received.reserve(missing);
+            let limit = if size.is_some() { missing.min(MAX_READ) } else { READ_SIZE };
+            if ready!(self.socket.poll_read(cx, &mut self.received, limit))? == 0 {
                 return Poll::Ready(Err(io::Error::from(io::ErrorKind::UnexpectedEof).into()));
             }
         }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::cluster::{MembershipConfig, QuorumConfig, Roles};
 use super::error::{ConfigError, Origin, OverrideError};
+use super::fetcher::FetcherConfig;
 use super::given::Given;
 use super::layers::{Layers, NOTHING};
 use super::listener::{self, Endpoint, Listener};
@@ -50,6 +51,7 @@ pub struct BrokerConfig {
     /// Whether consumers are sent to a replica in their rack.
     pub selects_replicas: bool,
     pub group: GroupConfig,
+    pub fetcher: FetcherConfig,
 
     /// Absolute, distinct, and at least one.
     pub log_dirs: Vec<PathBuf>,
@@ -58,6 +60,7 @@ pub struct BrokerConfig {
     pub log_retention_check_interval: Duration,
     pub log_initial_task_delay: Duration,
     pub log_flush_offset_checkpoint_interval: Duration,
+    pub high_watermark_checkpoint_interval: Duration,
     pub cleaner: CleanerConfig,
     pub disk_reserve_bytes: u64,
 
@@ -180,6 +183,7 @@ impl BrokerConfig {
             producer_id_expiration_check_interval: get("producer.id.expiration.check.interval.ms").millis(),
             replica_lag_time_max: get("replica.lag.time.max.ms").millis(),
             selects_replicas: text("replica.selector.class").is_some(),
+            fetcher: FetcherConfig::new(layers),
             group: GroupConfig::new(layers),
 
             metadata_log_dir: match text("metadata.log.dir") {
@@ -191,6 +195,9 @@ impl BrokerConfig {
             log_retention_check_interval: get("log.retention.check.interval.ms").millis(),
             log_initial_task_delay: get("log.initial.task.delay.ms").millis(),
             log_flush_offset_checkpoint_interval: get("log.flush.offset.checkpoint.interval.ms").millis(),
+            high_watermark_checkpoint_interval: Duration::from_millis(
+                get("replica.high.watermark.checkpoint.interval.ms").whole(),
+            ),
             cleaner: CleanerConfig::new(layers),
             disk_reserve_bytes: get("millrace.disk.reserve.bytes").whole(),
 

@@ -6,6 +6,7 @@ mod broker;
 mod cluster;
 mod describe;
 mod error;
+mod fetcher;
 mod foreign;
 mod given;
 mod layers;

@@ -118,6 +118,14 @@ const TOPICS: &[Setting] = &[
 const REPLICATION: &[Setting] = &[
     key("replica.lag.time.max.ms", long(1), "A follower that stays behind its leader for this long leaves the in-sync replicas.").default("30000"),
     key("replica.selector.class", OneOf(&["org.apache.kafka.common.replica.RackAwareReplicaSelector"]), "If set, a consumer with client.rack is sent to an in-sync replica in its rack."),
+    key("replica.fetch.wait.max.ms", int(0), "How long a follower's fetch waits for records.").default("500"),
+    key("replica.fetch.min.bytes", int(0), "How many bytes end that wait.").default("1"),
+    key("replica.fetch.max.bytes", int(0), "The most that a follower fetches of one partition at a time, unless one batch is larger.").default("1048576"),
+    key("replica.fetch.response.max.bytes", int(0), "The same for all the partitions of one fetch.").default("10485760"),
+    key("replica.fetch.backoff.ms", int(0), "The longest pause after a failed fetch. The first is 2 ms, and each doubles.").default("1000"),
+    key("replica.socket.timeout.ms", int(1), "How long past its wait a fetch may go unanswered before the follower connects again.").default("30000"),
+    key("replica.high.watermark.checkpoint.interval.ms", long(0), "How often the high watermarks that have moved are saved.").default("5000"),
+    key("replica.alter.log.dirs.io.max.bytes.per.second", long(0), "The bytes a second that this broker copies to move partitions between its directories.").default(FOREVER).dynamic(),
     key("leader.replication.throttled.rate", long(0), "The bytes a second that this broker sends from throttled replicas to followers that are out of sync.").default(FOREVER).dynamic(),
     key("follower.replication.throttled.rate", long(0), "The bytes a second that this broker fetches for throttled replicas that are out of sync.").default(FOREVER).dynamic(),
 ];

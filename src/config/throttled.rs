@@ -37,6 +37,8 @@ impl ThrottledReplicas {
 pub struct ThrottledRates {
     pub leader: Option<u64>,
     pub follower: Option<u64>,
+    /// Between a broker's own directories.
+    pub moves: Option<u64>,
 }
 
 impl Layers<'_> {
@@ -47,6 +49,7 @@ impl Layers<'_> {
         ThrottledRates {
             leader: rate("leader.replication.throttled.rate"),
             follower: rate("follower.replication.throttled.rate"),
+            moves: rate("replica.alter.log.dirs.io.max.bytes.per.second"),
         }
     }
 }

@@ -87,6 +87,10 @@ impl Tail {
 }
 
 impl Log {
+    pub fn can_start_at(offset: i64) -> bool {
+        (0..MAX_OFFSET).contains(&offset)
+    }
+
     /// The first of `copied` that fit the active segment. Write them to [`Log::tail`], tell
     /// [`Log::copied`] how that went, and in between neither append nor roll.
     pub fn fitting(&self, copied: &Copied, now_ms: i64) -> Result<Copied, AppendError> {

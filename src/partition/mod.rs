@@ -1,5 +1,6 @@
 //! A replica: its log, its producers, and those who wait on it.
 
+mod following;
 mod leader;
 mod leading;
 pub mod producers;
@@ -11,6 +12,7 @@ mod tests;
 mod throttle;
 mod watching;
 
+pub use following::{Cut, Duty, Following, Plan, Setback};
 pub use leader::{Leader, Proposal, Roster};
 pub use leading::{Acks, Appended, NotAppended, Standing};
 pub use reading::{Fetcher, Marks, Position, Reach, Reader, Reading, Report, Run};

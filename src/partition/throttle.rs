@@ -8,15 +8,16 @@ use std::time::{Duration, Instant};
 const CREDIT: Duration = Duration::from_millis(100);
 const NO_LIMIT: u64 = 0;
 
-/// Every core of a broker uses the same two.
+/// Every core of a broker uses the same ones.
 pub struct Throttles {
     pub leader: Throttle,
     pub follower: Throttle,
+    pub moves: Throttle,
 }
 
 impl Throttles {
     pub fn new(now: Instant) -> Self {
-        Self { leader: Throttle::new(now), follower: Throttle::new(now) }
+        Self { leader: Throttle::new(now), follower: Throttle::new(now), moves: Throttle::new(now) }
     }
 }
 
@@ -39,6 +40,10 @@ impl Throttle {
         if self.bytes_per_second.swap(rate, Relaxed) != rate {
             self.paid_at.store(0, Relaxed);
         }
+    }
+
+    pub fn rate(&self) -> Option<u64> {
+        Some(self.bytes_per_second.load(Relaxed)).filter(|&rate| rate != NO_LIMIT)
     }
 
     /// How long the next transfer has to wait, if at all.

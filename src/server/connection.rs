@@ -13,7 +13,7 @@ use super::inbound::Inbound;
 use super::outbound;
 use super::pipeline::{Finished, Pipeline};
 use crate::api::{self, Client, Hangup, Pace};
-use crate::runtime::{Socket, TimerId};
+use crate::runtime::{Accepted, CoreId, Socket, TimerId};
 use crate::wire::{DecodeError, Encoder, FrameTooLarge};
 
 /// Replies are written once there are this many bytes of them, even if more requests are ready.
@@ -27,6 +27,8 @@ const TURN_REQUESTS: usize = 64;
 enum End {
     #[error("the client closed it")]
     Left,
+    #[error("it has joined another core")]
+    Joined(CoreId),
     #[error("it was idle for longer than connections.max.idle.ms")]
     Idle,
     #[error(transparent)]
@@ -41,7 +43,12 @@ enum End {
     Reply(#[from] FrameTooLarge),
 }
 
-pub async fn serve(client: Client, socket: Box<dyn Socket>, budget: Rc<Budget>) {
+/// Returns the connection if it has asked to go on at another core.
+pub async fn serve(
+    client: Client,
+    socket: Box<dyn Socket>,
+    budget: Rc<Budget>,
+) -> Option<(CoreId, Accepted)> {
     let shard = client.shard.clone();
     let mut connection = Connection {
         inbound: Inbound::new(shard.config.socket_request_max_bytes, budget),
@@ -62,11 +69,13 @@ pub async fn serve(client: Client, socket: Box<dyn Socket>, budget: Rc<Budget>) 
     connection.client.leave();
     let peer = connection.client.peer;
     match end {
+        End::Joined(core) => return Some((core, connection.socket.release(peer))),
         End::Left | End::Idle | End::Io(_) | End::Request(Hangup::Stopped(_)) => {
             tracing::debug!(%peer, "a connection ended: {end}");
         }
         _ => tracing::warn!(%peer, "closed a connection: {end}"),
     }
+    None
 }
 
 struct Connection {
@@ -124,8 +133,10 @@ impl Connection {
         let mut has_started = false;
         while let Some(frame) = self.inbound.peek().map_err(End::Size)? {
             if !self.pipeline.admits(Pace::of(frame)) {
-                return if has_started { Poll::Ready(Ok(())) } else { Poll::Pending };
+                let hurries = self.client.is_follower && !self.client.is_hurried.replace(true);
+                return if has_started || hurries { Poll::Ready(Ok(())) } else { Poll::Pending };
             }
+            self.client.is_hurried.set(false);
             let frame = self.inbound.take(frame.len());
             let started = api::start(&self.client, frame.bytes.clone())?;
             self.pipeline.push(cx, started, frame, self.last_active);
@@ -135,8 +146,8 @@ impl Connection {
         if has_started {
             return Poll::Ready(Ok(()));
         }
-        // Memory is taken only for a request that could start.
-        if !self.pipeline.admits(Pace::Pipelined) {
+        // Memory is taken only for a request that could start, or that ends a follower's wait.
+        if !self.pipeline.admits(Pace::Pipelined) && !self.client.is_follower {
             return Poll::Pending;
         }
         let count = ready!(self.inbound.poll_fill(cx, &*self.socket))?;
@@ -158,6 +169,8 @@ impl Connection {
         if let Err(end) = written {
             self.pipeline = Pipeline::default();
             self.ending = Some(end);
+        } else if let Some(core) = self.client.bound_for.take().filter(|_| self.inbound.is_empty()) {
+            self.ending = Some(End::Joined(core));
         }
     }
 

@@ -54,6 +54,10 @@ impl Inbound {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.buffer.is_empty()
+    }
+
     /// The next frame, if all of it has arrived.
     pub fn peek(&self) -> Result<Option<&[u8]>, DecodeError> {
         Ok(frame_size(&self.buffer, self.max_frame)?.and_then(|size| self.buffer[SIZE_PREFIX..].get(..size)))

@@ -19,6 +19,7 @@ use crate::shard::{Arrival, Shard};
 const CONTROLLER_BUDGET: usize = 128 << 20;
 /// Each core's memory for large requests, unless `queued.max.request.bytes` says otherwise.
 const DEFAULT_BUDGET: usize = 256 << 20;
+const FOLLOWERS_BUDGET: usize = 32 << 20;
 /// The pause after a failed accept, which mostly means that descriptors have run out.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(500);
 /// The kernel closes a killed broker's io_uring, and so its listeners, a moment after the process is gone.
@@ -84,7 +85,10 @@ pub fn spread_connections(shard: &Rc<Shard>, listeners: Vec<(usize, Box<dyn List
             loop {
                 let accepted = accept(&acceptor, &*listener).await;
                 if let Some((core, seat)) = seats.iter().min_by_key(|(_, seat)| Arc::strong_count(seat)) {
-                    acceptor.tell(*core, Arrival { accepted, listener: index, seat: seat.clone() });
+                    acceptor.tell(
+                        *core,
+                        Arrival { accepted, listener: index, seat: seat.clone(), is_follower: false },
+                    );
                 }
                 yield_now().await;
             }
@@ -96,9 +100,12 @@ pub fn spread_connections(shard: &Rc<Shard>, listeners: Vec<(usize, Box<dyn List
 pub async fn serve_arrivals(shard: Rc<Shard>) {
     let queued = shard.config.queued_max_request_bytes;
     let budget = Budget::new(queued.map_or(DEFAULT_BUDGET, |bytes| bytes.div_ceil(shard.cores().len())));
+    // Or producers that wait for followers could keep the followers' requests from being read.
+    let followers_budget = Budget::new(FOLLOWERS_BUDGET);
     loop {
         let arrival = shard.next_arrival().await;
-        serve(&shard, Role::Broker, arrival, &budget);
+        let budget = if arrival.is_follower { &followers_budget } else { &budget };
+        serve(&shard, Role::Broker, arrival, budget);
     }
 }
 
@@ -108,7 +115,7 @@ pub fn serve_controller(shard: &Rc<Shard>, index: usize, listener: Box<dyn Liste
     shard.runtime.spawn(Role::Controller, async move {
         loop {
             let accepted = accept(&server, &*listener).await;
-            let arrival = Arrival { accepted, listener: index, seat: Arc::default() };
+            let arrival = Arrival { accepted, listener: index, seat: Arc::default(), is_follower: false };
             serve(&server, Role::Controller, arrival, &budget);
             yield_now().await;
         }
@@ -116,20 +123,28 @@ pub fn serve_controller(shard: &Rc<Shard>, index: usize, listener: Box<dyn Liste
 }
 
 fn serve(shard: &Rc<Shard>, role: Role, arrival: Arrival, budget: &Rc<Budget>) {
-    let Arrival { accepted, listener, seat } = arrival;
-    let listener = &shard.config.listeners[listener];
+    let Arrival { accepted, listener: index, seat, is_follower } = arrival;
+    let listener = &shard.config.listeners[index];
     let client = Client {
         shard: shard.clone(),
         connection: shard.number_connection(),
         peer: accepted.peer,
         listener: listener.name.as_str().into(),
         on_controller_listener: listener.is_controller,
+        is_follower,
+        bound_for: Default::default(),
+        is_hurried: Default::default(),
     };
     match shard.runtime.adopt(accepted) {
         Ok(socket) => {
-            let serving = connection::serve(client, socket, budget.clone());
+            let (serving, owner) = (connection::serve(client, socket, budget.clone()), shard.clone());
             shard.runtime.spawn(role, async move {
-                serving.await;
+                if let Some((core, accepted)) = serving.await {
+                    owner.tell(
+                        core,
+                        Arrival { accepted, listener: index, seat: Arc::default(), is_follower: true },
+                    );
+                }
                 drop(seat);
             });
         }

@@ -287,7 +287,9 @@ impl Entry {
             }
             _ => self.told,
         };
-        let has_moved = std::mem::replace(&mut self.told, marks) != marks;
+        // A reader that has diverged takes no marks until its log agrees, and must then hear them again.
+        let believed = if data.diverging_epoch.end_offset < 0 { marks } else { Marks::UNKNOWN };
+        let has_moved = std::mem::replace(&mut self.told, believed) != marks;
         (listing == Listing::Full || is_news || has_moved || !data.records.is_empty()).then(|| {
             PartitionData {
                 high_watermark: marks.high_watermark,

@@ -5,12 +5,14 @@
 
 mod cache;
 mod entry;
+mod fetcher;
 
 use std::collections::HashMap;
 
 use slab::Slab;
 
 pub use self::cache::{Cache, Opened, SessionKey, home_core};
+pub use self::fetcher::FetcherSession;
 
 use self::entry::{Entry, Name, Room};
 use crate::metadata::{Image, PartitionId};

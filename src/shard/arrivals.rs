@@ -14,6 +14,8 @@ pub struct Arrival {
     pub listener: usize,
     /// Held while the connection lives. The acceptor counts the holders to find the least busy core.
     pub seat: Arc<()>,
+    /// A follower has asked for this core.
+    pub is_follower: bool,
 }
 
 #[derive(Default)]

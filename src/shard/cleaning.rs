@@ -56,10 +56,17 @@ impl Ask for Clean {
     }
 }
 
+/// A leader keeps the tombstones that a replica lacks. A follower cannot know, so if it is elected, a
+/// replica that is behind its cleaner starts afresh.
+fn replicated(replica: &Replica) -> i64 {
+    if replica.is_leader() { replica.least_replica_end() } else { i64::MAX }
+}
+
 impl Hosted {
     fn cleaning_terms(&mut self, now_ms: i64) -> Option<(&mut Replica, Terms<'_>)> {
         let (State::Online(replica), None) = (&mut self.state, &self.moving) else { return None };
-        let terms = Terms { topic: &self.config, committed: replica.marks().high_watermark, now_ms };
+        let (committed, replicated) = (replica.marks().high_watermark, replicated(replica));
+        let terms = Terms { topic: &self.config, committed, replicated, now_ms };
         Some((replica, terms))
     }
 
@@ -67,6 +74,7 @@ impl Hosted {
         self.config.cleanup_policy.compact
             && self.moving.is_none()
             && self.log_under(pass).is_some_and(|log| !log.dir().is_full())
+            && self.state.replica().is_ok_and(|replica| pass.replicated() <= replicated(replica))
     }
 
     /// The log that `pass` began on, unless it has since been closed, moved or removed.

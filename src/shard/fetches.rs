@@ -1,6 +1,6 @@
 //! Runs fetches on their session's core, which owns the deadline and `min_bytes`. Owners only report.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
@@ -48,7 +48,9 @@ impl Ask for ForwardedFetch {
 
     fn handle(self, shard: &Rc<Shard>, reply: Responder<FetchResponse>) {
         let home = shard.clone();
-        shard.spawn(async move { reply.send(home.fetch_incrementally(*self.request, self.version).await) });
+        shard.spawn(async move {
+            reply.send(home.fetch_incrementally(*self.request, self.version, &Cell::new(false)).await)
+        });
     }
 }
 
@@ -81,18 +83,19 @@ impl Ask for Reports {
 }
 
 impl Shard {
-    /// Answers a fetch that came on this core's `connection`.
+    /// Answers a fetch that came on this core's `connection`. It waits for records only until `is_hurried`.
     pub async fn fetch(
         self: &Rc<Self>,
         request: FetchRequest,
         version: i16,
         connection: u64,
+        is_hurried: &Cell<bool>,
     ) -> Result<FetchResponse, Stopped> {
         let home = home_core(request.session_id, self.cores().len());
         if !Cache::is_full_fetch(&request) {
             return match home.filter(|&home| home != self.core()) {
                 Some(home) => self.ask(home, ForwardedFetch { request: Box::new(request), version }).await,
-                None => Ok(self.fetch_incrementally(request, version).await),
+                None => Ok(self.fetch_incrementally(request, version, is_hurried).await),
             };
         }
         if let Some(home) = home {
@@ -101,7 +104,7 @@ impl Shard {
         self.catch_up().await;
         let (now, random) = (self.runtime.now(), || self.runtime.random());
         let opened = self.fetches.cache.borrow_mut().open(&request, version, connection, now, random);
-        Ok(Fetch::begin(self, opened, request, version).run().await)
+        Ok(Fetch::begin(self, opened, request, version).run(is_hurried).await)
     }
 
     /// Ends the session that a connection kept for its fetches without one.
@@ -109,11 +112,16 @@ impl Shard {
         self.tell(self.core(), CloseSession(SessionKey::Private(connection)));
     }
 
-    async fn fetch_incrementally(self: &Rc<Self>, request: FetchRequest, version: i16) -> FetchResponse {
+    async fn fetch_incrementally(
+        self: &Rc<Self>,
+        request: FetchRequest,
+        version: i16,
+        is_hurried: &Cell<bool>,
+    ) -> FetchResponse {
         self.catch_up().await;
         let advanced = self.fetches.cache.borrow_mut().advance(&request, version, self.runtime.now());
         if let Ok(Some(opened)) = advanced {
-            return Fetch::begin(self, opened, request, version).run().await;
+            return Fetch::begin(self, opened, request, version).run(is_hurried).await;
         }
         self.end_watches();
         FetchResponse { error_code: advanced.err().unwrap_or(ErrorCode::None), ..FetchResponse::default() }
@@ -178,10 +186,11 @@ impl<'a> Fetch<'a> {
         }
     }
 
-    async fn run(self) -> FetchResponse {
+    async fn run(self, is_hurried: &Cell<bool>) -> FetchResponse {
         let runtime = &self.shard.runtime;
         let deadline = runtime.now() + self.max_wait;
-        if runtime.before(deadline, poll_fn(|cx| self.poll(cx, Progress::Ready))).await.is_none() {
+        let goal = || if is_hurried.get() { Progress::Waiting } else { Progress::Ready };
+        if runtime.before(deadline, poll_fn(|cx| self.poll(cx, goal()))).await.is_none() {
             runtime
                 .before(deadline + FIRST_REPORT_GRACE, poll_fn(|cx| self.poll(cx, Progress::Waiting)))
                 .await;

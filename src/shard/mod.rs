@@ -19,6 +19,7 @@ mod peers;
 mod placement;
 mod proposals;
 mod reconcile;
+mod replication;
 mod roles;
 mod storage;
 mod watches;
@@ -50,6 +51,7 @@ use self::patrol::Patrol;
 use self::peers::Peers;
 use self::placement::Placement;
 use self::proposals::Proposals;
+use self::replication::Replication;
 use self::storage::Storage;
 use crate::config::BrokerConfig;
 use crate::metadata::{Image, PartitionId};
@@ -75,6 +77,7 @@ pub struct Shard {
     fetches: Fetches,
     patrol: Patrol,
     proposals: Proposals,
+    replication: Replication,
     groups: Groups,
     arrivals: Arrivals,
     controller: ControllerLink,
@@ -99,6 +102,7 @@ impl Shard {
             fetches: Fetches::new(sessions),
             patrol: Patrol::default(),
             proposals: Proposals::default(),
+            replication: Replication::default(),
             groups: Groups::default(),
             arrivals: Arrivals::default(),
             controller: ControllerLink::default(),

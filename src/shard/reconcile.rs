@@ -62,6 +62,7 @@ impl Shard {
         if self.core() == FIRST_CORE {
             let rates = self.layers(image).throttled_rates();
             self.throttles().leader.set_rate(rates.leader);
+            self.throttles().moves.set_rate(rates.moves);
             self.throttles().follower.set_rate(rates.follower);
         }
         let scopes = [Some(self.config.node_id), None];

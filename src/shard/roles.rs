@@ -45,7 +45,3 @@ impl Shard {
         }
     }
 }
-
-impl Shard {
-    pub(super) fn reconcile_fetchers(self: &Rc<Self>, _: &Handle) {}
-}

@@ -209,7 +209,7 @@ impl Shard {
                     Err(rejection) => receipt.settle(Err(rejection)),
                 },
                 Step::Append(batch, receipt) => self.write_patiently(&handle, *batch, receipt).await,
-                Step::Roll => drop(self.roll(&handle).await),
+                Step::Roll => drop(self.roll(&handle, None).await),
                 Step::AssumeRole => {
                     self.assume_role(&handle);
                     self.changed(&handle);
@@ -233,7 +233,7 @@ impl Shard {
                     break self.write_on_helper(handle, batch, receipt.acks()).await;
                 }
                 Err(Obstacle::FullSegment) => {
-                    if let Err(code) = self.roll(handle).await {
+                    if let Err(code) = self.roll(handle, None).await {
                         break Err(NotAppended::Refused(code));
                     }
                 }
@@ -245,12 +245,11 @@ impl Shard {
     }
 
     /// Only the task that has the queue may roll, so no append meets a roll in progress.
-    async fn roll(self: &Rc<Self>, handle: &Handle) -> Result<(), ErrorCode> {
-        let job = handle
-            .borrow_mut()
-            .state
-            .replica()
-            .map(|replica| Some(disk_of(replica)).zip(replica.log.roll()))?;
+    /// The new segment starts at `base`, or else at the end of the log.
+    pub(super) async fn roll(self: &Rc<Self>, handle: &Handle, base: Option<i64>) -> Result<(), ErrorCode> {
+        let job = handle.borrow_mut().state.replica().map(|replica| {
+            Some(disk_of(replica)).zip(replica.log.roll_to(base.unwrap_or(replica.log.end_offset().0)))
+        })?;
         let Some((disk, roll)) = job else { return Ok(()) };
         let rolled = self.runtime.offload(disk, move || roll.run()).await;
         let outcome = handle.borrow_mut().state.replica()?.log.rolled(rolled);

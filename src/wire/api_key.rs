@@ -80,6 +80,7 @@ api_keys! {
     ListConfigResources = 74 => list_config_resources::ListConfigResourcesRequest,
     DescribeTopicPartitions = 75 => describe_topic_partitions::DescribeTopicPartitionsRequest,
     Hello = 10000 => hello::HelloRequest,
+    JoinCore = 10030 => join_core::JoinCoreRequest,
     OfflineReplicas = 10020 => offline_replicas::OfflineReplicasRequest,
 }
 

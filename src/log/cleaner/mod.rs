@@ -61,6 +61,8 @@ pub struct Terms<'a> {
     pub topic: &'a TopicConfig,
     /// Records from this offset on are not committed, so they replace nothing.
     pub committed: i64,
+    /// Tombstones from this offset on stay, since some replica has yet to fetch them.
+    pub replicated: i64,
     pub now_ms: i64,
 }
 
@@ -92,10 +94,12 @@ impl Log {
             }
         }
         let dirty_ratio = dirty as f64 / total.max(1) as f64;
+        let tombstones_are_due = checkpoint.tombstones_due_ms.is_some_and(|due| due <= terms.now_ms)
+            && checkpoint.first_dirty <= terms.replicated;
         let due = overdue
             || dirty_ratio > terms.topic.min_cleanable_dirty_ratio
             || (dirty > 0 && checkpoint.first_dirty < goal)
-            || (total > 0 && checkpoint.tombstones_due_ms.is_some_and(|due| due <= terms.now_ms));
+            || (total > 0 && tombstones_are_due);
         due.then_some(Need { overdue, dirty_ratio })
     }
 
@@ -133,6 +137,7 @@ impl Log {
             pinned: pinned.chain([last_offset]).collect(),
             now_ms: terms.now_ms,
             delete_retention_ms: terms.topic.delete_retention_ms,
+            replicated: terms.replicated.min(end),
             latest_horizon: None,
         };
         Some(Pass::new(cleaning, self.config, sieve))

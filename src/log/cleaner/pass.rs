@@ -98,6 +98,11 @@ impl Pass {
         Ok(Step::Working)
     }
 
+    /// The offset that it takes every replica to have reached.
+    pub fn replicated(&self) -> i64 {
+        self.sieve.replicated
+    }
+
     /// How many bytes the last step read and wrote.
     pub fn bytes_moved(&self) -> u64 {
         self.moved

@@ -14,6 +14,8 @@ pub struct Sieve {
     pub pinned: BTreeSet<i64>,
     pub now_ms: i64,
     pub delete_retention_ms: i64,
+    /// Only tombstones below this offset may go.
+    pub replicated: i64,
     /// The latest horizon among the tombstones that have been kept.
     pub latest_horizon: Option<i64>,
 }
@@ -97,7 +99,7 @@ impl Sieve {
         }
         let horizon = match header.delete_horizon() {
             unchanged if header.next_offset() > self.dirty.end => return unchanged,
-            Some(horizon) if horizon <= self.now_ms => {
+            Some(horizon) if horizon <= self.now_ms && header.next_offset() <= self.replicated => {
                 survivors.retain(|survivor| !survivor.tombstone);
                 return None;
             }

@@ -41,6 +41,7 @@ struct Rig {
     topic: TopicConfig,
     now_ms: i64,
     committed: i64,
+    replicated: i64,
     pinned: Vec<i64>,
     /// Everything that was ever appended.
     written: Vec<Plain>,
@@ -68,7 +69,16 @@ impl Rig {
         let mut topic = TopicConfig::from_pairs(&[("cleanup.policy", "compact")]);
         (topic.min_cleanable_dirty_ratio, topic.delete_retention_ms) = (0.0, RETENTION_MS);
         let (now_ms, committed) = (1_000_000, i64::MAX);
-        Self { log: open(&disk), disk, topic, now_ms, committed, pinned: Vec::new(), written: Vec::new() }
+        Self {
+            log: open(&disk),
+            disk,
+            topic,
+            now_ms,
+            committed,
+            replicated: i64::MAX,
+            pinned: Vec::new(),
+            written: Vec::new(),
+        }
     }
 
     fn reopen(self) -> Self {
@@ -120,7 +130,12 @@ impl Rig {
     }
 
     fn terms(&self) -> Terms<'_> {
-        Terms { topic: &self.topic, committed: self.committed, now_ms: self.now_ms }
+        Terms {
+            topic: &self.topic,
+            committed: self.committed,
+            replicated: self.replicated,
+            now_ms: self.now_ms,
+        }
     }
 
     fn is_due(&self) -> bool {
@@ -129,7 +144,12 @@ impl Rig {
 
     /// Runs passes until none is due, and returns how many that took.
     fn clean(&mut self, budget: usize) -> io::Result<usize> {
-        let terms = Terms { topic: &self.topic, committed: self.committed, now_ms: self.now_ms };
+        let terms = Terms {
+            topic: &self.topic,
+            committed: self.committed,
+            replicated: self.replicated,
+            now_ms: self.now_ms,
+        };
         let mut passes = 0;
         while let Some(mut pass) = self.log.begin_pass(terms, self.pinned.iter().copied(), budget, [1, 2]) {
             let outcome = loop {
@@ -417,4 +437,23 @@ fn no_pass_begins_on_a_full_disk() {
     assert!(rig.is_due());
     rig.log.dir().mark_full();
     assert!(!rig.is_due());
+}
+
+#[test]
+fn a_tombstone_outlasts_its_retention_until_every_replica_has_passed_it() {
+    let mut rig = Rig::new(0);
+    rig.append(Compression::None, &[(Some(1), Some(0))]);
+    rig.append(Compression::None, &[(Some(1), None)]);
+    rig.segment_of(&[2]);
+    rig.replicated = 1;
+    let has_tombstone = |rig: &Rig| rig.records().iter().any(|record| record.value.is_none());
+    for key in 3..6 {
+        rig.segment_of(&[key]);
+        assert_eq!(rig.clean(1 << 20).unwrap(), 1);
+        rig.now_ms += RETENTION_MS;
+        assert!(has_tombstone(&rig) && !rig.is_due());
+    }
+    rig.replicated = rig.log.end_offset().0;
+    rig.clean(1 << 20).unwrap();
+    assert!(!has_tombstone(&rig));
 }

@@ -61,9 +61,9 @@ impl Log {
 }
 
 impl Relocation {
-    /// Whether `log` is the one that it began on, and has not been truncated since.
-    pub fn is_of(&self, log: &Log) -> bool {
-        log.issued(&self.source)
+    /// Whether the log that it began on has since been truncated or removed. Blocks.
+    pub fn is_outdated(&self) -> bool {
+        self.source.enter().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
     }
 
     /// The bytes of segments that the copy holds.

@@ -50,7 +50,7 @@ impl Ask for DirChanged {
             sweep(core.handles(), |handle| {
                 if is_there(&handle) {
                     // Closing files on a dying disk can take long.
-                    let replica = core.transition(&handle, State::Offline);
+                    let replica = core.take_offline(&handle);
                     drop(core.runtime.offload(Work::Flush(number), move || drop(replica)));
                 }
             })
@@ -83,6 +83,7 @@ impl Shard {
             [] => {
                 if is_starting {
                     warn!(%partition, "no log directory holds the partition, so it starts empty");
+                    self.storage.missing.borrow_mut().insert(hosted.id);
                 }
                 self.data_dirs().filter(|dir| dir.check().is_ok()).collect()
             }

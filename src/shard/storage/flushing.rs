@@ -11,9 +11,10 @@ use crate::metadata::PartitionId;
 use crate::runtime::Work;
 use crate::shard::hosted::{Handle, Hosted, disk_of};
 use crate::shard::{Responder, Shard};
+use crate::wire::ErrorCode;
 
 /// Keeps an interval of zero from spinning.
-const MIN_INTERVAL: Duration = Duration::from_millis(100);
+pub(super) const MIN_INTERVAL: Duration = Duration::from_millis(100);
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -44,6 +45,14 @@ impl Shard {
             dir.flusher.queue.borrow_mut().insert(handle.borrow().id, handle.clone());
             self.start_rounds(dir);
         }
+    }
+
+    /// Resolves when the log has been through a round, well or not.
+    pub(in crate::shard) async fn flush_now(self: &Rc<Self>, handle: &Handle) -> Result<(), ErrorCode> {
+        let dir = self.dir_of(handle).ok_or(ErrorCode::NotLeaderOrFollower)?;
+        self.flush_soon(handle);
+        self.next_round(dir).await;
+        Ok(())
     }
 
     /// Resolves when a round that begins after this call has ended, well or not.
@@ -114,6 +123,8 @@ impl Shard {
                 failed.push(handle);
             } else {
                 self.changed(&handle);
+                // A follower tells its leader of a start offset once that is durable.
+                self.reconcile_fetchers(&handle);
             }
         })
         .await;

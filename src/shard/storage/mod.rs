@@ -1,10 +1,14 @@
 //! The life of this core's logs on disk: opening, upkeep, deletion and the clean stop.
 
 mod claiming;
+mod cutting;
 mod disks;
 mod flushing;
+mod losses;
+mod marks;
 mod moving;
 mod opening;
+mod removing;
 mod retention;
 mod starting;
 mod stopping;
@@ -12,6 +16,7 @@ mod upkeep;
 mod usage;
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 
@@ -29,9 +34,11 @@ pub use self::usage::{DirUsage, LogUsage, MeasureLogs};
 
 use self::disks::Tally;
 use self::flushing::Flusher;
+use self::losses::Losses;
 use super::Shard;
 use super::hosted::Handle;
 use crate::log::LogDir;
+use crate::metadata::PartitionId;
 use crate::wire::ErrorCode;
 
 /// How many partitions a sweep visits before the core's other tasks get a turn.
@@ -43,6 +50,11 @@ pub(super) struct Storage {
     dirs: OnceCell<Vec<Dir>>,
     /// How many logs are being made or recovered.
     opening: Cell<usize>,
+    /// How many are being truncated.
+    cutting: Cell<usize>,
+    losses: Losses,
+    /// Partitions whose logs were not found at the start, until new ones have been made.
+    missing: RefCell<BTreeSet<PartitionId>>,
     tally: OnceCell<Tally>,
     /// Whether the partitions of the first image have been placed.
     has_started: Cell<bool>,

@@ -17,6 +17,10 @@ use crate::wire::ErrorCode;
 
 /// How much one job copies, so that flushes get the disk's threads in between.
 const STEP_BYTES: u64 = 32 << 20;
+/// Under a limit, a job copies a tenth of a second's worth, or this.
+const MIN_STEP_BYTES: u64 = 4 << 10;
+/// How often a move that is held back looks whether it is still wanted, and still limited.
+const THROTTLE_POLL: Duration = Duration::from_millis(100);
 /// How often to look whether a compaction has stopped.
 const CLEANER_POLL: Duration = Duration::from_millis(10);
 
@@ -42,7 +46,7 @@ impl Ask for MovePartition {
 
 /// Why a move ended early.
 enum Halt {
-    /// It was sent elsewhere, or the partition has gone.
+    /// It was sent elsewhere, or the log has gone or been truncated.
     Superseded,
     Failed(io::Error),
 }
@@ -144,11 +148,8 @@ impl Mover<'_> {
     async fn run(&mut self) -> Result<(), Halt> {
         // The second round brings what was written during the first, and leaves little to flush or copy.
         for _ in 0..2 {
-            self.flush().await?;
-            while !self
-                .step(|relocation, extent| relocation.advance(extent, STEP_BYTES), self.extent()?)
-                .await?
-            {}
+            self.shard.flush_now(self.handle).await?;
+            while !self.copy_more().await? {}
         }
         self.shard.hold_writes(self.handle).await;
         let extent = self.settle().await.inspect_err(|_| self.shard.resume_writes(self.handle))?;
@@ -165,6 +166,26 @@ impl Mover<'_> {
         self.switch(original).await
     }
 
+    /// Says whether the copy has caught up. All of a broker's moves share one limit.
+    async fn copy_more(&mut self) -> Result<bool, Halt> {
+        let (runtime, throttles, extent) = (&self.shard.runtime, self.shard.throttles(), self.extent()?);
+        if let Some(delay) = throttles.moves.delay(runtime.now()) {
+            runtime.sleep(delay.min(THROTTLE_POLL)).await;
+            return Ok(false);
+        }
+        let bytes =
+            throttles.moves.rate().map_or(STEP_BYTES, |rate| (rate / 10).clamp(MIN_STEP_BYTES, STEP_BYTES));
+        let job = move |relocation: &mut Relocation, extent: &Extent| {
+            let before = relocation.size();
+            relocation
+                .advance(extent, bytes)
+                .map(|is_done| (is_done, relocation.size().saturating_sub(before)))
+        };
+        let (is_done, copied) = self.step(job, extent).await?;
+        throttles.moves.spend(copied as usize, runtime.now());
+        Ok(is_done)
+    }
+
     /// The log's extent, if the move is still wanted.
     fn extent(&self) -> Result<Extent, Halt> {
         let mut hosted = self.handle.borrow_mut();
@@ -175,21 +196,16 @@ impl Mover<'_> {
         if self.target.is_full() {
             return Err(Halt::Failed(io::ErrorKind::StorageFull.into()));
         }
-        Ok(hosted.state.replica()?.log.extent())
-    }
-
-    async fn flush(&self) -> Result<(), Halt> {
-        let dir = self.shard.dir_of(self.handle).ok_or(Halt::Superseded)?;
-        self.shard.flush_soon(self.handle);
-        self.shard.next_round(dir).await;
-        Ok(())
+        let replica = hosted.state.replica()?;
+        replica.note_high_watermark();
+        Ok(replica.log.extent())
     }
 
     /// Flushes until nothing is left to flush, which with writes held is at once unless records are being deleted.
     async fn settle(&self) -> Result<Extent, Halt> {
         const ATTEMPTS: usize = 8;
         for _ in 0..ATTEMPTS {
-            self.flush().await?;
+            self.shard.flush_now(self.handle).await?;
             if !self.handle.borrow_mut().state.replica()?.log.is_dirty() {
                 return self.extent();
             }
@@ -204,11 +220,15 @@ impl Mover<'_> {
     ) -> Result<T, Halt> {
         let mut relocation = self.relocation.take().ok_or(Halt::Superseded)?;
         let work = Work::Flush(self.target.number());
-        let (outcome, relocation) =
-            self.shard.runtime.offload(work, move || (job(&mut relocation, &extent), relocation)).await;
+        let run = move || {
+            let outcome = job(&mut relocation, &extent);
+            let halt = |error| if relocation.is_outdated() { Halt::Superseded } else { Halt::Failed(error) };
+            (outcome.map_err(halt), relocation)
+        };
+        let (outcome, relocation) = self.shard.runtime.offload(work, run).await;
         self.handle.borrow_mut().moving.iter_mut().for_each(|it| it.copied = relocation.size());
         self.relocation = Some(relocation);
-        outcome.map_err(Halt::Failed)
+        outcome
     }
 
     async fn switch(&mut self, mut original: State) -> Result<(), Halt> {
@@ -233,7 +253,7 @@ impl Mover<'_> {
         match (is_removed, &committed) {
             (true, _) => shard.remove_partitions(vec![handle.clone()]),
             (false, Ok(_)) => shard.open_partitions(vec![handle.clone()]),
-            (false, Err(_)) => drop(shard.transition(handle, State::Offline)),
+            (false, Err(_)) => drop(shard.take_offline(handle)),
         }
         committed.map(drop).map_err(Halt::Failed)
     }

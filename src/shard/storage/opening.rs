@@ -1,4 +1,4 @@
-//! Opening the logs of the partitions that an image brings, and removing those that it takes away.
+//! Opening the logs of the partitions that an image brings.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
@@ -9,6 +9,8 @@ use std::time::Duration;
 
 use tracing::error;
 
+use super::losses::Loss;
+use super::removing::Removed;
 use crate::log::{Log, LogConfig, LogDir, is_out_of_room};
 use crate::partition::{Replica, Restored};
 use crate::runtime::Work;
@@ -21,13 +23,13 @@ const MAX_LOGS_PER_JOB: usize = 32;
 /// How soon to try a name again that a deleted topic's log still has.
 const NAME_RETRY: Duration = Duration::from_millis(5);
 
-type Opened = io::Result<(Log, Restored)>;
+pub(super) type Opened = io::Result<(Log, Restored)>;
 
 impl Shard {
     pub(in crate::shard) fn open_partitions(self: &Rc<Self>, handles: Vec<Handle>) {
         let (placed, lost): (Vec<_>, _) =
             handles.into_iter().partition(|it| self.place(&mut it.borrow_mut()).is_some());
-        lost.iter().for_each(|handle| drop(self.transition(handle, State::Offline)));
+        lost.iter().for_each(|handle| drop(self.take_offline(handle)));
         self.storage.opening.update(|opening| opening + placed.len());
         for (dir, handles) in self.by_dir(placed) {
             let openers = handles.len().min(OPENERS);
@@ -36,7 +38,10 @@ impl Shard {
         }
     }
 
-    fn by_dir(&self, handles: Vec<Handle>) -> impl Iterator<Item = (Arc<LogDir>, Vec<Handle>)> + use<> {
+    pub(super) fn by_dir(
+        &self,
+        handles: Vec<Handle>,
+    ) -> impl Iterator<Item = (Arc<LogDir>, Vec<Handle>)> + use<> {
         let mut groups = BTreeMap::new();
         for handle in handles {
             let Some(dir) = handle.borrow().dir.map(|number| self.dirs()[number].shared.clone()) else {
@@ -62,7 +67,8 @@ impl Shard {
                 if is_busy && matches!(handle.borrow().state, State::Opening) {
                     queue.borrow_mut().push_back(handle);
                 } else {
-                    self.finish_opening(&dir, handle, opened);
+                    self.storage.opening.update(|opening| opening - 1);
+                    self.finish_if_whole(&dir, handle, opened);
                 }
             }
             if queue.borrow().len() > waiting {
@@ -87,61 +93,56 @@ impl Shard {
         }
     }
 
-    fn finish_opening(self: &Rc<Self>, dir: &LogDir, handle: Handle, opened: Opened) {
-        self.storage.opening.update(|opening| opening - 1);
+    /// A replica that has lost records stays closed until the controller no longer counts on it. Otherwise
+    /// it could be elected, and the others would truncate their logs to match.
+    fn finish_if_whole(self: &Rc<Self>, dir: &Arc<LogDir>, handle: Handle, opened: Opened) {
+        let id = handle.borrow().id;
+        let has_lost_records = opened.as_ref().is_ok_and(|(log, _)| {
+            self.storage.missing.borrow_mut().remove(&id) || log.damaged_from().is_some()
+        });
+        if !(has_lost_records && self.is_replicated(id) && self.could_be_elected(id)) {
+            return self.finish_opening(dir, handle, opened);
+        }
+        let (shard, dir, heard) = (self.clone(), dir.clone(), self.report_loss(Loss::Records, id));
+        self.spawn(async move {
+            heard.await;
+            shard.finish_opening(&dir, handle, opened);
+        });
+    }
+
+    pub(super) fn finish_opening(self: &Rc<Self>, dir: &LogDir, handle: Handle, opened: Opened) {
         let hosted = handle.borrow();
         let state = match (&hosted.state, opened) {
-            // Its removal may have come too early to find the directory.
-            (State::Removed, _) => {
-                drop(hosted);
-                return self.remove_partitions(vec![handle]);
+            // Its removal has left the directory to whoever had the log.
+            (State::Removed, opened) => {
+                let removed = Removed {
+                    name: hosted.name.clone(),
+                    topic_id: hosted.id.topic,
+                    log: opened.ok().map(|it| it.0),
+                };
+                return self.discard_logs(dir.number(), vec![removed]);
             }
             _ if self.storage.is_stopping.get() => State::Closed,
             (_, Ok((mut log, restored))) => {
                 log.reconfigure(LogConfig::of(&hosted.config, self.runtime.random()));
-                let high_watermark = log.start_offset().0;
+                let high_watermark = log.checkpointed_high_watermark();
                 State::Online(Box::new(Replica::new(log, restored.producers, high_watermark)))
             }
+            (_, Err(error)) if is_out_of_room(&error) => {
+                dir.mark_full();
+                self.dirs()[dir.number()].starved.borrow_mut().push(handle.clone());
+                State::Offline
+            }
             (_, Err(error)) => {
-                if is_out_of_room(&error) {
-                    dir.mark_full();
-                    self.dirs()[dir.number()].starved.borrow_mut().push(handle.clone());
-                } else if dir.check().is_ok() {
+                if dir.check().is_ok() {
                     error!(partition = %hosted.name, "cannot open the log: {error}");
                 }
-                State::Offline
+                drop(hosted);
+                return drop(self.take_offline(&handle));
             }
         };
         drop(hosted);
         self.transition(&handle, state);
         self.tend(&handle);
-    }
-
-    /// Frees the names first, which a recreated topic may be waiting for, and then the space.
-    pub(in crate::shard) fn remove_partitions(self: &Rc<Self>, handles: Vec<Handle>) {
-        let homeless = handles.iter().filter(|handle| handle.borrow().dir.is_none());
-        homeless.for_each(|handle| drop(self.transition(handle, State::Removed)));
-        for (dir, handles) in self.by_dir(handles) {
-            let remove = |handle: Handle| {
-                let before = self.transition(&handle, State::Removed);
-                if !matches!(before, State::Removed) {
-                    self.recount(dir.number(), None);
-                }
-                (handle.borrow().name.clone(), handle.borrow().id.topic, before)
-            };
-            let removed: Vec<_> = handles.into_iter().map(remove).collect();
-            drop(self.runtime.offload(Work::Flush(dir.number()), move || {
-                // Each log is dropped here too, so that closing its files costs the core nothing.
-                let discarded: Vec<_> = removed
-                    .into_iter()
-                    .map(|(name, topic_id, _log)| (dir.discard(&name, topic_id), name))
-                    .collect();
-                for (path, partition) in discarded {
-                    if let Err(error) = path.and_then(|path| path.map_or(Ok(()), |path| dir.purge(&path))) {
-                        error!(%partition, "cannot remove the log: {error}");
-                    }
-                }
-            }));
-        }
     }
 }

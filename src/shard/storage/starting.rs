@@ -10,6 +10,7 @@ use tracing::{error, info};
 
 use super::{Dir, Tally};
 use crate::log::LogDir;
+use crate::metadata::PartitionId;
 use crate::runtime::Work;
 use crate::shard::{Ask, Responder, Shard, Stopped};
 
@@ -48,6 +49,7 @@ impl Ask for AwaitLogs {
             }
             reply.send(ids.len());
             core.spawn(core.clone().flush_periodically());
+            core.spawn(core.clone().checkpoint_high_watermarks());
             core.spawn(core.clone().enforce_retention());
             core.spawn(core.clone().expire_producers());
         });
@@ -89,15 +91,25 @@ impl Shard {
         Ok(())
     }
 
-    /// Finishes, in the background, the deletions that a stop interrupted, and sets aside unknown topics' records.
+    /// Finishes, in the background, the deletions that a stop interrupted or that the broker was not there
+    /// for, and sets aside unknown topics' records. The image must hold this life's registration.
     fn clear_leftovers(&self, dir: Arc<LogDir>) {
         // Listed in the same turn as the image is read, so that no newer topic is among them.
-        let (image, mut leftovers) = (self.image(), dir.partitions());
-        leftovers.retain(|(_, topic_id)| image.topic_by_id(*topic_id).is_none());
+        let image = self.image();
+        let (unknown, mut reassigned): (Vec<_>, _) =
+            dir.partitions().into_iter().partition(|(_, topic_id)| image.topic_by_id(*topic_id).is_none());
+        reassigned.retain(|(name, topic)| {
+            let partition = image.partition(PartitionId { topic: *topic, index: name.index });
+            partition.is_some_and(|it| !it.replicas.contains(&self.config.node_id))
+        });
         drop(self.runtime.offload(Work::Flush(dir.number()), move || {
             let clear = || -> io::Result<()> {
-                for (partition, topic_id) in &leftovers {
+                for (partition, topic_id) in &unknown {
                     dir.set_aside(partition, *topic_id)?;
+                }
+                for (partition, topic_id) in &reassigned {
+                    info!(%partition, "removing a replica that was reassigned while the broker was down");
+                    dir.discard_if_closed(partition, *topic_id)?;
                 }
                 dir.discarded()?.iter().try_for_each(|path| dir.purge(path))
             };

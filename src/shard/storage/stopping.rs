@@ -2,12 +2,15 @@
 
 use std::io;
 use std::rc::Rc;
+use std::time::Duration;
 
 use crate::log::Flush;
 use crate::partition::Replica;
 use crate::runtime::Work;
 use crate::shard::hosted::State;
 use crate::shard::{Ask, Responder, Shard};
+
+const CUT_POLL: Duration = Duration::from_millis(1);
 
 /// Takes the core's logs out of service and flushes them. The answer has an outcome for each directory.
 pub struct CloseLogs;
@@ -40,6 +43,10 @@ impl Shard {
     }
 
     async fn close_logs(self: &Rc<Self>) -> Vec<io::Result<()>> {
+        // A log that is being truncated has to be flushed like the rest.
+        while self.storage.cutting.get() > 0 {
+            self.runtime.sleep(CUT_POLL).await;
+        }
         self.storage.is_stopping.set(true);
         // A log has one flush at a time, and rounds begin no more from here on.
         for dir in self.dirs() {
@@ -47,7 +54,8 @@ impl Shard {
         }
         let mut replicas: Vec<_> = self.dirs().iter().map(|_| Vec::new()).collect();
         for handle in self.handles() {
-            if let State::Online(replica) = self.transition(&handle, State::Closed) {
+            if let State::Online(mut replica) = self.transition(&handle, State::Closed) {
+                replica.note_high_watermark();
                 replicas[replica.log.dir().number()].push(*replica);
             }
             // Only a sync that is under way might hear of a failure.

@@ -38,7 +38,7 @@ impl Shard {
     }
 
     /// Starts the roll and the flush that free the space of deleted records, or that recovery left owing.
-    pub(super) fn tend(self: &Rc<Self>, handle: &Handle) {
+    pub(in crate::shard) fn tend(self: &Rc<Self>, handle: &Handle) {
         let wants = handle.borrow_mut().state.replica().map(|it| (it.log.wants_roll(), it.log.wants_flush()));
         let (roll, flush) = wants.unwrap_or_default();
         if roll {

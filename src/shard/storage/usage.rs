@@ -20,8 +20,10 @@ pub struct DirUsage {
 pub struct LogUsage {
     pub name: PartitionName,
     pub bytes: u64,
-    /// For the copy that a move is making: about how many records it lacks.
-    pub future_lag: Option<i64>,
+    /// Whether it is the copy that a move is making.
+    pub is_future: bool,
+    /// How many committed records a follower lacks, or about how many records a copy does.
+    pub offset_lag: i64,
 }
 
 /// A core's logs, each with the number of its directory.
@@ -34,30 +36,39 @@ impl Ask for MeasureLogs {
         let core = shard.clone();
         shard.spawn(async move {
             let mut logs = Vec::new();
-            sweep(core.handles(), |handle| logs.extend(measure(&handle.borrow()))).await;
+            sweep(core.handles(), |handle| logs.extend(core.measure(&handle.borrow()))).await;
             reply.send(logs);
         });
     }
 }
 
-fn measure(hosted: &Hosted) -> impl Iterator<Item = (usize, LogUsage)> + use<> {
-    let usage = |bytes, future_lag| LogUsage { name: hosted.name.clone(), bytes, future_lag };
-    let moving = hosted.moving.as_ref().filter(|it| Some(it.target) != hosted.dir);
-    let (bytes, records) = match &hosted.state {
-        State::Online(replica) => {
-            (Some(replica.log.size()), replica.log.end_offset().0 - replica.log.start_offset().0)
-        }
-        State::Opening => (Some(hosted.moving.as_ref().map_or(0, |it| it.copied)), 0),
-        _ => (None, 0),
-    };
-    let future = moving.zip(bytes).map(|(moving, bytes)| {
-        let missing = bytes.saturating_sub(moving.copied) as f64 / bytes.max(1) as f64;
-        (moving.target, usage(moving.copied, Some((records as f64 * missing).ceil() as i64)))
-    });
-    hosted.dir.zip(bytes.map(|bytes| usage(bytes, None))).into_iter().chain(future)
-}
-
 impl Shard {
+    fn measure(&self, hosted: &Hosted) -> impl Iterator<Item = (usize, LogUsage)> + use<> {
+        let usage = |bytes, is_future, offset_lag| LogUsage {
+            name: hosted.name.clone(),
+            bytes,
+            is_future,
+            offset_lag,
+        };
+        let moving = hosted.moving.as_ref().filter(|it| Some(it.target) != hosted.dir);
+        let (bytes, records) = match &hosted.state {
+            State::Online(replica) => {
+                (Some(replica.log.size()), replica.log.end_offset().0 - replica.log.start_offset().0)
+            }
+            State::Opening => (Some(hosted.moving.as_ref().map_or(0, |it| it.copied)), 0),
+            _ => (None, 0),
+        };
+        let future = moving.zip(bytes).map(|(moving, bytes)| {
+            let missing = bytes.saturating_sub(moving.copied) as f64 / bytes.max(1) as f64;
+            (moving.target, usage(moving.copied, true, (records as f64 * missing).ceil() as i64))
+        });
+        hosted
+            .dir
+            .zip(bytes.map(|bytes| usage(bytes, false, self.follower_lag(hosted))))
+            .into_iter()
+            .chain(future)
+    }
+
     /// In the order of `log.dirs`.
     pub async fn describe_dirs(self: &Rc<Self>) -> Result<Vec<DirUsage>, Stopped> {
         let mut dirs = Vec::new();

@@ -28,6 +28,7 @@ pub mod heartbeat;
 pub mod hello;
 pub mod incremental_alter_configs;
 pub mod init_producer_id;
+pub mod join_core;
 pub mod join_group;
 pub mod leave_group;
 pub mod list_config_resources;

@@ -1,0 +1,174 @@
+//! The rules of a follower: what it asks its leader for, and what it makes of each answer.
+
+#[cfg(test)]
+mod tests;
+
+use std::io;
+
+use super::{Marks, Position, Replica};
+use crate::log::{Copied, Log};
+use crate::wire::batch::BatchError;
+use crate::wire::messages::fetch::{EpochEndOffset, PartitionData};
+use crate::wire::{ErrorCode, Records};
+
+/// What a follower remembers for one epoch of its leader.
+#[derive(Debug, Default)]
+pub struct Following {
+    leader_high_watermark: i64,
+    /// Whether the leader has kept, and will keep, every tombstone that this replica has a use for.
+    misses_no_tombstone: bool,
+}
+
+/// What a follower has to do next. The leader counts a position as stored, so the disk comes first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Duty {
+    Fetch,
+    Sync,
+    Flush,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cut {
+    /// Remove the records from this offset on.
+    Truncate(i64),
+    /// Remove all records, and go on at this offset.
+    Restart(i64),
+}
+
+/// What an answer calls for, in the order of the fields.
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub cut: Option<Cut>,
+    pub batches: Copied,
+    /// The leader's, if the answer shows that the two logs agree.
+    pub marks: Option<Marks>,
+}
+
+/// Why an answer is of no use. The partition is asked for again after a pause.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum Setback {
+    #[error("the leader answered {0}")]
+    Refused(ErrorCode),
+    #[error("the leader sent a bad batch: {0}")]
+    Unsound(#[from] BatchError),
+    #[error("the leader's answer does not fit this log")]
+    Misplaced,
+}
+
+impl Following {
+    pub fn duty(&self, replica: &Replica, flush_messages: Option<u64>) -> Duty {
+        let (log, end) = (&replica.log, replica.log.end_offset().0);
+        // Short of the high watermark, nothing depends on this replica.
+        if log.has_unflushed_gap() && end >= self.leader_high_watermark {
+            Duty::Flush
+        } else if flush_messages.is_some_and(|limit| end.abs_diff(log.durable_offset().0) >= limit) {
+            Duty::Sync
+        } else {
+            Duty::Fetch
+        }
+    }
+
+    pub fn lag(&self, replica: &Replica) -> i64 {
+        self.leader_high_watermark.saturating_sub(replica.log.end_offset().0).max(0)
+    }
+
+    /// `answer` must be to a fetch from the replica's present position.
+    pub fn judge(&mut self, replica: &Replica, answer: PartitionData) -> Result<Plan, Setback> {
+        let (log, end) = (&replica.log, replica.log.end_offset().0);
+        let marks = Marks { log_start: answer.log_start_offset, high_watermark: answer.high_watermark };
+        match (answer.error_code, answer.records) {
+            (ErrorCode::None, _) if answer.diverging_epoch.end_offset >= 0 => {
+                let offset = truncation_point(log, &answer.diverging_epoch);
+                (offset < end).then(|| Cut::Truncate(offset).into()).ok_or(Setback::Misplaced)
+            }
+            (ErrorCode::None, Records::Bytes(bytes)) => {
+                self.accept(replica, Copied::check(bytes, replica.leader_epoch)?, marks)
+            }
+            // A log with records cannot be ahead in this way: it is told where it diverged.
+            (ErrorCode::OffsetOutOfRange, _) if end < marks.log_start || is_adrift(log, marks) => {
+                restart_at(marks.log_start)
+            }
+            (code, _) => Err(Setback::Refused(code)),
+        }
+    }
+
+    fn accept(&mut self, replica: &Replica, batches: Copied, marks: Marks) -> Result<Plan, Setback> {
+        let (log, end) = (&replica.log, replica.log.end_offset().0);
+        self.leader_high_watermark = marks.high_watermark;
+        // A leader keeps its tombstones until it has seen every replica pass them, but answers neither for
+        // earlier epochs nor for records that a replica has passed and then lost.
+        let has_caught_up =
+            (0..=end).contains(&marks.high_watermark) && log.last_epoch() == Some(replica.leader_epoch);
+        self.misses_no_tombstone |= log.is_empty() || has_caught_up;
+        if !self.misses_no_tombstone && end < marks.high_watermark && batches.is_thinned_from(end) {
+            return restart_at(marks.log_start);
+        }
+        let cut = match batches.first_offset().filter(|&first| first < end) {
+            // The leader's log starts inside this batch.
+            Some(first) if log.is_empty() => Some(Cut::Restart(first)),
+            Some(_) => return Err(Setback::Misplaced),
+            None => None,
+        };
+        Ok(Plan { cut, batches, marks: Some(marks) })
+    }
+}
+
+/// Where a log parts from its leader's, whose `epoch` ends at `end_offset`. The high watermark has no say.
+///
+/// If this log lacks that epoch, it falls back to the end of an earlier one, which the next fetch checks.
+fn truncation_point(log: &Log, &EpochEndOffset { epoch, end_offset }: &EpochEndOffset) -> i64 {
+    let own_end = log.end_of_epoch(epoch).map_or(log.end_offset().0, |(_, own_end)| own_end);
+    end_offset.min(own_end)
+}
+
+/// Whether a log is past its leader's end with no epoch to compare.
+fn is_adrift(log: &Log, leaders: Marks) -> bool {
+    log.last_epoch().is_none() && log.end_offset().0 > leaders.high_watermark
+}
+
+fn restart_at(offset: i64) -> Result<Plan, Setback> {
+    Log::can_start_at(offset).then(|| Cut::Restart(offset).into()).ok_or(Setback::Misplaced)
+}
+
+impl From<Cut> for Plan {
+    fn from(cut: Cut) -> Self {
+        Self { cut: Some(cut), ..Self::default() }
+    }
+}
+
+impl Replica {
+    /// Where a follower's next fetch starts.
+    pub fn fetch_position(&self) -> Position {
+        Position {
+            offset: self.log.end_offset().0,
+            current_leader_epoch: self.leader_epoch,
+            last_fetched_epoch: self.log.last_epoch().unwrap_or(-1),
+            log_start: self.log.saved_start_offset().0,
+        }
+    }
+
+    /// Whether an answer to a fetch from `asked` is still of use: no election or write has come between.
+    pub fn follows_from(&self, asked: Position) -> bool {
+        !self.is_leader() && asked == Position { log_start: asked.log_start, ..self.fetch_position() }
+    }
+
+    /// Takes the outcome of writing the leader's batches to the tail. They have passed its checks already.
+    pub fn copied(&mut self, batches: &Copied, outcome: io::Result<()>, now_ms: i64) -> io::Result<()> {
+        self.log.copied(batches, outcome, now_ms)?;
+        batches.headers().for_each(|header| self.producers.record(&header, now_ms));
+        Ok(())
+    }
+
+    /// For the directory's next checkpoint. Says whether the high watermark has moved since the last time.
+    pub fn note_high_watermark(&mut self) -> bool {
+        self.log.note_high_watermark(self.high_watermark)
+    }
+
+    /// Takes on the leader's marks, as far as this log reaches. Says whether its start has moved.
+    pub fn adopt(&mut self, leaders: Marks) -> bool {
+        let start = self.log.start_offset();
+        self.high_watermark = self.high_watermark.max(leaders.high_watermark.min(self.log.end_offset().0));
+        self.log.advance_start(leaders.log_start.min(self.high_watermark));
+        self.log.start_offset() > start
+    }
+}

@@ -1,0 +1,162 @@
+//! One connection and one fetch session, from this core to one core of one leader.
+
+use std::cell::{Cell, RefCell};
+use std::io;
+use std::rc::Rc;
+use std::task::Poll;
+
+use futures_lite::future::poll_fn;
+use tracing::{debug, info, warn};
+
+use crate::client::{ClientError, Connection};
+use crate::metadata::{BrokerId, PartitionId};
+use crate::partition::Position;
+use crate::runtime::Signal;
+use crate::session::FetcherSession;
+use crate::shard::Shard;
+use crate::wire::messages::fetch::{FetchRequest, FetchResponse, ReplicaState};
+use crate::wire::messages::join_core::JoinCoreRequest;
+
+/// A leader that stays out of reach for this many attempts, about a second, is worth a line in the log.
+const QUIET_FAILURES: u32 = 9;
+/// Room in a response for all that is not records, and for a batch that grew when it was recompressed.
+const RESPONSE_MARGIN: usize = 256 << 20;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Address {
+    pub leader: BrokerId,
+    pub core: i32,
+}
+
+pub struct Link {
+    pub address: Address,
+    pub session: RefCell<FetcherSession>,
+    /// How many followers are on it, paused or not. Once there are none, none joins again.
+    followers: Cell<usize>,
+    changed: Signal,
+    /// How many attempts have failed since the last response.
+    failures: Cell<u32>,
+}
+
+impl Link {
+    pub fn want(&self, partition: PartitionId, wanted: Option<Position>) {
+        self.session.borrow_mut().want(partition, wanted);
+        if wanted.is_some() {
+            self.changed.raise();
+        }
+    }
+
+    fn is_retired(&self) -> bool {
+        self.followers.get() == 0
+    }
+}
+
+impl Shard {
+    pub(super) fn join_link(self: &Rc<Self>, address: Address) -> Rc<Link> {
+        let mut links = self.replication.links.borrow_mut();
+        let link = links.entry(address).or_insert_with(|| {
+            let (session, followers, changed, failures) = Default::default();
+            let link = Rc::new(Link { address, session, followers, changed, failures });
+            self.spawn(self.clone().run_link(link.clone()));
+            link
+        });
+        link.followers.update(|count| count + 1);
+        link.clone()
+    }
+
+    pub(super) fn leave_link(&self, link: &Link, partition: PartitionId) {
+        link.want(partition, None);
+        link.followers.update(|count| count - 1);
+        if link.is_retired() {
+            self.replication.links.borrow_mut().remove(&link.address);
+            link.changed.raise();
+        }
+    }
+
+    async fn run_link(self: Rc<Self>, link: Rc<Link>) {
+        let leader = link.address.leader;
+        while !link.is_retired()
+            && let Err(error) = self.keep_fetching(&link).await
+        {
+            link.session.borrow_mut().start_over();
+            let failures = link.failures.replace(link.failures.get().saturating_add(1));
+            if failures == QUIET_FAILURES {
+                warn!(leader, "cannot fetch from the leader, and will keep trying: {error}");
+            } else {
+                debug!(leader, "cannot fetch from the leader: {error}");
+            }
+            self.runtime.before(self.runtime.now() + self.backoff(failures), link.changed.wait()).await;
+        }
+    }
+
+    /// Ends well only when the link has been retired.
+    async fn keep_fetching(self: &Rc<Self>, link: &Rc<Link>) -> Result<(), ClientError> {
+        let mut connection = self.dial_broker(link.address.leader).await?;
+        let largest =
+            self.config.socket_request_max_bytes.max(self.config.fetcher.response_max_bytes as usize);
+        connection.allow_responses_of(largest + RESPONSE_MARGIN);
+        self.in_time(connection.call(&JoinCoreRequest { core: link.address.core })).await?;
+        while !link.is_retired() {
+            if link.session.borrow().is_empty() {
+                link.changed.wait().await;
+                continue;
+            }
+            let response = self.in_time(self.fetch_once(link, &mut connection)).await?;
+            link.session
+                .borrow_mut()
+                .answered(&response)
+                .map_err(|code| io::Error::other(format!("it answered {code}")))?;
+            if link.failures.take() > QUIET_FAILURES {
+                info!(leader = link.address.leader, "fetching from the leader again");
+            }
+            self.take_in(link, response).await;
+        }
+        let closing = link.session.borrow().closing_request();
+        if let Some(request) = closing {
+            self.in_time(connection.call(&request)).await?;
+        }
+        Ok(())
+    }
+
+    /// If the session changes meanwhile, a request is sent behind the fetch, which ends the leader's wait.
+    async fn fetch_once(
+        &self,
+        link: &Link,
+        connection: &mut Connection,
+    ) -> Result<FetchResponse, ClientError> {
+        let (fetch, mut nudge) = (connection.send(&self.next_request(link))?, None);
+        let response = poll_fn(|cx| {
+            if let Poll::Ready(response) = connection.poll_receive(cx, &fetch) {
+                return Poll::Ready(response);
+            }
+            while nudge.is_none() && link.changed.poll_wait(cx).is_ready() {
+                if link.is_retired() || link.session.borrow().has_news() {
+                    nudge = Some(connection.send(&JoinCoreRequest { core: link.address.core })?);
+                    return connection.poll_receive(cx, &fetch);
+                }
+            }
+            Poll::Pending
+        })
+        .await?;
+        if let Some(nudge) = nudge {
+            connection.receive(nudge).await?;
+        }
+        Ok(response)
+    }
+
+    fn next_request(&self, link: &Link) -> FetchRequest {
+        let (config, replica_id) = (&self.config.fetcher, self.config.node_id);
+        FetchRequest {
+            replica_state: ReplicaState { replica_id, replica_epoch: self.broker_epoch().unwrap_or(-1) },
+            max_wait_ms: config.wait_max_ms,
+            min_bytes: config.min_bytes,
+            max_bytes: config.response_max_bytes,
+            ..link.session.borrow_mut().request(config.partition_max_bytes)
+        }
+    }
+
+    async fn in_time<T>(&self, call: impl Future<Output = Result<T, ClientError>>) -> Result<T, ClientError> {
+        let answer = self.runtime.before(self.runtime.now() + self.config.fetcher.timeout, call).await;
+        answer.unwrap_or_else(|| Err(io::Error::from(io::ErrorKind::TimedOut).into()))
+    }
+}

@@ -1,0 +1,62 @@
+//! Truncates a follower's log on a helper thread. Meanwhile the partition counts as opening.
+
+use std::rc::Rc;
+
+use tracing::{info, warn};
+
+use crate::partition::{Cut, Replica, Restored};
+use crate::shard::Shard;
+use crate::shard::hosted::{Handle, Hosted, State, disk_of};
+
+impl Shard {
+    /// For whoever holds the partition's queue of writes, which this gives back.
+    pub(in crate::shard) async fn cut_log(self: &Rc<Self>, handle: &Handle, cut: Cut) {
+        let Some(replica) = handle.borrow_mut().close_for(cut) else { return self.resume_writes(handle) };
+        let (dir, disk, now_ms) = (replica.log.dir().clone(), disk_of(&replica), self.runtime.unix_ms());
+        self.storage.cutting.update(|cutting| cutting + 1);
+        // Only one of two syncs that overlap would hear of a failure.
+        let under_way = handle.borrow_mut().last_sync.take();
+        if let Some(under_way) = under_way {
+            let _ = under_way.await;
+        }
+        let syncs_before_commit = handle.borrow().config.flush_messages.is_some();
+        let job = move || {
+            let (Replica { log, .. }, mut restored) = (*replica, Restored::new(now_ms));
+            let mut log = match cut {
+                Cut::Truncate(offset) => log.truncate(offset, &mut restored, now_ms)?,
+                Cut::Restart(offset) => log.restart_at(offset)?,
+            };
+            if syncs_before_commit {
+                log.sync_now()?;
+            }
+            Ok((log, restored))
+        };
+        let opened = self.runtime.offload(disk, job).await;
+        self.storage.cutting.update(|cutting| cutting - 1);
+        self.finish_opening(&dir, handle.clone(), opened);
+        // Its newest snapshots are gone.
+        self.flush_soon(handle);
+    }
+}
+
+impl Hosted {
+    fn close_for(&mut self, cut: Cut) -> Option<Box<Replica>> {
+        let (partition, leader) = (&self.name, self.leader);
+        let replica = self.state.replica().ok()?;
+        let (end, high_watermark) = (replica.log.end_offset().0, replica.marks().high_watermark);
+        replica.note_high_watermark();
+        match cut {
+            Cut::Truncate(offset) if offset < high_watermark => {
+                warn!(%partition, leader, offset, end, high_watermark, "truncating the log below its high watermark");
+            }
+            Cut::Truncate(offset) => info!(%partition, leader, offset, end, "truncating the log"),
+            Cut::Restart(offset) => {
+                info!(%partition, leader, offset, end, "emptying the log, to copy it afresh")
+            }
+        }
+        match std::mem::replace(&mut self.state, State::Opening) {
+            State::Online(replica) => Some(replica),
+            _ => None,
+        }
+    }
+}

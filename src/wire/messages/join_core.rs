@@ -1,0 +1,15 @@
+//! JoinCore, which is Millrace's own: a follower has its connection served by one core of the leader.
+
+use crate::wire::declare::api;
+
+api! {
+    JoinCore: JoinCoreRequest => JoinCoreResponse;
+    versions 0..=0, flexible from 0;
+
+    pub struct JoinCoreRequest {
+        /// Taken modulo the number of cores.
+        core: i32,
+    }
+
+    pub struct JoinCoreResponse {}
+}
