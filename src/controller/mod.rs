@@ -4,7 +4,6 @@
 //! becomes one entry. Everybody else sees only the image that replaying committed entries builds.
 
 mod alter_partition;
-mod brokers;
 mod changes;
 mod configs;
 mod create_partitions;
@@ -27,7 +26,6 @@ mod tests;
 
 use std::sync::Arc;
 
-pub use brokers::{AllocateProducerIds, RegisterBroker};
 pub use configs::{AlterConfigs, ConfigChange, Edit, Resource};
 pub use create_partitions::CreatePartitions;
 pub use create_topics::{CreateTopics, check_topic_name};

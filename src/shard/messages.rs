@@ -65,7 +65,6 @@ messages! {
     cleaning::FindDirty,
     cleaning::Clean,
     metrics::ReadMetrics,
-    controller::RegisterBroker,
     controller::CreateTopics,
     controller::CreatePartitions,
     controller::DeleteTopics,
@@ -82,7 +81,6 @@ messages! {
     alter_partition::AlterPartitionRequest,
     allocate_producer_ids::AllocateProducerIdsRequest,
     offline_replicas::OfflineReplicasRequest,
-    controller::AllocateProducerIds,
 }
 
 /// A message. Its handler runs on the receiving core, and must not block it.
