@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::Shard;
+use tracing::debug;
+
 use super::hosted::Handle;
 use super::storage::sweep;
+use super::{AskError, Shard};
 use crate::metadata::PartitionId;
 use crate::partition::{Fetcher, Proposal};
 use crate::wire::ErrorCode;
@@ -15,7 +17,6 @@ use crate::wire::messages::alter_partition::{
     AlterPartitionRequest, AlterPartitionResponse, BrokerState, PartitionData, RECOVERED, TopicData,
 };
 
-const TIMEOUT: Duration = Duration::from_secs(5);
 /// After a refusal or a failure, which the same request would meet again if it were sent at once.
 const PAUSE: Duration = Duration::from_millis(100);
 const MAX_PARTITIONS_PER_REQUEST: usize = 2000;
@@ -55,11 +56,15 @@ impl Shard {
 
     /// Whether every proposal was accepted.
     async fn send_round(self: &Rc<Self>, sent: BTreeMap<PartitionId, Sent>) -> bool {
-        let response = None.filter(|_| (self.request_for(&sent), TIMEOUT).1.is_zero()); // PENDING: ask_controller
+        let response = self.ask_controller(self.request_for(&sent), self.config.quorum.request_timeout).await;
+        let otherwise = match response {
+            Err(AskError::Unreachable) => ErrorCode::OperationNotAttempted,
+            _ => ErrorCode::RequestTimedOut,
+        };
         let answers = response.map(answers).unwrap_or_default();
         let mut all_accepted = true;
         sweep(sent, |(id, sent)| {
-            let answer = answers.get(&id).copied().unwrap_or(ErrorCode::RequestTimedOut);
+            let answer = answers.get(&id).copied().unwrap_or(otherwise);
             all_accepted &= answer == ErrorCode::None;
             sent.answer(answer);
             self.changed(&sent.handle);
@@ -104,6 +109,7 @@ impl Sent {
 
     /// A later leader epoch has a later partition epoch too, and so ignores the answer.
     fn answer(&self, answer: ErrorCode) {
+        debug!(partition = %self.handle.borrow().name, %answer, "proposed {:?}", self.proposal);
         if let Some(leader) = self.handle.borrow_mut().state.replica().ok().and_then(|it| it.leader_mut()) {
             leader.answered(self.proposal.partition_epoch, answer);
         }

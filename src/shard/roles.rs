@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use tracing::info;
+use tracing::{debug, info};
 
 use super::Shard;
 use super::hosted::{Handle, Hosted, State};
@@ -37,6 +37,9 @@ impl Shard {
         let Some(partition) = led else { return replica.follow(hosted.leader_epoch) };
         let before = replica.leader().map(Leader::in_sync);
         replica.lead(&Roster::new(partition, &image, hosted.config.min_insync_replicas));
+        if before.is_none() {
+            debug!(partition = %hosted.name, epoch = partition.leader_epoch, "leading from offset {}", replica.log.end_offset().0);
+        }
         if let Some(before) = before.filter(|&before| before != partition.isr.len()) {
             let counts = &self.metrics.counts;
             (if partition.isr.len() < before { &counts.isr_shrinks } else { &counts.isr_expands })
