@@ -28,6 +28,11 @@ pub struct Client {
 }
 
 impl Client {
+    /// The address as Java prints it, which is what tools expect.
+    pub fn client_host(&self) -> Str {
+        smol_str::format_smolstr!("/{}", self.peer.ip().to_canonical())
+    }
+
     /// Lets go of what the connection kept between its requests.
     pub fn leave(&self) {
         self.shard.end_fetches(self.connection);

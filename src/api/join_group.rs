@@ -1,7 +1,5 @@
 //! JoinGroup: answered when the group's next generation begins.
 
-use smol_str::format_smolstr;
-
 use super::Call;
 use crate::group::Join;
 use crate::shard::Stopped;
@@ -15,8 +13,11 @@ pub async fn handle(call: &Call, request: JoinGroupRequest) -> Result<JoinGroupR
     if group_id.is_empty() {
         return Ok(refuse(ErrorCode::InvalidGroupId));
     }
-    // Tools expect the address as Java prints it.
-    let client_host = format_smolstr!("/{}", call.peer.ip().to_canonical());
-    let join = Join { request, version: call.version, client_id: call.client_id.clone(), client_host };
+    let join = Join {
+        request,
+        version: call.version,
+        client_id: call.client_id.clone(),
+        client_host: call.client_host(),
+    };
     Ok(call.shard.ask_group(&group_id, join).await?.unwrap_or_else(refuse))
 }

@@ -10,6 +10,8 @@ mod broker_heartbeat;
 mod broker_registration;
 mod call;
 mod configs;
+mod consumer_group_describe;
+mod consumer_group_heartbeat;
 mod create_partitions;
 mod create_topics;
 mod delete_groups;
@@ -124,6 +126,8 @@ apis! {
         sync_group::SyncGroupRequest,
         heartbeat::HeartbeatRequest,
         leave_group::LeaveGroupRequest,
+        consumer_group_heartbeat::ConsumerGroupHeartbeatRequest,
+        consumer_group_describe::ConsumerGroupDescribeRequest,
         offset_commit::OffsetCommitRequest,
         offset_fetch::OffsetFetchRequest,
         list_groups::ListGroupsRequest,

@@ -5,6 +5,7 @@ use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 
 use super::cluster::{MembershipConfig, QuorumConfig, Roles};
+use super::consumer::ConsumerConfig;
 use super::error::{ConfigError, Origin, OverrideError};
 use super::fetcher::FetcherConfig;
 use super::given::Given;
@@ -82,6 +83,7 @@ pub struct GroupConfig {
     pub min_session_timeout: Duration,
     pub max_session_timeout: Duration,
     pub max_size: usize,
+    pub consumer: ConsumerConfig,
     pub offset_metadata_max_bytes: usize,
     pub offsets_commit_timeout: Duration,
     pub offsets_load_buffer_size: usize,
@@ -254,6 +256,9 @@ impl BrokerConfig {
             let problem = format!("it may be at most group.max.session.timeout.ms, which is {max}");
             return Err(given.error("group.min.session.timeout.ms", problem));
         }
+        if let Err((name, problem)) = self.group.consumer.check(self.group.consumer.defaults) {
+            return Err(given.error(&format!("group.consumer.{name}"), problem));
+        }
         if self.queued_max_request_bytes.is_some_and(|bytes| bytes < self.socket_request_max_bytes) {
             let min = self.socket_request_max_bytes;
             let problem = format!("it must be -1, or at least socket.request.max.bytes, which is {min}");
@@ -275,6 +280,7 @@ impl GroupConfig {
             min_session_timeout: get("group.min.session.timeout.ms").millis(),
             max_session_timeout: get("group.max.session.timeout.ms").millis(),
             max_size: get("group.max.size").whole(),
+            consumer: ConsumerConfig::new(layers),
             offset_metadata_max_bytes: get("offset.metadata.max.bytes").whole(),
             offsets_commit_timeout: get("offsets.commit.timeout.ms").millis(),
             offsets_load_buffer_size: get("offsets.load.buffer.size").whole(),

@@ -4,6 +4,7 @@
 
 mod broker;
 mod cluster;
+mod consumer;
 mod describe;
 mod error;
 mod fetcher;
@@ -26,6 +27,7 @@ use std::collections::BTreeMap;
 
 pub use broker::{BrokerConfig, GroupConfig};
 pub use cluster::{NO_NODE_ID, QuorumConfig, Roles};
+pub use consumer::{Assignor, ConsumerConfig, ConsumerSettings};
 pub use describe::Described;
 pub use error::OverrideError;
 pub use layers::{Layers, Source};

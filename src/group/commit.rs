@@ -1,18 +1,60 @@
 //! OffsetCommit and TxnOffsetCommit: which offsets are stored, and as what records.
 
-use super::Coordinator;
 use super::load::replay;
 use super::operation::CommitOffsets;
 use super::record::{OffsetKey, OffsetValue, Record};
 use super::sweep::delete_offset;
-use crate::metadata::Topic;
+use super::{Coordinator, Membership};
+use crate::metadata::{Image, PartitionId, Topic};
 use crate::wire::messages::offset_commit::{OffsetCommitRequestPartition, OffsetCommitRequestTopic};
 use crate::wire::{ErrorCode, Str, Uuid};
 
-/// From this version a missing group is reported as such, not as a wrong generation.
-const NAMES_MISSING_GROUP: i16 = 9;
+/// From this version a missing group or a stale epoch is reported as such, not as a wrong generation.
+const KNOWS_MEMBER_EPOCHS: i16 = 9;
 /// From this version offsets are committed and fetched by topic id.
 pub(super) const USES_TOPIC_IDS: i16 = 10;
+
+impl CommitOffsets {
+    /// Older producers do not say which member they commit for, and are taken on trust.
+    pub(super) fn is_anonymous_transaction(&self) -> bool {
+        let request = &self.request;
+        self.producer.is_some()
+            && request.generation_id_or_member_epoch < 0
+            && request.member_id.is_empty()
+            && request.group_instance_id.is_none()
+    }
+
+    pub(super) fn knows_member_epochs(&self) -> bool {
+        self.version >= KNOWS_MEMBER_EPOCHS
+    }
+
+    /// Those that exist.
+    pub(super) fn partitions(&self, image: &Image) -> impl Iterator<Item = PartitionId> {
+        let topics = self.request.topics.iter();
+        let found =
+            topics.filter_map(|requested| Some((self.find_topic(image, requested).ok()?.id, requested)));
+        let ids = found.flat_map(|(topic, requested)| {
+            requested
+                .partitions
+                .iter()
+                .map(move |partition| PartitionId { topic, index: partition.partition_index })
+        });
+        ids.filter(|&id| image.partition(id).is_some())
+    }
+
+    fn find_topic<'a>(
+        &self,
+        image: &'a Image,
+        requested: &OffsetCommitRequestTopic,
+    ) -> Result<&'a Topic, ErrorCode> {
+        let topic = if self.version >= USES_TOPIC_IDS {
+            image.topic_by_id(requested.topic_id).ok_or(ErrorCode::UnknownTopicId)?
+        } else {
+            image.topic(&requested.name).ok_or(ErrorCode::UnknownTopicOrPartition)?
+        };
+        Ok(topic)
+    }
+}
 
 impl Coordinator {
     /// Returns a code for each partition, in the request's order.
@@ -20,7 +62,7 @@ impl Coordinator {
         let admitted = self.admit_commit(commit);
         let (mut codes, mut accepted) = (Vec::new(), Vec::new());
         for requested in &commit.request.topics {
-            let topic = self.find_topic(requested, commit.version);
+            let topic = commit.find_topic(&self.cx.image, requested);
             for partition in &requested.partitions {
                 let offset = topic.and_then(|topic| {
                     topic.partition(partition.partition_index).ok_or(ErrorCode::UnknownTopicOrPartition)?;
@@ -43,28 +85,25 @@ impl Coordinator {
     }
 
     fn admit_commit(&mut self, commit: &CommitOffsets) -> Result<(), ErrorCode> {
-        let CommitOffsets { request, version, producer } = commit;
+        let CommitOffsets { request, producer, .. } = commit;
         // The partition has not seen that marker yet, so only here can a late commit be kept from
         // opening a transaction that nobody would end. This code has the client try again.
         if producer.is_some_and(|producer| self.cx.outbox.is_marking(producer.id)) {
             return Err(ErrorCode::CoordinatorLoadInProgress);
         }
-        match self.with_classic(&request.group_id, |group, cx| group.admit_commit(cx, commit)) {
+        let is_outsider = request.generation_id_or_member_epoch < 0;
+        let verdict = self.with_group(&request.group_id, |membership, cx| match membership {
+            Membership::Standalone if is_outsider => Ok(()),
+            Membership::Standalone => Err(ErrorCode::UnknownMemberId),
+            Membership::Classic(group) => group.admit_commit(cx, commit),
+            Membership::Consumer(group) => group.admit_commit(&cx.image, commit),
+        });
+        match verdict {
             Some(verdict) => verdict,
-            None if request.generation_id_or_member_epoch < 0 => Ok(()),
-            None if self.groups.contains_key(&request.group_id) => Err(ErrorCode::UnknownMemberId),
-            None if *version >= NAMES_MISSING_GROUP => Err(ErrorCode::GroupIdNotFound),
+            None if is_outsider => Ok(()),
+            None if commit.knows_member_epochs() => Err(ErrorCode::GroupIdNotFound),
             None => Err(ErrorCode::IllegalGeneration),
         }
-    }
-
-    fn find_topic(&self, requested: &OffsetCommitRequestTopic, version: i16) -> Result<&Topic, ErrorCode> {
-        let topic = if version >= USES_TOPIC_IDS {
-            self.cx.image.topic_by_id(requested.topic_id).ok_or(ErrorCode::UnknownTopicId)?
-        } else {
-            self.cx.image.topic(&requested.name).ok_or(ErrorCode::UnknownTopicOrPartition)?
-        };
-        Ok(topic)
     }
 
     fn offset_record(

@@ -1,15 +1,17 @@
 //! The groups of one offsets partition: routes requests and timers to them.
 
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use super::classic::{ClassicGroup, refuse_join, refuse_sync};
+use super::classic::refuse_join;
+use super::consumer::Finished;
 use super::deadlines::Deadlines;
 use super::load::{Groups, Loader};
 use super::operation::{Answer, Command, Join, Leave, Ticket};
 use super::outbox::Outbox;
 use super::pending::Transactions;
 use super::sweep::Sweeper;
-use super::{Cluster, Context, Membership, Now};
+use super::{Cluster, Context, Errand, Membership, Now};
 use crate::config::GroupConfig;
 use crate::wire::batch::Batch;
 use crate::wire::messages::leave_group::MemberResponse;
@@ -31,17 +33,22 @@ pub struct Coordinator {
 
 impl Coordinator {
     pub fn new(loader: Loader, config: GroupConfig, cluster: Cluster, now: Now, seed: u64) -> Self {
-        let outbox = Outbox::new(cluster.max_batch_bytes);
-        let mut cx =
-            Context { now, config, image: cluster.image, random: fastrand::Rng::with_seed(seed), outbox };
+        let mut cx = Context {
+            now,
+            config,
+            image: cluster.image,
+            image_serial: 0,
+            random: fastrand::Rng::with_seed(seed),
+            outbox: Outbox::new(cluster.max_batch_bytes),
+            errands: VecDeque::new(),
+            jobs_started: 0,
+        };
         let (mut groups, mut deadlines, mut sweeper) =
             (loader.groups, Deadlines::default(), Sweeper::default());
         for (id, group) in &mut groups {
             group.offsets.adopt_topic_ids(&cx.image);
             group.offsets.topics().iter().for_each(|topic| sweeper.watch(topic.id));
-            if let Membership::Classic(classic) = &mut group.membership {
-                classic.resume(&mut cx);
-            }
+            group.membership.resume(&mut cx);
             deadlines.reset(id, group.membership.deadline());
         }
         sweeper.schedule(&groups, &cx);
@@ -53,18 +60,21 @@ impl Coordinator {
         match command {
             Command::Join(join) => self.join(ticket, &join),
             Command::Sync(request) => {
-                if self
-                    .with_classic(&request.group_id, |group, cx| group.sync(cx, ticket, &request))
-                    .is_none()
-                {
-                    self.cx.outbox.answer(ticket, refuse_sync(ErrorCode::UnknownMemberId));
-                }
+                self.with_members(&request.group_id, |group, cx| group.sync(cx, ticket, &request))
             }
             Command::Heartbeat(request) => {
-                let outcome = self.with_classic(&request.group_id, |group, cx| group.heartbeat(cx, &request));
-                let code =
-                    outcome.unwrap_or(Err(ErrorCode::UnknownMemberId)).err().unwrap_or(ErrorCode::None);
-                self.cx.outbox.answer_at_once(ticket, Answer::Heartbeat(code));
+                let outcome = self.with_members(&request.group_id, |group, cx| group.heartbeat(cx, &request));
+                self.cx
+                    .outbox
+                    .answer_at_once(ticket, Answer::Heartbeat(outcome.err().unwrap_or(ErrorCode::None)));
+            }
+            Command::ConsumerHeartbeat(heartbeat) => {
+                let id = &heartbeat.request.group_id;
+                if heartbeat.joins() {
+                    self.groups.entry(id.clone()).or_default();
+                }
+                let outcome = self.with_members(id, |group, cx| group.consumer_heartbeat(cx, &heartbeat));
+                self.cx.outbox.answer(ticket, Answer::ConsumerHeartbeat(outcome));
             }
             Command::Leave(leave) => self.answer(ticket, |this| Answer::Leave(this.leave(leave))),
             Command::Commit(commit) => self.answer(ticket, |this| Answer::Commit(this.commit(&commit))),
@@ -83,6 +93,8 @@ impl Coordinator {
             Command::Describe(query) => {
                 self.answer(ticket, |this| Answer::Describe(this.describe(&query.group_id)))
             }
+            Command::DescribeConsumers(query) => self
+                .answer(ticket, |this| Answer::DescribeConsumers(this.describe_consumers(&query.group_id))),
             Command::List(request) => self.answer(ticket, |this| Answer::List(this.list(&request))),
         }
         self.sweeper.schedule(&self.groups, &self.cx);
@@ -91,6 +103,7 @@ impl Coordinator {
     pub fn set_cluster(&mut self, now: Now, cluster: Cluster) {
         self.cx.now = now;
         self.cx.image = cluster.image;
+        self.cx.image_serial += 1;
         self.cx.outbox.max_batch_bytes = cluster.max_batch_bytes;
         self.sweeper.notice_deleted_topics(&self.cx);
     }
@@ -105,7 +118,7 @@ impl Coordinator {
         self.cx.now = now;
         for _ in 0..GROUPS_PER_TICK {
             let Some(id) = self.deadlines.pop_due(now.instant) else { break };
-            self.with_classic(&id, ClassicGroup::tick);
+            self.with_group(&id, Membership::tick);
         }
         self.sweeper.tick(&mut self.groups, &mut self.cx);
     }
@@ -127,16 +140,39 @@ impl Coordinator {
         self.cx.outbox.take_answers()
     }
 
-    /// Lets a classic group take a step, and notes its next deadline. `None` if there is no such group.
-    pub(super) fn with_classic<T>(
+    pub fn has_errand(&self) -> bool {
+        !self.cx.errands.is_empty()
+    }
+
+    pub fn take_errand(&mut self) -> Option<Errand> {
+        self.cx.errands.pop_front()
+    }
+
+    pub fn finish(&mut self, now: Now, job: Finished) {
+        self.cx.now = now;
+        self.with_group(&job.group.clone(), |membership, cx| {
+            if let Membership::Consumer(group) = membership {
+                group.finish(cx, job);
+            }
+        });
+    }
+
+    /// Lets a group take a step, and notes its next deadline. `None` if there is no such group.
+    pub(super) fn with_group<T>(
         &mut self,
         id: &Str,
-        step: impl FnOnce(&mut ClassicGroup, &mut Context) -> T,
+        step: impl FnOnce(&mut Membership, &mut Context) -> T,
     ) -> Option<T> {
-        let Membership::Classic(group) = &mut self.groups.get_mut(id)?.membership else { return None };
-        let output = step(group, &mut self.cx);
-        self.deadlines.reset(id, group.deadline());
+        let membership = &mut self.groups.get_mut(id)?.membership;
+        let output = step(membership, &mut self.cx);
+        membership.conclude(&mut self.cx);
+        self.deadlines.reset(id, membership.deadline());
         Some(output)
+    }
+
+    /// Like `with_group`, where a missing group answers as one that nobody has joined.
+    fn with_members<T>(&mut self, id: &Str, mut step: impl FnMut(&mut Membership, &mut Context) -> T) -> T {
+        self.with_group(id, &mut step).unwrap_or_else(|| step(&mut Membership::Standalone, &mut self.cx))
     }
 
     fn answer(&mut self, ticket: Ticket, decide: impl FnOnce(&mut Self) -> Answer) {
@@ -155,20 +191,13 @@ impl Coordinator {
                 .answer(ticket, refuse_join(member_id.clone(), ErrorCode::InvalidSessionTimeout));
         }
         if member_id.is_empty() {
-            let membership = &mut self.groups.entry(id.clone()).or_default().membership;
-            if let Membership::Standalone = membership {
-                *membership =
-                    Membership::Classic(Box::new(ClassicGroup::new(id.clone(), self.cx.now.unix_ms)));
-            }
+            self.groups.entry(id.clone()).or_default();
         }
-        if self.with_classic(id, |group, cx| group.join(cx, ticket, join)).is_none() {
-            self.cx.outbox.answer(ticket, refuse_join(member_id.clone(), ErrorCode::UnknownMemberId));
-        }
+        self.with_members(id, |group, cx| group.join(cx, ticket, join));
     }
 
     fn leave(&mut self, Leave { group_id, members }: Leave) -> Vec<MemberResponse> {
-        let codes = self.with_classic(&group_id, |group, cx| group.leave(cx, &members));
-        let codes = codes.unwrap_or_else(|| vec![ErrorCode::UnknownMemberId; members.len()]);
+        let codes = self.with_members(&group_id, |group, cx| group.leave(cx, &members));
         let responses = members.into_iter().zip(codes).map(|(who, error_code)| MemberResponse {
             member_id: who.member_id,
             group_instance_id: who.group_instance_id,

@@ -21,6 +21,12 @@ impl Deadlines {
         self.by_time.insert((deadline, name.clone()));
     }
 
+    pub fn set_if_absent(&mut self, name: &Str, deadline: Instant) {
+        if !self.by_name.contains_key(name) {
+            self.set(name, deadline);
+        }
+    }
+
     pub fn reset(&mut self, name: &Str, deadline: Option<Instant>) {
         match deadline {
             Some(deadline) => self.set(name, deadline),

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::commit::USES_TOPIC_IDS;
 use super::offsets::{Offset, TopicOffsets};
 use super::operation::FetchOffsets;
-use super::{Coordinator, Group};
+use super::{Coordinator, Group, Membership};
 use crate::wire::messages::offset_fetch::{
     OffsetFetchRequestTopics, OffsetFetchResponsePartitions, OffsetFetchResponseTopics,
 };
@@ -19,6 +19,9 @@ impl Coordinator {
         let FetchOffsets { request, version, require_stable } = fetch;
         let none = Group::default();
         let group = self.groups.get(&request.group_id).unwrap_or(&none);
+        if let Membership::Consumer(members) = &group.membership {
+            members.admit_fetch(&request)?;
+        }
         let is_unstable = |topic: &Str, partition| require_stable && group.pending.holds(topic, partition);
         Ok(match request.topics {
             Some(topics) => self.fetch_listed(group, &is_unstable, topics, version),

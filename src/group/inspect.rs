@@ -1,10 +1,11 @@
-//! DescribeGroups and ListGroups.
+//! DescribeGroups, ConsumerGroupDescribe and ListGroups.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Coordinator, Group, Membership};
+use super::{Coordinator, Group, Membership, Protocol};
 use crate::wire::Str;
+use crate::wire::messages::consumer_group_describe;
 use crate::wire::messages::describe_groups::DescribedGroup;
 use crate::wire::messages::list_groups::ListedGroup;
 
@@ -42,7 +43,18 @@ impl Coordinator {
                 DescribedGroup { group_id: id.clone(), group_state: "Empty".into(), ..Default::default() }
             }
             Membership::Classic(group) => group.describe(),
+            Membership::Consumer(_) => return None,
         })
+    }
+
+    pub(super) fn describe_consumers(&self, id: &Str) -> Option<consumer_group_describe::DescribedGroup> {
+        let Membership::Consumer(group) = &self.groups.get(id)?.membership else { return None };
+        Some(group.describe(&self.cx))
+    }
+
+    /// Each group's protocol and state.
+    pub fn states(&self) -> impl Iterator<Item = (Protocol, &'static str)> {
+        self.groups.values().map(|group| group.membership.protocol_and_state())
     }
 
     pub(super) fn list(&self, ListGroups { states, types }: &ListGroups) -> Vec<ListedGroup> {
@@ -52,14 +64,16 @@ impl Coordinator {
 }
 
 fn listing(id: &Str, group: &Group) -> ListedGroup {
-    let (protocol_type, state) = match &group.membership {
-        Membership::Standalone => (Str::default(), "Empty"),
-        Membership::Classic(group) => (group.protocol_type().clone(), group.state()),
+    let protocol_type = match &group.membership {
+        Membership::Standalone => Str::default(),
+        Membership::Classic(group) => group.protocol_type().clone(),
+        Membership::Consumer(_) => "consumer".into(),
     };
+    let (protocol, state) = group.membership.protocol_and_state();
     ListedGroup {
         group_id: id.clone(),
         protocol_type,
         group_state: state.into(),
-        group_type: "classic".into(),
+        group_type: protocol.name().into(),
     }
 }

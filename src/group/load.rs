@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::classic::ClassicGroup;
+use super::consumer::ConsumerGroup;
 use super::pending::Transactions;
+use super::record::consumer::Change;
 use super::record::{GroupKey, Record, RecordError};
 use super::{Group, Membership};
 use crate::wire::Str;
@@ -28,9 +30,21 @@ pub(super) fn replay(groups: &mut Groups, record: Record) {
             let classic = ClassicGroup::from_record(id.clone(), value);
             groups.entry(id).or_default().membership = Membership::Classic(Box::new(classic));
         }
-        Record::Group(GroupKey { group: id }, None) => match groups.get_mut(&id) {
-            Some(group) if group.has_offsets() => group.membership = Membership::Standalone,
-            _ => drop(groups.remove(&id)),
+        Record::Group(GroupKey { group: id }, None) | Record::Consumer(id, Change::Epoch(None)) => {
+            match groups.get_mut(&id) {
+                Some(group) if group.has_offsets() => group.membership = Membership::Standalone,
+                _ => drop(groups.remove(&id)),
+            }
+        }
+        Record::Consumer(id, change) => match groups.get_mut(&id).map(|group| &mut group.membership) {
+            Some(Membership::Consumer(group)) => group.apply(&change),
+            _ if change.is_tombstone() => {}
+            // After compaction, any of a group's records may be its first.
+            _ => {
+                let mut group = ConsumerGroup::new(id.clone());
+                group.apply(&change);
+                groups.entry(id).or_default().membership = Membership::Consumer(Box::new(group));
+            }
         },
     }
 }

@@ -5,12 +5,14 @@
 
 mod classic;
 mod commit;
+mod consumer;
 mod coordinator;
 mod deadlines;
 mod delete;
 mod fetch;
 mod inspect;
 mod load;
+mod membership;
 mod offsets;
 mod operation;
 mod outbox;
@@ -20,24 +22,26 @@ mod sweep;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub use consumer::{Job, Refusal, check_heartbeat, check_pattern};
 pub use coordinator::Coordinator;
 pub use inspect::ListGroups;
 pub use load::Loader;
 pub use operation::{
-    Answer, Command, CommitOffsets, Delete, Describe, FetchOffsets, Join, Leave, Operation, Producer, Ticket,
+    Answer, Command, CommitOffsets, ConsumerHeartbeat, Delete, Describe, DescribeConsumers, FetchOffsets,
+    Join, Leave, Operation, Producer, Ticket,
 };
 
-use self::classic::ClassicGroup;
-use self::offsets::{Offsets, Retention};
+use self::membership::Membership;
+use self::offsets::Offsets;
 use self::outbox::Outbox;
 use self::pending::Pending;
 use crate::config::GroupConfig;
 use crate::metadata::{Image, OFFSETS_TOPIC, PartitionId};
-use crate::wire::{ErrorCode, Str};
+use crate::metrics::GroupProtocol as Protocol;
 
 /// The partition whose leader coordinates the group, once the offsets topic exists.
 pub fn partition_of(image: &Image, group_id: &str) -> Option<PartitionId> {
@@ -77,13 +81,32 @@ pub struct Cluster {
     pub max_batch_bytes: usize,
 }
 
+/// What a coordinator needs done, apart from writing its log.
+#[derive(Debug)]
+pub enum Errand {
+    /// On a helper thread. The outcome goes to [`Coordinator::finish`].
+    Run(Job),
+    /// A rebalance has ended, and took this long.
+    Report(Protocol, Duration),
+}
+
 /// What a group needs from its coordinator to take a step.
 struct Context {
     now: Now,
     config: GroupConfig,
     image: Arc<Image>,
+    /// Rises with each image, so that a group can tell whether it has seen this one.
+    image_serial: u64,
     random: fastrand::Rng,
     outbox: Outbox,
+    errands: VecDeque<Errand>,
+    jobs_started: u64,
+}
+
+impl Context {
+    fn report_rebalance(&mut self, protocol: Protocol, since: Instant) {
+        self.errands.push_back(Errand::Report(protocol, self.now.instant.saturating_duration_since(since)));
+    }
 }
 
 /// Offsets belong to the group's id, whichever protocol its members speak.
@@ -97,52 +120,5 @@ struct Group {
 impl Group {
     fn has_offsets(&self) -> bool {
         !self.offsets.is_empty() || !self.pending.is_empty()
-    }
-}
-
-#[derive(Debug, Default)]
-enum Membership {
-    /// Nobody has joined: the group's clients choose their own partitions and only store offsets.
-    #[default]
-    Standalone,
-    Classic(Box<ClassicGroup>),
-}
-
-impl Membership {
-    fn is_vacant(&self) -> bool {
-        match self {
-            Self::Standalone => true,
-            Self::Classic(group) => group.is_vacant(),
-        }
-    }
-
-    fn has_members(&self) -> bool {
-        match self {
-            Self::Standalone => false,
-            Self::Classic(group) => group.has_members(),
-        }
-    }
-
-    /// The topics that members read, or `None` if that could be any. It fails if they are not consumers.
-    fn topics_in_use(&self) -> Result<Option<BTreeSet<Str>>, ErrorCode> {
-        match self {
-            Self::Classic(group) if group.is_of_consumers() => Ok(group.subscribed_topics()),
-            _ if self.has_members() => Err(ErrorCode::NonEmptyGroup),
-            _ => Ok(Some(BTreeSet::new())),
-        }
-    }
-
-    fn retention(&self) -> Retention {
-        match self {
-            Self::Standalone => Retention::SinceCommit,
-            Self::Classic(group) => group.retention(),
-        }
-    }
-
-    fn deadline(&self) -> Option<Instant> {
-        match self {
-            Self::Standalone => None,
-            Self::Classic(group) => group.deadline(),
-        }
     }
 }

@@ -1,7 +1,11 @@
 //! What a coordinator can be asked, and what it answers.
 
-use super::ListGroups;
+use super::{ListGroups, Refusal};
 use crate::wire::batch::Marker;
+use crate::wire::messages::consumer_group_describe;
+use crate::wire::messages::consumer_group_heartbeat::{
+    ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse,
+};
 use crate::wire::messages::describe_groups::DescribedGroup;
 use crate::wire::messages::heartbeat::HeartbeatRequest;
 use crate::wire::messages::join_group::{JoinGroupRequest, JoinGroupResponse};
@@ -60,6 +64,7 @@ operations! {
     Sync(SyncGroupRequest) -> SyncGroupResponse;
     Heartbeat(HeartbeatRequest) -> ErrorCode;
     Leave(Leave) -> Vec<MemberResponse>;
+    ConsumerHeartbeat(ConsumerHeartbeat) -> Result<ConsumerGroupHeartbeatResponse, Refusal>;
     /// One code for each partition, in the request's order.
     Commit(CommitOffsets) -> Vec<ErrorCode>;
     /// The marker is in the log, behind every commit that came before it.
@@ -67,8 +72,10 @@ operations! {
     Fetch(FetchOffsets) -> Result<Vec<OffsetFetchResponseTopics>, ErrorCode>;
     DeleteOffsets(OffsetDeleteRequest) -> Result<Vec<OffsetDeleteResponseTopic>, ErrorCode>;
     Delete(Delete) -> Result<(), ErrorCode>;
-    /// `None` if there is no such group.
+    /// `None` if there is no such group on the classic protocol.
     Describe(Describe) -> Option<DescribedGroup>;
+    /// `None` if there is no such group on the consumer protocol.
+    DescribeConsumers(DescribeConsumers) -> Option<consumer_group_describe::DescribedGroup>;
     List(ListGroups) -> Vec<ListedGroup>;
 }
 
@@ -78,6 +85,27 @@ pub struct Join {
     pub version: i16,
     pub client_id: Str,
     pub client_host: Str,
+}
+
+impl Join {
+    /// From version 4 a new member first asks for an id, so that its retries leave no ghosts behind.
+    pub(super) fn must_ask_for_id(&self) -> bool {
+        self.version >= 4 && self.request.member_id.is_empty() && self.request.group_instance_id.is_none()
+    }
+}
+
+/// It has passed [`check_heartbeat`](super::check_heartbeat).
+#[derive(Debug)]
+pub struct ConsumerHeartbeat {
+    pub request: ConsumerGroupHeartbeatRequest,
+    pub client_id: Str,
+    pub client_host: Str,
+}
+
+impl ConsumerHeartbeat {
+    pub(super) fn joins(&self) -> bool {
+        self.request.member_epoch == 0
+    }
 }
 
 #[derive(Debug)]
@@ -92,17 +120,6 @@ pub struct CommitOffsets {
     pub version: i16,
     /// Whose transaction the offsets are part of.
     pub producer: Option<Producer>,
-}
-
-impl CommitOffsets {
-    /// Older producers do not say which member they commit for, and are taken on trust.
-    pub(super) fn is_anonymous_transaction(&self) -> bool {
-        let request = &self.request;
-        self.producer.is_some()
-            && request.generation_id_or_member_epoch < 0
-            && request.member_id.is_empty()
-            && request.group_instance_id.is_none()
-    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -126,5 +143,10 @@ pub struct Delete {
 
 #[derive(Debug)]
 pub struct Describe {
+    pub group_id: Str,
+}
+
+#[derive(Debug)]
+pub struct DescribeConsumers {
     pub group_id: Str,
 }

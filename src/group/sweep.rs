@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use super::load::{Groups, replay};
 use super::offsets::Retention;
-use super::record::{GroupKey, OffsetKey, Record};
+use super::record::{OffsetKey, Record};
 use super::{Context, Group};
 use crate::wire::{Str, Uuid};
 
@@ -129,7 +129,8 @@ pub fn delete_offset(groups: &mut Groups, cx: &mut Context, key: OffsetKey) {
 
 /// For a group that has neither members nor offsets.
 pub fn delete_group(groups: &mut Groups, cx: &mut Context, id: &Str) {
-    delete(groups, cx, Record::Group(GroupKey { group: id.clone() }, None));
+    let tombstones = groups.get(id).map(|group| group.membership.tombstones(id)).unwrap_or_default();
+    tombstones.into_iter().for_each(|tombstone| delete(groups, cx, tombstone));
 }
 
 fn delete(groups: &mut Groups, cx: &mut Context, tombstone: Record) {

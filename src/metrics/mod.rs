@@ -3,6 +3,7 @@
 //! A core writes only its own plain cells. Nothing is shared until a reader asks each core for a
 //! [`Snapshot`]. docs/metrics.md lists the names.
 
+mod groups;
 mod latency;
 mod load;
 mod render;
@@ -12,6 +13,8 @@ mod tests;
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
+use groups::Rebalances;
+pub use groups::{GroupCounts, GroupProtocol};
 use latency::{Latencies, Latency};
 pub use load::Times;
 use load::{Load, Pools, Shares};
@@ -26,6 +29,8 @@ pub struct Metrics {
     pub counts: Counts,
     latencies: RefCell<Latencies>,
     load: RefCell<Load>,
+    /// By protocol.
+    rebalances: RefCell<[Rebalances; 2]>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -54,12 +59,24 @@ pub struct Snapshot {
     times: Times,
     recent: Shares,
     latencies: Vec<(&'static str, Latency)>,
+    rebalances: [Rebalances; 2],
+    groups: GroupCounts,
+}
+
+impl Snapshot {
+    pub fn with_groups(self, groups: GroupCounts) -> Self {
+        Self { groups, ..self }
+    }
 }
 
 impl Metrics {
     /// Notes that a request to the API of this name was answered after `latency`.
     pub fn record_request(&self, api: &'static str, latency: Duration) {
         self.latencies.borrow_mut().record(api, latency);
+    }
+
+    pub fn record_rebalance(&self, protocol: GroupProtocol, duration: Duration) {
+        self.rebalances.borrow_mut()[protocol as usize].record(duration);
     }
 
     /// Moves the recent windows on by one [`SAMPLE_INTERVAL`].
@@ -74,6 +91,8 @@ impl Metrics {
             times,
             recent: self.load.borrow().recent(times),
             latencies: self.latencies.borrow().snapshot(),
+            rebalances: self.rebalances.borrow().clone(),
+            groups: GroupCounts::default(),
         }
     }
 }

@@ -85,6 +85,7 @@ impl Collector for Page {
         }
         let shares: Vec<_> = cores.iter().map(|core| core.recent).collect();
         encode_pools(&Pools::new(&shares, self.1), &mut page)?;
+        super::groups::encode(&cores, &mut page)?;
         let mut latencies = BTreeMap::<_, Latency>::new();
         for (api, latency) in cores.iter().flat_map(|core| &core.latencies) {
             latencies.entry(*api).or_default().merge(latency);

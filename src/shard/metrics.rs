@@ -13,7 +13,7 @@ impl Ask for ReadMetrics {
     type Reply = Snapshot;
 
     fn handle(self, shard: &Rc<Shard>, reply: Responder<Snapshot>) {
-        reply.send(shard.metrics.snapshot(shard.times()));
+        reply.send(shard.metrics.snapshot(shard.times()).with_groups(shard.count_groups()));
     }
 }
 

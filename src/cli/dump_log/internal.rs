@@ -56,6 +56,7 @@ fn offsets_record(record: offsets::Record) -> (&'static str, Fields) {
             ("offset_commit", fields! { key => group, topic, partition }, value.map(offset_commit))
         }
         offsets::Record::Group(key, value) => ("group_metadata", fields! { key => group }, value.map(group)),
+        offsets::Record::Consumer(group, change) => super::consumer::record(group, change),
     };
     (kind, fields! { key: key, value: value })
 }

@@ -1,5 +1,6 @@
 //! `millrace dump-log`: prints and checks the files of a log. It only reads, so the broker may be running.
 
+mod consumer;
 mod index;
 mod internal;
 mod output;

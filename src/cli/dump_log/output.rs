@@ -53,6 +53,7 @@ conversions! {
     &[u8] => |bytes| str::from_utf8(bytes).map_or_else(|_| Value::Binary(bytes.to_vec()), Value::from);
     Replicas => |ids| Value::List(ids.iter().copied().map(Value::from).collect());
     Vec<Uuid> => |ids| Value::List(ids.into_iter().map(Value::from).collect());
+    Vec<i32> => |numbers| Value::List(numbers.into_iter().map(Value::from).collect());
     Fields => Value::Object;
 }
 

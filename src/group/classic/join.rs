@@ -7,8 +7,6 @@ use crate::group::operation::{Answer, Join, Ticket};
 use crate::wire::messages::join_group::{JoinGroupRequest, JoinGroupResponse, JoinGroupResponseMember};
 use crate::wire::{ErrorCode, Str};
 
-/// From this version a new member first asks for an id, so that its retries leave no ghosts behind.
-const ASKS_FOR_ID: i16 = 4;
 /// From this version a leader can be told to keep the assignment as it is.
 const SKIPS_ASSIGNMENT: i16 = 9;
 /// How long a new member may wait for its first generation. Its client has given up by then.
@@ -82,7 +80,7 @@ impl ClassicGroup {
     /// A member that the group has never seen.
     fn welcome(&mut self, cx: &mut Context, ticket: Ticket, join: &Join) {
         let id = new_member_id(cx, join);
-        if join.version < ASKS_FOR_ID || join.request.group_instance_id.is_some() {
+        if !join.must_ask_for_id() {
             return self.add_member(cx, ticket, join, id);
         }
         self.sessions.set(&id, cx.now.after_ms(join.request.session_timeout_ms));
@@ -171,7 +169,7 @@ fn successor(old: &Member, join: &Join) -> Member {
 }
 
 /// The instance id or else the client id, and a random UUID.
-fn new_member_id(cx: &mut Context, join: &Join) -> Str {
+pub fn new_member_id(cx: &mut Context, join: &Join) -> Str {
     let name = join.request.group_instance_id.as_ref().unwrap_or(&join.client_id);
     let name = &name[..name.floor_char_boundary(MAX_ID_PREFIX)];
     let mut hex = |digits: usize| format!("{:0digits$x}", cx.random.u64(..1 << (4 * digits)));

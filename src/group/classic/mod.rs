@@ -23,7 +23,8 @@ use crate::wire::messages::heartbeat::HeartbeatRequest;
 use crate::wire::messages::leave_group::MemberIdentity;
 use crate::wire::{ErrorCode, Str};
 
-pub use join::refuse_join;
+pub use join::{new_member_id, refuse_join};
+pub use members::Member;
 pub use sync::refuse_sync;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -50,6 +51,7 @@ pub struct ClassicGroup {
     phase_since_ms: i64,
     /// When the wait for joins, or for syncs, ends.
     phase_deadline: Option<Instant>,
+    rebalancing_since: Option<Instant>,
     generation: i32,
     /// Empty until the first member has joined.
     protocol_type: Str,
@@ -76,6 +78,21 @@ impl ClassicGroup {
 
     pub fn has_members(&self) -> bool {
         self.phase != Phase::Empty
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = (&Str, &Member)> {
+        self.members.iter()
+    }
+
+    pub fn generation(&self) -> i32 {
+        self.generation
+    }
+
+    /// Tells the members that wait to join again, since the group is moving to the other protocol.
+    pub fn dismiss_parked(&mut self, cx: &mut Context) {
+        for id in self.members.ids_where(|_, _| true) {
+            self.refuse_parked(cx, &id, id.clone(), ErrorCode::RebalanceInProgress);
+        }
     }
 
     pub fn protocol_type(&self) -> &Str {

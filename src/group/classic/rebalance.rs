@@ -15,7 +15,7 @@ const MIN_RETRY_MS: i32 = 100;
 
 impl ClassicGroup {
     /// Starts a rebalance, or moves on the one under way.
-    pub(super) fn rebalance(&mut self, cx: &mut Context, reason: &str) {
+    pub fn rebalance(&mut self, cx: &mut Context, reason: &str) {
         if !self.is_collecting_joins() {
             tracing::info!(group = ?self.id, generation = self.generation, "rebalancing, since {reason}");
             self.start_collecting_joins(cx);
@@ -52,6 +52,7 @@ impl ClassicGroup {
     }
 
     fn start_collecting_joins(&mut self, cx: &mut Context) {
+        self.rebalancing_since.get_or_insert(cx.now.instant);
         if self.phase == Phase::Syncing {
             self.members.assign(|_| Bytes::new());
             self.answer_syncs(cx, Err(ErrorCode::RebalanceInProgress));

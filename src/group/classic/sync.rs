@@ -7,9 +7,9 @@ use bytes::Bytes;
 
 use super::members::Progress;
 use super::{ClassicGroup, Phase};
-use crate::group::Context;
 use crate::group::operation::{Answer, Ticket};
 use crate::group::outbox::TooLarge;
+use crate::group::{Context, Protocol};
 use crate::wire::messages::sync_group::{SyncGroupRequest, SyncGroupRequestAssignment, SyncGroupResponse};
 use crate::wire::{ErrorCode, Str};
 
@@ -65,6 +65,9 @@ impl ClassicGroup {
                 let (generation, members) = (self.generation, self.members.len());
                 tracing::info!(group = ?self.id, generation, members, "the group is stable");
                 self.enter(cx, Phase::Stable);
+                if let Some(since) = self.rebalancing_since.take() {
+                    cx.report_rebalance(Protocol::Classic, since);
+                }
                 self.answer_syncs(cx, Ok(()));
             }
             Err(error @ TooLarge) => {

@@ -1,9 +1,12 @@
 //! Each test is a transcript: what clients send, what time does, and what the clients hear.
 
+mod consumer_protocol;
+mod consumers;
 mod deletion;
 mod expiry;
 mod layout;
 mod log;
+mod migration;
 mod offsets;
 mod random;
 mod rebalance;

@@ -1,18 +1,20 @@
 //! A coordinator with a clock, a log and named clients, all of group "g".
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
+use super::consumers::read_share;
 use super::transcript::tell;
 use crate::config::{BrokerConfig, GroupConfig};
 use crate::group::record::Record;
 use crate::group::*;
 use crate::metadata::records::{PartitionState, PartitionsRecord, RemoveTopicRecord, TopicRecord};
-use crate::metadata::{self, Image};
+use crate::metadata::{self, Image, PartitionId};
 use crate::wire::batch::{self, Batch};
+use crate::wire::messages::consumer_group_heartbeat::Assignment;
 use crate::wire::messages::heartbeat::*;
 use crate::wire::messages::join_group::*;
 use crate::wire::messages::leave_group::*;
@@ -35,6 +37,11 @@ pub struct Scene {
     pub log_stalled: bool,
     /// What fetches ask for.
     pub require_stable: bool,
+    /// While set, no job finishes.
+    pub helpers_stalled: bool,
+    pub rebalances: Vec<Duration>,
+    /// The error code of the last answer that had a single one, and the last heartbeat interval given.
+    pub last: (ErrorCode, i32),
     config: GroupConfig,
     clients: BTreeMap<&'static str, Client>,
     /// Who waits for each ticket.
@@ -44,11 +51,13 @@ pub struct Scene {
 }
 
 /// What a client has learnt from its answers.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Client {
     pub member_id: Str,
     pub instance_id: Option<Str>,
     pub generation: i32,
+    /// The partitions that it was last told to have.
+    pub assigned: BTreeSet<PartitionId>,
 }
 
 impl Scene {
@@ -64,6 +73,9 @@ impl Scene {
             log: Vec::new(),
             log_stalled: false,
             require_stable: false,
+            helpers_stalled: false,
+            rebalances: Vec::new(),
+            last: Default::default(),
             config,
             clients: BTreeMap::new(),
             waiting: Vec::new(),
@@ -181,7 +193,7 @@ impl Scene {
 
     pub fn client(&mut self, name: &'static str) -> &mut Client {
         let instance_id = name.starts_with(char::is_uppercase).then(|| name.trim_end_matches('\'').into());
-        self.clients.entry(name).or_insert(Client { member_id: Str::default(), instance_id, generation: -1 })
+        self.clients.entry(name).or_insert(Client { instance_id, generation: -1, ..Client::default() })
     }
 
     pub fn send(&mut self, name: &'static str, command: impl Into<Command>) {
@@ -219,7 +231,7 @@ impl Scene {
     }
 
     pub fn sync_with(&mut self, name: &'static str, change: impl FnOnce(&mut SyncGroupRequest)) {
-        let Client { member_id, instance_id, generation } = self.client(name).clone();
+        let Client { member_id, instance_id, generation, .. } = self.client(name).clone();
         let assignments = self.clients.iter().map(|(name, client)| SyncGroupRequestAssignment {
             member_id: client.member_id.clone(),
             assignment: Bytes::from_static(name.as_bytes()),
@@ -237,7 +249,7 @@ impl Scene {
     }
 
     pub fn heartbeat(&mut self, name: &'static str) {
-        let Client { member_id, instance_id: group_instance_id, generation } = self.client(name).clone();
+        let Client { member_id, instance_id: group_instance_id, generation, .. } = self.client(name).clone();
         let group_id = "g".into();
         self.send(
             name,
@@ -265,7 +277,7 @@ impl Scene {
         offsets: &[(&str, i32, i64)],
         change: impl FnOnce(&mut CommitOffsets),
     ) {
-        let Client { member_id, instance_id, generation } = self.client(name).clone();
+        let Client { member_id, instance_id, generation, .. } = self.client(name).clone();
         let topics =
             offsets.iter().map(|&(topic, partition_index, committed_offset)| OffsetCommitRequestTopic {
                 name: topic.into(),
@@ -317,7 +329,15 @@ impl Scene {
             Now { instant: self.now.instant + step, unix_ms: self.now.unix_ms + step.as_millis() as i64 };
     }
 
-    fn settle(&mut self) {
+    pub fn settle(&mut self) {
+        while !self.helpers_stalled
+            && let Some(errand) = self.coordinator.take_errand()
+        {
+            match errand {
+                Errand::Run(job) => self.coordinator.finish(self.now, job.run()),
+                Errand::Report(_, duration) => self.rebalances.push(duration),
+            }
+        }
         while !self.log_stalled
             && let Some(mut batch) = self.coordinator.take_batch()
         {
@@ -328,15 +348,48 @@ impl Scene {
         }
         for (Ticket(ticket), answer) in self.coordinator.take_answers().collect::<Vec<_>>() {
             let name = self.waiting[ticket].take().expect("a ticket is answered once");
-            if let Answer::Join(joined) = &answer
-                && matches!(joined.error_code, ErrorCode::None | ErrorCode::MemberIdRequired)
-            {
-                let client = self.client(name);
-                (client.member_id, client.generation) = (joined.member_id.clone(), joined.generation_id);
-            }
-            self.heard.push(format!("{name}: {}", tell(answer)));
+            self.learn(name, &answer);
+            self.heard.push(format!("{name}: {}", tell(&self.cluster.image, answer)));
         }
     }
+
+    fn learn(&mut self, name: &'static str, answer: &Answer) {
+        self.last.0 = match answer {
+            Answer::Join(joined) => {
+                if matches!(joined.error_code, ErrorCode::None | ErrorCode::MemberIdRequired) {
+                    let client = self.client(name);
+                    (client.member_id, client.generation) = (joined.member_id.clone(), joined.generation_id);
+                }
+                joined.error_code
+            }
+            Answer::Sync(synced) => {
+                if let Some(topics) = read_share(&synced.assignment) {
+                    let topics = topics.into_iter().map(|(topic, indexes)| (self.topic_id(&topic), indexes));
+                    self.client(name).assigned = flatten(topics);
+                }
+                synced.error_code
+            }
+            Answer::ConsumerHeartbeat(Ok(response)) => {
+                let client = self.client(name);
+                client.generation = response.member_epoch;
+                if let Some(Assignment { topic_partitions }) = response.assignment.clone() {
+                    client.assigned =
+                        flatten(topic_partitions.into_iter().map(|t| (t.topic_id, t.partitions)));
+                }
+                self.last.1 = response.heartbeat_interval_ms;
+                ErrorCode::None
+            }
+            Answer::ConsumerHeartbeat(Err(refusal)) => refusal.code,
+            Answer::Heartbeat(code) => *code,
+            _ => return,
+        };
+    }
+}
+
+fn flatten(topics: impl Iterator<Item = (Uuid, Vec<i32>)>) -> BTreeSet<PartitionId> {
+    topics
+        .flat_map(|(topic, indexes)| indexes.into_iter().map(move |index| PartitionId { topic, index }))
+        .collect()
 }
 
 /// Protocols whose metadata is a consumer's subscription to "t".

@@ -1,12 +1,14 @@
 //! Answers as the lines of a transcript.
 
+use super::consumers::read_share;
 use crate::group::Answer;
+use crate::metadata::Image;
 use crate::wire::ErrorCode;
 use crate::wire::messages::join_group::JoinGroupResponse;
 use crate::wire::messages::offset_fetch::OffsetFetchResponsePartitions;
 use crate::wire::messages::sync_group::SyncGroupResponse;
 
-pub fn tell(answer: Answer) -> String {
+pub fn tell(image: &Image, answer: Answer) -> String {
     match answer {
         Answer::Join(joined) if joined.error_code == ErrorCode::None => {
             let JoinGroupResponse { generation_id, protocol_name, leader, members, .. } = &joined;
@@ -18,7 +20,15 @@ pub fn tell(answer: Answer) -> String {
             line + if joined.skip_assignment { ", skip assignment" } else { "" }
         }
         Answer::Sync(synced) if synced.error_code == ErrorCode::None => {
-            format!("share {}", String::from_utf8_lossy(&synced.assignment))
+            match read_share(&synced.assignment) {
+                Some(topics) => {
+                    format!(
+                        "share [{}]",
+                        list(topics.iter().map(|(name, indexes)| tell_partitions(name, indexes)))
+                    )
+                }
+                None => format!("share {}", String::from_utf8_lossy(&synced.assignment)),
+            }
         }
         Answer::Join(JoinGroupResponse { error_code, .. })
         | Answer::Sync(SyncGroupResponse { error_code, .. })
@@ -45,10 +55,39 @@ pub fn tell(answer: Answer) -> String {
                 list(group.members.iter().map(|member| short(&member.member_id)))
             )
         }
+        Answer::ConsumerHeartbeat(Err(refusal)) => code(refusal.code),
+        Answer::ConsumerHeartbeat(Ok(response)) => match response.assignment {
+            Some(assignment) => {
+                let partitions = assignment.topic_partitions.iter().map(|topic| {
+                    let name = image.topic_by_id(topic.topic_id).map_or("?", |topic| &topic.name);
+                    tell_partitions(name, &topic.partitions)
+                });
+                format!("epoch {} [{}]", response.member_epoch, list(partitions))
+            }
+            None => format!("epoch {}", response.member_epoch),
+        },
+        Answer::DescribeConsumers(None) => "no group".into(),
+        Answer::DescribeConsumers(Some(group)) => {
+            let members = group
+                .members
+                .iter()
+                .map(|member| format!("{}@{}", short(&member.member_id), member.member_epoch));
+            format!(
+                "{} at {} by {} [{}]",
+                group.group_state,
+                group.group_epoch,
+                group.assignor_name,
+                list(members)
+            )
+        }
         Answer::List(groups) => {
             list(groups.iter().map(|group| format!("{}={}", group.group_id, group.group_state)))
         }
     }
+}
+
+fn tell_partitions(topic: &str, indexes: &[i32]) -> String {
+    list(indexes.iter().map(|index| format!("{topic}{index}")))
 }
 
 fn tell_offset(topic: &str, found: &OffsetFetchResponsePartitions) -> String {

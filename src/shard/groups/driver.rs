@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_lite::future;
 
 use super::seat::Seat;
-use super::{cluster, now};
+use super::{cluster, errands, now};
 use crate::group::{Coordinator, Loader};
 use crate::shard::Shard;
 use crate::wire::ErrorCode;
@@ -28,7 +28,8 @@ pub async fn run(shard: Rc<Shard>, seat: Rc<Seat>) {
                 now(&shard),
                 Coordinator::new(loader, config, cluster(&shard, &seat), now(&shard), seed),
             );
-            future::or(write_until_failure(&shard, &seat), keep_time(&shard, &seat)).await;
+            let chores = future::or(keep_time(&shard, &seat), errands::run(&shard, &seat));
+            future::or(write_until_failure(&shard, &seat), chores).await;
         }
     };
     future::or(seat.resigned(), coordinate).await

@@ -1,6 +1,7 @@
 //! Runs a group coordinator for each partition of `__consumer_offsets` that this core leads.
 
 mod driver;
+mod errands;
 mod seat;
 
 use std::cell::RefCell;

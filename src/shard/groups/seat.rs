@@ -9,7 +9,7 @@ use futures_lite::future::poll_fn;
 use slab::Slab;
 
 use super::Coordinated;
-use crate::group::{Answer, Command, Coordinator, Now, Ticket};
+use crate::group::{Answer, Command, Coordinator, Errand, Now, Ticket};
 use crate::metadata::PartitionId;
 use crate::shard::Responder;
 use crate::wire::ErrorCode;
@@ -102,6 +102,10 @@ impl Seat {
         self.until(|inner| inner.coordinator()?.take_batch()).await
     }
 
+    pub async fn next_errand(&self) -> Errand {
+        self.until(|inner| inner.coordinator()?.take_errand()).await
+    }
+
     /// The coordinator's deadline, which the driver undertakes to wake for.
     pub fn set_alarm(&self) -> Option<Instant> {
         let mut inner = self.inner.borrow_mut();
@@ -140,7 +144,7 @@ impl Inner {
         for (Ticket(ticket), answer) in coordinator.take_answers() {
             self.askers.remove(ticket).send(Ok(answer));
         }
-        if coordinator.has_batch() || self.alarm_is_late() {
+        if coordinator.has_batch() || coordinator.has_errand() || self.alarm_is_late() {
             self.wake_driver();
         }
     }

@@ -96,6 +96,8 @@ apis! {
     DescribeQuorumRequest: 0, 0..=2;
     DescribeClusterRequest: 0, 0..=2;
     UnregisterBrokerRequest: 0, 0..=0;
+    ConsumerGroupHeartbeatRequest: 0, 0..=1;
+    ConsumerGroupDescribeRequest: 0, 0..=1;
     DescribeTopicPartitionsRequest: 0, 0..=0;
     AddRaftVoterRequest: 0, 0..=1, 1 => Newer;
     RemoveRaftVoterRequest: 0, 0..=0;

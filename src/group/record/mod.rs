@@ -2,16 +2,18 @@
 //!
 //! A key starts with its type and a value with its version. A record with no value deletes its key.
 
-use std::ops::RangeInclusive;
+pub mod consumer;
 
 use bytes::Bytes;
 
+use self::consumer::Change;
 use crate::wire::{DecodeError, Decoder, Encoder, Message, Str, Uuid, structs};
 
 const OLD_OFFSET_KEY: i16 = 0;
 const OFFSET_KEY: i16 = 1;
 const GROUP_KEY: i16 = 2;
-const VALUE_VERSIONS: RangeInclusive<i16> = 0..=4;
+/// Of offsets, and of classic groups.
+const NEWEST_VALUE: i16 = 4;
 
 structs! {
     pub struct OffsetKey {
@@ -62,6 +64,7 @@ structs! {
 pub enum Record {
     Offset(OffsetKey, Option<OffsetValue>),
     Group(GroupKey, Option<GroupValue>),
+    Consumer(Str, Change),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -79,10 +82,10 @@ impl Record {
         let (kind, mut key) = open(key)?;
         match kind {
             OLD_OFFSET_KEY | OFFSET_KEY => {
-                Ok(Self::Offset(OffsetKey::decode(&mut key, 0)?, decode_value(value)?))
+                Ok(Self::Offset(OffsetKey::decode(&mut key, 0)?, decode_value(value, NEWEST_VALUE)?))
             }
-            GROUP_KEY => Ok(Self::Group(GroupKey::decode(&mut key, 0)?, decode_value(value)?)),
-            _ => Err(RecordError::UnknownType(kind)),
+            GROUP_KEY => Ok(Self::Group(GroupKey::decode(&mut key, 0)?, decode_value(value, NEWEST_VALUE)?)),
+            _ => Change::decode(kind, &mut key, value).map(|(group, change)| Self::Consumer(group, change)),
         }
     }
 
@@ -95,6 +98,7 @@ impl Record {
                 encode_pair(encoder, (OFFSET_KEY, key), (if expires { 1 } else { 4 }, value.as_ref()))
             }
             Self::Group(key, value) => encode_pair(encoder, (GROUP_KEY, key), (3, value.as_ref())),
+            Self::Consumer(group, change) => change.encode(group, encoder),
         }
     }
 }
@@ -105,9 +109,9 @@ fn open(bytes: &[u8]) -> Result<(i16, Decoder), DecodeError> {
     Ok((i16::from_be_bytes(decoder.array()?), decoder))
 }
 
-fn decode_value<T: Message>(value: Option<&[u8]>) -> Result<Option<T>, RecordError> {
+fn decode_value<T: Message>(value: Option<&[u8]>, newest: i16) -> Result<Option<T>, RecordError> {
     let Some((version, mut decoder)) = value.map(open).transpose()? else { return Ok(None) };
-    if !VALUE_VERSIONS.contains(&version) {
+    if !(0..=newest).contains(&version) {
         return Err(RecordError::UnknownVersion(version));
     }
     Ok(Some(T::decode(&mut decoder, version)?))

@@ -1,0 +1,49 @@
+//! Divides partitions among members, which it knows only by number.
+
+#[cfg(test)]
+mod tests;
+mod uniform;
+
+use crate::config::Assignor;
+use crate::metadata::PartitionId;
+use crate::wire::Uuid;
+
+/// A topic that somebody wants.
+#[derive(Debug)]
+pub struct Demand {
+    pub topic: Uuid,
+    pub partitions: usize,
+    /// In ascending order, and at least one.
+    pub subscribers: Vec<usize>,
+}
+
+impl Demand {
+    fn partitions(&self) -> impl Iterator<Item = PartitionId> + use<> {
+        let topic = self.topic;
+        (0..).take(self.partitions).map(move |index| PartitionId { topic, index })
+    }
+}
+
+/// Each member's partitions, sorted. `previous` may hold anything: partitions that are gone, or claimed twice.
+pub fn assign(assignor: Assignor, demands: &[Demand], previous: &[&[PartitionId]]) -> Vec<Vec<PartitionId>> {
+    let mut targets = match assignor {
+        Assignor::Uniform => uniform::assign(demands, previous),
+        Assignor::Range => ranges(demands, previous.len()),
+    };
+    targets.iter_mut().for_each(|target| target.sort_unstable());
+    targets
+}
+
+/// Cuts each topic into runs. Topics of one size and the same subscribers are cut alike, as joins need.
+fn ranges(demands: &[Demand], members: usize) -> Vec<Vec<PartitionId>> {
+    let mut targets = vec![Vec::new(); members];
+    for demand in demands {
+        let count = demand.subscribers.len();
+        let (each, spare) = (demand.partitions / count, demand.partitions % count);
+        let mut partitions = demand.partitions();
+        for (rank, &member) in demand.subscribers.iter().enumerate() {
+            targets[member].extend(partitions.by_ref().take(each + usize::from(rank < spare)));
+        }
+    }
+    targets
+}

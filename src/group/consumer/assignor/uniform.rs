@@ -1,0 +1,114 @@
+//! Evens out the members' numbers of partitions, and moves as few as it can.
+//!
+//! Members keep what they had. What is left goes to the least loaded subscribers. Then partitions move
+//! from the most loaded to the least, until no member has two more than another that could take one.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Demand;
+use crate::metadata::PartitionId;
+
+/// One round is enough if all members subscribe alike. A long chain of overlapping subscriptions passes load
+/// along slowly, and what is left uneven after this many is taken up by the next assignment.
+const MAX_ROUNDS: usize = 100;
+
+/// Topics with the same subscribers, whose partitions are therefore interchangeable.
+struct Pool<'a> {
+    subscribers: &'a [usize],
+    /// What each subscriber has, in the same order.
+    shares: Vec<Vec<PartitionId>>,
+    unclaimed: Vec<PartitionId>,
+}
+
+/// How many partitions each member has, in all the pools.
+type Loads = [usize];
+
+pub fn assign(demands: &[Demand], previous: &[&[PartitionId]]) -> Vec<Vec<PartitionId>> {
+    let mut loads = vec![0; previous.len()];
+    let mut pools = pools(demands, previous, &mut loads);
+    // Those with the least choice go first.
+    pools.sort_by_key(|pool| pool.subscribers.len());
+    pools.iter_mut().for_each(|pool| pool.deal(&mut loads));
+    for _ in 0..MAX_ROUNDS {
+        if pools.iter_mut().map(|pool| pool.level(&mut loads)).sum::<usize>() == 0 {
+            break;
+        }
+    }
+
+    let mut targets = vec![Vec::new(); previous.len()];
+    for pool in pools {
+        pool.subscribers.iter().zip(pool.shares).for_each(|(&member, share)| targets[member].extend(share));
+    }
+    targets
+}
+
+/// With each member's previous partitions in its shares, as far as it may keep them.
+fn pools<'a>(demands: &'a [Demand], previous: &[&[PartitionId]], loads: &mut Loads) -> Vec<Pool<'a>> {
+    let mut claims = BTreeMap::new();
+    for (member, partitions) in previous.iter().enumerate() {
+        claims.extend(partitions.iter().map(|&partition| (partition, member)));
+    }
+    let mut pools = BTreeMap::new();
+    for demand @ Demand { subscribers, .. } in demands {
+        let pool = pools.entry(subscribers).or_insert_with(|| Pool {
+            subscribers,
+            shares: vec![Vec::new(); subscribers.len()],
+            unclaimed: Vec::new(),
+        });
+        for partition in demand.partitions() {
+            match claims.get(&partition).and_then(|member| subscribers.binary_search(member).ok()) {
+                Some(seat) => {
+                    pool.shares[seat].push(partition);
+                    loads[subscribers[seat]] += 1;
+                }
+                None => pool.unclaimed.push(partition),
+            }
+        }
+    }
+    // A member gives from the end of its share, and should give some of each topic.
+    let shares = pools.values_mut().flat_map(|pool| &mut pool.shares);
+    shares.for_each(|share| share.sort_by_key(|partition| partition.index));
+    pools.into_values().collect()
+}
+
+impl Pool<'_> {
+    fn deal(&mut self, loads: &mut Loads) {
+        let mut by_load = self.by_load(loads);
+        for partition in self.unclaimed.drain(..) {
+            let Some((load, seat)) = by_load.pop_first() else { return };
+            self.shares[seat].push(partition);
+            loads[self.subscribers[seat]] += 1;
+            by_load.insert((load + 1, seat));
+        }
+    }
+
+    /// Returns how many partitions it moved.
+    fn level(&mut self, loads: &mut Loads) -> usize {
+        let mut takers = self.by_load(loads);
+        let givers = takers.iter().filter(|(_, seat)| !self.shares[*seat].is_empty());
+        let mut givers: BTreeSet<_> = givers.map(|&(load, seat)| (Reverse(load), seat)).collect();
+        let mut moved = 0;
+        while let Some((Reverse(most), giver)) = givers.pop_first()
+            && let Some((least, taker)) = takers.pop_first().filter(|(least, _)| least + 1 < most)
+        {
+            let partition = self.shares[giver].pop();
+            self.shares[taker].extend(partition);
+            (loads[self.subscribers[giver]], loads[self.subscribers[taker]]) = (most - 1, least + 1);
+            // The least load only rises and the most only falls, so no giver takes, and no taker gives.
+            takers.insert((least + 1, taker));
+            takers.remove(&(most, giver));
+            givers.remove(&(Reverse(least), taker));
+            if !self.shares[giver].is_empty() {
+                givers.insert((Reverse(most - 1), giver));
+            }
+            moved += 1;
+        }
+        moved
+    }
+
+    /// The subscribers' loads, each with its seat in this pool.
+    fn by_load(&self, loads: &Loads) -> BTreeSet<(usize, usize)> {
+        self.subscribers.iter().enumerate().map(|(seat, &member)| (loads[member], seat)).collect()
+    }
+}

@@ -1,0 +1,116 @@
+//! Regular expressions that stand for topics. They are compiled and run only on helper threads.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use regex_lite::{Regex, RegexBuilder};
+use siphasher::sip::SipHasher13;
+
+use super::Refusal;
+use crate::metadata::Image;
+use crate::wire::{ErrorCode, Str};
+
+/// Matching takes time in proportion to this. It is room for some 8,000 characters and choices.
+const MAX_COMPILED_BYTES: usize = 256 << 10;
+
+/// Finds the topics of a group's patterns.
+#[derive(Debug)]
+pub struct Search {
+    pub image: Arc<Image>,
+    /// Of the topics that `known` were matched against. They are matched again only if it has changed.
+    pub fingerprint: Option<u64>,
+    pub known: Vec<Str>,
+    pub new: Vec<Str>,
+}
+
+#[derive(Debug)]
+pub struct Matched {
+    pub fingerprint: u64,
+    /// Patterns, each with its topics in order.
+    pub matches: Vec<(Str, Vec<Str>)>,
+}
+
+impl Search {
+    pub fn run(self) -> Matched {
+        let names = || self.image.topics().map(|topic| &topic.name);
+        let mut hasher = SipHasher13::new();
+        names().for_each(|name| name.hash(&mut hasher));
+        let fingerprint = hasher.finish();
+
+        let stale = self.known.into_iter().filter(|_| self.fingerprint != Some(fingerprint));
+        let matches = stale.chain(self.new).map(|pattern| {
+            let regex = compile(&pattern).ok();
+            let topics = names().filter(|name| regex.as_ref().is_some_and(|regex| regex.is_match(name)));
+            (pattern, topics.cloned().collect())
+        });
+        Matched { fingerprint, matches: matches.collect() }
+    }
+}
+
+pub fn check_pattern(pattern: &str) -> Result<(), Refusal> {
+    compile(pattern).map(drop).map_err(|error| {
+        Refusal::new(
+            ErrorCode::InvalidRegularExpression,
+            format!("The regular expression is refused: {error}."),
+        )
+    })
+}
+
+/// The pattern must match the whole of a name.
+fn compile(pattern: &str) -> Result<Regex, regex_lite::Error> {
+    let build = |pattern: &str| RegexBuilder::new(pattern).size_limit(MAX_COMPILED_BYTES).build();
+    let pattern = escape_quotes(pattern);
+    // Alone first, since the brackets put round it would mend `a)(b`.
+    build(&pattern)?;
+    build(&format!(r"\A(?:{pattern})\z"))
+}
+
+/// Rewrites `\Q...\E`, which is what Java's `Pattern.quote` makes, and the crate does not read.
+fn escape_quotes(pattern: &str) -> String {
+    let (mut escaped, mut rest) = (String::new(), pattern);
+    while let Some((before, after)) = rest.split_once('\\') {
+        escaped += before;
+        if let Some(quoted) = after.strip_prefix('Q') {
+            let (literal, after) = quoted.split_once(r"\E").unwrap_or((quoted, ""));
+            escaped += &regex_lite::escape(literal);
+            rest = after;
+        } else {
+            let (character, after) = after.split_at(after.ceil_char_boundary(1));
+            escaped.extend(["\\", character]);
+            rest = after;
+        }
+    }
+    escaped + rest
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_matches_whole_names() {
+        for (pattern, name, matches) in [
+            ("a.*", "ab", true),
+            ("a.*", "ba", false),
+            ("a|b", "ab", false),
+            ("a|ab", "ab", true),
+            (r"(?i)^LOG-\d+$", "log-12", true),
+            (r"\Qa.b\E.", "a.bc", true),
+            (r"\Qa.b\E.", "axbc", false),
+            (r"\\Q|x\Q.", "x.", true),
+            ("(a*)*b", &"a".repeat(249), false),
+        ] {
+            assert_eq!(compile(pattern).unwrap().is_match(name), matches, "{pattern} on {name}");
+        }
+    }
+
+    #[test]
+    fn a_malformed_deep_or_huge_pattern_is_refused() {
+        let deep = "(".repeat(10_000) + &")".repeat(10_000);
+        for pattern in
+            ["[", "a)(b", "a\\", r"(a)\1", "(?=a)", "((a{999}){999}){999}", &deep, &"a".repeat(32_000)]
+        {
+            assert_eq!(check_pattern(pattern).unwrap_err().code, ErrorCode::InvalidRegularExpression);
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Which topics the members' names and patterns stand for, and noticing when that changes.
+//!
+//! A new image costs a group nothing until its next heartbeat.
+
+use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use siphasher::sip::SipHasher13;
+
+use super::ConsumerGroup;
+use super::job::Task;
+use super::pattern::{Matched, Search};
+use crate::group::Context;
+use crate::group::record::consumer::{Change, EpochValue, MatchesValue, Profile};
+use crate::wire::Str;
+
+/// The least time between two searches for new topics. A new pattern does not wait for it.
+const SEARCH_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Default)]
+pub struct Subscriptions {
+    /// Each pattern's topics, sorted.
+    pub matches: BTreeMap<Str, Arc<[Str]>>,
+    /// The image that the members' subscriptions were last compared with, unless they have changed since.
+    reviewed: Option<u64>,
+    /// As of that review.
+    pub partition_count: usize,
+    pub has_unmatched: bool,
+    /// The job that is matching patterns.
+    pub searching: Option<u64>,
+    /// When the last search began, and in which image.
+    searched: Option<(Instant, u64)>,
+    /// Stands for the set of topics that it found there.
+    fingerprint: Option<u64>,
+}
+
+impl Subscriptions {
+    pub fn invalidate(&mut self) {
+        self.reviewed = None;
+    }
+
+    pub fn patterns(&self) -> impl Iterator<Item = &Str> {
+        self.matches.keys()
+    }
+
+    pub fn matched_by(&self, profile: &Profile) -> Option<&Arc<[Str]>> {
+        self.matches.get(profile.pattern()?)
+    }
+
+    pub fn includes(&self, profile: &Profile, topic: &Str) -> bool {
+        profile.topics.binary_search(topic).is_ok()
+            || self.matched_by(profile).is_some_and(|topics| topics.binary_search(topic).is_ok())
+    }
+
+    pub fn set_matches(&mut self, pattern: &Str, value: Option<&MatchesValue>) {
+        match value {
+            Some(value) => self.matches.insert(pattern.clone(), value.topics[..].into()),
+            None => self.matches.remove(pattern),
+        };
+        self.invalidate();
+    }
+}
+
+impl ConsumerGroup {
+    /// With repeats, and with topics that do not exist.
+    pub(super) fn subscribed_topics(&self) -> impl Iterator<Item = &Str> {
+        self.members.topics.values().chain(self.subscriptions.matches.values().flat_map(|topics| &topics[..]))
+    }
+
+    pub(super) fn has_unmatched_pattern(&self) -> bool {
+        self.members.patterns.values().any(|pattern| !self.subscriptions.matches.contains_key(pattern))
+    }
+
+    pub(super) fn review_subscriptions(&mut self, cx: &mut Context) {
+        if self.subscriptions.reviewed != Some(cx.image_serial) {
+            self.forget_unused_patterns(cx);
+            self.notice_topics(cx);
+            self.subscriptions.has_unmatched = self.has_unmatched_pattern();
+            self.subscriptions.reviewed = Some(cx.image_serial);
+        }
+        self.search_if_due(cx);
+    }
+
+    pub(super) fn adopt_matches(&mut self, cx: &mut Context, Matched { fingerprint, matches }: Matched) {
+        self.subscriptions.fingerprint = Some(fingerprint);
+        for (pattern, topics) in matches {
+            let known = self.subscriptions.matches.get(&pattern);
+            if self.members.patterns.count(&pattern) == 0 || known.is_some_and(|known| **known == *topics) {
+                continue;
+            }
+            let (is_new, timestamp) = (known.is_none(), cx.now.unix_ms);
+            let record = |topics| {
+                Change::Matches(pattern.clone(), Some(MatchesValue { topics, version: 0, timestamp }))
+            };
+            let epoch = self.next_epoch(cx);
+            // A pattern whose topics cannot be stored must not hold up the other members' assignment.
+            if self.try_change(cx, [record(topics), epoch]).is_err() && is_new {
+                self.change(cx, record(Vec::new()));
+            }
+        }
+    }
+
+    fn forget_unused_patterns(&mut self, cx: &mut Context) {
+        let unused =
+            self.subscriptions.patterns().filter(|pattern| self.members.patterns.count(pattern) == 0);
+        for pattern in unused.cloned().collect::<Vec<_>>() {
+            self.change(cx, Change::Matches(pattern, None));
+        }
+    }
+
+    /// Calls for a new target if a subscribed topic has come, gone or grown.
+    fn notice_topics(&mut self, cx: &mut Context) {
+        let (mut hasher, mut partition_count) = (SipHasher13::new(), 0);
+        for topic in self.subscribed_topics().filter_map(|name| cx.image.topic(name)) {
+            (topic.id, topic.partitions.len()).hash(&mut hasher);
+            partition_count += topic.partitions.len();
+        }
+        self.subscriptions.partition_count = partition_count;
+        let metadata_hash = if partition_count == 0 { 0 } else { hasher.finish() as i64 };
+        if metadata_hash == self.epoch.metadata_hash {
+            return;
+        }
+        // An epoch that the assignor has yet to start on will do for this change too.
+        if !self.awaits_target() || self.assigning.is_some() {
+            let epoch = self.next_epoch(cx);
+            self.change(cx, epoch);
+        }
+        self.change(cx, Change::Epoch(Some(EpochValue { metadata_hash, ..self.epoch })));
+    }
+
+    fn search_if_due(&mut self, cx: &mut Context) {
+        let (state, patterns) = (&mut self.subscriptions, self.members.patterns.values());
+        let is_stale = |(at, image)| image != cx.image_serial && cx.now.instant >= at + SEARCH_INTERVAL;
+        let is_due = state.has_unmatched || state.searched.is_none_or(is_stale);
+        if patterns.len() == 0 || state.searching.is_some() || !is_due {
+            return;
+        }
+        let (known, new) = patterns.cloned().partition(|pattern| state.matches.contains_key(pattern));
+        let search = Search { image: cx.image.clone(), fingerprint: state.fingerprint, known, new };
+        state.searched = Some((cx.now.instant, cx.image_serial));
+        state.searching = Some(cx.start_job(&self.id, Task::Search(search)));
+    }
+}
