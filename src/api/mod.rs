@@ -1,5 +1,6 @@
 //! The Kafka APIs, one file each. The table below both dispatches and advertises them.
 
+mod add_raft_voter;
 mod allocate_producer_ids;
 mod alter_configs;
 mod alter_partition;
@@ -21,10 +22,12 @@ mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
 mod describe_log_dirs;
+mod describe_quorum;
 mod describe_topic_partitions;
 mod elect_leaders;
 mod envelope;
 mod fetch;
+mod fetch_metadata;
 mod find_coordinator;
 mod forwarding;
 mod heartbeat;
@@ -38,6 +41,7 @@ mod leave_group;
 mod list_groups;
 mod list_offsets;
 mod list_partition_reassignments;
+mod meet_controller;
 mod metadata;
 mod offline_replicas;
 mod offset_commit;
@@ -45,10 +49,13 @@ mod offset_delete;
 mod offset_fetch;
 mod offset_for_leader_epoch;
 mod produce;
+mod raft;
+mod remove_raft_voter;
 mod sync_group;
 mod topics;
 mod txn_offset_commit;
 mod unregister_broker;
+mod voters;
 
 use std::ops::RangeInclusive;
 use std::rc::Rc;
@@ -149,6 +156,9 @@ apis! {
         delete_topics::DeleteTopicsRequest,
         alter_configs::AlterConfigsRequest,
         incremental_alter_configs::IncrementalAlterConfigsRequest,
+        describe_quorum::DescribeQuorumRequest,
+        add_raft_voter::AddRaftVoterRequest,
+        remove_raft_voter::RemoveRaftVoterRequest,
         elect_leaders::ElectLeadersRequest,
         alter_partition_reassignments::AlterPartitionReassignmentsRequest,
         list_partition_reassignments::ListPartitionReassignmentsRequest,
@@ -158,6 +168,9 @@ apis! {
         join_core::JoinCoreRequest,
     }
     Controllers {
+        raft::RaftRequest,
+        meet_controller::MeetControllerRequest,
+        fetch_metadata::FetchMetadataRequest,
         alter_partition::AlterPartitionRequest,
         allocate_producer_ids::AllocateProducerIdsRequest,
         offline_replicas::OfflineReplicasRequest,
@@ -186,7 +199,9 @@ impl Pace {
     pub fn of(frame: &[u8]) -> Self {
         match frame.first_chunk().and_then(|&key| ApiKey::from_code(i16::from_be_bytes(key))) {
             Some(ApiKey::Produce) => Self::Pipelined,
-            Some(ApiKey::Fetch | ApiKey::JoinGroup | ApiKey::SyncGroup) => Self::Parked,
+            Some(ApiKey::Fetch | ApiKey::FetchMetadata | ApiKey::JoinGroup | ApiKey::SyncGroup) => {
+                Self::Parked
+            }
             _ => Self::Alone,
         }
     }

@@ -2,6 +2,7 @@
 
 mod dump_log;
 mod logging;
+mod quorum;
 mod server;
 
 use std::error::Error;
@@ -15,12 +16,15 @@ use clap::Parser;
 enum Command {
     Server(server::Arguments),
     DumpLog(dump_log::Arguments),
+    #[command(subcommand)]
+    Quorum(quorum::Command),
 }
 
 /// Runs the `millrace` command with this process's arguments.
 pub fn main() -> ExitCode {
     let outcome: Result<ExitCode, Box<dyn Error>> = match Command::parse() {
         Command::Server(arguments) => server::run(&arguments),
+        Command::Quorum(command) => quorum::run(&command),
         Command::DumpLog(arguments) => Ok(dump_log::run(&arguments)),
     };
     outcome.unwrap_or_else(|error| {

@@ -49,6 +49,11 @@ impl Refusal {
         }
     }
 
+    /// Nothing has come of the command.
+    pub fn not_controller() -> Self {
+        Self::new(ErrorCode::NotController, "This node is not the active controller.")
+    }
+
     pub fn unknown_topic() -> Self {
         Self::constant(ErrorCode::UnknownTopicOrPartition, "No topic has this name.")
     }

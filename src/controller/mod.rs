@@ -18,6 +18,7 @@ mod placement;
 mod policy;
 mod producer_ids;
 mod reassignments;
+mod recovery;
 mod registration;
 mod sessions;
 mod spread;
@@ -33,23 +34,32 @@ pub use decision::{Command, Refusal};
 pub use delete_topics::DeleteTopics;
 pub use elect_leaders::{ElectMissingLeaders, RestorePreferredLeaders};
 pub use heartbeat::FenceBroker;
+pub use recovery::recover;
 pub use registration::registration;
 pub use sessions::{Duty, Link, Sessions};
 
 use crate::config::BrokerConfig;
 use crate::metadata::records::{self, ClusterRecord};
 use crate::metadata::{Image, Record, RecordError};
-use crate::quorum::{History, Index, Payload, Quorum, Round, Voter, Write};
-use crate::wire::{ErrorCode, Str};
+use crate::quorum::{Declined, Entry, History, Index, Member, Quorum, Snapshot};
+use crate::wire::Str;
 use decision::{Decision, Memory};
 
 pub struct Controller {
+    /// After anything is done to it, [`Self::replay`] brings the image along.
+    pub quorum: Quorum,
     config: Arc<BrokerConfig>,
-    quorum: Quorum,
     committed: Image,
-    /// `committed`, and the entries that are still on their way.
-    decided: Image,
+    /// `committed` and the entries that are still on their way, with the term that they were decided in.
+    decided: Option<(u64, Image)>,
     memory: Memory,
+}
+
+/// What a reply rests on: the log up to `index`, as it was when this node led in `term`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Receipt {
+    pub index: Index,
+    pub term: u64,
 }
 
 /// The metadata log holds something that this program cannot act on.
@@ -61,74 +71,82 @@ pub enum ControllerError {
     Quorum(#[from] raft::Error),
 }
 
-/// The log of a new cluster.
-pub fn genesis(cluster_id: Str, founder: Voter) -> History {
-    History::founded_by(founder, Payload(records::encode([Record::Cluster(ClusterRecord { cluster_id })])))
+/// Where the log of a new cluster starts.
+pub fn genesis(cluster_id: Str, voters: Vec<Member>, nonce: u64) -> Snapshot {
+    Snapshot::first(voters, records::encode([Record::Cluster(ClusterRecord { cluster_id })]), nonce)
+}
+
+/// The image that `entries` lead to, from `snapshot` if there is one, or else from `image`.
+pub fn replay(image: &Image, snapshot: Option<&Snapshot>, entries: &[Entry]) -> Result<Image, RecordError> {
+    let mut image = if snapshot.is_some() { Image::default() } else { image.clone() };
+    let snapshot = snapshot.map(|snapshot| (snapshot.index, &snapshot.image));
+    for (index, records) in snapshot.into_iter().chain(entries.iter().map(|it| (it.index, &it.records))) {
+        image.replay_encoded(records.clone())?;
+        image.set_index(index);
+    }
+    Ok(image)
 }
 
 impl Controller {
     /// Rebuilds from the log. It takes time in proportion to the metadata's size.
-    pub fn new(config: Arc<BrokerConfig>, history: History, seed: u64) -> Result<Self, ControllerError> {
-        let mut committed = Image::default();
-        history.committed().try_for_each(|records| committed.replay_encoded(records.0.clone()))?;
-        let (quorum, decided) = resume(history, &committed)?;
-        Ok(Self { config, quorum, committed, decided, memory: Memory::new(seed) })
+    pub fn new(
+        config: Arc<BrokerConfig>,
+        history: History,
+        me: Member,
+        seed: u64,
+    ) -> Result<Self, ControllerError> {
+        let (quorum, memory) = (Quorum::new(history, me)?, Memory::new(seed));
+        let mut controller = Self { quorum, config, committed: Image::default(), decided: None, memory };
+        controller.replay()?;
+        Ok(controller)
     }
 
     pub fn image(&self) -> &Image {
         &self.committed
     }
 
-    pub fn commit_index(&self) -> Index {
-        self.quorum.history().commit_index()
-    }
-
-    /// The reply may be given once the index is committed. Even a refusal rests on earlier entries.
-    pub fn execute<C: Command>(&mut self, command: C) -> Result<(C::Reply, Index), Refusal> {
-        let not_active = || Refusal::new(ErrorCode::NotController, "This node is not the active controller.");
-        if !self.quorum.is_leader() {
-            return Err(not_active());
+    /// Brings the image up to what is committed.
+    pub fn replay(&mut self) -> Result<(), ControllerError> {
+        let history = self.quorum.history();
+        if history.commit_index() > self.committed.index() && !self.quorum.is_retired() {
+            let (snapshot, entries) = history.since(self.committed.index());
+            self.committed = replay(&self.committed, snapshot, entries)?;
         }
-        let dry_run = command.is_dry_run();
-        let index = self.quorum.last_index() + 1;
-        let mut decision = Decision::new(&self.config, self.decided.clone(), index, &mut self.memory);
-        let reply = command.decide(&mut decision)?;
-        let (image, records) = decision.finish()?;
-        if !dry_run && !records.is_empty() {
-            self.quorum.propose(records::encode(records)).map_err(|_| not_active())?;
-            self.decided = image;
-        }
-        Ok((reply, self.quorum.last_index()))
-    }
-
-    /// The quorum's next turn, and what must be durable before it is finished.
-    pub fn next_round(&mut self) -> Option<(Round, Option<Write>)> {
-        let round = self.quorum.next_round()?;
-        let write = self.quorum.write_for(&round);
-        Some((round, write))
-    }
-
-    pub fn finish_round(&mut self, round: Round) -> Result<(), ControllerError> {
-        let mut entries = self.quorum.finish(round).into_iter();
-        Ok(entries.try_for_each(|entry| self.committed.replay_encoded(entry.records.0))?)
-    }
-
-    /// Forgets all that is not durable, as a restart would. Raft has no other way to take an entry back.
-    pub fn abandon_round(&mut self, _: Round) -> Result<(), ControllerError> {
-        (self.quorum, self.decided) = resume(self.quorum.history().clone(), &self.committed)?;
+        let reign = self.quorum.reign();
+        self.decided.take_if(|(term, _)| Some(*term) != reign);
         Ok(())
     }
 
-    /// Puts a snapshot in place of the committed entries, and returns the history that is left to store.
-    pub fn compact(&mut self) -> &History {
-        self.quorum.compact(Payload(records::encode(self.committed.snapshot())));
-        self.quorum.history()
+    /// The reply may be given once the receipt is honoured. Even a refusal rests on earlier entries.
+    pub fn execute<C: Command>(&mut self, command: C) -> Result<(C::Reply, Receipt), Refusal> {
+        let term = self.quorum.reign().ok_or_else(Refusal::not_controller)?;
+        let (_, decided) = self.decided.get_or_insert_with(|| (term, self.committed.clone()));
+        let (dry_run, index) = (command.is_dry_run(), self.quorum.next_index());
+        let mut decision = Decision::new(&self.config, decided.clone(), index, &mut self.memory);
+        let reply = command.decide(&mut decision)?;
+        let (image, records) = decision.finish()?;
+        if !dry_run && !records.is_empty() {
+            self.quorum.propose(records::encode(records)).map_err(|Declined| Refusal::not_controller())?;
+            *decided = image;
+        }
+        Ok((reply, Receipt { index: self.quorum.proposed_index(), term }))
     }
-}
 
-/// Starts the quorum, and works out where the whole of its log leads.
-fn resume(history: History, committed: &Image) -> Result<(Quorum, Image), ControllerError> {
-    let mut decided = committed.clone();
-    history.uncommitted().try_for_each(|records| decided.replay_encoded(records.0.clone()))?;
-    Ok((Quorum::new(history)?, decided))
+    pub fn has_honoured(&self, Receipt { index, term }: Receipt) -> bool {
+        index <= self.committed.index() && self.quorum.has_committed(index, term)
+    }
+
+    /// `image` is that of the write's snapshot, if it has one and that has been replayed already.
+    pub fn finish_write(&mut self, image: Option<Image>) -> Result<(), raft::Error> {
+        if let Some(image) = image {
+            self.committed = image;
+        }
+        self.quorum.finish_write()
+    }
+
+    /// Takes back every decision that is not durable.
+    pub fn abandon_write(&mut self) -> Result<(), raft::Error> {
+        self.decided = None;
+        self.quorum.abandon_write()
+    }
 }

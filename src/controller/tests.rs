@@ -4,6 +4,7 @@ mod placement;
 mod proposals;
 mod random;
 mod reassignments;
+mod recovery;
 mod scene;
 
 use super::*;
@@ -13,36 +14,49 @@ use crate::wire::ErrorCode::{
     InvalidTopicException, PolicyViolation, TopicAlreadyExists, TopicDeletionDisabled, UnknownTopicId,
     UnknownTopicOrPartition,
 };
-use crate::wire::Uuid;
 use crate::wire::messages::create_partitions::{CreatePartitionsAssignment, CreatePartitionsTopic};
 use crate::wire::messages::create_topics::{
     CreatableReplicaAssignment, CreatableTopic, CreatableTopicConfig,
 };
 use crate::wire::messages::delete_topics::DeleteTopicState;
+use crate::wire::{ErrorCode, Uuid};
 
 const OK: ErrorCode = ErrorCode::None;
 
 /// A controller whose disk never fails, with brokers 1 to `brokers`.
 fn cluster(brokers: i32, settings: &[(&str, &str)]) -> Controller {
     let config = Arc::new(BrokerConfig::from_pairs(settings).unwrap());
-    let history = genesis("cluster".into(), Voter { raft_id: 7, node_id: 1 });
-    let mut controller = Controller::new(config, history, 0).unwrap();
+    let me = Member { raft_id: 7, node_id: 1, ..Member::default() };
+    let history = History::after(7, genesis("cluster".into(), vec![me.clone()], 1));
+    let mut controller = Controller::new(config, history, me, 0).unwrap();
     (1..=brokers).for_each(|id| controller.register(id));
     controller
 }
 
 impl Controller {
     fn commit(&mut self) {
-        while let Some((round, _)) = self.next_round() {
-            self.finish_round(round).unwrap();
+        while self.quorum.next_write().is_some() {
+            self.finish_write(None).unwrap();
+            self.replay().unwrap();
         }
     }
 
+    fn commit_index(&self) -> Index {
+        self.committed.index()
+    }
+
+    fn compact(&mut self) -> &History {
+        self.quorum.compact(self.commit_index(), records::encode(self.committed.snapshot()));
+        self.quorum.history()
+    }
+
     fn run<C: Command>(&mut self, command: C) -> Result<C::Reply, ErrorCode> {
-        let (reply, index) = self.execute(command).map_err(|refusal| refusal.code)?;
+        let (reply, receipt) = self.execute(command).map_err(|refusal| refusal.code)?;
         self.commit();
-        assert_eq!(self.commit_index(), index);
-        assert_eq!(self.committed, self.decided);
+        assert!(self.has_honoured(receipt) && self.commit_index() == receipt.index);
+        let (_, decided) = self.decided.as_mut().unwrap();
+        decided.set_index(receipt.index);
+        assert_eq!(self.committed, *decided);
         Ok(reply)
     }
 
@@ -69,7 +83,7 @@ impl Controller {
     }
 
     fn restarted(&self) -> Self {
-        Self::new(self.config.clone(), self.quorum.history().clone(), 1).unwrap()
+        Self::new(self.config.clone(), self.quorum.history().clone(), self.quorum.me().clone(), 1).unwrap()
     }
 }
 
@@ -282,17 +296,17 @@ fn a_decision_is_seen_by_the_next_at_once_and_by_others_only_when_committed() {
     let (_, first) = controller.execute(create([topic("t", 1, 1)])).unwrap();
     let (again, second) = controller.execute(create([topic("t", 1, 1)])).unwrap();
     assert_eq!((codes(again), second), (vec![TopicAlreadyExists], first));
-    assert!(controller.commit_index() < first && controller.image().topic("t").is_none());
+    assert!(!controller.has_honoured(first) && controller.image().topic("t").is_none());
     controller.commit();
-    assert!(controller.commit_index() == first && controller.image().topic("t").is_some());
+    assert!(controller.has_honoured(first) && controller.image().topic("t").is_some());
 }
 
 #[test]
 fn a_write_that_fails_takes_its_decisions_back() {
     let mut controller = cluster(1, &[]);
     controller.execute(create([topic("t", 1, 1)])).unwrap();
-    let (round, _) = controller.next_round().unwrap();
-    controller.abandon_round(round).unwrap();
+    controller.quorum.next_write().unwrap();
+    controller.abandon_write().unwrap();
     assert_eq!(controller.create(topic("t", 2, 1)).partitions.len(), 2);
     assert_eq!(controller.restarted().image(), controller.image());
 }
@@ -320,6 +334,6 @@ fn the_log_and_its_snapshot_both_rebuild_everything() {
     controller.register(1);
     assert_eq!(controller.restarted().image(), controller.image());
 
-    assert_eq!(controller.compact().committed().count(), 1);
+    assert_eq!(controller.compact().since(0).1, []);
     assert_eq!(controller.restarted().image(), controller.image());
 }

@@ -1,148 +1,157 @@
-//! The durable log, as Raft reads it. Snapshots keep it short, so all of it is in memory.
+//! One disk's log. Snapshots keep it short, so all of it is in memory.
 
-use raft::{GetEntriesContext, RaftState, StorageError, eraftpb};
+use bytes::Bytes;
 
-use super::Index;
-use super::format::{Entry, Payload, Snapshot, State, Voter};
+use super::format::{Head, State};
+use super::{Entry, Index, Member, Members, Origin, RaftId, Snapshot};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct History {
+    pub(super) raft_id: RaftId,
     pub(super) snapshot: Snapshot,
     pub(super) state: State,
     /// Those that follow the snapshot, with no gaps.
     pub(super) entries: Vec<Entry>,
 }
 
-/// An addition to the history. Its entries displace any with the same or a later index.
-#[derive(Debug, Clone)]
+/// An addition to the history. Its snapshot displaces all that was there, and its entries displace any
+/// with the same or a later index.
+#[derive(Debug, Clone, Default)]
 pub struct Write {
+    pub snapshot: Option<Snapshot>,
     pub(super) state: State,
     pub(super) entries: Vec<Entry>,
 }
 
+impl Snapshot {
+    /// Where a new quorum starts. It counts as an entry, so that every empty log has to be sent it.
+    pub fn first(voters: Vec<Member>, image: Bytes, nonce: u64) -> Self {
+        let origin = Origin { nonce: nonce.max(1), recoveries: 0 };
+        Self { origin, members: Members { voters, learners: Vec::new() }, index: 1, term: 1, image }
+    }
+}
+
+impl Origin {
+    /// Whether both can belong to one history. An empty log can belong to any.
+    pub fn agrees_with(self, other: Self) -> bool {
+        self == other || self == Self::default() || other == Self::default()
+    }
+}
+
 impl History {
-    /// The history of a new quorum, whose only voter is this disk.
-    pub fn founded_by(voter: Voter, image: Payload) -> Self {
-        Self::after(Snapshot { raft_id: voter.raft_id, voters: vec![voter], index: 0, term: 0, image })
+    /// The log of a disk that is in no quorum yet.
+    pub fn empty(raft_id: RaftId) -> Self {
+        Self::after(raft_id, Snapshot::default())
     }
 
-    pub(super) fn after(snapshot: Snapshot) -> Self {
+    pub fn after(raft_id: RaftId, snapshot: Snapshot) -> Self {
         let state = State { term: snapshot.term, vote: raft::INVALID_ID, commit: snapshot.index };
-        Self { snapshot, state, entries: Vec::new() }
+        Self { raft_id, snapshot, state, entries: Vec::new() }
+    }
+
+    pub fn raft_id(&self) -> RaftId {
+        self.raft_id
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.snapshot.index == 0
+    }
+
+    pub fn origin(&self) -> Origin {
+        self.snapshot.origin
+    }
+
+    pub fn term(&self) -> u64 {
+        self.state.term
     }
 
     pub fn commit_index(&self) -> Index {
         self.state.commit
     }
 
-    /// The snapshot, and then each committed entry.
-    pub fn committed(&self) -> impl Iterator<Item = &Payload> {
-        let entries = &self.entries[..self.committed_len()];
-        [&self.snapshot.image].into_iter().chain(entries.iter().map(|entry| &entry.records))
+    /// The index and the term of the newest entry. Of two logs, the one with the later term is ahead.
+    pub fn end(&self) -> (Index, u64) {
+        self.entries.last().map_or((self.snapshot.index, self.snapshot.term), |last| (last.index, last.term))
     }
 
-    pub fn uncommitted(&self) -> impl Iterator<Item = &Payload> {
-        self.entries[self.committed_len()..].iter().map(|entry| &entry.records)
+    /// As of the commit index.
+    pub fn members(&self) -> &Members {
+        let mut changes = self.committed().iter().filter_map(|entry| entry.members.as_ref());
+        changes.next_back().unwrap_or(&self.snapshot.members)
     }
 
-    pub(super) fn compact(&mut self, image: Payload) {
-        let committed = self.committed_len();
-        if let Some(Entry { index, term, .. }) = self.entries.drain(..committed).next_back() {
-            (self.snapshot.index, self.snapshot.term) = (index, term);
+    /// What brings an image at `index` to the commit index.
+    pub fn since(&self, index: Index) -> (Option<&Snapshot>, &[Entry]) {
+        let committed = self.committed();
+        let entries = &committed[committed.partition_point(|entry| entry.index <= index)..];
+        (Some(&self.snapshot).filter(|snapshot| snapshot.index > index), entries)
+    }
+
+    pub fn uncommitted(&self) -> &[Entry] {
+        &self.entries[self.committed().len()..]
+    }
+
+    /// Forgets the entries up to `index`, which are committed and which `image` stands for.
+    pub fn compact(&mut self, index: Index, image: Bytes) {
+        if index <= self.snapshot.index {
+            return;
+        }
+        for entry in self.entries.drain(..self.entries.partition_point(|entry| entry.index <= index)) {
+            (self.snapshot.index, self.snapshot.term) = (entry.index, entry.term);
+            if let Some(members) = entry.members {
+                self.snapshot.members = members;
+            }
         }
         self.snapshot.image = image;
     }
 
-    pub(super) fn is_sole_voter(&self) -> bool {
-        matches!(&self.snapshot.voters[..], [voter] if voter.raft_id == self.snapshot.raft_id)
+    pub(super) fn head(&self) -> Head {
+        Head { raft_id: self.raft_id, snapshot: self.snapshot.clone() }
     }
 
-    pub(super) fn end(&self) -> Index {
-        self.entries.last().map_or(self.snapshot.index, |entry| entry.index)
+    /// Whatever is durable on a sole voter is durable on a majority, unless it adds a voter.
+    pub(super) fn commit_if_sole_voter(&mut self) {
+        let keeps_members = self.uncommitted().iter().all(|entry| entry.members.is_none());
+        if keeps_members && self.members().has_sole_voter(self.raft_id) {
+            (self.state.commit, _) = self.end();
+        }
     }
 
     pub(super) fn absorb(&mut self, write: Write) {
-        self.state = write.state;
-        write.entries.into_iter().for_each(|entry| self.push(entry));
-    }
-
-    pub(super) fn push(&mut self, entry: Entry) {
-        self.entries.truncate(self.entries.partition_point(|kept| kept.index < entry.index));
-        self.entries.push(entry);
-    }
-
-    fn committed_len(&self) -> usize {
-        self.entries.partition_point(|entry| entry.index <= self.state.commit)
-    }
-
-    fn entry(&self, index: Index) -> Result<&Entry, StorageError> {
-        let position = index.checked_sub(self.snapshot.index + 1).ok_or(StorageError::Compacted)?;
-        self.entries.get(position as usize).ok_or(StorageError::Unavailable)
-    }
-
-    fn members(&self) -> eraftpb::ConfState {
-        let voters = self.snapshot.voters.iter().map(|voter| voter.raft_id).collect();
-        eraftpb::ConfState { voters, ..Default::default() }
-    }
-}
-
-impl raft::Storage for History {
-    fn initial_state(&self) -> raft::Result<RaftState> {
-        let State { term, vote, commit } = self.state;
-        Ok(RaftState::new(eraftpb::HardState { term, vote, commit, ..Default::default() }, self.members()))
-    }
-
-    fn entries(
-        &self,
-        low: Index,
-        high: Index,
-        max_size: impl Into<Option<u64>>,
-        _: GetEntriesContext,
-    ) -> raft::Result<Vec<eraftpb::Entry>> {
-        let entries = (low..high).map(|index| self.entry(index).map(eraftpb::Entry::from));
-        let mut entries = entries.collect::<Result<_, _>>()?;
-        raft::util::limit_size(&mut entries, max_size.into());
-        Ok(entries)
-    }
-
-    fn term(&self, index: Index) -> raft::Result<u64> {
-        Ok(if index == self.snapshot.index { self.snapshot.term } else { self.entry(index)?.term })
-    }
-
-    fn first_index(&self) -> raft::Result<Index> {
-        Ok(self.snapshot.index + 1)
-    }
-
-    fn last_index(&self) -> raft::Result<Index> {
-        Ok(self.end())
-    }
-
-    fn snapshot(&self, at_least: Index, _to: u64) -> raft::Result<eraftpb::Snapshot> {
-        if self.snapshot.index < at_least {
-            return Err(StorageError::SnapshotTemporarilyUnavailable.into());
+        if let Some(snapshot) = write.snapshot {
+            (self.snapshot, self.entries) = (snapshot, Vec::new());
         }
-        let mut snapshot = eraftpb::Snapshot { data: self.snapshot.image.0.clone(), ..Default::default() };
-        let metadata = snapshot.mut_metadata();
-        (metadata.index, metadata.term) = (self.snapshot.index, self.snapshot.term);
-        metadata.set_conf_state(self.members());
-        Ok(snapshot)
+        self.state = State { commit: write.state.commit.max(self.state.commit), ..write.state };
+        write.entries.into_iter().for_each(|entry| push(&mut self.entries, entry));
+    }
+
+    fn committed(&self) -> &[Entry] {
+        &self.entries[..self.entries.partition_point(|entry| entry.index <= self.state.commit)]
     }
 }
 
-impl From<&eraftpb::HardState> for State {
-    fn from(state: &eraftpb::HardState) -> Self {
-        Self { term: state.term, vote: state.vote, commit: state.commit }
+impl Write {
+    /// Makes one write of this and the next.
+    pub(super) fn extend(&mut self, next: Self) {
+        if next.snapshot.is_some() {
+            *self = next;
+        } else {
+            self.state = State { commit: next.state.commit.max(self.state.commit), ..next.state };
+            next.entries.into_iter().for_each(|entry| push(&mut self.entries, entry));
+        }
     }
 }
 
-impl From<&eraftpb::Entry> for Entry {
-    fn from(entry: &eraftpb::Entry) -> Self {
-        Self { index: entry.index, term: entry.term, records: Payload(entry.data.clone()) }
-    }
+pub(super) fn push(entries: &mut Vec<Entry>, entry: Entry) {
+    entries.truncate(entries.partition_point(|kept| kept.index < entry.index));
+    entries.push(entry);
 }
 
-impl From<&Entry> for eraftpb::Entry {
-    fn from(entry: &Entry) -> Self {
-        Self { index: entry.index, term: entry.term, data: entry.records.0.clone(), ..Default::default() }
+#[cfg(test)]
+impl History {
+    /// Makes it the log of one of `voters`, which has yet to hear that `tail` is committed.
+    pub fn simulate_peers(&mut self, voters: Vec<Member>, tail: &[Entry]) {
+        self.snapshot.members.voters = voters;
+        self.entries.extend_from_slice(tail);
     }
 }

@@ -1,103 +1,173 @@
 //! The metadata log, kept by Raft.
 //!
-//! [`Quorum`] decides and does no I/O; [`Store`] does the I/O and decides nothing. Their driver takes
-//! a [`Round`] from the first, has the second make its [`Write`] durable, and hands the round back.
+//! [`Quorum`] decides and does no I/O; [`Store`] does the I/O and decides nothing. Their driver gives the
+//! first its messages and ticks, sends what it says, and has the second make each [`Write`] durable.
+//! Raft goes on while a write is under way, so a slow sync delays no heartbeat.
 
+mod attendance;
+mod elections;
 mod format;
+pub mod forming;
 mod history;
+mod inbound;
+mod members;
+mod membership;
 mod scan;
 mod store;
 #[cfg(test)]
 mod tests;
+mod translate;
+mod writes;
+
+use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use raft::{RawNode, Ready, StateRole};
+use raft::{RawNode, StateRole};
 
-pub use format::{Entry, Payload, Stored, Voter};
+pub use crate::wire::messages::raft::{Entry, Member, Members, Origin, RaftMessage, Snapshot};
+pub use elections::{ELECTION_TICKS, Tempo};
+pub use format::Stored;
 pub use history::{History, Write};
-pub use store::{DIRECTORY, OpenError, Store, WriteError};
+pub use membership::ChangeError;
+pub use store::{DIRECTORY, FILE_NAME, OpenError, Store, WriteError};
 
-/// An entry's place in the log. The first entry has index 1.
+use attendance::Attendance;
+use elections::Clock;
+use writes::Writes;
+
+/// An entry's place in the log.
 pub type Index = u64;
+/// Names a disk, and so one life of a node. It is never zero.
+pub type RaftId = u64;
 
-/// Raft draws its election timeout from a range, with a generator that no seed controls. A range
-/// one tick wide leaves it nothing to draw, so simulated runs repeat.
-const ELECTION_TICKS: usize = 10;
+/// Raft sends a follower this much at a time, and this many times before it waits for an answer.
+const MAX_APPEND_BYTES: u64 = 1 << 20;
+const MAX_APPENDS_IN_FLIGHT: usize = 16;
+/// A leader that cannot commit takes no proposals beyond this.
+const MAX_UNCOMMITTED_BYTES: u64 = 64 << 20;
 
 pub struct Quorum {
+    /// Its history includes the writes that are still on their way.
     node: RawNode<History>,
+    /// Its commit index includes what has been learnt since the last write.
+    durable: History,
+    writes: Writes,
+    /// As Raft has applied them.
+    members: Members,
+    me: Member,
+    /// What each peer last said of itself, which can be newer than `members`.
+    peers: BTreeMap<RaftId, Member>,
+    outgoing: Vec<(RaftId, RaftMessage)>,
+    clock: Clock,
+    attendance: Attendance,
 }
 
-/// One turn of Raft. It takes effect in [`Quorum::finish`], once its write is durable.
-pub struct Round(Ready);
+/// Only a leader with room in its log takes a proposal, and not while it hands over.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Declined;
 
 impl Quorum {
-    /// Starts from what the disk holds. The caller replays [`History::committed`] itself.
-    pub fn new(history: History) -> Result<Self, raft::Error> {
+    /// Starts from what the disk holds.
+    pub fn new(history: History, me: Member) -> Result<Self, raft::Error> {
         let config = raft::Config {
-            id: history.snapshot.raft_id,
+            id: history.raft_id,
             applied: history.state.commit,
-            election_tick: ELECTION_TICKS,
-            min_election_tick: ELECTION_TICKS,
-            max_election_tick: ELECTION_TICKS + 1,
+            heartbeat_tick: 1,
+            // Raft draws its timeout with a generator that no seed controls, so it is left nothing to draw.
+            election_tick: ELECTION_TICKS as usize,
+            min_election_tick: ELECTION_TICKS as usize,
+            max_election_tick: ELECTION_TICKS as usize + 1,
             pre_vote: true,
             check_quorum: true,
+            max_size_per_msg: MAX_APPEND_BYTES,
+            max_inflight_msgs: MAX_APPENDS_IN_FLIGHT,
+            max_uncommitted_size: MAX_UNCOMMITTED_BYTES,
             ..raft::Config::default()
         };
-        let sole_voter = history.is_sole_voter();
-        let mut node = RawNode::new(&config, history, &slog::Logger::root(slog::Discard, slog::o!()))?;
-        if sole_voter {
-            node.campaign()?;
+        let mut quorum = Self {
+            node: RawNode::new(&config, history.clone(), &slog::Logger::root(slog::Discard, slog::o!()))?,
+            writes: Writes::default(),
+            members: history.members().clone(),
+            me: Member { raft_id: history.raft_id, ..me },
+            durable: history,
+            peers: BTreeMap::new(),
+            outgoing: Vec::new(),
+            clock: Clock::hurried(),
+            attendance: Attendance::default(),
+        };
+        if quorum.members.has_sole_voter(quorum.me.raft_id) {
+            quorum.node.campaign()?;
+            quorum.advance();
+            quorum.writes.is_deferred = quorum.is_alone() && quorum.durable.uncommitted().is_empty();
         }
-        Ok(Self { node })
+        Ok(quorum)
     }
 
     /// What is durable.
     pub fn history(&self) -> &History {
-        self.node.store()
+        &self.durable
     }
 
-    pub fn is_leader(&self) -> bool {
+    pub fn me(&self) -> &Member {
+        &self.me
+    }
+
+    pub fn term(&self) -> u64 {
+        self.node.raft.term
+    }
+
+    /// With nobody to talk to, a quorum needs no ticks.
+    pub fn is_alone(&self) -> bool {
+        self.members.has_sole_voter(self.me.raft_id) && self.members.learners.is_empty()
+    }
+
+    /// The term in which this node leads, once all that earlier leaders left it is committed.
+    pub fn reign(&self) -> Option<u64> {
+        let (raft, log) = (&self.node.raft, &self.node.raft.raft_log);
+        // Nobody can undo what a lone voter has, so it need not wait for an entry of its own.
+        let has_inherited =
+            raft.apply_to_current_term() || self.is_alone() && log.match_term(log.applied + 1, raft.term);
+        (self.is_leader() && has_inherited).then_some(raft.term)
+    }
+
+    /// The index that the next proposal will have.
+    pub fn next_index(&self) -> Index {
+        self.node.raft.raft_log.last_index() + 1
+    }
+
+    /// What must be committed for all that has been proposed to be.
+    pub fn proposed_index(&self) -> Index {
+        if self.writes.is_deferred { self.durable.commit_index() } else { self.next_index() - 1 }
+    }
+
+    /// Whether the log up to `index`, as this node had it when it led in `term`, is committed.
+    pub fn has_committed(&self, index: Index, term: u64) -> bool {
+        let commit = self.durable.commit_index();
+        index <= commit && (self.reign() == Some(term) || self.node.raft.raft_log.match_term(commit, term))
+    }
+
+    pub fn propose(&mut self, records: Bytes) -> Result<(), Declined> {
+        self.append(&Entry { records, ..Entry::default() })
+    }
+
+    /// The messages that may be sent now. Any of them may be lost, repeated or overtaken.
+    pub fn take_messages(&mut self) -> Vec<(RaftId, RaftMessage)> {
+        std::mem::take(&mut self.outgoing)
+    }
+
+    fn append(&mut self, entry: &Entry) -> Result<(), Declined> {
+        // A follower would pass the proposal on.
+        self.reign().ok_or(Declined)?;
+        let mut proposal = raft::eraftpb::Message::default();
+        proposal.set_msg_type(raft::eraftpb::MessageType::MsgPropose);
+        proposal.entries.push(entry.into());
+        self.node.raft.step(proposal).map_err(|_| Declined)?;
+        self.writes.is_deferred = false;
+        self.advance();
+        Ok(())
+    }
+
+    fn is_leader(&self) -> bool {
         self.node.raft.state == StateRole::Leader
-    }
-
-    /// The index of the newest entry, durable or not.
-    pub fn last_index(&self) -> Index {
-        self.node.raft.raft_log.last_index()
-    }
-
-    /// Adds an entry to the log. Only the leader may.
-    pub fn propose(&mut self, records: Bytes) -> Result<(), raft::Error> {
-        self.node.propose(Vec::new(), records.into())
-    }
-
-    pub fn next_round(&mut self) -> Option<Round> {
-        self.node.has_ready().then(|| Round(self.node.ready()))
-    }
-
-    /// Returns the entries that are newly committed, in order.
-    pub fn finish(&mut self, round: Round) -> Vec<Entry> {
-        if let Some(write) = self.write_for(&round) {
-            self.node.mut_store().absorb(write);
-        }
-        let Round(mut ready) = round;
-        let mut committed = ready.take_committed_entries();
-        committed.append(&mut self.node.advance_append(ready).take_committed_entries());
-        self.node.advance_apply();
-        self.node.mut_store().state.commit = self.node.raft.raft_log.applied;
-        committed.iter().map(Entry::from).collect()
-    }
-
-    /// What has to be durable before `round` finishes.
-    pub fn write_for(&self, Round(ready): &Round) -> Option<Write> {
-        let mut state = ready.hs().map_or_else(|| self.history().state.clone(), Into::into);
-        // Raft may know of a commit that this very write only now brings to the disk.
-        state.commit = self.history().state.commit;
-        ready.must_sync().then(|| Write { state, entries: ready.entries().iter().map(Entry::from).collect() })
-    }
-
-    /// Forgets the committed entries, which `image` stands for from now on.
-    pub fn compact(&mut self, image: Payload) {
-        self.node.mut_store().compact(image);
     }
 }

@@ -1,7 +1,8 @@
 //! Reads the log's file back, and tells a torn tail from damage.
 
+use super::Members;
 use super::format::Stored;
-use super::history::History;
+use super::history::{History, push};
 use crate::metadata::RecordError;
 use crate::wire::batch::{BatchError, BatchView};
 
@@ -56,10 +57,10 @@ impl Scan {
     fn start(bytes: &[u8]) -> Result<Self, Fault> {
         let batch = intact_batch(bytes, 0)?;
         let mut records = decode(batch)?.into_iter();
-        let Some(Stored::Snapshot(snapshot)) = records.next() else { return Err(Fault::Order) };
+        let Some(Stored::Head(head)) = records.next() else { return Err(Fault::Order) };
         let (len, next_offset) = (batch.header.size(), batch.header.next_offset());
-        let mut scan =
-            Self { history: History::after(snapshot), len, next_offset, snapshot_len: len, sealed: false };
+        let history = History::after(head.raft_id, head.snapshot);
+        let mut scan = Self { history, len, next_offset, snapshot_len: len, sealed: false };
         records.try_for_each(|record| scan.replay(record))?;
         scan.check()?;
         Ok(scan)
@@ -78,21 +79,24 @@ impl Scan {
         match record {
             Stored::State(state) => history.state = state,
             Stored::Entry(entry)
-                if entry.index > history.snapshot.index && entry.index - 1 <= history.end() =>
+                if entry.members.iter().all(Members::are_sound)
+                    && entry.index > history.snapshot.index
+                    && entry.index - 1 <= history.end().0 =>
             {
-                history.push(entry);
+                push(&mut history.entries, entry);
             }
             Stored::Seal(_) => {}
-            Stored::Snapshot(_) | Stored::Entry(_) => return Err(Fault::Order),
+            Stored::Head(_) | Stored::Entry(_) => return Err(Fault::Order),
         }
         Ok(())
     }
 
     /// Raft panics on a history that breaks these rules.
     fn check(&self) -> Result<(), Fault> {
-        let History { snapshot, state, .. } = &self.history;
-        let end = self.history.end();
-        let sound = snapshot.raft_id != raft::INVALID_ID
+        let History { raft_id, snapshot, state, .. } = &self.history;
+        let (end, _) = self.history.end();
+        let sound = *raft_id != raft::INVALID_ID
+            && (end == 0 || snapshot.members.are_sound())
             && (snapshot.index..=end).contains(&state.commit)
             && i64::try_from(end.max(state.term)).is_ok();
         if sound { Ok(()) } else { Err(Fault::Order) }

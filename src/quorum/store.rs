@@ -7,6 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tracing::{error, warn};
 
+use super::RaftId;
 use super::format::{Seal, Stored};
 use super::history::{History, Write};
 use super::scan::{Damage, scan};
@@ -15,7 +16,7 @@ use crate::wire::batch::{BatchBuilder, Compression};
 
 /// The log's directory, inside `metadata.log.dir`.
 pub const DIRECTORY: &str = "__cluster_metadata-0";
-pub(super) const FILE_NAME: &str = "00000000000000000000.log";
+pub const FILE_NAME: &str = "00000000000000000000.log";
 
 /// So much of a log replays in no time, so it is not worth a snapshot.
 const SNAPSHOT_SLACK: usize = 256 << 10;
@@ -97,10 +98,7 @@ impl Store {
         }
 
         let mut history = scan.history;
-        // Whatever is durable on a sole voter is durable on a majority.
-        if history.is_sole_voter() {
-            history.state.commit = history.end();
-        }
+        history.commit_if_sole_voter();
         Ok(Some((store, history)))
     }
 
@@ -117,7 +115,12 @@ impl Store {
     }
 
     /// Returns once `write` is durable.
-    pub fn append(&mut self, write: Write, now_ms: i64) -> Result<(), WriteError> {
+    pub fn write(&mut self, raft_id: RaftId, write: Write, now_ms: i64) -> Result<(), WriteError> {
+        if write.snapshot.is_some() {
+            let mut history = History::empty(raft_id);
+            history.absorb(write);
+            return self.replace(&history, now_ms);
+        }
         let entries = write.entries.into_iter().map(Stored::Entry);
         self.put(entries.chain([Stored::State(write.state)]), now_ms)?;
         self.file.sync().map_err(|error| self.fail(error))?;
@@ -134,9 +137,9 @@ impl Store {
     /// Swaps the file for one that holds `history`. A crash leaves one or the other.
     pub fn replace(&mut self, history: &History, now_ms: i64) -> Result<(), WriteError> {
         self.check_not_failed()?;
-        let History { snapshot, state, entries } = history.clone();
-        let entries = entries.into_iter().map(Stored::Entry);
-        let records = [Stored::Snapshot(snapshot)].into_iter().chain(entries).chain([Stored::State(state)]);
+        let (head, state) = (Stored::Head(history.head()), Stored::State(history.state.clone()));
+        let records =
+            [head].into_iter().chain(history.entries.iter().cloned().map(Stored::Entry)).chain([state]);
         let (bytes, next_offset) = encode_batch(records, 0, now_ms);
 
         let temporary = self.path.with_added_extension("tmp");

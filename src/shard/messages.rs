@@ -54,6 +54,8 @@ messages! {
     membership::NodeId,
     reconcile::Install,
     quorum::Announce,
+    quorum::DescribeQuorum,
+    quorum::ChangeVoters,
     storage::DirChanged,
     storage::MeasureLogs,
     storage::MovePartition,

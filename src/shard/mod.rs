@@ -34,7 +34,7 @@ use rustc_hash::FxHashMap;
 pub use self::appends::{Append, Outcome, Produced, Terms};
 pub use self::arrivals::Arrival;
 pub use self::by_core::ByCore;
-pub use self::controller::{Controllers, Identity, StartError};
+pub use self::controller::{ChangeVoters, Controllers, DescribeQuorum, Identity, StartError, VoterChange};
 pub use self::lookups::{Asker, Found, Query, Target};
 pub use self::membership::{MembershipError, settle_node_id};
 pub use self::messages::{Ask, Message, Responder, Stopped};

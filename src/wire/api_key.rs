@@ -68,6 +68,7 @@ api_keys! {
     AlterPartitionReassignments = 45 => alter_partition_reassignments::AlterPartitionReassignmentsRequest,
     ListPartitionReassignments = 46 => list_partition_reassignments::ListPartitionReassignmentsRequest,
     OffsetDelete = 47 => offset_delete::OffsetDeleteRequest,
+    DescribeQuorum = 55 => describe_quorum::DescribeQuorumRequest,
     AlterPartition = 56 => alter_partition::AlterPartitionRequest,
     Envelope = 58 => envelope::EnvelopeRequest,
     DescribeCluster = 60 => describe_cluster::DescribeClusterRequest,
@@ -79,9 +80,14 @@ api_keys! {
     ConsumerGroupDescribe = 69 => consumer_group_describe::ConsumerGroupDescribeRequest,
     ListConfigResources = 74 => list_config_resources::ListConfigResourcesRequest,
     DescribeTopicPartitions = 75 => describe_topic_partitions::DescribeTopicPartitionsRequest,
+    AddRaftVoter = 80 => add_raft_voter::AddRaftVoterRequest,
+    RemoveRaftVoter = 81 => remove_raft_voter::RemoveRaftVoterRequest,
     Hello = 10000 => hello::HelloRequest,
-    JoinCore = 10030 => join_core::JoinCoreRequest,
+    Raft = 10010 => raft::RaftRequest,
+    MeetController = 10011 => meet_controller::MeetControllerRequest,
+    FetchMetadata = 10012 => fetch_metadata::FetchMetadataRequest,
     OfflineReplicas = 10020 => offline_replicas::OfflineReplicasRequest,
+    JoinCore = 10030 => join_core::JoinCoreRequest,
 }
 
 impl ApiKey {

@@ -6,7 +6,7 @@ use super::output::{Fields, Value, fields};
 use crate::group::record::{self as offsets, GroupValue, MemberValue, OffsetValue};
 use crate::metadata::records::{self as metadata, PartitionState, Setting};
 use crate::metadata::{Broker, OFFSETS_TOPIC};
-use crate::quorum::{self, Payload, Stored};
+use crate::quorum::{self, Entry, Member, Members, Snapshot, Stored};
 use crate::wire::batch::{BatchHeader, Record};
 
 /// What a segment's records hold, going by the name of its directory.
@@ -83,12 +83,15 @@ fn member(member: MemberValue) -> Fields {
 
 fn raft_record(stored: Stored) -> Option<(&'static str, Fields)> {
     Some(match stored {
-        Stored::Snapshot(snapshot) => {
-            let voters = Value::objects(snapshot.voters, |voter| fields! { voter => raft_id, node_id });
-            let head = with(fields! { snapshot => raft_id, index, term }, "voters", voters);
-            ("snapshot", with(head, "records", metadata_records(snapshot.image)?))
+        Stored::Head(head) => {
+            let Snapshot { origin, members, index, term, image } = head.snapshot;
+            let line = fields! { raft_id: head.raft_id, index: index, term: term, origin: origin.nonce };
+            ("snapshot", with(with_members(line, members), "records", metadata_records(image)?))
         }
         Stored::State(state) => ("state", fields! { state => term, vote, commit }),
+        Stored::Entry(Entry { index, term, members: Some(members), .. }) => {
+            ("entry", with_members(fields! { index: index, term: term }, members))
+        }
         Stored::Entry(entry) => {
             ("entry", with(fields! { entry => index, term }, "records", metadata_records(entry.records)?))
         }
@@ -96,7 +99,14 @@ fn raft_record(stored: Stored) -> Option<(&'static str, Fields)> {
     })
 }
 
-fn metadata_records(Payload(bytes): Payload) -> Option<Value> {
+fn with_members(line: Fields, members: Members) -> Fields {
+    let list = |list: Vec<Member>| {
+        Value::objects(list, |it| fields! { it => raft_id, node_id, directory_id, host, port })
+    };
+    with(with(line, "voters", list(members.voters)), "learners", list(members.learners))
+}
+
+fn metadata_records(bytes: bytes::Bytes) -> Option<Value> {
     let records = metadata::decode(bytes).collect::<Result<Vec<_>, _>>().ok()?;
     Some(Value::objects(records, metadata_record))
 }

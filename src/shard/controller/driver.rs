@@ -1,126 +1,159 @@
 //! The controller's task: decide, make durable, publish, and only then reply.
+//!
+//! It waits for nothing but its next job or tick. The disk, each peer and the other cores are waited for
+//! by tasks of their own, so none of them can hold up a heartbeat.
 
 use std::rc::Rc;
-use std::sync::Arc;
 
 use futures_lite::future::yield_now;
-use tracing::{error, warn};
+use tracing::{error, info};
 
+use super::Controllers;
 use super::inbox::Parked;
-use super::{Announce, Controllers};
-use crate::config::BrokerConfig;
-use crate::controller::{Controller, ControllerError, Refusal};
-use crate::quorum::{Store, WriteError};
-use crate::runtime::{Runtime, Work};
-use crate::shard::{Shard, Stopped};
+use super::links::Links;
+use super::metronome::Metronome;
+use super::persisting::Persister;
+use crate::controller::{Command, Controller, Receipt, Refusal};
+use crate::quorum::{Member, Origin, Quorum, Store};
+use crate::shard::Shard;
 use crate::wire::ErrorCode;
 
-/// A helper thread of the metadata log's own, so that it never queues behind a partition's I/O.
-pub(super) fn disk_work(config: &BrokerConfig) -> Work {
-    Work::Disk(config.log_dirs.len())
-}
+/// Replies gather only while nothing commits. Beyond this many, commands are turned away.
+const MAX_PARKED: usize = 100_000;
 
-/// The controller and its log. They go to the helper thread for whatever blocks or takes long.
 pub(super) struct Driver {
+    pub shard: Rc<Shard>,
     pub controller: Controller,
-    pub store: Store,
-}
-
-#[derive(Debug, thiserror::Error)]
-enum Halt {
-    #[error(transparent)]
-    Stopped(#[from] Stopped),
-    #[error(transparent)]
-    Broken(#[from] ControllerError),
+    pub persister: Persister,
+    pub parked: Vec<Parked>,
+    /// Whether it has led or followed as a member since it started. If so, it will not ask to join again.
+    pub has_served: bool,
+    /// Whether it started with an empty log, and yet with partitions.
+    pub has_partitions: bool,
+    links: Links,
+    metronome: Metronome,
+    announced: Option<Controllers>,
+    announced_voters: Vec<Member>,
 }
 
 impl Driver {
-    /// Sleeps until a command comes: a sole voter has no heartbeats to send and no election to time.
-    pub async fn run(self, shard: Rc<Shard>) {
-        if let Err(Halt::Broken(error)) = self.serve(&shard).await {
-            error!("the controller has stopped: {error}");
-            // Dropping a command tells its sender so.
-            loop {
-                shard.controller.inbox.take().await;
-            }
+    pub fn new(shard: Rc<Shard>, controller: Controller, store: Store, has_partitions: bool) -> Self {
+        Self {
+            shard,
+            announced_voters: controller.quorum.members().voters,
+            controller,
+            persister: Persister::new(store),
+            parked: Vec::new(),
+            has_served: false,
+            has_partitions,
+            links: Links::default(),
+            metronome: Metronome::default(),
+            announced: None,
         }
     }
 
-    async fn serve(mut self, shard: &Rc<Shard>) -> Result<(), Halt> {
-        let (runtime, work) = (&*shard.runtime, disk_work(&shard.config));
-        let mut published = self.controller.commit_index();
-        let mut parked: Vec<Parked> = Vec::new();
+    pub async fn run(mut self) {
+        let shard = self.shard.clone();
+        let (runtime, inbox) = (&*shard.runtime, &shard.controller.inbox);
         loop {
-            for job in shard.controller.inbox.take().await {
-                parked.extend(job(&mut self.controller));
+            self.act();
+            let jobs = match self.metronome.next_tick(&self.controller.quorum, &shard) {
+                Some(due) => runtime.before(due, inbox.take()).await.unwrap_or_default(),
+                None => inbox.take().await,
+            };
+            for job in jobs {
+                job(&mut self);
+                self.replay();
                 yield_now().await;
             }
-            let written;
-            (self, written) = self.commit(runtime, work).await?;
-
-            let committed = self.controller.commit_index();
-            if std::mem::replace(&mut published, committed) != committed {
-                self.publish(shard).await?;
-            }
-            parked.extract_if(.., |reply| reply.index <= committed).for_each(|reply| (reply.settle)(Ok(())));
-            if let Err(error) = written {
-                warn!("{error}");
-                let refusal = refusal(&error);
-                parked.drain(..).for_each(|reply| (reply.settle)(Err(refusal.clone())));
-            }
-
-            if self.store.wants_snapshot(shard.config.metadata_snapshot_bytes) {
-                let now_ms = runtime.unix_ms();
-                self = runtime.offload(work, move || self.snapshot(now_ms)).await;
+            if self.metronome.take_tick(runtime.now()) {
+                self.quorum().tick();
+                self.replay();
             }
         }
     }
 
-    pub async fn publish(&self, shard: &Rc<Shard>) -> Result<(), Stopped> {
-        let (mut image, index) = (self.controller.image().clone(), self.controller.commit_index());
-        image.set_index(index);
-        shard.publish(Arc::new(image)).await?;
-        let active = Some(shard.config.node_id);
-        let controllers = Arc::new(Controllers { active, is_active_here: true, ..Default::default() });
-        shard.ask_all(|| Announce { index, controllers: controllers.clone() }).await.map(drop)
+    pub fn quorum(&mut self) -> &mut Quorum {
+        &mut self.controller.quorum
     }
 
-    /// Runs the quorum until it has nothing left to do, or a write fails.
-    async fn commit(
-        self,
-        runtime: &(dyn Runtime + 'static),
-        work: Work,
-    ) -> Result<(Self, Result<(), WriteError>), ControllerError> {
-        let Self { mut controller, mut store } = self;
-        let mut written = Ok(());
-        while written.is_ok()
-            && let Some((round, write)) = controller.next_round()
+    pub fn execute<C: Command>(&mut self, command: C) -> Result<(C::Reply, Receipt), Refusal> {
+        if self.parked.len() >= MAX_PARKED {
+            return Err(Refusal::not_controller());
+        }
+        self.controller.execute(command)
+    }
+
+    pub fn retire(&mut self, reason: impl std::fmt::Display) {
+        if !self.quorum().is_retired() {
+            error!("this controller takes no further part in the quorum: {reason}");
+            self.quorum().retire();
+        }
+    }
+
+    /// Stands down if `theirs` shows that the quorum has been recovered without this node.
+    pub fn heed(&mut self, theirs: Origin) {
+        if theirs.recoveries > self.quorum().history().origin().recoveries
+            && !self.quorum().history().is_empty()
         {
-            if let Some(write) = write {
-                let now_ms = runtime.unix_ms();
-                (written, store) = runtime.offload(work, move || (store.append(write, now_ms), store)).await;
-            }
-            match written {
-                Ok(()) => controller.finish_round(round)?,
-                Err(_) => controller.abandon_round(round)?,
-            }
+            let log = self.shard.config.metadata_log_dir.join(crate::quorum::DIRECTORY);
+            self.retire(format!(
+                "the quorum was recovered without it; stop it, remove {log:?}, and start it"
+            ));
         }
-        Ok((Self { controller, store }, written))
     }
 
-    fn snapshot(mut self, now_ms: i64) -> Self {
-        if let Err(error) = self.store.replace(self.controller.compact(), now_ms) {
-            warn!("no snapshot was taken: {error}");
+    /// Passes on the replies whose entries are committed, and fails those that this node cannot vouch for.
+    pub fn settle(&mut self) {
+        let (controller, feed) = (&self.controller, &self.shard.controller.feed);
+        feed.offer_image(controller.image(), controller.quorum.history().origin());
+        for parked in self.parked.extract_if(.., |parked| controller.has_honoured(parked.receipt)) {
+            feed.once_published(move || (parked.settle)(Ok(())));
         }
-        self
+        let reign = controller.quorum.reign();
+        for parked in self.parked.extract_if(.., |parked| reign != Some(parked.receipt.term)) {
+            let message = "The controller was deposed, and the change may or may not take effect.";
+            (parked.settle)(Err(Refusal::new(ErrorCode::RequestTimedOut, message)));
+        }
     }
-}
 
-/// Both codes are retriable. Only the first says that the change was not made.
-fn refusal(error: &WriteError) -> Refusal {
-    let code = match error {
-        WriteError::Refused(_) => ErrorCode::KafkaStorageError,
-        WriteError::Unknown(_) => ErrorCode::RequestTimedOut,
-    };
-    Refusal::new(code, error.to_string())
+    fn replay(&mut self) {
+        if let Err(error) = self.controller.replay() {
+            self.retire(error);
+        }
+    }
+
+    /// Carries out what the quorum has decided.
+    fn act(&mut self) {
+        self.links.send(&mut self.controller.quorum, &self.shard);
+        self.persist();
+        self.settle();
+        self.announce();
+    }
+
+    fn announce(&mut self) {
+        let (quorum, feed) = (&self.controller.quorum, &self.shard.controller.feed);
+        let (leader, is_active_here) = (quorum.leader(), quorum.reign().is_some());
+        self.has_served |= leader.is_some();
+        feed.set_adrift(leader.is_none());
+
+        let mut voters = quorum.members().voters;
+        if voters != self.announced_voters {
+            info!("the voters are {}", voters.iter().map(Member::to_string).collect::<Vec<_>>().join(","));
+            self.announced_voters.clone_from(&voters);
+        }
+        // A member that is behind may not know its leader for a voter yet.
+        let active = leader.filter(|leader| is_active_here || leader.raft_id != quorum.me().raft_id);
+        if let Some(active) = active.filter(|&active| !voters.contains(active)) {
+            voters.retain(|voter| voter.node_id != active.node_id);
+            voters.push(active.clone());
+        }
+        let controllers = Controllers {
+            is_active_here,
+            ..Controllers::new(active.map(|active| active.node_id), quorum.term(), &voters)
+        };
+        if self.announced.as_ref() != Some(&controllers) {
+            feed.offer_controllers(self.announced.insert(controllers).clone());
+        }
+    }
 }

@@ -1,50 +1,50 @@
-//! Commands on their way to the controller's task, and replies that wait for a commit.
+//! Whatever is on its way to the controller's task, and replies that wait for a commit.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::rc::Rc;
-use std::task::{Poll, Waker};
 
-use futures_lite::future::poll_fn;
-
-use crate::controller::{Command, Controller, Refusal};
-use crate::quorum::Index;
+use super::driver::Driver;
+use crate::controller::{Command, Receipt, Refusal};
+use crate::runtime::Signal;
 use crate::shard::{Ask, Responder, Shard};
 
-/// Executes one command, of whatever type. It returns nothing if it has already been answered.
-type Job = Box<dyn FnOnce(&mut Controller) -> Option<Parked>>;
+/// A command, a peer's messages, or news from the disk or the network.
+type Job = Box<dyn FnOnce(&mut Driver)>;
 
-/// A reply that holds only if the log commits up to `index`.
+/// A reply that holds only if its receipt is honoured.
 pub(super) struct Parked {
-    pub index: Index,
+    pub receipt: Receipt,
     pub settle: Box<dyn FnOnce(Result<(), Refusal>)>,
 }
 
-/// Raft takes no proposals while it waits for the disk. Those that gather here meanwhile share a sync.
+/// The task never waits for anything else, so nothing gathers here.
 #[derive(Default)]
 pub(super) struct Inbox {
     jobs: RefCell<Vec<Job>>,
-    waker: Cell<Option<Waker>>,
+    arrived: Signal,
 }
 
 impl Inbox {
-    fn push(&self, job: Job) {
-        self.jobs.borrow_mut().push(job);
-        if let Some(waker) = self.waker.take() {
-            waker.wake();
-        }
+    pub fn push(&self, job: impl FnOnce(&mut Driver) + 'static) {
+        self.jobs.borrow_mut().push(Box::new(job));
+        self.arrived.raise();
     }
 
-    /// Waits for at least one job.
     pub async fn take(&self) -> Vec<Job> {
-        poll_fn(|cx| {
-            let jobs = self.jobs.take();
-            if jobs.is_empty() {
-                self.waker.set(Some(cx.waker().clone()));
-                return Poll::Pending;
-            }
-            Poll::Ready(jobs)
-        })
-        .await
+        self.arrived.wait().await;
+        self.jobs.take()
+    }
+}
+
+impl Shard {
+    /// Runs `job` in the controller's task, from the first core. `None` on a node without that role.
+    pub(super) async fn drive<T: 'static>(&self, job: impl FnOnce(&mut Driver) -> T + 'static) -> Option<T> {
+        if !self.config.roles.controller {
+            return None;
+        }
+        let (responder, output) = Responder::new();
+        self.controller.inbox.push(|driver| responder.send(job(driver)));
+        output.await.ok()
     }
 }
 
@@ -52,14 +52,15 @@ impl<C: Command<Reply: Send> + Send + 'static> Ask for C {
     type Reply = Result<C::Reply, Refusal>;
 
     fn handle(self, shard: &Rc<Shard>, responder: Responder<Self::Reply>) {
-        shard.controller.inbox.push(Box::new(|controller| match controller.execute(self) {
-            Ok((reply, index)) => {
-                Some(Parked { index, settle: Box::new(|outcome| responder.send(outcome.map(|()| reply))) })
+        if !shard.config.roles.controller {
+            return responder.send(Err(Refusal::not_controller()));
+        }
+        shard.controller.inbox.push(|driver| match driver.execute(self) {
+            Ok((reply, receipt)) => {
+                let settle = Box::new(|outcome: Result<(), _>| responder.send(outcome.map(|()| reply)));
+                driver.parked.push(Parked { receipt, settle });
             }
-            Err(refusal) => {
-                responder.send(Err(refusal));
-                None
-            }
-        }));
+            Err(refusal) => responder.send(Err(refusal)),
+        });
     }
 }

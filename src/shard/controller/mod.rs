@@ -1,11 +1,19 @@
 //! The controller, as the rest of the broker uses it. Its one task runs on the first core.
 
 mod driver;
+mod feed;
+mod forming;
 mod inbox;
+mod links;
+mod metronome;
+mod observer;
+mod persisting;
+mod serving;
 mod start;
 #[cfg(test)]
 mod tests;
 mod view;
+mod voters;
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -17,7 +25,9 @@ use tracing::warn;
 
 pub use self::start::{Identity, StartError};
 pub use self::view::{Announce, Controllers};
+pub use self::voters::{ChangeVoters, DescribeQuorum, VoterChange};
 
+use self::feed::Feed;
 use self::inbox::Inbox;
 use self::view::View;
 use super::messages::Listed;
@@ -39,8 +49,9 @@ const PASSING_TIMEOUT: Duration = Duration::from_secs(5);
 /// One core's share of the controller's state.
 #[derive(Default)]
 pub(super) struct ControllerLink {
-    /// Used only on the first core.
+    /// These two are used only on the first core.
     inbox: Inbox,
+    feed: Feed,
     view: View,
     /// Committed as given to this core, and not yet passed to a producer.
     producer_ids: RefCell<Range<i64>>,

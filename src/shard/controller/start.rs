@@ -1,16 +1,22 @@
-//! Brings the controller up, and with it the first image.
+//! Brings a node's part in the quorum up, and with it the first image.
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::driver::{Driver, disk_work};
-use crate::config::BrokerConfig;
+use futures_lite::future;
+
+use super::driver::Driver;
+use super::observer::Observer;
+use super::persisting::disk_work;
+use crate::config::{self, BrokerConfig};
 use crate::controller::{Controller, ControllerError, genesis};
 use crate::metadata::Endpoint;
-use crate::quorum::{self, OpenError, Store, Voter};
-use crate::runtime::{Disk, Role};
-use crate::shard::{Shard, Stopped};
+use crate::quorum::forming::Disagreement;
+use crate::quorum::{self, History, Member, OpenError, Store};
+use crate::runtime::{Disk, Role, Runtime};
+use crate::shard::{Responder, Shard, Stopped};
 use crate::wire::{Str, Uuid};
 
 #[derive(Debug, thiserror::Error)]
@@ -27,6 +33,10 @@ pub enum StartError {
     #[error("the metadata log in {root:?} belongs to cluster {found:?}, not to {expected:?}")]
     OtherCluster { root: PathBuf, found: Str, expected: Str },
     #[error(transparent)]
+    Disagreement(#[from] Disagreement),
+    #[error("{0}")]
+    Unfollowable(String),
+    #[error(transparent)]
     Stopped(#[from] Stopped),
 }
 
@@ -40,6 +50,14 @@ pub struct Identity {
     pub endpoint: Option<Endpoint>,
 }
 
+/// What a controller finds on its disks.
+struct Loaded {
+    controller: Controller,
+    store: Store,
+    /// Why an empty log must not found a quorum: that would disown this node's partitions.
+    log_lost: Option<StartError>,
+}
+
 impl Shard {
     /// Starts this node's part in the quorum, whatever its roles. Call it once, on the first core, when
     /// the controller listener is being served and `metadata.log.dir` is locked.
@@ -47,50 +65,129 @@ impl Shard {
     /// It returns the cluster's id once there is a first image. That is at once for a node with a log, whose
     /// image may be stale. Any other waits for the quorum, for as long as that takes.
     pub async fn start_quorum(self: &Rc<Self>, identity: Identity) -> Result<Str, StartError> {
-        let runtime = &self.runtime;
-        let (disk, config, seed, now_ms) =
-            (runtime.disk(), self.config.clone(), runtime.random(), runtime.unix_ms());
-        let new_id = || Uuid::from_random(runtime.random(), runtime.random()).to_string().into();
-        let cluster_id = identity.cluster_id.unwrap_or_else(new_id);
-        let driver =
-            runtime.offload(disk_work(&config), move || load(disk, config, cluster_id, seed, now_ms)).await?;
-        driver.publish(self).await?;
-        let cluster_id = driver.controller.image().cluster_id().clone();
-        runtime.spawn(Role::Controller, driver.run(self.clone()));
-        Ok(cluster_id)
+        let mut me = describe_self(&self.config, &identity);
+        let mut log_lost = None;
+        self.runtime.spawn(Role::Controller, self.clone().publish_feed());
+        if self.config.roles.controller {
+            (me, log_lost) = self.start_driver(me, identity.cluster_id).await?;
+        } else {
+            self.controller.feed.set_adrift(true);
+        }
+        let (refusal, refused) = Responder::new();
+        self.runtime.spawn(Role::Controller, Observer::new(self.clone(), me, refusal).run());
+
+        let first_image = async {
+            self.await_index(1).await;
+            Ok(self.controller.feed.image().0.cluster_id().clone())
+        };
+        let failure = async {
+            self.form_quorum(log_lost).await?;
+            future::pending().await
+        };
+        future::or(first_image, future::or(failure, async { Err(refused.await?) })).await
     }
 
     /// If this node is the active controller, has another take over. It gives up after an election timeout.
-    pub async fn hand_over_quorum(self: &Rc<Self>) {}
+    pub async fn hand_over_quorum(self: &Rc<Self>) {
+        if self.drive(|driver| driver.quorum().hand_over()).await != Some(true) {
+            return;
+        }
+        let succession = async {
+            let mut known = self.controllers();
+            while known.is_active_here || known.active.is_none() {
+                self.await_controller_change(&known).await;
+                known = self.controllers();
+            }
+        };
+        self.runtime.before(self.runtime.now() + self.config.quorum.election_timeout, succession).await;
+    }
+
+    async fn start_driver(
+        self: &Rc<Self>,
+        me: Member,
+        cluster_id: Option<Str>,
+    ) -> Result<(Member, Option<StartError>), StartError> {
+        let (runtime, config) = (&*self.runtime, self.config.clone());
+        let is_standalone = is_standalone(&config, &me);
+        let founding = is_standalone.then(|| cluster_id.clone().unwrap_or_else(|| new_cluster_id(runtime)));
+        let (disk, seed, now_ms) = (runtime.disk(), runtime.random(), runtime.unix_ms());
+        let load = move || load(disk, config, me, founding, seed, now_ms);
+        let Loaded { controller, store, log_lost } = runtime.offload(disk_work(&self.config), load).await?;
+
+        let (found, has_log) =
+            (controller.image().cluster_id().clone(), !controller.quorum.history().is_empty());
+        if let Some(expected) = cluster_id.filter(|expected| has_log && *expected != found) {
+            return Err(StartError::OtherCluster {
+                root: self.config.metadata_log_dir.clone(),
+                found,
+                expected,
+            });
+        }
+        let me = controller.quorum.me().clone();
+        runtime
+            .spawn(Role::Controller, Driver::new(self.clone(), controller, store, log_lost.is_some()).run());
+        Ok((me, log_lost))
+    }
 }
 
+pub(super) fn new_cluster_id(runtime: &dyn Runtime) -> Str {
+    Uuid::from_random(runtime.random(), runtime.random()).to_string().into()
+}
+
+/// A listed voter is where the list says, whatever it advertises.
+fn describe_self(config: &BrokerConfig, identity: &Identity) -> Member {
+    let Endpoint { listener, mut host, mut port } = identity.endpoint.clone().unwrap_or_default();
+    if let Some((_, listed)) = config.quorum.voters.iter().find(|&&(id, _)| id == config.node_id) {
+        (host, port) = (listed.host.as_str().into(), listed.port);
+    }
+    Member { raft_id: 0, node_id: config.node_id, directory_id: identity.directory_id, listener, host, port }
+}
+
+/// Whether the settings alone show that they list no other controller. If not, asking will.
+fn is_standalone(config: &BrokerConfig, me: &Member) -> bool {
+    let is_local = |host: &str| host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    let is_bound = |address: &config::Endpoint| {
+        let mut listeners = config.listeners.iter().filter(|listener| listener.is_controller);
+        listeners.any(|it| it.bind == *address && is_local(&address.host))
+    };
+    let is_me = |address: &config::Endpoint| me.port == 0 || *address == me.endpoint() || is_bound(address);
+    match &config.quorum.seeds()[..] {
+        [] => true,
+        [only] => is_me(only),
+        _ => false,
+    }
+}
+
+/// Opens the log. If there is none, makes an empty one or, with `founding`, that cluster's first.
 fn load(
     disk: Arc<dyn Disk>,
     config: Arc<BrokerConfig>,
-    cluster_id: Str,
+    mut me: Member,
+    founding: Option<Str>,
     seed: u64,
     now_ms: i64,
-) -> Result<Driver, StartError> {
-    let root = config.metadata_log_dir.clone();
-    let mut random = fastrand::Rng::with_seed(seed);
-    let (store, history) = match Store::open(disk.clone(), &root, now_ms)? {
-        Some(found) => found,
-        None => {
-            // A new log would disown every partition.
-            if let Some(partition) = any_partition(&*disk, &config.log_dirs) {
-                return Err(StartError::LogMissing { root, partition });
-            }
-            let history =
-                genesis(cluster_id.clone(), Voter { raft_id: random.u64(1..), node_id: config.node_id });
-            (Store::create(disk, &root, &history, now_ms)?, history)
+) -> Result<Loaded, StartError> {
+    let (root, mut random) = (&config.metadata_log_dir, fastrand::Rng::with_seed(seed));
+    let (store, history) = match Store::open(disk.clone(), root, now_ms)? {
+        Some((store, history)) if !history.is_empty() => {
+            let controller = Controller::new(config, history, me, random.u64(..))?;
+            return Ok(Loaded { controller, store, log_lost: None });
         }
+        Some((store, history)) => (Some(store), history),
+        None => (None, History::empty(random.u64(1..))),
     };
-    let controller = Controller::new(config, history, random.u64(..))?;
-    let found = controller.image().cluster_id().clone();
-    if found != cluster_id {
-        return Err(StartError::OtherCluster { root, found, expected: cluster_id });
-    }
-    Ok(Driver { controller, store })
+    me.raft_id = history.raft_id();
+    let log_lost = any_partition(&*disk, &config.log_dirs)
+        .map(|partition| StartError::LogMissing { root: root.clone(), partition });
+    let (store, history, log_lost) = match (founding, log_lost) {
+        (Some(_), Some(error)) => return Err(error),
+        (Some(cluster_id), None) => {
+            (None, History::after(me.raft_id, genesis(cluster_id, vec![me.clone()], random.u64(..))), None)
+        }
+        (None, log_lost) => (store, history, log_lost),
+    };
+    let store = store.map_or_else(|| Store::create(disk, root, &history, now_ms), Ok)?;
+    Ok(Loaded { controller: Controller::new(config, history, me, random.u64(..))?, store, log_lost })
 }
 
 fn any_partition(disk: &dyn Disk, log_dirs: &[PathBuf]) -> Option<PathBuf> {

@@ -9,7 +9,7 @@ use futures_lite::future::poll_fn;
 
 use crate::config::Endpoint;
 use crate::metadata::BrokerId;
-use crate::quorum::Index;
+use crate::quorum::{Index, Member};
 use crate::shard::{Ask, Responder, Shard};
 
 /// The best that this node knows. It can be out of date, so the active controller may turn out not to be.
@@ -24,6 +24,11 @@ pub struct Controllers {
 }
 
 impl Controllers {
+    pub(super) fn new(active: Option<BrokerId>, term: u64, voters: &[Member]) -> Self {
+        let voters = voters.iter().map(|voter| (voter.node_id, voter.endpoint())).collect();
+        Self { active, term, voters, is_active_here: false }
+    }
+
     pub fn active_endpoint(&self) -> Option<&Endpoint> {
         self.voters.iter().find(|(id, _)| Some(*id) == self.active).map(|(_, endpoint)| endpoint)
     }

@@ -1,5 +1,6 @@
 //! One file for each API. Names and defaults are those of Kafka's schemas.
 
+pub mod add_raft_voter;
 pub mod allocate_producer_ids;
 pub mod alter_configs;
 pub mod alter_partition;
@@ -19,10 +20,12 @@ pub mod describe_cluster;
 pub mod describe_configs;
 pub mod describe_groups;
 pub mod describe_log_dirs;
+pub mod describe_quorum;
 pub mod describe_topic_partitions;
 pub mod elect_leaders;
 pub mod envelope;
 pub mod fetch;
+pub mod fetch_metadata;
 pub mod find_coordinator;
 pub mod heartbeat;
 pub mod hello;
@@ -35,6 +38,7 @@ pub mod list_config_resources;
 pub mod list_groups;
 pub mod list_offsets;
 pub mod list_partition_reassignments;
+pub mod meet_controller;
 pub mod metadata;
 pub mod offline_replicas;
 pub mod offset_commit;
@@ -42,6 +46,8 @@ pub mod offset_delete;
 pub mod offset_fetch;
 pub mod offset_for_leader_epoch;
 pub mod produce;
+pub mod raft;
+pub mod remove_raft_voter;
 pub mod sync_group;
 pub mod txn_offset_commit;
 pub mod unregister_broker;

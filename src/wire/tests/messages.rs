@@ -16,6 +16,7 @@ const SEEDS: u64 = 8;
 
 /// Fields of versions that only one of the two codecs has.
 const UNSHARED_FIELDS: &[&str] = &[
+    "AddRaftVoterRequest.ack_when_committed",
     "ApiVersionsRequest.cluster_id",
     "ApiVersionsRequest.node_id",
     "BrokerRegistrationRequest.min_insync_replicas",
@@ -51,6 +52,7 @@ macro_rules! test_apis {
 }
 
 test_apis! {
+    add_raft_voter: AddRaftVoterRequest, AddRaftVoterResponse;
     allocate_producer_ids: AllocateProducerIdsRequest, AllocateProducerIdsResponse;
     alter_configs: AlterConfigsRequest, AlterConfigsResponse;
     alter_partition: AlterPartitionRequest, AlterPartitionResponse;
@@ -70,6 +72,7 @@ test_apis! {
     describe_configs: DescribeConfigsRequest, DescribeConfigsResponse;
     describe_groups: DescribeGroupsRequest, DescribeGroupsResponse;
     describe_log_dirs: DescribeLogDirsRequest, DescribeLogDirsResponse;
+    describe_quorum: DescribeQuorumRequest, DescribeQuorumResponse;
     describe_topic_partitions: DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse;
     elect_leaders: ElectLeadersRequest, ElectLeadersResponse;
     fetch: FetchRequest, FetchResponse;
@@ -89,6 +92,7 @@ test_apis! {
     offset_fetch: OffsetFetchRequest, OffsetFetchResponse;
     offset_for_leader_epoch: OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse;
     produce: ProduceRequest, ProduceResponse;
+    remove_raft_voter: RemoveRaftVoterRequest, RemoveRaftVoterResponse;
     sync_group: SyncGroupRequest, SyncGroupResponse;
     unregister_broker: UnregisterBrokerRequest, UnregisterBrokerResponse;
     txn_offset_commit: TxnOffsetCommitRequest, TxnOffsetCommitResponse;

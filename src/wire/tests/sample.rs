@@ -64,6 +64,8 @@ sample_with! {
     u16 => rng.u16(..),
     i32 => rng.i32(..),
     i64 => rng.i64(..),
+    u32 => rng.u32(..),
+    u64 => rng.u64(..),
     Uuid => Uuid::from_random(rng.u64(..), rng.u64(..)),
     ErrorCode => ErrorCode::from_code(rng.i16(-1..200)),
     Str => word(rng).into(),

@@ -1,8 +1,9 @@
+//! A lone voter, on a disk that fails in every way.
+
 use std::io::IoSlice;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::store::FILE_NAME;
 use super::*;
 use crate::runtime::Disk;
 use crate::runtime::sim::{Operation, SimDisk};
@@ -22,33 +23,30 @@ impl Node {
         let (store, history) = match Store::open(disk.clone(), ROOT.as_ref(), 0)? {
             Some(found) => found,
             None => {
-                let history = History::founded_by(Voter { raft_id: 7, node_id: 1 }, Payload::default());
+                let history = History::after(1, Snapshot::first(vec![member(1)], Bytes::new(), 1));
                 (Store::create(disk.clone(), ROOT.as_ref(), &history, 0)?, history)
             }
         };
-        Ok(Self { quorum: Quorum::new(history).unwrap(), store })
+        Ok(Self { quorum: Quorum::new(history, member(1)).unwrap(), store })
     }
 
     fn add(&mut self, value: u8) -> Result<(), WriteError> {
         self.quorum.propose(vec![value; ENTRY_LEN].into()).unwrap();
-        while let Some(round) = self.quorum.next_round() {
-            if let Some(Err(error)) = self.quorum.write_for(&round).map(|write| self.store.append(write, 0)) {
-                self.quorum = Quorum::new(self.quorum.history().clone()).unwrap();
-                return Err(error);
-            }
-            self.quorum.finish(round);
-        }
+        let write = self.quorum.next_write().unwrap();
+        self.store.write(1, write, 0).inspect_err(|_| self.quorum.abandon_write().unwrap())?;
+        self.quorum.finish_write().unwrap();
         Ok(())
     }
 
     fn snapshot(&mut self) -> Result<(), WriteError> {
         let image: Vec<_> = self.values().into_iter().flat_map(|value| [value; ENTRY_LEN]).collect();
-        self.quorum.compact(Payload(image.into()));
+        self.quorum.compact(self.quorum.history().commit_index(), image.into());
         self.store.replace(self.quorum.history(), 0)
     }
 
     fn values(&self) -> Vec<u8> {
-        let chunks = self.quorum.history().committed().flat_map(|payload| payload.0.chunks(ENTRY_LEN));
+        let image = image_of(self.quorum.history());
+        let chunks = image.chunks(ENTRY_LEN);
         chunks.inspect(|chunk| assert!(*chunk == [chunk[0]; ENTRY_LEN])).map(|chunk| chunk[0]).collect()
     }
 
@@ -132,7 +130,7 @@ fn a_sole_voter_leads_at_once_in_a_new_term_for_one_sync() {
     let mut node = Node::start(&disk).unwrap();
     node.add(2).unwrap();
     assert_eq!((node.term(), disk.count(Operation::Sync)), (term + 1, syncs + 1));
-    assert!(node.quorum.next_round().is_none());
+    assert!(node.quorum.next_write().is_none());
 }
 
 #[test]
@@ -207,19 +205,33 @@ fn snapshots_keep_the_file_bounded_and_the_indexes_rising() {
     for _ in 0..200 {
         node.add(1).unwrap();
         if node.store.wants_snapshot(u64::MAX) {
-            node.quorum.compact(Payload::default());
+            node.quorum.compact(node.quorum.history().commit_index(), Bytes::new());
             node.store.replace(node.quorum.history(), 0).unwrap();
         }
         assert!(disk.read(&path()).unwrap().len() < 300 << 10);
     }
-    assert_eq!(Node::start(&disk).unwrap().quorum.history().commit_index(), 201);
+    assert_eq!(Node::start(&disk).unwrap().quorum.history().commit_index(), 202);
 }
 
 #[test]
 fn a_later_entry_displaces_the_tail_from_its_index_on() {
     let (disk, mut node) = node_with(&[1, 2, 3]);
-    let state = format::State { term: 2, vote: 0, commit: 2 };
-    let entries = vec![Entry { index: 3, term: 2, records: Payload(vec![9; ENTRY_LEN].into()) }];
-    node.store.append(Write { state, entries }, 0).unwrap();
+    let state = format::State { term: 3, vote: 0, commit: 3 };
+    let entries = vec![Entry { index: 4, term: 3, records: vec![9; ENTRY_LEN].into(), members: None }];
+    node.store.write(1, Write { snapshot: None, state, entries }, 0).unwrap();
     assert_eq!(Node::start(&disk).unwrap().values(), [1, 9]);
+}
+
+#[test]
+fn a_snapshot_from_the_leader_replaces_the_file_and_keeps_the_disks_name() {
+    let (disk, mut node) = node_with(&[1, 2]);
+    let snapshot =
+        Snapshot { index: 50, ..Snapshot::first(vec![member(1), member(2)], vec![9; ENTRY_LEN].into(), 1) };
+    let state = format::State { term: 4, vote: 2, commit: 50 };
+    node.store
+        .write(1, Write { snapshot: Some(snapshot), state: state.clone(), entries: Vec::new() }, 0)
+        .unwrap();
+    disk.lose_power();
+    let node = Node::start(&disk).unwrap();
+    assert_eq!((node.values(), &node.quorum.history().state, node.quorum.me().raft_id), (vec![9], &state, 1));
 }

@@ -1,0 +1,54 @@
+//! Makes one surviving log into a quorum of its own, after a majority has been lost for good.
+//!
+//! The lost voters may have committed more than this one saw, and brokers may have acted on it. Every
+//! number that must not come twice therefore leaps past anything that they could have reached.
+
+use super::replay;
+use crate::metadata::records::{self, ProducerIdsRecord};
+use crate::metadata::{Image, Record, RecordError};
+use crate::quorum::{History, Members, Origin, Snapshot};
+
+/// For indexes, which are also brokers' epochs, and for producer ids.
+const WIDE_LEAP: u64 = 1 << 32;
+/// For terms and partitions' epochs, which clients hold in 32 bits.
+const NARROW_LEAP: i32 = 100_000;
+
+#[derive(Debug, thiserror::Error)]
+pub enum RecoveryError {
+    #[error("this node is not a member of the quorum, as far as its log says; recover one that is")]
+    NotAMember,
+    #[error("the metadata log cannot be replayed: {0}")]
+    Replay(#[from] RecordError),
+}
+
+/// The new log, and its image. Entries not known to be committed are kept, since they may have been.
+pub fn recover(history: &History, nonce: u64) -> Result<(History, Image), RecoveryError> {
+    let me = history.members().get(history.raft_id()).ok_or(RecoveryError::NotAMember)?;
+    let (snapshot, committed) = history.since(0);
+    let image = replay(&replay(&Image::default(), snapshot, committed)?, None, history.uncommitted())?;
+    let snapshot = Snapshot {
+        origin: Origin { nonce: nonce.max(1), recoveries: history.origin().recoveries.saturating_add(1) },
+        members: Members { voters: vec![me.clone()], learners: Vec::new() },
+        index: image.index() + WIDE_LEAP,
+        term: history.term() + NARROW_LEAP as u64,
+        image: records::encode(image.snapshot().map(leap)),
+    };
+    let image = replay(&image, Some(&snapshot), &[])?;
+    Ok((History::after(history.raft_id(), snapshot), image))
+}
+
+fn leap(mut record: Record) -> Record {
+    match &mut record {
+        Record::ProducerIds(ProducerIdsRecord { next_producer_id }) => {
+            *next_producer_id = next_producer_id.saturating_add_unsigned(WIDE_LEAP);
+        }
+        Record::Partitions(record) => {
+            for partition in record.partitions.iter_mut().map(|state| &mut state.partition) {
+                partition.leader_epoch = partition.leader_epoch.saturating_add(NARROW_LEAP);
+                partition.partition_epoch = partition.partition_epoch.saturating_add(NARROW_LEAP);
+            }
+        }
+        _ => {}
+    }
+    record
+}

@@ -1,0 +1,24 @@
+use super::scene::scene;
+use super::*;
+
+#[test]
+fn a_recovered_log_keeps_its_tail_and_is_ahead_of_whatever_was_lost() {
+    let mut lost = scene(&[1, 2, 3], 1);
+    let mut survivor = lost.quorum.history().clone();
+    let voters = (7..10).map(|raft_id| Member { raft_id, ..Member::default() }).collect();
+    let tail = lost.create(topic("tail", 1, 1));
+    survivor.simulate_peers(voters, lost.quorum.history().since(survivor.commit_index()).1);
+    lost.create(topic("unseen", 1, 1));
+    lost.register(1);
+
+    let (history, image) = recover(&survivor, 5).unwrap();
+    assert!(!history.origin().agrees_with(survivor.origin()) && history.origin().recoveries == 1);
+    assert_eq!((image.topic("tail").map(|it| it.id), image.topic("unseen")), (Some(tail.id), None));
+    assert!(image.index() > lost.commit_index() && image.next_producer_id() > 1_000_000);
+
+    let mut recovered = Controller::new(lost.config.clone(), history, lost.quorum.me().clone(), 1).unwrap();
+    assert!(recovered.t().leader_epoch > lost.t().leader_epoch);
+    assert!(recovered.t().partition_epoch > lost.t().partition_epoch);
+    recovered.create(topic("after", 1, 1));
+    assert!(recover(&History::empty(7), 5).is_err());
+}

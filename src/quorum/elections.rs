@@ -1,0 +1,147 @@
+//! Time, and who leads: ticks, lost leaders, hand-overs, and a disk that keeps a member from taking part.
+
+use raft::{INVALID_ID, SnapshotStatus};
+
+use super::{Member, Quorum, RaftId};
+
+/// An election timeout is always this many ticks. It is their length that the driver draws.
+pub const ELECTION_TICKS: u64 = 10;
+/// Three quick elections are tried before the usual timeouts apply.
+const HURRIED_TICKS: u64 = 3 * ELECTION_TICKS;
+/// A member whose write has taken this long is better out of the way until it is done.
+const STALLED_TICKS: u64 = 2 * ELECTION_TICKS;
+/// How long a member whose write was refused leaves the quorum to the others.
+const REST_TICKS: u64 = 2 * ELECTION_TICKS;
+
+/// Which timeout the ticks are measuring.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Tempo {
+    Leading,
+    Following,
+    Electing,
+    /// There is reason to think that nobody leads, so there is nothing to wait for.
+    Hurried,
+}
+
+#[derive(Default)]
+pub(super) struct Clock {
+    pub ticks: u64,
+    hurried_until: u64,
+    resting_until: u64,
+    /// How long the disk has been waited for.
+    writing_for: u64,
+    is_retired: bool,
+}
+
+impl Clock {
+    /// Asking for pre-votes disturbs no leader, so a member that has just started may as well.
+    pub fn hurried() -> Self {
+        Self { hurried_until: HURRIED_TICKS, ..Self::default() }
+    }
+
+    pub fn note_write(&mut self) {
+        self.writing_for = 0;
+    }
+}
+
+impl Quorum {
+    /// `None` while there is nothing to time.
+    pub fn tempo(&self) -> Option<Tempo> {
+        let has_leader = self.node.raft.leader_id != INVALID_ID;
+        let is_idle = !has_leader && !self.is_voter() && !self.is_deaf();
+        if self.is_retired() || is_idle || self.is_alone() && self.is_leader() {
+            return None;
+        }
+        Some(match has_leader {
+            true if self.is_leader() => Tempo::Leading,
+            true => Tempo::Following,
+            false if self.clock.ticks < self.clock.hurried_until && !self.is_deaf() => Tempo::Hurried,
+            false => Tempo::Electing,
+        })
+    }
+
+    pub fn tick(&mut self) {
+        self.clock.ticks += 1;
+        self.clock.writing_for += u64::from(self.is_writing());
+        if self.clock.writing_for == STALLED_TICKS {
+            self.abdicate();
+        }
+        // Raft cannot take office over entries that are on their way to the disk.
+        if !self.is_deaf() && (self.is_leader() || !self.is_writing()) {
+            self.node.tick();
+        }
+        // Raft lets only voters notice that their leader has gone.
+        if !self.is_voter() && self.node.raft.election_elapsed as u64 >= ELECTION_TICKS {
+            self.abdicate();
+        }
+        self.advance();
+        self.tend_members();
+    }
+
+    pub fn leader(&self) -> Option<&Member> {
+        self.member(self.node.raft.leader_id)
+    }
+
+    /// Some messages to `peer` were not delivered.
+    pub fn report_loss(&mut self, peer: RaftId) {
+        self.node.report_unreachable(peer);
+        self.node.report_snapshot(peer, SnapshotStatus::Failure);
+    }
+
+    pub fn report_snapshot_delivered(&mut self, peer: RaftId) {
+        self.node.report_snapshot(peer, SnapshotStatus::Finish);
+    }
+
+    /// There is evidence that `peer` is down, or does not lead. If it led, its lease is not waited out.
+    pub fn lose_contact(&mut self, peer: RaftId) {
+        self.attendance.note_absence(peer);
+        if peer == self.node.raft.leader_id && !self.is_leader() {
+            self.abdicate();
+            self.clock.hurried_until = self.clock.ticks + HURRIED_TICKS;
+        }
+    }
+
+    /// Asks the voter that is best placed to take over. False if this node does not lead, or there is none.
+    pub fn hand_over(&mut self) -> bool {
+        let Some(heir) = self.heir() else { return false };
+        self.node.transfer_leader(heir);
+        self.advance();
+        true
+    }
+
+    /// Takes no further part, until the process is restarted.
+    pub fn retire(&mut self) {
+        self.abdicate();
+        self.clock.is_retired = true;
+    }
+
+    pub fn is_retired(&self) -> bool {
+        self.clock.is_retired
+    }
+
+    pub(super) fn rest(&mut self) {
+        self.abdicate();
+        self.clock.resting_until = self.clock.ticks + REST_TICKS;
+    }
+
+    /// Whether this member behaves as if it were down.
+    pub(super) fn is_deaf(&self) -> bool {
+        let Clock { ticks, resting_until, writing_for, is_retired, .. } = self.clock;
+        is_retired || ticks < resting_until || writing_for >= STALLED_TICKS
+    }
+
+    /// Neither leads nor follows from now on. A leader has an heir stand at once.
+    pub(super) fn abdicate(&mut self) {
+        if let Some(heir) = self.heir() {
+            self.node.raft.send_timeout_now(heir);
+        }
+        let term = self.term();
+        self.node.raft.become_follower(term, INVALID_ID);
+    }
+
+    fn heir(&self) -> Option<RaftId> {
+        let voters = self.members.voters.iter().map(|voter| voter.raft_id);
+        let able = voters.filter(|&id| self.is_leader() && id != self.me.raft_id && self.is_present(id));
+        able.max_by_key(|&id| (self.matched(id), self.attendance.last_tick(id)))
+    }
+}

@@ -1,0 +1,109 @@
+//! Whether a controller with an empty log founds a quorum.
+//!
+//! It may only when every controller that is listed has an empty log too: one that does not answer may
+//! hold a cluster. Then only the one with the lowest id does, in one write, and the rest get the first
+//! snapshot from it as they would any other. So no crash can leave two beginnings, or half of one.
+
+use super::Member;
+use crate::config::Endpoint;
+use crate::wire::Str;
+use crate::wire::messages::meet_controller::Introduction;
+
+/// One item of the configured list, and what was found there.
+pub struct Enquiry {
+    /// Bootstrap servers have none.
+    pub node_id: Option<i32>,
+    pub address: Endpoint,
+    pub answer: Option<Introduction>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// Somebody has not answered, or it is for another to found the quorum.
+    Wait,
+    /// There is a quorum already.
+    Follow,
+    Found {
+        voters: Vec<Member>,
+        cluster_id: Option<Str>,
+    },
+    /// Nobody has a log, yet this node has partitions, which a new cluster would disown.
+    LogLost,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Disagreement {
+    #[error(
+        "node {} lists the controllers [{}], but node {} lists [{}]; a new cluster needs the same list on each",
+        ours.0, ours.1.join(","), theirs.0, theirs.1.join(",")
+    )]
+    Lists { ours: (i32, Vec<Str>), theirs: (i32, Vec<Str>) },
+    #[error("node {} belongs to cluster {:?}, but node {} to cluster {:?}", ours.0, ours.1, theirs.0, theirs.1)]
+    Clusters { ours: (i32, Str), theirs: (i32, Str) },
+    #[error("controller.quorum.voters has node {expected} at {address}, but node {found} is there")]
+    Misplaced { address: Endpoint, expected: i32, found: i32 },
+    #[error("the controllers at {} and {} both have the id {node_id}", addresses.0, addresses.1)]
+    SameId { node_id: i32, addresses: (Endpoint, Endpoint) },
+}
+
+pub fn judge(me: &Introduction, enquiries: &[Enquiry]) -> Result<Verdict, Disagreement> {
+    let answers = || enquiries.iter().filter_map(|enquiry| enquiry.answer.as_ref());
+    if answers().any(|peer| peer.has_log && check_clusters(me, peer).is_ok()) {
+        return Ok(Verdict::Follow);
+    }
+    answers().try_for_each(|peer| check_agreement(me, peer))?;
+    enquiries.iter().try_for_each(check_place)?;
+    let voters = distinct(answers().map(|peer| peer.member.clone()).collect())?;
+    let named = answers().find(|peer| peer.cluster_id.is_some());
+    named.into_iter().try_for_each(|named| answers().try_for_each(|peer| check_clusters(named, peer)))?;
+
+    let is_listed = voters.iter().any(|voter| voter.raft_id == me.member.raft_id);
+    Ok(if !is_listed || answers().count() < enquiries.len() {
+        Verdict::Wait
+    } else if me.has_partitions {
+        Verdict::LogLost
+    } else if voters[0].raft_id != me.member.raft_id || answers().any(|peer| peer.has_partitions) {
+        Verdict::Wait
+    } else {
+        Verdict::Found { voters, cluster_id: named.and_then(|peer| peer.cluster_id.clone()) }
+    })
+}
+
+/// Whether two controllers could found a quorum together.
+pub fn check_agreement(me: &Introduction, peer: &Introduction) -> Result<(), Disagreement> {
+    check_clusters(me, peer)?;
+    if me.listed == peer.listed {
+        return Ok(());
+    }
+    let side = |it: &Introduction| (it.member.node_id, it.listed.clone());
+    Err(Disagreement::Lists { ours: side(me), theirs: side(peer) })
+}
+
+fn check_clusters(me: &Introduction, peer: &Introduction) -> Result<(), Disagreement> {
+    let side = |it: &Introduction| Some((it.member.node_id, it.cluster_id.clone()?));
+    match (side(me), side(peer)) {
+        (Some(ours), Some(theirs)) if ours.1 != theirs.1 => Err(Disagreement::Clusters { ours, theirs }),
+        _ => Ok(()),
+    }
+}
+
+fn check_place(enquiry: &Enquiry) -> Result<(), Disagreement> {
+    match (enquiry.node_id, enquiry.answer.as_ref().map(|peer| peer.member.node_id)) {
+        (Some(expected), Some(found)) if expected != found => {
+            Err(Disagreement::Misplaced { address: enquiry.address.clone(), expected, found })
+        }
+        _ => Ok(()),
+    }
+}
+
+/// In order of node id. One controller may have answered at several addresses.
+fn distinct(mut members: Vec<Member>) -> Result<Vec<Member>, Disagreement> {
+    members.sort_by_key(|member| (member.node_id, member.raft_id));
+    members.dedup_by_key(|member| member.raft_id);
+    match members.array_windows().find(|[one, other]| one.node_id == other.node_id) {
+        Some([one, other]) => {
+            Err(Disagreement::SameId { node_id: one.node_id, addresses: (one.endpoint(), other.endpoint()) })
+        }
+        None => Ok(members),
+    }
+}

@@ -1,0 +1,99 @@
+//! Messages from peers. Raft trusts what it is given and panics otherwise, so each is checked first.
+
+use raft::eraftpb::MessageType::{self, *};
+
+use super::{Index, Member, Members, Quorum, RaftMessage};
+
+/// Far beyond any real term or index, and far from where sums overflow.
+const MAX_NUMBER: u64 = 1 << 62;
+/// How many addresses are kept of peers that are not members, as far as this node knows.
+const MAX_STRANGERS: usize = 32;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("a Raft message {0}")]
+pub struct Malformed(&'static str);
+
+impl Quorum {
+    pub fn receive(&mut self, sender: &Member, message: RaftMessage, now_ms: i64) -> Result<(), Malformed> {
+        let from = sender.raft_id;
+        ensure(from != raft::INVALID_ID && from != self.me.raft_id, "has an impossible sender")?;
+        let kind = message.kind().ok_or(Malformed("is of an unknown kind"))?;
+        check_form(kind, &message)?;
+        self.check_fit(kind, &message)?;
+        if self.is_deaf() || self.is_writing() && needs_settled_log(kind) {
+            return Ok(());
+        }
+        self.note_peer(sender);
+        if kind == MsgRequestPreVote && message.term > self.term() {
+            self.lose_contact(from);
+        }
+        let translated = message.to_raft(kind, from, self.me.raft_id);
+        self.writes.offered = message.snapshot;
+        // The only errors are for answers from those who are no longer members.
+        let _ = self.node.step(translated);
+        self.advance();
+        self.note_answer(from, now_ms);
+        self.tend_members();
+        Ok(())
+    }
+
+    pub(super) fn note_peer(&mut self, peer: &Member) {
+        if self.peers.len() > self.members.iter().count() + MAX_STRANGERS {
+            self.peers.retain(|&id, _| self.members.get(id).is_some());
+        }
+        if self.peers.get(&peer.raft_id) != Some(peer) {
+            self.peers.insert(peer.raft_id, peer.clone());
+        }
+    }
+
+    /// A message of this term or a later one speaks only of entries that this log has.
+    fn check_fit(&self, kind: MessageType, message: &RaftMessage) -> Result<(), Malformed> {
+        let named = match kind {
+            MsgHeartbeat if message.term >= self.term() => message.commit,
+            MsgAppendResponse if message.term == self.term() && self.is_leader() => {
+                message.index.max(message.rejection_hint)
+            }
+            _ => 0,
+        };
+        ensure(named < self.next_index(), "names an entry past this log's end; was the log put back?")?;
+        let undoes_commit = message.snapshot.as_ref().is_some_and(|snapshot| {
+            let log = &self.node.raft.raft_log;
+            snapshot.index == log.committed && !log.match_term(snapshot.index, snapshot.term)
+        });
+        ensure(!undoes_commit, "contradicts a committed entry")
+    }
+}
+
+/// Raft cannot take office, or start a log afresh, over entries that are on their way to the disk.
+/// Honest peers seldom send these at such a time, and they try again.
+fn needs_settled_log(kind: MessageType) -> bool {
+    matches!(kind, MsgRequestPreVoteResponse | MsgRequestVoteResponse | MsgTimeoutNow | MsgSnapshot)
+}
+
+/// What holds of any honest message, whoever gets it.
+fn check_form(kind: MessageType, message: &RaftMessage) -> Result<(), Malformed> {
+    let RaftMessage { term, index, log_term, commit, commit_term, rejection_hint, .. } = *message;
+    let largest = [term, index, log_term, commit, commit_term, rejection_hint].into_iter().max();
+    ensure(term > 0 && largest < Some(MAX_NUMBER), "has a number out of range")?;
+    let has_its_parts = message.snapshot.is_some() == (kind == MsgSnapshot)
+        && (message.entries.is_empty() || kind == MsgAppend);
+    ensure(has_its_parts, "has the parts of another kind")?;
+
+    let is_entry = |index: Index, of_term| (1..MAX_NUMBER).contains(&index) && (1..=term).contains(&of_term);
+    if let Some(snapshot) = &message.snapshot {
+        let is_sound = is_entry(snapshot.index, snapshot.term) && snapshot.members.are_sound();
+        ensure(is_sound, "has an impossible snapshot")?;
+    }
+    ensure(kind != MsgAppend || is_entry(index, log_term), "follows an impossible entry")?;
+    let mut before = (index, log_term);
+    for entry in &message.entries {
+        let follows = entry.index == before.0 + 1 && (before.1..=term).contains(&entry.term);
+        ensure(follows && entry.members.iter().all(Members::are_sound), "has an impossible entry")?;
+        before = (entry.index, entry.term);
+    }
+    Ok(())
+}
+
+fn ensure(holds: bool, otherwise: &'static str) -> Result<(), Malformed> {
+    if holds { Ok(()) } else { Err(Malformed(otherwise)) }
+}

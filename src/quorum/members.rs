@@ -1,0 +1,56 @@
+//! Lists of members.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use super::{Member, Members, RaftId};
+use crate::config::Endpoint;
+use crate::wire::Uuid;
+
+impl Member {
+    pub fn endpoint(&self) -> Endpoint {
+        Endpoint { host: self.host.to_string(), port: self.port }
+    }
+
+    /// Whether it is the one that Kafka's tools name in this way.
+    pub fn is(&self, node_id: i32, directory_id: Uuid) -> bool {
+        (self.node_id, self.directory_id) == (node_id, directory_id)
+    }
+}
+
+/// As in `controller.quorum.voters`.
+impl fmt::Display for Member {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}@{}", self.node_id, self.endpoint())
+    }
+}
+
+impl Members {
+    pub fn iter(&self) -> impl Iterator<Item = &Member> {
+        self.voters.iter().chain(&self.learners)
+    }
+
+    pub fn get(&self, id: RaftId) -> Option<&Member> {
+        self.iter().find(|member| member.raft_id == id)
+    }
+
+    pub fn has_voter(&self, id: RaftId) -> bool {
+        self.voters.iter().any(|voter| voter.raft_id == id)
+    }
+
+    pub(super) fn has_sole_voter(&self, id: RaftId) -> bool {
+        self.voters.len() == 1 && self.has_voter(id)
+    }
+
+    /// Raft panics on any others.
+    pub(super) fn are_sound(&self) -> bool {
+        let mut seen = BTreeSet::from([raft::INVALID_ID]);
+        !self.voters.is_empty() && self.iter().all(|member| seen.insert(member.raft_id))
+    }
+
+    pub(super) fn without(mut self, id: RaftId) -> Self {
+        self.voters.retain(|voter| voter.raft_id != id);
+        self.learners.retain(|learner| learner.raft_id != id);
+        self
+    }
+}

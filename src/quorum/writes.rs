@@ -1,0 +1,158 @@
+//! What Raft wants made durable, and the messages that must wait until it is.
+
+use bytes::Bytes;
+use raft::eraftpb::{self, MessageType};
+
+use super::format::State;
+use super::{Entry, Index, Quorum, RaftId, RaftMessage, Snapshot, Write};
+
+#[derive(Default)]
+pub(super) struct Writes {
+    running: Option<Batch>,
+    /// All that has come since, which shares one sync.
+    next: Option<Batch>,
+    /// The snapshot in the message that Raft is being given.
+    pub offered: Option<Snapshot>,
+    /// A lone voter's election waits for its first proposal, so that a start costs one sync.
+    pub is_deferred: bool,
+}
+
+#[derive(Default)]
+struct Batch {
+    write: Write,
+    /// Raft's number for the last turn that is part of it.
+    turn: u64,
+    held: Vec<(RaftId, RaftMessage)>,
+}
+
+impl Quorum {
+    /// What to make durable next. There is no other until it is finished or abandoned.
+    pub fn next_write(&mut self) -> Option<Write> {
+        if self.writes.is_deferred || self.writes.running.is_some() {
+            return None;
+        }
+        let batch = self.writes.running.insert(self.writes.next.take()?);
+        batch.write.state.commit = batch.write.state.commit.max(self.node.raft.raft_log.committed);
+        Some(batch.write.clone())
+    }
+
+    pub fn finish_write(&mut self) -> Result<(), raft::Error> {
+        let Some(Batch { write, turn, mut held }) = self.writes.running.take() else { return Ok(()) };
+        let installed = write.snapshot.as_ref().map(|snapshot| (snapshot.index, snapshot.members.clone()));
+        self.durable.absorb(write);
+        if installed.is_some() && self.node.store().is_empty() {
+            // This node has founded the quorum.
+            return self.restart();
+        }
+        self.clock.note_write();
+        self.outgoing.append(&mut held);
+        self.node.on_persist_ready(turn);
+        if let Some((index, members)) = installed {
+            self.members = members;
+            self.node.advance_apply_to(index);
+        }
+        self.advance();
+        self.tend_members();
+        Ok(())
+    }
+
+    /// Forgets all that is not durable, as a crash would. Raft has no other way to take an entry back.
+    pub fn abandon_write(&mut self) -> Result<(), raft::Error> {
+        self.restart()?;
+        if !self.writes.is_deferred {
+            self.rest();
+        }
+        Ok(())
+    }
+
+    /// Starts a new quorum's log, unless this one is no longer empty.
+    pub fn found(&mut self, snapshot: Snapshot) {
+        if self.durable.is_empty() && !self.is_writing() {
+            let (term, vote) = (self.term().max(snapshot.term), self.node.raft.vote);
+            let state = State { term, vote, commit: snapshot.index };
+            let write = Write { snapshot: Some(snapshot), state, entries: Vec::new() };
+            self.writes.next = Some(Batch { write, ..Batch::default() });
+        }
+    }
+
+    /// Whether the stored snapshot lacks a member, who may need one.
+    pub fn needs_snapshot(&self) -> bool {
+        self.members.iter().any(|member| self.durable.snapshot.members.get(member.raft_id).is_none())
+    }
+
+    /// Whether Raft has done with every committed entry, so that a snapshot may take their place.
+    pub fn can_compact(&self) -> bool {
+        let is_applied = self.node.raft.raft_log.applied == self.durable.commit_index();
+        is_applied && self.writes.running.is_none() && !self.is_retired()
+    }
+
+    /// Forgets the entries up to `index`, which `image` stands for from now on.
+    pub fn compact(&mut self, index: Index, image: Bytes) {
+        self.durable.compact(index, image.clone());
+        self.node.mut_store().compact(index, image);
+    }
+
+    pub(super) fn is_writing(&self) -> bool {
+        self.writes.running.is_some() || self.writes.next.is_some()
+    }
+
+    /// Takes from Raft all that it has to give. Whatever gives it input calls this before returning.
+    pub(super) fn advance(&mut self) {
+        while self.node.has_ready() {
+            let mut ready = self.node.ready();
+            let turn = ready.number();
+            if ready.must_sync() {
+                let snapshot = self.writes.offered.take().filter(|_| !ready.snapshot().is_empty());
+                let entries = ready.entries().iter().map(Entry::from).collect();
+                self.enqueue(Write { snapshot, state: self.node.raft.hard_state().into(), entries }, turn);
+            }
+            let messages = ready.take_messages().into_iter().chain(ready.take_persisted_messages());
+            messages.for_each(|message| self.post(&message));
+            let committed = ready.take_committed_entries();
+            self.node.advance_append_async(ready);
+            if !self.is_writing() {
+                self.node.on_persist_ready(turn);
+            }
+            committed.iter().for_each(|entry| self.apply(entry.into()));
+        }
+        self.writes.offered = None;
+        self.attendance.begin(self.node.raft.term, self.clock.ticks);
+    }
+
+    fn enqueue(&mut self, write: Write, turn: u64) {
+        self.node.mut_store().absorb(write.clone());
+        let batch = self.writes.next.get_or_insert_default();
+        batch.write.extend(write);
+        batch.turn = turn;
+    }
+
+    /// Nothing is said in a term, or about a vote, that a crash could undo. Nor is an entry acknowledged.
+    fn post(&mut self, message: &eraftpb::Message) {
+        let Some(ours) = RaftMessage::from_raft(message, self.node.store()) else { return };
+        let (raft, durable) = (&self.node.raft, &self.durable.state);
+        let must_wait = (raft.term, raft.vote) != (durable.term, durable.vote)
+            || message.msg_type == MessageType::MsgAppendResponse;
+        match self.writes.next.as_mut().or(self.writes.running.as_mut()) {
+            Some(batch) if must_wait => batch.held.push((message.to, ours)),
+            _ => self.outgoing.push((message.to, ours)),
+        }
+    }
+
+    fn apply(&mut self, entry: Entry) {
+        self.durable.state.commit = self.durable.state.commit.max(entry.index);
+        self.node.advance_apply_to(entry.index);
+        if let Some(members) = entry.members {
+            self.adopt_members(members);
+        }
+    }
+
+    fn restart(&mut self) -> Result<(), raft::Error> {
+        let fresh = Self::new(self.durable.clone(), self.me.clone())?;
+        let is_retired = self.is_retired();
+        *self = Self { peers: std::mem::take(&mut self.peers), ..fresh };
+        if is_retired {
+            self.retire();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,184 @@
+//! Carries Raft's messages to each peer, on a connection and a task of its own.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures_lite::future;
+use tracing::{info, warn};
+
+use crate::client::{ClientError, Connection};
+use crate::quorum::{Member, Origin, Quorum, RaftId, RaftMessage};
+use crate::runtime::{Role, Signal};
+use crate::shard::Shard;
+use crate::wire::messages::raft::{RaftRequest, RaftResponse};
+use crate::wire::{ErrorCode, Str};
+
+/// Raft sends again what matters, so a peer that takes nothing costs no more than this.
+const MAX_QUEUED: usize = 64;
+/// A killed process's listener closes a moment after its connections. These pauses find the refusal soon.
+const REDIAL_AFTER_MS: [u64; 7] = [0, 5, 10, 20, 40, 80, 160];
+/// A request has as long again for each of its megabytes.
+const TIME_PER_MIB: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(super) struct Links(BTreeMap<RaftId, Rc<Link>>);
+
+struct Link {
+    peer: Member,
+    me: Member,
+    origin: Cell<Origin>,
+    queue: RefCell<Vec<RaftMessage>>,
+    is_closed: Cell<bool>,
+    stirred: Signal,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Client(#[from] ClientError),
+    #[error("{message}")]
+    Rejected { code: ErrorCode, message: Str, origin: Origin },
+}
+
+impl Links {
+    pub fn send(&mut self, quorum: &mut Quorum, shard: &Rc<Shard>) {
+        for (_, link) in self.0.extract_if(.., |&id, link| quorum.member(id) != Some(&link.peer)) {
+            link.is_closed.set(true);
+            link.stirred.raise();
+        }
+        for (id, message) in quorum.take_messages() {
+            let Some(peer) = quorum.member(id) else { continue };
+            let link =
+                self.0.entry(id).or_insert_with(|| Link::open(peer.clone(), quorum.me().clone(), shard));
+            link.origin.set(quorum.history().origin());
+            if link.queue.borrow().len() < MAX_QUEUED {
+                link.queue.borrow_mut().push(message);
+                link.stirred.raise();
+            } else {
+                quorum.report_loss(id);
+            }
+        }
+    }
+}
+
+impl Link {
+    fn open(peer: Member, me: Member, shard: &Rc<Shard>) -> Rc<Self> {
+        let (origin, queue, is_closed, stirred) = Default::default();
+        let link = Rc::new(Self { peer, me, origin, queue, is_closed, stirred });
+        shard.runtime.spawn(Role::Controller, link.clone().run(shard.clone()));
+        link
+    }
+
+    async fn run(self: Rc<Self>, shard: Rc<Shard>) {
+        let (mut connection, mut redials) = (None, [].iter());
+        let mut complaint = None;
+        loop {
+            self.await_reason(&shard, &mut connection, redials.next()).await;
+            if self.is_closed.get() {
+                return;
+            }
+            match self.deliver(&shard, connection.take()).await {
+                Ok(open) => {
+                    (connection, redials) = (Some(open), REDIAL_AFTER_MS.iter());
+                    if complaint.take().is_some() {
+                        info!("reached controller {}", self.peer);
+                    }
+                }
+                Err(failure) => {
+                    if failure.is_final() {
+                        redials = [].iter();
+                    }
+                    // Passing faults are all one complaint.
+                    let lasting = failure.is_misconfiguration().then(|| failure.to_string());
+                    if complaint.replace(lasting.clone()) != Some(lasting) {
+                        warn!("cannot reach controller {}: {failure}", self.peer);
+                    }
+                    self.report(&shard, &failure);
+                }
+            }
+        }
+    }
+
+    /// Waits for messages to send, or for cause to find out whether the peer is still there.
+    async fn await_reason(
+        &self,
+        shard: &Shard,
+        connection: &mut Option<Connection>,
+        redial_ms: Option<&u64>,
+    ) {
+        let doubt = async {
+            match (&*connection, redial_ms) {
+                (Some(open), _) => open.closed().await,
+                (None, Some(&pause)) => shard.runtime.sleep(Duration::from_millis(pause)).await,
+                (None, None) => future::pending().await,
+            }
+            *connection = None;
+        };
+        future::or(doubt, self.stirred.wait()).await;
+    }
+
+    async fn deliver(&self, shard: &Shard, connection: Option<Connection>) -> Result<Connection, Failure> {
+        let request = RaftRequest {
+            cluster_id: shard.cluster_id(),
+            origin: self.origin.get(),
+            sender: self.me.clone(),
+            receiver: self.peer.raft_id,
+            messages: self.queue.take(),
+        };
+        let mut connection = match connection {
+            Some(open) => open,
+            None => shard.dial_controller(&self.peer.endpoint()).await?,
+        };
+        let timeout =
+            shard.config.quorum.request_timeout + TIME_PER_MIB * (payload_len(&request) >> 20) as u32;
+        let answer = shard.runtime.before(shard.runtime.now() + timeout, connection.call(&request)).await;
+        let RaftResponse { error_code: code, error_message, origin } =
+            answer.unwrap_or_else(|| Err(io::Error::from(ErrorKind::TimedOut).into()))?;
+        if code != ErrorCode::None {
+            return Err(Failure::Rejected { code, message: error_message.unwrap_or_default(), origin });
+        }
+        if request.messages.iter().any(|message| message.snapshot.is_some()) {
+            shard
+                .controller
+                .inbox
+                .push(move |driver| driver.quorum().report_snapshot_delivered(request.receiver));
+        }
+        Ok(connection)
+    }
+
+    fn report(&self, shard: &Shard, failure: &Failure) {
+        let (peer, is_gone) = (self.peer.raft_id, failure.is_final());
+        let origin = if let Failure::Rejected { origin, .. } = failure { *origin } else { Origin::default() };
+        shard.controller.inbox.push(move |driver| {
+            driver.heed(origin);
+            driver.quorum().report_loss(peer);
+            if is_gone {
+                driver.quorum().lose_contact(peer);
+            }
+        });
+    }
+}
+
+impl Failure {
+    /// Whether it shows that the peer is not at its address, where silence would show nothing.
+    fn is_final(&self) -> bool {
+        match self {
+            Self::Client(ClientError::Io(error)) => error.kind() == ErrorKind::ConnectionRefused,
+            Self::Client(error) => matches!(error, ClientError::OtherCluster { .. }),
+            Self::Rejected { code, .. } => *code != ErrorCode::InvalidRequest,
+        }
+    }
+
+    fn is_misconfiguration(&self) -> bool {
+        !matches!(self, Self::Client(ClientError::Io(_)))
+    }
+}
+
+fn payload_len(request: &RaftRequest) -> usize {
+    let snapshots = request.messages.iter().flat_map(|message| &message.snapshot);
+    let entries = request.messages.iter().flat_map(|message| &message.entries);
+    snapshots.map(|snapshot| snapshot.image.len()).chain(entries.map(|entry| entry.records.len())).sum()
+}

@@ -1,0 +1,51 @@
+//! When the quorum's next tick is. All the chance in an election is in the length of its ticks.
+
+use std::time::{Duration, Instant};
+
+use crate::quorum::{ELECTION_TICKS, Quorum, Tempo};
+use crate::shard::Shard;
+
+/// With no leader to wait for, an election starts after one to three times this.
+const HURRIED_TIMEOUT: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+pub(super) struct Metronome(Option<Bar>);
+
+/// One election timeout's worth of ticks, all of one length.
+struct Bar {
+    tempo: Tempo,
+    tick: Duration,
+    due: Instant,
+    ticks_left: u64,
+}
+
+impl Metronome {
+    pub fn next_tick(&mut self, quorum: &Quorum, shard: &Shard) -> Option<Instant> {
+        let tempo = quorum.tempo();
+        self.0.take_if(|bar| Some(bar.tempo) != tempo || bar.ticks_left == 0);
+        let tempo = tempo?;
+        let draw = || {
+            let tick = (draw_timeout(tempo, shard) / ELECTION_TICKS as u32).max(Duration::from_millis(1));
+            Bar { tempo, tick, due: shard.runtime.now() + tick, ticks_left: ELECTION_TICKS }
+        };
+        Some(self.0.get_or_insert_with(draw).due)
+    }
+
+    /// Ticks that a pause has swallowed are not made up, or it would depose a leader whose news is waiting.
+    pub fn take_tick(&mut self, now: Instant) -> bool {
+        let Some(bar) = self.0.as_mut().filter(|bar| bar.due <= now) else { return false };
+        (bar.due, bar.ticks_left) = (now + bar.tick, bar.ticks_left - 1);
+        true
+    }
+}
+
+fn draw_timeout(tempo: Tempo, shard: &Shard) -> Duration {
+    let config = &shard.config.quorum;
+    let (least, spread) = match tempo {
+        Tempo::Leading => return config.fetch_timeout,
+        Tempo::Following => (config.fetch_timeout, 0.5),
+        Tempo::Electing => (config.election_timeout, 1.0),
+        Tempo::Hurried => (HURRIED_TIMEOUT.min(config.election_timeout), 2.0),
+    };
+    least.mul_f64(1.0 + spread * fastrand::Rng::with_seed(shard.runtime.random()).f64())
+}

@@ -1,0 +1,209 @@
+//! Follows the metadata log from outside the quorum, by long poll.
+//!
+//! A broker does this all the time. A controller does it while Raft gives it no leader: before it is a
+//! member, after it has been removed, or when its disk has failed.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::io::{self, ErrorKind};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_lite::future;
+use tracing::{error, warn};
+
+use super::{Controllers, StartError};
+use crate::client::{ClientError, Connection};
+use crate::config::Endpoint;
+use crate::controller;
+use crate::metadata::{Image, RecordError};
+use crate::quorum::{Member, Origin};
+use crate::runtime::Work;
+use crate::shard::{Responder, Shard};
+use crate::wire::ErrorCode;
+use crate::wire::messages::fetch_metadata::{FetchMetadataRequest, FetchMetadataResponse};
+
+/// The pause between tries grows by the first, up to the second.
+const PAUSE_STEP: Duration = Duration::from_millis(5);
+const MAX_PAUSE: Duration = Duration::from_millis(250);
+/// Elections come and go with fewer failed tries than this.
+const TRIES_BEFORE_WARNING: u32 = 50;
+/// A snapshot may need more than a request's timeout, which is doubled up to this many times.
+const MAX_DOUBLINGS: u32 = 5;
+
+pub(super) struct Observer {
+    shard: Rc<Shard>,
+    me: Member,
+    /// Ends the node's start, if that is still waiting for a first image.
+    refusal: Option<Responder<StartError>>,
+    turn: usize,
+    failures: u32,
+    timeouts: u32,
+    /// What has been said since a controller was last followed.
+    complaints: BTreeSet<String>,
+}
+
+/// Why a controller is no longer followed.
+#[derive(Debug, thiserror::Error)]
+enum Parting {
+    #[error("it is not the active controller")]
+    Inactive { leader: Option<Endpoint> },
+    #[error(transparent)]
+    Client(#[from] ClientError),
+    #[error(
+        "its metadata log is not the one that this node has followed, as its quorum was recovered or \
+         founded anew; restart this node, and if it is a controller, remove its metadata log first"
+    )]
+    OtherOrigin,
+    #[error("its entries do not follow on from this node's image")]
+    Gap,
+    #[error(transparent)]
+    Replay(#[from] RecordError),
+}
+
+impl Observer {
+    pub fn new(shard: Rc<Shard>, me: Member, refusal: Responder<StartError>) -> Self {
+        Self {
+            shard,
+            me,
+            refusal: Some(refusal),
+            turn: 0,
+            failures: 0,
+            timeouts: 0,
+            complaints: BTreeSet::new(),
+        }
+    }
+
+    pub async fn run(mut self) {
+        let shard = self.shard.clone();
+        let feed = &shard.controller.feed;
+        loop {
+            feed.until_adrift_is(true).await;
+            self.failures = 0;
+            future::or(feed.until_adrift_is(false), self.seek()).await;
+        }
+    }
+
+    /// Goes from one controller to the next, and stays with the active one for as long as it is.
+    async fn seek(&mut self) {
+        let mut hint = None;
+        loop {
+            if let Some(address) = hint.take().or_else(|| self.next_address()) {
+                let Err(parting) = self.follow(&address).await;
+                let feed = &self.shard.controller.feed;
+                feed.offer_controllers(Controllers {
+                    active: None,
+                    ..Controllers::clone(&feed.controllers())
+                });
+                self.complain(&address, &parting);
+                if let Parting::Inactive { leader } = parting {
+                    hint = leader;
+                }
+            }
+            self.failures = self.failures.saturating_add(1);
+            self.shard.runtime.sleep(MAX_PAUSE.min(PAUSE_STEP * self.failures)).await;
+        }
+    }
+
+    /// The voters and the configured addresses, in turn.
+    fn next_address(&mut self) -> Option<Endpoint> {
+        let controllers = self.shard.controller.feed.controllers();
+        let mut addresses: Vec<_> = controllers.voters.iter().map(|(_, address)| address.clone()).collect();
+        for seed in self.shard.config.quorum.seeds() {
+            if !addresses.contains(&seed) {
+                addresses.push(seed);
+            }
+        }
+        addresses.retain(|address| *address != self.me.endpoint());
+        self.turn += 1;
+        addresses.get(self.turn.checked_rem(addresses.len())?).cloned()
+    }
+
+    async fn follow(&mut self, address: &Endpoint) -> Result<Infallible, Parting> {
+        let shard = self.shard.clone();
+        let (mut connection, feed) = (shard.dial_controller(address).await?, &shard.controller.feed);
+        // The first answer is not waited for, so that the active controller is known at once.
+        let mut wait = Duration::ZERO;
+        loop {
+            let (image, origin) = feed.image();
+            let response = self.fetch(&mut connection, image.index(), origin, wait).await?;
+            let theirs = response.origin;
+            if !theirs.agrees_with(origin) {
+                shard.drive(move |driver| driver.heed(theirs)).await;
+                return Err(Parting::OtherOrigin);
+            }
+            let mut controllers = Controllers::new(Some(response.leader_id), response.term, &response.voters);
+            if response.error_code != ErrorCode::None {
+                return Err(Parting::Inactive { leader: controllers.active_endpoint().cloned() });
+            }
+            // This address is known to work, which the advertised one is not.
+            let active = controllers.voters.iter_mut().find(|(id, _)| *id == response.leader_id);
+            active.into_iter().for_each(|(_, advertised)| advertised.clone_from(address));
+            feed.offer_image(&self.replay(image, response).await?, theirs);
+            feed.offer_controllers(controllers);
+            (self.failures, self.timeouts, wait) = (0, 0, shard.config.quorum.fetch_timeout / 4);
+            self.complaints.clear();
+        }
+    }
+
+    async fn fetch(
+        &mut self,
+        connection: &mut Connection,
+        index: u64,
+        origin: Origin,
+        wait: Duration,
+    ) -> Result<FetchMetadataResponse, ClientError> {
+        let (runtime, config) = (&self.shard.runtime, &self.shard.config.quorum);
+        let standing = self.shard.drive(|driver| (driver.quorum().is_retired(), driver.has_served)).await;
+        let (is_retired, has_served) = standing.unwrap_or_default();
+        let request = FetchMetadataRequest {
+            cluster_id: self.shard.cluster_id(),
+            observer: Member { raft_id: if is_retired { 0 } else { self.me.raft_id }, ..self.me.clone() },
+            wants_to_vote: config.auto_join && !has_served,
+            origin,
+            index,
+            max_wait_ms: wait.as_millis().try_into().unwrap_or(i32::MAX),
+        };
+        let deadline = runtime.now() + wait + config.request_timeout * (1 << self.timeouts);
+        runtime.before(deadline, connection.call(&request)).await.unwrap_or_else(|| {
+            self.timeouts = MAX_DOUBLINGS.min(self.timeouts + 1);
+            Err(io::Error::from(ErrorKind::TimedOut).into())
+        })
+    }
+
+    async fn replay(&self, image: Arc<Image>, response: FetchMetadataResponse) -> Result<Image, Parting> {
+        let FetchMetadataResponse { snapshot, entries, .. } = response;
+        let start = snapshot.as_ref().map_or(image.index(), |snapshot| snapshot.index);
+        if !entries.iter().zip(1..).all(|(entry, step)| entry.index.checked_sub(start) == Some(step)) {
+            return Err(Parting::Gap);
+        }
+        let is_long = snapshot.is_some();
+        let replay = move || controller::replay(&image, snapshot.as_ref(), &entries);
+        Ok(if is_long { self.shard.runtime.offload(Work::Compute, replay).await } else { replay() }?)
+    }
+
+    /// Says what will not pass by itself, once.
+    fn complain(&mut self, address: &Endpoint, parting: &Parting) {
+        match parting {
+            Parting::Inactive { .. } | Parting::Client(ClientError::Io(_)) => {
+                if self.failures == TRIES_BEFORE_WARNING {
+                    warn!(
+                        "no active controller can be found; the last that was tried is {address}: {parting}"
+                    );
+                }
+            }
+            _ => {
+                let complaint = format!("cannot follow the controller at {address}: {parting}");
+                if self.complaints.insert(complaint.clone()) {
+                    error!("{complaint}");
+                }
+                if matches!(parting, Parting::Replay(_))
+                    && let Some(refusal) = self.refusal.take()
+                {
+                    refusal.send(StartError::Unfollowable(complaint));
+                }
+            }
+        }
+    }
+}

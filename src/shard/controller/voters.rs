@@ -1,0 +1,107 @@
+//! Kafka's requests about the quorum itself. Each goes to the first core, from whichever has it.
+
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use super::DEFAULT_TIMEOUT;
+use crate::controller::Refusal;
+use crate::quorum::{ChangeError, Members, Quorum};
+use crate::runtime::Role;
+use crate::shard::{Ask, Responder, Shard};
+use crate::wire::messages::describe_quorum::PartitionData;
+use crate::wire::{ErrorCode, Uuid};
+
+/// A change takes a few entries, and is rare, so its progress is simply looked at this often.
+const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(20);
+
+/// Answered with `None` unless this node leads.
+pub struct DescribeQuorum;
+
+impl Ask for DescribeQuorum {
+    type Reply = Option<(PartitionData, Members)>;
+
+    fn handle(self, shard: &Rc<Shard>, reply: Responder<Self::Reply>) {
+        if !shard.config.roles.controller {
+            return reply.send(None);
+        }
+        shard.controller.inbox.push(|driver| {
+            let (now_ms, quorum) = (driver.shard.runtime.unix_ms(), driver.quorum());
+            reply.send(quorum.describe(now_ms).map(|state| (state, quorum.members())));
+        });
+    }
+}
+
+/// Answered when the change is committed.
+#[derive(Clone, Copy)]
+pub struct ChangeVoters {
+    pub change: VoterChange,
+    pub node_id: i32,
+    pub directory_id: Uuid,
+    /// Zero or less means the default.
+    pub timeout_ms: i32,
+}
+
+#[derive(Clone, Copy)]
+pub enum VoterChange {
+    Add,
+    Remove,
+}
+
+impl Ask for ChangeVoters {
+    type Reply = Result<(), Refusal>;
+
+    fn handle(self, shard: &Rc<Shard>, reply: Responder<Self::Reply>) {
+        let timeout = u64::try_from(self.timeout_ms).ok().filter(|&ms| ms > 0).map(Duration::from_millis);
+        let (node, deadline) = (shard.clone(), shard.runtime.now() + timeout.unwrap_or(DEFAULT_TIMEOUT));
+        shard
+            .runtime
+            .spawn(Role::Controller, async move { reply.send(self.carry_out(&node, deadline).await) });
+    }
+}
+
+impl ChangeVoters {
+    async fn carry_out(self, shard: &Shard, deadline: Instant) -> Result<(), Refusal> {
+        let can_wait = || shard.runtime.now() + LOOK_AGAIN_AFTER < deadline;
+        loop {
+            match shard.drive(move |driver| self.begin(driver.quorum())).await {
+                Some(Ok(())) => break,
+                Some(Err(ChangeError::Busy)) if can_wait() => shard.runtime.sleep(LOOK_AGAIN_AFTER).await,
+                Some(Err(error)) => return Err(refusal(error)),
+                None => return Err(refusal(ChangeError::NotLeader)),
+            }
+        }
+        // Another leader may finish it, and this node will see that too.
+        while can_wait() {
+            shard.runtime.sleep(LOOK_AGAIN_AFTER).await;
+            if shard.drive(move |driver| self.is_done(&driver.quorum().members())).await == Some(true) {
+                return Ok(());
+            }
+        }
+        Err(Refusal::new(ErrorCode::RequestTimedOut, "The change has begun, and is not done yet."))
+    }
+
+    fn begin(self, quorum: &mut Quorum) -> Result<(), ChangeError> {
+        match self.change {
+            VoterChange::Add => quorum.add_voter(self.node_id, self.directory_id),
+            VoterChange::Remove => quorum.remove_voter(self.node_id, self.directory_id),
+        }
+    }
+
+    fn is_done(self, members: &Members) -> bool {
+        match self.change {
+            VoterChange::Add => members.voters.iter().any(|voter| voter.is(self.node_id, self.directory_id)),
+            VoterChange::Remove => !members.iter().any(|member| member.is(self.node_id, self.directory_id)),
+        }
+    }
+}
+
+fn refusal(error: ChangeError) -> Refusal {
+    let code = match error {
+        ChangeError::NotLeader => ErrorCode::NotLeaderOrFollower,
+        ChangeError::Busy | ChangeError::NotObserved => ErrorCode::RequestTimedOut,
+        ChangeError::Duplicate(_) => ErrorCode::DuplicateVoter,
+        ChangeError::NotFound => ErrorCode::VoterNotFound,
+        ChangeError::LastVoter | ChangeError::NoMajority => ErrorCode::InvalidRequest,
+    };
+    Refusal::new(code, error.to_string())
+}

@@ -1,0 +1,28 @@
+//! MeetController: how controllers with empty disks learn whether to found a quorum. It is Millrace's own.
+
+use super::raft::Member;
+use crate::wire::Str;
+use crate::wire::declare::api;
+
+api! {
+    MeetController: MeetControllerRequest => MeetControllerResponse;
+    versions 0..=0, flexible from 0;
+
+    pub struct MeetControllerRequest {
+        asker: Introduction,
+    }
+
+    pub struct MeetControllerResponse {
+        /// Null from a node without the controller role.
+        answerer: Option<Introduction>,
+    }
+
+    pub struct Introduction {
+        member: Member,
+        cluster_id: Option<Str>,
+        /// The voters or the bootstrap servers that it is configured with, in sorted order.
+        listed: Vec<Str>,
+        has_log: bool,
+        has_partitions: bool,
+    }
+}
