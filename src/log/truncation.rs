@@ -7,10 +7,10 @@
 use std::io;
 use std::sync::Arc;
 
-use super::directory::Reopened;
 use super::home::Home;
 use super::index::Index;
 use super::names::Kind;
+use super::recovery::Known;
 use super::scan::{Access, ScanError};
 use super::segment::Segment;
 use super::{Log, Replay};
@@ -37,8 +37,8 @@ impl Log {
             let end = offset.min(self.start.0);
             return Self { home, ..self }.restart_at(end);
         };
-        let Reopened { start, recovery_point } = cut(&home, &files, &seam)?;
-        let mut log = Self::recover(home.clone(), self.config, start, recovery_point, state, now_ms)?;
+        let known = Known { is_sound: true, ..cut(&home, &files, &seam)? };
+        let mut log = Self::recover(home.clone(), self.config, known, state, now_ms)?;
         drop(inside);
         // Recovery may have cut further back, at a gap that no flush had passed.
         if let Some(roll) = log.roll() {
@@ -73,12 +73,12 @@ fn find_seam(home: &Home, files: &[(Kind, i64)], offset: i64) -> io::Result<Opti
 }
 
 /// First withdraws all that vouches for the end of the log, and then removes that, newest first.
-fn cut(home: &Arc<Home>, files: &[(Kind, i64)], seam: &Seam) -> io::Result<Reopened> {
+fn cut(home: &Arc<Home>, files: &[(Kind, i64)], seam: &Seam) -> io::Result<Known> {
     for snapshot in offsets_of(files, Kind::Snapshot).filter(|&snapshot| snapshot > seam.offset) {
         home.remove(Kind::Snapshot, snapshot)?;
     }
     home.sync_names()?;
-    let points = home.dir.lower_checkpoints(&home.name, seam.offset)?;
+    let known = home.dir.lower_checkpoints(&home.name, seam.offset)?;
     for base in offsets_of(files, Kind::Log).rev().take_while(|&base| base > seam.segment) {
         home.remove_segment(base)?;
         home.sync_names()?;
@@ -90,7 +90,7 @@ fn cut(home: &Arc<Home>, files: &[(Kind, i64)], seam: &Seam) -> io::Result<Reope
     }
     // A socket may still hold the old file's pages, so the log goes on in a new one, even of the same name.
     home.dir.drawing_on_reserve(|| Segment::create(home, seam.offset).map(drop))?;
-    home.sync_names().map(|()| points)
+    home.sync_names().map(|()| known)
 }
 
 fn offsets_of(files: &[(Kind, i64)], wanted: Kind) -> impl DoubleEndedIterator<Item = i64> {

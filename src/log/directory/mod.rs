@@ -22,7 +22,6 @@ pub use health::is_out_of_room;
 pub use identity::{DirError, LogDirs};
 use meta::Meta;
 pub use relocation::{Extent, Relocation};
-pub(super) use rewinding::Reopened;
 use tracing::{error, warn};
 
 use super::PartitionName;

@@ -10,6 +10,7 @@ use tracing::warn;
 use super::{LogDir, Partition, lock};
 use crate::log::home::{Home, optional};
 use crate::log::names::{Kind, LEADER_EPOCHS, PARTITION_METADATA};
+use crate::log::recovery::Known;
 use crate::log::{Log, LogConfig, PartitionName, Replay};
 use crate::runtime::Disk;
 use crate::wire::Uuid;
@@ -108,7 +109,8 @@ impl LogDir {
             write_topic_id(&home, topic_id)?;
             home.sync_identity()?;
         }
-        Log::recover(home.clone(), config, found.start, found.recovery_point, state, now_ms)
+        let known = Known { start: found.start, recovery_point: found.recovery_point, is_sound: false };
+        Log::recover(home.clone(), config, known, state, now_ms)
     }
 
     pub(super) fn create_log(

@@ -5,14 +5,9 @@ use std::sync::Arc;
 
 use super::{LogDir, Points, lock};
 use crate::log::home::Home;
+use crate::log::recovery::Known;
 use crate::log::{Log, LogConfig, PartitionName};
 use crate::wire::Uuid;
-
-/// What the checkpoints say of a log that is about to be recovered.
-pub struct Reopened {
-    pub start: i64,
-    pub recovery_point: Option<i64>,
-}
 
 fn removed() -> io::Error {
     io::Error::new(io::ErrorKind::NotFound, "the partition has been removed")
@@ -29,17 +24,17 @@ impl LogDir {
     }
 
     /// Durably takes back whatever the checkpoints claim past `end`.
-    pub(in crate::log) fn lower_checkpoints(&self, name: &PartitionName, end: i64) -> io::Result<Reopened> {
-        let reopened = {
+    pub(in crate::log) fn lower_checkpoints(&self, name: &PartitionName, end: i64) -> io::Result<Known> {
+        let known = {
             let table = &mut *self.table();
             let partition = table.partitions.get_mut(name).ok_or_else(removed)?;
             table.recovery_points_changed |= partition.recovery_point > Some(end);
             table.high_watermarks_changed |= partition.high_watermark > end;
             partition.recovery_point = partition.recovery_point.min(Some(end));
             partition.high_watermark = partition.high_watermark.min(end);
-            Reopened { start: partition.start, recovery_point: partition.recovery_point }
+            Known { start: partition.start, recovery_point: partition.recovery_point, is_sound: false }
         };
-        self.drawing_on_reserve(|| self.write_checkpoints()).map(|()| reopened)
+        self.drawing_on_reserve(|| self.write_checkpoints()).map(|()| known)
     }
 
     /// Discards `old`, and makes an empty log that starts at `offset`. A crash in between leaves none.

@@ -23,6 +23,15 @@ use super::roll::FirstAppend;
 use super::segment::Segment;
 use super::{DurableOffset, Log, LogConfig, Replay, StartOffset, swap};
 
+/// What is known of a log before its files are read.
+pub(super) struct Known {
+    pub start: i64,
+    /// `None` if the directory's checkpoint was lost.
+    pub recovery_point: Option<i64>,
+    /// It was open until now, so no write was torn, and reading its headers will do.
+    pub is_sound: bool,
+}
+
 /// The offsets in the names of a partition's files, ascending.
 struct Listing {
     segments: Vec<i64>,
@@ -61,8 +70,9 @@ struct Recovery<'a> {
     home: &'a Home,
     index_interval: u64,
     now_ms: i64,
-    /// Batches from here on have their CRCs checked.
+    /// Batches from here on have their CRCs checked, unless the log is known to be sound.
     check_from: i64,
+    is_sound: bool,
     /// Nothing below this is ever cut. It is the recovery point, if that is known.
     keep_below: i64,
     /// Batches from here on are missing from `state`.
@@ -81,12 +91,10 @@ impl Log {
         Ok(Self::with_active(home, config, active))
     }
 
-    /// `recovery_point` is `None` if the directory's checkpoint was lost.
     pub(super) fn recover(
         home: Arc<Home>,
         config: LogConfig,
-        start: i64,
-        recovery_point: Option<i64>,
+        Known { start, recovery_point, is_sound }: Known,
         state: &mut dyn Replay,
         now_ms: i64,
     ) -> io::Result<Self> {
@@ -113,6 +121,7 @@ impl Log {
             index_interval: config.index_interval_bytes,
             now_ms,
             check_from,
+            is_sound,
             keep_below,
             replay_from,
             scan_from: if epochs.is_some() { replay_from } else { 0 },

@@ -65,7 +65,7 @@ impl Recovery<'_> {
             if !self.is_in_place(&header, segment, next) {
                 return Err(ScanError::Damaged { position: scanner.position(), cause: BatchError::Offsets });
             }
-            if header.next_offset() > self.check_from {
+            if header.next_offset() > self.check_from && !self.is_sound {
                 scanner.batch(&header)?;
             }
             if header.base_offset >= self.replay_from {
@@ -78,7 +78,7 @@ impl Recovery<'_> {
         Ok(())
     }
 
-    /// The CRC does not cover a batch's base offset. Appends leave no gaps; only compaction does.
+    /// The CRC does not cover a batch's base offset. Gaps come of compaction, and count only once flushed.
     fn is_in_place(&self, header: &BatchHeader, segment: &Segment, next: Option<i64>) -> bool {
         let follows = header.base_offset == segment.end
             || (header.base_offset > segment.end && header.base_offset <= self.keep_below);

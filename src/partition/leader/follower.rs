@@ -18,6 +18,8 @@ pub struct Follower {
     pub broker_epoch: i64,
     pub log_start: i64,
     pub end: i64,
+    /// The offset of its last fetch. That is below `end` if it has emptied its log, to copy it afresh.
+    pub last_offset: i64,
     live_epoch: Option<i64>,
     /// Where the leader's log ended at its last fetch.
     end_at_last_fetch: i64,
@@ -46,6 +48,7 @@ impl Follower {
             broker_epoch: UNKNOWN,
             log_start: UNKNOWN,
             end: UNKNOWN,
+            last_offset: UNKNOWN,
             live_epoch: None,
             end_at_last_fetch: i64::MAX,
             pace: Pace::Late { goal: i64::MAX },
@@ -87,7 +90,7 @@ impl Follower {
         if has_caught_up {
             self.pace = Pace::Keeping;
         }
-        self.end_at_last_fetch = leader_end;
+        (self.last_offset, self.end_at_last_fetch) = (offset, leader_end);
     }
 
     pub fn check_lag(&mut self, leader_end: i64, now: Instant, max_lag: Duration) {

@@ -196,7 +196,10 @@ impl Leader {
 
     /// What every replica has, in sync or not.
     pub fn least_end(&self, own_end: i64) -> i64 {
-        self.followers.iter().map(|follower| follower.end.max(0)).fold(own_end, i64::min)
+        self.followers
+            .iter()
+            .map(|follower| follower.last_offset.min(follower.end).max(0))
+            .fold(own_end, i64::min)
     }
 
     /// Of the followers in sync that have `offset` and are `near`, the one that is furthest along.

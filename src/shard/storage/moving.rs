@@ -8,10 +8,11 @@ use std::time::Duration;
 
 use tracing::{error, info};
 
+use super::removing::Removed;
 use crate::log::{Extent, LogDir, Relocation};
 use crate::metadata::PartitionId;
 use crate::runtime::Work;
-use crate::shard::hosted::{Handle, State};
+use crate::shard::hosted::{Handle, Hosted, State};
 use crate::shard::{Ask, Responder, Shard, Stopped};
 use crate::wire::ErrorCode;
 
@@ -156,6 +157,10 @@ impl Mover<'_> {
         // Requests wait as they do for a log that is opening, and the next change of state lets them go.
         let original = std::mem::replace(&mut self.handle.borrow_mut().state, State::Opening);
         let sealed = self.step(Relocation::seal, extent).await;
+        if let Hosted { state: State::Removed, dir: Some(dir), .. } = *self.handle.borrow() {
+            self.shard.discard_logs(dir, vec![Removed::new(&self.handle.borrow(), original.into_log())]);
+            return Err(Halt::Superseded);
+        }
         if !matches!(self.handle.borrow().state, State::Opening) {
             return Err(Halt::Superseded);
         }

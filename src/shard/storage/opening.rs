@@ -115,11 +115,7 @@ impl Shard {
         let state = match (&hosted.state, opened) {
             // Its removal has left the directory to whoever had the log.
             (State::Removed, opened) => {
-                let removed = Removed {
-                    name: hosted.name.clone(),
-                    topic_id: hosted.id.topic,
-                    log: opened.ok().map(|it| it.0),
-                };
+                let removed = Removed::new(&hosted, opened.ok().map(|(log, _)| log));
                 return self.discard_logs(dir.number(), vec![removed]);
             }
             _ if self.storage.is_stopping.get() => State::Closed,

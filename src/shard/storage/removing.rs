@@ -9,22 +9,32 @@ use tracing::error;
 use crate::log::{Log, LogDir, PartitionName};
 use crate::runtime::Work;
 use crate::shard::Shard;
-use crate::shard::hosted::{Handle, State};
+use crate::shard::hosted::{Handle, Hosted, State};
 use crate::wire::Uuid;
 
 pub(super) struct Removed {
-    pub name: PartitionName,
-    pub topic_id: Uuid,
-    pub log: Option<Log>,
+    name: PartitionName,
+    topic_id: Uuid,
+    log: Option<Log>,
 }
 
 impl Removed {
+    pub fn new(hosted: &Hosted, log: Option<Log>) -> Self {
+        Self { name: hosted.name.clone(), topic_id: hosted.id.topic, log }
+    }
+
     /// The replica may be given back at any moment. Only holding its log keeps it from being opened again.
     fn discard(self, dir: &LogDir) -> io::Result<Option<PathBuf>> {
         match self.log {
             Some(_) => dir.discard(&self.name, self.topic_id),
             None => dir.discard_if_closed(&self.name, self.topic_id),
         }
+    }
+}
+
+impl State {
+    pub(super) fn into_log(self) -> Option<Log> {
+        if let Self::Online(replica) = self { Some(replica.log) } else { None }
     }
 }
 
@@ -38,8 +48,7 @@ impl Shard {
                 if !matches!(before, State::Removed) {
                     self.recount(dir.number(), None);
                 }
-                let log = if let State::Online(replica) = before { Some(replica.log) } else { None };
-                Removed { name: handle.borrow().name.clone(), topic_id: handle.borrow().id.topic, log }
+                Removed::new(&handle.borrow(), before.into_log())
             };
             self.discard_logs(dir.number(), handles.into_iter().map(remove).collect());
         }

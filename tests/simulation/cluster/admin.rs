@@ -45,7 +45,12 @@ impl Cluster<'_> {
     }
 
     /// A target of `None` cancels.
-    async fn ask_to_move(&self, topic: &str, partitions: &[i32], target: impl Fn() -> Option<Vec<i32>>) {
+    pub(super) async fn ask_to_move(
+        &self,
+        topic: &str,
+        partitions: &[i32],
+        target: impl Fn() -> Option<Vec<i32>>,
+    ) {
         let moves = partitions
             .iter()
             .map(|&partition_index| ReassignablePartition { partition_index, replicas: target() });

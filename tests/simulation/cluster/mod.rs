@@ -1,6 +1,7 @@
 //! Whole clusters in the simulator.
 
 mod admin;
+mod followers;
 mod layout;
 mod moment;
 mod network;
