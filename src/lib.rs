@@ -24,6 +24,8 @@ mod quorum;
 
 mod controller;
 
+mod coordinator;
+
 mod group;
 
 mod session;

@@ -1,6 +1,7 @@
 //! FindCoordinator: the broker that leads a group's partition of `__consumer_offsets`.
 
 use super::Call;
+use crate::coordinator::Machine;
 use crate::group;
 use crate::metadata::Image;
 use crate::shard::Stopped;
@@ -44,7 +45,8 @@ pub async fn handle(
 }
 
 fn find_group(image: &Image, listener: &str, key: Str) -> Coordinator {
-    let leader = group::partition_of(image, &key).and_then(|id| image.broker(image.partition(id)?.leader));
+    let leader = group::Coordinator::partition_of(image, &key)
+        .and_then(|id| image.broker(image.partition(id)?.leader));
     match leader.and_then(|broker| Some((broker.id, broker.endpoint(listener)?))) {
         Some((node_id, endpoint)) => Coordinator {
             key,

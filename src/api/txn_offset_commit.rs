@@ -1,7 +1,8 @@
 //! TxnOffsetCommit: answered when the offsets are in the log, where they wait for the transaction's end.
 
 use super::Call;
-use crate::group::{CommitOffsets, Producer};
+use crate::coordinator::Producer;
+use crate::group::CommitOffsets;
 use crate::shard::Stopped;
 use crate::wire::messages::offset_commit::{
     OffsetCommitRequest, OffsetCommitRequestPartition, OffsetCommitRequestTopic,

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::cluster::{MembershipConfig, QuorumConfig, Roles};
 use super::consumer::ConsumerConfig;
+use super::coordinators::CoordinatorLog;
 use super::error::{ConfigError, Origin, OverrideError};
 use super::fetcher::FetcherConfig;
 use super::given::Given;
@@ -85,13 +86,9 @@ pub struct GroupConfig {
     pub max_size: usize,
     pub consumer: ConsumerConfig,
     pub offset_metadata_max_bytes: usize,
-    pub offsets_commit_timeout: Duration,
-    pub offsets_load_buffer_size: usize,
     pub offsets_retention_ms: i64,
     pub offsets_retention_check_interval: Duration,
-    pub offsets_topic_num_partitions: i32,
-    pub offsets_topic_replication_factor: i16,
-    pub offsets_topic_segment_bytes: u64,
+    pub log: CoordinatorLog,
 }
 
 #[derive(Debug, Clone)]
@@ -282,13 +279,9 @@ impl GroupConfig {
             max_size: get("group.max.size").whole(),
             consumer: ConsumerConfig::new(layers),
             offset_metadata_max_bytes: get("offset.metadata.max.bytes").whole(),
-            offsets_commit_timeout: get("offsets.commit.timeout.ms").millis(),
-            offsets_load_buffer_size: get("offsets.load.buffer.size").whole(),
             offsets_retention_ms: get("offsets.retention.minutes").whole::<i64>() * 60_000,
             offsets_retention_check_interval: get("offsets.retention.check.interval.ms").millis(),
-            offsets_topic_num_partitions: get("offsets.topic.num.partitions").whole(),
-            offsets_topic_replication_factor: get("offsets.topic.replication.factor").whole(),
-            offsets_topic_segment_bytes: get("offsets.topic.segment.bytes").whole(),
+            log: CoordinatorLog::of_groups(layers),
         }
     }
 }

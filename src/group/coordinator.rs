@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 
 use super::classic::refuse_join;
 use super::consumer::Finished;
-use super::deadlines::Deadlines;
-use super::load::{Groups, Loader};
-use super::operation::{Answer, Command, Join, Leave, Ticket};
-use super::outbox::Outbox;
+use super::load::{Groups, Stored};
+use super::operation::{Answer, Command, Join, Leave};
 use super::pending::Transactions;
 use super::sweep::Sweeper;
-use super::{Cluster, Context, Errand, Membership, Now};
-use crate::config::GroupConfig;
+use super::{Context, Errand, Membership};
+use crate::config::{BrokerConfig, CoordinatorLog};
+use crate::coordinator::{Cluster, Deadlines, Machine, Now, Outbox, Ticket};
+use crate::metadata::OFFSETS_TOPIC;
 use crate::wire::batch::Batch;
 use crate::wire::messages::leave_group::MemberResponse;
 use crate::wire::{ErrorCode, Str};
@@ -20,8 +20,6 @@ use crate::wire::{ErrorCode, Str};
 /// How many groups one tick serves. The rest stay due.
 const GROUPS_PER_TICK: usize = 256;
 
-/// State changes as soon as a step is decided, and answers wait for the log to catch up. So if a
-/// batch fails, the coordinator is ahead of its log: drop it, fail its tickets, and load another.
 pub struct Coordinator {
     pub(super) groups: Groups,
     pub(super) transactions: Transactions,
@@ -31,11 +29,21 @@ pub struct Coordinator {
     pub(super) cx: Context,
 }
 
-impl Coordinator {
-    pub fn new(loader: Loader, config: GroupConfig, cluster: Cluster, now: Now, seed: u64) -> Self {
+impl Machine for Coordinator {
+    const TOPIC: &str = OFFSETS_TOPIC;
+    type Command = Command;
+    type Answer = Answer;
+    type Stored = Stored;
+    type Errand = Errand;
+
+    fn log_config(config: &BrokerConfig) -> &CoordinatorLog {
+        &config.group.log
+    }
+
+    fn start(stored: Stored, config: &BrokerConfig, cluster: Cluster, now: Now, seed: u64) -> Self {
         let mut cx = Context {
             now,
-            config,
+            config: config.group.clone(),
             image: cluster.image,
             image_serial: 0,
             random: fastrand::Rng::with_seed(seed),
@@ -44,7 +52,7 @@ impl Coordinator {
             jobs_started: 0,
         };
         let (mut groups, mut deadlines, mut sweeper) =
-            (loader.groups, Deadlines::default(), Sweeper::default());
+            (stored.groups, Deadlines::default(), Sweeper::default());
         for (id, group) in &mut groups {
             group.offsets.adopt_topic_ids(&cx.image);
             group.offsets.topics().iter().for_each(|topic| sweeper.watch(topic.id));
@@ -52,10 +60,10 @@ impl Coordinator {
             deadlines.reset(id, group.membership.deadline());
         }
         sweeper.schedule(&groups, &cx);
-        Self { groups, transactions: loader.transactions, deadlines, sweeper, cx }
+        Self { groups, transactions: stored.transactions, deadlines, sweeper, cx }
     }
 
-    pub fn handle(&mut self, now: Now, ticket: Ticket, command: Command) {
+    fn handle(&mut self, now: Now, ticket: Ticket, command: Command) {
         self.cx.now = now;
         match command {
             Command::Join(join) => self.join(ticket, &join),
@@ -100,7 +108,7 @@ impl Coordinator {
         self.sweeper.schedule(&self.groups, &self.cx);
     }
 
-    pub fn set_cluster(&mut self, now: Now, cluster: Cluster) {
+    fn set_cluster(&mut self, now: Now, cluster: Cluster) {
         self.cx.now = now;
         self.cx.image = cluster.image;
         self.cx.image_serial += 1;
@@ -108,13 +116,11 @@ impl Coordinator {
         self.sweeper.notice_deleted_topics(&self.cx);
     }
 
-    /// When [`Self::tick`] next has work to do.
-    pub fn deadline(&self) -> Option<Instant> {
+    fn deadline(&self) -> Option<Instant> {
         self.deadlines.first().into_iter().chain(self.sweeper.deadline()).min()
     }
 
-    /// Does a bounded share of the work that is due.
-    pub fn tick(&mut self, now: Now) {
+    fn tick(&mut self, now: Now) {
         self.cx.now = now;
         for _ in 0..GROUPS_PER_TICK {
             let Some(id) = self.deadlines.pop_due(now.instant) else { break };
@@ -123,31 +129,28 @@ impl Coordinator {
         self.sweeper.tick(&mut self.groups, &mut self.cx);
     }
 
-    pub fn has_batch(&self) -> bool {
+    fn has_batch(&self) -> bool {
         self.cx.outbox.has_batch()
     }
 
-    /// The next batch to append. There is none until the last one has [`Self::committed`].
-    pub fn take_batch(&mut self) -> Option<Batch> {
+    fn take_batch(&mut self) -> Option<Batch> {
         self.cx.outbox.take_batch(self.cx.now.unix_ms)
     }
 
-    pub fn committed(&mut self) {
-        self.cx.outbox.committed();
-    }
-
-    pub fn take_answers(&mut self) -> impl Iterator<Item = (Ticket, Answer)> {
-        self.cx.outbox.take_answers()
-    }
-
-    pub fn has_errand(&self) -> bool {
+    fn has_errand(&self) -> bool {
         !self.cx.errands.is_empty()
     }
 
-    pub fn take_errand(&mut self) -> Option<Errand> {
+    fn take_errand(&mut self) -> Option<Errand> {
         self.cx.errands.pop_front()
     }
 
+    fn outbox(&mut self) -> &mut Outbox<Answer> {
+        &mut self.cx.outbox
+    }
+}
+
+impl Coordinator {
     pub fn finish(&mut self, now: Now, job: Finished) {
         self.cx.now = now;
         self.with_group(&job.group.clone(), |membership, cx| {

@@ -6,10 +6,11 @@ use super::classic::ClassicGroup;
 use super::consumer::ConsumerGroup;
 use super::pending::Transactions;
 use super::record::consumer::Change;
-use super::record::{GroupKey, Record, RecordError};
+use super::record::{GroupKey, Record};
 use super::{Group, Membership};
+use crate::coordinator::{RecordError, Replay};
 use crate::wire::Str;
-use crate::wire::batch::{self, BatchError, BatchView, Marker};
+use crate::wire::batch::{BatchHeader, Marker};
 
 pub(super) type Groups = BTreeMap<Str, Group>;
 
@@ -49,71 +50,25 @@ pub(super) fn replay(groups: &mut Groups, record: Record) {
     }
 }
 
-/// A partition's groups, as far as its log has been read.
+/// What a partition's log says of its groups.
 #[derive(Default)]
-pub struct Loader {
+pub struct Stored {
     pub(super) groups: Groups,
     pub(super) transactions: Transactions,
-    next_offset: i64,
-    damage: Option<Damage>,
 }
 
-/// What could not be read. Loading goes on past it, so that one bad record does not stop every group.
-#[derive(Debug, thiserror::Error)]
-#[error("{count} unreadable records or batches were skipped, the first at offset {offset}: {cause}")]
-pub struct Damage {
-    count: u64,
-    offset: i64,
-    cause: String,
-}
-
-impl Loader {
-    /// Where the next read starts.
-    pub fn next_offset(&self) -> i64 {
-        self.next_offset
-    }
-
-    pub fn damage(&self) -> Option<&Damage> {
-        self.damage.as_ref()
-    }
-
-    /// Replays whole batches. It fails if they are so damaged that the next cannot be found.
-    pub fn replay(&mut self, batches: &[u8]) -> Result<(), BatchError> {
-        for batch in batch::batches(batches) {
-            let batch = batch?;
-            if let Err(error) = self.replay_batch(batch) {
-                self.note_damage(batch.header.base_offset, &error);
+impl Replay for Stored {
+    fn replay(&mut self, batch: &BatchHeader, key: &[u8], value: Option<&[u8]>) -> Result<(), RecordError> {
+        match Record::decode(key, value)? {
+            Record::Offset(key, Some(value)) if batch.is_transactional() => {
+                self.transactions.add(&mut self.groups, batch.producer_id, key, value);
             }
-            self.next_offset = batch.header.next_offset();
+            record => replay(&mut self.groups, record),
         }
         Ok(())
     }
 
-    fn replay_batch(&mut self, batch: BatchView) -> Result<(), BatchError> {
-        batch.check_crc()?;
-        let header = batch.header;
-        if header.is_control() {
-            if let Some(marker) = Marker::read(batch) {
-                self.transactions.end(&mut self.groups, marker);
-            }
-            return Ok(());
-        }
-        let mut records = batch.records();
-        while let Some(record) = records.next_record()? {
-            match Record::decode(record.key.unwrap_or_default(), record.value) {
-                Ok(Record::Offset(key, Some(value))) if header.is_transactional() => {
-                    self.transactions.add(&mut self.groups, header.producer_id, key, value);
-                }
-                Ok(record) => replay(&mut self.groups, record),
-                // As in Kafka, a newer version's records do not stand in the way of a downgrade.
-                Err(RecordError::UnknownType(_)) => {}
-                Err(error) => self.note_damage(record.offset, &error),
-            }
-        }
-        Ok(())
-    }
-
-    fn note_damage(&mut self, offset: i64, cause: &dyn std::error::Error) {
-        self.damage.get_or_insert_with(|| Damage { count: 0, offset, cause: cause.to_string() }).count += 1;
+    fn end_transaction(&mut self, marker: Marker) {
+        self.transactions.end(&mut self.groups, marker);
     }
 }

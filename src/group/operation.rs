@@ -1,6 +1,7 @@
 //! What a coordinator can be asked, and what it answers.
 
-use super::{ListGroups, Refusal};
+use super::{Coordinator, ListGroups, Refusal};
+use crate::coordinator::{Producer, operations};
 use crate::wire::batch::Marker;
 use crate::wire::messages::consumer_group_describe;
 use crate::wire::messages::consumer_group_heartbeat::{
@@ -17,49 +18,9 @@ use crate::wire::messages::offset_fetch::{OffsetFetchRequestGroup, OffsetFetchRe
 use crate::wire::messages::sync_group::{SyncGroupRequest, SyncGroupResponse};
 use crate::wire::{ErrorCode, Str};
 
-/// The caller's name for one request. Each ticket is answered exactly once, now or later.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Ticket(pub usize);
-
-/// Ties a request to the type of its answer.
-pub trait Operation: Into<Command> {
-    type Output;
-
-    /// `None` for the answer to another kind of request.
-    fn output(answer: Answer) -> Option<Self::Output>;
-}
-
-macro_rules! operations {
-    ($($(#[$doc:meta])* $name:ident($request:ty) -> $output:ty;)*) => {
-        #[derive(Debug)]
-        pub enum Command {
-            $($name($request),)*
-        }
-
-        #[derive(Debug)]
-        pub enum Answer {
-            $($(#[$doc])* $name($output),)*
-        }
-
-        $(
-            impl From<$request> for Command {
-                fn from(request: $request) -> Self {
-                    Self::$name(request)
-                }
-            }
-
-            impl Operation for $request {
-                type Output = $output;
-
-                fn output(answer: Answer) -> Option<$output> {
-                    if let Answer::$name(output) = answer { Some(output) } else { None }
-                }
-            }
-        )*
-    };
-}
-
 operations! {
+    for Coordinator;
+
     Join(Join) -> JoinGroupResponse;
     Sync(SyncGroupRequest) -> SyncGroupResponse;
     Heartbeat(HeartbeatRequest) -> ErrorCode;
@@ -120,12 +81,6 @@ pub struct CommitOffsets {
     pub version: i16,
     /// Whose transaction the offsets are part of.
     pub producer: Option<Producer>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Producer {
-    pub id: i64,
-    pub epoch: i16,
 }
 
 #[derive(Debug)]

@@ -7,8 +7,8 @@ use futures_lite::future::poll_fn;
 
 use super::controller as quorum;
 use super::{
-    Shard, appends, arrivals, cleaning, fetches, groups, lookups, membership, metrics, reconcile, storage,
-    watches,
+    Shard, appends, arrivals, cleaning, coordinators, fetches, lookups, membership, metrics, reconcile,
+    storage, watches,
 };
 use crate::controller;
 use crate::runtime::CoreId;
@@ -49,7 +49,7 @@ messages! {
     fetches::ForwardedFetch,
     fetches::CloseSession,
     lookups::FindOffsets,
-    groups::Coordinate,
+    coordinators::CoordinateGroup,
     self::Echo,
     membership::NodeId,
     reconcile::Install,

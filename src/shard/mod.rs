@@ -6,8 +6,8 @@ mod by_core;
 mod cleaning;
 mod commits;
 mod controller;
+mod coordinators;
 mod fetches;
-mod groups;
 mod hosted;
 mod lookups;
 mod membership;
@@ -43,8 +43,8 @@ pub use self::storage::{DirUsage, LogUsage};
 
 use self::arrivals::Arrivals;
 use self::controller::ControllerLink;
+use self::coordinators::Seats;
 use self::fetches::Fetches;
-use self::groups::Groups;
 use self::hosted::Handle;
 use self::membership::Membership;
 use self::patrol::Patrol;
@@ -78,7 +78,7 @@ pub struct Shard {
     patrol: Patrol,
     proposals: Proposals,
     replication: Replication,
-    groups: Groups,
+    groups: Seats<crate::group::Coordinator>,
     arrivals: Arrivals,
     controller: ControllerLink,
     peers: Peers,
@@ -103,7 +103,7 @@ impl Shard {
             patrol: Patrol::default(),
             proposals: Proposals::default(),
             replication: Replication::default(),
-            groups: Groups::default(),
+            groups: Seats::default(),
             arrivals: Arrivals::default(),
             controller: ControllerLink::default(),
             peers: Peers::default(),

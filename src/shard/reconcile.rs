@@ -32,7 +32,7 @@ impl Ask for Install {
             shard.placement.replace(self.placement);
             let reconciled = if was_registered { before } else { Arc::default() };
             shard.reconcile_partitions(&reconciled, &self.image);
-            shard.reconcile_groups();
+            shard.reconcile_coordinators();
         }
         reply.send(());
     }

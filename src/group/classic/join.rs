@@ -2,8 +2,9 @@
 
 use super::members::Member;
 use super::{ClassicGroup, Phase};
+use crate::coordinator::Ticket;
 use crate::group::Context;
-use crate::group::operation::{Answer, Join, Ticket};
+use crate::group::operation::{Answer, Join};
 use crate::wire::messages::join_group::{JoinGroupRequest, JoinGroupResponse, JoinGroupResponseMember};
 use crate::wire::{ErrorCode, Str};
 

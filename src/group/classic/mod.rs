@@ -15,9 +15,9 @@ use bytes::Bytes;
 
 use self::members::{Members, Progress};
 use super::Context;
-use super::deadlines::Deadlines;
 use super::offsets::Retention;
-use super::operation::{CommitOffsets, Ticket};
+use super::operation::CommitOffsets;
+use crate::coordinator::{Deadlines, Ticket};
 use crate::wire::messages::describe_groups::{DescribedGroup, DescribedGroupMember};
 use crate::wire::messages::heartbeat::HeartbeatRequest;
 use crate::wire::messages::leave_group::MemberIdentity;

@@ -7,8 +7,8 @@ use bytes::Bytes;
 
 use super::members::Progress;
 use super::{ClassicGroup, Phase};
-use crate::group::operation::{Answer, Ticket};
-use crate::group::outbox::TooLarge;
+use crate::coordinator::{Ticket, TooLarge};
+use crate::group::operation::Answer;
 use crate::group::{Context, Protocol};
 use crate::wire::messages::sync_group::{SyncGroupRequest, SyncGroupRequestAssignment, SyncGroupResponse};
 use crate::wire::{ErrorCode, Str};

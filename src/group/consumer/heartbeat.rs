@@ -7,9 +7,9 @@ use super::member::{
     AWAY, Held, Holding, JOINING, LEAVING, Member, Progress, by_topic, each_of, target_to_value,
 };
 use super::{ConsumerGroup, Refusal, stored};
+use crate::coordinator::TooLarge;
 use crate::group::Context;
 use crate::group::operation::ConsumerHeartbeat;
-use crate::group::outbox::TooLarge;
 use crate::group::record::consumer::{Change, Profile};
 use crate::wire::messages::consumer_group_heartbeat::{
     Assignment, ConsumerGroupHeartbeatRequest as Request, ConsumerGroupHeartbeatResponse as Response,

@@ -31,10 +31,10 @@ pub use self::request::{Refusal, check_heartbeat};
 use self::member::Progress;
 use self::roster::Roster;
 use self::subscriptions::Subscriptions;
-use super::deadlines::Deadlines;
 use super::record::consumer::{Change, EpochValue, TargetEpochValue};
 use super::{Context, Protocol};
 use crate::config::ConsumerSettings;
+use crate::coordinator::Deadlines;
 use crate::wire::Str;
 
 /// Epoch 0 is how a member asks to join, so no assignment has it.

@@ -2,8 +2,8 @@
 
 use super::ConsumerGroup;
 use super::member::{Held, Holding, Member, Progress, each_of};
+use crate::coordinator::TooLarge;
 use crate::group::Context;
-use crate::group::outbox::TooLarge;
 use crate::group::record::consumer::Change;
 use crate::metadata::{Image, PartitionId};
 use crate::wire::Str;

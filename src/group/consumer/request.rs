@@ -2,7 +2,7 @@
 
 use super::member::{AWAY, JOINING, LEAVING};
 use crate::config::ConsumerConfig;
-use crate::group::outbox::TooLarge;
+use crate::coordinator::TooLarge;
 use crate::wire::messages::consumer_group_heartbeat::{
     ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse,
 };

@@ -2,8 +2,8 @@
 
 use super::ConsumerGroup;
 use super::member::{Holding, target_from_value};
+use crate::coordinator::TooLarge;
 use crate::group::Context;
-use crate::group::outbox::TooLarge;
 use crate::group::record::Record;
 use crate::group::record::consumer::Change;
 use crate::wire::Str;

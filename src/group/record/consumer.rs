@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{GroupKey, RecordError, decode_value, encode_pair};
+use super::GroupKey;
+use crate::coordinator::{RecordError, decode_value, encode_pair};
 use crate::wire::{Decoder, Encoder, Message, Str, Uuid, structs};
 
 const EPOCH_KEY: i16 = 3;

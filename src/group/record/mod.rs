@@ -7,7 +7,8 @@ pub mod consumer;
 use bytes::Bytes;
 
 use self::consumer::Change;
-use crate::wire::{DecodeError, Decoder, Encoder, Message, Str, Uuid, structs};
+use crate::coordinator::{self, RecordError, decode_key, decode_value, encode_pair};
+use crate::wire::{Encoder, Message, Str, Uuid, structs};
 
 const OLD_OFFSET_KEY: i16 = 0;
 const OFFSET_KEY: i16 = 1;
@@ -67,19 +68,9 @@ pub enum Record {
     Consumer(Str, Change),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-pub enum RecordError {
-    #[error("the record is malformed: {0}")]
-    Malformed(#[from] DecodeError),
-    #[error("the record's key has the unknown type {0}")]
-    UnknownType(i16),
-    #[error("the record's value has the unknown version {0}")]
-    UnknownVersion(i16),
-}
-
 impl Record {
     pub fn decode(key: &[u8], value: Option<&[u8]>) -> Result<Self, RecordError> {
-        let (kind, mut key) = open(key)?;
+        let (kind, mut key) = decode_key(key)?;
         match kind {
             OLD_OFFSET_KEY | OFFSET_KEY => {
                 Ok(Self::Offset(OffsetKey::decode(&mut key, 0)?, decode_value(value, NEWEST_VALUE)?))
@@ -88,9 +79,10 @@ impl Record {
             _ => Change::decode(kind, &mut key, value).map(|(group, change)| Self::Consumer(group, change)),
         }
     }
+}
 
-    /// Appends the key and then the value, in the versions that Kafka writes. Returns where the key ends.
-    pub(super) fn encode(&self, encoder: &mut Encoder) -> usize {
+impl coordinator::Record for Record {
+    fn encode(&self, encoder: &mut Encoder) -> usize {
         match self {
             Self::Offset(key, value) => {
                 // Only version 1 has room for an expiry time.
@@ -101,33 +93,4 @@ impl Record {
             Self::Consumer(group, change) => change.encode(group, encoder),
         }
     }
-}
-
-/// The leading type or version, and a decoder for the rest.
-fn open(bytes: &[u8]) -> Result<(i16, Decoder), DecodeError> {
-    let mut decoder = Decoder::new(Bytes::copy_from_slice(bytes));
-    Ok((i16::from_be_bytes(decoder.array()?), decoder))
-}
-
-fn decode_value<T: Message>(value: Option<&[u8]>, newest: i16) -> Result<Option<T>, RecordError> {
-    let Some((version, mut decoder)) = value.map(open).transpose()? else { return Ok(None) };
-    if !(0..=newest).contains(&version) {
-        return Err(RecordError::UnknownVersion(version));
-    }
-    Ok(Some(T::decode(&mut decoder, version)?))
-}
-
-fn encode_pair(
-    encoder: &mut Encoder,
-    (kind, key): (i16, &impl Message),
-    (version, value): (i16, Option<&impl Message>),
-) -> usize {
-    encoder.put(&kind.to_be_bytes());
-    key.encode(encoder, 0);
-    let key_end = encoder.len();
-    if let Some(value) = value {
-        encoder.put(&version.to_be_bytes());
-        value.encode(encoder, version);
-    }
-    key_end
 }

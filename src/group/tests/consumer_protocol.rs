@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::consumers::*;
 use super::scene::*;
+use crate::coordinator::Producer;
 use crate::group::record::Record;
-use crate::group::{FetchOffsets, ListGroups, Producer};
+use crate::group::{FetchOffsets, ListGroups};
 use crate::wire::messages::offset_fetch::OffsetFetchRequestGroup;
 
 impl Scene {

@@ -8,7 +8,8 @@ use bytes::Bytes;
 
 use super::consumers::read_share;
 use super::transcript::tell;
-use crate::config::{BrokerConfig, GroupConfig};
+use crate::config::BrokerConfig;
+pub use crate::coordinator::{Cluster, Loader, Machine, Now, Ticket};
 use crate::group::record::Record;
 use crate::group::*;
 use crate::metadata::records::{PartitionState, PartitionsRecord, RemoveTopicRecord, TopicRecord};
@@ -42,7 +43,7 @@ pub struct Scene {
     pub rebalances: Vec<Duration>,
     /// The error code of the last answer that had a single one, and the last heartbeat interval given.
     pub last: (ErrorCode, i32),
-    config: GroupConfig,
+    config: BrokerConfig,
     clients: BTreeMap<&'static str, Client>,
     /// Who waits for each ticket.
     waiting: Vec<Option<&'static str>>,
@@ -63,11 +64,11 @@ pub struct Client {
 impl Scene {
     /// Starts with topics "t" and "u", of four partitions each.
     pub fn new(settings: &[(&str, &str)]) -> Self {
-        let config = BrokerConfig::from_pairs(settings).unwrap().group;
-        let cluster = Cluster { image: Arc::default(), max_batch_bytes: 1 << 20 };
+        let config = BrokerConfig::from_pairs(settings).unwrap();
+        let cluster = Cluster { image: Arc::default(), max_batch_bytes: 1 << 20, epoch: 0 };
         let now = Now { instant: Instant::now(), unix_ms: 1_700_000_000_000 };
         let mut scene = Self {
-            coordinator: Coordinator::new(Loader::default(), config.clone(), cluster.clone(), now, 0),
+            coordinator: Coordinator::start(Default::default(), &config, cluster.clone(), now, 0),
             cluster,
             now,
             log: Vec::new(),
@@ -143,12 +144,12 @@ impl Scene {
         assert!(loader.damage().is_none());
         let seed = self.waiting.len() as u64;
         self.coordinator =
-            Coordinator::new(loader, self.config.clone(), self.cluster.clone(), self.now, seed);
+            Coordinator::start(loader.stored, &self.config, self.cluster.clone(), self.now, seed);
         self.log_stalled = false;
     }
 
     pub fn restart_with(&mut self, settings: &[(&str, &str)]) {
-        self.config = BrokerConfig::from_pairs(settings).unwrap().group;
+        self.config = BrokerConfig::from_pairs(settings).unwrap();
         self.restart();
     }
 
@@ -344,9 +345,9 @@ impl Scene {
             assert!(batch.header.size() <= self.cluster.max_batch_bytes);
             batch.stamp(self.log.last().map_or(0, |last| last.header.next_offset()), 0);
             self.log.push(batch);
-            self.coordinator.committed();
+            self.coordinator.outbox().committed();
         }
-        for (Ticket(ticket), answer) in self.coordinator.take_answers().collect::<Vec<_>>() {
+        for (Ticket(ticket), answer) in self.coordinator.outbox().take_answers().collect::<Vec<_>>() {
             let name = self.waiting[ticket].take().expect("a ticket is answered once");
             self.learn(name, &answer);
             self.heard.push(format!("{name}: {}", tell(&self.cluster.image, answer)));

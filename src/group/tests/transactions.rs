@@ -1,7 +1,7 @@
 //! Offsets that are committed inside transactions.
 
 use super::scene::*;
-use crate::group::Producer;
+use crate::coordinator::Producer;
 use crate::wire::batch::{BatchView, Marker};
 
 const COMMIT: bool = true;

@@ -146,13 +146,13 @@ fn on_first_use(name: &Str, config: &BrokerConfig) -> CreatableTopic {
             if config.is_set("default.replication.factor") { config.default_replication_factor } else { -1 };
         return CreatableTopic { name, num_partitions, replication_factor, ..Default::default() };
     }
-    let segment_bytes = config.group.offsets_topic_segment_bytes.to_string();
+    let segment_bytes = config.group.log.segment_bytes.to_string();
     let configs =
         [("cleanup.policy", "compact"), ("compression.type", "producer"), ("segment.bytes", &segment_bytes)];
     CreatableTopic {
         name,
-        num_partitions: config.group.offsets_topic_num_partitions,
-        replication_factor: config.group.offsets_topic_replication_factor,
+        num_partitions: config.group.log.partitions,
+        replication_factor: config.group.log.replication_factor,
         assignments: Vec::new(),
         configs: configs
             .map(|(name, value)| CreatableTopicConfig { name: name.into(), value: Some(value.into()) })

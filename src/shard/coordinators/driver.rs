@@ -7,8 +7,8 @@ use std::time::Duration;
 use futures_lite::future;
 
 use super::seat::Seat;
-use super::{cluster, errands, now};
-use crate::group::{Coordinator, Loader};
+use super::{Seated, cluster, now};
+use crate::coordinator::Loader;
 use crate::shard::Shard;
 use crate::wire::ErrorCode;
 
@@ -19,23 +19,22 @@ const LOAD_SLICE: usize = 64 << 10;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(30);
 
-pub async fn run(shard: Rc<Shard>, seat: Rc<Seat>) {
+pub async fn run<M: Seated>(shard: Rc<Shard>, seat: Rc<Seat<M>>) {
     let coordinate = async {
         loop {
-            let loader = load(&shard, &seat).await;
-            let (config, seed) = (shard.config.group.clone(), shard.runtime.random());
+            let (stored, seed) = (load(&shard, &seat).await.stored, shard.runtime.random());
             seat.serve(
                 now(&shard),
-                Coordinator::new(loader, config, cluster(&shard, &seat), now(&shard), seed),
+                M::start(stored, &shard.config, cluster(&shard, &seat), now(&shard), seed),
             );
-            let chores = future::or(keep_time(&shard, &seat), errands::run(&shard, &seat));
-            future::or(write_until_failure(&shard, &seat), chores).await;
+            let attend = future::or(keep_time(&shard, &seat), M::run_errands(&shard, &seat));
+            future::or(write_until_failure(&shard, &seat), attend).await;
         }
     };
     future::or(seat.resigned(), coordinate).await
 }
 
-async fn load(shard: &Rc<Shard>, seat: &Seat) -> Loader {
+async fn load<M: Seated>(shard: &Rc<Shard>, seat: &Seat<M>) -> Loader<M::Stored> {
     let mut loading = pin!(load_with_retries(shard, seat));
     if let Some(loader) = shard.runtime.before(shard.runtime.now() + HOLD, &mut loading).await {
         return loader;
@@ -44,31 +43,32 @@ async fn load(shard: &Rc<Shard>, seat: &Seat) -> Loader {
     loading.await
 }
 
-async fn load_with_retries(shard: &Rc<Shard>, seat: &Seat) -> Loader {
+async fn load_with_retries<M: Seated>(shard: &Rc<Shard>, seat: &Seat<M>) -> Loader<M::Stored> {
     let (mut loader, mut pause) = (Loader::default(), FIRST_RETRY);
-    let partition = seat.partition.index;
+    let (topic, partition) = (M::TOPIC, seat.partition.index);
     while let Err(error) = read_to_end(shard, seat, &mut loader).await {
         retire_if_stopping(shard, seat).await;
         tracing::error!(
+            topic,
             partition,
             offset = loader.next_offset(),
-            "cannot load groups, and will try again: {error}"
+            "cannot load a coordinator, and will try again: {error}"
         );
         seat.refuse(ErrorCode::CoordinatorNotAvailable);
         shard.runtime.sleep(pause).await;
         pause = LAST_RETRY.min(2 * pause);
     }
     if let Some(damage) = loader.damage() {
-        tracing::error!(partition, "groups may have lost offsets: {damage}");
+        tracing::error!(topic, partition, "a coordinator may have lost state: {damage}");
     }
     loader
 }
 
 /// What lies past the high watermark may have been acknowledged by an earlier leader, or be from a write
-/// that timed out. Either will commit, so the groups are not loaded without it.
-async fn await_commits(shard: &Rc<Shard>, seat: &Seat) -> Result<(), ErrorCode> {
+/// that timed out. Either will commit, so the coordinator is not loaded without it.
+async fn await_commits<M: Seated>(shard: &Rc<Shard>, seat: &Seat<M>) -> Result<(), ErrorCode> {
     loop {
-        match shard.await_commits(seat.partition, shard.config.group.offsets_commit_timeout).await {
+        match shard.await_commits(seat.partition, M::log_config(&shard.config).write_timeout).await {
             Err(ErrorCode::RequestTimedOut | ErrorCode::NotEnoughReplicasAfterAppend) => {
                 shard.runtime.sleep(FIRST_RETRY).await
             }
@@ -77,9 +77,13 @@ async fn await_commits(shard: &Rc<Shard>, seat: &Seat) -> Result<(), ErrorCode> 
     }
 }
 
-async fn read_to_end(shard: &Rc<Shard>, seat: &Seat, loader: &mut Loader) -> Result<(), String> {
+async fn read_to_end<M: Seated>(
+    shard: &Rc<Shard>,
+    seat: &Seat<M>,
+    loader: &mut Loader<M::Stored>,
+) -> Result<(), String> {
     await_commits(shard, seat).await.map_err(|code| format!("{code:?}"))?;
-    let max_bytes = shard.config.group.offsets_load_buffer_size.min(LOAD_SLICE);
+    let max_bytes = M::log_config(&shard.config).load_buffer_size.min(LOAD_SLICE);
     loop {
         let read = shard.read_committed(seat.partition, loader.next_offset(), max_bytes).await;
         let batches = read.map_err(|code| format!("{code:?}"))?;
@@ -92,23 +96,28 @@ async fn read_to_end(shard: &Rc<Shard>, seat: &Seat, loader: &mut Loader) -> Res
 }
 
 /// Returns with the seat vacant, since its coordinator had state that the log may lack.
-async fn write_until_failure(shard: &Rc<Shard>, seat: &Seat) {
-    let partition = seat.partition.index;
+async fn write_until_failure<M: Seated>(shard: &Rc<Shard>, seat: &Seat<M>) {
+    let (topic, partition) = (M::TOPIC, seat.partition.index);
     loop {
         let batch = seat.next_batch().await;
-        let timeout = shard.config.group.offsets_commit_timeout;
+        let timeout = M::log_config(&shard.config).write_timeout;
         let append = shard.append(seat.partition, batch, timeout);
         match shard.runtime.before(shard.runtime.now() + timeout, append).await {
-            Some(Ok(_)) => seat.with_coordinator(Coordinator::committed),
+            Some(Ok(_)) => seat.with_coordinator(|coordinator| coordinator.outbox().committed()),
             Some(Err(error)) => {
                 retire_if_stopping(shard, seat).await;
-                tracing::warn!(partition, "reloading groups, since a write failed with {error:?}");
+                tracing::warn!(
+                    topic,
+                    partition,
+                    "reloading a coordinator, since a write failed with {error:?}"
+                );
                 return seat.vacate(error_for_clients(error));
             }
             None => {
                 tracing::warn!(
+                    topic,
                     partition,
-                    "reloading groups, since a write outlasted offsets.commit.timeout.ms"
+                    "reloading a coordinator, since a write outlasted offsets.commit.timeout.ms"
                 );
                 return seat.refuse(ErrorCode::CoordinatorNotAvailable);
             }
@@ -117,7 +126,7 @@ async fn write_until_failure(shard: &Rc<Shard>, seat: &Seat) {
 }
 
 /// A log that was closed for a clean stop will not open again, and there is nothing to report.
-async fn retire_if_stopping(shard: &Shard, seat: &Seat) {
+async fn retire_if_stopping<M: Seated>(shard: &Shard, seat: &Seat<M>) {
     if shard.is_stopping() {
         seat.refuse(ErrorCode::NotCoordinator);
         future::pending().await
@@ -132,7 +141,7 @@ fn error_for_clients(append_error: ErrorCode) -> ErrorCode {
     }
 }
 
-async fn keep_time(shard: &Shard, seat: &Seat) {
+async fn keep_time<M: Seated>(shard: &Shard, seat: &Seat<M>) {
     loop {
         let Some(alarm) = seat.set_alarm() else {
             seat.alarm_is_late().await;

@@ -6,8 +6,7 @@
 
 use std::collections::VecDeque;
 
-use super::operation::{Answer, Producer, Ticket};
-use super::record::Record;
+use super::{Producer, Record, Ticket};
 use crate::wire::batch::{Batch, BatchBuilder, BatchHeader, Compression, Marker};
 use crate::wire::{Encoder, ErrorCode};
 
@@ -15,7 +14,7 @@ use crate::wire::{Encoder, ErrorCode};
 const RECORD_OVERHEAD: usize = 23;
 
 #[derive(Debug, Clone, Copy, thiserror::Error)]
-#[error("it is larger than the max.message.bytes of __consumer_offsets")]
+#[error("it is larger than the max.message.bytes of the coordinator's topic")]
 pub struct TooLarge;
 
 impl From<TooLarge> for ErrorCode {
@@ -24,37 +23,39 @@ impl From<TooLarge> for ErrorCode {
     }
 }
 
-type Answers = Vec<(Ticket, Answer)>;
+type Answers<A> = Vec<(Ticket, A)>;
 
-pub struct Outbox {
+pub struct Outbox<A> {
     pub max_batch_bytes: usize,
-    queued: VecDeque<Write>,
+    queued: VecDeque<Write<A>>,
     /// The batch being written, if one is, and the answers that wait for it.
-    in_flight: Option<(Kind, Answers)>,
-    ready: Answers,
+    in_flight: Option<(Kind, Answers<A>)>,
+    ready: Answers<A>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 enum Kind {
-    #[default]
     Plain,
     Transactional(Producer),
     Marker(Marker),
 }
 
 /// Records that will be one batch, and so reach the log together or not at all.
-#[derive(Default)]
-struct Write {
+struct Write<A> {
     kind: Kind,
     /// Keys and values, end to end.
     encoded: Encoder,
     /// Where each record's key ends, and where its value does.
     ends: Vec<(usize, usize)>,
-    answers: Answers,
+    answers: Answers<A>,
 }
 
-impl Write {
-    fn push(&mut self, record: &Record) {
+impl<A> Write<A> {
+    fn new(kind: Kind) -> Self {
+        Self { kind, encoded: Encoder::default(), ends: Vec::new(), answers: Vec::new() }
+    }
+
+    fn push(&mut self, record: &impl Record) {
         let key_end = record.encode(&mut self.encoded);
         self.ends.push((key_end, self.encoded.len()));
     }
@@ -65,19 +66,23 @@ impl Write {
     }
 }
 
-impl Outbox {
+impl<A> Outbox<A> {
     pub fn new(max_batch_bytes: usize) -> Self {
         Self { max_batch_bytes, queued: VecDeque::new(), in_flight: None, ready: Vec::new() }
     }
 
     /// Queues the records as one unit, or refuses them all.
-    pub fn try_record(&mut self, records: &[Record]) -> Result<(), TooLarge> {
+    pub fn try_record(&mut self, records: &[impl Record]) -> Result<(), TooLarge> {
         self.try_record_for(None, records)
     }
 
     /// Like `try_record`, as part of a producer's transaction if there is one.
-    pub fn try_record_for(&mut self, producer: Option<Producer>, records: &[Record]) -> Result<(), TooLarge> {
-        let mut write = Write { kind: producer.map_or(Kind::Plain, Kind::Transactional), ..Write::default() };
+    pub fn try_record_for(
+        &mut self,
+        producer: Option<Producer>,
+        records: &[impl Record],
+    ) -> Result<(), TooLarge> {
+        let mut write = Write::new(producer.map_or(Kind::Plain, Kind::Transactional));
         for record in records {
             write.push(record);
             if write.size() > self.capacity() {
@@ -89,14 +94,14 @@ impl Outbox {
     }
 
     /// Queues a record that is small by its nature.
-    pub fn record(&mut self, record: &Record) {
-        let mut write = Write::default();
+    pub fn record(&mut self, record: &impl Record) {
+        let mut write = Write::new(Kind::Plain);
         write.push(record);
         self.enqueue(write);
     }
 
     pub fn mark(&mut self, marker: Marker) {
-        self.queued.push_back(Write { kind: Kind::Marker(marker), ..Write::default() });
+        self.queued.push_back(Write::new(Kind::Marker(marker)));
     }
 
     /// Whether a marker of this producer has yet to commit.
@@ -106,19 +111,23 @@ impl Outbox {
         kinds.any(|kind| matches!(kind, Kind::Marker(marker) if marker.producer_id == producer_id))
     }
 
-    pub fn answer(&mut self, ticket: Ticket, answer: Answer) {
+    pub fn answer(&mut self, ticket: Ticket, answer: A) {
         let in_flight = self.in_flight.as_mut().map(|(_, answers)| answers);
         let last_write = self.queued.back_mut().map(|write| &mut write.answers).or(in_flight);
         last_write.unwrap_or(&mut self.ready).push((ticket, answer));
     }
 
     /// For an answer that promises nothing about stored state.
-    pub fn answer_at_once(&mut self, ticket: Ticket, answer: Answer) {
+    pub fn answer_at_once(&mut self, ticket: Ticket, answer: A) {
         self.ready.push((ticket, answer));
     }
 
-    pub fn take_answers(&mut self) -> impl Iterator<Item = (Ticket, Answer)> {
+    pub fn take_answers(&mut self) -> impl Iterator<Item = (Ticket, A)> {
         self.ready.drain(..)
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.in_flight.is_none() && self.queued.is_empty()
     }
 
     pub fn has_batch(&self) -> bool {
@@ -152,7 +161,7 @@ impl Outbox {
         self.max_batch_bytes.saturating_sub(BatchHeader::SIZE)
     }
 
-    fn enqueue(&mut self, write: Write) {
+    fn enqueue(&mut self, write: Write<A>) {
         let capacity = self.capacity();
         match self.queued.back_mut() {
             _ if write.ends.is_empty() => {}

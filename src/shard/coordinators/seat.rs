@@ -9,44 +9,44 @@ use futures_lite::future::poll_fn;
 use slab::Slab;
 
 use super::Coordinated;
-use crate::group::{Answer, Command, Coordinator, Errand, Now, Ticket};
+use crate::coordinator::{Machine, Now, Ticket};
 use crate::metadata::PartitionId;
 use crate::shard::Responder;
 use crate::wire::ErrorCode;
 use crate::wire::batch::Batch;
 
-pub struct Seat {
+pub struct Seat<M: Machine> {
     pub partition: PartitionId,
     pub leader_epoch: i32,
-    inner: RefCell<Inner>,
+    inner: RefCell<Inner<M>>,
 }
 
-struct Inner {
-    state: State,
+struct Inner<M: Machine> {
+    state: State<M>,
     /// Who waits for each ticket.
-    askers: Slab<Responder<Coordinated<Answer>>>,
+    askers: Slab<Responder<Coordinated<M::Answer>>>,
     /// The task that loads, writes and keeps time for this seat.
     driver: Option<Waker>,
     /// When the driver will wake by itself.
     alarm: Option<Instant>,
 }
 
-enum State {
+enum State<M: Machine> {
     /// A coordinator is expected shortly.
-    Holding(Vec<(Ticket, Command)>),
-    Serving(Box<Coordinator>),
+    Holding(Vec<(Ticket, M::Command)>),
+    Serving(Box<M>),
     Refusing(ErrorCode),
     Resigned,
 }
 
-impl Seat {
+impl<M: Machine> Seat<M> {
     pub fn new(partition: PartitionId, leader_epoch: i32) -> Self {
         let inner =
             Inner { state: State::Holding(Vec::new()), askers: Slab::new(), driver: None, alarm: None };
         Self { partition, leader_epoch, inner: RefCell::new(inner) }
     }
 
-    pub fn submit(&self, now: Now, command: Command, reply: Responder<Coordinated<Answer>>) {
+    pub fn submit(&self, now: Now, command: M::Command, reply: Responder<Coordinated<M::Answer>>) {
         let inner = &mut *self.inner.borrow_mut();
         match &mut inner.state {
             State::Holding(held) => held.push((Ticket(inner.askers.insert(reply)), command)),
@@ -60,7 +60,7 @@ impl Seat {
     }
 
     /// Does nothing unless a coordinator is serving.
-    pub fn with_coordinator(&self, step: impl FnOnce(&mut Coordinator)) {
+    pub fn with_coordinator(&self, step: impl FnOnce(&mut M)) {
         let mut inner = self.inner.borrow_mut();
         if let Some(coordinator) = inner.coordinator() {
             step(coordinator);
@@ -69,7 +69,7 @@ impl Seat {
     }
 
     /// Hands the coordinator the requests that were held for it.
-    pub fn serve(&self, now: Now, mut coordinator: Coordinator) {
+    pub fn serve(&self, now: Now, mut coordinator: M) {
         let mut inner = self.inner.borrow_mut();
         if let State::Holding(held) = &mut inner.state {
             held.drain(..).for_each(|(ticket, command)| coordinator.handle(now, ticket, command));
@@ -102,7 +102,7 @@ impl Seat {
         self.until(|inner| inner.coordinator()?.take_batch()).await
     }
 
-    pub async fn next_errand(&self) -> Errand {
+    pub async fn next_errand(&self) -> M::Errand {
         self.until(|inner| inner.coordinator()?.take_errand()).await
     }
 
@@ -118,7 +118,7 @@ impl Seat {
         self.until(|inner| inner.alarm_is_late().then_some(())).await
     }
 
-    async fn until<T>(&self, mut ready: impl FnMut(&mut Inner) -> Option<T>) -> T {
+    async fn until<T>(&self, mut ready: impl FnMut(&mut Inner<M>) -> Option<T>) -> T {
         poll_fn(|cx| {
             let mut inner = self.inner.borrow_mut();
             inner.driver.get_or_insert_with(|| cx.waker().clone());
@@ -128,8 +128,8 @@ impl Seat {
     }
 }
 
-impl Inner {
-    fn coordinator(&mut self) -> Option<&mut Coordinator> {
+impl<M: Machine> Inner<M> {
+    fn coordinator(&mut self) -> Option<&mut M> {
         if let State::Serving(coordinator) = &mut self.state { Some(coordinator) } else { None }
     }
 
@@ -141,7 +141,7 @@ impl Inner {
     /// Sends the answers that are ready, and leaves the rest to the driver.
     fn settle(&mut self) {
         let State::Serving(coordinator) = &mut self.state else { return };
-        for (Ticket(ticket), answer) in coordinator.take_answers() {
+        for (Ticket(ticket), answer) in coordinator.outbox().take_answers() {
             self.askers.remove(ticket).send(Ok(answer));
         }
         if coordinator.has_batch() || coordinator.has_errand() || self.alarm_is_late() {
@@ -149,7 +149,7 @@ impl Inner {
         }
     }
 
-    fn fail_all(&mut self, error: ErrorCode, next: State) {
+    fn fail_all(&mut self, error: ErrorCode, next: State<M>) {
         self.state = next;
         mem::take(&mut self.askers).drain().for_each(|asker| asker.send(Err(error)));
     }

@@ -1,0 +1,74 @@
+//! Rebuilds a coordinator's state from its log.
+
+use super::RecordError;
+use crate::wire::batch::{self, BatchError, BatchHeader, BatchView, Marker};
+
+pub trait Replay: Default {
+    fn replay(&mut self, batch: &BatchHeader, key: &[u8], value: Option<&[u8]>) -> Result<(), RecordError>;
+
+    fn end_transaction(&mut self, _: Marker) {}
+}
+
+/// A coordinator's state, as far as its log has been read.
+#[derive(Default)]
+pub struct Loader<S> {
+    pub stored: S,
+    next_offset: i64,
+    damage: Option<Damage>,
+}
+
+/// What could not be read. Loading goes on past it, so that one bad record does not stop every client.
+#[derive(Debug, thiserror::Error)]
+#[error("{count} unreadable records or batches were skipped, the first at offset {offset}: {cause}")]
+pub struct Damage {
+    count: u64,
+    offset: i64,
+    cause: String,
+}
+
+impl<S: Replay> Loader<S> {
+    /// Where the next read starts.
+    pub fn next_offset(&self) -> i64 {
+        self.next_offset
+    }
+
+    pub fn damage(&self) -> Option<&Damage> {
+        self.damage.as_ref()
+    }
+
+    /// Replays whole batches. It fails if they are so damaged that the next cannot be found.
+    pub fn replay(&mut self, batches: &[u8]) -> Result<(), BatchError> {
+        for batch in batch::batches(batches) {
+            let batch = batch?;
+            if let Err(error) = self.replay_batch(batch) {
+                self.note_damage(batch.header.base_offset, &error);
+            }
+            self.next_offset = batch.header.next_offset();
+        }
+        Ok(())
+    }
+
+    fn replay_batch(&mut self, batch: BatchView) -> Result<(), BatchError> {
+        batch.check_crc()?;
+        let header = batch.header;
+        if header.is_control() {
+            if let Some(marker) = Marker::read(batch) {
+                self.stored.end_transaction(marker);
+            }
+            return Ok(());
+        }
+        let mut records = batch.records();
+        while let Some(record) = records.next_record()? {
+            match self.stored.replay(&header, record.key.unwrap_or_default(), record.value) {
+                // As in Kafka, a newer version's records do not stand in the way of a downgrade.
+                Ok(()) | Err(RecordError::UnknownType(_)) => {}
+                Err(error) => self.note_damage(record.offset, &error),
+            }
+        }
+        Ok(())
+    }
+
+    fn note_damage(&mut self, offset: i64, cause: &dyn std::error::Error) {
+        self.damage.get_or_insert_with(|| Damage { count: 0, offset, cause: cause.to_string() }).count += 1;
+    }
+}

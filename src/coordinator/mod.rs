@@ -1,0 +1,94 @@
+//! What the group and transaction coordinators share. Each is a state machine whose state is the log
+//! of one partition of an internal topic.
+
+mod deadlines;
+mod load;
+mod operation;
+mod outbox;
+mod record;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub use deadlines::Deadlines;
+pub use load::{Loader, Replay};
+pub(crate) use operation::operations;
+pub use operation::{Operation, Ticket};
+pub use outbox::{Outbox, TooLarge};
+pub use record::{Record, RecordError, decode_key, decode_value, encode_pair};
+
+use crate::config::{BrokerConfig, CoordinatorLog};
+use crate::metadata::{Image, PartitionId};
+use crate::wire::batch::Batch;
+
+/// State changes as soon as a step is decided, and answers wait for the log to catch up. So if a
+/// batch fails, the machine is ahead of its log: drop it, fail its tickets, and load another.
+pub trait Machine: Sized + 'static {
+    const TOPIC: &str;
+    type Command: Send;
+    type Answer: Send;
+    type Stored: Replay;
+    /// What it needs done, apart from writing its log.
+    type Errand;
+
+    fn log_config(config: &BrokerConfig) -> &CoordinatorLog;
+    fn start(stored: Self::Stored, config: &BrokerConfig, cluster: Cluster, now: Now, seed: u64) -> Self;
+    fn handle(&mut self, now: Now, ticket: Ticket, command: Self::Command);
+    fn set_cluster(&mut self, now: Now, cluster: Cluster);
+    /// When [`Self::tick`] next has work to do.
+    fn deadline(&self) -> Option<Instant>;
+    /// Does a bounded share of the work that is due.
+    fn tick(&mut self, now: Now);
+    fn has_batch(&self) -> bool;
+    /// The next batch to append. There is none until the outbox hears that the last has committed.
+    fn take_batch(&mut self) -> Option<Batch>;
+    fn has_errand(&self) -> bool;
+    fn take_errand(&mut self) -> Option<Self::Errand>;
+    fn outbox(&mut self) -> &mut Outbox<Self::Answer>;
+
+    /// The partition whose leader coordinates `key`, once the topic exists.
+    fn partition_of(image: &Image, key: &str) -> Option<PartitionId> {
+        let topic = image.topic(Self::TOPIC)?;
+        // Java's `String.hashCode`, so that tools which read the topic find a key where they expect it.
+        let hash =
+            key.encode_utf16().fold(0i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
+        let index = hash.checked_abs().unwrap_or(0).checked_rem(topic.partitions.len().try_into().ok()?)?;
+        Some(PartitionId { topic: topic.id, index })
+    }
+}
+
+/// One moment on both clocks. Timers follow the steady one, and records carry the wall clock.
+#[derive(Debug, Clone, Copy)]
+pub struct Now {
+    pub instant: Instant,
+    pub unix_ms: i64,
+}
+
+impl Now {
+    /// A wait of years is as good as a longer one, and cannot overflow.
+    const LONGEST_WAIT: Duration = Duration::from_secs(1 << 30);
+
+    pub fn after(self, wait: Duration) -> Instant {
+        self.instant + wait.min(Self::LONGEST_WAIT)
+    }
+
+    pub fn after_ms(self, wait_ms: i32) -> Instant {
+        self.after(Duration::from_millis(wait_ms.try_into().unwrap_or(0)))
+    }
+}
+
+/// What a coordinator knows of the world outside its log.
+#[derive(Debug, Clone, Default)]
+pub struct Cluster {
+    pub image: Arc<Image>,
+    /// Its topic's `max.message.bytes`.
+    pub max_batch_bytes: usize,
+    /// Its partition's leader epoch.
+    pub epoch: i32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Producer {
+    pub id: i64,
+    pub epoch: i16,
+}

@@ -1,0 +1,50 @@
+//! How a coordinator's requests are declared, and matched with their answers.
+
+use super::Machine;
+
+/// The caller's name for one request. Each ticket is answered exactly once, now or later.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket(pub usize);
+
+/// Ties a request to the type of its answer.
+pub trait Operation: Into<<Self::Machine as Machine>::Command> {
+    type Machine: Machine;
+    type Output;
+
+    /// `None` for the answer to another kind of request.
+    fn output(answer: <Self::Machine as Machine>::Answer) -> Option<Self::Output>;
+}
+
+/// Declares a machine's `Command` and `Answer`.
+macro_rules! operations {
+    (for $machine:ty; $($(#[$doc:meta])* $name:ident($request:ty) -> $output:ty;)*) => {
+        #[derive(Debug)]
+        pub enum Command {
+            $($name($request),)*
+        }
+
+        #[derive(Debug)]
+        pub enum Answer {
+            $($(#[$doc])* $name($output),)*
+        }
+
+        $(
+            impl From<$request> for Command {
+                fn from(request: $request) -> Self {
+                    Self::$name(request)
+                }
+            }
+
+            impl $crate::coordinator::Operation for $request {
+                type Machine = $machine;
+                type Output = $output;
+
+                fn output(answer: Answer) -> Option<$output> {
+                    if let Answer::$name(output) = answer { Some(output) } else { None }
+                }
+            }
+        )*
+    };
+}
+
+pub(crate) use operations;

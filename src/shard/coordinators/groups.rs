@@ -1,0 +1,52 @@
+//! The group coordinators of a core: their requests, their long jobs and their metrics.
+
+use std::rc::Rc;
+
+use super::{Coordinate, Coordinated, Seat, Seated, Seats, now};
+use crate::coordinator::{Machine, Operation};
+use crate::group::{Coordinator, Errand};
+use crate::metrics::GroupCounts;
+use crate::runtime::Work;
+use crate::shard::{Shard, Stopped};
+
+pub type CoordinateGroup = Coordinate<Coordinator>;
+
+impl Seated for Coordinator {
+    type Message = CoordinateGroup;
+
+    fn seats(shard: &Shard) -> &Seats<Self> {
+        &shard.groups
+    }
+
+    /// One job at a time, so that a coordinator takes at most one helper thread.
+    async fn run_errands(shard: &Rc<Shard>, seat: &Rc<Seat<Self>>) {
+        loop {
+            match seat.next_errand().await {
+                Errand::Run(job) => {
+                    let finished = shard.runtime.offload(Work::Compute, move || job.run()).await;
+                    seat.with_coordinator(|coordinator| coordinator.finish(now(shard), finished));
+                }
+                Errand::Report(protocol, duration) => shard.metrics.record_rebalance(protocol, duration),
+            }
+        }
+    }
+}
+
+impl Shard {
+    /// Asks a group's coordinator, on whichever core it is. As with `ask`, the request is sent at the call.
+    pub fn ask_group<O: Operation<Machine = Coordinator>>(
+        self: &Rc<Self>,
+        group_id: &str,
+        operation: O,
+    ) -> impl Future<Output = Result<Coordinated<O::Output>, Stopped>> + use<O> {
+        self.ask_coordinator(Coordinator::partition_of(&self.image(), group_id), operation)
+    }
+
+    pub(in crate::shard) fn count_groups(&self) -> GroupCounts {
+        let mut counts = GroupCounts::default();
+        for seat in self.groups.0.borrow().values() {
+            seat.with_coordinator(|coordinator| counts.add(coordinator.states()));
+        }
+        counts
+    }
+}
