@@ -80,6 +80,11 @@ impl History {
         changes.next_back().unwrap_or(&self.snapshot.members)
     }
 
+    /// As of the snapshot.
+    pub fn settled_members(&self) -> &Members {
+        &self.snapshot.members
+    }
+
     /// What brings an image at `index` to the commit index.
     pub fn since(&self, index: Index) -> (Option<&Snapshot>, &[Entry]) {
         let committed = self.committed();

@@ -75,9 +75,10 @@ impl Quorum {
         }
     }
 
-    /// Whether the stored snapshot lacks a member, who may need one.
+    /// One follows each change of members. A newcomer needs it, and it keeps a restart from forgetting that
+    /// the change was committed, which a voter that has left could no longer be asked.
     pub fn needs_snapshot(&self) -> bool {
-        self.members.iter().any(|member| self.durable.snapshot.members.get(member.raft_id).is_none())
+        self.members != *self.durable.settled_members()
     }
 
     /// Whether Raft has done with every committed entry, so that a snapshot may take their place.

@@ -73,6 +73,16 @@ fn a_lone_voter_grows_into_three_and_hands_the_quorum_on() {
 }
 
 #[test]
+fn a_voter_that_is_left_alone_remembers_it_after_a_crash() {
+    let mut network = Network::formed(2, 2);
+    assert_eq!(remove(&mut network, 0, 2), Ok(()));
+    network.settle();
+    network.nodes[1].is_cut_off = true;
+    network.crash(0, false);
+    assert_eq!(network.leader(), Some(0));
+}
+
+#[test]
 fn changes_that_make_no_sense_are_refused() {
     let mut network = Network::formed(3, 3);
     assert_eq!(add(&mut network, 0, 2), Err(ChangeError::Duplicate(member(2).directory_id)));

@@ -104,6 +104,9 @@ impl Network {
                 self.packets.push_back(Packet { sender: quorum.me().clone(), receiver, message });
             }
         }
+        if quorum.needs_snapshot() {
+            compact(quorum, disk);
+        }
         if writing.is_none() {
             *writing = quorum.next_write();
         }
@@ -144,15 +147,12 @@ impl Network {
         }
     }
 
-    /// Finishes the node's write, and then takes a snapshot if one is needed. False if it had none.
+    /// Finishes the node's write. False if it had none.
     pub fn sync(&mut self, node: usize) -> bool {
         let Node { disk, writing, is_stalled, .. } = &mut self.nodes[node];
         let Some(write) = writing.take_if(|_| !*is_stalled) else { return false };
         disk.absorb(write);
         self.nodes[node].quorum.finish_write().unwrap();
-        if self.nodes[node].quorum.needs_snapshot() {
-            self.compact(node);
-        }
         self.act(node, |_| true)
     }
 
@@ -165,10 +165,7 @@ impl Network {
 
     pub fn compact(&mut self, node: usize) {
         let Node { quorum, disk, .. } = &mut self.nodes[node];
-        if quorum.can_compact() {
-            quorum.compact(quorum.history().commit_index(), image_of(quorum.history()).into());
-            disk.clone_from(quorum.history());
-        }
+        compact(quorum, disk);
     }
 
     /// Cuts the power and starts the node again. A write that was under way is lost, unless it `survives`.
@@ -199,9 +196,6 @@ impl Network {
         if let Some(leader) = self.leader().filter(|&leader| is_adrift && !self.nodes[leader].is_cut_off) {
             self.act(leader, |quorum| quorum.note_observer(&me, wants_to_vote, 0, 0));
         }
-        if self.nodes[node].quorum.needs_snapshot() {
-            self.compact(node);
-        }
     }
 
     /// Delivers and syncs until there is nothing left to.
@@ -225,6 +219,13 @@ impl Network {
             }
         }
         self.settle();
+    }
+}
+
+fn compact(quorum: &mut Quorum, disk: &mut History) {
+    if quorum.can_compact() {
+        quorum.compact(quorum.history().commit_index(), image_of(quorum.history()).into());
+        disk.clone_from(quorum.history());
     }
 }
 

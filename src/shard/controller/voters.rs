@@ -73,7 +73,9 @@ impl ChangeVoters {
         // Another leader may finish it, and this node will see that too.
         while can_wait() {
             shard.runtime.sleep(LOOK_AGAIN_AFTER).await;
-            if shard.drive(move |driver| self.is_done(&driver.quorum().members())).await == Some(true) {
+            if shard.drive(move |driver| self.is_done(driver.quorum().history().settled_members())).await
+                == Some(true)
+            {
                 return Ok(());
             }
         }
