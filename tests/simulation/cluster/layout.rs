@@ -61,6 +61,8 @@ const VARIATIONS: Settings = &[
 pub struct Layout {
     pub shape: Shape,
     pub variations: Vec<(&'static str, &'static str)>,
+    /// If so, no controller is wiped: a late request to remove a voter could leave it one of two.
+    pub changes_voters: bool,
 }
 
 impl Shape {
@@ -73,7 +75,14 @@ impl Shape {
 impl Layout {
     pub fn draw(rng: &mut fastrand::Rng) -> Self {
         let shape = rng.choice([COMBINED, COMBINED, COMBINED, ISOLATED, ONE_CONTROLLER, FIVE_NODES]).unwrap();
-        Self { shape, variations: VARIATIONS.iter().copied().filter(|_| rng.u8(..4) == 0).collect() }
+        let variations = VARIATIONS.iter().copied().filter(|_| rng.u8(..4) == 0).collect();
+        Self { shape, variations, changes_voters: shape.controllers.len() > 1 && rng.u8(..4) == 0 }
+    }
+
+    /// Whether the quorum would outlive the loss of this node's disks.
+    pub fn may_wipe(&self, id: i32) -> bool {
+        let voters = self.shape.controllers;
+        !voters.contains(&id) || voters.len() > 2 && !self.changes_voters
     }
 
     pub fn syncs_every_write(&self) -> bool {

@@ -8,6 +8,7 @@ mod network;
 mod sabotage;
 mod stage;
 mod storm;
+mod voters;
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -55,7 +56,8 @@ impl<'a> Cluster<'a> {
 
     /// Returns once the cluster can bear another loss.
     async fn await_healing(&self) -> Verdict {
-        audit::await_healing(&self.clients).await
+        audit::await_healing(&self.clients).await?;
+        self.clients.in_time("making the quorum whole", self.await_voters()).await
     }
 }
 

@@ -5,9 +5,12 @@ use std::time::Duration;
 use super::{CLIENTS_HOST, Cluster};
 use crate::runtime::sim::{Caught, Sent};
 use crate::wire::messages::fetch::FetchRequest;
+use crate::wire::messages::raft::{RaftMessage, RaftRequest};
 use crate::wire::{ApiKey, Decoder, Request, RequestHeader, SIZE_PREFIX};
 
 const LONGEST_WAIT: Duration = Duration::from_millis(300);
+/// The kinds of Raft message that make up a vote, as opposed to a pre-vote.
+const VOTES: [i8; 2] = [6, 7];
 
 #[derive(Debug, Clone, Copy)]
 pub enum Moment {
@@ -17,6 +20,10 @@ pub enum Moment {
     Replication,
     /// A follower starts to follow a leader, and may have to truncate.
     NewFollower,
+    /// A controller asks for a vote, or gives one.
+    Election,
+    /// The active controller sends entries or a snapshot to another.
+    Decision,
 }
 
 const MOMENTS: &[Moment] = &[
@@ -24,6 +31,12 @@ const MOMENTS: &[Moment] = &[
     Moment::Replication,
     Moment::Replication,
     Moment::NewFollower,
+    Moment::Election,
+    Moment::Election,
+    Moment::Decision,
+    Moment::Decision,
+    Moment::Of(ApiKey::Envelope),
+    Moment::Of(ApiKey::FetchMetadata),
     Moment::Of(ApiKey::Produce),
     Moment::Of(ApiKey::Produce),
     Moment::Of(ApiKey::OffsetCommit),
@@ -38,6 +51,8 @@ impl Moment {
     pub fn is_marked_by(self, request: &Sent) -> bool {
         match self {
             Self::Any => true,
+            Self::Election => raft_messages(request).any(|it| VOTES.contains(&it.kind)),
+            Self::Decision => raft_messages(request).any(|it| !it.entries.is_empty() || it.snapshot.is_some()),
             Self::Of(api) => header(request).api_key == api,
             Self::Replication => request.from != CLIENTS_HOST && header(request).api_key == ApiKey::Fetch,
             Self::NewFollower => {
@@ -66,6 +81,10 @@ pub fn body<R: Request>(request: &Sent) -> Option<R> {
     let mut decoder = Decoder::new(request.frame.slice(SIZE_PREFIX..));
     let header = RequestHeader::decode(&mut decoder).unwrap();
     (header.api_key == R::KEY).then(|| R::decode(&mut decoder, header.api_version).unwrap())
+}
+
+fn raft_messages(request: &Sent) -> impl Iterator<Item = RaftMessage> {
+    body::<RaftRequest>(request).into_iter().flat_map(|it| it.messages)
 }
 
 pub fn describe(request: &Sent) -> String {

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::pin::Pin;
+use std::time::Duration;
 
 use futures_lite::future::{ready, zip};
 
@@ -31,14 +32,16 @@ enum Trouble {
     RollingRestart,
     Reassignment,
     PreferredElection,
+    VoterChange,
 }
 
 /// Each with its weight.
 const TROUBLES: &[(Trouble, usize)] = &[
-    (Trouble::Partition, 10),
+    (Trouble::Partition, 5),
     (Trouble::Mishaps, 5),
     (Trouble::Reassignment, 4),
     (Trouble::PreferredElection, 2),
+    (Trouble::VoterChange, 8),
     (Trouble::RollingRestart, 1),
     (Trouble::Node(Kill), 5),
     (Trouble::Node(LosePower), 6),
@@ -76,12 +79,13 @@ pub fn run(seed: u64) -> Outcome {
     Outcome::of(&sim, clients, async {
         clients.topic_id.set(clients.in_time("making the topic", admin::create_topic(clients)).await?);
         let crew = hire_crew(&cluster).await?;
+        cluster.await_healing().await?;
         for _ in 0..STORMS {
-            cluster.await_healing().await?;
             clients
                 .in_time("a storm", Storm { cluster: &cluster, toll: Cell::new(Toll::Nothing) }.rage())
                 .await?;
             tracing::warn!("the storm is over");
+            cluster.await_healing().await?;
         }
         crew.finish().await
     })
@@ -126,7 +130,7 @@ impl Storm<'_, '_> {
         let ends = nodes.into_iter().filter(|id| request.from == host(*id) || request.to == host(*id));
         let victim = rng.choice(ends.collect::<Vec<_>>()).unwrap();
         let _held = [None, Some(held), Some(connection.hold_replies())].into_iter().nth(rng.usize(..3));
-        cluster.clients.pause_up_to(std::time::Duration::from_millis(2)).await;
+        cluster.clients.pause_up_to(Duration::from_millis(2)).await;
         self.inflict(trouble, victim).await;
     }
 
@@ -134,7 +138,8 @@ impl Storm<'_, '_> {
         let cluster = self.cluster;
         match trouble {
             Trouble::Node(fault) => self.inflict_on(victim, fault).await,
-            Trouble::Partition => cluster.partition(victim).await,
+            Trouble::VoterChange if cluster.layout.changes_voters => cluster.change_voters().await,
+            Trouble::VoterChange | Trouble::Partition => cluster.partition(victim).await,
             Trouble::Mishaps => together(6, async || cluster.meddle_with_a_request().await).await,
             Trouble::Reassignment => cluster.reassign().await,
             Trouble::PreferredElection => cluster.elect_preferred_leaders().await,
@@ -158,7 +163,7 @@ impl Storm<'_, '_> {
     fn afford(&self, victim: i32, fault: Fault) -> bool {
         let layout = &self.cluster.layout;
         let cost = match fault {
-            Wipe if layout.shape.controllers == [victim] => return false,
+            Wipe if !layout.may_wipe(victim) => return false,
             Wipe => Toll::Loss,
             _ if !layout.shape.brokers.contains(&victim) => Toll::Nothing,
             LosePower | IoErrors if !layout.syncs_every_write() => Toll::Loss,
