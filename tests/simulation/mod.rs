@@ -1,8 +1,7 @@
-//! A whole broker in the simulator, with clients at work and faults under way.
+//! Whole nodes in the simulator, with clients at work and faults under way. docs/testing.md says how to run it.
 //!
-//! Each scenario runs a few seeds. `MILLRACE_SIM_SEEDS=1000` runs more, and `MILLRACE_SIM_SEED=17`
-//! repeats one, with the broker's log. This directory is compiled into the library's tests, so
-//! that the broker's insides stay private: `cargo test --lib simulation`.
+//! The scenarios here have one node, and those in `cluster` several. This directory is compiled into the
+//! library's tests, so that the broker's insides stay private.
 
 mod checkers;
 mod cluster;
