@@ -28,6 +28,12 @@ fn sectors(bytes: Range<usize>) -> Range<usize> {
     if bytes.is_empty() { 0..0 } else { bytes.start / SECTOR..bytes.end.div_ceil(SECTOR) }
 }
 
+/// Unoptimised, `Vec::resize` goes a byte at a time, and would be most of what a write costs.
+fn set_len(bytes: &mut Vec<u8>, len: usize) {
+    bytes.truncate(len);
+    bytes.extend_from_slice(&vec![0; len - bytes.len()]);
+}
+
 impl Contents {
     pub fn len(&self) -> usize {
         self.cached.len()
@@ -48,7 +54,7 @@ impl Contents {
 
     fn resize(&mut self, len: usize) {
         self.dirty.extend(sectors(self.len().min(len)..self.len().max(len)));
-        self.cached.resize(len, 0);
+        set_len(&mut self.cached, len);
     }
 
     fn is_resident(&self, bytes: Range<usize>) -> bool {
@@ -57,7 +63,7 @@ impl Contents {
 
     /// Gives the platter this length, and the dirty sectors that `reaches` chooses.
     fn write_back(&mut self, len: usize, mut reaches: impl FnMut() -> bool) {
-        self.durable.resize(len, 0);
+        set_len(&mut self.durable, len);
         for sector in std::mem::take(&mut self.dirty) {
             let bytes = sector * SECTOR..((sector + 1) * SECTOR).min(len).min(self.len());
             if !bytes.is_empty() && reaches() {
