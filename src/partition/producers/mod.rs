@@ -72,6 +72,8 @@ impl Producers {
             }
             Some(producer) if batch.producer_epoch > producer.epoch => 0,
             Some(producer) => match producer.first_copy_of(batch) {
+                #[cfg(test)]
+                Some(_) if crate::runtime::sim::Sabotage::AppendDuplicates.is_active() => batch.base_sequence,
                 Some(written) => return Ok(Verdict::Duplicate(written)),
                 None => producer.next_sequence(),
             },

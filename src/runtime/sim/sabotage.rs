@@ -1,6 +1,6 @@
 //! Breaks one rule of the broker on purpose, to show that the simulation's checkers notice.
 //!
-//! Each rule has one `#[cfg(test)]` line where it is kept, so the product holds none of this.
+//! Each switch is under `#[cfg(test)]`, where its rule is kept, so the product holds none of this.
 
 use std::cell::Cell;
 

@@ -88,6 +88,14 @@ impl Shard {
         if let Some(before) = self.replication.followers.borrow_mut().insert(id, follower) {
             self.leave_link(&before.link, id);
         }
+        #[cfg(test)]
+        if crate::runtime::sim::Sabotage::TruncateToHighWatermark.is_active()
+            && let State::Online(replica) = &handle.borrow().state
+            && replica.marks().high_watermark < replica.log.end_offset().0
+        {
+            let plan = Cut::Truncate(replica.marks().high_watermark).into();
+            return self.pause(id, self.clone().carry_out(handle.clone(), replica.fetch_position(), plan));
+        }
         self.mend(handle);
     }
 

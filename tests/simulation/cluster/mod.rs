@@ -62,13 +62,11 @@ impl<'a> Cluster<'a> {
 }
 
 #[test]
-#[ignore = "nodes cannot form a cluster yet"]
 fn weathers_storms() {
     for_seeds(200, |seed| assert_eq!(storm::run(seed).verdict, Ok(())));
 }
 
 #[test]
-#[ignore = "nodes cannot form a cluster yet"]
 fn a_seed_repeats_exactly() {
     for_each_seed(|seed| assert_eq!(storm::run(seed).trace, storm::run(seed).trace));
 }

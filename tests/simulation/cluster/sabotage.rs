@@ -34,7 +34,6 @@ fn is_caught(
 
 /// Broker 3 holds a record but not the news that it is committed, follows broker 2 for a moment, and then leads.
 #[test]
-#[ignore = "nodes cannot form a cluster yet"]
 fn truncating_to_the_high_watermark_is_caught() {
     fn reports_the_second_record(request: &Sent) -> bool {
         let mut partitions =
@@ -62,7 +61,6 @@ fn truncating_to_the_high_watermark_is_caught() {
 
 /// Broker 2 falls behind, and is elected before the controller has heard that it is to leave the ISR.
 #[test]
-#[ignore = "nodes cannot form a cluster yet"]
 fn trusting_a_proposed_isr_is_caught() {
     is_caught(Sabotage::TrustProposedIsr, "one_value_at_an_offset", &[], async |cluster| {
         let (_fetches, proposals) =
@@ -80,7 +78,6 @@ fn trusting_a_proposed_isr_is_caught() {
 
 /// Broker 2 catches up, and is wiped before the controller has heard that it is to join the ISR.
 #[test]
-#[ignore = "nodes cannot form a cluster yet"]
 fn ignoring_the_broker_epoch_of_a_joining_replica_is_caught() {
     const PATIENT: Settings = &[("controller.quorum.request.timeout.ms", "60000")];
     is_caught(Sabotage::IgnoreBrokerEpoch, "one_value_at_an_offset", PATIENT, async |cluster| {
@@ -108,7 +105,6 @@ fn ignoring_the_broker_epoch_of_a_joining_replica_is_caught() {
 
 /// A write is committed, its acknowledgement is lost with its leader, and the next leader gets the retry.
 #[test]
-#[ignore = "nodes cannot form a cluster yet"]
 fn appending_a_duplicate_is_caught() {
     is_caught(Sabotage::AppendDuplicates, "in_order", &[], async |cluster| {
         let mut producer = Producer::new(&cluster.clients, 0).await;
