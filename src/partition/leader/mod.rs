@@ -106,7 +106,8 @@ impl Leader {
         let awaited = self.followers.iter().filter(|follower| follower.holds_high_watermark());
         #[cfg(test)]
         let awaited = awaited.filter(|follower| {
-            !(crate::runtime::sim::Sabotage::TrustProposedIsr.is_active() && self.is_proposing) || follower.is_proposed
+            !(crate::runtime::sim::Sabotage::TrustProposedIsr.is_active() && self.is_proposing)
+                || follower.is_proposed
         });
         self.margin().is_ge().then(|| awaited.map(|follower| follower.end).fold(own_end, i64::min))
     }

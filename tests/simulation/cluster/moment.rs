@@ -52,7 +52,9 @@ impl Moment {
         match self {
             Self::Any => true,
             Self::Election => raft_messages(request).any(|it| VOTES.contains(&it.kind)),
-            Self::Decision => raft_messages(request).any(|it| !it.entries.is_empty() || it.snapshot.is_some()),
+            Self::Decision => {
+                raft_messages(request).any(|it| !it.entries.is_empty() || it.snapshot.is_some())
+            }
             Self::Of(api) => header(request).api_key == api,
             Self::Replication => request.from != CLIENTS_HOST && header(request).api_key == ApiKey::Fetch,
             Self::NewFollower => {

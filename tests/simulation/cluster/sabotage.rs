@@ -16,18 +16,20 @@ use crate::wire::ApiKey;
 use crate::wire::messages::fetch::FetchRequest;
 
 const PROPOSAL: Moment = Moment::Of(ApiKey::AlterPartition);
+/// Which of them sees a lost record depends on whether its offset is acknowledged again.
+const LOSS: &[&str] = &["one_value_at_an_offset", "exactly_once"];
 const NOBODY_LAGS: Settings = &[("replica.lag.time.max.ms", "60000")];
 
 fn is_caught(
     sabotage: Sabotage,
-    checker: &str,
+    checkers: &[&str],
     settings: Settings,
     schedule: impl AsyncFn(&Cluster<'_>) + Sync,
 ) {
     for_each_seed(|seed| {
         assert_eq!(play(seed, settings, &schedule), Ok(()));
         let complaint = sabotage.during(|| play(seed, settings, &schedule)).expect_err("no checker noticed");
-        assert!(complaint.starts_with(checker), "{complaint}");
+        assert!(checkers.iter().any(|checker| complaint.starts_with(checker)), "{complaint}");
         println!("{sabotage:?}, seed {seed}, is caught by {complaint}");
     });
 }
@@ -40,7 +42,7 @@ fn truncating_to_the_high_watermark_is_caught() {
             body::<FetchRequest>(request).into_iter().flat_map(|it| it.topics).flat_map(|it| it.partitions);
         request.to == host(1) && partitions.any(|it| (it.partition, it.fetch_offset) == (PARTITION, 2))
     }
-    is_caught(Sabotage::TruncateToHighWatermark, "one_value_at_an_offset", NOBODY_LAGS, async |cluster| {
+    is_caught(Sabotage::TruncateToHighWatermark, LOSS, NOBODY_LAGS, async |cluster| {
         let reports = cluster.sim.trap(reports_the_second_record);
         let keep_the_news = async {
             [reports.next().await, reports.next().await].map(|caught| caught.connection.hold_replies())
@@ -62,7 +64,7 @@ fn truncating_to_the_high_watermark_is_caught() {
 /// Broker 2 falls behind, and is elected before the controller has heard that it is to leave the ISR.
 #[test]
 fn trusting_a_proposed_isr_is_caught() {
-    is_caught(Sabotage::TrustProposedIsr, "one_value_at_an_offset", &[], async |cluster| {
+    is_caught(Sabotage::TrustProposedIsr, LOSS, &[], async |cluster| {
         let (_fetches, proposals) =
             (cluster.trap_from(2, Moment::Replication), cluster.trap_from(1, PROPOSAL));
         let mut producer = PlainProducer::new(&cluster.clients);
@@ -80,7 +82,7 @@ fn trusting_a_proposed_isr_is_caught() {
 #[test]
 fn ignoring_the_broker_epoch_of_a_joining_replica_is_caught() {
     const PATIENT: Settings = &[("controller.quorum.request.timeout.ms", "60000")];
-    is_caught(Sabotage::IgnoreBrokerEpoch, "one_value_at_an_offset", PATIENT, async |cluster| {
+    is_caught(Sabotage::IgnoreBrokerEpoch, LOSS, PATIENT, async |cluster| {
         cluster.kill(2).await;
         cluster.await_partition(1, |partition| !partition.isr_nodes.contains(&2)).await;
         let proposals = cluster.trap_from(1, PROPOSAL);
@@ -106,7 +108,7 @@ fn ignoring_the_broker_epoch_of_a_joining_replica_is_caught() {
 /// A write is committed, its acknowledgement is lost with its leader, and the next leader gets the retry.
 #[test]
 fn appending_a_duplicate_is_caught() {
-    is_caught(Sabotage::AppendDuplicates, "in_order", &[], async |cluster| {
+    is_caught(Sabotage::AppendDuplicates, &["in_order"], &[], async |cluster| {
         let mut producer = Producer::new(&cluster.clients, 0).await;
         producer.enqueue(PARTITION);
         let writes = cluster.sim.trap(|request| Moment::Of(ApiKey::Produce).is_marked_by(request));

@@ -23,8 +23,10 @@ const STEADY: Settings = &[("auto.leader.rebalance.enable", "false")];
 /// Plays `schedule` once `PARTITION` has one committed record, and then checks everything.
 pub fn play(seed: u64, settings: Settings, schedule: impl AsyncFnOnce(&Cluster<'_>)) -> Verdict {
     let sim = Sim::new(seed);
-    let cluster =
-        Cluster::start(&sim, Layout { shape: ONE_CONTROLLER, variations: [STEADY, settings].concat(), changes_voters: false });
+    let cluster = Cluster::start(
+        &sim,
+        Layout { shape: ONE_CONTROLLER, variations: [STEADY, settings].concat(), changes_voters: false },
+    );
     let clients = &cluster.clients;
     let outcome = Outcome::of(&sim, clients, async {
         cluster.await_healing().await?;

@@ -44,7 +44,8 @@ impl Cluster<'_> {
 
     async fn add_voter(&self, voter_id: i32, voter_directory_id: Uuid) {
         tracing::warn!("the operator adds voter {voter_id}");
-        let listener = Listener { name: "CONTROLLER".into(), host: host(voter_id).into(), port: CONTROLLER_PORT };
+        let listener =
+            Listener { name: "CONTROLLER".into(), host: host(voter_id).into(), port: CONTROLLER_PORT };
         let request = AddRaftVoterRequest {
             cluster_id: None,
             timeout_ms: TIMEOUT_MS,
@@ -67,6 +68,11 @@ impl Cluster<'_> {
     async fn directory_id(&self, id: i32) -> Option<Uuid> {
         let path = format!("{}/meta.properties", LOG_DIRS[0]);
         let properties = self.with_node(id, async |node| node.disk.read(path.as_ref())).await?.ok()?;
-        str::from_utf8(&properties).ok()?.lines().find_map(|line| line.strip_prefix("directory.id="))?.parse().ok()
+        str::from_utf8(&properties)
+            .ok()?
+            .lines()
+            .find_map(|line| line.strip_prefix("directory.id="))?
+            .parse()
+            .ok()
     }
 }
