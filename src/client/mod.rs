@@ -11,7 +11,7 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf, Bytes, BytesMut};
 use futures_lite::future::poll_fn;
 
-pub use self::peer::{Expected, PEER_CLIENT_ID};
+pub use self::peer::Expected;
 
 use crate::runtime::Socket;
 use crate::wire::messages::api_versions::ApiVersion;

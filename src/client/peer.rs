@@ -10,7 +10,7 @@ use crate::wire::messages::hello::HelloRequest;
 use crate::wire::{ApiKey, Str};
 
 /// What nodes call themselves in their requests.
-pub const PEER_CLIENT_ID: &str = "millrace-peer";
+const PEER_CLIENT_ID: &str = "millrace-peer";
 
 /// Who should be at an address. `None` will do with anybody.
 pub struct Expected {

@@ -29,7 +29,10 @@ pub async fn run(shard: &Rc<Shard>, stop: impl Future<Output = ()>) -> Result<()
     if let Some(Err(error)) = failure {
         return Err(error);
     }
-    shard.hand_over_quorum().await;
+    // The quorum may not have been started, and then would never answer.
+    if shard.is_active_controller() {
+        shard.hand_over_quorum().await;
+    }
     info!("stopped while starting");
     Ok(())
 }
@@ -66,6 +69,7 @@ async fn live(shard: &Rc<Shard>, has_started: &Cell<bool>) -> Result<Infallible,
         if shard.config.roles.broker {
             return serve_clients(shard, for_clients, has_started).await;
         }
+        shard.watch_directories();
         has_started.set(true);
         shard.await_active_controller().await;
         idle(shard).await

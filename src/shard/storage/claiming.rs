@@ -61,6 +61,11 @@ impl Shard {
         self.runtime.offload(Work::Disk(0), move || LogDirs::identify(&dirs, node_id, &cluster_id)).await
     }
 
+    /// For a node with no logs to recover: frees a disk's reserve for the metadata log when the disk fills.
+    pub fn watch_directories(self: &Rc<Self>) {
+        self.dirs().iter().for_each(|dir| self.spawn(self.clone().watch_dir(dir.shared.clone())));
+    }
+
     /// The ids of the log directories that could be opened.
     pub(in crate::shard) fn disk_ids(&self) -> Vec<Uuid> {
         self.log_dirs().filter_map(|dir| dir.id()).collect()

@@ -25,6 +25,7 @@ const UNSHARED_FIELDS: &[&str] = &[
     "DeleteGroupsResponse.error_message",
     "DescribeConfigsResponse.is_default",
     "DescribeLogDirsResponse.is_cordoned",
+    "EnvelopeResponse.metadata_index",
     "FetchResponse.owning_core",
     "InitProducerIdRequest.enable_2_pc",
     "InitProducerIdRequest.keep_prepared_txn",
@@ -75,6 +76,7 @@ test_apis! {
     describe_quorum: DescribeQuorumRequest, DescribeQuorumResponse;
     describe_topic_partitions: DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse;
     elect_leaders: ElectLeadersRequest, ElectLeadersResponse;
+    envelope: EnvelopeRequest, EnvelopeResponse;
     fetch: FetchRequest, FetchResponse;
     find_coordinator: FindCoordinatorRequest, FindCoordinatorResponse;
     heartbeat: HeartbeatRequest, HeartbeatResponse;

@@ -7,5 +7,6 @@ mod healthy;
 mod idle_ratios;
 mod ids;
 mod in_sync;
+mod lives;
 mod quorum;
 mod voters;

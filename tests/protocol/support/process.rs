@@ -228,6 +228,13 @@ impl Millrace {
         self.node
     }
 
+    /// Checks that the process gives up by itself, and returns what it printed.
+    #[track_caller]
+    pub fn failure(mut self) -> String {
+        assert_eq!(self.process.await_exit().code(), Some(1));
+        self.node.log()
+    }
+
     /// The whole response, head included, to a GET on the HTTP listener.
     pub fn http_get(&self, path: &str) -> String {
         let mut socket = Client::connect(self.node.http_address()).socket;
