@@ -39,8 +39,8 @@ pub use registration::registration;
 pub use sessions::{Duty, Link, Sessions};
 
 use crate::config::BrokerConfig;
-use crate::metadata::records::{self, ClusterRecord};
-use crate::metadata::{Image, Record, RecordError};
+use crate::metadata::records::{self, ClusterRecord, MetadataVersionRecord};
+use crate::metadata::{Image, METADATA_VERSIONS, Record, RecordError};
 use crate::quorum::{Declined, Entry, History, Index, Member, Quorum, Snapshot};
 use crate::wire::Str;
 use decision::{Decision, Memory};
@@ -73,7 +73,9 @@ pub enum ControllerError {
 
 /// Where the log of a new cluster starts.
 pub fn genesis(cluster_id: Str, voters: Vec<Member>, nonce: u64) -> Snapshot {
-    Snapshot::first(voters, records::encode([Record::Cluster(ClusterRecord { cluster_id })]), nonce)
+    let version = Record::MetadataVersion(MetadataVersionRecord { level: *METADATA_VERSIONS.end() });
+    let cluster = Record::Cluster(ClusterRecord { cluster_id });
+    Snapshot::first(voters, records::encode([cluster, version]), nonce)
 }
 
 /// The image that `entries` lead to, from `snapshot` if there is one, or else from `image`.
