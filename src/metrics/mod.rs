@@ -52,10 +52,26 @@ pub struct Counts {
     pub isr_expands: Counter,
 }
 
+/// What is counted only when the metrics are read.
+#[derive(Debug, Default)]
+pub struct Census {
+    /// Of the partitions that the core leads.
+    pub leaders: usize,
+    pub under_replicated: usize,
+    pub under_min_isr: usize,
+    pub at_min_isr: usize,
+    /// Of the whole cluster, on the core of the active controller.
+    pub active_controllers: usize,
+    pub offline_partitions: usize,
+    pub active_brokers: usize,
+    pub fenced_brokers: usize,
+}
+
 /// A copy of one core's metrics, to send to the core that renders them.
 #[derive(Debug)]
 pub struct Snapshot {
     counts: Counts,
+    census: Census,
     times: Times,
     recent: Shares,
     latencies: Vec<(&'static str, Latency)>,
@@ -64,6 +80,10 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    pub fn with_census(self, census: Census) -> Self {
+        Self { census, ..self }
+    }
+
     pub fn with_groups(self, groups: GroupCounts) -> Self {
         Self { groups, ..self }
     }
@@ -88,6 +108,7 @@ impl Metrics {
     pub fn snapshot(&self, times: Times) -> Snapshot {
         Snapshot {
             counts: self.counts.clone(),
+            census: Census::default(),
             times,
             recent: self.load.borrow().recent(times),
             latencies: self.latencies.borrow().snapshot(),

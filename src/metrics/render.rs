@@ -58,6 +58,27 @@ const PER_BROKER: &[Metric] = &[
     ("kafka_network_socketserver_networkprocessoravgidle_percent", "The cores' mean idle ratio, from 0 to 1.", Ratio(|s| s.recent.idle())),
 ];
 
+/// Dashboards count brokers by these series, so a node without the role has none.
+#[rustfmt::skip]
+const OF_A_BROKER: &[Metric] = &[
+    ("kafka_server_replicamanager_partitioncount", "Replicas on this broker.", Level(|s| s.counts.partitions.get())),
+    ("kafka_server_replicamanager_leadercount", "Partitions that this broker leads.", Level(|s| s.census.leaders)),
+    ("kafka_server_replicamanager_underreplicatedpartitions", "Led partitions with a replica out of sync.", Level(|s| s.census.under_replicated)),
+    ("kafka_server_replicamanager_underminisrpartitioncount", "Led partitions with fewer in sync than min.insync.replicas.", Level(|s| s.census.under_min_isr)),
+    ("kafka_server_replicamanager_atminisrpartitioncount", "Led partitions with just min.insync.replicas in sync.", Level(|s| s.census.at_min_isr)),
+    ("kafka_server_replicamanager_isrshrinks", "Times that a led partition's in-sync replicas became fewer.", Count(|s| s.counts.isr_shrinks.get())),
+    ("kafka_server_replicamanager_isrexpands", "Times that they became more.", Count(|s| s.counts.isr_expands.get())),
+];
+
+/// Zero on a controller that is not active, so that a sum over the nodes is right.
+#[rustfmt::skip]
+const OF_A_CONTROLLER: &[Metric] = &[
+    ("kafka_controller_kafkacontroller_activecontrollercount", "1 on the active controller.", Level(|s| s.census.active_controllers)),
+    ("kafka_controller_kafkacontroller_offlinepartitionscount", "Partitions without a leader.", Level(|s| s.census.offline_partitions)),
+    ("kafka_controller_kafkacontroller_activebrokercount", "Registered brokers that are not fenced.", Level(|s| s.census.active_brokers)),
+    ("kafka_controller_kafkacontroller_fencedbrokercount", "Registered brokers that are fenced.", Level(|s| s.census.fenced_brokers)),
+];
+
 /// `cores` is in the order of the cores' numbers.
 pub fn render(cores: Vec<Snapshot>, roles: Roles) -> String {
     let mut registry = Registry::default();
@@ -80,7 +101,10 @@ impl Collector for Page {
                 number.encode(slice::from_ref(snapshot), family.encode_family(&[("core", core)])?)?;
             }
         }
-        for &(name, help, number) in PER_BROKER {
+        let tables = [(PER_BROKER, true), (OF_A_BROKER, self.1.broker), (OF_A_CONTROLLER, self.1.controller)];
+        for &(name, help, number) in
+            tables.into_iter().filter(|&(_, is_shown)| is_shown).flat_map(|(table, _)| table)
+        {
             number.encode(&cores, page.encode_descriptor(name, help, None, number.metric_type())?)?;
         }
         let shares: Vec<_> = cores.iter().map(|core| core.recent).collect();

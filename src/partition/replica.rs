@@ -108,6 +108,11 @@ impl Replica {
     /// What to tell a reader instead of records, if it does not stand where it thinks it does.
     pub fn check_position(&self, reader: Reader, position: Position) -> Result<(), Report> {
         self.check_leader(position.current_leader_epoch, reader.needs_leader()).map_err(Report::Failed)?;
+        // It may take this for the leader, and would give up its place if it heard that that is out of range.
+        if !self.is_leader() && position.current_leader_epoch < 0 && position.offset > self.log.end_offset().0
+        {
+            return Err(Report::Failed(ErrorCode::NotLeaderOrFollower));
+        }
         if position.last_fetched_epoch < 0 {
             return Ok(());
         }

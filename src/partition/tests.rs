@@ -189,6 +189,16 @@ fn a_wrong_epoch_is_refused_before_a_wrong_role() {
 }
 
 #[test]
+fn a_consumer_that_is_ahead_of_a_follower_is_out_of_range_only_if_it_knows_who_leads() {
+    let (mut replica, reader) = (leader(0), Reader::Consumer { needs_leader: false });
+    replica.follow(1);
+    assert!(matches!(replica.read_as(reader, 0), Report::Read(_)));
+    assert!(matches!(replica.read_as(reader, 1), Report::Failed(ErrorCode::NotLeaderOrFollower)));
+    let mut informed = Watching::new(reader, Position { current_leader_epoch: 1, ..at(1, -1) }, 1);
+    assert!(matches!(replica.report(&mut informed), Some(Report::OutOfRange(_))));
+}
+
+#[test]
 fn a_new_leader_does_not_know_the_high_watermark_until_that_reaches_its_epoch() {
     let mut replica = leader(0);
     replica.produce(0, Acks::All).unwrap();

@@ -13,7 +13,13 @@ impl Ask for ReadMetrics {
     type Reply = Snapshot;
 
     fn handle(self, shard: &Rc<Shard>, reply: Responder<Snapshot>) {
-        reply.send(shard.metrics.snapshot(shard.times()).with_groups(shard.count_groups()));
+        let core = shard.clone();
+        shard.spawn(async move {
+            let census = core.take_census().await;
+            reply.send(
+                core.metrics.snapshot(core.times()).with_groups(core.count_groups()).with_census(census),
+            );
+        });
     }
 }
 

@@ -3,6 +3,7 @@
 mod appends;
 mod arrivals;
 mod by_core;
+mod census;
 mod cleaning;
 mod commits;
 mod controller;

@@ -58,7 +58,7 @@ impl Shard {
 
     /// The image before only tells what needs no look.
     fn reconcile_partitions(self: &Rc<Self>, before: &Image, image: &Image) {
-        self.remove_unwanted(before, image);
+        self.remove_unwanted(image);
         if self.core() == FIRST_CORE {
             let rates = self.layers(image).throttled_rates();
             self.throttles().leader.set_rate(rates.leader);
@@ -86,11 +86,10 @@ impl Shard {
         self.metrics.counts.partitions.set(self.partitions.borrow().len());
     }
 
-    fn remove_unwanted(self: &Rc<Self>, before: &Image, image: &Image) {
-        let unwanted = (before.topics().filter(|topic| differs(topic, image)))
-            .flat_map(|topic| topic.iter().map(|(id, _)| id))
-            .filter(|&id| self.owner(id) != Some(self.core()));
-        let removed: Vec<_> = unwanted.filter_map(|id| self.partitions.borrow_mut().remove(&id)).collect();
+    fn remove_unwanted(self: &Rc<Self>, image: &Image) {
+        let is_unwanted = |&id: &_, _: &mut _| self.owner(id) != Some(self.core());
+        let removed: Vec<_> =
+            self.partitions.borrow_mut().extract_if(is_unwanted).map(|(_, it)| it).collect();
         for handle in &removed {
             // Those who wait on one that has only moved away must not hear that it is gone.
             let id = handle.borrow().id;

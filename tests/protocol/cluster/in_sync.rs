@@ -7,7 +7,7 @@ fn write(topic: &Topic, value: &str) -> ProduceRequest {
 }
 
 /// Brokers that stay registered however long they are paused.
-fn patient(brokers: i32) -> Cluster {
+pub fn patient(brokers: i32) -> Cluster {
     Cluster::isolated(brokers).set("broker.session.timeout.ms", FOREVER_MS)
 }
 
