@@ -28,6 +28,8 @@ mod coordinator;
 
 mod group;
 
+mod transaction;
+
 mod session;
 
 mod shard;

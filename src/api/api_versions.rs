@@ -20,16 +20,27 @@ pub async fn handle(call: &Call, request: ApiVersionsRequest) -> Result<ApiVersi
 
 /// The levels are Millrace's own, and have nothing to do with Kafka's of the same name.
 fn features(image: &Image) -> ApiVersionsResponse {
-    let (name, level) = (Str::new_static(METADATA_VERSION), image.metadata_version());
-    let (min_version, max_version) = METADATA_VERSIONS.into_inner();
+    let features = [
+        (METADATA_VERSION, METADATA_VERSIONS, image.metadata_version()),
+        // Clients choose the consumer group protocol, and the newer one for transactions, by these.
+        ("group.version", 1..=1, 1),
+        ("transaction.version", 2..=2, 2),
+    ];
+    let (supported_features, finalized_features) = (features.into_iter())
+        .map(|(name, supported, level)| {
+            let (name, (min_version, max_version)) = (Str::new_static(name), supported.into_inner());
+            let finalized = FinalizedFeatureKey {
+                name: name.clone(),
+                max_version_level: level,
+                min_version_level: level,
+            };
+            (SupportedFeatureKey { name, min_version, max_version }, finalized)
+        })
+        .unzip();
     ApiVersionsResponse {
-        supported_features: vec![SupportedFeatureKey { name: name.clone(), min_version, max_version }],
+        supported_features,
         finalized_features_epoch: image.index() as i64,
-        finalized_features: vec![FinalizedFeatureKey {
-            name,
-            max_version_level: level,
-            min_version_level: level,
-        }],
+        finalized_features,
         ..ApiVersionsResponse::default()
     }
 }

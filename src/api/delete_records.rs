@@ -95,7 +95,7 @@ impl Deleted {
         Query {
             partition: self.partition,
             current_leader_epoch: -1,
-            asker: Asker::Client,
+            asker: Asker::Client { read_committed: false },
             target: Target::LowWatermark,
         }
     }

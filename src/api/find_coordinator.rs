@@ -1,12 +1,12 @@
-//! FindCoordinator: the broker that leads a group's partition of `__consumer_offsets`.
+//! FindCoordinator: the broker that leads a key's partition of an internal topic.
 
 use super::Call;
 use crate::coordinator::Machine;
-use crate::group;
 use crate::metadata::Image;
 use crate::shard::Stopped;
 use crate::wire::messages::find_coordinator::{Coordinator, FindCoordinatorRequest, FindCoordinatorResponse};
 use crate::wire::{ErrorCode, Str};
+use crate::{group, transaction};
 
 const BATCHED: i16 = 4;
 
@@ -14,25 +14,19 @@ const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
 const SHARE: i8 = 2;
 
-const NO_TRANSACTIONS: &str = "this broker does not support transactions";
-
 pub async fn handle(
     call: &Call,
     request: FindCoordinatorRequest,
 ) -> Result<FindCoordinatorResponse, Stopped> {
     match request.key_type {
-        GROUP => drop(call.shard.offsets_topic().await?),
-        // Java's client replaces our message with one about authorization, so the log tells the truth.
-        TRANSACTION => {
-            tracing::warn!(client = ?call.client_id, "refusing a transactional client: {NO_TRANSACTIONS}")
-        }
+        GROUP => call.shard.ensure_topic(group::Coordinator::TOPIC).await?,
+        TRANSACTION => call.shard.ensure_topic(transaction::Coordinator::TOPIC).await?,
         _ => {}
     }
     let image = call.shard.image();
     let find = |key| match request.key_type {
-        GROUP => find_group(&image, &call.listener, key),
-        // The one code that every client takes as final. librdkafka retries the others for ever.
-        TRANSACTION => refuse(key, ErrorCode::TransactionalIdAuthorizationFailed, NO_TRANSACTIONS),
+        GROUP => find::<group::Coordinator>(&image, &call.listener, key),
+        TRANSACTION => find::<transaction::Coordinator>(&image, &call.listener, key),
         SHARE => refuse(key, ErrorCode::InvalidRequest, "this broker does not support share groups"),
         _ => refuse(key, ErrorCode::InvalidRequest, "the key type is unknown"),
     };
@@ -44,9 +38,8 @@ pub async fn handle(
     Ok(FindCoordinatorResponse { node_id, host, port, error_code, error_message, ..Default::default() })
 }
 
-fn find_group(image: &Image, listener: &str, key: Str) -> Coordinator {
-    let leader = group::Coordinator::partition_of(image, &key)
-        .and_then(|id| image.broker(image.partition(id)?.leader));
+fn find<M: Machine>(image: &Image, listener: &str, key: Str) -> Coordinator {
+    let leader = M::partition_of(image, &key).and_then(|id| image.broker(image.partition(id)?.leader));
     match leader.and_then(|broker| Some((broker.id, broker.endpoint(listener)?))) {
         Some((node_id, endpoint)) => Coordinator {
             key,
@@ -55,9 +48,7 @@ fn find_group(image: &Image, listener: &str, key: Str) -> Coordinator {
             port: endpoint.port.into(),
             ..Default::default()
         },
-        None => {
-            refuse(key, ErrorCode::CoordinatorNotAvailable, "__consumer_offsets has no leader for this group")
-        }
+        None => refuse(key, ErrorCode::CoordinatorNotAvailable, "the partition of this key has no leader"),
     }
 }
 

@@ -1,22 +1,36 @@
-//! InitProducerId: gives an idempotent producer its id.
+//! InitProducerId: gives a producer its id, and fences whoever had its transactional id before.
 
 use super::Call;
+use super::transactions::Knows;
+use crate::coordinator::Producer;
 use crate::shard::Stopped;
+use crate::transaction::{Init, NO_PRODUCER_ID_YET};
 use crate::wire::ErrorCode;
 use crate::wire::messages::init_producer_id::{InitProducerIdRequest, InitProducerIdResponse};
 
+const KNOWS: Knows = Knows { fenced: 4, abortable: 5 };
+
 pub async fn handle(call: &Call, request: InitProducerIdRequest) -> Result<InitProducerIdResponse, Stopped> {
-    let half_given = (request.producer_id == -1) != (request.producer_epoch == -1);
-    let error_code = match request.transactional_id.as_deref() {
-        _ if half_given => ErrorCode::InvalidRequest,
-        Some("") => ErrorCode::InvalidRequest,
-        // There are no transactions. Every client gives up on this code, and names the transactional id.
-        Some(_) => ErrorCode::TransactionalIdAuthorizationFailed,
+    let InitProducerIdRequest {
+        transaction_timeout_ms: timeout_ms,
+        producer_id: id,
+        producer_epoch: epoch,
+        ..
+    } = request;
+    let expected = (id != -1).then_some(Producer { id, epoch });
+    let outcome = match request.transactional_id {
+        _ if (id == -1) != (epoch == -1) => Err(ErrorCode::InvalidRequest),
+        Some(id) => {
+            call.shard
+                .ask_for_producer(&id, |spare_id| Init { id: id.clone(), timeout_ms, expected, spare_id })
+                .await?
+        }
         // A producer that asks for its next epoch gets a new id instead, as from Kafka.
-        None => match call.shard.new_producer_id().await? {
-            Some(producer_id) => return Ok(InitProducerIdResponse { producer_id, ..Default::default() }),
-            None => ErrorCode::CoordinatorLoadInProgress,
-        },
+        None => {
+            call.shard.new_producer_id().await?.map(|id| Producer { id, epoch: 0 }).ok_or(NO_PRODUCER_ID_YET)
+        }
     };
-    Ok(InitProducerIdResponse { error_code, producer_epoch: -1, ..Default::default() })
+    let Producer { id: producer_id, epoch: producer_epoch } = outcome.unwrap_or(Producer::NONE);
+    let error_code = KNOWS.code(outcome.err().unwrap_or(ErrorCode::None), call.version);
+    Ok(InitProducerIdResponse { error_code, producer_id, producer_epoch, ..Default::default() })
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::Call;
+use crate::partition::READ_COMMITTED;
 use crate::shard::{Asker, Found, Query, Stopped, Target};
 use crate::wire::ErrorCode;
 use crate::wire::messages::list_offsets::{
@@ -22,7 +23,7 @@ pub async fn handle(call: &Call, request: ListOffsetsRequest) -> Result<ListOffs
 
     let image = call.shard.image();
     let asker = match request.replica_id {
-        CLIENT_ID => Asker::Client,
+        CLIENT_ID => Asker::Client { read_committed: request.isolation_level == READ_COMMITTED },
         DEBUGGER_ID => Asker::Debugger,
         _ => Asker::Follower,
     };

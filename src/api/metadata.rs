@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use super::Call;
 use super::topics::{Reach, absent, admin_broker, live_brokers, operations};
 use crate::controller::check_topic_name;
-use crate::metadata::{Image, NO_LEADER, OFFSETS_TOPIC, Partition, PartitionId, Topic, is_internal};
+use crate::metadata::{
+    Image, NO_LEADER, OFFSETS_TOPIC, Partition, PartitionId, TRANSACTIONS_TOPIC, Topic, is_internal,
+};
 use crate::shard::Stopped;
 use crate::wire::messages::metadata::{
     MetadataRequest, MetadataRequestTopic, MetadataResponse, MetadataResponseBroker,
@@ -97,7 +99,8 @@ async fn create_missing(call: &Call, names: &[Str]) -> Result<(), Stopped> {
 
 /// Kafka's other internal topics need settings that only their coordinators know, and those are absent.
 fn is_made_on_first_use(name: &str) -> bool {
-    check_topic_name(name).is_ok() && (name == OFFSETS_TOPIC || !is_internal(name))
+    check_topic_name(name).is_ok()
+        && (matches!(name, OFFSETS_TOPIC | TRANSACTIONS_TOPIC) || !is_internal(name))
 }
 
 fn brokers(image: &Image, listener: &str) -> Vec<MetadataResponseBroker> {

@@ -1,5 +1,7 @@
 //! The Kafka APIs, one file each. The table below both dispatches and advertises them.
 
+mod add_offsets_to_txn;
+mod add_partitions_to_txn;
 mod add_raft_voter;
 mod allocate_producer_ids;
 mod alter_configs;
@@ -22,9 +24,12 @@ mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
 mod describe_log_dirs;
+mod describe_producers;
 mod describe_quorum;
 mod describe_topic_partitions;
+mod describe_transactions;
 mod elect_leaders;
+mod end_txn;
 mod envelope;
 mod fetch;
 mod fetch_metadata;
@@ -41,6 +46,7 @@ mod leave_group;
 mod list_groups;
 mod list_offsets;
 mod list_partition_reassignments;
+mod list_transactions;
 mod meet_controller;
 mod metadata;
 mod offline_replicas;
@@ -53,9 +59,11 @@ mod raft;
 mod remove_raft_voter;
 mod sync_group;
 mod topics;
+mod transactions;
 mod txn_offset_commit;
 mod unregister_broker;
 mod voters;
+mod write_txn_markers;
 
 use std::ops::RangeInclusive;
 use std::rc::Rc;
@@ -144,6 +152,14 @@ apis! {
         describe_log_dirs::DescribeLogDirsRequest,
         alter_replica_log_dirs::AlterReplicaLogDirsRequest,
         init_producer_id::InitProducerIdRequest,
+        list_transactions::ListTransactionsRequest,
+        describe_transactions::DescribeTransactionsRequest,
+        describe_producers::DescribeProducersRequest,
+        write_txn_markers::WriteTxnMarkersRequest,
+        txn_offset_commit::TxnOffsetCommitRequest,
+        end_txn::EndTxnRequest,
+        add_offsets_to_txn::AddOffsetsToTxnRequest,
+        add_partitions_to_txn::AddPartitionsToTxnRequest,
     }
     Anybody {
         api_versions::ApiVersionsRequest,

@@ -20,7 +20,7 @@ pub async fn handle(
                 .partition_id(topic, asked.partition)
                 .ok_or(ErrorCode::UnknownTopicOrPartition)?,
             current_leader_epoch: asked.current_leader_epoch,
-            asker: Asker::Client,
+            asker: Asker::Client { read_committed: false },
             target: Target::EndOfEpoch(asked.leader_epoch),
         })
     });

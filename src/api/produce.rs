@@ -3,10 +3,12 @@
 use rustc_hash::FxHashSet;
 
 use super::leaders::Leaders;
+use super::transactions::Knows;
 use super::{Call, Hangup};
 use crate::metadata::{Image, PartitionId, Topic, is_internal};
 use crate::partition::Acks;
-use crate::shard::{Append, ByCore, Outcome, Produced, Terms};
+use crate::partition::producers::Protocol;
+use crate::shard::{Append, ByCore, Enrolment, Outcome, Produced, Terms};
 use crate::wire::ErrorCode;
 use crate::wire::batch::Rejection;
 use crate::wire::messages::produce::{
@@ -18,16 +20,23 @@ const NO_ACKS: i16 = 0;
 const ALL_ACKS: i16 = -1;
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
 const FIRST_VERSION_WITH_STORAGE_ERROR: i16 = 4;
+const FIRST_BUMPING_VERSION: i16 = 12;
+const KNOWS: Knows = Knows { fenced: i16::MAX, abortable: 11 };
 
-pub async fn handle(call: &Call, request: ProduceRequest) -> Result<Option<ProduceResponse>, Hangup> {
+pub async fn handle(call: &Call, mut request: ProduceRequest) -> Result<Option<ProduceResponse>, Hangup> {
     let (shard, acks) = (&call.shard, request.acks);
     let terms = Terms {
         acks: if acks == ALL_ACKS { Acks::All } else { Acks::Leader },
         timeout_ms: request.timeout_ms.try_into().unwrap_or(0),
     };
+    let protocol = Protocol::bumping_if(call.version >= FIRST_BUMPING_VERSION);
+    let enrolment =
+        request.transactional_id.take().map(|transactional_id| Enrolment { transactional_id, protocol });
     let (mut responses, by_owner) = route(call, request);
     let asked: smallvec::SmallVec<[_; 2]> = (by_owner.ending_with(shard.core()).into_iter())
-        .map(|(owner, batches)| shard.ask(owner, Append { batches, version: call.version, terms }))
+        .map(|(owner, batches)| {
+            shard.ask(owner, Append { batches, version: call.version, terms, enrolment: enrolment.clone() })
+        })
         .collect();
     for outcomes in asked {
         for ((topic, partition), outcome) in outcomes.await? {
@@ -133,7 +142,8 @@ fn record(response: &mut PartitionProduceResponse, outcome: Outcome, version: i1
         Err(Rejection { code, message, records }) => {
             let is_unknown =
                 code == ErrorCode::KafkaStorageError && version < FIRST_VERSION_WITH_STORAGE_ERROR;
-            response.error_code = if is_unknown { ErrorCode::NotLeaderOrFollower } else { code };
+            response.error_code =
+                if is_unknown { ErrorCode::NotLeaderOrFollower } else { KNOWS.code(code, version) };
             response.error_message = (!message.is_empty()).then(|| message.into());
             response.record_errors = (records.iter())
                 .map(|record| BatchIndexAndErrorMessage {

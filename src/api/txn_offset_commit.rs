@@ -1,9 +1,11 @@
 //! TxnOffsetCommit: answered when the offsets are in the log, where they wait for the transaction's end.
 
 use super::Call;
+use super::transactions::Knows;
 use crate::coordinator::Producer;
 use crate::group::CommitOffsets;
-use crate::shard::Stopped;
+use crate::partition::producers::Protocol;
+use crate::shard::{Enrolment, Stopped};
 use crate::wire::messages::offset_commit::{
     OffsetCommitRequest, OffsetCommitRequestPartition, OffsetCommitRequestTopic,
 };
@@ -12,24 +14,32 @@ use crate::wire::messages::txn_offset_commit::{
     TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic,
 };
 
+const KNOWS: Knows = Knows { fenced: i16::MAX, abortable: 4 };
+const FIRST_BUMPING_VERSION: i16 = 5;
+
 pub async fn handle(
     call: &Call,
     request: TxnOffsetCommitRequest,
 ) -> Result<TxnOffsetCommitResponse, Stopped> {
-    let group_id = request.group_id.clone();
+    let protocol = Protocol::bumping_if(call.version >= FIRST_BUMPING_VERSION);
+    let enrolment = Enrolment { transactional_id: request.transactional_id.clone(), protocol };
+    let producer = Producer { id: request.producer_id, epoch: request.producer_epoch };
     let mut topics: Vec<_> = request.topics.iter().map(blank_response).collect();
-    let outcome = call.shard.ask_group(&group_id, as_offset_commit(request, call.version)).await?;
+    let outcome = call
+        .shard
+        .commit_in_transaction(enrolment, producer, as_offset_commit(request, producer, call.version))
+        .await?;
     let partitions = topics.iter_mut().flat_map(|topic| &mut topic.partitions);
     match outcome {
         Ok(codes) => partitions.zip(codes).for_each(|(partition, code)| partition.error_code = code),
-        Err(error) => partitions.for_each(|partition| partition.error_code = error),
+        Err(error) => partitions.for_each(|partition| partition.error_code = KNOWS.code(error, call.version)),
     }
     Ok(TxnOffsetCommitResponse { topics, ..Default::default() })
 }
 
-fn as_offset_commit(request: TxnOffsetCommitRequest, version: i16) -> CommitOffsets {
+fn as_offset_commit(request: TxnOffsetCommitRequest, producer: Producer, version: i16) -> CommitOffsets {
     CommitOffsets {
-        producer: Some(Producer { id: request.producer_id, epoch: request.producer_epoch }),
+        producer: Some(producer),
         // The version of OffsetCommit that names topics in the same way, and has the same error codes.
         version: if version >= 6 { 10 } else { 8 },
         request: OffsetCommitRequest {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::cluster::{MembershipConfig, QuorumConfig, Roles};
 use super::consumer::ConsumerConfig;
-use super::coordinators::CoordinatorLog;
+use super::coordinators::{CoordinatorLog, TransactionConfig};
 use super::error::{ConfigError, Origin, OverrideError};
 use super::fetcher::FetcherConfig;
 use super::given::Given;
@@ -53,6 +53,7 @@ pub struct BrokerConfig {
     /// Whether consumers are sent to a replica in their rack.
     pub selects_replicas: bool,
     pub group: GroupConfig,
+    pub transaction: TransactionConfig,
     pub fetcher: FetcherConfig,
 
     /// Absolute, distinct, and at least one.
@@ -184,6 +185,7 @@ impl BrokerConfig {
             selects_replicas: text("replica.selector.class").is_some(),
             fetcher: FetcherConfig::new(layers),
             group: GroupConfig::new(layers),
+            transaction: TransactionConfig::new(layers),
 
             metadata_log_dir: match text("metadata.log.dir") {
                 Some(dir) => absolute(dir).map_err(|problem| given.error("metadata.log.dir", problem))?,

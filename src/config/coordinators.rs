@@ -1,4 +1,4 @@
-//! The settings of the topics that coordinators keep their state in.
+//! The settings of transactions, and of the topics that coordinators keep their state in.
 
 use std::time::Duration;
 
@@ -24,6 +24,31 @@ impl CoordinatorLog {
             min_insync_replicas: None,
             load_buffer_size: get("offsets.load.buffer.size").whole(),
             write_timeout: get("offsets.commit.timeout.ms").millis(),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct TransactionConfig {
+    pub max_timeout_ms: i32,
+    pub id_expiration_ms: i64,
+    pub log: CoordinatorLog,
+}
+
+impl TransactionConfig {
+    pub(super) fn new(layers: Layers<'_>) -> Self {
+        let get = |name| layers.broker_value(name);
+        Self {
+            max_timeout_ms: get("transaction.max.timeout.ms").whole(),
+            id_expiration_ms: get("transactional.id.expiration.ms").whole(),
+            log: CoordinatorLog {
+                partitions: get("transaction.state.log.num.partitions").whole(),
+                replication_factor: get("transaction.state.log.replication.factor").whole(),
+                segment_bytes: get("transaction.state.log.segment.bytes").whole(),
+                min_insync_replicas: Some(get("transaction.state.log.min.isr").whole()),
+                load_buffer_size: get("transaction.state.log.load.buffer.size").whole(),
+                write_timeout: get("offsets.commit.timeout.ms").millis(),
+            },
         }
     }
 }

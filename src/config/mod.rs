@@ -29,7 +29,7 @@ use std::collections::BTreeMap;
 pub use broker::{BrokerConfig, GroupConfig};
 pub use cluster::{NO_NODE_ID, QuorumConfig, Roles};
 pub use consumer::{Assignor, ConsumerConfig, ConsumerSettings};
-pub use coordinators::CoordinatorLog;
+pub use coordinators::{CoordinatorLog, TransactionConfig};
 pub use describe::Described;
 pub use error::OverrideError;
 pub use layers::{Layers, Source};

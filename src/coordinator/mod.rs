@@ -92,3 +92,7 @@ pub struct Producer {
     pub id: i64,
     pub epoch: i16,
 }
+
+impl Producer {
+    pub const NONE: Self = Self { id: -1, epoch: -1 };
+}

@@ -5,7 +5,7 @@ use std::io::{self, IoSlice};
 use bytes::Bytes;
 
 use super::{AppendError, Log, Tail};
-use crate::wire::batch::{BatchError, BatchHeader, batches};
+use crate::wire::batch::{BatchError, BatchHeader, BatchView, batches};
 
 /// Leaves room to add any offset that an index can hold.
 const MAX_OFFSET: i64 = i64::MAX / 2;
@@ -41,8 +41,12 @@ impl Copied {
         self.0.is_empty()
     }
 
+    pub fn batches(&self) -> impl Iterator<Item = BatchView<'_>> {
+        batches(&self.0).flatten()
+    }
+
     pub fn headers(&self) -> impl Iterator<Item = BatchHeader> {
-        batches(&self.0).flatten().map(|batch| batch.header)
+        self.batches().map(|batch| batch.header)
     }
 
     pub fn first_offset(&self) -> Option<i64> {

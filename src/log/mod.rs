@@ -45,7 +45,7 @@ pub use sync::DataSync;
 
 use crate::config::TopicConfig;
 use crate::runtime::File;
-use crate::wire::batch::{Batch, BatchHeader};
+use crate::wire::batch::{Batch, BatchHeader, Marker};
 
 /// The first offset that may be read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -81,12 +81,12 @@ impl LogConfig {
     }
 }
 
-/// State that follows from a log's batch headers, such as its producers'. The log keeps snapshots of it.
+/// State that follows from a log's batch headers and markers, such as its producers'. The log keeps snapshots of it.
 pub trait Replay {
     /// Starts from a snapshot. If that is damaged, changes nothing and returns false.
     fn restore(&mut self, snapshot: &[u8]) -> bool;
     /// Takes in the next batch after the snapshot.
-    fn replay(&mut self, header: &BatchHeader);
+    fn replay(&mut self, header: &BatchHeader, marker: Option<Marker>);
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -19,7 +19,7 @@ pub use image::Image;
 pub use partition::{NO_LEADER, Partition, PartitionId};
 pub use records::{Record, RecordError};
 pub use replicas::Replicas;
-pub use topic::{OFFSETS_TOPIC, Topic, is_internal};
+pub use topic::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC, Topic, is_internal};
 
 /// The feature that says which records and peer messages a cluster uses.
 pub const METADATA_VERSION: &str = "metadata.version";

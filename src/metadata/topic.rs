@@ -7,10 +7,11 @@ use crate::wire::{Str, Uuid};
 
 /// Where groups keep their members and committed offsets.
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
+pub const TRANSACTIONS_TOPIC: &str = "__transaction_state";
 
 /// Whether Kafka reserves the name for a coordinator's own state.
 pub fn is_internal(topic: &str) -> bool {
-    matches!(topic, OFFSETS_TOPIC | "__transaction_state" | "__share_group_state")
+    matches!(topic, OFFSETS_TOPIC | TRANSACTIONS_TOPIC | "__share_group_state")
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

@@ -48,6 +48,7 @@ pub struct Counts {
     pub fetch_sessions: Gauge,
     pub fetch_session_partitions: Gauge,
     pub fetch_session_evictions: Counter,
+    pub oldest_transaction_ms: Gauge,
     pub isr_shrinks: Counter,
     pub isr_expands: Counter,
 }

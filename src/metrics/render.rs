@@ -11,7 +11,7 @@ use prometheus_client::registry::Registry;
 
 use super::{Latency, Pools, Snapshot};
 use crate::config::Roles;
-use Number::{Count, Level, Ratio, Seconds};
+use Number::{Age, Count, Level, Ratio, Seconds};
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -24,6 +24,8 @@ enum Number {
     Seconds(fn(&Snapshot) -> f64),
     Level(fn(&Snapshot) -> usize),
     Ratio(fn(&Snapshot) -> f64),
+    /// In milliseconds.
+    Age(fn(&Snapshot) -> usize),
 }
 
 /// A metric's name (a counter's gains `_total`), its help, and its value.
@@ -44,6 +46,7 @@ const PER_CORE: &[Metric] = &[
     ("millrace_sent_copy_bytes", "Bytes sent to clients from memory.", Count(|s| s.counts.bytes_sent_by_copy.get())),
     ("millrace_sent_sendfile_bytes", "Bytes sent to clients by sendfile.", Count(|s| s.counts.bytes_sent_by_sendfile.get())),
     ("millrace_cold_reads", "Fetched ranges that had to be read from the disk first.", Count(|s| s.counts.cold_reads.get())),
+    ("millrace_oldest_open_transaction_seconds", "The age of the oldest transaction that is open in a partition led here.", Age(|s| s.counts.oldest_transaction_ms.get())),
     ("millrace_fetch_sessions", "Incremental fetch sessions.", Level(|s| s.counts.fetch_sessions.get())),
     ("millrace_fetch_session_partitions", "Partitions that fetch sessions hold.", Level(|s| s.counts.fetch_session_partitions.get())),
     ("millrace_fetch_session_evictions", "Fetch sessions dropped to make room for others.", Count(|s| s.counts.fetch_session_evictions.get())),
@@ -123,17 +126,18 @@ impl Number {
     fn metric_type(self) -> MetricType {
         match self {
             Count(_) | Seconds(_) => MetricType::Counter,
-            Level(_) | Ratio(_) => MetricType::Gauge,
+            Level(_) | Ratio(_) | Age(_) => MetricType::Gauge,
         }
     }
 
-    /// Writes the sum over `cores`, or the mean of a ratio.
+    /// Writes the sum over `cores`, the mean of a ratio, or the greatest age.
     fn encode(self, cores: &[Snapshot], mut series: MetricEncoder<'_>) -> fmt::Result {
         let each = cores.iter();
         match self {
             Count(read) => series.encode_counter::<NoLabelSet, u64, u64>(&each.map(read).sum(), None),
             Seconds(read) => series.encode_counter::<NoLabelSet, f64, f64>(&each.map(read).sum(), None),
             Level(read) => series.encode_gauge(&each.map(read).sum::<usize>()),
+            Age(read) => series.encode_gauge(&(each.map(read).max().unwrap_or(0) as f64 / 1000.0)),
             Ratio(read) => series.encode_gauge(&(each.map(read).sum::<f64>() / cores.len() as f64)),
         }
     }

@@ -2,12 +2,12 @@
 
 use std::io;
 
-use super::producers::Verdict;
+use super::producers::{Origin, Verdict};
 use super::replica::Role;
 use super::{Fetcher, Leader, Position, Reader, Replica, Report, Roster};
 use crate::log::{AppendError, DataSync, DurableOffset};
 use crate::wire::ErrorCode;
-use crate::wire::batch::{Batch, BatchHeader};
+use crate::wire::batch::{Batch, BatchHeader, Marker};
 
 /// Who must have a batch before its producer is told.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -33,6 +33,8 @@ pub struct Appended {
 #[derive(Debug)]
 pub enum NotAppended {
     Refused(ErrorCode),
+    /// It would open a transaction, which its coordinator must vouch for first.
+    Unenrolled,
     Log(AppendError),
 }
 
@@ -64,6 +66,7 @@ impl Replica {
     pub fn admit(
         &mut self,
         batch: &mut Batch,
+        origin: Origin,
         acks: Acks,
         flush_messages: Option<u64>,
         now_ms: i64,
@@ -71,7 +74,11 @@ impl Replica {
         // Whatever keeps it from being written, its successor must not go first.
         self.producers.await_retry(&batch.header, now_ms);
         let leader = self.leader().ok_or(NotAppended::Refused(ErrorCode::NotLeaderOrFollower))?;
-        match self.producers.check(&batch.header, self.log.end_offset().0).map_err(NotAppended::Refused)? {
+        match self
+            .producers
+            .check(batch.view(), origin, self.log.end_offset().0)
+            .map_err(NotAppended::Refused)?
+        {
             Verdict::Duplicate(first) => {
                 let mut header = batch.header;
                 (header.base_offset, header.max_timestamp) = (first.base_offset(), first.timestamp);
@@ -79,6 +86,7 @@ impl Replica {
                 // That the first copy is here does not mean that it has committed.
                 Ok(Some(self.accept(&header, Acks::All, flush_messages)))
             }
+            Verdict::Enrol => Err(NotAppended::Unenrolled),
             Verdict::Append if acks == Acks::All && leader.margin().is_lt() => {
                 Err(NotAppended::Refused(ErrorCode::NotEnoughReplicas))
             }
@@ -90,14 +98,15 @@ impl Replica {
 
     pub fn written(
         &mut self,
-        header: &BatchHeader,
+        batch: &Batch,
         outcome: io::Result<()>,
         acks: Acks,
         flush_messages: Option<u64>,
         now_ms: i64,
     ) -> Result<Appended, NotAppended> {
+        let header = &batch.header;
         self.log.appended(header, outcome, now_ms).map_err(|error| NotAppended::Log(error.into()))?;
-        self.producers.record(header, now_ms);
+        self.producers.record(header, Marker::read(batch.view()), now_ms);
         Ok(self.accept(header, acks, flush_messages))
     }
 
@@ -156,7 +165,7 @@ impl Replica {
         let durable = self.log.durable_offset();
         let own_end = if durable >= self.sync_owed { self.log.end_offset().0 } else { durable.0 };
         if let Some(committed) = self.leader().and_then(|leader| leader.committable(own_end)) {
-            self.high_watermark = self.high_watermark.max(committed);
+            self.raise_high_watermark(committed);
         }
     }
 

@@ -15,7 +15,7 @@ mod watching;
 pub use following::{Cut, Duty, Following, Plan, Setback};
 pub use leader::{Leader, Proposal, Roster};
 pub use leading::{Acks, Appended, NotAppended, Standing};
-pub use reading::{Fetcher, Marks, Position, Reach, Reader, Reading, Report, Run};
+pub use reading::{Fetcher, Marks, Position, READ_COMMITTED, Reach, Reader, Reading, Report, Run};
 pub use replica::{ColdLookup, Lookup, Memory, Replica};
 pub use restore::Restored;
 pub use throttle::Throttles;

@@ -3,13 +3,14 @@
 use crate::metadata::BrokerId;
 use crate::runtime::FileRegion;
 use crate::wire::ErrorCode;
-use crate::wire::messages::fetch::FetchRequest;
+use crate::wire::messages::fetch::{AbortedTransaction, FetchRequest};
 
 const FIRST_VERSION_FOR_FOLLOWER_READS: i16 = 11;
+pub const READ_COMMITTED: i8 = 1;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Reader {
-    Consumer { needs_leader: bool },
+    Consumer { needs_leader: bool, read_committed: bool },
     Follower(Fetcher),
 }
 
@@ -25,7 +26,10 @@ impl Reader {
     pub fn of(request: &FetchRequest, version: i16) -> Self {
         match request.follower() {
             Some(id) => Self::Follower(Fetcher { id, broker_epoch: request.replica_state.replica_epoch }),
-            None => Self::Consumer { needs_leader: version < FIRST_VERSION_FOR_FOLLOWER_READS },
+            None => Self::Consumer {
+                needs_leader: version < FIRST_VERSION_FOR_FOLLOWER_READS,
+                read_committed: request.isolation_level == READ_COMMITTED,
+            },
         }
     }
 
@@ -33,8 +37,12 @@ impl Reader {
         matches!(self, Self::Follower(_))
     }
 
+    pub fn reads_committed(self) -> bool {
+        matches!(self, Self::Consumer { read_committed: true, .. })
+    }
+
     pub fn needs_leader(self) -> bool {
-        self != Self::Consumer { needs_leader: false }
+        !matches!(self, Self::Consumer { needs_leader: false, .. })
     }
 }
 
@@ -54,11 +62,13 @@ pub struct Position {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Marks {
     pub log_start: i64,
+    /// Every transaction that has records before this offset is decided.
+    pub last_stable: i64,
     pub high_watermark: i64,
 }
 
 impl Marks {
-    pub const UNKNOWN: Self = Self { log_start: -1, high_watermark: -1 };
+    pub const UNKNOWN: Self = Self { log_start: -1, last_stable: -1, high_watermark: -1 };
 }
 
 #[derive(Debug, Clone)]
@@ -90,6 +100,8 @@ pub struct Reading {
     /// How far this reader may read.
     pub end: i64,
     pub records: Option<Run>,
+    /// For a reader of committed records: the aborted transactions among these, and perhaps after them.
+    pub aborted: Vec<AbortedTransaction>,
     pub reach: Reach,
 }
 
@@ -133,6 +145,11 @@ impl Reading {
             }
             (earlier, later) => earlier.or(later),
         };
-        Some(Self { records, ..next })
+        // A transaction that spans both is in both lists.
+        let mut aborted = self.aborted;
+        aborted.extend(next.aborted);
+        aborted.sort_unstable_by_key(|abort| abort.first_offset);
+        aborted.dedup();
+        Some(Self { records, aborted, ..next })
     }
 }

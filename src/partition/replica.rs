@@ -37,14 +37,13 @@ pub enum Lookup {
 
 pub struct ColdLookup {
     read: Box<ColdRead>,
-    marks: Marks,
-    end: i64,
+    outline: Box<Reading>,
 }
 
 impl ColdLookup {
     /// Blocks. The log moves on meanwhile, so the reader has to ask again for what follows.
     pub fn run(self) -> io::Result<Report> {
-        Ok(reading(self.marks, self.end, self.read.run()?, Reach::Lapsed))
+        Ok(fill(*self.outline, self.read.run()?))
     }
 }
 
@@ -52,7 +51,21 @@ impl Replica {
     /// A follower in no epoch, until it is told better.
     pub fn new(log: Log, producers: Producers, high_watermark: i64) -> Self {
         let sync_owed = log.durable_offset();
-        Self { log, producers, role: Role::Follower, leader_epoch: -1, high_watermark, sync_owed }
+        let mut replica =
+            Self { log, producers, role: Role::Follower, leader_epoch: -1, high_watermark, sync_owed };
+        replica.forget_removed();
+        replica
+    }
+
+    /// Forgets the transactions whose records retention or compaction has removed.
+    pub fn forget_removed(&mut self) {
+        self.producers.transactions.forget_aborts_below(self.log.saved_start_offset().0);
+        self.producers.forget_compacted(self.log.first_dirty());
+    }
+
+    pub(super) fn raise_high_watermark(&mut self, offset: i64) {
+        self.high_watermark = self.high_watermark.max(offset);
+        self.producers.transactions.settle(self.high_watermark);
     }
 
     pub fn follow(&mut self, leader_epoch: i32) {
@@ -87,7 +100,10 @@ impl Replica {
     }
 
     pub fn marks(&self) -> Marks {
-        Marks { log_start: self.log.start_offset().0, high_watermark: self.high_watermark }
+        let (log_start, high_watermark) = (self.log.start_offset().0, self.high_watermark);
+        let unstable = self.producers.transactions.first_unstable();
+        let last_stable = unstable.map_or(high_watermark, |first| first.max(log_start).min(high_watermark));
+        Marks { log_start, last_stable, high_watermark }
     }
 
     /// On a leader, what every replica is known to have.
@@ -136,24 +152,41 @@ impl Replica {
     pub fn end_for(&self, reader: Reader) -> i64 {
         match reader {
             Reader::Follower(_) => self.log.end_offset().0,
+            Reader::Consumer { read_committed: true, .. } => self.marks().last_stable,
             Reader::Consumer { .. } => self.high_watermark,
         }
     }
 
-    /// The batches from `offset` up to `end`. `at_end` is the reach of a report that gets to the last one.
-    pub fn read(&self, offset: i64, end: i64, max_bytes: usize, at_end: Reach, now_ms: i64) -> Lookup {
-        let marks = self.marks();
-        Lookup::Done(match self.log.read(offset, end, max_bytes, now_ms) {
+    /// What `reader` may see from `offset` on. `at_end` is the reach of a report that gets to the last of it.
+    pub fn read(&self, reader: Reader, offset: i64, max_bytes: usize, at_end: Reach, now_ms: i64) -> Lookup {
+        let (marks, end) = (self.marks(), self.end_for(reader));
+        let (bound, aborted) = match reader {
+            Reader::Consumer { read_committed: true, .. } if offset < end => {
+                self.producers.transactions.read(offset, end)
+            }
+            _ => (end, Vec::new()),
+        };
+        let outline = |at_end| Reading {
+            marks,
+            end,
+            records: None,
+            aborted,
+            reach: if bound < end { Reach::Behind } else { at_end },
+        };
+        Lookup::Done(match self.log.read(offset, bound, max_bytes, now_ms) {
             Read::OutOfRange => Report::OutOfRange(marks),
-            Read::Empty => reading(marks, end, None, at_end),
-            Read::Ready(slice) => reading(marks, end, Some(slice), at_end),
-            Read::Cold(read) => return Lookup::Cold(ColdLookup { read, marks, end }),
+            Read::Empty => fill(outline(at_end), None),
+            Read::Ready(slice) => fill(outline(at_end), Some(slice)),
+            Read::Cold(read) => {
+                return Lookup::Cold(ColdLookup { read, outline: Box::new(outline(Reach::Lapsed)) });
+            }
         })
     }
 }
 
-fn reading(marks: Marks, end: i64, slice: Option<Slice>, at_end: Reach) -> Report {
-    let reach = if slice.as_ref().is_none_or(|slice| slice.reaches_bound) { at_end } else { Reach::Behind };
+fn fill(outline: Reading, slice: Option<Slice>) -> Report {
+    let reach =
+        if slice.as_ref().is_none_or(|slice| slice.reaches_bound) { outline.reach } else { Reach::Behind };
     let records = slice.map(|Slice { region, first_batch_len, .. }| Run { region, first_batch_len });
-    Report::Read(Reading { marks, end, records, reach })
+    Report::Read(Reading { records, reach, ..outline })
 }

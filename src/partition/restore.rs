@@ -2,7 +2,7 @@
 
 use super::producers::Producers;
 use crate::log::Replay;
-use crate::wire::batch::BatchHeader;
+use crate::wire::batch::{BatchHeader, Marker};
 
 pub struct Restored {
     pub producers: Producers,
@@ -21,7 +21,10 @@ impl Replay for Restored {
         Producers::from_snapshot(snapshot, self.now_ms).map(|producers| self.producers = producers).is_ok()
     }
 
-    fn replay(&mut self, header: &BatchHeader) {
-        self.producers.record(header, self.now_ms);
+    fn replay(&mut self, header: &BatchHeader, marker: Option<Marker>) {
+        self.producers.record(header, marker, self.now_ms);
+        if marker.is_some() {
+            self.producers.transactions.settle_all();
+        }
     }
 }

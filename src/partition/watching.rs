@@ -69,6 +69,7 @@ impl Watching {
                 marks,
                 end,
                 records: None,
+                aborted: Vec::new(),
                 reach: Reach::Behind,
             })));
         }
@@ -76,6 +77,6 @@ impl Watching {
         self.position.offset = offset.max(end);
         self.reports_left -= 1;
         let at_end = if self.reports_left > 0 { Reach::Watched } else { Reach::Lapsed };
-        Some(replica.read(offset, end, self.max_bytes, at_end, now_ms))
+        Some(replica.read(self.reader, offset, self.max_bytes, at_end, now_ms))
     }
 }

@@ -260,10 +260,12 @@ impl Entry {
         is_follower: bool,
     ) -> Option<PartitionData> {
         let mut data = PartitionData { partition_index: self.name.index, ..PartitionData::default() };
+        let mut aborted = Vec::new();
         let is_news = !matches!(self.report(), None | Some(Report::Read(_)));
         let marks = match self.take_report() {
-            Some((serial, Report::Read(reading))) => {
+            Some((serial, Report::Read(mut reading))) => {
                 let marks = reading.marks;
+                aborted = std::mem::take(&mut reading.aborted);
                 data.records = self.send(serial, reading, room);
                 marks
             }
@@ -293,9 +295,9 @@ impl Entry {
         (listing == Listing::Full || is_news || has_moved || !data.records.is_empty()).then(|| {
             PartitionData {
                 high_watermark: marks.high_watermark,
-                last_stable_offset: marks.high_watermark,
+                last_stable_offset: marks.last_stable,
                 log_start_offset: marks.log_start,
-                aborted_transactions: read_committed.then(Vec::new),
+                aborted_transactions: read_committed.then_some(aborted),
                 ..data
             }
         })

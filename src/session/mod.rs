@@ -229,17 +229,13 @@ impl Session {
     }
 
     /// The answer, which the session from now on takes to have been sent.
-    pub fn answer(
-        &mut self,
-        listing: Listing,
-        limits: Limits,
-        read_committed: bool,
-    ) -> Vec<FetchableTopicResponse> {
+    pub fn answer(&mut self, listing: Listing, limits: Limits) -> Vec<FetchableTopicResponse> {
         let mut slots = match listing {
             Listing::Full => self.entries.iter().map(|(slot, _)| slot).collect(),
             Listing::Incremental => self.active.clone(),
         };
         slots.sort_unstable_by_key(|&slot| self.entries[slot].rank);
+        let read_committed = self.reader.is_some_and(Reader::reads_committed);
         let (mut room, is_follower) =
             (Room::new(limits.max_bytes), self.reader.is_some_and(Reader::is_follower));
         let mut topics: Vec<FetchableTopicResponse> = Vec::new();

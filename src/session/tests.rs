@@ -59,7 +59,13 @@ impl Reader {
         let (position, len) = (from as u64 * BATCH as u64, (end - from) as usize * BATCH);
         let region = FileRegion { file: self.file.clone(), position, len, fresh: true, disk: 0 };
         let records = (len > 0).then_some(Run { region, first_batch_len: BATCH });
-        Report::Read(Reading { marks: Marks { log_start: 0, high_watermark: end }, end, records, reach })
+        Report::Read(Reading {
+            marks: Marks { log_start: 0, last_stable: end, high_watermark: end },
+            end,
+            records,
+            aborted: Vec::new(),
+            reach,
+        })
     }
 
     fn produce(&mut self, index: i32, reach: Reach, awaited: bool) {
@@ -81,8 +87,7 @@ impl Reader {
 
     /// Each listed partition, with its high watermark and how many bytes it carries.
     fn answer(&mut self, listing: Listing, limits: Limits) -> Vec<(i32, i64, usize)> {
-        let partitions =
-            self.session.answer(listing, limits, false).into_iter().flat_map(|topic| topic.partitions);
+        let partitions = self.session.answer(listing, limits).into_iter().flat_map(|topic| topic.partitions);
         partitions.map(|it| (it.partition_index, it.high_watermark, it.records.len())).collect()
     }
 
@@ -210,8 +215,14 @@ fn a_follower_tells_only_the_partitions_that_it_has_moved_in_or_all_in_a_new_lif
 fn a_new_high_watermark_wakes_only_a_follower_that_has_consumers() {
     for (haste, progress) in [(Haste::LogStart, Progress::Waiting), (Haste::AnyMark, Progress::Ready)] {
         let mut reader = Reader::following(1, haste);
-        let marks = Marks { log_start: 0, high_watermark: 5 };
-        let report = Report::Read(Reading { marks, end: 0, records: None, reach: Reach::Watched });
+        let marks = Marks { log_start: 0, last_stable: 5, high_watermark: 5 };
+        let report = Report::Read(Reading {
+            marks,
+            end: 0,
+            records: None,
+            aborted: Vec::new(),
+            reach: Reach::Watched,
+        });
         assert_eq!(reader.session.hear(reader.tickets[&0], report, true), progress == Progress::Ready);
         assert_eq!(reader.ask(ANY), progress);
         assert_eq!(reader.answer(Listing::Incremental, ANY), [(0, 5, 0)]);

@@ -8,8 +8,9 @@ use bytes::Bytes;
 use smallvec::SmallVec;
 
 use super::hosted::Handle;
-use super::{Ask, Responder, Shard};
+use super::{Ask, Enrolment, Responder, Shard};
 use crate::metadata::PartitionId;
+use crate::partition::producers::Origin;
 use crate::partition::{Acks, Appended};
 use crate::runtime::Work;
 use crate::wire::ErrorCode;
@@ -27,6 +28,7 @@ pub struct Append {
     pub batches: Vec<Produced>,
     pub version: i16,
     pub terms: Terms,
+    pub enrolment: Option<Enrolment>,
 }
 
 /// What a writer waits for.
@@ -47,11 +49,11 @@ impl Ask for Append {
     type Reply = SmallVec<[(Place, Outcome); 1]>;
 
     fn handle(self, shard: &Rc<Shard>, reply: Responder<Self::Reply>) {
-        let outcomes = Outcomes::new(self.terms, reply);
+        let outcomes = Outcomes::new(self.terms, self.enrolment, reply);
         let now_ms = shard.runtime.unix_ms();
         let mut touched = SmallVec::<[Handle; 4]>::new();
         for Produced { place, partition, records } in self.batches {
-            let receipt = Receipt { place, outcomes: outcomes.clone() };
+            let receipt = Receipt { place, origin: Origin::Client, outcomes: outcomes.clone() };
             match shard.hosted(partition) {
                 Ok(handle) => {
                     let rules = Rules::new(&handle.borrow().config, self.version);
@@ -68,13 +70,18 @@ impl Ask for Append {
 /// Answers its message when the last receipt lets go of it.
 struct Outcomes {
     terms: Terms,
+    enrolment: Option<Enrolment>,
     list: <Append as Ask>::Reply,
     reply: Option<Responder<<Append as Ask>::Reply>>,
 }
 
 impl Outcomes {
-    fn new(terms: Terms, reply: Responder<<Append as Ask>::Reply>) -> Rc<RefCell<Self>> {
-        Rc::new(RefCell::new(Self { terms, list: SmallVec::new(), reply: Some(reply) }))
+    fn new(
+        terms: Terms,
+        enrolment: Option<Enrolment>,
+        reply: Responder<<Append as Ask>::Reply>,
+    ) -> Rc<RefCell<Self>> {
+        Rc::new(RefCell::new(Self { terms, enrolment, list: SmallVec::new(), reply: Some(reply) }))
     }
 }
 
@@ -89,23 +96,31 @@ impl Drop for Outcomes {
 /// The right to give one batch's outcome.
 pub(super) struct Receipt {
     place: Place,
+    pub origin: Origin,
     outcomes: Rc<RefCell<Outcomes>>,
 }
 
 impl Receipt {
     /// For a writer on this core, together with the outcome that it will be given.
-    fn local(timeout: Duration) -> (Self, impl Future<Output = Result<Appended, ErrorCode>> + use<>) {
+    fn local(
+        origin: Origin,
+        timeout: Duration,
+    ) -> (Self, impl Future<Output = Result<Appended, ErrorCode>> + use<>) {
         let (reply, outcomes) = Responder::new();
         let terms = Terms { acks: Acks::All, timeout_ms: timeout.as_millis().try_into().unwrap_or(u32::MAX) };
         let outcome = async move {
             let outcome = outcomes.await.ok().and_then(|mut outcomes: <Append as Ask>::Reply| outcomes.pop());
             outcome.ok_or(ErrorCode::NotLeaderOrFollower)?.1.map_err(|rejection| rejection.code)
         };
-        (Self { place: (0, 0), outcomes: Outcomes::new(terms, reply) }, outcome)
+        (Self { place: (0, 0), origin, outcomes: Outcomes::new(terms, None, reply) }, outcome)
     }
 
     pub fn acks(&self) -> Acks {
         self.outcomes.borrow().terms.acks
+    }
+
+    pub fn enrolment(&self) -> Option<Enrolment> {
+        self.outcomes.borrow().enrolment.clone()
     }
 
     pub fn timeout(&self) -> Duration {
@@ -124,9 +139,10 @@ impl Shard {
         self: &Rc<Self>,
         partition: PartitionId,
         batch: Batch,
+        origin: Origin,
         timeout: Duration,
     ) -> impl Future<Output = Result<Appended, ErrorCode>> + use<> {
-        let (receipt, outcome) = Receipt::local(timeout);
+        let (receipt, outcome) = Receipt::local(origin, timeout);
         match self.hosted(partition) {
             Ok(handle) => {
                 self.append_in_turn(&handle, batch, receipt, self.runtime.unix_ms());
@@ -145,7 +161,7 @@ impl Shard {
     ) -> Result<(), ErrorCode> {
         let handle = self.hosted(partition)?;
         self.await_writes(&handle).await?;
-        let (receipt, outcome) = Receipt::local(timeout);
+        let (receipt, outcome) = Receipt::local(Origin::Coordinator, timeout);
         let whole_log = handle.borrow_mut().state.leader()?.whole_log();
         self.await_commit(&handle, whole_log, receipt);
         self.supervise(&handle);

@@ -65,7 +65,7 @@ fn replicated(replica: &Replica) -> i64 {
 impl Hosted {
     fn cleaning_terms(&mut self, now_ms: i64) -> Option<(&mut Replica, Terms<'_>)> {
         let (State::Online(replica), None) = (&mut self.state, &self.moving) else { return None };
-        let (committed, replicated) = (replica.marks().high_watermark, replicated(replica));
+        let (committed, replicated) = (replica.marks().last_stable, replicated(replica));
         let terms = Terms { topic: &self.config, committed, replicated, now_ms };
         Some((replica, terms))
     }
@@ -139,6 +139,7 @@ impl Shard {
             }
             log.end_pass(report.as_ref(), self.runtime.unix_ms());
         }
+        handle.borrow_mut().state.replica().into_iter().for_each(Replica::forget_removed);
         // Its map is freed before the next one is made.
         self.runtime.offload(Work::Background, move || pass.close()).await;
     }
@@ -146,7 +147,13 @@ impl Shard {
     fn begin_pass(&self, hosted: &mut Hosted) -> Option<Pass> {
         let (Replica { log, producers, .. }, terms) = hosted.cleaning_terms(self.runtime.unix_ms())?;
         let secret = [self.runtime.random(), self.runtime.random()];
-        log.begin_pass(terms, producers.last_offsets(), self.config.cleaner.dedupe_buffer_size, secret)
+        log.begin_pass(
+            terms,
+            producers.last_offsets(),
+            producers.outcomes(),
+            self.config.cleaner.dedupe_buffer_size,
+            secret,
+        )
     }
 
     /// There is no report if the log goes away or is to be moved, its disk fills, or its topic stops being compacted.

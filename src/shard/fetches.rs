@@ -17,7 +17,6 @@ use crate::wire::{ErrorCode, Str};
 
 /// How long past its deadline a fetch waits for a partition's first report, which a cold read delays.
 const FIRST_REPORT_GRACE: Duration = Duration::from_secs(1);
-const READ_COMMITTED: i8 = 1;
 
 pub(super) struct Fetches {
     cache: RefCell<Cache>,
@@ -155,7 +154,6 @@ struct Fetch<'a> {
     rack: Option<Str>,
     limits: Limits,
     max_wait: Duration,
-    read_committed: bool,
 }
 
 impl<'a> Fetch<'a> {
@@ -182,7 +180,6 @@ impl<'a> Fetch<'a> {
             rack: Some(request.rack_id).filter(|rack| selects_replicas && !rack.is_empty()),
             limits: Limits { min_bytes: size(request.min_bytes).min(max_bytes.max(1)), max_bytes },
             max_wait: Duration::from_millis(request.max_wait_ms.try_into().unwrap_or(0)),
-            read_committed: request.isolation_level == READ_COMMITTED,
         }
     }
 
@@ -235,7 +232,7 @@ impl<'a> Fetch<'a> {
         let mut response = FetchResponse { session_id, ..FetchResponse::default() };
         let mut cache = self.shard.fetches.cache.borrow_mut();
         let Some(session) = cache.resume(&self.opened) else { return response };
-        response.responses = session.answer(listing, self.limits, self.read_committed);
+        response.responses = session.answer(listing, self.limits);
         if cache.close_if_wasteful(&self.opened) {
             drop(cache);
             self.shard.end_watches();

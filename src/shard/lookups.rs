@@ -9,7 +9,7 @@ use super::storage::read_failed;
 use super::{Ask, ByCore, Responder, Shard, Stopped};
 use crate::log::Search;
 use crate::metadata::PartitionId;
-use crate::partition::{Lookup, Marks, Reach, Reading, Replica, Report};
+use crate::partition::{Lookup, Reach, Reader, Reading, Replica, Report};
 use crate::runtime::Work;
 use crate::wire::ErrorCode;
 use crate::wire::batch::batches;
@@ -25,7 +25,7 @@ pub struct Query {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Asker {
     /// Asks the leader about what has committed.
-    Client,
+    Client { read_committed: bool },
     /// Asks the leader about its whole log.
     Follower,
     /// Asks any replica about its whole log.
@@ -93,7 +93,11 @@ enum Plan {
 
 fn plan(replica: &Replica, Query { asker, target, .. }: Query) -> Plan {
     let (log, marks) = (&replica.log, replica.marks());
-    let end = if asker == Asker::Client { marks.high_watermark } else { log.end_offset().0 };
+    let end = match asker {
+        Asker::Client { read_committed: true } => marks.last_stable,
+        Asker::Client { read_committed: false } => marks.high_watermark,
+        Asker::Follower | Asker::Debugger => log.end_offset().0,
+    };
     let at = |offset, epoch| Plan::Known(Found { offset, epoch, ..Found::NOTHING });
     let search = |search: Search| {
         if search.is_hopeless() { Plan::Known(Found::NOTHING) } else { Plan::Search(search) }
@@ -139,7 +143,7 @@ impl Shard {
             Ok((
                 plan(replica, query),
                 disk_of(replica),
-                query.asker != Asker::Client || replica.knows_high_watermark(),
+                !matches!(query.asker, Asker::Client { .. }) || replica.knows_high_watermark(),
             ))
         })?;
         let found = match plan {
@@ -162,7 +166,7 @@ impl Shard {
 
     /// Whole committed batches of a partition on this core, from `offset` or else the start of the log:
     /// about `max_bytes` of them, and none only at the end. Coordinators load their state with it.
-    pub async fn read_committed(
+    pub async fn read_batches(
         self: &Rc<Self>,
         partition: PartitionId,
         offset: i64,
@@ -170,17 +174,9 @@ impl Shard {
     ) -> Result<Bytes, ErrorCode> {
         let handle = self.opened(partition).await?;
         let (lookup, disk) = handle.borrow_mut().state.replica().map(|replica| {
-            let Marks { log_start, high_watermark } = replica.marks();
-            (
-                replica.read(
-                    offset.max(log_start),
-                    high_watermark,
-                    max_bytes,
-                    Reach::Lapsed,
-                    self.runtime.unix_ms(),
-                ),
-                disk_of(replica),
-            )
+            let reader = Reader::Consumer { needs_leader: true, read_committed: false };
+            let offset = offset.max(replica.marks().log_start);
+            (replica.read(reader, offset, max_bytes, Reach::Lapsed, self.runtime.unix_ms()), disk_of(replica))
         })?;
         let load = move || match lookup {
             Lookup::Done(report) => load(report),

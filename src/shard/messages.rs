@@ -8,7 +8,7 @@ use futures_lite::future::poll_fn;
 use super::controller as quorum;
 use super::{
     Shard, appends, arrivals, cleaning, coordinators, fetches, lookups, membership, metrics, reconcile,
-    storage, watches,
+    storage, transactions, watches,
 };
 use crate::controller;
 use crate::runtime::CoreId;
@@ -50,6 +50,10 @@ messages! {
     fetches::CloseSession,
     lookups::FindOffsets,
     coordinators::CoordinateGroup,
+    transactions::CoordinateTransaction,
+    transactions::CommitInTransaction,
+    transactions::WriteMarkers,
+    transactions::ListProducers,
     self::Echo,
     membership::NodeId,
     reconcile::Install,

@@ -13,6 +13,7 @@ impl Ask for ReadMetrics {
     type Reply = Snapshot;
 
     fn handle(self, shard: &Rc<Shard>, reply: Responder<Snapshot>) {
+        shard.metrics.counts.oldest_transaction_ms.set(shard.oldest_transaction_ms());
         let core = shard.clone();
         shard.spawn(async move {
             let census = core.take_census().await;

@@ -23,6 +23,7 @@ mod reconcile;
 mod replication;
 mod roles;
 mod storage;
+mod transactions;
 mod watches;
 mod writes;
 
@@ -41,6 +42,7 @@ pub use self::membership::{MembershipError, settle_node_id};
 pub use self::messages::{Ask, Message, Responder, Stopped};
 pub use self::peers::{AskError, ForController, Route};
 pub use self::storage::{DirUsage, LogUsage};
+pub use self::transactions::{Enrolment, MarkerFor};
 
 use self::arrivals::Arrivals;
 use self::controller::ControllerLink;
@@ -54,6 +56,7 @@ use self::placement::Placement;
 use self::proposals::Proposals;
 use self::replication::Replication;
 use self::storage::Storage;
+use self::transactions::Transactions;
 use crate::config::BrokerConfig;
 use crate::metadata::{Image, PartitionId};
 use crate::metrics::Metrics;
@@ -80,6 +83,7 @@ pub struct Shard {
     proposals: Proposals,
     replication: Replication,
     groups: Seats<crate::group::Coordinator>,
+    transactions: Transactions,
     arrivals: Arrivals,
     controller: ControllerLink,
     peers: Peers,
@@ -105,6 +109,7 @@ impl Shard {
             proposals: Proposals::default(),
             replication: Replication::default(),
             groups: Seats::default(),
+            transactions: Transactions::default(),
             arrivals: Arrivals::default(),
             controller: ControllerLink::default(),
             peers: Peers::default(),

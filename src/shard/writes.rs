@@ -112,14 +112,17 @@ impl Shard {
     pub(super) fn append_in_turn(
         self: &Rc<Self>,
         handle: &Handle,
-        mut batch: Batch,
+        batch: Batch,
         receipt: Receipt,
         now_ms: i64,
     ) {
-        let is_busy = handle.borrow().writes.is_busy;
-        match (!is_busy).then(|| self.write_inline(handle, &mut batch, receipt.acks(), now_ms)) {
-            Some(Ok(outcome)) => self.conclude(handle, outcome, receipt),
-            _ => self.enqueue(handle, Step::Append(Box::new(batch), receipt)),
+        if handle.borrow().writes.is_busy {
+            return self.enqueue(handle, Step::Append(Box::new(batch), receipt));
+        }
+        let Some((mut batch, receipt)) = self.wait_behind_others(handle, batch, receipt) else { return };
+        match self.write_inline(handle, &mut batch, &receipt, now_ms) {
+            Ok(outcome) => self.conclude(handle, outcome, batch, receipt),
+            Err(_) => self.enqueue(handle, Step::Append(Box::new(batch), receipt)),
         }
     }
 
@@ -128,7 +131,7 @@ impl Shard {
         &self,
         handle: &Handle,
         batch: &mut Batch,
-        acks: Acks,
+        receipt: &Receipt,
         now_ms: i64,
     ) -> Result<Result<Appended, NotAppended>, Obstacle> {
         let Hosted { state, config, name, .. } = &mut *handle.borrow_mut();
@@ -136,11 +139,12 @@ impl Shard {
             Ok(replica) => replica,
             Err(code) => return Ok(Err(NotAppended::Refused(code))),
         };
-        match replica.admit(batch, acks, config.flush_messages, now_ms).transpose() {
+        let (acks, may_use_reserve) = (receipt.acks(), is_internal(&name.topic) || batch.header.is_control());
+        match replica.admit(batch, receipt.origin, acks, config.flush_messages, now_ms).transpose() {
             Some(Err(NotAppended::Log(AppendError::NeedsRoll))) => Err(Obstacle::FullSegment),
             Some(outcome) => Ok(outcome),
-            // Coordinators may write out of the reserve, because groups have to work for reads to go on.
-            None if replica.log.dir().is_full() && !is_internal(&name.topic) => {
+            // Coordinators may write out of the reserve, because reads need groups, and the markers that end transactions.
+            None if replica.log.dir().is_full() && !may_use_reserve => {
                 Ok(Err(NotAppended::Refused(ErrorCode::KafkaStorageError)))
             }
             None if replica.log.dir().is_slow() => Err(Obstacle::SlowDisk),
@@ -148,7 +152,7 @@ impl Shard {
                 let started = self.runtime.now();
                 let written = replica.log.tail().try_write(batch).ok_or(Obstacle::ClosedFile)?;
                 replica.log.dir().write_took(self.runtime.now() - started, now_ms);
-                Ok(replica.written(&batch.header, written, acks, config.flush_messages, now_ms))
+                Ok(replica.written(batch, written, acks, config.flush_messages, now_ms))
             }
         }
     }
@@ -157,20 +161,20 @@ impl Shard {
     async fn write_on_helper(
         &self,
         handle: &Handle,
-        batch: Batch,
+        batch: &Batch,
         acks: Acks,
     ) -> Result<Appended, NotAppended> {
         let place =
             handle.borrow_mut().state.replica().map(|it| (disk_of(it), it.log.dir().clone(), it.log.tail()));
         let (disk, dir, tail) = place.map_err(NotAppended::Refused)?;
-        let (header, started) = (batch.header, self.runtime.now());
+        let (copy, started) = (batch.clone(), self.runtime.now());
         dir.write_sent();
-        let written = self.runtime.offload(disk, move || tail.write(&batch)).await;
+        let written = self.runtime.offload(disk, move || tail.write(&copy)).await;
         let now_ms = self.runtime.unix_ms();
         dir.write_returned(self.runtime.now() - started, now_ms);
         let Hosted { state, config, .. } = &mut *handle.borrow_mut();
         state.replica().map_err(NotAppended::Refused)?.written(
-            &header,
+            batch,
             written,
             acks,
             config.flush_messages,
@@ -179,10 +183,17 @@ impl Shard {
     }
 
     /// Answers for a batch, now or when it has committed.
-    fn conclude(self: &Rc<Self>, handle: &Handle, outcome: Result<Appended, NotAppended>, receipt: Receipt) {
+    fn conclude(
+        self: &Rc<Self>,
+        handle: &Handle,
+        outcome: Result<Appended, NotAppended>,
+        batch: Batch,
+        receipt: Receipt,
+    ) {
         let appended = match outcome {
             Ok(appended) => appended,
             Err(NotAppended::Refused(code)) => return receipt.settle(Err(code.into())),
+            Err(NotAppended::Unenrolled) => return self.enrol_and_append(handle, batch, receipt),
             Err(NotAppended::Log(error)) => {
                 return receipt.settle(Err(self.storage_failed(handle, &error.into()).into()));
             }
@@ -225,12 +236,14 @@ impl Shard {
         (writes.queue, writes.is_busy) = (VecDeque::new(), false);
     }
 
-    async fn write_patiently(self: &Rc<Self>, handle: &Handle, mut batch: Batch, receipt: Receipt) {
+    /// For whoever has the queue.
+    pub(super) async fn write_patiently(self: &Rc<Self>, handle: &Handle, batch: Batch, receipt: Receipt) {
+        let Some((mut batch, receipt)) = self.wait_behind_others(handle, batch, receipt) else { return };
         let outcome = loop {
-            match self.write_inline(handle, &mut batch, receipt.acks(), self.runtime.unix_ms()) {
+            match self.write_inline(handle, &mut batch, &receipt, self.runtime.unix_ms()) {
                 Ok(outcome) => break outcome,
                 Err(Obstacle::SlowDisk | Obstacle::ClosedFile) => {
-                    break self.write_on_helper(handle, batch, receipt.acks()).await;
+                    break self.write_on_helper(handle, &batch, receipt.acks()).await;
                 }
                 Err(Obstacle::FullSegment) => {
                     if let Err(code) = self.roll(handle, None).await {
@@ -241,7 +254,7 @@ impl Shard {
         };
         // Watchers hear first, so that a producer which has its answer can read its record.
         self.report([handle]);
-        self.conclude(handle, outcome, receipt);
+        self.conclude(handle, outcome, batch, receipt);
     }
 
     /// Only the task that has the queue may roll, so no append meets a roll in progress.

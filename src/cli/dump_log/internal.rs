@@ -5,8 +5,9 @@ use std::path::Path;
 use super::output::{Fields, Value, fields};
 use crate::group::record::{self as offsets, GroupValue, MemberValue, OffsetValue};
 use crate::metadata::records::{self as metadata, PartitionState, Setting};
-use crate::metadata::{Broker, OFFSETS_TOPIC};
+use crate::metadata::{Broker, OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 use crate::quorum::{self, Entry, Member, Members, Snapshot, Stored};
+use crate::transaction::record as transactions;
 use crate::wire::batch::{BatchHeader, Record};
 
 /// What a segment's records hold, going by the name of its directory.
@@ -14,6 +15,7 @@ use crate::wire::batch::{BatchHeader, Record};
 pub enum Contents {
     Opaque,
     Offsets,
+    Transactions,
     Metadata,
 }
 
@@ -23,6 +25,7 @@ impl Contents {
         let directory = path.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
         match directory.rsplit_once('-') {
             Some((OFFSETS_TOPIC, _)) => Self::Offsets,
+            Some((TRANSACTIONS_TOPIC, _)) => Self::Transactions,
             _ if directory == quorum::DIRECTORY => Self::Metadata,
             _ => Self::Opaque,
         }
@@ -39,6 +42,7 @@ impl Contents {
             },
             Self::Opaque => return None,
             Self::Offsets => offsets_record(offsets::Record::decode(key, record.value).ok()?),
+            Self::Transactions => transaction_record(transactions::Record::decode(key, record.value).ok()?),
             Self::Metadata => raft_record(Stored::decode(key, record.value?).ok()?)?,
         };
         Some(typed(kind, fields))
@@ -59,6 +63,16 @@ fn offsets_record(record: offsets::Record) -> (&'static str, Fields) {
         offsets::Record::Consumer(group, change) => super::consumer::record(group, change),
     };
     (kind, fields! { key: key, value: value })
+}
+
+fn transaction_record(transactions::Record(key, value): transactions::Record) -> (&'static str, Fields) {
+    let value = value.map(|value| {
+        let mut line = fields! { state: value.state_name() };
+        line.extend(fields! { value => producer_id, producer_epoch, timeout_ms, start_timestamp, last_update_timestamp });
+        let topics = Value::objects(value.partitions.unwrap_or_default(), |it| fields! { it => topic, partition_ids });
+        with(line, "partitions", topics)
+    });
+    ("transaction", fields! { key: fields! { key => transactional_id }, value: value })
 }
 
 fn offset_commit(value: OffsetValue) -> Fields {

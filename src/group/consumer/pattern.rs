@@ -39,7 +39,7 @@ impl Search {
 
         let stale = self.known.into_iter().filter(|_| self.fingerprint != Some(fingerprint));
         let matches = stale.chain(self.new).map(|pattern| {
-            let regex = compile(&pattern).ok();
+            let regex = compile_pattern(&pattern).ok();
             let topics = names().filter(|name| regex.as_ref().is_some_and(|regex| regex.is_match(name)));
             (pattern, topics.cloned().collect())
         });
@@ -48,7 +48,7 @@ impl Search {
 }
 
 pub fn check_pattern(pattern: &str) -> Result<(), Refusal> {
-    compile(pattern).map(drop).map_err(|error| {
+    compile_pattern(pattern).map(drop).map_err(|error| {
         Refusal::new(
             ErrorCode::InvalidRegularExpression,
             format!("The regular expression is refused: {error}."),
@@ -57,7 +57,7 @@ pub fn check_pattern(pattern: &str) -> Result<(), Refusal> {
 }
 
 /// The pattern must match the whole of a name.
-fn compile(pattern: &str) -> Result<Regex, regex_lite::Error> {
+pub fn compile_pattern(pattern: &str) -> Result<Regex, regex_lite::Error> {
     let build = |pattern: &str| RegexBuilder::new(pattern).size_limit(MAX_COMPILED_BYTES).build();
     let pattern = escape_quotes(pattern);
     // Alone first, since the brackets put round it would mend `a)(b`.
@@ -100,7 +100,7 @@ mod tests {
             (r"\\Q|x\Q.", "x.", true),
             ("(a*)*b", &"a".repeat(249), false),
         ] {
-            assert_eq!(compile(pattern).unwrap().is_match(name), matches, "{pattern} on {name}");
+            assert_eq!(compile_pattern(pattern).unwrap().is_match(name), matches, "{pattern} on {name}");
         }
     }
 

@@ -4,6 +4,7 @@
 
 mod checkpoint;
 mod key_map;
+mod outcomes;
 mod pass;
 mod sieve;
 #[cfg(test)]
@@ -11,6 +12,7 @@ mod tests;
 
 use std::io;
 
+pub use outcomes::Outcomes;
 pub use pass::{Pass, Report, Step};
 
 use self::checkpoint::Checkpoint;
@@ -59,7 +61,7 @@ pub struct Need {
 #[derive(Debug, Clone, Copy)]
 pub struct Terms<'a> {
     pub topic: &'a TopicConfig,
-    /// Records from this offset on are not committed, so they replace nothing.
+    /// Records from this offset on are not committed, or are in an undecided transaction, so they replace nothing.
     pub committed: i64,
     /// Tombstones from this offset on stay, since some replica has yet to fetch them.
     pub replicated: i64,
@@ -118,6 +120,7 @@ impl Log {
         &mut self,
         terms: Terms<'_>,
         pinned: impl Iterator<Item = i64>,
+        outcomes: Outcomes,
         budget_bytes: usize,
         secret: [u64; 2],
     ) -> Option<Pass> {
@@ -133,6 +136,7 @@ impl Log {
         let sieve = Sieve {
             keys: KeyMap::new(start, budget_bytes, secret),
             dirty: start..end,
+            outcomes,
             // Without the last batch, a reader could not get past a gap at the end of the log.
             pinned: pinned.chain([last_offset]).collect(),
             now_ms: terms.now_ms,
@@ -141,6 +145,11 @@ impl Log {
             latest_horizon: None,
         };
         Some(Pass::new(cleaning, self.config, sieve))
+    }
+
+    /// Below this offset, all has been compacted.
+    pub fn first_dirty(&self) -> i64 {
+        self.cleaner.checkpoint.first_dirty
     }
 
     /// Whether `pass` belongs to this log, and not to an earlier opening of its partition.

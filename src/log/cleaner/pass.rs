@@ -133,6 +133,7 @@ impl Pass {
     }
 
     fn choose_group(&mut self) -> io::Result<()> {
+        self.sieve.outcomes.begin_group();
         match group_len(&self.cleaning.segments, &self.config) {
             1 => (self.phase, self.cursor) = (Phase::Probing, Cursor::default()),
             sources => self.begin_rewrite(sources)?,
@@ -164,6 +165,7 @@ impl Pass {
                 return Err(in_segment(source, unread));
             }
         }
+        self.sieve.outcomes.rewind();
         let output = Box::new(self.cleaning.rewrite(0..sources)?);
         (self.phase, self.cursor) = (Phase::Rewriting { sources, output }, Cursor::default());
         Ok(())

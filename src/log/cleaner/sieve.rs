@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use super::Outcomes;
 use super::key_map::{KeyMap, Survivor};
 use crate::wire::batch::{Batch, BatchBuilder, BatchError, BatchHeader, BatchView};
 
@@ -12,11 +13,12 @@ pub struct Sieve {
     pub dirty: Range<i64>,
     /// The last offsets of the batches that must stay, if only as headers.
     pub pinned: BTreeSet<i64>,
+    pub outcomes: Outcomes,
     pub now_ms: i64,
     pub delete_retention_ms: i64,
-    /// Only tombstones below this offset may go.
+    /// Only tombstones and markers below this offset may go.
     pub replicated: i64,
-    /// The latest horizon among the tombstones that have been kept.
+    /// The latest horizon among the tombstones and markers that have been kept.
     pub latest_horizon: Option<i64>,
 }
 
@@ -29,6 +31,9 @@ pub enum Fate {
 impl Sieve {
     /// Adds a batch's records to the map. Once that is full, this ends the dirty range and returns false.
     pub fn learn(&mut self, batch: BatchView<'_>) -> Result<bool, BatchError> {
+        if batch.header.is_control() || self.outcomes.is_aborted(&batch.header) {
+            return Ok(true);
+        }
         let mut records = batch.records();
         while let Some(record) = records.next_record()? {
             let survivor = Survivor { offset: record.offset, tombstone: record.value.is_none() };
@@ -47,6 +52,7 @@ impl Sieve {
     pub fn drops_unread(&self, header: &BatchHeader) -> bool {
         self.mapped_survivors(header).is_some_and(|mut survivors| survivors.next().is_none())
             && !self.pinned.contains(&header.last_offset())
+            && !header.is_control()
     }
 
     pub fn judge(&mut self, batch: BatchView<'_>) -> Result<Fate, BatchError> {
@@ -54,7 +60,11 @@ impl Sieve {
         if header.base_offset >= self.dirty.end {
             return Ok(Fate::Kept);
         }
+        if header.is_control() {
+            return self.judge_marker(batch);
+        }
         let mut survivors = match self.mapped_survivors(header) {
+            _ if self.outcomes.is_aborted(header) => Vec::new(),
             Some(survivors) => survivors.collect(),
             None => self.look_up_survivors(batch)?,
         };
@@ -62,11 +72,32 @@ impl Sieve {
         if survivors.is_empty() && !self.pinned.contains(&header.last_offset()) {
             return Ok(Fate::Dropped);
         }
+        self.outcomes.keep(header);
         let gains_horizon = horizon.is_some() && header.delete_horizon().is_none();
         if survivors.len() == header.record_count as usize && !gains_horizon {
             return Ok(Fate::Kept);
         }
         rebuild(batch, &survivors, horizon).map(Fate::Replaced)
+    }
+
+    /// A marker that ends nothing any more ages as a tombstone does, for the readers who saw its records.
+    fn judge_marker(&mut self, marker: BatchView<'_>) -> Result<Fate, BatchError> {
+        let header = &marker.header;
+        if self.outcomes.is_needed(header) || self.pinned.contains(&header.last_offset()) {
+            return Ok(Fate::Kept);
+        }
+        let horizon = header.delete_horizon();
+        // Readers are told of an abort until the pass that removes its records has ended.
+        let may_go = header.next_offset() <= self.replicated.min(self.dirty.start);
+        if may_go && horizon.is_some_and(|horizon| horizon <= self.now_ms) {
+            return Ok(Fate::Dropped);
+        }
+        let due = horizon.or(Some(self.now_ms.saturating_add(self.delete_retention_ms)));
+        self.latest_horizon = self.latest_horizon.max(due);
+        if horizon.is_some() {
+            return Ok(Fate::Kept);
+        }
+        rebuild(marker, &[Survivor { offset: header.base_offset, tombstone: false }], due).map(Fate::Replaced)
     }
 
     /// `None` unless the map covers the whole batch.

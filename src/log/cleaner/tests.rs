@@ -10,7 +10,7 @@ use crate::log::{AppendError, Flush, LogConfig, LogDirs, PartitionName, Replay};
 use crate::runtime::Disk;
 use crate::runtime::sim::SimDisk;
 use crate::wire::Uuid;
-use crate::wire::batch::{BatchBuilder, BatchHeader, Compression};
+use crate::wire::batch::{BatchBuilder, BatchHeader, Compression, Marker};
 
 const RETENTION_MS: i64 = 1_000;
 const ROOMY: usize = 1 << 20;
@@ -32,7 +32,7 @@ impl Replay for Stateless {
         true
     }
 
-    fn replay(&mut self, _: &BatchHeader) {}
+    fn replay(&mut self, _: &BatchHeader, _: Option<Marker>) {}
 }
 
 struct Rig {
@@ -151,7 +151,9 @@ impl Rig {
             now_ms: self.now_ms,
         };
         let mut passes = 0;
-        while let Some(mut pass) = self.log.begin_pass(terms, self.pinned.iter().copied(), budget, [1, 2]) {
+        while let Some(mut pass) =
+            self.log.begin_pass(terms, self.pinned.iter().copied(), Default::default(), budget, [1, 2])
+        {
             let outcome = loop {
                 match pass.step(200) {
                     Ok(Step::Working) => {}

@@ -9,7 +9,7 @@ use crate::log::index::{Entry, Found, Index, OffsetEntry, TimeEntry};
 use crate::log::names::Kind;
 use crate::log::scan::{Access, ScanError, Scanner};
 use crate::log::segment::Segment;
-use crate::wire::batch::{BatchError, BatchHeader};
+use crate::wire::batch::{BatchError, BatchHeader, Marker};
 
 pub struct Loaded {
     /// Covers the file up to its first fault.
@@ -69,7 +69,8 @@ impl Recovery<'_> {
                 scanner.batch(&header)?;
             }
             if header.base_offset >= self.replay_from {
-                self.state.replay(&header);
+                let marker = if header.is_control() { Marker::read(scanner.batch(&header)?) } else { None };
+                self.state.replay(&header, marker);
             }
             self.epochs.observe(header.leader_epoch, header.base_offset);
             segment.push(&header, self.index_interval);

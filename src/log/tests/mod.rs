@@ -34,7 +34,7 @@ struct Digest(u32);
 impl Digest {
     fn of<'a>(batches: impl IntoIterator<Item = &'a Batch>) -> Self {
         let mut digest = Self::default();
-        batches.into_iter().for_each(|batch| digest.replay(&batch.header));
+        batches.into_iter().for_each(|batch| digest.replay(&batch.header, None));
         digest
     }
 
@@ -49,7 +49,7 @@ impl Replay for Digest {
         digest.filter(|digest| digest.snapshot() == snapshot).map(|digest| *self = digest).is_some()
     }
 
-    fn replay(&mut self, header: &BatchHeader) {
+    fn replay(&mut self, header: &BatchHeader, _: Option<crate::wire::batch::Marker>) {
         self.0 = crc32c::crc32c_append(self.0, &header.to_bytes());
     }
 }
@@ -140,7 +140,7 @@ impl Rig {
                 Err(AppendError::Io(error)) => return Err(error),
             }
         }
-        self.digest.replay(&batch.header);
+        self.digest.replay(&batch.header, None);
         Ok(batch)
     }
 
@@ -151,7 +151,7 @@ impl Rig {
             match self.log.fitting(&rest, NOW) {
                 Ok(part) => {
                     self.log.copied(&part, self.log.tail().copy(&part), NOW)?;
-                    part.headers().for_each(|header| self.digest.replay(&header));
+                    part.headers().for_each(|header| self.digest.replay(&header, None));
                     rest.advance(&part);
                 }
                 Err(AppendError::NeedsRoll) => {

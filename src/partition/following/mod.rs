@@ -7,7 +7,7 @@ use std::io;
 
 use super::{Marks, Position, Replica};
 use crate::log::{Copied, Log};
-use crate::wire::batch::BatchError;
+use crate::wire::batch::{BatchError, Marker};
 use crate::wire::messages::fetch::{EpochEndOffset, PartitionData};
 use crate::wire::{ErrorCode, Records};
 
@@ -75,7 +75,11 @@ impl Following {
     /// `answer` must be to a fetch from the replica's present position.
     pub fn judge(&mut self, replica: &Replica, answer: PartitionData) -> Result<Plan, Setback> {
         let (log, end) = (&replica.log, replica.log.end_offset().0);
-        let marks = Marks { log_start: answer.log_start_offset, high_watermark: answer.high_watermark };
+        let marks = Marks {
+            log_start: answer.log_start_offset,
+            last_stable: answer.last_stable_offset,
+            high_watermark: answer.high_watermark,
+        };
         match (answer.error_code, answer.records) {
             (ErrorCode::None, _) if answer.diverging_epoch.end_offset >= 0 => {
                 let offset = truncation_point(log, &answer.diverging_epoch);
@@ -155,7 +159,7 @@ impl Replica {
     /// Takes the outcome of writing the leader's batches to the tail. They have passed its checks already.
     pub fn copied(&mut self, batches: &Copied, outcome: io::Result<()>, now_ms: i64) -> io::Result<()> {
         self.log.copied(batches, outcome, now_ms)?;
-        batches.headers().for_each(|header| self.producers.record(&header, now_ms));
+        batches.batches().for_each(|batch| self.producers.record(&batch.header, Marker::read(batch), now_ms));
         Ok(())
     }
 
@@ -167,7 +171,7 @@ impl Replica {
     /// Takes on the leader's marks, as far as this log reaches. Says whether its start has moved.
     pub fn adopt(&mut self, leaders: Marks) -> bool {
         let start = self.log.start_offset();
-        self.high_watermark = self.high_watermark.max(leaders.high_watermark.min(self.log.end_offset().0));
+        self.raise_high_watermark(leaders.high_watermark.min(self.log.end_offset().0));
         self.log.advance_start(leaders.log_start.min(self.high_watermark));
         self.log.start_offset() > start
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::*;
 use crate::log::{AppendError, Flush, LogConfig, LogDirs, PartitionName, Read};
-use crate::partition::producers::Verdict;
+use crate::partition::producers::{Origin, Verdict};
 use crate::partition::{Reader, Report, Restored};
 use crate::runtime::Disk;
 use crate::runtime::sim::SimDisk;
@@ -61,9 +61,10 @@ fn flush(replica: &mut Replica) {
 
 /// One batch at most.
 fn answer(leader: &Replica, position: Position) -> PartitionData {
-    let Marks { log_start: log_start_offset, high_watermark } = leader.marks();
+    let Marks { log_start: log_start_offset, high_watermark, .. } = leader.marks();
     let mut answer = PartitionData { log_start_offset, high_watermark, ..Default::default() };
-    let checked = leader.check_position(Reader::Consumer { needs_leader: false }, position);
+    let checked =
+        leader.check_position(Reader::Consumer { needs_leader: false, read_committed: false }, position);
     match (checked, leader.log.read(position.offset, i64::MAX, 1, 0)) {
         (Err(Report::Diverged { epoch, end_offset, .. }), _) => {
             answer.diverging_epoch = EpochEndOffset { epoch, end_offset }
@@ -159,7 +160,9 @@ fn an_answer_is_stale_after_an_election_or_a_write() {
 fn a_truncated_batch_is_no_longer_a_duplicate() {
     let mut follower = replica(&[(0, 1), (2, 1)]);
     flush(&mut follower);
-    let verdict = |replica: &Replica, offset| replica.producers.check(&batch(offset, 1).header, 9).unwrap();
+    let verdict = |replica: &Replica, offset| {
+        replica.producers.check(batch(offset, 1).view(), Origin::Client, 9).unwrap()
+    };
     assert!(matches!(verdict(&follower, 2), Verdict::Duplicate(_)));
     let (follower, _) = catch_up(follower, &mut Following::default(), &leader(&[(0, 1)]));
     assert!(matches!(
@@ -171,7 +174,7 @@ fn a_truncated_batch_is_no_longer_a_duplicate() {
 #[test]
 fn a_sequence_that_a_producer_could_not_send_is_copied_all_the_same() {
     let follower = replica(&[(0, 1), (40, 1)]);
-    assert_eq!(follower.producers.check(&batch(42, 1).header, 42), Ok(Verdict::Append));
+    assert_eq!(follower.producers.check(batch(42, 1).view(), Origin::Client, 42), Ok(Verdict::Append));
 }
 
 #[test]

@@ -1,15 +1,20 @@
-//! What a partition remembers of each idempotent producer, so that a retry is never written twice.
+//! What a partition remembers of each producer, so that a retry is never written twice and a
+//! transaction is ended by its own marker.
 
 pub mod snapshot;
 #[cfg(test)]
 mod tests;
+mod transactions;
 
 use std::collections::BTreeMap;
 
 use smallvec::SmallVec;
 
+use self::transactions::Transactions;
+use crate::log::cleaner::Outcomes;
 use crate::wire::ErrorCode;
-use crate::wire::batch::BatchHeader;
+use crate::wire::batch::{BatchHeader, BatchView, Marker};
+use crate::wire::messages::describe_producers::ProducerState;
 
 /// A producer has at most this many batches in flight, so only these can be retried.
 const WINDOW: usize = 5;
@@ -18,6 +23,7 @@ const WINDOW: usize = 5;
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Producers {
     by_id: BTreeMap<i64, Producer>,
+    pub transactions: Transactions,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -27,6 +33,45 @@ struct Producer {
     last_write_ms: i64,
     /// The latest batches of this epoch, oldest first.
     window: SmallVec<[Written; WINDOW]>,
+    /// The first offset of its open transaction.
+    open_from: Option<i64>,
+    /// That of its last marker.
+    coordinator_epoch: Option<i32>,
+}
+
+/// Kafka's two protocols for transactions (KIP-890).
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Protocol {
+    /// A producer keeps its epoch from one transaction to the next.
+    SameEpoch,
+    /// Each transaction ends with a new epoch, and its first write to a partition adds that partition.
+    Bumping,
+}
+
+impl Protocol {
+    pub fn bumping_if(is_bumping: bool) -> Self {
+        if is_bumping { Self::Bumping } else { Self::SameEpoch }
+    }
+
+    /// From the level of the feature `transaction.version`.
+    pub fn of_level(level: i16) -> Self {
+        Self::bumping_if(level >= 2)
+    }
+
+    pub fn level(self) -> i8 {
+        if self == Self::Bumping { 2 } else { 0 }
+    }
+}
+
+/// Who answers for a batch.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    Client,
+    /// A client whose coordinator has just vouched for its transaction.
+    Enrolled(Protocol),
+    Marker(Protocol),
+    /// A coordinator, in its own log.
+    Coordinator,
 }
 
 /// A batch that is in the log.
@@ -51,21 +96,86 @@ pub enum Verdict {
     Append,
     /// Append nothing, and answer with the first copy's offsets once it is committed.
     Duplicate(Written),
+    /// It would open a transaction, which its coordinator must vouch for first.
+    Enrol,
 }
 
 impl Producers {
-    /// Judges a client's batch, for a log whose next offset is `log_end_offset`.
-    pub fn check(&self, batch: &BatchHeader, log_end_offset: i64) -> Result<Verdict, ErrorCode> {
-        if batch.is_transactional() {
-            return Err(ErrorCode::InvalidTxnState);
+    /// Judges a batch, for a log whose next offset is `log_end_offset`.
+    pub fn check(
+        &self,
+        batch: BatchView<'_>,
+        origin: Origin,
+        log_end_offset: i64,
+    ) -> Result<Verdict, ErrorCode> {
+        let header = &batch.header;
+        match origin {
+            Origin::Marker(protocol) => {
+                let marker = Marker::read(batch).ok_or(ErrorCode::InvalidRecord)?;
+                self.check_marker(marker, protocol).map(|()| Verdict::Append)
+            }
+            Origin::Coordinator => Ok(Verdict::Append),
+            _ if header.has_producer() => self.check_client(header, origin, log_end_offset),
+            _ if header.is_transactional() => Err(ErrorCode::InvalidRecord),
+            _ => Ok(Verdict::Append),
         }
-        if !batch.has_producer() {
-            return Ok(Verdict::Append);
+    }
+
+    pub fn check_epoch(&self, producer_id: i64, epoch: i16) -> Result<(), ErrorCode> {
+        let is_fenced = self.by_id.get(&producer_id).is_some_and(|producer| epoch < producer.epoch);
+        if is_fenced { Err(ErrorCode::InvalidProducerEpoch) } else { Ok(()) }
+    }
+
+    pub fn check_marker(&self, marker: Marker, protocol: Protocol) -> Result<(), ErrorCode> {
+        self.check_epoch(marker.producer_id, marker.producer_epoch)?;
+        let Some(producer) = self.by_id.get(&marker.producer_id) else { return Ok(()) };
+        // A marker that bumps the epoch, and finds a transaction open in the new one, is a late copy.
+        if protocol == Protocol::Bumping
+            && marker.producer_epoch == producer.epoch
+            && producer.open_from.is_some()
+        {
+            return Err(ErrorCode::InvalidProducerEpoch);
         }
+        if producer.coordinator_epoch.is_some_and(|epoch| marker.coordinator_epoch < epoch) {
+            return Err(ErrorCode::TransactionCoordinatorFenced);
+        }
+        Ok(())
+    }
+
+    /// That of a producer's last marker, or -1.
+    pub fn coordinator_epoch(&self, producer_id: i64) -> i32 {
+        self.by_id.get(&producer_id).and_then(|producer| producer.coordinator_epoch).unwrap_or(-1)
+    }
+
+    fn check_client(
+        &self,
+        batch: &BatchHeader,
+        origin: Origin,
+        log_end_offset: i64,
+    ) -> Result<Verdict, ErrorCode> {
+        // In the new protocol every transaction starts at sequence 0, and an open one never expires.
+        let may_have_expired = log_end_offset > 0 && origin != Origin::Enrolled(Protocol::Bumping);
+        let verdict = self.check_sequence(batch, may_have_expired);
+        let open = self.by_id.get(&batch.producer_id).filter(|producer| producer.open_from.is_some());
+        let is_open = open.is_some_and(|producer| producer.epoch == batch.producer_epoch);
+        match verdict {
+            Ok(Verdict::Append) if open.is_some() && !batch.is_transactional() => {
+                Err(ErrorCode::InvalidTxnState)
+            }
+            Ok(Verdict::Append) | Err(ErrorCode::OutOfOrderSequenceNumber)
+                if batch.is_transactional() && !is_open && origin == Origin::Client =>
+            {
+                Ok(Verdict::Enrol)
+            }
+            verdict => verdict,
+        }
+    }
+
+    fn check_sequence(&self, batch: &BatchHeader, may_have_expired: bool) -> Result<Verdict, ErrorCode> {
         let expected = match self.by_id.get(&batch.producer_id) {
             // Its state may have expired, so any sequence will do, unless nothing was ever written:
             // then an earlier batch is still on its way, and would be lost if this one went first.
-            None if log_end_offset > 0 => batch.base_sequence,
+            None if may_have_expired => batch.base_sequence,
             None => 0,
             Some(producer) if batch.producer_epoch < producer.epoch => {
                 return Err(ErrorCode::InvalidProducerEpoch);
@@ -96,8 +206,11 @@ impl Producers {
     }
 
     /// Notes a batch that has its offsets, just appended or replayed. The log is never wrong, so this refuses nothing.
-    pub fn record(&mut self, batch: &BatchHeader, now_ms: i64) {
-        if !batch.has_producer() {
+    pub fn record(&mut self, batch: &BatchHeader, marker: Option<Marker>, now_ms: i64) {
+        if let Some(marker) = marker {
+            return self.record_marker(marker, batch.base_offset, now_ms);
+        }
+        if !batch.has_producer() || batch.is_control() {
             return;
         }
         let producer = self.by_id.entry(batch.producer_id).or_default();
@@ -109,11 +222,37 @@ impl Producers {
             offset_delta: batch.last_offset_delta,
         };
         producer.push(batch.producer_epoch, written);
+        if batch.is_transactional() && producer.open_from.is_none() {
+            producer.open_from = Some(batch.base_offset);
+            self.transactions.begin(batch.base_offset, now_ms);
+        }
     }
 
-    /// Forgets the producers that have written nothing for `expiration_ms`.
+    fn record_marker(&mut self, marker: Marker, offset: i64, now_ms: i64) {
+        let producer = self.by_id.entry(marker.producer_id).or_default();
+        producer.enter(marker.producer_epoch);
+        (producer.last_write_ms, producer.coordinator_epoch) = (now_ms, Some(marker.coordinator_epoch));
+        match producer.open_from.take() {
+            Some(first_offset) if marker.commits => self.transactions.end(first_offset, offset),
+            Some(first_offset) => self.transactions.abort(marker.producer_id, first_offset, offset),
+            None => {}
+        }
+    }
+
+    /// For a log that has been compacted below `offset`. Every transaction that began there has ended,
+    /// whatever a snapshot from before its marker was removed may say.
+    pub fn forget_compacted(&mut self, offset: i64) {
+        self.transactions.forget_compacted(offset);
+        for producer in self.by_id.values_mut() {
+            producer.open_from.take_if(|&mut first_offset| first_offset < offset);
+        }
+    }
+
+    /// Forgets the producers that have written nothing for `expiration_ms`, and have no transaction open.
     pub fn expire(&mut self, now_ms: i64, expiration_ms: i64) {
-        self.by_id.retain(|_, producer| now_ms.saturating_sub(producer.last_write_ms) < expiration_ms);
+        self.by_id.retain(|_, it| {
+            it.open_from.is_some() || now_ms.saturating_sub(it.last_write_ms) < expiration_ms
+        });
         if self.by_id.is_empty() {
             // An emptied map keeps its root node.
             self.by_id = BTreeMap::new();
@@ -123,6 +262,29 @@ impl Producers {
     /// The last offset that each producer wrote. Compaction keeps these batches, if only as headers.
     pub fn last_offsets(&self) -> impl Iterator<Item = i64> {
         self.by_id.values().filter_map(|producer| Some(producer.window.last()?.last_offset))
+    }
+
+    /// What compaction has to know of transactions.
+    pub fn outcomes(&self) -> Outcomes {
+        let aborts = self.transactions.aborts().map(|it| (it.producer_id, it.first_offset..it.marker_offset));
+        let marked_only = self.by_id.iter().filter(|(_, producer)| producer.window.is_empty());
+        Outcomes::new(aborts, marked_only.map(|(&id, producer)| (id, producer.epoch)))
+    }
+
+    pub fn describe(&self) -> Vec<ProducerState> {
+        let has_written = |it: &Producer| !it.window.is_empty() || it.coordinator_epoch.is_some();
+        let describe = |(&producer_id, producer): (&i64, &Producer)| ProducerState {
+            producer_id,
+            producer_epoch: producer.epoch.into(),
+            last_sequence: producer.window.last().map_or(-1, |written| written.last_sequence),
+            last_timestamp: producer
+                .window
+                .last()
+                .map_or(producer.last_write_ms, |written| written.timestamp),
+            coordinator_epoch: producer.coordinator_epoch.unwrap_or(-1),
+            current_txn_start_offset: producer.open_from.unwrap_or(-1),
+        };
+        self.by_id.iter().filter(|(_, producer)| has_written(producer)).map(describe).collect()
     }
 }
 
@@ -137,11 +299,14 @@ impl Producer {
         self.window.last().map_or(0, |written| written.last_sequence.wrapping_add(1) & i32::MAX)
     }
 
-    fn push(&mut self, epoch: i16, written: Written) {
-        if epoch != self.epoch {
-            self.epoch = epoch;
+    fn enter(&mut self, epoch: i16) {
+        if std::mem::replace(&mut self.epoch, epoch) != epoch {
             self.window.clear();
         }
+    }
+
+    fn push(&mut self, epoch: i16, written: Written) {
+        self.enter(epoch);
         if self.window.len() == WINDOW {
             self.window.remove(0);
         }

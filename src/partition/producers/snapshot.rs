@@ -2,16 +2,19 @@
 //!
 //! Kafka writes one entry for each producer, and of several it keeps the last. That leaves room to
 //! save more than it does: first an entry with no batch, whose timestamp is the broker's time of the
-//! producer's last write, then every batch of the window, oldest first.
+//! producer's last write, then every batch of the window, oldest first. After the entries, where Kafka
+//! stops reading, come the aborted transactions.
 
 use bytes::{Buf, BufMut};
 
+use super::transactions::Abort;
 use super::{Producer, Producers, Written};
 
 const VERSION: i16 = 1;
 /// The version and the CRC, which covers all that follows them.
 const PREFIX_SIZE: usize = 6;
 const ENTRY_SIZE: usize = 46;
+const ABORT_SIZE: usize = 32;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum SnapshotError {
@@ -37,17 +40,17 @@ pub struct Entry {
 }
 
 impl Entry {
-    fn new(producer_id: i64, epoch: i16, written: Written) -> Self {
+    fn new(producer_id: i64, producer: &Producer, written: Written) -> Self {
         let Written { last_offset, timestamp, last_sequence, offset_delta } = written;
         Self {
             producer_id,
-            epoch,
+            epoch: producer.epoch,
             last_sequence,
             last_offset,
             offset_delta,
             timestamp,
-            coordinator_epoch: -1,
-            transaction_first_offset: -1,
+            coordinator_epoch: producer.coordinator_epoch.unwrap_or(-1),
+            transaction_first_offset: producer.open_from.unwrap_or(-1),
         }
     }
 
@@ -78,7 +81,12 @@ impl Entry {
 
 /// A snapshot's entries, once its size and CRC have proved right.
 pub fn entries(snapshot: &[u8]) -> Result<impl Iterator<Item = Entry>, SnapshotError> {
-    let (mut head, entries) =
+    Ok(sections(snapshot)?.0.chunks_exact(ENTRY_SIZE).map(Entry::read))
+}
+
+/// The entries and the aborts.
+fn sections(snapshot: &[u8]) -> Result<(&[u8], &[u8]), SnapshotError> {
+    let (mut head, rest) =
         snapshot.split_at_checked(PREFIX_SIZE + size_of::<u32>()).ok_or(SnapshotError::Size)?;
     let (version, crc, count) = (head.get_i16(), head.get_u32(), head.get_u32());
     if version != VERSION {
@@ -87,10 +95,8 @@ pub fn entries(snapshot: &[u8]) -> Result<impl Iterator<Item = Entry>, SnapshotE
     if crc != crc32c::crc32c(&snapshot[PREFIX_SIZE..]) {
         return Err(SnapshotError::Checksum);
     }
-    if entries.len() as u64 != u64::from(count) * ENTRY_SIZE as u64 {
-        return Err(SnapshotError::Size);
-    }
-    Ok(entries.chunks_exact(ENTRY_SIZE).map(Entry::read))
+    let sections = rest.split_at_checked((count as usize).saturating_mul(ENTRY_SIZE));
+    sections.filter(|(_, aborts)| aborts.len() % ABORT_SIZE == 0).ok_or(SnapshotError::Size)
 }
 
 impl Producers {
@@ -100,12 +106,17 @@ impl Producers {
         out.put_i16(VERSION);
         out.put_u32(0);
         out.put_u32(count as u32);
-        for (&id, Producer { epoch, last_write_ms, window }) in &self.by_id {
+        for (&id, producer @ Producer { last_write_ms, window, .. }) in &self.by_id {
             let no_batch =
                 Written { last_offset: -1, timestamp: *last_write_ms, last_sequence: -1, offset_delta: 0 };
             for &written in std::iter::once(&no_batch).chain(window) {
-                Entry::new(id, *epoch, written).write(&mut out);
+                Entry::new(id, producer, written).write(&mut out);
             }
+        }
+        for &Abort { producer_id, first_offset, marker_offset, later_from } in self.transactions.aborts() {
+            [producer_id, first_offset, marker_offset, later_from]
+                .into_iter()
+                .for_each(|field| out.put_i64(field));
         }
         let crc = crc32c::crc32c(&out[PREFIX_SIZE..]);
         out[size_of::<i16>()..PREFIX_SIZE].copy_from_slice(&crc.to_be_bytes());
@@ -124,6 +135,15 @@ impl Producers {
             } else {
                 producer.push(epoch, Written { last_offset, timestamp, last_sequence, offset_delta });
             }
+            producer.coordinator_epoch = Some(entry.coordinator_epoch).filter(|&epoch| epoch >= 0);
+            producer.open_from = Some(entry.transaction_first_offset).filter(|&offset| offset >= 0);
+            producer
+                .open_from
+                .inspect(|&offset| producers.transactions.begin(offset, producer.last_write_ms));
+        }
+        for mut bytes in sections(snapshot)?.1.chunks_exact(ABORT_SIZE) {
+            let [producer_id, first_offset, marker_offset, later_from] = [(); 4].map(|()| bytes.get_i64());
+            producers.transactions.restore(Abort { producer_id, first_offset, marker_offset, later_from });
         }
         Ok(producers)
     }

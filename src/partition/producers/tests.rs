@@ -22,11 +22,11 @@ impl Partition {
         let mut builder = BatchBuilder::new(Compression::None).producer(id, epoch, sequence);
         (0..count).for_each(|_| builder.push(-1, None, None));
         let mut batch = builder.finish();
-        if let Verdict::Duplicate(written) = self.producers.check(&batch.header, self.end)? {
+        if let Verdict::Duplicate(written) = self.producers.check(batch.view(), Origin::Client, self.end)? {
             return Ok(written.base_offset());
         }
         batch.stamp(self.end, 0);
-        self.producers.record(&batch.header, self.now_ms);
+        self.producers.record(&batch.header, Marker::read(batch.view()), self.now_ms);
         self.end = batch.header.next_offset();
         Ok(batch.header.base_offset)
     }

@@ -18,7 +18,6 @@ mod voters;
 use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::Duration;
 
 use tracing::warn;
@@ -32,9 +31,9 @@ use self::inbox::Inbox;
 use self::view::View;
 use super::messages::Listed;
 use super::{FIRST_CORE, Shard, Stopped};
-use crate::config::BrokerConfig;
+use crate::config::{BrokerConfig, CoordinatorLog};
 use crate::controller::Refusal;
-use crate::metadata::{OFFSETS_TOPIC, Topic};
+use crate::metadata::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 use crate::wire::messages::allocate_producer_ids::AllocateProducerIdsRequest;
 use crate::wire::messages::create_topics::{
     CreatableTopic, CreatableTopicConfig, CreatableTopicResult, CreateTopicsRequest,
@@ -108,12 +107,12 @@ impl Shard {
         Ok(())
     }
 
-    /// The topic that groups are kept in, made now if need be. `None` if it cannot be made yet.
-    pub async fn offsets_topic(self: &Rc<Self>) -> Result<Option<Arc<Topic>>, Stopped> {
-        if self.image().topic(OFFSETS_TOPIC).is_none() {
-            self.auto_create_topics(vec![OFFSETS_TOPIC.into()]).await?;
+    /// Makes a coordinators' topic if need be. The image tells whether that worked.
+    pub async fn ensure_topic(self: &Rc<Self>, name: &'static str) -> Result<(), Stopped> {
+        if self.image().topic(name).is_none() {
+            self.auto_create_topics(vec![Str::new_static(name)]).await?;
         }
-        Ok(self.image().topic(OFFSETS_TOPIC).cloned())
+        Ok(())
     }
 
     /// An id that no producer has had, or `None` if the controller cannot give this core any just now.
@@ -139,23 +138,39 @@ impl Shard {
 
 fn on_first_use(name: &Str, config: &BrokerConfig) -> CreatableTopic {
     let name = name.clone();
-    if name != OFFSETS_TOPIC {
+    match &*name {
+        OFFSETS_TOPIC => for_coordinators(name, &config.group.log, &[("compression.type", "producer")]),
+        TRANSACTIONS_TOPIC => {
+            let configs = [("compression.type", "uncompressed"), ("unclean.leader.election.enable", "false")];
+            for_coordinators(name, &config.transaction.log, &configs)
+        }
         // What this broker's settings leave open is for the controller's to decide.
-        let num_partitions = if config.is_set("num.partitions") { config.num_partitions } else { -1 };
-        let replication_factor =
-            if config.is_set("default.replication.factor") { config.default_replication_factor } else { -1 };
-        return CreatableTopic { name, num_partitions, replication_factor, ..Default::default() };
+        _ => CreatableTopic {
+            name,
+            num_partitions: if config.is_set("num.partitions") { config.num_partitions } else { -1 },
+            replication_factor: if config.is_set("default.replication.factor") {
+                config.default_replication_factor
+            } else {
+                -1
+            },
+            ..Default::default()
+        },
     }
-    let segment_bytes = config.group.log.segment_bytes.to_string();
+}
+
+fn for_coordinators(name: Str, log: &CoordinatorLog, more: &[(&str, &str)]) -> CreatableTopic {
+    let (segment_bytes, min_isr) =
+        (log.segment_bytes.to_string(), log.min_insync_replicas.map(|it| it.to_string()));
+    let configs = [("cleanup.policy", "compact"), ("segment.bytes", &segment_bytes)].into_iter();
     let configs =
-        [("cleanup.policy", "compact"), ("compression.type", "producer"), ("segment.bytes", &segment_bytes)];
+        configs.chain(min_isr.as_deref().map(|it| ("min.insync.replicas", it))).chain(more.iter().copied());
     CreatableTopic {
         name,
-        num_partitions: config.group.log.partitions,
-        replication_factor: config.group.log.replication_factor,
+        num_partitions: log.partitions,
+        replication_factor: log.replication_factor,
         assignments: Vec::new(),
         configs: configs
             .map(|(name, value)| CreatableTopicConfig { name: name.into(), value: Some(value.into()) })
-            .into(),
+            .collect(),
     }
 }

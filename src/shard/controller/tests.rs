@@ -1,5 +1,7 @@
 use std::path::Path;
 
+use std::sync::Arc;
+
 use super::*;
 use crate::controller::{CreateTopics, DeleteTopics};
 use crate::runtime::sim::{Operation, Process, Sim, SimDisk};
@@ -155,6 +157,7 @@ fn partitions_without_their_metadata_log_stop_the_start() {
 fn the_offsets_topic_is_made_compacted() {
     let sim = Sim::new(5);
     let node = Node::start(&sim, &sim.disk()).unwrap();
-    let topic = sim.block_on(node.shards[1].offsets_topic()).unwrap().unwrap();
+    sim.block_on(node.shards[1].ensure_topic("__consumer_offsets")).unwrap();
+    let topic = node.shards[1].image().topic("__consumer_offsets").cloned().unwrap();
     assert_eq!((topic.partitions.len(), topic.configs["cleanup.policy"].as_str()), (3, "compact"));
 }

@@ -9,6 +9,7 @@ use futures_lite::future;
 use super::seat::Seat;
 use super::{Seated, cluster, now};
 use crate::coordinator::Loader;
+use crate::partition::producers::Origin;
 use crate::shard::Shard;
 use crate::wire::ErrorCode;
 
@@ -85,7 +86,7 @@ async fn read_to_end<M: Seated>(
     await_commits(shard, seat).await.map_err(|code| format!("{code:?}"))?;
     let max_bytes = M::log_config(&shard.config).load_buffer_size.min(LOAD_SLICE);
     loop {
-        let read = shard.read_committed(seat.partition, loader.next_offset(), max_bytes).await;
+        let read = shard.read_batches(seat.partition, loader.next_offset(), max_bytes).await;
         let batches = read.map_err(|code| format!("{code:?}"))?;
         if batches.is_empty() {
             return Ok(());
@@ -101,7 +102,7 @@ async fn write_until_failure<M: Seated>(shard: &Rc<Shard>, seat: &Seat<M>) {
     loop {
         let batch = seat.next_batch().await;
         let timeout = M::log_config(&shard.config).write_timeout;
-        let append = shard.append(seat.partition, batch, timeout);
+        let append = shard.append(seat.partition, batch, Origin::Coordinator, timeout);
         match shard.runtime.before(shard.runtime.now() + timeout, append).await {
             Some(Ok(_)) => seat.with_coordinator(|coordinator| coordinator.outbox().committed()),
             Some(Err(error)) => {

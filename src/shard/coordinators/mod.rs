@@ -13,9 +13,9 @@ pub use self::seat::Seat;
 use super::messages::Listed;
 use super::{Ask, Responder, Shard, Stopped};
 use crate::coordinator::{Cluster, Machine, Now, Operation};
-use crate::group;
 use crate::metadata::PartitionId;
 use crate::wire::ErrorCode;
+use crate::{group, transaction};
 
 /// An error means that no coordinator took the request, or that it could not finish it.
 pub type Coordinated<T> = Result<T, ErrorCode>;
@@ -93,6 +93,7 @@ impl Shard {
     /// Starts, stops and informs coordinators to match the image. Their partitions must be reconciled first.
     pub(super) fn reconcile_coordinators(self: &Rc<Self>) {
         self.reconcile_seats::<group::Coordinator>();
+        self.reconcile_seats::<transaction::Coordinator>();
     }
 
     fn reconcile_seats<M: Seated>(self: &Rc<Self>) {

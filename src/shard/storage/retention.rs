@@ -106,6 +106,7 @@ impl Shard {
             sweep(self.handles(), |handle| {
                 if let Ok(replica) = handle.borrow_mut().state.replica() {
                     replica.producers.expire(now_ms, self.config.producer_id_expiration_ms);
+                    replica.forget_removed();
                 }
             })
             .await;

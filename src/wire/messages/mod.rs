@@ -1,5 +1,7 @@
 //! One file for each API. Names and defaults are those of Kafka's schemas.
 
+pub mod add_offsets_to_txn;
+pub mod add_partitions_to_txn;
 pub mod add_raft_voter;
 pub mod allocate_producer_ids;
 pub mod alter_configs;
@@ -20,9 +22,12 @@ pub mod describe_cluster;
 pub mod describe_configs;
 pub mod describe_groups;
 pub mod describe_log_dirs;
+pub mod describe_producers;
 pub mod describe_quorum;
 pub mod describe_topic_partitions;
+pub mod describe_transactions;
 pub mod elect_leaders;
+pub mod end_txn;
 pub mod envelope;
 pub mod fetch;
 pub mod fetch_metadata;
@@ -38,6 +43,7 @@ pub mod list_config_resources;
 pub mod list_groups;
 pub mod list_offsets;
 pub mod list_partition_reassignments;
+pub mod list_transactions;
 pub mod meet_controller;
 pub mod metadata;
 pub mod offline_replicas;
@@ -51,3 +57,4 @@ pub mod remove_raft_voter;
 pub mod sync_group;
 pub mod txn_offset_commit;
 pub mod unregister_broker;
+pub mod write_txn_markers;

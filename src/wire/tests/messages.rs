@@ -16,6 +16,7 @@ const SEEDS: u64 = 8;
 
 /// Fields of versions that only one of the two codecs has.
 const UNSHARED_FIELDS: &[&str] = &[
+    "AddPartitionsToTxnResponse.coordinator_epoch",
     "AddRaftVoterRequest.ack_when_committed",
     "ApiVersionsRequest.cluster_id",
     "ApiVersionsRequest.node_id",
@@ -33,6 +34,7 @@ const UNSHARED_FIELDS: &[&str] = &[
     "InitProducerIdResponse.ongoing_txn_producer_id",
     "ListOffsetsRequest.max_num_offsets",
     "OffsetCommitRequest.commit_timestamp",
+    "WriteTxnMarkersRequest.transaction_version",
 ];
 
 macro_rules! test_apis {
@@ -53,6 +55,8 @@ macro_rules! test_apis {
 }
 
 test_apis! {
+    add_offsets_to_txn: AddOffsetsToTxnRequest, AddOffsetsToTxnResponse;
+    add_partitions_to_txn: AddPartitionsToTxnRequest, AddPartitionsToTxnResponse;
     add_raft_voter: AddRaftVoterRequest, AddRaftVoterResponse;
     allocate_producer_ids: AllocateProducerIdsRequest, AllocateProducerIdsResponse;
     alter_configs: AlterConfigsRequest, AlterConfigsResponse;
@@ -73,9 +77,12 @@ test_apis! {
     describe_configs: DescribeConfigsRequest, DescribeConfigsResponse;
     describe_groups: DescribeGroupsRequest, DescribeGroupsResponse;
     describe_log_dirs: DescribeLogDirsRequest, DescribeLogDirsResponse;
+    describe_producers: DescribeProducersRequest, DescribeProducersResponse;
     describe_quorum: DescribeQuorumRequest, DescribeQuorumResponse;
     describe_topic_partitions: DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse;
+    describe_transactions: DescribeTransactionsRequest, DescribeTransactionsResponse;
     elect_leaders: ElectLeadersRequest, ElectLeadersResponse;
+    end_txn: EndTxnRequest, EndTxnResponse;
     envelope: EnvelopeRequest, EnvelopeResponse;
     fetch: FetchRequest, FetchResponse;
     find_coordinator: FindCoordinatorRequest, FindCoordinatorResponse;
@@ -88,6 +95,7 @@ test_apis! {
     list_groups: ListGroupsRequest, ListGroupsResponse;
     list_offsets: ListOffsetsRequest, ListOffsetsResponse;
     list_partition_reassignments: ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse;
+    list_transactions: ListTransactionsRequest, ListTransactionsResponse;
     metadata: MetadataRequest, MetadataResponse;
     offset_commit: OffsetCommitRequest, OffsetCommitResponse;
     offset_delete: OffsetDeleteRequest, OffsetDeleteResponse;
@@ -96,8 +104,9 @@ test_apis! {
     produce: ProduceRequest, ProduceResponse;
     remove_raft_voter: RemoveRaftVoterRequest, RemoveRaftVoterResponse;
     sync_group: SyncGroupRequest, SyncGroupResponse;
-    unregister_broker: UnregisterBrokerRequest, UnregisterBrokerResponse;
     txn_offset_commit: TxnOffsetCommitRequest, TxnOffsetCommitResponse;
+    unregister_broker: UnregisterBrokerRequest, UnregisterBrokerResponse;
+    write_txn_markers: WriteTxnMarkersRequest, WriteTxnMarkersResponse;
 }
 
 fn check<Ours, Theirs>(version: i16)

@@ -84,6 +84,14 @@ apis! {
     DeleteRecordsRequest: 0, 0..=2;
     InitProducerIdRequest: 0, 0..=5;
     OffsetForLeaderEpochRequest: 0, 2..=4, 0..=1 => Older;
+    AddPartitionsToTxnRequest: 0, 0..=5;
+    AddOffsetsToTxnRequest: 0, 0..=4;
+    EndTxnRequest: 0, 0..=5;
+    WriteTxnMarkersRequest: 1, 1..=2;
+    TxnOffsetCommitRequest: 0, 0..=6;
+    DescribeProducersRequest: 0, 0..=0;
+    DescribeTransactionsRequest: 0, 0..=0;
+    ListTransactionsRequest: 0, 0..=2;
     DescribeConfigsRequest: 0, 1..=4, 0 => Older;
     AlterConfigsRequest: 0, 0..=2;
     AlterReplicaLogDirsRequest: 0, 1..=2;

@@ -1,5 +1,7 @@
 //! A leading replica, on a simulated disk.
 
+mod transactions;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -7,13 +9,14 @@ use super::leader::Member;
 use super::*;
 use crate::config::TopicConfig;
 use crate::log::{LogConfig, LogDirs, PartitionName};
+use crate::partition::producers::Origin;
 use crate::runtime::Disk;
 use crate::runtime::sim::SimDisk;
 use crate::wire::batch::{Batch, BatchBuilder, Compression};
 use crate::wire::{ErrorCode, Uuid};
 
 const FOLLOWER: Fetcher = Fetcher { id: 2, broker_epoch: 7 };
-const CONSUMER: Reader = Reader::Consumer { needs_leader: true };
+const CONSUMER: Reader = Reader::Consumer { needs_leader: true, read_committed: false };
 
 /// One follower, which must be in sync too.
 fn roster(leader_epoch: i32, is_in_sync: bool) -> Roster {
@@ -53,13 +56,11 @@ impl Replica {
         flush: Option<u64>,
     ) -> Result<Appended, ErrorCode> {
         let mut batch = batch(sequence);
-        match self.admit(&mut batch, acks, flush, 0) {
+        match self.admit(&mut batch, Origin::Client, acks, flush, 0) {
             Ok(Some(duplicate)) => Ok(duplicate),
-            Ok(None) => {
-                Ok(self.written(&batch.header, self.log.tail().write(&batch), acks, flush, 0).unwrap())
-            }
+            Ok(None) => Ok(self.written(&batch, self.log.tail().write(&batch), acks, flush, 0).unwrap()),
             Err(NotAppended::Refused(code)) => Err(code),
-            Err(NotAppended::Log(error)) => panic!("{error}"),
+            Err(other) => panic!("{other:?}"),
         }
     }
 
@@ -190,7 +191,7 @@ fn a_wrong_epoch_is_refused_before_a_wrong_role() {
 
 #[test]
 fn a_consumer_that_is_ahead_of_a_follower_is_out_of_range_only_if_it_knows_who_leads() {
-    let (mut replica, reader) = (leader(0), Reader::Consumer { needs_leader: false });
+    let (mut replica, reader) = (leader(0), Reader::Consumer { needs_leader: false, read_committed: false });
     replica.follow(1);
     assert!(matches!(replica.read_as(reader, 0), Report::Read(_)));
     assert!(matches!(replica.read_as(reader, 1), Report::Failed(ErrorCode::NotLeaderOrFollower)));

@@ -1,0 +1,51 @@
+//! AddPartitionsToTxn: from a client, or from a broker that has a transaction's first write in hand.
+
+use super::Call;
+use super::transactions::Knows;
+use crate::shard::Stopped;
+use crate::transaction::add_result;
+use crate::wire::messages::add_partitions_to_txn::{
+    AddPartitionsToTxnRequest, AddPartitionsToTxnResponse, AddPartitionsToTxnResult,
+    AddPartitionsToTxnTransaction,
+};
+
+const KNOWS: Knows = Knows { fenced: 2, abortable: 5 };
+const FIRST_VERSION_FOR_BROKERS: i16 = 4;
+
+pub async fn handle(
+    call: &Call,
+    request: AddPartitionsToTxnRequest,
+) -> Result<AddPartitionsToTxnResponse, Stopped> {
+    let mut response = AddPartitionsToTxnResponse::default();
+    if call.version < FIRST_VERSION_FOR_BROKERS {
+        let transaction = AddPartitionsToTxnTransaction {
+            transactional_id: request.v3_and_below_transactional_id,
+            producer_id: request.v3_and_below_producer_id,
+            producer_epoch: request.v3_and_below_producer_epoch,
+            verify_only: false,
+            topics: request.v3_and_below_topics,
+        };
+        response.results_by_topic_v3_and_below = add(call, &transaction).await?.topic_results;
+        return Ok(response);
+    }
+    let asked: Vec<_> = request.transactions.iter().map(|transaction| add(call, transaction)).collect();
+    for result in asked {
+        response.results_by_transaction.push(result.await?);
+    }
+    Ok(response)
+}
+
+/// Asks at the call.
+fn add<'a>(
+    call: &'a Call,
+    transaction: &'a AddPartitionsToTxnTransaction,
+) -> impl Future<Output = Result<AddPartitionsToTxnResult, Stopped>> {
+    let asked = call.shard.ask_transaction(&transaction.transactional_id, transaction.clone());
+    async {
+        let mut result = asked.await?.unwrap_or_else(|code| add_result(transaction, |_, _| code));
+        for partition in result.topic_results.iter_mut().flat_map(|topic| &mut topic.results_by_partition) {
+            partition.partition_error_code = KNOWS.code(partition.partition_error_code, call.version);
+        }
+        Ok(result)
+    }
+}

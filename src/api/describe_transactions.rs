@@ -1,0 +1,29 @@
+//! DescribeTransactions.
+
+use std::collections::BTreeSet;
+
+use super::Call;
+use crate::shard::Stopped;
+use crate::transaction::Describe;
+use crate::wire::ErrorCode;
+use crate::wire::messages::describe_transactions::{
+    DescribeTransactionsRequest, DescribeTransactionsResponse, TransactionState,
+};
+
+pub async fn handle(
+    call: &Call,
+    request: DescribeTransactionsRequest,
+) -> Result<DescribeTransactionsResponse, Stopped> {
+    let (mut seen, mut transaction_states) = (BTreeSet::new(), Vec::new());
+    // With repeats, a small request could ask for a response of any size.
+    for id in request.transactional_ids.into_iter().filter(|id| seen.insert(id.clone())) {
+        let found = call.shard.ask_transaction(&id, Describe { id: id.clone() }).await?;
+        let found = found.and_then(|found| found.ok_or(ErrorCode::TransactionalIdNotFound));
+        transaction_states.push(found.unwrap_or_else(|error_code| TransactionState {
+            error_code,
+            transactional_id: id,
+            ..Default::default()
+        }));
+    }
+    Ok(DescribeTransactionsResponse { transaction_states, ..Default::default() })
+}

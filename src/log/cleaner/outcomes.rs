@@ -1,0 +1,56 @@
+//! What a pass knows of transactions: whose records were aborted, and which markers still end something.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use crate::wire::batch::BatchHeader;
+
+#[derive(Debug, Default)]
+pub struct Outcomes {
+    /// By producer and marker, the first offset of each abort.
+    aborts: BTreeMap<(i64, i64), i64>,
+    /// The producers, each with an epoch, that only a marker speaks for.
+    marked_only: BTreeSet<(i64, i16)>,
+    /// The producers of which a batch has stayed since their last marker.
+    unmarked: BTreeSet<i64>,
+    /// The same, at the start of the present group of segments.
+    at_group_start: BTreeSet<i64>,
+}
+
+impl Outcomes {
+    pub fn new(
+        aborts: impl Iterator<Item = (i64, Range<i64>)>,
+        marked_only: impl Iterator<Item = (i64, i16)>,
+    ) -> Self {
+        let aborts = aborts.map(|(producer_id, offsets)| ((producer_id, offsets.end), offsets.start));
+        Self { aborts: aborts.collect(), marked_only: marked_only.collect(), ..Self::default() }
+    }
+
+    pub(super) fn is_aborted(&self, batch: &BatchHeader) -> bool {
+        let later = (batch.producer_id, batch.base_offset)..=(batch.producer_id, i64::MAX);
+        batch.is_transactional()
+            && self.aborts.range(later).next().is_some_and(|(_, &first)| first <= batch.last_offset())
+    }
+
+    /// Notes a batch of records that stays, even if empty: a replay would take it to open a transaction.
+    pub(super) fn keep(&mut self, batch: &BatchHeader) {
+        if batch.is_transactional() {
+            self.unmarked.insert(batch.producer_id);
+        }
+    }
+
+    /// Passes a marker, and says whether anything needs it.
+    pub(super) fn is_needed(&mut self, marker: &BatchHeader) -> bool {
+        self.unmarked.remove(&marker.producer_id)
+            || self.marked_only.contains(&(marker.producer_id, marker.producer_epoch))
+    }
+
+    pub(super) fn begin_group(&mut self) {
+        self.at_group_start.clone_from(&self.unmarked);
+    }
+
+    /// For when the group is read again.
+    pub(super) fn rewind(&mut self) {
+        self.unmarked.clone_from(&self.at_group_start);
+    }
+}

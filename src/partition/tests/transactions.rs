@@ -1,0 +1,262 @@
+//! Transactions in a real log, as a reader of committed records sees them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use fastrand::Rng;
+
+use super::*;
+use crate::log::cleaner::{Step, Terms};
+use crate::log::{AppendError, Flush};
+use crate::partition::producers::Protocol;
+use crate::wire::batch::{Marker, batches};
+
+const COMMITTED: Reader = Reader::Consumer { needs_leader: true, read_committed: true };
+const RETENTION_MS: i64 = 100;
+const BUMPING: Origin = Origin::Enrolled(Protocol::Bumping);
+
+struct Rig {
+    disk: Arc<SimDisk>,
+    replica: Replica,
+    now_ms: i64,
+}
+
+fn open(disk: &Arc<SimDisk>) -> Replica {
+    let (id, paths) = (Uuid::from_random(1 << 20, 1), [PathBuf::from("/data")]);
+    let dir = LogDirs::open(&(disk.clone() as _), &paths, &paths[0], 1, None, || id).unwrap().dirs.remove(0);
+    let config = LogConfig { segment_bytes: 600, ..LogConfig::of(&TopicConfig::default(), 0) };
+    let mut restored = Restored::new(0);
+    let log =
+        dir.open_log(&PartitionName { topic: "t".into(), index: 0 }, id, config, &mut restored, 0).unwrap();
+    let mut replica = Replica::new(log, restored.producers, 0);
+    replica.lead(&roster(0, true));
+    replica.replicate();
+    replica
+}
+
+fn record(id: i64, epoch: i16, sequence: i32, key: u8, value: u8) -> Batch {
+    let mut builder =
+        BatchBuilder::new(Compression::None).transactional(id, epoch).producer(id, epoch, sequence);
+    builder.push(0, Some(&[key]), Some(&[value]));
+    builder.finish()
+}
+
+fn marker(producer_id: i64, producer_epoch: i16, commits: bool) -> Marker {
+    Marker { producer_id, producer_epoch, coordinator_epoch: 5, commits }
+}
+
+impl Rig {
+    fn new(seed: u64) -> Self {
+        let disk = SimDisk::new(seed);
+        Self { replica: open(&disk), disk, now_ms: 0 }
+    }
+
+    fn append(&mut self, mut batch: Batch, origin: Origin) -> Result<i64, NotAppended> {
+        loop {
+            match self.replica.admit(&mut batch, origin, Acks::All, None, self.now_ms) {
+                Err(NotAppended::Log(AppendError::NeedsRoll)) => self.seal(),
+                Ok(None) => break,
+                other => return other.map(|duplicate| duplicate.unwrap().base_offset),
+            }
+        }
+        let written = self.replica.log.tail().write(&batch);
+        Ok(self.replica.written(&batch, written, Acks::All, None, self.now_ms)?.base_offset)
+    }
+
+    fn mark(&mut self, marker: Marker, protocol: Protocol) -> Result<i64, NotAppended> {
+        self.append(marker.to_batch(0), Origin::Marker(protocol))
+    }
+
+    fn seal(&mut self) {
+        let Replica { log, producers, .. } = &mut self.replica;
+        log.roll().into_iter().for_each(|roll| log.rolled(roll.run()).unwrap());
+        let flush = Vec::from_iter(log.flush(|| producers.to_snapshot()));
+        Flush::run_all(log.dir(), flush).into_iter().for_each(|flushed| log.flushed(flushed).unwrap());
+    }
+
+    /// Without the newest `lost` snapshots.
+    fn restart(&mut self, lost: usize) {
+        self.disk.restart();
+        let home = Path::new("/data/t-0");
+        let names = self.disk.list(home).unwrap().into_iter().map(|entry| entry.name);
+        let snapshots: BTreeSet<_> = names.filter(|name| name.ends_with(".snapshot")).collect();
+        snapshots.iter().rev().take(lost).for_each(|name| self.disk.remove_file(&home.join(name)).unwrap());
+        self.replica = open(&self.disk);
+    }
+
+    fn clean(&mut self) {
+        self.replica.replicate();
+        self.seal();
+        let mut topic = TopicConfig::from_pairs(&[("cleanup.policy", "compact")]);
+        (topic.min_cleanable_dirty_ratio, topic.delete_retention_ms) = (0.0, RETENTION_MS);
+        let committed = self.replica.marks().last_stable;
+        let terms = Terms { topic: &topic, committed, replicated: i64::MAX, now_ms: self.now_ms };
+        let Replica { log, producers, .. } = &mut self.replica;
+        let Some(mut pass) =
+            log.begin_pass(terms, producers.last_offsets(), producers.outcomes(), 1 << 16, [1, 2])
+        else {
+            return;
+        };
+        let report = loop {
+            match pass.step(300).unwrap() {
+                Step::Working => {}
+                Step::Swapped(swapped) => log.swapped(*swapped),
+                Step::Done(report) => break report,
+            }
+        };
+        log.end_pass(Some(&report), self.now_ms);
+        self.replica.forget_removed();
+    }
+
+    /// Reads as Java's consumer does. Returns the records that it passes on, and how many markers it met.
+    fn consume(&self, max_bytes: usize) -> (Vec<(u8, u8)>, usize) {
+        let (mut offset, mut seen, mut markers) = (0, Vec::new(), 0);
+        loop {
+            let report = match self.replica.read(COMMITTED, offset, max_bytes, Reach::Lapsed, 0) {
+                Lookup::Done(report) => report,
+                Lookup::Cold(lookup) => lookup.run().unwrap(),
+            };
+            let Report::Read(Reading { records: Some(run), mut aborted, .. }) = report else {
+                return (seen, markers);
+            };
+            let (mut bytes, mut skipping) = (vec![0; run.region.len], BTreeSet::new());
+            run.region.file.read_at(run.region.position, &mut bytes).unwrap();
+            for batch in batches(&bytes).flatten() {
+                let header = batch.header;
+                offset = header.next_offset();
+                skipping
+                    .extend(aborted.extract_if(.., |it| it.first_offset < offset).map(|it| it.producer_id));
+                if let Some(marker) = Marker::read(batch) {
+                    markers += 1;
+                    skipping.retain(|&id| marker.commits || id != marker.producer_id);
+                } else if let (false, Some(it)) =
+                    (skipping.contains(&header.producer_id), batch.records().next_record().unwrap())
+                {
+                    seen.push((it.key.unwrap()[0], it.value.unwrap()[0]));
+                }
+            }
+        }
+    }
+}
+
+fn is_refused(outcome: Result<i64, NotAppended>, expected: ErrorCode) -> bool {
+    matches!(outcome, Err(NotAppended::Refused(code)) if code == expected)
+}
+
+#[test]
+fn readers_wait_for_the_first_open_transaction_and_for_its_marker_to_commit() {
+    let mut rig = Rig::new(0);
+    rig.append(record(1, 0, 0, 1, 1), BUMPING).unwrap();
+    rig.append(record(2, 0, 0, 2, 2), BUMPING).unwrap();
+    rig.mark(marker(2, 1, true), Protocol::Bumping).unwrap();
+    rig.replica.replicate();
+    rig.mark(marker(1, 1, false), Protocol::Bumping).unwrap();
+    assert_eq!(rig.replica.marks(), Marks { log_start: 0, last_stable: 0, high_watermark: 3 });
+    rig.replica.replicate();
+    assert_eq!((rig.replica.marks().last_stable, rig.consume(1).0), (4, vec![(2, 2)]));
+}
+
+#[test]
+fn only_a_coordinators_word_opens_a_transaction() {
+    let (mut rig, enrolled) = (Rig::new(0), Origin::Enrolled(Protocol::SameEpoch));
+    assert!(matches!(rig.append(record(1, 0, 0, 1, 1), Origin::Client), Err(NotAppended::Unenrolled)));
+    rig.append(record(1, 0, 0, 1, 1), enrolled).unwrap();
+    rig.append(record(1, 0, 1, 1, 1), Origin::Client).unwrap();
+    assert!(is_refused(rig.append(batch(2), Origin::Client), ErrorCode::InvalidTxnState));
+    rig.mark(marker(1, 0, false), Protocol::SameEpoch).unwrap();
+    assert!(matches!(rig.append(record(1, 0, 2, 1, 1), Origin::Client), Err(NotAppended::Unenrolled)));
+    // A marker in the same epoch does not restart the sequence.
+    assert!(is_refused(rig.append(record(1, 0, 3, 1, 1), enrolled), ErrorCode::OutOfOrderSequenceNumber));
+    assert_eq!(rig.append(record(1, 0, 2, 1, 1), enrolled).unwrap(), 3);
+    assert!(is_refused(rig.append(record(2, 0, 1, 1, 1), BUMPING), ErrorCode::OutOfOrderSequenceNumber));
+}
+
+#[test]
+fn a_late_marker_ends_nothing() {
+    let (mut rig, first) = (Rig::new(0), marker(1, 1, true));
+    rig.append(record(1, 0, 0, 1, 1), BUMPING).unwrap();
+    rig.mark(first, Protocol::Bumping).unwrap();
+    rig.mark(first, Protocol::Bumping).unwrap();
+    assert!(is_refused(rig.append(record(1, 0, 1, 1, 1), Origin::Client), ErrorCode::InvalidProducerEpoch));
+    rig.append(record(1, 1, 0, 1, 2), BUMPING).unwrap();
+    rig.seal();
+    rig.restart(0);
+    assert!(is_refused(rig.mark(first, Protocol::Bumping), ErrorCode::InvalidProducerEpoch));
+    let deposed = Marker { coordinator_epoch: 4, ..marker(1, 2, true) };
+    assert!(is_refused(rig.mark(deposed, Protocol::Bumping), ErrorCode::TransactionCoordinatorFenced));
+    rig.replica.producers.expire(i64::MAX, 1);
+    assert_eq!(rig.replica.producers.describe()[0].current_txn_start_offset, 3);
+}
+
+#[test]
+fn a_read_lists_a_bounded_number_of_aborts() {
+    let mut rig = Rig::new(0);
+    rig.replica.log.reconfigure(LogConfig::of(&TopicConfig::default(), 0));
+    for epoch in 0..600 {
+        rig.append(record(1, epoch, 0, 1, 1), BUMPING).unwrap();
+        rig.mark(marker(1, epoch + 1, epoch == 599), Protocol::Bumping).unwrap();
+    }
+    rig.replica.replicate();
+    let (end, aborted) = rig.replica.producers.transactions.read(0, 1200);
+    assert_eq!((end, aborted.len()), (513, 257));
+    assert_eq!(rig.consume(1 << 20), (vec![(1, 1)], 600));
+}
+
+#[test]
+fn through_compaction_and_lost_snapshots_a_reader_sees_the_latest_committed_values() {
+    for seed in 0..40 {
+        let (mut rig, mut rng) = (Rig::new(seed), Rng::with_seed(seed));
+        // For each producer, its epoch and its open transaction. By offset, the committed records.
+        let mut producers: [(i16, Vec<(i64, (u8, u8))>); 3] = Default::default();
+        let mut committed = BTreeMap::new();
+        for step in 0..=150 {
+            let id = rng.usize(..3);
+            let (epoch, open) = &mut producers[id];
+            match rng.u8(..16) {
+                0..8 => {
+                    let (key, sequence) = (rng.u8(..4), open.len() as i32);
+                    open.push((
+                        rig.append(record(id as i64, *epoch, sequence, key, step), BUMPING).unwrap(),
+                        (key, step),
+                    ));
+                }
+                kind @ 8..13 => {
+                    *epoch += 1;
+                    rig.mark(marker(id as i64, *epoch, kind < 11), Protocol::Bumping).unwrap();
+                    committed.extend(open.drain(..).filter(|_| kind < 11));
+                }
+                13 => rig.restart(rng.usize(..4)),
+                _ => {
+                    rig.now_ms += RETENTION_MS;
+                    rig.clean();
+                }
+            }
+            rig.replica.replicate();
+            let first_open = producers.iter().filter_map(|(_, open)| Some(open.first()?.0)).min();
+            let stable = first_open.unwrap_or(rig.replica.log.end_offset().0);
+            assert_eq!(rig.replica.marks().last_stable, stable, "seed {seed}, step {step}");
+            let expected: Vec<_> = committed.range(..stable).map(|(_, &record)| record).collect();
+            let (seen, _) = rig.consume([1, 300, 1 << 20][rng.usize(..3)]);
+            assert!(seen.iter().all(|record| expected.contains(record)), "seed {seed}, step {step}");
+            assert_eq!(BTreeMap::from_iter(seen), BTreeMap::from_iter(expected), "seed {seed}, step {step}");
+        }
+    }
+}
+
+#[test]
+fn a_marker_goes_a_retention_after_its_records_unless_it_is_all_that_is_left_of_a_producer() {
+    let mut rig = Rig::new(0);
+    for (epoch, key, commits) in [(0, 1, true), (1, 2, true), (2, 2, false), (3, 2, true)] {
+        rig.append(record(1, epoch, 0, key, epoch as u8), BUMPING).unwrap();
+        rig.mark(marker(1, epoch + 1, commits), Protocol::Bumping).unwrap();
+    }
+    rig.mark(marker(2, 9, false), Protocol::Bumping).unwrap();
+    rig.mark(marker(3, 9, false), Protocol::Bumping).unwrap();
+    for (now_ms, markers) in [(0, 6), (RETENTION_MS - 1, 6), (RETENTION_MS, 4)] {
+        rig.now_ms = now_ms;
+        rig.clean();
+        assert_eq!(rig.consume(1 << 20), (vec![(1, 0), (2, 3)], markers));
+    }
+    rig.restart(usize::MAX);
+    assert!(is_refused(rig.append(record(2, 8, 0, 1, 1), BUMPING), ErrorCode::InvalidProducerEpoch));
+}

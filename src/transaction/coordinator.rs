@@ -1,0 +1,321 @@
+//! The transactional ids of one partition: routes requests and timers to them, and records what changes.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::mem;
+use std::time::{Duration, Instant};
+
+use super::operation::{Answer, Command, End, Ending, Init, add_result};
+use super::record::{Key, Record, Stored};
+use super::state::{State, Transaction};
+use crate::config::{BrokerConfig, CoordinatorLog, TransactionConfig};
+use crate::coordinator::{Cluster, Deadlines, Machine, Now, Outbox, Producer, Ticket};
+use crate::metadata::TRANSACTIONS_TOPIC;
+use crate::wire::batch::{Batch, Marker};
+use crate::wire::messages::add_partitions_to_txn::{AddPartitionsToTxnResult, AddPartitionsToTxnTransaction};
+use crate::wire::{ErrorCode, Str};
+
+/// How long a request waits for the markers of the transaction before. They mostly take far less than
+/// the pause that a client makes after CONCURRENT_TRANSACTIONS.
+pub(super) const HOLD: Duration = Duration::from_millis(500);
+const IDS_PER_TICK: usize = 256;
+/// More than a batch, and a record with no partitions, take besides the id.
+const RECORD_OVERHEAD: usize = 256;
+
+pub struct Coordinator {
+    pub(super) transactions: BTreeMap<Str, Transaction>,
+    /// For each id: when its transaction times out, it expires, or its held requests are refused.
+    deadlines: Deadlines,
+    held: BTreeMap<Str, Vec<(Ticket, Command)>>,
+    /// Changed since the last batch. However often that happens, the next has one record for each.
+    unrecorded: BTreeSet<Str>,
+    /// The answers that wait for those records.
+    unsent: Vec<(Ticket, Answer)>,
+    endings: Endings,
+    outbox: Outbox<Answer>,
+    config: TransactionConfig,
+    cluster: Cluster,
+    now: Now,
+}
+
+/// No marker is written before the decision behind it has committed.
+#[derive(Default)]
+struct Endings {
+    unrecorded: Vec<Ending>,
+    /// Committed once the outbox is idle.
+    recorded: Vec<Ending>,
+    committed: VecDeque<Ending>,
+}
+
+impl Machine for Coordinator {
+    const TOPIC: &str = TRANSACTIONS_TOPIC;
+    type Command = Command;
+    type Answer = Answer;
+    type Stored = Stored;
+    type Errand = Ending;
+
+    fn log_config(config: &BrokerConfig) -> &CoordinatorLog {
+        &config.transaction.log
+    }
+
+    fn start(
+        Stored(transactions): Stored,
+        config: &BrokerConfig,
+        cluster: Cluster,
+        now: Now,
+        _: u64,
+    ) -> Self {
+        let ids: Vec<_> = transactions.keys().cloned().collect();
+        let mut coordinator = Self {
+            transactions,
+            deadlines: Deadlines::default(),
+            held: BTreeMap::new(),
+            unrecorded: BTreeSet::new(),
+            unsent: Vec::new(),
+            endings: Endings::default(),
+            outbox: Outbox::new(cluster.max_batch_bytes),
+            config: config.transaction.clone(),
+            cluster,
+            now,
+        };
+        ids.iter().for_each(|id| coordinator.follow_up(id));
+        coordinator.endings.committed = mem::take(&mut coordinator.endings.unrecorded).into();
+        coordinator
+    }
+
+    fn handle(&mut self, now: Now, ticket: Ticket, command: Command) {
+        self.now = now;
+        self.run(ticket, command);
+    }
+
+    fn set_cluster(&mut self, _: Now, cluster: Cluster) {
+        self.outbox.max_batch_bytes = cluster.max_batch_bytes;
+        self.cluster = cluster;
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        self.deadlines.first()
+    }
+
+    fn tick(&mut self, now: Now) {
+        self.now = now;
+        for _ in 0..IDS_PER_TICK {
+            let Some(id) = self.deadlines.pop_due(now.instant) else { break };
+            self.time_out(&id);
+        }
+    }
+
+    fn has_batch(&self) -> bool {
+        self.outbox.has_batch() || (self.outbox.is_idle() && !self.unrecorded.is_empty())
+    }
+
+    fn take_batch(&mut self) -> Option<Batch> {
+        if self.outbox.is_idle() {
+            let Endings { unrecorded, recorded, committed } = &mut self.endings;
+            committed.extend(mem::replace(recorded, mem::take(unrecorded)));
+            for id in mem::take(&mut self.unrecorded) {
+                let value = self.transactions.get(&id).map(Into::into);
+                self.outbox.record(&Record(Key { transactional_id: id }, value));
+            }
+            self.unsent.drain(..).for_each(|(ticket, answer)| self.outbox.answer(ticket, answer));
+        }
+        self.outbox.take_batch(self.now.unix_ms)
+    }
+
+    fn has_errand(&self) -> bool {
+        !self.endings.committed.is_empty() || (self.outbox.is_idle() && !self.endings.recorded.is_empty())
+    }
+
+    fn take_errand(&mut self) -> Option<Ending> {
+        self.endings.committed.pop_front().or_else(|| self.endings.recorded.pop_if(|_| self.outbox.is_idle()))
+    }
+
+    fn outbox(&mut self) -> &mut Outbox<Answer> {
+        &mut self.outbox
+    }
+}
+
+impl Coordinator {
+    /// Every partition of an [`Ending`] has committed its marker.
+    pub fn complete(&mut self, now: Now, id: &Str) {
+        self.now = now;
+        self.transactions.entry(id.clone()).and_modify(Transaction::complete);
+        self.changed(id);
+        self.held.remove(id).into_iter().flatten().for_each(|(ticket, command)| self.run(ticket, command));
+    }
+
+    fn run(&mut self, ticket: Ticket, command: Command) {
+        let answer = match &command {
+            Command::Init(init) => self.init(init).map(|producer| Answer::Init(Ok(producer))),
+            Command::Add(request) => self.add(request).map(Answer::Add),
+            Command::End(end) => self.end(end).map(|producer| Answer::End(Ok(producer))),
+            Command::Describe(query) => {
+                Ok(Answer::Describe(self.transactions.get(&query.id).map(|it| it.describe(&query.id))))
+            }
+            Command::List(filter) => {
+                let listed =
+                    self.transactions.iter().filter_map(|(id, it)| it.list(id, filter, self.now.unix_ms));
+                Ok(Answer::List(listed.collect()))
+            }
+        };
+        match answer {
+            Ok(answer) => self.answer(ticket, answer),
+            Err(ErrorCode::ConcurrentTransactions) => self.hold(ticket, command),
+            Err(code) => self.refuse(ticket, &command, code),
+        }
+    }
+
+    fn init(&mut self, init: &Init) -> Result<Producer, ErrorCode> {
+        if !(1..=self.config.max_timeout_ms).contains(&init.timeout_ms) {
+            return Err(ErrorCode::InvalidTransactionTimeout);
+        }
+        if self.transactions.contains_key(&init.id) {
+            return self.change(&init.id, |transaction| transaction.init(init));
+        }
+        let producer = self.transactions.entry(init.id.clone()).or_insert(Transaction::new(init)?).producer;
+        self.changed(&init.id);
+        Ok(producer)
+    }
+
+    fn add(
+        &mut self,
+        request: &AddPartitionsToTxnTransaction,
+    ) -> Result<AddPartitionsToTxnResult, ErrorCode> {
+        let (id, image) = (&request.transactional_id, &self.cluster.image);
+        let wanted =
+            || request.topics.iter().flat_map(|it| it.partitions.iter().map(|&index| (&it.name, index)));
+        if wanted().any(|(topic, index)| image.partition_id(topic, index).is_none()) {
+            return Ok(add_result(request, |topic, index| match image.partition_id(topic, index) {
+                Some(_) => ErrorCode::OperationNotAttempted,
+                None => ErrorCode::UnknownTopicOrPartition,
+            }));
+        }
+        let transaction = self.transactions.get_mut(id).ok_or(ErrorCode::InvalidProducerIdMapping)?;
+        transaction.admit(Producer { id: request.producer_id, epoch: request.producer_epoch })?;
+        let is_news = !request.verify_only && wanted().any(|(topic, index)| !transaction.has(topic, index));
+        if is_news {
+            check_size(transaction, request, self.cluster.max_batch_bytes)?;
+            let topics = request.topics.iter().filter(|topic| !topic.partitions.is_empty());
+            topics.for_each(|topic| transaction.add(&topic.name, &topic.partitions, self.now.unix_ms));
+        }
+        let result = add_result(request, |topic, index| {
+            if transaction.has(topic, index) { ErrorCode::None } else { ErrorCode::TransactionAbortable }
+        });
+        if is_news {
+            self.changed(id);
+        }
+        Ok(AddPartitionsToTxnResult { coordinator_epoch: self.cluster.epoch, ..result })
+    }
+
+    fn end(&mut self, end: &End) -> Result<Producer, ErrorCode> {
+        let now_ms = self.now.unix_ms;
+        self.change(&end.id, |transaction| transaction.end(end, now_ms))
+    }
+
+    fn time_out(&mut self, id: &Str) {
+        let Some(transaction) = self.transactions.get_mut(id) else { return };
+        match transaction.state {
+            State::Ongoing => {
+                tracing::info!(transactional_id = ?id, "aborting a transaction that has outlasted its timeout");
+                transaction.fence();
+            }
+            State::Empty | State::Complete { .. } => drop(self.transactions.remove(id)),
+            State::Prepared { .. } => {
+                for (ticket, command) in self.held.remove(id).unwrap_or_default() {
+                    self.refuse(ticket, &command, ErrorCode::ConcurrentTransactions);
+                }
+                return;
+            }
+        }
+        self.changed(id);
+    }
+
+    /// Even a step that is refused may have begun an abort.
+    fn change<T>(
+        &mut self,
+        id: &Str,
+        step: impl FnOnce(&mut Transaction) -> Result<T, ErrorCode>,
+    ) -> Result<T, ErrorCode> {
+        let transaction = self.transactions.get_mut(id).ok_or(ErrorCode::InvalidProducerIdMapping)?;
+        let before = (transaction.state, transaction.producer, transaction.timeout_ms);
+        let outcome = step(transaction);
+        if before != (transaction.state, transaction.producer, transaction.timeout_ms) {
+            self.changed(id);
+        }
+        outcome
+    }
+
+    fn changed(&mut self, id: &Str) {
+        self.transactions
+            .entry(id.clone())
+            .and_modify(|transaction| transaction.updated_ms = self.now.unix_ms);
+        self.unrecorded.insert(id.clone());
+        self.follow_up(id);
+    }
+
+    /// Arranges what comes next for an id in the state that it has just taken.
+    fn follow_up(&mut self, id: &Str) {
+        let Some(transaction) = self.transactions.get(id) else { return };
+        let Transaction { producer, protocol, ref partitions, .. } = *transaction;
+        let (since_ms, wait_ms) = match transaction.state {
+            State::Ongoing => (transaction.started_ms, transaction.timeout_ms.into()),
+            State::Empty | State::Complete { .. } => (transaction.updated_ms, self.config.id_expiration_ms),
+            State::Prepared { commits } => {
+                let (producer_id, producer_epoch) = (producer.id, producer.epoch);
+                let marker =
+                    Marker { producer_id, producer_epoch, coordinator_epoch: self.cluster.epoch, commits };
+                self.endings.unrecorded.push(Ending {
+                    id: id.clone(),
+                    marker,
+                    protocol,
+                    partitions: partitions.clone(),
+                });
+                return self.deadlines.cancel(id);
+            }
+        };
+        let left_ms = wait_ms.saturating_sub(self.now.unix_ms.saturating_sub(since_ms).max(0));
+        self.deadlines.set(id, self.now.after(Duration::from_millis(left_ms.try_into().unwrap_or(0))));
+    }
+
+    fn hold(&mut self, ticket: Ticket, command: Command) {
+        let id = match &command {
+            Command::Init(Init { id, .. }) | Command::End(End { id, .. }) => id,
+            Command::Add(request) => &request.transactional_id,
+            _ => return,
+        };
+        if !self.held.contains_key(id) {
+            self.deadlines.set(id, self.now.after(HOLD));
+        }
+        self.held.entry(id.clone()).or_default().push((ticket, command));
+    }
+
+    fn refuse(&mut self, ticket: Ticket, command: &Command, code: ErrorCode) {
+        let answer = match command {
+            Command::Add(request) => Answer::Add(add_result(request, |_, _| code)),
+            Command::End(_) => Answer::End(Err(code)),
+            _ => Answer::Init(Err(code)),
+        };
+        self.answer(ticket, answer);
+    }
+
+    fn answer(&mut self, ticket: Ticket, answer: Answer) {
+        if self.unrecorded.is_empty() {
+            self.outbox.answer(ticket, answer)
+        } else {
+            self.unsent.push((ticket, answer))
+        }
+    }
+}
+
+/// A transaction whose record would not fit a batch could never be ended.
+fn check_size(
+    transaction: &Transaction,
+    more: &AddPartitionsToTxnTransaction,
+    limit: usize,
+) -> Result<(), ErrorCode> {
+    let present = transaction.partitions.iter().map(|(topic, partitions)| (topic, partitions.len()));
+    let added = more.topics.iter().map(|topic| (&topic.name, topic.partitions.len()));
+    let size: usize = present.chain(added).map(|(topic, count)| topic.len() + 8 + 4 * count).sum();
+    (size + more.transactional_id.len() + RECORD_OVERHEAD <= limit)
+        .then_some(())
+        .ok_or(ErrorCode::UnknownServerError)
+}

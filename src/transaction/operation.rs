@@ -1,0 +1,87 @@
+//! What a transaction coordinator can be asked, and what it answers.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::Coordinator;
+use super::state::Partitions;
+use crate::coordinator::{Producer, operations};
+use crate::partition::producers::Protocol;
+use crate::wire::batch::Marker;
+use crate::wire::messages::add_partitions_to_txn::{
+    AddPartitionsToTxnPartitionResult, AddPartitionsToTxnResult, AddPartitionsToTxnTopicResult,
+    AddPartitionsToTxnTransaction,
+};
+use crate::wire::messages::describe_transactions::TransactionState;
+use crate::wire::messages::list_transactions::ListedTransaction;
+use crate::wire::{ErrorCode, Str};
+
+/// Asks for the same request again, with a `spare_id`. It is also what a client is told if there is none.
+pub const NO_PRODUCER_ID_YET: ErrorCode = ErrorCode::CoordinatorLoadInProgress;
+
+operations! {
+    for Coordinator;
+
+    Init(Init) -> Result<Producer, ErrorCode>;
+    Add(AddPartitionsToTxnTransaction) -> AddPartitionsToTxnResult;
+    /// Who the producer is for its next transaction.
+    End(End) -> Result<Producer, ErrorCode>;
+    Describe(Describe) -> Option<TransactionState>;
+    List(List) -> Vec<ListedTransaction>;
+}
+
+#[derive(Debug, Clone)]
+pub struct Init {
+    pub id: Str,
+    pub timeout_ms: i32,
+    /// Who the producer has been, if it is recovering and not starting.
+    pub expected: Option<Producer>,
+    pub spare_id: Option<i64>,
+}
+
+#[derive(Debug, Clone)]
+pub struct End {
+    pub id: Str,
+    pub producer: Producer,
+    pub commits: bool,
+    pub protocol: Protocol,
+    pub spare_id: Option<i64>,
+}
+
+/// A marker, and the partitions that must get it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Ending {
+    pub id: Str,
+    pub marker: Marker,
+    pub protocol: Protocol,
+    pub partitions: Partitions,
+}
+
+#[derive(Debug)]
+pub struct Describe {
+    pub id: Str,
+}
+
+/// An empty set lets everything through.
+#[derive(Debug, Clone, Default)]
+pub struct List {
+    pub states: Arc<BTreeSet<Str>>,
+    pub producer_ids: Arc<BTreeSet<i64>>,
+    pub running_for_ms: Option<i64>,
+}
+
+/// The answer that gives each partition of `request` its `code`.
+pub fn add_result(
+    request: &AddPartitionsToTxnTransaction,
+    code: impl Fn(&Str, i32) -> ErrorCode,
+) -> AddPartitionsToTxnResult {
+    let topics = request.topics.iter().map(|topic| {
+        let partitions = topic.partitions.iter().map(|&partition_index| AddPartitionsToTxnPartitionResult {
+            partition_index,
+            partition_error_code: code(&topic.name, partition_index),
+        });
+        AddPartitionsToTxnTopicResult { name: topic.name.clone(), results_by_partition: partitions.collect() }
+    });
+    let transactional_id = request.transactional_id.clone();
+    AddPartitionsToTxnResult { transactional_id, topic_results: topics.collect(), ..Default::default() }
+}

@@ -1,0 +1,137 @@
+//! The records of `__transaction_state`, in Kafka's layout. Each holds the whole state of one id.
+
+use std::collections::BTreeMap;
+
+use super::state::{State, Transaction};
+use crate::coordinator::{self, Producer, RecordError, Replay, decode_key, decode_value, encode_pair};
+use crate::partition::producers::Protocol;
+use crate::wire::batch::BatchHeader;
+use crate::wire::{Encoder, Message, Str, structs};
+
+const KEY: i16 = 0;
+const VALUE_VERSION: i16 = 1;
+
+/// In the order of their numbers in a record.
+const STATES: [State; 6] = [
+    State::Empty,
+    State::Ongoing,
+    State::Prepared { commits: true },
+    State::Prepared { commits: false },
+    State::Complete { commits: true },
+    State::Complete { commits: false },
+];
+
+structs! {
+    pub struct Key {
+        transactional_id: Str,
+    }
+}
+
+structs! {
+    flexible from 1;
+
+    pub struct Value {
+        producer_id: i64,
+        producer_epoch: i16,
+        timeout_ms: i32,
+        status: i8,
+        partitions: Option<Vec<TopicPartitions>>,
+        last_update_timestamp: i64,
+        start_timestamp: i64,
+        previous_producer_id: i64 [1.., tag 0] = -1,
+        next_producer_id: i64 [1.., tag 1] = -1,
+        client_transaction_version: i16 [1.., tag 2],
+        /// Ours: a new coordinator still knows a retried InitProducerId.
+        last_producer_epoch: i16 [1.., tag 1000] = -1,
+    }
+
+    pub struct TopicPartitions {
+        topic: Str,
+        partition_ids: Vec<i32>,
+    }
+}
+
+/// With no value, the id has expired.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Record(pub Key, pub Option<Value>);
+
+impl Record {
+    pub fn decode(key: &[u8], value: Option<&[u8]>) -> Result<Self, RecordError> {
+        match decode_key(key)? {
+            (KEY, mut key) => Ok(Self(Key::decode(&mut key, 0)?, decode_value(value, VALUE_VERSION)?)),
+            (kind, _) => Err(RecordError::UnknownType(kind)),
+        }
+    }
+}
+
+impl coordinator::Record for Record {
+    fn encode(&self, encoder: &mut Encoder) -> usize {
+        encode_pair(encoder, (KEY, &self.0), (VALUE_VERSION, self.1.as_ref()))
+    }
+}
+
+impl From<&Transaction> for Value {
+    fn from(transaction: &Transaction) -> Self {
+        let Transaction { producer, state, partitions, .. } = transaction;
+        let partitions = partitions.iter().map(|(topic, indexes)| TopicPartitions {
+            topic: topic.clone(),
+            partition_ids: indexes.iter().copied().collect(),
+        });
+        Self {
+            producer_id: producer.id,
+            producer_epoch: producer.epoch,
+            timeout_ms: transaction.timeout_ms,
+            status: STATES.iter().take_while(|&earlier| earlier != state).count() as i8,
+            partitions: (*state != State::Empty).then(|| partitions.collect()),
+            last_update_timestamp: transaction.updated_ms,
+            start_timestamp: transaction.started_ms,
+            previous_producer_id: transaction.previous_id.unwrap_or(-1),
+            next_producer_id: transaction.next_id.unwrap_or(-1),
+            client_transaction_version: transaction.protocol.level().into(),
+            last_producer_epoch: transaction.last_epoch.unwrap_or(-1),
+        }
+    }
+}
+
+impl Value {
+    pub fn state_name(&self) -> Str {
+        self.state().map_or(Str::new_static("Dead"), State::name)
+    }
+
+    fn state(&self) -> Option<State> {
+        STATES.get(usize::try_from(self.status).ok()?).copied()
+    }
+
+    /// `None` for the status that Kafka calls dead.
+    pub(super) fn into_transaction(self) -> Option<Transaction> {
+        let state = self.state()?;
+        let partitions = self.partitions.into_iter().flatten();
+        Some(Transaction {
+            producer: Producer { id: self.producer_id, epoch: self.producer_epoch },
+            last_epoch: Some(self.last_producer_epoch).filter(|&epoch| epoch >= 0),
+            previous_id: Some(self.previous_producer_id).filter(|&id| id >= 0),
+            next_id: Some(self.next_producer_id).filter(|&id| id >= 0),
+            state,
+            partitions: partitions.map(|it| (it.topic, it.partition_ids.into_iter().collect())).collect(),
+            protocol: Protocol::of_level(self.client_transaction_version),
+            timeout_ms: self.timeout_ms,
+            started_ms: self.start_timestamp,
+            updated_ms: self.last_update_timestamp,
+        })
+    }
+}
+
+/// What a partition's log says of each id.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Stored(pub(super) BTreeMap<Str, Transaction>);
+
+impl Replay for Stored {
+    fn replay(&mut self, _: &BatchHeader, key: &[u8], value: Option<&[u8]>) -> Result<(), RecordError> {
+        let Record(Key { transactional_id }, value) = Record::decode(key, value)?;
+        match value.and_then(Value::into_transaction) {
+            Some(transaction) => self.0.insert(transactional_id, transaction),
+            None => self.0.remove(&transactional_id),
+        };
+        Ok(())
+    }
+}

@@ -1,0 +1,201 @@
+//! One transactional id, and the rules by which it changes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::operation::{End, Init, NO_PRODUCER_ID_YET};
+use crate::coordinator::Producer;
+use crate::partition::producers::Protocol;
+use crate::wire::{ErrorCode, Str};
+
+/// The last epoch that a client is given. The one after it is kept for fencing that client.
+pub const LAST_EPOCH: i16 = i16::MAX - 1;
+
+pub type Partitions = BTreeMap<Str, BTreeSet<i32>>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum State {
+    Empty,
+    Ongoing,
+    /// The outcome is decided, and markers are on their way.
+    Prepared {
+        commits: bool,
+    },
+    Complete {
+        commits: bool,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Transaction {
+    pub producer: Producer,
+    /// The epoch before the last bump, unless that fenced its holder. It marks a retry.
+    pub last_epoch: Option<i16>,
+    /// The producer id before this one, whose epochs ran out.
+    pub previous_id: Option<i64>,
+    /// The producer id that takes over once the markers are written.
+    pub next_id: Option<i64>,
+    pub state: State,
+    pub partitions: Partitions,
+    pub protocol: Protocol,
+    pub timeout_ms: i32,
+    pub started_ms: i64,
+    pub updated_ms: i64,
+}
+
+impl Transaction {
+    pub fn new(init: &Init) -> Result<Self, ErrorCode> {
+        Ok(Self {
+            producer: Producer { id: init.spare_id.ok_or(NO_PRODUCER_ID_YET)?, epoch: 0 },
+            last_epoch: None,
+            previous_id: None,
+            next_id: None,
+            state: State::Empty,
+            partitions: Partitions::new(),
+            protocol: Protocol::SameEpoch,
+            timeout_ms: init.timeout_ms,
+            started_ms: -1,
+            updated_ms: -1,
+        })
+    }
+
+    /// Gives the id to a producer. A transaction that is under way is aborted first.
+    pub fn init(&mut self, init: &Init) -> Result<Producer, ErrorCode> {
+        let is_retry = init.expected.is_some_and(|expected| self.was(expected));
+        if init.expected.is_some_and(|expected| expected != self.producer) && !is_retry {
+            return Err(ErrorCode::ProducerFenced);
+        }
+        match self.state {
+            State::Ongoing if is_retry => return Err(ErrorCode::ProducerFenced),
+            State::Ongoing => {
+                self.fence();
+                return Err(ErrorCode::ConcurrentTransactions);
+            }
+            State::Prepared { .. } => return Err(ErrorCode::ConcurrentTransactions),
+            State::Empty | State::Complete { .. } => {}
+        }
+        if self.producer.epoch.saturating_add((!is_retry).into()) > LAST_EPOCH {
+            self.rotate(init.spare_id.ok_or(NO_PRODUCER_ID_YET)?);
+        } else if !is_retry {
+            self.producer.epoch += 1;
+        }
+        self.last_epoch = init.expected.map(|expected| expected.epoch);
+        (self.state, self.timeout_ms, self.started_ms) = (State::Empty, init.timeout_ms, -1);
+        Ok(self.producer)
+    }
+
+    /// Whether `producer` may write now.
+    pub fn admit(&self, producer: Producer) -> Result<(), ErrorCode> {
+        match self.state {
+            State::Prepared { .. } if self.next_id == Some(producer.id) => {
+                Err(ErrorCode::ConcurrentTransactions)
+            }
+            _ if producer.id != self.producer.id => Err(ErrorCode::InvalidProducerIdMapping),
+            _ if !self.is_held_by(producer) => Err(ErrorCode::ProducerFenced),
+            State::Prepared { .. } => Err(ErrorCode::ConcurrentTransactions),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn has(&self, topic: &str, partition: i32) -> bool {
+        self.partitions.get(topic).is_some_and(|partitions| partitions.contains(&partition))
+    }
+
+    pub fn add(&mut self, topic: &Str, partitions: &[i32], now_ms: i64) {
+        if self.state != State::Ongoing {
+            (self.state, self.started_ms) = (State::Ongoing, now_ms);
+        }
+        self.partitions.entry(topic.clone()).or_default().extend(partitions);
+    }
+
+    /// Returns who the producer is for its next transaction.
+    pub fn end(&mut self, end: &End, now_ms: i64) -> Result<Producer, ErrorCode> {
+        let End { producer, commits, protocol, spare_id, .. } = *end;
+        let is_retry = self.is_retry_of_end(producer, protocol)?;
+        match self.state {
+            State::Prepared { commits: decided } if is_retry && decided == commits => {
+                return Err(ErrorCode::ConcurrentTransactions);
+            }
+            State::Complete { commits: decided } if is_retry && decided == commits => {
+                // A timeout has used the epoch that is kept for fencing.
+                if self.producer.epoch > LAST_EPOCH {
+                    self.rotate(spare_id.ok_or(NO_PRODUCER_ID_YET)?);
+                }
+                return Ok(self.producer);
+            }
+            _ if is_retry => return Err(ErrorCode::InvalidTxnState),
+            State::Prepared { .. } => return Err(ErrorCode::ConcurrentTransactions),
+            State::Ongoing => {}
+            // The client cannot know whether its first write began a transaction.
+            _ if protocol == Protocol::Bumping && !commits => {}
+            _ => return Err(ErrorCode::InvalidTxnState),
+        }
+        if protocol == Protocol::Bumping && producer.epoch == LAST_EPOCH {
+            self.next_id = Some(spare_id.ok_or(NO_PRODUCER_ID_YET)?);
+        }
+        if self.state != State::Ongoing {
+            self.started_ms = now_ms;
+        }
+        self.prepare(commits, protocol);
+        Ok(self.next_id.map_or(self.producer, |id| Producer { id, epoch: 0 }))
+    }
+
+    /// Aborts under a new epoch, so that the partitions refuse whatever the producer still sends.
+    pub fn fence(&mut self) {
+        self.prepare(false, Protocol::Bumping);
+    }
+
+    /// Follows the last marker.
+    pub fn complete(&mut self) {
+        let State::Prepared { commits } = self.state else { return };
+        self.state = State::Complete { commits };
+        self.partitions.clear();
+        if let Some(id) = self.next_id.take() {
+            self.rotate(id);
+        }
+    }
+
+    /// Whether an EndTxn is for the transaction that was decided last, and not for a later one.
+    fn is_retry_of_end(&self, producer: Producer, protocol: Protocol) -> Result<bool, ErrorCode> {
+        let is_decided = matches!(self.state, State::Prepared { .. } | State::Complete { .. });
+        if is_decided && protocol == Protocol::Bumping && self.follows(producer) {
+            return Ok(true);
+        }
+        match self.admit(producer) {
+            Ok(()) | Err(ErrorCode::ConcurrentTransactions) => {
+                Ok(is_decided && protocol == Protocol::SameEpoch)
+            }
+            Err(code) => Err(code),
+        }
+    }
+
+    fn is_held_by(&self, producer: Producer) -> bool {
+        producer == self.producer && producer.epoch <= LAST_EPOCH
+    }
+
+    /// Whether the present producer is one bump after `earlier`.
+    fn follows(&self, earlier: Producer) -> bool {
+        if earlier.id == self.producer.id {
+            earlier.epoch.checked_add(1) == Some(self.producer.epoch)
+        } else {
+            self.previous_id == Some(earlier.id) && earlier.epoch == LAST_EPOCH && self.producer.epoch == 0
+        }
+    }
+
+    /// Like `follows`, and no other producer has taken the id since.
+    fn was(&self, earlier: Producer) -> bool {
+        self.follows(earlier) && self.last_epoch == Some(earlier.epoch)
+    }
+
+    fn prepare(&mut self, commits: bool, protocol: Protocol) {
+        (self.state, self.protocol) = (State::Prepared { commits }, protocol);
+        if protocol == Protocol::Bumping {
+            self.last_epoch = Some(self.producer.epoch);
+            self.producer.epoch = self.producer.epoch.saturating_add(1);
+        }
+    }
+
+    fn rotate(&mut self, id: i64) {
+        self.previous_id = Some(self.producer.id);
+        self.producer = Producer { id, epoch: 0 };
+    }
+}
