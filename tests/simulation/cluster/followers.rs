@@ -1,7 +1,10 @@
 //! What followers do about long polls, limits, and disks that fail, fill or forget.
 
+use std::io::IoSlice;
 use std::path::PathBuf;
 use std::time::Duration;
+
+use futures_lite::future::zip;
 
 use super::Cluster;
 use super::moment::{Moment, body};
@@ -10,8 +13,8 @@ use crate::runtime::Disk;
 use crate::runtime::sim::Operation;
 use crate::simulation::node::{LOG_DIRS, Settings};
 use crate::simulation::seeds::for_each_seed;
-use crate::simulation::workload::TOPIC;
 use crate::simulation::workload::plain_producer::{Acks, PlainProducer};
+use crate::simulation::workload::{TOPIC, admin, audit, table};
 use crate::wire::messages::alter_replica_log_dirs::{
     AlterReplicaLogDir, AlterReplicaLogDirTopic, AlterReplicaLogDirsRequest,
 };
@@ -216,5 +219,74 @@ fn a_follower_moves_between_disks_at_the_rate_that_it_is_given() {
         while cluster.dir_on(2).await != Some(to) {
             cluster.write().await;
         }
+    });
+}
+
+/// The checkers compare the replicas byte for byte.
+#[test]
+fn a_damaged_replica_is_fetched_again() {
+    const MAGIC_POSITION: u64 = 16;
+    check(&[], async |cluster| {
+        let segment = partition_in(cluster.dir_on(2).await.unwrap()).join(format!("{:020}.log", 0));
+        cluster.stop(2).await;
+        let spoil = |disk: &dyn Disk| disk.open(&segment)?.write_at(MAGIC_POSITION, &[IoSlice::new(&[9])]);
+        cluster.with_node(2, async |node| spoil(&*node.disk).unwrap()).await;
+        cluster.restart(2).await;
+        cluster.await_isr(&[1, 2, 3]).await;
+    });
+}
+
+/// While one replica is away, another drops tombstones as a follower, and is then elected.
+#[test]
+fn a_replica_that_missed_tombstones_brings_no_key_back() {
+    check(&[], async |cluster| {
+        let (clients, topic_id) = (&*cluster.clients, table::create(&cluster.clients).await);
+        clients.runtime.sleep(SECOND).await;
+        let view = admin::view(clients, 1).await;
+        let partition = &view.topics.iter().find(|topic| topic.topic_id == topic_id).unwrap().partitions[0];
+        let (leader, absent) = (partition.replica_nodes[0], partition.replica_nodes[2]);
+        zip(table::run(clients, topic_id), async {
+            clients.runtime.sleep(4 * SECOND).await;
+            cluster.stop(absent).await;
+            clients.runtime.sleep(4 * SECOND).await;
+            clients.winding_down.set(true);
+        })
+        .await;
+        clients.winding_down.set(false);
+        clients.runtime.sleep(2 * SECOND).await;
+        cluster.stop(leader).await;
+        cluster.restart(absent).await;
+        cluster.restart(leader).await;
+        cluster.await_healing().await.unwrap();
+
+        let written = std::mem::take(&mut clients.history.borrow_mut().table);
+        let end = admin::offset(clients, (table::NAME, topic_id), 0, admin::LATEST).await;
+        for (broker, copy) in audit::copies(clients, topic_id, 0, end).await {
+            assert_eq!(table::replay(&copy), written, "on broker {broker}");
+        }
+    });
+}
+
+#[test]
+fn a_stalled_disk_holds_up_only_its_own_followers() {
+    const STALL: Duration = Duration::from_millis(30);
+    check(&[("replica.lag.time.max.ms", "60000"), ("broker.session.timeout.ms", "60000")], async |cluster| {
+        // Broker 1 follows broker 3 in all the other partitions.
+        let on_disk = async |number: usize| {
+            let list = cluster.with_node(1, async |node| node.disk.list(LOG_DIRS[number].as_ref()).unwrap());
+            let names = list.await.unwrap();
+            (1..).find(|index| names.iter().any(|entry| entry.name == format!("{TOPIC}-{index}"))).unwrap()
+        };
+        let (healthy, sick) = (on_disk(0).await, on_disk(1).await);
+        cluster.with_node(1, async |node| node.disk.stall_writes(LOG_DIRS[1], STALL)).await;
+        cluster.with_node(1, async |node| node.process.stall_disk(1)).await;
+        let mut producer = PlainProducer::new(&cluster.clients);
+        producer.get_one_through(sick).await;
+
+        assert!(!producer.write(sick, Acks::All).await);
+        producer.get_one_through(healthy).await;
+        cluster.with_node(1, async |node| node.disk.heal()).await;
+        cluster.with_node(1, async |node| node.process.resume_disk(1)).await;
+        producer.get_one_through(sick).await;
     });
 }
