@@ -12,7 +12,8 @@ const MAX_OBSERVERS: usize = 10_000;
 
 #[derive(Default)]
 pub(super) struct Attendance {
-    term: u64,
+    /// `None` while this node does not lead.
+    term: Option<u64>,
     first_tick: u64,
     members: BTreeMap<RaftId, (Presence, Progress)>,
     observers: BTreeMap<(i32, Uuid), (Member, Progress)>,
@@ -56,7 +57,7 @@ impl Progress {
 
 impl Attendance {
     /// Starts afresh, if `term` is a new one.
-    pub fn begin(&mut self, term: u64, tick: u64) {
+    pub fn begin(&mut self, term: Option<u64>, tick: u64) {
         if term != self.term {
             *self = Self { term, first_tick: tick, ..Self::default() };
         }

@@ -63,7 +63,7 @@ impl Quorum {
     pub fn tick(&mut self) {
         self.clock.ticks += 1;
         self.clock.writing_for += u64::from(self.is_writing());
-        if self.clock.writing_for == STALLED_TICKS {
+        if self.clock.writing_for == STALLED_TICKS || self.has_lost_majority() {
             self.abdicate();
         }
         // Raft cannot take office over entries that are on their way to the disk.
@@ -95,9 +95,10 @@ impl Quorum {
     /// There is evidence that `peer` is down, or does not lead. If it led, its lease is not waited out.
     pub fn lose_contact(&mut self, peer: RaftId) {
         self.attendance.note_absence(peer);
-        if peer == self.node.raft.leader_id && !self.is_leader() {
+        if peer == self.node.raft.leader_id || self.has_lost_majority() {
             self.abdicate();
             self.clock.hurried_until = self.clock.ticks + HURRIED_TICKS;
+            self.advance();
         }
     }
 
@@ -137,6 +138,12 @@ impl Quorum {
         }
         let term = self.term();
         self.node.raft.become_follower(term, INVALID_ID);
+    }
+
+    /// Raft takes up to two timeouts to notice, and what is decided meanwhile may commit long after its time.
+    fn has_lost_majority(&self) -> bool {
+        let voters = &self.members.voters;
+        self.is_leader() && voters.iter().filter(|voter| !self.is_absent(voter.raft_id)).count() <= voters.len() / 2
     }
 
     fn heir(&self) -> Option<RaftId> {

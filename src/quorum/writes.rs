@@ -117,7 +117,7 @@ impl Quorum {
             committed.iter().for_each(|entry| self.apply(entry.into()));
         }
         self.writes.offered = None;
-        self.attendance.begin(self.node.raft.term, self.clock.ticks);
+        self.attendance.begin(self.is_leader().then(|| self.term()), self.clock.ticks);
     }
 
     fn enqueue(&mut self, write: Write, turn: u64) {

@@ -92,6 +92,15 @@ fn evidence_of_the_leaders_death_ends_its_lease() {
 }
 
 #[test]
+fn a_leader_that_knows_its_majority_is_down_decides_nothing_more() {
+    let mut network = Network::formed(3, 3);
+    network.act(0, |quorum| quorum.lose_contact(2));
+    assert!(network.propose(0).is_some());
+    network.act(0, |quorum| quorum.lose_contact(3));
+    assert_eq!(network.propose(0), None);
+}
+
+#[test]
 fn a_hand_over_takes_no_time_and_passes_over_a_voter_that_is_down() {
     for (down, heir) in [(1, 2), (2, 1)] {
         let mut network = Network::formed(3, 3);

@@ -40,9 +40,7 @@ impl Shard {
             let enquiries = self.enquire(&me).await;
             match judge(&me, &enquiries)? {
                 Verdict::Follow => {
-                    info!(
-                        "this controller's log is empty, so it follows the quorum until it is made a voter"
-                    );
+                    info!("a quorum exists, and this controller's log is empty; it follows until it is sent one");
                     break;
                 }
                 Verdict::LogLost => return log_lost.map_or(Ok(()), Err),

@@ -5,6 +5,7 @@ mod followers;
 mod layout;
 mod moment;
 mod network;
+mod quorum;
 mod sabotage;
 mod stage;
 mod storm;
