@@ -70,6 +70,12 @@ impl Quorum {
         if !self.is_deaf() && (self.is_leader() || !self.is_writing()) {
             self.node.tick();
         }
+        // Raft would wait for ever for the answer to a snapshot. This has it ask whether that arrived.
+        if self.is_leader() && self.clock.ticks.is_multiple_of(ELECTION_TICKS) {
+            for member in self.members.iter() {
+                self.node.report_snapshot(member.raft_id, SnapshotStatus::Finish);
+            }
+        }
         // Raft lets only voters notice that their leader has gone.
         if !self.is_voter() && self.node.raft.election_elapsed as u64 >= ELECTION_TICKS {
             self.abdicate();
@@ -86,10 +92,6 @@ impl Quorum {
     pub fn report_loss(&mut self, peer: RaftId) {
         self.node.report_unreachable(peer);
         self.node.report_snapshot(peer, SnapshotStatus::Failure);
-    }
-
-    pub fn report_snapshot_delivered(&mut self, peer: RaftId) {
-        self.node.report_snapshot(peer, SnapshotStatus::Finish);
     }
 
     /// There is evidence that `peer` is down, or does not lead. If it led, its lease is not waited out.
@@ -143,7 +145,8 @@ impl Quorum {
     /// Raft takes up to two timeouts to notice, and what is decided meanwhile may commit long after its time.
     fn has_lost_majority(&self) -> bool {
         let voters = &self.members.voters;
-        self.is_leader() && voters.iter().filter(|voter| !self.is_absent(voter.raft_id)).count() <= voters.len() / 2
+        self.is_leader()
+            && voters.iter().filter(|voter| !self.is_absent(voter.raft_id)).count() <= voters.len() / 2
     }
 
     fn heir(&self) -> Option<RaftId> {

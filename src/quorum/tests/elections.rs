@@ -154,6 +154,23 @@ fn a_follower_that_missed_compacted_entries_is_sent_a_snapshot() {
 }
 
 #[test]
+fn a_snapshot_that_is_lost_without_a_word_is_sent_again() {
+    let mut network = Network::formed(3, 3);
+    network.nodes[2].is_cut_off = true;
+    let value = network.propose(0).unwrap();
+    network.settle();
+    network.compact(0);
+    network.nodes[2].is_cut_off = false;
+    network.tick(0);
+    while let Some(packet) = network.packets.pop_front_if(|packet| packet.message.snapshot.is_none()) {
+        network.deliver(packet);
+    }
+    assert!(network.packets.drain(..).any(|packet| packet.message.snapshot.is_some()));
+    network.run(A_WHILE);
+    assert_eq!(network.values(2), [value]);
+}
+
+#[test]
 fn only_a_quorum_with_peers_wants_ticks() {
     let mut network = Network::formed(2, 1);
     assert_eq!([0, 1].map(|node| network.nodes[node].quorum.tempo()), [None, None]);

@@ -136,14 +136,10 @@ impl Network {
 
     pub fn deliver(&mut self, Packet { sender, receiver, message }: Packet) {
         let find = |id| self.nodes.iter().position(|node| node.quorum.me().raft_id == id && !node.is_cut_off);
-        let (from, to, has_snapshot) = (find(sender.raft_id), find(receiver), message.snapshot.is_some());
-        if let Some(to) = to {
-            self.act(to, |quorum| quorum.receive(&sender, message, 0)).unwrap();
-        }
-        match (from, to) {
+        match (find(sender.raft_id), find(receiver)) {
+            (_, Some(to)) => self.act(to, |quorum| quorum.receive(&sender, message, 0)).unwrap(),
             (Some(from), None) => self.act(from, |quorum| quorum.report_loss(receiver)),
-            (Some(from), _) if has_snapshot => self.act(from, |it| it.report_snapshot_delivered(receiver)),
-            _ => {}
+            (None, None) => {}
         }
     }
 

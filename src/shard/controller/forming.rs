@@ -40,7 +40,9 @@ impl Shard {
             let enquiries = self.enquire(&me).await;
             match judge(&me, &enquiries)? {
                 Verdict::Follow => {
-                    info!("a quorum exists, and this controller's log is empty; it follows until it is sent one");
+                    info!(
+                        "a quorum exists, and this controller's log is empty; it follows until it is sent one"
+                    );
                     break;
                 }
                 Verdict::LogLost => return log_lost.map_or(Ok(()), Err),

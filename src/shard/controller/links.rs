@@ -140,12 +140,6 @@ impl Link {
         if code != ErrorCode::None {
             return Err(Failure::Rejected { code, message: error_message.unwrap_or_default(), origin });
         }
-        if request.messages.iter().any(|message| message.snapshot.is_some()) {
-            shard
-                .controller
-                .inbox
-                .push(move |driver| driver.quorum().report_snapshot_delivered(request.receiver));
-        }
         Ok(connection)
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_lite::future;
 
 use super::driver::Driver;
-use crate::quorum::{Entry, Member};
+use crate::quorum::Entry;
 use crate::shard::Shard;
 use crate::wire::messages::fetch_metadata::{FetchMetadataRequest, FetchMetadataResponse};
 use crate::wire::messages::raft::{RaftRequest, RaftResponse};
@@ -92,7 +92,7 @@ impl Driver {
             cluster_id,
             origin: history.origin(),
             term: quorum.term(),
-            leader_id: quorum.leader().map_or(-1, |leader: &Member| leader.node_id),
+            leader_id: quorum.leader().map_or(-1, |leader| leader.node_id),
             voters: quorum.members().voters,
             ..Default::default()
         };

@@ -11,10 +11,7 @@ use crate::runtime::sim::{Barrier, Operation, Sim};
 use crate::simulation::node::{LOG_DIRS, Settings, host};
 use crate::simulation::seeds::{for_each_seed, for_seeds};
 use crate::simulation::workload::admin;
-use crate::wire::ErrorCode;
-use crate::wire::messages::describe_quorum::{
-    DescribeQuorumPartition, DescribeQuorumRequest, DescribeQuorumTopic, PartitionData,
-};
+use crate::wire::messages::describe_quorum::PartitionData;
 
 /// Longer than any test may take, so that only evidence or a hand-over can end a leader's term.
 const NO_TIMEOUTS: Settings =
@@ -29,13 +26,8 @@ fn play(seed: u64, shape: Shape, settings: Settings, schedule: impl AsyncFnOnce(
 impl Cluster<'_> {
     /// Waits until the quorum's leader describes it as `condition` wants.
     async fn await_quorum(&self, condition: impl Fn(&PartitionData) -> bool) -> PartitionData {
-        let partitions = vec![DescribeQuorumPartition { partition_index: 0 }];
-        let topics = vec![DescribeQuorumTopic { topic_name: "__cluster_metadata".into(), partitions }];
-        let request = DescribeQuorumRequest { topics };
         loop {
-            let response = self.ask(&request).await;
-            let states = response.into_iter().flat_map(|it| it.topics).flat_map(|topic| topic.partitions);
-            if let Some(state) = states.filter(|state| state.error_code == ErrorCode::None).find(&condition) {
+            if let Some(state) = self.describe_quorum().await.filter(&condition) {
                 return state;
             }
             self.clients.dawdle(1).await;
@@ -44,7 +36,9 @@ impl Cluster<'_> {
 
     /// The leader, once every voter has all that it has.
     async fn await_level_voters(&self) -> i32 {
-        let is_level = |it: &PartitionData| it.current_voters.iter().all(|voter| voter.log_end_offset == it.high_watermark);
+        let is_level = |it: &PartitionData| {
+            it.current_voters.iter().all(|voter| voter.log_end_offset == it.high_watermark)
+        };
         self.await_quorum(is_level).await.leader_id
     }
 
@@ -65,9 +59,12 @@ fn a_leader_that_is_killed_or_stopped_is_replaced_without_a_timeout() {
         play(seed, ISOLATED, NO_TIMEOUTS, async |cluster| {
             cluster.change_something("before").await;
             let leader = cluster.await_level_voters().await;
-            let end = cluster.with_node(leader, async |node| {
-                if seed % 2 == 0 { node.kill() } else { node.stop().await }
-            });
+            let end = cluster.with_node(
+                leader,
+                async |node| {
+                    if seed % 2 == 0 { node.kill() } else { node.stop().await }
+                },
+            );
             end.await;
             cluster.change_something("after").await;
         });
@@ -138,7 +135,8 @@ fn the_old_majority_stands_down_when_it_meets_a_recovered_quorum() {
                 cluster.kill(id).await;
             }
             let recovery = cluster.with_node(7, async |node| {
-                let (mut store, history) = Store::open(node.disk.clone(), LOG_DIRS[0].as_ref(), 0).unwrap().unwrap();
+                let (mut store, history) =
+                    Store::open(node.disk.clone(), LOG_DIRS[0].as_ref(), 0).unwrap().unwrap();
                 store.replace(&recover(&history, seed).unwrap().0, 0).unwrap();
             });
             recovery.await;
@@ -151,7 +149,8 @@ fn the_old_majority_stands_down_when_it_meets_a_recovered_quorum() {
             }
             cluster.change_something("after").await;
             // They follow no other quorum, or they would not be listed here.
-            let has_all_brokers = |it: &PartitionData| it.observers.iter().map(|it| it.replica_id).eq([1, 2, 3]);
+            let has_all_brokers =
+                |it: &PartitionData| it.observers.iter().map(|it| it.replica_id).eq([1, 2, 3]);
             let state = cluster.await_quorum(has_all_brokers).await;
             assert_eq!((state.leader_id, state.current_voters.len()), (7, 1));
         });

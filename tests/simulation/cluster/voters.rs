@@ -57,7 +57,7 @@ impl Cluster<'_> {
         self.ask(&request).await;
     }
 
-    async fn describe_quorum(&self) -> Option<PartitionData> {
+    pub(super) async fn describe_quorum(&self) -> Option<PartitionData> {
         let partitions = vec![DescribeQuorumPartition { partition_index: 0 }];
         let topics = vec![DescribeQuorumTopic { topic_name: "__cluster_metadata".into(), partitions }];
         let quorum = self.ask(&DescribeQuorumRequest { topics }).await?.topics.pop()?.partitions.pop()?;
