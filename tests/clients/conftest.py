@@ -12,6 +12,7 @@ SETTINGS = {
     "millrace.cores": 3,
     "millrace.lane.capacity": 2,
     "offsets.topic.num.partitions": 3,
+    "transaction.state.log.num.partitions": 3,
     "log.cleaner.backoff.ms": 100,
 }
 

@@ -69,6 +69,8 @@ class Broker:
 
         properties = {
             "offsets.topic.replication.factor": 1,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
             "group.initial.rebalance.delay.ms": 0,
             "process.roles": "broker,controller",
             "node.id": node_id,

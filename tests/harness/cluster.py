@@ -23,6 +23,7 @@ class Cluster:
         self.voters = ",".join(f"{node}@{HOST}:{own.controller}" for node, own in ports.items())
         shared = {
             "offsets.topic.replication.factor": min(size, 3),
+            "transaction.state.log.replication.factor": min(size, 3),
             "controller.quorum.voters": self.voters,
             **settings,
         }

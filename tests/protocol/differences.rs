@@ -106,22 +106,6 @@ fn a_request_has_each_resource_described_once() {
     assert_eq!(outcomes, [Ok(()), broker.expects(Err(InvalidRequest), Ok(()))]);
 }
 
-/// This is the one error that every client takes as final.
-#[test]
-fn a_transactional_client_is_turned_away() {
-    const TRANSACTION: i8 = 1;
-    let broker = Broker::start();
-    let mut client = broker.client();
-    let id = unique("transactional");
-    let expected = broker.expects(Err(TransactionalIdAuthorizationFailed), Ok(()));
-
-    let find = new!(FindCoordinatorRequest { key_type: TRANSACTION, coordinator_keys: vec![text(&id)] });
-    eventually_eq(|| outcome(only(client.call(&find).coordinators).error_code), expected);
-    let init =
-        new!(InitProducerIdRequest { transactional_id: Some(text(&id)), transaction_timeout_ms: 60_000 });
-    eventually_eq(|| outcome(client.call(&init).error_code), expected);
-}
-
 #[test]
 fn a_join_that_its_member_repeats_is_answered_where_kafka_drops_it() {
     let broker = Broker::start();

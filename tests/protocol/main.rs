@@ -26,3 +26,4 @@ mod rebalances;
 mod retention;
 mod storage;
 mod topics;
+mod transactions;

@@ -10,4 +10,5 @@ mod in_sync;
 mod leading;
 mod lives;
 mod quorum;
+mod transactions;
 mod voters;

@@ -104,6 +104,25 @@ fn in_requests_for_records() {
 }
 
 #[test]
+fn in_requests_about_transactions() {
+    let millrace = Millrace::start();
+    let (topic, group) = (millrace.client().topic_from(creatable("t", 1, &[])), millrace.client().group());
+    let mut writer = Transactor::named(millrace.client(), Protocol::Old, "x");
+    writer.write(&topic, "open").unwrap();
+    send_variants(&millrace, 3, &writer.add_request(&topic, &[0]));
+    send_variants(&millrace, 4, &writer.offset_request(&group, &topic, 1));
+    send_newest_variants(&millrace, &writer.produce_request(&topic, Record::new("a")));
+    send_newest_variants(&millrace, &writer.end_request(COMMIT));
+    let init = new!(InitProducerIdRequest { transactional_id: Some(text("x")), transaction_timeout_ms: 1 });
+    send_newest_variants(&millrace, &init);
+    send_newest_variants(
+        &millrace,
+        &new!(ListTransactionsRequest { transactional_id_pattern: Some(text("x*")) }),
+    );
+    assert_healthy(millrace);
+}
+
+#[test]
 fn in_requests_about_groups() {
     let millrace = Millrace::start();
     let mut client = millrace.client();

@@ -9,3 +9,4 @@ mod metrics;
 mod recovery;
 mod restart;
 mod startup;
+mod transactions;

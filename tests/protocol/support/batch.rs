@@ -78,6 +78,7 @@ impl Batch {
     pub const ATTRIBUTES_AT: usize = 21;
 
     pub const LOG_APPEND_TIME: i16 = 1 << 3;
+    pub const TRANSACTIONAL: i16 = 1 << 4;
     pub const CONTROL: i16 = 1 << 5;
 
     pub fn new(records: impl IntoIterator<Item = Record>) -> Self {

@@ -87,8 +87,8 @@ apis! {
     AddPartitionsToTxnRequest: 0, 0..=5;
     AddOffsetsToTxnRequest: 0, 0..=4;
     EndTxnRequest: 0, 0..=5;
-    WriteTxnMarkersRequest: 1, 1..=2;
-    TxnOffsetCommitRequest: 0, 0..=6;
+    WriteTxnMarkersRequest: 1, 1..=2, 2 => Newer;
+    TxnOffsetCommitRequest: 0, 0..=6, 6 => Newer;
     DescribeProducersRequest: 0, 0..=0;
     DescribeTransactionsRequest: 0, 0..=0;
     ListTransactionsRequest: 0, 0..=2;

@@ -17,6 +17,7 @@ mod quorum;
 mod replicas;
 mod system;
 mod topics;
+mod transactions;
 mod wait;
 
 pub use batch::{Batch, CODECS, Record, StoredBatch, now_ms, reseal};
@@ -35,6 +36,7 @@ pub use process::{Millrace, Stopped};
 pub use produce::{Producer, produce_request, produced};
 pub use replicas::{Election, NO_LEADER, Reassignment, assigned, ids, reassignment_request};
 pub use topics::{Topic, creatable, delete_records_request, metadata_request};
+pub use transactions::{ABORT, COMMIT, PROTOCOLS, Protocol, Transactor};
 pub use uuid::Uuid;
 pub use wait::{eventually, eventually_eq};
 

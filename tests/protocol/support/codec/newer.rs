@@ -124,6 +124,41 @@ impl Codec<AddRaftVoterRequest> for Newer {
     }
 }
 
+impl Codec<WriteTxnMarkersRequest> for Newer {
+    fn write(request: &WriteTxnMarkersRequest, out: &mut Vec<u8>, _: i16) {
+        put_structs(out, &request.markers, |out, marker| {
+            marker.encode(out, 1).unwrap();
+            *out.last_mut().unwrap() = 0; // transaction_version, where the tags were
+        });
+        out.put_u8(NO_TAGS);
+    }
+}
+
+impl Codec<TxnOffsetCommitRequest> for Newer {
+    fn write(request: &TxnOffsetCommitRequest, out: &mut Vec<u8>, _: i16) {
+        request.clone().with_topics(Vec::new()).encode(out, 5).unwrap();
+        out.truncate(out.len() - 2); // the topics and the tags
+        put_structs(out, &request.topics, |out, topic| {
+            put_topic_id(out, &topic.name);
+            put_length(out, topic.partitions.len());
+            topic.partitions.iter().for_each(|partition| partition.encode(out, 5).unwrap());
+        });
+        out.put_u8(NO_TAGS);
+    }
+
+    fn read(body: &mut Bytes, _: i16) -> TxnOffsetCommitResponse {
+        let topic = |body: &mut Bytes| {
+            new!(txn_offset_commit_response::TxnOffsetCommitResponseTopic {
+                name: text(&Uuid::from_u128(body.get_u128()).to_string()),
+                partitions: (0..length(body)).map(|_| Decodable::decode(body, 5).unwrap()).collect(),
+            })
+        };
+        untagged(body, |body| {
+            new!(TxnOffsetCommitResponse { throttle_time_ms: body.get_i32(), topics: structs(body, topic) })
+        })
+    }
+}
+
 fn put_length(out: &mut Vec<u8>, length: usize) {
     let mut rest = length + 1;
     while rest >= 0x80 {

@@ -1,0 +1,93 @@
+"""Transactions with librdkafka, which speaks the old protocol, and with Java's tools, which speak the new."""
+
+import pytest
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
+
+from clients import EAGER, FRANZ_GO, TIMEOUT, records, run
+from harness.broker import KAFKA
+from topics import Topic
+
+
+def transactional(broker, name):
+    producer = Producer({"bootstrap.servers": broker.address, "transactional.id": name, **EAGER})
+    producer.init_transactions(TIMEOUT)
+    return producer
+
+
+def write(producer, topic, values):
+    producer.begin_transaction()
+    for value in values:
+        producer.produce(topic, value, key=value)
+    assert producer.flush(TIMEOUT) == 0
+
+
+def consumer_of(broker, topic):
+    settings = {"group.id": topic, "enable.auto.commit": False, "auto.offset.reset": "earliest"}
+    consumer = Consumer({"bootstrap.servers": broker.address, **settings, **EAGER})
+    consumer.subscribe([topic])
+    return consumer
+
+
+def tool(broker, command_line):
+    name, *arguments = command_line.split()
+    return run(KAFKA, name, "--bootstrap-server", broker.address, *arguments)
+
+
+def test_librdkafka_copies_a_topic_exactly_once_through_aborts(broker, name):
+    source, sink = (Topic(broker, f"{name}-{end}").name for end in ("in", "out"))
+    FRANZ_GO.write(broker, source, records(name, 30))
+    producer, consumer = transactional(broker, name), consumer_of(broker, source)
+    copied = []
+    for _ in range(3):
+        values = [message.key().decode() for message in consumer.consume(10, TIMEOUT)]
+        for end in (producer.abort_transaction, producer.commit_transaction):
+            write(producer, sink, values)
+            positions = consumer.position(consumer.assignment())
+            producer.send_offsets_to_transaction(positions, consumer.consumer_group_metadata(), TIMEOUT)
+            end(TIMEOUT)
+        copied += values
+
+    committed = consumer.committed([TopicPartition(source, index) for index in range(3)], TIMEOUT)
+    assert sum(each.offset for each in committed) == 30
+    reader = consumer_of(broker, sink)
+    assert sorted(message.value().decode() for message in reader.consume(30, TIMEOUT)) == sorted(copied)
+    options = f"--topic {sink} --from-beginning --max-messages 30 --isolation-level read_committed"
+    assert sorted(tool(broker, f"console-consumer {options}")) == sorted(copied)
+    consumer.close()
+    reader.close()
+
+
+def test_librdkafka_is_fenced_by_its_successor(broker, topic):
+    zombie = transactional(broker, topic.name)
+    write(zombie, topic.name, ["zombie"])
+    transactional(broker, topic.name)
+    with pytest.raises(KafkaException) as refusal:
+        zombie.commit_transaction(TIMEOUT)
+    assert refusal.value.args[0].code() == KafkaError._FENCED
+
+
+def test_java_commits_in_the_new_protocol(broker, topic):
+    options = "--num-records 300 --record-size 10 --throughput 300 --transaction-duration-ms 50"
+    tool(broker, f"producer-perf-test --topic {topic.name} {options} --transactional-id {topic.name}")
+    header, row = (
+        line.split() for line in tool(broker, f"transactions describe --transactional-id {topic.name}")
+    )
+    described = dict(zip(header, row, strict=False))
+    assert described["TransactionState"] == "CompleteCommit" and int(described["ProducerEpoch"]) > 0
+    reader = consumer_of(broker, topic.name)
+    assert len(reader.consume(300, TIMEOUT)) == 300
+    reader.close()
+
+
+def test_kafka_transactions_finds_an_open_one_and_aborts_it(broker, name):
+    Topic(broker, name, partitions=1)
+    producer = transactional(broker, name)
+    write(producer, name, ["open"])
+    assert any(line.split()[::3] == [name, "Ongoing"] for line in tool(broker, "transactions list"))
+    partition = f"--topic {name} --partition 0"
+    assert tool(broker, f"transactions describe-producers {partition}")[1].split()[-1] == "0"
+    hanging = tool(broker, f"transactions find-hanging {partition} --max-transaction-timeout 0")
+    assert len(hanging) == 1, "its coordinator knows it, so there is only the heading"
+
+    tool(broker, f"transactions abort {partition} --start-offset 0")
+    assert tool(broker, f"transactions describe-producers {partition}")[1].split()[-1] == "None"
