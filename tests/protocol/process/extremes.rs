@@ -169,6 +169,24 @@ fn in_administrative_requests() {
 }
 
 #[test]
+fn in_requests_about_the_cluster() {
+    let millrace = Millrace::start();
+    let topic = millrace.client().topic_from(creatable("t", 2, &[]));
+    send_newest_variants(&millrace, &election_request(&topic, Election::Unclean));
+    send_newest_variants(&millrace, &reassignment_request(&topic, Some(&[NODE_ID])));
+    let listed = new!(list_partition_reassignments_request::ListPartitionReassignmentsTopics {
+        name: text("t"),
+        partition_indexes: vec![0],
+    });
+    send_newest_variants(&millrace, &new!(ListPartitionReassignmentsRequest { topics: Some(vec![listed]) }));
+    send_newest_variants(&millrace, &new!(UnregisterBrokerRequest { broker_id: BrokerId(9) }));
+    send_newest_variants(&millrace, &describe_quorum_request());
+    send_newest_variants(&millrace, &add_voter_request(NODE_ID, &millrace.node).with_timeout_ms(1));
+    send_newest_variants(&millrace, &new!(RemoveRaftVoterRequest { cluster_id: None, voter_id: NODE_ID }));
+    assert_healthy(millrace);
+}
+
+#[test]
 fn in_a_topics_settings() {
     let millrace = Millrace::start();
     let mut client = millrace.client();

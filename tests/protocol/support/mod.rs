@@ -34,7 +34,10 @@ pub use kafka_protocol::messages::*;
 pub use kafka_protocol::records::Compression;
 pub use process::{Millrace, Stopped};
 pub use produce::{Producer, produce_request, produced};
-pub use replicas::{Election, NO_LEADER, Reassignment, assigned, ids, reassignment_request};
+pub use quorum::{add_voter_request, describe_quorum_request};
+pub use replicas::{
+    Election, NO_LEADER, Reassignment, assigned, election_request, ids, reassignment_request,
+};
 pub use topics::{Topic, creatable, delete_records_request, metadata_request};
 pub use transactions::{ABORT, COMMIT, PROTOCOLS, Protocol, Transactor};
 pub use uuid::Uuid;

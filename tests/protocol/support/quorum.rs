@@ -8,12 +8,33 @@ use describe_quorum_response::PartitionData;
 
 use super::*;
 
+pub fn describe_quorum_request() -> DescribeQuorumRequest {
+    use describe_quorum_request::*;
+    let topic =
+        new!(TopicData { topic_name: text("__cluster_metadata"), partitions: vec![Default::default()] });
+    new!(DescribeQuorumRequest { topics: vec![topic] })
+}
+
+/// What `kafka-metadata-quorum.sh add-controller` asks.
+pub fn add_voter_request(id: i32, node: &Stopped) -> AddRaftVoterRequest {
+    let address = node.controller_address();
+    let listener = new!(add_raft_voter_request::Listener {
+        name: text("CONTROLLER"),
+        host: text(&address.ip().to_string()),
+        port: address.port(),
+    });
+    new!(AddRaftVoterRequest {
+        cluster_id: None,
+        timeout_ms: 30_000,
+        voter_id: id,
+        voter_directory_id: node.directory_id(),
+        listeners: vec![listener],
+    })
+}
+
 impl Client {
     pub fn describe_quorum(&mut self) -> Result<PartitionData, ResponseError> {
-        use describe_quorum_request::*;
-        let topic =
-            new!(TopicData { topic_name: text("__cluster_metadata"), partitions: vec![Default::default()] });
-        let response = self.call(&new!(DescribeQuorumRequest { topics: vec![topic] }));
+        let response = self.call(&describe_quorum_request());
         outcome(response.error_code)?;
         let quorum = only(only(response.topics).partitions);
         outcome(quorum.error_code).map(|()| quorum)
@@ -25,22 +46,8 @@ impl Client {
         sorted(voters.iter().map(|voter| (voter.replica_id.0, voter.replica_directory_id)))
     }
 
-    /// Asks what `kafka-metadata-quorum.sh add-controller` asks.
     pub fn add_voter(&mut self, id: i32, node: &Stopped) -> Result<(), ResponseError> {
-        let address = node.controller_address();
-        let listener = new!(add_raft_voter_request::Listener {
-            name: text("CONTROLLER"),
-            host: text(&address.ip().to_string()),
-            port: address.port(),
-        });
-        let request = new!(AddRaftVoterRequest {
-            cluster_id: None,
-            timeout_ms: 30_000,
-            voter_id: id,
-            voter_directory_id: node.directory_id(),
-            listeners: vec![listener],
-        });
-        outcome(self.call(&request).error_code)
+        outcome(self.call(&add_voter_request(id, node)).error_code)
     }
 
     pub fn remove_voter(&mut self, voter_id: i32, voter_directory_id: Uuid) -> Result<(), ResponseError> {

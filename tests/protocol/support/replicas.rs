@@ -46,6 +46,12 @@ pub fn assigned(replicas: &[i32], configs: &[(&str, &str)]) -> CreatableTopic {
     creatable(&unique("topic"), -1, configs).with_replication_factor(-1).with_assignments(vec![assignment])
 }
 
+pub fn election_request(topic: &Topic, election: Election) -> ElectLeadersRequest {
+    let wanted =
+        new!(elect_leaders_request::TopicPartitions { topic: text(&topic.name), partitions: vec![0] });
+    new!(ElectLeadersRequest { election_type: election as i8, topic_partitions: Some(vec![wanted]) })
+}
+
 /// Moves partition 0 to these brokers, or cancels its move.
 pub fn reassignment_request(topic: &Topic, replicas: Option<&[i32]>) -> AlterPartitionReassignmentsRequest {
     use alter_partition_reassignments_request::*;
@@ -97,10 +103,7 @@ impl Client {
 
     #[track_caller]
     pub fn elect(&mut self, topic: &Topic, election: Election) -> Result<(), ResponseError> {
-        let wanted =
-            new!(elect_leaders_request::TopicPartitions { topic: text(&topic.name), partitions: vec![0] });
-        let request =
-            new!(ElectLeadersRequest { election_type: election as i8, topic_partitions: Some(vec![wanted]) });
+        let request = election_request(topic, election);
         let response = self.call(&request);
         outcome(response.error_code)?;
         outcome(only(only(response.replica_election_results).partition_result).error_code)
