@@ -64,9 +64,8 @@ impl Attendance {
     }
 
     pub fn note_absence(&mut self, id: RaftId) {
-        if let Some((presence, _)) = self.members.get_mut(&id) {
-            *presence = Presence::KnownToBeDown;
-        }
+        let (presence, _) = self.members.entry(id).or_insert((Presence::KnownToBeDown, Progress::default()));
+        *presence = Presence::KnownToBeDown;
     }
 
     pub fn last_tick(&self, id: RaftId) -> Option<u64> {

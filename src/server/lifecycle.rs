@@ -88,6 +88,7 @@ async fn serve_clients(
         shard.await_registration().await;
         shard.recover_logs().await?;
         has_started.set(true);
+        shard.await_vote().await;
         shard.unfence().await;
         announce(shard, &bound);
         listeners::spread_connections(shard, bound);

@@ -39,13 +39,18 @@ def test_metadata_quorum_and_cluster_describe(tool):
 
 
 def test_features(tool):
+    # The tool has names only for Kafka's own levels.
     described = tool("features @ describe")
-    assert re.search(r"Feature: metadata.version\s.*FinalizedVersionLevel: [1-9]", described), described
+    assert re.search(r"Feature: metadata.version\s.*FinalizedVersionLevel: (UNKNOWN )?[1-9]", described), (
+        described
+    )
 
 
 @pytest.mark.skipif("config.option.kafka", reason="Kafka changes only a quorum that was formatted for it")
 def test_a_node_joins_the_quorum_and_is_retired(cluster, tool, millrace, tmp_path):
-    with Broker(tmp_path / "new", millrace, {"controller.quorum.voters": cluster.voters}, node_id=4) as node:
+    controllers = re.sub(r"\d+@", "", cluster.voters)
+    settings = {"controller.quorum.voters": "", "controller.quorum.bootstrap.servers": controllers}
+    with Broker(tmp_path / "new", millrace, settings, node_id=4) as node:
         node.start()
         tool(f"metadata-quorum @ --command-config {node.properties} add-controller")
         assert roles(tool("metadata-quorum @ describe --replication")) == dict.fromkeys([1, 2, 3, 4], "Voter")

@@ -14,6 +14,28 @@ use crate::wire::{ErrorCode, Uuid};
 /// A change takes a few entries, and is rare, so its progress is simply looked at this often.
 const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(20);
 
+impl Shard {
+    /// Waits while this node is on its way to the vote of a namesake whose disk is lost, which takes a few
+    /// commits. An operator who sees the node serve may then turn to the next one.
+    pub async fn await_vote(&self) {
+        let deadline = self.runtime.now() + 2 * self.config.quorum.fetch_timeout;
+        while self.is_owed_a_vote().await && self.runtime.now() < deadline {
+            self.runtime.sleep(LOOK_AGAIN_AFTER).await;
+        }
+    }
+
+    async fn is_owed_a_vote(&self) -> bool {
+        let id = self.config.node_id;
+        let is_listed = self.controllers().voters.iter().any(|&(voter, _)| voter == id);
+        let is_owed = self.drive(move |driver| {
+            let quorum = driver.quorum();
+            let is_learner = quorum.members().learners.iter().any(|learner| learner.node_id == id);
+            (is_listed || is_learner) && !quorum.is_voter() && !quorum.is_retired()
+        });
+        is_owed.await == Some(true)
+    }
+}
+
 /// Answered with `None` unless this node leads.
 pub struct DescribeQuorum;
 

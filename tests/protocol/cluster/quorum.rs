@@ -53,9 +53,9 @@ fn each_voter_in_turn_may_lose_its_disk() {
         cluster.kill(id);
         cluster.wipe(id);
         cluster.start(&[id]);
-        cluster.await_voters(&[1, 2, 3]);
         leader = cluster.await_isr(&topic, &[1, 2, 3]);
     }
+    cluster.await_voters(&[1, 2, 3]);
     assert_eq!(cluster.await_identical_logs(&topic), ["before 1", "before 2", "before 3"]);
 }
 
