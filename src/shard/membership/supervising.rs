@@ -63,7 +63,7 @@ impl Shard {
             }
         });
         if heard.is_none() {
-            return Ok(not_active().into());
+            return Ok(Refusal::not_controller().into());
         }
         Ok(self.ask(FIRST_CORE, request).await?.unwrap_or_else(Into::into))
     }
@@ -94,7 +94,7 @@ impl Shard {
                     format!("Broker {id} is already running{at}. Give each broker its own node.id.");
                 Err(Refusal::new(ErrorCode::DuplicateBrokerRegistration, message))
             }
-            None => Err(not_active()),
+            None => Err(Refusal::not_controller()),
         }
     }
 
@@ -192,10 +192,6 @@ impl Shard {
             }
         }
     }
-}
-
-fn not_active() -> Refusal {
-    Refusal::new(ErrorCode::NotController, "This node is not the active controller.")
 }
 
 /// No two processes can lock one directory, or listen at one address.

@@ -7,6 +7,7 @@ use tracing::debug;
 
 use crate::client::Connection;
 use crate::shard::{Controllers, Shard};
+use crate::wire::messages::hello::HelloRequest;
 
 const MIN_PAUSE: Duration = Duration::from_millis(10);
 const MAX_PAUSE: Duration = Duration::from_millis(500);
@@ -33,12 +34,17 @@ pub enum AskError {
 
 /// Keeps a connection to the active controller from one request to the next.
 #[derive(Default)]
-pub struct Line(Option<Connection>);
+pub struct Line {
+    connection: Option<Connection>,
+    /// Whether a kept connection has to answer before it is given a request. One to a controller that has
+    /// just died still looks open, and would leave the request's outcome unknown for nothing.
+    is_wary: bool,
+}
 
 impl Line {
     /// Resolves when there is a connection and the controller has closed it.
     pub async fn closed(&self) {
-        match &self.0 {
+        match &self.connection {
             Some(connection) => connection.closed().await,
             None => future::pending().await,
         }
@@ -52,10 +58,10 @@ impl Shard {
         deadline: Instant,
         attempt: impl AsyncFn(Route<'_>) -> Result<T, AskError>,
     ) -> Result<T, AskError> {
-        let mut line = Line(self.peers.idle.borrow_mut().pop());
+        let mut line = Line { connection: self.peers.idle.borrow_mut().pop(), is_wary: true };
         let outcome = self.with_controller_on(&mut line, deadline, attempt).await;
         let mut idle = self.peers.idle.borrow_mut();
-        idle.extend(line.0);
+        idle.extend(line.connection);
         idle.truncate(MAX_IDLE_CONNECTIONS);
         outcome
     }
@@ -72,7 +78,7 @@ impl Shard {
         loop {
             let known = self.controllers();
             let outcome = if self.is_active_controller() {
-                line.0 = None;
+                line.connection = None;
                 attempt(Route::Here).await
             } else {
                 self.attempt_there(line, &known, deadline, &attempt).await
@@ -100,7 +106,7 @@ impl Shard {
             self.await_successor(known).await;
             None
         };
-        let connecting = future::or(self.connect_to_active(line.0.take(), known), replaced);
+        let connecting = future::or(self.connect_to_active(line, known), replaced);
         let connection = self.runtime.before(deadline, connecting).await.flatten();
         let mut connection = connection.ok_or(AskError::Unreachable)?;
 
@@ -111,19 +117,25 @@ impl Shard {
         };
         let asking = future::or(attempt(Route::There(&mut connection)), given_up);
         let outcome = self.runtime.before(deadline, asking).await.unwrap_or(Err(AskError::Unknown));
-        line.0 = Some(connection).filter(|_| !matches!(outcome, Err(AskError::Unknown)));
+        line.connection = Some(connection).filter(|_| !matches!(outcome, Err(AskError::Unknown)));
         outcome
     }
 
-    async fn connect_to_active(&self, kept: Option<Connection>, known: &Controllers) -> Option<Connection> {
-        if let Some(kept) = kept.filter(|kept| Some(kept.node_id()) == known.active)
+    async fn connect_to_active(&self, line: &mut Line, known: &Controllers) -> Option<Connection> {
+        if let Some(mut kept) = line.connection.take().filter(|kept| Some(kept.node_id()) == known.active)
             && future::poll_once(kept.closed()).await.is_none()
+            && (!line.is_wary || self.answers(&mut kept).await)
         {
             return Some(kept);
         }
         let endpoint = known.active_endpoint()?;
         let dialled = self.dial(endpoint, known.active).await;
         dialled.inspect_err(|error| debug!(%endpoint, "cannot reach the active controller: {error}")).ok()
+    }
+
+    async fn answers(&self, connection: &mut Connection) -> bool {
+        let deadline = self.runtime.now() + self.config.quorum.request_timeout;
+        matches!(self.runtime.before(deadline, connection.call(&HelloRequest {})).await, Some(Ok(_)))
     }
 
     /// Resolves when some other controller is active.

@@ -60,6 +60,35 @@ fn a_broker_that_wakes_up_replaced_exits() {
 }
 
 #[test]
+fn the_twin_of_a_live_voter_is_refused_and_takes_nothing_from_it() {
+    let cluster = Cluster::combined().started();
+    cluster.await_voters(&[1, 2, 3]);
+    let seats = || {
+        let voters = cluster.any().describe_quorum().unwrap().current_voters;
+        sorted(voters.iter().map(|voter| (voter.replica_id.0, voter.replica_directory_id)))
+    };
+    let before = seats();
+    for id in 1..=3 {
+        let twin = cluster.newcomer(id, Roles::Both).set("initial.broker.registration.timeout.ms", 1000);
+        assert_has_line(&twin.refusal(), &[&cluster.address(id).to_string()]);
+    }
+    assert_eq!(seats(), before);
+    cluster.await_all(Client::broker_ids, [1, 2, 3]);
+}
+
+#[test]
+fn a_change_is_not_lost_on_a_connection_to_a_controller_that_hangs() {
+    let controllers = [11, 12, 13].map(|id| (id, Roles::Controller));
+    let mut cluster = Cluster::of([(1, Roles::Broker)].into_iter().chain(controllers)).started();
+    cluster.await_voters(&[11, 12, 13]);
+    let mut admin = cluster.any();
+    assert_eq!(admin.create_topic(assigned(&[1], &[])), Ok(()));
+    let active = admin.describe_quorum().unwrap().leader_id.0;
+    cluster.pause(active);
+    assert_eq!(admin.create_topic(assigned(&[1], &[])), Ok(()));
+}
+
+#[test]
 fn a_controller_serves_admins_but_no_clients() {
     let cluster = Cluster::isolated(1).started();
     let address = cluster.node(CONTROLLER).controller_address();
