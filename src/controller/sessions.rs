@@ -48,9 +48,22 @@ struct Session {
 #[derive(Clone, Copy)]
 enum Contact {
     Local,
-    Connected { connection: u64, expiry: Instant },
-    Lost { since: Instant, next_probe: Instant, expiry: Instant },
-    Dead { next_fence: Instant },
+    /// A broker that waits for an answer sends nothing more, however long the controller takes.
+    Waiting {
+        connection: u64,
+    },
+    Connected {
+        connection: u64,
+        expiry: Instant,
+    },
+    Lost {
+        since: Instant,
+        next_probe: Instant,
+        expiry: Instant,
+    },
+    Dead {
+        next_fence: Instant,
+    },
 }
 
 impl Sessions {
@@ -66,21 +79,33 @@ impl Sessions {
     pub fn admits(&self, id: BrokerId, incarnation: Uuid, has_its_place: bool) -> bool {
         let holder = self.sessions.get(&id).filter(|session| session.incarnation != incarnation);
         holder.is_none_or(|holder| match holder.contact {
-            Contact::Local | Contact::Connected { .. } => false,
+            Contact::Local | Contact::Waiting { .. } | Contact::Connected { .. } => false,
             Contact::Lost { .. } => has_its_place,
             Contact::Dead { .. } => true,
         })
     }
 
-    pub fn heard(&mut self, id: BrokerId, incarnation: Uuid, link: Link, now: Instant) {
+    /// The session stands still until the request has been answered.
+    pub fn heard(&mut self, id: BrokerId, incarnation: Uuid, link: Link) {
         let contact = match link {
             Link::Local => Contact::Local,
-            Link::Connection(connection) => Contact::Connected { connection, expiry: now + self.timeout },
+            Link::Connection(connection) => Contact::Waiting { connection },
         };
         self.sessions.insert(id, Session { incarnation, contact });
     }
 
+    pub fn answered(&mut self, link: Link, now: Instant) {
+        for Session { contact, .. } in self.sessions.values_mut() {
+            if let Contact::Waiting { connection } = *contact
+                && link == Link::Connection(connection)
+            {
+                *contact = Contact::Connected { connection, expiry: now + self.timeout };
+            }
+        }
+    }
+
     pub fn disconnected(&mut self, closed: u64, now: Instant) {
+        self.answered(Link::Connection(closed), now);
         for Session { contact, .. } in self.sessions.values_mut() {
             if let Contact::Connected { connection, expiry } = *contact
                 && connection == closed
@@ -134,7 +159,7 @@ impl Contact {
 
     fn next_due(&self) -> Option<Instant> {
         match *self {
-            Self::Local => None,
+            Self::Local | Self::Waiting { .. } => None,
             Self::Connected { expiry, .. } => Some(expiry),
             Self::Lost { next_probe, expiry, .. } => Some(next_probe.min(expiry)),
             Self::Dead { next_fence } => Some(next_fence),
@@ -150,11 +175,16 @@ mod tests {
     const OLD: Uuid = Uuid::from_bytes([1; 16]);
     const NEW: Uuid = Uuid::from_bytes([2; 16]);
 
+    fn beat(sessions: &mut Sessions, connection: u64, now: Instant) {
+        sessions.heard(1, OLD, Link::Connection(connection));
+        sessions.answered(Link::Connection(connection), now);
+    }
+
     /// Broker 1, heard from just now on connection 7.
     fn connected() -> (Sessions, Instant) {
         let now = Instant::now();
         let mut sessions = Sessions::new(TIMEOUT, [(1, OLD)].into_iter(), now);
-        sessions.heard(1, OLD, Link::Connection(7), now);
+        beat(&mut sessions, 7, now);
         (sessions, now)
     }
 
@@ -172,7 +202,7 @@ mod tests {
     #[test]
     fn silence_fences_after_a_session_and_until_it_has_worked() {
         let (mut sessions, start) = connected();
-        sessions.heard(1, OLD, Link::Connection(7), start + TIMEOUT / 2);
+        beat(&mut sessions, 7, start + TIMEOUT / 2);
         let expiry = start + TIMEOUT / 2 + TIMEOUT;
         assert_eq!(run_until_fenced(&mut sessions), (0, expiry));
         assert_eq!(run_until_fenced(&mut sessions), (0, expiry + FENCE_AGAIN_AFTER));
@@ -204,7 +234,7 @@ mod tests {
     fn a_broker_that_returns_while_it_is_being_fenced_keeps_its_session() {
         let (mut sessions, _) = connected();
         let (_, now) = run_until_fenced(&mut sessions);
-        sessions.heard(1, OLD, Link::Connection(8), now);
+        beat(&mut sessions, 8, now);
         sessions.fenced(1);
         assert_eq!(sessions.next_due(), Some(now + TIMEOUT));
     }
@@ -217,9 +247,19 @@ mod tests {
     }
 
     #[test]
+    fn the_time_that_the_controller_takes_to_answer_is_not_the_brokers_silence() {
+        let (mut sessions, start) = connected();
+        sessions.heard(1, OLD, Link::Connection(8));
+        sessions.answered(Link::Connection(7), start);
+        assert_eq!((sessions.next_due(), sessions.admits(1, NEW, true)), (None, false));
+        sessions.answered(Link::Connection(8), start + 5 * TIMEOUT);
+        assert_eq!(run_until_fenced(&mut sessions), (0, start + 6 * TIMEOUT));
+    }
+
+    #[test]
     fn the_controllers_own_broker_needs_no_timer() {
-        let (mut sessions, now) = connected();
-        sessions.heard(1, OLD, Link::Local, now);
+        let (mut sessions, _) = connected();
+        sessions.heard(1, OLD, Link::Local);
         assert_eq!((sessions.next_due(), sessions.admits(1, NEW, true)), (None, false));
     }
 

@@ -46,6 +46,7 @@ impl Shard {
             Ok(()) => self.ask(FIRST_CORE, request).await?,
             Err(refusal) => Err(refusal),
         };
+        self.change_sessions(|sessions, now| sessions.answered(link, now));
         Ok(reply.unwrap_or_else(Into::into))
     }
 
@@ -54,18 +55,20 @@ impl Shard {
         request: BrokerHeartbeatRequest,
         link: Link,
     ) -> Result<BrokerHeartbeatResponse, Stopped> {
-        let heard = self.change_sessions(|sessions, now| {
+        let heard = self.change_sessions(|sessions, _| {
             let image = self.image();
             if let Some(broker) =
                 image.broker(request.broker_id).filter(|it| it.epoch == request.broker_epoch)
             {
-                sessions.heard(broker.id, broker.incarnation, link, now);
+                sessions.heard(broker.id, broker.incarnation, link);
             }
         });
         if heard.is_none() {
             return Ok(Refusal::not_controller().into());
         }
-        Ok(self.ask(FIRST_CORE, request).await?.unwrap_or_else(Into::into))
+        let reply = self.ask(FIRST_CORE, request).await?;
+        self.change_sessions(|sessions, now| sessions.answered(link, now));
+        Ok(reply.unwrap_or_else(Into::into))
     }
 
     /// For each connection to a controller's listener.
@@ -77,11 +80,11 @@ impl Shard {
     fn admit(&self, request: &BrokerRegistrationRequest, link: Link) -> Result<(), Refusal> {
         let (image, id) = (self.image(), request.broker_id);
         let holder = image.broker(id);
-        let admitted = self.change_sessions(|sessions, now| {
+        let admitted = self.change_sessions(|sessions, _| {
             let has_its_place = holder.is_some_and(|holder| has_place_of(request, holder));
             let is_admitted = sessions.admits(id, request.incarnation_id, has_its_place);
             if is_admitted && id >= 0 {
-                sessions.heard(id, request.incarnation_id, link, now);
+                sessions.heard(id, request.incarnation_id, link);
             }
             is_admitted
         });
