@@ -32,8 +32,8 @@ pub struct History {
     pub views: BTreeMap<i32, MetadataResponse>,
     /// Each partition's end offset.
     pub ends: BTreeMap<i32, i64>,
-    /// The bytes of each partition, on each broker that has it.
-    pub copies: BTreeMap<i32, BTreeMap<i32, Vec<u8>>>,
+    /// The bytes of each partition, by its name, on each broker that has it.
+    pub copies: BTreeMap<String, BTreeMap<i32, Vec<u8>>>,
     /// What each broker's copy of the compacted topic adds up to.
     pub tables: BTreeMap<i32, Table>,
 }

@@ -67,7 +67,7 @@ fn sound_history() -> History {
         table: [(1, 7)].into(),
         views: [(1, sound_view()), (2, sound_view())].into(),
         ends: [(0, 3)].into(),
-        copies: [(0, [(1, vec![4, 5]), (2, vec![4, 5])].into())].into(),
+        copies: [("events-0".into(), [(1, vec![4, 5]), (2, vec![4, 5])].into())].into(),
         tables: [(1, [(1, 7)].into())].into(),
     }
 }

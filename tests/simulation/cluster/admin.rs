@@ -3,7 +3,7 @@
 use super::Cluster;
 use crate::metadata::OFFSETS_TOPIC;
 use crate::simulation::workload::routing::{Connections, TIMEOUT_MS};
-use crate::simulation::workload::{PARTITIONS, TOPIC, table};
+use crate::simulation::workload::{PARTITIONS, TOPIC, table, trimmer};
 use crate::wire::Request;
 use crate::wire::messages::alter_partition_reassignments::{
     AlterPartitionReassignmentsRequest, ReassignablePartition, ReassignableTopic,
@@ -15,7 +15,7 @@ impl Cluster<'_> {
     pub(super) async fn reassign(&self) {
         let mut rng = self.clients.rng();
         let (topic, partitions) = rng
-            .choice([(TOPIC, PARTITIONS), (TOPIC, PARTITIONS), (table::NAME, 1), (OFFSETS_TOPIC, 2)])
+            .choice([(TOPIC, PARTITIONS), (TOPIC, PARTITIONS), (table::NAME, 1), (trimmer::NAME, 1), (OFFSETS_TOPIC, 2)])
             .unwrap();
         let partitions = rng.choose_multiple(0..partitions, 2);
         self.ask_to_move(topic, &partitions, || Some(self.some_brokers())).await;

@@ -1,6 +1,7 @@
 //! Questions every broker, once the faults have stopped.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::consumer::whole_batches;
 use super::{Clients, Retry, admin};
@@ -26,14 +27,17 @@ pub async fn await_healing(clients: &Clients) -> Verdict {
     verdict
 }
 
-/// What each replica of a partition serves, up to `end` at least.
-pub async fn copies(clients: &Clients, topic_id: Uuid, partition: i32, end: i64) -> BTreeMap<i32, Vec<u8>> {
+/// What each replica of a partition serves, from its leader's start to its leader's end.
+pub async fn copies(clients: &Clients, topic: (&str, Uuid), partition: i32) -> BTreeMap<i32, Vec<u8>> {
+    let offset = async |timestamp| admin::offset(clients, topic, partition, timestamp).await;
+    let offsets = offset(admin::EARLIEST).await..offset(admin::LATEST).await;
     let view = admin::view(clients, clients.any_broker()).await;
-    let topic = view.topics.iter().find(|topic| topic.topic_id == topic_id).unwrap();
+    let described = view.topics.iter().find(|it| it.topic_id == topic.1).unwrap();
     let mut copies = BTreeMap::new();
-    for &broker in &topic.partitions[partition as usize].replica_nodes {
-        let read =
-            async |connection: &mut Connection| copy(clients, connection, topic_id, partition, end).await;
+    for &broker in &described.partitions[partition as usize].replica_nodes {
+        let read = async |connection: &mut Connection| {
+            copy(clients, connection, topic.1, partition, offsets.clone()).await
+        };
         copies.insert(broker, clients.persist_at(|| broker, read).await);
     }
     copies
@@ -44,10 +48,10 @@ async fn copy(
     connection: &mut Connection,
     topic_id: Uuid,
     partition: i32,
-    end: i64,
+    offsets: Range<i64>,
 ) -> Result<Vec<u8>, Retry> {
-    let (mut fetch_offset, mut bytes) = (0, Vec::new());
-    while fetch_offset < end {
+    let (mut fetch_offset, mut bytes) = (offsets.start, Vec::new());
+    while fetch_offset < offsets.end {
         let asked =
             FetchPartition { partition, fetch_offset, partition_max_bytes: i32::MAX, ..Default::default() };
         let topics = vec![FetchTopic { topic_id, partitions: vec![asked], ..Default::default() }];

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::consumer::Habits;
 use super::plain_producer::PlainProducer;
 use super::{
-    Clients, PARTITIONS, admin, audit, committer, consumer, mover, plain_producer, producer, recreator,
+    Clients, PARTITIONS, TOPIC, trimmer, admin, audit, committer, consumer, mover, plain_producer, producer, recreator,
     table, watcher,
 };
 use crate::runtime::Role;
@@ -18,6 +18,7 @@ pub enum Worker {
     PlainProducer,
     Group,
     Table,
+    Trimmer,
     Recreator,
     Mover,
     Watcher,
@@ -25,33 +26,39 @@ pub enum Worker {
 
 pub struct Crew {
     clients: Rc<Clients>,
-    /// Each worker, and a future for its end.
-    workers: Vec<(Worker, oneshot::Receiver<()>)>,
-    table_id: Option<Uuid>,
+    hired: Vec<Hired>,
+}
+
+struct Hired {
+    worker: Worker,
+    topic_id: Uuid,
+    ended: oneshot::Receiver<()>,
 }
 
 impl Crew {
-    /// The topic that they work on must exist.
+    /// The topic that most of them work on must exist.
     pub fn new(clients: &Rc<Clients>) -> Self {
-        Self { clients: clients.clone(), workers: Vec::new(), table_id: None }
+        Self { clients: clients.clone(), hired: Vec::new() }
     }
 
     pub async fn hire(&mut self, worker: Worker) -> Verdict {
-        if worker == Worker::Table {
-            self.table_id =
-                Some(self.clients.in_time("making the table", table::create(&self.clients)).await?);
-        }
-        let (number, table_id) = (self.workers.len(), self.table_id);
+        let (clients, number) = (&*self.clients, self.hired.len());
+        let topic_id = match worker {
+            Worker::Table => clients.in_time("making a topic", table::create(clients)).await?,
+            Worker::Trimmer => clients.in_time("making a topic", trimmer::create(clients)).await?,
+            _ => clients.topic_id.get(),
+        };
         let ended = self.start(async move |clients| match worker {
             Worker::Producer => producer::run(clients, number as u32).await,
             Worker::PlainProducer => plain_producer::run(clients).await,
             Worker::Group => committer::run(clients, number).await,
-            Worker::Table => table::run(clients, table_id.unwrap()).await,
+            Worker::Table => table::run(clients, topic_id).await,
+            Worker::Trimmer => trimmer::run(clients, topic_id).await,
             Worker::Recreator => recreator::run(clients).await,
             Worker::Mover => mover::run(clients).await,
             Worker::Watcher => watcher::run(clients).await,
         });
-        self.workers.push((worker, ended));
+        self.hired.push(Hired { worker, topic_id, ended });
         Ok(())
     }
 
@@ -65,7 +72,7 @@ impl Crew {
     pub async fn finish(mut self) -> Verdict {
         let clients = &*self.clients;
         clients.winding_down.set(true);
-        for (worker, ended) in &mut self.workers {
+        for Hired { worker, ended, .. } in &mut self.hired {
             clients.in_time(&format!("winding down a {worker:?}"), ended).await?.unwrap();
         }
         audit::await_healing(clients).await?;
@@ -74,7 +81,6 @@ impl Crew {
         // A new reader sees what the disks hold now, where the others saw each record as it was written.
         self.hire_reader(Habits { uses_sessions: true, ..Habits::default() });
         clients.in_time("reading the replicas", self.read_replicas()).await?;
-        clients.in_time("reading the table", self.read_table()).await?;
         let total = clients.history.borrow().ends.values().sum::<i64>() as usize;
         let has_read_all = || clients.history.borrow().reads.values().all(|reads| reads.len() >= total);
         clients.wait_until(clients.patience(), has_read_all).await;
@@ -82,8 +88,7 @@ impl Crew {
     }
 
     async fn read_commits(&self) {
-        for (group, _) in self.workers.iter().enumerate().filter(|(_, (worker, _))| *worker == Worker::Group)
-        {
+        for (group, _) in self.hired.iter().enumerate().filter(|(_, it)| it.worker == Worker::Group) {
             committer::read_back(&self.clients, group).await;
         }
     }
@@ -100,19 +105,20 @@ impl Crew {
 
     async fn read_replicas(&self) {
         let clients = &*self.clients;
-        for partition in 0..PARTITIONS {
-            let end = clients.history.borrow().ends[&partition];
-            let copies = audit::copies(clients, clients.topic_id.get(), partition, end).await;
-            clients.history.borrow_mut().copies.insert(partition, copies);
+        let events = (0..PARTITIONS).map(|partition| ((TOPIC, clients.topic_id.get()), partition));
+        let trimmed = self.topic_of(Worker::Trimmer).map(|id| ((trimmer::NAME, id), 0));
+        for (topic @ (name, _), partition) in events.chain(trimmed) {
+            let copies = audit::copies(clients, topic, partition).await;
+            clients.history.borrow_mut().copies.insert(format!("{name}-{partition}"), copies);
+        }
+        if let Some(id) = self.topic_of(Worker::Table) {
+            let copies = audit::copies(clients, (table::NAME, id), 0).await;
+            clients.history.borrow_mut().tables = copies.iter().map(|(at, log)| (*at, table::replay(log))).collect();
         }
     }
 
-    async fn read_table(&self) {
-        let (clients, Some(id)) = (&*self.clients, self.table_id) else { return };
-        let end = admin::offset(clients, (table::NAME, id), 0, admin::LATEST).await;
-        let copies = audit::copies(clients, id, 0, end).await;
-        clients.history.borrow_mut().tables =
-            copies.iter().map(|(at, log)| (*at, table::replay(log))).collect();
+    fn topic_of(&self, worker: Worker) -> Option<Uuid> {
+        self.hired.iter().find(|hired| hired.worker == worker).map(|hired| hired.topic_id)
     }
 
     fn start(&self, client: impl AsyncFnOnce(&Clients) + 'static) -> oneshot::Receiver<()> {

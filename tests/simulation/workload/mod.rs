@@ -12,6 +12,7 @@ pub mod recreator;
 pub mod routing;
 pub mod storage;
 pub mod table;
+pub mod trimmer;
 pub mod watcher;
 
 use std::cell::{Cell, RefCell};

@@ -1,11 +1,8 @@
 //! Single requests, for the scenarios that follow one partition's storage.
 
 use super::routing::{Connections, Leaders};
-use super::{Clients, TOPIC, admin, producer};
+use super::{Clients, TOPIC, admin, producer, trimmer};
 use crate::wire::batch::{BatchBuilder, Compression};
-use crate::wire::messages::delete_records::{
-    DeleteRecordsPartition, DeleteRecordsRequest, DeleteRecordsTopic,
-};
 use crate::wire::messages::delete_topics::{DeleteTopicState, DeleteTopicsRequest};
 
 pub async fn produce_one(clients: &Clients) {
@@ -16,11 +13,7 @@ pub async fn produce_one(clients: &Clients) {
 }
 
 pub async fn delete_records(clients: &Clients, offset: i64) {
-    let partitions = vec![DeleteRecordsPartition { partition_index: 0, offset }];
-    let request = DeleteRecordsRequest {
-        topics: vec![DeleteRecordsTopic { name: TOPIC.into(), partitions }],
-        timeout_ms: 1000,
-    };
+    let request = trimmer::deletion(TOPIC, offset);
     clients
         .persist(async |connection| {
             clients.succeeded(connection.call(&request).await?.topics[0].partitions[0].error_code)
