@@ -61,6 +61,8 @@ struct Table {
     partitions: BTreeMap<PartitionName, Partition>,
     /// Partitions that are gone, but that the checkpoints on disk still name.
     stale: BTreeSet<PartitionName>,
+    /// Those that were so at the start.
+    vanished: BTreeSet<PartitionName>,
     recovery_points_changed: bool,
     start_offsets_changed: bool,
     high_watermarks_changed: bool,
@@ -140,6 +142,7 @@ impl LogDir {
         let named =
             [recovery_points, starts, high_watermarks].into_iter().flatten().flat_map(BTreeMap::into_keys);
         table.stale = named.filter(|name| !table.partitions.contains_key(name)).collect();
+        table.vanished.clone_from(&table.stale);
 
         let marker = optional(disk.read(&path.join(CLEAN_STOP)))?;
         optional(disk.remove_file(&path.join(CLEAN_STOP)))?;

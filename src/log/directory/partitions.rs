@@ -79,6 +79,11 @@ impl LogDir {
         self.table().partitions.get(name).is_some_and(|partition| partition.belongs_to(topic_id))
     }
 
+    /// Whether the start found no log, where the checkpoints spoke of records. Never blocks.
+    pub fn has_lost(&self, name: &PartitionName) -> bool {
+        self.table().vanished.contains(name)
+    }
+
     /// Recovers a partition's log into `state`, or makes a new one, which syncs nothing.
     ///
     /// What another topic left under the name is set aside. While any log of that name is still open,

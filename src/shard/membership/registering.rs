@@ -56,11 +56,12 @@ impl Shard {
         let request = BrokerRegistrationRequest {
             cluster_id: self.cluster_id().unwrap_or_default(),
             previous_broker_epoch: self.clean_stop_epoch().unwrap_or(-1),
+            newest_known_epoch: self.image().broker(self.config.node_id).map_or(-1, |broker| broker.epoch),
             ..registration(&*self.runtime, &self.config, endpoints, self.disk_ids())
         };
         self.membership.incarnation.set(Some(request.incarnation_id));
         let mut line = Line::default();
-        let epoch = self.register(&mut line, &request).await?;
+        let epoch = self.register(&mut line, request).await?;
         info!(epoch, "registered this broker");
         self.send_heartbeats(line, epoch).await
     }
@@ -69,14 +70,15 @@ impl Shard {
     async fn register(
         self: &Rc<Self>,
         line: &mut Line,
-        request: &BrokerRegistrationRequest,
+        mut request: BrokerRegistrationRequest,
     ) -> Result<i64, MembershipError> {
         let (mut pause, mut rivalry) = (MIN_PAUSE, Rivalry::default());
         loop {
             let known = self.controllers();
-            match self.ask_on(line, request).await {
+            match self.ask_on(line, &request).await {
                 Ok(response) => match response.error_code {
                     ErrorCode::None => return Ok(response.broker_epoch),
+                    ErrorCode::StaleBrokerEpoch => request.newest_known_epoch = response.broker_epoch,
                     ErrorCode::DuplicateBrokerRegistration if rivalry.may_pass(self) => {}
                     ErrorCode::KafkaStorageError => self.borrow_last_registration(&response).await,
                     _ => return Err(response.into()),

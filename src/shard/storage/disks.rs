@@ -83,6 +83,9 @@ impl Shard {
             [] => {
                 if is_starting {
                     warn!(%partition, "no log directory holds the partition, so it starts empty");
+                }
+                // A log that never held a record need not have reached the disk, or have been made at all.
+                if is_starting && self.data_dirs().any(|dir| dir.has_lost(partition)) {
                     self.storage.missing.borrow_mut().insert(hosted.id);
                 }
                 self.data_dirs().filter(|dir| dir.check().is_ok()).collect()

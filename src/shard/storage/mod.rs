@@ -53,7 +53,7 @@ pub(super) struct Storage {
     /// How many are being truncated.
     cutting: Cell<usize>,
     losses: Losses,
-    /// Partitions whose logs were not found at the start, until new ones have been made.
+    /// Partitions whose logs had records and were not found at the start, until new ones have been made.
     missing: RefCell<BTreeSet<PartitionId>>,
     tally: OnceCell<Tally>,
     /// Whether the partitions of the first image have been placed.

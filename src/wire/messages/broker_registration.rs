@@ -21,6 +21,9 @@ api! {
         previous_broker_epoch: i64 = -1,
         /// What the broker's own file makes of the setting.
         min_insync_replicas: i32 [0.., tag 10000] = 1,
+        /// The epoch of the id's newest registration, as far as the broker knows. If there is a later one,
+        /// the answer is `STALE_BROKER_EPOCH` with that epoch.
+        newest_known_epoch: i64 [0.., tag 10001] = i64::MAX,
     }
 
     pub struct Listener {

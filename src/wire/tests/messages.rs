@@ -21,6 +21,7 @@ const UNSHARED_FIELDS: &[&str] = &[
     "ApiVersionsRequest.cluster_id",
     "ApiVersionsRequest.node_id",
     "BrokerRegistrationRequest.min_insync_replicas",
+    "BrokerRegistrationRequest.newest_known_epoch",
     "BrokerRegistrationResponse.broker_id",
     "BrokerRegistrationResponse.error_message",
     "DeleteGroupsResponse.error_message",

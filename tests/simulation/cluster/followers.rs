@@ -8,11 +8,10 @@ use futures_lite::future::zip;
 
 use super::Cluster;
 use super::moment::{Moment, body};
-use super::stage::{PARTITION, play};
+use super::stage::{PARTITION, check};
 use crate::runtime::Disk;
 use crate::runtime::sim::Operation;
 use crate::simulation::node::{LOG_DIRS, Settings};
-use crate::simulation::seeds::for_each_seed;
 use crate::simulation::workload::plain_producer::{Acks, PlainProducer};
 use crate::simulation::workload::{TOPIC, admin, audit, table};
 use crate::wire::messages::alter_replica_log_dirs::{
@@ -27,15 +26,7 @@ const SECOND: Duration = Duration::from_secs(1);
 const TOPIC_RESOURCE: i8 = 2;
 const BROKER_RESOURCE: i8 = 4;
 
-fn check(settings: Settings, schedule: impl AsyncFn(&Cluster<'_>) + Sync) {
-    for_each_seed(|seed| assert_eq!(play(seed, settings, &schedule), Ok(())));
-}
-
 impl Cluster<'_> {
-    async fn write(&self) {
-        PlainProducer::new(&self.clients).get_one_through(PARTITION).await;
-    }
-
     /// The log directory in which a broker keeps the partition.
     async fn dir_on(&self, broker: i32) -> Option<&'static str> {
         let find = self.with_node(broker, async |node| {
@@ -48,15 +39,6 @@ impl Cluster<'_> {
         while self.dir_on(broker).await != dir {
             self.let_things_settle().await;
         }
-    }
-
-    async fn await_isr(&self, wanted: &[i32]) {
-        let holds = |isr: &[i32]| isr.len() == wanted.len() && wanted.iter().all(|id| isr.contains(id));
-        self.await_partition(wanted[0], |partition| holds(&partition.isr_nodes)).await;
-    }
-
-    async fn stop(&self, broker: i32) {
-        self.with_node(broker, async |node| node.stop().await).await;
     }
 
     async fn configure(&self, resource_type: i8, resource: &str, name: &str, value: &str) {
@@ -260,8 +242,7 @@ fn a_replica_that_missed_tombstones_brings_no_key_back() {
         cluster.await_healing().await.unwrap();
 
         let written = std::mem::take(&mut clients.history.borrow_mut().table);
-        let end = admin::offset(clients, (table::NAME, topic_id), 0, admin::LATEST).await;
-        for (broker, copy) in audit::copies(clients, topic_id, 0, end).await {
+        for (broker, copy) in audit::copies(clients, (table::NAME, topic_id), 0).await {
             assert_eq!(table::replay(&copy), written, "on broker {broker}");
         }
     });

@@ -1,6 +1,7 @@
 //! Whole clusters in the simulator.
 
 mod admin;
+mod directed;
 mod followers;
 mod layout;
 mod moment;

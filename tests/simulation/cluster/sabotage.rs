@@ -37,13 +37,14 @@ fn is_caught(
 /// Broker 3 holds a record but not the news that it is committed, follows broker 2 for a moment, and then leads.
 #[test]
 fn truncating_to_the_high_watermark_is_caught() {
-    fn reports_the_second_record(request: &Sent) -> bool {
+    fn reports(request: &Sent, end: i64) -> bool {
         let mut partitions =
             body::<FetchRequest>(request).into_iter().flat_map(|it| it.topics).flat_map(|it| it.partitions);
-        request.to == host(1) && partitions.any(|it| (it.partition, it.fetch_offset) == (PARTITION, 2))
+        request.to == host(1) && partitions.any(|it| (it.partition, it.fetch_offset) == (PARTITION, end))
     }
     is_caught(Sabotage::TruncateToHighWatermark, LOSS, NOBODY_LAGS, async |cluster| {
-        let reports = cluster.sim.trap(reports_the_second_record);
+        let end = admin::end_offsets(&cluster.clients).await[&PARTITION];
+        let reports = cluster.sim.trap(move |request| reports(request, end + 1));
         let keep_the_news = async {
             [reports.next().await, reports.next().await].map(|caught| caught.connection.hold_replies())
         };

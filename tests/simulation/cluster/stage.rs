@@ -10,6 +10,7 @@ use crate::runtime::sim::{Sim, Trap};
 use crate::simulation::checkers::Verdict;
 use crate::simulation::node::{Settings, host};
 use crate::simulation::scenario::Outcome;
+use crate::simulation::seeds::for_each_seed;
 use crate::simulation::workload::crew::Crew;
 use crate::simulation::workload::plain_producer::PlainProducer;
 use crate::simulation::workload::{PARTITIONS, TOPIC, admin};
@@ -31,11 +32,16 @@ pub fn play(seed: u64, settings: Settings, schedule: impl AsyncFnOnce(&Cluster<'
     let outcome = Outcome::of(&sim, clients, async {
         cluster.await_healing().await?;
         clients.topic_id.set(clients.in_time("making the topic", admin::ensure(clients, topic())).await?);
-        clients.in_time("the first write", PlainProducer::new(clients).get_one_through(PARTITION)).await?;
+        clients.in_time("the first write", cluster.write()).await?;
         clients.in_time("the schedule", schedule(&cluster)).await?;
         Crew::new(clients).finish().await
     });
     outcome.verdict
+}
+
+/// The same for several seeds, none of which may fail.
+pub fn check(settings: Settings, schedule: impl AsyncFn(&Cluster<'_>) + Sync) {
+    for_each_seed(|seed| assert_eq!(play(seed, settings, &schedule), Ok(())));
 }
 
 fn topic() -> CreatableTopic {
@@ -49,6 +55,19 @@ fn topic() -> CreatableTopic {
 impl Cluster<'_> {
     pub(super) fn trap_from(&self, node: i32, moment: Moment) -> Rc<Trap> {
         self.sim.trap(move |request| request.from == host(node) && moment.is_marked_by(request))
+    }
+
+    pub(super) async fn write(&self) {
+        PlainProducer::new(&self.clients).get_one_through(PARTITION).await;
+    }
+
+    pub(super) async fn await_isr(&self, wanted: &[i32]) {
+        let holds = |isr: &[i32]| isr.len() == wanted.len() && wanted.iter().all(|id| isr.contains(id));
+        self.await_partition(wanted[0], |partition| holds(&partition.isr_nodes)).await;
+    }
+
+    pub(super) async fn stop(&self, broker: i32) {
+        self.with_node(broker, async |node| node.stop().await).await;
     }
 
     pub(super) async fn kill(&self, id: i32) {

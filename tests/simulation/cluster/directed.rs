@@ -1,0 +1,43 @@
+//! Schedules that once went wrong.
+
+use super::moment::Moment;
+use super::stage::check;
+use crate::runtime::sim::Caught;
+use crate::simulation::workload::admin;
+use crate::wire::ApiKey;
+
+/// All but one of the partitions are empty, so nothing has made their directories durable.
+#[test]
+fn a_partition_that_never_had_a_record_is_led_again_after_all_its_replicas_lose_power() {
+    check(&[("log.flush.interval.messages", "1")], async |cluster| {
+        for broker in [1, 2, 3] {
+            cluster.kill(broker).await;
+            cluster.with_node(broker, async |node| node.disk.lose_power()).await;
+        }
+        for broker in [1, 2, 3] {
+            cluster.restart(broker).await;
+        }
+    });
+}
+
+/// It comes when the controller has lost touch with the successor, and so cannot tell that it lives.
+#[test]
+fn a_late_registration_of_a_dead_process_does_not_expel_its_successor() {
+    check(&[], async |cluster| {
+        cluster.kill(2).await;
+        let registrations = cluster.trap_from(2, Moment::Of(ApiKey::BrokerRegistration));
+        cluster.restart(2).await;
+        let Caught { request, connection, held: _held } = registrations.next().await;
+        connection.sever();
+        cluster.kill(2).await;
+        drop(registrations);
+        cluster.restart(2).await;
+        admin::await_start(&cluster.clients, 2).await;
+        cluster.await_isr(&[1, 2, 3]).await;
+
+        let _heartbeats = cluster.trap_from(2, Moment::Of(ApiKey::BrokerHeartbeat));
+        cluster.await_isr(&[1, 3]).await;
+        cluster.sim.repeat(&request);
+        cluster.let_things_settle().await;
+    });
+}
