@@ -50,9 +50,16 @@ impl Command for BrokerRegistrationRequest {
 
     fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
         // A late request from a process that has died must not end the life of its successor.
-        let is_unknown = |it: &&Broker| it.epoch > self.newest_known_epoch && it.incarnation != self.incarnation_id;
-        if let Some(&Broker { epoch: broker_epoch, .. }) = decision.image().broker(self.broker_id).filter(is_unknown) {
-            return Ok(Self::Reply { error_code: ErrorCode::StaleBrokerEpoch, broker_epoch, ..Default::default() });
+        let is_unknown =
+            |it: &&Broker| it.epoch > self.newest_known_epoch && it.incarnation != self.incarnation_id;
+        if let Some(&Broker { epoch: broker_epoch, .. }) =
+            decision.image().broker(self.broker_id).filter(is_unknown)
+        {
+            return Ok(Self::Reply {
+                error_code: ErrorCode::StaleBrokerEpoch,
+                broker_epoch,
+                ..Default::default()
+            });
         }
         Ok(match register(decision, self) {
             Ok((broker_id, broker_epoch)) => Self::Reply { broker_id, broker_epoch, ..Default::default() },

@@ -7,9 +7,7 @@ pub fn check(history: &History) -> Verdict {
         for ((one, ours), (other, theirs)) in copies.iter().zip(copies.iter().skip(1)) {
             if ours != theirs {
                 let same = ours.iter().zip(theirs).take_while(|(a, b)| a == b).count();
-                return Err(format!(
-                    "{partition} differs from byte {same} on brokers {one} and {other}"
-                ));
+                return Err(format!("{partition} differs from byte {same} on brokers {one} and {other}"));
             }
         }
     }
@@ -17,7 +15,9 @@ pub fn check(history: &History) -> Verdict {
 }
 
 fn complaint_of_a_third(copy: &[u8]) -> String {
-    complaint(check, |history| history.copies.entry("events-0".into()).or_default().extend([(3, copy.into())]))
+    complaint(check, |history| {
+        history.copies.entry("events-0".into()).or_default().extend([(3, copy.into())])
+    })
 }
 
 #[test]

@@ -15,7 +15,13 @@ impl Cluster<'_> {
     pub(super) async fn reassign(&self) {
         let mut rng = self.clients.rng();
         let (topic, partitions) = rng
-            .choice([(TOPIC, PARTITIONS), (TOPIC, PARTITIONS), (table::NAME, 1), (trimmer::NAME, 1), (OFFSETS_TOPIC, 2)])
+            .choice([
+                (TOPIC, PARTITIONS),
+                (TOPIC, PARTITIONS),
+                (table::NAME, 1),
+                (trimmer::NAME, 1),
+                (OFFSETS_TOPIC, 2),
+            ])
             .unwrap();
         let partitions = rng.choose_multiple(0..partitions, 2);
         self.ask_to_move(topic, &partitions, || Some(self.some_brokers())).await;

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use super::consumer::Habits;
 use super::plain_producer::PlainProducer;
 use super::{
-    Clients, PARTITIONS, TOPIC, trimmer, admin, audit, committer, consumer, mover, plain_producer, producer, recreator,
-    table, watcher,
+    Clients, PARTITIONS, TOPIC, admin, audit, committer, consumer, mover, plain_producer, producer,
+    recreator, table, trimmer, watcher,
 };
 use crate::runtime::Role;
 use crate::simulation::checkers::Verdict;
@@ -113,7 +113,8 @@ impl Crew {
         }
         if let Some(id) = self.topic_of(Worker::Table) {
             let copies = audit::copies(clients, (table::NAME, id), 0).await;
-            clients.history.borrow_mut().tables = copies.iter().map(|(at, log)| (*at, table::replay(log))).collect();
+            clients.history.borrow_mut().tables =
+                copies.iter().map(|(at, log)| (*at, table::replay(log))).collect();
         }
     }
 

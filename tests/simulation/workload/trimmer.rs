@@ -4,7 +4,9 @@ use super::routing::{Connections, Leaders, TIMEOUT_MS};
 use super::{Clients, admin, producer};
 use crate::wire::Uuid;
 use crate::wire::batch::{BatchBuilder, Compression};
-use crate::wire::messages::delete_records::{DeleteRecordsPartition, DeleteRecordsRequest, DeleteRecordsTopic};
+use crate::wire::messages::delete_records::{
+    DeleteRecordsPartition, DeleteRecordsRequest, DeleteRecordsTopic,
+};
 
 pub const NAME: &str = "trimmed";
 const BATCH_LEN: i64 = 3;
@@ -32,5 +34,8 @@ pub async fn run(clients: &Clients, topic_id: Uuid) {
 /// Deletes what is before `offset` in a topic's first partition.
 pub fn deletion(topic: &str, offset: i64) -> DeleteRecordsRequest {
     let partitions = vec![DeleteRecordsPartition { partition_index: 0, offset }];
-    DeleteRecordsRequest { topics: vec![DeleteRecordsTopic { name: topic.into(), partitions }], timeout_ms: TIMEOUT_MS }
+    DeleteRecordsRequest {
+        topics: vec![DeleteRecordsTopic { name: topic.into(), partitions }],
+        timeout_ms: TIMEOUT_MS,
+    }
 }
