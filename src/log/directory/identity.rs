@@ -4,9 +4,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::LogDir;
 use super::meta::{FORMAT_VERSION, META, Meta};
 use super::roster::Roster;
-use super::{LogDir, PartitionName};
+use crate::log::PartitionName;
 use crate::log::home::optional;
 use crate::runtime::Disk;
 use crate::wire::{Str, Uuid};

@@ -4,16 +4,15 @@
 //! trusted, so each segment is read only from its last index entry. What lies past it is checked batch
 //! by batch, and cut at the first fault. Damage below it is reported, and stays on disk.
 
+mod chain;
 mod salvage;
 mod segment;
 
-use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
 
-use tracing::{error, warn};
+use tracing::warn;
 
-use self::segment::Loaded;
 use super::cleaner::Progress;
 use super::directory::Points;
 use super::epochs::Epochs;
@@ -58,12 +57,6 @@ impl Listing {
         }
         Ok(Self { segments, snapshots: of_kind(Kind::Snapshot).collect() })
     }
-}
-
-#[derive(Default)]
-struct Cut {
-    bytes: u64,
-    reason: Option<String>,
 }
 
 struct Recovery<'a> {
@@ -208,85 +201,4 @@ fn load_epochs(home: &Home, below: i64) -> io::Result<Option<Epochs>> {
 fn first_append(active: &Segment, now_ms: i64) -> io::Result<Option<FirstAppend>> {
     let timestamp = active.scan().header_if_sound()?.map_or(-1, |header| header.max_timestamp);
     Ok((active.size > 0).then_some(FirstAppend { timestamp, clock_ms: now_ms }))
-}
-
-impl Recovery<'_> {
-    fn load_all(&mut self, mut bases: VecDeque<i64>) -> io::Result<Vec<Segment>> {
-        let mut segments: Vec<Segment> = Vec::with_capacity(bases.len());
-        let mut cut = Cut::default();
-        // Whether damage reaches the recovery point. A gap after that is no sign of a torn tail.
-        let mut is_damaged = false;
-        while let Some(base) = bases.pop_front() {
-            // Compaction leaves gaps between segments, but only below the recovery point.
-            if !is_damaged && base > segments.last().map_or(0, |last| last.end).max(self.keep_below) {
-                bases.push_front(base);
-                cut.bytes += self.remove(bases.make_contiguous())?;
-                break;
-            }
-            let next = bases.front().copied();
-            let Loaded { segment, file_size, fault } = self.load(base, next)?;
-            let excess = file_size - segment.size;
-            match fault {
-                Some(fault) if segment.end >= self.keep_below => {
-                    // Durably, or another crash could bring old bytes back among new ones.
-                    segment.file.truncate(segment.size)?;
-                    self.home.sync(&*segment.file)?;
-                    cut =
-                        Cut { bytes: cut.bytes + excess, reason: Some(format!("{fault} of segment {base}")) };
-                }
-                Some(fault) => {
-                    error!(
-                        file = ?self.home.file(Kind::Log, base),
-                        "damage below the recovery point: {fault}; the {excess} bytes from there on are kept, \
-                         but offset {} to the next segment cannot be served", segment.end
-                    );
-                    self.damaged_from.get_or_insert(segment.end);
-                    let next = next.unwrap_or(i64::MAX);
-                    is_damaged |= next >= self.keep_below;
-                    if let Some(salvaged) = self.salvage(&segment, file_size, next)? {
-                        bases.push_front(salvaged);
-                    }
-                }
-                None => {}
-            }
-            segments.push(segment);
-        }
-        if cut.bytes > 0 {
-            warn!(
-                directory = ?self.home.path,
-                "cut {} bytes from the torn tail of the log: {}",
-                cut.bytes,
-                cut.reason.as_deref().unwrap_or("the records before them are missing")
-            );
-        }
-        Ok(segments)
-    }
-
-    /// Removes segments durably, and returns their size.
-    fn remove(&self, bases: &[i64]) -> io::Result<u64> {
-        let mut bytes = 0;
-        for &base in bases {
-            bytes += self.home.open_lazily(Kind::Log, base).size()?;
-            self.home.remove_segment(base)?;
-        }
-        self.home.sync_names().map(|()| bytes)
-    }
-
-    /// The segment to append to. If durable records are gone, that is a new one, so that their offsets
-    /// are not used twice and their remains are not overwritten.
-    fn take_active(&mut self, segments: &mut Vec<Segment>, start: i64) -> io::Result<Segment> {
-        let floor = self.check_from.max(start);
-        if let Some(active) = segments.pop_if(|last| last.end >= floor) {
-            return Ok(active);
-        }
-        let end = segments.last().map_or(start, |last| last.end);
-        if end < floor {
-            error!(
-                directory = ?self.home.path,
-                "offsets {end} to {} were durable, but are damaged or missing; the log goes on at {floor}", floor - 1
-            );
-            self.damaged_from.get_or_insert(end);
-        }
-        Segment::create(self.home, floor)
-    }
 }

@@ -1,0 +1,98 @@
+//! Joins the segments into one log: cuts a torn tail, steps over damage, and picks the segment to append to.
+
+use std::collections::VecDeque;
+use std::io;
+
+use tracing::{error, warn};
+
+use super::Recovery;
+use super::segment::Loaded;
+use crate::log::names::Kind;
+use crate::log::segment::Segment;
+
+#[derive(Default)]
+struct Cut {
+    bytes: u64,
+    reason: Option<String>,
+}
+
+impl Recovery<'_> {
+    pub(super) fn load_all(&mut self, mut bases: VecDeque<i64>) -> io::Result<Vec<Segment>> {
+        let mut segments: Vec<Segment> = Vec::with_capacity(bases.len());
+        let mut cut = Cut::default();
+        // Whether damage reaches the recovery point. A gap after that is no sign of a torn tail.
+        let mut is_damaged = false;
+        while let Some(base) = bases.pop_front() {
+            // Compaction leaves gaps between segments, but only below the recovery point.
+            if !is_damaged && base > segments.last().map_or(0, |last| last.end).max(self.keep_below) {
+                bases.push_front(base);
+                cut.bytes += self.remove(bases.make_contiguous())?;
+                break;
+            }
+            let next = bases.front().copied();
+            let Loaded { segment, file_size, fault } = self.load(base, next)?;
+            let excess = file_size - segment.size;
+            match fault {
+                Some(fault) if segment.end >= self.keep_below => {
+                    // Durably, or another crash could bring old bytes back among new ones.
+                    segment.file.truncate(segment.size)?;
+                    self.home.sync(&*segment.file)?;
+                    cut =
+                        Cut { bytes: cut.bytes + excess, reason: Some(format!("{fault} of segment {base}")) };
+                }
+                Some(fault) => {
+                    error!(
+                        file = ?self.home.file(Kind::Log, base),
+                        "damage below the recovery point: {fault}; the {excess} bytes from there on are kept, \
+                         but offset {} to the next segment cannot be served", segment.end
+                    );
+                    self.damaged_from.get_or_insert(segment.end);
+                    let next = next.unwrap_or(i64::MAX);
+                    is_damaged |= next >= self.keep_below;
+                    if let Some(salvaged) = self.salvage(&segment, file_size, next)? {
+                        bases.push_front(salvaged);
+                    }
+                }
+                None => {}
+            }
+            segments.push(segment);
+        }
+        if cut.bytes > 0 {
+            warn!(
+                directory = ?self.home.path,
+                "cut {} bytes from the torn tail of the log: {}",
+                cut.bytes,
+                cut.reason.as_deref().unwrap_or("the records before them are missing")
+            );
+        }
+        Ok(segments)
+    }
+
+    /// Removes segments durably, and returns their size.
+    fn remove(&self, bases: &[i64]) -> io::Result<u64> {
+        let mut bytes = 0;
+        for &base in bases {
+            bytes += self.home.open_lazily(Kind::Log, base).size()?;
+            self.home.remove_segment(base)?;
+        }
+        self.home.sync_names().map(|()| bytes)
+    }
+
+    /// The segment to append to. If durable records are gone, that is a new one, so that their offsets
+    /// are not used twice and their remains are not overwritten.
+    pub(super) fn take_active(&mut self, segments: &mut Vec<Segment>, start: i64) -> io::Result<Segment> {
+        let floor = self.check_from.max(start);
+        if let Some(active) = segments.pop_if(|last| last.end >= floor) {
+            return Ok(active);
+        }
+        let end = segments.last().map_or(start, |last| last.end);
+        if end < floor {
+            error!(
+                directory = ?self.home.path,
+                "offsets {end} to {} were durable, but are damaged or missing; the log goes on at {floor}", floor - 1
+            );
+            self.damaged_from.get_or_insert(end);
+        }
+        Segment::create(self.home, floor)
+    }
+}
