@@ -83,6 +83,10 @@ impl Following {
         match (answer.error_code, answer.records) {
             (ErrorCode::None, _) if answer.diverging_epoch.end_offset >= 0 => {
                 let offset = truncation_point(log, &answer.diverging_epoch);
+                // The leader has deleted the place where the logs part, which may be further back.
+                if replica.high_watermark < offset && offset <= marks.log_start {
+                    return restart_at(marks.log_start);
+                }
                 (offset < end).then(|| Cut::Truncate(offset).into()).ok_or(Setback::Misplaced)
             }
             (ErrorCode::None, Records::Bytes(bytes)) => {
@@ -109,7 +113,7 @@ impl Following {
         }
         let cut = match batches.first_offset().filter(|&first| first < end) {
             // The leader's log starts inside this batch.
-            Some(first) if log.is_empty() => Some(Cut::Restart(first)),
+            Some(first) if log.is_empty() || end <= marks.log_start => Some(Cut::Restart(first)),
             Some(_) => return Err(Setback::Misplaced),
             None => None,
         };

@@ -140,6 +140,25 @@ fn a_follower_behind_the_leaders_start_begins_with_the_batch_that_holds_it() {
 }
 
 #[test]
+fn a_log_that_ends_inside_the_leaders_first_batch_begins_again_with_that() {
+    let mut leader = leader(&[(0, 1), (2, 2), (4, 2), (6, 2)]);
+    leader.log.advance_start(5);
+    assert_eq!(cuts(replica(&[(0, 1), (3, 1)]), &leader), [Cut::Restart(4)]);
+}
+
+#[test]
+fn a_log_that_may_have_diverged_before_the_leaders_start_is_emptied() {
+    let mut leader = leader(&[(0, 1), (2, 2), (4, 2)]);
+    leader.log.advance_start(4);
+    let mut follower = replica(&[(0, 1), (2, 1), (4, 1)]);
+    follower.high_watermark = 2;
+    let (follower, cuts) = catch_up(follower, &mut Following::default(), &leader);
+    assert_eq!(cuts, [Cut::Restart(4)]);
+    let verdict = follower.producers.check(batch(2, 1).view(), Origin::Client, 6);
+    assert!(!matches!(verdict, Ok(Verdict::Duplicate(_))), "the leader never had that batch");
+}
+
+#[test]
 fn an_empty_follower_past_the_leaders_end_starts_afresh() {
     let mut follower = replica(&[(0, 1), (2, 1)]);
     follower.log.advance_start(4);
