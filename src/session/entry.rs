@@ -112,6 +112,10 @@ impl Entry {
         if position != if is_follower { self.position } else { Position { offset, ..self.position } } {
             self.forget();
         }
+        // A follower drops an answer from an earlier epoch, and the marks in it.
+        if is_follower && current_leader_epoch != self.position.current_leader_epoch {
+            self.told = Marks::UNKNOWN;
+        }
         self.position = position;
         self.max_bytes = usize::try_from(wanted.partition_max_bytes).unwrap_or(0);
     }

@@ -212,6 +212,16 @@ fn a_follower_tells_only_the_partitions_that_it_has_moved_in_or_all_in_a_new_lif
 }
 
 #[test]
+fn a_follower_is_told_the_marks_again_in_a_new_epoch() {
+    let mut reader = Reader::new(&[3]);
+    let mut request = as_follower([(0, 3)]);
+    reader.fetch(&request, Listing::Full, ANY);
+    assert_eq!(reader.fetch(&request, Listing::Incremental, ANY), []);
+    request.topics[0].partitions[0].current_leader_epoch = 1;
+    assert_eq!(reader.fetch(&request, Listing::Incremental, ANY), [(0, 3, 0)]);
+}
+
+#[test]
 fn a_new_high_watermark_wakes_only_a_follower_that_has_consumers() {
     for (haste, progress) in [(Haste::LogStart, Progress::Waiting), (Haste::AnyMark, Progress::Ready)] {
         let mut reader = Reader::following(1, haste);

@@ -36,7 +36,7 @@ struct Sent {
 
 impl Shard {
     pub(super) fn propose_soon(self: &Rc<Self>, id: PartitionId, handle: &Handle) {
-        self.proposals.due.borrow_mut().entry(id).or_insert_with(|| handle.clone());
+        self.proposals.due.borrow_mut().insert(id, handle.clone());
         if !self.proposals.is_sending.replace(true) {
             self.spawn(self.clone().send_proposals());
         }
