@@ -14,13 +14,13 @@ pub struct Follower {
     pub is_in_sync: bool,
     /// The controller has been asked to have it in sync, and may have agreed.
     pub is_proposed: bool,
-    /// The life of its broker that the offsets below belong to.
+    /// The life of its broker that is registered. The offsets below belong to it.
     pub broker_epoch: i64,
     pub log_start: i64,
     pub end: i64,
     /// The offset of its last fetch. That is below `end` if it has emptied its log, to copy it afresh.
     pub last_offset: i64,
-    live_epoch: Option<i64>,
+    pub is_live: bool,
     /// Where the leader's log ended at its last fetch.
     end_at_last_fetch: i64,
     pace: Pace,
@@ -49,33 +49,21 @@ impl Follower {
             log_start: UNKNOWN,
             end: UNKNOWN,
             last_offset: UNKNOWN,
-            live_epoch: None,
+            is_live: false,
             end_at_last_fetch: i64::MAX,
             pace: Pace::Late { goal: i64::MAX },
         }
     }
 
-    pub fn assign(&mut self, member: &Member) {
-        if member.is_in_sync && !self.is_in_sync {
+    /// A broker that comes back may have lost what it once fetched, so each life starts from nothing.
+    pub fn assign(&mut self, &Member { is_in_sync, broker_epoch, is_live, .. }: &Member) {
+        if broker_epoch != self.broker_epoch {
+            *self = Self { broker_epoch, is_proposed: self.is_proposed, ..Self::new(self.id) };
+        }
+        if is_in_sync && !self.is_in_sync {
             self.pace = Pace::Keeping;
         }
-        (self.is_in_sync, self.live_epoch) = (member.is_in_sync, member.live_epoch);
-    }
-
-    /// Notes which life of its broker is fetching, unless that life is over. A fetch that is too old
-    /// to say is taken to be from the current one.
-    pub fn identify(&mut self, broker_epoch: i64) -> bool {
-        let epoch = if broker_epoch < 0 {
-            self.broker_epoch.max(self.live_epoch.unwrap_or(UNKNOWN))
-        } else {
-            broker_epoch
-        };
-        if epoch > self.broker_epoch {
-            let Self { log_start, end, end_at_last_fetch, pace, .. } = Self::new(self.id);
-            let pace = if self.is_in_sync { self.pace } else { pace };
-            *self = Self { broker_epoch: epoch, log_start, end, end_at_last_fetch, pace, ..*self };
-        }
-        epoch == self.broker_epoch
+        (self.is_in_sync, self.is_live) = (is_in_sync, is_live);
     }
 
     /// `bar` is the offset that it takes to join.
@@ -105,23 +93,13 @@ impl Follower {
         matches!(self.pace, Pace::Late { .. })
     }
 
-    pub fn is_live(&self) -> bool {
-        self.live_epoch.is_some()
-    }
-
-    /// Only the life that is registered may join, and only on its own progress: a broker that comes back
-    /// may have lost what it once fetched.
-    pub fn is_eligible(&self) -> bool {
-        self.live_epoch == Some(self.broker_epoch)
-    }
-
     /// The controller could elect one that is only proposed. And under load, one that is about to join
     /// would never reach a high watermark that did not wait for it.
     pub fn holds_high_watermark(&self) -> bool {
-        self.is_in_sync || self.is_proposed || (!self.is_late() && self.is_eligible())
+        self.is_in_sync || self.is_proposed || (!self.is_late() && self.is_live)
     }
 
     pub fn belongs_in_sync(&self, bar: i64) -> bool {
-        !self.is_late() && (self.is_in_sync || (self.is_eligible() && self.end >= bar))
+        !self.is_late() && (self.is_in_sync || (self.is_live && self.end >= bar))
     }
 }

@@ -127,10 +127,13 @@ impl Leader {
             0.. => ErrorCode::UnknownLeaderEpoch,
             _ => ErrorCode::NotLeaderOrFollower,
         })?;
-        if !follower.identify(fetcher.broker_epoch) {
-            return Err(ErrorCode::NotLeaderOrFollower);
+        match fetcher.broker_epoch.cmp(&follower.broker_epoch) {
+            // Such as a broker that has been replaced. It may read, but what it holds is not this replica's.
+            _ if fetcher.broker_epoch < 0 => {}
+            Ordering::Less => return Err(ErrorCode::NotLeaderOrFollower),
+            Ordering::Equal => follower.fetched(position.offset, position.log_start, log_end, bar),
+            Ordering::Greater => return Err(ErrorCode::UnknownLeaderEpoch),
         }
-        follower.fetched(position.offset, position.log_start, log_end, bar);
         Ok(())
     }
 
@@ -196,7 +199,7 @@ impl Leader {
 
     /// The least log start among the live followers, or `own_start` if that is less.
     pub fn low_watermark(&self, own_start: i64) -> i64 {
-        self.followers.iter().filter(|it| it.is_live()).map(|it| it.log_start).fold(own_start, i64::min)
+        self.followers.iter().filter(|it| it.is_live).map(|it| it.log_start).fold(own_start, i64::min)
     }
 
     /// What every replica has, in sync or not.
@@ -209,7 +212,7 @@ impl Leader {
 
     /// Of the followers in sync that have `offset` and are `near`, the one that is furthest along.
     pub fn replica_to_read(&self, offset: i64, near: impl Fn(BrokerId) -> bool) -> Option<BrokerId> {
-        let able = self.followers.iter().filter(|it| it.is_in_sync && it.is_live());
+        let able = self.followers.iter().filter(|it| it.is_in_sync && it.is_live);
         let able = able.filter(|it| (it.log_start..=it.end).contains(&offset) && near(it.id));
         able.max_by_key(|follower| follower.end).map(|follower| follower.id)
     }

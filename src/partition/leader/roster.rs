@@ -19,8 +19,10 @@ pub struct Roster {
 pub struct Member {
     pub id: BrokerId,
     pub is_in_sync: bool,
-    /// Its broker's epoch, unless that is fenced or stopping, or the replica's disk has failed.
-    pub live_epoch: Option<i64>,
+    /// Of its broker's registration, or -1.
+    pub broker_epoch: i64,
+    /// Its broker is neither fenced nor stopping, and the replica's disk has not failed.
+    pub is_live: bool,
 }
 
 impl Roster {
@@ -28,9 +30,8 @@ impl Roster {
         let member = |&id: &BrokerId| Member {
             id,
             is_in_sync: partition.isr.contains(&id),
-            live_epoch: (image.broker(id))
-                .filter(|broker| !(broker.is_fenced || broker.is_stopping || partition.offline.contains(&id)))
-                .map(|broker| broker.epoch),
+            broker_epoch: image.broker(id).map_or(-1, |broker| broker.epoch),
+            is_live: image.is_usable(id) && !partition.offline.contains(&id),
         };
         Self {
             leader_epoch: partition.leader_epoch,

@@ -15,7 +15,7 @@ struct Scene {
 
 impl Scene {
     fn elected(in_sync: &[BrokerId], end: i64, high_watermark: i64) -> Self {
-        let member = |id| Member { id, is_in_sync: in_sync.contains(&id), live_epoch: Some(LIFE) };
+        let member = |id| Member { id, is_in_sync: in_sync.contains(&id), broker_epoch: LIFE, is_live: true };
         let followers = [2, 3].map(member).into_iter().collect();
         let roster =
             Roster { leader_epoch: 0, partition_epoch: 0, min_in_sync: 1, is_recovering: false, followers };
@@ -70,8 +70,12 @@ impl Scene {
         })
     }
 
-    fn register(&mut self, id: BrokerId, live_epoch: Option<i64>) -> i64 {
-        self.image(|roster| roster.followers[id as usize - 2].live_epoch = live_epoch)
+    /// `None` fences the life that is registered.
+    fn register(&mut self, id: BrokerId, life: Option<i64>) -> i64 {
+        self.image(|roster| {
+            let member = &mut roster.followers[id as usize - 2];
+            (member.broker_epoch, member.is_live) = (life.unwrap_or(member.broker_epoch), life.is_some());
+        })
     }
 
     fn answer(&mut self, code: ErrorCode) -> i64 {
@@ -180,11 +184,20 @@ fn a_broker_that_has_come_back_joins_only_on_its_own_progress() {
 }
 
 #[test]
-fn a_fetch_without_a_broker_epoch_is_from_the_registered_life_and_a_strangers_is_refused() {
+fn a_fetch_without_a_broker_epoch_neither_commits_nor_joins() {
     let mut scene = Scene::level(&[2]);
+    scene.append(5);
+    assert_eq!([scene.fetch_as(2, -1, 5), scene.fetch_as(3, -1, 5)], [Ok(0), Ok(0)]);
+    assert_eq!(scene.propose(), None);
+}
+
+#[test]
+fn a_stranger_or_a_life_that_is_not_registered_is_refused_and_shuts_nobody_out() {
+    let mut scene = Scene::level(&[2]);
+    scene.append(5);
     assert_eq!(scene.fetch_as(4, LIFE, 0), Err(ErrorCode::UnknownLeaderEpoch));
-    scene.fetch_as(3, -1, 0).unwrap();
-    assert_eq!(scene.leader.propose(0).unwrap().followers[1].broker_epoch, LIFE);
+    assert_eq!(scene.fetch_as(2, i64::MAX, 5), Err(ErrorCode::UnknownLeaderEpoch));
+    assert_eq!([scene.commit(), scene.fetch(2, 5)], [0, 5]);
 }
 
 #[test]

@@ -20,7 +20,7 @@ const CONSUMER: Reader = Reader::Consumer { needs_leader: true, read_committed: 
 
 /// One follower, which must be in sync too.
 fn roster(leader_epoch: i32, is_in_sync: bool) -> Roster {
-    let follower = Member { id: FOLLOWER.id, is_in_sync, live_epoch: Some(FOLLOWER.broker_epoch) };
+    let follower = Member { id: FOLLOWER.id, is_in_sync, broker_epoch: FOLLOWER.broker_epoch, is_live: true };
     let followers = [follower].into_iter().collect();
     Roster { leader_epoch, partition_epoch: leader_epoch, min_in_sync: 2, is_recovering: false, followers }
 }
@@ -233,7 +233,7 @@ fn a_leader_that_is_reopened_still_counts_the_follower_that_it_proposed() {
     let mut reopened = leader(0);
     reopened.recall(replica.take_memory());
     let mut fenced = Roster { min_in_sync: 1, ..roster(1, false) };
-    fenced.followers[0].live_epoch = None;
+    fenced.followers[0].is_live = false;
     reopened.lead(&fenced);
     let waiting = reopened.produce(0, Acks::All).unwrap();
     assert_eq!(reopened.standing(&waiting), Standing::AwaitsReplicas);
