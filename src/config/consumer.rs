@@ -86,15 +86,15 @@ impl ConsumerConfig {
         ] {
             if !bounds.contains(&value) {
                 let (min, max) = (bounds.start().as_millis(), bounds.end().as_millis());
-                let keys = format!("group.consumer.min.{name} and group.consumer.max.{name}");
-                return Err((name, format!("it must lie between {keys}, which are {min} and {max}")));
+                let range = format!("group.consumer.min.{name} to group.consumer.max.{name}");
+                return Err((name, format!("it must be from {range}, which is {min} to {max}")));
             }
         }
         if settings.heartbeat_interval >= settings.session_timeout {
             let session = settings.session_timeout.as_millis();
             return Err((
                 "heartbeat.interval.ms",
-                format!("it must be less than the session timeout, {session}"),
+                format!("it must be less than the session timeout, which is {session}"),
             ));
         }
         if self.assignors.is_empty() {

@@ -169,3 +169,22 @@ fn a_partition_that_a_produce_names_twice_takes_the_first_batch() {
     assert_eq!(outcomes, broker.expects(vec![Ok(()), Err(InvalidRequest)], vec![Ok(())]));
     assert_eq!(client.values(&topic, 0), [broker.expects("first", "second")]);
 }
+
+/// Its first answer may have been lost, and the error would end the client.
+#[test]
+fn a_static_consumer_may_repeat_its_join() {
+    let broker = Broker::start();
+    let mut client = broker.client();
+    let (topic, group) = (client.topic(1), client.group());
+    let mut member = client.consumer(&group, &topic).with_instance("i").settle(&topic, 1);
+    assert_eq!(member.join().map(drop), broker.expects(Ok(()), Err(UnreleasedInstanceId)));
+}
+
+#[test]
+fn consumers_heartbeat_more_often_while_their_group_changes() {
+    let broker = Broker::start();
+    let mut client = broker.client();
+    let (topic, group) = (client.topic(1), client.group());
+    let joined = client.consumer(&group, &topic).join().unwrap();
+    assert_eq!(joined.heartbeat_interval_ms, broker.expects(500, 5000));
+}

@@ -190,11 +190,11 @@ fn members_that_arrive_together_share_an_assignment_and_hurry_until_the_group_ha
     s.converge(&["a", "b", "c"]);
     s.describe_consumers();
     s.hear(&["describe: Stable at 4 by uniform [a@4 b@4 c@4]"]);
-    assert_eq!(s.last.1, 500);
+    assert_eq!(s.client("a").heartbeat_interval_ms, 500);
     s.pass(5 * SECOND);
     let batches = s.log.len();
     s.beat("a");
-    assert_eq!((s.last.1, s.log.len()), (5000, batches));
+    assert_eq!((s.client("a").heartbeat_interval_ms, s.log.len()), (5000, batches));
 }
 
 #[test]

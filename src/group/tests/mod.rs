@@ -9,6 +9,7 @@ mod log;
 mod migration;
 mod offsets;
 mod random;
+mod random_consumers;
 mod rebalance;
 mod scene;
 mod static_members;

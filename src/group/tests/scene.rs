@@ -41,8 +41,6 @@ pub struct Scene {
     /// While set, no job finishes.
     pub helpers_stalled: bool,
     pub rebalances: Vec<Duration>,
-    /// The error code of the last answer that had a single one, and the last heartbeat interval given.
-    pub last: (ErrorCode, i32),
     config: BrokerConfig,
     clients: BTreeMap<&'static str, Client>,
     /// Who waits for each ticket.
@@ -59,6 +57,11 @@ pub struct Client {
     pub generation: i32,
     /// The partitions that it was last told to have.
     pub assigned: BTreeSet<PartitionId>,
+    pub heartbeat_interval_ms: i32,
+    /// The members of the generation, if it is their leader.
+    pub leads: Vec<Str>,
+    /// Of its last join, sync or heartbeat.
+    pub outcome: Option<ErrorCode>,
 }
 
 impl Scene {
@@ -76,7 +79,6 @@ impl Scene {
             require_stable: false,
             helpers_stalled: false,
             rebalances: Vec::new(),
-            last: Default::default(),
             config,
             clients: BTreeMap::new(),
             waiting: Vec::new(),
@@ -110,6 +112,10 @@ impl Scene {
 
     pub fn unanswered(&self) -> usize {
         self.waiting.iter().flatten().count()
+    }
+
+    pub fn is_waiting(&self, name: &str) -> bool {
+        self.waiting.iter().flatten().any(|waiter| *waiter == name)
     }
 
     pub fn skip_answers(&mut self) {
@@ -146,6 +152,7 @@ impl Scene {
         self.coordinator =
             Coordinator::start(loader.stored, &self.config, self.cluster.clone(), self.now, seed);
         self.log_stalled = false;
+        self.waiting.fill(None);
     }
 
     pub fn restart_with(&mut self, settings: &[(&str, &str)]) {
@@ -355,11 +362,12 @@ impl Scene {
     }
 
     fn learn(&mut self, name: &'static str, answer: &Answer) {
-        self.last.0 = match answer {
+        let outcome = match answer {
             Answer::Join(joined) => {
                 if matches!(joined.error_code, ErrorCode::None | ErrorCode::MemberIdRequired) {
                     let client = self.client(name);
                     (client.member_id, client.generation) = (joined.member_id.clone(), joined.generation_id);
+                    client.leads = joined.members.iter().map(|member| member.member_id.clone()).collect();
                 }
                 joined.error_code
             }
@@ -377,13 +385,14 @@ impl Scene {
                     client.assigned =
                         flatten(topic_partitions.into_iter().map(|t| (t.topic_id, t.partitions)));
                 }
-                self.last.1 = response.heartbeat_interval_ms;
+                client.heartbeat_interval_ms = response.heartbeat_interval_ms;
                 ErrorCode::None
             }
             Answer::ConsumerHeartbeat(Err(refusal)) => refusal.code,
             Answer::Heartbeat(code) => *code,
             _ => return,
         };
+        self.client(name).outcome = Some(outcome);
     }
 }
 

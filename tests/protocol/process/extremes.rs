@@ -138,6 +138,9 @@ fn in_requests_about_groups() {
     send_newest_variants(&millrace, &member.request);
     send_variants(&millrace, 1, &client.member("h").request.with_rebalance_timeout_ms(1));
     send_newest_variants(&millrace, &new!(FindCoordinatorRequest { coordinator_keys: vec![text("g")] }));
+    let consumer = client.consumer("c", &topic);
+    send_newest_variants(&millrace, &consumer.joining.clone().with_subscribed_topic_regex(Some(text("t.*"))));
+    send_newest_variants(&millrace, &consumer.request().with_member_epoch(2));
     send_newest_variants(&millrace, &new!(DescribeGroupsRequest { groups: vec![text("g")] }));
     assert_healthy(millrace);
 }

@@ -1,6 +1,7 @@
 //! Tests that own the broker's process, files or settings. They always start Millrace.
 
 mod cleaner;
+mod consumer_groups;
 mod disks;
 mod dump_log;
 mod extremes;
