@@ -8,6 +8,7 @@ mod batch;
 mod cluster;
 mod connection;
 mod fetch;
+mod groups;
 mod pace;
 mod produce;
 mod steady;
@@ -53,6 +54,12 @@ enum Command {
     ///
     /// For each "FROM TO" line of the input, in Unix seconds, prints the latency of the records due then.
     Pace(pace::Pace),
+    /// Starts members on the consumer protocol, a millisecond apart, and waits until they share the partitions.
+    ///
+    /// Prints how long that took, and the longest that their coordinator kept another request waiting.
+    Gather(groups::Gather),
+    /// Commits offsets, over 32 connections.
+    Commit(groups::Commit),
     /// Prints the id of the active controller.
     Controller,
     /// Waits until every replica is in sync and the preferred ones lead. Writes a record to each partition.
@@ -84,6 +91,8 @@ fn run(Arguments { brokers, topics, command }: Arguments) -> Result<()> {
         Command::Fill(fill) => fill.run(&mut connect()?, &topics)?,
         Command::Drain => println!("{}", fetch::drain(&mut connect()?, &topics)?),
         Command::Pace(pace) => pace.run(connect()?, &topics)?,
+        Command::Gather(gather) => gather.run(address, &topics)?,
+        Command::Commit(commit) => commit.run(address, &topics)?,
         Command::Controller => println!("{}", cluster::active_controller(&mut connect()?)?),
         Command::Settle => cluster::settle(&brokers, &topics)?,
         Command::Steady => steady::run(&brokers, &topics)?,

@@ -1,4 +1,4 @@
-//! AlterConfigs: replaces all the settings of topics and brokers.
+//! AlterConfigs: replaces all the settings of topics, brokers and groups.
 
 use super::{Call, configs};
 use crate::controller::{ConfigChange, Edit, Refusal};

@@ -1,14 +1,15 @@
-//! What the three APIs for settings share.
+//! What the APIs for settings share.
 
 use super::Call;
 use crate::controller::{AlterConfigs, ConfigChange, Edit, Refusal, Resource, check_topic_name};
 use crate::shard::Stopped;
 use crate::wire::{ErrorCode, Str};
 
-const TOPIC: i8 = 2;
-const BROKER: i8 = 4;
+pub const TOPIC: i8 = 2;
+pub const BROKER: i8 = 4;
+pub const GROUP: i8 = 32;
 
-/// The topic or broker that a request asks about. Only a broker itself knows what its file says.
+/// The resource that a request asks about. Only a broker itself knows what its file says.
 pub fn resource(call: &Call, resource_type: i8, name: &Str) -> Result<Resource, Refusal> {
     let node_id = call.shard.config.node_id;
     match parse(resource_type, name)? {
@@ -19,7 +20,7 @@ pub fn resource(call: &Call, resource_type: i8, name: &Str) -> Result<Resource, 
     }
 }
 
-/// The topic or broker that a request changes.
+/// The resource that a request changes.
 pub fn target(resource_type: i8, name: &Str) -> Result<Resource, Refusal> {
     if resource_type == TOPIC && name.is_empty() {
         return Err(invalid("The defaults for topics are broker settings."));
@@ -33,7 +34,9 @@ fn parse(resource_type: i8, name: &Str) -> Result<Resource, Refusal> {
         BROKER if name.is_empty() => Ok(Resource::Broker(None)),
         BROKER => (name.parse().map(|id| Resource::Broker(Some(id))))
             .map_err(|_| invalid("Name a broker by its id, or leave the name empty for every broker.")),
-        _ => Err(invalid("Only topics and brokers have settings.")),
+        GROUP if name.is_empty() => Err(invalid("The defaults for groups are broker settings.")),
+        GROUP => Ok(Resource::Group(name.clone())),
+        _ => Err(invalid("Only topics, brokers and groups have settings.")),
     }
 }
 

@@ -1,4 +1,4 @@
-//! DescribeConfigs: the settings of topics and brokers, and where each value comes from.
+//! DescribeConfigs: the settings of topics, brokers and groups, and where each value comes from.
 
 use std::collections::BTreeSet;
 
@@ -58,6 +58,7 @@ fn describe(
             layers.describe_topic(&image.topic(name).ok_or_else(Refusal::unknown_topic)?.configs).collect()
         }
         Resource::Broker(Some(_)) => layers.describe_broker().collect(),
+        Resource::Group(id) => layers.describe_group(image.group_configs(id)).collect(),
         Resource::Broker(None) => layers.describe_cluster().collect(),
     };
     let keys = asked.configuration_keys.as_deref().unwrap_or_default();

@@ -1,4 +1,4 @@
-//! IncrementalAlterConfigs: changes some of the settings of topics and brokers.
+//! IncrementalAlterConfigs: changes some of the settings of topics, brokers and groups.
 
 use super::{Call, configs};
 use crate::controller::{ConfigChange, Edit, Refusal};

@@ -43,6 +43,7 @@ mod join_core;
 mod join_group;
 mod leaders;
 mod leave_group;
+mod list_config_resources;
 mod list_groups;
 mod list_offsets;
 mod list_partition_reassignments;
@@ -149,6 +150,7 @@ apis! {
         describe_groups::DescribeGroupsRequest,
         delete_groups::DeleteGroupsRequest,
         offset_delete::OffsetDeleteRequest,
+        list_config_resources::ListConfigResourcesRequest,
         describe_log_dirs::DescribeLogDirsRequest,
         alter_replica_log_dirs::AlterReplicaLogDirsRequest,
         init_producer_id::InitProducerIdRequest,

@@ -256,7 +256,7 @@ impl BrokerConfig {
             return Err(given.error("group.min.session.timeout.ms", problem));
         }
         if let Err((name, problem)) = self.group.consumer.check(self.group.consumer.defaults) {
-            return Err(given.error(&format!("group.consumer.{name}"), problem));
+            return Err(given.error(&format!("group.{name}"), problem));
         }
         if self.queued_max_request_bytes.is_some_and(|bytes| bytes < self.socket_request_max_bytes) {
             let min = self.socket_request_max_bytes;

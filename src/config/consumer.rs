@@ -4,10 +4,12 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::layers::Layers;
+use super::setting::Value;
+use super::{OverrideError, Overrides, Scope, table};
 
 #[derive(Debug, Clone)]
 pub struct ConsumerConfig {
-    pub defaults: ConsumerSettings,
+    pub(super) defaults: ConsumerSettings,
     pub max_size: usize,
     /// The first is for groups whose members ask for none.
     pub assignors: Vec<Assignor>,
@@ -39,7 +41,7 @@ pub struct Migration {
     pub downgrades: bool,
 }
 
-/// A setting's name without its prefix, and what is wrong with its value.
+/// A setting's name as a group has it, and what is wrong with its value.
 pub(super) type Problem = (&'static str, String);
 
 impl Assignor {
@@ -78,27 +80,59 @@ impl ConsumerConfig {
         self.assignors.iter().copied().find(|assignor| assignor.name() == name)
     }
 
+    /// The settings of a group that has these overrides. They were checked against another node's bounds.
+    pub fn settings(&self, overrides: &Overrides) -> ConsumerSettings {
+        let settings = self.overridden(overrides);
+        let clamp = |value: Duration, bounds: &RangeInclusive<_>| value.max(*bounds.start()).min(*bounds.end());
+        ConsumerSettings {
+            session_timeout: clamp(settings.session_timeout, &self.session_timeouts),
+            heartbeat_interval: clamp(settings.heartbeat_interval, &self.heartbeat_intervals),
+            assignment_interval: clamp(settings.assignment_interval, &self.assignment_intervals),
+            ..settings
+        }
+    }
+
+    /// Checks all of a group's overrides, as they would stand after a change.
+    pub fn validate(&self, overrides: &Overrides) -> Result<(), OverrideError> {
+        Scope::Group.check_each(overrides)?;
+        self.check(self.overridden(overrides)).map_err(|(key, problem)| OverrideError::Invalid { key, problem })
+    }
+
+    fn overridden(&self, overrides: &Overrides) -> ConsumerSettings {
+        let get = |name| {
+            let text = overrides.get(name)?;
+            table::group_setting(name)?.kind.parse(text).ok()
+        };
+        let time = |name, default| get(name).map_or(default, Value::millis);
+        ConsumerSettings {
+            session_timeout: time("consumer.session.timeout.ms", self.defaults.session_timeout),
+            heartbeat_interval: time("consumer.heartbeat.interval.ms", self.defaults.heartbeat_interval),
+            assignment_interval: time("consumer.assignment.interval.ms", self.defaults.assignment_interval),
+            offloads: get("consumer.assignor.offload.enable").map_or(self.defaults.offloads, Value::boolean),
+        }
+    }
+
     pub(super) fn check(&self, settings: ConsumerSettings) -> Result<(), Problem> {
         for (name, value, bounds) in [
-            ("session.timeout.ms", settings.session_timeout, &self.session_timeouts),
-            ("heartbeat.interval.ms", settings.heartbeat_interval, &self.heartbeat_intervals),
-            ("assignment.interval.ms", settings.assignment_interval, &self.assignment_intervals),
+            ("consumer.session.timeout.ms", settings.session_timeout, &self.session_timeouts),
+            ("consumer.heartbeat.interval.ms", settings.heartbeat_interval, &self.heartbeat_intervals),
+            ("consumer.assignment.interval.ms", settings.assignment_interval, &self.assignment_intervals),
         ] {
             if !bounds.contains(&value) {
                 let (min, max) = (bounds.start().as_millis(), bounds.end().as_millis());
-                let range = format!("group.consumer.min.{name} to group.consumer.max.{name}");
+                let range = ["min", "max"].map(|end| name.replace("consumer", &format!("group.consumer.{end}"))).join(" to ");
                 return Err((name, format!("it must be from {range}, which is {min} to {max}")));
             }
         }
         if settings.heartbeat_interval >= settings.session_timeout {
             let session = settings.session_timeout.as_millis();
             return Err((
-                "heartbeat.interval.ms",
+                "consumer.heartbeat.interval.ms",
                 format!("it must be less than the session timeout, which is {session}"),
             ));
         }
         if self.assignors.is_empty() {
-            return Err(("assignors", "it is empty; name at least one assignor".into()));
+            return Err(("consumer.assignors", "it is empty; name at least one assignor".into()));
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Settings as clients are shown them.
 
-use super::layers::{Candidate, Layers, NOTHING, Source, Synonym};
+use super::layers::{Candidate, Layers, NOTHING, Source, Synonym, winner};
 use super::setting::{Setting, Value};
 use super::{Overrides, table};
 
@@ -45,6 +45,14 @@ impl<'a> Layers<'a> {
             Described::new(setting, value, false, candidates)
         };
         table::TOPIC.iter().map(describe).filter(Described::is_shown)
+    }
+
+    /// Every setting of a group that has these overrides.
+    pub fn describe_group(self, overrides: &'a Overrides) -> impl Iterator<Item = Described<'a>> {
+        table::GROUP.iter().map(move |setting| {
+            let candidates = || self.group_candidates(setting, overrides);
+            Described::new(setting, winner(candidates()), false, candidates())
+        })
     }
 
     /// Every setting that this broker reads.

@@ -11,6 +11,7 @@ pub(super) static NOTHING: Overrides = Overrides::new();
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Source {
     Topic,
+    Group,
     DynamicBroker,
     DynamicDefault,
     Static,
@@ -26,6 +27,7 @@ impl Source {
             Self::DynamicDefault => 3,
             Self::Static => 4,
             Self::Default => 5,
+            Self::Group => 8,
         }
     }
 }
@@ -84,6 +86,15 @@ impl<'a> Layers<'a> {
         own.into_iter().chain(self.candidates(setting.synonyms.iter().copied())).chain(default)
     }
 
+    pub(super) fn group_candidates(
+        self,
+        setting: &'static Setting,
+        group: &'a Overrides,
+    ) -> impl Iterator<Item = Candidate<'a>> {
+        let own = group.get(setting.name).map(|value| (setting, value.as_str(), Source::Group));
+        own.into_iter().chain(self.candidates(setting.synonyms.iter().copied()))
+    }
+
     pub(super) fn broker_value(self, name: &str) -> Value<'a> {
         let setting = table::broker_setting(name).expect("the code reads only settings in the table");
         winner(self.broker_candidates(setting))
@@ -97,7 +108,7 @@ impl<'a> Layers<'a> {
 
 /// The first value that is allowed, in milliseconds if it is a time. Overrides are checked before
 /// they are stored, but perhaps by a version that allowed more.
-fn winner<'a>(mut candidates: impl Iterator<Item = Candidate<'a>>) -> Value<'a> {
+pub(super) fn winner<'a>(mut candidates: impl Iterator<Item = Candidate<'a>>) -> Value<'a> {
     let allowed = |(setting, text, _): Candidate<'a>| match setting.kind.parse(text).ok()? {
         Value::Whole(time) if setting.unit_ms > 1 => {
             Some(Value::Whole(time.saturating_mul(setting.unit_ms).max(-1)))

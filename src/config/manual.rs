@@ -37,6 +37,10 @@ fn tables() -> String {
         let default = Value::canonical(Layers::fixed(&NOTHING).topic_value(setting.name, &NOTHING));
         writeln!(text, "{} |", row(setting, default.as_deref())).unwrap();
     }
+    text.push_str("\n## Group settings\n\n| Name | Default | Values | Meaning |\n|---|---|---|---|\n");
+    for setting in table::GROUP {
+        writeln!(text, "{} |", row(setting, setting.synonyms.first().copied())).unwrap();
+    }
     text
 }
 

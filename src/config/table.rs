@@ -41,6 +41,10 @@ pub fn topic_setting(name: &str) -> Option<&'static Setting> {
     TOPIC.iter().find(|setting| setting.name == name)
 }
 
+pub fn group_setting(name: &str) -> Option<&'static Setting> {
+    GROUP.iter().find(|setting| setting.name == name)
+}
+
 /// What differs from Kafka's defaults when the broker is started with no file.
 pub const WITHOUT_A_FILE: &[(&str, &str)] = &[
     ("listeners", "PLAINTEXT://127.0.0.1:9092"),
@@ -229,6 +233,14 @@ const MILLRACE: &[Setting] = &[
     key("millrace.log.level", OneOf(&["error", "warn", "info", "debug", "trace"]), "How much the broker logs.").default("info"),
     key("millrace.disk.reserve.bytes", long(0), "Held in a file in each log directory, and freed when the disk fills, so that deletes and restarts still work.").default("67108864"),
     key("millrace.lane.capacity", Int(1, 1 << 16), "The messages that fit in the ring from one core to another. More wait at the sender.").default("1024"),
+];
+
+#[rustfmt::skip]
+pub const GROUP: &[Setting] = &[
+    key("consumer.session.timeout.ms", int(1), "A member that is silent for this long is removed.").or(&["group.consumer.session.timeout.ms"]),
+    key("consumer.heartbeat.interval.ms", int(1), "How often members are told to heartbeat.").or(&["group.consumer.heartbeat.interval.ms"]),
+    key("consumer.assignment.interval.ms", int(0), "The least time between two assignments.").or(&["group.consumer.assignment.interval.ms"]),
+    key("consumer.assignor.offload.enable", Boolean, "Whether the group, if it is large, is assigned on a helper thread.").or(&["group.consumer.assignor.offload.enable"]),
 ];
 
 #[rustfmt::skip]

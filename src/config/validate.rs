@@ -12,6 +12,7 @@ use super::{Overrides, foreign, table};
 pub enum Scope {
     Topic,
     Broker,
+    Group,
 }
 
 impl Scope {
@@ -20,6 +21,8 @@ impl Scope {
         match self {
             Self::Topic => table::topic_setting(key)
                 .ok_or_else(|| unknown(nearest(key, table::TOPIC.iter().map(|setting| setting.name)))),
+            Self::Group => table::group_setting(key)
+                .ok_or_else(|| unknown(nearest(key, table::GROUP.iter().map(|setting| setting.name)))),
             Self::Broker => match table::broker_setting(key) {
                 Some(setting) if setting.dynamic => Ok(setting),
                 None if !foreign::is_known(key) => {
@@ -54,11 +57,12 @@ impl Scope {
         let defaults = Layers::fixed(&NOTHING);
         Ok(current.unwrap_or_else(|| match self {
             Self::Topic => defaults.topic_value(key, &NOTHING).text(),
+            Self::Group => setting.default.unwrap_or_default(),
             Self::Broker => defaults.broker_value(key).text(),
         }))
     }
 
-    fn check_each(self, overrides: &Overrides) -> Result<(), OverrideError> {
+    pub(super) fn check_each(self, overrides: &Overrides) -> Result<(), OverrideError> {
         overrides.iter().try_for_each(|(key, text)| {
             let setting = self.setting(key)?;
             check(setting, text).map_err(|problem| OverrideError::Invalid { key: setting.name, problem })

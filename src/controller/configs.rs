@@ -1,9 +1,9 @@
-//! Changes the settings of topics and brokers.
+//! Changes the settings of topics, brokers and groups.
 
 use super::decision::{Command, Decision, Refusal, each_distinct, repeated};
 use super::policy::UNCLEAN_ELECTION;
-use crate::config::{Scope, validate_broker_overrides, validate_topic_overrides};
-use crate::metadata::records::{BrokerConfigsRecord, Setting, TopicConfigsRecord};
+use crate::config::{BrokerConfig, Scope, validate_broker_overrides, validate_topic_overrides};
+use crate::metadata::records::{BrokerConfigsRecord, GroupConfigsRecord, Setting, TopicConfigsRecord};
 use crate::metadata::{BrokerId, Configs, Record};
 use crate::wire::{ErrorCode, Str};
 
@@ -27,6 +27,7 @@ pub enum Resource {
     Topic(Str),
     /// `None` is the default for every broker.
     Broker(Option<BrokerId>),
+    Group(Str),
 }
 
 #[derive(Debug)]
@@ -66,7 +67,7 @@ fn alter(decision: &mut Decision<'_>, change: &ConfigChange) -> Result<(), Refus
     let record = match change.resource {
         Resource::Topic(ref name) => {
             let topic = image.topic(name).ok_or_else(Refusal::unknown_topic)?;
-            let configs = change.apply(Scope::Topic, &topic.configs)?;
+            let configs = change.apply(decision.config, Scope::Topic, &topic.configs)?;
             configs.map(|configs| Record::TopicConfigs(TopicConfigsRecord { topic_id: topic.id, configs }))
         }
         Resource::Broker(Some(id)) if image.broker(id).is_none() => {
@@ -78,8 +79,12 @@ fn alter(decision: &mut Decision<'_>, change: &ConfigChange) -> Result<(), Refus
             return Err(Refusal::new(ErrorCode::InvalidRequest, message));
         }
         Resource::Broker(broker) => {
-            let configs = change.apply(Scope::Broker, image.broker_configs(broker))?;
+            let configs = change.apply(decision.config, Scope::Broker, image.broker_configs(broker))?;
             configs.map(|configs| Record::BrokerConfigs(BrokerConfigsRecord { broker, configs }))
+        }
+        Resource::Group(ref group) => {
+            let configs = change.apply(decision.config, Scope::Group, image.group_configs(group))?;
+            configs.map(|configs| Record::GroupConfigs(GroupConfigsRecord { group: group.clone(), configs }))
         }
     };
     if let Some(record) = record {
@@ -94,7 +99,7 @@ impl ConfigChange {
     }
 
     /// The settings after this change, unless they are the same as before.
-    fn apply(&self, scope: Scope, before: &Configs) -> Result<Option<Vec<Setting>>, Refusal> {
+    fn apply(&self, config: &BrokerConfig, scope: Scope, before: &Configs) -> Result<Option<Vec<Setting>>, Refusal> {
         let mut after = if self.incremental { before.clone() } else { Configs::new() };
         for (key, edit) in &self.edits {
             let current = after.remove(key.as_str());
@@ -108,6 +113,7 @@ impl ConfigChange {
         }
         match scope {
             Scope::Topic => validate_topic_overrides(&after)?,
+            Scope::Group => config.group.consumer.validate(&after)?,
             // Kafka gives a broker's bad setting a different code from a topic's.
             Scope::Broker => validate_broker_overrides(&after)
                 .map_err(|error| Refusal::new(ErrorCode::InvalidRequest, error.to_string()))?,

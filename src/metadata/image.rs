@@ -20,6 +20,8 @@ pub struct Image {
     pub(super) names_by_collision_key: OrdMap<Str, Str>,
     /// `None` holds the defaults for every broker.
     pub(super) broker_configs: OrdMap<Option<BrokerId>, Arc<Configs>>,
+    /// Only groups that have some. They need not exist, and outlive their group.
+    pub(super) group_configs: OrdMap<Str, Arc<Configs>>,
     pub(super) next_producer_id: i64,
 }
 
@@ -98,6 +100,15 @@ impl Image {
     pub fn broker_configs(&self, broker: Option<BrokerId>) -> &Configs {
         static EMPTY: Configs = Configs::new();
         self.broker_configs.get(&broker).map_or(&EMPTY, Arc::as_ref)
+    }
+
+    pub fn group_configs(&self, group: &str) -> &Configs {
+        static EMPTY: Configs = Configs::new();
+        self.group_configs.get(group).map_or(&EMPTY, Arc::as_ref)
+    }
+
+    pub fn groups_with_configs(&self) -> impl Iterator<Item = &Str> {
+        self.group_configs.keys()
     }
 
     /// The lowest producer id that no broker has been given.

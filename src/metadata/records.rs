@@ -54,6 +54,12 @@ structs! {
         configs: Vec<Setting>,
     }
 
+    /// Replaces all of a group's configs.
+    pub struct GroupConfigsRecord {
+        group: Str,
+        configs: Vec<Setting>,
+    }
+
     pub struct Setting {
         name: Str,
         value: Str,
@@ -129,6 +135,7 @@ records! {
     ProducerIds(ProducerIdsRecord) = 7, version 0;
     RemoveBroker(RemoveBrokerRecord) = 8, version 0;
     MetadataVersion(MetadataVersionRecord) = 9, version 0;
+    GroupConfigs(GroupConfigsRecord) = 10, version 0;
 }
 
 /// Lays records end to end, as an entry of the log or a snapshot holds them.

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::image::collision_key;
 use super::records::{
-    self, BrokerConfigsRecord, ClusterRecord, MetadataVersionRecord, PartitionState, PartitionsRecord,
+    self, BrokerConfigsRecord, ClusterRecord, GroupConfigsRecord, MetadataVersionRecord, PartitionState, PartitionsRecord,
     ProducerIdsRecord, Setting, TopicConfigsRecord, TopicRecord,
 };
 use super::{Image, METADATA_VERSIONS, Record, RecordError, Topic};
@@ -28,6 +28,10 @@ impl Image {
             Record::BrokerConfigs(record) => {
                 self.broker_configs.insert(record.broker, Arc::new(Setting::map(&record.configs)));
             }
+            Record::GroupConfigs(GroupConfigsRecord { group, configs }) => drop(match &configs[..] {
+                [] => self.group_configs.remove(group),
+                configs => self.group_configs.insert(group.clone(), Arc::new(Setting::map(configs))),
+            }),
             Record::ProducerIds(record) => self.next_producer_id = record.next_producer_id,
             Record::RemoveBroker(record) => drop(self.brokers.remove(&record.id)),
             &Record::MetadataVersion(MetadataVersionRecord { level }) => {
@@ -57,8 +61,11 @@ impl Image {
         let configs = self.broker_configs.iter().map(|(&broker, configs)| {
             Record::BrokerConfigs(BrokerConfigsRecord { broker, configs: Setting::list(configs) })
         });
+        let groups = self.group_configs.iter().map(|(group, configs)| {
+            Record::GroupConfigs(GroupConfigsRecord { group: group.clone(), configs: Setting::list(configs) })
+        });
         let topics = self.topics().flat_map(|topic| topic_records(topic));
-        cluster.into_iter().chain(version).chain(brokers).chain(configs).chain(topics)
+        cluster.into_iter().chain(version).chain(brokers).chain(configs).chain(groups).chain(topics)
     }
 
     fn add_topic(&mut self, TopicRecord { name, topic_id }: &TopicRecord) -> Result<(), RecordError> {

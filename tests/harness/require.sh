@@ -48,7 +48,7 @@ require_python() {
 }
 
 require_java() {
-  require java:default-jre-headless mvn:maven
+  require javac:default-jdk-headless mvn:maven
   require_version Java "$(java -version 2>&1 | sed -n 's/.* version "\([0-9]*\).*/\1/p')" 17
 }
 

@@ -15,6 +15,7 @@ mod consumer_groups;
 mod differences;
 mod fetch;
 mod fetch_sessions;
+mod group_configs;
 mod group_deletion;
 mod group_migration;
 mod groups;

@@ -10,7 +10,9 @@ from comparison.cases import (
     idle,
     idle_cluster,
     latency,
+    offsets,
     partitions,
+    rebalance,
     rolling,
 )
 from comparison.table import Figures, Row
@@ -37,6 +39,8 @@ CASES: dict[str, Case] = {
     "compaction": compaction,
     "latency": latency,
     "idle": idle,
+    "rebalance": rebalance,
+    "offsets": offsets,
     "failover": failover,
     "rolling": rolling,
     "idle-cluster": idle_cluster,

@@ -145,6 +145,9 @@ fn metadata_record(record: metadata::Record) -> Fields {
         BrokerConfigs(change) => {
             typed("broker_configs", fields! { broker: change.broker, configs: settings(change.configs) })
         }
+        GroupConfigs(change) => {
+            typed("group_configs", fields! { group: change.group, configs: settings(change.configs) })
+        }
         ProducerIds(block) => typed("producer_ids", fields! { block => next_producer_id }),
     }
 }

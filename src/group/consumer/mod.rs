@@ -138,7 +138,7 @@ impl ConsumerGroup {
     }
 
     fn settings(&self, cx: &Context) -> ConsumerSettings {
-        cx.config.consumer.defaults
+        cx.config.consumer.settings(cx.image.group_configs(&self.id))
     }
 
     /// Does whatever the group as a whole is due for. With nothing due, it takes constant time.

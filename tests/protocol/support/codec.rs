@@ -106,6 +106,7 @@ apis! {
     UnregisterBrokerRequest: 0, 0..=0;
     ConsumerGroupHeartbeatRequest: 0, 0..=1;
     ConsumerGroupDescribeRequest: 0, 0..=1;
+    ListConfigResourcesRequest: 0, 0..=1;
     DescribeTopicPartitionsRequest: 0, 0..=0;
     AddRaftVoterRequest: 0, 0..=1, 1 => Newer;
     RemoveRaftVoterRequest: 0, 0..=0;

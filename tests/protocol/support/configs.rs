@@ -13,6 +13,7 @@ pub enum Resource<'a> {
     Node(i32),
     /// The defaults that all brokers share.
     Cluster,
+    Group(&'a str),
 }
 
 /// Where a setting's value comes from.
@@ -23,6 +24,7 @@ pub enum Source {
     DynamicCluster = 3,
     File = 4,
     Default = 5,
+    Group = 8,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -38,6 +40,7 @@ impl Resource<'_> {
         match self {
             Self::Topic(_) => 2,
             Self::Broker | Self::Node(_) | Self::Cluster => 4,
+            Self::Group(_) => 32,
         }
     }
 
@@ -47,6 +50,7 @@ impl Resource<'_> {
             Self::Broker => NODE_ID.to_string(),
             Self::Node(id) => id.to_string(),
             Self::Cluster => String::new(),
+            Self::Group(id) => id.to_owned(),
         }
     }
 
