@@ -1,6 +1,7 @@
 //! What the clients saw. The checkers know nothing else.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
 
 use crate::wire::Uuid;
 use crate::wire::messages::metadata::MetadataResponse;
@@ -19,6 +20,7 @@ pub struct History {
     pub watched_ends: BTreeMap<i32, Vec<i64>>,
     /// What each group did, in order.
     pub commits: BTreeMap<usize, Vec<Commit>>,
+    pub tenures: Vec<Tenure>,
     pub producer_ids: Vec<i64>,
     /// The topics that had one name in turn.
     pub incarnations: Vec<Incarnation>,
@@ -61,6 +63,15 @@ pub enum Commit {
     Sent(i64),
     Acknowledged(i64),
     Fetched(i64),
+}
+
+/// A time in which a member of the shared group takes a partition to be its own.
+#[derive(Debug, Clone, Copy)]
+pub struct Tenure {
+    pub member: usize,
+    pub partition: i32,
+    pub from: Instant,
+    pub until: Instant,
 }
 
 #[derive(Debug, Clone, Copy)]

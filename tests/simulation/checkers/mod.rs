@@ -14,6 +14,7 @@ mod exactly_once;
 mod in_order;
 mod isrs_are_whole;
 mod metadata_agrees;
+mod no_two_owners;
 mod one_value_at_an_offset;
 mod producer_ids_are_unique;
 mod reach_the_end;
@@ -34,7 +35,7 @@ macro_rules! check {
 pub fn judge(history: &History, course: Verdict) -> Verdict {
     check!(history =>
         one_value_at_an_offset, in_order, refused_is_never_read, ends_never_go_back, commits_survive,
-        producer_ids_are_unique)?;
+        producer_ids_are_unique, no_two_owners)?;
     course?;
     has_healed(history)?;
     check!(history =>
@@ -61,6 +62,7 @@ fn sound_history() -> History {
         reads: [(0, log)].into(),
         watched_ends: [(0, vec![0, 2, 2])].into(),
         commits: [(0, commits.into())].into(),
+        tenures: Vec::new(),
         producer_ids: vec![0, 1000],
         incarnations: vec![Incarnation { id, first_offset: 0 }],
         deleted: vec![id],

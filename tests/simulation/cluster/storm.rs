@@ -19,9 +19,9 @@ use crate::simulation::workload::crew::{Crew, Worker};
 
 const STORMS: usize = 2;
 /// Every run has a producer and a reader, and each of these by the toss of a coin.
-const EXTRAS: [Worker; 8] = {
+const EXTRAS: [Worker; 9] = {
     use Worker::*;
-    [Producer, PlainProducer, Group, Table, Trimmer, Recreator, Watcher, Mover]
+    [Producer, PlainProducer, Group, Sharers, Table, Trimmer, Recreator, Watcher, Mover]
 };
 
 #[derive(Debug, Clone, Copy)]

@@ -50,7 +50,7 @@ pub async fn read_back(clients: &Clients, group: usize) {
     while attempt().await.is_err() {}
 }
 
-fn group_id(group: usize) -> Str {
+pub fn group_id(group: usize) -> Str {
     format!("group-{group}").into()
 }
 
@@ -58,7 +58,7 @@ fn record(clients: &Clients, group: usize, commit: Commit) {
     clients.history.borrow_mut().commits.entry(group).or_default().push(commit);
 }
 
-async fn find_coordinator(connections: &mut Connections<'_>, group: usize) -> Result<i32, Retry> {
+pub async fn find_coordinator(connections: &mut Connections<'_>, group: usize) -> Result<i32, Retry> {
     let clients = connections.clients;
     let find = FindCoordinatorRequest { coordinator_keys: vec![group_id(group)], ..Default::default() };
     let found = connections.visit(clients.any_broker(), async |connection| {

@@ -6,7 +6,7 @@ use super::consumer::Habits;
 use super::plain_producer::PlainProducer;
 use super::{
     Clients, PARTITIONS, TOPIC, admin, audit, committer, consumer, mover, plain_producer, producer,
-    recreator, table, trimmer, watcher,
+    recreator, sharers, table, trimmer, watcher,
 };
 use crate::runtime::Role;
 use crate::simulation::checkers::Verdict;
@@ -17,6 +17,7 @@ pub enum Worker {
     Producer,
     PlainProducer,
     Group,
+    Sharers,
     Table,
     Trimmer,
     Recreator,
@@ -52,6 +53,7 @@ impl Crew {
             Worker::Producer => producer::run(clients, number as u32).await,
             Worker::PlainProducer => plain_producer::run(clients).await,
             Worker::Group => committer::run(clients, number).await,
+            Worker::Sharers => sharers::run(clients, number).await,
             Worker::Table => table::run(clients, topic_id).await,
             Worker::Trimmer => trimmer::run(clients, topic_id).await,
             Worker::Recreator => recreator::run(clients).await,

@@ -10,6 +10,7 @@ pub mod plain_producer;
 pub mod producer;
 pub mod recreator;
 pub mod routing;
+pub mod sharers;
 pub mod storage;
 pub mod table;
 pub mod trimmer;
