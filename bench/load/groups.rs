@@ -7,7 +7,9 @@ use std::thread::{scope, sleep};
 use std::time::{Duration, Instant};
 
 use kafka_protocol::messages::consumer_group_heartbeat_request::TopicPartitions;
-use kafka_protocol::messages::offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic};
+use kafka_protocol::messages::offset_commit_request::{
+    OffsetCommitRequestPartition, OffsetCommitRequestTopic,
+};
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::StrBytes;
 
@@ -82,7 +84,8 @@ fn take_part(
         check(response.error_code, &request.group_id)?;
         let owned = response.assignment.map(|assignment| {
             let topics = assignment.topic_partitions.into_iter();
-            let owned = topics.map(|t| TopicPartitions::default().with_topic_id(t.topic_id).with_partitions(t.partitions));
+            let owned = topics
+                .map(|t| TopicPartitions::default().with_topic_id(t.topic_id).with_partitions(t.partitions));
             owned.collect::<Vec<_>>()
         });
         count = owned.as_ref().map_or(count, |owned| owned.iter().map(|t| t.partitions.len() as u32).sum());
@@ -133,7 +136,8 @@ impl Commit {
 
     pub fn run(&self, address: SocketAddr, topics: &Topics) -> Result<()> {
         scope(|scope| {
-            let start = |first| scope.spawn(move || self.commit_from(first, Connection::open(address)?, topics));
+            let start =
+                |first| scope.spawn(move || self.commit_from(first, Connection::open(address)?, topics));
             let clients: Vec<_> = (0..Self::CONNECTIONS).map(start).collect();
             clients.into_iter().try_for_each(|client| client.join().unwrap())
         })
@@ -152,11 +156,18 @@ impl Commit {
 }
 
 fn commit(connection: &mut Connection, group: &GroupId, topic: Topic, offset: i64) -> Result<()> {
-    let partition = |index| OffsetCommitRequestPartition::default().with_partition_index(index).with_committed_offset(offset);
+    let partition = |index| {
+        OffsetCommitRequestPartition::default().with_partition_index(index).with_committed_offset(offset)
+    };
     let partitions = (0..topic.partitions).map(partition).collect();
     let topic = OffsetCommitRequestTopic::default().with_name(topic.name).with_partitions(partitions);
-    let response = connection.call(&OffsetCommitRequest::default().with_group_id(group.clone()).with_topics(vec![topic]))?;
-    response.topics.iter().flat_map(|topic| &topic.partitions).try_for_each(|partition| check(partition.error_code, group))
+    let response = connection
+        .call(&OffsetCommitRequest::default().with_group_id(group.clone()).with_topics(vec![topic]))?;
+    response
+        .topics
+        .iter()
+        .flat_map(|topic| &topic.partitions)
+        .try_for_each(|partition| check(partition.error_code, group))
 }
 
 fn await_coordinator(connection: &mut Connection, group: &GroupId) -> Result<()> {

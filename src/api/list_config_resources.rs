@@ -14,15 +14,22 @@ use crate::wire::{ErrorCode, Str};
 const LOGGERS: i8 = 8;
 const CLIENT_METRICS: i8 = 16;
 
-pub async fn handle(call: &Call, request: ListConfigResourcesRequest) -> Result<ListConfigResourcesResponse, Stopped> {
-    let asked = if call.version == 0 { &[CLIENT_METRICS][..] } else { &request.resource_types };
+pub async fn handle(
+    call: &Call,
+    request: ListConfigResourcesRequest,
+) -> Result<ListConfigResourcesResponse, Stopped> {
+    let asked = if call.version == 0 { &[CLIENT_METRICS][..] } else { &request.resource_types[..] };
     if !asked.iter().all(|kind| [TOPIC, BROKER, LOGGERS, CLIENT_METRICS, GROUP].contains(kind)) {
-        return Ok(ListConfigResourcesResponse { error_code: ErrorCode::UnsupportedVersion, ..Default::default() });
+        return Ok(ListConfigResourcesResponse {
+            error_code: ErrorCode::UnsupportedVersion,
+            ..Default::default()
+        });
     }
     let (image, mut config_resources) = (call.shard.image(), Vec::new());
     let mut list = |resource_type, names: &mut dyn Iterator<Item = Str>| {
         if asked.is_empty() || asked.contains(&resource_type) {
-            config_resources.extend(names.map(|resource_name| ConfigResource { resource_name, resource_type }));
+            config_resources
+                .extend(names.map(|resource_name| ConfigResource { resource_name, resource_type }));
         }
     };
     list(GROUP, &mut image.groups_with_configs().cloned());

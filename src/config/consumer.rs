@@ -83,7 +83,8 @@ impl ConsumerConfig {
     /// The settings of a group that has these overrides. They were checked against another node's bounds.
     pub fn settings(&self, overrides: &Overrides) -> ConsumerSettings {
         let settings = self.overridden(overrides);
-        let clamp = |value: Duration, bounds: &RangeInclusive<_>| value.max(*bounds.start()).min(*bounds.end());
+        let clamp =
+            |value: Duration, bounds: &RangeInclusive<_>| value.max(*bounds.start()).min(*bounds.end());
         ConsumerSettings {
             session_timeout: clamp(settings.session_timeout, &self.session_timeouts),
             heartbeat_interval: clamp(settings.heartbeat_interval, &self.heartbeat_intervals),
@@ -95,11 +96,12 @@ impl ConsumerConfig {
     /// Checks all of a group's overrides, as they would stand after a change.
     pub fn validate(&self, overrides: &Overrides) -> Result<(), OverrideError> {
         Scope::Group.check_each(overrides)?;
-        self.check(self.overridden(overrides)).map_err(|(key, problem)| OverrideError::Invalid { key, problem })
+        self.check(self.overridden(overrides))
+            .map_err(|(key, problem)| OverrideError::Invalid { key, problem })
     }
 
     fn overridden(&self, overrides: &Overrides) -> ConsumerSettings {
-        let get = |name| {
+        let get = |name: &str| {
             let text = overrides.get(name)?;
             table::group_setting(name)?.kind.parse(text).ok()
         };
@@ -120,7 +122,9 @@ impl ConsumerConfig {
         ] {
             if !bounds.contains(&value) {
                 let (min, max) = (bounds.start().as_millis(), bounds.end().as_millis());
-                let range = ["min", "max"].map(|end| name.replace("consumer", &format!("group.consumer.{end}"))).join(" to ");
+                let range = ["min", "max"]
+                    .map(|end| name.replace("consumer", &format!("group.consumer.{end}")))
+                    .join(" to ");
                 return Err((name, format!("it must be from {range}, which is {min} to {max}")));
             }
         }

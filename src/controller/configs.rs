@@ -99,7 +99,12 @@ impl ConfigChange {
     }
 
     /// The settings after this change, unless they are the same as before.
-    fn apply(&self, config: &BrokerConfig, scope: Scope, before: &Configs) -> Result<Option<Vec<Setting>>, Refusal> {
+    fn apply(
+        &self,
+        config: &BrokerConfig,
+        scope: Scope,
+        before: &Configs,
+    ) -> Result<Option<Vec<Setting>>, Refusal> {
         let mut after = if self.incremental { before.clone() } else { Configs::new() };
         for (key, edit) in &self.edits {
             let current = after.remove(key.as_str());

@@ -6,8 +6,8 @@ use bytes::Bytes;
 
 use super::image::collision_key;
 use super::records::{
-    self, BrokerConfigsRecord, ClusterRecord, GroupConfigsRecord, MetadataVersionRecord, PartitionState, PartitionsRecord,
-    ProducerIdsRecord, Setting, TopicConfigsRecord, TopicRecord,
+    self, BrokerConfigsRecord, ClusterRecord, GroupConfigsRecord, MetadataVersionRecord, PartitionState,
+    PartitionsRecord, ProducerIdsRecord, Setting, TopicConfigsRecord, TopicRecord,
 };
 use super::{Image, METADATA_VERSIONS, Record, RecordError, Topic};
 use crate::wire::Uuid;

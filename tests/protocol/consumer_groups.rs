@@ -134,7 +134,11 @@ fn a_static_member_hands_its_place_to_its_successor() {
 fn a_topic_that_grows_or_goes_changes_the_assignment() {
     let broker = Broker::start();
     let (mut client, topic, _, mut member) = pair_of_partitions(&broker);
-    let grown = new!(create_partitions_request::CreatePartitionsTopic { name: text(&topic.name), count: 5, assignments: None });
+    let grown = new!(create_partitions_request::CreatePartitionsTopic {
+        name: text(&topic.name),
+        count: 5,
+        assignments: None
+    });
     client.call(&new!(CreatePartitionsRequest { topics: vec![grown], timeout_ms: 30_000 }));
     member.await_share(&topic, 5);
     client.delete_topic(&topic.name).unwrap();
@@ -146,7 +150,8 @@ fn a_pattern_matches_whole_names_and_takes_in_new_topics() {
     let broker = Broker::start();
     let mut client = broker.client();
     let (prefix, group) = (unique("topic"), client.group());
-    let [matched, longer] = ["1", "1x"].map(|end| client.topic_from(creatable(&format!("{prefix}.{end}"), 1, &[])));
+    let [matched, longer] =
+        ["1", "1x"].map(|end| client.topic_from(creatable(&format!("{prefix}.{end}"), 1, &[])));
     let mut member = client.consumer(&group, &matched);
     member.joining.subscribed_topic_names = None;
     member.joining.subscribed_topic_regex = Some(text(&format!(r"\Q{prefix}.\E\d")));
@@ -188,7 +193,12 @@ fn commits_and_fetches_are_checked_against_the_members_epoch() {
     assert_eq!(client.committed(&group, &topic, kept), Ok(Commit::at(1)));
     let mut fetch_as = |id: &str, member_epoch| {
         let (group_id, member_id) = (text(&group), Some(text(id)));
-        let asked = new!(offset_fetch_request::OffsetFetchRequestGroup { group_id, member_id, member_epoch, topics: None });
+        let asked = new!(offset_fetch_request::OffsetFetchRequestGroup {
+            group_id,
+            member_id,
+            member_epoch,
+            topics: None
+        });
         outcome(only(client.call_at(9, &new!(OffsetFetchRequest { groups: vec![asked] })).groups).error_code)
     };
     assert_eq!(fetch_as(&first.id(), 3), Ok(()));
@@ -202,7 +212,8 @@ fn a_group_is_described_at_every_version() {
     let (mut client, topic, group, mut member) = pair_of_partitions(&broker);
     member.send(member.request().with_rack_id(Some(text("rack")))).unwrap();
     for version in broker.versions::<ConsumerGroupDescribeRequest>() {
-        let described = client.pin::<ConsumerGroupDescribeRequest>(version).describe_consumers(&group).unwrap();
+        let described =
+            client.pin::<ConsumerGroupDescribeRequest>(version).describe_consumers(&group).unwrap();
         assert_eq!((&*described.group_state, &*described.assignor_name), ("Stable", "uniform"));
         assert_eq!((described.group_epoch, described.assignment_epoch), (2, 2));
         let seen = only(described.members);
@@ -229,7 +240,9 @@ fn each_protocols_groups_are_listed_and_described_apart() {
     assert_eq!(outcome(client.describe_group(&modern).error_code), Err(GroupIdNotFound));
     assert_eq!(client.describe_consumers(&classic).err(), Some(GroupIdNotFound));
 
-    for (kind, group, protocol_type) in [("consumer", &modern, "consumer"), ("classic", &classic, Member::PROTOCOL_TYPE)] {
+    for (kind, group, protocol_type) in
+        [("consumer", &modern, "consumer"), ("classic", &classic, Member::PROTOCOL_TYPE)]
+    {
         let mut listed = client.call(&new!(ListGroupsRequest { types_filter: vec![text(kind)] })).groups;
         listed.retain(|listed| [&modern, &classic].contains(&&listed.group_id.to_string()));
         let listed = only(listed);
@@ -240,7 +253,8 @@ fn each_protocols_groups_are_listed_and_described_apart() {
 
 #[test]
 fn the_protocol_is_among_the_brokers_features() {
-    let request = new!(ApiVersionsRequest { client_software_name: text("tests"), client_software_version: text("1") });
+    let request =
+        new!(ApiVersionsRequest { client_software_name: text("tests"), client_software_version: text("1") });
     let response = Broker::start().client().call(&request);
     let feature = response.finalized_features.iter().find(|feature| &*feature.name == "group.version");
     assert_eq!(feature.map(|feature| feature.max_version_level), Some(1));

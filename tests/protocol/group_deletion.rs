@@ -9,7 +9,12 @@ fn delete_group(client: &mut Client, group: &str) -> Result<(), ResponseError> {
 }
 
 /// The group's outcome, and then the partition's.
-fn delete_offset(client: &mut Client, group: &str, topic: &Topic, partition_index: i32) -> Result<Result<(), ResponseError>, ResponseError> {
+fn delete_offset(
+    client: &mut Client,
+    group: &str,
+    topic: &Topic,
+    partition_index: i32,
+) -> Result<Result<(), ResponseError>, ResponseError> {
     use offset_delete_request::*;
     let partitions = vec![new!(OffsetDeleteRequestPartition { partition_index })];
     let topics = vec![new!(OffsetDeleteRequestTopic { name: text(&topic.name), partitions })];

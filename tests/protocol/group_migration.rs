@@ -15,8 +15,12 @@ fn versioned(message: &impl Encodable) -> Bytes {
 /// A classic consumer joins, and says what it still owns.
 #[track_caller]
 fn join_owning(member: &mut Member, topic: &Topic, owned: &[i32]) -> JoinGroupResponse {
-    let owned = new!(consumer_protocol_subscription::TopicPartition { topic: text(&topic.name), partitions: owned.to_vec() });
-    let subscription = new!(ConsumerProtocolSubscription { topics: vec![text(&topic.name)], owned_partitions: vec![owned] });
+    let owned = new!(consumer_protocol_subscription::TopicPartition {
+        topic: text(&topic.name),
+        partitions: owned.to_vec()
+    });
+    let subscription =
+        new!(ConsumerProtocolSubscription { topics: vec![text(&topic.name)], owned_partitions: vec![owned] });
     member.request.protocol_type = text("consumer");
     member.request.protocols[0].metadata = versioned(&subscription);
     member.join().unwrap()
@@ -34,9 +38,13 @@ fn synced_partitions(member: &mut Member) -> Vec<i32> {
 fn classic_consumer(client: &Client, group: &str, topic: &Topic, user_data: Option<Bytes>) -> Member {
     let mut member = client.member(group);
     join_owning(&mut member, topic, &[]);
-    let both = new!(consumer_protocol_assignment::TopicPartition { topic: text(&topic.name), partitions: vec![0, 1] });
+    let both = new!(consumer_protocol_assignment::TopicPartition {
+        topic: text(&topic.name),
+        partitions: vec![0, 1]
+    });
     let mut sync = member.sync_request(&[(&member.id(), "")]);
-    sync.assignments[0].assignment = versioned(&new!(ConsumerProtocolAssignment { assigned_partitions: vec![both], user_data }));
+    sync.assignments[0].assignment =
+        versioned(&new!(ConsumerProtocolAssignment { assigned_partitions: vec![both], user_data }));
     assert_eq!(outcome(member.client.call(&sync).error_code), Ok(()));
     member
 }
@@ -75,7 +83,8 @@ fn a_group_whose_members_get_more_than_partitions_stays_classic() {
     let broker = Broker::start();
     let mut client = broker.client();
     let (topic, opaque, custom) = (client.topic(2), client.group(), client.group());
-    let members = [client.member(&opaque).settle(), classic_consumer(&client, &custom, &topic, Some("tasks".into()))];
+    let members =
+        [client.member(&opaque).settle(), classic_consumer(&client, &custom, &topic, Some("tasks".into()))];
     for (group, mut member) in [opaque, custom].into_iter().zip(members) {
         assert_eq!(client.consumer(&group, &topic).join().err(), Some(GroupIdNotFound));
         assert_eq!(member.heartbeat(), Ok(()));

@@ -15,7 +15,7 @@ const MIN_RETRY_MS: i32 = 100;
 
 impl ClassicGroup {
     /// Starts a rebalance, or moves on the one under way.
-    pub fn rebalance(&mut self, cx: &mut Context, reason: &str) {
+    pub(super) fn rebalance(&mut self, cx: &mut Context, reason: &str) {
         if !self.is_collecting_joins() {
             tracing::info!(group = ?self.id, generation = self.generation, "rebalancing, since {reason}");
             self.start_collecting_joins(cx);

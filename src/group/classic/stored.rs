@@ -68,6 +68,8 @@ impl ClassicGroup {
         }
         if self.members.len() > cx.config.max_size {
             self.rebalance(cx, "it has more members than group.max.size");
+        } else if self.has_members() && self.leader.is_none() {
+            self.rebalance(cx, "it has come from the consumer protocol");
         }
     }
 }

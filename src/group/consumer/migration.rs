@@ -56,12 +56,11 @@ impl ConsumerGroup {
         tracing::info!(group = ?self.id, members = self.members.len(), "moving to the classic protocol");
         let mut classic = ClassicGroup::from_record(self.id.clone(), value);
         classic.resume(cx);
-        classic.rebalance(cx, "it has moved to the classic protocol");
         Some(classic)
     }
 
     fn to_classic(&self, cx: &Context) -> Option<GroupValue> {
-        let (leader, first) = self.members.iter().next()?;
+        let (_, first) = self.members.iter().next()?;
         let mut offered = first.profile.classic.as_ref()?.protocols.iter().map(|protocol| &protocol.name);
         let protocol = offered.find(|name| self.members.all_classic_support(name))?;
         let members = self.members.iter().map(|(id, member)| {
@@ -87,7 +86,8 @@ impl ConsumerGroup {
             // The members that are up to date can then still commit before they rejoin.
             generation: self.target.epoch,
             protocol: Some(protocol.clone()),
-            leader: Some(leader.clone()),
+            // With no leader it rebalances whenever it resumes, so no crash can leave partitions unassigned.
+            leader: None,
             current_state_timestamp: cx.now.unix_ms,
             members: members.collect::<Option<_>>()?,
         })

@@ -105,7 +105,7 @@ fn classic_requests_to_a_consumer_group_are_checked() {
 }
 
 #[test]
-fn the_group_is_downgraded_when_only_classic_members_are_left() {
+fn the_group_is_downgraded_when_only_classic_members_are_left_and_no_crash_ends_its_rebalance() {
     let mut s = mixed(&[]);
     s.beat_at("a", -1);
     s.heartbeat("x");
@@ -115,7 +115,7 @@ fn the_group_is_downgraded_when_only_classic_members_are_left() {
     s.restart();
     s.sync_with("x", |sync| sync.generation_id = 2);
     s.describe_consumers();
-    s.hear(&["x: share [t0 t1]", "describe: no group"]);
+    s.hear(&["x: RebalanceInProgress", "describe: no group"]);
 }
 
 #[test]

@@ -12,9 +12,9 @@ use crate::group::Membership;
 use crate::group::load::{Groups, replay};
 use crate::wire::{Encoder, ErrorCode};
 
-/// "B" and "B'" share an instance id. "x" is eager, and "y" and "Z" are cooperative.
+/// "B" and "B'" share an instance id. "X" is eager, and "y" and "z" are cooperative.
 const MODERN: [&str; 4] = ["a", "B", "B'", "c"];
-const CLASSIC: [&str; 3] = ["x", "y", "Z"];
+const CLASSIC: [&str; 3] = ["X", "y", "z"];
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Next {
@@ -39,6 +39,8 @@ struct World {
     processes: BTreeMap<&'static str, Process>,
     /// How many times a consumer has started to read a partition.
     grants: usize,
+    /// No more answers are lost, and no subscriptions change.
+    is_calm: bool,
 }
 
 impl World {
@@ -104,7 +106,11 @@ impl World {
     }
 
     fn names(&self) -> Vec<&'static str> {
-        self.processes.iter().filter(|(_, process)| process.next != Next::Nothing).map(|(name, _)| *name).collect()
+        self.processes
+            .iter()
+            .filter(|(_, process)| process.next != Next::Nothing)
+            .map(|(name, _)| *name)
+            .collect()
     }
 
     fn step(&mut self, name: &'static str) {
@@ -126,18 +132,20 @@ impl World {
 
     fn beat(&mut self, name: &'static str, next: Next, reading: &Partitions) {
         let before = self.s.client(name).clone();
-        let (topics, pattern) = self.random.choice([(&["t"][..], ""), (&["t", "u"], ""), (&["t"], "u|v")]).unwrap();
+        let (topics, pattern) =
+            self.random.choice([(&["t"][..], ""), (&["t", "u"], ""), (&["t"], "u|v")]).unwrap();
         if next == Next::Join {
             return self.s.enter(name, topics);
         }
-        let resubscribes = self.random.u8(..40) == 0;
+        let resubscribes = !self.is_calm && self.random.u8(..40) == 0;
         self.s.beat_with(name, |request| {
             (request.topic_partitions, request.rebalance_timeout_ms) = (Some(listed(reading)), 60_000);
             request.subscribed_topic_regex = resubscribes.then(|| pattern.into());
             request.subscribed_topic_names = names(topics).filter(|_| resubscribes);
         });
         // An answer is lost. A real client would then repeat all of its state, and be told all of it.
-        if self.random.u8(..20) == 0 && self.s.client(name).outcome == Some(ErrorCode::None) {
+        if !self.is_calm && self.random.u8(..20) == 0 && self.s.client(name).outcome == Some(ErrorCode::None)
+        {
             self.s.client(name).generation = before.generation;
             self.process(name).is_waiting = false;
         }
@@ -146,12 +154,16 @@ impl World {
     /// A leader deals out "t", but for what another member has yet to give up.
     fn sync(&mut self, name: &'static str) {
         let ids = self.s.client(name).leads.clone();
-        let members: Vec<_> = CLASSIC.into_iter().filter(|name| ids.contains(&self.s.client(name).member_id)).collect();
+        let members: Vec<_> =
+            CLASSIC.into_iter().filter(|name| ids.contains(&self.s.client(name).member_id)).collect();
         let is_free = |index, taker| {
-            let mut others = self.processes.iter().filter(|(name, _)| **name != taker && members.contains(name));
+            let mut others =
+                self.processes.iter().filter(|(name, _)| **name != taker && members.contains(name));
             others.all(|(_, other)| other.reading.iter().all(|id| id.index != index))
         };
-        let share = |(rank, &taker)| (taker, (rank..4).step_by(members.len()).filter(|&index| is_free(index, taker)).collect());
+        let share = |(rank, &taker)| {
+            (taker, (rank..4).step_by(members.len()).filter(|&index| is_free(index, taker)).collect())
+        };
         let shares: Vec<_> = (0..).zip(&members).map(share).collect();
         self.s.sync_shares(name, &shares);
     }
@@ -171,7 +183,7 @@ impl World {
                 process.reading = assigned;
                 if gave_up && !is_modern { Next::Join } else { Next::Heartbeat }
             }
-            (_, ErrorCode::RebalanceInProgress) if name != "x" => Next::Join,
+            (_, ErrorCode::RebalanceInProgress) if name != "X" => Next::Join,
             (_, error) => {
                 process.reading.clear();
                 if error == ErrorCode::UnknownMemberId {
@@ -186,7 +198,10 @@ impl World {
     fn check_owners(&self, seed: u64) -> Partitions {
         let mut read = BTreeSet::new();
         for (name, process) in &self.processes {
-            assert!(process.reading.iter().all(|&id| read.insert(id)), "seed {seed}: {name} is a second owner");
+            assert!(
+                process.reading.iter().all(|&id| read.insert(id)),
+                "seed {seed}: {name} is a second owner"
+            );
         }
         read
     }
@@ -208,7 +223,10 @@ impl World {
                 [Some(Membership::Consumer(live)), Some(Membership::Consumer(loaded))] => {
                     assert!(live.is_stored_like(loaded), "seed {seed}: {live:#?} was loaded as {loaded:#?}");
                 }
-                both => assert!(!both.iter().any(|group| matches!(group, Some(Membership::Consumer(_)))), "seed {seed}"),
+                both => assert!(
+                    !both.iter().any(|group| matches!(group, Some(Membership::Consumer(_)))),
+                    "seed {seed}"
+                ),
             }
         }
     }
@@ -220,13 +238,15 @@ fn no_partition_has_two_owners_the_log_tells_the_same_story_and_the_group_settle
     let mut grants = 0;
     for seed in 0..seeds {
         let s = Scene::new(&[("group.consumer.assignment.interval.ms", ["0", "1000"][seed as usize % 2])]);
-        let mut world = World { s, random: Rng::with_seed(seed), processes: BTreeMap::new(), grants: 0 };
+        let mut world =
+            World { s, random: Rng::with_seed(seed), processes: BTreeMap::new(), grants: 0, is_calm: false };
         for _ in 0..600 {
             world.act();
             world.check_owners(seed);
         }
         world.check_log(seed);
 
+        world.is_calm = true;
         world.stop("B'");
         world.s.delete_topic("u");
         world.resume();
@@ -239,7 +259,11 @@ fn no_partition_has_two_owners_the_log_tells_the_same_story_and_the_group_settle
             world.check_owners(seed);
         }
         let read = world.check_owners(seed);
-        assert!(read.iter().map(|id| (id.topic, id.index)).eq((0..4).map(|index| (t, index))), "seed {seed}: {read:?}");
+        assert!(
+            read.iter().map(|id| (id.topic, id.index)).eq((0..4).map(|index| (t, index))),
+            "seed {seed}: {read:?} in {:#?}",
+            world.s.coordinator.groups
+        );
         world.check_log(seed);
         grants += world.grants;
     }

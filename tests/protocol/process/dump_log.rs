@@ -32,7 +32,9 @@ fn a_data_directory_is_sound_and_its_internal_records_are_decoded() {
         r#"{type="metadata_version" level=1}"#.to_owned(),
         " is_fenced=false is_stopping=false ".to_owned(),
         " partition_epoch=0 replicas=[1] isr=[1] eligible=[] last_leader=null ".to_owned(),
-        format!(r#"type="consumer_member_assignment" key={{group="{group}" member_id="{member}"}} value={{epoch=2 "#),
+        format!(
+            r#"type="consumer_member_assignment" key={{group="{group}" member_id="{member}"}} value={{epoch=2 "#
+        ),
         "\nindex offset=4 ".to_owned(),
         " last_sequence=4 last_offset=4 ".to_owned(),
     ] {

@@ -93,14 +93,19 @@ impl Consumer {
     }
 
     #[track_caller]
-    pub fn send(&mut self, request: ConsumerGroupHeartbeatRequest) -> Result<ConsumerGroupHeartbeatResponse, ResponseError> {
+    pub fn send(
+        &mut self,
+        request: ConsumerGroupHeartbeatRequest,
+    ) -> Result<ConsumerGroupHeartbeatResponse, ResponseError> {
         let response = self.client.call(&request);
         outcome(response.error_code)?;
         self.epoch = response.member_epoch;
         self.joining.member_id = response.member_id.clone().expect("an answer should name the member");
         if let Some(assignment) = &response.assignment {
             let topics = assignment.topic_partitions.iter().cloned();
-            self.assigned = topics.map(|t| new!(TopicPartitions { topic_id: t.topic_id, partitions: t.partitions })).collect();
+            self.assigned = topics
+                .map(|t| new!(TopicPartitions { topic_id: t.topic_id, partitions: t.partitions }))
+                .collect();
         }
         Ok(response)
     }
@@ -121,7 +126,8 @@ impl Client {
 
     #[track_caller]
     pub fn describe_consumers(&mut self, group: &str) -> Result<DescribedGroup, ResponseError> {
-        let group = only(self.call(&new!(ConsumerGroupDescribeRequest { group_ids: vec![text(group)] })).groups);
+        let group =
+            only(self.call(&new!(ConsumerGroupDescribeRequest { group_ids: vec![text(group)] })).groups);
         outcome(group.error_code).map(|()| group)
     }
 }

@@ -88,7 +88,8 @@ impl Member<'_> {
         if self.is_member(code)? && self.commit(connection).await? {
             self.stop_reading(|_| true);
             let (member, from) = (self.number, self.clients.runtime.now());
-            let tenures = self.state.assigned.iter().map(|&partition| Tenure { member, partition, from, until });
+            let tenures =
+                self.state.assigned.iter().map(|&partition| Tenure { member, partition, from, until });
             self.clients.history.borrow_mut().tenures.extend(tenures);
         }
         Ok(())
@@ -100,7 +101,8 @@ impl Member<'_> {
             state.id = self.clients.runtime.random().to_string().into();
         }
         state.is_in_doubt = state.reports || state.epoch == 0;
-        let owned = Some(TopicPartitions { topic_id, partitions: state.assigned.clone() }).filter(|_| state.epoch > 0);
+        let owned = Some(TopicPartitions { topic_id, partitions: state.assigned.clone() })
+            .filter(|_| state.epoch > 0);
         let request = ConsumerGroupHeartbeatRequest {
             group_id: group_id(self.group),
             member_id: state.id.clone(),
@@ -113,7 +115,9 @@ impl Member<'_> {
         let response = connection.call(&request).await?;
         state.is_in_doubt = false;
         if response.error_code == ErrorCode::None {
-            let told = response.assignment.map(|it| it.topic_partitions.into_iter().flat_map(|it| it.partitions).collect());
+            let told = response
+                .assignment
+                .map(|it| it.topic_partitions.into_iter().flat_map(|it| it.partitions).collect());
             let assigned: Vec<_> = told.unwrap_or_else(|| state.assigned.clone());
             (state.epoch, state.reports) = (response.member_epoch, assigned != state.assigned);
             self.stop_reading(|partition| !assigned.contains(&partition));
@@ -124,7 +128,12 @@ impl Member<'_> {
 
     async fn classic_heartbeat(&self, connection: &mut Connection) -> Result<ErrorCode, Retry> {
         let (group_id, member_id) = (group_id(self.group), self.state.id.clone());
-        let request = HeartbeatRequest { group_id, member_id, generation_id: self.state.epoch, group_instance_id: None };
+        let request = HeartbeatRequest {
+            group_id,
+            member_id,
+            generation_id: self.state.epoch,
+            group_instance_id: None,
+        };
         Ok(connection.call(&request).await?.error_code)
     }
 
@@ -158,7 +167,9 @@ impl Member<'_> {
         };
         let synced = connection.call(&sync).await?;
         if synced.error_code == ErrorCode::None {
-            let topics = ConsumerProtocolAssignment::decode(&mut synced.assignment.slice(2..), 0).unwrap().assigned_partitions;
+            let topics = ConsumerProtocolAssignment::decode(&mut synced.assignment.slice(2..), 0)
+                .unwrap()
+                .assigned_partitions;
             self.state.assigned = topics.into_iter().flat_map(|topic| topic.partitions).collect();
             self.state.epoch = joined.generation_id;
         }
@@ -199,7 +210,8 @@ impl Member<'_> {
 
     fn stop_reading(&self, is_affected: impl Fn(i32) -> bool) {
         let (now, mut history) = (self.clients.runtime.now(), self.clients.history.borrow_mut());
-        let own = history.tenures.iter_mut().filter(|it| it.member == self.number && is_affected(it.partition));
+        let own =
+            history.tenures.iter_mut().filter(|it| it.member == self.number && is_affected(it.partition));
         own.for_each(|tenure| tenure.until = tenure.until.min(now));
     }
 }
@@ -207,11 +219,13 @@ impl Member<'_> {
 /// Whether each partition has a reader now.
 fn all_are_read(clients: &Clients) -> bool {
     let (now, history) = (clients.runtime.now(), clients.history.borrow());
-    (0..PARTITIONS).all(|partition| history.tenures.iter().any(|it| it.partition == partition && it.until > now))
+    (0..PARTITIONS)
+        .all(|partition| history.tenures.iter().any(|it| it.partition == partition && it.until > now))
 }
 
 fn share(partitions: Vec<i32>) -> Bytes {
-    let topic = TopicPartition::default().with_topic(StrBytes::from(TOPIC).into()).with_partitions(partitions);
+    let topic =
+        TopicPartition::default().with_topic(StrBytes::from(TOPIC).into()).with_partitions(partitions);
     versioned(&ConsumerProtocolAssignment::default().with_assigned_partitions(vec![topic]))
 }
 
