@@ -45,6 +45,7 @@ impl Command for AlterConfigs {
     type Reply = Vec<Result<(), Refusal>>;
 
     fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
+        decision.check_named(self.changes.len())?;
         let (config, before) = (decision.config, decision.image().clone());
         let outcomes =
             each_distinct(&self.changes, |it| it.resource.clone(), |change| alter(decision, change));

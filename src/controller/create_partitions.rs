@@ -22,6 +22,7 @@ impl Command for CreatePartitions {
         placement::check_total(self.topics.iter().filter_map(|request| {
             Some(i64::from(request.count) - decision.image().topic(&request.name)?.partitions.len() as i64)
         }))?;
+        decision.check_named(self.topics.len())?;
         let spreader = &mut Spreader::new(decision.image());
         Ok(each_distinct(&self.topics, |topic| topic.name.clone(), |topic| grow(decision, spreader, topic)))
     }

@@ -33,6 +33,7 @@ impl Command for CreateTopics {
             0 => or_default(topic.num_partitions, decision.config.num_partitions).into(),
             assigned => assigned as i64,
         }))?;
+        decision.check_named(self.topics.len())?;
         let spreader = &mut Spreader::new(decision.image());
         Ok(each_distinct(&self.topics, |topic| topic.name.clone(), |topic| create(decision, spreader, topic)))
     }

@@ -7,8 +7,8 @@ use crate::metadata::{BrokerId, Image, Record, RecordError};
 use crate::quorum::Index;
 use crate::wire::{ErrorCode, Str};
 
-/// How many more partitions a request may name than the cluster has.
-const SPARE_PARTITIONS: usize = 50_000;
+/// How many more items a request may name than the cluster has partitions.
+const SPARE_ITEMS: usize = 50_000;
 
 /// A request for a change to the metadata.
 pub trait Command {
@@ -111,10 +111,10 @@ impl<'a> Decision<'a> {
     }
 
     /// Keeps a list of millions from holding up the heartbeats behind it.
-    pub(super) fn check_named(&self, partitions: usize) -> Result<(), Refusal> {
+    pub(super) fn check_named(&self, items: usize) -> Result<(), Refusal> {
         let existing = || self.image.topics().map(|topic| topic.partitions.len()).sum::<usize>();
-        if partitions > SPARE_PARTITIONS && partitions - SPARE_PARTITIONS > existing() {
-            let message = format!("The request names {partitions} partitions, far more than there are.");
+        if items > SPARE_ITEMS && items - SPARE_ITEMS > existing() {
+            let message = format!("The request names {items} items, far more than the cluster has.");
             return Err(Refusal::new(ErrorCode::InvalidRequest, message));
         }
         Ok(())

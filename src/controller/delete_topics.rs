@@ -22,6 +22,7 @@ impl Command for DeleteTopics {
             let message = "Topics cannot be deleted, because delete.topic.enable is false.";
             return Err(Refusal::new(ErrorCode::TopicDeletionDisabled, message));
         }
+        decision.check_named(self.topics.len())?;
         let before = decision.image().clone();
         // A topic that is given once by name and once by id is repeated too.
         let key = |wanted: &DeleteTopicState| match find(&before, wanted) {

@@ -337,3 +337,39 @@ fn the_log_and_its_snapshot_both_rebuild_everything() {
     assert_eq!(controller.compact().since(0).1, []);
     assert_eq!(controller.restarted().image(), controller.image());
 }
+
+#[test]
+fn a_list_far_longer_than_the_cluster_is_refused_whole() {
+    let mut controller = cluster(1, &[]);
+    fn many<T>(item: impl FnMut() -> T) -> Vec<T> {
+        std::iter::repeat_with(item).take(50_001).collect()
+    }
+    let change = || ConfigChange { resource: Resource::Broker(None), incremental: true, edits: Vec::new() };
+    let refusals = [
+        controller.run(create(many(|| topic("t", 0, 1)))).err(),
+        controller.run(CreatePartitions { topics: many(Default::default), validate_only: false }).err(),
+        controller.run(DeleteTopics { topics: many(Default::default) }).err(),
+        controller.run(AlterConfigs { changes: many(change), validate_only: false }).err(),
+    ];
+    assert_eq!(refusals, [Some(InvalidRequest); 4]);
+}
+
+#[test]
+fn a_change_too_large_to_reach_the_other_voters_is_not_made() {
+    struct Bloat;
+
+    impl Command for Bloat {
+        type Reply = ();
+
+        fn decide(self, decision: &mut Decision<'_>) -> Result<(), Refusal> {
+            let record = Record::Cluster(ClusterRecord { cluster_id: "x".repeat(1 << 14).into() });
+            (0..MAX_ENTRY_BYTES >> 14).for_each(|_| decision.record(record.clone()));
+            Ok(())
+        }
+    }
+
+    let mut controller = cluster(1, &[]);
+    assert_eq!(controller.run(Bloat), Err(PolicyViolation));
+    controller.create(topic("t", 1, 1));
+    assert_eq!(controller.image().cluster_id(), "cluster");
+}

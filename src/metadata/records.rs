@@ -5,6 +5,9 @@ use bytes::Bytes;
 use super::{Broker, BrokerId, Configs, Partition};
 use crate::wire::{DecodeError, Decoder, Encoder, Field, Format, Message, Str, Uuid, structs};
 
+/// A partition whose lists are all but empty takes over four times its bytes.
+const MEMORY_PER_BYTE: usize = 8;
+
 structs! {
     flexible from 0;
 
@@ -114,7 +117,7 @@ macro_rules! records {
             }
 
             fn open(Envelope { kind, version, body }: Envelope) -> Result<Self, RecordError> {
-                let decoder = &mut Decoder::new(body);
+                let decoder = &mut Decoder::with_budget(body, MEMORY_PER_BYTE);
                 match (kind, version) {
                     $(($kind, 0..=$version) => Ok(Self::$name(Message::decode(decoder, version)?)),)*
                     _ => Err(RecordError::TooNew { kind, version }),

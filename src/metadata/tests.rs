@@ -14,7 +14,8 @@ fn topic() -> Record {
 }
 
 fn partitions(indexes: impl IntoIterator<Item = i32>) -> Record {
-    let state = |index| PartitionState { index, partition: Partition::new([1].into(), [1].into()) };
+    // With no leader, a partition has the fewest bytes for its size in memory.
+    let state = |index| PartitionState { index, partition: Partition::new([1].into(), Replicas::default()) };
     Record::Partitions(PartitionsRecord {
         topic_id: ID,
         partitions: indexes.into_iter().map(state).collect(),

@@ -96,7 +96,9 @@ impl Quorum {
 
     /// There is evidence that `peer` is down, or does not lead. If it led, its lease is not waited out.
     pub fn lose_contact(&mut self, peer: RaftId) {
-        self.attendance.note_absence(peer);
+        if self.members.get(peer).is_some() {
+            self.attendance.note_absence(peer);
+        }
         if peer == self.node.raft.leader_id || self.has_lost_majority() {
             self.abdicate();
             self.clock.hurried_until = self.clock.ticks + HURRIED_TICKS;

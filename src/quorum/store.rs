@@ -134,6 +134,11 @@ impl Store {
         !self.failed && (grown as u64 >= limit || grown >= self.snapshot_len + SNAPSHOT_SLACK)
     }
 
+    /// Whether it refuses every write from now on.
+    pub fn has_failed(&self) -> bool {
+        self.failed
+    }
+
     /// Swaps the file for one that holds `history`. A crash leaves one or the other.
     pub fn replace(&mut self, history: &History, now_ms: i64) -> Result<(), WriteError> {
         self.check_not_failed()?;
@@ -150,9 +155,10 @@ impl Store {
             WriteError::Refused(error)
         })?;
         (self.file, self.len, self.next_offset) = (file, bytes.len(), next_offset);
-        self.snapshot_len = self.len;
         self.disk.sync_dir(self.directory()).map_err(|error| self.fail(error))?;
         self.seal(now_ms);
+        // The seal is no growth, or under a low limit each snapshot would call for the next.
+        self.snapshot_len = self.len;
         Ok(())
     }
 

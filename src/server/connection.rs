@@ -21,6 +21,8 @@ const WRITE_AT: usize = 64 << 10;
 /// What a connection may take in before the core's other tasks get a turn.
 const TURN_BYTES: usize = 256 << 10;
 const TURN_REQUESTS: usize = 64;
+/// However little clients may send. Raft's entries and snapshots travel whole, and the quorum halts without them.
+const CONTROLLER_REQUEST_BYTES: usize = 100 << 20;
 
 /// Why a connection ended.
 #[derive(Debug, thiserror::Error)]
@@ -50,8 +52,9 @@ pub async fn serve(
     budget: Rc<Budget>,
 ) -> Option<(CoreId, Accepted)> {
     let shard = client.shard.clone();
+    let least = if client.on_controller_listener { CONTROLLER_REQUEST_BYTES } else { 0 };
     let mut connection = Connection {
-        inbound: Inbound::new(shard.config.socket_request_max_bytes, budget),
+        inbound: Inbound::new(shard.config.socket_request_max_bytes.max(least), budget),
         pipeline: Pipeline::default(),
         replies: Encoder::default(),
         socket,

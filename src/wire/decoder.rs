@@ -35,7 +35,12 @@ pub struct Decoder {
 
 impl Decoder {
     pub fn new(input: Bytes) -> Self {
-        let budget = input.len().saturating_mul(BUDGET_PER_BYTE).saturating_add(BUDGET_BASE);
+        Self::with_budget(input, BUDGET_PER_BYTE)
+    }
+
+    /// For a message that is known to grow more than most.
+    pub fn with_budget(input: Bytes, per_byte: usize) -> Self {
+        let budget = input.len().saturating_mul(per_byte).saturating_add(BUDGET_BASE);
         Self { input, budget }
     }
 

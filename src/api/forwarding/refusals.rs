@@ -142,13 +142,15 @@ impl Forwarded for ElectLeadersRequest {
     }
 
     fn refuse(self, Refusal { code: error_code, message }: Refusal) -> ElectLeadersResponse {
-        let refuse =
-            |partition_id| PartitionResult { partition_id, error_code, error_message: Some(message.clone()) };
+        // Said once, or the response would be many times the request's size.
+        let mut message = Some(message);
+        let mut refuse =
+            |partition_id| PartitionResult { partition_id, error_code, error_message: message.take() };
         let results =
             self.topic_partitions.into_iter().flatten().map(|TopicPartitions { topic, partitions }| {
                 ReplicaElectionResult {
                     topic,
-                    partition_result: partitions.into_iter().map(refuse).collect(),
+                    partition_result: partitions.into_iter().map(&mut refuse).collect(),
                 }
             });
         ElectLeadersResponse { error_code, replica_election_results: results.collect(), ..Default::default() }

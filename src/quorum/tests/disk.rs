@@ -180,6 +180,7 @@ fn a_full_disk_refuses_writes_and_snapshots_until_there_is_room() {
     disk.set_capacity(ROOT, before.len() as u64 + 100);
     assert!(matches!(node.add(2), Err(WriteError::Refused(_))));
     assert!(matches!(node.snapshot(), Err(WriteError::Refused(_))));
+    assert!(!node.store.has_failed());
     assert_eq!(disk.read(&path()).unwrap(), before);
     assert_eq!(disk.space(ROOT.as_ref()).unwrap().available, 100);
     assert_eq!(Node::start(&disk).unwrap().values(), [1]);
@@ -196,7 +197,15 @@ fn a_failed_sync_is_final() {
     disk.fail(Operation::Sync, ROOT, 1);
     assert!(matches!(node.add(2), Err(WriteError::Unknown(_))));
     assert!(matches!(node.add(3), Err(WriteError::Refused(_))));
-    assert!(node.snapshot().is_err());
+    assert!(node.snapshot().is_err() && node.store.has_failed());
+}
+
+#[test]
+fn a_snapshot_does_not_call_for_another_however_low_the_limit() {
+    let (_, mut node) = node_with(&[1]);
+    assert!(node.store.wants_snapshot(1));
+    node.snapshot().unwrap();
+    assert!(!node.store.wants_snapshot(1));
 }
 
 #[test]

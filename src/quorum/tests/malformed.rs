@@ -1,5 +1,7 @@
 use fastrand::Rng;
-use raft::eraftpb::MessageType::{MsgAppend, MsgAppendResponse, MsgHeartbeat, MsgSnapshot};
+use raft::eraftpb::MessageType::{
+    MsgAppend, MsgAppendResponse, MsgHeartbeat, MsgRequestPreVote, MsgSnapshot,
+};
 
 use super::elections::message;
 use super::*;
@@ -99,4 +101,12 @@ fn forgery(quorum: &Quorum, random: &mut Rng) -> RaftMessage {
         message.entries.push(Entry { index, term: message.term, members, ..Entry::default() });
     }
     message
+}
+
+#[test]
+fn a_stranger_that_asks_for_votes_is_not_remembered() {
+    let mut quorum = Quorum::new(History::empty(1), member(1)).unwrap();
+    let stranger = member(50);
+    quorum.receive(&stranger, message(MsgRequestPreVote, 9), 0).unwrap();
+    assert!(!quorum.is_absent(stranger.raft_id));
 }

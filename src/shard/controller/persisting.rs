@@ -77,9 +77,6 @@ impl Driver {
             _ => ErrorCode::RequestTimedOut,
         };
         self.parked.drain(..).for_each(|parked| (parked.settle)(Err(Refusal::new(code, error.to_string()))));
-        if matches!(error, WriteError::Unknown(_)) && !is_alone {
-            self.retire(error);
-        }
         self.controller.abandon_write()
     }
 
@@ -108,8 +105,11 @@ impl Driver {
         runtime.spawn(Role::Controller, async move {
             let (output, store) = done.await;
             shard.controller.inbox.push(|driver| {
-                driver.persister.store = Some(store);
+                let has_failed = driver.persister.store.insert(store).has_failed();
                 then(driver, output);
+                if has_failed && !driver.quorum().is_alone() {
+                    driver.retire("its metadata log's disk has failed");
+                }
             });
         });
     }

@@ -1,5 +1,4 @@
 use std::path::Path;
-
 use std::sync::Arc;
 
 use super::*;
@@ -23,6 +22,7 @@ impl<'a> Node<'a> {
                 ("log.dirs", "/data"),
                 ("metadata.log.dir", METADATA_DIR),
                 ("metadata.log.max.record.bytes.between.snapshots", "4096"),
+                ("millrace.disk.reserve.bytes", "0"),
                 ("offsets.topic.num.partitions", "3"),
             ])
             .unwrap(),

@@ -156,3 +156,11 @@ fn the_old_majority_stands_down_when_it_meets_a_recovered_quorum() {
         });
     });
 }
+
+#[test]
+fn an_entry_may_be_larger_than_any_request_of_a_client() {
+    play(0, COMBINED, &[("socket.request.max.bytes", "2000")], async |cluster| {
+        admin::ensure(&cluster.clients, admin::topic("wide", 60, &[])).await;
+        cluster.await_level_voters().await;
+    });
+}
