@@ -51,7 +51,9 @@ def await_silence(cluster, fetches):
 
 def test_fetches_stay_empty_until_one_record_is_produced(cluster, fetches, name):
     ReplicatedTopic(cluster, name, [[1, 2, 3], [2, 3, 1], [3, 1, 2]] * 4)
-    options = f"--bootstrap-server {cluster.address} --topic {name} --from-beginning"
+    options = (
+        f"--bootstrap-server {cluster.address} --topic {name} --from-beginning --timeout-ms {TIMEOUT}000"
+    )
     with running(KAFKA, "console-consumer", *options.split()) as consumer:
         fetchers = await_silence(cluster, fetches)
         start = len(fetches)

@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import subprocess
+import time
 from contextlib import contextmanager, suppress
 
 import pytest
@@ -56,8 +57,10 @@ def test_three_nodes_start_survive_the_loss_of_one_and_stop_on_ctrl_c(tmp_path, 
     kcat = ["kcat", "-b", brokers, "-t", "greetings"]
 
     def await_brokers():
+        deadline = time.monotonic() + TIMEOUT
         while " 3 brokers:" not in subprocess.run([*kcat[:3], "-L"], capture_output=True, text=True).stdout:
             assert script.poll() is None, script.stdout.read()
+            assert time.monotonic() < deadline, interrupt(script)
 
     with local_cluster(tmp_path, millrace) as (script, _):
         await_brokers()

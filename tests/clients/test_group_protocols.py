@@ -14,7 +14,10 @@ from topics import Topic
 
 PARTITIONS = 6
 HERE = Path(__file__).parent
-PROGRAMS = {"java": [KAFKA, "java", HERE / "Members.java"], "librdkafka": [sys.executable, HERE / "members.py"]}
+PROGRAMS = {
+    "java": [KAFKA, "java", HERE / "Members.java"],
+    "librdkafka": [sys.executable, HERE / "members.py"],
+}
 JAVA = "org.apache.kafka.clients.consumer."
 STRATEGIES = {
     "eager": {"java": JAVA + "RangeAssignor", "librdkafka": "range"},
@@ -29,7 +32,9 @@ class Library:
         self.name = name
         self.events = queue.Queue()
         self._process = process
-        threading.Thread(target=lambda: [self.events.put(line) for line in process.stdout], daemon=True).start()
+        threading.Thread(
+            target=lambda: [self.events.put(line) for line in process.stdout], daemon=True
+        ).start()
 
     def tell(self, *words):
         print(*words, file=self._process.stdin, flush=True)
@@ -41,7 +46,11 @@ class Group:
     def __init__(self, library, broker, name):
         self.library = library
         self.name = Topic(broker, name, PARTITIONS).name
-        self.common = [f"bootstrap.servers={broker.address}", f"group.id={name}", "auto.offset.reset=earliest"]
+        self.common = [
+            f"bootstrap.servers={broker.address}",
+            f"group.id={name}",
+            "auto.offset.reset=earliest",
+        ]
         self.members = set()
         self.owners = {}
 
@@ -121,9 +130,16 @@ def test_kafkas_tools_on_a_consumer_group(broker, group):
         return "\n".join(run(KAFKA, name, "--bootstrap-server", broker.address, *arguments))
 
     tool(f"configs --group {group.name} --alter --add-config consumer.session.timeout.ms=50000")
-    assert re.search(rf"{group.name} are:\s+consumer.session.timeout.ms=50000", tool("configs --entity-type groups --describe"))
+    assert re.search(
+        rf"{group.name} are:\s+consumer.session.timeout.ms=50000",
+        tool("configs --entity-type groups --describe"),
+    )
 
     group.start("a", "group.protocol=consumer", "group.remote.assignor=range", "client.id=ay")
     members = tool(f"consumer-groups --group {group.name} --describe --members --verbose")
-    assert re.search(rf"ay\s+6\s+2\s+{group.name}:0,1,2,3,4,5\s+2\s+{group.name}:0,1,2,3,4,5", members), members
-    assert re.search(rf"{group.name}\s+Consumer\s+Stable", tool("consumer-groups --list --type consumer --state"))
+    assert re.search(rf"ay\s+6\s+2\s+{group.name}:0,1,2,3,4,5\s+2\s+{group.name}:0,1,2,3,4,5", members), (
+        members
+    )
+    assert re.search(
+        rf"{group.name}\s+Consumer\s+Stable", tool("consumer-groups --list --type consumer --state")
+    )

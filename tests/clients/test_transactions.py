@@ -73,7 +73,8 @@ def test_java_commits_in_the_new_protocol(broker, topic):
         line.split() for line in tool(broker, f"transactions describe --transactional-id {topic.name}")
     )
     described = dict(zip(header, row, strict=False))
-    assert described["TransactionState"] == "CompleteCommit" and int(described["ProducerEpoch"]) > 0
+    assert described["TransactionState"] == "CompleteCommit"
+    assert int(described["ProducerEpoch"]) > 0
     reader = consumer_of(broker, topic.name)
     assert len(reader.consume(300, TIMEOUT)) == 300
     reader.close()

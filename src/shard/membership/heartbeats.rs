@@ -39,7 +39,7 @@ impl Shard {
         line: &mut Line,
         request: &R,
     ) -> Result<R::Response, AskError> {
-        // An answer waits for a commit, and a broker that waited a whole session for one would seem silent.
+        // A connection can die in silence, and must be given up while there is session left to try another.
         let patience = self.config.quorum.request_timeout.min(self.config.membership.session_timeout / 2);
         let deadline = self.runtime.now() + patience;
         self.with_controller_on(line, deadline, async |route| self.ask_once(route, request, deadline).await)

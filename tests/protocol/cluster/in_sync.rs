@@ -40,21 +40,23 @@ fn a_follower_that_lags_leaves_and_returns_when_it_has_caught_up() {
     let mut cluster = patient(2).set("replica.lag.time.max.ms", 1000).started();
     let topic = cluster.topic_on(&[1, 2], &[]);
     let strict = cluster.topic_on(&[1, 2], &[("min.insync.replicas", "2")]);
+    for topic in [&topic, &strict] {
+        eventually_eq(|| cluster.client(1).produce(topic, 0, &Batch::of(["level"])).err(), None);
+        cluster.await_leader(topic, 1, &[1, 2]);
+    }
     cluster.pause(2);
     let mut waiting = cluster.client(1);
-    let doubtful = waiting.send(&write(&strict, "a").with_timeout_ms(3000));
+    let doubtful = waiting.send(&write(&strict, "ahead"));
 
-    assert_eq!(cluster.client(1).produce(&topic, 0, &Batch::of(["a"])), Ok(0));
+    cluster.client(1).append(&topic, 0, &["ahead"]);
     cluster.await_leader(&topic, 1, &[1]);
     assert_eq!(cluster.any().broker_ids(), [1, 2]);
-    // Both errors tell a producer that the record may yet be committed.
-    let doubtful = produced(waiting.receive(doubtful));
-    assert!(matches!(doubtful, Err(NotEnoughReplicasAfterAppend | RequestTimedOut)), "{doubtful:?}");
+    assert_eq!(produced(waiting.receive(doubtful)), Err(NotEnoughReplicasAfterAppend));
 
     cluster.resume(2);
     for topic in [&topic, &strict] {
         cluster.await_leader(topic, 1, &[1, 2]);
-        assert_eq!(cluster.await_identical_logs(topic), ["a"]);
+        assert_eq!(cluster.await_identical_logs(topic).last().unwrap(), "ahead");
     }
 }
 
