@@ -101,6 +101,7 @@ impl Fault {
 }
 
 async fn fill_disk(node: &mut Node<'_>, clients: &Clients, disk: &str) {
+    await_format(node, clients).await;
     node.disk.set_capacity(disk, ROOMY);
     let used = ROOMY - node.disk.space(disk.as_ref()).unwrap().available;
     node.disk.set_capacity(disk, used + clients.rng().u64(..3000));
@@ -115,8 +116,16 @@ async fn fill_disk(node: &mut Node<'_>, clients: &Clients, disk: &str) {
 
 async fn await_start(node: &Node<'_>, clients: &Clients) {
     if clients.brokers.contains(&node.id) {
-        admin::await_start(clients, node.id).await;
+        return admin::await_start(clients, node.id).await;
     }
+    // A controller serves no clients, and is up a moment after it has its directories.
+    await_format(node, clients).await;
+    clients.runtime.sleep(STALL).await;
+}
+
+/// A node rightly refuses to start on a new disk that it cannot write to.
+async fn await_format(node: &Node<'_>, clients: &Clients) {
+    clients.wait_until(clients.patience(), || node.meta_properties().is_some()).await;
 }
 
 async fn cut_power(node: &Node<'_>, clients: &Clients) {

@@ -8,7 +8,7 @@ use futures_lite::future::pending;
 
 use crate::config::BrokerConfig;
 use crate::runtime::sim::{Process, Sim, SimDisk};
-use crate::runtime::{Lanes, Role};
+use crate::runtime::{Disk, Lanes, Role};
 use crate::server::run_core;
 
 /// The id of a node that is on its own.
@@ -67,6 +67,12 @@ impl<'a> Node<'a> {
 
     pub fn start_as(sim: &'a Sim, id: i32, cores: usize, settings: &[(&str, &str)]) -> Self {
         Self::boot(sim, id, cores, config(settings), sim.disk())
+    }
+
+    /// The file that names the first log directory, once that is formatted.
+    pub fn meta_properties(&self) -> Option<String> {
+        let bytes = self.disk.read(format!("{}/meta.properties", LOG_DIRS[0]).as_ref()).ok()?;
+        String::from_utf8(bytes).ok()
     }
 
     /// Takes effect at the next restart.

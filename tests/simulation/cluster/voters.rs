@@ -2,8 +2,7 @@
 
 use super::Cluster;
 use super::layout::CONTROLLER_PORT;
-use crate::runtime::Disk;
-use crate::simulation::node::{LOG_DIRS, host};
+use crate::simulation::node::host;
 use crate::simulation::workload::routing::TIMEOUT_MS;
 use crate::wire::messages::add_raft_voter::AddRaftVoterRequest;
 use crate::wire::messages::describe_quorum::{
@@ -66,13 +65,7 @@ impl Cluster<'_> {
 
     /// From `meta.properties`, where Kafka's tool looks too.
     async fn directory_id(&self, id: i32) -> Option<Uuid> {
-        let path = format!("{}/meta.properties", LOG_DIRS[0]);
-        let properties = self.with_node(id, async |node| node.disk.read(path.as_ref())).await?.ok()?;
-        str::from_utf8(&properties)
-            .ok()?
-            .lines()
-            .find_map(|line| line.strip_prefix("directory.id="))?
-            .parse()
-            .ok()
+        let properties = self.with_node(id, async |node| node.meta_properties()).await??;
+        properties.lines().find_map(|line| line.strip_prefix("directory.id="))?.parse().ok()
     }
 }
