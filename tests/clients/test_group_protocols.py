@@ -103,7 +103,9 @@ def group(library, broker, name):
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
-def test_a_live_group_moves_to_the_consumer_protocol_and_back(group, strategy):
+def test_a_live_group_moves_to_the_consumer_protocol_and_back(group, strategy, millrace):
+    if not millrace and (group.library.name, strategy) == ("librdkafka", "cooperative"):
+        pytest.skip("Kafka converts no group whose assignments carry user data")
     group.start_classic("x", strategy)
     group.start_classic("y", strategy)
     group.start("a", "group.protocol=consumer")

@@ -31,7 +31,7 @@ pub fn record(group: Str, change: Change) -> (&'static str, Fields, Option<Field
 fn profile(profile: Profile) -> Fields {
     let mut line: Fields = fields! { profile => instance_id, rack_id, client_id, client_host, pattern, rebalance_timeout_ms, assignor };
     line.push(("topics", names(profile.topics)));
-    line.push(("classic", profile.classic.map(classic).into()));
+    line.push(("classic", profile.classic.map(|boxed| classic(*boxed)).into()));
     line
 }
 

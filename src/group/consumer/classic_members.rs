@@ -156,9 +156,9 @@ pub fn classic_profile(
         pattern: None,
         rebalance_timeout_ms: member.rebalance_timeout_ms,
         assignor: None,
-        classic: Some(ClassicProfile {
+        classic: Some(Box::new(ClassicProfile {
             session_timeout_ms: member.session_timeout_ms,
             protocols: protocols.collect(),
-        }),
+        })),
     })
 }

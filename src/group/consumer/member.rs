@@ -51,10 +51,6 @@ impl Member {
     pub fn is_classic(&self) -> bool {
         self.profile.classic.is_some()
     }
-
-    pub fn pattern(&self) -> Option<&Str> {
-        self.profile.pattern()
-    }
 }
 
 impl Profile {

@@ -146,7 +146,9 @@ fn read_member(member: &classic::Member) -> Result<(Subscription, Share), Refusa
     };
     let (subscription, share) =
         subscription.zip(share).ok_or_else(|| cannot_upgrade("a member cannot be read"))?;
-    if share.user_data.as_ref().is_some_and(|data| !data.is_empty()) {
+    // With this assignor librdkafka's leader echoes each member's own user data, which nobody reads.
+    let is_sticky = member.protocols.first().is_some_and(|protocol| protocol.name == "cooperative-sticky");
+    if !is_sticky && share.user_data.as_ref().is_some_and(|data| !data.is_empty()) {
         return Err(cannot_upgrade("its assignor hands out more than partitions"));
     }
     Ok((subscription, share))

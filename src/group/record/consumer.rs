@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::GroupKey;
 use crate::coordinator::{RecordError, decode_value, encode_pair};
-use crate::wire::{Decoder, Encoder, Message, Str, Uuid, structs};
+use crate::wire::{DecodeError, Decoder, Encoder, Field, Format, Message, Str, Uuid, structs};
 
 const EPOCH_KEY: i16 = 3;
 const PROFILE_KEY: i16 = 5;
@@ -54,7 +54,7 @@ structs! {
         rebalance_timeout_ms: i32 = -1,
         assignor: Option<Str>,
         /// Only for a member on the classic protocol.
-        classic: Option<ClassicProfile> [0.., tag 0],
+        classic: Option<Box<ClassicProfile>> [0.., tag 0],
     }
 
     pub struct ClassicProfile {
@@ -98,6 +98,22 @@ structs! {
         topics: Vec<Str>,
         version: i64,
         timestamp: i64,
+    }
+}
+
+/// In a tagged field, Kafka marks a null struct with 0 where elsewhere it uses -1.
+impl Field for Box<ClassicProfile> {
+    fn read(decoder: &mut Decoder, format: Format) -> Result<Self, DecodeError> {
+        ClassicProfile::read(decoder, format).map(Box::new)
+    }
+
+    fn write(&self, encoder: &mut Encoder, format: Format) {
+        ClassicProfile::write(self, encoder, format);
+    }
+
+    fn read_nullable(decoder: &mut Decoder, format: Format) -> Result<Option<Self>, DecodeError> {
+        let present = i8::read(decoder, format)? > 0;
+        present.then(|| <Self as Field>::read(decoder, format)).transpose()
     }
 }
 

@@ -23,6 +23,17 @@ fn offset(value: Option<OffsetValue>) -> Record {
 }
 
 #[test]
+fn a_consumer_that_kafka_stored_is_not_taken_for_a_classic_one() {
+    let value = b"\0\0\0\0\x02c\x02h\x02\x02t\x01\0\x09\x27\xc0\0\x01\0\x01\0";
+    let Ok(Record::Consumer(_, consumer::Change::Profile(_, Some(profile)))) =
+        Record::decode(b"\0\x05\0\x01g\0\x01m", Some(value))
+    else {
+        panic!("it should be a member's record");
+    };
+    assert_eq!((profile.rebalance_timeout_ms, &profile.classic), (600_000, &None));
+}
+
+#[test]
 fn an_offset() {
     let value = OffsetValue {
         offset: 42,
