@@ -28,8 +28,7 @@ pub use consumer::{Job, Refusal, check_heartbeat, check_pattern, compile_pattern
 pub use coordinator::Coordinator;
 pub use inspect::ListGroups;
 pub use operation::{
-    Answer, Command, CommitOffsets, ConsumerHeartbeat, Delete, Describe, DescribeConsumers, FetchOffsets,
-    Join, Leave,
+    Answer, CommitOffsets, ConsumerHeartbeat, Delete, Describe, DescribeConsumers, FetchOffsets, Join, Leave,
 };
 
 use self::membership::Membership;

@@ -10,6 +10,7 @@ use super::consumers::read_share;
 use super::transcript::tell;
 use crate::config::BrokerConfig;
 pub use crate::coordinator::{Cluster, Loader, Machine, Now, Ticket};
+use crate::group::operation::Command;
 use crate::group::record::Record;
 use crate::group::*;
 use crate::metadata::records::{PartitionState, PartitionsRecord, RemoveTopicRecord, TopicRecord};

@@ -207,7 +207,7 @@ fn through_compaction_and_lost_snapshots_a_reader_sees_the_latest_committed_valu
     for seed in 0..40 {
         let (mut rig, mut rng) = (Rig::new(seed), Rng::with_seed(seed));
         // For each producer, its epoch and its open transaction. By offset, the committed records.
-        let mut producers: [(i16, Vec<(i64, (u8, u8))>); 3] = Default::default();
+        let mut producers = [(); 3].map(|()| (0, Vec::new()));
         let mut committed = BTreeMap::new();
         for step in 0..=150 {
             let id = rng.usize(..3);
@@ -232,7 +232,8 @@ fn through_compaction_and_lost_snapshots_a_reader_sees_the_latest_committed_valu
                 }
             }
             rig.replica.replicate();
-            let first_open = producers.iter().filter_map(|(_, open)| Some(open.first()?.0)).min();
+            let first_open =
+                producers.iter().filter_map(|(_, open)| open.first().map(|&(offset, _)| offset)).min();
             let stable = first_open.unwrap_or(rig.replica.log.end_offset().0);
             assert_eq!(rig.replica.marks().last_stable, stable, "seed {seed}, step {step}");
             let expected: Vec<_> = committed.range(..stable).map(|(_, &record)| record).collect();
