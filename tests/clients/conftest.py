@@ -1,10 +1,12 @@
 import re
+from contextlib import closing
 
 import pytest
 
 from clients import CLIENTS
 from harness.broker import ROOT, Broker
 from harness.cluster import Cluster
+from jvms import Jvms, compile_into
 from topics import Topic
 
 SETTINGS = {
@@ -60,6 +62,17 @@ def start_cluster(millrace, tmp_path):
     for node in (node for cluster in clusters for node in cluster.nodes):
         node.kill()
         print(f"== node {node.id}\n{node.output.read_text(errors='replace')}")
+
+
+@pytest.fixture(scope="session")
+def classes(tmp_path_factory):
+    return compile_into(tmp_path_factory.mktemp("classes"))
+
+
+@pytest.fixture
+def jvms(tmp_path, classes):
+    with closing(Jvms(tmp_path, classes)) as jvms:
+        yield jvms
 
 
 @pytest.fixture
