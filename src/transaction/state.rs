@@ -157,7 +157,7 @@ impl Transaction {
     /// Whether an EndTxn is for the transaction that was decided last, and not for a later one.
     fn is_retry_of_end(&self, producer: Producer, protocol: Protocol) -> Result<bool, ErrorCode> {
         let is_decided = matches!(self.state, State::Prepared { .. } | State::Complete { .. });
-        if is_decided && protocol == Protocol::Bumping && self.follows(producer) {
+        if is_decided && [protocol, self.protocol] == [Protocol::Bumping; 2] && self.follows(producer) {
             return Ok(true);
         }
         match self.admit(producer) {

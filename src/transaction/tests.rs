@@ -321,3 +321,13 @@ fn limits_are_kept() {
     s.ask(end(at(0), COMMIT, Bumping)).unwrap();
     assert!(s.log.iter().all(|batch| batch.header.size() <= 1024));
 }
+
+#[test]
+fn a_fenced_producer_does_not_take_an_old_clients_ending_for_its_own() {
+    let mut s = Scene::new();
+    assert_eq!(s.ask(init(Option::None)), Ok(at(1)));
+    s.add(at(1), 0);
+    assert_eq!(s.ask(end(at(1), ABORT, SameEpoch)), Ok(at(1)));
+    s.write_markers();
+    assert_eq!(s.ask(end(at(0), ABORT, Bumping)), Err(ProducerFenced));
+}
