@@ -1,7 +1,8 @@
 //! How far a log has been compacted.
 //!
-//! The file is in the partition's own directory, so it moves and goes with it. It is not synced: it is
-//! written only after the work that it describes is durable, and losing it only repeats that work.
+//! The file is in the partition's own directory, so it moves and goes with it. It is written after the
+//! work that it describes is durable, and is made durable itself: the next pass may remove markers below it,
+//! and then it alone says that a producer snapshot's transactions there are gone.
 
 use std::io;
 
@@ -28,7 +29,11 @@ impl Checkpoint {
     pub fn write(&self, home: &Home) -> io::Result<()> {
         let text = format!("{VERSION}\n{} {}\n", self.first_dirty, self.tombstones_due_ms.unwrap_or(-1));
         let _inside = home.enter()?;
-        home.disk().write(&home.path.join(FILE_NAME), text.as_bytes()).map(drop)
+        let path = home.path.join(FILE_NAME);
+        let temporary = path.with_added_extension("tmp");
+        home.sync(&*home.disk().write(&temporary, text.as_bytes())?)?;
+        home.disk().rename(&temporary, &path)?;
+        home.sync_names()
     }
 
     /// Durably, for a file that claims more than its log holds, and would soon seem right.

@@ -239,12 +239,16 @@ impl Producers {
         }
     }
 
-    /// For a log that has been compacted below `offset`. Every transaction that began there has ended,
-    /// whatever a snapshot from before its marker was removed may say.
+    /// For a log that has been compacted below `offset`. A transaction that lies wholly there has ended,
+    /// whatever a snapshot from before its marker was removed may say. One with later records still
+    /// needs its marker, which a power cut or a truncation may have taken.
     pub fn forget_compacted(&mut self, offset: i64) {
         self.transactions.forget_compacted(offset);
         for producer in self.by_id.values_mut() {
-            producer.open_from.take_if(|&mut first_offset| first_offset < offset);
+            let has_later = producer.window.last().is_some_and(|written| written.last_offset >= offset);
+            if let Some(first_offset) = producer.open_from.take_if(|first| *first < offset && !has_later) {
+                self.transactions.forget_open(first_offset);
+            }
         }
     }
 

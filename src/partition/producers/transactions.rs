@@ -45,6 +45,10 @@ impl Transactions {
         self.restore(Abort { producer_id, first_offset, marker_offset, later_from });
     }
 
+    pub(super) fn forget_open(&mut self, first_offset: i64) {
+        self.unstable.remove(&first_offset);
+    }
+
     pub(super) fn restore(&mut self, abort: Abort) {
         self.aborts.push_back(abort);
     }
@@ -102,7 +106,7 @@ impl Transactions {
     /// No aborted record is left below `offset`, and markers there may go next. An abort that outlived
     /// its marker would hide its producer's later records.
     pub(super) fn forget_compacted(&mut self, offset: i64) {
-        self.unstable = self.unstable.split_off(&offset);
+        self.unstable.retain(|&first, it| first >= offset || matches!(it, Unstable::Open { .. }));
         self.forget_aborts_below(offset);
         for abort in &mut self.aborts {
             abort.first_offset = abort.first_offset.max(offset);

@@ -261,3 +261,37 @@ fn a_marker_goes_a_retention_after_its_records_unless_it_is_all_that_is_left_of_
     rig.restart(usize::MAX);
     assert!(is_refused(rig.append(record(2, 8, 0, 1, 1), BUMPING), ErrorCode::InvalidProducerEpoch));
 }
+
+/// The cleaner has passed its first record, and then a power cut or a new leader has taken its marker.
+#[test]
+fn a_transaction_that_straddles_the_cleaners_progress_is_still_aborted_by_its_marker() {
+    let mut rig = Rig::new(0);
+    rig.append(record(1, 0, 0, 1, 1), BUMPING).unwrap();
+    rig.append(record(1, 0, 1, 2, 2), Origin::Client).unwrap();
+    rig.replica.replicate();
+    rig.replica.producers.forget_compacted(1);
+    assert_eq!(rig.consume(1 << 20), (vec![], 0));
+    rig.mark(marker(1, 1, false), Protocol::Bumping).unwrap();
+    rig.replica.replicate();
+    assert_eq!(rig.consume(1 << 20), (vec![], 1));
+}
+
+/// The newest snapshot still lists the abort, and only the cleaner's checkpoint says that it is gone.
+#[test]
+fn an_abort_whose_marker_was_removed_hides_nothing_after_a_power_cut() {
+    for seed in 0..8 {
+        let mut rig = Rig::new(seed);
+        for (epoch, commits) in [(0, false), (1, true)] {
+            rig.append(record(1, epoch, 0, 1, epoch as u8), BUMPING).unwrap();
+            rig.mark(marker(1, epoch + 1, commits), Protocol::Bumping).unwrap();
+        }
+        for _ in 0..2 {
+            rig.clean();
+            rig.now_ms += RETENTION_MS;
+        }
+        assert_eq!(rig.consume(1 << 20), (vec![(1, 1)], 1));
+        rig.disk.lose_power();
+        rig.restart(0);
+        assert_eq!(rig.consume(1 << 20), (vec![(1, 1)], 1), "seed {seed}");
+    }
+}
