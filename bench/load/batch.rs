@@ -8,8 +8,10 @@ const LENGTH_AT: usize = 8;
 const CRC_AT: usize = 17;
 const ATTRIBUTES_AT: usize = 21;
 const LAST_OFFSET_DELTA_AT: usize = 23;
+const PRODUCER_AT: usize = 43;
 const COUNT_AT: usize = 57;
 const HEADER_SIZE: usize = 61;
+const TRANSACTIONAL: u16 = 0x10;
 const KEY_SIZE: usize = size_of::<u64>();
 
 /// Bytes that no disk or file system can compress.
@@ -41,6 +43,19 @@ pub fn build(keys: impl ExactSizeIterator<Item = u64>, value: &[u8]) -> Bytes {
     let length = (batch.len() - LENGTH_AT - 4) as u32;
     let crc = crc32c::crc32c(&batch[ATTRIBUTES_AT..]);
     (&mut batch[LENGTH_AT..]).put_u32(length);
+    (&mut batch[CRC_AT..]).put_u32(crc);
+    batch.into()
+}
+
+/// A copy of `batch`, as the first that a transaction writes to a partition.
+pub fn in_transaction(batch: &[u8], producer_id: i64, epoch: i16) -> Bytes {
+    let mut batch = batch.to_vec();
+    (&mut batch[ATTRIBUTES_AT..]).put_u16(TRANSACTIONAL);
+    let mut producer = &mut batch[PRODUCER_AT..];
+    producer.put_i64(producer_id);
+    producer.put_i16(epoch);
+    producer.put_i32(0); // sequence
+    let crc = crc32c::crc32c(&batch[ATTRIBUTES_AT..]);
     (&mut batch[CRC_AT..]).put_u32(crc);
     batch.into()
 }

@@ -41,6 +41,8 @@ versions! {
     CreateTopicsRequest = 7,
     DeleteTopicsRequest = 5,
     IncrementalAlterConfigsRequest = 1,
+    InitProducerIdRequest = 5,
+    EndTxnRequest = 5,
 }
 
 pub fn check(error_code: i16, topic: &str) -> Result<()> {

@@ -13,6 +13,7 @@ mod pace;
 mod produce;
 mod steady;
 mod topics;
+mod transactions;
 
 use std::net::SocketAddr;
 use std::process::ExitCode;
@@ -68,6 +69,8 @@ enum Command {
     ///
     /// Prints a line once it has begun, and then how many writes failed and how long the slowest took.
     Steady,
+    /// Commits transactions in the newer protocol, each with one record for every partition.
+    Transact(transactions::Transact),
 }
 
 fn main() -> ExitCode {
@@ -96,6 +99,7 @@ fn run(Arguments { brokers, topics, command }: Arguments) -> Result<()> {
         Command::Controller => println!("{}", cluster::active_controller(&mut connect()?)?),
         Command::Settle => cluster::settle(&brokers, &topics)?,
         Command::Steady => steady::run(&brokers, &topics)?,
+        Command::Transact(transact) => transact.run(address, &topics)?,
     }
     Ok(())
 }

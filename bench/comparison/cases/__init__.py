@@ -14,6 +14,7 @@ from comparison.cases import (
     partitions,
     rebalance,
     rolling,
+    transactions,
 )
 from comparison.table import Figures, Row
 from comparison.trial import Trial
@@ -41,6 +42,7 @@ CASES: dict[str, Case] = {
     "idle": idle,
     "rebalance": rebalance,
     "offsets": offsets,
+    "transactions": transactions,
     "failover": failover,
     "rolling": rolling,
     "idle-cluster": idle_cluster,
