@@ -144,6 +144,12 @@ impl Connection {
         poll_fn(|cx| self.socket.poll_closed(cx)).await;
     }
 
+    /// Makes it an older client.
+    #[cfg(test)]
+    pub fn speak_only(&mut self, api: ApiKey, version: i16) {
+        self.served.insert(api.code(), version..=version);
+    }
+
     fn learn_versions(&mut self, apis: &[ApiVersion]) {
         self.served = apis.iter().map(|api| (api.api_key, api.min_version..=api.max_version)).collect();
     }

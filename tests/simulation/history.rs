@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
+use super::ledger::Ledger;
 use crate::wire::Uuid;
 use crate::wire::messages::metadata::MetadataResponse;
 
@@ -28,6 +29,7 @@ pub struct History {
     pub deleted: Vec<Uuid>,
     /// What the acknowledged writes to the compacted topic add up to.
     pub table: Table,
+    pub ledger: Ledger,
 
     // The rest is gathered once the faults and the writers have stopped.
     /// Each broker's answer to a Metadata request.

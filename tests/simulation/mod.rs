@@ -11,6 +11,7 @@ mod documented_versions;
 mod durability;
 mod faults;
 mod history;
+mod ledger;
 mod node;
 mod overlapping_syncs;
 mod recovered_tail;

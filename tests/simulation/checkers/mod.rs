@@ -1,6 +1,7 @@
 //! One file for each invariant, with histories that break it.
 
 use super::history::{Commit, History, Incarnation, Placed, Value};
+use super::ledger::Ledger;
 use crate::wire::Uuid;
 use crate::wire::messages::metadata::{
     MetadataResponse, MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
@@ -14,12 +15,15 @@ mod exactly_once;
 mod in_order;
 mod isrs_are_whole;
 mod metadata_agrees;
+mod no_aborted_read;
 mod no_two_owners;
+mod nothing_hangs;
 mod one_value_at_an_offset;
 mod producer_ids_are_unique;
 mod reach_the_end;
 mod refused_is_never_read;
 mod replicas_agree;
+mod transactions_are_whole;
 
 /// What went wrong, if anything.
 pub type Verdict = Result<(), String>;
@@ -35,11 +39,12 @@ macro_rules! check {
 pub fn judge(history: &History, course: Verdict) -> Verdict {
     check!(history =>
         one_value_at_an_offset, in_order, refused_is_never_read, ends_never_go_back, commits_survive,
-        producer_ids_are_unique, no_two_owners)?;
+        producer_ids_are_unique, no_two_owners, no_aborted_read)?;
     course?;
     has_healed(history)?;
     check!(history =>
-        reach_the_end, exactly_once, replicas_agree, compaction_keeps_the_latest, deleted_stays_deleted)
+        reach_the_end, exactly_once, replicas_agree, compaction_keeps_the_latest, deleted_stays_deleted,
+        nothing_hangs, transactions_are_whole)
 }
 
 /// Whether the brokers' latest views show a cluster that is over its faults.
@@ -67,6 +72,7 @@ fn sound_history() -> History {
         incarnations: vec![Incarnation { id, first_offset: 0 }],
         deleted: vec![id],
         table: [(1, 7)].into(),
+        ledger: Ledger::sound(),
         views: [(1, sound_view()), (2, sound_view())].into(),
         ends: [(0, 3)].into(),
         copies: [("events-0".into(), [(1, vec![4, 5]), (2, vec![4, 5])].into())].into(),

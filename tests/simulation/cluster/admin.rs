@@ -1,8 +1,9 @@
 //! What an operator asks of a cluster, at the worst of times. Nobody waits for a request to succeed.
 
 use super::Cluster;
-use crate::metadata::OFFSETS_TOPIC;
+use crate::metadata::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 use crate::simulation::workload::routing::{Connections, TIMEOUT_MS};
+use crate::simulation::workload::transactions::{BALANCES, JOURNAL};
 use crate::simulation::workload::{PARTITIONS, TOPIC, table, trimmer};
 use crate::wire::Request;
 use crate::wire::messages::alter_partition_reassignments::{
@@ -14,15 +15,18 @@ impl Cluster<'_> {
     /// Gives some partitions two to four replicas, and may think better of it.
     pub(super) async fn reassign(&self) {
         let mut rng = self.clients.rng();
-        let (topic, partitions) = rng
-            .choice([
+        let topics: &[(&str, i32)] = if self.has_transactions() && rng.bool() {
+            &[(JOURNAL, 2), (BALANCES, 1), (TRANSACTIONS_TOPIC, 2)]
+        } else {
+            &[
                 (TOPIC, PARTITIONS),
                 (TOPIC, PARTITIONS),
                 (table::NAME, 1),
                 (trimmer::NAME, 1),
                 (OFFSETS_TOPIC, 2),
-            ])
-            .unwrap();
+            ]
+        };
+        let &(topic, partitions) = rng.choice(topics).unwrap();
         let partitions = rng.choose_multiple(0..partitions, 2);
         self.ask_to_move(topic, &partitions, || Some(self.some_brokers())).await;
         self.clients.dawdle(rng.choice([0, 1, 20]).unwrap()).await;

@@ -56,6 +56,10 @@ impl<'a> Cluster<'a> {
         Some(output)
     }
 
+    fn has_transactions(&self) -> bool {
+        !self.clients.history.borrow().ledger.attempts.is_empty()
+    }
+
     /// Returns once the cluster can bear another loss.
     async fn await_healing(&self) -> Verdict {
         audit::await_healing(&self.clients).await?;

@@ -47,6 +47,15 @@ const MOMENTS: &[Moment] = &[
     Moment::Of(ApiKey::AllocateProducerIds),
 ];
 
+const TRANSACTION_MOMENTS: &[Moment] = &[
+    Moment::Of(ApiKey::InitProducerId),
+    Moment::Of(ApiKey::AddPartitionsToTxn),
+    Moment::Of(ApiKey::TxnOffsetCommit),
+    Moment::Of(ApiKey::EndTxn),
+    Moment::Of(ApiKey::WriteTxnMarkers),
+    Moment::Of(ApiKey::WriteTxnMarkers),
+];
+
 impl Moment {
     pub fn is_marked_by(self, request: &Sent) -> bool {
         match self {
@@ -68,7 +77,9 @@ impl Moment {
 impl Cluster<'_> {
     /// Catches the next request of some kind, if there is one soon.
     pub(super) async fn catch_a_request(&self) -> Option<Caught> {
-        let (runtime, moment) = (&self.clients.runtime, *self.clients.rng().choice(MOMENTS).unwrap());
+        let mut rng = self.clients.rng();
+        let moments = if self.has_transactions() && rng.bool() { TRANSACTION_MOMENTS } else { MOMENTS };
+        let (runtime, moment) = (&self.clients.runtime, *rng.choice(moments).unwrap());
         let trap = self.sim.trap(move |request| moment.is_marked_by(request));
         runtime.before(runtime.now() + LONGEST_WAIT, trap.next()).await
     }

@@ -18,6 +18,8 @@ use crate::simulation::workload::consumer::Habits;
 use crate::simulation::workload::crew::{Crew, Worker};
 
 const STORMS: usize = 2;
+/// The seeds that divide by this have transactions too.
+const SEEDS_PER_TRANSACTIONAL: u64 = 4;
 /// Every run has a producer and a reader, and each of these by the toss of a coin.
 const EXTRAS: [Worker; 9] = {
     use Worker::*;
@@ -78,7 +80,10 @@ pub fn run(seed: u64) -> Outcome {
     let clients = &cluster.clients;
     Outcome::of(&sim, clients, async {
         clients.topic_id.set(clients.in_time("making the topic", admin::create_topic(clients)).await?);
-        let crew = hire_crew(&cluster).await?;
+        let mut crew = hire_crew(&cluster).await?;
+        if seed.is_multiple_of(SEEDS_PER_TRANSACTIONAL) {
+            crew.hire(Worker::Transactions).await?;
+        }
         cluster.await_healing().await?;
         for _ in 0..STORMS {
             clients

@@ -6,7 +6,7 @@ use super::consumer::Habits;
 use super::plain_producer::PlainProducer;
 use super::{
     Clients, PARTITIONS, TOPIC, admin, audit, committer, consumer, mover, plain_producer, producer,
-    recreator, sharers, table, trimmer, watcher,
+    recreator, sharers, table, transactions, trimmer, watcher,
 };
 use crate::runtime::Role;
 use crate::simulation::checkers::Verdict;
@@ -23,6 +23,7 @@ pub enum Worker {
     Recreator,
     Mover,
     Watcher,
+    Transactions,
 }
 
 pub struct Crew {
@@ -59,6 +60,7 @@ impl Crew {
             Worker::Recreator => recreator::run(clients).await,
             Worker::Mover => mover::run(clients).await,
             Worker::Watcher => watcher::run(clients).await,
+            Worker::Transactions => transactions::run(clients).await,
         });
         self.hired.push(Hired { worker, topic_id, ended });
         Ok(())

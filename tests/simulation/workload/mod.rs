@@ -13,6 +13,7 @@ pub mod routing;
 pub mod sharers;
 pub mod storage;
 pub mod table;
+pub mod transactions;
 pub mod trimmer;
 pub mod watcher;
 

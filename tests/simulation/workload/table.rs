@@ -9,7 +9,7 @@ use crate::wire::batch::{BatchBuilder, Compression, batches};
 
 pub const NAME: &str = "table";
 const KEYS: u8 = 12;
-const CONFIGS: Settings = &[
+pub const CONFIGS: Settings = &[
     ("cleanup.policy", "compact"),
     ("segment.ms", "50"),
     ("delete.retention.ms", "150"),
