@@ -3,8 +3,6 @@
 use super::decision::{Command, Decision, Refusal, each_distinct};
 use super::placement;
 use super::spread::Spreader;
-use crate::metadata::Record;
-use crate::metadata::records::PartitionsRecord;
 use crate::wire::ErrorCode;
 use crate::wire::messages::create_partitions::CreatePartitionsTopic;
 
@@ -57,6 +55,6 @@ fn grow(
             return Err(Refusal::new(ErrorCode::InvalidReplicaAssignment, message));
         }
     };
-    decision.record(Record::Partitions(PartitionsRecord { topic_id, partitions }));
+    placement::record_new(decision, topic_id, partitions);
     Ok(())
 }

@@ -6,7 +6,7 @@ use super::decision::{Command, Decision, Refusal, each_distinct};
 use super::placement;
 use super::spread::Spreader;
 use crate::config::validate_topic_overrides;
-use crate::metadata::records::{PartitionState, PartitionsRecord, Setting, TopicConfigsRecord, TopicRecord};
+use crate::metadata::records::{PartitionState, Setting, TopicConfigsRecord, TopicRecord};
 use crate::metadata::{Configs, Image, Record, Topic};
 use crate::wire::messages::create_topics::CreatableTopic;
 use crate::wire::{ErrorCode, Uuid};
@@ -78,7 +78,7 @@ fn create(
         decision
             .record(Record::TopicConfigs(TopicConfigsRecord { topic_id, configs: Setting::list(&configs) }));
     }
-    decision.record(Record::Partitions(PartitionsRecord { topic_id, partitions }));
+    placement::record_new(decision, topic_id, partitions);
     decision.image().topic_by_id(topic_id).cloned().ok_or_else(Refusal::unknown_topic)
 }
 

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use super::decision::{Refusal, repeated};
+use super::decision::{Decision, Refusal, repeated};
+use super::policy::Policy;
 use super::spread::Spreader;
-use crate::metadata::records::PartitionState;
-use crate::metadata::{BrokerId, Image, Partition, Replicas};
-use crate::wire::ErrorCode;
+use crate::metadata::records::{PartitionState, PartitionsRecord};
+use crate::metadata::{BrokerId, Image, Partition, Record, Replicas};
+use crate::wire::{ErrorCode, Uuid};
 
 /// Kafka's bound, which keeps one request from taking all of the memory or of the controller's time.
 const MAX_NEW_PARTITIONS: i64 = 10_000;
@@ -82,4 +83,18 @@ fn misassigned(index: i32, problem: &str) -> Refusal {
 fn new_partition(image: &Image, index: i32, replicas: Replicas) -> PartitionState {
     let isr = replicas.only(|id| image.is_usable(id));
     PartitionState { index, partition: Partition::new(replicas, isr) }
+}
+
+/// Records new partitions of a topic that has its configs.
+///
+/// One that starts with too few in sync commits nothing, so its other replicas miss nothing and are eligible.
+pub(super) fn record_new(decision: &mut Decision<'_>, topic_id: Uuid, mut partitions: Vec<PartitionState>) {
+    let (image, policy) = (decision.image(), Policy::of_cluster(decision.config, decision.image()));
+    let min_isr = image.topic_by_id(topic_id).map_or(policy, |topic| policy.for_topic(topic)).min_isr;
+    for PartitionState { partition, .. } in
+        partitions.iter_mut().filter(|it| it.partition.isr.len() < min_isr)
+    {
+        partition.eligible = partition.replicas.without(&partition.isr);
+    }
+    decision.record(Record::Partitions(PartitionsRecord { topic_id, partitions }));
 }

@@ -36,6 +36,20 @@ fn replicas_are_eligible_only_while_the_isr_is_below_its_minimum() {
 }
 
 #[test]
+fn a_partition_made_below_its_minimum_outlives_the_disk_of_its_only_replica_in_sync() {
+    for (min_isr, claims) in [("1", "1 [1] []"), ("2", "1 [1] [2, 3]")] {
+        let mut controller = cluster(3, &[]);
+        [2, 3].into_iter().for_each(|id| controller.fence(id));
+        let configs = configured("t", MIN_ISR, Some(min_isr)).configs;
+        controller.create(CreatableTopic { configs, ..assigned("t", &[(0, &[1, 2, 3])]) });
+        assert_eq!(controller.claims(), claims);
+        controller.start(1, Wiped);
+        controller.beat(2);
+        assert_eq!(controller.t().has_leader(), min_isr == "2");
+    }
+}
+
+#[test]
 fn the_last_replica_standing_does_not_lead_after_a_crash_while_another_is_eligible() {
     let mut controller = scene(&[1, 2, 3], 2);
     [3, 2].into_iter().for_each(|id| controller.fence(id));
