@@ -90,11 +90,11 @@ fn reads_every_kind_of_file_and_every_codec() {
 }
 
 #[test]
-fn decodes_the_offsets_topic_and_shows_unknown_layouts_as_they_are() {
+fn decodes_kafkas_offsets_topic_in_both_group_protocols() {
     Dump::of(&[], fixture("__consumer_offsets-0"))
         .shows(r#"type="offset_commit" key={group="classic-group" topic="events" partition=0} value={offset=12 "#)
         .shows(r#"value={protocol_type="consumer" generation=1 protocol="range" "#)
-        .shows(r#"key="\u0000\u0003\u0000\u000econsumer-group" value=0x"#);
+        .shows(r#"type="consumer_group" key={group="consumer-group"} value={epoch=2 "#);
 }
 
 #[test]

@@ -130,7 +130,7 @@ impl Store {
 
     /// True once the file has grown by `limit`, or sooner if replaying it would cost more than a snapshot.
     pub fn wants_snapshot(&self, limit: u64) -> bool {
-        let grown = self.len - self.snapshot_len;
+        let grown = self.len.saturating_sub(self.snapshot_len);
         !self.failed && (grown as u64 >= limit || grown >= self.snapshot_len + SNAPSHOT_SLACK)
     }
 

@@ -209,6 +209,16 @@ fn a_snapshot_does_not_call_for_another_however_low_the_limit() {
 }
 
 #[test]
+fn a_snapshot_that_fails_at_any_step_does_not_call_for_another() {
+    for operations in 0..8 {
+        let (disk, mut node) = node_with(&[1; 20]);
+        disk.crash_after(operations);
+        let outcome = node.snapshot();
+        assert!(!node.store.wants_snapshot(1), "after {operations} operations: {outcome:?}");
+    }
+}
+
+#[test]
 fn snapshots_keep_the_file_bounded_and_the_indexes_rising() {
     let (disk, mut node) = node_with(&[]);
     for _ in 0..200 {
