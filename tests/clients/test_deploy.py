@@ -33,7 +33,9 @@ def local_cluster(home, millrace):
     """The script, in a process group of its own as under a terminal, and its nodes' process ids."""
     environment = os.environ | {"MILLRACE": str(millrace)}
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "process_group": 0}
-    with subprocess.Popen(["deploy/local-cluster"], cwd=home, env=environment, **options) as script:
+    # Tests that run in the background inherit an ignored SIGINT, which a shell cannot trap.
+    command = ["env", "--default-signal=INT", "deploy/local-cluster"]
+    with subprocess.Popen(command, cwd=home, env=environment, **options) as script:
         nodes = []
         try:
             while len(nodes) < 3 and (line := script.stdout.readline()):
