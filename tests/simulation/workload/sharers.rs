@@ -85,7 +85,9 @@ impl Member<'_> {
             (0, _) => self.classic_heartbeat(connection).await?,
             _ => self.consumer_heartbeat(connection).await?,
         };
-        if self.is_member(code)? && self.commit(connection).await? {
+        // Until it reports a change, its rebalance timeout runs, perhaps from an answer that was lost.
+        let may_be_removed = self.number % 2 == 1 && self.state.reports;
+        if self.is_member(code)? && self.commit(connection).await? && !may_be_removed {
             self.stop_reading(|_| true);
             let (member, from) = (self.number, self.clients.runtime.now());
             let tenures =
