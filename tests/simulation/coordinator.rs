@@ -1,4 +1,4 @@
-//! A group coordinator that must load its log again.
+//! A coordinator that must load its log again.
 
 use std::time::Duration;
 
@@ -6,8 +6,9 @@ use super::node::{HOST, LOG_DIRS, Node, PORT};
 use super::seeds::for_each_seed;
 use super::workload::{Clients, admin};
 use crate::client::Connection;
-use crate::runtime::sim::Sim;
+use crate::runtime::sim::{Operation, Sim};
 use crate::wire::messages::find_coordinator::FindCoordinatorRequest;
+use crate::wire::messages::init_producer_id::InitProducerIdRequest;
 use crate::wire::messages::offset_commit::{
     OffsetCommitRequest, OffsetCommitRequestPartition, OffsetCommitRequestTopic,
 };
@@ -85,5 +86,34 @@ fn a_commit_that_a_full_disk_refuses_is_never_read_and_commits_resume_with_room(
             assert_eq!(committer.commit(3).await, ErrorCode::None);
             assert_eq!(committer.committed().await, 3);
         });
+    });
+}
+
+#[test]
+fn a_coordinator_whose_every_load_calls_for_a_failing_write_does_not_spin() {
+    let sim = Sim::new(0);
+    let settings = &[
+        ("transactional.id.expiration.ms", "500"),
+        ("transaction.state.log.num.partitions", "1"),
+        ("log.roll.ms", "60000"),
+    ];
+    let node = Node::start(&sim, 1, settings);
+    let clients = Clients::new(sim.start("clients", 1, sim.disk()).core(0));
+    sim.block_on(async {
+        admin::api_versions(&clients).await;
+        let mut connection = Connection::open(&*clients.runtime, HOST, PORT, "producer").await.unwrap();
+        connection.call(&FindCoordinatorRequest { key_type: 1, ..Default::default() }).await.unwrap();
+        let init = InitProducerIdRequest {
+            transactional_id: Some("id".into()),
+            transaction_timeout_ms: 1,
+            ..Default::default()
+        };
+        assert_eq!(connection.call(&init).await.unwrap().error_code, ErrorCode::None);
+
+        LOG_DIRS.iter().for_each(|dir| node.disk.set_capacity(dir, 0));
+        let before = node.disk.count(Operation::Write);
+        clients.runtime.sleep(Duration::from_secs(10)).await;
+        let writes = node.disk.count(Operation::Write) - before;
+        assert!((2..100).contains(&writes), "{writes} writes");
     });
 }

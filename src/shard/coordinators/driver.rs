@@ -22,6 +22,7 @@ const LAST_RETRY: Duration = Duration::from_secs(30);
 
 pub async fn run<M: Seated>(shard: Rc<Shard>, seat: Rc<Seat<M>>) {
     let coordinate = async {
+        let mut pause = Duration::ZERO;
         loop {
             let (stored, seed) = (load(&shard, &seat).await.stored, shard.runtime.random());
             seat.serve(
@@ -29,7 +30,10 @@ pub async fn run<M: Seated>(shard: Rc<Shard>, seat: Rc<Seat<M>>) {
                 M::start(stored, &shard.config, cluster(&shard, &seat), now(&shard), seed),
             );
             let attend = future::or(keep_time(&shard, &seat), M::run_errands(&shard, &seat));
-            future::or(write_until_failure(&shard, &seat), attend).await;
+            future::or(write_until_failure(&shard, &seat, &mut pause), attend).await;
+            // A load can itself call for the write that has just failed, such as an overdue abort.
+            shard.runtime.sleep(pause).await;
+            pause = (2 * pause).clamp(FIRST_RETRY, HOLD);
         }
     };
     future::or(seat.resigned(), coordinate).await
@@ -97,14 +101,18 @@ async fn read_to_end<M: Seated>(
 }
 
 /// Returns with the seat vacant, since its coordinator had state that the log may lack.
-async fn write_until_failure<M: Seated>(shard: &Rc<Shard>, seat: &Seat<M>) {
+/// A write that commits clears `pause`.
+async fn write_until_failure<M: Seated>(shard: &Rc<Shard>, seat: &Seat<M>, pause: &mut Duration) {
     let (topic, partition) = (M::TOPIC, seat.partition.index);
     loop {
         let batch = seat.next_batch().await;
         let timeout = M::log_config(&shard.config).write_timeout;
         let append = shard.append(seat.partition, batch, Origin::Coordinator, timeout);
         match shard.runtime.before(shard.runtime.now() + timeout, append).await {
-            Some(Ok(_)) => seat.with_coordinator(|coordinator| coordinator.outbox().committed()),
+            Some(Ok(_)) => {
+                *pause = Duration::ZERO;
+                seat.with_coordinator(|coordinator| coordinator.outbox().committed());
+            }
             Some(Err(error)) => {
                 retire_if_stopping(shard, seat).await;
                 tracing::warn!(
