@@ -83,7 +83,11 @@ impl Shard {
                     ErrorCode::KafkaStorageError => self.borrow_last_registration(&response).await,
                     _ => return Err(response.into()),
                 },
-                Err(error) => debug!("cannot register yet: {error}"),
+                Err(error) => {
+                    debug!("cannot register yet: {error}");
+                    // Time without an answer is no proof that a rival lives.
+                    rivalry.since = None;
+                }
             }
             self.runtime.before(self.runtime.now() + pause, self.await_controller_change(&known)).await;
             pause = MAX_PAUSE.min(2 * pause);

@@ -1,5 +1,7 @@
 //! Schedules that once went wrong.
 
+use std::time::Duration;
+
 use super::moment::Moment;
 use super::stage::check;
 use crate::runtime::sim::Caught;
@@ -39,5 +41,29 @@ fn a_late_registration_of_a_dead_process_does_not_expel_its_successor() {
         cluster.await_isr(&[1, 3]).await;
         cluster.sim.repeat(&request);
         cluster.let_things_settle().await;
+    });
+}
+
+/// Late heartbeats of its dead predecessor get it refused, both before and after a second without answers.
+#[test]
+fn time_without_answers_does_not_make_a_restarted_broker_a_duplicate() {
+    check(&[], async |cluster| {
+        let heartbeat = cluster.trap_from(2, Moment::Of(ApiKey::BrokerHeartbeat)).next().await.request;
+        let haunt = async |rounds: u32| {
+            for _ in 0..rounds {
+                cluster.sim.repeat(&heartbeat);
+                cluster.clients.runtime.sleep(Duration::from_millis(10)).await;
+            }
+        };
+        cluster.kill(2).await;
+        let registrations = cluster.trap_from(2, Moment::Of(ApiKey::BrokerRegistration));
+        cluster.restart(2).await;
+        let first = registrations.next().await;
+        haunt(2).await;
+        drop(first);
+        haunt(100).await;
+        drop(registrations);
+        haunt(20).await;
+        admin::await_start(&cluster.clients, 2).await;
     });
 }
