@@ -38,6 +38,8 @@ fn a_voter_and_a_broker_that_missed_a_snapshot_catch_up() {
     cluster.start(&[3, 4]);
     let known = |client: &mut Client| topics.iter().flat_map(|it| client.partitions(&it.name)).count();
     cluster.await_all(known, topics.len());
+    // A node's broker can catch up before its voter has been heard from.
+    cluster.await_all(Client::are_voters_caught_up, true);
     // Now there is no majority without the voter that was behind.
     cluster.kill(2);
     cluster.topic_on(&[3, 4], &[]);

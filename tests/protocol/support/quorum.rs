@@ -40,6 +40,12 @@ impl Client {
         outcome(quorum.error_code).map(|()| quorum)
     }
 
+    pub fn are_voters_caught_up(&mut self) -> bool {
+        self.describe_quorum().is_ok_and(|quorum| {
+            quorum.current_voters.iter().all(|voter| voter.log_end_offset >= quorum.high_watermark)
+        })
+    }
+
     /// Each voter's node and directory, by node. Empty while there is no active controller.
     pub fn voters(&mut self) -> Vec<(i32, Uuid)> {
         let voters = self.describe_quorum().map(|quorum| quorum.current_voters).unwrap_or_default();
