@@ -64,7 +64,9 @@ fn each_voter_in_turn_may_lose_its_disk() {
 #[test]
 fn a_majority_that_is_lost_for_good_takes_an_explicit_recovery() {
     let mut cluster = Cluster::combined().started();
-    let (cluster_id, topic) = (cluster.any().cluster_id(), cluster.topic_on(&[1, 2, 3], &[]));
+    // Two replicas are wiped and the third is killed, so none is known to hold every record.
+    let topic = cluster.topic_on(&[1, 2, 3], &[("unclean.leader.election.enable", "true")]);
+    let cluster_id = cluster.any().cluster_id();
     cluster.client(1).append(&topic, 0, &["survives"]);
     assert!(cluster.node(1).run(&["quorum", "recover"]).is_err(), "a running node should be left alone");
     for id in [2, 3] {
@@ -81,6 +83,7 @@ fn a_majority_that_is_lost_for_good_takes_an_explicit_recovery() {
     cluster.node(1).run(&["quorum", "recover"]).unwrap();
     cluster.start(&[1]);
     cluster.await_voters(&[1]);
+    cluster.await_leader(&topic, 1, &[1]);
     cluster.start(&[2, 3]);
     cluster.await_all(Client::cluster_id, cluster_id);
     for id in [2, 3] {
