@@ -12,6 +12,8 @@ mod runtime;
 
 mod wire;
 
+mod security;
+
 mod client;
 
 mod log;

@@ -1,11 +1,12 @@
 //! What a handler is given, and what it may give back.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::net::SocketAddr;
 use std::ops::Deref;
 use std::rc::Rc;
 
 use crate::runtime::CoreId;
+use crate::security::Principal;
 use crate::shard::{Shard, Stopped};
 use crate::wire::{
     ApiKey, DecodeError, Encoder, ErrorCode, FrameTooLarge, Message, RequestHeader, ResponseHeader, Str,
@@ -17,6 +18,8 @@ pub struct Client {
     /// Unique on the connection's core.
     pub connection: u64,
     pub peer: SocketAddr,
+    /// Who has logged in.
+    pub principal: RefCell<Principal>,
     pub listener: Str,
     pub on_controller_listener: bool,
     /// Whether the connection has joined this core.

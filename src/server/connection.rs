@@ -76,7 +76,10 @@ pub async fn serve(
         End::Left | End::Idle | End::Io(_) | End::Request(Hangup::Stopped(_)) => {
             tracing::debug!(%peer, "a connection ended: {end}");
         }
-        _ => tracing::warn!(%peer, "closed a connection: {end}"),
+        _ => {
+            let principal = connection.client.principal.borrow();
+            tracing::warn!(%peer, ?principal, "closed a connection: {end}");
+        }
     }
     None
 }

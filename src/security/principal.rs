@@ -1,0 +1,22 @@
+//! The name under which a connection acts.
+
+use std::fmt;
+
+use crate::wire::Str;
+
+/// In Kafka's form, such as `User:alice`. The other end may have chosen the text, so only `Debug` prints it.
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Principal(Str);
+
+/// Whoever has not logged in.
+impl Default for Principal {
+    fn default() -> Self {
+        Self(Str::new_static("User:ANONYMOUS"))
+    }
+}
+
+impl fmt::Debug for Principal {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
