@@ -26,7 +26,7 @@ pub async fn handle(
     let listed = call.shard.ask_coordinators(list).await?.map(|lists| lists.concat());
     let listed = match (listed, request.transactional_id_pattern.filter(|pattern| !pattern.is_empty())) {
         (Ok(listed), Some(pattern)) => {
-            call.shard.runtime.offload(Work::Compute, move || matching(listed, &pattern)).await
+            call.shard.runtime.offload(Work::Patterns, move || matching(listed, &pattern)).await
         }
         (listed, _) => listed,
     };

@@ -5,6 +5,7 @@ use super::operation::CommitOffsets;
 use super::record::{OffsetKey, OffsetValue, Record};
 use super::sweep::delete_offset;
 use super::{Coordinator, Membership};
+use crate::coordinator::TooLarge;
 use crate::metadata::{Image, PartitionId, Topic};
 use crate::wire::messages::offset_commit::{OffsetCommitRequestPartition, OffsetCommitRequestTopic};
 use crate::wire::{ErrorCode, Str, Uuid};
@@ -13,6 +14,8 @@ use crate::wire::{ErrorCode, Str, Uuid};
 const KNOWS_MEMBER_EPOCHS: i16 = 9;
 /// From this version offsets are committed and fetched by topic id.
 pub(super) const USES_TOPIC_IDS: i16 = 10;
+/// No offset's record is smaller.
+const LEAST_RECORD_BYTES: usize = 32;
 
 impl CommitOffsets {
     /// Older producers do not say which member they commit for, and are taken on trust.
@@ -59,6 +62,10 @@ impl CommitOffsets {
 impl Coordinator {
     /// Returns a code for each partition, in the request's order.
     pub(super) fn commit(&mut self, commit: &CommitOffsets) -> Vec<ErrorCode> {
+        let count = commit.request.topics.iter().map(|topic| topic.partitions.len()).sum();
+        if count > self.cx.outbox.max_batch_bytes / LEAST_RECORD_BYTES {
+            return vec![TooLarge.into(); count];
+        }
         let admitted = self.admit_commit(commit);
         let (mut codes, mut accepted) = (Vec::new(), Vec::new());
         for requested in &commit.request.topics {

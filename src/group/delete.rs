@@ -30,7 +30,7 @@ impl Coordinator {
         OffsetDeleteRequest { group_id, topics }: OffsetDeleteRequest,
     ) -> Result<Vec<OffsetDeleteResponseTopic>, ErrorCode> {
         let group = self.groups.get(&group_id).ok_or(ErrorCode::GroupIdNotFound)?;
-        let in_use = group.membership.topics_in_use()?;
+        let in_use = group.membership.topics_in_use(&self.cx.image)?;
         let mut delete = |topic: &Str, partition| {
             self.cx.image.partition_id(topic, partition).ok_or(ErrorCode::UnknownTopicOrPartition)?;
             if in_use.as_ref().is_none_or(|topics| topics.contains(topic)) {

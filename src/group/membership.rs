@@ -10,11 +10,15 @@ use super::operation::{Answer, ConsumerHeartbeat, Join};
 use super::record::{GroupKey, Record};
 use super::{Context, Protocol};
 use crate::coordinator::Ticket;
+use crate::metadata::Image;
 use crate::wire::messages::consumer_group_heartbeat::ConsumerGroupHeartbeatResponse;
 use crate::wire::messages::heartbeat::HeartbeatRequest;
 use crate::wire::messages::leave_group::MemberIdentity;
 use crate::wire::messages::sync_group::SyncGroupRequest;
 use crate::wire::{ErrorCode, Str};
+
+/// Clients offer a handful. Each costs the core some work at every step of a rebalance.
+const MAX_PROTOCOLS: usize = 1024;
 
 #[derive(Debug, Default)]
 pub enum Membership {
@@ -28,11 +32,16 @@ pub enum Membership {
 impl Membership {
     pub fn join(&mut self, cx: &mut Context, ticket: Ticket, join: &Join) {
         let (id, member_id) = (&join.request.group_id, &join.request.member_id);
+        if join.request.protocols.len() > MAX_PROTOCOLS {
+            return cx
+                .outbox
+                .answer(ticket, refuse_join(member_id.clone(), ErrorCode::InconsistentGroupProtocol));
+        }
         if member_id.is_empty() && !matches!(self, Self::Classic(_)) && !self.has_members() {
-            if let Self::Consumer(group) = self {
-                group.tombstones().iter().for_each(|tombstone| cx.outbox.record(tombstone));
-            }
-            *self = Self::Classic(Box::new(ClassicGroup::new(id.clone(), cx.now.unix_ms)));
+            *self = Self::Classic(Box::new(match self {
+                Self::Consumer(group) => group.vacate(cx),
+                _ => ClassicGroup::new(id.clone(), cx.now.unix_ms),
+            }));
         }
         let outcome = match self {
             Self::Classic(group) => return group.join(cx, ticket, join),
@@ -85,7 +94,7 @@ impl Membership {
             Self::Standalone => None,
             Self::Classic(group) => Some(&mut **group),
         };
-        *self = Self::Consumer(Box::new(ConsumerGroup::found(cx, &heartbeat.request.group_id, classic)?));
+        *self = Self::Consumer(Box::new(ConsumerGroup::found(cx, &heartbeat.request, classic)?));
         self.consumer_heartbeat(cx, heartbeat)
     }
 
@@ -147,20 +156,20 @@ impl Membership {
     }
 
     /// The topics that members read, or `None` if that could be any. It fails if they are not consumers.
-    pub fn topics_in_use(&self) -> Result<Option<BTreeSet<Str>>, ErrorCode> {
+    pub fn topics_in_use(&self, image: &Image) -> Result<Option<BTreeSet<Str>>, ErrorCode> {
         match self {
             _ if !self.has_members() => Ok(Some(BTreeSet::new())),
             Self::Classic(group) if group.is_of_consumers() => Ok(group.subscribed_topics()),
-            Self::Consumer(group) => Ok(group.topics_in_use()),
+            Self::Consumer(group) => Ok(group.topics_in_use(image)),
             _ => Err(ErrorCode::NonEmptyGroup),
         }
     }
 
-    pub fn retention(&self) -> Retention {
+    pub fn retention(&self, image: &Image) -> Retention {
         match self {
             Self::Standalone => Retention::SinceCommit,
             Self::Classic(group) => group.retention(),
-            Self::Consumer(group) => group.retention(),
+            Self::Consumer(group) => group.retention(image),
         }
     }
 

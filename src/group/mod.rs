@@ -17,6 +17,7 @@ mod operation;
 mod pending;
 pub mod record;
 mod sweep;
+mod tally;
 #[cfg(test)]
 mod tests;
 

@@ -94,7 +94,7 @@ impl Sweep {
 
     /// Last first, which is the cheap order to remove them in.
     fn doomed_offsets(&self, id: &Str, group: &Group, cx: &Context) -> impl Iterator<Item = OffsetKey> {
-        let retention = if self.expires { group.membership.retention() } else { Retention::Keep };
+        let retention = if self.expires { group.membership.retention(&cx.image) } else { Retention::Keep };
         let offsets = group.offsets.topics().iter().rev().flat_map(|topic| {
             let deleted = !topic.exists_in(&cx.image);
             topic.partitions.iter().rev().map(move |offset| (&topic.name, deleted, offset))

@@ -3,10 +3,12 @@
 //! Everything above this module reaches the machine through [`Runtime`], so the same code runs on
 //! glommio and in the simulator.
 
+mod courtesy;
 mod disk;
 mod lanes;
 mod net;
 mod os_disk;
+mod process;
 mod signal;
 #[cfg(test)]
 pub mod sim;
@@ -20,12 +22,14 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
+pub use courtesy::give_way;
 pub use disk::{DirEntry, Disk, File, FileLock, FileRegion, Space};
 pub use lanes::{CoreId, Lanes};
 pub use net::{Accepted, Listener, Socket, SocketBuffers};
 pub use os_disk::OsDisk;
+pub use process::StopSignals;
 pub use signal::Signal;
-pub use uring::{Machine, StartError, StopSignals};
+pub use uring::{Machine, StartError};
 
 pub type LocalFuture<T> = Pin<Box<dyn Future<Output = T>>>;
 
@@ -74,8 +78,10 @@ pub enum Work {
     Flush(usize),
     /// CPU work that a request waits for, such as decompression.
     Compute,
-    /// Long work that nobody waits for, such as compaction. It runs at the lowest priority.
+    /// Long work that nobody waits for, such as compaction. It runs at a low priority.
     Background,
+    /// Compiles and matches clients' regular expressions, which can take seconds. It runs at a low priority.
+    Patterns,
     /// Waits for the name service.
     Resolve,
 }

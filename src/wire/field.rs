@@ -95,10 +95,12 @@ impl Field for Str {
     }
 
     fn read_nullable(decoder: &mut Decoder, format: Format) -> Result<Option<Self>, DecodeError> {
-        match read_length(decoder, format, Width::Short)? {
-            Some(len) if len > MAX_STRING_LEN => Err(DecodeError::InvalidLength(len as i64)),
-            len => len.map(|len| decoder.text(len)).transpose(),
-        }
+        let check =
+            |len| if len > MAX_STRING_LEN { Err(DecodeError::InvalidLength(len as i64)) } else { Ok(len) };
+        let Some(len) = read_length(decoder, format, Width::Short)? else { return Ok(None) };
+        let text = decoder.text(check(len)?)?;
+        // What is not UTF-8 has grown, and must still be stored whole.
+        check(text.len()).map(|_| Some(text))
     }
 
     /// Cuts a string that no client could read, such as an error message that quotes a long name.

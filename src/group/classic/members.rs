@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytes::Bytes;
 
 use crate::group::operation::Join;
+use crate::group::tally::Tally;
 use crate::wire::messages::join_group::JoinGroupRequestProtocol;
 use crate::wire::{ErrorCode, Str};
 
@@ -57,6 +58,10 @@ impl Member {
         }
     }
 
+    fn protocol_names(&self) -> impl Iterator<Item = &Str> {
+        self.protocols.iter().map(|protocol| &protocol.name)
+    }
+
     pub fn metadata(&self, protocol: Option<&Str>) -> Bytes {
         let found = self.protocols.iter().find(|offered| Some(&offered.name) == protocol);
         found.map(|offered| offered.metadata.clone()).unwrap_or_default()
@@ -80,7 +85,7 @@ pub struct Members {
     /// The member id of each static member.
     by_instance: BTreeMap<Str, Str>,
     /// How many members offer each protocol.
-    support: BTreeMap<Str, usize>,
+    support: Tally<Str>,
 }
 
 impl Members {
@@ -110,9 +115,7 @@ impl Members {
 
     pub fn insert(&mut self, id: Str, member: Member) {
         self.remove(&id);
-        for protocol in &member.protocols {
-            *self.support.entry(protocol.name.clone()).or_default() += 1;
-        }
+        self.support.adjust(member.protocol_names(), 1);
         if let Some(instance_id) = &member.instance_id {
             self.by_instance.insert(instance_id.clone(), id.clone());
         }
@@ -121,12 +124,7 @@ impl Members {
 
     pub fn remove(&mut self, id: &str) -> Option<Member> {
         let member = self.by_id.remove(id)?;
-        for protocol in &member.protocols {
-            match self.support.get_mut(&protocol.name) {
-                Some(count) if *count > 1 => *count -= 1,
-                _ => _ = self.support.remove(&protocol.name),
-            }
-        }
+        self.support.adjust(member.protocol_names(), -1);
         if let Some(instance_id) = &member.instance_id {
             self.by_instance.remove(instance_id);
         }
@@ -157,8 +155,8 @@ impl Members {
         self.get(id).ok_or(ErrorCode::UnknownMemberId)
     }
 
-    pub fn all_support(&self, protocol: &str) -> bool {
-        self.support.get(protocol).copied().unwrap_or(0) == self.len()
+    pub fn all_support(&self, protocol: &Str) -> bool {
+        self.support.count(protocol) == self.len()
     }
 
     /// Each member votes for its favourite of the protocols that all support. `leader` breaks a tie.
@@ -168,7 +166,7 @@ impl Members {
             let favourite = member.protocols.iter().find(|protocol| self.all_support(&protocol.name))?;
             *votes.entry(&favourite.name).or_default() += 1;
         }
-        let candidates = self.get(leader)?.protocols.iter().map(|protocol| &protocol.name);
+        let candidates = self.get(leader)?.protocol_names();
         candidates.min_by_key(|name| Reverse(votes.get(name))).cloned()
     }
 

@@ -105,8 +105,7 @@ impl ConsumerGroup {
     fn admit(&mut self, cx: &mut Context, request: &Request) -> Result<Str, Refusal> {
         let instance_id = request.instance_id.as_ref();
         if !self.has_room_for(cx, &request.member_id, instance_id) {
-            let message = format!("The group has its {} members.", cx.config.consumer.max_size);
-            return Err(Refusal::new(ErrorCode::GroupMaxSizeReached, message));
+            return Err(is_full(cx));
         }
         let id = match request.member_id.as_str() {
             "" => Uuid::from_random(cx.random.u64(..), cx.random.u64(..)).to_string().into(),
@@ -225,4 +224,9 @@ fn is_complete(request: &Request) -> bool {
     request.rebalance_timeout_ms != -1
         && request.topic_partitions.is_some()
         && (request.subscribed_topic_names.is_some() || request.subscribed_topic_regex.is_some())
+}
+
+pub(super) fn is_full(cx: &Context) -> Refusal {
+    let message = format!("The group has its {} members.", cx.config.consumer.max_size);
+    Refusal::new(ErrorCode::GroupMaxSizeReached, message)
 }

@@ -4,6 +4,7 @@ use super::ConsumerGroup;
 use super::pattern::{Matched, Search};
 use super::target::{Order, Targets};
 use crate::group::{Context, Errand};
+use crate::runtime::Work;
 use crate::wire::Str;
 
 #[derive(Debug)]
@@ -33,6 +34,13 @@ enum Output {
 }
 
 impl Job {
+    pub fn work(&self) -> Work {
+        match self.task {
+            Task::Search(_) => Work::Patterns,
+            Task::Assign(_) => Work::Compute,
+        }
+    }
+
     pub fn run(self) -> Finished {
         let output = match self.task {
             Task::Search(search) => Output::Matched(search.run()),

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::classic_members::classic_profile;
 use super::embedded::{self, NamedPartitions, PROTOCOL_TYPE, Share, Subscription};
+use super::heartbeat::is_full;
 use super::member::{Held, Holding, Progress, each_of, target_to_value};
 use super::{ConsumerGroup, FIRST_EPOCH, Refusal};
 use crate::group::Context;
@@ -14,11 +15,17 @@ use crate::group::classic::{self, ClassicGroup};
 use crate::group::record::consumer::{Change, EpochValue, TargetEpochValue};
 use crate::group::record::{GroupKey, GroupValue, MemberValue, Record};
 use crate::metadata::{Image, PartitionId};
+use crate::wire::messages::consumer_group_heartbeat::ConsumerGroupHeartbeatRequest;
 use crate::wire::{ErrorCode, Str};
 
 impl ConsumerGroup {
     /// Starts a group, in the place of a classic one if there is one. Its members keep what they have.
-    pub fn found(cx: &mut Context, id: &Str, classic: Option<&mut ClassicGroup>) -> Result<Self, Refusal> {
+    pub fn found(
+        cx: &mut Context,
+        joining: &ConsumerGroupHeartbeatRequest,
+        classic: Option<&mut ClassicGroup>,
+    ) -> Result<Self, Refusal> {
+        let id = &joining.group_id;
         let live = classic.as_deref().filter(|classic| classic.has_members());
         let epoch = live.map_or(FIRST_EPOCH, |classic| classic.generation().max(FIRST_EPOCH));
         let mut changes = vec![
@@ -27,6 +34,7 @@ impl ConsumerGroup {
         ];
         if let Some(classic) = live {
             changes.extend(inherit(cx, classic, epoch)?);
+            check_room(cx, classic, joining.instance_id.as_ref())?;
         }
         let mut group = Self::new(id.clone());
         changes.iter().for_each(|change| group.apply(change));
@@ -38,6 +46,16 @@ impl ConsumerGroup {
         }
         group.resume(cx);
         Ok(group)
+    }
+
+    /// The classic group that takes an empty one's place. Its offsets go on ageing from when it emptied.
+    pub fn vacate(&self, cx: &mut Context) -> ClassicGroup {
+        let current_state_timestamp = self.target.timestamp;
+        let value =
+            GroupValue { protocol_type: PROTOCOL_TYPE, current_state_timestamp, ..Default::default() };
+        self.tombstones().iter().for_each(|tombstone| cx.outbox.record(tombstone));
+        cx.outbox.record(&Record::Group(GroupKey { group: self.id.clone() }, Some(value.clone())));
+        ClassicGroup::from_record(self.id.clone(), value)
     }
 
     /// The classic group that takes this one's place, if its last other member has just gone.
@@ -135,6 +153,14 @@ fn check_upgrade(cx: &Context, classic: &ClassicGroup) -> Result<(), Refusal> {
     } else {
         Ok(())
     }
+}
+
+/// A newcomer that will be refused must not move the group, which would make it rebalance.
+fn check_room(cx: &Context, classic: &ClassicGroup, instance_id: Option<&Str>) -> Result<(), Refusal> {
+    let is_known = |id| classic.members().any(|(_, member)| member.instance_id.as_ref() == Some(id));
+    let has_room =
+        classic.members().count() < cx.config.consumer.max_size || instance_id.is_some_and(is_known);
+    if has_room { Ok(()) } else { Err(is_full(cx)) }
 }
 
 fn read_member(member: &classic::Member) -> Result<(Subscription, Share), Refusal> {

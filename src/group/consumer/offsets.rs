@@ -39,15 +39,16 @@ impl ConsumerGroup {
     }
 
     /// `None` while a pattern has yet to be matched.
-    pub fn topics_in_use(&self) -> Option<BTreeSet<Str>> {
-        (!self.has_unmatched_pattern()).then(|| self.subscribed_topics().cloned().collect())
+    pub fn topics_in_use(&self, image: &Image) -> Option<BTreeSet<Str>> {
+        let names = || self.subscribed_topics(image).into_iter().map(|topic| topic.name.clone()).collect();
+        (!self.has_unmatched_pattern()).then(names)
     }
 
-    pub fn retention(&self) -> Retention {
+    pub fn retention(&self, image: &Image) -> Retention {
         if !self.has_members() {
             return Retention::SinceEmptied(self.target.timestamp);
         }
-        self.topics_in_use().map_or(Retention::Keep, Retention::KeepSubscribed)
+        self.topics_in_use(image).map_or(Retention::Keep, Retention::KeepSubscribed)
     }
 }
 

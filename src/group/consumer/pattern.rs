@@ -8,10 +8,21 @@ use siphasher::sip::SipHasher13;
 
 use super::Refusal;
 use crate::metadata::Image;
+use crate::runtime::give_way;
 use crate::wire::{ErrorCode, Str};
 
 /// Matching takes time in proportion to this. It is room for some 8,000 characters and choices.
 const MAX_COMPILED_BYTES: usize = 256 << 10;
+/// Matching takes memory in proportion to this times the compiled size.
+const MAX_GROUPS: usize = 128;
+
+#[derive(Debug, thiserror::Error)]
+pub enum PatternError {
+    #[error(transparent)]
+    Syntax(#[from] regex_lite::Error),
+    #[error("it has over {MAX_GROUPS} capturing groups; write them as (?:...)")]
+    TooManyGroups,
+}
 
 /// Finds the topics of a group's patterns.
 #[derive(Debug)]
@@ -40,7 +51,9 @@ impl Search {
         let stale = self.known.into_iter().filter(|_| self.fingerprint != Some(fingerprint));
         let matches = stale.chain(self.new).map(|pattern| {
             let regex = compile_pattern(&pattern).ok();
-            let topics = names().filter(|name| regex.as_ref().is_some_and(|regex| regex.is_match(name)));
+            let topics = names()
+                .inspect(|_| give_way())
+                .filter(|name| regex.as_ref().is_some_and(|regex| regex.is_match(name)));
             (pattern, topics.cloned().collect())
         });
         Matched { fingerprint, matches: matches.collect() }
@@ -57,12 +70,14 @@ pub fn check_pattern(pattern: &str) -> Result<(), Refusal> {
 }
 
 /// The pattern must match the whole of a name.
-pub fn compile_pattern(pattern: &str) -> Result<Regex, regex_lite::Error> {
+pub fn compile_pattern(pattern: &str) -> Result<Regex, PatternError> {
     let build = |pattern: &str| RegexBuilder::new(pattern).size_limit(MAX_COMPILED_BYTES).build();
     let pattern = escape_quotes(pattern);
     // Alone first, since the brackets put round it would mend `a)(b`.
-    build(&pattern)?;
-    build(&format!(r"\A(?:{pattern})\z"))
+    if build(&pattern)?.captures_len() > 1 + MAX_GROUPS {
+        return Err(PatternError::TooManyGroups);
+    }
+    Ok(build(&format!(r"\A(?:{pattern})\z"))?)
 }
 
 /// Rewrites `\Q...\E`, which is what Java's `Pattern.quote` makes, and the crate does not read.
@@ -107,9 +122,17 @@ mod tests {
     #[test]
     fn a_malformed_deep_or_huge_pattern_is_refused() {
         let deep = "(".repeat(10_000) + &")".repeat(10_000);
-        for pattern in
-            ["[", "a)(b", "a\\", r"(a)\1", "(?=a)", "((a{999}){999}){999}", &deep, &"a".repeat(32_000)]
-        {
+        for pattern in [
+            "[",
+            "a)(b",
+            "a\\",
+            r"(a)\1",
+            "(?=a)",
+            "((a{999}){999}){999}",
+            &deep,
+            &"a".repeat(32_000),
+            &"()".repeat(129),
+        ] {
             assert_eq!(check_pattern(pattern).unwrap_err().code, ErrorCode::InvalidRegularExpression);
         }
     }

@@ -8,6 +8,7 @@ use rustc_hash::FxHashSet;
 
 use super::member::{Holding, Member, Progress, Target};
 use crate::group::record::consumer::Profile;
+use crate::group::tally::Tally;
 use crate::metadata::PartitionId;
 use crate::wire::{ErrorCode, Str};
 
@@ -25,33 +26,6 @@ pub struct Roster {
     pub assignors: Tally<Str>,
     classic_protocols: Tally<Str>,
     classic_members: usize,
-}
-
-/// How many members have each value.
-#[derive(Debug, Default, PartialEq)]
-pub struct Tally<T>(BTreeMap<T, usize>);
-
-impl<T: Ord + Clone> Tally<T> {
-    pub fn count(&self, value: &T) -> usize {
-        self.0.get(value).copied().unwrap_or(0)
-    }
-
-    pub fn values(&self) -> impl ExactSizeIterator<Item = &T> {
-        self.0.keys()
-    }
-
-    fn adjust<'a>(&mut self, values: impl IntoIterator<Item = &'a T>, by: isize)
-    where
-        T: 'a,
-    {
-        for value in values {
-            let count = self.0.entry(value.clone()).or_default();
-            *count = count.saturating_add_signed(by);
-            if *count == 0 {
-                self.0.remove(value);
-            }
-        }
-    }
 }
 
 impl Roster {

@@ -14,6 +14,8 @@ use super::job::Task;
 use super::pattern::{Matched, Search};
 use crate::group::Context;
 use crate::group::record::consumer::{Change, EpochValue, MatchesValue, Profile};
+use crate::group::tally::Tally;
+use crate::metadata::{Image, Topic};
 use crate::wire::Str;
 
 /// The least time between two searches for new topics. A new pattern does not wait for it.
@@ -23,6 +25,8 @@ const SEARCH_INTERVAL: Duration = Duration::from_secs(1);
 pub struct Subscriptions {
     /// Each pattern's topics, sorted.
     pub matches: BTreeMap<Str, Arc<[Str]>>,
+    /// How many patterns match each topic.
+    matched: Tally<Str>,
     /// The image that the members' subscriptions were last compared with, unless they have changed since.
     reviewed: Option<u64>,
     /// As of that review.
@@ -55,18 +59,28 @@ impl Subscriptions {
     }
 
     pub fn set_matches(&mut self, pattern: &Str, value: Option<&MatchesValue>) {
-        match value {
+        let old = match value {
             Some(value) => self.matches.insert(pattern.clone(), value.topics[..].into()),
             None => self.matches.remove(pattern),
         };
+        self.matched.adjust(value.iter().flat_map(|value| &value.topics), 1);
+        self.matched.adjust(old.iter().flat_map(|topics| &topics[..]), -1);
         self.invalidate();
     }
 }
 
 impl ConsumerGroup {
-    /// With repeats, and with topics that do not exist.
-    pub(super) fn subscribed_topics(&self) -> impl Iterator<Item = &Str> {
-        self.members.topics.values().chain(self.subscriptions.matches.values().flat_map(|topics| &topics[..]))
+    /// Those that exist, each once and in no order. Members may name far more than do, so the shorter list is walked.
+    pub(super) fn subscribed_topics<'a>(&self, image: &'a Image) -> Vec<&'a Arc<Topic>> {
+        let (named, matched) = (&self.members.topics, &self.subscriptions.matched);
+        if image.topics().nth(named.values().len()).is_none() {
+            return image
+                .topics()
+                .filter(|topic| named.count(&topic.name) + matched.count(&topic.name) > 0)
+                .collect();
+        }
+        let only_matched = matched.values().filter(|name| named.count(name) == 0);
+        named.values().chain(only_matched).filter_map(|name| image.topic(name)).collect()
     }
 
     pub(super) fn has_unmatched_pattern(&self) -> bool {
@@ -112,13 +126,14 @@ impl ConsumerGroup {
 
     /// Calls for a new target if a subscribed topic has come, gone or grown.
     fn notice_topics(&mut self, cx: &mut Context) {
-        let (mut hasher, mut partition_count) = (SipHasher13::new(), 0);
-        for topic in self.subscribed_topics().filter_map(|name| cx.image.topic(name)) {
+        let (mut metadata_hash, mut partition_count) = (0_i64, 0);
+        for topic in self.subscribed_topics(&cx.image) {
+            let mut hasher = SipHasher13::new();
             (topic.id, topic.partitions.len()).hash(&mut hasher);
+            metadata_hash = metadata_hash.wrapping_add(hasher.finish() as i64);
             partition_count += topic.partitions.len();
         }
         self.subscriptions.partition_count = partition_count;
-        let metadata_hash = if partition_count == 0 { 0 } else { hasher.finish() as i64 };
         if metadata_hash == self.epoch.metadata_hash {
             return;
         }

@@ -186,3 +186,37 @@ fn a_static_member_keeps_its_partitions_when_it_restarts_on_the_other_protocol()
         "b: epoch 3",
     ]);
 }
+
+#[test]
+fn a_newcomer_that_finds_no_room_does_not_disturb_the_group() {
+    let mut s = classic(&[("group.consumer.max.size", "1")]);
+    s.enter("a", &["t"]);
+    s.heartbeat("x");
+    s.hear(&["a: GroupMaxSizeReached", "x: ok"]);
+}
+
+#[test]
+fn a_classic_join_that_comes_to_nothing_does_not_shorten_the_life_of_offsets() {
+    let mut s = Scene::consuming(&["a"]);
+    s.commit_with("a", &[("t", 0, 5)], |commit| {
+        commit.version = 9;
+        commit.request.topics[0].partitions[0].commit_timestamp = 1;
+    });
+    s.beat_at("a", -1);
+    s.join_with("x", |join| join.request.protocols.clear());
+    s.hear(&["a: ok", "a: epoch -1", "x: InconsistentGroupProtocol"]);
+    for _ in ["before a restart", "and after"] {
+        s.pass(DAY);
+        s.fetch_all();
+        s.hear(&["fetch: t0=5"]);
+        s.restart();
+    }
+}
+
+#[test]
+fn a_join_with_over_a_thousand_protocols_is_refused() {
+    let mut s = mixed(&[]);
+    s.skip_answers();
+    s.join_with("y", |join| join.request.protocols = protocols(&["range"; 1025]));
+    s.hear(&["y: InconsistentGroupProtocol"]);
+}

@@ -10,11 +10,11 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
-use std::thread;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arc_swap::ArcSwapOption;
 
+use super::freeing::{self, Closer};
 use super::sys;
 
 /// However small the capacity, this many removed files may stay open for their holders.
@@ -55,7 +55,7 @@ pub struct Descriptors {
     pinned: AtomicUsize,
     /// Never held across a system call.
     table: Mutex<Table>,
-    closer: OnceLock<mpsc::Sender<Arc<OwnedFd>>>,
+    closer: Closer,
 }
 
 #[derive(Default)]
@@ -73,7 +73,7 @@ impl Descriptors {
             serials: AtomicU64::new(0),
             pinned: AtomicUsize::new(0),
             table: Mutex::default(),
-            closer: OnceLock::new(),
+            closer: Closer::new(),
         }
     }
 
@@ -100,20 +100,8 @@ impl Descriptors {
             table.open.remove(&entry.serial);
         } else if let Some(descriptor) = entry.descriptor.swap(None) {
             self.pinned.fetch_sub(1, Relaxed);
-            self.close_elsewhere(descriptor);
+            self.closer.close(descriptor);
         }
-    }
-
-    /// The last close of a removed file frees its blocks, which is too slow for a core.
-    fn close_elsewhere(&self, descriptor: Arc<OwnedFd>) {
-        let closer = self.closer.get_or_init(|| {
-            let (sender, receiver) = mpsc::channel();
-            // Without the thread, the send fails and the descriptor is closed here.
-            let _ =
-                thread::Builder::new().name("closer".into()).spawn(|| receiver.into_iter().for_each(drop));
-            sender
-        });
-        let _ = closer.send(descriptor);
     }
 
     pub fn reopen(&self, entry: &Arc<Entry>, patience: Patience) -> io::Result<Arc<OwnedFd>> {
@@ -158,6 +146,7 @@ impl Descriptors {
     /// descriptor is closed loses the file instead, so that the process does not run out.
     pub fn unlinking(&self, path: &Path, unlink: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
         let holders = lock(&self.table).named_exactly(path.as_os_str());
+        let unheld = holders.is_empty().then(|| freeing::hold_if_large(path)).flatten();
         for entry in holders {
             let mut name = lock(&entry.name);
             let Some(current) = name.clone().filter(|name| **name == *path.as_os_str()) else { continue };
@@ -178,7 +167,9 @@ impl Descriptors {
             entry.descriptor.store(descriptor);
             *name = None;
         }
-        unlink()
+        unlink()?;
+        unheld.iter().for_each(freeing::shed_pages);
+        Ok(())
     }
 
     /// Runs `rename`, and has the files at or under `from` follow it.

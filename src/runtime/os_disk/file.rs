@@ -8,7 +8,10 @@ use std::{fmt, fs};
 
 use super::descriptors::{Descriptors, Entry, Patience};
 use super::sys;
-use crate::runtime::File;
+use crate::runtime::{File, give_way};
+
+/// How much a helper thread reads or writes before it gives way.
+const PIECE: usize = 256 << 10;
 
 pub struct OsFile {
     entry: Arc<Entry>,
@@ -42,7 +45,12 @@ impl File for OsFile {
     }
 
     fn read_at(&self, position: u64, buffer: &mut [u8]) -> io::Result<()> {
-        self.with(Patience::Wait, |descriptor| read_exact(descriptor, position, buffer, 0))
+        self.with(Patience::Wait, |descriptor| {
+            (position..).step_by(PIECE).zip(buffer.chunks_mut(PIECE)).try_for_each(|(position, piece)| {
+                give_way();
+                read_exact(descriptor, position, piece, 0)
+            })
+        })
     }
 
     fn try_read_at(&self, position: u64, buffer: &mut [u8]) -> io::Result<bool> {
@@ -82,7 +90,15 @@ impl File for OsFile {
     }
 
     fn write_at(&self, position: u64, parts: &[IoSlice<'_>]) -> io::Result<()> {
-        self.with(Patience::Wait, |descriptor| write_all(descriptor, position, parts))
+        self.with(Patience::Wait, |descriptor| match parts {
+            [bulk] => {
+                (position..).step_by(PIECE).zip(bulk.chunks(PIECE)).try_for_each(|(position, piece)| {
+                    give_way();
+                    write_all(descriptor, position, &[IoSlice::new(piece)])
+                })
+            }
+            _ => write_all(descriptor, position, parts),
+        })
     }
 
     fn try_write_at(&self, position: u64, parts: &[IoSlice<'_>]) -> io::Result<bool> {

@@ -2,6 +2,7 @@
 
 mod descriptors;
 mod file;
+mod freeing;
 mod sys;
 #[cfg(test)]
 mod tests;

@@ -179,9 +179,8 @@ pub fn mapped_pages_resident(file: &OwnedFd, position: u64, len: usize) -> io::R
     Ok(resident.iter().all(|page| page & 1 == 1))
 }
 
-/// Drops a file's clean pages from the page cache.
-#[cfg(test)]
-pub fn evict(file: &OwnedFd) {
+/// Drops a range's clean pages from the page cache. A length of 0 reaches to the end.
+pub fn evict(file: &OwnedFd, position: u64, len: u64) {
     // SAFETY: the call takes no pointer.
-    unsafe { libc::posix_fadvise(file.as_raw_fd(), 0, 0, libc::POSIX_FADV_DONTNEED) };
+    unsafe { libc::posix_fadvise(file.as_raw_fd(), position as i64, len as i64, libc::POSIX_FADV_DONTNEED) };
 }

@@ -62,7 +62,7 @@ fn probes_agree_with_the_page_cache() {
     assert_eq!(file.read_at(95_001, &mut buffer).unwrap_err().kind(), ErrorKind::UnexpectedEof);
 
     file.sync().unwrap();
-    sys::evict(&descriptor);
+    sys::evict(&descriptor, 0, 0);
     // A file system in memory has nowhere to evict to.
     let resident = sys::mapped_pages_resident(&descriptor, 0, 100_000).unwrap();
     assert_eq!(file.is_resident(0, 100_000), resident);
@@ -102,4 +102,17 @@ fn a_write_that_may_not_wait_says_when_the_file_cannot_be_opened_at_once() {
     let file = disk.create(&path).unwrap();
     assert!(file.try_write_at(0, &parts).unwrap());
     assert_eq!(contents(&file), "text");
+}
+
+#[test]
+fn a_large_file_is_written_and_read_in_pieces_and_outlives_its_removal() {
+    let (root, disk) = (tempfile::tempdir().unwrap(), OsDisk::with_descriptors(4));
+    let text: String = (0..500_000).map(|n| n.to_string()).collect();
+    let [held, unheld] = ["held", "unheld"].map(|name| root.path().join(name));
+    let file = disk.write(&held, text.as_bytes()).unwrap();
+    drop(disk.write(&unheld, text.as_bytes()).unwrap());
+    disk.remove_file(&held).unwrap();
+    disk.remove_file(&unheld).unwrap();
+    assert!(contents(&file) == text);
+    assert_eq!(descriptors_under(root.path()), 1);
 }

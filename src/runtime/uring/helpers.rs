@@ -4,13 +4,16 @@ use std::collections::VecDeque;
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
-use super::process::{self, Cpus};
 use crate::runtime::Work;
+use crate::runtime::courtesy::{become_helper, begin_turn, give_way};
+use crate::runtime::process::Cpus;
 
 type Job = Box<dyn FnOnce() + Send>;
 
 /// Enough to keep a disk's queue busy, and to read while another thread waits for a sync.
 const THREADS_PER_DISK: usize = 8;
+/// A tenth of a saturated CPU, so that compaction keeps going under any load.
+const LOW_PRIORITY: i32 = 10;
 
 pub struct Helpers {
     cores: NonZeroUsize,
@@ -61,7 +64,7 @@ impl Helpers {
         match work {
             Work::Disk(_) => THREADS_PER_DISK.max(self.cores.get()),
             Work::Flush(_) => THREADS_PER_DISK + self.cores.get(),
-            Work::Compute | Work::Background => self.cores.get(),
+            Work::Compute | Work::Background | Work::Patterns => self.cores.get(),
             Work::Resolve => 2,
         }
     }
@@ -72,13 +75,13 @@ impl Helpers {
             Work::Flush(number) => format!("flush-{number}"),
             Work::Compute => "compute".to_owned(),
             Work::Background => "background".to_owned(),
+            Work::Patterns => "patterns".to_owned(),
             Work::Resolve => "resolver".to_owned(),
         };
         let (served, cpus) = (pool.clone(), self.cpus.clone());
         let started = std::thread::Builder::new().name(name).spawn(move || {
-            // A new thread inherits the one CPU of the core that started it.
-            cpus.confine_this_thread();
-            process::yield_to_cores(served.work);
+            let is_long = matches!(served.work, Work::Background | Work::Patterns);
+            become_helper(&cpus, if is_long { LOW_PRIORITY } else { 0 });
             served.serve();
         });
         if let Err(error) = started {
@@ -100,7 +103,9 @@ impl Pool {
             state.waiting -= 1;
             let job = state.jobs.pop_front();
             drop(state);
+            begin_turn();
             job.into_iter().for_each(|job| job());
+            give_way();
         }
     }
 }

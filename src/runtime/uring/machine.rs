@@ -10,8 +10,8 @@ use glommio::{CpuSet, GlommioError, LocalExecutorBuilder, Placement, ReactorErro
 
 use super::UringRuntime;
 use super::helpers::Helpers;
-use super::process::Cpus;
 use super::ring::Ring;
+use crate::runtime::process::Cpus;
 use crate::runtime::{Disk, OsDisk, Role, Runtime};
 
 /// glommio's smallest. Its default would hold 10 MiB on each core for direct I/O, which is not used.

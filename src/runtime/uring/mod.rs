@@ -6,7 +6,6 @@
 
 mod helpers;
 mod machine;
-mod process;
 mod ring;
 mod socket;
 mod tasks;
@@ -23,13 +22,13 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use futures_lite::future::yield_now;
 
 pub use self::machine::{Machine, StartError};
-pub use self::process::StopSignals;
 
 use self::helpers::Helpers;
 use self::ring::Ring;
 use self::tasks::Tasks;
 use super::{
     Accepted, Disk, File, Listener, LocalFuture, Role, Runtime, Socket, SocketBuffers, TimerId, Usage, Work,
+    process,
 };
 
 struct UringRuntime {

@@ -6,7 +6,6 @@ use super::{Coordinate, Coordinated, Seat, Seated, Seats, now};
 use crate::coordinator::{Machine, Operation};
 use crate::group::{Coordinator, Errand};
 use crate::metrics::GroupCounts;
-use crate::runtime::Work;
 use crate::shard::{Shard, Stopped};
 
 pub type CoordinateGroup = Coordinate<Coordinator>;
@@ -23,7 +22,7 @@ impl Seated for Coordinator {
         loop {
             match seat.next_errand().await {
                 Errand::Run(job) => {
-                    let finished = shard.runtime.offload(Work::Compute, move || job.run()).await;
+                    let finished = shard.runtime.offload(job.work(), move || job.run()).await;
                     seat.with_coordinator(|coordinator| coordinator.finish(now(shard), finished));
                 }
                 Errand::Report(protocol, duration) => shard.metrics.record_rebalance(protocol, duration),

@@ -99,3 +99,10 @@ fn an_unknown_api_is_named() {
     let mut decoder = Decoder::new(vec![0x03, 0xe7, 0, 0, 0, 0, 0, 1, 0, 0].into());
     assert_eq!(RequestHeader::decode(&mut decoder), Err(DecodeError::UnknownApi(999)));
 }
+
+#[test]
+fn a_string_that_could_not_be_written_back_whole_is_refused() {
+    let note = |len: u16| decode::<Note>(&[&len.to_be_bytes()[..], &vec![0xff; len.into()]].concat(), 0);
+    assert_eq!(note(10_922).map(|note| note.text.len()), Ok(32_766));
+    assert_eq!(note(10_923), Err(DecodeError::InvalidLength(32_769)));
+}

@@ -4,10 +4,8 @@ use std::io;
 use std::mem::{size_of, zeroed};
 use std::time::Duration;
 
-use crate::runtime::Work;
-
 /// A set of CPUs, in ascending order.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Cpus(pub Vec<usize>);
 
 impl Cpus {
@@ -36,11 +34,19 @@ impl Cpus {
     }
 }
 
-/// Lowers a helper thread's priority, so that it does not take a CPU from the core that is pinned there.
-pub fn yield_to_cores(work: Work) {
-    let policy = if work == Work::Background { libc::SCHED_IDLE } else { libc::SCHED_BATCH };
-    // SAFETY: all zeros is a valid parameter block, and the kernel only reads it.
-    unsafe { libc::sched_setscheduler(0, policy, &zeroed()) };
+/// Keeps this thread from preempting others, and adds to its niceness. Linux heeds `slice` from 6.12.
+pub fn run_as_batch(niceness: i32, slice: Duration) {
+    // SAFETY: all zeros is a valid parameter block, it has the size that it says, and the kernel only reads it.
+    unsafe {
+        let attributes = libc::sched_attr {
+            size: size_of::<libc::sched_attr>() as u32,
+            sched_policy: libc::SCHED_BATCH as u32,
+            sched_nice: libc::getpriority(libc::PRIO_PROCESS, 0) + niceness,
+            sched_runtime: slice.as_nanos() as u64,
+            ..zeroed()
+        };
+        libc::syscall(libc::SYS_sched_setattr, 0, &attributes, 0);
+    }
 }
 
 pub fn thread_cpu_time() -> Duration {
