@@ -20,6 +20,8 @@ mod log;
 
 mod metadata;
 
+mod acl;
+
 mod partition;
 
 mod quorum;

@@ -1,9 +1,11 @@
 //! AddPartitionsToTxn: from a client, or from a broker that has a transaction's first write in hand.
 
 use super::Call;
+use super::access::{ClusterAction, Resource, Write};
 use super::transactions::Knows;
 use crate::shard::Stopped;
 use crate::transaction::add_result;
+use crate::wire::ErrorCode;
 use crate::wire::messages::add_partitions_to_txn::{
     AddPartitionsToTxnRequest, AddPartitionsToTxnResponse, AddPartitionsToTxnResult,
     AddPartitionsToTxnTransaction,
@@ -25,14 +27,35 @@ pub async fn handle(
             verify_only: false,
             topics: request.v3_and_below_topics,
         };
-        response.results_by_topic_v3_and_below = add(call, &transaction).await?.topic_results;
+        let result = match deny(call, &transaction) {
+            Some(denial) => denial,
+            None => add(call, &transaction).await?,
+        };
+        response.results_by_topic_v3_and_below = result.topic_results;
         return Ok(response);
+    }
+    if let Err(error_code) = call.require(ClusterAction, Resource::Cluster) {
+        return Ok(AddPartitionsToTxnResponse { error_code, ..response });
     }
     let asked: Vec<_> = request.transactions.iter().map(|transaction| add(call, transaction)).collect();
     for result in asked {
         response.results_by_transaction.push(result.await?);
     }
     Ok(response)
+}
+
+/// One topic that is denied keeps all the others out too.
+fn deny(call: &Call, transaction: &AddPartitionsToTxnTransaction) -> Option<AddPartitionsToTxnResult> {
+    if let Err(code) = call.require(Write, Resource::TransactionalId(&transaction.transactional_id)) {
+        return Some(add_result(transaction, |_, _| code));
+    }
+    transaction.topics.iter().find(|topic| call.require(Write, Resource::Topic(&topic.name)).is_err())?;
+    let image = call.shard.image();
+    Some(add_result(transaction, |topic, index| match image.partition_id(topic, index) {
+        _ if !call.may(Write, Resource::Topic(topic)) => ErrorCode::TopicAuthorizationFailed,
+        Some(_) => ErrorCode::OperationNotAttempted,
+        None => ErrorCode::UnknownTopicOrPartition,
+    }))
 }
 
 /// Asks at the call.

@@ -9,7 +9,7 @@ use crate::wire::messages::alter_configs::{
 };
 
 pub async fn handle(call: &Call, request: AlterConfigsRequest) -> Result<AlterConfigsResponse, Stopped> {
-    let changes = request.resources.iter().map(change).collect();
+    let changes = request.resources.iter().map(|resource| change(call, resource)).collect();
     let outcomes = configs::alter(call, changes, request.validate_only).await?;
     let responses = request.resources.into_iter().zip(outcomes).map(|(resource, outcome)| {
         let AlterConfigsResource { resource_type, resource_name, .. } = resource;
@@ -19,10 +19,10 @@ pub async fn handle(call: &Call, request: AlterConfigsRequest) -> Result<AlterCo
     Ok(AlterConfigsResponse { responses: responses.collect(), ..Default::default() })
 }
 
-fn change(resource: &AlterConfigsResource) -> Result<ConfigChange, Refusal> {
+fn change(call: &Call, resource: &AlterConfigsResource) -> Result<ConfigChange, Refusal> {
     let set = |AlterableConfig { name, value }| Ok((name, configs::edit(Edit::Set, value)?));
     Ok(ConfigChange {
-        resource: configs::target(resource.resource_type, &resource.resource_name)?,
+        resource: configs::target(call, resource.resource_type, &resource.resource_name)?,
         incremental: false,
         edits: resource.configs.iter().cloned().map(set).collect::<Result<_, Refusal>>()?,
     })

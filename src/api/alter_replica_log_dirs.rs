@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::Call;
+use super::access::Deniable;
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
 use crate::wire::messages::alter_replica_log_dirs::{
@@ -28,4 +29,15 @@ pub async fn handle(
         results.push(AlterReplicaLogDirTopicResult { topic_name: topic.name.clone(), partitions });
     }
     Ok(AlterReplicaLogDirsResponse { results, ..AlterReplicaLogDirsResponse::default() })
+}
+
+impl Deniable for AlterReplicaLogDirsRequest {
+    fn deny(self, error_code: ErrorCode) -> AlterReplicaLogDirsResponse {
+        let results = self.dirs.into_iter().flat_map(|dir| dir.topics).map(|topic| {
+            let denied = |partition_index| AlterReplicaLogDirPartitionResult { partition_index, error_code };
+            let partitions = topic.partitions.into_iter().map(denied).collect();
+            AlterReplicaLogDirTopicResult { topic_name: topic.name, partitions }
+        });
+        AlterReplicaLogDirsResponse { results: results.collect(), ..AlterReplicaLogDirsResponse::default() }
+    }
 }

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::ops::Deref;
 use std::rc::Rc;
 
+use super::access::Access;
 use crate::runtime::CoreId;
 use crate::security::Principal;
 use crate::shard::{Shard, Stopped};
@@ -20,6 +21,7 @@ pub struct Client {
     pub peer: SocketAddr,
     /// Who has logged in.
     pub principal: RefCell<Principal>,
+    pub access: Access,
     pub listener: Str,
     pub on_controller_listener: bool,
     /// Whether the connection has joined this core.
@@ -31,6 +33,22 @@ pub struct Client {
 }
 
 impl Client {
+    /// Stands for the client whose request a broker has passed on through this connection.
+    pub(super) fn relaying(&self, principal: Principal, peer: SocketAddr) -> Self {
+        Self {
+            shard: self.shard.clone(),
+            connection: self.connection,
+            peer,
+            principal: RefCell::new(principal),
+            access: Access::relayed(),
+            listener: self.listener.clone(),
+            on_controller_listener: self.on_controller_listener,
+            is_follower: false,
+            bound_for: Cell::default(),
+            is_hurried: Cell::default(),
+        }
+    }
+
     /// The address as Java prints it, which is what tools expect.
     pub fn client_host(&self) -> Str {
         smol_str::format_smolstr!("/{}", self.peer.ip().to_canonical())
@@ -48,6 +66,7 @@ impl Client {
 /// One request's circumstances.
 pub struct Call {
     client: Rc<Client>,
+    pub key: ApiKey,
     pub version: i16,
     pub client_id: Str,
 }
@@ -55,11 +74,7 @@ pub struct Call {
 impl Call {
     pub(super) fn new(client: &Rc<Client>, header: &RequestHeader) -> Self {
         let client_id = header.client_id.clone().unwrap_or_default();
-        Self { client: client.clone(), version: header.api_version, client_id }
-    }
-
-    pub(super) fn client(&self) -> &Rc<Client> {
-        &self.client
+        Self { client: client.clone(), key: header.api_key, version: header.api_version, client_id }
     }
 }
 

@@ -1,6 +1,7 @@
 //! What the APIs for settings share.
 
 use super::Call;
+use super::access::{self, Operation};
 use crate::controller::{AlterConfigs, ConfigChange, Edit, Refusal, Resource, check_topic_name};
 use crate::shard::Stopped;
 use crate::wire::{ErrorCode, Str};
@@ -8,9 +9,24 @@ use crate::wire::{ErrorCode, Str};
 pub const TOPIC: i8 = 2;
 pub const BROKER: i8 = 4;
 pub const GROUP: i8 = 32;
+/// Kafka's other kinds, of which there are none here.
+pub const LOGGERS: i8 = 8;
+pub const CLIENT_METRICS: i8 = 16;
+
+/// Comes before any other check, so that a denial tells nothing. An unknown type is refused later.
+fn admit(call: &Call, operation: Operation, resource_type: i8, name: &str) -> Result<(), Refusal> {
+    let resource = match resource_type {
+        TOPIC => access::Resource::Topic(name),
+        GROUP => access::Resource::Group(name),
+        BROKER | LOGGERS | CLIENT_METRICS => access::Resource::Cluster,
+        _ => return Ok(()),
+    };
+    call.require(operation, resource).map_err(access::refusal)
+}
 
 /// The resource that a request asks about. Only a broker itself knows what its file says.
 pub fn resource(call: &Call, resource_type: i8, name: &Str) -> Result<Resource, Refusal> {
+    admit(call, Operation::DescribeConfigs, resource_type, name)?;
     let node_id = call.shard.config.node_id;
     match parse(resource_type, name)? {
         Resource::Broker(Some(id)) if id != node_id => {
@@ -21,7 +37,8 @@ pub fn resource(call: &Call, resource_type: i8, name: &Str) -> Result<Resource, 
 }
 
 /// The resource that a request changes.
-pub fn target(resource_type: i8, name: &Str) -> Result<Resource, Refusal> {
+pub fn target(call: &Call, resource_type: i8, name: &Str) -> Result<Resource, Refusal> {
+    admit(call, Operation::AlterConfigs, resource_type, name)?;
     if resource_type == TOPIC && name.is_empty() {
         return Err(invalid("The defaults for topics are broker settings."));
     }

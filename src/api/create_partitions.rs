@@ -1,6 +1,7 @@
 //! CreatePartitions: adds partitions to topics.
 
 use super::Call;
+use super::access::{Alter, Resource, refusal, sift};
 use super::topics::outcomes;
 use crate::controller::{CreatePartitions, Refusal};
 use crate::shard::Stopped;
@@ -12,10 +13,14 @@ pub async fn handle(
     call: &Call,
     request: CreatePartitionsRequest,
 ) -> Result<CreatePartitionsResponse, Stopped> {
-    let CreatePartitionsRequest { topics, timeout_ms, validate_only } = request;
+    let CreatePartitionsRequest { mut topics, timeout_ms, validate_only } = request;
+    let denied = sift(&mut topics, |topic| {
+        let code = call.require(Alter, Resource::Topic(&topic.name)).err()?;
+        Some((topic.name.clone(), Err(refusal(code))))
+    });
     let names = topics.iter().map(|topic| topic.name.clone()).collect();
     let reply = call.shard.command(CreatePartitions { topics, validate_only }, timeout_ms).await?;
-    let results = outcomes(names, reply).map(|(name, outcome)| {
+    let results = outcomes(names, reply).chain(denied).map(|(name, outcome)| {
         let (error_code, error_message) = Refusal::status(&outcome);
         CreatePartitionsTopicResult { name, error_code, error_message }
     });

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Call;
+use super::access::{Operation, Resource, sift};
 use crate::group::Delete;
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
@@ -13,8 +14,11 @@ const WINDOW: usize = 64;
 
 pub async fn handle(call: &Call, request: DeleteGroupsRequest) -> Result<DeleteGroupsResponse, Stopped> {
     let mut seen = BTreeSet::new();
-    let ids: Vec<_> = request.groups_names.iter().filter(|&id| seen.insert(id)).collect();
-    let mut results = Vec::new();
+    let mut ids: Vec<_> = request.groups_names.iter().filter(|&id| seen.insert(id)).collect();
+    let mut results = sift(&mut ids, |&id| {
+        let error_code = call.require(Operation::Delete, Resource::Group(id)).err()?;
+        Some(DeletableGroupResult { group_id: id.clone(), error_code, error_message: None })
+    });
     for ids in ids.chunks(WINDOW) {
         let asked: Vec<_> =
             ids.iter().map(|&id| (id, call.shard.ask_group(id, Delete { group_id: id.clone() }))).collect();

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::Call;
+use super::access::{Delete, Resource};
 use crate::metadata::{PartitionId, is_internal};
 use crate::shard::{Asker, Query, Stopped, Target};
 use crate::wire::ErrorCode;
@@ -53,12 +54,14 @@ async fn delete(
     let asked =
         request.topics.iter().flat_map(|topic| topic.partitions.iter().map(|asked| (&topic.name, asked)));
     let deletions = asked.map(|(topic, asked)| {
+        call.require(Delete, Resource::Topic(topic))?;
         let partition =
             image.partition_id(topic, asked.partition_index).ok_or(ErrorCode::UnknownTopicOrPartition)?;
         if is_internal(topic) { Err(ErrorCode::InvalidTopicException) } else { Ok((partition, asked.offset)) }
     });
-    let starts = call.shard.delete_records(deletions.clone()).await?;
-    let deleted = deletions.zip(starts).map(|(deletion, start)| {
+    let deletions: Vec<_> = deletions.collect();
+    let starts = call.shard.delete_records(deletions.iter().copied()).await?;
+    let deleted = deletions.into_iter().zip(starts).map(|(deletion, start)| {
         let ((partition, offset), start) = (deletion?, start?);
         Ok(Deleted { partition, before: if offset < 0 { start } else { offset }, low_watermark: -1 })
     });

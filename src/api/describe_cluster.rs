@@ -1,7 +1,8 @@
 //! DescribeCluster: the cluster's id, and its brokers or, on a controller's listener, its controllers.
 
 use super::Call;
-use super::topics::{admin_broker, operations};
+use super::access::{Alter, Resource};
+use super::topics::admin_broker;
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
 use crate::wire::messages::describe_cluster::{
@@ -12,6 +13,12 @@ pub async fn handle(
     call: &Call,
     request: DescribeClusterRequest,
 ) -> Result<DescribeClusterResponse, Stopped> {
+    if call.on_controller_listener
+        && !call.is_from_node()
+        && let Err(error_code) = call.require(Alter, Resource::Cluster)
+    {
+        return Ok(DescribeClusterResponse { error_code, ..Default::default() });
+    }
     let (controller_id, brokers) = match (request.endpoint_type, call.on_controller_listener) {
         (BROKERS, false) => {
             (admin_broker(call, &call.shard.image()), brokers(call, request.include_fenced_brokers))
@@ -24,10 +31,7 @@ pub async fn handle(
         cluster_id: call.shard.cluster_id().unwrap_or_default(),
         controller_id,
         brokers,
-        cluster_authorized_operations: operations::if_asked(
-            request.include_cluster_authorized_operations,
-            operations::ON_CLUSTER,
-        ),
+        cluster_authorized_operations: call.cluster_operations(request.include_cluster_authorized_operations),
         ..Default::default()
     })
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use smol_str::format_smolstr;
 
 use super::Call;
-use super::topics::operations;
+use super::access::{Operation, Resource};
 use crate::group::Describe;
 use crate::shard::Stopped;
 use crate::wire::messages::describe_groups::{DescribeGroupsRequest, DescribeGroupsResponse, DescribedGroup};
@@ -19,7 +19,11 @@ pub async fn handle(call: &Call, request: DescribeGroupsRequest) -> Result<Descr
     let mut seen = BTreeSet::new();
     let mut groups = Vec::new();
     for group_id in request.groups.iter().filter(|&id| seen.insert(id)) {
-        let mut group = match call.shard.ask_group(group_id, Describe { group_id: group_id.clone() }).await? {
+        let found = match call.require(Operation::Describe, Resource::Group(group_id)) {
+            Ok(()) => call.shard.ask_group(group_id, Describe { group_id: group_id.clone() }).await?,
+            Err(error_code) => Err(error_code),
+        };
+        let mut group = match found {
             Ok(Some(group)) => group,
             Ok(None) => missing(group_id, call.version),
             Err(error_code) => {
@@ -27,7 +31,7 @@ pub async fn handle(call: &Call, request: DescribeGroupsRequest) -> Result<Descr
             }
         };
         if request.include_authorized_operations && group.error_code == ErrorCode::None {
-            group.authorized_operations = operations::ON_GROUP;
+            group.authorized_operations = call.operations_on(Resource::Group(group_id));
         }
         groups.push(group);
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Call;
+use super::access::{Read, Resource};
 use crate::controller::check_topic_name;
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
@@ -21,6 +22,7 @@ pub async fn handle(
         .flat_map(|topic| topic.partition_indexes.iter().map(|&index| (&topic.name, index)));
     let partitions = named.map(|(topic, index)| {
         check_topic_name(topic).map_err(|_| ErrorCode::InvalidTopicException)?;
+        call.require(Read, Resource::Topic(topic))?;
         let partition = image.partition_id(topic, index).ok_or(ErrorCode::UnknownTopicOrPartition)?;
         // With repeats, a small request could ask for a response of any size.
         seen.insert(partition).then_some(partition).ok_or(ErrorCode::InvalidRequest)

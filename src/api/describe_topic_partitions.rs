@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::Call;
-use super::topics::{Reach, absent, operations};
+use super::access::{Describe, Resource, sift};
+use super::topics::{Reach, absent};
 use crate::metadata::{Image, NO_LEADER, Partition, PartitionId, is_internal};
 use crate::shard::Stopped;
 use crate::wire::messages::describe_topic_partitions::{
@@ -34,11 +35,24 @@ pub async fn handle(
     let from = request.cursor.unwrap_or_default();
     let limit = (request.response_partition_limit.max(1) as usize)
         .min(call.shard.config.max_request_partition_size_limit);
-    Ok(if names.is_empty() {
-        page(call, &image, image.topics_from(&from.topic_name).map(|topic| &topic.name), &from, limit)
-    } else {
-        page(call, &image, names.into_iter().filter(|&name| *name >= from.topic_name), &from, limit)
-    })
+    if names.is_empty() {
+        let names = image.topics_from(&from.topic_name).map(|topic| &topic.name);
+        return Ok(page(
+            call,
+            &image,
+            names.filter(|name| call.may(Describe, Resource::Topic(name))),
+            &from,
+            limit,
+        ));
+    }
+    let mut names: Vec<_> = names.into_iter().filter(|&name| *name >= from.topic_name).collect();
+    let denied = sift(&mut names, |&name| {
+        let error_code = call.require(Describe, Resource::Topic(name)).err()?;
+        Some(ResponseTopic { error_code, name: Some(name.clone()), ..Default::default() })
+    });
+    let mut response = page(call, &image, names.into_iter(), &from, limit);
+    response.topics.extend(denied);
+    Ok(response)
 }
 
 fn page<'a>(
@@ -58,7 +72,7 @@ fn page<'a>(
         let entry = ResponseTopic {
             name: Some(name.clone()),
             is_internal: is_internal(name),
-            topic_authorized_operations: operations::ON_TOPIC,
+            topic_authorized_operations: call.operations_on(Resource::Topic(name)),
             ..Default::default()
         };
         let Some(topic) = image.topic(name) else {

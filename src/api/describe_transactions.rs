@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Call;
+use super::access::{Operation, Resource};
 use crate::shard::Stopped;
 use crate::transaction::Describe;
 use crate::wire::ErrorCode;
@@ -17,8 +18,14 @@ pub async fn handle(
     let (mut seen, mut transaction_states) = (BTreeSet::new(), Vec::new());
     // With repeats, a small request could ask for a response of any size.
     for id in request.transactional_ids.into_iter().filter(|id| seen.insert(id.clone())) {
-        let found = call.shard.ask_transaction(&id, Describe { id: id.clone() }).await?;
-        let found = found.and_then(|found| found.ok_or(ErrorCode::TransactionalIdNotFound));
+        let found = match call.require(Operation::Describe, Resource::TransactionalId(&id)) {
+            Ok(()) => call.shard.ask_transaction(&id, Describe { id: id.clone() }).await?,
+            Err(error_code) => Err(error_code),
+        };
+        let mut found = found.and_then(|found| found.ok_or(ErrorCode::TransactionalIdNotFound));
+        if let Ok(state) = &mut found {
+            state.topics.retain(|it| call.may(Operation::Describe, Resource::Topic(&it.topic)));
+        }
         transaction_states.push(found.unwrap_or_else(|error_code| TransactionState {
             error_code,
             transactional_id: id,

@@ -1,5 +1,8 @@
-//! Envelope: the active controller runs an admin's request that a broker has passed on.
+//! Envelope: the active controller runs an admin's request that a broker has passed on, as that admin.
 
+use std::rc::Rc;
+
+use super::forwarding::sender_of;
 use super::{Audience, Call, Hangup, SERVED};
 use crate::wire::messages::envelope::{EnvelopeRequest, EnvelopeResponse};
 use crate::wire::{Encoder, ErrorCode, SIZE_PREFIX};
@@ -7,7 +10,11 @@ use crate::wire::{Encoder, ErrorCode, SIZE_PREFIX};
 pub async fn handle(call: &Call, request: EnvelopeRequest) -> Result<EnvelopeResponse, Hangup> {
     let refused = |error_code| Ok(EnvelopeResponse { error_code, ..Default::default() });
     let is_for_admins = |key| SERVED.iter().any(|api| api.key == key && api.audience == Audience::Admins);
-    let started = match super::start(call.client(), request.request_data) {
+    let sender = match sender_of(&request) {
+        Ok((principal, peer)) => Rc::new(call.relaying(principal, peer)),
+        Err(error_code) => return refused(error_code),
+    };
+    let started = match super::start(&sender, request.request_data) {
         Ok(started) if is_for_admins(started.header.api_key) => started,
         Err(Hangup::Unserved { .. }) => return refused(ErrorCode::UnsupportedVersion),
         _ => return refused(ErrorCode::InvalidRequest),

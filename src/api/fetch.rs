@@ -3,9 +3,13 @@
 use super::leaders::Leaders;
 use super::{Call, Hangup};
 use crate::metadata::PartitionId;
+use crate::session::Cache;
 use crate::shard::Shard;
 use crate::wire::ErrorCode;
-use crate::wire::messages::fetch::{FetchRequest, FetchResponse, LeaderIdAndEpoch, NodeEndpoint};
+use crate::wire::messages::fetch::{
+    FetchRequest, FetchResponse, FetchTopic, FetchableTopicResponse, LeaderIdAndEpoch, NodeEndpoint,
+    PartitionData,
+};
 
 /// How many more partitions a fetch may name than this broker has, such as those of a topic just deleted.
 const SURPLUS_PARTITIONS: usize = 50_000;
@@ -17,7 +21,15 @@ pub async fn handle(call: &Call, request: FetchRequest) -> Result<FetchResponse,
         return Err(Hangup::TooManyPartitions(named));
     }
     let is_follower = request.follower().is_some();
-    let mut response = call.shard.fetch(request, call.version, call.connection, &call.is_hurried).await?;
+    // Before there is a session, since followers' displace those of others.
+    if is_follower && let Err(error_code) = call.require_to_be_replica() {
+        return Ok(deny(request, error_code));
+    }
+    let requester = call.requester();
+    let mut response = call
+        .shard
+        .fetch(request, call.version, call.connection, requester.as_ref(), &call.is_hurried)
+        .await?;
     if is_follower {
         name_cores(&call.shard, &mut response);
     }
@@ -25,6 +37,23 @@ pub async fn handle(call: &Call, request: FetchRequest) -> Result<FetchResponse,
         name_leaders(call, &mut response);
     }
     Ok(response)
+}
+
+fn deny(request: FetchRequest, error_code: ErrorCode) -> FetchResponse {
+    // The full fetch that follows has a place for the error.
+    if !Cache::is_full_fetch(&request) {
+        return FetchResponse { error_code: ErrorCode::FetchSessionIdNotFound, ..FetchResponse::default() };
+    }
+    let responses = request.topics.into_iter().map(|FetchTopic { topic, topic_id, partitions }| {
+        let denied = partitions.iter().map(|asked| PartitionData {
+            partition_index: asked.partition,
+            error_code,
+            high_watermark: -1,
+            ..PartitionData::default()
+        });
+        FetchableTopicResponse { topic, topic_id, partitions: denied.collect() }
+    });
+    FetchResponse { responses: responses.collect(), ..FetchResponse::default() }
 }
 
 /// Lets a follower fetch each partition from the core that has it.

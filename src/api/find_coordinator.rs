@@ -1,6 +1,7 @@
 //! FindCoordinator: the broker that leads a key's partition of an internal topic.
 
 use super::Call;
+use super::access::{Describe, Resource};
 use crate::coordinator::Machine;
 use crate::metadata::Image;
 use crate::shard::Stopped;
@@ -18,24 +19,37 @@ pub async fn handle(
     call: &Call,
     request: FindCoordinatorRequest,
 ) -> Result<FindCoordinatorResponse, Stopped> {
+    let keys = if call.version >= BATCHED { request.coordinator_keys } else { vec![request.key] };
+    let verdicts: Vec<_> = keys.iter().map(|key| admit(call, request.key_type, key)).collect();
     match request.key_type {
+        _ if verdicts.iter().all(Result::is_err) => {}
         GROUP => call.shard.ensure_topic(group::Coordinator::TOPIC).await?,
         TRANSACTION => call.shard.ensure_topic(transaction::Coordinator::TOPIC).await?,
         _ => {}
     }
     let image = call.shard.image();
-    let find = |key| match request.key_type {
-        GROUP => find::<group::Coordinator>(&image, &call.listener, key),
-        TRANSACTION => find::<transaction::Coordinator>(&image, &call.listener, key),
-        SHARE => refuse(key, ErrorCode::InvalidRequest, "this broker does not support share groups"),
-        _ => refuse(key, ErrorCode::InvalidRequest, "the key type is unknown"),
-    };
+    let mut coordinators =
+        keys.into_iter().zip(verdicts).map(|(key, verdict)| match (verdict, request.key_type) {
+            (Err(error_code), _) => refuse(key, error_code, "the ACLs do not allow this"),
+            (_, GROUP) => find::<group::Coordinator>(&image, &call.listener, key),
+            (_, TRANSACTION) => find::<transaction::Coordinator>(&image, &call.listener, key),
+            (_, SHARE) => refuse(key, ErrorCode::InvalidRequest, "this broker does not support share groups"),
+            _ => refuse(key, ErrorCode::InvalidRequest, "the key type is unknown"),
+        });
     if call.version >= BATCHED {
-        let coordinators = request.coordinator_keys.into_iter().map(find).collect();
-        return Ok(FindCoordinatorResponse { coordinators, ..Default::default() });
+        return Ok(FindCoordinatorResponse { coordinators: coordinators.collect(), ..Default::default() });
     }
-    let Coordinator { node_id, host, port, error_code, error_message, .. } = find(request.key);
+    let Coordinator { node_id, host, port, error_code, error_message, .. } =
+        coordinators.next().unwrap_or_default();
     Ok(FindCoordinatorResponse { node_id, host, port, error_code, error_message, ..Default::default() })
+}
+
+fn admit(call: &Call, key_type: i8, key: &str) -> Result<(), ErrorCode> {
+    match key_type {
+        GROUP => call.require(Describe, Resource::Group(key)),
+        TRANSACTION => call.require(Describe, Resource::TransactionalId(key)),
+        _ => Ok(()),
+    }
 }
 
 fn find<M: Machine>(image: &Image, listener: &str, key: Str) -> Coordinator {

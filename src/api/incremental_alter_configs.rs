@@ -18,7 +18,7 @@ pub async fn handle(
     call: &Call,
     request: IncrementalAlterConfigsRequest,
 ) -> Result<IncrementalAlterConfigsResponse, Stopped> {
-    let changes = request.resources.iter().map(change).collect();
+    let changes = request.resources.iter().map(|resource| change(call, resource)).collect();
     let outcomes = configs::alter(call, changes, request.validate_only).await?;
     let responses = request.resources.into_iter().zip(outcomes).map(|(resource, outcome)| {
         let AlterConfigsResource { resource_type, resource_name, .. } = resource;
@@ -28,9 +28,9 @@ pub async fn handle(
     Ok(IncrementalAlterConfigsResponse { responses: responses.collect(), ..Default::default() })
 }
 
-fn change(resource: &AlterConfigsResource) -> Result<ConfigChange, Refusal> {
+fn change(call: &Call, resource: &AlterConfigsResource) -> Result<ConfigChange, Refusal> {
     Ok(ConfigChange {
-        resource: configs::target(resource.resource_type, &resource.resource_name)?,
+        resource: configs::target(call, resource.resource_type, &resource.resource_name)?,
         incremental: true,
         edits: resource.configs.iter().cloned().map(edit).collect::<Result<_, _>>()?,
     })

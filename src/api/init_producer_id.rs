@@ -1,6 +1,7 @@
 //! InitProducerId: gives a producer its id, and fences whoever had its transactional id before.
 
 use super::Call;
+use super::access::{IdempotentWrite, Resource, Write};
 use super::transactions::Knows;
 use crate::coordinator::Producer;
 use crate::shard::Stopped;
@@ -11,6 +12,10 @@ use crate::wire::messages::init_producer_id::{InitProducerIdRequest, InitProduce
 const KNOWS: Knows = Knows { fenced: 4, abortable: 5 };
 
 pub async fn handle(call: &Call, request: InitProducerIdRequest) -> Result<InitProducerIdResponse, Stopped> {
+    if let Err(error_code) = admit(call, request.transactional_id.as_deref()) {
+        let Producer { id: producer_id, epoch: producer_epoch } = Producer::NONE;
+        return Ok(InitProducerIdResponse { error_code, producer_id, producer_epoch, ..Default::default() });
+    }
     let InitProducerIdRequest {
         transaction_timeout_ms: timeout_ms,
         producer_id: id,
@@ -33,4 +38,13 @@ pub async fn handle(call: &Call, request: InitProducerIdRequest) -> Result<InitP
     let Producer { id: producer_id, epoch: producer_epoch } = outcome.unwrap_or(Producer::NONE);
     let error_code = KNOWS.code(outcome.err().unwrap_or(ErrorCode::None), call.version);
     Ok(InitProducerIdResponse { error_code, producer_id, producer_epoch, ..Default::default() })
+}
+
+fn admit(call: &Call, transactional_id: Option<&str>) -> Result<(), ErrorCode> {
+    let writes_somewhere = |who| call.shard.with_rules(|rules| rules.allows_some_write(&who));
+    match transactional_id {
+        Some(id) => call.require(Write, Resource::TransactionalId(id)),
+        None if call.requester().and_then(writes_somewhere) == Some(true) => Ok(()),
+        None => call.require(IdempotentWrite, Resource::Cluster),
+    }
 }

@@ -9,5 +9,5 @@ pub async fn handle(call: &Call, request: JoinCoreRequest) -> Result<JoinCoreRes
     if !call.is_follower {
         call.bound_for.set(Some(CoreId(request.core.unsigned_abs() as usize % call.shard.cores().len())));
     }
-    Ok(JoinCoreResponse {})
+    Ok(JoinCoreResponse::default())
 }

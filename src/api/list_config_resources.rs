@@ -3,16 +3,12 @@
 use smol_str::ToSmolStr;
 
 use super::Call;
-use super::configs::{BROKER, GROUP, TOPIC};
+use super::configs::{BROKER, CLIENT_METRICS, GROUP, LOGGERS, TOPIC};
 use crate::shard::Stopped;
 use crate::wire::messages::list_config_resources::{
     ConfigResource, ListConfigResourcesRequest, ListConfigResourcesResponse,
 };
 use crate::wire::{ErrorCode, Str};
-
-/// Kafka's other kinds, of which there are none here. Version 0 asks only for the second.
-const LOGGERS: i8 = 8;
-const CLIENT_METRICS: i8 = 16;
 
 pub async fn handle(
     call: &Call,

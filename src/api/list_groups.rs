@@ -1,6 +1,7 @@
 //! ListGroups: the groups that this broker coordinates.
 
 use super::Call;
+use super::access::{Describe, Resource};
 use crate::group::ListGroups;
 use crate::shard::Stopped;
 use crate::wire::messages::list_groups::{ListGroupsRequest, ListGroupsResponse};
@@ -9,7 +10,10 @@ pub async fn handle(call: &Call, request: ListGroupsRequest) -> Result<ListGroup
     let list = ListGroups::new(&request.states_filter, &request.types_filter);
     Ok(match call.shard.ask_coordinators(list).await? {
         Ok(lists) => {
-            ListGroupsResponse { groups: lists.into_iter().flatten().collect(), ..Default::default() }
+            let sees_all = call.may(Describe, Resource::Cluster);
+            let groups = lists.into_iter().flatten();
+            let visible = groups.filter(|it| sees_all || call.may(Describe, Resource::Group(&it.group_id)));
+            ListGroupsResponse { groups: visible.collect(), ..Default::default() }
         }
         Err(error_code) => ListGroupsResponse { error_code, ..Default::default() },
     })

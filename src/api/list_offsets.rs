@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::Call;
+use super::access::{Describe, Resource};
 use crate::partition::READ_COMMITTED;
 use crate::shard::{Asker, Found, Query, Stopped, Target};
 use crate::wire::ErrorCode;
@@ -28,6 +29,10 @@ pub async fn handle(call: &Call, request: ListOffsetsRequest) -> Result<ListOffs
         _ => Asker::Follower,
     };
     let queries = asked().map(|(topic, asked)| {
+        match request.replica_id {
+            CLIENT_ID => call.require(Describe, Resource::Topic(topic))?,
+            _ => call.require_to_be_replica()?,
+        }
         if mentions[&(topic, asked.partition_index)] > 1 {
             return Err(ErrorCode::InvalidRequest);
         }

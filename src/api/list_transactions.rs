@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Call;
+use super::access::{Describe, Resource};
 use crate::group::compile_pattern;
 use crate::runtime::Work;
 use crate::shard::Stopped;
@@ -23,7 +24,10 @@ pub async fn handle(
         producer_ids: Arc::new(request.producer_id_filters.into_iter().collect()),
         running_for_ms: Some(request.duration_filter).filter(|&duration| duration >= 0),
     };
-    let listed = call.shard.ask_coordinators(list).await?.map(|lists| lists.concat());
+    let listed = call.shard.ask_coordinators(list).await?;
+    let is_visible =
+        |it: &ListedTransaction| call.may(Describe, Resource::TransactionalId(&it.transactional_id));
+    let listed = listed.map(|lists| lists.into_iter().flatten().filter(is_visible).collect::<Vec<_>>());
     let listed = match (listed, request.transactional_id_pattern.filter(|pattern| !pattern.is_empty())) {
         (Ok(listed), Some(pattern)) => {
             call.shard.runtime.offload(Work::Patterns, move || matching(listed, &pattern)).await

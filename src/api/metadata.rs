@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::Call;
-use super::topics::{Reach, absent, admin_broker, live_brokers, operations};
+use super::access::{Create, Describe, Resource, sift};
+use super::topics::{Reach, absent, admin_broker, live_brokers};
 use crate::controller::check_topic_name;
 use crate::metadata::{
     Image, NO_LEADER, OFFSETS_TOPIC, Partition, PartitionId, TRANSACTIONS_TOPIC, Topic, is_internal,
@@ -27,44 +28,65 @@ enum Wanted {
 }
 
 pub async fn handle(call: &Call, request: MetadataRequest) -> Result<MetadataResponse, Stopped> {
-    let Some(wanted) = Wanted::from(request.topics.as_deref(), call.version) else {
+    let Some(mut wanted) = Wanted::from(request.topics.as_deref(), call.version) else {
         return Ok(invalid(request.topics.unwrap_or_default()));
     };
-    if let Wanted::Names(names) = &wanted
-        && request.allow_auto_topic_creation
-        && call.shard.config.auto_create_topics
-    {
-        create_missing(call, names).await?;
+    let mut denied = Vec::new();
+    if let Wanted::Names(names) = &mut wanted {
+        let creates = request.allow_auto_topic_creation && call.shard.config.auto_create_topics;
+        denied = sift(names, |name| admit(call, name, creates).err().map(|code| deny(name, code)));
+        if creates {
+            create_missing(call, names).await?;
+        }
     }
 
     let image = call.shard.image();
-    let describe = |topic: &Topic| describe_topic(call, &image, topic);
-    let mut topics: Vec<_> = match wanted {
-        Wanted::All => image.topics().map(|topic| describe(topic)).collect(),
-        Wanted::Names(names) => names
-            .into_iter()
-            .map(|name| image.topic(&name).map_or_else(|| no_name(name), |t| describe(t)))
-            .collect(),
-        Wanted::Ids(ids) => ids
-            .into_iter()
-            .map(|id| image.topic_by_id(id).map_or_else(|| no_id(id), |t| describe(t)))
-            .collect(),
-    };
+    let mut topics = describe(call, &image, wanted);
     if request.include_topic_authorized_operations {
-        let named = topics.iter_mut().filter(|topic| topic.name.is_some());
-        named.for_each(|topic| topic.topic_authorized_operations = operations::ON_TOPIC);
+        for topic in &mut topics {
+            let operations = topic.name.as_ref().map(|name| call.operations_on(Resource::Topic(name)));
+            topic.topic_authorized_operations = operations.unwrap_or(i32::MIN);
+        }
     }
+    topics.extend(denied);
     Ok(MetadataResponse {
         brokers: brokers(&image, &call.listener),
         cluster_id: Some(image.cluster_id().clone()),
         controller_id: admin_broker(call, &image),
         topics,
-        cluster_authorized_operations: operations::if_asked(
-            request.include_cluster_authorized_operations,
-            operations::ON_CLUSTER,
-        ),
+        cluster_authorized_operations: call.cluster_operations(request.include_cluster_authorized_operations),
         ..Default::default()
     })
+}
+
+fn admit(call: &Call, name: &str, creates: bool) -> Result<(), ErrorCode> {
+    call.require(Describe, Resource::Topic(name))?;
+    if creates && !call.may(Create, Resource::Cluster) && call.shard.image().topic(name).is_none() {
+        call.require(Create, Resource::Topic(name))?;
+    }
+    Ok(())
+}
+
+/// Names have been admitted already.
+fn describe(call: &Call, image: &Image, wanted: Wanted) -> Vec<MetadataResponseTopic> {
+    let describe = |topic: &Topic| describe_topic(call, image, topic);
+    let by_id = |id| {
+        let topic = image.topic_by_id(id).ok_or(ErrorCode::UnknownTopicId)?;
+        call.require(Describe, Resource::Topic(&topic.name)).map(|()| describe(topic))
+    };
+    match wanted {
+        Wanted::All => {
+            let visible = image.topics().filter(|topic| call.may(Describe, Resource::Topic(&topic.name)));
+            visible.map(|topic| describe(topic)).collect()
+        }
+        Wanted::Names(names) => names
+            .into_iter()
+            .map(|name| image.topic(&name).map_or_else(|| no_name(name), |t| describe(t)))
+            .collect(),
+        Wanted::Ids(ids) => {
+            ids.into_iter().map(|id| by_id(id).unwrap_or_else(|code| nameless(id, code))).collect()
+        }
+    }
 }
 
 impl Wanted {
@@ -156,13 +178,12 @@ fn no_name(name: Str) -> MetadataResponseTopic {
     MetadataResponseTopic { error_code, name: Some(name), is_internal, ..Default::default() }
 }
 
-fn no_id(topic_id: Uuid) -> MetadataResponseTopic {
-    MetadataResponseTopic {
-        error_code: ErrorCode::UnknownTopicId,
-        name: None,
-        topic_id,
-        ..Default::default()
-    }
+fn deny(name: &Str, error_code: ErrorCode) -> MetadataResponseTopic {
+    MetadataResponseTopic { error_code, name: Some(name.clone()), ..Default::default() }
+}
+
+fn nameless(topic_id: Uuid, error_code: ErrorCode) -> MetadataResponseTopic {
+    MetadataResponseTopic { error_code, name: None, topic_id, ..Default::default() }
 }
 
 fn invalid(topics: Vec<MetadataRequestTopic>) -> MetadataResponse {

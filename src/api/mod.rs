@@ -1,5 +1,6 @@
 //! The Kafka APIs, one file each. The table below both dispatches and advertises them.
 
+mod access;
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
 mod add_raft_voter;
@@ -15,11 +16,14 @@ mod call;
 mod configs;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
+mod create_acls;
 mod create_partitions;
 mod create_topics;
+mod delete_acls;
 mod delete_groups;
 mod delete_records;
 mod delete_topics;
+mod describe_acls;
 mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
@@ -73,6 +77,8 @@ use bytes::Bytes;
 
 pub use self::call::{Call, Client, Hangup, Outcome};
 
+use self::access::needs::{Need, Nothing, OnCluster, OnGroup, OnTransactionalId, PerItem};
+use self::access::{Alter, ClusterAction, Delete, Describe, DescribeConfigs, Read, Write};
 use crate::runtime::LocalFuture;
 use crate::wire::messages;
 use crate::wire::{ApiKey, DecodeError, Decoder, Message, Request, RequestHeader};
@@ -100,18 +106,27 @@ struct Api {
     audience: Audience,
 }
 
+/// What is forwarded is judged where it runs.
 macro_rules! handle {
-    (Admins, $module:ident, $call:expr, $request:expr) => {
-        forwarding::handle($call, $request, $module::handle)
+    (Admins, $module:ident, $need:expr, $call:expr, $request:expr) => {
+        forwarding::handle($call, $request, async |call, request| match $need.admit(call, request) {
+            Ok(request) => $module::handle(call, request).await,
+            Err(denial) => Ok(denial),
+        })
     };
-    ($audience:ident, $module:ident, $call:expr, $request:expr) => {
-        $module::handle($call, $request)
-    };
+    ($audience:ident, $module:ident, $need:expr, $call:expr, $request:expr) => {{
+        let request = match $need.admit($call, $request) {
+            Ok(request) => request,
+            Err(denial) => return call::outcome(Ok::<_, Hangup>(denial)),
+        };
+        $module::handle($call, request)
+    }};
 }
 
-/// Declares the APIs that are served to each audience, each as its module and its request.
+/// Declares the APIs that are served to each audience, each as its module, its request and the rights
+/// that it needs.
 macro_rules! apis {
-    ($($audience:ident { $($module:ident::$request:ident,)* })*) => {
+    ($($audience:ident { $($module:ident::$request:ident: $need:expr,)* })*) => {
         const SERVED: &[Api] = &[$($(Api {
             key: messages::$module::$request::KEY,
             versions: messages::$module::$request::VERSIONS,
@@ -121,7 +136,9 @@ macro_rules! apis {
         fn dispatch(key: ApiKey, call: Call, body: &mut Decoder) -> Result<LocalFuture<Outcome>, Hangup> {
             $($(if key == messages::$module::$request::KEY {
                 let request = messages::$module::$request::decode(body, call.version)?;
-                return Ok(Box::pin(async move { call::outcome(handle!($audience, $module, &call, request).await) }));
+                return Ok(Box::pin(async move {
+                    call::outcome(handle!($audience, $module, $need, &call, request).await)
+                }));
             })*)*
             Err(Hangup::Unserved { key, version: call.version })
         }
@@ -130,74 +147,77 @@ macro_rules! apis {
 
 apis! {
     Clients {
-        produce::ProduceRequest,
-        fetch::FetchRequest,
-        list_offsets::ListOffsetsRequest,
-        offset_for_leader_epoch::OffsetForLeaderEpochRequest,
-        metadata::MetadataRequest,
-        describe_topic_partitions::DescribeTopicPartitionsRequest,
-        delete_records::DeleteRecordsRequest,
-        find_coordinator::FindCoordinatorRequest,
-        join_group::JoinGroupRequest,
-        sync_group::SyncGroupRequest,
-        heartbeat::HeartbeatRequest,
-        leave_group::LeaveGroupRequest,
-        consumer_group_heartbeat::ConsumerGroupHeartbeatRequest,
-        consumer_group_describe::ConsumerGroupDescribeRequest,
-        offset_commit::OffsetCommitRequest,
-        offset_fetch::OffsetFetchRequest,
-        list_groups::ListGroupsRequest,
-        describe_groups::DescribeGroupsRequest,
-        delete_groups::DeleteGroupsRequest,
-        offset_delete::OffsetDeleteRequest,
-        list_config_resources::ListConfigResourcesRequest,
-        describe_log_dirs::DescribeLogDirsRequest,
-        alter_replica_log_dirs::AlterReplicaLogDirsRequest,
-        init_producer_id::InitProducerIdRequest,
-        list_transactions::ListTransactionsRequest,
-        describe_transactions::DescribeTransactionsRequest,
-        describe_producers::DescribeProducersRequest,
-        write_txn_markers::WriteTxnMarkersRequest,
-        txn_offset_commit::TxnOffsetCommitRequest,
-        end_txn::EndTxnRequest,
-        add_offsets_to_txn::AddOffsetsToTxnRequest,
-        add_partitions_to_txn::AddPartitionsToTxnRequest,
+        produce::ProduceRequest: PerItem,
+        fetch::FetchRequest: PerItem,
+        list_offsets::ListOffsetsRequest: PerItem,
+        offset_for_leader_epoch::OffsetForLeaderEpochRequest: PerItem,
+        metadata::MetadataRequest: PerItem,
+        describe_topic_partitions::DescribeTopicPartitionsRequest: PerItem,
+        delete_records::DeleteRecordsRequest: PerItem,
+        find_coordinator::FindCoordinatorRequest: PerItem,
+        join_group::JoinGroupRequest: OnGroup(Read),
+        sync_group::SyncGroupRequest: OnGroup(Read),
+        heartbeat::HeartbeatRequest: OnGroup(Read),
+        leave_group::LeaveGroupRequest: OnGroup(Read),
+        consumer_group_heartbeat::ConsumerGroupHeartbeatRequest: OnGroup(Read),
+        consumer_group_describe::ConsumerGroupDescribeRequest: PerItem,
+        offset_commit::OffsetCommitRequest: OnGroup(Read),
+        offset_fetch::OffsetFetchRequest: PerItem,
+        list_groups::ListGroupsRequest: PerItem,
+        describe_groups::DescribeGroupsRequest: PerItem,
+        delete_groups::DeleteGroupsRequest: PerItem,
+        offset_delete::OffsetDeleteRequest: OnGroup(Delete),
+        list_config_resources::ListConfigResourcesRequest: OnCluster(DescribeConfigs),
+        describe_log_dirs::DescribeLogDirsRequest: OnCluster(Describe),
+        alter_replica_log_dirs::AlterReplicaLogDirsRequest: OnCluster(Alter),
+        init_producer_id::InitProducerIdRequest: PerItem,
+        list_transactions::ListTransactionsRequest: PerItem,
+        describe_transactions::DescribeTransactionsRequest: PerItem,
+        describe_producers::DescribeProducersRequest: PerItem,
+        write_txn_markers::WriteTxnMarkersRequest: PerItem,
+        txn_offset_commit::TxnOffsetCommitRequest: (OnTransactionalId(Write), OnGroup(Read)),
+        end_txn::EndTxnRequest: OnTransactionalId(Write),
+        add_offsets_to_txn::AddOffsetsToTxnRequest: (OnTransactionalId(Write), OnGroup(Read)),
+        add_partitions_to_txn::AddPartitionsToTxnRequest: PerItem,
     }
     Anybody {
-        api_versions::ApiVersionsRequest,
-        describe_cluster::DescribeClusterRequest,
-        describe_configs::DescribeConfigsRequest,
+        api_versions::ApiVersionsRequest: Nothing,
+        describe_cluster::DescribeClusterRequest: PerItem,
+        describe_configs::DescribeConfigsRequest: PerItem,
+        describe_acls::DescribeAclsRequest: OnCluster(Describe),
     }
     Admins {
-        create_topics::CreateTopicsRequest,
-        create_partitions::CreatePartitionsRequest,
-        delete_topics::DeleteTopicsRequest,
-        alter_configs::AlterConfigsRequest,
-        incremental_alter_configs::IncrementalAlterConfigsRequest,
-        describe_quorum::DescribeQuorumRequest,
-        add_raft_voter::AddRaftVoterRequest,
-        remove_raft_voter::RemoveRaftVoterRequest,
-        elect_leaders::ElectLeadersRequest,
-        alter_partition_reassignments::AlterPartitionReassignmentsRequest,
-        list_partition_reassignments::ListPartitionReassignmentsRequest,
-        unregister_broker::UnregisterBrokerRequest,
+        create_topics::CreateTopicsRequest: PerItem,
+        create_partitions::CreatePartitionsRequest: PerItem,
+        delete_topics::DeleteTopicsRequest: PerItem,
+        alter_configs::AlterConfigsRequest: PerItem,
+        incremental_alter_configs::IncrementalAlterConfigsRequest: PerItem,
+        create_acls::CreateAclsRequest: OnCluster(Alter),
+        delete_acls::DeleteAclsRequest: OnCluster(Alter),
+        describe_quorum::DescribeQuorumRequest: OnCluster(Describe),
+        add_raft_voter::AddRaftVoterRequest: OnCluster(Alter),
+        remove_raft_voter::RemoveRaftVoterRequest: OnCluster(Alter),
+        elect_leaders::ElectLeadersRequest: OnCluster(Alter),
+        alter_partition_reassignments::AlterPartitionReassignmentsRequest: OnCluster(Alter),
+        list_partition_reassignments::ListPartitionReassignmentsRequest: OnCluster(Describe),
+        unregister_broker::UnregisterBrokerRequest: OnCluster(Alter),
     }
     Brokers {
-        join_core::JoinCoreRequest,
+        join_core::JoinCoreRequest: OnCluster(ClusterAction),
     }
     Controllers {
-        raft::RaftRequest,
-        meet_controller::MeetControllerRequest,
-        fetch_metadata::FetchMetadataRequest,
-        alter_partition::AlterPartitionRequest,
-        allocate_producer_ids::AllocateProducerIdsRequest,
-        offline_replicas::OfflineReplicasRequest,
-        broker_registration::BrokerRegistrationRequest,
-        broker_heartbeat::BrokerHeartbeatRequest,
-        envelope::EnvelopeRequest,
+        raft::RaftRequest: OnCluster(ClusterAction),
+        meet_controller::MeetControllerRequest: OnCluster(ClusterAction),
+        fetch_metadata::FetchMetadataRequest: OnCluster(ClusterAction),
+        alter_partition::AlterPartitionRequest: OnCluster(ClusterAction),
+        allocate_producer_ids::AllocateProducerIdsRequest: OnCluster(ClusterAction),
+        offline_replicas::OfflineReplicasRequest: OnCluster(ClusterAction),
+        broker_registration::BrokerRegistrationRequest: OnCluster(ClusterAction),
+        broker_heartbeat::BrokerHeartbeatRequest: OnCluster(ClusterAction),
+        envelope::EnvelopeRequest: OnCluster(ClusterAction),
     }
     Peers {
-        hello::HelloRequest,
+        hello::HelloRequest: PerItem,
     }
 }
 

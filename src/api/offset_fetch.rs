@@ -3,18 +3,20 @@
 use std::collections::BTreeMap;
 
 use super::Call;
+use super::access::{Describe, Resource, sift};
 use crate::group::FetchOffsets;
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
 use crate::wire::messages::offset_fetch::{
     OffsetFetchRequest, OffsetFetchRequestGroup, OffsetFetchRequestTopic, OffsetFetchRequestTopics,
-    OffsetFetchResponse, OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponseTopic,
-    OffsetFetchResponseTopics,
+    OffsetFetchResponse, OffsetFetchResponseGroup, OffsetFetchResponsePartition,
+    OffsetFetchResponsePartitions, OffsetFetchResponseTopic, OffsetFetchResponseTopics,
 };
 
 /// Before this version a group's error is repeated in each partition.
 const HAS_GROUP_ERROR: i16 = 2;
 const BATCHED: i16 = 8;
+const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 10;
 /// How often one request may name a group. Each mention of a few bytes can ask for all its offsets.
 const MAX_MENTIONS: usize = 4;
 
@@ -58,12 +60,38 @@ async fn fetch_one(call: &Call, request: OffsetFetchRequest) -> Result<OffsetFet
 
 async fn fetch(
     call: &Call,
-    request: OffsetFetchRequestGroup,
+    mut request: OffsetFetchRequestGroup,
     require_stable: bool,
 ) -> Result<Result<Vec<OffsetFetchResponseTopics>, ErrorCode>, Stopped> {
     let group_id = request.group_id.clone();
+    if let Err(error_code) = call.require(Describe, Resource::Group(&group_id)) {
+        return Ok(Err(error_code));
+    }
+    let denied = request.topics.as_mut().map(|topics| sift(topics, |topic| deny(call, topic)));
     let fetch = FetchOffsets { request, version: call.version, require_stable };
-    Ok(call.shard.ask_group(&group_id, fetch).await?.flatten())
+    Ok(call.shard.ask_group(&group_id, fetch).await?.flatten().map(|mut topics| {
+        match denied {
+            Some(denied) => topics.extend(denied),
+            None => topics.retain(|topic| call.may(Describe, Resource::Topic(&topic.name))),
+        }
+        topics
+    }))
+}
+
+fn deny(call: &Call, topic: &OffsetFetchRequestTopics) -> Option<OffsetFetchResponseTopics> {
+    let id = (call.version >= FIRST_VERSION_WITH_TOPIC_IDS).then_some(topic.topic_id);
+    let error_code = call.require_on_topic(Describe, &topic.name, id).err()?;
+    let partitions = topic.partition_indexes.iter().map(|&partition_index| OffsetFetchResponsePartitions {
+        partition_index,
+        committed_offset: -1,
+        error_code,
+        ..Default::default()
+    });
+    Some(OffsetFetchResponseTopics {
+        name: topic.name.clone(),
+        topic_id: topic.topic_id,
+        partitions: partitions.collect(),
+    })
 }
 
 fn batched_form(topic: &OffsetFetchRequestTopic) -> OffsetFetchRequestTopics {

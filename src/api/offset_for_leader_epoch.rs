@@ -1,6 +1,7 @@
 //! OffsetForLeaderEpoch.
 
 use super::Call;
+use super::access::{ClusterAction, Describe, Resource};
 use crate::shard::{Asker, Found, Query, Stopped, Target};
 use crate::wire::ErrorCode;
 use crate::wire::messages::offset_for_leader_epoch::{
@@ -14,7 +15,13 @@ pub async fn handle(
     let image = call.shard.image();
     let asked =
         request.topics.iter().flat_map(|topic| topic.partitions.iter().map(|asked| (&topic.topic, asked)));
+    let is_node = call.may(ClusterAction, Resource::Cluster);
     let queries = asked.map(|(topic, asked)| {
+        match request.replica_id {
+            _ if is_node => {}
+            0.. => call.require_to_be_replica()?,
+            _ => call.require(Describe, Resource::Topic(topic))?,
+        }
         Ok(Query {
             partition: image
                 .partition_id(topic, asked.partition)

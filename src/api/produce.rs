@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
+use super::access::Resource;
 use super::leaders::Leaders;
 use super::transactions::Knows;
 use super::{Call, Hangup};
@@ -10,7 +11,7 @@ use crate::partition::Acks;
 use crate::partition::producers::Protocol;
 use crate::shard::{Append, ByCore, Enrolment, Outcome, Produced, Terms};
 use crate::wire::ErrorCode;
-use crate::wire::batch::Rejection;
+use crate::wire::batch::{BatchHeader, Rejection};
 use crate::wire::messages::produce::{
     BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse, ProduceRequest,
     ProduceResponse, TopicProduceData, TopicProduceResponse,
@@ -30,9 +31,10 @@ pub async fn handle(call: &Call, mut request: ProduceRequest) -> Result<Option<P
         timeout_ms: request.timeout_ms.try_into().unwrap_or(0),
     };
     let protocol = Protocol::bumping_if(call.version >= FIRST_BUMPING_VERSION);
+    let admitted = admit_transaction(call, &request);
     let enrolment =
         request.transactional_id.take().map(|transactional_id| Enrolment { transactional_id, protocol });
-    let (mut responses, by_owner) = route(call, request);
+    let (mut responses, by_owner) = route(call, request, admitted);
     let asked: smallvec::SmallVec<[_; 2]> = (by_owner.ending_with(shard.core()).into_iter())
         .map(|(owner, batches)| {
             shard.ask(owner, Append { batches, version: call.version, terms, enrolment: enrolment.clone() })
@@ -54,8 +56,23 @@ pub async fn handle(call: &Call, mut request: ProduceRequest) -> Result<Option<P
     }
 }
 
+/// What counts is whether a batch is part of a transaction, whatever the request says.
+fn admit_transaction(call: &Call, request: &ProduceRequest) -> Result<(), ErrorCode> {
+    let partitions = request.topic_data.iter().flat_map(|topic| &topic.partition_data);
+    let mut batches = partitions.filter_map(|sent| sent.records.as_deref());
+    if !call.has_authorizer() || !batches.any(BatchHeader::claims_transaction) {
+        return Ok(());
+    }
+    let id = request.transactional_id.as_ref().ok_or(ErrorCode::TransactionalIdAuthorizationFailed)?;
+    call.require_write(Resource::TransactionalId(id))
+}
+
 /// The response's outline, with the refusals that need no owner, and the batches for each owner.
-fn route(call: &Call, request: ProduceRequest) -> (Vec<TopicProduceResponse>, ByCore<Produced>) {
+fn route(
+    call: &Call,
+    request: ProduceRequest,
+    admitted: Result<(), ErrorCode>,
+) -> (Vec<TopicProduceResponse>, ByCore<Produced>) {
     let (image, mut by_owner) = (call.shard.image(), ByCore::default());
     let mut responses = Vec::with_capacity(request.topic_data.len());
     let (mut last, mut others) = (None, FxHashSet::default());
@@ -67,7 +84,7 @@ fn route(call: &Call, request: ProduceRequest) -> (Vec<TopicProduceResponse>, By
         })
     };
     for data in request.topic_data {
-        let topic = find_topic(&image, &data, call.version);
+        let topic = admitted.and_then(|()| find_topic(call, &image, &data));
         let mut partition_responses = Vec::with_capacity(data.partition_data.len());
         for sent in data.partition_data {
             let place = (responses.len(), partition_responses.len());
@@ -113,13 +130,14 @@ fn name_leaders(call: &Call, responses: &mut [TopicProduceResponse]) -> Vec<Node
     leaders.endpoints(|node_id, host, port, rack| NodeEndpoint { node_id, host, port, rack })
 }
 
-fn find_topic<'a>(image: &'a Image, data: &TopicProduceData, version: i16) -> Result<&'a Topic, ErrorCode> {
-    Ok(match version {
-        FIRST_VERSION_WITH_TOPIC_IDS.. => {
-            image.topic_by_id(data.topic_id).ok_or(ErrorCode::UnknownTopicId)?
-        }
-        _ => image.topic(&data.name).ok_or(ErrorCode::UnknownTopicOrPartition)?,
-    })
+/// A name is judged whether or not a topic has it, so that a denial tells nothing.
+fn find_topic<'a>(call: &Call, image: &'a Image, data: &TopicProduceData) -> Result<&'a Topic, ErrorCode> {
+    if call.version >= FIRST_VERSION_WITH_TOPIC_IDS {
+        let topic = image.topic_by_id(data.topic_id).ok_or(ErrorCode::UnknownTopicId)?;
+        return call.require_write(Resource::Topic(&topic.name)).map(|()| &**topic);
+    }
+    call.require_write(Resource::Topic(&data.name))?;
+    Ok(image.topic(&data.name).ok_or(ErrorCode::UnknownTopicOrPartition)?)
 }
 
 fn writable(topic: &Topic, index: i32, acks: i16) -> Result<PartitionId, ErrorCode> {

@@ -7,29 +7,6 @@ use crate::controller::{Refusal, check_topic_name};
 use crate::metadata::{Broker, BrokerId, Endpoint, Image, Partition};
 use crate::wire::ErrorCode;
 
-/// Sets of operations, each a bit at its ACL code. With no authorizer, all that apply are allowed.
-pub mod operations {
-    const READ: i32 = 1 << 3;
-    const WRITE: i32 = 1 << 4;
-    const CREATE: i32 = 1 << 5;
-    const DELETE: i32 = 1 << 6;
-    const ALTER: i32 = 1 << 7;
-    const DESCRIBE: i32 = 1 << 8;
-    const CLUSTER_ACTION: i32 = 1 << 9;
-    const DESCRIBE_CONFIGS: i32 = 1 << 10;
-    const ALTER_CONFIGS: i32 = 1 << 11;
-    const IDEMPOTENT_WRITE: i32 = 1 << 12;
-
-    const SHARED: i32 = CREATE | ALTER | DESCRIBE | DESCRIBE_CONFIGS | ALTER_CONFIGS;
-    pub const ON_TOPIC: i32 = SHARED | READ | WRITE | DELETE;
-    pub const ON_GROUP: i32 = READ | DELETE | DESCRIBE | DESCRIBE_CONFIGS | ALTER_CONFIGS;
-    pub const ON_CLUSTER: i32 = SHARED | CLUSTER_ACTION | IDEMPOTENT_WRITE;
-
-    pub fn if_asked(asked: bool, operations: i32) -> i32 {
-        if asked { operations } else { i32::MIN }
-    }
-}
-
 /// The error for a name that no topic has.
 pub fn absent(name: &str) -> ErrorCode {
     check_topic_name(name).map_or_else(|refusal| refusal.code, |()| ErrorCode::UnknownTopicOrPartition)

@@ -1,6 +1,7 @@
 //! WriteTxnMarkers: answered when the markers have committed.
 
 use super::Call;
+use super::access::{Alter, ClusterAction, Resource};
 use crate::partition::producers::Protocol;
 use crate::shard::{MarkerFor, Stopped};
 use crate::wire::ErrorCode;
@@ -14,6 +15,13 @@ pub async fn handle(
     call: &Call,
     request: WriteTxnMarkersRequest,
 ) -> Result<WriteTxnMarkersResponse, Stopped> {
+    // Admins write markers to abort a transaction that hangs.
+    if !call.may(Alter, Resource::Cluster)
+        && let Err(code) = call.require(ClusterAction, Resource::Cluster)
+    {
+        let markers = request.markers.into_iter().map(|sent| result(sent, &mut std::iter::repeat(code)));
+        return Ok(WriteTxnMarkersResponse { markers: markers.collect() });
+    }
     let image = call.shard.image();
     let markers = request.markers.iter().flat_map(|sent| {
         let WritableTxnMarker {

@@ -39,6 +39,8 @@ pub enum ClientError {
     OtherCluster { theirs: Str, ours: Str },
     #[error("node {found} is at the address of node {expected}")]
     OtherNode { found: i32, expected: i32 },
+    #[error("it does not let this node in: {}", .0.escape_debug())]
+    Denied(Str),
     #[error("broker {id} has not registered a listener called {listener}")]
     NoEndpoint { id: i32, listener: Str },
     #[error("the broker and this client have no version of {0} in common")]

@@ -44,6 +44,9 @@ impl Connection {
         let socket = runtime.connect(&endpoint.host, endpoint.port).await?;
         let mut connection = Self::new(socket, PEER_CLIENT_ID, ApiKey::Hello);
         let hello = connection.call(&HelloRequest {}).await?;
+        if let Some(advice) = hello.denial {
+            return Err(ClientError::Denied(advice));
+        }
         if let Some((theirs, ours)) = hello.cluster_id.zip(expected.cluster_id)
             && theirs != ours
         {

@@ -2,8 +2,10 @@
 
 use std::env;
 use std::path::{self, Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
+use super::authorizer::AuthorizerConfig;
 use super::cluster::{MembershipConfig, QuorumConfig, Roles};
 use super::consumer::ConsumerConfig;
 use super::coordinators::{CoordinatorLog, TransactionConfig};
@@ -55,6 +57,8 @@ pub struct BrokerConfig {
     pub group: GroupConfig,
     pub transaction: TransactionConfig,
     pub fetcher: FetcherConfig,
+    /// `None` allows everything.
+    pub authorizer: Option<Arc<AuthorizerConfig>>,
 
     /// Absolute, distinct, and at least one.
     pub log_dirs: Vec<PathBuf>,
@@ -146,7 +150,7 @@ impl BrokerConfig {
     }
 
     pub(super) fn new(given: &Given) -> Result<Self, ConfigError> {
-        let (fixed, warnings) = given.check()?;
+        let (fixed, mut warnings) = given.check()?;
         let layers = Layers::fixed(&fixed);
         let get = |name| layers.broker_value(name);
         let text = |name| get(name).optional().map(Value::text).filter(|text| !text.is_empty());
@@ -184,6 +188,7 @@ impl BrokerConfig {
             replica_lag_time_max: get("replica.lag.time.max.ms").millis(),
             selects_replicas: text("replica.selector.class").is_some(),
             fetcher: FetcherConfig::new(layers),
+            authorizer: AuthorizerConfig::new(given, layers, &mut warnings)?.map(Arc::new),
             group: GroupConfig::new(layers),
             transaction: TransactionConfig::new(layers),
 

@@ -5,7 +5,6 @@ const NAMES: &str = include_str!("foreign.txt");
 
 const NO_TLS: &str = "TLS is not supported";
 const NO_AUTHENTICATION: &str = "authentication is not supported";
-const NO_AUTHORIZATION: &str = "authorization is not supported";
 const NO_PLUGINS: &str = "Java plug-ins are not supported";
 const DEFAULT_PRINCIPALS: &str =
     "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder";
@@ -20,9 +19,6 @@ pub const UNSUPPORTED: &[(&str, &str, &str)] = &[
     ("security.inter.broker.protocol", "PLAINTEXT", "only PLAINTEXT is supported"),
     ("security.providers", "", NO_PLUGINS),
     ("principal.builder.class", DEFAULT_PRINCIPALS, NO_PLUGINS),
-    ("authorizer.class.name", "", NO_AUTHORIZATION),
-    ("super.users", "", NO_AUTHORIZATION),
-    ("allow.everyone.if.no.acl.found", "true", NO_AUTHORIZATION),
     ("create.topic.policy.class.name", "", NO_PLUGINS),
     ("alter.config.policy.class.name", "", NO_PLUGINS),
     ("config.providers", "", NO_PLUGINS),

@@ -2,6 +2,7 @@
 //!
 //! One table, in `table.rs`, drives parsing, validation, DescribeConfigs and docs/settings.md.
 
+mod authorizer;
 mod broker;
 mod cluster;
 mod consumer;
@@ -26,6 +27,7 @@ mod validate;
 
 use std::collections::BTreeMap;
 
+pub use authorizer::AuthorizerConfig;
 pub use broker::{BrokerConfig, GroupConfig};
 pub use cluster::{NO_NODE_ID, QuorumConfig, Roles};
 pub use consumer::{Assignor, ConsumerConfig, ConsumerSettings};

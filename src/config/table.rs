@@ -64,6 +64,7 @@ pub const BROKER: &[(&str, &[Setting])] = &[
     ("Replication", REPLICATION),
     ("Groups", GROUPS),
     ("Transactions", TRANSACTIONS),
+    ("ACLs", ACLS),
     ("Storage", STORAGE),
     ("Defaults for topics", TOPIC_DEFAULTS),
     ("Millrace's own", MILLRACE),
@@ -175,6 +176,13 @@ const TRANSACTIONS: &[Setting] = &[
     key("transaction.state.log.min.isr", int(1), "The min.insync.replicas that __transaction_state is created with.").default("2"),
     key("transaction.state.log.segment.bytes", SEGMENT_BYTES, "The segment.bytes that __transaction_state is created with.").default("104857600"),
     key("transaction.state.log.load.buffer.size", int(1), "How many bytes of __transaction_state are read at a time when it is loaded, up to 64 KiB.").default("5242880"),
+];
+
+#[rustfmt::skip]
+const ACLS: &[Setting] = &[
+    key("authorizer.class.name", Text, "org.apache.kafka.metadata.authorizer.StandardAuthorizer switches ACLs on. Set it on every node.").default(""),
+    key("super.users", Text, "Principals that may do anything, with semicolons between them, as in User:admin;User:node.").internal(),
+    key("allow.everyone.if.no.acl.found", Boolean, "Whether a resource that no ACL is about is open to everybody.").default("false").internal(),
 ];
 
 #[rustfmt::skip]

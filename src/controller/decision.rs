@@ -58,6 +58,10 @@ impl Refusal {
         Self::constant(ErrorCode::UnknownTopicOrPartition, "No topic has this name.")
     }
 
+    pub fn unknown_topic_id() -> Self {
+        Self::constant(ErrorCode::UnknownTopicId, "No topic has this id.")
+    }
+
     pub fn unknown_partition() -> Self {
         Self::constant(ErrorCode::UnknownTopicOrPartition, "The topic has no such partition.")
     }

@@ -43,8 +43,6 @@ fn find<'a>(image: &'a Image, wanted: &DeleteTopicState) -> Result<&'a Arc<Topic
         (None, Uuid::ZERO) | (Some(_), _) => {
             Err(Refusal::new(ErrorCode::InvalidRequest, "Give a topic's name or its id, and not both."))
         }
-        (None, id) => image
-            .topic_by_id(id)
-            .ok_or_else(|| Refusal::new(ErrorCode::UnknownTopicId, "No topic has this id.")),
+        (None, id) => image.topic_by_id(id).ok_or_else(Refusal::unknown_topic_id),
     }
 }

@@ -3,6 +3,7 @@
 //! A [`Command`] is decided against the image that the whole log leads to, committed or not, and
 //! becomes one entry. Everybody else sees only the image that replaying committed entries builds.
 
+mod acls;
 mod alter_partition;
 mod changes;
 mod configs;

@@ -44,6 +44,7 @@ impl Machine for Coordinator {
         let mut cx = Context {
             now,
             config: config.group.clone(),
+            authorizer: config.authorizer.clone(),
             image: cluster.image,
             image_serial: 0,
             random: fastrand::Rng::with_seed(seed),

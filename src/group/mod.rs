@@ -35,7 +35,7 @@ pub use operation::{
 use self::membership::Membership;
 use self::offsets::Offsets;
 use self::pending::Pending;
-use crate::config::GroupConfig;
+use crate::config::{AuthorizerConfig, GroupConfig};
 use crate::coordinator::{Now, Outbox};
 use crate::metadata::Image;
 use crate::metrics::GroupProtocol as Protocol;
@@ -53,6 +53,7 @@ pub enum Errand {
 struct Context {
     now: Now,
     config: GroupConfig,
+    authorizer: Option<Arc<AuthorizerConfig>>,
     image: Arc<Image>,
     /// Rises with each image, so that a group can tell whether it has seen this one.
     image_serial: u64,

@@ -1,6 +1,7 @@
 //! What a coordinator can be asked, and what it answers.
 
 use super::{Coordinator, ListGroups, Refusal};
+use crate::acl::Requester;
 use crate::coordinator::{Producer, operations};
 use crate::wire::batch::Marker;
 use crate::wire::messages::consumer_group_describe;
@@ -61,6 +62,8 @@ pub struct ConsumerHeartbeat {
     pub request: ConsumerGroupHeartbeatRequest,
     pub client_id: Str,
     pub client_host: Str,
+    /// `None` without an authorizer.
+    pub requester: Option<Box<Requester>>,
 }
 
 impl ConsumerHeartbeat {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 
-use super::{Broker, BrokerId, Configs, Endpoint, METADATA_VERSIONS, Partition, PartitionId, Topic};
+use super::{Acls, Broker, BrokerId, Configs, Endpoint, METADATA_VERSIONS, Partition, PartitionId, Topic};
 use crate::wire::{Str, Uuid};
 
 /// Cloning an image costs the same at any size, and the clone shares whatever it does not change:
@@ -15,6 +15,7 @@ pub struct Image {
     pub(super) cluster_id: Str,
     pub(super) metadata_version: Option<i16>,
     pub(super) brokers: OrdMap<BrokerId, Arc<Broker>>,
+    pub(super) acls: Arc<Acls>,
     pub(super) topics: OrdMap<Str, Arc<Topic>>,
     pub(super) topics_by_id: OrdMap<Uuid, Arc<Topic>>,
     pub(super) names_by_collision_key: OrdMap<Str, Str>,
@@ -61,6 +62,11 @@ impl Image {
     /// The brokers that have this listener, and where.
     pub fn brokers_on(&self, listener: &str) -> impl Iterator<Item = (&Broker, &Endpoint)> {
         self.brokers().filter_map(move |broker| Some((broker, broker.endpoint(listener)?)))
+    }
+
+    /// The same `Arc` for as long as none changes.
+    pub fn acls(&self) -> &Arc<Acls> {
+        &self.acls
     }
 
     pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {

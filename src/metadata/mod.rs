@@ -1,6 +1,8 @@
 //! What the cluster knows about itself: the records of the metadata log, and the [`Image`] that
 //! replaying them builds.
 
+mod acl;
+mod acls;
 mod broker;
 mod image;
 mod partition;
@@ -14,6 +16,8 @@ mod topic;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+pub use acl::{Acl, AclEntry, Operation, PatternType, Permission, ResourceType, WILDCARD};
+pub use acls::{AclPattern, Acls};
 pub use broker::{Broker, BrokerId, Endpoint};
 pub use image::Image;
 pub use partition::{NO_LEADER, Partition, PartitionId};

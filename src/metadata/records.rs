@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::{Broker, BrokerId, Configs, Partition};
+use super::{Acl, Broker, BrokerId, Configs, Partition};
 use crate::wire::{DecodeError, Decoder, Encoder, Field, Format, Message, Str, Uuid, structs};
 
 /// A partition whose lists are all but empty takes over four times its bytes.
@@ -139,6 +139,8 @@ records! {
     RemoveBroker(RemoveBrokerRecord) = 8, version 0;
     MetadataVersion(MetadataVersionRecord) = 9, version 0;
     GroupConfigs(GroupConfigsRecord) = 10, version 0;
+    Acl(Acl) = 13, version 0;
+    RemoveAcl(Acl) = 14, version 0;
 }
 
 /// Lays records end to end, as an entry of the log or a snapshot holds them.

@@ -18,6 +18,8 @@ impl Image {
         match record {
             Record::Cluster(record) => self.cluster_id = record.cluster_id.clone(),
             Record::Broker(broker) => drop(self.brokers.insert(broker.id, Arc::new(broker.clone()))),
+            Record::Acl(acl) => Arc::make_mut(&mut self.acls).insert(acl),
+            Record::RemoveAcl(acl) => Arc::make_mut(&mut self.acls).remove(acl),
             Record::Topic(record) => self.add_topic(record)?,
             Record::Partitions(record) => self.set_partitions(record)?,
             Record::RemoveTopic(record) => self.remove_topic(record.topic_id)?,
@@ -58,6 +60,7 @@ impl Image {
         let version =
             self.metadata_version.map(|level| Record::MetadataVersion(MetadataVersionRecord { level }));
         let brokers = self.brokers().cloned().map(Record::Broker);
+        let acls = self.acls.iter().map(Record::Acl);
         let configs = self.broker_configs.iter().map(|(&broker, configs)| {
             Record::BrokerConfigs(BrokerConfigsRecord { broker, configs: Setting::list(configs) })
         });
@@ -65,7 +68,14 @@ impl Image {
             Record::GroupConfigs(GroupConfigsRecord { group: group.clone(), configs: Setting::list(configs) })
         });
         let topics = self.topics().flat_map(|topic| topic_records(topic));
-        cluster.into_iter().chain(version).chain(brokers).chain(configs).chain(groups).chain(topics)
+        cluster
+            .into_iter()
+            .chain(version)
+            .chain(brokers)
+            .chain(acls)
+            .chain(configs)
+            .chain(groups)
+            .chain(topics)
     }
 
     fn add_topic(&mut self, TopicRecord { name, topic_id }: &TopicRecord) -> Result<(), RecordError> {

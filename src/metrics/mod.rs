@@ -45,6 +45,8 @@ pub struct Counts {
     pub bytes_sent_by_sendfile: Counter,
     /// Fetched regions that were not in the page cache.
     pub cold_reads: Counter,
+    /// Operations that the ACLs did not allow.
+    pub denials: Counter,
     pub fetch_sessions: Gauge,
     pub fetch_session_partitions: Gauge,
     pub fetch_session_evictions: Counter,

@@ -46,6 +46,7 @@ const PER_CORE: &[Metric] = &[
     ("millrace_sent_copy_bytes", "Bytes sent to clients from memory.", Count(|s| s.counts.bytes_sent_by_copy.get())),
     ("millrace_sent_sendfile_bytes", "Bytes sent to clients by sendfile.", Count(|s| s.counts.bytes_sent_by_sendfile.get())),
     ("millrace_cold_reads", "Fetched ranges that had to be read from the disk first.", Count(|s| s.counts.cold_reads.get())),
+    ("millrace_authorization_denials", "Operations that the ACLs did not allow.", Count(|s| s.counts.denials.get())),
     ("millrace_oldest_open_transaction_seconds", "The age of the oldest transaction that is open in a partition led here.", Age(|s| s.counts.oldest_transaction_ms.get())),
     ("millrace_fetch_sessions", "Incremental fetch sessions.", Level(|s| s.counts.fetch_sessions.get())),
     ("millrace_fetch_session_partitions", "Partitions that fetch sessions hold.", Level(|s| s.counts.fetch_session_partitions.get())),

@@ -6,7 +6,7 @@ use crate::wire::Str;
 
 /// In Kafka's form, such as `User:alice`. The other end may have chosen the text, so only `Debug` prints it.
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Principal(Str);
+pub struct Principal(pub(super) Str);
 
 /// Whoever has not logged in.
 impl Default for Principal {

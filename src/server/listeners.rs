@@ -130,6 +130,7 @@ fn serve(shard: &Rc<Shard>, role: Role, arrival: Arrival, budget: &Rc<Budget>) {
         connection: shard.number_connection(),
         peer: accepted.peer,
         principal: Default::default(),
+        access: Default::default(),
         listener: listener.name.as_str().into(),
         on_controller_listener: listener.is_controller,
         is_follower,

@@ -29,6 +29,8 @@ pub struct Entry {
     pub is_active: bool,
     /// The id and name of the topic that it last stood for.
     resolved: Option<(Uuid, Str)>,
+    /// The name under which the reader has been allowed to read it.
+    cleared: Option<Str>,
     position: Position,
     max_bytes: usize,
     /// What the client was last told.
@@ -88,6 +90,7 @@ impl Entry {
             rank,
             is_active: false,
             resolved: None,
+            cleared: None,
             position: Position {
                 offset: -1,
                 current_leader_epoch: -1,
@@ -198,13 +201,19 @@ impl Entry {
         }
     }
 
-    pub fn ask(&mut self, image: &Image, ticket: Ticket, wants_more: bool) -> Option<Question> {
+    pub fn ask(
+        &mut self,
+        image: &Image,
+        ticket: Ticket,
+        wants_more: bool,
+        may_read: impl Fn(&str) -> bool,
+    ) -> Option<Question> {
         let has_lapsed = matches!(self.report(), Some(Report::Read(Reading { reach: Reach::Lapsed, .. })));
         if !(matches!(self.knowledge, Knowledge::None) || has_lapsed && wants_more) {
             return None;
         }
         self.knowledge = Knowledge::Asked { serial: ticket.serial };
-        match self.resolve(image) {
+        match self.clear(image, may_read).and_then(|()| self.resolve(image)) {
             Ok(partition) => {
                 Some(Question { ticket, partition, position: self.position, max_bytes: self.max_bytes })
             }
@@ -213,6 +222,22 @@ impl Entry {
                 None
             }
         }
+    }
+
+    /// A name is judged whether or not a topic has it, so that a denial tells nothing.
+    fn clear(&mut self, image: &Image, may_read: impl Fn(&str) -> bool) -> Result<(), ErrorCode> {
+        if self.cleared.is_none() {
+            let name =
+                if self.name.topic.is_empty() { &self.find_topic(image)?.name } else { &self.name.topic };
+            self.cleared =
+                Some(may_read(name).then(|| name.clone()).ok_or(ErrorCode::TopicAuthorizationFailed)?);
+        }
+        Ok(())
+    }
+
+    /// Returns whether the reader has lost its right, and with it whatever was waiting to be sent.
+    pub fn revoke_unless(&mut self, may_read: impl Fn(&str) -> bool) -> bool {
+        self.cleared.take_if(|name| !may_read(name)).map(|_| self.forget()).is_some()
     }
 
     fn resolve(&mut self, image: &Image) -> Result<PartitionId, ErrorCode> {

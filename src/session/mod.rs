@@ -4,6 +4,7 @@
 //! records by itself; until it does, the session never looks at it.
 
 mod cache;
+mod clearance;
 mod entry;
 mod fetcher;
 
@@ -14,6 +15,7 @@ use slab::Slab;
 pub use self::cache::{Cache, Opened, SessionKey, home_core};
 pub use self::fetcher::FetcherSession;
 
+use self::clearance::Clearance;
 use self::entry::{Entry, Name, Room};
 use crate::metadata::{Image, PartitionId};
 use crate::partition::{Marks, Position, Reader, Report};
@@ -82,6 +84,7 @@ impl Haste {
 #[derive(Default)]
 pub struct Session {
     reader: Option<Reader>,
+    clearance: Option<Box<Clearance>>,
     haste: Haste,
     /// Tells it from earlier sessions under the same key, whose reports may still be on their way.
     generation: u64,
@@ -192,14 +195,20 @@ impl Session {
     }
 
     /// Passes on each read that is needed, in the order that the answer will have.
-    pub fn ask(&mut self, image: &Image, limits: Limits, mut ask: impl FnMut(Question)) {
+    pub fn ask(
+        &mut self,
+        image: &Image,
+        limits: Limits,
+        may_read: impl Fn(&str) -> bool,
+        mut ask: impl FnMut(Question),
+    ) {
         self.active.sort_unstable_by_key(|&slot| self.entries[slot].rank);
         // A partition that has stopped reporting matters only while there is too little to send.
         let wants_more = self.progress(limits) == Progress::Waiting;
         for &slot in &self.active {
             self.counter += 1;
             let ticket = Ticket { generation: self.generation, slot, serial: self.counter };
-            self.entries[slot].ask(image, ticket, wants_more).into_iter().for_each(&mut ask);
+            self.entries[slot].ask(image, ticket, wants_more, &may_read).into_iter().for_each(&mut ask);
         }
     }
 

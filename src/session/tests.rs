@@ -76,7 +76,7 @@ impl Reader {
 
     fn ask(&mut self, limits: Limits) -> Progress {
         let mut questions = Vec::new();
-        self.session.ask(&self.image, limits, |question| questions.push(question));
+        self.session.ask(&self.image, limits, |_| true, |question| questions.push(question));
         for Question { ticket, partition, position, .. } in questions {
             self.questions += 1;
             self.tickets.insert(partition.index, ticket);
@@ -245,7 +245,7 @@ fn a_deferred_partition_holds_up_no_other_and_is_not_starved_by_them() {
     reader.ends[0] = 3;
     reader.session.update(&as_follower([(0, 1)]), Listing::Incremental);
     let mut deferred = None;
-    reader.session.ask(&reader.image, ANY, |question| deferred = Some(question.ticket));
+    reader.session.ask(&reader.image, ANY, |_| true, |question| deferred = Some(question.ticket));
     reader.session.hear(deferred.unwrap(), Report::Deferred, true);
     reader.produce(1, Reach::Watched, true);
     assert_eq!(reader.ask(ANY), Progress::Ready);

@@ -10,10 +10,11 @@ use rustc_hash::FxHashMap;
 
 use super::watches::{Unwatch, Watch, Watcher};
 use super::{Ask, ByCore, Responder, Shard, Stopped};
+use crate::acl::{Operation, Requester, Resource};
 use crate::partition::{Reader, Report};
-use crate::session::{Cache, Haste, Limits, Opened, Progress, SessionKey, Ticket, home_core};
+use crate::session::{Cache, Haste, Limits, Opened, Progress, Session, SessionKey, Ticket, home_core};
 use crate::wire::messages::fetch::{FetchRequest, FetchResponse};
-use crate::wire::{ErrorCode, Str};
+use crate::wire::{ApiKey, ErrorCode, Str};
 
 /// How long past its deadline a fetch waits for a partition's first report, which a cold read delays.
 const FIRST_REPORT_GRACE: Duration = Duration::from_secs(1);
@@ -29,6 +30,11 @@ impl Fetches {
         Self { cache: RefCell::new(cache), running: RefCell::default() }
     }
 
+    fn is_owned(&self, key: SessionKey, requester: Option<&Requester>) -> bool {
+        requester.is_none()
+            || self.cache.borrow_mut().get(key).is_some_and(|session| session.belongs_to(requester))
+    }
+
     fn wake(&self, key: SessionKey) {
         if let Some(waker) = self.running.borrow_mut().get_mut(&key).and_then(|(_, waker)| waker.take()) {
             waker.wake();
@@ -40,6 +46,7 @@ impl Fetches {
 pub struct ForwardedFetch {
     request: Box<FetchRequest>,
     version: i16,
+    requester: Option<Box<Requester>>,
 }
 
 impl Ask for ForwardedFetch {
@@ -48,19 +55,25 @@ impl Ask for ForwardedFetch {
     fn handle(self, shard: &Rc<Shard>, reply: Responder<FetchResponse>) {
         let home = shard.clone();
         shard.spawn(async move {
-            reply.send(home.fetch_incrementally(*self.request, self.version, &Cell::new(false)).await)
+            let Self { request, version, requester } = self;
+            reply.send(
+                home.fetch_incrementally(*request, version, requester.as_deref(), &Cell::new(false)).await,
+            )
         });
     }
 }
 
-pub struct CloseSession(pub SessionKey);
+/// A cached session is closed only for the requester that it belongs to.
+pub struct CloseSession(SessionKey, Option<Box<Requester>>);
 
 impl Ask for CloseSession {
     type Reply = ();
 
     fn handle(self, shard: &Rc<Shard>, _: Responder<()>) {
-        shard.fetches.cache.borrow_mut().close(self.0);
-        shard.end_watches();
+        if matches!(self.0, SessionKey::Private(_)) || shard.fetches.is_owned(self.0, self.1.as_deref()) {
+            shard.fetches.cache.borrow_mut().close(self.0);
+            shard.end_watches();
+        }
     }
 }
 
@@ -83,44 +96,63 @@ impl Ask for Reports {
 
 impl Shard {
     /// Answers a fetch that came on this core's `connection`. It waits for records only until `is_hurried`.
+    /// There is a `requester` if there is an authorizer.
     pub async fn fetch(
         self: &Rc<Self>,
         request: FetchRequest,
         version: i16,
         connection: u64,
+        requester: Option<&Requester>,
         is_hurried: &Cell<bool>,
     ) -> Result<FetchResponse, Stopped> {
         let home = home_core(request.session_id, self.cores().len());
+        let boxed = || requester.cloned().map(Box::new);
         if !Cache::is_full_fetch(&request) {
             return match home.filter(|&home| home != self.core()) {
-                Some(home) => self.ask(home, ForwardedFetch { request: Box::new(request), version }).await,
-                None => Ok(self.fetch_incrementally(request, version, is_hurried).await),
+                Some(home) => {
+                    self.ask(home, ForwardedFetch { request: Box::new(request), version, requester: boxed() })
+                        .await
+                }
+                None => Ok(self.fetch_incrementally(request, version, requester, is_hurried).await),
             };
         }
         if let Some(home) = home {
-            self.tell(home, CloseSession(SessionKey::Cached(request.session_id)));
+            self.tell(home, CloseSession(SessionKey::Cached(request.session_id), boxed()));
         }
         self.catch_up().await;
         let (now, random) = (self.runtime.now(), || self.runtime.random());
         let opened = self.fetches.cache.borrow_mut().open(&request, version, connection, now, random);
-        Ok(Fetch::begin(self, opened, request, version).run(is_hurried).await)
+        Ok(Fetch::begin(self, opened, request, version, requester).run(is_hurried).await)
     }
 
     /// Ends the session that a connection kept for its fetches without one.
     pub fn end_fetches(self: &Rc<Self>, connection: u64) {
-        self.tell(self.core(), CloseSession(SessionKey::Private(connection)));
+        self.tell(self.core(), CloseSession(SessionKey::Private(connection), None));
+    }
+
+    /// Has every parked fetch look at its rights again.
+    pub(super) fn wake_fetches(&self) {
+        let mut running = self.fetches.running.borrow_mut();
+        running.values_mut().filter_map(|(_, waker)| waker.take()).for_each(Waker::wake);
     }
 
     async fn fetch_incrementally(
         self: &Rc<Self>,
         request: FetchRequest,
         version: i16,
+        requester: Option<&Requester>,
         is_hurried: &Cell<bool>,
     ) -> FetchResponse {
         self.catch_up().await;
+        if !self.fetches.is_owned(SessionKey::Cached(request.session_id), requester) {
+            return FetchResponse {
+                error_code: ErrorCode::FetchSessionIdNotFound,
+                ..FetchResponse::default()
+            };
+        }
         let advanced = self.fetches.cache.borrow_mut().advance(&request, version, self.runtime.now());
         if let Ok(Some(opened)) = advanced {
-            return Fetch::begin(self, opened, request, version).run(is_hurried).await;
+            return Fetch::begin(self, opened, request, version, requester).run(is_hurried).await;
         }
         self.end_watches();
         FetchResponse { error_code: advanced.err().unwrap_or(ErrorCode::None), ..FetchResponse::default() }
@@ -150,6 +182,7 @@ struct Fetch<'a> {
     shard: &'a Rc<Shard>,
     opened: Opened,
     reader: Reader,
+    requester: Option<&'a Requester>,
     /// Set if a replica there should be looked for.
     rack: Option<Str>,
     limits: Limits,
@@ -157,7 +190,13 @@ struct Fetch<'a> {
 }
 
 impl<'a> Fetch<'a> {
-    fn begin(shard: &'a Rc<Shard>, opened: Opened, request: FetchRequest, version: i16) -> Self {
+    fn begin(
+        shard: &'a Rc<Shard>,
+        opened: Opened,
+        request: FetchRequest,
+        version: i16,
+        requester: Option<&'a Requester>,
+    ) -> Self {
         shard.end_watches();
         // An earlier fetch may still be waiting here, for a connection that has been lost.
         shard.fetches.wake(opened.key);
@@ -177,6 +216,7 @@ impl<'a> Fetch<'a> {
             shard,
             opened,
             reader,
+            requester,
             rack: Some(request.rack_id).filter(|rack| selects_replicas && !rack.is_empty()),
             limits: Limits { min_bytes: size(request.min_bytes).min(max_bytes.max(1)), max_bytes },
             max_wait: Duration::from_millis(request.max_wait_ms.try_into().unwrap_or(0)),
@@ -213,10 +253,16 @@ impl<'a> Fetch<'a> {
     fn ask_owners(&self) -> bool {
         let (shard, mut questions) = (self.shard, ByCore::default());
         if let Some(session) = shard.fetches.cache.borrow_mut().resume(&self.opened) {
-            session.ask(&shard.image.borrow(), self.limits, |question| {
-                // Any core can say that a partition is not here.
-                questions.push(shard.owner(question.partition).unwrap_or(shard.core()), question);
-            });
+            self.review(session);
+            session.ask(
+                &shard.image.borrow(),
+                self.limits,
+                |topic| self.may_read(topic),
+                |question| {
+                    // Any core can say that a partition is not here.
+                    questions.push(shard.owner(question.partition).unwrap_or(shard.core()), question);
+                },
+            );
         }
         let watcher = Watcher { core: shard.core(), session: self.opened.key };
         let has_asked = !questions.is_empty();
@@ -227,11 +273,26 @@ impl<'a> Fetch<'a> {
         has_asked
     }
 
+    fn review(&self, session: &mut Session) {
+        if let Some(requester) = self.requester {
+            session.review(requester, self.shard.acl_generation(), |topic| self.may_read(topic));
+        }
+    }
+
+    fn may_read(&self, topic: &str) -> bool {
+        let (operation, resource) = match self.reader {
+            Reader::Follower(_) => (Operation::ClusterAction, Resource::Cluster),
+            Reader::Consumer { .. } => (Operation::Read, Resource::Topic(topic)),
+        };
+        self.requester.is_none_or(|who| self.shard.authorize(who, ApiKey::Fetch, operation, resource))
+    }
+
     fn answer(&self) -> FetchResponse {
         let Opened { listing, session_id, .. } = self.opened;
         let mut response = FetchResponse { session_id, ..FetchResponse::default() };
         let mut cache = self.shard.fetches.cache.borrow_mut();
         let Some(session) = cache.resume(&self.opened) else { return response };
+        self.review(session);
         response.responses = session.answer(listing, self.limits);
         if cache.close_if_wasteful(&self.opened) {
             drop(cache);

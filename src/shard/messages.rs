@@ -14,7 +14,8 @@ use crate::controller;
 use crate::runtime::CoreId;
 use crate::wire::messages::{
     allocate_producer_ids, alter_partition, alter_partition_reassignments, broker_heartbeat,
-    broker_registration, elect_leaders, list_partition_reassignments, offline_replicas, unregister_broker,
+    broker_registration, create_acls, delete_acls, elect_leaders, list_partition_reassignments,
+    offline_replicas, unregister_broker,
 };
 
 /// Declares the messages. Each travels with the means to answer it.
@@ -78,6 +79,8 @@ messages! {
     controller::FenceBroker,
     controller::RestorePreferredLeaders,
     controller::ElectMissingLeaders,
+    create_acls::CreateAclsRequest,
+    delete_acls::DeleteAclsRequest,
     elect_leaders::ElectLeadersRequest,
     alter_partition_reassignments::AlterPartitionReassignmentsRequest,
     list_partition_reassignments::ListPartitionReassignmentsRequest,

@@ -2,6 +2,7 @@
 
 mod appends;
 mod arrivals;
+mod authorizing;
 mod by_core;
 mod census;
 mod cleaning;
@@ -45,6 +46,7 @@ pub use self::storage::{DirUsage, LogUsage};
 pub use self::transactions::{Enrolment, MarkerFor};
 
 use self::arrivals::Arrivals;
+use self::authorizing::Authorizing;
 use self::controller::ControllerLink;
 use self::coordinators::Seats;
 use self::fetches::Fetches;
@@ -77,6 +79,7 @@ pub struct Shard {
     /// The first core's, from the first image on.
     throttles: RefCell<Arc<Throttles>>,
     partitions: RefCell<FxHashMap<PartitionId, Handle>>,
+    authorizing: Authorizing,
     storage: Storage,
     fetches: Fetches,
     patrol: Patrol,
@@ -103,6 +106,7 @@ impl Shard {
             image: RefCell::default(),
             placement: RefCell::default(),
             partitions: RefCell::default(),
+            authorizing: Authorizing::default(),
             storage: Storage::default(),
             fetches: Fetches::new(sessions),
             patrol: Patrol::default(),

@@ -27,6 +27,7 @@ impl Ask for Install {
         let before = shard.image.replace(self.image.clone());
         let was_registered = shard.membership.epoch.replace(self.broker_epoch).is_some();
         shard.throttles.replace(self.throttles);
+        shard.reconcile_acls(&before);
         // Any other image is stale, or speaks of another broker that has this one's id.
         if self.broker_epoch.is_some() {
             shard.placement.replace(self.placement);

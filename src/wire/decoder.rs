@@ -22,6 +22,8 @@ pub enum DecodeError {
     UnexpectedNull,
     #[error("the message would take too much memory for its size")]
     OverBudget,
+    #[error("{0} is not one of a field's codes")]
+    UnknownCode(i8),
     #[error("API key {0} is not served")]
     UnknownApi(i16),
 }

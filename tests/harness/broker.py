@@ -18,6 +18,8 @@ HOST = "127.0.0.1"
 
 Settings = Mapping[str, object]
 
+AUTHORIZER: Settings = {"authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer"}
+
 
 class BrokerError(Exception):
     """The broker did not do what was asked of it."""
@@ -58,6 +60,7 @@ class Broker:
         self.id = node_id
         self.port, controller_port, http_port = ports or free_ports(3)
         self.address = f"{HOST}:{self.port}"
+        self.controller_address = f"{HOST}:{controller_port}"
         self.http_address = f"{HOST}:{http_port}"
         self.data = home / "data"
         self.output = home / "broker.log"

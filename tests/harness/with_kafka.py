@@ -1,6 +1,6 @@
-"""Runs a command beside Apache Kafka: one fresh node, and a fresh cluster of three.
+"""Runs a command beside Apache Kafka: a fresh node, one with an authorizer, and a cluster of three.
 
-The command finds their addresses in MILLRACE_TEST_BOOTSTRAP and MILLRACE_TEST_CLUSTER.
+The command finds their addresses in MILLRACE_TEST_BOOTSTRAP, MILLRACE_TEST_GUARDED and MILLRACE_TEST_CLUSTER.
 """
 
 import os
@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness.broker import ROOT, Broker, Ports, Settings
+from harness.broker import AUTHORIZER, ROOT, Broker, Ports, Settings
 from harness.cluster import Cluster
 
 SET_BY_THE_HARNESS = ("listeners=", "controller.quorum.voters=", "log.dirs=")
@@ -27,15 +27,20 @@ def rack(node: int, _: Ports) -> Settings:
 
 
 def main(command: list[str]) -> int:
+    acls = {**settings("broker.properties"), **AUTHORIZER, "allow.everyone.if.no.acl.found": "true"}
     with (
         tempfile.TemporaryDirectory() as home,
         Broker(Path(home), None, settings("broker.properties")) as single,
+        Broker(Path(home, "guarded"), None, acls) as guarded,
         Cluster(Path(home), None, settings("cluster.properties"), own_settings=rack) as cluster,
     ):
         single.start()
+        guarded.start()
         cluster.start()
         addresses = {
             "MILLRACE_TEST_BOOTSTRAP": single.address,
+            "MILLRACE_TEST_GUARDED": guarded.address,
+            "MILLRACE_TEST_GUARDED_CONTROLLER": guarded.controller_address,
             "MILLRACE_TEST_CLUSTER": cluster.nodes[0].address,
         }
         return subprocess.call(command, env=os.environ | addresses)

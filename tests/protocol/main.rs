@@ -5,6 +5,7 @@
 
 mod support;
 
+mod acls;
 mod api_versions;
 mod bad_batches;
 mod bad_requests;

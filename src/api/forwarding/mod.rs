@@ -1,17 +1,16 @@
 //! Takes an admin's request to the active controller, and waits for this broker to see what it did.
 
 mod refusals;
+mod sender;
 
-use std::net::IpAddr;
 use std::time::Duration;
 
-use bytes::Bytes;
+pub use self::sender::sender_of;
 
 use super::Call;
 use crate::client::Connection;
 use crate::controller::Refusal;
 use crate::shard::{AskError, Route, Stopped};
-use crate::wire::messages::envelope::EnvelopeRequest;
 use crate::wire::{
     Decoder, Encoder, ErrorCode, Message, Request, RequestHeader, ResponseHeader, SIZE_PREFIX,
 };
@@ -77,14 +76,7 @@ async fn relay<R: Request>(
     let header = RequestHeader { api_key: R::KEY, api_version: call.version, correlation_id: 0, client_id };
     let mut encoder = Encoder::default();
     header.write_frame(request, &mut encoder).map_err(|_| AskError::Unreachable)?;
-    let envelope = EnvelopeRequest {
-        request_data: encoder.into_bytes().split_off(SIZE_PREFIX),
-        request_principal: None,
-        client_host_address: match call.peer.ip() {
-            IpAddr::V4(address) => Bytes::copy_from_slice(&address.octets()),
-            IpAddr::V6(address) => Bytes::copy_from_slice(&address.octets()),
-        },
-    };
+    let envelope = sender::seal(call, encoder.into_bytes().split_off(SIZE_PREFIX));
     let reply = connection.call(&envelope).await.map_err(|_| AskError::Unknown)?;
     // An envelope with nothing in it was not opened.
     let mut decoder = Decoder::new(reply.response_data.ok_or(AskError::Unreachable)?);

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::output::{Fields, Value, fields};
 use crate::group::record::{self as offsets, GroupValue, MemberValue, OffsetValue};
 use crate::metadata::records::{self as metadata, PartitionState, Setting};
-use crate::metadata::{Broker, OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
+use crate::metadata::{Acl, Broker, OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 use crate::quorum::{self, Entry, Member, Members, Snapshot, Stored};
 use crate::transaction::record as transactions;
 use crate::wire::batch::{BatchHeader, Record};
@@ -133,6 +133,8 @@ fn metadata_record(record: metadata::Record) -> Fields {
         MetadataVersion(version) => typed("metadata_version", fields! { version => level }),
         Broker(registered) => typed("broker", broker(registered)),
         RemoveBroker(broker) => typed("remove_broker", fields! { broker => id }),
+        Acl(added) => typed("acl", acl(added)),
+        RemoveAcl(removed) => typed("remove_acl", acl(removed)),
         Topic(topic) => typed("topic", fields! { topic => name, topic_id }),
         Partitions(change) => {
             let states = Value::objects(change.partitions, partition);
@@ -149,6 +151,18 @@ fn metadata_record(record: metadata::Record) -> Fields {
             typed("group_configs", fields! { group: change.group, configs: settings(change.configs) })
         }
         ProducerIds(block) => typed("producer_ids", fields! { block => next_producer_id }),
+    }
+}
+
+fn acl(Acl { resource_type, pattern_type, resource_name, entry }: Acl) -> Fields {
+    fields! {
+        resource_type: resource_type.name(),
+        pattern_type: pattern_type.name(),
+        resource_name: resource_name,
+        principal: entry.principal,
+        host: entry.host,
+        operation: entry.operation.name(),
+        permission: entry.permission.name(),
     }
 }
 

@@ -42,6 +42,9 @@ impl ConsumerGroup {
             Some(profile) => self.set_profile(cx, &id, profile)?,
             None => false,
         };
+        if let Some(requester) = &heartbeat.requester {
+            self.note_requester(&id, requester);
+        }
         self.renew_session(cx, &id);
         self.advance(cx);
         let reassigned = self.reconcile(cx, &id, request.topic_partitions.as_deref(), resubscribed)?;
@@ -142,7 +145,7 @@ impl ConsumerGroup {
         &self,
         cx: &Context,
         id: &str,
-        ConsumerHeartbeat { request, client_id, client_host }: &ConsumerHeartbeat,
+        ConsumerHeartbeat { request, client_id, client_host, .. }: &ConsumerHeartbeat,
     ) -> Result<Option<Profile>, TooLarge> {
         let new = Profile::default();
         let old = self.members.get(id).map_or(&new, |member| &member.profile);

@@ -6,6 +6,7 @@
 //! catches up when it has let go of what is no longer its own (`reconcile.rs`).
 
 mod assignor;
+mod audiences;
 mod classic_members;
 mod describe;
 mod embedded;

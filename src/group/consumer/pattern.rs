@@ -7,6 +7,7 @@ use regex_lite::{Regex, RegexBuilder};
 use siphasher::sip::SipHasher13;
 
 use super::Refusal;
+use super::audiences::Screen;
 use crate::metadata::Image;
 use crate::runtime::give_way;
 use crate::wire::{ErrorCode, Str};
@@ -32,6 +33,7 @@ pub struct Search {
     pub fingerprint: Option<u64>,
     pub known: Vec<Str>,
     pub new: Vec<Str>,
+    pub screen: Option<Screen>,
 }
 
 #[derive(Debug)]
@@ -46,6 +48,7 @@ impl Search {
         let names = || self.image.topics().map(|topic| &topic.name);
         let mut hasher = SipHasher13::new();
         names().for_each(|name| name.hash(&mut hasher));
+        self.screen.iter().for_each(|screen| screen.fingerprint(&self.image, &mut hasher));
         let fingerprint = hasher.finish();
 
         let stale = self.known.into_iter().filter(|_| self.fingerprint != Some(fingerprint));
@@ -54,7 +57,10 @@ impl Search {
             let topics = names()
                 .inspect(|_| give_way())
                 .filter(|name| regex.as_ref().is_some_and(|regex| regex.is_match(name)));
-            (pattern, topics.cloned().collect())
+            let is_shown =
+                |name: &&Str| self.screen.as_ref().is_none_or(|it| it.shows(&self.image, &pattern, name));
+            let topics = topics.filter(is_shown).cloned().collect();
+            (pattern, topics)
         });
         Matched { fingerprint, matches: matches.collect() }
     }

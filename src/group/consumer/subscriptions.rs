@@ -10,8 +10,10 @@ use std::time::{Duration, Instant};
 use siphasher::sip::SipHasher13;
 
 use super::ConsumerGroup;
+use super::audiences::{Audiences, Screen};
 use super::job::Task;
 use super::pattern::{Matched, Search};
+use crate::acl::Requester;
 use crate::group::Context;
 use crate::group::record::consumer::{Change, EpochValue, MatchesValue, Profile};
 use crate::group::tally::Tally;
@@ -38,11 +40,29 @@ pub struct Subscriptions {
     searched: Option<(Instant, u64)>,
     /// Stands for the set of topics that it found there.
     fingerprint: Option<u64>,
+    /// Of the members that have a pattern, by id.
+    pub requesters: BTreeMap<Str, Requester>,
+    /// As of the last review.
+    audiences: Audiences,
+    /// Whether `matches` were found for other audiences, and so may hold what a member must not see.
+    is_unscreened: bool,
 }
 
 impl Subscriptions {
     pub fn invalidate(&mut self) {
         self.reviewed = None;
+    }
+
+    /// Whether assigning has to wait for a search.
+    pub fn is_unsettled(&self) -> bool {
+        self.has_unmatched || self.is_unscreened
+    }
+
+    fn set_audiences(&mut self, audiences: Audiences) {
+        if audiences != self.audiences {
+            (self.is_unscreened, self.searched) = (!audiences.is_empty(), None);
+            self.audiences = audiences;
+        }
     }
 
     pub fn patterns(&self) -> impl Iterator<Item = &Str> {
@@ -90,6 +110,8 @@ impl ConsumerGroup {
     pub(super) fn review_subscriptions(&mut self, cx: &mut Context) {
         if self.subscriptions.reviewed != Some(cx.image_serial) {
             self.forget_unused_patterns(cx);
+            let audiences = self.current_audiences();
+            self.subscriptions.set_audiences(audiences);
             self.notice_topics(cx);
             self.subscriptions.has_unmatched = self.has_unmatched_pattern();
             self.subscriptions.reviewed = Some(cx.image_serial);
@@ -99,6 +121,8 @@ impl ConsumerGroup {
 
     pub(super) fn adopt_matches(&mut self, cx: &mut Context, Matched { fingerprint, matches }: Matched) {
         self.subscriptions.fingerprint = Some(fingerprint);
+        // Audiences that changed during the search have called for another.
+        self.subscriptions.is_unscreened &= self.subscriptions.searched.is_none();
         for (pattern, topics) in matches {
             let known = self.subscriptions.matches.get(&pattern);
             if self.members.patterns.count(&pattern) == 0 || known.is_some_and(|known| **known == *topics) {
@@ -152,8 +176,13 @@ impl ConsumerGroup {
         if patterns.len() == 0 || state.searching.is_some() || !is_due {
             return;
         }
-        let (known, new) = patterns.cloned().partition(|pattern| state.matches.contains_key(pattern));
-        let search = Search { image: cx.image.clone(), fingerprint: state.fingerprint, known, new };
+        let (mut known, new): (Vec<_>, _) =
+            patterns.cloned().partition(|pattern| state.matches.contains_key(pattern));
+        let screen =
+            cx.authorizer.clone().map(|authorizer| Screen { authorizer, audiences: state.audiences.clone() });
+        // A pattern keeps its topics until one of its subscribers has been heard from.
+        known.retain(|pattern| screen.is_none() || state.audiences.contains_key(pattern));
+        let search = Search { image: cx.image.clone(), fingerprint: state.fingerprint, known, new, screen };
         state.searched = Some((cx.now.instant, cx.image_serial));
         state.searching = Some(cx.start_job(&self.id, Task::Search(search)));
     }

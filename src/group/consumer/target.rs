@@ -49,7 +49,7 @@ impl ConsumerGroup {
     }
 
     pub(super) fn update_target(&mut self, cx: &mut Context) {
-        if !self.awaits_target() || self.assigning.is_some() || self.subscriptions.has_unmatched {
+        if !self.awaits_target() || self.assigning.is_some() || self.subscriptions.is_unsettled() {
             return;
         }
         // Members that arrive together share one run. A lone member disturbs nobody, and need not wait.

@@ -81,7 +81,12 @@ impl Scene {
         change(&mut request);
         self.send(
             name,
-            ConsumerHeartbeat { request, client_id: name.into(), client_host: "/10.0.0.1".into() },
+            ConsumerHeartbeat {
+                request,
+                client_id: name.into(),
+                client_host: "/10.0.0.1".into(),
+                requester: None,
+            },
         );
     }
 

@@ -30,7 +30,7 @@ impl Shard {
         {
             error!("{disagreement}");
         }
-        MeetControllerResponse { answerer }
+        MeetControllerResponse { answerer, ..Default::default() }
     }
 
     /// Returns when some controller has a log, which may be this one.

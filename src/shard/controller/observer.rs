@@ -186,7 +186,7 @@ impl Observer {
     /// Says what will not pass by itself, once.
     fn complain(&mut self, address: &Endpoint, parting: &Parting) {
         match parting {
-            Parting::Inactive { .. } | Parting::Client(ClientError::Io(_)) => {
+            Parting::Inactive { .. } | Parting::Client(ClientError::Io(_) | ClientError::Denied(_)) => {
                 if self.failures == TRIES_BEFORE_WARNING {
                     warn!(
                         "no active controller can be found; the last that was tried is {address}: {parting}"

@@ -70,6 +70,9 @@ impl Shard {
         self.runtime.spawn(Role::Controller, self.clone().publish_feed());
         if self.config.roles.controller {
             (me, log_lost) = self.start_driver(me, identity.cluster_id).await?;
+            if self.config.authorizer.is_some() {
+                self.runtime.spawn(Role::Controller, self.clone().catch_up_with_acls());
+            }
         } else {
             self.controller.feed.set_adrift(true);
         }

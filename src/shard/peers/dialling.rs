@@ -25,6 +25,8 @@ impl Shard {
     /// Connects to a node of this cluster, which must be `node_id` if that is given.
     pub async fn dial(&self, endpoint: &Endpoint, node_id: Option<i32>) -> Result<Connection, ClientError> {
         let expected = Expected { cluster_id: self.cluster_id(), node_id };
-        Connection::to_peer(&*self.runtime, endpoint, expected, self.config.quorum.request_timeout).await
+        let dialled =
+            Connection::to_peer(&*self.runtime, endpoint, expected, self.config.quorum.request_timeout).await;
+        dialled.inspect_err(|error| self.note_refusal(endpoint, error))
     }
 }

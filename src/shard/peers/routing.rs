@@ -135,7 +135,8 @@ impl Shard {
 
     async fn answers(&self, connection: &mut Connection) -> bool {
         let deadline = self.runtime.now() + self.config.quorum.request_timeout;
-        matches!(self.runtime.before(deadline, connection.call(&HelloRequest {})).await, Some(Ok(_)))
+        let answer = self.runtime.before(deadline, connection.call(&HelloRequest {})).await;
+        matches!(answer, Some(Ok(hello)) if hello.denial.is_none())
     }
 
     /// Resolves when some other controller is active.

@@ -14,6 +14,7 @@ use crate::partition::Position;
 use crate::runtime::Signal;
 use crate::session::FetcherSession;
 use crate::shard::Shard;
+use crate::wire::ErrorCode;
 use crate::wire::messages::fetch::{FetchRequest, FetchResponse, ReplicaState};
 use crate::wire::messages::join_core::JoinCoreRequest;
 
@@ -102,6 +103,10 @@ impl Shard {
                 continue;
             }
             let response = self.in_time(self.fetch_once(link, &mut connection)).await?;
+            if is_denied(&response) {
+                // The greeting on the next connection tells what to grant.
+                return Err(io::Error::from(io::ErrorKind::PermissionDenied).into());
+            }
             link.session
                 .borrow_mut()
                 .answered(&response)
@@ -159,4 +164,10 @@ impl Shard {
         let answer = self.runtime.before(self.runtime.now() + self.config.fetcher.timeout, call).await;
         answer.unwrap_or_else(|| Err(io::Error::from(io::ErrorKind::TimedOut).into()))
     }
+}
+
+/// A follower is denied all its partitions or none.
+fn is_denied(response: &FetchResponse) -> bool {
+    let first = response.responses.first().and_then(|topic| topic.partitions.first());
+    first.is_some_and(|partition| partition.error_code == ErrorCode::TopicAuthorizationFailed)
 }

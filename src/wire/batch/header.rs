@@ -160,6 +160,12 @@ impl BatchHeader {
         self.has(TRANSACTIONAL)
     }
 
+    /// The same for bytes that have yet to be checked, and may be no batch at all.
+    pub fn claims_transaction(bytes: &[u8]) -> bool {
+        let attributes = bytes.get(CHECKED_FROM..).and_then(|rest| rest.first_chunk());
+        attributes.is_some_and(|&attributes| u16::from_be_bytes(attributes) & TRANSACTIONAL != 0)
+    }
+
     pub fn is_control(&self) -> bool {
         self.has(CONTROL)
     }

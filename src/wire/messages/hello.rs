@@ -16,5 +16,9 @@ api! {
         node_id: i32,
         /// All that the listener serves, with the APIs that ApiVersions leaves out.
         api_keys: Vec<ApiVersion>,
+        /// Set if the caller may not act as a node, to what would let it. The rest is then left empty.
+        denial: Option<Str> [0.., tag 0],
+        /// From the active controller, how far its image has come.
+        active_index: i64 [0.., tag 1] = -1,
     }
 }

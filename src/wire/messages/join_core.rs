@@ -1,5 +1,6 @@
 //! JoinCore, which is Millrace's own: a follower has its connection served by one core of the leader.
 
+use crate::wire::ErrorCode;
 use crate::wire::declare::api;
 
 api! {
@@ -11,5 +12,7 @@ api! {
         core: i32,
     }
 
-    pub struct JoinCoreResponse {}
+    pub struct JoinCoreResponse {
+        error_code: ErrorCode [0.., tag 0],
+    }
 }

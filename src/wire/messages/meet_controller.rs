@@ -1,8 +1,8 @@
 //! MeetController: how controllers with empty disks learn whether to found a quorum. It is Millrace's own.
 
 use super::raft::Member;
-use crate::wire::Str;
 use crate::wire::declare::api;
+use crate::wire::{ErrorCode, Str};
 
 api! {
     MeetController: MeetControllerRequest => MeetControllerResponse;
@@ -15,6 +15,7 @@ api! {
     pub struct MeetControllerResponse {
         /// Null from a node without the controller role.
         answerer: Option<Introduction>,
+        error_code: ErrorCode [0.., tag 0],
     }
 
     pub struct Introduction {

@@ -2,6 +2,7 @@
 
 mod newer;
 mod older;
+mod older_acls;
 
 use kafka_protocol::protocol::{Decodable, Encodable, Message, Request};
 
@@ -92,6 +93,9 @@ apis! {
     DescribeProducersRequest: 0, 0..=0;
     DescribeTransactionsRequest: 0, 0..=0;
     ListTransactionsRequest: 0, 0..=2;
+    DescribeAclsRequest: 0, 1..=3, 0 => Older;
+    CreateAclsRequest: 0, 1..=3, 0 => Older;
+    DeleteAclsRequest: 0, 1..=3, 0 => Older;
     DescribeConfigsRequest: 0, 1..=4, 0 => Older;
     AlterConfigsRequest: 0, 0..=2;
     AlterReplicaLogDirsRequest: 0, 1..=2;

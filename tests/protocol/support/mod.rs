@@ -2,6 +2,7 @@
 //!
 //! Nothing here uses Millrace's own code, so a fault in its codec cannot cancel itself out.
 
+mod acls;
 mod batch;
 mod broker;
 mod client;
@@ -21,6 +22,9 @@ mod topics;
 mod transactions;
 mod wait;
 
+pub use acls::{
+    ANONYMOUS, AUTHORIZER, Guarded, On, Right, User, acl, allowing, describe_acls_request, filter_for,
+};
 pub use batch::{Batch, CODECS, Record, StoredBatch, now_ms, reseal};
 pub use broker::{Broker, Implementation, NODE_ID, unique};
 pub use bytes::Bytes;

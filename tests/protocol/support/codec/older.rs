@@ -150,26 +150,26 @@ impl Codec<DescribeConfigsRequest> for Older {
     }
 }
 
-fn put_string(out: &mut Vec<u8>, string: &str) {
+pub fn put_string(out: &mut Vec<u8>, string: &str) {
     out.put_i16(string.len() as i16);
     out.put_slice(string.as_bytes());
 }
 
-fn put_array<T>(out: &mut Vec<u8>, items: &[T], put: impl Fn(&mut Vec<u8>, &T)) {
+pub fn put_array<T>(out: &mut Vec<u8>, items: &[T], put: impl Fn(&mut Vec<u8>, &T)) {
     out.put_i32(items.len() as i32);
     items.iter().for_each(|item| put(out, item));
 }
 
-fn nullable_string(body: &mut Bytes) -> Option<StrBytes> {
+pub fn nullable_string(body: &mut Bytes) -> Option<StrBytes> {
     let length = usize::try_from(body.get_i16()).ok()?;
     Some(StrBytes::from_utf8(body.split_to(length)).unwrap())
 }
 
-fn string<T: From<StrBytes>>(body: &mut Bytes) -> T {
+pub fn string<T: From<StrBytes>>(body: &mut Bytes) -> T {
     nullable_string(body).expect("this string cannot be null").into()
 }
 
-fn array<T>(body: &mut Bytes, item: impl Fn(&mut Bytes) -> T) -> Vec<T> {
+pub fn array<T>(body: &mut Bytes, item: impl Fn(&mut Bytes) -> T) -> Vec<T> {
     let count = u32::try_from(body.get_i32()).expect("this array cannot be null");
     (0..count).map(|_| item(body)).collect()
 }

@@ -1,0 +1,84 @@
+//! What the table of APIs can say that a request needs, before its handler sees it.
+
+use super::{Deniable, Operation, Resource};
+use crate::api::Call;
+use crate::wire::{Request, messages};
+
+pub trait Need<R: Request> {
+    /// The request, or the response that denies the whole of it.
+    fn admit(self, call: &Call, request: R) -> Result<R, R::Response>;
+}
+
+/// Anybody may ask.
+pub struct Nothing;
+
+/// It depends on what the request says, so its handler asks.
+pub struct PerItem;
+
+pub struct OnCluster(pub Operation);
+
+/// The one that the request names. Its handler asks about any topics.
+pub struct OnGroup(pub Operation);
+
+pub struct OnTransactionalId(pub Operation);
+
+impl<R: Request> Need<R> for Nothing {
+    fn admit(self, _: &Call, request: R) -> Result<R, R::Response> {
+        Ok(request)
+    }
+}
+
+impl<R: Request> Need<R> for PerItem {
+    fn admit(self, _: &Call, request: R) -> Result<R, R::Response> {
+        Ok(request)
+    }
+}
+
+impl<R: Deniable> Need<R> for OnCluster {
+    fn admit(self, call: &Call, request: R) -> Result<R, R::Response> {
+        request.unless(call.require(self.0, Resource::Cluster))
+    }
+}
+
+/// Gives a need its meaning for the requests that name their resource in `$field`.
+macro_rules! named_by {
+    ($need:ident: $resource:ident($field:ident) in $($module:ident::$request:ident),*) => {$(
+        impl Need<messages::$module::$request> for $need {
+            fn admit(
+                self,
+                call: &Call,
+                request: messages::$module::$request,
+            ) -> Result<messages::$module::$request, <messages::$module::$request as Request>::Response> {
+                let verdict = call.require(self.0, Resource::$resource(&request.$field));
+                request.unless(verdict)
+            }
+        }
+    )*};
+}
+
+named_by! {
+    OnGroup: Group(group_id) in
+    add_offsets_to_txn::AddOffsetsToTxnRequest,
+    consumer_group_heartbeat::ConsumerGroupHeartbeatRequest,
+    heartbeat::HeartbeatRequest,
+    join_group::JoinGroupRequest,
+    leave_group::LeaveGroupRequest,
+    offset_commit::OffsetCommitRequest,
+    offset_delete::OffsetDeleteRequest,
+    sync_group::SyncGroupRequest,
+    txn_offset_commit::TxnOffsetCommitRequest
+}
+
+named_by! {
+    OnTransactionalId: TransactionalId(transactional_id) in
+    add_offsets_to_txn::AddOffsetsToTxnRequest,
+    end_txn::EndTxnRequest,
+    txn_offset_commit::TxnOffsetCommitRequest
+}
+
+/// Both, in this order.
+impl<R: Request, A: Need<R>, B: Need<R>> Need<R> for (A, B) {
+    fn admit(self, call: &Call, request: R) -> Result<R, R::Response> {
+        self.1.admit(call, self.0.admit(call, request)?)
+    }
+}

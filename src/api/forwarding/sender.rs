@@ -1,0 +1,56 @@
+//! Whose request an envelope holds, in the layout that Kafka's brokers use.
+
+use std::net::{IpAddr, SocketAddr};
+
+use bytes::Bytes;
+
+use crate::api::Client;
+use crate::security::Principal;
+use crate::wire::messages::envelope::EnvelopeRequest;
+use crate::wire::{Decoder, Encoder, ErrorCode, Field, Format, Message, Str, structs};
+
+const VERSION: i16 = 0;
+
+structs! {
+    flexible from 0;
+
+    struct PrincipalData {
+        kind: Str,
+        name: Str,
+        has_token: bool,
+    }
+}
+
+pub fn seal(sender: &Client, request_data: Bytes) -> EnvelopeRequest {
+    let principal = sender.principal.borrow();
+    let (kind, name) = principal.as_str().split_once(':').unwrap_or_default();
+    let mut encoder = Encoder::default();
+    VERSION.write(&mut encoder, Format::PLAIN);
+    PrincipalData { kind: kind.into(), name: name.into(), has_token: false }.encode(&mut encoder, VERSION);
+    EnvelopeRequest {
+        request_data,
+        request_principal: Some(encoder.into_bytes()),
+        client_host_address: match sender.peer.ip() {
+            IpAddr::V4(address) => Bytes::copy_from_slice(&address.octets()),
+            IpAddr::V6(address) => Bytes::copy_from_slice(&address.octets()),
+        },
+    }
+}
+
+/// An envelope has no port. One without a principal is from a release that has no logins.
+pub fn sender_of(envelope: &EnvelopeRequest) -> Result<(Principal, SocketAddr), ErrorCode> {
+    let principal = envelope.request_principal.clone().map_or(Some(Principal::default()), read_principal);
+    let principal = principal.ok_or(ErrorCode::PrincipalDeserializationFailure)?;
+    let octets = &envelope.client_host_address[..];
+    let host = <[u8; 4]>::try_from(octets)
+        .map(IpAddr::from)
+        .or_else(|_| <[u8; 16]>::try_from(octets).map(IpAddr::from));
+    Ok((principal, SocketAddr::new(host.map_err(|_| ErrorCode::InvalidRequest)?, 0)))
+}
+
+fn read_principal(bytes: Bytes) -> Option<Principal> {
+    let mut decoder = Decoder::new(bytes);
+    i16::read(&mut decoder, Format::PLAIN).ok().filter(|&version| version == VERSION)?;
+    let PrincipalData { kind, name, .. } = PrincipalData::decode(&mut decoder, VERSION).ok()?;
+    Principal::parse(&format!("{kind}:{name}"))
+}

@@ -1,0 +1,101 @@
+//! Adds and removes ACLs.
+
+use super::decision::{Command, Decision, Refusal};
+use crate::acl::{CLUSTER_NAME, Filter, is_valid_host};
+use crate::metadata::{Acl, AclEntry, Operation, PatternType, Permission, Record, ResourceType};
+use crate::security::Principal;
+use crate::wire::ErrorCode;
+use crate::wire::messages::create_acls::{AclCreation, CreateAclsRequest};
+use crate::wire::messages::delete_acls::DeleteAclsRequest;
+
+/// How many ACLs the filters of one request may be compared with, in all, once the first has had its turn.
+/// Heartbeats wait meanwhile, and each comparison can add to the response.
+const MAX_COMPARISONS: usize = 500_000;
+
+impl Refusal {
+    pub const fn no_authorizer() -> Self {
+        Self::constant(ErrorCode::SecurityDisabled, "ACLs are off, as authorizer.class.name is not set.")
+    }
+}
+
+impl Command for CreateAclsRequest {
+    /// One for each ACL, in order. One that exists already counts as made.
+    type Reply = Vec<Result<(), Refusal>>;
+
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
+        decision.config.authorizer.as_ref().ok_or_else(Refusal::no_authorizer)?;
+        decision.check_named(self.creations.len())?;
+        let create = |creation| {
+            let acl = parse(creation).map_err(invalid)?;
+            if !decision.image().acls().contains(&acl) {
+                decision.record(Record::Acl(acl));
+            }
+            Ok(())
+        };
+        Ok(self.creations.into_iter().map(create).collect())
+    }
+}
+
+impl Command for DeleteAclsRequest {
+    /// What each filter matched, in order.
+    type Reply = Vec<Result<Vec<Acl>, Refusal>>;
+
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
+        decision.config.authorizer.as_ref().ok_or_else(Refusal::no_authorizer)?;
+        decision.check_named(self.filters.len())?;
+        let (before, mut comparisons) = (decision.image().acls().clone(), 0);
+        let mut reply = Vec::new();
+        for filter in self.filters {
+            if comparisons > MAX_COMPARISONS {
+                return Err(invalid(
+                    "The filters take too long together. Send fewer, or name their resources.",
+                ));
+            }
+            reply.push(Filter::new(filter).map_err(invalid).map(|filter| {
+                let candidates = filter.candidates(&before).inspect(|it| comparisons += it.entries.len());
+                let matched = candidates.flat_map(|it| filter.matches(it).map(move |entry| it.acl(entry)));
+                matched.collect::<Vec<_>>()
+            }));
+        }
+        // Last first, which is the cheap order to remove them in.
+        for acl in reply.iter().flatten().flatten().rev() {
+            if decision.image().acls().contains(acl) {
+                decision.record(Record::RemoveAcl(acl.clone()));
+            }
+        }
+        Ok(reply)
+    }
+}
+
+fn parse(asked: AclCreation) -> Result<Acl, &'static str> {
+    let acl = Acl {
+        resource_type: ResourceType::from_code(asked.resource_type)
+            .ok_or("An ACL needs one known resource type.")?,
+        pattern_type: PatternType::from_code(asked.resource_pattern_type)
+            .ok_or("An ACL's pattern is literal or prefixed.")?,
+        resource_name: asked.resource_name,
+        entry: AclEntry {
+            principal: asked.principal,
+            host: asked.host,
+            operation: Operation::from_code(asked.operation)
+                .ok_or("An ACL needs one known operation, or All.")?,
+            permission: Permission::from_code(asked.permission_type)
+                .ok_or("An ACL either allows or denies.")?,
+        },
+    };
+    if acl.resource_name.is_empty() {
+        Err("A resource's name cannot be empty.")
+    } else if acl.resource_type == ResourceType::Cluster && acl.resource_name != CLUSTER_NAME {
+        Err("The cluster's name as a resource is kafka-cluster.")
+    } else if Principal::parse(&acl.entry.principal).is_none() {
+        Err("A principal has a type and a name, as in User:alice.")
+    } else if !is_valid_host(&acl.entry.host) {
+        Err("A network is an address and a number of bits, as in 10.0.0.0/8.")
+    } else {
+        Ok(acl)
+    }
+}
+
+fn invalid(message: &'static str) -> Refusal {
+    Refusal::constant(ErrorCode::InvalidRequest, message)
+}

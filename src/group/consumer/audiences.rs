@@ -1,0 +1,59 @@
+//! Keeps patterns to the topics that their subscribers may describe.
+//!
+//! Who each member is, is not stored: after a move the coordinator learns it from the next heartbeats.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use super::ConsumerGroup;
+use crate::acl::{Operation, Requester, Resource, Rules};
+use crate::config::AuthorizerConfig;
+use crate::metadata::Image;
+use crate::wire::Str;
+
+/// The known subscribers of each pattern. There are none without an authorizer.
+pub type Audiences = BTreeMap<Str, BTreeSet<Requester>>;
+
+/// What a search needs to hide topics.
+#[derive(Debug)]
+pub struct Screen {
+    pub authorizer: Arc<AuthorizerConfig>,
+    pub audiences: Audiences,
+}
+
+impl Screen {
+    /// Members share a pattern's topics, so each of them must be allowed to know of each.
+    pub fn shows(&self, image: &Image, pattern: &str, topic: &str) -> bool {
+        let rules = Rules { config: &self.authorizer, acls: Some(image.acls()) };
+        let may_describe = |who| rules.allows(who, Operation::Describe, Resource::Topic(topic));
+        self.audiences.get(pattern).is_some_and(|audience| audience.iter().all(may_describe))
+    }
+
+    /// Of all that [`Self::shows`] depends on.
+    pub fn fingerprint(&self, image: &Image, hasher: &mut impl Hasher) {
+        (&self.audiences, image.acls()).hash(hasher);
+    }
+}
+
+impl ConsumerGroup {
+    pub(super) fn note_requester(&mut self, id: &Str, requester: &Requester) {
+        let has_pattern = self.members.get(id).is_some_and(|member| member.profile.pattern().is_some());
+        if has_pattern && self.subscriptions.requesters.get(id) != Some(requester) {
+            self.subscriptions.requesters.insert(id.clone(), requester.clone());
+            self.subscriptions.invalidate();
+        }
+    }
+
+    /// Forgets those who have left.
+    pub(super) fn current_audiences(&mut self) -> Audiences {
+        let mut audiences = Audiences::new();
+        self.subscriptions.requesters.retain(|id, requester| {
+            let pattern = self.members.get(id).and_then(|member| member.profile.pattern());
+            pattern
+                .map(|pattern| audiences.entry(pattern.clone()).or_default().insert(requester.clone()))
+                .is_some()
+        });
+        audiences
+    }
+}
