@@ -22,6 +22,8 @@ mod metadata;
 
 mod acl;
 
+mod quota;
+
 mod partition;
 
 mod quorum;

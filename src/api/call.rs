@@ -6,6 +6,7 @@ use std::ops::Deref;
 use std::rc::Rc;
 
 use super::access::Access;
+use crate::quota::Account;
 use crate::runtime::CoreId;
 use crate::security::Principal;
 use crate::shard::{Shard, Stopped};
@@ -30,6 +31,9 @@ pub struct Client {
     pub bound_for: Cell<Option<CoreId>>,
     /// Set while a follower's next request waits behind the one that is running.
     pub is_hurried: Cell<bool>,
+    /// Whether it is another node, whose requests are neither timed nor limited in length.
+    pub is_peer: Cell<bool>,
+    pub account: RefCell<Account>,
 }
 
 impl Client {
@@ -46,6 +50,8 @@ impl Client {
             is_follower: false,
             bound_for: Cell::default(),
             is_hurried: Cell::default(),
+            is_peer: Cell::default(),
+            account: RefCell::default(),
         }
     }
 
@@ -107,11 +113,16 @@ pub enum Hangup {
 /// A response of any API.
 pub trait Reply {
     fn write_frame(&self, header: ResponseHeader, encoder: &mut Encoder) -> Result<(), FrameTooLarge>;
+    fn throttle_time_ms(&mut self) -> Option<&mut i32>;
 }
 
 impl<M: Message> Reply for M {
     fn write_frame(&self, header: ResponseHeader, encoder: &mut Encoder) -> Result<(), FrameTooLarge> {
         header.write_frame(self, encoder)
+    }
+
+    fn throttle_time_ms(&mut self) -> Option<&mut i32> {
+        Message::throttle_time_ms(self)
     }
 }
 

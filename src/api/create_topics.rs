@@ -12,6 +12,9 @@ use crate::wire::messages::create_topics::{
     CreatableTopicConfigs, CreatableTopicResult, CreateTopicsRequest, CreateTopicsResponse,
 };
 
+/// Older clients do not know `THROTTLING_QUOTA_EXCEEDED`.
+const QUOTA_ERROR_FROM: i16 = 6;
+
 pub async fn handle(call: &Call, request: CreateTopicsRequest) -> Result<CreateTopicsResponse, Stopped> {
     let CreateTopicsRequest { mut topics, timeout_ms, validate_only } = request;
     let creates_any = call.is_from_node() || call.may(Create, Resource::Cluster);
@@ -20,7 +23,11 @@ pub async fn handle(call: &Call, request: CreateTopicsRequest) -> Result<CreateT
         Some((topic.name.clone(), Err(refusal(code))))
     });
     let names = topics.iter().map(|topic| topic.name.clone()).collect();
-    let reply = call.shard.command(CreateTopics { topics, validate_only }, timeout_ms).await?;
+    let allowance = call.allowance(call.version >= QUOTA_ERROR_FROM);
+    let reply = call
+        .shard
+        .command(CreateTopics { topics, validate_only, allowance: allowance.clone() }, timeout_ms)
+        .await?;
 
     let (config, image) = (&call.shard.config, call.shard.image());
     let layers = config.layers(image.broker_configs(Some(config.node_id)), image.broker_configs(None));
@@ -32,7 +39,7 @@ pub async fn handle(call: &Call, request: CreateTopicsRequest) -> Result<CreateT
         // Thousands of topics, each with all of its settings, are too much for one turn.
         futures_lite::future::yield_now().await;
     }
-    Ok(CreateTopicsResponse { topics, ..Default::default() })
+    Ok(CreateTopicsResponse { topics, throttle_time_ms: allowance.throttle_time_ms() })
 }
 
 fn details(call: &Call, topic: &Topic, layers: Layers<'_>) -> CreatableTopicResult {

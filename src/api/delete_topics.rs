@@ -13,6 +13,9 @@ use crate::wire::{ErrorCode, Uuid};
 /// Older clients do not know `TOPIC_DELETION_DISABLED`.
 const DISABLED_ERROR_FROM: i16 = 3;
 
+/// Older clients do not know `THROTTLING_QUOTA_EXCEEDED`.
+const QUOTA_ERROR_FROM: i16 = 5;
+
 pub async fn handle(call: &Call, request: DeleteTopicsRequest) -> Result<DeleteTopicsResponse, Stopped> {
     let DeleteTopicsRequest { mut topics, topic_names, timeout_ms } = request;
     topics.extend(
@@ -21,7 +24,8 @@ pub async fn handle(call: &Call, request: DeleteTopicsRequest) -> Result<DeleteT
     let denied =
         if call.may(Delete, Resource::Cluster) { Vec::new() } else { sift(&mut topics, |it| deny(call, it)) };
     let asked = topics.iter().map(|topic| (topic.name.clone(), topic.topic_id)).collect();
-    let reply = call.shard.command(DeleteTopics { topics }, timeout_ms).await?;
+    let allowance = call.allowance(call.version >= QUOTA_ERROR_FROM);
+    let reply = call.shard.command(DeleteTopics { topics, allowance: allowance.clone() }, timeout_ms).await?;
     let responses = outcomes(asked, reply).map(|(asked, outcome)| {
         let (mut error_code, error_message) = Refusal::status(&outcome);
         if error_code == ErrorCode::TopicDeletionDisabled && call.version < DISABLED_ERROR_FROM {
@@ -30,7 +34,10 @@ pub async fn handle(call: &Call, request: DeleteTopicsRequest) -> Result<DeleteT
         let (name, topic_id) = outcome.map_or(asked, |topic| (Some(topic.name.clone()), topic.id));
         DeletableTopicResult { name, topic_id, error_code, error_message }
     });
-    Ok(DeleteTopicsResponse { responses: responses.chain(denied).collect(), ..Default::default() })
+    Ok(DeleteTopicsResponse {
+        responses: responses.chain(denied).collect(),
+        throttle_time_ms: allowance.throttle_time_ms(),
+    })
 }
 
 /// An id gives its topic's name away only to those who may describe that.

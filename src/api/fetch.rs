@@ -15,7 +15,7 @@ use crate::wire::messages::fetch::{
 const SURPLUS_PARTITIONS: usize = 50_000;
 const FIRST_VERSION_WITH_LEADERS: i16 = 16;
 
-pub async fn handle(call: &Call, request: FetchRequest) -> Result<FetchResponse, Hangup> {
+pub async fn handle(call: &Call, mut request: FetchRequest) -> Result<FetchResponse, Hangup> {
     let named: usize = request.topics.iter().map(|topic| topic.partitions.len()).sum();
     if named > call.shard.partition_count() + SURPLUS_PARTITIONS {
         return Err(Hangup::TooManyPartitions(named));
@@ -25,10 +25,10 @@ pub async fn handle(call: &Call, request: FetchRequest) -> Result<FetchResponse,
     if is_follower && let Err(error_code) = call.require_to_be_replica() {
         return Ok(deny(request, error_code));
     }
-    let requester = call.requester();
+    let (requester, entitlement) = (call.requester(), call.entitlement(&mut request));
     let mut response = call
         .shard
-        .fetch(request, call.version, call.connection, requester.as_ref(), &call.is_hurried)
+        .fetch(request, call.version, call.connection, requester.as_ref(), entitlement, &call.is_hurried)
         .await?;
     if is_follower {
         name_cores(&call.shard, &mut response);

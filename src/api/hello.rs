@@ -12,6 +12,7 @@ pub async fn handle(call: &Call, _: HelloRequest) -> Result<HelloResponse, Stopp
     if call.require(ClusterAction, Resource::Cluster).is_err() {
         return Ok(HelloResponse { denial: Some(advice(call)), ..Default::default() });
     }
+    call.note_peer();
     Ok(HelloResponse {
         cluster_id: call.shard.cluster_id(),
         node_id: call.shard.config.node_id,

@@ -115,7 +115,9 @@ fn distinct<T: Ord + Clone>(items: impl Iterator<Item = T>) -> Vec<T> {
 async fn create_missing(call: &Call, names: &[Str]) -> Result<(), Stopped> {
     let image = call.shard.image();
     let is_missing = |name: &&Str| image.topic(name).is_none() && is_made_on_first_use(name);
-    let missing: Vec<_> = names.iter().filter(is_missing).cloned().collect();
+    let (allowance, partitions) = (call.allowance(true), call.shard.config.num_partitions as usize);
+    let missing: Vec<_> =
+        names.iter().filter(is_missing).filter(|_| allowance.spend(partitions)).cloned().collect();
     if missing.is_empty() { Ok(()) } else { call.shard.auto_create_topics(missing).await }
 }
 

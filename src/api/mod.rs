@@ -5,6 +5,7 @@ mod add_offsets_to_txn;
 mod add_partitions_to_txn;
 mod add_raft_voter;
 mod allocate_producer_ids;
+mod alter_client_quotas;
 mod alter_configs;
 mod alter_partition;
 mod alter_partition_reassignments;
@@ -24,6 +25,7 @@ mod delete_groups;
 mod delete_records;
 mod delete_topics;
 mod describe_acls;
+mod describe_client_quotas;
 mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
@@ -60,6 +62,7 @@ mod offset_delete;
 mod offset_fetch;
 mod offset_for_leader_epoch;
 mod produce;
+mod quotas;
 mod raft;
 mod remove_raft_voter;
 mod sync_group;
@@ -75,10 +78,10 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
-pub use self::call::{Call, Client, Hangup, Outcome};
+pub use self::call::{Call, Client, Hangup, Outcome, Reply};
 
 use self::access::needs::{Need, Nothing, OnCluster, OnGroup, OnTransactionalId, PerItem};
-use self::access::{Alter, ClusterAction, Delete, Describe, DescribeConfigs, Read, Write};
+use self::access::{Alter, AlterConfigs, ClusterAction, Delete, Describe, DescribeConfigs, Read, Write};
 use crate::runtime::LocalFuture;
 use crate::wire::messages;
 use crate::wire::{ApiKey, DecodeError, Decoder, Message, Request, RequestHeader};
@@ -179,6 +182,7 @@ apis! {
         end_txn::EndTxnRequest: OnTransactionalId(Write),
         add_offsets_to_txn::AddOffsetsToTxnRequest: (OnTransactionalId(Write), OnGroup(Read)),
         add_partitions_to_txn::AddPartitionsToTxnRequest: PerItem,
+        describe_client_quotas::DescribeClientQuotasRequest: OnCluster(DescribeConfigs),
     }
     Anybody {
         api_versions::ApiVersionsRequest: Nothing,
@@ -194,6 +198,7 @@ apis! {
         incremental_alter_configs::IncrementalAlterConfigsRequest: PerItem,
         create_acls::CreateAclsRequest: OnCluster(Alter),
         delete_acls::DeleteAclsRequest: OnCluster(Alter),
+        alter_client_quotas::AlterClientQuotasRequest: OnCluster(AlterConfigs),
         describe_quorum::DescribeQuorumRequest: OnCluster(Describe),
         add_raft_voter::AddRaftVoterRequest: OnCluster(Alter),
         remove_raft_voter::RemoveRaftVoterRequest: OnCluster(Alter),
@@ -249,10 +254,16 @@ impl Pace {
 pub struct Started {
     pub header: RequestHeader,
     pub outcome: LocalFuture<Outcome>,
+    /// The memory that decoding it took.
+    pub decoded_bytes: usize,
 }
 
 pub fn start(client: &Rc<Client>, frame: Bytes) -> Result<Started, Hangup> {
     let mut body = Decoder::new(frame);
+    let budget = body.budget();
+    if !client.is_peer.get() {
+        body.limit_items(client.shard.config.limits.max_request_items);
+    }
     let mut header = RequestHeader::decode(&mut body)?;
     let (key, version) = (header.api_key, header.api_version);
     let is_served = served_to(client).any(|api| api.key == key && api.versions.contains(&version));
@@ -265,7 +276,7 @@ pub fn start(client: &Rc<Client>, frame: Bytes) -> Result<Started, Hangup> {
     } else {
         return Err(Hangup::Unserved { key, version });
     };
-    Ok(Started { header, outcome })
+    Ok(Started { header, outcome, decoded_bytes: budget - body.budget() })
 }
 
 fn served_to(client: &Client) -> impl Iterator<Item = &'static Api> {

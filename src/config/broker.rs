@@ -13,6 +13,7 @@ use super::error::{ConfigError, Origin, OverrideError};
 use super::fetcher::FetcherConfig;
 use super::given::Given;
 use super::layers::{Layers, NOTHING};
+use super::limits::{self, LimitsConfig};
 use super::listener::{self, Endpoint, Listener};
 use super::setting::{Value, quote};
 use super::{Overrides, validate};
@@ -44,6 +45,7 @@ pub struct BrokerConfig {
     pub fetch_max_bytes: usize,
     pub fetch_session_cache_slots: usize,
     pub max_request_partition_size_limit: usize,
+    pub limits: LimitsConfig,
 
     pub auto_create_topics: bool,
     pub delete_topic_enable: bool,
@@ -166,6 +168,7 @@ impl BrokerConfig {
             roles,
             quorum,
             membership: MembershipConfig::new(given, layers)?,
+            limits: LimitsConfig::new(layers, &listeners),
 
             inter_broker_listener: listener::for_brokers(given, layers, &listeners)?,
             controller_listener: listener::for_controllers(layers, &listeners),
@@ -268,6 +271,8 @@ impl BrokerConfig {
             let problem = format!("it must be -1, or at least socket.request.max.bytes, which is {min}");
             return Err(given.error("queued.max.request.bytes", problem));
         }
+        limits::check_somebody_may_connect(Layers::fixed(&self.fixed))
+            .map_err(|problem| given.error(limits::PER_ADDRESS, problem))?;
         match validate::check_lags(Layers::fixed(&self.fixed), &NOTHING, "log.cleaner.min.compaction.lag.ms")
         {
             Err(OverrideError::Invalid { key, problem }) => Err(given.error(key, problem)),

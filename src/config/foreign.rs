@@ -22,6 +22,7 @@ pub const UNSUPPORTED: &[(&str, &str, &str)] = &[
     ("create.topic.policy.class.name", "", NO_PLUGINS),
     ("alter.config.policy.class.name", "", NO_PLUGINS),
     ("config.providers", "", NO_PLUGINS),
+    ("client.quota.callback.class", "", NO_PLUGINS),
     ("remote.log.storage.system.enable", "false", "remote storage is not supported"),
     ("zookeeper.connect", "", "ZooKeeper is not supported"),
 ];

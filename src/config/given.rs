@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::error::{ConfigError, Origin, nearest, suggestion};
 use super::setting::quote;
-use super::{Overrides, foreign, properties, table, validate};
+use super::{Overrides, foreign, limits, properties, table, validate};
 
 /// Far more than any settings file, and little enough to read if the path names something else.
 const LARGEST_FILE: u64 = 1 << 20;
@@ -67,7 +67,7 @@ impl Given {
     pub fn check(&self) -> Result<(Overrides, Vec<String>), ConfigError> {
         let (mut settings, mut warnings, mut inert) = (Overrides::new(), Vec::new(), Vec::new());
         for (key, (value, origin)) in &self.0 {
-            if let Some(setting) = table::broker_setting(key) {
+            if let Some(setting) = table::broker_setting(key).or_else(|| Some(limits::for_listener(key)?.1)) {
                 validate::check(setting, value).map_err(|problem| self.error(key, problem))?;
                 if value.starts_with(['"', '\'']) || value.contains(" #") {
                     let problem = format!("quotes and comments are part of the value, {}", quote(value));

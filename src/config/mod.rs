@@ -13,6 +13,7 @@ mod fetcher;
 mod foreign;
 mod given;
 mod layers;
+mod limits;
 mod listener;
 #[cfg(test)]
 mod manual;
@@ -35,6 +36,7 @@ pub use coordinators::{CoordinatorLog, TransactionConfig};
 pub use describe::Described;
 pub use error::OverrideError;
 pub use layers::{Layers, Source};
+pub use limits::{ConnectionCaps, ConnectionLimits, QuotaWindows};
 pub use listener::{Endpoint, Listener};
 pub use setting::Kind;
 pub use topic::{CompressionType, TimestampType, TopicConfig};

@@ -60,6 +60,7 @@ pub const BROKER: &[(&str, &[Setting])] = &[
     ("The node", NODE),
     ("The cluster", CLUSTER),
     ("Network", NETWORK),
+    ("Limits and quotas", LIMITS),
     ("Topics", TOPICS),
     ("Replication", REPLICATION),
     ("Groups", GROUPS),
@@ -110,6 +111,22 @@ const NETWORK: &[Setting] = &[
     key("fetch.max.bytes", int(1024), "The most record bytes in one fetch reply, unless its first batch is larger.").default("57671680"),
     key("max.incremental.fetch.session.cache.slots", int(0), "How many fetch sessions the broker keeps.").default("1000"),
     key("max.request.partition.size.limit", int(1), "The most partitions in one DescribeTopicPartitions reply.").default("2000"),
+];
+
+#[rustfmt::skip]
+const LIMITS: &[Setting] = &[
+    key("max.connections", int(0), "The most connections of clients. After listener.name.NAME., the most on that listener, which is fixed at start.").default("2147483647").dynamic(),
+    key("max.connections.per.ip", int(0), "The most connections from one address.").default("2147483647").dynamic(),
+    key("max.connections.per.ip.overrides", Text, "Addresses and host names with a limit of their own, as a list of host:count.").default("").dynamic(),
+    key("max.connection.creation.rate", int(1), "How many connections of clients are accepted a second. After listener.name.NAME., how many on that listener, which is fixed at start.").default("2147483647").dynamic(),
+    key("quota.window.num", Int(1, 100_000), "How many windows a quota looks back over. All but one of them may be used in a burst.").default("11"),
+    key("quota.window.size.seconds", Int(1, 86_400), "The length of each.").default("1"),
+    key("controller.quota.window.num", Int(1, 100_000), "How many windows of controller_mutation_rate may be used in a burst.").default("11"),
+    key("controller.quota.window.size.seconds", Int(1, 86_400), "The length of each.").default("1"),
+    key("millrace.max.partitions", int(1), "The most partitions in the cluster. The active controller's value holds.").default("500000"),
+    key("millrace.max.partitions.per.request", int(1), "The most partitions, topics and other entries in all the lists of a client's request. More close its connection.").default("200000"),
+    key("millrace.max.fetch.sessions.per.client", int(0), "The most fetch sessions of one user at one address.").default("250"),
+    key("millrace.stalled.max.bytes", long(-1), "The memory for requests that are partly sent and replies that are not being read. -1 lets the broker choose.").default("-1"),
 ];
 
 #[rustfmt::skip]

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::error::{OverrideError, nearest};
 use super::layers::{Layers, NOTHING};
 use super::setting::{Setting, Value, items, quote};
-use super::{Overrides, foreign, table};
+use super::{Overrides, foreign, limits, table};
 
 /// What a set of overrides belongs to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,7 +25,7 @@ impl Scope {
                 .ok_or_else(|| unknown(nearest(key, table::GROUP.iter().map(|setting| setting.name)))),
             Self::Broker => match table::broker_setting(key) {
                 Some(setting) if setting.dynamic => Ok(setting),
-                None if !foreign::is_known(key) => {
+                None if !foreign::is_known(key) && limits::for_listener(key).is_none() => {
                     Err(unknown(nearest(key, table::broker_settings().map(|setting| setting.name))))
                 }
                 _ => Err(OverrideError::NotDynamic { key: key.chars().take(100).collect() }),
@@ -79,6 +79,8 @@ pub fn validate_topic_overrides(overrides: &Overrides) -> Result<(), OverrideErr
 /// Checks all the overrides of one broker, or those for every broker, as they would stand after a change.
 pub fn validate_broker_overrides(overrides: &Overrides) -> Result<(), OverrideError> {
     Scope::Broker.check_each(overrides)?;
+    limits::check_somebody_may_connect(Layers::fixed(overrides))
+        .map_err(|problem| OverrideError::Invalid { key: limits::PER_ADDRESS, problem })?;
     check_lags(Layers::fixed(overrides), &NOTHING, "log.cleaner.min.compaction.lag.ms")
 }
 
@@ -92,6 +94,9 @@ pub(super) fn check(setting: &Setting, text: &str) -> Result<(), String> {
         ("compression.gzip.level", Value::Whole(0)) => "a level from 1 to 9, or -1",
         ("log.retention.ms" | "log.retention.minutes" | "log.retention.hours", Value::Whole(0)) => {
             "a time above 0, or -1 to keep records for ever"
+        }
+        (limits::ADDRESS_OVERRIDES, Value::Text(list)) if limits::parse_overrides(list).is_none() => {
+            "a list of host:count"
         }
         ("remote.storage.enable", Value::Boolean(true)) => "false, as remote storage is not supported",
         (name, Value::List(list)) if name.ends_with(".throttled.replicas") && !is_replica_list(list) => {

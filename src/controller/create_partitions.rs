@@ -2,7 +2,9 @@
 
 use super::decision::{Command, Decision, Refusal, each_distinct};
 use super::placement;
+use super::room::Room;
 use super::spread::Spreader;
+use crate::quota::Allowance;
 use crate::wire::ErrorCode;
 use crate::wire::messages::create_partitions::CreatePartitionsTopic;
 
@@ -10,6 +12,7 @@ use crate::wire::messages::create_partitions::CreatePartitionsTopic;
 pub struct CreatePartitions {
     pub topics: Vec<CreatePartitionsTopic>,
     pub validate_only: bool,
+    pub allowance: Allowance,
 }
 
 impl Command for CreatePartitions {
@@ -22,7 +25,12 @@ impl Command for CreatePartitions {
         }))?;
         decision.check_named(self.topics.len())?;
         let spreader = &mut Spreader::new(decision.image());
-        Ok(each_distinct(&self.topics, |topic| topic.name.clone(), |topic| grow(decision, spreader, topic)))
+        let room = &mut Room::new(decision, &self.allowance, self.validate_only);
+        Ok(each_distinct(
+            &self.topics,
+            |topic| topic.name.clone(),
+            |topic| grow(decision, spreader, room, topic),
+        ))
     }
 
     fn is_dry_run(&self) -> bool {
@@ -33,6 +41,7 @@ impl Command for CreatePartitions {
 fn grow(
     decision: &mut Decision<'_>,
     spreader: &mut Spreader,
+    room: &mut Room,
     request: &CreatePartitionsTopic,
 ) -> Result<(), Refusal> {
     let topic = decision.image().topic(&request.name).ok_or_else(Refusal::unknown_topic)?;
@@ -55,6 +64,7 @@ fn grow(
             return Err(Refusal::new(ErrorCode::InvalidReplicaAssignment, message));
         }
     };
+    room.take(partitions.len(), false)?;
     placement::record_new(decision, topic_id, partitions);
     Ok(())
 }

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use super::decision::{Command, Decision, Refusal, each_distinct};
 use super::placement;
+use super::room::Room;
 use super::spread::Spreader;
 use crate::config::validate_topic_overrides;
 use crate::metadata::records::{PartitionState, Setting, TopicConfigsRecord, TopicRecord};
-use crate::metadata::{Configs, Image, Record, Topic};
+use crate::metadata::{Configs, Image, Record, Topic, is_internal};
+use crate::quota::Allowance;
 use crate::wire::messages::create_topics::CreatableTopic;
 use crate::wire::{ErrorCode, Uuid};
 
@@ -22,6 +24,7 @@ const DEFAULT: i32 = -1;
 pub struct CreateTopics {
     pub topics: Vec<CreatableTopic>,
     pub validate_only: bool,
+    pub allowance: Allowance,
 }
 
 impl Command for CreateTopics {
@@ -35,7 +38,12 @@ impl Command for CreateTopics {
         }))?;
         decision.check_named(self.topics.len())?;
         let spreader = &mut Spreader::new(decision.image());
-        Ok(each_distinct(&self.topics, |topic| topic.name.clone(), |topic| create(decision, spreader, topic)))
+        let room = &mut Room::new(decision, &self.allowance, self.validate_only);
+        Ok(each_distinct(
+            &self.topics,
+            |topic| topic.name.clone(),
+            |topic| create(decision, spreader, room, topic),
+        ))
     }
 
     fn is_dry_run(&self) -> bool {
@@ -60,6 +68,7 @@ pub fn check_topic_name(name: &str) -> Result<(), Refusal> {
 fn create(
     decision: &mut Decision<'_>,
     spreader: &mut Spreader,
+    room: &mut Room,
     request: &CreatableTopic,
 ) -> Result<Arc<Topic>, Refusal> {
     check_topic_name(&request.name)?;
@@ -70,6 +79,7 @@ fn create(
     } else {
         assign(decision.image(), request)?
     };
+    room.take(partitions.len(), is_internal(&request.name))?;
 
     let random = &mut decision.memory.random;
     let topic_id = Uuid::from_random(random.u64(..), random.u64(..));

@@ -3,14 +3,17 @@
 use std::sync::Arc;
 
 use super::decision::{Command, Decision, Refusal, each_distinct};
+use super::room;
 use crate::metadata::records::RemoveTopicRecord;
 use crate::metadata::{Image, Record, Topic};
+use crate::quota::Allowance;
 use crate::wire::messages::delete_topics::DeleteTopicState;
 use crate::wire::{ErrorCode, Uuid};
 
 #[derive(Debug)]
 pub struct DeleteTopics {
     pub topics: Vec<DeleteTopicState>,
+    pub allowance: Allowance,
 }
 
 impl Command for DeleteTopics {
@@ -31,6 +34,7 @@ impl Command for DeleteTopics {
         };
         Ok(each_distinct(&self.topics, key, |wanted| {
             let topic = find(&before, wanted)?;
+            room::spend(&self.allowance, topic.partitions.len())?;
             decision.record(Record::RemoveTopic(RemoveTopicRecord { topic_id: topic.id }));
             Ok(topic.clone())
         }))

@@ -6,6 +6,7 @@
 mod acls;
 mod alter_partition;
 mod changes;
+mod client_quotas;
 mod configs;
 mod create_partitions;
 mod create_topics;
@@ -21,6 +22,7 @@ mod producer_ids;
 mod reassignments;
 mod recovery;
 mod registration;
+mod room;
 mod sessions;
 mod spread;
 #[cfg(test)]

@@ -109,20 +109,20 @@ fn configured(name: &str, key: &str, value: Option<&str>) -> CreatableTopic {
 }
 
 fn create(topics: impl Into<Vec<CreatableTopic>>) -> CreateTopics {
-    CreateTopics { topics: topics.into(), validate_only: false }
+    CreateTopics { topics: topics.into(), validate_only: false, allowance: Default::default() }
 }
 
 fn grow(name: &str, count: i32, assignments: Option<&[&[i32]]>) -> CreatePartitions {
     let assign = |ids: &&[i32]| CreatePartitionsAssignment { broker_ids: ids.to_vec() };
     let assignments = assignments.map(|assignments| assignments.iter().map(assign).collect());
     let topics = vec![CreatePartitionsTopic { name: name.into(), count, assignments }];
-    CreatePartitions { topics, validate_only: false }
+    CreatePartitions { topics, validate_only: false, allowance: Default::default() }
 }
 
 fn delete(topics: &[(Option<&str>, Uuid)]) -> DeleteTopics {
     let state =
         |&(name, topic_id): &(Option<&str>, Uuid)| DeleteTopicState { name: name.map(Str::new), topic_id };
-    DeleteTopics { topics: topics.iter().map(state).collect() }
+    DeleteTopics { topics: topics.iter().map(state).collect(), allowance: Default::default() }
 }
 
 fn alter<const N: usize>(resource: &Resource, incremental: bool, edits: [(&str, Edit); N]) -> AlterConfigs {
@@ -347,8 +347,14 @@ fn a_list_far_longer_than_the_cluster_is_refused_whole() {
     let change = || ConfigChange { resource: Resource::Broker(None), incremental: true, edits: Vec::new() };
     let refusals = [
         controller.run(create(many(|| topic("t", 0, 1)))).err(),
-        controller.run(CreatePartitions { topics: many(Default::default), validate_only: false }).err(),
-        controller.run(DeleteTopics { topics: many(Default::default) }).err(),
+        controller
+            .run(CreatePartitions {
+                topics: many(Default::default),
+                validate_only: false,
+                allowance: Default::default(),
+            })
+            .err(),
+        controller.run(DeleteTopics { topics: many(Default::default), allowance: Default::default() }).err(),
         controller.run(AlterConfigs { changes: many(change), validate_only: false }).err(),
     ];
     assert_eq!(refusals, [Some(InvalidRequest); 4]);

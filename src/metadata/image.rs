@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 
-use super::{Acls, Broker, BrokerId, Configs, Endpoint, METADATA_VERSIONS, Partition, PartitionId, Topic};
+use super::{
+    Acls, Broker, BrokerId, ClientQuotas, Configs, Endpoint, METADATA_VERSIONS, Partition, PartitionId, Topic,
+};
 use crate::wire::{Str, Uuid};
 
 /// Cloning an image costs the same at any size, and the clone shares whatever it does not change:
@@ -19,6 +21,7 @@ pub struct Image {
     pub(super) topics: OrdMap<Str, Arc<Topic>>,
     pub(super) topics_by_id: OrdMap<Uuid, Arc<Topic>>,
     pub(super) names_by_collision_key: OrdMap<Str, Str>,
+    pub(super) client_quotas: ClientQuotas,
     /// `None` holds the defaults for every broker.
     pub(super) broker_configs: OrdMap<Option<BrokerId>, Arc<Configs>>,
     /// Only groups that have some. They need not exist, and outlive their group.
@@ -106,6 +109,10 @@ impl Image {
     pub fn broker_configs(&self, broker: Option<BrokerId>) -> &Configs {
         static EMPTY: Configs = Configs::new();
         self.broker_configs.get(&broker).map_or(&EMPTY, Arc::as_ref)
+    }
+
+    pub fn client_quotas(&self) -> &ClientQuotas {
+        &self.client_quotas
     }
 
     pub fn group_configs(&self, group: &str) -> &Configs {

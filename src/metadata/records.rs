@@ -141,6 +141,7 @@ records! {
     GroupConfigs(GroupConfigsRecord) = 10, version 0;
     Acl(Acl) = 13, version 0;
     RemoveAcl(Acl) = 14, version 0;
+    ClientQuotas(super::ClientQuotasRecord) = 15, version 0;
 }
 
 /// Lays records end to end, as an entry of the log or a snapshot holds them.

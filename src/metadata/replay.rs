@@ -20,6 +20,7 @@ impl Image {
             Record::Broker(broker) => drop(self.brokers.insert(broker.id, Arc::new(broker.clone()))),
             Record::Acl(acl) => Arc::make_mut(&mut self.acls).insert(acl),
             Record::RemoveAcl(acl) => Arc::make_mut(&mut self.acls).remove(acl),
+            Record::ClientQuotas(record) => self.client_quotas.replay(record),
             Record::Topic(record) => self.add_topic(record)?,
             Record::Partitions(record) => self.set_partitions(record)?,
             Record::RemoveTopic(record) => self.remove_topic(record.topic_id)?,
@@ -64,6 +65,7 @@ impl Image {
         let configs = self.broker_configs.iter().map(|(&broker, configs)| {
             Record::BrokerConfigs(BrokerConfigsRecord { broker, configs: Setting::list(configs) })
         });
+        let configs = configs.chain(self.client_quotas.records().map(Record::ClientQuotas));
         let groups = self.group_configs.iter().map(|(group, configs)| {
             Record::GroupConfigs(GroupConfigsRecord { group: group.clone(), configs: Setting::list(configs) })
         });

@@ -9,6 +9,7 @@ mod load;
 mod render;
 #[cfg(test)]
 mod tests;
+mod throttling;
 
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
@@ -19,6 +20,7 @@ use latency::{Latencies, Latency};
 pub use load::Times;
 use load::{Load, Pools, Shares};
 pub use render::{CONTENT_TYPE, render};
+use throttling::Throttling;
 
 /// How often [`Metrics::sample`] is to be called.
 pub const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
@@ -31,11 +33,13 @@ pub struct Metrics {
     load: RefCell<Load>,
     /// By protocol.
     rebalances: RefCell<[Rebalances; 2]>,
+    throttling: RefCell<Throttling>,
 }
 
 #[derive(Debug, Clone, Default)]
 pub struct Counts {
     pub connections: Gauge,
+    pub stalled_connections_closed: Counter,
     pub partitions: Gauge,
     /// Messages to other cores, not those that a core handles itself.
     pub messages_sent: Counter,
@@ -79,6 +83,7 @@ pub struct Snapshot {
     recent: Shares,
     latencies: Vec<(&'static str, Latency)>,
     rebalances: [Rebalances; 2],
+    throttling: Throttling,
     groups: GroupCounts,
 }
 
@@ -102,10 +107,20 @@ impl Metrics {
         self.rebalances.borrow_mut()[protocol as usize].record(duration);
     }
 
+    pub fn record_throttle(&self, quota: &'static str, user: &str, client_id: &str, delay: Duration) {
+        self.throttling.borrow_mut().record(quota, user, client_id, delay);
+    }
+
+    /// Notes that the limit of this name has turned a connection away.
+    pub fn record_refused_connection(&self, limit: &'static str) {
+        self.throttling.borrow_mut().record_refusal(limit);
+    }
+
     /// Moves the recent windows on by one [`SAMPLE_INTERVAL`].
     pub fn sample(&self, times: Times) {
         self.load.borrow_mut().sample(times);
         self.latencies.borrow_mut().tick();
+        self.throttling.borrow_mut().tick();
     }
 
     pub fn snapshot(&self, times: Times) -> Snapshot {
@@ -116,6 +131,7 @@ impl Metrics {
             recent: self.load.borrow().recent(times),
             latencies: self.latencies.borrow().snapshot(),
             rebalances: self.rebalances.borrow().clone(),
+            throttling: self.throttling.borrow().clone(),
             groups: GroupCounts::default(),
         }
     }

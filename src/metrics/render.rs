@@ -39,6 +39,7 @@ const PER_CORE: &[Metric] = &[
     ("millrace_core_cpu_seconds", "CPU time of the core's thread.", Seconds(|s| s.times.cpu.as_secs_f64())),
     ("millrace_core_idle_ratio", "The idle share of the last five seconds.", Ratio(|s| s.recent.idle())),
     ("millrace_connections", "Open client connections.", Level(|s| s.counts.connections.get())),
+    ("millrace_stalled_connections_closed", "Connections closed because they held memory and made no progress.", Count(|s| s.counts.stalled_connections_closed.get())),
     ("millrace_partitions", "Partitions that the core owns.", Level(|s| s.counts.partitions.get())),
     ("millrace_cross_core_messages_sent", "Messages sent to other cores.", Count(|s| s.counts.messages_sent.get())),
     ("millrace_cross_core_messages_received", "Messages received from other cores.", Count(|s| s.counts.messages_received.get())),
@@ -114,6 +115,7 @@ impl Collector for Page {
         let shares: Vec<_> = cores.iter().map(|core| core.recent).collect();
         encode_pools(&Pools::new(&shares, self.1), &mut page)?;
         super::groups::encode(&cores, &mut page)?;
+        super::throttling::encode(&cores, &mut page)?;
         let mut latencies = BTreeMap::<_, Latency>::new();
         for (api, latency) in cores.iter().flat_map(|core| &core.latencies) {
             latencies.entry(*api).or_default().merge(latency);

@@ -33,6 +33,14 @@ pub trait Disk: Send + Sync {
     /// Locks a file, making it if need be. Fails with `WouldBlock` if somebody else holds it.
     fn lock(&self, path: &Path) -> io::Result<FileLock>;
 
+    /// How many descriptors the process may have, if files and sockets have to share them. Never blocks.
+    fn descriptor_limit(&self) -> Option<usize> {
+        None
+    }
+
+    /// Keeps no more than about this many files open from now on. Never blocks.
+    fn keep_open(&self, _files: usize) {}
+
     /// The whole of a small file.
     fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
         let file = self.open(path)?;

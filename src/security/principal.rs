@@ -8,6 +8,13 @@ use crate::wire::Str;
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Principal(pub(super) Str);
 
+impl Principal {
+    /// What follows the type, such as `alice`.
+    pub fn name(&self) -> &str {
+        self.0.split_once(':').map_or(&self.0, |(_, name)| name)
+    }
+}
+
 /// Whoever has not logged in.
 impl Default for Principal {
     fn default() -> Self {

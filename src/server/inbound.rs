@@ -7,33 +7,58 @@ use std::time::{Duration, Instant};
 
 use bytes::{Buf, Bytes, BytesMut};
 
+use super::alarm::Alarm;
 use super::budget::{Budget, Share};
-use crate::runtime::{Runtime, Socket};
+use crate::runtime::Socket;
 use crate::wire::{DecodeError, SIZE_PREFIX, frame_size};
 
 /// Reads start small, so that an idle connection holds little, and grow while they come back full.
 const MIN_READ: usize = 2 << 10;
 const MAX_READ: usize = 64 << 10;
-/// A larger frame needs a share of the budget. Smaller ones are bounded by the connection's own limits.
+/// A larger frame needs a share of the budget. Smaller ones are counted, but do not queue.
 const LARGE_FRAME: usize = 32 << 10;
 /// Read beyond a large frame: enough to learn the next one's size, and little to move into its buffer.
 const LOOKAHEAD: usize = 256;
 /// How much of a large frame one system call may copy.
 const MAX_COPY: usize = 1 << 20;
-/// While others wait for the budget, a sender that has a share gets this long, and then must keep up this rate.
+/// While others wait for the budget, a sender that has a share may fall this far behind this rate.
 const PATIENCE: Duration = Duration::from_secs(2);
-const MIN_BYTES_PER_SECOND: usize = 1 << 20;
+const MIN_BYTES_PER_SECOND: f64 = 1_048_576.0;
+/// Time in the queue uses up all of the patience but this, or each silent sender would hold up the queue in its turn.
+const GRACE: Duration = Duration::from_millis(500);
 
 pub struct Inbound {
     buffer: BytesMut,
+    /// The most that the buffer's allocation has been seen to hold, leaving out large frames.
+    allocated: usize,
     max_frame: usize,
     read_size: usize,
     budget: Rc<Budget>,
     /// For the frame at the front of the buffer.
     share: Option<Share>,
-    /// Since when that frame has had its share and been incomplete.
-    waiting_since: Option<Instant>,
-    next_look: Option<Instant>,
+    /// How that frame is coming along, once it has its share.
+    progress: Option<Progress>,
+}
+
+struct Progress {
+    patience: Duration,
+    bytes: usize,
+    deadline: Instant,
+}
+
+impl Progress {
+    fn new(claimed: Instant, now: Instant) -> Self {
+        let patience = PATIENCE.saturating_sub(now - claimed).max(GRACE);
+        Self { patience, bytes: 0, deadline: now + patience }
+    }
+
+    /// Time cannot be saved up, or a fast start would buy a long silence.
+    fn deadline(&mut self, bytes: usize, now: Instant) -> Instant {
+        let more = bytes - std::mem::replace(&mut self.bytes, bytes);
+        let earned = Duration::from_secs_f64(more as f64 / MIN_BYTES_PER_SECOND);
+        self.deadline = (self.deadline + earned).min(now + self.patience);
+        self.deadline
+    }
 }
 
 pub struct Frame {
@@ -45,17 +70,43 @@ impl Inbound {
     pub fn new(max_frame: usize, budget: Rc<Budget>) -> Self {
         Self {
             buffer: BytesMut::new(),
+            allocated: 0,
             max_frame,
             read_size: MIN_READ,
             budget,
             share: None,
-            waiting_since: None,
-            next_look: None,
+            progress: None,
         }
     }
 
     pub fn is_empty(&self) -> bool {
         self.buffer.is_empty()
+    }
+
+    pub fn budget(&self) -> &Rc<Budget> {
+        &self.budget
+    }
+
+    pub fn has_share(&self) -> bool {
+        self.share.as_ref().is_some_and(Share::is_granted)
+    }
+
+    /// The memory that it holds outside the budget.
+    pub fn footprint(&self) -> usize {
+        if self.has_share() { 0 } else { self.allocated }
+    }
+
+    /// The part of that which is in use.
+    pub fn unshared_bytes(&self) -> usize {
+        if self.has_share() { 0 } else { self.buffer.len() }
+    }
+
+    /// Gives back the part that is not.
+    pub fn shed(&mut self) {
+        if !self.has_share() {
+            self.buffer = BytesMut::from(&self.buffer[..]);
+            (self.allocated, self.read_size) = (self.buffer.len(), MIN_READ);
+        }
     }
 
     /// The next frame, if all of it has arrived.
@@ -70,32 +121,40 @@ impl Inbound {
         if len > LARGE_FRAME {
             // Or this connection would hold the large buffer for as long as it lives.
             self.buffer = BytesMut::from(&self.buffer[..]);
+            self.allocated = self.buffer.len();
         }
-        self.waiting_since = None;
+        self.progress = None;
         Frame { bytes, share: self.share.take() }
     }
 
     /// Ready if an unfinished frame holds memory that others are waiting for, and is coming too slowly.
-    pub fn poll_in_the_way(&mut self, cx: &Context<'_>, runtime: &dyn Runtime) -> Poll<()> {
-        if !self.share.as_ref().is_some_and(Share::is_granted) {
+    pub fn poll_in_the_way(&mut self, cx: &Context<'_>, alarm: &mut Alarm) -> Poll<()> {
+        let Some(share) = self.share.as_ref().filter(|share| share.is_granted()) else {
             return Poll::Pending;
-        }
-        let now = runtime.now();
-        let earned = Duration::from_secs((self.buffer.len() / MIN_BYTES_PER_SECOND) as u64);
-        if now - *self.waiting_since.get_or_insert(now) > PATIENCE + earned && self.budget.is_contended() {
+        };
+        let now = alarm.now();
+        let progress = self.progress.get_or_insert_with(|| Progress::new(share.claimed, now));
+        ready!(alarm.poll_until(cx, progress.deadline(self.buffer.len(), now)));
+        if self.budget.is_contended() {
             return Poll::Ready(());
         }
-        if self.next_look.is_none_or(|look| look <= now) {
-            runtime.set_timer(*self.next_look.insert(now + PATIENCE / 2), cx.waker().clone());
-        }
+        // Nothing else tells it when somebody starts to wait.
+        let _ = alarm.poll_until(cx, now + GRACE);
         Poll::Pending
     }
 
     /// Reads once, when `peek` shows nothing. Zero means that the peer has closed its side.
-    pub fn poll_fill(&mut self, cx: &mut Context<'_>, socket: &dyn Socket) -> Poll<io::Result<usize>> {
+    pub fn poll_fill(
+        &mut self,
+        cx: &mut Context<'_>,
+        socket: &dyn Socket,
+        last_active: Instant,
+    ) -> Poll<io::Result<usize>> {
         match frame_size(&self.buffer, self.max_frame) {
             Ok(Some(size)) if size > LARGE_FRAME => {
-                ready!(self.share.get_or_insert_with(|| self.budget.claim(size)).poll_granted(cx));
+                ready!(
+                    self.share.get_or_insert_with(|| self.budget.claim(size, last_active)).poll_granted(cx)
+                );
                 let wanted = SIZE_PREFIX + size + LOOKAHEAD - self.buffer.len();
                 self.buffer.reserve(wanted);
                 self.read_size = MIN_READ;
@@ -103,11 +162,27 @@ impl Inbound {
             }
             _ => {
                 let count = ready!(socket.poll_read(cx, &mut self.buffer, self.read_size))?;
+                self.allocated = self.allocated.max(self.buffer.capacity());
                 if count == self.read_size {
                     self.read_size = (count * 4).min(MAX_READ);
                 }
                 Poll::Ready(Ok(count))
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sender_earns_time_by_its_bytes_but_saves_none_and_the_queue_uses_it_up() {
+        let (start, second) = (Instant::now(), Duration::from_secs(1));
+        let mut prompt = Progress::new(start, start);
+        assert_eq!(prompt.deadline(50 << 20, start), start + PATIENCE);
+        assert_eq!(prompt.deadline(51 << 20, start + 2 * second), start + PATIENCE + second);
+        let late = start + 60 * second;
+        assert_eq!(Progress::new(start, late).deadline(1 << 20, late), late + GRACE);
     }
 }

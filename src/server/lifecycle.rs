@@ -7,6 +7,7 @@ use std::rc::Rc;
 use futures_lite::future::{self, FutureExt};
 use tracing::info;
 
+use super::admission::Admission;
 use super::{ServerError, http, listeners, unless};
 use crate::config;
 use crate::metadata::Endpoint;
@@ -56,9 +57,10 @@ async fn live(shard: &Rc<Shard>, has_started: &Cell<bool>) -> Result<Infallible,
         |it: &Endpoint| shard.config.controller_listener.iter().any(|own| own.name == it.listener);
     let endpoint = advertise(shard, &for_controller).into_iter().find(is_advertised);
     announce(shard, &for_controller);
+    let admission = Admission::start(shard).await;
     for_controller
         .into_iter()
-        .for_each(|(index, listener)| listeners::serve_controller(shard, index, listener));
+        .for_each(|(index, listener)| listeners::serve_controller(shard, &admission, index, listener));
 
     let serving = async {
         let cluster_id = shard.start_quorum(Identity { cluster_id, directory_id, endpoint }).await?;
@@ -67,7 +69,7 @@ async fn live(shard: &Rc<Shard>, has_started: &Cell<bool>) -> Result<Infallible,
             shard.supervise_brokers();
         }
         if shard.config.roles.broker {
-            return serve_clients(shard, for_clients, has_started).await;
+            return serve_clients(shard, &admission, for_clients, has_started).await;
         }
         shard.watch_directories();
         has_started.set(true);
@@ -80,6 +82,7 @@ async fn live(shard: &Rc<Shard>, has_started: &Cell<bool>) -> Result<Infallible,
 /// Clients that connect before the broker is ready wait in the listeners' backlogs.
 async fn serve_clients(
     shard: &Rc<Shard>,
+    admission: &Rc<Admission>,
     bound: Bound,
     has_started: &Cell<bool>,
 ) -> Result<Infallible, ServerError> {
@@ -91,7 +94,7 @@ async fn serve_clients(
         shard.await_vote().await;
         shard.unfence().await;
         announce(shard, &bound);
-        listeners::spread_connections(shard, bound);
+        listeners::spread_connections(shard, admission, bound);
         idle(shard).await
     };
     serving.or(async { Err(expulsion.await.into()) }).await

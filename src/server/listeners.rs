@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use futures_lite::future::{poll_fn, yield_now};
 
-use super::budget::Budget;
+use super::admission::Admission;
+use super::budget::Memory;
 use super::{ServerError, connection};
 use crate::api::Client;
 use crate::config::Endpoint;
@@ -20,6 +21,8 @@ const CONTROLLER_BUDGET: usize = 128 << 20;
 /// Each core's memory for large requests, unless `queued.max.request.bytes` says otherwise.
 const DEFAULT_BUDGET: usize = 256 << 20;
 const FOLLOWERS_BUDGET: usize = 32 << 20;
+/// Each core's memory for connections that wait, unless `millrace.stalled.max.bytes` says otherwise.
+const DEFAULT_STALLS: usize = 256 << 20;
 /// The pause after a failed accept, which mostly means that descriptors have run out.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(500);
 /// The kernel closes a killed broker's io_uring, and so its listeners, a moment after the process is gone.
@@ -77,17 +80,21 @@ pub async fn accept(shard: &Shard, listener: &dyn Listener) -> Accepted {
 }
 
 /// Gives each new connection to the core that has the fewest. Each listener has its place in the settings.
-pub fn spread_connections(shard: &Rc<Shard>, listeners: Vec<(usize, Box<dyn Listener>)>) {
+pub fn spread_connections(
+    shard: &Rc<Shard>,
+    admission: &Rc<Admission>,
+    listeners: Vec<(usize, Box<dyn Listener>)>,
+) {
     let seats: Rc<[_]> = shard.cores().map(|core| (core, Arc::new(()))).collect();
     for (index, listener) in listeners {
-        let (acceptor, seats) = (shard.clone(), seats.clone());
+        let (acceptor, seats, mut door) = (shard.clone(), seats.clone(), admission.door(index, listener));
         shard.spawn(async move {
             loop {
-                let accepted = accept(&acceptor, &*listener).await;
+                let (accepted, pass) = door.next().await;
                 if let Some((core, seat)) = seats.iter().min_by_key(|(_, seat)| Arc::strong_count(seat)) {
                     acceptor.tell(
                         *core,
-                        Arrival { accepted, listener: index, seat: seat.clone(), is_follower: false },
+                        Arrival { accepted, listener: index, seat: seat.clone(), pass, is_follower: false },
                     );
                 }
                 yield_now().await;
@@ -98,32 +105,40 @@ pub fn spread_connections(shard: &Rc<Shard>, listeners: Vec<(usize, Box<dyn List
 
 /// Serves the connections that are given to this core.
 pub async fn serve_arrivals(shard: Rc<Shard>) {
-    let queued = shard.config.queued_max_request_bytes;
-    let budget = Budget::new(queued.map_or(DEFAULT_BUDGET, |bytes| bytes.div_ceil(shard.cores().len())));
+    let share = |total: Option<usize>, default| total.map_or(default, |it| it.div_ceil(shard.cores().len()));
+    let (queued, stalled) = (shard.config.queued_max_request_bytes, shard.config.limits.stalled_max_bytes);
+    let memory = Memory::new(share(queued, DEFAULT_BUDGET), share(stalled, DEFAULT_STALLS));
     // Or producers that wait for followers could keep the followers' requests from being read.
-    let followers_budget = Budget::new(FOLLOWERS_BUDGET);
+    let for_followers = Memory::new(FOLLOWERS_BUDGET, DEFAULT_STALLS);
     loop {
         let arrival = shard.next_arrival().await;
-        let budget = if arrival.is_follower { &followers_budget } else { &budget };
-        serve(&shard, Role::Broker, arrival, budget);
+        let memory = if arrival.is_follower { &for_followers } else { &memory };
+        serve(&shard, Role::Broker, arrival, memory);
     }
 }
 
 /// Serves a controller's listener on this core, in the controller's own task queue.
-pub fn serve_controller(shard: &Rc<Shard>, index: usize, listener: Box<dyn Listener>) {
-    let (server, budget) = (shard.clone(), Budget::new(CONTROLLER_BUDGET));
+pub fn serve_controller(
+    shard: &Rc<Shard>,
+    admission: &Rc<Admission>,
+    index: usize,
+    listener: Box<dyn Listener>,
+) {
+    let (server, memory) = (shard.clone(), Memory::new(CONTROLLER_BUDGET, CONTROLLER_BUDGET));
+    let mut door = admission.door(index, listener);
     shard.runtime.spawn(Role::Controller, async move {
         loop {
-            let accepted = accept(&server, &*listener).await;
-            let arrival = Arrival { accepted, listener: index, seat: Arc::default(), is_follower: false };
-            serve(&server, Role::Controller, arrival, &budget);
+            let (accepted, pass) = door.next().await;
+            let arrival =
+                Arrival { accepted, listener: index, seat: Arc::default(), pass, is_follower: false };
+            serve(&server, Role::Controller, arrival, &memory);
             yield_now().await;
         }
     });
 }
 
-fn serve(shard: &Rc<Shard>, role: Role, arrival: Arrival, budget: &Rc<Budget>) {
-    let Arrival { accepted, listener: index, seat, is_follower } = arrival;
+fn serve(shard: &Rc<Shard>, role: Role, arrival: Arrival, memory: &Memory) {
+    let Arrival { accepted, listener: index, seat, pass, is_follower } = arrival;
     let listener = &shard.config.listeners[index];
     let client = Client {
         shard: shard.clone(),
@@ -136,15 +151,17 @@ fn serve(shard: &Rc<Shard>, role: Role, arrival: Arrival, budget: &Rc<Budget>) {
         is_follower,
         bound_for: Default::default(),
         is_hurried: Default::default(),
+        is_peer: is_follower.into(),
+        account: Default::default(),
     };
     match shard.runtime.adopt(accepted) {
         Ok(socket) => {
-            let (serving, owner) = (connection::serve(client, socket, budget.clone()), shard.clone());
+            let (serving, owner) = (connection::serve(client, socket, memory.clone()), shard.clone());
             shard.runtime.spawn(role, async move {
                 if let Some((core, accepted)) = serving.await {
                     owner.tell(
                         core,
-                        Arrival { accepted, listener: index, seat: Arc::default(), is_follower: true },
+                        Arrival { accepted, listener: index, seat: Arc::default(), pass, is_follower: true },
                     );
                 }
                 drop(seat);

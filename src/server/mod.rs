@@ -1,5 +1,8 @@
 //! A running node: start-up and shutdown, the listeners, and the loop that serves each connection.
 
+mod admission;
+mod alarm;
+mod bill;
 mod budget;
 mod connection;
 mod http;
@@ -8,6 +11,7 @@ mod lifecycle;
 mod listeners;
 mod outbound;
 mod pipeline;
+mod stalls;
 
 use std::io;
 use std::pin::pin;

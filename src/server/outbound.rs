@@ -36,6 +36,15 @@ pub async fn send(shard: &Shard, socket: &dyn Socket, replies: &Encoder) -> io::
     writer.flush().await
 }
 
+/// The memory that sending them takes.
+pub fn footprint(replies: &Encoder) -> usize {
+    let copied = replies.runs().map(|run| match run {
+        Run::File(region) if region.len < SENDFILE_FROM => region.len,
+        _ => 0,
+    });
+    replies.footprint() + copied.sum::<usize>().min(GATHER_LIMIT)
+}
+
 struct Writer<'a> {
     shard: &'a Shard,
     socket: &'a dyn Socket,

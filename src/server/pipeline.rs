@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::task::{Context, Poll};
 use std::time::Instant;
 
-use super::budget::Share;
-use super::inbound::Frame;
+use super::bill::Bill;
+use super::budget::Load;
 use crate::api::{Outcome, Pace, Started};
 use crate::runtime::LocalFuture;
 use crate::wire::ResponseHeader;
@@ -18,21 +18,33 @@ pub struct Pipeline {
     requests: VecDeque<InFlight>,
 }
 
+/// A request that has been decoded.
+pub struct Intake {
+    pub started: Started,
+    pub pace: Pace,
+    pub load: Load,
+    pub bill: Option<Box<Bill>>,
+    pub received: Instant,
+}
+
 struct InFlight {
     pace: Pace,
     header: ResponseHeader,
     received: Instant,
+    decoded_bytes: usize,
+    bill: Option<Box<Bill>>,
     stage: Stage,
 }
 
 enum Stage {
-    Running { outcome: LocalFuture<Outcome>, _share: Option<Share> },
+    Running { outcome: LocalFuture<Outcome>, _load: Option<Load> },
     Done(Outcome),
 }
 
 pub struct Finished {
     pub header: ResponseHeader,
     pub received: Instant,
+    pub bill: Option<Box<Bill>>,
     pub outcome: Outcome,
 }
 
@@ -50,21 +62,26 @@ impl Pipeline {
         self.requests.back().is_none_or(follows) && self.requests.len() < MAX_DEPTH
     }
 
+    /// About what the replies take that wait their turn. Each is a few times its decoded request.
+    pub fn footprint(&self) -> usize {
+        let done = self.requests.iter().filter(|request| matches!(request.stage, Stage::Done(_)));
+        done.map(|request| 3 * request.decoded_bytes).sum()
+    }
+
     /// Runs a request up to its first wait, so that it reaches its partitions before the next one does.
-    pub fn push(&mut self, cx: &mut Context<'_>, started: Started, frame: Frame, received: Instant) {
-        let pace = Pace::of(&frame.bytes);
+    pub fn push(&mut self, cx: &mut Context<'_>, Intake { started, pace, load, bill, received }: Intake) {
+        let Started { header, outcome, decoded_bytes } = started;
         // A parked request may wait for days, and has no more use for its frame.
-        let stage =
-            Stage::Running { outcome: started.outcome, _share: frame.share.filter(|_| pace != Pace::Parked) };
-        let mut request = InFlight { pace, header: started.header.response(), received, stage };
+        let stage = Stage::Running { outcome, _load: Some(load).filter(|_| pace != Pace::Parked) };
+        let mut request = InFlight { pace, header: header.response(), received, decoded_bytes, bill, stage };
         request.advance(cx);
         self.requests.push_back(request);
     }
 
     pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Finished> {
         match self.requests.pop_front_if(|request| request.advance(cx)) {
-            Some(InFlight { header, received, stage: Stage::Done(outcome), .. }) => {
-                Poll::Ready(Finished { header, received, outcome })
+            Some(InFlight { header, received, bill, stage: Stage::Done(outcome), .. }) => {
+                Poll::Ready(Finished { header, received, bill, outcome })
             }
             _ => Poll::Pending,
         }
@@ -76,13 +93,17 @@ impl Pipeline {
             request.advance(cx);
         }
     }
+
+    pub fn shed(&mut self) {
+        self.requests.shrink_to_fit();
+    }
 }
 
 impl InFlight {
     /// Whether it is done.
     fn advance(&mut self, cx: &mut Context<'_>) -> bool {
         if let Stage::Running { outcome, .. } = &mut self.stage
-            && let Poll::Ready(outcome) = outcome.as_mut().poll(cx)
+            && let Poll::Ready(outcome) = Bill::charge(self.bill.as_deref(), || outcome.as_mut().poll(cx))
         {
             self.stage = Stage::Done(outcome);
         }

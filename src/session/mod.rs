@@ -12,7 +12,7 @@ use std::collections::HashMap;
 
 use slab::Slab;
 
-pub use self::cache::{Cache, Opened, SessionKey, home_core};
+pub use self::cache::{Cache, Holder, Opened, SessionKey, home_core};
 pub use self::fetcher::FetcherSession;
 
 use self::clearance::Clearance;

@@ -264,13 +264,22 @@ struct Sessions {
 impl Sessions {
     /// Two slots, on the second of three cores.
     fn new() -> Self {
-        Self { cache: Cache::new(CoreId(1), 3, 6), now: Instant::now(), random: fastrand::Rng::with_seed(1) }
+        Self {
+            cache: Cache::new(CoreId(1), 3, 6, 60),
+            now: Instant::now(),
+            random: fastrand::Rng::with_seed(1),
+        }
     }
 
     fn open(&mut self, partitions: i32, replica_id: i32) -> i32 {
+        self.open_from(1, partitions, replica_id)
+    }
+
+    fn open_from(&mut self, host: u8, partitions: i32, replica_id: i32) -> i32 {
+        let holder = Holder { principal: Default::default(), address: [10, 0, 0, host].into() };
         let request =
             FetchRequest { session_epoch: 0, replica_id, ..request((0..partitions).map(|index| (index, 0))) };
-        self.cache.open(&request, 12, 0, self.now, || self.random.u64(..)).session_id
+        self.cache.open(&request, 12, 0, holder, self.now, || self.random.u64(..)).session_id
     }
 
     fn advance(&mut self, session_id: i32, session_epoch: i32, version: i16) -> Result<bool, ErrorCode> {
@@ -331,4 +340,31 @@ fn a_full_cache_gives_up_the_stale_then_consumers_then_the_small() {
     sessions.now += Duration::from_secs(121);
     assert_ne!(sessions.open(1, -1), 0, "anyone displaces the stale");
     assert_eq!(sessions.cache.take_evictions(), 4);
+}
+
+#[test]
+fn a_client_at_its_limit_replaces_only_its_own_stale_sessions() {
+    let mut sessions = Sessions { cache: Cache::new(CoreId(0), 1, 10, 2), ..Sessions::new() };
+    let (other, own) = (sessions.open_from(2, 1, -1), sessions.open(1, -1));
+    assert_eq!([sessions.open(1, -1) != 0, sessions.open(9, -1) != 0], [true, false]);
+    assert_ne!(sessions.open(1, 7), 0, "followers have no such limit");
+
+    sessions.now += Duration::from_secs(121);
+    assert_eq!((0..5).filter(|_| sessions.open(9, -1) != 0).count(), 2);
+    assert_eq!([other, own].map(|id| sessions.advance(id, 1, 12).is_ok()), [true, false]);
+}
+
+#[test]
+fn in_a_full_cache_whoever_holds_most_gives_way() {
+    let mut sessions = Sessions { cache: Cache::new(CoreId(0), 1, 4, 4), ..Sessions::new() };
+    let mut ids: Vec<_> = (0..4).map(|_| sessions.open(5, -1)).collect();
+    ids.push(sessions.open_from(2, 1, -1));
+    assert_ne!(ids[4], 0);
+
+    for epoch in 1..=2 {
+        sessions.now += Duration::from_secs(100);
+        ids.retain(|&id| sessions.advance(id, epoch, 12).is_ok());
+    }
+    assert_eq!((0..9).filter(|_| sessions.open(9, -1) != 0).count(), 3, "it replaces its own three");
+    assert_eq!(sessions.advance(ids[3], 3, 12), Ok(true), "and not the other's, though that is the smallest");
 }

@@ -14,9 +14,13 @@ pub struct Arrival {
     pub listener: usize,
     /// Held while the connection lives. The acceptor counts the holders to find the least busy core.
     pub seat: Arc<()>,
+    pub pass: Pass,
     /// A follower has asked for this core.
     pub is_follower: bool,
 }
+
+/// A connection's place under each limit, which it keeps on any core until it ends. The holders are counted.
+pub type Pass = Box<[Arc<()>]>;
 
 #[derive(Default)]
 pub(super) struct Arrivals {

@@ -1,6 +1,7 @@
 //! Everything that crosses from one core to another, and the one way in which it does.
 
 use std::rc::Rc;
+use std::sync::Arc;
 use std::task::Poll;
 
 use futures_lite::future::poll_fn;
@@ -11,11 +12,12 @@ use super::{
     storage, transactions, watches,
 };
 use crate::controller;
+use crate::quota::Bucket;
 use crate::runtime::CoreId;
 use crate::wire::messages::{
-    allocate_producer_ids, alter_partition, alter_partition_reassignments, broker_heartbeat,
-    broker_registration, create_acls, delete_acls, elect_leaders, list_partition_reassignments,
-    offline_replicas, unregister_broker,
+    allocate_producer_ids, alter_client_quotas, alter_partition, alter_partition_reassignments,
+    broker_heartbeat, broker_registration, create_acls, delete_acls, elect_leaders,
+    list_partition_reassignments, offline_replicas, unregister_broker,
 };
 
 /// Declares the messages. Each travels with the means to answer it.
@@ -23,12 +25,15 @@ macro_rules! messages {
     ($($module:ident::$name:ident,)*) => {
         pub enum Message {
             $($name($module::$name, Responder<<$module::$name as Ask>::Reply>),)*
+            /// Any of them, with who pays for the time that it takes.
+            Billed(Box<Message>, Arc<Bucket>),
         }
 
         impl Message {
             fn deliver(self, shard: &Rc<Shard>) {
                 match self {
                     $(Self::$name(message, reply) => message.handle(shard, reply),)*
+                    Self::Billed(message, payer) => shard.at_cost_of(Some(payer), || message.deliver(shard)),
                 }
             }
         }
@@ -81,6 +86,7 @@ messages! {
     controller::ElectMissingLeaders,
     create_acls::CreateAclsRequest,
     delete_acls::DeleteAclsRequest,
+    alter_client_quotas::AlterClientQuotasRequest,
     elect_leaders::ElectLeadersRequest,
     alter_partition_reassignments::AlterPartitionReassignmentsRequest,
     list_partition_reassignments::ListPartitionReassignmentsRequest,
@@ -181,7 +187,11 @@ impl Shard {
             message.handle(self, reply);
         } else {
             self.metrics.counts.messages_sent.increment();
-            self.lanes.send(core, message.seal(reply));
+            let message = message.seal(reply);
+            match self.payer.bucket() {
+                None => self.lanes.send(core, message),
+                Some(payer) => self.lanes.send(core, Message::Billed(Box::new(message), payer)),
+            }
         }
     }
 
@@ -197,7 +207,7 @@ impl Shard {
     /// can act on one before this core has seen what was sent ahead of it.
     pub(super) async fn catch_up(self: &Rc<Self>) {
         let overflowing = self.lanes.overflowing();
-        self.lanes.drain(|message| self.deliver(message));
+        self.at_cost_of(None, || self.lanes.drain(|message| self.deliver(message)));
         for sender in overflowing {
             self.ask(sender, Echo { back_to: Some(self.core()) }).await.unwrap_or(());
         }

@@ -3,6 +3,7 @@
 mod appends;
 mod arrivals;
 mod authorizing;
+mod billing;
 mod by_core;
 mod census;
 mod cleaning;
@@ -35,9 +36,10 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 pub use self::appends::{Append, Outcome, Produced, Terms};
-pub use self::arrivals::Arrival;
+pub use self::arrivals::{Arrival, Pass};
 pub use self::by_core::ByCore;
 pub use self::controller::{ChangeVoters, Controllers, DescribeQuorum, Identity, StartError, VoterChange};
+pub use self::fetches::Entitlement;
 pub use self::lookups::{Asker, Found, Query, Target};
 pub use self::membership::{MembershipError, settle_node_id};
 pub use self::messages::{Ask, Message, Responder, Stopped};
@@ -47,6 +49,7 @@ pub use self::transactions::{Enrolment, MarkerFor};
 
 use self::arrivals::Arrivals;
 use self::authorizing::Authorizing;
+use self::billing::Payer;
 use self::controller::ControllerLink;
 use self::coordinators::Seats;
 use self::fetches::Fetches;
@@ -63,6 +66,7 @@ use crate::config::BrokerConfig;
 use crate::metadata::{Image, PartitionId};
 use crate::metrics::Metrics;
 use crate::partition::Throttles;
+use crate::quota::Quotas;
 use crate::runtime::{CoreId, Lanes, Role, Runtime};
 use crate::session::Cache;
 
@@ -73,6 +77,8 @@ pub struct Shard {
     pub runtime: Rc<dyn Runtime>,
     pub config: Arc<BrokerConfig>,
     pub metrics: Metrics,
+    pub quotas: Quotas,
+    payer: Payer,
     lanes: Lanes<Message>,
     image: RefCell<Arc<Image>>,
     placement: RefCell<Arc<Placement>>,
@@ -96,9 +102,16 @@ pub struct Shard {
 impl Shard {
     /// Starts answering the other cores. The shard owns nothing until the first image is published.
     pub fn start(runtime: Rc<dyn Runtime>, config: Arc<BrokerConfig>, lanes: Lanes<Message>) -> Rc<Self> {
-        let sessions = Cache::new(lanes.core(), lanes.cores(), config.fetch_session_cache_slots);
+        let sessions = Cache::new(
+            lanes.core(),
+            lanes.cores(),
+            config.fetch_session_cache_slots,
+            config.limits.fetch_sessions_per_client,
+        );
         let shard = Rc::new(Self {
             throttles: RefCell::new(Arc::new(Throttles::new(runtime.now()))),
+            quotas: Quotas::new(config.limits.quota_windows),
+            payer: Payer::default(),
             runtime,
             config,
             metrics: Metrics::default(),

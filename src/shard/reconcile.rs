@@ -11,6 +11,7 @@ use crate::config::{Layers, TopicConfig};
 use crate::log::{LogConfig, PartitionName};
 use crate::metadata::{Image, Partition, Topic};
 use crate::partition::Throttles;
+use crate::quota::Buckets;
 
 pub struct Install {
     image: Arc<Image>,
@@ -18,6 +19,7 @@ pub struct Install {
     broker_epoch: Option<i64>,
     placement: Arc<Placement>,
     throttles: Arc<Throttles>,
+    buckets: Arc<Buckets>,
 }
 
 impl Ask for Install {
@@ -28,6 +30,7 @@ impl Ask for Install {
         let was_registered = shard.membership.epoch.replace(self.broker_epoch).is_some();
         shard.throttles.replace(self.throttles);
         shard.reconcile_acls(&before);
+        shard.quotas.install(self.image.client_quotas(), self.buckets);
         // Any other image is stale, or speaks of another broker that has this one's id.
         if self.broker_epoch.is_some() {
             shard.placement.replace(self.placement);
@@ -52,6 +55,7 @@ impl Shard {
             broker_epoch,
             placement: placement.clone(),
             throttles: self.throttles(),
+            buckets: self.quotas.buckets(),
         })
         .await
         .map(drop)

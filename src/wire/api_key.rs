@@ -75,6 +75,8 @@ api_keys! {
     AlterPartitionReassignments = 45 => alter_partition_reassignments::AlterPartitionReassignmentsRequest,
     ListPartitionReassignments = 46 => list_partition_reassignments::ListPartitionReassignmentsRequest,
     OffsetDelete = 47 => offset_delete::OffsetDeleteRequest,
+    DescribeClientQuotas = 48 => describe_client_quotas::DescribeClientQuotasRequest,
+    AlterClientQuotas = 49 => alter_client_quotas::AlterClientQuotasRequest,
     DescribeQuorum = 55 => describe_quorum::DescribeQuorumRequest,
     AlterPartition = 56 => alter_partition::AlterPartitionRequest,
     Envelope = 58 => envelope::EnvelopeRequest,

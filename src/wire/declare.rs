@@ -92,6 +92,12 @@ macro_rules! structs {
                     )*
                 }
             }
+
+            fn throttle_time_ms(&mut self) -> Option<&mut i32> {
+                let mut found = None;
+                $($crate::wire::structs!(@throttle_time found, $field, self.$field);)*
+                found
+            }
         }
 
         impl $crate::wire::Field for $name {
@@ -110,6 +116,9 @@ macro_rules! structs {
 
     (@default $type:ty) => { <$type>::default() };
     (@default $type:ty, $default:expr) => { $default };
+
+    (@throttle_time $found:ident, throttle_time_ms, $place:expr) => { $found = $found.or(Some(&mut $place)) };
+    (@throttle_time $found:ident, $other:ident, $place:expr) => {};
 
     (@in_line $version:ident) => { true };
     (@in_line $version:ident, $versions:pat) => { matches!($version, $versions) };

@@ -24,6 +24,8 @@ pub enum DecodeError {
     OverBudget,
     #[error("{0} is not one of a field's codes")]
     UnknownCode(i8),
+    #[error("its lists have more entries than millrace.max.partitions.per.request")]
+    TooManyItems,
     #[error("API key {0} is not served")]
     UnknownApi(i16),
 }
@@ -33,6 +35,8 @@ pub enum DecodeError {
 pub struct Decoder {
     input: Bytes,
     budget: usize,
+    /// How many more entries its lists may have between them.
+    items: usize,
 }
 
 impl Decoder {
@@ -43,7 +47,17 @@ impl Decoder {
     /// For a message that is known to grow more than most.
     pub fn with_budget(input: Bytes, per_byte: usize) -> Self {
         let budget = input.len().saturating_mul(per_byte).saturating_add(BUDGET_BASE);
-        Self { input, budget }
+        Self { input, budget, items: usize::MAX }
+    }
+
+    /// A list that would pass the limit is refused at its count, before any of it is read.
+    pub fn limit_items(&mut self, items: usize) {
+        self.items = items;
+    }
+
+    /// What it may still allocate. This falls by the size of what is decoded.
+    pub fn budget(&self) -> usize {
+        self.budget
     }
 
     #[inline]
@@ -97,6 +111,7 @@ impl Decoder {
         if count > self.remaining() {
             return Err(DecodeError::Truncated);
         }
+        self.items = self.items.checked_sub(count).ok_or(DecodeError::TooManyItems)?;
         self.spend(count.saturating_mul(item_size))
     }
 
@@ -115,9 +130,9 @@ impl Decoder {
     fn tagged_field(&mut self, read: &mut ReadTagged<'_>) -> Result<(), DecodeError> {
         let tag = self.varint()?;
         let size = self.varint()?;
-        let mut field = Decoder { input: self.bytes(size as usize)?, budget: self.budget };
+        let mut field = Decoder { input: self.bytes(size as usize)?, budget: self.budget, items: self.items };
         read(tag, &mut field)?;
-        self.budget = field.budget;
+        (self.budget, self.items) = (field.budget, field.items);
         Ok(())
     }
 }

@@ -49,6 +49,11 @@ impl Encoder {
         self.len() == 0
     }
 
+    /// The memory that it takes, used or not.
+    pub fn footprint(&self) -> usize {
+        self.bytes.capacity() + self.splices.capacity() * size_of::<Splice>()
+    }
+
     /// Everything held, in the order that it is sent.
     pub fn runs(&self) -> impl Iterator<Item = Run<'_>> {
         let mut position = 0;

@@ -7,6 +7,7 @@ mod decoder;
 mod encoder;
 mod error_code;
 mod field;
+mod float;
 mod frame;
 pub mod messages;
 mod records;
@@ -22,6 +23,7 @@ pub use decoder::{DecodeError, Decoder};
 pub use encoder::{Encoder, FrameTooLarge, Run};
 pub use error_code::ErrorCode;
 pub use field::{Field, Format};
+pub use float::Float;
 pub use frame::{RequestHeader, ResponseHeader, SIZE_PREFIX, frame_size};
 pub use records::Records;
 pub use uuid::Uuid;
@@ -35,6 +37,8 @@ pub trait Message: Sized {
     fn decode(decoder: &mut Decoder, version: i16) -> Result<Self, DecodeError>;
     /// Fields that `version` lacks are left out, whatever they hold.
     fn encode(&self, encoder: &mut Encoder, version: i16);
+    /// The field of this name, if it has one.
+    fn throttle_time_ms(&mut self) -> Option<&mut i32>;
 }
 
 pub trait Request: Message {

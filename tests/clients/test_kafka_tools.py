@@ -131,3 +131,11 @@ def test_dump_log_reads_a_segment_and_its_indexes(broker, name):
     assert set(index) <= {(offset, position) for offset, position, _ in headers}
     assert times
     assert set(times) <= {(time, offset) for offset, _, time in headers}
+
+
+def test_quotas(tool, name):
+    entity = f"--user {name} --client-defaults"
+    tool(f"configs {entity} --alter --add-config producer_byte_rate=1024,request_percentage=12.5")
+    described = tool(f"configs {entity} --describe")
+    assert f"user-principal '{name}', the default client-id" in described
+    assert "producer_byte_rate=1024.0" in described and "request_percentage=12.5" in described

@@ -27,6 +27,7 @@ mod offsets;
 mod ordering;
 mod process;
 mod produce;
+mod quotas;
 mod rebalances;
 mod retention;
 mod storage;

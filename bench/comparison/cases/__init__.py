@@ -4,6 +4,7 @@ from typing import Protocol
 
 from comparison.cases import (
     compaction,
+    connections,
     crash,
     descriptors,
     failover,
@@ -40,6 +41,7 @@ CASES: dict[str, Case] = {
     "compaction": compaction,
     "latency": latency,
     "idle": idle,
+    "connections": connections,
     "rebalance": rebalance,
     "offsets": offsets,
     "transactions": transactions,

@@ -48,6 +48,7 @@ denied_whole! {
     broker_registration::BrokerRegistrationRequest { error_message: Some(NODES_NEED.into()) },
     consumer_group_heartbeat::ConsumerGroupHeartbeatRequest,
     describe_acls::DescribeAclsRequest { error_message: Some(refusal(ErrorCode::None).message) },
+    describe_client_quotas::DescribeClientQuotasRequest { error_message: Some(refusal(ErrorCode::None).message) },
     describe_log_dirs::DescribeLogDirsRequest,
     end_txn::EndTxnRequest,
     envelope::EnvelopeRequest,

@@ -5,8 +5,9 @@ use std::path::Path;
 use super::output::{Fields, Value, fields};
 use crate::group::record::{self as offsets, GroupValue, MemberValue, OffsetValue};
 use crate::metadata::records::{self as metadata, PartitionState, Setting};
-use crate::metadata::{Acl, Broker, OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
+use crate::metadata::{Acl, Broker, ClientQuotasRecord, OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 use crate::quorum::{self, Entry, Member, Members, Snapshot, Stored};
+use crate::quota::entities;
 use crate::transaction::record as transactions;
 use crate::wire::batch::{BatchHeader, Record};
 
@@ -140,6 +141,7 @@ fn metadata_record(record: metadata::Record) -> Fields {
             let states = Value::objects(change.partitions, partition);
             typed("partitions", fields! { topic_id: change.topic_id, partitions: states })
         }
+        ClientQuotas(change) => typed("client_quotas", client_quotas(change)),
         RemoveTopic(topic) => typed("remove_topic", fields! { topic => topic_id }),
         TopicConfigs(change) => {
             typed("topic_configs", fields! { topic_id: change.topic_id, configs: settings(change.configs) })
@@ -172,6 +174,13 @@ fn broker(broker: Broker) -> Fields {
         fields! { broker => is_fenced, is_stopping, stop_index, max_metadata_version, min_insync_replicas },
     );
     with(line, "endpoints", Value::objects(broker.endpoints, |it| fields! { it => listener, host, port }))
+}
+
+fn client_quotas(ClientQuotasRecord { entity, quotas }: ClientQuotasRecord) -> Fields {
+    let entity =
+        Value::objects(entities::parts(&entity), |part| fields! { part => entity_type, entity_name });
+    let quotas = Value::objects(quotas, |quota| fields! { key: quota.key, value: quota.value.0.to_string() });
+    fields! { entity: entity, quotas: quotas }
 }
 
 fn partition(PartitionState { index, partition }: PartitionState) -> Fields {

@@ -49,7 +49,7 @@ pub enum Patience {
 }
 
 pub struct Descriptors {
-    capacity: usize,
+    capacity: AtomicUsize,
     serials: AtomicU64,
     /// How many descriptors are open for files that have lost their names.
     pinned: AtomicUsize,
@@ -69,11 +69,20 @@ struct Table {
 impl Descriptors {
     pub fn new(capacity: usize) -> Self {
         Self {
-            capacity: capacity.max(1),
+            capacity: AtomicUsize::new(capacity.max(1)),
             serials: AtomicU64::new(0),
             pinned: AtomicUsize::new(0),
             table: Mutex::default(),
             closer: Closer::new(),
+        }
+    }
+
+    /// Closes what no longer fits.
+    pub fn resize(&self, capacity: usize) {
+        let capacity = capacity.max(1);
+        if self.capacity.swap(capacity, Relaxed) > capacity {
+            let evict = || Some(lock(&self.table)).filter(|table| table.open.len() > capacity)?.evict();
+            std::iter::from_fn(evict).for_each(drop);
         }
     }
 
@@ -133,7 +142,7 @@ impl Descriptors {
 
     fn admit(&self, entry: &Arc<Entry>, descriptor: Arc<OwnedFd>) {
         let mut table = lock(&self.table);
-        let evicted = if table.open.len() >= self.capacity { table.evict() } else { None };
+        let evicted = if table.open.len() >= self.capacity.load(Relaxed) { table.evict() } else { None };
         entry.descriptor.store(Some(descriptor));
         table.open.insert(entry.serial, entry.clone());
         drop(table);
@@ -152,7 +161,7 @@ impl Descriptors {
             let Some(current) = name.clone().filter(|name| **name == *path.as_os_str()) else { continue };
             let descriptor = match entry.descriptor.load_full() {
                 Some(descriptor) => Some(descriptor),
-                None if self.pinned.load(Relaxed) >= MIN_PINNED.max(self.capacity / 2) => None,
+                None if self.pinned.load(Relaxed) >= MIN_PINNED.max(self.capacity.load(Relaxed) / 2) => None,
                 None => match super::read_write().open(path) {
                     Ok(opened) => Some(Arc::new(opened.into())),
                     // A lazy holder of a file that is yet to be made.

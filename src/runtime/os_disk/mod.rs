@@ -23,6 +23,7 @@ use super::{DirEntry, Disk, File, FileLock, Space};
 /// It tracks files by path, so a process has one `OsDisk` and spells each directory one way.
 pub struct OsDisk {
     descriptors: Arc<Descriptors>,
+    limit: Option<usize>,
 }
 
 impl OsDisk {
@@ -31,12 +32,12 @@ impl OsDisk {
     pub fn new() -> Self {
         let limit = sys::raise_descriptor_limit();
         sys::grow_descriptor_table(limit);
-        Self::with_descriptors(limit / 2)
+        Self { limit: Some(limit), ..Self::with_descriptors(limit / 2) }
     }
 
     /// Keeps about `capacity` files open.
     pub fn with_descriptors(capacity: usize) -> Self {
-        Self { descriptors: Arc::new(Descriptors::new(capacity)) }
+        Self { descriptors: Arc::new(Descriptors::new(capacity)), limit: None }
     }
 
     fn adopt(&self, path: &Path, opened: fs::File) -> Arc<dyn File> {
@@ -120,6 +121,14 @@ impl Disk for OsDisk {
         let file = read_write().create(true).truncate(false).open(path)?;
         sys::lock(&file)?;
         Ok(Box::new(file))
+    }
+
+    fn descriptor_limit(&self) -> Option<usize> {
+        self.limit
+    }
+
+    fn keep_open(&self, files: usize) {
+        self.descriptors.resize(files);
     }
 
     fn read(&self, path: &Path) -> io::Result<Vec<u8>> {

@@ -26,6 +26,8 @@ fn many_files_share_few_descriptors() {
         assert_eq!(contents(file), format!("file {n}"));
     }
     assert_eq!(descriptors_under(root.path()), 4);
+    disk.keep_open(2);
+    assert_eq!(descriptors_under(root.path()), 2);
     drop(files);
     assert_eq!(descriptors_under(root.path()), 0);
 }

@@ -47,8 +47,10 @@ impl<'a> Node<'a> {
 
     fn create(&self, name: &str) -> Result<(), ErrorCode> {
         let topics = vec![on_first_use(&name.into(), &self.shards[1].config)];
-        let reply =
-            self.sim.block_on(self.shards[1].command(CreateTopics { topics, validate_only: false }, 1000));
+        let reply = self.sim.block_on(
+            self.shards[1]
+                .command(CreateTopics { topics, validate_only: false, allowance: Default::default() }, 1000),
+        );
         reply.unwrap().and_then(|mut results| results.remove(0)).map(drop).map_err(|refusal| refusal.code)
     }
 
@@ -120,7 +122,9 @@ fn a_full_disk_fails_commands_retriably_and_does_not_stop_a_start() {
     node.wait(60);
     assert_eq!(node.leader_epoch("old"), Some(2));
     let topics = vec![DeleteTopicState { name: Some("old".into()), ..Default::default() }];
-    sim.block_on(node.shards[0].command(DeleteTopics { topics }, 0)).unwrap().unwrap();
+    sim.block_on(node.shards[0].command(DeleteTopics { topics, allowance: Default::default() }, 0))
+        .unwrap()
+        .unwrap();
     assert_eq!((node.create("new"), node.leader_epoch("old")), (Ok(()), None));
 }
 

@@ -161,7 +161,7 @@ impl Shard {
     }
 
     /// Resolves when this core's image passes the test.
-    pub(super) async fn await_image(&self, is_met: impl Fn(&Image) -> bool) {
+    pub async fn await_image(&self, is_met: impl Fn(&Image) -> bool) {
         while let Some(index) = Some(self.image()).filter(|image| !is_met(image)).map(|image| image.index()) {
             self.await_index(index + 1).await;
         }

@@ -48,7 +48,9 @@ impl ForController for CreateTopicsRequest {
     async fn execute(self, shard: &Rc<Shard>) -> Result<CreateTopicsResponse, Stopped> {
         let Self { topics, validate_only, .. } = self;
         let names: Vec<_> = topics.iter().map(|topic| topic.name.clone()).collect();
-        let reply = shard.ask(FIRST_CORE, CreateTopics { topics, validate_only }).await?;
+        let reply = shard
+            .ask(FIRST_CORE, CreateTopics { topics, validate_only, allowance: Default::default() })
+            .await?;
         let outcomes = reply.unwrap_or_else(|refusal| vec![Err(refusal); names.len()]);
         let results = names.into_iter().zip(outcomes).map(|(name, outcome)| {
             let (error_code, error_message) =

@@ -25,6 +25,8 @@ const UNSHARED_FIELDS: &[&str] = &[
     "BrokerRegistrationResponse.broker_id",
     "BrokerRegistrationResponse.error_message",
     "DeleteGroupsResponse.error_message",
+    "DescribeClientQuotasRequest._match",
+    "DescribeClientQuotasRequest.name",
     "DescribeConfigsResponse.is_default",
     "DescribeLogDirsResponse.is_cordoned",
     "EnvelopeResponse.metadata_index",
@@ -60,6 +62,7 @@ test_apis! {
     add_partitions_to_txn: AddPartitionsToTxnRequest, AddPartitionsToTxnResponse;
     add_raft_voter: AddRaftVoterRequest, AddRaftVoterResponse;
     allocate_producer_ids: AllocateProducerIdsRequest, AllocateProducerIdsResponse;
+    alter_client_quotas: AlterClientQuotasRequest, AlterClientQuotasResponse;
     alter_configs: AlterConfigsRequest, AlterConfigsResponse;
     alter_partition: AlterPartitionRequest, AlterPartitionResponse;
     alter_partition_reassignments: AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse;
@@ -77,6 +80,7 @@ test_apis! {
     delete_records: DeleteRecordsRequest, DeleteRecordsResponse;
     delete_topics: DeleteTopicsRequest, DeleteTopicsResponse;
     describe_acls: DescribeAclsRequest, DescribeAclsResponse;
+    describe_client_quotas: DescribeClientQuotasRequest, DescribeClientQuotasResponse;
     describe_cluster: DescribeClusterRequest, DescribeClusterResponse;
     describe_configs: DescribeConfigsRequest, DescribeConfigsResponse;
     describe_groups: DescribeGroupsRequest, DescribeGroupsResponse;

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use fastrand::Rng;
 
-use crate::wire::{ErrorCode, Records, Str, Uuid};
+use crate::wire::{ErrorCode, Float, Records, Str, Uuid};
 
 pub trait Sample {
     fn sample(rng: &mut Rng, version: i16) -> Self;
@@ -66,6 +66,7 @@ sample_with! {
     i64 => rng.i64(..),
     u32 => rng.u32(..),
     u64 => rng.u64(..),
+    Float => Float(rng.f64()),
     Uuid => Uuid::from_random(rng.u64(..), rng.u64(..)),
     ErrorCode => ErrorCode::from_code(rng.i16(-1..200)),
     Str => word(rng).into(),

@@ -145,6 +145,8 @@ fn cluster(Scene { topic, new_name, is_controller, .. }: &Scene) -> Vec<Row<'_>>
         api(alter, new!(AddRaftVoterRequest { voter_id: -1, timeout_ms: 30_000 }), |it| it.error_code),
         api(alter, new!(RemoveRaftVoterRequest { voter_id: -1 }), |it| it.error_code),
         api(alter, new!(UnregisterBrokerRequest { broker_id: BrokerId(999) }), |it| it.error_code),
+        api(&[(Right::DescribeConfigs, On::Cluster)], DescribeClientQuotasRequest::default(), |it| it.error_code),
+        api(&[(Right::AlterConfigs, On::Cluster)], quota_request(&[("user", Some("nobody"))], &[]), |it| it.entries[0].error_code),
         api(describe, describe_acls_request(filter_for(&acl)), |it| it.error_code),
         api(alter, new!(DeleteAclsRequest { filters: vec![filter_for(&acl)] }), |it| it.filter_results[0].error_code),
         api(alter, new!(CreateAclsRequest { creations: vec![acl] }), |it| it.results[0].error_code),

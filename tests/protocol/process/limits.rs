@@ -17,6 +17,10 @@ fn each_fatal_request_costs_one_log_line() {
         client.assert_closed();
         peers.push((what, client.socket.local_addr().unwrap().to_string()));
     }
+    // Another thread writes the log.
+    eventually("the lines are written", || {
+        millrace.node.log().lines().count() >= lines_at_start + peers.len()
+    });
     let log = millrace.node.log();
     for (what, peer) in &peers {
         assert!(log.contains(peer), "{what} was not logged with its peer");

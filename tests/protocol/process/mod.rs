@@ -1,12 +1,15 @@
 //! Tests that own the broker's process, files or settings. They always start Millrace.
 
+mod admission;
 mod cleaner;
 mod consumer_groups;
 mod disks;
 mod dump_log;
 mod extremes;
+mod floods;
 mod limits;
 mod metrics;
+mod quotas;
 mod recovery;
 mod restart;
 mod startup;

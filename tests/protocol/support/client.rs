@@ -16,6 +16,7 @@ pub const CLIENT_ID: &str = "protocol-tests";
 
 pub struct Client {
     pub socket: TcpStream,
+    id: String,
     next_correlation_id: i32,
     pinned_versions: HashMap<i16, i16>,
 }
@@ -41,7 +42,12 @@ impl Client {
         socket.set_nodelay(true)?;
         socket.set_read_timeout(Some(DEADLINE))?;
         socket.set_write_timeout(Some(DEADLINE))?;
-        Ok(Self { socket, next_correlation_id: 1, pinned_versions: HashMap::new() })
+        Ok(Self { socket, id: CLIENT_ID.into(), next_correlation_id: 1, pinned_versions: HashMap::new() })
+    }
+
+    /// With this client id in place of [`CLIENT_ID`].
+    pub fn with_id(self, id: &str) -> Self {
+        Self { id: id.into(), ..self }
     }
 
     /// A second connection to the same broker.
@@ -113,7 +119,7 @@ impl Client {
             request_api_key: R::KEY,
             request_api_version: version,
             correlation_id,
-            client_id: Some(text(CLIENT_ID)),
+            client_id: Some(text(&self.id)),
         });
         let header_version = R::header_version(version);
         let mut frame = Vec::new();

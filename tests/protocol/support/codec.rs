@@ -79,6 +79,8 @@ apis! {
     ListGroupsRequest: 0, 0..=5;
     DeleteGroupsRequest: 0, 0..=3, 3 => Newer;
     OffsetDeleteRequest: 0, 0..=0;
+    DescribeClientQuotasRequest: 0, 0..=1;
+    AlterClientQuotasRequest: 0, 0..=1;
     ApiVersionsRequest: 0, 0..=5, 5 => Newer;
     CreateTopicsRequest: 0, 2..=7, 0..=1 => Older;
     DeleteTopicsRequest: 0, 1..=6, 0 => Older;

@@ -16,6 +16,7 @@ mod log_dirs;
 mod process;
 mod produce;
 mod quorum;
+mod quotas;
 mod replicas;
 mod system;
 mod topics;
@@ -41,9 +42,11 @@ pub use kafka_protocol::records::Compression;
 pub use process::{Millrace, Stopped};
 pub use produce::{Producer, produce_request, produced};
 pub use quorum::{add_voter_request, describe_quorum_request};
+pub use quotas::{Entity, quota_request};
 pub use replicas::{
     Election, NO_LEADER, Reassignment, assigned, election_request, ids, reassignment_request,
 };
+pub use system::Port;
 pub use topics::{Topic, creatable, delete_records_request, metadata_request};
 pub use transactions::{ABORT, COMMIT, PROTOCOLS, Protocol, Transactor};
 pub use uuid::Uuid;

@@ -1,19 +1,22 @@
 //! The loop that serves one connection.
 
+mod waiting;
+
 use std::io;
-use std::pin::pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
 use futures_lite::future::{poll_fn, yield_now};
 
-use super::budget::Budget;
-use super::inbound::Inbound;
-use super::outbound;
-use super::pipeline::{Finished, Pipeline};
+use super::alarm::Alarm;
+use super::bill::Bill;
+use super::budget::Memory;
+use super::inbound::{Frame, Inbound};
+use super::pipeline::{Finished, Intake, Pipeline};
+use super::stalls::Stall;
 use crate::api::{self, Client, Hangup, Pace};
-use crate::runtime::{Accepted, CoreId, Socket, TimerId};
+use crate::runtime::{Accepted, CoreId, Socket};
 use crate::wire::{DecodeError, Encoder, FrameTooLarge};
 
 /// Replies are written once there are this many bytes of them, even if more requests are ready.
@@ -37,6 +40,8 @@ enum End {
     Io(#[from] io::Error),
     #[error("a large request came too slowly while others waited for its memory")]
     Stalled,
+    #[error("it had waited longest for its client when millrace.stalled.max.bytes ran out")]
+    Evicted,
     #[error("a request's size is negative or above socket.request.max.bytes: {0}")]
     Size(DecodeError),
     #[error(transparent)]
@@ -46,21 +51,19 @@ enum End {
 }
 
 /// Returns the connection if it has asked to go on at another core.
-pub async fn serve(
-    client: Client,
-    socket: Box<dyn Socket>,
-    budget: Rc<Budget>,
-) -> Option<(CoreId, Accepted)> {
+pub async fn serve(client: Client, socket: Box<dyn Socket>, memory: Memory) -> Option<(CoreId, Accepted)> {
     let shard = client.shard.clone();
     let least = if client.on_controller_listener { CONTROLLER_REQUEST_BYTES } else { 0 };
     let mut connection = Connection {
-        inbound: Inbound::new(shard.config.socket_request_max_bytes.max(least), budget),
+        inbound: Inbound::new(shard.config.socket_request_max_bytes.max(least), memory.budget),
         pipeline: Pipeline::default(),
         replies: Encoder::default(),
         socket,
         client: Rc::new(client),
         last_active: shard.runtime.now(),
-        alarm: None,
+        muted_until: None,
+        alarm: Alarm::new(shard.runtime.clone()),
+        stall: Stall::new(memory.stalls),
         ending: None,
         is_deserted: false,
         turn: Turn::default(),
@@ -68,7 +71,7 @@ pub async fn serve(
     shard.metrics.counts.connections.add(1);
     let Err(end) = connection.run().await;
     shard.metrics.counts.connections.subtract(1);
-    connection.alarm.iter().for_each(|&(_, timer)| shard.runtime.cancel_timer(timer));
+    shard.metrics.counts.stalled_connections_closed.add(matches!(end, End::Stalled | End::Evicted).into());
     connection.client.leave();
     let peer = connection.client.peer;
     match end {
@@ -91,7 +94,9 @@ struct Connection {
     pipeline: Pipeline,
     replies: Encoder,
     last_active: Instant,
-    alarm: Option<(Instant, TimerId)>,
+    muted_until: Option<Instant>,
+    alarm: Alarm,
+    stall: Stall,
     /// Set once no more requests are taken. Those before still get their replies.
     ending: Option<End>,
     /// Set once a request has been given up, after which no reply would be in its place.
@@ -138,39 +143,57 @@ impl Connection {
     fn poll_intake(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), End>> {
         let mut has_started = false;
         while let Some(frame) = self.inbound.peek().map_err(End::Size)? {
-            if !self.pipeline.admits(Pace::of(frame)) {
+            let (pace, len) = (Pace::of(frame), frame.len());
+            if !self.pipeline.admits(pace) {
                 let hurries = self.client.is_follower && !self.client.is_hurried.replace(true);
                 return if has_started || hurries { Poll::Ready(Ok(())) } else { Poll::Pending };
             }
-            self.client.is_hurried.set(false);
-            let frame = self.inbound.take(frame.len());
-            let started = api::start(&self.client, frame.bytes.clone())?;
-            self.pipeline.push(cx, started, frame, self.last_active);
-            self.turn.requests += 1;
+            if self.is_held_back(cx) {
+                return if has_started { Poll::Ready(Ok(())) } else { Poll::Pending };
+            }
+            self.start(cx, pace, len)?;
             has_started = true;
         }
         if has_started {
             return Poll::Ready(Ok(()));
         }
         // Memory is taken only for a request that could start, or that ends a follower's wait.
-        if !self.pipeline.admits(Pace::Pipelined) && !self.client.is_follower {
+        if (!self.pipeline.admits(Pace::Pipelined) && !self.client.is_follower) || self.is_held_back(cx) {
             return Poll::Pending;
         }
-        let count = ready!(self.inbound.poll_fill(cx, &*self.socket))?;
+        let count = ready!(self.inbound.poll_fill(cx, &*self.socket, self.last_active))?;
         self.last_active = self.client.shard.runtime.now();
         self.client.shard.metrics.counts.bytes_received.add(count);
         self.turn.bytes += count;
         Poll::Ready(if count == 0 { Err(End::Left) } else { Ok(()) })
     }
 
-    fn finish(&mut self, Finished { header, received, outcome }: Finished) {
+    fn start(&mut self, cx: &mut Context<'_>, pace: Pace, len: usize) -> Result<(), Hangup> {
+        self.client.is_hurried.set(false);
+        self.stall.end();
+        self.turn.requests += 1;
+        let Frame { bytes, share } = self.inbound.take(len);
+        let began = self.client.shard.quotas.is_enforced().then(|| self.alarm.now());
+        let started = api::start(&self.client, bytes)?;
+        let bill = began.map(|began| Box::new(Bill::open(&self.client, &started.header, len, began)));
+        if let Some((began, bill)) = began.zip(bill.as_ref()) {
+            self.mute(began, bill.delay_for_bytes);
+        }
+        let load = self.inbound.budget().load(share, len, started.decoded_bytes);
+        self.pipeline.push(cx, Intake { started, pace, load, bill, received: self.last_active });
+        Ok(())
+    }
+
+    fn finish(&mut self, Finished { header, received, bill, mut outcome }: Finished) {
         let shard = &self.client.shard;
         self.last_active = shard.runtime.now();
         shard.metrics.record_request(header.api_key.name(), self.last_active - received);
+        if let (Some(bill), Ok(reply)) = (&bill, &mut outcome) {
+            self.mute(self.last_active, bill.settle(reply.as_mut(), self.last_active));
+        }
         let written = outcome.map_err(End::from).and_then(|reply| {
-            reply
-                .filter(|_| !self.is_deserted)
-                .map_or(Ok(()), |reply| Ok(reply.write_frame(header, &mut self.replies)?))
+            let Some(reply) = reply.filter(|_| !self.is_deserted) else { return Ok(()) };
+            Ok(Bill::charge(bill.as_deref(), || reply.write_frame(header, &mut self.replies))?)
         });
         if let Err(end) = written {
             self.pipeline = Pipeline::default();
@@ -178,64 +201,6 @@ impl Connection {
         } else if let Some(core) = self.client.bound_for.take().filter(|_| self.inbound.is_empty()) {
             self.ending = Some(End::Joined(core));
         }
-    }
-
-    /// With nothing to do at once: ready if there are replies to write, or a reason to end.
-    fn poll_wait(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), End>> {
-        if !self.replies.is_empty() {
-            return Poll::Ready(Ok(()));
-        }
-        self.turn = Turn::default();
-        if self.inbound.poll_in_the_way(cx, &*self.client.shard.runtime).is_ready() {
-            Poll::Ready(Err(End::Stalled))
-        } else if self.pipeline.is_parked() {
-            // The wait is given up, but what the client sent behind it still counts.
-            ready!(self.socket.poll_closed(cx));
-            (self.pipeline, self.is_deserted) = (Pipeline::default(), true);
-            Poll::Ready(Ok(()))
-        } else if !self.pipeline.is_empty() {
-            Poll::Pending
-        } else if let Some(end) = self.ending.take() {
-            Poll::Ready(Err(end))
-        } else {
-            self.poll_idle(cx).map(|()| Err(End::Idle))
-        }
-    }
-
-    /// One timer serves many requests: it is set again only when it has gone off.
-    fn poll_idle(&mut self, cx: &Context<'_>) -> Poll<()> {
-        let shard = &self.client.shard;
-        let deadline =
-            shard.config.connections_max_idle.and_then(|limit| self.last_active.checked_add(limit));
-        let (Some(deadline), now) = (deadline, shard.runtime.now()) else { return Poll::Pending };
-        if now >= deadline {
-            return Poll::Ready(());
-        }
-        if self.alarm.is_none_or(|(set_for, _)| now >= set_for) {
-            self.alarm = Some((deadline, shard.runtime.set_timer(deadline, cx.waker().clone())));
-        }
-        Poll::Pending
-    }
-
-    /// Nothing is read meanwhile, so a client that does not read its replies holds no more than these.
-    async fn write_replies(&mut self) -> Result<(), End> {
-        if self.replies.is_empty() {
-            return Ok(());
-        }
-        let Self { client, socket, replies, pipeline, inbound, .. } = self;
-        {
-            let mut sending = pin!(outbound::send(&client.shard, &**socket, replies));
-            poll_fn(|cx| {
-                if let Poll::Ready(sent) = sending.as_mut().poll(cx) {
-                    return Poll::Ready(sent.map_err(End::from));
-                }
-                pipeline.advance_all(cx);
-                inbound.poll_in_the_way(cx, &*client.shard.runtime).map(|()| Err(End::Stalled))
-            })
-            .await?;
-        }
-        replies.clear();
-        Ok(())
     }
 }
 

@@ -1,9 +1,14 @@
-//! One core's fetch sessions: their ids and epochs, and which one gives way when the cache is full.
+//! One core's fetch sessions: their ids and epochs.
+
+mod room;
 
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
+pub use self::room::Holder;
+
+use self::room::Holdings;
 use super::{Listing, Session};
 use crate::metadata::PartitionId;
 use crate::runtime::CoreId;
@@ -14,12 +19,8 @@ const NO_SESSION: i32 = 0;
 const OPENING_EPOCH: i32 = 0;
 const CLOSING_EPOCH: i32 = -1;
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
-/// A session is stale when unused for this long, and new until it is this old.
-const EVICTION_AGE: Duration = Duration::from_secs(120);
 /// How long reported records are trusted to stay in the page cache.
 const FRESHNESS: Duration = Duration::from_secs(2);
-/// Bounds the memory of one core's cached sessions. Past it, clients fall back to full fetches.
-const MAX_CACHED_PARTITIONS: usize = 1 << 20;
 /// What one cached session may spend on partitions that do not exist.
 const MAX_WASTED_BYTES: usize = 64 << 10;
 
@@ -53,6 +54,8 @@ pub struct Cache {
     cores: usize,
     slots: usize,
     broker_slots: usize,
+    client_slots: usize,
+    holdings: Holdings,
     sessions: FxHashMap<SessionKey, Kept>,
     ended: Vec<(SessionKey, Vec<PartitionId>)>,
     turns: u64,
@@ -67,42 +70,37 @@ struct Kept {
     turn: u64,
     uses_topic_ids: bool,
     is_follower: bool,
+    holder: Holder,
     created: Instant,
     last_used: Instant,
 }
 
 impl Kept {
-    fn new(request: &FetchRequest, version: i16, generation: u64, now: Instant) -> Self {
+    fn new(request: &FetchRequest, version: i16, holder: Holder, generation: u64, now: Instant) -> Self {
         Self {
             session: Session::new(generation),
             next_epoch: 1,
             turn: 0,
             uses_topic_ids: version >= FIRST_VERSION_WITH_TOPIC_IDS,
             is_follower: request.follower().is_some(),
+            holder,
             created: now,
             last_used: now,
-        }
-    }
-
-    fn gives_way_to(&self, newcomer: &Self, now: Instant) -> bool {
-        let is_new = now - self.created <= EVICTION_AGE;
-        match (self.is_follower, newcomer.is_follower) {
-            (true, false) => false,
-            (false, true) => true,
-            _ => !is_new && self.session.len() < newcomer.session.len(),
         }
     }
 }
 
 impl Cache {
-    /// The broker's slots are shared out evenly over its cores. Followers cannot choose their core, so they
-    /// may take more than its share.
-    pub fn new(core: CoreId, cores: usize, broker_slots: usize) -> Self {
+    /// The broker's slots, and a client's, are shared out evenly over the cores. Followers cannot choose their
+    /// core, so they may take more than its share.
+    pub fn new(core: CoreId, cores: usize, broker_slots: usize, client_slots: usize) -> Self {
         Self {
             core,
             cores,
             slots: broker_slots.div_ceil(cores),
             broker_slots,
+            client_slots: client_slots.div_ceil(cores),
+            holdings: Holdings::default(),
             sessions: FxHashMap::default(),
             ended: Vec::new(),
             turns: 0,
@@ -143,24 +141,28 @@ impl Cache {
         request: &FetchRequest,
         version: i16,
         connection: u64,
+        holder: Holder,
         now: Instant,
         random: impl FnMut() -> u64,
     ) -> Opened {
         let private = SessionKey::Private(connection);
         if request.session_epoch == OPENING_EPOCH {
-            let mut kept = Kept::new(request, version, self.turns, now);
+            let mut kept = Kept::new(request, version, holder.clone(), self.turns, now);
             kept.session.update(request, Listing::Full);
             if kept.session.len() > 0 && self.make_room(&kept, now) {
                 let id = self.unused_id(random);
                 self.close(private);
                 self.cached += 1;
                 self.cached_partitions += kept.session.len();
+                self.holdings.add(&kept, kept.session.len());
                 self.sessions.insert(SessionKey::Cached(id), kept);
                 return self.begin(SessionKey::Cached(id), Listing::Full, now);
             }
         }
-        let kept =
-            self.sessions.entry(private).or_insert_with(|| Kept::new(request, version, self.turns, now));
+        let kept = self
+            .sessions
+            .entry(private)
+            .or_insert_with(|| Kept::new(request, version, holder, self.turns, now));
         kept.session.update(request, Listing::Full);
         self.begin(private, Listing::Full, now)
     }
@@ -181,14 +183,19 @@ impl Cache {
             return Err(ErrorCode::FetchSessionTopicIdError);
         }
         kept.next_epoch = kept.next_epoch.checked_add(1).unwrap_or(1);
-        self.cached_partitions -= kept.session.len();
+        let before = kept.session.len();
         kept.session.update(request, Listing::Incremental);
-        self.cached_partitions += kept.session.len();
-        if kept.session.len() == 0 {
+        let after = kept.session.len();
+        if after != before {
+            self.cached_partitions = self.cached_partitions - before + after;
+            self.holdings.remove(kept, before);
+            self.holdings.add(kept, after);
+        }
+        if after == 0 {
             self.close(key);
             return Ok(None);
         }
-        if self.cached_partitions > MAX_CACHED_PARTITIONS {
+        if after > before && self.has_outgrown(key) {
             self.evict(key);
             return Err(ErrorCode::FetchSessionIdNotFound);
         }
@@ -228,6 +235,7 @@ impl Cache {
             if let SessionKey::Cached(_) = key {
                 self.cached -= 1;
                 self.cached_partitions -= kept.session.len();
+                self.holdings.remove(&kept, kept.session.len());
             }
             self.ended.push((key, kept.session.close()));
         }
@@ -241,31 +249,6 @@ impl Cache {
     fn evict(&mut self, key: SessionKey) {
         self.evictions += 1;
         self.close(key);
-    }
-
-    /// When full, the stalest session goes; failing that, the least of those that give way.
-    fn make_room(&mut self, newcomer: &Kept, now: Instant) -> bool {
-        let fits = |cache: &Self, slots| {
-            cache.cached < slots && cache.cached_partitions + newcomer.session.len() <= MAX_CACHED_PARTITIONS
-        };
-        if fits(self, self.slots) {
-            return true;
-        }
-        let slots = if newcomer.is_follower { self.broker_slots } else { self.slots };
-        let spares_followers = fits(self, slots);
-        let cached = || self.sessions.iter().filter(|(key, _)| matches!(key, SessionKey::Cached(_)));
-        let stalest = cached()
-            .filter(|(_, kept)| now - kept.last_used > EVICTION_AGE)
-            .min_by_key(|(_, kept)| kept.last_used);
-        let victim = stalest.or_else(|| {
-            let yielding = cached().filter(|(_, kept)| kept.gives_way_to(newcomer, now));
-            let yielding = yielding.filter(|(_, kept)| !(kept.is_follower && spares_followers));
-            yielding.min_by_key(|(_, kept)| (kept.is_follower, kept.session.len()))
-        });
-        if let Some((&key, _)) = victim {
-            self.evict(key);
-        }
-        fits(self, slots)
     }
 
     /// Random, so that an id from before a restart finds nothing.

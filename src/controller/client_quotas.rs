@@ -1,0 +1,45 @@
+//! Sets and removes quotas.
+
+use super::decision::{Command, Decision, Refusal, each_distinct};
+use crate::metadata::{ClientQuotasRecord, QuotaEntity, Record};
+use crate::quota::entities::{self, Invalid};
+use crate::wire::messages::alter_client_quotas::{AlterClientQuotasRequest, OpData};
+
+impl Command for AlterClientQuotasRequest {
+    /// One for each entry, in order. An entry takes effect whole or not at all.
+    type Reply = Vec<Result<(), Refusal>>;
+
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
+        decision.check_named(self.entries.len())?;
+        let changes: Vec<_> = self.entries.iter().map(|it| (entities::parse(&it.entity), &it.ops)).collect();
+        let valid: Vec<_> =
+            changes.iter().filter_map(|(entity, ops)| Some((entity.as_ref().ok()?, ops))).collect();
+        let mut outcomes =
+            each_distinct(&valid, |&(entity, _)| entity, |(entity, ops)| alter(decision, entity, ops))
+                .into_iter();
+        let outcome = |(entity, _): &(Result<_, Invalid>, _)| match entity {
+            Ok(_) => outcomes.next(),
+            Err(invalid) => Some(Err(Refusal::from(*invalid))),
+        };
+        Ok(changes.iter().filter_map(outcome).collect())
+    }
+
+    fn is_dry_run(&self) -> bool {
+        self.validate_only
+    }
+}
+
+fn alter(decision: &mut Decision<'_>, entity: &QuotaEntity, changes: &[OpData]) -> Result<(), Refusal> {
+    let before = decision.image().client_quotas().of(entity);
+    let quotas = entities::alter(entity, before, changes)?;
+    if quotas != before {
+        decision.record(Record::ClientQuotas(ClientQuotasRecord { entity: entity.clone(), quotas }));
+    }
+    Ok(())
+}
+
+impl From<Invalid> for Refusal {
+    fn from(Invalid { code, message }: Invalid) -> Self {
+        Self::constant(code, message)
+    }
+}

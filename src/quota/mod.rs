@@ -1,0 +1,152 @@
+//! Quotas: which one a client has, and the buckets that count what it uses. docs/quotas.md has the rules.
+
+mod allowance;
+mod bucket;
+mod buckets;
+pub mod entities;
+mod precedence;
+#[cfg(test)]
+mod tests;
+
+use std::cell::{Cell, RefCell};
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub use self::allowance::Allowance;
+pub use self::bucket::{Bucket, Terms};
+pub use self::buckets::Buckets;
+
+use self::precedence::Rule;
+use crate::config::QuotaWindows;
+use crate::metadata::{ClientQuotas, EntityName};
+use crate::wire::Str;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Quota {
+    ProducedBytes,
+    FetchedBytes,
+    /// Spent in seconds of a core, and set in percent of one.
+    RequestTime,
+    /// Partitions that are made or deleted.
+    Mutations,
+    Connections,
+}
+
+impl Quota {
+    pub const OF_CLIENTS: [Self; 4] =
+        [Self::ProducedBytes, Self::FetchedBytes, Self::RequestTime, Self::Mutations];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ProducedBytes => "producer_byte_rate",
+            Self::FetchedBytes => "consumer_byte_rate",
+            Self::RequestTime => "request_percentage",
+            Self::Mutations => "controller_mutation_rate",
+            Self::Connections => "connection_creation_rate",
+        }
+    }
+
+    /// How a bucket behaves when this quota is set to `value`. A first burst is throttled as in Kafka.
+    pub fn terms(self, value: f64, windows: &QuotaWindows) -> Terms {
+        let QuotaWindows { clients, controller } = *windows;
+        let plain = Terms::new(value, clients.size * (clients.count - 1).max(1), clients.size);
+        match self {
+            Self::ProducedBytes | Self::FetchedBytes | Self::Connections => plain,
+            // One slow request, say during a stall of the machine, must not cost minutes.
+            Self::RequestTime => Terms {
+                rate: value / 100.0,
+                max_debt: clients.size * clients.count,
+                max_delay: clients.size,
+                ..plain
+            },
+            Self::Mutations => Terms::new(value, controller.size * controller.count, controller.size),
+        }
+    }
+}
+
+/// A delay as responses carry it. Rounding up keeps a client from coming back too soon.
+pub fn throttle_time_ms(delay: Duration) -> i32 {
+    delay.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(i32::MAX)
+}
+
+/// One core's way to the broker's buckets.
+pub struct Quotas {
+    windows: QuotaWindows,
+    rules: RefCell<ClientQuotas>,
+    buckets: RefCell<Arc<Buckets>>,
+    /// Counts the changes, so that an account can tell that it is out of date.
+    version: Cell<u64>,
+    is_enforced: Cell<bool>,
+}
+
+/// The buckets that a connection has found, so that it need not look again.
+#[derive(Default)]
+pub struct Account {
+    version: u64,
+    user: Str,
+    client_id: Str,
+    buckets: [Option<Arc<Bucket>>; Quota::OF_CLIENTS.len()],
+}
+
+impl Quotas {
+    pub fn new(windows: QuotaWindows) -> Self {
+        Self {
+            windows,
+            rules: RefCell::default(),
+            buckets: RefCell::default(),
+            version: Cell::new(0),
+            is_enforced: Cell::new(false),
+        }
+    }
+
+    /// Whether any user or client id has a quota.
+    pub fn is_enforced(&self) -> bool {
+        self.is_enforced.get()
+    }
+
+    pub fn buckets(&self) -> Arc<Buckets> {
+        self.buckets.borrow().clone()
+    }
+
+    /// Every core of a broker is given the same `buckets`.
+    pub fn install(&self, rules: &ClientQuotas, buckets: Arc<Buckets>) {
+        self.buckets.replace(buckets);
+        if *self.rules.borrow() != *rules {
+            self.rules.replace(rules.clone());
+            self.version.update(|version| version + 1);
+            self.is_enforced
+                .set(rules.iter().next().is_some_and(|(first, _)| first.ip == EntityName::Absent));
+        }
+    }
+
+    /// This takes a lock only when the quotas or the names differ from those that `account` last saw.
+    pub fn of_client(
+        &self,
+        account: &mut Account,
+        quota: Quota,
+        (user, client_id): (&str, &Str),
+        now: Instant,
+    ) -> Option<Arc<Bucket>> {
+        if account.version != self.version.get() || account.user != user || account.client_id != *client_id {
+            let (user, rules) = (Str::new(user), self.rules.borrow());
+            let find = |quota| {
+                Some(self.bucket(quota, precedence::of_client(&rules, quota, &user, client_id)?, now))
+            };
+            let buckets = Quota::OF_CLIENTS.map(find);
+            *account = Account { version: self.version.get(), user, client_id: client_id.clone(), buckets };
+        }
+        account.buckets.get(quota as usize)?.clone()
+    }
+
+    /// The bucket for the connections that an address opens.
+    pub fn of_address(&self, address: IpAddr, now: Instant) -> Option<Arc<Bucket>> {
+        let rule = precedence::of_address(&self.rules.borrow(), address)?;
+        Some(self.bucket(Quota::Connections, rule, now))
+    }
+
+    /// The value is part of the key, so a new one forgives what was owed at the old.
+    fn bucket(&self, quota: Quota, Rule { value, payer }: Rule, now: Instant) -> Arc<Bucket> {
+        self.buckets.borrow().find((quota, value.to_bits(), payer), quota.terms(value, &self.windows), now)
+    }
+}

@@ -1,0 +1,255 @@
+//! Which new connections are let in, and how fast.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::config::{BrokerConfig, ConnectionCaps, ConnectionLimits, QuotaWindows};
+use crate::quota::{Bucket, Quota};
+use crate::shard::Pass;
+
+/// The addresses that have no connections left are forgotten when there are this many more than last time.
+const SWEEP_ADDRESSES: usize = 1024;
+
+pub struct Rules {
+    windows: QuotaWindows,
+    descriptors: Option<Descriptors>,
+    /// Every connection, on any listener.
+    sockets: Count,
+    /// Those of the listeners that are not kept for nodes.
+    clients: Gate,
+    listeners: Vec<(Gate, Audience)>,
+    per_address: usize,
+    overrides: BTreeMap<IpAddr, usize>,
+    addresses: BTreeMap<IpAddr, Count>,
+    sweep_at: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Audience {
+    Clients,
+    /// Only the listener's own limits hold.
+    Nodes,
+}
+
+/// Each connection holds a clone, so its end on another core needs no message.
+#[derive(Default)]
+struct Count(Arc<()>);
+
+impl Count {
+    fn get(&self) -> usize {
+        Arc::strong_count(&self.0) - 1
+    }
+}
+
+struct Gate {
+    caps: ConnectionCaps,
+    open: Count,
+    rate: Option<Bucket>,
+}
+
+/// How the process's descriptors are divided.
+#[derive(Debug, Clone, Copy)]
+pub struct Descriptors {
+    limit: usize,
+    /// For files and accepted sockets together.
+    shared: usize,
+}
+
+impl Descriptors {
+    /// What is not shared is for rings, removed files that are still read, and connections to other nodes.
+    pub fn new(limit: usize, cores: usize) -> Self {
+        Self { limit, shared: limit.saturating_sub(limit / 8 + 32 + 8 * cores) }
+    }
+
+    /// Logs always have a quarter.
+    fn for_sockets(self) -> usize {
+        self.shared.saturating_sub(self.limit / 4).max(16)
+    }
+
+    fn for_clients(self) -> usize {
+        self.for_sockets() - self.for_sockets() / 8
+    }
+
+    fn for_files(self, sockets: usize) -> usize {
+        self.shared.saturating_sub(sockets).clamp(self.limit / 4, self.limit / 2)
+    }
+}
+
+impl Gate {
+    fn new(caps: ConnectionCaps, windows: &QuotaWindows, now: Instant) -> Self {
+        let rate =
+            caps.per_second.map(|rate| Bucket::new(Quota::Connections.terms(rate.into(), windows), now));
+        Self { caps, open: Count::default(), rate }
+    }
+
+    fn is_full(&self) -> bool {
+        self.open.get() >= self.caps.open
+    }
+}
+
+impl Rules {
+    pub fn new(config: &BrokerConfig, descriptors: Option<Descriptors>, now: Instant) -> Self {
+        let windows = config.limits.quota_windows;
+        // A broker's only listener has to take clients too.
+        let has_choice = config.listeners.iter().filter(|listener| !listener.is_controller).count() > 1;
+        let listeners = config.listeners.iter().zip(&config.limits.listeners).map(|(listener, &caps)| {
+            let is_kept =
+                listener.is_controller || (has_choice && listener.name == config.inter_broker_listener);
+            (Gate::new(caps, &windows, now), if is_kept { Audience::Nodes } else { Audience::Clients })
+        });
+        Self {
+            windows,
+            descriptors,
+            sockets: Count::default(),
+            clients: Gate::new(ConnectionCaps { open: usize::MAX, per_second: None }, &windows, now),
+            listeners: listeners.collect(),
+            per_address: usize::MAX,
+            overrides: BTreeMap::new(),
+            addresses: BTreeMap::new(),
+            sweep_at: SWEEP_ADDRESSES,
+        }
+    }
+
+    /// Connections that are open stay so. `overrides` are those of `limits`, with their names resolved.
+    pub fn set(&mut self, limits: &ConnectionLimits, overrides: BTreeMap<IpAddr, usize>, now: Instant) {
+        if limits.broker != self.clients.caps {
+            let open = std::mem::take(&mut self.clients.open);
+            self.clients = Gate { open, ..Gate::new(limits.broker, &self.windows, now) };
+        }
+        (self.per_address, self.overrides) = (limits.per_address, overrides);
+    }
+
+    /// The error is the name of the limit that stands in the way. `quota` finds the address's own.
+    pub fn admit(
+        &mut self,
+        listener: usize,
+        address: IpAddr,
+        quota: impl FnOnce() -> Option<Arc<Bucket>>,
+        now: Instant,
+    ) -> Result<Pass, &'static str> {
+        self.sweep();
+        let (gate, audience) = &self.listeners[listener];
+        let room = self.descriptors.map(|descriptors| match audience {
+            Audience::Clients => descriptors.for_clients(),
+            Audience::Nodes => descriptors.for_sockets(),
+        });
+        if room.is_some_and(|room| self.sockets.get() >= room) {
+            return Err("open files");
+        }
+        if gate.is_full() {
+            return Err("listener's max.connections");
+        }
+        let mut counts = vec![&self.sockets, &gate.open];
+        if *audience == Audience::Clients {
+            let from_address = self.addresses.entry(address).or_default();
+            if self.clients.is_full() {
+                return Err("max.connections");
+            }
+            if from_address.get() >= self.overrides.get(&address).copied().unwrap_or(self.per_address) {
+                return Err("max.connections.per.ip");
+            }
+            if quota().is_some_and(|bucket| !bucket.try_spend(1.0, now)) {
+                return Err(Quota::Connections.name());
+            }
+            counts.extend([&self.clients.open, from_address]);
+        }
+        Ok(counts.into_iter().map(|count| count.0.clone()).collect())
+    }
+
+    /// Counts a connection that was let in against the rates. Returns how long to leave the next one waiting.
+    pub fn pace(&self, listener: usize, now: Instant) -> Duration {
+        let (gate, audience) = &self.listeners[listener];
+        let shared = self.clients.rate.iter().filter(|_| *audience == Audience::Clients);
+        gate.rate.iter().chain(shared).map(|rate| rate.spend(1.0, now)).max().unwrap_or_default()
+    }
+
+    /// How many files the logs may keep open beside the connections that there are.
+    pub fn files(&self) -> Option<usize> {
+        self.descriptors.map(|descriptors| descriptors.for_files(self.sockets.get()))
+    }
+
+    fn sweep(&mut self) {
+        if self.addresses.len() >= self.sweep_at {
+            self.addresses.retain(|_, count| count.get() > 0);
+            self.sweep_at = 2 * self.addresses.len() + SWEEP_ADDRESSES;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Overrides;
+
+    const OUTSIDE: usize = 0;
+    const INSIDE: usize = 1;
+    const CONTROLLER: usize = 2;
+
+    fn rules(settings: &[(&str, &str)], descriptors: Option<Descriptors>, now: Instant) -> Rules {
+        let listeners = [
+            ("listeners", "OUT://127.0.0.1:1,PLAINTEXT://127.0.0.1:2,CONTROLLER://127.0.0.1:3"),
+            ("listener.security.protocol.map", "OUT:PLAINTEXT,PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT"),
+        ];
+        let (config, none) =
+            (BrokerConfig::from_pairs(&[&listeners, settings].concat()).unwrap(), Overrides::new());
+        let mut rules = Rules::new(&config, descriptors, now);
+        rules.set(&config.layers(&none, &none).connection_limits(), [(address(9), 2)].into(), now);
+        rules
+    }
+
+    fn address(host: u32) -> IpAddr {
+        std::net::Ipv4Addr::from(host).into()
+    }
+
+    fn admit(rules: &mut Rules, listener: usize, host: u32) -> Result<Pass, &'static str> {
+        rules.admit(listener, address(host), || None, Instant::now())
+    }
+
+    #[test]
+    fn clients_are_counted_in_all_and_by_address_and_nodes_only_by_listener() {
+        let own = ("listener.name.plaintext.max.connections", "2");
+        let rules = &mut rules(
+            &[("max.connections", "3"), ("max.connections.per.ip", "1"), own],
+            None,
+            Instant::now(),
+        );
+        let mut passes = vec![admit(rules, OUTSIDE, 1).unwrap()];
+        assert_eq!(admit(rules, OUTSIDE, 1), Err("max.connections.per.ip"));
+        passes.extend([9, 9].map(|host| admit(rules, OUTSIDE, host).unwrap()));
+        assert_eq!(admit(rules, OUTSIDE, 2), Err("max.connections"));
+
+        passes.extend([INSIDE, INSIDE, CONTROLLER].map(|listener| admit(rules, listener, 1).unwrap()));
+        assert_eq!(admit(rules, INSIDE, 2), Err("listener's max.connections"));
+        passes.remove(0);
+        assert!(admit(rules, OUTSIDE, 1).is_ok());
+    }
+
+    #[test]
+    fn after_a_burst_clients_are_accepted_at_the_rate() {
+        let now = Instant::now();
+        let rules = rules(&[("max.connection.creation.rate", "2")], None, now);
+        let pauses: Vec<_> = (0..22).map(|_| rules.pace(OUTSIDE, now).as_millis()).collect();
+        assert_eq!(pauses[19..], [0, 500, 1000]);
+        assert_eq!(rules.pace(INSIDE, now), Duration::ZERO);
+    }
+
+    #[test]
+    fn logs_give_up_descriptors_down_to_a_quarter_and_clients_leave_some_to_nodes() {
+        let rules = &mut rules(&[], Some(Descriptors::new(1024, 4)), Instant::now());
+        assert_eq!(rules.files(), Some(512));
+        let clients: Vec<_> = std::iter::from_fn(|| admit(rules, OUTSIDE, 1).ok()).collect();
+        let nodes: Vec<_> = std::iter::from_fn(|| admit(rules, INSIDE, 1).ok()).collect();
+        assert_eq!((clients.len(), nodes.len(), rules.files()), (504, 72, Some(256)));
+        assert_eq!(admit(rules, CONTROLLER, 1), Err("open files"));
+    }
+
+    #[test]
+    fn addresses_are_forgotten_when_their_connections_have_ended() {
+        let rules = &mut rules(&[("max.connections.per.ip", "1")], None, Instant::now());
+        let _kept = admit(rules, OUTSIDE, 1).unwrap();
+        (10..5000).for_each(|host| drop(admit(rules, OUTSIDE, host).unwrap()));
+        assert!(rules.addresses.len() < 2 * SWEEP_ADDRESSES && admit(rules, OUTSIDE, 1).is_err());
+    }
+}

@@ -1,0 +1,47 @@
+//! One timer for all of a connection's deadlines.
+
+use std::rc::Rc;
+use std::task::{Context, Poll};
+use std::time::Instant;
+
+use crate::runtime::{Runtime, TimerId};
+
+pub struct Alarm {
+    runtime: Rc<dyn Runtime>,
+    set: Option<(Instant, TimerId)>,
+}
+
+impl Alarm {
+    pub fn new(runtime: Rc<dyn Runtime>) -> Self {
+        Self { runtime, set: None }
+    }
+
+    pub fn now(&self) -> Instant {
+        self.runtime.now()
+    }
+
+    /// The task may be woken early, and then asks again. So a deadline that keeps moving on costs nothing.
+    pub fn poll_until(&mut self, cx: &Context<'_>, deadline: Instant) -> Poll<()> {
+        let now = self.now();
+        if now >= deadline {
+            return Poll::Ready(());
+        }
+        if self.set.is_none_or(|(set_for, _)| now >= set_for || deadline < set_for) {
+            self.cancel();
+            self.set = Some((deadline, self.runtime.set_timer(deadline, cx.waker().clone())));
+        }
+        Poll::Pending
+    }
+
+    fn cancel(&mut self) {
+        if let Some((_, timer)) = self.set.take() {
+            self.runtime.cancel_timer(timer);
+        }
+    }
+}
+
+impl Drop for Alarm {
+    fn drop(&mut self) {
+        self.cancel();
+    }
+}

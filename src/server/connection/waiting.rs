@@ -1,0 +1,129 @@
+//! What a connection does while it cannot go on: for its client, for its requests, or for its quota.
+
+use std::pin::pin;
+use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
+
+use futures_lite::future::poll_fn;
+
+use super::{Connection, End, Turn};
+use crate::server::outbound;
+use crate::server::pipeline::Pipeline;
+use crate::server::stalls::UNCOUNTED_BYTES;
+use crate::wire::Encoder;
+
+/// An idle connection gives back the buffers that a burst left it with.
+const SHED_AFTER: Duration = Duration::from_secs(2);
+
+impl Connection {
+    /// No request is started until then. Those that are running still get their replies.
+    pub(super) fn mute(&mut self, now: Instant, delay: Duration) {
+        if !delay.is_zero() {
+            self.muted_until = self.muted_until.max(Some(now + delay));
+        }
+    }
+
+    /// Whether the next request has to wait before any more is done with it. The task is woken when it need not.
+    pub(super) fn is_held_back(&mut self, cx: &Context<'_>) -> bool {
+        if self.stall.is_draining() {
+            cx.waker().wake_by_ref();
+            return true;
+        }
+        // A first read shows whether the client has left, and a request that has its share must not sit on it.
+        if self.inbound.is_empty() || self.inbound.has_share() {
+            return false;
+        }
+        if let Some(until) = self.muted_until {
+            if self.alarm.poll_until(cx, until).is_pending() {
+                return true;
+            }
+            (self.muted_until, self.last_active) = (None, self.last_active.max(until));
+        }
+        !self.pipeline.is_empty() && self.inbound.budget().is_busy()
+    }
+
+    /// With nothing to do at once: ready if there are replies to write, or a reason to end.
+    pub(super) fn poll_wait(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), End>> {
+        if !self.replies.is_empty() {
+            return Poll::Ready(Ok(()));
+        }
+        self.turn = Turn::default();
+        if self.inbound.poll_in_the_way(cx, &mut self.alarm).is_ready() {
+            Poll::Ready(Err(End::Stalled))
+        } else if self.poll_evicted(cx).is_ready() {
+            Poll::Ready(Err(End::Evicted))
+        } else if self.pipeline.is_parked() {
+            // The wait is given up, but what the client sent behind it still counts.
+            ready!(self.socket.poll_closed(cx));
+            (self.pipeline, self.is_deserted) = (Pipeline::default(), true);
+            Poll::Ready(Ok(()))
+        } else if !self.pipeline.is_empty() {
+            Poll::Pending
+        } else if let Some(end) = self.ending.take() {
+            Poll::Ready(Err(end))
+        } else {
+            self.poll_idle(cx).map(|()| Err(End::Idle))
+        }
+    }
+
+    fn footprint(&self) -> usize {
+        self.inbound.footprint() + self.replies.footprint()
+    }
+
+    /// Ready if the core wants its memory back, and giving up what is spare is not enough.
+    fn poll_evicted(&mut self, cx: &Context<'_>) -> Poll<()> {
+        let is_needed = self.inbound.unshared_bytes() > UNCOUNTED_BYTES;
+        ready!(self.stall.poll_evicted(cx, self.footprint(), is_needed));
+        self.shed();
+        if is_needed { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    /// There must be no replies to write.
+    fn shed(&mut self) {
+        self.inbound.shed();
+        self.pipeline.shed();
+        self.replies = Encoder::default();
+    }
+
+    fn poll_idle(&mut self, cx: &Context<'_>) -> Poll<()> {
+        let is_spare = self.footprint() > UNCOUNTED_BYTES && self.inbound.is_empty();
+        if is_spare && self.alarm.poll_until(cx, self.last_active + SHED_AFTER).is_ready() {
+            self.shed();
+            self.stall.end();
+        }
+        let since = self.muted_until.map_or(self.last_active, |until| until.max(self.last_active));
+        let deadline =
+            self.client.shard.config.connections_max_idle.and_then(|limit| since.checked_add(limit));
+        deadline.map_or(Poll::Pending, |deadline| self.alarm.poll_until(cx, deadline))
+    }
+
+    /// Nothing is read meanwhile, so a client that does not read its replies holds no more than these.
+    pub(super) async fn write_replies(&mut self) -> Result<(), End> {
+        if self.replies.is_empty() {
+            return Ok(());
+        }
+        let Self { client, socket, replies, pipeline, inbound, alarm, stall, .. } = self;
+        // Or nodes that all want a large snapshot at once could keep each other from ever getting it.
+        let is_counted = !(client.on_controller_listener && client.is_peer.get());
+        {
+            let mut sending = pin!(outbound::send(&client.shard, &**socket, replies));
+            let mut writing = None;
+            poll_fn(|cx| {
+                if let Poll::Ready(sent) = sending.as_mut().poll(cx) {
+                    return Poll::Ready(sent.map_err(End::from));
+                }
+                pipeline.advance_all(cx);
+                let writing = *writing.get_or_insert_with(|| outbound::footprint(replies));
+                let held = if is_counted { writing + inbound.footprint() + pipeline.footprint() } else { 0 };
+                if stall.poll_evicted(cx, held, true).is_ready() {
+                    return Poll::Ready(Err(End::Evicted));
+                }
+                inbound.poll_in_the_way(cx, alarm).map(|()| Err(End::Stalled))
+            })
+            .await?;
+        }
+        replies.clear();
+        stall.end();
+        Ok(())
+    }
+}
