@@ -40,6 +40,7 @@ versions! {
     DescribeQuorumRequest = 1,
     CreateTopicsRequest = 7,
     DeleteTopicsRequest = 5,
+    CreateAclsRequest = 3,
     IncrementalAlterConfigsRequest = 1,
     InitProducerIdRequest = 5,
     EndTxnRequest = 5,

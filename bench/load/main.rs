@@ -3,6 +3,7 @@
 //! It talks over blocking sockets, and does little per record, because it shares the
 //! machine with the broker that it measures. Each command prints its result as JSON.
 
+mod acls;
 mod admin;
 mod batch;
 mod cluster;
@@ -61,6 +62,8 @@ enum Command {
     Gather(groups::Gather),
     /// Commits offsets, over 32 connections.
     Commit(groups::Commit),
+    /// Makes ACLs that let the generator use the topics, and this many others.
+    Grant { others: usize },
     /// Prints the id of the active controller.
     Controller,
     /// Waits until every replica is in sync and the preferred ones lead. Writes a record to each partition.
@@ -96,6 +99,7 @@ fn run(Arguments { brokers, topics, command }: Arguments) -> Result<()> {
         Command::Pace(pace) => pace.run(connect()?, &topics)?,
         Command::Gather(gather) => gather.run(address, &topics)?,
         Command::Commit(commit) => commit.run(address, &topics)?,
+        Command::Grant { others } => acls::grant(&mut connect()?, &topics, others)?,
         Command::Controller => println!("{}", cluster::active_controller(&mut connect()?)?),
         Command::Settle => cluster::settle(&brokers, &topics)?,
         Command::Steady => steady::run(&brokers, &topics)?,

@@ -8,7 +8,6 @@ use crate::connection::{Connection, PATIENCE_MS, check};
 use crate::topics::Topics;
 use crate::{Result, batch};
 
-const BATCH_BYTES: u64 = 64 * 1024;
 /// The Java producer's default.
 const IN_FLIGHT: usize = 5;
 
@@ -23,12 +22,15 @@ pub struct Fill {
     /// Distinct keys in each partition. All are written once, and then drawn at random.
     #[arg(long, default_value_t = u64::MAX, value_parser = clap::value_parser!(u64).range(1..))]
     keys: u64,
+    /// Bytes in each batch, which has at least one record.
+    #[arg(long, default_value_t = 64 * 1024)]
+    batch_bytes: u64,
 }
 
 impl Fill {
     pub fn run(&self, connection: &mut Connection, topics: &Topics) -> Result<()> {
         let value = batch::random_value(self.size as usize);
-        let per_batch = (BATCH_BYTES / (u64::from(self.size) + 16)).max(1);
+        let per_batch = (self.batch_bytes / (u64::from(self.size) + 16)).max(1);
         let partitions = topics.each_partition();
         let mut random = fastrand::Rng::with_seed(1);
         let mut in_flight = 0;

@@ -65,7 +65,7 @@ class Broker:
         self.data = home / "data"
         self.output = home / "broker.log"
         self.properties = home / "server.properties"
-        self._millrace = millrace
+        self.millrace = millrace
         self._process: subprocess.Popen[bytes] | None = None
         # A JVM reports the signal even after an orderly shutdown.
         self._clean_exit = 0 if millrace else 128 + signal.SIGTERM
@@ -166,5 +166,5 @@ class Broker:
             return 0
 
     def _format(self) -> None:
-        if self._millrace is None:
+        if self.millrace is None:
             subprocess.run([KAFKA, "format", self.properties], check=True, stdout=subprocess.DEVNULL)

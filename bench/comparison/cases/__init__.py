@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from comparison.cases import (
+    acls,
     compaction,
     connections,
     crash,
@@ -45,6 +46,7 @@ CASES: dict[str, Case] = {
     "rebalance": rebalance,
     "offsets": offsets,
     "transactions": transactions,
+    "acls": acls,
     "failover": failover,
     "rolling": rolling,
     "idle-cluster": idle_cluster,

@@ -71,6 +71,9 @@ fn walk(broker: &mut Guarded, address: SocketAddr) {
         served.extend(rows_of_nodes::keys_for_nodes(&mut Client::connect(address)));
         let missing: Vec<_> = served.iter().filter(|&&key| rows.iter().all(|row| row.key != key)).collect();
         assert!(missing.is_empty(), "the APIs with the keys {missing:?} need a row");
+    } else if scene.is_controller {
+        // There it is how Kafka's quorum replicates.
+        served.remove(&(ApiKey::Fetch as i16));
     }
     let rows = rows.iter().filter(|row| served.contains(&row.key));
     let faults: Vec<_> = rows.flat_map(|row| faults(broker, address, row)).collect();

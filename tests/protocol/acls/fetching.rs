@@ -33,27 +33,31 @@ fn a_session_loses_a_topic_with_the_right_and_regains_it() {
 #[test]
 fn a_parked_fetch_ends_when_its_right_does_and_at_no_other_change() {
     let mut broker = Guarded::start();
-    if broker.implementation == Implementation::Kafka {
-        return;
-    }
     let topic = broker.admin.topic(1);
     let (user, mut client) = broker.user(&[(Right::Read, On::Topic(&topic.name))]);
     let pending = client.park(Fetch::of(&topic, 0, 0).wait(FOREVER_MS, 1));
     broker.admin.add_acl(user.right(Right::Write, On::Topic(&topic.name)));
     client.assert_no_response_yet();
     broker.admin.remove_acl(user.right(Right::Read, On::Topic(&topic.name)));
+    if broker.implementation == Implementation::Kafka {
+        broker.admin.append(&topic, 0, &["secret"]);
+        return assert_eq!(client.receive_fetch(pending).only().values(), ["secret"]);
+    }
     assert!(is_denied(client.receive_fetch(pending)));
 }
 
 #[test]
 fn a_session_cannot_be_used_or_closed_by_another() {
     let mut broker = Guarded::start();
-    if broker.implementation == Implementation::Kafka {
-        return;
-    }
     let topic = broker.admin.topic(1);
     let (mut session, _) = Session::open(&mut broker.admin, Fetch::of(&topic, 0, 0));
     broker.admin.append(&topic, 0, &["secret"]);
+    if broker.implementation == Implementation::Kafka {
+        let (_, mut stranger) = broker.user(&[]);
+        assert!(is_denied(stranger.fetch(session.poll())));
+        stranger.fetch(Fetch::default().session(session.id, -1));
+        return assert_eq!(broker.admin.fetch(session.poll()).outcome, Err(FetchSessionIdNotFound));
+    }
     for (_, mut stranger) in [(); 3].map(|()| broker.user(&[])) {
         assert_eq!(
             stranger.fetch(Fetch::default().session(session.id, 1)).outcome,

@@ -130,5 +130,17 @@ fn a_pattern_matches_only_topics_that_its_member_may_describe() {
         broker.admin.remove_acl(user.right(Read, On::Topic(&shown.name)));
         member.await_share(&shown, 0);
         member.await_share(&hidden, 1);
+
+        // A second subscriber narrows the pattern to what both may describe, for as long as it stays.
+        let (_, client) = broker.user(&[(Read, On::Group(&group))]);
+        let mut second = client.consumer(&group, &shown);
+        second.client = client;
+        second.joining = member.joining.clone().with_member_id(text("second"));
+        second.join().unwrap();
+        member.await_share(&hidden, 0);
+        member.confirm().unwrap();
+        assert_eq!((second.confirm().map(drop), second.partitions(&hidden)), (Ok(()), vec![]));
+        second.beat_at(-1).unwrap();
+        member.await_share(&hidden, 1);
     }
 }

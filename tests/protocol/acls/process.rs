@@ -107,3 +107,20 @@ fn nodes_need_only_cluster_action_and_forward_requests_as_their_senders() {
     let topic = leader.await_topic("first-use", 1);
     assert_eq!(leader.produce(&topic, 0, &Batch::of(["a"])), Ok(0));
 }
+
+#[test]
+fn a_follower_that_loses_its_right_says_so_and_resumes_when_it_is_back() {
+    let mut cluster = Cluster::isolated(2).each(|_, node| node.with_authorizer());
+    cluster.configure(CONTROLLER, |node| node.set("super.users", ANONYMOUS));
+    let cluster = cluster.started();
+    let (topic, mut leader) = (cluster.topic_on(&[1, 2], &[]), cluster.client(1));
+    leader.append(&topic, 0, &["before"]);
+
+    leader.add_acl(allowing("*", Describe, On::Cluster));
+    let words = [&cluster.address(1).to_string(), "ClusterAction on the cluster from 127.0.0.1"];
+    eventually("the follower says what it lacks", || has_line(&cluster.node(2).log(), &words));
+    leader.produce_unreplicated(&topic, 0, "after");
+
+    leader.add_acl(allowing("*", ClusterAction, On::Cluster));
+    eventually_eq(|| cluster.client(2).readable(&topic), Ok(vec!["before".into(), "after".into()]));
+}

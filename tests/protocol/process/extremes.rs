@@ -208,3 +208,15 @@ fn in_a_topics_settings() {
     }
     assert_healthy(millrace);
 }
+
+#[test]
+fn in_requests_about_acls() {
+    let millrace = Stopped::new().with_authorizer().set("super.users", ANONYMOUS).start();
+    let acl =
+        allowing("10.0.0.0/8", Right::Read, On::Topic("topic")).with_resource_pattern_type(acl::PREFIXED);
+    let filter = filter_for(&acl).with_pattern_type_filter(acl::MATCH);
+    send_newest_variants(&millrace, &new!(CreateAclsRequest { creations: vec![acl] }));
+    send_newest_variants(&millrace, &describe_acls_request(filter.clone()));
+    send_newest_variants(&millrace, &new!(DeleteAclsRequest { filters: vec![filter] }));
+    assert_healthy(millrace);
+}
