@@ -9,6 +9,7 @@ use super::access::Access;
 use crate::quota::Account;
 use crate::runtime::CoreId;
 use crate::security::Principal;
+use crate::security::sasl::{Denial, Login};
 use crate::shard::{Shard, Stopped};
 use crate::wire::{
     ApiKey, DecodeError, Encoder, ErrorCode, FrameTooLarge, Message, RequestHeader, ResponseHeader, Str,
@@ -23,6 +24,7 @@ pub struct Client {
     /// Who has logged in.
     pub principal: RefCell<Principal>,
     pub access: Access,
+    pub login: RefCell<Login>,
     pub listener: Str,
     pub on_controller_listener: bool,
     /// Whether the connection has joined this core.
@@ -45,6 +47,7 @@ impl Client {
             peer,
             principal: RefCell::new(principal),
             access: Access::relayed(),
+            login: RefCell::default(),
             listener: self.listener.clone(),
             on_controller_listener: self.on_controller_listener,
             is_follower: false,
@@ -58,6 +61,14 @@ impl Client {
     /// The address as Java prints it, which is what tools expect.
     pub fn client_host(&self) -> Str {
         smol_str::format_smolstr!("/{}", self.peer.ip().to_canonical())
+    }
+
+    pub(super) fn check_login(&self, api: ApiKey) -> Result<(), Denial> {
+        let admitted = self.login.borrow().admit(api, || self.shard.runtime.now());
+        if admitted == Err(Denial::Expired) {
+            self.shard.metrics.counts.expired_logins.increment();
+        }
+        admitted
     }
 
     /// Lets go of what the connection kept between its requests.
@@ -104,6 +115,8 @@ pub enum Hangup {
     /// Closing is the only way to tell a producer that takes no replies.
     #[error("a produce with acks=0 failed with {0:?}")]
     Unacknowledged(ErrorCode),
+    #[error(transparent)]
+    Login(#[from] Denial),
     #[error(transparent)]
     TooLarge(#[from] FrameTooLarge),
     #[error(transparent)]

@@ -81,7 +81,7 @@ fn entry(request: &DescribeConfigsRequest, described: Described) -> DescribeConf
         read_only,
         is_default: source == Source::Default,
         config_source: source.code(),
-        is_sensitive: false,
+        is_sensitive: setting.kind == Kind::Password,
         synonyms: synonyms.collect(),
         config_type: type_code(setting.kind),
         documentation: request.include_documentation.then_some(Str::new_static(setting.doc)),
@@ -97,5 +97,6 @@ fn type_code(kind: Kind) -> i8 {
         Kind::Long(..) => 5,
         Kind::Double(..) => 6,
         Kind::List | Kind::ListOf(_) => 7,
+        Kind::Password => 9,
     }
 }

@@ -10,6 +10,7 @@ mod alter_configs;
 mod alter_partition;
 mod alter_partition_reassignments;
 mod alter_replica_log_dirs;
+mod alter_user_scram_credentials;
 mod api_versions;
 mod broker_heartbeat;
 mod broker_registration;
@@ -34,6 +35,7 @@ mod describe_producers;
 mod describe_quorum;
 mod describe_topic_partitions;
 mod describe_transactions;
+mod describe_user_scram_credentials;
 mod elect_leaders;
 mod end_txn;
 mod envelope;
@@ -65,6 +67,8 @@ mod produce;
 mod quotas;
 mod raft;
 mod remove_raft_voter;
+mod sasl_authenticate;
+mod sasl_handshake;
 mod sync_group;
 mod topics;
 mod transactions;
@@ -186,6 +190,9 @@ apis! {
     }
     Anybody {
         api_versions::ApiVersionsRequest: Nothing,
+        sasl_handshake::SaslHandshakeRequest: Nothing,
+        sasl_authenticate::SaslAuthenticateRequest: Nothing,
+        describe_user_scram_credentials::DescribeUserScramCredentialsRequest: OnCluster(Describe),
         describe_cluster::DescribeClusterRequest: PerItem,
         describe_configs::DescribeConfigsRequest: PerItem,
         describe_acls::DescribeAclsRequest: OnCluster(Describe),
@@ -199,6 +206,7 @@ apis! {
         create_acls::CreateAclsRequest: OnCluster(Alter),
         delete_acls::DeleteAclsRequest: OnCluster(Alter),
         alter_client_quotas::AlterClientQuotasRequest: OnCluster(AlterConfigs),
+        alter_user_scram_credentials::AlterUserScramCredentialsRequest: OnCluster(Alter),
         describe_quorum::DescribeQuorumRequest: OnCluster(Describe),
         add_raft_voter::AddRaftVoterRequest: OnCluster(Alter),
         remove_raft_voter::RemoveRaftVoterRequest: OnCluster(Alter),
@@ -266,6 +274,7 @@ pub fn start(client: &Rc<Client>, frame: Bytes) -> Result<Started, Hangup> {
     }
     let mut header = RequestHeader::decode(&mut body)?;
     let (key, version) = (header.api_key, header.api_version);
+    client.check_login(key)?;
     let is_served = served_to(client).any(|api| api.key == key && api.versions.contains(&version));
     let outcome = if is_served {
         dispatch(key, Call::new(client, &header), &mut body)?

@@ -8,7 +8,8 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 
 use crate::config::BrokerConfig;
-use crate::runtime::{Lanes, Machine, StopSignals};
+use crate::runtime::{Lanes, Machine, OsDisk, StopSignals};
+use crate::security::Keyring;
 use crate::server::{self, ServerError};
 
 /// Runs a broker until SIGTERM or SIGINT.
@@ -28,6 +29,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
     let machine = Machine::new(config.cores.and_then(NonZeroUsize::new))?;
     let _logging = super::logging::start(config.log_level)?;
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    let keyring = Keyring::load(&config, &OsDisk::with_descriptors(1))?;
 
     let (stop, stopping) = oneshot::channel();
     thread::Builder::new().name("signals".into()).spawn(move || {
@@ -40,14 +42,16 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
     for (index, lanes) in Lanes::mesh(machine.cores(), config.lane_capacity).into_iter().enumerate() {
         let (machine, config, ended, stopping) =
             (machine.clone(), config.clone(), ended.clone(), stopping.take());
+        let keyring = keyring.clone();
         let stop = async move {
             if let Some(stopping) = stopping {
                 let _ = stopping.await;
             }
         };
         thread::Builder::new().name(format!("core-{index}")).spawn(move || {
-            let outcome =
-                machine.run_core(index, async |runtime| server::run_core(runtime, config, lanes, stop).await);
+            let outcome = machine.run_core(index, async |runtime| {
+                server::run_core(runtime, config, keyring, lanes, stop).await
+            });
             let _ = ended.send(outcome.unwrap_or_else(|error| Err(error.into())));
         })?;
     }

@@ -1,5 +1,6 @@
 //! A Kafka client on [`Runtime`](crate::runtime::Runtime): one connection, with typed and pipelined calls.
 
+mod login;
 mod peer;
 
 use std::collections::BTreeMap;
@@ -13,7 +14,9 @@ use futures_lite::future::poll_fn;
 
 pub use self::peer::Expected;
 
+use self::login::Lease;
 use crate::runtime::Socket;
+use crate::security::sasl::LoginError;
 use crate::wire::messages::api_versions::ApiVersion;
 use crate::wire::{
     ApiKey, DecodeError, Decoder, Encoder, FrameTooLarge, Message, Request, RequestHeader, ResponseHeader,
@@ -45,6 +48,12 @@ pub enum ClientError {
     NoEndpoint { id: i32, listener: Str },
     #[error("the broker and this client have no version of {0} in common")]
     Unsupported(ApiKey),
+    #[error("the listener does not take {asked}; it offers {offered:?}")]
+    MechanismRefused { asked: &'static str, offered: Vec<Str> },
+    #[error("the login was refused: {0:?}")]
+    LoginRefused(Str),
+    #[error("the login failed: {0}")]
+    Login(#[from] LoginError),
 }
 
 /// After an error, or a wait that was given up, a connection is of no further use.
@@ -56,6 +65,7 @@ pub struct Connection {
     served: BTreeMap<i16, RangeInclusive<i16>>,
     next_correlation_id: i32,
     max_response_size: usize,
+    lease: Option<Lease>,
     unsent: BytesMut,
     received: BytesMut,
 }
@@ -93,12 +103,14 @@ impl Connection {
             served: BTreeMap::from([(greeting.code(), 0..=0)]),
             next_correlation_id: 0,
             max_response_size: MAX_RESPONSE_SIZE,
+            lease: None,
             unsent: BytesMut::new(),
             received: BytesMut::new(),
         }
     }
 
     pub async fn call<R: Request>(&mut self, request: &R) -> Result<R::Response, ClientError> {
+        self.stay_logged_in().await?;
         let pending = self.send(request)?;
         self.receive(pending).await
     }

@@ -1,11 +1,14 @@
 //! A connection from one node to another.
 
 use std::io;
+use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::{ClientError, Connection};
 use crate::config::Endpoint;
 use crate::runtime::Runtime;
+use crate::security::Pass;
 use crate::wire::messages::hello::HelloRequest;
 use crate::wire::{ApiKey, Str};
 
@@ -19,14 +22,15 @@ pub struct Expected {
 }
 
 impl Connection {
-    /// Connects, and learns who is there and which versions it serves.
+    /// Connects, logs in, and learns who is there and which versions it serves.
     pub async fn to_peer(
-        runtime: &(dyn Runtime + 'static),
+        runtime: &Rc<dyn Runtime>,
         endpoint: &Endpoint,
+        pass: &Arc<Pass>,
         expected: Expected,
         timeout: Duration,
     ) -> Result<Self, ClientError> {
-        let greeting = Self::greet(runtime, endpoint, expected);
+        let greeting = Box::pin(Self::greet(runtime, endpoint, pass, expected));
         let greeted = runtime.before(runtime.now() + timeout, greeting).await;
         greeted.unwrap_or_else(|| Err(io::Error::from(io::ErrorKind::TimedOut).into()))
     }
@@ -37,12 +41,17 @@ impl Connection {
     }
 
     async fn greet(
-        runtime: &dyn Runtime,
+        runtime: &Rc<dyn Runtime>,
         endpoint: &Endpoint,
+        pass: &Arc<Pass>,
         expected: Expected,
     ) -> Result<Self, ClientError> {
-        let socket = runtime.connect(&endpoint.host, endpoint.port).await?;
+        let mut socket = runtime.connect(&endpoint.host, endpoint.port).await?;
+        if let Some(tls) = &pass.tls {
+            socket = tls.connect(&**runtime, socket, &endpoint.host).await?;
+        }
         let mut connection = Self::new(socket, PEER_CLIENT_ID, ApiKey::Hello);
+        connection.log_in(runtime, pass).await?;
         let hello = connection.call(&HelloRequest {}).await?;
         if let Some(advice) = hello.denial {
             return Err(ClientError::Denied(advice));

@@ -15,6 +15,7 @@ use super::given::Given;
 use super::layers::{Layers, NOTHING};
 use super::limits::{self, LimitsConfig};
 use super::listener::{self, Endpoint, Listener};
+use super::security::{self, SecurityConfig};
 use super::setting::{Value, quote};
 use super::{Overrides, validate};
 
@@ -34,6 +35,7 @@ pub struct BrokerConfig {
     pub inter_broker_listener: String,
     /// The one that other nodes reach this controller on. A quorum of one node needs none.
     pub controller_listener: Option<Listener>,
+    pub security: SecurityConfig,
     /// `None` leaves a buffer to the kernel's tuning.
     pub socket_send_buffer_bytes: Option<usize>,
     pub socket_receive_buffer_bytes: Option<usize>,
@@ -161,7 +163,7 @@ impl BrokerConfig {
         let (roles, quorum) = (Roles::new(given, layers)?, QuorumConfig::new(given, layers)?);
         let node_id = quorum.node_id(given, layers, roles)?;
         let listeners = listener::listeners(given, layers, roles)?;
-        let config = Self {
+        let mut config = Self {
             node_id,
             cluster_id: text("cluster.id").map(String::from),
             rack: text("broker.rack").map(String::from),
@@ -173,6 +175,7 @@ impl BrokerConfig {
             inter_broker_listener: listener::for_brokers(given, layers, &listeners)?,
             controller_listener: listener::for_controllers(layers, &listeners),
             listeners,
+            security: SecurityConfig::default(),
             socket_send_buffer_bytes: size("socket.send.buffer.bytes"),
             socket_receive_buffer_bytes: size("socket.receive.buffer.bytes"),
             socket_request_max_bytes: get("socket.request.max.bytes").whole(),
@@ -227,6 +230,8 @@ impl BrokerConfig {
         config.check_identity(given)?;
         config.check_quorum(given)?;
         config.check_limits(given)?;
+        config.security = SecurityConfig::new(given, &fixed, &config)?;
+        config.warnings.extend(security::stray_overrides(&fixed, &config.listeners));
         Ok(if node_id < 0 { config } else { config.with_node_id(node_id) })
     }
 

@@ -1,7 +1,7 @@
 //! Settings as clients are shown them.
 
 use super::layers::{Candidate, Layers, NOTHING, Source, Synonym, winner};
-use super::setting::{Setting, Value};
+use super::setting::{Kind, Setting, Value};
 use super::{Overrides, table};
 
 #[derive(Debug)]
@@ -21,10 +21,14 @@ impl<'a> Described<'a> {
         read_only: bool,
         candidates: impl Iterator<Item = Candidate<'a>>,
     ) -> Self {
-        let synonyms: Vec<_> = candidates
+        let mut synonyms: Vec<_> = candidates
             .map(|(setting, value, source)| Synonym { name: setting.name, value, source })
             .collect();
         let source = synonyms.first().map_or(Source::Default, |synonym| synonym.source);
+        if setting.kind == Kind::Password {
+            synonyms.clear();
+            return Self { setting, value: None, source, read_only, synonyms };
+        }
         Self { setting, value: value.canonical(), source, read_only, synonyms }
     }
 

@@ -6,8 +6,8 @@ use std::io::Read;
 use std::path::Path;
 
 use super::error::{ConfigError, Origin, nearest, suggestion};
-use super::setting::quote;
-use super::{Overrides, foreign, limits, properties, table, validate};
+use super::setting::{Kind, quote};
+use super::{Overrides, foreign, limits, properties, security, table, validate};
 
 /// Far more than any settings file, and little enough to read if the path names something else.
 const LARGEST_FILE: u64 = 1 << 20;
@@ -67,9 +67,12 @@ impl Given {
     pub fn check(&self) -> Result<(Overrides, Vec<String>), ConfigError> {
         let (mut settings, mut warnings, mut inert) = (Overrides::new(), Vec::new(), Vec::new());
         for (key, (value, origin)) in &self.0 {
-            if let Some(setting) = table::broker_setting(key).or_else(|| Some(limits::for_listener(key)?.1)) {
+            let for_one_listener =
+                security::for_one_listener(key).or(limits::for_listener(key)).map(|(_, setting)| setting);
+            if let Some(setting) = table::broker_setting(key).or(for_one_listener) {
                 validate::check(setting, value).map_err(|problem| self.error(key, problem))?;
-                if value.starts_with(['"', '\'']) || value.contains(" #") {
+                if setting.kind != Kind::Password && (value.starts_with(['"', '\'']) || value.contains(" #"))
+                {
                     let problem = format!("quotes and comments are part of the value, {}", quote(value));
                     warnings.push(self.error(key, problem).to_string());
                 }

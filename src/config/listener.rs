@@ -14,10 +14,36 @@ use super::setting::{Value, quote};
 const PROTOCOL_MAP: &str = "listener.security.protocol.map";
 const PROTOCOLS: [&str; 4] = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
 
+/// Numbered as on the wire.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Protocol {
+    Plaintext,
+    Ssl,
+    SaslPlaintext,
+    SaslSsl,
+}
+
+impl Protocol {
+    fn from_name(name: &str) -> Option<Self> {
+        let mut all =
+            PROTOCOLS.into_iter().zip([Self::Plaintext, Self::Ssl, Self::SaslPlaintext, Self::SaslSsl]);
+        all.find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, protocol)| protocol)
+    }
+
+    pub fn has_tls(self) -> bool {
+        matches!(self, Self::Ssl | Self::SaslSsl)
+    }
+
+    pub fn has_sasl(self) -> bool {
+        matches!(self, Self::SaslPlaintext | Self::SaslSsl)
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Listener {
     /// In capitals.
     pub name: String,
+    pub protocol: Protocol,
     pub bind: Endpoint,
     /// Its host is never a wildcard. Port 0 stands for the port that was bound.
     pub advertised: Endpoint,
@@ -85,16 +111,18 @@ pub(super) fn listeners(
         let problem = format!("clients cannot connect to {endpoint}; give {name} a host that they can reach");
         return Err(given.error("advertised.listeners", problem));
     }
+    let is_open =
+        bound.iter().all(|(name, _)| protocol_of(name, &protocols, true) == Ok(Protocol::Plaintext));
     let mut listeners = Vec::new();
     for (name, bind) in bound {
         let is_controller = controllers.items().any(|item| item.eq_ignore_ascii_case(&name));
-        check_protocol(&name, protocols.get(&name), is_controller)
-            .map_err(|p| given.error("listeners", p))?;
+        let protocol = protocol_of(&name, &protocols, is_controller && is_open)
+            .map_err(|problem| given.error("listeners", problem))?;
         let mut advertised = advertised.remove(&name).unwrap_or_else(|| bind.clone());
         if advertised.host.is_empty() || advertised.is_wildcard() {
             advertised.host = hostname();
         }
-        listeners.push(Listener { name, bind, advertised, is_controller });
+        listeners.push(Listener { name, protocol, bind, advertised, is_controller });
     }
     check_roles(&listeners, roles).map_err(|problem| given.error("listeners", problem))?;
     if let Some(name) = advertised.keys().next() {
@@ -126,13 +154,21 @@ pub(super) fn for_brokers(
     layers: Layers<'_>,
     listeners: &[Listener],
 ) -> Result<String, ConfigError> {
-    const KEY: &str = "inter.broker.listener.name";
+    const BY_NAME: &str = "inter.broker.listener.name";
+    const BY_PROTOCOL: &str = "security.inter.broker.protocol";
     let names: Vec<_> = listeners.iter().filter(|it| !it.is_controller).map(|it| it.name.as_str()).collect();
-    let named = layers.broker_value(KEY).optional().map(Value::text).filter(|name| !name.is_empty());
+    let text = |key| layers.broker_value(key).optional().map(Value::text).filter(|name| !name.is_empty());
+    let (key, named) = match (text(BY_NAME), text(BY_PROTOCOL)) {
+        (Some(_), Some(_)) => {
+            return Err(given.error(BY_PROTOCOL, format!("{BY_NAME} is set too; keep one of the two")));
+        }
+        (None, Some(protocol)) => (BY_PROTOCOL, Some(protocol)),
+        (name, None) => (BY_NAME, name),
+    };
     match named.map(str::to_ascii_uppercase) {
         Some(name) if names.is_empty() || names.contains(&name.as_str()) => Ok(name),
         Some(name) => {
-            Err(given.error(KEY, format!("{} is not allowed; use one of {}", quote(&name), names.join(", "))))
+            Err(given.error(key, format!("{} is not allowed; use one of {}", quote(&name), names.join(", "))))
         }
         None => Ok((*names.first().filter(|_| !names.contains(&"PLAINTEXT")).unwrap_or(&"PLAINTEXT")).into()),
     }
@@ -142,6 +178,29 @@ pub(super) fn for_brokers(
 pub(super) fn for_controllers(layers: Layers<'_>, listeners: &[Listener]) -> Option<Listener> {
     let mut names = layers.broker_value("controller.listener.names").items();
     names.find_map(|name| listeners.iter().find(|it| it.name.eq_ignore_ascii_case(name))).cloned()
+}
+
+/// The name and protocol of the listener that this node dials controllers on, which it need not have itself.
+pub(super) fn first_for_controllers<'a>(
+    given: &Given,
+    layers: Layers<'a>,
+    listeners: &[Listener],
+) -> Result<Option<(&'a str, Protocol)>, ConfigError> {
+    let mut names = layers.broker_value("controller.listener.names").items();
+    let own = |name: &str| listeners.iter().find(|it| it.name.eq_ignore_ascii_case(name));
+    let Some(first) = names.next() else { return Ok(None) };
+    if let Some((name, listener)) = [first].into_iter().chain(names).find_map(|name| Some((name, own(name)?)))
+    {
+        return Ok(Some((name, listener.protocol)));
+    }
+    // A controller with no listener is a quorum by itself.
+    if layers.broker_value("process.roles").items().any(|role| role == "controller") {
+        return Ok(None);
+    }
+    let is_open = listeners.iter().all(|it| it.protocol == Protocol::Plaintext);
+    let protocol = protocols(layers.broker_value(PROTOCOL_MAP))
+        .and_then(|protocols| protocol_of(&first.to_ascii_uppercase(), &protocols, is_open));
+    Ok(Some((first, protocol.map_err(|problem| given.error(PROTOCOL_MAP, problem))?)))
 }
 
 fn named_endpoints(list: Value<'_>) -> Result<Vec<(String, Endpoint)>, String> {
@@ -161,10 +220,10 @@ fn named_endpoints(list: Value<'_>) -> Result<Vec<(String, Endpoint)>, String> {
     Ok(endpoints)
 }
 
-fn protocols(map: Value<'_>) -> Result<BTreeMap<String, &'static str>, String> {
+fn protocols(map: Value<'_>) -> Result<BTreeMap<String, Protocol>, String> {
     let entry = |item: &str| {
         let (name, protocol) = item.split_once(':')?;
-        let protocol = PROTOCOLS.into_iter().find(|known| known.eq_ignore_ascii_case(protocol.trim()))?;
+        let protocol = Protocol::from_name(protocol.trim())?;
         Some((name.trim().to_ascii_uppercase(), protocol))
     };
     let refuse = |item| {
@@ -173,15 +232,12 @@ fn protocols(map: Value<'_>) -> Result<BTreeMap<String, &'static str>, String> {
     map.items().map(|item| entry(item).ok_or_else(|| refuse(item))).collect()
 }
 
-fn check_protocol(name: &str, mapped: Option<&&str>, is_controller: bool) -> Result<(), String> {
-    match mapped.copied().or(PROTOCOLS.into_iter().find(|protocol| *protocol == name)) {
-        Some("PLAINTEXT") => Ok(()),
-        Some(protocol) => {
-            Err(format!("the listener {name} uses {protocol}, but only PLAINTEXT is supported"))
-        }
-        None if is_controller => Ok(()),
-        None => Err(format!("the listener {name} has no protocol; add {name}:PLAINTEXT to {PROTOCOL_MAP}")),
-    }
+/// Only a controller's listener, and only on a node that secures no other, may be PLAINTEXT without saying so.
+fn protocol_of(name: &str, map: &BTreeMap<String, Protocol>, may_default: bool) -> Result<Protocol, String> {
+    let protocol = map.get(name).copied().or(Protocol::from_name(name));
+    protocol.or(may_default.then_some(Protocol::Plaintext)).ok_or_else(|| {
+        format!("the listener {name} has no protocol; add {name}:PLAINTEXT or a safer one to {PROTOCOL_MAP}")
+    })
 }
 
 fn hostname() -> String {

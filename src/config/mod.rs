@@ -18,6 +18,7 @@ mod listener;
 #[cfg(test)]
 mod manual;
 mod properties;
+mod security;
 mod setting;
 mod table;
 #[cfg(test)]
@@ -38,6 +39,10 @@ pub use error::OverrideError;
 pub use layers::{Layers, Source};
 pub use limits::{ConnectionCaps, ConnectionLimits, QuotaWindows};
 pub use listener::{Endpoint, Listener};
+pub use security::{
+    ClientAuth, Credentials, InitialUser, LinkConfig, ListenerSecurity, Location, Mechanism, OAuthConfig,
+    Proof, SCRAM_ITERATIONS, SaslConfig, ScramHash, Secret, Store, TlsConfig, TokenSource, WebAddress,
+};
 pub use setting::Kind;
 pub use topic::{CompressionType, TimestampType, TopicConfig};
 pub use validate::{Scope, validate_broker_overrides, validate_topic_overrides};

@@ -54,6 +54,8 @@ pub enum Kind {
     Long(i64, i64),
     Double(f64, f64),
     Text,
+    /// Text that is never shown.
+    Password,
     OneOf(&'static [&'static str]),
     List,
     ListOf(&'static [&'static str]),
@@ -70,7 +72,7 @@ impl Kind {
             Self::Int(min, max) => whole(min.into(), max.into()),
             Self::Long(min, max) => whole(min, max),
             Self::Double(min, max) => text.parse().ok().filter(|n| (min..=max).contains(n)).map(Value::Real),
-            Self::Text => Some(Value::Text(text)),
+            Self::Text | Self::Password => Some(Value::Text(text)),
             Self::OneOf(choices) => choices.contains(&text).then_some(Value::Text(text)),
             Self::List => items(text).all(|item| !item.is_empty()).then_some(Value::List(text)),
             Self::ListOf(choices) => {
@@ -97,6 +99,8 @@ impl fmt::Display for Kind {
             Self::Double(min, f64::MAX) => write!(f, "a number, {min} or more"),
             Self::Double(min, max) => write!(f, "a number from {min} to {max}"),
             Self::Text => f.write_str("text"),
+            Self::Password => f.write_str("secret text"),
+            Self::OneOf([choices @ .., ""]) => write!(f, "one of {}, or empty", choices.join(", ")),
             Self::OneOf(choices) => write!(f, "one of {}", choices.join(", ")),
             Self::List => f.write_str("a comma-separated list with no empty item"),
             Self::ListOf(choices) => write!(f, "a comma-separated list of {}", choices.join(", ")),

@@ -1,5 +1,6 @@
 //! Every setting that Millrace reads. docs/settings.md is written from these tables.
 
+use super::security;
 use super::setting::Kind::{self, Boolean, Double, Int, List, ListOf, Long, OneOf, Short, Text};
 use super::setting::Setting;
 
@@ -61,6 +62,8 @@ pub const BROKER: &[(&str, &[Setting])] = &[
     ("The cluster", CLUSTER),
     ("Network", NETWORK),
     ("Limits and quotas", LIMITS),
+    ("TLS and logins, for every listener or for one", security::table::PER_LISTENER),
+    ("TLS and logins, for the node", security::table::PER_NODE),
     ("Topics", TOPICS),
     ("Replication", REPLICATION),
     ("Groups", GROUPS),
@@ -102,7 +105,7 @@ const NETWORK: &[Setting] = &[
     key("advertised.listeners", List, "The address that clients are given for each listener. Unset, it is the listener's own, with this machine's name for a wildcard host."),
     key("controller.listener.names", List, "The listeners that are kept for the controller. Other nodes use the first.").default("CONTROLLER"),
     key("inter.broker.listener.name", Text, "The listener that brokers reach each other on. Unset, it is PLAINTEXT or, if there is none of that name, the first for clients."),
-    key("listener.security.protocol.map", Text, "Each listener's protocol, as NAME:PROTOCOL. Those in use must be PLAINTEXT.").default("SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT"),
+    key("listener.security.protocol.map", Text, "Each listener's protocol, as NAME:PROTOCOL. The protocols are PLAINTEXT, SSL, SASL_PLAINTEXT and SASL_SSL.").default("SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT"),
     key("socket.send.buffer.bytes", int(-1), "A socket's send buffer. -1 leaves it to the kernel, whose tuning beats Kafka's fixed 102400.").default("-1"),
     key("socket.receive.buffer.bytes", int(-1), "A socket's receive buffer. -1 leaves it to the kernel, whose tuning beats Kafka's fixed 102400.").default("-1"),
     key("socket.request.max.bytes", int(1), "A larger request closes its connection.").default("104857600"),

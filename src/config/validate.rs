@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::error::{OverrideError, nearest};
 use super::layers::{Layers, NOTHING};
-use super::setting::{Setting, Value, items, quote};
+use super::setting::{Kind, Setting, Value, items, quote};
 use super::{Overrides, foreign, limits, table};
 
 /// What a set of overrides belongs to.
@@ -87,7 +87,7 @@ pub fn validate_broker_overrides(overrides: &Overrides) -> Result<(), OverrideEr
 /// Checks one value against its kind, and against the rules that a kind cannot state.
 pub(super) fn check(setting: &Setting, text: &str) -> Result<(), String> {
     // Clients are sent values as strings with a 16-bit length.
-    if text.len() > i16::MAX as usize {
+    if text.len() > i16::MAX as usize && setting.kind != Kind::Password {
         return Err(format!("a value may be at most {} bytes long", i16::MAX));
     }
     let allowed = match (setting.name, setting.kind.parse(text)?) {

@@ -23,6 +23,7 @@ mod reassignments;
 mod recovery;
 mod registration;
 mod room;
+mod scram;
 mod sessions;
 mod spread;
 #[cfg(test)]
@@ -45,6 +46,7 @@ use crate::config::BrokerConfig;
 use crate::metadata::records::{self, ClusterRecord, MetadataVersionRecord};
 use crate::metadata::{Image, METADATA_VERSIONS, Record, RecordError};
 use crate::quorum::{Declined, Entry, History, Index, Member, Quorum, Snapshot};
+use crate::security::sasl::ScramCredential;
 use crate::wire::{ErrorCode, Str};
 use decision::{Decision, Memory};
 
@@ -78,10 +80,11 @@ pub enum ControllerError {
 }
 
 /// Where the log of a new cluster starts.
-pub fn genesis(cluster_id: Str, voters: Vec<Member>, nonce: u64) -> Snapshot {
+pub fn genesis(cluster_id: Str, voters: Vec<Member>, users: &[ScramCredential], nonce: u64) -> Snapshot {
     let version = Record::MetadataVersion(MetadataVersionRecord { level: *METADATA_VERSIONS.end() });
     let cluster = Record::Cluster(ClusterRecord { cluster_id });
-    Snapshot::first(voters, records::encode([cluster, version]), nonce)
+    let users = users.iter().cloned().map(Record::ScramCredential);
+    Snapshot::first(voters, records::encode([cluster, version].into_iter().chain(users)), nonce)
 }
 
 /// The image that `entries` lead to, from `snapshot` if there is one, or else from `image`.

@@ -27,7 +27,7 @@ const OK: ErrorCode = ErrorCode::None;
 fn cluster(brokers: i32, settings: &[(&str, &str)]) -> Controller {
     let config = Arc::new(BrokerConfig::from_pairs(settings).unwrap());
     let me = Member { raft_id: 7, node_id: 1, ..Member::default() };
-    let history = History::after(7, genesis("cluster".into(), vec![me.clone()], 1));
+    let history = History::after(7, genesis("cluster".into(), vec![me.clone()], &[], 1));
     let mut controller = Controller::new(config, history, me, 0).unwrap();
     (1..=brokers).for_each(|id| controller.register(id));
     controller

@@ -7,6 +7,7 @@ use imbl::OrdMap;
 use super::{
     Acls, Broker, BrokerId, ClientQuotas, Configs, Endpoint, METADATA_VERSIONS, Partition, PartitionId, Topic,
 };
+use crate::security::sasl::ScramCredential;
 use crate::wire::{Str, Uuid};
 
 /// Cloning an image costs the same at any size, and the clone shares whatever it does not change:
@@ -22,6 +23,8 @@ pub struct Image {
     pub(super) topics_by_id: OrdMap<Uuid, Arc<Topic>>,
     pub(super) names_by_collision_key: OrdMap<Str, Str>,
     pub(super) client_quotas: ClientQuotas,
+    /// By mechanism and user.
+    pub(super) scram: OrdMap<(i8, Str), Arc<ScramCredential>>,
     /// `None` holds the defaults for every broker.
     pub(super) broker_configs: OrdMap<Option<BrokerId>, Arc<Configs>>,
     /// Only groups that have some. They need not exist, and outlive their group.

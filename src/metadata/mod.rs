@@ -10,6 +10,7 @@ mod quotas;
 pub mod records;
 mod replay;
 mod replicas;
+mod scram;
 #[cfg(test)]
 mod tests;
 mod topic;

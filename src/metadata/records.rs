@@ -3,6 +3,7 @@
 use bytes::Bytes;
 
 use super::{Acl, Broker, BrokerId, Configs, Partition};
+use crate::security::sasl::ScramCredential;
 use crate::wire::{DecodeError, Decoder, Encoder, Field, Format, Message, Str, Uuid, structs};
 
 /// A partition whose lists are all but empty takes over four times its bytes.
@@ -35,6 +36,11 @@ structs! {
     /// Forgets a broker. Partitions may still name it as a replica.
     pub struct RemoveBrokerRecord {
         id: BrokerId,
+    }
+
+    pub struct RemoveScramCredentialRecord {
+        user: Str,
+        mechanism: i8,
     }
 
     pub struct MetadataVersionRecord {
@@ -139,6 +145,8 @@ records! {
     RemoveBroker(RemoveBrokerRecord) = 8, version 0;
     MetadataVersion(MetadataVersionRecord) = 9, version 0;
     GroupConfigs(GroupConfigsRecord) = 10, version 0;
+    ScramCredential(ScramCredential) = 11, version 0;
+    RemoveScramCredential(RemoveScramCredentialRecord) = 12, version 0;
     Acl(Acl) = 13, version 0;
     RemoveAcl(Acl) = 14, version 0;
     ClientQuotas(super::ClientQuotasRecord) = 15, version 0;

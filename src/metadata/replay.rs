@@ -21,6 +21,10 @@ impl Image {
             Record::Acl(acl) => Arc::make_mut(&mut self.acls).insert(acl),
             Record::RemoveAcl(acl) => Arc::make_mut(&mut self.acls).remove(acl),
             Record::ClientQuotas(record) => self.client_quotas.replay(record),
+            Record::ScramCredential(it) => {
+                self.scram.insert((it.mechanism, it.user.clone()), Arc::new(it.detached()));
+            }
+            Record::RemoveScramCredential(it) => drop(self.scram.remove(&(it.mechanism, it.user.clone()))),
             Record::Topic(record) => self.add_topic(record)?,
             Record::Partitions(record) => self.set_partitions(record)?,
             Record::RemoveTopic(record) => self.remove_topic(record.topic_id)?,
@@ -60,7 +64,8 @@ impl Image {
         ];
         let version =
             self.metadata_version.map(|level| Record::MetadataVersion(MetadataVersionRecord { level }));
-        let brokers = self.brokers().cloned().map(Record::Broker);
+        let users = self.scram_credentials().cloned().map(Record::ScramCredential);
+        let brokers = self.brokers().cloned().map(Record::Broker).chain(users);
         let acls = self.acls.iter().map(Record::Acl);
         let configs = self.broker_configs.iter().map(|(&broker, configs)| {
             Record::BrokerConfigs(BrokerConfigsRecord { broker, configs: Setting::list(configs) })

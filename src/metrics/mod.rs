@@ -40,6 +40,11 @@ pub struct Metrics {
 pub struct Counts {
     pub connections: Gauge,
     pub stalled_connections_closed: Counter,
+    pub logins: Counter,
+    pub failed_logins: Counter,
+    pub repeated_logins: Counter,
+    pub expired_logins: Counter,
+    pub refused_renewals: Gauge,
     pub partitions: Gauge,
     /// Messages to other cores, not those that a core handles itself.
     pub messages_sent: Counter,

@@ -40,6 +40,10 @@ const PER_CORE: &[Metric] = &[
     ("millrace_core_idle_ratio", "The idle share of the last five seconds.", Ratio(|s| s.recent.idle())),
     ("millrace_connections", "Open client connections.", Level(|s| s.counts.connections.get())),
     ("millrace_stalled_connections_closed", "Connections closed because they held memory and made no progress.", Count(|s| s.counts.stalled_connections_closed.get())),
+    ("millrace_logins", "New connections that passed their listener's TLS and SASL.", Count(|s| s.counts.logins.get())),
+    ("millrace_failed_logins", "TLS handshakes and SASL logins that failed, repeated ones too.", Count(|s| s.counts.failed_logins.get())),
+    ("millrace_repeated_logins", "Re-authentications that succeeded.", Count(|s| s.counts.repeated_logins.get())),
+    ("millrace_expired_logins", "Connections that were closed because their login had expired.", Count(|s| s.counts.expired_logins.get())),
     ("millrace_partitions", "Partitions that the core owns.", Level(|s| s.counts.partitions.get())),
     ("millrace_cross_core_messages_sent", "Messages sent to other cores.", Count(|s| s.counts.messages_sent.get())),
     ("millrace_cross_core_messages_received", "Messages received from other cores.", Count(|s| s.counts.messages_received.get())),
@@ -60,6 +64,7 @@ const PER_BROKER: &[Metric] = &[
     ("kafka_server_fetchsessioncache_numincrementalfetchsessions", "Incremental fetch sessions.", Level(|s| s.counts.fetch_sessions.get())),
     ("kafka_server_fetchsessioncache_numincrementalfetchpartitionscached", "Partitions that fetch sessions hold.", Level(|s| s.counts.fetch_session_partitions.get())),
     ("kafka_server_fetchsessioncache_incrementalfetchsessionevictions", "Fetch sessions dropped to make room for others.", Count(|s| s.counts.fetch_session_evictions.get())),
+    ("millrace_tls_refused_renewals", "Listeners and links that keep their old stores because the files are unusable.", Level(|s| s.counts.refused_renewals.get())),
     ("kafka_network_socketserver_networkprocessoravgidle_percent", "The cores' mean idle ratio, from 0 to 1.", Ratio(|s| s.recent.idle())),
 ];
 
@@ -84,10 +89,10 @@ const OF_A_CONTROLLER: &[Metric] = &[
     ("kafka_controller_kafkacontroller_fencedbrokercount", "Registered brokers that are fenced.", Level(|s| s.census.fenced_brokers)),
 ];
 
-/// `cores` is in the order of the cores' numbers.
-pub fn render(cores: Vec<Snapshot>, roles: Roles) -> String {
+/// `cores` is in the order of the cores' numbers. `expiries` has each listener that has a certificate.
+pub fn render(cores: Vec<Snapshot>, roles: Roles, expiries: Vec<(String, i64)>) -> String {
     let mut registry = Registry::default();
-    registry.register_collector(Box::new(Page(Mutex::new(cores), roles)));
+    registry.register_collector(Box::new(Page(Mutex::new(cores), roles, expiries)));
     let mut page = String::new();
     text::encode(&mut page, &registry).expect("writing to a string cannot fail");
     page
@@ -95,7 +100,7 @@ pub fn render(cores: Vec<Snapshot>, roles: Roles) -> String {
 
 /// A collector must be `Sync`, though this one is used once, on one thread.
 #[derive(Debug)]
-struct Page(Mutex<Vec<Snapshot>>, Roles);
+struct Page(Mutex<Vec<Snapshot>>, Roles, Vec<(String, i64)>);
 
 impl Collector for Page {
     fn encode(&self, mut page: DescriptorEncoder<'_>) -> fmt::Result {
@@ -116,6 +121,7 @@ impl Collector for Page {
         encode_pools(&Pools::new(&shares, self.1), &mut page)?;
         super::groups::encode(&cores, &mut page)?;
         super::throttling::encode(&cores, &mut page)?;
+        encode_expiries(&self.2, &mut page)?;
         let mut latencies = BTreeMap::<_, Latency>::new();
         for (api, latency) in cores.iter().flat_map(|core| &core.latencies) {
             latencies.entry(*api).or_default().merge(latency);
@@ -157,6 +163,15 @@ fn encode_pools(pools: &Pools, page: &mut DescriptorEncoder<'_>) -> fmt::Result 
         }
     }
     Ok(())
+}
+
+fn encode_expiries(expiries: &[(String, i64)], page: &mut DescriptorEncoder<'_>) -> fmt::Result {
+    let name = "millrace_tls_certificate_expiry_timestamp_seconds";
+    let mut family =
+        page.encode_descriptor(name, "When the certificate in use expires.", None, MetricType::Gauge)?;
+    (expiries.iter()).try_for_each(|(listener, end)| {
+        family.encode_family(&[("listener", listener.as_str())])?.encode_gauge(end)
+    })
 }
 
 fn encode_buckets(latencies: &BTreeMap<&str, Latency>, page: &mut DescriptorEncoder<'_>) -> fmt::Result {

@@ -15,9 +15,18 @@ pub trait Socket {
     fn poll_read(&self, cx: &mut Context<'_>, buffer: &mut BytesMut, limit: usize)
     -> Poll<io::Result<usize>>;
     /// Writes a prefix of `bytes`. With `more`, a partial packet waits for the next write.
+    /// After `Pending`, the next call must start with the same bytes.
     fn poll_write(&self, cx: &mut Context<'_>, bytes: &[u8], more: bool) -> Poll<io::Result<usize>>;
+    /// Whether [`Self::poll_send_file`] works. It does not where the bytes must be encrypted.
+    fn sends_files(&self) -> bool {
+        true
+    }
     /// Sends a prefix of a region, which must be resident, without copying it.
     fn poll_send_file(&self, cx: &mut Context<'_>, region: &FileRegion) -> Poll<io::Result<usize>>;
+    /// The bytes that it holds in this process, on their way in or out.
+    fn footprint(&self) -> usize {
+        0
+    }
     /// Ready once the peer has closed its side, whether or not bytes remain to be read.
     fn poll_closed(&self, cx: &mut Context<'_>) -> Poll<()>;
     /// Gives the connection to `peer` up, for another core to adopt. Unread bytes go with it.
@@ -34,6 +43,24 @@ pub struct Accepted {
     pub peer: SocketAddr,
     /// Only the runtime that made it knows its type.
     pub(super) handle: Box<dyn Any + Send>,
+    /// What the layers above the socket have sent along, if the connection comes from another core.
+    luggage: Vec<Box<dyn Any + Send>>,
+}
+
+impl Accepted {
+    pub(super) fn new(peer: SocketAddr, handle: impl Any + Send) -> Self {
+        Self { peer, handle: Box::new(handle), luggage: Vec::new() }
+    }
+
+    pub fn pack(mut self, state: Box<dyn Any + Send>) -> Self {
+        self.luggage.push(state);
+        self
+    }
+
+    pub fn unpack<T: Any>(&mut self) -> Option<Box<T>> {
+        let place = self.luggage.iter().position(|state| state.is::<T>())?;
+        self.luggage.swap_remove(place).downcast().ok()
+    }
 }
 
 /// Kernel buffer sizes for accepted sockets. `None` leaves one to the kernel's own tuning.

@@ -1,6 +1,14 @@
 //! Who is at the other end of a connection.
 
+mod keyring;
+mod oauth;
 mod principal;
 mod principal_text;
+pub mod sasl;
+mod tls;
+mod turns;
 
+pub use self::keyring::{Keyring, Pass, PassLogin};
 pub use self::principal::Principal;
+pub use self::tls::{Renewal, TlsConnector, adopt};
+pub use self::turns::Turns;

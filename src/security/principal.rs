@@ -9,6 +9,10 @@ use crate::wire::Str;
 pub struct Principal(pub(super) Str);
 
 impl Principal {
+    pub fn user(name: &str) -> Self {
+        Self(smol_str::format_smolstr!("User:{name}"))
+    }
+
     /// What follows the type, such as `alice`.
     pub fn name(&self) -> &str {
         self.0.split_once(':').map_or(&self.0, |(_, name)| name)

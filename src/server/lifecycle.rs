@@ -48,6 +48,7 @@ async fn live(shard: &Rc<Shard>, has_started: &Cell<bool>) -> Result<Infallible,
         ));
     }
     http::start(shard).await?;
+    shard.keep_keys_fresh().await;
     let (cluster_id, directory_id) = shard.claim_directories().await?;
     cluster_id.iter().for_each(|id| shard.belong_to(id.clone()));
 

@@ -10,7 +10,7 @@ use futures_lite::future::{poll_fn, yield_now};
 
 use super::admission::Admission;
 use super::budget::Memory;
-use super::{ServerError, connection};
+use super::{ServerError, connection, login};
 use crate::api::Client;
 use crate::config::Endpoint;
 use crate::runtime::{Accepted, Listener, Role, SocketBuffers, Work};
@@ -146,6 +146,7 @@ fn serve(shard: &Rc<Shard>, role: Role, arrival: Arrival, memory: &Memory) {
         peer: accepted.peer,
         principal: Default::default(),
         access: Default::default(),
+        login: Default::default(),
         listener: listener.name.as_str().into(),
         on_controller_listener: listener.is_controller,
         is_follower,
@@ -154,19 +155,16 @@ fn serve(shard: &Rc<Shard>, role: Role, arrival: Arrival, memory: &Memory) {
         is_peer: is_follower.into(),
         account: Default::default(),
     };
-    match shard.runtime.adopt(accepted) {
-        Ok(socket) => {
-            let (serving, owner) = (connection::serve(client, socket, memory.clone()), shard.clone());
-            shard.runtime.spawn(role, async move {
-                if let Some((core, accepted)) = serving.await {
-                    owner.tell(
-                        core,
-                        Arrival { accepted, listener: index, seat: Arc::default(), pass, is_follower: true },
-                    );
-                }
-                drop(seat);
-            });
+    let (client, memory, owner) = (Rc::new(client), memory.clone(), shard.clone());
+    shard.runtime.spawn(role, async move {
+        if let Some(socket) = login::admit(&client, index, accepted).await
+            && let Some((core, accepted)) = connection::serve(client, socket, memory).await
+        {
+            owner.tell(
+                core,
+                Arrival { accepted, listener: index, seat: Arc::default(), pass, is_follower: true },
+            );
         }
-        Err(error) => tracing::warn!(peer = %client.peer, "cannot serve a connection: {error}"),
-    }
+        drop(seat);
+    });
 }

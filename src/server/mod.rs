@@ -9,6 +9,7 @@ mod http;
 mod inbound;
 mod lifecycle;
 mod listeners;
+mod login;
 mod outbound;
 mod pipeline;
 mod stalls;
@@ -24,6 +25,7 @@ use tracing::info;
 use crate::config::{self, BrokerConfig, NO_NODE_ID};
 use crate::log::DirError;
 use crate::runtime::{self, Lanes, Runtime};
+use crate::security::Keyring;
 use crate::shard::{self, FIRST_CORE, MembershipError, Message, Shard, Stopped};
 
 #[derive(Debug, thiserror::Error)]
@@ -49,6 +51,7 @@ pub enum ServerError {
 pub async fn run_core(
     runtime: Rc<dyn Runtime>,
     mut config: Arc<BrokerConfig>,
+    keyring: Arc<Keyring>,
     lanes: Lanes<Message>,
     stop: impl Future<Output = ()>,
 ) -> Result<(), ServerError> {
@@ -60,13 +63,14 @@ pub async fn run_core(
         }
     });
     if config.node_id == NO_NODE_ID {
-        let Some(id) = unless(&mut stop, shard::settle_node_id(&runtime, &config, &lanes)).await else {
+        let settling = shard::settle_node_id(&runtime, &config, &keyring.to_controllers, &lanes);
+        let Some(id) = unless(&mut stop, settling).await else {
             info!("stopped while starting");
             return Ok(());
         };
         config = Arc::new(BrokerConfig::clone(&config).with_node_id(id?));
     }
-    let shard = Shard::start(runtime, config, lanes);
+    let shard = Shard::start(runtime, config, keyring, lanes);
     shard.spawn(listeners::serve_arrivals(shard.clone()));
     if shard.core() != FIRST_CORE {
         return future::pending().await;

@@ -1,4 +1,5 @@
 //! Writes replies to a socket: one write for many small ones, and `sendfile` for records in bulk.
+//! Under TLS those are copied too, a slice at a time.
 
 use std::io;
 use std::task::Poll;
@@ -26,6 +27,7 @@ pub async fn send(shard: &Shard, socket: &dyn Socket, replies: &Encoder) -> io::
         match run {
             Run::Bytes(bytes) => writer.put(bytes).await?,
             Run::File(region) if region.len < SENDFILE_FROM => writer.copy(region).await?,
+            Run::File(region) if !socket.sends_files() => writer.copy_in_slices(region).await?,
             Run::File(region) => writer.send_file(region).await?,
         }
         if writer.gathered.len() >= GATHER_LIMIT {
@@ -37,9 +39,9 @@ pub async fn send(shard: &Shard, socket: &dyn Socket, replies: &Encoder) -> io::
 }
 
 /// The memory that sending them takes.
-pub fn footprint(replies: &Encoder) -> usize {
+pub fn footprint(replies: &Encoder, socket: &dyn Socket) -> usize {
     let copied = replies.runs().map(|run| match run {
-        Run::File(region) if region.len < SENDFILE_FROM => region.len,
+        Run::File(region) if region.len < SENDFILE_FROM || !socket.sends_files() => region.len,
         _ => 0,
     });
     replies.footprint() + copied.sum::<usize>().min(GATHER_LIMIT)
@@ -77,6 +79,21 @@ impl Writer<'_> {
         let room = self.gather(region.len);
         if !region.file.try_read_at(region.position, room)? {
             room.copy_from_slice(&read_cold(shard, region).await?);
+        }
+        Ok(())
+    }
+
+    async fn copy_in_slices(&mut self, region: &FileRegion) -> io::Result<()> {
+        self.gathered.reserve(self.left.min(GATHER_LIMIT).saturating_sub(self.gathered.len()));
+        let mut done = 0;
+        while done < region.len {
+            if self.gathered.len() >= GATHER_LIMIT {
+                self.flush().await?;
+                yield_now().await;
+            }
+            let len = (region.len - done).min(GATHER_LIMIT - self.gathered.len());
+            self.copy(&FileRegion { position: region.position + done as u64, len, ..region.clone() }).await?;
+            done += len;
         }
         Ok(())
     }

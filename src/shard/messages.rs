@@ -16,8 +16,8 @@ use crate::quota::Bucket;
 use crate::runtime::CoreId;
 use crate::wire::messages::{
     allocate_producer_ids, alter_client_quotas, alter_partition, alter_partition_reassignments,
-    broker_heartbeat, broker_registration, create_acls, delete_acls, elect_leaders,
-    list_partition_reassignments, offline_replicas, unregister_broker,
+    alter_user_scram_credentials, broker_heartbeat, broker_registration, create_acls, delete_acls,
+    elect_leaders, list_partition_reassignments, offline_replicas, unregister_broker,
 };
 
 /// Declares the messages. Each travels with the means to answer it.
@@ -90,6 +90,7 @@ messages! {
     elect_leaders::ElectLeadersRequest,
     alter_partition_reassignments::AlterPartitionReassignmentsRequest,
     list_partition_reassignments::ListPartitionReassignmentsRequest,
+    alter_user_scram_credentials::AlterUserScramCredentialsRequest,
     unregister_broker::UnregisterBrokerRequest,
     broker_registration::BrokerRegistrationRequest,
     broker_heartbeat::BrokerHeartbeatRequest,

@@ -27,7 +27,7 @@ impl Ask for ReadMetrics {
 impl Shard {
     /// The whole broker's metrics, as text.
     pub async fn metrics_page(self: &Rc<Self>) -> Result<String, Stopped> {
-        Ok(metrics::render(self.ask_all(|| ReadMetrics).await?, self.config.roles))
+        Ok(metrics::render(self.ask_all(|| ReadMetrics).await?, self.config.roles, self.keyring.expiries()))
     }
 
     pub(super) async fn sample_metrics(self: Rc<Self>) {

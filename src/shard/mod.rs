@@ -12,6 +12,7 @@ mod controller;
 mod coordinators;
 mod fetches;
 mod hosted;
+mod logins;
 mod lookups;
 mod membership;
 mod messages;
@@ -54,6 +55,7 @@ use self::controller::ControllerLink;
 use self::coordinators::Seats;
 use self::fetches::Fetches;
 use self::hosted::Handle;
+use self::logins::Logins;
 use self::membership::Membership;
 use self::patrol::Patrol;
 use self::peers::Peers;
@@ -68,6 +70,7 @@ use crate::metrics::Metrics;
 use crate::partition::Throttles;
 use crate::quota::Quotas;
 use crate::runtime::{CoreId, Lanes, Role, Runtime};
+use crate::security::Keyring;
 use crate::session::Cache;
 
 /// The core that runs the controller and accepts connections.
@@ -76,6 +79,7 @@ pub const FIRST_CORE: CoreId = CoreId(0);
 pub struct Shard {
     pub runtime: Rc<dyn Runtime>,
     pub config: Arc<BrokerConfig>,
+    pub keyring: Arc<Keyring>,
     pub metrics: Metrics,
     pub quotas: Quotas,
     payer: Payer,
@@ -94,6 +98,7 @@ pub struct Shard {
     groups: Seats<crate::group::Coordinator>,
     transactions: Transactions,
     arrivals: Arrivals,
+    logins: Logins,
     controller: ControllerLink,
     peers: Peers,
     membership: Membership,
@@ -101,7 +106,12 @@ pub struct Shard {
 
 impl Shard {
     /// Starts answering the other cores. The shard owns nothing until the first image is published.
-    pub fn start(runtime: Rc<dyn Runtime>, config: Arc<BrokerConfig>, lanes: Lanes<Message>) -> Rc<Self> {
+    pub fn start(
+        runtime: Rc<dyn Runtime>,
+        config: Arc<BrokerConfig>,
+        keyring: Arc<Keyring>,
+        lanes: Lanes<Message>,
+    ) -> Rc<Self> {
         let sessions = Cache::new(
             lanes.core(),
             lanes.cores(),
@@ -112,8 +122,10 @@ impl Shard {
             throttles: RefCell::new(Arc::new(Throttles::new(runtime.now()))),
             quotas: Quotas::new(config.limits.quota_windows),
             payer: Payer::default(),
+            logins: Logins::new(config.listeners.len()),
             runtime,
             config,
+            keyring,
             metrics: Metrics::default(),
             lanes,
             image: RefCell::default(),

@@ -30,6 +30,7 @@ mod produce;
 mod quotas;
 mod rebalances;
 mod retention;
+mod scram_credentials;
 mod storage;
 mod topics;
 mod transactions;

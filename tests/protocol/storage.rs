@@ -99,7 +99,7 @@ fn null_topics_describe_every_partition_until_its_topic_is_deleted() {
     };
     assert_eq!(listed(&mut client), vec![4]);
     client.delete_topic(&topic.name).unwrap();
-    eventually_eq(|| -> Vec<usize> { listed(&mut client) }, []);
+    eventually_eq(|| -> Vec<usize> { listed(&mut client) }, [0_usize; 0]);
 }
 
 #[test]

@@ -9,6 +9,7 @@ use futures_lite::future::pending;
 use crate::config::BrokerConfig;
 use crate::runtime::sim::{Process, Sim, SimDisk};
 use crate::runtime::{Disk, Lanes, Role};
+use crate::security::Keyring;
 use crate::server::run_core;
 
 /// The id of a node that is on its own.
@@ -117,9 +118,11 @@ impl<'a> Node<'a> {
         let ((stop, on_stop), (report, stopped)) = (oneshot::channel(), oneshot::channel());
         let mut meshed = Lanes::mesh(cores, config.lane_capacity).into_iter();
 
+        let keyring = Keyring::load(&config, &*disk).unwrap();
         let (first, watched) = (process.core(0), disk.clone());
         let on_stop = async { on_stop.await.unwrap() };
-        let main = run_core(Rc::clone(&first), config.clone(), meshed.next().unwrap(), on_stop);
+        let main =
+            run_core(Rc::clone(&first), config.clone(), keyring.clone(), meshed.next().unwrap(), on_stop);
         first.spawn(Role::Broker, async move {
             match main.await {
                 Ok(()) => report.send(()).unwrap(),
@@ -128,7 +131,7 @@ impl<'a> Node<'a> {
         });
         for lanes in meshed {
             let core = process.core(lanes.core().0);
-            let main = run_core(Rc::clone(&core), config.clone(), lanes, pending());
+            let main = run_core(Rc::clone(&core), config.clone(), keyring.clone(), lanes, pending());
             core.spawn(Role::Broker, async { main.await.unwrap() });
         }
         Self { sim, id, config, disk, process, signal: Cell::new(Some(Signal { stop, stopped })) }

@@ -50,6 +50,7 @@ denied_whole! {
     describe_acls::DescribeAclsRequest { error_message: Some(refusal(ErrorCode::None).message) },
     describe_client_quotas::DescribeClientQuotasRequest { error_message: Some(refusal(ErrorCode::None).message) },
     describe_log_dirs::DescribeLogDirsRequest,
+    describe_user_scram_credentials::DescribeUserScramCredentialsRequest,
     end_txn::EndTxnRequest,
     envelope::EnvelopeRequest,
     fetch_metadata::FetchMetadataRequest,

@@ -136,6 +136,14 @@ fn metadata_record(record: metadata::Record) -> Fields {
         RemoveBroker(broker) => typed("remove_broker", fields! { broker => id }),
         Acl(added) => typed("acl", acl(added)),
         RemoveAcl(removed) => typed("remove_acl", acl(removed)),
+        // The salt and the keys stay out: they are enough to guess passwords offline.
+        ScramCredential(it) => typed(
+            "scram_credential",
+            fields! { user: it.user, mechanism: i16::from(it.mechanism), iterations: it.iterations },
+        ),
+        RemoveScramCredential(it) => {
+            typed("remove_scram_credential", fields! { user: it.user, mechanism: i16::from(it.mechanism) })
+        }
         Topic(topic) => typed("topic", fields! { topic => name, topic_id }),
         Partitions(change) => {
             let states = Value::objects(change.partitions, partition);

@@ -162,7 +162,7 @@ impl Network {
 
         let port = self.scheduler.random(u64::from(FIRST_EPHEMERAL_PORT)..1 << 16) as u16;
         let peer = SocketAddr::new(self.hosts.borrow()[from], port);
-        backlog.waiting.push_back(Accepted { peer, handle: Box::new(Descriptor(link.end(Side::Server))) });
+        backlog.waiting.push_back(Accepted::new(peer, Descriptor(link.end(Side::Server))));
         backlog.acceptor.take().into_iter().for_each(Waker::wake);
         Ok(link.end(Side::Caller))
     }

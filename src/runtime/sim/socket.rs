@@ -89,6 +89,6 @@ impl Socket for SimSocket {
     }
 
     fn release(self: Box<Self>, peer: SocketAddr) -> Accepted {
-        Accepted { peer, handle: Box::new(self.descriptor) }
+        Accepted::new(peer, self.descriptor)
     }
 }

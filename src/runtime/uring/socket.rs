@@ -95,7 +95,7 @@ impl Listener for TcpListener {
             let (socket, peer) = self.tcp.socket.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC)?;
             let peer = peer.as_socket().ok_or_else(|| io::Error::other("the peer has no IP address"))?;
             let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
-            Ok(Accepted { peer, handle: Box::new(socket) })
+            Ok(Accepted::new(peer, socket))
         })
     }
 
@@ -141,6 +141,6 @@ impl Socket for Tcp {
     }
 
     fn release(self: Box<Self>, peer: SocketAddr) -> Accepted {
-        Accepted { peer, handle: Box::new(self.socket) }
+        Accepted::new(peer, self.socket)
     }
 }

@@ -13,6 +13,7 @@ use super::alarm::Alarm;
 use super::bill::Bill;
 use super::budget::Memory;
 use super::inbound::{Frame, Inbound};
+use super::login;
 use super::pipeline::{Finished, Intake, Pipeline};
 use super::stalls::Stall;
 use crate::api::{self, Client, Hangup, Pace};
@@ -34,6 +35,8 @@ enum End {
     Left,
     #[error("it has joined another core")]
     Joined(CoreId),
+    #[error("it failed to log in again")]
+    LoginFailed,
     #[error("it was idle for longer than connections.max.idle.ms")]
     Idle,
     #[error(transparent)]
@@ -51,7 +54,11 @@ enum End {
 }
 
 /// Returns the connection if it has asked to go on at another core.
-pub async fn serve(client: Client, socket: Box<dyn Socket>, memory: Memory) -> Option<(CoreId, Accepted)> {
+pub async fn serve(
+    client: Rc<Client>,
+    socket: Box<dyn Socket>,
+    memory: Memory,
+) -> Option<(CoreId, Accepted)> {
     let shard = client.shard.clone();
     let least = if client.on_controller_listener { CONTROLLER_REQUEST_BYTES } else { 0 };
     let mut connection = Connection {
@@ -59,7 +66,7 @@ pub async fn serve(client: Client, socket: Box<dyn Socket>, memory: Memory) -> O
         pipeline: Pipeline::default(),
         replies: Encoder::default(),
         socket,
-        client: Rc::new(client),
+        client,
         last_active: shard.runtime.now(),
         muted_until: None,
         alarm: Alarm::new(shard.runtime.clone()),
@@ -75,8 +82,10 @@ pub async fn serve(client: Client, socket: Box<dyn Socket>, memory: Memory) -> O
     connection.client.leave();
     let peer = connection.client.peer;
     match end {
-        End::Joined(core) => return Some((core, connection.socket.release(peer))),
-        End::Left | End::Idle | End::Io(_) | End::Request(Hangup::Stopped(_)) => {
+        End::Joined(core) => {
+            return Some((core, login::pack(connection.socket.release(peer), &connection.client)));
+        }
+        End::Left | End::LoginFailed | End::Idle | End::Io(_) | End::Request(Hangup::Stopped(_)) => {
             tracing::debug!(%peer, "a connection ended: {end}");
         }
         _ => {
@@ -198,6 +207,8 @@ impl Connection {
         if let Err(end) = written {
             self.pipeline = Pipeline::default();
             self.ending = Some(end);
+        } else if self.client.login.borrow().has_failed() {
+            self.ending = Some(End::LoginFailed);
         } else if let Some(core) = self.client.bound_for.take().filter(|_| self.inbound.is_empty()) {
             self.ending = Some(End::Joined(core));
         }

@@ -67,12 +67,12 @@ impl Connection {
     }
 
     fn footprint(&self) -> usize {
-        self.inbound.footprint() + self.replies.footprint()
+        self.inbound.footprint() + self.replies.footprint() + self.socket.footprint()
     }
 
     /// Ready if the core wants its memory back, and giving up what is spare is not enough.
     fn poll_evicted(&mut self, cx: &Context<'_>) -> Poll<()> {
-        let is_needed = self.inbound.unshared_bytes() > UNCOUNTED_BYTES;
+        let is_needed = self.inbound.unshared_bytes() + self.socket.footprint() > UNCOUNTED_BYTES;
         ready!(self.stall.poll_evicted(cx, self.footprint(), is_needed));
         self.shed();
         if is_needed { Poll::Ready(()) } else { Poll::Pending }
@@ -86,7 +86,8 @@ impl Connection {
     }
 
     fn poll_idle(&mut self, cx: &Context<'_>) -> Poll<()> {
-        let is_spare = self.footprint() > UNCOUNTED_BYTES && self.inbound.is_empty();
+        let is_spare =
+            self.footprint() > UNCOUNTED_BYTES && self.inbound.is_empty() && self.socket.footprint() == 0;
         if is_spare && self.alarm.poll_until(cx, self.last_active + SHED_AFTER).is_ready() {
             self.shed();
             self.stall.end();
@@ -113,7 +114,8 @@ impl Connection {
                     return Poll::Ready(sent.map_err(End::from));
                 }
                 pipeline.advance_all(cx);
-                let writing = *writing.get_or_insert_with(|| outbound::footprint(replies));
+                let writing = *writing.get_or_insert_with(|| outbound::footprint(replies, &**socket));
+                let writing = writing + socket.footprint();
                 let held = if is_counted { writing + inbound.footprint() + pipeline.footprint() } else { 0 };
                 if stall.poll_evicted(cx, held, true).is_ready() {
                     return Poll::Ready(Err(End::Evicted));

@@ -37,6 +37,7 @@ impl Shard {
     pub(super) async fn form_quorum(self: &Rc<Self>, log_lost: Option<StartError>) -> Result<(), StartError> {
         for round in 0.. {
             let Some(me) = self.introduce().await.filter(|me| !me.has_log) else { break };
+            self.admit_initial_users();
             let enquiries = self.enquire(&me).await;
             match judge(&me, &enquiries)? {
                 Verdict::Follow => {
@@ -48,7 +49,8 @@ impl Shard {
                 Verdict::LogLost => return log_lost.map_or(Ok(()), Err),
                 Verdict::Found { voters, cluster_id } => {
                     let cluster_id = cluster_id.unwrap_or_else(|| new_cluster_id(&*self.runtime));
-                    let snapshot = genesis(cluster_id, voters, self.runtime.random());
+                    let snapshot =
+                        genesis(cluster_id, voters, &self.keyring.initial_users, self.runtime.random());
                     self.drive(|driver| driver.quorum().found(snapshot)).await;
                 }
                 Verdict::Wait if round % ROUNDS_PER_REPORT == FIRST_REPORT => report(&enquiries),

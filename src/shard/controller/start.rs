@@ -16,6 +16,7 @@ use crate::metadata::Endpoint;
 use crate::quorum::forming::Disagreement;
 use crate::quorum::{self, History, Member, OpenError, Store};
 use crate::runtime::{Disk, Role, Runtime};
+use crate::security::sasl::ScramCredential;
 use crate::shard::{Responder, Shard, Stopped};
 use crate::wire::{Str, Uuid};
 
@@ -114,7 +115,8 @@ impl Shard {
         let is_standalone = is_standalone(&config, &me);
         let founding = is_standalone.then(|| cluster_id.clone().unwrap_or_else(|| new_cluster_id(runtime)));
         let (disk, seed, now_ms) = (runtime.disk(), runtime.random(), runtime.unix_ms());
-        let load = move || load(disk, config, me, founding, seed, now_ms);
+        let keyring = self.keyring.clone();
+        let load = move || load(disk, config, me, founding, &keyring.initial_users, seed, now_ms);
         let Loaded { controller, store, log_lost } = runtime.offload(disk_work(&self.config), load).await?;
 
         let (found, has_log) =
@@ -167,6 +169,7 @@ fn load(
     config: Arc<BrokerConfig>,
     mut me: Member,
     founding: Option<Str>,
+    users: &[ScramCredential],
     seed: u64,
     now_ms: i64,
 ) -> Result<Loaded, StartError> {
@@ -184,9 +187,11 @@ fn load(
         .map(|partition| StartError::LogMissing { root: root.clone(), partition });
     let (store, history, log_lost) = match (founding, log_lost) {
         (Some(_), Some(error)) => return Err(error),
-        (Some(cluster_id), None) => {
-            (None, History::after(me.raft_id, genesis(cluster_id, vec![me.clone()], random.u64(..))), None)
-        }
+        (Some(cluster_id), None) => (
+            None,
+            History::after(me.raft_id, genesis(cluster_id, vec![me.clone()], users, random.u64(..))),
+            None,
+        ),
         (None, log_lost) => (store, history, log_lost),
     };
     let store = store.map_or_else(|| Store::create(disk, root, &history, now_ms), Ok)?;

@@ -5,6 +5,7 @@ use super::*;
 use crate::controller::{CreateTopics, DeleteTopics};
 use crate::runtime::sim::{Operation, Process, Sim, SimDisk};
 use crate::runtime::{Disk, Lanes};
+use crate::security::Keyring;
 use crate::wire::messages::delete_topics::DeleteTopicState;
 
 const METADATA_DIR: &str = "/metadata";
@@ -28,7 +29,8 @@ impl<'a> Node<'a> {
             .unwrap(),
         );
         let process = sim.start("node", 2, disk.clone());
-        let start = |(core, lanes)| Shard::start(process.core(core), config.clone(), lanes);
+        let keyring = Keyring::load(&config, &**disk).unwrap();
+        let start = |(core, lanes)| Shard::start(process.core(core), config.clone(), keyring.clone(), lanes);
         let node =
             Self { shards: Lanes::mesh(2, 2).into_iter().enumerate().map(start).collect(), sim, process };
         sim.block_on(async {

@@ -30,8 +30,10 @@ pub(super) fn registration(
     endpoints: Vec<Endpoint>,
     disks: Vec<Uuid>,
 ) -> BrokerRegistrationRequest {
-    let listener =
-        |Endpoint { listener, host, port }| Listener { name: listener, host, port, security_protocol: 0 };
+    let listener = |Endpoint { listener: name, host, port }| {
+        let own = config.listeners.iter().find(|it| it.name == name);
+        Listener { name, host, port, security_protocol: own.map_or(0, |it| it.protocol as i16) }
+    };
     BrokerRegistrationRequest {
         incarnation_id: Uuid::from_random(runtime.random(), runtime.random()),
         listeners: endpoints.into_iter().map(listener).collect(),

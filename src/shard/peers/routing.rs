@@ -129,7 +129,7 @@ impl Shard {
             return Some(kept);
         }
         let endpoint = known.active_endpoint()?;
-        let dialled = self.dial(endpoint, known.active).await;
+        let dialled = self.dial(endpoint, &self.keyring.to_controllers, known.active).await;
         dialled.inspect_err(|error| debug!(%endpoint, "cannot reach the active controller: {error}")).ok()
     }
 

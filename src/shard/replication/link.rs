@@ -129,6 +129,7 @@ impl Shard {
         link: &Link,
         connection: &mut Connection,
     ) -> Result<FetchResponse, ClientError> {
+        connection.stay_logged_in().await?;
         let (fetch, mut nudge) = (connection.send(&self.next_request(link))?, None);
         let response = poll_fn(|cx| {
             if let Poll::Ready(response) = connection.poll_receive(cx, &fetch) {

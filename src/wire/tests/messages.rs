@@ -67,6 +67,7 @@ test_apis! {
     alter_partition: AlterPartitionRequest, AlterPartitionResponse;
     alter_partition_reassignments: AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse;
     alter_replica_log_dirs: AlterReplicaLogDirsRequest, AlterReplicaLogDirsResponse;
+    alter_user_scram_credentials: AlterUserScramCredentialsRequest, AlterUserScramCredentialsResponse;
     api_versions: ApiVersionsRequest, ApiVersionsResponse;
     broker_heartbeat: BrokerHeartbeatRequest, BrokerHeartbeatResponse;
     broker_registration: BrokerRegistrationRequest, BrokerRegistrationResponse;
@@ -89,6 +90,7 @@ test_apis! {
     describe_quorum: DescribeQuorumRequest, DescribeQuorumResponse;
     describe_topic_partitions: DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse;
     describe_transactions: DescribeTransactionsRequest, DescribeTransactionsResponse;
+    describe_user_scram_credentials: DescribeUserScramCredentialsRequest, DescribeUserScramCredentialsResponse;
     elect_leaders: ElectLeadersRequest, ElectLeadersResponse;
     end_txn: EndTxnRequest, EndTxnResponse;
     envelope: EnvelopeRequest, EnvelopeResponse;
@@ -111,6 +113,8 @@ test_apis! {
     offset_for_leader_epoch: OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse;
     produce: ProduceRequest, ProduceResponse;
     remove_raft_voter: RemoveRaftVoterRequest, RemoveRaftVoterResponse;
+    sasl_authenticate: SaslAuthenticateRequest, SaslAuthenticateResponse;
+    sasl_handshake: SaslHandshakeRequest, SaslHandshakeResponse;
     sync_group: SyncGroupRequest, SyncGroupResponse;
     txn_offset_commit: TxnOffsetCommitRequest, TxnOffsetCommitResponse;
     unregister_broker: UnregisterBrokerRequest, UnregisterBrokerResponse;

@@ -136,6 +136,10 @@ fn cluster(Scene { topic, new_name, is_controller, .. }: &Scene) -> Vec<Row<'_>>
     vec![
         row(ApiKey::ApiVersions as i16, &[], |it| it.call_at(0, &ApiVersionsRequest::default()).error_code),
         api(to_describe_it, new!(DescribeClusterRequest { endpoint_type }), |it| it.error_code),
+        api(&[], SaslHandshakeRequest::default(), |it| it.error_code),
+        api(&[], SaslAuthenticateRequest::default(), |it| it.error_code),
+        api(describe, DescribeUserScramCredentialsRequest::default(), |it| it.error_code),
+        api(alter, new!(AlterUserScramCredentialsRequest { upsertions: vec![upsertion(SCRAM_256, new_name, "a")] }), |it| it.results[0].error_code),
         api(describe, DescribeLogDirsRequest::default(), |it| it.error_code),
         api(alter, new!(AlterReplicaLogDirsRequest { dirs }), |it| it.results[0].partitions[0].error_code),
         api(alter, election_request(topic, Election::Preferred), |it| it.error_code),

@@ -10,5 +10,6 @@ mod in_sync;
 mod leading;
 mod lives;
 mod quorum;
+mod secured;
 mod transactions;
 mod voters;

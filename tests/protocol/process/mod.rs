@@ -12,5 +12,6 @@ mod metrics;
 mod quotas;
 mod recovery;
 mod restart;
+mod security;
 mod startup;
 mod transactions;

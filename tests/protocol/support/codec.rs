@@ -81,6 +81,10 @@ apis! {
     OffsetDeleteRequest: 0, 0..=0;
     DescribeClientQuotasRequest: 0, 0..=1;
     AlterClientQuotasRequest: 0, 0..=1;
+    SaslHandshakeRequest: 0, 0..=1;
+    SaslAuthenticateRequest: 0, 0..=2;
+    DescribeUserScramCredentialsRequest: 0, 0..=0;
+    AlterUserScramCredentialsRequest: 0, 0..=0;
     ApiVersionsRequest: 0, 0..=5, 5 => Newer;
     CreateTopicsRequest: 0, 2..=7, 0..=1 => Older;
     DeleteTopicsRequest: 0, 1..=6, 0 => Older;

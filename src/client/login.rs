@@ -1,0 +1,105 @@
+//! Logs a connection in, and does so again before the login expires.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::{ClientError, Connection};
+use crate::config::{Mechanism, ScramHash, Secret};
+use crate::runtime::{Runtime, Work};
+use crate::security::sasl::scram::{self, Prover};
+use crate::security::sasl::{bearer, plain};
+use crate::security::{Pass, PassLogin};
+use crate::wire::messages::sasl_authenticate::{SaslAuthenticateRequest, SaslAuthenticateResponse};
+use crate::wire::messages::sasl_handshake::SaslHandshakeRequest;
+use crate::wire::{ApiKey, ErrorCode};
+
+/// A login that will have to be repeated.
+pub(super) struct Lease {
+    runtime: Rc<dyn Runtime>,
+    pass: Arc<Pass>,
+    renew_at: Instant,
+}
+
+impl Connection {
+    pub(super) async fn log_in(
+        &mut self,
+        runtime: &Rc<dyn Runtime>,
+        pass: &Arc<Pass>,
+    ) -> Result<(), ClientError> {
+        let Some(login) = &pass.login else { return Ok(()) };
+        // Nothing has been learnt yet. Every broker since Kafka 2.2 serves these.
+        for api in [ApiKey::SaslHandshake, ApiKey::SaslAuthenticate] {
+            self.served.entry(api.code()).or_insert(1..=1);
+        }
+        let began = runtime.now();
+        let last = match login {
+            PassLogin::Plain { user, password } => {
+                self.choose(Mechanism::Plain).await?;
+                self.authenticate(plain::message(user, password)).await?
+            }
+            PassLogin::Scram { hash, user, password } => {
+                self.prove(&**runtime, *hash, user, password).await?
+            }
+            PassLogin::Token(grant) => self.show(&grant.token(&**runtime).await?).await?,
+        };
+        let lifetime = u64::try_from(last.session_lifetime_ms).ok().filter(|&ms| ms > 0);
+        let renew_at = lifetime.and_then(|ms| began.checked_add(Duration::from_millis(ms / 4 * 3)));
+        self.lease =
+            renew_at.map(|renew_at| Lease { runtime: runtime.clone(), pass: pass.clone(), renew_at });
+        Ok(())
+    }
+
+    /// Repeats the login if most of its time is gone. No response may be outstanding.
+    pub async fn stay_logged_in(&mut self) -> Result<(), ClientError> {
+        match self.lease.take_if(|lease| lease.runtime.now() >= lease.renew_at) {
+            // Boxed, or every call's future would be as large as a login's.
+            Some(Lease { runtime, pass, .. }) => Box::pin(self.log_in(&runtime, &pass)).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn prove(
+        &mut self,
+        runtime: &(dyn Runtime + 'static),
+        hash: ScramHash,
+        user: &str,
+        password: &Secret,
+    ) -> Result<SaslAuthenticateResponse, ClientError> {
+        self.choose(Mechanism::Scram(hash)).await?;
+        let (prover, greeting) = Prover::begin(hash, user, password.clone(), scram::nonce());
+        let challenge = self.authenticate(greeting).await?.auth_bytes;
+        let (proof, expectation) = runtime.offload(Work::Compute, move || prover.answer(&challenge)).await?;
+        let last = self.authenticate(proof).await?;
+        expectation.check(&last.auth_bytes)?;
+        Ok(last)
+    }
+
+    async fn show(&mut self, token: &Secret) -> Result<SaslAuthenticateResponse, ClientError> {
+        self.choose(Mechanism::OAuthBearer).await?;
+        let last = self.authenticate(bearer::message(token)).await?;
+        // Kafka refuses a token with a challenge that says why.
+        match &last.auth_bytes[..] {
+            [] => Ok(last),
+            reason => Err(ClientError::LoginRefused(String::from_utf8_lossy(reason).into())),
+        }
+    }
+
+    async fn choose(&mut self, mechanism: Mechanism) -> Result<(), ClientError> {
+        let pending = self.send(&SaslHandshakeRequest { mechanism: mechanism.name().into() })?;
+        let response = self.receive(pending).await?;
+        match response.error_code {
+            ErrorCode::None => Ok(()),
+            _ => Err(ClientError::MechanismRefused { asked: mechanism.name(), offered: response.mechanisms }),
+        }
+    }
+
+    async fn authenticate(&mut self, token: Vec<u8>) -> Result<SaslAuthenticateResponse, ClientError> {
+        let pending = self.send(&SaslAuthenticateRequest { auth_bytes: token.into() })?;
+        let response = self.receive(pending).await?;
+        match response.error_code {
+            ErrorCode::None => Ok(response),
+            _ => Err(ClientError::LoginRefused(response.error_message.unwrap_or_default())),
+        }
+    }
+}

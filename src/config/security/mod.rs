@@ -1,0 +1,147 @@
+//! What each listener asks of those who connect, and how this node proves itself to the others.
+
+mod initial_users;
+mod jaas;
+mod lookup;
+mod oauth;
+mod sasl;
+pub(super) mod table;
+#[cfg(test)]
+mod tests;
+mod tls;
+
+use std::fmt;
+use std::time::Duration;
+
+pub use self::initial_users::{InitialUser, Proof};
+pub(super) use self::lookup::for_one_listener;
+pub use self::oauth::{Location, OAuthConfig, TokenSource, WebAddress};
+pub use self::sasl::{Credentials, Mechanism, SCRAM_ITERATIONS, SaslConfig, ScramHash};
+pub use self::tls::{ClientAuth, Store, TlsConfig};
+
+use self::lookup::Lookup;
+use super::error::ConfigError;
+use super::given::Given;
+use super::layers::Layers;
+use super::listener::{self, Listener, Protocol};
+use super::{BrokerConfig, Overrides};
+
+/// Text that must not be shown.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Secret(String);
+
+impl Secret {
+    pub fn reveal(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<&str> for Secret {
+    fn from(text: &str) -> Self {
+        Self(text.into())
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("[hidden]")
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct SecurityConfig {
+    /// One for each of the node's listeners, in their order.
+    pub listeners: Vec<ListenerSecurity>,
+    pub to_brokers: LinkConfig,
+    pub to_controllers: LinkConfig,
+    pub initial_users: Vec<InitialUser>,
+    pub reload_interval: Duration,
+}
+
+#[derive(Debug, Clone)]
+pub struct ListenerSecurity {
+    pub tls: Option<TlsConfig>,
+    pub sasl: Option<SaslConfig>,
+    pub login_timeout: Duration,
+}
+
+/// The client's side of a connection.
+#[derive(Debug, Clone, Default)]
+pub struct LinkConfig {
+    pub tls: Option<TlsConfig>,
+    pub credentials: Option<Credentials>,
+}
+
+impl SecurityConfig {
+    /// Reads what the rest of `config` leaves open.
+    pub(super) fn new(given: &Given, fixed: &Overrides, config: &BrokerConfig) -> Result<Self, ConfigError> {
+        let layers = Layers::fixed(fixed);
+        let on = |listener| Lookup { given, fixed, listener, mechanism: None };
+        let quorum = &config.quorum;
+        let is_alone =
+            config.roles.controller && quorum.voters.len() <= 1 && quorum.bootstrap_servers.is_empty();
+        let link = |name, protocol, key| LinkConfig::new(on(name), protocol, key, is_alone);
+
+        let for_brokers = config.listeners.iter().find(|it| it.name == config.inter_broker_listener);
+        let for_controllers = listener::first_for_controllers(given, layers, &config.listeners)?;
+        let users = layers.broker_value(initial_users::KEY).optional().map_or("", |users| users.text());
+        Ok(Self {
+            listeners: (config.listeners.iter())
+                .map(|listener| ListenerSecurity::new(on(&listener.name), listener))
+                .collect::<Result<_, _>>()?,
+            to_brokers: match for_brokers {
+                Some(it) => link(&it.name, it.protocol, "sasl.mechanism.inter.broker.protocol")?,
+                None => LinkConfig::default(),
+            },
+            to_controllers: match for_controllers {
+                Some((name, protocol)) => link(name, protocol, "sasl.mechanism.controller.protocol")?,
+                None => LinkConfig::default(),
+            },
+            initial_users: initial_users::parse(users).map_err(|it| given.error(initial_users::KEY, it))?,
+            reload_interval: layers.broker_value("millrace.ssl.reload.interval.ms").millis(),
+        })
+    }
+}
+
+/// A misspelt name would leave a listener less guarded than its operator thinks.
+pub(super) fn stray_overrides(fixed: &Overrides, listeners: &[Listener]) -> Vec<String> {
+    let controllers = Layers::fixed(fixed).broker_value("controller.listener.names");
+    let exists = |name: &str| {
+        let mut names = listeners.iter().map(|it| it.name.as_str()).chain(controllers.items());
+        names.any(|known| known.eq_ignore_ascii_case(name))
+    };
+    let strays = fixed.keys().filter(|key| for_one_listener(key).is_some_and(|(name, _)| !exists(name)));
+    strays.map(|key| format!("{key:?} has no effect, as this node has no listener of that name")).collect()
+}
+
+impl ListenerSecurity {
+    fn new(lookup: Lookup<'_>, listener: &Listener) -> Result<Self, ConfigError> {
+        let protocol = listener.protocol;
+        Ok(Self {
+            tls: protocol.has_tls().then(|| TlsConfig::for_listener(lookup, protocol)).transpose()?,
+            sasl: protocol.has_sasl().then(|| SaslConfig::new(lookup)).transpose()?,
+            login_timeout: lookup.get("millrace.login.timeout.ms").millis(),
+        })
+    }
+}
+
+impl LinkConfig {
+    /// A node that `is_alone` dials nobody, so it need not say how it would log in.
+    fn new(
+        lookup: Lookup<'_>,
+        protocol: Protocol,
+        mechanism_key: &str,
+        is_alone: bool,
+    ) -> Result<Self, ConfigError> {
+        let credentials = match lookup.text(mechanism_key) {
+            _ if !protocol.has_sasl() => None,
+            Some(name) => {
+                let mechanism = Mechanism::parse(name).map_err(|it| lookup.error(mechanism_key, it))?;
+                Some(Credentials::new(lookup.with(mechanism), mechanism)?)
+            }
+            None if is_alone => None,
+            None => return Err(lookup.missing(mechanism_key, "for nodes to log in to each other")),
+        };
+        Ok(Self { tls: protocol.has_tls().then(|| TlsConfig::new(lookup)).transpose()?, credentials })
+    }
+}

@@ -1,0 +1,122 @@
+//! The keys and secrets of a node, read once at its start and shared by its cores.
+
+use std::sync::Arc;
+
+use super::oauth::{Issuer, TokenGrant};
+use super::sasl::ScramCredential;
+use super::tls::{Renewal, TlsAcceptor, TlsConnector};
+use crate::config::{BrokerConfig, Credentials, LinkConfig, ListenerSecurity, ScramHash, Secret};
+use crate::runtime::Disk;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{place}: {problem}")]
+pub struct KeyringError {
+    place: String,
+    problem: String,
+}
+
+pub struct Keyring {
+    /// One for each listener, in their order.
+    pub guards: Vec<Guard>,
+    pub to_brokers: Arc<Pass>,
+    pub to_controllers: Arc<Pass>,
+    pub initial_users: Vec<ScramCredential>,
+}
+
+/// What a listener checks its clients with.
+pub struct Guard {
+    /// The listener's.
+    pub name: String,
+    pub tls: Option<TlsAcceptor>,
+    pub issuer: Option<Arc<Issuer>>,
+}
+
+/// What a client gets in with.
+pub struct Pass {
+    pub tls: Option<TlsConnector>,
+    pub login: Option<PassLogin>,
+}
+
+pub enum PassLogin {
+    Plain { user: String, password: Secret },
+    Scram { hash: ScramHash, user: String, password: Secret },
+    Token(Box<TokenGrant>),
+}
+
+const TO_BROKERS: &str = "links to brokers";
+const TO_CONTROLLERS: &str = "links to controllers";
+
+impl Keyring {
+    /// Blocks.
+    pub fn load(config: &BrokerConfig, disk: &dyn Disk) -> Result<Arc<Self>, KeyringError> {
+        let security = &config.security;
+        let guards = config.listeners.iter().zip(&security.listeners).map(|(listener, security)| {
+            let place = format!("the listener {}", listener.name);
+            Guard::load(&listener.name, security, disk).map_err(|problem| KeyringError { place, problem })
+        });
+        let pass = |place: &str, link| {
+            Pass::load(link, disk).map_err(|problem| KeyringError { place: place.into(), problem })
+        };
+        Ok(Arc::new(Self {
+            guards: guards.collect::<Result<_, _>>()?,
+            to_brokers: pass(TO_BROKERS, &security.to_brokers)?.into(),
+            to_controllers: pass(TO_CONTROLLERS, &security.to_controllers)?.into(),
+            initial_users: security.initial_users.iter().map(ScramCredential::initial).collect(),
+        }))
+    }
+
+    pub fn has_tls(&self) -> bool {
+        self.acceptors().next().is_some() || self.connectors().next().is_some()
+    }
+
+    /// Blocks. Takes up the stores that have changed, and says what became of each user of them.
+    pub fn renew(&self, disk: &dyn Disk, unix_seconds: i64) -> Vec<(String, Result<Renewal, String>)> {
+        let listeners = self
+            .acceptors()
+            .map(|(name, it)| (format!("the listener {name}"), it.stores.renew(disk, unix_seconds)));
+        let links = self.connectors().map(|(name, it)| (name.into(), it.stores.renew(disk, unix_seconds)));
+        listeners.chain(links).collect()
+    }
+
+    /// When each listener's certificate expires, in seconds since 1970.
+    pub fn expiries(&self) -> Vec<(String, i64)> {
+        self.acceptors().filter_map(|(name, tls)| Some((name.into(), tls.stores.expiry()?))).collect()
+    }
+
+    fn acceptors(&self) -> impl Iterator<Item = (&str, &TlsAcceptor)> {
+        self.guards.iter().filter_map(|guard| Some((guard.name.as_str(), guard.tls.as_ref()?)))
+    }
+
+    fn connectors(&self) -> impl Iterator<Item = (&str, &TlsConnector)> {
+        let passes = [(TO_BROKERS, &self.to_brokers), (TO_CONTROLLERS, &self.to_controllers)];
+        passes.into_iter().filter_map(|(name, pass)| Some((name, pass.tls.as_ref()?)))
+    }
+}
+
+impl Guard {
+    fn load(name: &str, config: &ListenerSecurity, disk: &dyn Disk) -> Result<Self, String> {
+        let oauth = config.sasl.as_ref().and_then(|sasl| sasl.oauth.as_ref());
+        Ok(Self {
+            name: name.into(),
+            tls: config.tls.as_ref().map(|tls| TlsAcceptor::load(tls, disk)).transpose()?,
+            issuer: oauth.map(|oauth| Issuer::load(oauth, disk).map(Arc::new)).transpose()?,
+        })
+    }
+}
+
+impl Pass {
+    /// Blocks.
+    fn load(config: &LinkConfig, disk: &dyn Disk) -> Result<Self, String> {
+        let login = match config.credentials.clone() {
+            Some(Credentials::Plain { user, password }) => Some(PassLogin::Plain { user, password }),
+            Some(Credentials::Scram { hash, user, password }) => {
+                Some(PassLogin::Scram { hash, user, password })
+            }
+            Some(Credentials::Token(source)) => {
+                Some(PassLogin::Token(TokenGrant::load(&source, disk)?.into()))
+            }
+            None => None,
+        };
+        Ok(Self { tls: config.tls.as_ref().map(|tls| TlsConnector::load(tls, disk)).transpose()?, login })
+    }
+}

@@ -1,0 +1,12 @@
+//! Tokens for OAUTHBEARER: checking those of clients, and getting this node's own.
+
+mod grant;
+mod http;
+mod issuer;
+mod jwks;
+mod jwt;
+#[cfg(test)]
+mod tests;
+
+pub use self::grant::TokenGrant;
+pub use self::issuer::Issuer;

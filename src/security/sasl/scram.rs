@@ -1,0 +1,140 @@
+//! SCRAM's four messages (RFC 5802 and 7677).
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use subtle::ConstantTimeEq;
+
+pub use super::credential::random_text as nonce;
+
+use super::credential::{client_key, digest, hmac, salt_password};
+use super::{Gs2Header, LoginError, ScramCredential, check_acting, escape_name, unescape_name};
+use crate::config::{SCRAM_ITERATIONS, ScramHash, Secret};
+
+/// The first message is kept until the last, so it may not be as large as a token.
+const MAX_MESSAGE: usize = 4 << 10;
+
+/// The client's first message.
+pub struct Greeting<'a> {
+    pub user: String,
+    header: &'a str,
+    bare: &'a str,
+    nonce: &'a str,
+}
+
+/// The server, waiting for the client's proof.
+pub struct Challenge {
+    hash: ScramHash,
+    credential: ScramCredential,
+    /// What the client's last message must repeat.
+    binding: String,
+    nonce: String,
+    transcript: String,
+}
+
+impl<'a> Greeting<'a> {
+    pub fn parse(message: &'a [u8]) -> Result<Self, LoginError> {
+        let parse = || {
+            let (header, bare) = Gs2Header::parse(message).filter(|_| message.len() <= MAX_MESSAGE)?;
+            let mut fields = bare.split(',');
+            let user = unescape_name(fields.next()?.strip_prefix("n=")?)?;
+            let nonce = fields.next()?.strip_prefix("r=").filter(|nonce| !nonce.is_empty())?;
+            Some((Self { user, header: header.text, bare, nonce }, header.acts_as, fields))
+        };
+        let (greeting, acts_as, mut extensions) = parse().ok_or(LoginError::Malformed)?;
+        if extensions.any(|extension| extension.eq_ignore_ascii_case("tokenauth=true")) {
+            return Err(LoginError::DelegationToken);
+        }
+        check_acting(&greeting.user, acts_as.as_deref()).map(|()| greeting)
+    }
+
+    /// Also returns the server's first message.
+    pub fn challenge(
+        self,
+        hash: ScramHash,
+        credential: ScramCredential,
+        own_nonce: &str,
+    ) -> (Challenge, Vec<u8>) {
+        let (nonce, salt) = (format!("{}{own_nonce}", self.nonce), BASE64_STANDARD.encode(&credential.salt));
+        let message = format!("r={nonce},s={salt},i={}", credential.iterations);
+        let (binding, transcript) = (BASE64_STANDARD.encode(self.header), format!("{},{message}", self.bare));
+        (Challenge { hash, credential, binding, nonce, transcript }, message.into_bytes())
+    }
+}
+
+impl Challenge {
+    /// The user's name, and the server's last message.
+    pub fn verify(&self, message: &[u8]) -> Result<(&str, Vec<u8>), LoginError> {
+        let parse = || {
+            let message = str::from_utf8(message).ok().filter(|it| it.len() <= 3 * MAX_MESSAGE)?;
+            let (signed, proof) = message.rsplit_once(",p=")?;
+            let mut fields = signed.split(',');
+            let (binding, nonce) = (fields.next()?.strip_prefix("c=")?, fields.next()?.strip_prefix("r=")?);
+            // librdkafka before 2.6.1 puts its own nonce in front a second time.
+            let is_answer = binding == self.binding && nonce.ends_with(&self.nonce);
+            let proof = BASE64_STANDARD.decode(proof).ok().filter(|it| it.len() == self.hash.output_len())?;
+            is_answer.then_some((signed, proof))
+        };
+        let (signed, proof) = parse().ok_or(LoginError::Malformed)?;
+        let (Self { hash, credential, .. }, transcript) = (self, format!("{},{signed}", self.transcript));
+        let client_key = xor(&proof, &hmac(*hash, &credential.stored_key, transcript.as_bytes()));
+        if !bool::from(digest(*hash, &client_key)[..].ct_eq(&credential.stored_key[..])) {
+            return Err(LoginError::Credentials);
+        }
+        Ok((&credential.user, server_proof(*hash, credential, &transcript)))
+    }
+}
+
+/// The client, waiting for the server's challenge.
+pub struct Prover {
+    hash: ScramHash,
+    password: Secret,
+    nonce: String,
+    bare: String,
+}
+
+/// The last message that a server which knows the password would send.
+pub struct Expectation(Vec<u8>);
+
+impl Prover {
+    /// Also returns the client's first message.
+    pub fn begin(hash: ScramHash, user: &str, password: Secret, nonce: String) -> (Self, Vec<u8>) {
+        let bare = format!("n={},r={nonce}", escape_name(user));
+        let message = format!("n,,{bare}").into_bytes();
+        (Self { hash, password, nonce, bare }, message)
+    }
+
+    /// Returns the client's last message. It takes some milliseconds.
+    pub fn answer(self, challenge: &[u8]) -> Result<(Vec<u8>, Expectation), LoginError> {
+        let parse = || {
+            let challenge = str::from_utf8(challenge).ok()?;
+            let mut fields = challenge.split(',');
+            let nonce = fields.next()?.strip_prefix("r=").filter(|nonce| nonce.starts_with(&self.nonce))?;
+            let salt = BASE64_STANDARD.decode(fields.next()?.strip_prefix("s=")?).ok()?;
+            let iterations = fields.next()?.strip_prefix("i=")?.parse().ok()?;
+            SCRAM_ITERATIONS.contains(&iterations).then_some((challenge, nonce, salt, iterations))
+        };
+        let (challenge, nonce, salt, iterations) = parse().ok_or(LoginError::Malformed)?;
+        let (hash, signed) = (self.hash, format!("c={},r={nonce}", BASE64_STANDARD.encode("n,,")));
+        let transcript = format!("{},{challenge},{signed}", self.bare);
+        let salted = salt_password(hash, self.password.reveal(), &salt, iterations);
+        let credential = ScramCredential::new(Default::default(), hash, iterations, &salt, &salted);
+        let proof =
+            xor(&client_key(hash, &salted), &hmac(hash, &credential.stored_key, transcript.as_bytes()));
+        let message = format!("{signed},p={}", BASE64_STANDARD.encode(proof));
+        Ok((message.into_bytes(), Expectation(server_proof(hash, &credential, &transcript))))
+    }
+}
+
+impl Expectation {
+    pub fn check(&self, message: &[u8]) -> Result<(), LoginError> {
+        if bool::from(self.0[..].ct_eq(message)) { Ok(()) } else { Err(LoginError::Impostor) }
+    }
+}
+
+fn server_proof(hash: ScramHash, credential: &ScramCredential, transcript: &str) -> Vec<u8> {
+    format!("v={}", BASE64_STANDARD.encode(hmac(hash, &credential.server_key, transcript.as_bytes())))
+        .into_bytes()
+}
+
+fn xor(left: &[u8], right: &[u8]) -> Vec<u8> {
+    left.iter().zip(right).map(|(left, right)| left ^ right).collect()
+}

@@ -1,0 +1,131 @@
+//! The two ends of a handshake. Its public-key work runs on helper threads.
+
+use std::io;
+
+use bytes::BytesMut;
+use futures_lite::future::poll_fn;
+use rustls::client::UnbufferedClientConnection;
+use rustls::pki_types::ServerName;
+use rustls::server::UnbufferedServerConnection;
+use rustls::{ClientConfig, ServerConfig};
+
+use super::names::{self, Rules};
+use super::renewable::Renewable;
+use super::session::{Engine, Session, invalid};
+use super::settings;
+use super::socket::{TlsSocket, poll_flush};
+use crate::config::TlsConfig;
+use crate::runtime::{Disk, Runtime, Socket, Work};
+use crate::security::{Principal, Turns};
+
+const READ_SIZE: usize = 4 << 10;
+/// Far more than any chain of certificates.
+const MAX_HANDSHAKE_BYTES: usize = 256 << 10;
+/// The first byte of a handshake record.
+const HANDSHAKE: u8 = 0x16;
+
+pub struct TlsAcceptor {
+    pub stores: Renewable<ServerConfig>,
+    rules: Rules,
+}
+
+pub struct TlsConnector {
+    pub stores: Renewable<ClientConfig>,
+}
+
+impl TlsAcceptor {
+    /// Blocks.
+    pub fn load(config: &TlsConfig, disk: &dyn Disk) -> Result<Self, String> {
+        let rules = Rules::parse(&config.principal_rules);
+        let rules = rules.map_err(|problem| format!("ssl.principal.mapping.rules: {problem}"))?;
+        let (stores, unavailable) = (Renewable::load(config, disk)?, settings::unavailable(config));
+        if !unavailable.is_empty() {
+            tracing::warn!("these TLS versions and cipher suites are not supported: {unavailable:?}");
+        }
+        Ok(Self { stores, rules })
+    }
+
+    /// Also returns the subject of the client's certificate, if it showed one.
+    pub async fn accept(
+        &self,
+        runtime: &(dyn Runtime + 'static),
+        tcp: Box<dyn Socket>,
+        turns: &Turns,
+    ) -> io::Result<(Box<dyn Socket>, Option<String>)> {
+        let mut hello = BytesMut::new();
+        if poll_fn(|cx| tcp.poll_read(cx, &mut hello, READ_SIZE)).await? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        if hello.first() != Some(&HANDSHAKE) {
+            return Err(invalid("the client does not speak TLS; is its security.protocol right?"));
+        }
+        let engine = Engine::Server(UnbufferedServerConnection::new(self.stores.current()).map_err(invalid)?);
+        let session = shake(runtime, &*tcp, Session::new(engine), hello, turns).await?;
+        let certificate = session.state().peer_certificates().and_then(<[_]>::first);
+        let subject = certificate.map(|it| names::subject(it).ok_or_else(|| invalid("a subject is damaged")));
+        Ok((TlsSocket::wrap(tcp, session), subject.transpose()?))
+    }
+
+    pub fn principal(&self, subject: &str) -> io::Result<Principal> {
+        let name = self.rules.apply(subject);
+        let unmatched = || invalid(format!("none of ssl.principal.mapping.rules matches {subject:?}"));
+        Ok(Principal::user(&name.ok_or_else(unmatched)?))
+    }
+}
+
+impl TlsConnector {
+    /// Blocks.
+    pub fn load(config: &TlsConfig, disk: &dyn Disk) -> Result<Self, String> {
+        Ok(Self { stores: Renewable::load(config, disk)? })
+    }
+
+    pub async fn connect(
+        &self,
+        runtime: &(dyn Runtime + 'static),
+        tcp: Box<dyn Socket>,
+        host: &str,
+    ) -> io::Result<Box<dyn Socket>> {
+        let (config, host) = (self.stores.current(), ServerName::try_from(host.to_owned()).map_err(invalid)?);
+        let begin =
+            move || UnbufferedClientConnection::new(config, host).map(Engine::Client).map(Session::new);
+        let session = runtime.offload(Work::Compute, begin).await.map_err(invalid)?;
+        let session = shake(runtime, &*tcp, session, BytesMut::new(), &Turns::new(1)).await?;
+        Ok(TlsSocket::wrap(tcp, session))
+    }
+}
+
+/// `turns` bounds the jobs that handshakes queue, since decompression waits for the same threads.
+async fn shake(
+    runtime: &(dyn Runtime + 'static),
+    tcp: &dyn Socket,
+    mut session: Box<Session>,
+    mut received: BytesMut,
+    turns: &Turns,
+) -> io::Result<Box<Session>> {
+    let mut total = received.len();
+    loop {
+        let turn = turns.take().await;
+        let work = move || {
+            let outcome = session.receive(&mut received, &mut BytesMut::new(), 0);
+            (session, outcome)
+        };
+        let outcome;
+        (session, outcome) = runtime.offload(Work::Compute, work).await;
+        drop(turn);
+        let flushed = poll_fn(|cx| poll_flush(cx, tcp, &mut session.unsent, false)).await;
+        outcome.and(flushed)?;
+        if !session.state().is_handshaking() {
+            return Ok(session);
+        }
+        received = BytesMut::from(&session.unread[..]);
+        match poll_fn(|cx| tcp.poll_read(cx, &mut received, READ_SIZE)).await? {
+            0 => {
+                return Err(io::Error::other("the other end closed the connection during the TLS handshake"));
+            }
+            count => total += count,
+        }
+        if total > MAX_HANDSHAKE_BYTES {
+            return Err(invalid("the TLS handshake is too long"));
+        }
+    }
+}

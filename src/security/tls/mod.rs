@@ -1,0 +1,15 @@
+//! TLS by rustls: stores that may be renewed, handshakes off the cores, and a socket that encrypts.
+
+mod handshake;
+mod names;
+mod renewable;
+mod session;
+mod settings;
+mod socket;
+mod stores;
+#[cfg(test)]
+mod tests;
+
+pub use self::handshake::{TlsAcceptor, TlsConnector};
+pub use self::renewable::Renewal;
+pub use self::socket::adopt;

@@ -1,0 +1,130 @@
+//! Reads key and trust stores. The content tells the format, since Kafka's default type says JKS for any.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use p12_keystore::{KeyStore, Pkcs12Archive, Pkcs12ImportPolicy};
+use pkcs8::EncryptedPrivateKeyInfoRef;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+
+/// How JKS and JCEKS files start.
+const JAVA_MAGICS: [[u8; 4]; 2] = [[0xfe, 0xed, 0xfe, 0xed], [0xce; 4]];
+const BEGIN: &str = "-----BEGIN ";
+const DER_SEQUENCE: u8 = 0x30;
+
+pub type Chain = Vec<CertificateDer<'static>>;
+
+/// None of these repeats any of the store.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum StoreError {
+    #[error("it is in Java's own JKS format")]
+    Jks,
+    #[error("it is neither PEM nor PKCS#12")]
+    UnknownFormat,
+    #[error("a PEM block is damaged or cut short")]
+    Pem,
+    #[error("it cannot be opened as PKCS#12; is its password right? ({0})")]
+    Pkcs12(String),
+    #[error("it holds no private key")]
+    NoKey,
+    #[error("it holds no certificate")]
+    NoCertificate,
+    #[error("its key is encrypted, and ssl.key.password is not set")]
+    NoPassword,
+    #[error("its key cannot be decrypted with ssl.key.password")]
+    WrongPassword,
+    #[error("its key has an old kind of encryption; convert it with `openssl pkcs8 -topk8 -v2 aes-256-cbc`")]
+    OldEncryption,
+}
+
+enum Content<'a> {
+    Pem(Vec<(&'a str, Vec<u8>)>),
+    Pkcs12,
+}
+
+pub fn key_and_chain(
+    bytes: &[u8],
+    store_password: Option<&str>,
+    key_password: Option<&str>,
+) -> Result<(PrivateKeyDer<'static>, Chain), StoreError> {
+    let (key, chain) = match content(bytes)? {
+        Content::Pem(blocks) => (pem_key(&blocks, key_password)?, pem_certificates(blocks)),
+        Content::Pkcs12 => {
+            let password = store_password.or(key_password).unwrap_or_default();
+            let store =
+                KeyStore::from_pkcs12(bytes, password, Pkcs12ImportPolicy::Strict).map_err(unopened)?;
+            let (_, entry) = store.private_key_chain().ok_or(StoreError::NoKey)?;
+            let chain = entry.certs().iter().map(|it| it.as_der().to_vec().into()).collect();
+            (PrivateKeyDer::Pkcs8(entry.key().as_der().to_vec().into()), chain)
+        }
+    };
+    Ok((key, not_empty(chain)?))
+}
+
+pub fn certificates(bytes: &[u8], password: Option<&str>) -> Result<Chain, StoreError> {
+    not_empty(match content(bytes)? {
+        Content::Pem(blocks) => pem_certificates(blocks),
+        Content::Pkcs12 => {
+            let bags =
+                Pkcs12Archive::from_pkcs12(bytes, password.unwrap_or_default()).map_err(unopened)?.certs;
+            // keytool marks what is trusted, which leaves out the chains of keys. openssl marks nothing.
+            let has_marks = bags.iter().any(|bag| bag.trusted);
+            let trusted = bags.iter().filter(|bag| bag.trusted || !has_marks);
+            trusted.map(|bag| bag.cert.as_der().to_vec().into()).collect()
+        }
+    })
+}
+
+fn not_empty(chain: Chain) -> Result<Chain, StoreError> {
+    if chain.is_empty() { Err(StoreError::NoCertificate) } else { Ok(chain) }
+}
+
+fn unopened(error: p12_keystore::error::Error) -> StoreError {
+    StoreError::Pkcs12(error.to_string())
+}
+
+fn content(bytes: &[u8]) -> Result<Content<'_>, StoreError> {
+    match str::from_utf8(bytes) {
+        Ok(text) if text.contains(BEGIN) => pem_blocks(text).map(Content::Pem),
+        _ if JAVA_MAGICS.iter().any(|magic| bytes.starts_with(magic)) => Err(StoreError::Jks),
+        _ if bytes.first() == Some(&DER_SEQUENCE) => Ok(Content::Pkcs12),
+        _ => Err(StoreError::UnknownFormat),
+    }
+}
+
+/// Each block's label and bytes. Line breaks are optional, as a properties file's continued lines lose them.
+fn pem_blocks(text: &str) -> Result<Vec<(&str, Vec<u8>)>, StoreError> {
+    text.split(BEGIN).skip(1).map(pem_block).collect()
+}
+
+fn pem_block(block: &str) -> Result<(&str, Vec<u8>), StoreError> {
+    let (label, rest) = block.split_once("-----").ok_or(StoreError::Pem)?;
+    let (body, _) = rest.split_once("-----END ").ok_or(StoreError::Pem)?;
+    if body.contains("DEK-Info:") {
+        return Err(StoreError::OldEncryption);
+    }
+    let body: String = body.split_whitespace().collect();
+    Ok((label, BASE64_STANDARD.decode(body).map_err(|_| StoreError::Pem)?))
+}
+
+fn pem_certificates(blocks: Vec<(&str, Vec<u8>)>) -> Chain {
+    blocks.into_iter().filter(|(label, _)| *label == "CERTIFICATE").map(|(_, der)| der.into()).collect()
+}
+
+fn pem_key(blocks: &[(&str, Vec<u8>)], password: Option<&str>) -> Result<PrivateKeyDer<'static>, StoreError> {
+    let (label, der) =
+        blocks.iter().find(|(label, _)| label.ends_with("PRIVATE KEY")).ok_or(StoreError::NoKey)?;
+    Ok(match *label {
+        "RSA PRIVATE KEY" => PrivateKeyDer::Pkcs1(der.clone().into()),
+        "EC PRIVATE KEY" => PrivateKeyDer::Sec1(der.clone().into()),
+        "ENCRYPTED PRIVATE KEY" => PrivateKeyDer::Pkcs8(decrypt(der, password)?.into()),
+        _ => PrivateKeyDer::Pkcs8(der.clone().into()),
+    })
+}
+
+fn decrypt(der: &[u8], password: Option<&str>) -> Result<Vec<u8>, StoreError> {
+    let sealed = EncryptedPrivateKeyInfoRef::try_from(der).ok();
+    let sealed =
+        sealed.filter(|it| it.encryption_algorithm.pbes2().is_some()).ok_or(StoreError::OldEncryption)?;
+    let key =
+        sealed.decrypt(password.ok_or(StoreError::NoPassword)?).map_err(|_| StoreError::WrongPassword)?;
+    Ok(key.as_bytes().to_vec())
+}

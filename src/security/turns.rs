@@ -1,0 +1,76 @@
+//! Lets a few tasks of one core do something at once, and has the rest wait in line.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::task::{Poll, Waker};
+
+use futures_lite::future::poll_fn;
+
+pub struct Turns {
+    free: Cell<usize>,
+    next_ticket: Cell<u64>,
+    waiting: RefCell<BTreeMap<u64, Waker>>,
+}
+
+/// A place in the line, and then a turn. Dropping it gives up either.
+pub struct Turn<'a> {
+    turns: &'a Turns,
+    ticket: u64,
+}
+
+impl Turns {
+    pub fn new(at_once: usize) -> Self {
+        Self { free: Cell::new(at_once), next_ticket: Cell::new(0), waiting: RefCell::default() }
+    }
+
+    pub async fn take(&self) -> Turn<'_> {
+        let turn = Turn { turns: self, ticket: self.next_ticket.replace(self.next_ticket.get() + 1) };
+        match self.free.get().checked_sub(1) {
+            Some(free) => self.free.set(free),
+            None => drop(self.waiting.borrow_mut().insert(turn.ticket, Waker::noop().clone())),
+        }
+        poll_fn(|cx| match self.waiting.borrow_mut().get_mut(&turn.ticket) {
+            Some(waker) => {
+                waker.clone_from(cx.waker());
+                Poll::Pending
+            }
+            None => Poll::Ready(()),
+        })
+        .await;
+        turn
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        let mut waiting = self.turns.waiting.borrow_mut();
+        if waiting.remove(&self.ticket).is_none() {
+            match waiting.pop_first() {
+                Some((_, next)) => next.wake(),
+                None => self.turns.free.set(self.turns.free.get() + 1),
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_lite::future::{block_on, poll_once};
+
+    use super::Turns;
+
+    #[test]
+    fn a_turn_passes_to_the_first_that_still_waits() {
+        let turns = Turns::new(1);
+        let first = block_on(turns.take());
+        let [mut leaver, mut second, mut third] = [(); 3].map(|()| Box::pin(turns.take()));
+        for waiter in [&mut leaver, &mut second, &mut third] {
+            assert!(block_on(poll_once(waiter)).is_none());
+        }
+        drop((leaver, first));
+        assert!(block_on(poll_once(&mut third)).is_none());
+        drop(block_on(poll_once(&mut second)).expect("it is next"));
+        assert!(block_on(poll_once(&mut third)).is_some());
+        assert_eq!(turns.free.get(), 1);
+    }
+}

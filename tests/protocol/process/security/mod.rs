@@ -1,0 +1,5 @@
+//! Listeners that ask for TLS or a login.
+
+mod sasl;
+mod tls;
+mod tokens;
