@@ -85,14 +85,16 @@ impl Connection {
         self.replies = Encoder::default();
     }
 
-    fn poll_idle(&mut self, cx: &Context<'_>) -> Poll<()> {
+    fn poll_idle(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         let is_spare =
             self.footprint() > UNCOUNTED_BYTES && self.inbound.is_empty() && self.socket.footprint() == 0;
         if is_spare && self.alarm.poll_until(cx, self.last_active + SHED_AFTER).is_ready() {
             self.shed();
             self.stall.end();
         }
-        let since = self.muted_until.map_or(self.last_active, |until| until.max(self.last_active));
+        // A client that has left behind requests must not keep its place for a wait of days.
+        let muted_until = self.muted_until.filter(|_| self.socket.poll_closed(cx).is_pending());
+        let since = muted_until.map_or(self.last_active, |until| until.max(self.last_active));
         let deadline =
             self.client.shard.config.connections_max_idle.and_then(|limit| since.checked_add(limit));
         deadline.map_or(Poll::Pending, |deadline| self.alarm.poll_until(cx, deadline))

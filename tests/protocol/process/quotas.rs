@@ -76,6 +76,7 @@ fn a_muted_connection_is_not_idle_and_is_let_go_when_its_client_leaves() {
     let mut client = millrace.client().with_id(&id);
     assert!(client.throttle_after_producing(&topic, 11_500) >= 1500);
     assert!(client.throttle_after_producing(&topic, 900_000) >= 800_000);
+    let _unheard = client.send(&ApiVersionsRequest::default());
     drop(client);
     eventually_eq(|| millrace.metric("millrace_connections"), [0.0; 3]);
 }
