@@ -31,7 +31,9 @@ def measure(trial: Trial) -> Figures:
     with ExitStack() as connections:
         for made in range(count):
             try:
-                ask(connections.enter_context(socket.create_connection((HOST, trial.broker.port), timeout=30)))
+                ask(
+                    connections.enter_context(socket.create_connection((HOST, trial.broker.port), timeout=30))
+                )
             except OSError as error:
                 raise BrokerError(f"connection {made + 1:,} failed: {error}") from error
         trial.pause(5)
