@@ -138,4 +138,5 @@ def test_quotas(tool, name):
     tool(f"configs {entity} --alter --add-config producer_byte_rate=1024,request_percentage=12.5")
     described = tool(f"configs {entity} --describe")
     assert f"user-principal '{name}', the default client-id" in described
-    assert "producer_byte_rate=1024.0" in described and "request_percentage=12.5" in described
+    assert "producer_byte_rate=1024.0" in described
+    assert "request_percentage=12.5" in described

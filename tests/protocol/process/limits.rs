@@ -9,6 +9,8 @@ use crate::support::*;
 #[test]
 fn each_fatal_request_costs_one_log_line() {
     let millrace = Millrace::start();
+    // Another thread writes the log.
+    eventually("the start is logged", || has_line(&millrace.node.log(), &["started", "cores="]));
     let lines_at_start = millrace.node.log().lines().count();
     let mut peers = Vec::new();
     for (what, bytes) in fatal_requests() {
@@ -17,7 +19,6 @@ fn each_fatal_request_costs_one_log_line() {
         client.assert_closed();
         peers.push((what, client.socket.local_addr().unwrap().to_string()));
     }
-    // Another thread writes the log.
     eventually("the lines are written", || {
         millrace.node.log().lines().count() >= lines_at_start + peers.len()
     });
