@@ -133,3 +133,22 @@ fn posing_as_a_node_escapes_nothing_without_cluster_action() {
     admin.add_acl(user.right(Right::ClusterAction, On::Cluster));
     assert_eq!([1, 200].map(pose), [Some(0); 2]);
 }
+
+#[test]
+fn a_user_who_has_logged_in_has_one_quota_under_any_client_id() {
+    let users = jaas("plain.Plain", r#"user_alice="a" user_bob="b""#);
+    let millrace = (Stopped::new().with_listeners(&["SASL:SASL_PLAINTEXT"]))
+        .set("sasl.enabled.mechanisms", "PLAIN")
+        .set("listener.name.sasl.plain.sasl.jaas.config", users)
+        .start();
+    let mut admin = millrace.client();
+    let topic = admin.topic(1);
+    admin.alter_quotas(&[("user", Some("alice"))], &[(PRODUCED, Some(10.0))]).unwrap();
+    let throttle = |(user, id): (&str, &str)| {
+        let mut client = Client::connect(millrace.listener("SASL")).with_id(id);
+        client.log_in("PLAIN", user, &user[..1]).unwrap();
+        client.throttle_after_producing(&topic, 10_000)
+    };
+    let [first, second, other] = [("alice", "one"), ("alice", "two"), ("bob", "one")].map(throttle);
+    assert!(first >= 990_000 && second >= first + 900_000 && other == 0, "{first}, {second}, {other}");
+}
