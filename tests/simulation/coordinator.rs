@@ -102,7 +102,9 @@ fn a_coordinator_whose_every_load_calls_for_a_failing_write_does_not_spin() {
     sim.block_on(async {
         admin::api_versions(&clients).await;
         let mut connection = Connection::open(&*clients.runtime, HOST, PORT, "producer").await.unwrap();
-        connection.call(&FindCoordinatorRequest { key_type: 1, ..Default::default() }).await.unwrap();
+        let find =
+            FindCoordinatorRequest { key_type: 1, coordinator_keys: vec!["id".into()], ..Default::default() };
+        connection.call(&find).await.unwrap();
         let init = InitProducerIdRequest {
             transactional_id: Some("id".into()),
             transaction_timeout_ms: 1,
