@@ -90,6 +90,12 @@ pub(super) fn check(setting: &Setting, text: &str) -> Result<(), String> {
     if text.len() > i16::MAX as usize && setting.kind != Kind::Password {
         return Err(format!("a value may be at most {} bytes long", i16::MAX));
     }
+    // Its other lines would be taken for unknown keys, and the warnings about those would show the secret.
+    if setting.kind == Kind::Password
+        && text.matches("-----BEGIN ").count() > text.matches("-----END ").count()
+    {
+        return Err("the PEM text is cut short; end each of its lines but the last with a backslash".into());
+    }
     let allowed = match (setting.name, setting.kind.parse(text)?) {
         ("compression.gzip.level", Value::Whole(0)) => "a level from 1 to 9, or -1",
         ("log.retention.ms" | "log.retention.minutes" | "log.retention.hours", Value::Whole(0)) => {

@@ -87,6 +87,7 @@ fn what_would_leave_a_gap_stops_the_start_without_showing_a_secret() {
             format!("{broker} ;; listener.security.protocol.map=CONTROLLER:SASL_SSL"),
             "controller.protocol: it is not",
         ),
+        ("ssl.keystore.key=-----BEGIN PRIVATE KEY----- ;; hunter2=".into(), "with a backslash"),
         ("millrace.scram.initial.users=hunter2".into(), "use SCRAM-SHA-256="),
     ] {
         let error = config(&lines).unwrap_err().to_string();

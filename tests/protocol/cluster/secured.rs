@@ -74,6 +74,17 @@ fn nodes_repeat_their_logins_on_the_connections_that_they_have() {
 }
 
 #[test]
+fn a_broker_logs_in_to_be_given_its_id() {
+    let authority = Authority::new();
+    let cluster = Cluster::of([(1, Roles::Both)]).each(|_, node| secure(node, &authority, "PLAIN", "PLAIN"));
+    let cluster = cluster.started();
+    let node = secure(cluster.newcomer(0, Roles::Broker).unset("node.id"), &authority, "PLAIN", "PLAIN");
+    let listeners = format!("PLAINTEXT://{},INSIDE://127.0.0.1:0", node.address());
+    let _newcomer = node.set("listeners", listeners).start();
+    cluster.await_all(|client| client.broker_ids().len(), 2);
+}
+
+#[test]
 fn a_node_says_why_it_cannot_get_in() {
     let authority = Authority::new();
     let mut cluster = Cluster::combined().each(|_, node| secure(node, &authority, "PLAIN", "PLAIN"));

@@ -163,6 +163,8 @@ fn in_administrative_requests() {
         &new!(CreatePartitionsRequest { topics: vec![grown], validate_only: true }),
     );
     send_newest_variants(&millrace, &metadata_request(&["t"], true));
+    let upsertions = vec![upsertion(SCRAM_256, "u", "p")];
+    send_newest_variants(&millrace, &new!(AlterUserScramCredentialsRequest { upsertions }));
     let (topics, cursor) =
         (vec![new!(TopicRequest { name: text("t") })], new!(Cursor { topic_name: text("t") }));
     send_newest_variants(&millrace, &new!(DescribeTopicPartitionsRequest { topics, cursor: Some(cursor) }));

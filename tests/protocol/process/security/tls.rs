@@ -11,7 +11,14 @@ const EXPIRY: &str = "millrace_tls_certificate_expiry_timestamp_seconds";
 #[test]
 fn records_of_any_size_pass_by_both_versions_without_sendfile() {
     let authority = Authority::new();
-    let millrace = authority.equip(Stopped::new().with_listeners(&["SSL:SSL"])).start();
+    let pem = authority.issue("node");
+    let (key, chain) = pem.split_at(pem.find("-----BEGIN CERTIFICATE").unwrap());
+    let millrace = (Stopped::new().with_listeners(&["SSL:SSL"]))
+        .set("ssl.keystore.key", key)
+        .set("ssl.keystore.certificate.chain", chain)
+        // Less than one write, so that the socket takes only a part of what has been encrypted.
+        .set("socket.send.buffer.bytes", 32_768)
+        .start();
     let values =
         [1, 16_384, 131_000, 900_000].map(|len| "0123456789".chars().cycle().take(len).collect::<String>());
     for version in [&TLS12, &TLS13] {
