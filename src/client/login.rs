@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::{ClientError, Connection};
-use crate::config::{Mechanism, ScramHash, Secret};
+use crate::config::{Mechanism, Secret};
 use crate::runtime::{Runtime, Work};
-use crate::security::sasl::scram::{self, Prover};
+use crate::security::sasl::scram::{self, Password, Prover};
 use crate::security::sasl::{bearer, plain};
 use crate::security::{Pass, PassLogin};
 use crate::wire::messages::sasl_authenticate::{SaslAuthenticateRequest, SaslAuthenticateResponse};
@@ -38,9 +38,7 @@ impl Connection {
                 self.choose(Mechanism::Plain).await?;
                 self.authenticate(plain::message(user, password)).await?
             }
-            PassLogin::Scram { hash, user, password } => {
-                self.prove(&**runtime, *hash, user, password).await?
-            }
+            PassLogin::Scram { user, password } => self.prove(&**runtime, user, password).await?,
             PassLogin::Token(grant) => self.show(&grant.token(&**runtime).await?).await?,
         };
         let lifetime = u64::try_from(last.session_lifetime_ms).ok().filter(|&ms| ms > 0);
@@ -62,12 +60,11 @@ impl Connection {
     async fn prove(
         &mut self,
         runtime: &(dyn Runtime + 'static),
-        hash: ScramHash,
         user: &str,
-        password: &Secret,
+        password: &Arc<Password>,
     ) -> Result<SaslAuthenticateResponse, ClientError> {
-        self.choose(Mechanism::Scram(hash)).await?;
-        let (prover, greeting) = Prover::begin(hash, user, password.clone(), scram::nonce());
+        self.choose(Mechanism::Scram(password.hash)).await?;
+        let (prover, greeting) = Prover::begin(user, password.clone(), scram::nonce());
         let challenge = self.authenticate(greeting).await?.auth_bytes;
         let (proof, expectation) = runtime.offload(Work::Compute, move || prover.answer(&challenge)).await?;
         let last = self.authenticate(proof).await?;

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::oauth::{Issuer, TokenGrant};
 use super::sasl::ScramCredential;
+use super::sasl::scram::Password;
 use super::tls::{Renewal, TlsAcceptor, TlsConnector};
-use crate::config::{BrokerConfig, Credentials, LinkConfig, ListenerSecurity, ScramHash, Secret};
+use crate::config::{BrokerConfig, Credentials, LinkConfig, ListenerSecurity, Secret};
 use crate::runtime::Disk;
 
 #[derive(Debug, thiserror::Error)]
@@ -39,7 +40,7 @@ pub struct Pass {
 
 pub enum PassLogin {
     Plain { user: String, password: Secret },
-    Scram { hash: ScramHash, user: String, password: Secret },
+    Scram { user: String, password: Arc<Password> },
     Token(Box<TokenGrant>),
 }
 
@@ -110,7 +111,7 @@ impl Pass {
         let login = match config.credentials.clone() {
             Some(Credentials::Plain { user, password }) => Some(PassLogin::Plain { user, password }),
             Some(Credentials::Scram { hash, user, password }) => {
-                Some(PassLogin::Scram { hash, user, password })
+                Some(PassLogin::Scram { user, password: Password::new(hash, password) })
             }
             Some(Credentials::Token(source)) => {
                 Some(PassLogin::Token(TokenGrant::load(&source, disk)?.into()))

@@ -1,5 +1,8 @@
 //! SCRAM's four messages (RFC 5802 and 7677).
 
+use std::sync::Arc;
+
+use arc_swap::ArcSwapOption;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use subtle::ConstantTimeEq;
 
@@ -83,10 +86,38 @@ impl Challenge {
     }
 }
 
+/// A client's password. The last salting of it is kept, since every node challenges with the same salt.
+pub struct Password {
+    pub hash: ScramHash,
+    text: Secret,
+    last: ArcSwapOption<Salting>,
+}
+
+struct Salting {
+    salt: Vec<u8>,
+    iterations: i32,
+    salted: Vec<u8>,
+}
+
+impl Password {
+    pub fn new(hash: ScramHash, text: Secret) -> Arc<Self> {
+        Arc::new(Self { hash, text, last: ArcSwapOption::empty() })
+    }
+
+    fn salted(&self, salt: &[u8], iterations: i32) -> Vec<u8> {
+        if let Some(last) = self.last.load_full().filter(|it| it.salt == salt && it.iterations == iterations)
+        {
+            return last.salted.clone();
+        }
+        let salted = salt_password(self.hash, self.text.reveal(), salt, iterations);
+        self.last.store(Some(Arc::new(Salting { salt: salt.to_vec(), iterations, salted: salted.clone() })));
+        salted
+    }
+}
+
 /// The client, waiting for the server's challenge.
 pub struct Prover {
-    hash: ScramHash,
-    password: Secret,
+    password: Arc<Password>,
     nonce: String,
     bare: String,
 }
@@ -96,13 +127,13 @@ pub struct Expectation(Vec<u8>);
 
 impl Prover {
     /// Also returns the client's first message.
-    pub fn begin(hash: ScramHash, user: &str, password: Secret, nonce: String) -> (Self, Vec<u8>) {
+    pub fn begin(user: &str, password: Arc<Password>, nonce: String) -> (Self, Vec<u8>) {
         let bare = format!("n={},r={nonce}", escape_name(user));
         let message = format!("n,,{bare}").into_bytes();
-        (Self { hash, password, nonce, bare }, message)
+        (Self { password, nonce, bare }, message)
     }
 
-    /// Returns the client's last message. It takes some milliseconds.
+    /// Returns the client's last message. It may take some milliseconds.
     pub fn answer(self, challenge: &[u8]) -> Result<(Vec<u8>, Expectation), LoginError> {
         let parse = || {
             let challenge = str::from_utf8(challenge).ok()?;
@@ -113,9 +144,9 @@ impl Prover {
             SCRAM_ITERATIONS.contains(&iterations).then_some((challenge, nonce, salt, iterations))
         };
         let (challenge, nonce, salt, iterations) = parse().ok_or(LoginError::Malformed)?;
-        let (hash, signed) = (self.hash, format!("c={},r={nonce}", BASE64_STANDARD.encode("n,,")));
+        let (hash, signed) = (self.password.hash, format!("c={},r={nonce}", BASE64_STANDARD.encode("n,,")));
         let transcript = format!("{},{challenge},{signed}", self.bare);
-        let salted = salt_password(hash, self.password.reveal(), &salt, iterations);
+        let salted = self.password.salted(&salt, iterations);
         let credential = ScramCredential::new(Default::default(), hash, iterations, &salt, &salted);
         let proof =
             xor(&client_key(hash, &salted), &hmac(hash, &credential.stored_key, transcript.as_bytes()));

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 
 use super::bearer::Offer;
 use super::credential::salt_password;
-use super::scram::{Challenge, Greeting, Prover};
+use super::scram::{Challenge, Greeting, Password, Prover};
 use super::*;
 use crate::config::ScramHash::{Sha256, Sha512};
 use crate::config::{Mechanism, Secret};
@@ -50,7 +50,10 @@ fn the_server_follows_rfc_7677() {
 
 #[test]
 fn the_client_follows_rfc_7677() {
-    let begin = || Prover::begin(Sha256, "user", "pencil".into(), CLIENT_NONCE.into());
+    let password = Password::new(Sha256, "pencil".into());
+    let begin = || Prover::begin("user", password.clone(), CLIENT_NONCE.into());
+    // What is kept from this must not be used for another salt.
+    begin().0.answer(SERVER_FIRST.replace("s=W", "s=X").as_bytes()).unwrap();
     assert_eq!(begin().1, CLIENT_FIRST.as_bytes());
     let (last, expectation) = begin().0.answer(SERVER_FIRST.as_bytes()).unwrap();
     assert_eq!(last, CLIENT_LAST.as_bytes());
