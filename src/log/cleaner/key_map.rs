@@ -6,12 +6,16 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use siphasher::sip128::SipHasher13;
 
+use super::pace;
+
 /// Stands in for a key. The hash is keyed with a secret, so no client can make two keys collide.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Digest([u32; 4]);
 
 impl Hash for Digest {
     fn hash<H: Hasher>(&self, state: &mut H) {
+        // Here, because this is also reached while the table doubles, which takes many milliseconds.
+        pace(self.0[2]);
         state.write_u64(u64::from(self.0[0]) << 32 | u64::from(self.0[1]));
     }
 }
@@ -66,7 +70,10 @@ impl KeyMap {
     /// Ends the insertions, and prepares for [`KeyMap::survivors`].
     pub fn seal(&mut self) {
         self.in_order = self.latest.values().copied().collect();
-        self.in_order.sort_unstable();
+        self.in_order.sort_unstable_by(|a, b| {
+            pace(*a);
+            a.cmp(b)
+        });
     }
 
     /// Whether the map holds a later record for `key`.

@@ -22,6 +22,7 @@ use super::Log;
 use super::home::Home;
 use super::segment::Segment;
 use crate::config::TopicConfig;
+use crate::runtime::give_way;
 
 /// After a failure a log is left alone for this long, and then for twice as long each time.
 const FIRST_RETRY_MS: i64 = 5_000;
@@ -178,5 +179,12 @@ impl Log {
             let old_enough = lag == 0 || terms.age(segment.newest_ms()) >= lag;
             segment.end <= terms.committed && (segment.end <= first_dirty || old_enough)
         })
+    }
+}
+
+/// Gives way for a few of the values that a long loop meets. Reading the clock for each would slow it down.
+fn pace(value: u32) {
+    if value.is_multiple_of(127) {
+        give_way();
     }
 }

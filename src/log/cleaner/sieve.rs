@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::Outcomes;
 use super::key_map::{KeyMap, Survivor};
-use crate::runtime::give_way;
+use super::{Outcomes, pace};
 use crate::wire::batch::{Batch, BatchBuilder, BatchError, BatchHeader, BatchView};
 
 pub struct Sieve {
@@ -37,7 +36,6 @@ impl Sieve {
         }
         let mut records = batch.records();
         while let Some(record) = records.next_record()? {
-            pace(record.offset);
             let survivor = Survivor { offset: record.offset, tombstone: record.value.is_none() };
             if let Some(key) = record.key
                 && record.offset >= self.dirty.start
@@ -113,7 +111,6 @@ impl Sieve {
         let mut survivors = Vec::new();
         let mut records = batch.records();
         while let Some(record) = records.next_record()? {
-            pace(record.offset);
             // A record with no key is from before the topic was compacted.
             let is_latest = || record.key.is_some_and(|key| !self.keys.replaces(key, record.offset));
             if record.offset >= self.dirty.end || is_latest() {
@@ -144,13 +141,6 @@ impl Sieve {
     }
 }
 
-/// A batch of small records can take milliseconds. Reading the clock for each would add a tenth to that.
-fn pace(offset: i64) {
-    if offset % 61 == 0 {
-        give_way();
-    }
-}
-
 fn rebuild(
     batch: BatchView<'_>,
     mut survivors: &[Survivor],
@@ -160,7 +150,7 @@ fn rebuild(
     let mut records = batch.records();
     while let [next, rest @ ..] = survivors {
         let record = records.next_record()?.ok_or(BatchError::Offsets)?;
-        pace(record.offset);
+        pace(record.offset as u32);
         if record.offset == next.offset {
             builder.push_record(&record);
             survivors = rest;
