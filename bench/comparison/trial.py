@@ -50,6 +50,14 @@ class Trial:
         # The id that clock_getcpuclockid(3) gives: all threads, in nanoseconds rather than ticks.
         return time.clock_gettime(~(node or self.broker).process.pid << 3 | 2)
 
+    def busiest_percent(self, seconds: float) -> float:
+        """The most of a core that any node uses during a pause."""
+        began, before = time.monotonic(), {node: self.cpu_seconds(node) for node in self.cluster.nodes}
+        self.pause(seconds)
+        self.cluster.check_alive()
+        used = max(self.cpu_seconds(node) - earlier for node, earlier in before.items())
+        return 100 * used / (time.monotonic() - began)
+
     def resident_kib(self) -> int:
         return self._gauge("status", "VmRSS")
 

@@ -2,6 +2,7 @@
 
 use std::io::{BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
+use std::path::Path;
 use std::time::Duration;
 
 use bytes::BytesMut;
@@ -10,6 +11,7 @@ use kafka_protocol::messages::*;
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request};
 
 use crate::Result;
+use crate::wire::Wire;
 
 /// How long a broker may take over anything before the command fails.
 pub const PATIENCE: Duration = Duration::from_secs(240);
@@ -54,31 +56,31 @@ pub fn check(error_code: i16, topic: &str) -> Result<()> {
 }
 
 pub struct Connection {
-    socket: BufReader<TcpStream>,
+    socket: BufReader<Wire>,
     outgoing: Vec<u8>,
     incoming: BytesMut,
 }
 
 impl Connection {
     pub fn open(address: SocketAddr) -> Result<Self> {
-        let socket = TcpStream::connect(address).map_err(|error| format!("{address}: {error}"))?;
-        socket.set_nodelay(true)?;
-        socket.set_read_timeout(Some(PATIENCE))?;
-        socket.set_write_timeout(Some(PATIENCE))?;
-        Ok(Self::on(socket))
+        Ok(Self::on(Wire::Plain(connect(address)?)))
+    }
+
+    pub fn open_tls(address: SocketAddr, trusted: &Path) -> Result<Self> {
+        Ok(Self::on(Wire::encrypted(connect(address)?, trusted)?))
     }
 
     pub fn giving_up_after(&mut self, patience: Duration) -> Result<&mut Self> {
-        self.socket.get_ref().set_read_timeout(Some(patience))?;
+        self.socket.get_ref().socket().set_read_timeout(Some(patience))?;
         Ok(self)
     }
 
-    /// A second handle on the socket, so that one thread can send while another receives.
+    /// A second handle on a plain socket, so that one thread can send while another receives.
     pub fn duplicate(&self) -> Result<Self> {
-        Ok(Self::on(self.socket.get_ref().try_clone()?))
+        Ok(Self::on(Wire::Plain(self.socket.get_ref().socket().try_clone()?)))
     }
 
-    fn on(socket: TcpStream) -> Self {
+    fn on(socket: Wire) -> Self {
         Self { socket: BufReader::new(socket), outgoing: Vec::new(), incoming: BytesMut::new() }
     }
 
@@ -108,4 +110,12 @@ impl Connection {
         ResponseHeader::decode(&mut frame, R::Response::header_version(R::VERSION))?;
         Ok(R::Response::decode(&mut frame, R::VERSION)?)
     }
+}
+
+fn connect(address: SocketAddr) -> Result<TcpStream> {
+    let socket = TcpStream::connect(address).map_err(|error| format!("{address}: {error}"))?;
+    socket.set_nodelay(true)?;
+    socket.set_read_timeout(Some(PATIENCE))?;
+    socket.set_write_timeout(Some(PATIENCE))?;
+    Ok(socket)
 }

@@ -15,8 +15,10 @@ mod produce;
 mod steady;
 mod topics;
 mod transactions;
+mod wire;
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -34,6 +36,12 @@ struct Arguments {
     brokers: Vec<SocketAddr>,
     #[command(flatten)]
     topics: Topics,
+    /// A TLS listener, as IP:PORT, for `fill` and `drain` to use.
+    #[arg(long, requires = "trust")]
+    tls: Option<SocketAddr>,
+    /// A PEM file with that listener's certificate.
+    #[arg(long, requires = "tls")]
+    trust: Option<PathBuf>,
     #[command(subcommand)]
     command: Command,
 }
@@ -86,16 +94,20 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(Arguments { brokers, topics, command }: Arguments) -> Result<()> {
+fn run(Arguments { brokers, topics, tls, trust, command }: Arguments) -> Result<()> {
     let address = brokers[0];
     let connect = || Connection::open(address);
+    let connect_for_bulk = || match tls.zip(trust.as_ref()) {
+        Some((listener, trusted)) => Connection::open_tls(listener, trusted),
+        None => connect(),
+    };
     match command {
         Command::Create { settings } => admin::create(&brokers, &topics, &settings)?,
         Command::Alter { settings } => admin::alter(&mut connect()?, &topics, &settings)?,
         Command::Delete => admin::delete(&mut connect()?, &topics)?,
         Command::Await => println!("{}", admin::await_start(address, &topics)?),
-        Command::Fill(fill) => fill.run(&mut connect()?, &topics)?,
-        Command::Drain => println!("{}", fetch::drain(&mut connect()?, &topics)?),
+        Command::Fill(fill) => fill.run(&mut connect_for_bulk()?, &topics)?,
+        Command::Drain => println!("{}", fetch::drain(&mut connect_for_bulk()?, &topics)?),
         Command::Pace(pace) => pace.run(connect()?, &topics)?,
         Command::Gather(gather) => gather.run(address, &topics)?,
         Command::Commit(commit) => commit.run(address, &topics)?,

@@ -16,6 +16,7 @@ from comparison.cases import (
     partitions,
     rebalance,
     rolling,
+    tls,
     transactions,
 )
 from comparison.table import Figures, Row
@@ -47,6 +48,7 @@ CASES: dict[str, Case] = {
     "offsets": offsets,
     "transactions": transactions,
     "acls": acls,
+    "tls": tls,
     "failover": failover,
     "rolling": rolling,
     "idle-cluster": idle_cluster,

@@ -1,7 +1,5 @@
 """CPU of a broker with 100 partitions and no clients."""
 
-import time
-
 from comparison.table import Figures, Row, Under
 from comparison.trial import Trial
 from harness.broker import Settings
@@ -16,8 +14,4 @@ def measure(trial: Trial) -> Figures:
     trial.broker.start()
     trial.create("idle", 100).fill(records=1, size=100)
     trial.pause(10)
-
-    began, cpu_before = time.monotonic(), trial.cpu_seconds()
-    trial.pause(10)
-    trial.broker.check_alive()
-    return {CPU: 100 * (trial.cpu_seconds() - cpu_before) / (time.monotonic() - began)}
+    return {CPU: trial.busiest_percent(10)}

@@ -3,8 +3,6 @@
 Each partition holds a record that has reached every replica. The figure is that of the busiest node.
 """
 
-import time
-
 from comparison.table import Figures, Row, Under
 from comparison.trial import Trial
 from harness.broker import Settings
@@ -19,10 +17,4 @@ def measure(trial: Trial) -> Figures:
     trial.cluster.start()
     trial.create("idle", trial.scaled(10_000))
     trial.pause(15)
-
-    nodes = trial.cluster.nodes
-    began, before = time.monotonic(), [trial.cpu_seconds(node) for node in nodes]
-    trial.pause(15)
-    trial.cluster.check_alive()
-    used = max(trial.cpu_seconds(node) - earlier for node, earlier in zip(nodes, before, strict=True))
-    return {CPU: 100 * used / (time.monotonic() - began)}
+    return {CPU: trial.busiest_percent(15)}
