@@ -2,6 +2,9 @@
 //!
 //! A module may use only those declared above it. docs/architecture.md explains each.
 
+// The fuzz targets leave `main` out, so that only the code that they reach is compiled.
+#![cfg_attr(fuzzing, allow(dead_code, unused_imports))]
+
 // Blank lines keep the formatter from sorting the layers.
 mod config;
 
@@ -46,7 +49,12 @@ mod server;
 
 mod cli;
 
+#[cfg(not(fuzzing))]
 pub use cli::main;
+
+#[cfg(any(test, fuzzing))]
+#[path = "../tests/fuzz/checks.rs"]
+pub mod fuzz;
 
 #[cfg(test)]
 #[path = "../tests/simulation/mod.rs"]

@@ -2,6 +2,8 @@
 
 mod denials;
 mod filter;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod hosts;
 mod memo;
 mod rules;

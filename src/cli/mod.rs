@@ -1,6 +1,6 @@
 //! The command line, with one file for each subcommand.
 
-mod dump_log;
+pub mod dump_log;
 mod logging;
 mod quorum;
 mod server;

@@ -127,7 +127,7 @@ impl BrokerConfig {
     }
 
     /// What a broker with no file and no environment makes of these overrides.
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub fn from_pairs(pairs: &[(&str, &str)]) -> Result<Self, ConfigError> {
         let mut given = Given::without_a_file();
         pairs.iter().for_each(|(key, value)| given.set(key, value, Origin::Override));

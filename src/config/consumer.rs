@@ -20,7 +20,7 @@ pub struct ConsumerConfig {
 }
 
 /// What can differ from group to group.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct ConsumerSettings {
     pub session_timeout: Duration,
     pub heartbeat_interval: Duration,

@@ -203,9 +203,11 @@ pub(super) fn first_for_controllers<'a>(
     Ok(Some((first, protocol.map_err(|problem| given.error(PROTOCOL_MAP, problem))?)))
 }
 
+pub(super) fn is_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+}
+
 fn named_endpoints(list: Value<'_>) -> Result<Vec<(String, Endpoint)>, String> {
-    let is_name =
-        |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
     let mut endpoints: Vec<(String, Endpoint)> = Vec::new();
     for item in list.optional().into_iter().flat_map(Value::items) {
         let Some((name, address)) = item.split_once("://").filter(|(name, _)| is_name(name)) else {

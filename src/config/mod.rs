@@ -11,6 +11,8 @@ mod describe;
 mod error;
 mod fetcher;
 mod foreign;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod given;
 mod layers;
 mod limits;

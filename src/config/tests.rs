@@ -372,6 +372,7 @@ fn bad_changes_at_run_time_are_refused() {
     assert!(topic(&[("compression.gzip.level", "0")]).contains("1 to 9, or -1"));
     assert!(topic(&[("remote.storage.enable", "true")]).contains("not supported"));
     assert!(topic(&[("leader.replication.throttled.replicas", "1")]).contains("partition:broker"));
+    assert!(topic(&[("leader.replication.throttled.replicas", "1:2147483648")]).contains("partition:broker"));
     assert!(topic(&[("min.compaction.lag.ms", "2"), ("max.compaction.lag.ms", "1")]).contains("at most"));
 
     let broker = |key| validate_broker_overrides(&overrides(&[(key, "1")]));

@@ -126,7 +126,7 @@ impl Default for TopicConfig {
     }
 }
 
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 impl TopicConfig {
     /// Kafka's defaults with these overrides, which must be valid.
     pub fn from_pairs(pairs: &[(&str, &str)]) -> Self {

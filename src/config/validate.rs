@@ -108,13 +108,16 @@ pub(super) fn check(setting: &Setting, text: &str) -> Result<(), String> {
         (name, Value::List(list)) if name.ends_with(".throttled.replicas") && !is_replica_list(list) => {
             "* or a list of partition:broker"
         }
+        ("controller.listener.names", Value::List(list)) if !items(list).all(super::listener::is_name) => {
+            "names of letters, digits, - and _"
+        }
         _ => return Ok(()),
     };
     Err(format!("{} is not allowed; use {allowed}", quote(text)))
 }
 
 fn is_replica_list(list: &str) -> bool {
-    let is_id = |text: &str| text.parse::<u32>().is_ok();
+    let is_id = |text: &str| text.parse::<u32>().is_ok_and(|id| i32::try_from(id).is_ok());
     list == "*" || items(list).all(|item| item.split_once(':').is_some_and(|(a, b)| is_id(a) && is_id(b)))
 }
 

@@ -2,6 +2,8 @@
 //! of one partition of an internal topic.
 
 mod deadlines;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod load;
 mod operation;
 mod outbox;

@@ -9,6 +9,8 @@ mod consumer;
 mod coordinator;
 mod delete;
 mod fetch;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod inspect;
 mod load;
 mod membership;

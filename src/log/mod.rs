@@ -261,7 +261,7 @@ impl Log {
     }
 
     /// All three steps of an append.
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub fn append(&mut self, batch: &mut Batch, leader_epoch: i32, now_ms: i64) -> Result<(), AppendError> {
         self.prepare(batch, leader_epoch, now_ms)?;
         Ok(self.appended(&batch.header, self.tail().write(batch), now_ms)?)

@@ -4,6 +4,8 @@
 mod acl;
 mod acls;
 mod broker;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod image;
 mod partition;
 mod quotas;
@@ -36,7 +38,7 @@ pub const METADATA_VERSIONS: RangeInclusive<i16> = 1..=1;
 /// Settings that were changed at run time, by name.
 pub type Configs = BTreeMap<String, String>;
 
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 impl Image {
     /// Adds a topic whose partitions all have their one replica on broker 1.
     pub fn with_topic(mut self, name: &str, topic_id: crate::wire::Uuid, partitions: i32) -> Self {

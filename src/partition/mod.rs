@@ -1,6 +1,8 @@
 //! A replica: its log, its producers, and those who wait on it.
 
 mod following;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod leader;
 mod leading;
 pub mod producers;

@@ -8,6 +8,8 @@ mod attendance;
 mod elections;
 mod format;
 pub mod forming;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod history;
 mod inbound;
 mod members;

@@ -10,7 +10,7 @@ mod net;
 mod os_disk;
 mod process;
 mod signal;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub mod sim;
 mod task;
 mod uring;

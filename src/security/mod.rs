@@ -8,6 +8,9 @@ pub mod sasl;
 mod tls;
 mod turns;
 
+#[cfg(any(test, fuzzing))]
+pub use self::{oauth::fuzz as oauth_fuzz, tls::fuzz as tls_fuzz};
+
 pub use self::keyring::{Keyring, Pass, PassLogin};
 pub use self::principal::Principal;
 pub use self::tls::{Renewal, TlsConnector, adopt};

@@ -5,7 +5,7 @@ mod alarm;
 mod bill;
 mod budget;
 mod connection;
-mod http;
+pub mod http;
 mod inbound;
 mod lifecycle;
 mod listeners;

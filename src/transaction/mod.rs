@@ -4,6 +4,8 @@
 //! transaction ends; the shell takes the markers to the partitions. docs/transactions.md has the whole path.
 
 mod coordinator;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod inspect;
 mod operation;
 pub mod record;

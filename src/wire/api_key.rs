@@ -33,6 +33,9 @@ macro_rules! api_keys {
                 version >= flexible_from
             }
         }
+
+        #[cfg(any(test, fuzzing))]
+        pub(super) const FUZZED: &[super::fuzz::Api] = &[$(super::fuzz::Api::of::<messages::$module::$request>(),)*];
     };
 }
 

@@ -169,8 +169,8 @@ macro_rules! api {
 
         $crate::wire::structs! { flexible from $flexible; $($structs)* }
 
-        #[cfg(test)]
-        $crate::wire::tests::samples! { $($structs)* }
+        #[cfg(any(test, fuzzing))]
+        $crate::wire::sample::samples! { $($structs)* }
     };
 }
 

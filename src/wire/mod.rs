@@ -9,8 +9,12 @@ mod error_code;
 mod field;
 mod float;
 mod frame;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 pub mod messages;
 mod records;
+#[cfg(any(test, fuzzing))]
+mod sample;
 #[cfg(test)]
 mod tests;
 mod uuid;

@@ -32,7 +32,7 @@ impl Uuid {
         Self(bytes)
     }
 
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub const fn from_bytes(bytes: [u8; 16]) -> Self {
         Self(bytes)
     }

@@ -42,6 +42,14 @@ require_rust() {
   require cc:build-essential
 }
 
+# require_cargo_tool NAME VERSION: builds a cargo subcommand into target/tools, unless it is on PATH.
+require_cargo_tool() {
+  PATH=$PATH:$PWD/target/tools/bin
+  command -v "$1" >/dev/null && return
+  step "building $1"
+  cargo install --quiet --locked --debug --root target/tools "$1@$2"
+}
+
 require_python() {
   require python3:python3
   require_version Python "$(python3 -c 'import platform; print(platform.python_version())')" 3.11

@@ -1,6 +1,8 @@
 //! `millrace dump-log`: prints and checks the files of a log. It only reads, so the broker may be running.
 
 mod consumer;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod index;
 mod internal;
 mod output;
@@ -11,6 +13,7 @@ use std::io::{self, BufReader, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use self::internal::Contents;
 use self::output::{Output, Style, fields};
 use crate::partition::producers::snapshot;
 
@@ -42,7 +45,8 @@ impl From<io::Error> for Stop {
 }
 
 pub fn run(args: &Arguments) -> ExitCode {
-    let mut out = Output::new(if args.json { Style::Json } else { Style::Text });
+    let (mut stdout, mut stderr) = (io::stdout().lock(), io::stderr());
+    let mut out = Output::new(if args.json { Style::Json } else { Style::Text }, &mut stdout, &mut stderr);
     let written =
         args.paths.iter().try_for_each(|path| dump_argument(path, args, &mut out)).and_then(|()| out.flush());
     if let Err(error) = written
@@ -121,7 +125,8 @@ fn base_offset(path: &Path) -> Option<i64> {
 struct Input<'a> {
     path: &'a Path,
     size: u64,
-    reader: BufReader<File>,
+    contents: Contents,
+    reader: Box<dyn Read + 'a>,
 }
 
 fn dump_file(path: &Path, args: &Arguments, out: &mut Output) -> Result<(), Stop> {
@@ -129,7 +134,16 @@ fn dump_file(path: &Path, args: &Arguments, out: &mut Output) -> Result<(), Stop
     if !metadata.is_file() {
         return Err(Stop::Input("this is not a regular file".into()));
     }
-    let input = Input { path, size: metadata.len(), reader: BufReader::new(File::open(path)?) };
+    let reader = Box::new(BufReader::new(File::open(path)?));
+    dump(
+        Input { path, size: metadata.len(), contents: Contents::of_segment(path), reader },
+        !args.no_records,
+        out,
+    )
+}
+
+fn dump(input: Input<'_>, print_records: bool, out: &mut Output) -> Result<(), Stop> {
+    let path = input.path;
     out.line("file", fields! { path: path.as_os_str().as_encoded_bytes(), size: input.size })?;
     match Kind::of(path) {
         Some(Kind::OffsetIndex) => index::dump_offsets(input, out),
@@ -137,7 +151,7 @@ fn dump_file(path: &Path, args: &Arguments, out: &mut Output) -> Result<(), Stop
         Some(Kind::Snapshot) => dump_snapshot(input, out),
         None if input.size == 0 => Err(Stop::Input("this is not a log segment: it is empty".into())),
         // A copy of a segment may have any name.
-        Some(Kind::Segment) | None => segment::dump(input, !args.no_records, out),
+        Some(Kind::Segment) | None => segment::dump(input, print_records, out),
     }
 }
 

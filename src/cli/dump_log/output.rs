@@ -1,7 +1,7 @@
 //! Lines of named values, as text or JSON. No byte of a file reaches the terminal as a control character.
 
 use std::fmt::{self, Display, Write as _};
-use std::io::{self, BufWriter, StdoutLock, Write as _};
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use super::Stop;
@@ -69,15 +69,16 @@ pub enum Style {
     Json,
 }
 
-pub struct Output {
+pub struct Output<'a> {
     style: Style,
-    stdout: BufWriter<StdoutLock<'static>>,
+    stdout: BufWriter<&'a mut dyn Write>,
+    stderr: &'a mut dyn Write,
     had_problems: bool,
 }
 
-impl Output {
-    pub fn new(style: Style) -> Self {
-        Self { style, stdout: BufWriter::new(io::stdout().lock()), had_problems: false }
+impl<'a> Output<'a> {
+    pub fn new(style: Style, stdout: &'a mut dyn Write, stderr: &'a mut dyn Write) -> Self {
+        Self { style, stdout: BufWriter::new(stdout), stderr, had_problems: false }
     }
 
     pub fn line(&mut self, kind: &'static str, mut fields: Fields) -> Result<(), Stop> {
@@ -96,7 +97,7 @@ impl Output {
         self.had_problems = true;
         // A failed flush comes up again with the next, and a failed report has nowhere to go.
         let _ = self.flush();
-        let _ = writeln!(io::stderr(), "millrace: {path:?}: {problem}");
+        let _ = writeln!(self.stderr, "millrace: {path:?}: {problem}");
     }
 
     pub fn had_problems(&self) -> bool {

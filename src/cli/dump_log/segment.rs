@@ -8,7 +8,6 @@ use super::{Input, Stop};
 use crate::wire::batch::{BatchError, BatchHeader, BatchView};
 
 pub fn dump(mut input: Input<'_>, print_records: bool, out: &mut Output) -> Result<(), Stop> {
-    let contents = Contents::of_segment(input.path);
     let (mut position, mut next_offset) = (0, 0);
     let mut body = Vec::new();
     while position < input.size {
@@ -16,7 +15,7 @@ pub fn dump(mut input: Input<'_>, print_records: bool, out: &mut Output) -> Resu
         let batch = BatchView { header, body: &body };
         let crc = batch.check_crc();
         out.line("batch", describe(&header, position, crc.is_ok()))?;
-        let records = dump_records(batch, print_records.then_some(contents), out)?;
+        let records = dump_records(batch, print_records.then_some(input.contents), out)?;
         if let Err(error) = crc.and(records) {
             out.problem(input.path, format_args!("at byte {position}, {error}"));
         }

@@ -1,5 +1,7 @@
 //! What each listener asks of those who connect, and how this node proves itself to the others.
 
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod initial_users;
 mod jaas;
 mod lookup;

@@ -10,6 +10,8 @@ mod audiences;
 mod classic_members;
 mod describe;
 mod embedded;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod heartbeat;
 mod job;
 mod member;

@@ -26,8 +26,12 @@ pub fn parse_offsets(file: &[u8]) -> Option<BTreeMap<PartitionName, i64>> {
     let entries = parse(file, |line| {
         let (topic, numbers) = line.split_once(' ')?;
         let (index, offset) = numbers.split_once(' ')?;
-        let offset = offset.parse().ok().filter(|offset| (0..i64::MAX / 2).contains(offset))?;
-        Some((PartitionName { topic: topic.into(), index: index.parse().ok()? }, offset))
+        Some((PartitionName { topic: topic.into(), index: index.parse().ok()? }, parse_offset(offset)?))
     });
     entries.map(BTreeMap::from_iter)
+}
+
+/// The bound leaves room to add any offset that an index can hold.
+pub fn parse_offset(text: &str) -> Option<i64> {
+    text.parse().ok().filter(|offset| (0..i64::MAX / 2).contains(offset))
 }

@@ -35,8 +35,7 @@ pub(super) fn list(disk: &dyn Disk, path: &Path) -> io::Result<Vec<(PartitionNam
     let mut partitions = Vec::new();
     for entry in disk.list(path)?.iter().filter(|entry| entry.is_dir) {
         if let Some(name) = PartitionName::parse(&entry.name).filter(|name| name.topic != METADATA_TOPIC) {
-            let metadata = optional(disk.read(&path.join(&entry.name).join(PARTITION_METADATA)))?;
-            partitions.push((name, metadata.and_then(|metadata| parse_topic_id(&metadata))));
+            partitions.push((name, read_topic_id(disk, &path.join(&entry.name))?));
         }
     }
     Ok(partitions)
@@ -47,13 +46,20 @@ pub(super) fn short_name(name: &PartitionName) -> String {
     format!("{:.200}-{}", name.topic.as_str(), name.index)
 }
 
+pub(super) fn read_topic_id(disk: &dyn Disk, partition: &Path) -> io::Result<Option<Uuid>> {
+    Ok(optional(disk.read(&partition.join(PARTITION_METADATA)))?.and_then(|it| parse_topic_id(&it)))
+}
+
+pub(super) fn render_topic_id(topic_id: Uuid) -> Vec<u8> {
+    format!("version: 0\ntopic_id: {topic_id}").into_bytes()
+}
+
 fn parse_topic_id(metadata: &[u8]) -> Option<Uuid> {
     str::from_utf8(metadata).ok()?.strip_prefix("version: 0\ntopic_id: ")?.trim_end().parse().ok()
 }
 
 fn write_topic_id(home: &Home, topic_id: Uuid) -> io::Result<()> {
-    let metadata = format!("version: 0\ntopic_id: {topic_id}");
-    home.disk().write(&home.path.join(PARTITION_METADATA), metadata.as_bytes()).map(drop)
+    home.disk().write(&home.path.join(PARTITION_METADATA), &render_topic_id(topic_id)).map(drop)
 }
 
 impl Partition {

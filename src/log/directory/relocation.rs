@@ -11,10 +11,11 @@ use std::sync::Arc;
 
 use tracing::info;
 
-use super::partitions::short_name;
+use super::checkpoint::parse_offset;
+use super::partitions::{read_topic_id, render_topic_id, short_name};
 use super::{LogDir, Partition, Points};
 use crate::log::home::{Home, optional};
-use crate::log::names::Kind;
+use crate::log::names::{Kind, PARTITION_METADATA};
 use crate::log::{Log, PartitionName};
 use crate::wire::Uuid;
 
@@ -206,13 +207,9 @@ impl Seal {
     fn parse(bytes: &[u8]) -> Option<Self> {
         let mut words = str::from_utf8(bytes).ok()?.split_whitespace();
         let (name, topic_id) = (PartitionName::parse(words.next()?)?, words.next()?.parse().ok()?);
-        let (start, recovery) = (words.next()?.parse().ok()?, words.next()?.parse().ok()?);
-        Some(Self {
-            name,
-            topic_id,
-            points: Points { recovery, start },
-            high_watermark: words.next()?.parse().ok()?,
-        })
+        let mut offset = || parse_offset(words.next()?);
+        let (start, recovery, high_watermark) = (offset()?, offset()?, offset()?);
+        Some(Self { name, topic_id, points: Points { recovery, start }, high_watermark })
     }
 }
 
@@ -223,6 +220,10 @@ impl LogDir {
 
     /// The checkpoints come first, so that the partition never appears without its start offset.
     fn adopt(&self, copy: &Path, Seal { name, topic_id, points, high_watermark }: Seal) -> io::Result<()> {
+        // The next start goes by this file. If it disagreed, all that is written until then would be set aside.
+        if read_topic_id(self.disk(), copy)? != Some(topic_id) {
+            self.disk.replace(&copy.join(PARTITION_METADATA), &render_topic_id(topic_id))?;
+        }
         let partition =
             Partition::closed(Some(topic_id), points.start, Some(points.recovery), high_watermark);
         let mut table = self.table();

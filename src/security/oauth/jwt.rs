@@ -42,11 +42,11 @@ pub fn verify(
     check_claims(&object(claims)?, config, unix_ms as f64 / 1000.0)
 }
 
-fn object(part: &str) -> Result<Value, &'static str> {
+pub fn object(part: &str) -> Result<Value, &'static str> {
     decode(part).and_then(|json| serde_json::from_slice(&json).ok()).filter(Value::is_object).ok_or(MALFORMED)
 }
 
-fn check_claims(claims: &Value, config: &OAuthConfig, now: f64) -> Result<Bearer, &'static str> {
+pub fn check_claims(claims: &Value, config: &OAuthConfig, now: f64) -> Result<Bearer, &'static str> {
     let skew = config.clock_skew.as_secs_f64();
     let left = claims["exp"].as_f64().ok_or("it has no expiry")? + skew - now;
     if left <= 0.0 {

@@ -1,5 +1,7 @@
 //! Tokens for OAUTHBEARER: checking those of clients, and getting this node's own.
 
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod grant;
 mod http;
 mod issuer;

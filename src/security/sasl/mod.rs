@@ -2,6 +2,8 @@
 
 pub mod bearer;
 mod credential;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod login;
 pub mod plain;
 pub mod scram;

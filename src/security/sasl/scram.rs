@@ -133,17 +133,19 @@ impl Prover {
         (Self { password, nonce, bare }, message)
     }
 
+    /// The challenge as text, and its nonce, salt and iterations.
+    pub(super) fn read<'a>(&self, challenge: &'a [u8]) -> Option<(&'a str, &'a str, Vec<u8>, i32)> {
+        let challenge = str::from_utf8(challenge).ok()?;
+        let mut fields = challenge.split(',');
+        let nonce = fields.next()?.strip_prefix("r=").filter(|nonce| nonce.starts_with(&self.nonce))?;
+        let salt = BASE64_STANDARD.decode(fields.next()?.strip_prefix("s=")?).ok()?;
+        let iterations = fields.next()?.strip_prefix("i=")?.parse().ok()?;
+        SCRAM_ITERATIONS.contains(&iterations).then_some((challenge, nonce, salt, iterations))
+    }
+
     /// Returns the client's last message. It may take some milliseconds.
     pub fn answer(self, challenge: &[u8]) -> Result<(Vec<u8>, Expectation), LoginError> {
-        let parse = || {
-            let challenge = str::from_utf8(challenge).ok()?;
-            let mut fields = challenge.split(',');
-            let nonce = fields.next()?.strip_prefix("r=").filter(|nonce| nonce.starts_with(&self.nonce))?;
-            let salt = BASE64_STANDARD.decode(fields.next()?.strip_prefix("s=")?).ok()?;
-            let iterations = fields.next()?.strip_prefix("i=")?.parse().ok()?;
-            SCRAM_ITERATIONS.contains(&iterations).then_some((challenge, nonce, salt, iterations))
-        };
-        let (challenge, nonce, salt, iterations) = parse().ok_or(LoginError::Malformed)?;
+        let (challenge, nonce, salt, iterations) = self.read(challenge).ok_or(LoginError::Malformed)?;
         let (hash, signed) = (self.password.hash, format!("c={},r={nonce}", BASE64_STANDARD.encode("n,,")));
         let transcript = format!("{},{challenge},{signed}", self.bare);
         let salted = self.password.salted(&salt, iterations);

@@ -1,5 +1,7 @@
 //! TLS by rustls: stores that may be renewed, handshakes off the cores, and a socket that encrypts.
 
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod handshake;
 mod names;
 mod renewable;

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use regex_lite::{Captures, Regex};
-use x509_parser::asn1_rs::{Tag, ToDer};
+use x509_parser::asn1_rs::{Any, FromDer, Tag, ToDer};
 use x509_parser::x509::AttributeTypeAndValue;
 
 /// The attributes that RFC 2253 has words for. Any other is its number, and its value in hex.
@@ -23,12 +23,33 @@ const FORM: &str =
 
 pub fn subject(certificate: &[u8]) -> Option<String> {
     let (_, certificate) = x509_parser::parse_x509_certificate(certificate).ok()?;
+    // The crate stops quietly at an attribute that it cannot read. What is left may be another's name.
+    if count_attributes(certificate.subject().as_raw())? != certificate.subject().iter_attributes().count() {
+        return None;
+    }
     let mut parts = Vec::new();
     for part in certificate.subject().iter() {
         parts.push(part.iter().map(attribute).collect::<Option<Vec<_>>>()?.join("+"));
     }
     parts.reverse();
     Some(parts.join(","))
+}
+
+/// A name is a sequence of sets of attributes.
+fn count_attributes(name: &[u8]) -> Option<usize> {
+    let sets = contents(contents(name)?.first()?)?;
+    sets.into_iter().map(|set| Some(contents(set)?.len())).sum()
+}
+
+/// What each of a run of DER values holds.
+fn contents(mut der: &[u8]) -> Option<Vec<&[u8]>> {
+    let mut contents = Vec::new();
+    while !der.is_empty() {
+        let (rest, value) = Any::from_der(der).ok()?;
+        contents.push(value.data);
+        der = rest;
+    }
+    Some(contents)
 }
 
 fn attribute(attribute: &AttributeTypeAndValue<'_>) -> Option<String> {

@@ -2,6 +2,8 @@
 
 mod builder;
 mod compression;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod header;
 mod marker;
 mod record;

@@ -6,8 +6,8 @@ use bytes::{Bytes, BytesMut};
 use fastrand::Rng;
 use kafka_protocol::protocol::{self as oracle, HeaderVersion};
 
-use super::sample::Sample;
 use super::{decode, encode};
+use crate::wire::sample::Sample;
 use crate::wire::{
     ApiKey, Decoder, Encoder, Message, Request, RequestHeader, ResponseHeader, SIZE_PREFIX, messages,
 };

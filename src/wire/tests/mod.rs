@@ -2,11 +2,9 @@ mod encoder;
 mod limits;
 mod messages;
 mod old_versions;
-pub(super) mod sample;
 mod values;
 
 use bytes::Bytes;
-pub(super) use sample::samples;
 
 use super::{DecodeError, Decoder, Encoder, Message};
 

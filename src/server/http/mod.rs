@@ -113,6 +113,9 @@ fn head(status: &str, content_type: &str, length: usize) -> String {
     )
 }
 
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -22,11 +22,11 @@ macro_rules! samples {
             )*
         }
     )*) => {$(
-        impl $crate::wire::tests::sample::Sample for $name {
+        impl $crate::wire::sample::Sample for $name {
             // A struct may have no fields.
             #[allow(unused)]
             fn sample(rng: &mut fastrand::Rng, version: i16) -> Self {
-                use $crate::wire::tests::sample::Sample;
+                use $crate::wire::sample::Sample;
                 let mut message = Self::default();
                 $(
                     if true $(&& matches!(version, $versions))? {

@@ -1,0 +1,51 @@
+//! Fuzzes producer snapshots.
+
+use std::ops::Range;
+
+use super::{NOW, Rig, data, example};
+use crate::fuzz::Parser;
+use crate::partition::producers::{Origin, Producers, Verdict};
+use crate::wire::batch::Marker;
+
+pub const SNAPSHOT: Parser = Parser { check, seeds };
+
+const CRC: Range<usize> = 2..6;
+
+/// Fills in a CRC that is zero.
+pub fn seal(input: &[u8]) -> Vec<u8> {
+    let mut snapshot = input.to_vec();
+    if input.get(CRC) == Some(&[0; 4]) {
+        snapshot[CRC].copy_from_slice(&crc32c::crc32c(&input[CRC.end..]).to_be_bytes());
+    }
+    snapshot
+}
+
+pub fn unseal(mut snapshot: Vec<u8>) -> Vec<u8> {
+    snapshot[CRC].fill(0);
+    snapshot
+}
+
+fn check(input: &[u8]) -> bool {
+    let Ok(mut producers) = Producers::from_snapshot(&seal(input), NOW) else { return false };
+    let saved = producers.to_snapshot();
+    assert_eq!(Producers::from_snapshot(&saved, NOW).unwrap().to_snapshot(), saved);
+
+    if let Ok(Verdict::Duplicate(first)) = producers.check(data(b"k", 0).view(), Origin::Client, 9) {
+        assert!(first.base_offset() <= first.last_offset);
+    }
+    assert!(producers.transactions.read(0, 9).0 <= 9);
+    producers.outcomes();
+    for producer in producers.describe() {
+        let (producer_id, producer_epoch) = (producer.producer_id, producer.producer_epoch as i16);
+        let abort = Marker { producer_id, producer_epoch, coordinator_epoch: 0, commits: false };
+        producers.record(&abort.to_batch(NOW).header, Some(abort), NOW);
+    }
+    producers.forget_compacted(5);
+    producers.expire(NOW, 1);
+    true
+}
+
+fn seeds() -> Vec<Vec<u8>> {
+    let disk = example(false);
+    vec![unseal(Rig::open(&disk).unwrap().state.producers.to_snapshot())]
+}

@@ -1,0 +1,46 @@
+//! Fuzzes the records of `__transaction_state`, and a coordinator that has loaded them.
+
+use std::iter;
+use std::time::Duration;
+
+use super::record::{Key, Record, TopicPartitions, Value};
+use super::{Coordinator, Describe, Init, List};
+use crate::coordinator::fuzz::{Loaded, NOW_MS, input_of};
+use crate::coordinator::{Machine, Ticket};
+use crate::fuzz::Parser;
+
+pub const LOG: Parser = Parser { check, seeds };
+
+const YEAR: Duration = Duration::from_hours(365 * 24);
+
+fn check(input: &[u8]) -> bool {
+    let mut loaded = Loaded::<Coordinator>::new(input, Record::decode);
+    loaded.ask(List { running_for_ms: Some(0), ..List::default() });
+    loaded.ask(Describe { id: "a".into() });
+    let init = Init { id: "a".into(), timeout_ms: 1000, expected: None, spare_id: Some(99) };
+    loaded.machine.handle(loaded.now, Ticket(1), init.into());
+    for _ in 0..3 {
+        for ending in Vec::from_iter(iter::from_fn(|| loaded.machine.take_errand())) {
+            loaded.machine.complete(loaded.now, &ending.id);
+        }
+        loaded.wait(YEAR);
+    }
+    assert_eq!(loaded.machine.outbox().take_answers().count(), 1, "the new producer gets one answer");
+    loaded.is_undamaged
+}
+
+fn seeds() -> Vec<Vec<u8>> {
+    let value = |status| Value {
+        producer_id: 7,
+        timeout_ms: 60_000,
+        status,
+        partitions: Some(vec![TopicPartitions { topic: "t".into(), partition_ids: vec![0, 2] }]),
+        last_update_timestamp: NOW_MS,
+        start_timestamp: NOW_MS,
+        previous_producer_id: 6,
+        client_transaction_version: 2,
+        ..Value::default()
+    };
+    let record = |id: &str, value| Record(Key { transactional_id: id.into() }, value);
+    (0..6).map(|status| input_of(&[record("a", Some(value(status))), record("b", None)])).collect()
+}

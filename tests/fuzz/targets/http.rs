@@ -1,0 +1,3 @@
+#![no_main]
+
+millrace_fuzz::target!(HTTP);
