@@ -21,7 +21,9 @@ impl Wire {
     pub fn encrypted(socket: TcpStream, trusted: &Path) -> Result<Self> {
         let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_file(trusted)?)?;
-        let config = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+        let config = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+        let config =
+            config.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
         let session = ClientConnection::new(Arc::new(config), socket.peer_addr()?.ip().into())?;
         Ok(Self::Tls(Box::new(StreamOwned::new(session, socket))))
     }

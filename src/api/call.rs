@@ -6,6 +6,7 @@ use std::ops::Deref;
 use std::rc::Rc;
 
 use super::access::Access;
+use crate::controller::MAX_TOPIC_NAME;
 use crate::quota::Account;
 use crate::runtime::CoreId;
 use crate::security::Principal;
@@ -112,6 +113,8 @@ pub enum Hangup {
     Unserved { key: ApiKey, version: i16 },
     #[error("a fetch names {0} partitions, far more than this broker has")]
     TooManyPartitions(usize),
+    #[error("a request names many partitions under a name that is too long to be a topic's")]
+    LongNames,
     /// Closing is the only way to tell a producer that takes no replies.
     #[error("a produce with acks=0 failed with {0:?}")]
     Unacknowledged(ErrorCode),
@@ -121,6 +124,16 @@ pub enum Hangup {
     TooLarge(#[from] FrameTooLarge),
     #[error(transparent)]
     Stopped(#[from] Stopped),
+}
+
+impl Hangup {
+    /// For a handler that looks a topic's name up for each of its partitions, which are counted beside it.
+    pub(super) fn check_names<'a>(topics: impl Iterator<Item = (&'a Str, usize)>) -> Result<(), Self> {
+        const MAX_WASTED_BYTES: usize = 1 << 20;
+        let impossible = topics.filter(|(name, _)| name.len() > MAX_TOPIC_NAME);
+        let wasted: usize = impossible.map(|(name, partitions)| name.len() * partitions).sum();
+        if wasted > MAX_WASTED_BYTES { Err(Self::LongNames) } else { Ok(()) }
+    }
 }
 
 /// A response of any API.

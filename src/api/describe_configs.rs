@@ -8,24 +8,31 @@ use super::{Call, configs};
 use crate::config::{Described, Kind, Source};
 use crate::controller::{Refusal, Resource};
 use crate::shard::Stopped;
-use crate::wire::Str;
 use crate::wire::messages::describe_configs::{
     DescribeConfigsRequest, DescribeConfigsResource, DescribeConfigsResourceResult, DescribeConfigsResponse,
     DescribeConfigsResult, DescribeConfigsSynonym,
 };
+use crate::wire::{ErrorCode, Str};
+
+/// Any name is a group with settings, so nothing else bounds the answer.
+const MAX_GROUPS: usize = 1000;
 
 pub async fn handle(
     call: &Call,
     request: DescribeConfigsRequest,
 ) -> Result<DescribeConfigsResponse, Stopped> {
     let mut described = BTreeSet::new();
-    let mut results = Vec::new();
+    let (mut results, mut groups) = (Vec::new(), 0);
     for asked in &request.resources {
         let outcome =
             configs::resource(call, asked.resource_type, &asked.resource_name).and_then(|resource| {
                 // An answer is a thousand times the size of its question, so repeats could exhaust memory.
                 if described.contains(&resource) {
                     return Err(Refusal::duplicate());
+                }
+                groups += usize::from(matches!(resource, Resource::Group(_)));
+                if groups > MAX_GROUPS && matches!(resource, Resource::Group(_)) {
+                    return Err(Refusal::constant(ErrorCode::InvalidRequest, "Ask for 1000 groups at most."));
                 }
                 let entries = describe(call, &request, asked, &resource)?;
                 described.insert(resource);

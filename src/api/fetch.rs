@@ -20,6 +20,8 @@ pub async fn handle(call: &Call, mut request: FetchRequest) -> Result<FetchRespo
     if named > call.shard.partition_count() + SURPLUS_PARTITIONS {
         return Err(Hangup::TooManyPartitions(named));
     }
+    let forgotten = request.forgotten_topics_data.iter().map(|it| (&it.topic, it.partitions.len()));
+    Hangup::check_names(request.topics.iter().map(|it| (&it.topic, it.partitions.len())).chain(forgotten))?;
     let is_follower = request.follower().is_some();
     // Before there is a session, since followers' displace those of others.
     if is_follower && let Err(error_code) = call.require_to_be_replica() {

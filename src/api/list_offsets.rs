@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::Call;
 use super::access::{Describe, Resource};
+use super::{Call, Hangup};
 use crate::partition::READ_COMMITTED;
-use crate::shard::{Asker, Found, Query, Stopped, Target};
+use crate::shard::{Asker, Found, Query, Target};
 use crate::wire::ErrorCode;
 use crate::wire::messages::list_offsets::{
     ListOffsetsPartition, ListOffsetsPartitionResponse, ListOffsetsRequest, ListOffsetsResponse,
@@ -16,7 +16,8 @@ const CLIENT_ID: i32 = -1;
 const DEBUGGER_ID: i32 = -2;
 const FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE: i16 = 5;
 
-pub async fn handle(call: &Call, request: ListOffsetsRequest) -> Result<ListOffsetsResponse, Stopped> {
+pub async fn handle(call: &Call, request: ListOffsetsRequest) -> Result<ListOffsetsResponse, Hangup> {
+    Hangup::check_names(request.topics.iter().map(|it| (&it.name, it.partitions.len())))?;
     let asked =
         || request.topics.iter().flat_map(|topic| topic.partitions.iter().map(|asked| (&topic.name, asked)));
     let mut mentions = HashMap::<_, usize>::new();

@@ -232,7 +232,12 @@ impl BrokerConfig {
         config.check_limits(given)?;
         config.security = SecurityConfig::new(given, &fixed, &config)?;
         config.warnings.extend(security::stray_overrides(&fixed, &config.listeners));
+        config.warnings.extend(security::unused_client_auth(&fixed, &config.listeners));
         Ok(if node_id < 0 { config } else { config.with_node_id(node_id) })
+    }
+
+    pub fn names_inter_broker_listener(&self) -> bool {
+        self.fixed.contains_key("inter.broker.listener.name")
     }
 
     fn get(&self, name: &str) -> Value<'_> {

@@ -14,7 +14,7 @@ use crate::wire::messages::create_topics::CreatableTopic;
 use crate::wire::{ErrorCode, Uuid};
 
 /// Leaves room for a partition's number in a directory's name.
-const MAX_NAME_LEN: usize = 249;
+pub const MAX_TOPIC_NAME: usize = 249;
 /// A topic of this name would share the metadata log's directory.
 const METADATA_TOPIC: &str = "__cluster_metadata";
 /// Asks for the broker's default count of partitions or replicas.
@@ -56,7 +56,7 @@ pub fn check_topic_name(name: &str) -> Result<(), Refusal> {
     let problem = match name {
         "" => "be empty".into(),
         "." | ".." => "be '.' or '..'".into(),
-        _ if name.len() > MAX_NAME_LEN => format!("be longer than {MAX_NAME_LEN} characters"),
+        _ if name.len() > MAX_TOPIC_NAME => format!("be longer than {MAX_TOPIC_NAME} characters"),
         _ if !name.bytes().all(is_legal) => {
             "hold anything but ASCII letters, digits, '.', '_' and '-'".into()
         }

@@ -33,7 +33,7 @@ use std::sync::Arc;
 
 pub use configs::{AlterConfigs, ConfigChange, Edit, Resource};
 pub use create_partitions::CreatePartitions;
-pub use create_topics::{CreateTopics, check_topic_name};
+pub use create_topics::{CreateTopics, MAX_TOPIC_NAME, check_topic_name};
 pub use decision::{Command, Refusal};
 pub use delete_topics::DeleteTopics;
 pub use elect_leaders::{ElectMissingLeaders, RestorePreferredLeaders};

@@ -52,7 +52,8 @@ fn set(upsertion: &ScramCredentialUpsertion) -> Result<Record, Refusal> {
     if !(1..=MAX_SALT).contains(&salt.len()) || salted_password.len() != hash.output_len() {
         return Err(unacceptable("A salt takes 1 to 1024 bytes, and a salted password as many as its hash."));
     }
-    Ok(Record::ScramCredential(ScramCredential::new(name.clone(), hash, *iterations, salt, salted_password)))
+    let credential = ScramCredential::new(name.clone(), hash, *iterations, salt, salted_password);
+    Ok(Record::ScramCredential(credential.with_decoy_key()))
 }
 
 fn check(user: &str, mechanism: i8) -> Result<ScramHash, Refusal> {

@@ -64,7 +64,8 @@ impl Store {
         let path = root.join(DIRECTORY).join(FILE_NAME);
         let file = disk.open_lazily(&path);
         let mut store = Self { disk, path, file, len: 0, next_offset: 0, snapshot_len: 0, failed: false };
-        let directory = store.disk.create_dir_all(store.directory()).and_then(|()| store.disk.sync_dir(root));
+        let directory =
+            store.disk.create_private_dir(store.directory()).and_then(|()| store.disk.sync_dir(root));
         match directory.map_err(WriteError::Refused).and_then(|()| store.replace(history, now_ms)) {
             Ok(()) => Ok(store),
             Err(WriteError::Refused(error) | WriteError::Unknown(error)) => {

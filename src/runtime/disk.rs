@@ -17,6 +17,10 @@ pub trait Disk: Send + Sync {
     /// Makes an empty file, replacing any that has the name.
     fn create(&self, path: &Path) -> io::Result<Arc<dyn File>>;
     fn create_dir_all(&self, path: &Path) -> io::Result<()>;
+    /// For secrets: only the process's user may enter it.
+    fn create_private_dir(&self, path: &Path) -> io::Result<()> {
+        self.create_dir_all(path)
+    }
     /// A directory's entries, sorted by name.
     fn list(&self, path: &Path) -> io::Result<Vec<DirEntry>>;
     /// Renames a file or a directory. Whoever holds a file that moved, or was replaced, keeps it.

@@ -10,7 +10,7 @@ use bytes::{Buf, Bytes, BytesMut};
 use super::alarm::Alarm;
 use super::budget::{Budget, Share};
 use crate::runtime::Socket;
-use crate::wire::{DecodeError, SIZE_PREFIX, frame_size};
+use crate::wire::{DecodeError, Decoder, RequestHeader, SIZE_PREFIX, frame_size};
 
 /// Reads start small, so that an idle connection holds little, and grow while they come back full.
 const MIN_READ: usize = 2 << 10;
@@ -112,6 +112,12 @@ impl Inbound {
     /// The next frame, if all of it has arrived.
     pub fn peek(&self) -> Result<Option<&[u8]>, DecodeError> {
         Ok(frame_size(&self.buffer, self.max_frame)?.and_then(|size| self.buffer[SIZE_PREFIX..].get(..size)))
+    }
+
+    /// The header of the next frame, if that much has arrived and it is of an ordinary length.
+    pub fn peek_header(&self) -> Option<RequestHeader> {
+        let start = self.buffer.get(SIZE_PREFIX..self.buffer.len().min(MIN_READ))?;
+        RequestHeader::decode(&mut Decoder::new(Bytes::copy_from_slice(start))).ok()
     }
 
     /// Takes the frame of `len` bytes that `peek` showed.

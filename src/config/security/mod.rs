@@ -116,6 +116,16 @@ pub(super) fn stray_overrides(fixed: &Overrides, listeners: &[Listener]) -> Vec<
     strays.map(|key| format!("{key:?} has no effect, as this node has no listener of that name")).collect()
 }
 
+/// Kafka's rule, which leaves a listener less guarded than the file suggests.
+pub(super) fn unused_client_auth(fixed: &Overrides, listeners: &[Listener]) -> Vec<String> {
+    const KEY: &str = "ssl.client.auth";
+    let is_asked = Layers::fixed(fixed).broker_value(KEY).text() != "none";
+    let logins = listeners.iter().filter(|it| is_asked && it.protocol.has_tls() && it.protocol.has_sasl());
+    let own_keys = logins.map(|it| format!("listener.name.{}.{KEY}", it.name.to_lowercase()));
+    let missing = own_keys.filter(|own| !fixed.keys().any(|key| key.eq_ignore_ascii_case(own)));
+    missing.map(|own| format!("{KEY} does not hold for a SASL_SSL listener; set {own}")).collect()
+}
+
 impl ListenerSecurity {
     fn new(lookup: Lookup<'_>, listener: &Listener) -> Result<Self, ConfigError> {
         let protocol = listener.protocol;

@@ -56,7 +56,8 @@ fn the_narrowest_setting_wins() {
     let lifetimes =
         listeners[2].sasl.as_ref().unwrap().mechanisms.iter().map(|&(_, lifetime)| lifetime.unwrap());
     assert_eq!(lifetimes.collect::<Vec<_>>(), [7, 5].map(Duration::from_millis));
-    assert!(matches!(&config.warnings[..], [warning] if warning.contains("typo")));
+    let [stray, unused] = &config.warnings[..] else { panic!("{:?}", config.warnings) };
+    assert!(stray.contains("typo") && unused.ends_with("set listener.name.sasl_ssl.ssl.client.auth"));
     assert!(!format!("{:?}", config.security).contains("hunter2"));
 }
 

@@ -77,6 +77,11 @@ impl Disk for OsDisk {
         fs::create_dir_all(path)
     }
 
+    fn create_private_dir(&self, path: &Path) -> io::Result<()> {
+        fs::create_dir_all(path)?;
+        fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o700))
+    }
+
     fn list(&self, path: &Path) -> io::Result<Vec<DirEntry>> {
         let mut entries = Vec::new();
         for entry in fs::read_dir(path)? {

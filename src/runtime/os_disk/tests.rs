@@ -33,6 +33,14 @@ fn many_files_share_few_descriptors() {
 }
 
 #[test]
+fn a_private_directory_is_its_owners_alone() {
+    let root = tempfile::tempdir().unwrap();
+    let path = root.path().join("secrets");
+    OsDisk::with_descriptors(1).create_private_dir(&path).unwrap();
+    assert_eq!(std::os::unix::fs::MetadataExt::mode(&path.metadata().unwrap()) & 0o777, 0o700);
+}
+
+#[test]
 fn a_closed_file_survives_renames_replacement_and_removal() {
     let (root, disk) = (tempfile::tempdir().unwrap(), OsDisk::with_descriptors(1));
     let path = |name: &str| root.path().join(name);

@@ -8,9 +8,9 @@ use sha2::{Digest, Sha256, Sha512};
 use crate::config::{InitialUser, Proof, SCRAM_ITERATIONS, ScramHash};
 use crate::wire::{Str, structs};
 
-/// As in the salts and nonces of Kafka's own tools.
+/// Kafka's own tools make salts and nonces of 130 bits, written in base 36.
 const DIGITS: &[u8; 36] = b"0123456789abcdefghijklmnopqrstuvwxyz";
-const RANDOM_LEN: usize = 26;
+type Number = [u8; 17];
 
 structs! {
     flexible from 0;
@@ -24,6 +24,8 @@ structs! {
         salt: Bytes,
         stored_key: Bytes,
         server_key: Bytes,
+        /// Makes the salts of unknown users. A key made from the password would let anybody test guesses at it.
+        decoy_key: Bytes,
     }
 }
 
@@ -36,7 +38,13 @@ impl ScramCredential {
             salt: Bytes::copy_from_slice(salt),
             stored_key: digest(hash, &client_key(hash, salted_password)).into(),
             server_key: hmac(hash, salted_password, b"Server Key").into(),
+            decoy_key: Bytes::new(),
         }
+    }
+
+    /// For one that a server keeps.
+    pub fn with_decoy_key(self) -> Self {
+        Self { decoy_key: random_text().into(), ..self }
     }
 
     /// Takes some milliseconds.
@@ -46,46 +54,61 @@ impl ScramCredential {
             Proof::Password(password) => salt_password(user.hash, password.reveal(), &salt, user.iterations),
             Proof::SaltedPassword(salted) => salted.clone(),
         };
-        Self::new(user.name.as_str().into(), user.hash, user.iterations, &salt, &salted)
+        Self::new(user.name.as_str().into(), user.hash, user.iterations, &salt, &salted).with_decoy_key()
     }
 
     /// What an unknown user is challenged with. It looks like `model`, a real user's, whose secret also makes
     /// the salt the same at each attempt and on each node. No password fits it.
     pub fn decoy(user: &str, hash: ScramHash, model: Option<&Self>) -> Self {
-        let (secret, like) =
-            model.map_or((&[][..], &DIGITS[..RANDOM_LEN]), |it| (&it.server_key[..], &it.salt[..]));
+        let secret = model.map_or(&[][..], |it| &it.decoy_key);
         let block = |index: u32| hmac(ScramHash::Sha512, secret, format!("decoy {index} {user}").as_bytes());
-        let is_text = like.iter().all(|byte| DIGITS.contains(byte));
-        let salt =
-            (0..).flat_map(block).take(like.len()).map(|byte| if is_text { digit(byte) } else { byte });
+        let mut noise = (0..).flat_map(block);
+        let salt = match model.map(|it| &it.salt).filter(|salt| !salt.iter().all(|it| DIGITS.contains(it))) {
+            Some(binary) => noise.take(binary.len()).collect(),
+            None => in_base_36(std::array::from_fn(|_| noise.next().unwrap_or_default())).into(),
+        };
         let key = Bytes::from(vec![0; hash.output_len()]);
         Self {
             user: user.into(),
             mechanism: hash.code(),
             iterations: model.map_or(*SCRAM_ITERATIONS.start(), |it| it.iterations),
-            salt: salt.collect(),
+            salt,
             stored_key: key.clone(),
             server_key: key,
+            decoy_key: Bytes::new(),
         }
     }
 
     /// A copy that does not keep alive the buffer that it was decoded from.
     pub fn detached(&self) -> Self {
-        let [salt, stored_key, server_key] =
-            [&self.salt, &self.stored_key, &self.server_key].map(|bytes| Bytes::copy_from_slice(bytes));
-        Self { user: self.user.clone(), salt, stored_key, server_key, ..*self }
+        let [salt, stored_key, server_key, decoy_key] =
+            [&self.salt, &self.stored_key, &self.server_key, &self.decoy_key]
+                .map(|it| Bytes::copy_from_slice(it));
+        Self { user: self.user.clone(), salt, stored_key, server_key, decoy_key, ..*self }
     }
 }
 
-/// Over 128 bits that nobody can foresee, which `Runtime::random` does not promise.
+/// Bits that nobody can foresee, which `Runtime::random` does not promise.
 pub fn random_text() -> String {
-    let mut bytes = [0; RANDOM_LEN];
-    SystemRandom::new().fill(&mut bytes).expect("Linux always has random bytes");
-    bytes.into_iter().map(digit).map(char::from).collect()
+    let mut number = Number::default();
+    SystemRandom::new().fill(&mut number).expect("Linux always has random bytes");
+    in_base_36(number)
 }
 
-fn digit(byte: u8) -> u8 {
-    DIGITS[usize::from(byte) % DIGITS.len()]
+/// The last 130 bits, with no leading zeros.
+fn in_base_36(mut number: Number) -> String {
+    number[0] &= 0b11;
+    let mut digits = Vec::new();
+    while digits.is_empty() || number != Number::default() {
+        let mut rest = 0;
+        for byte in &mut number {
+            rest = rest * 256 + usize::from(*byte);
+            *byte = (rest / DIGITS.len()) as u8;
+            rest %= DIGITS.len();
+        }
+        digits.push(DIGITS[rest]);
+    }
+    digits.into_iter().rev().map(char::from).collect()
 }
 
 /// As in Kafka, the password is taken as it is, without SASLprep.

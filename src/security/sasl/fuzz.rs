@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use super::credential::salt_password;
-use super::scram::{Greeting, Prover};
+use super::scram::{Greeting, Password, Prover};
 use super::{ScramCredential, plain};
 use crate::config::{SCRAM_ITERATIONS, ScramHash};
 use crate::fuzz::{Parser, Separator, texts};
@@ -52,7 +52,7 @@ static LOGINS: LazyLock<[Login; 2]> = LazyLock::new(|| {
 });
 
 fn begin(hash: ScramHash, user: &str) -> (Prover, Vec<u8>) {
-    Prover::begin(hash, user, PASSWORD.into(), CLIENT_NONCE.into())
+    Prover::begin(user, Password::new(hash, PASSWORD.into()), CLIENT_NONCE.into())
 }
 
 fn scram(input: &[u8]) -> bool {

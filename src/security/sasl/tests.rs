@@ -79,10 +79,19 @@ fn a_greeting_names_one_user() {
 
 #[test]
 fn a_decoy_looks_like_a_real_user_and_takes_no_password() {
-    let model = ScramCredential::new("real".into(), Sha512, 8192, b"0123456789abcdefghijklmno", &[7; 64]);
-    let decoy = |user| ScramCredential::decoy(user, Sha512, Some(&model));
-    assert_eq!((decoy("a").iterations, decoy("a").salt.len()), (8192, model.salt.len()));
-    assert!(decoy("a").salt.iter().all(u8::is_ascii_alphanumeric));
+    let real =
+        |salt: &[u8]| ScramCredential::new("real".into(), Sha512, 8192, salt, &[7; 64]).with_decoy_key();
+    let model = real(b"0123456789abcdefghijklmno");
+    let decoy = |user: &str| ScramCredential::decoy(user, Sha512, Some(&model));
+    assert_eq!(decoy("a").iterations, 8192);
+    // A number below 2^130 has a 26th digit in base 36 four times out of ten, and that digit is 1.
+    let salts: Vec<_> = (0..1000).map(|user| decoy(&user.to_string()).salt).collect();
+    let long: Vec<_> = salts.iter().filter(|salt| salt.len() > 25).collect();
+    assert!((300..500).contains(&long.len()) && long.iter().all(|salt| salt.len() == 26 && salt[0] == b'1'));
+    assert!(salts.iter().flatten().all(|digit| digit.is_ascii_digit() || digit.is_ascii_lowercase()));
+    assert_eq!(ScramCredential::decoy("a", Sha512, Some(&real(&[0xff; 70]))).salt.len(), 70);
+    // Whoever guesses the real password must not be able to confirm it by a decoy's salt.
+    assert_ne!(decoy("a").salt, ScramCredential::decoy("a", Sha512, Some(&real(&model.salt))).salt);
     assert_eq!(decoy("a"), decoy("a"));
     assert_ne!(decoy("a").salt, decoy("b").salt);
 

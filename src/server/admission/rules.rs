@@ -29,6 +29,8 @@ pub struct Rules {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Audience {
     Clients,
+    /// The one that brokers use for want of being told. Clients may well use it too, so each address is limited.
+    Both,
     /// Only the listener's own limits hold.
     Nodes,
 }
@@ -95,9 +97,13 @@ impl Rules {
         // A broker's only listener has to take clients too.
         let has_choice = config.listeners.iter().filter(|listener| !listener.is_controller).count() > 1;
         let listeners = config.listeners.iter().zip(&config.limits.listeners).map(|(listener, &caps)| {
-            let is_kept =
-                listener.is_controller || (has_choice && listener.name == config.inter_broker_listener);
-            (Gate::new(caps, &windows, now), if is_kept { Audience::Nodes } else { Audience::Clients })
+            let audience = match has_choice && listener.name == config.inter_broker_listener {
+                _ if listener.is_controller => Audience::Nodes,
+                true if config.names_inter_broker_listener() => Audience::Nodes,
+                true => Audience::Both,
+                false => Audience::Clients,
+            };
+            (Gate::new(caps, &windows, now), audience)
         });
         Self {
             windows,
@@ -133,7 +139,7 @@ impl Rules {
         let (gate, audience) = &self.listeners[listener];
         let room = self.descriptors.map(|descriptors| match audience {
             Audience::Clients => descriptors.for_clients(),
-            Audience::Nodes => descriptors.for_sockets(),
+            Audience::Both | Audience::Nodes => descriptors.for_sockets(),
         });
         if room.is_some_and(|room| self.sockets.get() >= room) {
             return Err("open files");
@@ -143,17 +149,20 @@ impl Rules {
         }
         let mut counts = vec![&self.sockets, &gate.open];
         if *audience == Audience::Clients {
-            let from_address = self.addresses.entry(address).or_default();
             if self.clients.is_full() {
                 return Err("max.connections");
             }
+            counts.push(&self.clients.open);
+        }
+        if *audience != Audience::Nodes {
+            let from_address = self.addresses.entry(address).or_default();
             if from_address.get() >= self.overrides.get(&address).copied().unwrap_or(self.per_address) {
                 return Err("max.connections.per.ip");
             }
             if quota().is_some_and(|bucket| !bucket.try_spend(1.0, now)) {
                 return Err(Quota::Connections.name());
             }
-            counts.extend([&self.clients.open, from_address]);
+            counts.push(from_address);
         }
         Ok(counts.into_iter().map(|count| count.0.clone()).collect())
     }
@@ -211,7 +220,12 @@ mod tests {
     fn clients_are_counted_in_all_and_by_address_and_nodes_only_by_listener() {
         let own = ("listener.name.plaintext.max.connections", "2");
         let rules = &mut rules(
-            &[("max.connections", "3"), ("max.connections.per.ip", "1"), own],
+            &[
+                ("max.connections", "3"),
+                ("max.connections.per.ip", "1"),
+                own,
+                ("inter.broker.listener.name", "PLAINTEXT"),
+            ],
             None,
             Instant::now(),
         );
@@ -224,6 +238,14 @@ mod tests {
         assert_eq!(admit(rules, INSIDE, 2), Err("listener's max.connections"));
         passes.remove(0);
         assert!(admit(rules, OUTSIDE, 1).is_ok());
+    }
+
+    #[test]
+    fn a_listener_that_brokers_use_by_default_still_limits_each_address() {
+        let rules =
+            &mut rules(&[("max.connections", "1"), ("max.connections.per.ip", "1")], None, Instant::now());
+        let _passes = [1, 2].map(|host| admit(rules, INSIDE, host).unwrap());
+        assert_eq!(admit(rules, INSIDE, 1), Err("max.connections.per.ip"));
     }
 
     #[test]

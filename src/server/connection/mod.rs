@@ -69,6 +69,7 @@ pub async fn serve(
         client,
         last_active: shard.runtime.now(),
         muted_until: None,
+        knows_debt: false,
         alarm: Alarm::new(shard.runtime.clone()),
         stall: Stall::new(memory.stalls),
         ending: None,
@@ -104,6 +105,8 @@ struct Connection {
     replies: Encoder,
     last_active: Instant,
     muted_until: Option<Instant>,
+    /// Whether it has been made to wait for what its producer owed from other connections.
+    knows_debt: bool,
     alarm: Alarm,
     stall: Stall,
     /// Set once no more requests are taken. Those before still get their replies.

@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use futures_lite::future::poll_fn;
 
 use super::{Connection, End, Turn};
+use crate::quota::Quota;
 use crate::server::outbound;
 use crate::server::pipeline::Pipeline;
 use crate::server::stalls::UNCOUNTED_BYTES;
-use crate::wire::Encoder;
+use crate::wire::{ApiKey, Encoder};
 
 /// An idle connection gives back the buffers that a burst left it with.
 const SHED_AFTER: Duration = Duration::from_secs(2);
@@ -33,6 +34,9 @@ impl Connection {
         if self.inbound.is_empty() || self.inbound.has_share() {
             return false;
         }
+        if !self.knows_debt && self.client.shard.quotas.is_enforced() {
+            self.take_over_debt();
+        }
         if let Some(until) = self.muted_until {
             if self.alarm.poll_until(cx, until).is_pending() {
                 return true;
@@ -40,6 +44,19 @@ impl Connection {
             (self.muted_until, self.last_active) = (None, self.last_active.max(until));
         }
         !self.pipeline.is_empty() && self.inbound.budget().is_busy()
+    }
+
+    /// Or a producer could get past its quota by making a new connection for each request.
+    fn take_over_debt(&mut self) {
+        let client_id = match self.inbound.peek_header() {
+            Some(header) if header.api_key != ApiKey::Produce => return,
+            header => header.and_then(|header| header.client_id).unwrap_or_default(),
+        };
+        self.knows_debt = true;
+        if let Some(bucket) = self.client.bucket(Quota::ProducedBytes, &client_id) {
+            let now = self.alarm.now();
+            self.mute(now, bucket.delay(now));
+        }
     }
 
     /// With nothing to do at once: ready if there are replies to write, or a reason to end.

@@ -43,6 +43,26 @@ fn a_clients_text_cannot_forge_a_log_line() {
 }
 
 #[test]
+fn many_partitions_under_an_impossible_name_end_the_connection() {
+    let millrace = Millrace::start();
+    let topic = Topic { name: "x".repeat(30_000), ..millrace.client().topic(1) };
+    let queries = |count| list_offsets_request(&topic, &(0..count).map(|it| (it, -1)).collect::<Vec<_>>());
+    assert!(millrace.client().try_call(&queries(1)).is_ok());
+    assert!(millrace.client().try_call(&queries(1000)).is_err());
+}
+
+#[test]
+fn a_producers_debt_follows_it_to_a_new_connection() {
+    let millrace = Millrace::start();
+    let mut admin = millrace.client();
+    let (topic, id) = (admin.topic(1), admin.limited_id("producer_byte_rate", 10_000.0));
+    let start = Instant::now();
+    assert!(millrace.client().with_id(&id).throttle_after_producing(&topic, 110_000) >= 1000);
+    millrace.client().with_id(&id).throttle_after_producing(&topic, 100);
+    assert!(start.elapsed() >= Duration::from_millis(1000));
+}
+
+#[test]
 fn a_batch_that_inflates_without_end_is_refused() {
     let millrace = Millrace::start();
     let mut client = millrace.client();

@@ -13,6 +13,8 @@ fn connections_on_different_cores_share_one_quota() {
     let mut clients = [(); 2].map(|()| millrace.client().with_id(&id));
     eventually_eq(|| millrace.metric("millrace_connections"), [1.0; 2]);
 
+    // Or the second would wait for the first one's debt before it was heard.
+    assert_eq!(clients.each_mut().map(|client| client.throttle_after_producing(&topic, 100)), [0; 2]);
     let [first, second] = clients.each_mut().map(|client| client.throttle_after_producing(&topic, 10_000));
     assert!(first >= 990_000 && second >= first + 900_000, "{first} ms, then {second} ms");
 }
