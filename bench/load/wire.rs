@@ -21,6 +21,7 @@ impl Wire {
     pub fn encrypted(socket: TcpStream, trusted: &Path) -> Result<Self> {
         let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_file(trusted)?)?;
+        #[expect(deprecated, reason = "for its lack of post-quantum key exchange")]
         let config = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
         let config =
             config.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
