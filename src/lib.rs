@@ -47,6 +47,9 @@ mod api;
 
 mod server;
 
+#[path = "../bench/instrument/mod.rs"]
+mod bench;
+
 mod cli;
 
 #[cfg(not(fuzzing))]

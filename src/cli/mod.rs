@@ -1,5 +1,6 @@
 //! The command line, with one file for each subcommand.
 
+mod bench;
 pub mod dump_log;
 mod logging;
 mod quorum;
@@ -15,6 +16,7 @@ use clap::Parser;
 #[command(name = "millrace", version)]
 enum Command {
     Server(server::Arguments),
+    Bench(Box<bench::Arguments>),
     DumpLog(dump_log::Arguments),
     #[command(subcommand)]
     Quorum(quorum::Command),
@@ -24,6 +26,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let outcome: Result<ExitCode, Box<dyn Error>> = match Command::parse() {
         Command::Server(arguments) => server::run(&arguments),
+        Command::Bench(arguments) => bench::run(&arguments),
         Command::Quorum(command) => quorum::run(&command),
         Command::DumpLog(arguments) => Ok(dump_log::run(&arguments)),
     };

@@ -48,6 +48,11 @@ impl Connection {
         Ok(())
     }
 
+    /// Whether [`Self::stay_logged_in`] has work to do.
+    pub fn needs_login(&self) -> bool {
+        self.lease.as_ref().is_some_and(|lease| lease.runtime.now() >= lease.renew_at)
+    }
+
     /// Repeats the login if most of its time is gone. No response may be outstanding.
     pub async fn stay_logged_in(&mut self) -> Result<(), ClientError> {
         match self.lease.take_if(|lease| lease.runtime.now() >= lease.renew_at) {

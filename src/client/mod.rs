@@ -1,5 +1,7 @@
 //! A Kafka client on [`Runtime`](crate::runtime::Runtime): one connection, with typed and pipelined calls.
 
+mod admin;
+mod cluster;
 mod login;
 mod peer;
 
@@ -12,12 +14,16 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf, Bytes, BytesMut};
 use futures_lite::future::poll_fn;
 
+pub use self::admin::{NewTopic, Position};
+pub use self::cluster::{Access, Cluster, ClusterError, Layout, TopicLayout};
 pub use self::peer::Expected;
 
 use self::login::Lease;
-use crate::runtime::Socket;
+use crate::config::Endpoint;
+use crate::runtime::{Runtime, Socket};
+use crate::security::Pass;
 use crate::security::sasl::LoginError;
-use crate::wire::messages::api_versions::ApiVersion;
+use crate::wire::messages::api_versions::{ApiVersion, ApiVersionsRequest};
 use crate::wire::{
     ApiKey, DecodeError, Decoder, Encoder, FrameTooLarge, Message, Request, RequestHeader, ResponseHeader,
     SIZE_PREFIX, Str, frame_size,
@@ -78,17 +84,19 @@ pub struct Pending<R> {
 }
 
 impl Connection {
-    /// Connects as any client does, and learns which versions the broker serves.
+    /// Connects in plain text as any client does, and learns which versions the broker serves.
     #[cfg(test)]
     pub async fn open(
-        runtime: &dyn crate::runtime::Runtime,
+        runtime: &dyn Runtime,
         host: &str,
         port: u16,
         client_id: &str,
     ) -> Result<Self, ClientError> {
-        use crate::wire::messages::api_versions::ApiVersionsRequest;
+        Self::to_broker(runtime.connect(host, port).await?, client_id).await
+    }
 
-        let mut connection = Self::new(runtime.connect(host, port).await?, client_id, ApiKey::ApiVersions);
+    async fn to_broker(socket: Box<dyn Socket>, client_id: &str) -> Result<Self, ClientError> {
+        let mut connection = Self::new(socket, client_id, ApiKey::ApiVersions);
         let response = connection.call(&ApiVersionsRequest::default()).await?;
         connection.learn_versions(&response.api_keys);
         Ok(connection)
@@ -153,6 +161,15 @@ impl Connection {
         self.max_response_size = bytes;
     }
 
+    /// Writes what `send` has queued, for requests that get no response.
+    pub fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        while !self.unsent.is_empty() {
+            let written = ready!(self.socket.poll_write(cx, &self.unsent, false))?;
+            self.unsent.advance(written);
+        }
+        Poll::Ready(Ok(()))
+    }
+
     /// Resolves when the other end has closed the connection.
     pub async fn closed(&self) {
         poll_fn(|cx| self.socket.poll_closed(cx)).await;
@@ -175,11 +192,7 @@ impl Connection {
 
     /// Writes and reads together, since a broker stops reading while its replies go unread.
     fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Result<Bytes, ClientError>> {
-        while !self.unsent.is_empty()
-            && let Poll::Ready(written) = self.socket.poll_write(cx, &self.unsent, false)?
-        {
-            self.unsent.advance(written);
-        }
+        let _ = self.poll_flush(cx)?;
         loop {
             let size = frame_size(&self.received, self.max_response_size)?;
             let missing = size.map_or(0, |size| (SIZE_PREFIX + size).saturating_sub(self.received.len()));
@@ -194,5 +207,17 @@ impl Connection {
                 return Poll::Ready(Err(io::Error::from(io::ErrorKind::UnexpectedEof).into()));
             }
         }
+    }
+}
+
+async fn connect(
+    runtime: &(dyn Runtime + 'static),
+    endpoint: &Endpoint,
+    pass: &Pass,
+) -> io::Result<Box<dyn Socket>> {
+    let socket = runtime.connect(&endpoint.host, endpoint.port).await?;
+    match &pass.tls {
+        Some(tls) => tls.connect(runtime, socket, &endpoint.host).await,
+        None => Ok(socket),
     }
 }

@@ -46,10 +46,7 @@ impl Connection {
         pass: &Arc<Pass>,
         expected: Expected,
     ) -> Result<Self, ClientError> {
-        let mut socket = runtime.connect(&endpoint.host, endpoint.port).await?;
-        if let Some(tls) = &pass.tls {
-            socket = tls.connect(&**runtime, socket, &endpoint.host).await?;
-        }
+        let socket = super::connect(&**runtime, endpoint, pass).await?;
         let mut connection = Self::new(socket, PEER_CLIENT_ID, ApiKey::Hello);
         connection.log_in(runtime, pass).await?;
         let hello = connection.call(&HelloRequest {}).await?;

@@ -45,12 +45,12 @@ pub enum OverrideError {
     Invalid { key: &'static str, problem: String },
 }
 
-pub(super) fn suggestion(nearest: Option<&str>) -> String {
+pub fn suggestion(nearest: Option<&str>) -> String {
     nearest.map(|name| format!("; did you mean {name}?")).unwrap_or_default()
 }
 
 /// The name that `key` most resembles, if any is close enough to be what was meant.
-pub(super) fn nearest(key: &str, names: impl Iterator<Item = &'static str>) -> Option<&'static str> {
+pub fn nearest(key: &str, names: impl Iterator<Item = &'static str>) -> Option<&'static str> {
     // The comparison is quadratic, and keys also come from the network.
     const LONGEST_KEY: usize = 80;
     if key.len() > LONGEST_KEY {

@@ -92,6 +92,10 @@ impl Given {
         Ok((settings, warnings))
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.0.iter().map(|(key, (value, _))| (key, value))
+    }
+
     pub fn origin(&self, key: &str) -> Origin {
         self.0.get(key).map_or(Origin::Default, |(_, origin)| origin.clone())
     }

@@ -24,7 +24,11 @@ pub enum Protocol {
 }
 
 impl Protocol {
-    fn from_name(name: &str) -> Option<Self> {
+    pub fn name(self) -> &'static str {
+        PROTOCOLS[self as usize]
+    }
+
+    pub(super) fn from_name(name: &str) -> Option<Self> {
         let mut all =
             PROTOCOLS.into_iter().zip([Self::Plaintext, Self::Ssl, Self::SaslPlaintext, Self::SaslSsl]);
         all.find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, protocol)| protocol)
@@ -67,7 +71,7 @@ impl Endpoint {
         addresses.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| io::Error::other("the name has no address"))
     }
 
-    fn is_wildcard(&self) -> bool {
+    pub fn is_wildcard(&self) -> bool {
         self.host.parse().is_ok_and(|address: IpAddr| address.is_unspecified())
     }
 }

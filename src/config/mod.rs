@@ -37,15 +37,17 @@ pub use cluster::{NO_NODE_ID, QuorumConfig, Roles};
 pub use consumer::{Assignor, ConsumerConfig, ConsumerSettings};
 pub use coordinators::{CoordinatorLog, TransactionConfig};
 pub use describe::Described;
-pub use error::OverrideError;
+pub use error::{OverrideError, nearest, suggestion};
 pub use layers::{Layers, Source};
 pub use limits::{ConnectionCaps, ConnectionLimits, QuotaWindows};
 pub use listener::{Endpoint, Listener};
+pub use properties::{decode as decode_text, parse as parse_properties};
 pub use security::{
-    ClientAuth, Credentials, InitialUser, LinkConfig, ListenerSecurity, Location, Mechanism, OAuthConfig,
-    Proof, SCRAM_ITERATIONS, SaslConfig, ScramHash, Secret, Store, TlsConfig, TokenSource, WebAddress,
+    ClientAuth, ClientConfig, Credentials, InitialUser, LinkConfig, ListenerSecurity, Location, Mechanism,
+    OAuthConfig, Proof, SCRAM_ITERATIONS, SaslConfig, ScramHash, Secret, Store, TlsConfig, TokenSource,
+    WebAddress,
 };
-pub use setting::Kind;
+pub use setting::{Kind, quote};
 pub use topic::{CompressionType, TimestampType, TopicConfig};
 pub use validate::{Scope, validate_broker_overrides, validate_topic_overrides};
 

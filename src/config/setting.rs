@@ -109,7 +109,7 @@ impl fmt::Display for Kind {
 }
 
 /// Users' text for a message: escaped, and cut short.
-pub(super) fn quote(text: &str) -> String {
+pub fn quote(text: &str) -> String {
     match text.char_indices().nth(100) {
         Some((end, _)) => format!("{:?}...", &text[..end]),
         None => format!("{text:?}"),

@@ -2,6 +2,8 @@
 
 use std::io;
 use std::mem::{size_of, zeroed};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::time::Duration;
 
 /// A set of CPUs, in ascending order.
@@ -46,6 +48,17 @@ pub fn run_as_batch(niceness: i32, slice: Duration) {
             ..zeroed()
         };
         libc::syscall(libc::SYS_sched_setattr, 0, &attributes, 0);
+    }
+}
+
+/// Has the kernel kill the command's process when the thread that spawns it ends, however that ends.
+pub fn end_with_this_thread(command: &mut Command) {
+    // SAFETY: between fork and exec the closure makes one system call, and takes no lock.
+    unsafe {
+        command.pre_exec(|| {
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+            Ok(())
+        });
     }
 }
 

@@ -107,7 +107,7 @@ impl Guard {
 
 impl Pass {
     /// Blocks.
-    fn load(config: &LinkConfig, disk: &dyn Disk) -> Result<Self, String> {
+    pub fn load(config: &LinkConfig, disk: &dyn Disk) -> Result<Self, String> {
         let login = match config.credentials.clone() {
             Some(Credentials::Plain { user, password }) => Some(PassLogin::Plain { user, password }),
             Some(Credentials::Scram { hash, user, password }) => {

@@ -12,6 +12,7 @@ mod turns;
 pub use self::{oauth::fuzz as oauth_fuzz, tls::fuzz as tls_fuzz};
 
 pub use self::keyring::{Keyring, Pass, PassLogin};
+pub use self::oauth::Source;
 pub use self::principal::Principal;
 pub use self::tls::{Renewal, TlsConnector, adopt};
 pub use self::turns::Turns;

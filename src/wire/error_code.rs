@@ -31,6 +31,33 @@ macro_rules! error_codes {
     };
 }
 
+impl ErrorCode {
+    /// Whether a client's request may succeed if it is sent again, to the leader of that time.
+    pub fn is_retriable(self) -> bool {
+        use ErrorCode::*;
+        matches!(
+            self,
+            UnknownTopicOrPartition
+                | UnknownTopicId
+                | LeaderNotAvailable
+                | NotLeaderOrFollower
+                | ReplicaNotAvailable
+                | FencedLeaderEpoch
+                | UnknownLeaderEpoch
+                | OffsetNotAvailable
+                | RequestTimedOut
+                | NetworkException
+                | NotEnoughReplicas
+                | NotEnoughReplicasAfterAppend
+                | KafkaStorageError
+                | NotController
+                | CoordinatorLoadInProgress
+                | CoordinatorNotAvailable
+                | NotCoordinator
+        )
+    }
+}
+
 /// The name that Kafka's logs and clients use, such as `OFFSET_OUT_OF_RANGE`.
 impl fmt::Display for ErrorCode {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -33,6 +33,7 @@ pub fn for_one_listener(key: &str) -> Option<(&str, &'static Setting)> {
 pub struct Lookup<'a> {
     pub given: &'a Given,
     pub fixed: &'a Overrides,
+    /// Empty in a client's file.
     pub listener: &'a str,
     pub mechanism: Option<Mechanism>,
 }
@@ -73,6 +74,10 @@ impl<'a> Lookup<'a> {
     }
 
     pub fn missing(self, name: &str, purpose: &str) -> ConfigError {
-        self.error(name, format!("it is not set, and the listener {} needs it {purpose}", self.listener))
+        let who = match self.listener {
+            "" => "the client".into(),
+            listener => format!("the listener {listener}"),
+        };
+        self.error(name, format!("it is not set, and {who} needs it {purpose}"))
     }
 }

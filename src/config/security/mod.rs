@@ -1,5 +1,6 @@
 //! What each listener asks of those who connect, and how this node proves itself to the others.
 
+mod client;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod initial_users;
@@ -15,6 +16,7 @@ mod tls;
 use std::fmt;
 use std::time::Duration;
 
+pub use self::client::ClientConfig;
 pub use self::initial_users::{InitialUser, Proof};
 pub(super) use self::lookup::for_one_listener;
 pub use self::oauth::{Location, OAuthConfig, TokenSource, WebAddress};

@@ -127,8 +127,8 @@ impl Credentials {
             (Some(user), Some(password)) => Ok((user.reveal().to_owned(), password.clone())),
             _ => {
                 let (listener, mechanism) = (lookup.listener, mechanism.name());
-                let problem =
-                    format!("it needs a username and a password, to log in on {listener} by {mechanism}");
+                let place = if listener.is_empty() { String::new() } else { format!(" on {listener}") };
+                let problem = format!("it needs a username and a password, to log in{place} by {mechanism}");
                 Err(lookup.error(JAAS, problem))
             }
         };

@@ -26,7 +26,6 @@ impl BatchBuilder {
         Self { header, pending: Vec::new(), compressor: Compressor::new(codec) }
     }
 
-    #[cfg(any(test, fuzzing))]
     pub fn producer(mut self, id: i64, epoch: i16, base_sequence: i32) -> Self {
         self.header.producer_id = id;
         self.header.producer_epoch = epoch;

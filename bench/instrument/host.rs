@@ -1,0 +1,75 @@
+//! The machine that the generator runs on.
+
+use std::fs;
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::own_broker::OwnBroker;
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Host {
+    pub kernel: String,
+    pub cpu: String,
+    pub cpus: usize,
+    pub memory_bytes: u64,
+    pub generator_threads: usize,
+    pub own_broker: Option<Lodger>,
+}
+
+/// A broker that the benchmark started.
+#[derive(Debug, Clone, Serialize)]
+pub struct Lodger {
+    /// The generator keeps off these, unless there is only one.
+    pub cpus: Vec<usize>,
+    pub file_system: String,
+    pub overrides: Vec<String>,
+}
+
+impl Host {
+    pub fn describe(cpus: usize, generator_threads: usize, broker: Option<&OwnBroker>) -> Self {
+        let memory =
+            field("/proc/meminfo", "MemTotal").and_then(|it| it.strip_suffix(" kB")?.parse::<u64>().ok());
+        Self {
+            kernel: format!("Linux {}", read("/proc/sys/kernel/osrelease").trim()),
+            cpu: field("/proc/cpuinfo", "model name").unwrap_or_else(|| std::env::consts::ARCH.into()),
+            cpus,
+            memory_bytes: memory.unwrap_or(0) << 10,
+            generator_threads,
+            own_broker: broker.map(|broker| Lodger {
+                cpus: broker.cpus.0.clone(),
+                file_system: file_system(broker.directory()).unwrap_or_else(|| "unknown".into()),
+                overrides: broker.overrides.iter().map(|setting| without_secret(setting)).collect(),
+            }),
+        }
+    }
+}
+
+/// Reports get passed around.
+fn without_secret(setting: &str) -> String {
+    let key = setting.split('=').next().unwrap_or_default();
+    let is_secret = ["password", "secret", "jaas", ".key", "users"].iter().any(|word| key.contains(word));
+    if is_secret { format!("{key}=[hidden]") } else { setting.into() }
+}
+
+fn read(path: &str) -> String {
+    fs::read_to_string(path).unwrap_or_default()
+}
+
+fn field(path: &str, name: &str) -> Option<String> {
+    let text = read(path);
+    let (_, value) =
+        text.lines().filter_map(|line| line.split_once(':')).find(|(key, _)| key.trim() == name)?;
+    Some(value.trim().into())
+}
+
+/// Its type and its device.
+fn file_system(directory: &Path) -> Option<String> {
+    let (directory, mounts) = (directory.canonicalize().ok()?, read("/proc/self/mounts"));
+    let above = mounts.lines().filter_map(|line| {
+        let mut words = line.split(' ');
+        let (device, place, kind) = (words.next()?, words.next()?, words.next()?);
+        directory.starts_with(place).then(|| (place.len(), format!("{kind} on {device}")))
+    });
+    above.max_by_key(|&(depth, _)| depth).map(|(_, description)| description)
+}

@@ -1,0 +1,227 @@
+//! A consumer: reads its share of a topic through a fetch session with each leader. It joins no group.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::rc::Rc;
+use std::task::Poll;
+
+use futures_lite::future::poll_fn;
+
+use super::ledger::Stream;
+use super::values::Stamp;
+use super::worker::{REQUEST_TIMEOUT, Worker, timed_out};
+use super::{Desk, Nanos};
+use crate::client::{ClientError, ClusterError, Connection, Position};
+use crate::wire::batch::{self, BatchError, BatchView};
+use crate::wire::messages::fetch::{FetchPartition, FetchRequest, FetchResponse, FetchTopic, PartitionData};
+use crate::wire::{ErrorCode, Records};
+
+/// Java's defaults.
+const MAX_WAIT_MS: i32 = 500;
+const MAX_BYTES: i32 = 50 << 20;
+const PARTITION_MAX_BYTES: i32 = 1 << 20;
+
+struct Consumer {
+    worker: Rc<Worker>,
+    topic: usize,
+    subscription: usize,
+    /// The next offset of each of its partitions.
+    positions: RefCell<BTreeMap<usize, i64>>,
+}
+
+/// Why a consumer starts again.
+#[derive(Debug, thiserror::Error)]
+enum Upset {
+    #[error(transparent)]
+    Connection(#[from] ClientError),
+    #[error(transparent)]
+    Cluster(#[from] ClusterError),
+    #[error(transparent)]
+    Batch(#[from] BatchError),
+    #[error("{0}")]
+    Refused(ErrorCode),
+    #[error("{}", ErrorCode::OffsetOutOfRange)]
+    OutOfRange(Vec<usize>),
+}
+
+type Links = Vec<(Connection, Vec<usize>)>;
+
+pub async fn run(worker: Rc<Worker>, number: usize) -> Result<(), ClusterError> {
+    let workload = &worker.job.workload;
+    let (group, member) = (number / workload.consumers, number % workload.consumers);
+    let positions = (member..workload.partitions).step_by(workload.consumers).map(|it| (it, 0)).collect();
+    let (topic, subscription) = (group / workload.subscriptions, group % workload.subscriptions);
+    let consumer =
+        Consumer { worker: worker.clone(), topic, subscription, positions: RefCell::new(positions) };
+    let mut links = Ok(consumer.connect().await?);
+    worker.desk().counts.ready_clients += 1;
+    loop {
+        let upset = match links {
+            Ok(links) => consumer.read_all(links).await,
+            Err(error) => Upset::Cluster(error),
+        };
+        worker.desk().note(format_args!("reading: {upset}"));
+        worker.back_off().await;
+        if let Upset::OutOfRange(partitions) = upset
+            && let Err(error) = consumer.go_to_start(partitions).await
+        {
+            worker.desk().note(error);
+        }
+        links = consumer.connect().await;
+    }
+}
+
+impl Consumer {
+    async fn connect(&self) -> Result<Links, ClusterError> {
+        let led = self.worker.layout().topics[self.topic].by_leader(self.positions.borrow().keys().copied());
+        let mut links = Links::new();
+        for (leader, partitions) in led {
+            links.push((self.worker.dial(leader).await?, partitions));
+        }
+        Ok(links)
+    }
+
+    /// What `auto.offset.reset=earliest` does.
+    async fn go_to_start(&self, partitions: Vec<usize>) -> Result<(), ClusterError> {
+        let layout = self.worker.layout();
+        let topic = &layout.topics[self.topic];
+        let starts =
+            self.worker.cluster.offsets(&layout, topic, partitions.into_iter(), Position::Start).await?;
+        let mut positions = self.positions.borrow_mut();
+        for (partition, start) in starts {
+            positions.entry(partition).and_modify(|position| *position = start);
+        }
+        Ok(())
+    }
+
+    /// Until any link fails.
+    async fn read_all(&self, links: Links) -> Upset {
+        let mut readers: Vec<_> =
+            links.into_iter().map(|(link, led)| Box::pin(self.read(link, led))).collect();
+        poll_fn(|cx| {
+            let mut polled = readers.iter_mut().map(|reader| reader.as_mut().poll(cx));
+            polled.find(Poll::is_ready).unwrap_or(Poll::Pending).map(|Err(upset)| upset)
+        })
+        .await
+    }
+
+    async fn read(&self, mut link: Connection, led: Vec<usize>) -> Result<std::convert::Infallible, Upset> {
+        let Worker { job, runtime, .. } = &*self.worker;
+        let (mut session, mut epoch, mut moved) = (0, 0, Vec::new());
+        loop {
+            if job.consumers_paused.is_raised() && !job.consumers_resumed.is_raised() {
+                job.consumers_resumed.wait().await;
+            }
+            let request = self.request(session, epoch, if epoch == 0 { &led } else { &moved });
+            let answer = runtime.before(runtime.now() + REQUEST_TIMEOUT, link.call(&request)).await;
+            let response = answer.ok_or_else(timed_out)??;
+            (session, epoch) = match (response.error_code, response.session_id) {
+                (ErrorCode::FetchSessionIdNotFound | ErrorCode::InvalidFetchSessionEpoch, _) => (0, 0),
+                (ErrorCode::None, 0) => (0, 0),
+                (ErrorCode::None, id) => (id, epoch.checked_add(1).unwrap_or(1)),
+                (code, _) => return Err(Upset::Refused(code)),
+            };
+            moved = self.take(&response)?;
+        }
+    }
+
+    fn request(&self, session_id: i32, session_epoch: i32, partitions: &[usize]) -> FetchRequest {
+        let (topic, positions) = (&self.worker.job.layout.topics[self.topic], self.positions.borrow());
+        let wanted = |partition: &usize| FetchPartition {
+            partition: *partition as i32,
+            fetch_offset: positions[partition],
+            partition_max_bytes: PARTITION_MAX_BYTES,
+            ..Default::default()
+        };
+        let topic = (!partitions.is_empty()).then(|| FetchTopic {
+            topic: topic.name.clone(),
+            topic_id: topic.id,
+            partitions: partitions.iter().map(wanted).collect(),
+        });
+        FetchRequest {
+            max_wait_ms: MAX_WAIT_MS,
+            min_bytes: 1,
+            max_bytes: MAX_BYTES,
+            session_id,
+            session_epoch,
+            topics: topic.into_iter().collect(),
+            ..Default::default()
+        }
+    }
+
+    /// Returns the partitions whose positions have moved.
+    fn take(&self, response: &FetchResponse) -> Result<Vec<usize>, Upset> {
+        let (now, mut desk) = (self.worker.job.now(), self.worker.desk());
+        let (mut moved, mut out_of_range) = (Vec::new(), Vec::new());
+        for data in response.responses.iter().flat_map(|topic| &topic.partitions) {
+            let partition = data.partition_index as usize;
+            match data.error_code {
+                ErrorCode::None if self.take_partition(&mut desk, data, now)? => moved.push(partition),
+                ErrorCode::None => {}
+                ErrorCode::OffsetOutOfRange => out_of_range.push(partition),
+                code => return Err(Upset::Refused(code)),
+            }
+        }
+        if out_of_range.is_empty() { Ok(moved) } else { Err(Upset::OutOfRange(out_of_range)) }
+    }
+
+    /// Whether it had anything new.
+    fn take_partition(&self, desk: &mut Desk, data: &PartitionData, now: Nanos) -> Result<bool, BatchError> {
+        let (partition, mut positions) = (data.partition_index as usize, self.positions.borrow_mut());
+        let (Records::Bytes(bytes), Some(position)) = (&data.records, positions.get_mut(&partition)) else {
+            return Ok(false);
+        };
+        let before = *position;
+        // A response may end inside a batch.
+        for batch in batch::batches(bytes).filter(|it| !matches!(it, Err(BatchError::Truncated))) {
+            let batch = batch?;
+            if batch.header.next_offset() > *position {
+                self.take_batch(desk, partition, &batch, now)?;
+                *position = batch.header.next_offset();
+                desk.ledger.reach(self.subscription, self.topic, partition, *position);
+            }
+        }
+        Ok(*position > before)
+    }
+
+    fn take_batch(
+        &self,
+        desk: &mut Desk,
+        partition: usize,
+        batch: &BatchView<'_>,
+        now: Nanos,
+    ) -> Result<(), BatchError> {
+        batch.check_crc()?;
+        let mut records = batch.records();
+        // One producer's consecutive records, which are normally the whole batch.
+        let mut streak: Option<(u32, Range<u64>)> = None;
+        while let Some(record) = records.next_record()? {
+            let stamp = record.value.and_then(Stamp::read).filter(|stamp| stamp.due <= now);
+            let Some(Stamp { due, producer, sequence }) = stamp else {
+                desk.note("reading: a record is not one of this run's");
+                continue;
+            };
+            if self.worker.job.is_measured(due) {
+                desk.latencies.end_to_end.record(now - due);
+            }
+            match &mut streak {
+                Some((known, sequences)) if (*known, sequences.end) == (producer, sequence) => {
+                    sequences.end += 1
+                }
+                _ => self.count(desk, partition, streak.replace((producer, sequence..sequence + 1))),
+            }
+        }
+        self.count(desk, partition, streak);
+        Ok(())
+    }
+
+    fn count(&self, desk: &mut Desk, partition: usize, streak: Option<(u32, Range<u64>)>) {
+        let Some((producer, sequences)) = streak else { return };
+        let (stream, all) =
+            (Stream { topic: self.topic, partition, producer }, sequences.end - sequences.start);
+        let repeated = desk.ledger.read(self.subscription, stream, sequences);
+        desk.counts.repeated += repeated;
+        desk.counts.received += all - repeated;
+    }
+}

@@ -1,0 +1,139 @@
+//! Which records were acknowledged and which were read, to find those that were lost or repeated.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+/// What one producer writes to one partition.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Stream {
+    pub topic: usize,
+    pub partition: usize,
+    pub producer: u32,
+}
+
+/// Each stream is written on one thread, and read on one for each subscription.
+#[derive(Default)]
+pub struct Ledger {
+    acknowledged: FxHashMap<Stream, Sequences>,
+    /// By subscription.
+    read: FxHashMap<(usize, Stream), Sequences>,
+    /// The next offset to read, by subscription, topic and partition.
+    positions: FxHashMap<(usize, usize, usize), i64>,
+}
+
+/// Acknowledged records that a subscription has not had from a partition.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Missing {
+    pub topic: usize,
+    pub partition: usize,
+    /// Where the subscription has got to.
+    pub position: i64,
+    /// Those that a later record of their producer has overtaken.
+    pub skipped: u64,
+    /// Those that may yet come.
+    pub trailing: u64,
+}
+
+impl Ledger {
+    pub fn acknowledge(&mut self, stream: Stream, sequences: Range<u64>) {
+        self.acknowledged.entry(stream).or_default().insert(sequences);
+    }
+
+    /// Returns how many of them had been read before.
+    pub fn read(&mut self, subscription: usize, stream: Stream, sequences: Range<u64>) -> u64 {
+        self.read.entry((subscription, stream)).or_default().insert(sequences)
+    }
+
+    pub fn reach(&mut self, subscription: usize, topic: usize, partition: usize, position: i64) {
+        self.positions.insert((subscription, topic, partition), position);
+    }
+
+    /// Joins another thread's.
+    pub fn merge(mut self, other: Self) -> Self {
+        self.acknowledged.extend(other.acknowledged);
+        self.read.extend(other.read);
+        self.positions.extend(other.positions);
+        self
+    }
+
+    pub fn missing(&self, subscriptions: usize) -> Vec<Missing> {
+        let (mut found, nothing) = (Vec::new(), Sequences::default());
+        for (&stream @ Stream { topic, partition, .. }, acknowledged) in &self.acknowledged {
+            for subscription in 0..subscriptions {
+                let read = self.read.get(&(subscription, stream)).unwrap_or(&nothing);
+                let absent =
+                    acknowledged.0.iter().map(|it| it.end - it.start - read.count_in(it)).sum::<u64>();
+                let trailing = acknowledged.count_in(&(read.0.last().map_or(0, |it| it.end)..u64::MAX));
+                let position = self.positions.get(&(subscription, topic, partition)).copied().unwrap_or(0);
+                if absent > 0 {
+                    found.push(Missing { topic, partition, position, skipped: absent - trailing, trailing });
+                }
+            }
+        }
+        found
+    }
+}
+
+/// Ranges in ascending order, with gaps between them. With nothing lost there is one.
+#[derive(Default)]
+struct Sequences(SmallVec<[Range<u64>; 1]>);
+
+impl Sequences {
+    /// Returns how many were there already.
+    fn insert(&mut self, new: Range<u64>) -> u64 {
+        let (known, touched) = (self.count_in(&new), self.touching(&new));
+        let first = touched.start;
+        let joined = self.0.drain(touched).fold(new, |all, it| all.start.min(it.start)..all.end.max(it.end));
+        self.0.insert(first, joined);
+        known
+    }
+
+    fn count_in(&self, range: &Range<u64>) -> u64 {
+        self.0[self.touching(range)].iter().map(|it| it.end.min(range.end) - it.start.max(range.start)).sum()
+    }
+
+    fn touching(&self, range: &Range<u64>) -> Range<usize> {
+        self.0.partition_point(|it| it.end < range.start)..self.0.partition_point(|it| it.start <= range.end)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use proptest::collection::vec;
+
+    use super::*;
+
+    const STREAM: Stream = Stream { topic: 0, partition: 3, producer: 7 };
+
+    #[test]
+    fn tells_skipped_records_from_those_that_may_yet_come() {
+        let (mut writer, mut reader) = (Ledger::default(), Ledger::default());
+        writer.acknowledge(STREAM, 0..10);
+        writer.acknowledge(STREAM, 12..20);
+        assert_eq!(reader.read(0, STREAM, 0..20), 0);
+        assert_eq!(reader.read(1, STREAM, 0..4), 0);
+        assert_eq!(reader.read(1, STREAM, 7..15), 0);
+        assert_eq!(reader.read(1, STREAM, 13..16), 2);
+        reader.reach(1, 0, 3, 15);
+
+        let missing = Missing { topic: 0, partition: 3, position: 15, skipped: 3, trailing: 4 };
+        assert_eq!(writer.merge(reader).missing(2), [missing]);
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn ranges_behave_as_a_set(ranges in vec((0..60u64, 1..8u64), 0..30)) {
+            let (mut sequences, mut set) = (Sequences::default(), BTreeSet::new());
+            for (start, len) in ranges {
+                let known = (start..start + len).filter(|&it| !set.insert(it)).count() as u64;
+                assert_eq!(sequences.insert(start..start + len), known);
+                assert!(sequences.0.windows(2).all(|pair| pair[0].end < pair[1].start));
+                assert!(sequences.0.iter().cloned().flatten().eq(set.iter().copied()));
+            }
+        }
+    }
+}

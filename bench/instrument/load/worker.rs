@@ -1,0 +1,108 @@
+//! One thread's share of a job.
+
+use std::cell::{Cell, RefCell};
+use std::io;
+use std::rc::Rc;
+use std::sync::{Arc, MutexGuard};
+use std::time::{Duration, Instant};
+
+use futures_lite::future;
+
+use super::{Desk, Job, consumer, nanos, producer};
+use crate::client::{ClientError, Cluster, ClusterError, Connection, Layout};
+use crate::runtime::{Role, Runtime};
+
+/// Java's `request.timeout.ms`.
+pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+const BACKOFF: Duration = Duration::from_millis(50);
+const USAGE_INTERVAL: Duration = Duration::from_millis(100);
+
+pub struct Worker {
+    pub job: Arc<Job>,
+    pub runtime: Rc<dyn Runtime>,
+    pub cluster: Cluster,
+    thread: usize,
+    layout: RefCell<Rc<Layout>>,
+    /// `None` while somebody asks for it.
+    layout_time: Cell<Option<Instant>>,
+}
+
+impl Worker {
+    /// The clients are dealt to the threads in turn.
+    pub fn start(runtime: &Rc<dyn Runtime>, job: Arc<Job>, thread: usize) {
+        let worker = Rc::new(Self {
+            runtime: runtime.clone(),
+            cluster: Cluster { runtime: runtime.clone(), access: job.access.clone() },
+            thread,
+            layout: RefCell::new(Rc::new(job.layout.clone())),
+            layout_time: Cell::new(Some(runtime.now())),
+            job,
+        });
+        let (workload, threads) = (&worker.job.workload, worker.job.desks.len());
+        let producers = workload.all_producers();
+        for client in (thread..producers + workload.all_consumers()).step_by(threads) {
+            match client.checked_sub(producers) {
+                None => worker.spawn_client(producer::run(worker.clone(), client)),
+                Some(number) => worker.spawn_client(consumer::run(worker.clone(), number)),
+            }
+        }
+        worker.spawn(worker.clone().watch_usage());
+    }
+
+    /// The task ends with the job.
+    pub fn spawn(&self, task: impl Future<Output = ()> + 'static) {
+        let job = self.job.clone();
+        self.runtime.spawn(Role::Broker, async move { future::or(job.dismissed.wait(), task).await });
+    }
+
+    pub fn desk(&self) -> MutexGuard<'_, Desk> {
+        self.job.desk(self.thread)
+    }
+
+    pub fn layout(&self) -> Rc<Layout> {
+        self.layout.borrow().clone()
+    }
+
+    pub async fn dial(&self, node: i32) -> Result<Connection, ClusterError> {
+        self.cluster.dial(self.layout().endpoint(node)?).await
+    }
+
+    /// Waits a little after an error, and learns of new leaders unless another client just has.
+    pub async fn back_off(&self) {
+        self.runtime.sleep(BACKOFF).await;
+        if self.layout_time.get().is_some_and(|time| time.elapsed() >= BACKOFF) {
+            self.layout_time.set(None);
+            let names: Vec<_> = self.job.layout.topics.iter().map(|topic| topic.name.clone()).collect();
+            match self.cluster.layout(&names).await {
+                Ok(layout) => *self.layout.borrow_mut() = Rc::new(layout),
+                Err(error) => self.desk().note(error),
+            }
+            self.layout_time.set(Some(self.runtime.now()));
+        }
+    }
+
+    fn spawn_client(self: &Rc<Self>, client: impl Future<Output = Result<(), ClusterError>> + 'static) {
+        let worker = self.clone();
+        self.spawn(async move {
+            if let Err(error) = client.await {
+                worker.desk().failure = Some(error.to_string());
+            }
+        });
+    }
+
+    async fn watch_usage(self: Rc<Self>) {
+        self.job.begun.wait().await;
+        self.runtime.sleep_until(self.job.instant(nanos(self.job.workload.warm_up))).await;
+        let before = self.runtime.usage();
+        while self.job.now() < self.job.end() {
+            self.runtime.sleep(USAGE_INTERVAL).await;
+            let (usage, mut desk) = (self.runtime.usage(), self.desk());
+            desk.busy = usage.busy.saturating_sub(before.busy);
+            desk.watched = desk.busy + usage.idle.saturating_sub(before.idle);
+        }
+    }
+}
+
+pub fn timed_out() -> ClientError {
+    io::Error::new(io::ErrorKind::TimedOut, format!("no answer in {REQUEST_TIMEOUT:?}")).into()
+}

@@ -1,0 +1,142 @@
+//! `millrace bench`: an open-loop latency benchmark for any Kafka-protocol broker. docs/bench.md has the method.
+
+mod backlog;
+mod cores;
+mod course;
+mod host;
+mod latency;
+mod load;
+mod outcome;
+mod own_broker;
+mod report;
+mod target;
+mod trial;
+mod verdict;
+mod watch;
+mod workload;
+
+use std::error::Error;
+use std::num::NonZeroUsize;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::{process, thread};
+
+pub use self::report::{Report, say};
+pub use self::target::Address;
+pub use self::workload::{Rate, Settable, Workload};
+
+use self::course::Course;
+use self::host::Host;
+use self::load::{Crew, Flag};
+use self::own_broker::OwnBroker;
+use self::report::{Progress, Series};
+use self::target::Target;
+use self::trial::Trial;
+use crate::config::ClientConfig;
+use crate::runtime::{Cpus, Machine, OsDisk, Runtime, StopSignals};
+use crate::security::Pass;
+
+/// As a shell reports SIGINT.
+pub const INTERRUPTED: u8 = 130;
+
+pub struct Plan {
+    pub workload: Workload,
+    /// With none, the benchmark starts a broker.
+    pub addresses: Vec<Address>,
+    /// That broker's settings, as `KEY=VALUE`.
+    pub overrides: Vec<String>,
+    pub client: ClientConfig,
+    pub rounds: usize,
+    /// `None` is one for each client, on at most half of the CPUs.
+    pub threads: Option<NonZeroUsize>,
+    pub shows_progress: bool,
+}
+
+struct Session {
+    plan: Plan,
+    crew: Crew,
+    interrupted: Arc<Flag>,
+}
+
+/// Must be called before the process has other threads.
+pub fn run(plan: Plan) -> Result<Report, Box<dyn Error>> {
+    let signals = StopSignals::block();
+    let pass = Arc::new(Pass::load(&plan.client.link, &OsDisk::with_descriptors(1))?);
+    let cpus = Cpus::allowed()?;
+    let own_broker =
+        plan.addresses.is_empty().then(|| OwnBroker::start(&plan.overrides, &cpus)).transpose()?;
+    let targets = match &own_broker {
+        Some(broker) => vec![Target::own(broker, pass)],
+        None => plan.addresses.iter().map(|address| Target::new(address, pass.clone())).collect(),
+    };
+    let clients = plan.workload.all_producers() + plan.workload.all_consumers();
+    let threads =
+        plan.threads.or(NonZeroUsize::new(clients.min(cpus.0.len() / 2))).unwrap_or(NonZeroUsize::MIN);
+    let host = Host::describe(cpus.0.len(), threads.get(), own_broker.as_ref());
+
+    let (workers, watcher) = (Machine::new(Some(threads))?, Machine::new(Some(NonZeroUsize::MIN))?);
+    let session = Session { crew: Crew::start(&workers)?, interrupted: on_interrupt(signals)?, plan };
+    watcher.run_core(0, async move |runtime| session.measure(&runtime, host, targets).await)?
+}
+
+/// The first signal ends the run in good order, and a second ends the process.
+fn on_interrupt(signals: StopSignals) -> Result<Arc<Flag>, Box<dyn Error>> {
+    let interrupted = Arc::new(Flag::default());
+    let flag = interrupted.clone();
+    thread::Builder::new().name("signals".into()).spawn(move || {
+        signals.wait();
+        flag.raise();
+        signals.wait();
+        process::exit(INTERRUPTED.into());
+    })?;
+    Ok(interrupted)
+}
+
+impl Session {
+    /// The targets take turns, so that a change in the machine's mood touches all of them.
+    async fn measure(
+        mut self,
+        runtime: &Rc<dyn Runtime>,
+        host: Host,
+        targets: Vec<Target>,
+    ) -> Result<Report, Box<dyn Error>> {
+        let mut report = Report::new(host, &self.plan);
+        for target in &targets {
+            report.targets.push(Series::new(target.survey(runtime).await?));
+        }
+        let course = Course { workload: self.plan.workload.clone(), rounds: self.plan.rounds };
+        let mut is_over = false;
+        while !std::mem::replace(&mut is_over, true) && report.failure.is_none() {
+            for (target, series) in targets.iter().zip(&mut report.targets) {
+                let next = course.next(&series.runs).filter(|_| !self.interrupted.is_raised());
+                let Some(workload) = next else { continue };
+                is_over = false;
+                if let Err(error) = self.try_out(runtime, target, &workload, series).await {
+                    report.failure = Some(format!("{}: {error}", target.name));
+                    break;
+                }
+            }
+        }
+        report.finish(self.interrupted.is_raised())
+    }
+
+    async fn try_out(
+        &mut self,
+        runtime: &Rc<dyn Runtime>,
+        target: &Target,
+        workload: &Workload,
+        series: &mut Series,
+    ) -> Result<(), Box<dyn Error>> {
+        let trial = Trial {
+            cluster: target.cluster(runtime),
+            survey: &series.survey,
+            workload,
+            gives_up_early: matches!(self.plan.workload.rate, Rate::Sweep(_)),
+            interrupted: &self.interrupted,
+            progress: Progress::new(&target.name, self.plan.shows_progress),
+        };
+        let run = trial.run(&mut self.crew).await?;
+        series.runs.extend(run);
+        Ok(())
+    }
+}

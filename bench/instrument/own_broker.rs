@@ -1,0 +1,95 @@
+//! The broker that a benchmark starts when it is given none.
+
+use std::env;
+use std::io::{self, BufRead, BufReader};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::thread;
+
+use tempfile::TempDir;
+
+use crate::config::Endpoint;
+use crate::runtime::{Cpus, end_with_this_thread};
+
+/// Dropping it ends the process and removes its data.
+pub struct OwnBroker {
+    pub address: Endpoint,
+    pub metrics: Option<Endpoint>,
+    pub cpus: Cpus,
+    pub overrides: Vec<String>,
+    _process: Process,
+    home: TempDir,
+}
+
+struct Process(Child);
+
+impl OwnBroker {
+    /// Gives it half of the CPUs, and confines this thread and its future ones to the others.
+    pub fn start(overrides: &[String], allowed: &Cpus) -> Result<Self, String> {
+        let failed = |error: io::Error| format!("cannot start a broker in {:?}: {error}", env::temp_dir());
+        let home = TempDir::with_prefix("millrace-bench-").map_err(failed)?;
+        let (brokers, generators) = allowed.0.split_at(allowed.0.len().div_ceil(2));
+        let cpus = Cpus(brokers.into());
+        cpus.confine_this_thread();
+        let mut process =
+            Process(command(home.path(), overrides).and_then(|mut it| it.spawn()).map_err(failed)?);
+        Cpus(generators.into()).confine_this_thread();
+
+        let log = BufReader::new(process.0.stderr.take().expect("it is piped"));
+        let mut lines = log.lines().map_while(Result::ok);
+        let (address, metrics) = await_start(&mut lines)?;
+        thread::spawn(move || lines.for_each(|line| pass_on(&line)));
+        Ok(Self { address, metrics, cpus, overrides: overrides.into(), _process: process, home })
+    }
+
+    pub fn directory(&self) -> &Path {
+        self.home.path()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+fn command(home: &Path, overrides: &[String]) -> io::Result<Command> {
+    let own = ["listeners=PLAINTEXT://127.0.0.1:0", "millrace.http.listener=127.0.0.1:0"];
+    // Last, so that no override can point it at real data, or hide the lines that say where it listens.
+    let fixed = ["log.dirs=data", "metadata.log.dir=data", "millrace.log.level=info"];
+    let settings = own.into_iter().chain(overrides.iter().map(String::as_str)).chain(fixed);
+    let mut command = Command::new(env::current_exe()?);
+    command.arg("server").args(settings.map(|setting| format!("--override={setting}")));
+    command.current_dir(home).env_clear().stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
+    // In a group of its own, it outlives a Ctrl-C for long enough to finish the run.
+    command.process_group(0);
+    end_with_this_thread(&mut command);
+    Ok(command)
+}
+
+/// Where it serves clients, and its metrics.
+fn await_start(lines: impl Iterator<Item = String>) -> Result<(Endpoint, Option<Endpoint>), String> {
+    let (mut address, mut metrics, mut last) = (None, None, String::new());
+    for line in lines {
+        let after = |words: &str| {
+            let (_, url) = line.split_once(words)?;
+            url.split_once("://")?.1.trim_end_matches("/metrics").parse::<Endpoint>().ok()
+        };
+        address = address.or(after(" listening on "));
+        metrics = metrics.or(after(" serving metrics at "));
+        if let Some(address) = address.take_if(|_| line.contains(" INFO started ")) {
+            return Ok((address, metrics));
+        }
+        pass_on(&line);
+        last = line;
+    }
+    Err(format!("the broker did not start: {}", last.trim_start_matches("millrace: ")))
+}
+
+fn pass_on(line: &str) {
+    if line.contains(" WARN ") || line.contains(" ERROR ") {
+        super::report::say(format_args!("the broker says: {line}"));
+    }
+}

@@ -1,0 +1,133 @@
+//! The result of a benchmark, and the forms that it takes: text, JSON, interval logs and a page.
+
+mod content;
+mod html;
+mod interval_log;
+mod plot;
+mod plots;
+mod progress;
+mod text;
+mod units;
+
+use std::error::Error;
+use std::fs;
+use std::path::Path;
+
+use serde::Serialize;
+
+pub use self::interval_log::IntervalLog;
+pub use self::progress::{Progress, say};
+pub use self::units::grouped;
+
+use super::Plan;
+use super::host::Host;
+use super::outcome::{Figures, Run};
+use super::target::Survey;
+use super::workload::{Rate, Workload};
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    /// Of Millrace, which is also the client.
+    version: &'static str,
+    pub interrupted: bool,
+    /// Why the benchmark stopped early, if it has figures all the same.
+    pub failure: Option<String>,
+    machine: Host,
+    security: String,
+    workload: Workload,
+    pub(super) targets: Vec<Series>,
+}
+
+/// The runs against one target.
+#[derive(Debug, Serialize)]
+pub(super) struct Series {
+    #[serde(flatten)]
+    pub survey: Survey,
+    /// Only a sweep has one.
+    highest_sustainable_rate: Option<u64>,
+    /// All the rounds together, or a sweep's run at that rate.
+    summary: Option<Figures>,
+    pub runs: Vec<Run>,
+}
+
+impl Report {
+    pub(super) fn new(machine: Host, plan: &Plan) -> Self {
+        Self {
+            version: env!("CARGO_PKG_VERSION"),
+            interrupted: false,
+            failure: None,
+            machine,
+            security: plan.client.security.clone().unwrap_or_else(|| "PLAINTEXT".into()),
+            workload: Workload { idempotence: Some(plan.workload.is_idempotent()), ..plan.workload.clone() },
+            targets: Vec::new(),
+        }
+    }
+
+    pub(super) fn finish(mut self, interrupted: bool) -> Result<Self, Box<dyn Error>> {
+        if let Some(failure) = self.failure.take_if(|_| self.targets.iter().all(|it| it.runs.is_empty())) {
+            return Err(failure.into());
+        }
+        let is_sweep = self.is_sweep();
+        for series in &mut self.targets {
+            series.highest_sustainable_rate =
+                series.best().filter(|_| is_sweep).and_then(|it| it.offered_rate);
+            let counted = series.counted(is_sweep);
+            let merged = counted.iter().fold(Figures::default(), |all, run| all.merge(&run.figures));
+            series.summary = (!counted.is_empty()).then_some(merged);
+        }
+        Ok(Self { interrupted, ..self })
+    }
+
+    /// A sweep is meant to have invalid runs, so one valid run for each target will do.
+    pub fn is_valid(&self) -> bool {
+        self.targets
+            .iter()
+            .all(|it| it.summary.is_some() && it.counted(self.is_sweep()).iter().all(|it| it.is_valid()))
+    }
+
+    pub fn to_text(&self) -> String {
+        text::render(&content::sections(self))
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("every key is text") + "\n"
+    }
+
+    /// Writes result.json, report.html and an interval log for each run.
+    pub fn save(&self, directory: &Path) -> Result<(), Box<dyn Error>> {
+        let write = |name: &str, content: &[u8]| {
+            let path = directory.join(name);
+            fs::write(&path, content).map_err(|error| format!("cannot write {path:?}: {error}"))
+        };
+        write("result.json", self.to_json().as_bytes())?;
+        for series in &self.targets {
+            for (number, run) in (1..).zip(&series.runs) {
+                write(&format!("{}-{number}.hlog", series.survey.name.replace(':', "_")), &run.interval_log)?;
+            }
+        }
+        let page = html::render(&self.workload.name, &content::sections(self), &plots::all(self))?;
+        Ok(write("report.html", page.as_bytes())?)
+    }
+
+    fn is_sweep(&self) -> bool {
+        matches!(self.workload.rate, Rate::Sweep(_))
+    }
+}
+
+impl Series {
+    pub fn new(survey: Survey) -> Self {
+        Self { survey, highest_sustainable_rate: None, summary: None, runs: Vec::new() }
+    }
+
+    /// The runs that the summary is of.
+    fn counted(&self, is_sweep: bool) -> Vec<&Run> {
+        if is_sweep { self.best().into_iter().collect() } else { self.runs.iter().collect() }
+    }
+
+    /// The fastest valid run, at a rate that no run has missed.
+    fn best(&self) -> Option<&Run> {
+        let missed = self.runs.iter().filter(|run| !run.is_valid()).filter_map(|run| run.offered_rate).min();
+        let held = self.runs.iter().filter(|run| missed.is_none_or(|missed| run.offered_rate < Some(missed)));
+        held.max_by_key(|run| run.offered_rate)
+    }
+}

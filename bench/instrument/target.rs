@@ -1,0 +1,109 @@
+//! A broker or a cluster under test.
+
+use std::rc::Rc;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::own_broker::OwnBroker;
+use crate::client::{Access, Cluster, ClusterError};
+use crate::config::{Endpoint, Overrides, quote};
+use crate::runtime::Runtime;
+use crate::security::Pass;
+
+const CLIENT_ID: &str = "millrace-bench";
+
+/// `[NAME=]HOST:PORT[,HOST:PORT...]`.
+#[derive(Debug, Clone)]
+pub struct Address {
+    /// It is also part of file names.
+    pub name: String,
+    bootstrap: Vec<Endpoint>,
+}
+
+impl FromStr for Address {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (name, servers) = text.split_once('=').map_or((None, text), |(name, rest)| (Some(name), rest));
+        let bootstrap =
+            servers.split(',').map(|it| it.trim().parse()).collect::<Result<Vec<Endpoint>, _>>()?;
+        let is_plain = |character: char| character.is_ascii_alphanumeric() || "._-".contains(character);
+        if let Some(name) = name.filter(|name| !(1..=64).contains(&name.len()) || !name.chars().all(is_plain))
+        {
+            return Err(format!(
+                "{} is not allowed as a name; use up to 64 of A-Z a-z 0-9 . _ -",
+                quote(name)
+            ));
+        }
+        if bootstrap.iter().any(|endpoint| endpoint.host.is_empty()) {
+            return Err(format!("{} lacks a host", quote(servers)));
+        }
+        Ok(Self { name: name.map_or_else(|| bootstrap[0].to_string(), String::from), bootstrap })
+    }
+}
+
+pub struct Target {
+    pub name: String,
+    access: Access,
+    /// Known for a broker that was started here, whose settings say port 0.
+    metrics: Option<Endpoint>,
+}
+
+/// What a target says of itself.
+#[derive(Debug, Clone, Serialize)]
+pub struct Survey {
+    pub name: String,
+    pub bootstrap: Vec<String>,
+    pub brokers: usize,
+    /// How Millrace does its I/O. Other brokers have none, nor has one that hides its settings.
+    pub io_backend: Option<String>,
+    /// Where each Millrace node serves its metrics.
+    #[serde(skip)]
+    pub metrics: Vec<(i32, Endpoint)>,
+}
+
+impl Target {
+    pub fn new(Address { name, bootstrap }: &Address, pass: Arc<Pass>) -> Self {
+        let access = Access { bootstrap: bootstrap.clone(), pass, client_id: CLIENT_ID.into() };
+        Self { name: name.clone(), access, metrics: None }
+    }
+
+    pub fn own(broker: &OwnBroker, pass: Arc<Pass>) -> Self {
+        let address = Address { name: "millrace".into(), bootstrap: vec![broker.address.clone()] };
+        Self { metrics: broker.metrics.clone(), ..Self::new(&address, pass) }
+    }
+
+    pub fn cluster(&self, runtime: &Rc<dyn Runtime>) -> Cluster {
+        Cluster { runtime: runtime.clone(), access: self.access.clone() }
+    }
+
+    pub async fn survey(&self, runtime: &Rc<dyn Runtime>) -> Result<Survey, ClusterError> {
+        let cluster = self.cluster(runtime);
+        let brokers = cluster.layout(&[]).await?.brokers;
+        let mut survey = Survey {
+            name: self.name.clone(),
+            bootstrap: self.access.bootstrap.iter().map(Endpoint::to_string).collect(),
+            brokers: brokers.len(),
+            io_backend: None,
+            metrics: Vec::new(),
+        };
+        for (&node, endpoint) in &brokers {
+            // A user who may not read them can still measure.
+            let settings = cluster.broker_settings(endpoint, node).await.unwrap_or_default();
+            if settings.keys().any(|key| key.starts_with("millrace.")) {
+                survey.io_backend = Some("io_uring".into());
+            }
+            let metrics = self.metrics.clone().or_else(|| metrics_address(&settings, endpoint));
+            survey.metrics.extend(metrics.map(|address| (node, address)));
+        }
+        Ok(survey)
+    }
+}
+
+/// Always on the broker's own host, since a loopback address in its settings would mean this machine here.
+fn metrics_address(settings: &Overrides, broker: &Endpoint) -> Option<Endpoint> {
+    let port = settings.get("millrace.http.listener")?.parse::<Endpoint>().ok()?.port;
+    (port != 0).then(|| Endpoint { host: broker.host.clone(), port })
+}

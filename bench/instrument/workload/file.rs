@@ -1,0 +1,214 @@
+//! Reads a workload file of the OpenMessaging Benchmark.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+use std::time::Duration;
+
+use yaml_rust2::parser::{Event, Parser};
+use yaml_rust2::scanner::TScalarStyle;
+
+use super::settings::boolean;
+use super::{Settable, Workload};
+use crate::config::{decode_text, nearest, parse_properties, quote, suggestion};
+
+const LARGEST_FILE: usize = 1 << 20;
+
+/// A field, what it sets, and the unit that its number lacks.
+const PLAIN: &[(&str, Settable, &str)] = &[
+    ("name", Settable::Name, ""),
+    ("topics", Settable::Topics, ""),
+    ("partitionsPerTopic", Settable::Partitions, ""),
+    ("producersPerTopic", Settable::Producers, ""),
+    ("subscriptionsPerTopic", Settable::Subscriptions, ""),
+    ("consumerPerSubscription", Settable::Consumers, ""),
+    ("messageSize", Settable::RecordSize, ""),
+    ("randomBytesRatio", Settable::RandomRatio, ""),
+    ("randomizedPayloadPoolSize", Settable::PoolSize, ""),
+    ("keyDistributor", Settable::Keys, ""),
+    ("producerRate", Settable::Rate, ""),
+    ("consumerBacklogSizeGB", Settable::BacklogGib, ""),
+    ("backlogDrainRatio", Settable::DrainRatio, ""),
+    ("testDurationMinutes", Settable::Duration, "m"),
+    ("warmupDurationMinutes", Settable::WarmUp, "m"),
+    ("sampleRateMillis", Settable::Interval, "ms"),
+    ("logIntervalMillis", Settable::Interval, "ms"),
+    ("replicationFactor", Settable::ReplicationFactor, ""),
+];
+const OTHERS: [&str; 4] = ["payloadFile", "useRandomizedPayloads", "topicConfig", "producerConfig"];
+const REQUIRED: [&str; 4] = ["topics", "partitionsPerTopic", "messageSize", "producerRate"];
+
+struct Field {
+    name: String,
+    line: usize,
+    value: Value,
+}
+
+enum Value {
+    Text(String),
+    Null,
+    /// A list, a mapping or an alias.
+    Nested,
+}
+
+struct Reading<'a> {
+    path: &'a Path,
+    workload: Workload,
+    payload_file: Option<&'a Field>,
+    is_randomized: bool,
+    warnings: Vec<String>,
+}
+
+impl Workload {
+    /// Also returns warnings, since forks of the format add fields of their own.
+    pub fn from_file(path: &Path) -> Result<(Self, Vec<String>), String> {
+        let bytes = read(path, LARGEST_FILE).map_err(|error| error.to_string());
+        let text = bytes.and_then(|bytes| match bytes.len() {
+            ..=LARGEST_FILE => Ok(decode_text(&bytes)?),
+            _ => Err("it is over 1 MiB".into()),
+        });
+        Self::from_yaml(path, &text.map_err(|reason| format!("cannot read the workload {path:?}: {reason}"))?)
+    }
+
+    pub(super) fn from_yaml(path: &Path, text: &str) -> Result<(Self, Vec<String>), String> {
+        let fields =
+            fields(text).map_err(|(line, problem)| format!("{}:{line}: {problem}", path.display()))?;
+        let name = path.file_stem().unwrap_or_default().to_string_lossy().into();
+        let workload = Self { name, warm_up: Duration::from_mins(1), ..Self::default() };
+        let mut reading =
+            Reading { path, workload, payload_file: None, is_randomized: false, warnings: Vec::new() };
+        for field in &fields {
+            reading.apply(field).map_err(|problem| reading.about(field, &problem))?;
+        }
+        let is_set = |name| fields.iter().any(|it| it.name == name && !matches!(it.value, Value::Null));
+        let lasts = (reading.workload.backlog_bytes == 0).then_some("testDurationMinutes");
+        if let Some(missing) = REQUIRED.into_iter().chain(lasts).find(|&name| !is_set(name)) {
+            let near = fields.iter().find(|it| !is_known(&it.name) && resembles(&it.name) == Some(missing));
+            let hint = near.map(|it| format!("; line {} has {}", it.line, quote(&it.name)));
+            return Err(format!("{}: {missing} is not set{}", path.display(), hint.unwrap_or_default()));
+        }
+        reading.load_payload()?;
+        Ok((reading.workload, reading.warnings))
+    }
+}
+
+impl<'a> Reading<'a> {
+    fn apply(&mut self, field: &'a Field) -> Result<(), String> {
+        let text = match &field.value {
+            _ if !is_known(&field.name) => {
+                self.warn(field, &format!("it has no effect here{}", suggestion(resembles(&field.name))));
+                return Ok(());
+            }
+            Value::Null => return Ok(()),
+            Value::Nested => return Err("it takes one plain value".into()),
+            Value::Text(text) => text,
+        };
+        match field.name.as_str() {
+            "payloadFile" => self.payload_file = Some(field),
+            "useRandomizedPayloads" => self.is_randomized = boolean(text)?,
+            "topicConfig" => self.workload.topic_settings.extend(properties(text)?),
+            "producerConfig" => self.configure_producers(field, text)?,
+            // A backlog decides how long its run lasts, so such files say anything here.
+            "testDurationMinutes" if text == "0" => {}
+            name => {
+                for &(_, setting, unit) in PLAIN.iter().filter(|(known, ..)| *known == name) {
+                    self.workload.set(setting, &format!("{text}{unit}"))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn configure_producers(&mut self, field: &Field, text: &str) -> Result<(), String> {
+        for (key, value) in properties(text)? {
+            match Settable::of_producer(&key) {
+                Some(it) => self.workload.set(it, &value).map_err(|problem| format!("{key}: {problem}"))?,
+                None => self.warn(field, &format!("{} has no effect here", quote(&key))),
+            }
+        }
+        Ok(())
+    }
+
+    /// The benchmark's own files name it from the directory above theirs.
+    fn load_payload(&mut self) -> Result<(), String> {
+        let field = self.payload_file.filter(|_| !self.is_randomized);
+        let Some(field @ Field { value: Value::Text(name), .. }) = field else { return Ok(()) };
+        let size = self.workload.record_size;
+        let beside = self.path.parent().unwrap_or(Path::new(""));
+        let places = [Path::new(""), beside, &beside.join("..")].map(|place| place.join(name));
+        match places.iter().find_map(|place| read(place, size).ok()) {
+            Some(payload) if payload.len() == size => self.workload.payload = Some(payload.into()),
+            Some(_) => return Err(self.about(field, &format!("it is not of messageSize, {size} bytes"))),
+            None => self.warn(field, &format!("cannot read {}, so the values are made up", quote(name))),
+        }
+        Ok(())
+    }
+
+    fn warn(&mut self, field: &Field, problem: &str) {
+        self.warnings.push(self.about(field, problem));
+    }
+
+    fn about(&self, field: &Field, problem: &str) -> String {
+        format!("{}:{}: {}: {problem}", self.path.display(), field.line, field.name.escape_debug())
+    }
+}
+
+fn names() -> impl Iterator<Item = &'static str> {
+    PLAIN.iter().map(|&(name, ..)| name).chain(OTHERS)
+}
+
+fn is_known(name: &str) -> bool {
+    names().any(|known| known == name)
+}
+
+fn resembles(name: &str) -> Option<&'static str> {
+    nearest(name, names())
+}
+
+fn properties(text: &str) -> Result<Vec<(String, String)>, String> {
+    let properties = parse_properties(text).map_err(|error| error.problem)?;
+    Ok(properties.into_iter().map(|it| (it.key, it.value.trim().into())).collect())
+}
+
+/// One byte more than `limit` shows that the file is longer.
+fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// An error has its line. This reads events, since building a tree would expand aliases without a limit.
+fn fields(text: &str) -> Result<Vec<Field>, (usize, String)> {
+    let mut parser = Parser::new_from_str(text);
+    let (mut fields, mut key, mut depth) = (Vec::<Field>::new(), None, 0);
+    loop {
+        let (event, mark) =
+            parser.next_token().map_err(|it| (it.marker().line(), it.info().escape_debug().to_string()))?;
+        let value = match event {
+            Event::StreamEnd => return Ok(fields),
+            Event::MappingStart(..) if depth == 0 => None,
+            Event::Scalar(ref text, TScalarStyle::Plain, ..) if is_null(text) => Some(Value::Null),
+            Event::Scalar(ref text, ..) => Some(Value::Text(text.clone())),
+            Event::MappingStart(..) | Event::SequenceStart(..) | Event::Alias(_) => Some(Value::Nested),
+            _ => None,
+        };
+        match value.filter(|_| depth <= 1).map(|value| (key.take(), value)) {
+            Some((Some((name, line)), value)) => fields.push(Field { name, line, value }),
+            Some((None, Value::Text(name))) if depth == 1 => {
+                if fields.iter().any(|field| field.name == name) {
+                    return Err((mark.line(), format!("{} is set twice", quote(&name))));
+                }
+                key = Some((name, mark.line()));
+            }
+            Some((None, Value::Null)) if depth == 0 => {}
+            Some(_) => return Err((mark.line(), "a workload is lines of the form `field: value`".into())),
+            None => {}
+        }
+        depth += i32::from(matches!(event, Event::MappingStart(..) | Event::SequenceStart(..)));
+        depth -= i32::from(matches!(event, Event::MappingEnd | Event::SequenceEnd));
+    }
+}
+
+fn is_null(text: &str) -> bool {
+    matches!(text, "" | "~" | "null" | "Null" | "NULL")
+}
