@@ -56,8 +56,8 @@ pub async fn ensure(clients: &Clients, topic: CreatableTopic) -> Uuid {
                 let found = connection.call(&find).await?.topics.remove(0);
                 clients.succeeded(found.error_code).map(|()| found.topic_id)
             }
-            // Too few brokers are up.
-            ErrorCode::InvalidReplicationFactor if clients.face_a_cluster() => Err(Retry),
+            // Too few brokers are up. Even a lone one is fenced for a moment when it registers again.
+            ErrorCode::InvalidReplicationFactor => Err(Retry),
             code => clients.succeeded(code).map(|()| created.topic_id),
         }
     });
