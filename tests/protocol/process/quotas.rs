@@ -4,18 +4,23 @@ use crate::support::*;
 
 const PRODUCED: &str = "producer_byte_rate";
 
+/// After each has written 1,000 seconds' worth at 100 bytes a second.
+fn throttles_in_turn<const N: usize>(clients: &mut [Client; N], topic: &Topic) -> [i32; N] {
+    // A new connection would wait for the others' debt before it was heard.
+    assert_eq!(clients.each_mut().map(|client| client.throttle_after_producing(topic, 100)), [0; N]);
+    clients.each_mut().map(|client| client.throttle_after_producing(topic, 100_000))
+}
+
 #[test]
 fn connections_on_different_cores_share_one_quota() {
     let millrace = Stopped::new().set("millrace.cores", 2).start();
     let topic = millrace.client().topic(1);
-    let id = millrace.client().limited_id(PRODUCED, 10.0);
+    let id = millrace.client().limited_id(PRODUCED, 100.0);
     eventually_eq(|| millrace.metric("millrace_connections"), [0.0; 2]);
     let mut clients = [(); 2].map(|()| millrace.client().with_id(&id));
     eventually_eq(|| millrace.metric("millrace_connections"), [1.0; 2]);
 
-    // Or the second would wait for the first one's debt before it was heard.
-    assert_eq!(clients.each_mut().map(|client| client.throttle_after_producing(&topic, 100)), [0; 2]);
-    let [first, second] = clients.each_mut().map(|client| client.throttle_after_producing(&topic, 10_000));
+    let [first, second] = throttles_in_turn(&mut clients, &topic);
     assert!(first >= 990_000 && second >= first + 900_000, "{first} ms, then {second} ms");
 }
 
@@ -145,12 +150,13 @@ fn a_user_who_has_logged_in_has_one_quota_under_any_client_id() {
         .start();
     let mut admin = millrace.client();
     let topic = admin.topic(1);
-    admin.alter_quotas(&[("user", Some("alice"))], &[(PRODUCED, Some(10.0))]).unwrap();
-    let throttle = |(user, id): (&str, &str)| {
+    admin.alter_quotas(&[("user", Some("alice"))], &[(PRODUCED, Some(100.0))]).unwrap();
+    let logged_in = |(user, id): (&str, &str)| {
         let mut client = Client::connect(millrace.listener("SASL")).with_id(id);
         client.log_in("PLAIN", user, &user[..1]).unwrap();
-        client.throttle_after_producing(&topic, 10_000)
+        client
     };
-    let [first, second, other] = [("alice", "one"), ("alice", "two"), ("bob", "one")].map(throttle);
+    let mut clients = [("alice", "one"), ("alice", "two"), ("bob", "one")].map(logged_in);
+    let [first, second, other] = throttles_in_turn(&mut clients, &topic);
     assert!(first >= 990_000 && second >= first + 900_000 && other == 0, "{first}, {second}, {other}");
 }
