@@ -1,6 +1,6 @@
 """Runs Millrace and Apache Kafka on the same work, and prints how they compare.
 
-Exits with 1 if Millrace misses a target. Data goes to target/bench, which needs 6 GB.
+Exits with 1 if Millrace misses a target. Data goes to target/bench, which needs 20 GB.
 """
 
 import argparse
@@ -53,7 +53,7 @@ def build(selection: str, product: str) -> Path:
     return TARGET / "release" / product
 
 
-def measure(name: str, case: Case, millrace: Path | None, load: Path, scale: float) -> Figures:
+def measure(name: str, case: Case, millrace: Path | None, tools: tuple[Path, Path], scale: float) -> Figures:
     """One case on fresh brokers. A broker that cannot do the work gets no figures."""
     print(f"== {name}: {'Millrace' if millrace else 'Kafka'}", file=sys.stderr)
     began = time.monotonic()
@@ -65,7 +65,7 @@ def measure(name: str, case: Case, millrace: Path | None, load: Path, scale: flo
         # What the last trial left to write back must not slow this one.
         os.sync()
         try:
-            figures = case.measure(Trial(cluster, load, scale))
+            figures = case.measure(Trial(cluster, *tools, scale))
         except BrokerError as error:
             print(f"   failed: {error}", file=sys.stderr)
             figures = {}
@@ -80,11 +80,12 @@ def main() -> int:
     if not arguments.millrace_only:
         subprocess.run([KAFKA, "fetch"], check=True)
 
+    tools = (load, millrace)
     results: list[table.Result] = []
     for name in arguments.cases or CASES:
         case = CASES[name]
-        ours = measure(name, case, millrace, load, arguments.scale)
-        kafkas = None if arguments.millrace_only else measure(name, case, None, load, arguments.scale)
+        ours = measure(name, case, millrace, tools, arguments.scale)
+        kafkas = None if arguments.millrace_only else measure(name, case, None, tools, arguments.scale)
         results += [table.Result(row, ours, kafkas) for row in case.ROWS]
 
     print(table.render(results))

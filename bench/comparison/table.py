@@ -26,6 +26,7 @@ class Within:
     times: float
     row: "Row"
     called: str
+    either_way: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,9 @@ class Result:
         match self.row.target:
             case Under(limit):
                 return ours < limit
-            case Within(times, other):
-                return ours <= times * self.millrace[other]
+            case Within(times, other, _, either_way):
+                theirs = self.millrace[other]
+                return ours <= times * theirs and not (either_way and theirs > times * ours)
             case BelowKafka(times) if self.kafka:
                 return ours * times <= self.kafka[self.row]
         return None
@@ -62,7 +64,7 @@ class Result:
     def _figure(self, figures: Figures | None) -> str:
         if figures is None:
             return "-"
-        return f"{number(figures[self.row])} {self.row.unit}" if figures else "failed"
+        return f"{number(figures[self.row])} {self.row.unit}".strip() if figures else "failed"
 
     def _ratio(self) -> str:
         if not (self.millrace and self.kafka and self.millrace[self.row] > 0):

@@ -19,6 +19,9 @@ KIB, MIB, GIB = 2**10, 2**20, 2**30
 class Trial:
     cluster: Cluster
     generator: Path
+    instrument: Path
+    """The `millrace` binary, whichever broker is on trial."""
+
     scale: float
 
     @property
@@ -49,6 +52,10 @@ class Trial:
     def cpu_seconds(self, node: Broker | None = None) -> float:
         # The id that clock_getcpuclockid(3) gives: all threads, in nanoseconds rather than ticks.
         return time.clock_gettime(~(node or self.broker).process.pid << 3 | 2)
+
+    def all_cpu_seconds(self) -> float:
+        self.cluster.check_alive()
+        return sum(map(self.cpu_seconds, self.cluster.nodes))
 
     def busiest_percent(self, seconds: float) -> float:
         """The most of a core that any node uses during a pause."""

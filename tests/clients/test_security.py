@@ -13,6 +13,7 @@ import pytest
 from confluent_kafka import admin
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
+import test_bench
 from clients import EAGER, TIMEOUT, run
 from harness.broker import HOST, KAFKA, Broker, Ports, free_ports
 from keys import PASSWORD, Keys
@@ -149,6 +150,15 @@ def test_java(locked, keys, jvms, classes, monkeypatch):
     allowed = f"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls=file:{keys['token']}"
     outcomes = run(KAFKA, "java", allowed, "Logins", TOPIC, *files)
     assert outcomes == ["served"] * (1 + len(WAYS)) + ["SaslAuthenticationException"] * 2
+
+
+@pytest.mark.parametrize("way", [*WAYS, Way("BRIEF", "PLAIN")], ids=lambda way: f"{way.listener}-{way.mechanism}")
+def test_millrace_bench_takes_javas_properties(locked, keys, jvms, way):
+    target = f"--bootstrap-server={locked.addresses[way.listener]}"
+    properties = f"--command-config={jvms.properties('client', java(locked, keys, way))}"
+    length = "--duration=2s" if way.listener == "BRIEF" else "--duration=200ms"
+    summary = test_bench.result(target, properties, length, "--rate=500", "--warm-up=0")["targets"][0]["summary"]
+    assert summary["records"] == test_bench.records(1000 if way.listener == "BRIEF" else 100)
 
 
 @each_way

@@ -140,13 +140,13 @@ class Broker:
         if (status := self.process.poll()) is not None:
             raise BrokerError(f"the broker exited with status {status}:\n{self.last_words()}")
 
-    def wait_until(self, condition: Callable[[], object], what: str, timeout: float = 120) -> None:
+    def wait_until(self, condition: Callable[[], object], what: str, timeout: float = 120, pause: float = 0.05) -> None:
         deadline = time.monotonic() + timeout
         while not condition():
             self.check_alive()
             if time.monotonic() > deadline:
                 raise BrokerError(f"waited {timeout:g} s for {what}:\n{self.last_words()}")
-            time.sleep(0.05)
+            time.sleep(pause)
 
     def last_words(self) -> str:
         return "\n".join(self.output.read_text(errors="replace").splitlines()[-20:])

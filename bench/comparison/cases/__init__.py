@@ -4,20 +4,26 @@ from typing import Protocol
 
 from comparison.cases import (
     acls,
+    agreement,
+    clients,
     compaction,
     connections,
     crash,
     descriptors,
     failover,
+    flatness,
     idle,
     idle_cluster,
     latency,
     offsets,
+    one_node,
     partitions,
     rebalance,
     rolling,
+    three_nodes,
     tls,
     transactions,
+    workloads,
 )
 from comparison.table import Figures, Row
 from comparison.trial import Trial
@@ -37,6 +43,12 @@ class Case(Protocol):
 
 
 CASES: dict[str, Case] = {
+    "one-node": one_node,
+    "three-nodes": three_nodes,
+    "workloads": workloads,
+    "clients": clients,
+    "flatness": flatness,
+    "agreement": agreement,
     "crash": crash,
     "partitions": partitions,
     "descriptors": descriptors,

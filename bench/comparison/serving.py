@@ -1,0 +1,63 @@
+"""The everyday work of a broker or a cluster: small requests, bulk, a steady trickle, and a wide session.
+
+Every write has acks=all, and as many replicas as there are nodes. The median of three rounds counts.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import median
+
+from comparison.instrument import ONE_RECORD_EACH, bench, warm_up
+from comparison.table import BelowKafka, Figures, Row
+from comparison.trial import Trial
+
+ROUNDS = 3
+PERCENTILES = ["p50", "p99", "p99.9"]
+
+
+@dataclass(frozen=True)
+class Serving:
+    small: Row
+    bulk: Row
+    paced: dict[str, Row]
+    wide: dict[str, Row]
+    rate: int
+
+    @staticmethod
+    def aiming_for(targets: dict[str, float], rate: int) -> "Serving":
+        def row(title: str, unit: str) -> Row:
+            return Row(title, unit, BelowKafka(targets.get(title, 1)))
+
+        def rows(work: str, percentiles: list[str]) -> dict[str, Row]:
+            latencies = {name: row(f"{work}, {name}", "µs") for name in percentiles}
+            return {"cpu": row(f"{work}, CPU for a record", "µs"), **latencies}
+
+        small, bulk = row("Small, CPU for a request", "µs"), row("Bulk, CPU to write 1 GB", "s")
+        return Serving(small, bulk, rows("Paced", PERCENTILES), rows("Wide", ["p99"]), rate)
+
+    @property
+    def rows(self) -> list[Row]:
+        return [self.small, self.bulk, *self.paced.values(), *self.wide.values()]
+
+    def measure(self, trial: Trial) -> Figures:
+        warm_up(trial)
+        return medians(lambda: self._round(trial))
+
+    def _round(self, trial: Trial) -> Figures:
+        flood = ["--rate=max", "--partitions=18", "--subscriptions=0", "--idempotence=false"]
+        small = bench(trial, *flood, *ONE_RECORD_EACH, "--producers=6", seconds=2, warm_up=0.5)
+        batches = ["--record-size=1024", "--batch-size=66500", "--max-request-size=0", "--producers=3"]
+        bulk = bench(trial, *flood, *batches, seconds=1, warm_up=0.2)
+        figures = {self.small: small.cpu_us_per_record, self.bulk: bulk.cpu_us_per_record * 1e3 / 1024}
+        paced = [f"--rate={self.rate}", "--partitions=18"]
+        wide = ["--rate=300", "--partitions=3000", f"--keys={len(trial.cluster.nodes)}"]
+        for rows, flags in [(self.paced, paced), (self.wide, wide)]:
+            run = bench(trial, *ONE_RECORD_EACH, *flags, seconds=5)
+            for name, row in rows.items():
+                figures[row] = run.cpu_us_per_record if name == "cpu" else run.micros(name)
+        return figures
+
+
+def medians(one_round: Callable[[], Figures]) -> Figures:
+    rounds = [one_round() for _ in range(ROUNDS)]
+    return {row: median(figures[row] for figures in rounds) for row in rounds[0]}
