@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from comparison import table
-from comparison.cases import CASES, Case
+from comparison.cases import CASES, MILLRACE_ONLY, Case
 from comparison.table import Figures
 from comparison.trial import Trial
 from harness.broker import KAFKA, ROOT, BrokerError
@@ -69,6 +69,8 @@ def measure(name: str, case: Case, millrace: Path | None, load: Path, scale: flo
         except BrokerError as error:
             print(f"   failed: {error}", file=sys.stderr)
             figures = {}
+    for row, figure in figures.items():
+        print(f"   {row.title}: {table.number(figure)} {row.unit}", file=sys.stderr)
     print(f"   took {time.monotonic() - began:.0f} s", file=sys.stderr)
     return figures
 
@@ -84,7 +86,8 @@ def main() -> int:
     for name in arguments.cases or CASES:
         case = CASES[name]
         ours = measure(name, case, millrace, load, arguments.scale)
-        kafkas = None if arguments.millrace_only else measure(name, case, None, load, arguments.scale)
+        is_alone = arguments.millrace_only or name in MILLRACE_ONLY
+        kafkas = None if is_alone else measure(name, case, None, load, arguments.scale)
         results += [table.Result(row, ours, kafkas) for row in case.ROWS]
 
     print(table.render(results))

@@ -53,3 +53,5 @@ CASES: dict[str, Case] = {
     "rolling": rolling,
     "idle-cluster": idle_cluster,
 }
+
+MILLRACE_ONLY = {"acls"}

@@ -35,6 +35,7 @@ def measure(trial: Trial) -> Figures:
         }
 
     settings = {
+        "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SSL:SSL,CONTROLLER:PLAINTEXT",
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": store,
         "ssl.cipher.suites": "TLS_AES_256_GCM_SHA384",
