@@ -65,3 +65,5 @@ CASES: dict[str, Case] = {
     "rolling": rolling,
     "idle-cluster": idle_cluster,
 }
+
+MILLRACE_ONLY = {"acls"}
