@@ -26,7 +26,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
     let signals = StopSignals::block();
     abort_on_panic();
     let config = Arc::new(BrokerConfig::load(arguments.file.as_deref(), &arguments.overrides)?);
-    let machine = Machine::new(config.cores.and_then(NonZeroUsize::new))?;
+    let machine = Machine::new(config.cores.and_then(NonZeroUsize::new))?.polling_for(config.idle_poll);
     let _logging = super::logging::start(config.log_level)?;
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let keyring = Keyring::load(&config, &OsDisk::with_descriptors(1))?;

@@ -79,6 +79,7 @@ pub struct BrokerConfig {
     pub cores: Option<usize>,
     pub http_listener: Option<HttpListener>,
     pub lane_capacity: usize,
+    pub idle_poll: Duration,
     pub log_level: tracing::Level,
 
     /// What to tell the operator about these settings, once logging has started.
@@ -222,6 +223,7 @@ impl BrokerConfig {
                 None => None,
             },
             lane_capacity: get("millrace.lane.capacity").whole(),
+            idle_poll: Duration::from_micros(get("millrace.idle.poll.us").whole()),
             log_level: get("millrace.log.level").text().parse().unwrap_or(tracing::Level::INFO),
 
             warnings,

@@ -33,9 +33,9 @@ type Metric = (&'static str, &'static str, Number);
 
 #[rustfmt::skip]
 const PER_CORE: &[Metric] = &[
-    ("millrace_core_busy_seconds", "Time spent running tasks and polling for I/O.", Seconds(|s| s.times.busy.as_secs_f64())),
+    ("millrace_core_busy_seconds", "Time spent running tasks and their I/O.", Seconds(|s| s.times.busy.as_secs_f64())),
     ("millrace_core_controller_seconds", "The part of the busy time that the controller's task queue took.", Seconds(|s| s.times.controller.as_secs_f64())),
-    ("millrace_core_idle_seconds", "Time spent parked.", Seconds(|s| s.times.idle.as_secs_f64())),
+    ("millrace_core_idle_seconds", "Time spent parked, or polling for work.", Seconds(|s| s.times.idle.as_secs_f64())),
     ("millrace_core_cpu_seconds", "CPU time of the core's thread.", Seconds(|s| s.times.cpu.as_secs_f64())),
     ("millrace_core_idle_ratio", "The idle share of the last five seconds.", Ratio(|s| s.recent.idle())),
     ("millrace_connections", "Open client connections.", Level(|s| s.counts.connections.get())),

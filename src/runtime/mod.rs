@@ -88,11 +88,11 @@ pub enum Work {
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Usage {
-    /// Time spent running tasks and polling for I/O.
+    /// Time spent running tasks and their I/O.
     pub busy: Duration,
     /// The part of `busy` that the controller's task queue took.
     pub controller: Duration,
-    /// Time spent parked, with nothing to do.
+    /// Time spent parked or polling, with nothing to do.
     pub idle: Duration,
     /// The thread's CPU time, which also counts the cost of parking.
     pub cpu: Duration,

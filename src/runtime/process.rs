@@ -62,6 +62,16 @@ pub fn end_with_this_thread(command: &mut Command) {
     }
 }
 
+/// By default glibc returns each bulk request's buffer to the kernel, and faults it in again for the next.
+pub fn keep_freed_memory() {
+    // SAFETY: the calls take no pointer.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 16 << 20);
+    }
+}
+
 pub fn thread_cpu_time() -> Duration {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the pointer is to a live timespec.

@@ -31,11 +31,11 @@ pub fn load(workload: &Workload) -> String {
         Rate::Sweep(rate) => format!("a sweep from {} records/s", grouped(rate)),
     };
     let length = match workload.backlog_bytes {
-        0 => format!("for {:?}", workload.duration),
+        0 => format!("for {} s", workload.duration.as_secs_f64()),
         bytes => format!("until a backlog of {} GiB is drained", rounded(bytes as f64 / 2f64.powi(30))),
     };
-    let (size, warm_up) = (counted(workload.record_size, "byte"), workload.warm_up);
-    format!("{rate} of {size}, {length}, after a warm-up of {warm_up:?}")
+    let (size, warm_up) = (counted(workload.record_size, "byte"), workload.warm_up.as_secs_f64());
+    format!("{rate} of {size}, {length}, after a warm-up of {warm_up} s")
 }
 
 fn setting(report: &Report) -> Section {
@@ -74,11 +74,12 @@ fn topics(workload: &Workload) -> String {
 }
 
 fn producers(workload: &Workload) -> String {
-    let Workload { acks, linger, max_in_flight, compression, keys, .. } = workload;
+    let Workload { acks, max_in_flight, compression, keys, .. } = workload;
+    let linger = workload.linger.as_micros() as f64 / 1e3;
     let (batch, idempotent) =
         (grouped(workload.batch_size as u64), if workload.is_idempotent() { ", idempotent" } else { "" });
     format!(
-        "acks={acks}{idempotent}, batches to {batch} bytes, linger {linger:?}, {max_in_flight} in flight, codec {compression}, keys {keys}"
+        "acks={acks}{idempotent}, batches to {batch} bytes, linger {linger} ms, {max_in_flight} in flight, codec {compression}, keys {keys}"
     )
 }
 

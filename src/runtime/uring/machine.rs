@@ -5,13 +5,14 @@ use std::io;
 use std::num::NonZeroUsize;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use glommio::{CpuSet, GlommioError, LocalExecutorBuilder, Placement, ReactorErrorKind};
 
 use super::UringRuntime;
 use super::helpers::Helpers;
 use super::ring::Ring;
-use crate::runtime::process::Cpus;
+use crate::runtime::process::{self, Cpus};
 use crate::runtime::{Disk, OsDisk, Role, Runtime};
 
 /// glommio's smallest. Its default would hold 10 MiB on each core for direct I/O, which is not used.
@@ -51,6 +52,7 @@ pub struct Machine {
     cpus: Cpus,
     helpers: Arc<Helpers>,
     disk: Arc<dyn Disk>,
+    polling: Duration,
 }
 
 impl Machine {
@@ -62,10 +64,17 @@ impl Machine {
         })?;
         // Registering for memory barriers is quick while the process has one thread.
         glommio::early_init();
+        process::keep_freed_memory();
         let disk = Arc::new(OsDisk::new());
         let cores = cores.map_or_else(std::thread::available_parallelism, Ok)?;
         let cpus = Cpus::allowed()?;
-        Ok(Self { cores, helpers: Arc::new(Helpers::new(cores, cpus.clone())), cpus, disk })
+        let helpers = Arc::new(Helpers::new(cores, cpus.clone()));
+        Ok(Self { cores, helpers, cpus, disk, polling: Duration::ZERO })
+    }
+
+    /// A core with nothing to do polls for this long before it parks.
+    pub fn polling_for(self, polling: Duration) -> Self {
+        Self { polling, ..self }
     }
 
     pub fn cores(&self) -> usize {
@@ -80,7 +89,7 @@ impl Machine {
     ) -> Result<T, StartError> {
         let executor = LocalExecutorBuilder::new(self.placement(index)?).io_memory(IO_MEMORY).make()?;
         let output = executor.run(async {
-            let runtime = Rc::new(UringRuntime::new(self.helpers.clone(), self.disk.clone())?);
+            let runtime = Rc::new(UringRuntime::new(self.helpers.clone(), self.disk.clone(), self.polling)?);
             let (done, output) = (Rc::new(Cell::new(false)), Rc::new(Cell::new(None)));
             let task = (runtime.clone(), done.clone(), output.clone());
             let task = async move {

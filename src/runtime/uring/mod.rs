@@ -40,11 +40,13 @@ struct UringRuntime {
     timers_set: Cell<u64>,
     started: Instant,
     idle: Cell<Duration>,
+    /// How long it polls for work before it parks.
+    polling: Duration,
 }
 
 impl UringRuntime {
     /// Must be called on the executor that will run it.
-    fn new(helpers: Arc<Helpers>, disk: Arc<dyn Disk>) -> io::Result<Self> {
+    fn new(helpers: Arc<Helpers>, disk: Arc<dyn Disk>, polling: Duration) -> io::Result<Self> {
         Ok(Self {
             ring: Rc::new(Ring::new()?),
             tasks: Tasks::install()?,
@@ -54,6 +56,7 @@ impl UringRuntime {
             timers_set: Cell::new(0),
             started: Instant::now(),
             idle: Cell::default(),
+            polling,
         })
     }
 
@@ -63,10 +66,9 @@ impl UringRuntime {
         while !done.get() {
             let now = Instant::now();
             let next_timer = self.fire_timers(now);
-            if self.tasks.prepare_to_park() {
-                self.ring.park(next_timer.map(|deadline| deadline - now))?;
+            if self.tasks.are_idle() {
+                self.wait(now, next_timer)?;
                 self.idle.set(self.idle.get() + now.elapsed());
-                self.tasks.unpark();
             } else {
                 self.ring.submit()?;
             }
@@ -77,6 +79,26 @@ impl UringRuntime {
             } else {
                 yield_now().await;
             }
+        }
+        Ok(())
+    }
+
+    /// Until there may be work: by polling for as long as is allowed, and then by parking.
+    fn wait(&self, since: Instant, next_timer: Option<Instant>) -> io::Result<()> {
+        let mut now = since;
+        while now - since < self.polling {
+            self.ring.submit()?;
+            if self.ring.has_completions() || !self.tasks.are_idle() || next_timer.is_some_and(|it| it <= now)
+            {
+                return Ok(());
+            }
+            // A helper thread may be waiting for this CPU.
+            std::thread::yield_now();
+            now = Instant::now();
+        }
+        if self.tasks.prepare_to_park() {
+            self.ring.park(next_timer.map(|deadline| deadline - now))?;
+            self.tasks.unpark();
         }
         Ok(())
     }

@@ -95,6 +95,10 @@ impl Ring {
         tolerate(unsafe { uring.submitter().enter::<libc::sigset_t>(entries, 0, flags, None) })
     }
 
+    pub fn has_completions(&self) -> bool {
+        !self.uring.borrow_mut().completion().is_empty()
+    }
+
     /// Submits, then sleeps until something completes or `limit` has passed.
     pub fn park(&self, limit: Option<Duration>) -> io::Result<()> {
         let mut uring = self.uring.borrow_mut();

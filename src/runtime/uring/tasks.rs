@@ -105,11 +105,13 @@ impl Tasks {
         self.queue(role).runnable.get() > 0
     }
 
-    /// True if nothing can run. From then until `unpark`, a wake from another thread rings the doorbell.
+    /// Whether nothing can run, as far as this thread has heard.
+    pub fn are_idle(&self) -> bool {
+        !self.is_waiting(Role::Broker) && !self.is_waiting(Role::Controller) && self.inbox.woken.is_empty()
+    }
+
+    /// True if they are still idle. From then until `unpark`, a wake from another thread rings the doorbell.
     pub fn prepare_to_park(&self) -> bool {
-        if self.is_waiting(Role::Broker) || self.is_waiting(Role::Controller) {
-            return false;
-        }
         self.inbox.parked.store(true, Ordering::Relaxed);
         // Pairs with the waker's fence: it sees the flag, or this sees its task.
         fence(Ordering::SeqCst);

@@ -113,3 +113,32 @@ fn only_the_controllers_tasks_count_as_its_time() {
         assert!(usage.controller >= WORK && usage.busy >= usage.controller + WORK);
     });
 }
+
+#[test]
+fn a_polling_core_hears_of_everything_and_counts_its_polling_as_idle() {
+    let machine = Machine::new(None).unwrap().polling_for(Duration::from_hours(1));
+    let test = async |runtime: Rc<dyn Runtime>| {
+        assert_eq!(runtime.offload(Work::Compute, || 7).await, 7);
+        let (client, server) = connected_pair(&*runtime).await;
+        let (mut heard, sent) = (BytesMut::new(), poll_fn(|cx| client.poll_write(cx, b"hi", false)));
+        let (read, _) = zip(poll_fn(|cx| server.poll_read(cx, &mut heard, 10)), sent).await;
+        assert_eq!(read.unwrap(), 2);
+
+        let (before, parks) = (runtime.usage(), voluntary_switches());
+        for _ in 0..20 {
+            runtime.sleep(Duration::from_millis(10)).await;
+        }
+        let after = runtime.usage();
+        assert!(voluntary_switches() - parks < 10, "it parked");
+        assert!(after.idle - before.idle > after.busy.saturating_sub(before.busy));
+    };
+    machine.run_core(0, test).unwrap();
+}
+
+fn voluntary_switches() -> u64 {
+    let status = std::fs::read_to_string("/proc/thread-self/status").unwrap();
+    status
+        .lines()
+        .find_map(|line| line.strip_prefix("voluntary_ctxt_switches:")?.trim().parse().ok())
+        .unwrap()
+}
