@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::load::{Job, Nanos, nanos};
-use super::verdict::allowance;
 
+/// Consumers that are no further behind than this have drained the backlog.
+const CAUGHT_UP: Duration = Duration::from_millis(50);
 /// A drain may take this many times as long as the backlog took to build, and this much more.
 const PATIENCE: (u64, Duration) = (10, Duration::from_secs(60));
 
@@ -31,8 +32,7 @@ impl Backlog {
         let (workload, now) = (&job.workload, job.now());
         let wanted = workload.backlog_bytes.div_ceil(workload.record_size as u64);
         let may_stay = (wanted as f64 * (1.0 - workload.drain_ratio)) as u64;
-        // A fifth of what counts as falling behind, so that a drain does not end early.
-        let caught_up = may_stay.max(allowance(workload, 0) * workload.readings() as u64 / 5);
+        let caught_up = may_stay.max((workload.records_in(CAUGHT_UP) + 1) * workload.readings() as u64);
         *self = match *self {
             Self::Unwanted if wanted > 0 => {
                 job.consumers_paused.raise();

@@ -19,6 +19,7 @@ use std::error::Error;
 use std::num::NonZeroUsize;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 use std::{process, thread};
 
 pub use self::report::{Report, say};
@@ -33,11 +34,14 @@ use self::report::{Progress, Series};
 use self::target::Target;
 use self::trial::Trial;
 use crate::config::ClientConfig;
-use crate::runtime::{Cpus, Machine, OsDisk, Runtime, StopSignals};
+use crate::runtime::{Cpus, Machine, OsDisk, Runtime, StopSignals, run_as_batch};
 use crate::security::Pass;
 
 /// As a shell reports SIGINT.
 pub const INTERRUPTED: u8 = 130;
+
+const WATCHER_NICENESS: i32 = 10;
+const WATCHER_SLICE: Duration = Duration::from_micros(100);
 
 pub struct Plan {
     pub workload: Workload,
@@ -76,6 +80,8 @@ pub fn run(plan: Plan) -> Result<Report, Box<dyn Error>> {
 
     let (workers, watcher) = (Machine::new(Some(threads))?, Machine::new(Some(NonZeroUsize::MIN))?);
     let session = Session { crew: Crew::start(&workers)?, interrupted: on_interrupt(signals)?, plan };
+    // Summing up an interval takes a millisecond or two, which must not delay a record.
+    run_as_batch(WATCHER_NICENESS, WATCHER_SLICE);
     watcher.run_core(0, async move |runtime| session.measure(&runtime, host, targets).await)?
 }
 

@@ -7,9 +7,10 @@ use super::outcome::Records;
 use super::report::grouped;
 use super::workload::Workload;
 
-/// A run may end this far behind where it began: a share of its records, or so much time's worth.
-const SHARE: u64 = 100;
+/// A run may end further behind than it began, by this much time's worth of records...
 const TIME: Duration = Duration::from_millis(250);
+/// ...but by no less and no more than these shares of them.
+const SHARES: (u64, u64) = (100, 10);
 /// A generator that is busier delays the records itself.
 const SATURATED: f64 = 0.9;
 
@@ -26,10 +27,10 @@ pub struct Evidence {
     pub was_interrupted: bool,
 }
 
-/// In records. It is never less than the producers and consumers may hold without being late.
-pub fn allowance(workload: &Workload, due: u64) -> u64 {
-    let in_time = workload.rate.fixed().unwrap_or(0) as f64 * (TIME + workload.linger).as_secs_f64();
-    (due / SHARE).max(in_time as u64).max(workload.all_producers() as u64 + 5)
+/// In records, with those that the producers may hold without being late.
+fn allowance(workload: &Workload, due: u64) -> u64 {
+    let held = workload.records_in(workload.linger) + workload.all_producers() as u64;
+    workload.records_in(TIME).clamp(due / SHARES.0, due / SHARES.1) + held
 }
 
 /// Why the run is invalid. A valid one has no reasons.
@@ -74,10 +75,10 @@ mod tests {
     #[test]
     fn a_quarter_of_a_second_behind_is_the_limit() {
         let behind = |count| Evidence { fell_behind: count, backlog_growth: count, ..Evidence::default() };
-        assert_eq!(reasons(behind(1250), Records::default()), [""; 0]);
+        assert_eq!(reasons(behind(1251), Records::default()), [""; 0]);
         assert_eq!(
-            reasons(behind(1251), Records::default()),
-            ["the rate was missed, by 1,251 of 50,000 records", "the backlog grew by 1,251 records"]
+            reasons(behind(1252), Records::default()),
+            ["the rate was missed, by 1,252 of 50,000 records", "the backlog grew by 1,252 records"]
         );
     }
 

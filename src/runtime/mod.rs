@@ -27,7 +27,7 @@ pub use disk::{DirEntry, Disk, File, FileLock, FileRegion, Space};
 pub use lanes::{CoreId, Lanes};
 pub use net::{Accepted, Listener, Socket, SocketBuffers};
 pub use os_disk::OsDisk;
-pub use process::{Cpus, StopSignals, end_with_this_thread};
+pub use process::{Cpus, StopSignals, end_with_this_thread, run_as_batch};
 pub use signal::Signal;
 pub use uring::{Machine, StartError};
 

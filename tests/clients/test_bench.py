@@ -20,7 +20,9 @@ INVALID, INTERRUPTED = 3, 130
 
 
 def bench(*flags, **options):
-    return subprocess.run([BINARY, "bench", *flags], capture_output=True, text=True, timeout=TIMEOUT, **options)
+    return subprocess.run(
+        [BINARY, "bench", *flags], capture_output=True, text=True, timeout=TIMEOUT, **options
+    )
 
 
 def result(*flags):
@@ -103,13 +105,16 @@ def test_a_pause_of_one_second_shows_in_the_percentiles(own_broker):
     assert measured["records"] == records(4000)
     # A quarter of the records were due in the pause. A tenth waited for 0.6 s of it, and a hundredth for 0.96.
     for latency in (measured["latency_ns"][name] for name in ["publish", "end_to_end"]):
-        assert latency["p90"] > 0.55e9 and latency["p99"] > 0.9e9 and latency["max"] > 0.95e9
+        assert latency["p90"] > 0.55e9
+        assert latency["p99"] > 0.9e9
+        assert latency["max"] > 0.95e9
 
 
 def test_a_rate_that_is_missed_makes_the_run_invalid(broker):
     finished = bench(f"--bootstrap-server={broker.address}", *BRIEF, "--topic-config=max.message.bytes=100")
     assert finished.returncode == INVALID
-    assert "500 records were refused" in finished.stdout and "MESSAGE_TOO_LARGE" in finished.stdout
+    assert "500 records were refused" in finished.stdout
+    assert "MESSAGE_TOO_LARGE" in finished.stdout
     with running(broker.address, "--rate=1000000000", "--record-size=16", "--interval=100ms") as process:
         assert outcome(process, interrupt=True)["invalid"][0].startswith("the rate was missed")
 
@@ -119,7 +124,8 @@ def test_an_interruption_reports_what_was_measured_and_removes_the_topics(broker
         assert len(bench_topics(broker)) == 1
         measured = outcome(process, interrupt=True)
     assert process.returncode == INTERRUPTED
-    assert measured["latency_ns"]["publish"]["samples"] > 0 and measured["seconds"] < 600
+    assert measured["latency_ns"]["publish"]["samples"] > 0
+    assert measured["seconds"] < 600
     broker.wait_until(lambda: not bench_topics(broker), "the topics to go")
 
 
@@ -161,33 +167,57 @@ def test_it_follows_leaders_when_a_node_dies(start_cluster):
     with running(cluster.address, "--rate=500", "--duration=4s", "--producers=2", "--keys=50") as process:
         cluster.nodes[1].kill()
         measured = outcome(process)
-    assert measured["records"] == records(2000) and measured["errors"]
+    assert measured["records"] == records(2000)
+    assert measured["errors"]
     assert measured["durability"].startswith("acks=all, 3 replicas, at least 2 in sync")
 
 
-def test_targets_take_turns_and_java_reads_the_interval_logs(broker, own_broker, tmp_path, classes, monkeypatch):
+def test_targets_take_turns_and_java_reads_the_interval_logs(
+    broker, own_broker, tmp_path, classes, monkeypatch
+):
     workload = tmp_path / "workload.yaml"
-    shape = "topics: 1\npartitionsPerTopic: 2\nmessageSize: 100\nproducerRate: 500\ntestDurationMinutes: 0.01\n"
+    shape = (
+        "topics: 1\npartitionsPerTopic: 2\nmessageSize: 100\nproducerRate: 500\ntestDurationMinutes: 0.01\n"
+    )
     workload.write_text(f'name: "<script>\\e[31m"\n{shape}')
     targets = [f"--bootstrap-server=a={broker.address}", f"--bootstrap-server=b={own_broker.address}"]
-    finished = bench(workload, *targets, "--warm-up=0", "--rounds=2", "--interval=200ms", f"--output={tmp_path}")
-    assert "b / a" in finished.stdout and "\x1b" not in finished.stdout
+    finished = bench(
+        workload, *targets, "--warm-up=0", "--rounds=2", "--interval=200ms", f"--output={tmp_path}"
+    )
+    assert "b / a" in finished.stdout
+    assert "\x1b" not in finished.stdout
 
     a, b = json.loads((tmp_path / "result.json").read_text())["targets"]
-    starts = [each["started_unix_seconds"] for pair in zip(a["runs"], b["runs"], strict=True) for each in pair]
-    assert starts == sorted(starts) and b["summary"]["records"] == records(600)
+    starts = [
+        each["started_unix_seconds"] for pair in zip(a["runs"], b["runs"], strict=True) for each in pair
+    ]
+    assert starts == sorted(starts)
+    assert b["summary"]["records"] == records(600)
     page = (tmp_path / "report.html").read_text()
-    assert page.count("<svg") == 10 and "&lt;script&gt;" in page and "<script" not in page
+    assert page.count("<svg") == 10
+    assert "&lt;script&gt;" in page
+    assert "<script" not in page
 
     monkeypatch.setenv("CLASSPATH", str(classes))
-    read = {line.split()[0]: line.split()[1:] for line in run(KAFKA, "java", "IntervalLogs", tmp_path / "b-2.hlog")}
+    read = {
+        line.split()[0]: line.split()[1:]
+        for line in run(KAFKA, "java", "IntervalLogs", tmp_path / "b-2.hlog")
+    }
     for name, latency in b["runs"][1]["latency_ns"].items():
         samples, p99 = map(int, read[name.replace("_", "-")])
-        assert samples == latency["samples"] == 300 and p99 == pytest.approx(latency["p99"], rel=0.002)
+        assert samples == latency["samples"] == 300
+        assert p99 == pytest.approx(latency["p99"], rel=0.002)
 
 
 def test_a_sweep_goes_up_until_a_rate_is_missed(broker):
-    flags = ["--sweep", "--rate=200", "--duration=500ms", "--warm-up=0", "--record-size=16", "--interval=500ms"]
+    flags = [
+        "--sweep",
+        "--rate=200",
+        "--duration=500ms",
+        "--warm-up=0",
+        "--record-size=16",
+        "--interval=500ms",
+    ]
     with running(broker.address, *flags) as process:
         for _ in range(2):
             while "a warm-up" not in process.stderr.readline():
@@ -214,4 +244,5 @@ def test_bad_input_is_one_line_that_names_it(tmp_path):
     for flags, words in cases:
         finished = bench(*flags.split(), cwd=tmp_path)
         [line] = finished.stderr.splitlines()
-        assert (finished.returncode, finished.stdout) == (1, "") and words in line
+        assert (finished.returncode, finished.stdout) == (1, "")
+        assert words in line

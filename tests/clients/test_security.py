@@ -152,12 +152,16 @@ def test_java(locked, keys, jvms, classes, monkeypatch):
     assert outcomes == ["served"] * (1 + len(WAYS)) + ["SaslAuthenticationException"] * 2
 
 
-@pytest.mark.parametrize("way", [*WAYS, Way("BRIEF", "PLAIN")], ids=lambda way: f"{way.listener}-{way.mechanism}")
+@pytest.mark.parametrize(
+    "way", [*WAYS, Way("BRIEF", "PLAIN")], ids=lambda way: f"{way.listener}-{way.mechanism}"
+)
 def test_millrace_bench_takes_javas_properties(locked, keys, jvms, way):
     target = f"--bootstrap-server={locked.addresses[way.listener]}"
     properties = f"--command-config={jvms.properties('client', java(locked, keys, way))}"
     length = "--duration=2s" if way.listener == "BRIEF" else "--duration=200ms"
-    summary = test_bench.result(target, properties, length, "--rate=500", "--warm-up=0")["targets"][0]["summary"]
+    summary = test_bench.result(target, properties, length, "--rate=500", "--warm-up=0")["targets"][0][
+        "summary"
+    ]
     assert summary["records"] == test_bench.records(1000 if way.listener == "BRIEF" else 100)
 
 

@@ -140,7 +140,9 @@ class Broker:
         if (status := self.process.poll()) is not None:
             raise BrokerError(f"the broker exited with status {status}:\n{self.last_words()}")
 
-    def wait_until(self, condition: Callable[[], object], what: str, timeout: float = 120, pause: float = 0.05) -> None:
+    def wait_until(
+        self, condition: Callable[[], object], what: str, timeout: float = 120, pause: float = 0.05
+    ) -> None:
         deadline = time.monotonic() + timeout
         while not condition():
             self.check_alive()

@@ -8,7 +8,7 @@ use std::task::Poll;
 
 use futures_lite::future::poll_fn;
 
-use super::ledger::Stream;
+use super::ledger::{Reading, Stream};
 use super::values::Stamp;
 use super::worker::{REQUEST_TIMEOUT, Worker, timed_out};
 use super::{Desk, Nanos};
@@ -220,7 +220,8 @@ impl Consumer {
         let Some((producer, sequences)) = streak else { return };
         let (stream, all) =
             (Stream { topic: self.topic, partition, producer }, sequences.end - sequences.start);
-        let repeated = desk.ledger.read(self.subscription, stream, sequences);
+        let Reading { passed, repeated } = desk.ledger.read(self.subscription, stream, sequences);
+        desk.counts.passed += passed;
         desk.counts.repeated += repeated;
         desk.counts.received += all - repeated;
     }

@@ -35,6 +35,8 @@ pub struct Counts {
     pub failed: u64,
     /// Once for each subscription, without repeats.
     pub received: u64,
+    /// Those, and the missing ones between them.
+    pub passed: u64,
     pub repeated: u64,
     pub errors: u64,
 }
@@ -60,6 +62,7 @@ impl Counts {
             acknowledged: self.acknowledged + other.acknowledged,
             failed: self.failed + other.failed,
             received: self.received + other.received,
+            passed: self.passed + other.passed,
             repeated: self.repeated + other.repeated,
             errors: self.errors + other.errors,
         }
@@ -69,8 +72,9 @@ impl Counts {
         self.acknowledged + self.failed
     }
 
-    /// What the subscriptions have yet to read, of the acknowledged records.
+    /// What the subscriptions have yet to read. A lost record is not waited for.
     pub fn backlog(&self, readings: usize) -> u64 {
-        (self.acknowledged * readings as u64).saturating_sub(self.received)
+        let unread = (self.acknowledged * readings as u64).saturating_sub(self.received);
+        unread.min((self.answered() * readings as u64).saturating_sub(self.passed))
     }
 }

@@ -23,6 +23,13 @@ pub struct Ledger {
     positions: FxHashMap<(usize, usize, usize), i64>,
 }
 
+/// What one range of records has added.
+pub struct Reading {
+    /// How much further it has brought the reader, over any gap.
+    pub passed: u64,
+    pub repeated: u64,
+}
+
 /// Acknowledged records that a subscription has not had from a partition.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Missing {
@@ -41,9 +48,9 @@ impl Ledger {
         self.acknowledged.entry(stream).or_default().insert(sequences);
     }
 
-    /// Returns how many of them had been read before.
-    pub fn read(&mut self, subscription: usize, stream: Stream, sequences: Range<u64>) -> u64 {
-        self.read.entry((subscription, stream)).or_default().insert(sequences)
+    pub fn read(&mut self, subscription: usize, stream: Stream, sequences: Range<u64>) -> Reading {
+        let read = self.read.entry((subscription, stream)).or_default();
+        Reading { passed: sequences.end.saturating_sub(read.end()), repeated: read.insert(sequences) }
     }
 
     pub fn reach(&mut self, subscription: usize, topic: usize, partition: usize, position: i64) {
@@ -65,7 +72,7 @@ impl Ledger {
                 let read = self.read.get(&(subscription, stream)).unwrap_or(&nothing);
                 let absent =
                     acknowledged.0.iter().map(|it| it.end - it.start - read.count_in(it)).sum::<u64>();
-                let trailing = acknowledged.count_in(&(read.0.last().map_or(0, |it| it.end)..u64::MAX));
+                let trailing = acknowledged.count_in(&(read.end()..u64::MAX));
                 let position = self.positions.get(&(subscription, topic, partition)).copied().unwrap_or(0);
                 if absent > 0 {
                     found.push(Missing { topic, partition, position, skipped: absent - trailing, trailing });
@@ -88,6 +95,10 @@ impl Sequences {
         let joined = self.0.drain(touched).fold(new, |all, it| all.start.min(it.start)..all.end.max(it.end));
         self.0.insert(first, joined);
         known
+    }
+
+    fn end(&self) -> u64 {
+        self.0.last().map_or(0, |range| range.end)
     }
 
     fn count_in(&self, range: &Range<u64>) -> u64 {
@@ -114,10 +125,9 @@ mod tests {
         let (mut writer, mut reader) = (Ledger::default(), Ledger::default());
         writer.acknowledge(STREAM, 0..10);
         writer.acknowledge(STREAM, 12..20);
-        assert_eq!(reader.read(0, STREAM, 0..20), 0);
-        assert_eq!(reader.read(1, STREAM, 0..4), 0);
-        assert_eq!(reader.read(1, STREAM, 7..15), 0);
-        assert_eq!(reader.read(1, STREAM, 13..16), 2);
+        let readings = [(0, 0..20), (1, 0..4), (1, 7..15), (1, 13..16)]
+            .map(|(subscription, sequences)| reader.read(subscription, STREAM, sequences));
+        assert_eq!(readings.map(|it| (it.passed, it.repeated)), [(20, 0), (4, 0), (11, 0), (1, 2)]);
         reader.reach(1, 0, 3, 15);
 
         let missing = Missing { topic: 0, partition: 3, position: 15, skipped: 3, trailing: 4 };

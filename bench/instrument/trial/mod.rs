@@ -126,7 +126,7 @@ impl Trial<'_> {
     }
 
     fn is_hopeless(&self, mark: &Mark) -> bool {
-        let limit = self.workload.rate.fixed().unwrap_or(0) * (HOPELESS + self.workload.linger).as_secs();
+        let limit = self.workload.records_in(HOPELESS + self.workload.linger);
         self.gives_up_early && (mark.behind > limit || mark.backlog > limit * self.workload.readings() as u64)
     }
 
@@ -134,9 +134,10 @@ impl Trial<'_> {
     async fn await_answers(&self, job: &Job, was_given_up: bool) {
         let (ended, mut progressed, mut done) = (job.now(), job.now(), 0);
         loop {
-            let Mark { time, counts, backlog, .. } = Mark::now(job);
+            let (time, counts) = (job.now(), job.counts());
             let is_sent = counts.finished_producers == self.workload.all_producers();
-            if is_sent && counts.answered() == counts.sent && backlog == 0 {
+            let is_read = counts.received >= counts.acknowledged * self.workload.readings() as u64;
+            if is_sent && counts.answered() == counts.sent && is_read {
                 return;
             }
             if std::mem::replace(&mut done, counts.answered() + counts.received) != done {

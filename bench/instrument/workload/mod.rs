@@ -129,6 +129,11 @@ impl Workload {
         self.acks == Acks::All && self.max_in_flight <= 5
     }
 
+    /// How many are due in that time. In a closed loop, none.
+    pub fn records_in(&self, time: Duration) -> u64 {
+        (self.rate.fixed().unwrap_or(0) as f64 * time.as_secs_f64()) as u64
+    }
+
     pub fn interval(&self) -> Duration {
         self.interval.unwrap_or(Duration::from_secs(1)).max(self.duration / 1000)
     }
