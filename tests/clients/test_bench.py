@@ -1,4 +1,4 @@
-"""`millrace bench`. A busy machine may make any run invalid, so the tests count records and judge no speed."""
+"""`millrace bench`. A busy machine may make any run invalid, so these count records and judge no speed."""
 
 import json
 import os
@@ -103,7 +103,7 @@ def test_a_pause_of_one_second_shows_in_the_percentiles(own_broker):
         own_broker.process.send_signal(signal.SIGCONT)
         measured = outcome(process)
     assert measured["records"] == records(4000)
-    # A quarter of the records were due in the pause. A tenth waited for 0.6 s of it, and a hundredth for 0.96.
+    # A quarter of the records were due in the pause. A tenth waited 0.6 s of it, and a hundredth 0.96.
     for latency in (measured["latency_ns"][name] for name in ["publish", "end_to_end"]):
         assert latency["p90"] > 0.55e9
         assert latency["p99"] > 0.9e9
@@ -155,8 +155,6 @@ def test_records_that_a_broker_forgets_are_counted_as_lost(own_broker):
         [log] = own_broker.data.glob("millrace-bench-*/*.log")
         os.truncate(log, log.stat().st_size - 200_000)
         own_broker.start()
-        while process.poll() is None and int(process.stderr.readline().split()[2].replace(",", "")) == 0:
-            pass
         measured = outcome(process)
     assert measured["records"]["lost"] >= 150
     assert any(reason.endswith("acknowledged records were lost") for reason in measured["invalid"])
@@ -210,14 +208,7 @@ def test_targets_take_turns_and_java_reads_the_interval_logs(
 
 
 def test_a_sweep_goes_up_until_a_rate_is_missed(broker):
-    flags = [
-        "--sweep",
-        "--rate=200",
-        "--duration=500ms",
-        "--warm-up=0",
-        "--record-size=16",
-        "--interval=500ms",
-    ]
+    flags = ["--sweep", "--rate=200", "--duration=500ms", "--record-size=16"]
     with running(broker.address, *flags) as process:
         for _ in range(2):
             while "a warm-up" not in process.stderr.readline():

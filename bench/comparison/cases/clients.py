@@ -1,7 +1,7 @@
 """The broker's CPU under Java's and librdkafka's own producers and consumers.
 
-Each writes a million records of 200 bytes to six partitions with its default settings, and reads them back in a
-group. Java is Kafka's perf tools, and librdkafka is kcat. The second of two rounds counts.
+Each writes a million records of 200 bytes to six partitions with its default settings, and reads them back
+in a group. Java is Kafka's perf tools, and librdkafka is kcat. The second of two rounds counts.
 """
 
 import subprocess
