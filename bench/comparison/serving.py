@@ -1,6 +1,7 @@
 """The everyday work of a broker or a cluster: small requests, bulk, a steady trickle, and a wide session.
 
-Every write has acks=all, and as many replicas as there are nodes. The median of three rounds counts.
+Every write has acks=all, and as many replicas as there are nodes. The median of three rounds counts, but
+the wide session has one long round, since Kafka is slow to make its partitions.
 """
 
 from collections.abc import Callable
@@ -41,21 +42,21 @@ class Serving:
 
     def measure(self, trial: Trial) -> Figures:
         warm_up(trial)
-        return medians(lambda: self._round(trial))
+        wide = ["--rate=300", "--partitions=3000", f"--keys={len(trial.cluster.nodes)}"]
+        return medians(lambda: self._round(trial)) | trickle(trial, self.wide, wide, seconds=15, warm_up=5)
 
     def _round(self, trial: Trial) -> Figures:
         flood = ["--rate=max", "--partitions=18", "--subscriptions=0", "--idempotence=false"]
         small = bench(trial, *flood, *ONE_RECORD_EACH, "--producers=6", seconds=2, warm_up=0.5)
         batches = ["--record-size=1024", "--batch-size=66500", "--max-request-size=0", "--producers=3"]
         bulk = bench(trial, *flood, *batches, seconds=1, warm_up=0.2)
-        figures = {self.small: small.cpu_us_per_record, self.bulk: bulk.cpu_us_per_record * 1e3 / 1024}
-        paced = [f"--rate={self.rate}", "--partitions=18"]
-        wide = ["--rate=300", "--partitions=3000", f"--keys={len(trial.cluster.nodes)}"]
-        for rows, flags in [(self.paced, paced), (self.wide, wide)]:
-            run = bench(trial, *ONE_RECORD_EACH, *flags, seconds=5)
-            for name, row in rows.items():
-                figures[row] = run.cpu_us_per_record if name == "cpu" else run.micros(name)
-        return figures
+        paced = trickle(trial, self.paced, [f"--rate={self.rate}", "--partitions=18"], seconds=5, warm_up=1)
+        return {self.small: small.cpu_us_per_record, self.bulk: bulk.cpu_us_per_record * 1e3 / 1024, **paced}
+
+
+def trickle(trial: Trial, rows: dict[str, Row], flags: list[str], seconds: float, warm_up: float) -> Figures:
+    run = bench(trial, *ONE_RECORD_EACH, *flags, seconds=seconds, warm_up=warm_up)
+    return {row: run.cpu_us_per_record if name == "cpu" else run.micros(name) for name, row in rows.items()}
 
 
 def medians(one_round: Callable[[], Figures]) -> Figures:

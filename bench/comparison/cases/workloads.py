@@ -18,8 +18,8 @@ AHEAD = BelowKafka(1)
 # The backlog lasts until it is drained.
 SECONDS = {
     "many-clients": 20,
-    "long-run": 120,
-    "retention": 40,
+    "long-run": 60,
+    "retention": 30,
     "keyed-batches": 20,
     "saturated-disk": 10,
     "backlog": 1,
