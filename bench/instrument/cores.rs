@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::config::{Endpoint, Location};
+use super::target::Survey;
+use crate::config::Location;
 use crate::runtime::Runtime;
 use crate::security::Source;
 
@@ -32,13 +33,17 @@ pub struct Core {
 }
 
 /// Leaves out a node that does not answer.
-pub async fn read(runtime: &(dyn Runtime + 'static), nodes: &[(i32, Endpoint)]) -> Readings {
+pub async fn read(runtime: &(dyn Runtime + 'static), survey: &Survey) -> Readings {
     let mut readings = Readings::new();
-    for (node, address) in nodes {
+    for (node, address) in &survey.metrics {
         let location = Location::parse(&format!("http://{address}/metrics"), None);
         let Some(source) = location.and_then(|it| Source::load(&it, &*runtime.disk()).ok()) else { continue };
         if let Some(Ok(page)) = runtime.before(runtime.now() + PATIENCE, source.read(runtime, None)).await {
-            parse(*node, &String::from_utf8_lossy(&page), &mut readings);
+            let page = String::from_utf8_lossy(&page);
+            // Of two nodes on one host, only the first has the default port.
+            if page.contains(&format!("{{cluster_id=\"{}\",node_id=\"{node}\"}}", survey.cluster_id)) {
+                parse(*node, &page, &mut readings);
+            }
         }
     }
     readings

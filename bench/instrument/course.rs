@@ -37,7 +37,9 @@ impl Course {
 /// Also says whether it is a short step. A long sweep ends with a run of full length at the rate it found.
 fn next_rate(first: u64, tried: &[(u64, bool)], is_long: bool) -> Option<(u64, bool)> {
     let rates = |valid: bool| tried.iter().filter(move |it| it.1 == valid).map(|it| it.0);
-    let step = match (rates(true).max(), rates(false).min()) {
+    let missed = rates(false).min();
+    let held = rates(true).filter(|&rate| missed.is_none_or(|missed| rate < missed)).max();
+    let step = match (held, missed) {
         (None, None) => Some(first),
         (Some(held), None) => Some(held * STRIDE).filter(|&rate| rate <= Rate::HIGHEST),
         (None, Some(missed)) => Some(missed / STRIDE).filter(|&rate| rate >= LOWEST_RATE),
@@ -47,7 +49,7 @@ fn next_rate(first: u64, tried: &[(u64, bool)], is_long: bool) -> Option<(u64, b
         }
     };
     let is_confirmed = |&held: &u64| tried.iter().filter(|it| it.0 == held).count() > 1;
-    let last = || rates(true).max().filter(|held| is_long && !is_confirmed(held));
+    let last = || held.filter(|held| is_long && !is_confirmed(held));
     step.map(|rate| (rate, true)).or_else(|| last().map(|rate| (rate, false)))
 }
 
@@ -73,5 +75,11 @@ mod tests {
         assert_eq!(sweep(1000, 10_000, false), [1000, 4000, 16_000, 8000, 11_300, 9510, 10_400]);
         assert_eq!(sweep(1000, 100, true), [1000, 250, 62, 124, 88, 104, 96, 96]);
         assert_eq!(sweep(100, 0, true), [100, 25]);
+    }
+
+    #[test]
+    fn a_rate_that_fails_at_full_length_sends_the_sweep_back_down() {
+        let tried = [(100, true), (400, true), (420, false), (400, false)];
+        assert_eq!(next_rate(100, &tried, true), Some((200, true)));
     }
 }

@@ -64,11 +64,14 @@ struct Session {
 
 /// Must be called before the process has other threads.
 pub fn run(plan: Plan) -> Result<Report, Box<dyn Error>> {
-    let signals = StopSignals::block();
+    let interrupted = on_interrupt(StopSignals::block())?;
     let pass = Arc::new(Pass::load(&plan.client.link, &OsDisk::with_descriptors(1))?);
     let cpus = Cpus::allowed()?;
-    let own_broker =
-        plan.addresses.is_empty().then(|| OwnBroker::start(&plan.overrides, &cpus)).transpose()?;
+    let own_broker = plan
+        .addresses
+        .is_empty()
+        .then(|| OwnBroker::start(&plan.overrides, &cpus, &interrupted))
+        .transpose()?;
     let targets = match &own_broker {
         Some(broker) => vec![Target::own(broker, pass)],
         None => plan.addresses.iter().map(|address| Target::new(address, pass.clone())).collect(),
@@ -79,7 +82,7 @@ pub fn run(plan: Plan) -> Result<Report, Box<dyn Error>> {
     let host = Host::describe(cpus.0.len(), threads.get(), own_broker.as_ref());
 
     let (workers, watcher) = (Machine::new(Some(threads))?, Machine::new(Some(NonZeroUsize::MIN))?);
-    let session = Session { crew: Crew::start(&workers)?, interrupted: on_interrupt(signals)?, plan };
+    let session = Session { crew: Crew::start(&workers)?, interrupted, plan };
     // Summing up an interval takes a millisecond or two, which must not delay a record.
     run_as_batch(WATCHER_NICENESS, WATCHER_SLICE);
     watcher.run_core(0, async move |runtime| session.measure(&runtime, host, targets).await)?
@@ -134,7 +137,7 @@ impl Session {
         series: &mut Series,
     ) -> Result<(), Box<dyn Error>> {
         let trial = Trial {
-            cluster: target.cluster(runtime),
+            cluster: target.cluster(runtime, &series.survey.endpoints),
             survey: &series.survey,
             workload,
             gives_up_early: matches!(self.plan.workload.rate, Rate::Sweep(_)),

@@ -15,6 +15,8 @@ pub struct Run {
     pub started_unix_seconds: f64,
     #[serde(flatten)]
     pub figures: Figures,
+    pub planned_seconds: f64,
+    pub interrupted: bool,
     pub durability: String,
     /// The share of its time that the generator's busiest thread worked.
     pub generator_busy: f64,

@@ -5,12 +5,19 @@ use std::io::{self, BufRead, BufReader};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::sync::mpsc;
 use std::thread;
+use std::time::Duration;
 
 use tempfile::TempDir;
 
+use super::load::Flag;
 use crate::config::Endpoint;
 use crate::runtime::{Cpus, end_with_this_thread};
+
+/// It gets half a minute to start, with a look for Ctrl-C this often.
+const LOOK: Duration = Duration::from_millis(100);
+const START_LOOKS: usize = 300;
 
 /// Dropping it ends the process and removes its data.
 pub struct OwnBroker {
@@ -26,7 +33,7 @@ struct Process(Child);
 
 impl OwnBroker {
     /// Gives it half of the CPUs, and confines this thread and its future ones to the others.
-    pub fn start(overrides: &[String], allowed: &Cpus) -> Result<Self, String> {
+    pub fn start(overrides: &[String], allowed: &Cpus, interrupted: &Flag) -> Result<Self, String> {
         let failed = |error: io::Error| format!("cannot start a broker in {:?}: {error}", env::temp_dir());
         let home = TempDir::with_prefix("millrace-bench-").map_err(failed)?;
         let (brokers, generators) = allowed.0.split_at(allowed.0.len().div_ceil(2));
@@ -37,9 +44,15 @@ impl OwnBroker {
         Cpus(generators.into()).confine_this_thread();
 
         let log = BufReader::new(process.0.stderr.take().expect("it is piped"));
-        let mut lines = log.lines().map_while(Result::ok);
-        let (address, metrics) = await_start(&mut lines)?;
-        thread::spawn(move || lines.for_each(|line| pass_on(&line)));
+        let (sender, start) = mpsc::channel();
+        thread::spawn(move || {
+            let mut lines = log.lines().map_while(Result::ok);
+            let _ = sender.send(read_start(&mut lines));
+            lines.for_each(|line| pass_on(&line));
+        });
+        let mut looks = (0..START_LOOKS).take_while(|_| !interrupted.is_raised());
+        let started = looks.find_map(|_| start.recv_timeout(LOOK).ok());
+        let (address, metrics) = started.ok_or("the broker has not started")??;
         Ok(Self { address, metrics, cpus, overrides: overrides.into(), _process: process, home })
     }
 
@@ -70,7 +83,7 @@ fn command(home: &Path, overrides: &[String]) -> io::Result<Command> {
 }
 
 /// Where it serves clients, and its metrics.
-fn await_start(lines: impl Iterator<Item = String>) -> Result<(Endpoint, Option<Endpoint>), String> {
+fn read_start(lines: impl Iterator<Item = String>) -> Result<(Endpoint, Option<Endpoint>), String> {
     let (mut address, mut metrics, mut last) = (None, None, String::new());
     for line in lines {
         let after = |words: &str| {

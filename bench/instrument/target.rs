@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::own_broker::OwnBroker;
-use crate::client::{Access, Cluster, ClusterError};
+use crate::client::{Access, Cluster, ClusterError, Layout};
 use crate::config::{Endpoint, Overrides, quote};
 use crate::runtime::Runtime;
 use crate::security::Pass;
@@ -56,7 +56,10 @@ pub struct Target {
 pub struct Survey {
     pub name: String,
     pub bootstrap: Vec<String>,
+    pub cluster_id: String,
     pub brokers: usize,
+    #[serde(skip)]
+    pub endpoints: Vec<Endpoint>,
     /// How Millrace does its I/O. Other brokers have none, nor has one that hides its settings.
     pub io_backend: Option<String>,
     /// Where each Millrace node serves its metrics.
@@ -75,17 +78,22 @@ impl Target {
         Self { metrics: broker.metrics.clone(), ..Self::new(&address, pass) }
     }
 
-    pub fn cluster(&self, runtime: &Rc<dyn Runtime>) -> Cluster {
-        Cluster { runtime: runtime.clone(), access: self.access.clone() }
+    /// `brokers` stand in for the bootstrap servers if those are down.
+    pub fn cluster(&self, runtime: &Rc<dyn Runtime>, brokers: &[Endpoint]) -> Cluster {
+        let mut access = self.access.clone();
+        access.bootstrap.extend(brokers.iter().filter(|it| !self.access.bootstrap.contains(it)).cloned());
+        Cluster { runtime: runtime.clone(), access }
     }
 
     pub async fn survey(&self, runtime: &Rc<dyn Runtime>) -> Result<Survey, ClusterError> {
-        let cluster = self.cluster(runtime);
-        let brokers = cluster.layout(&[]).await?.brokers;
+        let cluster = self.cluster(runtime, &[]);
+        let Layout { brokers, cluster_id, .. } = cluster.layout(&[]).await?;
         let mut survey = Survey {
             name: self.name.clone(),
             bootstrap: self.access.bootstrap.iter().map(Endpoint::to_string).collect(),
+            cluster_id: cluster_id.into(),
             brokers: brokers.len(),
+            endpoints: brokers.values().cloned().collect(),
             io_backend: None,
             metrics: Vec::new(),
         };

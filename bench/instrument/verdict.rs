@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::backlog::Backlog;
+use super::load::{Nanos, nanos};
 use super::outcome::Records;
-use super::report::grouped;
+use super::report::{grouped, time};
 use super::workload::Workload;
 
 /// A run may end further behind than it began, by this much time's worth of records...
@@ -13,6 +14,8 @@ const TIME: Duration = Duration::from_millis(250);
 const SHARES: (u64, u64) = (100, 10);
 /// A generator that is busier delays the records itself.
 const SATURATED: f64 = 0.9;
+/// So does one that was this late at p99, if that is half of the publish latency there.
+const STALLED: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Evidence {
@@ -24,6 +27,10 @@ pub struct Evidence {
     pub backlog_growth: u64,
     pub backlog: Backlog,
     pub generator_busy: f64,
+    /// The p99 of the generator's lateness, and that of the publish latency.
+    pub tails: Option<(Nanos, Nanos)>,
+    pub shrunken_logs: u64,
+    pub was_given_up: bool,
     pub was_interrupted: bool,
 }
 
@@ -35,33 +42,43 @@ fn allowance(workload: &Workload, due: u64) -> u64 {
 
 /// Why the run is invalid. A valid one has no reasons.
 pub fn judge(workload: &Workload, evidence: &Evidence, records: &Records) -> Vec<String> {
-    let Evidence { due, fell_behind, backlog_growth, generator_busy, .. } = *evidence;
-    let (allowed, is_paced) = (allowance(workload, due), workload.rate.fixed().is_some());
-    let has_grown = is_paced && backlog_growth > allowed * workload.readings() as u64;
-    let left = |count: u64| count > 0 && !evidence.was_interrupted;
-    let reasons = [
-        (
-            fell_behind > allowed,
-            format!("the rate was missed, by {} of {} records", grouped(fell_behind), grouped(due)),
-        ),
-        (
-            has_grown && workload.backlog_bytes == 0,
-            format!("the backlog grew by {} records", grouped(backlog_growth)),
-        ),
-        (evidence.backlog == Backlog::Stuck, "the backlog was not built and drained in time".into()),
-        (
-            generator_busy >= SATURATED,
-            format!("the generator was saturated, at {:.0}% busy", generator_busy * 100.0),
-        ),
-        (records.failed > 0, format!("{} records were refused", grouped(records.failed))),
-        (records.lost > 0, format!("{} acknowledged records were lost", grouped(records.lost))),
-        (left(records.unanswered), format!("{} records got no answer", grouped(records.unanswered))),
-        (
-            left(records.unread) && workload.drain_ratio == 1.0,
-            format!("{} records were not read", grouped(records.unread)),
-        ),
-    ];
-    reasons.into_iter().filter_map(|(holds, reason)| holds.then_some(reason)).collect()
+    let reasons = pace(workload, evidence).into_iter().chain(generator(evidence));
+    reasons.chain(fates(workload, evidence, records)).flatten().collect()
+}
+
+fn pace(workload: &Workload, evidence: &Evidence) -> [Option<String>; 5] {
+    let allowed = allowance(workload, evidence.due);
+    let must_keep_up = workload.rate.fixed().is_some() && workload.backlog_bytes == 0;
+    let has_grown = must_keep_up && evidence.backlog_growth > allowed * workload.readings() as u64;
+    let [due, missed, growth] = [evidence.due, evidence.fell_behind, evidence.backlog_growth].map(grouped);
+    [
+        (evidence.fell_behind > allowed)
+            .then(|| format!("the rate was missed, by {missed} of {due} records")),
+        has_grown.then(|| format!("the backlog grew, by {growth} records")),
+        evidence.was_given_up.then(|| "it was given up, seconds behind".into()),
+        (evidence.backlog == Backlog::Stuck).then(|| "the backlog was not built and drained in time".into()),
+        (evidence.due == 0).then(|| "no record was due after the warm-up".into()),
+    ]
+}
+
+fn generator(&Evidence { generator_busy: busy, tails, .. }: &Evidence) -> [Option<String>; 2] {
+    let stall = tails.filter(|&(late, publish)| late >= nanos(STALLED).max(publish / 2));
+    [
+        (busy >= SATURATED).then(|| format!("the generator was saturated, at {:.0}% busy", busy * 100.0)),
+        stall.map(|(late, _)| format!("the generator stalled, and was {} late at p99", time(late))),
+    ]
+}
+
+fn fates(workload: &Workload, evidence: &Evidence, records: &Records) -> [Option<String>; 5] {
+    let any = |count: u64, fate: &str| (count > 0).then(|| format!("{} {fate}", grouped(count)));
+    let had_time = !evidence.was_interrupted;
+    [
+        any(records.failed, "records were refused"),
+        any(records.lost, "acknowledged records were lost"),
+        (evidence.shrunken_logs > 0).then(|| "a partition lost records that had been read".into()),
+        any(records.unanswered, "records got no answer").filter(|_| had_time),
+        any(records.unread, "records were not read").filter(|_| had_time && workload.drain_ratio == 1.0),
+    ]
 }
 
 #[cfg(test)]
@@ -78,8 +95,17 @@ mod tests {
         assert_eq!(reasons(behind(1251), Records::default()), [""; 0]);
         assert_eq!(
             reasons(behind(1252), Records::default()),
-            ["the rate was missed, by 1,252 of 50,000 records", "the backlog grew by 1,252 records"]
+            ["the rate was missed, by 1,252 of 50,000 records", "the backlog grew, by 1,252 records"]
         );
+    }
+
+    #[test]
+    fn a_stall_of_the_generator_is_not_blamed_on_the_broker() {
+        let with =
+            |tails| reasons(Evidence { tails: Some(tails), ..Evidence::default() }, Records::default());
+        assert_eq!(with((980_000_000, 983_000_000)), ["the generator stalled, and was 980 ms late at p99"]);
+        assert_eq!(with((60_000_000, 983_000_000)), [""; 0]);
+        assert_eq!(with((4_000_000, 5_000_000)), [""; 0]);
     }
 
     #[test]

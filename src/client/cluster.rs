@@ -67,6 +67,7 @@ pub struct Cluster {
 
 #[derive(Debug, Clone)]
 pub struct Layout {
+    pub cluster_id: Str,
     pub brokers: BTreeMap<i32, Endpoint>,
     /// The broker that takes changes to topics.
     pub controller: i32,
@@ -140,6 +141,7 @@ impl Cluster {
             .filter_map(|it| Some((it.node_id, format!("[{}]:{}", it.host, it.port).parse().ok()?)));
         let topics = topics.iter().map(|name| TopicLayout::new(name, found.get(&Some(name)).copied()));
         Ok(Layout {
+            cluster_id: response.cluster_id.clone().unwrap_or_default(),
             brokers: brokers.collect(),
             controller: response.controller_id,
             topics: topics.collect::<Result<_, _>>()?,

@@ -19,7 +19,7 @@ pub use groups::{GroupCounts, GroupProtocol};
 use latency::{Latencies, Latency};
 pub use load::Times;
 use load::{Load, Pools, Shares};
-pub use render::{CONTENT_TYPE, render};
+pub use render::{CONTENT_TYPE, Node, render};
 use throttling::Throttling;
 
 /// How often [`Metrics::sample`] is to be called.

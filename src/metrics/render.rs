@@ -89,10 +89,20 @@ const OF_A_CONTROLLER: &[Metric] = &[
     ("kafka_controller_kafkacontroller_fencedbrokercount", "Registered brokers that are fenced.", Level(|s| s.census.fenced_brokers)),
 ];
 
-/// `cores` is in the order of the cores' numbers. `expiries` has each listener that has a certificate.
-pub fn render(cores: Vec<Snapshot>, roles: Roles, expiries: Vec<(String, i64)>) -> String {
+/// What a page says of the node as a whole.
+#[derive(Debug)]
+pub struct Node {
+    pub cluster_id: String,
+    pub id: i32,
+    pub roles: Roles,
+    /// Of each listener that has a certificate.
+    pub expiries: Vec<(String, i64)>,
+}
+
+/// `cores` is in the order of the cores' numbers.
+pub fn render(cores: Vec<Snapshot>, node: Node) -> String {
     let mut registry = Registry::default();
-    registry.register_collector(Box::new(Page(Mutex::new(cores), roles, expiries)));
+    registry.register_collector(Box::new(Page(Mutex::new(cores), node)));
     let mut page = String::new();
     text::encode(&mut page, &registry).expect("writing to a string cannot fail");
     page
@@ -100,28 +110,29 @@ pub fn render(cores: Vec<Snapshot>, roles: Roles, expiries: Vec<(String, i64)>) 
 
 /// A collector must be `Sync`, though this one is used once, on one thread.
 #[derive(Debug)]
-struct Page(Mutex<Vec<Snapshot>>, Roles, Vec<(String, i64)>);
+struct Page(Mutex<Vec<Snapshot>>, Node);
 
 impl Collector for Page {
     fn encode(&self, mut page: DescriptorEncoder<'_>) -> fmt::Result {
-        let cores = self.0.lock().map_err(|_| fmt::Error)?;
+        let (cores, roles) = (self.0.lock().map_err(|_| fmt::Error)?, self.1.roles);
         for &(name, help, number) in PER_CORE {
             let mut family = page.encode_descriptor(name, help, None, number.metric_type())?;
             for (core, snapshot) in cores.iter().enumerate() {
                 number.encode(slice::from_ref(snapshot), family.encode_family(&[("core", core)])?)?;
             }
         }
-        let tables = [(PER_BROKER, true), (OF_A_BROKER, self.1.broker), (OF_A_CONTROLLER, self.1.controller)];
+        let tables = [(PER_BROKER, true), (OF_A_BROKER, roles.broker), (OF_A_CONTROLLER, roles.controller)];
         for &(name, help, number) in
             tables.into_iter().filter(|&(_, is_shown)| is_shown).flat_map(|(table, _)| table)
         {
             number.encode(&cores, page.encode_descriptor(name, help, None, number.metric_type())?)?;
         }
         let shares: Vec<_> = cores.iter().map(|core| core.recent).collect();
-        encode_pools(&Pools::new(&shares, self.1), &mut page)?;
+        encode_pools(&Pools::new(&shares, roles), &mut page)?;
         super::groups::encode(&cores, &mut page)?;
         super::throttling::encode(&cores, &mut page)?;
-        encode_expiries(&self.2, &mut page)?;
+        encode_expiries(&self.1.expiries, &mut page)?;
+        encode_identity(&self.1, &mut page)?;
         let mut latencies = BTreeMap::<_, Latency>::new();
         for (api, latency) in cores.iter().flat_map(|core| &core.latencies) {
             latencies.entry(*api).or_default().merge(latency);
@@ -163,6 +174,13 @@ fn encode_pools(pools: &Pools, page: &mut DescriptorEncoder<'_>) -> fmt::Result 
         }
     }
     Ok(())
+}
+
+fn encode_identity(node: &Node, page: &mut DescriptorEncoder<'_>) -> fmt::Result {
+    let labels = [("cluster_id", node.cluster_id.as_str()), ("node_id", &node.id.to_string())];
+    let mut family =
+        page.encode_descriptor("millrace_node", "Which node this is.", None, MetricType::Gauge)?;
+    family.encode_family(&labels)?.encode_gauge(&1)
 }
 
 fn encode_expiries(expiries: &[(String, i64)], page: &mut DescriptorEncoder<'_>) -> fmt::Result {

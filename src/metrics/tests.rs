@@ -8,7 +8,7 @@ fn times(busy: u64, idle: u64) -> Times {
 }
 
 fn page(cores: &[&Metrics], now: Times) -> String {
-    render(cores.iter().map(|metrics| metrics.snapshot(now)).collect(), COMBINED, Vec::new())
+    render(cores.iter().map(|metrics| metrics.snapshot(now)).collect(), node(COMBINED))
 }
 
 fn value(page: &str, series: &str) -> Option<f64> {
@@ -47,7 +47,7 @@ fn the_idle_ratio_forgets_a_long_quiet_past() {
 fn pool_ratios(roles: Roles) -> [Option<f64>; 3] {
     let first = Times { controller: Duration::from_secs(4), ..times(6, 2) };
     let cores = [first, times(2, 6), times(2, 6)].map(|now| Metrics::default().snapshot(now));
-    let page = render(cores.into(), roles, Vec::new());
+    let page = render(cores.into(), node(roles));
     ["", "broker", "controller"].map(|role| {
         value(&page, &format!("kafka_server_kafkarequesthandlerpool_{role}requesthandleravgidle_percent"))
     })
@@ -105,4 +105,8 @@ fn the_manual_names_every_metric() {
         let name = line.replace(" counter", "_total").replace(" gauge", "").replace(" histogram", "");
         assert!(manual.contains(&format!("`{name}`")), "docs/metrics.md lacks {name}");
     }
+}
+
+fn node(roles: Roles) -> super::Node {
+    super::Node { cluster_id: "c".into(), id: 1, roles, expiries: Vec::new() }
 }

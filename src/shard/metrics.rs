@@ -27,7 +27,13 @@ impl Ask for ReadMetrics {
 impl Shard {
     /// The whole broker's metrics, as text.
     pub async fn metrics_page(self: &Rc<Self>) -> Result<String, Stopped> {
-        Ok(metrics::render(self.ask_all(|| ReadMetrics).await?, self.config.roles, self.keyring.expiries()))
+        let node = metrics::Node {
+            cluster_id: self.image().cluster_id().to_string(),
+            id: self.config.node_id,
+            roles: self.config.roles,
+            expiries: self.keyring.expiries(),
+        };
+        Ok(metrics::render(self.ask_all(|| ReadMetrics).await?, node))
     }
 
     pub(super) async fn sample_metrics(self: Rc<Self>) {

@@ -157,16 +157,20 @@ def test_records_that_a_broker_forgets_are_counted_as_lost(own_broker):
         own_broker.start()
         measured = outcome(process)
     assert measured["records"]["lost"] >= 150
+    assert measured["drain_seconds"] > 0
     assert any(reason.endswith("acknowledged records were lost") for reason in measured["invalid"])
 
 
 def test_it_follows_leaders_when_a_node_dies(start_cluster):
     cluster = start_cluster({"min.insync.replicas": 2})
-    with running(cluster.address, "--rate=500", "--duration=4s", "--producers=2", "--keys=50") as process:
+    with running(
+        cluster.nodes[1].address, "--rate=500", "--duration=4s", "--producers=2", "--keys=50"
+    ) as process:
         cluster.nodes[1].kill()
         measured = outcome(process)
     assert measured["records"] == records(2000)
     assert measured["errors"]
+    cluster.nodes[0].wait_until(lambda: not bench_topics(cluster.nodes[0]), "the topics to go")
     assert measured["durability"].startswith("acks=all, 3 replicas, at least 2 in sync")
 
 
@@ -207,16 +211,16 @@ def test_targets_take_turns_and_java_reads_the_interval_logs(
         assert p99 == pytest.approx(latency["p99"], rel=0.002)
 
 
-def test_a_sweep_goes_up_until_a_rate_is_missed(broker):
-    flags = ["--sweep", "--rate=200", "--duration=500ms", "--record-size=16"]
-    with running(broker.address, *flags) as process:
-        for _ in range(2):
-            while "a warm-up" not in process.stderr.readline():
-                pass
-        process.send_signal(signal.SIGINT)
-        [target] = json.loads(process.communicate(timeout=TIMEOUT)[0])["targets"]
-    first, second = target["runs"][:2]
-    assert (first["offered_rate"], second["offered_rate"]) == (200, 50 if first["invalid"] else 800)
+def test_a_sweep_ends_just_below_the_lowest_rate_that_it_missed(broker):
+    flags = [f"--bootstrap-server={broker.address}", "--sweep", "--duration=200ms", "--warm-up=0"]
+    [target] = result(*flags, "--rate=100000", "--record-size=16")["targets"]
+    missed = min(each["offered_rate"] for each in target["runs"] if each["invalid"])
+    assert missed / 1.1 <= target["highest_sustainable_rate"] < missed
+
+    refused = bench(*flags, "--rate=200", "--topic-config=max.message.bytes=100", "-q")
+    assert refused.returncode == INVALID
+    assert "MESSAGE_TOO_LARGE" in refused.stdout
+    assert "no: 40 records were refused" in refused.stdout or "stalled" in refused.stdout
 
 
 def test_bad_input_is_one_line_that_names_it(tmp_path):

@@ -6,7 +6,7 @@
 from comparison.instrument import ONE_RECORD_EACH, Measured, bench, warm_up
 from comparison.table import Figures, Row, Within
 from comparison.trial import Trial
-from harness.broker import Settings
+from harness.broker import BrokerError, Settings
 
 NODES = 1
 SETTINGS: Settings = {}
@@ -30,11 +30,13 @@ def measure(trial: Trial) -> Figures:
         FEW: few.cpu_us_per_record,
         PARTITIONS: partitions.cpu_us_per_record,
         CONNECTIONS: connections.cpu_us_per_record,
-        MESSAGES: messages(few),
-        MORE_MESSAGES: messages(partitions),
+        MESSAGES: messages(trial, few),
+        MORE_MESSAGES: messages(trial, partitions),
     }
 
 
-def messages(measured: Measured) -> float:
+def messages(trial: Trial, measured: Measured) -> float:
     """Kafka has none."""
+    if trial.broker.millrace and not measured.run["cores"]:
+        raise BrokerError("its metrics could not be read")
     return float(sum(core["cross_core_messages"] for core in measured.run["cores"]) / measured.records)

@@ -2,11 +2,8 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::ops::Range;
+use std::convert::Infallible;
 use std::rc::Rc;
-use std::task::Poll;
-
-use futures_lite::future::poll_fn;
 
 use super::ledger::{Reading, Stream};
 use super::values::Stamp;
@@ -45,41 +42,48 @@ enum Upset {
     OutOfRange(Vec<usize>),
 }
 
-type Links = Vec<(Connection, Vec<usize>)>;
+/// One producer's consecutive records, which are normally a whole batch.
+struct Streak {
+    producer: u32,
+    first: u64,
+    dues: Vec<Nanos>,
+}
 
 pub async fn run(worker: Rc<Worker>, number: usize) -> Result<(), ClusterError> {
     let workload = &worker.job.workload;
     let (group, member) = (number / workload.consumers, number % workload.consumers);
     let positions = (member..workload.partitions).step_by(workload.consumers).map(|it| (it, 0)).collect();
     let (topic, subscription) = (group / workload.subscriptions, group % workload.subscriptions);
-    let consumer =
-        Consumer { worker: worker.clone(), topic, subscription, positions: RefCell::new(positions) };
-    let mut links = Ok(consumer.connect().await?);
-    worker.desk().counts.ready_clients += 1;
-    loop {
-        let upset = match links {
-            Ok(links) => consumer.read_all(links).await,
-            Err(error) => Upset::Cluster(error),
-        };
-        worker.desk().note(format_args!("reading: {upset}"));
-        worker.back_off().await;
-        if let Upset::OutOfRange(partitions) = upset
-            && let Err(error) = consumer.go_to_start(partitions).await
-        {
-            worker.desk().note(error);
-        }
-        links = consumer.connect().await;
+    let positions = RefCell::new(positions);
+    let consumer = Rc::new(Consumer { worker: worker.clone(), topic, subscription, positions });
+    let led = worker.layout().topics[topic].by_leader(consumer.positions.borrow().keys().copied());
+    for (leader, partitions) in led {
+        consumer.follow(leader, partitions, Some(worker.dial(leader).await?));
     }
+    worker.desk().counts.ready_clients += 1;
+    Ok(())
 }
 
 impl Consumer {
-    async fn connect(&self) -> Result<Links, ClusterError> {
-        let led = self.worker.layout().topics[self.topic].by_leader(self.positions.borrow().keys().copied());
-        let mut links = Links::new();
-        for (leader, partitions) in led {
-            links.push((self.worker.dial(leader).await?, partitions));
+    /// Reads from one leader until something goes wrong, and then from the leaders of that time.
+    fn follow(self: &Rc<Self>, leader: i32, partitions: Vec<usize>, link: Option<Connection>) {
+        let consumer = self.clone();
+        self.worker.spawn(async move {
+            let Err(upset) = consumer.read(leader, &partitions, link).await;
+            consumer.recover(upset).await;
+            let led = consumer.worker.layout().topics[consumer.topic].by_leader(partitions.into_iter());
+            led.into_iter().for_each(|(leader, partitions)| consumer.follow(leader, partitions, None));
+        });
+    }
+
+    async fn recover(&self, upset: Upset) {
+        self.worker.desk().note(format_args!("reading: {upset}"));
+        self.worker.back_off().await;
+        if let Upset::OutOfRange(partitions) = upset
+            && let Err(error) = self.go_to_start(partitions).await
+        {
+            self.worker.desk().note(error);
         }
-        Ok(links)
     }
 
     /// What `auto.offset.reset=earliest` does.
@@ -90,30 +94,24 @@ impl Consumer {
             self.worker.cluster.offsets(&layout, topic, partitions.into_iter(), Position::Start).await?;
         let mut positions = self.positions.borrow_mut();
         for (partition, start) in starts {
-            positions.entry(partition).and_modify(|position| *position = start);
+            let was = positions.get_mut(&partition).map(|position| std::mem::replace(position, start));
+            self.worker.desk().counts.shrunken_logs += u64::from(was > Some(start));
         }
         Ok(())
     }
 
-    /// Until any link fails.
-    async fn read_all(&self, links: Links) -> Upset {
-        let mut readers: Vec<_> =
-            links.into_iter().map(|(link, led)| Box::pin(self.read(link, led))).collect();
-        poll_fn(|cx| {
-            let mut polled = readers.iter_mut().map(|reader| reader.as_mut().poll(cx));
-            polled.find(Poll::is_ready).unwrap_or(Poll::Pending).map(|Err(upset)| upset)
-        })
-        .await
-    }
-
-    async fn read(&self, mut link: Connection, led: Vec<usize>) -> Result<std::convert::Infallible, Upset> {
+    async fn read(&self, leader: i32, led: &[usize], link: Option<Connection>) -> Result<Infallible, Upset> {
+        let mut link = match link {
+            Some(link) => link,
+            None => self.worker.dial(leader).await?,
+        };
         let Worker { job, runtime, .. } = &*self.worker;
         let (mut session, mut epoch, mut moved) = (0, 0, Vec::new());
         loop {
             if job.consumers_paused.is_raised() && !job.consumers_resumed.is_raised() {
                 job.consumers_resumed.wait().await;
             }
-            let request = self.request(session, epoch, if epoch == 0 { &led } else { &moved });
+            let request = self.request(session, epoch, if epoch == 0 { led } else { &moved });
             let answer = runtime.before(runtime.now() + REQUEST_TIMEOUT, link.call(&request)).await;
             let response = answer.ok_or_else(timed_out)??;
             (session, epoch) = match (response.error_code, response.session_id) {
@@ -194,35 +192,42 @@ impl Consumer {
     ) -> Result<(), BatchError> {
         batch.check_crc()?;
         let mut records = batch.records();
-        // One producer's consecutive records, which are normally the whole batch.
-        let mut streak: Option<(u32, Range<u64>)> = None;
+        let mut streak = Streak { producer: 0, first: 0, dues: Vec::new() };
         while let Some(record) = records.next_record()? {
             let stamp = record.value.and_then(Stamp::read).filter(|stamp| stamp.due <= now);
             let Some(Stamp { due, producer, sequence }) = stamp else {
                 desk.note("reading: a record is not one of this run's");
                 continue;
             };
-            if self.worker.job.is_measured(due) {
-                desk.latencies.end_to_end.record(now - due);
+            if (producer, sequence) != (streak.producer, streak.first + streak.dues.len() as u64) {
+                self.count(desk, partition, &streak, now);
+                streak = Streak { producer, first: sequence, dues: Vec::new() };
             }
-            match &mut streak {
-                Some((known, sequences)) if (*known, sequences.end) == (producer, sequence) => {
-                    sequences.end += 1
-                }
-                _ => self.count(desk, partition, streak.replace((producer, sequence..sequence + 1))),
-            }
+            streak.dues.push(due);
         }
-        self.count(desk, partition, streak);
+        self.count(desk, partition, &streak, now);
         Ok(())
     }
 
-    fn count(&self, desk: &mut Desk, partition: usize, streak: Option<(u32, Range<u64>)>) {
-        let Some((producer, sequences)) = streak else { return };
-        let (stream, all) =
-            (Stream { topic: self.topic, partition, producer }, sequences.end - sequences.start);
+    fn count(
+        &self,
+        desk: &mut Desk,
+        partition: usize,
+        Streak { producer, first, dues }: &Streak,
+        now: Nanos,
+    ) {
+        if dues.is_empty() {
+            return;
+        }
+        let stream = Stream { topic: self.topic, partition, producer: *producer };
+        let sequences = *first..first + dues.len() as u64;
         let Reading { passed, repeated } = desk.ledger.read(self.subscription, stream, sequences);
+        // A record's latency is that of its first arrival.
+        let fresh = &dues[repeated as usize..];
+        let measured = fresh.iter().filter(|&&due| self.worker.job.is_measured(due));
+        measured.for_each(|&due| desk.latencies.end_to_end.record(now - due));
         desk.counts.passed += passed;
         desk.counts.repeated += repeated;
-        desk.counts.received += all - repeated;
+        desk.counts.received += fresh.len() as u64;
     }
 }

@@ -38,6 +38,8 @@ pub struct Counts {
     /// Those, and the missing ones between them.
     pub passed: u64,
     pub repeated: u64,
+    /// How often a consumer found itself beyond the end of a partition.
+    pub shrunken_logs: u64,
     pub errors: u64,
 }
 
@@ -64,6 +66,7 @@ impl Counts {
             received: self.received + other.received,
             passed: self.passed + other.passed,
             repeated: self.repeated + other.repeated,
+            shrunken_logs: self.shrunken_logs + other.shrunken_logs,
             errors: self.errors + other.errors,
         }
     }

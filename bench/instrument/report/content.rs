@@ -91,7 +91,10 @@ fn target(report: &Report, series: &Series) -> Section {
         Section { title: survey.name.clone(), facts: vec![("Address", address)], tables: Vec::new() };
     section.facts.extend(series.runs.last().map(|run| ("Durability", run.durability.clone())));
     if let Some(rate) = series.highest_sustainable_rate {
-        section.facts.push(("Sweep", format!("the highest sustainable rate is {} records/s", grouped(rate))));
+        let bound =
+            if report.interrupted || series.lowest_missed_rate().is_none() { "at least " } else { "" };
+        let fact = format!("the highest sustainable rate is {bound}{} records/s", grouped(rate));
+        section.facts.push(("Sweep", fact));
     }
     if let Some(figures) = &series.summary {
         section.facts.extend(outcome(&report.workload, figures));
@@ -105,7 +108,7 @@ fn target(report: &Report, series: &Series) -> Section {
             .facts
             .extend(run.cores.chunk_by(|a, b| a.node == b.node).map(|cores| ("Cores", idleness(cores))));
     }
-    section.facts.extend(verdicts(&runs, series.runs.is_empty()));
+    section.facts.extend(verdicts(&runs, series.runs.last()));
     section.tables.extend((series.runs.len() > 1).then(|| each_run(&series.runs)));
     section
 }
@@ -128,9 +131,7 @@ fn outcome(workload: &Workload, figures: &Figures) -> Vec<(&'static str, String)
     let rare = [(unanswered, "unanswered"), (unread, "unread")].into_iter().filter(|&(count, _)| count > 0);
     let records: Vec<_> =
         always.into_iter().chain(rare).map(|(count, what)| format!("{} {what}", grouped(count))).collect();
-    let errors =
-        figures.errors.iter().map(|(error, &count)| ("Errors", format!("{} x {error}", grouped(count))));
-    [("Rate", rate), ("Records", records.join(", "))].into_iter().chain(errors).collect()
+    [("Rate", rate), ("Records", records.join(", "))].into_iter().chain(errors(figures)).collect()
 }
 
 fn idleness(cores: &[Core]) -> String {
@@ -138,16 +139,25 @@ fn idleness(cores: &[Core]) -> String {
     format!("node {} was idle {}", cores[0].node, ratios.join(" "))
 }
 
-fn verdicts(runs: &[&Run], never_ran: bool) -> Vec<(&'static str, String)> {
+fn verdicts(runs: &[&Run], last: Option<&Run>) -> Vec<(&'static str, String)> {
     let reasons: Vec<_> = runs.iter().flat_map(|run| &run.invalid).map(|it| (INVALID, it.clone())).collect();
     match runs.iter().map(|run| run.generator_busy).reduce(f64::max) {
-        None if never_ran => vec![(INVALID, "nothing was measured".into())],
-        None => vec![(INVALID, "no rate was sustained".into())],
+        None => last.map_or_else(|| vec![(INVALID, "nothing was measured".into())], failed_sweep),
         Some(busy) if reasons.is_empty() => {
             vec![("Valid", format!("yes; the generator was {:.0}% busy", busy * 100.0))]
         }
         Some(_) => reasons,
     }
+}
+
+fn failed_sweep(last: &Run) -> Vec<(&'static str, String)> {
+    let reasons = last.invalid.iter().map(|reason| ("Last step", reason.clone()));
+    let verdict = (INVALID, "no rate was sustained for the whole duration".into());
+    [verdict].into_iter().chain(reasons).chain(errors(&last.figures)).collect()
+}
+
+fn errors(figures: &Figures) -> impl Iterator<Item = (&'static str, String)> {
+    figures.errors.iter().map(|(error, &count)| ("Errors", format!("{} x {error}", grouped(count))))
 }
 
 fn latencies(latencies: &Latencies) -> Table {
@@ -170,7 +180,7 @@ fn each_run(runs: &[Run]) -> Table {
         let verdict = run
             .invalid
             .first()
-            .map_or("yes".into(), |it| format!("no: {}", it.split(',').next().unwrap_or(it)));
+            .map_or("yes".into(), |it| format!("no: {}", it.split(", ").next().unwrap_or(it)));
         [&[number.to_string()][..], &rates, &times, &[verdict]].concat()
     };
     [header.map(String::from).into()].into_iter().chain((1..).zip(runs).map(row)).collect()

@@ -17,7 +17,7 @@ use serde::Serialize;
 
 pub use self::interval_log::IntervalLog;
 pub use self::progress::{Progress, say};
-pub use self::units::grouped;
+pub use self::units::{grouped, time};
 
 use super::Plan;
 use super::host::Host;
@@ -45,6 +45,9 @@ pub(super) struct Series {
     pub survey: Survey,
     /// Only a sweep has one.
     highest_sustainable_rate: Option<u64>,
+    /// The place of the run at that rate.
+    #[serde(skip)]
+    best: Option<usize>,
     /// All the rounds together, or a sweep's run at that rate.
     summary: Option<Figures>,
     pub runs: Vec<Run>,
@@ -67,10 +70,10 @@ impl Report {
         if let Some(failure) = self.failure.take_if(|_| self.targets.iter().all(|it| it.runs.is_empty())) {
             return Err(failure.into());
         }
-        let is_sweep = self.is_sweep();
+        let (is_sweep, seconds) = (self.is_sweep(), self.workload.duration.as_secs_f64());
         for series in &mut self.targets {
-            series.highest_sustainable_rate =
-                series.best().filter(|_| is_sweep).and_then(|it| it.offered_rate);
+            series.best = series.find_best(seconds).filter(|_| is_sweep);
+            series.highest_sustainable_rate = series.best.and_then(|best| series.runs[best].offered_rate);
             let counted = series.counted(is_sweep);
             let merged = counted.iter().fold(Figures::default(), |all, run| all.merge(&run.figures));
             series.summary = (!counted.is_empty()).then_some(merged);
@@ -116,18 +119,31 @@ impl Report {
 
 impl Series {
     pub fn new(survey: Survey) -> Self {
-        Self { survey, highest_sustainable_rate: None, summary: None, runs: Vec::new() }
+        Self { survey, highest_sustainable_rate: None, best: None, summary: None, runs: Vec::new() }
     }
 
     /// The runs that the summary is of.
     fn counted(&self, is_sweep: bool) -> Vec<&Run> {
-        if is_sweep { self.best().into_iter().collect() } else { self.runs.iter().collect() }
+        if is_sweep {
+            self.best.iter().map(|&best| &self.runs[best]).collect()
+        } else {
+            self.runs.iter().collect()
+        }
     }
 
-    /// The fastest valid run, at a rate that no run has missed.
-    fn best(&self) -> Option<&Run> {
-        let missed = self.runs.iter().filter(|run| !run.is_valid()).filter_map(|run| run.offered_rate).min();
-        let held = self.runs.iter().filter(|run| missed.is_none_or(|missed| run.offered_rate < Some(missed)));
-        held.max_by_key(|run| run.offered_rate)
+    /// The fastest run of full length, at a rate that no run has missed.
+    fn find_best(&self, seconds: f64) -> Option<usize> {
+        let missed = self.lowest_missed_rate().unwrap_or(u64::MAX);
+        let counts =
+            |run: &Run| !run.interrupted && run.planned_seconds == seconds && run.offered_rate < Some(missed);
+        (0..self.runs.len()).filter(|&it| counts(&self.runs[it])).max_by_key(|&it| self.runs[it].offered_rate)
+    }
+
+    fn lowest_missed_rate(&self) -> Option<u64> {
+        self.runs
+            .iter()
+            .filter(|run| !run.is_valid() && !run.interrupted)
+            .filter_map(|run| run.offered_rate)
+            .min()
     }
 }

@@ -25,8 +25,9 @@ const TICK: Duration = Duration::from_millis(50);
 const READY_TIMEOUT: Duration = Duration::from_secs(120);
 /// After the last record was due, the wait for answers ends when none has come for this long.
 const QUIET: Duration = Duration::from_secs(10);
-/// It never lasts longer than the first of these, or the second if the run was cut short.
-const GRACE: (Duration, Duration) = (Duration::from_secs(60), Duration::from_secs(1));
+/// It never lasts longer than this.
+const GRACE: Duration = Duration::from_secs(60);
+const INTERRUPTED_GRACE: Duration = Duration::from_secs(1);
 /// A step of a sweep is given up once it is this far behind.
 const HOPELESS: Duration = Duration::from_secs(3);
 
@@ -82,7 +83,7 @@ impl Trial<'_> {
             return Ok(None);
         }
         let mut stretch = self.measure(job).await;
-        self.await_answers(job, stretch.was_given_up).await;
+        self.await_answers(job).await;
         self.progress.show(stretch.watch.collect(job, stretch.last), job.counts().errors);
         Ok(Some(stretch))
     }
@@ -131,7 +132,7 @@ impl Trial<'_> {
     }
 
     /// The slowest records are answered last, so leaving without them would flatter the broker.
-    async fn await_answers(&self, job: &Job, was_given_up: bool) {
+    async fn await_answers(&self, job: &Job) {
         let (ended, mut progressed, mut done) = (job.now(), job.now(), 0);
         loop {
             let (time, counts) = (job.now(), job.counts());
@@ -143,7 +144,11 @@ impl Trial<'_> {
             if std::mem::replace(&mut done, counts.answered() + counts.received) != done {
                 progressed = time;
             }
-            let grace = if was_given_up || self.interrupted.is_raised() { GRACE.1 } else { GRACE.0 };
+            let grace = match () {
+                () if self.interrupted.is_raised() => INTERRUPTED_GRACE,
+                () if self.gives_up_early => HOPELESS + self.workload.linger,
+                () => GRACE,
+            };
             if time - ended > nanos(grace) || time - progressed > nanos(QUIET) {
                 return;
             }
@@ -152,7 +157,7 @@ impl Trial<'_> {
     }
 
     async fn sum_up(&self, job: &Job, stretch: Stretch, durability: String) -> Run {
-        let Stretch { watch, last, backlog, cores, .. } = stretch;
+        let Stretch { watch, last, backlog, cores, was_given_up } = stretch;
         let (first, records) = (watch.first, audit::records(&self.cluster, job).await);
         let busy = job.desks().map(|desk| desk.busy.as_secs_f64() / desk.watched.as_secs_f64().max(1e-9));
         let evidence = Evidence {
@@ -161,6 +166,9 @@ impl Trial<'_> {
             backlog_growth: last.backlog.saturating_sub(first.backlog),
             backlog,
             generator_busy: busy.fold(0.0, f64::max),
+            tails: watch.latencies.lateness.at(0.99).zip(watch.latencies.publish.at(0.99)),
+            shrunken_logs: job.counts().shrunken_logs,
+            was_given_up,
             was_interrupted: self.interrupted.is_raised(),
         };
         Run {
@@ -174,6 +182,8 @@ impl Trial<'_> {
                 records,
                 errors: audit::errors(job),
             },
+            planned_seconds: self.workload.duration.as_secs_f64(),
+            interrupted: evidence.was_interrupted,
             durability,
             generator_busy: evidence.generator_busy,
             drain_seconds: backlog.drain_seconds(),
@@ -186,9 +196,9 @@ impl Trial<'_> {
 
     /// Starts at once, in a task of its own, so that a slow node delays no interval.
     fn read_cores(&self) -> impl Future<Output = Readings> {
-        let (runtime, nodes) = (self.cluster.runtime.clone(), self.survey.metrics.clone());
+        let (runtime, survey) = (self.cluster.runtime.clone(), self.survey.clone());
         let (sender, readings) = oneshot::channel();
-        let read = async move { drop(sender.send(cores::read(&*runtime, &nodes).await)) };
+        let read = async move { drop(sender.send(cores::read(&*runtime, &survey).await)) };
         self.cluster.runtime.spawn(Role::Broker, read);
         async { readings.await.unwrap_or_default() }
     }

@@ -90,9 +90,9 @@ fn durability(acks: Acks, replicas: usize, settings: Option<&Overrides>) -> Stri
         _ => format!("{replicas} replicas"),
     };
     let syncs = match (number("flush.messages"), number("flush.ms")) {
-        (Some(1), _) | (_, Some(0)) => "fsync before each acknowledgement".into(),
+        (Some(1), _) => "fsync before each acknowledgement".into(),
         (Some(records), _) if records < i64::MAX => format!("fsync every {records} records"),
-        (_, Some(ms)) if ms < i64::MAX => format!("fsync every {ms} ms"),
+        (_, Some(ms)) if ms < i64::MAX => format!("fsync in the background, every {ms} ms"),
         (Some(_), _) => "no fsync before an acknowledgement".into(),
         (None, _) => "the broker does not say when it syncs".into(),
     };

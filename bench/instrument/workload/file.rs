@@ -80,7 +80,7 @@ impl Workload {
         for field in &fields {
             reading.apply(field).map_err(|problem| reading.about(field, &problem))?;
         }
-        let is_set = |name| fields.iter().any(|it| it.name == name && !matches!(it.value, Value::Null));
+        let is_set = |name| fields.iter().any(|it| it.name == name && !it.says_nothing());
         let lasts = (reading.workload.backlog_bytes == 0).then_some("testDurationMinutes");
         if let Some(missing) = REQUIRED.into_iter().chain(lasts).find(|&name| !is_set(name)) {
             let near = fields.iter().find(|it| !is_known(&it.name) && resembles(&it.name) == Some(missing));
@@ -92,6 +92,16 @@ impl Workload {
     }
 }
 
+impl Field {
+    /// A backlog decides how long its run lasts, so such a file may have a duration of 0.
+    fn says_nothing(&self) -> bool {
+        match &self.value {
+            Value::Text(text) => self.name == "testDurationMinutes" && text == "0",
+            value => matches!(value, Value::Null),
+        }
+    }
+}
+
 impl<'a> Reading<'a> {
     fn apply(&mut self, field: &'a Field) -> Result<(), String> {
         let text = match &field.value {
@@ -99,8 +109,8 @@ impl<'a> Reading<'a> {
                 self.warn(field, &format!("it has no effect here{}", suggestion(resembles(&field.name))));
                 return Ok(());
             }
-            Value::Null => return Ok(()),
-            Value::Nested => return Err("it takes one plain value".into()),
+            _ if field.says_nothing() => return Ok(()),
+            Value::Null | Value::Nested => return Err("it takes one plain value".into()),
             Value::Text(text) => text,
         };
         match field.name.as_str() {
@@ -108,8 +118,6 @@ impl<'a> Reading<'a> {
             "useRandomizedPayloads" => self.is_randomized = boolean(text)?,
             "topicConfig" => self.workload.topic_settings.extend(properties(text)?),
             "producerConfig" => self.configure_producers(field, text)?,
-            // A backlog decides how long its run lasts, so such files say anything here.
-            "testDurationMinutes" if text == "0" => {}
             name => {
                 for &(_, setting, unit) in PLAIN.iter().filter(|(known, ..)| *known == name) {
                     self.workload.set(setting, &format!("{text}{unit}"))?;

@@ -18,7 +18,7 @@ use crate::config::{Overrides, quote};
 use crate::wire::batch::Compression;
 
 /// Of producers, and of consumers. Each has a connection to every broker.
-const MOST_CLIENTS: usize = 100_000;
+const MOST_CLIENTS: usize = 1_000_000;
 /// Of producers and subscriptions together, times the partitions that each uses.
 const MOST_STREAMS: usize = 5_000_000;
 
@@ -201,7 +201,7 @@ impl FromStr for Keys {
         match (text, text.parse()) {
             ("none" | "NO_KEY", _) | (_, Ok(0)) => Ok(Self::None),
             ("random" | "RANDOM_NANO", _) => Ok(Self::Random),
-            ("KEY_ROUND_ROBIN", _) => Ok(Self::Cycle(10_000)),
+            ("KEY_ROUND_ROBIN" | "ROUND_ROBIN", _) => Ok(Self::Cycle(10_000)),
             (_, Ok(count)) => Ok(Self::Cycle(count)),
             _ => Err(format!(
                 "{} is not allowed; use a number of keys, none, random, NO_KEY, KEY_ROUND_ROBIN or RANDOM_NANO",

@@ -7,10 +7,10 @@ use std::rc::Rc;
 use bytes::Bytes;
 
 use crate::bench::load::{Nanos, nanos};
-use crate::bench::workload::Workload;
+use crate::bench::workload::{Keys, Workload};
 use crate::client::TopicLayout;
 use crate::runtime::Signal;
-use crate::wire::batch::{BatchBuilder, BatchHeader, Codec};
+use crate::wire::batch::{Batch, BatchBuilder, BatchHeader, Codec, Compression};
 
 /// About what a record takes besides its key and value.
 const RECORD_OVERHEAD: usize = 9;
@@ -69,12 +69,14 @@ impl Queues {
         let in_a_batch = (workload.batch_size / (workload.record_size + RECORD_OVERHEAD)).max(1);
         let buffer = BUFFER.min(ALL_BUFFERS / workload.all_producers());
         let buffered = (buffer / (workload.record_size + QUEUED_OVERHEAD)).max(2 * in_a_batch);
+        let lingering =
+            if workload.linger.is_zero() || workload.keys == Keys::None { 0 } else { topic.leaders.len() };
         Self {
             partitions: topic.leaders.iter().map(queue).collect(),
             capacity: match workload.rate.fixed() {
                 Some(_) => buffered,
                 // In a closed loop, more than keeps the links busy would only wait.
-                None => buffered.min(routes.len() * workload.max_in_flight * in_a_batch),
+                None => buffered.min((routes.len() * workload.max_in_flight + lingering) * in_a_batch),
             },
             routes,
             identity,
@@ -105,8 +107,7 @@ impl Queues {
     pub fn add(&mut self, partition: usize, due: Nanos, unix_ms: i64, key: Option<&[u8]>, value: &[u8]) {
         let queue = &mut self.partitions[partition];
         let was_empty = queue.is_empty();
-        let open =
-            queue.open.get_or_insert_with(|| Open::new(self.codec, self.identity, queue.next_sequence));
+        let open = queue.open.get_or_insert_with(|| Open::new(self.identity, queue.next_sequence));
         let size = RECORD_OVERHEAD + key.map_or(0, <[u8]>::len) + value.len();
         open.builder.push(unix_ms, key, Some(value));
         open.dues.push(due);
@@ -116,7 +117,7 @@ impl Queues {
 
         let is_full = open.size + size > self.batch_size;
         if is_full {
-            queue.seal(partition);
+            queue.seal(partition, self.codec);
         }
         if was_empty || is_full {
             self.announce(partition, was_empty);
@@ -145,7 +146,7 @@ impl Queues {
                 break;
             }
             if queue.sealed.is_empty() {
-                queue.seal(partition);
+                queue.seal(partition, self.codec);
             }
             taken.extend(queue.sealed.pop_front());
             route.waiting.pop_front();
@@ -205,22 +206,37 @@ impl Queue {
         self.sealed.front().map(|it| it.bytes.len()).or(self.open.as_ref().map(|it| it.size)).unwrap_or(0)
     }
 
-    fn seal(&mut self, partition: usize) {
+    fn seal(&mut self, partition: usize, codec: Codec) {
         let Some(open) = self.open.take() else { return };
         let sequences = self.next_sequence - open.dues.len() as u64..self.next_sequence;
-        let bytes = open.builder.finish().to_bytes();
+        let bytes = compress(open.builder.finish(), codec).to_bytes();
         self.sealed.push_back(Sealed { partition, sequences, dues: open.dues, bytes });
     }
 }
 
 impl Open {
-    fn new(codec: Codec, identity: Option<(i64, i16)>, sequence: u64) -> Box<Self> {
+    fn new(identity: Option<(i64, i16)>, sequence: u64) -> Box<Self> {
         let builder = match identity {
-            Some((id, epoch)) => BatchBuilder::new(codec).producer(id, epoch, sequence as i32 & i32::MAX),
-            None => BatchBuilder::new(codec),
+            Some((id, epoch)) => {
+                BatchBuilder::new(Compression::None).producer(id, epoch, sequence as i32 & i32::MAX)
+            }
+            None => BatchBuilder::new(Compression::None),
         };
         Box::new(Self { builder, size: BatchHeader::SIZE, dues: Vec::new() })
     }
+}
+
+/// Left until a batch is sealed, since a compressor for each open one would take a great deal of memory.
+fn compress(plain: Batch, codec: Codec) -> Batch {
+    if codec.compression == Compression::None {
+        return plain;
+    }
+    let (mut records, mut builder) =
+        (plain.view().records(), BatchBuilder::replacing(&plain.header, codec, None));
+    while let Ok(Some(record)) = records.next_record() {
+        builder.push_record(&record);
+    }
+    builder.finish()
 }
 
 #[cfg(test)]
