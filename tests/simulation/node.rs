@@ -10,7 +10,7 @@ use crate::config::BrokerConfig;
 use crate::runtime::sim::{Process, Sim, SimDisk};
 use crate::runtime::{Disk, Lanes, Role};
 use crate::security::Keyring;
-use crate::server::run_core;
+use crate::server::{ServerError, run_core};
 
 /// The id of a node that is on its own.
 pub const LONE_ID: i32 = 1;
@@ -126,6 +126,8 @@ impl<'a> Node<'a> {
         first.spawn(Role::Broker, async move {
             match main.await {
                 Ok(()) => report.send(()).unwrap(),
+                // A wiped node takes its new disk into use only when it has reached the quorum.
+                Err(ServerError::Directory(_)) if watched.is_failing() => {}
                 Err(error) => assert!(watched.has_crashed(), "node {id} gave up: {error}"),
             }
         });

@@ -63,6 +63,11 @@ impl SimDisk {
         self.0.state().faults.crash_after = Some(changes);
     }
 
+    /// Whether it has been told to fail, and not healed since.
+    pub fn is_failing(&self) -> bool {
+        !self.0.state().faults.errors.is_empty()
+    }
+
     pub fn has_crashed(&self) -> bool {
         self.0.state().faults.crashed
     }
