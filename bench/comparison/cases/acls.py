@@ -2,7 +2,7 @@
 
 Two brokers take turns, in short rounds whose order alternates, and the median round of each counts. A request
 has one record of 100 bytes, and five are in flight. The writer is no super user: an ACL gives it its right.
-Kafka is left out, since it needs more than ten minutes for this.
+Kafka is left out, since it needs many minutes for this.
 """
 
 from dataclasses import replace
