@@ -6,6 +6,8 @@
 #![cfg_attr(fuzzing, allow(dead_code, unused_imports))]
 
 // Blank lines keep the formatter from sorting the layers.
+mod text;
+
 mod config;
 
 mod metrics;
@@ -46,6 +48,10 @@ mod shard;
 mod api;
 
 mod server;
+
+mod admin;
+
+mod import;
 
 #[path = "../bench/instrument/mod.rs"]
 mod bench;

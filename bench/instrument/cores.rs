@@ -1,16 +1,12 @@
 //! What each core of a Millrace target did during a run, from its metrics.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use serde::Serialize;
 
 use super::target::Survey;
-use crate::config::Location;
+use crate::client::{Sample, scrape};
 use crate::runtime::Runtime;
-use crate::security::Source;
-
-const PATIENCE: Duration = Duration::from_secs(2);
 
 /// By node and core.
 pub type Readings = BTreeMap<(i32, usize), Reading>;
@@ -36,28 +32,23 @@ pub struct Core {
 pub async fn read(runtime: &(dyn Runtime + 'static), survey: &Survey) -> Readings {
     let mut readings = Readings::new();
     for (node, address) in &survey.metrics {
-        let location = Location::parse(&format!("http://{address}/metrics"), None);
-        let Some(source) = location.and_then(|it| Source::load(&it, &*runtime.disk()).ok()) else { continue };
-        if let Some(Ok(page)) = runtime.before(runtime.now() + PATIENCE, source.read(runtime, None)).await {
-            let page = String::from_utf8_lossy(&page);
-            // Of two nodes on one host, only the first has the default port.
-            if page.contains(&format!("{{cluster_id=\"{}\",node_id=\"{node}\"}}", survey.cluster_id)) {
-                parse(*node, &page, &mut readings);
-            }
+        let samples = scrape(runtime, address).await.unwrap_or_default();
+        // Of two nodes on one host, only the first has the default port.
+        let is_node = |it: &Sample| {
+            it.label("cluster_id") == survey.cluster_id && it.label("node_id").parse() == Ok(*node)
+        };
+        if samples.iter().any(is_node) {
+            take(*node, &samples, &mut readings);
         }
     }
     readings
 }
 
-fn parse(node: i32, page: &str, readings: &mut Readings) {
-    let samples = page.lines().filter_map(|line| {
-        let (name, rest) = line.split_once("_total{core=\"")?;
-        let (core, value) = rest.split_once("\"} ")?;
-        Some((name, core.parse().ok()?, value.parse().ok()?))
-    });
-    for (name, core, value) in samples {
+fn take(node: i32, samples: &[Sample], readings: &mut Readings) {
+    for sample @ &Sample { value, .. } in samples {
+        let Ok(core) = sample.label("core").parse() else { continue };
         let reading = readings.entry((node, core)).or_default();
-        match name {
+        match sample.name.trim_end_matches("_total") {
             "millrace_core_busy_seconds" => reading.busy = value,
             "millrace_core_idle_seconds" => reading.idle = value,
             "millrace_core_cpu_seconds" => reading.cpu = value,

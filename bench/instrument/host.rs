@@ -1,11 +1,11 @@
 //! The machine that the generator runs on.
 
 use std::fs;
-use std::path::Path;
 
 use serde::Serialize;
 
 use super::own_broker::OwnBroker;
+use crate::runtime::mount_of;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Host {
@@ -38,7 +38,8 @@ impl Host {
             generator_threads,
             own_broker: broker.map(|broker| Lodger {
                 cpus: broker.cpus.0.clone(),
-                file_system: file_system(broker.directory()).unwrap_or_else(|| "unknown".into()),
+                file_system: mount_of(broker.directory())
+                    .map_or("unknown".into(), |(kind, device)| format!("{kind} on {device}")),
                 overrides: broker.overrides.iter().map(|setting| without_secret(setting)).collect(),
             }),
         }
@@ -61,15 +62,4 @@ fn field(path: &str, name: &str) -> Option<String> {
     let (_, value) =
         text.lines().filter_map(|line| line.split_once(':')).find(|(key, _)| key.trim() == name)?;
     Some(value.trim().into())
-}
-
-/// Its type and its device.
-fn file_system(directory: &Path) -> Option<String> {
-    let (directory, mounts) = (directory.canonicalize().ok()?, read("/proc/self/mounts"));
-    let above = mounts.lines().filter_map(|line| {
-        let mut words = line.split(' ');
-        let (device, place, kind) = (words.next()?, words.next()?, words.next()?);
-        directory.starts_with(place).then(|| (place.len(), format!("{kind} on {device}")))
-    });
-    above.max_by_key(|&(depth, _)| depth).map(|(_, description)| description)
 }

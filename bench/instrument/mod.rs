@@ -20,9 +20,8 @@ use std::num::NonZeroUsize;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{process, thread};
 
-pub use self::report::{Report, say};
+pub use self::report::Report;
 pub use self::target::Address;
 pub use self::workload::{Rate, Settable, Workload};
 
@@ -36,9 +35,6 @@ use self::trial::Trial;
 use crate::config::ClientConfig;
 use crate::runtime::{Cpus, Machine, OsDisk, Runtime, StopSignals, run_as_batch};
 use crate::security::Pass;
-
-/// As a shell reports SIGINT.
-pub const INTERRUPTED: u8 = 130;
 
 const WATCHER_NICENESS: i32 = 10;
 const WATCHER_SLICE: Duration = Duration::from_micros(100);
@@ -64,7 +60,7 @@ struct Session {
 
 /// Must be called before the process has other threads.
 pub fn run(plan: Plan) -> Result<Report, Box<dyn Error>> {
-    let interrupted = on_interrupt(StopSignals::block())?;
+    let interrupted = StopSignals::block().into_flag()?;
     let pass = Arc::new(Pass::load(&plan.client.link, &OsDisk::with_descriptors(1))?);
     let cpus = Cpus::allowed()?;
     let own_broker = plan
@@ -81,24 +77,12 @@ pub fn run(plan: Plan) -> Result<Report, Box<dyn Error>> {
         plan.threads.or(NonZeroUsize::new(clients.min(cpus.0.len() / 2))).unwrap_or(NonZeroUsize::MIN);
     let host = Host::describe(cpus.0.len(), threads.get(), own_broker.as_ref());
 
-    let (workers, watcher) = (Machine::new(Some(threads))?, Machine::new(Some(NonZeroUsize::MIN))?);
+    let (workers, watcher) =
+        (Machine::new(Some(threads), None)?, Machine::new(Some(NonZeroUsize::MIN), None)?);
     let session = Session { crew: Crew::start(&workers)?, interrupted, plan };
     // Summing up an interval takes a millisecond or two, which must not delay a record.
     run_as_batch(WATCHER_NICENESS, WATCHER_SLICE);
     watcher.run_core(0, async move |runtime| session.measure(&runtime, host, targets).await)?
-}
-
-/// The first signal ends the run in good order, and a second ends the process.
-fn on_interrupt(signals: StopSignals) -> Result<Arc<Flag>, Box<dyn Error>> {
-    let interrupted = Arc::new(Flag::default());
-    let flag = interrupted.clone();
-    thread::Builder::new().name("signals".into()).spawn(move || {
-        signals.wait();
-        flag.raise();
-        signals.wait();
-        process::exit(INTERRUPTED.into());
-    })?;
-    Ok(interrupted)
 }
 
 impl Session {

@@ -1,5 +1,6 @@
 //! A broker or a cluster under test.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -82,7 +83,7 @@ impl Target {
     pub fn cluster(&self, runtime: &Rc<dyn Runtime>, brokers: &[Endpoint]) -> Cluster {
         let mut access = self.access.clone();
         access.bootstrap.extend(brokers.iter().filter(|it| !self.access.bootstrap.contains(it)).cloned());
-        Cluster { runtime: runtime.clone(), access }
+        Cluster::new(runtime.clone(), access)
     }
 
     pub async fn survey(&self, runtime: &Rc<dyn Runtime>) -> Result<Survey, ClusterError> {
@@ -97,15 +98,15 @@ impl Target {
             io_backend: None,
             metrics: Vec::new(),
         };
+        let mut backends = BTreeSet::new();
         for (&node, endpoint) in &brokers {
             // A user who may not read them can still measure.
             let settings = cluster.broker_settings(endpoint, node).await.unwrap_or_default();
-            if settings.keys().any(|key| key.starts_with("millrace.")) {
-                survey.io_backend = Some("io_uring".into());
-            }
+            backends.extend(settings.get("millrace.io.backend").cloned());
             let metrics = self.metrics.clone().or_else(|| metrics_address(&settings, endpoint));
             survey.metrics.extend(metrics.map(|address| (node, address)));
         }
+        survey.io_backend = backends.into_iter().reduce(|all, next| format!("{all} and {next}"));
         Ok(survey)
     }
 }

@@ -1,5 +1,7 @@
 //! ApiVersions.
 
+use std::ops::RangeInclusive;
+
 use super::{Api, Call, SERVED, served_to};
 use crate::metadata::{Image, METADATA_VERSION, METADATA_VERSIONS};
 use crate::shard::Stopped;
@@ -18,15 +20,18 @@ pub async fn handle(call: &Call, request: ApiVersionsRequest) -> Result<ApiVersi
     })
 }
 
-/// The levels are Millrace's own, and have nothing to do with Kafka's of the same name.
-fn features(image: &Image) -> ApiVersionsResponse {
-    let features = [
+/// Each feature, the levels that are supported, and the one in use. Those of the first are Millrace's own.
+pub(super) fn levels(image: &Image) -> [(&'static str, RangeInclusive<i16>, i16); 3] {
+    [
         (METADATA_VERSION, METADATA_VERSIONS, image.metadata_version()),
         // Clients choose the consumer group protocol, and the newer one for transactions, by these.
         ("group.version", 1..=1, 1),
         ("transaction.version", 2..=2, 2),
-    ];
-    let (supported_features, finalized_features) = (features.into_iter())
+    ]
+}
+
+fn features(image: &Image) -> ApiVersionsResponse {
+    let (supported_features, finalized_features) = (levels(image).into_iter())
         .map(|(name, supported, level)| {
             let (name, (min_version, max_version)) = (Str::new_static(name), supported.into_inner());
             let finalized = FinalizedFeatureKey {

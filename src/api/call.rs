@@ -6,9 +6,9 @@ use std::ops::Deref;
 use std::rc::Rc;
 
 use super::access::Access;
+use super::affinity::{Affinity, Destination};
 use crate::controller::MAX_TOPIC_NAME;
 use crate::quota::Account;
-use crate::runtime::CoreId;
 use crate::security::Principal;
 use crate::security::sasl::{Denial, Login};
 use crate::shard::{Shard, Stopped};
@@ -30,8 +30,8 @@ pub struct Client {
     pub on_controller_listener: bool,
     /// Whether the connection has joined this core.
     pub is_follower: bool,
-    /// The core that it has asked to join.
-    pub bound_for: Cell<Option<CoreId>>,
+    pub bound_for: Cell<Option<Destination>>,
+    pub affinity: Affinity,
     /// Set while a follower's next request waits behind the one that is running.
     pub is_hurried: Cell<bool>,
     /// Whether it is another node, whose requests are neither timed nor limited in length.
@@ -53,6 +53,7 @@ impl Client {
             on_controller_listener: self.on_controller_listener,
             is_follower: false,
             bound_for: Cell::default(),
+            affinity: Affinity::default(),
             is_hurried: Cell::default(),
             is_peer: Cell::default(),
             account: RefCell::default(),

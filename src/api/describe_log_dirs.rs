@@ -32,6 +32,7 @@ pub async fn handle(
 fn describe(dir: &DirUsage) -> DescribeLogDirsResult {
     let named = DescribeLogDirsResult {
         log_dir: dir.path.to_string_lossy().into(),
+        is_cordoned: dir.is_cordoned,
         ..DescribeLogDirsResult::default()
     };
     let Some(space) = dir.space else {

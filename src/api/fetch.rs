@@ -32,6 +32,7 @@ pub async fn handle(call: &Call, mut request: FetchRequest) -> Result<FetchRespo
         .shard
         .fetch(request, call.version, call.connection, requester.as_ref(), entitlement, &call.is_hurried)
         .await?;
+    count(&call.shard, &response, is_follower);
     if is_follower {
         name_cores(&call.shard, &mut response);
     }
@@ -56,6 +57,22 @@ fn deny(request: FetchRequest, error_code: ErrorCode) -> FetchResponse {
         FetchableTopicResponse { topic, topic_id, partitions: denied.collect() }
     });
     FetchResponse { responses: responses.collect(), ..FetchResponse::default() }
+}
+
+fn count(shard: &Shard, response: &FetchResponse, is_follower: bool) {
+    for FetchableTopicResponse { topic, topic_id, partitions } in &response.responses {
+        let id = shard.with_image(|image| {
+            if topic.is_empty() { image.topic_by_id(*topic_id) } else { image.topic(topic) }.map(|it| it.id)
+        });
+        let Some(id) = id else { continue };
+        shard.count_traffic(id, |traffic| {
+            for data in partitions {
+                traffic.fetches += 1;
+                traffic.failed_fetches += u64::from(data.error_code != ErrorCode::None);
+                traffic.bytes_out += if is_follower { 0 } else { data.records.len() as u64 };
+            }
+        });
+    }
 }
 
 /// Lets a follower fetch each partition from the core that has it.

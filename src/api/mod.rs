@@ -4,6 +4,7 @@ mod access;
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
 mod add_raft_voter;
+mod affinity;
 mod allocate_producer_ids;
 mod alter_client_quotas;
 mod alter_configs;
@@ -45,6 +46,7 @@ mod find_coordinator;
 mod forwarding;
 mod heartbeat;
 mod hello;
+mod import_records;
 mod incremental_alter_configs;
 mod init_producer_id;
 mod join_core;
@@ -56,6 +58,7 @@ mod list_groups;
 mod list_offsets;
 mod list_partition_reassignments;
 mod list_transactions;
+mod measure_lag;
 mod meet_controller;
 mod metadata;
 mod offline_replicas;
@@ -74,6 +77,7 @@ mod topics;
 mod transactions;
 mod txn_offset_commit;
 mod unregister_broker;
+mod update_features;
 mod voters;
 mod write_txn_markers;
 
@@ -82,6 +86,7 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
+pub use self::affinity::Destination;
 pub use self::call::{Call, Client, Hangup, Outcome, Reply};
 
 use self::access::needs::{Need, Nothing, OnCluster, OnGroup, OnTransactionalId, PerItem};
@@ -187,6 +192,7 @@ apis! {
         add_offsets_to_txn::AddOffsetsToTxnRequest: (OnTransactionalId(Write), OnGroup(Read)),
         add_partitions_to_txn::AddPartitionsToTxnRequest: PerItem,
         describe_client_quotas::DescribeClientQuotasRequest: OnCluster(DescribeConfigs),
+        import_records::ImportRecordsRequest: OnCluster(ClusterAction),
     }
     Anybody {
         api_versions::ApiVersionsRequest: Nothing,
@@ -214,9 +220,11 @@ apis! {
         alter_partition_reassignments::AlterPartitionReassignmentsRequest: OnCluster(Alter),
         list_partition_reassignments::ListPartitionReassignmentsRequest: OnCluster(Describe),
         unregister_broker::UnregisterBrokerRequest: OnCluster(Alter),
+        update_features::UpdateFeaturesRequest: OnCluster(Alter),
     }
     Brokers {
         join_core::JoinCoreRequest: OnCluster(ClusterAction),
+        measure_lag::MeasureLagRequest: OnCluster(ClusterAction),
     }
     Controllers {
         raft::RaftRequest: OnCluster(ClusterAction),

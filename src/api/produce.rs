@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::access::Resource;
 use super::leaders::Leaders;
 use super::transactions::Knows;
-use super::{Call, Hangup};
+use super::{Call, Destination, Hangup};
 use crate::metadata::{Image, PartitionId, Topic, is_internal};
 use crate::partition::Acks;
 use crate::partition::producers::Protocol;
@@ -35,6 +35,9 @@ pub async fn handle(call: &Call, mut request: ProduceRequest) -> Result<Option<P
     let enrolment =
         request.transactional_id.take().map(|transactional_id| Enrolment { transactional_id, protocol });
     let (mut responses, by_owner) = route(call, request, admitted);
+    if let Some(owner) = call.affinity.note(by_owner.only()).filter(|&owner| owner != shard.core()) {
+        call.bound_for.set(Some(Destination::Owner(owner)));
+    }
     let asked: smallvec::SmallVec<[_; 2]> = (by_owner.ending_with(shard.core()).into_iter())
         .map(|(owner, batches)| {
             shard.ask(owner, Append { batches, version: call.version, terms, enrolment: enrolment.clone() })
@@ -45,6 +48,7 @@ pub async fn handle(call: &Call, mut request: ProduceRequest) -> Result<Option<P
             record(&mut responses[topic].partition_responses[partition], outcome, call.version);
         }
     }
+    count(call, &responses);
     if acks != NO_ACKS {
         let node_endpoints = name_leaders(call, &mut responses);
         return Ok(Some(ProduceResponse { responses, node_endpoints, ..ProduceResponse::default() }));
@@ -110,11 +114,24 @@ fn route(
         }
         responses.push(TopicProduceResponse {
             name: data.name,
-            topic_id: data.topic_id,
+            topic_id: topic.map_or(data.topic_id, |topic| topic.id),
             partition_responses,
         });
     }
     (responses, by_owner)
+}
+
+fn count(call: &Call, responses: &[TopicProduceResponse]) {
+    for TopicProduceResponse { topic_id, partition_responses, .. } in responses {
+        let failed = partition_responses.iter().filter(|it| it.error_code != ErrorCode::None).count();
+        // A success shows that the topic exists, and spares the look.
+        if failed < partition_responses.len() || call.shard.image().topic_by_id(*topic_id).is_some() {
+            call.shard.count_traffic(*topic_id, |traffic| {
+                traffic.produces += partition_responses.len() as u64;
+                traffic.failed_produces += failed as u64;
+            });
+        }
+    }
 }
 
 fn name_leaders(call: &Call, responses: &mut [TopicProduceResponse]) -> Vec<NodeEndpoint> {

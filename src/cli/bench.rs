@@ -8,8 +8,11 @@ use std::num::{NonZeroU16, NonZeroUsize};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use super::output::unless_closed;
 use crate::bench::{self, Address, Plan, Rate, Settable, Workload};
 use crate::config::{ClientConfig, quote};
+use crate::runtime::INTERRUPTED;
+use crate::text::say;
 
 const INVALID_RUN: u8 = 3;
 const ROUNDS_OF_A_COMPARISON: usize = 3;
@@ -147,10 +150,10 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
     let result = if arguments.json { report.to_json() } else { report.to_text() };
     let printed = io::stdout().write_all(result.as_bytes());
     arguments.output.iter().try_for_each(|directory| report.save(directory))?;
-    printed.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
+    unless_closed(printed)?;
     match report.failure {
         Some(failure) => Err(failure.into()),
-        None if report.interrupted => Ok(bench::INTERRUPTED.into()),
+        None if report.interrupted => Ok(INTERRUPTED.into()),
         None if report.is_valid() => Ok(ExitCode::SUCCESS),
         None => Ok(INVALID_RUN.into()),
     }
@@ -199,7 +202,7 @@ impl Arguments {
             Rate::Max if self.load.sweep => return Err("a sweep starts from a rate, not from max".into()),
             rate => rate,
         };
-        warnings.iter().for_each(|warning| bench::say(format_args!("millrace: warning: {warning}")));
+        warnings.iter().for_each(|warning| say(format_args!("millrace: warning: {warning}")));
         workload.check().map(|()| workload)
     }
 

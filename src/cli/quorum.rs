@@ -2,7 +2,7 @@
 
 use std::error::Error;
 use std::hash::{BuildHasher, RandomState};
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind, Write, stdout};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -50,18 +50,18 @@ pub fn run(Command::Recover(arguments): &Command) -> Result<ExitCode, Box<dyn Er
     let (mut store, history) = Store::open(disk.clone(), root, now_ms)?.ok_or_else(|| no_log(root))?;
     let (recovered, image) = controller::recover(&history, RandomState::new().hash_one(now_ms))?;
 
-    println!("Cluster {}, with {} topics.", image.cluster_id(), image.topics().count());
-    describe(&history);
+    writeln!(stdout(), "Cluster {}, with {} topics.", image.cluster_id(), image.topics().count())?;
+    describe(&history)?;
     if arguments.dry_run {
-        println!("Nothing was changed.");
+        writeln!(stdout(), "Nothing was changed.")?;
         return Ok(ExitCode::SUCCESS);
     }
     let path = root.join(quorum::DIRECTORY).join(quorum::FILE_NAME);
     let copy = path.with_added_extension(format!("before-recovery-{}", recovered.origin().recoveries));
     disk.replace(&copy, &disk.read(&path)?).map_err(|error| format!("cannot write {copy:?}: {error}"))?;
     store.replace(&recovered, now_ms)?;
-    println!("{} is now the only voter. The old log is kept as {copy:?}.", voters(&recovered));
-    println!("\n{CONSEQUENCES}");
+    writeln!(stdout(), "{} is now the only voter. The old log is kept as {copy:?}.", voters(&recovered))?;
+    writeln!(stdout(), "\n{CONSEQUENCES}")?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -77,10 +77,10 @@ fn no_log(root: &Path) -> String {
     format!("{root:?} has no metadata log; only a controller's can be recovered")
 }
 
-fn describe(history: &History) {
+fn describe(history: &History) -> io::Result<()> {
     let (index, term) = history.end();
-    println!("The voters are {}.", voters(history));
-    println!("This log ends in term {term}, at entry {index}.");
+    writeln!(stdout(), "The voters are {}.", voters(history))?;
+    writeln!(stdout(), "This log ends in term {term}, at entry {index}.")
 }
 
 fn voters(history: &History) -> String {

@@ -7,13 +7,14 @@ use std::process::ExitCode;
 use std::sync::{Arc, mpsc};
 use std::thread;
 
-use crate::config::BrokerConfig;
+use crate::config::{BrokerConfig, ConfigError};
 use crate::runtime::{Lanes, Machine, OsDisk, StopSignals};
 use crate::security::Keyring;
 use crate::server::{self, ServerError};
 
-/// Runs a broker until SIGTERM or SIGINT.
+/// Where a node's settings come from.
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Arguments {
     /// Kafka's server.properties. Without one: 127.0.0.1:9092, with data in ./millrace-data
     file: Option<PathBuf>,
@@ -22,13 +23,27 @@ pub struct Arguments {
     overrides: Vec<String>,
 }
 
+impl Arguments {
+    pub fn load(&self) -> Result<BrokerConfig, ConfigError> {
+        BrokerConfig::load(self.file.as_deref(), &self.overrides)
+    }
+}
+
 pub fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
     let signals = StopSignals::block();
     abort_on_panic();
-    let config = Arc::new(BrokerConfig::load(arguments.file.as_deref(), &arguments.overrides)?);
-    let machine = Machine::new(config.cores.and_then(NonZeroUsize::new))?.polling_for(config.idle_poll);
+    let config = arguments.load()?;
+    let machine = Machine::new(config.cores.and_then(NonZeroUsize::new), config.io_backend)?
+        .polling_for(config.idle_poll);
+    let config = Arc::new(config.with_io_backend(machine.backend()));
     let _logging = super::logging::start(config.log_level)?;
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    if let Some(obstacle) = machine.obstacle() {
+        tracing::warn!(
+            "running on epoll, as io_uring is not available: {obstacle}; to use it, {}",
+            obstacle.fix()
+        );
+    }
     let keyring = Keyring::load(&config, &OsDisk::with_descriptors(1))?;
 
     let (stop, stopping) = oneshot::channel();

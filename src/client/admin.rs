@@ -1,18 +1,15 @@
-//! Makes and removes topics, and reads their settings and offsets.
+//! Makes, grows and removes topics, and finds their offsets.
 
 use std::collections::BTreeMap;
 
 use super::cluster::REQUEST_TIMEOUT_MS;
-use super::{Cluster, ClusterError, Layout, TopicLayout};
-use crate::config::{Endpoint, Overrides};
+use super::{Cluster, ClusterError, Layout, Place, TopicLayout, all, by_topic};
+use crate::config::Overrides;
+use crate::wire::messages::create_partitions::{CreatePartitionsRequest, CreatePartitionsTopic};
 use crate::wire::messages::create_topics::{CreatableTopic, CreatableTopicConfig, CreateTopicsRequest};
 use crate::wire::messages::delete_topics::{DeleteTopicState, DeleteTopicsRequest};
-use crate::wire::messages::describe_configs::{DescribeConfigsRequest, DescribeConfigsResource};
 use crate::wire::messages::list_offsets::{ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic};
 use crate::wire::{ErrorCode, Request, Str};
-
-const TOPIC: i8 = 2;
-const BROKER: i8 = 4;
 
 pub struct NewTopic<'a> {
     pub name: &'a Str,
@@ -21,11 +18,12 @@ pub struct NewTopic<'a> {
     pub settings: &'a Overrides,
 }
 
-/// Numbered as ListOffsets has them.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Position {
-    Start = -2,
-    End = -1,
+    Start,
+    End,
+    /// Where the first open transaction begins, or else the end.
+    StableEnd,
 }
 
 impl Cluster {
@@ -66,15 +64,19 @@ impl Cluster {
         })
     }
 
-    pub async fn topic_settings(&self, at: &Endpoint, name: &Str) -> Result<Overrides, ClusterError> {
-        self.settings(at, TOPIC, name.clone()).await
+    pub async fn grow_topic(&self, name: &Str, partitions: i32) -> Result<(), ClusterError> {
+        let topic = CreatePartitionsTopic { name: name.clone(), count: partitions, assignments: None };
+        let request = CreatePartitionsRequest {
+            topics: vec![topic],
+            timeout_ms: REQUEST_TIMEOUT_MS,
+            validate_only: false,
+        };
+        self.ask_controller(&request).await?.results.into_iter().try_for_each(|it| {
+            ClusterError::check(it.error_code, it.error_message, || format!("add partitions to {name:?}"))
+        })
     }
 
-    pub async fn broker_settings(&self, at: &Endpoint, node: i32) -> Result<Overrides, ClusterError> {
-        self.settings(at, BROKER, node.to_string().into()).await
-    }
-
-    /// The offsets of these partitions, from their leaders.
+    /// The offsets of these partitions of one topic.
     pub async fn offsets(
         &self,
         layout: &Layout,
@@ -82,57 +84,59 @@ impl Cluster {
         partitions: impl Iterator<Item = usize>,
         position: Position,
     ) -> Result<BTreeMap<usize, i64>, ClusterError> {
-        let mut offsets = BTreeMap::new();
-        for (leader, led) in topic.by_leader(partitions) {
-            let response = self.ask(layout.endpoint(leader)?, &list_offsets(topic, &led, position)).await?;
-            for found in response.topics.iter().flat_map(|topic| &topic.partitions) {
-                let action = || format!("read partition {} of {:?}", found.partition_index, topic.name);
-                ClusterError::check(found.error_code, None, action)?;
-                offsets.insert(found.partition_index as usize, found.offset);
-            }
-        }
-        Ok(offsets)
+        let places: Vec<_> = partitions.map(|index| Place::new(&topic.name, index as i32)).collect();
+        let offsets = self.offsets_of(layout, &places, position).await?;
+        Ok(offsets.into_iter().map(|(place, offset)| (place.index as usize, offset)).collect())
     }
 
-    async fn ask_controller<R: Request>(&self, request: &R) -> Result<R::Response, ClusterError> {
+    /// An offset for each of the places, from their leaders.
+    pub async fn offsets_of(
+        &self,
+        layout: &Layout,
+        places: &[Place],
+        position: Position,
+    ) -> Result<BTreeMap<Place, i64>, ClusterError> {
+        let led = layout.by_leader(places.iter().map(|place| (place, place.index)))?;
+        let asked =
+            led.into_iter().map(async |(leader, led)| self.ask(leader, &list_offsets(led, position)).await);
+        let mut found = BTreeMap::new();
+        for response in all(asked).await {
+            for topic in response?.topics {
+                found.extend(
+                    topic.partitions.into_iter().map(|it| (Place::new(&topic.name, it.partition_index), it)),
+                );
+            }
+        }
+        let offset = |place: &Place| {
+            let (code, offset) = found
+                .get(place)
+                .map_or((ErrorCode::UnknownTopicOrPartition, -1), |it| (it.error_code, it.offset));
+            ClusterError::check(code, None, || format!("find the offsets of {place}"))
+                .map(|()| (place.clone(), offset))
+        };
+        places.iter().map(offset).collect()
+    }
+
+    pub async fn ask_controller<R: Request>(&self, request: &R) -> Result<R::Response, ClusterError> {
         let layout = self.layout(&[]).await?;
         match layout.brokers.get(&layout.controller) {
             Some(controller) => self.ask(controller, request).await,
             None => self.ask_any(request).await,
         }
     }
-
-    async fn settings(&self, at: &Endpoint, kind: i8, name: Str) -> Result<Overrides, ClusterError> {
-        let resource =
-            DescribeConfigsResource { resource_type: kind, resource_name: name, configuration_keys: None };
-        let request = DescribeConfigsRequest { resources: vec![resource], ..Default::default() };
-        let mut settings = Overrides::new();
-        for result in self.ask(at, &request).await?.results {
-            let action = || format!("read the settings of {:?}", result.resource_name);
-            ClusterError::check(result.error_code, result.error_message, action)?;
-            settings.extend(
-                result
-                    .configs
-                    .iter()
-                    .filter_map(|it| Some((it.name.to_string(), it.value.as_ref()?.to_string()))),
-            );
-        }
-        Ok(settings)
-    }
 }
 
-fn list_offsets(topic: &TopicLayout, partitions: &[usize], position: Position) -> ListOffsetsRequest {
-    let wanted = |&index: &usize| ListOffsetsPartition {
-        partition_index: index as i32,
-        timestamp: position as i64,
-        ..Default::default()
-    };
-    let topic =
-        ListOffsetsTopic { name: topic.name.clone(), partitions: partitions.iter().map(wanted).collect() };
+fn list_offsets(partitions: Vec<(&Place, i32)>, position: Position) -> ListOffsetsRequest {
+    let timestamp = if position == Position::Start { -2 } else { -1 };
+    let wanted = |partition_index| ListOffsetsPartition { partition_index, timestamp, ..Default::default() };
+    let topics = by_topic(partitions).map(|(name, indexes)| ListOffsetsTopic {
+        name,
+        partitions: indexes.into_iter().map(wanted).collect(),
+    });
     ListOffsetsRequest {
         replica_id: -1,
-        isolation_level: 0,
-        topics: vec![topic],
+        isolation_level: (position == Position::StableEnd).into(),
+        topics: topics.collect(),
         timeout_ms: REQUEST_TIMEOUT_MS,
     }
 }

@@ -1,18 +1,26 @@
-//! Any Kafka-protocol cluster as a command sees it: how to get in, and who leads what.
+//! Any Kafka-protocol cluster as a command sees it: how to get in, and how to ask.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
-use super::{ClientError, Connection};
+use futures_lite::future::poll_fn;
+
+use super::{ClientError, Connection, Place};
 use crate::config::Endpoint;
 use crate::runtime::Runtime;
 use crate::security::Pass;
-use crate::wire::messages::metadata::{MetadataRequest, MetadataRequestTopic, MetadataResponseTopic};
-use crate::wire::{ErrorCode, Request, Str, Uuid};
+use crate::wire::batch::BatchError;
+use crate::wire::{ApiKey, ErrorCode, Request, Str};
 
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
+/// Long enough for a new leader to be elected after the old one has gone silent.
+const RETRY_LIMIT: Duration = Duration::from_secs(15);
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// What a request tells the broker that it may take. The wait for its response is a little longer.
 pub(super) const REQUEST_TIMEOUT_MS: i32 = 60_000;
@@ -22,6 +30,10 @@ const RESPONSE_TIMEOUT: Duration = Duration::from_secs(65);
 pub enum ClusterError {
     #[error("cannot talk to {endpoint}: {error}{}", advice(error))]
     Unreachable { endpoint: Endpoint, error: ClientError },
+    #[error("{}", .0.iter().map(Self::to_string).collect::<Vec<_>>().join("; "))]
+    NoneReachable(Vec<Self>),
+    #[error("cannot read {place} from offset {offset}: {error}")]
+    Unsound { place: Place, offset: i64, error: BatchError },
     #[error("cannot {action}: {code}{}", detail(message.as_deref()))]
     Refused { action: String, code: ErrorCode, message: Option<Str> },
 }
@@ -34,6 +46,16 @@ impl ClusterError {
     /// Whether the cluster answered, and may answer otherwise soon.
     pub fn is_passing(&self) -> bool {
         matches!(self, Self::Refused { code, .. } if code.is_retriable())
+    }
+
+    /// The same, or a broker has gone away, whose work another may take over.
+    pub fn may_heal(&self) -> bool {
+        self.is_passing()
+            || matches!(self, Self::Unreachable { error: ClientError::Io(_), .. } | Self::NoneReachable(_))
+    }
+
+    pub fn code(&self) -> Option<ErrorCode> {
+        if let Self::Refused { code, .. } = self { Some(*code) } else { None }
     }
 }
 
@@ -58,42 +80,27 @@ pub struct Access {
     pub client_id: Str,
 }
 
-/// Each question takes a connection of its own.
 #[derive(Clone)]
 pub struct Cluster {
     pub runtime: Rc<dyn Runtime>,
     pub access: Access,
-}
-
-#[derive(Debug, Clone)]
-pub struct Layout {
-    pub cluster_id: Str,
-    pub brokers: BTreeMap<i32, Endpoint>,
-    /// The broker that takes changes to topics.
-    pub controller: i32,
-    /// In the order in which they were asked for.
-    pub topics: Vec<TopicLayout>,
-}
-
-#[derive(Debug, Clone)]
-pub struct TopicLayout {
-    pub name: Str,
-    pub id: Uuid,
-    /// By partition. -1 is nobody.
-    pub leaders: Vec<i32>,
-    /// Of its first partition.
-    pub replicas: usize,
-}
-
-impl Layout {
-    pub fn endpoint(&self, node: i32) -> Result<&Endpoint, ClusterError> {
-        let action = || "find a partition's leader".into();
-        let code = ErrorCode::LeaderNotAvailable;
-        self.brokers.get(&node).ok_or_else(|| ClusterError::Refused { action: action(), code, message: None })
-    }
+    /// Connections that no question is using.
+    idle: Rc<RefCell<BTreeMap<Endpoint, Connection>>>,
 }
 
 impl Cluster {
+    pub fn new(runtime: Rc<dyn Runtime>, access: Access) -> Self {
+        Self { runtime, access, idle: Rc::default() }
+    }
+
+    /// Makes sure of a way in, and from then on looks for the cluster at each of its brokers.
+    pub async fn enter(runtime: Rc<dyn Runtime>, access: Access) -> Result<Self, ClusterError> {
+        let mut cluster = Self::new(runtime, access);
+        let (brokers, given) = (cluster.layout(&[]).await?.brokers, cluster.access.bootstrap.clone());
+        cluster.access.bootstrap.extend(brokers.into_values().filter(|broker| !given.contains(broker)));
+        Ok(cluster)
+    }
+
     /// Connects and logs in.
     pub async fn dial(&self, endpoint: &Endpoint) -> Result<Connection, ClusterError> {
         let Access { pass, client_id, .. } = &self.access;
@@ -101,6 +108,7 @@ impl Cluster {
             let socket = super::connect(&*self.runtime, endpoint, pass).await?;
             let mut connection = Connection::to_broker(socket, client_id).await?;
             connection.log_in(&self.runtime, pass).await?;
+            connection.speak_as_a_command();
             Ok(connection)
         });
         self.within(CONNECT_TIMEOUT, endpoint, greeting).await
@@ -111,41 +119,46 @@ impl Cluster {
         endpoint: &Endpoint,
         request: &R,
     ) -> Result<R::Response, ClusterError> {
-        let mut connection = self.dial(endpoint).await?;
-        self.within(RESPONSE_TIMEOUT, endpoint, connection.call(request)).await
+        let kept = self.idle.borrow_mut().remove(endpoint).filter(Connection::is_open);
+        let mut connection = match kept {
+            Some(connection) => connection,
+            None => self.dial(endpoint).await?,
+        };
+        let response = self.within(patience(R::KEY), endpoint, connection.call(request)).await?;
+        self.idle.borrow_mut().insert(endpoint.clone(), connection);
+        Ok(response)
     }
 
-    /// Asks the bootstrap servers in turn, until one answers.
+    /// Asks the bootstrap servers in turn until one answers, beginning with those that have before.
     pub async fn ask_any<R: Request>(&self, request: &R) -> Result<R::Response, ClusterError> {
-        let (last, others) = self.access.bootstrap.split_last().expect("the flag takes at least one");
-        for endpoint in others {
-            if let Ok(response) = self.ask(endpoint, request).await {
-                return Ok(response);
+        let (mut endpoints, mut failures): (Vec<_>, _) = (self.access.bootstrap.iter().collect(), Vec::new());
+        endpoints.sort_by_key(|endpoint| !self.idle.borrow().contains_key(endpoint));
+        for endpoint in endpoints {
+            match self.ask(endpoint, request).await {
+                Ok(response) => return Ok(response),
+                Err(failure) => failures.push(failure),
             }
         }
-        self.ask(last, request).await
+        Err(if failures.len() == 1 { failures.remove(0) } else { ClusterError::NoneReachable(failures) })
     }
 
-    pub async fn layout(&self, topics: &[Str]) -> Result<Layout, ClusterError> {
-        let named = |name: &Str| MetadataRequestTopic { name: Some(name.clone()), ..Default::default() };
-        let request = MetadataRequest {
-            topics: Some(topics.iter().map(named).collect()),
-            allow_auto_topic_creation: false,
-            ..Default::default()
-        };
-        let response = self.ask_any(&request).await?;
-        let found: BTreeMap<_, _> = response.topics.iter().map(|it| (it.name.as_deref(), it)).collect();
-        let brokers = response
-            .brokers
-            .iter()
-            .filter_map(|it| Some((it.node_id, format!("[{}]:{}", it.host, it.port).parse().ok()?)));
-        let topics = topics.iter().map(|name| TopicLayout::new(name, found.get(&Some(name)).copied()));
-        Ok(Layout {
-            cluster_id: response.cluster_id.clone().unwrap_or_default(),
-            brokers: brokers.collect(),
-            controller: response.controller_id,
-            topics: topics.collect::<Result<_, _>>()?,
-        })
+    /// Repeats `attempt` for a while, as long as it fails in a way that an election would mend.
+    pub async fn retrying<T>(
+        &self,
+        mut attempt: impl AsyncFnMut() -> Result<T, ClusterError>,
+    ) -> Result<T, ClusterError> {
+        let mut deadline = None;
+        loop {
+            match attempt().await {
+                Err(error)
+                    if error.may_heal()
+                        && self.runtime.now() < *deadline.get_or_insert(self.runtime.now() + RETRY_LIMIT) =>
+                {
+                    self.runtime.sleep(RETRY_PAUSE).await;
+                }
+                outcome => return outcome,
+            }
+        }
     }
 
     async fn within<T>(
@@ -161,29 +174,28 @@ impl Cluster {
     }
 }
 
-impl TopicLayout {
-    fn new(name: &Str, found: Option<&MetadataResponseTopic>) -> Result<Self, ClusterError> {
-        let code = found.map_or(ErrorCode::UnknownTopicOrPartition, |topic| topic.error_code);
-        ClusterError::check(code, None, || format!("describe the topic {name:?}"))?;
-        let partitions = found.map_or(&[][..], |topic| &topic.partitions);
-        let mut leaders = vec![-1; partitions.len()];
-        for partition in partitions {
-            if let Some(leader) = leaders.get_mut(partition.partition_index as usize) {
-                *leader = partition.leader_id;
+/// Runs them side by side. The outputs are in their order.
+pub async fn all<T>(futures: impl IntoIterator<Item = impl Future<Output = T>>) -> Vec<T> {
+    let mut tasks: Vec<_> = futures.into_iter().map(|future| (Box::pin(future), None)).collect();
+    poll_fn(|cx| {
+        for (future, output) in tasks.iter_mut().filter(|(_, output)| output.is_none()) {
+            if let Poll::Ready(ready) = future.as_mut().poll(cx) {
+                *output = Some(ready);
             }
         }
-        let replicas = partitions.first().map_or(0, |partition| partition.replica_nodes.len());
-        Ok(Self { name: name.clone(), id: found.map_or(Uuid::ZERO, |it| it.topic_id), leaders, replicas })
-    }
+        if tasks.iter().all(|(_, output)| output.is_some()) { Poll::Ready(()) } else { Poll::Pending }
+    })
+    .await;
+    tasks.into_iter().filter_map(|(_, output)| output).collect()
+}
 
-    /// Of these partitions, those that each broker leads.
-    pub fn by_leader(&self, partitions: impl Iterator<Item = usize>) -> BTreeMap<i32, Vec<usize>> {
-        let mut led = BTreeMap::<_, Vec<_>>::new();
-        partitions.for_each(|partition| led.entry(self.leader(partition)).or_default().push(partition));
-        led
-    }
-
-    pub fn leader(&self, partition: usize) -> i32 {
-        self.leaders.get(partition).copied().unwrap_or(-1)
+/// For a response. A broker that has to change something, or to read a disk, gets longer.
+fn patience(api: ApiKey) -> Duration {
+    use ApiKey::{DescribeCluster, DescribeConfigs, DescribeLogDirs, FindCoordinator, ListGroups, Metadata};
+    match api {
+        Metadata | DescribeCluster | DescribeConfigs | DescribeLogDirs | FindCoordinator | ListGroups => {
+            LOOKUP_TIMEOUT
+        }
+        _ => RESPONSE_TIMEOUT,
     }
 }

@@ -2,21 +2,33 @@
 
 mod admin;
 mod cluster;
+mod groups;
+mod layout;
 mod login;
 mod peer;
+mod reading;
+mod scrape;
+mod settings;
+mod writing;
 
 use std::collections::BTreeMap;
 use std::io;
 use std::marker::PhantomData;
 use std::ops::RangeInclusive;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 
 use bytes::{Buf, Bytes, BytesMut};
 use futures_lite::future::poll_fn;
 
 pub use self::admin::{NewTopic, Position};
-pub use self::cluster::{Access, Cluster, ClusterError, Layout, TopicLayout};
+pub use self::cluster::{Access, Cluster, ClusterError, all};
+pub use self::groups::{Commits, Committed};
+pub use self::layout::{Layout, Place, TopicLayout, by_topic};
 pub use self::peer::Expected;
+pub use self::reading::{Isolation, Stretch};
+pub use self::scrape::{Sample, scrape};
+pub use self::settings::{Change, Owner, Settings};
+pub use self::writing::{Writer, partition_of};
 
 use self::login::Lease;
 use crate::config::Endpoint;
@@ -74,6 +86,8 @@ pub struct Connection {
     lease: Option<Lease>,
     unsent: BytesMut,
     received: BytesMut,
+    /// The bytes of the last request, and of the last response.
+    last_sizes: (usize, usize),
 }
 
 /// The claim to a response. Claims are redeemed in the order that they were issued.
@@ -114,6 +128,7 @@ impl Connection {
             lease: None,
             unsent: BytesMut::new(),
             received: BytesMut::new(),
+            last_sizes: (0, 0),
         }
     }
 
@@ -133,6 +148,7 @@ impl Connection {
         };
         let mut encoder = Encoder::default();
         header.write_frame(request, &mut encoder)?;
+        self.last_sizes = (encoder.len(), 0);
         self.unsent.extend_from_slice(&encoder.into_bytes());
         self.next_correlation_id = self.next_correlation_id.wrapping_add(1);
         Ok(Pending { header: header.response(), request: PhantomData })
@@ -157,6 +173,11 @@ impl Connection {
         Poll::Ready(Ok(Message::decode(&mut decoder, api_version)?))
     }
 
+    /// The bytes of the last request, and of its response if that has come.
+    pub fn last_sizes(&self) -> (usize, usize) {
+        self.last_sizes
+    }
+
     pub fn allow_responses_of(&mut self, bytes: usize) {
         self.max_response_size = bytes;
     }
@@ -170,6 +191,11 @@ impl Connection {
         Poll::Ready(Ok(()))
     }
 
+    /// As far as is known, without asking.
+    pub fn is_open(&self) -> bool {
+        self.socket.poll_closed(&mut Context::from_waker(Waker::noop())).is_pending()
+    }
+
     /// Resolves when the other end has closed the connection.
     pub async fn closed(&self) {
         poll_fn(|cx| self.socket.poll_closed(cx)).await;
@@ -179,6 +205,17 @@ impl Connection {
     #[cfg(test)]
     pub fn speak_only(&mut self, api: ApiKey, version: i16) {
         self.served.insert(api.code(), version..=version);
+    }
+
+    /// Keeps to the versions in which commands know how to ask: those that name one group, and topics by name.
+    fn speak_as_a_command(&mut self) {
+        for (api, newest) in
+            [(ApiKey::FindCoordinator, 3), (ApiKey::OffsetFetch, 7), (ApiKey::OffsetCommit, 9)]
+        {
+            self.served.entry(api.code()).and_modify(|it| *it = *it.start()..=newest.min(*it.end()));
+        }
+        // No broker lists it. One that lacks it hangs up.
+        self.served.insert(ApiKey::ImportRecords.code(), 0..=0);
     }
 
     fn learn_versions(&mut self, apis: &[ApiVersion]) {
@@ -198,6 +235,7 @@ impl Connection {
             let missing = size.map_or(0, |size| (SIZE_PREFIX + size).saturating_sub(self.received.len()));
             if let (Some(size), 0) = (size, missing) {
                 self.received.advance(SIZE_PREFIX);
+                self.last_sizes.1 = SIZE_PREFIX + size;
                 return Poll::Ready(Ok(self.received.split_to(size).freeze()));
             }
             // All the room is made at once, so that a large response is not moved as it grows.

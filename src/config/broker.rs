@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::authorizer::AuthorizerConfig;
+use super::backend::{self, IoBackend};
 use super::cluster::{MembershipConfig, QuorumConfig, Roles};
-use super::consumer::ConsumerConfig;
-use super::coordinators::{CoordinatorLog, TransactionConfig};
+use super::coordinators::{GroupConfig, TransactionConfig};
 use super::error::{ConfigError, Origin, OverrideError};
 use super::fetcher::FetcherConfig;
 use super::given::Given;
@@ -77,7 +77,10 @@ pub struct BrokerConfig {
 
     /// `None` is every CPU that the process may use.
     pub cores: Option<usize>,
+    /// `None` is whichever works.
+    pub io_backend: Option<IoBackend>,
     pub http_listener: Option<HttpListener>,
+    pub measures_lag: bool,
     pub lane_capacity: usize,
     pub idle_poll: Duration,
     pub log_level: tracing::Level,
@@ -86,19 +89,6 @@ pub struct BrokerConfig {
     pub warnings: Vec<String>,
     /// The settings as they were written.
     fixed: Overrides,
-}
-
-#[derive(Debug, Clone)]
-pub struct GroupConfig {
-    pub initial_rebalance_delay: Duration,
-    pub min_session_timeout: Duration,
-    pub max_session_timeout: Duration,
-    pub max_size: usize,
-    pub consumer: ConsumerConfig,
-    pub offset_metadata_max_bytes: usize,
-    pub offsets_retention_ms: i64,
-    pub offsets_retention_check_interval: Duration,
-    pub log: CoordinatorLog,
 }
 
 #[derive(Debug, Clone)]
@@ -141,6 +131,13 @@ impl BrokerConfig {
         for key in ["node.id", "broker.id"] {
             self.fixed.insert(key.into(), node_id.to_string());
         }
+        self
+    }
+
+    /// Settles `auto`, so that tools are told what is in use.
+    pub fn with_io_backend(mut self, backend: IoBackend) -> Self {
+        self.io_backend = Some(backend);
+        self.fixed.insert(backend::SETTING.into(), backend.name().into());
         self
     }
 
@@ -215,6 +212,8 @@ impl BrokerConfig {
             disk_reserve_bytes: get("millrace.disk.reserve.bytes").whole(),
 
             cores: get("millrace.cores").optional().map(Value::whole),
+            io_backend: IoBackend::new(layers),
+            measures_lag: get("millrace.metrics.lag.enable").boolean(),
             http_listener: match text("millrace.http.listener").map(str::parse) {
                 Some(endpoint) => Some(HttpListener {
                     endpoint: endpoint.map_err(|problem| given.error("millrace.http.listener", problem))?,
@@ -289,23 +288,6 @@ impl BrokerConfig {
         {
             Err(OverrideError::Invalid { key, problem }) => Err(given.error(key, problem)),
             _ => Ok(()),
-        }
-    }
-}
-
-impl GroupConfig {
-    fn new(layers: Layers<'_>) -> Self {
-        let get = |name| layers.broker_value(name);
-        Self {
-            initial_rebalance_delay: get("group.initial.rebalance.delay.ms").millis(),
-            min_session_timeout: get("group.min.session.timeout.ms").millis(),
-            max_session_timeout: get("group.max.session.timeout.ms").millis(),
-            max_size: get("group.max.size").whole(),
-            consumer: ConsumerConfig::new(layers),
-            offset_metadata_max_bytes: get("offset.metadata.max.bytes").whole(),
-            offsets_retention_ms: get("offsets.retention.minutes").whole::<i64>() * 60_000,
-            offsets_retention_check_interval: get("offsets.retention.check.interval.ms").millis(),
-            log: CoordinatorLog::of_groups(layers),
         }
     }
 }

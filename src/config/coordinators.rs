@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::consumer::ConsumerConfig;
 use super::layers::Layers;
 
 #[derive(Debug, Clone)]
@@ -49,6 +50,36 @@ impl TransactionConfig {
                 load_buffer_size: get("transaction.state.log.load.buffer.size").whole(),
                 write_timeout: get("offsets.commit.timeout.ms").millis(),
             },
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct GroupConfig {
+    pub initial_rebalance_delay: Duration,
+    pub min_session_timeout: Duration,
+    pub max_session_timeout: Duration,
+    pub max_size: usize,
+    pub consumer: ConsumerConfig,
+    pub offset_metadata_max_bytes: usize,
+    pub offsets_retention_ms: i64,
+    pub offsets_retention_check_interval: Duration,
+    pub log: CoordinatorLog,
+}
+
+impl GroupConfig {
+    pub(super) fn new(layers: Layers<'_>) -> Self {
+        let get = |name| layers.broker_value(name);
+        Self {
+            initial_rebalance_delay: get("group.initial.rebalance.delay.ms").millis(),
+            min_session_timeout: get("group.min.session.timeout.ms").millis(),
+            max_session_timeout: get("group.max.session.timeout.ms").millis(),
+            max_size: get("group.max.size").whole(),
+            consumer: ConsumerConfig::new(layers),
+            offset_metadata_max_bytes: get("offset.metadata.max.bytes").whole(),
+            offsets_retention_ms: get("offsets.retention.minutes").whole::<i64>() * 60_000,
+            offsets_retention_check_interval: get("offsets.retention.check.interval.ms").millis(),
+            log: CoordinatorLog::of_groups(layers),
         }
     }
 }

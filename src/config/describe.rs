@@ -4,6 +4,14 @@ use super::layers::{Candidate, Layers, NOTHING, Source, Synonym, winner};
 use super::setting::{Kind, Setting, Value};
 use super::{Overrides, table};
 
+/// Kafka 4 has dropped it, but consoles that find none assume Kafka 1.0, and hide quotas and settings.
+const PROTOCOL_VERSION: Setting = Setting::new(
+    "inter.broker.protocol.version",
+    Kind::Text,
+    "The Kafka release whose client APIs are served.",
+);
+const KAFKA_RELEASE: &str = "4.4";
+
 #[derive(Debug)]
 pub struct Described<'a> {
     pub setting: &'static Setting,
@@ -69,7 +77,8 @@ impl<'a> Layers<'a> {
             let value = candidates.peek().and_then(|&(_, text, _)| setting.kind.parse(text).ok());
             Described::new(setting, value.unwrap_or(Value::Unset), !setting.dynamic, candidates)
         };
-        table::broker_settings().map(describe).filter(Described::is_shown)
+        let version = Described::new(&PROTOCOL_VERSION, Value::Text(KAFKA_RELEASE), true, std::iter::empty());
+        table::broker_settings().map(describe).chain([version]).filter(Described::is_shown)
     }
 
     /// The settings that have been changed at run time for every broker.

@@ -39,10 +39,15 @@ pub enum ConfigError {
 pub enum OverrideError {
     #[error("{key:?} is not a known setting{}", suggestion(*.nearest))]
     Unknown { key: String, nearest: Option<&'static str> },
-    #[error("{key} cannot be changed while the broker runs")]
+    #[error("{key} cannot be changed while the broker runs{}", instead(key))]
     NotDynamic { key: String },
     #[error("{key}: {problem}")]
     Invalid { key: &'static str, problem: String },
+}
+
+fn instead(key: &str) -> &'static str {
+    let is_store = key.contains("ssl.keystore.") || key.contains("ssl.truststore.");
+    if is_store { "; replace the store's file, and the broker reads it by itself" } else { "" }
 }
 
 pub fn suggestion(nearest: Option<&str>) -> String {

@@ -3,10 +3,12 @@
 //! One table, in `table.rs`, drives parsing, validation, DescribeConfigs and docs/settings.md.
 
 mod authorizer;
+mod backend;
 mod broker;
 mod cluster;
 mod consumer;
 mod coordinators;
+mod cordon;
 mod describe;
 mod error;
 mod fetcher;
@@ -32,12 +34,14 @@ mod validate;
 use std::collections::BTreeMap;
 
 pub use authorizer::AuthorizerConfig;
-pub use broker::{BrokerConfig, GroupConfig};
+pub use backend::IoBackend;
+pub use broker::BrokerConfig;
 pub use cluster::{NO_NODE_ID, QuorumConfig, Roles};
 pub use consumer::{Assignor, ConsumerConfig, ConsumerSettings};
-pub use coordinators::{CoordinatorLog, TransactionConfig};
+pub use coordinators::{CoordinatorLog, GroupConfig, TransactionConfig};
+pub use cordon::{CORDONED_DIRS, EVERY_DIR, is_broker_cordoned};
 pub use describe::Described;
-pub use error::{OverrideError, nearest, suggestion};
+pub use error::{ConfigError, OverrideError, nearest, suggestion};
 pub use layers::{Layers, Source};
 pub use limits::{ConnectionCaps, ConnectionLimits, QuotaWindows};
 pub use listener::{Endpoint, Listener};
@@ -48,7 +52,7 @@ pub use security::{
     WebAddress,
 };
 pub use setting::{Kind, quote};
-pub use topic::{CompressionType, TimestampType, TopicConfig};
+pub use topic::{CompressionType, IMPORT_SOURCE, TimestampType, TopicConfig};
 pub use validate::{Scope, validate_broker_overrides, validate_topic_overrides};
 
 /// Settings changed at run time, for one topic, one broker or every broker.

@@ -209,6 +209,7 @@ const ACLS: &[Setting] = &[
 const STORAGE: &[Setting] = &[
     key("log.dirs", List, "The data directories, one for each disk.").or(&["log.dir"]),
     key("log.dir", List, "The data directories, if log.dirs is unset.").default("/tmp/kafka-logs"),
+    key("cordoned.log.dirs", List, "The data directories that get new partitions only if no other can. With * set at run time, the same goes for the whole broker.").default("").dynamic(),
     key("metadata.log.dir", Text, "The directory of the metadata log. Unset, it is the first data directory."),
     key("metadata.log.max.record.bytes.between.snapshots", long(1), "How much the metadata log grows before a snapshot replaces it.").default("20971520"),
     key("log.retention.check.interval.ms", long(1), "How often segments are checked against retention.").default("300000"),
@@ -257,7 +258,9 @@ const TOPIC_DEFAULTS: &[Setting] = &[
 #[rustfmt::skip]
 const MILLRACE: &[Setting] = &[
     key("millrace.cores", Int(1, 1024), "How many cores to run on. Unset, it is every CPU that affinity and the cgroup allow."),
-    key("millrace.http.listener", Text, "Where /metrics is served, as host:port; empty is nowhere. If it is unset and the port is taken, the broker starts without it.").default("127.0.0.1:9404"),
+    key("millrace.io.backend", OneOf(&["auto", "io_uring", "epoll"]), "How the cores wait for I/O. With auto it is epoll only where io_uring is blocked. Tools are shown the one in use.").default("auto"),
+    key("millrace.metrics.lag.enable", Boolean, "Whether a scrape of /metrics measures the lag of the groups that this broker coordinates.").default("true"),
+    key("millrace.http.listener", Text, "Where /metrics, /healthz and /readyz are served, as host:port; empty is nowhere. If it is unset and the port is taken, the broker starts without it.").default("127.0.0.1:9404"),
     key("millrace.log.level", OneOf(&["error", "warn", "info", "debug", "trace"]), "How much the broker logs.").default("info"),
     key("millrace.disk.reserve.bytes", long(0), "Held in a file in each log directory, and freed when the disk fills, so that deletes and restarts still work.").default("67108864"),
     key("millrace.idle.poll.us", Int(0, i32::MAX), "How long a core with nothing to do polls for work before it parks. It spends CPU to save the time of waking, and counts as idle.").default("0"),
@@ -302,6 +305,7 @@ pub const TOPIC: &[Setting] = &[
     key("min.compaction.lag.ms", long(0), "Records younger than this are not compacted.").or(&["log.cleaner.min.compaction.lag.ms"]),
     key("max.compaction.lag.ms", long(1), "A record this old makes its partition due for compaction, whatever the dirty ratio.").or(&["log.cleaner.max.compaction.lag.ms"]),
     key("min.cleanable.dirty.ratio", RATIO, "The share of a partition that must be uncompacted for the cleaner to take it.").or(&["log.cleaner.min.cleanable.ratio"]),
+    key("millrace.import.source", Text, "Set by millrace import until the cut-over. Meanwhile the topic takes no other writes, and is not compacted.").internal(),
     // Clients and mirroring tools send these with the rest, so a topic takes them.
     key("compression.lz4.level", LZ4_LEVEL, "No effect: the broker writes lz4 at one level.").default("9"),
     key("preallocate", Boolean, "No effect: segments grow as they are written.").default("false"),

@@ -4,9 +4,13 @@ use super::Overrides;
 use super::layers::{Layers, NOTHING};
 use super::throttled::ThrottledReplicas;
 
+/// The setting that marks a topic as being imported, and says from where.
+pub const IMPORT_SOURCE: &str = "millrace.import.source";
+
 /// Times are in milliseconds, like record timestamps, and may be as large as `i64::MAX`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct TopicConfig {
+    pub is_importing: bool,
     pub cleanup_policy: CleanupPolicy,
     /// `None` keeps records whatever their age.
     pub retention_ms: Option<i64>,
@@ -77,8 +81,14 @@ impl Layers<'_> {
         let get = |name| self.topic_value(name, overrides);
         let finite = |name| Some(get(name)).filter(|value| value.whole::<i64>() != i64::MAX);
         let policy = |name| get("cleanup.policy").items().any(|item| item == name);
+        let is_importing = overrides.contains_key(IMPORT_SOURCE);
         TopicConfig {
-            cleanup_policy: CleanupPolicy { delete: policy("delete"), compact: policy("compact") },
+            is_importing,
+            // The copy is compared with its source, and so must not lose what that still has.
+            cleanup_policy: CleanupPolicy {
+                delete: policy("delete"),
+                compact: policy("compact") && !is_importing,
+            },
             retention_ms: Some(get("retention.ms").whole()).filter(|&ms| ms >= 0),
             retention_bytes: get("retention.bytes").limit(),
             segment_bytes: get("internal.segment.bytes").optional().unwrap_or(get("segment.bytes")).whole(),

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::error::{OverrideError, nearest};
 use super::layers::{Layers, NOTHING};
 use super::setting::{Kind, Setting, Value, items, quote};
-use super::{Overrides, foreign, limits, table};
+use super::{CORDONED_DIRS, EVERY_DIR, Overrides, foreign, limits, table};
 
 /// What a set of overrides belongs to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -103,6 +103,11 @@ pub(super) fn check(setting: &Setting, text: &str) -> Result<(), String> {
         }
         (limits::ADDRESS_OVERRIDES, Value::Text(list)) if limits::parse_overrides(list).is_none() => {
             "a list of host:count"
+        }
+        (CORDONED_DIRS, Value::List(list))
+            if list != EVERY_DIR && !items(list).all(|dir| dir.starts_with('/')) =>
+        {
+            "* or a list of absolute paths"
         }
         ("remote.storage.enable", Value::Boolean(true)) => "false, as remote storage is not supported",
         (name, Value::List(list)) if name.ends_with(".throttled.replicas") && !is_replica_list(list) => {

@@ -29,6 +29,8 @@ impl Decision<'_> {
         let mut changes = Changes { image, defaults, changed: BTreeMap::new(), unclean: BTreeMap::new() };
         let outcome = change(&mut changes, self.image());
         changes.warn_of_unclean_elections();
+        self.memory.unclean_elections +=
+            changes.unclean.values().map(|(count, _)| *count as u64).sum::<u64>();
         for (topic_id, changed) in changes.changed {
             let partitions =
                 changed.into_iter().map(|(index, partition)| PartitionState { index, partition });

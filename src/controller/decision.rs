@@ -82,11 +82,12 @@ pub(super) struct Memory {
     pub random: fastrand::Rng,
     /// How far each broker last said that it had read the log.
     pub progress: BTreeMap<BrokerId, i64>,
+    pub unclean_elections: u64,
 }
 
 impl Memory {
     pub fn new(seed: u64) -> Self {
-        Self { random: fastrand::Rng::with_seed(seed), progress: BTreeMap::new() }
+        Self { random: fastrand::Rng::with_seed(seed), progress: BTreeMap::new(), unclean_elections: 0 }
     }
 }
 

@@ -45,6 +45,7 @@ pub use sessions::{Duty, Link, Sessions};
 use crate::config::BrokerConfig;
 use crate::metadata::records::{self, ClusterRecord, MetadataVersionRecord};
 use crate::metadata::{Image, METADATA_VERSIONS, Record, RecordError};
+use crate::metrics::Standing;
 use crate::quorum::{Declined, Entry, History, Index, Member, Quorum, Snapshot};
 use crate::security::sasl::ScramCredential;
 use crate::wire::{ErrorCode, Str};
@@ -143,6 +144,25 @@ impl Controller {
             *decided = image;
         }
         Ok((reply, Receipt { index: self.quorum.proposed_index(), term }))
+    }
+
+    pub fn standing(&self) -> Standing {
+        let (quorum, id) = (&self.quorum, |member: Option<&Member>| member.map_or(-1, |it| it.node_id));
+        let state = match quorum.leader() {
+            _ if quorum.reign().is_some() => "leader",
+            _ if !quorum.is_voter() => "observer",
+            Some(_) => "follower",
+            None => "unattached",
+        };
+        Standing {
+            state,
+            leader: id(quorum.leader()),
+            vote: id(quorum.vote()),
+            term: quorum.term(),
+            committed: quorum.history().commit_index(),
+            end: quorum.history().end().0,
+            unclean_elections: self.memory.unclean_elections,
+        }
     }
 
     pub fn has_honoured(&self, Receipt { index, term }: Receipt) -> bool {

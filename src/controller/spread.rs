@@ -5,6 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::config::is_broker_cordoned;
 use crate::metadata::{BrokerId, Image, Partition, Replicas};
 
 pub(super) struct Spreader {
@@ -17,6 +18,7 @@ struct Seat {
     /// The position of the first broker in the same rack. Those in none share one.
     rack: usize,
     is_usable: bool,
+    is_cordoned: bool,
 }
 
 /// Counts of partitions.
@@ -36,6 +38,7 @@ impl Spreader {
                 id: broker.id,
                 rack: image.brokers().take_while(|other| other.rack != broker.rack).count(),
                 is_usable: broker.is_usable(),
+                is_cordoned: is_broker_cordoned(image.broker_configs(Some(broker.id))),
             })
             .collect();
         // With one broker there is no choice for the load to inform.
@@ -66,8 +69,9 @@ impl Spreader {
 
     fn lead(&mut self, topic: &mut Load) -> Option<usize> {
         let usable = (0..self.seats.len()).filter(|&at| self.seats[at].is_usable);
-        let leader =
-            usable.min_by_key(|&at| (topic.leads[at], self.cluster.leads[at], self.cluster.holds[at]))?;
+        let leader = usable.min_by_key(|&at| {
+            (self.seats[at].is_cordoned, topic.leads[at], self.cluster.leads[at], self.cluster.holds[at])
+        })?;
         [topic, &mut self.cluster].into_iter().for_each(|load| load.count_leader(leader));
         Some(leader)
     }
@@ -75,11 +79,11 @@ impl Spreader {
     /// A rack of its own comes before a broker that is up, because a placement outlasts an outage.
     fn add_follower(&mut self, row: &mut Vec<usize>, topic: &mut Load) {
         let cost = |&at: &usize| {
-            let Seat { rack, is_usable, .. } = self.seats[at];
+            let Seat { rack, is_usable, is_cordoned, .. } = self.seats[at];
             let rack_mates = row.iter().filter(|&&other| self.seats[other].rack == rack).count();
             let burden = |load: &Load| (load.holds[at], load.pairs.get(&(row[0], at)).copied().unwrap_or(0));
             let places_after_leader = (at + self.seats.len() - row[0]) % self.seats.len();
-            (rack_mates, !is_usable, burden(topic), burden(&self.cluster), places_after_leader)
+            (is_cordoned, rack_mates, !is_usable, burden(topic), burden(&self.cluster), places_after_leader)
         };
         if let Some(follower) = (0..self.seats.len()).filter(|at| !row.contains(at)).min_by_key(cost) {
             self.count_follower(topic, row[0], follower, 1);

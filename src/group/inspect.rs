@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::offsets::TopicOffsets;
 use super::{Coordinator, Group, Membership, Protocol};
+use crate::metrics::Commit;
 use crate::wire::Str;
 use crate::wire::messages::consumer_group_describe;
 use crate::wire::messages::describe_groups::DescribedGroup;
@@ -55,6 +57,25 @@ impl Coordinator {
     /// Each group's protocol and state.
     pub fn states(&self) -> impl Iterator<Item = (Protocol, &'static str)> {
         self.groups.values().map(|group| group.membership.protocol_and_state())
+    }
+
+    /// Adds its groups' commits until `commits` holds `room`. Returns how many it has in all.
+    pub fn list_commits(&self, commits: &mut Vec<Commit>, room: usize) -> usize {
+        let topics =
+            self.groups.iter().flat_map(|(id, group)| group.offsets.topics().iter().map(move |it| (id, it)));
+        let list = |(group, topic): (&Str, &TopicOffsets)| {
+            commits.extend(topic.partitions.iter().take(room.saturating_sub(commits.len())).map(|it| {
+                Commit {
+                    group: group.clone(),
+                    topic: topic.name.clone(),
+                    partition: it.partition,
+                    offset: it.offset,
+                    lag: None,
+                }
+            }));
+            topic.partitions.len()
+        };
+        topics.map(list).sum()
     }
 
     pub(super) fn list(&self, ListGroups { states, types }: &ListGroups) -> Vec<ListedGroup> {

@@ -27,7 +27,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use consumer::{Job, Refusal, check_heartbeat, check_pattern, compile_pattern};
+pub use consumer::{Job, Refusal, assigned_partitions, check_heartbeat, check_pattern, compile_pattern};
 pub use coordinator::Coordinator;
 pub use inspect::ListGroups;
 pub use operation::{

@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
-use prometheus_client::metrics::MetricType;
-
 use super::Snapshot;
+use super::page::Page;
 
 /// The upper bounds of the buckets, in seconds.
 const BOUNDS: [f64; 11] = [0.01, 0.1, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0, f64::INFINITY];
@@ -60,27 +58,20 @@ impl Rebalances {
     }
 }
 
-pub fn encode(cores: &[Snapshot], page: &mut DescriptorEncoder<'_>) -> fmt::Result {
-    let help = "Groups that this broker coordinates.";
-    let mut family = page.encode_descriptor("millrace_groups", help, None, MetricType::Gauge)?;
-    for protocol in GroupProtocol::ALL {
-        for state in protocol.states() {
-            let count: usize = cores.iter().filter_map(|core| core.groups.0.get(&(protocol, state))).sum();
-            family.encode_family(&[("protocol", protocol.name()), ("state", state)])?.encode_gauge(&count)?;
-        }
-    }
+pub fn encode(cores: &[Snapshot], page: &mut Page<'_>) -> fmt::Result {
+    let states =
+        GroupProtocol::ALL.into_iter().flat_map(|protocol| protocol.states().map(|state| (protocol, state)));
+    let counts = states.map(|(protocol, state)| {
+        let count: usize = cores.iter().filter_map(|core| core.groups.0.get(&(protocol, state))).sum();
+        ([("protocol", protocol.name()), ("state", state)], count)
+    });
+    page.family("millrace_groups", "Groups that this broker coordinates.", counts)?;
 
-    let (name, help) =
-        ("millrace_group_rebalance_duration_seconds", "Time from a change until the group is stable.");
-    let mut family = page.encode_descriptor(name, help, None, MetricType::Histogram)?;
-    for protocol in GroupProtocol::ALL {
+    let rebalances = GroupProtocol::ALL.map(|protocol| {
         let each = || cores.iter().map(|core| &core.rebalances[protocol as usize]);
-        let buckets: Vec<(f64, u64)> =
-            (0..BOUNDS.len()).map(|at| (BOUNDS[at], each().map(|core| core.buckets[at]).sum())).collect();
-        let (sum, count) =
-            (each().map(|core| core.seconds).sum(), buckets.iter().map(|(_, count)| count).sum());
-        let labels = [("protocol", protocol.name())];
-        family.encode_family(&labels)?.encode_histogram::<NoLabelSet>(sum, count, &buckets, None)?;
-    }
-    Ok(())
+        let buckets = (0..BOUNDS.len()).map(|at| (BOUNDS[at], each().map(|core| core.buckets[at]).sum()));
+        ([("protocol", protocol.name())], (each().map(|core| core.seconds).sum(), buckets.collect()))
+    });
+    let help = "Time from a change until the group is stable.";
+    page.histograms("millrace_group_rebalance_duration_seconds", help, rebalances)
 }

@@ -4,23 +4,36 @@
 //! [`Snapshot`]. docs/metrics.md lists the names.
 
 mod groups;
+mod lag;
 mod latency;
 mod load;
+mod page;
+mod process;
+mod quorum;
 mod render;
+mod requests;
 #[cfg(test)]
 mod tests;
 mod throttling;
+mod topics;
 
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
+use smol_str::SmolStr;
+
 use groups::Rebalances;
 pub use groups::{GroupCounts, GroupProtocol};
+pub use lag::{Commit, Lag, LagReport};
 use latency::{Latencies, Latency};
 pub use load::Times;
 use load::{Load, Pools, Shares};
-pub use render::{CONTENT_TYPE, Node, render};
+pub use page::CONTENT_TYPE;
+pub use quorum::{Quorum, Standing};
+pub use render::{Node, render};
+pub use requests::FOLLOWERS_FETCH;
 use throttling::Throttling;
+pub use topics::{Leading, ReplicaState, Traffic};
 
 /// How often [`Metrics::sample`] is to be called.
 pub const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
@@ -29,6 +42,9 @@ pub const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
 #[derive(Debug, Default)]
 pub struct Metrics {
     pub counts: Counts,
+    pub quorum: RefCell<Quorum>,
+    /// By listener.
+    connections: RefCell<Vec<(SmolStr, usize)>>,
     latencies: RefCell<Latencies>,
     load: RefCell<Load>,
     /// By protocol.
@@ -38,7 +54,6 @@ pub struct Metrics {
 
 #[derive(Debug, Clone, Default)]
 pub struct Counts {
-    pub connections: Gauge,
     pub stalled_connections_closed: Counter,
     pub logins: Counter,
     pub failed_logins: Counter,
@@ -77,12 +92,21 @@ pub struct Census {
     pub offline_partitions: usize,
     pub active_brokers: usize,
     pub fenced_brokers: usize,
+    /// Of the whole broker, on the first core.
+    pub failed_dirs: usize,
+    pub full_dirs: usize,
+    /// Only if the reader wants them.
+    pub replicas: Vec<ReplicaState>,
 }
 
 /// A copy of one core's metrics, to send to the core that renders them.
 #[derive(Debug)]
 pub struct Snapshot {
     counts: Counts,
+    quorum: Quorum,
+    connections: Vec<(SmolStr, usize)>,
+    /// By topic.
+    traffic: Vec<(SmolStr, Traffic)>,
     census: Census,
     times: Times,
     recent: Shares,
@@ -97,6 +121,10 @@ impl Snapshot {
         Self { census, ..self }
     }
 
+    pub fn with_traffic(self, traffic: Vec<(SmolStr, Traffic)>) -> Self {
+        Self { traffic, ..self }
+    }
+
     pub fn with_groups(self, groups: GroupCounts) -> Self {
         Self { groups, ..self }
     }
@@ -106,6 +134,15 @@ impl Metrics {
     /// Notes that a request to the API of this name was answered after `latency`.
     pub fn record_request(&self, api: &'static str, latency: Duration) {
         self.latencies.borrow_mut().record(api, latency);
+    }
+
+    pub fn count_connection(&self, listener: &SmolStr, change: isize) {
+        let mut connections = self.connections.borrow_mut();
+        let (_, count) = match connections.iter().position(|(name, _)| name == listener) {
+            Some(known) => &mut connections[known],
+            None => connections.push_mut((listener.clone(), 0)),
+        };
+        *count = count.saturating_add_signed(change);
     }
 
     pub fn record_rebalance(&self, protocol: GroupProtocol, duration: Duration) {
@@ -126,11 +163,15 @@ impl Metrics {
         self.load.borrow_mut().sample(times);
         self.latencies.borrow_mut().tick();
         self.throttling.borrow_mut().tick();
+        self.quorum.borrow_mut().tick();
     }
 
     pub fn snapshot(&self, times: Times) -> Snapshot {
         Snapshot {
             counts: self.counts.clone(),
+            quorum: self.quorum.borrow().clone(),
+            connections: self.connections.borrow().clone(),
+            traffic: Vec::new(),
             census: Census::default(),
             times,
             recent: self.load.borrow().recent(times),
@@ -167,14 +208,6 @@ pub struct Gauge(Cell<usize>);
 impl Gauge {
     pub fn set(&self, value: usize) {
         self.0.set(value);
-    }
-
-    pub fn add(&self, amount: usize) {
-        self.set(self.get().saturating_add(amount));
-    }
-
-    pub fn subtract(&self, amount: usize) {
-        self.set(self.get().saturating_sub(amount));
     }
 
     pub fn get(&self) -> usize {

@@ -102,11 +102,59 @@ fn the_manual_names_every_metric() {
     let manual = include_str!("../../docs/metrics.md");
     let page = page(&[&Metrics::default()], Times::default());
     for line in page.lines().filter_map(|line| line.strip_prefix("# TYPE ")) {
-        let name = line.replace(" counter", "_total").replace(" gauge", "").replace(" histogram", "");
+        let name = line.split(' ').next().unwrap();
         assert!(manual.contains(&format!("`{name}`")), "docs/metrics.md lacks {name}");
     }
 }
 
 fn node(roles: Roles) -> super::Node {
-    super::Node { cluster_id: "c".into(), id: 1, roles, expiries: Vec::new() }
+    let (expiries, lag) = (Vec::new(), Some(LagReport::default()));
+    super::Node {
+        cluster_id: "c".into(),
+        id: 1,
+        roles,
+        expiries,
+        io_backend: "epoll",
+        lag,
+        with_partitions: true,
+    }
+}
+
+#[test]
+fn lag_is_summed_by_topic_and_groups_keep_apart_whatever_their_names() {
+    let commit = |group: &str, partition, lag| Commit {
+        group: group.into(),
+        topic: "t".into(),
+        partition,
+        offset: 5,
+        lag,
+    };
+    let lag = |records, seconds| Some(Lag { records, seconds });
+    let commits = [
+        commit("g", 0, lag(3, 9.0)),
+        commit("g", 1, lag(4, 2.0)),
+        commit("g", 2, None),
+        commit("\x1b", 0, lag(1, 0.0)),
+        commit("\x07", 0, lag(2, 0.0)),
+    ];
+    let report = LagReport { commits: commits.into(), omitted: 10, age: Duration::ZERO };
+    let page = render(
+        vec![Metrics::default().snapshot(Times::default())],
+        super::Node { lag: Some(report), ..node(COMBINED) },
+    );
+
+    assert_eq!(value(&page, r#"kafka_consumergroup_lag_sum{consumergroup="g",topic="t"}"#), Some(7.0));
+    assert_eq!(value(&page, r#"millrace_consumergroup_lag_seconds{consumergroup="g",topic="t"}"#), Some(9.0));
+    assert_eq!(
+        value(&page, r#"kafka_consumergroup_lag{consumergroup="g",topic="t",partition="1"}"#),
+        Some(4.0)
+    );
+    assert_eq!(value(&page, "millrace_lag_unknown_commits"), Some(11.0));
+    let series: std::collections::BTreeSet<_> = page
+        .lines()
+        .filter(|line| line.starts_with("kafka_consumergroup_lag_sum"))
+        .map(|line| line.rsplit_once(' ').unwrap().0)
+        .collect();
+    assert_eq!(series.len(), 3);
+    assert!(!page.contains(['\x1b', '\x07']));
 }

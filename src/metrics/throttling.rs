@@ -4,14 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
-use prometheus_client::metrics::MetricType;
-
 use super::Snapshot;
+use super::page::{Page, label};
 
-/// Clients choose their names, so both the number of series on a core and their labels are bounded.
+/// Clients choose their names, so the number of series on a core is bounded.
 const MAX_SERIES: usize = 500;
-const MAX_LABEL_CHARS: usize = 128;
 /// Stands for every client that came when there was no room.
 const OTHERS: &str = "(others)";
 /// A series that has not grown for this many samples, an hour's, is dropped.
@@ -55,37 +52,22 @@ impl Throttling {
     }
 }
 
-/// The encoder escapes quotes and backslashes. This keeps the rest off the terminal of whoever reads the page.
-fn label(name: &str) -> String {
-    let harmless = |c: char| if c.is_control() { char::REPLACEMENT_CHARACTER } else { c };
-    name.chars().take(MAX_LABEL_CHARS).map(harmless).collect()
-}
-
-pub fn encode(cores: &[Snapshot], page: &mut DescriptorEncoder<'_>) -> fmt::Result {
+pub fn encode(cores: &[Snapshot], page: &mut Page<'_>) -> fmt::Result {
     let mut clients = BTreeMap::<_, Series>::new();
     for ((quota, user, client_id), series) in cores.iter().flat_map(|core| &core.throttling.clients) {
         let sum = clients.entry([("quota", *quota), ("user", user), ("client_id", client_id)]).or_default();
         sum.requests += series.requests;
         sum.seconds += series.seconds;
     }
-    let (name, help) = ("millrace_throttled_requests", "Requests after which a client had to wait.");
-    let mut family = page.encode_descriptor(name, help, None, MetricType::Counter)?;
-    for (labels, sum) in &clients {
-        family.encode_family(labels)?.encode_counter::<NoLabelSet, u64, u64>(&sum.requests, None)?;
-    }
-    let (name, help) = ("millrace_throttled_seconds", "The sum of those waits.");
-    let mut family = page.encode_descriptor(name, help, None, MetricType::Counter)?;
-    for (labels, sum) in &clients {
-        family.encode_family(labels)?.encode_counter::<NoLabelSet, f64, f64>(&sum.seconds, None)?;
-    }
+    let requests = clients.iter().map(|(labels, sum)| (*labels, sum.requests));
+    page.family("millrace_throttled_requests_total", "Requests after which a client had to wait.", requests)?;
+    let seconds = clients.iter().map(|(labels, sum)| (*labels, sum.seconds));
+    page.family("millrace_throttled_seconds_total", "The sum of those waits.", seconds)?;
 
     // Only the first core accepts connections.
-    let (name, help) = ("millrace_refused_connections", "Connections that were closed as they came.");
-    let mut family = page.encode_descriptor(name, help, None, MetricType::Counter)?;
-    for (&limit, count) in cores.iter().flat_map(|core| &core.throttling.refused_connections) {
-        family.encode_family(&[("limit", limit)])?.encode_counter::<NoLabelSet, u64, u64>(count, None)?;
-    }
-    Ok(())
+    let refused = cores.iter().flat_map(|core| &core.throttling.refused_connections);
+    let refused = refused.map(|(&limit, &count)| ([("limit", limit)], count));
+    page.family("millrace_refused_connections_total", "Connections that were closed as they came.", refused)
 }
 
 #[cfg(test)]
@@ -99,7 +81,7 @@ mod tests {
             throttling.record("quota", "user", &format!("{n}{padding}"), Duration::from_secs(1));
         }
         assert_eq!(throttling.clients.len(), MAX_SERIES + 1);
-        assert!(throttling.clients.keys().all(|(_, _, client_id)| client_id.len() <= MAX_LABEL_CHARS));
+        assert!(throttling.clients.keys().all(|(_, _, client_id)| client_id.len() <= 128));
         assert_eq!(throttling.clients[&("quota", OTHERS.into(), OTHERS.into())].requests, MAX_SERIES as u64);
         (0..=LIFETIME).for_each(|_| throttling.tick());
         assert!(throttling.clients.is_empty());

@@ -114,6 +114,11 @@ impl Quorum {
         &self.me
     }
 
+    /// Whom this node has voted for in its term.
+    pub fn vote(&self) -> Option<&Member> {
+        self.members.get(self.node.raft.vote)
+    }
+
     pub fn term(&self) -> u64 {
         self.node.raft.term
     }

@@ -1,11 +1,13 @@
 //! The machine as one core sees it: time, tasks, sockets and files.
 //!
 //! Everything above this module reaches the machine through [`Runtime`], so the same code runs on
-//! glommio and in the simulator.
+//! io_uring, on epoll and in the simulator.
 
 mod courtesy;
 mod disk;
+mod flag;
 mod lanes;
+mod native;
 mod net;
 mod os_disk;
 mod process;
@@ -13,7 +15,6 @@ mod signal;
 #[cfg(any(test, fuzzing))]
 pub mod sim;
 mod task;
-mod uring;
 
 use std::io;
 use std::net::SocketAddr;
@@ -24,12 +25,13 @@ use std::time::{Duration, Instant};
 
 pub use courtesy::give_way;
 pub use disk::{DirEntry, Disk, File, FileLock, FileRegion, Space};
+pub use flag::Flag;
 pub use lanes::{CoreId, Lanes};
+pub use native::{Machine, Obstacle, StartError};
 pub use net::{Accepted, Listener, Socket, SocketBuffers};
 pub use os_disk::OsDisk;
-pub use process::{Cpus, StopSignals, end_with_this_thread, run_as_batch};
+pub use process::{Cpus, INTERRUPTED, Limit, StopSignals, end_with_this_thread, mount_of, run_as_batch};
 pub use signal::Signal;
-pub use uring::{Machine, StartError};
 
 pub type LocalFuture<T> = Pin<Box<dyn Future<Output = T>>>;
 
@@ -54,7 +56,7 @@ pub trait Runtime {
     fn connect(&self, host: &str, port: u16) -> LocalFuture<io::Result<Box<dyn Socket>>>;
 
     fn disk(&self) -> Arc<dyn Disk>;
-    /// `fdatasync`, on the ring. Only a file that cannot be opened at once goes to a thread for `work`.
+    /// `fdatasync`: on the ring if there is one and the file is open, or else on a thread for `work`.
     fn sync_file(&self, file: Arc<dyn File>, work: Work) -> LocalFuture<io::Result<()>>;
 }
 
@@ -82,6 +84,8 @@ pub enum Work {
     Background,
     /// Compiles and matches clients' regular expressions, which can take seconds. It runs at a low priority.
     Patterns,
+    /// Writes the metrics page, which no request should wait behind.
+    Report,
     /// Waits for the name service.
     Resolve,
 }

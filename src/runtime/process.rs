@@ -3,8 +3,15 @@
 use std::io;
 use std::mem::{size_of, zeroed};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
+
+use super::Flag;
+
+/// The exit code by which a shell reports SIGINT.
+pub const INTERRUPTED: u8 = 130;
 
 /// A set of CPUs, in ascending order.
 #[derive(Debug, Clone, Default)]
@@ -72,6 +79,42 @@ pub fn keep_freed_memory() {
     }
 }
 
+/// A limit on a resource. A process may raise the soft one as far as the hard one.
+#[derive(Debug, Clone, Copy)]
+pub struct Limit {
+    pub soft: u64,
+    pub hard: u64,
+}
+
+impl Limit {
+    pub fn locked_memory() -> Self {
+        Self::of(libc::RLIMIT_MEMLOCK as _)
+    }
+
+    pub fn open_files() -> Self {
+        Self::of(libc::RLIMIT_NOFILE as _)
+    }
+
+    fn of(resource: u8) -> Self {
+        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: the pointer is to a live `rlimit`.
+        unsafe { libc::getrlimit(resource.into(), &mut limit) };
+        Self { soft: limit.rlim_cur, hard: limit.rlim_max }
+    }
+}
+
+/// The type and the device of the file system that holds `directory`.
+pub fn mount_of(directory: &Path) -> Option<(String, String)> {
+    let (directory, mounts) =
+        (directory.canonicalize().ok()?, std::fs::read_to_string("/proc/self/mounts").ok()?);
+    let above = mounts.lines().filter_map(|line| {
+        let mut words = line.split(' ');
+        let (device, place, kind) = (words.next()?, words.next()?.replace("\\040", " "), words.next()?);
+        directory.starts_with(&place).then_some((place.len(), kind, device))
+    });
+    above.max_by_key(|&(depth, ..)| depth).map(|(_, kind, device)| (kind.into(), device.into()))
+}
+
 pub fn thread_cpu_time() -> Duration {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the pointer is to a live timespec.
@@ -102,6 +145,19 @@ impl StopSignals {
             libc::pthread_sigmask(libc::SIG_BLOCK, &set, std::ptr::null_mut());
             Self(set)
         }
+    }
+
+    /// The first signal raises the flag, for an end in good order, and a second ends the process.
+    pub fn into_flag(self) -> io::Result<Arc<Flag>> {
+        let interrupted = Arc::new(Flag::default());
+        let flag = interrupted.clone();
+        std::thread::Builder::new().name("signals".into()).spawn(move || {
+            self.wait();
+            flag.raise();
+            self.wait();
+            std::process::exit(INTERRUPTED.into());
+        })?;
+        Ok(interrupted)
     }
 
     pub fn wait(&self) {

@@ -8,6 +8,7 @@ use futures_lite::future::{self, FutureExt};
 use tracing::info;
 
 use super::admission::Admission;
+use super::health::{Health, Phase};
 use super::{ServerError, http, listeners, unless};
 use crate::config;
 use crate::metadata::Endpoint;
@@ -18,8 +19,9 @@ use crate::shard::{Identity, Shard};
 type Bound = Vec<(usize, Box<dyn Listener>)>;
 
 pub async fn run(shard: &Rc<Shard>, stop: impl Future<Output = ()>) -> Result<(), ServerError> {
-    let has_started = Cell::new(false);
-    let failure = unless(stop, live(shard, &has_started)).await;
+    let (has_started, health) = (Cell::new(false), Rc::new(Health::default()));
+    let failure = unless(stop, live(shard, &has_started, &health)).await;
+    health.enter(Phase::Stopping);
     if failure.is_none() && has_started.get() {
         return shut_down(shard).await;
     }
@@ -39,7 +41,11 @@ pub async fn run(shard: &Rc<Shard>, stop: impl Future<Output = ()>) -> Result<()
 }
 
 /// Ports come first, so that one which is in use leaves the disk untouched.
-async fn live(shard: &Rc<Shard>, has_started: &Cell<bool>) -> Result<Infallible, ServerError> {
+async fn live(
+    shard: &Rc<Shard>,
+    has_started: &Cell<bool>,
+    health: &Rc<Health>,
+) -> Result<Infallible, ServerError> {
     let mut bound = Bound::new();
     for (index, listener) in shard.config.listeners.iter().enumerate() {
         bound.push((
@@ -47,7 +53,7 @@ async fn live(shard: &Rc<Shard>, has_started: &Cell<bool>) -> Result<Infallible,
             listeners::bind(shard, "listeners", &listener.bind, listeners::PORT_RELEASE).await?,
         ));
     }
-    http::start(shard).await?;
+    http::start(shard, health).await?;
     shard.keep_keys_fresh().await;
     let (cluster_id, directory_id) = shard.claim_directories().await?;
     cluster_id.iter().for_each(|id| shard.belong_to(id.clone()));
@@ -70,12 +76,12 @@ async fn live(shard: &Rc<Shard>, has_started: &Cell<bool>) -> Result<Infallible,
             shard.supervise_brokers();
         }
         if shard.config.roles.broker {
-            return serve_clients(shard, &admission, for_clients, has_started).await;
+            return serve_clients(shard, &admission, for_clients, has_started, health).await;
         }
         shard.watch_directories();
         has_started.set(true);
         shard.await_active_controller().await;
-        idle(shard).await
+        idle(shard, health).await
     };
     serving.or(async { Err(shard.survey_controllers().await.into()) }).await
 }
@@ -86,6 +92,7 @@ async fn serve_clients(
     admission: &Rc<Admission>,
     bound: Bound,
     has_started: &Cell<bool>,
+    health: &Health,
 ) -> Result<Infallible, ServerError> {
     let expulsion = shard.begin_life(advertise(shard, &bound));
     let serving = async {
@@ -96,14 +103,16 @@ async fn serve_clients(
         shard.unfence().await;
         announce(shard, &bound);
         listeners::spread_connections(shard, admission, bound);
-        idle(shard).await
+        idle(shard, health).await
     };
     serving.or(async { Err(expulsion.await.into()) }).await
 }
 
-async fn idle<T>(shard: &Shard) -> T {
+async fn idle<T>(shard: &Shard, health: &Health) -> T {
     let cluster = shard.cluster_id().unwrap_or_default();
-    info!(node = shard.config.node_id, %cluster, cores = shard.cores().len(), "started");
+    let io = shard.config.io_backend.map(|backend| tracing::field::display(backend.name()));
+    info!(node = shard.config.node_id, %cluster, cores = shard.cores().len(), io, "started");
+    health.enter(Phase::Started);
     future::pending().await
 }
 

@@ -3,18 +3,18 @@
 use std::io;
 use std::net::SocketAddr;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_lite::future::{poll_fn, yield_now};
 
 use super::admission::Admission;
 use super::budget::Memory;
+use super::connection::Move;
 use super::{ServerError, connection, login};
 use crate::api::Client;
 use crate::config::Endpoint;
 use crate::runtime::{Accepted, Listener, Role, SocketBuffers, Work};
-use crate::shard::{Arrival, Shard};
+use crate::shard::{Arrival, Seating, Shard};
 
 /// For large requests to the controller, so that none waits for memory that clients hold.
 const CONTROLLER_BUDGET: usize = 128 << 20;
@@ -85,18 +85,17 @@ pub fn spread_connections(
     admission: &Rc<Admission>,
     listeners: Vec<(usize, Box<dyn Listener>)>,
 ) {
-    let seats: Rc<[_]> = shard.cores().map(|core| (core, Arc::new(()))).collect();
+    let seating = Seating::new(shard.cores().len());
     for (index, listener) in listeners {
-        let (acceptor, seats, mut door) = (shard.clone(), seats.clone(), admission.door(index, listener));
+        let (acceptor, seating, mut door) = (shard.clone(), seating.clone(), admission.door(index, listener));
         shard.spawn(async move {
             loop {
                 let (accepted, pass) = door.next().await;
-                if let Some((core, seat)) = seats.iter().min_by_key(|(_, seat)| Arc::strong_count(seat)) {
-                    acceptor.tell(
-                        *core,
-                        Arrival { accepted, listener: index, seat: seat.clone(), pass, is_follower: false },
-                    );
-                }
+                let seat = seating.take();
+                acceptor.tell(
+                    seat.core,
+                    Arrival { accepted, listener: index, seat: Some(seat), pass, is_follower: false },
+                );
                 yield_now().await;
             }
         });
@@ -129,8 +128,7 @@ pub fn serve_controller(
     shard.runtime.spawn(Role::Controller, async move {
         loop {
             let (accepted, pass) = door.next().await;
-            let arrival =
-                Arrival { accepted, listener: index, seat: Arc::default(), pass, is_follower: false };
+            let arrival = Arrival { accepted, listener: index, seat: None, pass, is_follower: false };
             serve(&server, Role::Controller, arrival, &memory);
             yield_now().await;
         }
@@ -151,6 +149,7 @@ fn serve(shard: &Rc<Shard>, role: Role, arrival: Arrival, memory: &Memory) {
         on_controller_listener: listener.is_controller,
         is_follower,
         bound_for: Default::default(),
+        affinity: Default::default(),
         is_hurried: Default::default(),
         is_peer: is_follower.into(),
         account: Default::default(),
@@ -158,13 +157,13 @@ fn serve(shard: &Rc<Shard>, role: Role, arrival: Arrival, memory: &Memory) {
     let (client, memory, owner) = (Rc::new(client), memory.clone(), shard.clone());
     shard.runtime.spawn(role, async move {
         if let Some(socket) = login::admit(&client, index, accepted).await
-            && let Some((core, accepted)) = connection::serve(client, socket, memory).await
+            && let Some((next, accepted)) = connection::serve(client, socket, memory, seat).await
         {
-            owner.tell(
-                core,
-                Arrival { accepted, listener: index, seat: Arc::default(), pass, is_follower: true },
-            );
+            let (core, seat) = match next {
+                Move::Follower(core) => (core, None),
+                Move::Producer(seat) => (seat.core, Some(seat)),
+            };
+            owner.tell(core, Arrival { accepted, listener: index, is_follower: seat.is_none(), seat, pass });
         }
-        drop(seat);
     });
 }

@@ -5,6 +5,7 @@ mod alarm;
 mod bill;
 mod budget;
 mod connection;
+mod health;
 pub mod http;
 mod inbound;
 mod lifecycle;

@@ -9,12 +9,15 @@ use smallvec::SmallVec;
 
 use super::hosted::Handle;
 use super::{Ask, Enrolment, Responder, Shard};
+use crate::log::Log;
 use crate::metadata::PartitionId;
 use crate::partition::producers::Origin;
 use crate::partition::{Acks, Appended};
 use crate::runtime::Work;
 use crate::wire::ErrorCode;
-use crate::wire::batch::{Batch, Rejection, Rules, validate};
+use crate::wire::batch::{
+    Batch, BatchError, BatchHeader, Compression, Rejection, Rules, validate, validate_imported,
+};
 
 /// Larger batches are checked on a helper thread even if they are not compressed.
 const MAX_INLINE_CHECK: usize = 2 << 20;
@@ -51,19 +54,47 @@ impl Ask for Append {
     fn handle(self, shard: &Rc<Shard>, reply: Responder<Self::Reply>) {
         let outcomes = Outcomes::new(self.terms, self.enrolment, reply);
         let now_ms = shard.runtime.unix_ms();
-        let mut touched = SmallVec::<[Handle; 4]>::new();
-        for Produced { place, partition, records } in self.batches {
-            let receipt = Receipt { place, origin: Origin::Client, outcomes: outcomes.clone() };
-            match shard.hosted(partition) {
-                Ok(handle) => {
-                    let rules = Rules::new(&handle.borrow().config, self.version);
-                    shard.check_and_append(&handle, records, rules, receipt, now_ms);
-                    touched.push(handle);
-                }
-                Err(code) => receipt.settle(Err(code.into())),
+        shard.receive_batches(self.batches, Origin::Client, outcomes, |handle, records, receipt| {
+            let rules = Rules::new(&handle.borrow().config, self.version);
+            let runs_codec = rules.runs_codec(&records);
+            shard.check_and_append(
+                handle,
+                records,
+                runs_codec,
+                move |it| validate(it, &rules, now_ms),
+                receipt,
+                now_ms,
+            );
+        });
+    }
+}
+
+/// Some of an import's batches for one core.
+pub struct Import {
+    pub batches: Vec<Produced>,
+    pub terms: Terms,
+}
+
+impl Ask for Import {
+    type Reply = <Append as Ask>::Reply;
+
+    fn handle(self, shard: &Rc<Shard>, reply: Responder<Self::Reply>) {
+        let outcomes = Outcomes::new(self.terms, None, reply);
+        shard.receive_batches(self.batches, Origin::Import, outcomes, |handle, records, receipt| {
+            let header = BatchHeader::parse(&records);
+            if header.is_ok_and(|header| !Log::can_start_at(header.next_offset())) {
+                return receipt.settle(Err(BatchError::Offsets.into()));
             }
-        }
-        shard.report(&touched);
+            let runs_codec = header.is_ok_and(|header| header.compression() != Compression::None);
+            shard.check_and_append(
+                handle,
+                records,
+                runs_codec,
+                validate_imported,
+                receipt,
+                shard.runtime.unix_ms(),
+            );
+        });
     }
 }
 
@@ -168,21 +199,55 @@ impl Shard {
         outcome.await.map(drop)
     }
 
+    /// Passes each batch to `append`, if its partition is here and is open to its origin.
+    fn receive_batches(
+        self: &Rc<Self>,
+        batches: Vec<Produced>,
+        origin: Origin,
+        outcomes: Rc<RefCell<Outcomes>>,
+        append: impl Fn(&Handle, Bytes, Receipt),
+    ) {
+        let mut touched = SmallVec::<[Handle; 4]>::new();
+        for Produced { place, partition, records } in batches {
+            let receipt = Receipt { place, origin, outcomes: outcomes.clone() };
+            match self.hosted(partition) {
+                Ok(handle) if handle.borrow().config.is_importing != (origin == Origin::Import) => {
+                    receipt.settle(Err(closed_to(origin)));
+                }
+                Ok(handle) => {
+                    append(&handle, records, receipt);
+                    touched.push(handle);
+                }
+                Err(code) => receipt.settle(Err(code.into())),
+            }
+        }
+        self.report(&touched);
+    }
+
     fn check_and_append(
         self: &Rc<Self>,
         handle: &Handle,
         records: Bytes,
-        rules: Rules,
+        runs_codec: bool,
+        check: impl FnOnce(&Bytes) -> Result<Batch, Rejection> + Send + 'static,
         receipt: Receipt,
         now_ms: i64,
     ) {
-        if rules.runs_codec(&records) || records.len() > MAX_INLINE_CHECK {
-            let checked = self.runtime.offload(Work::Compute, move || validate(&records, &rules, now_ms));
+        if runs_codec || records.len() > MAX_INLINE_CHECK {
+            let checked = self.runtime.offload(Work::Compute, move || check(&records));
             return self.append_when_checked(handle, Box::pin(checked), receipt);
         }
-        match validate(&records, &rules, now_ms) {
+        match check(&records) {
             Ok(batch) => self.append_in_turn(handle, batch, receipt, now_ms),
             Err(rejection) => receipt.settle(Err(rejection)),
         }
     }
+}
+
+fn closed_to(origin: Origin) -> Rejection {
+    let message = match origin {
+        Origin::Import => "the topic is not being imported",
+        _ => "the topic is being imported, and takes no writes until the cut-over",
+    };
+    Rejection::new(ErrorCode::PolicyViolation, message)
 }

@@ -6,17 +6,60 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::{Ask, Responder, Shard};
-use crate::runtime::{Accepted, Signal};
+use crate::runtime::{Accepted, CoreId, Signal};
 
 pub struct Arrival {
     pub accepted: Accepted,
     /// Its place among the configured listeners.
     pub listener: usize,
-    /// Held while the connection lives. The acceptor counts the holders to find the least busy core.
-    pub seat: Arc<()>,
+    /// `None` for a connection between nodes, whose core is not for the acceptor to choose.
+    pub seat: Option<Seat>,
     pub pass: Pass,
     /// A follower has asked for this core.
     pub is_follower: bool,
+}
+
+/// Counts each core's connections, as the holders of its seats.
+#[derive(Debug, Clone)]
+pub struct Seating(Arc<[Arc<()>]>);
+
+/// Held while a connection is on a core.
+#[derive(Debug)]
+pub struct Seat {
+    pub core: CoreId,
+    _held: Arc<()>,
+    /// `None` once it has moved, so that a client which changes its partitions is not sent to and fro.
+    seating: Option<Seating>,
+}
+
+impl Seating {
+    pub fn new(cores: usize) -> Self {
+        Self((0..cores).map(|_| Arc::new(())).collect())
+    }
+
+    /// A seat at the core that has the fewest.
+    pub fn take(&self) -> Seat {
+        let core = (0..self.0.len()).min_by_key(|&core| self.taken(core)).unwrap_or(0);
+        Seat { core: CoreId(core), _held: self.0[core].clone(), seating: Some(self.clone()) }
+    }
+
+    fn taken(&self, core: usize) -> usize {
+        Arc::strong_count(&self.0[core]) - 1
+    }
+}
+
+impl Seat {
+    /// A seat at `core` instead, unless that would give it more than twice its share.
+    pub fn exchange(&self, core: CoreId) -> Option<Self> {
+        let seating = self.seating.as_ref()?;
+        let cores = seating.0.len();
+        let share = (0..cores).map(|core| seating.taken(core)).sum::<usize>().div_ceil(cores);
+        (seating.taken(core.0) < 2 * share).then(|| Self {
+            core,
+            _held: seating.0[core.0].clone(),
+            seating: None,
+        })
+    }
 }
 
 /// A connection's place under each limit, which it keeps on any core until it ends. The holders are counted.
@@ -51,5 +94,23 @@ impl Shard {
             }
             self.arrivals.arrived.wait().await;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_core_takes_up_to_twice_its_share_and_a_connection_moves_once() {
+        let seating = Seating::new(4);
+        let mut seats: Vec<_> = (0..8).map(|_| seating.take()).collect();
+        for seat in seats.iter_mut().filter(|seat| seat.core != CoreId(0)) {
+            if let Some(moved) = seat.exchange(CoreId(0)) {
+                *seat = moved;
+                assert!(seat.exchange(CoreId(3)).is_none());
+            }
+        }
+        assert_eq!([0, 1, 2, 3].map(|core| seating.taken(core)), [4, 1, 1, 2]);
     }
 }

@@ -27,6 +27,11 @@ impl<T> ByCore<T> {
         self.0.is_empty()
     }
 
+    /// The one core that has items, if there is just one.
+    pub fn only(&self) -> Option<CoreId> {
+        if let [(core, _)] = self.0[..] { Some(core) } else { None }
+    }
+
     /// Puts `core` last, so that the others are already at work while it does its own part.
     pub fn ending_with(mut self, core: CoreId) -> Self {
         self.0.sort_by_key(|(group, _)| *group == core);

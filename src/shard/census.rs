@@ -1,39 +1,45 @@
 //! Counts partitions and brokers by their health. It runs only when the metrics are read.
 
-use std::cmp::Ordering;
-
+use super::hosted::{Hosted, State};
 use super::storage::sweep;
 use super::{FIRST_CORE, Shard};
 use crate::metadata::{Image, NO_LEADER};
-use crate::metrics::Census;
-use crate::partition::{Leader, Replica};
+use crate::metrics::{Census, Leading, ReplicaState};
 
 impl Shard {
-    pub(super) async fn take_census(&self) -> Census {
+    pub(super) async fn take_census(&self, with_partitions: bool) -> Census {
         let mut census = Census::default();
         sweep(self.handles(), |handle| {
-            if let Some(leader) =
-                handle.borrow_mut().state.replica().ok().map(|it| &*it).and_then(Replica::leader)
-            {
-                count_leader(&mut census, leader);
+            let Hosted { state: State::Online(replica), name, .. } = &*handle.borrow() else { return };
+            let leading = replica.leader().map(|leader| Leading {
+                replicas: leader.replicas(),
+                in_sync: leader.in_sync(),
+                margin: leader.margin(),
+                high_watermark: replica.marks().high_watermark,
+            });
+            leading.into_iter().for_each(|leading| count_leader(&mut census, leading));
+            if with_partitions {
+                let (topic, index, bytes) = (name.topic.clone(), name.index, replica.log.size());
+                census.replicas.push(ReplicaState { topic, index, bytes, leading });
             }
         })
         .await;
-        if self.core() == FIRST_CORE && self.is_active_controller() {
-            count_cluster(&mut census, &self.image());
+        if self.core() == FIRST_CORE {
+            census.failed_dirs = self.data_dirs().filter(|dir| dir.check().is_err()).count();
+            census.full_dirs = self.data_dirs().filter(|dir| dir.is_full()).count();
+            if self.is_active_controller() {
+                count_cluster(&mut census, &self.image());
+            }
         }
         census
     }
 }
 
-fn count_leader(census: &mut Census, leader: &Leader) {
+fn count_leader(census: &mut Census, Leading { replicas, in_sync, margin, .. }: Leading) {
     census.leaders += 1;
-    census.under_replicated += usize::from(leader.in_sync() < leader.replicas());
-    match leader.margin() {
-        Ordering::Less => census.under_min_isr += 1,
-        Ordering::Equal => census.at_min_isr += 1,
-        Ordering::Greater => {}
-    }
+    census.under_replicated += usize::from(in_sync < replicas);
+    census.under_min_isr += usize::from(margin.is_lt());
+    census.at_min_isr += usize::from(margin.is_eq());
 }
 
 fn count_cluster(census: &mut Census, image: &Image) {

@@ -1,18 +1,22 @@
 //! Questions about a partition's offsets and history, answered on the owning core.
 
+use std::io;
 use std::rc::Rc;
 
 use bytes::Bytes;
+use futures_lite::future::yield_now;
 
 use super::hosted::{Handle, disk_of};
 use super::storage::read_failed;
 use super::{Ask, ByCore, Responder, Shard, Stopped};
-use crate::log::Search;
+use crate::log::{Read, Search};
 use crate::metadata::PartitionId;
 use crate::partition::{Lookup, Reach, Reader, Reading, Replica, Report};
-use crate::runtime::Work;
+use crate::runtime::{FileRegion, Work};
 use crate::wire::ErrorCode;
-use crate::wire::batch::batches;
+use crate::wire::batch::{BatchHeader, batches};
+
+const QUERIES_PER_TURN: usize = 64;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Query {
@@ -43,6 +47,8 @@ pub enum Target {
     EndOfEpoch(i32),
     /// The least log start among the live replicas.
     LowWatermark,
+    /// The end, with the time of the first batch that a reader at this offset has yet to read.
+    Backlog(i64),
     /// Something that only tiered storage has.
     Nothing,
 }
@@ -51,7 +57,7 @@ impl Target {
     /// Whether a later high watermark could give another answer. A new leader's may be behind its
     /// predecessor's, and a client must not see offsets go back.
     fn depends_on_end(self, found: Found) -> bool {
-        matches!(self, Self::Latest | Self::MaxTimestamp)
+        matches!(self, Self::Latest | Self::MaxTimestamp | Self::Backlog(_))
             || (matches!(self, Self::Time(_)) && found == Found::NOTHING)
     }
 }
@@ -80,6 +86,9 @@ impl Ask for FindOffsets {
             let mut answers = Vec::with_capacity(self.0.len());
             for (place, query) in self.0 {
                 answers.push((place, owner.find_here(query).await));
+                if answers.len() % QUERIES_PER_TURN == 0 {
+                    yield_now().await;
+                }
             }
             reply.send(answers);
         });
@@ -89,6 +98,7 @@ impl Ask for FindOffsets {
 enum Plan {
     Known(Found),
     Search(Search),
+    Backlog { first: Read, end: i64 },
 }
 
 fn plan(replica: &Replica, Query { asker, target, .. }: Query) -> Plan {
@@ -111,6 +121,7 @@ fn plan(replica: &Replica, Query { asker, target, .. }: Query) -> Plan {
             log.end_of_epoch(epoch).map_or(at(-1, -1), |(epoch, end)| at(end, epoch))
         }
         Target::LowWatermark => at(replica.leader().map_or(-1, |it| it.low_watermark(marks.log_start)), -1),
+        Target::Backlog(from) => Plan::Backlog { first: log.read(from.max(marks.log_start), end, 0, 0), end },
         Target::Nothing => Plan::Known(Found::NOTHING),
     }
 }
@@ -149,12 +160,37 @@ impl Shard {
         let found = match plan {
             Plan::Known(found) => found,
             Plan::Search(search) => self.search(&handle, disk, search).await?,
+            Plan::Backlog { first, end } => {
+                let header = self.first_header(first, disk).await.map_err(|error| read_failed(&error))?;
+                // Some clients never commit past the marker that ends the log.
+                let unread = header.filter(|header| header.next_offset() < end || !header.is_control());
+                Found { offset: end, timestamp: unread.map_or(-1, |header| header.max_timestamp), epoch: -1 }
+            }
         };
         if !is_end_known && query.target.depends_on_end(found) {
             Err(ErrorCode::OffsetNotAvailable)
         } else {
             Ok(found)
         }
+    }
+
+    async fn first_header(&self, read: Read, disk: Work) -> io::Result<Option<BatchHeader>> {
+        let slice = match read {
+            Read::Ready(slice) => Some(slice),
+            Read::Cold(read) => self.runtime.offload(disk, move || read.run()).await?,
+            Read::Empty | Read::OutOfRange => None,
+        };
+        let Some(FileRegion { file, position, .. }) = slice.map(|slice| slice.region) else {
+            return Ok(None);
+        };
+        let mut bytes = [0; BatchHeader::SIZE];
+        if !file.try_read_at(position, &mut bytes)? {
+            bytes = self
+                .runtime
+                .offload(disk, move || file.read_at(position, &mut bytes).map(|()| bytes))
+                .await?;
+        }
+        Ok(BatchHeader::parse(&bytes).ok())
     }
 
     async fn search(&self, handle: &Handle, disk: Work, search: Search) -> Result<Found, ErrorCode> {

@@ -8,7 +8,7 @@ use futures_lite::future::poll_fn;
 
 use super::controller as quorum;
 use super::{
-    Shard, appends, arrivals, cleaning, coordinators, fetches, lookups, membership, metrics, reconcile,
+    Shard, appends, arrivals, cleaning, coordinators, fetches, lag, lookups, membership, metrics, reconcile,
     storage, transactions, watches,
 };
 use crate::controller;
@@ -49,6 +49,7 @@ macro_rules! messages {
 messages! {
     arrivals::Arrival,
     appends::Append,
+    appends::Import,
     watches::Watch,
     watches::Unwatch,
     fetches::Reports,
@@ -77,6 +78,7 @@ messages! {
     cleaning::FindDirty,
     cleaning::Clean,
     metrics::ReadMetrics,
+    lag::ListCommits,
     controller::CreateTopics,
     controller::CreatePartitions,
     controller::DeleteTopics,
@@ -202,6 +204,11 @@ impl Shard {
             Poll::Pending
         })
         .await
+    }
+
+    /// Resolves when every core has had a turn.
+    pub async fn hear_from_all(self: &Rc<Self>) -> Result<(), Stopped> {
+        self.ask_all(|| Echo { back_to: None }).await.map(drop)
     }
 
     /// Handles every message that has been sent to this core so far. Replies bypass the lanes, so a client

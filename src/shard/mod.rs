@@ -12,6 +12,7 @@ mod controller;
 mod coordinators;
 mod fetches;
 mod hosted;
+mod lag;
 mod logins;
 mod lookups;
 mod membership;
@@ -36,8 +37,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-pub use self::appends::{Append, Outcome, Produced, Terms};
-pub use self::arrivals::{Arrival, Pass};
+pub use self::appends::{Append, Import, Outcome, Produced, Terms};
+pub use self::arrivals::{Arrival, Pass, Seat, Seating};
 pub use self::by_core::ByCore;
 pub use self::controller::{ChangeVoters, Controllers, DescribeQuorum, Identity, StartError, VoterChange};
 pub use self::fetches::Entitlement;
@@ -55,8 +56,10 @@ use self::controller::ControllerLink;
 use self::coordinators::Seats;
 use self::fetches::Fetches;
 use self::hosted::Handle;
+use self::lag::LagMeter;
 use self::logins::Logins;
 use self::membership::Membership;
+use self::metrics::Traffics;
 use self::patrol::Patrol;
 use self::peers::Peers;
 use self::placement::Placement;
@@ -82,6 +85,8 @@ pub struct Shard {
     pub keyring: Arc<Keyring>,
     pub metrics: Metrics,
     pub quotas: Quotas,
+    traffic: Traffics,
+    lag: LagMeter,
     payer: Payer,
     lanes: Lanes<Message>,
     image: RefCell<Arc<Image>>,
@@ -121,6 +126,8 @@ impl Shard {
         let shard = Rc::new(Self {
             throttles: RefCell::new(Arc::new(Throttles::new(runtime.now()))),
             quotas: Quotas::new(config.limits.quota_windows),
+            traffic: Traffics::default(),
+            lag: LagMeter::default(),
             payer: Payer::default(),
             logins: Logins::new(config.listeners.len()),
             runtime,
@@ -162,6 +169,11 @@ impl Shard {
 
     pub fn image(&self) -> Arc<Image> {
         self.image.borrow().clone()
+    }
+
+    /// For a brief look, without the count of references that all the cores share.
+    pub fn with_image<T>(&self, look: impl FnOnce(&Image) -> T) -> T {
+        look(&self.image.borrow())
     }
 
     /// The core that holds this broker's replica of a partition, if there is one.

@@ -30,6 +30,7 @@ impl Ask for Install {
         let was_registered = shard.membership.epoch.replace(self.broker_epoch).is_some();
         shard.throttles.replace(self.throttles);
         shard.reconcile_acls(&before);
+        shard.forget_traffic_of_deleted(&self.image);
         shard.quotas.install(self.image.client_quotas(), self.buckets);
         // Any other image is stale, or speaks of another broker that has this one's id.
         if self.broker_epoch.is_some() {
@@ -103,7 +104,7 @@ impl Shard {
         self.remove_partitions(removed);
     }
 
-    fn layers<'a>(&'a self, image: &'a Image) -> Layers<'a> {
+    pub(super) fn layers<'a>(&'a self, image: &'a Image) -> Layers<'a> {
         self.config.layers(image.broker_configs(Some(self.config.node_id)), image.broker_configs(None))
     }
 

@@ -198,6 +198,10 @@ impl Shard {
                 return receipt.settle(Err(self.storage_failed(handle, &error.into()).into()));
             }
         };
+        self.count_traffic(handle.borrow().id.topic, |traffic| {
+            traffic.bytes_in += batch.header.size() as u64;
+            traffic.records_in += u64::from(batch.header.record_count.unsigned_abs());
+        });
         self.await_commit(handle, appended, receipt);
         self.supervise(handle);
         self.after_append(handle);

@@ -86,6 +86,7 @@ api_keys! {
     AlterUserScramCredentials = 51 => alter_user_scram_credentials::AlterUserScramCredentialsRequest,
     DescribeQuorum = 55 => describe_quorum::DescribeQuorumRequest,
     AlterPartition = 56 => alter_partition::AlterPartitionRequest,
+    UpdateFeatures = 57 => update_features::UpdateFeaturesRequest,
     Envelope = 58 => envelope::EnvelopeRequest,
     DescribeCluster = 60 => describe_cluster::DescribeClusterRequest,
     DescribeProducers = 61 => describe_producers::DescribeProducersRequest,
@@ -107,6 +108,8 @@ api_keys! {
     FetchMetadata = 10012 => fetch_metadata::FetchMetadataRequest,
     OfflineReplicas = 10020 => offline_replicas::OfflineReplicasRequest,
     JoinCore = 10030 => join_core::JoinCoreRequest,
+    MeasureLag = 10031 => measure_lag::MeasureLagRequest,
+    ImportRecords = 10040 => import_records::ImportRecordsRequest,
 }
 
 impl ApiKey {
@@ -114,7 +117,7 @@ impl ApiKey {
         self as i16
     }
 
-    /// Whether it is Millrace's own, for its nodes to use between them.
+    /// Whether it is Millrace's own, for its nodes and its commands.
     pub const fn is_private(self) -> bool {
         self.code() >= Self::Hello.code()
     }

@@ -1,5 +1,5 @@
 //! Every place where Millrace deliberately answers otherwise than Kafka 4.4, with both answers.
-//! docs/testing.md lists the same.
+//! docs/differences.md lists the same.
 
 use crate::support::*;
 

@@ -3,7 +3,6 @@
 mod consumer;
 mod crew;
 mod desk;
-mod flag;
 mod ledger;
 mod producer;
 mod schedule;
@@ -16,10 +15,10 @@ use std::time::{Duration, Instant};
 
 pub use self::crew::Crew;
 pub use self::desk::{Counts, Desk};
-pub use self::flag::Flag;
 pub use self::ledger::{Ledger, Missing};
 pub use self::schedule::due_before;
 pub use self::values::STAMP_SIZE;
+pub use crate::runtime::Flag;
 
 use self::values::Values;
 use super::latency::Latencies;

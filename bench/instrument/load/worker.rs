@@ -32,7 +32,7 @@ impl Worker {
     pub fn start(runtime: &Rc<dyn Runtime>, job: Arc<Job>, thread: usize) {
         let worker = Rc::new(Self {
             runtime: runtime.clone(),
-            cluster: Cluster { runtime: runtime.clone(), access: job.access.clone() },
+            cluster: Cluster::new(runtime.clone(), job.access.clone()),
             thread,
             layout: RefCell::new(Rc::new(job.layout.clone())),
             layout_time: Cell::new(Some(runtime.now())),

@@ -1,11 +1,11 @@
 //! What a report says, in a form that both the terminal and the page can show.
 
-use super::units::{counted, grouped, rounded, time_or_dash};
 use super::{Report, Series};
 use crate::bench::cores::Core;
 use crate::bench::latency::{Latencies, Latency, PERCENTILES};
 use crate::bench::outcome::{Figures, Records, Run};
 use crate::bench::workload::{Rate, Workload};
+use crate::text::{counted, grouped, rounded, time_or_dash};
 
 #[derive(Default)]
 pub struct Section {
@@ -206,7 +206,7 @@ fn comparison(report: &Report) -> Option<Section> {
     for (kind, (name, _)) in measured[0].1.latency_ns.named().into_iter().enumerate().take(2) {
         for (percentile, quantile) in PERCENTILES {
             let read = |it: &Figures| Some(it.latency_ns.named()[kind].1.at(quantile)? as f64);
-            table.push(row(format!("{name} {percentile}"), &read, |it| super::units::time(it as u64)));
+            table.push(row(format!("{name} {percentile}"), &read, |it| crate::text::time(it as u64)));
         }
     }
     let facts =

@@ -7,7 +7,6 @@ mod plot;
 mod plots;
 mod progress;
 mod text;
-mod units;
 
 use std::error::Error;
 use std::fs;
@@ -16,8 +15,8 @@ use std::path::Path;
 use serde::Serialize;
 
 pub use self::interval_log::IntervalLog;
-pub use self::progress::{Progress, say};
-pub use self::units::{grouped, time};
+pub use self::progress::Progress;
+pub use crate::text::{grouped, say, time};
 
 use super::Plan;
 use super::host::Host;

@@ -9,7 +9,7 @@ use plotters::prelude::{
     ChartBuilder, Color, IntoDrawingArea, LineSeries, RGBColor, SVGBackend, TRANSPARENT,
 };
 
-use super::units::{grouped, time};
+use crate::text::{grouped, time};
 
 const SIZE: (u32, u32) = (960, 340);
 /// Okabe and Ito's, which stay apart for colour-blind readers.

@@ -1,22 +1,16 @@
 //! A line on standard error for each interval, as it ends.
 
 use std::fmt::Display;
-use std::io::{self, Write};
 
 use super::content::load;
-use super::units::{grouped, time_or_dash};
 use crate::bench::latency::Summary;
 use crate::bench::outcome::{Interval, Run};
 use crate::bench::workload::Workload;
+use crate::text::{grouped, say, time_or_dash};
 
 pub struct Progress {
     target: String,
     is_shown: bool,
-}
-
-/// Unlike `eprintln!`, it does not panic when nobody reads.
-pub fn say(line: impl Display) {
-    let _ = writeln!(io::stderr(), "{line}");
 }
 
 impl Progress {

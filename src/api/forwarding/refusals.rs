@@ -21,6 +21,7 @@ use crate::wire::messages::list_partition_reassignments::{
     ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse,
 };
 use crate::wire::messages::unregister_broker::{UnregisterBrokerRequest, UnregisterBrokerResponse};
+use crate::wire::messages::update_features::{UpdateFeaturesRequest, UpdateFeaturesResponse};
 use crate::wire::{ErrorCode, Uuid};
 
 /// For responses that have one error for the whole request. A request's field for its timeout is in brackets.
@@ -46,6 +47,7 @@ refused_whole! {
     AlterPartitionReassignmentsRequest [timeout_ms] => AlterPartitionReassignmentsResponse,
     ListPartitionReassignmentsRequest [timeout_ms] => ListPartitionReassignmentsResponse,
     UnregisterBrokerRequest => UnregisterBrokerResponse,
+    UpdateFeaturesRequest [timeout_ms] => UpdateFeaturesResponse,
 }
 
 /// For the two requests that change settings.

@@ -38,6 +38,11 @@ pub fn read<T: Message>(bytes: &Bytes) -> Option<T> {
     T::decode(&mut Decoder::new(bytes.slice(size_of::<i16>()..)), version).ok()
 }
 
+/// What an assignment of the classic protocol holds, by topic. Nothing, if it cannot be read.
+pub fn assigned_partitions(assignment: &Bytes) -> impl Iterator<Item = (Str, Vec<i32>)> + use<> {
+    read::<Share>(assignment).into_iter().flat_map(|share| share.topics).map(|it| (it.topic, it.partitions))
+}
+
 /// The member's assignment, in the version that it subscribed in.
 pub fn share_of(image: &Image, member: &Member) -> Bytes {
     let subscription = member.profile.classic.iter().flat_map(|classic| &classic.protocols).next();

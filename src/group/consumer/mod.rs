@@ -27,6 +27,7 @@ mod target;
 
 use std::time::Instant;
 
+pub use self::embedded::assigned_partitions;
 pub use self::job::{Finished, Job};
 pub use self::pattern::{check_pattern, compile_pattern};
 pub use self::request::{Refusal, check_heartbeat};

@@ -72,6 +72,8 @@ pub enum Origin {
     Marker(Protocol),
     /// A coordinator, in its own log.
     Coordinator,
+    /// `millrace import`, whose batches say where they belong.
+    Import,
 }
 
 /// A batch that is in the log.
@@ -114,7 +116,8 @@ impl Producers {
                 let marker = Marker::read(batch).ok_or(ErrorCode::InvalidRecord)?;
                 self.check_marker(marker, protocol).map(|()| Verdict::Append)
             }
-            Origin::Coordinator => Ok(Verdict::Append),
+            Origin::Import if header.base_offset != log_end_offset => Err(ErrorCode::OffsetOutOfRange),
+            Origin::Coordinator | Origin::Import => Ok(Verdict::Append),
             _ if header.has_producer() => self.check_client(header, origin, log_end_offset),
             _ if header.is_transactional() => Err(ErrorCode::InvalidRecord),
             _ => Ok(Verdict::Append),

@@ -17,6 +17,7 @@ const MAX_HEADERS: usize = 100;
 
 pub struct Source {
     pub location: Location,
+    pub max_response: usize,
     tls: Option<TlsConnector>,
 }
 
@@ -30,7 +31,11 @@ impl Source {
     /// Blocks.
     pub fn load(location: &Location, disk: &dyn Disk) -> Result<Self, String> {
         let tls = if let Location::Web(address) = location { address.tls.as_ref() } else { None };
-        Ok(Self { location: location.clone(), tls: tls.map(|it| TlsConnector::load(it, disk)).transpose()? })
+        Ok(Self {
+            location: location.clone(),
+            max_response: MAX_RESPONSE,
+            tls: tls.map(|it| TlsConnector::load(it, disk)).transpose()?,
+        })
     }
 
     pub async fn read(&self, runtime: &(dyn Runtime + 'static), form: Option<Form>) -> io::Result<Vec<u8>> {
@@ -60,7 +65,7 @@ impl Source {
             request = &request[poll_fn(|cx| socket.poll_write(cx, request, false)).await?..];
         }
         let mut received = BytesMut::new();
-        while received.len() <= MAX_RESPONSE {
+        while received.len() <= self.max_response {
             let has_ended = poll_fn(|cx| socket.poll_read(cx, &mut received, 64 << 10)).await? == 0;
             match body(&received, has_ended).map_err(io::Error::other)? {
                 Some(body) => return Ok(body),
@@ -68,7 +73,7 @@ impl Source {
                 None => {}
             }
         }
-        Err(io::Error::other("the response is over 1 MiB"))
+        Err(io::Error::other(format!("the response is over {} MiB", self.max_response >> 20)))
     }
 }
 

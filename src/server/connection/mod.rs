@@ -16,9 +16,11 @@ use super::inbound::{Frame, Inbound};
 use super::login;
 use super::pipeline::{Finished, Intake, Pipeline};
 use super::stalls::Stall;
-use crate::api::{self, Client, Hangup, Pace};
+use crate::api::{self, Client, Destination, Hangup, Pace};
+use crate::metrics::FOLLOWERS_FETCH;
 use crate::runtime::{Accepted, CoreId, Socket};
-use crate::wire::{DecodeError, Encoder, FrameTooLarge};
+use crate::shard::Seat;
+use crate::wire::{ApiKey, DecodeError, Encoder, FrameTooLarge};
 
 /// Replies are written once there are this many bytes of them, even if more requests are ready.
 const WRITE_AT: usize = 64 << 10;
@@ -33,8 +35,8 @@ const CONTROLLER_REQUEST_BYTES: usize = 100 << 20;
 enum End {
     #[error("the client closed it")]
     Left,
-    #[error("it has joined another core")]
-    Joined(CoreId),
+    #[error("it has moved to another core")]
+    Moved(Move),
     #[error("it failed to log in again")]
     LoginFailed,
     #[error("it was idle for longer than connections.max.idle.ms")]
@@ -53,12 +55,19 @@ enum End {
     Reply(#[from] FrameTooLarge),
 }
 
-/// Returns the connection if it has asked to go on at another core.
+#[derive(Debug)]
+pub enum Move {
+    Follower(CoreId),
+    Producer(Seat),
+}
+
+/// Returns the connection if it is to go on at another core.
 pub async fn serve(
     client: Rc<Client>,
     socket: Box<dyn Socket>,
     memory: Memory,
-) -> Option<(CoreId, Accepted)> {
+    seat: Option<Seat>,
+) -> Option<(Move, Accepted)> {
     let shard = client.shard.clone();
     let least = if client.on_controller_listener { CONTROLLER_REQUEST_BYTES } else { 0 };
     let mut connection = Connection {
@@ -67,6 +76,7 @@ pub async fn serve(
         replies: Encoder::default(),
         socket,
         client,
+        seat,
         last_active: shard.runtime.now(),
         muted_until: None,
         knows_debt: false,
@@ -76,15 +86,15 @@ pub async fn serve(
         is_deserted: false,
         turn: Turn::default(),
     };
-    shard.metrics.counts.connections.add(1);
+    shard.metrics.count_connection(&connection.client.listener, 1);
     let Err(end) = connection.run().await;
-    shard.metrics.counts.connections.subtract(1);
+    shard.metrics.count_connection(&connection.client.listener, -1);
     shard.metrics.counts.stalled_connections_closed.add(matches!(end, End::Stalled | End::Evicted).into());
     connection.client.leave();
     let peer = connection.client.peer;
     match end {
-        End::Joined(core) => {
-            return Some((core, login::pack(connection.socket.release(peer), &connection.client)));
+        End::Moved(next) => {
+            return Some((next, login::pack(connection.socket.release(peer), &connection.client)));
         }
         End::Left | End::LoginFailed | End::Idle | End::Io(_) | End::Request(Hangup::Stopped(_)) => {
             tracing::debug!(%peer, "a connection ended: {end}");
@@ -100,6 +110,7 @@ pub async fn serve(
 struct Connection {
     client: Rc<Client>,
     socket: Box<dyn Socket>,
+    seat: Option<Seat>,
     inbound: Inbound,
     pipeline: Pipeline,
     replies: Encoder,
@@ -199,7 +210,9 @@ impl Connection {
     fn finish(&mut self, Finished { header, received, bill, mut outcome }: Finished) {
         let shard = &self.client.shard;
         self.last_active = shard.runtime.now();
-        shard.metrics.record_request(header.api_key.name(), self.last_active - received);
+        let is_replication = header.api_key == ApiKey::Fetch && self.client.is_peer.get();
+        let name = if is_replication { FOLLOWERS_FETCH } else { header.api_key.name() };
+        shard.metrics.record_request(name, self.last_active - received);
         if let (Some(bill), Ok(reply)) = (&bill, &mut outcome) {
             self.mute(self.last_active, bill.settle(reply.as_mut(), self.last_active));
         }
@@ -212,8 +225,16 @@ impl Connection {
             self.ending = Some(end);
         } else if self.client.login.borrow().has_failed() {
             self.ending = Some(End::LoginFailed);
-        } else if let Some(core) = self.client.bound_for.take().filter(|_| self.inbound.is_empty()) {
-            self.ending = Some(End::Joined(core));
+        } else if let Some(next) = self.next_core() {
+            self.ending = Some(End::Moved(next));
+        }
+    }
+
+    /// Only between two requests, since what has been read of the next would not go along.
+    fn next_core(&self) -> Option<Move> {
+        match self.client.bound_for.take().filter(|_| self.inbound.is_empty() && self.ending.is_none())? {
+            Destination::Joined(core) => Some(Move::Follower(core)),
+            Destination::Owner(core) => self.seat.as_ref()?.exchange(core).map(Move::Producer),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Serves `/metrics`: one small request on each connection, and a few connections at a time.
+//! Serves `/metrics` and the probes: one small request on each connection, and a few connections at a time.
 
 use std::io;
 use std::rc::Rc;
@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytes::BytesMut;
 use futures_lite::future::{poll_fn, yield_now};
 
+use super::health::Health;
 use super::{ServerError, listeners};
 use crate::metrics;
 use crate::runtime::{Listener, Socket};
@@ -16,17 +17,19 @@ const SETTING: &str = "millrace.http.listener";
 const MAX_CONNECTIONS: usize = 64;
 const MAX_REQUEST_BYTES: usize = 16 << 10;
 const MAX_HEADERS: usize = 100;
+/// What one turn writes.
+const SLICE: usize = 64 << 10;
 /// For a connection's whole life.
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 
 /// Starts serving on this core, if the settings ask for it.
-pub async fn start(shard: &Rc<Shard>) -> Result<(), ServerError> {
+pub async fn start(shard: &Rc<Shard>, health: &Rc<Health>) -> Result<(), ServerError> {
     let Some(http) = &shard.config.http_listener else { return Ok(()) };
     let patience = if http.required { listeners::PORT_RELEASE } else { Duration::ZERO };
     match listeners::bind(shard, SETTING, &http.endpoint, patience).await {
         Ok(listener) => {
             tracing::info!("serving metrics at http://{}/metrics", listener.address());
-            shard.spawn(serve(shard.clone(), listener));
+            shard.spawn(serve(shard.clone(), health.clone(), listener));
         }
         Err(error) if http.required => return Err(error),
         Err(error) => tracing::warn!("running without metrics: {error}"),
@@ -34,7 +37,7 @@ pub async fn start(shard: &Rc<Shard>) -> Result<(), ServerError> {
     Ok(())
 }
 
-async fn serve(shard: Rc<Shard>, listener: Box<dyn Listener>) {
+async fn serve(shard: Rc<Shard>, health: Rc<Health>, listener: Box<dyn Listener>) {
     let seats = Rc::new(());
     loop {
         let accepted = listeners::accept(&shard, &*listener).await;
@@ -42,10 +45,10 @@ async fn serve(shard: Rc<Shard>, listener: Box<dyn Listener>) {
         if Rc::strong_count(&seats) <= MAX_CONNECTIONS
             && let Ok(socket) = shard.runtime.adopt(accepted)
         {
-            let (server, seat) = (shard.clone(), seats.clone());
+            let (server, health, seat) = (shard.clone(), health.clone(), seats.clone());
             shard.spawn(async move {
                 let deadline = server.runtime.now() + TIME_LIMIT;
-                let outcome = server.runtime.before(deadline, exchange(&server, &*socket)).await;
+                let outcome = server.runtime.before(deadline, exchange(&server, &health, &*socket)).await;
                 if let Err(error) = outcome.unwrap_or(Err(io::ErrorKind::TimedOut.into())) {
                     tracing::debug!(%peer, "an HTTP request failed: {error}");
                 }
@@ -56,7 +59,7 @@ async fn serve(shard: Rc<Shard>, listener: Box<dyn Listener>) {
     }
 }
 
-async fn exchange(shard: &Rc<Shard>, socket: &dyn Socket) -> io::Result<()> {
+async fn exchange(shard: &Rc<Shard>, health: &Health, socket: &dyn Socket) -> io::Result<()> {
     let mut received = BytesMut::new();
     let route = loop {
         let room = MAX_REQUEST_BYTES - received.len();
@@ -67,27 +70,71 @@ async fn exchange(shard: &Rc<Shard>, socket: &dyn Socket) -> io::Result<()> {
             break route;
         }
     };
-    let response = match route {
-        Route::Metrics { with_body } => {
-            let page = shard.metrics_page().await.map_err(io::Error::other)?;
-            head("200 OK", metrics::CONTENT_TYPE, page.len()) + if with_body { &page } else { "" }
+    let (status, content_type, body) = answer(shard, health, route).await?;
+    write(socket, &head(status, content_type, body.len())).await?;
+    if let Route::Served { with_body: false, .. } = route { Ok(()) } else { write(socket, &body).await }
+}
+
+/// The status, the type of the body, and the body.
+async fn answer(
+    shard: &Rc<Shard>,
+    health: &Health,
+    route: Route,
+) -> io::Result<(&'static str, &'static str, String)> {
+    let verdict = match route {
+        Route::Served { page: Page::Metrics { with_partitions }, .. } => {
+            let page = shard.metrics_page(with_partitions).await.map_err(io::Error::other)?;
+            return Ok(("200 OK", metrics::CONTENT_TYPE, page));
         }
+        Route::Served { page: Page::Alive, .. } => Health::is_alive(shard).await,
+        Route::Served { page: Page::Ready, .. } => health.is_ready(shard),
         Route::Refused(status) => {
-            let advice = "Millrace serves GET /metrics on this port.\n";
-            head(status, "text/plain", advice.len()) + advice
+            return Ok((
+                status,
+                "text/plain",
+                "Millrace serves GET /metrics, /healthz and /readyz on this port.\n".into(),
+            ));
         }
     };
-    let mut rest = response.as_bytes();
+    Ok(match verdict {
+        Ok(()) => ("200 OK", "text/plain", "ok\n".into()),
+        Err(reason) => ("503 Service Unavailable", "text/plain", reason + "\n"),
+    })
+}
+
+async fn write(socket: &dyn Socket, text: &str) -> io::Result<()> {
+    let mut rest = text.as_bytes();
     while !rest.is_empty() {
-        rest = &rest[poll_fn(|cx| socket.poll_write(cx, rest, false)).await?..];
+        rest = &rest[poll_fn(|cx| socket.poll_write(cx, &rest[..rest.len().min(SLICE)], false)).await?..];
+        yield_now().await;
     }
     Ok(())
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Route {
-    Metrics { with_body: bool },
+    Served { page: Page, with_body: bool },
     Refused(&'static str),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Page {
+    Metrics { with_partitions: bool },
+    Alive,
+    Ready,
+}
+
+impl Page {
+    fn at(target: &str) -> Option<Self> {
+        match target.split_once('?').unwrap_or((target, "")) {
+            ("/metrics", query) => {
+                Some(Self::Metrics { with_partitions: !query.split('&').any(|it| it == "partitions=false") })
+            }
+            ("/healthz", _) => Some(Self::Alive),
+            ("/readyz", _) => Some(Self::Ready),
+            _ => None,
+        }
+    }
 }
 
 /// What to answer, or `None` if more of the request is to come.
@@ -95,9 +142,9 @@ fn route(received: &[u8]) -> Option<Route> {
     let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
     let mut request = httparse::Request::new(&mut headers);
     Some(match request.parse(received) {
-        Ok(httparse::Status::Complete(_)) => match (request.method?, request.path?.split('?').next()?) {
-            (method @ ("GET" | "HEAD"), "/metrics") => Route::Metrics { with_body: method == "GET" },
-            (_, "/metrics") => Route::Refused("405 Method Not Allowed"),
+        Ok(httparse::Status::Complete(_)) => match (request.method?, Page::at(request.path?)) {
+            (method @ ("GET" | "HEAD"), Some(page)) => Route::Served { page, with_body: method == "GET" },
+            (_, Some(_)) => Route::Refused("405 Method Not Allowed"),
             _ => Route::Refused("404 Not Found"),
         },
         Ok(httparse::Status::Partial) if received.len() < MAX_REQUEST_BYTES => return None,
@@ -126,9 +173,12 @@ mod tests {
         let refused = |status| Some(Route::Refused(status));
         assert_eq!(
             route("GET /metrics?a=b HTTP/1.1\r\nHost: x\r\n\r\n"),
-            Some(Route::Metrics { with_body: true })
+            Some(Route::Served { page: Page::Metrics { with_partitions: true }, with_body: true })
         );
-        assert_eq!(route("HEAD /metrics HTTP/1.0\n\n"), Some(Route::Metrics { with_body: false }));
+        assert_eq!(
+            route("HEAD /readyz HTTP/1.0\n\n"),
+            Some(Route::Served { page: Page::Ready, with_body: false })
+        );
         assert_eq!(route("GET /metrics HTTP/1.1\r\nHost: x\r\n"), None);
         assert_eq!(route("GET / HTTP/1.1\r\n\r\n"), refused("404 Not Found"));
         assert_eq!(route("POST /metrics HTTP/1.1\r\n\r\n"), refused("405 Method Not Allowed"));

@@ -108,6 +108,9 @@ impl Driver {
         let (controller, feed) = (&self.controller, &self.shard.controller.feed);
         feed.offer_image(controller.image(), controller.quorum.history().origin());
         for parked in self.parked.extract_if(.., |parked| controller.has_honoured(parked.receipt)) {
+            if let Some(since) = parked.since {
+                self.shard.metrics.quorum.borrow_mut().record_commit(self.shard.runtime.now() - since);
+            }
             feed.once_published(move || (parked.settle)(Ok(())));
         }
         let reign = controller.quorum.reign();
@@ -129,6 +132,7 @@ impl Driver {
         self.persist();
         self.settle();
         self.announce();
+        self.shard.metrics.quorum.borrow_mut().stand(self.controller.standing());
     }
 
     fn announce(&mut self) {

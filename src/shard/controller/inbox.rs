@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::time::Instant;
 
 use super::driver::Driver;
 use crate::controller::{Command, Receipt, Refusal};
@@ -14,6 +15,8 @@ type Job = Box<dyn FnOnce(&mut Driver)>;
 /// A reply that holds only if its receipt is honoured.
 pub(super) struct Parked {
     pub receipt: Receipt,
+    /// `None` if it has nothing to wait for.
+    pub since: Option<Instant>,
     pub settle: Box<dyn FnOnce(Result<(), Refusal>)>,
 }
 
@@ -58,7 +61,8 @@ impl<C: Command<Reply: Send> + Send + 'static> Ask for C {
         shard.controller.inbox.push(|driver| match driver.execute(self) {
             Ok((reply, receipt)) => {
                 let settle = Box::new(|outcome: Result<(), _>| responder.send(outcome.map(|()| reply)));
-                driver.parked.push(Parked { receipt, settle });
+                let since = (!driver.controller.has_honoured(receipt)).then(|| driver.shard.runtime.now());
+                driver.parked.push(Parked { receipt, since, settle });
             }
             Err(refusal) => responder.send(Err(refusal)),
         });

@@ -135,6 +135,7 @@ impl Link {
         let timeout =
             shard.config.quorum.request_timeout + TIME_PER_MIB * (payload_len(&request) >> 20) as u32;
         let answer = shard.runtime.before(shard.runtime.now() + timeout, connection.call(&request)).await;
+        shard.metrics.quorum.borrow_mut().record_exchange(connection.last_sizes());
         let RaftResponse { error_code: code, error_message, origin } =
             answer.unwrap_or_else(|| Err(io::Error::from(ErrorKind::TimedOut).into()))?;
         if code != ErrorCode::None {

@@ -166,7 +166,9 @@ impl Observer {
             max_wait_ms: wait.as_millis().try_into().unwrap_or(i32::MAX),
         };
         let deadline = runtime.now() + wait + config.request_timeout * (1 << self.timeouts);
-        runtime.before(deadline, connection.call(&request)).await.unwrap_or_else(|| {
+        let answer = runtime.before(deadline, connection.call(&request)).await;
+        self.shard.metrics.quorum.borrow_mut().record_exchange(connection.last_sizes());
+        answer.unwrap_or_else(|| {
             self.timeouts = MAX_DOUBLINGS.min(self.timeouts + 1);
             Err(io::Error::from(ErrorKind::TimedOut).into())
         })

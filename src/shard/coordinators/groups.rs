@@ -2,10 +2,12 @@
 
 use std::rc::Rc;
 
+use futures_lite::future::yield_now;
+
 use super::{Coordinate, Coordinated, Seat, Seated, Seats, now};
 use crate::coordinator::{Machine, Operation};
 use crate::group::{Coordinator, Errand};
-use crate::metrics::GroupCounts;
+use crate::metrics::{Commit, GroupCounts};
 use crate::shard::{Shard, Stopped};
 
 pub type CoordinateGroup = Coordinate<Coordinator>;
@@ -39,6 +41,18 @@ impl Shard {
         operation: O,
     ) -> impl Future<Output = Result<Coordinated<O::Output>, Stopped>> + use<O> {
         self.ask_coordinator(Coordinator::partition_of(&self.image(), group_id), operation)
+    }
+
+    /// Up to `room` of the commits that this core's coordinators hold, and how many more there are.
+    pub(in crate::shard) async fn list_commits(&self, room: usize) -> (Vec<Commit>, usize) {
+        let (mut commits, mut total) = (Vec::new(), 0);
+        let seats: Vec<_> = self.groups.0.borrow().values().cloned().collect();
+        for seat in seats {
+            seat.with_coordinator(|coordinator| total += coordinator.list_commits(&mut commits, room));
+            yield_now().await;
+        }
+        let omitted = total - commits.len();
+        (commits, omitted)
     }
 
     pub(in crate::shard) fn count_groups(&self) -> GroupCounts {

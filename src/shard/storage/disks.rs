@@ -61,8 +61,12 @@ impl Ask for DirChanged {
 
 impl Shard {
     /// The directories that may hold partitions.
-    pub(super) fn data_dirs(&self) -> impl Iterator<Item = &Arc<LogDir>> {
+    pub(in crate::shard) fn data_dirs(&self) -> impl Iterator<Item = &Arc<LogDir>> {
         self.dirs().iter().take(self.config.log_dirs.len()).map(|dir| &dir.shared)
+    }
+
+    pub(super) fn is_cordoned(&self, dir: &LogDir) -> bool {
+        self.layers(&self.image()).is_cordoned(dir.path())
     }
 
     /// The directory that holds a partition, or is to. `None`, with a line in the log, if that cannot be told.
@@ -92,8 +96,10 @@ impl Shard {
             }
         };
         let chosen = self.storage.tally.get()?.with(|counts| {
+            let rank =
+                |dir: &&Arc<LogDir>| (self.is_cordoned(dir), dir.is_nearly_full(), counts[dir.number()]);
             let chosen =
-                candidates.into_iter().min_by_key(|dir| (dir.is_nearly_full(), counts[dir.number()]))?;
+                if let [only] = candidates[..] { only } else { candidates.into_iter().min_by_key(rank)? };
             counts[chosen.number()] += 1;
             Some(chosen.clone())
         });

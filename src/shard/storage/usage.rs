@@ -13,6 +13,7 @@ pub struct DirUsage {
     pub path: PathBuf,
     /// `None` if the directory has failed.
     pub space: Option<Space>,
+    pub is_cordoned: bool,
     /// In order of name.
     pub logs: Vec<LogUsage>,
 }
@@ -73,13 +74,13 @@ impl Shard {
     pub async fn describe_dirs(self: &Rc<Self>) -> Result<Vec<DirUsage>, Stopped> {
         let mut dirs = Vec::new();
         for dir in self.data_dirs() {
-            let dir = dir.clone();
+            let (dir, is_cordoned) = (dir.clone(), self.is_cordoned(dir));
             let (path, work) = (dir.path().to_owned(), Work::Disk(dir.number()));
             let space = match dir.check() {
                 Ok(()) => self.runtime.offload(work, move || dir.disk().space(dir.path()).ok()).await,
                 Err(_) => None,
             };
-            dirs.push(DirUsage { path, space, logs: Vec::new() });
+            dirs.push(DirUsage { path, space, is_cordoned, logs: Vec::new() });
         }
         for (number, log) in self.ask_all(|| MeasureLogs).await?.into_iter().flatten() {
             dirs[number].logs.push(log);

@@ -188,6 +188,11 @@ impl BatchHeader {
         self.set(CONTROL, is_control);
     }
 
+    pub(super) fn disown(&mut self) {
+        (self.producer_id, self.producer_epoch, self.base_sequence, self.leader_epoch) = (-1, -1, -1, -1);
+        self.set(TRANSACTIONAL, false);
+    }
+
     pub(super) fn set_delete_horizon(&mut self, horizon: Option<i64>) {
         self.set(DELETE_HORIZON, horizon.is_some());
         self.base_timestamp = horizon.unwrap_or(self.base_timestamp);

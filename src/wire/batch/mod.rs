@@ -5,6 +5,7 @@ mod compression;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod header;
+mod import;
 mod marker;
 mod record;
 mod records;
@@ -18,6 +19,7 @@ use bytes::Bytes;
 pub use builder::BatchBuilder;
 pub use compression::{Codec, Compression};
 pub use header::BatchHeader;
+pub use import::{fillers, validate_imported};
 pub use marker::Marker;
 pub use record::Record;
 pub use records::Records;

@@ -82,7 +82,7 @@ pub enum RecordFault {
 
 impl Rejection {
     #[cold]
-    fn new(code: ErrorCode, message: impl ToString) -> Self {
+    pub fn new(code: ErrorCode, message: impl ToString) -> Self {
         Self { code, message: message.to_string(), records: Vec::new() }
     }
 

@@ -118,6 +118,7 @@ test_apis! {
     sync_group: SyncGroupRequest, SyncGroupResponse;
     txn_offset_commit: TxnOffsetCommitRequest, TxnOffsetCommitResponse;
     unregister_broker: UnregisterBrokerRequest, UnregisterBrokerResponse;
+    update_features: UpdateFeaturesRequest, UpdateFeaturesResponse;
     write_txn_markers: WriteTxnMarkersRequest, WriteTxnMarkersResponse;
 }
 

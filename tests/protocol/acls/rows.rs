@@ -148,6 +148,7 @@ fn cluster(Scene { topic, new_name, is_controller, .. }: &Scene) -> Vec<Row<'_>>
         api(describe, describe_quorum_request(), |it| it.error_code),
         api(alter, new!(AddRaftVoterRequest { voter_id: -1, timeout_ms: 30_000 }), |it| it.error_code),
         api(alter, new!(RemoveRaftVoterRequest { voter_id: -1 }), |it| it.error_code),
+        api(alter, UpdateFeaturesRequest::default(), |it| it.error_code),
         api(alter, new!(UnregisterBrokerRequest { broker_id: BrokerId(999) }), |it| it.error_code),
         api(&[(Right::DescribeConfigs, On::Cluster)], DescribeClientQuotasRequest::default(), |it| it.error_code),
         api(&[(Right::AlterConfigs, On::Cluster)], quota_request(&[("user", Some("nobody"))], &[]), |it| it.entries[0].error_code),

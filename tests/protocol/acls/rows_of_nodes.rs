@@ -15,6 +15,8 @@ const MEET_CONTROLLER: i16 = 10011;
 const FETCH_METADATA: i16 = 10012;
 const OFFLINE_REPLICAS: i16 = 10020;
 const JOIN_CORE: i16 = 10030;
+const MEASURE_LAG: i16 = 10031;
+const IMPORT_RECORDS: i16 = 10040;
 
 #[rustfmt::skip]
 pub fn all(Scene { topic, is_controller, .. }: &Scene) -> Vec<Row<'_>> {
@@ -69,6 +71,8 @@ fn own_apis() -> Vec<Row<'static>> {
         (FETCH_METADATA, [&[0], member, &[0], origin, &[0; 13]].concat(), first),
         (OFFLINE_REPLICAS, [&[0; 12][..], &[1, 0, 0]].concat(), first),
         (JOIN_CORE, vec![0; 5], tagged),
+        (MEASURE_LAG, vec![1, 0], first),
+        (IMPORT_RECORDS, vec![0, 0, 0, 0, 1, 0], first),
     ];
     requests.map(|(key, body, code)| row(key, NODES, move |it| code(exchange(it, key, 0, &body)))).into()
 }

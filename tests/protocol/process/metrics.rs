@@ -95,3 +95,34 @@ fn a_stalled_or_lost_request_does_not_get_in_the_way() {
     );
     assert!(body.ends_with("# EOF\n"));
 }
+
+#[test]
+fn a_topics_traffic_is_counted_until_it_is_deleted() {
+    let millrace = Millrace::start();
+    let mut client = millrace.client();
+    let topic = client.topic(2);
+    for partition in 0..2 {
+        client.produce(&topic, partition, &Batch::sized(1000)).unwrap();
+    }
+    assert!(client.produce(&topic, 2, &Batch::sized(1000)).is_err());
+    client.fetch(Fetch::of(&topic, 0, 0));
+    client.fetch(Fetch::of(&topic, 1, 99));
+    let counts = || {
+        [
+            "bytesin",
+            "messagesin",
+            "bytesout",
+            "totalproducerequests",
+            "failedproducerequests",
+            "totalfetchrequests",
+            "failedfetchrequests",
+        ]
+        .map(|name| total(&millrace, &format!("kafka_server_brokertopicmetrics_{name}_total")))
+    };
+    assert_eq!(counts(), [2000.0, 2.0, 1000.0, 3.0, 1.0, 2.0, 1.0]);
+    assert_eq!(millrace.metric("kafka_log_log_size"), [1000.0; 2]);
+    assert!(!millrace.http_get("/metrics?partitions=false").contains("partition=\""));
+
+    client.call_at(5, &new!(DeleteTopicsRequest { topic_names: vec![text(&topic.name)] }));
+    assert_eq!(counts(), [0.0; 7]);
+}

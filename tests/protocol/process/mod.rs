@@ -1,12 +1,14 @@
 //! Tests that own the broker's process, files or settings. They always start Millrace.
 
 mod admission;
+mod affinity;
 mod cleaner;
 mod consumer_groups;
 mod disks;
 mod dump_log;
 mod extremes;
 mod floods;
+mod health;
 mod limits;
 mod metrics;
 mod quotas;

@@ -114,6 +114,7 @@ apis! {
     DescribeQuorumRequest: 0, 0..=2;
     DescribeClusterRequest: 0, 0..=2;
     UnregisterBrokerRequest: 0, 0..=0;
+    UpdateFeaturesRequest: 0, 0..=2;
     ConsumerGroupHeartbeatRequest: 0, 0..=1;
     ConsumerGroupDescribeRequest: 0, 0..=1;
     ListConfigResourcesRequest: 0, 0..=1;

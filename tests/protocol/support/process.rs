@@ -48,6 +48,7 @@ impl Stopped {
             .set("millrace.http.listener", http)
             .set("millrace.cores", 3)
             .set("millrace.lane.capacity", 2)
+            .set("millrace.io.backend", backend())
     }
 
     pub fn set(mut self, key: &str, value: impl ToString) -> Self {
@@ -162,6 +163,13 @@ impl Stopped {
         command.env_clear().envs(self.environment.iter().cloned());
         Process::spawn(command.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log))
     }
+}
+
+/// `MILLRACE_TEST_BACKEND`, or else epoll for one test in four, and always the same ones.
+fn backend() -> String {
+    let is_fourth =
+        std::thread::current().name().is_some_and(|test| crc32c::crc32c(test.as_bytes()).is_multiple_of(4));
+    std::env::var("MILLRACE_TEST_BACKEND").unwrap_or(if is_fourth { "epoll" } else { "io_uring" }.into())
 }
 
 impl Drop for Stopped {

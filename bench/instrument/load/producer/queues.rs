@@ -244,10 +244,9 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::wire::Uuid;
 
     fn topic(leaders: &[i32]) -> TopicLayout {
-        TopicLayout { name: "t".into(), id: Uuid::ZERO, leaders: leaders.into(), replicas: 1 }
+        TopicLayout { name: "t".into(), leaders: leaders.into(), ..TopicLayout::default() }
     }
 
     /// Three records fill a batch.

@@ -1,4 +1,4 @@
-//! Non-blocking TCP sockets whose readiness comes from the core's ring.
+//! Non-blocking TCP sockets whose readiness comes from the core's reactor.
 
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
@@ -10,20 +10,21 @@ use bytes::BytesMut;
 use futures_lite::future::poll_fn;
 use socket2::{Domain, Type};
 
-use super::ring::{Ring, Watch};
+use super::reactor::{Reactor, Watch};
 use crate::runtime::{Accepted, FileRegion, Listener, Socket, SocketBuffers};
 
 /// The kernel lowers this to `net.core.somaxconn`.
 const BACKLOG: i32 = 4096;
 
 struct Tcp {
+    /// First, so that it ends before the socket closes.
     watch: Watch,
     socket: socket2::Socket,
 }
 
 impl Tcp {
-    fn new(ring: &Rc<Ring>, socket: socket2::Socket) -> Box<Self> {
-        Box::new(Self { watch: ring.watch(socket.as_raw_fd()), socket })
+    fn new(reactor: &Rc<dyn Reactor>, socket: socket2::Socket) -> io::Result<Box<Self>> {
+        Ok(Box::new(Self { watch: Watch::new(reactor, socket.as_raw_fd())?, socket }))
     }
 }
 
@@ -35,7 +36,11 @@ fn open(address: SocketAddr) -> io::Result<socket2::Socket> {
 }
 
 /// Accepted sockets inherit the listener's options. SO_REUSEPORT is not one, or two brokers could share a port.
-pub fn listen(ring: &Rc<Ring>, address: SocketAddr, buffers: SocketBuffers) -> io::Result<Box<dyn Listener>> {
+pub fn listen(
+    reactor: &Rc<dyn Reactor>,
+    address: SocketAddr,
+    buffers: SocketBuffers,
+) -> io::Result<Box<dyn Listener>> {
     let socket = open(address)?;
     socket.set_reuse_address(true)?;
     if address.is_ipv6() {
@@ -46,12 +51,12 @@ pub fn listen(ring: &Rc<Ring>, address: SocketAddr, buffers: SocketBuffers) -> i
     socket.bind(&address.into())?;
     socket.listen(BACKLOG)?;
     let address = socket.local_addr()?.as_socket().unwrap_or(address);
-    Ok(Box::new(TcpListener { tcp: Tcp::new(ring, socket), address }))
+    Ok(Box::new(TcpListener { tcp: Tcp::new(reactor, socket)?, address }))
 }
 
-pub fn adopt(ring: &Rc<Ring>, accepted: Accepted) -> io::Result<Box<dyn Socket>> {
+pub fn adopt(reactor: &Rc<dyn Reactor>, accepted: Accepted) -> io::Result<Box<dyn Socket>> {
     let socket = accepted.handle.downcast().map_err(|_| io::Error::other("not a socket of this runtime"))?;
-    Ok(Tcp::new(ring, *socket))
+    Ok(Tcp::new(reactor, *socket)?)
 }
 
 /// Blocks on the name service.
@@ -59,10 +64,10 @@ pub fn resolve(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
     Ok((host, port).to_socket_addrs()?.collect())
 }
 
-pub async fn connect(ring: &Rc<Ring>, addresses: &[SocketAddr]) -> io::Result<Box<dyn Socket>> {
+pub async fn connect(reactor: &Rc<dyn Reactor>, addresses: &[SocketAddr]) -> io::Result<Box<dyn Socket>> {
     let mut outcome = Err(io::Error::new(io::ErrorKind::NotFound, "the name has no address"));
     for &address in addresses {
-        outcome = connect_to(ring, address).await;
+        outcome = connect_to(reactor, address).await;
         if outcome.is_ok() {
             break;
         }
@@ -70,13 +75,13 @@ pub async fn connect(ring: &Rc<Ring>, addresses: &[SocketAddr]) -> io::Result<Bo
     outcome
 }
 
-async fn connect_to(ring: &Rc<Ring>, address: SocketAddr) -> io::Result<Box<dyn Socket>> {
+async fn connect_to(reactor: &Rc<dyn Reactor>, address: SocketAddr) -> io::Result<Box<dyn Socket>> {
     let socket = open(address)?;
     match socket.connect(&address.into()) {
         Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => return Err(error),
         _ => {}
     }
-    let tcp = Tcp::new(ring, socket);
+    let tcp = Tcp::new(reactor, socket)?;
     poll_fn(|cx| tcp.watch.writable.poll(cx)).await;
     match tcp.socket.take_error()? {
         Some(error) => Err(error),

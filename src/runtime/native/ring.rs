@@ -9,16 +9,17 @@ use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use io_uring::types::{Fd, FsyncFlags, SubmitArgs, Timespec};
 use io_uring::{EnterFlags, IoUring, cqueue, opcode, squeue};
 use rustc_hash::FxHashMap;
 
+use super::reactor::{CLOSED, Reactor, Readiness, WATCHED};
+use crate::runtime::LocalFuture;
+
 const SUBMISSIONS: u32 = 256;
 const COMPLETIONS: u32 = 4096;
-const CLOSED: i32 = (libc::POLLRDHUP | libc::POLLHUP | libc::POLLERR) as i32;
 /// The token of entries whose completion nobody wants.
 const UNWANTED: u64 = 0;
 
@@ -57,18 +58,11 @@ impl Ring {
         })
     }
 
-    /// Tracks a descriptor's readiness until the watch is dropped.
-    pub fn watch(self: &Rc<Self>, descriptor: RawFd) -> Watch {
-        let readiness = Rc::new(Readiness::default());
-        let token = self.start(poll_entry(descriptor), Operation::Poll(descriptor, readiness.clone()));
-        Watch { ring: self.clone(), token, readiness }
-    }
-
-    pub fn sync(&self, descriptor: Arc<OwnedFd>) -> impl Future<Output = io::Result<()>> + use<> {
-        let entry = opcode::Fsync::new(Fd(descriptor.as_raw_fd())).flags(FsyncFlags::DATASYNC).build();
-        let (done, result) = oneshot::channel();
-        self.start(entry, Operation::Sync { done, _keep_open: descriptor });
-        async move { result.await.map_err(io::Error::other)? }
+    /// A filter may let a ring be made, and refuse the other two calls.
+    pub fn try_out(&self) -> io::Result<()> {
+        let uring = self.uring.borrow();
+        uring.submitter().register_probe(&mut io_uring::Probe::new())?;
+        uring.submit().map(drop)
     }
 
     fn start(&self, entry: squeue::Entry, operation: Operation) -> u64 {
@@ -77,36 +71,6 @@ impl Ring {
         self.operations.borrow_mut().insert(token, operation);
         self.queued.borrow_mut().push_back(entry.user_data(token));
         token
-    }
-
-    /// Exchanges work with the kernel without waiting. It makes no system call if there is none.
-    pub fn submit(&self) -> io::Result<()> {
-        let mut uring = self.uring.borrow_mut();
-        self.fill(&mut uring);
-        let (entries, completions_held) = {
-            let queue = uring.submission();
-            (queue.len() as u32, queue.taskrun() || queue.cq_overflow())
-        };
-        if entries == 0 && !completions_held {
-            return Ok(());
-        }
-        let flags = EnterFlags::GETEVENTS.bits();
-        // SAFETY: there is no argument for the kernel to read.
-        tolerate(unsafe { uring.submitter().enter::<libc::sigset_t>(entries, 0, flags, None) })
-    }
-
-    pub fn has_completions(&self) -> bool {
-        !self.uring.borrow_mut().completion().is_empty()
-    }
-
-    /// Submits, then sleeps until something completes or `limit` has passed.
-    pub fn park(&self, limit: Option<Duration>) -> io::Result<()> {
-        let mut uring = self.uring.borrow_mut();
-        let wanted = usize::from(self.fill(&mut uring));
-        tolerate(match limit.map(Timespec::from) {
-            Some(limit) => uring.submitter().submit_with_args(wanted, &SubmitArgs::new().timespec(&limit)),
-            None => uring.submit_and_wait(wanted),
-        })
     }
 
     /// Whether every queued entry fitted.
@@ -121,9 +85,56 @@ impl Ring {
         }
         true
     }
+}
 
-    /// Wakes the tasks whose operations have completed.
-    pub fn dispatch(&self) {
+impl Reactor for Ring {
+    fn watch(&self, descriptor: RawFd, readiness: Rc<Readiness>) -> io::Result<u64> {
+        Ok(self.start(poll_entry(descriptor), Operation::Poll(descriptor, readiness)))
+    }
+
+    /// The poll holds the socket open, so this is also what lets it close.
+    fn unwatch(&self, token: u64) {
+        self.operations.borrow_mut().remove(&token);
+        self.queued.borrow_mut().push_back(opcode::AsyncCancel::new(token).build().user_data(UNWANTED));
+    }
+
+    fn sync(&self, descriptor: Arc<OwnedFd>) -> Option<LocalFuture<io::Result<()>>> {
+        let entry = opcode::Fsync::new(Fd(descriptor.as_raw_fd())).flags(FsyncFlags::DATASYNC).build();
+        let (done, result) = oneshot::channel();
+        self.start(entry, Operation::Sync { done, _keep_open: descriptor });
+        Some(Box::pin(async move { result.await.map_err(io::Error::other)? }))
+    }
+
+    /// It makes no system call if there is nothing to exchange.
+    fn submit(&self) -> io::Result<()> {
+        let mut uring = self.uring.borrow_mut();
+        self.fill(&mut uring);
+        let (entries, completions_held) = {
+            let queue = uring.submission();
+            (queue.len() as u32, queue.taskrun() || queue.cq_overflow())
+        };
+        if entries == 0 && !completions_held {
+            return Ok(());
+        }
+        let flags = EnterFlags::GETEVENTS.bits();
+        // SAFETY: there is no argument for the kernel to read.
+        tolerate(unsafe { uring.submitter().enter::<libc::sigset_t>(entries, 0, flags, None) })
+    }
+
+    fn has_events(&self) -> bool {
+        !self.uring.borrow_mut().completion().is_empty()
+    }
+
+    fn park(&self, limit: Option<Duration>) -> io::Result<()> {
+        let mut uring = self.uring.borrow_mut();
+        let wanted = usize::from(self.fill(&mut uring));
+        tolerate(match limit.map(Timespec::from) {
+            Some(limit) => uring.submitter().submit_with_args(wanted, &SubmitArgs::new().timespec(&limit)),
+            None => uring.submit_and_wait(wanted),
+        })
+    }
+
+    fn dispatch(&self) {
         let mut operations = self.operations.borrow_mut();
         for completion in self.uring.borrow_mut().completion() {
             let (token, result) = (completion.user_data(), completion.result());
@@ -142,8 +153,7 @@ impl Ring {
 }
 
 fn poll_entry(descriptor: RawFd) -> squeue::Entry {
-    let events = libc::POLLIN | libc::POLLOUT | libc::POLLRDHUP;
-    opcode::PollAdd::new(Fd(descriptor), events as u32).multi(true).build()
+    opcode::PollAdd::new(Fd(descriptor), WATCHED as u32).multi(true).build()
 }
 
 /// A timeout, a signal or a full queue only ends this turn.
@@ -151,94 +161,5 @@ fn tolerate(entered: io::Result<usize>) -> io::Result<()> {
     match entered.as_ref().map_err(io::Error::raw_os_error) {
         Err(Some(libc::ETIME | libc::EINTR | libc::EBUSY | libc::EAGAIN)) => Ok(()),
         _ => entered.map(drop),
-    }
-}
-
-pub struct Watch {
-    ring: Rc<Ring>,
-    token: u64,
-    readiness: Rc<Readiness>,
-}
-
-impl std::ops::Deref for Watch {
-    type Target = Readiness;
-
-    fn deref(&self) -> &Readiness {
-        &self.readiness
-    }
-}
-
-impl Drop for Watch {
-    /// The poll holds the socket open, so this is also what lets it close.
-    fn drop(&mut self) {
-        self.ring.operations.borrow_mut().remove(&self.token);
-        let cancel = opcode::AsyncCancel::new(self.token).build().user_data(UNWANTED);
-        self.ring.queued.borrow_mut().push_back(cancel);
-    }
-}
-
-/// What the ring has said about a descriptor. It reports edges, so a state holds until a call disproves it.
-#[derive(Default)]
-pub struct Readiness {
-    pub readable: Edge,
-    pub writable: Edge,
-    pub closed: Edge,
-}
-
-impl Readiness {
-    fn report(&self, events: i32) {
-        let directions = [(&self.readable, libc::POLLIN), (&self.writable, libc::POLLOUT), (&self.closed, 0)];
-        for (edge, event) in directions {
-            if events & (i32::from(event) | CLOSED) != 0 {
-                edge.set();
-            }
-        }
-    }
-}
-
-#[derive(Default)]
-pub struct Edge {
-    ready: Cell<bool>,
-    waker: Cell<Option<Waker>>,
-}
-
-impl Edge {
-    fn set(&self) {
-        self.ready.set(true);
-        if let Some(waker) = self.waker.take() {
-            waker.wake();
-        }
-    }
-
-    pub fn clear(&self) {
-        self.ready.set(false);
-    }
-
-    pub fn is_set(&self) -> bool {
-        self.ready.get()
-    }
-
-    pub fn poll(&self, cx: &Context<'_>) -> Poll<()> {
-        if self.ready.get() {
-            return Poll::Ready(());
-        }
-        self.waker.set(Some(cx.waker().clone()));
-        Poll::Pending
-    }
-
-    /// Makes a non-blocking call once it can succeed.
-    pub fn attempt<T>(
-        &self,
-        cx: &Context<'_>,
-        mut call: impl FnMut() -> io::Result<T>,
-    ) -> Poll<io::Result<T>> {
-        loop {
-            std::task::ready!(self.poll(cx));
-            match call() {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.clear(),
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                result => return Poll::Ready(result),
-            }
-        }
     }
 }

@@ -1,11 +1,15 @@
-//! The real runtime: a glommio executor on each core, and beside it one ring for that core's I/O.
+//! The real runtime: on each core an executor, and beside it a reactor for that core's I/O.
 //!
-//! glommio places the threads and schedules the tasks, in a queue for each role. One of those tasks,
-//! the driver, turns the ring, and parks in it when no other can run. Parking in glommio's own reactor
-//! would take seven system calls and a process-wide memory barrier; this takes one.
+//! They are glommio and an io_uring or, where that is blocked, a plain executor and epoll. The driver turns
+//! the reactor between two rounds of tasks, and parks in it when none can run. Parking in glommio's own
+//! reactor would take seven system calls and a process-wide memory barrier; this takes one.
 
+mod epoll;
+mod executor;
 mod helpers;
 mod machine;
+mod obstacle;
+mod reactor;
 mod ring;
 mod socket;
 mod tasks;
@@ -19,20 +23,19 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use futures_lite::future::yield_now;
-
 pub use self::machine::{Machine, StartError};
+pub use self::obstacle::Obstacle;
 
 use self::helpers::Helpers;
-use self::ring::Ring;
+use self::reactor::{Reactor, Watch};
 use self::tasks::Tasks;
 use super::{
     Accepted, Disk, File, Listener, LocalFuture, Role, Runtime, Socket, SocketBuffers, TimerId, Usage, Work,
     process,
 };
 
-struct UringRuntime {
-    ring: Rc<Ring>,
+struct NativeRuntime {
+    reactor: Rc<dyn Reactor>,
     tasks: Rc<Tasks>,
     helpers: Arc<Helpers>,
     disk: Arc<dyn Disk>,
@@ -44,25 +47,10 @@ struct UringRuntime {
     polling: Duration,
 }
 
-impl UringRuntime {
-    /// Must be called on the executor that will run it.
-    fn new(helpers: Arc<Helpers>, disk: Arc<dyn Disk>, polling: Duration) -> io::Result<Self> {
-        Ok(Self {
-            ring: Rc::new(Ring::new()?),
-            tasks: Tasks::install()?,
-            helpers,
-            disk,
-            timers: RefCell::default(),
-            timers_set: Cell::new(0),
-            started: Instant::now(),
-            idle: Cell::default(),
-            polling,
-        })
-    }
-
-    /// Turns the ring once for each round of the other tasks, until `done`.
+impl NativeRuntime {
+    /// Turns the reactor once for each round of the other tasks, until `done`.
     async fn drive(&self, done: &Cell<bool>) -> io::Result<()> {
-        let _doorbell = self.ring.watch(self.tasks.doorbell());
+        let _doorbell = Watch::new(&self.reactor, self.tasks.doorbell())?;
         while !done.get() {
             let now = Instant::now();
             let next_timer = self.fire_timers(now);
@@ -70,15 +58,11 @@ impl UringRuntime {
                 self.wait(now, next_timer)?;
                 self.idle.set(self.idle.get() + now.elapsed());
             } else {
-                self.ring.submit()?;
+                self.reactor.submit()?;
             }
-            self.ring.dispatch();
+            self.reactor.dispatch();
             self.tasks.take_remote_wakes();
-            if self.tasks.is_waiting(Role::Controller) {
-                glommio::executor().yield_task_queue_now().await;
-            } else {
-                yield_now().await;
-            }
+            self.tasks.run_round().await;
         }
         Ok(())
     }
@@ -87,9 +71,8 @@ impl UringRuntime {
     fn wait(&self, since: Instant, next_timer: Option<Instant>) -> io::Result<()> {
         let mut now = since;
         while now - since < self.polling {
-            self.ring.submit()?;
-            if self.ring.has_completions() || !self.tasks.are_idle() || next_timer.is_some_and(|it| it <= now)
-            {
+            self.reactor.submit()?;
+            if self.reactor.has_events() || !self.tasks.are_idle() || next_timer.is_some_and(|it| it <= now) {
                 return Ok(());
             }
             // A helper thread may be waiting for this CPU.
@@ -97,7 +80,7 @@ impl UringRuntime {
             now = Instant::now();
         }
         if self.tasks.prepare_to_park() {
-            self.ring.park(next_timer.map(|deadline| deadline - now))?;
+            self.reactor.park(next_timer.map(|deadline| deadline - now))?;
             self.tasks.unpark();
         }
         Ok(())
@@ -117,7 +100,7 @@ impl UringRuntime {
     }
 }
 
-impl Runtime for UringRuntime {
+impl Runtime for NativeRuntime {
     fn now(&self) -> Instant {
         Instant::now()
     }
@@ -155,19 +138,19 @@ impl Runtime for UringRuntime {
     }
 
     fn listen(&self, address: SocketAddr, buffers: SocketBuffers) -> io::Result<Box<dyn Listener>> {
-        socket::listen(&self.ring, address, buffers)
+        socket::listen(&self.reactor, address, buffers)
     }
 
     fn adopt(&self, accepted: Accepted) -> io::Result<Box<dyn Socket>> {
-        socket::adopt(&self.ring, accepted)
+        socket::adopt(&self.reactor, accepted)
     }
 
     fn connect(&self, host: &str, port: u16) -> LocalFuture<io::Result<Box<dyn Socket>>> {
         let runtime: &dyn Runtime = self;
         let host = host.to_owned();
         let addresses = runtime.offload(Work::Resolve, move || socket::resolve(&host, port));
-        let ring = self.ring.clone();
-        Box::pin(async move { socket::connect(&ring, &addresses.await?).await })
+        let reactor = self.reactor.clone();
+        Box::pin(async move { socket::connect(&reactor, &addresses.await?).await })
     }
 
     fn disk(&self) -> Arc<dyn Disk> {
@@ -176,10 +159,8 @@ impl Runtime for UringRuntime {
 
     fn sync_file(&self, file: Arc<dyn File>, work: Work) -> LocalFuture<io::Result<()>> {
         let runtime: &dyn Runtime = self;
-        match file.try_descriptor() {
-            Some(descriptor) => Box::pin(self.ring.sync(descriptor)),
-            None => Box::pin(runtime.offload(work, move || file.sync())),
-        }
+        let by_reactor = file.try_descriptor().and_then(|descriptor| self.reactor.sync(descriptor));
+        by_reactor.unwrap_or_else(|| Box::pin(runtime.offload(work, move || file.sync())))
     }
 }
 

@@ -65,7 +65,7 @@ impl Helpers {
             Work::Disk(_) => THREADS_PER_DISK.max(self.cores.get()),
             Work::Flush(_) => THREADS_PER_DISK + self.cores.get(),
             Work::Compute | Work::Background | Work::Patterns => self.cores.get(),
-            Work::Resolve => 2,
+            Work::Report | Work::Resolve => 2,
         }
     }
 
@@ -76,6 +76,7 @@ impl Helpers {
             Work::Compute => "compute".to_owned(),
             Work::Background => "background".to_owned(),
             Work::Patterns => "patterns".to_owned(),
+            Work::Report => "report".to_owned(),
             Work::Resolve => "resolver".to_owned(),
         };
         let (served, cpus) = (pool.clone(), self.cpus.clone());

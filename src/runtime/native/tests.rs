@@ -1,14 +1,23 @@
 use std::future::pending;
 
 use bytes::BytesMut;
-use futures_lite::future::{poll_fn, zip};
+use futures_lite::future::{poll_fn, yield_now, zip};
 
 use super::*;
+use crate::config::IoBackend;
 use crate::runtime::FileRegion;
 
-fn on_a_core(test: impl AsyncFnOnce(Rc<dyn Runtime>) + 'static) {
-    let machine = Machine::new(None).unwrap();
-    machine.run_core(0, test).unwrap();
+fn on_a_core(test: impl AsyncFnOnce(Rc<dyn Runtime>) + Clone + Send + 'static) {
+    on_each_backend(Duration::ZERO, test);
+}
+
+/// A thread can be a core only once.
+fn on_each_backend(polling: Duration, test: impl AsyncFnOnce(Rc<dyn Runtime>) + Clone + Send + 'static) {
+    for backend in [IoBackend::IoUring, IoBackend::Epoll] {
+        println!("on {backend:?}");
+        let (machine, test) = (Machine::new(None, Some(backend)).unwrap().polling_for(polling), test.clone());
+        std::thread::spawn(move || machine.run_core(0, test).unwrap()).join().unwrap();
+    }
 }
 
 async fn connected_pair(runtime: &dyn Runtime) -> (Box<dyn Socket>, Box<dyn Socket>) {
@@ -116,7 +125,6 @@ fn only_the_controllers_tasks_count_as_its_time() {
 
 #[test]
 fn a_polling_core_hears_of_everything_and_counts_its_polling_as_idle() {
-    let machine = Machine::new(None).unwrap().polling_for(Duration::from_hours(1));
     let test = async |runtime: Rc<dyn Runtime>| {
         assert_eq!(runtime.offload(Work::Compute, || 7).await, 7);
         let (client, server) = connected_pair(&*runtime).await;
@@ -132,7 +140,7 @@ fn a_polling_core_hears_of_everything_and_counts_its_polling_as_idle() {
         assert!(voluntary_switches() - parks < 10, "it parked");
         assert!(after.idle - before.idle > after.busy.saturating_sub(before.busy));
     };
-    machine.run_core(0, test).unwrap();
+    on_each_backend(Duration::from_hours(1), test);
 }
 
 fn voluntary_switches() -> u64 {

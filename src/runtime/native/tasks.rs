@@ -1,4 +1,4 @@
-//! Puts tasks on glommio's queues, and knows at every moment how many of them can run.
+//! Puts tasks on the executor's queues, and knows at every moment how many of them can run.
 //!
 //! That count is what lets the driver park. To keep it, tasks get wakers of ours, which also work from
 //! other threads: they queue the task's number, and ring a doorbell only if its core is parked.
@@ -14,9 +14,9 @@ use std::time::{Duration, Instant};
 
 use crossbeam_queue::SegQueue;
 use futures_lite::future::poll_fn;
-use glommio::{Latency, Shares, TaskQueueHandle};
 use slab::Slab;
 
+use super::executor::Executor;
 use crate::runtime::{LocalFuture, Role};
 
 thread_local! {
@@ -25,22 +25,18 @@ thread_local! {
 
 pub struct Tasks {
     table: RefCell<Slab<Task>>,
-    broker: Queue,
-    controller: Queue,
+    executor: Executor,
+    /// By role.
+    runnable: [Cell<usize>; 2],
     /// Time spent in the controller's tasks. The broker's are too many to time, and have the rest.
     controller_busy: Cell<Duration>,
     inbox: Arc<Inbox>,
 }
 
-struct Queue {
-    handle: TaskQueueHandle,
-    runnable: Cell<usize>,
-}
-
 struct Task {
     role: Role,
     runnable: bool,
-    /// glommio's waker, known from the first poll on.
+    /// The executor's waker, known from the first poll on.
     schedule: Option<Waker>,
 }
 
@@ -52,15 +48,13 @@ struct Inbox {
 }
 
 impl Tasks {
-    /// Sets up this thread's tasks. The broker's queue is the one that the caller runs on.
-    pub fn install() -> io::Result<Rc<Self>> {
-        let executor = glommio::executor();
-        let controller = executor.create_task_queue(Shares::default(), Latency::NotImportant, "controller");
+    /// Sets up this thread's tasks.
+    pub fn install(executor: Executor) -> io::Result<Rc<Self>> {
         let inbox = Inbox { woken: SegQueue::new(), parked: AtomicBool::new(false), doorbell: eventfd()? };
         let tasks = Self {
             table: RefCell::default(),
-            broker: Queue { handle: executor.current_task_queue(), runnable: Cell::new(0) },
-            controller: Queue { handle: controller, runnable: Cell::new(0) },
+            executor,
+            runnable: Default::default(),
             controller_busy: Cell::default(),
             inbox: Arc::new(inbox),
         };
@@ -73,8 +67,7 @@ impl Tasks {
 
     pub fn spawn(self: &Rc<Self>, role: Role, mut future: LocalFuture<()>) {
         let id = self.table.borrow_mut().insert(Task { role, runnable: true, schedule: None });
-        let queue = self.queue(role);
-        queue.runnable.update(|count| count + 1);
+        self.runnable[role as usize].update(|count| count + 1);
         let waker = Waker::from(Arc::new(TaskWaker { id, inbox: self.inbox.clone() }));
         let tasks = self.clone();
         let task = poll_fn(move |cx| {
@@ -85,7 +78,11 @@ impl Tasks {
                 tasks.table.borrow_mut().remove(id);
             })
         });
-        glommio::spawn_local_into(task, queue.handle).expect("queues are never removed").detach();
+        self.executor.spawn(role, task);
+    }
+
+    pub async fn run_round(&self) {
+        self.executor.run_round(|role| self.runnable[role as usize].get()).await;
     }
 
     fn charge_to<T>(&self, role: Role, work: impl FnOnce() -> T) -> T {
@@ -101,13 +98,9 @@ impl Tasks {
         self.controller_busy.get()
     }
 
-    pub fn is_waiting(&self, role: Role) -> bool {
-        self.queue(role).runnable.get() > 0
-    }
-
     /// Whether nothing can run, as far as this thread has heard.
     pub fn are_idle(&self) -> bool {
-        !self.is_waiting(Role::Broker) && !self.is_waiting(Role::Controller) && self.inbox.woken.is_empty()
+        self.runnable.iter().all(|count| count.get() == 0) && self.inbox.woken.is_empty()
     }
 
     /// True if they are still idle. From then until `unpark`, a wake from another thread rings the doorbell.
@@ -137,7 +130,7 @@ impl Tasks {
         if let Some(task) = table.get_mut(id)
             && !std::mem::replace(&mut task.runnable, true)
         {
-            self.queue(task.role).runnable.update(|count| count + 1);
+            self.runnable[task.role as usize].update(|count| count + 1);
             task.schedule.iter().for_each(Waker::wake_by_ref);
         }
     }
@@ -145,14 +138,7 @@ impl Tasks {
     fn mark_idle(&self, id: usize) {
         let task = &mut self.table.borrow_mut()[id];
         if std::mem::take(&mut task.runnable) {
-            self.queue(task.role).runnable.update(|count| count - 1);
-        }
-    }
-
-    fn queue(&self, role: Role) -> &Queue {
-        match role {
-            Role::Broker => &self.broker,
-            Role::Controller => &self.controller,
+            self.runnable[task.role as usize].update(|count| count - 1);
         }
     }
 }
@@ -183,7 +169,7 @@ impl Inbox {
         self.woken.push(id);
         fence(Ordering::SeqCst);
         if self.parked.load(Ordering::Relaxed) && self.parked.swap(false, Ordering::Relaxed) {
-            // The ring reports each write, so nobody reads the counter; it would take 2^64 to fill.
+            // The reactor reports each write, so nobody reads the counter; it would take 2^64 to fill.
             let _ = (&self.doorbell).write(&1u64.to_ne_bytes());
         }
     }

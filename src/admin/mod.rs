@@ -1,0 +1,18 @@
+//! What `millrace cluster` does: judging a cluster's state, and planning and making moves.
+//!
+//! It all goes through Kafka's admin APIs, so Kafka's own tools can see and undo each step.
+
+mod disks;
+mod moves;
+mod plan;
+mod progress;
+mod safety;
+mod survey;
+#[cfg(test)]
+mod tests;
+mod throttles;
+
+pub use self::disks::{move_between_disks, plan_disks};
+pub use self::moves::{Ending, carry_out, cordon};
+pub use self::plan::{Move, plan_drain, plan_rebalance};
+pub use self::survey::{Node, Survey};

@@ -1,0 +1,205 @@
+//! A cluster's nodes and partitions at one moment.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::throttles;
+use crate::client::{Cluster, ClusterError, Owner, Place, all};
+use crate::config::{Endpoint, is_broker_cordoned};
+use crate::wire::messages::describe_cluster::{DescribeClusterBroker, DescribeClusterRequest};
+use crate::wire::messages::describe_log_dirs::{DescribeLogDirsRequest, DescribeLogDirsResult};
+use crate::wire::messages::describe_quorum::{
+    DescribeQuorumPartition, DescribeQuorumRequest, DescribeQuorumTopic, PartitionData,
+};
+use crate::wire::messages::list_partition_reassignments::ListPartitionReassignmentsRequest;
+use crate::wire::{ErrorCode, Str};
+
+/// A broker holds a request for much longer while there is no active controller.
+const QUORUM_TIMEOUT: Duration = Duration::from_secs(5);
+/// A voter that the leader has not heard from for this long is not counted on.
+const SILENCE_MS: i64 = 2000;
+
+#[derive(Debug, Default)]
+pub struct Survey {
+    pub cluster_id: Str,
+    pub nodes: BTreeMap<i32, Node>,
+    /// In order of place.
+    pub partitions: Vec<Partition>,
+    /// `None` if there is no active controller.
+    pub controller: Option<i32>,
+    /// The reassignments under way, each with the brokers that it is adding.
+    pub moving: BTreeMap<Place, Vec<i32>>,
+    pub throttled_topics: Vec<Str>,
+}
+
+#[derive(Debug, Default)]
+pub struct Node {
+    /// `None` unless it is a registered broker.
+    pub address: Option<Endpoint>,
+    pub rack: Option<Str>,
+    pub is_up: bool,
+    pub is_voter: bool,
+    /// Whether it is a voter that is running and has caught up.
+    pub votes: bool,
+    pub is_cordoned: bool,
+    pub is_throttled: bool,
+    pub dirs: Vec<DescribeLogDirsResult>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Partition {
+    pub place: Place,
+    pub leader: i32,
+    pub replicas: Vec<i32>,
+    pub isr: Vec<i32>,
+    /// As brokers apply it: at most the number of replicas.
+    pub min_isr: usize,
+    pub bytes: u64,
+}
+
+impl Survey {
+    pub async fn take(cluster: &Cluster) -> Result<Self, ClusterError> {
+        cluster.retrying(async || Self::try_take(cluster).await).await
+    }
+
+    async fn try_take(cluster: &Cluster) -> Result<Self, ClusterError> {
+        let described = cluster
+            .ask_any(&DescribeClusterRequest { include_fenced_brokers: true, ..Default::default() })
+            .await?;
+        ClusterError::check(described.error_code, described.error_message, || "describe the cluster".into())?;
+        let mut survey = Self { cluster_id: described.cluster_id, ..Self::default() };
+        let nodes = described
+            .brokers
+            .into_iter()
+            .map(async |broker| Ok((broker.broker_id, Node::visit(cluster, broker).await?)));
+        survey.nodes = all(nodes).await.into_iter().collect::<Result<_, ClusterError>>()?;
+        if let Some(quorum) = describe_quorum(cluster).await? {
+            survey.count_votes(&quorum);
+            survey.moving = moving(cluster).await?;
+        }
+        survey.list_partitions(cluster).await?;
+        Ok(survey)
+    }
+
+    fn count_votes(&mut self, quorum: &PartitionData) {
+        self.controller = Some(quorum.leader_id);
+        let now_ms = quorum.current_voters.iter().map(|voter| voter.last_fetch_timestamp).max().unwrap_or(0);
+        for voter in &quorum.current_voters {
+            let is_current = now_ms.saturating_sub(voter.last_caught_up_timestamp) < SILENCE_MS;
+            let node =
+                self.nodes.entry(voter.replica_id).or_insert(Node { is_up: is_current, ..Node::default() });
+            (node.is_voter, node.votes) = (true, is_current && node.is_up);
+        }
+    }
+
+    async fn list_partitions(&mut self, cluster: &Cluster) -> Result<(), ClusterError> {
+        let layout = cluster.whole_layout().await?;
+        let settings = cluster
+            .settings_of_topics(&layout.topics.iter().map(|it| it.name.clone()).collect::<Vec<_>>())
+            .await?;
+        let mut largest = BTreeMap::<_, u64>::new();
+        for (place, bytes) in self.nodes.values().flat_map(|node| sizes(&node.dirs, false)) {
+            largest.entry(place).and_modify(|most| *most = bytes.max(*most)).or_insert(bytes);
+        }
+        for topic in layout.topics {
+            let settings = &settings[&topic.name];
+            let min_isr =
+                settings.in_force.get("min.insync.replicas").and_then(|it| it.parse().ok()).unwrap_or(1);
+            self.throttled_topics.extend(throttles::is_set(settings).then(|| topic.name.clone()));
+            self.partitions.extend(topic.places().zip(&topic.partitions).map(|(place, it)| Partition {
+                bytes: largest.get(&place).copied().unwrap_or(0),
+                place,
+                leader: it.leader_id,
+                min_isr: it.replica_nodes.len().min(min_isr),
+                replicas: it.replica_nodes.clone(),
+                isr: it.isr_nodes.clone(),
+            }));
+        }
+        // Those that have been unregistered, and still have replicas.
+        for &id in self.partitions.iter().flat_map(|partition| &partition.replicas) {
+            self.nodes.entry(id).or_default();
+        }
+        Ok(())
+    }
+
+    pub fn is_up(&self, id: i32) -> bool {
+        self.nodes.get(&id).is_some_and(|node| node.is_up)
+    }
+}
+
+impl Node {
+    /// A broker that does not answer is down, though it may not be fenced yet.
+    async fn visit(cluster: &Cluster, broker: DescribeClusterBroker) -> Result<Self, ClusterError> {
+        let address = Endpoint { host: broker.host.into(), port: broker.port as u16 };
+        let absent = Self { address: Some(address.clone()), rack: broker.rack, ..Self::default() };
+        if broker.is_fenced {
+            return Ok(absent);
+        }
+        let asked = async {
+            let settings =
+                cluster.settings(&address, Owner::Broker, broker.broker_id.to_string().into()).await?;
+            Ok((settings, log_dirs(cluster, &address).await?))
+        };
+        match asked.await {
+            Ok((settings, dirs)) => {
+                let (is_cordoned, is_throttled) =
+                    (is_broker_cordoned(&settings.own), throttles::is_set(&settings));
+                Ok(Self { is_up: true, is_cordoned, is_throttled, dirs, ..absent })
+            }
+            Err(ClusterError::Unreachable { .. }) => Ok(absent),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        sizes(&self.dirs, false).fold(0, |sum, (_, bytes)| sum.saturating_add(bytes))
+    }
+}
+
+pub(super) async fn log_dirs(
+    cluster: &Cluster,
+    broker: &Endpoint,
+) -> Result<Vec<DescribeLogDirsResult>, ClusterError> {
+    let response = cluster.ask(broker, &DescribeLogDirsRequest { topics: None }).await?;
+    ClusterError::check(response.error_code, None, || format!("describe the disks of {broker}"))?;
+    Ok(response.results)
+}
+
+/// The logs in these directories or, with `future`, the copies that moves between them are making.
+pub(super) fn sizes(dirs: &[DescribeLogDirsResult], future: bool) -> impl Iterator<Item = (Place, u64)> {
+    dirs.iter().flat_map(|dir| &dir.topics).flat_map(move |topic| {
+        let logs = topic.partitions.iter().filter(move |log| log.is_future_key == future);
+        // No sum of these can overflow.
+        logs.map(|log| {
+            (Place::new(&topic.name, log.partition_index), log.partition_size.clamp(0, 1 << 46) as u64)
+        })
+    })
+}
+
+pub(super) async fn moving(cluster: &Cluster) -> Result<BTreeMap<Place, Vec<i32>>, ClusterError> {
+    let response = cluster.ask_any(&ListPartitionReassignmentsRequest::default()).await?;
+    ClusterError::check(response.error_code, response.error_message, || "list the reassignments".into())?;
+    let moves = response.topics.iter().flat_map(|topic| {
+        topic
+            .partitions
+            .iter()
+            .map(|it| (Place::new(&topic.name, it.partition_index), it.adding_replicas.clone()))
+    });
+    Ok(moves.collect())
+}
+
+async fn describe_quorum(cluster: &Cluster) -> Result<Option<PartitionData>, ClusterError> {
+    let log = DescribeQuorumTopic {
+        topic_name: "__cluster_metadata".into(),
+        partitions: vec![DescribeQuorumPartition::default()],
+    };
+    let (request, runtime) = (DescribeQuorumRequest { topics: vec![log] }, &cluster.runtime);
+    let Some(response) = runtime.before(runtime.now() + QUORUM_TIMEOUT, cluster.ask_any(&request)).await
+    else {
+        return Ok(None);
+    };
+    let response = response?;
+    ClusterError::check(response.error_code, response.error_message, || "describe the quorum".into())?;
+    let state = response.topics.into_iter().flat_map(|topic| topic.partitions).next();
+    Ok(state.filter(|state| state.error_code == ErrorCode::None))
+}

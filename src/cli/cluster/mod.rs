@@ -1,0 +1,216 @@
+//! `millrace cluster`.
+
+mod status;
+
+use std::process::ExitCode;
+
+use serde_json::json;
+
+use super::connect::Connect;
+use super::output::{Output, Table, unless_closed};
+use super::{Failure, Outcome};
+use crate::admin::{self, Ending, Move, Node, Survey};
+use crate::client::Cluster;
+use crate::runtime::{Flag, INTERRUPTED, StopSignals};
+use crate::text::{counted, say, size};
+
+/// Shows a cluster's health, and moves replicas between its nodes and disks.
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Says whether all is well or, given a node, whether that is safe to stop. Exits with 0 for yes, and 3 for no
+    Status(status::Arguments),
+    /// Moves every replica off a node, and keeps new ones away from it
+    Drain {
+        node: i32,
+        /// Drops a replica that no other broker can take, if min.insync.replicas are left
+        #[arg(long)]
+        allow_fewer_replicas: bool,
+        #[command(flatten)]
+        moving: Moving,
+    },
+    /// Lets a drained node have replicas again
+    Uncordon {
+        node: i32,
+        #[command(flatten)]
+        connect: Connect,
+    },
+    /// Evens out the replicas and leaders of each topic among the brokers
+    Rebalance {
+        /// Evens out each broker's disks instead, and empties those in cordoned.log.dirs
+        #[arg(long)]
+        disks: bool,
+        #[command(flatten)]
+        moving: Moving,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Moving {
+    /// Shows the moves, and makes none
+    #[arg(long)]
+    dry_run: bool,
+    /// The most that each broker copies in a second. 0 is no limit
+    #[arg(long, value_name = "BYTES", default_value_t = 50_000_000, value_parser = clap::value_parser!(u64).range(..i64::MAX as u64))]
+    throttle: u64,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    connect: Connect,
+}
+
+pub fn run(command: Command) -> Outcome {
+    match command {
+        Command::Status(arguments) => status::run(arguments),
+        Command::Drain { node, allow_fewer_replicas, moving } => {
+            moving.run(async move |moving, cluster, stop| {
+                moving.drain(cluster, node, allow_fewer_replicas, stop).await
+            })
+        }
+        Command::Rebalance { disks: false, moving } => moving.run(Moving::rebalance),
+        Command::Rebalance { disks: true, moving } => moving.run(Moving::rebalance_disks),
+        Command::Uncordon { node, connect } => connect.load()?.run(async move |cluster| {
+            admin::cordon(cluster, node, false).await?;
+            say(format_args!(
+                "Node {node} takes new replicas again. `millrace cluster rebalance` gives it its share."
+            ));
+            Ok(ExitCode::SUCCESS)
+        }),
+    }
+}
+
+impl Moving {
+    fn run(
+        self,
+        work: impl AsyncFnOnce(&Self, &Cluster, &Flag) -> Result<Ending, Failure> + 'static,
+    ) -> Outcome {
+        let (client, interrupted) = (self.connect.load()?, StopSignals::block().into_flag()?);
+        client.run(async move |cluster| {
+            if work(&self, cluster, &interrupted).await? == Ending::Done {
+                return Ok(ExitCode::SUCCESS);
+            }
+            say("Interrupted. The moves that this command began, and that were not done, have been called off.");
+            Ok(INTERRUPTED.into())
+        })
+    }
+
+    /// It plans again at the end, for the topics that were made before the cordon.
+    async fn drain(
+        &self,
+        cluster: &Cluster,
+        id: i32,
+        allows_fewer: bool,
+        stop: &Flag,
+    ) -> Result<Ending, Failure> {
+        for round in 0.. {
+            let Some(survey) = self.settled_survey(cluster, stop).await? else {
+                return Ok(Ending::Interrupted);
+            };
+            let is_registered = round == 0 && find(&survey, id)?.address.is_some();
+            let moves = admin::plan_drain(&survey, id, allows_fewer)
+                .map_err(|problem| format!("node {id} cannot be drained: {problem}"))?;
+            if moves.is_empty() && round > 0 {
+                break;
+            }
+            self.show(&moves)?;
+            if self.dry_run {
+                return Ok(Ending::Done);
+            }
+            if is_registered {
+                admin::cordon(cluster, id, true).await?;
+            }
+            if admin::carry_out(cluster, &survey, &moves, self.throttle(), stop).await? == Ending::Interrupted
+            {
+                return Ok(Ending::Interrupted);
+            }
+        }
+        say(format_args!(
+            "Node {id} holds no replicas, and gets no new ones until `millrace cluster uncordon {id}`."
+        ));
+        Ok(Ending::Done)
+    }
+
+    async fn rebalance(&self, cluster: &Cluster, stop: &Flag) -> Result<Ending, Failure> {
+        let Some(survey) = self.settled_survey(cluster, stop).await? else { return Ok(Ending::Interrupted) };
+        let moves = admin::plan_rebalance(&survey);
+        self.show(&moves)?;
+        Ok(if self.dry_run {
+            Ending::Done
+        } else {
+            admin::carry_out(cluster, &survey, &moves, self.throttle(), stop).await?
+        })
+    }
+
+    async fn rebalance_disks(&self, cluster: &Cluster, stop: &Flag) -> Result<Ending, Failure> {
+        let survey = Survey::take(cluster).await?;
+        if !survey.moving.is_empty() {
+            return Err(
+                format!("{} between brokers must end first", counted(survey.moving.len(), "move")).into()
+            );
+        }
+        let moves = admin::plan_disks(&survey);
+        let rows = moves
+            .iter()
+            .map(|it| json!([it.node, *it.place.topic, it.place.index, *it.from, *it.to, it.bytes]));
+        let table = Table::new("moves", &["node", "topic", "partition", "from", "to", "bytes"], rows);
+        self.show_table(table, moves.len(), moves.iter().map(|it| it.bytes).sum())?;
+        Ok(if self.dry_run {
+            Ending::Done
+        } else {
+            admin::move_between_disks(cluster, &survey, &moves, self.throttle(), stop).await?
+        })
+    }
+
+    /// Sees out the moves under way, whose passing replicas a plan would take for lasting ones.
+    /// `None` if it is interrupted.
+    async fn settled_survey(&self, cluster: &Cluster, stop: &Flag) -> Result<Option<Survey>, Failure> {
+        loop {
+            let survey = Survey::take(cluster).await?;
+            let under_way = counted(survey.moving.len(), "move");
+            if stop.is_raised() {
+                return Ok(None);
+            } else if survey.controller.is_none() {
+                return Err("nothing can move while there is no active controller".into());
+            } else if survey.moving.is_empty() {
+                return Ok(Some(survey));
+            } else if self.dry_run {
+                return Err(format!("there can be no plan with {under_way} under way").into());
+            }
+            say(format_args!("Waiting for the {under_way} under way."));
+            admin::carry_out(cluster, &survey, &[], None, stop).await?;
+        }
+    }
+
+    fn throttle(&self) -> Option<u64> {
+        Some(self.throttle).filter(|&rate| rate > 0)
+    }
+
+    fn show(&self, moves: &[Move]) -> std::io::Result<()> {
+        let rows = moves
+            .iter()
+            .map(|it| json!([*it.place.topic, it.place.index, it.from, it.to, it.bytes_to_copy()]));
+        let table = Table::new("moves", &["topic", "partition", "from", "to", "bytes"], rows);
+        self.show_table(table, moves.len(), moves.iter().map(Move::bytes_to_copy).sum())
+    }
+
+    fn show_table(&self, table: Table, moves: usize, bytes: u64) -> std::io::Result<()> {
+        let limit = self
+            .throttle()
+            .map(|rate| format!(", at up to {}/s for each broker", size(rate)))
+            .unwrap_or_default();
+        let mut lines = vec![match moves {
+            0 => "There is nothing to move.".into(),
+            _ => format!("{}, copying {}{limit}.", counted(moves, "move"), size(bytes)),
+        }];
+        lines.extend(self.dry_run.then(|| "Nothing was changed.".into()));
+        unless_closed(self.output.report(
+            &[table],
+            &lines,
+            json!({ "bytes": bytes, "dry_run": self.dry_run }),
+        ))
+    }
+}
+
+fn find(survey: &Survey, id: i32) -> Result<&Node, String> {
+    let known = || survey.nodes.keys().map(i32::to_string).collect::<Vec<_>>().join(", ");
+    survey.nodes.get(&id).ok_or_else(|| format!("the cluster has no node {id}; it has {}", known()))
+}

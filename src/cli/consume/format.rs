@@ -1,0 +1,94 @@
+//! How a record is printed.
+
+use std::io::{self, IsTerminal, Write};
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Value, json};
+
+use crate::cli::connect::boolean;
+use crate::cli::output::to_json;
+use crate::client::Place;
+use crate::config::quote;
+use crate::text::printable;
+use crate::wire::batch::Record;
+
+/// In the order in which Kafka's consumer prints them.
+const FIELDS: [&str; 6] = ["timestamp", "partition", "offset", "headers", "key", "value"];
+
+pub struct Format {
+    is_json: bool,
+    /// Elsewhere, bytes go out as they are.
+    is_terminal: bool,
+    shown: [bool; FIELDS.len()],
+    separator: String,
+}
+
+impl Format {
+    pub fn new(is_json: bool, properties: &[(String, String)]) -> Result<Self, String> {
+        let shown = FIELDS.map(|field| field == "value");
+        let mut format =
+            Self { is_json, is_terminal: io::stdout().is_terminal(), shown, separator: "\t".into() };
+        for (key, value) in properties {
+            match FIELDS.iter().position(|&field| key.strip_prefix("print.") == Some(field)) {
+                Some(field) => format.shown[field] = boolean(key, value)?,
+                None if key == "key.separator" => format.separator.clone_from(value),
+                None => {
+                    return Err(format!(
+                        "{} is not allowed; use key.separator or print.{}",
+                        quote(key),
+                        FIELDS.join(", print.")
+                    ));
+                }
+            }
+        }
+        Ok(format)
+    }
+
+    pub fn print(&self, out: &mut impl Write, place: &Place, record: &Record<'_>) -> io::Result<()> {
+        if self.is_json {
+            return writeln!(out, "{}", to_json(&object(place, record)));
+        }
+        let shown = FIELDS.iter().zip(self.shown).filter(|&(_, is_shown)| is_shown);
+        let fields = shown.map(|(&name, _)| match self.is_terminal {
+            true => printable(&String::from_utf8_lossy(&field(name, place, record))).into_bytes(),
+            false => field(name, place, record),
+        });
+        out.write_all(&fields.collect::<Vec<_>>().join(self.separator.as_bytes()))?;
+        out.write_all(b"\n")
+    }
+}
+
+fn field(name: &str, place: &Place, record: &Record<'_>) -> Vec<u8> {
+    let or_null = |bytes: Option<&[u8]>| bytes.unwrap_or(b"null").to_vec();
+    match name {
+        "timestamp" => format!("Timestamp:{}", record.timestamp).into(),
+        "partition" => format!("Partition:{}", place.index).into(),
+        "offset" => format!("Offset:{}", record.offset).into(),
+        "headers" if record.headers().next().is_none() => "NO_HEADERS".into(),
+        "headers" => record
+            .headers()
+            .map(|it| [it.key, b":", &or_null(it.value)].concat())
+            .collect::<Vec<_>>()
+            .join(&b','),
+        "key" => or_null(record.key),
+        _ => or_null(record.value),
+    }
+}
+
+fn object(place: &Place, record: &Record<'_>) -> Value {
+    let text = |bytes: &[u8]| {
+        str::from_utf8(bytes).map_or_else(|_| json!({ "base64": BASE64_STANDARD.encode(bytes) }), Value::from)
+    };
+    let headers: Vec<_> =
+        record.headers().map(|it| json!({ "key": text(it.key), "value": it.value.map(text) })).collect();
+    json!({
+        "topic": *place.topic,
+        "partition": place.index,
+        "offset": record.offset,
+        "timestamp": record.timestamp,
+        "key": record.key.map(text),
+        "value": record.value.map(text),
+        "headers": headers,
+    })
+}

@@ -1,0 +1,244 @@
+//! `millrace consume`.
+
+mod format;
+
+use std::collections::BTreeMap;
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::ValueEnum;
+use futures_lite::future;
+
+use self::format::Format;
+use super::connect::{Connect, pair};
+use super::{Failure, Outcome};
+use crate::client::{Cluster, ClusterError, Committed, Isolation, Layout, Place, Position, Stretch};
+use crate::config::quote;
+use crate::runtime::StopSignals;
+use crate::text::say;
+use crate::wire::{ErrorCode, Str};
+
+const IDLE_WAIT_MS: i32 = 100;
+
+/// Prints a topic's records as they come, until Ctrl-C.
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[arg(long, value_name = "NAME")]
+    topic: Str,
+    /// [default: all of them]
+    #[arg(long, value_name = "N")]
+    partition: Option<u32>,
+    /// Starts at the oldest record, and not with the next to come
+    #[arg(long)]
+    from_beginning: bool,
+    /// A number, `earliest` or `latest`
+    #[arg(long, requires = "partition", conflicts_with = "from_beginning", value_parser = start)]
+    offset: Option<Start>,
+    /// Starts at the group's commits, and commits what it has printed. The group must have no members
+    #[arg(long, value_name = "NAME")]
+    group: Option<Str>,
+    /// Exits after this many records
+    #[arg(long, value_name = "N")]
+    max_messages: Option<u64>,
+    /// Exits when no record has come for this long
+    #[arg(long, value_name = "MS")]
+    timeout_ms: Option<u32>,
+    /// Exits at the end of the topic
+    #[arg(long, short = 'e')]
+    exit_at_end: bool,
+    /// [default: read_uncommitted]
+    #[arg(long, value_name = "LEVEL")]
+    isolation_level: Option<Isolation>,
+    /// key.separator=TEXT, or print.key=true; likewise value, timestamp, partition, offset and headers
+    #[arg(long = "formatter-property", alias = "property", value_name = "KEY=VALUE", value_parser = pair)]
+    properties: Vec<(String, String)>,
+    /// Prints each record whole, as a line of JSON
+    #[arg(long, conflicts_with = "properties")]
+    json: bool,
+    #[command(flatten)]
+    connect: Connect,
+}
+
+#[derive(Clone, Copy)]
+enum Start {
+    At(Position),
+    Offset(i64),
+}
+
+struct Reader<'a> {
+    cluster: &'a Cluster,
+    arguments: &'a Arguments,
+    isolation: Isolation,
+    layout: Layout,
+    /// After the last record that has been printed.
+    positions: BTreeMap<Place, i64>,
+    left: u64,
+}
+
+pub fn run(mut arguments: Arguments) -> Outcome {
+    let (mut client, format) =
+        (arguments.connect.load()?, Format::new(arguments.json, &arguments.properties)?);
+    let isolation =
+        client.setting(arguments.isolation_level, "isolation.level", |it| Isolation::from_str(it, true))?;
+    arguments.group = client.setting(arguments.group.take(), "group.id", |name| Ok(name.into()))?;
+    let from_beginning = arguments.from_beginning.then_some(Start::At(Position::Start));
+    let fallback =
+        client.setting(from_beginning, "auto.offset.reset", start)?.unwrap_or(Start::At(Position::End));
+    let interrupted = StopSignals::block().into_flag()?;
+    client.run(async move |cluster| {
+        let mut reader =
+            Reader::new(cluster, &arguments, isolation.unwrap_or(Isolation::ReadUncommitted)).await?;
+        reader.seek(fallback).await?;
+        let interruption = async {
+            interrupted.wait().await;
+            Ok(())
+        };
+        future::or(interruption, reader.follow(&format)).await?;
+        reader.commit().await?;
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+impl<'a> Reader<'a> {
+    async fn new(
+        cluster: &'a Cluster,
+        arguments: &'a Arguments,
+        isolation: Isolation,
+    ) -> Result<Self, ClusterError> {
+        let layout = cluster.layout(std::slice::from_ref(&arguments.topic)).await?;
+        Ok(Self {
+            cluster,
+            arguments,
+            isolation,
+            layout,
+            positions: BTreeMap::new(),
+            left: arguments.max_messages.unwrap_or(u64::MAX),
+        })
+    }
+
+    async fn seek(&mut self, fallback: Start) -> Result<(), Failure> {
+        let Arguments { topic, partition, offset, group, .. } = self.arguments;
+        let places: Vec<_> = self
+            .layout
+            .places()
+            .filter(|it| partition.is_none_or(|index| index == it.index as u32))
+            .collect();
+        if let (Some(partition), []) = (partition, &places[..]) {
+            return Err(format!("{topic} has no partition {partition}").into());
+        }
+        self.positions = match offset.unwrap_or(fallback) {
+            Start::Offset(offset) => places.into_iter().map(|place| (place, offset)).collect(),
+            Start::At(Position::End) if self.isolation == Isolation::ReadCommitted => {
+                self.offsets(&places, Position::StableEnd).await?
+            }
+            Start::At(position) => self.offsets(&places, position).await?,
+        };
+        if let Some(group) = group {
+            let commits = self.cluster.retrying(async || self.cluster.commits(group).await).await?;
+            for (place, position) in self.positions.iter_mut().filter(|_| offset.is_none()) {
+                *position = commits.get(place).map_or(*position, |committed| committed.offset);
+            }
+        }
+        // This also shows, before anything is printed, whether the group has members.
+        Ok(self.commit().await?)
+    }
+
+    async fn offsets(
+        &self,
+        places: &[Place],
+        position: Position,
+    ) -> Result<BTreeMap<Place, i64>, ClusterError> {
+        let (cluster, topic) = (self.cluster, std::slice::from_ref(&self.arguments.topic));
+        cluster
+            .retrying(async || cluster.offsets_of(&cluster.layout(topic).await?, places, position).await)
+            .await
+    }
+
+    async fn follow(&mut self, format: &Format) -> Result<(), Failure> {
+        let (runtime, mut out) = (&self.cluster.runtime, BufWriter::new(io::stdout()));
+        let (mut last_record, mut wait_ms) = (runtime.now(), 0);
+        let patience = self.arguments.timeout_ms.map(|ms| Duration::from_millis(ms.into()));
+        while self.left > 0 {
+            let stretches = self.read(wait_ms).await?;
+            stretches.iter().try_for_each(|stretch| self.print(stretch, format, &mut out))?;
+            out.flush()?;
+            let is_idle = stretches.iter().all(|it| it.next == it.from);
+            (last_record, wait_ms) = if is_idle { (last_record, IDLE_WAIT_MS) } else { (runtime.now(), 0) };
+            let is_at_end =
+                stretches.len() == self.positions.len() && stretches.iter().all(|it| it.next >= it.end);
+            if (self.arguments.exit_at_end && is_at_end)
+                || (is_idle && patience.is_some_and(|it| runtime.now() - last_record >= it))
+            {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn read(&mut self, wait_ms: i32) -> Result<Vec<Stretch>, ClusterError> {
+        let (cluster, mut is_retry) = (self.cluster, false);
+        let mut positions: Vec<_> = self.positions.clone().into_iter().collect();
+        fastrand::shuffle(&mut positions);
+        let attempt = async || {
+            if std::mem::replace(&mut is_retry, true) {
+                self.layout = cluster.layout(std::slice::from_ref(&self.arguments.topic)).await?;
+            }
+            cluster.read(&self.layout, &positions, self.isolation, wait_ms).await
+        };
+        match cluster.retrying(attempt).await {
+            Err(error)
+                if error.code() == Some(ErrorCode::OffsetOutOfRange) && self.skip_deleted().await? =>
+            {
+                Ok(Vec::new())
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Says whether any position had fallen behind the start of its log.
+    async fn skip_deleted(&mut self) -> Result<bool, ClusterError> {
+        let mut starts =
+            self.offsets(&Vec::from_iter(self.positions.keys().cloned()), Position::Start).await?;
+        starts.retain(|place, start| *start > self.positions[place]);
+        starts.iter().for_each(|(place, start)| {
+            say(format_args!("millrace: warning: {place} has no records before offset {start} any more"))
+        });
+        self.positions.extend(starts.clone());
+        Ok(!starts.is_empty())
+    }
+
+    fn print(&mut self, stretch: &Stretch, format: &Format, out: &mut impl Write) -> Result<(), Failure> {
+        let mut next = stretch.next;
+        stretch.each_record(|record| {
+            if self.left == 0 {
+                next = record.offset;
+                return Ok::<_, Failure>(false);
+            }
+            self.left -= 1;
+            format.print(out, &stretch.place, &record)?;
+            Ok(true)
+        })?;
+        self.positions.insert(stretch.place.clone(), next);
+        Ok(())
+    }
+
+    async fn commit(&self) -> Result<(), ClusterError> {
+        let Some(group) = &self.arguments.group else { return Ok(()) };
+        let commits = self
+            .positions
+            .iter()
+            .map(|(place, &offset)| (place.clone(), Committed { offset, ..Committed::default() }))
+            .collect();
+        self.cluster.retrying(async || self.cluster.commit(group, &commits).await).await
+    }
+}
+
+fn start(text: &str) -> Result<Start, String> {
+    match (text, text.parse()) {
+        ("earliest", _) => Ok(Start::At(Position::Start)),
+        ("latest", _) => Ok(Start::At(Position::End)),
+        (_, Ok(offset @ 0..)) => Ok(Start::Offset(offset)),
+        _ => Err(format!("{} is not allowed; use earliest, latest or an offset", quote(text))),
+    }
+}

@@ -1,0 +1,292 @@
+//! `millrace group`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::process::ExitCode;
+
+use serde_json::{Value, json};
+
+use super::connect::Connect;
+use super::output::{Output, Table};
+use super::{Failure, Outcome};
+use crate::client::{Cluster, ClusterError, Commits, Committed, Place, Position};
+use crate::group::assigned_partitions;
+use crate::wire::Str;
+use crate::wire::messages::consumer_group_describe::ConsumerGroupDescribeRequest;
+use crate::wire::messages::delete_groups::DeleteGroupsRequest;
+use crate::wire::messages::describe_groups::DescribeGroupsRequest;
+use crate::wire::messages::list_groups::ListedGroup;
+
+/// Lists consumer groups, shows their lag, moves their offsets and deletes them.
+#[derive(clap::Args)]
+#[command(allow_negative_numbers = true, group = clap::ArgGroup::new("action"), group = clap::ArgGroup::new("to"))]
+pub struct Arguments {
+    /// Lists the groups, which is the default
+    #[arg(long, group = "action")]
+    list: bool,
+    /// Shows each partition's commit, lag and reader
+    #[arg(long, group = "action")]
+    describe: bool,
+    /// Removes a group that has no members, with its commits
+    #[arg(long, group = "action", requires = "groups")]
+    delete: bool,
+    /// Shows where the commits would move to. With --execute it moves them
+    #[arg(long, group = "action", requires_all = ["groups", "to"])]
+    reset_offsets: bool,
+
+    /// A group's name. It may be repeated [default: every group]
+    #[arg(long = "group", value_name = "NAME")]
+    groups: Vec<Str>,
+    #[arg(long, conflicts_with = "groups", hide = true)]
+    all_groups: bool,
+    /// With --describe, shows the members instead
+    #[arg(long)]
+    members: bool,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    reset: Reset,
+    #[command(flatten)]
+    connect: Connect,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "With --reset-offsets")]
+struct Reset {
+    /// It may be repeated
+    #[arg(long = "topic", value_name = "NAME[:PARTITION,...]")]
+    topics: Vec<String>,
+    /// Every partition that the group has a commit for
+    #[arg(long, conflicts_with = "topics")]
+    all_topics: bool,
+    /// To the oldest record
+    #[arg(long, group = "to")]
+    to_earliest: bool,
+    /// To the end
+    #[arg(long, group = "to")]
+    to_latest: bool,
+    /// To this offset, or the nearest that there is
+    #[arg(long, group = "to", value_name = "N")]
+    to_offset: Option<i64>,
+    /// From the commit, forward or back
+    #[arg(long, group = "to", value_name = "N")]
+    shift_by: Option<i64>,
+    /// Commits the new offsets
+    #[arg(long)]
+    execute: bool,
+    #[arg(long, conflicts_with = "execute", hide = true)]
+    dry_run: bool,
+}
+
+struct Member {
+    id: Str,
+    client_id: Str,
+    host: Str,
+    assigned: Vec<Place>,
+}
+
+pub fn run(arguments: Arguments) -> Outcome {
+    let Reset { topics, all_topics, to_earliest, to_latest, to_offset, shift_by, execute, .. } =
+        &arguments.reset;
+    let has_topics = *all_topics || !topics.is_empty();
+    if arguments.reset_offsets && !has_topics {
+        return Err("--reset-offsets needs --topic or --all-topics".into());
+    } else if !arguments.reset_offsets
+        && (has_topics || *to_earliest || *to_latest || *execute || to_offset.or(*shift_by).is_some())
+    {
+        return Err("topics, new offsets and --execute need --reset-offsets".into());
+    } else if arguments.members && !arguments.describe {
+        return Err("--members needs --describe".into());
+    }
+    arguments.connect.load()?.run(async move |cluster| {
+        if arguments.delete {
+            for group in &arguments.groups {
+                delete(cluster, group).await?;
+                arguments.output.done(&format!("Deleted group {group}."))?;
+            }
+        } else if arguments.reset_offsets {
+            arguments.reset.run(cluster, &arguments.groups, arguments.output).await?;
+        } else {
+            arguments.output.tables(&[arguments.show(cluster).await?])?;
+        }
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+impl Arguments {
+    async fn show(&self, cluster: &Cluster) -> Result<Table, Failure> {
+        let mut groups = cluster.retrying(async || cluster.groups().await).await?;
+        groups.retain(|group| self.groups.is_empty() || self.groups.contains(&group.group_id));
+        if let Some(missing) =
+            self.groups.iter().find(|name| groups.iter().all(|group| group.group_id != **name))
+        {
+            return Err(format!("there is no group {missing:?}").into());
+        }
+        if !self.describe {
+            let rows = groups.iter().map(|it| json!([*it.group_id, *it.group_state, *it.group_type]));
+            return Ok(Table::new("groups", &["group", "state", "type"], rows));
+        }
+        let mut rows = Vec::new();
+        for group in &groups {
+            let (name, members) =
+                (&group.group_id, cluster.retrying(async || members(cluster, group).await).await?);
+            if self.members {
+                let row = |it: &Member| {
+                    json!([
+                        **name,
+                        *it.id,
+                        *it.client_id,
+                        *it.host,
+                        Vec::from_iter(it.assigned.iter().map(Place::to_string))
+                    ])
+                };
+                rows.extend(members.iter().map(row));
+            } else {
+                rows.extend(cluster.retrying(async || lag(cluster, name, &members).await).await?);
+            }
+        }
+        Ok(match self.members {
+            true => Table::new("members", &["group", "consumer_id", "client_id", "host", "assignment"], rows),
+            false => Table::new(
+                "offsets",
+                &[
+                    "group",
+                    "topic",
+                    "partition",
+                    "current_offset",
+                    "log_end_offset",
+                    "lag",
+                    "client_id",
+                    "host",
+                ],
+                rows,
+            ),
+        })
+    }
+}
+
+async fn members(
+    cluster: &Cluster,
+    ListedGroup { group_id, group_type, protocol_type, .. }: &ListedGroup,
+) -> Result<Vec<Member>, ClusterError> {
+    let places =
+        |(topic, indexes): (Str, Vec<i32>)| indexes.into_iter().map(move |index| Place::new(&topic, index));
+    let action = || format!("describe the group {group_id:?}");
+    if group_type.eq_ignore_ascii_case("consumer") {
+        let request =
+            ConsumerGroupDescribeRequest { group_ids: vec![group_id.clone()], ..Default::default() };
+        let group = cluster.ask_coordinator(group_id, &request).await?.groups.pop().unwrap_or_default();
+        ClusterError::check(group.error_code, group.error_message, action)?;
+        let members = group.members.into_iter().map(|it| {
+            let assigned = it
+                .assignment
+                .topic_partitions
+                .into_iter()
+                .flat_map(|it| places((it.topic_name, it.partitions)))
+                .collect();
+            Member { id: it.member_id, client_id: it.client_id, host: it.client_host, assigned }
+        });
+        return Ok(members.collect());
+    }
+    let request = DescribeGroupsRequest { groups: vec![group_id.clone()], ..Default::default() };
+    let group = cluster.ask_coordinator(group_id, &request).await?.groups.pop().unwrap_or_default();
+    ClusterError::check(group.error_code, group.error_message, action)?;
+    let members = group.members.into_iter().map(|it| {
+        let assigned = assigned_partitions(&it.member_assignment)
+            .filter(|_| protocol_type == "consumer")
+            .flat_map(places)
+            .collect();
+        Member { id: it.member_id, client_id: it.client_id, host: it.client_host, assigned }
+    });
+    Ok(members.collect())
+}
+
+async fn lag(cluster: &Cluster, group: &Str, members: &[Member]) -> Result<Vec<Value>, ClusterError> {
+    let commits = cluster.commits(group).await?;
+    let readers: BTreeMap<_, _> =
+        members.iter().flat_map(|it| it.assigned.iter().map(move |place| (place, it))).collect();
+    let places: BTreeSet<_> = commits.keys().chain(readers.keys().copied()).cloned().collect();
+    let layout = cluster.whole_layout().await?;
+    let led: Vec<_> = places.iter().filter(|place| layout.leader(place).is_ok()).cloned().collect();
+    let ends = cluster.offsets_of(&layout, &led, Position::End).await?;
+    let row = |place: &Place| {
+        let (commit, end, reader) =
+            (commits.get(place).map(|it| it.offset), ends.get(place), readers.get(place));
+        let lag = end.zip(commit).map(|(end, commit)| end.saturating_sub(commit));
+        json!([
+            **group,
+            *place.topic,
+            place.index,
+            commit,
+            end,
+            lag,
+            reader.map(|it| &*it.client_id),
+            reader.map(|it| &*it.host)
+        ])
+    };
+    Ok(places.iter().map(row).collect())
+}
+
+async fn delete(cluster: &Cluster, group: &Str) -> Result<(), ClusterError> {
+    let request = DeleteGroupsRequest { groups_names: vec![group.clone()] };
+    let attempt = async || {
+        let mut results = cluster.ask_coordinator(group, &request).await?.results.into_iter();
+        results.try_for_each(|it| {
+            ClusterError::check(it.error_code, it.error_message, || format!("delete the group {group:?}"))
+        })
+    };
+    cluster.retrying(attempt).await
+}
+
+impl Reset {
+    async fn run(&self, cluster: &Cluster, groups: &[Str], output: Output) -> Result<(), Failure> {
+        let mut rows = Vec::new();
+        for group in groups {
+            let old = cluster.retrying(async || cluster.commits(group).await).await?;
+            let new = self.plan(cluster, &old).await?;
+            if self.execute {
+                cluster.retrying(async || cluster.commit(group, &new).await).await?;
+            }
+            rows.extend(new.iter().map(|(place, it)| {
+                json!([**group, *place.topic, place.index, old.get(place).map(|it| it.offset), it.offset])
+            }));
+        }
+        let table = Table::new("offsets", &["group", "topic", "partition", "old_offset", "new_offset"], rows);
+        let note = Vec::from_iter(
+            (!self.execute).then(|| "Nothing was changed. Add --execute to commit these.".into()),
+        );
+        Ok(output.report(&[table], &note, json!({ "executed": self.execute }))?)
+    }
+
+    async fn plan(&self, cluster: &Cluster, old: &Commits) -> Result<Commits, Failure> {
+        let layout = cluster.whole_layout().await?;
+        let mut places: Vec<_> = old.keys().filter(|_| self.all_topics).cloned().collect();
+        for text in &self.topics {
+            let (name, indexes) =
+                text.split_once(':').map_or((&**text, None), |(name, indexes)| (name, Some(indexes)));
+            let topic = layout.topic(name).ok_or_else(|| format!("there is no topic {name:?}"))?;
+            places.extend(topic.places().filter(|_| indexes.is_none()));
+            for index in indexes.into_iter().flat_map(|indexes| indexes.split(',')) {
+                let place = topic.places().find(|place| index.trim().parse() == Ok(place.index));
+                places.push(place.ok_or_else(|| format!("{name} has no partition {index:?}"))?);
+            }
+        }
+        let places = Vec::from_iter(BTreeSet::from_iter(places));
+        let (starts, ends) = (
+            cluster.offsets_of(&layout, &places, Position::Start).await?,
+            cluster.offsets_of(&layout, &places, Position::End).await?,
+        );
+        let commit = |place: Place| {
+            let wanted = match self.shift_by {
+                Some(shift) => old
+                    .get(&place)
+                    .ok_or_else(|| format!("there is no commit for {place} to shift"))?
+                    .offset
+                    .saturating_add(shift),
+                None => self.to_offset.unwrap_or(if self.to_latest { i64::MAX } else { 0 }),
+            };
+            let offset = wanted.min(ends[&place]).max(starts[&place]);
+            Ok((place, Committed { offset, ..Committed::default() }))
+        };
+        places.into_iter().map(commit).collect()
+    }
+}

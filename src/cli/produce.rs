@@ -1,0 +1,164 @@
+//! `millrace produce`.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, Read, Write};
+use std::process::ExitCode;
+
+use serde_json::json;
+
+use super::connect::{Connect, boolean, pair};
+use super::output::{to_json, unless_closed};
+use super::{Failure, Outcome};
+use crate::client::{Writer, partition_of};
+use crate::config::quote;
+use crate::wire::Str;
+use crate::wire::batch::Compression;
+
+/// Of lines, with what a record adds to each. Brokers take ten times as much by default.
+const BATCH_BYTES: usize = 100 << 10;
+const RECORD_OVERHEAD: usize = 12;
+const MAX_LINE: u64 = 64 << 20;
+
+/// Writes each line of standard input as a record, and exits with 0 once all are acknowledged.
+#[derive(clap::Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Arguments {
+    /// It is made if the cluster makes topics on first use
+    #[arg(long, value_name = "NAME")]
+    topic: Str,
+    /// [default: by the key as Java does, or each in turn]
+    #[arg(long, value_name = "N")]
+    partition: Option<u32>,
+    /// parse.key=true, or key.separator=TEXT [default: a tab]
+    #[arg(long = "reader-property", alias = "property", value_name = "KEY=VALUE", value_parser = pair)]
+    properties: Vec<(String, String)>,
+    /// none, gzip, snappy, lz4 or zstd [default: none]
+    #[arg(long, value_name = "CODEC", value_parser = codec)]
+    compression_codec: Option<Compression>,
+    /// 1 or all [default: all]
+    #[arg(long, value_name = "ACKS", value_parser = acks)]
+    request_required_acks: Option<i16>,
+    /// Prints each record's partition and offset as a line of JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    connect: Connect,
+}
+
+pub fn run(arguments: Arguments) -> Outcome {
+    let (mut client, separator) = (arguments.connect.load()?, arguments.separator()?);
+    let compression =
+        client.setting(arguments.compression_codec, "compression.type", codec)?.unwrap_or_default();
+    let acks = client.setting(arguments.request_required_acks, "acks", acks)?.unwrap_or(-1);
+    client.run(async move |cluster| {
+        let mut writer = Writer::new(cluster, arguments.topic.clone(), acks, compression).await?;
+        if let Some(partition) = arguments.partition.filter(|&index| index as usize >= writer.partitions()) {
+            return Err(format!("{} has no partition {partition}", arguments.topic).into());
+        }
+        let (mut input, mut written) = (io::BufReader::with_capacity(BATCH_BYTES, io::stdin()), 0);
+        for turn in cluster.runtime.random() as u32 as usize.. {
+            let lines = read_lines(&mut input)?;
+            if lines.is_empty() {
+                break;
+            }
+            let records: Vec<_> = lines.iter().map_while(|line| split(line, separator.as_deref())).collect();
+            arguments.write(&mut writer, &records, turn).await?;
+            written += records.len();
+            if records.len() < lines.len() {
+                let (line, separator) = (written + 1, quote(separator.as_deref().unwrap_or_default()));
+                return Err(format!(
+                    "line {line} has no {separator} after its key; the lines before it are written"
+                )
+                .into());
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+type KeyAndValue<'a> = (Option<&'a [u8]>, &'a [u8]);
+
+impl Arguments {
+    /// `None` if lines have no keys.
+    fn separator(&self) -> Result<Option<String>, String> {
+        let (mut has_keys, mut separator) = (false, "\t");
+        for (key, value) in &self.properties {
+            match key.as_str() {
+                "parse.key" => has_keys = boolean(key, value)?,
+                "key.separator" if !value.is_empty() => separator = value,
+                _ => {
+                    return Err(format!(
+                        "{} is not allowed; use parse.key=true or key.separator=TEXT",
+                        quote(&format!("{key}={value}"))
+                    ));
+                }
+            }
+        }
+        Ok(has_keys.then(|| separator.into()))
+    }
+
+    async fn write(
+        &self,
+        writer: &mut Writer<'_>,
+        records: &[KeyAndValue<'_>],
+        turn: usize,
+    ) -> Result<(), Failure> {
+        let (mut batches, count) = (BTreeMap::<_, (Vec<_>, Vec<_>)>::new(), writer.partitions().max(1));
+        for (line, record) in records.iter().enumerate() {
+            let by_key = || record.0.map_or((turn % count) as i32, |key| partition_of(key, count));
+            let (lines, records) =
+                batches.entry(self.partition.map_or_else(by_key, |index| index as i32)).or_default();
+            lines.push(line);
+            records.push(*record);
+        }
+        let mut places = Vec::new();
+        for (partition, (lines, records)) in batches {
+            let first = writer.write(partition, &records).await?;
+            places.extend(lines.into_iter().zip(first..).map(|(line, offset)| (line, partition, offset)));
+        }
+        places.sort_unstable();
+        let lines = places.iter().filter(|_| self.json).map(|(_, partition, offset)| {
+            to_json(&json!({ "topic": *self.topic, "partition": partition, "offset": offset })) + "\n"
+        });
+        Ok(unless_closed(io::stdout().write_all(lines.collect::<String>().as_bytes()))?)
+    }
+}
+
+/// Waits for one line, and takes those that have come with it. Nothing else runs meanwhile, so it may block.
+fn read_lines(input: &mut io::BufReader<io::Stdin>) -> io::Result<Vec<Vec<u8>>> {
+    let (mut lines, mut bytes) = (Vec::new(), 0);
+    loop {
+        let mut line = Vec::new();
+        match input.take(MAX_LINE).read_until(b'\n', &mut line)? as u64 {
+            0 => return Ok(lines),
+            MAX_LINE => return Err(io::Error::other("a line is over 64 MiB")),
+            _ => bytes += line.len() + RECORD_OVERHEAD,
+        }
+        if line.pop_if(|last| *last == b'\n').is_some() {
+            line.pop_if(|last| *last == b'\r');
+        }
+        lines.push(line);
+        if bytes >= BATCH_BYTES || !input.buffer().contains(&b'\n') {
+            return Ok(lines);
+        }
+    }
+}
+
+fn split<'a>(line: &'a [u8], separator: Option<&str>) -> Option<KeyAndValue<'a>> {
+    let Some(separator) = separator else { return Some((None, line)) };
+    let at = line.windows(separator.len()).position(|window| window == separator.as_bytes())?;
+    Some((Some(&line[..at]), &line[at + separator.len()..]))
+}
+
+fn codec(name: &str) -> Result<Compression, String> {
+    let found = Compression::ALL.into_iter().find(|codec| codec.to_string().eq_ignore_ascii_case(name));
+    found.ok_or_else(|| format!("{} is not allowed; use none, gzip, snappy, lz4 or zstd", quote(name)))
+}
+
+fn acks(text: &str) -> Result<i16, String> {
+    match text {
+        "1" => Ok(1),
+        "all" | "-1" => Ok(-1),
+        _ => Err(format!("{} is not allowed; use 1 or all", quote(text))),
+    }
+}

@@ -1,0 +1,100 @@
+//! Finds groups and their coordinators, and reads and writes their commits.
+
+use std::collections::BTreeMap;
+
+use super::{Cluster, ClusterError, Place, all, by_topic};
+use crate::config::Endpoint;
+use crate::wire::messages::find_coordinator::FindCoordinatorRequest;
+use crate::wire::messages::list_groups::{ListGroupsRequest, ListedGroup};
+use crate::wire::messages::offset_commit::{
+    OffsetCommitRequest, OffsetCommitRequestPartition, OffsetCommitRequestTopic,
+};
+use crate::wire::messages::offset_fetch::OffsetFetchRequest;
+use crate::wire::{ErrorCode, Request, Str};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Committed {
+    pub offset: i64,
+    pub metadata: Str,
+}
+
+pub type Commits = BTreeMap<Place, Committed>;
+
+impl Cluster {
+    /// In order of name.
+    pub async fn groups(&self) -> Result<Vec<ListedGroup>, ClusterError> {
+        let (layout, request, mut groups) =
+            (self.layout(&[]).await?, ListGroupsRequest::default(), Vec::new());
+        for response in all(layout.brokers.values().map(|broker| self.ask(broker, &request))).await {
+            let response = response?;
+            ClusterError::check(response.error_code, None, || "list the groups".into())?;
+            groups.extend(response.groups);
+        }
+        groups.sort_by(|a, b| a.group_id.cmp(&b.group_id));
+        Ok(groups)
+    }
+
+    pub async fn ask_coordinator<R: Request>(
+        &self,
+        group: &Str,
+        request: &R,
+    ) -> Result<R::Response, ClusterError> {
+        let found =
+            self.ask_any(&FindCoordinatorRequest { key: group.clone(), ..Default::default() }).await?;
+        ClusterError::check(found.error_code, found.error_message, || {
+            format!("find the coordinator of {group:?}")
+        })?;
+        self.ask(&Endpoint { host: found.host.into(), port: found.port as u16 }, request).await
+    }
+
+    pub async fn commits(&self, group: &Str) -> Result<Commits, ClusterError> {
+        let request = OffsetFetchRequest { group_id: group.clone(), topics: None, ..Default::default() };
+        let (response, action) =
+            (self.ask_coordinator(group, &request).await?, || format!("read the commits of {group:?}"));
+        ClusterError::check(response.error_code, None, action)?;
+        let mut commits = Commits::new();
+        for topic in response.topics {
+            for found in topic.partitions {
+                ClusterError::check(found.error_code, None, action)?;
+                let committed = Committed {
+                    offset: found.committed_offset,
+                    metadata: found.metadata.unwrap_or_default(),
+                };
+                commits.extend(
+                    (committed.offset >= 0)
+                        .then(|| (Place::new(&topic.name, found.partition_index), committed)),
+                );
+            }
+        }
+        Ok(commits)
+    }
+
+    /// As nobody's member, and in no leader epoch. A group that has members refuses with `UNKNOWN_MEMBER_ID`.
+    pub async fn commit(&self, group: &Str, commits: &Commits) -> Result<(), ClusterError> {
+        let partitions = commits.iter().map(|(place, Committed { offset, metadata })| {
+            let (partition_index, committed_metadata) = (place.index, Some(metadata.clone()));
+            (
+                place,
+                OffsetCommitRequestPartition {
+                    partition_index,
+                    committed_offset: *offset,
+                    committed_metadata,
+                    ..Default::default()
+                },
+            )
+        });
+        let topics = by_topic(partitions).map(|(name, partitions)| OffsetCommitRequestTopic {
+            name,
+            partitions,
+            ..Default::default()
+        });
+        let request =
+            OffsetCommitRequest { group_id: group.clone(), topics: topics.collect(), ..Default::default() };
+        let response = self.ask_coordinator(group, &request).await?;
+        response.topics.iter().flat_map(|topic| &topic.partitions).try_for_each(|it| {
+            let hint = (it.error_code == ErrorCode::UnknownMemberId)
+                .then(|| "the group has members; stop them first".into());
+            ClusterError::check(it.error_code, hint, || format!("commit for the group {group:?}"))
+        })
+    }
+}

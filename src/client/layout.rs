@@ -1,0 +1,182 @@
+//! A cluster's brokers and topics, and who leads what.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use super::{Cluster, ClusterError};
+use crate::config::Endpoint;
+use crate::wire::messages::metadata::{
+    MetadataRequest, MetadataRequestTopic, MetadataResponse, MetadataResponsePartition, MetadataResponseTopic,
+};
+use crate::wire::{ErrorCode, Str, Uuid};
+
+/// Names a partition.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub topic: Str,
+    pub index: i32,
+}
+
+impl Place {
+    pub fn new(topic: &Str, index: i32) -> Self {
+        Self { topic: topic.clone(), index }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.topic, self.index)
+    }
+}
+
+/// Gathers the parts of a request that are next to each other and of one topic.
+pub fn by_topic<'a, T>(
+    parts: impl IntoIterator<Item = (&'a Place, T)>,
+) -> impl Iterator<Item = (Str, Vec<T>)> {
+    let mut topics: Vec<(Str, Vec<T>)> = Vec::new();
+    for (place, part) in parts {
+        match topics.last_mut().filter(|(topic, _)| *topic == place.topic) {
+            Some((_, parts)) => parts.push(part),
+            None => topics.push((place.topic.clone(), vec![part])),
+        }
+    }
+    topics.into_iter()
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Layout {
+    pub cluster_id: Str,
+    pub brokers: BTreeMap<i32, Endpoint>,
+    /// The broker that takes changes to topics.
+    pub controller: i32,
+    /// In the order in which they were asked for, or else by name.
+    pub topics: Vec<TopicLayout>,
+    positions: BTreeMap<Str, usize>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct TopicLayout {
+    pub name: Str,
+    pub id: Uuid,
+    pub is_internal: bool,
+    /// By partition. -1 is nobody.
+    pub leaders: Vec<i32>,
+    /// Of its first partition.
+    pub replicas: usize,
+    pub partitions: Vec<MetadataResponsePartition>,
+}
+
+impl Cluster {
+    pub async fn layout(&self, topics: &[Str]) -> Result<Layout, ClusterError> {
+        self.layout_of(topics, false).await
+    }
+
+    /// With `creates`, a broker that is set to do so makes the topics that are missing.
+    pub async fn layout_of(&self, topics: &[Str], creates: bool) -> Result<Layout, ClusterError> {
+        let named = |name: &Str| MetadataRequestTopic { name: Some(name.clone()), ..Default::default() };
+        let request = MetadataRequest {
+            topics: Some(topics.iter().map(named).collect()),
+            allow_auto_topic_creation: creates,
+            ..Default::default()
+        };
+        Layout::new(&self.ask_any(&request).await?, topics)
+    }
+
+    /// With every topic that this user may see.
+    pub async fn whole_layout(&self) -> Result<Layout, ClusterError> {
+        let response = self.ask_any(&MetadataRequest { topics: None, ..Default::default() }).await?;
+        let mut names: Vec<_> = response.topics.iter().filter_map(|topic| topic.name.clone()).collect();
+        names.sort_unstable();
+        Layout::new(&response, &names)
+    }
+}
+
+impl Layout {
+    fn new(response: &MetadataResponse, names: &[Str]) -> Result<Self, ClusterError> {
+        let found: BTreeMap<_, _> = response.topics.iter().map(|it| (it.name.as_deref(), it)).collect();
+        let brokers = (response.brokers.iter())
+            .filter_map(|it| Some((it.node_id, format!("[{}]:{}", it.host, it.port).parse().ok()?)));
+        let topics = names.iter().map(|name| TopicLayout::new(name, found.get(&Some(name)).copied()));
+        Ok(Self {
+            cluster_id: response.cluster_id.clone().unwrap_or_default(),
+            brokers: brokers.collect(),
+            controller: response.controller_id,
+            topics: topics.collect::<Result<_, _>>()?,
+            positions: names.iter().cloned().zip(0..).collect(),
+        })
+    }
+
+    pub fn topic(&self, name: &str) -> Option<&TopicLayout> {
+        self.topics.get(*self.positions.get(name)?)
+    }
+
+    /// Zero for a topic that it lacks.
+    pub fn topic_id(&self, name: &str) -> Uuid {
+        self.topic(name).map_or(Uuid::ZERO, |topic| topic.id)
+    }
+
+    pub fn places(&self) -> impl Iterator<Item = Place> {
+        self.topics.iter().flat_map(TopicLayout::places)
+    }
+
+    pub fn endpoint(&self, node: i32) -> Result<&Endpoint, ClusterError> {
+        let action = || "find a partition's leader".into();
+        let code = ErrorCode::LeaderNotAvailable;
+        self.brokers.get(&node).ok_or_else(|| ClusterError::Refused { action: action(), code, message: None })
+    }
+
+    pub fn leader(&self, place: &Place) -> Result<&Endpoint, ClusterError> {
+        let leader = self.topic(&place.topic).map_or(-1, |topic| topic.leader(place.index as usize));
+        let (action, code) = (|| format!("find the leader of {place}"), ErrorCode::LeaderNotAvailable);
+        self.brokers.get(&leader).ok_or_else(|| ClusterError::Refused {
+            action: action(),
+            code,
+            message: None,
+        })
+    }
+
+    /// Sorts the parts of a request by the leader that each is for.
+    #[allow(clippy::type_complexity)]
+    pub fn by_leader<'a, T>(
+        &self,
+        parts: impl IntoIterator<Item = (&'a Place, T)>,
+    ) -> Result<BTreeMap<&Endpoint, Vec<(&'a Place, T)>>, ClusterError> {
+        let mut led = BTreeMap::<_, Vec<_>>::new();
+        for (place, part) in parts {
+            led.entry(self.leader(place)?).or_default().push((place, part));
+        }
+        Ok(led)
+    }
+}
+
+impl TopicLayout {
+    fn new(name: &Str, found: Option<&MetadataResponseTopic>) -> Result<Self, ClusterError> {
+        let code = found.map_or(ErrorCode::UnknownTopicOrPartition, |topic| topic.error_code);
+        ClusterError::check(code, None, || format!("describe the topic {name:?}"))?;
+        let mut partitions = found.map(|topic| topic.partitions.clone()).unwrap_or_default();
+        partitions.sort_by_key(|partition| partition.partition_index);
+        Ok(Self {
+            name: name.clone(),
+            id: found.map_or(Uuid::ZERO, |it| it.topic_id),
+            is_internal: found.is_some_and(|it| it.is_internal),
+            leaders: partitions.iter().map(|partition| partition.leader_id).collect(),
+            replicas: partitions.first().map_or(0, |partition| partition.replica_nodes.len()),
+            partitions,
+        })
+    }
+
+    pub fn places(&self) -> impl Iterator<Item = Place> {
+        (0..self.leaders.len() as i32).map(|index| Place::new(&self.name, index))
+    }
+
+    /// Of these partitions, those that each broker leads.
+    pub fn by_leader(&self, partitions: impl Iterator<Item = usize>) -> BTreeMap<i32, Vec<usize>> {
+        let mut led = BTreeMap::<_, Vec<_>>::new();
+        partitions.for_each(|partition| led.entry(self.leader(partition)).or_default().push(partition));
+        led
+    }
+
+    pub fn leader(&self, partition: usize) -> i32 {
+        self.leaders.get(partition).copied().unwrap_or(-1)
+    }
+}

@@ -1,0 +1,192 @@
+//! Reads records from the partitions' leaders.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bytes::Bytes;
+
+use super::{Cluster, ClusterError, Layout, Place, all, by_topic};
+use crate::wire::Records;
+use crate::wire::batch::{self, Batch, BatchError, Marker, Record};
+use crate::wire::messages::fetch::{
+    AbortedTransaction, FetchPartition, FetchRequest, FetchTopic, PartitionData,
+};
+
+const MAX_BYTES: i32 = 16 << 20;
+const PARTITION_MAX_BYTES: i32 = 4 << 20;
+
+/// Numbered as on the wire.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[value(rename_all = "snake_case")]
+pub enum Isolation {
+    ReadUncommitted,
+    ReadCommitted,
+}
+
+/// What one read found in one partition.
+#[derive(Debug)]
+pub struct Stretch {
+    pub place: Place,
+    pub from: i64,
+    /// Where the next read starts.
+    pub next: i64,
+    /// How far this reader could read for now.
+    pub end: i64,
+    /// Without markers or aborted transactions. The first may begin before `from`.
+    pub batches: Vec<Batch>,
+}
+
+impl Cluster {
+    /// Reads from each position, in the order given until a leader's answer is full.
+    pub async fn read(
+        &self,
+        layout: &Layout,
+        positions: &[(Place, i64)],
+        isolation: Isolation,
+        max_wait_ms: i32,
+    ) -> Result<Vec<Stretch>, ClusterError> {
+        let led = layout.by_leader(positions.iter().map(|(place, offset)| (place, *offset)))?;
+        let read = led.into_iter().map(async |(leader, led)| {
+            let response = self.ask(leader, &request(layout, &led, isolation, max_wait_ms)).await?;
+            ClusterError::check(response.error_code, None, || format!("fetch from {leader}"))?;
+            let names: BTreeMap<_, _> =
+                led.iter().map(|(place, _)| (layout.topic_id(&place.topic), &place.topic)).collect();
+            let (mut asked, mut stretches) = (BTreeMap::from_iter(led), Vec::new());
+            for topic in response.responses {
+                let name = names
+                    .get(&topic.topic_id)
+                    .filter(|_| topic.topic.is_empty())
+                    .map_or(&topic.topic, |name| name);
+                for data in topic.partitions {
+                    let place = Place::new(name, data.partition_index);
+                    if let Some(from) = asked.remove(&place) {
+                        stretches.push(Stretch::new(place, from, data, isolation)?);
+                    }
+                }
+            }
+            Ok(stretches)
+        });
+        all(read)
+            .await
+            .into_iter()
+            .collect::<Result<Vec<_>, _>>()
+            .map(|each| each.into_iter().flatten().collect())
+    }
+}
+
+fn request(
+    layout: &Layout,
+    positions: &[(&Place, i64)],
+    isolation: Isolation,
+    max_wait_ms: i32,
+) -> FetchRequest {
+    let partitions = positions.iter().map(|&(place, fetch_offset)| {
+        let (partition, partition_max_bytes) = (place.index, PARTITION_MAX_BYTES);
+        (place, FetchPartition { partition, fetch_offset, partition_max_bytes, ..Default::default() })
+    });
+    let topics = by_topic(partitions).map(|(topic, partitions)| FetchTopic {
+        topic_id: layout.topic_id(&topic),
+        topic,
+        partitions,
+    });
+    FetchRequest {
+        max_wait_ms,
+        min_bytes: 1,
+        max_bytes: MAX_BYTES,
+        isolation_level: isolation as i8,
+        topics: topics.collect(),
+        ..Default::default()
+    }
+}
+
+impl Stretch {
+    fn new(place: Place, from: i64, data: PartitionData, isolation: Isolation) -> Result<Self, ClusterError> {
+        ClusterError::check(data.error_code, None, || format!("read {place} from offset {from}"))?;
+        let end =
+            if isolation == Isolation::ReadCommitted { data.last_stable_offset } else { data.high_watermark };
+        let mut stretch = Self { place, from, next: from, end, batches: Vec::new() };
+        let Records::Bytes(bytes) = data.records else { return Ok(stretch) };
+        match stretch.sift(&bytes, data.aborted_transactions.unwrap_or_default()) {
+            // A response may end inside a batch.
+            Ok(()) | Err(BatchError::Truncated) => Ok(stretch),
+            Err(error) => Err(stretch.unsound(error)),
+        }
+    }
+
+    fn sift(&mut self, bytes: &Bytes, mut aborts: Vec<AbortedTransaction>) -> Result<(), BatchError> {
+        aborts.sort_by_key(|abort| std::cmp::Reverse(abort.first_offset));
+        let mut aborting = BTreeSet::new();
+        for batch in batch::batches(bytes) {
+            let batch @ batch::BatchView { header, body } = batch?;
+            batch.check_crc()?;
+            while let Some(abort) = aborts.pop_if(|abort| abort.first_offset <= header.last_offset()) {
+                aborting.insert(abort.producer_id);
+            }
+            if Marker::read(batch).is_some_and(|marker| !marker.commits) {
+                aborting.remove(&header.producer_id);
+            }
+            let is_hidden =
+                header.is_control() || (header.is_transactional() && aborting.contains(&header.producer_id));
+            if !is_hidden && header.record_count > 0 && header.next_offset() > self.next {
+                self.batches.push(Batch { header, body: bytes.slice_ref(body) });
+            }
+            self.next = self.next.max(header.next_offset());
+        }
+        Ok(())
+    }
+
+    /// Visits the records from `from` on, for as long as `visit` says to go on.
+    pub fn each_record<E: From<ClusterError>>(
+        &self,
+        mut visit: impl FnMut(Record<'_>) -> Result<bool, E>,
+    ) -> Result<(), E> {
+        for batch in &self.batches {
+            let mut records = batch.view().records();
+            while let Some(record) = records.next_record().map_err(|error| self.unsound(error))? {
+                if record.offset >= self.from && !visit(record)? {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn unsound(&self, error: BatchError) -> ClusterError {
+        ClusterError::Unsound { place: self.place.clone(), offset: self.from, error }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wire::batch::{BatchBuilder, Compression};
+
+    #[test]
+    fn an_abort_hides_its_producers_records_only_until_its_marker() {
+        let written = |producer| {
+            let mut builder = BatchBuilder::new(Compression::None).transactional(producer, 0);
+            builder.push(0, None, None);
+            builder.finish()
+        };
+        let marker =
+            |commits| Marker { producer_id: 7, producer_epoch: 0, coordinator_epoch: 0, commits }.to_batch(0);
+        let log = [written(7), marker(true), written(7), written(8), marker(false), written(7), written(8)];
+        let mut bytes = Vec::new();
+        for (offset, mut batch) in (0..).zip(log) {
+            batch.stamp(offset, 0);
+            bytes.extend(batch.to_bytes());
+        }
+        bytes.pop();
+        let aborted_transactions = Some(vec![AbortedTransaction { producer_id: 7, first_offset: 2 }]);
+        let data = PartitionData {
+            records: Records::Bytes(bytes.into()),
+            aborted_transactions,
+            ..Default::default()
+        };
+        let stretch = Stretch::new(Place::new(&"t".into(), 0), 0, data, Isolation::ReadCommitted).unwrap();
+        assert_eq!(
+            stretch.batches.iter().map(|batch| batch.header.base_offset).collect::<Vec<_>>(),
+            [0, 3, 5]
+        );
+        assert_eq!(stretch.next, 6);
+    }
+}

@@ -1,0 +1,108 @@
+//! Reads and changes the settings of topics and brokers.
+
+use std::collections::BTreeMap;
+
+use super::{Cluster, ClusterError};
+use crate::config::{Endpoint, Overrides, Source};
+use crate::wire::Str;
+use crate::wire::messages::describe_configs::{
+    DescribeConfigsRequest, DescribeConfigsResource, DescribeConfigsResult,
+};
+use crate::wire::messages::incremental_alter_configs::{
+    AlterConfigsResource, AlterableConfig, IncrementalAlterConfigsRequest,
+};
+
+const TOPICS_PER_REQUEST: usize = 200;
+
+/// Numbered as on the wire.
+#[derive(Debug, Clone, Copy)]
+pub enum Owner {
+    Topic = 2,
+    Broker = 4,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Settings {
+    pub in_force: Overrides,
+    /// Those that have been set at run time, for this very topic or broker.
+    pub own: Overrides,
+}
+
+/// An owner's name, and its new values. `None` goes back to the default.
+pub type Change = (Str, Vec<(String, Option<String>)>);
+
+impl Cluster {
+    pub async fn topic_settings(&self, at: &Endpoint, name: &Str) -> Result<Overrides, ClusterError> {
+        Ok(self.settings(at, Owner::Topic, name.clone()).await?.in_force)
+    }
+
+    pub async fn broker_settings(&self, at: &Endpoint, node: i32) -> Result<Overrides, ClusterError> {
+        Ok(self.settings(at, Owner::Broker, node.to_string().into()).await?.in_force)
+    }
+
+    pub async fn settings(&self, at: &Endpoint, owner: Owner, name: Str) -> Result<Settings, ClusterError> {
+        let result = self.ask(at, &describe(owner, &[name])).await?.results.pop();
+        Ok(read(result.unwrap_or_default())?.1)
+    }
+
+    pub async fn settings_of_topics(&self, names: &[Str]) -> Result<BTreeMap<Str, Settings>, ClusterError> {
+        let mut found: BTreeMap<_, _> =
+            names.iter().map(|name| (name.clone(), Settings::default())).collect();
+        for names in names.chunks(TOPICS_PER_REQUEST) {
+            for result in self.ask_any(&describe(Owner::Topic, names)).await?.results {
+                found.extend([read(result)?]);
+            }
+        }
+        Ok(found)
+    }
+
+    /// In one request, which Millrace carries out in one step.
+    pub async fn change_settings(&self, owner: Owner, changes: Vec<Change>) -> Result<(), ClusterError> {
+        let edit = |(name, value): (String, Option<String>)| AlterableConfig {
+            name: name.into(),
+            config_operation: value.is_none().into(),
+            value: value.map(Str::from),
+        };
+        let resources =
+            changes.into_iter().filter(|(_, edits)| !edits.is_empty()).map(|(resource_name, edits)| {
+                AlterConfigsResource {
+                    resource_type: owner as i8,
+                    resource_name,
+                    configs: edits.into_iter().map(edit).collect(),
+                }
+            });
+        let request = IncrementalAlterConfigsRequest { resources: resources.collect(), validate_only: false };
+        if request.resources.is_empty() {
+            return Ok(());
+        }
+        self.ask_any(&request).await?.responses.into_iter().try_for_each(|it| {
+            ClusterError::check(it.error_code, it.error_message, || {
+                format!("change the settings of {:?}", it.resource_name)
+            })
+        })
+    }
+}
+
+fn describe(owner: Owner, names: &[Str]) -> DescribeConfigsRequest {
+    let resource = |name: &Str| DescribeConfigsResource {
+        resource_type: owner as i8,
+        resource_name: name.clone(),
+        configuration_keys: None,
+    };
+    DescribeConfigsRequest { resources: names.iter().map(resource).collect(), ..Default::default() }
+}
+
+fn read(result: DescribeConfigsResult) -> Result<(Str, Settings), ClusterError> {
+    let action = || format!("read the settings of {:?}", result.resource_name);
+    ClusterError::check(result.error_code, result.error_message, action)?;
+    let own = if result.resource_type == Owner::Topic as i8 { Source::Topic } else { Source::DynamicBroker };
+    let mut settings = Settings::default();
+    for setting in result.configs {
+        let Some(value) = setting.value else { continue };
+        if setting.config_source == own.code() {
+            settings.own.insert(setting.name.to_string(), value.to_string());
+        }
+        settings.in_force.insert(setting.name.into(), value.into());
+    }
+    Ok((result.resource_name, settings))
+}

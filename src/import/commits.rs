@@ -1,0 +1,84 @@
+//! Copies the groups' commits. They lose their leader epochs, which would mean something else here.
+
+use super::ImportError::{Refused, Source, Target};
+use super::{Import, ImportError};
+use crate::client::Commits;
+use crate::wire::{ErrorCode, Str};
+
+/// A group that has commits on the imported topics.
+#[derive(Default)]
+pub(super) struct Group {
+    /// On the source.
+    pub has_members: bool,
+    /// As the source last had them.
+    seen: Commits,
+    /// Those that this run has dealt with.
+    settled: Commits,
+}
+
+impl Import {
+    /// A commit waits for its records, unless this is the last time.
+    pub(super) async fn copy_commits(&mut self, is_last: bool) -> Result<(), ImportError> {
+        let mut listed = self.source.groups().await.map_err(Source)?;
+        let named = self.options.groups.clone();
+        // Other kinds of group keep their positions elsewhere.
+        listed.retain(|it| {
+            matches!(&*it.protocol_type, "" | "consumer")
+                && (named.is_empty() || named.contains(&it.group_id))
+        });
+        for name in named.iter().filter(|name| listed.iter().all(|it| it.group_id != **name)) {
+            self.warn_once(format!("the source has no consumer group {name:?}"));
+        }
+        self.groups.values_mut().for_each(|group| group.has_members = false);
+        for it in listed {
+            let mut commits = self.source.commits(&it.group_id).await.map_err(Source)?;
+            commits.retain(|place, _| self.progress.contains_key(place));
+            if commits.is_empty() {
+                continue;
+            }
+            let group = self.groups.entry(it.group_id.clone()).or_default();
+            group.has_members = !matches!(&*it.group_state, "" | "Empty" | "Dead");
+            if std::mem::replace(&mut group.seen, commits.clone()) != commits {
+                self.last_change = self.source.runtime.now();
+            }
+            commits.retain(|place, it| {
+                group.settled.get(place) != Some(it) && (is_last || it.offset <= self.progress[place].copied)
+            });
+            if !commits.is_empty() {
+                self.write_commits(&it.group_id, commits).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A group that has moved to the target already is not sent back.
+    async fn write_commits(&mut self, name: &Str, due: Commits) -> Result<(), ImportError> {
+        let (ours, settled) = (self.target.commits(name).await.map_err(Target)?, &self.groups[name].settled);
+        let mut writes = due.clone();
+        writes.retain(|place, it| {
+            ours.get(place).is_none_or(|ours| ours.offset <= it.offset || settled.get(place) == Some(ours))
+        });
+        if writes.len() < due.len() {
+            self.warn_once(format!("the group {name:?} is further on in the target, and stays there"));
+        }
+        match self.target.commit(name, &writes).await {
+            Err(error) if error.code() == Some(ErrorCode::UnknownMemberId) => {
+                self.warn_once(format!(
+                    "the group {name:?} has members on the target, so its commits are not copied meanwhile"
+                ));
+                return Ok(());
+            }
+            outcome => outcome.map_err(Target)?,
+        }
+        let stored = self.target.commits(name).await.map_err(Target)?;
+        if let Some(place) =
+            writes.iter().find_map(|(place, it)| (stored.get(place) != Some(it)).then_some(place))
+        {
+            return Err(Refused(format!(
+                "the commit of {name:?} for {place} reads back differently on the target"
+            )));
+        }
+        self.groups.entry(name.clone()).or_default().settled.extend(due);
+        Ok(())
+    }
+}

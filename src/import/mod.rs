@@ -1,0 +1,219 @@
+//! `millrace import`: copies a live cluster's topics and commits, with their offsets. docs/migration.md has the steps.
+//!
+//! It keeps nothing of its own. A setting on each target topic says whose copy that is, and the end of each
+//! log how far the copy has come. The source is only ever asked to describe and to fetch.
+
+mod commits;
+mod copy;
+mod topics;
+mod verify;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+
+use self::commits::Group;
+use crate::client::{Cluster, ClusterError, Layout, Place};
+use crate::runtime::Flag;
+use crate::text::{counted, grouped, say, size};
+use crate::wire::{ErrorCode, Str};
+
+/// How often topics, settings and commits are looked at, unless that would take over a fifth of the time.
+const SURVEY_INTERVAL: Duration = Duration::from_secs(2);
+const IDLE_WAIT_MS: i32 = 200;
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
+/// How long either cluster may be in trouble before the command gives up.
+const PATIENCE: Duration = Duration::from_mins(2);
+
+#[derive(Debug, thiserror::Error)]
+pub enum ImportError {
+    #[error("the source: {0}")]
+    Source(ClusterError),
+    #[error("the target: {0}")]
+    Target(ClusterError),
+    #[error("{0}")]
+    Refused(String),
+}
+
+pub struct Options {
+    /// With none, every topic that is not internal.
+    pub topics: Vec<Str>,
+    /// With none, every group that has commits on those.
+    pub groups: Vec<Str>,
+    /// `None` is the source's, as far as there are brokers.
+    pub replication_factor: Option<i16>,
+    /// How long the source must have been still before the cut-over.
+    pub stillness: Duration,
+}
+
+/// What one run has done. An earlier one may have copied the rest.
+#[derive(Debug, Default, Serialize)]
+pub struct Summary {
+    pub topics: usize,
+    pub partitions: usize,
+    pub groups: usize,
+    pub records_copied: u64,
+    pub bytes_copied: u64,
+    pub records_verified: u64,
+}
+
+/// One partition's offsets.
+#[derive(Debug, Default)]
+struct Progress {
+    source_start: i64,
+    /// Short of `source_end` while a transaction is open.
+    source_stable: i64,
+    source_end: i64,
+    /// The end of the target's log.
+    copied: i64,
+    verified: i64,
+}
+
+pub struct Import {
+    source: Cluster,
+    target: Cluster,
+    options: Options,
+    theirs: Layout,
+    ours: Layout,
+    /// The topics in which the source may have dropped records since they were copied.
+    compacted: BTreeSet<Str>,
+    progress: BTreeMap<Place, Progress>,
+    groups: BTreeMap<Str, Group>,
+    summary: Summary,
+    rounds: usize,
+    /// When the source was last seen to get records or commits.
+    last_change: Instant,
+    warnings: BTreeSet<String>,
+}
+
+impl Import {
+    pub fn new(source: Cluster, target: Cluster, options: Options) -> Self {
+        let (theirs, ours, compacted, progress, groups, summary, warnings) = Default::default();
+        let last_change = source.runtime.now();
+        Self {
+            source,
+            target,
+            options,
+            theirs,
+            ours,
+            compacted,
+            progress,
+            groups,
+            summary,
+            rounds: 0,
+            last_change,
+            warnings,
+        }
+    }
+
+    /// Follows the source until `cut_over` has been raised and the source is still, and then opens the topics.
+    pub async fn run(mut self, cut_over: &Flag) -> Result<Summary, ImportError> {
+        self.check_target().await?;
+        let (runtime, mut failing_since) = (self.source.runtime.clone(), None);
+        let mut last_line = String::new();
+        loop {
+            match self.period(cut_over, &mut last_line).await {
+                Ok(true) => break,
+                Ok(false) => failing_since = None,
+                Err(error)
+                    if error.may_heal()
+                        && runtime.now() < *failing_since.get_or_insert(runtime.now()) + PATIENCE =>
+                {
+                    say_if_new(&mut last_line, format!("retrying, after {error}"));
+                    runtime.sleep(RETRY_PAUSE).await;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        self.open_topics().await?;
+        self.check_source_is_unchanged().await?;
+        Ok(Summary {
+            topics: self.theirs.topics.len(),
+            partitions: self.progress.len(),
+            groups: self.groups.len(),
+            ..self.summary
+        })
+    }
+
+    /// Looks at both clusters, and copies until it is time to look again. Says whether all is ready for the cut-over.
+    async fn period(&mut self, cut_over: &Flag, last_line: &mut String) -> Result<bool, ImportError> {
+        let (runtime, was_asked) = (self.source.runtime.clone(), cut_over.is_raised());
+        let began = runtime.now();
+        self.survey().await?;
+        self.copy_commits(false).await?;
+        let obstacle = self.obstacle();
+        if was_asked && obstacle.is_none() {
+            return self.copy_commits(true).await.map(|()| self.obstacle().is_none());
+        }
+        let next_step = match (obstacle, was_asked) {
+            (Some(obstacle), true) => format!("the cut-over waits: {obstacle}"),
+            _ if self.unverified() > 0 => format!("{} to go", counted(self.unverified() as usize, "offset")),
+            _ => "caught up. Stop the source's clients, and press Enter to cut over".into(),
+        };
+        let Summary { records_copied, bytes_copied, records_verified, .. } = self.summary;
+        let (copied, verified) = (counted(records_copied as usize, "record"), grouped(records_verified));
+        say_if_new(
+            last_line,
+            format!("copied {copied} ({}), verified {verified}; {next_step}", size(bytes_copied)),
+        );
+
+        let (until, mut is_busy) = (runtime.now() + SURVEY_INTERVAL.max(4 * (runtime.now() - began)), true);
+        while runtime.now() < until {
+            self.rounds += 1;
+            is_busy = self.copy(if is_busy { 0 } else { IDLE_WAIT_MS }).await? | self.verify().await?;
+        }
+        Ok(false)
+    }
+
+    fn unverified(&self) -> i64 {
+        self.progress.values().fold(0, |sum, it| sum.saturating_add((it.source_stable - it.verified).max(0)))
+    }
+
+    fn obstacle(&self) -> Option<String> {
+        let is_moving = self.source.runtime.now() - self.last_change < self.options.stillness;
+        if let Some((place, _)) = self.progress.iter().find(|(_, it)| it.source_stable < it.source_end) {
+            Some(format!("a transaction is open in {place}"))
+        } else if let Some((name, _)) = self.groups.iter().find(|(_, group)| group.has_members) {
+            Some(format!("the group {name:?} still has members on the source"))
+        } else if self.unverified() > 0 {
+            Some(format!("{} to go", counted(self.unverified() as usize, "offset")))
+        } else {
+            is_moving.then(|| format!("the source must be still for {:?}", self.options.stillness))
+        }
+    }
+
+    /// The positions, starting further on in each round, so that no partition waits for the others to end.
+    fn in_turn(&self, position: impl Fn(&Progress) -> Option<i64>) -> Vec<(Place, i64)> {
+        let mut positions: Vec<_> =
+            self.progress.iter().filter_map(|(place, it)| Some((place.clone(), position(it)?))).collect();
+        let first = fastrand::Rng::with_seed(self.rounds as u64).usize(..=positions.len());
+        positions.rotate_left(first);
+        positions
+    }
+
+    fn warn_once(&mut self, warning: String) {
+        if self.warnings.insert(warning.clone()) {
+            say(format_args!("millrace: warning: {warning}"));
+        }
+    }
+}
+
+impl ImportError {
+    /// A position out of range is mended by the next survey: retention has moved on, or an answer was lost.
+    fn may_heal(&self) -> bool {
+        match self {
+            Self::Source(error) | Self::Target(error) => {
+                error.may_heal() || error.code() == Some(ErrorCode::OffsetOutOfRange)
+            }
+            Self::Refused(_) => false,
+        }
+    }
+}
+
+fn say_if_new(last: &mut String, line: String) {
+    if *last != line {
+        say(&line);
+        *last = line;
+    }
+}

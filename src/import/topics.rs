@@ -1,0 +1,286 @@
+//! Makes the target's topics match the source's, and finds how far each partition has come.
+
+use std::collections::BTreeMap;
+
+use super::ImportError::{Refused, Source, Target};
+use super::{Import, ImportError};
+use crate::client::{
+    Change, ClusterError, Layout, NewTopic, Owner, Place, Position, Settings, TopicLayout, by_topic,
+};
+use crate::config::{IMPORT_SOURCE, Overrides, validate_topic_overrides};
+use crate::wire::Str;
+use crate::wire::messages::delete_records::{
+    DeleteRecordsPartition, DeleteRecordsRequest, DeleteRecordsTopic,
+};
+use crate::wire::messages::import_records::ImportRecordsRequest;
+
+/// These decide what is kept and accepted, so they carry over even where they are only the source's defaults.
+const VITAL: [&str; 9] = [
+    "cleanup.policy",
+    "retention.ms",
+    "retention.bytes",
+    "delete.retention.ms",
+    "min.compaction.lag.ms",
+    "max.compaction.lag.ms",
+    "max.message.bytes",
+    "message.timestamp.type",
+    "compression.type",
+];
+
+impl Import {
+    /// Before anything is changed.
+    pub(super) async fn check_target(&self) -> Result<(), ImportError> {
+        let (theirs, ours) = (
+            self.source.layout(&self.options.topics).await.map_err(Source)?,
+            self.target.layout(&[]).await.map_err(Target)?,
+        );
+        if theirs.cluster_id == ours.cluster_id {
+            return Err(Refused(format!(
+                "the source and the target have the same cluster id, {}",
+                ours.cluster_id
+            )));
+        }
+        if let Some(internal) = theirs.topics.iter().find(|topic| topic.is_internal) {
+            return Err(Refused(format!(
+                "{} is internal; the commits in it are copied by themselves",
+                internal.name
+            )));
+        }
+        for (&id, broker) in &ours.brokers {
+            if !self
+                .target
+                .broker_settings(broker, id)
+                .await
+                .map_err(Target)?
+                .contains_key("millrace.io.backend")
+            {
+                return Err(Refused(format!("the target's broker at {broker} is not Millrace")));
+            }
+        }
+        let answer = self.target.ask_any(&ImportRecordsRequest::default()).await.map_err(Target)?;
+        ClusterError::check(answer.error_code, None, || "import without ClusterAction on the cluster".into())
+            .map_err(Target)
+    }
+
+    pub(super) async fn survey(&mut self) -> Result<(), ImportError> {
+        let mut names = self.options.topics.clone();
+        if names.is_empty() {
+            let everything = self.source.whole_layout().await.map_err(Source)?.topics.into_iter();
+            names = everything.filter(|topic| !topic.is_internal).map(|topic| topic.name).collect();
+        }
+        let gone: Vec<_> = self
+            .theirs
+            .topics
+            .iter()
+            .map(|topic| topic.name.clone())
+            .filter(|name| names.binary_search(name).is_err())
+            .collect();
+        gone.iter().for_each(|name| {
+            self.warn_once(format!("the source no longer has {name}; its copy stays, closed to writes"))
+        });
+        self.theirs = self.source.layout(&names).await.map_err(Source)?;
+        let settings = self.source.settings_of_topics(&names).await.map_err(Source)?;
+        let is_compacted = |it: &Settings| {
+            it.in_force.get("cleanup.policy").is_some_and(|policy| policy.contains("compact"))
+        };
+        self.compacted
+            .extend(settings.iter().filter(|(_, it)| is_compacted(it)).map(|(name, _)| name.clone()));
+
+        self.make_topics().await?;
+        self.copy_settings(&names, &settings).await?;
+        self.ours = self.target.layout(&names).await.map_err(Target)?;
+        self.find_positions().await
+    }
+
+    fn stamp(&self, topic: &str) -> String {
+        format!("{}/{}", self.theirs.cluster_id, self.theirs.topic_id(topic))
+    }
+
+    /// All are checked before any is made.
+    async fn make_topics(&self) -> Result<(), ImportError> {
+        let existing = self.target.whole_layout().await.map_err(Target)?;
+        let shared: Vec<_> = self
+            .theirs
+            .topics
+            .iter()
+            .filter_map(|theirs| Some((theirs, existing.topic(&theirs.name)?)))
+            .collect();
+        let names: Vec<_> = shared.iter().map(|(theirs, _)| theirs.name.clone()).collect();
+        let settings = self.target.settings_of_topics(&names).await.map_err(Target)?;
+        for (theirs, ours) in shared {
+            self.check_existing(theirs, ours, &existing, settings[&ours.name].own.get(IMPORT_SOURCE)).await?;
+        }
+        for TopicLayout { name, leaders, replicas, .. } in &self.theirs.topics {
+            let partitions = leaders.len() as i32;
+            let made = match existing.topic(name) {
+                Some(ours) if ours.leaders.len() == leaders.len() => Ok(()),
+                Some(_) => self.target.grow_topic(name, partitions).await,
+                None => {
+                    let replicas = self
+                        .options
+                        .replication_factor
+                        .unwrap_or(existing.brokers.len().min(*replicas) as i16);
+                    let settings = Overrides::from([(IMPORT_SOURCE.into(), self.stamp(name))]);
+                    self.target
+                        .create_topic(&NewTopic { name, partitions, replicas, settings: &settings })
+                        .await
+                }
+            };
+            made.map_err(Target)?;
+        }
+        Ok(())
+    }
+
+    async fn check_existing(
+        &self,
+        theirs: &TopicLayout,
+        ours: &TopicLayout,
+        layout: &Layout,
+        stamp: Option<&String>,
+    ) -> Result<(), ImportError> {
+        let ends = async || {
+            self.target
+                .offsets_of(layout, &Vec::from_iter(ours.places()), Position::End)
+                .await
+                .map_err(Target)
+        };
+        let problem = match stamp {
+            Some(stamp) if *stamp != self.stamp(&ours.name) => {
+                format!("holds an import of another topic, {stamp}")
+            }
+            None if ends().await?.values().any(|&end| end > 0) => {
+                "holds other data, or has been cut over already".into()
+            }
+            _ if ours.leaders.len() > theirs.leaders.len() => "has more partitions than the source's".into(),
+            _ => return Ok(()),
+        };
+        Err(Refused(format!(
+            "the target's topic {} {problem}; delete it, or leave it out by naming the others with --topic",
+            ours.name
+        )))
+    }
+
+    async fn copy_settings(
+        &mut self,
+        names: &[Str],
+        theirs: &BTreeMap<Str, Settings>,
+    ) -> Result<(), ImportError> {
+        let (ours, mut changes) =
+            (self.target.settings_of_topics(names).await.map_err(Target)?, Vec::<Change>::new());
+        for name in names {
+            let (theirs, ours, mut edits) = (&theirs[name], &ours[name], Vec::new());
+            let vital = theirs.in_force.iter().filter(|(key, value)| {
+                VITAL.contains(&key.as_str()) && ours.in_force.get(*key) != Some(value)
+            });
+            let own = theirs
+                .own
+                .iter()
+                .filter(|(key, value)| ours.own.get(*key) != Some(value) && is_portable(key));
+            for (key, value) in BTreeMap::from_iter(vital.chain(own)) {
+                match validate_topic_overrides(&Overrides::from([(key.clone(), value.clone())])) {
+                    Ok(()) => edits.push((key.clone(), Some(value.clone()))),
+                    Err(problem) => self.warn_once(format!("a setting of {name} is left out: {problem}")),
+                }
+            }
+            edits.extend(
+                (!ours.own.contains_key(IMPORT_SOURCE))
+                    .then(|| (IMPORT_SOURCE.into(), Some(self.stamp(name)))),
+            );
+            changes.push((name.clone(), edits));
+        }
+        self.target.change_settings(Owner::Topic, changes).await.map_err(Target)
+    }
+
+    async fn find_positions(&mut self) -> Result<(), ImportError> {
+        let places: Vec<_> = self.theirs.places().collect();
+        let ours =
+            async |position| self.target.offsets_of(&self.ours, &places, position).await.map_err(Target);
+        let theirs =
+            async |position| self.source.offsets_of(&self.theirs, &places, position).await.map_err(Source);
+        let (our_starts, our_ends) = (ours(Position::Start).await?, ours(Position::End).await?);
+        let (starts, stable, ends) = (
+            theirs(Position::Start).await?,
+            theirs(Position::StableEnd).await?,
+            theirs(Position::End).await?,
+        );
+
+        self.progress.retain(|place, _| ends.contains_key(place));
+        let mut deletions = Vec::new();
+        for place in &places {
+            let (it, copied, end) =
+                (self.progress.entry(place.clone()).or_default(), our_ends[place], ends[place]);
+            if copied > end {
+                return Err(Refused(format!(
+                    "{place} ends at {end} on the source, but at {copied} on the target; delete the copy, and import it again"
+                )));
+            }
+            if it.source_end != end {
+                self.last_change = self.source.runtime.now();
+            }
+            (it.source_start, it.source_stable, it.source_end, it.copied) =
+                (starts[place], stable[place], end, copied);
+            it.verified = it.verified.max(it.source_start).max(our_starts[place]).min(copied);
+            deletions.extend(
+                Some((place, it.source_start.min(copied))).filter(|&(_, start)| start > our_starts[place]),
+            );
+        }
+        self.delete_before(deletions).await.map_err(Target)
+    }
+
+    async fn delete_before(&self, starts: Vec<(&Place, i64)>) -> Result<(), ClusterError> {
+        let partitions = starts
+            .into_iter()
+            .map(|(place, offset)| (place, DeleteRecordsPartition { partition_index: place.index, offset }));
+        for (leader, led) in self.ours.by_leader(partitions)? {
+            let topics =
+                by_topic(led).map(|(name, partitions)| DeleteRecordsTopic { name, partitions }).collect();
+            for topic in self
+                .target
+                .ask(leader, &DeleteRecordsRequest { topics, timeout_ms: super::copy::TIMEOUT_MS })
+                .await?
+                .topics
+            {
+                let action = || format!("delete the records of {} that the source no longer has", topic.name);
+                topic
+                    .partitions
+                    .iter()
+                    .try_for_each(|it| ClusterError::check(it.error_code, None, action))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The cut-over itself, for all the topics in one step.
+    pub(super) async fn open_topics(&self) -> Result<(), ImportError> {
+        let changes: Vec<Change> = self
+            .ours
+            .topics
+            .iter()
+            .map(|topic| (topic.name.clone(), vec![(IMPORT_SOURCE.into(), None)]))
+            .collect();
+        self.target
+            .retrying(async || self.target.change_settings(Owner::Topic, changes.clone()).await)
+            .await
+            .map_err(Target)
+    }
+
+    pub(super) async fn check_source_is_unchanged(&self) -> Result<(), ImportError> {
+        let ends =
+            self.source.offsets_of(&self.theirs, &Vec::from_iter(self.theirs.places()), Position::End).await;
+        let ends = ends.map_err(|error| {
+            Refused(format!("the topics are open, but the last look at the source failed: {error}"))
+        })?;
+        match self.progress.iter().find(|(place, it)| ends.get(place) != Some(&it.copied)) {
+            Some((place, it)) => Err(Refused(format!(
+                "the topics are open, but a client wrote to the source meanwhile: {place} has records from offset {} on that were not copied",
+                it.copied
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
+/// The others name the source's own brokers, or its own source.
+fn is_portable(key: &str) -> bool {
+    !key.ends_with(".throttled.replicas") && key != IMPORT_SOURCE
+}

@@ -1,0 +1,59 @@
+//! The series for requests, under Millrace's names and under Kafka's.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use super::page::Page;
+use super::{Latency, Snapshot};
+
+/// What a follower's fetch is recorded as, since Kafka's names tell it from a consumer's.
+pub const FOLLOWERS_FETCH: &str = "FetchFollower";
+
+const QUANTILES: [f64; 5] = [0.5, 0.9, 0.99, 0.999, 1.0];
+const KAFKAS_QUANTILES: [(&str, f64); 6] =
+    [("0.50", 0.5), ("0.75", 0.75), ("0.95", 0.95), ("0.98", 0.98), ("0.99", 0.99), ("0.999", 0.999)];
+
+type Latencies = BTreeMap<&'static str, Latency>;
+
+pub fn encode(cores: &[Snapshot], page: &mut Page<'_>) -> fmt::Result {
+    encode_own(&merge(cores, FOLLOWERS_FETCH, "Fetch"), page)?;
+    encode_kafkas(&merge(cores, "Fetch", "FetchConsumer"), page)
+}
+
+/// Over all cores, with `from` counted as `to`.
+fn merge(cores: &[Snapshot], from: &str, to: &'static str) -> Latencies {
+    let mut merged = Latencies::new();
+    for &(api, ref latency) in cores.iter().flat_map(|core| &core.latencies) {
+        merged.entry(if api == from { to } else { api }).or_default().merge(latency);
+    }
+    merged
+}
+
+fn encode_own(latencies: &Latencies, page: &mut Page<'_>) -> fmt::Result {
+    let buckets = latencies.iter().map(|(&api, it)| ([("api", api)], (it.sum_seconds(), it.buckets())));
+    page.histograms(
+        "millrace_request_duration_seconds",
+        "Time from reading a request to its reply.",
+        buckets,
+    )?;
+    let quantiles = latencies.iter().flat_map(|(&api, latency)| {
+        QUANTILES.into_iter().filter_map(move |quantile| {
+            Some((
+                [("api", api.to_owned()), ("quantile", quantile.to_string())],
+                latency.recent_quantile(quantile)?,
+            ))
+        })
+    });
+    page.family("millrace_request_latency_seconds", "Percentiles of the last 30 to 60 seconds.", quantiles)
+}
+
+fn encode_kafkas(latencies: &Latencies, page: &mut Page<'_>) -> fmt::Result {
+    let counts = latencies.iter().map(|(&request, latency)| ([("request", request)], latency.count()));
+    page.family("kafka_network_requestmetrics_requests_total", "Requests that have been answered.", counts)?;
+    let quantiles = latencies.iter().flat_map(|(&request, latency)| {
+        KAFKAS_QUANTILES.into_iter().filter_map(move |(name, quantile)| {
+            Some(([("request", request), ("quantile", name)], latency.recent_quantile(quantile)? * 1000.0))
+        })
+    });
+    page.family("kafka_network_requestmetrics_totaltimems", "Recent percentiles, in milliseconds.", quantiles)
+}

@@ -1,0 +1,86 @@
+//! The series for each topic and each partition.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use smol_str::SmolStr;
+
+use super::Snapshot;
+use super::page::Page;
+
+/// What one core has seen of one topic. Requests count once for each partition, as in Kafka.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Traffic {
+    pub bytes_in: u64,
+    pub records_in: u64,
+    /// To consumers.
+    pub bytes_out: u64,
+    pub produces: u64,
+    pub failed_produces: u64,
+    pub fetches: u64,
+    pub failed_fetches: u64,
+}
+
+#[derive(Debug)]
+pub struct ReplicaState {
+    pub topic: SmolStr,
+    pub index: i32,
+    pub bytes: u64,
+    pub leading: Option<Leading>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Leading {
+    pub replicas: usize,
+    pub in_sync: usize,
+    /// How `in_sync` compares with `min.insync.replicas`.
+    pub margin: std::cmp::Ordering,
+    pub high_watermark: i64,
+}
+
+type Series<T, V> = (&'static str, &'static str, fn(&T) -> V);
+
+#[rustfmt::skip]
+const OF_A_TOPIC: &[Series<Traffic, u64>] = &[
+    ("kafka_server_brokertopicmetrics_bytesin_total", "Bytes of batches appended as the leader.", |it| it.bytes_in),
+    ("kafka_server_brokertopicmetrics_messagesin_total", "Records in those batches.", |it| it.records_in),
+    ("kafka_server_brokertopicmetrics_bytesout_total", "Bytes of batches sent to consumers.", |it| it.bytes_out),
+    ("kafka_server_brokertopicmetrics_totalproducerequests_total", "Partitions in produce requests.", |it| it.produces),
+    ("kafka_server_brokertopicmetrics_failedproducerequests_total", "Those that got an error.", |it| it.failed_produces),
+    ("kafka_server_brokertopicmetrics_totalfetchrequests_total", "Partitions in fetch responses.", |it| it.fetches),
+    ("kafka_server_brokertopicmetrics_failedfetchrequests_total", "Those that got an error.", |it| it.failed_fetches),
+];
+
+#[rustfmt::skip]
+const OF_A_LEADER: &[Series<Leading, i64>] = &[
+    ("kafka_cluster_partition_replicascount", "The partition's replicas.", |it| it.replicas as i64),
+    ("kafka_cluster_partition_atminisr", "1 if just min.insync.replicas are in sync.", |it| it.margin.is_eq().into()),
+    ("kafka_cluster_partition_underminisr", "1 if fewer are.", |it| it.margin.is_lt().into()),
+    ("kafka_topic_partition_under_replicated_partition", "1 if any is out of sync.", |it| (it.in_sync < it.replicas).into()),
+    ("kafka_topic_partition_current_offset", "The high watermark.", |it| it.high_watermark),
+];
+
+pub fn encode(cores: &[Snapshot], page: &mut Page<'_>) -> fmt::Result {
+    for (name, help, read) in OF_A_TOPIC {
+        let mut sums = BTreeMap::<&str, u64>::new();
+        for (topic, traffic) in cores.iter().flat_map(|core| &core.traffic) {
+            *sums.entry(topic).or_default() += read(traffic);
+        }
+        page.family(name, help, sums.into_iter().map(|(topic, sum)| ([("topic", topic)], sum)))?;
+    }
+    let replicas = || cores.iter().flat_map(|core| &core.census.replicas);
+    page.family(
+        "kafka_log_log_size",
+        "Bytes in the replica's segments.",
+        replicas().map(|it| (labels(it), it.bytes)),
+    )?;
+    OF_A_LEADER.iter().try_for_each(|(name, help, read)| {
+        page.family(name, help, replicas().filter_map(|it| Some((labels(it), read(&it.leading?)))))
+    })
+}
+
+type Labels<'a> = ([(&'static str, &'a str); 1], [(&'static str, i32); 1]);
+
+fn labels(replica: &ReplicaState) -> Labels<'_> {
+    ([("topic", &replica.topic)], [("partition", replica.index)])
+}

@@ -1,0 +1,184 @@
+//! Starts the cores: how many, on which CPUs, and what to tell the operator when one cannot start.
+
+use std::cell::{Cell, RefCell};
+use std::io;
+use std::num::NonZeroUsize;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use glommio::{CpuSet, GlommioError, LocalExecutorBuilder, Placement, ReactorErrorKind};
+
+use super::epoll::Epoll;
+use super::executor::Executor;
+use super::helpers::Helpers;
+use super::reactor::Reactor;
+use super::ring::Ring;
+use super::tasks::Tasks;
+use super::{NativeRuntime, Obstacle};
+use crate::config::IoBackend;
+use crate::runtime::process::{self, Cpus};
+use crate::runtime::{Disk, OsDisk, Role, Runtime};
+
+/// glommio's smallest. Its default would hold 10 MiB on each core for direct I/O, which is not used.
+const IO_MEMORY: usize = 64 << 10;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("io_uring is not available: {0}; {fix}", fix = .0.fix())]
+    NoIoUring(Obstacle),
+    #[error("a core cannot run: {0}")]
+    Other(#[from] io::Error),
+}
+
+impl From<GlommioError<()>> for StartError {
+    fn from(error: GlommioError<()>) -> Self {
+        match error {
+            GlommioError::ReactorError(ReactorErrorKind::MemLockLimit(..)) => {
+                Self::NoIoUring(Obstacle::LockedMemory)
+            }
+            GlommioError::IoError(error) if error.kind() == io::ErrorKind::OutOfMemory => {
+                Self::NoIoUring(Obstacle::LockedMemory)
+            }
+            other => Self::Other(io::Error::other(other.to_string())),
+        }
+    }
+}
+
+/// What the cores of one process share.
+#[derive(Clone)]
+pub struct Machine {
+    backend: IoBackend,
+    /// Why it is epoll, if that was not asked for.
+    obstacle: Option<Obstacle>,
+    cores: NonZeroUsize,
+    cpus: Cpus,
+    helpers: Arc<Helpers>,
+    disk: Arc<dyn Disk>,
+    polling: Duration,
+}
+
+impl Machine {
+    /// With no count, there is a core for every CPU that affinity and the cgroup allow.
+    /// With no backend, it is io_uring if that works.
+    pub fn new(cores: Option<NonZeroUsize>, backend: Option<IoBackend>) -> Result<Self, StartError> {
+        let obstacle = if backend == Some(IoBackend::Epoll) { None } else { Obstacle::find() };
+        let backend = match (backend, &obstacle) {
+            (Some(IoBackend::IoUring), Some(obstacle)) => {
+                return Err(StartError::NoIoUring(obstacle.clone()));
+            }
+            (Some(IoBackend::Epoll), _) | (None, Some(_)) => IoBackend::Epoll,
+            (_, None) => {
+                // Registering for memory barriers is quick while the process has one thread.
+                glommio::early_init();
+                IoBackend::IoUring
+            }
+        };
+        process::keep_freed_memory();
+        let disk = Arc::new(OsDisk::new());
+        let cores = cores.map_or_else(std::thread::available_parallelism, Ok)?;
+        let cpus = Cpus::allowed()?;
+        let helpers = Arc::new(Helpers::new(cores, cpus.clone()));
+        Ok(Self { backend, obstacle, cores, helpers, cpus, disk, polling: Duration::ZERO })
+    }
+
+    /// A core with nothing to do polls for this long before it parks.
+    pub fn polling_for(self, polling: Duration) -> Self {
+        Self { polling, ..self }
+    }
+
+    pub fn cores(&self) -> usize {
+        self.cores.get()
+    }
+
+    pub fn backend(&self) -> IoBackend {
+        self.backend
+    }
+
+    pub fn obstacle(&self) -> Option<&Obstacle> {
+        self.obstacle.as_ref()
+    }
+
+    /// Makes the calling thread core number `index`, until `main` returns.
+    pub fn run_core<T: 'static>(
+        &self,
+        index: usize,
+        main: impl AsyncFnOnce(Rc<dyn Runtime>) -> T + 'static,
+    ) -> Result<T, StartError> {
+        let cpus = share(&self.cpus.0, self.cores(), index);
+        if self.backend == IoBackend::Epoll {
+            if !cpus.is_empty() {
+                Cpus(cpus.to_vec()).confine_this_thread();
+            }
+            return Ok(futures_lite::future::block_on(self.run(
+                Executor::plain(),
+                Rc::new(Epoll::new()?),
+                main,
+            ))?);
+        }
+        let executor = LocalExecutorBuilder::new(placement(cpus)?).io_memory(IO_MEMORY).make()?;
+        let output = executor.run(async { self.run(Executor::glommio(), Rc::new(Ring::new()?), main).await });
+        // The process is about to end, and the tasks that are left have nothing to save.
+        std::mem::forget(executor);
+        Ok(output?)
+    }
+
+    async fn run<T: 'static>(
+        &self,
+        executor: Executor,
+        reactor: Rc<dyn Reactor>,
+        main: impl AsyncFnOnce(Rc<dyn Runtime>) -> T + 'static,
+    ) -> io::Result<T> {
+        let runtime = Rc::new(NativeRuntime {
+            reactor,
+            tasks: Tasks::install(executor)?,
+            helpers: self.helpers.clone(),
+            disk: self.disk.clone(),
+            timers: RefCell::default(),
+            timers_set: Cell::new(0),
+            started: Instant::now(),
+            idle: Cell::default(),
+            polling: self.polling,
+        });
+        let (done, output) = (Rc::new(Cell::new(false)), Rc::new(Cell::new(None)));
+        let task = (runtime.clone(), done.clone(), output.clone());
+        let task = async move {
+            let (runtime, done, output) = task;
+            output.set(Some(main(runtime).await));
+            done.set(true);
+        };
+        runtime.spawn_boxed(Role::Broker, Box::pin(task));
+        runtime.drive(&done).await?;
+        // As with glommio's executor, the tasks that are left are never dropped.
+        std::mem::forget(runtime);
+        Ok(output.take().expect("set before `done`"))
+    }
+}
+
+fn placement(cpus: &[usize]) -> Result<Placement, StartError> {
+    Ok(match cpus {
+        [] => Placement::Unbound,
+        [cpu] => Placement::Fixed(*cpu),
+        cpus => Placement::Fenced(CpuSet::online()?.filter(|location| cpus.contains(&location.cpu))),
+    })
+}
+
+/// Each core gets an equal share of the allowed CPUs, which is normally exactly one.
+/// Empty when there are more cores than CPUs.
+fn share(cpus: &[usize], cores: usize, index: usize) -> &[usize] {
+    let each = cpus.len() / cores;
+    &cpus[index * each..][..each]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::share;
+
+    #[test]
+    fn cores_get_disjoint_shares_of_the_allowed_cpus() {
+        let cpus = [2, 3, 6, 7];
+        assert_eq!(share(&cpus, 4, 2), [6]);
+        assert_eq!(share(&cpus, 2, 1), [6, 7]);
+        assert!(share(&cpus, 5, 4).is_empty());
+    }
+}

@@ -1,0 +1,162 @@
+//! Measures how far this broker's groups are behind. It runs on the first core, and only for a scrape.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use super::{Ask, Asker, Query, Responder, Shard, Stopped, Target};
+use crate::client::Connection;
+use crate::metadata::{BrokerId, Image, PartitionId};
+use crate::metrics::{Commit, Lag, LagReport};
+use crate::runtime::Work;
+use crate::wire::messages::measure_lag::{Backlog, MeasureLagRequest, Position};
+
+/// Each is two series on the page.
+const MAX_COMMITS: usize = 100_000;
+const POSITIONS_PER_REQUEST: usize = 1000;
+/// How long a scrape waits for new figures, before it takes those that the last scrape asked for.
+const PATIENCE: Duration = Duration::from_millis(30);
+const LEADER_TIMEOUT: Duration = Duration::from_secs(5);
+const TOO_OLD: Duration = Duration::from_mins(10);
+
+#[derive(Default)]
+pub(super) struct LagMeter {
+    last: RefCell<Option<(Instant, LagReport)>>,
+    is_running: Cell<bool>,
+    /// Kept from one scrape to the next, since each may cost a login.
+    connections: RefCell<BTreeMap<BrokerId, Connection>>,
+}
+
+/// Asks a core for up to this many of its groups' commits, and for how many more there are.
+pub struct ListCommits(usize);
+
+impl Ask for ListCommits {
+    type Reply = (Vec<Commit>, usize);
+
+    fn handle(self, shard: &Rc<Shard>, reply: Responder<Self::Reply>) {
+        let core = shard.clone();
+        shard.spawn(async move { reply.send(core.list_commits(self.0).await) });
+    }
+}
+
+/// What to ask each leader, with the place of each position's commit.
+type Questions = BTreeMap<BrokerId, (Vec<usize>, Vec<Position>)>;
+
+impl Shard {
+    pub(super) async fn lag_report(self: &Rc<Self>) -> Option<LagReport> {
+        if self.config.measures_lag && self.config.roles.broker && !self.lag.is_running.replace(true) {
+            let (shard, (done, measured)) = (self.clone(), Responder::new());
+            self.spawn(async move {
+                let (began, report) = (shard.runtime.now(), shard.measure_lag().await);
+                let replaced = shard.lag.last.replace(report.ok().map(|report| (began, report)));
+                drop(shard.runtime.offload(Work::Report, move || drop(replaced)));
+                shard.lag.is_running.set(false);
+                done.send(());
+            });
+            self.runtime.before(self.runtime.now() + PATIENCE, measured).await;
+        }
+        let (began, report) = self.lag.last.borrow().clone()?;
+        Some(LagReport { age: self.runtime.now() - began, ..report }).filter(|report| report.age < TOO_OLD)
+    }
+
+    async fn measure_lag(self: &Rc<Self>) -> Result<LagReport, Stopped> {
+        let (listed, image) =
+            (self.ask_all(|| ListCommits(MAX_COMMITS / self.cores().len())).await?, self.image());
+        let omitted = listed.iter().map(|(_, omitted)| omitted).sum();
+        let sort = move || {
+            let commits: Vec<_> = listed.into_iter().flat_map(|(commits, _)| commits).collect();
+            (questions(&commits, &image), commits)
+        };
+        let (questions, mut commits) = self.runtime.offload(Work::Report, sort).await;
+        let ask = |(leader, (places, positions)): (BrokerId, (_, Vec<_>))| {
+            let (shard, (reply, backlogs)) = (self.clone(), Responder::new());
+            self.spawn(async move { reply.send(shard.ask_leader(leader, &positions).await) });
+            (places, backlogs)
+        };
+        let mut answers: Vec<(Vec<usize>, Vec<Backlog>)> = Vec::new();
+        for (places, backlogs) in questions.into_iter().map(ask).collect::<Vec<_>>() {
+            answers.push((places, backlogs.await?));
+        }
+        let now_ms = self.runtime.unix_ms();
+        let conclude = move || {
+            for (place, backlog) in
+                answers.into_iter().flat_map(|(places, backlogs)| places.into_iter().zip(backlogs))
+            {
+                commits[place].lag = lag(commits[place].offset, &backlog, now_ms);
+            }
+            LagReport { commits: commits.into(), omitted, age: Duration::ZERO }
+        };
+        Ok(self.runtime.offload(Work::Report, conclude).await)
+    }
+
+    /// Answers for as many of the positions as it can, from the first on.
+    async fn ask_leader(self: &Rc<Self>, leader: BrokerId, positions: &[Position]) -> Vec<Backlog> {
+        let mut backlogs = Vec::with_capacity(positions.len());
+        for positions in positions.chunks(POSITIONS_PER_REQUEST) {
+            let request = MeasureLagRequest { positions: positions.to_vec() };
+            let answer = self
+                .runtime
+                .before(self.runtime.now() + LEADER_TIMEOUT, self.ask_for_backlogs(leader, &request));
+            match answer.await.flatten() {
+                Some(answer) if answer.len() == positions.len() => backlogs.extend(answer),
+                _ => break,
+            }
+        }
+        backlogs
+    }
+
+    async fn ask_for_backlogs(
+        self: &Rc<Self>,
+        leader: BrokerId,
+        request: &MeasureLagRequest,
+    ) -> Option<Vec<Backlog>> {
+        if leader == self.config.node_id {
+            return self.find_backlogs(request).await.ok();
+        }
+        let kept = self.lag.connections.borrow_mut().remove(&leader).filter(Connection::is_open);
+        let mut connection = match kept {
+            Some(connection) => connection,
+            None => self.dial_broker(leader).await.ok()?,
+        };
+        let response = connection.call(request).await.ok()?;
+        self.lag.connections.borrow_mut().insert(leader, connection);
+        Some(response.backlogs)
+    }
+
+    pub async fn find_backlogs(
+        self: &Rc<Self>,
+        request: &MeasureLagRequest,
+    ) -> Result<Vec<Backlog>, Stopped> {
+        let queries = request.positions.iter().map(|position| {
+            Ok(Query {
+                partition: PartitionId { topic: position.topic_id, index: position.partition },
+                current_leader_epoch: -1,
+                asker: Asker::Client { read_committed: false },
+                target: Target::Backlog(position.offset),
+            })
+        });
+        let found =
+            self.find_offsets(queries).await?.into_iter().map(|found| found.unwrap_or(super::Found::NOTHING));
+        Ok(found.map(|found| Backlog { high_watermark: found.offset, timestamp: found.timestamp }).collect())
+    }
+}
+
+fn questions(commits: &[Commit], image: &Image) -> Questions {
+    let mut questions = Questions::new();
+    for (place, &Commit { ref topic, partition, offset, .. }) in commits.iter().enumerate() {
+        let Some(topic) = image.topic(topic) else { continue };
+        if let Some(state) = topic.partition(partition).filter(|state| state.has_leader() && offset >= 0) {
+            let (places, positions) = questions.entry(state.leader).or_default();
+            places.push(place);
+            positions.push(Position { topic_id: topic.id, partition, offset });
+        }
+    }
+    questions
+}
+
+fn lag(offset: i64, &Backlog { high_watermark, timestamp }: &Backlog, now_ms: i64) -> Option<Lag> {
+    let age_ms = if timestamp < 0 { 0 } else { now_ms.saturating_sub(timestamp).max(0) };
+    (high_watermark >= 0)
+        .then(|| Lag { records: (high_watermark - offset).max(0), seconds: age_ms as f64 / 1000.0 })
+}

@@ -1,0 +1,32 @@
+//! MeasureLag, which is Millrace's own: a coordinator asks a leader what lies after its groups' commits.
+
+use crate::wire::declare::api;
+use crate::wire::{ErrorCode, Uuid};
+
+api! {
+    MeasureLag: MeasureLagRequest => MeasureLagResponse;
+    versions 0..=0, flexible from 0;
+
+    pub struct MeasureLagRequest {
+        positions: Vec<Position>,
+    }
+
+    pub struct Position {
+        topic_id: Uuid,
+        partition: i32,
+        offset: i64,
+    }
+
+    pub struct MeasureLagResponse {
+        error_code: ErrorCode,
+        /// One for each position, in order.
+        backlogs: Vec<Backlog>,
+    }
+
+    pub struct Backlog {
+        /// -1 if this broker cannot tell.
+        high_watermark: i64,
+        /// The time of the first batch from the position on, or -1 if there is none.
+        timestamp: i64,
+    }
+}
