@@ -50,10 +50,11 @@ impl<'a> Layers<'a> {
     pub fn describe_topic(self, overrides: &'a Overrides) -> impl Iterator<Item = Described<'a>> {
         let describe = move |setting: &'static Setting| {
             let value = self.topic_value(setting.name, overrides);
-            // As in Kafka, the list starts at a value in the setting's own unit, or is empty.
-            let candidates = self.topic_candidates(setting, overrides).skip_while(|&(found, _, source)| {
-                source != Source::Topic && setting.synonyms.first() != Some(&found.name)
-            });
+            let (own, inherited): (Vec<_>, Vec<_>) =
+                self.topic_candidates(setting, overrides).partition(|&(.., source)| source == Source::Topic);
+            // As in Kafka, what is inherited starts at a value in the setting's own unit, or is left out.
+            let inherited = inherited.into_iter().skip_while(|(found, ..)| setting.synonyms.first() != Some(&found.name));
+            let candidates = own.into_iter().chain(inherited);
             Described::new(setting, value, false, candidates)
         };
         table::TOPIC.iter().map(describe).filter(Described::is_shown)
@@ -84,6 +85,10 @@ impl<'a> Layers<'a> {
     /// The settings that have been changed at run time for every broker.
     pub fn describe_cluster(self) -> impl Iterator<Item = Described<'a>> {
         let shared = Self { broker: &NOTHING, fixed: &NOTHING, ..self };
-        shared.describe_broker().filter(|described| described.source == Source::DynamicDefault)
+        let changed = shared.describe_broker().filter(|described| described.source == Source::DynamicDefault);
+        changed.map(|mut described| {
+            described.synonyms.truncate(1);
+            described
+        })
     }
 }

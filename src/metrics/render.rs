@@ -106,6 +106,7 @@ pub fn render(cores: Vec<Snapshot>, node: Node) -> String {
     registry.register_collector(Box::new(Readings(Mutex::new(cores), node)));
     let mut page = String::new();
     text::encode(&mut page, &registry).expect("writing to a string cannot fail");
+    requests::declare_summary(&mut page);
     page
 }
 

@@ -9,6 +9,7 @@ use super::{Latency, Snapshot};
 /// What a follower's fetch is recorded as, since Kafka's names tell it from a consumer's.
 pub const FOLLOWERS_FETCH: &str = "FetchFollower";
 
+const PERCENTILES: &str = "millrace_request_latency_seconds";
 const QUANTILES: [f64; 5] = [0.5, 0.9, 0.99, 0.999, 1.0];
 const KAFKAS_QUANTILES: [(&str, f64); 6] =
     [("0.50", 0.5), ("0.75", 0.75), ("0.95", 0.95), ("0.98", 0.98), ("0.99", 0.99), ("0.999", 0.999)];
@@ -18,6 +19,14 @@ type Latencies = BTreeMap<&'static str, Latency>;
 pub fn encode(cores: &[Snapshot], page: &mut Page<'_>) -> fmt::Result {
     encode_own(&merge(cores, FOLLOWERS_FETCH, "Fetch"), page)?;
     encode_kafkas(&merge(cores, "Fetch", "FetchConsumer"), page)
+}
+
+/// Only a summary may have quantiles, and the encoder has no such type.
+pub fn declare_summary(page: &mut String) {
+    let line = format!("# TYPE {PERCENTILES} ");
+    if let Some(start) = page.find(&line).map(|at| at + line.len()) {
+        page.replace_range(start..start + "gauge".len(), "summary");
+    }
 }
 
 /// Over all cores, with `from` counted as `to`.
@@ -44,7 +53,7 @@ fn encode_own(latencies: &Latencies, page: &mut Page<'_>) -> fmt::Result {
             ))
         })
     });
-    page.family("millrace_request_latency_seconds", "Percentiles of the last 30 to 60 seconds.", quantiles)
+    page.family(PERCENTILES, "Percentiles of the last 30 to 60 seconds.", quantiles)
 }
 
 fn encode_kafkas(latencies: &Latencies, page: &mut Page<'_>) -> fmt::Result {

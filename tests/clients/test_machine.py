@@ -1,9 +1,9 @@
 """The broker on a machine that lets it down: a file system that fills, a kernel that refuses io_uring."""
 
 import contextlib
-import ctypes
 import errno
-import struct
+import re
+import resource
 import subprocess
 from pathlib import Path
 
@@ -12,10 +12,11 @@ from confluent_kafka import KafkaError, Producer
 from confluent_kafka.admin import AdminClient
 
 from clients import TIMEOUT, run
+from commands import MILLRACE, as_json, command, get
+from filters import IO_URING, refusing
 from harness.broker import ROOT, Broker
 from topics import Topic
 
-MILLRACE = ROOT / "target/debug/millrace"
 MIB = 1 << 20
 
 
@@ -94,34 +95,63 @@ def test_a_disk_that_another_program_filled_does_not_block_a_start(broker, small
     broker.wait_until(lambda: write(broker, "kept", ["after"])[0], "room to write")
 
 
-def refuse_io_uring(code):
-    """Does to this process what a container's seccomp profile does."""
-    io_uring_setup, load_number, jump_if_equal, give = 425, 0x20, 0x15, 0x06
-    allow, fail, no_new_privileges, seccomp, with_filter = 0x7FFF0000, 0x50000, 38, 22, 2
-    steps = [
-        (load_number, 0, 0, 0),
-        (jump_if_equal, 0, 1, io_uring_setup),
-        (give, 0, 0, fail | code),
-        (give, 0, 0, allow),
-    ]
-    program = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
-    prctl = ctypes.CDLL(None).prctl
-    assert prctl(no_new_privileges, 1, 0, 0, 0) == 0
-    assert prctl(seccomp, with_filter, struct.pack("HP", len(steps), ctypes.addressof(program))) == 0
+def low_memlock():
+    resource.setrlimit(resource.RLIMIT_MEMLOCK, (64 << 10, 64 << 10))
 
 
-@pytest.mark.parametrize("code", [errno.EPERM, errno.ENOSYS])
-def test_refused_io_uring_is_one_line_that_says_what_to_do(tmp_path, code):
-    ended = subprocess.run(
-        [MILLRACE, "server", "--override", "listeners=PLAINTEXT://127.0.0.1:0"],
-        cwd=tmp_path,
-        preexec_fn=lambda: refuse_io_uring(code),
-        capture_output=True,
-        text=True,
-        timeout=TIMEOUT,
-    )
-    [line] = ended.stderr.splitlines()
-    assert ended.returncode == 1
-    assert "io_uring is not available" in line
-    assert "seccomp" in line
+BLOCKS = {
+    "docker": (refusing(IO_URING, errno.EPERM), "seccomp"),
+    "podman": (refusing(IO_URING, errno.ENOSYS), "seccomp"),
+    "old-docker": (refusing([*IO_URING[1:], "epoll_pwait2", "cachestat", "openat2"], errno.EPERM), "seccomp"),
+    "memlock": (low_memlock, "LimitMEMLOCK"),
+}
+
+
+@pytest.mark.parametrize(("block", "cause"), BLOCKS.values(), ids=BLOCKS)
+def test_where_io_uring_is_blocked_the_broker_says_why_and_runs_on_epoll(tmp_path, block, cause):
+    with Broker(tmp_path, MILLRACE, {"millrace.cores": 2, "log.flush.interval.messages": 1}) as broker:
+        broker.before_exec = block
+        broker.start()
+        lines = [f"{n:x>30000}" for n in range(20)]
+        run("kcat", "-b", broker.address, "-P", "-t", "kept", lines=lines)
+        broker.stop()
+        broker.start()
+        assert read_as_a_group(broker, "kept", "reader") == lines
+        assert re.search(f"running on epoll.*{cause}(.|\n)*started.*io=epoll", broker.last_words())
+        assert 'millrace_io_backend{backend="epoll"} 1' in get(broker.http_address, "/metrics")[1]
+
+    [finding, *_] = as_json(f"doctor {broker.properties}", preexec_fn=block)["findings"]
+    assert (finding["level"], cause in finding["fix"]) == ("warning", True)
+
+
+def test_the_benchmark_runs_without_io_uring_and_says_so():
+    done = command("bench --duration 300ms --warm-up 0s --rate 100", status=None, preexec_fn=BLOCKS["docker"][0])
+    assert "Millrace on epoll" in done.stdout, done.stderr
+
+
+def test_insisting_on_io_uring_where_it_is_blocked_is_one_line_that_says_what_to_do(tmp_path):
+    settings = "--override listeners=PLAINTEXT://127.0.0.1:0 --override millrace.io.backend=io_uring"
+    options = {"status": 1, "cwd": tmp_path, "preexec_fn": BLOCKS["docker"][0]}
+    [line] = command(f"server {settings}", **options).stderr.splitlines()
+    assert re.search("io_uring is not available: a seccomp filter.*--security-opt", line)
+    assert "FAIL  io_uring" in command(f"doctor {settings} --override millrace.http.listener=", **options).stdout
     assert list(tmp_path.iterdir()) == []
+
+
+def test_doctor_finds_what_would_go_wrong_and_passes_what_would_not(tmp_path, small_disk):
+    def findings(*settings, status):
+        usual = [f"log.dirs={ROOT}/target/never-made", "listeners=PLAINTEXT://127.0.0.1:0", "millrace.http.listener="]
+        overrides = [f"--override={setting}" for setting in [*usual, *settings]]
+        found = as_json("doctor", None, *overrides, status=status)["findings"]
+        return "\n".join(f"{it['level']} {it['detail']}; {it['fix']}" for it in found)
+
+    assert "ok PLAINTEXT is advertised as 127.0.0.1" in findings(status=0)
+    assert not (ROOT / "target/never-made").exists()
+    assert re.search("warning.*did you mean num.partitions", findings("num.partitons=3", status=0))
+    assert re.search("failure.*num.partitions", findings("num.partitions=none", status=1))
+    assert re.search("warning 1,024 cores.*set millrace.cores=", findings("millrace.cores=1024", status=0))
+    assert re.search("failure.*free at least 67.1 MB", findings(f"log.dirs={small_disk}", status=1))
+    assert re.search("failure /dev/null/data cannot be written", findings("log.dirs=/dev/null/data", status=1))
+    assert "same file system" in findings(f"log.dirs={tmp_path}/a,{tmp_path}/b", status=0)
+    loopback = ["listeners=PLAINTEXT://:0", "advertised.listeners=PLAINTEXT://127.0.0.1:9092"]
+    assert re.search("warning.*only clients on this machine.*advertised.listeners=", findings(*loopback, status=0))

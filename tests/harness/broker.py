@@ -56,6 +56,7 @@ class Broker:
         settings: Settings,
         node_id: int = 1,
         ports: Ports | None = None,
+        is_controller: bool = True,
     ) -> None:
         self.id = node_id
         self.port, controller_port, http_port = ports or free_ports(3)
@@ -66,6 +67,7 @@ class Broker:
         self.output = home / "broker.log"
         self.properties = home / "server.properties"
         self.millrace = millrace
+        self.before_exec: Callable[[], None] = lambda: None
         self._process: subprocess.Popen[bytes] | None = None
         # A JVM reports the signal even after an orderly shutdown.
         self._clean_exit = 0 if millrace else 128 + signal.SIGTERM
@@ -83,6 +85,7 @@ class Broker:
             "controller.quorum.voters": f"{node_id}@{HOST}:{controller_port}",
             "log.dirs": self.data,
             "millrace.http.listener": self.http_address,
+            **({} if is_controller else {"process.roles": "broker", "listeners": f"PLAINTEXT://{self.address}"}),
             **settings,
         }
         home.mkdir(exist_ok=True)
@@ -105,13 +108,14 @@ class Broker:
     def spawn(self, open_files: int | None = None) -> None:
         """Starts the process, under a hard limit of `open_files` if given, and returns at once."""
 
-        def limit_files() -> None:
+        def prepare() -> None:
+            self.before_exec()
             if open_files is not None:
                 resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, open_files))
 
         with self.output.open("ab") as output:
             self._process = subprocess.Popen(
-                self._command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, preexec_fn=limit_files
+                self._command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, preexec_fn=prepare
             )
 
     def start(self, open_files: int | None = None) -> None:

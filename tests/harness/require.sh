@@ -50,6 +50,18 @@ require_cargo_tool() {
   cargo install --quiet --locked --debug --root target/tools "$1@$2"
 }
 
+# unpack_package NAME: unpacks a Debian package into target/tools, unless it is on PATH. Installed, it would
+# start a service.
+unpack_package() {
+  PATH=$PATH:$PWD/target/tools/usr/bin
+  command -v "$1" >/dev/null && return
+  step "fetching $1"
+  mkdir -p target/tools
+  apt-cache show "$1" >/dev/null 2>&1 || install_packages
+  (cd target/tools && apt-get download -qq "$1" && dpkg-deb --extract "$1"_*.deb . && rm "$1"_*.deb) ||
+    die "$1 is missing, and apt-get could not fetch it"
+}
+
 require_python() {
   require python3:python3
   require_version Python "$(python3 -c 'import platform; print(platform.python_version())')" 3.11

@@ -1,0 +1,200 @@
+"""`millrace import`, from a real Apache Kafka on which the importer may only read."""
+
+import json
+import signal
+import time
+
+import pytest
+from confluent_kafka import Consumer, KafkaError, Producer, TopicCollection, TopicPartition
+from confluent_kafka.admin import AclBinding, AdminClient, NewTopic
+
+from clients import CLIENTS, CODECS, TIMEOUT, run
+from commands import as_json, background, command
+from harness.broker import AUTHORIZER, HOST, Broker, Ports, free_ports
+
+PLAIN = "org.apache.kafka.common.security.plain.PlainLoginModule required"
+READING = {"topic": ["read", "describe_configs"], "group": ["describe"]}
+DAY_MS = 86_400_000
+
+
+@pytest.fixture(scope="module")
+def kafka(tmp_path_factory):
+    home, (*ports, guarded) = tmp_path_factory.mktemp("kafka"), free_ports(4)
+    listeners = f"PLAINTEXT://{HOST}:{ports[0]},SASL_PLAINTEXT://{HOST}:{guarded}"
+    settings = {
+        **AUTHORIZER,
+        "super.users": "User:ANONYMOUS",
+        "listeners": f"{listeners},CONTROLLER://{HOST}:{ports[1]}",
+        "advertised.listeners": listeners,
+        "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT",
+        "sasl.enabled.mechanisms": "PLAIN",
+        "listener.name.sasl_plaintext.plain.sasl.jaas.config": f'{PLAIN} user_reader="secret";',
+        "offsets.topic.num.partitions": 1,
+        "transaction.state.log.num.partitions": 1,
+        "log.cleaner.backoff.ms": 100,
+        "log.cleaner.dedupe.buffer.size": 1 << 21,
+        "log.retention.hours": 1000,
+    }
+    login = f'sasl.mechanism=PLAIN\nsasl.jaas.config={PLAIN} username="reader" password="secret";'
+    (home / "reader").write_text(f"security.protocol=SASL_PLAINTEXT\n{login}")
+    with Broker(home, None, settings, ports=Ports(*ports)) as kafka:
+        kafka.start()
+        kafka.admin = AdminClient({"bootstrap.servers": kafka.address})
+        kafka.source = f"--source {HOST}:{guarded} --source-config {home}/reader"
+        rights = [(kind, right) for kind, rights in READING.items() for right in rights]
+        settle(kafka.admin.create_acls([AclBinding(kind, "*", "literal", "User:reader", "*", right, "allow") for kind, right in rights]))
+        yield kafka
+
+
+def settle(futures):
+    return [future.result(TIMEOUT) for future in futures.values()]
+
+
+def create(kafka, topic, partitions=1, **config):
+    config = {key.replace("_", "."): value for key, value in config.items()}
+    settle(kafka.admin.create_topics([NewTopic(topic, partitions, config=config)]))
+
+
+def write(producer, topic, records, **options):
+    for key, value in records:
+        producer.produce(topic, value, key, **options)
+    assert producer.flush(TIMEOUT) == 0
+
+
+def producer_of(broker, **settings):
+    return Producer({"bootstrap.servers": broker.address, "enable.idempotence": True, **settings})
+
+
+def numbered(label, count):
+    return [(f"{label}-{n}", f"value {n} " * 20) for n in range(count)]
+
+
+def dump(broker, topic):
+    """Every record, with its partition, offset, time and headers, as another client reads it."""
+    lines = run("kcat", "-b", broker.address, "-C", "-t", topic, "-e", "-q", "-J", "-X", "fetch.wait.max.ms=10")
+    return sorted((it | {"broker": 0} for it in map(json.loads, lines)), key=lambda it: (it["partition"], it["offset"]))
+
+
+def bounds(broker, topic):
+    partitions = as_json(f"topic --describe --topic {topic}", broker)["partitions"]
+    return [(it["start_offset"], it["end_offset"]) for it in partitions]
+
+
+def reader(broker, group, topic):
+    settings = {"group.id": group, "auto.offset.reset": "earliest", "enable.auto.commit": False}
+    consumer = Consumer({"bootstrap.servers": broker.address, **settings})
+    consumer.subscribe([topic])
+    return consumer
+
+
+def make_history(kafka):
+    """Topics with every codec and old times, with a deleted start, with compaction's gaps, and with aborts."""
+    create(kafka, "plain", 3, segment_ms=str(DAY_MS), max_message_bytes="3000000")
+    for age, codec in enumerate(CODECS):
+        timestamp = int(time.time() * 1000) - (30 - age) * DAY_MS
+        producer = producer_of(kafka, **{"compression.type": codec, "message.max.bytes": 3_000_000})
+        write(producer, "plain", numbered(codec, 200), timestamp=timestamp, headers={"codec": codec, "empty": None})
+    write(producer_of(kafka, **{"message.max.bytes": 3_000_000}), "plain", [("large", "x" * 2_000_000)])
+    settle(kafka.admin.delete_records([TopicPartition("plain", 0, 100), TopicPartition("plain", 1, 3)]))
+    create(kafka, "emptied", message_timestamp_type="LogAppendTime")
+    write(producer, "emptied", numbered("gone", 10))
+    settle(kafka.admin.delete_records([TopicPartition("emptied", 0, 10)]))
+
+    create(kafka, "compacted", cleanup_policy="compact", segment_ms="1", min_cleanable_dirty_ratio="0.0")
+    write(producer, "compacted", [*numbered("kept", 5), ("kept-1", None)])
+
+    def has_gaps():
+        write(producer, "compacted", numbered("key", 20))
+        return len(dump(kafka, "compacted")) < bounds(kafka, "compacted")[0][1] - 40
+
+    kafka.wait_until(has_gaps, "compaction")
+    # Or it could compact the source further between the import and the comparison.
+    command("topic --alter --topic compacted --config min.compaction.lag.ms=3600000", kafka)
+
+    create(kafka, "transactions")
+    producer = producer_of(kafka, **{"transactional.id": "writer"})
+    producer.init_transactions(TIMEOUT)
+    for turn, end in enumerate([producer.abort_transaction, producer.commit_transaction] * 2 + [producer.abort_transaction]):
+        producer.begin_transaction()
+        write(producer, "transactions", numbered(f"turn-{turn}", 5))
+        end(TIMEOUT)
+    return ["plain", "emptied", "compacted", "transactions"]
+
+
+def test_a_cluster_is_copied_exactly_through_interruptions_and_its_consumers_carry_on(kafka, start_cluster):
+    topics, cluster = make_history(kafka), start_cluster({"min.insync.replicas": 2})
+    consumer = reader(kafka, "shop", "transactions")
+    read = [consumer.poll(TIMEOUT) for _ in range(7)]
+    consumer.commit(read[-1], asynchronous=False)
+    line = f"import {kafka.source} --replication-factor 3 --still-for 1 --topic {' --topic '.join(topics)}"
+
+    with background(line, cluster) as first:
+        first.await_line("caught up")
+        first.process.send_signal(signal.SIGINT)
+        first.finish(status=130)
+    assert "being imported" in command("produce --topic plain", cluster, text="early\n", status=1).stderr
+
+    with background(f"{line} --json", cluster) as second:
+        second.await_line("caught up")
+        cluster.nodes[0].kill()
+        write(producer_of(kafka), "plain", numbered("later", 300))
+        print(file=second.process.stdin, flush=True)
+        second.await_line('the group "shop" still has members')
+        cluster.nodes[0].start()
+        consumer.close()
+        summary = json.loads(second.finish())
+    assert (summary["topics"], summary["partitions"], summary["groups"]) == (4, 6, 1)
+    assert summary["records_copied"] <= 300 < summary["records_verified"]
+
+    for node in cluster.nodes:
+        node.kill()
+    cluster.start()
+    command("cluster status --wait 60", cluster)
+    for topic in topics:
+        assert bounds(cluster, topic) == bounds(kafka, topic)
+        assert dump(cluster, topic) == dump(kafka, topic)
+    assert [it["offset"] for it in dump(cluster, "transactions")] == [*range(6, 11), *range(18, 23)]
+    settings = {it["config"]: it["value"] for it in as_json("topic --describe --topic plain", cluster)["configs"]}
+    assert settings == {"segment.ms": str(DAY_MS), "max.message.bytes": "3000000", "retention.ms": str(1000 * 3_600_000)}
+
+    # The new producer gets an id that the source had given out too, and the commit was made in Kafka's epochs.
+    write(producer_of(cluster), "transactions", numbered("new", 1))
+    consumer = reader(cluster, "shop", "transactions")
+    assert [consumer.poll(TIMEOUT).offset() for _ in range(4)] == [20, 21, 22, 30]
+    consumer.close()
+    for client in CLIENTS:
+        keys = [it.split("\t")[0] for it in client.read(cluster.nodes[0], "transactions", client.name, 11)]
+        assert keys == ["new-0"] + [f"turn-{turn}-{n}" for turn in (1, 3) for n in range(5)], client.name
+    assert "cut over already" in command(line, cluster, status=1).stderr
+
+
+def test_other_data_is_refused_before_anything_is_made_and_an_empty_topic_is_taken(kafka, broker):
+    for topic in "first", "taken", "vacant":
+        create(kafka, topic, 2)
+        write(producer_of(kafka), topic, numbered(topic, 10))
+    command("produce --topic taken", broker, text="ours\n")
+    refusal = command(f"import {kafka.source} --topic first --topic taken", broker, status=1).stderr
+    assert "taken holds other data" in refusal
+    assert "first" not in [it["topic"] for it in as_json("topic", broker)["topics"]]
+
+    command("topic --create --topic vacant --partitions 1", broker)
+    command(f"import {kafka.source} --topic vacant --cut-over --still-for 0", broker)
+    assert dump(broker, "vacant") == dump(kafka, "vacant")
+    assert "is not Millrace" in command(f"import --source {broker.address}", kafka, status=1).stderr
+    assert "same cluster" in command(f"import --source {broker.address}", broker, status=1).stderr
+
+
+def test_a_copy_that_differs_is_found_and_never_opened(kafka, broker):
+    create(kafka, "forged")
+    for record in numbered("real", 3):
+        write(producer_of(kafka), "forged", [record])
+    command("produce --topic forged", broker, text="not from there\n")
+    [described] = settle(kafka.admin.describe_topics(TopicCollection(["forged"])))
+    topic_id = str(described.topic_id).replace("+", "-").replace("/", "_")
+    stamp = f"{kafka.admin.list_topics(timeout=TIMEOUT).cluster_id}/{topic_id}"
+    command(f"topic --alter --topic forged --config millrace.import.source={stamp}", broker)
+    refusal = command(f"import {kafka.source} --topic forged --cut-over --still-for 0", broker, status=1).stderr
+    assert "forged-0 differs from the source at offset 0" in refusal
+    errors = []
+    write(producer_of(broker, **{"enable.idempotence": False}), "forged", [("k", "v")], on_delivery=lambda error, _: errors.append(error.code()))
+    assert errors == [KafkaError.POLICY_VIOLATION]
