@@ -58,7 +58,9 @@ class Background:
 def background(line, at):
     """It is ended by SIGALRM if it takes too long, so that no wait for a line is for ever."""
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    with subprocess.Popen(words(line, at), text=True, preexec_fn=lambda: signal.alarm(TIMEOUT), **pipes) as process:
+    with subprocess.Popen(
+        words(line, at), text=True, preexec_fn=lambda: signal.alarm(TIMEOUT), **pipes
+    ) as process:
         try:
             yield Background(process)
         finally:

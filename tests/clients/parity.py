@@ -63,9 +63,13 @@ class Parity:
     def run(self, cluster, line):
         first = cluster.nodes[0]
         line = line.replace("@@", f"--bootstrap-controller {first.controller_address}")
-        line = line.replace("@", f"--bootstrap-server {first.address}").replace("HOME", str(first.data.parent))
+        line = line.replace("@", f"--bootstrap-server {first.address}").replace(
+            "HOME", str(first.data.parent)
+        )
         tool, *arguments = line.split()
-        print("\t".join([f"org.apache.kafka.tools{CLASSES[tool]}", *arguments]), file=self.jvm.stdin, flush=True)
+        print(
+            "\t".join([f"org.apache.kafka.tools{CLASSES[tool]}", *arguments]), file=self.jvm.stdin, flush=True
+        )
         status, _, printed = self.jvm.stdout.readline().partition(" ")
         return int(status), base64.b64decode(printed).decode()
 
@@ -81,7 +85,7 @@ class Parity:
         self._check(line, list(self.outputs(line, view)), expected, status)
 
     def see(self, line, expected="", view=lines, status=0):
-        """One that only reads. It is repeated until both clusters show what is expected, as changes spread."""
+        """One that only reads. As changes take time to spread, it is repeated until both agree."""
         deadline = time.monotonic() + SETTLING_SECONDS
         while True:
             outputs = list(self.outputs(line, view))
@@ -96,6 +100,8 @@ class Parity:
     def _check(line, outputs, expected, status):
         kafka, millrace = outputs
         said = f"{line}\n== Kafka, {kafka[0]}\n{kafka[2]}\n== Millrace, {millrace[0]}\n{millrace[2]}"
+        if isinstance(kafka[1], list):
+            said += f"\n== Only in one of them\n{sorted(set(kafka[1]) ^ set(millrace[1]))}"
         assert millrace[:2] == kafka[:2], said
         assert kafka[0] == status, said
         assert re.search(expected, kafka[2]), said

@@ -69,7 +69,13 @@ def grown(start_cluster, tmp_path):
     cluster = start_cluster(SAFE)
     command("topic --create --topic t --partitions 4", cluster)
     fill(cluster, "t")
-    with Broker(tmp_path / "new", MILLRACE, SAFE | {"controller.quorum.voters": cluster.voters}, node_id=4, is_controller=False) as new:
+    with Broker(
+        tmp_path / "new",
+        MILLRACE,
+        SAFE | {"controller.quorum.voters": cluster.voters},
+        node_id=4,
+        is_controller=False,
+    ) as new:
         new.start()
         cluster.nodes.append(new)
         cluster.wait_until(cluster.is_complete, "the new broker")
@@ -129,8 +135,13 @@ def test_a_new_disk_is_filled_and_then_retired(tmp_path):
         command("cluster rebalance --disks", broker)
         assert held() == {"data": 3, "new": 3}
 
-        cordon = ConfigEntry("cordoned.log.dirs", f"{tmp_path}/new", incremental_operation=AlterConfigOpType.SET)
-        admin, resource = AdminClient({"bootstrap.servers": broker.address}), ConfigResource("broker", "1", incremental_configs=[cordon])
+        cordon = ConfigEntry(
+            "cordoned.log.dirs", f"{tmp_path}/new", incremental_operation=AlterConfigOpType.SET
+        )
+        admin, resource = (
+            AdminClient({"bootstrap.servers": broker.address}),
+            ConfigResource("broker", "1", incremental_configs=[cordon]),
+        )
         admin.incremental_alter_configs([resource])[resource].result(TIMEOUT)
         command("cluster rebalance --disks", broker)
         command("topic --alter --topic t --partitions 8", broker)

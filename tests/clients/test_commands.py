@@ -46,7 +46,10 @@ def test_a_topics_life(broker, name):
     command(f"topic --create --topic {name} --partitions 2 --config retention.ms=60000", broker)
     assert "TOPIC_ALREADY_EXISTS" in command(f"topic --create --topic {name}", broker, status=1).stderr
     command(f"topic --create --topic {name} --if-not-exists", broker)
-    command(f"topic --alter --topic {name} --partitions 3 --config segment.ms=5000 --delete-config retention.ms", broker)
+    command(
+        f"topic --alter --topic {name} --partitions 3 --config segment.ms=5000 --delete-config retention.ms",
+        broker,
+    )
     command(f"produce --topic {name} --partition 2", broker, text="a\nb\n")
 
     described = as_json(f"topic --describe --topic {name}", broker)
@@ -65,7 +68,9 @@ def test_keys_go_where_other_clients_put_them(broker, topic):
         options = f"--reader-property parse.key=true --compression-codec {codec}"
         places = json_lines(f"produce --topic {topic.name} {options}", broker, text="\r\n".join(lines))
     assert {batch.codec for batch in topic.batches()} == set(CODECS)
-    run("kcat", "-b", broker.address, "-P", "-t", topic.name, "-K\t", "-X", "partitioner=murmur2", lines=lines)
+    run(
+        "kcat", "-b", broker.address, "-P", "-t", topic.name, "-K\t", "-X", "partitioner=murmur2", lines=lines
+    )
 
     records = json_lines(f"consume --topic {topic.name} --from-beginning -e", broker)
     assert len(records) == 6 * len(lines)
@@ -75,9 +80,14 @@ def test_keys_go_where_other_clients_put_them(broker, topic):
 
 
 def test_a_line_without_its_key_is_named_and_those_before_it_are_kept(broker, name):
-    done = command(f"produce --topic {name} --property parse.key=true", broker, text="a\t1\nb\nc\t3\n", status=1)
+    done = command(
+        f"produce --topic {name} --property parse.key=true", broker, text="a\t1\nb\nc\t3\n", status=1
+    )
     assert "line 2" in done.stderr
-    assert command(f"consume --topic {name} --from-beginning -e --property print.key=true", broker).stdout == "a\t1\n"
+    assert (
+        command(f"consume --topic {name} --from-beginning -e --property print.key=true", broker).stdout
+        == "a\t1\n"
+    )
 
 
 def test_a_group_resumes_lags_is_reset_and_is_deleted(broker, name):
@@ -101,14 +111,21 @@ def test_a_group_resumes_lags_is_reset_and_is_deleted(broker, name):
 def test_members_are_shown_and_their_names_cannot_disturb_the_terminal(broker, name, protocol):
     command(f"produce --topic {name}", broker, text=f"{NASTY}\n{NASTY}\n")
     group = NASTY + protocol
-    settings = {"group.id": group, "client.id": NASTY, "group.protocol": protocol, "enable.auto.commit": False}
+    settings = {
+        "group.id": group,
+        "client.id": NASTY,
+        "group.protocol": protocol,
+        "enable.auto.commit": False,
+    }
     consumer = Consumer({"bootstrap.servers": broker.address, "auto.offset.reset": "earliest", **settings})
     try:
         consumer.subscribe([name])
         consumer.commit(consumer.poll(TIMEOUT), asynchronous=False)
         [member] = as_json("group --describe --members", broker, "--group", group)["members"]
         assert (member["client_id"], member["assignment"]) == (NASTY, [f"{name}-0"])
-        shown = [command(line, broker).stdout for line in ["group", "group --describe", "group --describe --json"]]
+        shown = [
+            command(line, broker).stdout for line in ["group", "group --describe", "group --describe --json"]
+        ]
         shown.append(command(f"consume --topic {name}", broker, "--group", group, status=1).stderr)
         assert "has members" in shown[-1]
     finally:
@@ -134,7 +151,9 @@ def test_read_committed_leaves_out_what_was_aborted(broker, name):
 
 
 def test_consume_follows_until_ctrl_c_and_then_commits(broker, topic):
-    with background(f"consume --topic {topic.name} --group {topic.name} --from-beginning", broker) as consumer:
+    with background(
+        f"consume --topic {topic.name} --group {topic.name} --from-beginning", broker
+    ) as consumer:
         command(f"produce --topic {topic.name}", broker, text="news\n")
         assert consumer.process.stdout.readline() == "news\n"
         consumer.process.send_signal(signal.SIGINT)
@@ -147,7 +166,11 @@ def test_top_shows_every_part_and_leaves_the_terminal_as_it_was(broker):
     assert all(part in shown for part in ["Cores", "controller", "p99.9", "Busiest", "Lagging"])
     with background("bench --duration 1m --rate 200 --quiet", broker) as load:
         busy = re.compile(r"Produce +[1-9].* (µs|ms)(.|\n)*millrace-bench\S* +[1-9]")
-        broker.wait_until(lambda: busy.search(command(f"top --interval 200 {broker.http_address}").stdout), "the load", TIMEOUT)
+        broker.wait_until(
+            lambda: busy.search(command(f"top --interval 200 {broker.http_address}").stdout),
+            "the load",
+            TIMEOUT,
+        )
         load.process.terminate()
         load.finish(status=130)
 
@@ -166,7 +189,14 @@ def test_a_closed_pipe_ends_a_command_quietly(broker, name):
 
 def test_a_cluster_that_cannot_be_reached_is_named_with_the_reason():
     nobody = SimpleNamespace(address=",".join(f"{HOST}:{port}" for port in free_ports(2)))
-    for line in ["topic", "produce --topic t", "consume --topic t", "group", "cluster drain 1", f"import --source {nobody.address}"]:
+    for line in [
+        "topic",
+        "produce --topic t",
+        "consume --topic t",
+        "group",
+        "cluster drain 1",
+        f"import --source {nobody.address}",
+    ]:
         [said] = command(line, nobody, status=1).stderr.splitlines()
         assert all(f"{address}: Connection refused" in said for address in nobody.address.split(","))
     assert "Connection refused" in command(f"top {nobody.address}", status=1).stderr
@@ -188,14 +218,22 @@ def test_a_login_comes_from_a_clients_properties(tmp_path):
         broker.wait_until(lambda: "started" in broker.last_words(), "the start")
         for password in ["right", "wrong"]:
             login = f'sasl.mechanism=PLAIN\nsasl.jaas.config={module} username="ann" password="{password}";'
-            (tmp_path / password).write_text(f"bootstrap.servers={broker.address}\nsecurity.protocol=SASL_PLAINTEXT\n{login}")
+            (tmp_path / password).write_text(
+                f"bootstrap.servers={broker.address}\nsecurity.protocol=SASL_PLAINTEXT\n{login}"
+            )
         command(f"produce --topic t --command-config {tmp_path}/right", text="in\n")
-        assert command(f"consume --topic t --from-beginning -e --consumer.config {tmp_path}/right").stdout == "in\n"
+        assert (
+            command(f"consume --topic t --from-beginning -e --consumer.config {tmp_path}/right").stdout
+            == "in\n"
+        )
         refused = command(f"topic --command-config {tmp_path}/wrong", status=1).stderr
         assert f"{broker.address}: the login was refused" in refused
         assert "security.protocol" in command("topic", broker, status=1).stderr
 
 
 def test_bash_takes_its_completions():
-    script = command("completions bash").stdout + '\nCOMP_WORDS=(millrace cluster dr) COMP_CWORD=2; _millrace millrace dr cluster; echo "$COMPREPLY"'
+    script = (
+        command("completions bash").stdout
+        + '\nCOMP_WORDS=(millrace cluster dr) COMP_CWORD=2; _millrace millrace dr cluster; echo "$COMPREPLY"'
+    )
     assert run("bash", lines=[script]) == ["drain"]

@@ -1,4 +1,4 @@
-"""Every properties file and environment block in deploy/ starts its nodes, with hosts and ports made local."""
+"""Every properties file and environment block in deploy/ starts its nodes, on local hosts and ports."""
 
 import json
 import re
@@ -20,14 +20,20 @@ from harness.broker import ROOT, free_ports
 DEPLOY = ROOT / "deploy"
 DOCKERFILE = (DEPLOY / "docker/Dockerfile").read_text()
 IMAGE = dict(re.findall(r"^ENV (\w+)=(.*)", DOCKERFILE, re.MULTILINE))
-PROFILE = [name for rule in json.loads((DEPLOY / "docker/seccomp.json").read_text())["syscalls"] for name in rule["names"]]
+PROFILE = [
+    name
+    for rule in json.loads((DEPLOY / "docker/seccomp.json").read_text())["syscalls"]
+    for name in rule["names"]
+]
 
 
 def from_file(name, ids):
     """Each node's host and file. One that is written for the first id serves for the others too."""
     text = (DEPLOY / name).read_text()
     for node in ids:
-        own = re.sub(r"(?m)^node.id=.*", f"node.id={node}", text).replace(f"://node-{ids[0]}:", f"://node-{node}:")
+        own = re.sub(r"(?m)^node.id=.*", f"node.id={node}", text).replace(
+            f"://node-{ids[0]}:", f"://node-{node}:"
+        )
         yield f"node-{node}", own, {}
 
 
@@ -36,27 +42,50 @@ def from_compose():
     for host, service in services.items():
         environment = IMAGE | service["environment"]
         for published, inner in (mapping.split(":")[1:] for mapping in service["ports"]):
-            environment = {key: value.replace(f"localhost:{published}", f"localhost:{inner}") for key, value in environment.items()}
+            environment = {
+                key: value.replace(f"localhost:{published}", f"localhost:{inner}")
+                for key, value in environment.items()
+            }
         yield host, None, environment
 
 
 def from_kubernetes():
-    documents = {it["kind"]: it["spec"] for it in yaml.safe_load_all((DEPLOY / "kubernetes/millrace.yaml").read_text())}
+    documents = {
+        it["kind"]: it["spec"] for it in yaml.safe_load_all((DEPLOY / "kubernetes/millrace.yaml").read_text())
+    }
     [container] = documents["StatefulSet"]["template"]["spec"]["containers"]
-    assert [container[f"{kind}Probe"]["httpGet"]["path"] for kind in ("liveness", "readiness")] == ["/healthz", "/readyz"]
+    assert [container[f"{kind}Probe"]["httpGet"]["path"] for kind in ("liveness", "readiness")] == [
+        "/healthz",
+        "/readyz",
+    ]
     for index in range(documents["StatefulSet"]["replicas"]):
-        fields = {"name": f"millrace-{index}", "namespace": "default", "labels['apps.kubernetes.io/pod-index']": str(index)}
+        fields = {
+            "name": f"millrace-{index}",
+            "namespace": "default",
+            "labels['apps.kubernetes.io/pod-index']": str(index),
+        }
         environment = dict(IMAGE)
         for variable in container["env"]:
-            value = variable.get("value") or fields[variable["valueFrom"]["fieldRef"]["fieldPath"].removeprefix("metadata.")]
-            environment[variable["name"]] = re.sub(r"\$\((\w+)\)", lambda it, known=environment: known[it[1]], value)
+            value = (
+                variable.get("value")
+                or fields[variable["valueFrom"]["fieldRef"]["fieldPath"].removeprefix("metadata.")]
+            )
+            environment[variable["name"]] = re.sub(
+                r"\$\((\w+)\)", lambda it, known=environment: known[it[1]], value
+            )
         yield f"millrace-{index}", None, environment
 
 
 DEPLOYMENTS = {
     "server": lambda: from_file("server.properties", [1]),
-    "combined": lambda: [*from_file("roles/combined.properties", [1, 2, 3]), *from_file("roles/broker.properties", [4])],
-    "isolated": lambda: [*from_file("roles/controller.properties", [1, 2, 3]), *from_file("roles/broker.properties", [4, 5, 6])],
+    "combined": lambda: [
+        *from_file("roles/combined.properties", [1, 2, 3]),
+        *from_file("roles/broker.properties", [4]),
+    ],
+    "isolated": lambda: [
+        *from_file("roles/controller.properties", [1, 2, 3]),
+        *from_file("roles/broker.properties", [4, 5, 6]),
+    ],
     "image": lambda: [("container", None, IMAGE)],
     "compose": from_compose,
     "kubernetes": from_kubernetes,
@@ -87,7 +116,9 @@ def start(network, home, host, file, environment):
     arguments = [MILLRACE, "server", "--override=millrace.cores=2", "--override=millrace.io.backend=io_uring"]
     if file:
         arguments.append(home / f"{host}.properties")
-        advertised = "" if "\nadvertised.listeners" in file else "advertised.listeners=PLAINTEXT://localhost:9092"
+        advertised = (
+            "" if "\nadvertised.listeners" in file else "advertised.listeners=PLAINTEXT://localhost:9092"
+        )
         arguments[-1].write_text(network.localise(f"{file}\n{advertised}", host, home))
     with (home / f"{host}.log").open("w") as log:
         return subprocess.Popen(arguments, env=environment, stderr=log, preexec_fn=allowing_only(PROFILE))
@@ -124,13 +155,25 @@ def test_the_nodes_get_ready_serve_a_group_and_stop(deployment, tmp_path):
 
 
 def test_no_properties_file_is_left_out():
-    files = {str(file.relative_to(DEPLOY)) for file in DEPLOY.rglob("*.properties") if file.parent.name != "cluster"}
-    assert files == {"server.properties", *(f"roles/{role}.properties" for role in ("combined", "controller", "broker"))}
+    files = {
+        str(file.relative_to(DEPLOY))
+        for file in DEPLOY.rglob("*.properties")
+        if file.parent.name != "cluster"
+    }
+    assert files == {
+        "server.properties",
+        *(f"roles/{role}.properties" for role in ("combined", "controller", "broker")),
+    }
 
 
 def test_systemd_has_nothing_to_say_against_the_unit(tmp_path):
     unit = tmp_path / "millrace.service"
-    unit.write_text((DEPLOY / "systemd" / unit.name).read_text().replace("/usr/local/bin/millrace", str(MILLRACE)))
+    unit.write_text(
+        (DEPLOY / "systemd" / unit.name).read_text().replace("/usr/local/bin/millrace", str(MILLRACE))
+    )
     verified = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
-    assert (verified.returncode, [line for line in verified.stderr.splitlines() if "millrace" in line]) == (0, [])
+    assert (verified.returncode, [line for line in verified.stderr.splitlines() if "millrace" in line]) == (
+        0,
+        [],
+    )
     run("systemd-analyze", "security", "--offline=true", "--threshold=20", unit)

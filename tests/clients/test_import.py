@@ -26,7 +26,8 @@ def kafka(tmp_path_factory):
         "super.users": "User:ANONYMOUS",
         "listeners": f"{listeners},CONTROLLER://{HOST}:{ports[1]}",
         "advertised.listeners": listeners,
-        "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT",
+        "listener.security.protocol.map": "SASL_PLAINTEXT:SASL_PLAINTEXT,"
+        "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT",
         "sasl.enabled.mechanisms": "PLAIN",
         "listener.name.sasl_plaintext.plain.sasl.jaas.config": f'{PLAIN} user_reader="secret";',
         "offsets.topic.num.partitions": 1,
@@ -42,7 +43,14 @@ def kafka(tmp_path_factory):
         kafka.admin = AdminClient({"bootstrap.servers": kafka.address})
         kafka.source = f"--source {HOST}:{guarded} --source-config {home}/reader"
         rights = [(kind, right) for kind, rights in READING.items() for right in rights]
-        settle(kafka.admin.create_acls([AclBinding(kind, "*", "literal", "User:reader", "*", right, "allow") for kind, right in rights]))
+        settle(
+            kafka.admin.create_acls(
+                [
+                    AclBinding(kind, "*", "literal", "User:reader", "*", right, "allow")
+                    for kind, right in rights
+                ]
+            )
+        )
         yield kafka
 
 
@@ -71,8 +79,12 @@ def numbered(label, count):
 
 def dump(broker, topic):
     """Every record, with its partition, offset, time and headers, as another client reads it."""
-    lines = run("kcat", "-b", broker.address, "-C", "-t", topic, "-e", "-q", "-J", "-X", "fetch.wait.max.ms=10")
-    return sorted((it | {"broker": 0} for it in map(json.loads, lines)), key=lambda it: (it["partition"], it["offset"]))
+    lines = run(
+        "kcat", "-b", broker.address, "-C", "-t", topic, "-e", "-q", "-J", "-X", "fetch.wait.max.ms=10"
+    )
+    return sorted(
+        (it | {"broker": 0} for it in map(json.loads, lines)), key=lambda it: (it["partition"], it["offset"])
+    )
 
 
 def bounds(broker, topic):
@@ -88,12 +100,18 @@ def reader(broker, group, topic):
 
 
 def make_history(kafka):
-    """Topics with every codec and old times, with a deleted start, with compaction's gaps, and with aborts."""
+    """Topics with every codec and old times, a deleted start, compaction's gaps, and aborts."""
     create(kafka, "plain", 3, segment_ms=str(DAY_MS), max_message_bytes="3000000")
     for age, codec in enumerate(CODECS):
         timestamp = int(time.time() * 1000) - (30 - age) * DAY_MS
         producer = producer_of(kafka, **{"compression.type": codec, "message.max.bytes": 3_000_000})
-        write(producer, "plain", numbered(codec, 200), timestamp=timestamp, headers={"codec": codec, "empty": None})
+        write(
+            producer,
+            "plain",
+            numbered(codec, 200),
+            timestamp=timestamp,
+            headers={"codec": codec, "empty": None},
+        )
     write(producer_of(kafka, **{"message.max.bytes": 3_000_000}), "plain", [("large", "x" * 2_000_000)])
     settle(kafka.admin.delete_records([TopicPartition("plain", 0, 100), TopicPartition("plain", 1, 3)]))
     create(kafka, "emptied", message_timestamp_type="LogAppendTime")
@@ -114,7 +132,9 @@ def make_history(kafka):
     create(kafka, "transactions")
     producer = producer_of(kafka, **{"transactional.id": "writer"})
     producer.init_transactions(TIMEOUT)
-    for turn, end in enumerate([producer.abort_transaction, producer.commit_transaction] * 2 + [producer.abort_transaction]):
+    for turn, end in enumerate(
+        [producer.abort_transaction, producer.commit_transaction] * 2 + [producer.abort_transaction]
+    ):
         producer.begin_transaction()
         write(producer, "transactions", numbered(f"turn-{turn}", 5))
         end(TIMEOUT)
@@ -154,10 +174,16 @@ def test_a_cluster_is_copied_exactly_through_interruptions_and_its_consumers_car
         assert bounds(cluster, topic) == bounds(kafka, topic)
         assert dump(cluster, topic) == dump(kafka, topic)
     assert [it["offset"] for it in dump(cluster, "transactions")] == [*range(6, 11), *range(18, 23)]
-    settings = {it["config"]: it["value"] for it in as_json("topic --describe --topic plain", cluster)["configs"]}
-    assert settings == {"segment.ms": str(DAY_MS), "max.message.bytes": "3000000", "retention.ms": str(1000 * 3_600_000)}
+    settings = {
+        it["config"]: it["value"] for it in as_json("topic --describe --topic plain", cluster)["configs"]
+    }
+    assert settings == {
+        "segment.ms": str(DAY_MS),
+        "max.message.bytes": "3000000",
+        "retention.ms": str(1000 * 3_600_000),
+    }
 
-    # The new producer gets an id that the source had given out too, and the commit was made in Kafka's epochs.
+    # The new producer gets an id that the source had given out too, and the commit had Kafka's epoch.
     write(producer_of(cluster), "transactions", numbered("new", 1))
     consumer = reader(cluster, "shop", "transactions")
     assert [consumer.poll(TIMEOUT).offset() for _ in range(4)] == [20, 21, 22, 30]
@@ -193,8 +219,15 @@ def test_a_copy_that_differs_is_found_and_never_opened(kafka, broker):
     topic_id = str(described.topic_id).replace("+", "-").replace("/", "_")
     stamp = f"{kafka.admin.list_topics(timeout=TIMEOUT).cluster_id}/{topic_id}"
     command(f"topic --alter --topic forged --config millrace.import.source={stamp}", broker)
-    refusal = command(f"import {kafka.source} --topic forged --cut-over --still-for 0", broker, status=1).stderr
+    refusal = command(
+        f"import {kafka.source} --topic forged --cut-over --still-for 0", broker, status=1
+    ).stderr
     assert "forged-0 differs from the source at offset 0" in refusal
     errors = []
-    write(producer_of(broker, **{"enable.idempotence": False}), "forged", [("k", "v")], on_delivery=lambda error, _: errors.append(error.code()))
+    write(
+        producer_of(broker, **{"enable.idempotence": False}),
+        "forged",
+        [("k", "v")],
+        on_delivery=lambda error, _: errors.append(error.code()),
+    )
     assert errors == [KafkaError.POLICY_VIOLATION]

@@ -125,7 +125,9 @@ def test_where_io_uring_is_blocked_the_broker_says_why_and_runs_on_epoll(tmp_pat
 
 
 def test_the_benchmark_runs_without_io_uring_and_says_so():
-    done = command("bench --duration 300ms --warm-up 0s --rate 100", status=None, preexec_fn=BLOCKS["docker"][0])
+    done = command(
+        "bench --duration 300ms --warm-up 0s --rate 100", status=None, preexec_fn=BLOCKS["docker"][0]
+    )
     assert "Millrace on epoll" in done.stdout, done.stderr
 
 
@@ -134,13 +136,19 @@ def test_insisting_on_io_uring_where_it_is_blocked_is_one_line_that_says_what_to
     options = {"status": 1, "cwd": tmp_path, "preexec_fn": BLOCKS["docker"][0]}
     [line] = command(f"server {settings}", **options).stderr.splitlines()
     assert re.search("io_uring is not available: a seccomp filter.*--security-opt", line)
-    assert "FAIL  io_uring" in command(f"doctor {settings} --override millrace.http.listener=", **options).stdout
+    assert (
+        "FAIL  io_uring" in command(f"doctor {settings} --override millrace.http.listener=", **options).stdout
+    )
     assert list(tmp_path.iterdir()) == []
 
 
 def test_doctor_finds_what_would_go_wrong_and_passes_what_would_not(tmp_path, small_disk):
     def findings(*settings, status):
-        usual = [f"log.dirs={ROOT}/target/never-made", "listeners=PLAINTEXT://127.0.0.1:0", "millrace.http.listener="]
+        usual = [
+            f"log.dirs={ROOT}/target/never-made",
+            "listeners=PLAINTEXT://127.0.0.1:0",
+            "millrace.http.listener=",
+        ]
         overrides = [f"--override={setting}" for setting in [*usual, *settings]]
         found = as_json("doctor", None, *overrides, status=status)["findings"]
         return "\n".join(f"{it['level']} {it['detail']}; {it['fix']}" for it in found)
@@ -151,7 +159,11 @@ def test_doctor_finds_what_would_go_wrong_and_passes_what_would_not(tmp_path, sm
     assert re.search("failure.*num.partitions", findings("num.partitions=none", status=1))
     assert re.search("warning 1,024 cores.*set millrace.cores=", findings("millrace.cores=1024", status=0))
     assert re.search("failure.*free at least 67.1 MB", findings(f"log.dirs={small_disk}", status=1))
-    assert re.search("failure /dev/null/data cannot be written", findings("log.dirs=/dev/null/data", status=1))
+    assert re.search(
+        "failure /dev/null/data cannot be written", findings("log.dirs=/dev/null/data", status=1)
+    )
     assert "same file system" in findings(f"log.dirs={tmp_path}/a,{tmp_path}/b", status=0)
     loopback = ["listeners=PLAINTEXT://:0", "advertised.listeners=PLAINTEXT://127.0.0.1:9092"]
-    assert re.search("warning.*only clients on this machine.*advertised.listeners=", findings(*loopback, status=0))
+    assert re.search(
+        "warning.*only clients on this machine.*advertised.listeners=", findings(*loopback, status=0)
+    )

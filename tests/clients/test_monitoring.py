@@ -24,14 +24,18 @@ AGE = 3600
 STRIMZI = {
     "kafka_server_kafkarequesthandlerpool_": ("requesthandleravgidle_percent", ""),
     "kafka_network_socketserver_": ("networkprocessoravgidle_percent", ""),
-    "kafka_server_replicamanager_": ("leadercount partitioncount underreplicatedpartitions underminisrpartitioncount", ""),
+    "kafka_server_replicamanager_": (
+        "leadercount partitioncount underreplicatedpartitions underminisrpartitioncount",
+        "",
+    ),
     "kafka_controller_": (
         "kafkacontroller_activecontrollercount kafkacontroller_offlinepartitionscount "
         "controllerstats_uncleanleaderelections_total",
         "",
     ),
     "kafka_server_brokertopicmetrics_": (
-        "bytesin_total bytesout_total messagesin_total totalproducerequests_total failedproducerequests_total "
+        "bytesin_total bytesout_total messagesin_total totalproducerequests_total "
+        "failedproducerequests_total "
         "totalfetchrequests_total failedfetchrequests_total",
         "topic",
     ),
@@ -47,14 +51,17 @@ STRIMZI = {
         "commit_latency_avg append_records_rate fetch_records_rate",
         "",
     ),
-    "kafka_server_raftchannelmetrics_": ("incoming_byte_total outgoing_byte_total request_total response_total", ""),
+    "kafka_server_raftchannelmetrics_": (
+        "incoming_byte_total outgoing_byte_total request_total response_total",
+        "",
+    ),
     "process_": ("open_fds", ""),
 }
 
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    """A group that has read 3, 4 and 5 of the ten records in three partitions. Those it has not are an hour old."""
+    """A group that has read 3, 4 and 5 of ten records in three partitions. The rest are an hour old."""
     with Cluster(tmp_path_factory.mktemp("cluster"), MILLRACE, SETTINGS) as cluster:
         cluster.start()
         command("topic --create --topic orders --partitions 3 --replication-factor 3", cluster)
@@ -84,7 +91,9 @@ def query(cluster, tmp_path_factory):
     config = yaml.safe_load((MONITORING / "prometheus.yml").read_text())
     config["global"]["scrape_interval"] = "1s"
     config["rule_files"] = [str(MONITORING / file) for file in config["rule_files"]]
-    config["scrape_configs"][0]["static_configs"] = [{"targets": [node.http_address for node in cluster.nodes]}]
+    config["scrape_configs"][0]["static_configs"] = [
+        {"targets": [node.http_address for node in cluster.nodes]}
+    ]
     (home / "prometheus.yml").write_text(yaml.dump(config))
 
     def query(expression):
@@ -124,7 +133,10 @@ def test_every_name_that_strimzi_queries_is_there(query):
 
 
 def test_lag_is_there_in_records_and_in_seconds(query):
-    lags = {it["metric"]["partition"]: it["value"][1] for it in query('kafka_consumergroup_lag{consumergroup="shop"}')}
+    lags = {
+        it["metric"]["partition"]: it["value"][1]
+        for it in query('kafka_consumergroup_lag{consumergroup="shop"}')
+    }
     assert lags == {"0": "7", "1": "6", "2": "5"}
     [seconds] = values(query('millrace_consumergroup_lag_seconds{consumergroup="shop", topic="orders"}'))
     assert AGE <= seconds < 2 * AGE
@@ -138,7 +150,9 @@ def test_each_panel_has_data_and_only_the_alert_for_lag_is_due(cluster, query):
 
     [group] = yaml.safe_load((MONITORING / "alerts.yml").read_text())["groups"]
     assert [rule["alert"] for rule in group["rules"] if query(rule["expr"])] == ["MillraceGroupLagging"]
-    declared = set(re.findall(r"^# TYPE (\w+)", get(cluster.nodes[0].http_address, "/metrics")[1], re.MULTILINE))
+    declared = set(
+        re.findall(r"^# TYPE (\w+)", get(cluster.nodes[0].http_address, "/metrics")[1], re.MULTILINE)
+    )
     queried = {name for rule in group["rules"] for name in re.findall(r"(\w+){", rule["expr"])}
     assert queried - declared == {"up"}
 

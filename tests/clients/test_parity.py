@@ -1,6 +1,5 @@
 """Kafka's command-line tools print the same for three Millrace nodes as for three of Apache Kafka's."""
 
-
 import os
 import re
 import subprocess
@@ -35,12 +34,17 @@ def both(tmp_path_factory, classes):
             home = tmp_path_factory.mktemp("cluster")
 
             def own(node, _, home=home):
-                return {"broker.rack": f"r{node}", "log.dirs": f"{home}/node-{node}/data,{home}/node-{node}/second"}
+                return {
+                    "broker.rack": f"r{node}",
+                    "log.dirs": f"{home}/node-{node}/data,{home}/node-{node}/second",
+                }
 
             clusters.append(stack.enter_context(Cluster(home, program, SETTINGS, own_settings=own)))
             clusters[-1].start()
         options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        jvm = subprocess.Popen([KAFKA, "java", "Tools"], env=os.environ | {"CLASSPATH": str(classes)}, **options)
+        jvm = subprocess.Popen(
+            [KAFKA, "java", "Tools"], env=os.environ | {"CLASSPATH": str(classes)}, **options
+        )
         stack.enter_context(jvm)
         stack.callback(jvm.kill)
         both = Parity(jvm, clusters)
@@ -51,9 +55,14 @@ def both(tmp_path_factory, classes):
 
 def create(both, topic, assignment, records=0):
     """Records go to each partition, in a batch each, at the times 1000 and up."""
-    both.do(f"topics @ --create --topic {topic} --replica-assignment {assignment} --config retention.ms=-1", "Created")
+    both.do(
+        f"topics @ --create --topic {topic} --replica-assignment {assignment} --config retention.ms=-1",
+        "Created",
+    )
     for cluster in both.clusters:
-        producer = Producer({"bootstrap.servers": cluster.address, "batch.num.messages": 1, "enable.idempotence": True})
+        producer = Producer(
+            {"bootstrap.servers": cluster.address, "batch.num.messages": 1, "enable.idempotence": True}
+        )
         for partition in range(assignment.count(",") + 1):
             for n in range(records):
                 producer.produce(topic, "x" * 5000, partition=partition, timestamp=1000 + n)
@@ -84,18 +93,26 @@ def test_configs(both):
     create(both, "c", "1")
     both.do("configs @ --alter --topic c --add-config segment.ms=60000,cleanup.policy=[compact,delete]")
     both.do("configs @ --alter --topic c --add-config segment.ms=soon", "InvalidConfig", status=1)
-    both.do("configs @ --alter --broker-defaults --add-config log.retention.ms=7200000,message.max.bytes=2000000")
+    both.do(
+        "configs @ --alter --broker-defaults --add-config log.retention.ms=7200000,message.max.bytes=2000000"
+    )
     # Those that have no effect on a Millrace topic have no broker setting behind them.
     unsourced = r"^ (?:(?:compression.lz4|local|preallocate|remote)\S*|.*)"
-    both.see("configs @ --describe --topic c --all", "BROKER_CONFIG:message.max.bytes=2000000", matching(unsourced))
+    both.see(
+        "configs @ --describe --topic c --all", "BROKER_CONFIG:message.max.bytes=2000000", matching(unsourced)
+    )
     both.do("configs @ --alter --broker 1 --add-config message.max.bytes=3000000")
     both.do("configs @ --alter --broker 1 --add-config node.id=7", "InvalidRequest", status=1)
     both.see("configs @ --describe --topic c", "segment.ms=60000")
     both.see("configs @ --describe --broker-defaults", "DYNAMIC_DEFAULT_BROKER_CONFIG:log.retention.ms")
     both.see("configs @ --describe --broker 1", "DYNAMIC_BROKER_CONFIG:message.max.bytes=3000000")
     # Millrace lists only the settings that it reads.
-    shared = r"^ (?:log\.retention|log\.segment|log\.roll|message\.max|num\.partitions|min\.insync|broker\.rack|auto\.).*"
-    both.see("configs @ --describe --broker 1 --all", "STATIC_BROKER_CONFIG:log.retention.hours=100", matching(shared))
+    shared = r"^ (?:log\.(?:retention|segment|roll)|message\.max|num\.partitions|min\.insync|broker\.rack|auto\.).*"
+    both.see(
+        "configs @ --describe --broker 1 --all",
+        "STATIC_BROKER_CONFIG:log.retention.hours=100",
+        matching(shared),
+    )
     both.do("configs @ --alter --broker-defaults --delete-config log.retention.ms,message.max.bytes")
     both.do("configs @ --alter --broker 1 --delete-config message.max.bytes")
 
@@ -116,7 +133,9 @@ def test_consumer_groups_and_groups(both, protocol):
     with ExitStack() as stack:
         for cluster in both.clusters:
             settings = {"group.id": protocol, "group.protocol": protocol, "auto.offset.reset": "earliest"}
-            consumer = stack.enter_context(closing(Consumer({"bootstrap.servers": cluster.address, **settings})))
+            consumer = stack.enter_context(
+                closing(Consumer({"bootstrap.servers": cluster.address, **settings}))
+            )
             consumer.subscribe([protocol])
             assert len(consumer.consume(20, TIMEOUT)) == 20
             consumer.commit(asynchronous=False)
@@ -145,7 +164,10 @@ def test_get_offsets_and_delete_records(both):
 def test_reassign_partitions_leader_election_and_log_dirs(both):
     create(both, "r", "1", records=400)
     both.write("topics.json", {"version": 1, "topics": [{"topic": "r"}]})
-    both.see("reassign-partitions @ --generate --topics-to-move-json-file HOME/topics.json --broker-list 3", view=matching(r'"replicas":\[\d\]'))
+    both.see(
+        "reassign-partitions @ --generate --topics-to-move-json-file HOME/topics.json --broker-list 3",
+        view=matching(r'"replicas":\[\d\]'),
+    )
     both.write("move.json", plan("r", replicas=[2, 1]))
     move = "reassign-partitions @ --reassignment-json-file HOME/move.json"
     disk = matching(r"^(?!{).+")
@@ -168,31 +190,60 @@ def test_reassign_partitions_leader_election_and_log_dirs(both):
 
 
 def test_metadata_quorum_and_cluster(both):
-    both.see("metadata-quorum @ describe --status", "CurrentVoters", matching(r'^\w+:|"id": \d|"endpoints".*?]'))
-    both.see("metadata-quorum @ describe --replication", "Leader", lambda text: shape(re.sub(r"(?m)^(\d) \S+", r"\1", text)))
+    both.see(
+        "metadata-quorum @ describe --status", "CurrentVoters", matching(r'^\w+:|"id": \d|"endpoints".*?]')
+    )
+    both.see(
+        "metadata-quorum @ describe --replication",
+        "Leader",
+        lambda text: shape(re.sub(r"(?m)^(\d) \S+", r"\1", text)),
+    )
     both.see("cluster cluster-id @", "Cluster ID", matching("^Cluster ID: "))
     both.see("cluster list-endpoints @ --include-fenced-brokers", "r3 unfenced")
     both.see("cluster list-endpoints @@", "controller")
-    both.do("cluster unregister @ --id 9", "BrokerIdNotRegistered|no longer|not registered", view=matching(r"\w+Exception"), status=1)
+    both.do(
+        "cluster unregister @ --id 9",
+        "BrokerIdNotRegistered|no longer|not registered",
+        view=matching(r"\w+Exception"),
+        status=1,
+    )
 
 
 def test_broker_api_versions_differ_only_as_the_manual_says(both):
     api = r"(\w+)\(\d+\): (?:\d+ to )?(\d+)"
-    kafka, millrace = (dict(re.findall(api, both.run(it, "broker-api-versions @")[1])) for it in both.clusters)
+    kafka, millrace = (
+        dict(re.findall(api, both.run(it, "broker-api-versions @")[1])) for it in both.clusters
+    )
     assert millrace == {name: kafka[name] for name in millrace}
     manual = (ROOT / "docs/differences.md").read_text()
-    assert [name for name in kafka if name not in millrace and not re.search("Share|Streams|Token", name) and name not in manual] == []
+    assert [
+        name
+        for name in kafka
+        if name not in millrace and not re.search("Share|Streams|Token", name) and name not in manual
+    ] == []
 
 
 def test_features(both):
-    both.see("features @ describe", view=matching(r"^Feature: (?:group|transaction|metadata)\.version|FinalizedVersionLevel: [12] (?=Epoch)$"))
+    both.see(
+        "features @ describe",
+        view=matching(
+            r"^Feature: (?:group|transaction|metadata)\.version|FinalizedVersionLevel: [12] (?=Epoch)$"
+        ),
+    )
     both.do("features @ upgrade --feature group.version=1 --feature transaction.version=2", "upgraded to 2")
-    both.do("features @ upgrade --feature transaction.version=9", view=matching("Could not upgrade transaction.version to 9"), status=1)
+    both.do(
+        "features @ upgrade --feature transaction.version=9",
+        view=matching("Could not upgrade transaction.version to 9"),
+        status=1,
+    )
 
 
 def test_acls(both):
     both.do("acls @ --add --allow-principal User:ann --producer --consumer --topic t --group g", "Adding")
-    both.do("acls @ --add --deny-principal User:bob --deny-host 127.0.0.9 --operation Read --topic p --resource-pattern-type prefixed")
+    both.do(
+        "acls @ --add --deny-principal User:bob --deny-host 127.0.0.9 --operation Read "
+        "--topic p --resource-pattern-type prefixed"
+    )
     both.see("acls @ --list", "User:bob")
     both.see("acls @ --list --topic p1 --resource-pattern-type match", "PREFIXED")
     both.do("acls @ --remove --force --topic t")
@@ -201,7 +252,9 @@ def test_acls(both):
 
 def test_transactions(both):
     create(both, "x", "1")
-    producers = [Producer({"bootstrap.servers": it.address, "transactional.id": "open"}) for it in both.clusters]
+    producers = [
+        Producer({"bootstrap.servers": it.address, "transactional.id": "open"}) for it in both.clusters
+    ]
     for producer in producers:
         producer.init_transactions(TIMEOUT)
         producer.begin_transaction()

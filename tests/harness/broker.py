@@ -85,7 +85,11 @@ class Broker:
             "controller.quorum.voters": f"{node_id}@{HOST}:{controller_port}",
             "log.dirs": self.data,
             "millrace.http.listener": self.http_address,
-            **({} if is_controller else {"process.roles": "broker", "listeners": f"PLAINTEXT://{self.address}"}),
+            **(
+                {}
+                if is_controller
+                else {"process.roles": "broker", "listeners": f"PLAINTEXT://{self.address}"}
+            ),
             **settings,
         }
         home.mkdir(exist_ok=True)

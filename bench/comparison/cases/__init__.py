@@ -20,6 +20,7 @@ from comparison.cases import (
     partitions,
     rebalance,
     rolling,
+    scrape,
     three_nodes,
     tls,
     transactions,
@@ -64,6 +65,7 @@ CASES: dict[str, Case] = {
     "failover": failover,
     "rolling": rolling,
     "idle-cluster": idle_cluster,
+    "scrape": scrape,
 }
 
-MILLRACE_ONLY = {"acls"}
+MILLRACE_ONLY = {"acls", "scrape"}
