@@ -53,7 +53,8 @@ impl<'a> Layers<'a> {
             let (own, inherited): (Vec<_>, Vec<_>) =
                 self.topic_candidates(setting, overrides).partition(|&(.., source)| source == Source::Topic);
             // As in Kafka, what is inherited starts at a value in the setting's own unit, or is left out.
-            let inherited = inherited.into_iter().skip_while(|(found, ..)| setting.synonyms.first() != Some(&found.name));
+            let inherited =
+                inherited.into_iter().skip_while(|(found, ..)| setting.synonyms.first() != Some(&found.name));
             let candidates = own.into_iter().chain(inherited);
             Described::new(setting, value, false, candidates)
         };

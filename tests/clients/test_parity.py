@@ -106,14 +106,14 @@ def test_configs(both):
     both.see("configs @ --describe --topic c", "segment.ms=60000")
     both.see("configs @ --describe --broker-defaults", "DYNAMIC_DEFAULT_BROKER_CONFIG:log.retention.ms")
     both.see("configs @ --describe --broker 1", "DYNAMIC_BROKER_CONFIG:message.max.bytes=3000000")
+    both.do("configs @ --alter --broker-defaults --delete-config log.retention.ms,message.max.bytes")
     # Millrace lists only the settings that it reads.
-    shared = r"^ (?:log\.(?:retention|segment|roll)|message\.max|num\.partitions|min\.insync|broker\.rack|auto\.).*"
+    shared = r"^ (?:log\.(?:retention|segment|roll)|message\.max|num\.part|min\.insync|broker\.rack|auto\.).*"
     both.see(
         "configs @ --describe --broker 1 --all",
         "STATIC_BROKER_CONFIG:log.retention.hours=100",
         matching(shared),
     )
-    both.do("configs @ --alter --broker-defaults --delete-config log.retention.ms,message.max.bytes")
     both.do("configs @ --alter --broker 1 --delete-config message.max.bytes")
 
     both.do("configs @ --alter --user ann --add-config SCRAM-SHA-512=[iterations=4096,password=secret]")

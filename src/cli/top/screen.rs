@@ -2,7 +2,7 @@
 
 use ratatui::Frame;
 use ratatui::buffer::Buffer;
-use ratatui::layout::Constraint::{Fill, Length, Max};
+use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
@@ -14,6 +14,7 @@ use crate::text::{grouped, printable, size, span, time};
 const TEXT_WIDTH: u16 = 110;
 /// A table's borders and head.
 const FRAME: u16 = 3;
+const HEADING: u16 = 2;
 const MAX_ROWS: usize = 12;
 const BAR: usize = 30;
 
@@ -29,10 +30,7 @@ pub fn draw(frame: &mut Frame<'_>, figures: &Result<Figures, String>, footer: &s
 }
 
 pub fn to_text(figures: &Figures, footer: &str) -> String {
-    let height = 2
-        + tall(figures.cores.len().min(1024))
-        + tall(figures.requests.len().min(MAX_ROWS))
-        + tall(figures.topics.len().max(figures.groups.len()).min(MAX_ROWS));
+    let height = HEADING + wanted_heights(figures).iter().sum::<u16>();
     let mut buffer = Buffer::empty(Rect::new(0, 0, TEXT_WIDTH, height));
     render(figures, buffer.area, &mut buffer);
     let lines = buffer
@@ -46,13 +44,23 @@ fn tall(rows: usize) -> u16 {
     FRAME.saturating_add(rows.try_into().unwrap_or(u16::MAX))
 }
 
+/// Of the cores, the requests, and the topics beside the groups.
+fn wanted_heights(figures: &Figures) -> [u16; 3] {
+    let listed = figures.topics.len().max(figures.groups.len());
+    [figures.cores.len().min(1024), figures.requests.len().min(MAX_ROWS), listed.min(MAX_ROWS)].map(tall)
+}
+
+/// Cuts the tallest tables first, so that none pushes another off the screen.
+fn fit(mut heights: [u16; 3], room: u16) -> [u16; 3] {
+    for _ in room..heights.iter().sum() {
+        heights.iter_mut().max().into_iter().for_each(|tallest| *tallest -= 1);
+    }
+    heights
+}
+
 fn render(figures: &Figures, area: Rect, buffer: &mut Buffer) {
-    let heights = [
-        Length(2),
-        Length(tall(figures.cores.len())),
-        Max(tall(figures.requests.len().min(MAX_ROWS))),
-        Fill(1),
-    ];
+    let [for_cores, for_requests, _] = fit(wanted_heights(figures), area.height.saturating_sub(HEADING));
+    let heights = [Length(HEADING), Length(for_cores), Length(for_requests), Fill(1)];
     let [head, cores_area, requests_area, rest] = Layout::vertical(heights).areas(area);
     let [topics_area, groups_area] = Layout::horizontal([Fill(1), Fill(1)]).areas(rest);
     heading(figures).render(head, buffer);
@@ -175,6 +183,14 @@ mod tests {
     use super::*;
     use crate::cli::top::figures::Reading;
     use crate::client::Sample;
+
+    #[test]
+    fn a_short_terminal_shows_some_of_each_table() {
+        assert_eq!(fit([5, 15, 6], 21), [5, 10, 6]);
+        assert_eq!(fit([67, 15, 15], 21), [7, 7, 7]);
+        assert_eq!(fit([5, 4, 3], 21), [5, 4, 3]);
+        assert_eq!(fit([5, 4, 3], 0), [0, 0, 0]);
+    }
 
     #[test]
     fn rates_come_from_two_readings_and_any_size_or_name_can_be_drawn() {
