@@ -68,6 +68,13 @@ groups:
         annotations:
           summary: "{{ $labels.consumergroup }} is over ten minutes behind in {{ $labels.topic }}."
 
+      - alert: MillraceLagUnknown
+        expr: millrace_lag_unknown_commits{job="millrace"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The lag that {{ $labels.instance }} reports leaves out {{ $value }} partitions."
+
       - alert: MillraceTransactionHanging
         expr: millrace_oldest_open_transaction_seconds{job="millrace"} > 1200
         for: 1m

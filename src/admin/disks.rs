@@ -30,14 +30,19 @@ pub struct DiskMove {
     pub bytes: u64,
 }
 
-pub fn plan_disks(survey: &Survey) -> Vec<DiskMove> {
-    let brokers =
-        survey.nodes.iter().filter_map(|(&id, node)| Some((id, node.address.as_ref()?, &node.dirs)));
-    brokers.flat_map(|(id, broker, dirs)| plan_broker(id, broker, dirs)).collect()
+/// Fails if a cordoned disk cannot be emptied. A broker that is cordoned whole is left to `drain`.
+pub fn plan_disks(survey: &Survey) -> Result<Vec<DiskMove>, String> {
+    let brokers = survey.nodes.iter().filter(|(_, node)| !node.is_cordoned);
+    let plans = brokers.filter_map(|(&id, node)| Some(plan_broker(id, node.address.as_ref()?, &node.dirs)));
+    Ok(plans.collect::<Result<Vec<_>, _>>()?.concat())
 }
 
 /// Takes the largest logs first. A disk's load is the share of it that logs take.
-fn plan_broker(node: i32, broker: &Endpoint, dirs: &[DescribeLogDirsResult]) -> Vec<DiskMove> {
+fn plan_broker(
+    node: i32,
+    broker: &Endpoint,
+    dirs: &[DescribeLogDirsResult],
+) -> Result<Vec<DiskMove>, String> {
     let logs =
         |at: usize| sizes(slice::from_ref(&dirs[at]), false).map(move |(place, bytes)| (bytes, place, at));
     let mut held: Vec<u64> = (0..dirs.len()).map(|at| logs(at).map(|(bytes, ..)| bytes).sum()).collect();
@@ -51,6 +56,12 @@ fn plan_broker(node: i32, broker: &Endpoint, dirs: &[DescribeLogDirsResult]) -> 
         });
         let Some(to) = takers.min_by(|&a, &b| load(a, held[a] + bytes).total_cmp(&load(b, held[b] + bytes)))
         else {
+            if dirs[from].is_cordoned {
+                return Err(format!(
+                    "{:?} of node {node} cannot be emptied: no other disk can take {place}",
+                    dirs[from].log_dir
+                ));
+            }
             continue;
         };
         let (before, after) = (load(from, held[from]), load(to, held[to] + bytes));
@@ -61,7 +72,7 @@ fn plan_broker(node: i32, broker: &Endpoint, dirs: &[DescribeLogDirsResult]) -> 
             moves.push(DiskMove { node, broker: broker.clone(), place, from, to, bytes });
         }
     }
-    moves
+    Ok(moves)
 }
 
 pub async fn move_between_disks(
@@ -106,6 +117,7 @@ async fn watch(cluster: &Cluster, moves: &[DiskMove]) -> Result<(), ClusterError
     loop {
         let left = cluster.retrying(async || unfinished(cluster, moves).await).await?;
         if left.is_empty() {
+            Progress::finish(moves.len());
             return Ok(());
         }
         let mut missing = 0;

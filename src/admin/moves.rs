@@ -16,7 +16,7 @@ use crate::wire::ErrorCode;
 use crate::wire::messages::alter_partition_reassignments::{
     AlterPartitionReassignmentsRequest, ReassignablePartition, ReassignableTopic,
 };
-use crate::wire::messages::elect_leaders::{ElectLeadersRequest, TopicPartitions};
+use crate::wire::messages::elect_leaders::ElectLeadersRequest;
 
 pub(super) const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(500);
 
@@ -40,14 +40,14 @@ pub async fn carry_out(
     throttle: Option<u64>,
     interrupted: &Flag,
 ) -> Result<Ending, ClusterError> {
-    if let Some(rate) = throttle.filter(|_| moves.iter().any(|it| it.added().next().is_some())) {
-        cluster.retrying(async || throttles::set(cluster, survey, moves, rate).await).await?;
+    let awaited: Vec<_> = moves.iter().cloned().chain(survey.moves_under_way()).collect();
+    if let Some(rate) = throttle.filter(|_| awaited.iter().any(|it| it.added().next().is_some())) {
+        cluster.retrying(async || throttles::set(cluster, survey, &awaited, rate).await).await?;
     }
     reassign(cluster, moves.iter().map(|it| (&it.place, Some(it.to.clone()))).collect()).await?;
-    let awaited: Vec<_> = moves.iter().cloned().chain(survey.moves_under_way()).collect();
     let ending = unless(interrupted, watch(cluster, survey, &awaited)).await?;
     match ending {
-        Ending::Done => elect(cluster, &awaited).await?,
+        Ending::Done => elect_preferred(cluster).await?,
         Ending::Interrupted => reassign(cluster, moves.iter().map(|it| (&it.place, None)).collect()).await?,
     }
     if ending == Ending::Done || survey.moving.is_empty() {
@@ -109,6 +109,7 @@ async fn watch(cluster: &Cluster, survey: &Survey, moves: &[Move]) -> Result<(),
         let under_way = cluster.retrying(async || moving(cluster).await).await?;
         let left: Vec<_> = moves.iter().filter(|it| under_way.contains_key(&it.place)).collect();
         if left.is_empty() {
+            Progress::finish(moves.len());
             return Ok(());
         }
         let copied = bytes - missing_bytes(cluster, survey, &left).await;
@@ -134,10 +135,8 @@ async fn missing_bytes(cluster: &Cluster, survey: &Survey, moves: &[&Move]) -> u
 }
 
 /// A preferred leader that is out of sync just now takes over by itself, later.
-async fn elect(cluster: &Cluster, moves: &[Move]) -> Result<(), ClusterError> {
-    let topics = by_topic(moves.iter().map(|it| (&it.place, it.place.index)))
-        .map(|(topic, partitions)| TopicPartitions { topic, partitions });
-    let request = ElectLeadersRequest { topic_partitions: Some(topics.collect()), ..Default::default() };
+async fn elect_preferred(cluster: &Cluster) -> Result<(), ClusterError> {
+    let request = ElectLeadersRequest { topic_partitions: None, ..Default::default() };
     let attempt = async || {
         ClusterError::check(cluster.ask_any(&request).await?.error_code, None, || "elect leaders".into())
     };

@@ -60,6 +60,13 @@ fn check_drain(survey: &Survey, moves: &[Move], allows_fewer: bool) -> Result<()
         })
         .map(|problem| problem + "; add a broker first")
         .or_else(|| {
+            survey.tally("could drop a replica only once its others are all up", |it| {
+                targets
+                    .get(&it.place)
+                    .is_some_and(|to| to.len() < it.replicas.len() && running(to) < to.len())
+            })
+        })
+        .or_else(|| {
             survey.tally("would have no leader to copy from", |it| {
                 targets.contains_key(&it.place) && !survey.is_up(it.leader)
             })

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use crate::text::{size, span};
+use crate::text::{say, size, span};
 
 const LINE_INTERVAL: Duration = Duration::from_secs(2);
 /// How many lines the rate looks back over.
@@ -19,6 +19,12 @@ pub struct Progress {
 pub type Part<T> = (T, T);
 
 impl Progress {
+    pub fn finish(moves: usize) {
+        if moves > 0 {
+            say(format_args!("{moves} of {moves} moves done"));
+        }
+    }
+
     /// A line to show, if one is due.
     pub fn line(
         &mut self,

@@ -30,7 +30,10 @@ impl Survey {
     /// Empty if the node can stop now, with every read and write going on as before.
     pub fn objections_to_stopping(&self, id: i32) -> Vec<String> {
         let is_needed = |it: &Partition| self.is_up(id) && it.isr.contains(&id);
-        let mut objections = Vec::new();
+        let is_silent = self.nodes.get(&id).is_some_and(|node| node.is_silent);
+        let mut objections = Vec::from_iter(
+            is_silent.then(|| "it does not answer from here, but may be serving others".to_owned()),
+        );
         objections.extend(self.tally("would have no leader", |it| is_needed(it) && self.in_sync(it) == 1));
         objections.extend(self.tally("would be under min.insync.replicas", |it| {
             is_needed(it) && (2..=it.min_isr).contains(&self.in_sync(it))

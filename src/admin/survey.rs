@@ -1,10 +1,10 @@
 //! A cluster's nodes and partitions at one moment.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::throttles;
-use crate::client::{Cluster, ClusterError, Owner, Place, all};
+use crate::client::{Cluster, ClusterError, Layout, Owner, Place, all};
 use crate::config::{Endpoint, is_broker_cordoned};
 use crate::wire::messages::describe_cluster::{DescribeClusterBroker, DescribeClusterRequest};
 use crate::wire::messages::describe_log_dirs::{DescribeLogDirsRequest, DescribeLogDirsResult};
@@ -38,6 +38,8 @@ pub struct Node {
     pub address: Option<Endpoint>,
     pub rack: Option<Str>,
     pub is_up: bool,
+    /// It does not answer, but is not fenced, so it may be serving others.
+    pub is_silent: bool,
     pub is_voter: bool,
     /// Whether it is a voter that is running and has caught up.
     pub votes: bool,
@@ -94,6 +96,7 @@ impl Survey {
 
     async fn list_partitions(&mut self, cluster: &Cluster) -> Result<(), ClusterError> {
         let layout = cluster.whole_layout().await?;
+        self.check_none_is_hidden(cluster, &layout).await?;
         let settings = cluster
             .settings_of_topics(&layout.topics.iter().map(|it| it.name.clone()).collect::<Vec<_>>())
             .await?;
@@ -122,6 +125,20 @@ impl Survey {
         Ok(())
     }
 
+    /// A listing leaves out the topics that the login may not describe, but their logs show on the disks.
+    async fn check_none_is_hidden(&self, cluster: &Cluster, layout: &Layout) -> Result<(), ClusterError> {
+        let stored = self.nodes.values().flat_map(|node| &node.dirs).flat_map(|dir| &dir.topics);
+        let unlisted: BTreeSet<_> =
+            stored.map(|it| &it.name).filter(|name| layout.topic(name).is_none()).collect();
+        for name in unlisted {
+            match cluster.layout(std::slice::from_ref(name)).await {
+                Err(error) if error.code() != Some(ErrorCode::UnknownTopicOrPartition) => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
     pub fn is_up(&self, id: i32) -> bool {
         self.nodes.get(&id).is_some_and(|node| node.is_up)
     }
@@ -146,7 +163,7 @@ impl Node {
                     (is_broker_cordoned(&settings.own), throttles::is_set(&settings));
                 Ok(Self { is_up: true, is_cordoned, is_throttled, dirs, ..absent })
             }
-            Err(ClusterError::Unreachable { .. }) => Ok(absent),
+            Err(ClusterError::Unreachable { .. }) => Ok(Self { is_silent: true, ..absent }),
             Err(error) => Err(error),
         }
     }

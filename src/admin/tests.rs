@@ -70,6 +70,8 @@ fn a_node_may_stop_only_while_the_others_can_carry_on() {
         ]
     );
     assert_eq!(survey.objections_to_stopping(3), [""; 0]);
+    survey.nodes.entry(3).and_modify(|node| node.is_silent = true);
+    assert_eq!(survey.objections_to_stopping(3), ["it does not answer from here, but may be serving others"]);
 }
 
 #[test]
@@ -93,6 +95,8 @@ fn a_drain_never_goes_under_the_minimum_and_drops_a_replica_only_if_allowed() {
     assert_eq!(targets(plan_drain(&survey, 3, true)), [[1, 2]]);
     stop(&mut survey, 2);
     assert!(plan_drain(&survey, 3, true).unwrap_err().contains("under min.insync.replicas"));
+    survey.partitions[0].min_isr = 1;
+    assert!(plan_drain(&survey, 3, true).unwrap_err().contains("once its others are all up"));
 }
 
 #[test]
@@ -147,11 +151,17 @@ fn a_new_disk_is_filled_and_a_cordoned_one_emptied() {
     let plan = |dirs| {
         let mut survey = cluster(1, 1, &[]);
         survey.nodes.get_mut(&1).unwrap().dirs = dirs;
-        plan_disks(&survey).into_iter().map(|it| format!("{} {}", it.place, it.to)).collect::<Vec<_>>()
+        let show =
+            |moves: Vec<disks::DiskMove>| moves.iter().map(|it| format!("{} {}", it.place, it.to)).collect();
+        plan_disks(&survey).map_or_else(|problem| vec![problem], show)
     };
     assert_eq!(plan(vec![dir("a", false, &[40, 30, 20, 10]), dir("b", false, &[])]), ["a-0 b", "a-3 b"]);
     assert_eq!(plan(vec![dir("a", false, &[50, 2]), dir("b", false, &[49])]), [""; 0]);
     assert_eq!(plan(vec![dir("a", true, &[1, 0]), dir("b", false, &[400])]), ["a-0 b", "a-1 b"]);
+    assert_eq!(
+        plan(vec![dir("a", true, &[600]), dir("b", false, &[])]),
+        [r#""a" of node 1 cannot be emptied: no other disk can take a-0"#]
+    );
 }
 
 #[test]

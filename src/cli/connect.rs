@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{Failure, Outcome};
 use crate::client::{Access, Cluster};
@@ -13,6 +14,7 @@ use crate::security::Pass;
 use crate::text::say;
 
 const DEFAULT_SERVER: &str = "127.0.0.1:9092";
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -29,6 +31,8 @@ pub struct Connect {
 pub struct Client {
     access: Access,
     properties: Overrides,
+    /// For a cluster that does not answer at first.
+    patience: Duration,
 }
 
 impl Connect {
@@ -48,7 +52,11 @@ impl Client {
             pass: Arc::new(Pass::load(&link, &OsDisk::with_descriptors(1))?),
             client_id: properties.remove("client.id").as_deref().unwrap_or("millrace").into(),
         };
-        Ok(Self { access, properties })
+        Ok(Self { access, properties, patience: Duration::ZERO })
+    }
+
+    pub fn waiting(self, patience: Duration) -> Self {
+        Self { patience, ..self }
     }
 
     /// A flag's value, or else that of the property.
@@ -69,7 +77,15 @@ impl Client {
         for key in self.properties.keys() {
             say(format_args!("millrace: warning: the property {} has no effect here", quote(key)));
         }
-        Cluster::enter(runtime, self.access).await
+        let deadline = runtime.now() + self.patience;
+        loop {
+            match Cluster::enter(runtime.clone(), self.access.clone()).await {
+                Err(error) if error.may_heal() && runtime.now() < deadline => {
+                    runtime.sleep(RETRY_PAUSE).await
+                }
+                outcome => return outcome,
+            }
+        }
     }
 
     pub fn run(self, command: impl AsyncFnOnce(&Cluster) -> Outcome + 'static) -> Outcome {

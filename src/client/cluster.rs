@@ -50,8 +50,11 @@ impl ClusterError {
 
     /// The same, or a broker has gone away, whose work another may take over.
     pub fn may_heal(&self) -> bool {
-        self.is_passing()
-            || matches!(self, Self::Unreachable { error: ClientError::Io(_), .. } | Self::NoneReachable(_))
+        match self {
+            Self::Unreachable { error, .. } => matches!(error, ClientError::Io(_)),
+            Self::NoneReachable(failures) => failures.iter().any(Self::may_heal),
+            Self::Unsound { .. } | Self::Refused { .. } => self.is_passing(),
+        }
     }
 
     pub fn code(&self) -> Option<ErrorCode> {
@@ -62,6 +65,7 @@ impl ClusterError {
 fn advice(error: &ClientError) -> &'static str {
     let hung_up = |kind| matches!(kind, io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset);
     match error {
+        ClientError::Unsupported(ApiKey::Metadata) => "; is that a controller's listener?",
         ClientError::Io(error) if !hung_up(error.kind()) => "",
         ClientError::Io(_) | ClientError::Malformed(_) => "; does security.protocol match the listener's?",
         _ => "",

@@ -93,9 +93,10 @@ fn describe(owner: Owner, names: &[Str]) -> DescribeConfigsRequest {
 }
 
 fn read(result: DescribeConfigsResult) -> Result<(Str, Settings), ClusterError> {
-    let action = || format!("read the settings of {:?}", result.resource_name);
+    let is_topic = result.resource_type == Owner::Topic as i8;
+    let (owner, own) = if is_topic { ("topic", Source::Topic) } else { ("broker", Source::DynamicBroker) };
+    let action = || format!("read the settings of the {owner} {:?}", result.resource_name);
     ClusterError::check(result.error_code, result.error_message, action)?;
-    let own = if result.resource_type == Owner::Topic as i8 { Source::Topic } else { Source::DynamicBroker };
     let mut settings = Settings::default();
     for setting in result.configs {
         let Some(value) = setting.value else { continue };

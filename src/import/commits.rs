@@ -10,6 +10,8 @@ use crate::wire::{ErrorCode, Str};
 pub(super) struct Group {
     /// On the source.
     pub has_members: bool,
+    /// Members on the target keep out commits that it lacks.
+    pub is_held_on_target: bool,
     /// As the source last had them.
     seen: Commits,
     /// Those that this run has dealt with.
@@ -17,19 +19,21 @@ pub(super) struct Group {
 }
 
 impl Import {
-    /// A commit waits for its records, unless this is the last time.
+    /// A commit waits for its records. The last time none waits, and each is compared with the target's afresh.
     pub(super) async fn copy_commits(&mut self, is_last: bool) -> Result<(), ImportError> {
         let mut listed = self.source.groups().await.map_err(Source)?;
         let named = self.options.groups.clone();
         // Other kinds of group keep their positions elsewhere.
         listed.retain(|it| {
-            matches!(&*it.protocol_type, "" | "consumer")
+            matches!(&*it.protocol_type, "" | "consumer" | "streams")
                 && (named.is_empty() || named.contains(&it.group_id))
         });
         for name in named.iter().filter(|name| listed.iter().all(|it| it.group_id != **name)) {
             self.warn_once(format!("the source has no consumer group {name:?}"));
         }
-        self.groups.values_mut().for_each(|group| group.has_members = false);
+        self.groups
+            .values_mut()
+            .for_each(|group| (group.has_members, group.is_held_on_target) = (false, false));
         for it in listed {
             let mut commits = self.source.commits(&it.group_id).await.map_err(Source)?;
             commits.retain(|place, _| self.progress.contains_key(place));
@@ -42,7 +46,7 @@ impl Import {
                 self.last_change = self.source.runtime.now();
             }
             commits.retain(|place, it| {
-                group.settled.get(place) != Some(it) && (is_last || it.offset <= self.progress[place].copied)
+                is_last || (group.settled.get(place) != Some(it) && it.offset <= self.progress[place].copied)
             });
             if !commits.is_empty() {
                 self.write_commits(&it.group_id, commits).await?;
@@ -61,8 +65,11 @@ impl Import {
         if writes.len() < due.len() {
             self.warn_once(format!("the group {name:?} is further on in the target, and stays there"));
         }
+        let is_needed =
+            writes.iter().any(|(place, it)| ours.get(place).is_none_or(|ours| ours.offset != it.offset));
         match self.target.commit(name, &writes).await {
             Err(error) if error.code() == Some(ErrorCode::UnknownMemberId) => {
+                self.groups.entry(name.clone()).or_default().is_held_on_target = is_needed;
                 self.warn_once(format!(
                     "the group {name:?} has members on the target, so its commits are not copied meanwhile"
                 ));

@@ -3,6 +3,7 @@
 //! It keeps nothing of its own. A setting on each target topic says whose copy that is, and the end of each
 //! log how far the copy has come. The source is only ever asked to describe and to fetch.
 
+mod checks;
 mod commits;
 mod copy;
 mod topics;
@@ -110,6 +111,7 @@ impl Import {
     /// Follows the source until `cut_over` has been raised and the source is still, and then opens the topics.
     pub async fn run(mut self, cut_over: &Flag) -> Result<Summary, ImportError> {
         self.check_target().await?;
+        self.check_groups().await?;
         let (runtime, mut failing_since) = (self.source.runtime.clone(), None);
         let mut last_line = String::new();
         loop {
@@ -142,9 +144,12 @@ impl Import {
         let began = runtime.now();
         self.survey().await?;
         self.copy_commits(false).await?;
+        if was_asked && self.obstacle().is_none() {
+            self.copy_commits(true).await?;
+        }
         let obstacle = self.obstacle();
         if was_asked && obstacle.is_none() {
-            return self.copy_commits(true).await.map(|()| self.obstacle().is_none());
+            return Ok(true);
         }
         let next_step = match (obstacle, was_asked) {
             (Some(obstacle), true) => format!("the cut-over waits: {obstacle}"),
@@ -176,6 +181,8 @@ impl Import {
             Some(format!("a transaction is open in {place}"))
         } else if let Some((name, _)) = self.groups.iter().find(|(_, group)| group.has_members) {
             Some(format!("the group {name:?} still has members on the source"))
+        } else if let Some((name, _)) = self.groups.iter().find(|(_, group)| group.is_held_on_target) {
+            Some(format!("the group {name:?} has members on the target, which keep its commits out"))
         } else if self.unverified() > 0 {
             Some(format!("{} to go", counted(self.unverified() as usize, "offset")))
         } else {

@@ -12,7 +12,6 @@ use crate::wire::Str;
 use crate::wire::messages::delete_records::{
     DeleteRecordsPartition, DeleteRecordsRequest, DeleteRecordsTopic,
 };
-use crate::wire::messages::import_records::ImportRecordsRequest;
 
 /// These decide what is kept and accepted, so they carry over even where they are only the source's defaults.
 const VITAL: [&str; 9] = [
@@ -28,40 +27,6 @@ const VITAL: [&str; 9] = [
 ];
 
 impl Import {
-    /// Before anything is changed.
-    pub(super) async fn check_target(&self) -> Result<(), ImportError> {
-        let (theirs, ours) = (
-            self.source.layout(&self.options.topics).await.map_err(Source)?,
-            self.target.layout(&[]).await.map_err(Target)?,
-        );
-        if theirs.cluster_id == ours.cluster_id {
-            return Err(Refused(format!(
-                "the source and the target have the same cluster id, {}",
-                ours.cluster_id
-            )));
-        }
-        if let Some(internal) = theirs.topics.iter().find(|topic| topic.is_internal) {
-            return Err(Refused(format!(
-                "{} is internal; the commits in it are copied by themselves",
-                internal.name
-            )));
-        }
-        for (&id, broker) in &ours.brokers {
-            if !self
-                .target
-                .broker_settings(broker, id)
-                .await
-                .map_err(Target)?
-                .contains_key("millrace.io.backend")
-            {
-                return Err(Refused(format!("the target's broker at {broker} is not Millrace")));
-            }
-        }
-        let answer = self.target.ask_any(&ImportRecordsRequest::default()).await.map_err(Target)?;
-        ClusterError::check(answer.error_code, None, || "import without ClusterAction on the cluster".into())
-            .map_err(Target)
-    }
-
     pub(super) async fn survey(&mut self) -> Result<(), ImportError> {
         let mut names = self.options.topics.clone();
         if names.is_empty() {
@@ -78,6 +43,9 @@ impl Import {
         gone.iter().for_each(|name| {
             self.warn_once(format!("the source no longer has {name}; its copy stays, closed to writes"))
         });
+        if names.is_empty() {
+            return Err(Refused("the source has no topics, or none that this login may describe".into()));
+        }
         self.theirs = self.source.layout(&names).await.map_err(Source)?;
         let settings = self.source.settings_of_topics(&names).await.map_err(Source)?;
         let is_compacted = |it: &Settings| {
@@ -182,8 +150,9 @@ impl Import {
                     Err(problem) => self.warn_once(format!("a setting of {name} is left out: {problem}")),
                 }
             }
+            // The first time it is set in any case, so that a missing right shows now and not at the cut-over.
             edits.extend(
-                (!ours.own.contains_key(IMPORT_SOURCE))
+                (self.rounds == 0 || !ours.own.contains_key(IMPORT_SOURCE))
                     .then(|| (IMPORT_SOURCE.into(), Some(self.stamp(name)))),
             );
             changes.push((name.clone(), edits));

@@ -61,11 +61,15 @@ impl Shard {
     }
 
     async fn measure_lag(self: &Rc<Self>) -> Result<LagReport, Stopped> {
-        let (listed, image) =
-            (self.ask_all(|| ListCommits(MAX_COMMITS / self.cores().len())).await?, self.image());
-        let omitted = listed.iter().map(|(_, omitted)| omitted).sum();
+        let (mut listed, mut room, mut omitted) = (Vec::new(), MAX_COMMITS, 0);
+        for core in self.cores() {
+            let (commits, more) = self.ask(core, ListCommits(room)).await?;
+            (room, omitted) = (room.saturating_sub(commits.len()), omitted + more);
+            listed.push(commits);
+        }
+        let image = self.image();
         let sort = move || {
-            let commits: Vec<_> = listed.into_iter().flat_map(|(commits, _)| commits).collect();
+            let commits: Vec<_> = listed.into_iter().flatten().collect();
             (questions(&commits, &image), commits)
         };
         let (questions, mut commits) = self.runtime.offload(Work::Report, sort).await;

@@ -1,6 +1,7 @@
 //! Questions about a partition's offsets and history, answered on the owning core.
 
 use std::io;
+use std::ops::Range;
 use std::rc::Rc;
 
 use bytes::Bytes;
@@ -17,6 +18,7 @@ use crate::wire::ErrorCode;
 use crate::wire::batch::{BatchHeader, batches};
 
 const QUERIES_PER_TURN: usize = 64;
+const MAX_BATCHES_PASSED_OVER: usize = 64;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Query {
@@ -98,7 +100,7 @@ impl Ask for FindOffsets {
 enum Plan {
     Known(Found),
     Search(Search),
-    Backlog { first: Read, end: i64 },
+    Backlog { from: i64, end: i64 },
 }
 
 fn plan(replica: &Replica, Query { asker, target, .. }: Query) -> Plan {
@@ -121,7 +123,7 @@ fn plan(replica: &Replica, Query { asker, target, .. }: Query) -> Plan {
             log.end_of_epoch(epoch).map_or(at(-1, -1), |(epoch, end)| at(end, epoch))
         }
         Target::LowWatermark => at(replica.leader().map_or(-1, |it| it.low_watermark(marks.log_start)), -1),
-        Target::Backlog(from) => Plan::Backlog { first: log.read(from.max(marks.log_start), end, 0, 0), end },
+        Target::Backlog(from) => Plan::Backlog { from: from.max(marks.log_start), end },
         Target::Nothing => Plan::Known(Found::NOTHING),
     }
 }
@@ -160,11 +162,9 @@ impl Shard {
         let found = match plan {
             Plan::Known(found) => found,
             Plan::Search(search) => self.search(&handle, disk, search).await?,
-            Plan::Backlog { first, end } => {
-                let header = self.first_header(first, disk).await.map_err(|error| read_failed(&error))?;
-                // Some clients never commit past the marker that ends the log.
-                let unread = header.filter(|header| header.next_offset() < end || !header.is_control());
-                Found { offset: end, timestamp: unread.map_or(-1, |header| header.max_timestamp), epoch: -1 }
+            Plan::Backlog { from, end } => {
+                let timestamp = self.time_of_first_records(&handle, disk, from..end).await?;
+                Found { offset: end, timestamp, epoch: -1 }
             }
         };
         if !is_end_known && query.target.depends_on_end(found) {
@@ -172,6 +172,25 @@ impl Shard {
         } else {
             Ok(found)
         }
+    }
+
+    /// Passes over markers and empty batches, whose times are not those of anything to read. -1 if there are none.
+    async fn time_of_first_records(
+        &self,
+        handle: &Handle,
+        disk: Work,
+        mut unread: Range<i64>,
+    ) -> Result<i64, ErrorCode> {
+        for _ in 0..MAX_BATCHES_PASSED_OVER {
+            let read = handle.borrow_mut().state.replica()?.log.read(unread.start, unread.end, 0, 0);
+            match self.first_header(read, disk).await.map_err(|error| read_failed(&error))? {
+                Some(header) if header.is_control() || header.record_count == 0 => {
+                    unread.start = header.next_offset()
+                }
+                header => return Ok(header.map_or(-1, |header| header.max_timestamp)),
+            }
+        }
+        Ok(-1)
     }
 
     async fn first_header(&self, read: Read, disk: Work) -> io::Result<Option<BatchHeader>> {

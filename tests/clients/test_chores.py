@@ -5,11 +5,11 @@ import signal
 from collections import Counter
 
 import pytest
-from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
+from confluent_kafka.admin import AclBinding, AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
 from clients import TIMEOUT
 from commands import MILLRACE, as_json, background, command, get
-from harness.broker import Broker
+from harness.broker import AUTHORIZER, Broker
 from topics import ReplicatedTopic
 
 SAFE = {"default.replication.factor": 3, "min.insync.replicas": 2, "broker.heartbeat.interval.ms": 200}
@@ -51,6 +51,9 @@ def test_status_paces_a_rolling_restart_and_a_replacement(start_cluster):
         assert all(node.id in it["isr"] for it in as_json("topic --describe", node)["partitions"])
     assert_settled(cluster)
     assert_whole(cluster, "t")
+    assert nodes(cluster, "leaders")[3] == 0
+    command("cluster rebalance", cluster)
+    cluster.wait_until(lambda: nodes(cluster, "leaders") == {1: 2, 2: 2, 3: 2}, "the preferred leaders")
     assert "has no node 9" in command("cluster status 9", cluster, status=1).stderr
 
 
@@ -61,6 +64,18 @@ def test_a_drain_that_would_go_under_the_minimum_moves_nothing(start_cluster):
     refusal = command("cluster drain 1 --allow-fewer-replicas", cluster, status=1).stderr
     assert "under min.insync.replicas, such as strict-0" in refusal
     assert (nodes(cluster, "replicas"), nodes(cluster, "state")[1]) == ({1: 2, 2: 2, 3: 1}, "up")
+
+
+def test_a_login_that_cannot_see_a_topic_gets_no_verdict(tmp_path):
+    settings = {**AUTHORIZER, "super.users": "User:nobody", "allow.everyone.if.no.acl.found": "true"}
+    with Broker(tmp_path, MILLRACE, settings) as broker:
+        broker.start()
+        command("produce --topic hidden", broker, text="x\n")
+        admin = AdminClient({"bootstrap.servers": broker.address})
+        rule = AclBinding("topic", "hidden", "literal", "User:app", "*", "all", "allow")
+        admin.create_acls([rule])[rule].result(TIMEOUT)
+        for chore in "status 1", "drain 1":
+            assert '"hidden": TOPIC_AUTHORIZATION' in command(f"cluster {chore}", broker, status=1).stderr
 
 
 @pytest.fixture
@@ -99,6 +114,7 @@ def test_a_new_broker_gets_its_share_and_is_drained_again(grown):
     assert_settled(grown)
     assert (nodes(grown, "replicas")[4], nodes(grown, "state")[4]) == (0, "cordoned")
     assert_whole(grown, "t")
+    assert "uncordon 4" in command("cluster rebalance --dry-run", grown).stderr
     command("cluster uncordon 4", grown)
     grown.wait_until(lambda: nodes(grown, "state")[4] == "up", "the cordon to go")
 
@@ -111,16 +127,16 @@ def test_ctrl_c_calls_a_drain_off_and_the_next_command_sees_out_one_that_was_kil
     assert_settled(grown)
     assert nodes(grown, "replicas")[1] > 0
 
-    with background("cluster drain 1 --throttle 2000000", grown) as drain:
+    with background("cluster drain 1 --throttle 1000", grown) as drain:
         drain.await_line("moves done")
     assert as_json("cluster status", grown, status=None)["throttled"]
-    command("cluster drain 1", grown)
+    command("cluster drain 1 --throttle 0", grown)
     assert_settled(grown)
     assert nodes(grown, "replicas") == {1: 0, 2: 4, 3: 4, 4: 4}
     assert_whole(grown, "t")
 
 
-def test_a_new_disk_is_filled_and_then_retired(tmp_path):
+def test_a_new_disk_is_filled_and_the_old_one_retired(tmp_path):
     def held():
         return Counter(log.parent.name for log in tmp_path.glob("*/t-?"))
 
@@ -131,12 +147,14 @@ def test_a_new_disk_is_filled_and_then_retired(tmp_path):
         broker.stop()
         with broker.properties.open("a") as properties:
             properties.write(f"log.dirs={broker.data},{tmp_path}/new\n")
-        broker.start()
+        with background("cluster status --wait 60", broker) as status:
+            broker.start()
+            status.finish()
         command("cluster rebalance --disks", broker)
         assert held() == {"data": 3, "new": 3}
 
         cordon = ConfigEntry(
-            "cordoned.log.dirs", f"{tmp_path}/new", incremental_operation=AlterConfigOpType.SET
+            "cordoned.log.dirs", str(broker.data), incremental_operation=AlterConfigOpType.SET
         )
         admin, resource = (
             AdminClient({"bootstrap.servers": broker.address}),
@@ -145,6 +163,11 @@ def test_a_new_disk_is_filled_and_then_retired(tmp_path):
         admin.incremental_alter_configs([resource])[resource].result(TIMEOUT)
         command("cluster rebalance --disks", broker)
         command("topic --alter --topic t --partitions 8", broker)
+        assert held() == {"new": 8}
+        broker.stop()
+        (broker.data / "__cluster_metadata-0").rename(tmp_path / "new/__cluster_metadata-0")
+        with broker.properties.open("a") as properties:
+            properties.write(f"log.dirs={tmp_path}/new\n")
+        broker.start()
         assert_whole(broker, "t")
-        assert held() == {"data": 8}
         assert_settled(broker)

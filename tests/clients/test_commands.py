@@ -1,5 +1,6 @@
 """`millrace topic`, `produce`, `consume`, `group` and `top`."""
 
+import json
 import os
 import pty
 import re
@@ -159,6 +160,16 @@ def test_consume_follows_until_ctrl_c_and_then_commits(broker, topic):
         consumer.process.send_signal(signal.SIGINT)
         consumer.finish()
     assert {it["lag"] for it in as_json(f"group --describe --group {topic.name}", broker)["offsets"]} == {0}
+
+
+def test_consume_commits_as_it_goes(broker, topic):
+    def lag():
+        described = command(f"group --describe --group {topic.name} --json", broker, status=None).stdout
+        return sum(it["lag"] for it in json.loads(described)["offsets"]) if described else None
+
+    command(f"produce --topic {topic.name}", broker, text="news\n")
+    with background(f"consume --topic {topic.name} --group {topic.name} --from-beginning", broker):
+        broker.wait_until(lambda: lag() == 0, "a commit")
 
 
 def test_top_shows_every_part_and_leaves_the_terminal_as_it_was(broker):

@@ -3,6 +3,8 @@
 import json
 import signal
 import time
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 from confluent_kafka import Consumer, KafkaError, Producer, TopicCollection, TopicPartition
@@ -29,7 +31,7 @@ def kafka(tmp_path_factory):
         "listener.security.protocol.map": "SASL_PLAINTEXT:SASL_PLAINTEXT,"
         "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT",
         "sasl.enabled.mechanisms": "PLAIN",
-        "listener.name.sasl_plaintext.plain.sasl.jaas.config": f'{PLAIN} user_reader="secret";',
+        "listener.name.sasl_plaintext.plain.sasl.jaas.config": f"{PLAIN} user_reader=secret user_x=secret;",
         "offsets.topic.num.partitions": 1,
         "transaction.state.log.num.partitions": 1,
         "log.cleaner.backoff.ms": 100,
@@ -231,3 +233,38 @@ def test_a_copy_that_differs_is_found_and_never_opened(kafka, broker):
         on_delivery=lambda error, _: errors.append(error.code()),
     )
     assert errors == [KafkaError.POLICY_VIOLATION]
+
+
+def test_a_login_that_sees_nothing_is_no_success(kafka, broker, tmp_path):
+    create(kafka, "hidden")
+    flags, file = kafka.source.rsplit(" ", 1)
+    (tmp_path / "x").write_text(Path(file).read_text().replace("reader", "x"))
+    refusal = command(f"import {flags} {tmp_path}/x --cut-over", broker, status=1).stderr
+    assert "no groups, or none that this login may" in refusal
+    assert "no topics, or none that this login may" in refusal
+    refusal = command(f"import {kafka.source} --topic hidden --group absent", broker, status=1).stderr
+    assert 'no group "absent"' in refusal
+    assert "hidden" not in command("topic", broker).stdout
+
+
+def test_early_clients_of_the_target_cost_neither_an_offset_nor_a_commit(kafka, broker):
+    create(kafka, "early")
+    write(producer_of(kafka), "early", numbered("early", 10))
+    command("consume --topic early --group hasty --from-beginning --max-messages 4", kafka)
+    with background(f"import {kafka.source} --topic early --still-for 0", broker) as importer:
+        importer.await_line("caught up")
+        producer = producer_of(broker, **{"transactional.id": "hasty"})
+        producer.init_transactions(TIMEOUT)
+        producer.begin_transaction()
+        write(producer, "early", [("k", "refused")])
+        producer.abort_transaction(TIMEOUT)
+
+        command("group --delete --group hasty", broker)
+        command("produce --topic other", broker, text="x\n")
+        with closing(reader(broker, "hasty", "other")) as member:
+            assert member.poll(TIMEOUT).value() == b"x"
+            print(file=importer.process.stdin, flush=True)
+            importer.await_line('waits: the group "hasty" has members on the target')
+        importer.finish()
+    assert bounds(broker, "early") == [(0, 10)]
+    assert [it["lag"] for it in as_json("group --describe --group hasty", broker)["offsets"]] == [6]

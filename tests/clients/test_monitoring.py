@@ -174,3 +174,20 @@ def test_burrow_reads_the_commits_and_the_ends(cluster, tmp_path):
 
     with serving(ROOT / "target/clients/Burrow", "--config-dir", tmp_path, cwd=tmp_path):
         cluster.wait_until(lambda: lags() == {0: 7, 1: 6, 2: 5}, "Burrow to see the lag", TIMEOUT)
+
+
+def test_lag_in_seconds_is_that_of_records_and_not_of_the_marker_before_them(broker, name):
+    command(f"topic --create --topic {name} --partitions 1", broker)
+    producer = Producer({"bootstrap.servers": broker.address, "transactional.id": name})
+    producer.init_transactions(TIMEOUT)
+    for _ in range(2):
+        producer.begin_transaction()
+        producer.produce(name, "x", timestamp=int(time.time() - AGE) * 1000)
+        producer.commit_transaction(TIMEOUT)
+    command(f"group --reset-offsets --group {name} --topic {name} --to-offset 1 --execute", broker)
+
+    def seconds():
+        page = get(broker.http_address, "/metrics")[1].splitlines()
+        return sum(float(it.split()[-1]) for it in page if f'lag_seconds{{consumergroup="{name}"' in it)
+
+    broker.wait_until(lambda: AGE <= seconds() < 2 * AGE, "the age of the second record")

@@ -14,6 +14,8 @@ use crate::client::Cluster;
 use crate::runtime::{Flag, INTERRUPTED, StopSignals};
 use crate::text::{counted, say, size};
 
+const DEFAULT_THROTTLE: u64 = 50_000_000;
+
 /// Shows a cluster's health, and moves replicas between its nodes and disks.
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -49,9 +51,9 @@ pub struct Moving {
     /// Shows the moves, and makes none
     #[arg(long)]
     dry_run: bool,
-    /// The most that each broker copies in a second. 0 is no limit
-    #[arg(long, value_name = "BYTES", default_value_t = 50_000_000, value_parser = clap::value_parser!(u64).range(..i64::MAX as u64))]
-    throttle: u64,
+    /// The most that each broker copies in a second. 0 is no limit [default: 50000000]
+    #[arg(long, value_name = "BYTES", value_parser = clap::value_parser!(u64).range(..i64::MAX as u64))]
+    throttle: Option<u64>,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -88,7 +90,7 @@ impl Moving {
             if work(&self, cluster, &interrupted).await? == Ending::Done {
                 return Ok(ExitCode::SUCCESS);
             }
-            say("Interrupted. The moves that this command began, and that were not done, have been called off.");
+            say("Interrupted. The unfinished moves that this command began have been called off. Any others go on.");
             Ok(INTERRUPTED.into())
         })
     }
@@ -131,6 +133,9 @@ impl Moving {
 
     async fn rebalance(&self, cluster: &Cluster, stop: &Flag) -> Result<Ending, Failure> {
         let Some(survey) = self.settled_survey(cluster, stop).await? else { return Ok(Ending::Interrupted) };
+        for (id, _) in survey.nodes.iter().filter(|(_, node)| node.is_cordoned) {
+            say(format_args!("Node {id} gets no replicas until `millrace cluster uncordon {id}`."));
+        }
         let moves = admin::plan_rebalance(&survey);
         self.show(&moves)?;
         Ok(if self.dry_run {
@@ -147,7 +152,7 @@ impl Moving {
                 format!("{} between brokers must end first", counted(survey.moving.len(), "move")).into()
             );
         }
-        let moves = admin::plan_disks(&survey);
+        let moves = admin::plan_disks(&survey)?;
         let rows = moves
             .iter()
             .map(|it| json!([it.node, *it.place.topic, it.place.index, *it.from, *it.to, it.bytes]));
@@ -176,12 +181,14 @@ impl Moving {
                 return Err(format!("there can be no plan with {under_way} under way").into());
             }
             say(format_args!("Waiting for the {under_way} under way."));
-            admin::carry_out(cluster, &survey, &[], None, stop).await?;
+            // They keep the rate that they have, unless the flag gives another.
+            let rate = self.throttle.map(|_| self.throttle().unwrap_or(i64::MAX as u64));
+            admin::carry_out(cluster, &survey, &[], rate, stop).await?;
         }
     }
 
     fn throttle(&self) -> Option<u64> {
-        Some(self.throttle).filter(|&rate| rate > 0)
+        Some(self.throttle.unwrap_or(DEFAULT_THROTTLE)).filter(|&rate| rate > 0)
     }
 
     fn show(&self, moves: &[Move]) -> std::io::Result<()> {

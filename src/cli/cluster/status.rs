@@ -1,7 +1,7 @@
 //! `millrace cluster status`.
 
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
@@ -29,10 +29,14 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Outcome {
-    arguments.connect.load()?.run(async move |cluster| {
-        let deadline = cluster.runtime.now() + Duration::from_secs(arguments.wait.into());
+    let patience = Duration::from_secs(arguments.wait.into());
+    let deadline = Instant::now() + patience;
+    arguments.connect.load()?.waiting(patience).run(async move |cluster| {
         loop {
-            let survey = Survey::take(cluster).await?;
+            let survey = match Survey::take(cluster).await {
+                Err(error) if error.may_heal() && cluster.runtime.now() < deadline => continue,
+                outcome => outcome?,
+            };
             arguments.node.map(|id| super::find(&survey, id)).transpose()?;
             let reasons =
                 arguments.node.map_or_else(|| survey.troubles(), |id| survey.objections_to_stopping(id));

@@ -19,6 +19,7 @@ use crate::runtime::StopSignals;
 use crate::text::say;
 use crate::wire::{ErrorCode, Str};
 
+const COMMIT_INTERVAL: Duration = Duration::from_secs(5);
 const IDLE_WAIT_MS: i32 = 100;
 
 /// Prints a topic's records as they come, until Ctrl-C.
@@ -157,12 +158,16 @@ impl<'a> Reader<'a> {
 
     async fn follow(&mut self, format: &Format) -> Result<(), Failure> {
         let (runtime, mut out) = (&self.cluster.runtime, BufWriter::new(io::stdout()));
-        let (mut last_record, mut wait_ms) = (runtime.now(), 0);
+        let (mut last_record, mut last_commit, mut wait_ms) = (runtime.now(), runtime.now(), 0);
         let patience = self.arguments.timeout_ms.map(|ms| Duration::from_millis(ms.into()));
         while self.left > 0 {
             let stretches = self.read(wait_ms).await?;
             stretches.iter().try_for_each(|stretch| self.print(stretch, format, &mut out))?;
             out.flush()?;
+            if runtime.now() - last_commit >= COMMIT_INTERVAL {
+                self.commit().await?;
+                last_commit = runtime.now();
+            }
             let is_idle = stretches.iter().all(|it| it.next == it.from);
             (last_record, wait_ms) = if is_idle { (last_record, IDLE_WAIT_MS) } else { (runtime.now(), 0) };
             let is_at_end =

@@ -70,10 +70,22 @@ impl Shard {
             });
             return Box::pin(async { written.await.unwrap_or(Err(ErrorCode::NotLeaderOrFollower)) });
         }
+        if self.ends_nothing_in_an_import(partition) {
+            return Box::pin(async { Ok(()) });
+        }
         let (batch, timeout) =
             (marker.to_batch(self.runtime.unix_ms()), self.config.transaction.log.write_timeout);
         let appended = self.append(partition, batch, Origin::Marker(protocol), timeout);
         Box::pin(async { appended.await.map(drop) })
+    }
+
+    /// The transaction's writes were refused, and its marker would take the offset of one of the source's records.
+    fn ends_nothing_in_an_import(&self, partition: PartitionId) -> bool {
+        self.hosted(partition).is_ok_and(|handle| {
+            let mut hosted = handle.borrow_mut();
+            hosted.config.is_importing
+                && hosted.state.leader().is_ok_and(|it| it.producers.transactions.first_unstable().is_none())
+        })
     }
 
     /// The group coordinator writes this log, and would reload if it refused a batch. So the check comes first.

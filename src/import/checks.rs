@@ -1,0 +1,57 @@
+//! What must hold before anything is changed.
+
+use super::ImportError::{Refused, Source, Target};
+use super::{Import, ImportError};
+use crate::client::ClusterError;
+use crate::wire::messages::import_records::ImportRecordsRequest;
+
+impl Import {
+    /// A listing leaves out, without a word, what the login may not describe.
+    pub(super) async fn check_groups(&mut self) -> Result<(), ImportError> {
+        let listed = self.source.retrying(async || self.source.groups().await).await.map_err(Source)?;
+        if let Some(name) =
+            self.options.groups.iter().find(|name| listed.iter().all(|it| it.group_id != **name))
+        {
+            return Err(Refused(format!(
+                "the source has no group {name:?}, or this login may not describe it"
+            )));
+        }
+        if listed.is_empty() {
+            self.warn_once("the source has no groups, or none that this login may describe".into());
+        }
+        Ok(())
+    }
+
+    pub(super) async fn check_target(&self) -> Result<(), ImportError> {
+        let (theirs, ours) = (
+            self.source.layout(&self.options.topics).await.map_err(Source)?,
+            self.target.layout(&[]).await.map_err(Target)?,
+        );
+        if theirs.cluster_id == ours.cluster_id {
+            return Err(Refused(format!(
+                "the source and the target have the same cluster id, {}",
+                ours.cluster_id
+            )));
+        }
+        if let Some(internal) = theirs.topics.iter().find(|topic| topic.is_internal) {
+            return Err(Refused(format!(
+                "{} is internal; the commits in it are copied by themselves",
+                internal.name
+            )));
+        }
+        for (&id, broker) in &ours.brokers {
+            if !self
+                .target
+                .broker_settings(broker, id)
+                .await
+                .map_err(Target)?
+                .contains_key("millrace.io.backend")
+            {
+                return Err(Refused(format!("the target's broker at {broker} is not Millrace")));
+            }
+        }
+        let answer = self.target.ask_any(&ImportRecordsRequest::default()).await.map_err(Target)?;
+        ClusterError::check(answer.error_code, None, || "import without ClusterAction on the cluster".into())
+            .map_err(Target)
+    }
+}
