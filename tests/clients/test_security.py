@@ -128,7 +128,7 @@ def java(locked, keys, way):
 
 def total(broker, metric):
     with urlopen(f"http://{broker.http_address}/metrics") as page:
-        return sum(int(line.split()[-1]) for line in page if line.startswith(metric.encode()))
+        return sum(float(line.split()[-1]) for line in page if line.startswith(metric.encode()))
 
 
 def deliver(producer):
