@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::own_broker::OwnBroker;
 use crate::client::{Access, Cluster, ClusterError, Layout};
-use crate::config::{Endpoint, Overrides, quote};
+use crate::config::{Endpoint, IO_BACKEND, Overrides, quote};
 use crate::runtime::Runtime;
 use crate::security::Pass;
 
@@ -102,7 +102,7 @@ impl Target {
         for (&node, endpoint) in &brokers {
             // A user who may not read them can still measure.
             let settings = cluster.broker_settings(endpoint, node).await.unwrap_or_default();
-            backends.extend(settings.get("millrace.io.backend").cloned());
+            backends.extend(settings.get(IO_BACKEND).cloned());
             let metrics = self.metrics.clone().or_else(|| metrics_address(&settings, endpoint));
             survey.metrics.extend(metrics.map(|address| (node, address)));
         }

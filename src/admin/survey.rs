@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::throttles;
 use crate::client::{Cluster, ClusterError, Layout, Owner, Place, all};
 use crate::config::{Endpoint, is_broker_cordoned};
+use crate::log::METADATA_TOPIC;
 use crate::wire::messages::describe_cluster::{DescribeClusterBroker, DescribeClusterRequest};
 use crate::wire::messages::describe_log_dirs::{DescribeLogDirsRequest, DescribeLogDirsResult};
 use crate::wire::messages::describe_quorum::{
@@ -207,7 +208,7 @@ pub(super) async fn moving(cluster: &Cluster) -> Result<BTreeMap<Place, Vec<i32>
 
 async fn describe_quorum(cluster: &Cluster) -> Result<Option<PartitionData>, ClusterError> {
     let log = DescribeQuorumTopic {
-        topic_name: "__cluster_metadata".into(),
+        topic_name: METADATA_TOPIC.into(),
         partitions: vec![DescribeQuorumPartition::default()],
     };
     let (request, runtime) = (DescribeQuorumRequest { topics: vec![log] }, &cluster.runtime);

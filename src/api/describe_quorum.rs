@@ -3,6 +3,7 @@
 use super::Call;
 use super::forwarding::Forwarded;
 use crate::controller::Refusal;
+use crate::log::METADATA_TOPIC;
 use crate::quorum::Member;
 use crate::shard::{DescribeQuorum, FIRST_CORE, Stopped};
 use crate::wire::ErrorCode;
@@ -10,8 +11,6 @@ use crate::wire::messages::describe_quorum::{
     DescribeQuorumRequest, DescribeQuorumResponse, DescribeQuorumTopic, Listener, Node, PartitionData,
     TopicData,
 };
-
-const METADATA_TOPIC: &str = "__cluster_metadata";
 
 pub async fn handle(call: &Call, request: DescribeQuorumRequest) -> Result<DescribeQuorumResponse, Stopped> {
     let names_the_log = matches!(&request.topics[..], [topic] if topic.topic_name == METADATA_TOPIC

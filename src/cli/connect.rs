@@ -7,14 +7,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Failure, Outcome};
-use crate::client::{Access, Cluster};
+use crate::client::{Access, Cluster, retry_until};
 use crate::config::{ClientConfig, Endpoint, IoBackend, Overrides, quote};
 use crate::runtime::{Machine, OsDisk, Runtime};
 use crate::security::Pass;
 use crate::text::say;
 
 const DEFAULT_SERVER: &str = "127.0.0.1:9092";
-const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -77,15 +76,8 @@ impl Client {
         for key in self.properties.keys() {
             say(format_args!("millrace: warning: the property {} has no effect here", quote(key)));
         }
-        let deadline = runtime.now() + self.patience;
-        loop {
-            match Cluster::enter(runtime.clone(), self.access.clone()).await {
-                Err(error) if error.may_heal() && runtime.now() < deadline => {
-                    runtime.sleep(RETRY_PAUSE).await
-                }
-                outcome => return outcome,
-            }
-        }
+        let attempt = async || Cluster::enter(runtime.clone(), self.access.clone()).await;
+        retry_until(&*runtime, Some(runtime.now() + self.patience), attempt).await
     }
 
     pub fn run(self, command: impl AsyncFnOnce(&Cluster) -> Outcome + 'static) -> Outcome {

@@ -117,7 +117,7 @@ impl Cluster {
         places.iter().map(offset).collect()
     }
 
-    pub async fn ask_controller<R: Request>(&self, request: &R) -> Result<R::Response, ClusterError> {
+    async fn ask_controller<R: Request>(&self, request: &R) -> Result<R::Response, ClusterError> {
         let layout = self.layout(&[]).await?;
         match layout.brokers.get(&layout.controller) {
             Some(controller) => self.ask(controller, request).await,

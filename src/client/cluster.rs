@@ -6,7 +6,7 @@ use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_lite::future::poll_fn;
 
@@ -149,20 +149,9 @@ impl Cluster {
     /// Repeats `attempt` for a while, as long as it fails in a way that an election would mend.
     pub async fn retrying<T>(
         &self,
-        mut attempt: impl AsyncFnMut() -> Result<T, ClusterError>,
+        attempt: impl AsyncFnMut() -> Result<T, ClusterError>,
     ) -> Result<T, ClusterError> {
-        let mut deadline = None;
-        loop {
-            match attempt().await {
-                Err(error)
-                    if error.may_heal()
-                        && self.runtime.now() < *deadline.get_or_insert(self.runtime.now() + RETRY_LIMIT) =>
-                {
-                    self.runtime.sleep(RETRY_PAUSE).await;
-                }
-                outcome => return outcome,
-            }
-        }
+        retry_until(&*self.runtime, None, attempt).await
     }
 
     async fn within<T>(
@@ -175,6 +164,25 @@ impl Cluster {
         let outcome = self.runtime.before(self.runtime.now() + limit, work).await;
         (outcome.unwrap_or_else(|| Err(late())))
             .map_err(|error| ClusterError::Unreachable { endpoint: endpoint.clone(), error })
+    }
+}
+
+/// Repeats `attempt` while its failures may heal. Without a deadline, one is set at the first failure.
+pub async fn retry_until<T>(
+    runtime: &(dyn Runtime + 'static),
+    mut deadline: Option<Instant>,
+    mut attempt: impl AsyncFnMut() -> Result<T, ClusterError>,
+) -> Result<T, ClusterError> {
+    loop {
+        match attempt().await {
+            Err(error)
+                if error.may_heal()
+                    && runtime.now() < *deadline.get_or_insert(runtime.now() + RETRY_LIMIT) =>
+            {
+                runtime.sleep(RETRY_PAUSE).await;
+            }
+            outcome => return outcome,
+        }
     }
 }
 

@@ -21,7 +21,7 @@ use bytes::{Buf, Bytes, BytesMut};
 use futures_lite::future::poll_fn;
 
 pub use self::admin::{NewTopic, Position};
-pub use self::cluster::{Access, Cluster, ClusterError, all};
+pub use self::cluster::{Access, Cluster, ClusterError, all, retry_until};
 pub use self::groups::{Commits, Committed};
 pub use self::layout::{Layout, Place, TopicLayout, by_topic};
 pub use self::peer::Expected;

@@ -2,7 +2,7 @@
 
 use super::layers::Layers;
 
-pub(super) const SETTING: &str = "millrace.io.backend";
+pub const IO_BACKEND: &str = "millrace.io.backend";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum IoBackend {
@@ -13,7 +13,7 @@ pub enum IoBackend {
 impl IoBackend {
     /// `None` for `auto`.
     pub(super) fn new(layers: Layers<'_>) -> Option<Self> {
-        let name = layers.broker_value(SETTING).text();
+        let name = layers.broker_value(IO_BACKEND).text();
         [Self::IoUring, Self::Epoll].into_iter().find(|backend| backend.name().eq_ignore_ascii_case(name))
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::authorizer::AuthorizerConfig;
-use super::backend::{self, IoBackend};
+use super::backend::{IO_BACKEND, IoBackend};
 use super::cluster::{MembershipConfig, QuorumConfig, Roles};
 use super::coordinators::{GroupConfig, TransactionConfig};
 use super::error::{ConfigError, Origin, OverrideError};
@@ -137,7 +137,7 @@ impl BrokerConfig {
     /// Settles `auto`, so that tools are told what is in use.
     pub fn with_io_backend(mut self, backend: IoBackend) -> Self {
         self.io_backend = Some(backend);
-        self.fixed.insert(backend::SETTING.into(), backend.name().into());
+        self.fixed.insert(IO_BACKEND.into(), backend.name().into());
         self
     }
 

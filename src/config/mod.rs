@@ -34,7 +34,7 @@ mod validate;
 use std::collections::BTreeMap;
 
 pub use authorizer::AuthorizerConfig;
-pub use backend::IoBackend;
+pub use backend::{IO_BACKEND, IoBackend};
 pub use broker::BrokerConfig;
 pub use cluster::{NO_NODE_ID, QuorumConfig, Roles};
 pub use consumer::{Assignor, ConsumerConfig, ConsumerSettings};

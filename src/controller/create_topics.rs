@@ -7,6 +7,7 @@ use super::placement;
 use super::room::Room;
 use super::spread::Spreader;
 use crate::config::validate_topic_overrides;
+use crate::log::METADATA_TOPIC;
 use crate::metadata::records::{PartitionState, Setting, TopicConfigsRecord, TopicRecord};
 use crate::metadata::{Configs, Image, Record, Topic, is_internal};
 use crate::quota::Allowance;
@@ -15,8 +16,6 @@ use crate::wire::{ErrorCode, Uuid};
 
 /// Leaves room for a partition's number in a directory's name.
 pub const MAX_TOPIC_NAME: usize = 249;
-/// A topic of this name would share the metadata log's directory.
-const METADATA_TOPIC: &str = "__cluster_metadata";
 /// Asks for the broker's default count of partitions or replicas.
 const DEFAULT: i32 = -1;
 
@@ -93,6 +92,7 @@ fn create(
 }
 
 fn check_name_is_free(image: &Image, name: &str) -> Result<(), Refusal> {
+    // A topic of this name would share the metadata log's directory.
     let (code, message) = if name == METADATA_TOPIC {
         (ErrorCode::InvalidRequest, format!("The name '{name}' is reserved for the metadata log."))
     } else if image.topic(name).is_some() {

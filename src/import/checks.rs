@@ -3,6 +3,7 @@
 use super::ImportError::{Refused, Source, Target};
 use super::{Import, ImportError};
 use crate::client::ClusterError;
+use crate::config::IO_BACKEND;
 use crate::wire::messages::import_records::ImportRecordsRequest;
 
 impl Import {
@@ -40,13 +41,8 @@ impl Import {
             )));
         }
         for (&id, broker) in &ours.brokers {
-            if !self
-                .target
-                .broker_settings(broker, id)
-                .await
-                .map_err(Target)?
-                .contains_key("millrace.io.backend")
-            {
+            let settings = self.target.broker_settings(broker, id).await.map_err(Target)?;
+            if !settings.contains_key(IO_BACKEND) {
                 return Err(Refused(format!("the target's broker at {broker} is not Millrace")));
             }
         }

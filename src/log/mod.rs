@@ -31,7 +31,9 @@ use std::io::{self, IoSlice};
 use std::sync::Arc;
 
 pub use copying::Copied;
-pub use directory::{DirError, Extent, LogDir, LogDirs, Relocation, is_out_of_room};
+pub use directory::{
+    DirError, Extent, LogDir, LogDirs, METADATA_TOPIC, NEARLY_FULL, RESERVE, Relocation, is_out_of_room,
+};
 use epochs::Epochs;
 pub use flush::{Flush, WriteBehind};
 use home::Home;

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::{Ask, Asker, Query, Responder, Shard, Stopped, Target};
-use crate::client::Connection;
+use crate::client::{Connection, all};
 use crate::metadata::{BrokerId, Image, PartitionId};
 use crate::metrics::{Commit, Lag, LagReport};
 use crate::runtime::Work;
@@ -73,15 +73,10 @@ impl Shard {
             (questions(&commits, &image), commits)
         };
         let (questions, mut commits) = self.runtime.offload(Work::Report, sort).await;
-        let ask = |(leader, (places, positions)): (BrokerId, (_, Vec<_>))| {
-            let (shard, (reply, backlogs)) = (self.clone(), Responder::new());
-            self.spawn(async move { reply.send(shard.ask_leader(leader, &positions).await) });
-            (places, backlogs)
-        };
-        let mut answers: Vec<(Vec<usize>, Vec<Backlog>)> = Vec::new();
-        for (places, backlogs) in questions.into_iter().map(ask).collect::<Vec<_>>() {
-            answers.push((places, backlogs.await?));
-        }
+        let asked = questions
+            .into_iter()
+            .map(async |(leader, (places, positions))| (places, self.ask_leader(leader, &positions).await));
+        let answers = all(asked).await;
         let now_ms = self.runtime.unix_ms();
         let conclude = move || {
             for (place, backlog) in

@@ -9,6 +9,7 @@ use crate::admin::{Node, Survey};
 use crate::cli::Outcome;
 use crate::cli::connect::Connect;
 use crate::cli::output::{Output, Table, unless_closed};
+use crate::client::retry_until;
 use crate::text::counted;
 
 /// Apart from 1 and 2, which mean that there is no answer.
@@ -33,10 +34,8 @@ pub fn run(arguments: Arguments) -> Outcome {
     let deadline = Instant::now() + patience;
     arguments.connect.load()?.waiting(patience).run(async move |cluster| {
         loop {
-            let survey = match Survey::take(cluster).await {
-                Err(error) if error.may_heal() && cluster.runtime.now() < deadline => continue,
-                outcome => outcome?,
-            };
+            let survey =
+                retry_until(&*cluster.runtime, Some(deadline), async || Survey::take(cluster).await).await?;
             arguments.node.map(|id| super::find(&survey, id)).transpose()?;
             let reasons =
                 arguments.node.map_or_else(|| survey.troubles(), |id| survey.objections_to_stopping(id));

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::Finding;
 use crate::config::BrokerConfig;
+use crate::log::{NEARLY_FULL, RESERVE};
 use crate::runtime::{Disk, OsDisk, Space, mount_of};
 use crate::text::size;
 
@@ -49,12 +50,12 @@ fn check_one(dir: &Path, reserve: u64) -> Finding {
     let kind = mount_of(there).map_or("an unknown file system".into(), |(kind, _)| kind);
     let detail = format!("{name} is on {kind}, with {} of {} free", size(available), size(total));
     match &*kind {
-        _ if available < reserve && !dir.join("millrace.reserve").exists() => Finding::failure(
+        _ if available < reserve && !dir.join(RESERVE).exists() => Finding::failure(
             CHECK,
             detail,
             format!("free at least {}, or lower millrace.disk.reserve.bytes", size(reserve)),
         ),
-        _ if available < total / 20 => {
+        _ if available < total / NEARLY_FULL => {
             Finding::warning(CHECK, detail, "free some of it, shorten retention, or add a disk to log.dirs")
         }
         "tmpfs" | "ramfs" | "overlay" => {

@@ -10,11 +10,11 @@ use super::LogDir;
 use crate::log::home::optional;
 
 /// Holds the reserve while there is room, so that no other program can take it.
-const RESERVE: &str = "millrace.reserve";
+pub const RESERVE: &str = "millrace.reserve";
 /// The least free space that counts as room, however small the reserve.
 const MIN_ROOM: u64 = 64 << 10;
 /// With less than this share of it free, a disk is the last choice for a new partition.
-const NEARLY_FULL: u64 = 20;
+pub const NEARLY_FULL: u64 = 20;
 /// A write to the page cache takes microseconds, unless the kernel is holding writers back.
 const SLOW_WRITE: Duration = Duration::from_millis(20);
 /// A disk counts as slow until it has gone this long without a slow write. The first spell is short,

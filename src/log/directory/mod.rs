@@ -18,9 +18,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use health::Health;
-pub use health::is_out_of_room;
+pub use health::{NEARLY_FULL, RESERVE, is_out_of_room};
 pub use identity::{DirError, LogDirs};
 use meta::Meta;
+pub use partitions::METADATA_TOPIC;
 pub use relocation::{Extent, Relocation};
 pub(super) use table::Points;
 use table::{Partition, Table};

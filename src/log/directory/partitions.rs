@@ -16,7 +16,7 @@ use crate::runtime::Disk;
 use crate::wire::Uuid;
 
 /// The metadata log may share a directory with partitions, but is not one.
-const METADATA_TOPIC: &str = "__cluster_metadata";
+pub const METADATA_TOPIC: &str = "__cluster_metadata";
 /// Ends the name of a directory whose files are being removed.
 const DELETED: &str = "-delete";
 /// Ends the name of a directory whose records belong to an unknown topic. Only an operator removes it.
