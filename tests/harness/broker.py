@@ -68,6 +68,8 @@ class Broker:
         self.properties = home / "server.properties"
         self.millrace = millrace
         self.before_exec: Callable[[], None] = lambda: None
+        # A command that is given the broker's own, and execs it.
+        self.launcher: list[str] = []
         self._process: subprocess.Popen[bytes] | None = None
         # A JVM reports the signal even after an orderly shutdown.
         self._clean_exit = 0 if millrace else 128 + signal.SIGTERM
@@ -118,8 +120,9 @@ class Broker:
                 resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, open_files))
 
         with self.output.open("ab") as output:
+            command = [*self.launcher, *self._command]
             self._process = subprocess.Popen(
-                self._command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, preexec_fn=prepare
+                command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, preexec_fn=prepare
             )
 
     def start(self, open_files: int | None = None) -> None:

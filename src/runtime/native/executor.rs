@@ -1,10 +1,21 @@
 //! What polls a core's tasks, with a queue for each role.
+//!
+//! glommio must never reach its own reactor, where it would park with none of our sockets, timers or lanes
+//! to wake it. It goes there for two reasons, and both are ruled out. One is that no task can run, but the
+//! driver always can: it waits by blocking in our reactor. The other is a completion on its latency ring, but
+//! we give it no I/O, wake its tasks only from their own thread, and have its preemption timer never fire.
+//! (It parks if that timer fires before a task has run, even though tasks are ready.)
+
+use std::time::Duration;
 
 use async_executor::LocalExecutor;
 use futures_lite::future::yield_now;
 use glommio::{Latency, Shares, TaskQueueHandle};
 
 use crate::runtime::Role;
+
+/// glommio's preemption timer cannot be switched off. The driver's rounds do its job of sharing the core.
+pub const NEVER_PREEMPT: Duration = Duration::from_hours(200 * 365 * 24);
 
 /// The queues are in the order of [`Role`].
 pub enum Executor {

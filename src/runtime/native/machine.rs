@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use glommio::{CpuSet, GlommioError, LocalExecutorBuilder, Placement, ReactorErrorKind};
 
 use super::epoll::Epoll;
-use super::executor::Executor;
+use super::executor::{Executor, NEVER_PREEMPT};
 use super::helpers::Helpers;
 use super::reactor::Reactor;
 use super::ring::Ring;
@@ -116,7 +116,8 @@ impl Machine {
                 main,
             ))?);
         }
-        let executor = LocalExecutorBuilder::new(placement(cpus)?).io_memory(IO_MEMORY).make()?;
+        let builder = LocalExecutorBuilder::new(placement(cpus)?);
+        let executor = builder.io_memory(IO_MEMORY).preempt_timer(NEVER_PREEMPT).make()?;
         let output = executor.run(async { self.run(Executor::glommio(), Rc::new(Ring::new()?), main).await });
         // The process is about to end, and the tasks that are left have nothing to save.
         std::mem::forget(executor);
@@ -148,7 +149,9 @@ impl Machine {
             done.set(true);
         };
         runtime.spawn_boxed(Role::Broker, Box::pin(task));
-        runtime.drive(&done).await?;
+        let driven = runtime.drive(&done).await;
+        runtime.tasks.stop();
+        driven?;
         // As with glommio's executor, the tasks that are left are never dropped.
         std::mem::forget(runtime);
         Ok(output.take().expect("set before `done`"))

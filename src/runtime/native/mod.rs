@@ -50,7 +50,7 @@ struct NativeRuntime {
 impl NativeRuntime {
     /// Turns the reactor once for each round of the other tasks, until `done`.
     async fn drive(&self, done: &Cell<bool>) -> io::Result<()> {
-        let _doorbell = Watch::new(&self.reactor, self.tasks.doorbell())?;
+        let mut doorbell = Watch::new(&self.reactor, self.tasks.doorbell())?;
         while !done.get() {
             let now = Instant::now();
             let next_timer = self.fire_timers(now);
@@ -61,6 +61,10 @@ impl NativeRuntime {
                 self.reactor.submit()?;
             }
             self.reactor.dispatch();
+            if doorbell.closed.is_set() {
+                // The kernel failed the poll, for want of memory perhaps. No lane could wake us without it.
+                doorbell = Watch::new(&self.reactor, self.tasks.doorbell())?;
+            }
             self.tasks.take_remote_wakes();
             self.tasks.run_round().await;
         }

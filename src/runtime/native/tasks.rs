@@ -9,7 +9,7 @@ use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering, fence};
-use std::task::{Context, Wake, Waker};
+use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use crossbeam_queue::SegQueue;
@@ -28,6 +28,10 @@ pub struct Tasks {
     executor: Executor,
     /// By role.
     runnable: [Cell<usize>; 2],
+    /// The controller's tasks that have been woken for the next round. glommio stays on a queue until it
+    /// is empty, so tasks that kept waking each other there would shut the driver out.
+    next_round: RefCell<Vec<Waker>>,
+    stopped: Cell<bool>,
     /// Time spent in the controller's tasks. The broker's are too many to time, and have the rest.
     controller_busy: Cell<Duration>,
     inbox: Arc<Inbox>,
@@ -55,6 +59,8 @@ impl Tasks {
             table: RefCell::default(),
             executor,
             runnable: Default::default(),
+            next_round: RefCell::default(),
+            stopped: Cell::new(false),
             controller_busy: Cell::default(),
             inbox: Arc::new(inbox),
         };
@@ -71,6 +77,9 @@ impl Tasks {
         let waker = Waker::from(Arc::new(TaskWaker { id, inbox: self.inbox.clone() }));
         let tasks = self.clone();
         let task = poll_fn(move |cx| {
+            if tasks.stopped.get() {
+                return Poll::Pending;
+            }
             tasks.table.borrow_mut()[id].schedule.get_or_insert_with(|| cx.waker().clone());
             tasks.mark_idle(id);
             tasks.charge_to(role, || future.as_mut().poll(&mut Context::from_waker(&waker))).map(|()| {
@@ -82,7 +91,13 @@ impl Tasks {
     }
 
     pub async fn run_round(&self) {
+        self.next_round.borrow_mut().drain(..).for_each(Waker::wake);
         self.executor.run_round(|role| self.runnable[role as usize].get()).await;
+    }
+
+    /// No task runs after this, so glommio's queues empty and it returns.
+    pub fn stop(&self) {
+        self.stopped.set(true);
     }
 
     fn charge_to<T>(&self, role: Role, work: impl FnOnce() -> T) -> T {
@@ -131,7 +146,10 @@ impl Tasks {
             && !std::mem::replace(&mut task.runnable, true)
         {
             self.runnable[task.role as usize].update(|count| count + 1);
-            task.schedule.iter().for_each(Waker::wake_by_ref);
+            match task.role {
+                Role::Broker => task.schedule.iter().for_each(Waker::wake_by_ref),
+                Role::Controller => self.next_round.borrow_mut().extend(task.schedule.clone()),
+            }
         }
     }
 

@@ -59,6 +59,21 @@ fn a_task_that_never_rests_starves_neither_timers_nor_the_controller() {
 }
 
 #[test]
+fn a_controller_that_never_rests_starves_neither_timers_nor_the_broker() {
+    on_a_core(async |runtime| {
+        runtime.spawn(Role::Controller, async {
+            loop {
+                yield_now().await;
+            }
+        });
+        for _ in 0..3 {
+            runtime.sleep(Duration::from_millis(1)).await;
+        }
+        assert!(runtime.usage().controller > Duration::ZERO);
+    });
+}
+
+#[test]
 fn a_file_larger_than_the_socket_buffers_arrives_whole_and_then_the_close() {
     on_a_core(async |runtime| {
         let home = tempfile::tempdir().unwrap();
