@@ -102,8 +102,9 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           # It answers during recovery too, so a long start needs no probe of its own.
+          # /healthz would also fail for a full disk, which no restart mends.
           livenessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /livez, port: http}
             timeoutSeconds: 10
             failureThreshold: 6
           # A restarted node is ready once all its replicas are in sync, which is what paces an update.

@@ -16,6 +16,7 @@ impl Survey {
             } else if node.is_voter && !node.votes {
                 troubles.push(format!("node {id} is behind on the metadata log"));
             }
+            troubles.extend(node.faults.iter().map(|fault| format!("node {id}: {}", fault.escape_debug())));
             let failed = node.dirs.iter().filter(|dir| dir.error_code != ErrorCode::None);
             troubles.extend(failed.map(|dir| format!("{} of node {id} has failed", dir.log_dir)));
         }

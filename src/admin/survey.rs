@@ -8,7 +8,9 @@ use crate::client::{Cluster, ClusterError, Layout, Owner, Place, all};
 use crate::config::{Endpoint, is_broker_cordoned};
 use crate::log::METADATA_TOPIC;
 use crate::wire::messages::describe_cluster::{DescribeClusterBroker, DescribeClusterRequest};
-use crate::wire::messages::describe_log_dirs::{DescribeLogDirsRequest, DescribeLogDirsResult};
+use crate::wire::messages::describe_log_dirs::{
+    DescribeLogDirsRequest, DescribeLogDirsResponse, DescribeLogDirsResult,
+};
 use crate::wire::messages::describe_quorum::{
     DescribeQuorumPartition, DescribeQuorumRequest, DescribeQuorumTopic, PartitionData,
 };
@@ -47,6 +49,8 @@ pub struct Node {
     pub is_cordoned: bool,
     pub is_throttled: bool,
     pub dirs: Vec<DescribeLogDirsResult>,
+    /// In its own words. Kafka has none.
+    pub faults: Vec<Str>,
 }
 
 #[derive(Debug, Clone)]
@@ -156,13 +160,13 @@ impl Node {
         let asked = async {
             let settings =
                 cluster.settings(&address, Owner::Broker, broker.broker_id.to_string().into()).await?;
-            Ok((settings, log_dirs(cluster, &address).await?))
+            Ok((settings, describe_dirs(cluster, &address).await?))
         };
         match asked.await {
-            Ok((settings, dirs)) => {
+            Ok((settings, DescribeLogDirsResponse { results: dirs, faults, .. })) => {
                 let (is_cordoned, is_throttled) =
                     (is_broker_cordoned(&settings.own), throttles::is_set(&settings));
-                Ok(Self { is_up: true, is_cordoned, is_throttled, dirs, ..absent })
+                Ok(Self { is_up: true, is_cordoned, is_throttled, dirs, faults, ..absent })
             }
             Err(ClusterError::Unreachable { .. }) => Ok(Self { is_silent: true, ..absent }),
             Err(error) => Err(error),
@@ -178,9 +182,16 @@ pub(super) async fn log_dirs(
     cluster: &Cluster,
     broker: &Endpoint,
 ) -> Result<Vec<DescribeLogDirsResult>, ClusterError> {
+    Ok(describe_dirs(cluster, broker).await?.results)
+}
+
+async fn describe_dirs(
+    cluster: &Cluster,
+    broker: &Endpoint,
+) -> Result<DescribeLogDirsResponse, ClusterError> {
     let response = cluster.ask(broker, &DescribeLogDirsRequest { topics: None }).await?;
     ClusterError::check(response.error_code, None, || format!("describe the disks of {broker}"))?;
-    Ok(response.results)
+    Ok(response)
 }
 
 /// The logs in these directories or, with `future`, the copies that moves between them are making.

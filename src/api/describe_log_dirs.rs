@@ -25,6 +25,7 @@ pub async fn handle(
     }
     Ok(DescribeLogDirsResponse {
         results: dirs.iter().map(describe).collect(),
+        faults: call.shard.passing_faults().into_iter().map(Into::into).collect(),
         ..DescribeLogDirsResponse::default()
     })
 }

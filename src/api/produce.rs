@@ -97,7 +97,14 @@ fn route(
                     if is_repeat(partition) {
                         return Err(ErrorCode::InvalidRequest);
                     }
-                    let owner = call.shard.owner(partition).ok_or(ErrorCode::NotLeaderOrFollower)?;
+                    let is_deposed = |&owner: &_| {
+                        call.shard.is_stuck(owner)
+                            && image
+                                .partition(partition)
+                                .is_some_and(|it| it.leader != call.shard.config.node_id)
+                    };
+                    let owner = call.shard.owner(partition).filter(|owner| !is_deposed(owner));
+                    let owner = owner.ok_or(ErrorCode::NotLeaderOrFollower)?;
                     by_owner.push(
                         owner,
                         Produced { place, partition, records: sent.records.unwrap_or_default() },

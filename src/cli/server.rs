@@ -10,7 +10,7 @@ use std::thread;
 use crate::config::{BrokerConfig, ConfigError};
 use crate::runtime::{Lanes, Machine, OsDisk, StopSignals};
 use crate::security::Keyring;
-use crate::server::{self, ServerError};
+use crate::server::{self, ServerError, Standby};
 
 /// Where a node's settings come from.
 #[derive(clap::Args)]
@@ -53,11 +53,11 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
     })?;
 
     let (ended, first_end) = mpsc::channel::<Result<(), ServerError>>();
-    let mut stopping = Some(stopping);
+    let (mut stopping, standby) = (Some(stopping), Standby::new(&config));
     for (index, lanes) in Lanes::mesh(machine.cores(), config.lane_capacity).into_iter().enumerate() {
         let (machine, config, ended, stopping) =
             (machine.clone(), config.clone(), ended.clone(), stopping.take());
-        let keyring = keyring.clone();
+        let (keyring, standby) = (keyring.clone(), standby.clone());
         let stop = async move {
             if let Some(stopping) = stopping {
                 let _ = stopping.await;
@@ -65,13 +65,17 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
         };
         thread::Builder::new().name(format!("core-{index}")).spawn(move || {
             let outcome = machine.run_core(index, async |runtime| {
-                server::run_core(runtime, config, keyring, lanes, stop).await
+                server::run_core(runtime, config, keyring, lanes, standby, stop).await
             });
             let _ = ended.send(outcome.unwrap_or_else(|error| Err(error.into())));
         })?;
     }
-    first_end.recv()??;
-    Ok(ExitCode::SUCCESS)
+    loop {
+        match first_end.recv_timeout(standby.tick_length()) {
+            Err(mpsc::RecvTimeoutError::Timeout) => standby.tick(),
+            ended => return Ok(ended?.map(|()| ExitCode::SUCCESS)?),
+        }
+    }
 }
 
 /// In any build, since a panic that unwound would end one core silently.

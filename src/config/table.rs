@@ -260,7 +260,7 @@ const MILLRACE: &[Setting] = &[
     key("millrace.cores", Int(1, 1024), "How many cores to run on. Unset, it is every CPU that affinity and the cgroup allow."),
     key("millrace.io.backend", OneOf(&["auto", "io_uring", "epoll"]), "How the cores wait for I/O. With auto it is epoll only where io_uring is blocked. Tools are shown the one in use.").default("auto"),
     key("millrace.metrics.lag.enable", Boolean, "Whether a scrape of /metrics measures the lag of the groups that this broker coordinates.").default("true"),
-    key("millrace.http.listener", Text, "Where /metrics, /healthz and /readyz are served, as host:port; empty is nowhere. If it is unset and the port is taken, the broker starts without it.").default("127.0.0.1:9404"),
+    key("millrace.http.listener", Text, "Where /metrics, /healthz, /livez and /readyz are served, as host:port; empty is nowhere. If it is unset and the port is taken, the broker starts without it.").default("127.0.0.1:9404"),
     key("millrace.log.level", OneOf(&["error", "warn", "info", "debug", "trace"]), "How much the broker logs.").default("info"),
     key("millrace.disk.reserve.bytes", long(0), "Held in a file in each log directory, and freed when the disk fills, so that deletes and restarts still work.").default("67108864"),
     key("millrace.idle.poll.us", Int(0, i32::MAX), "How long a core with nothing to do polls for work before it parks. It spends CPU to save the time of waking, and counts as idle.").default("0"),

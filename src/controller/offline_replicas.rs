@@ -1,9 +1,12 @@
-//! A broker that lives gives up the replicas that it cannot serve.
+//! A broker that lives gives up the replicas that it cannot serve, for good or for a while.
 
 use super::decision::{Command, Decision, Refusal};
 use super::election::{Draft, Loss};
 use super::registration::current;
-use crate::wire::messages::offline_replicas::{OfflineReplicasRequest, OfflineReplicasResponse};
+use crate::metadata::BrokerId;
+use crate::wire::messages::offline_replicas::{
+    OfflineReplicasRequest, OfflineReplicasResponse, ReplicaAtEpoch,
+};
 
 /// Partitions that have since been deleted, or moved away, are passed over.
 impl Command for OfflineReplicasRequest {
@@ -13,15 +16,24 @@ impl Command for OfflineReplicasRequest {
         if let Err(error_code) = current(decision.image(), self.broker_id, self.broker_epoch) {
             return Ok(Self::Reply { error_code, ..Default::default() });
         }
-        decision.change_partitions(|changes, image| {
+        let (stepped_aside, came_back) = decision.change_partitions(|changes, image| {
             for named in &self.topics {
                 let Some(topic) = image.topic_by_id(named.topic_id) else { continue };
                 for &index in &named.partitions {
                     changes.edit(topic, index, |draft| give_up(draft, &self));
                 }
             }
+            let mut count = |replicas: &[ReplicaAtEpoch], step: fn(&mut Draft<'_>, BrokerId, i32)| {
+                let changed = replicas.iter().filter(|it| {
+                    let step = |draft: &mut Draft<'_>| step(draft, self.broker_id, it.partition_epoch);
+                    image.topic_by_id(it.topic_id).is_some_and(|topic| changes.edit(topic, it.index, step))
+                });
+                changed.count() as i32
+            };
+            (count(&self.stepping_aside, step_aside), count(&self.coming_back, come_back))
         });
-        Ok(Self::Reply { metadata_index: decision.last_index() as i64, ..Default::default() })
+        let metadata_index = decision.last_index() as i64;
+        Ok(Self::Reply { metadata_index, stepped_aside, came_back, ..Default::default() })
     }
 }
 
@@ -32,6 +44,24 @@ fn give_up(draft: &mut Draft<'_>, request: &OfflineReplicasRequest) {
     } else if draft.next.replicas.contains(&id) {
         draft.withdraw(id, Loss::Tail);
         draft.next.offline = draft.next.offline.with(&[id]);
+        // It may have stepped aside before, and asked to come back.
+        draft.end_epoch();
+    }
+}
+
+/// The last replica in sync stays, to serve what it can. The epoch does not matter: a broker in trouble
+/// may be behind on the metadata, and one that is well again will ask to come back.
+fn step_aside(draft: &mut Draft<'_>, id: BrokerId, _partition_epoch: i32) {
+    if draft.next.replicas.contains(&id) && draft.next.has_other_in_sync(id) {
+        draft.withdraw(id, Loss::Nothing);
+        draft.next.offline = draft.next.offline.with(&[id]);
+    }
+}
+
+/// A late request must not undo the report of a disk that has failed since.
+fn come_back(draft: &mut Draft<'_>, id: BrokerId, partition_epoch: i32) {
+    if draft.next.partition_epoch == partition_epoch {
+        draft.next.offline = draft.next.offline.without(&[id]);
     }
 }
 

@@ -34,7 +34,7 @@ structs! {
         /// What a reassignment under way will have added and removed.
         adding: Replicas,
         removing: Replicas,
-        /// Their disks failed. Each stays here until its broker registers again.
+        /// They cannot take writes. Each stays here until its broker says that it can, or registers again.
         offline: Replicas,
         /// The leader may lack committed records, and has not yet said that it is ready for followers.
         is_recovering: bool,
@@ -53,6 +53,10 @@ impl Partition {
 
     pub fn has_preferred_leader(&self) -> bool {
         self.replicas.first() == Some(&self.leader)
+    }
+
+    pub fn has_other_in_sync(&self, id: BrokerId) -> bool {
+        self.isr.iter().any(|&other| other != id)
     }
 
     pub fn is_reassigning(&self) -> bool {

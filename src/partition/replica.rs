@@ -35,6 +35,19 @@ pub enum Lookup {
     Cold(ColdLookup),
 }
 
+impl Lookup {
+    /// To find the records, or to send them. Never blocks.
+    pub fn needs_disk(&self) -> bool {
+        match self {
+            Self::Done(Report::Read(Reading { records: Some(Run { region, .. }), .. })) => {
+                !region.file.is_resident(region.position, region.len)
+            }
+            Self::Done(_) => false,
+            Self::Cold(_) => true,
+        }
+    }
+}
+
 pub struct ColdLookup {
     read: Box<ColdRead>,
     outline: Box<Reading>,

@@ -23,6 +23,10 @@ pub(super) fn become_helper(cpus: &Cpus, niceness: i32) {
     begin_turn();
 }
 
+pub(super) fn is_helper() -> bool {
+    TURN_BEGAN.get().is_some()
+}
+
 pub(super) fn begin_turn() {
     TURN_BEGAN.set(Some(Instant::now()));
 }

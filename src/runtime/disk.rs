@@ -5,7 +5,7 @@
 use std::fmt::Debug;
 use std::io::{self, IoSlice};
 use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// A file system.
@@ -44,6 +44,17 @@ pub trait Disk: Send + Sync {
 
     /// Keeps no more than about this many files open from now on. Never blocks.
     fn keep_open(&self, _files: usize) {}
+
+    /// From now on, a stall of one of these directories holds up no core, and no thread that works on another.
+    /// Never blocks.
+    fn keep_apart(&self, _dirs: &[PathBuf]) {}
+
+    fn is_kept_apart(&self) -> bool {
+        false
+    }
+
+    /// Returns once the file system of directory `path` is not frozen. It writes nothing.
+    fn await_thaw(&self, _path: &Path) {}
 
     /// The whole of a small file.
     fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
@@ -102,7 +113,7 @@ pub trait File: Send + Sync + Debug {
     fn is_resident(&self, position: u64, len: usize) -> bool;
     /// Writes all of `parts` to the page cache.
     fn write_at(&self, position: u64, parts: &[IoSlice<'_>]) -> io::Result<()>;
-    /// Like `write_at`, but returns false rather than wait to open the file. A core may call this inline.
+    /// Like `write_at`, but returns false rather than wait to open the file. It still waits for a frozen disk.
     fn try_write_at(&self, position: u64, parts: &[IoSlice<'_>]) -> io::Result<bool>;
     fn truncate(&self, size: u64) -> io::Result<()>;
     /// Gives an empty file `size` bytes of the disk, which nothing else can then take.
@@ -110,9 +121,7 @@ pub trait File: Send + Sync + Debug {
     /// Starts writing a range to the disk, so that dirty pages do not pile up. It promises nothing.
     fn start_write_back(&self, position: u64, len: u64);
     fn sync(&self) -> io::Result<()>;
-    /// The descriptor for `sendfile` and the ring. A simulated file has none.
-    fn descriptor(&self) -> io::Result<Arc<OwnedFd>>;
-    /// The descriptor, if it can be had at once. Never blocks.
+    /// The descriptor for `sendfile` and the ring, if it can be had at once. A simulated file has none. Never blocks.
     fn try_descriptor(&self) -> Option<Arc<OwnedFd>>;
 }
 

@@ -78,10 +78,16 @@ pub enum Work {
     Disk(usize),
     /// Like `Disk`, for the long syncs and removals that would hold up a read or a roll.
     Flush(usize),
+    /// Like `Disk`, for appends and rolls, which should wait behind no read and no sync.
+    Append(usize),
+    /// Copies between two log directories, either of which may stall.
+    Move { from: usize, to: usize },
+    /// Reads certificates and keys, whatever becomes of the log directories.
+    Secrets,
     /// CPU work that a request waits for, such as decompression.
     Compute,
-    /// Long work that nobody waits for, such as compaction. It runs at a low priority.
-    Background,
+    /// Compacts one log directory's logs. It runs at a low priority.
+    Compaction(usize),
     /// Compiles and matches clients' regular expressions, which can take seconds. It runs at a low priority.
     Patterns,
     /// Writes the metrics page, which no request should wait behind.

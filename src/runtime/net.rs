@@ -22,6 +22,7 @@ pub trait Socket {
         true
     }
     /// Sends a prefix of a region, which must be resident, without copying it.
+    /// Fails with `ResourceBusy` if the file would have to be opened first.
     fn poll_send_file(&self, cx: &mut Context<'_>, region: &FileRegion) -> Poll<io::Result<usize>>;
     /// The bytes that it holds in this process, on their way in or out.
     fn footprint(&self) -> usize {
@@ -36,6 +37,10 @@ pub trait Socket {
 pub trait Listener {
     fn poll_accept(&self, cx: &mut Context<'_>) -> Poll<io::Result<Accepted>>;
     fn address(&self) -> SocketAddr;
+    /// The same listener for a thread that is no core. It does not block. A simulated one has none.
+    fn duplicate(&self) -> Option<std::net::TcpListener> {
+        None
+    }
 }
 
 /// A connection that no core has adopted yet.

@@ -1,18 +1,15 @@
-//! Whether a node is alive and ready, for probes and for systemd.
+//! Whether a node is alive, healthy and ready, for probes and for systemd.
 
 use std::cell::Cell;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
-use std::rc::Rc;
-use std::time::Duration;
+use std::sync::Arc;
 use std::{env, io};
 
+use super::Standby;
 use crate::metadata::{BrokerId, Image, Partition};
 use crate::shard::Shard;
-
-/// A core that takes longer to answer is stuck.
-const CORE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Why not, if not.
 pub type Verdict = Result<(), String>;
@@ -27,40 +24,54 @@ pub enum Phase {
     Stopping,
 }
 
-#[derive(Default)]
-pub struct Health(Cell<Phase>);
+pub struct Health {
+    phase: Cell<Phase>,
+    pub standby: Arc<Standby>,
+}
 
 impl Health {
+    pub fn new(standby: Arc<Standby>) -> Self {
+        Self { phase: Cell::default(), standby }
+    }
+
     pub fn enter(&self, phase: Phase) {
-        self.0.set(phase);
+        self.phase.set(phase);
         let state = if phase == Phase::Stopping { "STOPPING=1" } else { "READY=1" };
         if let Err(error) = notify_systemd(state) {
             tracing::warn!("cannot tell systemd {state}: {error}");
         }
     }
 
-    pub async fn is_alive(shard: &Rc<Shard>) -> Verdict {
-        let answered = shard.runtime.before(shard.runtime.now() + CORE_TIMEOUT, shard.hear_from_all()).await;
-        answered.and_then(Result::ok).ok_or_else(|| "a core does not answer".into())
+    /// Alive means that a restart would not help. It would make no room on a disk, and thaw none.
+    pub fn is_alive(shard: &Shard) -> Verdict {
+        unless_any(&shard.stuck_cores())
+    }
+
+    pub fn is_healthy(shard: &Shard) -> Verdict {
+        unless_any(&shard.faults())
     }
 
     /// Ready means that a rolling restart may go on to the next node.
     pub fn is_ready(&self, shard: &Shard) -> Verdict {
         let (image, id) = (shard.image(), shard.config.node_id);
-        match self.0.get() {
+        match self.phase.get() {
             Phase::Starting => Err("starting".into()),
             Phase::Stopping => Err("stopping".into()),
             _ if shard.config.roles.broker && !image.is_usable(id) => Err("fenced".into()),
             Phase::CaughtUp => Ok(()),
             Phase::Started => match count_behind(&image, id) {
                 0 => {
-                    self.0.set(Phase::CaughtUp);
+                    self.phase.set(Phase::CaughtUp);
                     Ok(())
                 }
                 behind => Err(format!("catching up: {behind} replica(s) are not in sync yet")),
             },
         }
     }
+}
+
+fn unless_any(faults: &[String]) -> Verdict {
+    if faults.is_empty() { Ok(()) } else { Err(faults.join("; ")) }
 }
 
 /// Leaves out the replicas that waiting would not help, and those that nothing depends on yet.

@@ -18,8 +18,12 @@ use crate::shard::{Identity, Shard};
 /// Listeners, each with its place in the settings.
 type Bound = Vec<(usize, Box<dyn Listener>)>;
 
-pub async fn run(shard: &Rc<Shard>, stop: impl Future<Output = ()>) -> Result<(), ServerError> {
-    let (has_started, health) = (Cell::new(false), Rc::new(Health::default()));
+pub async fn run(
+    shard: &Rc<Shard>,
+    health: Rc<Health>,
+    stop: impl Future<Output = ()>,
+) -> Result<(), ServerError> {
+    let has_started = Cell::new(false);
     let failure = unless(stop, live(shard, &has_started, &health)).await;
     health.enter(Phase::Stopping);
     if failure.is_none() && has_started.get() {

@@ -91,7 +91,7 @@ pub fn spread_connections(
         shard.spawn(async move {
             loop {
                 let (accepted, pass) = door.next().await;
-                let seat = seating.take();
+                let seat = seating.take(|core| acceptor.is_stuck(core));
                 acceptor.tell(
                     seat.core,
                     Arrival { accepted, listener: index, seat: Some(seat), pass, is_follower: false },

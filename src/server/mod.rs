@@ -14,6 +14,7 @@ mod login;
 mod outbound;
 mod pipeline;
 mod stalls;
+mod standby;
 
 use std::io;
 use std::pin::pin;
@@ -23,6 +24,9 @@ use std::sync::Arc;
 use futures_lite::future;
 use tracing::info;
 
+pub use self::standby::Standby;
+
+use self::health::Health;
 use crate::config::{self, BrokerConfig, NO_NODE_ID};
 use crate::log::DirError;
 use crate::runtime::{self, Lanes, Runtime};
@@ -54,6 +58,7 @@ pub async fn run_core(
     mut config: Arc<BrokerConfig>,
     keyring: Arc<Keyring>,
     lanes: Lanes<Message>,
+    standby: Arc<Standby>,
     stop: impl Future<Output = ()>,
 ) -> Result<(), ServerError> {
     let core = lanes.core();
@@ -76,7 +81,8 @@ pub async fn run_core(
     if shard.core() != FIRST_CORE {
         return future::pending().await;
     }
-    lifecycle::run(&shard, stop).await
+    shard.spawn(standby.clone().show_life(shard.clone()));
+    lifecycle::run(&shard, Rc::new(Health::new(standby)), stop).await
 }
 
 /// The output of `work`, or `None` if `stop` comes first.

@@ -2,6 +2,7 @@
 //! Under TLS those are copied too, a slice at a time.
 
 use std::io;
+use std::rc::Rc;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
@@ -20,7 +21,7 @@ const SLICE: usize = 1 << 20;
 /// How long bytes that were just written or read are trusted to stay in the page cache.
 const RESIDENCY: Duration = Duration::from_secs(1);
 
-pub async fn send(shard: &Shard, socket: &dyn Socket, replies: &Encoder) -> io::Result<()> {
+pub async fn send(shard: &Rc<Shard>, socket: &dyn Socket, replies: &Encoder) -> io::Result<()> {
     let mut writer =
         Writer { shard, socket, gathered: Vec::new(), left: replies.len(), started: shard.runtime.now() };
     for run in replies.runs() {
@@ -48,7 +49,7 @@ pub fn footprint(replies: &Encoder, socket: &dyn Socket) -> usize {
 }
 
 struct Writer<'a> {
-    shard: &'a Shard,
+    shard: &'a Rc<Shard>,
     socket: &'a dyn Socket,
     gathered: Vec<u8>,
     /// What the socket has not been given yet, gathered bytes included.
@@ -154,7 +155,10 @@ impl Writer<'_> {
                     }
                     trusted_until = Some(now + RESIDENCY);
                 }
-                self.socket.poll_send_file(cx, &slice).map(Some)
+                let is_closed = |error: &io::Error| error.kind() == io::ErrorKind::ResourceBusy;
+                self.socket
+                    .poll_send_file(cx, &slice)
+                    .map(|sent| Some(sent).filter(|it| !it.as_ref().is_err_and(is_closed)))
             });
             match self.unless_stalled(attempt).await? {
                 Some(sent) => {
@@ -173,15 +177,16 @@ impl Writer<'_> {
 }
 
 /// Reads a region on a helper thread, which leaves it in the page cache.
-async fn read_cold(shard: &Shard, region: &FileRegion) -> io::Result<Vec<u8>> {
+async fn read_cold(shard: &Rc<Shard>, region: &FileRegion) -> io::Result<Vec<u8>> {
     shard.metrics.counts.cold_reads.increment();
     let FileRegion { file, position, len, .. } = region.clone();
     let read = move || {
         let mut bytes = vec![0; len];
         file.read_at(position, &mut bytes).map(|()| bytes)
     };
-    let bytes = shard.runtime.offload(Work::Disk(region.disk), read).await;
+    let bytes = shard.watched_read(region.disk, shard.runtime.offload(Work::Disk(region.disk), read)).await;
     bytes
+        .ok_or(io::ErrorKind::TimedOut)?
         .inspect_err(|error| tracing::error!(file = ?region.file, "cannot read records for a fetch: {error}"))
 }
 

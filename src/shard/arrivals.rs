@@ -37,9 +37,10 @@ impl Seating {
         Self((0..cores).map(|_| Arc::new(())).collect())
     }
 
-    /// A seat at the core that has the fewest.
-    pub fn take(&self) -> Seat {
-        let core = (0..self.0.len()).min_by_key(|&core| self.taken(core)).unwrap_or(0);
+    /// A seat at the running core that has the fewest.
+    pub fn take(&self, is_stuck: impl Fn(CoreId) -> bool) -> Seat {
+        let core =
+            (0..self.0.len()).min_by_key(|&core| (is_stuck(CoreId(core)), self.taken(core))).unwrap_or(0);
         Seat { core: CoreId(core), _held: self.0[core].clone(), seating: Some(self.clone()) }
     }
 
@@ -104,7 +105,7 @@ mod tests {
     #[test]
     fn a_core_takes_up_to_twice_its_share_and_a_connection_moves_once() {
         let seating = Seating::new(4);
-        let mut seats: Vec<_> = (0..8).map(|_| seating.take()).collect();
+        let mut seats: Vec<_> = (0..8).map(|_| seating.take(|_| false)).collect();
         for seat in seats.iter_mut().filter(|seat| seat.core != CoreId(0)) {
             if let Some(moved) = seat.exchange(CoreId(0)) {
                 *seat = moved;

@@ -49,7 +49,16 @@ impl Ask for Clean {
         let core = shard.clone();
         shard.spawn(async move {
             if let Ok(handle) = core.hosted(self.0) {
-                core.clean(&handle).await;
+                // A pass on a stalled disk is left behind, so that the other disks' logs get theirs.
+                let (cleaner, dir, (done, ended)) =
+                    (core.clone(), handle.borrow().dir.unwrap_or(0), Responder::new());
+                if !core.is_stalled(dir) {
+                    core.spawn(async move {
+                        cleaner.clean(&handle, Work::Compaction(dir)).await;
+                        done.send(());
+                    });
+                    core.unless(|| core.is_stalled(dir), ended).await;
+                }
             }
             reply.send(());
         });
@@ -97,14 +106,14 @@ impl Shard {
     /// Works in rounds, each of which looks at every log once, and gives those that are due a pass.
     async fn clean_all_that_is_due(self: &Rc<Self>) -> Result<(), Stopped> {
         loop {
-            let mut due = self.ask_all(|| FindDirty).await?.concat();
+            let mut due = self.ask_running(|| FindDirty).await?.concat();
             due.sort_by(|(a, _), (b, _)| b.partial_cmp(a).unwrap_or(Ordering::Equal));
             let round: Vec<_> = due.into_iter().filter_map(|(_, id)| Some((self.owner(id)?, id))).collect();
             if round.is_empty() {
                 return Ok(());
             }
             for (core, id) in round {
-                self.ask(core, Clean(id)).await?;
+                self.unless(|| self.is_stuck(core), self.ask(core, Clean(id))).await.transpose()?;
             }
         }
     }
@@ -113,6 +122,7 @@ impl Shard {
     fn survey(self: &Rc<Self>, handle: &Handle) -> Option<(Need, PartitionId)> {
         let mut hosted = handle.borrow_mut();
         let id = hosted.id;
+        hosted.dir.filter(|&dir| !self.is_stalled(dir))?;
         let (replica, terms) = hosted.cleaning_terms(self.runtime.unix_ms())?;
         let (need, must_roll) = (replica.log.cleaning_need(terms), replica.log.must_roll_to_clean(terms));
         drop(hosted);
@@ -122,10 +132,10 @@ impl Shard {
         Some((need?, id))
     }
 
-    async fn clean(self: &Rc<Self>, handle: &Handle) {
+    async fn clean(self: &Rc<Self>, handle: &Handle, work: Work) {
         let started = self.runtime.now();
         let Some(pass) = self.begin_pass(&mut handle.borrow_mut()) else { return };
-        let (pass, outcome) = self.run_pass(handle, pass).await;
+        let (pass, outcome) = self.run_pass(handle, pass, work).await;
 
         let partition = handle.borrow().name.clone();
         if let Some(log) = handle.borrow_mut().log_under(&pass) {
@@ -141,7 +151,7 @@ impl Shard {
         }
         handle.borrow_mut().state.replica().into_iter().for_each(Replica::forget_removed);
         // Its map is freed before the next one is made.
-        self.runtime.offload(Work::Background, move || pass.close()).await;
+        self.runtime.offload(work, move || pass.close()).await;
     }
 
     fn begin_pass(&self, hosted: &mut Hosted) -> Option<Pass> {
@@ -157,14 +167,19 @@ impl Shard {
     }
 
     /// There is no report if the log goes away or is to be moved, its disk fills, or its topic stops being compacted.
-    async fn run_pass(&self, handle: &Handle, mut pass: Pass) -> (Pass, io::Result<Option<Report>>) {
+    async fn run_pass(
+        &self,
+        handle: &Handle,
+        mut pass: Pass,
+        work: Work,
+    ) -> (Pass, io::Result<Option<Report>>) {
         let rate = self.config.cleaner.io_max_bytes_per_second;
         let bytes =
             rate.map_or(STEP_BYTES, |rate| ((rate * PACING.as_secs_f64()) as u64).clamp(1, STEP_BYTES));
         while handle.borrow_mut().still_wants(&pass) {
             let started = self.runtime.now();
             let step;
-            (step, pass) = self.runtime.offload(Work::Background, move || (pass.step(bytes), pass)).await;
+            (step, pass) = self.runtime.offload(work, move || (pass.step(bytes), pass)).await;
             match step {
                 Err(error) => return (pass, Err(error)),
                 Ok(Step::Done(report)) => return (pass, Ok(Some(report))),

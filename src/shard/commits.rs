@@ -40,6 +40,14 @@ impl Commits {
         self.unreplicated.iter().map(|waiter| waiter.deadline).min()
     }
 
+    pub fn fail_unsynced(&mut self, code: ErrorCode) {
+        fail(std::mem::take(&mut self.unsynced), code);
+    }
+
+    pub fn fail_unreplicated(&mut self, code: ErrorCode) {
+        fail(std::mem::take(&mut self.unreplicated), code);
+    }
+
     fn file(&mut self, waiter: Waiter, standing: Standing) {
         match standing {
             Standing::Done => waiter.receipt.settle(Ok(waiter.appended)),
@@ -104,7 +112,7 @@ impl Shard {
             || handle.borrow_mut().state.replica().ok().and_then(|it| Some(disk_of(it)).zip(it.owed_sync()));
         while let Some((disk, sync)) = owed() {
             if let Err(code) = self.run_sync(&handle, disk, sync).await {
-                fail(std::mem::take(&mut handle.borrow_mut().commits.unsynced), code);
+                handle.borrow_mut().commits.fail_unsynced(code);
                 break;
             }
         }

@@ -63,6 +63,12 @@ impl Hosted {
             last_sync: None,
         }
     }
+
+    /// The directories that its writes wait for: its own, and in the last step of a move the next.
+    pub fn dirs_in_use(&self) -> impl Iterator<Item = usize> + use<> {
+        let next = self.moving.as_ref().filter(|_| matches!(self.state, State::Opening));
+        self.dir.into_iter().chain(next.map(|it| it.target))
+    }
 }
 
 pub(super) enum State {

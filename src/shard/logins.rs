@@ -80,7 +80,7 @@ impl Shard {
             self.runtime.sleep(self.config.security.reload_interval).await;
             let (keyring, disk, now) = (self.keyring.clone(), self.runtime.disk(), self.unix_seconds());
             for (place, outcome) in
-                self.runtime.offload(Work::Disk(0), move || keyring.renew(&*disk, now)).await
+                self.runtime.offload(Work::Secrets, move || keyring.renew(&*disk, now)).await
             {
                 let complaint = complaints.remove(&place);
                 match outcome {

@@ -8,8 +8,8 @@ use futures_lite::future::poll_fn;
 
 use super::controller as quorum;
 use super::{
-    Shard, appends, arrivals, cleaning, coordinators, fetches, lag, lookups, membership, metrics, reconcile,
-    storage, transactions, watches,
+    Shard, appends, arrivals, cleaning, coordinators, fetches, health, lag, lookups, membership, metrics,
+    reconcile, storage, transactions, watches,
 };
 use crate::controller;
 use crate::quota::Bucket;
@@ -62,6 +62,7 @@ messages! {
     transactions::WriteMarkers,
     transactions::ListProducers,
     self::Echo,
+    health::CheckCore,
     membership::NodeId,
     reconcile::Install,
     quorum::Announce,
@@ -206,18 +207,14 @@ impl Shard {
         .await
     }
 
-    /// Resolves when every core has had a turn.
-    pub async fn hear_from_all(self: &Rc<Self>) -> Result<(), Stopped> {
-        self.ask_all(|| Echo { back_to: None }).await.map(drop)
-    }
-
     /// Handles every message that has been sent to this core so far. Replies bypass the lanes, so a client
     /// can act on one before this core has seen what was sent ahead of it.
     pub(super) async fn catch_up(self: &Rc<Self>) {
         let overflowing = self.lanes.overflowing();
         self.at_cost_of(None, || self.lanes.drain(|message| self.deliver(message)));
         for sender in overflowing {
-            self.ask(sender, Echo { back_to: Some(self.core()) }).await.unwrap_or(());
+            self.unless(|| self.is_stuck(sender), self.ask(sender, Echo { back_to: Some(self.core()) }))
+                .await;
         }
     }
 

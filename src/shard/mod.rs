@@ -1,5 +1,6 @@
 //! One core's state, and the messages that cores send each other.
 
+mod appender;
 mod appends;
 mod arrivals;
 mod authorizing;
@@ -11,6 +12,7 @@ mod commits;
 mod controller;
 mod coordinators;
 mod fetches;
+mod health;
 mod hosted;
 mod lag;
 mod logins;
@@ -42,6 +44,7 @@ pub use self::arrivals::{Arrival, Pass, Seat, Seating};
 pub use self::by_core::ByCore;
 pub use self::controller::{ChangeVoters, Controllers, DescribeQuorum, Identity, StartError, VoterChange};
 pub use self::fetches::Entitlement;
+pub use self::health::Ticks;
 pub use self::lookups::{Asker, Found, Query, Target};
 pub use self::membership::{MembershipError, settle_node_id};
 pub use self::messages::{Ask, Message, Responder, Stopped};
@@ -49,12 +52,14 @@ pub use self::peers::{AskError, ForController, Route};
 pub use self::storage::{DirUsage, LogUsage};
 pub use self::transactions::{Enrolment, MarkerFor};
 
+use self::appender::Appender;
 use self::arrivals::Arrivals;
 use self::authorizing::Authorizing;
 use self::billing::Payer;
 use self::controller::ControllerLink;
 use self::coordinators::Seats;
 use self::fetches::Fetches;
+use self::health::Health;
 use self::hosted::Handle;
 use self::lag::LagMeter;
 use self::logins::Logins;
@@ -96,6 +101,8 @@ pub struct Shard {
     partitions: RefCell<FxHashMap<PartitionId, Handle>>,
     authorizing: Authorizing,
     storage: Storage,
+    appender: Appender,
+    health: Health,
     fetches: Fetches,
     patrol: Patrol,
     proposals: Proposals,
@@ -140,6 +147,8 @@ impl Shard {
             partitions: RefCell::default(),
             authorizing: Authorizing::default(),
             storage: Storage::default(),
+            appender: Appender::default(),
+            health: Health::default(),
             fetches: Fetches::new(sessions),
             patrol: Patrol::default(),
             proposals: Proposals::default(),
@@ -153,6 +162,7 @@ impl Shard {
         });
         shard.spawn(shard.clone().deliver_messages());
         shard.spawn(shard.clone().sample_metrics());
+        shard.spawn(shard.clone().watch_health());
         if shard.core() == FIRST_CORE && shard.config.cleaner.enable {
             shard.spawn(shard.clone().run_cleaner());
         }

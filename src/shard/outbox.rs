@@ -4,13 +4,15 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::fetches::Reports;
-use super::hosted::{Hosted, State, disk_of};
+use super::health::Call;
+use super::hosted::{Hosted, State};
 use super::storage::read_failed;
 use super::watches::Watcher;
 use super::{ByCore, Shard};
 use crate::partition::{ColdLookup, Lookup, Reader, Report, Watching};
 use crate::runtime::Work;
 use crate::session::{SessionKey, Ticket};
+use crate::wire::ErrorCode;
 
 /// A throttled follower asks again at least this often, since the throttle may have been lifted.
 const LONGEST_THROTTLE: Duration = Duration::from_millis(500);
@@ -58,12 +60,18 @@ impl<'a> Outbox<'a> {
             }
             Ok(replica) => match watching.look(replica, self.room > 0, shard.runtime.unix_ms()) {
                 None => return true,
+                // One such read would hold up the reader's partitions on other disks.
+                Some(lookup)
+                    if shard.has_stalled(replica.log.dir().number(), Call::Read) && lookup.needs_disk() =>
+                {
+                    Report::Failed(ErrorCode::KafkaStorageError)
+                }
                 Some(Lookup::Done(report)) => report,
                 Some(Lookup::Cold(lookup)) => {
                     if may_defer {
                         self.add(watcher, ticket, Report::Deferred);
                     }
-                    self.report_later(lookup, disk_of(replica), watcher, ticket, is_throttled);
+                    self.report_later(lookup, replica.log.dir().number(), watcher, ticket, is_throttled);
                     return false;
                 }
             },
@@ -106,14 +114,16 @@ impl<'a> Outbox<'a> {
     fn report_later(
         &self,
         lookup: ColdLookup,
-        disk: Work,
+        dir: usize,
         watcher: Watcher,
         ticket: Ticket,
         is_throttled: bool,
     ) {
-        let (shard, looked_up) = (self.shard.clone(), self.shard.runtime.offload(disk, move || lookup.run()));
+        let (shard, looked_up) =
+            (self.shard.clone(), self.shard.runtime.offload(Work::Disk(dir), move || lookup.run()));
         self.shard.spawn(async move {
-            let report = looked_up.await.unwrap_or_else(|error| Report::Failed(read_failed(&error)));
+            let report = shard.watched(dir, Call::Read, looked_up).await;
+            let report = report.unwrap_or_else(|error| Report::Failed(read_failed(&error)));
             if is_throttled {
                 charge(&shard, &report);
             }

@@ -44,14 +44,14 @@ impl Ask for Install {
 }
 
 impl Shard {
-    /// Returns once every core routes by `image`. Only one core may publish.
+    /// Returns once every core that is not stuck routes by `image`. Only one core may publish.
     pub async fn publish(self: &Rc<Self>, image: Arc<Image>) -> Result<(), Stopped> {
         let broker_epoch = self.registration_in(&image).map(|broker| broker.epoch);
         let mut placement = self.placement.borrow().clone();
         if broker_epoch.is_some() {
             placement = Arc::new(placement.next(&image, self.config.node_id, self.cores().len()));
         }
-        self.ask_all(|| Install {
+        self.ask_running(|| Install {
             image: image.clone(),
             broker_epoch,
             placement: placement.clone(),

@@ -31,6 +31,7 @@ impl Shard {
         if let Some(memory) = hosted.memory.take() {
             replica.recall(*memory);
         }
+        image.partition(hosted.id).into_iter().for_each(|partition| self.note_if_aside(partition));
         let led = image.partition(hosted.id).filter(|partition| {
             hosted.leader == self.config.node_id && partition.leader_epoch == hosted.leader_epoch
         });

@@ -9,12 +9,13 @@ use std::rc::Rc;
 use futures_lite::future::yield_now;
 
 use super::appends::Receipt;
-use super::hosted::{Handle, Hosted, State, disk_of};
+use super::health::Call;
+use super::hosted::{Handle, Hosted, State};
 use super::{Responder, Shard};
 use crate::log::AppendError;
 use crate::metadata::{PartitionId, is_internal};
 use crate::partition::{Acks, Appended, NotAppended};
-use crate::runtime::LocalFuture;
+use crate::runtime::{LocalFuture, Work};
 use crate::wire::ErrorCode;
 use crate::wire::batch::{Batch, Rejection};
 
@@ -26,6 +27,8 @@ pub(super) struct Writes {
     queue: VecDeque<Step>,
     /// Whether a task has the queue in hand. While the log is opening, the opener has.
     is_busy: bool,
+    /// Of the batch that a helper thread is writing or making room for, until the disk is given up on.
+    awaiting_disk: Option<Receipt>,
 }
 
 enum Step {
@@ -41,7 +44,8 @@ enum Step {
 /// Why a batch cannot be written here and now.
 enum Obstacle {
     FullSegment,
-    SlowDisk,
+    /// The core may not wait for this disk.
+    Disk,
     /// Its descriptor has been closed, and opening it would wait for the disk.
     ClosedFile,
 }
@@ -52,7 +56,7 @@ impl Writes {
     }
 
     pub fn until_opened() -> Self {
-        Self { queue: VecDeque::new(), is_busy: true }
+        Self { queue: VecDeque::new(), is_busy: true, awaiting_disk: None }
     }
 }
 
@@ -147,7 +151,12 @@ impl Shard {
             None if replica.log.dir().is_full() && !may_use_reserve => {
                 Ok(Err(NotAppended::Refused(ErrorCode::KafkaStorageError)))
             }
-            None if replica.log.dir().is_slow() => Err(Obstacle::SlowDisk),
+            None if !self.may_write_inline(replica.log.dir()) => {
+                match self.takes_no_writes(replica.log.dir().number()) {
+                    true => Ok(Err(NotAppended::Refused(ErrorCode::KafkaStorageError))),
+                    false => Err(Obstacle::Disk),
+                }
+            }
             None => {
                 let started = self.runtime.now();
                 let written = replica.log.tail().try_write(batch).ok_or(Obstacle::ClosedFile)?;
@@ -159,19 +168,15 @@ impl Shard {
 
     /// For a batch that has just been admitted.
     async fn write_on_helper(
-        &self,
+        self: &Rc<Self>,
         handle: &Handle,
         batch: &Batch,
         acks: Acks,
     ) -> Result<Appended, NotAppended> {
-        let place =
-            handle.borrow_mut().state.replica().map(|it| (disk_of(it), it.log.dir().clone(), it.log.tail()));
-        let (disk, dir, tail) = place.map_err(NotAppended::Refused)?;
-        let (copy, started) = (batch.clone(), self.runtime.now());
-        dir.write_sent();
-        let written = self.runtime.offload(disk, move || tail.write(&copy)).await;
+        let place = handle.borrow_mut().state.replica().map(|it| (it.log.dir().clone(), it.log.tail()));
+        let ((dir, tail), copy) = (place.map_err(NotAppended::Refused)?, batch.clone());
+        let written = self.append_on_helper(&dir, move || tail.write(&copy)).await;
         let now_ms = self.runtime.unix_ms();
-        dir.write_returned(self.runtime.now() - started, now_ms);
         let Hosted { state, config, .. } = &mut *handle.borrow_mut();
         state.replica().map_err(NotAppended::Refused)?.written(
             batch,
@@ -208,10 +213,28 @@ impl Shard {
     }
 
     fn enqueue(self: &Rc<Self>, handle: &Handle, step: Step) {
-        let writes = &mut handle.borrow_mut().writes;
-        writes.queue.push_back(step);
-        if !std::mem::replace(&mut writes.is_busy, true) {
+        handle.borrow_mut().writes.queue.push_back(step);
+        if !std::mem::replace(&mut handle.borrow_mut().writes.is_busy, true) {
             self.spawn(self.clone().work_through_queue(handle.clone()));
+        }
+        self.refuse_writes_if_stalled(handle);
+    }
+
+    /// The batch that the disk has in hand may yet be written, which the error allows for.
+    pub(super) fn refuse_writes_if_stalled(&self, handle: &Handle) {
+        let mut hosted = handle.borrow_mut();
+        if !hosted.dirs_in_use().any(|dir| self.takes_no_writes(dir)) {
+            return;
+        }
+        let leads = hosted.leader == self.config.node_id;
+        let code = if leads { ErrorCode::KafkaStorageError } else { ErrorCode::NotLeaderOrFollower };
+        let Writes { queue, awaiting_disk, .. } = &mut hosted.writes;
+        awaiting_disk.take().into_iter().for_each(|receipt| receipt.settle(Err(code.into())));
+        for step in std::mem::take(queue) {
+            match step {
+                Step::Check(_, receipt) | Step::Append(_, receipt) => receipt.settle(Err(code.into())),
+                other => queue.push_back(other),
+            }
         }
     }
 
@@ -242,18 +265,31 @@ impl Shard {
 
     /// For whoever has the queue.
     pub(super) async fn write_patiently(self: &Rc<Self>, handle: &Handle, batch: Batch, receipt: Receipt) {
-        let Some((mut batch, receipt)) = self.wait_behind_others(handle, batch, receipt) else { return };
+        let Some((mut batch, mut receipt)) = self.wait_behind_others(handle, batch, receipt) else { return };
         let outcome = loop {
-            match self.write_inline(handle, &mut batch, &receipt, self.runtime.unix_ms()) {
+            let obstacle = match self.write_inline(handle, &mut batch, &receipt, self.runtime.unix_ms()) {
                 Ok(outcome) => break outcome,
-                Err(Obstacle::SlowDisk | Obstacle::ClosedFile) => {
-                    break self.write_on_helper(handle, &batch, receipt.acks()).await;
+                Err(obstacle) => obstacle,
+            };
+            let acks = receipt.acks();
+            handle.borrow_mut().writes.awaiting_disk = Some(receipt);
+            let outcome = match obstacle {
+                Obstacle::Disk | Obstacle::ClosedFile => {
+                    Some(self.write_on_helper(handle, &batch, acks).await)
                 }
-                Err(Obstacle::FullSegment) => {
-                    if let Err(code) = self.roll(handle, None).await {
-                        break Err(NotAppended::Refused(code));
-                    }
+                Obstacle::FullSegment => {
+                    self.roll(handle, None).await.err().map(NotAppended::Refused).map(Err)
                 }
+            };
+            let Some(unanswered) = handle.borrow_mut().writes.awaiting_disk.take() else {
+                if let Some(Err(NotAppended::Log(error))) = outcome {
+                    self.storage_failed(handle, &error.into());
+                }
+                return self.changed(handle);
+            };
+            receipt = unanswered;
+            if let Some(outcome) = outcome {
+                break outcome;
             }
         };
         // Watchers hear first, so that a producer which has its answer can read its record.
@@ -265,10 +301,12 @@ impl Shard {
     /// The new segment starts at `base`, or else at the end of the log.
     pub(super) async fn roll(self: &Rc<Self>, handle: &Handle, base: Option<i64>) -> Result<(), ErrorCode> {
         let job = handle.borrow_mut().state.replica().map(|replica| {
-            Some(disk_of(replica)).zip(replica.log.roll_to(base.unwrap_or(replica.log.end_offset().0)))
+            Some(replica.log.dir().number())
+                .zip(replica.log.roll_to(base.unwrap_or(replica.log.end_offset().0)))
         })?;
-        let Some((disk, roll)) = job else { return Ok(()) };
-        let rolled = self.runtime.offload(disk, move || roll.run()).await;
+        let Some((dir, roll)) = job else { return Ok(()) };
+        let rolled =
+            self.watched(dir, Call::Write, self.runtime.offload(Work::Append(dir), move || roll.run())).await;
         let outcome = handle.borrow_mut().state.replica()?.log.rolled(rolled);
         outcome.map_err(|error| self.storage_failed(handle, &error))?;
         self.flush_soon(handle);

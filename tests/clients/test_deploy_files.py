@@ -55,7 +55,7 @@ def from_kubernetes():
     }
     [container] = documents["StatefulSet"]["template"]["spec"]["containers"]
     assert [container[f"{kind}Probe"]["httpGet"]["path"] for kind in ("liveness", "readiness")] == [
-        "/healthz",
+        "/livez",
         "/readyz",
     ]
     for index in range(documents["StatefulSet"]["replicas"]):

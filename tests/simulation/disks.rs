@@ -9,6 +9,7 @@ use crate::runtime::Disk;
 use crate::runtime::sim::{Operation, Sim};
 use crate::wire::ErrorCode;
 use crate::wire::batch::{BatchBuilder, Compression};
+use crate::wire::messages::describe_log_dirs::DescribeLogDirsRequest;
 use crate::wire::messages::produce::{PartitionProduceData, ProduceRequest, TopicProduceData};
 
 /// The disk that is put in trouble. The other has the metadata log.
@@ -66,15 +67,12 @@ impl Bench<'_> {
 }
 
 #[test]
-fn after_one_slow_write_a_stalled_disk_holds_up_only_its_own_partitions() {
+fn a_core_never_writes_to_one_of_several_disks_itself() {
     const STALL: Duration = Duration::from_secs(3);
     run(async |bench| {
         bench.node.process.stall_disk(SICK);
         bench.node.disk.stall_writes(LOG_DIRS[SICK], STALL);
-        assert_eq!(bench.produce_to([bench.sick[0]]).await, [Ok(1)]);
-
-        let runtime = &bench.clients.runtime;
-        let stalled = bench.produce_to(bench.sick.clone());
+        let (runtime, stalled) = (&bench.clients.runtime, bench.produce_to(bench.sick.clone()));
         let others = async {
             // Virtual time: a write to the sick disk from the core would move it on by the whole stall.
             let started = runtime.now();
@@ -85,7 +83,51 @@ fn after_one_slow_write_a_stalled_disk_holds_up_only_its_own_partitions() {
             bench.node.disk.heal();
             bench.node.process.resume_disk(SICK);
         };
-        assert_eq!(futures_lite::future::zip(stalled, others).await.0, [Ok(2), Ok(1)]);
+        assert_eq!(futures_lite::future::zip(stalled, others).await.0, [Ok(1); 2]);
+    });
+}
+
+#[test]
+fn requests_for_a_frozen_disk_are_answered_and_free_their_memory_and_their_connections() {
+    run(async |bench| {
+        bench.node.process.stall_disk(SICK);
+        let mixed = || bench.produce_to([bench.sick[0], bench.healthy[0]]);
+        let mut answers = crate::client::all([mixed(), mixed()]).await;
+        answers.push(mixed().await);
+        assert!(answers.iter().all(|it| it[0] == Err(ErrorCode::KafkaStorageError) && it[1].is_ok()));
+        let mut connection = Connection::open(&*bench.clients.runtime, HOST, PORT, "disks").await.unwrap();
+        let described = connection.call(&DescribeLogDirsRequest { topics: None }).await.unwrap();
+        assert_eq!(described.faults, ["/disk1 has stalled"]);
+
+        bench.node.process.resume_disk(SICK);
+        bench.pause(3).await;
+        // The first was in the disk's hands.
+        assert_eq!(bench.produce_to([bench.sick[0]]).await, [Ok(2)]);
+    });
+}
+
+#[test]
+fn a_stop_flushes_the_disks_beside_a_frozen_one() {
+    run(async |bench| {
+        bench.node.process.stall_disk(0);
+        bench.node.stop().await;
+        assert!(bench.node.disk.read("/disk1/.kafka_cleanshutdown".as_ref()).is_ok());
+    });
+}
+
+#[test]
+fn a_pause_of_the_whole_process_counts_against_no_disk() {
+    run(async |bench| {
+        bench.node.process.stall_disk(SICK);
+        let pausing = async {
+            bench.pause(1).await;
+            bench.node.process.pause();
+            bench.pause(60).await;
+            bench.node.process.resume();
+            bench.pause(2).await;
+            bench.node.process.resume_disk(SICK);
+        };
+        assert_eq!(futures_lite::future::zip(bench.produce_to([bench.sick[0]]), pausing).await.0, [Ok(1)]);
     });
 }
 

@@ -17,6 +17,8 @@ pub enum Fault {
     ResetConnections,
     /// Helper threads wait on one disk.
     StallDisk,
+    /// One core runs nothing, while the others go on.
+    StickCore,
     /// Writes to one disk block whoever makes them.
     SlowWrites,
     EvictPageCache,
@@ -49,6 +51,12 @@ impl Fault {
                 node.process.stall_disk(disk);
                 clients.dawdle(LONGEST_FAULT_MS).await;
                 node.process.resume_disk(disk);
+            }
+            Self::StickCore => {
+                let core = rng.usize(..node.process.cores());
+                node.process.stick_core(core);
+                clients.dawdle(LONGEST_FAULT_MS).await;
+                node.process.free_core(core);
             }
             Self::SlowWrites => {
                 node.disk.stall_writes(LOG_DIRS[disk], STALL);

@@ -1,6 +1,7 @@
 //! A broker in the simulator: the production code, on a disk that outlives it.
 
 use std::cell::Cell;
+use std::io::ErrorKind;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use crate::config::BrokerConfig;
 use crate::runtime::sim::{Process, Sim, SimDisk};
 use crate::runtime::{Disk, Lanes, Role};
 use crate::security::Keyring;
-use crate::server::{ServerError, run_core};
+use crate::server::{ServerError, Standby, run_core};
 
 /// The id of a node that is on its own.
 pub const LONE_ID: i32 = 1;
@@ -120,12 +121,22 @@ impl<'a> Node<'a> {
 
         let keyring = Keyring::load(&config, &*disk).unwrap();
         let (first, watched) = (process.core(0), disk.clone());
+        let standby = Standby::new(&config);
         let on_stop = async { on_stop.await.unwrap() };
-        let main =
-            run_core(Rc::clone(&first), config.clone(), keyring.clone(), meshed.next().unwrap(), on_stop);
+        let main = run_core(
+            Rc::clone(&first),
+            config.clone(),
+            keyring.clone(),
+            meshed.next().unwrap(),
+            standby.clone(),
+            on_stop,
+        );
         first.spawn(Role::Broker, async move {
             match main.await {
                 Ok(()) => report.send(()).unwrap(),
+                Err(ServerError::Flush(error)) if error.kind() == ErrorKind::TimedOut => {
+                    report.send(()).unwrap()
+                }
                 // A wiped node takes its new disk into use only when it has reached the quorum.
                 Err(ServerError::Directory(_)) if watched.is_failing() => {}
                 Err(error) => assert!(watched.has_crashed(), "node {id} gave up: {error}"),
@@ -133,7 +144,14 @@ impl<'a> Node<'a> {
         });
         for lanes in meshed {
             let core = process.core(lanes.core().0);
-            let main = run_core(Rc::clone(&core), config.clone(), keyring.clone(), lanes, pending());
+            let main = run_core(
+                Rc::clone(&core),
+                config.clone(),
+                keyring.clone(),
+                lanes,
+                standby.clone(),
+                pending(),
+            );
             core.spawn(Role::Broker, async { main.await.unwrap() });
         }
         Self { sim, id, config, disk, process, signal: Cell::new(Some(Signal { stop, stopped })) }

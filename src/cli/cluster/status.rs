@@ -88,6 +88,7 @@ impl Arguments {
 fn row(survey: &Survey, id: i32, node: &Node) -> Value {
     let state = match (node.is_up, node.is_cordoned) {
         (false, _) => "down",
+        (true, _) if !node.faults.is_empty() => "impaired",
         (true, true) => "cordoned",
         (true, false) => "up",
     };

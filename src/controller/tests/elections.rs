@@ -36,6 +36,26 @@ fn replicas_are_eligible_only_while_the_isr_is_below_its_minimum() {
 }
 
 #[test]
+fn replicas_step_aside_but_for_the_last_and_stay_eligible() {
+    let mut controller = scene(&[1, 2, 3], 2);
+    assert_eq!([1, 2, 3].map(|id| controller.step(id, true, 0)), [true, true, false]);
+    assert_eq!(controller.claims(), "3 [3] [2]");
+    assert_eq!(controller.propose(&[3, 1]), IneligibleReplica);
+    controller.fence(3);
+    assert!(controller.step(2, false, controller.t().partition_epoch));
+    assert_eq!(controller.claims(), "2 [2] [3]");
+}
+
+#[test]
+fn a_late_request_to_come_back_does_not_revive_a_failed_disk() {
+    let mut controller = scene(&[1, 2, 3], 2);
+    assert!(controller.step(1, true, 0));
+    let epoch = controller.t().partition_epoch;
+    controller.lose_replica(1, false);
+    assert!(!controller.step(1, false, epoch) && controller.t().offline.contains(&1));
+}
+
+#[test]
 fn a_partition_made_below_its_minimum_outlives_the_disk_of_its_only_replica_in_sync() {
     for (min_isr, claims) in [("1", "1 [1] []"), ("2", "1 [1] [2, 3]")] {
         let mut controller = cluster(3, &[]);

@@ -9,7 +9,7 @@ use crate::wire::messages::alter_partition_reassignments::{
 use crate::wire::messages::broker_heartbeat::{BrokerHeartbeatRequest, BrokerHeartbeatResponse};
 use crate::wire::messages::broker_registration::BrokerRegistrationRequest;
 use crate::wire::messages::elect_leaders::{ElectLeadersRequest, TopicPartitions};
-use crate::wire::messages::offline_replicas::{OfflineReplicasRequest, OfflineTopic};
+use crate::wire::messages::offline_replicas::{OfflineReplicasRequest, OfflineTopic, ReplicaAtEpoch};
 
 pub const MIN_ISR: &str = "min.insync.replicas";
 pub const UNCLEAN_ELECTION: &str = "unclean.leader.election.enable";
@@ -108,9 +108,24 @@ impl Controller {
             broker_epoch: self.broker(id).epoch,
             topics,
             is_rebuilding,
+            ..Default::default()
         };
         let response = self.run(request).unwrap();
         assert_eq!((response.error_code, response.metadata_index), (OK, self.commit_index() as i64));
+    }
+
+    /// Whether the replica did so.
+    pub(super) fn step(&mut self, id: BrokerId, is_aside: bool, partition_epoch: i32) -> bool {
+        let topic_id = self.image().topic("t").unwrap().id;
+        let mut request = OfflineReplicasRequest {
+            broker_id: id,
+            broker_epoch: self.broker(id).epoch,
+            ..Default::default()
+        };
+        let list = if is_aside { &mut request.stepping_aside } else { &mut request.coming_back };
+        list.extend([0, 99].map(|index| ReplicaAtEpoch { topic_id, index, partition_epoch }));
+        let response = self.run(request).unwrap();
+        response.stepped_aside + response.came_back == 1
     }
 
     /// As a leader with the newest image would make it.

@@ -1,13 +1,15 @@
 //! Whether a log directory has room, and whether it is quick enough for a core to write to it itself.
 
 use std::io;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use tracing::{info, warn};
 
-use super::LogDir;
+use super::{LogDir, lock};
 use crate::log::home::optional;
+use crate::runtime::Space;
 
 /// Holds the reserve while there is room, so that no other program can take it.
 pub const RESERVE: &str = "millrace.reserve";
@@ -27,6 +29,9 @@ pub(super) struct Health {
     is_full: AtomicBool,
     is_nearly_full: AtomicBool,
     has_reserve: AtomicBool,
+    has_spent_reserve: AtomicBool,
+    /// At the last check. Never held across a system call.
+    space: Mutex<Option<Space>>,
     is_slow: AtomicBool,
     /// When the last slow write ended.
     slow_at_ms: AtomicI64,
@@ -49,6 +54,16 @@ impl LogDir {
         self.is_full() || self.health.is_nearly_full.load(Relaxed)
     }
 
+    /// Whether not even the room that the reserve gave is left. Never blocks.
+    pub fn has_spent_reserve(&self) -> bool {
+        self.health.has_spent_reserve.load(Relaxed)
+    }
+
+    /// What [`LogDir::check_room`] last found. Never blocks.
+    pub fn space(&self) -> Option<Space> {
+        *lock(&self.health.space)
+    }
+
     /// Never blocks. The next [`LogDir::check_room`] frees the reserve.
     pub fn mark_full(&self) {
         if !self.health.is_full.swap(true, Relaxed) {
@@ -61,6 +76,10 @@ impl LogDir {
         let health = &self.health;
         let space = self.disk.space(&self.path)?;
         health.is_nearly_full.store(space.available < (space.total / NEARLY_FULL).max(reserve), Relaxed);
+        *lock(&health.space) = Some(space);
+        health
+            .has_spent_reserve
+            .store(!health.has_reserve.load(Relaxed) && space.available < MIN_ROOM, Relaxed);
         let room = MIN_ROOM.max(reserve / 16);
         if health.has_reserve.load(Relaxed) {
             if space.available < room || self.is_full() {
@@ -141,7 +160,7 @@ impl LogDir {
             let next = next_probation(probation_ms.load(Relaxed), quick_for_ms);
             probation_ms.store(next, Relaxed);
             if next > FIRST_PROBATION_MS {
-                info!(directory = ?self.path, ?took, "writes are slow, so helper threads write to this disk for now");
+                info!(directory = ?self.path, ?took, "writes are slow, and are left to helper threads");
             }
         }
     }

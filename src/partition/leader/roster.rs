@@ -21,7 +21,7 @@ pub struct Member {
     pub is_in_sync: bool,
     /// Of its broker's registration, or -1.
     pub broker_epoch: i64,
-    /// Its broker is neither fenced nor stopping, and the replica's disk has not failed.
+    /// Its broker is neither fenced nor stopping, and the replica is not offline.
     pub is_live: bool,
 }
 

@@ -63,9 +63,9 @@ impl Helpers {
     fn thread_limit(&self, work: Work) -> usize {
         match work {
             Work::Disk(_) => THREADS_PER_DISK.max(self.cores.get()),
-            Work::Flush(_) => THREADS_PER_DISK + self.cores.get(),
-            Work::Compute | Work::Background | Work::Patterns => self.cores.get(),
-            Work::Report | Work::Resolve => 2,
+            Work::Flush(_) | Work::Append(_) | Work::Move { .. } => THREADS_PER_DISK + self.cores.get(),
+            Work::Compute | Work::Compaction(_) | Work::Patterns => self.cores.get(),
+            Work::Secrets | Work::Report | Work::Resolve => 2,
         }
     }
 
@@ -73,15 +73,18 @@ impl Helpers {
         let name = match pool.work {
             Work::Disk(number) => format!("disk-{number}"),
             Work::Flush(number) => format!("flush-{number}"),
+            Work::Append(number) => format!("append-{number}"),
+            Work::Move { from, to } => format!("move-{from}-{to}"),
+            Work::Secrets => "secrets".to_owned(),
             Work::Compute => "compute".to_owned(),
-            Work::Background => "background".to_owned(),
+            Work::Compaction(number) => format!("compaction-{number}"),
             Work::Patterns => "patterns".to_owned(),
             Work::Report => "report".to_owned(),
             Work::Resolve => "resolver".to_owned(),
         };
         let (served, cpus) = (pool.clone(), self.cpus.clone());
         let started = std::thread::Builder::new().name(name).spawn(move || {
-            let is_long = matches!(served.work, Work::Background | Work::Patterns);
+            let is_long = matches!(served.work, Work::Compaction(_) | Work::Patterns);
             become_helper(&cpus, if is_long { LOW_PRIORITY } else { 0 });
             served.serve();
         });

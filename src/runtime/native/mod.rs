@@ -163,7 +163,9 @@ impl Runtime for NativeRuntime {
 
     fn sync_file(&self, file: Arc<dyn File>, work: Work) -> LocalFuture<io::Result<()>> {
         let runtime: &dyn Runtime = self;
-        let by_reactor = file.try_descriptor().and_then(|descriptor| self.reactor.sync(descriptor));
+        // A ring's kernel threads are few, and one disk's syncs could hold them all.
+        let descriptor = file.try_descriptor().filter(|_| !self.disk.is_kept_apart());
+        let by_reactor = descriptor.and_then(|descriptor| self.reactor.sync(descriptor));
         by_reactor.unwrap_or_else(|| Box::pin(runtime.offload(work, move || file.sync())))
     }
 }

@@ -95,6 +95,10 @@ struct TcpListener {
 }
 
 impl Listener for TcpListener {
+    fn duplicate(&self) -> Option<std::net::TcpListener> {
+        self.tcp.socket.try_clone().ok().map(Into::into)
+    }
+
     fn poll_accept(&self, cx: &mut Context<'_>) -> Poll<io::Result<Accepted>> {
         self.tcp.watch.readable.attempt(cx, || {
             let (socket, peer) = self.tcp.socket.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC)?;
@@ -137,7 +141,8 @@ impl Socket for Tcp {
     fn poll_send_file(&self, cx: &mut Context<'_>, region: &FileRegion) -> Poll<io::Result<usize>> {
         self.watch.writable.attempt(cx, || {
             let position = usize::try_from(region.position).map_err(io::Error::other)?;
-            self.socket.sendfile(&*region.file.descriptor()?, position, region.len.try_into().ok())
+            let descriptor = region.file.try_descriptor().ok_or(io::ErrorKind::ResourceBusy)?;
+            self.socket.sendfile(&*descriptor, position, region.len.try_into().ok())
         })
     }
 

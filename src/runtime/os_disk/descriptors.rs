@@ -10,12 +10,13 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use arc_swap::ArcSwapOption;
 
 use super::freeing::{self, Closer};
 use super::sys;
+use crate::runtime::courtesy::is_helper;
 
 /// However small the capacity, this many removed files may stay open for their holders.
 pub const MIN_PINNED: usize = 128;
@@ -24,6 +25,8 @@ pub const MIN_PINNED: usize = 128;
 #[derive(Debug)]
 pub struct Entry {
     serial: u64,
+    /// Its place among the directories that are kept apart, if it is in one.
+    dir: Option<usize>,
     pub descriptor: ArcSwapOption<OwnedFd>,
     /// Used since the clock hand last passed.
     used: AtomicBool,
@@ -56,7 +59,11 @@ pub struct Descriptors {
     /// Never held across a system call.
     table: Mutex<Table>,
     closer: Closer,
+    /// Only threads that work on such a directory open and close its files.
+    apart: OnceLock<Vec<(PathBuf, Closer)>>,
 }
+
+type Evicted = (Arc<Entry>, Arc<OwnedFd>);
 
 #[derive(Default)]
 struct Table {
@@ -74,6 +81,26 @@ impl Descriptors {
             pinned: AtomicUsize::new(0),
             table: Mutex::default(),
             closer: Closer::new(),
+            apart: OnceLock::new(),
+        }
+    }
+
+    pub fn keep_apart(&self, dirs: &[PathBuf]) {
+        self.apart.get_or_init(|| dirs.iter().map(|dir| (dir.clone(), self.closer.another())).collect());
+    }
+
+    pub fn is_kept_apart(&self) -> bool {
+        self.apart.get().is_some()
+    }
+
+    fn closer_of(&self, entry: &Entry) -> &Closer {
+        self.apart.get().zip(entry.dir).map_or(&self.closer, |(apart, dir)| &apart[dir].1)
+    }
+
+    /// For a thread that is working on directory `at`.
+    fn close(&self, (entry, descriptor): Evicted, at: Option<usize>) {
+        if entry.dir.is_some() && (entry.dir != at || Arc::strong_count(&descriptor) > 1) {
+            self.closer_of(&entry).run(|| freeing::close_when_unused(descriptor));
         }
     }
 
@@ -82,13 +109,16 @@ impl Descriptors {
         let capacity = capacity.max(1);
         if self.capacity.swap(capacity, Relaxed) > capacity {
             let evict = || Some(lock(&self.table)).filter(|table| table.open.len() > capacity)?.evict();
-            std::iter::from_fn(evict).for_each(drop);
+            std::iter::from_fn(evict).for_each(|evicted| self.close(evicted, None));
         }
     }
 
     pub fn register(&self, path: &Path, opened: Option<OwnedFd>) -> Arc<Entry> {
         let name = Arc::<OsStr>::from(path.as_os_str());
+        let dirs = self.apart.get().into_iter().flatten().enumerate();
+        let within = dirs.filter(|(_, (dir, _))| path.starts_with(dir));
         let entry = Arc::new(Entry {
+            dir: within.max_by_key(|(_, (dir, _))| dir.as_os_str().len()).map(|(place, _)| place),
             serial: self.serials.fetch_add(1, Relaxed),
             descriptor: ArcSwapOption::empty(),
             used: AtomicBool::new(false),
@@ -101,21 +131,34 @@ impl Descriptors {
         entry
     }
 
-    pub fn release(&self, entry: &Entry) {
+    /// A helper holds the file's name while it renames or opens it, which on a frozen disk is for good.
+    pub fn release(self: &Arc<Self>, entry: &Arc<Entry>) {
+        if entry.dir.is_none() || is_helper() {
+            return self.release_now(entry);
+        }
+        let (descriptors, released) = (self.clone(), entry.clone());
+        self.closer_of(entry).run(move || descriptors.release_now(&released));
+    }
+
+    fn release_now(&self, entry: &Entry) {
         let name = lock(&entry.name).take();
         if let Some(name) = name {
             let mut table = lock(&self.table);
             table.named.remove(&(name, entry.serial));
             table.open.remove(&entry.serial);
+            drop(table);
+            entry.descriptor.store(None);
         } else if let Some(descriptor) = entry.descriptor.swap(None) {
             self.pinned.fetch_sub(1, Relaxed);
-            self.closer.close(descriptor);
+            self.closer_of(entry).run(move || freeing::shed_pages(&descriptor));
         }
     }
 
     pub fn reopen(&self, entry: &Arc<Entry>, patience: Patience) -> io::Result<Arc<OwnedFd>> {
         let name = match patience {
             Patience::Wait => lock(&entry.name),
+            // Even with its path in memory, an open may ask a file server.
+            Patience::Never if entry.dir.is_some() => return Err(io::ErrorKind::WouldBlock.into()),
             Patience::Never => entry.name.try_lock().map_err(|_| io::ErrorKind::WouldBlock)?,
         };
         if let Some(descriptor) = entry.descriptor.load_full() {
@@ -141,12 +184,13 @@ impl Descriptors {
     }
 
     fn admit(&self, entry: &Arc<Entry>, descriptor: Arc<OwnedFd>) {
+        sys::keep_no_access_time(&descriptor);
         let mut table = lock(&self.table);
         let evicted = if table.open.len() >= self.capacity.load(Relaxed) { table.evict() } else { None };
         entry.descriptor.store(Some(descriptor));
         table.open.insert(entry.serial, entry.clone());
         drop(table);
-        drop(evicted);
+        evicted.into_iter().for_each(|evicted| self.close(evicted, entry.dir));
     }
 
     /// Runs `unlink`, which takes the name `path` away. Its holders keep the file open from then on.
@@ -208,7 +252,7 @@ impl Descriptors {
 
 impl Table {
     /// Takes the descriptor of a file that has not been used lately.
-    fn evict(&mut self) -> Option<Arc<OwnedFd>> {
+    fn evict(&mut self) -> Option<Evicted> {
         // Bounded, so that a table of busy files does not hold the lock for a whole sweep.
         const SECOND_CHANCES: usize = 64;
         let clockwise = self.open.range(self.hand..).chain(self.open.range(..self.hand));
@@ -221,7 +265,8 @@ impl Table {
             }
         }
         self.hand = victim?;
-        self.open.remove(&self.hand)?.descriptor.swap(None)
+        let entry = self.open.remove(&self.hand)?;
+        entry.descriptor.swap(None).map(|descriptor| (entry, descriptor))
     }
 
     fn named_exactly(&self, name: &OsStr) -> Vec<Arc<Entry>> {

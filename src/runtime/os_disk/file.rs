@@ -125,10 +125,6 @@ impl File for OsFile {
         self.with(Patience::Wait, |descriptor| sys::sync_data(descriptor))
     }
 
-    fn descriptor(&self) -> io::Result<Arc<OwnedFd>> {
-        self.with(Patience::Wait, |descriptor| Ok(descriptor.clone()))
-    }
-
     fn try_descriptor(&self) -> Option<Arc<OwnedFd>> {
         self.with(Patience::Never, |descriptor| Ok(descriptor.clone())).ok()
     }

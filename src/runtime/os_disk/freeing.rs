@@ -1,8 +1,10 @@
 //! The last close of a removed file frees its cached pages and its blocks in one long system call.
+//! Any close may wait for a file system that has stalled.
 
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::{Arc, OnceLock, mpsc};
+use std::time::Duration;
 use std::{fs, thread};
 
 use super::sys;
@@ -12,10 +14,14 @@ use crate::runtime::process::Cpus;
 /// The page cache's largest unit, which is dropped whole or not at all.
 const STEP: u64 = 2 << 20;
 
-/// A thread that closes removed files, so that no core does.
+const UNUSED_POLL: Duration = Duration::from_millis(1);
+
+type Job = Box<dyn FnOnce() + Send>;
+
+/// A thread that closes files, so that no core does.
 pub struct Closer {
     cpus: Cpus,
-    queue: OnceLock<mpsc::Sender<Arc<OwnedFd>>>,
+    queue: OnceLock<mpsc::Sender<Job>>,
 }
 
 impl Closer {
@@ -24,17 +30,30 @@ impl Closer {
         Self { cpus: Cpus::allowed().unwrap_or_default(), queue: OnceLock::new() }
     }
 
-    pub fn close(&self, removed: Arc<OwnedFd>) {
+    /// One with a thread of its own.
+    pub fn another(&self) -> Self {
+        Self { cpus: self.cpus.clone(), queue: OnceLock::new() }
+    }
+
+    pub fn run(&self, job: impl FnOnce() + Send + 'static) {
         let queue = self.queue.get_or_init(|| {
-            let ((sender, receiver), cpus) = (mpsc::channel::<Arc<OwnedFd>>(), self.cpus.clone());
-            // Without the thread, the send fails and the descriptor is closed here.
+            let ((sender, receiver), cpus) = (mpsc::channel::<Job>(), self.cpus.clone());
+            // Without the thread, the send fails and what the job holds is closed here.
             let _ = thread::Builder::new().name("closer".into()).spawn(move || {
                 become_helper(&cpus, 0);
-                receiver.into_iter().for_each(|removed| shed_pages(&removed));
+                receiver.into_iter().for_each(|job| job());
             });
             sender
         });
-        let _ = queue.send(removed);
+        let _ = queue.send(Box::new(job));
+    }
+}
+
+/// Waits for the calls that are using it, so that the close is not left to whoever made one.
+pub fn close_when_unused(mut descriptor: Arc<OwnedFd>) {
+    while let Err(shared) = Arc::try_unwrap(descriptor) {
+        descriptor = shared;
+        thread::sleep(UNUSED_POLL);
     }
 }
 

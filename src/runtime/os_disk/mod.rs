@@ -9,7 +9,7 @@ mod tests;
 
 use std::fs;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use descriptors::Descriptors;
@@ -134,6 +134,19 @@ impl Disk for OsDisk {
 
     fn keep_open(&self, files: usize) {
         self.descriptors.resize(files);
+    }
+
+    fn keep_apart(&self, dirs: &[PathBuf]) {
+        self.descriptors.keep_apart(dirs);
+    }
+
+    fn is_kept_apart(&self) -> bool {
+        self.descriptors.is_kept_apart()
+    }
+
+    /// A removal asks for write access to the file system before it finds that there is no such name.
+    fn await_thaw(&self, path: &Path) {
+        let _ = fs::remove_file(path.join("millrace.absent"));
     }
 
     fn read(&self, path: &Path) -> io::Result<Vec<u8>> {

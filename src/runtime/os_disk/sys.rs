@@ -66,6 +66,12 @@ pub fn open_cached(path: &Path) -> io::Result<OwnedFd> {
     Ok(unsafe { OwnedFd::from_raw_fd(descriptor as libc::c_int) })
 }
 
+/// Or a read could wait for the file system's journal. Only a file's owner may ask, and others do without.
+pub fn keep_no_access_time(file: &OwnedFd) {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFL, libc::O_NOATIME) };
+}
+
 pub fn read_at(file: &OwnedFd, position: u64, buffer: &mut [u8], flags: i32) -> io::Result<usize> {
     let part = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
     // SAFETY: `part` describes a buffer that is borrowed mutably for the whole call.

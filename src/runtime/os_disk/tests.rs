@@ -33,6 +33,24 @@ fn many_files_share_few_descriptors() {
 }
 
 #[test]
+fn a_core_neither_opens_nor_waits_for_a_file_of_a_directory_that_is_kept_apart() {
+    let (root, disk) = (tempfile::tempdir().unwrap(), OsDisk::with_descriptors(1));
+    let path = |name: &str| root.path().join(name);
+    disk.keep_apart(&[root.path().into()]);
+    let [evicted, open] = ["evicted", "open"].map(|name| disk.write(&path(name), b"bytes").unwrap());
+    assert!(evicted.try_descriptor().is_none() && open.try_descriptor().is_some());
+    let let_go_in_a_rename = || {
+        drop(evicted);
+        Ok(())
+    };
+    disk.descriptors.renaming(&path("evicted"), &path("moved"), let_go_in_a_rename).unwrap();
+    drop(open);
+    while descriptors_under(root.path()) > 0 {
+        std::thread::yield_now();
+    }
+}
+
+#[test]
 fn a_private_directory_is_its_owners_alone() {
     let root = tempfile::tempdir().unwrap();
     let path = root.path().join("secrets");
@@ -63,7 +81,7 @@ fn a_closed_file_survives_renames_replacement_and_removal() {
 fn probes_agree_with_the_page_cache() {
     let (root, disk) = (tempfile::tempdir().unwrap(), OsDisk::with_descriptors(8));
     let file = disk.write(&root.path().join("file"), &[7; 100_000]).unwrap();
-    let descriptor = file.descriptor().unwrap();
+    let descriptor = file.try_descriptor().unwrap();
     let mut buffer = [0; 5000];
     assert!(file.is_resident(10, 99_990));
     assert!(sys::mapped_pages_resident(&descriptor, 10, 99_990).unwrap());

@@ -6,8 +6,10 @@ use std::io;
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::task::Waker;
+use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
+
+use futures_lite::future::poll_fn;
 
 use super::network::{Endpoint, Network};
 use super::scheduler::Scheduler;
@@ -26,11 +28,11 @@ type Job = Box<dyn FnOnce() + Send>;
 
 /// The test's handle on a process. Dropping it leaves the process running.
 pub struct Process {
-    cores: Vec<Rc<dyn Runtime>>,
+    cores: Vec<Rc<Core>>,
     shared: Core,
 }
 
-/// The simulator interleaves all tasks freely, so nothing tells one core from another.
+/// The simulator interleaves all tasks freely, so only getting stuck tells one core from another.
 #[derive(Clone)]
 struct Core {
     scheduler: Rc<Scheduler>,
@@ -41,6 +43,8 @@ struct Core {
     /// The jobs held back for each stalled disk.
     stalled: Rc<RefCell<BTreeMap<usize, Vec<Job>>>>,
     sync_result_delay: Rc<Cell<Duration>>,
+    /// While it is stuck, the tasks that would have run.
+    stuck: Rc<RefCell<Option<Vec<Waker>>>>,
 }
 
 impl Process {
@@ -62,8 +66,16 @@ impl Process {
             started,
             stalled: Rc::default(),
             sync_result_delay: Rc::default(),
+            stuck: Rc::default(),
         };
-        Self { cores: (0..cores).map(|_| Rc::new(shared.clone()) as _).collect(), shared }
+        Self {
+            cores: (0..cores).map(|_| Rc::new(Core { stuck: Rc::default(), ..shared.clone() })).collect(),
+            shared,
+        }
+    }
+
+    pub fn cores(&self) -> usize {
+        self.cores.len()
     }
 
     pub fn core(&self, index: usize) -> Rc<dyn Runtime> {
@@ -93,6 +105,15 @@ impl Process {
         self.shared.scheduler.resume(self.shared.endpoint.process);
     }
 
+    /// One core runs no task, while the others and the helper threads go on.
+    pub fn stick_core(&self, index: usize) {
+        self.cores[index].stuck.borrow_mut().get_or_insert_default();
+    }
+
+    pub fn free_core(&self, index: usize) {
+        self.cores[index].stuck.take().into_iter().flatten().for_each(Waker::wake);
+    }
+
     /// Resets one of the process's connections, if it has any.
     pub fn reset_a_connection(&self) {
         self.shared.network.reset_one(self.shared.endpoint.process);
@@ -103,7 +124,7 @@ impl Process {
         self.shared.sync_result_delay.set(delay);
     }
 
-    /// Holds back new jobs for `Work::Disk(number)` and `Work::Flush(number)`.
+    /// Holds back new jobs and syncs for the log directory of this number.
     pub fn stall_disk(&self, number: usize) {
         self.shared.stalled.borrow_mut().entry(number).or_default();
     }
@@ -150,12 +171,24 @@ impl Runtime for Core {
         self.scheduler.cancel(timer);
     }
 
-    fn spawn_boxed(&self, _: Role, task: LocalFuture<()>) {
-        self.scheduler.spawn(self.endpoint.process, task);
+    fn spawn_boxed(&self, _: Role, mut task: LocalFuture<()>) {
+        let stuck = self.stuck.clone();
+        let task = poll_fn(move |cx| {
+            if let Some(postponed) = &mut *stuck.borrow_mut() {
+                postponed.push(cx.waker().clone());
+                return Poll::Pending;
+            }
+            task.as_mut().poll(cx)
+        });
+        self.scheduler.spawn(self.endpoint.process, Box::pin(task));
     }
 
     fn offload_boxed(&self, work: Work, job: Job) {
-        if let Work::Disk(number) | Work::Flush(number) = work
+        if let Work::Disk(number)
+        | Work::Flush(number)
+        | Work::Append(number)
+        | Work::Compaction(number)
+        | Work::Move { to: number, .. } = work
             && let Some(held) = self.stalled.borrow_mut().get_mut(&number)
         {
             return held.push(job);
@@ -196,10 +229,10 @@ impl Runtime for Core {
     }
 
     /// A crash can come before the sync, and a write can come between the sync and the news of it.
-    fn sync_file(&self, file: Arc<dyn File>, _: Work) -> LocalFuture<io::Result<()>> {
+    fn sync_file(&self, file: Arc<dyn File>, work: Work) -> LocalFuture<io::Result<()>> {
         let core = self.clone();
         Box::pin(async move {
-            core.pause(JOB_DELAY).await;
+            (&core as &dyn Runtime).offload(work, || ()).await;
             let result = file.sync();
             let delay = core.scheduler.delay(JOB_DELAY) + core.sync_result_delay.get();
             (&core as &dyn Runtime).sleep(delay).await;

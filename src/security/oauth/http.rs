@@ -43,7 +43,7 @@ impl Source {
             match &self.location {
                 Location::File(path) => {
                     let (disk, path) = (runtime.disk(), path.clone());
-                    runtime.offload(Work::Disk(0), move || disk.read(&path)).await
+                    runtime.offload(Work::Secrets, move || disk.read(&path)).await
                 }
                 Location::Web(address) => self.ask(runtime, address, request(address, form).as_bytes()).await,
             }

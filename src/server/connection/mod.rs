@@ -41,6 +41,8 @@ enum End {
     LoginFailed,
     #[error("it was idle for longer than connections.max.idle.ms")]
     Idle,
+    #[error("the first core is stuck, so this one does not know who leads")]
+    CutOff,
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error("a large request came too slowly while others waited for its memory")]
@@ -96,7 +98,12 @@ pub async fn serve(
         End::Moved(next) => {
             return Some((next, login::pack(connection.socket.release(peer), &connection.client)));
         }
-        End::Left | End::LoginFailed | End::Idle | End::Io(_) | End::Request(Hangup::Stopped(_)) => {
+        End::Left
+        | End::LoginFailed
+        | End::Idle
+        | End::CutOff
+        | End::Io(_)
+        | End::Request(Hangup::Stopped(_)) => {
             tracing::debug!(%peer, "a connection ended: {end}");
         }
         _ => {
@@ -173,6 +180,9 @@ impl Connection {
             }
             if self.is_held_back(cx) {
                 return if has_started { Poll::Ready(Ok(())) } else { Poll::Pending };
+            }
+            if self.client.shard.is_cut_off() {
+                return Poll::Ready(Err(End::CutOff));
             }
             self.start(cx, pace, len)?;
             has_started = true;

@@ -24,7 +24,7 @@ fn request(input: &[u8]) -> bool {
     let Some(Route::Served { with_body, .. }) = whole else { return false };
     let mut words = input.trim_ascii_start().split(|byte| b" ?".contains(byte));
     assert_eq!(words.next(), Some(if with_body { &b"GET"[..] } else { b"HEAD" }));
-    assert!(matches!(words.next(), Some(b"/metrics" | b"/healthz" | b"/readyz")));
+    assert!(matches!(words.next(), Some(b"/metrics" | b"/healthz" | b"/livez" | b"/readyz")));
     true
 }
 

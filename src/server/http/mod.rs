@@ -13,6 +13,7 @@ use crate::metrics;
 use crate::runtime::{Listener, Socket};
 use crate::shard::Shard;
 
+pub(super) const UNAVAILABLE: &str = "503 Service Unavailable";
 const SETTING: &str = "millrace.http.listener";
 const MAX_CONNECTIONS: usize = 64;
 const MAX_REQUEST_BYTES: usize = 16 << 10;
@@ -29,6 +30,7 @@ pub async fn start(shard: &Rc<Shard>, health: &Rc<Health>) -> Result<(), ServerE
     match listeners::bind(shard, SETTING, &http.endpoint, patience).await {
         Ok(listener) => {
             tracing::info!("serving metrics at http://{}/metrics", listener.address());
+            health.standby.share(&*listener);
             shard.spawn(serve(shard.clone(), health.clone(), listener));
         }
         Err(error) if http.required => return Err(error),
@@ -86,19 +88,20 @@ async fn answer(
             let page = shard.metrics_page(with_partitions).await.map_err(io::Error::other)?;
             return Ok(("200 OK", metrics::CONTENT_TYPE, page));
         }
-        Route::Served { page: Page::Alive, .. } => Health::is_alive(shard).await,
+        Route::Served { page: Page::Alive, .. } => Health::is_alive(shard),
+        Route::Served { page: Page::Healthy, .. } => Health::is_healthy(shard),
         Route::Served { page: Page::Ready, .. } => health.is_ready(shard),
         Route::Refused(status) => {
             return Ok((
                 status,
                 "text/plain",
-                "Millrace serves GET /metrics, /healthz and /readyz on this port.\n".into(),
+                "Millrace serves GET /metrics, /healthz, /livez and /readyz on this port.\n".into(),
             ));
         }
     };
     Ok(match verdict {
         Ok(()) => ("200 OK", "text/plain", "ok\n".into()),
-        Err(reason) => ("503 Service Unavailable", "text/plain", reason + "\n"),
+        Err(reason) => (UNAVAILABLE, "text/plain", reason + "\n"),
     })
 }
 
@@ -121,6 +124,7 @@ enum Route {
 enum Page {
     Metrics { with_partitions: bool },
     Alive,
+    Healthy,
     Ready,
 }
 
@@ -130,7 +134,8 @@ impl Page {
             ("/metrics", query) => {
                 Some(Self::Metrics { with_partitions: !query.split('&').any(|it| it == "partitions=false") })
             }
-            ("/healthz", _) => Some(Self::Alive),
+            ("/livez", _) => Some(Self::Alive),
+            ("/healthz", _) => Some(Self::Healthy),
             ("/readyz", _) => Some(Self::Ready),
             _ => None,
         }
@@ -153,7 +158,7 @@ fn route(received: &[u8]) -> Option<Route> {
     })
 }
 
-fn head(status: &str, content_type: &str, length: usize) -> String {
+pub(super) fn head(status: &str, content_type: &str, length: usize) -> String {
     format!(
         "HTTP/1.1 {status}\r\nContent-Type: {content_type}\r\nContent-Length: {length}\r\n\
          Allow: GET, HEAD\r\nConnection: close\r\n\r\n"

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use bytes::Bytes;
 use futures_lite::future::yield_now;
 use tracing::warn;
 
@@ -11,7 +12,7 @@ use crate::metadata::{PartitionId, is_internal};
 use crate::partition::{Plan, Position, Setback};
 use crate::shard::Shard;
 use crate::shard::hosted::State;
-use crate::wire::ErrorCode;
+use crate::wire::Records;
 use crate::wire::messages::fetch::{FetchResponse, PartitionData};
 
 /// How much is checked and written before the core's other tasks get a turn.
@@ -20,6 +21,8 @@ const TURN_BYTES: usize = 512 << 10;
 const PARTITION_COST: usize = 4 << 10;
 /// A setback that repeats this often, for about two seconds, is more than a race between two images.
 const QUIET_SETBACKS: u32 = 10;
+/// A follower with no room still fetches now and then, since what its leader has deleted may make some.
+const RESTS_FOR_ROOM: u32 = 5;
 
 impl Shard {
     pub(super) async fn take_in(self: &Rc<Self>, link: &Rc<Link>, response: FetchResponse) {
@@ -66,7 +69,7 @@ impl Shard {
         &self,
         follower: &mut Follower,
         asked: Position,
-        answer: PartitionData,
+        mut answer: PartitionData,
     ) -> Option<Result<Plan, Setback>> {
         let hosted = follower.handle.borrow();
         let State::Online(replica) = &hosted.state else { return None };
@@ -78,8 +81,7 @@ impl Shard {
         }
         // As on a leader, coordinators' records may be written out of the reserve.
         if !answer.records.is_empty() && replica.log.dir().is_full() && !is_internal(&hosted.name.topic) {
-            follower.needs_room = true;
-            return Some(Err(Setback::Refused(ErrorCode::KafkaStorageError)));
+            (answer.records, follower.rests_for_room) = (Records::Bytes(Bytes::new()), RESTS_FOR_ROOM);
         }
         if std::mem::replace(&mut follower.last_offset, asked.offset) != asked.offset {
             follower.setbacks = 0;

@@ -4,11 +4,12 @@ use std::cell::{Cell, RefCell};
 use std::io;
 use std::rc::Rc;
 use std::task::Poll;
+use std::time::Duration;
 
 use futures_lite::future::poll_fn;
 use tracing::{debug, info, warn};
 
-use crate::client::{ClientError, Connection};
+use crate::client::{ClientError, Connection, all};
 use crate::metadata::{BrokerId, PartitionId};
 use crate::partition::Position;
 use crate::runtime::Signal;
@@ -20,6 +21,8 @@ use crate::wire::messages::join_core::JoinCoreRequest;
 
 /// A leader that stays out of reach for this many attempts, about a second, is worth a line in the log.
 const QUIET_FAILURES: u32 = 9;
+/// How long a fetch waits for the writes of the response before it.
+const WRITE_WAIT: Duration = Duration::from_millis(5);
 /// Room in a response for all that is not records, and for a batch that grew when it was recompressed.
 const RESPONSE_MARGIN: usize = 256 << 20;
 
@@ -37,6 +40,8 @@ pub struct Link {
     changed: Signal,
     /// How many attempts have failed since the last response.
     failures: Cell<u32>,
+    /// The writes that the last response has left to helper threads.
+    pub writes: RefCell<Vec<oneshot::Receiver<()>>>,
 }
 
 impl Link {
@@ -56,8 +61,8 @@ impl Shard {
     pub(super) fn join_link(self: &Rc<Self>, address: Address) -> Rc<Link> {
         let mut links = self.replication.links.borrow_mut();
         let link = links.entry(address).or_insert_with(|| {
-            let (session, followers, changed, failures) = Default::default();
-            let link = Rc::new(Link { address, session, followers, changed, failures });
+            let (session, followers, changed, failures, writes) = Default::default();
+            let link = Rc::new(Link { address, session, followers, changed, failures, writes });
             self.spawn(self.clone().run_link(link.clone()));
             link
         });
@@ -115,6 +120,15 @@ impl Shard {
                 info!(leader = link.address.leader, "fetching from the leader again");
             }
             self.take_in(link, response).await;
+            let writes = link.writes.take();
+            if !writes.is_empty() {
+                self.runtime
+                    .before(
+                        self.runtime.now() + WRITE_WAIT,
+                        all(writes.into_iter().map(IntoFuture::into_future)),
+                    )
+                    .await;
+            }
         }
         let closing = link.session.borrow().closing_request();
         if let Some(request) = closing {

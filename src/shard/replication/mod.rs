@@ -44,8 +44,8 @@ struct Follower {
     /// How many setbacks it has had at `last_offset`.
     setbacks: u32,
     last_offset: i64,
-    /// Its last records were refused for lack of room.
-    needs_room: bool,
+    /// How many more rests it takes, as its last records were dropped for lack of room.
+    rests_for_room: u32,
 }
 
 /// What is next for a follower that is not paused.
@@ -126,8 +126,8 @@ impl Shard {
     fn next_for(&self, follower: &mut Follower) -> Next {
         let hosted = follower.handle.borrow();
         let State::Online(replica) = &hosted.state else { return Next::Nothing };
-        follower.needs_room &= replica.log.dir().is_full();
-        if follower.needs_room {
+        if follower.rests_for_room > 0 && replica.log.dir().is_full() {
+            follower.rests_for_room -= 1;
             return Next::Rest(self.backoff(u32::MAX));
         }
         let delay = self.is_throttled(&hosted).then(|| self.throttles().follower.delay(self.runtime.now()));
@@ -167,6 +167,25 @@ impl Shard {
         });
     }
 
+    /// Unless the disk is slow, the link's next fetch waits a moment for `work`. Leaving the session and
+    /// joining it again would cost each write two more round trips.
+    fn pause_to_write(
+        self: &Rc<Self>,
+        id: PartitionId,
+        work: impl Future<Output = Result<(), ErrorCode>> + 'static,
+    ) {
+        let (done, written) = oneshot::channel();
+        if let Some(Follower { handle, link, .. }) = self.replication.followers.borrow().get(&id)
+            && handle.borrow_mut().state.replica().is_ok_and(|it| !it.log.dir().is_slow())
+        {
+            link.writes.borrow_mut().push(written);
+        }
+        self.pause(id, async move {
+            let _until_done: oneshot::Sender<()> = done;
+            work.await
+        });
+    }
+
     fn rest(self: &Rc<Self>, id: PartitionId, duration: Duration) {
         let runtime = self.runtime.clone();
         self.pause(id, async move {
@@ -201,7 +220,7 @@ impl Follower {
             pause: None,
             setbacks: 0,
             last_offset: -1,
-            needs_room: false,
+            rests_for_room: 0,
         }
     }
 }

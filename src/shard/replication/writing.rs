@@ -14,7 +14,7 @@ const MAX_UNWRITTEN: usize = 32 << 20;
 /// Why batches cannot be written here and now.
 enum Obstacle {
     FullSegment,
-    /// The disk is slow, or the file would have to be opened. These batches fit.
+    /// The core may not wait for this disk, or the file would have to be opened. These batches fit.
     Wait(Copied),
     Failed(ErrorCode),
 }
@@ -40,7 +40,7 @@ impl Shard {
         self.replication.unwritten.borrow_mut().entry(dir).and_modify(|total| *total += bytes);
         let plan = Plan { batches: plan.batches.detached(), ..plan };
         let (shard, handle) = (self.clone(), handle.clone());
-        self.pause(id, async move {
+        self.pause_to_write(id, async move {
             let outcome = shard.clone().carry_out(handle, from, plan).await;
             shard.replication.unwritten.borrow_mut().entry(dir).and_modify(|total| *total -= bytes);
             outcome
@@ -56,7 +56,7 @@ impl Shard {
             let outcome = match replica.log.fitting(batches, now_ms) {
                 Err(AppendError::NeedsRoll) => return Err(Obstacle::FullSegment),
                 Err(AppendError::Io(error)) => Err(error),
-                Ok(part) if replica.log.dir().is_slow() => return Err(Obstacle::Wait(part)),
+                Ok(part) if !self.may_write_inline(replica.log.dir()) => return Err(Obstacle::Wait(part)),
                 Ok(part) => {
                     let Some(written) = replica.log.tail().try_copy(&part) else {
                         return Err(Obstacle::Wait(part));
@@ -126,14 +126,11 @@ impl Shard {
         }
     }
 
-    async fn copy_on_helper(&self, handle: &Handle, batches: Copied) -> Result<(), ErrorCode> {
-        let (disk, dir, tail) =
-            with_replica(handle, |it| (disk_of(it), it.log.dir().clone(), it.log.tail()))?;
-        let started = self.runtime.now();
-        dir.write_sent();
-        let (written, batches) = self.runtime.offload(disk, move || (tail.copy(&batches), batches)).await;
+    async fn copy_on_helper(self: &Rc<Self>, handle: &Handle, batches: Copied) -> Result<(), ErrorCode> {
+        let (dir, tail) = with_replica(handle, |it| (it.log.dir().clone(), it.log.tail()))?;
+        let copy = batches.clone();
+        let written = self.append_on_helper(&dir, move || tail.copy(&copy)).await;
         let now_ms = self.runtime.unix_ms();
-        dir.write_returned(self.runtime.now() - started, now_ms);
         let outcome = with_replica(handle, |replica| replica.copied(&batches, written, now_ms))?;
         outcome.map_err(|error| self.storage_failed(handle, &error))
     }

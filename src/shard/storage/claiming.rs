@@ -28,6 +28,9 @@ pub(in crate::shard) async fn open_directories(
     let mut random = fastrand::Rng::with_seed(runtime.random());
     let open = move || {
         let new_id = || Uuid::from_random(random.u64(..), random.u64(..));
+        if config.log_dirs.len() > 1 {
+            disk.keep_apart(&paths);
+        }
         let (node_id, cluster_id) = (config.node_id, config.cluster_id.as_deref());
         let opened = LogDirs::open(&disk, &paths, &config.metadata_log_dir, node_id, cluster_id, new_id)?;
         // On a full disk, this frees the reserve for recovery and for the metadata log.

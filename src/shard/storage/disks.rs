@@ -10,6 +10,7 @@ use tracing::{error, warn};
 use super::sweep;
 use crate::log::{LogDir, is_out_of_room};
 use crate::runtime::Work;
+use crate::shard::health::Call;
 use crate::shard::hosted::{Handle, Hosted, State};
 use crate::shard::{Ask, Responder, Shard};
 use crate::wire::ErrorCode;
@@ -60,9 +61,14 @@ impl Ask for DirChanged {
 }
 
 impl Shard {
+    /// By number, with the metadata log's.
+    pub(in crate::shard) fn all_dirs(&self) -> impl Iterator<Item = &Arc<LogDir>> {
+        self.dirs().iter().map(|dir| &dir.shared)
+    }
+
     /// The directories that may hold partitions.
     pub(in crate::shard) fn data_dirs(&self) -> impl Iterator<Item = &Arc<LogDir>> {
-        self.dirs().iter().take(self.config.log_dirs.len()).map(|dir| &dir.shared)
+        self.all_dirs().take(self.config.log_dirs.len())
     }
 
     pub(super) fn is_cordoned(&self, dir: &LogDir) -> bool {
@@ -96,8 +102,14 @@ impl Shard {
             }
         };
         let chosen = self.storage.tally.get()?.with(|counts| {
-            let rank =
-                |dir: &&Arc<LogDir>| (self.is_cordoned(dir), dir.is_nearly_full(), counts[dir.number()]);
+            let rank = |dir: &&Arc<LogDir>| {
+                (
+                    self.is_stalled(dir.number()),
+                    self.is_cordoned(dir),
+                    dir.is_nearly_full(),
+                    counts[dir.number()],
+                )
+            };
             let chosen =
                 if let [only] = candidates[..] { only } else { candidates.into_iter().min_by_key(rank)? };
             counts[chosen.number()] += 1;
@@ -147,9 +159,11 @@ impl Shard {
         let announce = || self.cores().for_each(|core| self.tell(core, DirChanged(number)));
         while dir.check().is_ok() {
             let (was_full, checked) = (dir.is_full(), dir.clone());
-            if let Err(error) =
-                self.runtime.offload(Work::Disk(number), move || checked.check_room(reserve)).await
-            {
+            let check = self.runtime.offload(Work::Append(number), move || {
+                checked.disk().await_thaw(checked.path());
+                checked.check_room(reserve)
+            });
+            if let Err(error) = self.watched(number, Call::Check, check).await {
                 // A directory that has vanished takes writes to its open files, and loses them all.
                 if !self.blame(&dir, &error) && error.kind() == io::ErrorKind::NotFound {
                     dir.fail(&error);

@@ -70,6 +70,7 @@ impl Shard {
                 broker_epoch: self.broker_epoch().unwrap_or(-1),
                 topics: partitions.chunk_by(|a, b| a.topic == b.topic).map(topic).collect(),
                 is_rebuilding: loss == Loss::Records,
+                ..Default::default()
             };
             match self.ask_controller(request, TIMEOUT).await {
                 Ok(response) if response.error_code == ErrorCode::None => {

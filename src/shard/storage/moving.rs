@@ -16,7 +16,7 @@ use crate::shard::hosted::{Handle, Hosted, State};
 use crate::shard::{Ask, Responder, Shard, Stopped};
 use crate::wire::ErrorCode;
 
-/// How much one job copies, so that flushes get the disk's threads in between.
+/// How much one job copies, so that other moves get the threads in between.
 const STEP_BYTES: u64 = 32 << 20;
 /// Under a limit, a job copies a tenth of a second's worth, or this.
 const MIN_STEP_BYTES: u64 = 4 << 10;
@@ -198,6 +198,9 @@ impl Mover<'_> {
         if !is_wanted || self.shard.storage.is_stopping.get() {
             return Err(Halt::Superseded);
         }
+        if self.shard.is_stalled(self.target.number()) {
+            return Err(Halt::Failed(io::Error::other("the disk has stalled")));
+        }
         if self.target.is_full() {
             return Err(Halt::Failed(io::ErrorKind::StorageFull.into()));
         }
@@ -224,7 +227,7 @@ impl Mover<'_> {
         extent: Extent,
     ) -> Result<T, Halt> {
         let mut relocation = self.relocation.take().ok_or(Halt::Superseded)?;
-        let work = Work::Flush(self.target.number());
+        let work = Work::Move { from: self.handle.borrow().dir.unwrap_or(0), to: self.target.number() };
         let run = move || {
             let outcome = job(&mut relocation, &extent);
             let halt = |error| if relocation.is_outdated() { Halt::Superseded } else { Halt::Failed(error) };

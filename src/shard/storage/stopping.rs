@@ -4,6 +4,7 @@ use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
+use crate::client::all;
 use crate::log::Flush;
 use crate::partition::Replica;
 use crate::runtime::Work;
@@ -32,31 +33,49 @@ impl Shard {
             outcomes =
                 outcomes.into_iter().zip(of_core).map(|(so_far, outcome)| so_far.and(outcome)).collect();
         }
-        let (mut stopped, epoch) = (Ok(()), self.own_epoch().unwrap_or(-1));
-        for (dir, flushed) in self.dirs().iter().map(|dir| dir.shared.clone()).zip(outcomes) {
-            let marked = self.runtime.offload(Work::Flush(dir.number()), move || {
-                flushed.and_then(|()| dir.mark_clean_stop(epoch))
-            });
-            stopped = stopped.and(marked.await);
-        }
-        stopped
+        let epoch = self.own_epoch().unwrap_or(-1);
+        let marks = self.all_dirs().cloned().zip(outcomes).map(async |(dir, flushed)| {
+            flushed?;
+            let number = dir.number();
+            let marked = self.runtime.offload(Work::Flush(number), move || dir.mark_clean_stop(epoch));
+            self.unless_stalled(number, marked).await
+        });
+        all(marks).await.into_iter().collect()
     }
 
+    async fn unless_stalled(&self, dir: usize, work: impl Future<Output = io::Result<()>>) -> io::Result<()> {
+        let outcome = self.unless(|| self.is_stalled(dir), work).await;
+        outcome.unwrap_or_else(|| {
+            Err(io::Error::new(
+                io::ErrorKind::TimedOut,
+                format!("{:?} has stalled", self.dirs()[dir].shared.path()),
+            ))
+        })
+    }
+
+    /// Each directory by itself, so that one which has stalled keeps no other from being flushed.
     async fn close_logs(self: &Rc<Self>) -> Vec<io::Result<()>> {
         // A log that is being truncated has to be flushed like the rest.
-        while self.storage.cutting.get() > 0 {
+        while self.storage.cutting.get() > 0 && !self.all_dirs().any(|dir| self.is_stalled(dir.number())) {
             self.runtime.sleep(CUT_POLL).await;
         }
         self.storage.is_stopping.set(true);
-        // A log has one flush at a time, and rounds begin no more from here on.
-        for dir in self.dirs() {
-            self.next_round(dir).await;
+        let outcomes =
+            all((0..self.dirs().len()).map(|dir| self.unless_stalled(dir, self.close_dir(dir)))).await;
+        for handle in self.handles().iter().filter(|it| !matches!(it.borrow().state, State::Closed)) {
+            self.transition(handle, State::Closed);
         }
-        let mut replicas: Vec<_> = self.dirs().iter().map(|_| Vec::new()).collect();
-        for handle in self.handles() {
+        outcomes
+    }
+
+    async fn close_dir(self: &Rc<Self>, dir: usize) -> io::Result<()> {
+        // A log has one flush at a time, and rounds begin no more from here on.
+        self.next_round(&self.dirs()[dir]).await;
+        let mut replicas = Vec::new();
+        for handle in self.handles().into_iter().filter(|it| it.borrow().dir == Some(dir)) {
             if let State::Online(mut replica) = self.transition(&handle, State::Closed) {
                 replica.note_high_watermark();
-                replicas[replica.log.dir().number()].push(*replica);
+                replicas.push(*replica);
             }
             // Only a sync that is under way might hear of a failure.
             let under_way = handle.borrow_mut().last_sync.take();
@@ -64,14 +83,7 @@ impl Shard {
                 let _ = under_way.await;
             }
         }
-        let jobs = replicas.into_iter().enumerate();
-        let jobs: Vec<_> =
-            jobs.map(|(dir, all)| self.runtime.offload(Work::Flush(dir), || close_all(all))).collect();
-        let mut outcomes = Vec::new();
-        for job in jobs {
-            outcomes.push(job.await);
-        }
-        outcomes
+        self.runtime.offload(Work::Flush(dir), || close_all(replicas)).await
     }
 }
 

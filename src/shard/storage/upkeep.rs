@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use crate::log::{DataSync, WriteBehind};
 use crate::runtime::{LocalFuture, Work};
 use crate::shard::Shard;
+use crate::shard::health::Call;
 use crate::shard::hosted::{Handle, Hosted, State, disk_of};
 use crate::wire::ErrorCode;
 
@@ -93,9 +94,9 @@ impl Shard {
         let mut parts: Vec<_> =
             sync.files().iter().map(|file| self.runtime.sync_file(file.clone(), disk)).collect();
         parts.extend(sync.names().map(|job| Box::pin(self.runtime.offload(disk, job)) as LocalFuture<_>));
-        let mut outcome = Ok(());
+        let (mut outcome, dir) = (Ok(()), handle.borrow().dir.unwrap_or(0));
         for part in parts {
-            outcome = outcome.and(part.await);
+            outcome = outcome.and(self.watched(dir, Call::Sync, part).await);
         }
         let synced = match handle.borrow_mut().state.replica() {
             Ok(replica) => replica.log.synced(sync, outcome),

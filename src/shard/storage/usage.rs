@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::sweep;
-use crate::log::PartitionName;
-use crate::runtime::{Space, Work};
+use crate::log::{LogDir, PartitionName};
+use crate::runtime::Space;
 use crate::shard::hosted::{Hosted, State};
 use crate::shard::{Ask, Responder, Shard, Stopped};
 
@@ -70,19 +71,16 @@ impl Shard {
             .chain(future)
     }
 
-    /// In the order of `log.dirs`.
+    /// In the order of `log.dirs`. It waits for no disk, and leaves out the logs of a stuck core.
     pub async fn describe_dirs(self: &Rc<Self>) -> Result<Vec<DirUsage>, Stopped> {
-        let mut dirs = Vec::new();
-        for dir in self.data_dirs() {
-            let (dir, is_cordoned) = (dir.clone(), self.is_cordoned(dir));
-            let (path, work) = (dir.path().to_owned(), Work::Disk(dir.number()));
-            let space = match dir.check() {
-                Ok(()) => self.runtime.offload(work, move || dir.disk().space(dir.path()).ok()).await,
-                Err(_) => None,
-            };
-            dirs.push(DirUsage { path, space, is_cordoned, logs: Vec::new() });
-        }
-        for (number, log) in self.ask_all(|| MeasureLogs).await?.into_iter().flatten() {
+        let describe = |dir: &Arc<LogDir>| DirUsage {
+            path: dir.path().to_owned(),
+            space: dir.space().filter(|_| dir.check().is_ok()),
+            is_cordoned: self.is_cordoned(dir),
+            logs: Vec::new(),
+        };
+        let mut dirs: Vec<_> = self.data_dirs().map(describe).collect();
+        for (number, log) in self.ask_running(|| MeasureLogs).await?.into_iter().flatten() {
             dirs[number].logs.push(log);
         }
         dirs.iter_mut().for_each(|dir| dir.logs.sort_unstable_by(|a, b| a.name.cmp(&b.name)));

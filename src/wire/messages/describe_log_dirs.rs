@@ -20,6 +20,8 @@ api! {
         throttle_time_ms: i32,
         error_code: ErrorCode [3..],
         results: Vec<DescribeLogDirsResult>,
+        /// Millrace's own: what keeps partitions from taking writes, other than a failed directory.
+        faults: Vec<Str> [2.., tag 10000],
     }
 
     pub struct DescribeLogDirsResult {

@@ -1,4 +1,4 @@
-//! OfflineReplicas, which is Millrace's own: a broker names the replicas that a failed disk took with it.
+//! OfflineReplicas, which is Millrace's own: a broker names the replicas that it cannot serve, or can again.
 
 use crate::wire::declare::api;
 use crate::wire::{ErrorCode, Uuid};
@@ -13,6 +13,17 @@ api! {
         topics: Vec<OfflineTopic>,
         /// The disk works but these logs were lost, so the replicas may catch up again in this life.
         is_rebuilding: bool,
+        /// They have lost nothing, but cannot take writes for now.
+        stepping_aside: Vec<ReplicaAtEpoch> [0.., tag 0],
+        /// They stepped aside, and can take writes again.
+        coming_back: Vec<ReplicaAtEpoch> [0.., tag 1],
+    }
+
+    pub struct ReplicaAtEpoch {
+        topic_id: Uuid,
+        index: i32,
+        /// In the broker's image.
+        partition_epoch: i32,
     }
 
     pub struct OfflineTopic {
@@ -24,5 +35,8 @@ api! {
         error_code: ErrorCode,
         /// An image that has reached this index of the metadata log shows the outcome.
         metadata_index: i64,
+        /// How many did as they asked.
+        stepped_aside: i32 [0.., tag 0],
+        came_back: i32 [0.., tag 1],
     }
 }

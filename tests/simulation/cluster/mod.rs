@@ -3,6 +3,7 @@
 mod admin;
 mod directed;
 mod followers;
+mod health;
 mod layout;
 mod moment;
 mod network;

@@ -54,6 +54,7 @@ const TROUBLES: &[(Trouble, usize)] = &[
     (Trouble::Node(IoErrors), 2),
     (Trouble::Node(FillDisk), 2),
     (Trouble::Node(StallDisk), 2),
+    (Trouble::Node(StickCore), 2),
     (Trouble::Node(SlowWrites), 1),
     (Trouble::Node(EvictPageCache), 1),
     (Trouble::Node(ResetConnections), 1),

@@ -203,10 +203,6 @@ impl File for SimFile {
         admitted
     }
 
-    fn descriptor(&self) -> io::Result<Arc<OwnedFd>> {
-        Err(ErrorKind::Unsupported.into())
-    }
-
     fn try_descriptor(&self) -> Option<Arc<OwnedFd>> {
         None
     }

@@ -1,0 +1,79 @@
+//! Speaks for the first core while that is stuck, since the watchdog and the HTTP listener both run on it.
+
+use std::io::{self, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::rc::Rc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use tracing::{error, info};
+
+use super::http;
+use crate::config::BrokerConfig;
+use crate::runtime::Listener;
+use crate::shard::{Shard, Ticks};
+
+/// For a probe to send its request.
+const PATIENCE: Duration = Duration::from_millis(100);
+const MAX_ANSWERS_PER_TICK: usize = 16;
+const FAULT: &str = "core 0 is stuck";
+
+/// Shared by the first core and a thread that calls [`Standby::tick`].
+pub struct Standby {
+    ticks: Ticks,
+    silent_for: AtomicU32,
+    http: OnceLock<TcpListener>,
+}
+
+impl Standby {
+    pub fn new(config: &BrokerConfig) -> Arc<Self> {
+        Arc::new(Self { ticks: Ticks::of(config), silent_for: AtomicU32::new(0), http: OnceLock::new() })
+    }
+
+    pub fn tick_length(&self) -> Duration {
+        self.ticks.length
+    }
+
+    pub fn tick(&self) {
+        // Until the core has shown its first sign of life, there is nothing to count from.
+        let counted =
+            self.silent_for.fetch_update(Relaxed, Relaxed, |it| (it > 0).then(|| it.saturating_add(1)));
+        let silent_for = counted.unwrap_or(0);
+        if silent_for == self.ticks.limit + 1 {
+            error!("{FAULT}: the node sends no heartbeats, so other brokers take over where they can");
+        }
+        if let Some(listener) = self.http.get().filter(|_| silent_for > self.ticks.limit) {
+            listener
+                .incoming()
+                .map_while(Result::ok)
+                .take(MAX_ANSWERS_PER_TICK)
+                .for_each(|it| drop(refuse(it)));
+        }
+    }
+
+    pub(super) fn share(&self, http: &dyn Listener) {
+        http.duplicate().into_iter().for_each(|listener| drop(self.http.set(listener)));
+    }
+
+    /// For the first core.
+    pub(super) async fn show_life(self: Arc<Self>, shard: Rc<Shard>) {
+        loop {
+            if self.silent_for.swap(1, Relaxed) > self.ticks.limit + 1 {
+                info!("core 0 runs again");
+            }
+            shard.runtime.sleep(self.ticks.length).await;
+        }
+    }
+}
+
+fn refuse(mut stream: TcpStream) -> io::Result<()> {
+    stream.set_read_timeout(Some(PATIENCE))?;
+    let head = http::head(http::UNAVAILABLE, "text/plain", FAULT.len() + 1);
+    stream.write_all(format!("{head}{FAULT}\n").as_bytes())?;
+    stream.shutdown(std::net::Shutdown::Write)?;
+    // Closing with the request unread would reset the connection, and lose the answer.
+    let mut request = [0; 4096];
+    (0..8).map_while(|_| stream.read(&mut request).ok().filter(|&len| len > 0)).for_each(drop);
+    Ok(())
+}

@@ -1,0 +1,220 @@
+//! Judges a node's cores and disks, one tick at a time, and says what each replica should do about it.
+
+use super::waits::Call;
+use crate::metadata::{BrokerId, Partition};
+use crate::runtime::CoreId;
+
+/// After a fault, replicas stay out of sync for this many ticks. Each relapse doubles it.
+const FIRST_PROBATION: u32 = 4;
+const LONGEST_PROBATION: u32 = 120;
+/// A fault within this many ticks of the last is a relapse. It outlasts the return of preferred leaders.
+const MEMORY: u32 = 600;
+/// How much longer than a follower a leader holds on. If all disks fill at once, it is then the one that is
+/// left, and otherwise its successor has learned the high watermark.
+const LEADER_GRACE: u32 = 2;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Room {
+    #[default]
+    Enough,
+    /// Only coordinators can write, out of the reserve.
+    Reserve,
+    None,
+}
+
+/// How fit a replica is to be in sync, from best to worst.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fitness {
+    #[default]
+    Fit,
+    /// The fault has only just gone.
+    OnProbation,
+    /// As `Impaired`, but too lately for a leader to give way.
+    JustImpaired,
+    /// It cannot be counted on for writes, and is better than no leader at all.
+    Impaired,
+    Unfit,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Step {
+    Aside,
+    Back,
+}
+
+impl Fitness {
+    /// What broker `me` should ask of the controller.
+    pub fn step(self, partition: &Partition, me: BrokerId, min_in_sync: usize) -> Option<Step> {
+        if partition.offline.contains(&me) {
+            let goes_back = match self {
+                Self::Fit => true,
+                Self::OnProbation => partition.isr.len() < min_in_sync.min(partition.replicas.len()),
+                Self::JustImpaired | Self::Impaired => !partition.has_leader(),
+                Self::Unfit => false,
+            };
+            return goes_back.then_some(Step::Back);
+        }
+        let least = if partition.leader == me { Self::Impaired } else { Self::JustImpaired };
+        (self >= least && partition.has_other_in_sync(me)).then_some(Step::Aside)
+    }
+}
+
+/// The node's health at one tick.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Verdict {
+    pub stuck: Vec<CoreId>,
+    /// By the number of the directory.
+    pub stalls: Vec<(usize, Call)>,
+    /// A stuck core counts against every replica, since connections for any of them may be on it.
+    of_cores: Fitness,
+    /// For each directory: of clients' partitions, and of coordinators'.
+    of_dirs: Vec<[Fitness; 2]>,
+}
+
+impl Verdict {
+    pub fn fitness(&self, dir: Option<usize>, is_internal: bool) -> Fitness {
+        let of_dir = dir.and_then(|dir| self.of_dirs.get(dir));
+        self.of_cores.max(of_dir.map_or(Fitness::Fit, |it| it[usize::from(is_internal)]))
+    }
+
+    pub fn has_fault(&self) -> bool {
+        self.of_dirs.iter().flatten().chain([&self.of_cores]).any(|&it| it > Fitness::OnProbation)
+    }
+
+    pub fn is_stalled(&self, dir: usize) -> bool {
+        self.stalls.iter().any(|&(stalled, _)| stalled == dir)
+    }
+}
+
+pub struct Watchdog {
+    /// In ticks.
+    limit: u32,
+    cores: Vec<Core>,
+    of_cores: Record,
+    of_dirs: Vec<[Record; 2]>,
+}
+
+#[derive(Default, Clone)]
+struct Core {
+    silent_for: u32,
+    stalls: Vec<(usize, Call)>,
+}
+
+impl Watchdog {
+    pub fn new(cores: usize, limit: u32) -> Self {
+        Self { limit, cores: vec![Core::default(); cores], of_cores: Record::default(), of_dirs: Vec::new() }
+    }
+
+    pub fn heard(&mut self, core: CoreId, stalls: Vec<(usize, Call)>) {
+        self.cores[core.0] = Core { silent_for: 0, stalls };
+    }
+
+    /// `rooms` has one for each directory.
+    pub fn tick(&mut self, rooms: &[Room]) -> Verdict {
+        let mut verdict = Verdict::default();
+        for (index, core) in self.cores.iter_mut().enumerate() {
+            verdict.stuck.extend((core.silent_for >= self.limit).then_some(CoreId(index)));
+            verdict.stalls.extend(&core.stalls);
+            core.silent_for = core.silent_for.saturating_add(1);
+        }
+        verdict.stalls.sort_unstable();
+        verdict.stalls.dedup();
+        verdict.of_cores = self.of_cores.tick((!verdict.stuck.is_empty()).then_some(Fitness::Impaired));
+        self.of_dirs.resize_with(rooms.len(), Default::default);
+        for (dir, ([of_clients, of_coordinators], &room)) in self.of_dirs.iter_mut().zip(rooms).enumerate() {
+            let stall = verdict.is_stalled(dir).then_some(Fitness::Unfit);
+            let fault = |too_little| stall.or((room >= too_little).then_some(Fitness::JustImpaired));
+            verdict
+                .of_dirs
+                .push([of_clients.tick(fault(Room::Reserve)), of_coordinators.tick(fault(Room::None))]);
+        }
+        verdict
+    }
+}
+
+/// The history of one source of faults.
+#[derive(Default)]
+struct Record {
+    faulty_for: u32,
+    sound_for: u32,
+    probation: u32,
+}
+
+impl Record {
+    fn tick(&mut self, fault: Option<Fitness>) -> Fitness {
+        let Some(fitness) = fault else {
+            (self.faulty_for, self.sound_for) = (0, self.sound_for.saturating_add(1));
+            return if self.sound_for <= self.probation { Fitness::OnProbation } else { Fitness::Fit };
+        };
+        if self.faulty_for == 0 {
+            let doubled = if self.sound_for < MEMORY { 2 * self.probation } else { 0 };
+            self.probation = doubled.clamp(FIRST_PROBATION, LONGEST_PROBATION);
+        }
+        (self.faulty_for, self.sound_for) = (self.faulty_for.saturating_add(1), 0);
+        if self.faulty_for > LEADER_GRACE { fitness.max(Fitness::Impaired) } else { fitness }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Fitness::{Fit, Impaired, JustImpaired, OnProbation, Unfit};
+    use super::*;
+
+    fn tick(watchdog: &mut Watchdog, room: Room) -> Verdict {
+        watchdog.heard(CoreId(0), Vec::new());
+        watchdog.tick(&[room, Room::Enough])
+    }
+
+    #[test]
+    fn a_full_disk_counts_against_its_own_partitions_and_last_against_coordinators() {
+        let mut watchdog = Watchdog::new(1, 3);
+        let verdicts = [(); 3].map(|()| tick(&mut watchdog, Room::Reserve));
+        assert_eq!(
+            verdicts.each_ref().map(|it| it.fitness(Some(0), false)),
+            [JustImpaired, JustImpaired, Impaired]
+        );
+        assert_eq!([verdicts[2].fitness(Some(0), true), verdicts[2].fitness(Some(1), false)], [Fit; 2]);
+        assert_eq!(tick(&mut watchdog, Room::None).fitness(Some(0), true), JustImpaired);
+    }
+
+    #[test]
+    fn each_relapse_doubles_the_probation_and_a_long_quiet_resets_it() {
+        let mut watchdog = Watchdog::new(1, 3);
+        let probations = [50, 50, MEMORY, 50].map(|quiet| {
+            tick(&mut watchdog, Room::None);
+            (0..quiet)
+                .filter(|_| tick(&mut watchdog, Room::Enough).fitness(Some(0), false) == OnProbation)
+                .count()
+        });
+        assert_eq!(probations, [4, 8, 16, 4]);
+    }
+
+    #[test]
+    fn a_core_is_stuck_only_once_it_has_missed_every_tick_of_the_limit() {
+        let mut watchdog = Watchdog::new(2, 3);
+        for _ in 0..3 {
+            assert!((0..3).all(|_| !tick(&mut watchdog, Room::Enough).has_fault()));
+            watchdog.heard(CoreId(1), Vec::new());
+        }
+        let [.., verdict] = [(); 4].map(|()| tick(&mut watchdog, Room::Enough));
+        assert_eq!((verdict.fitness(Some(1), true), verdict.stuck), (Impaired, vec![CoreId(1)]));
+    }
+
+    #[test]
+    fn a_replica_steps_aside_only_for_another_and_comes_back_early_only_when_needed() {
+        let steps = |partition: &Partition| {
+            [Fit, OnProbation, JustImpaired, Impaired, Unfit].map(|it| it.step(partition, 1, 2))
+        };
+        let with = |isr: &[BrokerId], offline: &[BrokerId]| Partition {
+            offline: offline.iter().copied().collect(),
+            ..Partition::new([1, 2, 3].into(), isr.iter().copied().collect())
+        };
+        let (aside, back) = (Some(Step::Aside), Some(Step::Back));
+        assert_eq!(steps(&with(&[1, 2], &[])), [None, None, None, aside, aside]);
+        assert_eq!(steps(&with(&[2, 1], &[])), [None, None, aside, aside, aside]);
+        assert_eq!(steps(&with(&[1], &[])), [None; 5]);
+        assert_eq!(steps(&with(&[2, 3], &[1])), [back, None, None, None, None]);
+        assert_eq!(steps(&with(&[2], &[1])), [back, back, None, None, None]);
+        assert_eq!(steps(&with(&[], &[1])), [back, back, back, back, None]);
+    }
+}
