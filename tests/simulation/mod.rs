@@ -62,6 +62,11 @@ fn slow_disks_and_a_cold_cache() {
 }
 
 #[test]
+fn one_disk_that_the_cores_write_to_themselves() {
+    survives(&[node::ONE_DISK], &[StallDisk, SlowWrites, SlowWrites, FillDisk, Kill]);
+}
+
+#[test]
 fn kills_and_clean_stops() {
     survives(&[], &[Kill, Kill, Stop, Interrupt]);
 }

@@ -19,6 +19,9 @@ pub const HOST: &str = "node1";
 pub const PORT: u16 = 9092;
 pub const LOG_DIRS: [&str; 2] = ["/disk0", "/disk1"];
 
+/// Only then does a core write for itself.
+pub const ONE_DISK: (&str, &str) = ("log.dirs", "/disk0");
+
 pub type Settings = &'static [(&'static str, &'static str)];
 
 /// Everything is small or short, so that a run of a second rolls, checkpoints and overflows.

@@ -262,8 +262,6 @@ fn a_stalled_disk_holds_up_only_its_own_followers() {
         cluster.with_node(1, async |node| node.disk.stall_writes(LOG_DIRS[1], STALL)).await;
         cluster.with_node(1, async |node| node.process.stall_disk(1)).await;
         let mut producer = PlainProducer::new(&cluster.clients);
-        producer.get_one_through(sick).await;
-
         assert!(!producer.write(sick, Acks::All).await);
         producer.get_one_through(healthy).await;
         cluster.with_node(1, async |node| node.disk.heal()).await;

@@ -1,6 +1,6 @@
 //! Which nodes a cluster has, and their settings.
 
-use crate::simulation::node::{PORT, Settings, host};
+use crate::simulation::node::{ONE_DISK, PORT, Settings, host};
 
 pub const CONTROLLER_PORT: u16 = 9093;
 
@@ -48,6 +48,7 @@ const SYNC_EVERY_WRITE: (&str, &str) = ("log.flush.interval.messages", "1");
 /// Each of these is in one run of four.
 const VARIATIONS: Settings = &[
     SYNC_EVERY_WRITE,
+    ONE_DISK,
     ("controlled.shutdown.enable", "false"),
     ("auto.leader.rebalance.enable", "false"),
     ("broker.session.timeout.ms", "900"),

@@ -157,6 +157,8 @@ const PASSING: &[ErrorCode] = &[
     ErrorCode::CoordinatorLoadInProgress,
     ErrorCode::CoordinatorNotAvailable,
     ErrorCode::NotCoordinator,
+    // Even a lone node begins a new epoch, when it registers late, and may owe a sync then.
+    ErrorCode::OffsetNotAvailable,
 ];
 
 const PASSING_IN_A_CLUSTER: &[ErrorCode] = &[
@@ -166,6 +168,5 @@ const PASSING_IN_A_CLUSTER: &[ErrorCode] = &[
     ErrorCode::ReplicaNotAvailable,
     ErrorCode::NotEnoughReplicas,
     ErrorCode::NotEnoughReplicasAfterAppend,
-    ErrorCode::OffsetNotAvailable,
     ErrorCode::NotController,
 ];

@@ -17,6 +17,8 @@ pub async fn run(clients: &Clients) {
             {
                 // The offsets topic has fewer partitions, and none until its first use.
                 ErrorCode::UnknownTopicOrPartition => Ok(()),
+                // Some nodes have one disk.
+                ErrorCode::LogDirNotFound => Ok(()),
                 code => clients.succeeded(code),
             }
         });
