@@ -74,9 +74,10 @@ impl Client {
     }
 
     /// Lets go of what the connection kept between its requests.
-    pub fn leave(&self) {
+    pub fn leave(&self, was_closed_by_client: bool) {
         self.shard.end_fetches(self.connection);
         if self.on_controller_listener {
+            self.shard.end_liveness_connection(self.connection, was_closed_by_client);
             self.shard.lose_link(self.connection);
         }
     }

@@ -54,11 +54,15 @@ fn brokers(call: &Call, with_fenced: bool) -> Vec<DescribeClusterBroker> {
 /// The id of the active one, and them all.
 fn controllers(call: &Call) -> (i32, Vec<DescribeClusterBroker>) {
     let known = call.shard.controllers();
-    let voters = known.voters.iter().map(|(id, endpoint)| DescribeClusterBroker {
-        broker_id: *id,
-        host: endpoint.host.as_str().into(),
-        port: endpoint.port.into(),
-        ..Default::default()
+    let voters = known.voters.iter().map(|voter| {
+        let on_this_listener = voter.listeners().find(|(name, _)| **name == call.listener);
+        let endpoint = on_this_listener.map_or_else(|| voter.endpoint(), |(_, endpoint)| endpoint);
+        DescribeClusterBroker {
+            broker_id: voter.node_id,
+            host: endpoint.host.into(),
+            port: endpoint.port.into(),
+            ..Default::default()
+        }
     });
     (known.active.unwrap_or(-1), voters.collect())
 }

@@ -28,10 +28,11 @@ pub async fn handle(call: &Call, request: DescribeQuorumRequest) -> Result<Descr
     })
 }
 
-/// A node that is a quorum by itself need have no controller listener.
-fn node(Member { node_id, listener, host, port, .. }: Member) -> Node {
-    let listener = (!listener.is_empty()).then_some(Listener { name: listener, host, port });
-    Node { node_id, listeners: listener.into_iter().collect() }
+fn node(voter: Member) -> Node {
+    let listeners = voter.listeners();
+    let listeners =
+        listeners.map(|(name, at)| Listener { name: name.clone(), host: at.host.into(), port: at.port });
+    Node { node_id: voter.node_id, listeners: listeners.collect() }
 }
 
 fn refuse(request: DescribeQuorumRequest, error_code: ErrorCode) -> DescribeQuorumResponse {

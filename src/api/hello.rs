@@ -8,11 +8,14 @@ use crate::shard::Stopped;
 use crate::wire::Str;
 use crate::wire::messages::hello::{HelloRequest, HelloResponse};
 
-pub async fn handle(call: &Call, _: HelloRequest) -> Result<HelloResponse, Stopped> {
+pub async fn handle(call: &Call, request: HelloRequest) -> Result<HelloResponse, Stopped> {
     if call.require(ClusterAction, Resource::Cluster).is_err() {
         return Ok(HelloResponse { denial: Some(advice(call)), ..Default::default() });
     }
     call.note_peer();
+    if call.on_controller_listener && request.broker_id >= 0 {
+        call.shard.take_liveness_connection(request.broker_id, request.broker_epoch, call.connection).await;
+    }
     Ok(HelloResponse {
         cluster_id: call.shard.cluster_id(),
         node_id: call.shard.config.node_id,

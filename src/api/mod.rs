@@ -104,7 +104,7 @@ enum Audience {
     Anybody,
     /// On every listener. A broker forwards it to the active controller.
     Admins,
-    /// On the inter-broker listener.
+    /// On any listener that a broker has for its inter-broker listener.
     Brokers,
     /// On a controller's listeners, and so on the first core, in the controller's task queue.
     Controllers,
@@ -297,7 +297,7 @@ pub fn start(client: &Rc<Client>, frame: Bytes) -> Result<Started, Hangup> {
 }
 
 fn served_to(client: &Client) -> impl Iterator<Item = &'static Api> {
-    let is_inter_broker = || client.listener == client.shard.config.inter_broker_listener;
+    let is_inter_broker = || client.shard.is_inter_broker_listener(&client.listener);
     SERVED.iter().filter(move |api| match api.audience {
         Audience::Anybody | Audience::Admins => true,
         Audience::Clients => !client.on_controller_listener,

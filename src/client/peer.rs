@@ -49,7 +49,7 @@ impl Connection {
         let socket = super::connect(&**runtime, endpoint, pass).await?;
         let mut connection = Self::new(socket, PEER_CLIENT_ID, ApiKey::Hello);
         connection.log_in(runtime, pass).await?;
-        let hello = connection.call(&HelloRequest {}).await?;
+        let hello = connection.call(&HelloRequest::default()).await?;
         if let Some(advice) = hello.denial {
             return Err(ClientError::Denied(advice));
         }

@@ -33,8 +33,8 @@ pub struct BrokerConfig {
     pub listeners: Vec<Listener>,
     /// The name of the listener that brokers reach each other on.
     pub inter_broker_listener: String,
-    /// The one that other nodes reach this controller on. A quorum of one node needs none.
-    pub controller_listener: Option<Listener>,
+    /// Those that other nodes reach this controller on, the preferred one first. A quorum of one node needs none.
+    pub controller_listeners: Vec<Listener>,
     pub security: SecurityConfig,
     /// `None` leaves a buffer to the kernel's tuning.
     pub socket_send_buffer_bytes: Option<usize>,
@@ -171,7 +171,7 @@ impl BrokerConfig {
             limits: LimitsConfig::new(layers, &listeners),
 
             inter_broker_listener: listener::for_brokers(given, layers, &listeners)?,
-            controller_listener: listener::for_controllers(layers, &listeners),
+            controller_listeners: listener::for_controllers(layers, &listeners),
             listeners,
             security: SecurityConfig::default(),
             socket_send_buffer_bytes: size("socket.send.buffer.bytes"),
@@ -261,7 +261,7 @@ impl BrokerConfig {
 
     fn check_quorum(&self, given: &Given) -> Result<(), ConfigError> {
         self.quorum.check(given, self.node_id, self.roles)?;
-        if self.roles.controller && self.controller_listener.is_none() && self.quorum.seeds().len() > 1 {
+        if self.roles.controller && self.controller_listeners.is_empty() && self.quorum.seeds().len() > 1 {
             let problem = "none is for the other controllers; add one such as CONTROLLER://:9093";
             return Err(given.error("listeners", problem));
         }

@@ -80,6 +80,11 @@ impl QuorumConfig {
         self.voters.iter().map(|(_, endpoint)| endpoint.clone()).collect()
     }
 
+    /// Where `controller.quorum.voters` has a node.
+    pub fn listed(&self, node_id: i32) -> Option<&Endpoint> {
+        self.voters.iter().find(|&&(id, _)| id == node_id).map(|(_, endpoint)| endpoint)
+    }
+
     /// The id that was written, or else what stands in for it.
     pub(super) fn node_id(
         &self,
@@ -100,7 +105,7 @@ impl QuorumConfig {
     }
 
     pub(super) fn check(&self, given: &Given, node_id: i32, roles: Roles) -> Result<(), ConfigError> {
-        let is_voter = self.voters.iter().any(|&(id, _)| id == node_id);
+        let is_voter = self.listed(node_id).is_some();
         let problem = if !roles.controller && self.seeds().is_empty() {
             format!("a broker has to find its controllers; list them here or in {BOOTSTRAP_SERVERS}")
         } else if !roles.controller && is_voter {

@@ -178,33 +178,31 @@ pub(super) fn for_brokers(
     }
 }
 
-/// The first in `controller.listener.names` that this node has.
-pub(super) fn for_controllers(layers: Layers<'_>, listeners: &[Listener]) -> Option<Listener> {
-    let mut names = layers.broker_value("controller.listener.names").items();
-    names.find_map(|name| listeners.iter().find(|it| it.name.eq_ignore_ascii_case(name))).cloned()
+/// Those that this node has, in the order of `controller.listener.names`.
+pub(super) fn for_controllers(layers: Layers<'_>, listeners: &[Listener]) -> Vec<Listener> {
+    let names = layers.broker_value("controller.listener.names").items();
+    names.filter_map(|name| listeners.iter().find(|it| it.name.eq_ignore_ascii_case(name))).cloned().collect()
 }
 
-/// The name and protocol of the listener that this node dials controllers on, which it need not have itself.
-pub(super) fn first_for_controllers<'a>(
+/// The names and protocols of the listeners that this node dials controllers on, the preferred one first.
+/// A broker has none of them itself.
+pub(super) fn to_controllers(
     given: &Given,
-    layers: Layers<'a>,
+    layers: Layers<'_>,
     listeners: &[Listener],
-) -> Result<Option<(&'a str, Protocol)>, ConfigError> {
-    let mut names = layers.broker_value("controller.listener.names").items();
-    let own = |name: &str| listeners.iter().find(|it| it.name.eq_ignore_ascii_case(name));
-    let Some(first) = names.next() else { return Ok(None) };
-    if let Some((name, listener)) = [first].into_iter().chain(names).find_map(|name| Some((name, own(name)?)))
-    {
-        return Ok(Some((name, listener.protocol)));
-    }
-    // A controller with no listener is a quorum by itself.
-    if layers.broker_value("process.roles").items().any(|role| role == "controller") {
-        return Ok(None);
+    roles: Roles,
+) -> Result<Vec<(String, Protocol)>, ConfigError> {
+    if roles.controller {
+        return Ok(for_controllers(layers, listeners).into_iter().map(|it| (it.name, it.protocol)).collect());
     }
     let is_open = listeners.iter().all(|it| it.protocol == Protocol::Plaintext);
-    let protocol = protocols(layers.broker_value(PROTOCOL_MAP))
-        .and_then(|protocols| protocol_of(&first.to_ascii_uppercase(), &protocols, is_open));
-    Ok(Some((first, protocol.map_err(|problem| given.error(PROTOCOL_MAP, problem))?)))
+    let mut named = layers.broker_value("controller.listener.names").items().map(|name| {
+        let name = name.to_ascii_uppercase();
+        let protocol = protocol_of(&name, &protocols(layers.broker_value(PROTOCOL_MAP))?, is_open)?;
+        Ok::<_, String>((name, protocol))
+    });
+    let first = named.next().transpose().map_err(|problem| given.error(PROTOCOL_MAP, problem))?;
+    Ok(first.into_iter().chain(named.flatten()).collect())
 }
 
 pub(super) fn is_name(name: &str) -> bool {

@@ -107,11 +107,11 @@ fn each_role_takes_only_its_own_listeners() {
     };
     let broker = node("broker", "PLAINTEXT://:9092").unwrap();
     assert_eq!(
-        (broker.roles.controller, broker.controller_listener, broker.quorum.seeds().len()),
+        (broker.roles.controller, broker.controller_listeners.first().cloned(), broker.quorum.seeds().len()),
         (false, None, 2)
     );
     let controller = node("controller", "CONTROLLER://b:9093").unwrap();
-    assert_eq!(controller.controller_listener.unwrap().advertised, controller.quorum.seeds()[1]);
+    assert_eq!(controller.controller_listeners[0].advertised, controller.quorum.seeds()[1]);
 
     for (role, listeners, complaint) in [
         ("broker", "PLAINTEXT://:1,CONTROLLER://:2", "no controller role"),

@@ -1,8 +1,8 @@
 //! Which brokers are alive, as the active controller sees it. None of this is in the log, so each new
 //! controller starts afresh.
 //!
-//! Silence takes a whole session to prove anything. A port that refuses connections proves it at once,
-//! so a broker that has no connection to the controller is probed.
+//! Silence takes a whole session to prove anything. A broker that has no connection to the controller is
+//! probed meanwhile, in case its process can be shown to have ended.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -29,7 +29,7 @@ pub enum Link {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Duty {
-    /// Connect to the broker, and report a refusal.
+    /// Look for proof that its process has ended, and report that as a refusal.
     Probe(BrokerId),
     /// Fence the broker, and report when that is done.
     Fence(BrokerId),

@@ -5,11 +5,18 @@ use std::fmt;
 
 use super::{Member, Members, RaftId};
 use crate::config::Endpoint;
-use crate::wire::Uuid;
+use crate::wire::{Str, Uuid};
 
 impl Member {
     pub fn endpoint(&self) -> Endpoint {
         Endpoint { host: self.host.to_string(), port: self.port }
+    }
+
+    /// Each of its listeners' names and addresses. A node that is a quorum by itself need have none.
+    pub fn listeners(&self) -> impl Iterator<Item = (&Str, Endpoint)> {
+        let others = self.other_listeners.iter();
+        let others = others.map(|it| (&it.name, Endpoint { host: it.host.to_string(), port: it.port }));
+        (!self.listener.is_empty()).then(|| (&self.listener, self.endpoint())).into_iter().chain(others)
     }
 
     /// Whether it is the one that Kafka's tools name in this way.

@@ -26,7 +26,9 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use raft::{RawNode, StateRole};
 
-pub use crate::wire::messages::raft::{Entry, Member, Members, Origin, RaftMessage, Snapshot};
+pub use crate::wire::messages::raft::{
+    Entry, Member, MemberListener, Members, Origin, RaftMessage, Snapshot,
+};
 pub use elections::{ELECTION_TICKS, Tempo};
 pub use format::Stored;
 pub use history::{History, Write};

@@ -20,7 +20,8 @@ pub struct Keyring {
     /// One for each listener, in their order.
     pub guards: Vec<Guard>,
     pub to_brokers: Arc<Pass>,
-    pub to_controllers: Arc<Pass>,
+    /// One for each of the controllers' listeners that this node can dial, the preferred one first.
+    pub to_controllers: Vec<Arc<Pass>>,
     pub initial_users: Vec<ScramCredential>,
 }
 
@@ -61,7 +62,9 @@ impl Keyring {
         Ok(Arc::new(Self {
             guards: guards.collect::<Result<_, _>>()?,
             to_brokers: pass(TO_BROKERS, &security.to_brokers)?.into(),
-            to_controllers: pass(TO_CONTROLLERS, &security.to_controllers)?.into(),
+            to_controllers: (security.to_controllers.iter())
+                .map(|(_, link)| pass(TO_CONTROLLERS, link).map(Arc::new))
+                .collect::<Result<_, _>>()?,
             initial_users: security.initial_users.iter().map(ScramCredential::initial).collect(),
         }))
     }
@@ -89,8 +92,9 @@ impl Keyring {
     }
 
     fn connectors(&self) -> impl Iterator<Item = (&str, &TlsConnector)> {
-        let passes = [(TO_BROKERS, &self.to_brokers), (TO_CONTROLLERS, &self.to_controllers)];
-        passes.into_iter().filter_map(|(name, pass)| Some((name, pass.tls.as_ref()?)))
+        let to_controllers = self.to_controllers.iter().map(|pass| (TO_CONTROLLERS, pass));
+        let passes = [(TO_BROKERS, &self.to_brokers)].into_iter().chain(to_controllers);
+        passes.filter_map(|(name, pass)| Some((name, pass.tls.as_ref()?)))
     }
 }
 

@@ -64,9 +64,7 @@ async fn live(
 
     let (for_controller, for_clients): (Bound, Bound) =
         bound.into_iter().partition(|&(index, _)| shard.config.listeners[index].is_controller);
-    let is_advertised =
-        |it: &Endpoint| shard.config.controller_listener.iter().any(|own| own.name == it.listener);
-    let endpoint = advertise(shard, &for_controller).into_iter().find(is_advertised);
+    let endpoints = advertise(shard, &for_controller);
     announce(shard, &for_controller);
     let admission = Admission::start(shard).await;
     for_controller
@@ -74,7 +72,7 @@ async fn live(
         .for_each(|(index, listener)| listeners::serve_controller(shard, &admission, index, listener));
 
     let serving = async {
-        let cluster_id = shard.start_quorum(Identity { cluster_id, directory_id, endpoint }).await?;
+        let cluster_id = shard.start_quorum(Identity { cluster_id, directory_id, endpoints }).await?;
         shard.identify_directories(cluster_id).await?;
         if shard.config.roles.controller {
             shard.supervise_brokers();
@@ -101,6 +99,7 @@ async fn serve_clients(
     let expulsion = shard.begin_life(advertise(shard, &bound));
     let serving = async {
         shard.await_registration().await;
+        shard.open_liveness_connections();
         shard.recover_logs().await?;
         has_started.set(true);
         shard.await_vote().await;

@@ -69,7 +69,7 @@ pub async fn run_core(
         }
     });
     if config.node_id == NO_NODE_ID {
-        let settling = shard::settle_node_id(&runtime, &config, &keyring.to_controllers, &lanes);
+        let settling = shard::settle_node_id(&runtime, &config, &keyring, &lanes);
         let Some(id) = unless(&mut stop, settling).await else {
             info!("stopped while starting");
             return Ok(());

@@ -97,7 +97,7 @@ impl Shard {
         let ask = async |route: Route<'_>| match route {
             Route::Here => Ok(0),
             Route::There(connection) => {
-                let hello = connection.call(&HelloRequest {}).await.map_err(|_| AskError::Unknown)?;
+                let hello = connection.call(&HelloRequest::default()).await.map_err(|_| AskError::Unknown)?;
                 u64::try_from(hello.active_index).map_err(|_| AskError::Unreachable)
             }
         };

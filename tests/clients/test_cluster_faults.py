@@ -35,9 +35,9 @@ class Writer:
 
 class Librdkafka(Writer):
     @contextmanager
-    def writing(self, address, topic):
+    def writing(self, address, topic, login=None):
         settings = {"enable.idempotence": True, "linger.ms": 0, "socket.timeout.ms": 1500, "log_level": 0}
-        producer = Producer({"bootstrap.servers": address, **settings, **EAGER})
+        producer = Producer({"bootstrap.servers": address, **settings, **EAGER, **(login or {})})
         sent = 0
 
         def write():
@@ -88,10 +88,10 @@ class Java(Writer):
 class Reader:
     """Reads every partition as it grows. A reader that is sent back or ahead reports an error."""
 
-    def __init__(self, address, topic):
+    def __init__(self, address, topic, login=None):
         settings = {"group.id": topic, "enable.auto.commit": False, "auto.offset.reset": "error"}
         impatient = {"socket.timeout.ms": 1500, "fetch.error.backoff.ms": 50, "log_level": 0, **EAGER}
-        self.consumer = Consumer({"bootstrap.servers": address, **settings, **impatient})
+        self.consumer = Consumer({"bootstrap.servers": address, **settings, **impatient, **(login or {})})
         self.consumer.assign([TopicPartition(topic, index, OFFSET_BEGINNING) for index in PARTITIONS])
         self.read = defaultdict(list)
 

@@ -81,7 +81,7 @@ impl<'a> Node<'a> {
     }
 
     /// Takes effect at the next restart.
-    pub fn configure(&mut self, settings: Settings) {
+    pub fn configure(&mut self, settings: &[(&str, &str)]) {
         self.config = config(settings);
     }
 

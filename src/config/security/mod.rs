@@ -57,7 +57,8 @@ pub struct SecurityConfig {
     /// One for each of the node's listeners, in their order.
     pub listeners: Vec<ListenerSecurity>,
     pub to_brokers: LinkConfig,
-    pub to_controllers: LinkConfig,
+    /// By the listeners' names, the preferred one first. There is at least one.
+    pub to_controllers: Vec<(String, LinkConfig)>,
     pub initial_users: Vec<InitialUser>,
     pub reload_interval: Duration,
 }
@@ -87,7 +88,10 @@ impl SecurityConfig {
         let link = |name, protocol, key| LinkConfig::new(on(name), protocol, key, is_alone);
 
         let for_brokers = config.listeners.iter().find(|it| it.name == config.inter_broker_listener);
-        let for_controllers = listener::first_for_controllers(given, layers, &config.listeners)?;
+        let for_controllers = listener::to_controllers(given, layers, &config.listeners, config.roles)?;
+        let mut to_controllers = for_controllers.iter().map(|(name, protocol)| {
+            Ok::<_, ConfigError>((name.clone(), link(name, *protocol, "sasl.mechanism.controller.protocol")?))
+        });
         let users = layers.broker_value(initial_users::KEY).optional().map_or("", |users| users.text());
         Ok(Self {
             listeners: (config.listeners.iter())
@@ -97,10 +101,11 @@ impl SecurityConfig {
                 Some(it) => link(&it.name, it.protocol, "sasl.mechanism.inter.broker.protocol")?,
                 None => LinkConfig::default(),
             },
-            to_controllers: match for_controllers {
-                Some((name, protocol)) => link(name, protocol, "sasl.mechanism.controller.protocol")?,
-                None => LinkConfig::default(),
-            },
+            // As in Kafka, a node need only be able to log in on the first.
+            to_controllers: [to_controllers.next().transpose()?.unwrap_or_default()]
+                .into_iter()
+                .chain(to_controllers.flatten())
+                .collect(),
             initial_users: initial_users::parse(users).map_err(|it| given.error(initial_users::KEY, it))?,
             reload_interval: layers.broker_value("millrace.ssl.reload.interval.ms").millis(),
         })

@@ -113,6 +113,11 @@ impl Pipe {
 }
 
 impl End {
+    /// Those on their way count too.
+    pub fn has_unread(&self) -> bool {
+        !self.link.state().pipes_of(self.side).1.bytes.is_empty()
+    }
+
     /// How many bytes this side may write.
     pub fn poll_room(&self, cx: &Context<'_>) -> Poll<io::Result<usize>> {
         let mut state = self.link.state();

@@ -38,6 +38,8 @@ pub enum Barrier {
     Silent,
     /// A firewall resets connections and refuses new ones, as if nothing were listening.
     Refusing,
+    /// A firewall refuses the new connections that one host makes to the other, and lets all else pass.
+    Inbound,
 }
 
 /// Heals when it is dropped.
@@ -119,7 +121,12 @@ impl Network {
     /// Closes a process's listeners and connections. What it had written may still arrive.
     pub fn disconnect(&self, process: ProcessId) {
         for end in self.ends_where(|owner, _| owner.process == process) {
-            if !end.link.is_held() && self.scheduler.one_in(2) { end.link.reset() } else { end.close() }
+            // The kernel resets only a connection with bytes that the process has not read.
+            if end.has_unread() && !end.link.is_held() && self.scheduler.one_in(2) {
+                end.link.reset()
+            } else {
+                end.close()
+            }
         }
         self.listeners.borrow_mut().retain(|_, backlog| backlog.owner.process != process);
     }
@@ -131,7 +138,8 @@ impl Network {
     }
 
     pub fn cut(self: &Rc<Self>, from: &str, to: &str, barrier: Barrier) -> Cut {
-        let ends = self.ends_where(|owner, peer| owner.host == from && peer == to);
+        let ends =
+            self.ends_where(|owner, peer| owner.host == from && peer == to && barrier != Barrier::Inbound);
         if barrier == Barrier::Refusing {
             ends.iter().for_each(|end| end.link.reset());
         }
@@ -150,7 +158,7 @@ impl Network {
     fn open(&self, from: &Host, to: &Host, port: u16, capacities: [usize; 2]) -> io::Result<End> {
         match self.barrier(from, to) {
             Some(Barrier::Silent) => return Err(io::ErrorKind::TimedOut.into()),
-            Some(Barrier::Refusing) => return Err(io::ErrorKind::ConnectionRefused.into()),
+            Some(Barrier::Refusing | Barrier::Inbound) => return Err(io::ErrorKind::ConnectionRefused.into()),
             None => {}
         }
         let mut listeners = self.listeners.borrow_mut();
@@ -170,8 +178,9 @@ impl Network {
     /// A handshake needs both directions.
     fn barrier(&self, one: &Host, other: &Host) -> Option<Barrier> {
         let cuts = self.cuts.borrow();
-        let mut between =
-            cuts.iter().filter(|(_, (a, b, _))| (a, b) == (one, other) || (b, a) == (one, other));
+        let mut between = cuts.iter().filter(|(_, (a, b, barrier))| {
+            (a, b) == (one, other) || (b, a) == (one, other) && *barrier != Barrier::Inbound
+        });
         let cut = between.next().map(|(_, (.., barrier))| *barrier);
         cut.or(self.switched_off.borrow().contains(other).then_some(Barrier::Silent))
     }

@@ -92,7 +92,7 @@ pub async fn serve(
     let Err(end) = connection.run().await;
     shard.metrics.count_connection(&connection.client.listener, -1);
     shard.metrics.counts.stalled_connections_closed.add(matches!(end, End::Stalled | End::Evicted).into());
-    connection.client.leave();
+    connection.client.leave(matches!(end, End::Left));
     let peer = connection.client.peer;
     match end {
         End::Moved(next) => {

@@ -153,8 +153,13 @@ impl Driver {
             voters.push(active.clone());
         }
         let controllers = Controllers {
+            active: active.map(|active| active.node_id),
+            term: quorum.term(),
+            voters,
+            active_address: active
+                .filter(|_| !is_active_here)
+                .and_then(|active| self.links.address_of(active, &self.shard.config)),
             is_active_here,
-            ..Controllers::new(active.map(|active| active.node_id), quorum.term(), &voters)
         };
         if self.announced.as_ref() != Some(&controllers) {
             feed.offer_controllers(self.announced.insert(controllers).clone());

@@ -4,15 +4,17 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_lite::future;
 use tracing::{info, warn};
 
 use crate::client::{ClientError, Connection};
+use crate::config::BrokerConfig;
 use crate::quorum::{Member, Origin, Quorum, RaftId, RaftMessage};
 use crate::runtime::{Role, Signal};
-use crate::shard::Shard;
+use crate::shard::peers::Address;
+use crate::shard::{Responder, Shard};
 use crate::wire::messages::raft::{RaftRequest, RaftResponse};
 use crate::wire::{ErrorCode, Str};
 
@@ -29,6 +31,8 @@ pub(super) struct Links(BTreeMap<RaftId, Rc<Link>>);
 struct Link {
     peer: Member,
     me: Member,
+    /// Where the peer has last answered.
+    reached_at: RefCell<Option<Address>>,
     origin: Cell<Origin>,
     queue: RefCell<Vec<RaftMessage>>,
     is_closed: Cell<bool>,
@@ -62,25 +66,31 @@ impl Links {
             }
         }
     }
+
+    /// Where `peer` has last answered, or else where it is most likely to.
+    pub fn address_of(&self, peer: &Member, config: &BrokerConfig) -> Option<Address> {
+        let reached_at = self.0.get(&peer.raft_id).and_then(|link| link.reached_at.borrow().clone());
+        reached_at.or_else(|| Address::to_search(config, peer).into_iter().next())
+    }
 }
 
 impl Link {
     fn open(peer: Member, me: Member, shard: &Rc<Shard>) -> Rc<Self> {
-        let (origin, queue, is_closed, stirred) = Default::default();
-        let link = Rc::new(Self { peer, me, origin, queue, is_closed, stirred });
+        let (reached_at, origin, queue, is_closed, stirred) = Default::default();
+        let link = Rc::new(Self { peer, me, reached_at, origin, queue, is_closed, stirred });
         shard.runtime.spawn(Role::Controller, link.clone().run(shard.clone()));
         link
     }
 
     async fn run(self: Rc<Self>, shard: Rc<Shard>) {
         let (mut connection, mut redials) = (None, [].iter());
-        let mut complaint = None;
+        let (mut complaint, mut next_search) = (None, shard.runtime.now());
         loop {
             self.await_reason(&shard, &mut connection, redials.next()).await;
             if self.is_closed.get() {
                 return;
             }
-            match self.deliver(&shard, connection.take()).await {
+            match self.deliver(&shard, connection.take(), &mut next_search).await {
                 Ok(open) => {
                     (connection, redials) = (Some(open), REDIAL_AFTER_MS.iter());
                     if complaint.take().is_some() {
@@ -96,7 +106,6 @@ impl Link {
                     if complaint.replace(lasting.clone()) != Some(lasting) {
                         warn!("cannot reach controller {}: {failure}", self.peer);
                     }
-                    self.report(&shard, &failure);
                 }
             }
         }
@@ -120,17 +129,87 @@ impl Link {
         future::or(doubt, self.stirred.wait()).await;
     }
 
-    async fn deliver(&self, shard: &Shard, connection: Option<Connection>) -> Result<Connection, Failure> {
+    /// Sends what is queued. If that fails, it looks for the peer elsewhere, once in an election timeout.
+    async fn deliver(
+        self: &Rc<Self>,
+        shard: &Rc<Shard>,
+        connection: Option<Connection>,
+        next_search: &mut Instant,
+    ) -> Result<Connection, Failure> {
+        let mut others = Address::to_search(&shard.config, &self.peer);
+        let reached_at = self.reached_at.borrow().clone();
+        let was_reached = reached_at.is_some();
+        let address = reached_at.or_else(|| others.first().cloned());
+        let address =
+            address.ok_or_else(|| ClientError::from(io::Error::from(ErrorKind::AddrNotAvailable)))?;
+        let failure = match self.exchange(shard, &address, connection, self.queue.take()).await {
+            Ok(open) => {
+                self.reached_at.replace(Some(address));
+                return Ok(open);
+            }
+            Err(failure) => failure,
+        };
+        others.retain(|other| *other != address && shard.runtime.now() >= *next_search);
+        // A peer that was never at this address is not shown to be down until the others have failed too.
+        self.report(shard, &failure, was_reached || others.is_empty());
+        if others.is_empty() {
+            return Err(failure);
+        }
+        let found = self.search(shard, others).await;
+        *next_search = shard.runtime.now() + shard.config.quorum.election_timeout;
+        if found.is_none() && !was_reached {
+            self.report(shard, &failure, true);
+        }
+        let (found, open) = found.ok_or(failure)?;
+        info!(
+            "controller {} answers at {}, and not at {}",
+            self.peer.node_id, found.endpoint, address.endpoint
+        );
+        self.reached_at.replace(Some(found));
+        // The driver tells the cores where the active controller is.
+        shard.controller.inbox.push(|_| {});
+        Ok(open)
+    }
+
+    /// The first of `addresses` that has the peer's disk. All are asked at once, so it takes one timeout.
+    async fn search(
+        self: &Rc<Self>,
+        shard: &Rc<Shard>,
+        addresses: Vec<Address>,
+    ) -> Option<(Address, Connection)> {
+        let ask = |address: Address| {
+            let (link, node, (responder, answer)) = (self.clone(), shard.clone(), Responder::new());
+            shard.runtime.spawn(Role::Controller, async move {
+                let answered = link.exchange(&node, &address, None, Vec::new()).await;
+                responder.send(answered.ok().map(|open| (address, open)));
+            });
+            answer
+        };
+        for answer in addresses.into_iter().map(ask).collect::<Vec<_>>() {
+            if let Ok(found @ Some(_)) = answer.await {
+                return found;
+            }
+        }
+        None
+    }
+
+    async fn exchange(
+        &self,
+        shard: &Shard,
+        address: &Address,
+        connection: Option<Connection>,
+        messages: Vec<RaftMessage>,
+    ) -> Result<Connection, Failure> {
         let request = RaftRequest {
             cluster_id: shard.cluster_id(),
             origin: self.origin.get(),
             sender: self.me.clone(),
             receiver: self.peer.raft_id,
-            messages: self.queue.take(),
+            messages,
         };
         let mut connection = match connection {
             Some(open) => open,
-            None => shard.dial_controller(&self.peer.endpoint()).await?,
+            None => shard.dial_address(address, Some(self.peer.node_id)).await?,
         };
         let timeout =
             shard.config.quorum.request_timeout + TIME_PER_MIB * (payload_len(&request) >> 20) as u32;
@@ -144,8 +223,10 @@ impl Link {
         Ok(connection)
     }
 
-    fn report(&self, shard: &Shard, failure: &Failure) {
-        let (peer, is_gone) = (self.peer.raft_id, failure.is_final());
+    fn report(&self, shard: &Shard, failure: &Failure, is_its_address: bool) {
+        // A peer that has moved has another link by now.
+        let is_gone = failure.is_final() && is_its_address && !self.is_closed.get();
+        let peer = self.peer.raft_id;
         let origin = if let Failure::Rejected { origin, .. } = failure { *origin } else { Origin::default() };
         shard.controller.inbox.push(move |driver| {
             driver.heed(origin);
@@ -162,7 +243,9 @@ impl Failure {
     fn is_final(&self) -> bool {
         match self {
             Self::Client(ClientError::Io(error)) => error.kind() == ErrorKind::ConnectionRefused,
-            Self::Client(error) => matches!(error, ClientError::OtherCluster { .. }),
+            Self::Client(error) => {
+                matches!(error, ClientError::OtherCluster { .. } | ClientError::OtherNode { .. })
+            }
             Self::Rejected { code, .. } => *code != ErrorCode::InvalidRequest,
         }
     }

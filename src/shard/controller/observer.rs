@@ -20,6 +20,7 @@ use crate::controller;
 use crate::metadata::{Image, RecordError};
 use crate::quorum::{Member, Origin};
 use crate::runtime::Work;
+use crate::shard::peers::Address;
 use crate::shard::{Responder, Shard};
 use crate::wire::ErrorCode;
 use crate::wire::messages::fetch_metadata::{FetchMetadataRequest, FetchMetadataResponse};
@@ -48,7 +49,7 @@ pub(super) struct Observer {
 #[derive(Debug, thiserror::Error)]
 enum Parting {
     #[error("it is not the active controller")]
-    Inactive { leader: Option<Endpoint> },
+    Inactive { leader: Option<Address> },
     #[error(transparent)]
     Client(#[from] ClientError),
     #[error(
@@ -89,16 +90,19 @@ impl Observer {
     async fn seek(&mut self) {
         let mut hint = None;
         loop {
+            // One stale hint could lead to the next for ever, and keep the configured addresses from their turn.
+            let is_hinted = hint.is_some();
             if let Some(address) = hint.take().or_else(|| self.next_address()) {
                 let Err(parting) = self.follow(&address).await;
                 let feed = &self.shard.controller.feed;
                 feed.offer_controllers(Controllers {
                     active: None,
+                    active_address: None,
                     ..Controllers::clone(&feed.controllers())
                 });
-                self.complain(&address, &parting);
+                self.complain(&address.endpoint, &parting);
                 if let Parting::Inactive { leader } = parting {
-                    hint = leader;
+                    hint = leader.filter(|_| !is_hinted);
                 }
             }
             self.failures = self.failures.saturating_add(1);
@@ -107,22 +111,17 @@ impl Observer {
     }
 
     /// The voters and the configured addresses, in turn.
-    fn next_address(&mut self) -> Option<Endpoint> {
-        let controllers = self.shard.controller.feed.controllers();
-        let mut addresses: Vec<_> = controllers.voters.iter().map(|(_, address)| address.clone()).collect();
-        for seed in self.shard.config.quorum.seeds() {
-            if !addresses.contains(&seed) {
-                addresses.push(seed);
-            }
-        }
-        addresses.retain(|address| *address != self.me.endpoint());
+    fn next_address(&mut self) -> Option<Address> {
+        let mut addresses =
+            Address::all(&self.shard.config, &self.shard.controller.feed.controllers().voters);
+        addresses.retain(|address| self.me.listeners().all(|(_, own)| own != address.endpoint));
         self.turn += 1;
         addresses.get(self.turn.checked_rem(addresses.len())?).cloned()
     }
 
-    async fn follow(&mut self, address: &Endpoint) -> Result<Infallible, Parting> {
+    async fn follow(&mut self, address: &Address) -> Result<Infallible, Parting> {
         let shard = self.shard.clone();
-        let (mut connection, feed) = (shard.dial_controller(address).await?, &shard.controller.feed);
+        let (mut connection, feed) = (shard.dial_address(address, None).await?, &shard.controller.feed);
         // The first answer is not waited for, so that the active controller is known at once.
         let mut wait = Duration::ZERO;
         loop {
@@ -133,13 +132,19 @@ impl Observer {
                 shard.drive(move |driver| driver.heed(theirs)).await;
                 return Err(Parting::OtherOrigin);
             }
-            let mut controllers = Controllers::new(Some(response.leader_id), response.term, &response.voters);
+            let controllers = Controllers {
+                active: Some(response.leader_id),
+                term: response.term,
+                voters: response.voters.clone(),
+                // This address is known to work, which the advertised one is not.
+                active_address: Some(Address::new(&shard.config, &address.endpoint, &response.voters)),
+                is_active_here: false,
+            };
             if response.error_code != ErrorCode::None {
-                return Err(Parting::Inactive { leader: controllers.active_endpoint().cloned() });
+                let addresses =
+                    controllers.voter(response.leader_id).map(|it| Address::of_voter(&shard.config, it));
+                return Err(Parting::Inactive { leader: addresses.into_iter().flatten().next() });
             }
-            // This address is known to work, which the advertised one is not.
-            let active = controllers.voters.iter_mut().find(|(id, _)| *id == response.leader_id);
-            active.into_iter().for_each(|(_, advertised)| advertised.clone_from(address));
             feed.offer_image(&self.replay(image, response).await?, theirs);
             feed.offer_controllers(controllers);
             (self.failures, self.timeouts, wait) = (0, 0, shard.config.quorum.fetch_timeout / 4);

@@ -14,7 +14,7 @@ use crate::config::{self, BrokerConfig};
 use crate::controller::{Controller, ControllerError, genesis};
 use crate::metadata::Endpoint;
 use crate::quorum::forming::Disagreement;
-use crate::quorum::{self, History, Member, OpenError, Store};
+use crate::quorum::{self, History, Member, MemberListener, OpenError, Store};
 use crate::runtime::{Disk, Role, Runtime};
 use crate::security::sasl::ScramCredential;
 use crate::shard::{Responder, Shard, Stopped};
@@ -47,8 +47,8 @@ pub struct Identity {
     pub cluster_id: Option<Str>,
     /// What `meta.properties` in `metadata.log.dir` holds as `directory.id`, or is about to.
     pub directory_id: Uuid,
-    /// The controller listener as it is advertised, with the port that was bound.
-    pub endpoint: Option<Endpoint>,
+    /// The controller listeners as they are advertised, with the ports that were bound.
+    pub endpoints: Vec<Endpoint>,
 }
 
 /// What a controller finds on its disks.
@@ -139,13 +139,28 @@ pub(super) fn new_cluster_id(runtime: &dyn Runtime) -> Str {
     Uuid::from_random(runtime.random(), runtime.random()).to_string().into()
 }
 
-/// A listed voter is where the list says, whatever it advertises.
+/// A listed voter is where the list says, whatever it advertises. The port tells which listener is meant.
 fn describe_self(config: &BrokerConfig, identity: &Identity) -> Member {
-    let Endpoint { listener, mut host, mut port } = identity.endpoint.clone().unwrap_or_default();
-    if let Some((_, listed)) = config.quorum.voters.iter().find(|&&(id, _)| id == config.node_id) {
-        (host, port) = (listed.host.as_str().into(), listed.port);
+    let advertised = |own: &config::Listener| identity.endpoints.iter().find(|it| it.listener == own.name);
+    let mut endpoints: Vec<_> = config.controller_listeners.iter().filter_map(advertised).cloned().collect();
+    if endpoints.is_empty() {
+        endpoints.push(Endpoint::default());
     }
-    Member { raft_id: 0, node_id: config.node_id, directory_id: identity.directory_id, listener, host, port }
+    if let Some(listed) = config.quorum.listed(config.node_id) {
+        let meant = endpoints.iter().position(|it| it.port == listed.port).unwrap_or(0);
+        (endpoints[meant].host, endpoints[meant].port) = (listed.host.as_str().into(), listed.port);
+    }
+    let Endpoint { listener, host, port } = endpoints.remove(0);
+    let other = |Endpoint { listener: name, host, port }| MemberListener { name, host, port };
+    Member {
+        raft_id: 0,
+        node_id: config.node_id,
+        directory_id: identity.directory_id,
+        listener,
+        host,
+        port,
+        other_listeners: endpoints.into_iter().map(other).collect(),
+    }
 }
 
 /// Whether the settings alone show that they list no other controller. If not, asking will.
@@ -155,7 +170,9 @@ fn is_standalone(config: &BrokerConfig, me: &Member) -> bool {
         let mut listeners = config.listeners.iter().filter(|listener| listener.is_controller);
         listeners.any(|it| it.bind == *address && is_local(&address.host))
     };
-    let is_me = |address: &config::Endpoint| me.port == 0 || *address == me.endpoint() || is_bound(address);
+    let is_me = |address: &config::Endpoint| {
+        me.port == 0 || me.listeners().any(|(_, own)| own == *address) || is_bound(address)
+    };
     match &config.quorum.seeds()[..] {
         [] => true,
         [only] => is_me(only),

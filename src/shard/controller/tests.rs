@@ -37,7 +37,7 @@ impl<'a> Node<'a> {
             let shard = &node.shards[0];
             let (cluster_id, directory_id) = shard.claim_directories().await.unwrap();
             let cluster_id =
-                shard.start_quorum(Identity { cluster_id, directory_id, endpoint: None }).await?;
+                shard.start_quorum(Identity { cluster_id, directory_id, endpoints: Vec::new() }).await?;
             shard.identify_directories(cluster_id).await.unwrap();
             drop(shard.begin_life(Vec::new()));
             shard.await_registration().await;

@@ -7,9 +7,9 @@ use std::task::{Poll, Waker};
 
 use futures_lite::future::poll_fn;
 
-use crate::config::Endpoint;
 use crate::metadata::BrokerId;
 use crate::quorum::{Index, Member};
+use crate::shard::peers::Address;
 use crate::shard::{Ask, Responder, Shard};
 
 /// The best that this node knows. It can be out of date, so the active controller may turn out not to be.
@@ -18,19 +18,16 @@ pub struct Controllers {
     pub active: Option<BrokerId>,
     pub term: u64,
     /// Empty until this node has heard from the quorum.
-    pub voters: Vec<(BrokerId, Endpoint)>,
+    pub voters: Vec<Member>,
+    /// Where this node reaches the active one, unless that is itself.
+    pub(in crate::shard) active_address: Option<Address>,
     /// Its id alone would not tell this node from another that was given the same one.
     pub(super) is_active_here: bool,
 }
 
 impl Controllers {
-    pub(super) fn new(active: Option<BrokerId>, term: u64, voters: &[Member]) -> Self {
-        let voters = voters.iter().map(|voter| (voter.node_id, voter.endpoint())).collect();
-        Self { active, term, voters, is_active_here: false }
-    }
-
-    pub fn active_endpoint(&self) -> Option<&Endpoint> {
-        self.voters.iter().find(|(id, _)| Some(*id) == self.active).map(|(_, endpoint)| endpoint)
+    pub fn voter(&self, id: BrokerId) -> Option<&Member> {
+        self.voters.iter().find(|voter| voter.node_id == id)
     }
 }
 

@@ -26,7 +26,7 @@ impl Shard {
 
     async fn is_owed_a_vote(&self) -> bool {
         let id = self.config.node_id;
-        let is_listed = self.controllers().voters.iter().any(|&(voter, _)| voter == id);
+        let is_listed = self.controllers().voter(id).is_some();
         let is_owed = self.drive(move |driver| {
             let quorum = driver.quorum();
             let is_learner = quorum.members().learners.iter().any(|learner| learner.node_id == id);

@@ -2,12 +2,13 @@
 //! controller's watch over every broker. All of it runs on the first core.
 
 mod heartbeats;
+mod liveness;
 mod naming;
 mod registering;
 mod supervising;
 mod survey;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -19,6 +20,7 @@ pub use self::naming::{NodeId, settle_node_id};
 use self::supervising::Supervision;
 use super::Shard;
 use crate::config::Endpoint;
+use crate::controller::Liveness;
 use crate::log::DirError;
 use crate::metadata::{self, Broker, BrokerId, Image};
 use crate::runtime::{Role, Signal};
@@ -60,6 +62,7 @@ pub(super) struct Membership {
     hearing: Cell<Hearing>,
     hearing_changed: Signal,
     supervision: Supervision,
+    liveness: RefCell<Liveness>,
 }
 
 /// What a broker's heartbeats ask for.

@@ -15,7 +15,8 @@ use crate::config::{BrokerConfig, Endpoint};
 use crate::log::LogDirs;
 use crate::metadata::{self, BrokerId};
 use crate::runtime::{CoreId, Lanes, Runtime, Work};
-use crate::security::Pass;
+use crate::security::Keyring;
+use crate::shard::peers::dial_each_way;
 use crate::shard::storage::{directory_paths, open_directories};
 use crate::shard::{Ask, FIRST_CORE, Message, Responder, Shard};
 use crate::wire::messages::broker_registration::{BrokerRegistrationRequest, BrokerRegistrationResponse};
@@ -40,7 +41,7 @@ impl Ask for NodeId {
 pub async fn settle_node_id(
     runtime: &Rc<dyn Runtime>,
     config: &Arc<BrokerConfig>,
-    pass: &Arc<Pass>,
+    keyring: &Keyring,
     lanes: &Lanes<Message>,
 ) -> Result<BrokerId, MembershipError> {
     if lanes.core() != FIRST_CORE {
@@ -49,7 +50,7 @@ pub async fn settle_node_id(
     let (disk, paths) = (runtime.disk(), directory_paths(config));
     let id = match runtime.offload(Work::Disk(0), move || LogDirs::node_id(&*disk, &paths)).await {
         Some(id) => id,
-        None => obtain_id(runtime, config, pass).await?,
+        None => obtain_id(runtime, config, keyring).await?,
     };
     // Each core answers before it is sent anything that only a shard could handle.
     for core in (1..lanes.cores()).map(CoreId) {
@@ -81,7 +82,7 @@ async fn hear_id(lanes: &Lanes<Message>) -> BrokerId {
 async fn obtain_id(
     runtime: &Rc<dyn Runtime>,
     config: &Arc<BrokerConfig>,
-    pass: &Arc<Pass>,
+    keyring: &Keyring,
 ) -> Result<BrokerId, MembershipError> {
     let LogDirs { cluster_id, dirs } = open_directories(runtime, config).await?;
     let disks = dirs[..config.log_dirs.len()].iter().filter_map(|dir| dir.id()).collect();
@@ -90,7 +91,7 @@ async fn obtain_id(
         metadata::Endpoint { listener: listener.name.as_str().into(), host: host.into(), port: *port }
     });
     let mut request = registration(&**runtime, config, endpoints.collect(), disks);
-    let id = register_anywhere(runtime, config, pass, cluster_id, &mut request).await?;
+    let id = register_anywhere(runtime, config, keyring, cluster_id, &mut request).await?;
     info!("the controller has given this broker the id {id}");
     let identify = move || LogDirs::identify(&dirs, id, &request.cluster_id);
     runtime.offload(Work::Disk(0), identify).await?;
@@ -100,14 +101,14 @@ async fn obtain_id(
 async fn register_anywhere(
     runtime: &Rc<dyn Runtime>,
     config: &BrokerConfig,
-    pass: &Arc<Pass>,
+    keyring: &Keyring,
     cluster_id: Option<Str>,
     request: &mut BrokerRegistrationRequest,
 ) -> Result<BrokerId, MembershipError> {
     let seeds = config.quorum.seeds();
 
     for (round, seed) in seeds.iter().cycle().enumerate() {
-        let asking = register_through(runtime, config, pass, seed, &cluster_id, request);
+        let asking = register_through(runtime, config, keyring, seed, &cluster_id, request);
         let answer = runtime.before(runtime.now() + 2 * config.quorum.request_timeout, asking).await;
         let trouble = match answer {
             Some(Ok(response)) => match response.error_code {
@@ -135,14 +136,16 @@ async fn register_anywhere(
 async fn register_through(
     runtime: &Rc<dyn Runtime>,
     config: &BrokerConfig,
-    pass: &Arc<Pass>,
+    keyring: &Keyring,
     seed: &Endpoint,
     cluster_id: &Option<Str>,
     request: &mut BrokerRegistrationRequest,
 ) -> Result<BrokerRegistrationResponse, ClientError> {
     let dial = async |endpoint: &Endpoint| {
-        let expected = Expected { cluster_id: cluster_id.clone(), node_id: None };
-        Connection::to_peer(runtime, endpoint, pass, expected, config.quorum.request_timeout).await
+        let expected = || Expected { cluster_id: cluster_id.clone(), node_id: None };
+        let timeout = config.quorum.request_timeout;
+        dial_each_way(keyring, 0, |pass| Connection::to_peer(runtime, endpoint, pass, expected(), timeout))
+            .await
     };
     let mut connection = dial(seed).await?;
     let quorum =

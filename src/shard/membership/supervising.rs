@@ -1,7 +1,6 @@
 //! The active controller's watch over the brokers: who may register, and who is to be fenced.
 
 use std::cell::RefCell;
-use std::io;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -17,8 +16,6 @@ use crate::shard::{FIRST_CORE, ForController, Shard, Stopped};
 use crate::wire::ErrorCode;
 use crate::wire::messages::broker_heartbeat::{BrokerHeartbeatRequest, BrokerHeartbeatResponse};
 use crate::wire::messages::broker_registration::{BrokerRegistrationRequest, BrokerRegistrationResponse};
-
-const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Supervision {
@@ -145,13 +142,7 @@ impl Shard {
     }
 
     async fn probe(self: Rc<Self>, id: BrokerId) {
-        let Some(endpoint) = self.image().broker(id).and_then(|it| it.endpoints.first().cloned()) else {
-            return;
-        };
-        let connecting = self.runtime.connect(&endpoint.host, endpoint.port);
-        if let Some(Err(error)) = self.runtime.before(self.runtime.now() + PROBE_TIMEOUT, connecting).await
-            && error.kind() == io::ErrorKind::ConnectionRefused
-        {
+        if self.has_process_ended(id).await {
             self.change_sessions(|sessions, now| sessions.refused(id, now));
         }
     }

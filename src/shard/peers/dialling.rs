@@ -1,15 +1,17 @@
 //! Opens connections to other nodes, and makes sure of who answers.
 
+use std::io::ErrorKind;
 use std::sync::Arc;
 
+use super::Address;
 use crate::client::{ClientError, Connection, Expected};
 use crate::config::Endpoint;
 use crate::metadata::BrokerId;
-use crate::security::Pass;
+use crate::security::{Keyring, Pass};
 use crate::shard::Shard;
 
 impl Shard {
-    /// Connects to a registered broker's inter-broker listener.
+    /// Connects to a registered broker, on the listener that this node uses between brokers.
     pub async fn dial_broker(&self, id: BrokerId) -> Result<Connection, ClientError> {
         let listener = &self.config.inter_broker_listener;
         let image = self.image();
@@ -17,25 +19,69 @@ impl Shard {
         let endpoint = endpoint.map(|it| Endpoint { host: it.host.to_string(), port: it.port });
         drop(image);
         let endpoint = endpoint.ok_or_else(|| ClientError::NoEndpoint { id, listener: listener.into() })?;
-        self.dial(&endpoint, &self.keyring.to_brokers, Some(id)).await
+        let dialled = self.dial(&endpoint, &self.keyring.to_brokers, Some(id)).await;
+        dialled.inspect_err(|error| self.note_refusal(&endpoint, error))
+    }
+
+    /// Whether brokers reach this one on `listener`. They differ while the setting is being changed.
+    pub fn is_inter_broker_listener(&self, listener: &str) -> bool {
+        listener == self.config.inter_broker_listener
+            || self.image().brokers().any(|it| it.endpoints.first().is_some_and(|it| it.listener == listener))
     }
 
     /// Connects to whichever of this cluster's controllers is there. The connection says which.
     pub async fn dial_controller(&self, endpoint: &Endpoint) -> Result<Connection, ClientError> {
-        self.dial(endpoint, &self.keyring.to_controllers, None).await
+        self.dial_address(&Address::new(&self.config, endpoint, &self.controllers().voters), None).await
     }
 
-    /// Connects to a node of this cluster, which must be `node_id` if that is given.
-    pub(super) async fn dial(
+    /// Connects to a controller of this cluster, which must be `node_id` if that is given.
+    pub(in crate::shard) async fn dial_address(
+        &self,
+        Address { endpoint, listener }: &Address,
+        node_id: Option<i32>,
+    ) -> Result<Connection, ClientError> {
+        let dialled =
+            dial_each_way(&self.keyring, *listener, |pass| self.dial(endpoint, pass, node_id)).await;
+        dialled.inspect_err(|error| self.note_refusal(endpoint, error))
+    }
+
+    async fn dial(
         &self,
         endpoint: &Endpoint,
         pass: &Arc<Pass>,
         node_id: Option<i32>,
     ) -> Result<Connection, ClientError> {
         let expected = Expected { cluster_id: self.cluster_id(), node_id };
-        let dialled =
-            Connection::to_peer(&self.runtime, endpoint, pass, expected, self.config.quorum.request_timeout)
-                .await;
-        dialled.inspect_err(|error| self.note_refusal(endpoint, error))
+        Connection::to_peer(&self.runtime, endpoint, pass, expected, self.config.quorum.request_timeout).await
+    }
+}
+
+/// Dials a controller with the settings of the `likely` listener. If what is there speaks another
+/// protocol, those of the others in `controller.listener.names` are tried.
+pub async fn dial_each_way<'a, F: Future<Output = Result<Connection, ClientError>>>(
+    keyring: &'a Keyring,
+    likely: usize,
+    dial: impl Fn(&'a Arc<Pass>) -> F,
+) -> Result<Connection, ClientError> {
+    let passes = &keyring.to_controllers;
+    let error = match dial(&passes[likely]).await {
+        Err(error) if may_be_another_protocol(&error) => error,
+        outcome => return outcome,
+    };
+    for other in (0..passes.len()).filter(|&other| other != likely) {
+        if let Ok(connection) = dial(&passes[other]).await {
+            return Ok(connection);
+        }
+    }
+    Err(error)
+}
+
+/// A certificate or a password that is refused is no reason to try something weaker.
+fn may_be_another_protocol(error: &ClientError) -> bool {
+    use ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+    match error {
+        ClientError::Io(error) => matches!(error.kind(), UnexpectedEof | ConnectionReset | BrokenPipe),
+        ClientError::Malformed(_) | ClientError::MechanismRefused { .. } => true,
+        _ => false,
     }
 }

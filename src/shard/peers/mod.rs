@@ -1,12 +1,15 @@
 //! Reaching the cluster's other nodes.
 
+mod addresses;
 mod asking;
 mod dialling;
 mod routing;
 
 use std::cell::{OnceCell, RefCell};
 
+pub(super) use self::addresses::Address;
 pub use self::asking::ForController;
+pub(super) use self::dialling::dial_each_way;
 pub(super) use self::routing::Line;
 pub use self::routing::{AskError, Route};
 

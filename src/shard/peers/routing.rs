@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use futures_lite::future;
 use tracing::debug;
 
+use super::Address;
 use crate::client::Connection;
 use crate::shard::{Controllers, Shard};
 use crate::wire::messages::hello::HelloRequest;
@@ -128,14 +129,14 @@ impl Shard {
         {
             return Some(kept);
         }
-        let endpoint = known.active_endpoint()?;
-        let dialled = self.dial(endpoint, &self.keyring.to_controllers, known.active).await;
+        let address @ Address { endpoint, .. } = known.active_address.as_ref()?;
+        let dialled = self.dial_address(address, known.active).await;
         dialled.inspect_err(|error| debug!(%endpoint, "cannot reach the active controller: {error}")).ok()
     }
 
     async fn answers(&self, connection: &mut Connection) -> bool {
         let deadline = self.runtime.now() + self.config.quorum.request_timeout;
-        let answer = self.runtime.before(deadline, connection.call(&HelloRequest {})).await;
+        let answer = self.runtime.before(deadline, connection.call(&HelloRequest::default())).await;
         matches!(answer, Some(Ok(hello)) if hello.denial.is_none())
     }
 

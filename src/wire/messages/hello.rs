@@ -8,7 +8,11 @@ api! {
     Hello: HelloRequest => HelloResponse;
     versions 0..=0, flexible from 0;
 
-    pub struct HelloRequest {}
+    pub struct HelloRequest {
+        /// Set by a broker on the connection to a controller that only the end of its process closes.
+        broker_id: i32 [0.., tag 0] = -1,
+        broker_epoch: i64 [0.., tag 1] = -1,
+    }
 
     pub struct HelloResponse {
         /// Null until an empty node has learned it.

@@ -80,5 +80,13 @@ api! {
         listener: Str,
         host: Str,
         port: u16,
+        /// Those that follow the first in its `controller.listener.names`.
+        other_listeners: Vec<MemberListener> [0.., tag 0],
+    }
+
+    pub struct MemberListener {
+        name: Str,
+        host: Str,
+        port: u16,
     }
 }

@@ -1,7 +1,9 @@
 //! Whole clusters in the simulator.
 
+mod addresses;
 mod admin;
 mod directed;
+mod firewalls;
 mod followers;
 mod health;
 mod layout;

@@ -17,7 +17,7 @@ use crate::wire::messages::describe_quorum::PartitionData;
 const NO_TIMEOUTS: Settings =
     &[("controller.quorum.fetch.timeout.ms", "3600000"), ("controller.quorum.election.timeout.ms", "2000")];
 
-fn play(seed: u64, shape: Shape, settings: Settings, schedule: impl AsyncFnOnce(&Cluster<'_>)) {
+pub fn play(seed: u64, shape: Shape, settings: Settings, schedule: impl AsyncFnOnce(&Cluster<'_>)) {
     let sim = Sim::new(seed);
     let cluster = Cluster::start(&sim, Layout { shape, variations: settings.into(), changes_voters: false });
     assert_eq!(sim.block_on(cluster.clients.in_time("the schedule", schedule(&cluster))), Ok(()));
@@ -35,7 +35,7 @@ impl Cluster<'_> {
     }
 
     /// The leader, once every voter has all that it has.
-    async fn await_level_voters(&self) -> i32 {
+    pub(super) async fn await_level_voters(&self) -> i32 {
         let is_level = |it: &PartitionData| {
             it.current_voters.iter().all(|voter| voter.log_end_offset == it.high_watermark)
         };
@@ -43,7 +43,7 @@ impl Cluster<'_> {
     }
 
     /// Makes a topic, and waits for every broker to know it.
-    async fn change_something(&self, name: &str) {
+    pub(super) async fn change_something(&self, name: &str) {
         let id = admin::ensure(&self.clients, admin::topic(name, 1, &[])).await;
         for &broker in self.layout.shape.brokers {
             while !admin::view(&self.clients, broker).await.topics.iter().any(|topic| topic.topic_id == id) {

@@ -1,0 +1,93 @@
+//! What a controller, active or not, has seen of the end of each broker's process.
+//!
+//! A port that refuses connections proves nothing by itself, since a firewall does the same. So each broker
+//! keeps a connection to each voter, and never closes it. The kernel does when the process ends, and does so
+//! in order, where a firewall would reset it or drop it.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use crate::metadata::BrokerId;
+
+/// A proxy can close a connection in order too. A broker that lives has opened another long before this.
+const TIME_TO_RECONNECT: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Liveness(BTreeMap<BrokerId, Process>);
+
+struct Process {
+    epoch: i64,
+    connection: u64,
+    closed_at: Option<Instant>,
+    /// Whether its port has taken a connection from this controller.
+    is_reachable: bool,
+}
+
+impl Liveness {
+    /// True if the connection is new, and so it is not known yet whether the broker can be reached.
+    pub fn opened(&mut self, id: BrokerId, epoch: i64, connection: u64) -> bool {
+        let is_new = self.0.get(&id).is_none_or(|it| (it.epoch, it.connection) != (epoch, connection));
+        if is_new {
+            self.0.insert(id, Process { epoch, connection, closed_at: None, is_reachable: false });
+        }
+        is_new
+    }
+
+    pub fn reached(&mut self, id: BrokerId, epoch: i64) {
+        // What answers after the close may be the next process.
+        if let Some(process) = self.0.get_mut(&id).filter(|it| it.epoch == epoch && it.closed_at.is_none()) {
+            process.is_reachable = true;
+        }
+    }
+
+    /// The other end has closed it in order.
+    pub fn closed(&mut self, connection: u64, now: Instant) {
+        for process in self.0.values_mut().filter(|it| it.connection == connection) {
+            process.closed_at = Some(now);
+        }
+    }
+
+    /// It has ended in a way that says nothing of the broker.
+    pub fn broken(&mut self, connection: u64) {
+        self.0.retain(|_, process| process.connection != connection);
+    }
+
+    /// Whether a refusal at the broker's port would now show that its process has ended.
+    pub fn is_gone_if_refused(&self, id: BrokerId, epoch: i64, now: Instant) -> bool {
+        self.0.get(&id).filter(|it| it.epoch == epoch).is_some_and(|process| {
+            process.closed_at.is_some_and(|then| process.is_reachable || now >= then + TIME_TO_RECONNECT)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_counts_only_after_an_orderly_close_by_the_same_process() {
+        let (mut liveness, now) = (Liveness::default(), Instant::now());
+        let later = now + 100 * TIME_TO_RECONNECT;
+        assert!(!liveness.is_gone_if_refused(1, 5, later));
+        assert!(liveness.opened(1, 5, 7) && !liveness.opened(1, 5, 7));
+        liveness.reached(1, 5);
+        liveness.closed(8, now);
+        assert!(!liveness.is_gone_if_refused(1, 5, later));
+        liveness.closed(7, now);
+        assert!(liveness.is_gone_if_refused(1, 5, now) && !liveness.is_gone_if_refused(1, 6, later));
+
+        liveness.opened(1, 5, 9);
+        assert!(!liveness.is_gone_if_refused(1, 5, later));
+        liveness.broken(9);
+        assert!(!liveness.is_gone_if_refused(1, 5, later));
+    }
+
+    #[test]
+    fn a_broker_that_was_never_reached_has_time_to_connect_again() {
+        let (mut liveness, now) = (Liveness::default(), Instant::now());
+        liveness.opened(1, 5, 7);
+        liveness.closed(7, now);
+        assert!(!liveness.is_gone_if_refused(1, 5, now + TIME_TO_RECONNECT / 2));
+        assert!(liveness.is_gone_if_refused(1, 5, now + TIME_TO_RECONNECT));
+    }
+}
