@@ -19,6 +19,7 @@ pub struct LimitsConfig {
     pub listeners: Vec<ConnectionCaps>,
     pub max_request_items: usize,
     pub max_partitions: usize,
+    pub max_metadata_bytes: usize,
     pub fetch_sessions_per_client: usize,
     /// `None` lets the broker choose.
     pub stalled_max_bytes: Option<usize>,
@@ -68,6 +69,7 @@ impl LimitsConfig {
                 .map(|it| ConnectionCaps::of_listener(layers.fixed, &it.name))
                 .collect(),
             max_request_items: get("millrace.max.partitions.per.request").whole(),
+            max_metadata_bytes: get("millrace.max.metadata.bytes").whole(),
             max_partitions: get("millrace.max.partitions").whole(),
             fetch_sessions_per_client: get("millrace.max.fetch.sessions.per.client").whole(),
             stalled_max_bytes: get("millrace.stalled.max.bytes").limit(),

@@ -126,6 +126,7 @@ const LIMITS: &[Setting] = &[
     key("quota.window.size.seconds", Int(1, 86_400), "The length of each.").default("1"),
     key("controller.quota.window.num", Int(1, 100_000), "How many windows of controller_mutation_rate may be used in a burst.").default("11"),
     key("controller.quota.window.size.seconds", Int(1, 86_400), "The length of each.").default("1"),
+    key("millrace.max.metadata.bytes", Int(1024, 256 << 20), "The size of the cluster's metadata past which topics, settings, ACLs, quotas and users are refused. The active controller's value holds.").default("100663296"),
     key("millrace.max.partitions", int(1), "The most partitions in the cluster. The active controller's value holds.").default("500000"),
     key("millrace.max.partitions.per.request", int(1), "The most partitions, topics and other entries in all the lists of a client's request. More close its connection.").default("200000"),
     key("millrace.max.fetch.sessions.per.client", int(0), "The most fetch sessions of one user at one address.").default("250"),

@@ -28,7 +28,7 @@ impl Command for CreateAclsRequest {
         let create = |creation| {
             let acl = parse(creation).map_err(invalid)?;
             if !decision.image().acls().contains(&acl) {
-                decision.record(Record::Acl(acl));
+                decision.record_if_it_fits(Record::Acl(acl))?;
             }
             Ok(())
         };

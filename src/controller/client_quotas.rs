@@ -33,7 +33,8 @@ fn alter(decision: &mut Decision<'_>, entity: &QuotaEntity, changes: &[OpData]) 
     let before = decision.image().client_quotas().of(entity);
     let quotas = entities::alter(entity, before, changes)?;
     if quotas != before {
-        decision.record(Record::ClientQuotas(ClientQuotasRecord { entity: entity.clone(), quotas }));
+        decision
+            .record_if_it_fits(Record::ClientQuotas(ClientQuotasRecord { entity: entity.clone(), quotas }))?;
     }
     Ok(())
 }

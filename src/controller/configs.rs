@@ -88,8 +88,10 @@ fn alter(decision: &mut Decision<'_>, change: &ConfigChange) -> Result<(), Refus
             configs.map(|configs| Record::GroupConfigs(GroupConfigsRecord { group: group.clone(), configs }))
         }
     };
-    if let Some(record) = record {
-        decision.record(record);
+    match record {
+        Some(record) if change.only_allows_unclean_elections() => decision.record(record),
+        Some(record) => decision.record_if_it_fits(record)?,
+        None => {}
     }
     Ok(())
 }
@@ -97,6 +99,11 @@ fn alter(decision: &mut Decision<'_>, change: &ConfigChange) -> Result<(), Refus
 impl ConfigChange {
     fn sets(&self, name: &str) -> bool {
         self.edits.iter().any(|(key, edit)| key == name && !matches!(edit, Edit::Delete))
+    }
+
+    /// It may be all that can give a partition a leader.
+    fn only_allows_unclean_elections(&self) -> bool {
+        matches!(&self.edits[..], [(key, Edit::Set(value))] if key == UNCLEAN_ELECTION && value == "true")
     }
 
     /// The settings after this change, unless they are the same as before.

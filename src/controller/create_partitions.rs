@@ -4,6 +4,7 @@ use super::decision::{Command, Decision, Refusal, each_distinct};
 use super::placement;
 use super::room::Room;
 use super::spread::Spreader;
+use crate::metadata::records::PartitionState;
 use crate::quota::Allowance;
 use crate::wire::ErrorCode;
 use crate::wire::messages::create_partitions::CreatePartitionsTopic;
@@ -64,6 +65,7 @@ fn grow(
             return Err(Refusal::new(ErrorCode::InvalidReplicaAssignment, message));
         }
     };
+    decision.check_growth(PartitionState::size_of(&partitions))?;
     room.take(partitions.len(), false)?;
     placement::record_new(decision, topic_id, partitions);
     Ok(())

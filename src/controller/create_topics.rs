@@ -78,15 +78,20 @@ fn create(
     } else {
         assign(decision.image(), request)?
     };
-    room.take(partitions.len(), is_internal(&request.name))?;
-
     let random = &mut decision.memory.random;
     let topic_id = Uuid::from_random(random.u64(..), random.u64(..));
-    decision.record(Record::Topic(TopicRecord { name: request.name.clone(), topic_id }));
+    let mut records = vec![Record::Topic(TopicRecord { name: request.name.clone(), topic_id })];
     if !configs.is_empty() {
-        decision
-            .record(Record::TopicConfigs(TopicConfigsRecord { topic_id, configs: Setting::list(&configs) }));
+        records.push(Record::TopicConfigs(TopicConfigsRecord { topic_id, configs: Setting::list(&configs) }));
     }
+    let is_essential = is_internal(&request.name);
+    if !is_essential {
+        let growth: usize = records.iter().map(|record| decision.image().growth(record)).sum();
+        decision.check_growth(growth + PartitionState::size_of(&partitions))?;
+    }
+    room.take(partitions.len(), is_essential)?;
+
+    records.into_iter().for_each(|record| decision.record(record));
     placement::record_new(decision, topic_id, partitions);
     decision.image().topic_by_id(topic_id).cloned().ok_or_else(Refusal::unknown_topic)
 }

@@ -50,11 +50,8 @@ use crate::metadata::{Image, METADATA_VERSIONS, Record, RecordError};
 use crate::metrics::Standing;
 use crate::quorum::{Declined, Entry, History, Index, Member, Quorum, Snapshot};
 use crate::security::sasl::ScramCredential;
-use crate::wire::{ErrorCode, Str};
+use crate::wire::Str;
 use decision::{Decision, Memory};
-
-/// An entry that no request can carry would never commit, and nor would any after it.
-const MAX_ENTRY_BYTES: usize = 64 << 20;
 
 pub struct Controller {
     /// After anything is done to it, [`Self::replay`] brings the image along.
@@ -140,9 +137,7 @@ impl Controller {
         let reply = command.decide(&mut decision)?;
         let (image, records) = decision.finish()?;
         if !dry_run && !records.is_empty() {
-            let entry = records::encode(records);
-            check_size(entry.len())?;
-            self.quorum.propose(entry).map_err(|Declined| Refusal::not_controller())?;
+            self.quorum.propose(records::encode(records)).map_err(|Declined| Refusal::not_controller())?;
             *decided = image;
         }
         Ok((reply, Receipt { index: self.quorum.proposed_index(), term }))
@@ -184,13 +179,4 @@ impl Controller {
         self.decided = None;
         self.quorum.abandon_write()
     }
-}
-
-fn check_size(bytes: usize) -> Result<(), Refusal> {
-    if bytes > MAX_ENTRY_BYTES {
-        let message =
-            format!("One change may take {MAX_ENTRY_BYTES} bytes of the metadata log, not {bytes}.");
-        return Err(Refusal::new(ErrorCode::PolicyViolation, message));
-    }
-    Ok(())
 }

@@ -16,18 +16,24 @@ use crate::wire::messages::list_partition_reassignments::{
     ListPartitionReassignmentsRequest, OngoingPartitionReassignment, OngoingTopicReassignment,
 };
 
+/// A new replica is in two of its partition's lists.
+const BYTES_PER_REPLICA: usize = 2 * size_of::<BrokerId>();
+
 impl Command for AlterPartitionReassignmentsRequest {
     type Reply = Vec<ReassignableTopicResponse>;
 
     fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
         decision.check_named(self.topics.iter().map(|topic| topic.partitions.len()).sum())?;
         let may_resize = self.allow_replication_factor_change;
+        let spare_bytes = &mut decision.spare_bytes();
         Ok(decision.change_partitions(|changes, image| {
             let answer = |ReassignableTopic { name, partitions }| {
                 let topic = image.topic(&name).ok_or_else(Refusal::unknown_topic);
                 let answer = |ReassignablePartition { partition_index, replicas }| {
                     let outcome = topic.clone().and_then(|topic| match replicas {
-                        Some(target) => start(changes, image, topic, partition_index, &target, may_resize),
+                        Some(target) => {
+                            start(changes, image, topic, partition_index, &target, may_resize, spare_bytes)
+                        }
                         None => cancel(changes, topic, partition_index),
                     });
                     let (error_code, error_message) = Refusal::status(&outcome);
@@ -47,6 +53,7 @@ fn start(
     index: i32,
     target: &[BrokerId],
     may_resize: bool,
+    spare_bytes: &mut usize,
 ) -> Result<(), Refusal> {
     let factor = changes.partition(topic, index).ok_or_else(Refusal::unknown_partition)?.replication_factor();
     check_brokers(image, index, target)?;
@@ -54,6 +61,9 @@ fn start(
         let message = format!("The replication factor would change from {factor} to {}.", target.len());
         return Err(Refusal::new(ErrorCode::InvalidReplicationFactor, message));
     }
+    // A move that keeps the factor takes room only while it lasts, and may be what replaces a dead broker.
+    let growth = BYTES_PER_REPLICA * target.len().saturating_sub(factor);
+    *spare_bytes = spare_bytes.checked_sub(growth).ok_or(Refusal::metadata_is_full())?;
     changes.edit(topic, index, |draft| aim_at(draft, target.into()));
     Ok(())
 }

@@ -1,6 +1,9 @@
-//! How many partitions a command may make or delete: by the cluster's limit, and by its sender's quota.
+//! How much a command may add: by the cluster's limits on partitions and on bytes, and by its sender's quota.
+//!
+//! What keeps the cluster running, such as an election or a registration, is never held to these.
 
 use super::decision::{Decision, Refusal};
+use crate::metadata::Record;
 use crate::quota::Allowance;
 use crate::wire::ErrorCode;
 
@@ -32,6 +35,32 @@ impl Room {
         spend(&self.allowance, count)?;
         self.partitions += count;
         Ok(())
+    }
+}
+
+impl Decision<'_> {
+    /// How many more bytes the metadata may take.
+    pub(super) fn spare_bytes(&self) -> usize {
+        self.config.limits.max_metadata_bytes.saturating_sub(self.image().size())
+    }
+
+    pub(super) fn check_growth(&self, bytes: usize) -> Result<(), Refusal> {
+        if bytes > self.spare_bytes() { Err(Refusal::metadata_is_full()) } else { Ok(()) }
+    }
+
+    /// A record that makes the metadata no larger always passes.
+    pub(super) fn record_if_it_fits(&mut self, record: Record) -> Result<(), Refusal> {
+        self.check_growth(self.image().growth(&record))?;
+        self.record(record);
+        Ok(())
+    }
+}
+
+impl Refusal {
+    pub(super) const fn metadata_is_full() -> Self {
+        let message = "The cluster's metadata would exceed millrace.max.metadata.bytes. \
+                       Delete topics, settings, ACLs, quotas or users, or raise it on the controllers.";
+        Self::constant(ErrorCode::PolicyViolation, message)
     }
 }
 

@@ -29,7 +29,7 @@ impl Command for AlterUserScramCredentialsRequest {
             let twice =
                 Refusal::constant(ErrorCode::DuplicateResource, "A request may change a user only once.");
             let change = if repeated.contains(user) { Err(twice) } else { change };
-            (user.clone(), change.map(|record| decision.record(record)))
+            (user.clone(), change.and_then(|record| decision.record_if_it_fits(record)))
         };
         Ok(changes.into_iter().filter(|&(user, _)| answered.insert(user)).map(decide).collect())
     }

@@ -6,6 +6,7 @@ mod random;
 mod reassignments;
 mod recovery;
 mod scene;
+mod size;
 
 use super::*;
 use crate::metadata::{Configs, Topic};
@@ -358,24 +359,4 @@ fn a_list_far_longer_than_the_cluster_is_refused_whole() {
         controller.run(AlterConfigs { changes: many(change), validate_only: false }).err(),
     ];
     assert_eq!(refusals, [Some(InvalidRequest); 4]);
-}
-
-#[test]
-fn a_change_too_large_to_reach_the_other_voters_is_not_made() {
-    struct Bloat;
-
-    impl Command for Bloat {
-        type Reply = ();
-
-        fn decide(self, decision: &mut Decision<'_>) -> Result<(), Refusal> {
-            let record = Record::Cluster(ClusterRecord { cluster_id: "x".repeat(1 << 14).into() });
-            (0..MAX_ENTRY_BYTES >> 14).for_each(|_| decision.record(record.clone()));
-            Ok(())
-        }
-    }
-
-    let mut controller = cluster(1, &[]);
-    assert_eq!(controller.run(Bloat), Err(PolicyViolation));
-    controller.create(topic("t", 1, 1));
-    assert_eq!(controller.image().cluster_id(), "cluster");
 }

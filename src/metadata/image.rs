@@ -30,6 +30,7 @@ pub struct Image {
     /// Only groups that have some. They need not exist, and outlive their group.
     pub(super) group_configs: OrdMap<Str, Arc<Configs>>,
     pub(super) next_producer_id: i64,
+    pub(super) size: usize,
 }
 
 impl Image {

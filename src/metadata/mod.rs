@@ -13,6 +13,7 @@ pub mod records;
 mod replay;
 mod replicas;
 mod scram;
+mod size;
 #[cfg(test)]
 mod tests;
 mod topic;

@@ -15,6 +15,13 @@ use crate::wire::Uuid;
 impl Image {
     /// The only way that an image changes. A record that does not fit leaves it as it was.
     pub fn replay(&mut self, record: &Record) -> Result<(), RecordError> {
+        let before = self.size_of_subject(record);
+        self.apply(record)?;
+        self.size = self.size + self.size_of_subject(record) - before;
+        Ok(())
+    }
+
+    fn apply(&mut self, record: &Record) -> Result<(), RecordError> {
         match record {
             Record::Cluster(record) => self.cluster_id = record.cluster_id.clone(),
             Record::Broker(broker) => drop(self.brokers.insert(broker.id, Arc::new(broker.clone()))),

@@ -33,7 +33,7 @@ pub use elections::{ELECTION_TICKS, Tempo};
 pub use format::Stored;
 pub use history::{History, Write};
 pub use membership::ChangeError;
-pub use store::{DIRECTORY, FILE_NAME, OpenError, Store, WriteError};
+pub use store::{DIRECTORY, FILE_NAME, MAX_LOG_BYTES, OpenError, Store, WriteError};
 
 use attendance::Attendance;
 use elections::Clock;

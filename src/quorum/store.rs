@@ -20,8 +20,11 @@ pub const FILE_NAME: &str = "00000000000000000000.log";
 
 /// So much of a log replays in no time, so it is not worth a snapshot.
 const SNAPSHOT_SLACK: usize = 256 << 10;
-/// The file is read whole at start, so it is never let grow past what can be.
-const MAX_LEN: usize = 1 << 30;
+/// Whatever the settings say, so that the entries after a large snapshot cannot fill the file.
+const MAX_GROWTH: usize = 256 << 20;
+/// The file is read whole at start, and its snapshot is sent whole. This leaves room to change and to shrink
+/// metadata of 1 GiB, which is four times what a controller lets it grow to.
+pub const MAX_LOG_BYTES: usize = 1536 << 20;
 
 pub struct Store {
     disk: Arc<dyn Disk>,
@@ -77,7 +80,7 @@ impl Store {
     /// Loads the log under `root`, if there is one. This needs no free space.
     pub fn open(disk: Arc<dyn Disk>, root: &Path, now_ms: i64) -> Result<Option<(Self, History)>, OpenError> {
         let path = root.join(DIRECTORY).join(FILE_NAME);
-        let bytes = match disk.read(&path) {
+        let bytes = match read_whole(&*disk, &path) {
             Ok(bytes) => bytes,
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             Err(error) => return Err(OpenError::Io(path, error)),
@@ -132,7 +135,7 @@ impl Store {
     /// True once the file has grown by `limit`, or sooner if replaying it would cost more than a snapshot.
     pub fn wants_snapshot(&self, limit: u64) -> bool {
         let grown = self.len.saturating_sub(self.snapshot_len);
-        !self.failed && (grown as u64 >= limit || grown >= self.snapshot_len + SNAPSHOT_SLACK)
+        !self.failed && (grown as u64 >= limit || grown >= MAX_GROWTH.min(self.snapshot_len + SNAPSHOT_SLACK))
     }
 
     /// Whether it refuses every write from now on.
@@ -205,8 +208,17 @@ impl Store {
     }
 }
 
+fn read_whole(disk: &dyn Disk, path: &Path) -> io::Result<Vec<u8>> {
+    let file = disk.open(path)?;
+    let len = usize::try_from(file.size()?).unwrap_or(usize::MAX);
+    check_len(len)?;
+    let mut bytes = vec![0; len];
+    file.read_at(0, &mut bytes)?;
+    Ok(bytes)
+}
+
 fn check_len(len: usize) -> io::Result<()> {
-    if len <= MAX_LEN { Ok(()) } else { Err(ErrorKind::FileTooLarge.into()) }
+    if len <= MAX_LOG_BYTES { Ok(()) } else { Err(ErrorKind::FileTooLarge.into()) }
 }
 
 /// The batch, and the offset that follows it.

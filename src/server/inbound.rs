@@ -79,6 +79,10 @@ impl Inbound {
         }
     }
 
+    pub fn allow_frames_of(&mut self, bytes: usize) {
+        self.max_frame = self.max_frame.max(bytes);
+    }
+
     pub fn is_empty(&self) -> bool {
         self.buffer.is_empty()
     }

@@ -18,6 +18,7 @@ use super::pipeline::{Finished, Intake, Pipeline};
 use super::stalls::Stall;
 use crate::api::{self, Client, Destination, Hangup, Pace};
 use crate::metrics::FOLLOWERS_FETCH;
+use crate::quorum::MAX_LOG_BYTES;
 use crate::runtime::{Accepted, CoreId, Socket};
 use crate::shard::Seat;
 use crate::wire::{ApiKey, DecodeError, Encoder, FrameTooLarge};
@@ -27,8 +28,6 @@ const WRITE_AT: usize = 64 << 10;
 /// What a connection may take in before the core's other tasks get a turn.
 const TURN_BYTES: usize = 256 << 10;
 const TURN_REQUESTS: usize = 64;
-/// However little clients may send. Raft's entries and snapshots travel whole, and the quorum halts without them.
-const CONTROLLER_REQUEST_BYTES: usize = 100 << 20;
 
 /// Why a connection ended.
 #[derive(Debug, thiserror::Error)]
@@ -71,9 +70,8 @@ pub async fn serve(
     seat: Option<Seat>,
 ) -> Option<(Move, Accepted)> {
     let shard = client.shard.clone();
-    let least = if client.on_controller_listener { CONTROLLER_REQUEST_BYTES } else { 0 };
     let mut connection = Connection {
-        inbound: Inbound::new(shard.config.socket_request_max_bytes.max(least), memory.budget),
+        inbound: Inbound::new(shard.config.socket_request_max_bytes, memory.budget),
         pipeline: Pipeline::default(),
         replies: Encoder::default(),
         socket,
@@ -220,6 +218,10 @@ impl Connection {
     fn finish(&mut self, Finished { header, received, bill, mut outcome }: Finished) {
         let shard = &self.client.shard;
         self.last_active = shard.runtime.now();
+        if self.client.on_controller_listener && self.client.is_peer.get() {
+            // Raft's entries and snapshots travel whole, and the quorum halts without them.
+            self.inbound.allow_frames_of(MAX_LOG_BYTES);
+        }
         let is_replication = header.api_key == ApiKey::Fetch && self.client.is_peer.get();
         let name = if is_replication { FOLLOWERS_FETCH } else { header.api_key.name() };
         shard.metrics.record_request(name, self.last_active - received);

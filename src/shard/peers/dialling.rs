@@ -7,6 +7,7 @@ use super::Address;
 use crate::client::{ClientError, Connection, Expected};
 use crate::config::Endpoint;
 use crate::metadata::BrokerId;
+use crate::quorum::MAX_LOG_BYTES;
 use crate::security::{Keyring, Pass};
 use crate::shard::Shard;
 
@@ -42,7 +43,9 @@ impl Shard {
     ) -> Result<Connection, ClientError> {
         let dialled =
             dial_each_way(&self.keyring, *listener, |pass| self.dial(endpoint, pass, node_id)).await;
-        dialled.inspect_err(|error| self.note_refusal(endpoint, error))
+        let mut connection = dialled.inspect_err(|error| self.note_refusal(endpoint, error))?;
+        connection.allow_responses_of(MAX_LOG_BYTES);
+        Ok(connection)
     }
 
     async fn dial(

@@ -68,3 +68,34 @@ fn a_change_that_makes_no_sense_is_refused() {
     assert_eq!(outcome(client.call(&foreign).error_code), Err(InconsistentClusterId));
     cluster.await_voters(&[CONTROLLER]);
 }
+
+#[test]
+fn metadata_that_is_larger_than_any_request_reaches_brokers_and_voters_and_can_be_deleted() {
+    const LIMIT: &str = "millrace.max.metadata.bytes";
+    let cluster =
+        Cluster::isolated(1).set("authorizer.class.name", AUTHORIZER).set("super.users", "User:ANONYMOUS");
+    let mut cluster = cluster.set(LIMIT, 128 << 20).started();
+    let model = allowing("*", Right::Alter, On::Cluster).with_resource_type(2);
+    for round in 0..4 {
+        let acl = |index| {
+            model.clone().with_resource_name(text(&format!("{round}-{index}-{}", "x".repeat(32_000))))
+        };
+        assert!(cluster.any().create_acls((0..830).map(acl).collect()).iter().all(Result::is_ok));
+    }
+    for id in [1, CONTROLLER] {
+        cluster.terminate(id);
+        cluster.configure(id, |node| node.unset(LIMIT));
+    }
+    cluster.start(&[CONTROLLER, 1]);
+    assert_eq!(cluster.any().create_topic(creatable("late", 1, &[])), Err(PolicyViolation));
+
+    start_observer(&mut cluster, 101);
+    let added = cluster.any().add_voter(101, cluster.node(101));
+    assert!(matches!(added, Ok(()) | Err(RequestTimedOut)), "{added:?}");
+    cluster.await_voters(&[CONTROLLER, 101]);
+    let filters = vec![filter_for(&model).with_resource_name_filter(None)];
+    eventually("the ACLs are deleted", || {
+        cluster.any().call(&new!(DeleteAclsRequest { filters: filters.clone() }));
+        matches!(cluster.any().create_topic(creatable("late", 1, &[])), Ok(()) | Err(TopicAlreadyExists))
+    });
+}
