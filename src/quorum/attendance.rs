@@ -22,6 +22,8 @@ pub(super) struct Attendance {
 #[derive(Clone, Copy)]
 enum Presence {
     KnownToBeDown,
+    /// It was absent, and has been asked whether it still is.
+    AskedAtTick(u64),
     HeardAtTick(u64),
 }
 
@@ -64,14 +66,26 @@ impl Attendance {
     }
 
     pub fn note_absence(&mut self, id: RaftId) {
-        let (presence, _) = self.members.entry(id).or_insert((Presence::KnownToBeDown, Progress::default()));
-        *presence = Presence::KnownToBeDown;
+        self.set(id, Presence::KnownToBeDown);
+    }
+
+    pub fn note_question(&mut self, id: RaftId, tick: u64) {
+        self.set(id, Presence::AskedAtTick(tick));
+    }
+
+    fn set(&mut self, id: RaftId, presence: Presence) {
+        self.members.entry(id).or_insert((presence, Progress::default())).0 = presence;
+    }
+
+    /// Whether it has been asked, and has had less than a whole tick to answer.
+    pub fn is_awaited(&self, id: RaftId, tick: u64) -> bool {
+        matches!(self.members.get(&id), Some(&(Presence::AskedAtTick(asked), _)) if tick <= asked + 1)
     }
 
     pub fn last_tick(&self, id: RaftId) -> Option<u64> {
         match self.members.get(&id)? {
             (Presence::HeardAtTick(tick), _) => Some(*tick),
-            (Presence::KnownToBeDown, _) => None,
+            (Presence::KnownToBeDown | Presence::AskedAtTick(_), _) => None,
         }
     }
 
@@ -147,7 +161,9 @@ impl Quorum {
     /// Early in a term, a member can be neither present nor absent.
     pub(super) fn is_absent(&self, id: RaftId) -> bool {
         let has_had_time = self.clock.ticks - self.attendance.first_tick >= ELECTION_TICKS;
-        !self.is_present(id) && (has_had_time || self.attendance.members.contains_key(&id))
+        !self.is_present(id)
+            && !self.attendance.is_awaited(id, self.clock.ticks)
+            && (has_had_time || self.attendance.members.contains_key(&id))
     }
 }
 

@@ -94,8 +94,28 @@ impl Quorum {
         self.node.report_snapshot(peer, SnapshotStatus::Failure);
     }
 
+    /// `peer` is down. If that seems to cost a leader its majority, it first asks the others that were
+    /// absent, since one may have come back since its last heartbeat.
+    pub fn report_down(&mut self, peer: RaftId) {
+        let ticks = self.clock.ticks;
+        let is_news =
+            self.members.has_voter(peer) && !self.is_absent(peer) && !self.attendance.is_awaited(peer, ticks);
+        if self.is_leader() && is_news {
+            self.attendance.note_absence(peer);
+            if self.has_lost_majority() {
+                let others = self.members.voters.iter().map(|voter| voter.raft_id).filter(|&id| id != peer);
+                for id in others.filter(|&id| self.is_absent(id)).collect::<Vec<_>>() {
+                    self.attendance.note_question(id, ticks);
+                }
+                self.node.ping();
+                self.advance();
+            }
+        }
+        self.lose_contact(peer);
+    }
+
     /// There is evidence that `peer` is down, or does not lead. If it led, its lease is not waited out.
-    pub fn lose_contact(&mut self, peer: RaftId) {
+    pub(super) fn lose_contact(&mut self, peer: RaftId) {
         if self.members.get(peer).is_some() {
             self.attendance.note_absence(peer);
         }

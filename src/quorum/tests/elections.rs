@@ -93,11 +93,31 @@ fn evidence_of_the_leaders_death_ends_its_lease() {
 
 #[test]
 fn a_leader_that_knows_its_majority_is_down_decides_nothing_more() {
+    for is_refused_again in [true, false] {
+        let mut network = Network::formed(3, 3);
+        (network.nodes[1].is_cut_off, network.nodes[2].is_cut_off) = (true, true);
+        network.act(0, |quorum| quorum.report_down(2));
+        assert!(network.propose(0).is_some());
+        network.act(0, |quorum| quorum.report_down(3));
+        if is_refused_again {
+            network.act(0, |quorum| quorum.report_down(2));
+        } else {
+            (0..2).for_each(|_| network.tick(0));
+        }
+        assert_eq!(network.propose(0), None);
+    }
+}
+
+#[test]
+fn a_leader_stays_if_one_voter_is_lost_just_after_another_has_come_back() {
     let mut network = Network::formed(3, 3);
-    network.act(0, |quorum| quorum.lose_contact(2));
-    assert!(network.propose(0).is_some());
-    network.act(0, |quorum| quorum.lose_contact(3));
-    assert_eq!(network.propose(0), None);
+    let term = network.nodes[0].quorum.reign();
+    network.act(0, |quorum| quorum.report_down(2));
+    network.crash(1, true);
+    network.nodes[2].is_cut_off = true;
+    network.act(0, |quorum| quorum.report_down(3));
+    network.run(A_WHILE);
+    assert_eq!(network.nodes[0].quorum.reign(), term);
 }
 
 #[test]

@@ -232,7 +232,7 @@ impl Link {
             driver.heed(origin);
             driver.quorum().report_loss(peer);
             if is_gone {
-                driver.quorum().lose_contact(peer);
+                driver.quorum().report_down(peer);
             }
         });
     }
