@@ -135,7 +135,7 @@ impl Shard {
                 continue;
             }
             let voters = &self.controllers().voters;
-            let has_quorum = voters.len() > 2 || voters.iter().all(|(id, _)| *id != me);
+            let has_quorum = voters.len() > 2 || voters.iter().all(|voter| voter.node_id != me);
             if has_quorum && self.image().brokers().any(|it| it.id != me && it.is_usable()) {
                 health.is_cut_off.set(true);
                 sweep(self.handles(), |it| {
