@@ -32,6 +32,8 @@ pub struct Client {
     pub is_follower: bool,
     pub bound_for: Cell<Option<Destination>>,
     pub affinity: Affinity,
+    /// The producer of the last batch that was refused before it got to any core.
+    pub unrouted: Cell<Option<i64>>,
     /// Set while a follower's next request waits behind the one that is running.
     pub is_hurried: Cell<bool>,
     /// Whether it is another node, whose requests are neither timed nor limited in length.
@@ -54,6 +56,7 @@ impl Client {
             is_follower: false,
             bound_for: Cell::default(),
             affinity: Affinity::default(),
+            unrouted: Cell::default(),
             is_hurried: Cell::default(),
             is_peer: Cell::default(),
             account: RefCell::default(),

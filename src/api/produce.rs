@@ -34,13 +34,14 @@ pub async fn handle(call: &Call, mut request: ProduceRequest) -> Result<Option<P
     let admitted = admit_transaction(call, &request);
     let enrolment =
         request.transactional_id.take().map(|transactional_id| Enrolment { transactional_id, protocol });
+    let (version, unrouted) = (call.version, call.unrouted.get());
     let (mut responses, by_owner) = route(call, request, admitted);
     if let Some(owner) = call.affinity.note(by_owner.only()).filter(|&owner| owner != shard.core()) {
         call.bound_for.set(Some(Destination::Owner(owner)));
     }
     let asked: smallvec::SmallVec<[_; 2]> = (by_owner.ending_with(shard.core()).into_iter())
         .map(|(owner, batches)| {
-            shard.ask(owner, Append { batches, version: call.version, terms, enrolment: enrolment.clone() })
+            shard.ask(owner, Append { batches, version, terms, enrolment: enrolment.clone(), unrouted })
         })
         .collect();
     for outcomes in asked {
@@ -104,13 +105,13 @@ fn route(
                                 .is_some_and(|it| it.leader != call.shard.config.node_id)
                     };
                     let owner = call.shard.owner(partition).filter(|owner| !is_deposed(owner));
-                    let owner = owner.ok_or(ErrorCode::NotLeaderOrFollower)?;
-                    by_owner.push(
-                        owner,
-                        Produced { place, partition, records: sent.records.unwrap_or_default() },
-                    );
-                    Ok(())
+                    Ok((partition, owner.ok_or(ErrorCode::NotLeaderOrFollower)?))
                 });
+            let records = sent.records.unwrap_or_default();
+            match routed {
+                Ok((partition, owner)) => by_owner.push(owner, Produced { place, partition, records }),
+                Err(_) => call.unrouted.set(BatchHeader::parse(&records).ok().map(|it| it.producer_id)),
+            }
             partition_responses.push(PartitionProduceResponse {
                 index: sent.index,
                 // An owner's outcome replaces this. Should none come, the client must not assume success.

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::producers::{Origin, Verdict};
+use super::producers::{Earlier, Origin, Verdict};
 use super::replica::Role;
 use super::{Fetcher, Leader, Position, Reader, Replica, Report, Roster};
 use crate::log::{AppendError, DataSync, DurableOffset};
@@ -67,30 +67,27 @@ impl Replica {
         &mut self,
         batch: &mut Batch,
         origin: Origin,
+        earlier: Earlier,
         acks: Acks,
         flush_messages: Option<u64>,
         now_ms: i64,
     ) -> Result<Option<Appended>, NotAppended> {
-        // Whatever keeps it from being written, its successor must not go first.
-        self.producers.await_retry(&batch.header, now_ms);
         let leader = self.leader().ok_or(NotAppended::Refused(ErrorCode::NotLeaderOrFollower))?;
-        match self
-            .producers
-            .check(batch.view(), origin, self.log.end_offset().0)
-            .map_err(NotAppended::Refused)?
-        {
-            Verdict::Duplicate(first) => {
+        match self.producers.check(batch.view(), origin, earlier, self.log.end_offset().0) {
+            Ok(Verdict::Duplicate(first)) => {
                 let mut header = batch.header;
                 (header.base_offset, header.max_timestamp) = (first.base_offset(), first.timestamp);
                 header.leader_epoch = self.leader_epoch;
                 // That the first copy is here does not mean that it has committed.
                 Ok(Some(self.accept(&header, Acks::All, flush_messages)))
             }
-            Verdict::Enrol => Err(NotAppended::Unenrolled),
-            Verdict::Append if acks == Acks::All && leader.margin().is_lt() => {
+            Ok(Verdict::Enrol) => Err(NotAppended::Unenrolled),
+            // As in Kafka, this comes before whatever is wrong with its epoch or its sequence.
+            _ if acks == Acks::All && leader.margin().is_lt() => {
                 Err(NotAppended::Refused(ErrorCode::NotEnoughReplicas))
             }
-            Verdict::Append => {
+            Err(code) => Err(NotAppended::Refused(code)),
+            Ok(Verdict::Append) => {
                 self.log.prepare(batch, self.leader_epoch, now_ms).map(|()| None).map_err(NotAppended::Log)
             }
         }

@@ -150,6 +150,7 @@ fn serve(shard: &Rc<Shard>, role: Role, arrival: Arrival, memory: &Memory) {
         is_follower,
         bound_for: Default::default(),
         affinity: Default::default(),
+        unrouted: Default::default(),
         is_hurried: Default::default(),
         is_peer: is_follower.into(),
         account: Default::default(),

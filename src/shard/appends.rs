@@ -11,7 +11,7 @@ use super::hosted::Handle;
 use super::{Ask, Enrolment, Responder, Shard};
 use crate::log::Log;
 use crate::metadata::PartitionId;
-use crate::partition::producers::Origin;
+use crate::partition::producers::{BatchId, Earlier, Origin, Refusals};
 use crate::partition::{Acks, Appended};
 use crate::runtime::Work;
 use crate::wire::ErrorCode;
@@ -32,6 +32,8 @@ pub struct Append {
     pub version: i16,
     pub terms: Terms,
     pub enrolment: Option<Enrolment>,
+    /// The producer of the last batch on this connection that was refused before it got to any core.
+    pub unrouted: Option<i64>,
 }
 
 /// What a writer waits for.
@@ -52,8 +54,9 @@ impl Ask for Append {
     type Reply = SmallVec<[(Place, Outcome); 1]>;
 
     fn handle(self, shard: &Rc<Shard>, reply: Responder<Self::Reply>) {
-        let outcomes = Outcomes::new(self.terms, self.enrolment, reply);
         let now_ms = shard.runtime.unix_ms();
+        let retries = Retries { refusals: shard.refusals.clone(), unrouted: self.unrouted, now_ms };
+        let outcomes = Outcomes::new(self.terms, self.enrolment, Some(retries), reply);
         shard.receive_batches(self.batches, Origin::Client, outcomes, |handle, records, receipt| {
             let rules = Rules::new(&handle.borrow().config, self.version);
             let runs_codec = rules.runs_codec(&records);
@@ -79,7 +82,7 @@ impl Ask for Import {
     type Reply = <Append as Ask>::Reply;
 
     fn handle(self, shard: &Rc<Shard>, reply: Responder<Self::Reply>) {
-        let outcomes = Outcomes::new(self.terms, None, reply);
+        let outcomes = Outcomes::new(self.terms, None, None, reply);
         shard.receive_batches(self.batches, Origin::Import, outcomes, |handle, records, receipt| {
             let header = BatchHeader::parse(&records);
             if header.is_ok_and(|header| !Log::can_start_at(header.next_offset())) {
@@ -102,17 +105,27 @@ impl Ask for Import {
 struct Outcomes {
     terms: Terms,
     enrolment: Option<Enrolment>,
+    retries: Option<Retries>,
     list: <Append as Ask>::Reply,
     reply: Option<Responder<<Append as Ask>::Reply>>,
+}
+
+/// What keeps a client's batches in order while it retries one.
+struct Retries {
+    refusals: Rc<RefCell<Refusals>>,
+    unrouted: Option<i64>,
+    /// When the request came.
+    now_ms: i64,
 }
 
 impl Outcomes {
     fn new(
         terms: Terms,
         enrolment: Option<Enrolment>,
+        retries: Option<Retries>,
         reply: Responder<<Append as Ask>::Reply>,
     ) -> Rc<RefCell<Self>> {
-        Rc::new(RefCell::new(Self { terms, enrolment, list: SmallVec::new(), reply: Some(reply) }))
+        Rc::new(RefCell::new(Self { terms, enrolment, retries, list: SmallVec::new(), reply: Some(reply) }))
     }
 }
 
@@ -128,6 +141,8 @@ impl Drop for Outcomes {
 pub(super) struct Receipt {
     place: Place,
     pub origin: Origin,
+    /// If it has a producer.
+    batch: Option<BatchId>,
     outcomes: Rc<RefCell<Outcomes>>,
 }
 
@@ -143,7 +158,10 @@ impl Receipt {
             let outcome = outcomes.await.ok().and_then(|mut outcomes: <Append as Ask>::Reply| outcomes.pop());
             outcome.ok_or(ErrorCode::NotLeaderOrFollower)?.1.map_err(|rejection| rejection.code)
         };
-        (Self { place: (0, 0), origin, outcomes: Outcomes::new(terms, None, reply) }, outcome)
+        (
+            Self { place: (0, 0), origin, batch: None, outcomes: Outcomes::new(terms, None, None, reply) },
+            outcome,
+        )
     }
 
     pub fn acks(&self) -> Acks {
@@ -158,7 +176,27 @@ impl Receipt {
         Duration::from_millis(self.outcomes.borrow().terms.timeout_ms.into())
     }
 
+    pub fn earlier(&self) -> Earlier {
+        let earlier = self.with_retries(|batch, Retries { refusals, unrouted, now_ms }| {
+            let suspected = (*unrouted == Some(batch.producer_id())).then_some(Earlier::MaybeRefused);
+            refusals.borrow().earlier(batch, *now_ms).or(suspected)
+        });
+        earlier.flatten().unwrap_or_default()
+    }
+
+    /// For a batch that is in the log, whether or not it will commit.
+    pub fn note_accepted(&self) {
+        self.with_retries(|batch, it| it.refusals.borrow_mut().accepted(batch, it.now_ms));
+    }
+
+    fn with_retries<T>(&self, action: impl FnOnce(BatchId, &Retries) -> T) -> Option<T> {
+        Some(action(self.batch?, self.outcomes.borrow().retries.as_ref()?))
+    }
+
     pub fn settle(self, outcome: Outcome) {
+        if let Err(Rejection { code, .. }) = outcome {
+            self.with_retries(|batch, it| it.refusals.borrow_mut().refused(batch, code, it.now_ms));
+        }
         self.outcomes.borrow_mut().list.push((self.place, outcome));
     }
 }
@@ -209,7 +247,8 @@ impl Shard {
     ) {
         let mut touched = SmallVec::<[Handle; 4]>::new();
         for Produced { place, partition, records } in batches {
-            let receipt = Receipt { place, origin, outcomes: outcomes.clone() };
+            let batch = BatchHeader::parse(&records).ok().and_then(|header| BatchId::of(partition, &header));
+            let receipt = Receipt { place, origin, batch, outcomes: outcomes.clone() };
             match self.hosted(partition) {
                 Ok(handle) if handle.borrow().config.is_importing != (origin == Origin::Import) => {
                     receipt.settle(Err(closed_to(origin)));

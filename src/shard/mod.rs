@@ -76,6 +76,7 @@ use crate::config::BrokerConfig;
 use crate::metadata::{Image, PartitionId};
 use crate::metrics::Metrics;
 use crate::partition::Throttles;
+use crate::partition::producers::Refusals;
 use crate::quota::Quotas;
 use crate::runtime::{CoreId, Lanes, Role, Runtime};
 use crate::security::Keyring;
@@ -99,6 +100,8 @@ pub struct Shard {
     /// The first core's, from the first image on.
     throttles: RefCell<Arc<Throttles>>,
     partitions: RefCell<FxHashMap<PartitionId, Handle>>,
+    /// Not the partitions' own, since a batch is also refused when its partition is closed or not here.
+    refusals: Rc<RefCell<Refusals>>,
     authorizing: Authorizing,
     storage: Storage,
     appender: Appender,
@@ -145,6 +148,7 @@ impl Shard {
             image: RefCell::default(),
             placement: RefCell::default(),
             partitions: RefCell::default(),
+            refusals: Rc::default(),
             authorizing: Authorizing::default(),
             storage: Storage::default(),
             appender: Appender::default(),

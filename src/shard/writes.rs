@@ -144,7 +144,10 @@ impl Shard {
             Err(code) => return Ok(Err(NotAppended::Refused(code))),
         };
         let (acks, may_use_reserve) = (receipt.acks(), is_internal(&name.topic) || batch.header.is_control());
-        match replica.admit(batch, receipt.origin, acks, config.flush_messages, now_ms).transpose() {
+        match replica
+            .admit(batch, receipt.origin, receipt.earlier(), acks, config.flush_messages, now_ms)
+            .transpose()
+        {
             Some(Err(NotAppended::Log(AppendError::NeedsRoll))) => Err(Obstacle::FullSegment),
             Some(outcome) => Ok(outcome),
             // Coordinators may write out of the reserve, because reads need groups, and the markers that end transactions.
@@ -207,6 +210,7 @@ impl Shard {
             traffic.bytes_in += batch.header.size() as u64;
             traffic.records_in += u64::from(batch.header.record_count.unsigned_abs());
         });
+        receipt.note_accepted();
         self.await_commit(handle, appended, receipt);
         self.supervise(handle);
         self.after_append(handle);

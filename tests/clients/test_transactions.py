@@ -2,6 +2,7 @@
 
 import pytest
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient
 
 from clients import EAGER, FRANZ_GO, TIMEOUT, records, run
 from harness.broker import KAFKA
@@ -92,3 +93,21 @@ def test_kafka_transactions_finds_an_open_one_and_aborts_it(broker, name):
 
     tool(broker, f"transactions abort {partition} --start-offset 0")
     assert tool(broker, f"transactions describe-producers {partition}")[1].split()[-1] == "None"
+
+
+@pytest.mark.parametrize("is_transactional", [False, True])
+def test_librdkafka_outlives_a_topic_that_is_made_again(broker, name: str, is_transactional: bool) -> None:
+    settings = {"bootstrap.servers": broker.address, "enable.idempotence": True, **EAGER}
+    producer = transactional(broker, name) if is_transactional else Producer(settings)
+    admin, outcomes = AdminClient({"bootstrap.servers": broker.address}), []
+    for _ in range(2):
+        Topic(broker, name, partitions=1)
+        if is_transactional:
+            producer.begin_transaction()
+        for value in "abc":
+            producer.produce(name, value, on_delivery=lambda error, sent: outcomes.append(error or sent.offset()))
+            assert producer.flush(TIMEOUT) == 0
+        if is_transactional:
+            producer.commit_transaction(TIMEOUT)
+        admin.delete_topics([name])[name].result(TIMEOUT)
+    assert len(outcomes) == 6 and all(isinstance(outcome, int) for outcome in outcomes), outcomes

@@ -35,12 +35,26 @@ fn versions_that_kafka_4_dropped_are_served() {
 
 /// Otherwise the second of two batches in flight can overtake a first that has to be retried.
 #[test]
-fn a_log_that_never_held_a_record_takes_only_sequence_zero() {
+fn a_log_that_never_held_a_record_has_a_later_sequence_retried() {
     let broker = Broker::start();
     let mut client = broker.client();
     let (topic, producer) = (client.topic(1), client.producer());
-    let overtaking = client.produce(&topic, 0, &Batch::of(["second"]).sent_by(producer, 1));
-    assert_eq!(overtaking, broker.expects(Err(OutOfOrderSequenceNumber), Ok(0)));
+    let mut send = |sequence| client.produce(&topic, 0, &Batch::of(["value"]).sent_by(producer, sequence));
+    assert_eq!(send(1), broker.expects(Err(NotEnoughReplicas), Ok(0)));
+    assert_eq!(send(2), broker.expects(Err(NotEnoughReplicas), Ok(1)));
+    assert_eq!(send(0), broker.expects(Ok(0), Err(OutOfOrderSequenceNumber)));
+}
+
+#[test]
+fn a_batch_behind_one_that_found_no_partition_is_retried() {
+    let broker = Broker::start();
+    let mut client = broker.client();
+    let (topic, producer) = (client.topic(1), client.producer());
+    client.append(&topic, 0, &["from another producer"]);
+    let batch = |sequence| Batch::of(["value"]).sent_by(producer, sequence);
+    assert_eq!(client.produce(&topic, 1, &batch(0)), Err(UnknownTopicOrPartition));
+    assert_eq!(client.produce(&topic, 0, &batch(1)), broker.expects(Err(NotEnoughReplicas), Ok(1)));
+    assert_eq!(client.produce(&topic, 0, &batch(1)), Ok(1));
 }
 
 #[test]

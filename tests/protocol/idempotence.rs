@@ -161,3 +161,28 @@ fn a_retry_pipelined_behind_its_original_is_written_once() {
     assert_eq!(pending.into_iter().map(offset).collect::<Vec<_>>(), [0, 0, 1, 1, 2, 2, 3, 3, 4, 4]);
     assert_eq!(client.bounds(&topic, 0), (0, 5));
 }
+
+#[test]
+fn a_producer_that_retries_goes_on_in_a_topic_that_was_made_again() {
+    let broker = Broker::start();
+    let mut writer = Writer::new(&broker);
+    assert_eq!(writer.send(0, 3), Ok(0));
+    assert_eq!(writer.client.delete_topic(&writer.topic.name), Ok(()));
+    writer.topic = writer.client.topic_from(creatable(&writer.topic.name, 1, &[]));
+
+    for (sequence, offset) in [(3, 0), (4, 1)] {
+        let first = writer.send(sequence, 1);
+        assert!(first == Ok(offset) || first == Err(NotEnoughReplicas), "{first:?}");
+        assert_eq!(writer.send(sequence, 1), Ok(offset));
+    }
+    assert_eq!(writer.end_offset(), 2);
+}
+
+#[test]
+fn a_producer_goes_on_in_a_log_whose_records_were_deleted() {
+    let broker = Broker::start();
+    let mut writer = Writer::new(&broker);
+    assert_eq!(writer.send(0, 3), Ok(0));
+    assert_eq!(writer.client.delete_records(&writer.topic, 0, 3), Ok(3));
+    assert_eq!(writer.send(3, 1), Ok(3));
+}

@@ -327,3 +327,16 @@ fn clients_are_told_to_use_the_newer_protocols() {
         |name| response.finalized_features.iter().find(|it| &*it.name == name).map(|it| it.max_version_level);
     assert_eq!([level("transaction.version"), level("group.version")], [Some(2), Some(1)]);
 }
+
+#[test]
+fn a_refused_batch_of_a_later_epoch_fences_nobody() {
+    let broker = Broker::start();
+    for protocol in PROTOCOLS {
+        let (topic, mut writer) = (broker.client().topic(1), Transactor::new(broker.client(), protocol));
+        writer.producer.epoch += 5;
+        let impostor = writer.produce_request(&topic, Record::new("refused"));
+        assert!(produced(writer.client.call(&impostor)).is_err());
+        writer.producer.epoch -= 5;
+        assert_eq!(writer.write(&topic, "taken"), Ok(0));
+    }
+}

@@ -12,7 +12,7 @@ use super::workload::{Clients, admin};
 use crate::runtime::sim::Sim;
 
 const FIRST_CORES: usize = 3;
-const WORKERS: &[Worker] = &[Producer, Producer, Producer, Group, Group, Group, Recreator, Table, Watcher];
+const WORKERS: &[Worker] = &[Producer, Producer, Librdkafka, Group, Group, Group, Recreator, Table, Watcher];
 const ROUNDS: usize = 8;
 const LONGEST_ROUND_MS: u64 = 60;
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::*;
 use crate::log::{AppendError, Flush, LogConfig, LogDirs, PartitionName, Read};
-use crate::partition::producers::{Origin, Verdict};
+use crate::partition::producers::{Earlier, Origin, Verdict};
 use crate::partition::{Reader, Report, Restored};
 use crate::runtime::Disk;
 use crate::runtime::sim::SimDisk;
@@ -154,7 +154,7 @@ fn a_log_that_may_have_diverged_before_the_leaders_start_is_emptied() {
     follower.high_watermark = 2;
     let (follower, cuts) = catch_up(follower, &mut Following::default(), &leader);
     assert_eq!(cuts, [Cut::Restart(4)]);
-    let verdict = follower.producers.check(batch(2, 1).view(), Origin::Client, 6);
+    let verdict = follower.producers.check(batch(2, 1).view(), Origin::Client, Earlier::Unknown, 6);
     assert!(!matches!(verdict, Ok(Verdict::Duplicate(_))), "the leader never had that batch");
 }
 
@@ -180,7 +180,7 @@ fn a_truncated_batch_is_no_longer_a_duplicate() {
     let mut follower = replica(&[(0, 1), (2, 1)]);
     flush(&mut follower);
     let verdict = |replica: &Replica, offset| {
-        replica.producers.check(batch(offset, 1).view(), Origin::Client, 9).unwrap()
+        replica.producers.check(batch(offset, 1).view(), Origin::Client, Earlier::Unknown, 9).unwrap()
     };
     assert!(matches!(verdict(&follower, 2), Verdict::Duplicate(_)));
     let (follower, _) = catch_up(follower, &mut Following::default(), &leader(&[(0, 1)]));
@@ -193,7 +193,10 @@ fn a_truncated_batch_is_no_longer_a_duplicate() {
 #[test]
 fn a_sequence_that_a_producer_could_not_send_is_copied_all_the_same() {
     let follower = replica(&[(0, 1), (40, 1)]);
-    assert_eq!(follower.producers.check(batch(42, 1).view(), Origin::Client, 42), Ok(Verdict::Append));
+    assert_eq!(
+        follower.producers.check(batch(42, 1).view(), Origin::Client, Earlier::Unknown, 42),
+        Ok(Verdict::Append)
+    );
 }
 
 #[test]

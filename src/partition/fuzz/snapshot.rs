@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{NOW, Rig, data, example};
 use crate::fuzz::Parser;
-use crate::partition::producers::{Origin, Producers, Verdict};
+use crate::partition::producers::{Earlier, Origin, Producers, Verdict};
 use crate::wire::batch::Marker;
 
 pub const SNAPSHOT: Parser = Parser { check, seeds };
@@ -30,7 +30,9 @@ fn check(input: &[u8]) -> bool {
     let saved = producers.to_snapshot();
     assert_eq!(Producers::from_snapshot(&saved, NOW).unwrap().to_snapshot(), saved);
 
-    if let Ok(Verdict::Duplicate(first)) = producers.check(data(b"k", 0).view(), Origin::Client, 9) {
+    if let Ok(Verdict::Duplicate(first)) =
+        producers.check(data(b"k", 0).view(), Origin::Client, Earlier::Unknown, 9)
+    {
         assert!(first.base_offset() <= first.last_offset);
     }
     assert!(producers.transactions.read(0, 9).0 <= 9);

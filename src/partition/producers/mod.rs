@@ -1,6 +1,7 @@
 //! What a partition remembers of each producer, so that a retry is never written twice and a
 //! transaction is ended by its own marker.
 
+mod refusals;
 pub mod snapshot;
 #[cfg(test)]
 mod tests;
@@ -10,6 +11,7 @@ use std::collections::BTreeMap;
 
 use smallvec::SmallVec;
 
+pub use self::refusals::{BatchId, Earlier, Refusals};
 use self::transactions::Transactions;
 use crate::log::cleaner::Outcomes;
 use crate::wire::ErrorCode;
@@ -102,12 +104,39 @@ pub enum Verdict {
     Enrol,
 }
 
+/// Why a batch's sequence may not be the next.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Gap {
+    /// The log shows which is next.
+    Certain,
+    /// Its producer's state may have expired, so any sequence will do.
+    Expired,
+    /// Its producer has no batch here. Either the first is still to come, and would be lost if this one
+    /// overtook it, or it went to a log that is gone, such as a deleted topic's of the same name.
+    Doubtful,
+}
+
+impl Gap {
+    /// A doubt is settled by having the producer retry, with a code that every client retries after.
+    fn check(self, earlier: Earlier) -> Result<(), ErrorCode> {
+        match (self, earlier) {
+            (_, Earlier::Refused(code)) => Err(code),
+            (_, Earlier::MaybeRefused) | (Self::Doubtful, Earlier::Unknown) => {
+                Err(ErrorCode::NotEnoughReplicas)
+            }
+            (Self::Certain, _) => Err(ErrorCode::OutOfOrderSequenceNumber),
+            (Self::Expired, _) | (Self::Doubtful, Earlier::Answered) => Ok(()),
+        }
+    }
+}
+
 impl Producers {
     /// Judges a batch, for a log whose next offset is `log_end_offset`.
     pub fn check(
         &self,
         batch: BatchView<'_>,
         origin: Origin,
+        earlier: Earlier,
         log_end_offset: i64,
     ) -> Result<Verdict, ErrorCode> {
         let header = &batch.header;
@@ -118,7 +147,7 @@ impl Producers {
             }
             Origin::Import if header.base_offset != log_end_offset => Err(ErrorCode::OffsetOutOfRange),
             Origin::Coordinator | Origin::Import => Ok(Verdict::Append),
-            _ if header.has_producer() => self.check_client(header, origin, log_end_offset),
+            _ if header.has_producer() => self.check_client(header, origin, earlier, log_end_offset),
             _ if header.is_transactional() => Err(ErrorCode::InvalidRecord),
             _ => Ok(Verdict::Append),
         }
@@ -154,58 +183,39 @@ impl Producers {
         &self,
         batch: &BatchHeader,
         origin: Origin,
+        earlier: Earlier,
         log_end_offset: i64,
     ) -> Result<Verdict, ErrorCode> {
-        // In the new protocol every transaction starts at sequence 0, and an open one never expires.
-        let may_have_expired = log_end_offset > 0 && origin != Origin::Enrolled(Protocol::Bumping);
-        let verdict = self.check_sequence(batch, may_have_expired);
-        let open = self.by_id.get(&batch.producer_id).filter(|producer| producer.open_from.is_some());
-        let is_open = open.is_some_and(|producer| producer.epoch == batch.producer_epoch);
-        match verdict {
-            Ok(Verdict::Append) if open.is_some() && !batch.is_transactional() => {
-                Err(ErrorCode::InvalidTxnState)
+        self.check_epoch(batch.producer_id, batch.producer_epoch)?;
+        let producer = self.by_id.get(&batch.producer_id);
+        let in_epoch = producer.filter(|producer| producer.epoch == batch.producer_epoch);
+        match in_epoch.and_then(|producer| producer.first_copy_of(batch)) {
+            #[cfg(test)]
+            Some(_) if crate::runtime::sim::Sabotage::AppendDuplicates.is_active() => {
+                return Ok(Verdict::Append);
             }
-            Ok(Verdict::Append) | Err(ErrorCode::OutOfOrderSequenceNumber)
-                if batch.is_transactional() && !is_open && origin == Origin::Client =>
-            {
-                Ok(Verdict::Enrol)
-            }
-            verdict => verdict,
+            Some(written) => return Ok(Verdict::Duplicate(written)),
+            None => {}
         }
-    }
-
-    fn check_sequence(&self, batch: &BatchHeader, may_have_expired: bool) -> Result<Verdict, ErrorCode> {
-        let expected = match self.by_id.get(&batch.producer_id) {
-            // Its state may have expired, so any sequence will do, unless nothing was ever written:
-            // then an earlier batch is still on its way, and would be lost if this one went first.
-            None if may_have_expired => batch.base_sequence,
-            None => 0,
-            Some(producer) if batch.producer_epoch < producer.epoch => {
-                return Err(ErrorCode::InvalidProducerEpoch);
-            }
-            Some(producer) if batch.producer_epoch > producer.epoch => 0,
-            Some(producer) => match producer.first_copy_of(batch) {
-                #[cfg(test)]
-                Some(_) if crate::runtime::sim::Sabotage::AppendDuplicates.is_active() => batch.base_sequence,
-                Some(written) => return Ok(Verdict::Duplicate(written)),
-                None => producer.next_sequence(),
-            },
-        };
-        if batch.base_sequence == expected {
-            Ok(Verdict::Append)
-        } else {
-            Err(ErrorCode::OutOfOrderSequenceNumber)
+        let is_open = |producer: &Producer| producer.open_from.is_some();
+        if batch.is_transactional() && origin == Origin::Client && !in_epoch.is_some_and(is_open) {
+            return Ok(Verdict::Enrol);
         }
-    }
-
-    /// Notes a batch that may yet fail to be written. If it was its producer's first, the second is already
-    /// on its way, and must not be taken for that of a producer whose state has expired.
-    pub fn await_retry(&mut self, batch: &BatchHeader, now_ms: i64) {
-        if batch.has_producer() && batch.base_sequence == 0 {
-            let unwritten =
-                Producer { epoch: batch.producer_epoch, last_write_ms: now_ms, ..Producer::default() };
-            self.by_id.entry(batch.producer_id).or_insert(unwritten);
+        if batch.base_sequence != in_epoch.map_or(0, Producer::next_sequence) {
+            let gap = match (producer, in_epoch) {
+                // In the new protocol every transaction starts at sequence 0, and an open one never expires.
+                _ if origin == Origin::Enrolled(Protocol::Bumping) => Gap::Certain,
+                (None, _) if log_end_offset > 0 => Gap::Expired,
+                (None, _) => Gap::Doubtful,
+                (_, Some(marked)) if marked.window.is_empty() => Gap::Doubtful,
+                _ => Gap::Certain,
+            };
+            gap.check(earlier)?;
         }
+        if !batch.is_transactional() && producer.is_some_and(is_open) {
+            return Err(ErrorCode::InvalidTxnState);
+        }
+        Ok(Verdict::Append)
     }
 
     /// Notes a batch that has its offsets, just appended or replayed. The log is never wrong, so this refuses nothing.
@@ -279,7 +289,6 @@ impl Producers {
     }
 
     pub fn describe(&self) -> Vec<ProducerState> {
-        let has_written = |it: &Producer| !it.window.is_empty() || it.coordinator_epoch.is_some();
         let describe = |(&producer_id, producer): (&i64, &Producer)| ProducerState {
             producer_id,
             producer_epoch: producer.epoch.into(),
@@ -291,7 +300,7 @@ impl Producers {
             coordinator_epoch: producer.coordinator_epoch.unwrap_or(-1),
             current_txn_start_offset: producer.open_from.unwrap_or(-1),
         };
-        self.by_id.iter().filter(|(_, producer)| has_written(producer)).map(describe).collect()
+        self.by_id.iter().map(describe).collect()
     }
 }
 

@@ -141,6 +141,10 @@ impl Producers {
                 .open_from
                 .inspect(|&offset| producers.transactions.begin(offset, producer.last_write_ms));
         }
+        // Format 1 also saved producers whose only batch had been refused, perhaps for a false epoch.
+        producers.by_id.retain(|_, it| {
+            !it.window.is_empty() || it.coordinator_epoch.is_some() || it.open_from.is_some()
+        });
         for mut bytes in sections(snapshot)?.1.chunks_exact(ABORT_SIZE) {
             let [producer_id, first_offset, marker_offset, later_from] = [(); 4].map(|()| bytes.get_i64());
             producers.transactions.restore(Abort { producer_id, first_offset, marker_offset, later_from });

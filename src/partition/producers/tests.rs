@@ -2,6 +2,7 @@ use super::snapshot::{SnapshotError, entries};
 use super::*;
 use crate::wire::batch::{BatchBuilder, Compression};
 
+const RETRY: Result<i64, ErrorCode> = Err(ErrorCode::NotEnoughReplicas);
 const OUT_OF_ORDER: Result<i64, ErrorCode> = Err(ErrorCode::OutOfOrderSequenceNumber);
 
 /// A log that holds only its end offset.
@@ -10,6 +11,7 @@ struct Partition {
     producers: Producers,
     end: i64,
     now_ms: i64,
+    earlier: Earlier,
 }
 
 impl Partition {
@@ -22,7 +24,9 @@ impl Partition {
         let mut builder = BatchBuilder::new(Compression::None).producer(id, epoch, sequence);
         (0..count).for_each(|_| builder.push(-1, None, None));
         let mut batch = builder.finish();
-        if let Verdict::Duplicate(written) = self.producers.check(batch.view(), Origin::Client, self.end)? {
+        if let Verdict::Duplicate(written) =
+            self.producers.check(batch.view(), Origin::Client, self.earlier, self.end)?
+        {
             return Ok(written.base_offset());
         }
         batch.stamp(self.end, 0);
@@ -37,16 +41,19 @@ impl Partition {
 }
 
 #[test]
-fn a_first_batch_that_could_not_be_written_is_not_overtaken() {
+fn a_batch_behind_a_refused_one_is_refused_alike() {
     let mut partition = Partition::with_history();
-    let mut first = BatchBuilder::new(Compression::None).producer(7, 0, 0);
-    first.push(-1, None, None);
-    partition.producers.await_retry(&first.finish().header, 0);
-    partition.restart();
-
-    assert_eq!(partition.produce(7, 0, 1, 1), OUT_OF_ORDER);
-    assert_eq!(partition.produce(7, 0, 0, 1), Ok(100));
-    assert_eq!(partition.produce(7, 0, 1, 1), Ok(101));
+    partition.produce(7, 0, 0, 1).unwrap();
+    let full = ErrorCode::KafkaStorageError;
+    for (earlier, answer) in [(Earlier::Refused(full), Err(full)), (Earlier::MaybeRefused, RETRY)] {
+        partition.earlier = earlier;
+        for (id, epoch) in [(7, 0), (7, 1), (8, 0)] {
+            assert_eq!(partition.produce(id, epoch, 2, 1), answer);
+        }
+        assert_eq!(partition.produce(7, 0, 0, 1), Ok(100), "a duplicate is in the log all the same");
+    }
+    partition.earlier = Earlier::Answered;
+    assert_eq!(partition.produce(7, 0, 2, 1), OUT_OF_ORDER);
 }
 
 #[test]
@@ -95,9 +102,12 @@ fn a_new_epoch_starts_at_zero_and_shuts_out_the_old() {
 }
 
 #[test]
-fn an_unknown_producer_may_start_anywhere_unless_the_log_is_new() {
+fn an_unknown_producer_may_start_anywhere_but_in_a_new_log_only_with_a_retry() {
     assert_eq!(Partition::with_history().produce(7, 3, 7, 1), Ok(100));
-    assert_eq!(Partition::default().produce(7, 0, 7, 1), OUT_OF_ORDER);
+    let mut partition = Partition::default();
+    assert_eq!(partition.produce(7, 0, 7, 1), RETRY);
+    partition.earlier = Earlier::Answered;
+    assert_eq!(partition.produce(7, 0, 7, 1), Ok(0));
 }
 
 #[test]

@@ -9,7 +9,7 @@ use super::leader::Member;
 use super::*;
 use crate::config::TopicConfig;
 use crate::log::{LogConfig, LogDirs, PartitionName};
-use crate::partition::producers::Origin;
+use crate::partition::producers::{Earlier, Origin};
 use crate::runtime::Disk;
 use crate::runtime::sim::SimDisk;
 use crate::wire::batch::{Batch, BatchBuilder, Compression};
@@ -56,7 +56,7 @@ impl Replica {
         flush: Option<u64>,
     ) -> Result<Appended, ErrorCode> {
         let mut batch = batch(sequence);
-        match self.admit(&mut batch, Origin::Client, acks, flush, 0) {
+        match self.admit(&mut batch, Origin::Client, Earlier::Unknown, acks, flush, 0) {
             Ok(Some(duplicate)) => Ok(duplicate),
             Ok(None) => Ok(self.written(&batch, self.log.tail().write(&batch), acks, flush, 0).unwrap()),
             Err(NotAppended::Refused(code)) => Err(code),
@@ -131,14 +131,13 @@ fn with_too_few_in_sync_only_a_batch_that_is_not_in_the_log_is_refused_for_certa
 }
 
 #[test]
-fn a_first_batch_that_came_before_the_election_is_not_overtaken_after_it() {
+fn too_few_in_sync_is_said_before_a_wrong_sequence_and_a_refusal_leaves_no_state() {
     let mut replica = leader(0);
-    replica.produce(0, Acks::All).unwrap();
-    replica.producers.expire(1, 1);
-    replica.follow(1);
-    assert_eq!(replica.produce(0, Acks::All), Err(ErrorCode::NotLeaderOrFollower));
-    replica.lead(&roster(2, true));
-    assert_eq!(replica.produce(1, Acks::All), Err(ErrorCode::OutOfOrderSequenceNumber));
+    replica.lead(&roster(0, false));
+    assert_eq!(replica.produce(0, Acks::All), Err(ErrorCode::NotEnoughReplicas));
+    assert_eq!(replica.producers, Default::default());
+    replica.produce(0, Acks::Leader).unwrap();
+    assert_eq!([1, 2].map(|it| replica.produce(it, Acks::All)), [Err(ErrorCode::NotEnoughReplicas); 2]);
 }
 
 #[test]

@@ -53,7 +53,7 @@ impl Rig {
 
     fn append(&mut self, mut batch: Batch, origin: Origin) -> Result<i64, NotAppended> {
         loop {
-            match self.replica.admit(&mut batch, origin, Acks::All, None, self.now_ms) {
+            match self.replica.admit(&mut batch, origin, Earlier::Unknown, Acks::All, None, self.now_ms) {
                 Err(NotAppended::Log(AppendError::NeedsRoll)) => self.seal(),
                 Ok(None) => break,
                 other => return other.map(|duplicate| duplicate.unwrap().base_offset),

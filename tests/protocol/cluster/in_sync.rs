@@ -80,6 +80,28 @@ fn below_the_minimum_nothing_is_appended_for_all_acks_and_nothing_is_committed()
     assert_eq!(leader.produce(&topic, 0, &Batch::of(["again"])), Ok(2));
 }
 
+/// `OutOfOrderSequenceNumber` would make librdkafka take a new epoch, and store its retries twice.
+#[test]
+fn batches_behind_a_refused_one_are_refused_alike_even_once_the_cause_has_passed() {
+    let mut cluster = Cluster::isolated(2).started();
+    let topic = cluster.topic_on(&[1, 2], &[("min.insync.replicas", "2")]);
+    let mut leader = cluster.client(1);
+    let (known, new) = (leader.producer(), leader.producer());
+    let mut send =
+        |producer, sequence| leader.produce(&topic, 0, &Batch::of(["v"]).sent_by(producer, sequence));
+    eventually_eq(|| send(known, 0), Ok(0));
+
+    cluster.kill(2);
+    cluster.await_leader(&topic, 1, &[1]);
+    eventually_eq(|| send(known, 5), Err(NotEnoughReplicas));
+    assert_eq!([send(known, 1), send(known, 2), send(new, 7)], [Err(NotEnoughReplicas); 3]);
+
+    cluster.start(&[2]);
+    eventually("writes are taken", || cluster.client(1).produce(&topic, 0, &Batch::of(["v"])).is_ok());
+    assert_eq!([send(known, 3), send(new, 8)], [Err(NotEnoughReplicas); 2]);
+    assert_eq!([send(known, 1), send(known, 2), send(new, 7), send(new, 8)], [2, 3, 4, 5].map(Ok));
+}
+
 #[test]
 fn a_returning_leader_drops_what_its_successor_never_had() {
     let cluster = patient(3).set("replica.lag.time.max.ms", FOREVER_MS).set("replica.fetch.max.bytes", 1000);

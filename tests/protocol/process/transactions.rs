@@ -55,3 +55,22 @@ fn dump_log_shows_a_transactions_states() {
     let dump = String::from_utf8(output.unwrap().stdout).unwrap();
     assert_has_line(&dump, &[&writer.id, "PrepareCommit", &topic.name]);
 }
+
+/// In the old protocol a producer's sequence runs on from one transaction to the next.
+#[test]
+fn a_transactional_producer_goes_on_in_a_topic_that_was_made_again() {
+    let broker = Broker::start();
+    let mut client = broker.client();
+    for ends_in_the_new_topic in [false, true] {
+        let (topic, mut writer) = (client.topic(1), Transactor::new(broker.client(), Protocol::Old));
+        writer.write(&topic, "gone").unwrap();
+        writer.end(COMMIT).unwrap();
+        client.await_stable(&topic, 2);
+        assert_eq!(client.delete_topic(&topic.name), Ok(()));
+        let topic = client.topic_from(creatable(&topic.name, 1, &[]));
+        if ends_in_the_new_topic {
+            writer.add(&topic, 0).and_then(|()| writer.end(COMMIT)).unwrap();
+        }
+        assert_eq!(writer.write(&topic, "kept"), Ok(ends_in_the_new_topic.into()));
+    }
+}

@@ -20,7 +20,7 @@ use crate::simulation::workload::crew::{Crew, Worker};
 const STORMS: usize = 2;
 /// The seeds that divide by this have transactions too.
 const SEEDS_PER_TRANSACTIONAL: u64 = 4;
-/// Every run has a producer and a reader, and each of these by the toss of a coin.
+/// Every run has two producers and a reader, and each of these by the toss of a coin.
 const EXTRAS: [Worker; 9] = {
     use Worker::*;
     [Producer, PlainProducer, Group, Sharers, Table, Trimmer, Recreator, Watcher, Mover]
@@ -100,6 +100,7 @@ pub fn run(seed: u64) -> Outcome {
 async fn hire_crew(cluster: &Cluster<'_>) -> Result<Crew, String> {
     let (mut crew, mut rng) = (Crew::new(&cluster.clients), cluster.clients.rng());
     crew.hire(Worker::Producer).await?;
+    crew.hire(Worker::Librdkafka).await?;
     for worker in EXTRAS.into_iter().filter(|_| rng.bool()) {
         crew.hire(worker).await?;
     }

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use super::consumer::Habits;
 use super::plain_producer::PlainProducer;
 use super::{
-    Clients, PARTITIONS, TOPIC, admin, audit, committer, consumer, mover, plain_producer, producer,
-    recreator, sharers, table, transactions, trimmer, watcher,
+    Clients, PARTITIONS, TOPIC, admin, audit, committer, consumer, librdkafka, mover, plain_producer,
+    producer, recreator, sharers, table, transactions, trimmer, watcher,
 };
 use crate::runtime::Role;
 use crate::simulation::checkers::Verdict;
@@ -15,6 +15,7 @@ use crate::wire::Uuid;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Worker {
     Producer,
+    Librdkafka,
     PlainProducer,
     Group,
     Sharers,
@@ -52,6 +53,7 @@ impl Crew {
         };
         let ended = self.start(async move |clients| match worker {
             Worker::Producer => producer::run(clients, number as u32).await,
+            Worker::Librdkafka => librdkafka::run(clients, number as u32).await,
             Worker::PlainProducer => plain_producer::run(clients).await,
             Worker::Group => committer::run(clients, number).await,
             Worker::Sharers => sharers::run(clients, number).await,

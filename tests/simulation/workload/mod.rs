@@ -5,6 +5,7 @@ pub mod audit;
 pub mod committer;
 pub mod consumer;
 pub mod crew;
+pub mod librdkafka;
 pub mod mover;
 pub mod plain_producer;
 pub mod producer;

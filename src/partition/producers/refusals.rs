@@ -1,0 +1,164 @@
+//! The batches that were refused a moment ago, and that their producers will send again.
+//!
+//! Up to four more are already on their way behind such a batch. None may go first, and none may be told
+//! that it is out of order: librdkafka would then take a new epoch, and store again whatever it had
+//! written without hearing so. This is kept apart from the producers' state, which follows from the log alone.
+
+use std::collections::BTreeMap;
+
+use crate::metadata::PartitionId;
+use crate::wire::ErrorCode;
+use crate::wire::batch::BatchHeader;
+
+/// By then a client has given up on the requests that it sent behind the refused one.
+const RETENTION_MS: u64 = 60_000;
+const MAX_REFUSALS: usize = 1 << 15;
+
+/// A batch's place among those of its producer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct BatchId {
+    key: Key,
+    sequence: i32,
+}
+
+/// The partition, and the producer's id and epoch.
+type Key = (PartitionId, i64, i16);
+
+impl BatchId {
+    pub fn of(partition: PartitionId, header: &BatchHeader) -> Option<Self> {
+        let key = (partition, header.producer_id, header.producer_epoch);
+        header.has_producer().then_some(Self { key, sequence: header.base_sequence })
+    }
+
+    pub fn producer_id(&self) -> i64 {
+        self.key.1
+    }
+
+    /// After 2^31 - 1 comes 0.
+    fn is_after(&self, sequence: i32) -> bool {
+        (1..1 << 30).contains(&(self.sequence.wrapping_sub(sequence) & i32::MAX))
+    }
+}
+
+/// What is known of the batches that a producer sent before this one.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Earlier {
+    #[default]
+    Unknown,
+    /// One was refused before it got to a partition, perhaps to this one.
+    MaybeRefused,
+    /// One was refused with this code, and has yet to be accepted.
+    Refused(ErrorCode),
+    /// None is outstanding: the producer was told to retry, and a retry starts with its oldest batch.
+    Answered,
+}
+
+/// For each producer, the oldest batch that it has to send again.
+#[derive(Debug, Default)]
+pub struct Refusals {
+    oldest: BTreeMap<Key, Refusal>,
+    swept_ms: i64,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Refusal {
+    sequence: i32,
+    code: ErrorCode,
+    at_ms: i64,
+}
+
+impl Refusal {
+    fn is_recent(&self, now_ms: i64) -> bool {
+        self.at_ms.abs_diff(now_ms) < RETENTION_MS
+    }
+}
+
+impl Refusals {
+    pub fn earlier(&self, batch: BatchId, now_ms: i64) -> Option<Earlier> {
+        let oldest = self.oldest.get(&batch.key).filter(|it| it.is_recent(now_ms))?;
+        Some(if batch.is_after(oldest.sequence) { Earlier::Refused(oldest.code) } else { Earlier::Answered })
+    }
+
+    pub fn refused(&mut self, batch: BatchId, code: ErrorCode, now_ms: i64) {
+        if !is_retried(code) || matches!(self.earlier(batch, now_ms), Some(Earlier::Refused(_))) {
+            return;
+        }
+        self.sweep(now_ms);
+        if self.oldest.len() >= MAX_REFUSALS {
+            self.oldest.pop_first();
+        }
+        self.oldest.insert(batch.key, Refusal { sequence: batch.sequence, code, at_ms: now_ms });
+    }
+
+    pub fn accepted(&mut self, batch: BatchId, now_ms: i64) {
+        let Some(oldest) = self.oldest.get(&batch.key) else { return self.sweep(now_ms) };
+        if batch.sequence == oldest.sequence || batch.is_after(oldest.sequence) {
+            self.oldest.remove(&batch.key);
+        }
+    }
+
+    fn sweep(&mut self, now_ms: i64) {
+        if self.swept_ms.abs_diff(now_ms) >= RETENTION_MS {
+            self.swept_ms = now_ms;
+            self.oldest.retain(|_, refusal| refusal.is_recent(now_ms));
+        }
+    }
+}
+
+/// Whether a batch that gets this code may be missing from the log, and will come again as it is.
+fn is_retried(code: ErrorCode) -> bool {
+    matches!(
+        code,
+        ErrorCode::NotEnoughReplicas
+            | ErrorCode::NotLeaderOrFollower
+            | ErrorCode::KafkaStorageError
+            | ErrorCode::UnknownTopicOrPartition
+            | ErrorCode::ConcurrentTransactions
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wire::Uuid;
+
+    const FULL: ErrorCode = ErrorCode::KafkaStorageError;
+
+    fn batch(producer_id: i64, epoch: i16, sequence: i32) -> BatchId {
+        let partition = PartitionId { topic: Uuid::from_bytes([1; 16]), index: 0 };
+        BatchId { key: (partition, producer_id, epoch), sequence }
+    }
+
+    #[test]
+    fn later_batches_wait_until_the_oldest_is_accepted() {
+        let mut refusals = Refusals::default();
+        let [before, first, second] = [i32::MAX - 1, i32::MAX, 0].map(|sequence| batch(7, 0, sequence));
+        refusals.refused(first, FULL, 0);
+        refusals.refused(second, ErrorCode::NotEnoughReplicas, 0);
+        refusals.accepted(before, 0);
+        assert_eq!(refusals.earlier(first, 0), Some(Earlier::Answered));
+        assert_eq!(refusals.earlier(second, 0), Some(Earlier::Refused(FULL)));
+        assert_eq!([batch(8, 0, 0), batch(7, 1, 0)].map(|other| refusals.earlier(other, 0)), [None; 2]);
+        refusals.accepted(first, 0);
+        assert_eq!(refusals.earlier(second, 0), None);
+    }
+
+    #[test]
+    fn a_batch_that_does_not_come_again_holds_nothing_up_for_long() {
+        let mut refusals = Refusals::default();
+        refusals.refused(batch(7, 0, 0), ErrorCode::InvalidRecord, 0);
+        assert_eq!(refusals.earlier(batch(7, 0, 1), 0), None);
+        refusals.refused(batch(7, 0, 0), FULL, 0);
+        refusals.refused(batch(7, 0, 1), FULL, RETENTION_MS as i64 - 1);
+        assert_eq!(refusals.earlier(batch(7, 0, 1), RETENTION_MS as i64), None);
+    }
+
+    #[test]
+    fn memory_is_bounded_and_given_back() {
+        let mut refusals = Refusals::default();
+        (0..=MAX_REFUSALS as i64).for_each(|id| refusals.refused(batch(id, 0, 0), FULL, 0));
+        assert_eq!(refusals.oldest.len(), MAX_REFUSALS);
+        refusals.accepted(batch(-1, 0, 0), RETENTION_MS as i64);
+        assert!(refusals.oldest.is_empty());
+    }
+}
