@@ -4,10 +4,12 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::aborts::AbortWrite;
 use super::directory::Points;
 use super::home::Home;
 use super::names::{self, Kind};
 use super::segment::IndexWrites;
+use super::snapshots::{self, Decided, Snapshot};
 use super::{DurableOffset, Log, LogDir, StartOffset, epochs, is_out_of_room};
 use crate::runtime::File;
 
@@ -15,7 +17,7 @@ use crate::runtime::File;
 const WRITE_BACK_BYTES: u64 = 8 << 20;
 /// Write-back stops at a multiple of this, short of the pages that are still being filled.
 const WRITE_BACK_ALIGNMENT: u64 = 2 << 20;
-const MAX_UNWRITTEN_ENTRIES: usize = 2048;
+pub(super) const MAX_UNWRITTEN_ENTRIES: usize = 2048;
 /// For more logs than this, one sync of the file system is cheaper than half a dozen for each.
 const MAX_SEPARATE_SYNCS: usize = 16;
 
@@ -25,11 +27,12 @@ pub struct WriteBehind {
     file: Arc<dyn File>,
     range: Range<u64>,
     indexes: IndexWrites,
+    aborts: Option<AbortWrite>,
 }
 
 pub struct WrittenBehind {
     home: Arc<Home>,
-    indexes: io::Result<IndexWrites>,
+    indexes: io::Result<(IndexWrites, Option<AbortWrite>)>,
 }
 
 impl WriteBehind {
@@ -38,8 +41,11 @@ impl WriteBehind {
         if !self.range.is_empty() {
             self.file.start_write_back(self.range.start, self.range.end - self.range.start);
         }
-        let written = self.home.enter().and_then(|_inside| self.indexes.run());
-        WrittenBehind { home: self.home, indexes: written.map(|()| self.indexes) }
+        let written = self.home.enter().and_then(|_inside| {
+            self.indexes.run()?;
+            self.aborts.iter().try_for_each(|write| write.run(&self.home).map(drop))
+        });
+        WrittenBehind { home: self.home, indexes: written.map(|()| (self.indexes, self.aborts)) }
     }
 }
 
@@ -50,10 +56,14 @@ pub struct Flush {
     active: i64,
     is_new: bool,
     indexes: Vec<IndexWrites>,
+    aborts: Vec<AbortWrite>,
     /// What the next round of syncs covers.
     files: Vec<Arc<dyn File>>,
     active_file: Arc<dyn File>,
-    snapshot: Option<Vec<u8>>,
+    /// With its trailer, until it has been written.
+    snapshot: Option<(Box<dyn Snapshot>, Vec<u8>)>,
+    has_snapshot: bool,
+    decided: Decided,
     epochs: Option<(epochs::Saved, Vec<u8>)>,
     spent_segments: Vec<i64>,
     /// How many of those lie below the last recovery point, and so can go with nothing written first.
@@ -120,6 +130,9 @@ impl Flush {
     fn write(&mut self) -> io::Result<()> {
         self.indexes.iter().try_for_each(IndexWrites::run)?;
         let home = &self.home;
+        for write in &self.aborts {
+            self.files.push(write.run(home)?);
+        }
         if let Some((_, epochs)) = &self.epochs {
             self.files.push(home.disk().write(&home.path.join(names::LEADER_EPOCHS), epochs)?);
         }
@@ -129,8 +142,9 @@ impl Flush {
     fn write_snapshot(&mut self) -> io::Result<()> {
         let path = self.home.file(Kind::Snapshot, self.points.recovery);
         self.files.clear();
-        self.files
-            .extend(self.snapshot.as_ref().map(|bytes| self.home.disk().write(&path, bytes)).transpose()?);
+        if let Some((snapshot, trailer)) = &self.snapshot {
+            self.files.push(self.home.disk().write(&path, &snapshot.encode(trailer))?);
+        }
         Ok(())
     }
 
@@ -142,6 +156,8 @@ impl Flush {
 
     fn record(&mut self) -> io::Result<()> {
         self.files.clear();
+        // Freeing it takes as long as the state has changed meanwhile, so not on a core.
+        self.snapshot = None;
         self.home.dir.record(&self.home.name, self.points);
         Ok(())
     }
@@ -181,7 +197,7 @@ fn for_all(all: &mut [Flushed], outcome: io::Result<()>) {
 impl Log {
     pub fn wants_write_behind(&self) -> bool {
         let behind = self.active.size - self.written_back >= WRITE_BACK_BYTES
-            || self.active.unwritten_entries() >= MAX_UNWRITTEN_ENTRIES;
+            || self.active.unwritten_entries().max(self.aborts.newest_unwritten()) >= MAX_UNWRITTEN_ENTRIES;
         behind && !self.running.write_behind
     }
 
@@ -194,13 +210,21 @@ impl Log {
         let range = self.written_back..aligned.max(self.written_back);
         self.written_back = range.end;
         let (file, indexes) = (self.active.file.clone(), self.active.pending_writes());
-        Some(WriteBehind { home: self.home.clone(), file, range, indexes })
+        Some(WriteBehind {
+            home: self.home.clone(),
+            file,
+            range,
+            indexes,
+            aborts: self.aborts.newest_write(),
+        })
     }
 
     pub fn written_behind(&mut self, written: WrittenBehind) -> io::Result<()> {
         if self.issued(&written.home) {
             self.running.write_behind = false;
-            self.mark_written(&written.indexes?);
+            let (indexes, aborts) = written.indexes?;
+            self.mark_written(&indexes);
+            aborts.iter().for_each(|write| self.aborts.mark_written(write, false));
         }
         Ok(())
     }
@@ -213,7 +237,9 @@ impl Log {
 
     /// Whether a flush is worth having soon: after a roll, or to delete records.
     pub fn wants_flush(&self) -> bool {
-        let rolled = self.sealed.back().is_some_and(|last| !self.is_settled(last));
+        let rolled = self.sealed.back().is_some_and(|last| !self.is_settled(last))
+            || self.owes_snapshot()
+            || self.aborts.first_unsynced().is_some_and(|base| base < self.active.base);
         rolled || self.saved_start < self.start || self.spent_segments() > 0 || !self.unremoved.is_empty()
     }
 
@@ -221,7 +247,10 @@ impl Log {
     pub fn is_dirty(&self) -> bool {
         let lacks_files =
             self.start.0 < self.active.end && (self.lacks_snapshot() || !self.epochs.has_file());
-        self.recovery_point < self.active.end || lacks_files || self.wants_flush()
+        self.recovery_point < self.active.end
+            || lacks_files
+            || self.aborts.first_unsynced().is_some()
+            || self.wants_flush()
     }
 
     /// Cuts off what a failed write left past the end. For a log that takes no more writes. Blocks.
@@ -245,14 +274,10 @@ impl Log {
         segment.end <= self.recovery_point && segment.unwritten_entries() == 0
     }
 
-    fn lacks_snapshot(&self) -> bool {
-        self.snapshots.last() != Some(&self.active.end)
-    }
-
     /// `None` if the log is not dirty, or a flush is running. `snapshot` gives the state at its end.
     ///
     /// To stop cleanly, flush and then drop the log.
-    pub fn flush(&mut self, snapshot: impl FnOnce() -> Vec<u8>) -> Option<Flush> {
+    pub fn flush<S: Snapshot + 'static>(&mut self, snapshot: impl FnOnce() -> S) -> Option<Flush> {
         if self.running.flush || !self.is_dirty() {
             return None;
         }
@@ -270,35 +295,27 @@ impl Log {
         self.unremoved.extend(self.sealed.drain(..spent).map(|segment| segment.base));
         let ends = self.unremoved.iter().copied().chain(self.segment_offsets().next()).skip(1);
         let expendable = ends.take_while(|&end| end <= self.recovery_point).count();
+        let snapshot: Box<dyn Snapshot> = Box::new(snapshot());
+        let spacing = snapshots::spacing(&*snapshot);
+        let (has_snapshot, decided) = self.decide_on_snapshot(spacing);
         Some(Flush {
             home: self.home.clone(),
             points: Points { recovery: self.active.end, start: self.start.0 },
             active: self.active.base,
             is_new: self.durable_name.is_none(),
             indexes,
+            aborts: self.aborts.unsynced_writes(),
             files,
             active_file: self.active.file.clone(),
-            snapshot: self.lacks_snapshot().then(snapshot),
+            snapshot: has_snapshot.then(|| (snapshot, self.aborts.trailer())),
+            has_snapshot,
+            decided,
             epochs: self.epochs.unsaved(self.active.end),
-            spent_snapshots: self.spent_snapshots(),
+            spent_snapshots: self.spent_snapshots(spacing, has_snapshot),
             spent_segments: self.unremoved.clone(),
             expendable,
             expended: 0,
         })
-    }
-
-    /// Besides the one at the end, each segment keeps its first snapshot, to fall back on.
-    fn spent_snapshots(&self) -> Vec<i64> {
-        let segment_of = |offset: i64| {
-            (self.sealed.partition_point(|segment| segment.base <= offset), self.active.base <= offset)
-        };
-        let mut kept = None;
-        let spent = self.snapshots.iter().copied().filter(|&offset| {
-            let segment = Some(segment_of(offset));
-            offset != self.active.end
-                && (offset < self.start.0 || std::mem::replace(&mut kept, segment) == segment)
-        });
-        spent.collect()
     }
 
     /// After a failure the log is still dirty. Unless the directory has failed, flush it again.
@@ -313,6 +330,9 @@ impl Log {
         self.unremoved.drain(..flush.expended);
         outcome?;
         flush.indexes.iter().for_each(|writes| self.mark_written(writes));
+        flush.aborts.iter().for_each(|write| self.aborts.mark_written(write, true));
+        // No sooner, or a snapshot could leave out the aborts of segments that a restart finds.
+        self.aborts.remove_below(self.sealed.front().unwrap_or(&self.active).base);
         self.recovery_point = flush.points.recovery;
         self.saved_start = StartOffset(flush.points.start);
         // No sooner, or the epochs' file could start later than the log that a restart finds.
@@ -320,7 +340,8 @@ impl Log {
         self.durable = self.durable.max(DurableOffset(flush.points.recovery));
         self.durable_name = self.durable_name.max(Some(flush.active));
         self.snapshots.retain(|offset| flush.spent_snapshots.binary_search(offset).is_err());
-        self.snapshots.extend(flush.snapshot.map(|_| flush.points.recovery));
+        self.snapshots.extend(flush.has_snapshot.then_some(flush.points.recovery));
+        self.decided = flush.decided;
         self.unremoved.clear();
         Ok(())
     }

@@ -67,7 +67,9 @@ impl Home {
     }
 
     pub fn remove_segment(&self, base: i64) -> io::Result<()> {
-        [Kind::Log, Kind::Index, Kind::TimeIndex].into_iter().try_for_each(|kind| self.remove(kind, base))
+        [Kind::Log, Kind::Index, Kind::TimeIndex, Kind::TxnIndex]
+            .into_iter()
+            .try_for_each(|kind| self.remove(kind, base))
     }
 
     pub fn sync(&self, file: &dyn File) -> io::Result<()> {

@@ -5,6 +5,7 @@
 //! a job: a value whose `run` blocks, and whose outcome goes back to the log. A job that outlives its log
 //! touches no file, and its outcome is ignored.
 
+mod aborts;
 pub mod cleaner;
 mod copying;
 mod directory;
@@ -20,6 +21,7 @@ mod roll;
 mod scan;
 mod search;
 mod segment;
+mod snapshots;
 mod swap;
 mod sync;
 #[cfg(test)]
@@ -30,6 +32,8 @@ use std::collections::VecDeque;
 use std::io::{self, IoSlice};
 use std::sync::Arc;
 
+use aborts::Aborts;
+pub use aborts::{Abort, AbortSearch, Overlap};
 pub use copying::Copied;
 pub use directory::{
     DirError, Extent, LogDir, LogDirs, METADATA_TOPIC, NEARLY_FULL, RESERVE, Relocation, is_out_of_room,
@@ -43,6 +47,7 @@ pub use read::{ColdRead, Read, Slice};
 pub use retention::Retention;
 pub use search::Search;
 use segment::Segment;
+pub use snapshots::Snapshot;
 pub use sync::DataSync;
 
 use crate::config::TopicConfig;
@@ -87,8 +92,12 @@ impl LogConfig {
 pub trait Replay {
     /// Starts from a snapshot. If that is damaged, changes nothing and returns false.
     fn restore(&mut self, snapshot: &[u8]) -> bool;
-    /// Takes in the next batch after the snapshot.
-    fn replay(&mut self, header: &BatchHeader, marker: Option<Marker>);
+    /// What [`Snapshot::encode`] was given to keep. `None` if the snapshot is damaged.
+    fn trailer<'a>(&self, _snapshot: &'a [u8]) -> Option<&'a [u8]> {
+        Some(&[])
+    }
+    /// Takes in the next batch after the snapshot, and returns the transaction that it aborts.
+    fn replay(&mut self, header: &BatchHeader, marker: Option<Marker>) -> Option<Abort>;
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -142,6 +151,8 @@ pub struct Log {
     epochs: Epochs,
     /// The offsets of the snapshot files, ascending.
     snapshots: Vec<i64>,
+    decided: snapshots::Decided,
+    aborts: Aborts,
     /// Segments that have left the log, and whose files the next flush removes.
     unremoved: Vec<i64>,
 

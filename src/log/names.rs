@@ -34,6 +34,7 @@ pub enum Kind {
     Log,
     Index,
     TimeIndex,
+    TxnIndex,
     Snapshot,
     /// Compaction's output, while it is being written.
     Cleaned,
@@ -45,10 +46,11 @@ pub enum Kind {
 
 impl Kind {
     pub const CLEANED: [Self; 3] = [Self::Cleaned, Self::CleanedIndex, Self::CleanedTimeIndex];
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 9] = [
         Self::Log,
         Self::Index,
         Self::TimeIndex,
+        Self::TxnIndex,
         Self::Snapshot,
         Self::Cleaned,
         Self::CleanedIndex,
@@ -61,6 +63,7 @@ impl Kind {
             Self::Log => "log",
             Self::Index => "index",
             Self::TimeIndex => "timeindex",
+            Self::TxnIndex => "txnindex",
             Self::Snapshot => "snapshot",
             Self::Cleaned => "log.cleaned",
             Self::CleanedIndex => "index.cleaned",

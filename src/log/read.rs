@@ -43,6 +43,12 @@ pub struct ColdRead {
 }
 
 impl ColdRead {
+    /// Ends the read at `bound`, if that is sooner.
+    pub fn until(mut self, bound: i64) -> Self {
+        self.wanted.bound = self.wanted.bound.min(bound);
+        self
+    }
+
     /// Blocks. `None` means the same as [`Read::Empty`].
     pub fn run(self) -> io::Result<Option<Slice>> {
         Ok(self.wanted.slice(&self.segment, |offset| locate(&self.segment, offset, Access::Blocking))?)
@@ -57,11 +63,7 @@ impl Log {
         if offset < self.start.0 || offset > self.active.end {
             return Read::OutOfRange;
         }
-        let Some(segment) = self.segments_from(offset).next().filter(|_| offset < bound) else {
-            return Read::Empty;
-        };
-        let wanted =
-            Wanted { offset, bound: bound.min(self.active.end), max_bytes, disk: self.dir().number() };
+        let Some((segment, wanted)) = self.plan_read(offset, bound, max_bytes) else { return Read::Empty };
         let slice = wanted.slice(segment, |offset| {
             let recent =
                 if segment.base == self.active.base { self.recent.find(offset, now_ms) } else { None };
@@ -72,6 +74,20 @@ impl Log {
             // If the trouble is more than a cache miss, the job meets it too, and reports it.
             Err(_) => Read::Cold(Box::new(ColdRead { segment: segment.clone(), wanted })),
         }
+    }
+
+    /// The same read as a job, for a reader that has to wait for the disk anyway. `None` if it would be empty.
+    pub fn cold_read(&self, offset: i64, bound: i64, max_bytes: usize) -> Option<Box<ColdRead>> {
+        let (segment, wanted) = self.plan_read(offset, bound, max_bytes)?;
+        Some(Box::new(ColdRead { segment: segment.clone(), wanted }))
+    }
+
+    fn plan_read(&self, offset: i64, bound: i64, max_bytes: usize) -> Option<(&Segment, Wanted)> {
+        let segment = self.segments_from(offset).next().filter(|_| offset < bound)?;
+        Some((
+            segment,
+            Wanted { offset, bound: bound.min(self.active.end), max_bytes, disk: self.dir().number() },
+        ))
     }
 }
 

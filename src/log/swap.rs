@@ -7,11 +7,11 @@ use std::io::{self, IoSlice};
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Log;
 use super::home::Home;
 use super::names::Kind;
 use super::scan::{Access, Scanner};
 use super::segment::Segment;
+use super::{Abort, Log};
 use crate::wire::batch::BatchView;
 
 const WRITE_BYTES: usize = 256 << 10;
@@ -58,6 +58,8 @@ pub struct Swapped {
     home: Arc<Home>,
     sources: Vec<i64>,
     output: Segment,
+    /// Those whose markers the cleaner has not passed. The next flush writes their index.
+    pub(super) aborts: Vec<Abort>,
 }
 
 impl Rewrite {
@@ -99,7 +101,7 @@ impl Rewrite {
         };
         // There is no way back now, and only a restart can finish what fails here.
         self.finish().inspect_err(|error| home.dir.fail(error))?;
-        Ok(Swapped { home: self.home, sources: self.sources, output: self.output })
+        Ok(Swapped { home: self.home, sources: self.sources, output: self.output, aborts: Vec::new() })
     }
 
     /// All that takes room on the disk is done here, where a lack of it can still be undone.
@@ -162,9 +164,13 @@ impl Log {
     /// The segments that a cleaning could rewrite.
     pub fn cleanable(&self) -> impl Iterator<Item = &Segment> {
         let ends = self.segment_offsets().skip(1);
+        // A flush must not write an index after a swap has removed it.
+        let unsynced = self.aborts.first_unsynced().unwrap_or(i64::MAX);
         let segments = self.sealed.iter().zip(ends);
         segments
-            .take_while(|&(segment, end)| end <= self.recovery_point && self.is_settled(segment))
+            .take_while(move |&(segment, end)| {
+                end <= self.recovery_point.min(unsynced) && self.is_settled(segment)
+            })
             .map(|(segment, _)| segment)
     }
 
@@ -179,6 +185,7 @@ impl Log {
 
     pub fn swapped(&mut self, swapped: Swapped) {
         if self.issued(&swapped.home) {
+            self.aborts.replace(&swapped.sources, swapped.output.base, swapped.aborts);
             self.sealed.retain(|segment| swapped.sources.binary_search(&segment.base).is_err());
             let place = self.sealed.partition_point(|segment| segment.base < swapped.output.base);
             self.sealed.insert(place, swapped.output);

@@ -7,7 +7,7 @@ use super::replica::Role;
 use super::{Fetcher, Leader, Position, Reader, Replica, Report, Roster};
 use crate::log::{AppendError, DataSync, DurableOffset};
 use crate::wire::ErrorCode;
-use crate::wire::batch::{Batch, BatchHeader, Marker};
+use crate::wire::batch::{Batch, BatchHeader};
 
 /// Who must have a batch before its producer is told.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -103,7 +103,7 @@ impl Replica {
     ) -> Result<Appended, NotAppended> {
         let header = &batch.header;
         self.log.appended(header, outcome, now_ms).map_err(|error| NotAppended::Log(error.into()))?;
-        self.producers.record(header, Marker::read(batch.view()), now_ms);
+        self.record(batch.view(), now_ms);
         Ok(self.accept(header, acks, flush_messages))
     }
 

@@ -4,8 +4,10 @@ use std::io;
 
 use super::producers::Producers;
 use super::{Leader, Marks, Position, Reach, Reader, Reading, Report, Run};
-use crate::log::{ColdRead, DurableOffset, Log, Read, Slice};
+use crate::log::{AbortSearch, ColdRead, DurableOffset, Log, Overlap, Read, Slice};
 use crate::wire::ErrorCode;
+use crate::wire::batch::{BatchView, Marker};
+use crate::wire::messages::fetch::AbortedTransaction;
 
 pub struct Replica {
     pub log: Log,
@@ -50,13 +52,19 @@ impl Lookup {
 
 pub struct ColdLookup {
     read: Box<ColdRead>,
+    aborts: Option<Box<AbortSearch>>,
     outline: Box<Reading>,
 }
 
 impl ColdLookup {
     /// Blocks. The log moves on meanwhile, so the reader has to ask again for what follows.
     pub fn run(self) -> io::Result<Report> {
-        Ok(fill(*self.outline, self.read.run()?))
+        let (mut read, mut outline) = (*self.read, *self.outline);
+        if let Some(search) = self.aborts {
+            let overlap = search.run()?;
+            (read, outline) = (read.until(overlap.end), with_aborts(outline, overlap));
+        }
+        Ok(fill(outline, read.run()?))
     }
 }
 
@@ -70,9 +78,15 @@ impl Replica {
         replica
     }
 
-    /// Forgets the transactions whose records retention or compaction has removed.
+    /// Notes a batch that has just been appended.
+    pub(super) fn record(&mut self, batch: BatchView<'_>, now_ms: i64) {
+        if let Some(abort) = self.producers.record(&batch.header, Marker::read(batch), now_ms) {
+            self.log.index_abort(abort);
+        }
+    }
+
+    /// Forgets the transactions whose records compaction has removed.
     pub fn forget_removed(&mut self) {
-        self.producers.transactions.forget_aborts_below(self.log.saved_start_offset().0);
         self.producers.forget_compacted(self.log.first_dirty());
     }
 
@@ -173,28 +187,39 @@ impl Replica {
     /// What `reader` may see from `offset` on. `at_end` is the reach of a report that gets to the last of it.
     pub fn read(&self, reader: Reader, offset: i64, max_bytes: usize, at_end: Reach, now_ms: i64) -> Lookup {
         let (marks, end) = (self.marks(), self.end_for(reader));
-        let (bound, aborted) = match reader {
-            Reader::Consumer { read_committed: true, .. } if offset < end => {
-                self.producers.transactions.read(offset, end)
+        let mut outline = Reading { marks, end, records: None, aborted: Vec::new(), reach: at_end };
+        let mut bound = end;
+        if reader.reads_committed() && (marks.log_start..end).contains(&offset) {
+            match self.log.aborts_for_read(offset, end) {
+                Ok(overlap) => (bound, outline) = (overlap.end, with_aborts(outline, overlap)),
+                Err(search) => {
+                    return match self.log.cold_read(offset, end, max_bytes) {
+                        Some(read) => cold(read, Some(Box::new(search)), outline),
+                        None => Lookup::Done(fill(outline, None)),
+                    };
+                }
             }
-            _ => (end, Vec::new()),
-        };
-        let outline = |at_end| Reading {
-            marks,
-            end,
-            records: None,
-            aborted,
-            reach: if bound < end { Reach::Behind } else { at_end },
-        };
+        }
         Lookup::Done(match self.log.read(offset, bound, max_bytes, now_ms) {
             Read::OutOfRange => Report::OutOfRange(marks),
-            Read::Empty => fill(outline(at_end), None),
-            Read::Ready(slice) => fill(outline(at_end), Some(slice)),
-            Read::Cold(read) => {
-                return Lookup::Cold(ColdLookup { read, outline: Box::new(outline(Reach::Lapsed)) });
-            }
+            Read::Empty => fill(outline, None),
+            Read::Ready(slice) => fill(outline, Some(slice)),
+            Read::Cold(read) => return cold(read, None, outline),
         })
     }
+}
+
+fn cold(read: Box<ColdRead>, aborts: Option<Box<AbortSearch>>, outline: Reading) -> Lookup {
+    let reach = if outline.reach == Reach::Watched { Reach::Lapsed } else { outline.reach };
+    Lookup::Cold(ColdLookup { read, aborts, outline: Box::new(Reading { reach, ..outline }) })
+}
+
+fn with_aborts(outline: Reading, Overlap { end, aborts }: Overlap) -> Reading {
+    let listed = aborts
+        .iter()
+        .map(|it| AbortedTransaction { producer_id: it.producer_id, first_offset: it.first_offset });
+    let reach = if end < outline.end { Reach::Behind } else { outline.reach };
+    Reading { aborted: listed.collect(), reach, ..outline }
 }
 
 fn fill(outline: Reading, slice: Option<Slice>) -> Report {

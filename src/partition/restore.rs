@@ -1,7 +1,7 @@
 //! Rebuilds a partition's producers while its log is opened.
 
-use super::producers::Producers;
-use crate::log::Replay;
+use super::producers::{Producers, snapshot};
+use crate::log::{Abort, Replay};
 use crate::wire::batch::{BatchHeader, Marker};
 
 pub struct Restored {
@@ -21,10 +21,13 @@ impl Replay for Restored {
         Producers::from_snapshot(snapshot, self.now_ms).map(|producers| self.producers = producers).is_ok()
     }
 
-    fn replay(&mut self, header: &BatchHeader, marker: Option<Marker>) {
-        self.producers.record(header, marker, self.now_ms);
-        if marker.is_some() {
-            self.producers.transactions.settle_all();
-        }
+    fn trailer<'a>(&self, snapshot: &'a [u8]) -> Option<&'a [u8]> {
+        snapshot::trailer(snapshot).ok()
+    }
+
+    fn replay(&mut self, header: &BatchHeader, marker: Option<Marker>) -> Option<Abort> {
+        let abort = self.producers.record(header, marker, self.now_ms);
+        self.producers.transactions.settle_all();
+        abort
     }
 }

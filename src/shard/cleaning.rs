@@ -157,13 +157,7 @@ impl Shard {
     fn begin_pass(&self, hosted: &mut Hosted) -> Option<Pass> {
         let (Replica { log, producers, .. }, terms) = hosted.cleaning_terms(self.runtime.unix_ms())?;
         let secret = [self.runtime.random(), self.runtime.random()];
-        log.begin_pass(
-            terms,
-            producers.last_offsets(),
-            producers.outcomes(),
-            self.config.cleaner.dedupe_buffer_size,
-            secret,
-        )
+        log.begin_pass(terms, producers.pins(), self.config.cleaner.dedupe_buffer_size, secret)
     }
 
     /// There is no report if the log goes away or is to be moved, its disk fills, or its topic stops being compacted.

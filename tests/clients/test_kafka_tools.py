@@ -5,6 +5,7 @@ import re
 import subprocess
 
 import pytest
+from confluent_kafka import Producer
 
 from clients import CODECS, FRANZ_GO, TIMEOUT, records, run
 from harness.broker import KAFKA
@@ -131,6 +132,31 @@ def test_dump_log_reads_a_segment_and_its_indexes(broker, name):
     assert set(index) <= {(offset, position) for offset, position, _ in headers}
     assert times
     assert set(times) <= {(time, offset) for offset, _, time in headers}
+
+
+def test_both_dump_logs_read_a_transaction_index(broker, name: str) -> None:
+    Topic(broker, name, partitions=1)
+    producer = Producer({"bootstrap.servers": broker.address, "transactional.id": name})
+    producer.init_transactions(TIMEOUT)
+    # The last begins only once the markers of the others are written.
+    for end in (producer.abort_transaction, producer.abort_transaction, producer.commit_transaction):
+        producer.begin_transaction()
+        producer.produce(name, "value")
+        assert producer.flush(TIMEOUT) == 0
+        end(TIMEOUT)
+    broker.stop()
+    try:
+        [index], [*_, snapshot] = broker.files(name, ".txnindex"), broker.files(name, ".snapshot")
+        aborts, producers = dump(index), dump(snapshot)
+    finally:
+        broker.start()
+
+    expected = [(0, 1, 2), (2, 3, 4)]
+    assert numbers(r"firstOffset: (\d+) lastOffset: (\d+) lastStableOffset: (\d+)", aborts) == expected
+    assert "lastOffset: 4" in producers
+    if broker.millrace:
+        ours = "\n".join(run(broker.millrace, "dump-log", index))
+        assert numbers(r"first_offset=(\d+) marker_offset=(\d+) last_stable_offset=(\d+)", ours) == expected
 
 
 def test_quotas(tool, name):

@@ -105,9 +105,11 @@ def test_librdkafka_outlives_a_topic_that_is_made_again(broker, name: str, is_tr
         if is_transactional:
             producer.begin_transaction()
         for value in "abc":
-            producer.produce(name, value, on_delivery=lambda error, sent: outcomes.append(error or sent.offset()))
+            producer.produce(
+                name, value, on_delivery=lambda error, sent: outcomes.append(error or sent.offset())
+            )
             assert producer.flush(TIMEOUT) == 0
         if is_transactional:
             producer.commit_transaction(TIMEOUT)
         admin.delete_topics([name])[name].result(TIMEOUT)
-    assert len(outcomes) == 6 and all(isinstance(outcome, int) for outcome in outcomes), outcomes
+    assert [type(outcome) for outcome in outcomes] == [int] * 6, outcomes

@@ -21,7 +21,7 @@ struct Form {
     seeds: fn() -> Vec<Vec<u8>>,
 }
 
-const FORMS: [Form; 7] = [
+const FORMS: [Form; 8] = [
     Form { extension: "log", contents: Contents::Opaque, to_file: seal, seeds: STORED.seeds },
     internal(Contents::Offsets, group::fuzz::LOG),
     internal(Contents::Transactions, transaction::fuzz::LOG),
@@ -29,6 +29,7 @@ const FORMS: [Form; 7] = [
     Form { to_file: snapshot::seal, ..plain("snapshot", snapshot::SNAPSHOT.seeds) },
     plain("index", || vec![(0..16).collect()]),
     plain("timeindex", || vec![(0..24).collect()]),
+    plain("txnindex", || vec![[0, 0].into_iter().chain(0..32).collect()]),
 ];
 
 const fn internal(contents: Contents, parser: Parser) -> Form {

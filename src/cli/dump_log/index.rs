@@ -1,4 +1,4 @@
-//! The two indexes of a segment.
+//! The indexes of a segment.
 
 use std::fs::File;
 use std::io::Read;
@@ -8,6 +8,7 @@ use bytes::Buf;
 
 use super::output::{Output, fields};
 use super::{Input, Stop, base_offset};
+use crate::log::Abort;
 use crate::wire::batch::BatchHeader;
 
 /// If the segment is beside the index, each entry is checked against it.
@@ -33,6 +34,15 @@ pub fn dump_times(input: Input<'_>, out: &mut Output) -> Result<(), Stop> {
         let (timestamp, offset) = (entry.get_i64(), base_offset.saturating_add(entry.get_u32().into()));
         out.line("timeindex", fields! { timestamp: timestamp, offset: offset })?;
         Ok((timestamp, offset))
+    })
+}
+
+pub fn dump_aborts(input: Input<'_>, out: &mut Output) -> Result<(), Stop> {
+    for_each_entry::<{ Abort::SIZE }>(input, |_, entry| {
+        let abort = entry.first_chunk().and_then(Abort::decode);
+        let abort = abort.ok_or_else(|| Stop::Input("an entry has an unknown version".into()))?;
+        out.line("abort", fields! { abort => producer_id, first_offset, marker_offset, last_stable_offset })?;
+        Ok((abort.marker_offset, 0))
     })
 }
 

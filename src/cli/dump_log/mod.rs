@@ -101,6 +101,7 @@ enum Kind {
     Segment,
     OffsetIndex,
     TimeIndex,
+    TxnIndex,
     Snapshot,
 }
 
@@ -110,6 +111,7 @@ impl Kind {
             "log" => Some(Self::Segment),
             "index" => Some(Self::OffsetIndex),
             "timeindex" => Some(Self::TimeIndex),
+            "txnindex" => Some(Self::TxnIndex),
             "snapshot" => Some(Self::Snapshot),
             _ => None,
         }
@@ -148,6 +150,7 @@ fn dump(input: Input<'_>, print_records: bool, out: &mut Output) -> Result<(), S
     match Kind::of(path) {
         Some(Kind::OffsetIndex) => index::dump_offsets(input, out),
         Some(Kind::TimeIndex) => index::dump_times(input, out),
+        Some(Kind::TxnIndex) => index::dump_aborts(input, out),
         Some(Kind::Snapshot) => dump_snapshot(input, out),
         None if input.size == 0 => Err(Stop::Input("this is not a log segment: it is empty".into())),
         // A copy of a segment may have any name.

@@ -12,11 +12,11 @@ mod tests;
 
 use std::io;
 
-pub use outcomes::Outcomes;
-pub use pass::{Pass, Report, Step};
+pub use pass::{Pass, Pins, Report, Step};
 
 use self::checkpoint::Checkpoint;
 use self::key_map::KeyMap;
+use self::outcomes::Outcomes;
 use self::sieve::Sieve;
 use super::Log;
 use super::home::Home;
@@ -48,6 +48,11 @@ impl Progress {
         }
         Ok(Self { checkpoint, ..Self::default() })
     }
+}
+
+/// How far a log that is being opened was compacted. Blocks.
+pub(super) fn first_dirty(home: &Home) -> io::Result<i64> {
+    Ok(Checkpoint::read(home)?.unwrap_or_default().first_dirty)
 }
 
 /// How much a log needs compacting. The greatest goes first.
@@ -116,12 +121,11 @@ impl Log {
 
     /// Starts a pass, if the log is due. [`Log::end_pass`] must follow.
     ///
-    /// The batches that end at `pinned` offsets stay, even if empty. `secret` keys the hash of the keys.
+    /// `pins` is called by its first step, off the core. `secret` keys the hash of the keys.
     pub fn begin_pass(
         &mut self,
         terms: Terms<'_>,
-        pinned: impl Iterator<Item = i64>,
-        outcomes: Outcomes,
+        pins: impl FnOnce() -> Pins + Send + 'static,
         budget_bytes: usize,
         secret: [u64; 2],
     ) -> Option<Pass> {
@@ -137,15 +141,15 @@ impl Log {
         let sieve = Sieve {
             keys: KeyMap::new(start, budget_bytes, secret),
             dirty: start..end,
-            outcomes,
+            outcomes: Outcomes::default(),
             // Without the last batch, a reader could not get past a gap at the end of the log.
-            pinned: pinned.chain([last_offset]).collect(),
+            pinned: [last_offset].into(),
             now_ms: terms.now_ms,
             delete_retention_ms: terms.topic.delete_retention_ms,
             replicated: terms.replicated.min(end),
             latest_horizon: None,
         };
-        Some(Pass::new(cleaning, self.config, sieve))
+        Some(Pass::new(cleaning, self.config, sieve, Box::new(pins), self.aborts.search(start..end)))
     }
 
     /// Below this offset, all has been compacted.

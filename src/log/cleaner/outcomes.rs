@@ -1,8 +1,8 @@
 //! What a pass knows of transactions: whose records were aborted, and which markers still end something.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 
+use crate::log::Abort;
 use crate::wire::batch::BatchHeader;
 
 #[derive(Debug, Default)]
@@ -18,12 +18,9 @@ pub struct Outcomes {
 }
 
 impl Outcomes {
-    pub fn new(
-        aborts: impl Iterator<Item = (i64, Range<i64>)>,
-        marked_only: impl Iterator<Item = (i64, i16)>,
-    ) -> Self {
-        let aborts = aborts.map(|(producer_id, offsets)| ((producer_id, offsets.end), offsets.start));
-        Self { aborts: aborts.collect(), marked_only: marked_only.collect(), ..Self::default() }
+    pub(super) fn new(aborts: Vec<Abort>, marked_only: Vec<(i64, i16)>) -> Self {
+        let aborts = aborts.into_iter().map(|it| ((it.producer_id, it.marker_offset), it.first_offset));
+        Self { aborts: aborts.collect(), marked_only: marked_only.into_iter().collect(), ..Self::default() }
     }
 
     pub(super) fn is_aborted(&self, batch: &BatchHeader) -> bool {

@@ -7,15 +7,30 @@ use std::io;
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use super::checkpoint::Checkpoint;
+use super::outcomes::Outcomes;
 use super::sieve::{Fate, Sieve};
-use crate::log::LogConfig;
 use crate::log::scan::{Access, ScanError, Scanner};
 use crate::log::segment::{MAX_RELATIVE, Segment};
 use crate::log::swap::{Cleaning, Rewrite, Swapped};
+use crate::log::{Abort, AbortSearch, LogConfig};
 use crate::wire::batch::{BatchError, BatchHeader};
 
 /// A swap keeps three descriptors open for each source, until the log lets go of it.
 pub(super) const MAX_GROUP: usize = 32;
+
+/// A pass ends early rather than hold more aborts than this. Tests reach it with small logs.
+const MAX_ABORTS: usize = if cfg!(test) { 4 } else { 1 << 19 };
+
+/// What a log's producers need it to keep.
+#[derive(Debug, Clone, Default)]
+pub struct Pins {
+    /// The batches that end at these offsets stay, even if empty.
+    pub last_offsets: Vec<i64>,
+    /// The producers, each with an epoch, that only a marker speaks for.
+    pub marked_only: Vec<(i64, i16)>,
+}
+
+type FindPins = Box<dyn FnOnce() -> Pins + Send>;
 
 /// A job that is run in short steps, so that its driver can pace it or stop it between any two.
 pub struct Pass {
@@ -23,6 +38,9 @@ pub struct Pass {
     pub(super) cleaning: Cleaning,
     config: LogConfig,
     sieve: Sieve,
+    /// Until the first step.
+    pins: Option<FindPins>,
+    aborts: AbortSearch,
     phase: Phase,
     cursor: Cursor,
     /// The bytes read and written in the current step.
@@ -75,15 +93,34 @@ enum Walked {
 }
 
 impl Pass {
-    pub(super) fn new(cleaning: Cleaning, config: LogConfig, sieve: Sieve) -> Self {
+    pub(super) fn new(
+        cleaning: Cleaning,
+        config: LogConfig,
+        sieve: Sieve,
+        pins: FindPins,
+        aborts: AbortSearch,
+    ) -> Self {
         let first_dirty = cleaning.segments.partition_point(|segment| segment.end <= sieve.dirty.start);
         let cursor = Cursor { segment: first_dirty, position: 0 };
-        Self { cleaning, config, sieve, phase: Phase::Mapping, cursor, moved: 0, report: Report::default() }
+        Self {
+            cleaning,
+            config,
+            sieve,
+            pins: Some(pins),
+            aborts,
+            phase: Phase::Mapping,
+            cursor,
+            moved: 0,
+            report: Report::default(),
+        }
     }
 
     /// Reads and writes about `bytes`. Blocks. After an error, only [`Pass::close`] is left.
     pub fn step(&mut self, bytes: u64) -> io::Result<Step> {
         self.moved = 0;
+        if let Some(pins) = self.pins.take() {
+            self.prepare(pins())?;
+        }
         while self.moved < bytes {
             match self.phase {
                 Phase::Mapping => self.map(bytes)?,
@@ -113,6 +150,15 @@ impl Pass {
         if let Phase::Rewriting { output, .. } = self.phase {
             output.abandon();
         }
+    }
+
+    fn prepare(&mut self, Pins { last_offsets, marked_only }: Pins) -> io::Result<()> {
+        let sieve = &mut self.sieve;
+        let overlap = self.aborts.find(sieve.dirty.clone(), MAX_ABORTS)?;
+        sieve.dirty.end = overlap.end;
+        sieve.outcomes = Outcomes::new(overlap.aborts, marked_only);
+        sieve.pinned.extend(last_offsets);
+        Ok(())
     }
 
     fn map(&mut self, bytes: u64) -> io::Result<()> {
@@ -184,13 +230,28 @@ impl Pass {
                 Ok(Continue(size))
             },
         )?;
-        if walked == Walked::ToTheEnd
-            && let Phase::Rewriting { output, .. } = std::mem::replace(&mut self.phase, Phase::Choosing)
-        {
-            self.leave_group(sources, 0);
-            return Ok(Step::Swapped(Box::new(output.commit()?)));
+        if walked != Walked::ToTheEnd {
+            return Ok(Step::Working);
         }
-        Ok(Step::Working)
+        let aborts = self.remaining_aborts(self.cleaning.segments[sources - 1].end)?;
+        let Phase::Rewriting { output, .. } = std::mem::replace(&mut self.phase, Phase::Choosing) else {
+            return Ok(Step::Working);
+        };
+        self.leave_group(sources, 0);
+        let mut swapped = Box::new(output.commit()?);
+        swapped.aborts = aborts;
+        Ok(Step::Swapped(swapped))
+    }
+
+    /// The aborts whose markers are in the group that ends at `end`, but past where this pass ends.
+    fn remaining_aborts(&mut self, end: i64) -> io::Result<Vec<Abort>> {
+        let mut aborts = Vec::new();
+        if self.sieve.dirty.end < end {
+            aborts = self.aborts.find(self.sieve.dirty.end..end, usize::MAX)?.aborts;
+            aborts.retain(|abort| abort.marker_offset < end);
+        }
+        self.aborts.skip_to(end);
+        Ok(aborts)
     }
 
     fn leave_group(&mut self, sources: usize, untouched_bytes: u64) {

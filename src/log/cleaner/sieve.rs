@@ -31,6 +31,9 @@ pub enum Fate {
 impl Sieve {
     /// Adds a batch's records to the map. Once that is full, this ends the dirty range and returns false.
     pub fn learn(&mut self, batch: BatchView<'_>) -> Result<bool, BatchError> {
+        if batch.header.base_offset >= self.dirty.end {
+            return Ok(false);
+        }
         if batch.header.is_control() || self.outcomes.is_aborted(&batch.header) {
             return Ok(true);
         }

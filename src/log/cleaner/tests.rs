@@ -32,7 +32,9 @@ impl Replay for Stateless {
         true
     }
 
-    fn replay(&mut self, _: &BatchHeader, _: Option<Marker>) {}
+    fn replay(&mut self, _: &BatchHeader, _: Option<Marker>) -> Option<crate::log::Abort> {
+        None
+    }
 }
 
 struct Rig {
@@ -151,9 +153,9 @@ impl Rig {
             now_ms: self.now_ms,
         };
         let mut passes = 0;
-        while let Some(mut pass) =
-            self.log.begin_pass(terms, self.pinned.iter().copied(), Default::default(), budget, [1, 2])
-        {
+        let last_offsets: Vec<_> = self.pinned.iter().copied().collect();
+        let pins = move || Pins { last_offsets, marked_only: Vec::new() };
+        while let Some(mut pass) = self.log.begin_pass(terms, pins.clone(), budget, [1, 2]) {
             let outcome = loop {
                 match pass.step(200) {
                     Ok(Step::Working) => {}

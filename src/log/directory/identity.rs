@@ -158,7 +158,9 @@ fn claim(disk: &Arc<dyn Disk>, path: &Path, number: usize, fresh: Meta) -> Resul
         Some(found) => found,
         None => format(&**disk, path, &fresh).map(|()| fresh)?,
     };
-    Ok(Arc::new(LogDir { meta: Some(meta), ..LogDir::open(disk.clone(), path, number, lock)? }))
+    let dir = LogDir::open(disk.clone(), path, number, lock)?;
+    dir.drawing_on_reserve(|| meta.upgrade(&**disk, path))?;
+    Ok(Arc::new(LogDir { meta: Some(meta), ..dir }))
 }
 
 fn format(disk: &dyn Disk, path: &Path, meta: &Meta) -> io::Result<()> {

@@ -11,7 +11,7 @@ use crate::wire::{Str, Uuid};
 pub(super) const META: &str = "meta.properties";
 const FORMAT_KEY: &str = "millrace.format.version";
 /// The version of everything in a log directory. Raise it when an older broker could misread the files.
-pub(super) const FORMAT_VERSION: u32 = 1;
+pub(super) const FORMAT_VERSION: u32 = 2;
 
 /// An id that a new node has yet to learn is written as an empty value.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -36,6 +36,14 @@ impl Meta {
             self.directory_id,
         );
         disk.replace(&dir.join(META), text.as_bytes())
+    }
+
+    /// Marks a directory of an earlier format as this one, before anything in it changes. Its logs are
+    /// converted as they are opened.
+    pub fn upgrade(&self, disk: &dyn Disk, dir: &Path) -> io::Result<()> {
+        let text = disk.read(&dir.join(META))?;
+        let format = value(&String::from_utf8_lossy(&text), FORMAT_KEY);
+        if matches!(format, Ok(Some(FORMAT_VERSION))) { Ok(()) } else { self.write(disk, dir) }
     }
 
     fn parse(text: &str) -> Result<Self, Problem> {

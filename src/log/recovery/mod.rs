@@ -7,12 +7,14 @@
 mod chain;
 mod salvage;
 mod segment;
+mod snapshot;
 
 use std::io;
 use std::sync::Arc;
 
 use tracing::warn;
 
+use super::aborts::Aborts;
 use super::cleaner::Progress;
 use super::directory::Points;
 use super::epochs::Epochs;
@@ -35,6 +37,7 @@ pub(super) struct Known {
 struct Listing {
     segments: Vec<i64>,
     snapshots: Vec<i64>,
+    txn_indexes: Vec<i64>,
 }
 
 impl Listing {
@@ -49,13 +52,17 @@ impl Listing {
             return Self::tidied(home);
         }
         for &(kind, offset) in &files {
-            let orphan =
-                matches!(kind, Kind::Index | Kind::TimeIndex) && segments.binary_search(&offset).is_err();
+            let orphan = matches!(kind, Kind::Index | Kind::TimeIndex | Kind::TxnIndex)
+                && segments.binary_search(&offset).is_err();
             if orphan || Kind::CLEANED.contains(&kind) {
                 home.remove(kind, offset)?;
             }
         }
-        Ok(Self { segments, snapshots: of_kind(Kind::Snapshot).collect() })
+        Ok(Self {
+            segments,
+            snapshots: of_kind(Kind::Snapshot).collect(),
+            txn_indexes: of_kind(Kind::TxnIndex).collect(),
+        })
     }
 }
 
@@ -74,6 +81,7 @@ struct Recovery<'a> {
     scan_from: i64,
     state: &'a mut dyn Replay,
     epochs: Epochs,
+    aborts: Aborts,
     damaged_from: Option<i64>,
 }
 
@@ -91,10 +99,11 @@ impl Log {
         state: &mut dyn Replay,
         now_ms: i64,
     ) -> io::Result<Self> {
-        let Listing { mut segments, mut snapshots } = Listing::tidied(&home)?;
+        let Listing { mut segments, mut snapshots, txn_indexes } = Listing::tidied(&home)?;
         let spent = segments.iter().skip(1).take_while(|&&next| next <= start).count();
         segments.drain(..spent).try_for_each(|base| home.remove_segment(base))?;
-        let replay_from = restore(&home, &mut snapshots, state)?;
+        let (replay_from, aborts) = snapshot::restore(&home, &segments, &mut snapshots, state)?;
+        aborts.remove_unrestored(&home, &txn_indexes)?;
         let check_from = recovery_point.unwrap_or(0).max(replay_from);
         if replay_from > recovery_point.unwrap_or(0) {
             // The snapshot vouches for the records before it, but may not be durable itself.
@@ -120,12 +129,14 @@ impl Log {
             scan_from: if epochs.is_some() { replay_from } else { 0 },
             state,
             epochs: epochs.unwrap_or_default(),
+            aborts,
             damaged_from: None,
         };
         let mut segments = recovery.load_all(segments.into())?;
         let active = recovery.take_active(&mut segments, start)?;
         let first_append = first_append(&active, now_ms)?;
-        let Recovery { mut epochs, damaged_from, .. } = recovery;
+        let Recovery { mut epochs, mut aborts, damaged_from, .. } = recovery;
+        aborts.write_newest(&home)?;
         epochs.trim(start);
 
         let cleaner = Progress::load(&home, active.base)?;
@@ -136,6 +147,7 @@ impl Log {
             first_append,
             epochs,
             snapshots,
+            aborts,
             start: StartOffset(start),
             saved_start: StartOffset(start),
             durable: DurableOffset(check_from),
@@ -157,6 +169,8 @@ impl Log {
             recent: Default::default(),
             epochs: Epochs::default(),
             snapshots: Vec::new(),
+            decided: Default::default(),
+            aborts: Aborts::default(),
             unremoved: Vec::new(),
             start: StartOffset(active.base),
             saved_start: StartOffset(active.base),
@@ -173,20 +187,6 @@ impl Log {
             active,
         }
     }
-}
-
-/// Restores the newest sound snapshot, and returns its offset. Newer ones are removed.
-fn restore(home: &Home, snapshots: &mut Vec<i64>, state: &mut dyn Replay) -> io::Result<i64> {
-    while let Some(&offset) = snapshots.last() {
-        let path = home.file(Kind::Snapshot, offset);
-        if state.restore(&home.disk().read(&path)?) {
-            return Ok(offset);
-        }
-        warn!(file = ?path, "the snapshot is damaged; rebuilding it from the log");
-        home.remove(Kind::Snapshot, offset)?;
-        snapshots.pop();
-    }
-    Ok(0)
 }
 
 fn load_epochs(home: &Home, below: i64) -> io::Result<Option<Epochs>> {

@@ -70,7 +70,9 @@ impl Recovery<'_> {
             }
             if header.base_offset >= self.replay_from {
                 let marker = if header.is_control() { Marker::read(scanner.batch(&header)?) } else { None };
-                self.state.replay(&header, marker);
+                if let Some(abort) = self.state.replay(&header, marker) {
+                    self.aborts.push_recovered(self.home, segment.base, abort)?;
+                }
             }
             self.epochs.observe(header.leader_epoch, header.base_offset);
             segment.push(&header, self.index_interval);

@@ -11,7 +11,7 @@ fn an_empty_directory_is_formatted_and_joins_the_cluster() {
     assert_eq!(open_dirs(&disk, &["/b", "/a"], 7, None).unwrap().cluster_id.unwrap(), "ours");
     disk.lose_power();
     let meta = format!(
-        "version=1\ncluster.id=ours\nnode.id=7\ndirectory.id={}\nmillrace.format.version=1\n",
+        "version=1\ncluster.id=ours\nnode.id=7\ndirectory.id={}\nmillrace.format.version=2\n",
         id(99)
     );
     assert_eq!(disk.read("/b/meta.properties".as_ref()).unwrap(), meta.as_bytes());
@@ -43,7 +43,7 @@ fn a_foreign_directory_is_refused_untouched() {
             "node 2, not 1",
         ),
         ("#\nversion=1\ncluster.id=ours\nnode.id=1\n", "belongs to Apache Kafka"),
-        ("millrace.format.version=2", "has format version 2"),
+        ("millrace.format.version=3", "has format version 3"),
         ("\0\0\0", "without a valid millrace.format.version"),
     ];
     for (meta, complaint) in table {

@@ -34,7 +34,7 @@ struct Digest(u32);
 impl Digest {
     fn of<'a>(batches: impl IntoIterator<Item = &'a Batch>) -> Self {
         let mut digest = Self::default();
-        batches.into_iter().for_each(|batch| digest.replay(&batch.header, None));
+        batches.into_iter().for_each(|batch| _ = digest.replay(&batch.header, None));
         digest
     }
 
@@ -49,8 +49,9 @@ impl Replay for Digest {
         digest.filter(|digest| digest.snapshot() == snapshot).map(|digest| *self = digest).is_some()
     }
 
-    fn replay(&mut self, header: &BatchHeader, _: Option<crate::wire::batch::Marker>) {
+    fn replay(&mut self, header: &BatchHeader, _: Option<crate::wire::batch::Marker>) -> Option<Abort> {
         self.0 = crc32c::crc32c_append(self.0, &header.to_bytes());
+        None
     }
 }
 
@@ -151,7 +152,7 @@ impl Rig {
             match self.log.fitting(&rest, NOW) {
                 Ok(part) => {
                     self.log.copied(&part, self.log.tail().copy(&part), NOW)?;
-                    part.headers().for_each(|header| self.digest.replay(&header, None));
+                    part.headers().for_each(|header| _ = self.digest.replay(&header, None));
                     rest.advance(&part);
                 }
                 Err(AppendError::NeedsRoll) => {

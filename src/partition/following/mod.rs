@@ -7,7 +7,7 @@ use std::io;
 
 use super::{Marks, Position, Replica};
 use crate::log::{Copied, Log};
-use crate::wire::batch::{BatchError, Marker};
+use crate::wire::batch::BatchError;
 use crate::wire::messages::fetch::{EpochEndOffset, PartitionData};
 use crate::wire::{ErrorCode, Records};
 
@@ -163,7 +163,7 @@ impl Replica {
     /// Takes the outcome of writing the leader's batches to the tail. They have passed its checks already.
     pub fn copied(&mut self, batches: &Copied, outcome: io::Result<()>, now_ms: i64) -> io::Result<()> {
         self.log.copied(batches, outcome, now_ms)?;
-        batches.batches().for_each(|batch| self.producers.record(&batch.header, Marker::read(batch), now_ms));
+        batches.batches().for_each(|batch| self.record(batch, now_ms));
         Ok(())
     }
 

@@ -100,6 +100,8 @@ impl Rig {
         let (mut offset, end) = (self.log.start_offset().0, self.log.end_offset().0);
         while let Some(Batch { header, .. }) = self.read(offset) {
             self.log.end_of_epoch(header.leader_epoch);
+            let overlap = self.log.aborts_for_read(offset, end).or_else(|search| search.run());
+            assert!(overlap.is_err() || overlap.is_ok_and(|it| it.end <= end));
             offset = header.next_offset();
         }
         for search in [self.log.search_time(NOW + 3, end), self.log.search_max_time(end)] {
@@ -115,7 +117,9 @@ impl Rig {
             self.log.rolled(roll.run()).ok()?;
         }
         self.log.append(&mut batch, epoch, NOW).ok()?;
-        self.state.replay(&batch.header, Marker::read(batch.view()));
+        if let Some(abort) = self.state.replay(&batch.header, Marker::read(batch.view())) {
+            self.log.index_abort(abort);
+        }
         Some(batch)
     }
 
@@ -132,7 +136,7 @@ impl Rig {
         self.flush();
         let (end, producers) = (self.log.end_offset().0, &self.state.producers);
         let terms = Terms { topic: &TOPIC, committed: end, replicated: end, now_ms: NOW };
-        let pass = self.log.begin_pass(terms, producers.last_offsets(), producers.outcomes(), 4096, [1, 2]);
+        let pass = self.log.begin_pass(terms, producers.pins(), 4096, [1, 2]);
         let Some(mut pass) = pass else { return };
         let report = loop {
             match pass.step(u64::MAX) {

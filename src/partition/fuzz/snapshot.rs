@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::{NOW, Rig, data, example};
 use crate::fuzz::Parser;
+use crate::log::Snapshot;
 use crate::partition::producers::{Earlier, Origin, Producers, Verdict};
 use crate::wire::batch::Marker;
 
@@ -27,27 +28,26 @@ pub fn unseal(mut snapshot: Vec<u8>) -> Vec<u8> {
 
 fn check(input: &[u8]) -> bool {
     let Ok(mut producers) = Producers::from_snapshot(&seal(input), NOW) else { return false };
-    let saved = producers.to_snapshot();
-    assert_eq!(Producers::from_snapshot(&saved, NOW).unwrap().to_snapshot(), saved);
+    let saved = producers.to_snapshot().encode(&[]);
+    assert_eq!(Producers::from_snapshot(&saved, NOW).unwrap().to_snapshot().encode(&[]), saved);
 
     if let Ok(Verdict::Duplicate(first)) =
         producers.check(data(b"k", 0).view(), Origin::Client, Earlier::Unknown, 9)
     {
         assert!(first.base_offset() <= first.last_offset);
     }
-    assert!(producers.transactions.read(0, 9).0 <= 9);
-    producers.outcomes();
+    producers.pins()();
     for producer in producers.describe() {
         let (producer_id, producer_epoch) = (producer.producer_id, producer.producer_epoch as i16);
         let abort = Marker { producer_id, producer_epoch, coordinator_epoch: 0, commits: false };
         producers.record(&abort.to_batch(NOW).header, Some(abort), NOW);
     }
     producers.forget_compacted(5);
-    producers.expire(NOW, 1);
+    producers.expire(i64::MIN, NOW, 1);
     true
 }
 
 fn seeds() -> Vec<Vec<u8>> {
     let disk = example(false);
-    vec![unseal(Rig::open(&disk).unwrap().state.producers.to_snapshot())]
+    vec![unseal(Rig::open(&disk).unwrap().state.producers.to_snapshot().encode(&[]))]
 }

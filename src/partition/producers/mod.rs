@@ -7,24 +7,27 @@ pub mod snapshot;
 mod tests;
 mod transactions;
 
-use std::collections::BTreeMap;
-
+use imbl::OrdMap;
 use smallvec::SmallVec;
 
 pub use self::refusals::{BatchId, Earlier, Refusals};
 use self::transactions::Transactions;
-use crate::log::cleaner::Outcomes;
+use crate::log::Abort;
+use crate::log::cleaner::Pins;
 use crate::wire::ErrorCode;
 use crate::wire::batch::{BatchHeader, BatchView, Marker};
 use crate::wire::messages::describe_producers::ProducerState;
 
 /// A producer has at most this many batches in flight, so only these can be retried.
 const WINDOW: usize = 5;
+/// How many producers one call looks at for expiry.
+const EXPIRY_STEP: usize = 1024;
 
 /// A partition's producers. With none, it holds no memory.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Producers {
-    by_id: BTreeMap<i64, Producer>,
+    /// Persistent, so that a helper thread can be given a copy at no cost.
+    by_id: OrdMap<i64, Producer>,
     pub transactions: Transactions,
 }
 
@@ -219,12 +222,13 @@ impl Producers {
     }
 
     /// Notes a batch that has its offsets, just appended or replayed. The log is never wrong, so this refuses nothing.
-    pub fn record(&mut self, batch: &BatchHeader, marker: Option<Marker>, now_ms: i64) {
+    /// Returns the transaction that it aborts, for the log's index.
+    pub fn record(&mut self, batch: &BatchHeader, marker: Option<Marker>, now_ms: i64) -> Option<Abort> {
         if let Some(marker) = marker {
             return self.record_marker(marker, batch.base_offset, now_ms);
         }
         if !batch.has_producer() || batch.is_control() {
-            return;
+            return None;
         }
         let producer = self.by_id.entry(batch.producer_id).or_default();
         producer.last_write_ms = now_ms;
@@ -237,55 +241,69 @@ impl Producers {
         producer.push(batch.producer_epoch, written);
         if batch.is_transactional() && producer.open_from.is_none() {
             producer.open_from = Some(batch.base_offset);
-            self.transactions.begin(batch.base_offset, now_ms);
+            self.transactions.begin(batch.producer_id, batch.base_offset, now_ms);
         }
+        None
     }
 
-    fn record_marker(&mut self, marker: Marker, offset: i64, now_ms: i64) {
+    fn record_marker(&mut self, marker: Marker, marker_offset: i64, now_ms: i64) -> Option<Abort> {
         let producer = self.by_id.entry(marker.producer_id).or_default();
         producer.enter(marker.producer_epoch);
         (producer.last_write_ms, producer.coordinator_epoch) = (now_ms, Some(marker.coordinator_epoch));
-        match producer.open_from.take() {
-            Some(first_offset) if marker.commits => self.transactions.end(first_offset, offset),
-            Some(first_offset) => self.transactions.abort(marker.producer_id, first_offset, offset),
-            None => {}
-        }
+        let first_offset = producer.open_from.take()?;
+        self.transactions.end(first_offset, marker_offset);
+        let last_stable_offset = self.transactions.first_open().unwrap_or(marker_offset + 1);
+        (!marker.commits).then_some(Abort {
+            producer_id: marker.producer_id,
+            first_offset,
+            marker_offset,
+            last_stable_offset,
+        })
     }
 
     /// For a log that has been compacted below `offset`. A transaction that lies wholly there has ended,
     /// whatever a snapshot from before its marker was removed may say. One with later records still
     /// needs its marker, which a power cut or a truncation may have taken.
     pub fn forget_compacted(&mut self, offset: i64) {
-        self.transactions.forget_compacted(offset);
-        for producer in self.by_id.values_mut() {
+        self.transactions.forget_below(offset, |producer_id| {
+            let Some(producer) = self.by_id.get_mut(&producer_id) else { return true };
             let has_later = producer.window.last().is_some_and(|written| written.last_offset >= offset);
-            if let Some(first_offset) = producer.open_from.take_if(|first| *first < offset && !has_later) {
-                self.transactions.forget_open(first_offset);
-            }
-        }
+            producer.open_from.take_if(|_| !has_later);
+            !has_later
+        });
     }
 
     /// Forgets the producers that have written nothing for `expiration_ms`, and have no transaction open.
-    pub fn expire(&mut self, now_ms: i64, expiration_ms: i64) {
-        self.by_id.retain(|_, it| {
-            it.open_from.is_some() || now_ms.saturating_sub(it.last_write_ms) < expiration_ms
-        });
+    /// Looks at a few from the id `from` on, and returns the id to go on from, if there are more.
+    pub fn expire(&mut self, from: i64, now_ms: i64, expiration_ms: i64) -> Option<i64> {
+        let is_expired = |it: &Producer| {
+            it.open_from.is_none() && now_ms.saturating_sub(it.last_write_ms) >= expiration_ms
+        };
+        let mut rest = self.by_id.range(from..);
+        let step = rest.by_ref().take(EXPIRY_STEP);
+        let expired: Vec<_> = step.filter(|(_, producer)| is_expired(producer)).map(|(&id, _)| id).collect();
+        let next = rest.next().map(|(&id, _)| id);
+        expired.iter().for_each(|id| drop(self.by_id.remove(id)));
         if self.by_id.is_empty() {
             // An emptied map keeps its root node.
-            self.by_id = BTreeMap::new();
+            self.by_id = OrdMap::new();
         }
+        next
     }
 
-    /// The last offset that each producer wrote. Compaction keeps these batches, if only as headers.
-    pub fn last_offsets(&self) -> impl Iterator<Item = i64> {
-        self.by_id.values().filter_map(|producer| Some(producer.window.last()?.last_offset))
-    }
-
-    /// What compaction has to know of transactions.
-    pub fn outcomes(&self) -> Outcomes {
-        let aborts = self.transactions.aborts().map(|it| (it.producer_id, it.first_offset..it.marker_offset));
-        let marked_only = self.by_id.iter().filter(|(_, producer)| producer.window.is_empty());
-        Outcomes::new(aborts, marked_only.map(|(&id, producer)| (id, producer.epoch)))
+    /// What compaction has to keep, as a job, since it takes a look at every producer.
+    pub fn pins(&self) -> impl FnOnce() -> Pins + Send + use<> {
+        let by_id = self.by_id.clone();
+        move || {
+            let mut pins = Pins::default();
+            for (&id, producer) in &by_id {
+                match producer.window.last() {
+                    Some(written) => pins.last_offsets.push(written.last_offset),
+                    None => pins.marked_only.push((id, producer.epoch)),
+                }
+            }
+            pins
+        }
     }
 
     pub fn describe(&self) -> Vec<ProducerState> {

@@ -3,18 +3,19 @@
 //! Kafka writes one entry for each producer, and of several it keeps the last. That leaves room to
 //! save more than it does: first an entry with no batch, whose timestamp is the broker's time of the
 //! producer's last write, then every batch of the window, oldest first. After the entries, where Kafka
-//! stops reading, come the aborted transactions.
+//! stops reading, comes the log's trailer.
 
 use bytes::{Buf, BufMut};
+use imbl::OrdMap;
 
-use super::transactions::Abort;
 use super::{Producer, Producers, Written};
+use crate::log::Snapshot;
+use crate::runtime::give_way;
 
 const VERSION: i16 = 1;
 /// The version and the CRC, which covers all that follows them.
 const PREFIX_SIZE: usize = 6;
 const ENTRY_SIZE: usize = 46;
-const ABORT_SIZE: usize = 32;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum SnapshotError {
@@ -84,7 +85,11 @@ pub fn entries(snapshot: &[u8]) -> Result<impl Iterator<Item = Entry>, SnapshotE
     Ok(sections(snapshot)?.0.chunks_exact(ENTRY_SIZE).map(Entry::read))
 }
 
-/// The entries and the aborts.
+pub fn trailer(snapshot: &[u8]) -> Result<&[u8], SnapshotError> {
+    Ok(sections(snapshot)?.1)
+}
+
+/// The entries and the trailer.
 fn sections(snapshot: &[u8]) -> Result<(&[u8], &[u8]), SnapshotError> {
     let (mut head, rest) =
         snapshot.split_at_checked(PREFIX_SIZE + size_of::<u32>()).ok_or(SnapshotError::Size)?;
@@ -95,60 +100,78 @@ fn sections(snapshot: &[u8]) -> Result<(&[u8], &[u8]), SnapshotError> {
     if crc != crc32c::crc32c(&snapshot[PREFIX_SIZE..]) {
         return Err(SnapshotError::Checksum);
     }
-    let sections = rest.split_at_checked((count as usize).saturating_mul(ENTRY_SIZE));
-    sections.filter(|(_, aborts)| aborts.len() % ABORT_SIZE == 0).ok_or(SnapshotError::Size)
+    rest.split_at_checked((count as usize).saturating_mul(ENTRY_SIZE)).ok_or(SnapshotError::Size)
 }
 
-impl Producers {
-    pub fn to_snapshot(&self) -> Vec<u8> {
-        let count: usize = self.by_id.values().map(|producer| 1 + producer.window.len()).sum();
-        let mut out = Vec::with_capacity(PREFIX_SIZE + size_of::<u32>() + count * ENTRY_SIZE);
+/// The producers at one moment. It shares its memory with them.
+pub struct ProducerSnapshot(OrdMap<i64, Producer>);
+
+impl Snapshot for ProducerSnapshot {
+    /// Most producers of a large snapshot wrote one batch and left.
+    fn size(&self) -> u64 {
+        (2 * self.0.len() * ENTRY_SIZE) as u64
+    }
+
+    fn encode(&self, trailer: &[u8]) -> Vec<u8> {
+        let count: usize = self.0.values().map(|producer| 1 + producer.window.len()).sum();
+        let mut out = Vec::with_capacity(PREFIX_SIZE + size_of::<u32>() + count * ENTRY_SIZE + trailer.len());
         out.put_i16(VERSION);
         out.put_u32(0);
         out.put_u32(count as u32);
-        for (&id, producer @ Producer { last_write_ms, window, .. }) in &self.by_id {
+        for (number, (&id, producer @ Producer { last_write_ms, window, .. })) in self.0.iter().enumerate() {
             let no_batch =
                 Written { last_offset: -1, timestamp: *last_write_ms, last_sequence: -1, offset_delta: 0 };
             for &written in std::iter::once(&no_batch).chain(window) {
                 Entry::new(id, producer, written).write(&mut out);
             }
+            if number % 256 == 255 {
+                give_way();
+            }
         }
-        for &Abort { producer_id, first_offset, marker_offset, later_from } in self.transactions.aborts() {
-            [producer_id, first_offset, marker_offset, later_from]
-                .into_iter()
-                .for_each(|field| out.put_i64(field));
-        }
+        out.put_slice(trailer);
         let crc = crc32c::crc32c(&out[PREFIX_SIZE..]);
         out[size_of::<i16>()..PREFIX_SIZE].copy_from_slice(&crc.to_be_bytes());
         out
     }
+}
+
+impl Producers {
+    pub fn to_snapshot(&self) -> ProducerSnapshot {
+        ProducerSnapshot(self.by_id.clone())
+    }
 
     /// A producer whose time of last write is not in the snapshot counts as active at `now_ms`.
     pub fn from_snapshot(snapshot: &[u8], now_ms: i64) -> Result<Self, SnapshotError> {
-        let mut producers = Self::default();
-        for entry in entries(snapshot)? {
-            let Entry { producer_id, epoch, last_sequence, last_offset, offset_delta, timestamp, .. } = entry;
-            let unseen = || Producer { epoch, last_write_ms: now_ms, ..Producer::default() };
-            let producer = producers.by_id.entry(producer_id).or_insert_with(unseen);
-            if last_offset < 0 {
-                producer.last_write_ms = timestamp;
-            } else {
-                producer.push(epoch, Written { last_offset, timestamp, last_sequence, offset_delta });
+        let (mut producers, mut entries) = (Self::default(), entries(snapshot)?.peekable());
+        while let Some(&Entry { producer_id, epoch, .. }) = entries.peek() {
+            let mut producer = Producer { epoch, last_write_ms: now_ms, ..Producer::default() };
+            while let Some(entry) = entries.next_if(|entry| entry.producer_id == producer_id) {
+                producer.take_in(entry);
             }
-            producer.coordinator_epoch = Some(entry.coordinator_epoch).filter(|&epoch| epoch >= 0);
-            producer.open_from = Some(entry.transaction_first_offset).filter(|&offset| offset >= 0);
-            producer
-                .open_from
-                .inspect(|&offset| producers.transactions.begin(offset, producer.last_write_ms));
-        }
-        // Format 1 also saved producers whose only batch had been refused, perhaps for a false epoch.
-        producers.by_id.retain(|_, it| {
-            !it.window.is_empty() || it.coordinator_epoch.is_some() || it.open_from.is_some()
-        });
-        for mut bytes in sections(snapshot)?.1.chunks_exact(ABORT_SIZE) {
-            let [producer_id, first_offset, marker_offset, later_from] = [(); 4].map(|()| bytes.get_i64());
-            producers.transactions.restore(Abort { producer_id, first_offset, marker_offset, later_from });
+            if let Some(offset) = producer.open_from {
+                producers.transactions.begin(producer_id, offset, producer.last_write_ms);
+            }
+            // Format 1 also saved producers whose only batch had been refused, perhaps for a false epoch.
+            if !producer.window.is_empty()
+                || producer.coordinator_epoch.is_some()
+                || producer.open_from.is_some()
+            {
+                producers.by_id.insert(producer_id, producer);
+            }
         }
         Ok(producers)
+    }
+}
+
+impl Producer {
+    fn take_in(&mut self, entry: Entry) {
+        let Entry { epoch, last_sequence, last_offset, offset_delta, timestamp, .. } = entry;
+        if last_offset < 0 {
+            self.last_write_ms = timestamp;
+        } else {
+            self.push(epoch, Written { last_offset, timestamp, last_sequence, offset_delta });
+        }
+        self.coordinator_epoch = Some(entry.coordinator_epoch).filter(|&epoch| epoch >= 0);
+        self.open_from = Some(entry.transaction_first_offset).filter(|&offset| offset >= 0);
     }
 }

@@ -1,5 +1,6 @@
 use super::snapshot::{SnapshotError, entries};
 use super::*;
+use crate::log::Snapshot;
 use crate::wire::batch::{BatchBuilder, Compression};
 
 const RETRY: Result<i64, ErrorCode> = Err(ErrorCode::NotEnoughReplicas);
@@ -36,7 +37,8 @@ impl Partition {
     }
 
     fn restart(&mut self) {
-        self.producers = Producers::from_snapshot(&self.producers.to_snapshot(), self.now_ms).unwrap();
+        self.producers =
+            Producers::from_snapshot(&self.producers.to_snapshot().encode(&[]), self.now_ms).unwrap();
     }
 }
 
@@ -126,10 +128,10 @@ fn expiry_follows_the_brokers_clock_across_restarts() {
     partition.produce(8, 0, 0, 1).unwrap();
     partition.now_ms = 5_900;
     partition.restart();
-    partition.producers.expire(5_999, 1_000);
-    assert_eq!(partition.producers.last_offsets().collect::<Vec<_>>(), [0, 1]);
-    partition.producers.expire(6_000, 1_000);
-    assert_eq!(partition.producers.last_offsets().collect::<Vec<_>>(), [1]);
+    partition.producers.expire(0, 5_999, 1_000);
+    assert_eq!(partition.producers.pins()().last_offsets, [0, 1]);
+    partition.producers.expire(0, 6_000, 1_000);
+    assert_eq!(partition.producers.pins()().last_offsets, [1]);
     assert_eq!(partition.produce(7, 0, 9, 1), Ok(2));
 }
 
@@ -137,7 +139,7 @@ fn expiry_follows_the_brokers_clock_across_restarts() {
 fn any_damage_to_a_snapshot_is_noticed() {
     let mut partition = Partition::default();
     partition.produce(7, 0, 0, 1).unwrap();
-    let snapshot = partition.producers.to_snapshot();
+    let snapshot = partition.producers.to_snapshot().encode(&[]);
     for position in 0..snapshot.len() {
         let mut damaged = snapshot.clone();
         damaged[position] ^= 1;

@@ -1,5 +1,6 @@
 //! A leading replica, on a simulated disk.
 
+mod aborts;
 mod transactions;
 
 use std::path::PathBuf;

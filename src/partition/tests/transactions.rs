@@ -12,46 +12,47 @@ use crate::partition::producers::Protocol;
 use crate::wire::batch::{Marker, batches};
 
 const COMMITTED: Reader = Reader::Consumer { needs_leader: true, read_committed: true };
+pub(super) const HOME: &str = "/data/t-0";
 const RETENTION_MS: i64 = 100;
-const BUMPING: Origin = Origin::Enrolled(Protocol::Bumping);
+pub(super) const BUMPING: Origin = Origin::Enrolled(Protocol::Bumping);
 
-struct Rig {
-    disk: Arc<SimDisk>,
-    replica: Replica,
+pub(super) struct Rig {
+    pub disk: Arc<SimDisk>,
+    pub replica: Replica,
     now_ms: i64,
 }
 
-fn open(disk: &Arc<SimDisk>) -> Replica {
+pub(super) fn open(disk: &Arc<SimDisk>) -> Option<Replica> {
     let (id, paths) = (Uuid::from_random(1 << 20, 1), [PathBuf::from("/data")]);
-    let dir = LogDirs::open(&(disk.clone() as _), &paths, &paths[0], 1, None, || id).unwrap().dirs.remove(0);
+    let dir = LogDirs::open(&(disk.clone() as _), &paths, &paths[0], 1, None, || id).ok()?.dirs.remove(0);
     let config = LogConfig { segment_bytes: 600, ..LogConfig::of(&TopicConfig::default(), 0) };
     let mut restored = Restored::new(0);
     let log =
-        dir.open_log(&PartitionName { topic: "t".into(), index: 0 }, id, config, &mut restored, 0).unwrap();
+        dir.open_log(&PartitionName { topic: "t".into(), index: 0 }, id, config, &mut restored, 0).ok()?;
     let mut replica = Replica::new(log, restored.producers, 0);
     replica.lead(&roster(0, true));
     replica.replicate();
-    replica
+    Some(replica)
 }
 
-fn record(id: i64, epoch: i16, sequence: i32, key: u8, value: u8) -> Batch {
+pub(super) fn record(id: i64, epoch: i16, sequence: i32, key: u8, value: u8) -> Batch {
     let mut builder =
         BatchBuilder::new(Compression::None).transactional(id, epoch).producer(id, epoch, sequence);
     builder.push(0, Some(&[key]), Some(&[value]));
     builder.finish()
 }
 
-fn marker(producer_id: i64, producer_epoch: i16, commits: bool) -> Marker {
+pub(super) fn marker(producer_id: i64, producer_epoch: i16, commits: bool) -> Marker {
     Marker { producer_id, producer_epoch, coordinator_epoch: 5, commits }
 }
 
 impl Rig {
-    fn new(seed: u64) -> Self {
+    pub fn new(seed: u64) -> Self {
         let disk = SimDisk::new(seed);
-        Self { replica: open(&disk), disk, now_ms: 0 }
+        Self { replica: open(&disk).unwrap(), disk, now_ms: 0 }
     }
 
-    fn append(&mut self, mut batch: Batch, origin: Origin) -> Result<i64, NotAppended> {
+    pub fn append(&mut self, mut batch: Batch, origin: Origin) -> Result<i64, NotAppended> {
         loop {
             match self.replica.admit(&mut batch, origin, Earlier::Unknown, Acks::All, None, self.now_ms) {
                 Err(NotAppended::Log(AppendError::NeedsRoll)) => self.seal(),
@@ -63,11 +64,11 @@ impl Rig {
         Ok(self.replica.written(&batch, written, Acks::All, None, self.now_ms)?.base_offset)
     }
 
-    fn mark(&mut self, marker: Marker, protocol: Protocol) -> Result<i64, NotAppended> {
+    pub fn mark(&mut self, marker: Marker, protocol: Protocol) -> Result<i64, NotAppended> {
         self.append(marker.to_batch(0), Origin::Marker(protocol))
     }
 
-    fn seal(&mut self) {
+    pub fn seal(&mut self) {
         let Replica { log, producers, .. } = &mut self.replica;
         log.roll().into_iter().for_each(|roll| log.rolled(roll.run()).unwrap());
         let flush = Vec::from_iter(log.flush(|| producers.to_snapshot()));
@@ -75,30 +76,32 @@ impl Rig {
     }
 
     /// Without the newest `lost` snapshots.
-    fn restart(&mut self, lost: usize) {
+    pub fn restart(&mut self, lost: usize) {
         self.disk.restart();
-        let home = Path::new("/data/t-0");
+        let home = Path::new(HOME);
         let names = self.disk.list(home).unwrap().into_iter().map(|entry| entry.name);
         let snapshots: BTreeSet<_> = names.filter(|name| name.ends_with(".snapshot")).collect();
         snapshots.iter().rev().take(lost).for_each(|name| self.disk.remove_file(&home.join(name)).unwrap());
-        self.replica = open(&self.disk);
+        self.replica = open(&self.disk).unwrap();
     }
 
     fn clean(&mut self) {
         self.replica.replicate();
         self.seal();
+        self.try_to_clean().unwrap();
+    }
+
+    pub fn try_to_clean(&mut self) -> std::io::Result<()> {
         let mut topic = TopicConfig::from_pairs(&[("cleanup.policy", "compact")]);
         (topic.min_cleanable_dirty_ratio, topic.delete_retention_ms) = (0.0, RETENTION_MS);
         let committed = self.replica.marks().last_stable;
         let terms = Terms { topic: &topic, committed, replicated: i64::MAX, now_ms: self.now_ms };
         let Replica { log, producers, .. } = &mut self.replica;
-        let Some(mut pass) =
-            log.begin_pass(terms, producers.last_offsets(), producers.outcomes(), 1 << 16, [1, 2])
-        else {
-            return;
+        let Some(mut pass) = log.begin_pass(terms, producers.pins(), 1 << 16, [1, 2]) else {
+            return Ok(());
         };
         let report = loop {
-            match pass.step(300).unwrap() {
+            match pass.step(300)? {
                 Step::Working => {}
                 Step::Swapped(swapped) => log.swapped(*swapped),
                 Step::Done(report) => break report,
@@ -106,11 +109,12 @@ impl Rig {
         };
         log.end_pass(Some(&report), self.now_ms);
         self.replica.forget_removed();
+        Ok(())
     }
 
     /// Reads as Java's consumer does. Returns the records that it passes on, and how many markers it met.
-    fn consume(&self, max_bytes: usize) -> (Vec<(u8, u8)>, usize) {
-        let (mut offset, mut seen, mut markers) = (0, Vec::new(), 0);
+    pub fn consume(&self, max_bytes: usize) -> (Vec<(u8, u8)>, usize) {
+        let (mut offset, mut seen, mut markers) = (self.replica.marks().log_start, Vec::new(), 0);
         loop {
             let report = match self.replica.read(COMMITTED, offset, max_bytes, Reach::Lapsed, 0) {
                 Lookup::Done(report) => report,
@@ -184,7 +188,7 @@ fn a_late_marker_ends_nothing() {
     assert!(is_refused(rig.mark(first, Protocol::Bumping), ErrorCode::InvalidProducerEpoch));
     let deposed = Marker { coordinator_epoch: 4, ..marker(1, 2, true) };
     assert!(is_refused(rig.mark(deposed, Protocol::Bumping), ErrorCode::TransactionCoordinatorFenced));
-    rig.replica.producers.expire(i64::MAX, 1);
+    rig.replica.producers.expire(0, i64::MAX, 1);
     assert_eq!(rig.replica.producers.describe()[0].current_txn_start_offset, 3);
 }
 
@@ -197,8 +201,8 @@ fn a_read_lists_a_bounded_number_of_aborts() {
         rig.mark(marker(1, epoch + 1, epoch == 599), Protocol::Bumping).unwrap();
     }
     rig.replica.replicate();
-    let (end, aborted) = rig.replica.producers.transactions.read(0, 1200);
-    assert_eq!((end, aborted.len()), (513, 257));
+    let overlap = rig.replica.log.aborts_for_read(0, 1200).ok().unwrap();
+    assert_eq!((overlap.end, overlap.aborts.len()), (513, 257));
     assert_eq!(rig.consume(1 << 20), (vec![(1, 1)], 600));
 }
 
@@ -276,7 +280,7 @@ fn a_transaction_that_straddles_the_cleaners_progress_is_still_aborted_by_its_ma
     assert_eq!(rig.consume(1 << 20), (vec![], 1));
 }
 
-/// The newest snapshot still lists the abort, and only the cleaner's checkpoint says that it is gone.
+/// The newest snapshot still speaks of the abort, and only the cleaner's checkpoint says that it is gone.
 #[test]
 fn an_abort_whose_marker_was_removed_hides_nothing_after_a_power_cut() {
     for seed in 0..8 {

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use futures_lite::future::yield_now;
 use tracing::info;
 
 use super::sweep;
@@ -102,14 +103,19 @@ impl Shard {
     pub(super) async fn expire_producers(self: Rc<Self>) {
         loop {
             self.runtime.sleep(self.config.producer_id_expiration_check_interval).await;
-            let now_ms = self.runtime.unix_ms();
+            let (now_ms, expiration_ms) = (self.runtime.unix_ms(), self.config.producer_id_expiration_ms);
+            let step = |handle: &Handle, from| {
+                handle.borrow_mut().state.replica().ok()?.producers.expire(from, now_ms, expiration_ms)
+            };
+            let mut unfinished = Vec::new();
             sweep(self.handles(), |handle| {
-                if let Ok(replica) = handle.borrow_mut().state.replica() {
-                    replica.producers.expire(now_ms, self.config.producer_id_expiration_ms);
-                    replica.forget_removed();
-                }
+                unfinished.extend(step(&handle, i64::MIN).map(|next| (handle, next)))
             })
             .await;
+            while let Some((handle, from)) = unfinished.pop() {
+                yield_now().await;
+                unfinished.extend(step(&handle, from).map(|next| (handle, next)));
+            }
         }
     }
 }

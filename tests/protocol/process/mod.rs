@@ -8,6 +8,7 @@ mod disks;
 mod dump_log;
 mod extremes;
 mod floods;
+mod format_1;
 mod health;
 mod limits;
 mod metrics;

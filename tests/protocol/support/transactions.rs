@@ -74,18 +74,7 @@ impl Client {
     #[track_caller]
     pub fn read_committed(&mut self, topic: &Topic, offset: i64) -> (Vec<String>, i64) {
         let fetched = self.fetch(Fetch::of(topic, 0, offset).committed()).only();
-        let (mut aborted, mut skipping, mut values) = (fetched.aborted(), Vec::new(), Vec::new());
-        for batch in &fetched.batches {
-            skipping.extend(
-                aborted.extract_if(.., |&mut (_, first)| first < batch.next_offset).map(|(id, _)| id),
-            );
-            match batch.marker() {
-                Some(commits) => skipping.retain(|&id| commits || id != batch.producer().id),
-                None if skipping.contains(&batch.producer().id) => {}
-                None => values.extend(batch.records.iter().map(Record::value_text)),
-            }
-        }
-        (values, fetched.data.last_stable_offset)
+        (fetched.committed_values(), fetched.data.last_stable_offset)
     }
 
     #[track_caller]
@@ -104,6 +93,22 @@ impl Fetch {
 }
 
 impl super::fetch::FetchedPartition {
+    /// What a `read_committed` consumer passes on.
+    pub fn committed_values(&self) -> Vec<String> {
+        let (mut aborted, mut skipping, mut values) = (self.aborted(), Vec::new(), Vec::new());
+        for batch in &self.batches {
+            skipping.extend(
+                aborted.extract_if(.., |&mut (_, first)| first < batch.next_offset).map(|(id, _)| id),
+            );
+            match batch.marker() {
+                Some(commits) => skipping.retain(|&id| commits || id != batch.producer().id),
+                None if skipping.contains(&batch.producer().id) => {}
+                None => values.extend(batch.records.iter().map(Record::value_text)),
+            }
+        }
+        values
+    }
+
     /// Producer ids and first offsets.
     pub fn aborted(&self) -> Vec<(i64, i64)> {
         self.data

@@ -1,0 +1,103 @@
+//! Finding the aborted transactions that overlap a range of offsets.
+
+use std::io;
+use std::ops::Range;
+
+use super::index::AbortIndex;
+use super::{Abort, Aborts};
+use crate::log::Log;
+use crate::log::scan::Access;
+
+/// One read lists about this many aborts at most, and ends early if it has to.
+const ABORTS_PER_READ: usize = 256;
+/// A longer walk, as through a long transaction, would hold up a core even from the page cache.
+const MAX_CACHED_ENTRIES: usize = 2048;
+
+pub struct Overlap {
+    /// Where the range ends: sooner than was asked, if it holds too many markers.
+    pub end: i64,
+    /// In order of marker.
+    pub aborts: Vec<Abort>,
+}
+
+/// A search that may wait for the disk. It needs nothing more from the log.
+pub struct AbortSearch {
+    indexes: Vec<AbortIndex>,
+    range: Range<i64>,
+}
+
+impl AbortSearch {
+    /// For a reader. Blocks.
+    pub fn run(&self) -> io::Result<Overlap> {
+        self.find(self.range.clone(), ABORTS_PER_READ)
+    }
+
+    /// Searches a part of its range, and ends that at the marker after the first `limit`. Blocks.
+    pub(in crate::log) fn find(&self, range: Range<i64>, limit: usize) -> io::Result<Overlap> {
+        find(self.indexes.iter(), range, limit, Access::Blocking)
+    }
+
+    /// Lets go of the files of segments before `offset`, which compaction is done with.
+    pub(in crate::log) fn skip_to(&mut self, offset: i64) {
+        self.indexes.retain(|index| index.last.marker_offset >= offset);
+    }
+}
+
+impl Aborts {
+    /// The indexes that may list a transaction which overlaps `range`.
+    fn covering(&self, range: Range<i64>) -> impl Iterator<Item = &AbortIndex> {
+        let first = self.0.partition_point(|index| index.last.marker_offset < range.start);
+        let mut is_complete = false;
+        let reached = self.0.range(first..).take_while(move |index| {
+            !std::mem::replace(&mut is_complete, index.last.last_stable_offset >= range.end)
+        });
+        reached.filter(move |index| index.earliest < range.end)
+    }
+
+    pub(in crate::log) fn search(&self, range: Range<i64>) -> AbortSearch {
+        AbortSearch { indexes: self.covering(range.clone()).cloned().collect(), range }
+    }
+}
+
+impl Log {
+    /// The aborts that a read from `offset` up to `end` overlaps, or the search for them. Never blocks.
+    pub fn aborts_for_read(&self, offset: i64, end: i64) -> Result<Overlap, AbortSearch> {
+        // A read stays within one segment.
+        let range = offset..self.segments_from(offset).next().map_or(end, |segment| segment.end.min(end));
+        // If the trouble is more than a cache miss, the job meets it too, and reports it.
+        find(self.aborts.covering(range.clone()), range.clone(), ABORTS_PER_READ, Access::Cached)
+            .map_err(|_| self.aborts.search(range))
+    }
+}
+
+fn find<'a>(
+    indexes: impl Iterator<Item = &'a AbortIndex>,
+    Range { start, end }: Range<i64>,
+    limit: usize,
+    access: Access,
+) -> io::Result<Overlap> {
+    let (mut overlap, mut seen) = (Overlap { end, aborts: Vec::new() }, 0);
+    for index in indexes {
+        let mut next = index.seek(start, access)?;
+        while next < index.count() && index.earliest < overlap.end {
+            if access == Access::Cached && seen > MAX_CACHED_ENTRIES {
+                return Err(io::ErrorKind::WouldBlock.into());
+            }
+            let block = index.block(next, access)?;
+            next += block.len();
+            for abort in block.into_iter().filter(|abort| abort.marker_offset >= start) {
+                if seen == limit {
+                    overlap.end = overlap.end.min(abort.marker_offset);
+                }
+                seen += 1;
+                if abort.first_offset < overlap.end {
+                    overlap.aborts.push(abort);
+                }
+                if abort.last_stable_offset >= overlap.end {
+                    return Ok(overlap);
+                }
+            }
+        }
+    }
+    Ok(overlap)
+}
