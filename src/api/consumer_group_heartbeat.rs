@@ -34,7 +34,7 @@ async fn check(call: &Call, request: &ConsumerGroupHeartbeatRequest) -> Result<(
     group::check_heartbeat(request, call.version, &call.shard.config.group.consumer)?;
     match request.subscribed_topic_regex.clone() {
         Some(pattern) if !pattern.is_empty() && request.member_epoch >= 0 => {
-            call.shard.runtime.offload(Work::Patterns, move || group::check_pattern(&pattern)).await
+            call.shard.runtime.offload(Work::Compute, move || group::check_pattern(&pattern)).await
         }
         _ => Ok(()),
     }

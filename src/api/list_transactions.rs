@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Call;
 use super::access::{Describe, Resource};
 use crate::group::compile_pattern;
-use crate::runtime::Work;
+use crate::runtime::{Work, should_pause};
 use crate::shard::Stopped;
 use crate::transaction::{List, is_state_name};
 use crate::wire::messages::list_transactions::{
@@ -29,9 +29,7 @@ pub async fn handle(
         |it: &ListedTransaction| call.may(Describe, Resource::TransactionalId(&it.transactional_id));
     let listed = listed.map(|lists| lists.into_iter().flatten().filter(is_visible).collect::<Vec<_>>());
     let listed = match (listed, request.transactional_id_pattern.filter(|pattern| !pattern.is_empty())) {
-        (Ok(listed), Some(pattern)) => {
-            call.shard.runtime.offload(Work::Patterns, move || matching(listed, &pattern)).await
-        }
+        (Ok(listed), Some(pattern)) => matching(call, listed, pattern).await,
         (listed, _) => listed,
     };
     Ok(match listed {
@@ -42,8 +40,27 @@ pub async fn handle(
     })
 }
 
-fn matching(mut listed: Vec<ListedTransaction>, pattern: &Str) -> Result<Vec<ListedTransaction>, ErrorCode> {
-    let pattern = compile_pattern(pattern).map_err(|_| ErrorCode::InvalidRegularExpression)?;
-    listed.retain(|transaction| pattern.is_match(&transaction.transactional_id));
-    Ok(listed)
+/// It queues again after each slice of time, so that a slow pattern delays nobody else's.
+async fn matching(
+    call: &Call,
+    listed: Vec<ListedTransaction>,
+    pattern: Str,
+) -> Result<Vec<ListedTransaction>, ErrorCode> {
+    let runtime = &call.shard.runtime;
+    let compiled = runtime.offload(Work::Compute, move || compile_pattern(&pattern)).await;
+    let mut regex = compiled.map_err(|_| ErrorCode::InvalidRegularExpression)?;
+    let (mut untried, mut matched) = (listed.into_iter(), Vec::new());
+    while !untried.as_slice().is_empty() {
+        let slice = move || {
+            for transaction in untried.by_ref() {
+                matched.extend(Some(transaction).filter(|it| regex.is_match(&it.transactional_id)));
+                if should_pause() {
+                    break;
+                }
+            }
+            (regex, untried, matched)
+        };
+        (regex, untried, matched) = runtime.offload(Work::Patterns, slice).await;
+    }
+    Ok(matched)
 }

@@ -101,7 +101,7 @@ impl Connection {
     /// Connects in plain text as any client does, and learns which versions the broker serves.
     #[cfg(test)]
     pub async fn open(
-        runtime: &dyn Runtime,
+        runtime: &(dyn Runtime + 'static),
         host: &str,
         port: u16,
         client_id: &str,

@@ -10,8 +10,11 @@ use super::process::{self, Cpus};
 
 /// The shortest time slice that Linux grants.
 const TURN: Duration = Duration::from_micros(100);
+/// How long a job that can pause keeps its thread from the jobs behind it.
+const SLICE: Duration = Duration::from_millis(20);
 
 thread_local! {
+    static JOB_BEGAN: Cell<Option<Instant>> = const { Cell::new(None) };
     /// When this thread's turn began, if it is a helper.
     static TURN_BEGAN: Cell<Option<Instant>> = const { Cell::new(None) };
 }
@@ -27,7 +30,12 @@ pub(super) fn is_helper() -> bool {
     TURN_BEGAN.get().is_some()
 }
 
-pub(super) fn begin_turn() {
+pub(super) fn begin_job() {
+    begin_turn();
+    JOB_BEGAN.set(TURN_BEGAN.get());
+}
+
+fn begin_turn() {
     TURN_BEGAN.set(Some(Instant::now()));
 }
 
@@ -37,4 +45,10 @@ pub fn give_way() {
         std::thread::yield_now();
         begin_turn();
     }
+}
+
+/// Gives way, and says whether this helper's job has had its slice of time. Elsewhere it is false.
+pub fn should_pause() -> bool {
+    give_way();
+    JOB_BEGAN.get().zip(TURN_BEGAN.get()).is_some_and(|(job, turn)| turn - job >= SLICE)
 }

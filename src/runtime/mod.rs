@@ -7,6 +7,7 @@ mod courtesy;
 mod disk;
 mod flag;
 mod lanes;
+mod names;
 mod native;
 mod net;
 mod os_disk;
@@ -23,10 +24,11 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-pub use courtesy::give_way;
+pub use courtesy::{give_way, should_pause};
 pub use disk::{DirEntry, Disk, File, FileLock, FileRegion, Space};
 pub use flag::Flag;
 pub use lanes::{CoreId, Lanes};
+pub use names::{Names, Resolved};
 pub use native::{Machine, Obstacle, StartError};
 pub use net::{Accepted, Listener, Socket, SocketBuffers};
 pub use os_disk::OsDisk;
@@ -53,7 +55,10 @@ pub trait Runtime {
 
     fn listen(&self, address: SocketAddr, buffers: SocketBuffers) -> io::Result<Box<dyn Listener>>;
     fn adopt(&self, accepted: Accepted) -> io::Result<Box<dyn Socket>>;
-    fn connect(&self, host: &str, port: u16) -> LocalFuture<io::Result<Box<dyn Socket>>>;
+    fn connect_to(&self, address: SocketAddr) -> LocalFuture<io::Result<Box<dyn Socket>>>;
+    /// Asks the name service. This and `names` are for `resolve`, which is what others call.
+    fn look_up(&self, host: &str, resolved: Resolved);
+    fn names(&self) -> &Arc<Names>;
 
     fn disk(&self) -> Arc<dyn Disk>;
     /// `fdatasync`: on the ring if there is one and the file is open, or else on a thread for `work`.
@@ -82,18 +87,27 @@ pub enum Work {
     Append(usize),
     /// Copies between two log directories, either of which may stall.
     Move { from: usize, to: usize },
-    /// Reads certificates and keys, whatever becomes of the log directories.
-    Secrets,
-    /// CPU work that a request waits for, such as decompression.
+    /// Checks produced batches, for as long as each takes time in proportion to its size.
+    Batches,
+    /// Checks the batches that take longer, at a low priority.
+    HeavyBatches,
+    /// Like `Disk`, for the searches by time that meet such batches.
+    HeavySearch(usize),
+    /// The cryptography of handshakes and logins, which nodes need in order to reach each other.
+    Login,
+    /// Other CPU work that a request waits for, such as a group's assignment.
     Compute,
     /// Compacts one log directory's logs. It runs at a low priority.
     Compaction(usize),
-    /// Compiles and matches clients' regular expressions, which can take seconds. It runs at a low priority.
+    /// Matches clients' regular expressions, at a low priority. That can take minutes, so a job stops when
+    /// it [`should_pause`], and queues again.
     Patterns,
     /// Writes the metrics page, which no request should wait behind.
     Report,
-    /// Waits for the name service.
+    /// Waits for the name service. Every job gets a thread at once, so callers must bound their own.
     Resolve,
+    /// Likewise, and reads keys, certificates and tokens, whose files may each be on a mount that hangs.
+    Secrets,
 }
 
 #[derive(Debug, Clone, Copy, Default)]

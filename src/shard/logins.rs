@@ -7,6 +7,7 @@ use std::rc::Rc;
 use tracing::{info, warn};
 
 use super::Shard;
+use crate::client;
 use crate::config::ScramHash;
 use crate::runtime::Work;
 use crate::security::sasl::ScramCredential;
@@ -68,10 +69,12 @@ impl Shard {
         if self.keyring.has_tls() {
             self.spawn(self.clone().renew_stores());
         }
-        for issuer in self.keyring.guards.iter().filter_map(|guard| guard.issuer.clone()) {
+        let issuers = self.keyring.guards.iter().filter_map(|guard| guard.issuer.clone());
+        client::all(issuers.map(async |issuer| {
             let (first, runtime) = (issuer.refresh(&*self.runtime).await, self.runtime.clone());
             self.spawn(async move { issuer.keep_fresh(&*runtime, first).await });
-        }
+        }))
+        .await;
     }
 
     async fn renew_stores(self: Rc<Self>) {

@@ -1,10 +1,12 @@
 //! Work that would hold a core for too long. It needs nothing but what it carries.
 
+use std::ops::ControlFlow;
+
 use super::ConsumerGroup;
-use super::pattern::{Matched, Search};
+use super::pattern::{Matched, Matching, Search};
 use super::target::{Order, Targets};
 use crate::group::{Context, Errand};
-use crate::runtime::Work;
+use crate::runtime::{Work, should_pause};
 use crate::wire::Str;
 
 #[derive(Debug)]
@@ -17,6 +19,7 @@ pub struct Job {
 #[derive(Debug)]
 pub(super) enum Task {
     Search(Search),
+    Resume(Matching),
     Assign(Order),
 }
 
@@ -30,20 +33,30 @@ pub struct Finished {
 #[derive(Debug)]
 enum Output {
     Matched(Matched),
+    Paused(Matching),
     Assigned(Targets),
 }
 
 impl Job {
     pub fn work(&self) -> Work {
         match self.task {
-            Task::Search(_) => Work::Patterns,
+            Task::Search(_) | Task::Resume(_) => Work::Patterns,
             Task::Assign(_) => Work::Compute,
         }
     }
 
     pub fn run(self) -> Finished {
+        self.run_until(should_pause)
+    }
+
+    pub(in crate::group) fn run_until(self, should_pause: impl Fn() -> bool) -> Finished {
+        let go_on = |matching: Matching| match matching.run(should_pause) {
+            ControlFlow::Break(matched) => Output::Matched(matched),
+            ControlFlow::Continue(matching) => Output::Paused(matching),
+        };
         let output = match self.task {
-            Task::Search(search) => Output::Matched(search.run()),
+            Task::Search(search) => go_on(search.begin()),
+            Task::Resume(matching) => go_on(matching),
             Task::Assign(order) => Output::Assigned(order.run()),
         };
         Finished { group: self.group, serial: self.serial, output }
@@ -61,11 +74,15 @@ impl Context {
 
 impl ConsumerGroup {
     /// Ignores a job that the group has given up on.
-    pub fn finish(&mut self, cx: &mut Context, Finished { serial, output, .. }: Finished) {
+    pub fn finish(&mut self, cx: &mut Context, Finished { group, serial, output }: Finished) {
         let claim = |awaited: &mut Option<u64>| awaited.take_if(|awaited| *awaited == serial).is_some();
         match output {
             Output::Matched(matched) if claim(&mut self.subscriptions.searching) => {
                 self.adopt_matches(cx, matched)
+            }
+            // Behind the jobs of other groups.
+            Output::Paused(matching) if self.subscriptions.searching == Some(serial) => {
+                cx.errands.push_back(Errand::Run(Job { group, serial, task: Task::Resume(matching) }));
             }
             Output::Assigned(targets) if claim(&mut self.assigning) => self.adopt_targets(cx, targets),
             _ => {}

@@ -1,6 +1,8 @@
 //! Regular expressions that stand for topics. They are compiled and run only on helper threads.
 
+use std::collections::VecDeque;
 use std::hash::{Hash, Hasher};
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use regex_lite::{Regex, RegexBuilder};
@@ -9,7 +11,6 @@ use siphasher::sip::SipHasher13;
 use super::Refusal;
 use super::audiences::Screen;
 use crate::metadata::Image;
-use crate::runtime::give_way;
 use crate::wire::{ErrorCode, Str};
 
 /// Matching takes time in proportion to this. It is room for some 8,000 characters and choices.
@@ -43,26 +44,52 @@ pub struct Matched {
     pub matches: Vec<(Str, Vec<Str>)>,
 }
 
+/// A search that is under way. It can pause, so that a slow pattern delays only its own group.
+#[derive(Debug)]
+pub struct Matching {
+    image: Arc<Image>,
+    screen: Option<Screen>,
+    /// Patterns, each with the topics that it has matched so far.
+    unfinished: VecDeque<(Str, Vec<Str>)>,
+    /// How many topics the first of them has been tried on.
+    tried: usize,
+    finished: Matched,
+}
+
 impl Search {
-    pub fn run(self) -> Matched {
-        let names = || self.image.topics().map(|topic| &topic.name);
+    pub fn begin(self) -> Matching {
         let mut hasher = SipHasher13::new();
-        names().for_each(|name| name.hash(&mut hasher));
+        self.image.topics().for_each(|topic| topic.name.hash(&mut hasher));
         self.screen.iter().for_each(|screen| screen.fingerprint(&self.image, &mut hasher));
         let fingerprint = hasher.finish();
 
         let stale = self.known.into_iter().filter(|_| self.fingerprint != Some(fingerprint));
-        let matches = stale.chain(self.new).map(|pattern| {
-            let regex = compile_pattern(&pattern).ok();
-            let topics = names()
-                .inspect(|_| give_way())
-                .filter(|name| regex.as_ref().is_some_and(|regex| regex.is_match(name)));
-            let is_shown =
-                |name: &&Str| self.screen.as_ref().is_none_or(|it| it.shows(&self.image, &pattern, name));
-            let topics = topics.filter(is_shown).cloned().collect();
-            (pattern, topics)
-        });
-        Matched { fingerprint, matches: matches.collect() }
+        let unfinished = stale.chain(self.new).map(|pattern| (pattern, Vec::new())).collect();
+        let finished = Matched { fingerprint, matches: Vec::new() };
+        Matching { image: self.image, screen: self.screen, unfinished, tried: 0, finished }
+    }
+}
+
+impl Matching {
+    pub fn run(mut self, should_pause: impl Fn() -> bool) -> ControlFlow<Matched, Self> {
+        let image = self.image.clone();
+        while let Some((pattern, topics)) = self.unfinished.front_mut() {
+            let regex = compile_pattern(pattern).ok();
+            for name in image.topics().skip(self.tried).map(|topic| &topic.name) {
+                if regex.as_ref().is_some_and(|regex| regex.is_match(name))
+                    && self.screen.as_ref().is_none_or(|it| it.shows(&image, pattern, name))
+                {
+                    topics.push(name.clone());
+                }
+                self.tried += 1;
+                if should_pause() {
+                    return ControlFlow::Continue(self);
+                }
+            }
+            self.tried = 0;
+            self.finished.matches.extend(self.unfinished.pop_front());
+        }
+        ControlFlow::Break(self.finished)
     }
 }
 

@@ -182,6 +182,22 @@ fn a_pattern_takes_in_new_topics_and_is_forgotten_with_its_last_subscriber() {
 }
 
 #[test]
+fn a_search_that_pauses_goes_to_the_back_of_the_queue() {
+    let mut s = Scene::new(&[NO_INTERVAL]);
+    s.create_topic("tt", 1);
+    s.helpers_stalled = true;
+    s.enter_with("a", |request| request.subscribed_topic_regex = Some("t.*".into()));
+    let mut slices = 0;
+    while let Some(errand) = s.coordinator.take_errand() {
+        if let crate::group::Errand::Run(job) = errand {
+            slices += usize::from(job.work() == crate::runtime::Work::Patterns);
+            s.coordinator.finish(s.now, job.run_until(|| true));
+        }
+    }
+    assert!(slices > 2, "each topic took a slice, and the end another");
+}
+
+#[test]
 fn members_that_arrive_together_share_an_assignment_and_hurry_until_the_group_has_been_still() {
     let mut s = Scene::new(&[]);
     ["a", "b", "c"].into_iter().for_each(|name| s.enter(name, &["t"]));

@@ -343,7 +343,7 @@ impl Scene {
             && let Some(errand) = self.coordinator.take_errand()
         {
             match errand {
-                Errand::Run(job) => self.coordinator.finish(self.now, job.run()),
+                Errand::Run(job) => self.coordinator.finish(self.now, job.run_until(|| true)),
                 Errand::Report(_, duration) => self.rebalances.push(duration),
             }
         }

@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use crate::runtime::Work;
-use crate::runtime::courtesy::{become_helper, begin_turn, give_way};
+use crate::runtime::courtesy::{become_helper, begin_job, give_way};
 use crate::runtime::process::Cpus;
 
 type Job = Box<dyn FnOnce() + Send>;
@@ -14,6 +15,9 @@ type Job = Box<dyn FnOnce() + Send>;
 const THREADS_PER_DISK: usize = 8;
 /// A tenth of a saturated CPU, so that compaction keeps going under any load.
 const LOW_PRIORITY: i32 = 10;
+/// A pool with no limit gives up a thread that has had nothing to do for this long.
+const LINGER: Duration = Duration::from_secs(30);
+const NO_LIMIT: usize = usize::MAX;
 
 pub struct Helpers {
     cores: NonZeroUsize,
@@ -23,6 +27,7 @@ pub struct Helpers {
 
 struct Pool {
     work: Work,
+    max_threads: usize,
     state: Mutex<PoolState>,
     job_added: Condvar,
 }
@@ -43,7 +48,7 @@ impl Helpers {
         let pool = self.pool(work);
         let mut state = lock(&pool.state);
         state.jobs.push_back(job);
-        let grow = state.jobs.len() > state.waiting && state.threads < self.thread_limit(work);
+        let grow = state.jobs.len() > state.waiting && state.threads < pool.max_threads;
         state.threads += usize::from(grow);
         drop(state);
         pool.job_added.notify_one();
@@ -57,15 +62,19 @@ impl Helpers {
         if let Some(pool) = pools.iter().find(|pool| pool.work == work) {
             return pool.clone();
         }
-        pools.push_mut(Arc::new(Pool { work, state: Mutex::default(), job_added: Condvar::new() })).clone()
+        let max_threads = self.thread_limit(work);
+        let pool = Pool { work, max_threads, state: Mutex::default(), job_added: Condvar::new() };
+        pools.push_mut(Arc::new(pool)).clone()
     }
 
     fn thread_limit(&self, work: Work) -> usize {
         match work {
             Work::Disk(_) => THREADS_PER_DISK.max(self.cores.get()),
             Work::Flush(_) | Work::Append(_) | Work::Move { .. } => THREADS_PER_DISK + self.cores.get(),
+            Work::Batches | Work::HeavyBatches | Work::Login => self.cores.get(),
             Work::Compute | Work::Compaction(_) | Work::Patterns => self.cores.get(),
-            Work::Secrets | Work::Report | Work::Resolve => 2,
+            Work::Report | Work::HeavySearch(_) => 2,
+            Work::Resolve | Work::Secrets => NO_LIMIT,
         }
     }
 
@@ -75,6 +84,10 @@ impl Helpers {
             Work::Flush(number) => format!("flush-{number}"),
             Work::Append(number) => format!("append-{number}"),
             Work::Move { from, to } => format!("move-{from}-{to}"),
+            Work::Batches => "batches".to_owned(),
+            Work::HeavyBatches => "heavy-batches".to_owned(),
+            Work::HeavySearch(number) => format!("heavy-search-{number}"),
+            Work::Login => "login".to_owned(),
             Work::Secrets => "secrets".to_owned(),
             Work::Compute => "compute".to_owned(),
             Work::Compaction(number) => format!("compaction-{number}"),
@@ -84,7 +97,10 @@ impl Helpers {
         };
         let (served, cpus) = (pool.clone(), self.cpus.clone());
         let started = std::thread::Builder::new().name(name).spawn(move || {
-            let is_long = matches!(served.work, Work::Compaction(_) | Work::Patterns);
+            let is_long = matches!(
+                served.work,
+                Work::Compaction(_) | Work::Patterns | Work::HeavyBatches | Work::HeavySearch(_)
+            );
             become_helper(&cpus, if is_long { LOW_PRIORITY } else { 0 });
             served.serve();
         });
@@ -97,20 +113,29 @@ impl Helpers {
 
 impl Pool {
     fn serve(&self) {
-        loop {
-            let mut state = lock(&self.state);
-            state.waiting += 1;
-            state = self
-                .job_added
-                .wait_while(state, |state| state.jobs.is_empty())
-                .unwrap_or_else(PoisonError::into_inner);
-            state.waiting -= 1;
-            let job = state.jobs.pop_front();
-            drop(state);
-            begin_turn();
-            job.into_iter().for_each(|job| job());
+        while let Some(job) = self.next_job() {
+            begin_job();
+            job();
             give_way();
         }
+    }
+
+    /// `None` ends the thread.
+    fn next_job(&self) -> Option<Job> {
+        let (mut state, is_idle) = (lock(&self.state), |state: &mut PoolState| state.jobs.is_empty());
+        state.waiting += 1;
+        state = if self.max_threads == NO_LIMIT {
+            self.job_added
+                .wait_timeout_while(state, LINGER, is_idle)
+                .unwrap_or_else(PoisonError::into_inner)
+                .0
+        } else {
+            self.job_added.wait_while(state, is_idle).unwrap_or_else(PoisonError::into_inner)
+        };
+        state.waiting -= 1;
+        let job = state.jobs.pop_front();
+        state.threads -= usize::from(job.is_none());
+        job
     }
 }
 

@@ -18,7 +18,7 @@ use super::tasks::Tasks;
 use super::{NativeRuntime, Obstacle};
 use crate::config::IoBackend;
 use crate::runtime::process::{self, Cpus};
-use crate::runtime::{Disk, OsDisk, Role, Runtime};
+use crate::runtime::{Disk, Names, OsDisk, Role, Runtime};
 
 /// glommio's smallest. Its default would hold 10 MiB on each core for direct I/O, which is not used.
 const IO_MEMORY: usize = 64 << 10;
@@ -54,6 +54,7 @@ pub struct Machine {
     cores: NonZeroUsize,
     cpus: Cpus,
     helpers: Arc<Helpers>,
+    names: Arc<Names>,
     disk: Arc<dyn Disk>,
     polling: Duration,
 }
@@ -79,7 +80,16 @@ impl Machine {
         let cores = cores.map_or_else(std::thread::available_parallelism, Ok)?;
         let cpus = Cpus::allowed()?;
         let helpers = Arc::new(Helpers::new(cores, cpus.clone()));
-        Ok(Self { backend, obstacle, cores, helpers, cpus, disk, polling: Duration::ZERO })
+        Ok(Self {
+            backend,
+            obstacle,
+            cores,
+            helpers,
+            names: Arc::default(),
+            cpus,
+            disk,
+            polling: Duration::ZERO,
+        })
     }
 
     /// A core with nothing to do polls for this long before it parks.
@@ -134,6 +144,7 @@ impl Machine {
             reactor,
             tasks: Tasks::install(executor)?,
             helpers: self.helpers.clone(),
+            names: self.names.clone(),
             disk: self.disk.clone(),
             timers: RefCell::default(),
             timers_set: Cell::new(0),

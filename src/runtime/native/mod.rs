@@ -17,7 +17,7 @@ mod tasks;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Waker;
@@ -30,14 +30,15 @@ use self::helpers::Helpers;
 use self::reactor::{Reactor, Watch};
 use self::tasks::Tasks;
 use super::{
-    Accepted, Disk, File, Listener, LocalFuture, Role, Runtime, Socket, SocketBuffers, TimerId, Usage, Work,
-    process,
+    Accepted, Disk, File, Listener, LocalFuture, Names, Resolved, Role, Runtime, Socket, SocketBuffers,
+    TimerId, Usage, Work, process,
 };
 
 struct NativeRuntime {
     reactor: Rc<dyn Reactor>,
     tasks: Rc<Tasks>,
     helpers: Arc<Helpers>,
+    names: Arc<Names>,
     disk: Arc<dyn Disk>,
     timers: RefCell<BTreeMap<TimerId, Waker>>,
     timers_set: Cell<u64>,
@@ -149,12 +150,18 @@ impl Runtime for NativeRuntime {
         socket::adopt(&self.reactor, accepted)
     }
 
-    fn connect(&self, host: &str, port: u16) -> LocalFuture<io::Result<Box<dyn Socket>>> {
-        let runtime: &dyn Runtime = self;
-        let host = host.to_owned();
-        let addresses = runtime.offload(Work::Resolve, move || socket::resolve(&host, port));
-        let reactor = self.reactor.clone();
-        Box::pin(async move { socket::connect(&reactor, &addresses.await?).await })
+    fn connect_to(&self, address: SocketAddr) -> LocalFuture<io::Result<Box<dyn Socket>>> {
+        Box::pin(socket::connect(self.reactor.clone(), address))
+    }
+
+    fn look_up(&self, host: &str, resolved: Resolved) {
+        let name = (host.to_owned(), 0);
+        self.helpers
+            .run(Work::Resolve, Box::new(move || resolved(name.to_socket_addrs().map(Vec::from_iter))));
+    }
+
+    fn names(&self) -> &Arc<Names> {
+        &self.names
     }
 
     fn disk(&self) -> Arc<dyn Disk> {

@@ -1,7 +1,7 @@
 //! Non-blocking TCP sockets whose readiness comes from the core's reactor.
 
 use std::io;
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
 use std::rc::Rc;
 use std::task::{Context, Poll};
@@ -59,29 +59,13 @@ pub fn adopt(reactor: &Rc<dyn Reactor>, accepted: Accepted) -> io::Result<Box<dy
     Ok(Tcp::new(reactor, *socket)?)
 }
 
-/// Blocks on the name service.
-pub fn resolve(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
-    Ok((host, port).to_socket_addrs()?.collect())
-}
-
-pub async fn connect(reactor: &Rc<dyn Reactor>, addresses: &[SocketAddr]) -> io::Result<Box<dyn Socket>> {
-    let mut outcome = Err(io::Error::new(io::ErrorKind::NotFound, "the name has no address"));
-    for &address in addresses {
-        outcome = connect_to(reactor, address).await;
-        if outcome.is_ok() {
-            break;
-        }
-    }
-    outcome
-}
-
-async fn connect_to(reactor: &Rc<dyn Reactor>, address: SocketAddr) -> io::Result<Box<dyn Socket>> {
+pub async fn connect(reactor: Rc<dyn Reactor>, address: SocketAddr) -> io::Result<Box<dyn Socket>> {
     let socket = open(address)?;
     match socket.connect(&address.into()) {
         Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => return Err(error),
         _ => {}
     }
-    let tcp = Tcp::new(reactor, socket)?;
+    let tcp = Tcp::new(&reactor, socket)?;
     poll_fn(|cx| tcp.watch.writable.poll(cx)).await;
     match tcp.socket.take_error()? {
         Some(error) => Err(error),

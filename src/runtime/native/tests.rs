@@ -20,7 +20,7 @@ fn on_each_backend(polling: Duration, test: impl AsyncFnOnce(Rc<dyn Runtime>) + 
     }
 }
 
-async fn connected_pair(runtime: &dyn Runtime) -> (Box<dyn Socket>, Box<dyn Socket>) {
+async fn connected_pair(runtime: &(dyn Runtime + 'static)) -> (Box<dyn Socket>, Box<dyn Socket>) {
     let listener = runtime.listen("127.0.0.1:0".parse().unwrap(), SocketBuffers::default()).unwrap();
     let connecting = runtime.connect("127.0.0.1", listener.address().port());
     let (client, accepted) = zip(connecting, poll_fn(|cx| listener.poll_accept(cx))).await;
@@ -95,6 +95,28 @@ fn a_file_larger_than_the_socket_buffers_arrives_whole_and_then_the_close() {
             async { while poll_fn(|cx| client.poll_read(cx, &mut received, 1 << 16)).await.unwrap() > 0 {} };
         zip(send, receive).await;
         assert!(received == content);
+    });
+}
+
+#[test]
+fn look_ups_that_hang_hold_up_no_other() {
+    on_a_core(async |runtime| {
+        let hang = |_| {
+            let (release, released) = std::sync::mpsc::channel::<()>();
+            runtime.look_up("localhost", Box::new(move |_| released.recv().unwrap_or(())));
+            release
+        };
+        let _hanging: Vec<_> = (0..20).map(hang).collect();
+        let found = runtime.before(runtime.now() + Duration::from_secs(45), runtime.resolve("localhost"));
+        assert!(found.await.expect("it waited behind the others").unwrap()[0].ip().is_loopback());
+    });
+}
+
+#[test]
+fn a_long_job_is_told_to_pause_and_a_core_is_not() {
+    on_a_core(async |runtime| {
+        runtime.offload(Work::Patterns, || while !crate::runtime::should_pause() {}).await;
+        assert!(!crate::runtime::should_pause());
     });
 }
 

@@ -5,6 +5,7 @@
 
 mod disk;
 mod link;
+mod name_service;
 mod network;
 mod process;
 mod sabotage;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use disk::{Operation, SimDisk};
+pub use name_service::{NameFault, NameOutage};
 use network::Network;
 pub use network::{Barrier, Cut, Host};
 pub use process::Process;
@@ -63,6 +65,11 @@ impl Sim {
     /// Stops what one host sends from reaching another. No new connection can be made in either direction.
     pub fn cut(&self, from: &str, to: &str, barrier: Barrier) -> Cut {
         self.network.cut(from, to, barrier)
+    }
+
+    /// Spoils everybody's look-ups of one name.
+    pub fn spoil_name(&self, name: &str, fault: NameFault) -> NameOutage {
+        self.network.name_service.spoil(name, fault)
     }
 
     /// Catches the requests that `wants` chooses, from now until the trap is dropped.

@@ -12,6 +12,7 @@ use slab::Slab;
 use smol_str::SmolStr;
 
 use super::link::{End, Hold, Link, Side};
+use super::name_service::NameService;
 use super::scheduler::{ProcessId, Scheduler};
 use super::socket::{Descriptor, SimSocket};
 use super::trap::{Sent, Tap, Traps};
@@ -53,6 +54,7 @@ pub struct Cut {
 pub struct Network {
     scheduler: Rc<Scheduler>,
     pub traps: Rc<Traps>,
+    pub name_service: Rc<NameService>,
     hosts: RefCell<BTreeMap<Host, IpAddr>>,
     switched_off: RefCell<BTreeSet<Host>>,
     cuts: RefCell<Slab<(Host, Host, Barrier)>>,
@@ -69,8 +71,8 @@ struct Backlog {
 
 impl Network {
     pub fn new(scheduler: Rc<Scheduler>) -> Self {
-        let (traps, hosts, switched_off, cuts, listeners, ends) = Default::default();
-        Self { scheduler, traps, hosts, switched_off, cuts, listeners, ends }
+        let (traps, name_service, hosts, switched_off, cuts, listeners, ends) = Default::default();
+        Self { scheduler, traps, name_service, hosts, switched_off, cuts, listeners, ends }
     }
 
     /// Gives a host its address, if it has none, and switches it on.
@@ -97,8 +99,8 @@ impl Network {
     }
 
     /// Fails with `TimedOut` if the attempt meets silence.
-    pub fn connect(&self, from: &Endpoint, host: &str, port: u16) -> io::Result<Box<dyn Socket>> {
-        let to = self.resolve(&from.host, host)?;
+    pub fn connect(&self, from: &Endpoint, address: SocketAddr) -> io::Result<Box<dyn Socket>> {
+        let (to, port) = (self.host_at(&from.host, address.ip())?, address.port());
         let buffer_size = || BUFFER_SIZES[self.scheduler.random(..BUFFER_SIZES.len() as u64) as usize];
         let end = self.open(&from.host, &to, port, [buffer_size(), buffer_size()])?;
         self.ends.borrow_mut().push((from.clone(), to.clone(), end.clone()));
@@ -191,13 +193,17 @@ impl Network {
         open.map(|(.., end)| end.clone()).collect()
     }
 
-    fn resolve(&self, from: &Host, name: &str) -> io::Result<Host> {
-        let ip = name.parse::<IpAddr>().ok();
-        if name == "localhost" || ip.is_some_and(|ip| ip.is_loopback()) {
+    pub fn address_of(&self, name: &str) -> io::Result<IpAddr> {
+        let own = (name == "localhost").then_some(Ipv4Addr::LOCALHOST.into());
+        own.or_else(|| self.hosts.borrow().get(name).copied()).ok_or(io::ErrorKind::NotFound.into())
+    }
+
+    fn host_at(&self, from: &Host, ip: IpAddr) -> io::Result<Host> {
+        if ip.is_loopback() {
             return Ok(from.clone());
         }
         let hosts = self.hosts.borrow();
-        let found = hosts.iter().find(|(host, address)| *host == name || Some(**address) == ip);
+        let found = hosts.iter().find(|(_, address)| **address == ip);
         found.map(|(host, _)| host.clone()).ok_or(io::ErrorKind::NotFound.into())
     }
 }

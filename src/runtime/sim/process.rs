@@ -14,12 +14,14 @@ use futures_lite::future::poll_fn;
 use super::network::{Endpoint, Network};
 use super::scheduler::Scheduler;
 use crate::runtime::{
-    Accepted, Disk, File, Listener, LocalFuture, Role, Runtime, Socket, SocketBuffers, TimerId, Usage, Work,
+    Accepted, Disk, File, Listener, LocalFuture, Names, Resolved, Role, Runtime, Socket, SocketBuffers,
+    TimerId, Usage, Work,
 };
 
 /// The wall clock when a simulation starts: the first moment of 2025.
 const START_UNIX_MS: i64 = 1_735_689_600_000;
 const JOB_DELAY: Duration = Duration::from_micros(500);
+const LOOK_UP_DELAY: Duration = Duration::from_micros(50);
 const CONNECT_DELAY: Duration = Duration::from_micros(300);
 /// How soon a connection that met silence is tried again. It never gives up by itself.
 const CONNECT_RETRY: Duration = Duration::from_millis(200);
@@ -39,6 +41,7 @@ struct Core {
     network: Rc<Network>,
     endpoint: Endpoint,
     disk: Arc<dyn Disk>,
+    names: Arc<Names>,
     started: Instant,
     /// The jobs held back for each stalled disk.
     stalled: Rc<RefCell<BTreeMap<usize, Vec<Job>>>>,
@@ -63,6 +66,7 @@ impl Process {
             network,
             endpoint,
             disk,
+            names: Arc::default(),
             started,
             stalled: Rc::default(),
             sync_result_delay: Rc::default(),
@@ -187,6 +191,7 @@ impl Runtime for Core {
         if let Work::Disk(number)
         | Work::Flush(number)
         | Work::Append(number)
+        | Work::HeavySearch(number)
         | Work::Compaction(number)
         | Work::Move { to: number, .. } = work
             && let Some(held) = self.stalled.borrow_mut().get_mut(&number)
@@ -210,12 +215,23 @@ impl Runtime for Core {
         Ok(self.network.adopt(accepted))
     }
 
-    fn connect(&self, host: &str, port: u16) -> LocalFuture<io::Result<Box<dyn Socket>>> {
-        let (core, host) = (self.clone(), host.to_owned());
+    fn look_up(&self, host: &str, resolved: Resolved) {
+        let (extra, outcome) = self.network.name_service.begin_look_up(host);
+        let answer = outcome.and_then(|()| Ok(vec![SocketAddr::new(self.network.address_of(host)?, 0)]));
+        let due = self.now() + self.scheduler.delay(LOOK_UP_DELAY) + extra;
+        self.scheduler.schedule(Some(self.endpoint.process), due, || resolved(answer));
+    }
+
+    fn names(&self) -> &Arc<Names> {
+        &self.names
+    }
+
+    fn connect_to(&self, address: SocketAddr) -> LocalFuture<io::Result<Box<dyn Socket>>> {
+        let core = self.clone();
         Box::pin(async move {
             loop {
                 core.pause(CONNECT_DELAY).await;
-                match core.network.connect(&core.endpoint, &host, port) {
+                match core.network.connect(&core.endpoint, address) {
                     Err(error) if error.kind() == io::ErrorKind::TimedOut => {}
                     outcome => return outcome,
                 }

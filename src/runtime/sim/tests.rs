@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::BytesMut;
 use futures_lite::future::{pending, poll_fn, zip};
 
-use super::{Barrier, Process, Sim};
+use super::{Barrier, NameFault, Process, Sim};
 use crate::runtime::{FileRegion, Listener, Role, Socket, SocketBuffers, Work};
 
 const PORT: u16 = 9092;
@@ -167,7 +167,7 @@ fn a_cut_path_refuses_connections_or_keeps_them_waiting() {
     );
     drop(cut);
     let (cut, mut connecting) =
-        (sim.cut("server", "client", Barrier::Silent), client.connect("server", PORT));
+        (sim.cut("server", "client", Barrier::Silent), Box::pin(client.connect("server", PORT)));
     assert!(in_an_hour(&sim, &mut connecting).is_none());
     drop(cut);
     assert!(sim.block_on(connecting).is_ok());
@@ -231,4 +231,52 @@ fn a_stalled_disk_holds_back_only_its_own_jobs() {
 #[should_panic(expected = "deadlock")]
 fn waiting_for_nothing_is_reported() {
     Sim::new(0).block_on(pending::<()>());
+}
+
+#[test]
+fn callers_share_a_look_up_that_hangs_and_other_names_are_answered() {
+    let sim = Sim::new(1);
+    let [_, _, client] = ["dead", "alive", "client"].map(|host| start(&sim, host).core(0));
+    let outage = sim.spoil_name("dead", NameFault::Failing(Duration::from_secs(30)));
+    sim.block_on(async {
+        let soon = || client.now() + Duration::from_secs(1);
+        for _ in 0..10 {
+            assert!(client.before(soon(), client.resolve("dead")).await.is_none());
+            assert!(client.before(soon(), client.resolve("alive")).await.unwrap().is_ok());
+        }
+        assert!(client.resolve("dead").await.is_err());
+        assert_eq!(outage.look_ups(), 1);
+        drop(outage);
+        assert!(client.resolve("dead").await.is_ok());
+    });
+}
+
+#[test]
+fn an_answer_that_came_too_late_serves_the_next_caller_for_a_while() {
+    let sim = Sim::new(1);
+    let [_, client] = ["server", "client"].map(|host| start(&sim, host).core(0));
+    let _outage = sim.spoil_name("server", NameFault::Slow(Duration::from_secs(5)));
+    sim.block_on(async {
+        for (pause_s, is_in_time) in [(0, false), (10, true), (100, false)] {
+            client.sleep(Duration::from_secs(pause_s)).await;
+            let answer = client.before(client.now() + Duration::from_secs(1), client.resolve("server")).await;
+            assert_eq!(answer.is_some(), is_in_time);
+        }
+    });
+}
+
+#[test]
+fn an_address_that_is_silent_or_refuses_does_not_hide_a_names_others() {
+    let sim = Sim::new(1);
+    let [_, _, server, client] = ["silent", "refusing", "server", "client"].map(|it| start(&sim, it).core(0));
+    let _listener = server.listen(([0, 0, 0, 0], PORT).into(), Default::default()).unwrap();
+    let _cut = sim.cut("client", "silent", Barrier::Silent);
+    sim.block_on(async {
+        let mut addresses = Vec::new();
+        for name in ["silent", "refusing", "server"] {
+            addresses.push((client.resolve(name).await.unwrap()[0].ip(), PORT).into());
+        }
+        let connecting = client.connect_to_any(&addresses);
+        assert!(client.before(client.now() + Duration::from_secs(1), connecting).await.unwrap().is_ok());
+    });
 }

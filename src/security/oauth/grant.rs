@@ -12,11 +12,20 @@ use super::http::{Form, Source};
 use crate::config::{Location, Secret, TokenSource};
 use crate::runtime::{Disk, Runtime};
 
+/// How long the issuer is waited for while the last token would still do.
+const RENEWAL_WAIT: Duration = Duration::from_secs(1);
+
 pub struct TokenGrant {
     config: TokenSource,
     source: Source,
-    /// The last token, and until when it is used: the first half of its life.
-    kept: ArcSwapOption<(Secret, Instant)>,
+    kept: ArcSwapOption<Kept>,
+}
+
+struct Kept {
+    token: Secret,
+    /// Half way to `expires_at`.
+    renew_at: Instant,
+    expires_at: Instant,
 }
 
 impl TokenGrant {
@@ -29,10 +38,21 @@ impl TokenGrant {
         })
     }
 
+    /// An issuer that is down or slow keeps nobody from logging in until the last token has expired.
     pub async fn token(&self, runtime: &(dyn Runtime + 'static)) -> io::Result<Secret> {
-        if let Some(kept) = self.kept.load_full().filter(|kept| runtime.now() < kept.1) {
-            return Ok(kept.0.clone());
+        let now = runtime.now();
+        match self.kept.load_full().filter(|kept| now < kept.expires_at) {
+            Some(kept) if now < kept.renew_at => Ok(kept.token.clone()),
+            Some(kept) => {
+                let renewed =
+                    runtime.before(kept.expires_at.min(now + RENEWAL_WAIT), self.ask(runtime)).await;
+                Ok(renewed.and_then(Result::ok).unwrap_or_else(|| kept.token.clone()))
+            }
+            None => self.ask(runtime).await,
         }
+    }
+
+    async fn ask(&self, runtime: &(dyn Runtime + 'static)) -> io::Result<Secret> {
         let location = &self.source.location;
         let failed = |problem| io::Error::other(format!("cannot get a token from {location}: {problem}"));
         let bytes =
@@ -42,7 +62,9 @@ impl TokenGrant {
         }
         let (token, life) =
             granted(&bytes).ok_or_else(|| failed("the response has no access_token".into()))?;
-        self.kept.store(Some(Arc::new((token.clone(), runtime.now() + life / 2))));
+        let now = runtime.now();
+        let kept = Kept { token: token.clone(), renew_at: now + life / 2, expires_at: now + life };
+        self.kept.store(Some(Arc::new(kept)));
         Ok(token)
     }
 
@@ -68,4 +90,46 @@ fn percent_encode(text: &str) -> String {
         _ => format!("%{byte:02X}"),
     };
     text.bytes().map(encode).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_lite::future::{poll_fn, zip};
+
+    use super::*;
+    use crate::config::WebAddress;
+    use crate::runtime::sim::Sim;
+
+    #[test]
+    fn the_last_token_is_used_until_it_expires_while_the_issuer_is_silent() {
+        let sim = Sim::new(1);
+        let [issuer, node] = ["issuer", "node"].map(|host| sim.start(host, 1, sim.disk()).core(0));
+        let listener = issuer.listen(([0, 0, 0, 0], 80).into(), Default::default()).unwrap();
+        let endpoint = "issuer:80".parse().unwrap();
+        let address = WebAddress { authority: "issuer".into(), endpoint, target: "/".into(), tls: None };
+        let location = Location::Web(address.into());
+        let config =
+            TokenSource { location, client_id: "id".into(), client_secret: "secret".into(), scope: None };
+        let grant = TokenGrant::load(&config, &*sim.disk()).unwrap();
+        let answer_once = async {
+            let socket = issuer.adopt(poll_fn(|cx| listener.poll_accept(cx)).await.unwrap()).unwrap();
+            let mut request = bytes::BytesMut::new();
+            while !request.ends_with(b"client_credentials") {
+                poll_fn(|cx| socket.poll_read(cx, &mut request, 1024)).await.unwrap();
+            }
+            let mut rest = &br#"HTTP/1.1 200 OK
+
+{"access_token":"first","expires_in":100}"#[..];
+            while !rest.is_empty() {
+                rest = &rest[poll_fn(|cx| socket.poll_write(cx, rest, false)).await.unwrap()..];
+            }
+        };
+        sim.block_on(async {
+            zip(grant.token(&*node), answer_once).await.0.unwrap();
+            node.sleep(Duration::from_secs(60)).await;
+            assert_eq!(grant.token(&*node).await.unwrap().reveal(), "first");
+            node.sleep(Duration::from_secs(60)).await;
+            assert!(grant.token(&*node).await.is_err());
+        });
+    }
 }

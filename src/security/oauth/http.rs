@@ -1,6 +1,7 @@
 //! Reads a small document from a file, or by one HTTP request.
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::BytesMut;
@@ -14,11 +15,15 @@ use crate::security::TlsConnector;
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_RESPONSE: usize = 1 << 20;
 const MAX_HEADERS: usize = 100;
+/// A read that hangs keeps its thread after the caller has given up.
+const MAX_FILE_READS: usize = 64;
 
 pub struct Source {
     pub location: Location,
     pub max_response: usize,
     tls: Option<TlsConnector>,
+    /// Each read of the file holds a clone until it returns.
+    file_reads: Arc<()>,
 }
 
 /// Makes the request a POST.
@@ -35,15 +40,19 @@ impl Source {
             location: location.clone(),
             max_response: MAX_RESPONSE,
             tls: tls.map(|it| TlsConnector::load(it, disk)).transpose()?,
+            file_reads: Arc::default(),
         })
     }
 
     pub async fn read(&self, runtime: &(dyn Runtime + 'static), form: Option<Form>) -> io::Result<Vec<u8>> {
         let reading = async {
             match &self.location {
+                Location::File(_) if Arc::strong_count(&self.file_reads) > MAX_FILE_READS => {
+                    Err(io::Error::other("earlier reads of the file have not returned"))
+                }
                 Location::File(path) => {
-                    let (disk, path) = (runtime.disk(), path.clone());
-                    runtime.offload(Work::Secrets, move || disk.read(&path)).await
+                    let (disk, path, counted) = (runtime.disk(), path.clone(), self.file_reads.clone());
+                    runtime.offload(Work::Secrets, move || (disk.read(&path), counted)).await.0
                 }
                 Location::Web(address) => self.ask(runtime, address, request(address, form).as_bytes()).await,
             }

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::moment::Moment;
 use super::stage::check;
-use crate::runtime::sim::Caught;
+use crate::runtime::sim::{Caught, NameFault};
+use crate::simulation::node::host;
 use crate::simulation::workload::admin;
 use crate::wire::ApiKey;
 
@@ -65,5 +66,19 @@ fn time_without_answers_does_not_make_a_restarted_broker_a_duplicate() {
         drop(registrations);
         haunt(20).await;
         admin::await_start(&cluster.clients, 2).await;
+    });
+}
+
+#[test]
+fn a_dead_node_whose_name_times_out_costs_each_process_one_look_up_at_a_time() {
+    check(&[], async |cluster| {
+        let outage = cluster.sim.spoil_name(&host(2), NameFault::Failing(Duration::from_secs(2)));
+        cluster.kill(2).await;
+        cluster.await_isr(&[1, 3]).await;
+        let processes = cluster.layout.shape.nodes().len() + 1;
+        assert!((1..=processes).contains(&outage.look_ups()), "{} look-ups", outage.look_ups());
+        drop(outage);
+        cluster.restart(2).await;
+        cluster.await_isr(&[1, 2, 3]).await;
     });
 }

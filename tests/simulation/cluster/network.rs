@@ -1,8 +1,10 @@
 //! What the network does to a cluster. Each fault is over when it returns.
 
+use std::time::Duration;
+
 use super::moment::{describe, header};
 use super::{CLIENTS_HOST, Cluster};
-use crate::runtime::sim::{Barrier, Caught, Sent};
+use crate::runtime::sim::{Barrier, Caught, NameFault, Sent};
 use crate::simulation::node::host;
 use crate::simulation::workload::plain_producer;
 use crate::wire::ApiKey;
@@ -10,6 +12,8 @@ use crate::wire::ApiKey;
 const LONGEST_CUT_MS: u64 = 60;
 /// Past every timeout, so that a request can arrive after its retry.
 const LONGEST_DELAY_MS: u64 = 50;
+/// At once, past a caller's patience, and past the time after which an earlier answer stands in.
+const LOOK_UP_MS: [u64; 3] = [0, 60, 400];
 
 /// What becomes of one request.
 #[derive(Debug, Clone, Copy)]
@@ -46,6 +50,22 @@ impl Cluster<'_> {
         }
         self.clients.dawdle(LONGEST_CUT_MS).await;
         tracing::warn!("the cut between {near:?} and {far:?} heals");
+    }
+
+    /// Look-ups of `victim`'s name, or of all, are slow or fail. Its connections break, so that they are made.
+    pub(super) async fn spoil_names(&self, victim: i32) {
+        let (mut rng, nodes) = (self.clients.rng(), self.layout.shape.nodes());
+        let names: Vec<_> =
+            if rng.u8(..4) == 0 { nodes.iter().copied().map(host).collect() } else { vec![host(victim)] };
+        let delay = Duration::from_millis(rng.choice(LOOK_UP_MS).unwrap());
+        let fault = if rng.bool() { NameFault::Slow(delay) } else { NameFault::Failing(delay) };
+        tracing::warn!("fault: look-ups of {names:?} are {fault:?}");
+        let _outages: Vec<_> = names.iter().map(|name| self.sim.spoil_name(name, fault)).collect();
+        for other in nodes.into_iter().filter(|id| *id != victim) {
+            drop(self.sim.cut(&host(other), &host(victim), Barrier::Refusing));
+        }
+        self.clients.dawdle(LONGEST_CUT_MS).await;
+        tracing::warn!("look-ups of {names:?} work again");
     }
 
     pub(super) async fn meddle_with_a_request(&self) {

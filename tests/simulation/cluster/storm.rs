@@ -31,6 +31,7 @@ enum Trouble {
     Node(Fault),
     Partition,
     Mishaps,
+    Names,
     RollingRestart,
     Reassignment,
     PreferredElection,
@@ -41,6 +42,7 @@ enum Trouble {
 const TROUBLES: &[(Trouble, usize)] = &[
     (Trouble::Partition, 5),
     (Trouble::Mishaps, 5),
+    (Trouble::Names, 3),
     (Trouble::Reassignment, 4),
     (Trouble::PreferredElection, 2),
     (Trouble::VoterChange, 8),
@@ -148,6 +150,7 @@ impl Storm<'_, '_> {
             Trouble::VoterChange if cluster.layout.changes_voters => cluster.change_voters().await,
             Trouble::VoterChange | Trouble::Partition => cluster.partition(victim).await,
             Trouble::Mishaps => together(6, async || cluster.meddle_with_a_request().await).await,
+            Trouble::Names => cluster.spoil_names(victim).await,
             Trouble::Reassignment => cluster.reassign().await,
             Trouble::PreferredElection => cluster.elect_preferred_leaders().await,
             Trouble::RollingRestart => {
