@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::{Cluster, ClusterError, Layout, Place, all, by_topic};
 use crate::wire::Records;
-use crate::wire::batch::{self, Batch, BatchError, Marker, Record};
+use crate::wire::batch::{self, Batch, BatchError, Entry, Marker, Record};
 use crate::wire::messages::fetch::{
     AbortedTransaction, FetchPartition, FetchRequest, FetchTopic, PartitionData,
 };
@@ -134,13 +134,13 @@ impl Stretch {
         Ok(())
     }
 
-    /// Visits the records from `from` on, for as long as `visit` says to go on.
+    /// Visits the records from `from` on, for as long as `visit` says to go on. Each is held whole in its turn.
     pub fn each_record<E: From<ClusterError>>(
         &self,
         mut visit: impl FnMut(Record<'_>) -> Result<bool, E>,
     ) -> Result<(), E> {
         for batch in &self.batches {
-            let mut records = batch.view().records();
+            let mut records = batch.view().records().holding(usize::MAX);
             while let Some(record) = records.next_record().map_err(|error| self.unsound(error))? {
                 if record.offset >= self.from && !visit(record)? {
                     return Ok(());
@@ -148,6 +148,24 @@ impl Stretch {
             }
         }
         Ok(())
+    }
+
+    /// What `read` makes of each record from `from` up to `until`, in memory that does not depend on their sizes.
+    pub fn map_entries<T>(
+        &self,
+        until: i64,
+        mut read: impl FnMut(Entry<'_, '_>) -> Result<T, BatchError>,
+    ) -> Result<Vec<T>, ClusterError> {
+        let mut outputs = Vec::new();
+        for batch in self.batches.iter().take_while(|batch| batch.header.base_offset < until) {
+            let mut records = batch.view().records();
+            while let Some(entry) = records.next_entry().map_err(|error| self.unsound(error))? {
+                if (self.from..until).contains(&entry.place().offset) {
+                    outputs.push(read(entry).map_err(|error| self.unsound(error))?);
+                }
+            }
+        }
+        Ok(outputs)
     }
 
     fn unsound(&self, error: BatchError) -> ClusterError {

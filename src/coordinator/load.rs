@@ -57,7 +57,7 @@ impl<S: Replay> Loader<S> {
             }
             return Ok(());
         }
-        let mut records = batch.records();
+        let mut records = batch.own_records()?;
         while let Some(record) = records.next_record()? {
             match self.stored.replay(&header, record.key.unwrap_or_default(), record.value) {
                 // As in Kafka, a newer version's records do not stand in the way of a downgrade.

@@ -1,13 +1,14 @@
 //! Reads both clusters as a consumer would, and compares them record by record.
 
 use std::collections::BTreeMap;
-use std::hash::{Hash, Hasher};
+use std::hash::Hasher;
 
 use siphasher::sip::SipHasher13;
 
 use super::ImportError::{Refused, Source, Target};
 use super::{Import, ImportError};
 use crate::client::{ClusterError, Isolation, Stretch};
+use crate::wire::batch::Piece;
 
 /// A record's offset, and a hash of its time, key, value and headers.
 type Digest = (i64, u64);
@@ -44,15 +45,15 @@ impl Import {
 }
 
 fn digests(stretch: &Stretch, until: i64) -> Result<Vec<Digest>, ClusterError> {
-    let mut digests = Vec::new();
-    stretch.each_record(|record| {
+    stretch.map_entries(until, |entry| {
         let mut hasher = SipHasher13::new();
-        (record.timestamp, record.key, record.value).hash(&mut hasher);
-        record.headers().for_each(|header| (header.key, header.value).hash(&mut hasher));
-        digests.extend((record.offset < until).then(|| (record.offset, hasher.finish())));
-        Ok::<_, ClusterError>(record.offset < until)
-    })?;
-    Ok(digests)
+        let record = entry.read(|piece| match piece {
+            Piece::Size(_, size) => hasher.write(&size.map_or(-1, |size| size as i64).to_be_bytes()),
+            Piece::Bytes(_, bytes) => hasher.write(bytes),
+        })?;
+        hasher.write(&record.timestamp.to_be_bytes());
+        Ok((record.offset, hasher.finish()))
+    })
 }
 
 /// With `is_compacted` the copy may have more, which the source has dropped since.

@@ -44,7 +44,7 @@ impl Search {
     }
 
     /// Blocks.
-    pub fn run(mut self) -> io::Result<Option<TimedOffset>> {
+    pub fn run(&mut self) -> io::Result<Option<TimedOffset>> {
         let Some(timestamp) = self.timestamp else {
             self.segments.sort_by_key(|segment| Reverse(segment.newest_ms()));
             return Ok(self.newest()?);
@@ -90,11 +90,11 @@ impl Search {
 
     fn raise(&self, best: &mut Option<TimedOffset>, batch: BatchView<'_>) -> Result<(), BatchError> {
         let mut records = batch.records();
-        while let Some(record) = records.next_record()? {
+        while let Some(record) = records.next_entry()?.map(|entry| entry.place()) {
             if self.offsets.contains(&record.offset)
                 && record.timestamp > best.map_or(-1, |best| best.timestamp)
             {
-                *best = Some(TimedOffset { offset: record.offset, timestamp: record.timestamp });
+                *best = Some(record);
             }
         }
         Ok(())

@@ -110,7 +110,7 @@ fn intact_batch(bytes: &[u8], offset: i64) -> Result<BatchView<'_>, BatchError> 
 }
 
 fn decode(batch: BatchView<'_>) -> Result<Vec<Stored>, Fault> {
-    let mut records = batch.records();
+    let mut records = batch.own_records()?;
     let mut stored = Vec::new();
     while let Some(record) = records.next_record()? {
         stored.push(Stored::decode(record.key.unwrap_or_default(), record.value.unwrap_or_default())?);

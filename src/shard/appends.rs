@@ -268,12 +268,12 @@ impl Shard {
         handle: &Handle,
         records: Bytes,
         runs_codec: bool,
-        check: impl FnOnce(&Bytes) -> Result<Batch, Rejection> + Send + 'static,
+        check: impl Fn(&Bytes) -> Result<Batch, Rejection> + Send + 'static,
         receipt: Receipt,
         now_ms: i64,
     ) {
         if runs_codec || records.len() > MAX_INLINE_CHECK {
-            let checked = self.runtime.offload(Work::Compute, move || check(&records));
+            let checked = self.offload_codec(Work::Batches, Work::HeavyBatches, move || check(&records));
             return self.append_when_checked(handle, Box::pin(checked), receipt);
         }
         match check(&records) {

@@ -212,8 +212,9 @@ impl Shard {
         Ok(BatchHeader::parse(&bytes).ok())
     }
 
-    async fn search(&self, handle: &Handle, disk: Work, search: Search) -> Result<Found, ErrorCode> {
-        let found = self.runtime.offload(disk, move || search.run()).await;
+    async fn search(&self, handle: &Handle, disk: Work, mut search: Search) -> Result<Found, ErrorCode> {
+        let heavy = Work::HeavySearch(handle.borrow_mut().state.replica()?.log.dir().number());
+        let found = self.offload_codec(disk, heavy, move || search.run()).await;
         let Some(found) = found.map_err(|error| read_failed(&error))? else { return Ok(Found::NOTHING) };
         let epoch = handle.borrow_mut().state.replica()?.log.epoch_at(found.offset).unwrap_or(-1);
         Ok(Found { offset: found.offset, timestamp: found.timestamp, epoch })

@@ -8,6 +8,7 @@ mod billing;
 mod by_core;
 mod census;
 mod cleaning;
+mod codecs;
 mod commits;
 mod controller;
 mod coordinators;

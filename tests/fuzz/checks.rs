@@ -20,7 +20,8 @@ pub const BATCHES: Target = Target {
         wire::batch::fuzz::STORED,
         partition::fuzz::COPIED,
     ],
-    max_heap_bytes: MAX_DECOMPRESSING_HEAP,
+    // Two batches are read side by side, each in up to 10 MiB.
+    max_heap_bytes: 32 * MIB,
 };
 
 pub const SASL: Target = Target {
@@ -72,11 +73,9 @@ pub const DISK: Target = Target {
         transaction::fuzz::LOG,
         cli::dump_log::fuzz::FILE,
     ],
-    max_heap_bytes: MAX_DECOMPRESSING_HEAP,
+    // dump-log holds a record of 16 MiB, and a copy to print.
+    max_heap_bytes: 64 * MIB,
 };
-
-/// A stored record may decompress to 256 MiB, in a buffer that doubles.
-const MAX_DECOMPRESSING_HEAP: usize = 800 * MIB;
 
 pub struct Target {
     parsers: &'static [Parser],

@@ -191,7 +191,7 @@ impl Consumer {
         now: Nanos,
     ) -> Result<(), BatchError> {
         batch.check_crc()?;
-        let mut records = batch.records();
+        let mut records = batch.records().holding(usize::MAX);
         let mut streak = Streak { producer: 0, first: 0, dues: Vec::new() };
         while let Some(record) = records.next_record()? {
             let stamp = record.value.and_then(Stamp::read).filter(|stamp| stamp.due <= now);

@@ -1,5 +1,6 @@
 //! How a record is printed.
 
+use std::borrow::Cow;
 use std::io::{self, IsTerminal, Write};
 
 use base64::Engine;
@@ -50,29 +51,31 @@ impl Format {
             return writeln!(out, "{}", to_json(&object(place, record)));
         }
         let shown = FIELDS.iter().zip(self.shown).filter(|&(_, is_shown)| is_shown);
-        let fields = shown.map(|(&name, _)| match self.is_terminal {
-            true => printable(&String::from_utf8_lossy(&field(name, place, record))).into_bytes(),
-            false => field(name, place, record),
-        });
-        out.write_all(&fields.collect::<Vec<_>>().join(self.separator.as_bytes()))?;
+        for (index, (&name, _)) in shown.enumerate() {
+            out.write_all(if index == 0 { b"" } else { self.separator.as_bytes() })?;
+            let field = field(name, place, record);
+            match self.is_terminal {
+                true => out.write_all(printable(&String::from_utf8_lossy(&field)).as_bytes())?,
+                false => out.write_all(&field)?,
+            }
+        }
         out.write_all(b"\n")
     }
 }
 
-fn field(name: &str, place: &Place, record: &Record<'_>) -> Vec<u8> {
-    let or_null = |bytes: Option<&[u8]>| bytes.unwrap_or(b"null").to_vec();
+fn field<'a>(name: &str, place: &Place, record: &Record<'a>) -> Cow<'a, [u8]> {
+    let or_null = |bytes: Option<&'a [u8]>| bytes.unwrap_or(b"null");
     match name {
-        "timestamp" => format!("Timestamp:{}", record.timestamp).into(),
-        "partition" => format!("Partition:{}", place.index).into(),
-        "offset" => format!("Offset:{}", record.offset).into(),
-        "headers" if record.headers().next().is_none() => "NO_HEADERS".into(),
-        "headers" => record
-            .headers()
-            .map(|it| [it.key, b":", &or_null(it.value)].concat())
-            .collect::<Vec<_>>()
-            .join(&b','),
-        "key" => or_null(record.key),
-        _ => or_null(record.value),
+        "timestamp" => format!("Timestamp:{}", record.timestamp).into_bytes().into(),
+        "partition" => format!("Partition:{}", place.index).into_bytes().into(),
+        "offset" => format!("Offset:{}", record.offset).into_bytes().into(),
+        "headers" if record.headers().next().is_none() => b"NO_HEADERS".into(),
+        "headers" => {
+            let parts = record.headers().flat_map(|it| [b",", it.key, b":", or_null(it.value)]);
+            parts.skip(1).flatten().copied().collect()
+        }
+        "key" => or_null(record.key).into(),
+        _ => or_null(record.value).into(),
     }
 }
 

@@ -5,7 +5,11 @@ use std::io::Read;
 use super::internal::Contents;
 use super::output::{Fields, Output, Value, fields};
 use super::{Input, Stop};
-use crate::wire::batch::{BatchError, BatchHeader, BatchView};
+use crate::wire::batch::{BatchError, BatchHeader, BatchView, Entry, Outline};
+
+/// Of a record that decompresses to more, or has more headers, only the sizes are printed.
+const MAX_PRINTED_BYTES: usize = 16 << 20;
+const MAX_PRINTED_HEADERS: usize = 10_000;
 
 pub fn dump(mut input: Input<'_>, print_records: bool, out: &mut Output) -> Result<(), Stop> {
     let (mut position, mut next_offset) = (0, 0);
@@ -76,13 +80,24 @@ fn dump_records(
     contents: Option<Contents>,
     out: &mut Output,
 ) -> Result<Result<(), BatchError>, Stop> {
-    let mut records = batch.records();
+    let mut records = batch.records().holding(if contents.is_some() { MAX_PRINTED_BYTES } else { 0 });
     loop {
-        let record = match records.next_record() {
-            Ok(Some(record)) => record,
-            end => return Ok(end.map(drop)),
+        let (record, contents) = match (records.next_entry(), contents) {
+            (Ok(Some(Entry::Whole(record))), Some(contents))
+                if record.headers().nth(MAX_PRINTED_HEADERS).is_none() =>
+            {
+                (record, contents)
+            }
+            (Ok(Some(entry)), _) => {
+                match entry.outline() {
+                    Ok(outline) if contents.is_some() => out.line("record", describe_sizes(outline))?,
+                    Ok(_) => {}
+                    Err(error) => return Ok(Err(error)),
+                }
+                continue;
+            }
+            (end, _) => return Ok(end.map(drop)),
         };
-        let Some(contents) = contents else { continue };
         let mut line = fields! { record => offset, timestamp };
         let decoded = contents.decode(&batch.header, &record);
         line.extend(decoded.unwrap_or_else(|| fields! { record => key, value }));
@@ -94,4 +109,9 @@ fn dump_records(
         }
         out.line("record", line)?;
     }
+}
+
+fn describe_sizes(Outline { offset, timestamp, key_size, value_size }: Outline) -> Fields {
+    let [key_size, value_size] = [key_size, value_size].map(|size| size.map(|size| size as u64));
+    fields! { offset: offset, timestamp: timestamp, key_size: key_size, value_size: value_size }
 }

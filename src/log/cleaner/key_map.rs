@@ -4,13 +4,14 @@ use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use siphasher::sip128::SipHasher13;
+use siphasher::sip128::{Hasher128, SipHasher13};
 
 use super::pace;
+use crate::wire::batch::{BatchError, Entry, Field, Piece};
 
 /// Stands in for a key. The hash is keyed with a secret, so no client can make two keys collide.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Digest([u32; 4]);
+pub struct Digest([u32; 4]);
 
 impl Hash for Digest {
     fn hash<H: Hasher>(&self, state: &mut H) {
@@ -55,16 +56,28 @@ impl KeyMap {
         }
     }
 
+    /// Reads a record, whose key may be of any length. There is no digest if it has no key.
+    pub fn identify(&self, entry: Entry<'_, '_>) -> Result<(Option<Digest>, Survivor), BatchError> {
+        let mut hasher = self.hasher;
+        let record = entry.read(|piece| {
+            if let Piece::Bytes(Field::Key, bytes) = piece {
+                hasher.write(bytes);
+            }
+        })?;
+        let hash = hasher.finish128().as_u128();
+        let key = record.key_size.map(|_| Digest([0, 32, 64, 96].map(|shift| (hash >> shift) as u32)));
+        Ok((key, Survivor { offset: record.offset, tombstone: record.value_size.is_none() }))
+    }
+
     /// Notes `record` as the latest for `key`, or returns false if there is no room for it.
-    pub fn insert(&mut self, key: &[u8], record: Survivor) -> bool {
+    pub fn insert(&mut self, key: Digest, record: Survivor) -> bool {
         let Ok(distance) = i32::try_from(record.offset - self.start) else { return false };
         let packed = distance.cast_unsigned() << 1 | Packed::from(record.tombstone);
-        let digest = self.digest(key);
         if self.latest.len() < self.max_keys {
-            self.latest.insert(digest, packed);
+            self.latest.insert(key, packed);
             return true;
         }
-        self.latest.get_mut(&digest).map(|latest| *latest = packed).is_some()
+        self.latest.get_mut(&key).map(|latest| *latest = packed).is_some()
     }
 
     /// Ends the insertions, and prepares for [`KeyMap::survivors`].
@@ -77,9 +90,8 @@ impl KeyMap {
     }
 
     /// Whether the map holds a later record for `key`.
-    pub fn replaces(&self, key: &[u8], offset: i64) -> bool {
-        !self.latest.is_empty()
-            && self.latest.get(&self.digest(key)).is_some_and(|&latest| self.unpack(latest).offset > offset)
+    pub fn replaces(&self, key: Digest, offset: i64) -> bool {
+        self.latest.get(&key).is_some_and(|&latest| self.unpack(latest).offset > offset)
     }
 
     /// The map's records within `offsets`, in order. With these, a dirty batch is judged without being read.
@@ -93,11 +105,6 @@ impl KeyMap {
         self.latest.len()
     }
 
-    fn digest(&self, key: &[u8]) -> Digest {
-        let hash = self.hasher.hash(key).as_u128();
-        Digest([0, 32, 64, 96].map(|shift| (hash >> shift) as u32))
-    }
-
     fn unpack(&self, packed: Packed) -> Survivor {
         Survivor { offset: self.start + i64::from(packed >> 1), tombstone: packed & 1 == 1 }
     }
@@ -107,6 +114,10 @@ impl KeyMap {
 mod tests {
     use super::*;
 
+    fn key(n: i64) -> Digest {
+        Digest([0, n as u32, 0, 0])
+    }
+
     fn value_at(offset: i64) -> Survivor {
         Survivor { offset, tombstone: false }
     }
@@ -115,19 +126,19 @@ mod tests {
     fn a_full_map_stays_within_its_budget_and_still_updates_its_keys() {
         const BUDGET: usize = 100_000;
         let mut map = KeyMap::new(0, BUDGET, [1, 2]);
-        let keys = (0..).take_while(|&n: &i64| map.insert(&n.to_be_bytes(), value_at(n))).count();
+        let keys = (0..).take_while(|&n: &i64| map.insert(key(n), value_at(n))).count();
         let buckets = map.latest.capacity() / 7 * 8;
         assert!(buckets * 21 * 3 / 2 <= BUDGET && keys > BUDGET / 72, "{keys} keys in {buckets} buckets");
-        assert!(map.insert(&0i64.to_be_bytes(), value_at(1_000_000)));
-        assert!(map.replaces(&0i64.to_be_bytes(), 0));
+        assert!(map.insert(key(0), value_at(1_000_000)));
+        assert!(map.replaces(key(0), 0));
     }
 
     #[test]
     fn an_offset_too_far_from_the_start_does_not_fit() {
         let last = Survivor { offset: 10 + i64::from(i32::MAX), tombstone: true };
         let mut map = KeyMap::new(10, 1_000, [1, 2]);
-        assert!(map.insert(b"near", last));
-        assert!(!map.insert(b"far", value_at(last.offset + 1)));
+        assert!(map.insert(key(1), last));
+        assert!(!map.insert(key(2), value_at(last.offset + 1)));
         map.seal();
         assert_eq!(map.survivors(0..i64::MAX).collect::<Vec<_>>(), [last]);
     }

@@ -38,11 +38,11 @@ impl Sieve {
             return Ok(true);
         }
         let mut records = batch.records();
-        while let Some(record) = records.next_record()? {
-            let survivor = Survivor { offset: record.offset, tombstone: record.value.is_none() };
-            if let Some(key) = record.key
+        while let Some(entry) = records.next_entry()? {
+            let (key, record) = self.keys.identify(entry)?;
+            if let Some(key) = key
                 && record.offset >= self.dirty.start
-                && !self.keys.insert(key, survivor)
+                && !self.keys.insert(key, record)
             {
                 self.dirty.end = record.offset;
                 return Ok(false);
@@ -112,12 +112,17 @@ impl Sieve {
 
     fn look_up_survivors(&self, batch: BatchView<'_>) -> Result<Vec<Survivor>, BatchError> {
         let mut survivors = Vec::new();
-        let mut records = batch.records();
-        while let Some(record) = records.next_record()? {
+        let (mut records, mut previous) = (batch.records(), None);
+        while let Some(entry) = records.next_entry()? {
+            let (key, record) = self.keys.identify(entry)?;
+            // Records that repeat an offset compress to nothing, so there could be millions of survivors.
+            if previous.replace(record.offset) >= Some(record.offset) {
+                return Err(BatchError::Offsets);
+            }
             // A record with no key is from before the topic was compacted.
-            let is_latest = || record.key.is_some_and(|key| !self.keys.replaces(key, record.offset));
+            let is_latest = || key.is_some_and(|key| !self.keys.replaces(key, record.offset));
             if record.offset >= self.dirty.end || is_latest() {
-                survivors.push(Survivor { offset: record.offset, tombstone: record.value.is_none() });
+                survivors.push(record);
             }
         }
         Ok(survivors)
@@ -152,10 +157,11 @@ fn rebuild(
     let mut builder = BatchBuilder::replacing(&batch.header, batch.header.compression().into(), horizon);
     let mut records = batch.records();
     while let [next, rest @ ..] = survivors {
-        let record = records.next_record()?.ok_or(BatchError::Offsets)?;
-        pace(record.offset as u32);
-        if record.offset == next.offset {
-            builder.push_record(&record);
+        let entry = records.next_entry()?.ok_or(BatchError::Offsets)?;
+        let offset = entry.place().offset;
+        pace(offset as u32);
+        if offset == next.offset {
+            builder.push_entry(entry, offset, |_| Ok::<_, BatchError>(()))?;
             survivors = rest;
         }
     }

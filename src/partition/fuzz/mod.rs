@@ -104,7 +104,7 @@ impl Rig {
             assert!(overlap.is_err() || overlap.is_ok_and(|it| it.end <= end));
             offset = header.next_offset();
         }
-        for search in [self.log.search_time(NOW + 3, end), self.log.search_max_time(end)] {
+        for mut search in [self.log.search_time(NOW + 3, end), self.log.search_max_time(end)] {
             if let Ok(Some(found)) = search.run() {
                 assert!((self.log.start_offset().0..end).contains(&found.offset));
             }

@@ -1,8 +1,8 @@
 //! Makes batches, new or from the records of another.
 
 use super::compression::{BLOCK_SIZE, Compressor};
-use super::record::NO_HEADERS;
-use super::{Batch, BatchHeader, Codec, Compression, Record, TimestampType};
+use super::record::{NO_HEADERS, write_start};
+use super::{Batch, BatchError, BatchHeader, Codec, Compression, Entry, Record, TimedOffset, TimestampType};
 
 pub struct BatchBuilder {
     header: BatchHeader,
@@ -54,6 +54,35 @@ impl BatchBuilder {
 
     /// Adds a record at its own offset, which must be above those before it.
     pub fn push_record(&mut self, record: &Record<'_>) {
+        self.count(TimedOffset { offset: record.offset, timestamp: record.timestamp });
+        record.write(&self.header, &mut self.pending);
+        self.compress_blocks();
+    }
+
+    /// Adds another batch's record at `offset`. `check` is told the size as it grows, and can end the building.
+    pub fn push_entry<E: From<BatchError>>(
+        &mut self,
+        entry: Entry<'_, '_>,
+        offset: i64,
+        check: impl Fn(usize) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let place = TimedOffset { offset, ..entry.place() };
+        match entry {
+            Entry::Whole(record) => self.push_record(&Record { offset, ..record }),
+            Entry::Long(record) => {
+                self.count(place);
+                write_start(place, record.window.left(), &self.header, &mut self.pending);
+                while record.window.left() > 0 {
+                    self.pending.extend_from_slice(record.window.piece(BLOCK_SIZE)?);
+                    self.compress_blocks();
+                    check(self.size())?;
+                }
+            }
+        }
+        check(self.size())
+    }
+
+    fn count(&mut self, record: TimedOffset) {
         let header = &mut self.header;
         let first = header.record_count == 0;
         if first && header.delete_horizon().is_none() {
@@ -65,8 +94,9 @@ impl BatchBuilder {
         let offset_delta = record.offset.wrapping_sub(header.base_offset) as i32;
         header.last_offset_delta = header.last_offset_delta.max(offset_delta);
         header.record_count += 1;
-        record.write(header, &mut self.pending);
+    }
 
+    fn compress_blocks(&mut self) {
         if let Some(compressor) = &mut self.compressor
             && self.pending.len() >= BLOCK_SIZE
         {

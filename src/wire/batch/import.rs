@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use super::{Batch, BatchError, BatchHeader, BatchView, Rejection};
+use super::{Batch, BatchError, BatchHeader, BatchView, Entry, Rejection};
 use crate::wire::ErrorCode;
 
 /// The most offsets that one segment's index can span.
@@ -41,7 +41,7 @@ pub fn validate_imported(bytes: &Bytes) -> Result<Batch, Rejection> {
         return Err(Rejection::new(ErrorCode::InvalidRecord, "an imported batch may not have a producer"));
     }
     let (mut records, mut next) = (batch.records(), header.base_offset);
-    while let Some(record) = records.next_record()? {
+    while let Some(record) = records.next_entry()?.map(Entry::outline).transpose()? {
         if !(next..header.next_offset()).contains(&record.offset) {
             return Err(BatchError::Offsets.into());
         }

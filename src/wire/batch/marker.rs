@@ -15,7 +15,7 @@ impl Marker {
     /// `None` for any other batch, and for one whose marker compaction has removed.
     pub fn read(batch: BatchView) -> Option<Self> {
         let header = Some(batch.header).filter(|header| header.is_control())?;
-        let mut records = batch.records();
+        let mut records = batch.own_records().ok()?;
         let record = records.next_record().ok()??;
         // Key and value each start with a version.
         let (&[_, _, 0, kind @ (0 | 1), ..], &[_, _, a, b, c, d, ..]) = (record.key?, record.value?) else {

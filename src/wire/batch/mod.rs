@@ -2,6 +2,9 @@
 
 mod builder;
 mod compression;
+mod decompression;
+mod effort;
+mod entry;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod header;
@@ -13,11 +16,14 @@ mod records;
 mod tests;
 mod validate;
 mod varint;
+mod window;
 
 use bytes::Bytes;
 
 pub use builder::BatchBuilder;
 pub use compression::{Codec, Compression};
+pub use effort::unless_heavy;
+pub use entry::{Entry, Field, Outline, Piece};
 pub use header::BatchHeader;
 pub use import::{fillers, validate_imported};
 pub use marker::Marker;
@@ -48,10 +54,17 @@ pub enum BatchError {
     Count,
     #[error("the records are not valid {0} data")]
     Decompression(Compression),
-    #[error("the records decompress to more than {} MiB", compression::MAX_DECOMPRESSED >> 20)]
+    #[error("the records decompress to more than {} MiB", decompression::MAX_DECOMPRESSED >> 20)]
     Expansion,
     #[error("a record decompresses to more than {0} bytes")]
     RecordSize(usize),
+    #[error("there is no memory for {0} decompressed bytes")]
+    Memory(usize),
+    #[error("the batch is compressed, which the broker's own never are")]
+    Compressed,
+    /// It does not get past [`unless_heavy`].
+    #[error("the batch is too costly to decompress here")]
+    Heavy,
 }
 
 /// A batch that owns its records. The header is apart, so stamping it copies nothing.
@@ -109,6 +122,15 @@ impl<'a> BatchView<'a> {
         Records::new(self.header, self.body)
     }
 
+    /// For a batch that the broker wrote itself. It runs no codec, so a core may call it.
+    pub fn own_records(&self) -> Result<Records<'a>, BatchError> {
+        if self.header.compression() == Compression::None {
+            Ok(self.records())
+        } else {
+            Err(BatchError::Compressed)
+        }
+    }
+
     /// The first record from offset `from` on whose time is `timestamp` or later.
     ///
     /// Given the header's `max_timestamp`, this finds the record that set it.
@@ -117,9 +139,9 @@ impl<'a> BatchView<'a> {
             return Ok(None);
         }
         let mut records = self.records();
-        while let Some(record) = records.next_record()? {
+        while let Some(record) = records.next_entry()?.map(|entry| entry.place()) {
             if record.timestamp >= timestamp && record.offset >= from {
-                return Ok(Some(TimedOffset { offset: record.offset, timestamp: record.timestamp }));
+                return Ok(Some(record));
             }
         }
         Ok(None)

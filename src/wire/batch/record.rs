@@ -1,6 +1,6 @@
 //! One record, read in place.
 
-use super::{BatchHeader, varint};
+use super::{BatchHeader, TimedOffset, varint};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Record<'a> {
@@ -21,17 +21,16 @@ pub struct RecordHeader<'a> {
 
 /// The stored form of no headers: a count of zero.
 pub(super) const NO_HEADERS: &[u8] = &[0];
+/// The most that `read_place` reads.
+pub(super) const MAX_PLACE_SIZE: usize = 1 + varint::MAX_I64_SIZE + varint::MAX_I32_SIZE;
 
 impl<'a> Record<'a> {
     /// Reads a record that fills `bytes`, which do not include its length.
     #[inline(always)]
     pub(super) fn parse(mut bytes: &'a [u8], batch: &BatchHeader) -> Option<Self> {
-        let _unused_attributes = bytes.split_off_first()?;
-        let create_time = batch.base_timestamp.wrapping_add(varint::read_i64(&mut bytes)?);
-        let offset = batch.base_offset.wrapping_add(varint::read_i32(&mut bytes)?.into());
+        let TimedOffset { offset, timestamp } = read_place(&mut bytes, batch)?;
         let key = read_nullable(&mut bytes)?;
         let value = read_nullable(&mut bytes)?;
-        let timestamp = batch.log_append_time().unwrap_or(create_time);
         (bytes == NO_HEADERS || are_headers(bytes)).then_some(Self {
             offset,
             timestamp,
@@ -49,19 +48,32 @@ impl<'a> Record<'a> {
 
     /// Appends the record, its length first, as a member of `batch`.
     pub(super) fn write(&self, batch: &BatchHeader, out: &mut Vec<u8>) {
-        let timestamp_delta = self.timestamp.wrapping_sub(batch.base_timestamp);
-        let offset_delta = self.offset.wrapping_sub(batch.base_offset);
         let fields = nullable_size(self.key) + nullable_size(self.value) + self.headers.len();
-        let length = 1 + varint::size(timestamp_delta) + varint::size(offset_delta) + fields;
-        out.reserve(varint::MAX_I32_SIZE + length);
-        varint::write(out, length as i64);
-        out.push(0);
-        varint::write(out, timestamp_delta);
-        varint::write(out, offset_delta);
+        out.reserve(varint::MAX_I32_SIZE + MAX_PLACE_SIZE + fields);
+        write_start(TimedOffset { offset: self.offset, timestamp: self.timestamp }, fields, batch, out);
         write_nullable(out, self.key);
         write_nullable(out, self.value);
         out.extend_from_slice(self.headers);
     }
+}
+
+/// Reads what comes before a record's key.
+#[inline(always)]
+pub(super) fn read_place(bytes: &mut &[u8], batch: &BatchHeader) -> Option<TimedOffset> {
+    let _unused_attributes = bytes.split_off_first()?;
+    let create_time = batch.base_timestamp.wrapping_add(varint::read_i64(bytes)?);
+    let offset = batch.base_offset.wrapping_add(varint::read_i32(bytes)?.into());
+    Some(TimedOffset { offset, timestamp: batch.log_append_time().unwrap_or(create_time) })
+}
+
+/// Writes a record's length and place. Its key, value and headers are to follow, in `fields` bytes.
+pub(super) fn write_start(place: TimedOffset, fields: usize, batch: &BatchHeader, out: &mut Vec<u8>) {
+    let timestamp_delta = place.timestamp.wrapping_sub(batch.base_timestamp);
+    let offset_delta = place.offset.wrapping_sub(batch.base_offset);
+    varint::write(out, (1 + varint::size(timestamp_delta) + varint::size(offset_delta) + fields) as i64);
+    out.push(0);
+    varint::write(out, timestamp_delta);
+    varint::write(out, offset_delta);
 }
 
 fn are_headers(mut bytes: &[u8]) -> bool {

@@ -1,7 +1,9 @@
 //! Walks a batch's records, decompressing only as far as the next one.
 
-use super::compression::{Decompressor, MAX_DECOMPRESSED};
-use super::{BatchError, BatchHeader, Compression, Record, varint};
+use super::decompression::Decompressor;
+use super::entry::LongRecord;
+use super::window::Window;
+use super::{BatchError, BatchHeader, Compression, Entry, Record, varint};
 
 /// A cursor over a batch's records. It is no `Iterator`, because each record borrows from it.
 pub struct Records<'a> {
@@ -34,22 +36,56 @@ impl<'a> Records<'a> {
         self
     }
 
+    /// Holds a compressed record whole if it has up to `bytes`, in place of the usual 1 MiB.
+    pub fn holding(mut self, bytes: usize) -> Self {
+        if let Source::Compressed(window) = &mut self.source {
+            window.max_held_bytes = bytes;
+        }
+        self
+    }
+
     /// The next record. `None` comes only once the body has proved to hold just the records declared.
     #[inline(always)]
-    pub fn next_record(&mut self) -> Result<Option<Record<'_>>, BatchError> {
+    pub fn next_entry(&mut self) -> Result<Option<Entry<'_, 'a>>, BatchError> {
         let bytes = match &mut self.source {
             Source::Plain(bytes) => split_record(bytes)?,
-            Source::Compressed(window) => window.next_record()?,
+            Source::Compressed(window) => match window.begin_record()? {
+                None => None,
+                Some(length) if length <= window.max_held_bytes => Some(window.rest()?),
+                Some(_) => {
+                    count_one(&mut self.left)?;
+                    return LongRecord::begin(window, &self.header).map(|it| Some(Entry::Long(it)));
+                }
+            },
         };
         match bytes {
             None if self.left == 0 => Ok(None),
-            Some(bytes) if self.left > 0 => {
-                self.left -= 1;
-                Record::parse(bytes, &self.header).map(Some).ok_or(BatchError::Record)
+            None => Err(BatchError::Count),
+            Some(bytes) => {
+                count_one(&mut self.left)?;
+                Record::parse(bytes, &self.header).map(|it| Some(Entry::Whole(it))).ok_or(BatchError::Record)
             }
-            _ => Err(BatchError::Count),
         }
     }
+
+    /// The same, for a caller that needs each record whole. One that is too long to hold is an error.
+    #[inline(always)]
+    pub fn next_record(&mut self) -> Result<Option<Record<'_>>, BatchError> {
+        match self.next_entry()? {
+            None => Ok(None),
+            Some(Entry::Whole(record)) => Ok(Some(record)),
+            Some(Entry::Long(record)) => Err(BatchError::RecordSize(record.window.max_held_bytes)),
+        }
+    }
+}
+
+#[inline(always)]
+fn count_one(left: &mut i32) -> Result<(), BatchError> {
+    if *left <= 0 {
+        return Err(BatchError::Count);
+    }
+    *left -= 1;
+    Ok(())
 }
 
 /// Takes one length-prefixed record off the front of `bytes`.
@@ -58,53 +94,8 @@ fn split_record<'a>(bytes: &mut &'a [u8]) -> Result<Option<&'a [u8]>, BatchError
     if bytes.is_empty() {
         return Ok(None);
     }
-    let length = read_length(bytes)?;
-    bytes.split_off(..length).map(Some).ok_or(BatchError::Record)
-}
-
-#[inline(always)]
-fn read_length(bytes: &mut &[u8]) -> Result<usize, BatchError> {
-    varint::read_i32(bytes).and_then(|length| usize::try_from(length).ok()).ok_or(BatchError::Record)
-}
-
-/// The decompressed bytes that have not been read yet: one record and at most one block more.
-struct Window<'a> {
-    decompressor: Decompressor<'a>,
-    buffer: Vec<u8>,
-    start: usize,
-    max_record_bytes: usize,
-}
-
-impl<'a> Window<'a> {
-    fn new(decompressor: Decompressor<'a>) -> Self {
-        Self { decompressor, buffer: Vec::new(), start: 0, max_record_bytes: MAX_DECOMPRESSED }
-    }
-
-    fn next_record(&mut self) -> Result<Option<&[u8]>, BatchError> {
-        let mut unread = self.fill(varint::MAX_I32_SIZE)?;
-        if unread.is_empty() {
-            return Ok(None);
-        }
-        let available = unread.len();
-        let length = read_length(&mut unread)?;
-        self.start += available - unread.len();
-        if length > self.max_record_bytes {
-            return Err(BatchError::RecordSize(self.max_record_bytes));
-        }
-        if self.fill(length)?.len() < length {
-            return Err(BatchError::Record);
-        }
-        self.start += length;
-        Ok(Some(&self.buffer[self.start - length..self.start]))
-    }
-
-    /// The unread bytes: at least `wanted`, unless the stream ends first.
-    fn fill(&mut self, wanted: usize) -> Result<&[u8], BatchError> {
-        if self.buffer.len() - self.start < wanted {
-            self.buffer.drain(..self.start);
-            self.start = 0;
-            while self.buffer.len() < wanted && self.decompressor.append_block(&mut self.buffer)? {}
-        }
-        Ok(&self.buffer[self.start..])
-    }
+    varint::read_length(bytes)
+        .and_then(|length| bytes.split_off(..length))
+        .map(Some)
+        .ok_or(BatchError::Record)
 }

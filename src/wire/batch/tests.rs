@@ -6,7 +6,7 @@ use proptest::option;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::compression::MAX_DECOMPRESSED;
+use super::decompression::MAX_DECOMPRESSED;
 use super::validate::{RecordError, RecordFault};
 use super::*;
 use crate::wire::ErrorCode;
@@ -142,6 +142,11 @@ fn refusal(records: impl Into<Bytes>, rules: Rules) -> ErrorCode {
 
 proptest! {
     #![proptest_config(ProptestConfig { cases: 96, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_record_reads_the_same_in_pieces(records in any_records(), compression in any_compression()) {
+        fuzz::assert_long_records_read_alike(BatchView::parse(&oracle_encode(&records, compression)).unwrap());
+    }
 
     #[test]
     fn reads_what_another_codec_writes(records in any_records(), compression in any_compression()) {
@@ -323,6 +328,67 @@ fn decompression_is_capped() {
     bomb.header.last_offset_delta = bomb.header.record_count - 1;
     let sent = with_body(&bomb, Compression::Zstd, &bomb.body.repeat(MAX_DECOMPRESSED >> 20));
     assert_eq!(refusal(sent, RULES), ErrorCode::MessageTooLarge);
+}
+
+/// A plain batch of a long record of zeros, and a short one.
+fn with_long_record(size: usize) -> Batch {
+    let mut builder = BatchBuilder::new(Compression::None);
+    builder.push(2, Some(b"long"), Some(&vec![0; size]));
+    builder.push(4, Some(b"short"), None);
+    builder.finish()
+}
+
+/// The window is declared as by an encoder that does not know how much is to come.
+fn zstd_with_window(plain: &Batch, window_log: u8) -> Bytes {
+    let mut frame = zstd::stream::encode_all(&plain.body[..], 1).unwrap();
+    frame[5] = (window_log - 10) << 3;
+    with_body(plain, Compression::Zstd, &frame)
+}
+
+#[test]
+fn a_record_too_long_to_hold_is_checked_found_and_recompressed() {
+    let plain = with_long_record(1_100_000);
+    let as_codec = |compression: Compression| Rules {
+        codec: Some(compression.into()),
+        max_message_bytes: 2 << 20,
+        ..RULES
+    };
+    for compression in &Compression::ALL[1..] {
+        let batch = validate(&plain.to_bytes(), &as_codec(*compression), NOW).unwrap();
+        assert_eq!(batch.view().records().next_record(), Err(BatchError::RecordSize(1 << 20)));
+        assert_eq!(batch.view().first_at_or_after(3, 0), Ok(Some(TimedOffset { offset: 1, timestamp: 4 })));
+        assert!(validate(&batch.to_bytes(), &as_codec(Compression::None), NOW) == Ok(plain.clone()));
+        let too_small = Rules { max_message_bytes: 100_000, ..as_codec(Compression::None) };
+        assert_eq!(refusal(batch.to_bytes(), too_small), ErrorCode::MessageTooLarge);
+    }
+    let mut damaged = plain.body.to_vec();
+    let header_count = damaged.iter().rposition(|&byte| byte == b'g').unwrap() + 4 + 1_100_000 + 1;
+    damaged[header_count] = 2;
+    let damaged = with_body(&plain, Compression::Zstd, &zstd::bulk::compress(&damaged, 1).unwrap());
+    assert_eq!(refusal(damaged, RULES), ErrorCode::InvalidRecord);
+}
+
+#[test]
+fn only_batches_that_expand_very_far_or_need_a_large_buffer_are_heavy() {
+    let (small, large) = (with_long_record(1_500_000), with_long_record(9 << 20));
+    let snappy = |plain: &Batch| {
+        with_body(plain, Compression::Snappy, &snap::raw::Encoder::new().compress_vec(&plain.body).unwrap())
+    };
+    for (sent, is_heavy) in [
+        (zstd_with_window(&small, 21), false),
+        (zstd_with_window(&small, 27), false),
+        (snappy(&small), false),
+        (zstd_with_window(&large, 21), true),
+        (zstd_with_window(&large, 27), true),
+        (snappy(&large), true),
+    ] {
+        assert_eq!(
+            unless_heavy(|| validate(&sent, &RULES, NOW).unwrap_or_else(|_| small.clone())).is_none(),
+            is_heavy
+        );
+        assert_eq!(validate(&sent, &RULES, NOW).unwrap().to_bytes(), sent);
+    }
+    assert_eq!(refusal(zstd_with_window(&small, 28), RULES), ErrorCode::InvalidRecord);
 }
 
 #[test]

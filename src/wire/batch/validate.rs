@@ -5,7 +5,7 @@ use bytes::Bytes;
 
 use super::header::{CHECKED_FROM, MAGIC, MAGIC_POSITION, PREFIX_SIZE};
 use super::{
-    Batch, BatchBuilder, BatchError, BatchHeader, Codec, Compression, Record, Records, TimestampType,
+    Batch, BatchBuilder, BatchError, BatchHeader, Codec, Compression, Outline, Records, TimestampType,
 };
 use crate::config::TopicConfig;
 use crate::wire::ErrorCode;
@@ -103,7 +103,7 @@ impl From<BatchError> for Rejection {
             BatchError::Truncated | BatchError::Length(_) | BatchError::Magic(_) | BatchError::Checksum => {
                 ErrorCode::CorruptMessage
             }
-            BatchError::Expansion => ErrorCode::MessageTooLarge,
+            BatchError::Expansion | BatchError::Memory(_) => ErrorCode::MessageTooLarge,
             _ => ErrorCode::InvalidRecord,
         };
         Self::new(code, error)
@@ -225,8 +225,8 @@ fn check_records(
 ) -> Result<Survey, Rejection> {
     let earliest = now_ms.saturating_sub(rules.timestamp_before_max_ms);
     let latest = now_ms.saturating_add(rules.timestamp_after_max_ms);
-    let fault = |&Record { key, timestamp, .. }: &Record<'_>| {
-        if rules.compacted && key.is_none() {
+    let fault = |&Outline { key_size, timestamp, .. }: &Outline| {
+        if rules.compacted && key_size.is_none() {
             Some(RecordFault::NoKey)
         } else if rules.timestamp_type == TimestampType::CreateTime && timestamp != NO_TIMESTAMP {
             let allowed = (earliest..=latest).contains(&timestamp);
@@ -239,7 +239,8 @@ fn check_records(
     let mut survey = Survey { max_timestamp: NO_TIMESTAMP, consecutive: true };
     let mut errors = Vec::new();
     let mut index = 0;
-    while let Some(record) = records.next_record()? {
+    while let Some(entry) = records.next_entry()? {
+        let record = entry.outline()?;
         if let Some(fault) = fault(&record)
             && errors.len() < MAX_RECORD_ERRORS
         {
@@ -267,9 +268,8 @@ fn rewrite(header: &BatchHeader, body: &[u8], codec: Codec, rules: &Rules) -> Re
     let mut builder = BatchBuilder::replacing(header, codec, None);
     let mut records = Records::new(*header, body);
     let mut offset = 0;
-    while let Some(record) = records.next_record()? {
-        builder.push_record(&Record { offset, ..record });
-        check_size(builder.size(), rules)?;
+    while let Some(entry) = records.next_entry()? {
+        builder.push_entry(entry, offset, |size| check_size(size, rules))?;
         offset += 1;
     }
     let batch = builder.finish();

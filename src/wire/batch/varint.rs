@@ -1,12 +1,18 @@
 //! The zigzag variable-length integers inside records.
 
 pub const MAX_I32_SIZE: usize = 5;
-const MAX_I64_SIZE: usize = 10;
+pub const MAX_I64_SIZE: usize = 10;
 
 #[inline(always)]
 pub fn read_i32(bytes: &mut &[u8]) -> Option<i32> {
     let zigzag = read_unsigned(bytes, MAX_I32_SIZE)? as u32;
     Some((zigzag >> 1) as i32 ^ -((zigzag & 1) as i32))
+}
+
+/// A length or a count, which may not be negative.
+#[inline(always)]
+pub fn read_length(bytes: &mut &[u8]) -> Option<usize> {
+    usize::try_from(read_i32(bytes)?).ok()
 }
 
 #[inline(always)]

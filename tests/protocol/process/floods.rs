@@ -54,3 +54,33 @@ fn a_flood_of_slow_huge_and_unread_requests_stays_within_the_budget_and_others_a
     let grown = millrace.peak_resident_bytes() - before;
     assert!(grown < 2 * BUDGET + 24 * MIB, "{grown}");
 }
+
+#[test]
+fn batches_that_decompress_to_much_are_checked_searched_recompressed_and_compacted_in_little_memory() {
+    const LONG: usize = 48 * MIB;
+    let millrace = Stopped::new().set("log.cleaner.backoff.ms", 10).start();
+    let mut client = millrace.client();
+    let (topic, before) = (client.topic(1), millrace.peak_resident_bytes());
+    let (now, zeros) = (now_ms(), vec![0; LONG]);
+    let long_key = Record { key: Some(zeros[..2 * MIB].to_vec().into()), timestamp: now, ..Record::new("") };
+    let records = [long_key, Record { timestamp: now, ..Record::keyed("kept", zeros) }];
+    let replaced = Record { timestamp: now + 1, ..Record::keyed("replaced", "old") };
+    let batch = Batch::new(records.into_iter().chain([replaced])).compressed(Compression::Zstd).encode();
+
+    assert_eq!(outcome(client.produce_bytes(&topic, 0, batch.clone()).error_code), Ok(()));
+    assert_eq!(client.list_offset(&topic, 0, now + 1).unwrap().offset, 2);
+    client.set(&topic, "compression.type", "uncompressed");
+    assert_eq!(outcome(client.produce_bytes(&topic, 0, batch).error_code), Err(MessageTooLarge));
+
+    client.set(&topic, "compression.zstd.level", "22");
+    client.set(&topic, "compression.type", "zstd");
+    client
+        .produce(&topic, 0, &Batch::new([Record { timestamp: now + 1, ..Record::keyed("replaced", "new") }]))
+        .unwrap();
+    client.set(&topic, "max.compaction.lag.ms", "1");
+    client.set(&topic, "cleanup.policy", "compact");
+    eventually_eq(|| client.list_offset(&topic, 0, now + 1).unwrap().offset, 3);
+
+    let grown = millrace.peak_resident_bytes() - before;
+    assert!(grown < LONG, "{grown}");
+}

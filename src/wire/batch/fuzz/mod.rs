@@ -2,13 +2,16 @@
 
 pub mod records;
 
+use std::hash::{Hash, Hasher};
+
 use bytes::Bytes;
+use siphasher::sip::SipHasher13;
 
 use super::compression::Compressor;
 use super::header::{CHECKED_FROM, PREFIX_SIZE};
 use super::{
-    Batch, BatchBuilder, BatchError, BatchHeader, BatchView, Codec, Compression, Marker, Record, Rules,
-    TimestampType, batches, validate,
+    Batch, BatchBuilder, BatchError, BatchHeader, BatchView, Codec, Compression, Marker, Piece, Record,
+    Rules, TimestampType, batches, validate,
 };
 use crate::fuzz::{Parser, Separator};
 
@@ -112,6 +115,7 @@ fn compressed(input: &[u8]) -> bool {
         return false;
     };
     let rules = Rules { max_message_bytes: usize::MAX, ..rules(LENIENT) };
+    assert_long_records_read_alike(pack(plain, compression).view());
     let [plain, packed] = [Compression::None, compression]
         .map(|compression| validate(&pack(plain, compression).to_bytes(), &rules, NOW).ok());
     assert_eq!(plain.is_some(), packed.is_some());
@@ -144,8 +148,41 @@ fn stored(input: &[u8]) -> bool {
         if let Some(marker) = Marker::read(batch) {
             assert_eq!(Marker::read(marker.to_batch(NOW).view()), Some(marker));
         }
+        assert_long_records_read_alike(batch);
         read_records(batch).is_ok() && batch.check_crc().is_ok()
     })
+}
+
+/// Reading every record in pieces accepts the same batches as holding each, and finds and copies the same.
+pub(super) fn assert_long_records_read_alike(batch: BatchView<'_>) {
+    let read = |batch: BatchView<'_>, held| {
+        let (mut records, mut hasher) =
+            (batch.records().up_to(MAX_RECORD_BYTES).holding(held), SipHasher13::new());
+        while let Some(entry) = records.next_entry().ok()? {
+            let outline = entry.read(|piece| match piece {
+                Piece::Size(field, size) => (field as u8, size).hash(&mut hasher),
+                Piece::Bytes(_, bytes) => hasher.write(bytes),
+            });
+            outline.map(|it| (it.offset, it.timestamp, it.key_size, it.value_size)).ok()?.hash(&mut hasher);
+        }
+        Some(hasher.finish())
+    };
+    // Fewer records than the most that could be, so that an input takes no more than a moment.
+    if batch.header.record_count > 10_000 {
+        return;
+    }
+    let contents = read(batch, usize::MAX);
+    assert_eq!(read(batch, 0), contents);
+    if contents.is_some() {
+        let mut builder = BatchBuilder::replacing(&batch.header, quickest(Compression::Zstd), None);
+        let mut records = batch.records().holding(0);
+        while let Some(entry) = records.next_entry().unwrap() {
+            let offset = entry.place().offset;
+            builder.push_entry(entry, offset, |_| Ok::<_, BatchError>(())).unwrap();
+        }
+        // A copy's timestamps may take a few bytes more, and so cross the limit on a record's size.
+        assert!(read(builder.finish().view(), usize::MAX).is_none_or(|copy| Some(copy) == contents));
+    }
 }
 
 fn read_records(batch: BatchView<'_>) -> Result<(), BatchError> {
@@ -180,6 +217,10 @@ fn produced_seeds() -> Vec<Vec<u8>> {
     let header = &sent[Compression::Snappy as usize][..BatchHeader::SIZE];
     let block = snap::raw::Encoder::new().compress_vec(&example(Compression::None).body).unwrap();
     sent.push([header, &block].concat());
+    // zstd's highest levels declare a window of 128 MiB.
+    let mut wide = sent[Compression::Zstd as usize].clone();
+    wide[BatchHeader::SIZE + 5] = 17 << 3;
+    sent.push(wide);
     let choices = [LENIENT, 0, 1, 2, 3, 4, 0b11_1111];
     sent.iter().flat_map(|batch| choices.map(|choice| [&[choice][..], batch].concat())).collect()
 }

@@ -1,0 +1,113 @@
+//! The part of a compressed batch's records that is in memory.
+
+use super::compression::BLOCK_SIZE;
+use super::decompression::{Decompressor, MAX_DECOMPRESSED};
+use super::{BatchError, varint};
+
+/// A record up to this size is read in place.
+const HELD_BYTES: usize = 1 << 20;
+
+/// The decompressed bytes that have not been read yet: a record that is held, and at most one block more.
+pub struct Window<'a> {
+    buffer: Vec<u8>,
+    start: usize,
+    /// What has not been read of the current record.
+    left: usize,
+    pub max_record_bytes: usize,
+    pub max_held_bytes: usize,
+    /// Last, so that its turn at a large buffer ends after the buffer is freed.
+    decompressor: Decompressor<'a>,
+}
+
+impl<'a> Window<'a> {
+    pub fn new(decompressor: Decompressor<'a>) -> Self {
+        let (max_record_bytes, max_held_bytes) = (MAX_DECOMPRESSED, HELD_BYTES);
+        Self { buffer: Vec::new(), start: 0, left: 0, max_record_bytes, max_held_bytes, decompressor }
+    }
+
+    /// Goes on to the next record, and returns its length.
+    #[inline]
+    pub fn begin_record(&mut self) -> Result<Option<usize>, BatchError> {
+        while self.left > 0 {
+            self.piece(self.left)?;
+        }
+        let mut unread = self.fill(varint::MAX_I32_SIZE)?;
+        if unread.is_empty() {
+            return Ok(None);
+        }
+        let available = unread.len();
+        let length = varint::read_length(&mut unread).ok_or(BatchError::Record)?;
+        self.start += available - unread.len();
+        if length > self.max_record_bytes {
+            return Err(BatchError::RecordSize(self.max_record_bytes));
+        }
+        self.left = length;
+        Ok(Some(length))
+    }
+
+    pub fn left(&self) -> usize {
+        self.left
+    }
+
+    /// The rest of the record, in one piece.
+    #[inline]
+    pub fn rest(&mut self) -> Result<&[u8], BatchError> {
+        let length = self.left;
+        if self.fill(length)?.len() < length {
+            return Err(BatchError::Record);
+        }
+        Ok(self.advance(length))
+    }
+
+    /// At least one of the record's next `limit` bytes.
+    pub fn piece(&mut self, limit: usize) -> Result<&[u8], BatchError> {
+        match self.fill(1)?.len().min(limit).min(self.left).min(BLOCK_SIZE) {
+            0 => Err(BatchError::Record),
+            length => Ok(self.advance(length)),
+        }
+    }
+
+    /// Takes what `read` takes of the record's next `limit` bytes.
+    pub fn parse<T>(
+        &mut self,
+        limit: usize,
+        read: impl FnOnce(&mut &[u8]) -> Option<T>,
+    ) -> Result<T, BatchError> {
+        let left = self.left;
+        let unread = self.fill(limit)?;
+        let mut bytes = &unread[..unread.len().min(left)];
+        let available = bytes.len();
+        let value = read(&mut bytes).ok_or(BatchError::Record)?;
+        let taken = available - bytes.len();
+        self.advance(taken);
+        Ok(value)
+    }
+
+    #[inline]
+    fn advance(&mut self, length: usize) -> &[u8] {
+        self.start += length;
+        self.left -= length;
+        &self.buffer[self.start - length..self.start]
+    }
+
+    /// The unread bytes: at least `wanted`, unless the stream ends first.
+    #[inline]
+    fn fill(&mut self, wanted: usize) -> Result<&[u8], BatchError> {
+        if self.buffer.len() - self.start < wanted {
+            self.refill(wanted)?;
+        }
+        Ok(&self.buffer[self.start..])
+    }
+
+    fn refill(&mut self, wanted: usize) -> Result<(), BatchError> {
+        self.buffer.drain(..self.start);
+        self.start = 0;
+        if wanted > HELD_BYTES {
+            // Left to itself the buffer would double, and abort the process if it could not.
+            let more = wanted + 4 * BLOCK_SIZE - self.buffer.len();
+            self.buffer.try_reserve_exact(more).map_err(|_| BatchError::Memory(wanted))?;
+        }
+        while self.buffer.len() < wanted && self.decompressor.append_block(&mut self.buffer)? {}
+        Ok(())
+    }
+}
