@@ -1,10 +1,12 @@
 //! What clients may take: connections, memory, partitions, and the windows of their quotas.
 
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
-use super::layers::Layers;
+use super::error::OverrideError;
+use super::layers::{Layers, Source, winner};
 use super::listener::Listener;
-use super::setting::{Setting, items};
+use super::setting::{Setting, Value, items};
 use super::{Overrides, table};
 
 const MAX_CONNECTIONS: &str = "max.connections";
@@ -80,10 +82,12 @@ impl LimitsConfig {
 impl ConnectionCaps {
     fn new(layers: Layers<'_>) -> Self {
         let per_second = layers.broker_value(MAX_CREATION_RATE).whole();
-        Self {
-            open: layers.broker_value(MAX_CONNECTIONS).whole(),
-            per_second: (per_second < i32::MAX as u32).then_some(per_second),
-        }
+        // 0 cannot be set at run time, but the first release stored it.
+        let setting = table::broker_setting(MAX_CONNECTIONS).expect("it is in the table");
+        let open = layers.broker_candidates(setting).filter(|&(_, text, source)| {
+            source == Source::Static || !matches!(setting.kind.parse(text), Ok(Value::Whole(0)))
+        });
+        Self { open: winner(open).whole(), per_second: (per_second < i32::MAX as u32).then_some(per_second) }
     }
 
     /// The broker's own values hold for all listeners together, so they are no default for one.
@@ -93,6 +97,12 @@ impl ConnectionCaps {
             name.eq_ignore_ascii_case(listener).then(|| (setting.name.to_owned(), value.clone()))
         });
         Self::new(Layers::fixed(&own.collect()))
+    }
+}
+
+impl ConnectionLimits {
+    pub fn are_set(&self) -> bool {
+        *self != Layers::fixed(&Overrides::new()).connection_limits()
     }
 }
 
@@ -130,4 +140,26 @@ pub(super) fn check_somebody_may_connect(layers: Layers<'_>) -> Result<(), Strin
         return Err(format!("0 would refuse every client without {ADDRESS_OVERRIDES}, which is empty"));
     }
     Ok(())
+}
+
+/// A limit that is set at run time outlasts a restart, and has to leave a way in for lifting it.
+pub(super) fn check_at_run_time(overrides: &Overrides) -> Result<(), OverrideError> {
+    let (layers, invalid) =
+        (Layers::fixed(overrides), |key, problem| OverrideError::Invalid { key, problem });
+    check_somebody_may_connect(layers).map_err(|problem| invalid(PER_ADDRESS, problem))?;
+    let limits = layers.connection_limits();
+    if limits.broker.open == 0 {
+        let problem = "0 would refuse every client, and so any request to change it; use 1 or more";
+        return Err(invalid(MAX_CONNECTIONS, problem.into()));
+    }
+    let own: [IpAddr; 2] = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
+    let is_own = |host: &str| host == "localhost" || host.parse().is_ok_and(|address| own.contains(&address));
+    match limits.overrides.iter().find(|(host, limit)| *limit == 0 && is_own(host)) {
+        Some((host, _)) => {
+            let problem =
+                format!("{host}:0 would close each broker to its own machine; set that in its file");
+            Err(invalid(ADDRESS_OVERRIDES, problem))
+        }
+        None => Ok(()),
+    }
 }

@@ -382,6 +382,15 @@ fn bad_changes_at_run_time_are_refused() {
 }
 
 #[test]
+fn a_stored_limit_of_no_connections_is_not_obeyed() {
+    let stored = Overrides::from([("max.connections".into(), "0".into())]);
+    for in_file in [0, 7] {
+        let config = BrokerConfig::from_pairs(&[("max.connections", &in_file.to_string())]).unwrap();
+        assert_eq!(config.layers(&stored, &stored).connection_limits().broker.open, in_file);
+    }
+}
+
+#[test]
 fn lists_are_edited_from_their_default() {
     assert_eq!(Scope::Topic.append("cleanup.policy", None, "compact,delete").unwrap(), "delete,compact");
     assert_eq!(

@@ -79,8 +79,7 @@ pub fn validate_topic_overrides(overrides: &Overrides) -> Result<(), OverrideErr
 /// Checks all the overrides of one broker, or those for every broker, as they would stand after a change.
 pub fn validate_broker_overrides(overrides: &Overrides) -> Result<(), OverrideError> {
     Scope::Broker.check_each(overrides)?;
-    limits::check_somebody_may_connect(Layers::fixed(overrides))
-        .map_err(|problem| OverrideError::Invalid { key: limits::PER_ADDRESS, problem })?;
+    limits::check_at_run_time(overrides)?;
     check_lags(Layers::fixed(overrides), &NOTHING, "log.cleaner.min.compaction.lag.ms")
 }
 

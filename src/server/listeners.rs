@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use futures_lite::future::{poll_fn, yield_now};
 
-use super::admission::Admission;
+use super::admission::{self, Admission};
 use super::budget::Memory;
 use super::connection::Move;
-use super::{ServerError, connection, login};
+use super::{ServerError, connection};
 use crate::api::Client;
 use crate::config::Endpoint;
 use crate::runtime::{Accepted, Listener, Role, SocketBuffers, Work};
@@ -157,7 +157,7 @@ fn serve(shard: &Rc<Shard>, role: Role, arrival: Arrival, memory: &Memory) {
     };
     let (client, memory, owner) = (Rc::new(client), memory.clone(), shard.clone());
     shard.runtime.spawn(role, async move {
-        if let Some(socket) = login::admit(&client, index, accepted).await
+        if let Some(socket) = admission::let_in(&client, index, accepted).await
             && let Some((next, accepted)) = connection::serve(client, socket, memory, seat).await
         {
             let (core, seat) = match next {

@@ -124,6 +124,17 @@ async fn log_in(client: &Rc<Client>, socket: &dyn Socket, max_request: usize) ->
     Err(Failure::Chatter)
 }
 
+/// For a connection that has logged in, and is not yet let into the connection's loop.
+pub async fn read_small_request(socket: &dyn Socket) -> Option<Bytes> {
+    let size = frame_size(&read(socket, SIZE_PREFIX).await.ok()?, SMALL_REQUEST).ok()??;
+    read(socket, size).await.ok()
+}
+
+/// `None` ends the connection.
+pub async fn serve_request(client: &Rc<Client>, socket: &dyn Socket, frame: Bytes) -> Option<()> {
+    outbound::send(&client.shard, socket, &answer(client, frame).await.ok()?).await.ok()
+}
+
 async fn answer(client: &Rc<Client>, frame: Bytes) -> Result<Encoder, Failure> {
     let mut encoder = Encoder::default();
     if client.login.borrow().takes_raw_tokens() {

@@ -1,29 +1,38 @@
 //! Takes new connections within the limits, on the first core, and closes the others at once.
 
+mod excess;
+mod hosts;
 mod rules;
 
-use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
-use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
-use futures_lite::future::yield_now;
+use futures_lite::future::{self, yield_now};
 
-use self::rules::{Descriptors, Rules};
+pub use self::excess::let_in;
+
+use self::excess::{Excess, Penalty, Refusals};
+use self::hosts::Hosts;
+use self::rules::{Descriptors, Insiders, Rules};
 use super::listeners;
-use crate::config::ConnectionLimits;
+use crate::config::{ConnectionLimits, validate_broker_overrides};
 use crate::metadata::{Configs, Image};
-use crate::runtime::{Accepted, Listener, Work};
+use crate::runtime::{Accepted, Listener};
 use crate::shard::{Pass, Shard};
 
-/// A flood of connections must not become one of log lines.
-const WARNING_INTERVAL: Duration = Duration::from_secs(10);
+/// How long a start waits for the names in the limits.
+const FIRST_LOOK_UPS: Duration = Duration::from_secs(2);
+const LOOK_UP_INTERVAL: Duration = Duration::from_secs(30);
 
 pub struct Admission {
     shard: Rc<Shard>,
     rules: RefCell<Rules>,
-    last_warning: Cell<Option<Instant>>,
+    hosts: Hosts,
+    refusals: Arc<Refusals>,
 }
 
 /// One listener, behind the limits.
@@ -35,15 +44,35 @@ pub struct Door {
     pause: Duration,
 }
 
+/// What the rules depend on in an image.
+#[derive(PartialEq)]
+struct Inputs {
+    /// What has been set at run time, for this broker and for all.
+    settings: [Configs; 2],
+    has_quotas: bool,
+    /// It grows when a broker registers, perhaps at a new address.
+    last_broker_epoch: Option<i64>,
+}
+
+/// The rules, before their names are resolved.
+struct Policy {
+    limits: ConnectionLimits,
+    /// The limits without what has been set at run time.
+    fixed: ConnectionLimits,
+    own_hosts: Vec<String>,
+    brokers_hosts: Vec<String>,
+}
+
 impl Admission {
     pub async fn start(shard: &Rc<Shard>) -> Rc<Self> {
         let limit = shard.runtime.disk().descriptor_limit();
         let descriptors = limit.map(|limit| Descriptors::new(limit, shard.cores().len()));
         let rules = RefCell::new(Rules::new(&shard.config, descriptors, shard.runtime.now()));
-        let admission = Rc::new(Self { shard: shard.clone(), rules, last_warning: Cell::new(None) });
-        let settings = admission.settings(&shard.image()).map(Configs::clone);
-        admission.apply(&settings).await;
-        shard.spawn(admission.clone().follow_changes(settings));
+        let admission =
+            Rc::new(Self { shard: shard.clone(), rules, hosts: Hosts::default(), refusals: Arc::default() });
+        let inputs = admission.inputs(&shard.image());
+        shard.runtime.before(shard.runtime.now() + FIRST_LOOK_UPS, admission.apply(&inputs)).await;
+        shard.spawn(admission.clone().follow_changes());
         admission
     }
 
@@ -51,79 +80,130 @@ impl Admission {
         Door { admission: self.clone(), index, listener, pause: Duration::ZERO }
     }
 
-    /// What has been set at run time, for this broker and for all.
-    fn settings<'a>(&self, image: &'a Image) -> [&'a Configs; 2] {
-        [Some(self.shard.config.node_id), None].map(|scope| image.broker_configs(scope))
-    }
-
-    async fn follow_changes(self: Rc<Self>, mut applied: [Configs; 2]) {
-        loop {
-            self.shard.await_image(|image| self.settings(image) != applied.each_ref()).await;
-            applied = self.settings(&self.shard.image()).map(Configs::clone);
-            self.apply(&applied).await;
+    fn inputs(&self, image: &Image) -> Inputs {
+        Inputs {
+            settings: [Some(self.shard.config.node_id), None]
+                .map(|scope| image.broker_configs(scope).clone()),
+            has_quotas: image.client_quotas().iter().next().is_some(),
+            last_broker_epoch: image.brokers().map(|broker| broker.epoch).max(),
         }
     }
 
-    async fn apply(&self, [own, shared]: &[Configs; 2]) {
-        let limits = self.shard.config.layers(own, shared).connection_limits();
-        let overrides = self.resolve(&limits).await;
-        self.rules.borrow_mut().set(&limits, overrides, self.shard.runtime.now());
-    }
-
-    async fn resolve(&self, limits: &ConnectionLimits) -> BTreeMap<IpAddr, usize> {
-        let mut overrides = BTreeMap::new();
-        for (host, limit) in &limits.overrides {
-            let name = (host.clone(), 0);
-            let found = match host.parse() {
-                Ok(address) => Ok(vec![SocketAddr::new(address, 0)]),
-                Err(_) => {
-                    self.shard
-                        .runtime
-                        .offload(Work::Resolve, move || name.to_socket_addrs().map(Vec::from_iter))
-                        .await
+    async fn follow_changes(self: Rc<Self>) {
+        loop {
+            let inputs = self.inputs(&self.shard.image());
+            for error in inputs.settings.iter().filter_map(|it| validate_broker_overrides(it).err()) {
+                tracing::warn!("change or delete this setting, which was stored at run time: {error}");
+            }
+            let keep_applying = async {
+                loop {
+                    self.apply(&inputs).await;
+                    self.shard.runtime.sleep(LOOK_UP_INTERVAL).await;
                 }
             };
-            match found {
-                Ok(found) => overrides.extend(found.iter().map(|it| (it.ip().to_canonical(), *limit))),
-                Err(error) => {
-                    tracing::warn!("max.connections.per.ip.overrides: cannot resolve {host:?}: {error}")
-                }
-            }
+            future::or(keep_applying, self.shard.await_image(|image| self.inputs(image) != inputs)).await;
         }
-        overrides
     }
 
-    fn admit(&self, listener: usize, peer: SocketAddr) -> Option<(Pass, Duration)> {
+    /// The limits hold at once, and each name from when it is resolved.
+    async fn apply(&self, inputs: &Inputs) {
+        let policy = self.policy(inputs);
+        self.enforce(&policy);
+        if inputs.has_quotas || policy.limits.are_set() {
+            self.hosts.refresh(&*self.shard.runtime, policy.hosts(), || self.enforce(&policy)).await;
+        }
+    }
+
+    fn policy(&self, Inputs { settings: [own, shared], .. }: &Inputs) -> Policy {
+        let (config, image, none) = (&self.shard.config, self.shard.image(), Configs::new());
+        let listeners = config.listeners.iter().flat_map(|it| [&it.bind.host, &it.advertised.host]);
+        let own_hosts =
+            listeners.map(String::as_str).filter(|host| !host.is_empty()).chain(["127.0.0.1", "::1"]);
+        let others = image.brokers().filter(|broker| broker.id != config.node_id);
+        let endpoints = others.flat_map(|broker| &broker.endpoints);
+        Policy {
+            limits: config.layers(own, shared).connection_limits(),
+            fixed: config.layers(&none, &none).connection_limits(),
+            own_hosts: own_hosts.map(str::to_owned).collect(),
+            brokers_hosts: endpoints.map(|endpoint| endpoint.host.to_string()).collect(),
+        }
+    }
+
+    fn enforce(&self, Policy { limits, fixed, own_hosts, brokers_hosts }: &Policy) {
+        let addresses = |hosts: &[String]| hosts.iter().flat_map(|host| self.hosts.addresses(host)).collect();
+        let insiders = Insiders {
+            own: addresses(own_hosts),
+            brokers: addresses(brokers_hosts),
+            has_run_time_limits: limits != fixed,
+        };
+        let (mut overrides, fixed_overrides) = (self.overrides(limits), self.overrides(fixed));
+        // Only its file can close a node to its own machine, since only that can be changed without connecting.
+        for &address in &insiders.own {
+            if *overrides.get(&address).unwrap_or(&limits.per_address) == 0 {
+                overrides.insert(address, *fixed_overrides.get(&address).unwrap_or(&fixed.per_address));
+            }
+        }
+        let mut rules = self.rules.borrow_mut();
+        rules.set(limits, overrides, self.shard.runtime.now());
+        rules.insiders = insiders;
+    }
+
+    fn overrides(&self, limits: &ConnectionLimits) -> BTreeMap<IpAddr, usize> {
+        let of_host = |(host, limit): &(String, usize)| {
+            self.hosts.addresses(host).into_iter().zip(std::iter::repeat(*limit))
+        };
+        limits.overrides.iter().flat_map(of_host).collect()
+    }
+
+    /// Also returns how long to leave the listener's next connection waiting.
+    fn admit(&self, listener: usize, accepted: Accepted) -> Option<(Accepted, Pass, Duration)> {
         let (shard, now, mut rules) = (&self.shard, self.shard.runtime.now(), self.rules.borrow_mut());
-        let pass = rules.admit(listener, peer.ip(), || shard.quotas.of_address(peer.ip(), now), now);
-        let pass = pass.inspect_err(|limit| self.note_refusal(peer, limit, now)).ok()?;
+        let address = accepted.peer.ip();
+        let (pass, excess) =
+            match rules.admit(listener, address, || shard.quotas.of_address(address, now), now) {
+                Ok(pass) => {
+                    let excess =
+                        Some(rules.wait(listener, now)).filter(|wait| !wait.is_zero()).map(|wait| Excess {
+                            penalty: Penalty::WaitUntil(now + wait),
+                            exemptions: rules.exemptions(address, false),
+                        });
+                    (pass, excess)
+                }
+                Err(limit) => {
+                    let Some((pass, exemptions)) = rules.admit_insider(listener, address, limit) else {
+                        self.refusals.note(shard, accepted.peer, limit);
+                        return None;
+                    };
+                    let penalty = Penalty::Refusal { limit, refusals: self.refusals.clone() };
+                    (pass, Some(Excess { penalty, exemptions: Some(exemptions) }))
+                }
+            };
         if let Some(files) = rules.files() {
             shard.runtime.disk().keep_open(files);
         }
-        Some((pass, rules.pace(listener, now)))
+        let accepted = excess.into_iter().fold(accepted, |accepted, excess| accepted.pack(Box::new(excess)));
+        Some((accepted, pass, rules.pace(listener, now)))
     }
+}
 
-    fn note_refusal(&self, peer: SocketAddr, limit: &'static str, now: Instant) {
-        self.shard.metrics.record_refused_connection(limit);
-        if self.last_warning.get().is_none_or(|last| now - last >= WARNING_INTERVAL) {
-            self.last_warning.set(Some(now));
-            tracing::warn!(%peer, limit, "refused a connection; millrace_refused_connections_total counts the rest");
-        }
+impl Policy {
+    fn hosts(&self) -> BTreeSet<String> {
+        let overridden = self.limits.overrides.iter().chain(&self.fixed.overrides).map(|(host, _)| host);
+        overridden.chain(&self.own_hosts).chain(&self.brokers_hosts).cloned().collect()
     }
 }
 
 impl Door {
-    /// The next connection that is let in. Those that come too fast wait in the kernel's backlog.
+    /// The next connection that is let in. Those too fast for the listener wait in the kernel's backlog.
     pub async fn next(&mut self) -> (Accepted, Pass) {
         let shard = &self.admission.shard;
         shard.runtime.sleep(self.pause).await;
         loop {
             let accepted = listeners::accept(shard, &*self.listener).await;
-            if let Some((pass, pause)) = self.admission.admit(self.index, accepted.peer) {
+            if let Some((accepted, pass, pause)) = self.admission.admit(self.index, accepted) {
                 self.pause = pause;
                 return (accepted, pass);
             }
-            drop(accepted);
             yield_now().await;
         }
     }

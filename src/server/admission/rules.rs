@@ -1,6 +1,6 @@
 //! Which new connections are let in, and how fast.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,8 +11,14 @@ use crate::shard::Pass;
 
 /// The addresses that have no connections left are forgotten when there are this many more than last time.
 const SWEEP_ADDRESSES: usize = 1024;
+/// A connection that `max.connection.creation.rate` would keep waiting for longer is closed.
+const MAX_WAIT: Duration = Duration::from_secs(30);
+/// How many connections past a limit may be waiting to show who they are.
+const MAX_UNPROVEN: usize = 256;
 
 pub struct Rules {
+    pub insiders: Insiders,
+    unproven: Count,
     windows: QuotaWindows,
     descriptors: Option<Descriptors>,
     /// Every connection, on any listener.
@@ -24,6 +30,22 @@ pub struct Rules {
     overrides: BTreeMap<IpAddr, usize>,
     addresses: BTreeMap<IpAddr, Count>,
     sweep_at: usize,
+}
+
+/// Where the connections come from that the limits must not keep out.
+#[derive(Default)]
+pub struct Insiders {
+    /// This machine.
+    pub own: BTreeSet<IpAddr>,
+    pub brokers: BTreeSet<IpAddr>,
+    pub has_run_time_limits: bool,
+}
+
+/// What a connection that is past a limit may turn out to be, and then be spared it.
+pub struct Exemptions {
+    pub for_nodes: bool,
+    pub for_operator: bool,
+    _counted: Arc<()>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -106,6 +128,8 @@ impl Rules {
             (Gate::new(caps, &windows, now), audience)
         });
         Self {
+            insiders: Insiders::default(),
+            unproven: Count::default(),
             windows,
             descriptors,
             sockets: Count::default(),
@@ -152,6 +176,9 @@ impl Rules {
             if self.clients.is_full() {
                 return Err("max.connections");
             }
+            if self.clients.rate.as_ref().is_some_and(|rate| rate.delay(now) > MAX_WAIT) {
+                return Err("max.connection.creation.rate");
+            }
             counts.push(&self.clients.open);
         }
         if *audience != Audience::Nodes {
@@ -167,11 +194,40 @@ impl Rules {
         Ok(counts.into_iter().map(|count| count.0.clone()).collect())
     }
 
-    /// Counts a connection that was let in against the rates. Returns how long to leave the next one waiting.
+    /// A second chance for a connection that `limit` has refused. The listener's own limit still holds.
+    pub fn admit_insider(&self, listener: usize, address: IpAddr, limit: &str) -> Option<(Pass, Exemptions)> {
+        let (gate, _) = &self.listeners[listener];
+        if gate.is_full() || self.descriptors.is_some_and(|it| self.sockets.get() >= it.for_sockets()) {
+            return None;
+        }
+        let exemptions = self.exemptions(address, limit == Quota::Connections.name())?;
+        Some(([self.sockets.0.clone(), gate.open.0.clone()].into(), exemptions))
+    }
+
+    /// The operator is spared only what was set at run time, as a quota always is.
+    pub fn exemptions(&self, address: IpAddr, is_quota: bool) -> Option<Exemptions> {
+        let Insiders { own, brokers, has_run_time_limits } = &self.insiders;
+        let for_nodes = brokers.contains(&address);
+        let for_operator = (*has_run_time_limits || is_quota) && own.contains(&address);
+        ((for_nodes || for_operator) && self.unproven.get() < MAX_UNPROVEN).then(|| Exemptions {
+            for_nodes,
+            for_operator,
+            _counted: self.unproven.0.clone(),
+        })
+    }
+
+    /// Counts a connection that was let in against the broker's rate. Returns how long it has to wait.
+    pub fn wait(&self, listener: usize, now: Instant) -> Duration {
+        let rate = self.clients.rate.as_ref().filter(|_| self.listeners[listener].1 == Audience::Clients);
+        let Some(rate) = rate else { return Duration::ZERO };
+        let wait = rate.delay(now);
+        rate.spend(1.0, now);
+        wait
+    }
+
+    /// Counts it against the listener's rate. Returns how long to leave the next one waiting.
     pub fn pace(&self, listener: usize, now: Instant) -> Duration {
-        let (gate, audience) = &self.listeners[listener];
-        let shared = self.clients.rate.iter().filter(|_| *audience == Audience::Clients);
-        gate.rate.iter().chain(shared).map(|rate| rate.spend(1.0, now)).max().unwrap_or_default()
+        self.listeners[listener].0.rate.as_ref().map_or(Duration::ZERO, |rate| rate.spend(1.0, now))
     }
 
     /// How many files the logs may keep open beside the connections that there are.
@@ -251,10 +307,11 @@ mod tests {
     #[test]
     fn after_a_burst_clients_are_accepted_at_the_rate() {
         let now = Instant::now();
-        let rules = rules(&[("max.connection.creation.rate", "2")], None, now);
-        let pauses: Vec<_> = (0..22).map(|_| rules.pace(OUTSIDE, now).as_millis()).collect();
-        assert_eq!(pauses[19..], [0, 500, 1000]);
-        assert_eq!(rules.pace(INSIDE, now), Duration::ZERO);
+        let mut rules = rules(&[("max.connection.creation.rate", "2")], None, now);
+        let next = || rules.admit(OUTSIDE, address(1), || None, now).ok().map(|_| rules.wait(OUTSIDE, now));
+        let waits: Vec<_> = std::iter::from_fn(next).map(|wait| wait.as_millis()).collect();
+        assert_eq!((&waits[20..23], waits.last()), (&[0, 500, 1000][..], Some(&MAX_WAIT.as_millis())));
+        assert_eq!(rules.wait(INSIDE, now), Duration::ZERO);
     }
 
     #[test]

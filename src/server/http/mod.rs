@@ -1,27 +1,45 @@
 //! Serves `/metrics` and the probes: one small request on each connection, and a few connections at a time.
 
+mod seats;
+
 use std::io;
+use std::net::IpAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::BytesMut;
 use futures_lite::future::{poll_fn, yield_now};
 
+use self::seats::Seats;
 use super::health::Health;
 use super::{ServerError, listeners};
 use crate::metrics;
 use crate::runtime::{Listener, Socket};
+use crate::security::Turns;
 use crate::shard::Shard;
 
 pub(super) const UNAVAILABLE: &str = "503 Service Unavailable";
 const SETTING: &str = "millrace.http.listener";
-const MAX_CONNECTIONS: usize = 64;
+const MAX_SILENT: usize = 64;
+const MAX_SCRAPES: usize = 32;
+const MAX_PROBES: usize = 32;
+const PAGES_AT_ONCE: usize = 4;
 const MAX_REQUEST_BYTES: usize = 16 << 10;
 const MAX_HEADERS: usize = 100;
 /// What one turn writes.
 const SLICE: usize = 64 << 10;
 /// For a connection's whole life.
 const TIME_LIMIT: Duration = Duration::from_secs(10);
+
+/// Each kind of connection has seats of its own, so that no number of idle or slow ones keeps a probe out.
+struct Limits {
+    /// Those whose request has not arrived whole.
+    silent: Seats,
+    scrapes: Seats,
+    /// And requests that are refused.
+    probes: Seats,
+    making_pages: Turns,
+}
 
 /// Starts serving on this core, if the settings ask for it.
 pub async fn start(shard: &Rc<Shard>, health: &Rc<Health>) -> Result<(), ServerError> {
@@ -40,41 +58,64 @@ pub async fn start(shard: &Rc<Shard>, health: &Rc<Health>) -> Result<(), ServerE
 }
 
 async fn serve(shard: Rc<Shard>, health: Rc<Health>, listener: Box<dyn Listener>) {
-    let seats = Rc::new(());
+    let limits = Rc::new(Limits {
+        silent: Seats::new(MAX_SILENT),
+        scrapes: Seats::new(MAX_SCRAPES),
+        probes: Seats::new(MAX_PROBES),
+        making_pages: Turns::new(PAGES_AT_ONCE),
+    });
     loop {
         let accepted = listeners::accept(&shard, &*listener).await;
         let peer = accepted.peer;
-        if Rc::strong_count(&seats) <= MAX_CONNECTIONS
-            && let Ok(socket) = shard.runtime.adopt(accepted)
-        {
-            let (server, health, seat) = (shard.clone(), health.clone(), seats.clone());
+        if let Ok(socket) = shard.runtime.adopt(accepted) {
+            let (server, health, limits) = (shard.clone(), health.clone(), limits.clone());
             shard.spawn(async move {
-                let deadline = server.runtime.now() + TIME_LIMIT;
-                let outcome = server.runtime.before(deadline, exchange(&server, &health, &*socket)).await;
+                let exchange = exchange(&server, &health, &limits, &*socket, peer.ip());
+                let outcome = server.runtime.before(server.runtime.now() + TIME_LIMIT, exchange).await;
                 if let Err(error) = outcome.unwrap_or(Err(io::ErrorKind::TimedOut.into())) {
                     tracing::debug!(%peer, "an HTTP request failed: {error}");
                 }
-                drop(seat);
             });
         }
         yield_now().await;
     }
 }
 
-async fn exchange(shard: &Rc<Shard>, health: &Health, socket: &dyn Socket) -> io::Result<()> {
+async fn exchange(
+    shard: &Rc<Shard>,
+    health: &Health,
+    limits: &Limits,
+    socket: &dyn Socket,
+    peer: IpAddr,
+) -> io::Result<()> {
+    let route = limits.silent.take(peer).during(read_request(socket)).await??;
+    let is_scrape = matches!(route, Route::Served { page: Page::Metrics { .. }, .. });
+    let mut seat = if is_scrape { limits.scrapes.take(peer) } else { limits.probes.take(peer) };
+    let (status, content_type, body) = if is_scrape {
+        // The cores would go on with a page that was given up, so it is finished and keeps its turn.
+        let _turn = seat.during(limits.making_pages.take()).await?;
+        answer(shard, health, route).await?
+    } else {
+        seat.during(answer(shard, health, route)).await??
+    };
+    seat.during(async {
+        write(socket, &head(status, content_type, body.len())).await?;
+        if let Route::Served { with_body: false, .. } = route { Ok(()) } else { write(socket, &body).await }
+    })
+    .await?
+}
+
+async fn read_request(socket: &dyn Socket) -> io::Result<Route> {
     let mut received = BytesMut::new();
-    let route = loop {
+    loop {
         let room = MAX_REQUEST_BYTES - received.len();
         if poll_fn(|cx| socket.poll_read(cx, &mut received, room)).await? == 0 {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
         if let Some(route) = route(&received) {
-            break route;
+            return Ok(route);
         }
-    };
-    let (status, content_type, body) = answer(shard, health, route).await?;
-    write(socket, &head(status, content_type, body.len())).await?;
-    if let Route::Served { with_body: false, .. } = route { Ok(()) } else { write(socket, &body).await }
+    }
 }
 
 /// The status, the type of the body, and the body.

@@ -57,6 +57,53 @@ fn a_full_broker_refuses_clients_but_not_nodes() {
     eventually("the new limit holds", || served(millrace.client()).is_some());
 }
 
+/// As kafka-configs.sh does, with a few connections at once.
+fn delete_as_the_operator(millrace: &Millrace, key: &str) {
+    let connect = |_| served(millrace.client().with_id("adminclient-1")).expect("the operator is let in");
+    let mut connections: Vec<_> = (0..3).map(connect).collect();
+    assert_eq!(connections[2].alter_configs(Resource::Cluster, &[(Operation::Delete, key, "")]), Ok(()));
+}
+
+#[test]
+fn no_limit_that_is_set_at_run_time_keeps_the_operator_from_lifting_it() {
+    const OVERRIDES: &str = "max.connections.per.ip.overrides";
+    let millrace = Stopped::new().set("quota.window.num", 2).start();
+    let set = |client: &mut Client, changes: &[(&str, &str)]| {
+        let changes: Vec<_> = changes.iter().map(|&(key, value)| (Operation::Set, key, value)).collect();
+        client.alter_configs(Resource::Cluster, &changes)
+    };
+    for change in [("max.connections", "0"), ("max.connections.per.ip", "0"), (OVERRIDES, "127.0.0.1:0")] {
+        assert_eq!(set(&mut millrace.client(), &[change]), Err(InvalidRequest));
+    }
+
+    set(&mut millrace.client(), &[("max.connections.per.ip", "0"), (OVERRIDES, "127.0.0.2:9")]).unwrap();
+    let millrace = millrace.kill().start();
+    assert_eq!([1, 2, 3].map(|host| served(client_at(host, &millrace)).is_some()), [true, true, false]);
+    delete_as_the_operator(&millrace, "max.connections.per.ip");
+
+    let mut hog = millrace.client();
+    set(&mut hog, &[("max.connections", "1")]).unwrap();
+    eventually("the limit holds", || served(millrace.client()).is_none());
+    delete_as_the_operator(&millrace, "max.connections");
+
+    set(&mut hog, &[("max.connection.creation.rate", "1")]).unwrap();
+    let _queue: Vec<_> = (0..100).map(|_| client_at(2, &millrace)).collect();
+    delete_as_the_operator(&millrace, "max.connection.creation.rate");
+}
+
+#[test]
+fn a_full_broker_lets_its_followers_in_on_the_listener_that_clients_use() {
+    let mut cluster = Cluster::isolated(2).started();
+    let mut hog = cluster.client(1);
+    let topic = cluster.topic_on(&[1, 2], &[("min.insync.replicas", "2")]);
+    cluster.terminate(2);
+    hog.alter_configs(Resource::Broker, &[(Operation::Set, "max.connections", "1")]).unwrap();
+    eventually("the limit holds", || served(cluster.client(1)).is_none());
+    cluster.launch(2);
+    eventually("both replicas take a write", || hog.produce(&topic, 0, &Batch::of(["a"])).is_ok());
+    assert!(served(cluster.client(1)).is_none());
+}
+
 #[test]
 fn an_address_has_its_limit_or_its_override() {
     let node = Stopped::new().set("max.connections.per.ip", 0);

@@ -37,3 +37,18 @@ fn a_node_that_waits_for_its_quorum_is_alive_and_not_ready() {
     assert_eq!([status(&millrace, "/healthz"), status(&millrace, "/readyz")], ["200 ok", "503 starting"]);
     assert_eq!(millrace.metric("kafka_server_raftmetrics_current_leader"), [-1.0]);
 }
+
+#[test]
+fn no_number_of_idle_slow_or_deaf_connections_keeps_a_probe_out() {
+    let millrace = Stopped::new().set("socket.send.buffer.bytes", 4096).start();
+    let mut crowd = Vec::new();
+    for start in ["", "GET /metrics HTTP/1.1\r\nHost: ", "GET /metrics HTTP/1.1\r\n\r\n"] {
+        for _ in 0..80 {
+            let mut socket = Client::connect(millrace.node.http_address()).socket;
+            std::io::Write::write_all(&mut socket, start.as_bytes()).unwrap();
+            crowd.push(socket);
+        }
+        assert_eq!([status(&millrace, "/healthz"), status(&millrace, "/readyz")], ["200 ok"; 2]);
+    }
+    assert!(millrace.http_get("/metrics").starts_with("HTTP/1.1 200"));
+}

@@ -1,0 +1,56 @@
+//! The addresses of the hosts that the limits treat specially.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use crate::client;
+use crate::runtime::Runtime;
+
+/// Each takes a thread, and an operator's list of names may be long.
+const LOOK_UPS_AT_ONCE: usize = 32;
+
+/// By name. A name that has never resolved has no addresses.
+#[derive(Default)]
+pub struct Hosts(RefCell<BTreeMap<String, Vec<IpAddr>>>);
+
+impl Hosts {
+    pub fn addresses(&self, host: &str) -> Vec<IpAddr> {
+        match host.parse::<IpAddr>() {
+            Ok(address) => vec![address.to_canonical()],
+            Err(_) => self.0.borrow().get(host).cloned().unwrap_or_default(),
+        }
+    }
+
+    /// Looks `hosts` up, and forgets all others. `changed` is called for each answer that is news, so that a
+    /// slow name delays no other. A name that fails keeps the addresses that it had.
+    pub async fn refresh(
+        &self,
+        runtime: &(dyn Runtime + 'static),
+        hosts: BTreeSet<String>,
+        changed: impl Fn(),
+    ) {
+        self.0.borrow_mut().retain(|name, _| hosts.contains(name));
+        let names = RefCell::new(hosts.into_iter().filter(|host| host.parse::<IpAddr>().is_err()));
+        let next_name = || names.borrow_mut().next();
+        let work = async |_| {
+            while let Some(name) = next_name() {
+                match runtime.resolve(&name).await {
+                    Ok(found) => {
+                        let mut found: Vec<_> = found.iter().map(|it| it.ip().to_canonical()).collect();
+                        found.sort_unstable();
+                        if self.0.borrow_mut().insert(name, found.clone()) != Some(found) {
+                            changed();
+                        }
+                    }
+                    Err(_) if self.0.borrow().contains_key(&name) => {}
+                    Err(error) => {
+                        tracing::warn!("the limits on connections cannot resolve {name:?}: {error}");
+                        self.0.borrow_mut().insert(name, Vec::new());
+                    }
+                }
+            }
+        };
+        client::all((0..LOOK_UPS_AT_ONCE).map(work)).await;
+    }
+}
