@@ -16,10 +16,12 @@ from comparison import table
 from comparison.cases import CASES, MILLRACE_ONLY, Case
 from comparison.table import Figures
 from comparison.trial import Trial
-from harness.broker import KAFKA, ROOT, BrokerError
+from harness.broker import KAFKA, ROOT, BrokerError, Settings
 from harness.cluster import Cluster
 
 TARGET = ROOT / "target"
+# Kafka acknowledges from the page cache even where it has one replica.
+EQUAL_DURABILITY: Settings = {"millrace.sync.lone.replica": "false"}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -60,7 +62,7 @@ def measure(name: str, case: Case, millrace: Path | None, tools: tuple[Path, Pat
     (TARGET / "bench").mkdir(parents=True, exist_ok=True)
     with (
         tempfile.TemporaryDirectory(dir=TARGET / "bench") as home,
-        Cluster(Path(home), millrace, case.SETTINGS, case.NODES) as cluster,
+        Cluster(Path(home), millrace, {**EQUAL_DURABILITY, **case.SETTINGS}, case.NODES) as cluster,
     ):
         # What the last trial left to write back must not slow this one.
         os.sync()

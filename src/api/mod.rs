@@ -70,6 +70,7 @@ mod produce;
 mod quotas;
 mod raft;
 mod remove_raft_voter;
+mod report_log_ends;
 mod sasl_authenticate;
 mod sasl_handshake;
 mod sync_group;
@@ -233,6 +234,7 @@ apis! {
         alter_partition::AlterPartitionRequest: OnCluster(ClusterAction),
         allocate_producer_ids::AllocateProducerIdsRequest: OnCluster(ClusterAction),
         offline_replicas::OfflineReplicasRequest: OnCluster(ClusterAction),
+        report_log_ends::ReportLogEndsRequest: OnCluster(ClusterAction),
         broker_registration::BrokerRegistrationRequest: OnCluster(ClusterAction),
         broker_heartbeat::BrokerHeartbeatRequest: OnCluster(ClusterAction),
         envelope::EnvelopeRequest: OnCluster(ClusterAction),

@@ -74,6 +74,7 @@ pub struct BrokerConfig {
     pub high_watermark_checkpoint_interval: Duration,
     pub cleaner: CleanerConfig,
     pub disk_reserve_bytes: u64,
+    pub syncs_lone_replica: bool,
 
     /// `None` is every CPU that the process may use.
     pub cores: Option<usize>,
@@ -209,6 +210,7 @@ impl BrokerConfig {
                 get("replica.high.watermark.checkpoint.interval.ms").whole(),
             ),
             cleaner: CleanerConfig::new(layers),
+            syncs_lone_replica: get("millrace.sync.lone.replica").boolean(),
             disk_reserve_bytes: get("millrace.disk.reserve.bytes").whole(),
 
             cores: get("millrace.cores").optional().map(Value::whole),

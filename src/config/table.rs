@@ -264,6 +264,7 @@ const MILLRACE: &[Setting] = &[
     key("millrace.http.listener", Text, "Where /metrics, /healthz, /livez and /readyz are served, as host:port; empty is nowhere. If it is unset and the port is taken, the broker starts without it.").default("127.0.0.1:9404"),
     key("millrace.log.level", OneOf(&["error", "warn", "info", "debug", "trace"]), "How much the broker logs.").default("info"),
     key("millrace.disk.reserve.bytes", long(0), "Held in a file in each log directory, and freed when the disk fills, so that deletes and restarts still work.").default("67108864"),
+    key("millrace.sync.lone.replica", Boolean, "Whether a leader with no follower in sync waits for its disk before it acknowledges acks=all, an offset commit or a transaction. If false it does not, as in Kafka, and a loss of power can take them.").default("true"),
     key("millrace.idle.poll.us", Int(0, i32::MAX), "How long a core with nothing to do polls for work before it parks. It spends CPU to save the time of waking, and counts as idle.").default("0"),
     key("millrace.lane.capacity", Int(1, 1 << 16), "The messages that fit in the ring from one core to another. More wait at the sender.").default("1024"),
 ];

@@ -101,10 +101,6 @@ fn check_shape(partition: &Partition, proposal: &PartitionData) -> Result<Replic
 
 /// The epoch is that of the life whose progress the leader saw. A later life may have an empty disk.
 fn may_be_in_sync(image: &Image, partition: &Partition, member: &BrokerState) -> bool {
-    #[cfg(test)]
-    if crate::runtime::sim::Sabotage::IgnoreBrokerEpoch.is_active() {
-        return image.is_usable(member.broker_id);
-    }
     image.broker(member.broker_id).is_some_and(|broker| {
         broker.is_usable()
             && [ANY_EPOCH, broker.epoch].contains(&member.broker_epoch)

@@ -76,6 +76,11 @@ impl Changes {
         self.edit_each(|partition| partition.replicas.contains(&id), |draft| draft.withdraw(id, loss));
     }
 
+    /// Draws the consequences of a broker's being unfenced: it may lead, and may come to hold more.
+    pub fn welcome(&mut self, id: BrokerId) {
+        self.edit_each(|partition| partition.replicas.contains(&id), |_| {});
+    }
+
     pub fn elect_missing_leaders(&mut self) {
         self.edit_each(|partition| !partition.has_leader(), |_| {});
     }
@@ -100,11 +105,14 @@ impl Changes {
 
     fn warn_of_unclean_elections(&self) {
         for (kind, (count, first)) in &self.unclean {
-            let leader = match kind {
-                Unclean::LastLeader => "their last known leader, which crashed or lost a disk",
-                Unclean::AnyReplica => "a replica that was not in sync",
+            let outcome = match kind {
+                Unclean::SoleReplica => {
+                    "their only replica, after a crash or a lost disk; what it lost is gone"
+                }
+                Unclean::Fullest => "the fullest of their replicas; only what all of them lost is gone",
+                Unclean::AnyReplica => "a replica that was not in sync; records may have been lost",
             };
-            warn!("{count} partition(s), such as {first}, went to {leader}; records may have been lost");
+            warn!("{count} partition(s), such as {first}, went to {outcome}");
         }
     }
 }

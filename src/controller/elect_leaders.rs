@@ -70,7 +70,7 @@ impl Election {
         }
         changes.edit(topic, index, |draft| match self {
             Self::Preferred => draft.elect_preferred(),
-            Self::Unclean => draft.policy.allows_unclean = true,
+            Self::Unclean => draft.elect_uncleanly(),
         });
         if changes.partition(topic, index).is_some_and(|partition| !self.is_needed(partition)) {
             return Ok(());

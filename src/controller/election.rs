@@ -1,7 +1,8 @@
 //! What follows from any change to one partition: who leads it, who stays eligible, and its epochs.
 
+use super::log_ends::Comparison;
 use super::policy::Policy;
-use crate::metadata::{BrokerId, Image, NO_LEADER, Partition, Replicas};
+use crate::metadata::{BrokerId, Image, NO_LEADER, Partition, ReplicaEnd, Replicas};
 
 /// What a replica that leaves may have lost.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,7 +16,9 @@ pub(super) enum Loss {
 /// An election of a replica that is not known to hold every committed record.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Unclean {
-    LastLeader,
+    SoleReplica,
+    /// No other replica holds a committed record that it lacks.
+    Fullest,
     AnyReplica,
 }
 
@@ -25,7 +28,8 @@ pub(super) struct Draft<'a> {
     pub policy: Policy,
     before: &'a Partition,
     image: &'a Image,
-    emptied: Option<BrokerId>,
+    /// An operator has asked for an unclean election, which waits for nothing.
+    is_forced: bool,
     unclean: Option<Unclean>,
     ends_epoch: bool,
 }
@@ -34,7 +38,7 @@ impl<'a> Draft<'a> {
     pub fn new(before: &'a Partition, policy: Policy, image: &'a Image) -> Self {
         let last_leader = before.has_leader().then_some(before.leader).or(before.last_leader);
         let next = Partition { last_leader, ..before.clone() };
-        Self { next, policy, before, image, emptied: None, unclean: None, ends_epoch: false }
+        Self { next, policy, before, image, is_forced: false, unclean: None, ends_epoch: false }
     }
 
     /// Those who leave are eligible, unless it turns out that records can be committed without them.
@@ -50,7 +54,8 @@ impl<'a> Draft<'a> {
         }
         if loss == Loss::Everything {
             self.next.last_leader.take_if(|last| *last == id);
-            self.emptied = Some(id);
+            // What it has said of its log no longer holds. A bound still does.
+            self.next.log_ends.retain(|it| it.broker != id || it.is_absent);
         }
     }
 
@@ -69,6 +74,10 @@ impl<'a> Draft<'a> {
         }
     }
 
+    pub fn elect_uncleanly(&mut self) {
+        self.is_forced = true;
+    }
+
     /// Raises the partition epoch even if nothing else changes, which voids proposals made before now.
     pub fn end_epoch(&mut self) {
         self.ends_epoch = true;
@@ -82,6 +91,7 @@ impl<'a> Draft<'a> {
             self.next.adding = Replicas::default();
             self.elect();
         }
+        self.list_log_ends();
         let Self { mut next, before, policy, unclean, ends_epoch, .. } = self;
         if next.isr.len() >= policy.min_isr.min(next.replicas.len()) {
             next.eligible = Replicas::default();
@@ -103,6 +113,7 @@ impl<'a> Draft<'a> {
             return;
         }
         if self.next.isr.is_empty() {
+            self.list_log_ends();
             self.revive();
         }
         let in_sync = self.next.replicas.iter().find(|id| self.next.isr.contains(id));
@@ -111,31 +122,68 @@ impl<'a> Draft<'a> {
 
     /// Starts an empty ISR again, with the best replica that may be had.
     fn revive(&mut self) {
-        let eligible = self.candidates().find(|id| self.next.eligible.contains(id));
-        if let Some(id) = eligible {
+        if let Some(id) = self.complete_replica() {
             self.set_isr([id].into());
         } else if let Some((id, kind)) = self.unclean_choice() {
             self.next.isr = [id].into();
             self.next.eligible = Replicas::default();
             self.next.is_recovering = true;
             self.unclean = Some(kind);
+            // What the absent hold beyond the new leader is given up, and must not be waited for again.
+            self.next.log_ends.retain(|_| kind != Unclean::AnyReplica);
         }
+    }
+
+    /// One that is known to hold every committed record: it is eligible, or has all that an eligible one has.
+    fn complete_replica(&self) -> Option<BrokerId> {
+        let (eligible, logs) = (&self.next.eligible, Comparison::of(&self.next));
+        let is_complete = |&best: &_| logs.is_sound(best) && eligible.iter().any(|&id| logs.covers(best, id));
+        self.candidates().find(|id| eligible.contains(id)).or_else(|| logs.fullest().filter(is_complete))
     }
 
     fn unclean_choice(&self) -> Option<(BrokerId, Unclean)> {
-        let led_last = |id| self.next.last_leader == Some(id) || self.next.replicas.len() == 1;
-        let is_empty =
-            |id| self.emptied == Some(id) || self.image.broker(id).is_some_and(|it| it.has_lost_disks);
-        let best = self.candidates().min_by_key(|&id| (!led_last(id), is_empty(id)))?;
-        if led_last(best) && self.next.eligible.is_empty() {
-            return Some((best, Unclean::LastLeader));
+        if self.next.replicas.len() == 1 {
+            return self.candidates().next().map(|id| (id, Unclean::SoleReplica));
         }
-        self.policy.allows_unclean.then_some((best, Unclean::AnyReplica))
+        let logs = Comparison::of(&self.next);
+        let covers_all = |&best: &BrokerId| self.next.replicas.iter().all(|&id| logs.covers(best, id));
+        #[cfg(test)]
+        let covers_all =
+            |best: &_| covers_all(best) || crate::runtime::sim::Sabotage::IgnoreSilentReplicas.is_active();
+        if let Some(best) = logs.fullest().filter(covers_all) {
+            return Some((best, Unclean::Fullest));
+        }
+        let broker = |id| self.image.broker(id);
+        let will_answer = |id| broker(id).is_some_and(|it| it.reports_log_ends);
+        let is_due =
+            self.is_forced || (self.policy.allows_unclean && !self.next.unanswered().any(will_answer));
+        let doubt = |&id: &BrokerId| {
+            (self.next.last_leader != Some(id), broker(id).is_some_and(|it| it.has_lost_disks))
+        };
+        let best = logs.fullest().or_else(|| self.candidates().min_by_key(doubt));
+        best.filter(|_| is_due).map(|id| (id, Unclean::AnyReplica))
+    }
+
+    /// Keeps what is known of the replicas' logs while it holds, and asks for what an election would need.
+    fn list_log_ends(&mut self) {
+        let listed =
+            self.next.replicas.iter().filter_map(|&id| {
+                let (is_absent, known) = (!self.is_present(id), self.next.log_end_of(id));
+                // A replica's own answer bounds it once it is absent, but a bound is no answer once it is back.
+                let end =
+                    known.filter(|known| is_absent || !known.is_absent).and_then(|known| known.end.clone());
+                (self.next.replicas.len() > 1 && (is_absent || self.next.isr.is_empty()))
+                    .then_some(ReplicaEnd { broker: id, is_absent, end })
+            });
+        self.next.log_ends = listed.collect();
+    }
+
+    fn is_present(&self, id: BrokerId) -> bool {
+        self.image.is_usable(id) && !self.next.offline.contains(&id)
     }
 
     fn candidates(&self) -> impl Iterator<Item = BrokerId> {
-        let can_lead = |id: &BrokerId| self.image.is_usable(*id) && !self.next.offline.contains(id);
-        self.next.replicas.iter().copied().filter(can_lead)
+        self.next.replicas.iter().copied().filter(|&id| self.is_present(id))
     }
 
     /// The new replicas must be in sync. If there will be fewer replicas than before, all of them must.

@@ -27,6 +27,10 @@ impl Command for BrokerHeartbeatRequest {
         } else {
             self.want_fence || (before.is_fenced && !is_caught_up)
         };
+        // Never for its own sake while a broker is fenced, so that a start takes no more entries.
+        if next.is_usable() {
+            next.reports_log_ends = self.reports_log_ends;
+        }
         let (is_fenced, should_shut_down) = (next.is_fenced, next.is_fenced && next.is_stopping);
         update(decision, &before, next);
         Ok(Self::Reply { is_caught_up, is_fenced, should_shut_down, ..Default::default() })
@@ -74,7 +78,7 @@ fn update(decision: &mut Decision<'_>, before: &Broker, next: Broker) {
     match (before.is_usable(), is_usable) {
         // If it has lost records, its next registration will say so.
         (true, false) => decision.change_partitions(|changes, _| changes.withdraw(before.id, Loss::Nothing)),
-        (false, true) => decision.change_partitions(|changes, _| changes.elect_missing_leaders()),
+        (false, true) => decision.change_partitions(|changes, _| changes.welcome(before.id)),
         _ => {}
     }
 }

@@ -16,6 +16,7 @@ mod elect_leaders;
 mod election;
 mod heartbeat;
 mod liveness;
+mod log_ends;
 mod offline_replicas;
 mod placement;
 mod policy;

@@ -6,7 +6,7 @@ use super::decision::{Decision, Refusal, repeated};
 use super::policy::Policy;
 use super::spread::Spreader;
 use crate::metadata::records::{PartitionState, PartitionsRecord};
-use crate::metadata::{BrokerId, Image, Partition, Record, Replicas};
+use crate::metadata::{BrokerId, Image, Partition, Record, ReplicaEnd, Replicas};
 use crate::wire::{ErrorCode, Uuid};
 
 /// Kafka's bound, which keeps one request from taking all of the memory or of the controller's time.
@@ -82,7 +82,10 @@ fn misassigned(index: i32, problem: &str) -> Refusal {
 
 fn new_partition(image: &Image, index: i32, replicas: Replicas) -> PartitionState {
     let isr = replicas.only(|id| image.is_usable(id));
-    PartitionState { index, partition: Partition::new(replicas, isr) }
+    let absent = replicas.without(&isr).only(|_| replicas.len() > 1);
+    let empty = |&broker| ReplicaEnd { broker, is_absent: true, end: Some(Default::default()) };
+    let log_ends = absent.iter().map(empty).collect();
+    PartitionState { index, partition: Partition { log_ends, ..Partition::new(replicas, isr) } }
 }
 
 /// Records new partitions of a topic that has its configs.

@@ -70,8 +70,7 @@ fn start(
 
 /// Replaces any move under way. What that one was adding goes at once, unless it holds the records by now.
 fn aim_at(draft: &mut Draft<'_>, target: Replicas) {
-    let Partition { adding, isr, eligible, last_leader, .. } = &draft.next;
-    let unused = adding.without(&target).without(isr).without(eligible).without(last_leader.as_slice());
+    let unused = draft.next.adding.without(&target).without(&keepers(&draft.next));
     draft.remove(&unused);
 
     let next = &mut draft.next;
@@ -90,7 +89,7 @@ fn cancel(changes: &mut Changes, topic: &Topic, index: i32) -> Result<(), Refusa
     }
     if rests_on_new_replicas(partition) && !changes.policy(topic).allows_unclean {
         let message =
-            "Only the new replicas are in sync, so going back needs unclean.leader.election.enable.";
+            "None of the old replicas is in sync, so going back needs unclean.leader.election.enable.";
         return Err(Refusal::constant(ErrorCode::InvalidReplicaAssignment, message));
     }
     changes.edit(topic, index, |draft| {
@@ -100,11 +99,16 @@ fn cancel(changes: &mut Changes, topic: &Topic, index: i32) -> Result<(), Refusa
     Ok(())
 }
 
-/// Whether all those with the best claim to lead are being added.
+/// The replicas that are known to hold every committed record or, if none is, all that may hold one.
+fn keepers(partition: &Partition) -> Replicas {
+    let complete = partition.isr.with(&partition.eligible);
+    if complete.is_empty() { partition.replicas.clone() } else { complete }
+}
+
+/// Whether records could be lost, or the partition left without a leader, if the new replicas went.
 fn rests_on_new_replicas(partition: &Partition) -> bool {
-    let claims = [&partition.isr[..], &partition.eligible[..], partition.last_leader.as_slice()];
-    let best = claims.into_iter().find(|ids| !ids.is_empty());
-    best.is_some_and(|ids| ids.iter().all(|id| partition.adding.contains(id)))
+    let claims = [&partition.isr, &partition.eligible].into_iter().find(|ids| !ids.is_empty());
+    claims.map_or(!partition.adding.is_empty(), |ids| ids.iter().all(|id| partition.adding.contains(id)))
 }
 
 /// It is a command so that it sees every change that has been acknowledged. What does not exist is left out.

@@ -44,6 +44,8 @@ fn leap(mut record: Record) -> Record {
         }
         Record::Partitions(record) => {
             for partition in record.partitions.iter_mut().map(|state| &mut state.partition) {
+                // A replica that was absent may have been back since.
+                partition.log_ends.clear();
                 partition.leader_epoch = partition.leader_epoch.saturating_add(NARROW_LEAP);
                 partition.partition_epoch = partition.partition_epoch.saturating_add(NARROW_LEAP);
             }

@@ -1,5 +1,6 @@
 mod brokers;
 mod elections;
+mod log_ends;
 mod placement;
 mod proposals;
 mod random;

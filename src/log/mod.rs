@@ -195,6 +195,11 @@ impl Log {
         EndOffset(self.active.end)
     }
 
+    /// Short of the end offset if the last records were lost to damage.
+    pub fn end_of_records(&self) -> i64 {
+        self.segments().rev().find(|it| it.size > 0).map_or(self.start.0, |it| it.end.max(self.start.0))
+    }
+
     pub fn durable_offset(&self) -> DurableOffset {
         self.durable
     }

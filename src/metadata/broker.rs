@@ -28,6 +28,8 @@ structs! {
         max_metadata_version: i16,
         /// What its own file makes of the setting.
         min_insync_replicas: i32 = 1,
+        /// Whether its release says where its logs end when asked. An unclean election waits for no other.
+        reports_log_ends: bool [0.., tag 0],
     }
 
     /// The address that clients of one listener are told to use.

@@ -7,6 +7,7 @@ mod broker;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod image;
+mod log_end;
 mod partition;
 mod quotas;
 pub mod records;
@@ -25,6 +26,7 @@ pub use acl::{Acl, AclEntry, Operation, PatternType, Permission, ResourceType, W
 pub use acls::{AclPattern, Acls};
 pub use broker::{Broker, BrokerId, Endpoint};
 pub use image::Image;
+pub use log_end::ReplicaEnd;
 pub use partition::{NO_LEADER, Partition, PartitionId};
 pub use quotas::{ClientQuotas, ClientQuotasRecord, EntityName, QuotaEntity};
 pub use records::{Record, RecordError};

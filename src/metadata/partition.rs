@@ -1,6 +1,6 @@
 //! Where a partition lives and who leads it. The image holds it as the log does.
 
-use super::{BrokerId, Replicas};
+use super::{BrokerId, ReplicaEnd, Replicas};
 use crate::wire::{Uuid, structs};
 
 pub const NO_LEADER: BrokerId = -1;
@@ -38,6 +38,8 @@ structs! {
         offline: Replicas,
         /// The leader may lack committed records, and has not yet said that it is ready for followers.
         is_recovering: bool,
+        /// Of each absent replica and, while nobody leads, of the others too. A sole replica has none.
+        log_ends: Vec<ReplicaEnd> [0.., tag 0],
     }
 }
 
@@ -57,6 +59,21 @@ impl Partition {
 
     pub fn has_other_in_sync(&self, id: BrokerId) -> bool {
         self.isr.iter().any(|&other| other != id)
+    }
+
+    pub fn log_end_of(&self, broker: BrokerId) -> Option<&ReplicaEnd> {
+        self.log_ends.iter().find(|it| it.broker == broker)
+    }
+
+    /// The replicas that have been asked where their own logs end, and have yet to say.
+    pub fn unanswered(&self) -> impl Iterator<Item = BrokerId> {
+        self.log_ends.iter().filter(|it| !it.is_absent && it.end.is_none()).map(|it| it.broker)
+    }
+
+    /// The replicas whose ends `broker` is asked for: a leader for the absent ones, and any other for its own.
+    pub fn questions_to(&self, broker: BrokerId) -> impl Iterator<Item = BrokerId> {
+        let answerer = |it: &ReplicaEnd| if it.is_absent { self.leader } else { it.broker };
+        self.log_ends.iter().filter(move |it| it.end.is_none() && answerer(it) == broker).map(|it| it.broker)
     }
 
     pub fn is_reassigning(&self) -> bool {

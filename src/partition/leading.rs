@@ -5,7 +5,7 @@ use std::io;
 use super::producers::{Earlier, Origin, Verdict};
 use super::replica::Role;
 use super::{Fetcher, Leader, Position, Reader, Replica, Report, Roster};
-use crate::log::{AppendError, DataSync, DurableOffset};
+use crate::log::{AppendError, DurableOffset};
 use crate::wire::ErrorCode;
 use crate::wire::batch::{Batch, BatchHeader};
 
@@ -55,6 +55,8 @@ impl Replica {
             role => {
                 *role = Role::Leader(Leader::new(self.log.end_offset().0, roster));
                 self.leader_epoch = roster.leader_epoch;
+                // An earlier leader may have acknowledged them on the strength of a copy that is gone.
+                self.acks_all_end = if roster.followers.is_empty() { 0 } else { self.log.end_offset().0 };
             }
         }
         self.log.begin_epoch(roster.leader_epoch);
@@ -114,6 +116,9 @@ impl Replica {
         if flush_messages.is_some_and(|limit| unsynced >= limit) {
             self.sync_owed = DurableOffset(end);
         }
+        if acks == Acks::All {
+            self.acks_all_end = self.acks_all_end.max(header.last_offset() + 1);
+        }
         self.commit();
         Appended {
             base_offset: header.base_offset,
@@ -126,7 +131,12 @@ impl Replica {
     }
 
     /// Stands for every record that is in the log now, for whoever waits until they have all committed.
-    pub fn whole_log(&self) -> Appended {
+    pub fn accept_whole_log(&mut self) -> Appended {
+        self.acks_all_end = self.log.end_offset().0;
+        self.whole_log()
+    }
+
+    fn whole_log(&self) -> Appended {
         Appended {
             base_offset: self.log.start_offset().0,
             end_offset: self.log.end_offset().0,
@@ -139,29 +149,48 @@ impl Replica {
     }
 
     pub fn standing(&self, appended: &Appended) -> Standing {
-        match self.leader().filter(|_| self.leader_epoch == appended.leader_epoch) {
-            None => Standing::Unknown(ErrorCode::NotLeaderOrFollower),
-            Some(_) if self.log.durable_offset() < appended.sync_owed => Standing::AwaitsSync,
-            Some(_) if appended.acks == Acks::Leader || self.high_watermark >= appended.end_offset => {
-                Standing::Done
-            }
-            Some(leader) if leader.margin().is_lt() => {
-                Standing::Unknown(ErrorCode::NotEnoughReplicasAfterAppend)
-            }
-            Some(_) => Standing::AwaitsReplicas,
+        let Some(leader) = self.leader().filter(|_| self.leader_epoch == appended.leader_epoch) else {
+            return Standing::Unknown(ErrorCode::NotLeaderOrFollower);
+        };
+        let (durable, end) = (self.log.durable_offset(), appended.end_offset);
+        let is_committed = self.high_watermark >= end;
+        // A duplicate may lie below the high watermark and yet be in this page cache alone.
+        let is_safe = || durable.0 >= end || leader.has_second_copy(end);
+        if durable < appended.sync_owed {
+            Standing::AwaitsSync
+        } else if appended.acks == Acks::Leader || (is_committed && is_safe()) {
+            Standing::Done
+        } else if !is_committed && leader.margin().is_lt() {
+            Standing::Unknown(ErrorCode::NotEnoughReplicasAfterAppend)
+        } else if leader.relies_on_disk() && durable.0 < end {
+            Standing::AwaitsSync
+        } else {
+            Standing::AwaitsReplicas
         }
     }
 
-    /// The sync that commits are waiting for, if any is.
-    pub fn owed_sync(&self) -> Option<DataSync> {
-        (self.log.durable_offset() < self.sync_owed).then(|| self.log.sync()).flatten()
+    /// Whether commits wait for a sync, by `flush.messages` or for want of a follower.
+    pub fn owes_sync(&self) -> bool {
+        self.log.durable_offset() < self.sync_owed || self.owes_lone_sync()
+    }
+
+    fn owes_lone_sync(&self) -> bool {
+        self.log.durable_offset().0 < self.acks_all_end && self.leader().is_some_and(Leader::relies_on_disk)
     }
 
     /// Moves a leader's high watermark as far as it may go. Readers never see what a producer could not be told.
     pub fn commit(&mut self) {
+        let Some(leader) = self.leader() else { return };
         let durable = self.log.durable_offset();
-        let own_end = if durable >= self.sync_owed { self.log.end_offset().0 } else { durable.0 };
-        if let Some(committed) = self.leader().and_then(|leader| leader.committable(own_end)) {
+        let own_end = if durable < self.sync_owed {
+            durable.0
+        } else if self.owes_lone_sync() {
+            // Readers may have seen the earlier epochs' records already.
+            durable.0.max(leader.epoch_start())
+        } else {
+            self.log.end_offset().0
+        };
+        if let Some(committed) = leader.committable(own_end) {
             self.raise_high_watermark(committed);
         }
     }

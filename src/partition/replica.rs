@@ -8,6 +8,7 @@ use crate::log::{AbortSearch, ColdRead, DurableOffset, Log, Overlap, Read, Slice
 use crate::wire::ErrorCode;
 use crate::wire::batch::{BatchView, Marker};
 use crate::wire::messages::fetch::AbortedTransaction;
+use crate::wire::messages::report_log_ends::LogEnd;
 
 pub struct Replica {
     pub log: Log,
@@ -17,6 +18,8 @@ pub struct Replica {
     pub(super) high_watermark: i64,
     /// Nothing past the high watermark commits until the log is durable up to here.
     pub(super) sync_owed: DurableOffset,
+    /// The records before this must outlast one machine's loss of power: on a follower, or else on the disk.
+    pub(super) acks_all_end: i64,
 }
 
 pub(super) enum Role {
@@ -72,8 +75,15 @@ impl Replica {
     /// A follower in no epoch, until it is told better.
     pub fn new(log: Log, producers: Producers, high_watermark: i64) -> Self {
         let sync_owed = log.durable_offset();
-        let mut replica =
-            Self { log, producers, role: Role::Follower, leader_epoch: -1, high_watermark, sync_owed };
+        let mut replica = Self {
+            log,
+            producers,
+            role: Role::Follower,
+            leader_epoch: -1,
+            high_watermark,
+            sync_owed,
+            acks_all_end: 0,
+        };
         replica.forget_removed();
         replica
     }
@@ -133,6 +143,19 @@ impl Replica {
         Marks { log_start, last_stable, high_watermark }
     }
 
+    /// For an election, to which offsets that damage has left without records count for nothing.
+    pub fn log_end(&self) -> LogEnd {
+        let (log, is_damaged) = (&self.log, self.log.damaged_from().is_some());
+        let offset = if is_damaged { log.end_of_records() } else { log.end_offset().0 };
+        let epoch = log.epoch_at(offset - 1).filter(|_| offset > log.start_offset().0);
+        LogEnd { last_epoch: epoch.unwrap_or(-1), offset, is_damaged }
+    }
+
+    /// An absent follower is sent nothing, since the controller goes by a bound on what it holds.
+    pub fn withholds_from(&self, reader: Reader) -> bool {
+        matches!((reader, self.leader()), (Reader::Follower(fetcher), Some(leader)) if leader.is_absent(fetcher))
+    }
+
     /// On a leader, what every replica is known to have.
     pub fn least_replica_end(&self) -> i64 {
         self.leader().map_or(0, |leader| leader.least_end(self.log.end_offset().0))
@@ -151,6 +174,9 @@ impl Replica {
     /// What to tell a reader instead of records, if it does not stand where it thinks it does.
     pub fn check_position(&self, reader: Reader, position: Position) -> Result<(), Report> {
         self.check_leader(position.current_leader_epoch, reader.needs_leader()).map_err(Report::Failed)?;
+        if self.withholds_from(reader) {
+            return Err(Report::Failed(ErrorCode::NotLeaderOrFollower));
+        }
         // It may take this for the leader, and would give up its place if it heard that that is out of range.
         if !self.is_leader() && position.current_leader_epoch < 0 && position.offset > self.log.end_offset().0
         {

@@ -55,6 +55,7 @@ impl Watching {
         match self.reported.replace(view) {
             Some(before) if before == view => return None,
             Some(before) if !view.extends(before) => return Some(Lookup::Done(Report::Outdated)),
+            Some(_) if replica.withholds_from(self.reader) => return Some(Lookup::Done(Report::Outdated)),
             // A follower asks again after any records, to say that it has them.
             Some(before) if self.reader.is_follower() && end > before.end => self.reports_left = 1,
             Some(_) => {}

@@ -231,7 +231,7 @@ impl Shard {
         let handle = self.hosted(partition)?;
         self.await_writes(&handle).await?;
         let (receipt, outcome) = Receipt::local(Origin::Coordinator, timeout);
-        let whole_log = handle.borrow_mut().state.leader()?.whole_log();
+        let whole_log = handle.borrow_mut().state.leader()?.accept_whole_log();
         self.await_commit(&handle, whole_log, receipt);
         self.supervise(&handle);
         outcome.await.map(drop)

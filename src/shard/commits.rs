@@ -17,6 +17,7 @@ pub(super) struct Commits {
     /// In order of offset.
     unreplicated: VecDeque<Waiter>,
     is_syncing: bool,
+    has_synced: bool,
 }
 
 struct Waiter {
@@ -29,6 +30,11 @@ struct Waiter {
 impl Commits {
     pub fn awaits_replicas(&self) -> bool {
         !self.unreplicated.is_empty()
+    }
+
+    /// Whether any commit has waited for a sync, so that more are likely to.
+    pub fn has_synced(&self) -> bool {
+        self.has_synced
     }
 
     /// Gives up on those whose time is over, and returns the next such time.
@@ -70,19 +76,28 @@ fn fail(waiters: VecDeque<Waiter>, code: ErrorCode) {
 impl Shard {
     /// Answers for a batch that is in the log, now or when it has got as far as its producer asked.
     pub(super) fn await_commit(self: &Rc<Self>, handle: &Handle, appended: Appended, receipt: Receipt) {
-        let Hosted { state, commits, .. } = &mut *handle.borrow_mut();
-        let standing = state.replica().map_or_else(Standing::Unknown, |it| it.standing(&appended));
+        let hosted = &mut *handle.borrow_mut();
+        let standing = hosted.state.replica().map_or_else(Standing::Unknown, |it| it.standing(&appended));
         if standing == Standing::Done {
             return receipt.settle(Ok(appended));
         }
         let deadline = self.runtime.now() + receipt.timeout();
-        commits.file(Waiter { appended, receipt, deadline }, standing);
-        match standing {
-            Standing::AwaitsReplicas => self.patrol_by(deadline),
-            Standing::AwaitsSync if !std::mem::replace(&mut commits.is_syncing, true) => {
-                self.spawn(self.clone().sync_for_commits(handle.clone()));
-            }
-            _ => {}
+        hosted.commits.file(Waiter { appended, receipt, deadline }, standing);
+        if standing == Standing::AwaitsReplicas {
+            self.patrol_by(deadline);
+        }
+        self.start_owed_sync(handle, hosted);
+    }
+
+    /// A write calls for one, and so does the loss of the last follower.
+    pub(super) fn start_owed_sync(
+        self: &Rc<Self>,
+        handle: &Handle,
+        Hosted { state, commits, .. }: &mut Hosted,
+    ) {
+        if !commits.is_syncing && state.replica().is_ok_and(|replica| replica.owes_sync()) {
+            (commits.is_syncing, commits.has_synced) = (true, true);
+            self.spawn(self.clone().sync_for_commits(handle.clone()));
         }
     }
 
@@ -108,8 +123,11 @@ impl Shard {
 
     /// Each sync covers all that was appended while the one before it ran.
     async fn sync_for_commits(self: Rc<Self>, handle: Handle) {
-        let owed =
-            || handle.borrow_mut().state.replica().ok().and_then(|it| Some(disk_of(it)).zip(it.owed_sync()));
+        let owed = || {
+            let mut hosted = handle.borrow_mut();
+            let replica = hosted.state.replica().ok().filter(|replica| replica.owes_sync())?;
+            Some(disk_of(replica)).zip(replica.log.sync())
+        };
         while let Some((disk, sync)) = owed() {
             if let Err(code) = self.run_sync(&handle, disk, sync).await {
                 handle.borrow_mut().commits.fail_unsynced(code);

@@ -123,6 +123,7 @@ impl Shard {
         }
         self.changed(handle);
         self.reconcile_fetchers(handle);
+        self.report_log_end_if_asked(handle);
         before
     }
 
@@ -139,6 +140,7 @@ impl Shard {
     /// The part of `changed` that comes after the readers have been told.
     pub(super) fn settle(self: &Rc<Self>, handle: &Handle) {
         self.answer_commits(&mut handle.borrow_mut());
+        self.start_owed_sync(handle, &mut handle.borrow_mut());
         self.supervise(handle);
     }
 }

@@ -17,7 +17,7 @@ use crate::runtime::CoreId;
 use crate::wire::messages::{
     allocate_producer_ids, alter_client_quotas, alter_partition, alter_partition_reassignments,
     alter_user_scram_credentials, broker_heartbeat, broker_registration, create_acls, delete_acls,
-    elect_leaders, list_partition_reassignments, offline_replicas, unregister_broker,
+    elect_leaders, list_partition_reassignments, offline_replicas, report_log_ends, unregister_broker,
 };
 
 /// Declares the messages. Each travels with the means to answer it.
@@ -100,6 +100,7 @@ messages! {
     alter_partition::AlterPartitionRequest,
     allocate_producer_ids::AllocateProducerIdsRequest,
     offline_replicas::OfflineReplicasRequest,
+    report_log_ends::ReportLogEndsRequest,
 }
 
 /// A message. Its handler runs on the receiving core, and must not block it.

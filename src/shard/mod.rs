@@ -16,6 +16,7 @@ mod fetches;
 mod health;
 mod hosted;
 mod lag;
+mod log_ends;
 mod logins;
 mod lookups;
 mod membership;
@@ -63,6 +64,7 @@ use self::fetches::Fetches;
 use self::health::Health;
 use self::hosted::Handle;
 use self::lag::LagMeter;
+use self::log_ends::LogEndReports;
 use self::logins::Logins;
 use self::membership::Membership;
 use self::metrics::Traffics;
@@ -110,6 +112,7 @@ pub struct Shard {
     fetches: Fetches,
     patrol: Patrol,
     proposals: Proposals,
+    log_ends: LogEndReports,
     replication: Replication,
     groups: Seats<crate::group::Coordinator>,
     transactions: Transactions,
@@ -157,6 +160,7 @@ impl Shard {
             fetches: Fetches::new(sessions),
             patrol: Patrol::default(),
             proposals: Proposals::default(),
+            log_ends: LogEndReports::default(),
             replication: Replication::default(),
             groups: Seats::default(),
             transactions: Transactions::default(),

@@ -37,6 +37,7 @@ impl Ask for Install {
             shard.placement.replace(self.placement);
             let reconciled = if was_registered { before } else { Arc::default() };
             shard.reconcile_partitions(&reconciled, &self.image);
+            shard.resume_fetchers_if_unfenced(&reconciled);
             shard.reconcile_coordinators();
         }
         reply.send(());
@@ -155,6 +156,7 @@ impl Shard {
         drop(hosted);
         self.change_role(handle);
         self.changed(handle);
+        self.report_log_end_if_asked(handle);
         if has_new_leader {
             self.reconcile_fetchers(handle);
         }

@@ -37,7 +37,8 @@ impl Shard {
         });
         let Some(partition) = led else { return replica.follow(hosted.leader_epoch) };
         let before = replica.leader().map(Leader::in_sync);
-        replica.lead(&Roster::new(partition, &image, hosted.config.min_insync_replicas));
+        let min_in_sync = hosted.config.min_insync_replicas;
+        replica.lead(&Roster::new(partition, &image, min_in_sync, self.config.syncs_lone_replica));
         if before.is_none() {
             debug!(partition = %hosted.name, epoch = partition.leader_epoch, "leading from offset {}", replica.log.end_offset().0);
         }

@@ -107,6 +107,7 @@ api_keys! {
     MeetController = 10011 => meet_controller::MeetControllerRequest,
     FetchMetadata = 10012 => fetch_metadata::FetchMetadataRequest,
     OfflineReplicas = 10020 => offline_replicas::OfflineReplicasRequest,
+    ReportLogEnds = 10025 => report_log_ends::ReportLogEndsRequest,
     JoinCore = 10030 => join_core::JoinCoreRequest,
     MeasureLag = 10031 => measure_lag::MeasureLagRequest,
     ImportRecords = 10040 => import_records::ImportRecordsRequest,

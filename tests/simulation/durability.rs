@@ -15,8 +15,11 @@ const A_WHILE: Duration = Duration::from_millis(500);
 
 /// Writes some records with nothing flushing them but `settings`, and hands over to `scenario`.
 fn with_records(settings: Settings, scenario: impl AsyncFn(&mut Node<'_>, &Clients) + Sync) {
-    const NO_FLUSHES: Settings =
-        &[("log.roll.ms", "3600000"), ("log.flush.offset.checkpoint.interval.ms", "3600000")];
+    const NO_FLUSHES: Settings = &[
+        ("log.roll.ms", "3600000"),
+        ("log.flush.offset.checkpoint.interval.ms", "3600000"),
+        ("millrace.sync.lone.replica", "false"),
+    ];
     let settings = [NO_FLUSHES, settings].concat().leak();
     for_each_seed(|seed| {
         let sim = Sim::new(seed);
@@ -42,6 +45,14 @@ async fn keeps_everything_after_a_while(node: &mut Node<'_>, clients: &Clients) 
     clients.runtime.sleep(A_WHILE).await;
     lose_power(node);
     assert_eq!(range(clients).await, 0..RECORDS);
+}
+
+#[test]
+fn a_lone_replica_keeps_what_it_has_acknowledged() {
+    with_records(&[("millrace.sync.lone.replica", "true")], async |node, clients| {
+        lose_power(node);
+        assert_eq!(range(clients).await, 0..RECORDS);
+    });
 }
 
 #[test]

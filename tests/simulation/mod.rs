@@ -77,6 +77,11 @@ fn power_cuts_when_every_write_is_synced() {
 }
 
 #[test]
+fn power_cuts_under_the_default_settings() {
+    survives(&[], &[LosePower]);
+}
+
+#[test]
 fn full_disks() {
     survives(&[("millrace.disk.reserve.bytes", "0")], &[FillDisk]);
 }
@@ -94,7 +99,7 @@ fn every_fault_together() {
 /// Shows that the faults bite and the clients notice. They often do before the checkers can.
 #[test]
 fn power_cuts_do_lose_writes_that_are_not_synced() {
-    let unsynced = Scenario { settings: &[], faults: &[LosePower] };
+    let unsynced = Scenario { settings: &[("millrace.sync.lone.replica", "false")], faults: &[LosePower] };
     let is_loss = |text: &String| text.contains("OUT_OF_ORDER_SEQUENCE");
     let shows_loss = |seed| match catch_unwind(|| unsynced.run(seed).verdict) {
         Ok(verdict) => verdict.is_err(),

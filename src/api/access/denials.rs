@@ -63,6 +63,7 @@ denied_whole! {
     measure_lag::MeasureLagRequest,
     meet_controller::MeetControllerRequest,
     offline_replicas::OfflineReplicasRequest,
+    report_log_ends::ReportLogEndsRequest,
     offset_delete::OffsetDeleteRequest,
     raft::RaftRequest { error_message: Some(NODES_NEED.into()) },
     sync_group::SyncGroupRequest,

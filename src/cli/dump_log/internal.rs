@@ -5,7 +5,7 @@ use std::path::Path;
 use super::output::{Fields, Value, fields};
 use crate::group::record::{self as offsets, GroupValue, MemberValue, OffsetValue};
 use crate::metadata::records::{self as metadata, PartitionState, Setting};
-use crate::metadata::{Acl, Broker, ClientQuotasRecord, OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
+use crate::metadata::{Acl, Broker, ClientQuotasRecord, OFFSETS_TOPIC, ReplicaEnd, TRANSACTIONS_TOPIC};
 use crate::quorum::{self, Entry, Member, Members, Snapshot, Stored};
 use crate::quota::entities;
 use crate::transaction::record as transactions;
@@ -177,7 +177,8 @@ fn acl(Acl { resource_type, pattern_type, resource_name, entry }: Acl) -> Fields
 }
 
 fn broker(broker: Broker) -> Fields {
-    let mut line = fields! { broker => id, epoch, rack, incarnation, disks, has_lost_disks };
+    let mut line =
+        fields! { broker => id, epoch, rack, incarnation, disks, has_lost_disks, reports_log_ends };
     line.extend(
         fields! { broker => is_fenced, is_stopping, stop_index, max_metadata_version, min_insync_replicas },
     );
@@ -195,7 +196,12 @@ fn partition(PartitionState { index, partition }: PartitionState) -> Fields {
     let mut line = fields! { index: index };
     line.extend(fields! { partition => leader, leader_epoch, partition_epoch, replicas, isr, eligible });
     line.extend(fields! { partition => last_leader, adding, removing, offline, is_recovering });
-    line
+    let log_end = |it: ReplicaEnd| {
+        let mut fields = fields! { it => broker, is_absent };
+        fields.extend(it.end.into_iter().flat_map(|end| fields! { end => last_epoch, offset, is_damaged }));
+        fields
+    };
+    with(line, "log_ends", Value::objects(partition.log_ends, log_end))
 }
 
 fn with(mut fields: Fields, name: &'static str, value: Value) -> Fields {

@@ -1,5 +1,5 @@
 use super::scene::Back::{Clean, Crashed, Wiped};
-use super::scene::{MIN_ISR, UNCLEAN_ELECTION, scene};
+use super::scene::{MIN_ISR, UNCLEAN_ELECTION, end, scene};
 use super::*;
 use crate::wire::ErrorCode::{
     ElectionNotNeeded, EligibleLeadersNotAvailable, IneligibleReplica, InvalidUpdateVersion,
@@ -8,11 +8,12 @@ use crate::wire::ErrorCode::{
 use crate::wire::messages::broker_registration::BrokerRegistrationRequest;
 use crate::wire::messages::elect_leaders::{ElectLeadersRequest, PREFERRED, TopicPartitions, UNCLEAN};
 
-/// Broker 1 was alone in sync when it went, and 2 and 3 are running.
+/// Broker 1 was alone in sync when it went, and 2 and 3 are running and hold the same.
 fn stranded() -> Controller {
     let mut controller = scene(&[1, 2, 3], 1);
     controller.propose(&[1]);
     controller.fence(1);
+    [2, 3].into_iter().for_each(|id| controller.report(id, end(0, 1)));
     assert_eq!(controller.claims(), "-1 [] [1]");
     controller
 }
@@ -80,18 +81,6 @@ fn the_last_replica_standing_does_not_lead_after_a_crash_while_another_is_eligib
 }
 
 #[test]
-fn when_all_have_crashed_the_last_leader_leads_and_recovers() {
-    let mut controller = scene(&[1, 2, 3], 2);
-    [1, 2, 3].into_iter().for_each(|id| controller.fence(id));
-    [1, 2].into_iter().for_each(|id| controller.start(id, Crashed));
-    assert_eq!(controller.claims(), "-1 [] [3]");
-    controller.start(3, Crashed);
-    assert!(controller.claims() == "3 [3] []" && controller.t().is_recovering);
-    controller.propose(&[3, 1]);
-    assert!(!controller.t().is_recovering);
-}
-
-#[test]
 fn a_last_leader_that_lost_its_records_is_chosen_last() {
     let losses: [fn(&mut Controller); 2] = [|it| it.start(1, Wiped), |it| it.lose_replica(1, true)];
     for lose in losses {
@@ -99,10 +88,11 @@ fn a_last_leader_that_lost_its_records_is_chosen_last() {
         lose(&mut controller);
         controller.beat(1);
         assert_eq!((controller.claims(), controller.t().last_leader), ("-1 [] []".into(), None));
+        controller.report(1, end(-1, 0));
+        assert!(controller.claims() == "2 [2] []" && controller.t().is_recovering);
+        controller.propose(&[2, 1]);
+        assert!(!controller.t().is_recovering);
     }
-    let mut controller = stranded();
-    controller.start(1, Wiped);
-    assert_eq!((controller.elect(UNCLEAN), controller.t().leader), (OK, 2));
 }
 
 #[test]
@@ -132,6 +122,7 @@ fn a_replica_on_a_failed_disk_is_out_until_its_broker_returns() {
     controller.lose_replica(2, false);
     assert_eq!(controller.elect(UNCLEAN), EligibleLeadersNotAvailable);
     controller.start(2, Crashed);
+    assert_eq!(controller.elect(UNCLEAN), OK);
     assert_eq!((controller.claims(), controller.t().offline), ("2 [2] []".into(), [1].into()));
 }
 
@@ -157,13 +148,12 @@ fn allowing_unclean_elections_takes_effect_at_once() {
 fn a_controllers_file_allows_unclean_elections_unless_the_topic_forbids_them() {
     let mut controller = stranded();
     controller.configure(UNCLEAN_ELECTION, "false");
-    controller.create(assigned("other", &[(0, &[4, 5])]));
-    [5, 4].into_iter().for_each(|id| controller.fence(id));
-    controller.beat(5);
-    controller.config = Arc::new(BrokerConfig::from_pairs(&[(UNCLEAN_ELECTION, "true")]).unwrap());
-    controller.run(ElectMissingLeaders).unwrap();
-    let other = &controller.image().topic("other").unwrap().partitions[0];
-    assert_eq!((other.leader, controller.t().leader), (5, -1));
+    let leaders = [controller, stranded()].map(|mut controller| {
+        controller.config = Arc::new(BrokerConfig::from_pairs(&[(UNCLEAN_ELECTION, "true")]).unwrap());
+        controller.run(ElectMissingLeaders).unwrap();
+        controller.t().leader
+    });
+    assert_eq!(leaders, [-1, 2]);
 }
 
 #[test]

@@ -1,5 +1,5 @@
 use super::scene::Back::{Crashed, Wiped};
-use super::scene::{scene, uuid};
+use super::scene::{end, scene, uuid};
 use super::*;
 use crate::wire::ErrorCode::{FencedLeaderEpoch, IneligibleReplica, InvalidUpdateVersion, NotController};
 use crate::wire::messages::alter_partition::{PartitionData, PartitionResult, RECOVERING};
@@ -59,7 +59,10 @@ fn a_replica_joins_only_in_the_life_that_the_leader_saw_and_while_it_is_usable()
         controller.propose(&[1]);
         let held = controller.proposal(&[1, 2]);
         mishap(&mut controller);
-        assert_eq!((controller.submit(held), controller.claims()), (IneligibleReplica, "1 [1] []".into()));
+        assert_eq!(controller.submit(held.clone()), InvalidUpdateVersion);
+        let mut renewed = held;
+        renewed.topics[0].partitions[0].partition_epoch = controller.t().partition_epoch;
+        assert_eq!((controller.submit(renewed), controller.claims()), (IneligibleReplica, "1 [1] []".into()));
     }
 }
 
@@ -78,6 +81,7 @@ fn a_recovering_leader_stays_alone() {
     let mut controller = scene(&[1, 2], 1);
     controller.propose(&[1]);
     controller.start(1, Crashed);
+    [1, 2].into_iter().for_each(|id| controller.report(id, end(0, 1)));
     for (isr, code) in [(&[1, 2][..], InvalidRequest), (&[1], OK)] {
         let mut proposal = controller.proposal(isr);
         proposal.topics[0].partitions[0].leader_recovery_state = RECOVERING;

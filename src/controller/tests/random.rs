@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 
 use super::scene::Back::{self, Clean, Crashed, Wiped};
-use super::scene::{MIN_ISR, UNCLEAN_ELECTION, scene};
+use super::scene::{MIN_ISR, UNCLEAN_ELECTION, end, scene};
 use super::*;
 use crate::metadata::{BrokerId, Image, Partition, records};
 use crate::wire::messages::elect_leaders::{PREFERRED, UNCLEAN};
@@ -47,13 +47,12 @@ impl Model {
     }
 
     fn could_lead(&self, partition: &Partition) -> bool {
-        let Partition { replicas, eligible, last_leader, offline, .. } = partition;
-        let claimants = match () {
-            () if self.allows_unclean || replicas.len() == 1 => replicas,
-            () if eligible.is_empty() => last_leader.as_slice(),
-            () => &eligible[..],
-        };
-        claimants.iter().any(|id| self.controller.image().is_usable(*id) && !offline.contains(id))
+        let Partition { replicas, eligible, offline, .. } = partition;
+        let is_present = |id: &BrokerId| self.controller.image().is_usable(*id) && !offline.contains(id);
+        let has_all_answers = partition.unanswered().next().is_none();
+        eligible.iter().any(is_present)
+            || (has_all_answers && replicas.iter().all(is_present))
+            || (has_all_answers && self.allows_unclean && replicas.iter().any(is_present))
     }
 
     fn start(&mut self, id: BrokerId, back: Back) {
@@ -99,7 +98,7 @@ impl Model {
                 self.complete.extend(&isr);
                 controller.propose(&isr);
             }
-            _ => {}
+            _ => controller.report(id, end(0, self.complete.contains(&id).into())),
         }
     }
 }

@@ -1,4 +1,4 @@
-use super::scene::{UNCLEAN_ELECTION, reassignment, scene};
+use super::scene::{UNCLEAN_ELECTION, end, reassignment, scene};
 use super::*;
 use crate::metadata::Partition;
 use crate::wire::ErrorCode::{NewLeaderElected, NoReassignmentInProgress};
@@ -85,7 +85,9 @@ fn cancelling_goes_back_unless_that_would_lose_records() {
     assert_eq!(controller.cancel(), InvalidReplicaAssignment);
     controller.beat(3);
     controller.configure(UNCLEAN_ELECTION, "true");
-    assert_eq!((controller.cancel(), controller.claims()), (OK, "2 [2] []".into()));
+    assert_eq!(controller.cancel(), OK);
+    controller.report(2, end(0, 1));
+    assert_eq!(controller.claims(), "2 [2] []");
 }
 
 #[test]

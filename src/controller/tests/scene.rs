@@ -10,6 +10,7 @@ use crate::wire::messages::broker_heartbeat::{BrokerHeartbeatRequest, BrokerHear
 use crate::wire::messages::broker_registration::BrokerRegistrationRequest;
 use crate::wire::messages::elect_leaders::{ElectLeadersRequest, TopicPartitions};
 use crate::wire::messages::offline_replicas::{OfflineReplicasRequest, OfflineTopic, ReplicaAtEpoch};
+use crate::wire::messages::report_log_ends::{LogEnd, ReportLogEndsRequest, ReportedLog};
 
 pub const MIN_ISR: &str = "min.insync.replicas";
 pub const UNCLEAN_ELECTION: &str = "unclean.leader.election.enable";
@@ -24,6 +25,10 @@ pub enum Back {
 
 pub fn uuid(number: u64) -> Uuid {
     Uuid::from_random(1, number)
+}
+
+pub fn end(last_epoch: i32, offset: i64) -> LogEnd {
+    LogEnd { last_epoch, offset, is_damaged: false }
 }
 
 /// Brokers 1 to 6, and `t` on `replicas`.
@@ -81,6 +86,7 @@ impl Controller {
             broker_id: id,
             broker_epoch: self.broker(id).epoch,
             current_metadata_offset: self.commit_index() as i64,
+            reports_log_ends: true,
             ..Default::default()
         }
     }
@@ -126,6 +132,17 @@ impl Controller {
         list.extend([0, 99].map(|index| ReplicaAtEpoch { topic_id, index, partition_epoch }));
         let response = self.run(request).unwrap();
         response.stepped_aside + response.came_back == 1
+    }
+
+    pub(super) fn log_end_report(&self, id: BrokerId, end: LogEnd) -> ReportLogEndsRequest {
+        let Partition { leader_epoch, partition_epoch, .. } = self.t();
+        let topic_id = self.image().topic("t").unwrap().id;
+        let logs = vec![ReportedLog { topic_id, partition_index: 0, leader_epoch, partition_epoch, end }];
+        ReportLogEndsRequest { broker_id: id, broker_epoch: self.broker(id).epoch, logs }
+    }
+
+    pub(super) fn report(&mut self, id: BrokerId, end: LogEnd) {
+        assert_eq!(self.run(self.log_end_report(id, end)).unwrap().error_code, OK);
     }
 
     /// As a leader with the newest image would make it.

@@ -25,6 +25,7 @@ pub struct Leader {
     epoch_start: i64,
     partition_epoch: i32,
     min_in_sync: usize,
+    syncs_alone: bool,
     followers: Vec<Follower>,
     is_recovering: bool,
     /// A proposal awaits its answer, or the image that shows its effect.
@@ -47,6 +48,7 @@ impl Leader {
             epoch_start,
             partition_epoch: roster.partition_epoch,
             min_in_sync: 1,
+            syncs_alone: roster.syncs_alone,
             followers: Vec::new(),
             is_recovering: false,
             is_proposing: false,
@@ -98,6 +100,12 @@ impl Leader {
         self.followers.iter().any(|follower| follower.id == id && follower.is_in_sync)
     }
 
+    /// Whether this is a registered follower whose broker is fenced or stopping, or that is offline.
+    pub fn is_absent(&self, fetcher: Fetcher) -> bool {
+        let is_it = |it: &&Follower| (it.id, it.broker_epoch) == (fetcher.id, fetcher.broker_epoch);
+        fetcher.broker_epoch >= 0 && self.followers.iter().find(is_it).is_some_and(|it| !it.is_live)
+    }
+
     /// How far the high watermark may go, if the leader itself has the records before `own_end`.
     ///
     /// With too few in sync it may not move at all, so that those who left last still hold all that is
@@ -110,6 +118,16 @@ impl Leader {
                 || follower.is_proposed
         });
         self.margin().is_ge().then(|| awaited.map(|follower| follower.end).fold(own_end, i64::min))
+    }
+
+    /// Whether no commit waits for a follower, so that the disk must stand in for a second replica.
+    pub fn relies_on_disk(&self) -> bool {
+        self.syncs_alone && !self.followers.iter().any(Follower::holds_high_watermark)
+    }
+
+    /// Whether the records before `end` are on a second machine, or need not be.
+    pub fn has_second_copy(&self, end: i64) -> bool {
+        !self.syncs_alone || self.followers.iter().any(|it| it.holds_high_watermark() && it.end >= end)
     }
 
     /// Notes the position of a follower whose log has been found to agree with the leader's.

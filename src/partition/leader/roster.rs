@@ -10,6 +10,8 @@ pub struct Roster {
     pub partition_epoch: i32,
     /// `min.insync.replicas`, as it is set.
     pub min_in_sync: usize,
+    /// `millrace.sync.lone.replica`.
+    pub syncs_alone: bool,
     /// The leader was elected uncleanly, and has not said that it is ready.
     pub is_recovering: bool,
     pub followers: SmallVec<[Member; 4]>,
@@ -26,7 +28,7 @@ pub struct Member {
 }
 
 impl Roster {
-    pub fn new(partition: &Partition, image: &Image, min_in_sync: usize) -> Self {
+    pub fn new(partition: &Partition, image: &Image, min_in_sync: usize, syncs_alone: bool) -> Self {
         let member = |&id: &BrokerId| Member {
             id,
             is_in_sync: partition.isr.contains(&id),
@@ -37,6 +39,7 @@ impl Roster {
             leader_epoch: partition.leader_epoch,
             partition_epoch: partition.partition_epoch,
             min_in_sync,
+            syncs_alone,
             is_recovering: partition.is_recovering,
             followers: partition.replicas.iter().filter(|&&id| id != partition.leader).map(member).collect(),
         }

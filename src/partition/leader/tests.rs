@@ -17,8 +17,14 @@ impl Scene {
     fn elected(in_sync: &[BrokerId], end: i64, high_watermark: i64) -> Self {
         let member = |id| Member { id, is_in_sync: in_sync.contains(&id), broker_epoch: LIFE, is_live: true };
         let followers = [2, 3].map(member).into_iter().collect();
-        let roster =
-            Roster { leader_epoch: 0, partition_epoch: 0, min_in_sync: 1, is_recovering: false, followers };
+        let roster = Roster {
+            leader_epoch: 0,
+            partition_epoch: 0,
+            min_in_sync: 1,
+            syncs_alone: true,
+            is_recovering: false,
+            followers,
+        };
         Self { leader: Leader::new(end, &roster), roster, end, high_watermark, now: Instant::now() }
     }
 

@@ -1,6 +1,7 @@
 //! A leading replica, on a simulated disk.
 
 mod aborts;
+mod lone;
 mod transactions;
 
 use std::path::PathBuf;
@@ -23,7 +24,14 @@ const CONSUMER: Reader = Reader::Consumer { needs_leader: true, read_committed: 
 fn roster(leader_epoch: i32, is_in_sync: bool) -> Roster {
     let follower = Member { id: FOLLOWER.id, is_in_sync, broker_epoch: FOLLOWER.broker_epoch, is_live: true };
     let followers = [follower].into_iter().collect();
-    Roster { leader_epoch, partition_epoch: leader_epoch, min_in_sync: 2, is_recovering: false, followers }
+    Roster {
+        leader_epoch,
+        partition_epoch: leader_epoch,
+        min_in_sync: 2,
+        syncs_alone: true,
+        is_recovering: false,
+        followers,
+    }
 }
 
 fn leader(leader_epoch: i32) -> Replica {
@@ -238,4 +246,17 @@ fn a_leader_that_is_reopened_still_counts_the_follower_that_it_proposed() {
     let waiting = reopened.produce(0, Acks::All).unwrap();
     assert_eq!(reopened.standing(&waiting), Standing::AwaitsReplicas);
     assert!(reopened.leader().unwrap().has_proposal(0));
+}
+
+#[test]
+fn a_fenced_follower_is_sent_nothing_even_if_its_fetch_is_waiting() {
+    let mut replica = leader(0);
+    let mut waiting = Watching::new(Reader::Follower(FOLLOWER), at(0, -1), 1 << 20);
+    replica.report(&mut waiting).unwrap();
+    let mut fenced = roster(0, false);
+    fenced.followers[0].is_live = false;
+    replica.lead(&fenced);
+    replica.produce(0, Acks::Leader).unwrap();
+    assert!(matches!(replica.report(&mut waiting), Some(Report::Outdated)));
+    assert!(matches!(replica.fetched_by(FOLLOWER, at(0, -1)), Err(Report::Failed(_))));
 }

@@ -10,8 +10,8 @@ pub enum Sabotage {
     TruncateToHighWatermark,
     /// The high watermark goes by a proposed ISR, before the controller has confirmed it.
     TrustProposedIsr,
-    /// The controller lets a replica join the ISR on what an earlier life of its broker fetched.
-    IgnoreBrokerEpoch,
+    /// The controller elects the fullest of the replicas that answer, whatever the others may hold.
+    IgnoreSilentReplicas,
     /// A batch that a producer sends again is appended again.
     AppendDuplicates,
 }

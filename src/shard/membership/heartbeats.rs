@@ -55,6 +55,7 @@ impl Shard {
             current_metadata_offset: index as i64,
             want_fence: wish == Wish::Recover,
             want_shut_down: wish == Wish::Stop,
+            reports_log_ends: true,
         };
         let answer = self.ask_on(line, &request).await;
         report(&answer, trouble);

@@ -10,6 +10,7 @@ use crate::wire::messages::allocate_producer_ids::{AllocateProducerIdsRequest, A
 use crate::wire::messages::alter_partition::{AlterPartitionRequest, AlterPartitionResponse};
 use crate::wire::messages::create_topics::{CreatableTopicResult, CreateTopicsRequest, CreateTopicsResponse};
 use crate::wire::messages::offline_replicas::{OfflineReplicasRequest, OfflineReplicasResponse};
+use crate::wire::messages::report_log_ends::{ReportLogEndsRequest, ReportLogEndsResponse};
 use crate::wire::{ErrorCode, Request};
 
 /// A request that the active controller serves.
@@ -41,6 +42,7 @@ commands! {
     AllocateProducerIdsRequest => AllocateProducerIdsResponse,
     AlterPartitionRequest => AlterPartitionResponse,
     OfflineReplicasRequest => OfflineReplicasResponse,
+    ReportLogEndsRequest => ReportLogEndsResponse,
 }
 
 /// The results say only what became of each topic.

@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 use self::link::{Address, Link};
 use super::Shard;
 use super::hosted::{Handle, Hosted, State};
-use crate::metadata::{NO_LEADER, PartitionId};
+use crate::metadata::{Image, NO_LEADER, PartitionId};
 use crate::partition::{Cut, Duty, Following, Position};
 use crate::wire::ErrorCode;
 
@@ -52,7 +52,7 @@ struct Follower {
 enum Next {
     Duty(Duty, Position),
     Rest(Duration),
-    /// Its log is being opened.
+    /// Its log is being opened, or its broker is fenced.
     Nothing,
 }
 
@@ -80,6 +80,18 @@ impl Shard {
             _ => followers.borrow_mut().remove(&id).into_iter().for_each(|it| self.leave_link(&it.link, id)),
         }
         self.refresh(id);
+    }
+
+    /// Leaders send a fenced broker nothing, so its followers do not ask.
+    pub(super) fn resume_fetchers_if_unfenced(self: &Rc<Self>, before: &Image) {
+        if self.is_unfenced() && !before.is_usable(self.config.node_id) {
+            let ids: Vec<_> = self.replication.followers.borrow().keys().copied().collect();
+            ids.into_iter().for_each(|id| self.refresh(id));
+        }
+    }
+
+    fn is_unfenced(&self) -> bool {
+        self.image.borrow().is_usable(self.config.node_id)
     }
 
     fn start_following(self: &Rc<Self>, handle: &Handle, address: Address) {
@@ -126,6 +138,9 @@ impl Shard {
     fn next_for(&self, follower: &mut Follower) -> Next {
         let hosted = follower.handle.borrow();
         let State::Online(replica) = &hosted.state else { return Next::Nothing };
+        if !self.is_unfenced() {
+            return Next::Nothing;
+        }
         if follower.rests_for_room > 0 && replica.log.dir().is_full() {
             follower.rests_for_room -= 1;
             return Next::Rest(self.backoff(u32::MAX));

@@ -103,7 +103,8 @@ impl Shard {
         if flushes.is_empty() {
             return Vec::new();
         }
-        let syncs: Vec<_> = handles.iter().map(|handle| self.sync_in_turn(handle)).collect();
+        let mut turns = Vec::new();
+        let syncs: Vec<_> = handles.iter().map(|handle| self.sync_in_turn(handle, &mut turns)).collect();
         for (flush, synced) in flushes.iter_mut().zip(syncs) {
             if synced.await {
                 flush.skip_active_segment();
@@ -114,6 +115,7 @@ impl Shard {
             .runtime
             .offload(Work::Flush(shared.number()), move || Flush::run_all(&shared, flushes))
             .await;
+        drop(turns);
 
         let mut failed = Vec::new();
         sweep(handles.into_iter().zip(outcomes), |(handle, flushed)| {
@@ -132,10 +134,21 @@ impl Shard {
     }
 
     /// For a log that has syncs of its own, which a flush's must not overlap. True once its records are durable.
-    fn sync_in_turn(self: &Rc<Self>, handle: &Handle) -> impl Future<Output = bool> + use<> {
+    ///
+    /// A leader's first sync of its own can come at any time, and waits for what this adds to `turns`.
+    fn sync_in_turn(
+        self: &Rc<Self>,
+        handle: &Handle,
+        turns: &mut Vec<oneshot::Sender<()>>,
+    ) -> impl Future<Output = bool> + use<> {
         let (reply, synced) = Responder::new();
-        let Hosted { state, config, .. } = &mut *handle.borrow_mut();
-        let has_syncs = config.flush_messages.is_some() || config.flush_ms.is_some();
+        let Hosted { state, config, commits, last_sync, .. } = &mut *handle.borrow_mut();
+        let has_syncs = config.flush_messages.is_some() || config.flush_ms.is_some() || commits.has_synced();
+        if !has_syncs && state.leader().is_ok() {
+            let (turn, over) = oneshot::channel();
+            turns.push(turn);
+            *last_sync = Some(over);
+        }
         match state.replica().ok().filter(|_| has_syncs).map(|it| (disk_of(it), it.log.sync())) {
             None => reply.send(false),
             Some((_, None)) => reply.send(true),

@@ -15,6 +15,8 @@ api! {
         current_metadata_offset: i64,
         want_fence: bool,
         want_shut_down: bool,
+        /// Millrace's own: this release sends ReportLogEnds.
+        reports_log_ends: bool [0.., tag 10000],
     }
 
     pub struct BrokerHeartbeatResponse {

@@ -63,6 +63,7 @@ pub mod offset_for_leader_epoch;
 pub mod produce;
 pub mod raft;
 pub mod remove_raft_voter;
+pub mod report_log_ends;
 pub mod sasl_authenticate;
 pub mod sasl_handshake;
 pub mod sync_group;

@@ -14,6 +14,7 @@ const RAFT: i16 = 10010;
 const MEET_CONTROLLER: i16 = 10011;
 const FETCH_METADATA: i16 = 10012;
 const OFFLINE_REPLICAS: i16 = 10020;
+const REPORT_LOG_ENDS: i16 = 10025;
 const JOIN_CORE: i16 = 10030;
 const MEASURE_LAG: i16 = 10031;
 const IMPORT_RECORDS: i16 = 10040;
@@ -70,6 +71,7 @@ fn own_apis() -> Vec<Row<'static>> {
         (MEET_CONTROLLER, [member, &[0, 1, 0, 0, 0, 0]].concat(), tagged),
         (FETCH_METADATA, [&[0], member, &[0], origin, &[0; 13]].concat(), first),
         (OFFLINE_REPLICAS, [&[0; 12][..], &[1, 0, 0]].concat(), first),
+        (REPORT_LOG_ENDS, [&[0; 12][..], &[1, 0]].concat(), first),
         (JOIN_CORE, vec![0; 5], tagged),
         (MEASURE_LAG, vec![1, 0], first),
         (IMPORT_RECORDS, vec![0, 0, 0, 0, 1, 0], first),

@@ -64,7 +64,7 @@ fn a_crashed_leader_yields_to_an_eligible_replica_that_stopped_cleanly() {
 }
 
 #[test]
-fn the_last_known_leader_is_waited_for_and_elected_with_a_warning() {
+fn a_replica_that_may_hold_more_is_waited_for_and_elected_with_a_warning() {
     let (mut cluster, topic) = with_only_a_stale_replica(&[]);
     cluster.await_leader(&topic, NO_LEADER, &[]);
     assert_eq!(cluster.any().produce(&topic, 0, &Batch::of(["refused"])), Err(NotLeaderOrFollower));
@@ -82,15 +82,44 @@ fn the_last_known_leader_is_waited_for_and_elected_with_a_warning() {
 }
 
 #[test]
-fn a_wiped_leader_is_not_elected_while_another_replica_has_data() {
+fn a_wiped_leader_yields_to_a_replica_that_has_data() {
     let (mut cluster, topic) = with_only_a_stale_replica(&[]);
     cluster.wipe(1);
     cluster.start(&[1]);
-    cluster.await_leader(&topic, NO_LEADER, &[]);
-
-    assert_eq!(cluster.any().elect(&topic, Election::Unclean), Ok(()));
     cluster.await_leader(&topic, 2, &[1, 2]);
     assert_eq!(cluster.await_identical_logs(&topic), ["both"]);
+}
+
+#[test]
+fn a_record_outlives_the_losses_of_all_its_replicas_but_one() {
+    let mut cluster = Cluster::isolated(3).started();
+    let topic = cluster.topic_on(&[1, 2, 3], &[("min.insync.replicas", "2")]);
+    cluster.client(1).append(&topic, 0, &["committed"]);
+    for id in [1, 2, 3] {
+        cluster.kill(id);
+    }
+    cluster.wipe(2);
+    std::fs::write(only(cluster.node(3).partition_files(&topic, 0, "log")), "").unwrap();
+
+    cluster.start(&[2, 3]);
+    cluster.await_leader(&topic, NO_LEADER, &[]);
+    cluster.start(&[1]);
+    cluster.await_leader(&topic, 1, &[1, 2, 3]);
+    assert_eq!(cluster.await_identical_logs(&topic), ["committed"]);
+}
+
+#[test]
+fn an_unclean_election_takes_the_fullest_replica() {
+    let mut cluster = Cluster::isolated(3).started();
+    let topic = cluster.topic_on(&[1, 2, 3], &[]);
+    cluster.terminate(2);
+    cluster.client(1).append(&topic, 0, &["on 1 and 3"]);
+    cluster.terminate(3);
+    cluster.kill(1);
+    cluster.start(&[2, 3]);
+    cluster.await_all(Client::broker_ids, [2, 3]);
+    assert_eq!(cluster.any().elect(&topic, Election::Unclean), Ok(()));
+    cluster.await_leader(&topic, 3, &[2, 3]);
 }
 
 #[test]

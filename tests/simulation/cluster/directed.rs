@@ -82,3 +82,48 @@ fn a_dead_node_whose_name_times_out_costs_each_process_one_look_up_at_a_time() {
         cluster.await_isr(&[1, 2, 3]).await;
     });
 }
+
+#[test]
+fn a_leader_that_crashes_does_not_wait_for_replicas_that_left_with_less() {
+    check(&[("min.insync.replicas", "1")], async |cluster| {
+        for broker in [2, 3] {
+            cluster.kill(broker).await;
+        }
+        cluster.await_isr(&[1]).await;
+        cluster.write().await;
+        cluster.let_things_settle().await;
+        cluster.kill(1).await;
+        cluster.with_node(1, async |node| node.disk.lose_power()).await;
+        cluster.restart(1).await;
+        cluster.write().await;
+        for broker in [2, 3] {
+            cluster.restart(broker).await;
+        }
+    });
+}
+
+/// Broker 2 catches up, and is wiped before the controller has heard that it is to join the ISR.
+#[test]
+fn a_replica_does_not_join_on_what_it_fetched_before_a_wipe() {
+    check(&[("controller.quorum.request.timeout.ms", "60000")], async |cluster| {
+        cluster.kill(2).await;
+        cluster.await_partition(1, |partition| !partition.isr_nodes.contains(&2)).await;
+        let proposals = cluster.trap_from(1, Moment::Of(ApiKey::AlterPartition));
+        cluster.restart(2).await;
+        let addition = proposals.next().await;
+
+        let _fetches = cluster.trap_from(2, Moment::Replication);
+        cluster.kill(2).await;
+        cluster.with_node(2, async |node| node.wipe()).await;
+        cluster.restart(2).await;
+        while admin::view(&cluster.clients, 2).await.brokers.len() < 3 {
+            cluster.let_things_settle().await;
+        }
+        drop(addition);
+        cluster.let_things_settle().await;
+
+        cluster.kill(1).await;
+        cluster.await_partition(2, |partition| partition.leader_id != 1).await;
+        cluster.restart(1).await;
+    });
+}

@@ -44,11 +44,13 @@ const COMMON: Settings = &[
 ];
 
 const SYNC_EVERY_WRITE: (&str, &str) = ("log.flush.interval.messages", "1");
+const COMMIT_ALONE: (&str, &str) = ("min.insync.replicas", "1");
 
 /// Each of these is in one run of four.
 const VARIATIONS: Settings = &[
     SYNC_EVERY_WRITE,
     ONE_DISK,
+    COMMIT_ALONE,
     ("controlled.shutdown.enable", "false"),
     ("auto.leader.rebalance.enable", "false"),
     ("broker.session.timeout.ms", "900"),
@@ -83,10 +85,11 @@ impl Layout {
         Self { shape, variations, changes_voters: shape.controllers.len() > 1 && rng.u8(..4) == 0 }
     }
 
-    /// Whether the quorum would outlive the loss of this node's disks.
+    /// Whether the quorum and the records would outlive the loss of this node's disks.
     pub fn may_wipe(&self, id: i32) -> bool {
         let voters = self.shape.controllers;
-        !voters.contains(&id) || voters.len() > 2 && !self.changes_voters
+        (!voters.contains(&id) || voters.len() > 2 && !self.changes_voters)
+            && !self.variations.contains(&COMMIT_ALONE)
     }
 
     pub fn syncs_every_write(&self) -> bool {

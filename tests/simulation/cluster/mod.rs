@@ -2,6 +2,7 @@
 
 mod addresses;
 mod admin;
+mod blackout;
 mod directed;
 mod firewalls;
 mod followers;

@@ -79,29 +79,19 @@ fn trusting_a_proposed_isr_is_caught() {
     });
 }
 
-/// Broker 2 catches up, and is wiped before the controller has heard that it is to join the ISR.
+/// All go down at once, and the two that are back first have lost their disks.
 #[test]
-fn ignoring_the_broker_epoch_of_a_joining_replica_is_caught() {
-    const PATIENT: Settings = &[("controller.quorum.request.timeout.ms", "60000")];
-    is_caught(Sabotage::IgnoreBrokerEpoch, LOSS, PATIENT, async |cluster| {
-        cluster.kill(2).await;
-        cluster.await_partition(1, |partition| !partition.isr_nodes.contains(&2)).await;
-        let proposals = cluster.trap_from(1, PROPOSAL);
-        cluster.restart(2).await;
-        let addition = proposals.next().await;
-
-        let _fetches = cluster.trap_from(2, Moment::Replication);
-        cluster.kill(2).await;
-        cluster.with_node(2, async |node| node.wipe()).await;
-        cluster.restart(2).await;
-        while admin::view(&cluster.clients, 2).await.brokers.len() < 3 {
-            cluster.let_things_settle().await;
+fn electing_without_a_silent_replica_is_caught() {
+    is_caught(Sabotage::IgnoreSilentReplicas, LOSS, &[], async |cluster| {
+        for broker in [1, 2, 3] {
+            cluster.kill(broker).await;
         }
-        drop(addition);
+        for broker in [2, 3] {
+            cluster.with_node(broker, async |node| node.wipe()).await;
+            cluster.restart(broker).await;
+            admin::await_start(&cluster.clients, broker).await;
+        }
         cluster.let_things_settle().await;
-
-        cluster.kill(1).await;
-        cluster.await_partition(2, |partition| partition.leader_id != 1).await;
         cluster.restart(1).await;
     });
 }

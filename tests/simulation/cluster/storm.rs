@@ -62,18 +62,10 @@ const TROUBLES: &[(Trouble, usize)] = &[
     (Trouble::Node(ResetConnections), 1),
 ];
 
-/// What a cluster has suffered since it was last whole. It bears any number of crashes that lose nothing,
-/// or one loss. It does not bear both, since the controller cannot tell which of the crashes was the loss.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Toll {
-    Nothing,
-    Crashes,
-    Loss,
-}
-
 struct Storm<'a, 'sim> {
     cluster: &'a Cluster<'sim>,
-    toll: Cell<Toll>,
+    /// Since it was last whole. A cluster bears one loss at a random moment, beside any number of crashes.
+    has_lost_data: Cell<bool>,
 }
 
 pub fn run(seed: u64) -> Outcome {
@@ -90,9 +82,13 @@ pub fn run(seed: u64) -> Outcome {
         cluster.await_healing().await?;
         for _ in 0..STORMS {
             clients
-                .in_time("a storm", Storm { cluster: &cluster, toll: Cell::new(Toll::Nothing) }.rage())
+                .in_time("a storm", Storm { cluster: &cluster, has_lost_data: Cell::new(false) }.rage())
                 .await?;
             tracing::warn!("the storm is over");
+            cluster.await_healing().await?;
+        }
+        if clients.rng().bool() {
+            clients.in_time("a blackout", cluster.black_out()).await?;
             cluster.await_healing().await?;
         }
         crew.finish().await
@@ -164,7 +160,7 @@ impl Storm<'_, '_> {
     /// A fault that would be more than the cluster promises to bear gives way to a milder one.
     async fn inflict_on(&self, victim: i32, fault: Fault) {
         let inflicted = self.cluster.with_node(victim, async |node| {
-            let fault = [fault, Kill, Pause].into_iter().find(|fault| self.afford(victim, *fault)).unwrap();
+            let fault = [fault, Kill].into_iter().find(|fault| self.afford(victim, *fault)).unwrap();
             fault.inflict(node, &self.cluster.clients).await;
         });
         inflicted.await;
@@ -172,24 +168,13 @@ impl Storm<'_, '_> {
 
     fn afford(&self, victim: i32, fault: Fault) -> bool {
         let layout = &self.cluster.layout;
-        let cost = match fault {
+        let is_loss = match fault {
             Wipe if !layout.may_wipe(victim) => return false,
-            Wipe => Toll::Loss,
-            _ if !layout.shape.brokers.contains(&victim) => Toll::Nothing,
-            LosePower | IoErrors if !layout.syncs_every_write() => Toll::Loss,
-            LosePower | IoErrors | Kill | Interrupt => Toll::Crashes,
-            _ => Toll::Nothing,
+            Wipe => true,
+            LosePower | IoErrors => layout.shape.brokers.contains(&victim) && !layout.syncs_every_write(),
+            _ => false,
         };
-        self.pay(cost)
-    }
-
-    fn pay(&self, cost: Toll) -> bool {
-        match (self.toll.get(), cost) {
-            (_, Toll::Nothing) | (Toll::Crashes, Toll::Crashes) => {}
-            (Toll::Nothing, cost) => self.toll.set(cost),
-            _ => return false,
-        }
-        true
+        !(is_loss && self.has_lost_data.replace(true))
     }
 }
 

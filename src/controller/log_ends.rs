@@ -1,0 +1,106 @@
+//! Takes in what brokers report of their logs, and finds the replica that holds the most.
+
+use tracing::warn;
+
+use super::decision::{Command, Decision, Refusal};
+use super::registration::current;
+use crate::metadata::{BrokerId, Partition, Replicas};
+use crate::wire::messages::report_log_ends::{
+    LogEnd, ReportLogEndsRequest, ReportLogEndsResponse, ReportedLog,
+};
+
+/// A report that comes too late is passed over. If the question still stands, its broker answers again.
+impl Command for ReportLogEndsRequest {
+    type Reply = ReportLogEndsResponse;
+
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
+        if let Err(error_code) = current(decision.image(), self.broker_id, self.broker_epoch) {
+            return Ok(Self::Reply { error_code });
+        }
+        decision.check_named(self.logs.len())?;
+        let mut waiting = Vec::new();
+        decision.change_partitions(|changes, image| {
+            for log in &self.logs {
+                let Some(topic) = image.topic_by_id(log.topic_id) else { continue };
+                let index = log.partition_index;
+                if changes.edit(topic, index, |draft| answer(&mut draft.next, self.broker_id, log))
+                    && let Some(silent) = changes.partition(topic, index).and_then(awaited_replicas)
+                {
+                    waiting.push((topic.name.clone(), index, silent));
+                }
+            }
+        });
+        if let Some((topic, index, silent)) = waiting.first() {
+            warn!(
+                "{} partition(s) have no leader because an absent replica may hold more than the others: \
+                 {topic}-{index} waits for one or all of brokers {silent:?}, or for an unclean election",
+                waiting.len()
+            );
+        }
+        Ok(Self::Reply::default())
+    }
+}
+
+impl From<Refusal> for ReportLogEndsResponse {
+    fn from(refusal: Refusal) -> Self {
+        Self { error_code: refusal.code }
+    }
+}
+
+/// A leader's own end bounds its absent followers', but only if none has been back since it looked.
+fn answer(partition: &mut Partition, sender: BrokerId, log: &ReportedLog) {
+    let is_timely = log.leader_epoch == partition.leader_epoch
+        && (!partition.has_leader() || log.partition_epoch == partition.partition_epoch);
+    let answered: Replicas = partition.questions_to(sender).filter(|_| is_timely).collect();
+    for known in partition.log_ends.iter_mut().filter(|it| answered.contains(&it.broker)) {
+        known.end = Some(log.end.clone());
+    }
+}
+
+/// The absent replicas of a partition that still has no leader, though all the others have answered.
+fn awaited_replicas(partition: &Partition) -> Option<Replicas> {
+    let absent = partition.log_ends.iter().filter(|it| it.is_absent).map(|it| it.broker);
+    (!partition.has_leader() && partition.unanswered().next().is_none()).then(|| absent.collect())
+}
+
+/// Compares the logs of one partition.
+pub(super) struct Comparison<'a> {
+    partition: &'a Partition,
+    /// Every record before this offset has been deleted, as a log that has no record shows.
+    deleted_below: i64,
+}
+
+impl<'a> Comparison<'a> {
+    pub fn of(partition: &'a Partition) -> Self {
+        let emptied =
+            partition.log_ends.iter().filter_map(|it| it.end.as_ref()).filter(|end| end.last_epoch < 0);
+        Self { partition, deleted_below: emptied.map(|end| end.offset).max().unwrap_or(0) }
+    }
+
+    /// Of those that are present and have answered. Among equals a sound one, the last leader, or the first.
+    pub fn fullest(&self) -> Option<BrokerId> {
+        let answered = self.partition.log_ends.iter().filter(|it| !it.is_absent && it.end.is_some());
+        let merit = |id| (self.rank(id), self.is_sound(id), self.partition.last_leader == Some(id));
+        answered.map(|it| it.broker).rev().max_by_key(|&id| merit(id))
+    }
+
+    /// Whether `holder`'s log is known to reach past every committed record that `other` has.
+    pub fn covers(&self, holder: BrokerId, other: BrokerId) -> bool {
+        self.rank(other).is_some_and(|rank| self.rank(holder) >= Some(rank))
+    }
+
+    pub fn is_sound(&self, id: BrokerId) -> bool {
+        self.end(id).is_some_and(|end| !end.is_damaged)
+    }
+
+    /// As in Raft, a later epoch counts before a longer log: a leader has all that was committed before it.
+    fn rank(&self, id: BrokerId) -> Option<(bool, i32, i64)> {
+        let &LogEnd { last_epoch, offset, .. } = self.end(id)?;
+        let is_current = offset > self.deleted_below || (offset == self.deleted_below && last_epoch < 0);
+        Some((is_current, last_epoch, offset))
+    }
+
+    fn end(&self, id: BrokerId) -> Option<&LogEnd> {
+        self.partition.log_end_of(id)?.end.as_ref()
+    }
+}

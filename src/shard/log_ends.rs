@@ -1,0 +1,78 @@
+//! Tells the controller where this core's logs end, whenever the metadata asks (KIP-966).
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::Shard;
+use super::hosted::Handle;
+use crate::metadata::PartitionId;
+use crate::wire::ErrorCode;
+use crate::wire::messages::report_log_ends::{ReportLogEndsRequest, ReportedLog};
+
+const RETRY_DELAY: Duration = Duration::from_millis(100);
+const MAX_PER_REQUEST: usize = 2000;
+
+#[derive(Default)]
+pub(super) struct LogEndReports {
+    due: RefCell<BTreeMap<PartitionId, ReportedLog>>,
+    is_sending: Cell<bool>,
+}
+
+impl Shard {
+    /// Follows every change of a partition's metadata or state.
+    pub(super) fn report_log_end_if_asked(self: &Rc<Self>, handle: &Handle) {
+        if self.question_about(handle.borrow().id).is_none() {
+            return;
+        }
+        let (shard, handle) = (self.clone(), handle.clone());
+        self.spawn(async move {
+            // Each partition waits by itself, so that one stalled disk keeps no other from being reported.
+            if shard.await_writes(&handle).await.is_ok()
+                && let Some(log) = shard.read_log_end(&handle)
+            {
+                shard.log_ends.due.borrow_mut().insert(handle.borrow().id, log);
+                if !shard.log_ends.is_sending.replace(true) {
+                    shard.spawn(shard.clone().send_log_ends());
+                }
+            }
+        });
+    }
+
+    /// The leader epoch and the partition epoch of a partition that awaits this broker's answer.
+    fn question_about(&self, id: PartitionId) -> Option<(i32, i32)> {
+        let image = self.image.borrow();
+        let partition = image.partition(id)?;
+        partition.questions_to(self.config.node_id).next()?;
+        Some((partition.leader_epoch, partition.partition_epoch))
+    }
+
+    fn read_log_end(&self, handle: &Handle) -> Option<ReportedLog> {
+        let mut hosted = handle.borrow_mut();
+        let PartitionId { topic: topic_id, index: partition_index } = hosted.id;
+        let (leader_epoch, partition_epoch) = self.question_about(hosted.id)?;
+        let end = hosted.state.replica().ok()?.log_end();
+        Some(ReportedLog { topic_id, partition_index, leader_epoch, partition_epoch, end })
+    }
+
+    async fn send_log_ends(self: Rc<Self>) {
+        let LogEndReports { due, is_sending } = &self.log_ends;
+        loop {
+            let logs = std::iter::from_fn(|| due.borrow_mut().pop_first());
+            let logs = logs.filter(|(id, _)| self.question_about(*id).is_some());
+            let (ids, logs): (Vec<_>, Vec<_>) = logs.take(MAX_PER_REQUEST).unzip();
+            if ids.is_empty() {
+                return is_sending.set(false);
+            }
+            let (broker_id, broker_epoch) = (self.config.node_id, self.broker_epoch().unwrap_or(-1));
+            let request = ReportLogEndsRequest { broker_id, broker_epoch, logs };
+            let response = self.ask_controller(request, self.config.quorum.request_timeout).await;
+            if !response.is_ok_and(|response| response.error_code == ErrorCode::None) {
+                self.runtime.sleep(RETRY_DELAY).await;
+                let handles = ids.into_iter().filter_map(|id| self.hosted(id).ok());
+                handles.for_each(|handle| self.report_log_end_if_asked(&handle));
+            }
+        }
+    }
+}

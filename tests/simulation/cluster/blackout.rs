@@ -1,0 +1,47 @@
+//! Several losses at once: every broker goes down, and two of them come back with less than they had.
+
+use super::Cluster;
+
+impl Cluster<'_> {
+    /// For a cluster that is whole, so that every replica has all that has been acknowledged.
+    ///
+    /// The first to go is one that loses. Whatever is acknowledged after that is on two others, of which only
+    /// one loses, or else it is synced.
+    pub(super) async fn black_out(&self) {
+        let (mut rng, mut brokers) = (self.clients.rng(), self.layout.shape.brokers.to_vec());
+        rng.shuffle(&mut brokers);
+        let losers = [brokers[0], brokers[rng.usize(1..brokers.len())]];
+        let is_voter = |id| self.layout.shape.controllers.contains(id);
+        let mut wiped = losers.to_vec();
+        wiped.retain(|&id| self.layout.may_wipe(id) && rng.bool());
+        // The quorum bears one.
+        wiped.truncate(if wiped.iter().all(is_voter) { 1 } else { 2 });
+        tracing::warn!("blackout of {brokers:?}: {losers:?} lose power, and {wiped:?} their disks");
+
+        for &id in &brokers {
+            self.with_node(id, async |node| {
+                if !losers.contains(&id) {
+                    return node.kill();
+                }
+                if rng.bool() {
+                    node.switch_off()
+                } else {
+                    node.kill()
+                }
+                node.disk.lose_power();
+                if wiped.contains(&id) {
+                    node.wipe();
+                }
+            })
+            .await;
+            if rng.bool() {
+                self.clients.dawdle(40).await;
+            }
+        }
+        rng.shuffle(&mut brokers);
+        for id in brokers {
+            self.clients.dawdle(40).await;
+            self.restart(id).await;
+        }
+    }
+}
