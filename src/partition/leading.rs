@@ -84,6 +84,10 @@ impl Replica {
                 Ok(Some(self.accept(&header, Acks::All, flush_messages)))
             }
             Ok(Verdict::Enrol) => Err(NotAppended::Unenrolled),
+            #[cfg(test)]
+            Err(_) if crate::runtime::sim::Sabotage::BlameTheSequence.is_active() => {
+                Err(NotAppended::Refused(ErrorCode::OutOfOrderSequenceNumber))
+            }
             // As in Kafka, this comes before whatever is wrong with its epoch or its sequence.
             _ if acks == Acks::All && leader.margin().is_lt() => {
                 Err(NotAppended::Refused(ErrorCode::NotEnoughReplicas))

@@ -14,6 +14,8 @@ pub enum Sabotage {
     IgnoreSilentReplicas,
     /// A batch that a producer sends again is appended again.
     AppendDuplicates,
+    /// A batch behind a refused one is told that it is out of order.
+    BlameTheSequence,
 }
 
 thread_local! {

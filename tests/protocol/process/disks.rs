@@ -69,6 +69,25 @@ fn a_partition_moves_while_it_is_written_and_stays_moved() {
 }
 
 #[test]
+fn aborts_move_with_their_partition() {
+    let (millrace, disks) = on_two_disks();
+    let mut client = millrace.client();
+    let (topic, mut writer) = (client.topic(1), Transactor::new(millrace.client(), Protocol::New));
+    for (value, outcome) in [("aborted", ABORT), ("committed", COMMIT)] {
+        writer.write(&topic, value).and_then(|_| writer.end(outcome)).unwrap();
+    }
+    client.await_stable(&topic, 4);
+    let source = only(homes(&mut client, &topic, 0));
+    let target = disks.into_iter().find(|disk| *disk != source).unwrap();
+    assert_eq!(client.move_replica(&topic, 0, &target), Ok(()));
+    eventually_eq(|| homes(&mut client, &topic, 0), [&*target]);
+
+    client.await_stable(&topic, 4);
+    assert_eq!(client.read_committed(&topic, 0).0, ["committed"]);
+    assert!(!millrace.node.log().contains("rebuilding"), "the index was copied");
+}
+
+#[test]
 fn deleting_topics_and_records_frees_their_files() {
     let millrace = Millrace::start();
     let mut client = millrace.client();

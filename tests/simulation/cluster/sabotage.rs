@@ -8,10 +8,10 @@ use super::stage::{PARTITION, play};
 use crate::runtime::sim::{Sabotage, Sent};
 use crate::simulation::node::{Settings, host};
 use crate::simulation::seeds::for_each_seed;
-use crate::simulation::workload::admin;
 use crate::simulation::workload::plain_producer::{Acks, PlainProducer};
 use crate::simulation::workload::producer::Producer;
 use crate::simulation::workload::routing::Connections;
+use crate::simulation::workload::{admin, librdkafka};
 use crate::wire::ApiKey;
 use crate::wire::messages::fetch::FetchRequest;
 
@@ -112,5 +112,25 @@ fn appending_a_duplicate_is_caught() {
             drop(answer);
         };
         zip(producer.flush(&mut Connections::new(&cluster.clients)), lose_the_answer).await;
+    });
+}
+
+/// A write is in the log but not committed when too few are left in sync, and two more come behind its retry.
+#[test]
+fn blaming_the_sequence_for_a_refusal_is_caught() {
+    is_caught(Sabotage::BlameTheSequence, &["in_order", "exactly_once"], &[], async |cluster| {
+        let mut producer = librdkafka::Producer::new(&cluster.clients, 0).await;
+        let mut connections = Connections::new(&cluster.clients);
+        let fetches = [2, 3].map(|follower| cluster.trap_from(follower, Moment::Replication));
+        producer.enqueue(PARTITION);
+        producer.visit(&mut connections, PARTITION).await;
+        cluster.await_isr(&[1]).await;
+
+        (0..2).for_each(|_| producer.enqueue(PARTITION));
+        for _ in 0..30 {
+            producer.visit(&mut connections, PARTITION).await;
+        }
+        drop(fetches);
+        producer.flush(&mut connections).await;
     });
 }

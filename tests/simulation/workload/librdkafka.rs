@@ -20,7 +20,7 @@ use crate::wire::messages::produce::{PartitionProduceData, PartitionProduceRespo
 const MAX_IN_FLIGHT: usize = 5;
 const LONGEST_PAUSE_US: u64 = 500;
 
-struct Producer<'a> {
+pub struct Producer<'a> {
     clients: &'a Clients,
     number: u32,
     id: i64,
@@ -43,34 +43,42 @@ struct Queue {
 
 /// Writes until the clients wind down, and returns once all that it wrote is acknowledged.
 pub async fn run(clients: &Clients, number: u32) {
-    let identity = producer::identity(clients).await;
-    let mut connections = Connections::new(clients);
-    let mut producer = Producer {
-        clients,
-        number,
-        id: identity.producer_id,
-        epoch: identity.producer_epoch,
-        wants_new_epoch: false,
-        leaders: Leaders::new(clients.topic_id.get()),
-        queues: Default::default(),
-    };
+    let (mut producer, mut connections) = (Producer::new(clients, number).await, Connections::new(clients));
     while !clients.winding_down.get() {
         let partition = clients.rng().i32(0..PARTITIONS);
         (0..clients.rng().usize(1..=3)).for_each(|_| producer.enqueue(partition));
         producer.visit(&mut connections, partition).await;
         clients.dawdle(15).await;
     }
-    while let Some(partition) = producer.queues.iter().position(|queue| !queue.unacknowledged.is_empty()) {
-        producer.visit(&mut connections, partition as i32).await;
-    }
+    producer.flush(&mut connections).await;
 }
 
-impl Producer<'_> {
+impl<'a> Producer<'a> {
+    pub async fn new(clients: &'a Clients, number: u32) -> Self {
+        let identity = producer::identity(clients).await;
+        Self {
+            clients,
+            number,
+            id: identity.producer_id,
+            epoch: identity.producer_epoch,
+            wants_new_epoch: false,
+            leaders: Leaders::new(clients.topic_id.get()),
+            queues: Default::default(),
+        }
+    }
+
+    /// Returns once every batch is acknowledged.
+    pub async fn flush(&mut self, connections: &mut Connections<'_>) {
+        while let Some(partition) = self.queues.iter().position(|queue| !queue.unacknowledged.is_empty()) {
+            self.visit(connections, partition as i32).await;
+        }
+    }
+
     fn value(&self, record: i32) -> Value {
         Value { producer: self.number, sequence: record }
     }
 
-    fn enqueue(&mut self, partition: i32) {
+    pub fn enqueue(&mut self, partition: i32) {
         let queue = &mut self.queues[partition as usize];
         if queue.unacknowledged.len() < MAX_IN_FLIGHT {
             let records = queue.next_record..queue.next_record + self.clients.rng().i32(1..=2);
@@ -80,7 +88,8 @@ impl Producer<'_> {
         }
     }
 
-    async fn visit(&mut self, connections: &mut Connections<'_>, partition: i32) {
+    /// Sends a partition's batches once.
+    pub async fn visit(&mut self, connections: &mut Connections<'_>, partition: i32) {
         let leader = self.leaders.find(connections, partition).await;
         if connections.visit(leader.id, async |it| self.send(it, partition).await).await.is_err() {
             self.leaders.doubt();
@@ -137,7 +146,7 @@ impl Producer<'_> {
         let queue = &mut self.queues[partition as usize];
         match answer.error_code {
             ErrorCode::OutOfOrderSequenceNumber => {
-                assert!(records.start > queue.next_expected, "librdkafka would end with a fatal error");
+                assert!(records.start > queue.next_expected, "{} ends librdkafka", answer.error_code);
                 self.wants_new_epoch = true;
                 return Err(Retry);
             }
