@@ -100,7 +100,9 @@ fn every_fault_together() {
 #[test]
 fn power_cuts_do_lose_writes_that_are_not_synced() {
     let unsynced = Scenario { settings: &[("millrace.sync.lone.replica", "false")], faults: &[LosePower] };
-    let is_loss = |text: &String| text.contains("OUT_OF_ORDER_SEQUENCE");
+    // The second is what a producer is told by a log that has lost all its records.
+    let signs = ["OUT_OF_ORDER_SEQUENCE", "NOT_ENOUGH_REPLICAS"];
+    let is_loss = |text: &String| signs.iter().any(|sign| text.contains(sign));
     let shows_loss = |seed| match catch_unwind(|| unsynced.run(seed).verdict) {
         Ok(verdict) => verdict.is_err(),
         Err(panic) => panic.downcast_ref().is_some_and(is_loss),
