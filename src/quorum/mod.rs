@@ -14,6 +14,7 @@ mod history;
 mod inbound;
 mod members;
 mod membership;
+mod pieces;
 mod scan;
 mod store;
 #[cfg(test)]
@@ -33,6 +34,7 @@ pub use elections::{ELECTION_TICKS, Tempo};
 pub use format::Stored;
 pub use history::{History, Write};
 pub use membership::ChangeError;
+pub use pieces::{Misfit, Pieces};
 pub use store::{DIRECTORY, FILE_NAME, MAX_LOG_BYTES, OpenError, Store, WriteError};
 
 use attendance::Attendance;

@@ -22,7 +22,7 @@ pub const FILE_NAME: &str = "00000000000000000000.log";
 const SNAPSHOT_SLACK: usize = 256 << 10;
 /// Whatever the settings say, so that the entries after a large snapshot cannot fill the file.
 const MAX_GROWTH: usize = 256 << 20;
-/// The file is read whole at start, and its snapshot is sent whole. This leaves room to change and to shrink
+/// The file is read whole at start, and a voter is sent its snapshot whole. This leaves room to change and to shrink
 /// metadata of 1 GiB, which is four times what a controller lets it grow to.
 pub const MAX_LOG_BYTES: usize = 1536 << 20;
 

@@ -18,7 +18,7 @@ use crate::client::{ClientError, Connection};
 use crate::config::Endpoint;
 use crate::controller;
 use crate::metadata::{Image, RecordError};
-use crate::quorum::{Member, Origin};
+use crate::quorum::{Member, Misfit, Origin, Pieces};
 use crate::runtime::Work;
 use crate::shard::peers::Address;
 use crate::shard::{Responder, Shard};
@@ -30,8 +30,9 @@ const PAUSE_STEP: Duration = Duration::from_millis(5);
 const MAX_PAUSE: Duration = Duration::from_millis(250);
 /// Elections come and go with fewer failed tries than this.
 const TRIES_BEFORE_WARNING: u32 = 50;
-/// A snapshot may need more than a request's timeout, which is doubled up to this many times.
+/// A large entry may need more than a request's timeout, which is doubled up to this many times.
 const MAX_DOUBLINGS: u32 = 5;
+const SNAPSHOT_PIECE_BYTES: u32 = 1 << 20;
 
 pub(super) struct Observer {
     shard: Rc<Shard>,
@@ -59,6 +60,8 @@ enum Parting {
     OtherOrigin,
     #[error("its entries do not follow on from this node's image")]
     Gap,
+    #[error(transparent)]
+    Misfit(#[from] Misfit),
     #[error(transparent)]
     Replay(#[from] RecordError),
 }
@@ -123,10 +126,10 @@ impl Observer {
         let shard = self.shard.clone();
         let (mut connection, feed) = (shard.dial_address(address, None).await?, &shard.controller.feed);
         // The first answer is not waited for, so that the active controller is known at once.
-        let mut wait = Duration::ZERO;
+        let (mut wait, mut pieces) = (Duration::ZERO, Pieces::default());
         loop {
             let (image, origin) = feed.image();
-            let response = self.fetch(&mut connection, image.index(), origin, wait).await?;
+            let response = self.fetch(&mut connection, image.index(), origin, &pieces, wait).await?;
             let theirs = response.origin;
             if !theirs.agrees_with(origin) {
                 shard.drive(move |driver| driver.heed(theirs)).await;
@@ -145,6 +148,7 @@ impl Observer {
                     controllers.voter(response.leader_id).map(|it| Address::of_voter(&shard.config, it));
                 return Err(Parting::Inactive { leader: addresses.into_iter().flatten().next() });
             }
+            let Some(response) = pieces.take(response)? else { continue };
             feed.offer_image(&self.replay(image, response).await?, theirs);
             feed.offer_controllers(controllers);
             (self.failures, self.timeouts, wait) = (0, 0, shard.config.quorum.fetch_timeout / 4);
@@ -157,11 +161,13 @@ impl Observer {
         connection: &mut Connection,
         index: u64,
         origin: Origin,
+        pieces: &Pieces,
         wait: Duration,
     ) -> Result<FetchMetadataResponse, ClientError> {
         let (runtime, config) = (&self.shard.runtime, &self.shard.config.quorum);
         let standing = self.shard.drive(|driver| (driver.quorum().is_retired(), driver.has_served)).await;
         let (is_retired, has_served) = standing.unwrap_or_default();
+        let (snapshot_index, snapshot_position) = pieces.progress();
         let request = FetchMetadataRequest {
             cluster_id: self.shard.cluster_id(),
             observer: Member { raft_id: if is_retired { 0 } else { self.me.raft_id }, ..self.me.clone() },
@@ -169,6 +175,9 @@ impl Observer {
             origin,
             index,
             max_wait_ms: wait.as_millis().try_into().unwrap_or(i32::MAX),
+            max_piece_bytes: SNAPSHOT_PIECE_BYTES,
+            snapshot_index,
+            snapshot_position,
         };
         let deadline = runtime.now() + wait + config.request_timeout * (1 << self.timeouts);
         let answer = runtime.before(deadline, connection.call(&request)).await;

@@ -105,7 +105,12 @@ impl Driver {
             response.error_code = ErrorCode::NotController;
         } else {
             let (snapshot, entries) = history.since(request.index);
-            (response.snapshot, response.entries) = (snapshot.cloned(), first_of(entries));
+            if let Some(snapshot) = snapshot {
+                response.put_piece(snapshot, request);
+            }
+            if response.snapshot_remainder == 0 {
+                response.entries = first_of(entries);
+            }
             quorum.note_observer(&request.observer, request.wants_to_vote, request.index, now_ms);
         }
         response

@@ -17,6 +17,11 @@ api! {
         origin: Origin,
         index: u64,
         max_wait_ms: i32,
+        /// How much of a snapshot's image to send. Zero is all of it.
+        max_piece_bytes: u32 [0.., tag 0],
+        /// Which snapshot the observer has begun to receive, and how much of its image it has.
+        snapshot_index: u64 [0.., tag 1],
+        snapshot_position: u64 [0.., tag 2],
     }
 
     /// Any controller says what it knows of the quorum. Only the active one sends records.
@@ -29,5 +34,8 @@ api! {
         voters: Vec<Member>,
         snapshot: Option<Snapshot>,
         entries: Vec<Entry>,
+        /// Where in its image the snapshot's piece starts, and how many bytes follow the piece.
+        snapshot_position: u64 [0.., tag 0],
+        snapshot_remainder: u64 [0.., tag 1],
     }
 }

@@ -1,0 +1,104 @@
+//! An observer gets a snapshot in pieces, so that a large one costs the active controller no more memory,
+//! and holds up its core no longer, than a small one.
+
+use super::{Index, MAX_LOG_BYTES, Snapshot};
+use crate::wire::messages::fetch_metadata::{FetchMetadataRequest, FetchMetadataResponse};
+
+impl FetchMetadataResponse {
+    /// Adds the piece that `request` asks for, or the first if it was getting another snapshot.
+    pub fn put_piece(&mut self, snapshot: &Snapshot, request: &FetchMetadataRequest) {
+        let len = snapshot.image.len();
+        let resumed = usize::try_from(request.snapshot_position).ok();
+        let start =
+            resumed.filter(|&start| request.snapshot_index == snapshot.index && start < len).unwrap_or(0);
+        let end = match request.max_piece_bytes as usize {
+            0 => len,
+            most => len.min(start + most),
+        };
+        self.snapshot = Some(Snapshot { image: snapshot.image.slice(start..end), ..snapshot.clone() });
+        (self.snapshot_position, self.snapshot_remainder) = (start as u64, (len - end) as u64);
+    }
+}
+
+/// What has come of one snapshot, from one controller.
+#[derive(Default)]
+pub struct Pieces {
+    index: Index,
+    image: Vec<u8>,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the pieces of its snapshot do not fit together")]
+pub struct Misfit;
+
+impl Pieces {
+    /// The snapshot's index, and the position in its image.
+    pub fn progress(&self) -> (Index, u64) {
+        (self.index, self.image.len() as u64)
+    }
+
+    /// Gives the response back unless there are more pieces to come. Any snapshot in it is then whole.
+    pub fn take(
+        &mut self,
+        mut response: FetchMetadataResponse,
+    ) -> Result<Option<FetchMetadataResponse>, Misfit> {
+        let Some(snapshot) = &mut response.snapshot else { return Ok(Some(response)) };
+        if response.snapshot_position == 0 {
+            let len = response.snapshot_remainder.saturating_add(snapshot.image.len() as u64);
+            let len = usize::try_from(len).ok().filter(|&len| len <= MAX_LOG_BYTES).ok_or(Misfit)?;
+            // All the room is made at once, so that nothing is moved as it grows.
+            *self = Self { index: snapshot.index, image: Vec::with_capacity(len) };
+        }
+        let has_room = snapshot.image.len() <= self.image.capacity() - self.image.len();
+        if !has_room || self.progress() != (snapshot.index, response.snapshot_position) {
+            return Err(Misfit);
+        }
+        self.image.extend_from_slice(&snapshot.image);
+        if response.snapshot_remainder > 0 {
+            return Ok(None);
+        }
+        snapshot.image = std::mem::take(self).image.into();
+        Ok(Some(response))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn snapshot(index: Index, image: &'static str) -> Snapshot {
+        Snapshot { index, image: image.into(), ..Snapshot::default() }
+    }
+
+    fn next_piece(pieces: &Pieces, snapshot: &Snapshot, max_piece_bytes: u32) -> FetchMetadataResponse {
+        let (snapshot_index, snapshot_position) = pieces.progress();
+        let request =
+            FetchMetadataRequest { max_piece_bytes, snapshot_index, snapshot_position, ..Default::default() };
+        let mut response = FetchMetadataResponse::default();
+        response.put_piece(snapshot, &request);
+        response
+    }
+
+    fn fetch(pieces: &mut Pieces, snapshot: &Snapshot, max_piece_bytes: u32) -> Option<Snapshot> {
+        pieces.take(next_piece(pieces, snapshot, max_piece_bytes)).unwrap()?.snapshot
+    }
+
+    #[test]
+    fn a_snapshot_that_is_replaced_on_the_way_is_begun_again() {
+        let (pieces, old, new) =
+            (&mut Pieces::default(), snapshot(5, "0123456789"), snapshot(9, "abcdefghi"));
+        let fetched = [&old, &old, &new, &new, &new].map(|snapshot| fetch(pieces, snapshot, 4));
+        assert_eq!(fetched, [None, None, None, None, Some(new)]);
+        assert_eq!(fetch(pieces, &old, 0), Some(old));
+    }
+
+    #[test]
+    fn a_piece_that_is_out_of_place_or_of_an_impossible_size_is_refused() {
+        let (pieces, whole) = (&mut Pieces::default(), snapshot(5, "0123456789"));
+        let endless = FetchMetadataResponse { snapshot_remainder: u64::MAX, ..next_piece(pieces, &whole, 4) };
+        assert_eq!(pieces.take(endless), Err(Misfit));
+        fetch(pieces, &whole, 4);
+        let second = next_piece(pieces, &whole, 4);
+        assert_eq!([second.clone(), second].map(|piece| pieces.take(piece)), [Ok(None), Err(Misfit)]);
+    }
+}
