@@ -120,7 +120,8 @@ async fn shake(
         received = BytesMut::from(&session.unread[..]);
         match poll_fn(|cx| tcp.poll_read(cx, &mut received, READ_SIZE)).await? {
             0 => {
-                return Err(io::Error::other("the other end closed the connection during the TLS handshake"));
+                let problem = "the other end closed the connection during the TLS handshake";
+                return Err(io::Error::new(io::ErrorKind::ConnectionAborted, problem));
             }
             count => total += count,
         }

@@ -42,6 +42,8 @@ pub(super) struct Observer {
     turn: usize,
     failures: u32,
     timeouts: u32,
+    /// The term in which it last left the active controller for a listener that it prefers, which may be shut.
+    redirected_in: Option<u64>,
     /// What has been said since a controller was last followed.
     complaints: BTreeSet<String>,
 }
@@ -75,6 +77,7 @@ impl Observer {
             turn: 0,
             failures: 0,
             timeouts: 0,
+            redirected_in: None,
             complaints: BTreeSet::new(),
         }
     }
@@ -135,19 +138,23 @@ impl Observer {
                 shard.drive(move |driver| driver.heed(theirs)).await;
                 return Err(Parting::OtherOrigin);
             }
+            // This address is known to work, which the advertised one is not.
+            let working = Address::new(&shard.config, &address.endpoint, &response.voters);
+            let leader = response.voters.iter().find(|voter| voter.node_id == response.leader_id);
+            let preferred = leader.and_then(|it| Address::of_voter(&shard.config, it).into_iter().next());
+            let has_better_listener = preferred.as_ref().is_some_and(|it| it.listener < working.listener);
+            if response.error_code != ErrorCode::None
+                || has_better_listener && self.redirected_in.replace(response.term) != Some(response.term)
+            {
+                return Err(Parting::Inactive { leader: preferred });
+            }
             let controllers = Controllers {
                 active: Some(response.leader_id),
                 term: response.term,
                 voters: response.voters.clone(),
-                // This address is known to work, which the advertised one is not.
-                active_address: Some(Address::new(&shard.config, &address.endpoint, &response.voters)),
+                active_address: Some(working),
                 is_active_here: false,
             };
-            if response.error_code != ErrorCode::None {
-                let addresses =
-                    controllers.voter(response.leader_id).map(|it| Address::of_voter(&shard.config, it));
-                return Err(Parting::Inactive { leader: addresses.into_iter().flatten().next() });
-            }
             let Some(response) = pieces.take(response)? else { continue };
             feed.offer_image(&self.replay(image, response).await?, theirs);
             feed.offer_controllers(controllers);

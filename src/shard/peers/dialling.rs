@@ -81,9 +81,11 @@ pub async fn dial_each_way<'a, F: Future<Output = Result<Connection, ClientError
 
 /// A certificate or a password that is refused is no reason to try something weaker.
 fn may_be_another_protocol(error: &ClientError) -> bool {
-    use ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+    use ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
     match error {
-        ClientError::Io(error) => matches!(error.kind(), UnexpectedEof | ConnectionReset | BrokenPipe),
+        ClientError::Io(error) => {
+            matches!(error.kind(), UnexpectedEof | ConnectionAborted | ConnectionReset | BrokenPipe)
+        }
         ClientError::Malformed(_) | ClientError::MechanismRefused { .. } => true,
         _ => false,
     }

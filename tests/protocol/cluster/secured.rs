@@ -96,3 +96,29 @@ fn a_node_says_why_it_cannot_get_in() {
         eventually(reason, || has_line(&cluster.node(1).log(), &["waiting for the quorum", reason]));
     }
 }
+
+#[test]
+fn a_broker_that_knows_only_the_old_port_finds_the_listener_that_it_prefers() {
+    let authority = Authority::new();
+    let cluster = Cluster::isolated(1).each(|_, node| authority.equip(node));
+    let mut cluster = (cluster.set("controller.listener.names", "QUORUM,CONTROLLER"))
+        .set("listener.security.protocol.map", "QUORUM:SSL,CONTROLLER:PLAINTEXT");
+    let listeners =
+        format!("CONTROLLER://{},QUORUM://127.0.0.1:0", cluster.node(CONTROLLER).controller_address());
+    cluster.configure(CONTROLLER, |node| node.set("listeners", listeners));
+    let cluster = cluster.started();
+    cluster.topic_on(&[1], &[]);
+
+    let voter = only(cluster.any().call(&describe_quorum_request()).nodes);
+    assert_eq!(
+        voter.listeners.iter().map(|it| it.name.as_str()).collect::<Vec<_>>(),
+        ["QUORUM", "CONTROLLER"]
+    );
+    eventually("the open listener is left", || {
+        let page = cluster.process(CONTROLLER).http_get("/metrics");
+        let open = page.lines().filter(|line| {
+            line.starts_with("kafka_server_socket_server_metrics_connection_count") && !line.ends_with(" 0")
+        });
+        open.map(|line| line.contains("\"QUORUM\"")).eq([true])
+    });
+}
