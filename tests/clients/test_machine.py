@@ -96,10 +96,17 @@ def test_a_disk_that_another_program_filled_does_not_block_a_start(broker, small
 
 
 def test_a_core_that_loses_its_cpu_after_each_wait_goes_on(tmp_path: Path) -> None:
-    """strace holds the thread for longer than glommio's usual time slice, at a point that no signal can aim at."""
+    """strace holds it for longer than glommio's usual time slice, at a point that no signal can aim at."""
     delay = "--inject=io_uring_enter:delay_exit=120ms:when=1..24"
     with Broker(tmp_path, MILLRACE, {"millrace.cores": 2, "millrace.io.backend": "io_uring"}) as broker:
-        broker.launcher = ["strace", "-D", "-f", "--trace=io_uring_enter", delay, f"--output={tmp_path}/trace"]
+        broker.launcher = [
+            "strace",
+            "-D",
+            "-f",
+            "--trace=io_uring_enter",
+            delay,
+            f"--output={tmp_path}/trace",
+        ]
         broker.start()
         run("kcat", "-b", broker.address, "-P", "-t", "kept", lines=["after"])
         assert run("kcat", "-b", broker.address, "-C", "-t", "kept", "-e", "-q") == ["after"]
