@@ -100,8 +100,8 @@ fn every_fault_together() {
 #[test]
 fn power_cuts_do_lose_writes_that_are_not_synced() {
     let unsynced = Scenario { settings: &[("millrace.sync.lone.replica", "false")], faults: &[LosePower] };
-    // The second is what a producer is told by a log that has lost all its records.
-    let signs = ["OUT_OF_ORDER_SEQUENCE", "NOT_ENOUGH_REPLICAS"];
+    // What a client is told when its last records are gone, or the whole log, or its group.
+    let signs = ["OUT_OF_ORDER_SEQUENCE", "NOT_ENOUGH_REPLICAS", "GROUP_ID_NOT_FOUND"];
     let is_loss = |text: &String| signs.iter().any(|sign| text.contains(sign));
     let shows_loss = |seed| match catch_unwind(|| unsynced.run(seed).verdict) {
         Ok(verdict) => verdict.is_err(),
