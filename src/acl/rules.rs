@@ -31,6 +31,13 @@ impl Rules<'_> {
         is_allowed || !has_acls && self.config.allows_without_acls
     }
 
+    /// True for a super user, and for all in a cluster that is open until it has its first ACL.
+    pub fn allows_everything(self, who: &Requester) -> bool {
+        let has_none = self.acls.is_some_and(|acls| acls.patterns().next().is_none());
+        self.config.super_users.contains(who.principal.as_str())
+            || has_none && self.config.allows_without_acls
+    }
+
     /// Whether there could be a topic that it may write to. This can look at every pattern.
     pub fn allows_some_write(self, who: &Requester) -> bool {
         // Only a wildcard is about the empty name, so it stands for the topics that no other ACL names.

@@ -88,7 +88,7 @@ fn entry(request: &DescribeConfigsRequest, described: Described) -> DescribeConf
         read_only,
         is_default: source == Source::Default,
         config_source: source.code(),
-        is_sensitive: setting.kind == Kind::Password,
+        is_sensitive: setting.sensitive,
         synonyms: synonyms.collect(),
         config_type: type_code(setting.kind),
         documentation: request.include_documentation.then_some(Str::new_static(setting.doc)),

@@ -22,6 +22,9 @@ pub async fn handle(call: &Call, request: EnvelopeRequest) -> Result<EnvelopeRes
     if !call.shard.is_active_controller() {
         return refused(ErrorCode::NotController);
     }
+    if request.needs_authorizer && !call.has_authorizer() {
+        return refused(ErrorCode::SecurityDisabled);
+    }
     let mut encoder = Encoder::default();
     if let Some(reply) = started.outcome.await? {
         reply.write_frame(started.header.response(), &mut encoder)?;

@@ -33,18 +33,21 @@ impl AuthorizerConfig {
             let problem = format!("{} is not a principal; write User:NAME, with ; between two", quote(user));
             return Err(given.error(SUPER_USERS, problem));
         }
+        let needs_authorizer = |key| {
+            given.error(key, format!("everybody may do anything until {CLASS} is {STANDARD}; set that"))
+        };
         match text(CLASS) {
             STANDARD => Ok(Some(Self {
                 super_users: users.map(String::from).collect(),
                 allows_without_acls: layers.broker_value(ALLOW_EVERYONE).boolean(),
             })),
-            "" => {
-                let idle =
-                    [SUPER_USERS, ALLOW_EVERYONE].into_iter().filter(|&key| layers.fixed.contains_key(key));
-                warnings
-                    .extend(idle.map(|key| format!("{key} has no effect without {CLASS}: all is allowed")));
+            "" if layers.broker_value(ALLOW_EVERYONE).boolean() => {
+                warnings.push(format!("ACLs have no effect without {CLASS}: all is allowed"));
                 Ok(None)
             }
+            "" if layers.fixed.contains_key(ALLOW_EVERYONE) => Err(needs_authorizer(ALLOW_EVERYONE)),
+            "" if users.clone().next().is_some() => Err(needs_authorizer(SUPER_USERS)),
+            "" => Ok(None),
             _ => Err(given.error(CLASS, format!("Java plug-ins are not supported; use {STANDARD}"))),
         }
     }

@@ -113,7 +113,7 @@ impl BrokerConfig {
     pub fn load(file: Option<&Path>, overrides: &[String]) -> Result<Self, ConfigError> {
         let mut given = file.map_or_else(|| Ok(Given::without_a_file()), Given::from_file)?;
         let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
-        given.add_environment(env::vars_os().map(|(name, value)| (text(name), text(value))));
+        given.add_environment(env::vars_os().map(|(name, value)| (text(name), text(value))))?;
         overrides.iter().try_for_each(|argument| given.add_override(argument))?;
         Self::new(&given)
     }
@@ -234,7 +234,7 @@ impl BrokerConfig {
         config.check_quorum(given)?;
         config.check_limits(given)?;
         config.security = SecurityConfig::new(given, &fixed, &config)?;
-        config.warnings.extend(security::stray_overrides(&fixed, &config.listeners));
+        security::check_all_is_obeyed(given, layers, &config)?;
         config.warnings.extend(security::unused_client_auth(&fixed, &config.listeners));
         Ok(if node_id < 0 { config } else { config.with_node_id(node_id) })
     }

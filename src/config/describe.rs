@@ -33,7 +33,7 @@ impl<'a> Described<'a> {
             .map(|(setting, value, source)| Synonym { name: setting.name, value, source })
             .collect();
         let source = synonyms.first().map_or(Source::Default, |synonym| synonym.source);
-        if setting.kind == Kind::Password {
+        if setting.sensitive {
             synonyms.clear();
             return Self { setting, value: None, source, read_only, synonyms };
         }

@@ -20,7 +20,12 @@ pub const FILE: Parser = Parser { check: file, seeds: || texts(FILES) };
 /// Lines of `NAME=value`.
 pub const ENVIRONMENT: Parser = Parser {
     check: environment,
-    seeds: || texts(["KAFKA_NODE_ID=2\nKAFKA_A__B___C=1\nKAFKA_PORT=tcp://k:1\nKAFKA_HEAP_OPTS=-Xmx1G"]),
+    seeds: || {
+        texts([
+            "KAFKA_NODE_ID=2\nKAFKA_A__B___C=1\nKAFKA_PORT=tcp://k:1\nKAFKA_HEAP_OPTS=-Xmx1G",
+            "KAFKA_CFG_LISTENERS=SSL://:1\nKAFKA_CFG_SSL_KEYSTORE_LOCATION=k\nKAFKA_TLS_CLIENT_AUTH=none\nKAFKA_OPTS=-Da=b",
+        ])
+    },
 };
 /// In these three, each line is a byte that picks a setting from the table, and then its value.
 pub const BROKER: Parser = Parser { check: broker, seeds: || defaults(&broker_settings(), broker) };
@@ -76,8 +81,8 @@ fn file(input: &[u8]) -> bool {
 fn environment(input: &[u8]) -> bool {
     let (text, mut given) = (String::from_utf8_lossy(input), Given::without_a_file());
     let variables = text.split('\n').filter_map(|line| line.split_once('='));
-    given.add_environment(variables.map(|(name, value)| (name.into(), value.into())));
-    accepted(given.check()).inspect(|(_, warnings)| warnings.iter().for_each(assert_is_one_line)).is_some()
+    accepted(given.add_environment(variables.map(|(name, value)| (name.into(), value.into())))).is_some()
+        && starts(&given)
 }
 
 fn broker(input: &[u8]) -> bool {

@@ -12,10 +12,6 @@ use super::{Overrides, foreign, limits, properties, security, table, validate};
 /// Far more than any settings file, and little enough to read if the path names something else.
 const LARGEST_FILE: u64 = 1 << 20;
 
-/// After `KAFKA_`, the variables that Kafka's scripts and images read for themselves.
-const LAUNCHER_VARIABLES: &[&str] = &["DEBUG", "HOME", "LOG", "OPTS", "URL", "USER", "VERSION"];
-const LAUNCHER_PREFIXES: &[&str] = &["JMX_", "LOG4J_", "TOOLS_"];
-
 /// The last value of each key, with where it came from.
 #[derive(Default)]
 pub struct Given(BTreeMap<String, (String, Origin)>);
@@ -45,15 +41,6 @@ impl Given {
         self.0.insert(key.to_owned(), (value.trim().to_owned(), origin));
     }
 
-    pub fn add_environment(&mut self, variables: impl IntoIterator<Item = (String, String)>) {
-        // Sorted, so that KAFKA_CLUSTER_ID wins over CLUSTER_ID however the two were exported.
-        for (name, value) in BTreeMap::from_iter(variables) {
-            if let Some(key) = key_of_variable(&name) {
-                self.set(&key, &value, Origin::Variable(name));
-            }
-        }
-    }
-
     pub fn add_override(&mut self, argument: &str) -> Result<(), ConfigError> {
         let (key, value) = argument.split_once('=').ok_or_else(|| ConfigError::Syntax {
             origin: Origin::Override,
@@ -68,7 +55,7 @@ impl Given {
         let (mut settings, mut warnings, mut inert) = (Overrides::new(), Vec::new(), Vec::new());
         for (key, (value, origin)) in &self.0 {
             let for_one_listener =
-                security::for_one_listener(key).or(limits::for_listener(key)).map(|(_, setting)| setting);
+                security::per_listener(key).or(limits::for_listener(key).map(|(_, setting)| setting));
             if let Some(setting) = table::broker_setting(key).or(for_one_listener) {
                 validate::check(setting, value).map_err(|problem| self.error(key, problem))?;
                 if setting.kind != Kind::Password && (value.starts_with(['"', '\'']) || value.contains(" #"))
@@ -77,11 +64,15 @@ impl Given {
                     warnings.push(self.error(key, problem).to_string());
                 }
                 settings.insert(key.clone(), value.clone());
-            } else if let Some(missing) = foreign::unsupported(key, value) {
+            } else if let Some(advice) = foreign::unsupported(key, value) {
                 // The value stays out of the message: it may be a password.
-                return Err(self.error(key, format!("{missing}; remove this setting to run without it")));
+                return Err(self.error(key, advice));
             } else if foreign::is_known(key) {
                 inert.push(key.escape_debug().to_string());
+            } else if security::CHECKED_ONLY.contains(&key.as_str()) {
+                continue;
+            } else if security::is_asked_for(key, value) {
+                return Err(self.error(key, security::refusal(key)));
             } else {
                 warnings.push(format!("{origin}: {} is not a broker setting{}", quote(key), hint(key)));
             }
@@ -94,6 +85,10 @@ impl Given {
 
     pub fn iter(&self) -> impl Iterator<Item = (&String, &String)> {
         self.0.iter().map(|(key, (value, _))| (key, value))
+    }
+
+    pub fn value(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(|(value, _)| value.as_str())
     }
 
     pub fn origin(&self, key: &str) -> Origin {
@@ -121,26 +116,4 @@ fn hint(key: &str) -> String {
     let for_brokers = table::topic_setting(key).and_then(|setting| setting.synonyms.first().copied());
     let known = table::broker_settings().map(|setting| setting.name).chain(foreign::names());
     suggestion(for_brokers.or_else(|| nearest(key, known)))
-}
-
-/// In container images `KAFKA_A_B__C___D` sets `a.b_c-d`.
-fn key_of_variable(name: &str) -> Option<String> {
-    if name == "CLUSTER_ID" {
-        return Some("cluster.id".into());
-    }
-    let name = name.strip_prefix("KAFKA_")?;
-    let key = name.to_ascii_lowercase().replace('_', ".").replace("...", "-").replace("..", "_");
-    let known = table::broker_setting(&key).is_some() || foreign::is_known(&key);
-    (known || !(is_for_launcher(name) || is_from_kubernetes(name))).then_some(key)
-}
-
-fn is_for_launcher(name: &str) -> bool {
-    LAUNCHER_VARIABLES.contains(&name)
-        || LAUNCHER_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
-        || name.ends_with("_OPTS")
-}
-
-/// A service called `kafka` or `kafka-x` gives each pod `KAFKA_PORT`, `KAFKA_X_SERVICE_HOST` and so on.
-fn is_from_kubernetes(name: &str) -> bool {
-    name.ends_with("SERVICE_HOST") || name.split('_').any(|word| word == "PORT")
 }

@@ -10,6 +10,7 @@ mod consumer;
 mod coordinators;
 mod cordon;
 mod describe;
+mod environment;
 mod error;
 mod fetcher;
 mod foreign;

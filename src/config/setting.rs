@@ -17,11 +17,24 @@ pub struct Setting {
     pub(super) dynamic: bool,
     /// Left out of DescribeConfigs unless it is set.
     pub(super) internal: bool,
+    /// DescribeConfigs shows no value.
+    pub sensitive: bool,
 }
 
 impl Setting {
     pub(super) const fn new(name: &'static str, kind: Kind, doc: &'static str) -> Self {
-        Self { name, kind, doc, default: None, synonyms: &[], unit_ms: 1, dynamic: false, internal: false }
+        let sensitive = matches!(kind, Kind::Password);
+        Self {
+            name,
+            kind,
+            doc,
+            default: None,
+            synonyms: &[],
+            unit_ms: 1,
+            dynamic: false,
+            internal: false,
+            sensitive,
+        }
     }
 
     pub(super) const fn default(self, default: &'static str) -> Self {
@@ -42,6 +55,10 @@ impl Setting {
 
     pub(super) const fn internal(self) -> Self {
         Self { internal: true, ..self }
+    }
+
+    pub(super) const fn sensitive(self) -> Self {
+        Self { sensitive: true, ..self }
     }
 }
 

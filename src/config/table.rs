@@ -202,8 +202,8 @@ const TRANSACTIONS: &[Setting] = &[
 #[rustfmt::skip]
 const ACLS: &[Setting] = &[
     key("authorizer.class.name", Text, "org.apache.kafka.metadata.authorizer.StandardAuthorizer switches ACLs on. Set it on every node.").default(""),
-    key("super.users", Text, "Principals that may do anything, with semicolons between them, as in User:admin;User:node.").internal(),
-    key("allow.everyone.if.no.acl.found", Boolean, "Whether a resource that no ACL is about is open to everybody.").default("false").internal(),
+    key("super.users", Text, "Principals that may do anything, with semicolons between them, as in User:admin;User:node.").internal().sensitive(),
+    key("allow.everyone.if.no.acl.found", Boolean, "Whether a resource that no ACL is about is open to everybody.").default("false").internal().sensitive(),
 ];
 
 #[rustfmt::skip]

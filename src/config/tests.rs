@@ -199,7 +199,7 @@ fn overrides_beat_the_environment_which_beats_the_file() {
         ("KAFKA_UI_SERVICE_HOST", "10.0.0.2"),
         ("HOME", "/root"),
     ];
-    given.add_environment(variables.map(|(name, value)| (name.into(), value.into())));
+    given.add_environment(variables.map(|(name, value)| (name.into(), value.into()))).unwrap();
     given.add_override("node.id=4").unwrap();
     assert!(given.add_override("node.id").is_err());
 

@@ -52,6 +52,12 @@ impl Call {
         self.requester().and_then(judge).unwrap_or(true)
     }
 
+    /// Whether no question about the caller could end in a denial.
+    pub fn may_do_anything(&self) -> bool {
+        let judge = |who| self.shard.with_rules(|rules| rules.allows_everything(&who));
+        self.requester().and_then(judge).unwrap_or(true)
+    }
+
     /// Like `require`, for the question that every produce asks.
     #[inline]
     pub fn require_write(&self, resource: Resource<'_>) -> Result<(), ErrorCode> {

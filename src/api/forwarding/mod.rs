@@ -67,7 +67,7 @@ pub async fn handle<R: Forwarded>(
 }
 
 /// The controller's response, and the index of an image that shows its effect.
-async fn relay<R: Request>(
+async fn relay<R: Forwarded>(
     call: &Call,
     request: &R,
     connection: &mut Connection,
@@ -78,6 +78,13 @@ async fn relay<R: Request>(
     header.write_frame(request, &mut encoder).map_err(|_| AskError::Unreachable)?;
     let envelope = sender::seal(call, encoder.into_bytes().split_off(SIZE_PREFIX));
     let reply = connection.call(&envelope).await.map_err(|_| AskError::Unknown)?;
+    if reply.error_code == ErrorCode::SecurityDisabled {
+        let message = "The active controller cannot check ACLs. Set authorizer.class.name on every node.";
+        return Ok((
+            request.clone().refuse(Refusal::constant(ErrorCode::ClusterAuthorizationFailed, message)),
+            0,
+        ));
+    }
     // An envelope with nothing in it was not opened.
     let mut decoder = Decoder::new(reply.response_data.ok_or(AskError::Unreachable)?);
     let response = ResponseHeader::decode(&mut decoder, R::KEY, call.version)

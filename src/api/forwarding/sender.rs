@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use bytes::Bytes;
 
-use crate::api::Client;
+use crate::api::Call;
 use crate::security::Principal;
 use crate::wire::messages::envelope::EnvelopeRequest;
 use crate::wire::{Decoder, Encoder, ErrorCode, Field, Format, Message, Str, structs};
@@ -21,7 +21,7 @@ structs! {
     }
 }
 
-pub fn seal(sender: &Client, request_data: Bytes) -> EnvelopeRequest {
+pub fn seal(sender: &Call, request_data: Bytes) -> EnvelopeRequest {
     let principal = sender.principal.borrow();
     let (kind, name) = principal.as_str().split_once(':').unwrap_or_default();
     let mut encoder = Encoder::default();
@@ -29,6 +29,7 @@ pub fn seal(sender: &Client, request_data: Bytes) -> EnvelopeRequest {
     PrincipalData { kind: kind.into(), name: name.into(), has_token: false }.encode(&mut encoder, VERSION);
     EnvelopeRequest {
         request_data,
+        needs_authorizer: !sender.may_do_anything(),
         request_principal: Some(encoder.into_bytes()),
         client_host_address: match sender.peer.ip() {
             IpAddr::V4(address) => Bytes::copy_from_slice(&address.octets()),

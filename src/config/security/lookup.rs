@@ -29,6 +29,11 @@ pub fn for_one_listener(key: &str) -> Option<(&str, &'static Setting)> {
     Some((listener, PER_LISTENER.iter().find(|setting| setting.name == name)?))
 }
 
+/// The setting alone.
+pub fn per_listener(key: &str) -> Option<&'static Setting> {
+    for_one_listener(key).map(|(_, setting)| setting)
+}
+
 #[derive(Clone, Copy)]
 pub struct Lookup<'a> {
     pub given: &'a Given,

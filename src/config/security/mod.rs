@@ -12,16 +12,20 @@ pub(super) mod table;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod unknown;
+mod unused;
 
 use std::fmt;
 use std::time::Duration;
 
 pub use self::client::ClientConfig;
 pub use self::initial_users::{InitialUser, Proof};
-pub(super) use self::lookup::for_one_listener;
+pub(super) use self::lookup::per_listener;
 pub use self::oauth::{Location, OAuthConfig, TokenSource, WebAddress};
 pub use self::sasl::{Credentials, Mechanism, SCRAM_ITERATIONS, SaslConfig, ScramHash};
 pub use self::tls::{ClientAuth, Store, TlsConfig};
+pub(super) use self::unknown::{is_asked_for, refusal};
+pub(super) use self::unused::{ALLOW_PLAINTEXT, CHECKED_ONLY, JAAS_FILE, check as check_all_is_obeyed};
 
 use self::lookup::Lookup;
 use super::error::ConfigError;
@@ -110,17 +114,6 @@ impl SecurityConfig {
             reload_interval: layers.broker_value("millrace.ssl.reload.interval.ms").millis(),
         })
     }
-}
-
-/// A misspelt name would leave a listener less guarded than its operator thinks.
-pub(super) fn stray_overrides(fixed: &Overrides, listeners: &[Listener]) -> Vec<String> {
-    let controllers = Layers::fixed(fixed).broker_value("controller.listener.names");
-    let exists = |name: &str| {
-        let mut names = listeners.iter().map(|it| it.name.as_str()).chain(controllers.items());
-        names.any(|known| known.eq_ignore_ascii_case(name))
-    };
-    let strays = fixed.keys().filter(|key| for_one_listener(key).is_some_and(|(name, _)| !exists(name)));
-    strays.map(|key| format!("{key:?} has no effect, as this node has no listener of that name")).collect()
 }
 
 /// Kafka's rule, which leaves a listener less guarded than the file suggests.

@@ -13,6 +13,8 @@ api! {
         request_data: Bytes,
         request_principal: Option<Bytes>,
         client_host_address: Bytes,
+        /// Millrace's own: the broker's authorizer might deny the request, so the controller needs one too.
+        needs_authorizer: bool [0.., tag 10000],
     }
 
     pub struct EnvelopeResponse {

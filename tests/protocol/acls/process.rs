@@ -124,3 +124,26 @@ fn a_follower_that_loses_its_right_says_so_and_resumes_when_it_is_back() {
     leader.add_acl(allowing("*", ClusterAction, On::Cluster));
     eventually_eq(|| cluster.client(2).readable(&topic), Ok(vec!["before".into(), "after".into()]));
 }
+
+#[test]
+fn a_controller_without_an_authorizer_does_only_what_the_broker_would_allow_anyway() {
+    let mut cluster = Cluster::isolated(3);
+    cluster.configure(1, locked);
+    cluster.configure(2, |node| locked(node).set("super.users", ANONYMOUS));
+    cluster.configure(3, Stopped::with_authorizer);
+    let cluster = cluster.started();
+    let create = |broker, name: &str| cluster.client(broker).create_topic(creatable(name, 1, &[]));
+    assert_eq!(create(1, "denied"), Err(ClusterAuthorizationFailed));
+    assert_eq!(create(2, "denied"), Ok(()));
+    assert_eq!(create(3, "open-until-the-first-acl"), Ok(()));
+}
+
+#[test]
+fn describe_configs_does_not_say_who_is_above_the_acls() {
+    let millrace = Stopped::new().with_authorizer().set("super.users", "User:boss").start();
+    let entries = only(millrace.client().call(&Resource::Broker.describe(None)).results).configs;
+    for key in ["super.users", "allow.everyone.if.no.acl.found"] {
+        let entry = entries.iter().find(|entry| entry.name.as_str() == key).unwrap();
+        assert!(entry.is_sensitive && entry.value.is_none(), "{entry:?}");
+    }
+}
