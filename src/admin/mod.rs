@@ -3,6 +3,7 @@
 //! It all goes through Kafka's admin APIs, so Kafka's own tools can see and undo each step.
 
 mod disks;
+mod internal_topics;
 mod moves;
 mod plan;
 mod progress;

@@ -25,6 +25,7 @@ impl Survey {
         troubles.extend(self.tally("without a leader", |it| !self.is_up(it.leader)));
         troubles.extend(self.tally("under min.insync.replicas", |it| self.in_sync(it) < it.min_isr));
         troubles.extend(self.tally("with a replica out of sync", |it| self.in_sync(it) < wanted(it)));
+        troubles.extend(self.thin_internal_topics());
         troubles
     }
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::internal_topics::INTERNAL_TOPICS;
 use super::throttles;
 use crate::client::{Cluster, ClusterError, Layout, Owner, Place, all};
 use crate::config::{Endpoint, is_broker_cordoned};
@@ -48,6 +49,8 @@ pub struct Node {
     pub votes: bool,
     pub is_cordoned: bool,
     pub is_throttled: bool,
+    /// How many replicas its settings ask for the topics of groups and of transactions.
+    pub internal_replicas: [usize; 2],
     pub dirs: Vec<DescribeLogDirsResult>,
     /// In its own words. Kafka has none.
     pub faults: Vec<Str>,
@@ -166,7 +169,9 @@ impl Node {
             Ok((settings, DescribeLogDirsResponse { results: dirs, faults, .. })) => {
                 let (is_cordoned, is_throttled) =
                     (is_broker_cordoned(&settings.own), throttles::is_set(&settings));
-                Ok(Self { is_up: true, is_cordoned, is_throttled, dirs, faults, ..absent })
+                let internal_replicas = INTERNAL_TOPICS
+                    .map(|(_, key)| settings.in_force.get(key).and_then(|it| it.parse().ok()).unwrap_or(0));
+                Ok(Self { is_up: true, is_cordoned, is_throttled, internal_replicas, dirs, faults, ..absent })
             }
             Err(ClusterError::Unreachable { .. }) => Ok(Self { is_silent: true, ..absent }),
             Err(error) => Err(error),

@@ -53,6 +53,18 @@ fn targets(moves: Result<Vec<Move>, String>) -> Vec<Vec<i32>> {
 }
 
 #[test]
+fn offsets_on_fewer_brokers_than_the_settings_ask_and_the_cluster_has_are_a_trouble() {
+    let troubles = |brokers, factor| {
+        let mut survey = cluster(brokers, 1, &[vec![vec![1]]]);
+        survey.partitions[0].place.topic = "__consumer_offsets".into();
+        survey.nodes.values_mut().for_each(|node| node.internal_replicas = [factor; 2]);
+        survey.troubles()
+    };
+    assert_eq!((troubles(1, 3), troubles(3, 1)), (vec![], vec![]));
+    assert!(matches!(&troubles(3, 3)[..], [it] if it.starts_with("__consumer_offsets has only 1 replica;")));
+}
+
+#[test]
 fn a_node_may_stop_only_while_the_others_can_carry_on() {
     let mut survey = cluster(4, 2, &[vec![vec![1, 2, 3]], vec![vec![4]]]);
     assert_eq!(survey.troubles(), [""; 0]);

@@ -8,7 +8,7 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 
 use crate::config::{BrokerConfig, ConfigError};
-use crate::runtime::{Lanes, Machine, OsDisk, StopSignals};
+use crate::runtime::{Lanes, Machine, OsDisk, StopSignals, is_in_private_tmp};
 use crate::security::Keyring;
 use crate::server::{self, ServerError, Standby};
 
@@ -33,6 +33,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
     let signals = StopSignals::block();
     abort_on_panic();
     let config = arguments.load()?;
+    check_data_lasts(&config)?;
     let machine = Machine::new(config.cores.and_then(NonZeroUsize::new), config.io_backend)?
         .polling_for(config.idle_poll);
     let config = Arc::new(config.with_io_backend(machine.backend()));
@@ -76,6 +77,16 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
             ended => return Ok(ended?.map(|()| ExitCode::SUCCESS)?),
         }
     }
+}
+
+fn check_data_lasts(config: &BrokerConfig) -> Result<(), String> {
+    let doomed = config.log_dirs.iter().chain([&config.metadata_log_dir]).find(|dir| is_in_private_tmp(dir));
+    doomed.map_or(Ok(()), |dir| {
+        Err(format!(
+            "systemd's PrivateTmp deletes {dir:?} at each stop; put log.dirs and metadata.log.dir in a lasting \
+             place, such as /var/lib/millrace"
+        ))
+    })
 }
 
 /// In any build, since a panic that unwound would end one core silently.

@@ -9,6 +9,8 @@ use super::layers::Layers;
 pub struct CoordinatorLog {
     pub partitions: i32,
     pub replication_factor: i16,
+    /// Whether the operator chose it.
+    pub is_replication_factor_set: bool,
     pub segment_bytes: u64,
     pub min_insync_replicas: Option<i32>,
     pub load_buffer_size: usize,
@@ -21,6 +23,7 @@ impl CoordinatorLog {
         Self {
             partitions: get("offsets.topic.num.partitions").whole(),
             replication_factor: get("offsets.topic.replication.factor").whole(),
+            is_replication_factor_set: layers.fixed.contains_key("offsets.topic.replication.factor"),
             segment_bytes: get("offsets.topic.segment.bytes").whole(),
             min_insync_replicas: None,
             load_buffer_size: get("offsets.load.buffer.size").whole(),
@@ -45,6 +48,9 @@ impl TransactionConfig {
             log: CoordinatorLog {
                 partitions: get("transaction.state.log.num.partitions").whole(),
                 replication_factor: get("transaction.state.log.replication.factor").whole(),
+                is_replication_factor_set: layers
+                    .fixed
+                    .contains_key("transaction.state.log.replication.factor"),
                 segment_bytes: get("transaction.state.log.segment.bytes").whole(),
                 min_insync_replicas: Some(get("transaction.state.log.min.isr").whole()),
                 load_buffer_size: get("transaction.state.log.load.buffer.size").whole(),

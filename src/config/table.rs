@@ -50,9 +50,6 @@ pub fn group_setting(name: &str) -> Option<&'static Setting> {
 pub const WITHOUT_A_FILE: &[(&str, &str)] = &[
     ("listeners", "PLAINTEXT://127.0.0.1:9092"),
     ("log.dir", "./millrace-data"),
-    ("offsets.topic.replication.factor", "1"),
-    ("transaction.state.log.replication.factor", "1"),
-    ("transaction.state.log.min.isr", "1"),
     ("group.initial.rebalance.delay.ms", "0"),
 ];
 
@@ -184,7 +181,7 @@ const GROUPS: &[Setting] = &[
     key("offsets.retention.minutes", int(1), "How long offsets outlive their group's last member, or their commit if no member uses them.").default("10080"),
     key("offsets.retention.check.interval.ms", long(1), "How often expired offsets are looked for.").default("600000"),
     key("offsets.topic.num.partitions", int(1), "The partitions that __consumer_offsets is created with.").default("50"),
-    key("offsets.topic.replication.factor", Short(1, i16::MAX), "The replicas that __consumer_offsets is created with. Groups need that many brokers.").default("3"),
+    key("offsets.topic.replication.factor", Short(1, i16::MAX), "The replicas of __consumer_offsets. Groups wait for that many brokers, unless it is unset on a lone node.").default("3"),
     key("offsets.topic.segment.bytes", SEGMENT_BYTES, "The segment.bytes that __consumer_offsets is created with.").default("104857600"),
 ];
 
@@ -193,8 +190,8 @@ const TRANSACTIONS: &[Setting] = &[
     key("transaction.max.timeout.ms", int(1), "The longest transaction.timeout.ms that a producer may ask for.").default("900000"),
     key("transactional.id.expiration.ms", int(1), "How long a transactional id is kept after its last transaction.").default("604800000"),
     key("transaction.state.log.num.partitions", int(1), "The partitions that __transaction_state is created with.").default("50"),
-    key("transaction.state.log.replication.factor", Short(1, i16::MAX), "The replicas that __transaction_state is created with. Transactions need that many brokers.").default("3"),
-    key("transaction.state.log.min.isr", int(1), "The min.insync.replicas that __transaction_state is created with.").default("2"),
+    key("transaction.state.log.replication.factor", Short(1, i16::MAX), "The replicas of __transaction_state. Transactions wait for that many brokers, unless it is unset on a lone node.").default("3"),
+    key("transaction.state.log.min.isr", int(1), "The min.insync.replicas of __transaction_state, once that has its replicas.").default("2"),
     key("transaction.state.log.segment.bytes", SEGMENT_BYTES, "The segment.bytes that __transaction_state is created with.").default("104857600"),
     key("transaction.state.log.load.buffer.size", int(1), "How many bytes of __transaction_state are read at a time when it is loaded, up to 64 KiB.").default("5242880"),
 ];

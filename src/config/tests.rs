@@ -154,7 +154,6 @@ fn with_no_file_one_node_works_alone() {
     let config = BrokerConfig::from_pairs(&[]).unwrap();
     assert_eq!((config.node_id, config.listeners[0].advertised.to_string()), (1, "127.0.0.1:9092".into()));
     assert_eq!(config.log_dirs, [std::env::current_dir().unwrap().join("millrace-data")]);
-    assert_eq!(config.group.log.replication_factor, 1);
     assert_eq!(config.group.initial_rebalance_delay, Duration::ZERO);
     assert_eq!((config.socket_send_buffer_bytes, config.cores), (None, None));
     assert!(config.warnings.is_empty());

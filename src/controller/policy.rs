@@ -3,7 +3,7 @@
 use crate::config::BrokerConfig;
 use crate::metadata::{Broker, Configs, Image, Topic};
 
-const MIN_ISR: &str = "min.insync.replicas";
+pub(super) const MIN_ISR: &str = "min.insync.replicas";
 pub(super) const UNCLEAN_ELECTION: &str = "unclean.leader.election.enable";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -39,6 +39,6 @@ impl Policy {
     }
 }
 
-fn min_isr(configs: &Configs) -> Option<usize> {
+pub(super) fn min_isr(configs: &Configs) -> Option<usize> {
     configs.get(MIN_ISR)?.trim().parse().ok()
 }

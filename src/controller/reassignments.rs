@@ -69,7 +69,7 @@ fn start(
 }
 
 /// Replaces any move under way. What that one was adding goes at once, unless it holds the records by now.
-fn aim_at(draft: &mut Draft<'_>, target: Replicas) {
+pub(super) fn aim_at(draft: &mut Draft<'_>, target: Replicas) {
     let unused = draft.next.adding.without(&target).without(&keepers(&draft.next));
     draft.remove(&unused);
 

@@ -32,7 +32,9 @@ pub use names::{Names, Resolved};
 pub use native::{Machine, Obstacle, StartError};
 pub use net::{Accepted, Listener, Socket, SocketBuffers};
 pub use os_disk::OsDisk;
-pub use process::{Cpus, INTERRUPTED, Limit, StopSignals, end_with_this_thread, mount_of, run_as_batch};
+pub use process::{
+    Cpus, INTERRUPTED, Limit, StopSignals, end_with_this_thread, is_in_private_tmp, mount_of, run_as_batch,
+};
 pub use signal::Signal;
 
 pub type LocalFuture<T> = Pin<Box<dyn Future<Output = T>>>;

@@ -105,14 +105,29 @@ impl Limit {
 
 /// The type and the device of the file system that holds `directory`.
 pub fn mount_of(directory: &Path) -> Option<(String, String)> {
-    let (directory, mounts) =
-        (directory.canonicalize().ok()?, std::fs::read_to_string("/proc/self/mounts").ok()?);
+    let mounts = std::fs::read_to_string(MOUNTS).ok()?;
+    let (_, source) = mount_above(&directory.canonicalize().ok()?, &mounts)?.split_once(" - ")?;
+    let mut words = source.split(' ');
+    Some((words.next()?.into(), words.next()?.into()))
+}
+
+/// Whether a directory, which need not exist yet, is in one that systemd's `PrivateTmp` deletes at each stop.
+pub fn is_in_private_tmp(directory: &Path) -> bool {
+    let existing = directory.ancestors().find_map(|it| it.canonicalize().ok());
+    let mounts = std::fs::read_to_string(MOUNTS).unwrap_or_default();
+    let root = existing.and_then(|it| mount_above(&it, &mounts)?.split(' ').nth(3));
+    root.is_some_and(|root| root.contains("/systemd-private-"))
+}
+
+const MOUNTS: &str = "/proc/self/mountinfo";
+
+/// The line of the mount that holds a directory.
+fn mount_above<'a>(directory: &Path, mounts: &'a str) -> Option<&'a str> {
     let above = mounts.lines().filter_map(|line| {
-        let mut words = line.split(' ');
-        let (device, place, kind) = (words.next()?, words.next()?.replace("\\040", " "), words.next()?);
-        directory.starts_with(&place).then_some((place.len(), kind, device))
+        let place = line.split(' ').nth(4)?.replace("\\040", " ");
+        directory.starts_with(&place).then_some((place.len(), line))
     });
-    above.max_by_key(|&(depth, ..)| depth).map(|(_, kind, device)| (kind.into(), device.into()))
+    above.max_by_key(|&(depth, _)| depth).map(|(_, line)| line)
 }
 
 pub fn thread_cpu_time() -> Duration {

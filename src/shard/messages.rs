@@ -87,6 +87,7 @@ messages! {
     controller::FenceBroker,
     controller::RestorePreferredLeaders,
     controller::ElectMissingLeaders,
+    controller::GrowInternalTopics,
     create_acls::CreateAclsRequest,
     delete_acls::DeleteAclsRequest,
     alter_client_quotas::AlterClientQuotasRequest,

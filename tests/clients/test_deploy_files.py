@@ -176,4 +176,5 @@ def test_systemd_has_nothing_to_say_against_the_unit(tmp_path):
         0,
         [],
     )
+    assert not re.search("^(PrivateTmp|DynamicUser|TemporaryFileSystem)=", unit.read_text(), re.MULTILINE)
     run("systemd-analyze", "security", "--offline=true", "--threshold=20", unit)

@@ -81,6 +81,17 @@ def test_a_disk_that_records_fill_serves_reads_restarts_and_recovers_by_a_delete
     assert read_as_a_group(broker, "kept", "another") == ["before", "after"]
 
 
+def test_a_node_keeps_no_data_where_systemd_would_delete_it(tmp_path):
+    private, seen = tmp_path / "systemd-private-0-millrace.service-0" / "tmp", tmp_path / "tmp"
+    private.mkdir(parents=True)
+    seen.mkdir()
+    script = 'mount --bind "$0" "$1" && exec "$2" server --override "log.dirs=$1/kafka-logs"'
+    line = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", script, private, seen, MILLRACE]
+    refusal = subprocess.run(line, capture_output=True, text=True, timeout=TIMEOUT)
+    assert (refusal.returncode, list(private.iterdir())) == (1, [])
+    assert "PrivateTmp deletes" in refusal.stderr
+
+
 def test_a_disk_that_another_program_filled_does_not_block_a_start(broker, small_disk):
     Topic(broker, "kept", partitions=1)
     assert write(broker, "kept", ["before"]) == (["before"], None)

@@ -4,6 +4,7 @@ mod driver;
 mod feed;
 mod forming;
 mod inbox;
+mod internal_topics;
 mod links;
 mod metronome;
 mod observer;
@@ -31,13 +32,11 @@ use self::inbox::Inbox;
 use self::view::View;
 use super::messages::Listed;
 use super::{FIRST_CORE, Shard, Stopped};
-use crate::config::{BrokerConfig, CoordinatorLog};
+use crate::config::BrokerConfig;
 use crate::controller::Refusal;
-use crate::metadata::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
+use crate::metadata::Image;
 use crate::wire::messages::allocate_producer_ids::AllocateProducerIdsRequest;
-use crate::wire::messages::create_topics::{
-    CreatableTopic, CreatableTopicConfig, CreatableTopicResult, CreateTopicsRequest,
-};
+use crate::wire::messages::create_topics::{CreatableTopic, CreatableTopicResult, CreateTopicsRequest};
 use crate::wire::{ErrorCode, Str};
 
 /// How long a command waits if its request names no time. It is Kafka's `request.timeout.ms`.
@@ -77,7 +76,7 @@ impl Shard {
 
     /// Tries to make topics as first use does. The next image tells which of them exist.
     pub async fn auto_create_topics(self: &Rc<Self>, names: Vec<Str>) -> Result<(), Stopped> {
-        let topics = names.iter().map(|name| on_first_use(name, &self.config)).collect();
+        let topics = names.iter().map(|name| on_first_use(name, &self.config, &self.image())).collect();
         let (deadline, timeout_ms) =
             (self.runtime.now() + PASSING_TIMEOUT, PASSING_TIMEOUT.as_millis() as i32);
         let request = CreateTopicsRequest { topics, timeout_ms, validate_only: false };
@@ -136,41 +135,16 @@ impl Shard {
     }
 }
 
-fn on_first_use(name: &Str, config: &BrokerConfig) -> CreatableTopic {
-    let name = name.clone();
-    match &*name {
-        OFFSETS_TOPIC => for_coordinators(name, &config.group.log, &[("compression.type", "producer")]),
-        TRANSACTIONS_TOPIC => {
-            let configs = [("compression.type", "uncompressed"), ("unclean.leader.election.enable", "false")];
-            for_coordinators(name, &config.transaction.log, &configs)
-        }
-        // What this broker's settings leave open is for the controller's to decide.
-        _ => CreatableTopic {
-            name,
-            num_partitions: if config.is_set("num.partitions") { config.num_partitions } else { -1 },
-            replication_factor: if config.is_set("default.replication.factor") {
-                config.default_replication_factor
-            } else {
-                -1
-            },
-            ..Default::default()
+fn on_first_use(name: &Str, config: &BrokerConfig, image: &Image) -> CreatableTopic {
+    // What this broker's settings leave open is for the controller's to decide.
+    internal_topics::to_create(name, config, image).unwrap_or_else(|| CreatableTopic {
+        name: name.clone(),
+        num_partitions: if config.is_set("num.partitions") { config.num_partitions } else { -1 },
+        replication_factor: if config.is_set("default.replication.factor") {
+            config.default_replication_factor
+        } else {
+            -1
         },
-    }
-}
-
-fn for_coordinators(name: Str, log: &CoordinatorLog, more: &[(&str, &str)]) -> CreatableTopic {
-    let (segment_bytes, min_isr) =
-        (log.segment_bytes.to_string(), log.min_insync_replicas.map(|it| it.to_string()));
-    let configs = [("cleanup.policy", "compact"), ("segment.bytes", &segment_bytes)].into_iter();
-    let configs =
-        configs.chain(min_isr.as_deref().map(|it| ("min.insync.replicas", it))).chain(more.iter().copied());
-    CreatableTopic {
-        name,
-        num_partitions: log.partitions,
-        replication_factor: log.replication_factor,
-        assignments: Vec::new(),
-        configs: configs
-            .map(|(name, value)| CreatableTopicConfig { name: name.into(), value: Some(value.into()) })
-            .collect(),
-    }
+        ..Default::default()
+    })
 }

@@ -29,6 +29,7 @@ impl Shard {
     pub fn supervise_brokers(self: &Rc<Self>) {
         self.runtime.spawn(Role::Controller, self.clone().watch_sessions());
         self.runtime.spawn(Role::Controller, self.clone().apply_own_settings());
+        self.runtime.spawn(Role::Controller, self.clone().grow_internal_topics());
         if let Some(interval) = self.config.membership.leader_rebalance_interval {
             self.runtime.spawn(Role::Controller, self.clone().restore_leaders(interval));
         }

@@ -7,6 +7,7 @@ mod healthy;
 mod idle_ratios;
 mod ids;
 mod in_sync;
+mod internal_topics;
 mod leading;
 mod lives;
 mod quorum;

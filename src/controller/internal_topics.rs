@@ -1,0 +1,99 @@
+//! Gives the coordinators' topics the replicas that they lack because the cluster was smaller once.
+
+use tracing::info;
+
+use super::configs::{AlterConfigs, ConfigChange, Edit, Resource};
+use super::decision::{Command, Decision, Refusal};
+use super::policy::{MIN_ISR, min_isr};
+use super::reassignments::aim_at;
+use crate::config::{BrokerConfig, CoordinatorLog, is_broker_cordoned};
+use crate::metadata::{Broker, Image, OFFSETS_TOPIC, Replicas, TRANSACTIONS_TOPIC, Topic};
+
+pub struct GrowInternalTopics;
+
+enum Step {
+    AddReplicas {
+        factor: usize,
+    },
+    /// It comes last, since it would refuse writes while the new replicas catch up.
+    RaiseMinIsr(i32),
+}
+
+impl GrowInternalTopics {
+    pub fn is_due(config: &BrokerConfig, image: &Image) -> bool {
+        steps(config, image).next().is_some()
+    }
+}
+
+impl Command for GrowInternalTopics {
+    type Reply = ();
+
+    fn decide(self, decision: &mut Decision<'_>) -> Result<(), Refusal> {
+        let image = decision.image().clone();
+        for (topic, step) in steps(decision.config, &image) {
+            match step {
+                Step::AddReplicas { factor } => add_replicas(decision, topic, factor),
+                Step::RaiseMinIsr(min_isr) => {
+                    let edits = vec![(MIN_ISR.into(), Edit::Set(min_isr.to_string().into()))];
+                    let resource = Resource::Topic(topic.name.clone());
+                    let changes = vec![ConfigChange { resource, incremental: true, edits }];
+                    AlterConfigs { changes, validate_only: false }.decide(decision)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn steps<'a>(config: &'a BrokerConfig, image: &'a Image) -> impl Iterator<Item = (&'a Topic, Step)> {
+    let logs = [(OFFSETS_TOPIC, &config.group.log), (TRANSACTIONS_TOPIC, &config.transaction.log)];
+    // The default of a node that is only a controller says nothing of what the brokers have been told.
+    let known = logs.into_iter().filter(|(_, log)| config.roles.broker || log.is_replication_factor_set);
+    known.filter_map(|(name, log)| {
+        let topic = image.topic(name)?;
+        Some((&**topic, next_step(image, topic, log)?))
+    })
+}
+
+fn next_step(image: &Image, topic: &Topic, log: &CoordinatorLog) -> Option<Step> {
+    if topic.partitions.iter().any(|partition| partition.is_reassigning()) {
+        return None;
+    }
+    let wanted = log.replication_factor as usize;
+    let factor = wanted.min(hosts(image).count());
+    // Where only some partitions have fewer, an operator is at work on them.
+    if topic.partitions.iter().all(|partition| partition.replicas.len() < factor) {
+        return Some(Step::AddReplicas { factor });
+    }
+    let raised = log.min_insync_replicas.filter(|&it| it > 1 && min_isr(&topic.configs) == Some(1))?;
+    let has_one_to_spare = topic.partitions.iter().all(|partition| partition.isr.len() > raised as usize);
+    has_one_to_spare.then_some(Step::RaiseMinIsr(raised))
+}
+
+fn hosts(image: &Image) -> impl Iterator<Item = &Broker> {
+    image.brokers().filter(|it| it.is_usable() && !is_broker_cordoned(image.broker_configs(Some(it.id))))
+}
+
+fn add_replicas(decision: &mut Decision<'_>, topic: &Topic, factor: usize) {
+    info!("giving {} {factor} replicas, now that there are brokers for them", topic.name);
+    decision.change_partitions(|changes, image| {
+        let mut hosts: Vec<_> = hosts(image).collect();
+        for (id, partition) in topic.iter() {
+            let mut target = partition.replicas.to_vec();
+            // Each partition starts its search at another broker.
+            hosts.rotate_left(1);
+            while target.len() < factor {
+                let rack_mates = |host: &&&Broker| {
+                    target
+                        .iter()
+                        .filter(|&&id| image.broker(id).is_some_and(|it| it.rack == host.rack))
+                        .count()
+                };
+                let free = hosts.iter().filter(|host| !target.contains(&host.id));
+                let Some(host) = free.min_by_key(rack_mates) else { break };
+                target.push(host.id);
+            }
+            changes.edit(topic, id.index, |draft| aim_at(draft, Replicas::from(&target[..])));
+        }
+    });
+}
