@@ -4,6 +4,7 @@
 
 mod disks;
 mod internal_topics;
+mod members;
 mod moves;
 mod plan;
 mod progress;
@@ -14,6 +15,7 @@ mod tests;
 mod throttles;
 
 pub use self::disks::{move_between_disks, plan_disks};
+pub use self::members::{Member, members};
 pub use self::moves::{Ending, carry_out, cordon};
 pub use self::plan::{Move, plan_drain, plan_rebalance};
 pub use self::survey::{Node, Survey};

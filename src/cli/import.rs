@@ -36,6 +36,9 @@ pub struct Arguments {
     /// It may be repeated [default: every group that has commits on those topics]
     #[arg(long = "group", value_name = "NAME")]
     groups: Vec<Str>,
+    /// Cuts over although this group has members on the source. It may be repeated
+    #[arg(long = "ignore-group", value_name = "NAME")]
+    ignored_groups: Vec<Str>,
     /// [default: the source's, as far as there are brokers]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(i16).range(1..))]
     replication_factor: Option<i16>,
@@ -65,6 +68,7 @@ pub fn run(arguments: Arguments) -> Outcome {
     let options = Options {
         topics: Vec::from_iter(BTreeSet::from_iter(arguments.topics)),
         groups: arguments.groups,
+        ignored_groups: arguments.ignored_groups,
         replication_factor: arguments.replication_factor,
         stillness: Duration::from_secs(arguments.still_for.into()),
     };

@@ -9,7 +9,7 @@ use crate::wire::messages::list_groups::{ListGroupsRequest, ListedGroup};
 use crate::wire::messages::offset_commit::{
     OffsetCommitRequest, OffsetCommitRequestPartition, OffsetCommitRequestTopic,
 };
-use crate::wire::messages::offset_fetch::OffsetFetchRequest;
+use crate::wire::messages::offset_fetch::{OffsetFetchRequest, OffsetFetchRequestTopic};
 use crate::wire::{ErrorCode, Request, Str};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -67,6 +67,22 @@ impl Cluster {
             }
         }
         Ok(commits)
+    }
+
+    /// Whether an open transaction has a commit of the group's for any of these.
+    pub async fn has_pending_commits(
+        &self,
+        group: &Str,
+        places: impl Iterator<Item = &Place>,
+    ) -> Result<bool, ClusterError> {
+        let topics = by_topic(places.map(|place| (place, place.index)))
+            .map(|(name, partition_indexes)| OffsetFetchRequestTopic { name, partition_indexes });
+        let (group_id, topics) = (group.clone(), Some(topics.collect()));
+        let request = OffsetFetchRequest { group_id, topics, require_stable: true, ..Default::default() };
+        let response = self.ask_coordinator(group, &request).await?;
+        ClusterError::check(response.error_code, None, || format!("read the commits of {group:?}"))?;
+        let mut partitions = response.topics.iter().flat_map(|topic| &topic.partitions);
+        Ok(partitions.any(|it| it.error_code == ErrorCode::UnstableOffsetCommit))
     }
 
     /// As nobody's member, and in no leader epoch. A group that has members refuses with `UNKNOWN_MEMBER_ID`.

@@ -9,6 +9,7 @@ mod peer;
 mod reading;
 mod scrape;
 mod settings;
+mod transactions;
 mod writing;
 
 use std::collections::BTreeMap;

@@ -33,6 +33,8 @@ pub struct Stretch {
     pub end: i64,
     /// Without markers or aborted transactions. The first may begin before `from`.
     pub batches: Vec<Batch>,
+    /// Whether compaction has taken records out of it, hidden ones included.
+    pub has_gaps: bool,
 }
 
 impl Cluster {
@@ -103,7 +105,7 @@ impl Stretch {
         ClusterError::check(data.error_code, None, || format!("read {place} from offset {from}"))?;
         let end =
             if isolation == Isolation::ReadCommitted { data.last_stable_offset } else { data.high_watermark };
-        let mut stretch = Self { place, from, next: from, end, batches: Vec::new() };
+        let mut stretch = Self { place, from, next: from, end, batches: Vec::new(), has_gaps: false };
         let Records::Bytes(bytes) = data.records else { return Ok(stretch) };
         match stretch.sift(&bytes, data.aborted_transactions.unwrap_or_default()) {
             // A response may end inside a batch.
@@ -129,6 +131,8 @@ impl Stretch {
             if !is_hidden && header.record_count > 0 && header.next_offset() > self.next {
                 self.batches.push(Batch { header, body: bytes.slice_ref(body) });
             }
+            self.has_gaps |=
+                header.base_offset > self.next || header.record_count <= header.last_offset_delta;
             self.next = self.next.max(header.next_offset());
         }
         Ok(())
@@ -205,6 +209,6 @@ mod tests {
             stretch.batches.iter().map(|batch| batch.header.base_offset).collect::<Vec<_>>(),
             [0, 3, 5]
         );
-        assert_eq!(stretch.next, 6);
+        assert_eq!((stretch.next, stretch.has_gaps), (6, false));
     }
 }

@@ -8,8 +8,6 @@ use crate::wire::{ErrorCode, Str};
 /// A group that has commits on the imported topics.
 #[derive(Default)]
 pub(super) struct Group {
-    /// On the source.
-    pub has_members: bool,
     /// Members on the target keep out commits that it lacks.
     pub is_held_on_target: bool,
     /// As the source last had them.
@@ -23,17 +21,14 @@ impl Import {
     pub(super) async fn copy_commits(&mut self, is_last: bool) -> Result<(), ImportError> {
         let mut listed = self.source.groups().await.map_err(Source)?;
         let named = self.options.groups.clone();
-        // Other kinds of group keep their positions elsewhere.
-        listed.retain(|it| {
-            matches!(&*it.protocol_type, "" | "consumer" | "streams")
-                && (named.is_empty() || named.contains(&it.group_id))
-        });
+        for it in listed.iter().filter(|it| it.protocol_type == "share") {
+            self.warn_once(format!("the share group {:?} is left out, as Millrace has none", it.group_id));
+        }
+        listed.retain(|it| self.copies_commits_of(it));
         for name in named.iter().filter(|name| listed.iter().all(|it| it.group_id != **name)) {
             self.warn_once(format!("the source has no consumer group {name:?}"));
         }
-        self.groups
-            .values_mut()
-            .for_each(|group| (group.has_members, group.is_held_on_target) = (false, false));
+        self.groups.values_mut().for_each(|group| group.is_held_on_target = false);
         for it in listed {
             let mut commits = self.source.commits(&it.group_id).await.map_err(Source)?;
             commits.retain(|place, _| self.progress.contains_key(place));
@@ -41,7 +36,6 @@ impl Import {
                 continue;
             }
             let group = self.groups.entry(it.group_id.clone()).or_default();
-            group.has_members = !matches!(&*it.group_state, "" | "Empty" | "Dead");
             if std::mem::replace(&mut group.seen, commits.clone()) != commits {
                 self.last_change = self.source.runtime.now();
             }

@@ -39,6 +39,7 @@ impl Import {
         let mut parcels = Vec::new();
         for stretch in &stretches {
             let parcel = Parcel::new(stretch, self.progress[&stretch.place].copied).map_err(Refused)?;
+            self.progress.entry(stretch.place.clone()).and_modify(|it| it.doubt(stretch));
             parcels.extend((!parcel.bytes.is_empty()).then_some((&stretch.place, parcel)));
         }
         let led =
@@ -147,6 +148,7 @@ mod tests {
             next,
             end,
             batches: offsets.iter().map(batch).collect(),
+            has_gaps: false,
         };
         let bytes = Parcel::new(&stretch, copied)?.bytes;
         let headers: Vec<_> = batches(&bytes).map(|batch| batch.unwrap().header).collect();

@@ -4,8 +4,12 @@
 //! log how far the copy has come. The source is only ever asked to describe and to fetch.
 
 mod checks;
+mod clients;
 mod commits;
 mod copy;
+mod dropped;
+mod progress;
+mod settings;
 mod topics;
 mod verify;
 
@@ -15,6 +19,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 
 use self::commits::Group;
+use self::progress::Progress;
 use crate::client::{Cluster, ClusterError, Layout, Place};
 use crate::runtime::Flag;
 use crate::text::{counted, grouped, say, size};
@@ -42,6 +47,8 @@ pub struct Options {
     pub topics: Vec<Str>,
     /// With none, every group that has commits on those.
     pub groups: Vec<Str>,
+    /// Those whose members may stay on the source.
+    pub ignored_groups: Vec<Str>,
     /// `None` is the source's, as far as there are brokers.
     pub replication_factor: Option<i16>,
     /// How long the source must have been still before the cut-over.
@@ -57,18 +64,6 @@ pub struct Summary {
     pub records_copied: u64,
     pub bytes_copied: u64,
     pub records_verified: u64,
-}
-
-/// One partition's offsets.
-#[derive(Debug, Default)]
-struct Progress {
-    source_start: i64,
-    /// Short of `source_end` while a transaction is open.
-    source_stable: i64,
-    source_end: i64,
-    /// The end of the target's log.
-    copied: i64,
-    verified: i64,
 }
 
 pub struct Import {
@@ -134,6 +129,7 @@ impl Import {
             topics: self.theirs.topics.len(),
             partitions: self.progress.len(),
             groups: self.groups.len(),
+            records_verified: self.records_verified(),
             ..self.summary
         })
     }
@@ -143,11 +139,14 @@ impl Import {
         let (runtime, was_asked) = (self.source.runtime.clone(), cut_over.is_raised());
         let began = runtime.now();
         self.survey().await?;
+        self.check_no_key_is_revived()?;
         self.copy_commits(false).await?;
-        if was_asked && self.obstacle().is_none() {
+        let client =
+            if was_asked { self.find_live_client().await.map_err(ImportError::Source)? } else { None };
+        if was_asked && client.is_none() && self.obstacle().is_none() {
             self.copy_commits(true).await?;
         }
-        let obstacle = self.obstacle();
+        let obstacle = client.or_else(|| self.obstacle());
         if was_asked && obstacle.is_none() {
             return Ok(true);
         }
@@ -156,8 +155,9 @@ impl Import {
             _ if self.unverified() > 0 => format!("{} to go", counted(self.unverified() as usize, "offset")),
             _ => "caught up. Stop the source's clients, and press Enter to cut over".into(),
         };
-        let Summary { records_copied, bytes_copied, records_verified, .. } = self.summary;
-        let (copied, verified) = (counted(records_copied as usize, "record"), grouped(records_verified));
+        let Summary { records_copied, bytes_copied, .. } = self.summary;
+        let (copied, verified) =
+            (counted(records_copied as usize, "record"), grouped(self.records_verified()));
         say_if_new(
             last_line,
             format!("copied {copied} ({}), verified {verified}; {next_step}", size(bytes_copied)),
@@ -172,15 +172,17 @@ impl Import {
     }
 
     fn unverified(&self) -> i64 {
-        self.progress.values().fold(0, |sum, it| sum.saturating_add((it.source_stable - it.verified).max(0)))
+        self.progress.values().fold(0, |sum, it| sum.saturating_add(it.unverified()))
+    }
+
+    fn records_verified(&self) -> u64 {
+        self.progress.values().map(|it| it.records_verified).sum()
     }
 
     fn obstacle(&self) -> Option<String> {
         let is_moving = self.source.runtime.now() - self.last_change < self.options.stillness;
         if let Some((place, _)) = self.progress.iter().find(|(_, it)| it.source_stable < it.source_end) {
             Some(format!("a transaction is open in {place}"))
-        } else if let Some((name, _)) = self.groups.iter().find(|(_, group)| group.has_members) {
-            Some(format!("the group {name:?} still has members on the source"))
         } else if let Some((name, _)) = self.groups.iter().find(|(_, group)| group.is_held_on_target) {
             Some(format!("the group {name:?} has members on the target, which keep its commits out"))
         } else if self.unverified() > 0 {

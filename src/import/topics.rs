@@ -1,30 +1,14 @@
 //! Makes the target's topics match the source's, and finds how far each partition has come.
 
-use std::collections::BTreeMap;
-
 use super::ImportError::{Refused, Source, Target};
 use super::{Import, ImportError};
 use crate::client::{
     Change, ClusterError, Layout, NewTopic, Owner, Place, Position, Settings, TopicLayout, by_topic,
 };
-use crate::config::{IMPORT_SOURCE, Overrides, validate_topic_overrides};
-use crate::wire::Str;
+use crate::config::{IMPORT_SOURCE, Overrides};
 use crate::wire::messages::delete_records::{
     DeleteRecordsPartition, DeleteRecordsRequest, DeleteRecordsTopic,
 };
-
-/// These decide what is kept and accepted, so they carry over even where they are only the source's defaults.
-const VITAL: [&str; 9] = [
-    "cleanup.policy",
-    "retention.ms",
-    "retention.bytes",
-    "delete.retention.ms",
-    "min.compaction.lag.ms",
-    "max.compaction.lag.ms",
-    "max.message.bytes",
-    "message.timestamp.type",
-    "compression.type",
-];
 
 impl Import {
     pub(super) async fn survey(&mut self) -> Result<(), ImportError> {
@@ -55,12 +39,12 @@ impl Import {
             .extend(settings.iter().filter(|(_, it)| is_compacted(it)).map(|(name, _)| name.clone()));
 
         self.make_topics().await?;
-        self.copy_settings(&names, &settings).await?;
         self.ours = self.target.layout(&names).await.map_err(Target)?;
+        self.copy_settings(&names, &settings).await?;
         self.find_positions().await
     }
 
-    fn stamp(&self, topic: &str) -> String {
+    pub(super) fn stamp(&self, topic: &str) -> String {
         format!("{}/{}", self.theirs.cluster_id, self.theirs.topic_id(topic))
     }
 
@@ -128,38 +112,6 @@ impl Import {
         )))
     }
 
-    async fn copy_settings(
-        &mut self,
-        names: &[Str],
-        theirs: &BTreeMap<Str, Settings>,
-    ) -> Result<(), ImportError> {
-        let (ours, mut changes) =
-            (self.target.settings_of_topics(names).await.map_err(Target)?, Vec::<Change>::new());
-        for name in names {
-            let (theirs, ours, mut edits) = (&theirs[name], &ours[name], Vec::new());
-            let vital = theirs.in_force.iter().filter(|(key, value)| {
-                VITAL.contains(&key.as_str()) && ours.in_force.get(*key) != Some(value)
-            });
-            let own = theirs
-                .own
-                .iter()
-                .filter(|(key, value)| ours.own.get(*key) != Some(value) && is_portable(key));
-            for (key, value) in BTreeMap::from_iter(vital.chain(own)) {
-                match validate_topic_overrides(&Overrides::from([(key.clone(), value.clone())])) {
-                    Ok(()) => edits.push((key.clone(), Some(value.clone()))),
-                    Err(problem) => self.warn_once(format!("a setting of {name} is left out: {problem}")),
-                }
-            }
-            // The first time it is set in any case, so that a missing right shows now and not at the cut-over.
-            edits.extend(
-                (self.rounds == 0 || !ours.own.contains_key(IMPORT_SOURCE))
-                    .then(|| (IMPORT_SOURCE.into(), Some(self.stamp(name)))),
-            );
-            changes.push((name.clone(), edits));
-        }
-        self.target.change_settings(Owner::Topic, changes).await.map_err(Target)
-    }
-
     async fn find_positions(&mut self) -> Result<(), ImportError> {
         let places: Vec<_> = self.theirs.places().collect();
         let ours =
@@ -189,6 +141,7 @@ impl Import {
             (it.source_start, it.source_stable, it.source_end, it.copied) =
                 (starts[place], stable[place], end, copied);
             it.verified = it.verified.max(it.source_start).max(our_starts[place]).min(copied);
+            it.dropped.forget_before(it.source_start.max(our_starts[place]));
             deletions.extend(
                 Some((place, it.source_start.min(copied))).filter(|&(_, start)| start > our_starts[place]),
             );
@@ -234,9 +187,14 @@ impl Import {
     }
 
     pub(super) async fn check_source_is_unchanged(&self) -> Result<(), ImportError> {
-        let ends =
-            self.source.offsets_of(&self.theirs, &Vec::from_iter(self.theirs.places()), Position::End).await;
-        let ends = ends.map_err(|error| {
+        let look = async || {
+            let places = Vec::from_iter(self.theirs.places());
+            Ok((
+                self.source.offsets_of(&self.theirs, &places, Position::End).await?,
+                self.find_live_client().await?,
+            ))
+        };
+        let (ends, client) = self.source.retrying(look).await.map_err(|error| {
             Refused(format!("the topics are open, but the last look at the source failed: {error}"))
         })?;
         match self.progress.iter().find(|(place, it)| ends.get(place) != Some(&it.copied)) {
@@ -244,12 +202,7 @@ impl Import {
                 "the topics are open, but a client wrote to the source meanwhile: {place} has records from offset {} on that were not copied",
                 it.copied
             ))),
-            None => Ok(()),
+            None => client.map_or(Ok(()), |it| Err(Refused(format!("the topics are open, but {it}")))),
         }
     }
-}
-
-/// The others name the source's own brokers, or its own source.
-fn is_portable(key: &str) -> bool {
-    !key.ends_with(".throttled.replicas") && key != IMPORT_SOURCE
 }

@@ -2,6 +2,8 @@
 
 import json
 import signal
+import socket
+import struct
 import time
 from contextlib import closing
 from pathlib import Path
@@ -268,3 +270,129 @@ def test_early_clients_of_the_target_cost_neither_an_offset_nor_a_commit(kafka, 
         importer.finish()
     assert bounds(broker, "early") == [(0, 10)]
     assert [it["lag"] for it in as_json("group --describe --group hasty", broker)["offsets"]] == [6]
+
+
+@pytest.fixture
+def source(tmp_path, millrace):
+    """A Millrace of the test's own, with defaults that are stricter than the target's in some ways."""
+    settings = {
+        "millrace.cores": 1,
+        "offsets.topic.num.partitions": 1,
+        "transaction.state.log.num.partitions": 1,
+        "min.insync.replicas": 2,
+        "log.flush.interval.messages": 5,
+        "log.flush.interval.ms": 700,
+        "log.message.timestamp.after.max.ms": DAY_MS,
+        "unclean.leader.election.enable": "true",
+        "cluster.id": "c291cmNlLW9mLWltcG9ydA",
+    }
+    with Broker(tmp_path, millrace, settings) as source:
+        source.start()
+        source.admin = AdminClient({"bootstrap.servers": source.address})
+        source.source = f"--source {source.address}"
+        yield source
+
+
+def table(broker, topic):
+    latest = {it["key"]: it["payload"] for it in dump(broker, topic)}
+    return {key: value for key, value in latest.items() if value is not None}
+
+
+@pytest.mark.parametrize("pause", ["restart", "suspension"])
+def test_what_the_cleaner_takes_during_a_pause_is_harmless_or_refused(kafka, broker, pause):
+    topics = deleting, replacing = f"deleting-{pause}", f"replacing-{pause}"
+    producer = producer_of(kafka, **{"transactional.id": pause})
+    producer.init_transactions(TIMEOUT)
+
+    def transact(topic, records, end=producer.commit_transaction):
+        producer.begin_transaction()
+        write(producer, topic, records)
+        end(TIMEOUT)
+
+    for topic in topics:
+        eager = {"segment_ms": "1", "min_cleanable_dirty_ratio": "0.0", "delete_retention_ms": "1"}
+        create(kafka, topic, cleanup_policy="compact", **eager)
+        transact(topic, [("alice", "secret"), ("bob", "1")])
+    lines = {topic: f"import {kafka.source} --topic {topic} --still-for 0" for topic in topics}
+    with background(lines[deleting], broker) as wrong, background(lines[replacing], broker) as right:
+        for importer in wrong, right:
+            importer.await_line("caught up")
+            importer.process.send_signal(signal.SIGKILL if pause == "restart" else signal.SIGSTOP)
+        # A fetch that was waiting may bring these, and no more.
+        for topic in topics:
+            transact(topic, [("bob", "2")])
+        transact(deleting, [("alice", None)])
+        transact(replacing, [("alice", "aborted")], producer.abort_transaction)
+        transact(replacing, [("alice", "replaced")])
+        transact(replacing, [("alice", "newest")])
+        plain = producer_of(kafka)
+
+        def is_cleaned():
+            for topic in topics:
+                write(plain, topic, [("bob", "3")])
+            alices = [[it["payload"] for it in dump(kafka, t) if it["key"] == "alice"] for t in topics]
+            return alices == [[], ["newest"]]
+
+        kafka.wait_until(is_cleaned, "the tombstone to go")
+        if pause == "restart":
+            refusal = command(f"{lines[deleting]} --cut-over", broker, status=1).stderr
+            assert "dropped its tombstone" in refusal
+            command(f"{lines[replacing]} --cut-over", broker)
+        else:
+            for importer in wrong, right:
+                print(file=importer.process.stdin, flush=True)
+                importer.process.send_signal(signal.SIGCONT)
+            wrong.await_line("dropped its tombstone")
+            wrong.finish(status=1)
+            right.finish()
+    assert table(broker, replacing) == {"alice": "newest", "bob": "3"}
+
+
+def join(broker, group, protocol_type):
+    """Becomes a member as Connect's workers do, by version 0 of JoinGroup. It lasts for ten minutes."""
+
+    def string(text):
+        return struct.pack(">h", len(text)) + text.encode()
+
+    request = struct.pack(">hhi", 11, 0, 0) + string("worker") + string(group) + struct.pack(">i", 600_000)
+    request += string("") + string(protocol_type) + struct.pack(">i", 1) + string("default") + bytes(4)
+    host, port = broker.address.split(":")
+    with socket.create_connection((host, int(port)), TIMEOUT) as link:
+        link.sendall(struct.pack(">i", len(request)) + request)
+        return link.makefile("rb").read(10)[8:] == bytes(2)
+
+
+def test_the_cut_over_waits_for_every_client_that_may_use_the_topics(source, broker):
+    for topic in "moving", "staying":
+        create(source, topic)
+        write(producer_of(source), topic, numbered(topic, 3))
+    silent, elsewhere = reader(source, "silent", "moving"), reader(source, "elsewhere", "staying")
+    assert silent.poll(TIMEOUT) and elsewhere.poll(TIMEOUT)
+    source.wait_until(lambda: join(source, "workers", "connect"), "the worker to join")
+    producer = producer_of(source, **{"transactional.id": "processor"})
+    producer.init_transactions(TIMEOUT)
+    producer.begin_transaction()
+    assigned = Consumer({"bootstrap.servers": source.address, "group.id": "transacting"})
+    position = [TopicPartition("moving", 0, 2)]
+    producer.send_offsets_to_transaction(position, assigned.consumer_group_metadata(), TIMEOUT)
+
+    line = f"import {source.source} --topic moving --cut-over --still-for 0"
+    with background(line, broker) as importer:
+        importer.await_line('the group "silent" still has members')
+        silent.close()
+        importer.await_line('a transaction is open that commits for the group "transacting"')
+        producer.commit_transaction(TIMEOUT)
+        importer.await_line('the group "workers" still has members')
+    warnings = command(f"{line} --ignore-group workers", broker).stderr
+    elsewhere.close()
+    assigned.close()
+    assert [it["lag"] for it in as_json("group --describe --group transacting", broker)["offsets"]] == [1]
+
+    configs = as_json("topic --describe --topic moving", broker)["configs"]
+    assert {it["config"]: it["value"] for it in configs} == {
+        "min.insync.replicas": "2",
+        "flush.messages": "5",
+        "flush.ms": "700",
+        "message.timestamp.after.max.ms": str(DAY_MS),
+    }
+    assert "keep the target's unclean.leader.election.enable=false" in warnings

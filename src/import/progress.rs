@@ -1,0 +1,67 @@
+//! How far one partition has been copied and verified.
+
+use super::dropped::Dropped;
+use crate::client::Stretch;
+
+#[derive(Debug, Default)]
+pub(super) struct Progress {
+    pub source_start: i64,
+    /// Short of `source_end` while a transaction is open.
+    pub source_stable: i64,
+    pub source_end: i64,
+    /// The end of the target's log.
+    pub copied: i64,
+    pub verified: i64,
+    pub records_verified: u64,
+    pub dropped: Dropped,
+    /// Of the last batch that this run has copied.
+    leader_epoch: Option<i32>,
+}
+
+impl Progress {
+    /// Takes back as much of the verification as the stretch that is to be copied next casts doubt on.
+    pub fn doubt(&mut self, stretch: &Stretch) {
+        let before = self.leader_epoch;
+        self.leader_epoch = stretch.batches.last().map(|batch| batch.header.leader_epoch).or(before);
+        if stretch.has_gaps {
+            // A tombstone may have been there, for a record that the source still had when it was compared.
+            (self.verified, self.records_verified, self.dropped) = (self.source_start, 0, Dropped::default());
+        } else if self.leader_epoch != before {
+            // After an unclean election, the source may have other records where these were.
+            self.verified = self.verified.min(self.copied - 1).max(self.source_start);
+        }
+    }
+
+    /// In offsets.
+    pub fn unverified(&self) -> i64 {
+        (self.source_stable.max(self.dropped.horizon().unwrap_or(0)) - self.verified).max(0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::client::Place;
+    use crate::wire::batch::{BatchBuilder, Compression};
+
+    #[test]
+    fn a_gap_has_all_compared_again_and_a_new_leader_the_last_record() {
+        let verified_after = |leader_epoch, has_gaps| {
+            let mut builder = BatchBuilder::new(Compression::None);
+            builder.push(0, None, None);
+            let mut batch = builder.finish();
+            batch.stamp(9, leader_epoch);
+            let place = Place::new(&"t".into(), 0);
+            let mut it = Progress {
+                source_start: 2,
+                copied: 9,
+                verified: 9,
+                leader_epoch: Some(1),
+                ..Default::default()
+            };
+            it.doubt(&Stretch { place, from: 9, next: 10, end: 10, batches: vec![batch], has_gaps });
+            it.verified
+        };
+        assert_eq!([verified_after(1, false), verified_after(2, false), verified_after(1, true)], [9, 8, 2]);
+    }
+}
