@@ -87,8 +87,13 @@ impl Changes {
 
     /// Draws the consequences of any policy that has changed since `before`, which has the same topics.
     pub fn follow_policies(&mut self, config: &BrokerConfig, before: &Image) {
-        let old_defaults = Policy::of_cluster(config, before);
-        for (old, topic) in before.topics().zip(self.image.clone().topics()) {
+        let (old_defaults, image) = (Policy::of_cluster(config, before), self.image.clone());
+        let suspects: Vec<_> = if old_defaults == self.defaults {
+            image.topic_changes(before).filter_map(|it| it.before.zip(it.after)).collect()
+        } else {
+            before.topics().zip(image.topics()).collect()
+        };
+        for (old, topic) in suspects {
             let (old, new) = (old_defaults.for_topic(old), self.policy(topic));
             if old == new {
                 continue;

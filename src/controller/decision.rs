@@ -117,8 +117,7 @@ impl<'a> Decision<'a> {
 
     /// Keeps a list of millions from holding up the heartbeats behind it.
     pub(super) fn check_named(&self, items: usize) -> Result<(), Refusal> {
-        let existing = || self.image.topics().map(|topic| topic.partitions.len()).sum::<usize>();
-        if items > SPARE_ITEMS && items - SPARE_ITEMS > existing() {
+        if items > SPARE_ITEMS && items - SPARE_ITEMS > self.image.spread().partitions() {
             let message = format!("The request names {items} items, far more than the cluster has.");
             return Err(Refusal::new(ErrorCode::InvalidRequest, message));
         }

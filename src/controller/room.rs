@@ -17,7 +17,7 @@ impl Room {
     pub fn new(decision: &Decision<'_>, allowance: &Allowance, is_dry_run: bool) -> Self {
         Self {
             limit: decision.config.limits.max_partitions,
-            partitions: decision.image().topics().map(|topic| topic.partitions.len()).sum(),
+            partitions: decision.image().spread().partitions(),
             allowance: if is_dry_run { Allowance::default() } else { allowance.clone() },
         }
     }

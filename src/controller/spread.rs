@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::config::is_broker_cordoned;
-use crate::metadata::{BrokerId, Image, Partition, Replicas};
+use crate::metadata::{BrokerId, Image, Partition, Rank, Replicas, Share, Spread};
 
 pub(super) struct Spreader {
     seats: Vec<Seat>,
@@ -41,14 +41,12 @@ impl Spreader {
                 is_cordoned: is_broker_cordoned(image.broker_configs(Some(broker.id))),
             })
             .collect();
-        // With one broker there is no choice for the load to inform.
-        let topics = image.topics().filter(|_| seats.len() > 1);
-        Self { cluster: Load::of(topics.flat_map(|topic| &topic.partitions), &seats), seats }
+        Self { cluster: Load::of(image.spread(), &seats), seats }
     }
 
     /// The replicas of `count` more partitions for a topic. `None` if no broker can lead.
     pub fn spread(&mut self, existing: &[Partition], count: usize, factor: usize) -> Option<Vec<Replicas>> {
-        let mut topic = Load::of(existing, &self.seats);
+        let mut topic = Load::of(&Spread::of(existing), &self.seats);
         // Leaders go first, so that followers can fill in around all of them.
         let mut rows: Vec<_> =
             (0..count).map(|_| self.lead(&mut topic).map(|at| vec![at])).collect::<Option<_>>()?;
@@ -72,7 +70,7 @@ impl Spreader {
         let leader = usable.min_by_key(|&at| {
             (self.seats[at].is_cordoned, topic.leads[at], self.cluster.leads[at], self.cluster.holds[at])
         })?;
-        [topic, &mut self.cluster].into_iter().for_each(|load| load.count_leader(leader));
+        [topic, &mut self.cluster].into_iter().for_each(|load| load.count_leader(leader, 1));
         Some(leader)
     }
 
@@ -101,32 +99,36 @@ impl Spreader {
         let inherits = |load: &Load, at| load.heirs.get(&(leader, at)).copied().unwrap_or(0);
         followers.sort_by_key(|&at| (inherits(topic, at), inherits(&self.cluster, at)));
         if let Some(&heir) = followers.first() {
-            [topic, &mut self.cluster].into_iter().for_each(|load| load.count_heir(leader, heir));
+            [topic, &mut self.cluster].into_iter().for_each(|load| load.count_heir(leader, heir, 1));
         }
     }
 }
 
 impl Load {
-    fn of<'a>(partitions: impl IntoIterator<Item = &'a Partition>, seats: &[Seat]) -> Self {
+    fn of(spread: &Spread, seats: &[Seat]) -> Self {
         let (leads, holds) = (vec![0; seats.len()], vec![0; seats.len()]);
         let mut load = Self { leads, holds, pairs: FxHashMap::default(), heirs: FxHashMap::default() };
-        for partition in partitions {
-            let staying = partition.replicas.iter().filter(|id| !partition.removing.contains(id));
-            let mut row =
-                staying.filter_map(|id| seats.binary_search_by_key(id, |seat| seat.id).ok()).peekable();
-            let Some(leader) = row.next() else { continue };
-            load.count_leader(leader);
-            if let Some(&heir) = row.peek() {
-                load.count_heir(leader, heir);
+        let seat = |id| seats.binary_search_by_key(&id, |seat| seat.id).ok();
+        for (Share { broker, rank, first }, count) in
+            spread.shares().filter(|(it, _)| it.rank != Rank::Leaving)
+        {
+            let Some(at) = seat(broker) else { continue };
+            match seat(first) {
+                _ if rank == Rank::First => load.count_leader(at, count),
+                Some(leader) if rank == Rank::Second => {
+                    load.count_follower(leader, at, count);
+                    load.count_heir(leader, at, count);
+                }
+                Some(leader) => load.count_follower(leader, at, count),
+                None => load.holds[at] += count,
             }
-            row.for_each(|follower| load.count_follower(leader, follower, 1));
         }
         load
     }
 
-    fn count_leader(&mut self, leader: usize) {
-        self.leads[leader] += 1;
-        self.holds[leader] += 1;
+    fn count_leader(&mut self, leader: usize, change: i32) {
+        self.leads[leader] += change;
+        self.holds[leader] += change;
     }
 
     fn count_follower(&mut self, leader: usize, follower: usize, change: i32) {
@@ -134,7 +136,7 @@ impl Load {
         *self.pairs.entry((leader, follower)).or_default() += change;
     }
 
-    fn count_heir(&mut self, leader: usize, heir: usize) {
-        *self.heirs.entry((leader, heir)).or_default() += 1;
+    fn count_heir(&mut self, leader: usize, heir: usize, change: i32) {
+        *self.heirs.entry((leader, heir)).or_default() += change;
     }
 }

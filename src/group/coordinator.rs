@@ -111,10 +111,10 @@ impl Machine for Coordinator {
 
     fn set_cluster(&mut self, now: Now, cluster: Cluster) {
         self.cx.now = now;
-        self.cx.image = cluster.image;
+        let before = std::mem::replace(&mut self.cx.image, cluster.image);
         self.cx.image_serial += 1;
         self.cx.outbox.max_batch_bytes = cluster.max_batch_bytes;
-        self.sweeper.notice_deleted_topics(&self.cx);
+        self.sweeper.notice_deleted_topics(&before, &self.cx);
     }
 
     fn deadline(&self) -> Option<Instant> {

@@ -10,6 +10,7 @@ use super::load::{Groups, replay};
 use super::offsets::Retention;
 use super::record::{OffsetKey, Record};
 use super::{Context, Group};
+use crate::metadata::Image;
 use crate::wire::{Str, Uuid};
 
 /// The work of one slice, counted in offsets looked at.
@@ -21,6 +22,8 @@ const STEP: usize = 64;
 pub struct Sweeper {
     /// The topics that some group has had offsets for.
     watched: BTreeSet<Uuid>,
+    /// Those of them that may have been gone already when they were added.
+    unchecked: Vec<Uuid>,
     next_expiry: Option<Instant>,
     running: Option<Sweep>,
 }
@@ -35,12 +38,17 @@ struct Sweep {
 
 impl Sweeper {
     pub fn watch(&mut self, topic: Uuid) {
-        self.watched.insert(topic);
+        if self.watched.insert(topic) {
+            self.unchecked.push(topic);
+        }
     }
 
-    pub fn notice_deleted_topics(&mut self, cx: &Context) {
+    pub fn notice_deleted_topics(&mut self, before: &Image, cx: &Context) {
         let watched = self.watched.len();
-        self.watched.retain(|&topic| cx.image.topic_by_id(topic).is_some());
+        let gone = self.unchecked.drain(..).filter(|&topic| cx.image.topic_by_id(topic).is_none());
+        for topic in gone.chain(cx.image.deleted_topics(before).map(|topic| topic.id)) {
+            self.watched.remove(&topic);
+        }
         if self.watched.len() < watched {
             let expires = self.running.as_ref().is_some_and(|sweep| sweep.expires);
             self.running = Some(Sweep { started: cx.now.instant, resume_at: Str::default(), expires });

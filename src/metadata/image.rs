@@ -5,7 +5,8 @@ use std::sync::Arc;
 use imbl::OrdMap;
 
 use super::{
-    Acls, Broker, BrokerId, ClientQuotas, Configs, Endpoint, METADATA_VERSIONS, Partition, PartitionId, Topic,
+    Acls, Broker, BrokerId, ClientQuotas, Configs, Endpoint, METADATA_VERSIONS, Partition, PartitionId,
+    Spread, Topic,
 };
 use crate::security::sasl::ScramCredential;
 use crate::wire::{Str, Uuid};
@@ -22,6 +23,7 @@ pub struct Image {
     pub(super) topics: OrdMap<Str, Arc<Topic>>,
     pub(super) topics_by_id: OrdMap<Uuid, Arc<Topic>>,
     pub(super) names_by_collision_key: OrdMap<Str, Str>,
+    pub(super) spread: Spread,
     pub(super) client_quotas: ClientQuotas,
     /// By mechanism and user.
     pub(super) scram: OrdMap<(i8, Str), Arc<ScramCredential>>,
@@ -77,16 +79,22 @@ impl Image {
     }
 
     pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
+        note_visit();
         self.topics.get(name)
     }
 
     pub fn topic_by_id(&self, id: Uuid) -> Option<&Arc<Topic>> {
+        note_visit();
         self.topics_by_id.get(&id)
     }
 
     /// In order of name.
     pub fn topics(&self) -> impl Iterator<Item = &Arc<Topic>> {
-        self.topics.values()
+        self.topics.values().inspect(|_| note_visit())
+    }
+
+    pub fn spread(&self) -> &Spread {
+        &self.spread
     }
 
     /// In order of name, from `first` on.
@@ -137,4 +145,20 @@ impl Image {
 /// Only names that could collide have a key.
 pub(super) fn collision_key(name: &str) -> Option<Str> {
     name.contains(['.', '_']).then(|| name.replace('.', "_").into())
+}
+
+#[cfg(test)]
+thread_local! {
+    static VISITS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
+}
+
+/// How often this thread has looked at a topic, which is how tests measure work.
+#[cfg(test)]
+pub fn visits() -> usize {
+    VISITS.get()
+}
+
+pub(super) fn note_visit() {
+    #[cfg(test)]
+    VISITS.set(VISITS.get() + 1);
 }

@@ -4,6 +4,7 @@
 mod acl;
 mod acls;
 mod broker;
+mod difference;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod image;
@@ -15,6 +16,7 @@ mod replay;
 mod replicas;
 mod scram;
 mod size;
+mod spread;
 #[cfg(test)]
 mod tests;
 mod topic;
@@ -25,12 +27,16 @@ use std::ops::RangeInclusive;
 pub use acl::{Acl, AclEntry, Operation, PatternType, Permission, ResourceType, WILDCARD};
 pub use acls::{AclPattern, Acls};
 pub use broker::{Broker, BrokerId, Endpoint};
+pub use difference::TopicChange;
 pub use image::Image;
+#[cfg(test)]
+pub use image::visits;
 pub use log_end::ReplicaEnd;
 pub use partition::{NO_LEADER, Partition, PartitionId};
 pub use quotas::{ClientQuotas, ClientQuotasRecord, EntityName, QuotaEntity};
 pub use records::{Record, RecordError};
 pub use replicas::Replicas;
+pub use spread::{Rank, Share, Spread};
 pub use topic::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC, Topic, is_internal};
 
 /// The feature that says which records and peer messages a cluster uses.

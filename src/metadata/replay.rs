@@ -105,14 +105,22 @@ impl Image {
 
     fn set_partitions(&mut self, record: &PartitionsRecord) -> Result<(), RecordError> {
         let mut topic = self.copy_topic(record.topic_id)?;
+        let mut spread = self.spread.clone();
         for PartitionState { index, partition } in record.partitions.iter().cloned() {
             match usize::try_from(index) {
-                Ok(index) if index < topic.partitions.len() => topic.partitions[index] = partition,
-                Ok(index) if index == topic.partitions.len() => topic.partitions.push(partition),
+                Ok(index) if index < topic.partitions.len() => {
+                    spread.replace(&topic.partitions[index], &partition);
+                    topic.partitions[index] = partition;
+                }
+                Ok(index) if index == topic.partitions.len() => {
+                    spread.add(&partition);
+                    topic.partitions.push(partition);
+                }
                 _ => return Err(RecordError::PartitionGap { topic: topic.name, index }),
             }
         }
         topic.partitions.shrink_to_fit();
+        self.spread = spread;
         self.put_topic(topic);
         Ok(())
     }
@@ -120,6 +128,7 @@ impl Image {
     fn remove_topic(&mut self, id: Uuid) -> Result<(), RecordError> {
         let topic = self.topics_by_id.remove(&id).ok_or(RecordError::UnknownTopic(id))?;
         self.topics.remove(&topic.name);
+        topic.partitions.iter().for_each(|partition| self.spread.remove(partition));
         if let Some(key) = collision_key(&topic.name) {
             self.names_by_collision_key.remove(&key);
         }

@@ -4,7 +4,7 @@ use super::records::{
     self, MetadataVersionRecord, PartitionState, PartitionsRecord, ProducerIdsRecord, RemoveTopicRecord,
     TopicRecord,
 };
-use super::{Image, Partition, Record, RecordError, Replicas};
+use super::{Image, Partition, Record, RecordError, Replicas, Spread};
 use crate::wire::Uuid;
 
 const ID: Uuid = Uuid::from_bytes([9; 16]);
@@ -69,4 +69,33 @@ fn a_list_of_replicas_is_small_and_the_same_however_it_was_made() {
     assert_eq!(long[..], [5, 0, 7, 2, 9]);
     assert_eq!(long.without(&[5, 7, 9]), [0, 2].into());
     assert_eq!(long.without(&long), Replicas::default());
+}
+
+#[test]
+fn the_spread_and_the_differences_follow_any_run_of_records() {
+    let (mut rng, mut image) = (fastrand::Rng::with_seed(1), Image::default());
+    for _ in 0..200 {
+        let before = image.clone();
+        for _ in 0..rng.usize(..8) {
+            let name = format!("t{}", rng.u8(..100));
+            let Some(topic_id) = image.topic(&name).map(|topic| topic.id) else {
+                image = image.with_topic(&name, Uuid::from_random(rng.u64(..), rng.u64(..)), 2);
+                continue;
+            };
+            let replicas = Replicas::from([rng.i32(0..3), rng.i32(3..6), rng.i32(6..9)]);
+            let removing = replicas.only(|id| id % 4 == 0);
+            let partition = Partition { removing, ..Partition::new(replicas, Replicas::default()) };
+            let partitions = vec![PartitionState { index: rng.i32(0..3), partition }];
+            let record = match rng.u8(..4) {
+                0 => Record::RemoveTopic(RemoveTopicRecord { topic_id }),
+                _ => Record::Partitions(PartitionsRecord { topic_id, partitions }),
+            };
+            image.replay(&record).unwrap();
+        }
+        assert_eq!(*image.spread(), Spread::of(image.topics().flat_map(|topic| &topic.partitions)));
+        let changed = image.topics().filter(|&topic| before.topic_by_id(topic.id) != Some(topic));
+        assert!(changed.eq(image.topic_changes(&before).filter_map(|change| change.after)));
+        let deleted = before.topics().filter(|topic| image.topic_by_id(topic.id).is_none());
+        assert!(deleted.eq(image.deleted_topics(&before)));
+    }
 }

@@ -58,8 +58,10 @@ impl Shard {
         count(self.traffic.borrow_mut().entry(topic).or_default());
     }
 
-    pub(super) fn forget_traffic_of_deleted(&self, image: &Image) {
-        self.traffic.borrow_mut().retain(|&topic, _| image.topic_by_id(topic).is_some());
+    pub(super) fn forget_traffic_of_deleted(&self, before: &Image, image: &Image) {
+        for topic in image.deleted_topics(before) {
+            self.traffic.borrow_mut().remove(&topic.id);
+        }
     }
 
     pub(super) async fn sample_metrics(self: Rc<Self>) {
@@ -82,8 +84,10 @@ impl Shard {
 
     async fn name_traffic(&self) -> Vec<(Str, Traffic)> {
         let (image, traffic, mut named) = (self.image(), self.traffic.borrow().clone(), Vec::new());
-        sweep(traffic, |(id, traffic)| {
-            named.extend(image.topic_by_id(id).map(|topic| (topic.name.clone(), traffic)))
+        sweep(traffic, |(id, traffic)| match image.topic_by_id(id) {
+            Some(topic) => named.push((topic.name.clone(), traffic)),
+            // A request that outlasted its topic has counted it again.
+            None => drop(self.traffic.borrow_mut().remove(&id)),
         })
         .await;
         named

@@ -206,7 +206,7 @@ impl Shard {
 
     /// How many partitions this broker has, on all its cores.
     pub fn partition_count(&self) -> usize {
-        self.placement.borrow().total
+        self.placement.borrow().total()
     }
 
     pub fn spawn(&self, task: impl Future<Output = ()> + 'static) {

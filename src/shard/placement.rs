@@ -2,40 +2,50 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use imbl::GenericHashMap;
+use imbl::shared_ptr::DefaultSharedPtr;
+use rustc_hash::FxBuildHasher;
 
 use crate::metadata::{BrokerId, Image, PartitionId, Topic};
 use crate::runtime::CoreId;
 use crate::wire::Uuid;
 
-/// A topic as it was placed, and its owners by partition index. A partition with no replica here has none.
-type Placed = (Arc<Topic>, Arc<[Option<CoreId>]>);
+/// By partition index. A partition with no replica here has none.
+type Owners = Arc<[Option<CoreId>]>;
 
+/// Like an image, it shares with the last whatever has not changed.
 #[derive(Debug, Default)]
 pub struct Placement {
-    topics: FxHashMap<Uuid, Placed>,
-    /// How many partitions have an owner.
-    pub total: usize,
+    /// What was placed.
+    image: Image,
+    topics: GenericHashMap<Uuid, Owners, FxBuildHasher, DefaultSharedPtr>,
+    /// How many partitions each core owns.
+    totals: Vec<usize>,
 }
 
 impl Placement {
     pub fn owner(&self, partition: PartitionId) -> Option<CoreId> {
-        *self.topics.get(&partition.topic)?.1.get(usize::try_from(partition.index).ok()?)?
+        *self.topics.get(&partition.topic)?.get(usize::try_from(partition.index).ok()?)?
+    }
+
+    /// How many partitions have an owner.
+    pub fn total(&self) -> usize {
+        self.totals.iter().sum()
     }
 
     /// The placement for a later image. No partition moves.
     pub fn next(&self, image: &Image, broker: BrokerId, cores: usize) -> Self {
-        let mut topics = self.topics.clone();
-        topics.retain(|&id, _| image.topic_by_id(id).is_some());
-        let mut totals = count(topics.values().flat_map(|(_, owners)| owners.iter()), cores);
-        for topic in image.topics() {
-            let owners = match topics.get(&topic.id) {
-                Some((placed, _)) if Arc::ptr_eq(placed, topic) => continue,
-                before => place(topic, before.map_or(&[], |(_, owners)| owners), broker, &mut totals),
-            };
-            topics.insert(topic.id, (topic.clone(), owners.into()));
+        let (mut topics, mut totals) = (self.topics.clone(), self.totals.clone());
+        totals.resize(cores, 0);
+        for owners in image.deleted_topics(&self.image).filter_map(|topic| topics.remove(&topic.id)) {
+            owners.iter().flatten().for_each(|core| totals[core.0] -= 1);
         }
-        Self { topics, total: totals.iter().sum() }
+        for topic in image.topic_changes(&self.image).filter_map(|change| change.after) {
+            let owners =
+                place(topic, topics.get(&topic.id).map_or(&[], |owners| owners), broker, &mut totals);
+            topics.insert(topic.id, owners.into());
+        }
+        Self { image: image.clone(), topics, totals }
     }
 }
 
@@ -85,7 +95,7 @@ mod tests {
     }
 
     fn cores_of(placement: &Placement, topic: u64) -> Vec<usize> {
-        placement.topics[&id(topic)].1.iter().flatten().map(|core| core.0).collect()
+        placement.topics[&id(topic)].iter().flatten().map(|core| core.0).collect()
     }
 
     #[test]
@@ -121,7 +131,7 @@ mod tests {
                 .replay(&Record::Partitions(PartitionsRecord { topic_id: id(1), partitions: vec![state] }))
                 .unwrap();
             placement = placement.next(&image, 7, 2);
-            assert_eq!((placement.total, cores_of(&placement, 1)), (cores.len(), cores));
+            assert_eq!((placement.total(), cores_of(&placement, 1)), (cores.len(), cores));
         }
     }
 

@@ -9,7 +9,7 @@ use super::placement::Placement;
 use super::{Ask, FIRST_CORE, Responder, Shard, Stopped};
 use crate::config::{Layers, TopicConfig};
 use crate::log::{LogConfig, PartitionName};
-use crate::metadata::{Image, Partition, Topic};
+use crate::metadata::{BrokerId, Configs, Image, Partition, PartitionId, Topic, TopicChange};
 use crate::partition::Throttles;
 use crate::quota::Buckets;
 
@@ -30,14 +30,14 @@ impl Ask for Install {
         let was_registered = shard.membership.epoch.replace(self.broker_epoch).is_some();
         shard.throttles.replace(self.throttles);
         shard.reconcile_acls(&before);
-        shard.forget_traffic_of_deleted(&self.image);
+        shard.forget_traffic_of_deleted(&before, &self.image);
         shard.quotas.install(self.image.client_quotas(), self.buckets);
         // Any other image is stale, or speaks of another broker that has this one's id.
         if self.broker_epoch.is_some() {
             shard.placement.replace(self.placement);
-            let reconciled = if was_registered { before } else { Arc::default() };
-            shard.reconcile_partitions(&reconciled, &self.image);
-            shard.resume_fetchers_if_unfenced(&reconciled);
+            let reconciled = was_registered.then_some(&*before);
+            shard.reconcile_partitions(reconciled, &self.image);
+            shard.resume_fetchers_if_unfenced(reconciled.unwrap_or(&Image::default()));
             shard.reconcile_coordinators();
         }
         reply.send(());
@@ -63,40 +63,57 @@ impl Shard {
         .map(drop)
     }
 
-    /// The image before only tells what needs no look.
-    fn reconcile_partitions(self: &Rc<Self>, before: &Image, image: &Image) {
-        self.remove_unwanted(image);
+    /// Only what differs from the image that was last `reconciled` needs a look.
+    fn reconcile_partitions(self: &Rc<Self>, reconciled: Option<&Image>, image: &Image) {
+        let nothing = Image::default();
+        let before = reconciled.unwrap_or(&nothing);
+        let changed: Vec<_> = image.topic_changes(before).collect();
+        let suspects: Vec<_> = match reconciled {
+            Some(_) => {
+                changed.iter().filter_map(|it| it.before).flat_map(|it| it.iter()).map(|(id, _)| id).collect()
+            }
+            None => self.partitions.borrow().keys().copied().collect(),
+        };
+        self.remove_unwanted(suspects, image);
         if self.core() == FIRST_CORE {
             let rates = self.layers(image).throttled_rates();
             self.throttles().leader.set_rate(rates.leader);
             self.throttles().moves.set_rate(rates.moves);
             self.throttles().follower.set_rate(rates.follower);
         }
-        let scopes = [Some(self.config.node_id), None];
         let changes = Changes {
-            defaults: scopes.iter().any(|&scope| before.broker_configs(scope) != image.broker_configs(scope)),
-            brokers: !before.brokers().eq(image.brokers()),
+            defaults: self.has_new_topic_defaults(before, image),
+            brokers: image.changed_brokers(before).filter(|&id| image.spread().has_replicas_on(id)).collect(),
+        };
+        let topics = if changes.defaults || !changes.brokers.is_empty() {
+            image
+                .topics()
+                .map(|it| TopicChange { before: before.topic_by_id(it.id), after: Some(it) })
+                .collect()
+        } else {
+            changed
         };
         let mut added = Vec::new();
-        for topic in
-            image.topics().filter(|topic| changes.defaults || changes.brokers || differs(topic, before))
-        {
-            self.reconcile_topic(
-                before.topic_by_id(topic.id).map(Arc::as_ref),
-                topic,
-                image,
-                changes,
-                &mut added,
-            );
+        for TopicChange { before, after } in topics {
+            if let Some(topic) = after {
+                self.reconcile_topic(before.map(Arc::as_ref), topic, image, &changes, &mut added);
+            }
         }
         self.open_partitions(added);
         self.metrics.counts.partitions.set(self.partitions.borrow().len());
     }
 
-    fn remove_unwanted(self: &Rc<Self>, image: &Image) {
-        let is_unwanted = |&id: &_, _: &mut _| self.owner(id) != Some(self.core());
-        let removed: Vec<_> =
-            self.partitions.borrow_mut().extract_if(is_unwanted).map(|(_, it)| it).collect();
+    /// Most of a broker's settings, such as its throttles, are no topic's default.
+    fn has_new_topic_defaults(&self, before: &Image, image: &Image) -> bool {
+        let (scopes, none) = ([Some(self.config.node_id), None], Configs::new());
+        let defaults = |image| self.layers(image).describe_topic(&none).map(|setting| setting.value);
+        scopes.iter().any(|&scope| before.broker_configs(scope) != image.broker_configs(scope))
+            && defaults(before).ne(defaults(image))
+    }
+
+    fn remove_unwanted(self: &Rc<Self>, suspects: Vec<PartitionId>, image: &Image) {
+        let unwanted = suspects.into_iter().filter(|&id| self.owner(id) != Some(self.core()));
+        let removed: Vec<_> = unwanted.filter_map(|id| self.partitions.borrow_mut().remove(&id)).collect();
         for handle in &removed {
             // Those who wait on one that has only moved away must not hear that it is gone.
             let id = handle.borrow().id;
@@ -114,7 +131,7 @@ impl Shard {
         before: Option<&Topic>,
         topic: &Topic,
         image: &Image,
-        changes: Changes,
+        changes: &Changes,
         added: &mut Vec<Handle>,
     ) {
         let config = LazyCell::new(|| Rc::new(self.layers(image).topic(&topic.configs)));
@@ -131,7 +148,8 @@ impl Shard {
                 self.reconfigure(&handle, config.clone());
             }
             // A follower that is level gets back in sync when it is unfenced, though it fetches nothing.
-            let has_new_followers = changes.brokers && partition.leader == self.config.node_id;
+            let has_new_followers = partition.leader == self.config.node_id
+                && partition.replicas.iter().any(|id| changes.brokers.contains(id));
             if has_new_config
                 || has_new_followers
                 || before.and_then(|it| it.partition(id.index)) != Some(partition)
@@ -163,13 +181,9 @@ impl Shard {
     }
 }
 
-/// What has changed that concerns every topic.
-#[derive(Clone, Copy)]
+/// What has changed that may concern any topic.
 struct Changes {
     defaults: bool,
-    brokers: bool,
-}
-
-fn differs(topic: &Arc<Topic>, other: &Image) -> bool {
-    other.topic_by_id(topic.id).is_none_or(|it| !Arc::ptr_eq(it, topic))
+    /// Only those that have replicas.
+    brokers: Vec<BrokerId>,
 }

@@ -12,6 +12,7 @@ mod moment;
 mod network;
 mod quorum;
 mod sabotage;
+mod scale;
 mod stage;
 mod storm;
 mod voters;
