@@ -63,5 +63,5 @@ fn names() -> impl Iterator<Item = &'static str> {
 /// The security setting that `key` is a few slips away from.
 fn misspelt(key: &str) -> Option<&'static str> {
     let key = foreign::without_listener(key);
-    nearest(key, names()).filter(|name| strsim::osa_distance(key, name) <= 1 + name.len() / 8)
+    nearest(key, names()).filter(|name| strsim::osa_distance(key, name) <= 2 + name.len() / 8)
 }

@@ -48,7 +48,7 @@ impl<'a> Node<'a> {
     }
 
     fn create(&self, name: &str) -> Result<(), ErrorCode> {
-        let topics = vec![on_first_use(&name.into(), &self.shards[1].config)];
+        let topics = vec![on_first_use(&name.into(), &self.shards[1].config, &Default::default())];
         let reply = self.sim.block_on(
             self.shards[1]
                 .command(CreateTopics { topics, validate_only: false, allowance: Default::default() }, 1000),

@@ -37,7 +37,7 @@ async fn cost_of_changes(clients: &Clients, round: usize) -> usize {
 
 #[test]
 fn a_change_costs_no_more_beside_many_topics() {
-    let verdict = play(0, &[("auto.leader.rebalance.enable", "false")], async |cluster| {
+    let verdict = play(0, &[], async |cluster| {
         let clients = &cluster.clients;
         let alone = cost_of_changes(clients, 0).await;
         let bystander =
