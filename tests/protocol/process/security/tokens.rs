@@ -9,7 +9,7 @@ fn tokens_are_checked_against_the_keys_that_the_issuer_has_now() {
     let node = issuer.equip(authority.equip(Stopped::new().with_listeners(&["LOCKED:SASL_PLAINTEXT"])));
     let trust = format!("ssl.truststore.location={:?}", node.path("authority.pem"));
     issuer.publish(0);
-    let millrace = (node.set("sasl.enabled.mechanisms", "OAUTHBEARER"))
+    let millrace = (node.unset("ssl.keystore.location").set("sasl.enabled.mechanisms", "OAUTHBEARER"))
         .set("listener.name.locked.oauthbearer.sasl.jaas.config", jaas("oauthbearer.OAuthBearer", &trust))
         .set("sasl.oauthbearer.jwks.endpoint.retry.backoff.max.ms", 20)
         .set("connection.failed.authentication.delay.ms", 1)
