@@ -45,7 +45,11 @@ impl Import {
             "Empty" | "Dead" => Ok(false),
             // Kafka lists no states before 2.6.
             state @ ("" | "Stable") if may_be_elsewhere || state.is_empty() => {
-                let members = members(&self.source, group).await?;
+                let members = match members(&self.source, group).await {
+                    // Such as for want of the right to describe the topics that it reads.
+                    Err(error) if !error.may_heal() => return Ok(true),
+                    members => members?,
+                };
                 let mut assigned = members.iter().flat_map(|member| &member.assigned);
                 Ok(!members.is_empty()
                     && (!may_be_elsewhere || assigned.any(|it| self.progress.contains_key(it))))

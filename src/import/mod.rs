@@ -129,7 +129,6 @@ impl Import {
             topics: self.theirs.topics.len(),
             partitions: self.progress.len(),
             groups: self.groups.len(),
-            records_verified: self.records_verified(),
             ..self.summary
         })
     }
@@ -155,9 +154,8 @@ impl Import {
             _ if self.unverified() > 0 => format!("{} to go", counted(self.unverified() as usize, "offset")),
             _ => "caught up. Stop the source's clients, and press Enter to cut over".into(),
         };
-        let Summary { records_copied, bytes_copied, .. } = self.summary;
-        let (copied, verified) =
-            (counted(records_copied as usize, "record"), grouped(self.records_verified()));
+        let Summary { records_copied, bytes_copied, records_verified, .. } = self.summary;
+        let (copied, verified) = (counted(records_copied as usize, "record"), grouped(records_verified));
         say_if_new(
             last_line,
             format!("copied {copied} ({}), verified {verified}; {next_step}", size(bytes_copied)),
@@ -173,10 +171,6 @@ impl Import {
 
     fn unverified(&self) -> i64 {
         self.progress.values().fold(0, |sum, it| sum.saturating_add(it.unverified()))
-    }
-
-    fn records_verified(&self) -> u64 {
-        self.progress.values().map(|it| it.records_verified).sum()
     }
 
     fn obstacle(&self) -> Option<String> {

@@ -12,7 +12,10 @@ pub(super) struct Progress {
     /// The end of the target's log.
     pub copied: i64,
     pub verified: i64,
-    pub records_verified: u64,
+    /// No record before this offset is in both logs.
+    pub shared_start: i64,
+    /// The furthest that `verified` has been.
+    pub counted: i64,
     pub dropped: Dropped,
     /// Of the last batch that this run has copied.
     leader_epoch: Option<i32>,
@@ -25,10 +28,10 @@ impl Progress {
         self.leader_epoch = stretch.batches.last().map(|batch| batch.header.leader_epoch).or(before);
         if stretch.has_gaps {
             // A tombstone may have been there, for a record that the source still had when it was compared.
-            (self.verified, self.records_verified, self.dropped) = (self.source_start, 0, Dropped::default());
+            (self.verified, self.dropped) = (self.shared_start, Dropped::default());
         } else if self.leader_epoch != before {
             // After an unclean election, the source may have other records where these were.
-            self.verified = self.verified.min(self.copied - 1).max(self.source_start);
+            self.verified = self.verified.min(self.copied - 1).max(self.shared_start);
         }
     }
 
@@ -53,7 +56,7 @@ mod tests {
             batch.stamp(9, leader_epoch);
             let place = Place::new(&"t".into(), 0);
             let mut it = Progress {
-                source_start: 2,
+                shared_start: 2,
                 copied: 9,
                 verified: 9,
                 leader_epoch: Some(1),

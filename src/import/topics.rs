@@ -140,8 +140,9 @@ impl Import {
             }
             (it.source_start, it.source_stable, it.source_end, it.copied) =
                 (starts[place], stable[place], end, copied);
-            it.verified = it.verified.max(it.source_start).max(our_starts[place]).min(copied);
-            it.dropped.forget_before(it.source_start.max(our_starts[place]));
+            it.shared_start = it.source_start.max(our_starts[place]);
+            it.verified = it.verified.max(it.shared_start).min(copied);
+            it.dropped.forget_before(it.shared_start);
             deletions.extend(
                 Some((place, it.source_start.min(copied))).filter(|&(_, start)| start > our_starts[place]),
             );

@@ -46,8 +46,9 @@ impl Import {
             }
             self.progress.entry(place.clone()).and_modify(|it| {
                 it.dropped.note(&expected, &found, theirs.end);
-                it.records_verified += expected.len() as u64;
-                it.verified = until;
+                self.summary.records_verified +=
+                    expected.iter().filter(|record| record.offset >= it.counted).count() as u64;
+                (it.verified, it.counted) = (until, until.max(it.counted));
             });
             has_advanced |= until > ours.from;
         }
