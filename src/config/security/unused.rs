@@ -75,10 +75,10 @@ struct Node<'a> {
 impl Node<'_> {
     fn unmet(&self, wish: Wish) -> Option<String> {
         let BrokerConfig { listeners, security, roles, .. } = self.config;
-        let is_dialled_so = match wish {
-            Wish::Tls => security.to_controllers.tls.is_some(),
-            Wish::Sasl => security.to_controllers.credentials.is_some(),
-        };
+        let is_dialled_so = security.to_controllers.iter().any(|(_, link)| match wish {
+            Wish::Tls => link.tls.is_some(),
+            Wish::Sasl => link.credentials.is_some(),
+        });
         // A controller is often given the brokers' settings. Its map then says what it is to speak itself.
         let is_for_brokers = !roles.broker && self.config.is_set(PROTOCOL_MAP);
         (!is_dialled_so && !is_for_brokers && !listeners.iter().any(|it| wish.is_met_by(it))).then(|| {
