@@ -12,6 +12,8 @@ pub struct History {
     pub(super) state: State,
     /// Those that follow the snapshot, with no gaps.
     pub(super) entries: Vec<Entry>,
+    /// The indexes of those that change the members, so that no write has to search for them.
+    member_changes: Vec<Index>,
 }
 
 /// An addition to the history. Its snapshot displaces all that was there, and its entries displace any
@@ -46,7 +48,7 @@ impl History {
 
     pub fn after(raft_id: RaftId, snapshot: Snapshot) -> Self {
         let state = State { term: snapshot.term, vote: raft::INVALID_ID, commit: snapshot.index };
-        Self { raft_id, snapshot, state, entries: Vec::new() }
+        Self { raft_id, snapshot, state, entries: Vec::new(), member_changes: Vec::new() }
     }
 
     pub fn raft_id(&self) -> RaftId {
@@ -76,8 +78,9 @@ impl History {
 
     /// As of the commit index.
     pub fn members(&self) -> &Members {
-        let mut changes = self.committed().iter().filter_map(|entry| entry.members.as_ref());
-        changes.next_back().unwrap_or(&self.snapshot.members)
+        let last = self.member_changes.iter().rfind(|&&index| index <= self.state.commit);
+        let at = last.and_then(|index| self.entries.binary_search_by_key(index, |entry| entry.index).ok());
+        at.and_then(|at| self.entries[at].members.as_ref()).unwrap_or(&self.snapshot.members)
     }
 
     /// As of the snapshot.
@@ -107,6 +110,7 @@ impl History {
                 self.snapshot.members = members;
             }
         }
+        self.member_changes.retain(|&change| change > index);
         self.snapshot.image = image;
     }
 
@@ -124,10 +128,16 @@ impl History {
 
     pub(super) fn absorb(&mut self, write: Write) {
         if let Some(snapshot) = write.snapshot {
-            (self.snapshot, self.entries) = (snapshot, Vec::new());
+            (self.snapshot, self.entries, self.member_changes) = (snapshot, Vec::new(), Vec::new());
         }
         self.state = State { commit: write.state.commit.max(self.state.commit), ..write.state };
-        write.entries.into_iter().for_each(|entry| push(&mut self.entries, entry));
+        write.entries.into_iter().for_each(|entry| self.push(entry));
+    }
+
+    pub(super) fn push(&mut self, entry: Entry) {
+        self.member_changes.retain(|&change| change < entry.index);
+        self.member_changes.extend(entry.members.as_ref().map(|_| entry.index));
+        push(&mut self.entries, entry);
     }
 
     fn committed(&self) -> &[Entry] {
@@ -147,7 +157,7 @@ impl Write {
     }
 }
 
-pub(super) fn push(entries: &mut Vec<Entry>, entry: Entry) {
+fn push(entries: &mut Vec<Entry>, entry: Entry) {
     entries.truncate(entries.partition_point(|kept| kept.index < entry.index));
     entries.push(entry);
 }
@@ -157,6 +167,6 @@ impl History {
     /// Makes it the log of one of `voters`, which has yet to hear that `tail` is committed.
     pub fn simulate_peers(&mut self, voters: Vec<Member>, tail: &[Entry]) {
         self.snapshot.members.voters = voters;
-        self.entries.extend_from_slice(tail);
+        tail.iter().for_each(|entry| self.push(entry.clone()));
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Members;
 use super::format::Stored;
-use super::history::{History, push};
+use super::history::History;
 use crate::metadata::RecordError;
 use crate::wire::batch::{BatchError, BatchView};
 
@@ -83,7 +83,7 @@ impl Scan {
                     && entry.index > history.snapshot.index
                     && entry.index - 1 <= history.end().0 =>
             {
-                push(&mut history.entries, entry);
+                history.push(entry);
             }
             Stored::Seal(_) => {}
             Stored::Head(_) | Stored::Entry(_) => return Err(Fault::Order),
