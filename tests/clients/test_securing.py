@@ -80,14 +80,13 @@ class Walk:
             **EAGER,
         }
 
-    def roll(self, settings: Callable[[Broker], Settings], changes_metadata: bool = True) -> None:
+    def roll(self, settings: Callable[[Broker], Settings]) -> None:
         for node in self.cluster.nodes:
             node.stop()
             node.configure(settings(node))
             node.spawn()
             self.cluster.wait_until(self._is_in_sync, f"node {node.id} to be in sync", TIMEOUT)
-            if changes_metadata:
-                self.make_topic(self.operator)
+            self.make_topic(self.operator)
             await_progress(self.writers, node)
 
     def make_topic(self, client: admin.AdminClient) -> None:
@@ -104,7 +103,9 @@ class Walk:
 
 def allow_shop(resource: admin.ResourceType, prefix: str) -> admin.AclBinding:
     pattern, everything = admin.ResourcePatternType.PREFIXED, admin.AclOperation.ALL
-    return admin.AclBinding(resource, prefix, pattern, "User:shop", "*", everything, admin.AclPermissionType.ALLOW)
+    return admin.AclBinding(
+        resource, prefix, pattern, "User:shop", "*", everything, admin.AclPermissionType.ALLOW
+    )
 
 
 def test_a_running_cluster_is_secured_with_no_failed_write(
@@ -145,7 +146,12 @@ def test_a_running_cluster_is_secured_with_no_failed_write(
             load.enter_context(transactions.writing("shop-transactions", walk.login("shop")))
         walk.writers, walk.operator = [after, transactions], admin.AdminClient(walk.login("admin"))
 
-        walk.roll(lambda _: {"inter.broker.listener.name": "SASL_SSL", "controller.listener.names": "QUORUM,CONTROLLER"})
+        walk.roll(
+            lambda _: {
+                "inter.broker.listener.name": "SASL_SSL",
+                "controller.listener.names": "QUORUM,CONTROLLER",
+            }
+        )
         walk.roll(
             lambda node: {
                 **walk.listeners(node, "SASL_SSL", "QUORUM"),
@@ -154,8 +160,7 @@ def test_a_running_cluster_is_secured_with_no_failed_write(
                 **AUTHORIZER,
                 "super.users": "User:node;User:admin",
                 "allow.everyone.if.no.acl.found": "true",
-            },
-            changes_metadata=False,
+            }
         )
         kinds = [admin.ResourceType.TOPIC, admin.ResourceType.GROUP, admin.ResourceType.TRANSACTIONAL_ID]
         for made in walk.operator.create_acls([allow_shop(kind, "shop-") for kind in kinds]).values():
@@ -165,7 +170,9 @@ def test_a_running_cluster_is_secured_with_no_failed_write(
     assert [before.errors, after.errors, transactions.errors] == [[], [], []]
     for topic, writer in [("shop-open", before), ("shop-secure", after), ("shop-transactions", transactions)]:
         reader = Reader("", topic, walk.login("shop"))
-        cluster.wait_until(lambda it=reader, by=writer: it.has_read(by.acknowledged), f"all of {topic}", TIMEOUT)
+        cluster.wait_until(
+            lambda it=reader, by=writer: it.has_read(by.acknowledged), f"all of {topic}", TIMEOUT
+        )
         reader.consumer.close()
         if writer is transactions:
             assert [len(reader.read[partition]) for partition in PARTITIONS] == writer.counts()

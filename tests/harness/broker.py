@@ -145,7 +145,9 @@ class Broker:
     def configure(self, settings: Settings) -> None:
         """Takes effect at the next start."""
         kept = dict(line.split("=", 1) for line in self.properties.read_text().splitlines())
-        self.properties.write_text("".join(f"{key}={value}\n" for key, value in (kept | dict(settings)).items()))
+        self.properties.write_text(
+            "".join(f"{key}={value}\n" for key, value in (kept | dict(settings)).items())
+        )
 
     def wipe(self) -> None:
         """Gives a stopped broker an empty disk."""
