@@ -9,6 +9,7 @@ use super::access::Access;
 use super::affinity::{Affinity, Destination};
 use crate::controller::MAX_TOPIC_NAME;
 use crate::quota::Account;
+use crate::runtime::LocalFuture;
 use crate::security::Principal;
 use crate::security::sasl::{Denial, Login};
 use crate::shard::{Shard, Stopped};
@@ -39,6 +40,8 @@ pub struct Client {
     /// Whether it is another node, whose requests are neither timed nor limited in length.
     pub is_peer: Cell<bool>,
     pub account: RefCell<Account>,
+    /// Polled while the connection is idle, which is closed when this resolves.
+    pub close_when: RefCell<Option<LocalFuture<()>>>,
 }
 
 impl Client {
@@ -60,6 +63,7 @@ impl Client {
             is_hurried: Cell::default(),
             is_peer: Cell::default(),
             account: RefCell::default(),
+            close_when: RefCell::default(),
         }
     }
 

@@ -154,6 +154,7 @@ fn serve(shard: &Rc<Shard>, role: Role, arrival: Arrival, memory: &Memory) {
         is_hurried: Default::default(),
         is_peer: is_follower.into(),
         account: Default::default(),
+        close_when: Default::default(),
     };
     let (client, memory, owner) = (Rc::new(client), memory.clone(), shard.clone());
     shard.runtime.spawn(role, async move {

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem;
 use std::time::{Duration, Instant};
 
-use super::operation::{Answer, Command, End, Ending, Init, add_result};
+use super::operation::{Answer, AwaitsOffsets, Command, End, Ending, Init, add_result};
 use super::record::{Key, Record, Stored};
 use super::state::{State, Transaction};
 use crate::config::{BrokerConfig, CoordinatorLog, TransactionConfig};
 use crate::coordinator::{Cluster, Deadlines, Machine, Now, Outbox, Producer, Ticket};
-use crate::metadata::TRANSACTIONS_TOPIC;
+use crate::metadata::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 use crate::wire::batch::{Batch, Marker};
 use crate::wire::messages::add_partitions_to_txn::{AddPartitionsToTxnResult, AddPartitionsToTxnTransaction};
 use crate::wire::{ErrorCode, Str};
@@ -26,6 +26,8 @@ pub struct Coordinator {
     /// For each id: when its transaction times out, it expires, or its held requests are refused.
     deadlines: Deadlines,
     held: BTreeMap<Str, Vec<(Ticket, Command)>>,
+    /// The open transactions whose latest group has asked to verify their offsets. It is not recorded.
+    offsets_arrived: BTreeSet<Str>,
     /// Changed since the last batch. However often that happens, the next has one record for each.
     unrecorded: BTreeSet<Str>,
     /// The answers that wait for those records.
@@ -69,6 +71,7 @@ impl Machine for Coordinator {
             transactions,
             deadlines: Deadlines::default(),
             held: BTreeMap::new(),
+            offsets_arrived: BTreeSet::new(),
             unrecorded: BTreeSet::new(),
             unsent: Vec::new(),
             endings: Endings::default(),
@@ -139,6 +142,7 @@ impl Coordinator {
     pub fn complete(&mut self, now: Now, id: &Str) {
         self.now = now;
         self.transactions.entry(id.clone()).and_modify(Transaction::complete);
+        self.offsets_arrived.remove(id);
         self.changed(id);
         self.held.remove(id).into_iter().flatten().for_each(|(ticket, command)| self.run(ticket, command));
     }
@@ -148,6 +152,10 @@ impl Coordinator {
             Command::Init(init) => self.init(init).map(|producer| Answer::Init(Ok(producer))),
             Command::Add(request) => self.add(request).map(Answer::Add),
             Command::End(end) => self.end(end).map(|producer| Answer::End(Ok(producer))),
+            Command::AwaitsOffsets(AwaitsOffsets { id }) => {
+                let is_open = self.transactions.get(id).is_some_and(|it| it.state == State::Ongoing);
+                Ok(Answer::AwaitsOffsets(is_open && !self.offsets_arrived.contains(id)))
+            }
             Command::Describe(query) => {
                 Ok(Answer::Describe(self.transactions.get(&query.id).map(|it| it.describe(&query.id))))
             }
@@ -200,6 +208,13 @@ impl Coordinator {
         let result = add_result(request, |topic, index| {
             if transaction.has(topic, index) { ErrorCode::None } else { ErrorCode::TransactionAbortable }
         });
+        if request.topics.iter().any(|topic| topic.name == OFFSETS_TOPIC) {
+            if request.verify_only && transaction.state == State::Ongoing {
+                self.offsets_arrived.insert(id.clone());
+            } else {
+                self.offsets_arrived.remove(id);
+            }
+        }
         if is_news {
             self.changed(id);
         }

@@ -15,4 +15,4 @@ mod tests;
 
 pub use coordinator::Coordinator;
 pub use inspect::is_state_name;
-pub use operation::{Describe, End, Ending, Init, List, NO_PRODUCER_ID_YET, add_result};
+pub use operation::{AwaitsOffsets, Describe, End, Ending, Init, List, NO_PRODUCER_ID_YET, add_result};

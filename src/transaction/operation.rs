@@ -26,6 +26,8 @@ operations! {
     Add(AddPartitionsToTxnTransaction) -> AddPartitionsToTxnResult;
     /// Who the producer is for its next transaction.
     End(End) -> Result<Producer, ErrorCode>;
+    /// Whether a transaction is open, and no offsets have come since a group was last added to it.
+    AwaitsOffsets(AwaitsOffsets) -> bool;
     Describe(Describe) -> Option<TransactionState>;
     List(List) -> Vec<ListedTransaction>;
 }
@@ -55,6 +57,11 @@ pub struct Ending {
     pub marker: Marker,
     pub protocol: Protocol,
     pub partitions: Partitions,
+}
+
+#[derive(Debug)]
+pub struct AwaitsOffsets {
+    pub id: Str,
 }
 
 #[derive(Debug)]

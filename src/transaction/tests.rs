@@ -10,7 +10,7 @@ use super::state::{LAST_EPOCH, State};
 use super::*;
 use crate::config::BrokerConfig;
 use crate::coordinator::{Cluster, Loader, Machine, Now, Operation, Producer, Ticket};
-use crate::metadata::Image;
+use crate::metadata::{Image, OFFSETS_TOPIC};
 use crate::partition::producers::Protocol::{self, Bumping, SameEpoch};
 use crate::wire::batch::Batch;
 use crate::wire::messages::add_partitions_to_txn::{AddPartitionsToTxnTopic, AddPartitionsToTxnTransaction};
@@ -116,7 +116,8 @@ impl Scene {
 fn start(log: &[Batch], now: Now) -> Coordinator {
     let mut loader = Loader::<Stored>::default();
     log.iter().for_each(|batch| loader.replay(&batch.to_bytes()).unwrap());
-    let image = Arc::new(Image::default().with_topic("t", Uuid::from_random(1 << 20, 1), 400));
+    let image = Image::default().with_topic("t", Uuid::from_random(1 << 20, 1), 400);
+    let image = Arc::new(image.with_topic(OFFSETS_TOPIC, Uuid::from_random(1 << 20, 2), 1));
     let cluster = Cluster { image, max_batch_bytes: 1024, epoch: log.len() as i32 };
     Coordinator::start(loader.stored, &BrokerConfig::from_pairs(&[]).unwrap(), cluster, now, 0)
 }
@@ -330,4 +331,21 @@ fn a_fenced_producer_does_not_take_an_old_clients_ending_for_its_own() {
     assert_eq!(s.ask(end(at(1), ABORT, SameEpoch)), Ok(at(1)));
     s.write_markers();
     assert_eq!(s.ask(end(at(0), ABORT, Bumping)), Err(ProducerFenced));
+}
+
+#[test]
+fn offsets_are_awaited_from_the_adding_of_a_group_until_it_verifies_them_or_the_transaction_ends() {
+    let mut s = Scene::new();
+    let awaits_after = |s: &mut Scene, topic: &'static str, verify_only| {
+        let topics = vec![AddPartitionsToTxnTopic { name: topic.into(), partitions: vec![0] }];
+        s.ask(AddPartitionsToTxnTransaction { verify_only, topics, ..add(at(0), 0) });
+        s.ask(AwaitsOffsets { id: ID })
+    };
+    assert!(awaits_after(&mut s, OFFSETS_TOPIC, false));
+    assert!(awaits_after(&mut s, "t", true));
+    assert!(!awaits_after(&mut s, OFFSETS_TOPIC, true));
+    assert!(!awaits_after(&mut s, "t", false));
+    assert!(awaits_after(&mut s, OFFSETS_TOPIC, false));
+    s.ask(end(at(0), ABORT, SameEpoch)).unwrap();
+    assert!(!s.ask(AwaitsOffsets { id: ID }));
 }

@@ -1,12 +1,14 @@
 """Transactions with librdkafka, which speaks the old protocol, and with Java's tools, which speak the new."""
 
+from threading import Thread
+
 import pytest
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from clients import EAGER, FRANZ_GO, TIMEOUT, records, run
 from harness.broker import KAFKA
-from topics import Topic
+from topics import ReplicatedTopic, Topic
 
 
 def transactional(broker, name):
@@ -32,6 +34,44 @@ def consumer_of(broker, topic):
 def tool(broker, command_line):
     name, *arguments = command_line.split()
     return run(KAFKA, name, "--bootstrap-server", broker.address, *arguments)
+
+
+def test_librdkafka_sends_offsets_after_its_groups_coordinator_has_left(start_cluster, name, millrace):
+    if millrace is None:
+        pytest.skip("Kafka leaves the producer waiting")
+    cluster = start_cluster({"transaction.state.log.num.partitions": 1})
+    ReplicatedTopic(cluster, name, [[1, 2, 3]])
+    producer = transactional(cluster, name)
+    admin = AdminClient({"bootstrap.servers": cluster.address, "log_level": 0})
+
+    def commit(group):
+        metadata = Consumer({"group.id": group, "log_level": 0}).consumer_group_metadata()
+        producer.begin_transaction()
+        producer.send_offsets_to_transaction([TopicPartition(name, 0, 1)], metadata, TIMEOUT)
+        producer.commit_transaction(TIMEOUT)
+
+    def coordinator(group):
+        return admin.describe_consumer_groups([group])[group].result(TIMEOUT).coordinator.id
+
+    # If the transaction's coordinator moved too, the new connection to it might free the producer.
+    commit(name)
+    staying = (
+        producer.list_topics("__transaction_state", TIMEOUT)
+        .topics["__transaction_state"]
+        .partitions[0]
+        .leader
+    )
+    group = next(group for group in "abc" if coordinator(group) != staying)
+    commit(group)
+    cluster.nodes[coordinator(group) - 1].stop()
+    cluster.nodes[staying - 1].wait_until(
+        lambda: len(producer.list_topics(timeout=TIMEOUT).brokers) == 2, "the producer to forget the broker"
+    )
+    committed = []
+    thread = Thread(target=lambda: committed.append(commit(group)), daemon=True)
+    thread.start()
+    thread.join(TIMEOUT)
+    assert committed
 
 
 def test_librdkafka_copies_a_topic_exactly_once_through_aborts(broker, name):

@@ -42,6 +42,8 @@ enum End {
     Idle,
     #[error("the first core is stuck, so this one does not know who leads")]
     CutOff,
+    #[error("its producer has not sent the offsets that it announced, and may be stuck")]
+    Stuck,
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error("a large request came too slowly while others waited for its memory")]
@@ -104,6 +106,7 @@ pub async fn serve(
         | End::Request(Hangup::Stopped(_)) => {
             tracing::debug!(%peer, "a connection ended: {end}");
         }
+        End::Stuck => tracing::info!(%peer, "closed a connection: {end}"),
         _ => {
             let principal = connection.client.principal.borrow();
             tracing::warn!(%peer, ?principal, "closed a connection: {end}");

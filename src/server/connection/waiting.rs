@@ -78,6 +78,14 @@ impl Connection {
             Poll::Pending
         } else if let Some(end) = self.ending.take() {
             Poll::Ready(Err(end))
+        } else if self
+            .client
+            .close_when
+            .borrow_mut()
+            .as_mut()
+            .is_some_and(|it| it.as_mut().poll(cx).is_ready())
+        {
+            Poll::Ready(Err(End::Stuck))
         } else {
             self.poll_idle(cx).map(|()| Err(End::Idle))
         }
