@@ -1,4 +1,4 @@
-"""One broker on the loopback interface, with its settings, data and output in one directory."""
+"""One broker on this machine, with its settings, data and output in one directory."""
 
 import random
 import resource
@@ -57,12 +57,14 @@ class Broker:
         node_id: int = 1,
         ports: Ports | None = None,
         is_controller: bool = True,
+        host: str = HOST,
     ) -> None:
         self.id = node_id
+        self.host = host
         self.port, controller_port, http_port = ports or free_ports(3)
-        self.address = f"{HOST}:{self.port}"
-        self.controller_address = f"{HOST}:{controller_port}"
-        self.http_address = f"{HOST}:{http_port}"
+        self.address = f"{host}:{self.port}"
+        self.controller_address = f"{host}:{controller_port}"
+        self.http_address = f"{host}:{http_port}"
         self.data = home / "data"
         self.output = home / "broker.log"
         self.properties = home / "server.properties"
@@ -81,10 +83,10 @@ class Broker:
             "group.initial.rebalance.delay.ms": 0,
             "process.roles": "broker,controller",
             "node.id": node_id,
-            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{HOST}:{controller_port}",
+            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{host}:{controller_port}",
             "advertised.listeners": f"PLAINTEXT://{self.address}",
             "controller.listener.names": "CONTROLLER",
-            "controller.quorum.voters": f"{node_id}@{HOST}:{controller_port}",
+            "controller.quorum.voters": f"{node_id}@{host}:{controller_port}",
             "log.dirs": self.data,
             "millrace.http.listener": self.http_address,
             **(
@@ -96,7 +98,6 @@ class Broker:
         }
         home.mkdir(exist_ok=True)
         self.properties.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
-        self._command = [str(millrace or KAFKA), "server", str(self.properties)]
         self._format()
 
     def __enter__(self) -> Self:
@@ -120,7 +121,7 @@ class Broker:
                 resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, open_files))
 
         with self.output.open("ab") as output:
-            command = [*self.launcher, *self._command]
+            command = [*self.launcher, str(self.millrace or KAFKA), "server", str(self.properties)]
             self._process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, preexec_fn=prepare
             )
@@ -179,7 +180,7 @@ class Broker:
         """How many brokers this one lists, or 0 if it does not answer."""
         metadata_v1_of_no_topics = bytes.fromhex("0000000e 0003 0001 00000001 ffff 00000000")
         try:
-            with socket.create_connection((HOST, self.port), timeout=5) as connection:
+            with socket.create_connection((self.host, self.port), timeout=5) as connection:
                 connection.sendall(metadata_v1_of_no_topics)
                 return int.from_bytes(connection.makefile("rb").read(12)[8:])
         except OSError:

@@ -1,4 +1,4 @@
-"""Several brokers on the loopback interface, each of them also a voter."""
+"""Several brokers on this machine, each of them also a voter."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -17,10 +17,11 @@ class Cluster:
         settings: Settings,
         size: int = 3,
         own_settings: Callable[[int, Ports], Settings] = lambda _id, _ports: {},
+        host_of: Callable[[int], str] = lambda _id: HOST,
     ) -> None:
         free = free_ports(3 * size)
         ports = {index + 1: Ports(*free[index::size]) for index in range(size)}
-        self.voters = ",".join(f"{node}@{HOST}:{own.controller}" for node, own in ports.items())
+        self.voters = ",".join(f"{node}@{host_of(node)}:{own.controller}" for node, own in ports.items())
         shared = {
             "offsets.topic.replication.factor": min(size, 3),
             "transaction.state.log.replication.factor": min(size, 3),
@@ -28,7 +29,14 @@ class Cluster:
             **settings,
         }
         self.nodes = [
-            Broker(home / f"node-{node}", millrace, {**shared, **own_settings(node, own)}, node, own)
+            Broker(
+                home / f"node-{node}",
+                millrace,
+                {**shared, **own_settings(node, own)},
+                node,
+                own,
+                host=host_of(node),
+            )
             for node, own in ports.items()
         ]
         self.address = ",".join(node.address for node in self.nodes)
