@@ -27,6 +27,8 @@ pub async fn handle(call: &Call, mut request: FetchRequest) -> Result<FetchRespo
     if is_follower && let Err(error_code) = call.require_to_be_replica() {
         return Ok(deny(request, error_code));
     }
+    let timekeeper = request.follower().filter(|_| request.unix_ms >= 0);
+    timekeeper.into_iter().for_each(|follower| call.shard.hear_time(follower, request.unix_ms));
     let (requester, entitlement) = (call.requester(), call.entitlement(&mut request));
     let mut response = call
         .shard
@@ -35,6 +37,9 @@ pub async fn handle(call: &Call, mut request: FetchRequest) -> Result<FetchRespo
     count(&call.shard, &response, is_follower);
     if is_follower {
         name_cores(&call.shard, &mut response);
+    }
+    if timekeeper.is_some() {
+        response.unix_ms = call.shard.runtime.unix_ms();
     }
     if call.version >= FIRST_VERSION_WITH_LEADERS {
         name_leaders(call, &mut response);

@@ -16,7 +16,7 @@ use crate::runtime::{Disk, FileLock, OsDisk};
 const CONSEQUENCES: &str = "\
 What the lost voters committed after that entry is lost: topics, partitions and settings made or changed
 since, and changes of in-sync replicas. A replica that had fallen behind may therefore be elected, and
-records that only the others had are then lost too.
+records that only the others had are then no longer served. Their brokers set them aside.
 
 Before this node is started:
   1. Stop every broker. Restarted, each sets aside the records of topics that are no longer known.

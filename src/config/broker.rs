@@ -109,6 +109,12 @@ pub struct HttpListener {
 }
 
 impl BrokerConfig {
+    /// `log.dirs`, and then `metadata.log.dir` if it is not one of them.
+    pub fn directories(&self) -> Vec<PathBuf> {
+        let own = Some(&self.metadata_log_dir).filter(|dir| !self.log_dirs.contains(dir));
+        self.log_dirs.iter().chain(own).cloned().collect()
+    }
+
     /// Reads the file, then this process's environment, then `KEY=VALUE` overrides. The last wins.
     pub fn load(file: Option<&Path>, overrides: &[String]) -> Result<Self, ConfigError> {
         let mut given = file.map_or_else(|| Ok(Given::without_a_file()), Given::from_file)?;

@@ -5,13 +5,11 @@
 
 use super::replay;
 use crate::metadata::records::{self, ProducerIdsRecord};
-use crate::metadata::{Image, Record, RecordError};
+use crate::metadata::{Image, RECOVERY_LEAP, Record, RecordError};
 use crate::quorum::{History, Members, Origin, Snapshot};
 
 /// For indexes, which are also brokers' epochs, and for producer ids.
 const WIDE_LEAP: u64 = 1 << 32;
-/// For terms and partitions' epochs, which clients hold in 32 bits.
-const NARROW_LEAP: i32 = 100_000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum RecoveryError {
@@ -30,7 +28,7 @@ pub fn recover(history: &History, nonce: u64) -> Result<(History, Image), Recove
         origin: Origin { nonce: nonce.max(1), recoveries: history.origin().recoveries.saturating_add(1) },
         members: Members { voters: vec![me.clone()], learners: Vec::new() },
         index: image.index() + WIDE_LEAP,
-        term: history.term() + NARROW_LEAP as u64,
+        term: history.term() + RECOVERY_LEAP as u64,
         image: records::encode(image.snapshot().map(leap)),
     };
     let image = replay(&image, Some(&snapshot), &[])?;
@@ -46,8 +44,8 @@ fn leap(mut record: Record) -> Record {
             for partition in record.partitions.iter_mut().map(|state| &mut state.partition) {
                 // A replica that was absent may have been back since.
                 partition.log_ends.clear();
-                partition.leader_epoch = partition.leader_epoch.saturating_add(NARROW_LEAP);
-                partition.partition_epoch = partition.partition_epoch.saturating_add(NARROW_LEAP);
+                partition.leader_epoch = partition.leader_epoch.saturating_add(RECOVERY_LEAP);
+                partition.partition_epoch = partition.partition_epoch.saturating_add(RECOVERY_LEAP);
             }
         }
         _ => {}

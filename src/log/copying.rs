@@ -61,6 +61,11 @@ impl Copied {
         })
     }
 
+    /// Whether `rest`, which [`Copied::check`] left, starts with a fault other than being cut short by a size limit.
+    pub fn is_fault(rest: &[u8]) -> bool {
+        batches(rest).next().is_some_and(|batch| batch.err() != Some(BatchError::Truncated))
+    }
+
     /// The same batches in memory of their own, so that keeping them does not keep a whole response.
     pub fn detached(&self) -> Self {
         Self(Bytes::copy_from_slice(&self.0))

@@ -11,12 +11,14 @@ struct Epoch {
     start: i64,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Epochs {
     /// Ascending in both fields.
     entries: Vec<Epoch>,
     /// What the file holds, if it is sound.
     saved: Option<Saved>,
+    /// Whether recovery has the last entry from a single batch.
+    is_last_lone: bool,
 }
 
 /// Stands for the contents of the file, by its last epoch.
@@ -36,7 +38,7 @@ impl Epochs {
         let whole = entries.iter().all(|epoch| epoch.start < below);
         entries.retain(|epoch| epoch.start < below);
         let saved = whole.then(|| Saved(entries.last().map(|epoch| epoch.number)));
-        Some(Self { entries, saved })
+        Some(Self { entries, saved, is_last_lone: false })
     }
 
     /// Notes that epoch `number` is in force at `offset`. It displaces earlier epochs that wrote nothing.
@@ -45,6 +47,22 @@ impl Epochs {
             self.entries.retain(|epoch| epoch.start < offset);
             self.entries.push(Epoch { number, start: offset });
         }
+    }
+
+    /// Like `observe`, for a batch from the disk. No CRC covers its epoch, so the next batch can refute it.
+    pub fn observe_stored(&mut self, number: i32, mut offset: i64) {
+        let before_last = self.entries.iter().rev().nth(1).map_or(-1, |epoch| epoch.number);
+        if number >= before_last {
+            offset = self.forget_lone_after(number).unwrap_or(offset);
+        }
+        self.is_last_lone = number > self.entries.last().map_or(-1, |last| last.number);
+        self.observe(number, offset);
+    }
+
+    /// Forgets an epoch above `number` that only the last stored batch has, and gives that batch's offset.
+    pub fn forget_lone_after(&mut self, number: i32) -> Option<i64> {
+        let is_lone = std::mem::take(&mut self.is_last_lone);
+        self.entries.pop_if(|last| is_lone && last.number > number).map(|last| last.start)
     }
 
     /// Forgets the epochs that start at `end` or later.

@@ -8,8 +8,10 @@
 mod aborts;
 pub mod cleaner;
 mod copying;
+mod damage;
 mod directory;
 mod epochs;
+mod files;
 mod flush;
 mod home;
 mod index;
@@ -35,8 +37,9 @@ use std::sync::Arc;
 use aborts::Aborts;
 pub use aborts::{Abort, AbortSearch, Overlap};
 pub use copying::Copied;
+use damage::Damage;
 pub use directory::{
-    DirError, Extent, LogDir, LogDirs, METADATA_TOPIC, NEARLY_FULL, RESERVE, Relocation, is_out_of_room,
+    DirError, Extent, LogDir, LogDirs, METADATA_TOPIC, NEARLY_FULL, RESERVE, Relocation, Span, is_out_of_room,
 };
 use epochs::Epochs;
 pub use flush::{Flush, WriteBehind};
@@ -164,8 +167,7 @@ pub struct Log {
     recovery_point: i64,
     /// Where the last gap that was appended ends.
     last_gap_end: i64,
-    /// The first offset that recovery could not read although it was durable.
-    damaged_from: Option<i64>,
+    damage: Damage,
     noted_high_watermark: i64,
     /// The newest segment whose name is known to be durable.
     durable_name: Option<i64>,
@@ -202,10 +204,6 @@ impl Log {
 
     pub fn durable_offset(&self) -> DurableOffset {
         self.durable
-    }
-
-    pub fn damaged_from(&self) -> Option<i64> {
-        self.damaged_from
     }
 
     pub fn name(&self) -> &PartitionName {

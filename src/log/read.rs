@@ -4,10 +4,11 @@ use std::collections::VecDeque;
 use std::io;
 
 use super::Log;
-use super::scan::{Access, ScanError};
+use super::epochs::Epochs;
+use super::scan::{Access, ScanError, Scanner};
 use super::segment::Segment;
 use crate::runtime::FileRegion;
-use crate::wire::batch::BatchHeader;
+use crate::wire::batch::{BatchError, BatchHeader};
 
 /// How many of the newest batches are found without a system call.
 const RECENT_BATCHES: usize = 64;
@@ -40,6 +41,8 @@ pub struct Slice {
 pub struct ColdRead {
     segment: Segment,
     wanted: Wanted,
+    /// The log's, if each batch is to be checked.
+    epochs: Option<Epochs>,
 }
 
 impl ColdRead {
@@ -51,7 +54,12 @@ impl ColdRead {
 
     /// Blocks. `None` means the same as [`Read::Empty`].
     pub fn run(self) -> io::Result<Option<Slice>> {
-        Ok(self.wanted.slice(&self.segment, |offset| locate(&self.segment, offset, Access::Blocking))?)
+        let Self { segment, wanted, epochs } = self;
+        let slice = match epochs {
+            Some(epochs) => wanted.checked_slice(&segment, &epochs),
+            None => wanted.slice(&segment, |offset| locate(&segment, offset, Access::Blocking)),
+        };
+        slice.map_err(|error| segment.blame(error))
     }
 }
 
@@ -72,14 +80,24 @@ impl Log {
         match slice {
             Ok(slice) => slice.map_or(Read::Empty, Read::Ready),
             // If the trouble is more than a cache miss, the job meets it too, and reports it.
-            Err(_) => Read::Cold(Box::new(ColdRead { segment: segment.clone(), wanted })),
+            Err(_) => Read::Cold(Box::new(ColdRead { segment: segment.clone(), wanted, epochs: None })),
         }
     }
 
     /// The same read as a job, for a reader that has to wait for the disk anyway. `None` if it would be empty.
     pub fn cold_read(&self, offset: i64, bound: i64, max_bytes: usize) -> Option<Box<ColdRead>> {
         let (segment, wanted) = self.plan_read(offset, bound, max_bytes)?;
-        Some(Box::new(ColdRead { segment: segment.clone(), wanted }))
+        Some(Box::new(ColdRead { segment: segment.clone(), wanted, epochs: None }))
+    }
+
+    /// Like [`Log::read`], but for whole batches that are sound in every field, also those that no CRC covers.
+    pub fn read_checked(&self, offset: i64, bound: i64, max_bytes: usize) -> Read {
+        if offset < self.start.0 || offset > self.active.end {
+            return Read::OutOfRange;
+        }
+        let Some(mut read) = self.cold_read(offset, bound, max_bytes) else { return Read::Empty };
+        read.epochs = Some(self.epochs.clone());
+        Read::Cold(read)
     }
 
     fn plan_read(&self, offset: i64, bound: i64, max_bytes: usize) -> Option<(&Segment, Wanted)> {
@@ -107,11 +125,40 @@ impl Wanted {
     ) -> Result<Option<Slice>, ScanError> {
         let first = locate(self.offset)?;
         let limit = if self.bound >= segment.end { segment.size } else { locate(self.bound)?.position };
-        let Some(available) = limit.checked_sub(first.position).filter(|&bytes| bytes > 0) else {
-            return Ok(None);
-        };
+        Ok(self.between(segment, first, limit))
+    }
+
+    /// It ends before any damage, which the next read meets.
+    fn checked_slice(self, segment: &Segment, epochs: &Epochs) -> Result<Option<Slice>, ScanError> {
+        let (mut scanner, mut next) = segment.scan_before(self.offset)?;
+        let mut first: Option<Located> = None;
+        loop {
+            let position = scanner.position();
+            let header = match sound_header(&mut scanner, next, segment, epochs) {
+                Err(_) if first.is_some() => None,
+                header => header?.filter(|header| header.last_offset() < self.bound),
+            };
+            let fits = |header: &BatchHeader| {
+                first
+                    .as_ref()
+                    .is_none_or(|it| (position - it.position) as usize + header.size() <= self.max_bytes)
+            };
+            let Some(header) = header.filter(fits) else {
+                let slice = first.and_then(|first| self.between(segment, first, position));
+                return Ok(slice.map(|it| Slice { reaches_bound: next >= self.bound, ..it }));
+            };
+            if header.last_offset() >= self.offset {
+                first.get_or_insert(Located { position, len: header.size(), fresh: false });
+            }
+            next = header.next_offset();
+            scanner.advance(&header);
+        }
+    }
+
+    fn between(self, segment: &Segment, first: Located, limit: u64) -> Option<Slice> {
+        let available = limit.checked_sub(first.position).filter(|&bytes| bytes > 0)?;
         let len = (available as usize).min(self.max_bytes.max(first.len));
-        Ok(Some(Slice {
+        Some(Slice {
             region: FileRegion {
                 file: segment.file.clone(),
                 position: first.position,
@@ -121,8 +168,27 @@ impl Wanted {
             },
             first_batch_len: first.len,
             reaches_bound: len as u64 == available && self.bound <= segment.end,
-        }))
+        })
     }
+}
+
+/// The header of the scanner's batch, if that agrees with its CRC, its neighbours and the log's epochs.
+fn sound_header(
+    scanner: &mut Scanner<'_>,
+    next: i64,
+    segment: &Segment,
+    epochs: &Epochs,
+) -> Result<Option<BatchHeader>, ScanError> {
+    let Some(header) = scanner.header_within(next..segment.end)? else { return Ok(None) };
+    scanner.batch(&header)?;
+    let is_last = scanner.position() + header.size() as u64 == segment.size;
+    if is_last && header.next_offset() != segment.end {
+        return Err(scanner.damaged(BatchError::Offsets));
+    }
+    if epochs.at(header.last_offset()).is_some_and(|epoch| epoch != header.leader_epoch) {
+        return Err(scanner.damaged(BatchError::Epoch(header.leader_epoch)));
+    }
+    Ok(Some(header))
 }
 
 /// A batch's place in its segment.
@@ -132,9 +198,10 @@ struct Located {
     fresh: bool,
 }
 
+/// `offset` must be before the end of the segment.
 fn locate(segment: &Segment, offset: i64, access: Access) -> Result<Located, ScanError> {
     let mut scanner = segment.scan_from(offset, access)?;
-    let len = scanner.header()?.map_or(0, |header| header.size());
+    let len = scanner.header()?.ok_or_else(|| scanner.damaged(BatchError::Offsets))?.size();
     Ok(Located { position: scanner.position(), len, fresh: false })
 }
 

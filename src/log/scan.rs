@@ -1,6 +1,7 @@
 //! Walks the batches of a segment file.
 
 use std::io;
+use std::ops::Range;
 
 use crate::runtime::File;
 use crate::wire::batch::{BatchError, BatchHeader, BatchView};
@@ -61,7 +62,7 @@ pub struct Scanner<'a> {
     limit: u64,
     buffer: Vec<u8>,
     /// The part of `buffer` that holds the file's bytes from `position` on.
-    buffered: std::ops::Range<usize>,
+    buffered: Range<usize>,
 }
 
 impl<'a> Scanner<'a> {
@@ -86,6 +87,37 @@ impl<'a> Scanner<'a> {
             Err(cause) => cause,
         };
         Err(ScanError::Damaged { position, cause })
+    }
+
+    /// Like `header`, for a batch that must lie within `offsets`, which start where the last batch ended.
+    ///
+    /// No CRC covers a base offset, so a gap is believed only if the next batch bears it out.
+    pub fn header_within(&mut self, offsets: Range<i64>) -> Result<Option<BatchHeader>, ScanError> {
+        let Some(header) = self.header()? else { return Ok(None) };
+        let overlaps =
+            |next: BatchHeader| (offsets.start + 1..header.next_offset()).contains(&next.base_offset);
+        if header.base_offset < offsets.start
+            || header.next_offset() > offsets.end
+            || (header.base_offset > offsets.start && self.header_after(&header)?.is_some_and(overlaps))
+        {
+            return Err(self.damaged(BatchError::Offsets));
+        }
+        Ok(Some(header))
+    }
+
+    fn header_after(&self, header: &BatchHeader) -> io::Result<Option<BatchHeader>> {
+        let (mut bytes, end) = ([0; BatchHeader::SIZE], header.size() + BatchHeader::SIZE);
+        match self.buffer[self.buffered.clone()].get(header.size()..end) {
+            Some(held) => bytes.copy_from_slice(held),
+            None if self.position + end as u64 > self.limit => return Ok(None),
+            None => self.access.read(self.file, self.position + header.size() as u64, &mut bytes)?,
+        }
+        Ok(BatchHeader::parse(&bytes).ok())
+    }
+
+    /// Blames the batch here.
+    pub fn damaged(&self, cause: BatchError) -> ScanError {
+        ScanError::Damaged { position: self.position, cause }
     }
 
     /// Like `header`, but damage is `None` too.

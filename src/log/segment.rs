@@ -60,6 +60,14 @@ impl Segment {
         Self { base, end: base, size: 0, newest: None, first_ms: None, touched_ms: 0, file, offsets, times }
     }
 
+    /// A whole file, to be scanned near `offset`. Nothing is known of its batches. Blocks.
+    pub(super) fn unread(home: &Home, base: i64, offset: i64) -> io::Result<Self> {
+        let mut segment = Self::empty(home, base, home.open_lazily(Kind::Log, base));
+        segment.size = segment.file.size()?;
+        (segment.offsets, _) = Index::load(segment.offsets.file.clone(), offset - base)?;
+        Ok(segment)
+    }
+
     /// Makes the files. The `.log` comes last, so a failure leaves no segment behind.
     pub(super) fn create(home: &Home, base: i64) -> io::Result<Self> {
         home.disk().create(&home.file(Kind::Index, base))?;
@@ -138,6 +146,13 @@ impl Segment {
         let mut scanner = self.scan_near(offset, access)?;
         scanner.skip_to(offset)?;
         Ok(scanner)
+    }
+
+    /// A blocking scanner at or before the batch that holds `offset`, and where that batch's offsets may start.
+    pub fn scan_before(&self, offset: i64) -> Result<(Scanner<'_>, i64), ScanError> {
+        let mut scanner = self.scan_near(offset, Access::Blocking)?;
+        let indexed = if scanner.position() > 0 { scanner.header()? } else { None };
+        Ok((scanner, indexed.map_or(self.base, |header| header.base_offset)))
     }
 
     /// An index is only a hint: an entry that the log does not bear out is passed over.

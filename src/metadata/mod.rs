@@ -32,7 +32,7 @@ pub use image::Image;
 #[cfg(test)]
 pub use image::visits;
 pub use log_end::ReplicaEnd;
-pub use partition::{NO_LEADER, Partition, PartitionId};
+pub use partition::{NO_LEADER, Partition, PartitionId, RECOVERY_LEAP};
 pub use quotas::{ClientQuotas, ClientQuotasRecord, EntityName, QuotaEntity};
 pub use records::{Record, RecordError};
 pub use replicas::Replicas;

@@ -4,6 +4,8 @@ use super::{BrokerId, ReplicaEnd, Replicas};
 use crate::wire::{Uuid, structs};
 
 pub const NO_LEADER: BrokerId = -1;
+/// What the recovery of a quorum adds to terms and to partitions' epochs, which clients hold in 32 bits.
+pub const RECOVERY_LEAP: i32 = 100_000;
 
 /// Names a partition for good: a topic that is deleted and made again has another id.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -56,6 +56,8 @@ pub struct Position {
     pub last_fetched_epoch: i32,
     /// Where a follower's own log starts.
     pub log_start: i64,
+    /// A follower doubts what comes next, so its leader has to check each batch.
+    pub wants_check: bool,
 }
 
 /// The ends of what can be read.

@@ -226,13 +226,32 @@ impl Replica {
                 }
             }
         }
-        Lookup::Done(match self.log.read(offset, bound, max_bytes, now_ms) {
-            Read::OutOfRange => Report::OutOfRange(marks),
-            Read::Empty => fill(outline, None),
-            Read::Ready(slice) => fill(outline, Some(slice)),
-            Read::Cold(read) => return cold(read, None, outline),
-        })
+        look_up(self.log.read(offset, bound, max_bytes, now_ms), outline)
     }
+
+    /// Like [`Replica::read`], for a follower. It is never taken past records that this log has lost.
+    pub fn read_to_copy(&self, position: Position, max_bytes: usize, at_end: Reach, now_ms: i64) -> Lookup {
+        let (log, offset, end) = (&self.log, position.offset, self.log.end_offset().0);
+        let Some(bound) = log.whole_until(offset) else {
+            return Lookup::Done(Report::Failed(ErrorCode::KafkaStorageError));
+        };
+        let read = if position.wants_check || log.is_spoiled_at(offset) {
+            log.read_checked(offset, bound.min(end), max_bytes)
+        } else {
+            log.read(offset, bound.min(end), max_bytes, now_ms)
+        };
+        let reach = if bound < end { Reach::Behind } else { at_end };
+        look_up(read, Reading { marks: self.marks(), end, records: None, aborted: Vec::new(), reach })
+    }
+}
+
+fn look_up(read: Read, outline: Reading) -> Lookup {
+    Lookup::Done(match read {
+        Read::OutOfRange => Report::OutOfRange(outline.marks),
+        Read::Empty => fill(outline, None),
+        Read::Ready(slice) => fill(outline, Some(slice)),
+        Read::Cold(read) => return cold(read, None, outline),
+    })
 }
 
 fn cold(read: Box<ColdRead>, aborts: Option<Box<AbortSearch>>, outline: Reading) -> Lookup {

@@ -74,10 +74,13 @@ impl Watching {
                 reach: Reach::Behind,
             })));
         }
-        let offset = self.position.offset;
-        self.position.offset = offset.max(end);
+        let from = self.position;
+        self.position.offset = from.offset.max(end);
         self.reports_left -= 1;
         let at_end = if self.reports_left > 0 { Reach::Watched } else { Reach::Lapsed };
-        Some(replica.read(self.reader, offset, self.max_bytes, at_end, now_ms))
+        Some(match self.reader {
+            Reader::Follower(_) => replica.read_to_copy(from, self.max_bytes, at_end, now_ms),
+            consumer => replica.read(consumer, from.offset, self.max_bytes, at_end, now_ms),
+        })
     }
 }

@@ -96,6 +96,7 @@ impl Entry {
                 current_leader_epoch: -1,
                 last_fetched_epoch: -1,
                 log_start: -1,
+                wants_check: false,
             },
             max_bytes: 0,
             told: Marks::UNKNOWN,
@@ -111,7 +112,8 @@ impl Entry {
     pub fn want(&mut self, wanted: &FetchPartition, is_follower: bool) {
         let FetchPartition { fetch_offset: offset, current_leader_epoch, last_fetched_epoch, .. } = *wanted;
         let log_start = if is_follower { wanted.log_start_offset } else { -1 };
-        let position = Position { offset, current_leader_epoch, last_fetched_epoch, log_start };
+        let wants_check = is_follower && wanted.wants_check;
+        let position = Position { offset, current_leader_epoch, last_fetched_epoch, log_start, wants_check };
         if position != if is_follower { self.position } else { Position { offset, ..self.position } } {
             self.forget();
         }

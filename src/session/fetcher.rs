@@ -104,6 +104,7 @@ fn list(topics: &mut Vec<FetchTopic>, id: PartitionId, wanted: Position, partiti
         fetch_offset: wanted.offset,
         last_fetched_epoch: wanted.last_fetched_epoch,
         log_start_offset: wanted.log_start,
+        wants_check: wanted.wants_check,
         partition_max_bytes,
         ..FetchPartition::default()
     };
@@ -132,7 +133,13 @@ mod tests {
     }
 
     fn at(offset: i64) -> Option<Position> {
-        Some(Position { offset, current_leader_epoch: 1, last_fetched_epoch: 1, log_start: 0 })
+        Some(Position {
+            offset,
+            current_leader_epoch: 1,
+            last_fetched_epoch: 1,
+            log_start: 0,
+            wants_check: false,
+        })
     }
 
     /// Sends a request, answers it with `session_id`, and says what it held.

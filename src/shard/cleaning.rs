@@ -123,7 +123,8 @@ impl Shard {
         let mut hosted = handle.borrow_mut();
         let id = hosted.id;
         hosted.dir.filter(|&dir| !self.is_stalled(dir))?;
-        let (replica, terms) = hosted.cleaning_terms(self.runtime.unix_ms())?;
+        let now_ms = self.expiry_time_ms(&hosted)?;
+        let (replica, terms) = hosted.cleaning_terms(now_ms)?;
         let (need, must_roll) = (replica.log.cleaning_need(terms), replica.log.must_roll_to_clean(terms));
         drop(hosted);
         if must_roll {
@@ -137,6 +138,9 @@ impl Shard {
         let Some(pass) = self.begin_pass(&mut handle.borrow_mut()) else { return };
         let (pass, outcome) = self.run_pass(handle, pass, work).await;
 
+        if let Err(error) = &outcome {
+            self.note_damage(handle, error);
+        }
         let partition = handle.borrow().name.clone();
         if let Some(log) = handle.borrow_mut().log_under(&pass) {
             let report = outcome.unwrap_or_else(|error| {
@@ -147,7 +151,7 @@ impl Shard {
                 let took = self.runtime.now() - started;
                 info!(%partition, keys, bytes_before, bytes_after, ?took, "compacted the log");
             }
-            log.end_pass(report.as_ref(), self.runtime.unix_ms());
+            log.end_pass(report.as_ref(), self.cluster_time_ms());
         }
         handle.borrow_mut().state.replica().into_iter().for_each(Replica::forget_removed);
         // Its map is freed before the next one is made.
@@ -155,7 +159,8 @@ impl Shard {
     }
 
     fn begin_pass(&self, hosted: &mut Hosted) -> Option<Pass> {
-        let (Replica { log, producers, .. }, terms) = hosted.cleaning_terms(self.runtime.unix_ms())?;
+        let now_ms = self.expiry_time_ms(hosted)?;
+        let (Replica { log, producers, .. }, terms) = hosted.cleaning_terms(now_ms)?;
         let secret = [self.runtime.random(), self.runtime.random()];
         log.begin_pass(terms, producers.pins(), self.config.cleaner.dedupe_buffer_size, secret)
     }

@@ -8,6 +8,7 @@ mod billing;
 mod by_core;
 mod census;
 mod cleaning;
+mod clocks;
 mod codecs;
 mod commits;
 mod controller;
@@ -118,6 +119,7 @@ pub struct Shard {
     transactions: Transactions,
     arrivals: Arrivals,
     logins: Logins,
+    clocks: RefCell<clocks::Clocks>,
     controller: ControllerLink,
     peers: Peers,
     membership: Membership,
@@ -142,6 +144,7 @@ impl Shard {
             quotas: Quotas::new(config.limits.quota_windows),
             traffic: Traffics::default(),
             lag: LagMeter::default(),
+            clocks: RefCell::default(),
             payer: Payer::default(),
             logins: Logins::new(config.listeners.len()),
             runtime,

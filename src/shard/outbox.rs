@@ -6,9 +6,9 @@ use std::time::Duration;
 use super::fetches::Reports;
 use super::health::Call;
 use super::hosted::{Hosted, State};
-use super::storage::read_failed;
 use super::watches::Watcher;
 use super::{ByCore, Shard};
+use crate::metadata::PartitionId;
 use crate::partition::{ColdLookup, Lookup, Reader, Report, Watching};
 use crate::runtime::Work;
 use crate::session::{SessionKey, Ticket};
@@ -71,7 +71,8 @@ impl<'a> Outbox<'a> {
                     if may_defer {
                         self.add(watcher, ticket, Report::Deferred);
                     }
-                    self.report_later(lookup, replica.log.dir().number(), watcher, ticket, is_throttled);
+                    let source = (replica.log.dir().number(), hosted.id);
+                    self.report_later(lookup, source, watcher, ticket, is_throttled);
                     return false;
                 }
             },
@@ -114,7 +115,7 @@ impl<'a> Outbox<'a> {
     fn report_later(
         &self,
         lookup: ColdLookup,
-        dir: usize,
+        (dir, partition): (usize, PartitionId),
         watcher: Watcher,
         ticket: Ticket,
         is_throttled: bool,
@@ -123,7 +124,8 @@ impl<'a> Outbox<'a> {
             (self.shard.clone(), self.shard.runtime.offload(Work::Disk(dir), move || lookup.run()));
         self.shard.spawn(async move {
             let report = shard.watched(dir, Call::Read, looked_up).await;
-            let report = report.unwrap_or_else(|error| Report::Failed(read_failed(&error)));
+            let report =
+                report.unwrap_or_else(|error| Report::Failed(shard.lookup_failed(partition, &error)));
             if is_throttled {
                 charge(&shard, &report);
             }

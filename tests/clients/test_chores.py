@@ -165,7 +165,6 @@ def test_a_new_disk_is_filled_and_the_old_one_retired(tmp_path):
         command("topic --alter --topic t --partitions 8", broker)
         assert held() == {"new": 8}
         broker.stop()
-        (broker.data / "__cluster_metadata-0").rename(tmp_path / "new/__cluster_metadata-0")
         with broker.properties.open("a") as properties:
             properties.write(f"log.dirs={tmp_path}/new\n")
         broker.start()

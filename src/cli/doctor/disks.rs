@@ -3,22 +3,33 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use super::Finding;
+use super::{Finding, Level};
 use crate::config::BrokerConfig;
-use crate::log::{NEARLY_FULL, RESERVE};
+use crate::log::{LogDirs, NEARLY_FULL, RESERVE};
 use crate::runtime::{Disk, OsDisk, Space, mount_of};
 use crate::text::size;
 
 const CHECK: &str = "disks";
 
 pub fn check(config: &BrokerConfig) -> Vec<Finding> {
-    let own_metadata = Some(&config.metadata_log_dir).filter(|dir| !config.log_dirs.contains(dir));
-    let mut findings: Vec<_> = config
-        .log_dirs
-        .iter()
-        .chain(own_metadata)
-        .map(|dir| check_one(dir, config.disk_reserve_bytes))
-        .collect();
+    let (disk, paths) = (OsDisk::with_descriptors(1), config.directories());
+    let (node_id, cluster_id) = (config.node_id, config.cluster_id.as_deref());
+    let errors = LogDirs::inspect(&disk, &paths, &config.metadata_log_dir, node_id, cluster_id);
+    let mut findings = Vec::new();
+    for dir in &paths {
+        let finding = check_one(dir, config.disk_reserve_bytes);
+        // The broker's own message says what to do, but the fix for a lack of rights is the better one.
+        let error = errors.iter().find(|error| error.path == *dir && finding.level != Level::Failure);
+        findings.push(error.map_or(finding, |error| Finding {
+            level: Level::Failure,
+            ..Finding::ok(CHECK, error.to_string())
+        }));
+    }
+    if errors.is_empty() && LogDirs::node_id(&disk, &paths).is_none() {
+        let detail =
+            "no directory has been used, so this is a new node; if it has run before, mount its disks";
+        findings.push(Finding::ok(CHECK, detail));
+    }
     let device = |dir: &Path| nearest(dir).metadata().map(|it| it.dev()).ok();
     for (at, dir) in config.log_dirs.iter().enumerate() {
         let twin = config.log_dirs[..at].iter().find(|other| device(other) == device(dir));

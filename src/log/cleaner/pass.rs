@@ -65,6 +65,8 @@ enum Phase {
 struct Cursor {
     segment: usize,
     position: u64,
+    /// Where the last batch ended.
+    offset: i64,
 }
 
 pub enum Step {
@@ -101,7 +103,7 @@ impl Pass {
         aborts: AbortSearch,
     ) -> Self {
         let first_dirty = cleaning.segments.partition_point(|segment| segment.end <= sieve.dirty.start);
-        let cursor = Cursor { segment: first_dirty, position: 0 };
+        let cursor = Cursor { segment: first_dirty, ..Cursor::default() };
         Self {
             cleaning,
             config,
@@ -208,7 +210,7 @@ impl Pass {
             // Recovery leaves damage in place for somebody to look at, and a swap would destroy it.
             if source.file.size()? > source.size {
                 let unread = ScanError::Damaged { position: source.size, cause: BatchError::Truncated };
-                return Err(in_segment(source, unread));
+                return Err(source.blame(unread));
             }
         }
         self.sieve.outcomes.rewind();
@@ -279,20 +281,21 @@ impl Cursor {
         mut visit: impl FnMut(&mut Scanner<'_>, &BatchHeader) -> Result<ControlFlow<(), u64>, ScanError>,
     ) -> io::Result<Walked> {
         while let Some(segment) = segments.get(self.segment) {
-            let located = |error| in_segment(segment, error);
+            let located = |error| segment.blame(error);
             let mut scanner = Scanner::new(&*segment.file, self.position, segment.size, Access::Blocking);
-            while let Some(header) = scanner.header().map_err(located)? {
+            self.offset = self.offset.max(segment.base);
+            while let Some(header) = scanner.header_within(self.offset..segment.end).map_err(located)? {
                 let Continue(written) = visit(&mut scanner, &header).map_err(located)? else {
                     return Ok(Walked::Stopped);
                 };
                 scanner.advance(&header);
-                self.position = scanner.position();
+                (self.position, self.offset) = (scanner.position(), header.next_offset());
                 *moved += header.size() as u64 + written;
                 if *moved >= limit {
                     return Ok(Walked::Enough);
                 }
             }
-            *self = Self { segment: self.segment + 1, position: 0 };
+            *self = Self { segment: self.segment + 1, ..Self::default() };
         }
         Ok(Walked::ToTheEnd)
     }
@@ -336,9 +339,4 @@ fn group_len(segments: &[Segment], config: &LogConfig) -> usize {
 fn damage_at(scanner: &Scanner<'_>) -> impl FnOnce(BatchError) -> ScanError + use<> {
     let position = scanner.position();
     move |cause| ScanError::Damaged { position, cause }
-}
-
-fn in_segment(segment: &Segment, error: ScanError) -> io::Error {
-    let error = io::Error::from(error);
-    io::Error::new(error.kind(), format!("segment {}: {error}", segment.base))
 }

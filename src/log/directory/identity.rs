@@ -4,12 +4,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::LogDir;
 use super::meta::{FORMAT_VERSION, META, Meta};
 use super::roster::Roster;
+use super::{LogDir, metadata_log};
 use crate::log::PartitionName;
 use crate::log::home::optional;
-use crate::runtime::Disk;
+use crate::runtime::{Disk, FileLock};
 use crate::wire::{Str, Uuid};
 
 /// Why a log directory cannot be used.
@@ -38,6 +38,13 @@ pub enum Problem {
     Malformed(&'static str),
     #[error("holds partitions but no {META}; restore that file, or use an empty directory")]
     Unidentified,
+    #[error(
+        "is missing or empty, but this node has been in use; mount its disk or, if that is new, \
+         remove its line from {0:?} (if there is no such file, make an empty one)"
+    )]
+    Emptied(PathBuf),
+    #[error("holds the metadata log, which cannot be moved to metadata.log.dir: {0}")]
+    MetadataLog(io::Error),
     #[error("cannot be used: {0}")]
     Io(#[from] io::Error),
 }
@@ -54,7 +61,8 @@ impl LogDirs {
     /// Formats the directories that are empty, once all the others have proved to be this node's. Blocks.
     ///
     /// The cluster's id is the one given, else the one on disk. A node with no id has a negative `node_id`.
-    /// A directory that cannot be read is returned as failed, unless it is `metadata_dir`, which is among `paths`.
+    /// A directory that cannot be read, or has been emptied, is returned as failed, unless it is
+    /// `metadata_dir`, which is among `paths`.
     pub fn open(
         disk: &Arc<dyn Disk>,
         paths: &[PathBuf],
@@ -63,38 +71,52 @@ impl LogDirs {
         cluster_id: Option<&str>,
         mut new_id: impl FnMut() -> Uuid,
     ) -> Result<Self, DirError> {
-        let node_id = Some(node_id).filter(|&id| id >= 0);
-        let essential = |error: io::Error| DirError { path: metadata_dir.into(), problem: error.into() };
-        let roster = Roster::read(&**disk, metadata_dir).map_err(essential)?;
-        // Only a directory that has been in use can fail. With a new one, the operator is still at hand.
-        let tolerate = |path: &Path, problem| match problem {
-            Problem::Io(cause) if path != metadata_dir && roster.lists(path) => Ok(cause),
-            problem => Err(DirError { path: path.into(), problem }),
-        };
-        let (mut cluster_id, mut failures) = (cluster_id.map(Str::from), Vec::new());
-        for path in paths {
-            failures.push(match verify(&**disk, path, node_id, &mut cluster_id) {
-                Ok(meta) => (meta.is_none() && roster.lists(path)).then(|| roster.emptied()),
-                Err(problem) => Some(tolerate(path, problem)?),
-            });
+        let (node, problems) = Node::examine(&**disk, paths, metadata_dir, node_id, cluster_id)?;
+        let mut problems: Vec<_> = paths.iter().enumerate().zip(problems).collect();
+        // Another node's directory says nothing of this node's, so that complaint comes first.
+        problems.sort_by_key(|(_, problem)| matches!(problem, Some(Problem::Emptied(_))));
+        let mut failures = Vec::new();
+        for ((number, path), problem) in problems {
+            failures.push((number, path, problem.map(|problem| node.tolerate(path, problem)).transpose()?));
         }
+        // The metadata log's is formatted first, or a start that is cut off would leave it looking emptied.
+        failures.sort_by_key(|&(_, path, _)| path != metadata_dir);
         let mut dirs = Vec::new();
-        for (number, (path, failure)) in paths.iter().zip(failures).enumerate() {
-            let meta = Meta { cluster_id: cluster_id.clone(), node_id, directory_id: new_id() };
-            let claim = || claim(disk, path, number, meta);
-            dirs.push(match failure.map(Problem::Io).map_or_else(claim, Err) {
-                Ok(dir) => dir,
-                Err(problem) => {
-                    Arc::new(LogDir::failed(disk.clone(), path, number, &tolerate(path, problem)?))
-                }
+        for (number, path, failure) in failures {
+            let meta = Meta { cluster_id: node.cluster_id.clone(), node_id: node.id, directory_id: new_id() };
+            let failed = |cause| Arc::new(LogDir::failed(disk.clone(), path, number, &cause));
+            dirs.push(match failure {
+                Some(cause) => failed(cause),
+                None => claim(disk, path, number, meta).or_else(|it| node.tolerate(path, it).map(failed))?,
             });
         }
-        let others = paths.iter().map(PathBuf::as_path).filter(|&path| path != metadata_dir);
-        roster.write(&**disk, others).map_err(essential)?;
+        let last_kept_in = dirs.first().map_or(Ok(metadata_dir), |to| node.fetch_metadata_log(paths, to))?;
+        for dir in dirs.iter().filter(|dir| dir.check().is_ok()) {
+            if let Err(error) = Roster::write(dir, paths, last_kept_in) {
+                dir.fail(&node.tolerate(dir.path(), error.into())?);
+            }
+        }
+        dirs.sort_by_key(|dir| dir.number());
         for dir in dirs.iter().filter(|dir| dir.check().is_ok()) {
             dir.settle_moves(&dirs).unwrap_or_else(|error| dir.fail(&error));
         }
-        Ok(Self { cluster_id, dirs })
+        Ok(Self { cluster_id: node.cluster_id, dirs })
+    }
+
+    /// What [`LogDirs::open`] would find wrong with each directory. Reads only. Blocks.
+    pub fn inspect(
+        disk: &dyn Disk,
+        paths: &[PathBuf],
+        metadata_dir: &Path,
+        node_id: i32,
+        cluster_id: Option<&str>,
+    ) -> Vec<DirError> {
+        let blame =
+            |(path, problem): (&PathBuf, Option<_>)| Some(DirError { path: path.clone(), problem: problem? });
+        match Node::examine(disk, paths, metadata_dir, node_id, cluster_id) {
+            Ok((_, problems)) => paths.iter().zip(problems).filter_map(blame).collect(),
+            Err(error) => vec![error],
+        }
     }
 
     /// The id of the node that has used these directories. What is wrong with them is for `open` to say. Blocks.
@@ -113,6 +135,61 @@ impl LogDirs {
             meta.write(dir.disk(), dir.path())
                 .map_err(|error| DirError { path: dir.path().into(), problem: error.into() })
         })
+    }
+}
+
+/// What a node's settings and its directories say of it.
+struct Node<'a> {
+    id: Option<i32>,
+    cluster_id: Option<Str>,
+    metadata_dir: &'a Path,
+    roster: Roster,
+}
+
+impl<'a> Node<'a> {
+    /// Reads only. Also gives what is wrong with each of `paths`.
+    fn examine(
+        disk: &dyn Disk,
+        paths: &[PathBuf],
+        metadata_dir: &'a Path,
+        id: i32,
+        cluster_id: Option<&str>,
+    ) -> Result<(Self, Vec<Option<Problem>>), DirError> {
+        let roster = Roster::read(disk, paths, metadata_dir)
+            .map_err(|error| DirError { path: metadata_dir.into(), problem: error.into() })?;
+        let (id, mut cluster_id) = (Some(id).filter(|&id| id >= 0), cluster_id.map(Str::from));
+        let problems = paths.iter().map(|path| match verify(disk, path, id, &mut cluster_id) {
+            Ok(meta) => (meta.is_none() && roster.lists(path)).then(|| roster.emptied()),
+            Err(problem) => Some(problem),
+        });
+        let problems = problems.collect();
+        Ok((Self { id, cluster_id, metadata_dir, roster }, problems))
+    }
+
+    /// Only a directory that has been in use can fail. With a new one, the operator is still at hand.
+    fn tolerate(&self, path: &Path, problem: Problem) -> Result<io::Error, DirError> {
+        let may_fail = path != self.metadata_dir && self.roster.lists(path);
+        match problem {
+            Problem::Io(cause) if may_fail => Ok(cause),
+            Problem::Emptied(_) if may_fail => Ok(io::Error::other(format!("it {problem}"))),
+            problem => Err(DirError { path: path.into(), problem }),
+        }
+    }
+
+    /// Moves the metadata log to `to` from where it was last kept, and says where the next start should look.
+    fn fetch_metadata_log(&self, paths: &[PathBuf], to: &LogDir) -> Result<&Path, DirError> {
+        let (disk, last) = (to.disk(), self.roster.metadata_dir.as_ref());
+        let places = last.map_or(paths, std::slice::from_ref);
+        for from in places.iter().filter(|from| metadata_log::awaits_move(disk, from, to.path())) {
+            let blame = |problem| DirError { path: from.clone(), problem };
+            // A retired directory may have been given to another node since.
+            if let Ok(Some(_)) = verify(disk, from, self.id, &mut self.cluster_id.clone()) {
+                let _lock = (!paths.contains(from)).then(|| lock(disk, from)).transpose().map_err(blame)?;
+                metadata_log::bring(from, to).map_err(|error| blame(Problem::MetadataLog(error)))?;
+            }
+        }
+        // Its disk may be mounted by then.
+        Ok(last.filter(|_| !metadata_log::is_in(disk, to.path())).map_or(self.metadata_dir, |last| last))
     }
 }
 
@@ -149,10 +226,7 @@ fn verify(
 /// Locks a directory, formats it with `fresh` if it is empty, and opens it.
 fn claim(disk: &Arc<dyn Disk>, path: &Path, number: usize, fresh: Meta) -> Result<Arc<LogDir>, Problem> {
     disk.create_dir_all(path)?;
-    let lock = disk.lock(&path.join(".lock")).map_err(|error| match error.kind() {
-        io::ErrorKind::WouldBlock => Problem::Locked,
-        _ => Problem::Io(error),
-    })?;
+    let lock = lock(&**disk, path)?;
     // Another broker may have formatted it before the lock was ours.
     let meta = match verify(&**disk, path, fresh.node_id, &mut fresh.cluster_id.clone())? {
         Some(found) => found,
@@ -161,6 +235,13 @@ fn claim(disk: &Arc<dyn Disk>, path: &Path, number: usize, fresh: Meta) -> Resul
     let dir = LogDir::open(disk.clone(), path, number, lock)?;
     dir.drawing_on_reserve(|| meta.upgrade(&**disk, path))?;
     Ok(Arc::new(LogDir { meta: Some(meta), ..dir }))
+}
+
+fn lock(disk: &dyn Disk, path: &Path) -> Result<FileLock, Problem> {
+    disk.lock(&path.join(".lock")).map_err(|error| match error.kind() {
+        io::ErrorKind::WouldBlock => Problem::Locked,
+        _ => Problem::Io(error),
+    })
 }
 
 fn format(disk: &dyn Disk, path: &Path, meta: &Meta) -> io::Result<()> {

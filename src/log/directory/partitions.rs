@@ -8,6 +8,7 @@ use std::sync::Arc;
 use tracing::warn;
 
 use super::{LogDir, Partition, lock};
+use crate::log::files::remove_flat;
 use crate::log::home::{Home, optional};
 use crate::log::names::{Kind, LEADER_EPOCHS, PARTITION_METADATA};
 use crate::log::recovery::Known;
@@ -19,16 +20,18 @@ use crate::wire::Uuid;
 pub const METADATA_TOPIC: &str = "__cluster_metadata";
 /// Ends the name of a directory whose files are being removed.
 const DELETED: &str = "-delete";
-/// Ends the name of a directory whose records belong to an unknown topic. Only an operator removes it.
+/// Ends the name of a directory whose records are not known to be deleted, or to be elsewhere.
 const STRAY: &str = "-stray";
 
 /// Why a partition's directory is taken away.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Cause {
+pub(super) enum Cause<'a> {
     /// Its topic has been deleted, or it has moved.
     Obsolete,
     /// The metadata lacks its topic, but may be an older copy that never had it.
     Unknown,
+    /// Its records may be the only copy, and go to this [`LogDir::stray_path`].
+    Unproven(&'a Path),
 }
 
 pub(super) fn list(disk: &dyn Disk, path: &Path) -> io::Result<Vec<(PartitionName, Option<Uuid>)>> {
@@ -65,6 +68,10 @@ fn write_topic_id(home: &Home, topic_id: Uuid) -> io::Result<()> {
 impl Partition {
     fn is_idle(&self) -> bool {
         self.home.strong_count() == 0 && !self.is_leaving
+    }
+
+    fn is_closed_log_of(&self, topic_id: Uuid) -> bool {
+        self.topic_id == Some(topic_id) && self.home.strong_count() == 0
     }
 
     /// Without its id, a partition that the checkpoint vouches for goes by its name. A name leaves
@@ -172,9 +179,7 @@ impl LogDir {
 
     /// Like [`LogDir::discard`], unless the log is open: its replica may have been given back meanwhile.
     pub fn discard_if_closed(&self, name: &PartitionName, topic_id: Uuid) -> io::Result<Option<PathBuf>> {
-        self.take_away(name, Cause::Obsolete, |it| {
-            it.topic_id == Some(topic_id) && it.home.strong_count() == 0
-        })
+        self.take_away(name, Cause::Obsolete, |it| it.is_closed_log_of(topic_id))
     }
 
     /// Like [`LogDir::discard`], for a topic that is not known to have been deleted. Any records are kept.
@@ -182,10 +187,23 @@ impl LogDir {
         self.take_away(name, Cause::Unknown, |partition| partition.topic_id == Some(topic_id))
     }
 
-    fn take_away(
+    /// Keeps the records of a closed log under another name, and returns that.
+    pub fn set_aside_if_closed(&self, name: &PartitionName, topic_id: Uuid) -> io::Result<Option<PathBuf>> {
+        let aside = self.stray_path(name)?;
+        self.take_away(name, Cause::Unproven(&aside), |it| it.is_closed_log_of(topic_id))?;
+        Ok(optional(self.disk.list(&aside))?.map(|_| aside))
+    }
+
+    /// A free name for records that are set aside.
+    pub fn stray_path(&self, name: &PartitionName) -> io::Result<PathBuf> {
+        self.unused_name(name, STRAY)
+    }
+
+    /// Returns what there is to purge.
+    pub(super) fn take_away(
         &self,
         name: &PartitionName,
-        cause: Cause,
+        cause: Cause<'_>,
         unwanted: impl Fn(&Partition) -> bool,
     ) -> io::Result<Option<PathBuf>> {
         if !self.table().partitions.get(name).is_some_and(&unwanted) {
@@ -200,17 +218,21 @@ impl LogDir {
         if let Some(home) = home {
             home.vacate();
         }
-        let renamed = self.rename_away(name, cause == Cause::Unknown && !was_opened);
+        let renamed = self
+            .rename_away(name, if cause == Cause::Unknown && was_opened { Cause::Obsolete } else { cause });
         self.table().partitions.get_mut(name).into_iter().for_each(|stays| stays.is_leaving = false);
         renamed
     }
 
-    fn rename_away(&self, name: &PartitionName, keeps_records: bool) -> io::Result<Option<PathBuf>> {
+    fn rename_away(&self, name: &PartitionName, cause: Cause<'_>) -> io::Result<Option<PathBuf>> {
         let path = self.path.join(name.to_string());
-        let keep = keeps_records && self.has_records(&path)?;
-        let aside = self.unused_name(name, if keep { STRAY } else { DELETED })?;
+        let (keep, aside) = match cause {
+            Cause::Unproven(aside) => (true, aside.into()),
+            Cause::Unknown if self.has_records(&path)? => (true, self.stray_path(name)?),
+            _ => (false, self.unused_name(name, DELETED)?),
+        };
         self.disk.rename(&path, &aside)?;
-        if keep {
+        if keep && cause == Cause::Unknown {
             warn!(directory = ?aside, "set aside a partition of an unknown topic; remove it if that topic was deleted");
         }
         let table = &mut *self.table();
@@ -221,7 +243,7 @@ impl LogDir {
         Ok((!keep).then_some(aside))
     }
 
-    fn has_records(&self, path: &Path) -> io::Result<bool> {
+    pub(super) fn has_records(&self, path: &Path) -> io::Result<bool> {
         for entry in self.disk.list(path)? {
             let is_ours = Kind::parse(&entry.name).is_some()
                 || [PARTITION_METADATA, LEADER_EPOCHS].contains(&&*entry.name);
@@ -260,20 +282,10 @@ impl LogDir {
 
     /// Removes a discarded directory and all that is in it.
     pub fn purge(&self, discarded: &Path) -> io::Result<()> {
-        let entries = optional(self.disk.list(discarded))?.unwrap_or_default();
-        if !entries.is_empty() {
+        if optional(self.disk.list(discarded))?.is_some_and(|entries| !entries.is_empty()) {
             // Or a loss of power could give it its old name back, without the file that says whose it is.
             self.synced(self.disk.sync_dir(&self.path))?;
         }
-        for entry in entries {
-            let path = discarded.join(&entry.name);
-            // Anything nested is somebody else's, and is not followed.
-            optional(
-                self.disk
-                    .remove_file(&path)
-                    .or_else(|error| if entry.is_dir { self.disk.remove_dir(&path) } else { Err(error) }),
-            )?;
-        }
-        optional(self.disk.remove_dir(discarded)).map(drop)
+        remove_flat(self.disk(), discarded)
     }
 }

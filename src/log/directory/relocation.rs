@@ -5,15 +5,16 @@
 //! copy is renamed into place. After a crash, a copy counts only if it is sealed and has no original.
 
 use std::collections::BTreeMap;
-use std::io::{self, IoSlice};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tracing::info;
+use tracing::{info, warn};
 
 use super::checkpoint::parse_offset;
 use super::partitions::{read_topic_id, render_topic_id, short_name};
 use super::{LogDir, Partition, Points};
+use crate::log::files::copy_bytes;
 use crate::log::home::{Home, optional};
 use crate::log::names::{Kind, PARTITION_METADATA};
 use crate::log::{Log, PartitionName};
@@ -22,7 +23,6 @@ use crate::wire::Uuid;
 const FUTURE: &str = "-future";
 /// Says whose the copy is, and holds what the checkpoints will need.
 const SEAL: &str = "millrace.moved";
-const BUFFER: u64 = 1 << 20;
 
 pub struct Relocation {
     source: Arc<Home>,
@@ -162,10 +162,10 @@ impl Relocation {
     }
 }
 
-/// Whether a move gave a directory this name.
-fn is_copy(directory: &str) -> bool {
-    let parts = directory.strip_suffix(FUTURE).and_then(|name| name.rsplit_once('.'));
-    parts.is_some_and(|(name, id)| PartitionName::parse(name).is_some() && id.parse::<Uuid>().is_ok())
+/// The partition's short name and its topic's id, if a move gave a directory this name.
+fn parse_copy(directory: &str) -> Option<(PartitionName, Uuid)> {
+    let (name, id) = directory.strip_suffix(FUTURE)?.rsplit_once('.')?;
+    PartitionName::parse(name).zip(id.parse().ok())
 }
 
 /// The names and sizes of the files to copy. Segments past `extent` are left for later.
@@ -187,12 +187,7 @@ fn wanted_files(source: &Home, extent: &Extent) -> io::Result<BTreeMap<String, u
 fn copy_range(target: &LogDir, from: &Path, to: &Path, range: std::ops::Range<u64>) -> io::Result<()> {
     let from = target.disk.open(from)?;
     let to = if range.start == 0 { target.disk.create(to)? } else { target.disk.open(to)? };
-    let mut buffer = vec![0; BUFFER.min(range.end - range.start) as usize];
-    for position in range.clone().step_by(BUFFER as usize) {
-        let part = &mut buffer[..BUFFER.min(range.end - position) as usize];
-        from.read_at(position, part)?;
-        to.write_at(position, &[IoSlice::new(part)])?;
-    }
+    copy_bytes(&*from, range.clone(), &*to, range.start)?;
     target.synced(to.sync())
 }
 
@@ -253,20 +248,28 @@ impl LogDir {
 
     /// Finishes or undoes the moves into this directory that a stop interrupted.
     pub(super) fn settle_moves(&self, all: &[Arc<LogDir>]) -> io::Result<()> {
-        for entry in self.disk.list(&self.path)?.iter().filter(|entry| entry.is_dir && is_copy(&entry.name)) {
-            let copy = self.path.join(&entry.name);
-            match self.read_seal(&copy)? {
-                Some(seal) if !all.iter().any(|dir| dir.holds(&seal.name, seal.topic_id)) => {
-                    // The original may be on a disk that cannot be read today.
-                    if all.iter().all(|dir| dir.check().is_ok()) {
-                        info!(partition = %seal.name, directory = ?self.path, "finishing a move");
-                        self.adopt(&copy, seal)?;
-                    }
-                }
-                _ => {
-                    info!(?copy, "dropping the copy of a move that was interrupted; request the move again");
-                    self.drop_copy(&copy)?;
-                }
+        for entry in self.disk.list(&self.path)?.iter().filter(|entry| entry.is_dir) {
+            let Some((name, topic_id)) = parse_copy(&entry.name) else { continue };
+            let (copy, is_original) = (self.path.join(&entry.name), |(it, id): &(_, _)| {
+                (short_name(it), *id) == (name.to_string(), topic_id)
+            });
+            if all.iter().any(|dir| dir.partitions().iter().any(is_original)) {
+                info!(?copy, "dropping the copy of a move that was interrupted; request the move again");
+                self.drop_copy(&copy)?;
+            } else if all.iter().any(|dir| dir.check().is_err()) {
+                // The original may be on a disk that cannot be read today.
+            } else if let Some(seal) = self.read_seal(&copy)? {
+                info!(partition = %seal.name, directory = ?self.path, "finishing a move");
+                self.adopt(&copy, seal)?;
+            } else if self.has_records(&copy)? {
+                let directory = self.stray_path(&name)?;
+                self.disk.rename(&copy, &directory)?;
+                warn!(
+                    ?directory,
+                    "set aside what an interrupted move had copied, since the original is gone"
+                );
+            } else {
+                self.drop_copy(&copy)?;
             }
         }
         Ok(())

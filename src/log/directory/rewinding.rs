@@ -1,8 +1,10 @@
 //! What the directory does for a log that is truncated, or that starts afresh.
 
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 
+use super::partitions::Cause;
 use super::{LogDir, Points, lock};
 use crate::log::home::Home;
 use crate::log::recovery::Known;
@@ -37,17 +39,23 @@ impl LogDir {
         self.drawing_on_reserve(|| self.write_checkpoints()).map(|()| known)
     }
 
-    /// Discards `old`, and makes an empty log that starts at `offset`. A crash in between leaves none.
+    /// Discards `old` or moves it `aside`, and makes an empty log that starts at `offset`. A crash in between leaves none.
     pub(in crate::log) fn replace_log(
         self: &Arc<Self>,
         old: Log,
         offset: i64,
         config: LogConfig,
+        aside: Option<&Path>,
     ) -> io::Result<Log> {
         let (name, topic_id) = (old.name().clone(), self.topic_of(&old.home)?);
-        let discarded = self.discard(&name, topic_id)?.ok_or_else(removed)?;
+        let cause = aside.map_or(Cause::Obsolete, Cause::Unproven);
+        let discarded = self.take_away(&name, cause, |partition| partition.topic_id == Some(topic_id))?;
         drop(old);
-        self.purge(&discarded)?;
+        match discarded {
+            Some(discarded) => self.purge(&discarded)?,
+            None if aside.is_some_and(|aside| self.disk.list(aside).is_ok()) => {}
+            None => return Err(removed()),
+        }
         self.drawing_on_reserve(|| self.write_checkpoints())?;
 
         let home = Arc::new(Home::new(self.clone(), name));

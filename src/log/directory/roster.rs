@@ -1,41 +1,93 @@
-//! The list of directories that a node has formatted, kept beside its metadata log.
+//! The list of a node's directories, of which each keeps a copy.
 //!
 //! A disk that is not mounted looks like a new one. Formatting it would start its partitions again from
-//! offset zero, so a directory on this list that has lost its identity counts as failed instead.
+//! offset zero, so a directory on this list that has lost its identity is not used.
 
+use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use tracing::warn;
+
+use super::identity::Problem;
+use super::meta::Meta;
+use super::{LogDir, is_out_of_room, metadata_log};
 use crate::log::home::optional;
 use crate::runtime::Disk;
 
-pub struct Roster {
+const FILE: &str = "millrace.directories";
+/// Starts the line that says where the metadata log was last kept.
+const METADATA_KEY: &[u8] = b"metadata.log.dir=";
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(super) struct Roster {
+    /// The copy that counts, so that an operator has only one to change.
     file: PathBuf,
-    lines: Vec<u8>,
+    paths: Vec<PathBuf>,
+    pub metadata_dir: Option<PathBuf>,
 }
 
 impl Roster {
-    pub fn read(disk: &dyn Disk, metadata_dir: &Path) -> io::Result<Self> {
-        let file = metadata_dir.join("millrace.directories");
-        Ok(Self { lines: optional(disk.read(&file))?.unwrap_or_default(), file })
+    /// The copy in `metadata_dir` counts or, if that directory is empty, the first other one.
+    pub fn read(disk: &dyn Disk, paths: &[PathBuf], metadata_dir: &Path) -> io::Result<Self> {
+        let is_formatted = |path: &&Path| Meta::read(disk, path).is_ok_and(|meta| meta.is_some());
+        let others = paths.iter().map(PathBuf::as_path).filter(|&path| path != metadata_dir);
+        let others: Vec<_> = others.filter(is_formatted).collect();
+        let copy = others.iter().find_map(|path| Self::read_copy(disk, path).ok()?);
+        Ok(match (Self::read_copy(disk, metadata_dir)?, copy, others.first()) {
+            (Some(own), ..) => own,
+            (None, copy, _) if is_formatted(&metadata_dir) => {
+                Self { metadata_dir: copy.and_then(|copy| copy.metadata_dir), ..Self::default() }
+            }
+            (None, Some(copy), _) => copy,
+            // Format 1 kept the only copy beside the metadata log, so that is the directory that is missing.
+            (None, None, Some(other)) if !others.iter().any(|path| metadata_log::is_in(disk, path)) => {
+                Self { file: other.join(FILE), paths: vec![metadata_dir.into()], metadata_dir: None }
+            }
+            (None, None, _) => Self::default(),
+        })
+    }
+
+    fn read_copy(disk: &dyn Disk, dir: &Path) -> io::Result<Option<Self>> {
+        let file = dir.join(FILE);
+        Ok(optional(disk.read(&file))?.map(|bytes| Self::parse(file, &bytes)))
+    }
+
+    fn parse(file: PathBuf, bytes: &[u8]) -> Self {
+        let mut roster = Self { file, ..Self::default() };
+        for line in bytes.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()) {
+            match line.strip_prefix(METADATA_KEY) {
+                Some(path) => roster.metadata_dir = Some(OsStr::from_bytes(path).into()),
+                None => roster.paths.push(OsStr::from_bytes(line).into()),
+            }
+        }
+        roster
     }
 
     pub fn lists(&self, path: &Path) -> bool {
-        self.lines.split(|&byte| byte == b'\n').any(|line| line == path.as_os_str().as_bytes())
+        self.paths.iter().any(|listed| listed == path)
     }
 
     /// Why a listed directory that is empty is not used.
-    pub fn emptied(&self) -> io::Error {
-        io::Error::other(format!(
-            "it was in use before and is now empty; mount its disk or, if that was replaced, remove its line from {:?}",
-            self.file
-        ))
+    pub fn emptied(&self) -> Problem {
+        Problem::Emptied(self.file.clone())
     }
 
-    pub fn write<'a>(self, disk: &dyn Disk, paths: impl Iterator<Item = &'a Path>) -> io::Result<()> {
-        let lines: Vec<u8> =
-            paths.flat_map(|path| path.as_os_str().as_bytes().iter().chain(b"\n")).copied().collect();
-        if lines == self.lines { Ok(()) } else { disk.replace(&self.file, &lines) }
+    /// Brings the copy in `dir` up to date. A full disk must not keep a node down, so that one waits for a later start.
+    pub fn write(dir: &LogDir, paths: &[PathBuf], metadata_dir: &Path) -> io::Result<()> {
+        let line = |key: &[u8], path: &Path| [key, path.as_os_str().as_bytes(), b"\n"].concat();
+        let lines = paths.iter().map(|path| line(b"", path)).chain([line(METADATA_KEY, metadata_dir)]);
+        let bytes: Vec<u8> = lines.flatten().collect();
+        if optional(dir.disk.read(&dir.path.join(FILE)))?.is_some_and(|found| found == bytes) {
+            return Ok(());
+        }
+        match dir.replace(FILE, &bytes) {
+            Err(error) if is_out_of_room(&error) => {
+                warn!(directory = ?dir.path, "cannot update {FILE} until a start finds room: {error}");
+                Ok(())
+            }
+            written => written,
+        }
     }
 }

@@ -7,6 +7,7 @@ use tracing::{error, warn};
 
 use super::Recovery;
 use super::segment::Loaded;
+use crate::log::damage::Damage;
 use crate::log::names::Kind;
 use crate::log::segment::Segment;
 
@@ -46,12 +47,12 @@ impl Recovery<'_> {
                         "damage below the recovery point: {fault}; the {excess} bytes from there on are kept, \
                          but offset {} to the next segment cannot be served", segment.end
                     );
-                    self.damaged_from.get_or_insert(segment.end);
                     let next = next.unwrap_or(i64::MAX);
                     is_damaged |= next >= self.keep_below;
                     if let Some(salvaged) = self.salvage(&segment, file_size, next)? {
                         bases.push_front(salvaged);
                     }
+                    self.holes.push(segment.end..bases.front().copied().unwrap_or(self.keep_below));
                 }
                 None => {}
             }
@@ -86,12 +87,8 @@ impl Recovery<'_> {
             return Ok(active);
         }
         let end = segments.last().map_or(start, |last| last.end);
-        if end < floor {
-            error!(
-                directory = ?self.home.path,
-                "offsets {end} to {} were durable, but are damaged or missing; the log goes on at {floor}", floor - 1
-            );
-            self.damaged_from.get_or_insert(end);
+        if end < floor && self.holes.last().is_none_or(|hole| hole.start != end) {
+            Damage::save_hole(self.home, end..floor)?;
         }
         Segment::create(self.home, floor)
     }

@@ -10,12 +10,14 @@ mod segment;
 mod snapshot;
 
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
 use tracing::warn;
 
 use super::aborts::Aborts;
 use super::cleaner::Progress;
+use super::damage::Damage;
 use super::directory::Points;
 use super::epochs::Epochs;
 use super::home::{Home, optional};
@@ -82,7 +84,9 @@ struct Recovery<'a> {
     state: &'a mut dyn Replay,
     epochs: Epochs,
     aborts: Aborts,
-    damaged_from: Option<i64>,
+    /// Before this, the file of epochs knows better than the batches.
+    epochs_from: i64,
+    holes: Vec<Range<i64>>,
 }
 
 impl Log {
@@ -128,14 +132,15 @@ impl Log {
             replay_from,
             scan_from: if epochs.is_some() { replay_from } else { 0 },
             state,
+            epochs_from: if epochs.is_some() { check_from } else { 0 },
             epochs: epochs.unwrap_or_default(),
             aborts,
-            damaged_from: None,
+            holes: Vec::new(),
         };
         let mut segments = recovery.load_all(segments.into())?;
         let active = recovery.take_active(&mut segments, start)?;
         let first_append = first_append(&active, now_ms)?;
-        let Recovery { mut epochs, mut aborts, damaged_from, .. } = recovery;
+        let Recovery { mut epochs, mut aborts, holes, .. } = recovery;
         aborts.write_newest(&home)?;
         epochs.trim(start);
 
@@ -152,7 +157,7 @@ impl Log {
             saved_start: StartOffset(start),
             durable: DurableOffset(check_from),
             recovery_point: check_from,
-            damaged_from,
+            damage: Damage::load(&home, holes, start..active.end)?,
             noted_high_watermark: home.dir.restore_high_watermark(&home, active.end)?,
             // Nothing that a scan has seen is durable for that.
             durable_name: (check_from > active.base).then_some(active.base),
@@ -177,7 +182,7 @@ impl Log {
             durable: DurableOffset(active.base),
             recovery_point: active.base,
             last_gap_end: 0,
-            damaged_from: None,
+            damage: Damage::default(),
             noted_high_watermark: 0,
             durable_name: None,
             written_back: active.size,

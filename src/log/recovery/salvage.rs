@@ -3,18 +3,16 @@
 //! They may have been synced and acknowledged. They are copied to a segment of their own, which is then
 //! checked like any other. The damaged file stays as it is.
 
-use std::io::{self, IoSlice};
+use std::io;
 use std::ops::Range;
 
 use tracing::warn;
 
 use super::Recovery;
+use crate::log::files::copy_bytes;
 use crate::log::names::Kind;
 use crate::log::scan::{Access, ScanError, Scanner};
 use crate::log::segment::{MAX_RELATIVE, Segment};
-use crate::runtime::File;
-
-const COPY_BYTES: u64 = 1 << 20;
 
 /// A sound batch beyond the damage.
 #[derive(Clone, Copy)]
@@ -32,7 +30,7 @@ impl Recovery<'_> {
         };
         let (home, unfinished) = (self.home, self.home.file(Kind::Cleaned, offset));
         let copy = home.disk().create(&unfinished)?;
-        if let Err(error) = copy_bytes(&*damaged.file, position..file_size, &*copy) {
+        if let Err(error) = copy_bytes(&*damaged.file, position..file_size, &*copy, 0) {
             return home.remove(Kind::Cleaned, offset).and(Err(error));
         }
         home.sync(&*copy)?;
@@ -72,14 +70,4 @@ fn find_foothold(damaged: &Segment, file_size: u64, wanted: Range<i64>) -> io::R
         }
     }
     Ok(found)
-}
-
-fn copy_bytes(from: &dyn File, range: Range<u64>, to: &dyn File) -> io::Result<()> {
-    let mut buffer = vec![0; COPY_BYTES.min(range.end - range.start) as usize];
-    for position in range.clone().step_by(COPY_BYTES as usize) {
-        let part = &mut buffer[..COPY_BYTES.min(range.end - position) as usize];
-        from.read_at(position, part)?;
-        to.write_at(position - range.start, &[IoSlice::new(part)])?;
-    }
-    Ok(())
 }

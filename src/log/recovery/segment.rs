@@ -61,9 +61,11 @@ impl Recovery<'_> {
         segment: &mut Segment,
         next: Option<i64>,
     ) -> Result<(), ScanError> {
-        while let Some(header) = scanner.header()? {
-            if !self.is_in_place(&header, segment, next) {
-                return Err(ScanError::Damaged { position: scanner.position(), cause: BatchError::Offsets });
+        while let Some(header) = scanner.header_within(segment.end..next.unwrap_or(i64::MAX))? {
+            // Gaps come of compaction, and count only once flushed.
+            let follows = header.base_offset == segment.end || header.next_offset() <= self.keep_below;
+            if !(follows && segment.can_index(&header)) {
+                return Err(scanner.damaged(BatchError::Offsets));
             }
             if header.next_offset() > self.check_from && !self.is_sound {
                 scanner.batch(&header)?;
@@ -74,18 +76,13 @@ impl Recovery<'_> {
                     self.aborts.push_recovered(self.home, segment.base, abort)?;
                 }
             }
-            self.epochs.observe(header.leader_epoch, header.base_offset);
+            if header.base_offset >= self.epochs_from {
+                self.epochs.observe_stored(header.leader_epoch, header.base_offset);
+            }
             segment.push(&header, self.index_interval);
             scanner.advance(&header);
         }
         Ok(())
-    }
-
-    /// The CRC does not cover a batch's base offset. Gaps come of compaction, and count only once flushed.
-    fn is_in_place(&self, header: &BatchHeader, segment: &Segment, next: Option<i64>) -> bool {
-        let follows = header.base_offset == segment.end
-            || (header.base_offset > segment.end && header.base_offset <= self.keep_below);
-        follows && segment.can_index(header) && next.is_none_or(|next| header.next_offset() <= next)
     }
 
     /// Makes an index's file agree with it.

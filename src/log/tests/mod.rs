@@ -6,6 +6,7 @@ mod damage;
 mod directory;
 mod reading;
 mod relocation;
+mod roster;
 mod truncation;
 mod upkeep;
 
@@ -167,12 +168,12 @@ impl Rig {
 
     fn truncate(self, offset: i64) -> io::Result<Self> {
         let mut digest = Digest::default();
-        let log = self.log.truncate(offset, &mut digest, NOW)?;
+        let log = self.log.truncate(offset, None, &mut digest, NOW)?;
         Ok(Self { log, digest, ..self })
     }
 
     fn restart_at(self, offset: i64) -> io::Result<Self> {
-        Ok(Self { log: self.log.restart_at(offset)?, digest: Digest::default(), ..self })
+        Ok(Self { log: self.log.restart_at(offset, None)?, digest: Digest::default(), ..self })
     }
 
     fn roll(&mut self) -> io::Result<()> {

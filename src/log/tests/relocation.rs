@@ -88,18 +88,6 @@ fn a_crash_at_any_operation_of_a_move_loses_nothing() {
 }
 
 #[test]
-fn a_directory_that_was_in_use_and_is_now_empty_counts_as_failed() {
-    let disk = SimDisk::new(0);
-    drop(open(&disk).unwrap());
-    disk.restart();
-    disk.rename(OTHER.as_ref(), "/unmounted".as_ref()).unwrap();
-    let dirs = open_dirs(&disk, &[ROOT, OTHER], 1, None).unwrap().dirs;
-    assert!(dirs[0].check().is_ok());
-    assert!(dirs[1].check().unwrap_err().to_string().contains("mount its disk"));
-    assert!(disk.list(OTHER.as_ref()).is_err(), "it is left untouched");
-}
-
-#[test]
 fn a_directory_that_only_resembles_a_copy_is_left_alone() {
     let disk = SimDisk::new(0);
     drop(open(&disk).unwrap());
@@ -132,4 +120,16 @@ fn a_move_to_a_disk_that_has_just_filled_is_finished_out_of_the_reserve() {
         promised.check(&rig);
         assert_eq!(rig.log.dir().path().as_os_str(), OTHER);
     }
+}
+
+#[test]
+fn an_unfinished_copy_is_kept_if_its_original_is_gone() {
+    let disk = SimDisk::new(0);
+    let (mut rig, target) = open(&disk).unwrap();
+    Promised::default().append_and_flush(&mut rig, 50).unwrap();
+    rig.log.relocate(target, id(0)).advance(&rig.log.extent(), u64::MAX).unwrap();
+    disk.restart();
+    drop(open_dirs(&disk, &[OTHER], 1, None).unwrap());
+    let kept = format!("{OTHER}/topic-0.0-stray/{}", Kind::Log.file_name(0));
+    assert_eq!(disk.read(kept.as_ref()).unwrap(), disk.read(&path(Kind::Log, 0)).unwrap());
 }

@@ -81,3 +81,23 @@ fn a_high_watermark_is_restored_but_never_over_other_records() {
     rig.copy(&[stored(60, 9)]).and_then(|()| rig.sync()).unwrap();
     assert_eq!(rig.reopen(SimDisk::lose_power).log.checkpointed_high_watermark(), 60);
 }
+
+#[test]
+fn what_is_cut_can_be_set_aside_even_with_little_room() {
+    for (offset, room) in [(0, 1 << 20), (50, 1 << 20), (50, 500), (118, 1 << 20)] {
+        let (mut rig, all) = Rig::filled();
+        rig.flush().unwrap();
+        rig.disk.set_capacity(ROOT, 1 << 30);
+        let used = rig.disk.space(ROOT.as_ref()).map(|it| it.total - it.available).unwrap();
+        rig.disk.set_capacity(ROOT, used + room);
+        let aside = rig.log.dir().stray_path(&name(0)).unwrap();
+        let log = rig.log.truncate(offset, Some(&aside), &mut Digest::default(), NOW).unwrap();
+        assert_eq!(log.end_offset().0 == offset, room > 500);
+
+        let rig = Rig { log, ..rig }.reopen(SimDisk::lose_power);
+        let files = rig.disk.list(&aside).unwrap().into_iter().filter(|file| file.name.ends_with(".log"));
+        let cut = files.flat_map(|file| rig.disk.read(&aside.join(file.name)).unwrap());
+        let kept: Vec<u8> = rig.read_all().iter().flat_map(Batch::to_bytes).chain(cut).collect();
+        assert!(kept.into_iter().eq(all.iter().flat_map(Batch::to_bytes)), "from {offset}");
+    }
+}

@@ -1,9 +1,13 @@
 //! The rules of a follower: what it asks its leader for, and what it makes of each answer.
 
 #[cfg(test)]
+mod rot_tests;
+#[cfg(test)]
 mod tests;
 
 use std::io;
+
+use bytes::Bytes;
 
 use super::{Marks, Position, Replica};
 use crate::log::{Copied, Log};
@@ -17,6 +21,8 @@ pub struct Following {
     leader_high_watermark: i64,
     /// Whether the leader has kept, and will keep, every tombstone that this replica has a use for.
     misses_no_tombstone: bool,
+    /// Whether the leader is being asked to check what it sends.
+    wants_check: bool,
 }
 
 /// What a follower has to do next. The leader counts a position as stored, so the disk comes first.
@@ -56,6 +62,15 @@ pub enum Setback {
 }
 
 impl Following {
+    /// One that is behind is likely to meet a gap or another epoch at once.
+    pub fn new(is_in_sync: bool) -> Self {
+        Self { wants_check: !is_in_sync, ..Self::default() }
+    }
+
+    pub fn position(&self, replica: &Replica) -> Position {
+        Position { wants_check: self.wants_check, ..replica.fetch_position() }
+    }
+
     pub fn duty(&self, replica: &Replica, flush_messages: Option<u64>) -> Duty {
         let (log, end) = (&replica.log, replica.log.end_offset().0);
         // Short of the high watermark, nothing depends on this replica.
@@ -72,7 +87,7 @@ impl Following {
         self.leader_high_watermark.saturating_sub(replica.log.end_offset().0).max(0)
     }
 
-    /// `answer` must be to a fetch from the replica's present position.
+    /// `answer` must be to a fetch from the present [`Following::position`].
     pub fn judge(&mut self, replica: &Replica, answer: PartitionData) -> Result<Plan, Setback> {
         let (log, end) = (&replica.log, replica.log.end_offset().0);
         let marks = Marks {
@@ -82,6 +97,8 @@ impl Following {
         };
         match (answer.error_code, answer.records) {
             (ErrorCode::None, _) if answer.diverging_epoch.end_offset >= 0 => {
+                // A rotten epoch in the last batch would otherwise be fetched and cut for ever.
+                self.wants_check = true;
                 let offset = truncation_point(log, &answer.diverging_epoch);
                 // The leader has deleted the place where the logs part, which may be further back.
                 if replica.high_watermark < offset && offset <= marks.log_start {
@@ -89,15 +106,29 @@ impl Following {
                 }
                 (offset < end).then(|| Cut::Truncate(offset).into()).ok_or(Setback::Misplaced)
             }
-            (ErrorCode::None, Records::Bytes(bytes)) => {
-                self.accept(replica, Copied::check(bytes, replica.leader_epoch)?, marks)
-            }
+            (ErrorCode::None, Records::Bytes(bytes)) => match self.vet(replica, bytes, marks)? {
+                Some(batches) => self.accept(replica, batches, marks),
+                None => Ok(Plan::default()),
+            },
             // A log with records cannot be ahead in this way: it is told where it diverged.
             (ErrorCode::OffsetOutOfRange, _) if end < marks.log_start || is_adrift(log, marks) => {
                 restart_at(marks.log_start)
             }
             (code, _) => Err(Setback::Refused(code)),
         }
+    }
+
+    /// No CRC covers a batch's offset or epoch, so a gap or a change of epoch may be rot on the leader's disk.
+    /// Such batches are dropped, and believed when the leader has checked them.
+    fn vet(&mut self, replica: &Replica, bytes: Bytes, marks: Marks) -> Result<Option<Copied>, BatchError> {
+        let was_checked = std::mem::replace(&mut self.wants_check, true);
+        let batches = Copied::check(bytes.clone(), replica.leader_epoch)?;
+        if Copied::is_fault(&bytes[batches.len()..]) || !simply_continues(replica, &batches, marks) {
+            return Ok(was_checked.then_some(batches));
+        }
+        self.wants_check =
+            was_checked && batches.is_empty() && replica.log.end_offset().0 < marks.high_watermark;
+        Ok(Some(batches))
     }
 
     fn accept(&mut self, replica: &Replica, batches: Copied, marks: Marks) -> Result<Plan, Setback> {
@@ -119,6 +150,18 @@ impl Following {
         };
         Ok(Plan { cut, batches, marks: Some(marks) })
     }
+}
+
+/// Whether `batches` go on from a log's end with no gap, and in its epoch. A new leader's first records pass
+/// too while they are uncommitted, which spares every failover a round trip.
+fn simply_continues(replica: &Replica, batches: &Copied, leaders: Marks) -> bool {
+    let (mut offset, mut epoch) = (replica.log.end_offset().0, replica.log.last_epoch());
+    batches.headers().all(|header| {
+        let is_new = header.leader_epoch == replica.leader_epoch && offset >= leaders.high_watermark;
+        let continues = header.base_offset == offset && (epoch == Some(header.leader_epoch) || is_new);
+        (offset, epoch) = (header.next_offset(), Some(header.leader_epoch));
+        continues
+    })
 }
 
 /// Where a log parts from its leader's, whose `epoch` ends at `end_offset`. The high watermark has no say.
@@ -152,12 +195,14 @@ impl Replica {
             current_leader_epoch: self.leader_epoch,
             last_fetched_epoch: self.log.last_epoch().unwrap_or(-1),
             log_start: self.log.saved_start_offset().0,
+            wants_check: false,
         }
     }
 
     /// Whether an answer to a fetch from `asked` is still of use: no election or write has come between.
     pub fn follows_from(&self, asked: Position) -> bool {
-        !self.is_leader() && asked == Position { log_start: asked.log_start, ..self.fetch_position() }
+        let Position { log_start, wants_check, .. } = asked;
+        !self.is_leader() && asked == Position { log_start, wants_check, ..self.fetch_position() }
     }
 
     /// Takes the outcome of writing the leader's batches to the tail. They have passed its checks already.

@@ -11,10 +11,10 @@ use crate::runtime::sim::SimDisk;
 use crate::wire::Uuid;
 use crate::wire::batch::{Batch, BatchBuilder, Compression};
 
-const EPOCH: i32 = 9;
+pub(super) const EPOCH: i32 = 9;
 
 /// Two records, from `offset` on.
-fn batch(offset: i64, epoch: i32) -> Batch {
+pub(super) fn batch(offset: i64, epoch: i32) -> Batch {
     let mut builder = BatchBuilder::new(Compression::None);
     (0..2).for_each(|_| builder.push(0, None, Some(b"value")));
     let mut batch = builder.finish();
@@ -39,7 +39,7 @@ fn replica(batches: &[(i64, i32)]) -> Replica {
     replica
 }
 
-fn write(replica: &mut Replica, batches: Copied) {
+pub(super) fn write(replica: &mut Replica, batches: Copied) {
     assert!(!matches!(replica.log.fitting(&batches, 0), Err(AppendError::NeedsRoll | AppendError::Io(_))));
     replica.copied(&batches, replica.log.tail().copy(&batches), 0).unwrap();
 }
@@ -52,7 +52,7 @@ fn leader(batches: &[(i64, i32)]) -> Replica {
     leader
 }
 
-fn flush(replica: &mut Replica) {
+pub(super) fn flush(replica: &mut Replica) {
     let flush = replica.log.flush(|| replica.producers.to_snapshot());
     for flushed in Flush::run_all(replica.log.dir(), Vec::from_iter(flush)) {
         replica.log.flushed(flushed).unwrap();
@@ -89,14 +89,14 @@ fn catch_up(mut follower: Replica, following: &mut Following, leader: &Replica) 
         if let Some(cut) = cut {
             let mut restored = Restored::new(0);
             let log = match cut {
-                Cut::Truncate(offset) => follower.log.truncate(offset, &mut restored, 0),
-                Cut::Restart(offset) => follower.log.restart_at(offset),
+                Cut::Truncate(offset) => follower.log.truncate(offset, None, &mut restored, 0),
+                Cut::Restart(offset) => follower.log.restart_at(offset, None),
             };
             follower = Replica::new(log.unwrap(), restored.producers, 0);
             follower.follow(EPOCH);
             cuts.push(cut);
         }
-        let is_done = cut.is_none() && batches.is_empty();
+        let is_done = cut.is_none() && batches.is_empty() && marks.is_some();
         write(&mut follower, batches);
         marks.map(|marks| follower.adopt(marks));
         if is_done {

@@ -46,6 +46,7 @@ pub fn read(disk: &dyn Disk) -> Files {
             files.push((name.clone(), disk.read(&Path::new(ROOT).join(name)).unwrap()));
         }
     }
+    files.push(("t-0/millrace.holes".into(), b"0\n0\n".into()));
     files
 }
 

@@ -40,7 +40,7 @@ fn directory(input: &[u8]) -> bool {
         1 => rig.compact(),
         distance => {
             let (offset, mut state) = (rig.log.end_offset().0 - i64::from(distance), Restored::new(NOW));
-            let Ok(log) = rig.log.truncate(offset.max(0), &mut state, NOW) else { return false };
+            let Ok(log) = rig.log.truncate(offset.max(0), None, &mut state, NOW) else { return false };
             rig = Rig { log, state };
         }
     }

@@ -47,7 +47,13 @@ impl Scene {
     }
 
     fn fetch_as(&mut self, id: BrokerId, broker_epoch: i64, offset: i64) -> Result<i64, ErrorCode> {
-        let position = Position { offset, current_leader_epoch: 0, last_fetched_epoch: 0, log_start: 0 };
+        let position = Position {
+            offset,
+            current_leader_epoch: 0,
+            last_fetched_epoch: 0,
+            log_start: 0,
+            wants_check: false,
+        };
         self.leader.fetched(Fetcher { id, broker_epoch }, position, self.end, self.high_watermark)?;
         Ok(self.commit())
     }

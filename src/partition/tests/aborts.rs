@@ -118,7 +118,7 @@ fn a_truncation_takes_back_the_aborts_past_it() {
     let mut committed = rig.abort_and_commit(0..12);
     rig.seal();
     let mut restored = Restored::new(0);
-    let log = rig.replica.log.truncate(5 * 4 + 2, &mut restored, 0).unwrap();
+    let log = rig.replica.log.truncate(5 * 4 + 2, None, &mut restored, 0).unwrap();
     rig.replica = Replica::new(log, restored.producers, 0);
     rig.replica.lead(&roster(0, true));
     for id in [1, 2] {

@@ -54,7 +54,7 @@ fn batch(sequence: i32) -> Batch {
 }
 
 fn at(offset: i64, last_fetched_epoch: i32) -> Position {
-    Position { offset, current_leader_epoch: -1, last_fetched_epoch, log_start: 0 }
+    Position { offset, current_leader_epoch: -1, last_fetched_epoch, log_start: 0, wants_check: false }
 }
 
 impl Replica {

@@ -48,6 +48,7 @@ struct Core {
     sync_result_delay: Rc<Cell<Duration>>,
     /// While it is stuck, the tasks that would have run.
     stuck: Rc<RefCell<Option<Vec<Waker>>>>,
+    clock_lead: Rc<Cell<Duration>>,
 }
 
 impl Process {
@@ -71,6 +72,7 @@ impl Process {
             stalled: Rc::default(),
             sync_result_delay: Rc::default(),
             stuck: Rc::default(),
+            clock_lead: Rc::default(),
         };
         Self {
             cores: (0..cores).map(|_| Rc::new(Core { stuck: Rc::default(), ..shared.clone() })).collect(),
@@ -128,6 +130,11 @@ impl Process {
         self.shared.sync_result_delay.set(delay);
     }
 
+    /// Makes this process's wall clock jump ahead of the others'.
+    pub fn advance_clock(&self, by: Duration) {
+        self.shared.clock_lead.update(|lead| lead + by);
+    }
+
     /// Holds back new jobs and syncs for the log directory of this number.
     pub fn stall_disk(&self, number: usize) {
         self.shared.stalled.borrow_mut().entry(number).or_default();
@@ -160,7 +167,7 @@ impl Runtime for Core {
     }
 
     fn unix_ms(&self) -> i64 {
-        START_UNIX_MS + self.scheduler.elapsed().as_millis() as i64
+        START_UNIX_MS + (self.scheduler.elapsed() + self.clock_lead.get()).as_millis() as i64
     }
 
     fn random(&self) -> u64 {

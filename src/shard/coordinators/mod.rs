@@ -126,7 +126,7 @@ impl Shard {
 }
 
 pub(super) fn now(shard: &Shard) -> Now {
-    Now { instant: shard.runtime.now(), unix_ms: shard.runtime.unix_ms() }
+    Now { instant: shard.runtime.now(), unix_ms: shard.cluster_time_ms() }
 }
 
 fn cluster<M: Machine>(shard: &Shard, seat: &Seat<M>) -> Cluster {

@@ -17,7 +17,7 @@ use crate::metadata::{self, BrokerId};
 use crate::runtime::{CoreId, Lanes, Runtime, Work};
 use crate::security::Keyring;
 use crate::shard::peers::dial_each_way;
-use crate::shard::storage::{directory_paths, open_directories};
+use crate::shard::storage::open_directories;
 use crate::shard::{Ask, FIRST_CORE, Message, Responder, Shard};
 use crate::wire::messages::broker_registration::{BrokerRegistrationRequest, BrokerRegistrationResponse};
 use crate::wire::messages::describe_cluster::{CONTROLLERS, DescribeClusterRequest};
@@ -47,7 +47,7 @@ pub async fn settle_node_id(
     if lanes.core() != FIRST_CORE {
         return Ok(hear_id(lanes).await);
     }
-    let (disk, paths) = (runtime.disk(), directory_paths(config));
+    let (disk, paths) = (runtime.disk(), config.directories());
     let id = match runtime.offload(Work::Disk(0), move || LogDirs::node_id(&*disk, &paths)).await {
         Some(id) => id,
         None => obtain_id(runtime, config, keyring).await?,

@@ -119,6 +119,9 @@ impl Shard {
             if link.failures.take() > QUIET_FAILURES {
                 info!(leader = link.address.leader, "fetching from the leader again");
             }
+            // A leader of an older release does not tell the time, and is taken to agree.
+            let unix_ms = if response.unix_ms < 0 { self.runtime.unix_ms() } else { response.unix_ms };
+            self.hear_time(link.address.leader, unix_ms);
             self.take_in(link, response).await;
             let writes = link.writes.take();
             if !writes.is_empty() {
@@ -168,6 +171,7 @@ impl Shard {
         let (config, replica_id) = (&self.config.fetcher, self.config.node_id);
         FetchRequest {
             replica_state: ReplicaState { replica_id, replica_epoch: self.broker_epoch().unwrap_or(-1) },
+            unix_ms: self.runtime.unix_ms(),
             max_wait_ms: config.wait_max_ms,
             min_bytes: config.min_bytes,
             max_bytes: config.response_max_bytes,

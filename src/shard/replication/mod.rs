@@ -96,7 +96,8 @@ impl Shard {
 
     fn start_following(self: &Rc<Self>, handle: &Handle, address: Address) {
         let Hosted { id, leader_epoch, .. } = *handle.borrow();
-        let follower = Follower::new(handle.clone(), leader_epoch, self.join_link(address));
+        let following = Following::new(self.is_in_sync(id));
+        let follower = Follower::new(handle.clone(), leader_epoch, self.join_link(address), following);
         if let Some(before) = self.replication.followers.borrow_mut().insert(id, follower) {
             self.leave_link(&before.link, id);
         }
@@ -150,7 +151,8 @@ impl Shard {
             // The limit may be lifted meanwhile.
             return Next::Rest(delay.min(self.backoff(u32::MAX)));
         }
-        Next::Duty(follower.following.duty(replica, hosted.config.flush_messages), replica.fetch_position())
+        let following = &follower.following;
+        Next::Duty(following.duty(replica, hosted.config.flush_messages), following.position(replica))
     }
 
     /// How far a follower is behind the last high watermark that its leader told it.
@@ -160,9 +162,12 @@ impl Shard {
     }
 
     fn is_throttled(&self, hosted: &Hosted) -> bool {
-        let me = self.config.node_id;
-        hosted.config.follower_throttled.contains(hosted.id.index, me)
-            && self.image.borrow().partition(hosted.id).is_some_and(|it| !it.isr.contains(&me))
+        hosted.config.follower_throttled.contains(hosted.id.index, self.config.node_id)
+            && !self.is_in_sync(hosted.id)
+    }
+
+    pub(super) fn is_in_sync(&self, id: PartitionId) -> bool {
+        self.image.borrow().partition(id).is_some_and(|it| it.isr.contains(&self.config.node_id))
     }
 
     /// Takes a follower out of its session until `work` is done.
@@ -225,8 +230,7 @@ impl Shard {
 }
 
 impl Follower {
-    fn new(handle: Handle, leader_epoch: i32, link: Rc<Link>) -> Self {
-        let following = Following::default();
+    fn new(handle: Handle, leader_epoch: i32, link: Rc<Link>, following: Following) -> Self {
         Self {
             handle,
             leader_epoch,

@@ -1,6 +1,5 @@
 //! Claims the log directories, and reads and writes what they say about the node.
 
-use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -13,18 +12,11 @@ use crate::runtime::{Runtime, Work};
 use crate::shard::Shard;
 use crate::wire::{Str, Uuid};
 
-/// `log.dirs`, and then `metadata.log.dir` if it is not one of them.
-pub(in crate::shard) fn directory_paths(config: &BrokerConfig) -> Vec<PathBuf> {
-    let mut paths = config.log_dirs.clone();
-    paths.extend(Some(config.metadata_log_dir.clone()).filter(|dir| !config.log_dirs.contains(dir)));
-    paths
-}
-
 pub(in crate::shard) async fn open_directories(
     runtime: &Rc<dyn Runtime>,
     config: &Arc<BrokerConfig>,
 ) -> Result<LogDirs, DirError> {
-    let (disk, config, paths) = (runtime.disk(), config.clone(), directory_paths(config));
+    let (disk, config, paths) = (runtime.disk(), config.clone(), config.directories());
     let mut random = fastrand::Rng::with_seed(runtime.random());
     let open = move || {
         let new_id = || Uuid::from_random(random.u64(..), random.u64(..));
@@ -69,9 +61,10 @@ impl Shard {
         self.dirs().iter().for_each(|dir| self.spawn(self.clone().watch_dir(dir.shared.clone())));
     }
 
-    /// The ids of the log directories that could be opened.
+    /// The ids of the directories that could be opened. With the metadata log's among them, a node whose
+    /// other disks were all replaced is not taken for a new one.
     pub(in crate::shard) fn disk_ids(&self) -> Vec<Uuid> {
-        self.log_dirs().filter_map(|dir| dir.id()).collect()
+        self.dirs().iter().filter_map(|dir| dir.shared.id()).collect()
     }
 
     /// The epoch in which this broker last stopped, if every log directory says that it did so cleanly.

@@ -20,18 +20,29 @@ impl Shard {
             let _ = under_way.await;
         }
         let syncs_before_commit = handle.borrow().config.flush_messages.is_some();
+        let (may_delete, name) = (replica.may_delete(cut), replica.log.name().clone());
+        let to_refetch = replica.is_only_damaged().then(|| replica.marks().high_watermark);
         let job = move || {
             let (Replica { log, .. }, mut restored) = (*replica, Restored::new(now_ms));
+            let aside = (!may_delete).then(|| log.dir().stray_path(&name)).transpose()?;
             let mut log = match cut {
-                Cut::Truncate(offset) => log.truncate(offset, &mut restored, now_ms)?,
-                Cut::Restart(offset) => log.restart_at(offset)?,
+                Cut::Truncate(offset) => log.truncate(offset, aside.as_deref(), &mut restored, now_ms)?,
+                Cut::Restart(offset) => log.restart_at(offset, aside.as_deref())?,
             };
+            if let Some(directory) = &aside {
+                warn!(?directory, "set aside the records that were cut, since the leader may lack them");
+            }
             if syncs_before_commit {
                 log.sync_now()?;
             }
-            Ok((log, restored))
+            Ok(((log, restored), aside))
         };
-        let opened = self.runtime.offload(disk, job).await;
+        let opened = self.runtime.offload(disk, job).await.map(|(opened, aside)| {
+            if let Some((aside, offset)) = aside.zip(to_refetch) {
+                self.spawn(self.clone().purge_once_refetched(handle.clone(), dir.clone(), aside, offset));
+            }
+            opened
+        });
         self.storage.cutting.update(|cutting| cutting - 1);
         self.finish_opening(&dir, handle.clone(), opened);
         // Its newest snapshots are gone.

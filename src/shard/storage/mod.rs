@@ -2,12 +2,14 @@
 
 mod claiming;
 mod cutting;
+mod damage;
 mod disks;
 mod flushing;
 mod losses;
 mod marks;
 mod moving;
 mod opening;
+mod releasing;
 mod removing;
 mod retention;
 mod starting;
@@ -23,7 +25,7 @@ use std::sync::Arc;
 use futures_lite::future::yield_now;
 use tracing::error;
 
-pub(super) use self::claiming::{directory_paths, open_directories};
+pub(super) use self::claiming::open_directories;
 pub use self::disks::DirChanged;
 pub(super) use self::moving::Move;
 pub use self::moving::MovePartition;

@@ -81,10 +81,12 @@ impl Shard {
         let hosted = handle.borrow();
         let (dir, name, topic_id) = (dir.clone(), hosted.name.clone(), hosted.id.topic);
         let (config, now_ms) = (LogConfig::of(&hosted.config, 0), self.runtime.unix_ms());
-        let syncs_before_commit = hosted.config.flush_messages.is_some();
+        let (syncs_before_commit, leader_epoch) =
+            (hosted.config.flush_messages.is_some(), hosted.leader_epoch);
         move || {
             let mut restored = Restored::new(now_ms);
             let mut log = dir.open_log(&name, topic_id, config, &mut restored, now_ms)?;
+            log.disbelieve_epochs_after(leader_epoch);
             // All that is found counts as committed, but a killed process may not have synced it.
             if syncs_before_commit {
                 log.sync_now()?;
@@ -140,5 +142,6 @@ impl Shard {
         drop(hosted);
         self.transition(&handle, state);
         self.tend(&handle);
+        self.hand_over_if_damaged(&handle);
     }
 }

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use tracing::error;
 
 use crate::log::{Log, LogDir, PartitionName};
+use crate::metadata::PartitionId;
 use crate::runtime::Work;
 use crate::shard::Shard;
 use crate::shard::hosted::{Handle, Hosted, State};
@@ -56,8 +57,19 @@ impl Shard {
 
     /// Frees the names first, which a recreated topic may be waiting for, and then the space.
     /// Each log is dropped by the job too, so that closing its files costs the core nothing.
-    pub(super) fn discard_logs(&self, dir: usize, removed: Vec<Removed>) {
-        let dir = self.dirs()[dir].shared.clone();
+    pub(super) fn discard_logs(self: &Rc<Self>, dir: usize, removed: Vec<Removed>) {
+        let (dir, image) = (self.dirs()[dir].shared.clone(), self.image());
+        // This broker has seen the topic deleted, or a leader that lacks nothing take the partition over.
+        let (removed, doubtful): (Vec<_>, Vec<_>) = removed.into_iter().partition(|it| {
+            let partition = image.partition(PartitionId { topic: it.topic_id, index: it.name.index });
+            partition.is_none_or(|partition| partition.has_leader() && !partition.is_recovering)
+        });
+        if !doubtful.is_empty() {
+            let close = move || doubtful.into_iter().map(|it| (it.name, it.topic_id)).collect();
+            let (shard, dir) = (self.clone(), dir.clone());
+            let closed = self.runtime.offload(Work::Flush(dir.number()), close);
+            self.spawn(async move { shard.release(dir, closed.await).await });
+        }
         drop(self.runtime.offload(Work::Flush(dir.number()), move || {
             let discarded: Vec<_> =
                 removed.into_iter().map(|it| (it.name.clone(), it.discard(&dir))).collect();

@@ -89,7 +89,7 @@ impl Shard {
         self.runtime.sleep(self.config.log_initial_task_delay).await;
         loop {
             sweep(self.handles(), |handle| {
-                if handle.borrow_mut().expire(self.runtime.unix_ms()) {
+                if handle.borrow_mut().expire(self.cluster_time_ms()) {
                     self.changed(&handle);
                 }
                 // Also for segments that a compaction held on to, and for a roll that failed.
@@ -103,8 +103,9 @@ impl Shard {
     pub(super) async fn expire_producers(self: Rc<Self>) {
         loop {
             self.runtime.sleep(self.config.producer_id_expiration_check_interval).await;
-            let (now_ms, expiration_ms) = (self.runtime.unix_ms(), self.config.producer_id_expiration_ms);
+            let expiration_ms = self.config.producer_id_expiration_ms;
             let step = |handle: &Handle, from| {
+                let now_ms = self.expiry_time_ms(&handle.borrow())?;
                 handle.borrow_mut().state.replica().ok()?.producers.expire(from, now_ms, expiration_ms)
             };
             let mut unfinished = Vec::new();
@@ -141,7 +142,9 @@ impl Hosted {
         let (State::Online(replica), true) = (&mut self.state, self.config.cleanup_policy.delete) else {
             return false;
         };
-        let retention = Retention { ms: self.config.retention_ms, bytes: self.config.retention_bytes };
+        // A follower takes on its leader's start, so its own clock has no say.
+        let ms = self.config.retention_ms.filter(|_| replica.is_leader());
+        let retention = Retention { ms, bytes: self.config.retention_bytes };
         let before = replica.log.start_offset();
         replica.log.expire(retention, replica.marks().high_watermark, now_ms);
         let start = replica.log.start_offset();

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use tracing::{error, info};
 
+use super::releasing::Leftover;
 use super::{Dir, Tally};
 use crate::log::LogDir;
 use crate::metadata::PartitionId;
@@ -93,23 +94,19 @@ impl Shard {
 
     /// Finishes, in the background, the deletions that a stop interrupted or that the broker was not there
     /// for, and sets aside unknown topics' records. The image must hold this life's registration.
-    fn clear_leftovers(&self, dir: Arc<LogDir>) {
+    fn clear_leftovers(self: &Rc<Self>, dir: Arc<LogDir>) {
         // Listed in the same turn as the image is read, so that no newer topic is among them.
         let image = self.image();
+        let partition =
+            |(name, topic): &Leftover| image.partition(PartitionId { topic: *topic, index: name.index });
         let (unknown, mut reassigned): (Vec<_>, _) =
-            dir.partitions().into_iter().partition(|(_, topic_id)| image.topic_by_id(*topic_id).is_none());
-        reassigned.retain(|(name, topic)| {
-            let partition = image.partition(PartitionId { topic: *topic, index: name.index });
-            partition.is_some_and(|it| !it.replicas.contains(&self.config.node_id))
-        });
+            dir.partitions().into_iter().partition(|it| partition(it).is_none());
+        reassigned.retain(|it| partition(it).is_some_and(|it| !it.replicas.contains(&self.config.node_id)));
+        self.spawn(self.clone().release(dir.clone(), reassigned));
         drop(self.runtime.offload(Work::Flush(dir.number()), move || {
             let clear = || -> io::Result<()> {
                 for (partition, topic_id) in &unknown {
                     dir.set_aside(partition, *topic_id)?;
-                }
-                for (partition, topic_id) in &reassigned {
-                    info!(%partition, "removing a replica that was reassigned while the broker was down");
-                    dir.discard_if_closed(partition, *topic_id)?;
                 }
                 dir.discarded()?.iter().try_for_each(|path| dir.purge(path))
             };

@@ -46,6 +46,8 @@ pub enum BatchError {
     Codec(u8),
     #[error("the batch's offsets or its count of records are out of range")]
     Offsets,
+    #[error("the batch was not written in leader epoch {0}, as it says")]
+    Epoch(i32),
     #[error("the batch's CRC does not match its contents")]
     Checksum,
     #[error("a record is malformed")]

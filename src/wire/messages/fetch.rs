@@ -11,6 +11,8 @@ api! {
         cluster_id: Option<Str> [12.., tag 0],
         replica_id: i32 [4..=14] = -1,
         replica_state: ReplicaState [15.., tag 1],
+        /// Millrace's own: the time by a follower's clock.
+        unix_ms: i64 [12.., tag 10000] = -1,
         max_wait_ms: i32,
         min_bytes: i32,
         max_bytes: i32 = i32::MAX,
@@ -42,6 +44,8 @@ api! {
         partition_max_bytes: i32,
         replica_directory_id: Uuid [17.., tag 0],
         high_watermark: i64 [18.., tag 1] = i64::MAX,
+        /// Millrace's own, for followers: the leader is to send only batches that it has found sound.
+        wants_check: bool [12.., tag 10000],
     }
 
     pub struct ForgottenTopic {
@@ -56,6 +60,8 @@ api! {
         session_id: i32 [7..],
         responses: Vec<FetchableTopicResponse>,
         node_endpoints: Vec<NodeEndpoint> [16.., tag 0],
+        /// Millrace's own: the time by the leader's clock, for a follower that has told its own.
+        unix_ms: i64 [12.., tag 10000] = -1,
     }
 
     pub struct FetchableTopicResponse {

@@ -10,6 +10,7 @@ mod in_sync;
 mod internal_topics;
 mod leading;
 mod lives;
+mod older_metadata;
 mod quorum;
 mod secured;
 mod transactions;

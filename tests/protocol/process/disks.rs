@@ -158,3 +158,34 @@ fn a_failed_disk_takes_only_its_own_partitions_offline_and_they_return_with_it()
         assert_eq!(millrace.client().values(&topic, partition), expected);
     }
 }
+
+#[test]
+fn a_first_disk_that_is_not_mounted_stops_the_start_and_the_doctor_sees_it() {
+    let (millrace, [first, _]) = on_two_disks();
+    let topic = millrace.client().topic(2);
+    [0, 1].into_iter().for_each(|partition| drop(millrace.client().append(&topic, partition, &["kept"])));
+    let node = millrace.terminate();
+    let disk = node.path("disk");
+    fs::rename(&first, &disk).unwrap();
+    fs::create_dir(&first).unwrap();
+    assert_has_line(&node.refusal(), &[&first, "mount its disk"]);
+    assert_has_line(&node.run(&["doctor"]).unwrap_err(), &["FAIL", &first, "mount its disk"]);
+
+    fs::rename(&disk, &first).unwrap();
+    let millrace = node.start();
+    assert_eq!([0, 1].map(|partition| millrace.client().values(&topic, partition)), [["kept"]; 2]);
+}
+
+#[test]
+fn the_first_disk_is_retired_by_taking_it_out_of_the_settings() {
+    let (millrace, [first, second]) = on_two_disks();
+    let mut client = millrace.client();
+    let topic = client.topic(1);
+    client.append(&topic, 0, &["kept"]);
+    assert_eq!(client.move_replica(&topic, 0, &second), Ok(()));
+    eventually_eq(|| homes(&mut client, &topic, 0), [&*second]);
+
+    let node = millrace.terminate().set("log.dirs", &second).start().kill();
+    fs::remove_dir_all(first).unwrap();
+    assert_eq!(node.start().client().values(&topic, 0), ["kept"]);
+}

@@ -28,7 +28,7 @@ const BROKER_RESOURCE: i8 = 4;
 
 impl Cluster<'_> {
     /// The log directory in which a broker keeps the partition.
-    async fn dir_on(&self, broker: i32) -> Option<&'static str> {
+    pub(super) async fn dir_on(&self, broker: i32) -> Option<&'static str> {
         let find = self.with_node(broker, async |node| {
             LOG_DIRS.into_iter().find(|dir| node.disk.list(&partition_in(dir)).is_ok())
         });
@@ -54,7 +54,7 @@ impl Cluster<'_> {
     }
 }
 
-fn partition_in(dir: &str) -> PathBuf {
+pub(super) fn partition_in(dir: &str) -> PathBuf {
     format!("{dir}/{TOPIC}-{PARTITION}").into()
 }
 

@@ -11,6 +11,7 @@ mod layout;
 mod moment;
 mod network;
 mod quorum;
+mod rot;
 mod sabotage;
 mod scale;
 mod stage;

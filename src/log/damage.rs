@@ -1,0 +1,133 @@
+//! What a log knows of its own damage, so that no other replica is made from it.
+
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use tracing::error;
+
+use super::Log;
+use super::directory::checkpoint;
+use super::home::{Home, optional};
+use super::names::Kind;
+use super::scan::ScanError;
+use super::segment::Segment;
+use crate::runtime::File;
+
+/// Lists the holes that left no bad bytes behind. The next start would take them for compaction's gaps.
+const HOLES: &str = "millrace.holes";
+
+#[derive(Debug, Default)]
+pub(super) struct Damage {
+    /// Offsets whose records recovery could not read, although they were durable.
+    pub holes: Vec<Range<i64>>,
+    /// Offsets among which a bad batch has been met since.
+    spoiled: Vec<Range<i64>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("segment {base}: {cause}")]
+struct SegmentError {
+    base: i64,
+    /// Tells the segment from a later one of the same name.
+    file: Arc<dyn File>,
+    cause: ScanError,
+}
+
+impl Segment {
+    /// An error that names this segment, for [`Log::note_damage`].
+    pub(super) fn blame(&self, cause: ScanError) -> io::Error {
+        let kind = if let ScanError::Io(error) = &cause { error.kind() } else { io::ErrorKind::InvalidData };
+        io::Error::new(kind, SegmentError { base: self.base, file: self.file.clone(), cause })
+    }
+}
+
+impl Damage {
+    /// For a log whose recovery found `holes`, and that now holds `offsets`. Blocks.
+    pub fn load(home: &Home, holes: Vec<Range<i64>>, offsets: Range<i64>) -> io::Result<Self> {
+        let listed = read_holes(home)?;
+        let within = |hole: &Range<i64>| hole.start..hole.end.min(offsets.end);
+        let is_left = |hole: &Range<i64>| hole.end > offsets.start && !hole.is_empty();
+        let left: Vec<_> = listed.iter().map(within).filter(is_left).collect();
+        if left != listed {
+            write_holes(home, &left)?;
+        }
+        for hole in &left {
+            error!(directory = ?home.path, "offsets {} to {} were durable, but are missing", hole.start, hole.end - 1);
+        }
+        Ok(Self { holes: holes.iter().map(within).chain(left).collect(), spoiled: Vec::new() })
+    }
+
+    /// Call it before the log goes on past the hole. Blocks.
+    pub fn save_hole(home: &Home, hole: Range<i64>) -> io::Result<()> {
+        let mut holes = read_holes(home)?;
+        holes.retain(|listed| *listed != hole);
+        holes.push(hole);
+        write_holes(home, &holes)
+    }
+}
+
+fn read_holes(home: &Home) -> io::Result<Vec<Range<i64>>> {
+    let hole = |line: &str| {
+        let (start, end) = line.split_once(' ')?;
+        Some(checkpoint::parse_offset(start)?..checkpoint::parse_offset(end)?)
+    };
+    let file = optional(home.disk().read(&home.path.join(HOLES)))?;
+    Ok(file.and_then(|file| checkpoint::parse(&file, hole)).unwrap_or_default())
+}
+
+fn write_holes(home: &Home, holes: &[Range<i64>]) -> io::Result<()> {
+    let path = home.path.join(HOLES);
+    if holes.is_empty() {
+        return home.disk().remove_file(&path).and_then(|()| home.sync_names());
+    }
+    let lines = holes.iter().map(|hole| format!("{} {}", hole.start, hole.end));
+    home.disk().replace(&path, &checkpoint::render(lines))
+}
+
+impl Log {
+    /// The first offset from which the log cannot be trusted.
+    pub fn damaged_from(&self) -> Option<i64> {
+        let all = self.damage.holes.iter().chain(&self.damage.spoiled);
+        all.filter(|it| it.end > self.start.0).map(|it| it.start.max(self.start.0)).min()
+    }
+
+    /// How far a copy may go from `offset` before it meets a hole. `None` if it stands in one.
+    pub fn whole_until(&self, offset: i64) -> Option<i64> {
+        let ahead = self.damage.holes.iter().filter(|hole| hole.end > offset).map(|hole| hole.start).min();
+        Some(ahead.unwrap_or(i64::MAX)).filter(|&start| start > offset)
+    }
+
+    /// Whether a bad batch has been met near `offset`.
+    pub fn is_spoiled_at(&self, offset: i64) -> bool {
+        self.damage.spoiled.iter().any(|offsets| offsets.contains(&offset))
+    }
+
+    /// Takes in the error of a read or a compaction, and says whether it was damage to this log.
+    pub fn note_damage(&mut self, error: &io::Error) -> bool {
+        let Some(SegmentError { file, cause: cause @ ScanError::Damaged { .. }, .. }) =
+            error.get_ref().and_then(|error| error.downcast_ref())
+        else {
+            return false;
+        };
+        let Some(&Segment { base, end, .. }) = self.segments().find(|it| Arc::ptr_eq(&it.file, file)) else {
+            return false;
+        };
+        if !self.is_spoiled_at(base) {
+            error!(
+                file = ?self.home.file(Kind::Log, base),
+                "the log is damaged between offsets {base} and {end}, and no replica can be copied past that: {cause}"
+            );
+            self.damage.spoiled.push(base..end);
+        }
+        true
+    }
+
+    /// For a log that has just been recovered. Nothing else can show that its last batch's epoch is wrong.
+    pub fn disbelieve_epochs_after(&mut self, latest: i32) {
+        if let Some(offset) = self.epochs.forget_lone_after(latest) {
+            error!(directory = ?self.home.path, "the log is damaged: the batch at offset {offset} has an epoch that never was");
+            self.damage.spoiled.push(offset..self.active.end);
+        }
+    }
+}

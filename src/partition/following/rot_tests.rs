@@ -1,0 +1,194 @@
+//! A follower against a leader with one rotten bit where no CRC reaches.
+
+use std::io::IoSlice;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::tests::{EPOCH, batch, flush, write};
+use super::*;
+use crate::log::{LogConfig, LogDirs, PartitionName};
+use crate::partition::{Lookup, Reach, Reader, Reading, Report, Restored};
+use crate::runtime::Disk;
+use crate::runtime::sim::SimDisk;
+use crate::wire::Uuid;
+use crate::wire::batch::BatchHeader;
+
+/// Each batch's offset and epoch. A batch has two records.
+type Layout = [(i64, i32)];
+
+const PLAIN: &Layout = &[(0, 1), (2, 1), (4, 1), (6, 1), (8, 3), (10, 3), (12, 3), (14, 3)];
+const COMPACTED: &Layout = &[(0, 1), (8, 1), (10, 1), (32, 1), (34, 3), (64, 3), (66, 3), (68, 3)];
+/// The top byte and the low bytes of the base offset, the length and the epoch, and the magic.
+const UNCOVERED: [usize; 8] = [0, 7, 8, 10, 11, 12, 15, 16];
+
+fn open(disk: &Arc<SimDisk>) -> Replica {
+    let (disk, id): (Arc<dyn Disk>, _) = (disk.clone(), Uuid::from_random(1, 1));
+    let dirs = LogDirs::open(&disk, &["/data".into()], "/data".as_ref(), 1, None, || id).unwrap().dirs;
+    let config = LogConfig { index_interval_bytes: 200, ..LogConfig::of(&Default::default(), 0) };
+    let name = PartitionName { topic: "t".into(), index: 0 };
+    let mut log = dirs[0].open_log(&name, id, config, &mut Restored::new(0), 0).unwrap();
+    log.disbelieve_epochs_after(EPOCH);
+    let end = log.end_offset().0;
+    let mut replica = Replica::new(log, Default::default(), end);
+    replica.follow(EPOCH);
+    replica
+}
+
+fn filled(disk: &Arc<SimDisk>, layout: &Layout) -> Replica {
+    let mut replica = open(disk);
+    let bytes = layout.iter().flat_map(|&(offset, epoch)| batch(offset, epoch).to_bytes());
+    write(&mut replica, Copied::check(bytes.collect(), EPOCH).unwrap());
+    replica.high_watermark = replica.log.end_offset().0;
+    replica
+}
+
+/// One that has written nothing lately, so that it finds every batch in the file.
+fn leader(disk: &Arc<SimDisk>) -> Replica {
+    disk.restart();
+    let mut leader = open(disk);
+    leader.log.begin_epoch(EPOCH);
+    leader
+}
+
+fn file(extension: &str) -> PathBuf {
+    format!("/data/t-0/{:020}.{extension}", 0).into()
+}
+
+fn flip(disk: &SimDisk, extension: &str, position: usize, bit: u8) {
+    let byte = disk.read(&file(extension)).unwrap()[position] ^ (1 << bit);
+    disk.open(&file(extension)).unwrap().write_at(position as u64, &[IoSlice::new(&[byte])]).unwrap();
+}
+
+fn answer(leader: &mut Replica, position: Position, max_bytes: usize) -> PartitionData {
+    let Marks { log_start: log_start_offset, high_watermark, .. } = leader.marks();
+    let mut answer = PartitionData { log_start_offset, high_watermark, ..Default::default() };
+    let reader = Reader::Consumer { needs_leader: false, read_committed: false };
+    let lookup = leader.check_position(reader, position).err().map(Lookup::Done);
+    let report = match lookup.unwrap_or_else(|| leader.read_to_copy(position, max_bytes, Reach::Lapsed, 0)) {
+        Lookup::Done(report) => report,
+        Lookup::Cold(lookup) => lookup.run().unwrap_or_else(|error| {
+            assert!(leader.log.note_damage(&error), "{error}");
+            Report::Failed(ErrorCode::KafkaStorageError)
+        }),
+    };
+    match report {
+        Report::Read(Reading { records: Some(run), .. }) => {
+            let mut bytes = vec![0; run.region.len];
+            run.region.file.read_at(run.region.position, &mut bytes).unwrap();
+            answer.records = Records::Bytes(bytes.into());
+        }
+        Report::Read(_) => {}
+        Report::Diverged { epoch, end_offset, .. } => {
+            answer.diverging_epoch = EpochEndOffset { epoch, end_offset }
+        }
+        _ => answer.error_code = ErrorCode::KafkaStorageError,
+    }
+    answer
+}
+
+/// Follows for as long as that could lead anywhere, from the first `held` batches. Returns what it then holds.
+fn follow(leader: &mut Replica, held: &Layout, max_bytes: usize) -> Vec<BatchHeader> {
+    let disk = SimDisk::new(0);
+    let (mut follower, mut following) = (filled(&disk, held), Following::default());
+    following.misses_no_tombstone = true;
+    let (mut furthest, mut idle_rounds) = (0, 0);
+    while idle_rounds < 5 {
+        let answer = answer(leader, following.position(&follower), max_bytes);
+        match following.judge(&follower, answer) {
+            // The only batch that may be cut is one that it has just been sent.
+            Ok(Plan { cut: Some(Cut::Truncate(offset)), .. }) if offset >= follower.high_watermark => {
+                let log = follower.log.truncate(offset, None, &mut Restored::new(0), 0).unwrap();
+                follower = Replica::new(log, Default::default(), offset);
+                follower.follow(EPOCH);
+            }
+            Ok(Plan { cut: Some(cut), .. }) => panic!("a sound replica was told to {cut:?}"),
+            Ok(Plan { batches, .. }) => write(&mut follower, batches),
+            Err(_) => {}
+        }
+        let end = follower.log.end_offset().0;
+        (furthest, idle_rounds) = if end > furthest { (end, 0) } else { (furthest, idle_rounds + 1) };
+    }
+    Copied::check(disk.read(&file("log")).unwrap().into(), EPOCH).unwrap().headers().collect()
+}
+
+#[test]
+fn no_rotten_bit_in_a_header_costs_a_follower_a_record_or_goes_unnoticed() {
+    let size = batch(0, 0).header.size();
+    let bits = UNCOVERED.into_iter().flat_map(|byte| (0..8).map(move |bit| (byte, bit)));
+    let bits = bits.filter(|&(byte, bit)| [7, 11, 15].contains(&byte) || bit % 7 == 0);
+    for (layout, rotten) in [PLAIN, COMPACTED].into_iter().flat_map(|it| [0, 2, 3, 4, 7].map(|at| (it, at))) {
+        for ((byte, bit), restarts) in bits.clone().flat_map(|it| [(it, false), (it, true)]) {
+            let disk = SimDisk::new(0);
+            flush(&mut filled(&disk, layout));
+            let mut leader = leader(&disk);
+            flip(&disk, "log", rotten * size + byte, bit);
+            if restarts {
+                leader = self::leader(&disk);
+            }
+            for (held, max_bytes) in [(0, 1), (0, usize::MAX), (5, usize::MAX), (layout.len(), 1)] {
+                // A batch that has moved within a gap cannot be told from a sound one.
+                let has_moved = layout == COMPACTED && byte == 7;
+                if has_moved && held == rotten + 1 && held < layout.len() {
+                    continue;
+                }
+                let copy = follow(&mut leader, &layout[..held], max_bytes);
+                let case = format!("{layout:?}: bit {bit} of byte {byte} of batch {rotten}, {held} held");
+                for (at, (header, &(offset, epoch))) in copy.iter().zip(layout).enumerate() {
+                    let is_in_place = header.base_offset == offset || (has_moved && at == rotten);
+                    let is_same = (header.base_sequence, header.leader_epoch) == (offset as i32, epoch);
+                    assert!(is_in_place && is_same, "{case}: {copy:?}");
+                }
+                if copy.len() != layout.len() {
+                    let end = copy.last().map_or(0, BatchHeader::next_offset);
+                    assert!(end < leader.marks().high_watermark, "{case}: it would be in sync");
+                    assert!(leader.log.damaged_from().is_some(), "{case}: the leader has not noticed");
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn no_rotten_bit_in_an_index_keeps_a_follower_from_any_record() {
+    for (extension, len) in [("index", 16), ("timeindex", 12)] {
+        for (position, restarts) in (0..8 * len).flat_map(|it| [(it, false), (it, true)]) {
+            let disk = SimDisk::new(0);
+            flush(&mut filled(&disk, COMPACTED));
+            let mut leader = leader(&disk);
+            flip(&disk, extension, position / 8, position as u8 % 8);
+            if restarts {
+                leader = self::leader(&disk);
+            }
+            let offsets = follow(&mut leader, &[], 1).into_iter().map(|header| header.base_offset);
+            assert!(offsets.eq(COMPACTED.iter().map(|it| it.0)), "bit {position} of the {extension}");
+        }
+    }
+}
+
+#[test]
+fn records_that_vanished_are_not_passed_over_after_any_number_of_starts() {
+    let disk = SimDisk::new(0);
+    flush(&mut filled(&disk, PLAIN));
+    disk.open(&file("log")).unwrap().truncate(5 * batch(0, 0).header.size() as u64).unwrap();
+    for starts in 0..3 {
+        let mut leader = leader(&disk);
+        write(&mut leader, Copied::check(batch(16 + 2 * starts, EPOCH).to_bytes(), EPOCH).unwrap());
+        flush(&mut leader);
+        assert_eq!((follow(&mut leader, &[], 1).len(), leader.log.damaged_from()), (5, Some(10)));
+    }
+    let mended = leader(&disk).log.truncate(10, None, &mut Restored::new(0), 0).unwrap();
+    assert_eq!((mended.damaged_from(), leader(&disk).log.damaged_from()), (None, None));
+}
+
+#[test]
+fn a_rotten_epoch_past_the_recovery_point_makes_no_sound_replica_truncate() {
+    for (rotten, bit) in [(2, 1), (2, 6), (6, 2), (7, 6)] {
+        let disk = SimDisk::new(0);
+        drop(filled(&disk, PLAIN));
+        flip(&disk, "log", rotten * batch(0, 0).header.size() + 15, bit);
+        let mut leader = leader(&disk);
+        assert_eq!(follow(&mut leader, PLAIN, 1).len(), PLAIN.len());
+        assert_eq!(follow(&mut leader, &[], 1).len(), rotten);
+        assert!(leader.log.damaged_from().is_some());
+    }
+}
