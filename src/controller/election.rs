@@ -97,7 +97,7 @@ impl<'a> Draft<'a> {
             next.eligible = Replicas::default();
         }
         if next.has_leader() {
-            next.last_leader = None;
+            (next.last_leader, next.awaited_disk) = Default::default();
         }
         // A new epoch is also how a replica that was taken away is kept from fetching.
         let lost_a_replica = before.replicas.iter().any(|id| !next.replicas.contains(id));
@@ -142,6 +142,9 @@ impl<'a> Draft<'a> {
     }
 
     fn unclean_choice(&self) -> Option<(BrokerId, Unclean)> {
+        if self.next.awaits_disk() && !(self.is_forced || self.policy.allows_unclean) {
+            return None;
+        }
         if self.next.replicas.len() == 1 {
             return self.candidates().next().map(|id| (id, Unclean::SoleReplica));
         }

@@ -2,20 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use tracing::info;
+use tracing::{info, warn};
 
 use super::decision::{Command, Decision, Refusal, repeated};
 use super::election::Loss;
 use crate::config::BrokerConfig;
 use crate::metadata::records::RemoveBrokerRecord;
 use crate::metadata::{
-    Broker, BrokerId, Configs, Endpoint, Image, METADATA_VERSION, METADATA_VERSIONS, Record,
+    Broker, BrokerId, Configs, Endpoint, Image, METADATA_VERSION, METADATA_VERSIONS, Partition, Record,
 };
 use crate::wire::messages::broker_registration::{
     BrokerRegistrationRequest, BrokerRegistrationResponse, Feature, Listener,
 };
 use crate::wire::messages::unregister_broker::UnregisterBrokerRequest;
-use crate::wire::{ErrorCode, Str};
+use crate::wire::{ErrorCode, Str, Uuid};
 
 /// Asks for a free id.
 const ANY_ID: BrokerId = -1;
@@ -88,6 +88,8 @@ fn register(
     }
 
     let (epoch, loss) = (decision.index as i64, loss_since(previous, &request));
+    let disks = request.log_dirs.clone();
+    let missing_disk = previous.and_then(|previous| missing_disk(previous, &disks));
     let endpoint = |Listener { name, host, port, .. }| Endpoint { listener: name, host, port };
     decision.record(Record::Broker(Broker {
         id,
@@ -109,11 +111,32 @@ fn register(
             |draft| {
                 draft.withdraw(id, loss);
                 draft.next.offline = draft.next.offline.without(&[id]);
+                await_disk(&mut draft.next, &disks, missing_disk);
             },
         );
         changes.follow_policies(config, &before);
     });
+    if missing_disk.is_some() {
+        warn!(
+            "broker {id} has none of the directories that it had; a partition with no other replica \
+             waits for its disk to be mounted, or for an unclean election"
+        );
+    }
     Ok((id, epoch))
+}
+
+/// One of the directories of a broker that is back with none. With any left, it has itself missed the others.
+fn missing_disk(previous: &Broker, disks: &[Uuid]) -> Option<Uuid> {
+    previous.disks.first().copied().filter(|_| !previous.disks.iter().any(|disk| disks.contains(disk)))
+}
+
+/// An only replica that led from an empty mount point would give out its offsets again.
+fn await_disk(partition: &mut Partition, disks: &[Uuid], missing: Option<Uuid>) {
+    if disks.contains(&partition.awaited_disk) {
+        partition.awaited_disk = Uuid::default();
+    } else if let Some(disk) = missing.filter(|_| partition.replicas.len() == 1 && !partition.awaits_disk()) {
+        partition.awaited_disk = disk;
+    }
 }
 
 /// Nobody knows which disk held which replica, so one that is missing counts against them all.

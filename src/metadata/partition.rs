@@ -42,6 +42,8 @@ structs! {
         is_recovering: bool,
         /// Of each absent replica and, while nobody leads, of the others too. A sole replica has none.
         log_ends: Vec<ReplicaEnd> [0.., tag 0],
+        /// Its only replica came back with none of its directories, of which this was one. The disk may be unmounted.
+        awaited_disk: Uuid [0.., tag 1],
     }
 }
 
@@ -53,6 +55,10 @@ impl Partition {
 
     pub fn has_leader(&self) -> bool {
         self.leader != NO_LEADER
+    }
+
+    pub fn awaits_disk(&self) -> bool {
+        self.awaited_disk != Uuid::default()
     }
 
     pub fn has_preferred_leader(&self) -> bool {

@@ -195,7 +195,7 @@ fn client_quotas(ClientQuotasRecord { entity, quotas }: ClientQuotasRecord) -> F
 fn partition(PartitionState { index, partition }: PartitionState) -> Fields {
     let mut line = fields! { index: index };
     line.extend(fields! { partition => leader, leader_epoch, partition_epoch, replicas, isr, eligible });
-    line.extend(fields! { partition => last_leader, adding, removing, offline, is_recovering });
+    line.extend(fields! { partition => last_leader, adding, removing, offline, is_recovering, awaited_disk });
     let log_end = |it: ReplicaEnd| {
         let mut fields = fields! { it => broker, is_absent };
         fields.extend(it.end.into_iter().flat_map(|end| fields! { end => last_epoch, offset, is_damaged }));

@@ -133,7 +133,7 @@ fn brokers_that_all_stop_do_not_wait_for_each_other() {
 fn a_single_node_leads_everything_again_however_it_ended() {
     let mut controller = cluster(1, &[]);
     controller.create(topic("t", 50, 1));
-    for (stops, back) in [(true, Clean), (false, Clean), (false, Crashed), (true, Crashed), (false, Wiped)] {
+    for (stops, back) in [(true, Clean), (false, Clean), (false, Crashed), (true, Crashed)] {
         let epoch = controller.t().leader_epoch;
         assert!(!stops || controller.ask_to_stop(1));
         controller.start(1, back);

@@ -234,3 +234,20 @@ fn an_election_for_everything_reports_only_what_needed_one() {
     assert_eq!(elect(UNCLEAN, None), Ok(vec![OK]));
     assert_eq!(elect(UNCLEAN, None), Ok(vec![]));
 }
+
+#[test]
+fn an_only_replica_that_is_back_without_its_disks_waits_for_them_or_for_the_operator() {
+    let mut controller = scene(&[1], 1);
+    let log_dirs = controller.broker(1).disks.clone();
+    for back in [Wiped, Clean, Wiped] {
+        controller.start(1, back);
+        assert!(!controller.t().has_leader());
+    }
+    controller.join(BrokerRegistrationRequest { log_dirs, ..controller.registration(1, Crashed) });
+    assert_eq!(controller.t().leader, 1);
+
+    controller.start(1, Wiped);
+    assert_eq!((controller.elect(UNCLEAN), controller.t().leader), (OK, 1));
+    controller.start(1, Crashed);
+    assert_eq!(controller.t().leader, 1);
+}

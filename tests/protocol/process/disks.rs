@@ -163,7 +163,9 @@ fn a_failed_disk_takes_only_its_own_partitions_offline_and_they_return_with_it()
 fn a_first_disk_that_is_not_mounted_stops_the_start_and_the_doctor_sees_it() {
     let (millrace, [first, _]) = on_two_disks();
     let topic = millrace.client().topic(2);
-    [0, 1].into_iter().for_each(|partition| drop(millrace.client().append(&topic, partition, &["kept"])));
+    for partition in 0..2 {
+        millrace.client().append(&topic, partition, &["kept"]);
+    }
     let node = millrace.terminate();
     let disk = node.path("disk");
     fs::rename(&first, &disk).unwrap();
