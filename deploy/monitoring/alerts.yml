@@ -54,6 +54,12 @@ groups:
         annotations:
           summary: "A log directory of {{ $labels.instance }} is full, and refuses writes."
 
+      - alert: MillraceDiskStalled
+        expr: millrace_stalled_log_directories{job="millrace"} > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "A log directory of {{ $labels.instance }} does not answer."
+
       - alert: MillraceCoreSaturated
         expr: avg_over_time(millrace_core_idle_ratio{job="millrace"}[5m]) < 0.1
         for: 10m

@@ -95,6 +95,7 @@ pub struct Census {
     /// Of the whole broker, on the first core.
     pub failed_dirs: usize,
     pub full_dirs: usize,
+    pub stalled_dirs: usize,
     /// Only if the reader wants them.
     pub replicas: Vec<ReplicaState>,
 }

@@ -62,6 +62,7 @@ const PER_BROKER: &[Metric] = &[
     ("millrace_tls_refused_renewals", "Listeners and links that keep their old stores because the files are unusable.", Level(|s| s.counts.refused_renewals.get())),
     ("kafka_log_logmanager_offlinelogdirectorycount", "Log directories that have failed.", Level(|s| s.census.failed_dirs)),
     ("millrace_full_log_directories", "Log directories that refuse writes for lack of room.", Level(|s| s.census.full_dirs)),
+    ("millrace_stalled_log_directories", "Log directories whose disks do not answer.", Level(|s| s.census.stalled_dirs)),
     ("kafka_network_socketserver_networkprocessoravgidle_percent", "The cores' mean idle ratio, from 0 to 1.", Ratio(|s| s.recent.idle())),
 ];
 

@@ -27,6 +27,7 @@ impl Shard {
         if self.core() == FIRST_CORE {
             census.failed_dirs = self.data_dirs().filter(|dir| dir.check().is_err()).count();
             census.full_dirs = self.data_dirs().filter(|dir| dir.is_full()).count();
+            census.stalled_dirs = self.data_dirs().filter(|dir| self.is_stalled(dir.number())).count();
             if self.is_active_controller() {
                 count_cluster(&mut census, &self.image());
             }

@@ -203,7 +203,7 @@ impl Shard {
             Err(NotAppended::Refused(code)) => return receipt.settle(Err(code.into())),
             Err(NotAppended::Unenrolled) => return self.enrol_and_append(handle, batch, receipt),
             Err(NotAppended::Log(error)) => {
-                return receipt.settle(Err(self.storage_failed(handle, &error.into()).into()));
+                return receipt.settle(Err(self.write_failed(handle, &error.into()).into()));
             }
         };
         self.count_traffic(handle.borrow().id.topic, |traffic| {
@@ -287,7 +287,7 @@ impl Shard {
             };
             let Some(unanswered) = handle.borrow_mut().writes.awaiting_disk.take() else {
                 if let Some(Err(NotAppended::Log(error))) = outcome {
-                    self.storage_failed(handle, &error.into());
+                    self.write_failed(handle, &error.into());
                 }
                 return self.changed(handle);
             };
@@ -312,7 +312,7 @@ impl Shard {
         let rolled =
             self.watched(dir, Call::Write, self.runtime.offload(Work::Append(dir), move || roll.run())).await;
         let outcome = handle.borrow_mut().state.replica()?.log.rolled(rolled);
-        outcome.map_err(|error| self.storage_failed(handle, &error))?;
+        outcome.map_err(|error| self.write_failed(handle, &error))?;
         self.flush_soon(handle);
         Ok(())
     }

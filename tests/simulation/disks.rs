@@ -26,9 +26,13 @@ struct Bench<'a> {
 
 /// One core, so that whatever holds it up holds up every partition.
 fn run(test: impl AsyncFnOnce(&mut Bench<'_>)) {
+    run_with(SYNCED, test);
+}
+
+fn run_with(settings: super::Settings, test: impl AsyncFnOnce(&mut Bench<'_>)) {
     let sim = Sim::new(0);
     let clients = Clients::new(sim.start("clients", 1, sim.disk()).core(0));
-    let mut bench = Bench { node: Node::start(&sim, 1, SYNCED), clients, sick: vec![], healthy: vec![] };
+    let mut bench = Bench { node: Node::start(&sim, 1, settings), clients, sick: vec![], healthy: vec![] };
     sim.block_on(async {
         bench.clients.topic_id.set(admin::create_topic(&bench.clients).await);
         assert_eq!(bench.produce_to(0..PARTITIONS).await, [Ok(0); PARTITIONS as usize]);
@@ -42,8 +46,16 @@ fn run(test: impl AsyncFnOnce(&mut Bench<'_>)) {
 
 impl Bench<'_> {
     async fn produce_to(&self, partitions: impl IntoIterator<Item = i32>) -> Vec<Result<i64, ErrorCode>> {
+        self.produce(b"a value", partitions).await
+    }
+
+    async fn produce(
+        &self,
+        value: &[u8],
+        partitions: impl IntoIterator<Item = i32>,
+    ) -> Vec<Result<i64, ErrorCode>> {
         let mut builder = BatchBuilder::new(Compression::None);
-        builder.push(self.clients.runtime.unix_ms(), None, Some(b"a value"));
+        builder.push(self.clients.runtime.unix_ms(), None, Some(value));
         let records = Some(builder.finish().to_bytes());
         let partition_data =
             partitions.into_iter().map(|index| PartitionProduceData { index, records: records.clone() });
@@ -103,6 +115,25 @@ fn requests_for_a_frozen_disk_are_answered_and_free_their_memory_and_their_conne
         bench.pause(3).await;
         // The first was in the disk's hands.
         assert_eq!(bench.produce_to([bench.sick[0]]).await, [Ok(2)]);
+    });
+}
+
+#[test]
+fn requests_for_a_frozen_disk_give_up_their_memory_before_the_stall_is_declared() {
+    const SETTINGS: super::Settings =
+        &[("queued.max.request.bytes", "50000"), ("broker.session.timeout.ms", "600000")];
+    run_with(SETTINGS, async |bench| {
+        bench.node.process.stall_disk(SICK);
+        let (runtime, large) = (&bench.clients.runtime, [0; 40_000]);
+        let healthy = async {
+            bench.pause(1).await;
+            runtime
+                .before(runtime.now() + Duration::from_secs(10), bench.produce(&large, [bench.healthy[0]]))
+                .await
+        };
+        let (sick, healthy) =
+            futures_lite::future::zip(bench.produce(&large, [bench.sick[0]]), healthy).await;
+        assert_eq!((sick, healthy), (vec![Err(ErrorCode::KafkaStorageError)], Some(vec![Ok(1)])));
     });
 }
 

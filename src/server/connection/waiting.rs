@@ -65,6 +65,9 @@ impl Connection {
             return Poll::Ready(Ok(()));
         }
         self.turn = Turn::default();
+        if self.inbound.budget().is_contended() || self.inbound.budget().is_busy() {
+            self.client.shard.note_shortage_of_memory();
+        }
         if self.inbound.poll_in_the_way(cx, &mut self.alarm).is_ready() {
             Poll::Ready(Err(End::Stalled))
         } else if self.poll_evicted(cx).is_ready() {

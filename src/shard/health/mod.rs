@@ -3,13 +3,14 @@
 //! At each tick the first core sends every core its verdict, and is answered with the disks that the core has
 //! waited for too long. A core that does not answer is stuck.
 
+mod failures;
 mod stepping_aside;
+mod waiting;
 mod waits;
 mod watchdog;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,13 +20,15 @@ use tracing::{error, info};
 
 pub use self::waits::Call;
 
+use self::failures::Failures;
 use self::waits::Waits;
-use self::watchdog::{Room, Verdict, Watchdog};
-use super::messages::Listed;
+use self::watchdog::{Findings, Room, Verdict, Watchdog};
+use super::hosted::Handle;
 use super::storage::sweep;
-use super::{Ask, FIRST_CORE, Responder, Shard, Stopped};
+use super::{Ask, FIRST_CORE, Responder, Shard};
 use crate::config::BrokerConfig;
 use crate::log::LogDir;
+use crate::metadata::PartitionId;
 use crate::runtime::CoreId;
 use crate::wire::ErrorCode;
 
@@ -52,6 +55,11 @@ pub(super) struct Health {
     verdict: RefCell<Arc<Verdict>>,
     /// By the number of the directory.
     waits: RefCell<BTreeMap<(usize, Call), Waits>>,
+    /// For how many more ticks requests count as waiting for memory.
+    short_of_memory_for: Cell<u32>,
+    /// The calls that this core has given up on early, to free the memory of their requests.
+    given_up: RefCell<Vec<(usize, Call)>>,
+    failures: RefCell<Failures>,
     /// Whether one of this core's replicas may have stepped aside, and not be back.
     may_be_aside: Cell<bool>,
     is_asking: Cell<bool>,
@@ -59,20 +67,18 @@ pub(super) struct Health {
     is_cut_off: Cell<bool>,
 }
 
-/// The answer names the calls that have stalled.
 pub struct CheckCore(Arc<Verdict>);
 
 impl Ask for CheckCore {
-    type Reply = Vec<(usize, Call)>;
+    type Reply = Findings;
 
     fn handle(self, shard: &Rc<Shard>, reply: Responder<Self::Reply>) {
-        let (health, limit) = (&shard.health, Ticks::of(&shard.config).limit);
+        let health = &shard.health;
         health.ticks_unchecked.set(0);
         health.is_cut_off.set(false);
         health.verdict.replace(self.0);
-        let mut waits = health.waits.borrow_mut();
-        reply.send(waits.iter_mut().filter_map(|(&call, waits)| waits.tick(limit).then_some(call)).collect());
-        drop(waits);
+        health.failures.borrow_mut().tick(|id| shard.log_end_of(id));
+        reply.send(Findings { stalls: shard.age_waits(), failing: health.failures.borrow().example() });
         shard.act_on_verdict();
     }
 }
@@ -96,7 +102,7 @@ impl Shard {
             self.runtime.sleep(ticks.length).await;
             for (core, mut answer) in std::mem::take(&mut asked) {
                 match poll_once(&mut answer).await {
-                    Some(stalls) => watchdog.heard(core, stalls.unwrap_or_default()),
+                    Some(findings) => watchdog.heard(core, findings.unwrap_or_default()),
                     None => drop(asked.insert(core, answer)),
                 }
             }
@@ -146,6 +152,17 @@ impl Shard {
         }
     }
 
+    /// Like `storage_failed`, for an append or a roll.
+    pub(super) fn write_failed(&self, handle: &Handle, error: &std::io::Error) -> ErrorCode {
+        let id = handle.borrow().id;
+        self.log_end_of(id).into_iter().for_each(|end| self.health.failures.borrow_mut().note(id, end));
+        self.storage_failed(handle, error)
+    }
+
+    fn log_end_of(&self, id: PartitionId) -> Option<i64> {
+        Some(self.hosted(id).ok()?.borrow_mut().state.replica().ok()?.log.end_offset().0)
+    }
+
     fn verdict(&self) -> Arc<Verdict> {
         self.health.verdict.borrow().clone()
     }
@@ -157,19 +174,6 @@ impl Shard {
 
     pub fn is_stuck(&self, core: CoreId) -> bool {
         self.health.verdict.borrow().stuck.contains(&core)
-    }
-
-    /// In any kind of call.
-    pub(super) fn is_stalled(&self, dir: usize) -> bool {
-        self.health.verdict.borrow().is_stalled(dir)
-    }
-
-    pub(super) fn has_stalled(&self, dir: usize, call: Call) -> bool {
-        self.health.verdict.borrow().stalls.contains(&(dir, call))
-    }
-
-    pub(super) fn takes_no_writes(&self, dir: usize) -> bool {
-        self.has_stalled(dir, Call::Write) || self.has_stalled(dir, Call::Check)
     }
 
     pub fn stuck_cores(&self) -> Vec<String> {
@@ -189,55 +193,11 @@ impl Shard {
             let fault = self.is_stalled(dir.number()).then_some("has stalled");
             Some(format!("{} {}", dir.path().display(), fault.or(dir.is_full().then_some("is full"))?))
         });
-        self.stuck_cores().into_iter().chain(of_dirs).collect()
-    }
-
-    /// Waits for a call on directory `dir`, where the watchdog sees it.
-    pub(super) async fn watched<T>(&self, dir: usize, call: Call, outcome: impl Future<Output = T>) -> T {
-        let _waiting = self.health.waits.borrow_mut().entry((dir, call)).or_default().begin();
-        let outcome = outcome.await;
-        self.health.waits.borrow_mut().entry((dir, call)).or_default().note_return();
-        outcome
-    }
-
-    /// The outcome of a read from directory `dir`, unless its reads stall first.
-    pub async fn watched_read<T: 'static>(
-        self: &Rc<Self>,
-        dir: usize,
-        read: impl Future<Output = T> + 'static,
-    ) -> Option<T> {
-        // The stall lasts until the read returns, whether or not anybody still wants it.
-        let (shard, (reply, outcome)) = (self.clone(), Responder::new());
-        self.spawn(async move { reply.send(shard.watched(dir, Call::Read, read).await) });
-        self.unless(|| self.has_stalled(dir, Call::Read), outcome).await?.ok()
-    }
-
-    /// The output of `work`, or `None` once the watchdog's verdict makes it `is_hopeless`.
-    pub(super) async fn unless<T>(
-        &self,
-        is_hopeless: impl Fn() -> bool,
-        work: impl Future<Output = T>,
-    ) -> Option<T> {
-        let (mut work, tick) = (pin!(work), Ticks::of(&self.config).length);
-        while !is_hopeless() {
-            if let Some(output) = self.runtime.before(self.runtime.now() + tick, &mut work).await {
-                return Some(output);
-            }
-        }
-        None
-    }
-
-    /// Like `ask_all`, but leaves out the answers of stuck cores. They get the message when they run again.
-    pub(super) async fn ask_running<M: Listed>(
-        self: &Rc<Self>,
-        mut message: impl FnMut() -> M,
-    ) -> Result<Vec<M::Reply>, Stopped> {
-        let asked: Vec<_> = self.cores().map(|core| (core, self.ask(core, message()))).collect();
-        let mut answers = Vec::with_capacity(asked.len());
-        for (core, answer) in asked {
-            answers.extend(self.unless(|| self.is_stuck(core), answer).await.transpose()?);
-        }
-        Ok(answers)
+        let (image, verdict) = (self.image(), self.verdict());
+        let of_partitions = verdict.failing.iter().filter_map(|id| {
+            Some(format!("writes to {}-{} keep failing", image.topic_by_id(id.topic)?.name, id.index))
+        });
+        self.stuck_cores().into_iter().chain(of_dirs).chain(of_partitions).collect()
     }
 }
 

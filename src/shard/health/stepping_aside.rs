@@ -31,7 +31,8 @@ impl Shard {
     /// While all is well, no partition is visited.
     pub(super) fn act_on_verdict(self: &Rc<Self>) {
         let verdict = self.verdict();
-        if self.health.may_be_aside.take() || verdict.has_fault() {
+        if self.health.may_be_aside.take() || verdict.has_fault() || !self.health.given_up.borrow().is_empty()
+        {
             self.spawn(self.clone().review(verdict));
         }
     }
@@ -72,6 +73,8 @@ impl Shard {
         let is_internal = is_internal(&hosted.name.topic);
         let fitness = hosted.dirs_in_use().map(|dir| verdict.fitness(Some(dir), is_internal));
         let fitness = fitness.fold(verdict.fitness(None, is_internal), Fitness::max);
+        let keeps_failing = self.health.failures.borrow().persist_in(hosted.id);
+        let fitness = if keeps_failing { fitness.max(Fitness::Impaired) } else { fitness };
         let step = fitness.step(partition, self.config.node_id, hosted.config.min_insync_replicas)?;
         // One whose disk has failed is offline too, and stays so.
         (is_open || step == Step::Aside).then(|| (step, named(hosted.id, partition)))

@@ -38,6 +38,11 @@ impl Waits {
         self.ticks_without_return = 0;
     }
 
+    /// Whether a call has been out for a whole tick in which none returned.
+    pub fn is_overdue(&self) -> bool {
+        self.older.first().is_some_and(|&(age, _)| age > 0) && self.ticks_without_return > 1
+    }
+
     /// Whether the disk has stalled.
     pub fn tick(&mut self, limit: u32) -> bool {
         self.older.retain(|(_, calls)| Rc::strong_count(calls) > 1);

@@ -1,7 +1,7 @@
 //! Judges a node's cores and disks, one tick at a time, and says what each replica should do about it.
 
 use super::waits::Call;
-use crate::metadata::{BrokerId, Partition};
+use crate::metadata::{BrokerId, Partition, PartitionId};
 use crate::runtime::CoreId;
 
 /// After a fault, replicas stay out of sync for this many ticks. Each relapse doubles it.
@@ -59,12 +59,21 @@ impl Fitness {
     }
 }
 
+/// What one core has found.
+#[derive(Debug, Default, Clone)]
+pub struct Findings {
+    pub stalls: Vec<(usize, Call)>,
+    /// One of its partitions whose writes keep failing.
+    pub failing: Option<PartitionId>,
+}
+
 /// The node's health at one tick.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Verdict {
     pub stuck: Vec<CoreId>,
     /// By the number of the directory.
     pub stalls: Vec<(usize, Call)>,
+    pub failing: Vec<PartitionId>,
     /// A stuck core counts against every replica, since connections for any of them may be on it.
     of_cores: Fitness,
     /// For each directory: of clients' partitions, and of coordinators'.
@@ -78,7 +87,8 @@ impl Verdict {
     }
 
     pub fn has_fault(&self) -> bool {
-        self.of_dirs.iter().flatten().chain([&self.of_cores]).any(|&it| it > Fitness::OnProbation)
+        let mut all = self.of_dirs.iter().flatten().chain([&self.of_cores]);
+        !self.failing.is_empty() || all.any(|&it| it > Fitness::OnProbation)
     }
 
     pub fn is_stalled(&self, dir: usize) -> bool {
@@ -97,7 +107,7 @@ pub struct Watchdog {
 #[derive(Default, Clone)]
 struct Core {
     silent_for: u32,
-    stalls: Vec<(usize, Call)>,
+    findings: Findings,
 }
 
 impl Watchdog {
@@ -105,8 +115,8 @@ impl Watchdog {
         Self { limit, cores: vec![Core::default(); cores], of_cores: Record::default(), of_dirs: Vec::new() }
     }
 
-    pub fn heard(&mut self, core: CoreId, stalls: Vec<(usize, Call)>) {
-        self.cores[core.0] = Core { silent_for: 0, stalls };
+    pub fn heard(&mut self, core: CoreId, findings: Findings) {
+        self.cores[core.0] = Core { silent_for: 0, findings };
     }
 
     /// `rooms` has one for each directory.
@@ -114,7 +124,8 @@ impl Watchdog {
         let mut verdict = Verdict::default();
         for (index, core) in self.cores.iter_mut().enumerate() {
             verdict.stuck.extend((core.silent_for >= self.limit).then_some(CoreId(index)));
-            verdict.stalls.extend(&core.stalls);
+            verdict.stalls.extend(&core.findings.stalls);
+            verdict.failing.extend(core.findings.failing);
             core.silent_for = core.silent_for.saturating_add(1);
         }
         verdict.stalls.sort_unstable();
@@ -161,7 +172,7 @@ mod tests {
     use super::*;
 
     fn tick(watchdog: &mut Watchdog, room: Room) -> Verdict {
-        watchdog.heard(CoreId(0), Vec::new());
+        watchdog.heard(CoreId(0), Findings::default());
         watchdog.tick(&[room, Room::Enough])
     }
 
@@ -194,7 +205,7 @@ mod tests {
         let mut watchdog = Watchdog::new(2, 3);
         for _ in 0..3 {
             assert!((0..3).all(|_| !tick(&mut watchdog, Room::Enough).has_fault()));
-            watchdog.heard(CoreId(1), Vec::new());
+            watchdog.heard(CoreId(1), Findings::default());
         }
         let [.., verdict] = [(); 4].map(|()| tick(&mut watchdog, Room::Enough));
         assert_eq!((verdict.fitness(Some(1), true), verdict.stuck), (Impaired, vec![CoreId(1)]));

@@ -67,7 +67,7 @@ impl Shard {
                 }
             };
             drop(hosted);
-            outcome.map_err(|error| Obstacle::Failed(self.storage_failed(handle, &error)))?;
+            outcome.map_err(|error| Obstacle::Failed(self.write_failed(handle, &error)))?;
         }
         Ok(())
     }
@@ -132,7 +132,7 @@ impl Shard {
         let written = self.append_on_helper(&dir, move || tail.copy(&copy)).await;
         let now_ms = self.runtime.unix_ms();
         let outcome = with_replica(handle, |replica| replica.copied(&batches, written, now_ms))?;
-        outcome.map_err(|error| self.storage_failed(handle, &error))
+        outcome.map_err(|error| self.write_failed(handle, &error))
     }
 
     pub(super) async fn sync_copies(self: Rc<Self>, handle: Handle) -> Result<(), ErrorCode> {

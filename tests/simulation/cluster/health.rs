@@ -1,10 +1,12 @@
 //! A broker that cannot take a partition's writes gives way to those that can, and comes back by itself.
 
+use std::path::Path;
 use std::time::Duration;
 
 use super::Cluster;
 use super::stage::{PARTITION, check};
 use crate::client::Connection;
+use crate::runtime::Disk;
 use crate::simulation::node::{LOG_DIRS, PORT, Settings, host};
 use crate::simulation::workload::{TOPIC, admin};
 use crate::wire::messages::metadata::MetadataRequest;
@@ -120,6 +122,29 @@ fn a_replica_whose_syncs_hang_steps_aside() {
             delay(Duration::from_secs(2)).await;
             futures_lite::future::zip(cluster.write(), cluster.await_isr(&others)).await;
             delay(Duration::ZERO).await;
+            cluster.await_isr(&[1, 2, 3]).await;
+        });
+    }
+}
+
+#[test]
+fn a_replica_whose_writes_keep_failing_on_a_sound_disk_steps_aside() {
+    for (victim, others) in VICTIMS {
+        check(&[NO_LAG_LIMIT, ("log.roll.ms", "10")], async |cluster| {
+            // Without its directory, no segment can be made.
+            let (name, disk) =
+                (format!("{TOPIC}-{PARTITION}"), cluster.with_node(victim, async |it| it.disk.clone()));
+            let rename = |disk: &dyn Disk, from: &str, to: &str| {
+                let results =
+                    LOG_DIRS.map(|dir| disk.rename(&Path::new(dir).join(from), &Path::new(dir).join(to)));
+                assert!(results.iter().any(Result::is_ok));
+            };
+            let disk = disk.await.unwrap();
+            cluster.let_things_settle().await;
+            rename(&*disk, &name, "away");
+            cluster.write().await;
+            cluster.await_isr(&others).await;
+            rename(&*disk, "away", &name);
             cluster.await_isr(&[1, 2, 3]).await;
         });
     }
