@@ -1,4 +1,4 @@
-"""A node that cannot take writes gives way, says why, and comes back: a full disk, a frozen one, a stuck core."""
+"""A node with a full or frozen disk, or a stuck core, gives way, says why, and comes back."""
 
 import ctypes
 import os
@@ -71,7 +71,9 @@ def write(address: str, topic: str, partitions: list[int], **settings: object) -
 
 
 def await_fault(node: Broker, fault: str) -> None:
-    node.wait_until(lambda: fault in get(node.http_address, "/healthz")[1], f"/healthz to say that it {fault}")
+    node.wait_until(
+        lambda: fault in get(node.http_address, "/healthz")[1], f"/healthz to say that it {fault}"
+    )
     assert get(node.http_address, "/healthz")[0] == 503
 
 
@@ -111,7 +113,9 @@ def test_a_node_with_a_full_disk_gives_way_and_is_not_to_be_restarted(
 
 
 @pytest.mark.parametrize("core", [0, 1])
-def test_an_active_controller_with_a_stuck_core_gives_way(start_cluster: Callable[..., Cluster], core: int) -> None:
+def test_an_active_controller_with_a_stuck_core_gives_way(
+    start_cluster: Callable[..., Cluster], core: int
+) -> None:
     cluster = start_cluster(SETTINGS)
     is_active = "kafkacontroller_activecontrollercount 1"
     sick = max(cluster.nodes, key=lambda node: is_active in get(node.http_address, "/metrics")[1])

@@ -120,8 +120,11 @@ fn requests_for_a_frozen_disk_are_answered_and_free_their_memory_and_their_conne
 
 #[test]
 fn requests_for_a_frozen_disk_give_up_their_memory_before_the_stall_is_declared() {
-    const SETTINGS: super::Settings =
-        &[("queued.max.request.bytes", "50000"), ("broker.session.timeout.ms", "600000")];
+    const SETTINGS: super::Settings = &[
+        ("queued.max.request.bytes", "50000"),
+        ("socket.request.max.bytes", "50000"),
+        ("broker.session.timeout.ms", "600000"),
+    ];
     run_with(SETTINGS, async |bench| {
         bench.node.process.stall_disk(SICK);
         let (runtime, large) = (&bench.clients.runtime, [0; 40_000]);
