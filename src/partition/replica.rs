@@ -175,7 +175,11 @@ impl Replica {
     pub fn check_position(&self, reader: Reader, position: Position) -> Result<(), Report> {
         self.check_leader(position.current_leader_epoch, reader.needs_leader()).map_err(Report::Failed)?;
         if self.withholds_from(reader) {
-            return Err(Report::Failed(ErrorCode::NotLeaderOrFollower));
+            // It still hears of deletions, which may be what gives it the room to come back.
+            return Err(match position.log_start < self.marks().log_start {
+                true => Report::OutOfRange(self.marks()),
+                false => Report::Failed(ErrorCode::NotLeaderOrFollower),
+            });
         }
         // It may take this for the leader, and would give up its place if it heard that that is out of range.
         if !self.is_leader() && position.current_leader_epoch < 0 && position.offset > self.log.end_offset().0

@@ -114,6 +114,13 @@ impl Following {
             (ErrorCode::OffsetOutOfRange, _) if end < marks.log_start || is_adrift(log, marks) => {
                 restart_at(marks.log_start)
             }
+            // An absent follower is told only of deletions. What it knows to be committed is the leader's too.
+            (ErrorCode::OffsetOutOfRange, _)
+                if log.start_offset().0 < marks.log_start.min(replica.high_watermark) =>
+            {
+                let marks = Marks { log_start: marks.log_start, ..replica.marks() };
+                Ok(Plan { marks: Some(marks), ..Plan::default() })
+            }
             (code, _) => Err(Setback::Refused(code)),
         }
     }

@@ -122,6 +122,18 @@ fn records_past_the_high_watermark_stay_unless_the_leader_lacks_them() {
 }
 
 #[test]
+fn a_follower_that_is_sent_no_records_deletes_what_its_leader_has_as_far_as_it_has_committed() {
+    let mut follower = replica(&[(0, 1), (2, 1), (4, 1)]);
+    follower.high_watermark = 2;
+    let (error_code, log_start_offset, high_watermark) = (ErrorCode::OffsetOutOfRange, 4, 6);
+    let answer = PartitionData { error_code, log_start_offset, high_watermark, ..Default::default() };
+    let plan = Following::default().judge(&follower, answer.clone()).unwrap();
+    assert!(plan.cut.is_none() && follower.adopt(plan.marks.unwrap()));
+    assert_eq!((follower.marks().log_start, follower.marks().high_watermark), (2, 2));
+    assert!(Following::default().judge(&follower, answer).is_err());
+}
+
+#[test]
 fn an_epoch_that_the_follower_lacks_takes_another_round() {
     let cuts = cuts(replica(&[(0, 1), (2, 3)]), &leader(&[(0, 2), (2, 4)]));
     assert_eq!(cuts, [Cut::Truncate(2), Cut::Truncate(0)]);

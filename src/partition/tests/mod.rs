@@ -259,4 +259,6 @@ fn a_fenced_follower_is_sent_nothing_even_if_its_fetch_is_waiting() {
     replica.produce(0, Acks::Leader).unwrap();
     assert!(matches!(replica.report(&mut waiting), Some(Report::Outdated)));
     assert!(matches!(replica.fetched_by(FOLLOWER, at(0, -1)), Err(Report::Failed(_))));
+    replica.log.advance_start(1);
+    assert!(matches!(replica.fetched_by(FOLLOWER, at(1, -1)), Err(Report::OutOfRange(_))));
 }

@@ -87,7 +87,15 @@ impl Shard {
             follower.setbacks = 0;
         }
         let plan = follower.following.judge(replica, answer);
-        if let (Err(setback), QUIET_SETBACKS) = (&plan, follower.setbacks) {
+        let is_aside = || {
+            self.image
+                .borrow()
+                .partition(hosted.id)
+                .is_some_and(|it| it.offline.contains(&self.config.node_id))
+        };
+        if let (Err(setback), QUIET_SETBACKS) = (&plan, follower.setbacks)
+            && !is_aside()
+        {
             let (partition, leader) = (&hosted.name, hosted.leader);
             warn!(%partition, leader, offset = asked.offset, "cannot replicate, and will keep trying: {setback}");
         }
