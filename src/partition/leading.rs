@@ -56,7 +56,9 @@ impl Replica {
                 *role = Role::Leader(Leader::new(self.log.end_offset().0, roster));
                 self.leader_epoch = roster.leader_epoch;
                 // An earlier leader may have acknowledged them on the strength of a copy that is gone.
-                self.acks_all_end = if roster.followers.is_empty() { 0 } else { self.log.end_offset().0 };
+                if !roster.followers.is_empty() {
+                    self.acks_all_end = self.log.end_offset().0;
+                }
             }
         }
         self.log.begin_epoch(roster.leader_epoch);

@@ -216,6 +216,7 @@ impl Replica {
     pub fn copied(&mut self, batches: &Copied, outcome: io::Result<()>, now_ms: i64) -> io::Result<()> {
         self.log.copied(batches, outcome, now_ms)?;
         batches.batches().for_each(|batch| self.record(batch, now_ms));
+        self.acks_all_end = self.log.end_offset().0;
         Ok(())
     }
 

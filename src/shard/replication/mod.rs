@@ -152,7 +152,18 @@ impl Shard {
             return Next::Rest(delay.min(self.backoff(u32::MAX)));
         }
         let following = &follower.following;
-        Next::Duty(following.duty(replica, hosted.config.flush_messages), following.position(replica))
+        let must_sync = following.lag(replica) == 0 && self.becomes_lone_replica(hosted.id);
+        let flush_messages = if must_sync { Some(1) } else { hosted.config.flush_messages };
+        Next::Duty(following.duty(replica, flush_messages), following.position(replica))
+    }
+
+    /// The other copies are deleted as soon as this one has caught up, so it must be on the disk by then.
+    fn becomes_lone_replica(&self, id: PartitionId) -> bool {
+        let (image, me) = (self.image.borrow(), self.config.node_id);
+        self.config.syncs_lone_replica
+            && image
+                .partition(id)
+                .is_some_and(|it| it.replication_factor() == 1 && !it.removing.contains(&me))
     }
 
     /// How far a follower is behind the last high watermark that its leader told it.

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::moment::Moment;
-use super::stage::check;
+use super::stage::{PARTITION, check};
 use crate::runtime::sim::{Caught, NameFault};
 use crate::simulation::node::host;
-use crate::simulation::workload::admin;
+use crate::simulation::workload::{TOPIC, admin};
 use crate::wire::ApiKey;
 
 /// All but one of the partitions are empty, so nothing has made their directories durable.
@@ -126,4 +126,20 @@ fn a_replica_does_not_join_on_what_it_fetched_before_a_wipe() {
         cluster.await_partition(2, |partition| partition.leader_id != 1).await;
         cluster.restart(1).await;
     });
+}
+
+#[test]
+fn a_sole_replica_that_has_just_moved_keeps_its_records_through_a_loss_of_power() {
+    check(
+        &[("min.insync.replicas", "1"), ("log.flush.offset.checkpoint.interval.ms", "60000")],
+        async |cluster| {
+            for target in [1, 2] {
+                cluster.ask_to_move(TOPIC, &[PARTITION], || Some(vec![target])).await;
+                cluster.await_partition(3, |partition| partition.replica_nodes == [target]).await;
+            }
+            cluster.kill(2).await;
+            cluster.with_node(2, async |node| node.disk.lose_power()).await;
+            cluster.restart(2).await;
+        },
+    );
 }
