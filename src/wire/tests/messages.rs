@@ -20,6 +20,7 @@ const UNSHARED_FIELDS: &[&str] = &[
     "AddRaftVoterRequest.ack_when_committed",
     "ApiVersionsRequest.cluster_id",
     "ApiVersionsRequest.node_id",
+    "BrokerHeartbeatRequest.reports_log_ends",
     "BrokerRegistrationRequest.min_insync_replicas",
     "BrokerRegistrationRequest.newest_known_epoch",
     "BrokerRegistrationResponse.broker_id",
