@@ -1,14 +1,16 @@
 //! The work that one change to the metadata makes, on all nodes together.
 
 use super::stage::play;
+use crate::client::Connection;
 use crate::metadata::visits;
-use crate::simulation::workload::{Clients, admin};
+use crate::simulation::workload::{Clients, Retry, admin};
 use crate::wire::ErrorCode;
 use crate::wire::messages::create_topics::{CreatableTopic, CreateTopicsRequest};
 use crate::wire::messages::delete_topics::{DeleteTopicState, DeleteTopicsRequest};
 use crate::wire::messages::incremental_alter_configs::{
     AlterConfigsResource, AlterableConfig, IncrementalAlterConfigsRequest,
 };
+use crate::wire::messages::metadata::{MetadataRequest, MetadataRequestTopic};
 
 const BYSTANDERS: usize = 150;
 const TOPIC: i8 = 2;
@@ -21,6 +23,17 @@ async fn set(clients: &Clients, resource_type: i8, resource: &str, name: &str, v
         vec![AlterConfigsResource { resource_type, resource_name: resource.into(), configs: vec![config] }];
     let request = IncrementalAlterConfigsRequest { resources, validate_only: false };
     clients.persist(async |it| clients.succeeded(it.call(&request).await?.responses[0].error_code)).await;
+}
+
+async fn await_topic(clients: &Clients, broker: i32, name: &str) {
+    let topics = Some(vec![MetadataRequestTopic { name: Some(name.into()), ..Default::default() }]);
+    let request = MetadataRequest { topics, allow_auto_topic_creation: false, ..Default::default() };
+    let look = async |connection: &mut Connection| match connection.call(&request).await?.topics[0].error_code
+    {
+        ErrorCode::None => Ok(()),
+        _ => Err(Retry),
+    };
+    clients.persist_at(|| broker, look).await;
 }
 
 /// How often a topic is looked at while one is made, changed and deleted, and a throttle is set.
@@ -48,9 +61,11 @@ fn a_change_costs_no_more_beside_many_topics() {
         assert!(
             made.iter().all(|it| matches!(it.error_code, ErrorCode::None | ErrorCode::TopicAlreadyExists))
         );
-        // By the end of this round every node has taken them in.
-        cost_of_changes(clients, 1).await;
-        let beside_many = cost_of_changes(clients, 2).await;
+        for broker in [1, 2, 3] {
+            await_topic(clients, broker, "t0").await;
+        }
+        // A core that is still taking them in adds to one round, but a walk over them would add to each.
+        let beside_many = cost_of_changes(clients, 1).await.min(cost_of_changes(clients, 2).await);
         assert!(beside_many < alone + BYSTANDERS, "{alone} looks at topics became {beside_many}");
     });
     assert_eq!(verdict, Ok(()));
