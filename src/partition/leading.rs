@@ -85,6 +85,15 @@ impl Replica {
                 // That the first copy is here does not mean that it has committed.
                 Ok(Some(self.accept(&header, Acks::All, flush_messages)))
             }
+            // Clients take this code for a success with no offset, so it waits until the batch is safe.
+            Ok(Verdict::DuplicateBefore(later)) => {
+                self.acks_all_end = self.acks_all_end.max(later.base_offset());
+                let earlier = Appended { end_offset: later.base_offset(), ..self.whole_log() };
+                Err(NotAppended::Refused(match self.standing(&earlier) {
+                    Standing::Done => ErrorCode::DuplicateSequenceNumber,
+                    _ => ErrorCode::RequestTimedOut,
+                }))
+            }
             Ok(Verdict::Enrol) => Err(NotAppended::Unenrolled),
             #[cfg(test)]
             Err(_) if crate::runtime::sim::Sabotage::BlameTheSequence.is_active() => {

@@ -22,7 +22,7 @@ PARTITIONS = range(3)
 # The reader that starts when all is over. What it gets is taken for the log.
 LAST_READER = "last-reader"
 
-# librdkafka takes the success of a batch for that of those before it, whose offsets it then lacks.
+# A client may learn only that a batch is stored: from the success of a later one, or as a duplicate.
 UNKNOWN_OFFSET = -1
 
 Partition = tuple[str, int]

@@ -45,6 +45,18 @@ fn a_log_that_never_held_a_record_has_a_later_sequence_retried() {
     assert_eq!(send(0), broker.expects(Ok(0), Err(OutOfOrderSequenceNumber)));
 }
 
+/// Java would retry it until its delivery timeout, and hold up the partition's other batches.
+#[test]
+fn a_retry_from_before_the_last_five_batches_is_known_as_a_duplicate() {
+    let broker = Broker::start();
+    let mut client = broker.client();
+    let (topic, producer) = (client.topic(1), client.producer());
+    let mut send = |sequence| client.produce(&topic, 0, &Batch::of(["value"]).sent_by(producer, sequence));
+    (0..7).for_each(|sequence| assert_eq!(send(sequence), Ok(sequence.into())));
+    assert_eq!(send(0), Err(broker.expects(DuplicateSequenceNumber, OutOfOrderSequenceNumber)));
+    assert_eq!(send(7), Ok(7));
+}
+
 #[test]
 fn a_batch_behind_one_that_found_no_partition_is_retried() {
     let broker = Broker::start();

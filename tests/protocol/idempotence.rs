@@ -65,7 +65,6 @@ fn a_retry_of_any_of_the_last_five_batches_gets_its_first_offset() {
     for sequence in (2..12).step_by(2) {
         assert_eq!(writer.send(sequence, 2), Ok(sequence.into()));
     }
-    assert_eq!(writer.send(0, 2), Err(OutOfOrderSequenceNumber), "the sixth last is forgotten");
     assert_eq!(writer.end_offset(), 12);
 }
 

@@ -18,8 +18,10 @@ use crate::wire::ErrorCode;
 use crate::wire::batch::{BatchHeader, BatchView, Marker};
 use crate::wire::messages::describe_producers::ProducerState;
 
-/// A producer has at most this many batches in flight, so only these can be retried.
+/// A producer has at most this many batches in flight to one broker.
 const WINDOW: usize = 5;
+/// Far less than half of all sequences, so that an old one is never taken for one that is yet to come.
+const MAX_BEFORE_WINDOW: i32 = 1 << 24;
 /// How many producers one call looks at for expiry.
 const EXPIRY_STEP: usize = 1024;
 
@@ -38,6 +40,8 @@ struct Producer {
     last_write_ms: i64,
     /// The latest batches of this epoch, oldest first.
     window: SmallVec<[Written; WINDOW]>,
+    /// How many sequences just before the window were seen in the log with no gap. Snapshots do not keep it.
+    before_window: i32,
     /// The first offset of its open transaction.
     open_from: Option<i64>,
     /// That of its last marker.
@@ -95,6 +99,11 @@ impl Written {
     pub fn base_offset(&self) -> i64 {
         self.last_offset - i64::from(self.offset_delta)
     }
+
+    /// How far before this batch's first sequence another is. After 2^31 - 1 comes 0.
+    fn distance_from(&self, sequence: i32) -> i32 {
+        self.last_sequence.wrapping_sub(self.offset_delta).wrapping_sub(sequence) & i32::MAX
+    }
 }
 
 /// What to do with a batch that is not refused.
@@ -103,6 +112,9 @@ pub enum Verdict {
     Append,
     /// Append nothing, and answer with the first copy's offsets once it is committed.
     Duplicate(Written),
+    /// Its first copy lies somewhere before this batch. Java sends more than a window's worth when it learns
+    /// of a new leader before the old one has answered.
+    DuplicateBefore(Written),
     /// It would open a transaction, which its coordinator must vouch for first.
     Enrol,
 }
@@ -199,6 +211,9 @@ impl Producers {
             }
             Some(written) => return Ok(Verdict::Duplicate(written)),
             None => {}
+        }
+        if let Some(later) = in_epoch.and_then(|producer| producer.oldest_after_copy_of(batch)) {
+            return Ok(Verdict::DuplicateBefore(later));
         }
         let is_open = |producer: &Producer| producer.open_from.is_some();
         if batch.is_transactional() && origin == Origin::Client && !in_epoch.is_some_and(is_open) {
@@ -328,6 +343,13 @@ impl Producer {
         self.window.iter().copied().find(|written| (written.last_sequence, written.offset_delta) == sequences)
     }
 
+    /// The window's oldest batch, if all the sequences of `batch` are known to lie before it.
+    fn oldest_after_copy_of(&self, batch: &BatchHeader) -> Option<Written> {
+        let oldest = *self.window.first()?;
+        let [first, last] = [batch.base_sequence, batch.last_sequence()].map(|it| oldest.distance_from(it));
+        (0 < last && last <= first && first <= self.before_window).then_some(oldest)
+    }
+
     /// After 2^31 - 1 comes 0.
     fn next_sequence(&self) -> i32 {
         self.window.last().map_or(0, |written| written.last_sequence.wrapping_add(1) & i32::MAX)
@@ -336,13 +358,17 @@ impl Producer {
     fn enter(&mut self, epoch: i16) {
         if std::mem::replace(&mut self.epoch, epoch) != epoch {
             self.window.clear();
+            self.before_window = 0;
         }
     }
 
     fn push(&mut self, epoch: i16, written: Written) {
         self.enter(epoch);
         if self.window.len() == WINDOW {
-            self.window.remove(0);
+            let dropped = self.window.remove(0);
+            let known = self.before_window.saturating_add(dropped.offset_delta).saturating_add(1);
+            let has_gap = self.window[0].distance_from(dropped.last_sequence) != 1;
+            self.before_window = if has_gap { 0 } else { known.clamp(0, MAX_BEFORE_WINDOW) };
         }
         self.window.push(written);
     }

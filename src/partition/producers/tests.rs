@@ -4,6 +4,7 @@ use crate::log::Snapshot;
 use crate::wire::batch::{BatchBuilder, Compression};
 
 const RETRY: Result<i64, ErrorCode> = Err(ErrorCode::NotEnoughReplicas);
+const OLD_DUPLICATE: Result<i64, ErrorCode> = Err(ErrorCode::DuplicateSequenceNumber);
 const OUT_OF_ORDER: Result<i64, ErrorCode> = Err(ErrorCode::OutOfOrderSequenceNumber);
 
 /// A log that holds only its end offset.
@@ -25,10 +26,10 @@ impl Partition {
         let mut builder = BatchBuilder::new(Compression::None).producer(id, epoch, sequence);
         (0..count).for_each(|_| builder.push(-1, None, None));
         let mut batch = builder.finish();
-        if let Verdict::Duplicate(written) =
-            self.producers.check(batch.view(), Origin::Client, self.earlier, self.end)?
-        {
-            return Ok(written.base_offset());
+        match self.producers.check(batch.view(), Origin::Client, self.earlier, self.end)? {
+            Verdict::Duplicate(written) => return Ok(written.base_offset()),
+            Verdict::DuplicateBefore(_) => return OLD_DUPLICATE,
+            Verdict::Append | Verdict::Enrol => {}
         }
         batch.stamp(self.end, 0);
         self.producers.record(&batch.header, Marker::read(batch.view()), self.now_ms);
@@ -70,6 +71,21 @@ fn the_last_five_batches_are_known_as_duplicates_even_after_a_restart() {
     }
     assert_eq!(partition.produce(7, 0, 0, 2), OUT_OF_ORDER);
     assert_eq!(partition.end, 12);
+}
+
+#[test]
+fn an_older_batch_is_a_duplicate_only_if_its_sequences_were_seen_in_this_epoch() {
+    for first in [10, i32::MAX - 2] {
+        let mut partition = Partition::with_history();
+        let at = |distance| first.wrapping_add(distance) & i32::MAX;
+        for distance in (0..14).step_by(2) {
+            partition.produce(7, 0, at(distance), 2).unwrap();
+        }
+        assert_eq!([0, 2].map(|it| partition.produce(7, 0, at(it), 2)), [OLD_DUPLICATE; 2]);
+        assert_eq!([-2, -1, 3, 15].map(|it| partition.produce(7, 0, at(it), 2)), [OUT_OF_ORDER; 4]);
+        partition.produce(7, 1, 0, 1).unwrap();
+        assert_eq!(partition.produce(7, 1, i32::MAX, 1), OUT_OF_ORDER);
+    }
 }
 
 #[test]
