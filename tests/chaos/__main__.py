@@ -17,6 +17,7 @@ from harness.broker import ROOT, BrokerError
 # Past `--seconds`, for the first round of faults and the last waits.
 GRACE = 1200
 UNPRIVILEGED = 77
+DEBUG_BUILD = str(ROOT / "target/debug/millrace")
 
 
 def parse() -> argparse.Namespace:
@@ -24,7 +25,7 @@ def parse() -> argparse.Namespace:
     add = parser.add_argument
     add("--seconds", type=int, default=0, metavar="N", help="after one fault of each kind, go on until then")
     add("--seed", type=int, default=random.randrange(10**6), metavar="N", help="repeat a choice of faults")
-    add("--program", type=program, required=True, metavar="FILE", help="instead of a debug build")
+    add("--program", type=program, default=DEBUG_BUILD, metavar="FILE", help="instead of a debug build")
     add(
         "--faults",
         nargs="+",

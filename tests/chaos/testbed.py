@@ -36,6 +36,7 @@ SETTINGS = {
     "broker.heartbeat.interval.ms": 300,
     "replica.lag.time.max.ms": 3000,
     "replica.socket.timeout.ms": 3000,
+    "offsets.commit.timeout.ms": 2000,
     "leader.imbalance.check.interval.seconds": 1,
 }
 
