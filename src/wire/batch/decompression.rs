@@ -86,7 +86,8 @@ fn open_zstd<'a>(
 ) -> Result<Box<dyn Read + 'a>, BatchError> {
     let invalid = |_| BatchError::Decompression(Compression::Zstd);
     let mut max_window = SMALL_BUFFER;
-    if zstd_windows(body).any(|window| window > SMALL_BUFFER as u64 && window <= MAX_ZSTD_WINDOW as u64) {
+    let widest = zstd_windows(body).max().unwrap_or(0);
+    if widest > SMALL_BUFFER as u64 && widest <= MAX_ZSTD_WINDOW as u64 {
         // The highest levels declare such a window however little they write. One call needs no window.
         let mut whole = Vec::with_capacity(SMALL_BUFFER);
         if zstd::bulk::Decompressor::new().map_err(invalid)?.decompress_to_buffer(body, &mut whole).is_ok() {
