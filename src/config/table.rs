@@ -89,7 +89,7 @@ const CLUSTER: &[Setting] = &[
     key("controller.quorum.fetch.timeout.ms", int(1), "How long the active controller may be silent before the others give up on it.").default("2000"),
     key("controller.quorum.request.timeout.ms", int(1), "How long a node waits for another to take a connection, or to answer for the quorum.").default("2000"),
     key("broker.heartbeat.interval.ms", int(1), "How often a broker tells the active controller that it is alive.").default("2000"),
-    key("broker.session.timeout.ms", int(1), "How long a broker may be silent before its partitions get other leaders. One whose port refuses connections gets no such time.").default("9000"),
+    key("broker.session.timeout.ms", int(1), "How long a broker may be silent before its partitions get other leaders. One whose process is seen to have ended gets no such time.").default("9000"),
     key("initial.broker.registration.timeout.ms", int(1), "How long a starting broker waits for another with its id to go. Unset, it is two sessions. For a quorum it waits without limit."),
     key("controlled.shutdown.enable", Boolean, "Whether a broker hands over its partitions before it stops.").default("true"),
     key("auto.leader.rebalance.enable", Boolean, "Whether leadership returns to each partition's first replica.").default("true"),
@@ -100,7 +100,7 @@ const CLUSTER: &[Setting] = &[
 const NETWORK: &[Setting] = &[
     key("listeners", List, "Where to listen, as NAME://host:port. An empty host is every IPv4 interface, and port 0 is any free port.").default("PLAINTEXT://:9092"),
     key("advertised.listeners", List, "The address that clients are given for each listener. Unset, it is the listener's own, with this machine's name for a wildcard host."),
-    key("controller.listener.names", List, "The listeners that are kept for the controller. Other nodes use the first.").default("CONTROLLER"),
+    key("controller.listener.names", List, "The listeners that are kept for the controller. Other nodes prefer the first.").default("CONTROLLER"),
     key("inter.broker.listener.name", Text, "The listener that brokers reach each other on. Unset, it is PLAINTEXT or, if there is none of that name, the first for clients."),
     key("listener.security.protocol.map", Text, "Each listener's protocol, as NAME:PROTOCOL. The protocols are PLAINTEXT, SSL, SASL_PLAINTEXT and SASL_SSL.").default("SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT"),
     key("socket.send.buffer.bytes", int(-1), "A socket's send buffer. -1 leaves it to the kernel, whose tuning beats Kafka's fixed 102400.").default("-1"),

@@ -233,6 +233,16 @@ impl Replica {
         look_up(self.log.read(offset, bound, max_bytes, now_ms), outline)
     }
 
+    /// Committed batches that are sound in every field, of a log with no known damage.
+    pub fn read_checked(&self, offset: i64, max_bytes: usize) -> Lookup {
+        if self.log.damaged_from().is_some() {
+            return Lookup::Done(Report::Failed(ErrorCode::KafkaStorageError));
+        }
+        let (marks, end) = (self.marks(), self.high_watermark);
+        let outline = Reading { marks, end, records: None, aborted: Vec::new(), reach: Reach::Lapsed };
+        look_up(self.log.read_checked(offset, end, max_bytes), outline)
+    }
+
     /// Like [`Replica::read`], for a follower. It is never taken past records that this log has lost.
     pub fn read_to_copy(&self, position: Position, max_bytes: usize, at_end: Reach, now_ms: i64) -> Lookup {
         let (log, offset, end) = (&self.log, position.offset, self.log.end_offset().0);

@@ -222,6 +222,8 @@ impl Shard {
 
     /// Whole committed batches of a partition on this core, from `offset` or else the start of the log:
     /// about `max_bytes` of them, and none only at the end. Coordinators load their state with it.
+    ///
+    /// While another replica could take over, damage is an error, which makes this one hand over.
     pub async fn read_batches(
         self: &Rc<Self>,
         partition: PartitionId,
@@ -229,16 +231,23 @@ impl Shard {
         max_bytes: usize,
     ) -> Result<Bytes, ErrorCode> {
         let handle = self.opened(partition).await?;
+        let me = self.config.node_id;
+        let has_successor = self.image().partition(partition).is_some_and(|it| it.has_other_in_sync(me));
         let (lookup, disk) = handle.borrow_mut().state.replica().map(|replica| {
             let reader = Reader::Consumer { needs_leader: true, read_committed: false };
             let offset = offset.max(replica.marks().log_start);
-            (replica.read(reader, offset, max_bytes, Reach::Lapsed, self.runtime.unix_ms()), disk_of(replica))
+            let lookup = if has_successor {
+                replica.read_checked(offset, max_bytes)
+            } else {
+                replica.read(reader, offset, max_bytes, Reach::Lapsed, self.runtime.unix_ms())
+            };
+            (lookup, disk_of(replica))
         })?;
         let load = move || match lookup {
-            Lookup::Done(report) => load(report),
-            Lookup::Cold(lookup) => load(lookup.run().map_err(|error| read_failed(&error))?),
+            Lookup::Done(report) => Ok(load(report)),
+            Lookup::Cold(lookup) => lookup.run().map(load),
         };
-        self.runtime.offload(disk, load).await
+        self.runtime.offload(disk, load).await.map_err(|error| self.lookup_failed(partition, &error))?
     }
 }
 
@@ -247,6 +256,7 @@ fn load(report: Report) -> Result<Bytes, ErrorCode> {
     let run = match report {
         Report::Read(Reading { records: Some(run), .. }) => run,
         Report::OutOfRange(_) => return Err(ErrorCode::OffsetOutOfRange),
+        Report::Failed(code) => return Err(code),
         _ => return Ok(Bytes::new()),
     };
     let mut bytes = vec![0; run.region.len];

@@ -71,7 +71,8 @@ def test_with_no_target_it_starts_a_broker_and_leaves_nothing(tmp_path):
     environment = os.environ | {"TMPDIR": str(tmp_path), "KAFKA_NODE_ID": "none"}
     finished = bench(*BRIEF, env=environment, cwd=tmp_path)
     assert finished.returncode in (0, INVALID), finished.stderr
-    for fact in ["500 acknowledged, 0 failed, 500 received, 0 lost", "node 1 was idle", "no fsync", "p99.99"]:
+    counts = "500 acknowledged, 0 failed, 500 received, 0 lost"
+    for fact in [counts, "node 1 was idle", "fsync before each", "p99.99"]:
         assert fact in finished.stdout
     assert list(tmp_path.iterdir()) == []
 

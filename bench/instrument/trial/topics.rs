@@ -55,11 +55,13 @@ impl<'a> Topics<'a> {
     /// What an acknowledgement promises.
     pub async fn durability(&self, layout: &Layout) -> String {
         let topic = &layout.topics[0];
-        let settings = match layout.endpoint(topic.leader(0)) {
-            Ok(leader) => self.cluster.topic_settings(leader, &topic.name).await.ok(),
-            Err(_) => None,
-        };
-        durability(self.workload.acks, topic.replicas, settings.as_ref())
+        let (id, acks) = (topic.leader(0), self.workload.acks);
+        let Ok(leader) = layout.endpoint(id) else { return durability(acks, topic.replicas, None) };
+        let mut settings = self.cluster.topic_settings(leader, &topic.name).await.ok();
+        if let Some(settings) = &mut settings {
+            settings.extend(self.cluster.broker_settings(leader, id).await.unwrap_or_default());
+        }
+        durability(acks, topic.replicas, settings.as_ref())
     }
 
     async fn create_one(&mut self, name: Str) -> Result<(), ClusterError> {
@@ -89,7 +91,10 @@ fn durability(acks: Acks, replicas: usize, settings: Option<&Overrides>) -> Stri
         (_, Some(least)) if acks == Acks::All => format!("{replicas} replicas, at least {least} in sync"),
         _ => format!("{replicas} replicas"),
     };
+    let syncs_alone =
+        settings.and_then(|it| it.get("millrace.sync.lone.replica")).is_some_and(|it| it == "true");
     let syncs = match (number("flush.messages"), number("flush.ms")) {
+        _ if syncs_alone && replicas == 1 && acks == Acks::All => "fsync before each acknowledgement".into(),
         (Some(1), _) => "fsync before each acknowledgement".into(),
         (Some(records), _) if records < i64::MAX => format!("fsync every {records} records"),
         (_, Some(ms)) if ms < i64::MAX => format!("fsync in the background, every {ms} ms"),
