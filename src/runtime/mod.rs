@@ -97,6 +97,8 @@ pub enum Work {
     HeavySearch(usize),
     /// The cryptography of handshakes and logins, which nodes need in order to reach each other.
     Login,
+    /// Replays the metadata's snapshots, which must not wait behind any client.
+    Metadata,
     /// Other CPU work that a request waits for, such as a group's assignment.
     Compute,
     /// Compacts one log directory's logs. It runs at a low priority.

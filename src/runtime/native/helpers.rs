@@ -73,7 +73,7 @@ impl Helpers {
             Work::Flush(_) | Work::Append(_) | Work::Move { .. } => THREADS_PER_DISK + self.cores.get(),
             Work::Batches | Work::HeavyBatches | Work::Login => self.cores.get(),
             Work::Compute | Work::Compaction(_) | Work::Patterns => self.cores.get(),
-            Work::Report | Work::HeavySearch(_) => 2,
+            Work::Report | Work::Metadata | Work::HeavySearch(_) => 2,
             Work::Resolve | Work::Secrets => NO_LIMIT,
         }
     }
@@ -89,6 +89,7 @@ impl Helpers {
             Work::HeavySearch(number) => format!("heavy-search-{number}"),
             Work::Login => "login".to_owned(),
             Work::Secrets => "secrets".to_owned(),
+            Work::Metadata => "metadata".to_owned(),
             Work::Compute => "compute".to_owned(),
             Work::Compaction(number) => format!("compaction-{number}"),
             Work::Patterns => "patterns".to_owned(),

@@ -203,7 +203,7 @@ impl Observer {
         }
         let is_long = snapshot.is_some();
         let replay = move || controller::replay(&image, snapshot.as_ref(), &entries);
-        Ok(if is_long { self.shard.runtime.offload(Work::Compute, replay).await } else { replay() }?)
+        Ok(if is_long { self.shard.runtime.offload(Work::Metadata, replay).await } else { replay() }?)
     }
 
     /// Says what will not pass by itself, once.
