@@ -78,7 +78,8 @@ impl Ask for CheckCore {
         health.is_cut_off.set(false);
         health.verdict.replace(self.0);
         health.failures.borrow_mut().tick(|id| shard.log_end_of(id));
-        reply.send(Findings { stalls: shard.age_waits(), failing: health.failures.borrow().example() });
+        let failing = health.failures.borrow().example();
+        reply.send(Findings { failing, ..shard.age_waits() });
         shard.act_on_verdict();
     }
 }

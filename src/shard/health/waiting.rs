@@ -3,6 +3,7 @@
 use std::pin::pin;
 use std::rc::Rc;
 
+use super::watchdog::Findings;
 use super::{Call, Ticks};
 use crate::shard::messages::Listed;
 use crate::shard::{Responder, Shard, Stopped};
@@ -18,19 +19,21 @@ impl Shard {
 
     /// Gives the calls that have stalled. Where other disks' requests wait for memory, this core gives up on
     /// a call sooner, and tells nobody.
-    pub(super) fn age_waits(&self) -> Vec<(usize, Call)> {
+    pub(super) fn age_waits(&self) -> Findings {
         let (health, limit) = (&self.health, Ticks::of(&self.config).limit);
         let shortage = health.short_of_memory_for.replace(health.short_of_memory_for.get().saturating_sub(1));
         let is_pressed = shortage > 0 && self.config.log_dirs.len() > 1;
-        let (mut stalls, before) = (Vec::new(), health.given_up.take());
+        let (mut findings, before) = (Findings::default(), health.given_up.take());
         for (&call, waits) in health.waits.borrow_mut().iter_mut() {
-            stalls.extend(waits.tick(limit).then_some(call));
+            findings.stalls.extend(waits.tick(limit).then_some(call));
+            findings.hopeless.extend(waits.is_hopeless(limit).then_some(call));
+            findings.returning.extend(waits.is_returning(limit).then_some(call));
             let holds_requests = matches!(call.1, Call::Write | Call::Sync);
             if holds_requests && waits.is_overdue() && (is_pressed || before.contains(&call)) {
                 health.given_up.borrow_mut().push(call);
             }
         }
-        stalls
+        findings
     }
 
     /// In any kind of call.

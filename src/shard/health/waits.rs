@@ -26,6 +26,7 @@ pub struct Waits {
     /// The same for earlier ticks, each with its age, oldest first.
     older: Vec<(u32, Rc<()>)>,
     ticks_without_return: u32,
+    has_returned: bool,
 }
 
 impl Waits {
@@ -35,7 +36,17 @@ impl Waits {
     }
 
     pub fn note_return(&mut self) {
-        self.ticks_without_return = 0;
+        (self.ticks_without_return, self.has_returned) = (0, true);
+    }
+
+    /// Whether a call has returned lately, which shows the other cores too that the disk is only busy.
+    pub fn is_returning(&self, limit: u32) -> bool {
+        self.has_returned && self.ticks_without_return < limit
+    }
+
+    /// Whether a call has been out for longer than even a busy disk may take.
+    pub fn is_hopeless(&self, limit: u32) -> bool {
+        self.older.first().is_some_and(|&(age, _)| age >= BUSY_FACTOR * limit)
     }
 
     /// Whether a call has been out for a whole tick in which none returned.
@@ -43,7 +54,7 @@ impl Waits {
         self.older.first().is_some_and(|&(age, _)| age > 0) && self.ticks_without_return > 1
     }
 
-    /// Whether the disk has stalled.
+    /// Whether the disk has stalled, for all that this core can tell.
     pub fn tick(&mut self, limit: u32) -> bool {
         self.older.retain(|(_, calls)| Rc::strong_count(calls) > 1);
         self.older.iter_mut().for_each(|(age, _)| *age = age.saturating_add(1));
@@ -52,7 +63,7 @@ impl Waits {
         }
         self.ticks_without_return = self.ticks_without_return.saturating_add(1);
         let oldest = self.older.first().map_or(0, |&(age, _)| age);
-        oldest >= limit && (self.ticks_without_return >= limit || oldest >= BUSY_FACTOR * limit)
+        (oldest >= limit && self.ticks_without_return >= limit) || self.is_hopeless(limit)
     }
 }
 

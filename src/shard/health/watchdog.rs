@@ -63,6 +63,10 @@ impl Fitness {
 #[derive(Debug, Default, Clone)]
 pub struct Findings {
     pub stalls: Vec<(usize, Call)>,
+    /// Those of the stalls that count even if other cores' calls return.
+    pub hopeless: Vec<(usize, Call)>,
+    /// The kinds of call of which one has returned lately.
+    pub returning: Vec<(usize, Call)>,
     /// One of its partitions whose writes keep failing.
     pub failing: Option<PartitionId>,
 }
@@ -122,9 +126,12 @@ impl Watchdog {
     /// `rooms` has one for each directory.
     pub fn tick(&mut self, rooms: &[Room]) -> Verdict {
         let mut verdict = Verdict::default();
+        let just_heard = self.cores.iter().filter(|core| core.silent_for == 0);
+        let busy: Vec<_> = just_heard.flat_map(|core| core.findings.returning.iter().copied()).collect();
         for (index, core) in self.cores.iter_mut().enumerate() {
             verdict.stuck.extend((core.silent_for >= self.limit).then_some(CoreId(index)));
-            verdict.stalls.extend(&core.findings.stalls);
+            verdict.stalls.extend(core.findings.stalls.iter().copied().filter(|call| !busy.contains(call)));
+            verdict.stalls.extend(&core.findings.hopeless);
             verdict.failing.extend(core.findings.failing);
             core.silent_for = core.silent_for.saturating_add(1);
         }
@@ -209,6 +216,26 @@ mod tests {
         }
         let [.., verdict] = [(); 4].map(|()| tick(&mut watchdog, Room::Enough));
         assert_eq!((verdict.fitness(Some(1), true), verdict.stuck), (Impaired, vec![CoreId(1)]));
+    }
+
+    #[test]
+    fn a_disk_on_which_another_cores_calls_return_is_only_busy() {
+        let (mut watchdog, sync) = (Watchdog::new(2, 3), vec![(0, Call::Sync)]);
+        let slow = Findings { stalls: sync.clone(), ..Findings::default() };
+        let hopeless = Findings { hopeless: sync.clone(), ..slow.clone() };
+        let served = Findings { returning: sync, ..Findings::default() };
+        let mut is_stalled = |first: &Findings, second: Option<&Findings>| {
+            watchdog.heard(CoreId(0), first.clone());
+            if let Some(second) = second {
+                watchdog.heard(CoreId(1), second.clone());
+            }
+            watchdog.tick(&[Room::Enough]).is_stalled(0)
+        };
+        assert!(is_stalled(&slow, Some(&Findings::default())));
+        assert!(is_stalled(&hopeless, Some(&served)));
+        assert!(!is_stalled(&slow, Some(&served)));
+        // What a silent core said earlier excuses nothing.
+        assert!(is_stalled(&slow, None));
     }
 
     #[test]
