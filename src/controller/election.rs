@@ -74,6 +74,10 @@ impl<'a> Draft<'a> {
         }
     }
 
+    pub fn has_eligible_candidate(&self) -> bool {
+        self.candidates().any(|id| self.next.eligible.contains(&id))
+    }
+
     pub fn elect_uncleanly(&mut self) {
         self.is_forced = true;
     }

@@ -49,10 +49,12 @@ fn give_up(draft: &mut Draft<'_>, request: &OfflineReplicasRequest) {
     }
 }
 
-/// The last replica in sync stays, to serve what it can. The epoch does not matter: a broker in trouble
+/// A leader with no successor stays, to serve what it can. The epoch does not matter: a broker in trouble
 /// may be behind on the metadata, and one that is well again will ask to come back.
 fn step_aside(draft: &mut Draft<'_>, id: BrokerId, _partition_epoch: i32) {
-    if draft.next.replicas.contains(&id) && draft.next.has_other_in_sync(id) {
+    let can_be_spared =
+        draft.next.leader != id || draft.next.has_other_in_sync(id) || draft.has_eligible_candidate();
+    if draft.next.replicas.contains(&id) && can_be_spared {
         draft.withdraw(id, Loss::Nothing);
         draft.next.offline = draft.next.offline.with(&[id]);
     }

@@ -48,6 +48,27 @@ fn replicas_step_aside_but_for_the_last_and_stay_eligible() {
 }
 
 #[test]
+fn the_last_replica_in_sync_steps_aside_for_an_eligible_one_that_is_running() {
+    let mut controller = scene(&[1, 2], 2);
+    controller.fence(2);
+    assert!(!controller.step(1, true, 0));
+    controller.beat(2);
+    assert!(controller.step(1, true, 0));
+    assert_eq!(controller.claims(), "2 [2] [1]");
+}
+
+#[test]
+fn an_unclean_election_does_not_wait_for_a_replica_that_has_stepped_aside() {
+    let mut controller = scene(&[1, 2, 3], 1);
+    controller.configure(UNCLEAN_ELECTION, "true");
+    controller.propose(&[1]);
+    controller.fence(1);
+    controller.report(3, end(0, 1));
+    assert!(!controller.t().has_leader() && controller.step(2, true, 0));
+    assert_eq!(controller.t().leader, 3);
+}
+
+#[test]
 fn a_late_request_to_come_back_does_not_revive_a_failed_disk() {
     let mut controller = scene(&[1, 2, 3], 2);
     assert!(controller.step(1, true, 0));

@@ -28,8 +28,8 @@ impl Shard {
             findings.stalls.extend(waits.tick(limit).then_some(call));
             findings.hopeless.extend(waits.is_hopeless(limit).then_some(call));
             findings.returning.extend(waits.is_returning(limit).then_some(call));
-            let holds_requests = matches!(call.1, Call::Write | Call::Sync);
-            if holds_requests && waits.is_overdue() && (is_pressed || before.contains(&call)) {
+            // A sync can take this long on a disk that is only busy, which is when memory is short too.
+            if call.1 == Call::Write && waits.is_overdue() && (is_pressed || before.contains(&call)) {
                 health.given_up.borrow_mut().push(call);
             }
         }

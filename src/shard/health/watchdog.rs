@@ -55,7 +55,10 @@ impl Fitness {
             return goes_back.then_some(Step::Back);
         }
         let least = if partition.leader == me { Self::Impaired } else { Self::JustImpaired };
-        (self >= least && partition.has_other_in_sync(me)).then_some(Step::Aside)
+        // No follower could catch up with it, and no election could get an answer from it.
+        let is_in_the_way =
+            self == Self::Unfit && (!partition.eligible.is_empty() || !partition.has_leader());
+        (is_in_the_way || (self >= least && partition.has_other_in_sync(me))).then_some(Step::Aside)
     }
 }
 
