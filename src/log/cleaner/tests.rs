@@ -153,7 +153,7 @@ impl Rig {
             now_ms: self.now_ms,
         };
         let mut passes = 0;
-        let last_offsets: Vec<_> = self.pinned.iter().copied().collect();
+        let last_offsets: Vec<_> = self.pinned.to_vec();
         let pins = move || Pins { last_offsets, marked_only: Vec::new() };
         while let Some(mut pass) = self.log.begin_pass(terms, pins.clone(), budget, [1, 2]) {
             let outcome = loop {
