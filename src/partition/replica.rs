@@ -75,6 +75,8 @@ impl Replica {
     /// A follower in no epoch, until it is told better.
     pub fn new(log: Log, producers: Producers, high_watermark: i64) -> Self {
         let sync_owed = log.durable_offset();
+        // What was compacted had committed. Followers go by this to learn that they may have missed a tombstone.
+        let high_watermark = high_watermark.max(log.first_dirty().min(log.end_offset().0));
         let mut replica = Self {
             log,
             producers,

@@ -63,7 +63,7 @@ pub trait Runtime {
     fn names(&self) -> &Arc<Names>;
 
     fn disk(&self) -> Arc<dyn Disk>;
-    /// `fdatasync`: on the ring if there is one and the file is open, or else on a thread for `work`.
+    /// `fdatasync`: on the ring if that has room and the file is open, or else on a thread for `work`.
     fn sync_file(&self, file: Arc<dyn File>, work: Work) -> LocalFuture<io::Result<()>>;
 }
 

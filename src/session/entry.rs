@@ -320,8 +320,9 @@ impl Entry {
             }
             _ => self.told,
         };
-        // A reader that has diverged takes no marks until its log agrees, and must then hear them again.
-        let believed = if data.diverging_epoch.end_offset < 0 { marks } else { Marks::UNKNOWN };
+        // A reader that has diverged or is out of range takes no high watermark, and must hear it again.
+        let is_placed = data.diverging_epoch.end_offset < 0 && data.error_code == ErrorCode::None;
+        let believed = if is_placed { marks } else { Marks::UNKNOWN };
         let has_moved = std::mem::replace(&mut self.told, believed) != marks;
         (listing == Listing::Full || is_news || has_moved || !data.records.is_empty()).then(|| {
             PartitionData {

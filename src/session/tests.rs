@@ -222,6 +222,18 @@ fn a_follower_is_told_the_marks_again_in_a_new_epoch() {
 }
 
 #[test]
+fn a_follower_is_told_the_marks_again_after_it_was_out_of_range() {
+    let mut reader = Reader::new(&[3]);
+    reader.session.identify(partition::Reader::Follower(FOLLOWER), Haste::LogStart);
+    reader.fetch(&as_follower([(0, 3)]), Listing::Full, ANY);
+    let marks = Marks { log_start: 0, last_stable: 3, high_watermark: 3 };
+    reader.session.hear(reader.tickets[&0], Report::OutOfRange(marks), true);
+    assert_eq!(reader.answer(Listing::Incremental, ANY), [(0, 3, 0)]);
+    assert_eq!(reader.fetch(&as_follower([]), Listing::Incremental, ANY), [(0, 3, 0)]);
+    assert_eq!(reader.fetch(&as_follower([]), Listing::Incremental, ANY), []);
+}
+
+#[test]
 fn a_new_high_watermark_wakes_only_a_follower_that_has_consumers() {
     for (haste, progress) in [(Haste::LogStart, Progress::Waiting), (Haste::AnyMark, Progress::Ready)] {
         let mut reader = Reader::following(1, haste);

@@ -20,6 +20,8 @@ use crate::runtime::LocalFuture;
 
 const SUBMISSIONS: u32 = 256;
 const COMPLETIONS: u32 = 4096;
+/// Each keeps a descriptor open that the cache may want to close, and the kernel runs only a few at once.
+const MAX_SYNCS: usize = 8;
 /// The token of entries whose completion nobody wants.
 const UNWANTED: u64 = 0;
 
@@ -29,6 +31,7 @@ pub struct Ring {
     /// By token. Tokens are never reused, so a late completion finds nothing.
     operations: RefCell<FxHashMap<u64, Operation>>,
     last_token: Cell<u64>,
+    syncs: Cell<usize>,
 }
 
 enum Operation {
@@ -55,6 +58,7 @@ impl Ring {
             queued: RefCell::default(),
             operations: RefCell::default(),
             last_token: Cell::new(UNWANTED),
+            syncs: Cell::new(0),
         })
     }
 
@@ -99,6 +103,10 @@ impl Reactor for Ring {
     }
 
     fn sync(&self, descriptor: Arc<OwnedFd>) -> Option<LocalFuture<io::Result<()>>> {
+        if self.syncs.get() >= MAX_SYNCS {
+            return None;
+        }
+        self.syncs.update(|syncs| syncs + 1);
         let entry = opcode::Fsync::new(Fd(descriptor.as_raw_fd())).flags(FsyncFlags::DATASYNC).build();
         let (done, result) = oneshot::channel();
         self.start(entry, Operation::Sync { done, _keep_open: descriptor });
@@ -145,6 +153,7 @@ impl Reactor for Ring {
                     self.queued.borrow_mut().push_back(poll_entry(*descriptor).user_data(token));
                 }
             } else if let Some(Operation::Sync { done, .. }) = operations.remove(&token) {
+                self.syncs.update(|syncs| syncs - 1);
                 let _ =
                     done.send(if result < 0 { Err(io::Error::from_raw_os_error(-result)) } else { Ok(()) });
             }

@@ -393,17 +393,18 @@ fn only_batches_that_expand_very_far_or_need_a_large_buffer_are_heavy() {
 
 #[test]
 fn a_window_that_consumers_refuse_cannot_hide_behind_another_frame() {
-    let plain = with_long_record(1_000);
+    // A small frame would declare its size, and no window.
+    let plain = with_long_record(1_500_000);
     let frame = |part: &[u8], window_log: u8| {
         let mut frame = zstd::stream::encode_all(part, 1).unwrap();
         frame[5] = (window_log - 10) << 3;
         frame
     };
     let sent = |window_log: u8| {
-        let frames = [frame(&plain.body[..500], 24), frame(&plain.body[500..], window_log)];
+        let frames = [frame(&plain.body[..750_000], 24), frame(&plain.body[750_000..], window_log)];
         with_body(&plain, Compression::Zstd, &frames.concat())
     };
-    assert!(validate(&sent(27), &RULES, NOW).is_ok());
+    assert_eq!(validate(&sent(27), &RULES, NOW).unwrap().to_bytes(), sent(27));
     assert_eq!(refusal(sent(28), RULES), ErrorCode::InvalidRecord);
 }
 

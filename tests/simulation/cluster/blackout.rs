@@ -1,6 +1,7 @@
 //! Several losses at once: every broker goes down, and two of them come back with less than they had.
 
 use super::Cluster;
+use crate::simulation::workload::admin;
 
 impl Cluster<'_> {
     /// For a cluster that is whole, so that every replica has all that has been acknowledged.
@@ -10,9 +11,15 @@ impl Cluster<'_> {
     pub(super) async fn black_out(&self) {
         let (mut rng, mut brokers) = (self.clients.rng(), self.layout.shape.brokers.to_vec());
         rng.shuffle(&mut brokers);
-        let losers = [brokers[0], brokers[rng.usize(1..brokers.len())]];
+        let mut losers = vec![brokers[0], brokers[rng.usize(1..brokers.len())]];
+        let view = admin::view(&self.clients, brokers[0]).await;
+        let mut partitions = view.topics.iter().flat_map(|topic| &topic.partitions);
+        // A reassignment may have left one with only these two.
+        if partitions.any(|it| it.replica_nodes.iter().all(|id| losers.contains(id))) {
+            losers.pop();
+        }
         let is_voter = |id| self.layout.shape.controllers.contains(id);
-        let mut wiped = losers.to_vec();
+        let mut wiped = losers.clone();
         wiped.retain(|&id| self.layout.may_wipe(id) && rng.bool());
         // The quorum bears one.
         wiped.truncate(if wiped.iter().all(is_voter) { 1 } else { 2 });

@@ -221,12 +221,21 @@ fn a_damaged_replica_is_fetched_again() {
 /// While one replica is away, another drops tombstones as a follower, and is then elected.
 #[test]
 fn a_replica_that_missed_tombstones_brings_no_key_back() {
-    check(&[], async |cluster| {
+    miss_tombstones(false);
+}
+
+#[test]
+fn nor_does_it_under_a_leader_that_has_forgotten_its_high_watermark() {
+    miss_tombstones(true);
+}
+
+fn miss_tombstones(successor_crashes: bool) {
+    check(&[("replica.high.watermark.checkpoint.interval.ms", "3600000")], async |cluster| {
         let (clients, topic_id) = (&*cluster.clients, table::create(&cluster.clients).await);
         clients.runtime.sleep(SECOND).await;
         let view = admin::view(clients, 1).await;
         let partition = &view.topics.iter().find(|topic| topic.topic_id == topic_id).unwrap().partitions[0];
-        let (leader, absent) = (partition.replica_nodes[0], partition.replica_nodes[2]);
+        let [leader, successor, absent] = partition.replica_nodes[..] else { panic!("not three replicas") };
         zip(table::run(clients, topic_id), async {
             clients.runtime.sleep(4 * SECOND).await;
             cluster.stop(absent).await;
@@ -237,7 +246,12 @@ fn a_replica_that_missed_tombstones_brings_no_key_back() {
         clients.winding_down.set(false);
         clients.runtime.sleep(2 * SECOND).await;
         cluster.stop(leader).await;
+        if successor_crashes {
+            cluster.kill(successor).await;
+            cluster.restart(successor).await;
+        }
         cluster.restart(absent).await;
+        clients.runtime.sleep(SECOND).await;
         cluster.restart(leader).await;
         cluster.await_healing().await.unwrap();
 
