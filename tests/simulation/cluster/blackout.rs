@@ -12,11 +12,13 @@ impl Cluster<'_> {
         let (mut rng, mut brokers) = (self.clients.rng(), self.layout.shape.brokers.to_vec());
         rng.shuffle(&mut brokers);
         let mut losers = vec![brokers[0], brokers[rng.usize(1..brokers.len())]];
-        let view = admin::view(&self.clients, brokers[0]).await;
-        let mut partitions = view.topics.iter().flat_map(|topic| &topic.partitions);
-        // A reassignment may have left one with only these two.
-        if partitions.any(|it| it.replica_nodes.iter().all(|id| losers.contains(id))) {
-            losers.pop();
+        for &broker in &brokers {
+            let view = admin::view(&self.clients, broker).await;
+            let mut partitions = view.topics.iter().flat_map(|topic| &topic.partitions);
+            // A reassignment or a late fencing may have left only these two in sync.
+            if partitions.any(|it| it.isr_nodes.iter().all(|id| losers.contains(id))) {
+                losers.truncate(1);
+            }
         }
         let is_voter = |id| self.layout.shape.controllers.contains(id);
         let mut wiped = losers.clone();
