@@ -43,6 +43,10 @@ impl Cluster<'_> {
                 }
             })
             .await;
+            // What the first had fetched commits if a survivor goes next, so that one must have it too.
+            if id == brokers[0] && !losers.contains(&brokers[1]) {
+                self.let_things_settle().await;
+            }
             if rng.bool() {
                 self.clients.dawdle(40).await;
             }

@@ -88,8 +88,11 @@ impl Layout {
     /// Whether the quorum and the records would outlive the loss of this node's disks.
     pub fn may_wipe(&self, id: i32) -> bool {
         let voters = self.shape.controllers;
-        (!voters.contains(&id) || voters.len() > 2 && !self.changes_voters)
-            && !self.variations.contains(&COMMIT_ALONE)
+        (!voters.contains(&id) || voters.len() > 2 && !self.changes_voters) && !self.commits_alone()
+    }
+
+    pub fn commits_alone(&self) -> bool {
+        self.variations.contains(&COMMIT_ALONE)
     }
 
     pub fn syncs_every_write(&self) -> bool {

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use super::moment::{describe, header};
+use super::moment::{body, describe, header};
 use super::{CLIENTS_HOST, Cluster};
 use crate::runtime::sim::{Barrier, Caught, NameFault, Sent};
 use crate::simulation::node::host;
 use crate::simulation::workload::plain_producer;
 use crate::wire::ApiKey;
+use crate::wire::batch::BatchHeader;
+use crate::wire::messages::produce::ProduceRequest;
 
 const LONGEST_CUT_MS: u64 = 60;
 /// Past every timeout, so that a request can arrive after its retry.
@@ -108,5 +110,17 @@ impl Cluster<'_> {
 /// Kafka's protocol gives a broker no way to tell some requests from new ones.
 fn may_be_repeated(request: &Sent) -> bool {
     let header = header(request);
-    header.api_key != ApiKey::OffsetCommit && header.client_id.as_deref() != Some(plain_producer::CLIENT_ID)
+    header.api_key != ApiKey::OffsetCommit
+        && header.client_id.as_deref() != Some(plain_producer::CLIENT_ID)
+        && !could_overtake_a_first_batch(request)
+}
+
+/// No connection delivers a batch before those ahead of it. A copy could, and would look like the write of a
+/// producer whose state has expired.
+fn could_overtake_a_first_batch(request: &Sent) -> bool {
+    const IN_FLIGHT_WITH_THE_FIRST: std::ops::Range<i32> = 1..10;
+    let topics = body::<ProduceRequest>(request).into_iter().flat_map(|it| it.topic_data);
+    let mut batches =
+        topics.flat_map(|it| it.partition_data).filter_map(|it| BatchHeader::parse(&it.records?).ok());
+    batches.any(|it| !it.is_transactional() && IN_FLIGHT_WITH_THE_FIRST.contains(&it.base_sequence))
 }

@@ -99,7 +99,10 @@ async fn hire_crew(cluster: &Cluster<'_>) -> Result<Crew, String> {
     let (mut crew, mut rng) = (Crew::new(&cluster.clients), cluster.clients.rng());
     crew.hire(Worker::Producer).await?;
     crew.hire(Worker::Librdkafka).await?;
-    for worker in EXTRAS.into_iter().filter(|_| rng.bool()) {
+    // Its `acks=1` records can be read from a lone leader, and then lost with its power.
+    let may_work =
+        |worker: &Worker| !(matches!(worker, Worker::PlainProducer) && cluster.layout.commits_alone());
+    for worker in EXTRAS.into_iter().filter(|_| rng.bool()).filter(may_work) {
         crew.hire(worker).await?;
     }
     for _ in 0..rng.u8(1..=2) {

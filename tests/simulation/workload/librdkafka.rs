@@ -144,6 +144,12 @@ impl<'a> Producer<'a> {
         let (partition, hint) = (answer.index, &answer.current_leader);
         self.leaders.learn(partition, Leader { id: hint.leader_id, epoch: hint.leader_epoch });
         let queue = &mut self.queues[partition as usize];
+        tracing::debug!(
+            partition,
+            "records {records:?} of producer {} get {}",
+            self.number,
+            answer.error_code
+        );
         match answer.error_code {
             ErrorCode::OutOfOrderSequenceNumber => {
                 assert!(records.start > queue.next_expected, "{} ends librdkafka", answer.error_code);
