@@ -32,13 +32,23 @@ pub(super) struct Draft<'a> {
     is_forced: bool,
     unclean: Option<Unclean>,
     ends_epoch: bool,
+    ends_leader_epoch: bool,
 }
 
 impl<'a> Draft<'a> {
     pub fn new(before: &'a Partition, policy: Policy, image: &'a Image) -> Self {
         let last_leader = before.has_leader().then_some(before.leader).or(before.last_leader);
         let next = Partition { last_leader, ..before.clone() };
-        Self { next, policy, before, image, is_forced: false, unclean: None, ends_epoch: false }
+        Self {
+            next,
+            policy,
+            before,
+            image,
+            is_forced: false,
+            unclean: None,
+            ends_epoch: false,
+            ends_leader_epoch: false,
+        }
     }
 
     /// Those who leave are eligible, unless it turns out that records can be committed without them.
@@ -87,6 +97,11 @@ impl<'a> Draft<'a> {
         self.ends_epoch = true;
     }
 
+    /// Makes the leader forget how far its followers have come.
+    pub fn end_leader_epoch(&mut self) {
+        self.ends_leader_epoch = true;
+    }
+
     /// The next state, unless it is the same as the last.
     pub fn finish(mut self) -> Option<(Partition, Option<Unclean>)> {
         self.elect();
@@ -96,7 +111,7 @@ impl<'a> Draft<'a> {
             self.elect();
         }
         self.list_log_ends();
-        let Self { mut next, before, policy, unclean, ends_epoch, .. } = self;
+        let Self { mut next, before, policy, unclean, ends_epoch, ends_leader_epoch, .. } = self;
         if next.isr.len() >= policy.min_isr.min(next.replicas.len()) {
             next.eligible = Replicas::default();
         }
@@ -105,7 +120,7 @@ impl<'a> Draft<'a> {
         }
         // A new epoch is also how a replica that was taken away is kept from fetching.
         let lost_a_replica = before.replicas.iter().any(|id| !next.replicas.contains(id));
-        if next.leader != before.leader || unclean.is_some() || lost_a_replica {
+        if next.leader != before.leader || unclean.is_some() || lost_a_replica || ends_leader_epoch {
             next.leader_epoch = next.leader_epoch.saturating_add(1);
         }
         (ends_epoch || next != *before)

@@ -40,6 +40,10 @@ impl Command for OfflineReplicasRequest {
 fn give_up(draft: &mut Draft<'_>, request: &OfflineReplicasRequest) {
     let id = request.broker_id;
     if request.is_rebuilding {
+        // Or a fetch from before it cuts its log could put it back in sync.
+        if draft.next.has_leader() && draft.next.replicas.contains(&id) {
+            draft.end_leader_epoch();
+        }
         draft.withdraw(id, Loss::Everything);
     } else if draft.next.replicas.contains(&id) {
         draft.withdraw(id, Loss::Tail);

@@ -57,7 +57,7 @@ impl ColdRead {
         let Self { segment, wanted, epochs } = self;
         let slice = match epochs {
             Some(epochs) => wanted.checked_slice(&segment, &epochs),
-            None => wanted.slice(&segment, |offset| locate(&segment, offset, Access::Blocking)),
+            None => wanted.slice(&segment, |offset| wanted.locate(&segment, offset, Access::Blocking)),
         };
         slice.map_err(|error| segment.blame(error))
     }
@@ -75,7 +75,7 @@ impl Log {
         let slice = wanted.slice(segment, |offset| {
             let recent =
                 if segment.base == self.active.base { self.recent.find(offset, now_ms) } else { None };
-            recent.map_or_else(|| locate(segment, offset, Access::Cached), Ok)
+            recent.map_or_else(|| wanted.locate(segment, offset, Access::Cached), Ok)
         });
         match slice {
             Ok(slice) => slice.map_or(Read::Empty, Read::Ready),
@@ -102,10 +102,8 @@ impl Log {
 
     fn plan_read(&self, offset: i64, bound: i64, max_bytes: usize) -> Option<(&Segment, Wanted)> {
         let segment = self.segments_from(offset).next().filter(|_| offset < bound)?;
-        Some((
-            segment,
-            Wanted { offset, bound: bound.min(self.active.end), max_bytes, disk: self.dir().number() },
-        ))
+        let (bound, is_spoiled) = (bound.min(self.active.end), self.is_spoiled_at(offset));
+        Some((segment, Wanted { offset, bound, max_bytes, disk: self.dir().number(), is_spoiled }))
     }
 }
 
@@ -115,6 +113,8 @@ struct Wanted {
     bound: i64,
     max_bytes: usize,
     disk: usize,
+    /// The log knows that this segment is damaged, so a read that starts past the damage need not report it.
+    is_spoiled: bool,
 }
 
 impl Wanted {
@@ -130,7 +130,7 @@ impl Wanted {
 
     /// It ends before any damage, which the next read meets.
     fn checked_slice(self, segment: &Segment, epochs: &Epochs) -> Result<Option<Slice>, ScanError> {
-        let (mut scanner, mut next) = segment.scan_before(self.offset)?;
+        let (mut scanner, mut next) = self.seek(segment, self.offset, Access::Blocking)?;
         let mut first: Option<Located> = None;
         loop {
             let position = scanner.position();
@@ -147,11 +147,27 @@ impl Wanted {
                 let slice = first.and_then(|first| self.between(segment, first, position));
                 return Ok(slice.map(|it| Slice { reaches_bound: next >= self.bound, ..it }));
             };
-            if header.last_offset() >= self.offset {
-                first.get_or_insert(Located { position, len: header.size(), fresh: false });
-            }
+            first.get_or_insert(Located { position, len: header.size(), fresh: false });
             next = header.next_offset();
             scanner.advance(&header);
+        }
+    }
+
+    /// `offset` must be before the end of the segment.
+    fn locate(self, segment: &Segment, offset: i64, access: Access) -> Result<Located, ScanError> {
+        let (mut scanner, _) = self.seek(segment, offset, access)?;
+        let len = scanner.header()?.ok_or_else(|| scanner.damaged(BatchError::Offsets))?.size();
+        Ok(Located { position: scanner.position(), len, fresh: false })
+    }
+
+    /// A scanner at the first batch that ends at or after `offset`, and where that batch's offsets may start.
+    fn seek(self, segment: &Segment, offset: i64, access: Access) -> Result<(Scanner<'_>, i64), ScanError> {
+        let (mut scanner, next) = segment.scan_before(offset, access)?;
+        match scanner.skip_to(offset, next..segment.end) {
+            Err(damage @ ScanError::Damaged { .. }) if self.is_spoiled && access == Access::Blocking => {
+                Ok((segment.scan_past_damage(offset)?.ok_or(damage)?, offset))
+            }
+            next => Ok((scanner, next?)),
         }
     }
 
@@ -196,13 +212,6 @@ struct Located {
     position: u64,
     len: usize,
     fresh: bool,
-}
-
-/// `offset` must be before the end of the segment.
-fn locate(segment: &Segment, offset: i64, access: Access) -> Result<Located, ScanError> {
-    let mut scanner = segment.scan_from(offset, access)?;
-    let len = scanner.header()?.ok_or_else(|| scanner.damaged(BatchError::Offsets))?.size();
-    Ok(Located { position: scanner.position(), len, fresh: false })
 }
 
 /// The newest batches of the active segment, with no gaps.

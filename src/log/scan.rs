@@ -74,6 +74,10 @@ impl<'a> Scanner<'a> {
         self.position
     }
 
+    pub fn limit(&self) -> u64 {
+        self.limit
+    }
+
     /// The header of the batch here, which is known to end within the limit. `None` at the limit.
     pub fn header(&mut self) -> Result<Option<BatchHeader>, ScanError> {
         let position = self.position;
@@ -105,7 +109,8 @@ impl<'a> Scanner<'a> {
         Ok(Some(header))
     }
 
-    fn header_after(&self, header: &BatchHeader) -> io::Result<Option<BatchHeader>> {
+    /// What follows the batch here, whose header this is, if that can be a header.
+    pub fn header_after(&self, header: &BatchHeader) -> io::Result<Option<BatchHeader>> {
         let (mut bytes, end) = ([0; BatchHeader::SIZE], header.size() + BatchHeader::SIZE);
         match self.buffer[self.buffered.clone()].get(header.size()..end) {
             Some(held) => bytes.copy_from_slice(held),
@@ -148,20 +153,27 @@ impl<'a> Scanner<'a> {
         self.buffered.start = self.buffered.end.min(self.buffered.start + 1);
     }
 
-    /// Moves to the first batch that ends at or after `offset`, and returns its header.
-    pub fn skip_to(&mut self, offset: i64) -> Result<Option<BatchHeader>, ScanError> {
+    /// Moves to the first batch that ends at or after `offset`, and gives the offset at which the one before ended.
+    ///
+    /// The batches must lie within `offsets`, or an earlier one whose header has rotted could pass for it.
+    pub fn skip_to(&mut self, offset: i64, mut offsets: Range<i64>) -> Result<i64, ScanError> {
         let mut skipped = 0;
-        while let Some(header) = self.header()? {
+        while let Some(header) = self.header_within(offsets.clone())? {
             if header.last_offset() >= offset {
-                return Ok(Some(header));
+                let overlaps = |next: BatchHeader| (offsets.start + 1..=offset).contains(&next.base_offset);
+                if header.base_offset < offset && self.header_after(&header)?.is_some_and(overlaps) {
+                    return Err(self.damaged(BatchError::Offsets));
+                }
+                break;
             }
+            offsets.start = header.next_offset();
             skipped += 1;
             if self.access == Access::Cached && skipped > MAX_CACHED_SKIPS {
                 return Err(ScanError::would_block());
             }
             self.advance(&header);
         }
-        Ok(None)
+        Ok(offsets.start)
     }
 
     /// At least `needed` bytes from here, if the limit allows. A read fetches at least `preferred`.

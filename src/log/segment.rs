@@ -143,16 +143,34 @@ impl Segment {
 
     /// A scanner at the first batch that ends at or after `offset`.
     pub fn scan_from(&self, offset: i64, access: Access) -> Result<Scanner<'_>, ScanError> {
-        let mut scanner = self.scan_near(offset, access)?;
-        scanner.skip_to(offset)?;
+        let (mut scanner, next) = self.scan_before(offset, access)?;
+        scanner.skip_to(offset, next..self.end)?;
         Ok(scanner)
     }
 
-    /// A blocking scanner at or before the batch that holds `offset`, and where that batch's offsets may start.
-    pub fn scan_before(&self, offset: i64) -> Result<(Scanner<'_>, i64), ScanError> {
-        let mut scanner = self.scan_near(offset, Access::Blocking)?;
+    /// A scanner at or before the batch that holds `offset`, and where that batch's offsets may start.
+    pub fn scan_before(&self, offset: i64, access: Access) -> Result<(Scanner<'_>, i64), ScanError> {
+        let mut scanner = self.scan_near(offset, access)?;
         let indexed = if scanner.position() > 0 { scanner.header()? } else { None };
         Ok((scanner, indexed.map_or(self.base, |header| header.base_offset)))
+    }
+
+    /// A blocking scanner at the batch that starts exactly at `offset`, found without trusting those before it.
+    pub fn scan_past_damage(&self, offset: i64) -> Result<Option<Scanner<'_>>, ScanError> {
+        let mut scanner = self.scan_near(offset, Access::Blocking)?;
+        while scanner.position() < self.size {
+            // The range starts early, so that every header has to be borne out by the next.
+            let found = scanner
+                .header_within(self.base - 1..self.end)
+                .and_then(|header| header.map(|header| scanner.batch(&header).map(|_| header)).transpose());
+            match found {
+                Err(ScanError::Io(error)) => return Err(error.into()),
+                Ok(Some(header)) if header.base_offset < offset => scanner.advance(&header),
+                Ok(Some(header)) => return Ok((header.base_offset == offset).then_some(scanner)),
+                _ => scanner.creep(),
+            }
+        }
+        Ok(None)
     }
 
     /// An index is only a hint: an entry that the log does not bear out is passed over.

@@ -12,7 +12,7 @@ use super::files::{copy_file, remove_flat};
 use super::home::Home;
 use super::names::{Kind, PARTITION_METADATA};
 use super::recovery::Known;
-use super::scan::ScanError;
+use super::scan::{Access, ScanError};
 use super::segment::Segment;
 use super::{Log, Replay};
 
@@ -81,15 +81,9 @@ impl Log {
 fn find_seam(home: &Home, files: &[(Kind, i64)], offset: i64) -> io::Result<Option<Seam>> {
     let Some(base) = offsets_of(files, Kind::Log).rfind(|&base| base <= offset) else { return Ok(None) };
     let segment = Segment::unread(home, base, offset)?;
-    let found = segment.scan_before(offset).and_then(|(mut scanner, mut next)| {
-        while let Some(header) = scanner.header_within(next..i64::MAX)? {
-            if header.last_offset() >= offset {
-                return Ok((scanner.position(), header.base_offset.min(offset)));
-            }
-            next = header.next_offset();
-            scanner.advance(&header);
-        }
-        Ok((scanner.position(), offset))
+    let found = segment.scan_before(offset, Access::Blocking).and_then(|(mut scanner, next)| {
+        scanner.skip_to(offset, next..i64::MAX)?;
+        Ok((scanner.position(), scanner.header()?.map_or(offset, |header| header.base_offset.min(offset))))
     });
     match found {
         Ok((position, offset)) => Ok(Some(Seam { segment: base, position, offset })),

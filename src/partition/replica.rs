@@ -218,6 +218,10 @@ impl Replica {
 
     /// What `reader` may see from `offset` on. `at_end` is the reach of a report that gets to the last of it.
     pub fn read(&self, reader: Reader, offset: i64, max_bytes: usize, at_end: Reach, now_ms: i64) -> Lookup {
+        // Records that this log has lost are passed over only if no other replica can have them.
+        if self.log.whole_until(offset).is_none() && self.leader().is_none_or(|it| it.replicas() > 1) {
+            return Lookup::Done(Report::Failed(ErrorCode::KafkaStorageError));
+        }
         let (marks, end) = (self.marks(), self.end_for(reader));
         let mut outline = Reading { marks, end, records: None, aborted: Vec::new(), reach: at_end };
         let mut bound = end;

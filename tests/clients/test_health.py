@@ -148,3 +148,16 @@ def test_a_frozen_disk_stops_only_its_own_partitions(tmp_path: Path) -> None:
                 subprocess.run(["fsfreeze", "--unfreeze", disk], check=True)
             broker.wait_until(lambda: get(broker.http_address, "/healthz")[0] == 200, "/healthz")
             assert write(broker.address, "kept", list(range(8))) == [None] * 8
+
+            broker.stop()
+            subprocess.run(["fsfreeze", "--freeze", disk], check=True)
+            try:
+                broker.start()
+                await_fault(broker, "has failed")
+                healthy = [partition for partition in range(8) if not frozen[partition]]
+                assert write(broker.address, "kept", healthy) == [None] * 4
+            finally:
+                subprocess.run(["fsfreeze", "--unfreeze", disk], check=True)
+            broker.kill()
+            broker.start()
+            assert write(broker.address, "kept", list(range(8))) == [None] * 8

@@ -155,6 +155,19 @@ fn a_replica_that_is_rebuilt_may_rejoin_in_the_same_life() {
 }
 
 #[test]
+fn a_follower_that_leaves_to_be_rebuilt_starts_a_new_leader_epoch() {
+    let mut controller = scene(&[1, 2, 3], 2);
+    let before = controller.t().leader_epoch;
+    for (id, epochs) in [(2, 1), (2, 2), (4, 2)] {
+        controller.lose_replica(id, true);
+        assert_eq!(
+            (controller.claims(), controller.t().leader_epoch),
+            ("1 [1, 3] []".into(), before + epochs)
+        );
+    }
+}
+
+#[test]
 fn allowing_unclean_elections_takes_effect_at_once() {
     for resource in [Resource::Topic("t".into()), Resource::Broker(None)] {
         let mut controller = stranded();

@@ -51,9 +51,16 @@ struct Rig {
 
 fn open(disk: &Arc<SimDisk>) -> Log {
     let id = Uuid::from_random(1, 1);
-    let dirs =
-        LogDirs::open(&(disk.clone() as Arc<dyn Disk>), &["/data".into()], "/data".as_ref(), 1, None, || id)
-            .unwrap();
+    let dirs = LogDirs::open(
+        &(disk.clone() as Arc<dyn Disk>),
+        &["/data".into()],
+        &[],
+        "/data".as_ref(),
+        1,
+        None,
+        || id,
+    )
+    .unwrap();
     let config = LogConfig {
         segment_bytes: 700,
         segment_ms: i64::MAX,

@@ -62,16 +62,17 @@ impl LogDirs {
     ///
     /// The cluster's id is the one given, else the one on disk. A node with no id has a negative `node_id`.
     /// A directory that cannot be read, or has been emptied, is returned as failed, unless it is
-    /// `metadata_dir`, which is among `paths`.
+    /// `metadata_dir`, which is among `paths`. So are the `frozen` ones, which are not touched.
     pub fn open(
         disk: &Arc<dyn Disk>,
         paths: &[PathBuf],
+        frozen: &[PathBuf],
         metadata_dir: &Path,
         node_id: i32,
         cluster_id: Option<&str>,
         mut new_id: impl FnMut() -> Uuid,
     ) -> Result<Self, DirError> {
-        let (node, problems) = Node::examine(&**disk, paths, metadata_dir, node_id, cluster_id)?;
+        let (node, problems) = Node::examine(&**disk, paths, frozen, metadata_dir, node_id, cluster_id)?;
         let mut problems: Vec<_> = paths.iter().enumerate().zip(problems).collect();
         // Another node's directory says nothing of this node's, so that complaint comes first.
         problems.sort_by_key(|(_, problem)| matches!(problem, Some(Problem::Emptied(_))));
@@ -90,7 +91,7 @@ impl LogDirs {
                 None => claim(disk, path, number, meta).or_else(|it| node.tolerate(path, it).map(failed))?,
             });
         }
-        let last_kept_in = dirs.first().map_or(Ok(metadata_dir), |to| node.fetch_metadata_log(paths, to))?;
+        let last_kept_in = dirs.first().map_or(Ok(metadata_dir), |to| node.fetch_metadata_log(to))?;
         for dir in dirs.iter().filter(|dir| dir.check().is_ok()) {
             if let Err(error) = Roster::write(dir, paths, last_kept_in) {
                 dir.fail(&node.tolerate(dir.path(), error.into())?);
@@ -113,7 +114,7 @@ impl LogDirs {
     ) -> Vec<DirError> {
         let blame =
             |(path, problem): (&PathBuf, Option<_>)| Some(DirError { path: path.clone(), problem: problem? });
-        match Node::examine(disk, paths, metadata_dir, node_id, cluster_id) {
+        match Node::examine(disk, paths, &[], metadata_dir, node_id, cluster_id) {
             Ok((_, problems)) => paths.iter().zip(problems).filter_map(blame).collect(),
             Err(error) => vec![error],
         }
@@ -143,6 +144,8 @@ struct Node<'a> {
     id: Option<i32>,
     cluster_id: Option<Str>,
     metadata_dir: &'a Path,
+    /// Its directories, but for those that are frozen.
+    paths: Vec<PathBuf>,
     roster: Roster,
 }
 
@@ -151,19 +154,26 @@ impl<'a> Node<'a> {
     fn examine(
         disk: &dyn Disk,
         paths: &[PathBuf],
+        frozen: &[PathBuf],
         metadata_dir: &'a Path,
         id: i32,
         cluster_id: Option<&str>,
     ) -> Result<(Self, Vec<Option<Problem>>), DirError> {
-        let roster = Roster::read(disk, paths, metadata_dir)
+        let answering: Vec<_> = paths.iter().filter(|path| !frozen.contains(path)).cloned().collect();
+        let roster = Roster::read(disk, &answering, metadata_dir)
             .map_err(|error| DirError { path: metadata_dir.into(), problem: error.into() })?;
         let (id, mut cluster_id) = (Some(id).filter(|&id| id >= 0), cluster_id.map(Str::from));
-        let problems = paths.iter().map(|path| match verify(disk, path, id, &mut cluster_id) {
-            Ok(meta) => (meta.is_none() && roster.lists(path)).then(|| roster.emptied()),
-            Err(problem) => Some(problem),
+        let problems = paths.iter().map(|path| {
+            if frozen.contains(path) {
+                return Some(Problem::Io(LogDir::frozen()));
+            }
+            match verify(disk, path, id, &mut cluster_id) {
+                Ok(meta) => (meta.is_none() && roster.lists(path)).then(|| roster.emptied()),
+                Err(problem) => Some(problem),
+            }
         });
         let problems = problems.collect();
-        Ok((Self { id, cluster_id, metadata_dir, roster }, problems))
+        Ok((Self { id, cluster_id, metadata_dir, paths: answering, roster }, problems))
     }
 
     /// Only a directory that has been in use can fail. With a new one, the operator is still at hand.
@@ -177,8 +187,8 @@ impl<'a> Node<'a> {
     }
 
     /// Moves the metadata log to `to` from where it was last kept, and says where the next start should look.
-    fn fetch_metadata_log(&self, paths: &[PathBuf], to: &LogDir) -> Result<&Path, DirError> {
-        let (disk, last) = (to.disk(), self.roster.metadata_dir.as_ref());
+    fn fetch_metadata_log(&self, to: &LogDir) -> Result<&Path, DirError> {
+        let (disk, paths, last) = (to.disk(), &self.paths[..], self.roster.metadata_dir.as_ref());
         let places = last.map_or(paths, std::slice::from_ref);
         for from in places.iter().filter(|from| metadata_log::awaits_move(disk, from, to.path())) {
             let blame = |problem| DirError { path: from.clone(), problem };

@@ -145,6 +145,11 @@ impl LogDir {
         }
     }
 
+    /// Why a directory fails that keeps a start waiting.
+    pub fn frozen() -> io::Error {
+        io::Error::new(io::ErrorKind::TimedOut, "it does not answer, as when its file system is frozen")
+    }
+
     /// Every sync's outcome passes through here. After a failure Linux may drop the dirty pages and let
     /// the next sync succeed, so none is believed again.
     pub(super) fn synced(&self, outcome: io::Result<()>) -> io::Result<()> {

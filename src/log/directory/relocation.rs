@@ -17,6 +17,7 @@ use super::{LogDir, Partition, Points};
 use crate::log::files::copy_bytes;
 use crate::log::home::{Home, optional};
 use crate::log::names::{Kind, PARTITION_METADATA};
+use crate::log::segment::Segment;
 use crate::log::{Log, PartitionName};
 use crate::wire::Uuid;
 
@@ -35,7 +36,8 @@ pub struct Relocation {
 
 /// How far a log's segments reached at one moment. A failed write may have left more in a file.
 pub struct Extent {
-    segments: BTreeMap<i64, u64>,
+    /// `None` for one that ends at damage. Its whole file is kept, or the hole would pass for a gap of compaction.
+    segments: BTreeMap<i64, Option<u64>>,
     points: Points,
     high_watermark: i64,
 }
@@ -48,7 +50,8 @@ impl Log {
     }
 
     pub fn extent(&self) -> Extent {
-        let segments = self.segments().map(|segment| (segment.base, segment.size)).collect();
+        let is_whole = |it: &Segment| self.damage.holes.iter().all(|hole| hole.start != it.end);
+        let segments = self.segments().map(|it| (it.base, is_whole(it).then_some(it.size))).collect();
         Extent {
             segments,
             points: Points { recovery: self.end_offset().0, start: self.start.0 },
@@ -174,10 +177,14 @@ fn wanted_files(source: &Home, extent: &Extent) -> io::Result<BTreeMap<String, u
     for entry in
         source.disk().list(&source.path)?.into_iter().filter(|entry| !entry.is_dir && entry.name != SEAL)
     {
+        let whole = || optional(source.disk().open_lazily(&source.path.join(&entry.name)).size());
         let size = match Kind::parse(&entry.name) {
-            Some((Kind::Log, base)) => extent.segments.get(&base).copied(),
+            Some((Kind::Log, base)) => match extent.segments.get(&base) {
+                Some(None) => whole()?,
+                size => size.copied().flatten(),
+            },
             Some((Kind::Cleaned, _)) => None,
-            _ => optional(source.disk().open_lazily(&source.path.join(&entry.name)).size())?,
+            _ => whole()?,
         };
         wanted.extend(size.map(|size| (entry.name, size)));
     }

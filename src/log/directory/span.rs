@@ -7,6 +7,7 @@ use super::LogDir;
 use crate::log::PartitionName;
 use crate::log::home::Home;
 use crate::log::names::Kind;
+use crate::log::scan::Access;
 use crate::log::segment::Segment;
 
 /// The offsets of a log that has records.
@@ -28,7 +29,7 @@ impl LogDir {
         let home = Home::new(self.clone(), name.clone());
         for (_, base) in home.list()?.into_iter().rev().filter(|&(kind, _)| kind == Kind::Log) {
             let (segment, mut last) = (Segment::unread(&home, base, i64::MAX)?, None);
-            let Ok((mut scanner, _)) = segment.scan_before(i64::MAX) else { continue };
+            let Ok((mut scanner, _)) = segment.scan_before(i64::MAX, Access::Blocking) else { continue };
             while let Some(header) = scanner.header_if_sound()? {
                 scanner.advance(&header);
                 last = Some(header);

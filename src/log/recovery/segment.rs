@@ -67,7 +67,14 @@ impl Recovery<'_> {
             if !(follows && segment.can_index(&header)) {
                 return Err(scanner.damaged(BatchError::Offsets));
             }
-            if header.next_offset() > self.check_from && !self.is_sound {
+            // No CRC covers a length either, so one is believed if the next batch starts where it says.
+            let is_borne_out = |after: Option<BatchHeader>| {
+                let is_last = scanner.position() + header.size() as u64 == scanner.limit();
+                let end = is_last.then_some(next.unwrap_or(self.check_from));
+                after.map(|after| after.base_offset).or(end) == Some(header.next_offset())
+            };
+            let is_trusted = self.is_sound || header.next_offset() <= self.check_from;
+            if !(is_trusted && is_borne_out(scanner.header_after(&header)?)) {
                 scanner.batch(&header)?;
             }
             if header.base_offset >= self.replay_from {

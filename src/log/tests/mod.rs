@@ -89,7 +89,7 @@ fn open_dirs(
     cluster: Option<&str>,
 ) -> Result<LogDirs, DirError> {
     let paths: Vec<_> = paths.iter().map(PathBuf::from).collect();
-    LogDirs::open(&(disk.clone() as Arc<dyn Disk>), &paths, &paths[0], node, cluster, || id(99))
+    LogDirs::open(&(disk.clone() as Arc<dyn Disk>), &paths, &[], &paths[0], node, cluster, || id(99))
 }
 
 fn open_dir(disk: &Arc<SimDisk>) -> io::Result<Arc<LogDir>> {

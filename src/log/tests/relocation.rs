@@ -88,6 +88,25 @@ fn a_crash_at_any_operation_of_a_move_loses_nothing() {
 }
 
 #[test]
+fn damage_moves_with_its_log() {
+    let disk = SimDisk::new(0);
+    let (mut rig, _) = open(&disk).unwrap();
+    Promised::default().append_and_flush(&mut rig, 120).unwrap();
+    let first = rig.log.dir().path().join(name(0).to_string()).join(Kind::Log.file_name(0));
+    drop(rig);
+    let mut bytes = disk.read(&first).unwrap();
+    bytes.pop();
+    disk.write(&first, &bytes).unwrap();
+
+    let (rig, target) = open(&disk).unwrap();
+    let (damaged_from, mut relocation) = (rig.log.damaged_from().unwrap(), rig.log.relocate(target, id(0)));
+    relocation.seal(&rig.log.extent()).unwrap();
+    drop(rig);
+    relocation.commit().unwrap();
+    assert_eq!(open(&disk).unwrap().0.log.damaged_from(), Some(damaged_from));
+}
+
+#[test]
 fn a_directory_that_only_resembles_a_copy_is_left_alone() {
     let disk = SimDisk::new(0);
     drop(open(&disk).unwrap());

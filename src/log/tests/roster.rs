@@ -80,8 +80,9 @@ fn a_replaced_disk_is_used_once_its_line_is_gone_from_the_file_that_is_named() {
 fn a_first_start_that_is_cut_off_leaves_nothing_that_looks_emptied() {
     for changes in 0.. {
         let (disk, paths) = (SimDisk::new(changes), ALL.map(PathBuf::from));
-        let open =
-            || LogDirs::open(&(disk.clone() as _), &paths, &paths[2], 1, None, || id(0)).map(|it| it.dirs);
+        let open = || {
+            LogDirs::open(&(disk.clone() as _), &paths, &[], &paths[2], 1, None, || id(0)).map(|it| it.dirs)
+        };
         disk.crash_after(changes);
         drop(open());
         let has_crashed = disk.has_crashed();

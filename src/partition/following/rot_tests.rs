@@ -23,7 +23,7 @@ const UNCOVERED: [usize; 8] = [0, 7, 8, 10, 11, 12, 15, 16];
 
 fn open(disk: &Arc<SimDisk>) -> Replica {
     let (disk, id): (Arc<dyn Disk>, _) = (disk.clone(), Uuid::from_random(1, 1));
-    let dirs = LogDirs::open(&disk, &["/data".into()], "/data".as_ref(), 1, None, || id).unwrap().dirs;
+    let dirs = LogDirs::open(&disk, &["/data".into()], &[], "/data".as_ref(), 1, None, || id).unwrap().dirs;
     let config = LogConfig { index_interval_bytes: 200, ..LogConfig::of(&Default::default(), 0) };
     let name = PartitionName { topic: "t".into(), index: 0 };
     let mut log = dirs[0].open_log(&name, id, config, &mut Restored::new(0), 0).unwrap();
@@ -149,6 +149,41 @@ fn no_rotten_bit_in_a_header_costs_a_follower_a_record_or_goes_unnoticed() {
 }
 
 #[test]
+fn a_reader_that_is_past_a_rotten_header_gets_its_own_batch_and_no_other() {
+    let size = batch(0, 0).header.size();
+    // The last is in the count of offsets, which the CRC covers.
+    let bits = UNCOVERED.into_iter().chain([26]).flat_map(|byte| (0..8).map(move |bit| (byte, bit)));
+    for ((byte, bit), rotten) in bits.flat_map(|it| [0, 1, 3].map(|at| (it, at))) {
+        let disk = SimDisk::new(0);
+        flush(&mut filled(&disk, PLAIN));
+        let mut leader = leader(&disk);
+        flip(&disk, "log", rotten * size + byte, bit);
+        for &(offset, epoch) in &PLAIN[rotten + 1..] {
+            let position = Position { offset, last_fetched_epoch: -1, ..leader.fetch_position() };
+            // The first may be refused, which is how the leader learns of the damage.
+            let mut answers = [(); 2].map(|()| answer(&mut leader, position, 1)).into_iter();
+            let served = answers.find(|it| it.error_code == ErrorCode::None).map(|it| it.records);
+            let Some(Records::Bytes(bytes)) = served else {
+                panic!("bit {bit} of byte {byte} stops {offset}")
+            };
+            assert_eq!(bytes, batch(offset, epoch).to_bytes(), "bit {bit} of byte {byte}, at {offset}");
+        }
+    }
+}
+
+#[test]
+fn a_start_takes_no_rotten_length_for_a_torn_tail() {
+    let size = batch(0, 0).header.size();
+    for (rotten, bit) in [6, 7].into_iter().flat_map(|at| (0..8).map(move |bit| (at, bit))) {
+        let disk = SimDisk::new(0);
+        flush(&mut filled(&disk, PLAIN));
+        flip(&disk, "log", rotten * size + 11, bit);
+        assert_eq!(leader(&disk).log.damaged_from(), Some(PLAIN[rotten].0), "bit {bit} of batch {rotten}");
+        assert_eq!(disk.read(&file("log")).unwrap().len(), PLAIN.len() * size);
+    }
+}
+
+#[test]
 fn no_rotten_bit_in_an_index_keeps_a_follower_from_any_record() {
     for (extension, len) in [("index", 16), ("timeindex", 12)] {
         for (position, restarts) in (0..8 * len).flat_map(|it| [(it, false), (it, true)]) {
@@ -176,6 +211,9 @@ fn records_that_vanished_are_not_passed_over_after_any_number_of_starts() {
         flush(&mut leader);
         assert_eq!((follow(&mut leader, &[], 1).len(), leader.log.damaged_from()), (5, Some(10)));
     }
+    let reader = Reader::Consumer { needs_leader: false, read_committed: false };
+    let in_the_hole = leader(&disk).read(reader, 10, 1, Reach::Lapsed, 0);
+    assert!(matches!(in_the_hole, Lookup::Done(Report::Failed(ErrorCode::KafkaStorageError))));
     let mended = leader(&disk).log.truncate(10, None, &mut Restored::new(0), 0).unwrap();
     assert_eq!((mended.damaged_from(), leader(&disk).log.damaged_from()), (None, None));
 }

@@ -28,7 +28,7 @@ pub(super) fn batch(offset: i64, epoch: i32) -> Batch {
 /// A replica whose batches have these offsets and epochs.
 fn replica(batches: &[(i64, i32)]) -> Replica {
     let (disk, id): (Arc<dyn Disk>, _) = (SimDisk::new(0), Uuid::from_random(1, 1));
-    let dirs = LogDirs::open(&disk, &["/data".into()], "/data".as_ref(), 1, None, || id).unwrap().dirs;
+    let dirs = LogDirs::open(&disk, &["/data".into()], &[], "/data".as_ref(), 1, None, || id).unwrap().dirs;
     let (name, config) =
         (PartitionName { topic: "t".into(), index: 0 }, LogConfig::of(&Default::default(), 0));
     let log = dirs[0].open_log(&name, id, config, &mut Restored::new(0), 0).unwrap();

@@ -74,7 +74,7 @@ struct Rig {
 impl Rig {
     fn open(disk: &Arc<SimDisk>) -> Option<Self> {
         let (disk, paths): (Arc<dyn Disk>, _) = (disk.clone(), [PathBuf::from(ROOT)]);
-        let dirs = LogDirs::open(&disk, &paths, &paths[0], 1, Some("cluster"), || TOPIC_ID).ok()?;
+        let dirs = LogDirs::open(&disk, &paths, &[], &paths[0], 1, Some("cluster"), || TOPIC_ID).ok()?;
         let (name, mut state) = (PartitionName { topic: "t".into(), index: 0 }, Restored::new(NOW));
         let log = dirs.dirs[0].open_log(&name, TOPIC_ID, CONFIG, &mut state, NOW).ok()?;
         assert!((0..=log.end_offset().0).contains(&log.start_offset().0));

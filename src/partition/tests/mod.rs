@@ -37,7 +37,7 @@ fn roster(leader_epoch: i32, is_in_sync: bool) -> Roster {
 fn leader(leader_epoch: i32) -> Replica {
     let (disk, paths) = (SimDisk::new(0) as Arc<dyn Disk>, [PathBuf::from("/data")]);
     let id = Uuid::from_random(1 << 20, 1);
-    let dir = LogDirs::open(&disk, &paths, &paths[0], 1, None, || id).unwrap().dirs.remove(0);
+    let dir = LogDirs::open(&disk, &paths, &[], &paths[0], 1, None, || id).unwrap().dirs.remove(0);
     let (name, config) =
         (PartitionName { topic: "t".into(), index: 0 }, LogConfig::of(&TopicConfig::default(), 0));
     let mut restored = Restored::new(0);

@@ -24,7 +24,8 @@ pub(super) struct Rig {
 
 pub(super) fn open(disk: &Arc<SimDisk>) -> Option<Replica> {
     let (id, paths) = (Uuid::from_random(1 << 20, 1), [PathBuf::from("/data")]);
-    let dir = LogDirs::open(&(disk.clone() as _), &paths, &paths[0], 1, None, || id).ok()?.dirs.remove(0);
+    let dir =
+        LogDirs::open(&(disk.clone() as _), &paths, &[], &paths[0], 1, None, || id).ok()?.dirs.remove(0);
     let config = LogConfig { segment_bytes: 600, ..LogConfig::of(&TopicConfig::default(), 0) };
     let mut restored = Restored::new(0);
     let log =

@@ -1,10 +1,12 @@
 //! Claims the log directories, and reads and writes what they say about the node.
 
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use tracing::warn;
 
+use super::frozen::find_frozen;
 use super::{Tally, UseDirs};
 use crate::config::BrokerConfig;
 use crate::log::{DirError, LogDir, LogDirs};
@@ -18,13 +20,15 @@ pub(in crate::shard) async fn open_directories(
 ) -> Result<LogDirs, DirError> {
     let (disk, config, paths) = (runtime.disk(), config.clone(), config.directories());
     let mut random = fastrand::Rng::with_seed(runtime.random());
+    let frozen = find_frozen(runtime, &config, paths.iter().map(PathBuf::as_path).enumerate()).await;
     let open = move || {
         let new_id = || Uuid::from_random(random.u64(..), random.u64(..));
         if config.log_dirs.len() > 1 {
             disk.keep_apart(&paths);
         }
         let (node_id, cluster_id) = (config.node_id, config.cluster_id.as_deref());
-        let opened = LogDirs::open(&disk, &paths, &config.metadata_log_dir, node_id, cluster_id, new_id)?;
+        let opened =
+            LogDirs::open(&disk, &paths, &frozen, &config.metadata_log_dir, node_id, cluster_id, new_id)?;
         // On a full disk, this frees the reserve for recovery and for the metadata log.
         for dir in opened.dirs.iter().filter(|dir| dir.check().is_ok()) {
             dir.check_room(config.disk_reserve_bytes).unwrap_or_else(|error| dir.fail(&error));

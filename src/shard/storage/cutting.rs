@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use tracing::{info, warn};
 
+use super::losses::Loss;
 use crate::partition::{Cut, Replica, Restored};
 use crate::shard::Shard;
 use crate::shard::hosted::{Handle, Hosted, State, disk_of};
@@ -32,7 +33,8 @@ impl Shard {
             if let Some(directory) = &aside {
                 warn!(?directory, "set aside the records that were cut, since the leader may lack them");
             }
-            if syncs_before_commit {
+            // A stop does not flush a damaged log that is waiting for the controller.
+            if syncs_before_commit || log.damaged_from().is_some() {
                 log.sync_now()?;
             }
             Ok(((log, restored), aside))
@@ -44,6 +46,11 @@ impl Shard {
             opened
         });
         self.storage.cutting.update(|cutting| cutting - 1);
+        // Recovery has met damage further back. The epoch that the report starts has the log cut again.
+        if opened.as_ref().is_ok_and(|(log, _)| log.damaged_from().is_some()) {
+            let id = handle.borrow().id;
+            self.report_loss(Loss::Records, id).await;
+        }
         self.finish_opening(&dir, handle.clone(), opened);
         // Its newest snapshots are gone.
         self.flush_soon(handle);

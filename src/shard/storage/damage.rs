@@ -1,4 +1,4 @@
-//! A leader whose log is damaged hands over to a replica in sync, and then copies the damaged part from that.
+//! A replica whose log is damaged leaves those in sync, and then copies the damaged part from one of them.
 
 use std::io;
 use std::path::PathBuf;
@@ -11,7 +11,7 @@ use tracing::{error, info, warn};
 use super::losses::Loss;
 use super::read_failed;
 use crate::log::LogDir;
-use crate::metadata::PartitionId;
+use crate::metadata::{Partition, PartitionId};
 use crate::runtime::Work;
 use crate::shard::Shard;
 use crate::shard::hosted::{Handle, State};
@@ -32,23 +32,30 @@ impl Shard {
         let was_damaged = is_damaged(handle);
         let is_damage = handle.borrow_mut().state.replica().is_ok_and(|it| it.log.note_damage(error));
         if !was_damaged {
-            self.hand_over_if_damaged(handle);
+            self.rebuild_if_damaged(handle);
         }
         is_damage
     }
 
-    /// With no other in sync it goes on leading, since it has more than any that it could wait for.
-    pub(super) fn hand_over_if_damaged(self: &Rc<Self>, handle: &Handle) {
+    /// With no other in sync a leader stays, since it has more than any that it could wait for. A follower holds
+    /// nobody up, so it waits until all are in sync.
+    pub(super) fn rebuild_if_damaged(self: &Rc<Self>, handle: &Handle) {
         if !is_damaged(handle) {
             return;
         }
         let (shard, handle, id) = (self.clone(), handle.clone(), handle.borrow().id);
         self.spawn(async move {
+            // A controller of 0.1.0 starts no epoch for a follower, which then rejoins as it is.
+            let (me, mut left_in) = (shard.config.node_id, None);
             while is_damaged(&handle) {
-                let me = shard.config.node_id;
-                if shard.image().partition(id).is_some_and(|it| it.leader == me && it.isr.len() > 1) {
-                    warn!(partition = %handle.borrow().name, "handing the damaged partition over, to copy it from a replica in sync");
+                let can_be_spared = |it: &&Partition| {
+                    it.isr.len() > 1 && (it.leader == me || it.isr.len() == it.replicas.len())
+                };
+                let epoch = shard.image().partition(id).filter(can_be_spared).map(|it| it.leader_epoch);
+                if epoch > left_in {
+                    warn!(partition = %handle.borrow().name, "giving up the damaged replica, to copy it from one in sync");
                     shard.report_loss(Loss::Records, id).await;
+                    left_in = epoch;
                 }
                 shard.runtime.sleep(LOOK_INTERVAL).await;
             }

@@ -46,8 +46,11 @@ impl Ask for DirChanged {
                 .open_partitions(starved.filter(|it| matches!(it.borrow().state, State::Offline)).collect());
         }
         shard.spawn(async move {
-            let is_there =
-                |handle: &Handle| core.dir_of(handle).is_some_and(|dir| dir.shared.number() == number);
+            let is_there = |handle: &Handle| match *handle.borrow() {
+                Hosted { state: State::Online(ref replica), .. } => replica.log.dir().number() == number,
+                Hosted { state: State::Opening, dir, .. } => dir == Some(number),
+                _ => false,
+            };
             sweep(core.handles(), |handle| {
                 if is_there(&handle) {
                     // Closing files on a dying disk can take long.
@@ -156,7 +159,6 @@ impl Shard {
     /// Watches one directory for the whole broker, until it fails.
     pub(super) async fn watch_dir(self: Rc<Self>, dir: Arc<LogDir>) {
         let (number, reserve) = (dir.number(), self.config.disk_reserve_bytes);
-        let announce = || self.cores().for_each(|core| self.tell(core, DirChanged(number)));
         while dir.check().is_ok() {
             let (was_full, checked) = (dir.is_full(), dir.clone());
             let check = self.runtime.offload(Work::Append(number), move || {
@@ -169,10 +171,14 @@ impl Shard {
                     dir.fail(&error);
                 }
             } else if was_full && !dir.is_full() {
-                announce();
+                self.announce_change_of(&dir);
             }
             self.runtime.sleep(CHECK_INTERVAL).await;
         }
-        announce();
+        self.announce_change_of(&dir);
+    }
+
+    pub(super) fn announce_change_of(self: &Rc<Self>, dir: &LogDir) {
+        self.cores().for_each(|core| self.tell(core, DirChanged(dir.number())));
     }
 }

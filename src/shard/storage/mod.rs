@@ -5,6 +5,7 @@ mod cutting;
 mod damage;
 mod disks;
 mod flushing;
+mod frozen;
 mod losses;
 mod marks;
 mod moving;

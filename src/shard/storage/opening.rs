@@ -120,6 +120,9 @@ impl Shard {
                 let removed = Removed::new(&hosted, opened.ok().map(|(log, _)| log));
                 return self.discard_logs(dir.number(), vec![removed]);
             }
+            (State::Offline, opened) if dir.check().is_err() => {
+                return drop(self.runtime.offload(Work::Flush(dir.number()), move || drop(opened)));
+            }
             _ if self.storage.is_stopping.get() => State::Closed,
             (_, Ok((mut log, restored))) => {
                 log.reconfigure(LogConfig::of(&hosted.config, self.runtime.random()));
@@ -142,6 +145,6 @@ impl Shard {
         drop(hosted);
         self.transition(&handle, state);
         self.tend(&handle);
-        self.hand_over_if_damaged(&handle);
+        self.rebuild_if_damaged(&handle);
     }
 }

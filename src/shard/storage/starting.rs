@@ -6,8 +6,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_lite::future::FutureExt;
 use tracing::{error, info};
 
+use super::frozen::find_frozen;
 use super::releasing::Leftover;
 use super::{Dir, Tally};
 use crate::log::LogDir;
@@ -72,7 +74,7 @@ impl Shard {
     /// Returns once the logs of the first image have been recovered, which all cores do at once.
     pub async fn recover_logs(self: &Rc<Self>) -> Result<(), Stopped> {
         let started = self.runtime.now();
-        let mut opened = pin!(self.ask_all(|| AwaitLogs));
+        let mut opened = pin!(self.ask_all(|| AwaitLogs).or(self.fail_dirs_that_freeze()));
         let logs: usize = loop {
             if let Some(counts) =
                 self.runtime.before(self.runtime.now() + PROGRESS_INTERVAL, &mut opened).await
@@ -90,6 +92,20 @@ impl Shard {
             self.spawn(self.clone().watch_dir(dir.clone()));
         }
         Ok(())
+    }
+
+    /// That takes their partitions offline, which is all that recovery waits for. Never returns.
+    async fn fail_dirs_that_freeze<T>(self: &Rc<Self>) -> T {
+        loop {
+            self.runtime.sleep(PROGRESS_INTERVAL).await;
+            let working = || self.data_dirs().filter(|dir| dir.check().is_ok());
+            let places = working().map(|dir| (dir.number(), dir.path()));
+            let frozen = find_frozen(&self.runtime, &self.config, places).await;
+            for dir in working().filter(|dir| frozen.iter().any(|path| path == dir.path())) {
+                dir.fail(&LogDir::frozen());
+                self.announce_change_of(dir);
+            }
+        }
     }
 
     /// Finishes, in the background, the deletions that a stop interrupted or that the broker was not there

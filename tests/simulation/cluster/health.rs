@@ -4,12 +4,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::Cluster;
+use super::moment::Moment;
 use super::stage::{PARTITION, check};
 use crate::client::Connection;
 use crate::runtime::Disk;
 use crate::simulation::node::{LOG_DIRS, PORT, Settings, host};
 use crate::simulation::workload::{TOPIC, admin};
-use crate::wire::messages::metadata::MetadataRequest;
+use crate::wire::ApiKey;
+use crate::wire::messages::metadata::{MetadataRequest, MetadataResponsePartition};
 
 /// So that nothing but stepping aside takes a follower out of sync.
 const NO_LAG_LIMIT: (&str, &str) = ("replica.lag.time.max.ms", "600000");
@@ -109,6 +111,33 @@ fn a_replica_on_a_frozen_disk_steps_aside_until_it_thaws() {
             cluster.writes_go_on_with_only(&others).await;
             cluster.with_node(victim, async |node| [0, 1].map(|disk| node.process.resume_disk(disk))).await;
             cluster.await_isr(&[1, 2, 3]).await;
+        });
+    }
+}
+
+#[test]
+fn a_start_goes_on_without_a_disk_that_is_frozen_or_freezes_meanwhile() {
+    for is_claimed in [false, true] {
+        check(PATIENT, async |cluster| {
+            cluster.stop(3).await;
+            cluster.await_isr(&[1, 2]).await;
+            let registration = cluster.trap_from(3, Moment::Of(ApiKey::BrokerRegistration));
+            cluster.restart(3).await;
+            let held = if is_claimed { Some(registration.next().await) } else { None };
+            cluster.with_node(3, async |node| node.process.stall_disk(1)).await;
+            drop((held, registration));
+            let is_in_sync = |it: &MetadataResponsePartition| it.isr_nodes.contains(&3);
+            let is_offline = |it: &MetadataResponsePartition| it.offline_replicas == [3];
+            loop {
+                let view = admin::view(&cluster.clients, 3).await;
+                let partitions = || view.topics.iter().flat_map(|topic| &topic.partitions);
+                if partitions().any(is_in_sync) && partitions().any(is_offline) {
+                    break;
+                }
+                cluster.let_things_settle().await;
+            }
+            cluster.kill(3).await;
+            cluster.restart(3).await;
         });
     }
 }

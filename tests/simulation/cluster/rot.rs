@@ -1,14 +1,17 @@
-//! Bytes that rot where no CRC reaches, and clocks that jump. The checkers compare the replicas byte for byte.
+//! Bytes that rot, also where no CRC reaches, and clocks that jump. The checkers compare the replicas byte for byte.
 
 use std::io::IoSlice;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use futures_lite::future::zip;
+
 use super::Cluster;
-use super::followers::partition_in;
 use super::stage::{PARTITION, check};
 use crate::runtime::Disk;
-use crate::simulation::node::Settings;
-use crate::simulation::workload::{TOPIC, admin};
+use crate::simulation::history::Placed;
+use crate::simulation::node::{LOG_DIRS, Settings};
+use crate::simulation::workload::{PARTITIONS, TOPIC, admin, table};
 use crate::wire::batch::batches;
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -16,7 +19,90 @@ const ONE_SEGMENT: Settings = &[("log.roll.ms", "3600000")];
 /// In a batch: the low byte of its base offset, of its length and of its leader epoch, and its magic.
 const UNCOVERED: [usize; 4] = [7, 11, 15, 16];
 
+/// One replica's copy of a batch, with a flipped bit.
+pub(super) struct Rot {
+    pub broker: i32,
+    /// The others that were in sync.
+    pub sound_replicas: Vec<i32>,
+    /// As its directory is named.
+    partition: String,
+    sound: Vec<u8>,
+    rotten: Vec<u8>,
+}
+
+/// With those of a copy that a move is making.
+fn segments(disk: &dyn Disk, partition: &str) -> Vec<PathBuf> {
+    let within = |dir: &Path| {
+        disk.list(dir).unwrap_or_default().into_iter().map(|it| dir.join(&*it.name)).collect::<Vec<_>>()
+    };
+    let homes = LOG_DIRS.iter().flat_map(|dir| within(dir.as_ref()));
+    let homes = homes.filter(|home| home.file_prefix().is_some_and(|prefix| prefix == partition));
+    homes
+        .flat_map(|home| within(&home))
+        .filter(|file| file.extension().is_some_and(|it| it == "log"))
+        .collect()
+}
+
+/// Returns whether the partition had `old`. The change outlasts a loss of power.
+fn overwrite(disk: &dyn Disk, partition: &str, old: &[u8], new: &[u8]) -> bool {
+    let found = segments(disk, partition).into_iter().filter_map(|segment| {
+        let position = disk.read(&segment).unwrap().windows(old.len()).position(|bytes| bytes == old)?;
+        let file = disk.open(&segment).unwrap();
+        file.write_at(position as u64, &[IoSlice::new(new)]).unwrap();
+        Some(file.sync().unwrap())
+    });
+    found.count() > 0
+}
+
 impl Cluster<'_> {
+    /// Spoils a batch that every reader is past, since readers are sent what the disk has. The leader's, as a rule.
+    pub(super) async fn rot_somewhere(&self) -> Option<Rot> {
+        let (clients, mut rng) = (&self.clients, self.clients.rng());
+        let (view, partition) = (admin::view(clients, clients.any_broker()).await, rng.i32(0..PARTITIONS));
+        let topic = view.topics.iter().find(|topic| topic.topic_id == clients.topic_id.get())?;
+        let described = &topic.partitions[partition as usize];
+        let broker = if rng.bool() { described.leader_id } else { *rng.choice(&described.isr_nodes)? };
+        let last_read =
+            |reads: &Vec<Placed>| reads.iter().rfind(|it| it.partition == partition).map(|it| it.offset);
+        let read_by_all = clients.history.borrow().reads.values().map(last_read).min()??;
+        let byte = rng.bool().then(|| rng.choice(UNCOVERED).unwrap());
+        let sound_replicas: Vec<_> = described.isr_nodes.iter().copied().filter(|&id| id != broker).collect();
+        if sound_replicas.is_empty() {
+            return None;
+        }
+        Some(Rot {
+            sound_replicas,
+            ..self.rot(broker, &format!("{TOPIC}-{partition}"), read_by_all, byte).await?
+        })
+    }
+
+    /// Flips a bit in a batch that ends at or before `last_offset`: in the given byte, or else in any.
+    async fn rot(&self, broker: i32, partition: &str, last_offset: i64, byte: Option<usize>) -> Option<Rot> {
+        let (disk, mut rng) =
+            (self.with_node(broker, async |node| node.disk.clone()).await?, self.clients.rng());
+        let log = segments(&*disk, partition)
+            .into_iter()
+            .flat_map(|it| disk.read(&it).unwrap())
+            .collect::<Vec<_>>();
+        let early = batches(&log).map_while(Result::ok).filter(|it| it.header.last_offset() <= last_offset);
+        let batch = rng.choice(early.collect::<Vec<_>>())?;
+        let sound = [&batch.header.to_bytes()[..], batch.body].concat();
+        let (mut rotten, byte, bit) = (sound.clone(), byte.unwrap_or(rng.usize(..sound.len())), rng.u8(..8));
+        rotten[byte] ^= 1 << bit;
+        let offset = batch.header.base_offset;
+        tracing::warn!("bit {bit} of byte {byte} rots at offset {offset} of {partition} on node {broker}");
+        assert!(overwrite(&*disk, partition, &sound, &rotten));
+        Some(Rot { broker, sound_replicas: Vec::new(), partition: partition.into(), sound, rotten })
+    }
+
+    /// Nothing looks for rot, so it may have gone unseen. What is left to find afterwards has spread.
+    pub(super) async fn undo(&self, rot: &Rot) {
+        self.with_node(rot.broker, async |node| {
+            overwrite(&*node.disk, &rot.partition, &rot.rotten, &rot.sound)
+        })
+        .await;
+    }
+
     /// Flips a bit in one of the partition's committed batches on its leader, and empties broker 3.
     async fn rot_and_replace(&self, byte: usize) {
         for _ in 0..4 {
@@ -24,16 +110,7 @@ impl Cluster<'_> {
         }
         self.stop(3).await;
         self.with_node(3, async |node| node.wipe()).await;
-        let segment = partition_in(self.dir_on(1).await.unwrap()).join(format!("{:020}.log", 0));
-        let mut rng = self.clients.rng();
-        let rot = |disk: &dyn Disk| {
-            let bytes = disk.read(&segment).unwrap();
-            let before = batches(&bytes).take(rng.usize(..5)).map(|batch| batch.unwrap().header.size());
-            let position = before.sum::<usize>() + byte;
-            let rotten = [bytes[position] ^ (1 << rng.u8(..8))];
-            disk.open(&segment).unwrap().write_at(position as u64, &[IoSlice::new(&rotten)]).unwrap();
-        };
-        self.with_node(1, async move |node| { rot }(&*node.disk)).await;
+        self.rot(1, &format!("{TOPIC}-{PARTITION}"), 4, Some(byte)).await.unwrap();
     }
 
     async fn strays_on(&self, broker: i32) -> usize {
@@ -67,6 +144,28 @@ fn a_new_replica_stays_out_of_sync_until_a_sound_one_is_back() {
         cluster.await_isr(&[1]).await;
         cluster.restart(2).await;
         cluster.await_isr(&[3, 2, 1]).await;
+    });
+}
+
+#[test]
+fn a_follower_that_meets_rot_as_it_compacts_is_mended() {
+    const CRC: usize = 17;
+    check(&[], async |cluster| {
+        let (clients, id) = (&cluster.clients, table::create(&cluster.clients).await);
+        let spoil_a_follower = async {
+            clients.runtime.sleep(SECOND).await;
+            let view = admin::view(clients, 1).await;
+            let described = &view.topics.iter().find(|topic| topic.topic_id == id).unwrap().partitions[0];
+            let follower = *described.isr_nodes.iter().find(|&&it| it != described.leader_id).unwrap();
+            let name = format!("{}-0", table::NAME);
+            let Rot { rotten, .. } = cluster.rot(follower, &name, i64::MAX, Some(CRC)).await.unwrap();
+            let disk = cluster.with_node(follower, async |node| node.disk.clone()).await.unwrap();
+            while overwrite(&*disk, &name, &rotten, &rotten) {
+                cluster.let_things_settle().await;
+            }
+            clients.winding_down.set(true);
+        };
+        zip(table::run(clients, id), spoil_a_follower).await;
     });
 }
 

@@ -9,6 +9,7 @@ use futures_lite::future::{ready, zip};
 use super::Cluster;
 use super::layout::{Layout, rack};
 use super::moment::describe;
+use super::rot::Rot;
 use crate::runtime::sim::{Caught, Sim};
 use crate::simulation::faults::Fault::{self, *};
 use crate::simulation::node::host;
@@ -81,11 +82,14 @@ pub fn run(seed: u64) -> Outcome {
         }
         cluster.await_healing().await?;
         for _ in 0..STORMS {
-            clients
-                .in_time("a storm", Storm { cluster: &cluster, has_lost_data: Cell::new(false) }.rage())
-                .await?;
+            let storm = Storm { cluster: &cluster, has_lost_data: Cell::new(false) };
+            let rot = clients.in_time("rotting", storm.may_rot()).await?;
+            clients.in_time("a storm", storm.rage()).await?;
             tracing::warn!("the storm is over");
             cluster.await_healing().await?;
+            if let Some(rot) = rot {
+                cluster.undo(&rot).await;
+            }
         }
         if clients.rng().bool() {
             clients.in_time("a blackout", cluster.black_out()).await?;
@@ -113,6 +117,22 @@ async fn hire_crew(cluster: &Cluster<'_>) -> Result<Crew, String> {
 }
 
 impl Storm<'_, '_> {
+    /// Rot is the loss of one storm in four. The cluster is still whole, so it can bear a wipe of another node too.
+    async fn may_rot(&self) -> Option<Rot> {
+        let (cluster, mut rng) = (self.cluster, self.cluster.clients.rng());
+        if rng.u8(..4) > 0 || cluster.layout.commits_alone() {
+            return None;
+        }
+        cluster.clients.dawdle(20).await;
+        let rot = cluster.rot_somewhere().await?;
+        let victim = cluster.clients.any_broker();
+        if victim != rot.broker && rot.sound_replicas.iter().any(|&id| id != victim) {
+            self.inflict_on(victim, Wipe).await;
+        }
+        self.has_lost_data.set(true);
+        Some(rot)
+    }
+
     async fn rage(&self) {
         let clients = &self.cluster.clients;
         let strand = async || {

@@ -89,7 +89,12 @@ impl Crew {
         clients.in_time("reading the replicas", self.read_replicas()).await?;
         let total = clients.history.borrow().ends.values().sum::<i64>() as usize;
         let has_read_all = || clients.history.borrow().reads.values().all(|reads| reads.len() >= total);
-        clients.wait_until(clients.patience(), has_read_all).await;
+        // A reader that asks for a batch at a time, and polls idle brokers in between, is slow but not stuck.
+        let count = || clients.history.borrow().reads.values().map(Vec::len).sum::<usize>();
+        let mut before = None;
+        while before.replace(count()) < Some(count())
+            && !clients.wait_until(clients.patience(), has_read_all).await
+        {}
         Ok(())
     }
 

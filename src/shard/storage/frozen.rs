@@ -1,0 +1,44 @@
+//! A start goes on without a log directory that does not answer, so that the other disks are served.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::pin::pin;
+use std::rc::Rc;
+
+use crate::config::BrokerConfig;
+use crate::runtime::{Runtime, Work};
+
+/// A directory gets twice the session timeout, in steps, so that a pause of the whole process counts as one.
+const STEPS: u32 = 20;
+
+/// Those of `dirs`, each with its number, that a start can do without and that do not answer in time.
+pub(super) async fn find_frozen<'a>(
+    runtime: &Rc<dyn Runtime>,
+    config: &BrokerConfig,
+    dirs: impl Iterator<Item = (usize, &'a Path)>,
+) -> Vec<PathBuf> {
+    let dispensable = dirs.filter(|(_, path)| config.log_dirs.len() > 1 && *path != config.metadata_log_dir);
+    let probes: Vec<_> = dispensable.map(|(number, path)| (path, probe(runtime, number, path))).collect();
+    let (step, mut steps_left) = (config.membership.session_timeout * 2 / STEPS, STEPS);
+    let mut frozen = Vec::new();
+    for (path, probe) in probes {
+        let mut probe = pin!(probe);
+        while runtime.before(runtime.now() + step, &mut probe).await.is_none() {
+            steps_left = steps_left.saturating_sub(1);
+            if steps_left == 0 {
+                frozen.push(path.into());
+                break;
+            }
+        }
+    }
+    frozen
+}
+
+fn probe(runtime: &Rc<dyn Runtime>, number: usize, path: &Path) -> impl Future<Output = ()> + use<> {
+    let (disk, path) = (runtime.disk(), path.to_owned());
+    runtime.offload(Work::Append(number), move || {
+        disk.await_thaw(&path);
+        // Any answer will do. What is wrong with the directory is for whoever opens it to say.
+        let _: io::Result<_> = disk.space(&path);
+    })
+}
