@@ -94,6 +94,8 @@ impl Log {
 
     /// How far a copy may go from `offset` before it meets a hole. `None` if it stands in one.
     pub fn whole_until(&self, offset: i64) -> Option<i64> {
+        // One that is before the start is out of range, whatever holes lay there.
+        let offset = offset.max(self.start.0);
         let ahead = self.damage.holes.iter().filter(|hole| hole.end > offset).map(|hole| hole.start).min();
         Some(ahead.unwrap_or(i64::MAX)).filter(|&start| start > offset)
     }

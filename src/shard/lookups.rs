@@ -223,7 +223,8 @@ impl Shard {
     /// Whole committed batches of a partition on this core, from `offset` or else the start of the log:
     /// about `max_bytes` of them, and none only at the end. Coordinators load their state with it.
     ///
-    /// While another replica could take over, damage is an error, which makes this one hand over.
+    /// While another replica could take over, damage is an error, which makes this one hand over. A hole is
+    /// one for as long as the partition has other replicas.
     pub async fn read_batches(
         self: &Rc<Self>,
         partition: PartitionId,

@@ -62,7 +62,8 @@ impl LogDirs {
     ///
     /// The cluster's id is the one given, else the one on disk. A node with no id has a negative `node_id`.
     /// A directory that cannot be read, or has been emptied, is returned as failed, unless it is
-    /// `metadata_dir`, which is among `paths`. So are the `frozen` ones, which are not touched.
+    /// `metadata_dir`, which is among `paths`. So are the `frozen` ones, which are touched only if the
+    /// metadata log has to be fetched from one.
     pub fn open(
         disk: &Arc<dyn Disk>,
         paths: &[PathBuf],

@@ -214,6 +214,10 @@ fn records_that_vanished_are_not_passed_over_after_any_number_of_starts() {
     let reader = Reader::Consumer { needs_leader: false, read_committed: false };
     let in_the_hole = leader(&disk).read(reader, 10, 1, Reach::Lapsed, 0);
     assert!(matches!(in_the_hole, Lookup::Done(Report::Failed(ErrorCode::KafkaStorageError))));
+    let mut trimmed = leader(&disk);
+    trimmed.log.advance_start(16);
+    assert!(matches!(trimmed.read(reader, 10, 1, Reach::Lapsed, 0), Lookup::Done(Report::OutOfRange(_))));
+    drop(trimmed);
     let mended = leader(&disk).log.truncate(10, None, &mut Restored::new(0), 0).unwrap();
     assert_eq!((mended.damaged_from(), leader(&disk).log.damaged_from()), (None, None));
 }

@@ -48,7 +48,8 @@ impl Ask for DirChanged {
         shard.spawn(async move {
             let is_there = |handle: &Handle| match *handle.borrow() {
                 Hosted { state: State::Online(ref replica), .. } => replica.log.dir().number() == number,
-                Hosted { state: State::Opening, dir, .. } => dir == Some(number),
+                // A move that is about to end may yet save its log.
+                Hosted { state: State::Opening, moving: None, dir, .. } => dir == Some(number),
                 _ => false,
             };
             sweep(core.handles(), |handle| {

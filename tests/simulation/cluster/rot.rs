@@ -80,11 +80,9 @@ impl Cluster<'_> {
     async fn rot(&self, broker: i32, partition: &str, last_offset: i64, byte: Option<usize>) -> Option<Rot> {
         let (disk, mut rng) =
             (self.with_node(broker, async |node| node.disk.clone()).await?, self.clients.rng());
-        let log = segments(&*disk, partition)
-            .into_iter()
-            .flat_map(|it| disk.read(&it).unwrap())
-            .collect::<Vec<_>>();
-        let early = batches(&log).map_while(Result::ok).filter(|it| it.header.last_offset() <= last_offset);
+        let logs: Vec<_> = segments(&*disk, partition).iter().map(|it| disk.read(it).unwrap()).collect();
+        let whole = logs.iter().flat_map(|log| batches(log).map_while(Result::ok));
+        let early = whole.filter(|it| it.header.last_offset() <= last_offset);
         let batch = rng.choice(early.collect::<Vec<_>>())?;
         let sound = [&batch.header.to_bytes()[..], batch.body].concat();
         let (mut rotten, byte, bit) = (sound.clone(), byte.unwrap_or(rng.usize(..sound.len())), rng.u8(..8));

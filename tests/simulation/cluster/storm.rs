@@ -128,6 +128,8 @@ impl Storm<'_, '_> {
         let victim = cluster.clients.any_broker();
         if victim != rot.broker && rot.sound_replicas.iter().any(|&id| id != victim) {
             self.inflict_on(victim, Wipe).await;
+            // Until then it counts as in sync, and a reassignment could drop the only sound replica.
+            admin::await_start(&cluster.clients, victim).await;
         }
         self.has_lost_data.set(true);
         Some(rot)
