@@ -100,6 +100,11 @@ impl Log {
         Some(ahead.unwrap_or(i64::MAX)).filter(|&start| start > offset)
     }
 
+    /// Whether the segment's file may hold records past those that recovery could read.
+    pub(super) fn ends_at_hole(&self, segment: &Segment) -> bool {
+        self.damage.holes.iter().any(|hole| hole.start == segment.end)
+    }
+
     /// Whether a bad batch has been met near `offset`.
     pub fn is_spoiled_at(&self, offset: i64) -> bool {
         self.damage.spoiled.iter().any(|offsets| offsets.contains(&offset))
@@ -120,8 +125,10 @@ impl Log {
                 file = ?self.home.file(Kind::Log, base),
                 "the log is damaged between offsets {base} and {end}, and no replica can be copied past that: {cause}"
             );
-            self.damage.spoiled.push(base..end);
         }
+        // The segment may have grown since.
+        self.damage.spoiled.retain(|offsets| offsets.start != base);
+        self.damage.spoiled.push(base..end);
         true
     }
 

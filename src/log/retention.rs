@@ -1,5 +1,6 @@
 //! Deleting from the front of a log. The start offset moves at once; the next flush frees the space.
 
+use super::segment::Segment;
 use super::{Log, StartOffset};
 
 /// How much to keep. `None` is no limit.
@@ -24,9 +25,11 @@ impl Log {
         let ends = self.segment_offsets().skip(1).chain([self.active.end]);
         for (segment, end) in self.segments().zip(ends).take_while(|&(_, end)| end <= bound) {
             remaining -= segment.size;
-            let too_old = retention.ms.is_some_and(|ms| now_ms.saturating_sub(segment.newest_ms()) > ms);
+            let too_old =
+                retention.ms.is_some_and(|ms| now_ms.saturating_sub(self.newest_ms_in(segment)) > ms);
             let too_large = retention.bytes.is_some_and(|bytes| remaining >= bytes);
-            if !(too_old || too_large || end <= start || segment.size == 0) {
+            let is_empty = segment.size == 0 && !self.ends_at_hole(segment);
+            if !(too_old || too_large || end <= start || is_empty) {
                 break;
             }
             if too_old || too_large {
@@ -34,6 +37,15 @@ impl Log {
             }
         }
         self.advance_start(start);
+    }
+
+    /// Records that damage hides are taken to be as new as the next that can be read.
+    fn newest_ms_in(&self, segment: &Segment) -> i64 {
+        if !self.ends_at_hole(segment) {
+            return segment.newest_ms();
+        }
+        let next = self.segments().find(|it| it.base > segment.base && it.size > 0);
+        next.map_or(segment.touched_ms, Segment::oldest_ms).max(segment.newest.map_or(-1, |it| it.timestamp))
     }
 
     /// How many sealed segments lie wholly before the start. None may go while compaction reads them.

@@ -17,7 +17,6 @@ use super::{LogDir, Partition, Points};
 use crate::log::files::copy_bytes;
 use crate::log::home::{Home, optional};
 use crate::log::names::{Kind, PARTITION_METADATA};
-use crate::log::segment::Segment;
 use crate::log::{Log, PartitionName};
 use crate::wire::Uuid;
 
@@ -50,8 +49,8 @@ impl Log {
     }
 
     pub fn extent(&self) -> Extent {
-        let is_whole = |it: &Segment| self.damage.holes.iter().all(|hole| hole.start != it.end);
-        let segments = self.segments().map(|it| (it.base, is_whole(it).then_some(it.size))).collect();
+        let segments =
+            self.segments().map(|it| (it.base, (!self.ends_at_hole(it)).then_some(it.size))).collect();
         Extent {
             segments,
             points: Points { recovery: self.end_offset().0, start: self.start.0 },

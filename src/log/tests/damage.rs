@@ -26,6 +26,19 @@ fn a_clean_start_changes_nothing() {
 }
 
 #[test]
+fn records_that_damage_hides_expire_no_sooner_than_they_could_be_due() {
+    let mut rig = Rig::new();
+    rig.append(batch(&[NOW], b"a value"), 0).unwrap();
+    rig.flush().unwrap();
+    const MAGIC: usize = 16;
+    let mut log = rig.reopen(|disk| edit(disk, &path(Kind::Log, 0), |bytes| bytes[MAGIC] ^= 1)).log;
+    for (age, start) in [(1000, 0), (1001, 1)] {
+        log.expire(crate::log::Retention { ms: Some(1000), bytes: None }, i64::MAX, NOW + age);
+        assert_eq!(log.start_offset().0, start);
+    }
+}
+
+#[test]
 fn a_bad_tail_is_cut() {
     let mut next = batch(&[1], b"never whole");
     next.stamp(120, 2);

@@ -172,6 +172,19 @@ fn a_reader_that_is_past_a_rotten_header_gets_its_own_batch_and_no_other() {
 }
 
 #[test]
+fn what_is_appended_after_damage_has_been_met_can_be_copied() {
+    let (disk, held) = (SimDisk::new(0), [(0, EPOCH), (2, EPOCH)]);
+    flush(&mut filled(&disk, &held));
+    let mut leader = leader(&disk);
+    flip(&disk, "log", 16, 0);
+    assert!(follow(&mut leader, &[], 1).is_empty());
+    write(&mut leader, Copied::check(batch(4, EPOCH).to_bytes(), EPOCH).unwrap());
+    let position = Position { offset: 4, wants_check: true, ..leader.fetch_position() };
+    let [_, retried] = [(); 2].map(|()| answer(&mut leader, position, 1).error_code);
+    assert_eq!(retried, ErrorCode::None);
+}
+
+#[test]
 fn a_start_takes_no_rotten_length_for_a_torn_tail() {
     let size = batch(0, 0).header.size();
     for (rotten, bit) in [6, 7].into_iter().flat_map(|at| (0..8).map(move |bit| (at, bit))) {

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::rc::Rc;
 
+use tracing::warn;
+
 use crate::config::BrokerConfig;
 use crate::runtime::{Runtime, Work};
 
@@ -25,6 +27,9 @@ pub(super) async fn find_frozen<'a>(
         let mut probe = pin!(probe);
         while runtime.before(runtime.now() + step, &mut probe).await.is_none() {
             steps_left = steps_left.saturating_sub(1);
+            if steps_left == STEPS - 2 {
+                warn!(directory = ?path, "the start is waiting for a log directory that does not answer");
+            }
             if steps_left == 0 {
                 frozen.push(path.into());
                 break;
