@@ -19,6 +19,7 @@ use crate::simulation::workload::consumer::Habits;
 use crate::simulation::workload::crew::{Crew, Worker};
 
 const STORMS: usize = 2;
+const FETCH_TIMEOUT_AND_RETRY: Duration = Duration::from_millis(650);
 /// The seeds that divide by this have transactions too.
 const SEEDS_PER_TRANSACTIONAL: u64 = 4;
 /// Every run has two producers and a reader, and each of these by the toss of a coin.
@@ -92,6 +93,9 @@ pub fn run(seed: u64) -> Outcome {
             }
         }
         if clients.rng().bool() {
+            // A follower whose fetch the storm has swallowed still counts as in sync, but holds less.
+            clients.runtime.sleep(FETCH_TIMEOUT_AND_RETRY).await;
+            cluster.await_healing().await?;
             clients.in_time("a blackout", cluster.black_out()).await?;
             cluster.await_healing().await?;
         }
