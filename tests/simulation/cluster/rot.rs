@@ -49,7 +49,8 @@ fn overwrite(disk: &dyn Disk, partition: &str, old: &[u8], new: &[u8]) -> bool {
         let position = disk.read(&segment).unwrap().windows(old.len()).position(|bytes| bytes == old)?;
         let file = disk.open(&segment).unwrap();
         file.write_at(position as u64, &[IoSlice::new(new)]).unwrap();
-        Some(file.sync().unwrap())
+        file.sync().unwrap();
+        Some(position)
     });
     found.count() > 0
 }
