@@ -25,9 +25,10 @@ class Copier:
         self._producer: Producer | None = None
         self._batch: list[Message] = []
         self._is_ahead_of_commits = False
+        # Not a static member. When its session ends between two polls, librdkafka forgets its member id but
+        # still sends heartbeats, and any broker fences a static member for that.
         settings = {
             "auto.offset.reset": "earliest",
-            "group.instance.id": client.name,
             "session.timeout.ms": 10_000,
             "heartbeat.interval.ms": 1000,
             "coordinator.query.interval.ms": 2000,
