@@ -40,6 +40,7 @@ enum Stream<'a> {
     /// One block with no framing, as librdkafka writes it.
     RawSnappy(&'a [u8]),
     Xerial(&'a [u8]),
+    Ended,
 }
 
 impl<'a> Decompressor<'a> {
@@ -70,11 +71,15 @@ impl<'a> Decompressor<'a> {
                 reader.take(BLOCK_SIZE as u64).read_to_end(out).map_err(|_| invalid)? > 0
             }
             Stream::Lz4(frame) => append_lz4(frame, out).map_err(|_| invalid)?,
-            Stream::RawSnappy([]) | Stream::Xerial([]) => false,
+            Stream::RawSnappy([]) | Stream::Xerial([]) | Stream::Ended => false,
             Stream::RawSnappy(block) => snappy(std::mem::take(block), &mut *out)?,
             Stream::Xerial(rest) if is_xerial(rest) => rest.split_off(..XERIAL_HEADER.len()).is_some(),
             Stream::Xerial(rest) => snappy(split_xerial_block(rest).ok_or(invalid)?, &mut *out)?,
         };
+        // Asked again, lz4's decoder would go on past the end mark, where Java's consumers stop.
+        if !more {
+            self.stream = Ok(Stream::Ended);
+        }
         self.produced += out.len() - before;
         if self.produced > MAX_DECOMPRESSED { Err(BatchError::Expansion) } else { Ok(more) }
     }
