@@ -100,6 +100,15 @@ impl<A> Outbox<A> {
         self.enqueue(write);
     }
 
+    /// Makes later answers wait for a batch that has yet to be written, with `filler` if no other is queued.
+    /// Its commit proves that no successor had been elected by now. The batch in flight proves nothing, since
+    /// followers may have acknowledged it earlier.
+    pub fn confirm_leadership(&mut self, filler: &impl Record) {
+        if self.queued.is_empty() {
+            self.record(filler);
+        }
+    }
+
     pub fn mark(&mut self, marker: Marker) {
         self.queued.push_back(Write::new(Kind::Marker(marker)));
     }

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use super::commit::USES_TOPIC_IDS;
 use super::offsets::{Offset, TopicOffsets};
 use super::operation::FetchOffsets;
+use super::record::{OffsetKey, Record};
 use super::{Coordinator, Group, Membership};
+use crate::coordinator::Machine;
 use crate::wire::messages::offset_fetch::{
     OffsetFetchRequestTopics, OffsetFetchResponsePartitions, OffsetFetchResponseTopics,
 };
@@ -15,8 +17,14 @@ use crate::wire::{ErrorCode, Str};
 type Unstable<'a> = &'a dyn Fn(&Str, i32) -> bool;
 
 impl Coordinator {
-    pub(super) fn fetch(&self, fetch: FetchOffsets) -> Result<Vec<OffsetFetchResponseTopics>, ErrorCode> {
+    pub(super) fn fetch(&mut self, fetch: FetchOffsets) -> Result<Vec<OffsetFetchResponseTopics>, ErrorCode> {
         let FetchOffsets { request, version, require_stable } = fetch;
+        // A coordinator that is cut off cannot tell that it has been replaced. A consumer that went back to
+        // its offsets after an abort would process committed records again.
+        if require_stable && self.could_be_replaced(&request.group_id) {
+            let nobodys = OffsetKey { group: Str::default(), topic: Str::default(), partition: -1 };
+            self.cx.outbox.confirm_leadership(&Record::Offset(nobodys, None));
+        }
         let none = Group::default();
         let group = self.groups.get(&request.group_id).unwrap_or(&none);
         if let Membership::Consumer(members) = &group.membership {
@@ -27,6 +35,12 @@ impl Coordinator {
             Some(topics) => self.fetch_listed(group, &is_unstable, topics, version),
             None => self.fetch_all(group, &is_unstable),
         })
+    }
+
+    fn could_be_replaced(&self, group_id: &str) -> bool {
+        let image = &self.cx.image;
+        let partition = Self::partition_of(image, group_id).and_then(|id| image.partition(id));
+        partition.is_some_and(|partition| partition.replicas.len() > 1)
     }
 
     fn fetch_all(&self, group: &Group, is_unstable: Unstable) -> Vec<OffsetFetchResponseTopics> {

@@ -3,6 +3,7 @@
 mod addresses;
 mod admin;
 mod blackout;
+mod coordinators;
 mod directed;
 mod firewalls;
 mod followers;

@@ -68,7 +68,7 @@ pub async fn find_coordinator(connections: &mut Connections<'_>, group: usize) -
     found.await
 }
 
-async fn fetch(clients: &Clients, group: usize, connection: &mut Connection) -> Result<(), Retry> {
+pub async fn fetch(clients: &Clients, group: usize, connection: &mut Connection) -> Result<(), Retry> {
     let topic = OffsetFetchRequestTopics {
         name: TOPIC.into(),
         topic_id: clients.topic_id.get(),
@@ -79,7 +79,8 @@ async fn fetch(clients: &Clients, group: usize, connection: &mut Connection) -> 
         topics: Some(vec![topic]),
         ..Default::default()
     };
-    let response = connection.call(&OffsetFetchRequest { groups: vec![asked], ..Default::default() }).await?;
+    let request = OffsetFetchRequest { groups: vec![asked], require_stable: true, ..Default::default() };
+    let response = connection.call(&request).await?;
     clients.succeeded(response.groups[0].error_code)?;
     let partition = &response.groups[0].topics[0].partitions[0];
     clients.succeeded(partition.error_code)?;
@@ -87,15 +88,42 @@ async fn fetch(clients: &Clients, group: usize, connection: &mut Connection) -> 
     Ok(())
 }
 
+/// Commits as no member, which a group allows while it has none.
+pub async fn commit(
+    clients: &Clients,
+    group: usize,
+    offset: i64,
+    connection: &mut Connection,
+) -> Result<(), Retry> {
+    clients.succeeded(send(clients, group, &commit_of(clients, group, offset), connection).await?)
+}
+
+fn commit_of(clients: &Clients, group: usize, offset: i64) -> OffsetCommitRequest {
+    let partitions = vec![OffsetCommitRequestPartition { committed_offset: offset, ..Default::default() }];
+    let topic = OffsetCommitRequestTopic { name: TOPIC.into(), topic_id: clients.topic_id.get(), partitions };
+    OffsetCommitRequest { group_id: group_id(group), topics: vec![topic], ..Default::default() }
+}
+
+async fn send(
+    clients: &Clients,
+    group: usize,
+    request: &OffsetCommitRequest,
+    connection: &mut Connection,
+) -> Result<ErrorCode, Retry> {
+    let offset = request.topics[0].partitions[0].committed_offset;
+    record(clients, group, Commit::Sent(offset));
+    let code = connection.call(request).await?.topics[0].partitions[0].error_code;
+    if code == ErrorCode::None {
+        record(clients, group, Commit::Acknowledged(offset));
+    }
+    Ok(code)
+}
+
 impl Member<'_> {
     async fn work(&mut self, connections: &mut Connections<'_>) -> Result<(), Retry> {
         let (clients, group) = (self.clients, self.group);
         let coordinator = find_coordinator(connections, group).await?;
-        if !clients.face_a_cluster() {
-            connections
-                .visit(coordinator, async |connection| fetch(clients, group, connection).await)
-                .await?;
-        }
+        connections.visit(coordinator, async |connection| fetch(clients, group, connection).await).await?;
         while self.acknowledged < 0 || !clients.winding_down.get() {
             let step = connections.visit(coordinator, async |connection| match self.generation {
                 None => self.join(connection).await,
@@ -139,7 +167,6 @@ impl Member<'_> {
         if self.is_member(synced.error_code)? {
             assert_eq!(synced.assignment, assignment);
             self.generation = Some(joined.generation_id);
-            // A deposed coordinator would answer from old state, but could not have stored that assignment.
             fetch(self.clients, self.group, connection).await?;
         }
         Ok(())
@@ -147,23 +174,12 @@ impl Member<'_> {
 
     async fn commit(&mut self, generation: i32, connection: &mut Connection) -> Result<(), Retry> {
         let offset = self.acknowledged + 1;
-        let partitions =
-            vec![OffsetCommitRequestPartition { committed_offset: offset, ..Default::default() }];
-        let topic = OffsetCommitRequestTopic {
-            name: TOPIC.into(),
-            topic_id: self.clients.topic_id.get(),
-            partitions,
-        };
         let request = OffsetCommitRequest {
-            group_id: group_id(self.group),
             generation_id_or_member_epoch: generation,
             member_id: self.id.clone(),
-            topics: vec![topic],
-            ..Default::default()
+            ..commit_of(self.clients, self.group, offset)
         };
-        record(self.clients, self.group, Commit::Sent(offset));
-        if self.is_member(connection.call(&request).await?.topics[0].partitions[0].error_code)? {
-            record(self.clients, self.group, Commit::Acknowledged(offset));
+        if self.is_member(send(self.clients, self.group, &request, connection).await?)? {
             self.acknowledged = offset;
         }
         Ok(())
