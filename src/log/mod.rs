@@ -29,6 +29,7 @@ mod sync;
 #[cfg(test)]
 mod tests;
 mod truncation;
+mod young;
 
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
@@ -46,12 +47,13 @@ pub use flush::{Flush, WriteBehind};
 use home::Home;
 pub use names::PartitionName;
 use read::Recent;
-pub use read::{ColdRead, Read, Slice};
+pub use read::{ColdRead, Read, Scrutiny, Slice};
 pub use retention::Retention;
 pub use search::Search;
 use segment::Segment;
 pub use snapshots::Snapshot;
 pub use sync::DataSync;
+use young::Young;
 
 use crate::config::TopicConfig;
 use crate::runtime::File;
@@ -151,6 +153,7 @@ pub struct Log {
     /// When the active segment got its first batch.
     first_append: Option<roll::FirstAppend>,
     recent: Recent,
+    young: Young,
     epochs: Epochs,
     /// The offsets of the snapshot files, ascending.
     snapshots: Vec<i64>,
@@ -273,6 +276,7 @@ impl Log {
             .get_or_insert(roll::FirstAppend { timestamp: header.max_timestamp, clock_ms: now_ms });
         self.active.touched_ms = now_ms;
         self.recent.push(header, position, now_ms);
+        self.young.note_append(header.base_offset, now_ms);
         self.epochs.observe(header.leader_epoch, header.base_offset);
     }
 

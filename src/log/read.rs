@@ -14,6 +14,17 @@ use crate::wire::batch::{BatchError, BatchHeader};
 const RECENT_BATCHES: usize = 64;
 /// For this long after a write, its pages are taken to be in the page cache.
 const FRESH_MS: i64 = 5000;
+/// The headers of a longer region are walked on a helper thread.
+const LONGEST_WALK_ON_A_CORE: usize = 32 << 10;
+
+/// What is looked at past the first batch, which is always in its place.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scrutiny {
+    None,
+    /// The read ends before a batch whose offsets do not fit its neighbours'. No CRC covers them, so a consumer
+    /// would misplace that batch, and skip to wherever it claims to end.
+    Offsets,
+}
 
 #[derive(Debug)]
 pub enum Read {
@@ -57,7 +68,9 @@ impl ColdRead {
         let Self { segment, wanted, epochs } = self;
         let slice = match epochs {
             Some(epochs) => wanted.checked_slice(&segment, &epochs),
-            None => wanted.slice(&segment, |offset| wanted.locate(&segment, offset, Access::Blocking)),
+            None => wanted.slice(&segment, Access::Blocking, |offset| {
+                wanted.locate(&segment, offset, Access::Blocking)
+            }),
         };
         slice.map_err(|error| segment.blame(error))
     }
@@ -68,13 +81,31 @@ impl Log {
     ///
     /// A reader at or just behind the end costs no system call.
     pub fn read(&self, offset: i64, bound: i64, max_bytes: usize, now_ms: i64) -> Read {
+        self.read_with(Scrutiny::None, offset, bound, max_bytes, now_ms)
+    }
+
+    /// What a consumer's read from `offset` calls for.
+    pub fn scrutiny_at(&self, offset: i64, now_ms: i64) -> Scrutiny {
+        if self.young.contains(offset, now_ms) { Scrutiny::None } else { Scrutiny::Offsets }
+    }
+
+    pub fn read_with(
+        &self,
+        scrutiny: Scrutiny,
+        offset: i64,
+        bound: i64,
+        max_bytes: usize,
+        now_ms: i64,
+    ) -> Read {
         if offset < self.start.0 || offset > self.active.end {
             return Read::OutOfRange;
         }
-        let Some((segment, wanted)) = self.plan_read(offset, bound, max_bytes) else { return Read::Empty };
-        let slice = wanted.slice(segment, |offset| {
-            let recent =
-                if segment.base == self.active.base { self.recent.find(offset, now_ms) } else { None };
+        let Some((segment, wanted)) = self.plan_read(scrutiny, offset, bound, max_bytes) else {
+            return Read::Empty;
+        };
+        let may_recall = segment.base == self.active.base && scrutiny == Scrutiny::None;
+        let slice = wanted.slice(segment, Access::Cached, |offset| {
+            let recent = if may_recall { self.recent.find(offset, now_ms) } else { None };
             recent.map_or_else(|| wanted.locate(segment, offset, Access::Cached), Ok)
         });
         match slice {
@@ -85,8 +116,14 @@ impl Log {
     }
 
     /// The same read as a job, for a reader that has to wait for the disk anyway. `None` if it would be empty.
-    pub fn cold_read(&self, offset: i64, bound: i64, max_bytes: usize) -> Option<Box<ColdRead>> {
-        let (segment, wanted) = self.plan_read(offset, bound, max_bytes)?;
+    pub fn cold_read(
+        &self,
+        scrutiny: Scrutiny,
+        offset: i64,
+        bound: i64,
+        max_bytes: usize,
+    ) -> Option<Box<ColdRead>> {
+        let (segment, wanted) = self.plan_read(scrutiny, offset, bound, max_bytes)?;
         Some(Box::new(ColdRead { segment: segment.clone(), wanted, epochs: None }))
     }
 
@@ -95,15 +132,23 @@ impl Log {
         if offset < self.start.0 || offset > self.active.end {
             return Read::OutOfRange;
         }
-        let Some(mut read) = self.cold_read(offset, bound, max_bytes) else { return Read::Empty };
+        let Some(mut read) = self.cold_read(Scrutiny::None, offset, bound, max_bytes) else {
+            return Read::Empty;
+        };
         read.epochs = Some(self.epochs.clone());
         Read::Cold(read)
     }
 
-    fn plan_read(&self, offset: i64, bound: i64, max_bytes: usize) -> Option<(&Segment, Wanted)> {
+    fn plan_read(
+        &self,
+        scrutiny: Scrutiny,
+        offset: i64,
+        bound: i64,
+        max_bytes: usize,
+    ) -> Option<(&Segment, Wanted)> {
         let segment = self.segments_from(offset).next().filter(|_| offset < bound)?;
         let (bound, is_spoiled) = (bound.min(self.active.end), self.is_spoiled_at(offset));
-        Some((segment, Wanted { offset, bound, max_bytes, disk: self.dir().number(), is_spoiled }))
+        Some((segment, Wanted { offset, bound, max_bytes, scrutiny, disk: self.dir().number(), is_spoiled }))
     }
 }
 
@@ -112,6 +157,7 @@ struct Wanted {
     offset: i64,
     bound: i64,
     max_bytes: usize,
+    scrutiny: Scrutiny,
     disk: usize,
     /// The log knows that this segment is damaged, so a read that starts past the damage need not report it.
     is_spoiled: bool,
@@ -121,11 +167,15 @@ impl Wanted {
     fn slice(
         self,
         segment: &Segment,
+        access: Access,
         locate: impl Fn(i64) -> Result<Located, ScanError>,
     ) -> Result<Option<Slice>, ScanError> {
         let first = locate(self.offset)?;
         let limit = if self.bound >= segment.end { segment.size } else { locate(self.bound)?.position };
-        Ok(self.between(segment, first, limit))
+        match self.between(segment, first, limit) {
+            Some(slice) if self.scrutiny == Scrutiny::Offsets => in_order(slice, segment, access).map(Some),
+            slice => Ok(slice),
+        }
     }
 
     /// It ends before any damage, which the next read meets.
@@ -186,6 +236,35 @@ impl Wanted {
             reaches_bound: len as u64 == available && self.bound <= segment.end,
         })
     }
+}
+
+/// Ends `slice` before the first batch that is out of place, which the next read meets.
+fn in_order(mut slice: Slice, segment: &Segment, access: Access) -> Result<Slice, ScanError> {
+    let FileRegion { position: start, len, .. } = slice.region;
+    if len == slice.first_batch_len {
+        return Ok(slice);
+    }
+    let mut scanner = Scanner::new(&*segment.file, start, segment.size, access);
+    match access {
+        Access::Cached if len > LONGEST_WALK_ON_A_CORE => return Err(ScanError::would_block()),
+        Access::Blocking if !segment.file.is_resident(start, len) => scanner.read_in_bulk(),
+        _ => {}
+    }
+    let mut sound = scanner.header()?;
+    while let Some(header) = sound {
+        scanner.advance(&header);
+        if scanner.position() >= start + len as u64 {
+            break;
+        }
+        sound = match scanner.header_within(header.next_offset()..segment.end) {
+            Err(ScanError::Damaged { position, .. }) => {
+                (slice.region.len, slice.reaches_bound) = ((position - start) as usize, false);
+                None
+            }
+            next => next?,
+        };
+    }
+    Ok(slice)
 }
 
 /// The header of the scanner's batch, if that agrees with its CRC, its neighbours and the log's epochs.

@@ -60,6 +60,8 @@ pub struct Scanner<'a> {
     access: Access,
     position: u64,
     limit: u64,
+    /// How much is read to get at a header.
+    header_read: usize,
     buffer: Vec<u8>,
     /// The part of `buffer` that holds the file's bytes from `position` on.
     buffered: Range<usize>,
@@ -67,7 +69,12 @@ pub struct Scanner<'a> {
 
 impl<'a> Scanner<'a> {
     pub fn new(file: &'a dyn File, position: u64, limit: u64, access: Access) -> Self {
-        Self { file, access, position, limit, buffer: Vec::new(), buffered: 0..0 }
+        Self { file, access, position, limit, header_read: HEADER_READ, buffer: Vec::new(), buffered: 0..0 }
+    }
+
+    /// For a walk through what is not cached, where a read for each header would be a seek for each.
+    pub fn read_in_bulk(&mut self) {
+        self.header_read = BULK_READ;
     }
 
     pub fn position(&self) -> u64 {
@@ -85,7 +92,7 @@ impl<'a> Scanner<'a> {
         if remaining == 0 {
             return Ok(None);
         }
-        let cause = match BatchHeader::parse(self.fill(BatchHeader::SIZE, HEADER_READ)?) {
+        let cause = match BatchHeader::parse(self.fill(BatchHeader::SIZE, self.header_read)?) {
             Ok(header) if header.size() as u64 <= remaining => return Ok(Some(header)),
             Ok(_) => BatchError::Truncated,
             Err(cause) => cause,

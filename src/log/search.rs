@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::Log;
 use super::scan::{Access, ScanError, Scanner};
 use super::segment::Segment;
-use crate::wire::batch::{BatchError, BatchView, TimedOffset};
+use crate::wire::batch::{BatchError, BatchHeader, BatchView, TimedOffset};
 
 /// A lookup by time. It needs nothing more from the log.
 pub struct Search {
@@ -80,6 +80,7 @@ impl Search {
         while let Some(header) = scanner.header()?.filter(|header| header.base_offset < self.offsets.end) {
             if header.max_timestamp > best.map_or(-1, |best| best.timestamp) {
                 let position = scanner.position();
+                check_place(segment, &header, position)?;
                 self.raise(&mut best, scanner.batch(&header)?)
                     .map_err(|cause| ScanError::Damaged { position, cause })?;
             }
@@ -114,12 +115,22 @@ fn first_from(segment: &Segment, timestamp: i64, from: i64) -> Result<Option<Tim
             let position = scanner.position();
             let found = scanner.batch(&header)?.first_at_or_after(timestamp, from);
             if let Some(found) = found.map_err(|cause| ScanError::Damaged { position, cause })? {
+                check_place(segment, &header, position)?;
                 return Ok(Some(found));
             }
         }
         scanner.advance(&header);
     }
     Ok(None)
+}
+
+/// No CRC covers a base offset, so it is believed only if a search for it leads back to its batch.
+fn check_place(segment: &Segment, header: &BatchHeader, position: u64) -> Result<(), ScanError> {
+    if segment.scan_from(header.base_offset, Access::Blocking)?.position() == position {
+        Ok(())
+    } else {
+        Err(ScanError::Damaged { position, cause: BatchError::Offsets })
+    }
 }
 
 /// A scanner that has passed only batches that are older than `timestamp` or end before `from`.

@@ -4,7 +4,7 @@ use std::io;
 
 use super::producers::Producers;
 use super::{Leader, Marks, Position, Reach, Reader, Reading, Report, Run};
-use crate::log::{AbortSearch, ColdRead, DurableOffset, Log, Overlap, Read, Slice};
+use crate::log::{AbortSearch, ColdRead, DurableOffset, Log, Overlap, Read, Scrutiny, Slice};
 use crate::wire::ErrorCode;
 use crate::wire::batch::{BatchView, Marker};
 use crate::wire::messages::fetch::AbortedTransaction;
@@ -218,6 +218,24 @@ impl Replica {
 
     /// What `reader` may see from `offset` on. `at_end` is the reach of a report that gets to the last of it.
     pub fn read(&self, reader: Reader, offset: i64, max_bytes: usize, at_end: Reach, now_ms: i64) -> Lookup {
+        self.read_with(self.log.scrutiny_at(offset, now_ms), reader, offset, max_bytes, at_end, now_ms)
+    }
+
+    /// Committed batches as they lie, for a reader that would sooner pass over damage than wait at it.
+    pub fn read_unchecked(&self, offset: i64, max_bytes: usize, now_ms: i64) -> Lookup {
+        let reader = Reader::Consumer { needs_leader: true, read_committed: false };
+        self.read_with(Scrutiny::None, reader, offset, max_bytes, Reach::Lapsed, now_ms)
+    }
+
+    fn read_with(
+        &self,
+        scrutiny: Scrutiny,
+        reader: Reader,
+        offset: i64,
+        max_bytes: usize,
+        at_end: Reach,
+        now_ms: i64,
+    ) -> Lookup {
         // Records that this log has lost are passed over only if no other replica can have them.
         if self.log.whole_until(offset).is_none() && self.leader().is_none_or(|it| it.replicas() > 1) {
             return Lookup::Done(Report::Failed(ErrorCode::KafkaStorageError));
@@ -229,14 +247,14 @@ impl Replica {
             match self.log.aborts_for_read(offset, end) {
                 Ok(overlap) => (bound, outline) = (overlap.end, with_aborts(outline, overlap)),
                 Err(search) => {
-                    return match self.log.cold_read(offset, end, max_bytes) {
+                    return match self.log.cold_read(scrutiny, offset, end, max_bytes) {
                         Some(read) => cold(read, Some(Box::new(search)), outline),
                         None => Lookup::Done(fill(outline, None)),
                     };
                 }
             }
         }
-        look_up(self.log.read(offset, bound, max_bytes, now_ms), outline)
+        look_up(self.log.read_with(scrutiny, offset, bound, max_bytes, now_ms), outline)
     }
 
     /// Committed batches that are sound in every field, of a log with no known damage.

@@ -12,7 +12,7 @@ use super::storage::read_failed;
 use super::{Ask, ByCore, Responder, Shard, Stopped};
 use crate::log::{Read, Search};
 use crate::metadata::PartitionId;
-use crate::partition::{Lookup, Reach, Reader, Reading, Replica, Report};
+use crate::partition::{Lookup, Reading, Replica, Report};
 use crate::runtime::{FileRegion, Work};
 use crate::wire::ErrorCode;
 use crate::wire::batch::{BatchHeader, batches};
@@ -235,12 +235,11 @@ impl Shard {
         let me = self.config.node_id;
         let has_successor = self.image().partition(partition).is_some_and(|it| it.has_other_in_sync(me));
         let (lookup, disk) = handle.borrow_mut().state.replica().map(|replica| {
-            let reader = Reader::Consumer { needs_leader: true, read_committed: false };
             let offset = offset.max(replica.marks().log_start);
             let lookup = if has_successor {
                 replica.read_checked(offset, max_bytes)
             } else {
-                replica.read(reader, offset, max_bytes, Reach::Lapsed, self.runtime.unix_ms())
+                replica.read_unchecked(offset, max_bytes, self.runtime.unix_ms())
             };
             (lookup, disk_of(replica))
         })?;

@@ -39,6 +39,19 @@ fn records_that_damage_hides_expire_no_sooner_than_they_could_be_due() {
 }
 
 #[test]
+fn a_search_by_time_never_answers_with_a_rotten_base_offset() {
+    for (rotten, bit) in (0..6).flat_map(|at| (0..8).map(move |bit| (at, bit))) {
+        let (rig, all, _) = flushed();
+        let (position, time) = (rotten * all[0].header.size(), rotten as i64 * 10);
+        assert_eq!(rig.log.search_time(time, 120).run().unwrap().unwrap().offset, 2 * rotten as i64);
+        let byte = rig.disk.read(&path(Kind::Log, 0)).unwrap()[position + 7] ^ (1 << bit);
+        let file = rig.disk.open(&path(Kind::Log, 0)).unwrap();
+        file.write_at(position as u64 + 7, &[IoSlice::new(&[byte])]).unwrap();
+        assert!(rig.log.search_time(time, 120).run().is_err(), "bit {bit} of batch {rotten}");
+    }
+}
+
+#[test]
 fn a_bad_tail_is_cut() {
     let mut next = batch(&[1], b"never whole");
     next.stamp(120, 2);

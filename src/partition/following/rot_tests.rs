@@ -1,4 +1,4 @@
-//! A follower against a leader with one rotten bit where no CRC reaches.
+//! Followers and consumers against a leader with one rotten bit where no CRC reaches.
 
 use std::io::IoSlice;
 use std::path::PathBuf;
@@ -11,7 +11,7 @@ use crate::partition::{Lookup, Reach, Reader, Reading, Report, Restored};
 use crate::runtime::Disk;
 use crate::runtime::sim::SimDisk;
 use crate::wire::Uuid;
-use crate::wire::batch::BatchHeader;
+use crate::wire::batch::{BatchHeader, batches};
 
 /// Each batch's offset and epoch. A batch has two records.
 type Layout = [(i64, i32)];
@@ -167,6 +167,45 @@ fn a_reader_that_is_past_a_rotten_header_gets_its_own_batch_and_no_other() {
                 panic!("bit {bit} of byte {byte} stops {offset}")
             };
             assert_eq!(bytes, batch(offset, epoch).to_bytes(), "bit {bit} of byte {byte}, at {offset}");
+        }
+    }
+}
+
+/// The base offsets that a consumer is sent from the start, until it is refused or at the end.
+fn consume(leader: &Replica, max_bytes: usize) -> Vec<i64> {
+    let reader = Reader::Consumer { needs_leader: false, read_committed: false };
+    let (mut seen, mut offset) = (Vec::new(), 0);
+    loop {
+        let report = match leader.read(reader, offset, max_bytes, Reach::Lapsed, 0) {
+            Lookup::Done(report) => Ok(report),
+            Lookup::Cold(lookup) => lookup.run(),
+        };
+        let Ok(Report::Read(Reading { records: Some(run), .. })) = report else { return seen };
+        let mut bytes = vec![0; run.region.len];
+        run.region.file.read_at(run.region.position, &mut bytes).unwrap();
+        for batch in batches(&bytes).map_while(Result::ok) {
+            seen.push(batch.header.base_offset);
+            offset = batch.header.next_offset();
+        }
+    }
+}
+
+#[test]
+fn a_consumer_is_sent_all_before_a_rotten_base_offset_and_is_refused_there() {
+    let size = batch(0, 0).header.size();
+    // Too long to be walked on a core.
+    let long: Vec<_> = (0..500).map(|at| (2 * at, 1)).collect();
+    for (layout, rotten) in [(PLAIN, 1), (PLAIN, 4), (PLAIN, 7), (&long[..], 450)] {
+        for (byte, bit) in [0, 6, 7].into_iter().flat_map(|byte| (0..8).map(move |bit| (byte, bit))) {
+            let disk = SimDisk::new(0);
+            flush(&mut filled(&disk, layout));
+            let leader = leader(&disk);
+            assert_eq!(consume(&leader, usize::MAX).len(), layout.len());
+            flip(&disk, "log", rotten * size + byte, bit);
+            let sound: Vec<_> = layout[..rotten].iter().map(|it| it.0).collect();
+            for max_bytes in [2 * size + 70, usize::MAX] {
+                assert_eq!(consume(&leader, max_bytes), sound, "bit {bit} of byte {byte} of batch {rotten}");
+            }
         }
     }
 }
