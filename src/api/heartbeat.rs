@@ -12,7 +12,7 @@ pub async fn handle(call: &Call, request: HeartbeatRequest) -> Result<HeartbeatR
     }
     let error_code = match call.shard.ask_group(&group_id, request).await? {
         // Sessions start afresh once the group is loaded, so the member need not be troubled.
-        Err(ErrorCode::CoordinatorLoadInProgress) => ErrorCode::None,
+        Err(ErrorCode::CoordinatorLoadInProgress | ErrorCode::CoordinatorNotAvailable) => ErrorCode::None,
         Ok(code) | Err(code) => code,
     };
     Ok(HeartbeatResponse { error_code, ..Default::default() })

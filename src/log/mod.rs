@@ -21,6 +21,7 @@ mod recovery;
 mod retention;
 mod roll;
 mod scan;
+mod scrutiny;
 mod search;
 mod segment;
 mod snapshots;
@@ -29,7 +30,6 @@ mod sync;
 #[cfg(test)]
 mod tests;
 mod truncation;
-mod young;
 
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
@@ -47,13 +47,14 @@ pub use flush::{Flush, WriteBehind};
 use home::Home;
 pub use names::PartitionName;
 use read::Recent;
-pub use read::{ColdRead, Read, Scrutiny, Slice};
+pub use read::{ColdRead, Read, Slice};
 pub use retention::Retention;
+pub use scrutiny::Scrutiny;
+use scrutiny::Trusted;
 pub use search::Search;
 use segment::Segment;
 pub use snapshots::Snapshot;
 pub use sync::DataSync;
-use young::Young;
 
 use crate::config::TopicConfig;
 use crate::runtime::File;
@@ -153,7 +154,7 @@ pub struct Log {
     /// When the active segment got its first batch.
     first_append: Option<roll::FirstAppend>,
     recent: Recent,
-    young: Young,
+    trusted: Trusted,
     epochs: Epochs,
     /// The offsets of the snapshot files, ascending.
     snapshots: Vec<i64>,
@@ -276,7 +277,7 @@ impl Log {
             .get_or_insert(roll::FirstAppend { timestamp: header.max_timestamp, clock_ms: now_ms });
         self.active.touched_ms = now_ms;
         self.recent.push(header, position, now_ms);
-        self.young.note_append(header.base_offset, now_ms);
+        self.trusted.note_append(header.base_offset, now_ms);
         self.epochs.observe(header.leader_epoch, header.base_offset);
     }
 

@@ -6,6 +6,7 @@ use std::io;
 use super::Log;
 use super::epochs::Epochs;
 use super::scan::{Access, ScanError, Scanner};
+use super::scrutiny::{Scrutiny, walk};
 use super::segment::Segment;
 use crate::runtime::FileRegion;
 use crate::wire::batch::{BatchError, BatchHeader};
@@ -17,15 +18,6 @@ const FRESH_MS: i64 = 5000;
 /// The headers of a longer region are walked on a helper thread.
 const LONGEST_WALK_ON_A_CORE: usize = 32 << 10;
 
-/// What is looked at past the first batch, which is always in its place.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Scrutiny {
-    None,
-    /// The read ends before a batch whose offsets do not fit its neighbours'. No CRC covers them, so a consumer
-    /// would misplace that batch, and skip to wherever it claims to end.
-    Offsets,
-}
-
 #[derive(Debug)]
 pub enum Read {
     /// The offset is before the start of the log or after its end.
@@ -33,7 +25,7 @@ pub enum Read {
     /// No batch lies between the offset and the bound.
     Empty,
     Ready(Slice),
-    /// Finding the offset needs the disk.
+    /// It needs the disk, or takes too long for a core.
     Cold(Box<ColdRead>),
 }
 
@@ -47,16 +39,38 @@ pub struct Slice {
     pub reaches_bound: bool,
 }
 
-/// A read that has to wait for the disk. It needs nothing more from the log.
+/// A read for a helper thread. It needs nothing more from the log.
 #[derive(Debug)]
 pub struct ColdRead {
     segment: Segment,
     wanted: Wanted,
     /// The log's, if each batch is to be checked.
     epochs: Option<Epochs>,
+    /// If it has been found, and only its headers are left to walk.
+    found: Option<Slice>,
 }
 
 impl ColdRead {
+    fn new(segment: &Segment, wanted: Wanted, found: Option<Slice>) -> Box<Self> {
+        Box::new(Self { segment: segment.clone(), wanted, epochs: None, found })
+    }
+
+    /// Never blocks.
+    pub fn needs_disk(&self) -> bool {
+        self.found
+            .as_ref()
+            .is_none_or(|Slice { region, .. }| !region.file.is_resident(region.position, region.len))
+    }
+
+    /// About how many bytes it will walk, if it walks any.
+    pub fn walk_len(&self) -> Option<usize> {
+        let (segment, Wanted { offset, bound, max_bytes, scrutiny, .. }) = (&self.segment, self.wanted);
+        let share =
+            (bound.min(segment.end) - offset.max(segment.base)) as f64 / (segment.end - segment.base) as f64;
+        let guess = max_bytes.min((segment.size as f64 * share) as usize);
+        (scrutiny == Scrutiny::Offsets).then(|| self.found.as_ref().map_or(guess, |slice| slice.region.len))
+    }
+
     /// Ends the read at `bound`, if that is sooner.
     pub fn until(mut self, bound: i64) -> Self {
         self.wanted.bound = self.wanted.bound.min(bound);
@@ -65,12 +79,17 @@ impl ColdRead {
 
     /// Blocks. `None` means the same as [`Read::Empty`].
     pub fn run(self) -> io::Result<Option<Slice>> {
-        let Self { segment, wanted, epochs } = self;
-        let slice = match epochs {
-            Some(epochs) => wanted.checked_slice(&segment, &epochs),
-            None => wanted.slice(&segment, Access::Blocking, |offset| {
-                wanted.locate(&segment, offset, Access::Blocking)
-            }),
+        let Self { segment, wanted, epochs, found } = self;
+        let slice = match (epochs, found) {
+            (Some(epochs), _) => wanted.checked_slice(&segment, &epochs),
+            (None, Some(slice)) => Ok(Some(slice)),
+            (None, None) => {
+                wanted.slice(&segment, |offset| wanted.locate(&segment, offset, Access::Blocking))
+            }
+        };
+        let slice = match slice {
+            Ok(Some(slice)) if wanted.must_walk(&slice) => walk(slice, &segment, Access::Blocking).map(Some),
+            slice => slice,
         };
         slice.map_err(|error| segment.blame(error))
     }
@@ -82,11 +101,6 @@ impl Log {
     /// A reader at or just behind the end costs no system call.
     pub fn read(&self, offset: i64, bound: i64, max_bytes: usize, now_ms: i64) -> Read {
         self.read_with(Scrutiny::None, offset, bound, max_bytes, now_ms)
-    }
-
-    /// What a consumer's read from `offset` calls for.
-    pub fn scrutiny_at(&self, offset: i64, now_ms: i64) -> Scrutiny {
-        if self.young.contains(offset, now_ms) { Scrutiny::None } else { Scrutiny::Offsets }
     }
 
     pub fn read_with(
@@ -104,14 +118,22 @@ impl Log {
             return Read::Empty;
         };
         let may_recall = segment.base == self.active.base && scrutiny == Scrutiny::None;
-        let slice = wanted.slice(segment, Access::Cached, |offset| {
+        let slice = wanted.slice(segment, |offset| {
             let recent = if may_recall { self.recent.find(offset, now_ms) } else { None };
             recent.map_or_else(|| wanted.locate(segment, offset, Access::Cached), Ok)
         });
+        let cold = |found| Read::Cold(ColdRead::new(segment, wanted, found));
         match slice {
-            Ok(slice) => slice.map_or(Read::Empty, Read::Ready),
+            Ok(None) => Read::Empty,
+            Ok(Some(slice))
+                if !wanted.must_walk(&slice) || self.trusted.was_walked_lately(&slice.region, now_ms) =>
+            {
+                Read::Ready(slice)
+            }
+            Ok(Some(slice)) if slice.region.len > LONGEST_WALK_ON_A_CORE => cold(Some(slice)),
+            Ok(Some(slice)) => walk(slice, segment, Access::Cached).map_or_else(|_| cold(None), Read::Ready),
             // If the trouble is more than a cache miss, the job meets it too, and reports it.
-            Err(_) => Read::Cold(Box::new(ColdRead { segment: segment.clone(), wanted, epochs: None })),
+            Err(_) => cold(None),
         }
     }
 
@@ -124,7 +146,7 @@ impl Log {
         max_bytes: usize,
     ) -> Option<Box<ColdRead>> {
         let (segment, wanted) = self.plan_read(scrutiny, offset, bound, max_bytes)?;
-        Some(Box::new(ColdRead { segment: segment.clone(), wanted, epochs: None }))
+        Some(ColdRead::new(segment, wanted, None))
     }
 
     /// Like [`Log::read`], but for whole batches that are sound in every field, also those that no CRC covers.
@@ -167,15 +189,15 @@ impl Wanted {
     fn slice(
         self,
         segment: &Segment,
-        access: Access,
         locate: impl Fn(i64) -> Result<Located, ScanError>,
     ) -> Result<Option<Slice>, ScanError> {
         let first = locate(self.offset)?;
         let limit = if self.bound >= segment.end { segment.size } else { locate(self.bound)?.position };
-        match self.between(segment, first, limit) {
-            Some(slice) if self.scrutiny == Scrutiny::Offsets => in_order(slice, segment, access).map(Some),
-            slice => Ok(slice),
-        }
+        Ok(self.between(segment, first, limit))
+    }
+
+    fn must_walk(self, slice: &Slice) -> bool {
+        self.scrutiny == Scrutiny::Offsets && slice.region.len > slice.first_batch_len
     }
 
     /// It ends before any damage, which the next read meets.
@@ -236,35 +258,6 @@ impl Wanted {
             reaches_bound: len as u64 == available && self.bound <= segment.end,
         })
     }
-}
-
-/// Ends `slice` before the first batch that is out of place, which the next read meets.
-fn in_order(mut slice: Slice, segment: &Segment, access: Access) -> Result<Slice, ScanError> {
-    let FileRegion { position: start, len, .. } = slice.region;
-    if len == slice.first_batch_len {
-        return Ok(slice);
-    }
-    let mut scanner = Scanner::new(&*segment.file, start, segment.size, access);
-    match access {
-        Access::Cached if len > LONGEST_WALK_ON_A_CORE => return Err(ScanError::would_block()),
-        Access::Blocking if !segment.file.is_resident(start, len) => scanner.read_in_bulk(),
-        _ => {}
-    }
-    let mut sound = scanner.header()?;
-    while let Some(header) = sound {
-        scanner.advance(&header);
-        if scanner.position() >= start + len as u64 {
-            break;
-        }
-        sound = match scanner.header_within(header.next_offset()..segment.end) {
-            Err(ScanError::Damaged { position, .. }) => {
-                (slice.region.len, slice.reaches_bound) = ((position - start) as usize, false);
-                None
-            }
-            next => next?,
-        };
-    }
-    Ok(slice)
 }
 
 /// The header of the scanner's batch, if that agrees with its CRC, its neighbours and the log's epochs.

@@ -47,27 +47,30 @@ impl Search {
     pub fn run(&mut self) -> io::Result<Option<TimedOffset>> {
         let Some(timestamp) = self.timestamp else {
             self.segments.sort_by_key(|segment| Reverse(segment.newest_ms()));
-            return Ok(self.newest()?);
+            return self.newest();
         };
         for segment in &self.segments {
-            if let Some(found) = first_from(segment, timestamp, self.offsets.start)? {
+            if let Some(found) =
+                first_from(segment, timestamp, self.offsets.start).map_err(|it| segment.blame(it))?
+            {
                 return Ok(Some(found).filter(|found| found.offset < self.offsets.end));
             }
         }
         Ok(None)
     }
 
-    fn newest(&self) -> Result<Option<TimedOffset>, ScanError> {
+    fn newest(&self) -> io::Result<Option<TimedOffset>> {
         let mut best: Option<TimedOffset> = None;
         for segment in &self.segments {
             let ceiling = TimedOffset { offset: segment.base, timestamp: segment.newest_ms() };
             if best.is_some_and(|best| rank(best) >= rank(ceiling)) {
                 break;
             }
-            let found = match first_from(segment, ceiling.timestamp, self.offsets.start)? {
+            let blame = |error| segment.blame(error);
+            let found = match first_from(segment, ceiling.timestamp, self.offsets.start).map_err(blame)? {
                 Some(found) if found.offset < self.offsets.end => Some(found),
                 // The segment's newest record is out of range, or compaction took it.
-                _ => self.newest_by_scan(segment)?,
+                _ => self.newest_by_scan(segment).map_err(blame)?,
             };
             best = best.into_iter().chain(found).max_by_key(|found| rank(*found));
         }
@@ -76,11 +79,14 @@ impl Search {
 
     fn newest_by_scan(&self, segment: &Segment) -> Result<Option<TimedOffset>, ScanError> {
         let mut best: Option<TimedOffset> = None;
-        let mut scanner = segment.scan_from(self.offsets.start, Access::Blocking)?;
-        while let Some(header) = scanner.header()?.filter(|header| header.base_offset < self.offsets.end) {
+        let (mut scanner, before) = segment.scan_before(self.offsets.start, Access::Blocking)?;
+        let mut next = scanner.skip_to(self.offsets.start, before..segment.end)?;
+        while let Some(header) =
+            scanner.header_within(next..segment.end)?.filter(|it| it.base_offset < self.offsets.end)
+        {
+            next = header.next_offset();
             if header.max_timestamp > best.map_or(-1, |best| best.timestamp) {
                 let position = scanner.position();
-                check_place(segment, &header, position)?;
                 self.raise(&mut best, scanner.batch(&header)?)
                     .map_err(|cause| ScanError::Damaged { position, cause })?;
             }

@@ -34,7 +34,7 @@ pub struct Memory {
     high_watermark: i64,
 }
 
-/// A read either has its report, or needs the disk first.
+/// A read either has its report, or needs a helper thread first.
 pub enum Lookup {
     Done(Report),
     Cold(ColdLookup),
@@ -48,7 +48,7 @@ impl Lookup {
                 !region.file.is_resident(region.position, region.len)
             }
             Self::Done(_) => false,
-            Self::Cold(_) => true,
+            Self::Cold(lookup) => lookup.needs_disk(),
         }
     }
 }
@@ -60,6 +60,16 @@ pub struct ColdLookup {
 }
 
 impl ColdLookup {
+    /// Never blocks.
+    pub fn needs_disk(&self) -> bool {
+        self.read.needs_disk()
+    }
+
+    /// About how many bytes of headers and records it will walk, if any.
+    pub fn walk_len(&self) -> Option<usize> {
+        self.read.walk_len()
+    }
+
     /// Blocks. The log moves on meanwhile, so the reader has to ask again for what follows.
     pub fn run(self) -> io::Result<Report> {
         let (mut read, mut outline) = (*self.read, *self.outline);

@@ -212,10 +212,18 @@ impl Shard {
         Ok(BatchHeader::parse(&bytes).ok())
     }
 
-    async fn search(&self, handle: &Handle, disk: Work, mut search: Search) -> Result<Found, ErrorCode> {
+    async fn search(
+        self: &Rc<Self>,
+        handle: &Handle,
+        disk: Work,
+        mut search: Search,
+    ) -> Result<Found, ErrorCode> {
         let heavy = Work::HeavySearch(handle.borrow_mut().state.replica()?.log.dir().number());
         let found = self.offload_codec(disk, heavy, move || search.run()).await;
-        let Some(found) = found.map_err(|error| read_failed(&error))? else { return Ok(Found::NOTHING) };
+        let partition = handle.borrow().id;
+        let Some(found) = found.map_err(|error| self.lookup_failed(partition, &error))? else {
+            return Ok(Found::NOTHING);
+        };
         let epoch = handle.borrow_mut().state.replica()?.log.epoch_at(found.offset).unwrap_or(-1);
         Ok(Found { offset: found.offset, timestamp: found.timestamp, epoch })
     }

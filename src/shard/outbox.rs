@@ -9,7 +9,7 @@ use super::hosted::{Hosted, State};
 use super::watches::Watcher;
 use super::{ByCore, Shard};
 use crate::metadata::PartitionId;
-use crate::partition::{ColdLookup, Lookup, Reader, Report, Watching};
+use crate::partition::{ColdLookup, Lookup, Reader, Reading, Report, Watching};
 use crate::runtime::Work;
 use crate::session::{SessionKey, Ticket};
 use crate::wire::ErrorCode;
@@ -71,6 +71,7 @@ impl<'a> Outbox<'a> {
                     if may_defer {
                         self.add(watcher, ticket, Report::Deferred);
                     }
+                    self.room = self.room.saturating_sub(lookup.walk_len().unwrap_or(0));
                     let source = (replica.log.dir().number(), hosted.id);
                     self.report_later(lookup, source, watcher, ticket, is_throttled);
                     return false;
@@ -120,17 +121,33 @@ impl<'a> Outbox<'a> {
         ticket: Ticket,
         is_throttled: bool,
     ) {
-        let (shard, looked_up) =
-            (self.shard.clone(), self.shard.runtime.offload(Work::Disk(dir), move || lookup.run()));
+        let (shard, needs_disk, walks) =
+            (self.shard.clone(), lookup.needs_disk(), lookup.walk_len().is_some());
+        // What is in the page cache does not wait behind a disk that has stalled.
+        let work = if needs_disk { Work::Disk(dir) } else { Work::Compute };
+        let looked_up = shard.runtime.offload(work, move || lookup.run());
         self.shard.spawn(async move {
-            let report = shard.watched(dir, Call::Read, looked_up).await;
+            let report =
+                if needs_disk { shard.watched(dir, Call::Read, looked_up).await } else { looked_up.await };
             let report =
                 report.unwrap_or_else(|error| Report::Failed(shard.lookup_failed(partition, &error)));
+            if walks {
+                note_walk(&shard, partition, &report);
+            }
             if is_throttled {
                 charge(&shard, &report);
             }
             shard.tell(watcher.core, Reports(vec![(watcher.session, ticket, report)]));
         });
+    }
+}
+
+fn note_walk(shard: &Shard, partition: PartitionId, report: &Report) {
+    if let Report::Read(Reading { records: Some(run), .. }) = report
+        && let Ok(handle) = shard.hosted(partition)
+        && let Ok(replica) = handle.borrow_mut().state.replica()
+    {
+        replica.log.note_walk(&run.region, shard.runtime.unix_ms());
     }
 }
 

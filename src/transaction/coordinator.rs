@@ -165,9 +165,19 @@ impl Coordinator {
                 Ok(Answer::List(listed.collect()))
             }
         };
+        if matches!(answer, Err(ErrorCode::ConcurrentTransactions)) {
+            return self.hold(ticket, command);
+        }
+        // A coordinator that has been replaced would take a later transaction's end for a retry, or fence a live
+        // producer. It can commit no record, so a producer's answer waits for one even if nothing has changed.
+        let is_a_check = matches!(&command, Command::Add(request) if request.verify_only);
+        if let Some(id) =
+            producers_id(&command).filter(|id| !is_a_check && self.transactions.contains_key(*id))
+        {
+            self.unrecorded.insert(id.clone());
+        }
         match answer {
             Ok(answer) => self.answer(ticket, answer),
-            Err(ErrorCode::ConcurrentTransactions) => self.hold(ticket, command),
             Err(code) => self.refuse(ticket, &command, code),
         }
     }
@@ -292,11 +302,7 @@ impl Coordinator {
     }
 
     fn hold(&mut self, ticket: Ticket, command: Command) {
-        let id = match &command {
-            Command::Init(Init { id, .. }) | Command::End(End { id, .. }) => id,
-            Command::Add(request) => &request.transactional_id,
-            _ => return,
-        };
+        let Some(id) = producers_id(&command) else { return };
         if !self.held.contains_key(id) {
             self.deadlines.set(id, self.now.after(HOLD));
         }
@@ -318,6 +324,15 @@ impl Coordinator {
         } else {
             self.unsent.push((ticket, answer))
         }
+    }
+}
+
+/// The transactional id, if the command is made for its producer.
+fn producers_id(command: &Command) -> Option<&Str> {
+    match command {
+        Command::Init(Init { id, .. }) | Command::End(End { id, .. }) => Some(id),
+        Command::Add(request) => Some(&request.transactional_id),
+        _ => None,
     }
 }
 

@@ -154,6 +154,24 @@ fn neither_an_answer_nor_a_marker_leaves_before_the_decision_has_committed() {
     assert_eq!(s.write_markers(), (at(0), COMMIT));
 }
 
+/// Such a coordinator may have been replaced, and be asked about the transaction after the last that it knows.
+#[test]
+fn a_coordinator_that_cannot_commit_confirms_no_retry_and_refuses_no_producer() {
+    let mut s = Scene::new();
+    s.add(at(0), 0);
+    let added_again = s.submit(add(at(0), 0));
+    assert!(s.answer::<AddPartitionsToTxnTransaction>(added_again).is_none());
+    s.ask(end(at(0), COMMIT, SameEpoch)).unwrap();
+    s.write_markers();
+    for (commits, outcome) in [(COMMIT, Ok(at(0))), (ABORT, Err(InvalidTxnState))] {
+        let ticket = s.submit(end(at(0), commits, SameEpoch));
+        assert_eq!(s.answer::<End>(ticket), Option::None);
+        s.write();
+        assert_eq!(s.answer::<End>(ticket), Some(outcome));
+    }
+    s.fail_over();
+}
+
 #[test]
 fn many_additions_share_one_record() {
     let mut s = Scene::new();

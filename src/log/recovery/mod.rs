@@ -172,7 +172,7 @@ impl Log {
             sealed: Default::default(),
             first_append: None,
             recent: Default::default(),
-            young: Default::default(),
+            trusted: Default::default(),
             epochs: Epochs::default(),
             snapshots: Vec::new(),
             decided: Default::default(),

@@ -1,5 +1,6 @@
 //! The task behind a seat: it loads a coordinator, writes its batches and runs its timers.
 
+use std::cell::Cell;
 use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
@@ -40,18 +41,28 @@ pub async fn run<M: Seated>(shard: Rc<Shard>, seat: Rc<Seat<M>>) {
 }
 
 async fn load<M: Seated>(shard: &Rc<Shard>, seat: &Seat<M>) -> Loader<M::Stored> {
-    let mut loading = pin!(load_with_retries(shard, seat));
+    let is_reading = Cell::new(false);
+    let mut loading = pin!(load_with_retries(shard, seat, &is_reading));
     if let Some(loader) = shard.runtime.before(shard.runtime.now() + HOLD, &mut loading).await {
         return loader;
     }
-    seat.refuse(ErrorCode::CoordinatorLoadInProgress);
+    // One whose log does not commit may have been replaced, and only the second code sends clients to find out.
+    seat.refuse(if is_reading.get() {
+        ErrorCode::CoordinatorLoadInProgress
+    } else {
+        ErrorCode::CoordinatorNotAvailable
+    });
     loading.await
 }
 
-async fn load_with_retries<M: Seated>(shard: &Rc<Shard>, seat: &Seat<M>) -> Loader<M::Stored> {
+async fn load_with_retries<M: Seated>(
+    shard: &Rc<Shard>,
+    seat: &Seat<M>,
+    is_reading: &Cell<bool>,
+) -> Loader<M::Stored> {
     let (mut loader, mut pause) = (Loader::default(), FIRST_RETRY);
     let (topic, partition) = (M::TOPIC, seat.partition.index);
-    while let Err(error) = read_to_end(shard, seat, &mut loader).await {
+    while let Err(error) = read_to_end(shard, seat, &mut loader, is_reading).await {
         retire_if_stopping(shard, seat).await;
         tracing::error!(
             topic,
@@ -86,8 +97,10 @@ async fn read_to_end<M: Seated>(
     shard: &Rc<Shard>,
     seat: &Seat<M>,
     loader: &mut Loader<M::Stored>,
+    is_reading: &Cell<bool>,
 ) -> Result<(), String> {
     await_commits(shard, seat).await.map_err(|code| format!("{code:?}"))?;
+    is_reading.set(true);
     let max_bytes = M::log_config(&shard.config).load_buffer_size.min(LOAD_SLICE);
     loop {
         let read = shard.read_batches(seat.partition, loader.next_offset(), max_bytes).await;

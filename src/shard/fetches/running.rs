@@ -94,7 +94,7 @@ impl<'a> Fetch<'a> {
     fn poll(&self, cx: &Context<'_>, goal: Progress) -> Poll<()> {
         let fetches = &self.shard.fetches;
         // This core answers at once, and its answers can call for further questions.
-        while self.ask_owners() {}
+        while self.ask_owners(goal) {}
         let progress =
             fetches.cache.borrow_mut().resume(&self.opened).map(|session| session.progress(self.limits));
         if progress.is_none_or(|progress| progress >= goal) {
@@ -105,13 +105,15 @@ impl<'a> Fetch<'a> {
     }
 
     /// One message to each owner, however many partitions it has. Returns whether there was any.
-    fn ask_owners(&self) -> bool {
+    fn ask_owners(&self, goal: Progress) -> bool {
+        // Once the wait is over, no report is given up for the chance of a longer one.
+        let min_bytes = if goal == Progress::Ready { self.limits.min_bytes } else { 0 };
         let (shard, mut questions) = (self.shard, ByCore::default());
         if let Some(session) = shard.fetches.cache.borrow_mut().resume(&self.opened) {
             self.review(session);
             session.ask(
                 &shard.image.borrow(),
-                self.limits,
+                Limits { min_bytes, ..self.limits },
                 |topic| self.may_read(topic),
                 |question| {
                     // Any core can say that a partition is not here.

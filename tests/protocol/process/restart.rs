@@ -41,6 +41,26 @@ fn records_and_their_indexes() {
     });
 }
 
+/// Their headers are walked on a helper thread, whose report is its last.
+#[test]
+fn records_that_are_too_few_for_a_fetchs_min_bytes() {
+    const BATCH: usize = 20_000;
+    let prepare = |client: &mut Client| {
+        let topic = client.topic(1);
+        (0..4).for_each(|_| _ = client.produce(&topic, 0, &Batch::sized(BATCH)).unwrap());
+        (topic, 4)
+    };
+    across_restarts(prepare, |client, (topic, held)| {
+        client.await_topic(&topic.name, 1);
+        let one_more = |wait_ms| Fetch::of(topic, 0, 0).wait(wait_ms, ((*held + 1) * BATCH) as i32);
+        assert_eq!(client.fetch(one_more(50)).batch_counts(), [(0, *held)]);
+        let pending = client.park(one_more(FOREVER_MS));
+        client.another().produce(topic, 0, &Batch::sized(BATCH)).unwrap();
+        *held += 1;
+        assert_eq!(client.receive_fetch(pending).batch_counts(), [(0, *held)]);
+    });
+}
+
 #[test]
 fn topics_settings_and_deletions() {
     let prepare = |client: &mut Client| {

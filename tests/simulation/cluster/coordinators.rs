@@ -1,5 +1,7 @@
 //! A group's coordinator that has been replaced, and does not know.
 
+use std::time::Duration;
+
 use super::Cluster;
 use super::stage::check;
 use crate::runtime::sim::{Barrier, Cut};
@@ -7,6 +9,7 @@ use crate::simulation::history::Commit;
 use crate::simulation::node::host;
 use crate::simulation::workload::committer;
 use crate::simulation::workload::routing::Connections;
+use crate::wire::ErrorCode;
 
 const GROUP: usize = 0;
 
@@ -26,7 +29,6 @@ impl Cluster<'_> {
         }
     }
 
-    /// Nothing else is asked of the other brokers, so none finds out by a failed write that it is cut off.
     async fn commit_at(&self, broker: i32, offset: i64) {
         let commit =
             async |connection: &mut _| committer::commit(&self.clients, GROUP, offset, connection).await;
@@ -54,6 +56,14 @@ fn a_coordinator_that_is_cut_off_gives_out_no_offset_that_its_successor_has_repl
         }
         cluster.commit_at(successor, 2).await;
         assert!(!cluster.fetches_at(deposed).await);
+        // Clients look for another coordinator after this code, but not after one that says that it is loading.
+        for _ in 0..3 {
+            cluster.clients.runtime.sleep(Duration::from_secs(2)).await;
+            let ask =
+                async |connection: &mut _| committer::ask_offset(&cluster.clients, GROUP, connection).await;
+            let answer = cluster.clients.persist_at(|| deposed, ask).await;
+            assert_eq!(answer.error_code, ErrorCode::CoordinatorNotAvailable);
+        }
         assert!(cluster.fetches_at(successor).await);
         let history = cluster.clients.history.borrow();
         assert!(matches!(history.commits[&GROUP].last(), Some(Commit::Fetched(2))));

@@ -12,7 +12,7 @@ use crate::wire::messages::offset_commit::{
     OffsetCommitRequest, OffsetCommitRequestPartition, OffsetCommitRequestTopic,
 };
 use crate::wire::messages::offset_fetch::{
-    OffsetFetchRequest, OffsetFetchRequestGroup, OffsetFetchRequestTopics,
+    OffsetFetchRequest, OffsetFetchRequestGroup, OffsetFetchRequestTopics, OffsetFetchResponseGroup,
 };
 use crate::wire::messages::sync_group::{SyncGroupRequest, SyncGroupRequestAssignment};
 use crate::wire::{ErrorCode, Str};
@@ -68,7 +68,11 @@ pub async fn find_coordinator(connections: &mut Connections<'_>, group: usize) -
     found.await
 }
 
-pub async fn fetch(clients: &Clients, group: usize, connection: &mut Connection) -> Result<(), Retry> {
+pub async fn ask_offset(
+    clients: &Clients,
+    group: usize,
+    connection: &mut Connection,
+) -> Result<OffsetFetchResponseGroup, Retry> {
     let topic = OffsetFetchRequestTopics {
         name: TOPIC.into(),
         topic_id: clients.topic_id.get(),
@@ -80,9 +84,13 @@ pub async fn fetch(clients: &Clients, group: usize, connection: &mut Connection)
         ..Default::default()
     };
     let request = OffsetFetchRequest { groups: vec![asked], require_stable: true, ..Default::default() };
-    let response = connection.call(&request).await?;
-    clients.succeeded(response.groups[0].error_code)?;
-    let partition = &response.groups[0].topics[0].partitions[0];
+    Ok(connection.call(&request).await?.groups.remove(0))
+}
+
+pub async fn fetch(clients: &Clients, group: usize, connection: &mut Connection) -> Result<(), Retry> {
+    let answer = ask_offset(clients, group, connection).await?;
+    clients.succeeded(answer.error_code)?;
+    let partition = &answer.topics[0].partitions[0];
     clients.succeeded(partition.error_code)?;
     record(clients, group, Commit::Fetched(partition.committed_offset));
     Ok(())
