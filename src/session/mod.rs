@@ -19,6 +19,7 @@ use self::clearance::Clearance;
 use self::entry::{Entry, Name, Room};
 use crate::metadata::{Image, PartitionId};
 use crate::partition::{Marks, Position, Reader, Report};
+use crate::wire::ErrorCode;
 use crate::wire::messages::fetch::{FetchRequest, FetchTopic, FetchableTopicResponse};
 
 /// Names one question to a partition, so that the reports for an earlier one can be told apart.
@@ -251,8 +252,8 @@ impl Session {
         for slot in slots {
             let entry = &mut self.entries[slot];
             let Some(data) = entry.answer(&mut room, listing, read_committed, is_follower) else { continue };
-            if !data.records.is_empty() {
-                // It goes to the back, so that the others get their turn.
+            if !data.records.is_empty() || data.error_code == ErrorCode::KafkaStorageError {
+                // It goes to the back, so that the others get their turn. A read that failed took room too.
                 self.counter += 1;
                 entry.rank = self.counter;
             }

@@ -181,6 +181,16 @@ fn an_error_ends_the_wait_and_its_end_is_reported_too() {
     assert_eq!(reader.fetch(&request([]), Listing::Incremental, ANY), [(0, 0, 0)]);
 }
 
+#[test]
+fn a_partition_whose_read_failed_has_had_its_turn() {
+    let mut reader = Reader::caught_up(2);
+    reader.session.update(&request([]), Listing::Incremental);
+    reader.session.hear(reader.tickets[&0], Report::Failed(ErrorCode::KafkaStorageError), true);
+    reader.answer(Listing::Incremental, ANY);
+    reader.produce(1, Reach::Watched, false);
+    assert_eq!(reader.fetch(&request([]), Listing::Incremental, ANY), [(1, 1, BATCH), (0, 0, 0)]);
+}
+
 const FOLLOWER: Fetcher = Fetcher { id: 2, broker_epoch: 7 };
 
 fn as_follower(offsets: impl IntoIterator<Item = (i32, i64)>) -> FetchRequest {

@@ -165,21 +165,28 @@ impl Coordinator {
                 Ok(Answer::List(listed.collect()))
             }
         };
-        if matches!(answer, Err(ErrorCode::ConcurrentTransactions)) {
-            return self.hold(ticket, command);
-        }
-        // A coordinator that has been replaced would take a later transaction's end for a retry, or fence a live
-        // producer. It can commit no record, so a producer's answer waits for one even if nothing has changed.
-        let is_a_check = matches!(&command, Command::Add(request) if request.verify_only);
-        if let Some(id) =
-            producers_id(&command).filter(|id| !is_a_check && self.transactions.contains_key(*id))
-        {
-            self.unrecorded.insert(id.clone());
-        }
         match answer {
-            Ok(answer) => self.answer(ticket, answer),
+            Ok(answer) => {
+                self.confirm_leadership(&command);
+                self.answer(ticket, answer)
+            }
+            Err(ErrorCode::ConcurrentTransactions) => self.hold(ticket, command),
             Err(code) => self.refuse(ticket, &command, code),
         }
+    }
+
+    /// A coordinator that has been replaced would take a later transaction's end for a retry, or fence a live
+    /// producer. It can commit no record, so a producer's answer waits for one even if nothing has changed.
+    fn confirm_leadership(&mut self, command: &Command) {
+        let id = match command {
+            // A partition judges that answer by its coordinator's epoch.
+            Command::Add(request) if request.verify_only => None,
+            // It has been refused for its timeout, or for want of a producer id, and not by any state.
+            Command::Init(init) if !self.transactions.contains_key(&init.id) => None,
+            _ => producers_id(command),
+        };
+        self.unrecorded
+            .extend(id.filter(|id| id.len() + RECORD_OVERHEAD <= self.cluster.max_batch_bytes).cloned());
     }
 
     fn init(&mut self, init: &Init) -> Result<Producer, ErrorCode> {
@@ -310,6 +317,7 @@ impl Coordinator {
     }
 
     fn refuse(&mut self, ticket: Ticket, command: &Command, code: ErrorCode) {
+        self.confirm_leadership(command);
         let answer = match command {
             Command::Add(request) => Answer::Add(add_result(request, |_, _| code)),
             Command::End(_) => Answer::End(Err(code)),

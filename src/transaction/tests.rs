@@ -162,7 +162,15 @@ fn a_coordinator_that_cannot_commit_confirms_no_retry_and_refuses_no_producer() 
     let added_again = s.submit(add(at(0), 0));
     assert!(s.answer::<AddPartitionsToTxnTransaction>(added_again).is_none());
     s.ask(end(at(0), COMMIT, SameEpoch)).unwrap();
+
+    let held = s.submit(end(at(0), COMMIT, SameEpoch));
+    s.coordinator.tick(Now { instant: s.now.instant + HOLD, ..s.now });
+    let unknown = s.submit(End { id: "of the successor".into(), ..end(at(0), COMMIT, SameEpoch) });
+    assert_eq!([held, unknown].map(|it| s.answer::<End>(it)), [Option::None; 2]);
     s.write_markers();
+    let refusals = [ConcurrentTransactions, InvalidProducerIdMapping].map(|code| Some(Err(code)));
+    assert_eq!([held, unknown].map(|it| s.answer::<End>(it)), refusals);
+
     for (commits, outcome) in [(COMMIT, Ok(at(0))), (ABORT, Err(InvalidTxnState))] {
         let ticket = s.submit(end(at(0), commits, SameEpoch));
         assert_eq!(s.answer::<End>(ticket), Option::None);
