@@ -133,7 +133,7 @@ async fn await_start(node: &Node<'_>, clients: &Clients) {
 
 /// A node rightly refuses to start on a new disk that it cannot write to.
 async fn await_format(node: &Node<'_>, clients: &Clients) {
-    clients.wait_until(clients.patience(), || node.meta_properties().is_some()).await;
+    clients.wait_until(clients.patience(), || node.is_formatted()).await;
 }
 
 async fn cut_power(node: &Node<'_>, clients: &Clients) {

@@ -80,6 +80,10 @@ impl<'a> Node<'a> {
         String::from_utf8(bytes).ok()
     }
 
+    pub fn is_formatted(&self) -> bool {
+        self.config.log_dirs.iter().all(|dir| self.disk.read(&dir.join("meta.properties")).is_ok())
+    }
+
     /// Takes effect at the next restart.
     pub fn configure(&mut self, settings: &[(&str, &str)]) {
         self.config = config(settings);
