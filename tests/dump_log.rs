@@ -147,6 +147,13 @@ fn offsets_that_go_backwards_are_reported() {
 }
 
 #[test]
+fn offsets_that_reach_into_the_next_segment_are_reported() {
+    let followed_by = |base: i64| Dump::of(&[], events_with(&format!("{base:020}.log"), |_| {}).path());
+    assert_eq!(followed_by(12).problems, "");
+    followed_by(11).reports("its last batch reaches into the next segment, which begins at 11");
+}
+
+#[test]
 fn indexes_and_snapshots_are_checked() {
     let after = |name, edit: fn(&mut Vec<u8>)| Dump::of(&[], events_with(name, edit).path());
     after(INDEX, |bytes| bytes[7] += 1).reports("no batch at byte 109");

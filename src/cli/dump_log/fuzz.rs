@@ -57,8 +57,13 @@ fn print(form: &Form, file: &[u8], style: Style) -> (String, bool) {
     let (mut lines, mut problems) = (Vec::new(), Vec::new());
     let mut out = Output::new(style, &mut lines, &mut problems);
     let path = Path::new("/dev/null/5").with_extension(form.extension);
-    let input =
-        Input { path: &path, size: file.len() as u64, contents: form.contents, reader: Box::new(file) };
+    let input = Input {
+        path: &path,
+        size: file.len() as u64,
+        contents: form.contents,
+        next_base: None,
+        reader: Box::new(file),
+    };
     let is_read = dump(input, true, &mut out).is_ok();
     drop(out);
     let lines = String::from_utf8(lines).unwrap();

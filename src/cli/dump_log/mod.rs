@@ -63,14 +63,20 @@ fn dump_argument(path: &Path, args: &Arguments, out: &mut Output) -> io::Result<
     if files.is_empty() {
         out.problem(path, "there is no log segment, index or snapshot in this directory");
     }
-    for file in files {
-        match dump_file(&file, args, out) {
+    for (index, file) in files.iter().enumerate() {
+        match dump_file(file, next_base(file, &files[index + 1..]), args, out) {
             Ok(()) => {}
-            Err(Stop::Input(problem)) => out.problem(&file, problem),
+            Err(Stop::Input(problem)) => out.problem(file, problem),
             Err(Stop::Output(error)) => return Err(error),
         }
     }
     Ok(())
+}
+
+/// The base offset of the first segment among `later` files that is in the same log as `file`.
+fn next_base(file: &Path, later: &[PathBuf]) -> Option<i64> {
+    let mut siblings = later.iter().take_while(|other| other.parent() == file.parent());
+    base_offset(siblings.find(|other| Kind::of(other) == Some(Kind::Segment))?)
 }
 
 /// Every file under `root` that is named as a log's files are, in order of name.
@@ -128,17 +134,19 @@ struct Input<'a> {
     path: &'a Path,
     size: u64,
     contents: Contents,
+    /// Where the next segment begins, if that is known.
+    next_base: Option<i64>,
     reader: Box<dyn Read + 'a>,
 }
 
-fn dump_file(path: &Path, args: &Arguments, out: &mut Output) -> Result<(), Stop> {
+fn dump_file(path: &Path, next_base: Option<i64>, args: &Arguments, out: &mut Output) -> Result<(), Stop> {
     let metadata = fs::metadata(path)?;
     if !metadata.is_file() {
         return Err(Stop::Input("this is not a regular file".into()));
     }
     let reader = Box::new(BufReader::new(File::open(path)?));
     dump(
-        Input { path, size: metadata.len(), contents: Contents::of_segment(path), reader },
+        Input { path, size: metadata.len(), contents: Contents::of_segment(path), next_base, reader },
         !args.no_records,
         out,
     )

@@ -29,6 +29,12 @@ pub fn dump(mut input: Input<'_>, print_records: bool, out: &mut Output) -> Resu
         position += header.size() as u64;
         next_offset = header.next_offset();
     }
+    if let Some(base) = input.next_base.filter(|&base| base < next_offset) {
+        out.problem(
+            input.path,
+            format_args!("its last batch reaches into the next segment, which begins at {base}"),
+        );
+    }
     Ok(())
 }
 
