@@ -20,9 +20,18 @@ const HOLES: &str = "millrace.holes";
 #[derive(Debug, Default)]
 pub(super) struct Damage {
     /// Offsets whose records recovery could not read, although they were durable.
-    pub holes: Vec<Range<i64>>,
+    unreadable: Vec<Range<i64>>,
+    /// Offsets whose records were durable, and have left no bytes behind.
+    vanished: Vec<Range<i64>>,
     /// Offsets among which a bad batch has been met since.
     spoiled: Vec<Range<i64>>,
+}
+
+/// What has become of the records in a hole.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Hole {
+    Unreadable,
+    Vanished,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -55,7 +64,11 @@ impl Damage {
         for hole in &left {
             error!(directory = ?home.path, "offsets {} to {} were durable, but are missing", hole.start, hole.end - 1);
         }
-        Ok(Self { holes: holes.iter().map(within).chain(left).collect(), spoiled: Vec::new() })
+        Ok(Self { unreadable: holes.iter().map(within).collect(), vanished: left, spoiled: Vec::new() })
+    }
+
+    fn holes(&self) -> impl Iterator<Item = &Range<i64>> {
+        self.unreadable.iter().chain(&self.vanished)
     }
 
     /// Call it before the log goes on past the hole. Blocks.
@@ -88,7 +101,7 @@ fn write_holes(home: &Home, holes: &[Range<i64>]) -> io::Result<()> {
 impl Log {
     /// The first offset from which the log cannot be trusted.
     pub fn damaged_from(&self) -> Option<i64> {
-        let all = self.damage.holes.iter().chain(&self.damage.spoiled);
+        let all = self.damage.holes().chain(&self.damage.spoiled);
         all.filter(|it| it.end > self.start.0).map(|it| it.start.max(self.start.0)).min()
     }
 
@@ -96,13 +109,26 @@ impl Log {
     pub fn whole_until(&self, offset: i64) -> Option<i64> {
         // One that is before the start is out of range, whatever holes lay there.
         let offset = offset.max(self.start.0);
-        let ahead = self.damage.holes.iter().filter(|hole| hole.end > offset).map(|hole| hole.start).min();
+        let ahead = self.damage.holes().filter(|hole| hole.end > offset).map(|hole| hole.start).min();
         Some(ahead.unwrap_or(i64::MAX)).filter(|&start| start > offset)
+    }
+
+    /// The hole that a read from `offset` would pass over on its way to the next batch.
+    pub fn hole_at(&self, offset: i64) -> Option<Hole> {
+        if offset < self.start.0 || self.damage.holes().next().is_none() {
+            return None;
+        }
+        let next = self.segments_from(offset).next().map_or(self.active.end, |it| it.base.max(offset));
+        let is_passed = |hole: &Range<i64>| !hole.is_empty() && hole.end > offset && hole.start <= next;
+        if self.damage.unreadable.iter().any(is_passed) {
+            return Some(Hole::Unreadable);
+        }
+        self.damage.vanished.iter().any(is_passed).then_some(Hole::Vanished)
     }
 
     /// Whether the segment's file may hold records past those that recovery could read.
     pub(super) fn ends_at_hole(&self, segment: &Segment) -> bool {
-        self.damage.holes.iter().any(|hole| hole.start == segment.end)
+        self.damage.holes().any(|hole| hole.start == segment.end)
     }
 
     /// Whether a bad batch has been met near `offset`.
@@ -123,7 +149,7 @@ impl Log {
         if !self.is_spoiled_at(base) {
             error!(
                 file = ?self.home.file(Kind::Log, base),
-                "the log is damaged between offsets {base} and {end}, and no replica can be copied past that: {cause}"
+                "the log is damaged between offsets {base} and {end}, where consumers and followers stop: {cause}"
             );
         }
         // The segment may have grown since.

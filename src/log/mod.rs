@@ -39,6 +39,7 @@ use aborts::Aborts;
 pub use aborts::{Abort, AbortSearch, Overlap};
 pub use copying::Copied;
 use damage::Damage;
+pub use damage::Hole;
 pub use directory::{
     DirError, Extent, LogDir, LogDirs, METADATA_TOPIC, NEARLY_FULL, RESERVE, Relocation, Span, is_out_of_room,
 };

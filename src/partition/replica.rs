@@ -4,7 +4,7 @@ use std::io;
 
 use super::producers::Producers;
 use super::{Leader, Marks, Position, Reach, Reader, Reading, Report, Run};
-use crate::log::{AbortSearch, ColdRead, DurableOffset, Log, Overlap, Read, Scrutiny, Slice};
+use crate::log::{AbortSearch, ColdRead, DurableOffset, Hole, Log, Overlap, Read, Scrutiny, Slice};
 use crate::wire::ErrorCode;
 use crate::wire::batch::{BatchView, Marker};
 use crate::wire::messages::fetch::AbortedTransaction;
@@ -228,6 +228,10 @@ impl Replica {
 
     /// What `reader` may see from `offset` on. `at_end` is the reach of a report that gets to the last of it.
     pub fn read(&self, reader: Reader, offset: i64, max_bytes: usize, at_end: Reach, now_ms: i64) -> Lookup {
+        // Sound records may lie behind the bad bytes. Only a consumer or the operator may give them up.
+        if self.log.hole_at(offset) == Some(Hole::Unreadable) {
+            return Lookup::Done(Report::Failed(ErrorCode::KafkaStorageError));
+        }
         self.read_with(self.log.scrutiny_at(offset, now_ms), reader, offset, max_bytes, at_end, now_ms)
     }
 
@@ -247,7 +251,7 @@ impl Replica {
         now_ms: i64,
     ) -> Lookup {
         // Records that this log has lost are passed over only if no other replica can have them.
-        if self.log.whole_until(offset).is_none() && self.leader().is_none_or(|it| it.replicas() > 1) {
+        if self.log.hole_at(offset).is_some() && self.leader().is_none_or(|it| it.replicas() > 1) {
             return Lookup::Done(Report::Failed(ErrorCode::KafkaStorageError));
         }
         let (marks, end) = (self.marks(), self.end_for(reader));

@@ -139,6 +139,55 @@ fn damage_to_what_was_safely_flushed_is_reported_and_its_bytes_are_kept() {
 }
 
 #[test]
+fn consumers_of_a_lone_replica_stop_at_damage_until_its_segment_is_removed() {
+    // The segment, the batch in it, and what is left without that segment.
+    for (segment, batch, left) in [(0, 0, 5..11), (0, 2, 5..11), (0, 4, 5..11), (1, 4, 10..11)] {
+        let (millrace, topic) = ten_batches(&[("segment.ms", "450"), ("retention.ms", "-1")]);
+        let node = millrace.terminate();
+        let path = node.partition_files(&topic, 0, "log").remove(segment);
+        let mut damaged = fs::read(&path).unwrap();
+        let magic = batch * damaged.len() / 5 + 16;
+        damaged[magic] ^= 4;
+        fs::write(&path, damaged).unwrap();
+
+        let millrace = node.start();
+        let mut client = millrace.client();
+        client.await_topic(&topic.name, 1);
+        client.append(&topic, 0, &["10"]);
+        let lost = (5 * segment + batch) as i64;
+        let refused = client.fetch(Fetch::of(&topic, 0, lost)).only().outcome;
+        assert_eq!(refused, Err(KafkaStorageError), "at {lost}");
+        assert_eq!(client.fetch(Fetch::of(&topic, 0, 10)).only().values(), ["10"]);
+
+        let node = millrace.terminate();
+        for extension in ["log", "index", "timeindex"] {
+            fs::remove_file(path.with_extension(extension)).unwrap();
+        }
+        let millrace = node.start();
+        let mut client = millrace.client();
+        client.await_topic(&topic.name, 1);
+        let kept = (0..5 * segment).chain(left).map(|n| n.to_string());
+        assert_eq!(client.values(&topic, 0), kept.collect::<Vec<_>>(), "at {lost}");
+    }
+}
+
+#[test]
+fn a_gap_does_not_carry_a_consumer_over_the_damage_behind_it() {
+    let (millrace, topic) = ten_batches(&[("segment.ms", "250"), ("retention.ms", "-1")]);
+    let node = millrace.terminate();
+    let segments = node.partition_files(&topic, 0, "log");
+    fs::remove_file(&segments[1]).unwrap();
+    fs::write(&segments[2], [0xee; 100]).unwrap();
+
+    let millrace = node.start();
+    let mut client = millrace.client();
+    client.await_topic(&topic.name, 1);
+    assert_eq!(client.fetch(Fetch::of(&topic, 0, 0)).only().values(), digits(3));
+    assert_eq!(client.fetch(Fetch::of(&topic, 0, 3)).only().outcome, Err(KafkaStorageError));
+    assert_eq!(client.fetch(Fetch::of(&topic, 0, 9)).only().values(), ["9"]);
+}
+
+#[test]
 fn stray_files_are_ignored_and_left_alone() {
     let (millrace, topic) = ten_batches(&[]);
     let node = millrace.kill();
