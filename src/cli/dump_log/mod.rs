@@ -73,10 +73,11 @@ fn dump_argument(path: &Path, args: &Arguments, out: &mut Output) -> io::Result<
     Ok(())
 }
 
-/// The base offset of the first segment among `later` files that is in the same log as `file`.
+/// The base offset of the first segment among `later` files that is in the same log as `file`. A running broker
+/// may have compacted that one into `file` since they were listed.
 fn next_base(file: &Path, later: &[PathBuf]) -> Option<i64> {
     let mut siblings = later.iter().take_while(|other| other.parent() == file.parent());
-    base_offset(siblings.find(|other| Kind::of(other) == Some(Kind::Segment))?)
+    base_offset(siblings.find(|other| Kind::of(other) == Some(Kind::Segment) && other.exists())?)
 }
 
 /// Every file under `root` that is named as a log's files are, in order of name.

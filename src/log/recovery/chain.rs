@@ -42,17 +42,18 @@ impl Recovery<'_> {
                         Cut { bytes: cut.bytes + excess, reason: Some(format!("{fault} of segment {base}")) };
                 }
                 Some(fault) => {
-                    error!(
-                        file = ?self.home.file(Kind::Log, base),
-                        "damage below the recovery point: {fault}; the {excess} bytes from there on are kept, \
-                         but offset {} to the next segment cannot be served", segment.end
-                    );
                     let next = next.unwrap_or(i64::MAX);
                     is_damaged |= next >= self.keep_below;
                     if let Some(salvaged) = self.salvage(&segment, file_size, next)? {
                         bases.push_front(salvaged);
                     }
-                    self.holes.push(segment.end..bases.front().copied().unwrap_or(self.keep_below));
+                    let hole = segment.end..bases.front().copied().unwrap_or(self.keep_below);
+                    error!(
+                        file = ?self.home.file(Kind::Log, base),
+                        "damage below the recovery point: {fault}; the {excess} bytes from there on are kept, \
+                         but nothing is served from offset {} until offset {}", hole.start, hole.end
+                    );
+                    self.holes.push(hole);
                 }
                 None => {}
             }
