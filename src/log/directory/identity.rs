@@ -134,7 +134,7 @@ impl LogDirs {
                 return Ok(());
             };
             let meta = Meta { cluster_id: Some(cluster_id.clone()), node_id: Some(node_id), ..*found };
-            meta.write(dir.disk(), dir.path())
+            dir.drawing_on_reserve(|| meta.write(dir.disk(), dir.path()))
                 .map_err(|error| DirError { path: dir.path().into(), problem: error.into() })
         })
     }

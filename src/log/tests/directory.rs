@@ -32,6 +32,18 @@ fn a_directory_keeps_its_own_id_until_and_after_it_learns_the_others() {
 }
 
 #[test]
+fn a_new_disk_that_has_filled_learns_its_cluster_out_of_the_reserve() {
+    let disk = SimDisk::new(0);
+    let dirs = open_dirs(&disk, &["/a"], 1, None).unwrap().dirs;
+    disk.set_capacity("/a", 1 << 20);
+    dirs[0].check_room(10_000).unwrap();
+    disk.set_capacity("/a", (1 << 20) - disk.space("/a".as_ref()).unwrap().available);
+    LogDirs::identify(&dirs, 1, &"ours".into()).unwrap();
+    drop(dirs);
+    assert_eq!(open_dirs(&disk, &["/a"], 1, None).unwrap().cluster_id.as_deref(), Some("ours"));
+}
+
+#[test]
 fn a_foreign_directory_is_refused_untouched() {
     let table = [
         (
