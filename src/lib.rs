@@ -37,10 +37,6 @@ mod controller;
 
 mod coordinator;
 
-mod group;
-
-mod transaction;
-
 mod session;
 
 mod shard;
@@ -49,12 +45,7 @@ mod api;
 
 mod server;
 
-mod admin;
-
-mod import;
-
-#[path = "../bench/instrument/mod.rs"]
-mod bench;
+mod tools;
 
 mod cli;
 

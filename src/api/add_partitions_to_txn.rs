@@ -3,8 +3,8 @@
 use super::Call;
 use super::access::{ClusterAction, Resource, Write};
 use super::transactions::Knows;
+use crate::coordinator::transaction::add_result;
 use crate::shard::Stopped;
-use crate::transaction::add_result;
 use crate::wire::ErrorCode;
 use crate::wire::messages::add_partitions_to_txn::{
     AddPartitionsToTxnRequest, AddPartitionsToTxnResponse, AddPartitionsToTxnResult,

@@ -6,7 +6,7 @@ use smol_str::format_smolstr;
 
 use super::Call;
 use super::access::{Describe, Resource};
-use crate::group::DescribeConsumers;
+use crate::coordinator::group::DescribeConsumers;
 use crate::shard::Stopped;
 use crate::wire::messages::consumer_group_describe::{
     ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, DescribedGroup,

@@ -2,7 +2,7 @@
 
 use super::Call;
 use super::access::{Describe, Resource};
-use crate::group::{self, ConsumerHeartbeat, Refusal};
+use crate::coordinator::group::{self, ConsumerHeartbeat, Refusal};
 use crate::runtime::Work;
 use crate::shard::Stopped;
 use crate::wire::messages::consumer_group_heartbeat::{

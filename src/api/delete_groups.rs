@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Call;
 use super::access::{Operation, Resource, sift};
-use crate::group::Delete;
+use crate::coordinator::group::Delete;
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
 use crate::wire::messages::delete_groups::{DeletableGroupResult, DeleteGroupsRequest, DeleteGroupsResponse};

@@ -6,7 +6,7 @@ use smol_str::format_smolstr;
 
 use super::Call;
 use super::access::{Operation, Resource};
-use crate::group::Describe;
+use crate::coordinator::group::Describe;
 use crate::shard::Stopped;
 use crate::wire::messages::describe_groups::{DescribeGroupsRequest, DescribeGroupsResponse, DescribedGroup};
 use crate::wire::{ErrorCode, Str};

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::Call;
 use super::access::{Operation, Resource};
+use crate::coordinator::transaction::Describe;
 use crate::shard::Stopped;
-use crate::transaction::Describe;
 use crate::wire::ErrorCode;
 use crate::wire::messages::describe_transactions::{
     DescribeTransactionsRequest, DescribeTransactionsResponse, TransactionState,

@@ -3,9 +3,9 @@
 use super::Call;
 use super::transactions::Knows;
 use crate::coordinator::Producer;
+use crate::coordinator::transaction::End;
 use crate::partition::producers::Protocol;
 use crate::shard::Stopped;
-use crate::transaction::End;
 use crate::wire::ErrorCode;
 use crate::wire::messages::end_txn::{EndTxnRequest, EndTxnResponse};
 

@@ -3,11 +3,11 @@
 use super::Call;
 use super::access::{Describe, Resource};
 use crate::coordinator::Machine;
+use crate::coordinator::{group, transaction};
 use crate::metadata::Image;
 use crate::shard::Stopped;
 use crate::wire::messages::find_coordinator::{Coordinator, FindCoordinatorRequest, FindCoordinatorResponse};
 use crate::wire::{ErrorCode, Str};
-use crate::{group, transaction};
 
 const BATCHED: i16 = 4;
 

@@ -4,8 +4,8 @@ use super::Call;
 use super::access::{IdempotentWrite, Resource, Write};
 use super::transactions::Knows;
 use crate::coordinator::Producer;
+use crate::coordinator::transaction::{Init, NO_PRODUCER_ID_YET};
 use crate::shard::Stopped;
-use crate::transaction::{Init, NO_PRODUCER_ID_YET};
 use crate::wire::ErrorCode;
 use crate::wire::messages::init_producer_id::{InitProducerIdRequest, InitProducerIdResponse};
 

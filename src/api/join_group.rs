@@ -1,7 +1,7 @@
 //! JoinGroup: answered when the group's next generation begins.
 
 use super::Call;
-use crate::group::Join;
+use crate::coordinator::group::Join;
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
 use crate::wire::messages::join_group::{JoinGroupRequest, JoinGroupResponse};

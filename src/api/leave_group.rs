@@ -1,7 +1,7 @@
 //! LeaveGroup: removes one member or, from version 3, several.
 
 use super::Call;
-use crate::group::Leave;
+use crate::coordinator::group::Leave;
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
 use crate::wire::messages::leave_group::{LeaveGroupRequest, LeaveGroupResponse, MemberIdentity};

@@ -2,7 +2,7 @@
 
 use super::Call;
 use super::access::{Describe, Resource};
-use crate::group::ListGroups;
+use crate::coordinator::group::ListGroups;
 use crate::shard::Stopped;
 use crate::wire::messages::list_groups::{ListGroupsRequest, ListGroupsResponse};
 

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::Call;
 use super::access::{Describe, Resource};
-use crate::group::compile_pattern;
+use crate::coordinator::group::compile_pattern;
+use crate::coordinator::transaction::{List, is_state_name};
 use crate::runtime::{Work, should_pause};
 use crate::shard::Stopped;
-use crate::transaction::{List, is_state_name};
 use crate::wire::messages::list_transactions::{
     ListTransactionsRequest, ListTransactionsResponse, ListedTransaction,
 };

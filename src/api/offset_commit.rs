@@ -2,7 +2,7 @@
 
 use super::Call;
 use super::access::{Deniable, Read, sift};
-use crate::group::CommitOffsets;
+use crate::coordinator::group::CommitOffsets;
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
 use crate::wire::messages::offset_commit::{

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Call;
 use super::access::{Describe, Resource, sift};
-use crate::group::FetchOffsets;
+use crate::coordinator::group::FetchOffsets;
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
 use crate::wire::messages::offset_fetch::{

@@ -4,7 +4,7 @@ use super::Call;
 use super::access::{Deniable, Read, sift};
 use super::transactions::Knows;
 use crate::coordinator::Producer;
-use crate::group::CommitOffsets;
+use crate::coordinator::group::CommitOffsets;
 use crate::partition::producers::Protocol;
 use crate::shard::{Enrolment, Stopped};
 use crate::wire::ErrorCode;

@@ -9,10 +9,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::output::unless_closed;
-use crate::bench::{self, Address, Plan, Rate, Settable, Workload};
 use crate::config::{ClientConfig, quote};
 use crate::runtime::INTERRUPTED;
 use crate::text::say;
+use crate::tools::bench::{self, Address, Plan, Rate, Settable, Workload};
 
 const INVALID_RUN: u8 = 3;
 const ROUNDS_OF_A_COMPARISON: usize = 3;

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::connect::Connect;
 use super::output::{Output, Table};
 use super::{Failure, Outcome};
-use crate::admin::{Member, members};
 use crate::client::{Cluster, ClusterError, Commits, Committed, Place, Position};
+use crate::tools::admin::{Member, members};
 use crate::wire::Str;
 use crate::wire::messages::delete_groups::DeleteGroupsRequest;
 

@@ -13,9 +13,9 @@ use futures_lite::future;
 use super::Outcome;
 use super::connect::{Client, Connect, on_a_core};
 use super::output::Output;
-use crate::import::{Import, ImportError, Options, Summary};
 use crate::runtime::{Flag, INTERRUPTED, StopSignals};
 use crate::text::{counted, say};
+use crate::tools::import::{Import, ImportError, Options, Summary};
 use crate::wire::Str;
 
 /// Copies topics and groups' commits from a live Kafka cluster, with their offsets and timestamps.

@@ -4,10 +4,12 @@
 mod deadlines;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+pub mod group;
 mod load;
 mod operation;
 mod outbox;
 mod record;
+pub mod transaction;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

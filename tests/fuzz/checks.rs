@@ -1,8 +1,9 @@
 //! What each fuzz target checks. This is a module of the library, in test and fuzz builds only. The
 //! checks themselves are the files named `fuzz.rs`, beside their parsers.
 
+use crate::coordinator::{group, transaction};
 use crate::security::{oauth_fuzz, sasl, tls_fuzz};
-use crate::{acl, cli, config, group, metadata, partition, quorum, server, transaction, wire};
+use crate::{acl, cli, config, metadata, partition, quorum, server, wire};
 
 const MIB: usize = 1 << 20;
 

@@ -9,10 +9,10 @@ use serde_json::json;
 use super::connect::Connect;
 use super::output::{Output, Table, unless_closed};
 use super::{Failure, Outcome};
-use crate::admin::{self, Ending, Move, Node, Survey};
 use crate::client::Cluster;
 use crate::runtime::{Flag, INTERRUPTED, StopSignals};
 use crate::text::{counted, say, size};
+use crate::tools::admin::{self, Ending, Move, Node, Survey};
 
 const DEFAULT_THROTTLE: u64 = 50_000_000;
 

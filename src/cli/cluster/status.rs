@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::admin::{Node, Survey};
 use crate::cli::Outcome;
 use crate::cli::connect::Connect;
 use crate::cli::output::{Output, Table, unless_closed};
 use crate::client::retry_until;
 use crate::text::counted;
+use crate::tools::admin::{Node, Survey};
 
 /// Apart from 1 and 2, which mean that there is no answer.
 const NO: u8 = 3;

@@ -1,7 +1,9 @@
 //! The records of groups on the consumer protocol.
 
 use super::output::{Fields, Value, fields};
-use crate::group::record::consumer::{Change, ClassicProfile, HoldingValue, Profile, TopicValue};
+use crate::coordinator::group::record::consumer::{
+    Change, ClassicProfile, HoldingValue, Profile, TopicValue,
+};
 use crate::wire::Str;
 
 /// The record's type, key and value.

@@ -5,11 +5,12 @@ use std::path::Path;
 use super::internal::Contents;
 use super::output::{Output, Style};
 use super::{Input, dump};
+use crate::coordinator::{group, transaction};
 use crate::fuzz::Parser;
 use crate::partition::fuzz::snapshot;
+use crate::quorum;
 use crate::wire::batch::fuzz::records::from_records;
 use crate::wire::batch::fuzz::{STORED, seal};
-use crate::{group, quorum, transaction};
 
 /// A byte that picks one of [`FORMS`], then the file.
 pub const FILE: Parser = Parser { check, seeds };

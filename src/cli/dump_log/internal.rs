@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use super::output::{Fields, Value, fields};
-use crate::group::record::{self as offsets, GroupValue, MemberValue, OffsetValue};
+use crate::coordinator::group::record::{self as offsets, GroupValue, MemberValue, OffsetValue};
+use crate::coordinator::transaction::record as transactions;
 use crate::metadata::records::{self as metadata, PartitionState, Setting};
 use crate::metadata::{Acl, Broker, ClientQuotasRecord, OFFSETS_TOPIC, ReplicaEnd, TRANSACTIONS_TOPIC};
 use crate::quorum::{self, Entry, Member, Members, Snapshot, Stored};
 use crate::quota::entities;
-use crate::transaction::record as transactions;
 use crate::wire::batch::{BatchHeader, Record};
 
 /// What a segment's records hold, going by the name of its directory.

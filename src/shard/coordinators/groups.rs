@@ -5,8 +5,8 @@ use std::rc::Rc;
 use futures_lite::future::yield_now;
 
 use super::{Coordinate, Coordinated, Seat, Seated, Seats, now};
+use crate::coordinator::group::{Coordinator, Errand};
 use crate::coordinator::{Machine, Operation};
-use crate::group::{Coordinator, Errand};
 use crate::metrics::{Commit, GroupCounts};
 use crate::shard::{Shard, Stopped};
 

@@ -13,9 +13,9 @@ pub use self::seat::Seat;
 use super::messages::Listed;
 use super::{Ask, Responder, Shard, Stopped};
 use crate::coordinator::{Cluster, Machine, Now, Operation};
+use crate::coordinator::{group, transaction};
 use crate::metadata::PartitionId;
 use crate::wire::ErrorCode;
-use crate::{group, transaction};
 
 /// An error means that no coordinator took the request, or that it could not finish it.
 pub type Coordinated<T> = Result<T, ErrorCode>;

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use super::courier::Parcel;
 use super::markers::MarkerFor;
+use crate::coordinator::transaction::{Coordinator, Ending};
 use crate::metadata::{BrokerId, Image, NO_LEADER, PartitionId};
 use crate::runtime::LocalFuture;
 use crate::shard::Shard;
 use crate::shard::coordinators::{Seat, now};
-use crate::transaction::{Coordinator, Ending};
 use crate::wire::ErrorCode;
 use crate::wire::messages::write_txn_markers::{
     WritableTxnMarker, WritableTxnMarkerResult, WritableTxnMarkerTopic, WriteTxnMarkersRequest,

@@ -7,13 +7,13 @@ use std::rc::Rc;
 
 use super::courier::Parcel;
 use super::gates::Gate;
+use crate::coordinator::transaction::Coordinator;
 use crate::coordinator::{Machine, Producer};
 use crate::metadata::PartitionId;
 use crate::partition::producers::{Origin, Protocol};
 use crate::shard::Shard;
 use crate::shard::appends::Receipt;
 use crate::shard::hosted::Handle;
-use crate::transaction::Coordinator;
 use crate::wire::batch::{Batch, BatchHeader};
 use crate::wire::messages::add_partitions_to_txn::{
     AddPartitionsToTxnRequest, AddPartitionsToTxnResponse, AddPartitionsToTxnResult, AddPartitionsToTxnTopic,

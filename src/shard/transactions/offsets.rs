@@ -3,8 +3,8 @@
 use std::rc::Rc;
 
 use super::Enrolment;
+use crate::coordinator::group::{self, CommitOffsets};
 use crate::coordinator::{Machine, Producer};
-use crate::group::{self, CommitOffsets};
 use crate::metadata::PartitionId;
 use crate::shard::coordinators::Coordinated;
 use crate::shard::{Ask, Responder, Shard, Stopped};

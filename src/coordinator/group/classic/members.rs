@@ -1,0 +1,177 @@
+//! The members of a classic group, and the protocols that they have in common.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use bytes::Bytes;
+
+use crate::coordinator::group::operation::Join;
+use crate::coordinator::group::tally::Tally;
+use crate::wire::messages::join_group::JoinGroupRequestProtocol;
+use crate::wire::{ErrorCode, Str};
+
+/// A way to divide the group's work, and what a member has to say for it. The broker reads neither.
+#[derive(Debug, PartialEq)]
+pub struct Protocol {
+    pub name: Str,
+    pub metadata: Bytes,
+}
+
+#[derive(Debug)]
+pub struct Member {
+    pub instance_id: Option<Str>,
+    pub client_id: Str,
+    pub client_host: Str,
+    pub session_timeout_ms: i32,
+    pub rebalance_timeout_ms: i32,
+    /// In order of preference, each name once.
+    pub protocols: Vec<Protocol>,
+    pub assignment: Bytes,
+    pub progress: Progress,
+}
+
+/// How far a member has come in the group's present generation.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Progress {
+    /// It has not been part of any generation yet.
+    New,
+    Joined,
+    Synced,
+}
+
+impl Member {
+    pub fn new(join: &Join) -> Self {
+        let Join { request, version, client_id, client_host } = join;
+        Self {
+            instance_id: request.group_instance_id.clone(),
+            client_id: client_id.clone(),
+            client_host: client_host.clone(),
+            session_timeout_ms: request.session_timeout_ms,
+            // Version 0 has one timeout for both purposes.
+            rebalance_timeout_ms: match version {
+                0 => request.session_timeout_ms,
+                _ => request.rebalance_timeout_ms,
+            },
+            protocols: copy_distinct(&request.protocols),
+            assignment: Bytes::new(),
+            progress: Progress::New,
+        }
+    }
+
+    fn protocol_names(&self) -> impl Iterator<Item = &Str> {
+        self.protocols.iter().map(|protocol| &protocol.name)
+    }
+
+    pub fn metadata(&self, protocol: Option<&Str>) -> Bytes {
+        let found = self.protocols.iter().find(|offered| Some(&offered.name) == protocol);
+        found.map(|offered| offered.metadata.clone()).unwrap_or_default()
+    }
+}
+
+fn copy_distinct(offered: &[JoinGroupRequestProtocol]) -> Vec<Protocol> {
+    let mut seen = BTreeSet::new();
+    let distinct = offered.iter().filter(|protocol| seen.insert(&protocol.name));
+    distinct
+        .map(|protocol| Protocol {
+            name: protocol.name.clone(),
+            metadata: Bytes::copy_from_slice(&protocol.metadata),
+        })
+        .collect()
+}
+
+#[derive(Debug, Default)]
+pub struct Members {
+    by_id: BTreeMap<Str, Member>,
+    /// The member id of each static member.
+    by_instance: BTreeMap<Str, Str>,
+    /// How many members offer each protocol.
+    support: Tally<Str>,
+}
+
+impl Members {
+    pub fn len(&self) -> usize {
+        self.by_id.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.by_id.is_empty()
+    }
+
+    pub fn get(&self, id: &str) -> Option<&Member> {
+        self.by_id.get(id)
+    }
+
+    pub fn id_of_instance(&self, instance_id: Option<&Str>) -> Option<&Str> {
+        self.by_instance.get(instance_id?)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Str, &Member)> {
+        self.by_id.iter()
+    }
+
+    pub fn ids_where(&self, wanted: impl Fn(&Str, &Member) -> bool) -> Vec<Str> {
+        self.iter().filter(|(id, member)| wanted(id, member)).map(|(id, _)| id.clone()).collect()
+    }
+
+    pub fn insert(&mut self, id: Str, member: Member) {
+        self.remove(&id);
+        self.support.adjust(member.protocol_names(), 1);
+        if let Some(instance_id) = &member.instance_id {
+            self.by_instance.insert(instance_id.clone(), id.clone());
+        }
+        self.by_id.insert(id, member);
+    }
+
+    pub fn remove(&mut self, id: &str) -> Option<Member> {
+        let member = self.by_id.remove(id)?;
+        self.support.adjust(member.protocol_names(), -1);
+        if let Some(instance_id) = &member.instance_id {
+            self.by_instance.remove(instance_id);
+        }
+        Some(member)
+    }
+
+    pub fn set_progress(&mut self, id: &str, progress: Progress) {
+        if let Some(member) = self.by_id.get_mut(id) {
+            member.progress = progress;
+        }
+    }
+
+    /// Replaces every member's assignment.
+    pub fn assign(&mut self, assignment_of: impl Fn(&Str) -> Bytes) {
+        for (id, member) in &mut self.by_id {
+            member.assignment = assignment_of(id);
+        }
+    }
+
+    /// The member that sent a request, unless it is unknown or another has taken its instance id.
+    pub fn identify(&self, id: &str, instance_id: Option<&Str>) -> Result<&Member, ErrorCode> {
+        if instance_id.is_some() {
+            let holder = self.id_of_instance(instance_id).ok_or(ErrorCode::UnknownMemberId)?;
+            if holder != id {
+                return Err(ErrorCode::FencedInstanceId);
+            }
+        }
+        self.get(id).ok_or(ErrorCode::UnknownMemberId)
+    }
+
+    pub fn all_support(&self, protocol: &Str) -> bool {
+        self.support.count(protocol) == self.len()
+    }
+
+    /// Each member votes for its favourite of the protocols that all support. `leader` breaks a tie.
+    pub fn vote(&self, leader: &str) -> Option<Str> {
+        let mut votes = BTreeMap::<&Str, usize>::new();
+        for member in self.by_id.values() {
+            let favourite = member.protocols.iter().find(|protocol| self.all_support(&protocol.name))?;
+            *votes.entry(&favourite.name).or_default() += 1;
+        }
+        let candidates = self.get(leader)?.protocol_names();
+        candidates.min_by_key(|name| Reverse(votes.get(name))).cloned()
+    }
+
+    /// The group waits as long as its slowest member asks.
+    pub fn rebalance_timeout_ms(&self) -> i32 {
+        self.by_id.values().map(|member| member.rebalance_timeout_ms).max().unwrap_or(0)
+    }
+}

@@ -1,0 +1,75 @@
+//! A classic group to and from its record.
+//!
+//! Only stable and empty generations are stored. A rebalance that a restart cuts short is lost, and
+//! its members start another.
+
+use super::members::{Member, Progress, Protocol};
+use super::{ClassicGroup, Phase};
+use crate::coordinator::group::Context;
+use crate::coordinator::group::record::{GroupKey, GroupValue, MemberValue, Record};
+use crate::wire::Str;
+
+impl ClassicGroup {
+    pub(super) fn to_record(&self) -> Record {
+        let members = self.members.iter().map(|(id, member)| MemberValue {
+            member_id: id.clone(),
+            group_instance_id: member.instance_id.clone(),
+            client_id: member.client_id.clone(),
+            client_host: member.client_host.clone(),
+            rebalance_timeout: member.rebalance_timeout_ms,
+            session_timeout: member.session_timeout_ms,
+            subscription: member.metadata(self.protocol.as_ref()),
+            assignment: member.assignment.clone(),
+        });
+        let value = GroupValue {
+            protocol_type: self.protocol_type.clone(),
+            generation: self.generation,
+            protocol: self.protocol.clone(),
+            leader: self.leader.clone(),
+            current_state_timestamp: self.phase_since_ms,
+            members: members.collect(),
+        };
+        Record::Group(GroupKey { group: self.id.clone() }, Some(value))
+    }
+
+    pub fn from_record(id: Str, value: GroupValue) -> Self {
+        let mut group = Self {
+            phase: if value.members.is_empty() { Phase::Empty } else { Phase::Stable },
+            generation: value.generation,
+            protocol_type: value.protocol_type,
+            protocol: value.protocol,
+            leader: value.leader,
+            ..Self::new(id, value.current_state_timestamp)
+        };
+        for stored in value.members {
+            let name = group.protocol.clone().unwrap_or_default();
+            let member = Member {
+                instance_id: stored.group_instance_id,
+                client_id: stored.client_id,
+                client_host: stored.client_host,
+                session_timeout_ms: stored.session_timeout,
+                rebalance_timeout_ms: match stored.rebalance_timeout {
+                    -1 => stored.session_timeout,
+                    timeout => timeout,
+                },
+                protocols: vec![Protocol { name, metadata: stored.subscription }],
+                assignment: stored.assignment,
+                progress: Progress::Synced,
+            };
+            group.members.insert(stored.member_id, member);
+        }
+        group
+    }
+
+    /// Gives each member of a group that was just loaded one session in which to show itself.
+    pub fn resume(&mut self, cx: &mut Context) {
+        for id in self.members.ids_where(|_, _| true) {
+            self.renew_session(cx, &id);
+        }
+        if self.members.len() > cx.config.max_size {
+            self.rebalance(cx, "it has more members than group.max.size");
+        } else if self.has_members() && self.leader.is_none() {
+            self.rebalance(cx, "it has come from the consumer protocol");
+        }
+    }
+}

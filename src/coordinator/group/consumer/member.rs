@@ -1,0 +1,156 @@
+//! One member: what it has asked for, what it is meant to have, and what it has.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::coordinator::group::record::consumer::{HoldingValue, Profile, TargetValue, TopicValue};
+use crate::metadata::PartitionId;
+use crate::wire::messages::consumer_group_heartbeat::TopicPartitions;
+use crate::wire::{Str, Uuid};
+
+/// The epochs with which a member joins, leaves, and leaves a static place for its successor.
+pub const JOINING: i32 = 0;
+pub const LEAVING: i32 = -1;
+pub const AWAY: i32 = -2;
+
+/// Sorted. Shared with the assignor's jobs.
+pub type Target = Arc<[PartitionId]>;
+
+/// Partitions, each with the epoch at which it was assigned.
+pub type Held = BTreeMap<PartitionId, i32>;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Member {
+    pub profile: Arc<Profile>,
+    pub target: Target,
+    pub holding: Holding,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Holding {
+    pub epoch: i32,
+    /// Still accepted, since the answer that told of `epoch` may have been lost.
+    pub previous_epoch: i32,
+    pub progress: Progress,
+    pub assigned: Held,
+    /// No longer assigned, but nobody else gets them until the member says that it has let go.
+    pub revoking: Held,
+}
+
+/// Numbered as in the records.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Progress {
+    #[default]
+    Stable = 0,
+    Revoking = 1,
+    /// Others still hold some of its target.
+    Waiting = 2,
+}
+
+impl Member {
+    pub fn is_classic(&self) -> bool {
+        self.profile.classic.is_some()
+    }
+}
+
+impl Profile {
+    /// An empty one is how a member takes its pattern back.
+    pub(super) fn pattern(&self) -> Option<&Str> {
+        self.pattern.as_ref().filter(|pattern| !pattern.is_empty())
+    }
+
+    /// Whether the assignor would treat the two alike.
+    pub(super) fn asks_the_same_as(&self, other: &Self) -> bool {
+        self.topics == other.topics && self.pattern() == other.pattern() && self.assignor == other.assignor
+    }
+}
+
+impl Holding {
+    pub fn partitions(&self) -> impl Iterator<Item = &PartitionId> {
+        self.assigned.keys().chain(self.revoking.keys())
+    }
+
+    /// The epoch at which a partition that the member still holds was assigned.
+    pub fn held_since(&self, partition: &PartitionId) -> Option<i32> {
+        self.assigned.get(partition).or(self.revoking.get(partition)).copied()
+    }
+
+    pub fn to_value(&self) -> HoldingValue {
+        HoldingValue {
+            epoch: self.epoch,
+            previous_epoch: self.previous_epoch,
+            state: self.progress as i8,
+            assigned: held_to_value(&self.assigned),
+            revoking: held_to_value(&self.revoking),
+        }
+    }
+
+    pub fn from_value(value: &HoldingValue) -> Self {
+        Self {
+            epoch: value.epoch,
+            previous_epoch: value.previous_epoch,
+            progress: match value.state {
+                0 => Progress::Stable,
+                1 => Progress::Revoking,
+                _ => Progress::Waiting,
+            },
+            assigned: held_from_value(&value.assigned, value.epoch),
+            revoking: held_from_value(&value.revoking, value.epoch),
+        }
+    }
+}
+
+pub fn target_to_value(target: &[PartitionId]) -> TargetValue {
+    let topics = by_topic(target).into_iter().map(|TopicPartitions { topic_id, partitions }| TopicValue {
+        topic_id,
+        partitions,
+        epochs: None,
+    });
+    TargetValue { topics: topics.collect() }
+}
+
+pub fn target_from_value(value: &TargetValue) -> Target {
+    let mut target: Vec<_> =
+        value.topics.iter().flat_map(|topic| ids(topic.topic_id, &topic.partitions)).collect();
+    target.sort_unstable();
+    target.into()
+}
+
+/// Sorted partitions, as the protocol lists them.
+pub fn by_topic<'a>(partitions: impl IntoIterator<Item = &'a PartitionId>) -> Vec<TopicPartitions> {
+    let mut topics = Vec::<TopicPartitions>::new();
+    for partition in partitions {
+        match topics.last_mut() {
+            Some(last) if last.topic_id == partition.topic => last.partitions.push(partition.index),
+            _ => {
+                topics.push(TopicPartitions { topic_id: partition.topic, partitions: vec![partition.index] })
+            }
+        }
+    }
+    topics
+}
+
+/// The inverse of [`by_topic`].
+pub fn each_of(topics: &[TopicPartitions]) -> impl Iterator<Item = PartitionId> {
+    topics.iter().flat_map(|topic| ids(topic.topic_id, &topic.partitions))
+}
+
+fn ids(topic: Uuid, indexes: &[i32]) -> impl Iterator<Item = PartitionId> {
+    indexes.iter().map(move |&index| PartitionId { topic, index })
+}
+
+fn held_to_value(held: &Held) -> Vec<TopicValue> {
+    let mut epochs = held.values().copied();
+    let topics = by_topic(held.keys()).into_iter().map(|TopicPartitions { topic_id, partitions }| {
+        TopicValue { topic_id, epochs: Some(epochs.by_ref().take(partitions.len()).collect()), partitions }
+    });
+    topics.collect()
+}
+
+fn held_from_value(topics: &[TopicValue], member_epoch: i32) -> Held {
+    let held = topics.iter().flat_map(|topic| {
+        let epochs = topic.epochs.iter().flatten().copied().chain(std::iter::repeat(member_epoch.max(0)));
+        ids(topic.topic_id, &topic.partitions).zip(epochs)
+    });
+    held.collect()
+}

@@ -1,0 +1,57 @@
+//! Who may commit and fetch a group's offsets, and which of them may expire.
+
+use std::collections::BTreeSet;
+
+use super::ConsumerGroup;
+use super::member::Member;
+use crate::coordinator::group::offsets::Retention;
+use crate::coordinator::group::operation::CommitOffsets;
+use crate::metadata::Image;
+use crate::wire::messages::offset_fetch::OffsetFetchRequestGroup;
+use crate::wire::{ErrorCode, Str};
+
+impl ConsumerGroup {
+    pub fn admit_commit(&self, image: &Image, commit: &CommitOffsets) -> Result<(), ErrorCode> {
+        let epoch = commit.request.generation_id_or_member_epoch;
+        if epoch < 0 && !self.has_members() || commit.is_anonymous_transaction() {
+            return Ok(());
+        }
+        let member = self.members.identify(&commit.request.member_id, None)?;
+        if !member.is_classic() && !commit.knows_member_epochs() && commit.producer.is_none() {
+            return Err(ErrorCode::UnsupportedVersion);
+        }
+        // A commit that a heartbeat overtook is good for the partitions that the member has held throughout.
+        let was_held = |partition| member.holding.held_since(&partition).is_some_and(|since| since <= epoch);
+        if epoch == member.holding.epoch
+            || epoch < member.holding.epoch && commit.partitions(image).all(was_held)
+        {
+            return Ok(());
+        }
+        Err(if commit.knows_member_epochs() { stale(member) } else { ErrorCode::IllegalGeneration })
+    }
+
+    pub fn admit_fetch(&self, request: &OffsetFetchRequestGroup) -> Result<(), ErrorCode> {
+        if request.member_id.is_none() && request.member_epoch < 0 {
+            return Ok(());
+        }
+        let member = self.members.identify(request.member_id.as_deref().unwrap_or_default(), None)?;
+        if request.member_epoch == member.holding.epoch { Ok(()) } else { Err(stale(member)) }
+    }
+
+    /// `None` while a pattern has yet to be matched.
+    pub fn topics_in_use(&self, image: &Image) -> Option<BTreeSet<Str>> {
+        let names = || self.subscribed_topics(image).into_iter().map(|topic| topic.name.clone()).collect();
+        (!self.has_unmatched_pattern()).then(names)
+    }
+
+    pub fn retention(&self, image: &Image) -> Retention {
+        if !self.has_members() {
+            return Retention::SinceEmptied(self.target.timestamp);
+        }
+        self.topics_in_use(image).map_or(Retention::Keep, Retention::KeepSubscribed)
+    }
+}
+
+fn stale(member: &Member) -> ErrorCode {
+    if member.is_classic() { ErrorCode::IllegalGeneration } else { ErrorCode::StaleMemberEpoch }
+}

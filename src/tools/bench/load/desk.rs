@@ -1,0 +1,83 @@
+//! Where one thread writes down what it has seen.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::time::Duration;
+
+use super::Ledger;
+use crate::tools::bench::latency::Latencies;
+
+/// A broker's messages may differ each time.
+const MOST_KINDS_OF_ERROR: usize = 50;
+
+#[derive(Default)]
+pub struct Desk {
+    pub counts: Counts,
+    /// Since they were last collected.
+    pub latencies: Latencies,
+    pub errors: BTreeMap<String, u64>,
+    pub ledger: Ledger,
+    /// Why a client could not get ready.
+    pub failure: Option<String>,
+    /// The thread's time since the warm-up, and the part of it that was not spent waiting.
+    pub watched: Duration,
+    pub busy: Duration,
+}
+
+/// Since the run began.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Counts {
+    pub ready_clients: usize,
+    pub finished_producers: usize,
+    pub requests: u64,
+    pub sent: u64,
+    pub acknowledged: u64,
+    pub failed: u64,
+    /// Once for each subscription, without repeats.
+    pub received: u64,
+    /// Those, and the missing ones between them.
+    pub passed: u64,
+    pub repeated: u64,
+    /// How often a consumer found itself beyond the end of a partition.
+    pub shrunken_logs: u64,
+    pub errors: u64,
+}
+
+impl Desk {
+    pub fn note(&mut self, error: impl Display) {
+        let mut text = error.to_string();
+        if self.errors.len() >= MOST_KINDS_OF_ERROR && !self.errors.contains_key(&text) {
+            text = "others".into();
+        }
+        *self.errors.entry(text).or_default() += 1;
+        self.counts.errors += 1;
+    }
+}
+
+impl Counts {
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            ready_clients: self.ready_clients + other.ready_clients,
+            finished_producers: self.finished_producers + other.finished_producers,
+            requests: self.requests + other.requests,
+            sent: self.sent + other.sent,
+            acknowledged: self.acknowledged + other.acknowledged,
+            failed: self.failed + other.failed,
+            received: self.received + other.received,
+            passed: self.passed + other.passed,
+            repeated: self.repeated + other.repeated,
+            shrunken_logs: self.shrunken_logs + other.shrunken_logs,
+            errors: self.errors + other.errors,
+        }
+    }
+
+    pub fn answered(&self) -> u64 {
+        self.acknowledged + self.failed
+    }
+
+    /// What the subscriptions have yet to read. A lost record is not waited for.
+    pub fn backlog(&self, readings: usize) -> u64 {
+        let unread = (self.acknowledged * readings as u64).saturating_sub(self.received);
+        unread.min((self.answered() * readings as u64).saturating_sub(self.passed))
+    }
+}

@@ -1,0 +1,72 @@
+//! Looks for clients that are still at work on the source, though they write nothing just now.
+
+use std::collections::BTreeSet;
+
+use super::Import;
+use crate::client::ClusterError;
+use crate::tools::admin::members;
+use crate::wire::messages::list_groups::ListedGroup;
+
+impl Import {
+    /// Describes the first that it finds.
+    pub(super) async fn find_live_client(&self) -> Result<Option<String>, ClusterError> {
+        for group in self.source.groups().await?.iter().filter(|it| self.waits_for(it)) {
+            let name = &group.group_id;
+            if self.is_live(group).await? {
+                let stop = "stop them, or use --ignore-group if they use none of these topics";
+                return Ok(Some(format!("the group {name:?} still has members on the source; {stop}")));
+            } else if self.copies_commits_of(group) && self.has_pending_commits(group).await? {
+                return Ok(Some(format!("a transaction is open that commits for the group {name:?}")));
+            }
+        }
+        let is_ours = |topic| self.options.topics.is_empty() || self.theirs.topic(topic).is_some();
+        let open = self.source.open_transactions().await?;
+        let found = open.iter().find(|it| it.topics.iter().any(|it| is_ours(&it.topic)));
+        Ok(found.map(|it| format!("the transaction of {:?} is open", it.transactional_id)))
+    }
+
+    /// Other kinds of group, such as Connect's, keep their positions in topics.
+    pub(super) fn copies_commits_of(&self, group: &ListedGroup) -> bool {
+        let named = &self.options.groups;
+        has_commits(group) && (named.is_empty() || named.contains(&group.group_id))
+    }
+
+    fn waits_for(&self, group: &ListedGroup) -> bool {
+        !self.options.ignored_groups.contains(&group.group_id)
+            && (self.copies_commits_of(group) || !has_commits(group))
+    }
+
+    /// Only consumers show which topics they use, and only between rebalances.
+    async fn is_live(&self, group: &ListedGroup) -> Result<bool, ClusterError> {
+        let may_be_elsewhere = group.protocol_type == "consumer"
+            && !self.options.topics.is_empty()
+            && !self.groups.contains_key(&group.group_id);
+        match &*group.group_state {
+            "Empty" | "Dead" => Ok(false),
+            // Kafka lists no states before 2.6.
+            state @ ("" | "Stable") if may_be_elsewhere || state.is_empty() => {
+                let members = match members(&self.source, group).await {
+                    // Such as for want of the right to describe the topics that it reads.
+                    Err(error) if !error.may_heal() => return Ok(true),
+                    members => members?,
+                };
+                let mut assigned = members.iter().flat_map(|member| &member.assigned);
+                Ok(!members.is_empty()
+                    && (!may_be_elsewhere || assigned.any(|it| self.progress.contains_key(it))))
+            }
+            _ => Ok(true),
+        }
+    }
+
+    /// A partition that has no commit yet has to be named. A group with none at all may be after any.
+    async fn has_pending_commits(&self, group: &ListedGroup) -> Result<bool, ClusterError> {
+        let commits = self.source.commits(&group.group_id).await?;
+        let topics: BTreeSet<_> = commits.keys().map(|place| &place.topic).collect();
+        let places = self.progress.keys().filter(|place| topics.is_empty() || topics.contains(&place.topic));
+        self.source.has_pending_commits(&group.group_id, places).await
+    }
+}
+
+fn has_commits(group: &ListedGroup) -> bool {
+    matches!(&*group.protocol_type, "" | "consumer" | "streams")
+}
