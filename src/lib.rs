@@ -1,6 +1,6 @@
 //! Millrace: a thread-per-core broker that speaks the Kafka protocol.
 //!
-//! A module may use only those declared above it. docs/architecture.md explains each.
+//! A module may use only those declared above it. docs/internals/architecture.md explains each.
 
 // The fuzz targets leave `main` out, so that only the code that they reach is compiled.
 #![cfg_attr(fuzzing, allow(dead_code, unused_imports))]

@@ -1,1 +1,1 @@
-"""Real nodes and real clients under faults. docs/testing.md describes a run."""
+"""Real nodes and real clients under faults. docs/internals/testing.md describes a run."""

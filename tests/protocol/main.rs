@@ -1,4 +1,4 @@
-//! Black-box tests of the Kafka protocol, over TCP, against a real process. See docs/testing.md.
+//! Black-box tests of the Kafka protocol, over TCP, against a real process. See docs/internals/testing.md.
 //!
 //! With `MILLRACE_TEST_BOOTSTRAP=host:port` they test that broker instead. Apache Kafka passes them when
 //! it runs with tests/broker.properties, which is what proves their expected values.

@@ -1,4 +1,4 @@
-//! Whole nodes in the simulator, with clients at work and faults under way. docs/testing.md says how to run it.
+//! Whole nodes in the simulator, with clients at work and faults under way. docs/internals/testing.md says how to run it.
 //!
 //! The scenarios here have one node, and those in `cluster` several. This directory is compiled into the
 //! library's tests, so that the broker's insides stay private.
