@@ -1,97 +1,29 @@
 //! The Kafka APIs, one file each. The table below both dispatches and advertises them.
 
-mod access;
-mod add_offsets_to_txn;
-mod add_partitions_to_txn;
-mod add_raft_voter;
-mod affinity;
-mod allocate_producer_ids;
-mod alter_client_quotas;
-mod alter_configs;
-mod alter_partition;
-mod alter_partition_reassignments;
-mod alter_replica_log_dirs;
-mod alter_user_scram_credentials;
-mod api_versions;
-mod broker_heartbeat;
-mod broker_registration;
-mod call;
+mod cluster;
+mod common;
 mod configs;
-mod consumer_group_describe;
-mod consumer_group_heartbeat;
-mod create_acls;
-mod create_partitions;
-mod create_topics;
-mod delete_acls;
-mod delete_groups;
-mod delete_records;
-mod delete_topics;
-mod describe_acls;
-mod describe_client_quotas;
-mod describe_cluster;
-mod describe_configs;
-mod describe_groups;
-mod describe_log_dirs;
-mod describe_producers;
-mod describe_quorum;
-mod describe_topic_partitions;
-mod describe_transactions;
-mod describe_user_scram_credentials;
-mod elect_leaders;
-mod end_txn;
-mod envelope;
-mod fetch;
-mod fetch_metadata;
-mod find_coordinator;
-mod forwarding;
-mod heartbeat;
-mod hello;
-mod import_records;
-mod incremental_alter_configs;
-mod init_producer_id;
-mod join_core;
-mod join_group;
-mod leaders;
-mod leave_group;
-mod list_config_resources;
-mod list_groups;
-mod list_offsets;
-mod list_partition_reassignments;
-mod list_transactions;
-mod measure_lag;
-mod meet_controller;
-mod metadata;
-mod offline_replicas;
-mod offset_commit;
-mod offset_delete;
-mod offset_fetch;
-mod offset_for_leader_epoch;
-mod produce;
-mod quotas;
-mod raft;
-mod remove_raft_voter;
-mod report_log_ends;
-mod sasl_authenticate;
-mod sasl_handshake;
-mod sync_group;
+mod groups;
+mod internal;
+mod records;
+mod security;
 mod topics;
 mod transactions;
-mod txn_offset_commit;
-mod unregister_broker;
-mod update_features;
-mod voters;
-mod write_txn_markers;
 
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use bytes::Bytes;
 
-pub use self::affinity::Destination;
-pub use self::call::{Call, Client, Hangup, Outcome, Reply};
+pub use self::common::affinity::Destination;
+pub use self::common::call::{Call, Client, Hangup, Outcome, Reply};
 
-use self::access::needs::{Need, Nothing, OnCluster, OnGroup, OnTransactionalId, PerItem};
-use self::access::{Alter, AlterConfigs, ClusterAction, Delete, Describe, DescribeConfigs, Read, Write};
+use self::cluster::api_versions;
+use self::common::access::needs::{Need, Nothing, OnCluster, OnGroup, OnTransactionalId, PerItem};
+use self::common::access::{
+    Alter, AlterConfigs, ClusterAction, Delete, Describe, DescribeConfigs, Read, Write,
+};
+use self::common::{call, forwarding};
 use crate::runtime::LocalFuture;
 use crate::wire::messages;
 use crate::wire::{ApiKey, DecodeError, Decoder, Message, Request, RequestHeader};
@@ -121,25 +53,25 @@ struct Api {
 
 /// What is forwarded is judged where it runs.
 macro_rules! handle {
-    (Admins, $module:ident, $need:expr, $call:expr, $request:expr) => {
+    (Admins, $handler:path, $need:expr, $call:expr, $request:expr) => {
         forwarding::handle($call, $request, async |call, request| match $need.admit(call, request) {
-            Ok(request) => $module::handle(call, request).await,
+            Ok(request) => $handler(call, request).await,
             Err(denial) => Ok(denial),
         })
     };
-    ($audience:ident, $module:ident, $need:expr, $call:expr, $request:expr) => {{
+    ($audience:ident, $handler:path, $need:expr, $call:expr, $request:expr) => {{
         let request = match $need.admit($call, $request) {
             Ok(request) => request,
             Err(denial) => return call::outcome(Ok::<_, Hangup>(denial)),
         };
-        $module::handle($call, request)
+        $handler($call, request)
     }};
 }
 
-/// Declares the APIs that are served to each audience, each as its module, its request and the rights
-/// that it needs.
+/// Declares the APIs that are served to each audience, each as its directory, its module, its request
+/// and the rights that it needs.
 macro_rules! apis {
-    ($($audience:ident { $($module:ident::$request:ident: $need:expr,)* })*) => {
+    ($($audience:ident { $($subject:ident::$module:ident::$request:ident: $need:expr,)* })*) => {
         const SERVED: &[Api] = &[$($(Api {
             key: messages::$module::$request::KEY,
             versions: messages::$module::$request::VERSIONS,
@@ -150,7 +82,7 @@ macro_rules! apis {
             $($(if key == messages::$module::$request::KEY {
                 let request = messages::$module::$request::decode(body, call.version)?;
                 return Ok(Box::pin(async move {
-                    call::outcome(handle!($audience, $module, $need, &call, request).await)
+                    call::outcome(handle!($audience, $subject::$module::handle, $need, &call, request).await)
                 }));
             })*)*
             Err(Hangup::Unserved { key, version: call.version })
@@ -160,87 +92,87 @@ macro_rules! apis {
 
 apis! {
     Clients {
-        produce::ProduceRequest: PerItem,
-        fetch::FetchRequest: PerItem,
-        list_offsets::ListOffsetsRequest: PerItem,
-        offset_for_leader_epoch::OffsetForLeaderEpochRequest: PerItem,
-        metadata::MetadataRequest: PerItem,
-        describe_topic_partitions::DescribeTopicPartitionsRequest: PerItem,
-        delete_records::DeleteRecordsRequest: PerItem,
-        find_coordinator::FindCoordinatorRequest: PerItem,
-        join_group::JoinGroupRequest: OnGroup(Read),
-        sync_group::SyncGroupRequest: OnGroup(Read),
-        heartbeat::HeartbeatRequest: OnGroup(Read),
-        leave_group::LeaveGroupRequest: OnGroup(Read),
-        consumer_group_heartbeat::ConsumerGroupHeartbeatRequest: OnGroup(Read),
-        consumer_group_describe::ConsumerGroupDescribeRequest: PerItem,
-        offset_commit::OffsetCommitRequest: OnGroup(Read),
-        offset_fetch::OffsetFetchRequest: PerItem,
-        list_groups::ListGroupsRequest: PerItem,
-        describe_groups::DescribeGroupsRequest: PerItem,
-        delete_groups::DeleteGroupsRequest: PerItem,
-        offset_delete::OffsetDeleteRequest: OnGroup(Delete),
-        list_config_resources::ListConfigResourcesRequest: OnCluster(DescribeConfigs),
-        describe_log_dirs::DescribeLogDirsRequest: OnCluster(Describe),
-        alter_replica_log_dirs::AlterReplicaLogDirsRequest: OnCluster(Alter),
-        init_producer_id::InitProducerIdRequest: PerItem,
-        list_transactions::ListTransactionsRequest: PerItem,
-        describe_transactions::DescribeTransactionsRequest: PerItem,
-        describe_producers::DescribeProducersRequest: PerItem,
-        write_txn_markers::WriteTxnMarkersRequest: PerItem,
-        txn_offset_commit::TxnOffsetCommitRequest: (OnTransactionalId(Write), OnGroup(Read)),
-        end_txn::EndTxnRequest: OnTransactionalId(Write),
-        add_offsets_to_txn::AddOffsetsToTxnRequest: (OnTransactionalId(Write), OnGroup(Read)),
-        add_partitions_to_txn::AddPartitionsToTxnRequest: PerItem,
-        describe_client_quotas::DescribeClientQuotasRequest: OnCluster(DescribeConfigs),
-        import_records::ImportRecordsRequest: OnCluster(ClusterAction),
+        records::produce::ProduceRequest: PerItem,
+        records::fetch::FetchRequest: PerItem,
+        records::list_offsets::ListOffsetsRequest: PerItem,
+        records::offset_for_leader_epoch::OffsetForLeaderEpochRequest: PerItem,
+        topics::metadata::MetadataRequest: PerItem,
+        topics::describe_topic_partitions::DescribeTopicPartitionsRequest: PerItem,
+        records::delete_records::DeleteRecordsRequest: PerItem,
+        groups::find_coordinator::FindCoordinatorRequest: PerItem,
+        groups::join_group::JoinGroupRequest: OnGroup(Read),
+        groups::sync_group::SyncGroupRequest: OnGroup(Read),
+        groups::heartbeat::HeartbeatRequest: OnGroup(Read),
+        groups::leave_group::LeaveGroupRequest: OnGroup(Read),
+        groups::consumer_group_heartbeat::ConsumerGroupHeartbeatRequest: OnGroup(Read),
+        groups::consumer_group_describe::ConsumerGroupDescribeRequest: PerItem,
+        groups::offset_commit::OffsetCommitRequest: OnGroup(Read),
+        groups::offset_fetch::OffsetFetchRequest: PerItem,
+        groups::list_groups::ListGroupsRequest: PerItem,
+        groups::describe_groups::DescribeGroupsRequest: PerItem,
+        groups::delete_groups::DeleteGroupsRequest: PerItem,
+        groups::offset_delete::OffsetDeleteRequest: OnGroup(Delete),
+        configs::list_config_resources::ListConfigResourcesRequest: OnCluster(DescribeConfigs),
+        cluster::describe_log_dirs::DescribeLogDirsRequest: OnCluster(Describe),
+        cluster::alter_replica_log_dirs::AlterReplicaLogDirsRequest: OnCluster(Alter),
+        transactions::init_producer_id::InitProducerIdRequest: PerItem,
+        transactions::list_transactions::ListTransactionsRequest: PerItem,
+        transactions::describe_transactions::DescribeTransactionsRequest: PerItem,
+        transactions::describe_producers::DescribeProducersRequest: PerItem,
+        transactions::write_txn_markers::WriteTxnMarkersRequest: PerItem,
+        transactions::txn_offset_commit::TxnOffsetCommitRequest: (OnTransactionalId(Write), OnGroup(Read)),
+        transactions::end_txn::EndTxnRequest: OnTransactionalId(Write),
+        transactions::add_offsets_to_txn::AddOffsetsToTxnRequest: (OnTransactionalId(Write), OnGroup(Read)),
+        transactions::add_partitions_to_txn::AddPartitionsToTxnRequest: PerItem,
+        configs::describe_client_quotas::DescribeClientQuotasRequest: OnCluster(DescribeConfigs),
+        records::import_records::ImportRecordsRequest: OnCluster(ClusterAction),
     }
     Anybody {
-        api_versions::ApiVersionsRequest: Nothing,
-        sasl_handshake::SaslHandshakeRequest: Nothing,
-        sasl_authenticate::SaslAuthenticateRequest: Nothing,
-        describe_user_scram_credentials::DescribeUserScramCredentialsRequest: OnCluster(Describe),
-        describe_cluster::DescribeClusterRequest: PerItem,
-        describe_configs::DescribeConfigsRequest: PerItem,
-        describe_acls::DescribeAclsRequest: OnCluster(Describe),
+        cluster::api_versions::ApiVersionsRequest: Nothing,
+        security::sasl_handshake::SaslHandshakeRequest: Nothing,
+        security::sasl_authenticate::SaslAuthenticateRequest: Nothing,
+        security::describe_user_scram_credentials::DescribeUserScramCredentialsRequest: OnCluster(Describe),
+        cluster::describe_cluster::DescribeClusterRequest: PerItem,
+        configs::describe_configs::DescribeConfigsRequest: PerItem,
+        security::describe_acls::DescribeAclsRequest: OnCluster(Describe),
     }
     Admins {
-        create_topics::CreateTopicsRequest: PerItem,
-        create_partitions::CreatePartitionsRequest: PerItem,
-        delete_topics::DeleteTopicsRequest: PerItem,
-        alter_configs::AlterConfigsRequest: PerItem,
-        incremental_alter_configs::IncrementalAlterConfigsRequest: PerItem,
-        create_acls::CreateAclsRequest: OnCluster(Alter),
-        delete_acls::DeleteAclsRequest: OnCluster(Alter),
-        alter_client_quotas::AlterClientQuotasRequest: OnCluster(AlterConfigs),
-        alter_user_scram_credentials::AlterUserScramCredentialsRequest: OnCluster(Alter),
-        describe_quorum::DescribeQuorumRequest: OnCluster(Describe),
-        add_raft_voter::AddRaftVoterRequest: OnCluster(Alter),
-        remove_raft_voter::RemoveRaftVoterRequest: OnCluster(Alter),
-        elect_leaders::ElectLeadersRequest: OnCluster(Alter),
-        alter_partition_reassignments::AlterPartitionReassignmentsRequest: OnCluster(Alter),
-        list_partition_reassignments::ListPartitionReassignmentsRequest: OnCluster(Describe),
-        unregister_broker::UnregisterBrokerRequest: OnCluster(Alter),
-        update_features::UpdateFeaturesRequest: OnCluster(Alter),
+        topics::create_topics::CreateTopicsRequest: PerItem,
+        topics::create_partitions::CreatePartitionsRequest: PerItem,
+        topics::delete_topics::DeleteTopicsRequest: PerItem,
+        configs::alter_configs::AlterConfigsRequest: PerItem,
+        configs::incremental_alter_configs::IncrementalAlterConfigsRequest: PerItem,
+        security::create_acls::CreateAclsRequest: OnCluster(Alter),
+        security::delete_acls::DeleteAclsRequest: OnCluster(Alter),
+        configs::alter_client_quotas::AlterClientQuotasRequest: OnCluster(AlterConfigs),
+        security::alter_user_scram_credentials::AlterUserScramCredentialsRequest: OnCluster(Alter),
+        cluster::describe_quorum::DescribeQuorumRequest: OnCluster(Describe),
+        cluster::add_raft_voter::AddRaftVoterRequest: OnCluster(Alter),
+        cluster::remove_raft_voter::RemoveRaftVoterRequest: OnCluster(Alter),
+        topics::elect_leaders::ElectLeadersRequest: OnCluster(Alter),
+        topics::alter_partition_reassignments::AlterPartitionReassignmentsRequest: OnCluster(Alter),
+        topics::list_partition_reassignments::ListPartitionReassignmentsRequest: OnCluster(Describe),
+        cluster::unregister_broker::UnregisterBrokerRequest: OnCluster(Alter),
+        cluster::update_features::UpdateFeaturesRequest: OnCluster(Alter),
     }
     Brokers {
-        join_core::JoinCoreRequest: OnCluster(ClusterAction),
-        measure_lag::MeasureLagRequest: OnCluster(ClusterAction),
+        internal::join_core::JoinCoreRequest: OnCluster(ClusterAction),
+        internal::measure_lag::MeasureLagRequest: OnCluster(ClusterAction),
     }
     Controllers {
-        raft::RaftRequest: OnCluster(ClusterAction),
-        meet_controller::MeetControllerRequest: OnCluster(ClusterAction),
-        fetch_metadata::FetchMetadataRequest: OnCluster(ClusterAction),
-        alter_partition::AlterPartitionRequest: OnCluster(ClusterAction),
-        allocate_producer_ids::AllocateProducerIdsRequest: OnCluster(ClusterAction),
-        offline_replicas::OfflineReplicasRequest: OnCluster(ClusterAction),
-        report_log_ends::ReportLogEndsRequest: OnCluster(ClusterAction),
-        broker_registration::BrokerRegistrationRequest: OnCluster(ClusterAction),
-        broker_heartbeat::BrokerHeartbeatRequest: OnCluster(ClusterAction),
-        envelope::EnvelopeRequest: OnCluster(ClusterAction),
+        internal::raft::RaftRequest: OnCluster(ClusterAction),
+        internal::meet_controller::MeetControllerRequest: OnCluster(ClusterAction),
+        internal::fetch_metadata::FetchMetadataRequest: OnCluster(ClusterAction),
+        internal::alter_partition::AlterPartitionRequest: OnCluster(ClusterAction),
+        internal::allocate_producer_ids::AllocateProducerIdsRequest: OnCluster(ClusterAction),
+        internal::offline_replicas::OfflineReplicasRequest: OnCluster(ClusterAction),
+        internal::report_log_ends::ReportLogEndsRequest: OnCluster(ClusterAction),
+        internal::broker_registration::BrokerRegistrationRequest: OnCluster(ClusterAction),
+        internal::broker_heartbeat::BrokerHeartbeatRequest: OnCluster(ClusterAction),
+        internal::envelope::EnvelopeRequest: OnCluster(ClusterAction),
     }
     Peers {
-        hello::HelloRequest: PerItem,
+        internal::hello::HelloRequest: PerItem,
     }
 }
 

@@ -1,0 +1,90 @@
+//! ApiVersions.
+
+use std::ops::RangeInclusive;
+
+use crate::api::{Api, Call, SERVED, served_to};
+use crate::metadata::{Image, METADATA_VERSION, METADATA_VERSIONS};
+use crate::shard::Stopped;
+use crate::wire::messages::api_versions::{
+    ApiVersion, ApiVersionsRequest, ApiVersionsResponse, FinalizedFeatureKey, SupportedFeatureKey,
+};
+use crate::wire::{ApiKey, ErrorCode, Str};
+
+pub async fn handle(call: &Call, request: ApiVersionsRequest) -> Result<ApiVersionsResponse, Stopped> {
+    Ok(match check(call, &request) {
+        Ok(()) => {
+            let api_keys = served_to(call).filter(|api| !api.key.is_private()).map(advertise).collect();
+            ApiVersionsResponse { api_keys, ..features(&call.shard.image()) }
+        }
+        Err(error_code) => ApiVersionsResponse { error_code, ..ApiVersionsResponse::default() },
+    })
+}
+
+/// Each feature, the levels that are supported, and the one in use. Those of the first are Millrace's own.
+pub(in crate::api) fn levels(image: &Image) -> [(&'static str, RangeInclusive<i16>, i16); 3] {
+    [
+        (METADATA_VERSION, METADATA_VERSIONS, image.metadata_version()),
+        // Clients choose the consumer group protocol, and the newer one for transactions, by these.
+        ("group.version", 1..=1, 1),
+        ("transaction.version", 2..=2, 2),
+    ]
+}
+
+fn features(image: &Image) -> ApiVersionsResponse {
+    let (supported_features, finalized_features) = (levels(image).into_iter())
+        .map(|(name, supported, level)| {
+            let (name, (min_version, max_version)) = (Str::new_static(name), supported.into_inner());
+            let finalized = FinalizedFeatureKey {
+                name: name.clone(),
+                max_version_level: level,
+                min_version_level: level,
+            };
+            (SupportedFeatureKey { name, min_version, max_version }, finalized)
+        })
+        .unzip();
+    ApiVersionsResponse {
+        supported_features,
+        finalized_features_epoch: image.index() as i64,
+        finalized_features,
+        ..ApiVersionsResponse::default()
+    }
+}
+
+pub fn unsupported_version() -> ApiVersionsResponse {
+    ApiVersionsResponse {
+        error_code: ErrorCode::UnsupportedVersion,
+        api_keys: SERVED.iter().filter(|api| api.key == ApiKey::ApiVersions).map(advertise).collect(),
+        ..ApiVersionsResponse::default()
+    }
+}
+
+pub(in crate::api) fn advertise(Api { key, versions, .. }: &Api) -> ApiVersion {
+    // librdkafka compresses only for a broker that lists Produce v0, though it never sends it.
+    let min_version = if *key == ApiKey::Produce { 0 } else { *versions.start() };
+    ApiVersion { api_key: key.code(), min_version, max_version: *versions.end() }
+}
+
+fn check(call: &Call, request: &ApiVersionsRequest) -> Result<(), ErrorCode> {
+    let software = [&request.client_software_name, &request.client_software_version];
+    if call.version >= 3 && !software.into_iter().all(|text| is_software_name(text)) {
+        return Err(ErrorCode::InvalidRequest);
+    }
+    // A client may say whom it expects, to find out that an address now belongs to another broker.
+    match (&request.cluster_id, request.node_id) {
+        (None, -1) => Ok(()),
+        (None, _) | (_, -1) => Err(ErrorCode::InvalidRequest),
+        (Some(cluster), node)
+            if cluster == call.shard.image().cluster_id() && node == call.shard.config.node_id =>
+        {
+            Ok(())
+        }
+        _ => Err(ErrorCode::RebootstrapRequired),
+    }
+}
+
+fn is_software_name(text: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_alphanumeric();
+    text.starts_with(is_plain)
+        && text.ends_with(is_plain)
+        && text.chars().all(|c| is_plain(c) || "-.".contains(c))
+}

@@ -1,0 +1,14 @@
+//! UnregisterBroker: forgets a broker that is gone for good.
+
+use crate::api::Call;
+use crate::controller::Refusal;
+use crate::shard::Stopped;
+use crate::wire::messages::unregister_broker::{UnregisterBrokerRequest, UnregisterBrokerResponse};
+
+pub async fn handle(
+    call: &Call,
+    request: UnregisterBrokerRequest,
+) -> Result<UnregisterBrokerResponse, Stopped> {
+    let (error_code, error_message) = Refusal::status(&call.shard.command(request, 0).await?.flatten());
+    Ok(UnregisterBrokerResponse { error_code, error_message, ..Default::default() })
+}

@@ -1,0 +1,39 @@
+//! UpdateFeatures. Each feature has one level, so the only update that can succeed is to that.
+
+use super::api_versions;
+use crate::api::Call;
+use crate::controller::Refusal;
+use crate::metadata::Image;
+use crate::shard::Stopped;
+use crate::wire::ErrorCode;
+use crate::wire::messages::update_features::{
+    FeatureUpdateKey, UpdatableFeatureResult, UpdateFeaturesRequest, UpdateFeaturesResponse,
+};
+
+/// As in Kafka, one bad update refuses them all.
+pub async fn handle(call: &Call, request: UpdateFeaturesRequest) -> Result<UpdateFeaturesResponse, Stopped> {
+    let image = call.shard.image();
+    let outcome = request.feature_updates.iter().try_for_each(|update| check(&image, update));
+    let (error_code, error_message) = Refusal::status(&outcome);
+    let accepted = request.feature_updates.into_iter().filter(|_| outcome.is_ok());
+    let results = accepted
+        .map(|it| UpdatableFeatureResult { feature: it.feature, error_code, error_message: None })
+        .collect();
+    Ok(UpdateFeaturesResponse { error_code, error_message, results, ..Default::default() })
+}
+
+/// A feature that Millrace lacks is at level 0.
+fn check(
+    image: &Image,
+    FeatureUpdateKey { feature, max_version_level: wanted, .. }: &FeatureUpdateKey,
+) -> Result<(), Refusal> {
+    let known = api_versions::levels(image).into_iter().find(|(name, ..)| name == feature);
+    let level = known.map_or(0, |(.., level)| level);
+    if *wanted == level {
+        return Ok(());
+    }
+    let message = format!(
+        "Millrace has {feature:.100} only at level {level}, not {wanted}. Its levels are its own, and an upgrade needs no step after the restarts."
+    );
+    Err(Refusal::new(ErrorCode::InvalidUpdateVersion, message))
+}

@@ -1,0 +1,84 @@
+//! What the APIs for settings share.
+
+use super::access::{self, Operation};
+use crate::api::Call;
+use crate::controller::{AlterConfigs, ConfigChange, Edit, Refusal, Resource, check_topic_name};
+use crate::shard::Stopped;
+use crate::wire::{ErrorCode, Str};
+
+pub const TOPIC: i8 = 2;
+pub const BROKER: i8 = 4;
+pub const GROUP: i8 = 32;
+/// Kafka's other kinds, of which there are none here.
+pub const LOGGERS: i8 = 8;
+pub const CLIENT_METRICS: i8 = 16;
+
+/// Comes before any other check, so that a denial tells nothing. An unknown type is refused later.
+fn admit(call: &Call, operation: Operation, resource_type: i8, name: &str) -> Result<(), Refusal> {
+    let resource = match resource_type {
+        TOPIC => access::Resource::Topic(name),
+        GROUP => access::Resource::Group(name),
+        BROKER | LOGGERS | CLIENT_METRICS => access::Resource::Cluster,
+        _ => return Ok(()),
+    };
+    call.require(operation, resource).map_err(access::refusal)
+}
+
+/// The resource that a request asks about. Only a broker itself knows what its file says.
+pub fn resource(call: &Call, resource_type: i8, name: &Str) -> Result<Resource, Refusal> {
+    admit(call, Operation::DescribeConfigs, resource_type, name)?;
+    let node_id = call.shard.config.node_id;
+    match parse(resource_type, name)? {
+        Resource::Broker(Some(id)) if id != node_id => {
+            Err(invalid(format!("This is broker {node_id}. Ask broker {id} for its settings.")))
+        }
+        resource => Ok(resource),
+    }
+}
+
+/// The resource that a request changes.
+pub fn target(call: &Call, resource_type: i8, name: &Str) -> Result<Resource, Refusal> {
+    admit(call, Operation::AlterConfigs, resource_type, name)?;
+    if resource_type == TOPIC && name.is_empty() {
+        return Err(invalid("The defaults for topics are broker settings."));
+    }
+    parse(resource_type, name)
+}
+
+fn parse(resource_type: i8, name: &Str) -> Result<Resource, Refusal> {
+    match resource_type {
+        TOPIC => check_topic_name(name).map(|()| Resource::Topic(name.clone())),
+        BROKER if name.is_empty() => Ok(Resource::Broker(None)),
+        BROKER => (name.parse().map(|id| Resource::Broker(Some(id))))
+            .map_err(|_| invalid("Name a broker by its id, or leave the name empty for every broker.")),
+        GROUP if name.is_empty() => Err(invalid("The defaults for groups are broker settings.")),
+        GROUP => Ok(Resource::Group(name.clone())),
+        _ => Err(invalid("Only topics, brokers and groups have settings.")),
+    }
+}
+
+/// An edit that needs a value.
+pub fn edit(kind: fn(Str) -> Edit, value: Option<Str>) -> Result<Edit, Refusal> {
+    value.map(kind).ok_or_else(|| invalid("A setting's value may not be null."))
+}
+
+pub fn invalid(message: impl Into<Str>) -> Refusal {
+    Refusal::new(ErrorCode::InvalidRequest, message)
+}
+
+/// Has the controller make the changes that are well formed. Gives an outcome for each, in order.
+pub async fn alter(
+    call: &Call,
+    requested: Vec<Result<ConfigChange, Refusal>>,
+    validate_only: bool,
+) -> Result<Vec<Result<(), Refusal>>, Stopped> {
+    let mut changes = Vec::new();
+    let mut outcomes: Vec<_> = requested.into_iter().map(|change| change.map(|c| changes.push(c))).collect();
+    let count = changes.len();
+    let decided = call.shard.command(AlterConfigs { changes, validate_only }, 0).await?;
+    let decided = decided.unwrap_or_else(|refusal| vec![Err(refusal); count]);
+    for (outcome, decision) in outcomes.iter_mut().filter(|outcome| outcome.is_ok()).zip(decided) {
+        *outcome = decision;
+    }
+    Ok(outcomes)
+}

@@ -1,0 +1,93 @@
+//! Takes an admin's request to the active controller, and waits for this broker to see what it did.
+
+mod refusals;
+mod sender;
+
+use std::time::Duration;
+
+pub use self::sender::sender_of;
+
+use crate::api::Call;
+use crate::client::Connection;
+use crate::controller::Refusal;
+use crate::shard::{AskError, Route, Stopped};
+use crate::wire::{
+    Decoder, Encoder, ErrorCode, Message, Request, RequestHeader, ResponseHeader, SIZE_PREFIX,
+};
+
+/// For a request that names no time. Clients give up on a broker after 30 s.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(25);
+/// A broker that is further behind than this answers all the same: the change has been made.
+const CATCH_UP_LIMIT: Duration = Duration::from_secs(2);
+
+/// A request that only the active controller can carry out.
+pub trait Forwarded: Request + Clone {
+    /// Zero or less leaves the time to the broker.
+    fn timeout_ms(&self) -> i32 {
+        0
+    }
+
+    /// The response that gives every part of the request the same error.
+    fn refuse(self, refusal: Refusal) -> Self::Response;
+
+    /// Whether the response says `NOT_CONTROLLER`, so that nothing has come of the request.
+    fn is_misdirected(response: &Self::Response) -> bool;
+}
+
+/// Has `handler` run on the active controller. On a controller's listener, finding that one is up to the client.
+pub async fn handle<R: Forwarded>(
+    call: &Call,
+    request: R,
+    handler: impl AsyncFn(&Call, R) -> Result<R::Response, Stopped>,
+) -> Result<R::Response, Stopped> {
+    if call.on_controller_listener {
+        return handler(call, request).await;
+    }
+    let (shard, runtime) = (&call.shard, &call.shard.runtime);
+    let timeout = u64::try_from(request.timeout_ms()).ok().filter(|&ms| ms > 0);
+    let deadline = runtime.now() + timeout.map_or(DEFAULT_TIMEOUT, Duration::from_millis);
+    let attempt = async |route: Route<'_>| {
+        let (response, index) = match route {
+            Route::Here => (handler(call, request.clone()).await.map_err(|Stopped| AskError::Unknown)?, 0),
+            Route::There(connection) => relay(call, &request, connection).await?,
+        };
+        if R::is_misdirected(&response) { Err(AskError::Unreachable) } else { Ok((response, index)) }
+    };
+    let message = match shard.with_controller(deadline, attempt).await {
+        Ok((response, index)) => {
+            runtime.before(runtime.now() + CATCH_UP_LIMIT, shard.await_index(index)).await;
+            return Ok(response);
+        }
+        Err(AskError::Unreachable) => {
+            "No active controller could be reached. Most controllers must be running."
+        }
+        Err(AskError::Unknown) => "The controller did not answer. It may still carry out the request.",
+    };
+    Ok(request.refuse(Refusal::new(ErrorCode::RequestTimedOut, message)))
+}
+
+/// The controller's response, and the index of an image that shows its effect.
+async fn relay<R: Forwarded>(
+    call: &Call,
+    request: &R,
+    connection: &mut Connection,
+) -> Result<(R::Response, u64), AskError> {
+    let client_id = Some(call.client_id.clone());
+    let header = RequestHeader { api_key: R::KEY, api_version: call.version, correlation_id: 0, client_id };
+    let mut encoder = Encoder::default();
+    header.write_frame(request, &mut encoder).map_err(|_| AskError::Unreachable)?;
+    let envelope = sender::seal(call, encoder.into_bytes().split_off(SIZE_PREFIX));
+    let reply = connection.call(&envelope).await.map_err(|_| AskError::Unknown)?;
+    if reply.error_code == ErrorCode::SecurityDisabled {
+        let message = "The active controller cannot check ACLs. Set authorizer.class.name on every node.";
+        return Ok((
+            request.clone().refuse(Refusal::constant(ErrorCode::ClusterAuthorizationFailed, message)),
+            0,
+        ));
+    }
+    // An envelope with nothing in it was not opened.
+    let mut decoder = Decoder::new(reply.response_data.ok_or(AskError::Unreachable)?);
+    let response = ResponseHeader::decode(&mut decoder, R::KEY, call.version)
+        .and_then(|_| Message::decode(&mut decoder, call.version));
+    Ok((response.map_err(|_| AskError::Unknown)?, reply.metadata_index as u64))
+}

@@ -1,0 +1,38 @@
+//! Tells a client that has come to the wrong broker where to go, which spares it a Metadata request.
+
+use crate::api::Call;
+use crate::metadata::{BrokerId, NO_LEADER};
+use crate::wire::{Str, Uuid};
+
+pub struct Leaders<'a> {
+    call: &'a Call,
+    named: Vec<BrokerId>,
+}
+
+impl<'a> Leaders<'a> {
+    pub fn new(call: &'a Call) -> Self {
+        Self { call, named: Vec::new() }
+    }
+
+    /// A partition's leader and its epoch. A request gives the topic's name or its id, and leaves the other empty.
+    pub fn of(&mut self, name: &str, topic_id: Uuid, index: i32) -> (BrokerId, i32) {
+        let image = self.call.shard.image();
+        let topic = image.topic(name).or_else(|| image.topic_by_id(topic_id));
+        let Some(partition) = topic.and_then(|topic| topic.partition(index)) else { return (NO_LEADER, -1) };
+        if !self.named.contains(&partition.leader) {
+            self.named.push(partition.leader);
+        }
+        (partition.leader, partition.leader_epoch)
+    }
+
+    /// The id, host, port and rack of each leader that was named, on the client's listener.
+    pub fn endpoints<T>(self, describe: impl Fn(BrokerId, Str, i32, Option<Str>) -> T) -> Vec<T> {
+        let endpoint = |id| {
+            let image = self.call.shard.image();
+            let broker = image.broker(id)?;
+            let endpoint = broker.endpoint(&self.call.listener)?;
+            Some(describe(id, endpoint.host.clone(), endpoint.port.into(), broker.rack.clone()))
+        };
+        self.named.iter().copied().filter_map(endpoint).collect()
+    }
+}

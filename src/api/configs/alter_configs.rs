@@ -1,0 +1,30 @@
+//! AlterConfigs: replaces all the settings of topics, brokers and groups.
+
+use crate::api::Call;
+use crate::api::common::configs;
+use crate::controller::{ConfigChange, Edit, Refusal};
+use crate::shard::Stopped;
+use crate::wire::messages::alter_configs::{
+    AlterConfigsRequest, AlterConfigsResource, AlterConfigsResourceResponse, AlterConfigsResponse,
+    AlterableConfig,
+};
+
+pub async fn handle(call: &Call, request: AlterConfigsRequest) -> Result<AlterConfigsResponse, Stopped> {
+    let changes = request.resources.iter().map(|resource| change(call, resource)).collect();
+    let outcomes = configs::alter(call, changes, request.validate_only).await?;
+    let responses = request.resources.into_iter().zip(outcomes).map(|(resource, outcome)| {
+        let AlterConfigsResource { resource_type, resource_name, .. } = resource;
+        let (error_code, error_message) = Refusal::status(&outcome);
+        AlterConfigsResourceResponse { error_code, error_message, resource_type, resource_name }
+    });
+    Ok(AlterConfigsResponse { responses: responses.collect(), ..Default::default() })
+}
+
+fn change(call: &Call, resource: &AlterConfigsResource) -> Result<ConfigChange, Refusal> {
+    let set = |AlterableConfig { name, value }| Ok((name, configs::edit(Edit::Set, value)?));
+    Ok(ConfigChange {
+        resource: configs::target(call, resource.resource_type, &resource.resource_name)?,
+        incremental: false,
+        edits: resource.configs.iter().cloned().map(set).collect::<Result<_, Refusal>>()?,
+    })
+}

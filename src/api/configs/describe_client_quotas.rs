@@ -1,0 +1,31 @@
+//! DescribeClientQuotas: the quotas of the entities that match a filter.
+
+use crate::api::Call;
+use crate::controller::Refusal;
+use crate::quota::entities::{self, Filter};
+use crate::shard::Stopped;
+use crate::wire::messages::describe_client_quotas::{
+    DescribeClientQuotasRequest, DescribeClientQuotasResponse, EntryData,
+};
+
+pub async fn handle(
+    call: &Call,
+    request: DescribeClientQuotasRequest,
+) -> Result<DescribeClientQuotasResponse, Stopped> {
+    let outcome = describe(call, &request);
+    let (error_code, error_message) = Refusal::status(&outcome);
+    Ok(DescribeClientQuotasResponse {
+        error_code,
+        error_message,
+        entries: outcome.ok(),
+        ..Default::default()
+    })
+}
+
+fn describe(call: &Call, request: &DescribeClientQuotasRequest) -> Result<Vec<EntryData>, Refusal> {
+    let (filter, image) = (Filter::new(&request.components, request.strict)?, call.shard.image());
+    let found = image.client_quotas().iter().filter(|(entity, _)| filter.matches(entity));
+    Ok(found
+        .map(|(entity, values)| EntryData { entity: entities::parts(entity), values: values.into() })
+        .collect())
+}

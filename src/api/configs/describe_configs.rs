@@ -1,0 +1,110 @@
+//! DescribeConfigs: the settings of topics, brokers and groups, and where each value comes from.
+
+use std::collections::BTreeSet;
+
+use futures_lite::future::yield_now;
+
+use crate::api::Call;
+use crate::api::common::configs;
+use crate::config::{Described, Kind, Source};
+use crate::controller::{Refusal, Resource};
+use crate::shard::Stopped;
+use crate::wire::messages::describe_configs::{
+    DescribeConfigsRequest, DescribeConfigsResource, DescribeConfigsResourceResult, DescribeConfigsResponse,
+    DescribeConfigsResult, DescribeConfigsSynonym,
+};
+use crate::wire::{ErrorCode, Str};
+
+/// Any name is a group with settings, so nothing else bounds the answer.
+const MAX_GROUPS: usize = 1000;
+
+pub async fn handle(
+    call: &Call,
+    request: DescribeConfigsRequest,
+) -> Result<DescribeConfigsResponse, Stopped> {
+    let mut described = BTreeSet::new();
+    let (mut results, mut groups) = (Vec::new(), 0);
+    for asked in &request.resources {
+        let outcome =
+            configs::resource(call, asked.resource_type, &asked.resource_name).and_then(|resource| {
+                // An answer is a thousand times the size of its question, so repeats could exhaust memory.
+                if described.contains(&resource) {
+                    return Err(Refusal::duplicate());
+                }
+                groups += usize::from(matches!(resource, Resource::Group(_)));
+                if groups > MAX_GROUPS && matches!(resource, Resource::Group(_)) {
+                    return Err(Refusal::constant(ErrorCode::InvalidRequest, "Ask for 1000 groups at most."));
+                }
+                let entries = describe(call, &request, asked, &resource)?;
+                described.insert(resource);
+                Ok(entries)
+            });
+        let (error_code, error_message) = Refusal::status(&outcome);
+        results.push(DescribeConfigsResult {
+            error_code,
+            error_message,
+            resource_type: asked.resource_type,
+            resource_name: asked.resource_name.clone(),
+            configs: outcome.unwrap_or_default(),
+        });
+        // Consoles ask about thousands of topics at once, which is too much for one turn.
+        yield_now().await;
+    }
+    Ok(DescribeConfigsResponse { results, ..Default::default() })
+}
+
+fn describe(
+    call: &Call,
+    request: &DescribeConfigsRequest,
+    asked: &DescribeConfigsResource,
+    resource: &Resource,
+) -> Result<Vec<DescribeConfigsResourceResult>, Refusal> {
+    let (config, image) = (&call.shard.config, call.shard.image());
+    let layers = config.layers(image.broker_configs(Some(config.node_id)), image.broker_configs(None));
+    let settings: Vec<_> = match resource {
+        Resource::Topic(name) => {
+            layers.describe_topic(&image.topic(name).ok_or_else(Refusal::unknown_topic)?.configs).collect()
+        }
+        Resource::Broker(Some(_)) => layers.describe_broker().collect(),
+        Resource::Group(id) => layers.describe_group(image.group_configs(id)).collect(),
+        Resource::Broker(None) => layers.describe_cluster().collect(),
+    };
+    let keys = asked.configuration_keys.as_deref().unwrap_or_default();
+    let is_asked =
+        |described: &Described| keys.is_empty() || keys.iter().any(|key| key == described.setting.name);
+    Ok(settings.into_iter().filter(is_asked).map(|described| entry(request, described)).collect())
+}
+
+fn entry(request: &DescribeConfigsRequest, described: Described) -> DescribeConfigsResourceResult {
+    let Described { setting, value, source, read_only, synonyms } = described;
+    let synonyms =
+        synonyms.iter().filter(|_| request.include_synonyms).map(|synonym| DescribeConfigsSynonym {
+            name: Str::new_static(synonym.name),
+            value: Some(synonym.value.into()),
+            source: synonym.source.code(),
+        });
+    DescribeConfigsResourceResult {
+        name: Str::new_static(setting.name),
+        value: value.map(Str::from),
+        read_only,
+        is_default: source == Source::Default,
+        config_source: source.code(),
+        is_sensitive: setting.sensitive,
+        synonyms: synonyms.collect(),
+        config_type: type_code(setting.kind),
+        documentation: request.include_documentation.then_some(Str::new_static(setting.doc)),
+    }
+}
+
+fn type_code(kind: Kind) -> i8 {
+    match kind {
+        Kind::Boolean => 1,
+        Kind::Text | Kind::OneOf(_) => 2,
+        Kind::Int(..) => 3,
+        Kind::Short(..) => 4,
+        Kind::Long(..) => 5,
+        Kind::Double(..) => 6,
+        Kind::List | Kind::ListOf(_) => 7,
+        Kind::Password => 9,
+    }
+}

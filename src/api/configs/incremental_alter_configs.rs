@@ -1,0 +1,49 @@
+//! IncrementalAlterConfigs: changes some of the settings of topics, brokers and groups.
+
+use crate::api::Call;
+use crate::api::common::configs;
+use crate::controller::{ConfigChange, Edit, Refusal};
+use crate::shard::Stopped;
+use crate::wire::Str;
+use crate::wire::messages::incremental_alter_configs::{
+    AlterConfigsResource, AlterConfigsResourceResponse, AlterableConfig, IncrementalAlterConfigsRequest,
+    IncrementalAlterConfigsResponse,
+};
+
+const SET: i8 = 0;
+const DELETE: i8 = 1;
+const APPEND: i8 = 2;
+const SUBTRACT: i8 = 3;
+
+pub async fn handle(
+    call: &Call,
+    request: IncrementalAlterConfigsRequest,
+) -> Result<IncrementalAlterConfigsResponse, Stopped> {
+    let changes = request.resources.iter().map(|resource| change(call, resource)).collect();
+    let outcomes = configs::alter(call, changes, request.validate_only).await?;
+    let responses = request.resources.into_iter().zip(outcomes).map(|(resource, outcome)| {
+        let AlterConfigsResource { resource_type, resource_name, .. } = resource;
+        let (error_code, error_message) = Refusal::status(&outcome);
+        AlterConfigsResourceResponse { error_code, error_message, resource_type, resource_name }
+    });
+    Ok(IncrementalAlterConfigsResponse { responses: responses.collect(), ..Default::default() })
+}
+
+fn change(call: &Call, resource: &AlterConfigsResource) -> Result<ConfigChange, Refusal> {
+    Ok(ConfigChange {
+        resource: configs::target(call, resource.resource_type, &resource.resource_name)?,
+        incremental: true,
+        edits: resource.configs.iter().cloned().map(edit).collect::<Result<_, _>>()?,
+    })
+}
+
+fn edit(AlterableConfig { name, config_operation, value }: AlterableConfig) -> Result<(Str, Edit), Refusal> {
+    let edit = match config_operation {
+        SET => configs::edit(Edit::Set, value)?,
+        DELETE => Edit::Delete,
+        APPEND => configs::edit(Edit::Append, value)?,
+        SUBTRACT => configs::edit(Edit::Subtract, value)?,
+        other => return Err(configs::invalid(format!("There is no operation {other}."))),
+    };
+    Ok((name, edit))
+}

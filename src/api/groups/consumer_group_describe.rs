@@ -1,0 +1,63 @@
+//! ConsumerGroupDescribe: each group's epochs, and what its members have and are meant to have.
+
+use std::collections::BTreeSet;
+
+use smol_str::format_smolstr;
+
+use crate::api::Call;
+use crate::api::common::access::{Describe, Resource};
+use crate::coordinator::group::DescribeConsumers;
+use crate::shard::Stopped;
+use crate::wire::messages::consumer_group_describe::{
+    ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, DescribedGroup,
+};
+use crate::wire::{ErrorCode, Str};
+
+pub async fn handle(
+    call: &Call,
+    request: ConsumerGroupDescribeRequest,
+) -> Result<ConsumerGroupDescribeResponse, Stopped> {
+    // A group is described once: repeating a short id must not multiply a long answer.
+    let mut seen = BTreeSet::new();
+    let mut groups = Vec::new();
+    for group_id in request.group_ids.iter().filter(|&id| seen.insert(id)) {
+        let mut group = describe(call, group_id).await?;
+        if request.include_authorized_operations && group.error_code == ErrorCode::None {
+            group.authorized_operations = call.operations_on(Resource::Group(group_id));
+        }
+        groups.push(group);
+    }
+    Ok(ConsumerGroupDescribeResponse { groups, ..Default::default() })
+}
+
+async fn describe(call: &Call, group_id: &Str) -> Result<DescribedGroup, Stopped> {
+    let refuse = |error_code, error_message| DescribedGroup {
+        group_id: group_id.clone(),
+        error_code,
+        error_message,
+        ..Default::default()
+    };
+    if let Err(error_code) = call.require(Describe, Resource::Group(group_id)) {
+        return Ok(refuse(error_code, None));
+    }
+    if group_id.is_empty() {
+        return Ok(refuse(ErrorCode::InvalidGroupId, None));
+    }
+    Ok(match call.shard.ask_group(group_id, DescribeConsumers { group_id: group_id.clone() }).await? {
+        Ok(Some(group)) => match admit_topics(call, &group) {
+            Ok(()) => group,
+            Err(error_code) => refuse(error_code, Some("The group has topics that the ACLs hide.".into())),
+        },
+        // This is also what makes a tool ask again with DescribeGroups.
+        Ok(None) => {
+            refuse(ErrorCode::GroupIdNotFound, Some(format_smolstr!("Consumer group {group_id} not found.")))
+        }
+        Err(error_code) => refuse(error_code, None),
+    })
+}
+
+fn admit_topics(call: &Call, group: &DescribedGroup) -> Result<(), ErrorCode> {
+    let assignments = group.members.iter().flat_map(|member| [&member.assignment, &member.target_assignment]);
+    let mut topics = assignments.flat_map(|assignment| &assignment.topic_partitions);
+    topics.try_for_each(|topic| call.require(Describe, Resource::Topic(&topic.topic_name)))
+}

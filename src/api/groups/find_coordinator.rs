@@ -1,0 +1,72 @@
+//! FindCoordinator: the broker that leads a key's partition of an internal topic.
+
+use crate::api::Call;
+use crate::api::common::access::{Describe, Resource};
+use crate::coordinator::Machine;
+use crate::coordinator::{group, transaction};
+use crate::metadata::Image;
+use crate::shard::Stopped;
+use crate::wire::messages::find_coordinator::{Coordinator, FindCoordinatorRequest, FindCoordinatorResponse};
+use crate::wire::{ErrorCode, Str};
+
+const BATCHED: i16 = 4;
+
+const GROUP: i8 = 0;
+const TRANSACTION: i8 = 1;
+const SHARE: i8 = 2;
+
+pub async fn handle(
+    call: &Call,
+    request: FindCoordinatorRequest,
+) -> Result<FindCoordinatorResponse, Stopped> {
+    let keys = if call.version >= BATCHED { request.coordinator_keys } else { vec![request.key] };
+    let verdicts: Vec<_> = keys.iter().map(|key| admit(call, request.key_type, key)).collect();
+    match request.key_type {
+        _ if verdicts.iter().all(Result::is_err) => {}
+        GROUP => call.shard.ensure_topic(group::Coordinator::TOPIC).await?,
+        TRANSACTION => call.shard.ensure_topic(transaction::Coordinator::TOPIC).await?,
+        _ => {}
+    }
+    let image = call.shard.image();
+    let mut coordinators =
+        keys.into_iter().zip(verdicts).map(|(key, verdict)| match (verdict, request.key_type) {
+            (Err(error_code), _) => refuse(key, error_code, "the ACLs do not allow this"),
+            (_, GROUP) => find::<group::Coordinator>(&image, &call.listener, key),
+            (_, TRANSACTION) => find::<transaction::Coordinator>(&image, &call.listener, key),
+            (_, SHARE) => refuse(key, ErrorCode::InvalidRequest, "this broker does not support share groups"),
+            _ => refuse(key, ErrorCode::InvalidRequest, "the key type is unknown"),
+        });
+    if call.version >= BATCHED {
+        return Ok(FindCoordinatorResponse { coordinators: coordinators.collect(), ..Default::default() });
+    }
+    let Coordinator { node_id, host, port, error_code, error_message, .. } =
+        coordinators.next().unwrap_or_default();
+    Ok(FindCoordinatorResponse { node_id, host, port, error_code, error_message, ..Default::default() })
+}
+
+fn admit(call: &Call, key_type: i8, key: &str) -> Result<(), ErrorCode> {
+    match key_type {
+        GROUP => call.require(Describe, Resource::Group(key)),
+        TRANSACTION => call.require(Describe, Resource::TransactionalId(key)),
+        _ => Ok(()),
+    }
+}
+
+fn find<M: Machine>(image: &Image, listener: &str, key: Str) -> Coordinator {
+    let leader = M::partition_of(image, &key).and_then(|id| image.broker(image.partition(id)?.leader));
+    match leader.and_then(|broker| Some((broker.id, broker.endpoint(listener)?))) {
+        Some((node_id, endpoint)) => Coordinator {
+            key,
+            node_id,
+            host: endpoint.host.clone(),
+            port: endpoint.port.into(),
+            ..Default::default()
+        },
+        None => refuse(key, ErrorCode::CoordinatorNotAvailable, "the partition of this key has no leader"),
+    }
+}
+
+fn refuse(key: Str, error_code: ErrorCode, message: &'static str) -> Coordinator {
+    let error_message = Some(Str::new_static(message));
+    Coordinator { key, node_id: -1, host: Str::default(), port: -1, error_code, error_message }
+}

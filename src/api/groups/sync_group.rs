@@ -1,0 +1,23 @@
+//! SyncGroup: answered when the leader's assignment has been stored.
+
+use crate::api::Call;
+use crate::shard::Stopped;
+use crate::wire::ErrorCode;
+use crate::wire::messages::sync_group::{SyncGroupRequest, SyncGroupResponse};
+
+pub async fn handle(call: &Call, request: SyncGroupRequest) -> Result<SyncGroupResponse, Stopped> {
+    let group_id = request.group_id.clone();
+    if group_id.is_empty() {
+        return Ok(refuse(ErrorCode::InvalidGroupId));
+    }
+    Ok(call.shard.ask_group(&group_id, request).await?.unwrap_or_else(refuse))
+}
+
+fn refuse(error: ErrorCode) -> SyncGroupResponse {
+    // Clients take "loading" for a fatal answer to a sync, and this one for a cue to rejoin.
+    let error_code = match error {
+        ErrorCode::CoordinatorLoadInProgress => ErrorCode::RebalanceInProgress,
+        error => error,
+    };
+    SyncGroupResponse { error_code, ..Default::default() }
+}

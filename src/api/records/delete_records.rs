@@ -1,0 +1,105 @@
+//! DeleteRecords. It is answered once the live replicas have all deleted the records too.
+
+use std::time::{Duration, Instant};
+
+use crate::api::Call;
+use crate::api::common::access::{Delete, Resource};
+use crate::metadata::{PartitionId, is_internal};
+use crate::shard::{Asker, Query, Stopped, Target};
+use crate::wire::ErrorCode;
+use crate::wire::messages::delete_records::{
+    DeleteRecordsPartitionResult, DeleteRecordsRequest, DeleteRecordsResponse, DeleteRecordsTopicResult,
+};
+
+/// The followers are looked at after this pause, and then ever less often.
+const FIRST_PAUSE: Duration = Duration::from_millis(2);
+const LAST_PAUSE: Duration = Duration::from_millis(200);
+
+/// A deletion that the leader has carried out.
+#[derive(Clone, Copy)]
+struct Deleted {
+    partition: PartitionId,
+    before: i64,
+    low_watermark: i64,
+}
+
+pub async fn handle(call: &Call, request: DeleteRecordsRequest) -> Result<DeleteRecordsResponse, Stopped> {
+    let deadline =
+        call.shard.runtime.now() + Duration::from_millis(request.timeout_ms.try_into().unwrap_or(0));
+    let mut outcomes = delete(call, &request).await?;
+    await_followers(call, &mut outcomes, deadline).await?;
+
+    let mut outcomes = outcomes.into_iter();
+    let topics = request.topics.into_iter().map(|topic| {
+        let partitions =
+            topic.partitions.iter().zip(&mut outcomes).map(|(asked, outcome)| DeleteRecordsPartitionResult {
+                partition_index: asked.partition_index,
+                low_watermark: outcome.map_or(-1, |deleted| deleted.low_watermark),
+                error_code: match outcome {
+                    Ok(deleted) if deleted.is_everywhere() => ErrorCode::None,
+                    Ok(_) => ErrorCode::RequestTimedOut,
+                    Err(code) => code,
+                },
+            });
+        DeleteRecordsTopicResult { partitions: partitions.collect(), name: topic.name }
+    });
+    Ok(DeleteRecordsResponse { topics: topics.collect(), ..DeleteRecordsResponse::default() })
+}
+
+async fn delete(
+    call: &Call,
+    request: &DeleteRecordsRequest,
+) -> Result<Vec<Result<Deleted, ErrorCode>>, Stopped> {
+    let image = call.shard.image();
+    let asked =
+        request.topics.iter().flat_map(|topic| topic.partitions.iter().map(|asked| (&topic.name, asked)));
+    let deletions = asked.map(|(topic, asked)| {
+        call.require(Delete, Resource::Topic(topic))?;
+        let partition =
+            image.partition_id(topic, asked.partition_index).ok_or(ErrorCode::UnknownTopicOrPartition)?;
+        if is_internal(topic) { Err(ErrorCode::InvalidTopicException) } else { Ok((partition, asked.offset)) }
+    });
+    let deletions: Vec<_> = deletions.collect();
+    let starts = call.shard.delete_records(deletions.iter().copied()).await?;
+    let deleted = deletions.into_iter().zip(starts).map(|(deletion, start)| {
+        let ((partition, offset), start) = (deletion?, start?);
+        Ok(Deleted { partition, before: if offset < 0 { start } else { offset }, low_watermark: -1 })
+    });
+    Ok(deleted.collect())
+}
+
+async fn await_followers(
+    call: &Call,
+    outcomes: &mut [Result<Deleted, ErrorCode>],
+    deadline: Instant,
+) -> Result<(), Stopped> {
+    let (runtime, mut pause) = (&call.shard.runtime, FIRST_PAUSE);
+    let is_pending = |outcome: &Result<Deleted, _>| outcome.is_ok_and(|deleted| !deleted.is_everywhere());
+    loop {
+        let queries = outcomes.iter().filter(|it| is_pending(it)).map(|it| it.map(Deleted::query));
+        let answers = call.shard.find_offsets(queries).await?;
+        for (outcome, answer) in outcomes.iter_mut().filter(|it| is_pending(it)).zip(answers) {
+            *outcome = outcome.and_then(|deleted| Ok(Deleted { low_watermark: answer?.offset, ..deleted }));
+        }
+        if !outcomes.iter().any(is_pending) || runtime.now() >= deadline {
+            return Ok(());
+        }
+        runtime.sleep_until(deadline.min(runtime.now() + pause)).await;
+        pause = LAST_PAUSE.min(2 * pause);
+    }
+}
+
+impl Deleted {
+    fn is_everywhere(self) -> bool {
+        self.low_watermark >= self.before
+    }
+
+    fn query(self) -> Query {
+        Query {
+            partition: self.partition,
+            current_leader_epoch: -1,
+            asker: Asker::Client { read_committed: false },
+            target: Target::LowWatermark,
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Fetch. The work is its session's; see `shard::fetches`.
+
+use crate::api::common::leaders::Leaders;
+use crate::api::{Call, Hangup};
+use crate::metadata::PartitionId;
+use crate::session::Cache;
+use crate::shard::Shard;
+use crate::wire::ErrorCode;
+use crate::wire::messages::fetch::{
+    FetchRequest, FetchResponse, FetchTopic, FetchableTopicResponse, LeaderIdAndEpoch, NodeEndpoint,
+    PartitionData,
+};
+
+/// How many more partitions a fetch may name than this broker has, such as those of a topic just deleted.
+const SURPLUS_PARTITIONS: usize = 50_000;
+const FIRST_VERSION_WITH_LEADERS: i16 = 16;
+
+pub async fn handle(call: &Call, mut request: FetchRequest) -> Result<FetchResponse, Hangup> {
+    let named: usize = request.topics.iter().map(|topic| topic.partitions.len()).sum();
+    if named > call.shard.partition_count() + SURPLUS_PARTITIONS {
+        return Err(Hangup::TooManyPartitions(named));
+    }
+    let forgotten = request.forgotten_topics_data.iter().map(|it| (&it.topic, it.partitions.len()));
+    Hangup::check_names(request.topics.iter().map(|it| (&it.topic, it.partitions.len())).chain(forgotten))?;
+    let is_follower = request.follower().is_some();
+    // Before there is a session, since followers' displace those of others.
+    if is_follower && let Err(error_code) = call.require_to_be_replica() {
+        return Ok(deny(request, error_code));
+    }
+    let timekeeper = request.follower().filter(|_| request.unix_ms >= 0);
+    timekeeper.into_iter().for_each(|follower| call.shard.hear_time(follower, request.unix_ms));
+    let (requester, entitlement) = (call.requester(), call.entitlement(&mut request));
+    let mut response = call
+        .shard
+        .fetch(request, call.version, call.connection, requester.as_ref(), entitlement, &call.is_hurried)
+        .await?;
+    count(&call.shard, &response, is_follower);
+    if is_follower {
+        name_cores(&call.shard, &mut response);
+    }
+    if timekeeper.is_some() {
+        response.unix_ms = call.shard.runtime.unix_ms();
+    }
+    if call.version >= FIRST_VERSION_WITH_LEADERS {
+        name_leaders(call, &mut response);
+    }
+    Ok(response)
+}
+
+fn deny(request: FetchRequest, error_code: ErrorCode) -> FetchResponse {
+    // The full fetch that follows has a place for the error.
+    if !Cache::is_full_fetch(&request) {
+        return FetchResponse { error_code: ErrorCode::FetchSessionIdNotFound, ..FetchResponse::default() };
+    }
+    let responses = request.topics.into_iter().map(|FetchTopic { topic, topic_id, partitions }| {
+        let denied = partitions.iter().map(|asked| PartitionData {
+            partition_index: asked.partition,
+            error_code,
+            high_watermark: -1,
+            ..PartitionData::default()
+        });
+        FetchableTopicResponse { topic, topic_id, partitions: denied.collect() }
+    });
+    FetchResponse { responses: responses.collect(), ..FetchResponse::default() }
+}
+
+fn count(shard: &Shard, response: &FetchResponse, is_follower: bool) {
+    for FetchableTopicResponse { topic, topic_id, partitions } in &response.responses {
+        let id = shard.with_image(|image| {
+            if topic.is_empty() { image.topic_by_id(*topic_id) } else { image.topic(topic) }.map(|it| it.id)
+        });
+        let Some(id) = id else { continue };
+        shard.count_traffic(id, |traffic| {
+            for data in partitions {
+                traffic.fetches += 1;
+                traffic.failed_fetches += u64::from(data.error_code != ErrorCode::None);
+                traffic.bytes_out += if is_follower { 0 } else { data.records.len() as u64 };
+            }
+        });
+    }
+}
+
+/// Lets a follower fetch each partition from the core that has it.
+fn name_cores(shard: &Shard, response: &mut FetchResponse) {
+    for topic in &mut response.responses {
+        for data in &mut topic.partitions {
+            let owner = shard.owner(PartitionId { topic: topic.topic_id, index: data.partition_index });
+            data.owning_core =
+                owner.filter(|&owner| owner != shard.core()).map_or(-1, |owner| owner.0 as i32);
+        }
+    }
+}
+
+fn name_leaders(call: &Call, response: &mut FetchResponse) {
+    let mut leaders = Leaders::new(call);
+    for topic in &mut response.responses {
+        for data in &mut topic.partitions {
+            if let ErrorCode::NotLeaderOrFollower | ErrorCode::FencedLeaderEpoch = data.error_code {
+                let (leader_id, leader_epoch) =
+                    leaders.of(&topic.topic, topic.topic_id, data.partition_index);
+                data.current_leader = LeaderIdAndEpoch { leader_id, leader_epoch };
+            }
+        }
+    }
+    response.node_endpoints =
+        leaders.endpoints(|node_id, host, port, rack| NodeEndpoint { node_id, host, port, rack });
+}

@@ -1,0 +1,84 @@
+//! ImportRecords: answered when the batches have committed.
+
+use futures_lite::future::yield_now;
+
+use crate::api::Call;
+use crate::metadata::{PartitionId, is_internal};
+use crate::partition::Acks;
+use crate::shard::{Import, Produced, Shard, Stopped, Terms};
+use crate::wire::ErrorCode;
+use crate::wire::batch::{Rejection, batches};
+use crate::wire::messages::import_records::{
+    ImportOutcome, ImportRecordsRequest, ImportRecordsResponse, ImportedPartition,
+};
+
+/// What one message brings its owner, which takes it all in one turn.
+const BATCHES_PER_MESSAGE: usize = 32;
+const BYTES_PER_MESSAGE: usize = 256 << 10;
+
+pub async fn handle(call: &Call, request: ImportRecordsRequest) -> Result<ImportRecordsResponse, Stopped> {
+    let terms = Terms { acks: Acks::All, timeout_ms: request.timeout_ms.try_into().unwrap_or(0) };
+    let mut outcomes = vec![ImportOutcome::default(); request.partitions.len()];
+    let (mut asked, mut failures) = (Vec::new(), Vec::new());
+    for (place, imported) in request.partitions.iter().enumerate() {
+        let partition = PartitionId { topic: imported.topic_id, index: imported.index };
+        let routed = check(&call.shard, partition).and_then(|()| {
+            Ok((
+                call.shard.owner(partition).ok_or(ErrorCode::NotLeaderOrFollower)?,
+                split(place, partition, imported)?,
+            ))
+        });
+        match routed {
+            Ok((owner, messages)) => {
+                for batches in messages {
+                    asked.push(call.shard.ask(owner, Import { batches, terms }));
+                    yield_now().await;
+                }
+            }
+            Err(rejection) => failures.push(((place, 0), rejection)),
+        }
+    }
+    for answers in asked {
+        failures
+            .extend(answers.await?.into_iter().filter_map(|(place, outcome)| Some((place, outcome.err()?))));
+    }
+    // A partition's first failure is the cause of its others.
+    failures.sort_by_key(|&(place, _)| std::cmp::Reverse(place));
+    for ((place, _), Rejection { code, message, .. }) in failures {
+        outcomes[place] =
+            ImportOutcome { error_code: code, error_message: (!message.is_empty()).then(|| message.into()) };
+    }
+    Ok(ImportRecordsResponse { outcomes, ..Default::default() })
+}
+
+fn check(shard: &Shard, partition: PartitionId) -> Result<(), Rejection> {
+    match shard.image().topic_by_id(partition.topic) {
+        None => Err(ErrorCode::UnknownTopicId.into()),
+        Some(topic) if is_internal(&topic.name) => Err(ErrorCode::InvalidTopicException.into()),
+        Some(_) => Ok(()),
+    }
+}
+
+fn split(
+    place: usize,
+    partition: PartitionId,
+    imported: &ImportedPartition,
+) -> Result<Vec<Vec<Produced>>, Rejection> {
+    let (mut messages, mut rest, mut bytes) = (Vec::<Vec<_>>::new(), imported.records.clone(), 0);
+    for (number, batch) in batches(&imported.records).enumerate() {
+        let records = rest.split_to(batch?.header.size());
+        bytes += records.len();
+        let produced = Produced { place: (place, number), partition, records };
+        match messages
+            .last_mut()
+            .filter(|last| last.len() < BATCHES_PER_MESSAGE && bytes <= BYTES_PER_MESSAGE)
+        {
+            Some(last) => last.push(produced),
+            None => {
+                bytes = produced.records.len();
+                messages.push(vec![produced]);
+            }
+        }
+    }
+    Ok(messages)
+}

@@ -1,0 +1,86 @@
+//! ListOffsets.
+
+use std::collections::HashMap;
+
+use crate::api::common::access::{Describe, Resource};
+use crate::api::{Call, Hangup};
+use crate::partition::READ_COMMITTED;
+use crate::shard::{Asker, Found, Query, Target};
+use crate::wire::ErrorCode;
+use crate::wire::messages::list_offsets::{
+    ListOffsetsPartition, ListOffsetsPartitionResponse, ListOffsetsRequest, ListOffsetsResponse,
+    ListOffsetsTopicResponse,
+};
+
+const CLIENT_ID: i32 = -1;
+const DEBUGGER_ID: i32 = -2;
+const FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE: i16 = 5;
+
+pub async fn handle(call: &Call, request: ListOffsetsRequest) -> Result<ListOffsetsResponse, Hangup> {
+    Hangup::check_names(request.topics.iter().map(|it| (&it.name, it.partitions.len())))?;
+    let asked =
+        || request.topics.iter().flat_map(|topic| topic.partitions.iter().map(|asked| (&topic.name, asked)));
+    let mut mentions = HashMap::<_, usize>::new();
+    asked().for_each(|(topic, asked)| *mentions.entry((topic, asked.partition_index)).or_default() += 1);
+
+    let image = call.shard.image();
+    let asker = match request.replica_id {
+        CLIENT_ID => Asker::Client { read_committed: request.isolation_level == READ_COMMITTED },
+        DEBUGGER_ID => Asker::Debugger,
+        _ => Asker::Follower,
+    };
+    let queries = asked().map(|(topic, asked)| {
+        match request.replica_id {
+            CLIENT_ID => call.require(Describe, Resource::Topic(topic))?,
+            _ => call.require_to_be_replica()?,
+        }
+        if mentions[&(topic, asked.partition_index)] > 1 {
+            return Err(ErrorCode::InvalidRequest);
+        }
+        let target = target(asked.timestamp, call.version).ok_or(ErrorCode::UnsupportedVersion)?;
+        let partition =
+            image.partition_id(topic, asked.partition_index).ok_or(ErrorCode::UnknownTopicOrPartition)?;
+        Ok(Query { partition, current_leader_epoch: asked.current_leader_epoch, asker, target })
+    });
+    let mut answers = call.shard.find_offsets(queries).await?.into_iter().map(|answer| match answer {
+        Err(ErrorCode::OffsetNotAvailable) if call.version < FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE => {
+            Err(ErrorCode::LeaderNotAvailable)
+        }
+        answer => answer,
+    });
+
+    let topics = request.topics.into_iter().map(|topic| ListOffsetsTopicResponse {
+        partitions: topic
+            .partitions
+            .iter()
+            .zip(&mut answers)
+            .map(|(asked, answer)| respond(asked, answer))
+            .collect(),
+        name: topic.name,
+    });
+    Ok(ListOffsetsResponse { topics: topics.collect(), ..ListOffsetsResponse::default() })
+}
+
+/// Negative timestamps name positions, each from the version that brought it.
+fn target(timestamp: i64, version: i16) -> Option<Target> {
+    match (timestamp, version) {
+        (0.., _) => Some(Target::Time(timestamp)),
+        (-1, _) => Some(Target::Latest),
+        (-2, _) | (-4, 8..) => Some(Target::Earliest),
+        (-3, 7..) => Some(Target::MaxTimestamp),
+        (-5, 9..) | (-6, 11..) => Some(Target::Nothing),
+        _ => None,
+    }
+}
+
+fn respond(asked: &ListOffsetsPartition, answer: Result<Found, ErrorCode>) -> ListOffsetsPartitionResponse {
+    let Found { offset, timestamp, epoch } = answer.unwrap_or(Found::NOTHING);
+    ListOffsetsPartitionResponse {
+        partition_index: asked.partition_index,
+        error_code: answer.err().unwrap_or(ErrorCode::None),
+        old_style_offsets: (offset >= 0 && asked.max_num_offsets > 0).then_some(offset).into_iter().collect(),
+        timestamp,
+        offset,
+        leader_epoch: epoch,
+    }
+}

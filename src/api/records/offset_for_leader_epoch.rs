@@ -1,0 +1,45 @@
+//! OffsetForLeaderEpoch.
+
+use crate::api::Call;
+use crate::api::common::access::{ClusterAction, Describe, Resource};
+use crate::shard::{Asker, Found, Query, Stopped, Target};
+use crate::wire::ErrorCode;
+use crate::wire::messages::offset_for_leader_epoch::{
+    EpochEndOffset, OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse, OffsetForLeaderTopicResult,
+};
+
+pub async fn handle(
+    call: &Call,
+    request: OffsetForLeaderEpochRequest,
+) -> Result<OffsetForLeaderEpochResponse, Stopped> {
+    let image = call.shard.image();
+    let asked =
+        request.topics.iter().flat_map(|topic| topic.partitions.iter().map(|asked| (&topic.topic, asked)));
+    let is_node = call.may(ClusterAction, Resource::Cluster);
+    let queries = asked.map(|(topic, asked)| {
+        match request.replica_id {
+            _ if is_node => {}
+            0.. => call.require_to_be_replica()?,
+            _ => call.require(Describe, Resource::Topic(topic))?,
+        }
+        Ok(Query {
+            partition: image
+                .partition_id(topic, asked.partition)
+                .ok_or(ErrorCode::UnknownTopicOrPartition)?,
+            current_leader_epoch: asked.current_leader_epoch,
+            asker: Asker::Client { read_committed: false },
+            target: Target::EndOfEpoch(asked.leader_epoch),
+        })
+    });
+    let mut answers = call.shard.find_offsets(queries).await?.into_iter();
+
+    let topics = request.topics.into_iter().map(|topic| {
+        let partitions = topic.partitions.iter().zip(&mut answers).map(|(asked, answer)| {
+            let Found { offset, epoch, .. } = answer.unwrap_or(Found::NOTHING);
+            let error_code = answer.err().unwrap_or(ErrorCode::None);
+            EpochEndOffset { error_code, partition: asked.partition, leader_epoch: epoch, end_offset: offset }
+        });
+        OffsetForLeaderTopicResult { partitions: partitions.collect(), topic: topic.topic }
+    });
+    Ok(OffsetForLeaderEpochResponse { topics: topics.collect(), ..OffsetForLeaderEpochResponse::default() })
+}

@@ -1,0 +1,199 @@
+//! Produce. Everything up to the first await runs in the order that requests arrive.
+
+use rustc_hash::FxHashSet;
+
+use crate::api::common::access::Resource;
+use crate::api::common::leaders::Leaders;
+use crate::api::common::transactions::Knows;
+use crate::api::{Call, Destination, Hangup};
+use crate::metadata::{Image, PartitionId, Topic, is_internal};
+use crate::partition::Acks;
+use crate::partition::producers::Protocol;
+use crate::shard::{Append, ByCore, Enrolment, Outcome, Produced, Terms};
+use crate::wire::ErrorCode;
+use crate::wire::batch::{BatchHeader, Rejection};
+use crate::wire::messages::produce::{
+    BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse, ProduceRequest,
+    ProduceResponse, TopicProduceData, TopicProduceResponse,
+};
+
+const NO_ACKS: i16 = 0;
+const ALL_ACKS: i16 = -1;
+const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
+const FIRST_VERSION_WITH_STORAGE_ERROR: i16 = 4;
+const FIRST_BUMPING_VERSION: i16 = 12;
+const KNOWS: Knows = Knows { fenced: i16::MAX, abortable: 11 };
+
+pub async fn handle(call: &Call, mut request: ProduceRequest) -> Result<Option<ProduceResponse>, Hangup> {
+    let (shard, acks) = (&call.shard, request.acks);
+    let terms = Terms {
+        acks: if acks == ALL_ACKS { Acks::All } else { Acks::Leader },
+        timeout_ms: request.timeout_ms.try_into().unwrap_or(0),
+    };
+    let protocol = Protocol::bumping_if(call.version >= FIRST_BUMPING_VERSION);
+    let admitted = admit_transaction(call, &request);
+    let enrolment =
+        request.transactional_id.take().map(|transactional_id| Enrolment { transactional_id, protocol });
+    let (version, unrouted) = (call.version, call.unrouted.get());
+    let (mut responses, by_owner) = route(call, request, admitted);
+    if let Some(owner) = call.affinity.note(by_owner.only()).filter(|&owner| owner != shard.core()) {
+        call.bound_for.set(Some(Destination::Owner(owner)));
+    }
+    let asked: smallvec::SmallVec<[_; 2]> = (by_owner.ending_with(shard.core()).into_iter())
+        .map(|(owner, batches)| {
+            shard.ask(owner, Append { batches, version, terms, enrolment: enrolment.clone(), unrouted })
+        })
+        .collect();
+    for outcomes in asked {
+        for ((topic, partition), outcome) in outcomes.await? {
+            record(&mut responses[topic].partition_responses[partition], outcome, call.version);
+        }
+    }
+    count(call, &responses);
+    if acks != NO_ACKS {
+        let node_endpoints = name_leaders(call, &mut responses);
+        return Ok(Some(ProduceResponse { responses, node_endpoints, ..ProduceResponse::default() }));
+    }
+    let mut partitions = responses.iter().flat_map(|topic| &topic.partition_responses);
+    match partitions.find(|partition| partition.error_code != ErrorCode::None) {
+        Some(failed) => Err(Hangup::Unacknowledged(failed.error_code)),
+        None => Ok(None),
+    }
+}
+
+/// What counts is whether a batch is part of a transaction, whatever the request says.
+fn admit_transaction(call: &Call, request: &ProduceRequest) -> Result<(), ErrorCode> {
+    let partitions = request.topic_data.iter().flat_map(|topic| &topic.partition_data);
+    let mut batches = partitions.filter_map(|sent| sent.records.as_deref());
+    if !call.has_authorizer() || !batches.any(BatchHeader::claims_transaction) {
+        return Ok(());
+    }
+    let id = request.transactional_id.as_ref().ok_or(ErrorCode::TransactionalIdAuthorizationFailed)?;
+    call.require_write(Resource::TransactionalId(id))
+}
+
+/// The response's outline, with the refusals that need no owner, and the batches for each owner.
+fn route(
+    call: &Call,
+    request: ProduceRequest,
+    admitted: Result<(), ErrorCode>,
+) -> (Vec<TopicProduceResponse>, ByCore<Produced>) {
+    let (image, mut by_owner) = (call.shard.image(), ByCore::default());
+    let mut responses = Vec::with_capacity(request.topic_data.len());
+    let (mut last, mut others) = (None, FxHashSet::default());
+    // A repeat would multiply what one request can cost. Most name one partition, and allocate nothing here.
+    let mut is_repeat = |partition| {
+        last.replace(partition).is_some_and(|before| {
+            others.insert(before);
+            others.contains(&partition)
+        })
+    };
+    for data in request.topic_data {
+        let topic = admitted.and_then(|()| find_topic(call, &image, &data));
+        let mut partition_responses = Vec::with_capacity(data.partition_data.len());
+        for sent in data.partition_data {
+            let place = (responses.len(), partition_responses.len());
+            let routed =
+                topic.and_then(|topic| writable(topic, sent.index, request.acks)).and_then(|partition| {
+                    if is_repeat(partition) {
+                        return Err(ErrorCode::InvalidRequest);
+                    }
+                    let is_deposed = |&owner: &_| {
+                        call.shard.is_stuck(owner)
+                            && image
+                                .partition(partition)
+                                .is_some_and(|it| it.leader != call.shard.config.node_id)
+                    };
+                    let owner = call.shard.owner(partition).filter(|owner| !is_deposed(owner));
+                    Ok((partition, owner.ok_or(ErrorCode::NotLeaderOrFollower)?))
+                });
+            let records = sent.records.unwrap_or_default();
+            match routed {
+                Ok((partition, owner)) => by_owner.push(owner, Produced { place, partition, records }),
+                Err(_) => call.unrouted.set(BatchHeader::parse(&records).ok().map(|it| it.producer_id)),
+            }
+            partition_responses.push(PartitionProduceResponse {
+                index: sent.index,
+                // An owner's outcome replaces this. Should none come, the client must not assume success.
+                error_code: routed.err().unwrap_or(ErrorCode::RequestTimedOut),
+                base_offset: -1,
+                ..PartitionProduceResponse::default()
+            });
+        }
+        responses.push(TopicProduceResponse {
+            name: data.name,
+            topic_id: topic.map_or(data.topic_id, |topic| topic.id),
+            partition_responses,
+        });
+    }
+    (responses, by_owner)
+}
+
+fn count(call: &Call, responses: &[TopicProduceResponse]) {
+    for TopicProduceResponse { topic_id, partition_responses, .. } in responses {
+        let failed = partition_responses.iter().filter(|it| it.error_code != ErrorCode::None).count();
+        // A success shows that the topic exists, and spares the look.
+        if failed < partition_responses.len() || call.shard.image().topic_by_id(*topic_id).is_some() {
+            call.shard.count_traffic(*topic_id, |traffic| {
+                traffic.produces += partition_responses.len() as u64;
+                traffic.failed_produces += failed as u64;
+            });
+        }
+    }
+}
+
+fn name_leaders(call: &Call, responses: &mut [TopicProduceResponse]) -> Vec<NodeEndpoint> {
+    let mut leaders = Leaders::new(call);
+    for TopicProduceResponse { name, topic_id, partition_responses } in responses {
+        for response in
+            partition_responses.iter_mut().filter(|it| it.error_code == ErrorCode::NotLeaderOrFollower)
+        {
+            let (leader_id, leader_epoch) = leaders.of(name, *topic_id, response.index);
+            response.current_leader = LeaderIdAndEpoch { leader_id, leader_epoch };
+        }
+    }
+    leaders.endpoints(|node_id, host, port, rack| NodeEndpoint { node_id, host, port, rack })
+}
+
+/// A name is judged whether or not a topic has it, so that a denial tells nothing.
+fn find_topic<'a>(call: &Call, image: &'a Image, data: &TopicProduceData) -> Result<&'a Topic, ErrorCode> {
+    if call.version >= FIRST_VERSION_WITH_TOPIC_IDS {
+        let topic = image.topic_by_id(data.topic_id).ok_or(ErrorCode::UnknownTopicId)?;
+        return call.require_write(Resource::Topic(&topic.name)).map(|()| &**topic);
+    }
+    call.require_write(Resource::Topic(&data.name))?;
+    Ok(image.topic(&data.name).ok_or(ErrorCode::UnknownTopicOrPartition)?)
+}
+
+fn writable(topic: &Topic, index: i32, acks: i16) -> Result<PartitionId, ErrorCode> {
+    topic.partition(index).ok_or(ErrorCode::UnknownTopicOrPartition)?;
+    match acks {
+        ..ALL_ACKS | 2.. => Err(ErrorCode::InvalidRequiredAcks),
+        _ if is_internal(&topic.name) => Err(ErrorCode::InvalidTopicException),
+        _ => Ok(PartitionId { topic: topic.id, index }),
+    }
+}
+
+fn record(response: &mut PartitionProduceResponse, outcome: Outcome, version: i16) {
+    match outcome {
+        Ok(appended) => {
+            response.error_code = ErrorCode::None;
+            response.base_offset = appended.base_offset;
+            response.log_append_time_ms = appended.append_time.unwrap_or(-1);
+            response.log_start_offset = appended.log_start;
+        }
+        Err(Rejection { code, message, records }) => {
+            let is_unknown =
+                code == ErrorCode::KafkaStorageError && version < FIRST_VERSION_WITH_STORAGE_ERROR;
+            response.error_code =
+                if is_unknown { ErrorCode::NotLeaderOrFollower } else { KNOWS.code(code, version) };
+            response.error_message = (!message.is_empty()).then(|| message.into());
+            response.record_errors = (records.iter())
+                .map(|record| BatchIndexAndErrorMessage {
+                    batch_index: record.index,
+                    batch_index_error_message: Some(record.fault.to_string().into()),
+                })
+                .collect();
+        }
+    }
+}

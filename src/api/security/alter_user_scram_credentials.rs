@@ -1,0 +1,42 @@
+//! AlterUserScramCredentials. Connections that are logged in stay so until they have to log in again.
+
+use std::collections::BTreeSet;
+
+use crate::api::Call;
+use crate::api::common::forwarding::Forwarded;
+use crate::controller::Refusal;
+use crate::shard::Stopped;
+use crate::wire::messages::alter_user_scram_credentials::{
+    AlterUserScramCredentialsRequest, AlterUserScramCredentialsResponse, AlterUserScramCredentialsResult,
+};
+use crate::wire::{ErrorCode, Str};
+
+pub async fn handle(
+    call: &Call,
+    request: AlterUserScramCredentialsRequest,
+) -> Result<AlterUserScramCredentialsResponse, Stopped> {
+    Ok(match call.shard.command(request.clone(), 0).await? {
+        Ok(outcomes) => response(outcomes),
+        Err(refusal) => request.refuse(refusal),
+    })
+}
+
+impl Forwarded for AlterUserScramCredentialsRequest {
+    fn refuse(self, refusal: Refusal) -> AlterUserScramCredentialsResponse {
+        let deleted = self.deletions.into_iter().map(|it| it.name);
+        let users: BTreeSet<_> = deleted.chain(self.upsertions.into_iter().map(|it| it.name)).collect();
+        response(users.into_iter().map(|user| (user, Err(refusal.clone()))).collect())
+    }
+
+    fn is_misdirected(response: &AlterUserScramCredentialsResponse) -> bool {
+        response.results.iter().any(|result| result.error_code == ErrorCode::NotController)
+    }
+}
+
+fn response(outcomes: Vec<(Str, Result<(), Refusal>)>) -> AlterUserScramCredentialsResponse {
+    let results = outcomes.into_iter().map(|(user, outcome)| {
+        let (error_code, error_message) = Refusal::status(&outcome);
+        AlterUserScramCredentialsResult { user, error_code, error_message }
+    });
+    AlterUserScramCredentialsResponse { results: results.collect(), ..Default::default() }
+}

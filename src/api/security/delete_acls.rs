@@ -1,0 +1,49 @@
+//! DeleteAcls: says which rules each filter has removed.
+
+use crate::api::Call;
+use crate::api::common::forwarding::Forwarded;
+use crate::controller::Refusal;
+use crate::metadata::Acl;
+use crate::shard::Stopped;
+use crate::wire::ErrorCode;
+use crate::wire::messages::delete_acls::{
+    DeleteAclsFilterResult, DeleteAclsMatchingAcl, DeleteAclsRequest, DeleteAclsResponse,
+};
+
+pub async fn handle(call: &Call, request: DeleteAclsRequest) -> Result<DeleteAclsResponse, Stopped> {
+    let count = request.filters.len();
+    Ok(respond(call.shard.command(request, 0).await?.unwrap_or_else(|refusal| vec![Err(refusal); count])))
+}
+
+fn respond(outcomes: Vec<Result<Vec<Acl>, Refusal>>) -> DeleteAclsResponse {
+    let results = outcomes.into_iter().map(|outcome| {
+        let (error_code, error_message) = Refusal::status(&outcome);
+        let matching_acls = outcome.into_iter().flatten().map(describe).collect();
+        DeleteAclsFilterResult { error_code, error_message, matching_acls }
+    });
+    DeleteAclsResponse { filter_results: results.collect(), ..Default::default() }
+}
+
+fn describe(Acl { resource_type, pattern_type, resource_name, entry }: Acl) -> DeleteAclsMatchingAcl {
+    DeleteAclsMatchingAcl {
+        error_code: ErrorCode::None,
+        error_message: None,
+        resource_type: resource_type.code(),
+        resource_name,
+        pattern_type: pattern_type.code(),
+        principal: entry.principal,
+        host: entry.host,
+        operation: entry.operation.code(),
+        permission_type: entry.permission.code(),
+    }
+}
+
+impl Forwarded for DeleteAclsRequest {
+    fn refuse(self, refusal: Refusal) -> DeleteAclsResponse {
+        respond(vec![Err(refusal); self.filters.len()])
+    }
+
+    fn is_misdirected(response: &DeleteAclsResponse) -> bool {
+        response.filter_results.iter().any(|it| it.error_code == ErrorCode::NotController)
+    }
+}

@@ -1,0 +1,57 @@
+//! DescribeAcls: from this node's own image, so it shows the rules that this node goes by.
+
+use crate::acl::Filter;
+use crate::api::Call;
+use crate::controller::Refusal;
+use crate::metadata::{AclEntry, AclPattern};
+use crate::shard::Stopped;
+use crate::wire::ErrorCode;
+use crate::wire::messages::delete_acls::DeleteAclsFilter;
+use crate::wire::messages::describe_acls::{
+    AclDescription, DescribeAclsRequest, DescribeAclsResource, DescribeAclsResponse,
+};
+
+pub async fn handle(call: &Call, request: DescribeAclsRequest) -> Result<DescribeAclsResponse, Stopped> {
+    let outcome = if call.has_authorizer() { find(call, request) } else { Err(Refusal::no_authorizer()) };
+    let (error_code, error_message) = Refusal::status(&outcome);
+    Ok(DescribeAclsResponse {
+        error_code,
+        error_message,
+        resources: outcome.unwrap_or_default(),
+        ..Default::default()
+    })
+}
+
+fn find(call: &Call, request: DescribeAclsRequest) -> Result<Vec<DescribeAclsResource>, Refusal> {
+    let filter = Filter::new(DeleteAclsFilter {
+        resource_type_filter: request.resource_type_filter,
+        resource_name_filter: request.resource_name_filter,
+        pattern_type_filter: request.pattern_type_filter,
+        principal_filter: request.principal_filter,
+        host_filter: request.host_filter,
+        operation: request.operation,
+        permission_type: request.permission_type,
+    });
+    let filter = filter.map_err(|problem| Refusal::constant(ErrorCode::InvalidRequest, problem))?;
+    let image = call.shard.image();
+    Ok(filter.candidates(image.acls()).filter_map(|pattern| resource(&filter, pattern)).collect())
+}
+
+fn resource(filter: &Filter, pattern: AclPattern<'_>) -> Option<DescribeAclsResource> {
+    let acls: Vec<_> = filter.matches(pattern).map(describe).collect();
+    (!acls.is_empty()).then(|| DescribeAclsResource {
+        resource_type: pattern.resource_type.code(),
+        resource_name: pattern.name.clone(),
+        pattern_type: pattern.pattern_type.code(),
+        acls,
+    })
+}
+
+fn describe(entry: &AclEntry) -> AclDescription {
+    AclDescription {
+        principal: entry.principal.clone(),
+        host: entry.host.clone(),
+        operation: entry.operation.code(),
+        permission_type: entry.permission.code(),
+    }
+}

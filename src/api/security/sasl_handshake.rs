@@ -1,0 +1,18 @@
+//! SaslHandshake: begins a connection's login, or its repeat.
+
+use crate::api::Call;
+use crate::shard::Stopped;
+use crate::wire::messages::sasl_handshake::{SaslHandshakeRequest, SaslHandshakeResponse};
+use crate::wire::{ErrorCode, Str};
+
+pub async fn handle(call: &Call, request: SaslHandshakeRequest) -> Result<SaslHandshakeResponse, Stopped> {
+    let offered =
+        || call.sasl().into_iter().flat_map(|sasl| &sasl.mechanisms).map(|&(mechanism, _)| mechanism);
+    let asked = offered().find(|mechanism| mechanism.name() == request.mechanism);
+    let error_code = call.login.borrow_mut().begin(asked, call.version == 0);
+    if error_code == ErrorCode::UnsupportedSaslMechanism {
+        call.report_failed_login(&"it asked for a mechanism that it may not use here");
+    }
+    let mechanisms = offered().map(|mechanism| Str::new_static(mechanism.name())).collect();
+    Ok(SaslHandshakeResponse { error_code, mechanisms })
+}

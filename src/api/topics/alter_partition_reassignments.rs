@@ -1,0 +1,24 @@
+//! AlterPartitionReassignments: starts and cancels moves of partitions between brokers.
+
+use crate::api::Call;
+use crate::controller::Refusal;
+use crate::shard::Stopped;
+use crate::wire::messages::alter_partition_reassignments::{
+    AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse,
+};
+
+pub async fn handle(
+    call: &Call,
+    request: AlterPartitionReassignmentsRequest,
+) -> Result<AlterPartitionReassignmentsResponse, Stopped> {
+    let AlterPartitionReassignmentsRequest { timeout_ms, allow_replication_factor_change, .. } = request;
+    let outcome = call.shard.command(request, timeout_ms).await?;
+    let (error_code, error_message) = Refusal::status(&outcome);
+    Ok(AlterPartitionReassignmentsResponse {
+        allow_replication_factor_change,
+        error_code,
+        error_message,
+        responses: outcome.unwrap_or_default(),
+        ..Default::default()
+    })
+}

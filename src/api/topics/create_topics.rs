@@ -1,0 +1,68 @@
+//! CreateTopics: makes topics, and says what they were made with.
+
+use crate::api::Call;
+use crate::api::common::access::{Create, DescribeConfigs, Resource, refusal, sift};
+use crate::api::common::topics::outcomes;
+use crate::config::Layers;
+use crate::controller::{CreateTopics, Refusal};
+use crate::metadata::Topic;
+use crate::shard::Stopped;
+use crate::wire::Str;
+use crate::wire::messages::create_topics::{
+    CreatableTopicConfigs, CreatableTopicResult, CreateTopicsRequest, CreateTopicsResponse,
+};
+
+/// Older clients do not know `THROTTLING_QUOTA_EXCEEDED`.
+const QUOTA_ERROR_FROM: i16 = 6;
+
+pub async fn handle(call: &Call, request: CreateTopicsRequest) -> Result<CreateTopicsResponse, Stopped> {
+    let CreateTopicsRequest { mut topics, timeout_ms, validate_only } = request;
+    let creates_any = call.is_from_node() || call.may(Create, Resource::Cluster);
+    let denied = sift(&mut topics, |topic| {
+        let code = (!creates_any).then(|| call.require(Create, Resource::Topic(&topic.name)))?.err()?;
+        Some((topic.name.clone(), Err(refusal(code))))
+    });
+    let names = topics.iter().map(|topic| topic.name.clone()).collect();
+    let allowance = call.allowance(call.version >= QUOTA_ERROR_FROM);
+    let reply = call
+        .shard
+        .command(CreateTopics { topics, validate_only, allowance: allowance.clone() }, timeout_ms)
+        .await?;
+
+    let (config, image) = (&call.shard.config, call.shard.image());
+    let layers = config.layers(image.broker_configs(Some(config.node_id)), image.broker_configs(None));
+    let mut topics = Vec::new();
+    for (name, outcome) in outcomes(names, reply).chain(denied) {
+        let (error_code, error_message) = Refusal::status(&outcome);
+        let details = outcome.map_or_else(|_| Default::default(), |topic| details(call, &topic, layers));
+        topics.push(CreatableTopicResult { name, error_code, error_message, ..details });
+        // Thousands of topics, each with all of its settings, are too much for one turn.
+        futures_lite::future::yield_now().await;
+    }
+    Ok(CreateTopicsResponse { topics, throttle_time_ms: allowance.throttle_time_ms() })
+}
+
+fn details(call: &Call, topic: &Topic, layers: Layers<'_>) -> CreatableTopicResult {
+    let resource = Resource::Topic(&topic.name);
+    if !call.may(DescribeConfigs, resource) {
+        return CreatableTopicResult {
+            topic_id: topic.id,
+            topic_config_error_code: resource.denial(),
+            ..Default::default()
+        };
+    }
+    let configs = layers.describe_topic(&topic.configs).map(|described| CreatableTopicConfigs {
+        name: Str::new_static(described.setting.name),
+        value: described.value.map(Str::from),
+        read_only: described.read_only,
+        config_source: described.source.code(),
+        is_sensitive: false,
+    });
+    CreatableTopicResult {
+        topic_id: topic.id,
+        num_partitions: topic.partitions.len() as i32,
+        replication_factor: topic.replication_factor() as i16,
+        configs: Some(configs.collect()),
+        ..Default::default()
+    }
+}

@@ -1,0 +1,37 @@
+//! ElectLeaders: holds preferred or unclean elections.
+
+use std::time::Duration;
+
+use crate::api::Call;
+use crate::api::common::forwarding::Forwarded;
+use crate::metadata::{Image, Partition};
+use crate::shard::Stopped;
+use crate::wire::messages::elect_leaders::{ElectLeadersRequest, ElectLeadersResponse, UNCLEAN};
+
+/// How long an unclean election waits for the running replicas to say what they hold.
+const MAX_WAIT_FOR_REPLICAS: Duration = Duration::from_secs(5);
+
+pub async fn handle(call: &Call, request: ElectLeadersRequest) -> Result<ElectLeadersResponse, Stopped> {
+    if request.election_type == UNCLEAN {
+        let wait = Duration::from_millis(request.timeout_ms.max(0) as u64 / 2).min(MAX_WAIT_FOR_REPLICAS);
+        let answered = call.shard.await_image(|image| !awaits_answers(image, &request));
+        call.shard.runtime.before(call.shard.runtime.now() + wait, answered).await;
+    }
+    Ok(match call.shard.command(request.clone(), request.timeout_ms).await? {
+        Ok(replica_election_results) => {
+            ElectLeadersResponse { replica_election_results, ..Default::default() }
+        }
+        Err(refusal) => request.refuse(refusal),
+    })
+}
+
+fn awaits_answers(image: &Image, request: &ElectLeadersRequest) -> bool {
+    let awaits = |partition: &Partition| partition.unanswered().next().is_some();
+    match &request.topic_partitions {
+        None => image.topics().flat_map(|topic| &topic.partitions).any(awaits),
+        Some(topics) => topics.iter().any(|named| {
+            let topic = image.topic(&named.topic);
+            named.partitions.iter().filter_map(|&index| topic?.partition(index)).any(awaits)
+        }),
+    }
+}

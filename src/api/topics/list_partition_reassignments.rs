@@ -1,0 +1,19 @@
+//! ListPartitionReassignments: the moves that are under way.
+
+use crate::api::Call;
+use crate::controller::Refusal;
+use crate::shard::Stopped;
+use crate::wire::messages::list_partition_reassignments::{
+    ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse,
+};
+
+pub async fn handle(
+    call: &Call,
+    request: ListPartitionReassignmentsRequest,
+) -> Result<ListPartitionReassignmentsResponse, Stopped> {
+    let timeout_ms = request.timeout_ms;
+    let outcome = call.shard.command(request, timeout_ms).await?;
+    let (error_code, error_message) = Refusal::status(&outcome);
+    let topics = outcome.unwrap_or_default();
+    Ok(ListPartitionReassignmentsResponse { error_code, error_message, topics, ..Default::default() })
+}

@@ -1,0 +1,199 @@
+//! Metadata: the brokers, and who leads each partition. It also makes topics on first use.
+
+use std::collections::BTreeSet;
+
+use crate::api::Call;
+use crate::api::common::access::{Create, Describe, Resource, sift};
+use crate::api::common::topics::{Reach, absent, admin_broker, live_brokers};
+use crate::controller::check_topic_name;
+use crate::metadata::{
+    Image, NO_LEADER, OFFSETS_TOPIC, Partition, PartitionId, TRANSACTIONS_TOPIC, Topic, is_internal,
+};
+use crate::shard::Stopped;
+use crate::wire::messages::metadata::{
+    MetadataRequest, MetadataRequestTopic, MetadataResponse, MetadataResponseBroker,
+    MetadataResponsePartition, MetadataResponseTopic,
+};
+use crate::wire::{ErrorCode, Str, Uuid};
+
+/// Versions 10 and 11 have a field for a topic's id, which must stay empty.
+const BY_ID_FROM: i16 = 12;
+/// Older clients do not know `LISTENER_NOT_FOUND`.
+const LISTENER_ERROR_FROM: i16 = 6;
+
+enum Wanted {
+    All,
+    Names(Vec<Str>),
+    Ids(Vec<Uuid>),
+}
+
+pub async fn handle(call: &Call, request: MetadataRequest) -> Result<MetadataResponse, Stopped> {
+    let Some(mut wanted) = Wanted::from(request.topics.as_deref(), call.version) else {
+        return Ok(invalid(request.topics.unwrap_or_default()));
+    };
+    let mut denied = Vec::new();
+    if let Wanted::Names(names) = &mut wanted {
+        let creates = request.allow_auto_topic_creation && call.shard.config.auto_create_topics;
+        denied = sift(names, |name| admit(call, name, creates).err().map(|code| deny(name, code)));
+        if creates {
+            create_missing(call, names).await?;
+        }
+    }
+
+    let image = call.shard.image();
+    let mut topics = describe(call, &image, wanted);
+    if request.include_topic_authorized_operations {
+        for topic in &mut topics {
+            let operations = topic.name.as_ref().map(|name| call.operations_on(Resource::Topic(name)));
+            topic.topic_authorized_operations = operations.unwrap_or(i32::MIN);
+        }
+    }
+    topics.extend(denied);
+    Ok(MetadataResponse {
+        brokers: brokers(&image, &call.listener),
+        cluster_id: Some(image.cluster_id().clone()),
+        controller_id: admin_broker(call, &image),
+        topics,
+        cluster_authorized_operations: call.cluster_operations(request.include_cluster_authorized_operations),
+        ..Default::default()
+    })
+}
+
+fn admit(call: &Call, name: &str, creates: bool) -> Result<(), ErrorCode> {
+    call.require(Describe, Resource::Topic(name))?;
+    if creates && !call.may(Create, Resource::Cluster) && call.shard.image().topic(name).is_none() {
+        call.require(Create, Resource::Topic(name))?;
+    }
+    Ok(())
+}
+
+/// Names have been admitted already.
+fn describe(call: &Call, image: &Image, wanted: Wanted) -> Vec<MetadataResponseTopic> {
+    let describe = |topic: &Topic| describe_topic(call, image, topic);
+    let by_id = |id| {
+        let topic = image.topic_by_id(id).ok_or(ErrorCode::UnknownTopicId)?;
+        call.require(Describe, Resource::Topic(&topic.name)).map(|()| describe(topic))
+    };
+    match wanted {
+        Wanted::All => {
+            let visible = image.topics().filter(|topic| call.may(Describe, Resource::Topic(&topic.name)));
+            visible.map(|topic| describe(topic)).collect()
+        }
+        Wanted::Names(names) => names
+            .into_iter()
+            .map(|name| image.topic(&name).map_or_else(|| no_name(name), |t| describe(t)))
+            .collect(),
+        Wanted::Ids(ids) => {
+            ids.into_iter().map(|id| by_id(id).unwrap_or_else(|code| nameless(id, code))).collect()
+        }
+    }
+}
+
+impl Wanted {
+    /// `None` if a topic is given in a way that `version` does not allow.
+    fn from(topics: Option<&[MetadataRequestTopic]>, version: i16) -> Option<Self> {
+        // Version 0 cannot send null, so there an empty list stands for it.
+        let Some(topics) = topics.filter(|topics| version > 0 || !topics.is_empty()) else {
+            return Some(Self::All);
+        };
+        let ids = distinct(topics.iter().map(|topic| topic.topic_id).filter(|&id| id != Uuid::ZERO));
+        if !ids.is_empty() {
+            // As in Kafka, names are then ignored.
+            return (version >= BY_ID_FROM).then_some(Self::Ids(ids));
+        }
+        let all_named = topics.iter().all(|topic| topic.name.is_some());
+        all_named.then(|| Self::Names(distinct(topics.iter().filter_map(|topic| topic.name.clone()))))
+    }
+}
+
+fn distinct<T: Ord + Clone>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut seen = BTreeSet::new();
+    items.filter(|item| seen.insert(item.clone())).collect()
+}
+
+/// Kafka answers before the topics exist. Waiting for them spares each new producer a back-off.
+async fn create_missing(call: &Call, names: &[Str]) -> Result<(), Stopped> {
+    let image = call.shard.image();
+    let is_missing = |name: &&Str| image.topic(name).is_none() && is_made_on_first_use(name);
+    let (allowance, partitions) = (call.allowance(true), call.shard.config.num_partitions as usize);
+    let missing: Vec<_> =
+        names.iter().filter(is_missing).filter(|_| allowance.spend(partitions)).cloned().collect();
+    if missing.is_empty() { Ok(()) } else { call.shard.auto_create_topics(missing).await }
+}
+
+/// Kafka's other internal topics need settings that only their coordinators know, and those are absent.
+fn is_made_on_first_use(name: &str) -> bool {
+    check_topic_name(name).is_ok()
+        && (matches!(name, OFFSETS_TOPIC | TRANSACTIONS_TOPIC) || !is_internal(name))
+}
+
+fn brokers(image: &Image, listener: &str) -> Vec<MetadataResponseBroker> {
+    let brokers = live_brokers(image, listener).map(|(broker, endpoint)| MetadataResponseBroker {
+        node_id: broker.id,
+        host: endpoint.host.clone(),
+        port: endpoint.port.into(),
+        rack: broker.rack.clone(),
+    });
+    brokers.collect()
+}
+
+fn describe_topic(call: &Call, image: &Image, topic: &Topic) -> MetadataResponseTopic {
+    MetadataResponseTopic {
+        name: Some(topic.name.clone()),
+        topic_id: topic.id,
+        is_internal: is_internal(&topic.name),
+        partitions: topic
+            .iter()
+            .map(|(id, partition)| describe_partition(call, image, id, partition))
+            .collect(),
+        ..Default::default()
+    }
+}
+
+fn describe_partition(
+    call: &Call,
+    image: &Image,
+    id: PartitionId,
+    partition: &Partition,
+) -> MetadataResponsePartition {
+    let Reach { leader, offline_replicas } = Reach::new(image, &call.listener, partition);
+    // The oldest clients fail on a replica that is not among the brokers.
+    let hidden = if call.version == 0 { &offline_replicas[..] } else { &[] };
+    MetadataResponsePartition {
+        error_code: match leader {
+            Ok(_) if !hidden.is_empty() => ErrorCode::ReplicaNotAvailable,
+            Ok(_) => ErrorCode::None,
+            Err(error) if call.version >= LISTENER_ERROR_FROM => error,
+            Err(_) => ErrorCode::LeaderNotAvailable,
+        },
+        partition_index: id.index,
+        leader_id: leader.unwrap_or(NO_LEADER),
+        leader_epoch: partition.leader_epoch,
+        replica_nodes: partition.replicas.without(hidden).to_vec(),
+        isr_nodes: partition.isr.without(hidden).to_vec(),
+        offline_replicas,
+    }
+}
+
+fn no_name(name: Str) -> MetadataResponseTopic {
+    let (error_code, is_internal) = (absent(&name), is_internal(&name));
+    MetadataResponseTopic { error_code, name: Some(name), is_internal, ..Default::default() }
+}
+
+fn deny(name: &Str, error_code: ErrorCode) -> MetadataResponseTopic {
+    MetadataResponseTopic { error_code, name: Some(name.clone()), ..Default::default() }
+}
+
+fn nameless(topic_id: Uuid, error_code: ErrorCode) -> MetadataResponseTopic {
+    MetadataResponseTopic { error_code, name: None, topic_id, ..Default::default() }
+}
+
+fn invalid(topics: Vec<MetadataRequestTopic>) -> MetadataResponse {
+    let topics = topics.into_iter().map(|topic| MetadataResponseTopic {
+        error_code: ErrorCode::InvalidRequest,
+        name: Some(topic.name.unwrap_or_default()),
+        topic_id: topic.topic_id,
+        ..Default::default()
+    });
+    MetadataResponse { topics: topics.collect(), error_code: ErrorCode::InvalidRequest, ..Default::default() }
+}

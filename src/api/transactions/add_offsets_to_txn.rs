@@ -1,0 +1,60 @@
+//! AddOffsetsToTxn: adds the group's partition of `__consumer_offsets`.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures_lite::future;
+
+use crate::api::Call;
+use crate::api::common::transactions::Knows;
+use crate::coordinator::Machine;
+use crate::coordinator::group;
+use crate::coordinator::transaction::AwaitsOffsets;
+use crate::metadata::OFFSETS_TOPIC;
+use crate::shard::{Shard, Stopped};
+use crate::wire::messages::add_offsets_to_txn::{AddOffsetsToTxnRequest, AddOffsetsToTxnResponse};
+use crate::wire::messages::add_partitions_to_txn::{AddPartitionsToTxnTopic, AddPartitionsToTxnTransaction};
+use crate::wire::{ErrorCode, Str};
+
+const KNOWS: Knows = Knows { fenced: 2, abortable: 4 };
+/// A client sends its offsets as soon as it has this answer.
+const OFFSETS_OVERDUE: Duration = Duration::from_secs(2);
+
+pub async fn handle(
+    call: &Call,
+    request: AddOffsetsToTxnRequest,
+) -> Result<AddOffsetsToTxnResponse, Stopped> {
+    let id = request.transactional_id.clone();
+    let code = add(call, request).await?.unwrap_or(ErrorCode::CoordinatorNotAvailable);
+    if code == ErrorCode::None {
+        call.close_when.replace(Some(Box::pin(offsets_are_overdue(call.shard.clone(), id))));
+    }
+    Ok(AddOffsetsToTxnResponse { error_code: KNOWS.code(code, call.version), ..Default::default() })
+}
+
+/// librdkafka waits, past any timeout, for a group coordinator that it has cached and that has since been
+/// fenced. It looks for another only when one of its connections opens or closes, so this one is closed.
+async fn offsets_are_overdue(shard: Rc<Shard>, id: Str) {
+    shard.runtime.sleep(OFFSETS_OVERDUE).await;
+    if matches!(shard.ask_transaction(&id, AwaitsOffsets { id: id.clone() }).await, Ok(Ok(false))) {
+        future::pending().await
+    }
+}
+
+async fn add(call: &Call, request: AddOffsetsToTxnRequest) -> Result<Option<ErrorCode>, Stopped> {
+    let AddOffsetsToTxnRequest { transactional_id: id, producer_id, producer_epoch, group_id } = request;
+    call.shard.ensure_topic(OFFSETS_TOPIC).await?;
+    let Some(partition) = group::Coordinator::partition_of(&call.shard.image(), &group_id) else {
+        return Ok(None);
+    };
+    let topics =
+        vec![AddPartitionsToTxnTopic { name: OFFSETS_TOPIC.into(), partitions: vec![partition.index] }];
+    let transaction = AddPartitionsToTxnTransaction {
+        transactional_id: id.clone(),
+        producer_id,
+        producer_epoch,
+        verify_only: false,
+        topics,
+    };
+    Ok(call.shard.ask_transaction(&id, transaction).await?.map_or_else(Some, |result| result.first_code()))
+}

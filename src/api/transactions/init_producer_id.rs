@@ -1,0 +1,50 @@
+//! InitProducerId: gives a producer its id, and fences whoever had its transactional id before.
+
+use crate::api::Call;
+use crate::api::common::access::{IdempotentWrite, Resource, Write};
+use crate::api::common::transactions::Knows;
+use crate::coordinator::Producer;
+use crate::coordinator::transaction::{Init, NO_PRODUCER_ID_YET};
+use crate::shard::Stopped;
+use crate::wire::ErrorCode;
+use crate::wire::messages::init_producer_id::{InitProducerIdRequest, InitProducerIdResponse};
+
+const KNOWS: Knows = Knows { fenced: 4, abortable: 5 };
+
+pub async fn handle(call: &Call, request: InitProducerIdRequest) -> Result<InitProducerIdResponse, Stopped> {
+    if let Err(error_code) = admit(call, request.transactional_id.as_deref()) {
+        let Producer { id: producer_id, epoch: producer_epoch } = Producer::NONE;
+        return Ok(InitProducerIdResponse { error_code, producer_id, producer_epoch, ..Default::default() });
+    }
+    let InitProducerIdRequest {
+        transaction_timeout_ms: timeout_ms,
+        producer_id: id,
+        producer_epoch: epoch,
+        ..
+    } = request;
+    let expected = (id != -1).then_some(Producer { id, epoch });
+    let outcome = match request.transactional_id {
+        _ if (id == -1) != (epoch == -1) => Err(ErrorCode::InvalidRequest),
+        Some(id) => {
+            call.shard
+                .ask_for_producer(&id, |spare_id| Init { id: id.clone(), timeout_ms, expected, spare_id })
+                .await?
+        }
+        // A producer that asks for its next epoch gets a new id instead, as from Kafka.
+        None => {
+            call.shard.new_producer_id().await?.map(|id| Producer { id, epoch: 0 }).ok_or(NO_PRODUCER_ID_YET)
+        }
+    };
+    let Producer { id: producer_id, epoch: producer_epoch } = outcome.unwrap_or(Producer::NONE);
+    let error_code = KNOWS.code(outcome.err().unwrap_or(ErrorCode::None), call.version);
+    Ok(InitProducerIdResponse { error_code, producer_id, producer_epoch, ..Default::default() })
+}
+
+fn admit(call: &Call, transactional_id: Option<&str>) -> Result<(), ErrorCode> {
+    let writes_somewhere = |who| call.shard.with_rules(|rules| rules.allows_some_write(&who));
+    match transactional_id {
+        Some(id) => call.require(Write, Resource::TransactionalId(id)),
+        None if call.requester().and_then(writes_somewhere) == Some(true) => Ok(()),
+        None => call.require(IdempotentWrite, Resource::Cluster),
+    }
+}

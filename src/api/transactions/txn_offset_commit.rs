@@ -1,0 +1,95 @@
+//! TxnOffsetCommit: answered when the offsets are in the log, where they wait for the transaction's end.
+
+use crate::api::Call;
+use crate::api::common::access::{Deniable, Read, sift};
+use crate::api::common::transactions::Knows;
+use crate::coordinator::Producer;
+use crate::coordinator::group::CommitOffsets;
+use crate::partition::producers::Protocol;
+use crate::shard::{Enrolment, Stopped};
+use crate::wire::ErrorCode;
+use crate::wire::messages::offset_commit::{
+    OffsetCommitRequest, OffsetCommitRequestPartition, OffsetCommitRequestTopic,
+};
+use crate::wire::messages::txn_offset_commit::{
+    TxnOffsetCommitRequest, TxnOffsetCommitRequestTopic, TxnOffsetCommitResponse,
+    TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic,
+};
+
+const KNOWS: Knows = Knows { fenced: i16::MAX, abortable: 4 };
+const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 6;
+const FIRST_BUMPING_VERSION: i16 = 5;
+
+pub async fn handle(
+    call: &Call,
+    mut request: TxnOffsetCommitRequest,
+) -> Result<TxnOffsetCommitResponse, Stopped> {
+    let denied = sift(&mut request.topics, |topic| {
+        let id = (call.version >= FIRST_VERSION_WITH_TOPIC_IDS).then_some(topic.topic_id);
+        call.require_on_topic(Read, &topic.name, id).err().map(|error_code| answer(topic, error_code))
+    });
+    if request.topics.is_empty() && !denied.is_empty() {
+        return Ok(TxnOffsetCommitResponse { topics: denied, ..Default::default() });
+    }
+    let protocol = Protocol::bumping_if(call.version >= FIRST_BUMPING_VERSION);
+    let enrolment = Enrolment { transactional_id: request.transactional_id.clone(), protocol };
+    let producer = Producer { id: request.producer_id, epoch: request.producer_epoch };
+    let mut topics: Vec<_> = request.topics.iter().map(|topic| answer(topic, ErrorCode::None)).collect();
+    let outcome = call
+        .shard
+        .commit_in_transaction(enrolment, producer, as_offset_commit(request, producer, call.version))
+        .await?;
+    let partitions = topics.iter_mut().flat_map(|topic| &mut topic.partitions);
+    match outcome {
+        Ok(codes) => partitions.zip(codes).for_each(|(partition, code)| partition.error_code = code),
+        Err(error) => partitions.for_each(|partition| partition.error_code = KNOWS.code(error, call.version)),
+    }
+    topics.extend(denied);
+    Ok(TxnOffsetCommitResponse { topics, ..Default::default() })
+}
+
+impl Deniable for TxnOffsetCommitRequest {
+    fn deny(self, error_code: ErrorCode) -> TxnOffsetCommitResponse {
+        let topics = self.topics.iter().map(|topic| answer(topic, error_code));
+        TxnOffsetCommitResponse { topics: topics.collect(), ..Default::default() }
+    }
+}
+
+fn as_offset_commit(request: TxnOffsetCommitRequest, producer: Producer, version: i16) -> CommitOffsets {
+    CommitOffsets {
+        producer: Some(producer),
+        // The version of OffsetCommit that names topics in the same way, and has the same error codes.
+        version: if version >= FIRST_VERSION_WITH_TOPIC_IDS { 10 } else { 8 },
+        request: OffsetCommitRequest {
+            group_id: request.group_id,
+            generation_id_or_member_epoch: request.generation_id,
+            member_id: request.member_id,
+            group_instance_id: request.group_instance_id,
+            topics: request.topics.into_iter().map(plain_topic).collect(),
+            ..Default::default()
+        },
+    }
+}
+
+fn plain_topic(topic: TxnOffsetCommitRequestTopic) -> OffsetCommitRequestTopic {
+    let partitions = topic.partitions.into_iter().map(|partition| OffsetCommitRequestPartition {
+        partition_index: partition.partition_index,
+        committed_offset: partition.committed_offset,
+        committed_leader_epoch: partition.committed_leader_epoch,
+        committed_metadata: partition.committed_metadata,
+        ..Default::default()
+    });
+    OffsetCommitRequestTopic { name: topic.name, topic_id: topic.topic_id, partitions: partitions.collect() }
+}
+
+fn answer(topic: &TxnOffsetCommitRequestTopic, error_code: ErrorCode) -> TxnOffsetCommitResponseTopic {
+    let partitions = topic.partitions.iter().map(|partition| TxnOffsetCommitResponsePartition {
+        partition_index: partition.partition_index,
+        error_code,
+    });
+    TxnOffsetCommitResponseTopic {
+        name: topic.name.clone(),
+        topic_id: topic.topic_id,
+        partitions: partitions.collect(),
+    }
+}
