@@ -71,7 +71,8 @@ impl Connection {
         self.choose(Mechanism::Scram(password.hash)).await?;
         let (prover, greeting) = Prover::begin(user, password.clone(), scram::nonce());
         let challenge = self.authenticate(greeting).await?.auth_bytes;
-        let (proof, expectation) = runtime.offload(Work::Login, move || prover.answer(&challenge)).await?;
+        let (proof, expectation) =
+            runtime.offload(Work::Authentication, move || prover.answer(&challenge)).await?;
         let last = self.authenticate(proof).await?;
         expectation.check(&last.auth_bytes)?;
         Ok(last)

@@ -40,7 +40,7 @@ fn begin_turn() {
 }
 
 /// On a helper thread that has had its turn, lets any other thread run. Elsewhere it does nothing.
-pub fn give_way() {
+pub fn offer_cpu() {
     if TURN_BEGAN.get().is_some_and(|began| began.elapsed() >= TURN) {
         std::thread::yield_now();
         begin_turn();
@@ -49,6 +49,6 @@ pub fn give_way() {
 
 /// Gives way, and says whether this helper's job has had its slice of time. Elsewhere it is false.
 pub fn should_pause() -> bool {
-    give_way();
+    offer_cpu();
     JOB_BEGAN.get().zip(TURN_BEGAN.get()).is_some_and(|(job, turn)| turn - job >= SLICE)
 }

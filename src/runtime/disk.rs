@@ -47,14 +47,14 @@ pub trait Disk: Send + Sync {
 
     /// From now on, a stall of one of these directories holds up no core, and no thread that works on another.
     /// Never blocks.
-    fn keep_apart(&self, _dirs: &[PathBuf]) {}
+    fn isolate_log_dirs(&self, _dirs: &[PathBuf]) {}
 
-    fn is_kept_apart(&self) -> bool {
+    fn has_isolated_log_dirs(&self) -> bool {
         false
     }
 
     /// Returns once the file system of directory `path` is not frozen. It writes nothing.
-    fn await_thaw(&self, _path: &Path) {}
+    fn wait_until_unfrozen(&self, _path: &Path) {}
 
     /// The whole of a small file.
     fn read(&self, path: &Path) -> io::Result<Vec<u8>> {

@@ -24,12 +24,12 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-pub use courtesy::{give_way, should_pause};
+pub use courtesy::{offer_cpu, should_pause};
 pub use disk::{DirEntry, Disk, File, FileLock, FileRegion, Space};
 pub use flag::Flag;
 pub use lanes::{CoreId, Lanes};
 pub use names::{Names, Resolved};
-pub use native::{Machine, Obstacle, StartError};
+pub use native::{IoUringUnavailable, Machine, StartError};
 pub use net::{Accepted, Listener, Socket, SocketBuffers};
 pub use os_disk::OsDisk;
 pub use process::{
@@ -49,7 +49,9 @@ pub trait Runtime {
     fn set_timer(&self, deadline: Instant, waker: Waker) -> TimerId;
     fn cancel_timer(&self, timer: TimerId);
 
-    fn spawn_boxed(&self, role: Role, task: LocalFuture<()>);
+    fn spawn_boxed(&self, queue: TaskQueue, task: LocalFuture<()>);
+    /// Whether the running task has used its time slice. Most callers want `yield_if_needed`.
+    fn should_yield(&self) -> bool;
     /// Runs `job` on a helper thread.
     fn offload_boxed(&self, work: Work, job: Box<dyn FnOnce() + Send>);
     /// What this core has spent its time on since it started.
@@ -71,11 +73,15 @@ pub trait Runtime {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TimerId(Instant, u64);
 
-/// Whose task queue a task runs on.
+/// The queue that a task runs on. When several have work, they divide the core by their shares.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Role {
-    Broker,
+pub enum TaskQueue {
+    /// Whatever a client or a follower is waiting for.
+    Requests,
+    /// The metadata quorum, the controller and the broker's heartbeats.
     Controller,
+    /// Long work that no request waits for, such as retention and checkpoints.
+    Background,
 }
 
 /// What a helper thread is asked to do. Each kind has its own threads, so none waits behind another.
@@ -96,7 +102,7 @@ pub enum Work {
     /// Like `Disk`, for the searches by time that meet such batches.
     HeavySearch(usize),
     /// The cryptography of handshakes and logins, which nodes need in order to reach each other.
-    Login,
+    Authentication,
     /// Replays the metadata's snapshots, which must not wait behind any client.
     Metadata,
     /// Other CPU work that a request waits for, such as a group's assignment.

@@ -6,11 +6,19 @@ use std::time::{Duration, Instant};
 
 use futures_lite::future;
 
-use super::{Role, Runtime, TimerId, Work};
+use super::{Runtime, TaskQueue, TimerId, Work};
 
 impl dyn Runtime {
-    pub fn spawn(&self, role: Role, task: impl Future<Output = ()> + 'static) {
-        self.spawn_boxed(role, Box::pin(task));
+    pub fn spawn(&self, queue: TaskQueue, task: impl Future<Output = ()> + 'static) {
+        self.spawn_boxed(queue, Box::pin(task));
+    }
+
+    /// Gives up the core if the running task has used its time slice. It costs one read of the clock, so call it
+    /// for each item of a long loop.
+    pub async fn yield_if_needed(&self) {
+        if self.should_yield() {
+            future::yield_now().await;
+        }
     }
 
     pub fn sleep(&self, duration: Duration) -> Sleep<'_> {

@@ -13,7 +13,7 @@ use super::connection::Move;
 use super::{ServerError, connection};
 use crate::api::Client;
 use crate::config::Endpoint;
-use crate::runtime::{Accepted, Listener, Role, SocketBuffers, Work};
+use crate::runtime::{Accepted, Listener, SocketBuffers, TaskQueue, Work};
 use crate::shard::{Arrival, Seating, Shard};
 
 /// For large requests to the controller, so that none waits for memory that clients hold.
@@ -112,7 +112,7 @@ pub async fn serve_arrivals(shard: Rc<Shard>) {
     loop {
         let arrival = shard.next_arrival().await;
         let memory = if arrival.is_follower { &for_followers } else { &memory };
-        serve(&shard, Role::Broker, arrival, memory);
+        serve(&shard, TaskQueue::Requests, arrival, memory);
     }
 }
 
@@ -125,17 +125,17 @@ pub fn serve_controller(
 ) {
     let (server, memory) = (shard.clone(), Memory::new(CONTROLLER_BUDGET, CONTROLLER_BUDGET));
     let mut door = admission.door(index, listener);
-    shard.runtime.spawn(Role::Controller, async move {
+    shard.runtime.spawn(TaskQueue::Controller, async move {
         loop {
             let (accepted, pass) = door.next().await;
             let arrival = Arrival { accepted, listener: index, seat: None, pass, is_follower: false };
-            serve(&server, Role::Controller, arrival, &memory);
+            serve(&server, TaskQueue::Controller, arrival, &memory);
             yield_now().await;
         }
     });
 }
 
-fn serve(shard: &Rc<Shard>, role: Role, arrival: Arrival, memory: &Memory) {
+fn serve(shard: &Rc<Shard>, queue: TaskQueue, arrival: Arrival, memory: &Memory) {
     let Arrival { accepted, listener: index, seat, pass, is_follower } = arrival;
     let listener = &shard.config.listeners[index];
     let client = Client {
@@ -157,7 +157,7 @@ fn serve(shard: &Rc<Shard>, role: Role, arrival: Arrival, memory: &Memory) {
         close_when: Default::default(),
     };
     let (client, memory, owner) = (Rc::new(client), memory.clone(), shard.clone());
-    shard.runtime.spawn(role, async move {
+    shard.runtime.spawn(queue, async move {
         if let Some(socket) = admission::let_in(&client, index, accepted).await
             && let Some((next, accepted)) = connection::serve(client, socket, memory, seat).await
         {

@@ -82,7 +82,7 @@ use crate::metrics::Metrics;
 use crate::partition::Throttles;
 use crate::partition::producers::Refusals;
 use crate::quota::Quotas;
-use crate::runtime::{CoreId, Lanes, Role, Runtime};
+use crate::runtime::{CoreId, Lanes, Runtime, TaskQueue};
 use crate::security::Keyring;
 use crate::session::Cache;
 
@@ -213,6 +213,6 @@ impl Shard {
     }
 
     pub fn spawn(&self, task: impl Future<Output = ()> + 'static) {
-        self.runtime.spawn(Role::Broker, task);
+        self.runtime.spawn(TaskQueue::Requests, task);
     }
 }

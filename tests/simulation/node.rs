@@ -9,7 +9,7 @@ use futures_lite::future::pending;
 
 use crate::config::BrokerConfig;
 use crate::runtime::sim::{Process, Sim, SimDisk};
-use crate::runtime::{Disk, Lanes, Role};
+use crate::runtime::{Disk, Lanes, TaskQueue};
 use crate::security::Keyring;
 use crate::server::{ServerError, Standby, run_core};
 
@@ -138,7 +138,7 @@ impl<'a> Node<'a> {
             standby.clone(),
             on_stop,
         );
-        first.spawn(Role::Broker, async move {
+        first.spawn(TaskQueue::Requests, async move {
             match main.await {
                 Ok(()) => report.send(()).unwrap(),
                 Err(ServerError::Flush(error)) if error.kind() == ErrorKind::TimedOut => {
@@ -159,7 +159,7 @@ impl<'a> Node<'a> {
                 standby.clone(),
                 pending(),
             );
-            core.spawn(Role::Broker, async { main.await.unwrap() });
+            core.spawn(TaskQueue::Requests, async { main.await.unwrap() });
         }
         Self { sim, id, config, disk, process, signal: Cell::new(Some(Signal { stop, stopped })) }
     }

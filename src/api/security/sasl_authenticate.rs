@@ -100,7 +100,8 @@ impl Client {
             shard.keyring.guards[listener].issuer.clone().ok_or(LoginError::Token("it has no issuer"))?;
         let _turn = shard.doorway(listener).computing.take().await;
         let unix_ms = shard.runtime.unix_ms();
-        let bearer = shard.runtime.offload(Work::Login, move || issuer.verify(&message, unix_ms)).await?;
+        let bearer =
+            shard.runtime.offload(Work::Authentication, move || issuer.verify(&message, unix_ms)).await?;
         Ok(Progress::Proved(Principal::user(&bearer.user), Some(bearer.time_left)))
     }
 

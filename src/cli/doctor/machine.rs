@@ -4,7 +4,7 @@ use std::thread::available_parallelism;
 
 use super::Finding;
 use crate::config::{BrokerConfig, IoBackend};
-use crate::runtime::{Cpus, Limit, Obstacle};
+use crate::runtime::{Cpus, IoUringUnavailable, Limit};
 use crate::text::{counted, grouped};
 
 /// With fewer, a busy broker closes and reopens its files all the time.
@@ -16,7 +16,7 @@ pub fn check(config: Option<&BrokerConfig>) -> Vec<Finding> {
 
 fn ring(wanted: Option<IoBackend>) -> Finding {
     const CHECK: &str = "io_uring";
-    match (Obstacle::find(), wanted) {
+    match (IoUringUnavailable::find(), wanted) {
         (_, Some(IoBackend::Epoll)) => {
             Finding::ok(CHECK, "it is not needed, as millrace.io.backend is epoll")
         }

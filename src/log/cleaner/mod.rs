@@ -22,7 +22,7 @@ use super::Log;
 use super::home::Home;
 use super::segment::Segment;
 use crate::config::TopicConfig;
-use crate::runtime::give_way;
+use crate::runtime::offer_cpu;
 
 /// After a failure a log is left alone for this long, and then for twice as long each time.
 const FIRST_RETRY_MS: i64 = 5_000;
@@ -189,6 +189,6 @@ impl Log {
 /// Gives way for a few of the values that a long loop meets. Reading the clock for each would slow it down.
 fn pace(value: u32) {
     if value.is_multiple_of(127) {
-        give_way();
+        offer_cpu();
     }
 }

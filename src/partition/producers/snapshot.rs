@@ -10,7 +10,7 @@ use imbl::OrdMap;
 
 use super::{Producer, Producers, Written};
 use crate::log::Snapshot;
-use crate::runtime::give_way;
+use crate::runtime::offer_cpu;
 
 const VERSION: i16 = 1;
 /// The version and the CRC, which covers all that follows them.
@@ -125,7 +125,7 @@ impl Snapshot for ProducerSnapshot {
                 Entry::new(id, producer, written).write(&mut out);
             }
             if number % 256 == 255 {
-                give_way();
+                offer_cpu();
             }
         }
         out.put_slice(trailer);

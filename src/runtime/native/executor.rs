@@ -1,4 +1,4 @@
-//! What polls a core's tasks, with a queue for each role.
+//! What polls a core's tasks, with a queue for each queue.
 //!
 //! glommio must never reach its own reactor, where it would park with none of our sockets, timers or lanes
 //! to wake it. It goes there for two reasons, and both are ruled out. One is that no task can run, but the
@@ -12,12 +12,12 @@ use async_executor::LocalExecutor;
 use futures_lite::future::yield_now;
 use glommio::{Latency, Shares, TaskQueueHandle};
 
-use crate::runtime::Role;
+use crate::runtime::TaskQueue;
 
 /// glommio's preemption timer cannot be switched off. The driver's rounds do its job of sharing the core.
 pub const NEVER_PREEMPT: Duration = Duration::from_hours(200 * 365 * 24);
 
-/// The queues are in the order of [`Role`].
+/// The queues are in the order of [`TaskQueue`].
 pub enum Executor {
     Glommio([TaskQueueHandle; 2]),
     /// glommio cannot start without io_uring.
@@ -36,28 +36,28 @@ impl Executor {
         Self::Plain(Default::default())
     }
 
-    pub fn spawn(&self, role: Role, task: impl Future<Output = ()> + 'static) {
+    pub fn spawn(&self, queue: TaskQueue, task: impl Future<Output = ()> + 'static) {
         match self {
             Self::Glommio(queues) => {
-                glommio::spawn_local_into(task, queues[role as usize])
+                glommio::spawn_local_into(task, queues[queue as usize])
                     .expect("queues are never removed")
                     .detach();
             }
-            Self::Plain(queues) => queues[role as usize].spawn(task).detach(),
+            Self::Plain(queues) => queues[queue as usize].spawn(task).detach(),
         }
     }
 
-    /// Gives a turn to the tasks that can run, of which each role has `runnable`.
-    pub async fn run_round(&self, runnable: impl Fn(Role) -> usize) {
+    /// Gives a turn to the tasks that can run, of which each queue has `runnable`.
+    pub async fn run_round(&self, runnable: impl Fn(TaskQueue) -> usize) {
         match self {
-            Self::Glommio(_) if runnable(Role::Controller) > 0 => {
+            Self::Glommio(_) if runnable(TaskQueue::Controller) > 0 => {
                 glommio::executor().yield_task_queue_now().await
             }
             Self::Glommio(_) => yield_now().await,
             Self::Plain(queues) => {
-                for role in [Role::Controller, Role::Broker] {
-                    for _ in 0..runnable(role) {
-                        queues[role as usize].try_tick();
+                for queue in [TaskQueue::Controller, TaskQueue::Requests] {
+                    for _ in 0..runnable(queue) {
+                        queues[queue as usize].try_tick();
                     }
                 }
             }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crate::runtime::Work;
-use crate::runtime::courtesy::{become_helper, begin_job, give_way};
+use crate::runtime::courtesy::{become_helper, begin_job, offer_cpu};
 use crate::runtime::process::Cpus;
 
 type Job = Box<dyn FnOnce() + Send>;
@@ -71,7 +71,7 @@ impl Helpers {
         match work {
             Work::Disk(_) => THREADS_PER_DISK.max(self.cores.get()),
             Work::Flush(_) | Work::Append(_) | Work::Move { .. } => THREADS_PER_DISK + self.cores.get(),
-            Work::Batches | Work::HeavyBatches | Work::Login => self.cores.get(),
+            Work::Batches | Work::HeavyBatches | Work::Authentication => self.cores.get(),
             Work::Compute | Work::Compaction(_) | Work::Patterns => self.cores.get(),
             Work::Report | Work::Metadata | Work::HeavySearch(_) => 2,
             Work::Resolve | Work::Secrets => NO_LIMIT,
@@ -87,7 +87,7 @@ impl Helpers {
             Work::Batches => "batches".to_owned(),
             Work::HeavyBatches => "heavy-batches".to_owned(),
             Work::HeavySearch(number) => format!("heavy-search-{number}"),
-            Work::Login => "login".to_owned(),
+            Work::Authentication => "login".to_owned(),
             Work::Secrets => "secrets".to_owned(),
             Work::Metadata => "metadata".to_owned(),
             Work::Compute => "compute".to_owned(),
@@ -117,7 +117,7 @@ impl Pool {
         while let Some(job) = self.next_job() {
             begin_job();
             job();
-            give_way();
+            offer_cpu();
         }
     }
 

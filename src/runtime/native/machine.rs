@@ -15,10 +15,10 @@ use super::helpers::Helpers;
 use super::reactor::Reactor;
 use super::ring::Ring;
 use super::tasks::Tasks;
-use super::{NativeRuntime, Obstacle};
+use super::{IoUringUnavailable, NativeRuntime};
 use crate::config::IoBackend;
 use crate::runtime::process::{self, Cpus};
-use crate::runtime::{Disk, Names, OsDisk, Role, Runtime};
+use crate::runtime::{Disk, Names, OsDisk, Runtime, TaskQueue};
 
 /// glommio's smallest. Its default would hold 10 MiB on each core for direct I/O, which is not used.
 const IO_MEMORY: usize = 64 << 10;
@@ -26,7 +26,7 @@ const IO_MEMORY: usize = 64 << 10;
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
     #[error("io_uring is not available: {0}; {fix}", fix = .0.fix())]
-    NoIoUring(Obstacle),
+    NoIoUring(IoUringUnavailable),
     #[error("a core cannot run: {0}")]
     Other(#[from] io::Error),
 }
@@ -35,10 +35,10 @@ impl From<GlommioError<()>> for StartError {
     fn from(error: GlommioError<()>) -> Self {
         match error {
             GlommioError::ReactorError(ReactorErrorKind::MemLockLimit(..)) => {
-                Self::NoIoUring(Obstacle::LockedMemory)
+                Self::NoIoUring(IoUringUnavailable::LockedMemory)
             }
             GlommioError::IoError(error) if error.kind() == io::ErrorKind::OutOfMemory => {
-                Self::NoIoUring(Obstacle::LockedMemory)
+                Self::NoIoUring(IoUringUnavailable::LockedMemory)
             }
             other => Self::Other(io::Error::other(other.to_string())),
         }
@@ -50,7 +50,7 @@ impl From<GlommioError<()>> for StartError {
 pub struct Machine {
     backend: IoBackend,
     /// Why it is epoll, if that was not asked for.
-    obstacle: Option<Obstacle>,
+    obstacle: Option<IoUringUnavailable>,
     cores: NonZeroUsize,
     cpus: Cpus,
     helpers: Arc<Helpers>,
@@ -63,7 +63,7 @@ impl Machine {
     /// With no count, there is a core for every CPU that affinity and the cgroup allow.
     /// With no backend, it is io_uring if that works.
     pub fn new(cores: Option<NonZeroUsize>, backend: Option<IoBackend>) -> Result<Self, StartError> {
-        let obstacle = if backend == Some(IoBackend::Epoll) { None } else { Obstacle::find() };
+        let obstacle = if backend == Some(IoBackend::Epoll) { None } else { IoUringUnavailable::find() };
         let backend = match (backend, &obstacle) {
             (Some(IoBackend::IoUring), Some(obstacle)) => {
                 return Err(StartError::NoIoUring(obstacle.clone()));
@@ -105,7 +105,7 @@ impl Machine {
         self.backend
     }
 
-    pub fn obstacle(&self) -> Option<&Obstacle> {
+    pub fn obstacle(&self) -> Option<&IoUringUnavailable> {
         self.obstacle.as_ref()
     }
 
@@ -149,6 +149,7 @@ impl Machine {
             timers: RefCell::default(),
             timers_set: Cell::new(0),
             started: Instant::now(),
+            round_started: Cell::new(Instant::now()),
             idle: Cell::default(),
             polling: self.polling,
         });
@@ -159,7 +160,7 @@ impl Machine {
             output.set(Some(main(runtime).await));
             done.set(true);
         };
-        runtime.spawn_boxed(Role::Broker, Box::pin(task));
+        runtime.spawn_boxed(TaskQueue::Requests, Box::pin(task));
         let driven = runtime.drive(&done).await;
         runtime.tasks.stop();
         driven?;

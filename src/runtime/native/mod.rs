@@ -24,15 +24,17 @@ use std::task::Waker;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 pub use self::machine::{Machine, StartError};
-pub use self::obstacle::Obstacle;
+pub use self::obstacle::IoUringUnavailable;
 
 use self::helpers::Helpers;
 use self::reactor::{Reactor, Watch};
 use self::tasks::Tasks;
 use super::{
-    Accepted, Disk, File, Listener, LocalFuture, Names, Resolved, Role, Runtime, Socket, SocketBuffers,
+    Accepted, Disk, File, Listener, LocalFuture, Names, Resolved, Runtime, Socket, SocketBuffers, TaskQueue,
     TimerId, Usage, Work, process,
 };
+
+const TIME_SLICE: Duration = Duration::from_micros(100);
 
 struct NativeRuntime {
     reactor: Rc<dyn Reactor>,
@@ -43,6 +45,7 @@ struct NativeRuntime {
     timers: RefCell<BTreeMap<TimerId, Waker>>,
     timers_set: Cell<u64>,
     started: Instant,
+    round_started: Cell<Instant>,
     idle: Cell<Duration>,
     /// How long it polls for work before it parks.
     polling: Duration,
@@ -67,6 +70,7 @@ impl NativeRuntime {
                 doorbell = Watch::new(&self.reactor, self.tasks.doorbell())?;
             }
             self.tasks.take_remote_wakes();
+            self.round_started.set(Instant::now());
             self.tasks.run_round().await;
         }
         Ok(())
@@ -128,8 +132,13 @@ impl Runtime for NativeRuntime {
         self.timers.borrow_mut().remove(&timer);
     }
 
-    fn spawn_boxed(&self, role: Role, task: LocalFuture<()>) {
-        self.tasks.spawn(role, task);
+    fn spawn_boxed(&self, queue: TaskQueue, task: LocalFuture<()>) {
+        let queue = if queue == TaskQueue::Background { TaskQueue::Requests } else { queue };
+        self.tasks.spawn(queue, task);
+    }
+
+    fn should_yield(&self) -> bool {
+        self.round_started.get().elapsed() >= TIME_SLICE
     }
 
     fn offload_boxed(&self, work: Work, job: Box<dyn FnOnce() + Send>) {
@@ -171,7 +180,7 @@ impl Runtime for NativeRuntime {
     fn sync_file(&self, file: Arc<dyn File>, work: Work) -> LocalFuture<io::Result<()>> {
         let runtime: &dyn Runtime = self;
         // A ring's kernel threads are few, and one disk's syncs could hold them all.
-        let descriptor = file.try_descriptor().filter(|_| !self.disk.is_kept_apart());
+        let descriptor = file.try_descriptor().filter(|_| !self.disk.has_isolated_log_dirs());
         let by_reactor = descriptor.and_then(|descriptor| self.reactor.sync(descriptor));
         by_reactor.unwrap_or_else(|| Box::pin(runtime.offload(work, move || file.sync())))
     }

@@ -10,7 +10,7 @@ const LEAST_LOCKED_MEMORY: u64 = 512 << 10;
 const OLDEST_KERNEL: (u32, u32) = (5, 13);
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub enum Obstacle {
+pub enum IoUringUnavailable {
     #[error("a seccomp filter refuses its system calls")]
     Seccomp,
     #[error("the sysctl kernel.io_uring_disabled is {0}")]
@@ -34,7 +34,7 @@ struct Facts {
     has_filter: bool,
 }
 
-impl Obstacle {
+impl IoUringUnavailable {
     pub fn find() -> Option<Self> {
         match Ring::new().and_then(|ring| ring.try_out()) {
             Ok(()) => (Limit::locked_memory().soft < LEAST_LOCKED_MEMORY).then_some(Self::LockedMemory),
@@ -75,18 +75,18 @@ impl Facts {
     }
 
     /// The host comes before the container, since nothing inside can make up for it.
-    fn explain(self, error: &io::Error) -> Obstacle {
+    fn explain(self, error: &io::Error) -> IoUringUnavailable {
         let mut numbers = self.release.split(['.', '-']).map_while(|number| number.parse().ok());
         if numbers.next().zip(numbers.next()).is_some_and(|version| version < OLDEST_KERNEL) {
-            return Obstacle::OldKernel(self.release);
+            return IoUringUnavailable::OldKernel(self.release);
         }
         match error.raw_os_error() {
-            Some(libc::EPERM) if self.disabled > 0 => Obstacle::Sysctl(self.disabled),
-            Some(libc::EPERM | libc::ENOSYS) if self.has_filter => Obstacle::Seccomp,
-            Some(libc::ENOSYS) => Obstacle::NotBuilt,
-            Some(libc::EPERM | libc::EACCES) => Obstacle::Policy,
-            Some(libc::ENOMEM) => Obstacle::LockedMemory,
-            _ => Obstacle::Other(error.to_string()),
+            Some(libc::EPERM) if self.disabled > 0 => IoUringUnavailable::Sysctl(self.disabled),
+            Some(libc::EPERM | libc::ENOSYS) if self.has_filter => IoUringUnavailable::Seccomp,
+            Some(libc::ENOSYS) => IoUringUnavailable::NotBuilt,
+            Some(libc::EPERM | libc::EACCES) => IoUringUnavailable::Policy,
+            Some(libc::ENOMEM) => IoUringUnavailable::LockedMemory,
+            _ => IoUringUnavailable::Other(error.to_string()),
         }
     }
 }
@@ -98,15 +98,15 @@ mod tests {
     #[test]
     fn the_same_error_has_different_causes() {
         let cases = [
-            (libc::EPERM, "6.8.0-31-generic", 0, true, Obstacle::Seccomp),
-            (libc::ENOSYS, "6.8.0", 0, true, Obstacle::Seccomp),
-            (libc::EPERM, "6.8.0", 2, true, Obstacle::Sysctl(2)),
-            (libc::EPERM, "5.14.0-362.el9", 1, false, Obstacle::Sysctl(1)),
-            (libc::ENOSYS, "5.14.0-70.el9", 0, false, Obstacle::NotBuilt),
-            (libc::ENOSYS, "4.18.0", 0, true, Obstacle::OldKernel("4.18.0".into())),
-            (libc::EINVAL, "5.4.0", 0, false, Obstacle::OldKernel("5.4.0".into())),
-            (libc::EACCES, "6.8.0", 0, true, Obstacle::Policy),
-            (libc::ENOMEM, "6.8.0", 0, false, Obstacle::LockedMemory),
+            (libc::EPERM, "6.8.0-31-generic", 0, true, IoUringUnavailable::Seccomp),
+            (libc::ENOSYS, "6.8.0", 0, true, IoUringUnavailable::Seccomp),
+            (libc::EPERM, "6.8.0", 2, true, IoUringUnavailable::Sysctl(2)),
+            (libc::EPERM, "5.14.0-362.el9", 1, false, IoUringUnavailable::Sysctl(1)),
+            (libc::ENOSYS, "5.14.0-70.el9", 0, false, IoUringUnavailable::NotBuilt),
+            (libc::ENOSYS, "4.18.0", 0, true, IoUringUnavailable::OldKernel("4.18.0".into())),
+            (libc::EINVAL, "5.4.0", 0, false, IoUringUnavailable::OldKernel("5.4.0".into())),
+            (libc::EACCES, "6.8.0", 0, true, IoUringUnavailable::Policy),
+            (libc::ENOMEM, "6.8.0", 0, false, IoUringUnavailable::LockedMemory),
         ];
         for (code, release, disabled, has_filter, obstacle) in cases {
             let facts = Facts { release: release.into(), disabled, has_filter };

@@ -17,7 +17,7 @@ use futures_lite::future::poll_fn;
 use slab::Slab;
 
 use super::executor::Executor;
-use crate::runtime::{LocalFuture, Role};
+use crate::runtime::{LocalFuture, TaskQueue};
 
 thread_local! {
     static CURRENT: OnceCell<Rc<Tasks>> = const { OnceCell::new() };
@@ -26,7 +26,7 @@ thread_local! {
 pub struct Tasks {
     table: RefCell<Slab<Task>>,
     executor: Executor,
-    /// By role.
+    /// By queue.
     runnable: [Cell<usize>; 2],
     /// The controller's tasks that have been woken for the next round. glommio stays on a queue until it
     /// is empty, so tasks that kept waking each other there would shut the driver out.
@@ -38,7 +38,7 @@ pub struct Tasks {
 }
 
 struct Task {
-    role: Role,
+    queue: TaskQueue,
     runnable: bool,
     /// The executor's waker, known from the first poll on.
     schedule: Option<Waker>,
@@ -71,9 +71,9 @@ impl Tasks {
         self.inbox.doorbell.as_raw_fd()
     }
 
-    pub fn spawn(self: &Rc<Self>, role: Role, mut future: LocalFuture<()>) {
-        let id = self.table.borrow_mut().insert(Task { role, runnable: true, schedule: None });
-        self.runnable[role as usize].update(|count| count + 1);
+    pub fn spawn(self: &Rc<Self>, queue: TaskQueue, mut future: LocalFuture<()>) {
+        let id = self.table.borrow_mut().insert(Task { queue, runnable: true, schedule: None });
+        self.runnable[queue as usize].update(|count| count + 1);
         let waker = Waker::from(Arc::new(TaskWaker { id, inbox: self.inbox.clone() }));
         let tasks = self.clone();
         let task = poll_fn(move |cx| {
@@ -82,17 +82,17 @@ impl Tasks {
             }
             tasks.table.borrow_mut()[id].schedule.get_or_insert_with(|| cx.waker().clone());
             tasks.mark_idle(id);
-            tasks.charge_to(role, || future.as_mut().poll(&mut Context::from_waker(&waker))).map(|()| {
+            tasks.charge_to(queue, || future.as_mut().poll(&mut Context::from_waker(&waker))).map(|()| {
                 tasks.mark_idle(id);
                 tasks.table.borrow_mut().remove(id);
             })
         });
-        self.executor.spawn(role, task);
+        self.executor.spawn(queue, task);
     }
 
     pub async fn run_round(&self) {
         self.next_round.borrow_mut().drain(..).for_each(Waker::wake);
-        self.executor.run_round(|role| self.runnable[role as usize].get()).await;
+        self.executor.run_round(|queue| self.runnable[queue as usize].get()).await;
     }
 
     /// No task runs after this, so glommio's queues empty and it returns.
@@ -100,8 +100,8 @@ impl Tasks {
         self.stopped.set(true);
     }
 
-    fn charge_to<T>(&self, role: Role, work: impl FnOnce() -> T) -> T {
-        let started = (role == Role::Controller).then(Instant::now);
+    fn charge_to<T>(&self, queue: TaskQueue, work: impl FnOnce() -> T) -> T {
+        let started = (queue == TaskQueue::Controller).then(Instant::now);
         let output = work();
         if let Some(started) = started {
             self.controller_busy.update(|busy| busy + started.elapsed());
@@ -145,10 +145,12 @@ impl Tasks {
         if let Some(task) = table.get_mut(id)
             && !std::mem::replace(&mut task.runnable, true)
         {
-            self.runnable[task.role as usize].update(|count| count + 1);
-            match task.role {
-                Role::Broker => task.schedule.iter().for_each(Waker::wake_by_ref),
-                Role::Controller => self.next_round.borrow_mut().extend(task.schedule.clone()),
+            self.runnable[task.queue as usize].update(|count| count + 1);
+            match task.queue {
+                TaskQueue::Requests | TaskQueue::Background => {
+                    task.schedule.iter().for_each(Waker::wake_by_ref)
+                }
+                TaskQueue::Controller => self.next_round.borrow_mut().extend(task.schedule.clone()),
             }
         }
     }
@@ -156,7 +158,7 @@ impl Tasks {
     fn mark_idle(&self, id: usize) {
         let task = &mut self.table.borrow_mut()[id];
         if std::mem::take(&mut task.runnable) {
-            self.runnable[task.role as usize].update(|count| count - 1);
+            self.runnable[task.queue as usize].update(|count| count - 1);
         }
     }
 }

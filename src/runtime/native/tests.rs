@@ -43,14 +43,14 @@ fn a_parked_core_is_woken_by_timers_and_by_other_threads() {
 #[test]
 fn a_task_that_never_rests_starves_neither_timers_nor_the_controller() {
     on_a_core(async |runtime| {
-        runtime.spawn(Role::Broker, async {
+        runtime.spawn(TaskQueue::Requests, async {
             loop {
                 yield_now().await;
             }
         });
         let (sender, receiver) = oneshot::channel();
         let controller = runtime.clone();
-        runtime.spawn(Role::Controller, async move {
+        runtime.spawn(TaskQueue::Controller, async move {
             controller.sleep(Duration::from_millis(1)).await;
             sender.send("ran").unwrap();
         });
@@ -61,7 +61,7 @@ fn a_task_that_never_rests_starves_neither_timers_nor_the_controller() {
 #[test]
 fn a_controller_that_never_rests_starves_neither_timers_nor_the_broker() {
     on_a_core(async |runtime| {
-        runtime.spawn(Role::Controller, async {
+        runtime.spawn(TaskQueue::Controller, async {
             loop {
                 yield_now().await;
             }
@@ -146,10 +146,10 @@ fn a_released_socket_keeps_its_unread_bytes() {
 fn only_the_controllers_tasks_count_as_its_time() {
     const WORK: Duration = Duration::from_millis(2);
     on_a_core(async |runtime| {
-        for role in [Role::Broker, Role::Controller] {
+        for queue in [TaskQueue::Requests, TaskQueue::Controller] {
             assert_eq!(runtime.usage().controller, Duration::ZERO);
             let (sender, done) = oneshot::channel();
-            runtime.spawn(role, async move {
+            runtime.spawn(queue, async move {
                 std::thread::sleep(WORK);
                 sender.send(()).unwrap();
             });

@@ -85,11 +85,11 @@ impl Descriptors {
         }
     }
 
-    pub fn keep_apart(&self, dirs: &[PathBuf]) {
+    pub fn isolate_log_dirs(&self, dirs: &[PathBuf]) {
         self.apart.get_or_init(|| dirs.iter().map(|dir| (dir.clone(), self.closer.another())).collect());
     }
 
-    pub fn is_kept_apart(&self) -> bool {
+    pub fn has_isolated_log_dirs(&self) -> bool {
         self.apart.get().is_some()
     }
 

@@ -8,7 +8,7 @@ use std::{fmt, fs};
 
 use super::descriptors::{Descriptors, Entry, Patience};
 use super::sys;
-use crate::runtime::{File, give_way};
+use crate::runtime::{File, offer_cpu};
 
 /// How much a helper thread reads or writes before it gives way.
 const PIECE: usize = 256 << 10;
@@ -47,7 +47,7 @@ impl File for OsFile {
     fn read_at(&self, position: u64, buffer: &mut [u8]) -> io::Result<()> {
         self.with(Patience::Wait, |descriptor| {
             (position..).step_by(PIECE).zip(buffer.chunks_mut(PIECE)).try_for_each(|(position, piece)| {
-                give_way();
+                offer_cpu();
                 read_exact(descriptor, position, piece, 0)
             })
         })
@@ -93,7 +93,7 @@ impl File for OsFile {
         self.with(Patience::Wait, |descriptor| match parts {
             [bulk] => {
                 (position..).step_by(PIECE).zip(bulk.chunks(PIECE)).try_for_each(|(position, piece)| {
-                    give_way();
+                    offer_cpu();
                     write_all(descriptor, position, &[IoSlice::new(piece)])
                 })
             }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use super::sys;
-use crate::runtime::courtesy::{become_helper, give_way};
+use crate::runtime::courtesy::{become_helper, offer_cpu};
 use crate::runtime::process::Cpus;
 
 /// The page cache's largest unit, which is dropped whole or not at all.
@@ -67,6 +67,6 @@ pub fn hold_if_large(path: &Path) -> Option<OwnedFd> {
 pub fn shed_pages(removed: &OwnedFd) {
     for position in (0..sys::size(removed).unwrap_or(0)).step_by(STEP as usize) {
         sys::evict(removed, position, STEP);
-        give_way();
+        offer_cpu();
     }
 }

@@ -136,16 +136,16 @@ impl Disk for OsDisk {
         self.descriptors.resize(files);
     }
 
-    fn keep_apart(&self, dirs: &[PathBuf]) {
-        self.descriptors.keep_apart(dirs);
+    fn isolate_log_dirs(&self, dirs: &[PathBuf]) {
+        self.descriptors.isolate_log_dirs(dirs);
     }
 
-    fn is_kept_apart(&self) -> bool {
-        self.descriptors.is_kept_apart()
+    fn has_isolated_log_dirs(&self) -> bool {
+        self.descriptors.has_isolated_log_dirs()
     }
 
     /// A removal asks for write access to the file system before it finds that there is no such name.
-    fn await_thaw(&self, path: &Path) {
+    fn wait_until_unfrozen(&self, path: &Path) {
         let _ = fs::remove_file(path.join("millrace.absent"));
     }
 

@@ -33,10 +33,10 @@ fn many_files_share_few_descriptors() {
 }
 
 #[test]
-fn a_core_neither_opens_nor_waits_for_a_file_of_a_directory_that_is_kept_apart() {
+fn a_core_neither_opens_nor_waits_for_a_file_of_a_directory_that_has_isolated_log_dirs() {
     let (root, disk) = (tempfile::tempdir().unwrap(), OsDisk::with_descriptors(1));
     let path = |name: &str| root.path().join(name);
-    disk.keep_apart(&[root.path().into()]);
+    disk.isolate_log_dirs(&[root.path().into()]);
     let [evicted, open] = ["evicted", "open"].map(|name| disk.write(&path(name), b"bytes").unwrap());
     assert!(evicted.try_descriptor().is_none() && open.try_descriptor().is_some());
     let let_go_in_a_rename = || {

@@ -14,7 +14,7 @@ use futures_lite::future::poll_fn;
 use super::network::{Endpoint, Network};
 use super::scheduler::Scheduler;
 use crate::runtime::{
-    Accepted, Disk, File, Listener, LocalFuture, Names, Resolved, Role, Runtime, Socket, SocketBuffers,
+    Accepted, Disk, File, Listener, LocalFuture, Names, Resolved, Runtime, Socket, SocketBuffers, TaskQueue,
     TimerId, Usage, Work,
 };
 
@@ -25,6 +25,8 @@ const LOOK_UP_DELAY: Duration = Duration::from_micros(50);
 const CONNECT_DELAY: Duration = Duration::from_micros(300);
 /// How soon a connection that met silence is tried again. It never gives up by itself.
 const CONNECT_RETRY: Duration = Duration::from_millis(200);
+/// One in this many calls of `yield_if_needed` yields, so that even short loops are sometimes interrupted.
+const YIELD_ODDS: u64 = 4;
 
 type Job = Box<dyn FnOnce() + Send>;
 
@@ -182,7 +184,7 @@ impl Runtime for Core {
         self.scheduler.cancel(timer);
     }
 
-    fn spawn_boxed(&self, _: Role, mut task: LocalFuture<()>) {
+    fn spawn_boxed(&self, _: TaskQueue, mut task: LocalFuture<()>) {
         let stuck = self.stuck.clone();
         let task = poll_fn(move |cx| {
             if let Some(postponed) = &mut *stuck.borrow_mut() {
@@ -192,6 +194,11 @@ impl Runtime for Core {
             task.as_mut().poll(cx)
         });
         self.scheduler.spawn(self.endpoint.process, Box::pin(task));
+    }
+
+    /// Virtual time stands still during a poll, so the seed decides.
+    fn should_yield(&self) -> bool {
+        self.scheduler.one_in(YIELD_ODDS)
     }
 
     fn offload_boxed(&self, work: Work, job: Job) {

@@ -7,7 +7,7 @@ use bytes::BytesMut;
 use futures_lite::future::{pending, poll_fn, zip};
 
 use super::{Barrier, NameFault, Process, Sim};
-use crate::runtime::{FileRegion, Listener, Role, Socket, SocketBuffers, Work};
+use crate::runtime::{FileRegion, Listener, Socket, SocketBuffers, TaskQueue, Work};
 
 const PORT: u16 = 9092;
 const HOUR: Duration = Duration::from_secs(3600);
@@ -69,7 +69,7 @@ fn the_seed_decides_the_order_of_tasks() {
         let (core, order) = (start(&sim, "host").core(0), Rc::new(RefCell::new(Vec::new())));
         for n in 0..10 {
             let order = order.clone();
-            core.spawn(Role::Broker, async move { order.borrow_mut().push(n) });
+            core.spawn(TaskQueue::Requests, async move { order.borrow_mut().push(n) });
         }
         sim.block_on(core.sleep(HOUR));
         order.take()
@@ -115,7 +115,7 @@ fn a_killed_process_does_nothing_more_and_frees_its_port() {
     let (server, near, _far) = connected(&sim);
     let old_listener = listen(&server).unwrap();
     assert_eq!(listen(&server).err().unwrap().kind(), ErrorKind::AddrInUse);
-    server.core(0).spawn(Role::Broker, async { panic!("the task outlived its process") });
+    server.core(0).spawn(TaskQueue::Requests, async { panic!("the task outlived its process") });
     server.core(1).offload_boxed(Work::Compute, Box::new(|| panic!("the job outlived its process")));
     server.kill();
 
@@ -187,7 +187,7 @@ fn a_machine_that_is_switched_off_says_nothing() {
 fn a_paused_process_runs_no_task_and_no_job_until_it_resumes() {
     let sim = Sim::new(0);
     let (process, (report, mut task)) = (start(&sim, "host"), oneshot::channel());
-    process.core(0).spawn(Role::Broker, async { report.send(1).unwrap() });
+    process.core(0).spawn(TaskQueue::Requests, async { report.send(1).unwrap() });
     let mut job = Box::pin(process.core(0).offload(Work::Compute, || 2));
     process.pause();
     assert!(in_an_hour(&sim, &mut task).is_none() && in_an_hour(&sim, &mut job).is_none());

@@ -54,7 +54,7 @@ impl Issuer {
     pub async fn refresh(&self, runtime: &(dyn Runtime + 'static)) -> Result<(), String> {
         self.is_doubted.store(false, Ordering::Relaxed);
         let json = self.source.read(runtime, None).await.map_err(|error| error.to_string())?;
-        self.keys.store(Arc::new(runtime.offload(Work::Login, move || KeySet::parse(&json)).await?));
+        self.keys.store(Arc::new(runtime.offload(Work::Authentication, move || KeySet::parse(&json)).await?));
         Ok(())
     }
 

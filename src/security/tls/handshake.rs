@@ -88,7 +88,7 @@ impl TlsConnector {
         let (config, host) = (self.stores.current(), ServerName::try_from(host.to_owned()).map_err(invalid)?);
         let begin =
             move || UnbufferedClientConnection::new(config, host).map(Engine::Client).map(Session::new);
-        let session = runtime.offload(Work::Login, begin).await.map_err(invalid)?;
+        let session = runtime.offload(Work::Authentication, begin).await.map_err(invalid)?;
         let session = shake(runtime, &*tcp, session, BytesMut::new(), &Turns::new(1)).await?;
         Ok(TlsSocket::wrap(tcp, session))
     }
@@ -110,7 +110,7 @@ async fn shake(
             (session, outcome)
         };
         let outcome;
-        (session, outcome) = runtime.offload(Work::Login, work).await;
+        (session, outcome) = runtime.offload(Work::Authentication, work).await;
         drop(turn);
         let flushed = poll_fn(|cx| poll_flush(cx, tcp, &mut session.unsent, false)).await;
         outcome.and(flushed)?;

@@ -10,7 +10,7 @@ use super::start::new_cluster_id;
 use crate::config::{Endpoint, QuorumConfig};
 use crate::controller::genesis;
 use crate::quorum::forming::{Enquiry, Verdict, check_agreement, judge};
-use crate::runtime::Role;
+use crate::runtime::TaskQueue;
 use crate::shard::{Responder, Shard};
 use crate::wire::Str;
 use crate::wire::messages::meet_controller::{Introduction, MeetControllerRequest, MeetControllerResponse};
@@ -79,7 +79,7 @@ impl Shard {
         let ids = config.voters.iter().map(|&(id, _)| Some(id)).chain(std::iter::repeat(None));
         let ask = |(node_id, address): (Option<i32>, Endpoint)| {
             let (shard, asker, (responder, enquiry)) = (self.clone(), me.clone(), Responder::new());
-            self.runtime.spawn(Role::Controller, async move {
+            self.runtime.spawn(TaskQueue::Controller, async move {
                 let is_me = node_id == Some(asker.member.node_id);
                 let answer = if is_me { Some(asker) } else { shard.ask_about_disk(&address, asker).await };
                 responder.send(Enquiry { node_id, address, answer });

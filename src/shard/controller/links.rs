@@ -12,7 +12,7 @@ use tracing::{info, warn};
 use crate::client::{ClientError, Connection};
 use crate::config::BrokerConfig;
 use crate::quorum::{Member, Origin, Quorum, RaftId, RaftMessage};
-use crate::runtime::{Role, Signal};
+use crate::runtime::{Signal, TaskQueue};
 use crate::shard::peers::Address;
 use crate::shard::{Responder, Shard};
 use crate::wire::messages::raft::{RaftRequest, RaftResponse};
@@ -78,7 +78,7 @@ impl Link {
     fn open(peer: Member, me: Member, shard: &Rc<Shard>) -> Rc<Self> {
         let (reached_at, origin, queue, is_closed, stirred) = Default::default();
         let link = Rc::new(Self { peer, me, reached_at, origin, queue, is_closed, stirred });
-        shard.runtime.spawn(Role::Controller, link.clone().run(shard.clone()));
+        shard.runtime.spawn(TaskQueue::Controller, link.clone().run(shard.clone()));
         link
     }
 
@@ -179,7 +179,7 @@ impl Link {
     ) -> Option<(Address, Connection)> {
         let ask = |address: Address| {
             let (link, node, (responder, answer)) = (self.clone(), shard.clone(), Responder::new());
-            shard.runtime.spawn(Role::Controller, async move {
+            shard.runtime.spawn(TaskQueue::Controller, async move {
                 let answered = link.exchange(&node, &address, None, Vec::new()).await;
                 responder.send(answered.ok().map(|open| (address, open)));
             });

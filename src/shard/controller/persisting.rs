@@ -7,7 +7,7 @@ use crate::config::BrokerConfig;
 use crate::controller::{self, Refusal};
 use crate::metadata::{Image, records};
 use crate::quorum::{Store, Write, WriteError};
-use crate::runtime::{Role, Work};
+use crate::runtime::{TaskQueue, Work};
 use crate::wire::ErrorCode;
 
 /// A helper thread of the metadata log's own, so that it never queues behind a partition's I/O.
@@ -102,7 +102,7 @@ impl Driver {
         let (shard, runtime) = (self.shard.clone(), &self.shard.runtime);
         let now_ms = runtime.unix_ms();
         let done = runtime.offload(disk_work(&shard.config), move || (job(&mut store, now_ms), store));
-        runtime.spawn(Role::Controller, async move {
+        runtime.spawn(TaskQueue::Controller, async move {
             let (output, store) = done.await;
             shard.controller.inbox.push(|driver| {
                 let has_failed = driver.persister.store.insert(store).has_failed();

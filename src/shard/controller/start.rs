@@ -15,7 +15,7 @@ use crate::controller::{Controller, ControllerError, genesis};
 use crate::metadata::Endpoint;
 use crate::quorum::forming::Disagreement;
 use crate::quorum::{self, History, Member, MemberListener, OpenError, Store};
-use crate::runtime::{Disk, Role, Runtime};
+use crate::runtime::{Disk, Runtime, TaskQueue};
 use crate::security::sasl::ScramCredential;
 use crate::shard::{Responder, Shard, Stopped};
 use crate::wire::{Str, Uuid};
@@ -68,17 +68,17 @@ impl Shard {
     pub async fn start_quorum(self: &Rc<Self>, identity: Identity) -> Result<Str, StartError> {
         let mut me = describe_self(&self.config, &identity);
         let mut log_lost = None;
-        self.runtime.spawn(Role::Controller, self.clone().publish_feed());
+        self.runtime.spawn(TaskQueue::Controller, self.clone().publish_feed());
         if self.config.roles.controller {
             (me, log_lost) = self.start_driver(me, identity.cluster_id).await?;
             if self.config.authorizer.is_some() {
-                self.runtime.spawn(Role::Controller, self.clone().catch_up_with_acls());
+                self.runtime.spawn(TaskQueue::Controller, self.clone().catch_up_with_acls());
             }
         } else {
             self.controller.feed.set_adrift(true);
         }
         let (refusal, refused) = Responder::new();
-        self.runtime.spawn(Role::Controller, Observer::new(self.clone(), me, refusal).run());
+        self.runtime.spawn(TaskQueue::Controller, Observer::new(self.clone(), me, refusal).run());
 
         let first_image = async {
             self.await_index(1).await;
@@ -129,8 +129,10 @@ impl Shard {
             });
         }
         let me = controller.quorum.me().clone();
-        runtime
-            .spawn(Role::Controller, Driver::new(self.clone(), controller, store, log_lost.is_some()).run());
+        runtime.spawn(
+            TaskQueue::Controller,
+            Driver::new(self.clone(), controller, store, log_lost.is_some()).run(),
+        );
         Ok((me, log_lost))
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::DEFAULT_TIMEOUT;
 use crate::controller::Refusal;
 use crate::quorum::{ChangeError, Members, Quorum};
-use crate::runtime::Role;
+use crate::runtime::TaskQueue;
 use crate::shard::{Ask, Responder, Shard};
 use crate::wire::messages::describe_quorum::PartitionData;
 use crate::wire::{ErrorCode, Uuid};
@@ -77,7 +77,7 @@ impl Ask for ChangeVoters {
         let (node, deadline) = (shard.clone(), shard.runtime.now() + timeout.unwrap_or(DEFAULT_TIMEOUT));
         shard
             .runtime
-            .spawn(Role::Controller, async move { reply.send(self.carry_out(&node, deadline).await) });
+            .spawn(TaskQueue::Controller, async move { reply.send(self.carry_out(&node, deadline).await) });
     }
 }
 

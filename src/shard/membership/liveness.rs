@@ -9,7 +9,7 @@ use futures_lite::FutureExt;
 
 use crate::client::Connection;
 use crate::metadata::{Broker, BrokerId};
-use crate::runtime::Role;
+use crate::runtime::TaskQueue;
 use crate::shard::Shard;
 use crate::shard::peers::Address;
 use crate::wire::messages::hello::HelloRequest;
@@ -25,12 +25,12 @@ impl Shard {
     /// Call it once the broker is registered.
     pub fn open_liveness_connections(self: &Rc<Self>) {
         let shard = self.clone();
-        self.runtime.spawn(Role::Controller, async move {
+        self.runtime.spawn(TaskQueue::Controller, async move {
             let mut seen = BTreeSet::from([shard.config.node_id]);
             loop {
                 let known = shard.controllers();
                 for voter in known.voters.iter().filter(|voter| seen.insert(voter.node_id)) {
-                    shard.runtime.spawn(Role::Controller, shard.clone().stay_connected(voter.node_id));
+                    shard.runtime.spawn(TaskQueue::Controller, shard.clone().stay_connected(voter.node_id));
                 }
                 shard.await_controller_change(&known).await;
             }
@@ -87,7 +87,7 @@ impl Shard {
         let Some(broker) = self.image().broker(id).filter(|it| it.epoch == epoch).cloned() else { return };
         if self.membership.liveness.borrow_mut().opened(id, epoch, connection) {
             let shard = self.clone();
-            self.runtime.spawn(Role::Controller, async move {
+            self.runtime.spawn(TaskQueue::Controller, async move {
                 if shard.try_port(&broker).await.is_ok() {
                     shard.membership.liveness.borrow_mut().reached(id, epoch);
                 }

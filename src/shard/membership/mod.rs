@@ -23,7 +23,7 @@ use crate::config::Endpoint;
 use crate::controller::Liveness;
 use crate::log::DirError;
 use crate::metadata::{self, Broker, BrokerId, Image};
-use crate::runtime::{Role, Signal};
+use crate::runtime::{Signal, TaskQueue};
 use crate::wire::{ErrorCode, Str, Uuid};
 
 /// A hand-over takes a few commits. One that has taken this long has no quorum.
@@ -108,7 +108,7 @@ impl Shard {
         endpoints: Vec<metadata::Endpoint>,
     ) -> impl Future<Output = MembershipError> + use<> {
         let (shard, (end, ended)) = (self.clone(), oneshot::channel());
-        self.runtime.spawn(Role::Controller, async move {
+        self.runtime.spawn(TaskQueue::Controller, async move {
             let Err(error) = shard.live(endpoints).await;
             drop(end.send(error));
         });

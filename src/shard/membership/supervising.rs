@@ -11,7 +11,7 @@ use crate::controller::{
     Duty, ElectMissingLeaders, FenceBroker, Link, Refusal, RestorePreferredLeaders, Sessions,
 };
 use crate::metadata::{Broker, BrokerId};
-use crate::runtime::{Role, Signal};
+use crate::runtime::{Signal, TaskQueue};
 use crate::shard::{FIRST_CORE, ForController, Shard, Stopped};
 use crate::wire::ErrorCode;
 use crate::wire::messages::broker_heartbeat::{BrokerHeartbeatRequest, BrokerHeartbeatResponse};
@@ -27,11 +27,11 @@ pub(super) struct Supervision {
 impl Shard {
     /// Starts the tasks that work whenever this node is the active controller.
     pub fn supervise_brokers(self: &Rc<Self>) {
-        self.runtime.spawn(Role::Controller, self.clone().watch_sessions());
-        self.runtime.spawn(Role::Controller, self.clone().apply_own_settings());
-        self.runtime.spawn(Role::Controller, self.clone().grow_internal_topics());
+        self.runtime.spawn(TaskQueue::Controller, self.clone().watch_sessions());
+        self.runtime.spawn(TaskQueue::Controller, self.clone().apply_own_settings());
+        self.runtime.spawn(TaskQueue::Controller, self.clone().grow_internal_topics());
         if let Some(interval) = self.config.membership.leader_rebalance_interval {
-            self.runtime.spawn(Role::Controller, self.clone().restore_leaders(interval));
+            self.runtime.spawn(TaskQueue::Controller, self.clone().restore_leaders(interval));
         }
     }
 
@@ -125,7 +125,7 @@ impl Shard {
                 .unwrap_or_default();
             for duty in duties {
                 match duty {
-                    Duty::Probe(id) => self.runtime.spawn(Role::Controller, self.clone().probe(id)),
+                    Duty::Probe(id) => self.runtime.spawn(TaskQueue::Controller, self.clone().probe(id)),
                     Duty::Fence(id) => self.fence(id),
                 }
             }
@@ -155,7 +155,7 @@ impl Shard {
             warn!("fencing broker {id}, which is gone or silent");
         }
         let fencing = image.broker(id).map(|it| self.ask(FIRST_CORE, FenceBroker { id, epoch: it.epoch }));
-        self.runtime.spawn(Role::Controller, async move {
+        self.runtime.spawn(TaskQueue::Controller, async move {
             if let Some(fencing) = fencing
                 && !matches!(fencing.await, Ok(Ok(_)))
             {

@@ -24,7 +24,7 @@ pub(in crate::shard) async fn open_directories(
     let open = move || {
         let new_id = || Uuid::from_random(random.u64(..), random.u64(..));
         if config.log_dirs.len() > 1 {
-            disk.keep_apart(&paths);
+            disk.isolate_log_dirs(&paths);
         }
         let (node_id, cluster_id) = (config.node_id, config.cluster_id.as_deref());
         let opened =

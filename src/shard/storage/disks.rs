@@ -163,7 +163,7 @@ impl Shard {
         while dir.check().is_ok() {
             let (was_full, checked) = (dir.is_full(), dir.clone());
             let check = self.runtime.offload(Work::Append(number), move || {
-                checked.disk().await_thaw(checked.path());
+                checked.disk().wait_until_unfrozen(checked.path());
                 checked.check_room(reserve)
             });
             if let Err(error) = self.watched(number, Call::Check, check).await {

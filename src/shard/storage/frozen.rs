@@ -42,7 +42,7 @@ pub(super) async fn find_frozen<'a>(
 fn probe(runtime: &Rc<dyn Runtime>, number: usize, path: &Path) -> impl Future<Output = ()> + use<> {
     let (disk, path) = (runtime.disk(), path.to_owned());
     runtime.offload(Work::Append(number), move || {
-        disk.await_thaw(&path);
+        disk.wait_until_unfrozen(&path);
         // Any answer will do. What is wrong with the directory is for whoever opens it to say.
         let _: io::Result<_> = disk.space(&path);
     })

@@ -5,7 +5,7 @@ use std::rc::{Rc, Weak};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::BatchError;
-use crate::runtime::give_way;
+use crate::runtime::offer_cpu;
 
 static LARGE_BUFFER: Mutex<()> = Mutex::new(());
 
@@ -35,7 +35,7 @@ pub(super) fn admit_heavy_work() -> Result<(), BatchError> {
         EFFORT.set(Effort::GaveUp);
         return Err(BatchError::Heavy);
     }
-    give_way();
+    offer_cpu();
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use super::{
     Clients, PARTITIONS, TOPIC, admin, audit, committer, consumer, librdkafka, mover, plain_producer,
     producer, recreator, sharers, table, transactions, trimmer, watcher,
 };
-use crate::runtime::Role;
+use crate::runtime::TaskQueue;
 use crate::simulation::checkers::Verdict;
 use crate::wire::Uuid;
 
@@ -135,7 +135,7 @@ impl Crew {
 
     fn start(&self, client: impl AsyncFnOnce(&Clients) + 'static) -> oneshot::Receiver<()> {
         let (shared, (report, ended)) = (self.clients.clone(), oneshot::channel());
-        self.clients.runtime.spawn(Role::Broker, async move {
+        self.clients.runtime.spawn(TaskQueue::Requests, async move {
             client(&shared).await;
             drop(report.send(()));
         });

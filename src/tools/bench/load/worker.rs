@@ -10,7 +10,7 @@ use futures_lite::future;
 
 use super::{Desk, Job, consumer, nanos, producer};
 use crate::client::{ClientError, Cluster, ClusterError, Connection, Layout};
-use crate::runtime::{Role, Runtime};
+use crate::runtime::{Runtime, TaskQueue};
 
 /// Java's `request.timeout.ms`.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -52,7 +52,7 @@ impl Worker {
     /// The task ends with the job.
     pub fn spawn(&self, task: impl Future<Output = ()> + 'static) {
         let job = self.job.clone();
-        self.runtime.spawn(Role::Broker, async move { future::or(job.dismissed.wait(), task).await });
+        self.runtime.spawn(TaskQueue::Requests, async move { future::or(job.dismissed.wait(), task).await });
     }
 
     pub fn desk(&self) -> MutexGuard<'_, Desk> {

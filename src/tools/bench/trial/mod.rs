@@ -18,7 +18,7 @@ use super::verdict::{self, Evidence};
 use super::watch::{Mark, Watch};
 use super::workload::Workload;
 use crate::client::Cluster;
-use crate::runtime::Role;
+use crate::runtime::TaskQueue;
 
 /// How often the job is looked at.
 const TICK: Duration = Duration::from_millis(50);
@@ -199,7 +199,7 @@ impl Trial<'_> {
         let (runtime, survey) = (self.cluster.runtime.clone(), self.survey.clone());
         let (sender, readings) = oneshot::channel();
         let read = async move { drop(sender.send(cores::read(&*runtime, &survey).await)) };
-        self.cluster.runtime.spawn(Role::Broker, read);
+        self.cluster.runtime.spawn(TaskQueue::Requests, read);
         async { readings.await.unwrap_or_default() }
     }
 
