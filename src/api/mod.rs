@@ -15,22 +15,25 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
-pub use self::common::affinity::Destination;
-pub use self::common::call::{Call, Client, Hangup, Outcome, Reply};
+pub use self::common::affinity::TargetCore;
+pub use self::common::context::{ClientContext, RequestContext};
+pub use self::common::response::{AnyResponse, CloseReason, HandlerResult};
 
 use self::cluster::api_versions;
-use self::common::access::needs::{Need, Nothing, OnCluster, OnGroup, OnTransactionalId, PerItem};
-use self::common::access::{
+use self::common::authorization::requirements::{
+    AclRequirement, Nothing, OnCluster, OnGroup, OnTransactionalId, PerItem,
+};
+use self::common::authorization::{
     Alter, AlterConfigs, ClusterAction, Delete, Describe, DescribeConfigs, Read, Write,
 };
-use self::common::{call, forwarding};
+use self::common::{forwarding, response};
 use crate::runtime::LocalFuture;
 use crate::wire::messages;
-use crate::wire::{ApiKey, DecodeError, Decoder, Message, Request, RequestHeader};
+use crate::wire::{ApiKey, Decoder, Message, Request, RequestHeader};
 
 /// Who may use an API, and so which listeners serve it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Audience {
+enum ApiAudience {
     /// On a broker's listeners.
     Clients,
     /// On every listener.
@@ -45,47 +48,49 @@ enum Audience {
     Peers,
 }
 
-struct Api {
+struct ServedApi {
     key: ApiKey,
     versions: RangeInclusive<i16>,
-    audience: Audience,
+    audience: ApiAudience,
 }
 
 /// What is forwarded is judged where it runs.
 macro_rules! handle {
-    (Admins, $handler:path, $need:expr, $call:expr, $request:expr) => {
-        forwarding::handle($call, $request, async |call, request| match $need.admit(call, request) {
-            Ok(request) => $handler(call, request).await,
-            Err(denial) => Ok(denial),
+    (Admins, $handler:path, $requirement:expr, $context:expr, $request:expr) => {
+        forwarding::handle($context, $request, async |context, request| {
+            match $requirement.authorize(context, request) {
+                Ok(request) => $handler(context, request).await,
+                Err(denial) => Ok(denial),
+            }
         })
     };
-    ($audience:ident, $handler:path, $need:expr, $call:expr, $request:expr) => {{
-        let request = match $need.admit($call, $request) {
+    ($audience:ident, $handler:path, $requirement:expr, $context:expr, $request:expr) => {{
+        let request = match $requirement.authorize($context, $request) {
             Ok(request) => request,
-            Err(denial) => return call::outcome(Ok::<_, Hangup>(denial)),
+            Err(denial) => return response::into_result(Ok::<_, CloseReason>(denial)),
         };
-        $handler($call, request)
+        $handler($context, request)
     }};
 }
 
 /// Declares the APIs that are served to each audience, each as its directory, its module, its request
 /// and the rights that it needs.
 macro_rules! apis {
-    ($($audience:ident { $($subject:ident::$module:ident::$request:ident: $need:expr,)* })*) => {
-        const SERVED: &[Api] = &[$($(Api {
+    ($($audience:ident { $($subject:ident::$module:ident::$request:ident: $requirement:expr,)* })*) => {
+        const SERVED: &[ServedApi] = &[$($(ServedApi {
             key: messages::$module::$request::KEY,
             versions: messages::$module::$request::VERSIONS,
-            audience: Audience::$audience,
+            audience: ApiAudience::$audience,
         },)*)*];
 
-        fn dispatch(key: ApiKey, call: Call, body: &mut Decoder) -> Result<LocalFuture<Outcome>, Hangup> {
+        fn dispatch(key: ApiKey, context: RequestContext, body: &mut Decoder) -> Result<LocalFuture<HandlerResult>, CloseReason> {
             $($(if key == messages::$module::$request::KEY {
-                let request = messages::$module::$request::decode(body, call.version)?;
+                let request = messages::$module::$request::decode(body, context.version)?;
                 return Ok(Box::pin(async move {
-                    call::outcome(handle!($audience, $subject::$module::handle, $need, &call, request).await)
+                    response::into_result(handle!($audience, $subject::$module::handle, $requirement, &context, request).await)
                 }));
             })*)*
-            Err(Hangup::Unserved { key, version: call.version })
+            Err(CloseReason::Unserved { key, version: context.version })
         }
     };
 }
@@ -178,37 +183,37 @@ apis! {
 
 /// How a request shares its connection.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Pace {
+pub enum Concurrency {
     /// It takes its place in every queue when first polled, so the next of its kind need not wait for it.
     Pipelined,
     /// It sees the effects of the requests before it, and those after it see its effects.
-    Alone,
+    Exclusive,
     /// Like `Alone`, and it can wait so long that it is given up if the client leaves.
-    Parked,
+    Delayed,
 }
 
-impl Pace {
+impl Concurrency {
     /// Of a frame that has not been decoded.
     pub fn of(frame: &[u8]) -> Self {
         match frame.first_chunk().and_then(|&key| ApiKey::from_code(i16::from_be_bytes(key))) {
             Some(ApiKey::Produce) => Self::Pipelined,
             Some(ApiKey::Fetch | ApiKey::FetchMetadata | ApiKey::JoinGroup | ApiKey::SyncGroup) => {
-                Self::Parked
+                Self::Delayed
             }
-            _ => Self::Alone,
+            _ => Self::Exclusive,
         }
     }
 }
 
 /// A request that has been decoded, and runs when its future is polled.
-pub struct Started {
+pub struct StartedRequest {
     pub header: RequestHeader,
-    pub outcome: LocalFuture<Outcome>,
+    pub outcome: LocalFuture<HandlerResult>,
     /// The memory that decoding it took.
     pub decoded_bytes: usize,
 }
 
-pub fn start(client: &Rc<Client>, frame: Bytes) -> Result<Started, Hangup> {
+pub fn start(client: &Rc<ClientContext>, frame: Bytes) -> Result<StartedRequest, CloseReason> {
     let mut body = Decoder::new(frame);
     let budget = body.budget();
     if !client.is_peer.get() {
@@ -216,33 +221,27 @@ pub fn start(client: &Rc<Client>, frame: Bytes) -> Result<Started, Hangup> {
     }
     let mut header = RequestHeader::decode(&mut body)?;
     let (key, version) = (header.api_key, header.api_version);
-    client.check_login(key)?;
+    client.check_authenticated(key)?;
     let is_served = served_to(client).any(|api| api.key == key && api.versions.contains(&version));
     let outcome = if is_served {
-        dispatch(key, Call::new(client, &header), &mut body)?
+        dispatch(key, RequestContext::new(client, &header), &mut body)?
     } else if key == ApiKey::ApiVersions {
         // The client cannot know our versions yet, so the refusal comes in the layout that all can read.
         header.api_version = 0;
-        Box::pin(async { call::outcome(Ok::<_, Hangup>(api_versions::unsupported_version())) })
+        Box::pin(async { response::into_result(Ok::<_, CloseReason>(api_versions::unsupported_version())) })
     } else {
-        return Err(Hangup::Unserved { key, version });
+        return Err(CloseReason::Unserved { key, version });
     };
-    Ok(Started { header, outcome, decoded_bytes: budget - body.budget() })
+    Ok(StartedRequest { header, outcome, decoded_bytes: budget - body.budget() })
 }
 
-fn served_to(client: &Client) -> impl Iterator<Item = &'static Api> {
+fn served_to(client: &ClientContext) -> impl Iterator<Item = &'static ServedApi> {
     let is_inter_broker = || client.shard.is_inter_broker_listener(&client.listener);
     SERVED.iter().filter(move |api| match api.audience {
-        Audience::Anybody | Audience::Admins => true,
-        Audience::Clients => !client.on_controller_listener,
-        Audience::Controllers => client.on_controller_listener,
-        Audience::Brokers => is_inter_broker(),
-        Audience::Peers => client.on_controller_listener || is_inter_broker(),
+        ApiAudience::Anybody | ApiAudience::Admins => true,
+        ApiAudience::Clients => !client.on_controller_listener,
+        ApiAudience::Controllers => client.on_controller_listener,
+        ApiAudience::Brokers => is_inter_broker(),
+        ApiAudience::Peers => client.on_controller_listener || is_inter_broker(),
     })
-}
-
-impl From<DecodeError> for Hangup {
-    fn from(error: DecodeError) -> Self {
-        Self::Malformed(error)
-    }
 }

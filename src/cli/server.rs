@@ -10,7 +10,7 @@ use std::thread;
 use crate::config::{BrokerConfig, ConfigError};
 use crate::runtime::{Lanes, Machine, OsDisk, StopSignals, is_in_private_tmp};
 use crate::security::Keyring;
-use crate::server::{self, ServerError, Standby};
+use crate::server::{self, FirstCoreMonitor, ServerError};
 
 /// Where a node's settings come from.
 #[derive(clap::Args)]
@@ -54,11 +54,11 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
     })?;
 
     let (ended, first_end) = mpsc::channel::<Result<(), ServerError>>();
-    let (mut stopping, standby) = (Some(stopping), Standby::new(&config));
+    let (mut stopping, monitor) = (Some(stopping), FirstCoreMonitor::new(&config));
     for (index, lanes) in Lanes::mesh(machine.cores(), config.lane_capacity).into_iter().enumerate() {
         let (machine, config, ended, stopping) =
             (machine.clone(), config.clone(), ended.clone(), stopping.take());
-        let (keyring, standby) = (keyring.clone(), standby.clone());
+        let (keyring, monitor) = (keyring.clone(), monitor.clone());
         let stop = async move {
             if let Some(stopping) = stopping {
                 let _ = stopping.await;
@@ -66,14 +66,14 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
         };
         thread::Builder::new().name(format!("core-{index}")).spawn(move || {
             let outcome = machine.run_core(index, async |runtime| {
-                server::run_core(runtime, config, keyring, lanes, standby, stop).await
+                server::run_core(runtime, config, keyring, lanes, monitor, stop).await
             });
             let _ = ended.send(outcome.unwrap_or_else(|error| Err(error.into())));
         })?;
     }
     loop {
-        match first_end.recv_timeout(standby.tick_length()) {
-            Err(mpsc::RecvTimeoutError::Timeout) => standby.tick(),
+        match first_end.recv_timeout(monitor.tick_length()) {
+            Err(mpsc::RecvTimeoutError::Timeout) => monitor.tick(),
             ended => return Ok(ended?.map(|()| ExitCode::SUCCESS)?),
         }
     }

@@ -7,15 +7,15 @@ use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::sync::Arc;
 use std::{env, io};
 
-use super::Standby;
+use super::FirstCoreMonitor;
 use crate::metadata::{BrokerId, Image, Partition};
 use crate::shard::Shard;
 
 /// Why not, if not.
-pub type Verdict = Result<(), String>;
+pub type ProbeResult = Result<(), String>;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Phase {
+pub enum NodePhase {
     #[default]
     Starting,
     Started,
@@ -24,44 +24,44 @@ pub enum Phase {
     Stopping,
 }
 
-pub struct Health {
-    phase: Cell<Phase>,
-    pub standby: Arc<Standby>,
+pub struct NodeHealth {
+    phase: Cell<NodePhase>,
+    pub monitor: Arc<FirstCoreMonitor>,
 }
 
-impl Health {
-    pub fn new(standby: Arc<Standby>) -> Self {
-        Self { phase: Cell::default(), standby }
+impl NodeHealth {
+    pub fn new(monitor: Arc<FirstCoreMonitor>) -> Self {
+        Self { phase: Cell::default(), monitor }
     }
 
-    pub fn enter(&self, phase: Phase) {
+    pub fn enter(&self, phase: NodePhase) {
         self.phase.set(phase);
-        let state = if phase == Phase::Stopping { "STOPPING=1" } else { "READY=1" };
+        let state = if phase == NodePhase::Stopping { "STOPPING=1" } else { "READY=1" };
         if let Err(error) = notify_systemd(state) {
             tracing::warn!("cannot tell systemd {state}: {error}");
         }
     }
 
     /// Alive means that a restart would not help. It would make no room on a disk, and thaw none.
-    pub fn is_alive(shard: &Shard) -> Verdict {
+    pub fn is_alive(shard: &Shard) -> ProbeResult {
         unless_any(&shard.stuck_cores())
     }
 
-    pub fn is_healthy(shard: &Shard) -> Verdict {
+    pub fn is_healthy(shard: &Shard) -> ProbeResult {
         unless_any(&shard.faults())
     }
 
     /// Ready means that a rolling restart may go on to the next node.
-    pub fn is_ready(&self, shard: &Shard) -> Verdict {
+    pub fn is_ready(&self, shard: &Shard) -> ProbeResult {
         let (image, id) = (shard.image(), shard.config.node_id);
         match self.phase.get() {
-            Phase::Starting => Err("starting".into()),
-            Phase::Stopping => Err("stopping".into()),
+            NodePhase::Starting => Err("starting".into()),
+            NodePhase::Stopping => Err("stopping".into()),
             _ if shard.config.roles.broker && !image.is_usable(id) => Err("fenced".into()),
-            Phase::CaughtUp => Ok(()),
-            Phase::Started => match count_behind(&image, id) {
+            NodePhase::CaughtUp => Ok(()),
+            NodePhase::Started => match count_behind(&image, id) {
                 0 => {
-                    self.phase.set(Phase::CaughtUp);
+                    self.phase.set(NodePhase::CaughtUp);
                     Ok(())
                 }
                 behind => Err(format!("catching up: {behind} replica(s) are not in sync yet")),
@@ -70,7 +70,7 @@ impl Health {
     }
 }
 
-fn unless_any(faults: &[String]) -> Verdict {
+fn unless_any(faults: &[String]) -> ProbeResult {
     if faults.is_empty() { Ok(()) } else { Err(faults.join("; ")) }
 }
 

@@ -7,8 +7,8 @@ use std::rc::Rc;
 use futures_lite::future::{self, FutureExt};
 use tracing::info;
 
-use super::admission::Admission;
-use super::health::{Health, Phase};
+use super::connection_quotas::ConnectionQuotas;
+use super::health::{NodeHealth, NodePhase};
 use super::{ServerError, http, listeners, unless};
 use crate::config;
 use crate::metadata::Endpoint;
@@ -16,16 +16,16 @@ use crate::runtime::Listener;
 use crate::shard::{Identity, Shard};
 
 /// Listeners, each with its place in the settings.
-type Bound = Vec<(usize, Box<dyn Listener>)>;
+type BoundListeners = Vec<(usize, Box<dyn Listener>)>;
 
 pub async fn run(
     shard: &Rc<Shard>,
-    health: Rc<Health>,
+    health: Rc<NodeHealth>,
     stop: impl Future<Output = ()>,
 ) -> Result<(), ServerError> {
     let has_started = Cell::new(false);
-    let failure = unless(stop, live(shard, &has_started, &health)).await;
-    health.enter(Phase::Stopping);
+    let failure = unless(stop, start_and_serve(shard, &has_started, &health)).await;
+    health.enter(NodePhase::Stopping);
     if failure.is_none() && has_started.get() {
         return shut_down(shard).await;
     }
@@ -45,12 +45,12 @@ pub async fn run(
 }
 
 /// Ports come first, so that one which is in use leaves the disk untouched.
-async fn live(
+async fn start_and_serve(
     shard: &Rc<Shard>,
     has_started: &Cell<bool>,
-    health: &Rc<Health>,
+    health: &Rc<NodeHealth>,
 ) -> Result<Infallible, ServerError> {
-    let mut bound = Bound::new();
+    let mut bound = BoundListeners::new();
     for (index, listener) in shard.config.listeners.iter().enumerate() {
         bound.push((
             index,
@@ -62,14 +62,14 @@ async fn live(
     let (cluster_id, directory_id) = shard.claim_directories().await?;
     cluster_id.iter().for_each(|id| shard.belong_to(id.clone()));
 
-    let (for_controller, for_clients): (Bound, Bound) =
+    let (for_controller, for_clients): (BoundListeners, BoundListeners) =
         bound.into_iter().partition(|&(index, _)| shard.config.listeners[index].is_controller);
-    let endpoints = advertise(shard, &for_controller);
-    announce(shard, &for_controller);
-    let admission = Admission::start(shard).await;
+    let endpoints = advertised_endpoints(shard, &for_controller);
+    log_listeners(shard, &for_controller);
+    let quotas = ConnectionQuotas::start(shard).await;
     for_controller
         .into_iter()
-        .for_each(|(index, listener)| listeners::serve_controller(shard, &admission, index, listener));
+        .for_each(|(index, listener)| listeners::serve_controller(shard, &quotas, index, listener));
 
     let serving = async {
         let cluster_id = shard.start_quorum(Identity { cluster_id, directory_id, endpoints }).await?;
@@ -78,12 +78,12 @@ async fn live(
             shard.supervise_brokers();
         }
         if shard.config.roles.broker {
-            return serve_clients(shard, &admission, for_clients, has_started, health).await;
+            return serve_clients(shard, &quotas, for_clients, has_started, health).await;
         }
         shard.watch_directories();
         has_started.set(true);
         shard.await_active_controller().await;
-        idle(shard, health).await
+        report_started(shard, health).await
     };
     serving.or(async { Err(shard.survey_controllers().await.into()) }).await
 }
@@ -91,12 +91,12 @@ async fn live(
 /// Clients that connect before the broker is ready wait in the listeners' backlogs.
 async fn serve_clients(
     shard: &Rc<Shard>,
-    admission: &Rc<Admission>,
-    bound: Bound,
+    quotas: &Rc<ConnectionQuotas>,
+    bound: BoundListeners,
     has_started: &Cell<bool>,
-    health: &Health,
+    health: &NodeHealth,
 ) -> Result<Infallible, ServerError> {
-    let expulsion = shard.begin_life(advertise(shard, &bound));
+    let expulsion = shard.begin_life(advertised_endpoints(shard, &bound));
     let serving = async {
         shard.await_registration().await;
         shard.open_liveness_connections();
@@ -104,18 +104,18 @@ async fn serve_clients(
         has_started.set(true);
         shard.await_vote().await;
         shard.unfence().await;
-        announce(shard, &bound);
-        listeners::spread_connections(shard, admission, bound);
-        idle(shard, health).await
+        log_listeners(shard, &bound);
+        listeners::spread_connections(shard, quotas, bound);
+        report_started(shard, health).await
     };
     serving.or(async { Err(expulsion.await.into()) }).await
 }
 
-async fn idle<T>(shard: &Shard, health: &Health) -> T {
+async fn report_started<T>(shard: &Shard, health: &NodeHealth) -> T {
     let cluster = shard.cluster_id().unwrap_or_default();
     let io = shard.config.io_backend.map(|backend| tracing::field::display(backend.name()));
     info!(node = shard.config.node_id, %cluster, cores = shard.cores().len(), io, "started");
-    health.enter(Phase::Started);
+    health.enter(NodePhase::Started);
     future::pending().await
 }
 
@@ -133,13 +133,13 @@ async fn shut_down(shard: &Rc<Shard>) -> Result<(), ServerError> {
     Ok(())
 }
 
-fn announce(shard: &Shard, bound: &Bound) {
+fn log_listeners(shard: &Shard, bound: &BoundListeners) {
     for (index, listener) in bound {
         info!("listening on {}://{}", shard.config.listeners[*index].name, listener.address());
     }
 }
 
-fn advertise(shard: &Shard, bound: &Bound) -> Vec<Endpoint> {
+fn advertised_endpoints(shard: &Shard, bound: &BoundListeners) -> Vec<Endpoint> {
     let endpoints = bound.iter().map(|(index, bound)| {
         let config::Listener { name, advertised, .. } = &shard.config.listeners[*index];
         let port = if advertised.port == 0 { bound.address().port() } else { advertised.port };

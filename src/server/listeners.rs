@@ -7,22 +7,22 @@ use std::time::Duration;
 
 use futures_lite::future::{poll_fn, yield_now};
 
-use super::admission::{self, Admission};
-use super::budget::Memory;
-use super::connection::Move;
+use super::connection::CoreMove;
+use super::connection_quotas::{self, ConnectionQuotas};
+use super::memory_pool::ConnectionMemory;
 use super::{ServerError, connection};
-use crate::api::Client;
+use crate::api::ClientContext;
 use crate::config::Endpoint;
 use crate::runtime::{Accepted, Listener, SocketBuffers, TaskQueue, Work};
 use crate::shard::{Arrival, Seating, Shard};
 
 /// For large requests to the controller, so that none waits for memory that clients hold.
-const CONTROLLER_BUDGET: usize = 128 << 20;
+const CONTROLLER_POOL_BYTES: usize = 128 << 20;
 /// Each core's memory for large requests, unless `queued.max.request.bytes` says otherwise.
-const DEFAULT_BUDGET: usize = 256 << 20;
-const FOLLOWERS_BUDGET: usize = 32 << 20;
+const DEFAULT_POOL_BYTES: usize = 256 << 20;
+const FOLLOWERS_POOL_BYTES: usize = 32 << 20;
 /// Each core's memory for connections that wait, unless `millrace.stalled.max.bytes` says otherwise.
-const DEFAULT_STALLS: usize = 256 << 20;
+const DEFAULT_STALLED_BYTES: usize = 256 << 20;
 /// The pause after a failed accept, which mostly means that descriptors have run out.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(500);
 /// The kernel closes a killed broker's io_uring, and so its listeners, a moment after the process is gone.
@@ -34,7 +34,7 @@ pub async fn bind(
     shard: &Shard,
     key: &'static str,
     endpoint: &Endpoint,
-    patience: Duration,
+    port_wait: Duration,
 ) -> Result<Box<dyn Listener>, ServerError> {
     let config = &shard.config;
     let buffers =
@@ -45,7 +45,7 @@ pub async fn bind(
         Err(_) => shard.runtime.offload(Work::Resolve, move || named.resolve()).await,
     };
     let listening = async {
-        let (address, deadline) = (address?, shard.runtime.now() + patience);
+        let (address, deadline) = (address?, shard.runtime.now() + port_wait);
         loop {
             match shard.runtime.listen(address, buffers) {
                 Err(error) if error.kind() == io::ErrorKind::AddrInUse && shard.runtime.now() < deadline => {
@@ -82,17 +82,19 @@ pub async fn accept(shard: &Shard, listener: &dyn Listener) -> Accepted {
 /// Gives each new connection to the core that has the fewest. Each listener has its place in the settings.
 pub fn spread_connections(
     shard: &Rc<Shard>,
-    admission: &Rc<Admission>,
+    quotas: &Rc<ConnectionQuotas>,
     listeners: Vec<(usize, Box<dyn Listener>)>,
 ) {
     let seating = Seating::new(shard.cores().len());
     for (index, listener) in listeners {
-        let (acceptor, seating, mut door) = (shard.clone(), seating.clone(), admission.door(index, listener));
+        let sender = shard.clone();
+        let seating = seating.clone();
+        let mut acceptor = quotas.acceptor(index, listener);
         shard.spawn(async move {
             loop {
-                let (accepted, pass) = door.next().await;
-                let seat = seating.take(|core| acceptor.is_stuck(core));
-                acceptor.tell(
+                let (accepted, pass) = acceptor.next().await;
+                let seat = seating.take(|core| sender.is_stuck(core));
+                sender.tell(
                     seat.core,
                     Arrival { accepted, listener: index, seat: Some(seat), pass, is_follower: false },
                 );
@@ -106,9 +108,10 @@ pub fn spread_connections(
 pub async fn serve_arrivals(shard: Rc<Shard>) {
     let share = |total: Option<usize>, default| total.map_or(default, |it| it.div_ceil(shard.cores().len()));
     let (queued, stalled) = (shard.config.queued_max_request_bytes, shard.config.limits.stalled_max_bytes);
-    let memory = Memory::new(share(queued, DEFAULT_BUDGET), share(stalled, DEFAULT_STALLS));
+    let memory =
+        ConnectionMemory::new(share(queued, DEFAULT_POOL_BYTES), share(stalled, DEFAULT_STALLED_BYTES));
     // Or producers that wait for followers could keep the followers' requests from being read.
-    let for_followers = Memory::new(FOLLOWERS_BUDGET, DEFAULT_STALLS);
+    let for_followers = ConnectionMemory::new(FOLLOWERS_POOL_BYTES, DEFAULT_STALLED_BYTES);
     loop {
         let arrival = shard.next_arrival().await;
         let memory = if arrival.is_follower { &for_followers } else { &memory };
@@ -119,15 +122,16 @@ pub async fn serve_arrivals(shard: Rc<Shard>) {
 /// Serves a controller's listener on this core, in the controller's own task queue.
 pub fn serve_controller(
     shard: &Rc<Shard>,
-    admission: &Rc<Admission>,
+    quotas: &Rc<ConnectionQuotas>,
     index: usize,
     listener: Box<dyn Listener>,
 ) {
-    let (server, memory) = (shard.clone(), Memory::new(CONTROLLER_BUDGET, CONTROLLER_BUDGET));
-    let mut door = admission.door(index, listener);
+    let (server, memory) =
+        (shard.clone(), ConnectionMemory::new(CONTROLLER_POOL_BYTES, CONTROLLER_POOL_BYTES));
+    let mut acceptor = quotas.acceptor(index, listener);
     shard.runtime.spawn(TaskQueue::Controller, async move {
         loop {
-            let (accepted, pass) = door.next().await;
+            let (accepted, pass) = acceptor.next().await;
             let arrival = Arrival { accepted, listener: index, seat: None, pass, is_follower: false };
             serve(&server, TaskQueue::Controller, arrival, &memory);
             yield_now().await;
@@ -135,35 +139,35 @@ pub fn serve_controller(
     });
 }
 
-fn serve(shard: &Rc<Shard>, queue: TaskQueue, arrival: Arrival, memory: &Memory) {
+fn serve(shard: &Rc<Shard>, queue: TaskQueue, arrival: Arrival, memory: &ConnectionMemory) {
     let Arrival { accepted, listener: index, seat, pass, is_follower } = arrival;
     let listener = &shard.config.listeners[index];
-    let client = Client {
+    let client = ClientContext {
         shard: shard.clone(),
         connection: shard.number_connection(),
         peer: accepted.peer,
         principal: Default::default(),
-        access: Default::default(),
-        login: Default::default(),
+        authorization: Default::default(),
+        authenticator: Default::default(),
         listener: listener.name.as_str().into(),
         on_controller_listener: listener.is_controller,
         is_follower,
-        bound_for: Default::default(),
+        target_core: Default::default(),
         affinity: Default::default(),
-        unrouted: Default::default(),
-        is_hurried: Default::default(),
+        unrouted_producer: Default::default(),
+        has_queued_request: Default::default(),
         is_peer: is_follower.into(),
-        account: Default::default(),
+        quota_account: Default::default(),
         close_when: Default::default(),
     };
     let (client, memory, owner) = (Rc::new(client), memory.clone(), shard.clone());
     shard.runtime.spawn(queue, async move {
-        if let Some(socket) = admission::let_in(&client, index, accepted).await
+        if let Some(socket) = connection_quotas::admit(&client, index, accepted).await
             && let Some((next, accepted)) = connection::serve(client, socket, memory, seat).await
         {
             let (core, seat) = match next {
-                Move::Follower(core) => (core, None),
-                Move::Producer(seat) => (seat.core, Some(seat)),
+                CoreMove::Follower(core) => (core, None),
+                CoreMove::Producer(seat) => (seat.core, Some(seat)),
             };
             owner.tell(core, Arrival { accepted, listener: index, is_follower: seat.is_none(), seat, pass });
         }

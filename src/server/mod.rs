@@ -1,20 +1,20 @@
 //! A running node: start-up and shutdown, the listeners, and the loop that serves each connection.
 
-mod admission;
-mod alarm;
-mod bill;
-mod budget;
+mod authentication;
 mod connection;
+mod connection_quotas;
+mod first_core_monitor;
+mod frame_reader;
 mod health;
 pub mod http;
-mod inbound;
 mod lifecycle;
 mod listeners;
-mod login;
-mod outbound;
+mod memory_pool;
 mod pipeline;
-mod stalls;
-mod standby;
+mod quota_charge;
+mod response_writer;
+mod stalled;
+mod timer;
 
 use std::io;
 use std::pin::pin;
@@ -24,9 +24,9 @@ use std::sync::Arc;
 use futures_lite::future;
 use tracing::info;
 
-pub use self::standby::Standby;
+pub use self::first_core_monitor::FirstCoreMonitor;
 
-use self::health::Health;
+use self::health::NodeHealth;
 use crate::config::{self, BrokerConfig, NO_NODE_ID};
 use crate::log::DirError;
 use crate::runtime::{self, Lanes, Runtime};
@@ -58,7 +58,7 @@ pub async fn run_core(
     mut config: Arc<BrokerConfig>,
     keyring: Arc<Keyring>,
     lanes: Lanes<Message>,
-    standby: Arc<Standby>,
+    monitor: Arc<FirstCoreMonitor>,
     stop: impl Future<Output = ()>,
 ) -> Result<(), ServerError> {
     let core = lanes.core();
@@ -81,8 +81,8 @@ pub async fn run_core(
     if shard.core() != FIRST_CORE {
         return future::pending().await;
     }
-    shard.spawn(standby.clone().show_life(shard.clone()));
-    lifecycle::run(&shard, Rc::new(Health::new(standby)), stop).await
+    shard.spawn(monitor.clone().send_heartbeats(shard.clone()));
+    lifecycle::run(&shard, Rc::new(NodeHealth::new(monitor)), stop).await
 }
 
 /// The output of `work`, or `None` if `stop` comes first.

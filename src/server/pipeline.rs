@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::task::{Context, Poll};
 use std::time::Instant;
 
-use super::bill::Bill;
-use super::budget::Load;
-use crate::api::{Outcome, Pace, Started};
+use super::memory_pool::RequestMemory;
+use super::quota_charge::QuotaCharge;
+use crate::api::{Concurrency, HandlerResult, StartedRequest};
 use crate::runtime::LocalFuture;
 use crate::wire::ResponseHeader;
 
@@ -14,75 +14,91 @@ use crate::wire::ResponseHeader;
 const MAX_DEPTH: usize = 64;
 
 #[derive(Default)]
-pub struct Pipeline {
-    requests: VecDeque<InFlight>,
+pub struct RequestPipeline {
+    requests: VecDeque<InFlightRequest>,
 }
 
 /// A request that has been decoded.
-pub struct Intake {
-    pub started: Started,
-    pub pace: Pace,
-    pub load: Load,
-    pub bill: Option<Box<Bill>>,
+pub struct NewRequest {
+    pub started: StartedRequest,
+    pub concurrency: Concurrency,
+    pub memory: RequestMemory,
+    pub charge: Option<Box<QuotaCharge>>,
     pub received: Instant,
 }
 
-struct InFlight {
-    pace: Pace,
+struct InFlightRequest {
+    concurrency: Concurrency,
     header: ResponseHeader,
     received: Instant,
     decoded_bytes: usize,
-    bill: Option<Box<Bill>>,
-    stage: Stage,
+    charge: Option<Box<QuotaCharge>>,
+    stage: RequestStage,
 }
 
-enum Stage {
-    Running { outcome: LocalFuture<Outcome>, _load: Option<Load> },
-    Done(Outcome),
+enum RequestStage {
+    Running { outcome: LocalFuture<HandlerResult>, _memory: Option<RequestMemory> },
+    Done(HandlerResult),
 }
 
-pub struct Finished {
+pub struct FinishedRequest {
     pub header: ResponseHeader,
     pub received: Instant,
-    pub bill: Option<Box<Bill>>,
-    pub outcome: Outcome,
+    pub charge: Option<Box<QuotaCharge>>,
+    pub outcome: HandlerResult,
 }
 
-impl Pipeline {
+impl RequestPipeline {
     pub fn is_empty(&self) -> bool {
         self.requests.is_empty()
     }
 
-    pub fn is_parked(&self) -> bool {
-        self.requests.front().is_some_and(|request| request.pace == Pace::Parked)
+    pub fn is_delayed(&self) -> bool {
+        self.requests.front().is_some_and(|request| request.concurrency == Concurrency::Delayed)
     }
 
-    pub fn admits(&self, pace: Pace) -> bool {
-        let follows = |last: &InFlight| (last.pace, pace) == (Pace::Pipelined, Pace::Pipelined);
+    pub fn admits(&self, concurrency: Concurrency) -> bool {
+        let follows = |last: &InFlightRequest| {
+            (last.concurrency, concurrency) == (Concurrency::Pipelined, Concurrency::Pipelined)
+        };
         self.requests.back().is_none_or(follows) && self.requests.len() < MAX_DEPTH
     }
 
     /// About what the replies take that wait their turn. Each is a few times its decoded request.
     pub fn footprint(&self) -> usize {
-        let done = self.requests.iter().filter(|request| matches!(request.stage, Stage::Done(_)));
+        let done = self.requests.iter().filter(|request| matches!(request.stage, RequestStage::Done(_)));
         done.map(|request| 3 * request.decoded_bytes).sum()
     }
 
     /// Runs a request up to its first wait, so that it reaches its partitions before the next one does.
-    pub fn push(&mut self, cx: &mut Context<'_>, Intake { started, pace, load, bill, received }: Intake) {
-        let Started { header, outcome, decoded_bytes } = started;
+    pub fn push(
+        &mut self,
+        cx: &mut Context<'_>,
+        NewRequest { started, concurrency, memory, charge, received }: NewRequest,
+    ) {
+        let StartedRequest { header, outcome, decoded_bytes } = started;
         // A parked request may wait for days, and has no more use for its frame.
-        let stage = Stage::Running { outcome, _load: Some(load).filter(|_| pace != Pace::Parked) };
-        let mut request = InFlight { pace, header: header.response(), received, decoded_bytes, bill, stage };
+        let stage = RequestStage::Running {
+            outcome,
+            _memory: Some(memory).filter(|_| concurrency != Concurrency::Delayed),
+        };
+        let mut request = InFlightRequest {
+            concurrency,
+            header: header.response(),
+            received,
+            decoded_bytes,
+            charge,
+            stage,
+        };
         request.advance(cx);
         self.requests.push_back(request);
     }
 
-    pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Finished> {
+    pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<FinishedRequest> {
         match self.requests.pop_front_if(|request| request.advance(cx)) {
-            Some(InFlight { header, received, bill, stage: Stage::Done(outcome), .. }) => {
-                Poll::Ready(Finished { header, received, bill, outcome })
-            }
+            Some(InFlightRequest {
+                header, received, charge, stage: RequestStage::Done(outcome), ..
+            }) => Poll::Ready(FinishedRequest { header, received, charge, outcome }),
             _ => Poll::Pending,
         }
     }
@@ -94,19 +110,20 @@ impl Pipeline {
         }
     }
 
-    pub fn shed(&mut self) {
+    pub fn shrink(&mut self) {
         self.requests.shrink_to_fit();
     }
 }
 
-impl InFlight {
+impl InFlightRequest {
     /// Whether it is done.
     fn advance(&mut self, cx: &mut Context<'_>) -> bool {
-        if let Stage::Running { outcome, .. } = &mut self.stage
-            && let Poll::Ready(outcome) = Bill::charge(self.bill.as_deref(), || outcome.as_mut().poll(cx))
+        if let RequestStage::Running { outcome, .. } = &mut self.stage
+            && let Poll::Ready(outcome) =
+                QuotaCharge::measure(self.charge.as_deref(), || outcome.as_mut().poll(cx))
         {
-            self.stage = Stage::Done(outcome);
+            self.stage = RequestStage::Done(outcome);
         }
-        matches!(self.stage, Stage::Done(_))
+        matches!(self.stage, RequestStage::Done(_))
     }
 }

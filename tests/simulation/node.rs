@@ -11,7 +11,7 @@ use crate::config::BrokerConfig;
 use crate::runtime::sim::{Process, Sim, SimDisk};
 use crate::runtime::{Disk, Lanes, TaskQueue};
 use crate::security::Keyring;
-use crate::server::{ServerError, Standby, run_core};
+use crate::server::{FirstCoreMonitor, ServerError, run_core};
 
 /// The id of a node that is on its own.
 pub const LONE_ID: i32 = 1;
@@ -128,14 +128,14 @@ impl<'a> Node<'a> {
 
         let keyring = Keyring::load(&config, &*disk).unwrap();
         let (first, watched) = (process.core(0), disk.clone());
-        let standby = Standby::new(&config);
+        let monitor = FirstCoreMonitor::new(&config);
         let on_stop = async { on_stop.await.unwrap() };
         let main = run_core(
             Rc::clone(&first),
             config.clone(),
             keyring.clone(),
             meshed.next().unwrap(),
-            standby.clone(),
+            monitor.clone(),
             on_stop,
         );
         first.spawn(TaskQueue::Requests, async move {
@@ -156,7 +156,7 @@ impl<'a> Node<'a> {
                 config.clone(),
                 keyring.clone(),
                 lanes,
-                standby.clone(),
+                monitor.clone(),
                 pending(),
             );
             core.spawn(TaskQueue::Requests, async { main.await.unwrap() });

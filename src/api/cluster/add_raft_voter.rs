@@ -1,34 +1,37 @@
 //! AddRaftVoter. The voter is reached where it advertises itself, and the answer always waits for the commit.
 
-use crate::api::Call;
-use crate::api::common::forwarding::Forwarded;
+use crate::api::RequestContext;
+use crate::api::common::forwarding::Forwardable;
 use crate::api::common::voters;
 use crate::controller::Refusal;
 use crate::shard::{ChangeVoters, Stopped, VoterChange};
 use crate::wire::ErrorCode;
 use crate::wire::messages::add_raft_voter::{AddRaftVoterRequest, AddRaftVoterResponse};
 
-pub async fn handle(call: &Call, request: AddRaftVoterRequest) -> Result<AddRaftVoterResponse, Stopped> {
+pub async fn handle(
+    context: &RequestContext,
+    request: AddRaftVoterRequest,
+) -> Result<AddRaftVoterResponse, Stopped> {
     let AddRaftVoterRequest { voter_id: node_id, voter_directory_id: directory_id, timeout_ms, .. } = request;
     let (error_code, error_message) = if request.listeners.is_empty() {
         (ErrorCode::InvalidRequest, Some("A voter needs a listener.".into()))
     } else {
         let change = ChangeVoters { change: VoterChange::Add, node_id, directory_id, timeout_ms };
-        voters::change(call, request.cluster_id, change).await?
+        voters::change(context, request.cluster_id, change).await?
     };
     Ok(AddRaftVoterResponse { error_code, error_message, ..Default::default() })
 }
 
-impl Forwarded for AddRaftVoterRequest {
+impl Forwardable for AddRaftVoterRequest {
     fn timeout_ms(&self) -> i32 {
         self.timeout_ms
     }
 
-    fn refuse(self, Refusal { code, message }: Refusal) -> AddRaftVoterResponse {
+    fn error_response(self, Refusal { code, message }: Refusal) -> AddRaftVoterResponse {
         AddRaftVoterResponse { error_code: code, error_message: Some(message), ..Default::default() }
     }
 
-    fn is_misdirected(response: &AddRaftVoterResponse) -> bool {
+    fn is_not_controller(response: &AddRaftVoterResponse) -> bool {
         response.error_code == ErrorCode::NotLeaderOrFollower
     }
 }

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use crate::api::Call;
-use crate::api::common::access::Deniable;
+use crate::api::RequestContext;
+use crate::api::common::authorization::Deniable;
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
 use crate::wire::messages::alter_replica_log_dirs::{
@@ -12,18 +12,22 @@ use crate::wire::messages::alter_replica_log_dirs::{
 };
 
 pub async fn handle(
-    call: &Call,
+    context: &RequestContext,
     request: AlterReplicaLogDirsRequest,
 ) -> Result<AlterReplicaLogDirsResponse, Stopped> {
-    let image = call.shard.image();
+    let image = context.shard.image();
     let mut results = Vec::new();
     for (path, topic) in request.dirs.iter().flat_map(|dir| dir.topics.iter().map(|topic| (&dir.path, topic)))
     {
         let mut partitions = Vec::with_capacity(topic.partitions.len());
         for &partition_index in &topic.partitions {
             let partition = image.partition_id(&topic.name, partition_index);
-            let error_code =
-                call.shard.move_partition(partition, Path::new(path)).await?.err().unwrap_or(ErrorCode::None);
+            let error_code = context
+                .shard
+                .move_partition(partition, Path::new(path))
+                .await?
+                .err()
+                .unwrap_or(ErrorCode::None);
             partitions.push(AlterReplicaLogDirPartitionResult { partition_index, error_code });
         }
         results.push(AlterReplicaLogDirTopicResult { topic_name: topic.name.clone(), partitions });

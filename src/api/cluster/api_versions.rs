@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::api::{Api, Call, SERVED, served_to};
+use crate::api::{RequestContext, SERVED, ServedApi, served_to};
 use crate::metadata::{Image, METADATA_VERSION, METADATA_VERSIONS};
 use crate::shard::Stopped;
 use crate::wire::messages::api_versions::{
@@ -10,11 +10,14 @@ use crate::wire::messages::api_versions::{
 };
 use crate::wire::{ApiKey, ErrorCode, Str};
 
-pub async fn handle(call: &Call, request: ApiVersionsRequest) -> Result<ApiVersionsResponse, Stopped> {
-    Ok(match check(call, &request) {
+pub async fn handle(
+    context: &RequestContext,
+    request: ApiVersionsRequest,
+) -> Result<ApiVersionsResponse, Stopped> {
+    Ok(match check(context, &request) {
         Ok(()) => {
-            let api_keys = served_to(call).filter(|api| !api.key.is_private()).map(advertise).collect();
-            ApiVersionsResponse { api_keys, ..features(&call.shard.image()) }
+            let api_keys = served_to(context).filter(|api| !api.key.is_private()).map(advertise).collect();
+            ApiVersionsResponse { api_keys, ..features(&context.shard.image()) }
         }
         Err(error_code) => ApiVersionsResponse { error_code, ..ApiVersionsResponse::default() },
     })
@@ -58,15 +61,15 @@ pub fn unsupported_version() -> ApiVersionsResponse {
     }
 }
 
-pub(in crate::api) fn advertise(Api { key, versions, .. }: &Api) -> ApiVersion {
+pub(in crate::api) fn advertise(ServedApi { key, versions, .. }: &ServedApi) -> ApiVersion {
     // librdkafka compresses only for a broker that lists Produce v0, though it never sends it.
     let min_version = if *key == ApiKey::Produce { 0 } else { *versions.start() };
     ApiVersion { api_key: key.code(), min_version, max_version: *versions.end() }
 }
 
-fn check(call: &Call, request: &ApiVersionsRequest) -> Result<(), ErrorCode> {
+fn check(context: &RequestContext, request: &ApiVersionsRequest) -> Result<(), ErrorCode> {
     let software = [&request.client_software_name, &request.client_software_version];
-    if call.version >= 3 && !software.into_iter().all(|text| is_software_name(text)) {
+    if context.version >= 3 && !software.into_iter().all(|text| is_software_name(text)) {
         return Err(ErrorCode::InvalidRequest);
     }
     // A client may say whom it expects, to find out that an address now belongs to another broker.
@@ -74,7 +77,7 @@ fn check(call: &Call, request: &ApiVersionsRequest) -> Result<(), ErrorCode> {
         (None, -1) => Ok(()),
         (None, _) | (_, -1) => Err(ErrorCode::InvalidRequest),
         (Some(cluster), node)
-            if cluster == call.shard.image().cluster_id() && node == call.shard.config.node_id =>
+            if cluster == context.shard.image().cluster_id() && node == context.shard.config.node_id =>
         {
             Ok(())
         }

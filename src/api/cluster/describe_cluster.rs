@@ -1,7 +1,7 @@
 //! DescribeCluster: the cluster's id, and its brokers or, on a controller's listener, its controllers.
 
-use crate::api::Call;
-use crate::api::common::access::{Alter, Resource};
+use crate::api::RequestContext;
+use crate::api::common::authorization::{Alter, Resource};
 use crate::api::common::topics::admin_broker;
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
@@ -10,36 +10,37 @@ use crate::wire::messages::describe_cluster::{
 };
 
 pub async fn handle(
-    call: &Call,
+    context: &RequestContext,
     request: DescribeClusterRequest,
 ) -> Result<DescribeClusterResponse, Stopped> {
-    if call.on_controller_listener
-        && !call.is_from_node()
-        && let Err(error_code) = call.require(Alter, Resource::Cluster)
+    if context.on_controller_listener
+        && !context.is_from_node()
+        && let Err(error_code) = context.authorize(Alter, Resource::Cluster)
     {
         return Ok(DescribeClusterResponse { error_code, ..Default::default() });
     }
-    let (controller_id, brokers) = match (request.endpoint_type, call.on_controller_listener) {
+    let (controller_id, brokers) = match (request.endpoint_type, context.on_controller_listener) {
         (BROKERS, false) => {
-            (admin_broker(call, &call.shard.image()), brokers(call, request.include_fenced_brokers))
+            (admin_broker(context, &context.shard.image()), brokers(context, request.include_fenced_brokers))
         }
-        (CONTROLLERS, true) => controllers(call),
-        (other, _) => return Ok(refuse(call, other)),
+        (CONTROLLERS, true) => controllers(context),
+        (other, _) => return Ok(refuse(context, other)),
     };
     Ok(DescribeClusterResponse {
         endpoint_type: request.endpoint_type,
-        cluster_id: call.shard.cluster_id().unwrap_or_default(),
+        cluster_id: context.shard.cluster_id().unwrap_or_default(),
         controller_id,
         brokers,
-        cluster_authorized_operations: call.cluster_operations(request.include_cluster_authorized_operations),
+        cluster_authorized_operations: context
+            .cluster_authorized_operations(request.include_cluster_authorized_operations),
         ..Default::default()
     })
 }
 
-fn brokers(call: &Call, with_fenced: bool) -> Vec<DescribeClusterBroker> {
-    let image = call.shard.image();
+fn brokers(context: &RequestContext, with_fenced: bool) -> Vec<DescribeClusterBroker> {
+    let image = context.shard.image();
     let brokers = image.brokers().filter(|broker| with_fenced || !broker.is_fenced).filter_map(|broker| {
-        let endpoint = broker.endpoint(&call.listener)?;
+        let endpoint = broker.endpoint(&context.listener)?;
         Some(DescribeClusterBroker {
             broker_id: broker.id,
             host: endpoint.host.clone(),
@@ -52,10 +53,10 @@ fn brokers(call: &Call, with_fenced: bool) -> Vec<DescribeClusterBroker> {
 }
 
 /// The id of the active one, and them all.
-fn controllers(call: &Call) -> (i32, Vec<DescribeClusterBroker>) {
-    let known = call.shard.controllers();
+fn controllers(context: &RequestContext) -> (i32, Vec<DescribeClusterBroker>) {
+    let known = context.shard.controllers();
     let voters = known.voters.iter().map(|voter| {
-        let on_this_listener = voter.listeners().find(|(name, _)| **name == call.listener);
+        let on_this_listener = voter.listeners().find(|(name, _)| **name == context.listener);
         let endpoint = on_this_listener.map_or_else(|| voter.endpoint(), |(_, endpoint)| endpoint);
         DescribeClusterBroker {
             broker_id: voter.node_id,
@@ -67,10 +68,10 @@ fn controllers(call: &Call) -> (i32, Vec<DescribeClusterBroker>) {
     (known.active.unwrap_or(-1), voters.collect())
 }
 
-fn refuse(call: &Call, endpoint_type: i8) -> DescribeClusterResponse {
+fn refuse(context: &RequestContext, endpoint_type: i8) -> DescribeClusterResponse {
     let (error_code, message) = match endpoint_type {
         // Version 0 has no types of endpoint, nor the errors for them.
-        _ if call.version == 0 => (ErrorCode::InvalidRequest, "This is a controller's listener.".into()),
+        _ if context.version == 0 => (ErrorCode::InvalidRequest, "This is a controller's listener.".into()),
         BROKERS => {
             (ErrorCode::MismatchedEndpointType, "This is a controller's listener, not a broker's.".into())
         }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::api::Call;
+use crate::api::RequestContext;
 use crate::shard::{DirUsage, LogUsage, Stopped};
 use crate::wire::ErrorCode;
 use crate::wire::messages::describe_log_dirs::{
@@ -11,13 +11,13 @@ use crate::wire::messages::describe_log_dirs::{
 };
 
 pub async fn handle(
-    call: &Call,
+    context: &RequestContext,
     request: DescribeLogDirsRequest,
 ) -> Result<DescribeLogDirsResponse, Stopped> {
     let asked: Option<HashSet<_>> = (request.topics.as_ref()).map(|topics| {
         topics.iter().flat_map(|it| it.partitions.iter().map(|&index| (&it.topic, index))).collect()
     });
-    let mut dirs = call.shard.describe_dirs().await?;
+    let mut dirs = context.shard.describe_dirs().await?;
     for dir in &mut dirs {
         dir.logs.retain(|log| {
             asked.as_ref().is_none_or(|asked| asked.contains(&(&log.name.topic, log.name.index)))
@@ -25,7 +25,7 @@ pub async fn handle(
     }
     Ok(DescribeLogDirsResponse {
         results: dirs.iter().map(describe).collect(),
-        faults: call.shard.passing_faults().into_iter().map(Into::into).collect(),
+        faults: context.shard.passing_faults().into_iter().map(Into::into).collect(),
         ..DescribeLogDirsResponse::default()
     })
 }

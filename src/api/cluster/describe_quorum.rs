@@ -1,7 +1,7 @@
 //! DescribeQuorum: the metadata quorum, as its leader sees it.
 
-use crate::api::Call;
-use crate::api::common::forwarding::Forwarded;
+use crate::api::RequestContext;
+use crate::api::common::forwarding::Forwardable;
 use crate::controller::Refusal;
 use crate::log::METADATA_TOPIC;
 use crate::quorum::Member;
@@ -12,13 +12,16 @@ use crate::wire::messages::describe_quorum::{
     TopicData,
 };
 
-pub async fn handle(call: &Call, request: DescribeQuorumRequest) -> Result<DescribeQuorumResponse, Stopped> {
+pub async fn handle(
+    context: &RequestContext,
+    request: DescribeQuorumRequest,
+) -> Result<DescribeQuorumResponse, Stopped> {
     let names_the_log = matches!(&request.topics[..], [topic] if topic.topic_name == METADATA_TOPIC
         && matches!(&topic.partitions[..], [partition] if partition.partition_index == 0));
     if !names_the_log {
         return Ok(refuse(request, ErrorCode::UnknownTopicOrPartition));
     }
-    let Some((state, members)) = call.shard.ask(FIRST_CORE, DescribeQuorum).await? else {
+    let Some((state, members)) = context.shard.ask(FIRST_CORE, DescribeQuorum).await? else {
         return Ok(refuse(request, ErrorCode::NotLeaderOrFollower));
     };
     Ok(DescribeQuorumResponse {
@@ -47,12 +50,12 @@ fn refuse(request: DescribeQuorumRequest, error_code: ErrorCode) -> DescribeQuor
     }
 }
 
-impl Forwarded for DescribeQuorumRequest {
-    fn refuse(self, Refusal { code, message }: Refusal) -> DescribeQuorumResponse {
+impl Forwardable for DescribeQuorumRequest {
+    fn error_response(self, Refusal { code, message }: Refusal) -> DescribeQuorumResponse {
         DescribeQuorumResponse { error_code: code, error_message: Some(message), ..Default::default() }
     }
 
-    fn is_misdirected(response: &DescribeQuorumResponse) -> bool {
+    fn is_not_controller(response: &DescribeQuorumResponse) -> bool {
         let mut partitions = response.topics.iter().flat_map(|topic| &topic.partitions);
         partitions.any(|partition| partition.error_code == ErrorCode::NotLeaderOrFollower)
     }

@@ -1,14 +1,14 @@
 //! UnregisterBroker: forgets a broker that is gone for good.
 
-use crate::api::Call;
+use crate::api::RequestContext;
 use crate::controller::Refusal;
 use crate::shard::Stopped;
 use crate::wire::messages::unregister_broker::{UnregisterBrokerRequest, UnregisterBrokerResponse};
 
 pub async fn handle(
-    call: &Call,
+    context: &RequestContext,
     request: UnregisterBrokerRequest,
 ) -> Result<UnregisterBrokerResponse, Stopped> {
-    let (error_code, error_message) = Refusal::status(&call.shard.command(request, 0).await?.flatten());
+    let (error_code, error_message) = Refusal::status(&context.shard.command(request, 0).await?.flatten());
     Ok(UnregisterBrokerResponse { error_code, error_message, ..Default::default() })
 }

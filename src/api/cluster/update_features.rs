@@ -1,7 +1,7 @@
 //! UpdateFeatures. Each feature has one level, so the only update that can succeed is to that.
 
 use super::api_versions;
-use crate::api::Call;
+use crate::api::RequestContext;
 use crate::controller::Refusal;
 use crate::metadata::Image;
 use crate::shard::Stopped;
@@ -11,8 +11,11 @@ use crate::wire::messages::update_features::{
 };
 
 /// As in Kafka, one bad update refuses them all.
-pub async fn handle(call: &Call, request: UpdateFeaturesRequest) -> Result<UpdateFeaturesResponse, Stopped> {
-    let image = call.shard.image();
+pub async fn handle(
+    context: &RequestContext,
+    request: UpdateFeaturesRequest,
+) -> Result<UpdateFeaturesResponse, Stopped> {
+    let image = context.shard.image();
     let outcome = request.feature_updates.iter().try_for_each(|update| check(&image, update));
     let (error_code, error_message) = Refusal::status(&outcome);
     let accepted = request.feature_updates.into_iter().filter(|_| outcome.is_ok());

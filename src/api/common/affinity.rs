@@ -9,7 +9,7 @@ const STREAK: u32 = 1000;
 
 /// The core that a connection would rather be on.
 #[derive(Debug, Clone, Copy)]
-pub enum Destination {
+pub enum TargetCore {
     /// A follower has asked for it.
     Joined(CoreId),
     Owner(CoreId),
@@ -17,11 +17,11 @@ pub enum Destination {
 
 /// The owner of the last requests' partitions, and how many in a row it has been.
 #[derive(Default)]
-pub struct Affinity(Cell<(Option<CoreId>, u32)>);
+pub struct CoreAffinity(Cell<(Option<CoreId>, u32)>);
 
-impl Affinity {
+impl CoreAffinity {
     /// Takes the only owner that a request has, if it has one. Returns it once that has become the rule.
-    pub fn note(&self, owner: Option<CoreId>) -> Option<CoreId> {
+    pub fn record(&self, owner: Option<CoreId>) -> Option<CoreId> {
         let (last, streak) = self.0.get();
         let streak = if last == owner { streak.saturating_add(1) } else { 1 };
         self.0.set((owner, streak));

@@ -1,7 +1,7 @@
 //! What the APIs for settings share.
 
-use super::access::{self, Operation};
-use crate::api::Call;
+use super::authorization::{self, Operation};
+use crate::api::RequestContext;
 use crate::controller::{AlterConfigs, ConfigChange, Edit, Refusal, Resource, check_topic_name};
 use crate::shard::Stopped;
 use crate::wire::{ErrorCode, Str};
@@ -14,20 +14,25 @@ pub const LOGGERS: i8 = 8;
 pub const CLIENT_METRICS: i8 = 16;
 
 /// Comes before any other check, so that a denial tells nothing. An unknown type is refused later.
-fn admit(call: &Call, operation: Operation, resource_type: i8, name: &str) -> Result<(), Refusal> {
+fn authorize(
+    context: &RequestContext,
+    operation: Operation,
+    resource_type: i8,
+    name: &str,
+) -> Result<(), Refusal> {
     let resource = match resource_type {
-        TOPIC => access::Resource::Topic(name),
-        GROUP => access::Resource::Group(name),
-        BROKER | LOGGERS | CLIENT_METRICS => access::Resource::Cluster,
+        TOPIC => authorization::Resource::Topic(name),
+        GROUP => authorization::Resource::Group(name),
+        BROKER | LOGGERS | CLIENT_METRICS => authorization::Resource::Cluster,
         _ => return Ok(()),
     };
-    call.require(operation, resource).map_err(access::refusal)
+    context.authorize(operation, resource).map_err(authorization::refusal)
 }
 
 /// The resource that a request asks about. Only a broker itself knows what its file says.
-pub fn resource(call: &Call, resource_type: i8, name: &Str) -> Result<Resource, Refusal> {
-    admit(call, Operation::DescribeConfigs, resource_type, name)?;
-    let node_id = call.shard.config.node_id;
+pub fn resource(context: &RequestContext, resource_type: i8, name: &Str) -> Result<Resource, Refusal> {
+    authorize(context, Operation::DescribeConfigs, resource_type, name)?;
+    let node_id = context.shard.config.node_id;
     match parse(resource_type, name)? {
         Resource::Broker(Some(id)) if id != node_id => {
             Err(invalid(format!("This is broker {node_id}. Ask broker {id} for its settings.")))
@@ -37,8 +42,8 @@ pub fn resource(call: &Call, resource_type: i8, name: &Str) -> Result<Resource, 
 }
 
 /// The resource that a request changes.
-pub fn target(call: &Call, resource_type: i8, name: &Str) -> Result<Resource, Refusal> {
-    admit(call, Operation::AlterConfigs, resource_type, name)?;
+pub fn target(context: &RequestContext, resource_type: i8, name: &Str) -> Result<Resource, Refusal> {
+    authorize(context, Operation::AlterConfigs, resource_type, name)?;
     if resource_type == TOPIC && name.is_empty() {
         return Err(invalid("The defaults for topics are broker settings."));
     }
@@ -68,14 +73,14 @@ pub fn invalid(message: impl Into<Str>) -> Refusal {
 
 /// Has the controller make the changes that are well formed. Gives an outcome for each, in order.
 pub async fn alter(
-    call: &Call,
+    context: &RequestContext,
     requested: Vec<Result<ConfigChange, Refusal>>,
     validate_only: bool,
 ) -> Result<Vec<Result<(), Refusal>>, Stopped> {
     let mut changes = Vec::new();
     let mut outcomes: Vec<_> = requested.into_iter().map(|change| change.map(|c| changes.push(c))).collect();
     let count = changes.len();
-    let decided = call.shard.command(AlterConfigs { changes, validate_only }, 0).await?;
+    let decided = context.shard.command(AlterConfigs { changes, validate_only }, 0).await?;
     let decided = decided.unwrap_or_else(|refusal| vec![Err(refusal); count]);
     for (outcome, decision) in outcomes.iter_mut().filter(|outcome| outcome.is_ok()).zip(decided) {
         *outcome = decision;

@@ -2,28 +2,28 @@
 
 use std::sync::Arc;
 
-use crate::api::{Call, Client};
+use crate::api::{ClientContext, RequestContext};
 use crate::quota::{Allowance, Bucket, Quota};
 use crate::session::Holder;
 use crate::shard::Entitlement;
 use crate::wire::Str;
 use crate::wire::messages::fetch::FetchRequest;
 
-impl Client {
+impl ClientContext {
     /// `None` if the client has no such quota.
     pub fn bucket(&self, quota: Quota, client_id: &Str) -> Option<Arc<Bucket>> {
         let shard = &self.shard;
         if !shard.quotas.is_enforced() {
             return None;
         }
-        let (account, principal) = (&mut self.account.borrow_mut(), self.principal.borrow());
+        let (account, principal) = (&mut self.quota_account.borrow_mut(), self.principal.borrow());
         shard.quotas.of_client(account, quota, (principal.name(), client_id), shard.runtime.now())
     }
 }
 
-impl Call {
+impl RequestContext {
     /// The caller has done what only nodes do, and has the right to.
-    pub(in crate::api) fn note_peer(&self) {
+    pub(in crate::api) fn mark_as_peer(&self) {
         self.is_peer.set(true);
     }
 
@@ -36,7 +36,7 @@ impl Call {
     /// The bucket that a consumer's fetch is paid from, to which its size is cut. Followers have none.
     fn fetch_quota(&self, request: &mut FetchRequest) -> Option<Arc<Bucket>> {
         if request.follower().is_some() {
-            self.note_peer();
+            self.mark_as_peer();
             return None;
         }
         let bucket = self.bucket(Quota::FetchedBytes, &self.client_id)?;
@@ -45,9 +45,8 @@ impl Call {
     }
 
     /// What the request may do to topics. A client that `knows_refusal` can be told to try again later.
-    pub(in crate::api) fn allowance(&self, knows_refusal: bool) -> Allowance {
+    pub(in crate::api) fn allowance(&self, is_strict: bool) -> Allowance {
         let bucket = self.bucket(Quota::Mutations, &self.client_id).filter(|_| !self.is_peer.get());
-        bucket
-            .map_or_else(Allowance::default, |it| Allowance::new(it, knows_refusal, self.shard.runtime.now()))
+        bucket.map_or_else(Allowance::default, |it| Allowance::new(it, is_strict, self.shard.runtime.now()))
     }
 }

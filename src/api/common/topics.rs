@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use crate::api::Call;
+use crate::api::RequestContext;
 use crate::controller::{Refusal, check_topic_name};
 use crate::metadata::{Broker, BrokerId, Endpoint, Image, Partition};
 use crate::wire::ErrorCode;
 
 /// The error for a name that no topic has.
-pub fn absent(name: &str) -> ErrorCode {
+pub fn missing_topic_error(name: &str) -> ErrorCode {
     check_topic_name(name).map_or_else(|refusal| refusal.code, |()| ErrorCode::UnknownTopicOrPartition)
 }
 
@@ -21,19 +21,19 @@ pub fn live_brokers<'a>(
 }
 
 /// What clients know as the controller: where they send admin requests, which any live broker takes.
-pub fn admin_broker(call: &Call, image: &Image) -> BrokerId {
-    let live = live_brokers(image, &call.listener).map(|(broker, _)| broker);
-    let best = live.min_by_key(|broker| (broker.is_stopping, broker.id != call.shard.config.node_id));
+pub fn admin_broker(context: &RequestContext, image: &Image) -> BrokerId {
+    let live = live_brokers(image, &context.listener).map(|(broker, _)| broker);
+    let best = live.min_by_key(|broker| (broker.is_stopping, broker.id != context.shard.config.node_id));
     best.map_or(-1, |broker| broker.id)
 }
 
 /// A partition as the clients of one listener can reach it.
-pub struct Reach {
+pub struct PartitionAvailability {
     pub leader: Result<BrokerId, ErrorCode>,
     pub offline_replicas: Vec<BrokerId>,
 }
 
-impl Reach {
+impl PartitionAvailability {
     pub fn new(image: &Image, listener: &str, partition: &Partition) -> Self {
         let listens =
             |id| image.broker(id).filter(|it| !it.is_fenced).map(|it| it.endpoint(listener).is_some());
@@ -84,7 +84,11 @@ mod tests {
     fn a_replica_is_offline_if_its_broker_or_its_disk_is_out_of_reach() {
         let reach = |leader| {
             let (replicas, offline) = ([1, 2, 3, 4, 5].into(), [2].into());
-            Reach::new(&image(), "IN", &Partition { leader, replicas, offline, ..Default::default() })
+            PartitionAvailability::new(
+                &image(),
+                "IN",
+                &Partition { leader, replicas, offline, ..Default::default() },
+            )
         };
         assert_eq!(reach(1).offline_replicas, [2, 3, 4, 5]);
         let expected = [Ok(1), Err(ErrorCode::ListenerNotFound), Err(ErrorCode::LeaderNotAvailable)];

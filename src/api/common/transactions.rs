@@ -3,16 +3,18 @@
 use crate::wire::ErrorCode;
 
 /// The first versions of an API that know PRODUCER_FENCED and TRANSACTION_ABORTABLE.
-pub struct Knows {
-    pub fenced: i16,
-    pub abortable: i16,
+pub struct ErrorVersions {
+    pub producer_fenced: i16,
+    pub transaction_abortable: i16,
 }
 
-impl Knows {
-    pub fn code(&self, code: ErrorCode, version: i16) -> ErrorCode {
+impl ErrorVersions {
+    pub fn downgrade(&self, code: ErrorCode, version: i16) -> ErrorCode {
         match code {
-            ErrorCode::ProducerFenced if version < self.fenced => ErrorCode::InvalidProducerEpoch,
-            ErrorCode::TransactionAbortable if version < self.abortable => ErrorCode::InvalidTxnState,
+            ErrorCode::ProducerFenced if version < self.producer_fenced => ErrorCode::InvalidProducerEpoch,
+            ErrorCode::TransactionAbortable if version < self.transaction_abortable => {
+                ErrorCode::InvalidTxnState
+            }
             code => code,
         }
     }

@@ -1,17 +1,17 @@
 //! What AddRaftVoter and RemoveRaftVoter have in common.
 
-use crate::api::Call;
+use crate::api::RequestContext;
 use crate::controller::Refusal;
 use crate::shard::{ChangeVoters, FIRST_CORE, Stopped};
 use crate::wire::{ErrorCode, Str, Uuid};
 
 /// The response's error code and message.
 pub async fn change(
-    call: &Call,
+    context: &RequestContext,
     cluster_id: Option<Str>,
     change: ChangeVoters,
 ) -> Result<(ErrorCode, Option<Str>), Stopped> {
-    let outcome = match call.shard.cluster_id().zip(cluster_id) {
+    let outcome = match context.shard.cluster_id().zip(cluster_id) {
         Some((ours, named)) if ours != named => {
             let message = format!("The request is for cluster {named}, but this is cluster {ours}.");
             Err(Refusal::new(ErrorCode::InconsistentClusterId, message))
@@ -19,7 +19,7 @@ pub async fn change(
         _ if change.node_id < 0 || change.directory_id == Uuid::ZERO => {
             Err(Refusal::new(ErrorCode::InvalidRequest, "A voter is named by its id and its directory id."))
         }
-        _ => call.shard.ask(FIRST_CORE, change).await?,
+        _ => context.shard.ask(FIRST_CORE, change).await?,
     };
     Ok(outcome.map_or_else(|refusal| (refusal.code, Some(refusal.message)), |()| (ErrorCode::None, None)))
 }

@@ -1,7 +1,7 @@
 //! AlterClientQuotas: sets and removes the quotas of users, client ids and addresses.
 
-use crate::api::Call;
-use crate::api::common::forwarding::Forwarded;
+use crate::api::RequestContext;
+use crate::api::common::forwarding::Forwardable;
 use crate::controller::Refusal;
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
@@ -10,12 +10,12 @@ use crate::wire::messages::alter_client_quotas::{
 };
 
 pub async fn handle(
-    call: &Call,
+    context: &RequestContext,
     request: AlterClientQuotasRequest,
 ) -> Result<AlterClientQuotasResponse, Stopped> {
-    Ok(match call.shard.command(request.clone(), 0).await? {
+    Ok(match context.shard.command(request.clone(), 0).await? {
         Ok(outcomes) => respond(request, outcomes),
-        Err(refusal) => request.refuse(refusal),
+        Err(refusal) => request.error_response(refusal),
     })
 }
 
@@ -30,12 +30,12 @@ fn respond(
     AlterClientQuotasResponse { entries: entries.collect(), ..Default::default() }
 }
 
-impl Forwarded for AlterClientQuotasRequest {
-    fn refuse(self, refusal: Refusal) -> AlterClientQuotasResponse {
+impl Forwardable for AlterClientQuotasRequest {
+    fn error_response(self, refusal: Refusal) -> AlterClientQuotasResponse {
         respond(self, std::iter::repeat(Err(refusal)))
     }
 
-    fn is_misdirected(response: &AlterClientQuotasResponse) -> bool {
+    fn is_not_controller(response: &AlterClientQuotasResponse) -> bool {
         response.entries.iter().any(|it| it.error_code == ErrorCode::NotController)
     }
 }

@@ -1,6 +1,6 @@
 //! AlterConfigs: replaces all the settings of topics, brokers and groups.
 
-use crate::api::Call;
+use crate::api::RequestContext;
 use crate::api::common::configs;
 use crate::controller::{ConfigChange, Edit, Refusal};
 use crate::shard::Stopped;
@@ -9,9 +9,12 @@ use crate::wire::messages::alter_configs::{
     AlterableConfig,
 };
 
-pub async fn handle(call: &Call, request: AlterConfigsRequest) -> Result<AlterConfigsResponse, Stopped> {
-    let changes = request.resources.iter().map(|resource| change(call, resource)).collect();
-    let outcomes = configs::alter(call, changes, request.validate_only).await?;
+pub async fn handle(
+    context: &RequestContext,
+    request: AlterConfigsRequest,
+) -> Result<AlterConfigsResponse, Stopped> {
+    let changes = request.resources.iter().map(|resource| change(context, resource)).collect();
+    let outcomes = configs::alter(context, changes, request.validate_only).await?;
     let responses = request.resources.into_iter().zip(outcomes).map(|(resource, outcome)| {
         let AlterConfigsResource { resource_type, resource_name, .. } = resource;
         let (error_code, error_message) = Refusal::status(&outcome);
@@ -20,10 +23,10 @@ pub async fn handle(call: &Call, request: AlterConfigsRequest) -> Result<AlterCo
     Ok(AlterConfigsResponse { responses: responses.collect(), ..Default::default() })
 }
 
-fn change(call: &Call, resource: &AlterConfigsResource) -> Result<ConfigChange, Refusal> {
+fn change(context: &RequestContext, resource: &AlterConfigsResource) -> Result<ConfigChange, Refusal> {
     let set = |AlterableConfig { name, value }| Ok((name, configs::edit(Edit::Set, value)?));
     Ok(ConfigChange {
-        resource: configs::target(call, resource.resource_type, &resource.resource_name)?,
+        resource: configs::target(context, resource.resource_type, &resource.resource_name)?,
         incremental: false,
         edits: resource.configs.iter().cloned().map(set).collect::<Result<_, Refusal>>()?,
     })

@@ -1,6 +1,6 @@
 //! DescribeClientQuotas: the quotas of the entities that match a filter.
 
-use crate::api::Call;
+use crate::api::RequestContext;
 use crate::controller::Refusal;
 use crate::quota::entities::{self, Filter};
 use crate::shard::Stopped;
@@ -9,10 +9,10 @@ use crate::wire::messages::describe_client_quotas::{
 };
 
 pub async fn handle(
-    call: &Call,
+    context: &RequestContext,
     request: DescribeClientQuotasRequest,
 ) -> Result<DescribeClientQuotasResponse, Stopped> {
-    let outcome = describe(call, &request);
+    let outcome = describe(context, &request);
     let (error_code, error_message) = Refusal::status(&outcome);
     Ok(DescribeClientQuotasResponse {
         error_code,
@@ -22,8 +22,11 @@ pub async fn handle(
     })
 }
 
-fn describe(call: &Call, request: &DescribeClientQuotasRequest) -> Result<Vec<EntryData>, Refusal> {
-    let (filter, image) = (Filter::new(&request.components, request.strict)?, call.shard.image());
+fn describe(
+    context: &RequestContext,
+    request: &DescribeClientQuotasRequest,
+) -> Result<Vec<EntryData>, Refusal> {
+    let (filter, image) = (Filter::new(&request.components, request.strict)?, context.shard.image());
     let found = image.client_quotas().iter().filter(|(entity, _)| filter.matches(entity));
     Ok(found
         .map(|(entity, values)| EntryData { entity: entities::parts(entity), values: values.into() })

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use futures_lite::future::yield_now;
 
-use crate::api::Call;
+use crate::api::RequestContext;
 use crate::api::common::configs;
 use crate::config::{Described, Kind, Source};
 use crate::controller::{Refusal, Resource};
@@ -19,14 +19,14 @@ use crate::wire::{ErrorCode, Str};
 const MAX_GROUPS: usize = 1000;
 
 pub async fn handle(
-    call: &Call,
+    context: &RequestContext,
     request: DescribeConfigsRequest,
 ) -> Result<DescribeConfigsResponse, Stopped> {
     let mut described = BTreeSet::new();
     let (mut results, mut groups) = (Vec::new(), 0);
     for asked in &request.resources {
         let outcome =
-            configs::resource(call, asked.resource_type, &asked.resource_name).and_then(|resource| {
+            configs::resource(context, asked.resource_type, &asked.resource_name).and_then(|resource| {
                 // An answer is a thousand times the size of its question, so repeats could exhaust memory.
                 if described.contains(&resource) {
                     return Err(Refusal::duplicate());
@@ -35,7 +35,7 @@ pub async fn handle(
                 if groups > MAX_GROUPS && matches!(resource, Resource::Group(_)) {
                     return Err(Refusal::constant(ErrorCode::InvalidRequest, "Ask for 1000 groups at most."));
                 }
-                let entries = describe(call, &request, asked, &resource)?;
+                let entries = describe(context, &request, asked, &resource)?;
                 described.insert(resource);
                 Ok(entries)
             });
@@ -54,12 +54,12 @@ pub async fn handle(
 }
 
 fn describe(
-    call: &Call,
+    context: &RequestContext,
     request: &DescribeConfigsRequest,
     asked: &DescribeConfigsResource,
     resource: &Resource,
 ) -> Result<Vec<DescribeConfigsResourceResult>, Refusal> {
-    let (config, image) = (&call.shard.config, call.shard.image());
+    let (config, image) = (&context.shard.config, context.shard.image());
     let layers = config.layers(image.broker_configs(Some(config.node_id)), image.broker_configs(None));
     let settings: Vec<_> = match resource {
         Resource::Topic(name) => {

@@ -1,6 +1,6 @@
 //! IncrementalAlterConfigs: changes some of the settings of topics, brokers and groups.
 
-use crate::api::Call;
+use crate::api::RequestContext;
 use crate::api::common::configs;
 use crate::controller::{ConfigChange, Edit, Refusal};
 use crate::shard::Stopped;
@@ -16,11 +16,11 @@ const APPEND: i8 = 2;
 const SUBTRACT: i8 = 3;
 
 pub async fn handle(
-    call: &Call,
+    context: &RequestContext,
     request: IncrementalAlterConfigsRequest,
 ) -> Result<IncrementalAlterConfigsResponse, Stopped> {
-    let changes = request.resources.iter().map(|resource| change(call, resource)).collect();
-    let outcomes = configs::alter(call, changes, request.validate_only).await?;
+    let changes = request.resources.iter().map(|resource| change(context, resource)).collect();
+    let outcomes = configs::alter(context, changes, request.validate_only).await?;
     let responses = request.resources.into_iter().zip(outcomes).map(|(resource, outcome)| {
         let AlterConfigsResource { resource_type, resource_name, .. } = resource;
         let (error_code, error_message) = Refusal::status(&outcome);
@@ -29,9 +29,9 @@ pub async fn handle(
     Ok(IncrementalAlterConfigsResponse { responses: responses.collect(), ..Default::default() })
 }
 
-fn change(call: &Call, resource: &AlterConfigsResource) -> Result<ConfigChange, Refusal> {
+fn change(context: &RequestContext, resource: &AlterConfigsResource) -> Result<ConfigChange, Refusal> {
     Ok(ConfigChange {
-        resource: configs::target(call, resource.resource_type, &resource.resource_name)?,
+        resource: configs::target(context, resource.resource_type, &resource.resource_name)?,
         incremental: true,
         edits: resource.configs.iter().cloned().map(edit).collect::<Result<_, _>>()?,
     })

@@ -2,7 +2,7 @@
 
 use smol_str::ToSmolStr;
 
-use crate::api::Call;
+use crate::api::RequestContext;
 use crate::api::common::configs::{BROKER, CLIENT_METRICS, GROUP, LOGGERS, TOPIC};
 use crate::shard::Stopped;
 use crate::wire::messages::list_config_resources::{
@@ -11,17 +11,17 @@ use crate::wire::messages::list_config_resources::{
 use crate::wire::{ErrorCode, Str};
 
 pub async fn handle(
-    call: &Call,
+    context: &RequestContext,
     request: ListConfigResourcesRequest,
 ) -> Result<ListConfigResourcesResponse, Stopped> {
-    let asked = if call.version == 0 { &[CLIENT_METRICS][..] } else { &request.resource_types[..] };
+    let asked = if context.version == 0 { &[CLIENT_METRICS][..] } else { &request.resource_types[..] };
     if !asked.iter().all(|kind| [TOPIC, BROKER, LOGGERS, CLIENT_METRICS, GROUP].contains(kind)) {
         return Ok(ListConfigResourcesResponse {
             error_code: ErrorCode::UnsupportedVersion,
             ..Default::default()
         });
     }
-    let (image, mut config_resources) = (call.shard.image(), Vec::new());
+    let (image, mut config_resources) = (context.shard.image(), Vec::new());
     let mut list = |resource_type, names: &mut dyn Iterator<Item = Str>| {
         if asked.is_empty() || asked.contains(&resource_type) {
             config_resources

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use smol_str::format_smolstr;
 
-use crate::api::Call;
-use crate::api::common::access::{Describe, Resource};
+use crate::api::RequestContext;
+use crate::api::common::authorization::{Describe, Resource};
 use crate::coordinator::group::DescribeConsumers;
 use crate::shard::Stopped;
 use crate::wire::messages::consumer_group_describe::{
@@ -14,37 +14,37 @@ use crate::wire::messages::consumer_group_describe::{
 use crate::wire::{ErrorCode, Str};
 
 pub async fn handle(
-    call: &Call,
+    context: &RequestContext,
     request: ConsumerGroupDescribeRequest,
 ) -> Result<ConsumerGroupDescribeResponse, Stopped> {
     // A group is described once: repeating a short id must not multiply a long answer.
     let mut seen = BTreeSet::new();
     let mut groups = Vec::new();
     for group_id in request.group_ids.iter().filter(|&id| seen.insert(id)) {
-        let mut group = describe(call, group_id).await?;
+        let mut group = describe(context, group_id).await?;
         if request.include_authorized_operations && group.error_code == ErrorCode::None {
-            group.authorized_operations = call.operations_on(Resource::Group(group_id));
+            group.authorized_operations = context.authorized_operations(Resource::Group(group_id));
         }
         groups.push(group);
     }
     Ok(ConsumerGroupDescribeResponse { groups, ..Default::default() })
 }
 
-async fn describe(call: &Call, group_id: &Str) -> Result<DescribedGroup, Stopped> {
+async fn describe(context: &RequestContext, group_id: &Str) -> Result<DescribedGroup, Stopped> {
     let refuse = |error_code, error_message| DescribedGroup {
         group_id: group_id.clone(),
         error_code,
         error_message,
         ..Default::default()
     };
-    if let Err(error_code) = call.require(Describe, Resource::Group(group_id)) {
+    if let Err(error_code) = context.authorize(Describe, Resource::Group(group_id)) {
         return Ok(refuse(error_code, None));
     }
     if group_id.is_empty() {
         return Ok(refuse(ErrorCode::InvalidGroupId, None));
     }
-    Ok(match call.shard.ask_group(group_id, DescribeConsumers { group_id: group_id.clone() }).await? {
-        Ok(Some(group)) => match admit_topics(call, &group) {
+    Ok(match context.shard.ask_group(group_id, DescribeConsumers { group_id: group_id.clone() }).await? {
+        Ok(Some(group)) => match authorize_topics(context, &group) {
             Ok(()) => group,
             Err(error_code) => refuse(error_code, Some("The group has topics that the ACLs hide.".into())),
         },
@@ -56,8 +56,8 @@ async fn describe(call: &Call, group_id: &Str) -> Result<DescribedGroup, Stopped
     })
 }
 
-fn admit_topics(call: &Call, group: &DescribedGroup) -> Result<(), ErrorCode> {
+fn authorize_topics(context: &RequestContext, group: &DescribedGroup) -> Result<(), ErrorCode> {
     let assignments = group.members.iter().flat_map(|member| [&member.assignment, &member.target_assignment]);
     let mut topics = assignments.flat_map(|assignment| &assignment.topic_partitions);
-    topics.try_for_each(|topic| call.require(Describe, Resource::Topic(&topic.topic_name)))
+    topics.try_for_each(|topic| context.authorize(Describe, Resource::Topic(&topic.topic_name)))
 }

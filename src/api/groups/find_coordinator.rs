@@ -1,7 +1,7 @@
 //! FindCoordinator: the broker that leads a key's partition of an internal topic.
 
-use crate::api::Call;
-use crate::api::common::access::{Describe, Resource};
+use crate::api::RequestContext;
+use crate::api::common::authorization::{Describe, Resource};
 use crate::coordinator::Machine;
 use crate::coordinator::{group, transaction};
 use crate::metadata::Image;
@@ -9,34 +9,35 @@ use crate::shard::Stopped;
 use crate::wire::messages::find_coordinator::{Coordinator, FindCoordinatorRequest, FindCoordinatorResponse};
 use crate::wire::{ErrorCode, Str};
 
-const BATCHED: i16 = 4;
+const FIRST_BATCHED_VERSION: i16 = 4;
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
 const SHARE: i8 = 2;
 
 pub async fn handle(
-    call: &Call,
+    context: &RequestContext,
     request: FindCoordinatorRequest,
 ) -> Result<FindCoordinatorResponse, Stopped> {
-    let keys = if call.version >= BATCHED { request.coordinator_keys } else { vec![request.key] };
-    let verdicts: Vec<_> = keys.iter().map(|key| admit(call, request.key_type, key)).collect();
+    let keys =
+        if context.version >= FIRST_BATCHED_VERSION { request.coordinator_keys } else { vec![request.key] };
+    let verdicts: Vec<_> = keys.iter().map(|key| authorize(context, request.key_type, key)).collect();
     match request.key_type {
         _ if verdicts.iter().all(Result::is_err) => {}
-        GROUP => call.shard.ensure_topic(group::Coordinator::TOPIC).await?,
-        TRANSACTION => call.shard.ensure_topic(transaction::Coordinator::TOPIC).await?,
+        GROUP => context.shard.ensure_topic(group::Coordinator::TOPIC).await?,
+        TRANSACTION => context.shard.ensure_topic(transaction::Coordinator::TOPIC).await?,
         _ => {}
     }
-    let image = call.shard.image();
+    let image = context.shard.image();
     let mut coordinators =
         keys.into_iter().zip(verdicts).map(|(key, verdict)| match (verdict, request.key_type) {
             (Err(error_code), _) => refuse(key, error_code, "the ACLs do not allow this"),
-            (_, GROUP) => find::<group::Coordinator>(&image, &call.listener, key),
-            (_, TRANSACTION) => find::<transaction::Coordinator>(&image, &call.listener, key),
+            (_, GROUP) => find::<group::Coordinator>(&image, &context.listener, key),
+            (_, TRANSACTION) => find::<transaction::Coordinator>(&image, &context.listener, key),
             (_, SHARE) => refuse(key, ErrorCode::InvalidRequest, "this broker does not support share groups"),
             _ => refuse(key, ErrorCode::InvalidRequest, "the key type is unknown"),
         });
-    if call.version >= BATCHED {
+    if context.version >= FIRST_BATCHED_VERSION {
         return Ok(FindCoordinatorResponse { coordinators: coordinators.collect(), ..Default::default() });
     }
     let Coordinator { node_id, host, port, error_code, error_message, .. } =
@@ -44,10 +45,10 @@ pub async fn handle(
     Ok(FindCoordinatorResponse { node_id, host, port, error_code, error_message, ..Default::default() })
 }
 
-fn admit(call: &Call, key_type: i8, key: &str) -> Result<(), ErrorCode> {
+fn authorize(context: &RequestContext, key_type: i8, key: &str) -> Result<(), ErrorCode> {
     match key_type {
-        GROUP => call.require(Describe, Resource::Group(key)),
-        TRANSACTION => call.require(Describe, Resource::TransactionalId(key)),
+        GROUP => context.authorize(Describe, Resource::Group(key)),
+        TRANSACTION => context.authorize(Describe, Resource::TransactionalId(key)),
         _ => Ok(()),
     }
 }

@@ -1,12 +1,15 @@
 //! JoinGroup: answered when the group's next generation begins.
 
-use crate::api::Call;
+use crate::api::RequestContext;
 use crate::coordinator::group::Join;
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
 use crate::wire::messages::join_group::{JoinGroupRequest, JoinGroupResponse};
 
-pub async fn handle(call: &Call, request: JoinGroupRequest) -> Result<JoinGroupResponse, Stopped> {
+pub async fn handle(
+    context: &RequestContext,
+    request: JoinGroupRequest,
+) -> Result<JoinGroupResponse, Stopped> {
     let (group_id, member_id) = (request.group_id.clone(), request.member_id.clone());
     let refuse =
         |error_code| JoinGroupResponse { error_code, member_id, protocol_name: None, ..Default::default() };
@@ -15,9 +18,9 @@ pub async fn handle(call: &Call, request: JoinGroupRequest) -> Result<JoinGroupR
     }
     let join = Join {
         request,
-        version: call.version,
-        client_id: call.client_id.clone(),
-        client_host: call.client_host(),
+        version: context.version,
+        client_id: context.client_id.clone(),
+        client_host: context.client_host(),
     };
-    Ok(call.shard.ask_group(&group_id, join).await?.unwrap_or_else(refuse))
+    Ok(context.shard.ask_group(&group_id, join).await?.unwrap_or_else(refuse))
 }

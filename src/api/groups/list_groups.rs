@@ -1,18 +1,22 @@
 //! ListGroups: the groups that this broker coordinates.
 
-use crate::api::Call;
-use crate::api::common::access::{Describe, Resource};
+use crate::api::RequestContext;
+use crate::api::common::authorization::{Describe, Resource};
 use crate::coordinator::group::ListGroups;
 use crate::shard::Stopped;
 use crate::wire::messages::list_groups::{ListGroupsRequest, ListGroupsResponse};
 
-pub async fn handle(call: &Call, request: ListGroupsRequest) -> Result<ListGroupsResponse, Stopped> {
+pub async fn handle(
+    context: &RequestContext,
+    request: ListGroupsRequest,
+) -> Result<ListGroupsResponse, Stopped> {
     let list = ListGroups::new(&request.states_filter, &request.types_filter);
-    Ok(match call.shard.ask_coordinators(list).await? {
+    Ok(match context.shard.ask_coordinators(list).await? {
         Ok(lists) => {
-            let sees_all = call.may(Describe, Resource::Cluster);
+            let sees_all = context.may(Describe, Resource::Cluster);
             let groups = lists.into_iter().flatten();
-            let visible = groups.filter(|it| sees_all || call.may(Describe, Resource::Group(&it.group_id)));
+            let visible =
+                groups.filter(|it| sees_all || context.may(Describe, Resource::Group(&it.group_id)));
             ListGroupsResponse { groups: visible.collect(), ..Default::default() }
         }
         Err(error_code) => ListGroupsResponse { error_code, ..Default::default() },

@@ -1,7 +1,7 @@
 //! OffsetCommit: answered when the offsets are in the log.
 
-use crate::api::Call;
-use crate::api::common::access::{Deniable, Read, sift};
+use crate::api::RequestContext;
+use crate::api::common::authorization::{Deniable, Read, take_denied};
 use crate::coordinator::group::CommitOffsets;
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
@@ -12,18 +12,21 @@ use crate::wire::messages::offset_commit::{
 
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 10;
 
-pub async fn handle(call: &Call, mut request: OffsetCommitRequest) -> Result<OffsetCommitResponse, Stopped> {
+pub async fn handle(
+    context: &RequestContext,
+    mut request: OffsetCommitRequest,
+) -> Result<OffsetCommitResponse, Stopped> {
     let group_id = request.group_id.clone();
-    let denied = sift(&mut request.topics, |topic| {
-        let id = (call.version >= FIRST_VERSION_WITH_TOPIC_IDS).then_some(topic.topic_id);
-        call.require_on_topic(Read, &topic.name, id).err().map(|error_code| answer(topic, error_code))
+    let denied = take_denied(&mut request.topics, |topic| {
+        let id = (context.version >= FIRST_VERSION_WITH_TOPIC_IDS).then_some(topic.topic_id);
+        context.authorize_topic(Read, &topic.name, id).err().map(|error_code| answer(topic, error_code))
     });
     if request.topics.is_empty() && !denied.is_empty() {
         return Ok(OffsetCommitResponse { topics: denied, ..Default::default() });
     }
     let mut topics: Vec<_> = request.topics.iter().map(|topic| answer(topic, ErrorCode::None)).collect();
-    let commit = CommitOffsets { request, version: call.version, producer: None };
-    let outcome = call.shard.ask_group(&group_id, commit).await?;
+    let commit = CommitOffsets { request, version: context.version, producer: None };
+    let outcome = context.shard.ask_group(&group_id, commit).await?;
     let partitions = topics.iter_mut().flat_map(|topic| &mut topic.partitions);
     match outcome {
         Ok(codes) => partitions.zip(codes).for_each(|(partition, code)| partition.error_code = code),

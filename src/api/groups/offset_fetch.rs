@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::api::Call;
-use crate::api::common::access::{Describe, Resource, sift};
+use crate::api::RequestContext;
+use crate::api::common::authorization::{Describe, Resource, take_denied};
 use crate::coordinator::group::FetchOffsets;
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
@@ -14,22 +14,25 @@ use crate::wire::messages::offset_fetch::{
 };
 
 /// Before this version a group's error is repeated in each partition.
-const HAS_GROUP_ERROR: i16 = 2;
-const BATCHED: i16 = 8;
+const FIRST_VERSION_WITH_GROUP_ERROR: i16 = 2;
+const FIRST_BATCHED_VERSION: i16 = 8;
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 10;
 /// How often one request may name a group. Each mention of a few bytes can ask for all its offsets.
 const MAX_MENTIONS: usize = 4;
 
-pub async fn handle(call: &Call, request: OffsetFetchRequest) -> Result<OffsetFetchResponse, Stopped> {
-    if call.version < BATCHED {
-        return fetch_one(call, request).await;
+pub async fn handle(
+    context: &RequestContext,
+    request: OffsetFetchRequest,
+) -> Result<OffsetFetchResponse, Stopped> {
+    if context.version < FIRST_BATCHED_VERSION {
+        return fetch_one(context, request).await;
     }
     let mut mentions = BTreeMap::<_, usize>::new();
     let mut groups = Vec::new();
     for group in request.groups {
         let group_id = group.group_id.clone();
         let outcome = match mentions.entry(group_id.clone()).and_modify(|count| *count += 1).or_insert(1) {
-            ..=MAX_MENTIONS => fetch(call, group, request.require_stable).await?,
+            ..=MAX_MENTIONS => fetch(context, group, request.require_stable).await?,
             _ => Err(ErrorCode::InvalidRequest),
         };
         groups.push(match outcome {
@@ -40,7 +43,10 @@ pub async fn handle(call: &Call, request: OffsetFetchRequest) -> Result<OffsetFe
     Ok(OffsetFetchResponse { groups, ..Default::default() })
 }
 
-async fn fetch_one(call: &Call, request: OffsetFetchRequest) -> Result<OffsetFetchResponse, Stopped> {
+async fn fetch_one(
+    context: &RequestContext,
+    request: OffsetFetchRequest,
+) -> Result<OffsetFetchResponse, Stopped> {
     let OffsetFetchRequest { group_id, topics, require_stable, .. } = request;
     let request = OffsetFetchRequestGroup {
         group_id,
@@ -48,9 +54,9 @@ async fn fetch_one(call: &Call, request: OffsetFetchRequest) -> Result<OffsetFet
         ..Default::default()
     };
     let mut response = OffsetFetchResponse::default();
-    match fetch(call, request, require_stable).await? {
+    match fetch(context, request, require_stable).await? {
         Ok(found) => response.topics = found.into_iter().map(single_form).collect(),
-        Err(error) if call.version >= HAS_GROUP_ERROR => response.error_code = error,
+        Err(error) if context.version >= FIRST_VERSION_WITH_GROUP_ERROR => response.error_code = error,
         Err(error) => {
             response.topics = topics.into_iter().flatten().map(|topic| refuse(topic, error)).collect()
         }
@@ -59,28 +65,28 @@ async fn fetch_one(call: &Call, request: OffsetFetchRequest) -> Result<OffsetFet
 }
 
 async fn fetch(
-    call: &Call,
+    context: &RequestContext,
     mut request: OffsetFetchRequestGroup,
     require_stable: bool,
 ) -> Result<Result<Vec<OffsetFetchResponseTopics>, ErrorCode>, Stopped> {
     let group_id = request.group_id.clone();
-    if let Err(error_code) = call.require(Describe, Resource::Group(&group_id)) {
+    if let Err(error_code) = context.authorize(Describe, Resource::Group(&group_id)) {
         return Ok(Err(error_code));
     }
-    let denied = request.topics.as_mut().map(|topics| sift(topics, |topic| deny(call, topic)));
-    let fetch = FetchOffsets { request, version: call.version, require_stable };
-    Ok(call.shard.ask_group(&group_id, fetch).await?.flatten().map(|mut topics| {
+    let denied = request.topics.as_mut().map(|topics| take_denied(topics, |topic| deny(context, topic)));
+    let fetch = FetchOffsets { request, version: context.version, require_stable };
+    Ok(context.shard.ask_group(&group_id, fetch).await?.flatten().map(|mut topics| {
         match denied {
             Some(denied) => topics.extend(denied),
-            None => topics.retain(|topic| call.may(Describe, Resource::Topic(&topic.name))),
+            None => topics.retain(|topic| context.may(Describe, Resource::Topic(&topic.name))),
         }
         topics
     }))
 }
 
-fn deny(call: &Call, topic: &OffsetFetchRequestTopics) -> Option<OffsetFetchResponseTopics> {
-    let id = (call.version >= FIRST_VERSION_WITH_TOPIC_IDS).then_some(topic.topic_id);
-    let error_code = call.require_on_topic(Describe, &topic.name, id).err()?;
+fn deny(context: &RequestContext, topic: &OffsetFetchRequestTopics) -> Option<OffsetFetchResponseTopics> {
+    let id = (context.version >= FIRST_VERSION_WITH_TOPIC_IDS).then_some(topic.topic_id);
+    let error_code = context.authorize_topic(Describe, &topic.name, id).err()?;
     let partitions = topic.partition_indexes.iter().map(|&partition_index| OffsetFetchResponsePartitions {
         partition_index,
         committed_offset: -1,

@@ -1,16 +1,19 @@
 //! SyncGroup: answered when the leader's assignment has been stored.
 
-use crate::api::Call;
+use crate::api::RequestContext;
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
 use crate::wire::messages::sync_group::{SyncGroupRequest, SyncGroupResponse};
 
-pub async fn handle(call: &Call, request: SyncGroupRequest) -> Result<SyncGroupResponse, Stopped> {
+pub async fn handle(
+    context: &RequestContext,
+    request: SyncGroupRequest,
+) -> Result<SyncGroupResponse, Stopped> {
     let group_id = request.group_id.clone();
     if group_id.is_empty() {
         return Ok(refuse(ErrorCode::InvalidGroupId));
     }
-    Ok(call.shard.ask_group(&group_id, request).await?.unwrap_or_else(refuse))
+    Ok(context.shard.ask_group(&group_id, request).await?.unwrap_or_else(refuse))
 }
 
 fn refuse(error: ErrorCode) -> SyncGroupResponse {

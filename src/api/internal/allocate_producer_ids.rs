@@ -1,12 +1,12 @@
 //! AllocateProducerIds: a broker takes a block of ids for its producers.
 
-use crate::api::Call;
+use crate::api::RequestContext;
 use crate::shard::Stopped;
 use crate::wire::messages::allocate_producer_ids::{AllocateProducerIdsRequest, AllocateProducerIdsResponse};
 
 pub async fn handle(
-    call: &Call,
+    context: &RequestContext,
     request: AllocateProducerIdsRequest,
 ) -> Result<AllocateProducerIdsResponse, Stopped> {
-    Ok(call.shard.command(request, 0).await?.unwrap_or_else(Into::into))
+    Ok(context.shard.command(request, 0).await?.unwrap_or_else(Into::into))
 }

@@ -1,13 +1,13 @@
 //! BrokerHeartbeat: prolongs a broker's session, and ties it to this connection.
 
-use crate::api::Call;
+use crate::api::RequestContext;
 use crate::controller::Link;
 use crate::shard::Stopped;
 use crate::wire::messages::broker_heartbeat::{BrokerHeartbeatRequest, BrokerHeartbeatResponse};
 
 pub async fn handle(
-    call: &Call,
+    context: &RequestContext,
     request: BrokerHeartbeatRequest,
 ) -> Result<BrokerHeartbeatResponse, Stopped> {
-    call.shard.take_heartbeat(request, Link::Connection(call.connection)).await
+    context.shard.take_heartbeat(request, Link::Connection(context.connection)).await
 }

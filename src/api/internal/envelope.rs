@@ -2,27 +2,30 @@
 
 use std::rc::Rc;
 
-use crate::api::common::forwarding::sender_of;
-use crate::api::{Audience, Call, Hangup, SERVED};
+use crate::api::common::forwarding::original_sender;
+use crate::api::{ApiAudience, CloseReason, RequestContext, SERVED};
 use crate::wire::messages::envelope::{EnvelopeRequest, EnvelopeResponse};
 use crate::wire::{Encoder, ErrorCode, SIZE_PREFIX};
 
-pub async fn handle(call: &Call, request: EnvelopeRequest) -> Result<EnvelopeResponse, Hangup> {
+pub async fn handle(
+    context: &RequestContext,
+    request: EnvelopeRequest,
+) -> Result<EnvelopeResponse, CloseReason> {
     let refused = |error_code| Ok(EnvelopeResponse { error_code, ..Default::default() });
-    let is_for_admins = |key| SERVED.iter().any(|api| api.key == key && api.audience == Audience::Admins);
-    let sender = match sender_of(&request) {
-        Ok((principal, peer)) => Rc::new(call.relaying(principal, peer)),
+    let is_for_admins = |key| SERVED.iter().any(|api| api.key == key && api.audience == ApiAudience::Admins);
+    let sender = match original_sender(&request) {
+        Ok((principal, peer)) => Rc::new(context.for_forwarded_request(principal, peer)),
         Err(error_code) => return refused(error_code),
     };
     let started = match crate::api::start(&sender, request.request_data) {
         Ok(started) if is_for_admins(started.header.api_key) => started,
-        Err(Hangup::Unserved { .. }) => return refused(ErrorCode::UnsupportedVersion),
+        Err(CloseReason::Unserved { .. }) => return refused(ErrorCode::UnsupportedVersion),
         _ => return refused(ErrorCode::InvalidRequest),
     };
-    if !call.shard.is_active_controller() {
+    if !context.shard.is_active_controller() {
         return refused(ErrorCode::NotController);
     }
-    if request.needs_authorizer && !call.has_authorizer() {
+    if request.needs_authorizer && !context.has_authorizer() {
         return refused(ErrorCode::SecurityDisabled);
     }
     let mut encoder = Encoder::default();
@@ -33,6 +36,6 @@ pub async fn handle(call: &Call, request: EnvelopeRequest) -> Result<EnvelopeRes
     Ok(EnvelopeResponse {
         response_data: Some(frame.slice(SIZE_PREFIX.min(frame.len())..)),
         error_code: ErrorCode::None,
-        metadata_index: call.shard.image().index() as i64,
+        metadata_index: context.shard.image().index() as i64,
     })
 }

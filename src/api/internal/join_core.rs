@@ -1,14 +1,14 @@
 //! JoinCore. The connection moves once the reply has been written, and only the first time.
 
-use crate::api::{Call, Destination};
+use crate::api::{RequestContext, TargetCore};
 use crate::runtime::CoreId;
 use crate::shard::Stopped;
 use crate::wire::messages::join_core::{JoinCoreRequest, JoinCoreResponse};
 
-pub async fn handle(call: &Call, request: JoinCoreRequest) -> Result<JoinCoreResponse, Stopped> {
-    if !call.is_follower {
-        let core = CoreId(request.core.unsigned_abs() as usize % call.shard.cores().len());
-        call.bound_for.set(Some(Destination::Joined(core)));
+pub async fn handle(context: &RequestContext, request: JoinCoreRequest) -> Result<JoinCoreResponse, Stopped> {
+    if !context.is_follower {
+        let core = CoreId(request.core.unsigned_abs() as usize % context.shard.cores().len());
+        context.target_core.set(Some(TargetCore::Joined(core)));
     }
     Ok(JoinCoreResponse::default())
 }

@@ -1,9 +1,12 @@
 //! MeasureLag.
 
-use crate::api::Call;
+use crate::api::RequestContext;
 use crate::shard::Stopped;
 use crate::wire::messages::measure_lag::{MeasureLagRequest, MeasureLagResponse};
 
-pub async fn handle(call: &Call, request: MeasureLagRequest) -> Result<MeasureLagResponse, Stopped> {
-    Ok(MeasureLagResponse { backlogs: call.shard.find_backlogs(&request).await?, ..Default::default() })
+pub async fn handle(
+    context: &RequestContext,
+    request: MeasureLagRequest,
+) -> Result<MeasureLagResponse, Stopped> {
+    Ok(MeasureLagResponse { backlogs: context.shard.find_backlogs(&request).await?, ..Default::default() })
 }

@@ -1,9 +1,9 @@
 //! Raft: messages from another member of the metadata quorum.
 
-use crate::api::Call;
+use crate::api::RequestContext;
 use crate::shard::Stopped;
 use crate::wire::messages::raft::{RaftRequest, RaftResponse};
 
-pub async fn handle(call: &Call, request: RaftRequest) -> Result<RaftResponse, Stopped> {
-    Ok(call.shard.receive_raft(request).await)
+pub async fn handle(context: &RequestContext, request: RaftRequest) -> Result<RaftResponse, Stopped> {
+    Ok(context.shard.receive_raft(request).await)
 }

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use crate::api::Call;
-use crate::api::common::access::{Delete, Resource};
+use crate::api::RequestContext;
+use crate::api::common::authorization::{Delete, Resource};
 use crate::metadata::{PartitionId, is_internal};
 use crate::shard::{Asker, Query, Stopped, Target};
 use crate::wire::ErrorCode;
@@ -17,17 +17,20 @@ const LAST_PAUSE: Duration = Duration::from_millis(200);
 
 /// A deletion that the leader has carried out.
 #[derive(Clone, Copy)]
-struct Deleted {
+struct LeaderDeletion {
     partition: PartitionId,
     before: i64,
     low_watermark: i64,
 }
 
-pub async fn handle(call: &Call, request: DeleteRecordsRequest) -> Result<DeleteRecordsResponse, Stopped> {
+pub async fn handle(
+    context: &RequestContext,
+    request: DeleteRecordsRequest,
+) -> Result<DeleteRecordsResponse, Stopped> {
     let deadline =
-        call.shard.runtime.now() + Duration::from_millis(request.timeout_ms.try_into().unwrap_or(0));
-    let mut outcomes = delete(call, &request).await?;
-    await_followers(call, &mut outcomes, deadline).await?;
+        context.shard.runtime.now() + Duration::from_millis(request.timeout_ms.try_into().unwrap_or(0));
+    let mut outcomes = delete(context, &request).await?;
+    await_followers(context, &mut outcomes, deadline).await?;
 
     let mut outcomes = outcomes.into_iter();
     let topics = request.topics.into_iter().map(|topic| {
@@ -47,39 +50,41 @@ pub async fn handle(call: &Call, request: DeleteRecordsRequest) -> Result<Delete
 }
 
 async fn delete(
-    call: &Call,
+    context: &RequestContext,
     request: &DeleteRecordsRequest,
-) -> Result<Vec<Result<Deleted, ErrorCode>>, Stopped> {
-    let image = call.shard.image();
+) -> Result<Vec<Result<LeaderDeletion, ErrorCode>>, Stopped> {
+    let image = context.shard.image();
     let asked =
         request.topics.iter().flat_map(|topic| topic.partitions.iter().map(|asked| (&topic.name, asked)));
     let deletions = asked.map(|(topic, asked)| {
-        call.require(Delete, Resource::Topic(topic))?;
+        context.authorize(Delete, Resource::Topic(topic))?;
         let partition =
             image.partition_id(topic, asked.partition_index).ok_or(ErrorCode::UnknownTopicOrPartition)?;
         if is_internal(topic) { Err(ErrorCode::InvalidTopicException) } else { Ok((partition, asked.offset)) }
     });
     let deletions: Vec<_> = deletions.collect();
-    let starts = call.shard.delete_records(deletions.iter().copied()).await?;
+    let starts = context.shard.delete_records(deletions.iter().copied()).await?;
     let deleted = deletions.into_iter().zip(starts).map(|(deletion, start)| {
         let ((partition, offset), start) = (deletion?, start?);
-        Ok(Deleted { partition, before: if offset < 0 { start } else { offset }, low_watermark: -1 })
+        Ok(LeaderDeletion { partition, before: if offset < 0 { start } else { offset }, low_watermark: -1 })
     });
     Ok(deleted.collect())
 }
 
 async fn await_followers(
-    call: &Call,
-    outcomes: &mut [Result<Deleted, ErrorCode>],
+    context: &RequestContext,
+    outcomes: &mut [Result<LeaderDeletion, ErrorCode>],
     deadline: Instant,
 ) -> Result<(), Stopped> {
-    let (runtime, mut pause) = (&call.shard.runtime, FIRST_PAUSE);
-    let is_pending = |outcome: &Result<Deleted, _>| outcome.is_ok_and(|deleted| !deleted.is_everywhere());
+    let (runtime, mut pause) = (&context.shard.runtime, FIRST_PAUSE);
+    let is_pending =
+        |outcome: &Result<LeaderDeletion, _>| outcome.is_ok_and(|deleted| !deleted.is_everywhere());
     loop {
-        let queries = outcomes.iter().filter(|it| is_pending(it)).map(|it| it.map(Deleted::query));
-        let answers = call.shard.find_offsets(queries).await?;
+        let queries = outcomes.iter().filter(|it| is_pending(it)).map(|it| it.map(LeaderDeletion::query));
+        let answers = context.shard.find_offsets(queries).await?;
         for (outcome, answer) in outcomes.iter_mut().filter(|it| is_pending(it)).zip(answers) {
-            *outcome = outcome.and_then(|deleted| Ok(Deleted { low_watermark: answer?.offset, ..deleted }));
+            *outcome =
+                outcome.and_then(|deleted| Ok(LeaderDeletion { low_watermark: answer?.offset, ..deleted }));
         }
         if !outcomes.iter().any(is_pending) || runtime.now() >= deadline {
             return Ok(());
@@ -89,7 +94,7 @@ async fn await_followers(
     }
 }
 
-impl Deleted {
+impl LeaderDeletion {
     fn is_everywhere(self) -> bool {
         self.low_watermark >= self.before
     }

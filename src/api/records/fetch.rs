@@ -1,7 +1,7 @@
 //! Fetch. The work is its session's; see `shard::fetches`.
 
-use crate::api::common::leaders::Leaders;
-use crate::api::{Call, Hangup};
+use crate::api::common::leader_hints::LeaderHints;
+use crate::api::{CloseReason, RequestContext};
 use crate::metadata::PartitionId;
 use crate::session::Cache;
 use crate::shard::Shard;
@@ -15,34 +15,46 @@ use crate::wire::messages::fetch::{
 const SURPLUS_PARTITIONS: usize = 50_000;
 const FIRST_VERSION_WITH_LEADERS: i16 = 16;
 
-pub async fn handle(call: &Call, mut request: FetchRequest) -> Result<FetchResponse, Hangup> {
+pub async fn handle(
+    context: &RequestContext,
+    mut request: FetchRequest,
+) -> Result<FetchResponse, CloseReason> {
     let named: usize = request.topics.iter().map(|topic| topic.partitions.len()).sum();
-    if named > call.shard.partition_count() + SURPLUS_PARTITIONS {
-        return Err(Hangup::TooManyPartitions(named));
+    if named > context.shard.partition_count() + SURPLUS_PARTITIONS {
+        return Err(CloseReason::TooManyPartitions(named));
     }
     let forgotten = request.forgotten_topics_data.iter().map(|it| (&it.topic, it.partitions.len()));
-    Hangup::check_names(request.topics.iter().map(|it| (&it.topic, it.partitions.len())).chain(forgotten))?;
+    CloseReason::check_names(
+        request.topics.iter().map(|it| (&it.topic, it.partitions.len())).chain(forgotten),
+    )?;
     let is_follower = request.follower().is_some();
     // Before there is a session, since followers' displace those of others.
-    if is_follower && let Err(error_code) = call.require_to_be_replica() {
+    if is_follower && let Err(error_code) = context.authorize_replica() {
         return Ok(deny(request, error_code));
     }
-    let timekeeper = request.follower().filter(|_| request.unix_ms >= 0);
-    timekeeper.into_iter().for_each(|follower| call.shard.hear_time(follower, request.unix_ms));
-    let (requester, entitlement) = (call.requester(), call.entitlement(&mut request));
-    let mut response = call
+    let clock_sender = request.follower().filter(|_| request.unix_ms >= 0);
+    clock_sender.into_iter().for_each(|follower| context.shard.hear_time(follower, request.unix_ms));
+    let (requester, entitlement) = (context.requester(), context.entitlement(&mut request));
+    let mut response = context
         .shard
-        .fetch(request, call.version, call.connection, requester.as_ref(), entitlement, &call.is_hurried)
+        .fetch(
+            request,
+            context.version,
+            context.connection,
+            requester.as_ref(),
+            entitlement,
+            &context.has_queued_request,
+        )
         .await?;
-    count(&call.shard, &response, is_follower);
+    record_traffic(&context.shard, &response, is_follower);
     if is_follower {
-        name_cores(&call.shard, &mut response);
+        add_owning_cores(&context.shard, &mut response);
     }
-    if timekeeper.is_some() {
-        response.unix_ms = call.shard.runtime.unix_ms();
+    if clock_sender.is_some() {
+        response.unix_ms = context.shard.runtime.unix_ms();
     }
-    if call.version >= FIRST_VERSION_WITH_LEADERS {
-        name_leaders(call, &mut response);
+    if context.version >= FIRST_VERSION_WITH_LEADERS {
+        add_leader_hints(context, &mut response);
     }
     Ok(response)
 }
@@ -64,7 +76,7 @@ fn deny(request: FetchRequest, error_code: ErrorCode) -> FetchResponse {
     FetchResponse { responses: responses.collect(), ..FetchResponse::default() }
 }
 
-fn count(shard: &Shard, response: &FetchResponse, is_follower: bool) {
+fn record_traffic(shard: &Shard, response: &FetchResponse, is_follower: bool) {
     for FetchableTopicResponse { topic, topic_id, partitions } in &response.responses {
         let id = shard.with_image(|image| {
             if topic.is_empty() { image.topic_by_id(*topic_id) } else { image.topic(topic) }.map(|it| it.id)
@@ -81,7 +93,7 @@ fn count(shard: &Shard, response: &FetchResponse, is_follower: bool) {
 }
 
 /// Lets a follower fetch each partition from the core that has it.
-fn name_cores(shard: &Shard, response: &mut FetchResponse) {
+fn add_owning_cores(shard: &Shard, response: &mut FetchResponse) {
     for topic in &mut response.responses {
         for data in &mut topic.partitions {
             let owner = shard.owner(PartitionId { topic: topic.topic_id, index: data.partition_index });
@@ -91,8 +103,8 @@ fn name_cores(shard: &Shard, response: &mut FetchResponse) {
     }
 }
 
-fn name_leaders(call: &Call, response: &mut FetchResponse) {
-    let mut leaders = Leaders::new(call);
+fn add_leader_hints(context: &RequestContext, response: &mut FetchResponse) {
+    let mut leaders = LeaderHints::new(context);
     for topic in &mut response.responses {
         for data in &mut topic.partitions {
             if let ErrorCode::NotLeaderOrFollower | ErrorCode::FencedLeaderEpoch = data.error_code {

@@ -2,7 +2,7 @@
 
 use futures_lite::future::yield_now;
 
-use crate::api::Call;
+use crate::api::RequestContext;
 use crate::metadata::{PartitionId, is_internal};
 use crate::partition::Acks;
 use crate::shard::{Import, Produced, Shard, Stopped, Terms};
@@ -16,22 +16,25 @@ use crate::wire::messages::import_records::{
 const BATCHES_PER_MESSAGE: usize = 32;
 const BYTES_PER_MESSAGE: usize = 256 << 10;
 
-pub async fn handle(call: &Call, request: ImportRecordsRequest) -> Result<ImportRecordsResponse, Stopped> {
+pub async fn handle(
+    context: &RequestContext,
+    request: ImportRecordsRequest,
+) -> Result<ImportRecordsResponse, Stopped> {
     let terms = Terms { acks: Acks::All, timeout_ms: request.timeout_ms.try_into().unwrap_or(0) };
     let mut outcomes = vec![ImportOutcome::default(); request.partitions.len()];
     let (mut asked, mut failures) = (Vec::new(), Vec::new());
     for (place, imported) in request.partitions.iter().enumerate() {
         let partition = PartitionId { topic: imported.topic_id, index: imported.index };
-        let routed = check(&call.shard, partition).and_then(|()| {
+        let routed = check(&context.shard, partition).and_then(|()| {
             Ok((
-                call.shard.owner(partition).ok_or(ErrorCode::NotLeaderOrFollower)?,
+                context.shard.owner(partition).ok_or(ErrorCode::NotLeaderOrFollower)?,
                 split(place, partition, imported)?,
             ))
         });
         match routed {
             Ok((owner, messages)) => {
                 for batches in messages {
-                    asked.push(call.shard.ask(owner, Import { batches, terms }));
+                    asked.push(context.shard.ask(owner, Import { batches, terms }));
                     yield_now().await;
                 }
             }

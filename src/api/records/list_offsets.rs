@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::api::common::access::{Describe, Resource};
-use crate::api::{Call, Hangup};
+use crate::api::common::authorization::{Describe, Resource};
+use crate::api::{CloseReason, RequestContext};
 use crate::partition::READ_COMMITTED;
 use crate::shard::{Asker, Found, Query, Target};
 use crate::wire::ErrorCode;
@@ -16,14 +16,17 @@ const CLIENT_ID: i32 = -1;
 const DEBUGGER_ID: i32 = -2;
 const FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE: i16 = 5;
 
-pub async fn handle(call: &Call, request: ListOffsetsRequest) -> Result<ListOffsetsResponse, Hangup> {
-    Hangup::check_names(request.topics.iter().map(|it| (&it.name, it.partitions.len())))?;
+pub async fn handle(
+    context: &RequestContext,
+    request: ListOffsetsRequest,
+) -> Result<ListOffsetsResponse, CloseReason> {
+    CloseReason::check_names(request.topics.iter().map(|it| (&it.name, it.partitions.len())))?;
     let asked =
         || request.topics.iter().flat_map(|topic| topic.partitions.iter().map(|asked| (&topic.name, asked)));
     let mut mentions = HashMap::<_, usize>::new();
     asked().for_each(|(topic, asked)| *mentions.entry((topic, asked.partition_index)).or_default() += 1);
 
-    let image = call.shard.image();
+    let image = context.shard.image();
     let asker = match request.replica_id {
         CLIENT_ID => Asker::Client { read_committed: request.isolation_level == READ_COMMITTED },
         DEBUGGER_ID => Asker::Debugger,
@@ -31,19 +34,19 @@ pub async fn handle(call: &Call, request: ListOffsetsRequest) -> Result<ListOffs
     };
     let queries = asked().map(|(topic, asked)| {
         match request.replica_id {
-            CLIENT_ID => call.require(Describe, Resource::Topic(topic))?,
-            _ => call.require_to_be_replica()?,
+            CLIENT_ID => context.authorize(Describe, Resource::Topic(topic))?,
+            _ => context.authorize_replica()?,
         }
         if mentions[&(topic, asked.partition_index)] > 1 {
             return Err(ErrorCode::InvalidRequest);
         }
-        let target = target(asked.timestamp, call.version).ok_or(ErrorCode::UnsupportedVersion)?;
+        let target = target(asked.timestamp, context.version).ok_or(ErrorCode::UnsupportedVersion)?;
         let partition =
             image.partition_id(topic, asked.partition_index).ok_or(ErrorCode::UnknownTopicOrPartition)?;
         Ok(Query { partition, current_leader_epoch: asked.current_leader_epoch, asker, target })
     });
-    let mut answers = call.shard.find_offsets(queries).await?.into_iter().map(|answer| match answer {
-        Err(ErrorCode::OffsetNotAvailable) if call.version < FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE => {
+    let mut answers = context.shard.find_offsets(queries).await?.into_iter().map(|answer| match answer {
+        Err(ErrorCode::OffsetNotAvailable) if context.version < FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE => {
             Err(ErrorCode::LeaderNotAvailable)
         }
         answer => answer,

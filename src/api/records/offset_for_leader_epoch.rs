@@ -1,7 +1,7 @@
 //! OffsetForLeaderEpoch.
 
-use crate::api::Call;
-use crate::api::common::access::{ClusterAction, Describe, Resource};
+use crate::api::RequestContext;
+use crate::api::common::authorization::{ClusterAction, Describe, Resource};
 use crate::shard::{Asker, Found, Query, Stopped, Target};
 use crate::wire::ErrorCode;
 use crate::wire::messages::offset_for_leader_epoch::{
@@ -9,18 +9,18 @@ use crate::wire::messages::offset_for_leader_epoch::{
 };
 
 pub async fn handle(
-    call: &Call,
+    context: &RequestContext,
     request: OffsetForLeaderEpochRequest,
 ) -> Result<OffsetForLeaderEpochResponse, Stopped> {
-    let image = call.shard.image();
+    let image = context.shard.image();
     let asked =
         request.topics.iter().flat_map(|topic| topic.partitions.iter().map(|asked| (&topic.topic, asked)));
-    let is_node = call.may(ClusterAction, Resource::Cluster);
+    let is_node = context.may(ClusterAction, Resource::Cluster);
     let queries = asked.map(|(topic, asked)| {
         match request.replica_id {
             _ if is_node => {}
-            0.. => call.require_to_be_replica()?,
-            _ => call.require(Describe, Resource::Topic(topic))?,
+            0.. => context.authorize_replica()?,
+            _ => context.authorize(Describe, Resource::Topic(topic))?,
         }
         Ok(Query {
             partition: image
@@ -31,7 +31,7 @@ pub async fn handle(
             target: Target::EndOfEpoch(asked.leader_epoch),
         })
     });
-    let mut answers = call.shard.find_offsets(queries).await?.into_iter();
+    let mut answers = context.shard.find_offsets(queries).await?.into_iter();
 
     let topics = request.topics.into_iter().map(|topic| {
         let partitions = topic.partitions.iter().zip(&mut answers).map(|(asked, answer)| {

@@ -2,10 +2,10 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::api::common::access::Resource;
-use crate::api::common::leaders::Leaders;
-use crate::api::common::transactions::Knows;
-use crate::api::{Call, Destination, Hangup};
+use crate::api::common::authorization::Resource;
+use crate::api::common::leader_hints::LeaderHints;
+use crate::api::common::transactions::ErrorVersions;
+use crate::api::{CloseReason, RequestContext, TargetCore};
 use crate::metadata::{Image, PartitionId, Topic, is_internal};
 use crate::partition::Acks;
 use crate::partition::producers::Protocol;
@@ -21,23 +21,26 @@ const NO_ACKS: i16 = 0;
 const ALL_ACKS: i16 = -1;
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
 const FIRST_VERSION_WITH_STORAGE_ERROR: i16 = 4;
-const FIRST_BUMPING_VERSION: i16 = 12;
-const KNOWS: Knows = Knows { fenced: i16::MAX, abortable: 11 };
+const FIRST_VERSION_WITH_EPOCH_BUMP: i16 = 12;
+const ERROR_VERSIONS: ErrorVersions = ErrorVersions { producer_fenced: i16::MAX, transaction_abortable: 11 };
 
-pub async fn handle(call: &Call, mut request: ProduceRequest) -> Result<Option<ProduceResponse>, Hangup> {
-    let (shard, acks) = (&call.shard, request.acks);
+pub async fn handle(
+    context: &RequestContext,
+    mut request: ProduceRequest,
+) -> Result<Option<ProduceResponse>, CloseReason> {
+    let (shard, acks) = (&context.shard, request.acks);
     let terms = Terms {
         acks: if acks == ALL_ACKS { Acks::All } else { Acks::Leader },
         timeout_ms: request.timeout_ms.try_into().unwrap_or(0),
     };
-    let protocol = Protocol::bumping_if(call.version >= FIRST_BUMPING_VERSION);
-    let admitted = admit_transaction(call, &request);
+    let protocol = Protocol::bumping_if(context.version >= FIRST_VERSION_WITH_EPOCH_BUMP);
+    let admitted = authorize_transaction(context, &request);
     let enrolment =
         request.transactional_id.take().map(|transactional_id| Enrolment { transactional_id, protocol });
-    let (version, unrouted) = (call.version, call.unrouted.get());
-    let (mut responses, by_owner) = route(call, request, admitted);
-    if let Some(owner) = call.affinity.note(by_owner.only()).filter(|&owner| owner != shard.core()) {
-        call.bound_for.set(Some(Destination::Owner(owner)));
+    let (version, unrouted) = (context.version, context.unrouted_producer.get());
+    let (mut responses, by_owner) = route(context, request, admitted);
+    if let Some(owner) = context.affinity.record(by_owner.only()).filter(|&owner| owner != shard.core()) {
+        context.target_core.set(Some(TargetCore::Owner(owner)));
     }
     let asked: smallvec::SmallVec<[_; 2]> = (by_owner.ending_with(shard.core()).into_iter())
         .map(|(owner, batches)| {
@@ -46,39 +49,39 @@ pub async fn handle(call: &Call, mut request: ProduceRequest) -> Result<Option<P
         .collect();
     for outcomes in asked {
         for ((topic, partition), outcome) in outcomes.await? {
-            record(&mut responses[topic].partition_responses[partition], outcome, call.version);
+            fill_response(&mut responses[topic].partition_responses[partition], outcome, context.version);
         }
     }
-    count(call, &responses);
+    record_traffic(context, &responses);
     if acks != NO_ACKS {
-        let node_endpoints = name_leaders(call, &mut responses);
+        let node_endpoints = add_leader_hints(context, &mut responses);
         return Ok(Some(ProduceResponse { responses, node_endpoints, ..ProduceResponse::default() }));
     }
     let mut partitions = responses.iter().flat_map(|topic| &topic.partition_responses);
     match partitions.find(|partition| partition.error_code != ErrorCode::None) {
-        Some(failed) => Err(Hangup::Unacknowledged(failed.error_code)),
+        Some(failed) => Err(CloseReason::Unacknowledged(failed.error_code)),
         None => Ok(None),
     }
 }
 
 /// What counts is whether a batch is part of a transaction, whatever the request says.
-fn admit_transaction(call: &Call, request: &ProduceRequest) -> Result<(), ErrorCode> {
+fn authorize_transaction(context: &RequestContext, request: &ProduceRequest) -> Result<(), ErrorCode> {
     let partitions = request.topic_data.iter().flat_map(|topic| &topic.partition_data);
     let mut batches = partitions.filter_map(|sent| sent.records.as_deref());
-    if !call.has_authorizer() || !batches.any(BatchHeader::claims_transaction) {
+    if !context.has_authorizer() || !batches.any(BatchHeader::claims_transaction) {
         return Ok(());
     }
     let id = request.transactional_id.as_ref().ok_or(ErrorCode::TransactionalIdAuthorizationFailed)?;
-    call.require_write(Resource::TransactionalId(id))
+    context.authorize_write(Resource::TransactionalId(id))
 }
 
 /// The response's outline, with the refusals that need no owner, and the batches for each owner.
 fn route(
-    call: &Call,
+    context: &RequestContext,
     request: ProduceRequest,
     admitted: Result<(), ErrorCode>,
 ) -> (Vec<TopicProduceResponse>, ByCore<Produced>) {
-    let (image, mut by_owner) = (call.shard.image(), ByCore::default());
+    let (image, mut by_owner) = (context.shard.image(), ByCore::default());
     let mut responses = Vec::with_capacity(request.topic_data.len());
     let (mut last, mut others) = (None, FxHashSet::default());
     // A repeat would multiply what one request can cost. Most name one partition, and allocate nothing here.
@@ -89,7 +92,7 @@ fn route(
         })
     };
     for data in request.topic_data {
-        let topic = admitted.and_then(|()| find_topic(call, &image, &data));
+        let topic = admitted.and_then(|()| find_topic(context, &image, &data));
         let mut partition_responses = Vec::with_capacity(data.partition_data.len());
         for sent in data.partition_data {
             let place = (responses.len(), partition_responses.len());
@@ -99,18 +102,20 @@ fn route(
                         return Err(ErrorCode::InvalidRequest);
                     }
                     let is_deposed = |&owner: &_| {
-                        call.shard.is_stuck(owner)
+                        context.shard.is_stuck(owner)
                             && image
                                 .partition(partition)
-                                .is_some_and(|it| it.leader != call.shard.config.node_id)
+                                .is_some_and(|it| it.leader != context.shard.config.node_id)
                     };
-                    let owner = call.shard.owner(partition).filter(|owner| !is_deposed(owner));
+                    let owner = context.shard.owner(partition).filter(|owner| !is_deposed(owner));
                     Ok((partition, owner.ok_or(ErrorCode::NotLeaderOrFollower)?))
                 });
             let records = sent.records.unwrap_or_default();
             match routed {
                 Ok((partition, owner)) => by_owner.push(owner, Produced { place, partition, records }),
-                Err(_) => call.unrouted.set(BatchHeader::parse(&records).ok().map(|it| it.producer_id)),
+                Err(_) => {
+                    context.unrouted_producer.set(BatchHeader::parse(&records).ok().map(|it| it.producer_id))
+                }
             }
             partition_responses.push(PartitionProduceResponse {
                 index: sent.index,
@@ -129,12 +134,12 @@ fn route(
     (responses, by_owner)
 }
 
-fn count(call: &Call, responses: &[TopicProduceResponse]) {
+fn record_traffic(context: &RequestContext, responses: &[TopicProduceResponse]) {
     for TopicProduceResponse { topic_id, partition_responses, .. } in responses {
         let failed = partition_responses.iter().filter(|it| it.error_code != ErrorCode::None).count();
         // A success shows that the topic exists, and spares the look.
-        if failed < partition_responses.len() || call.shard.image().topic_by_id(*topic_id).is_some() {
-            call.shard.count_traffic(*topic_id, |traffic| {
+        if failed < partition_responses.len() || context.shard.image().topic_by_id(*topic_id).is_some() {
+            context.shard.count_traffic(*topic_id, |traffic| {
                 traffic.produces += partition_responses.len() as u64;
                 traffic.failed_produces += failed as u64;
             });
@@ -142,8 +147,8 @@ fn count(call: &Call, responses: &[TopicProduceResponse]) {
     }
 }
 
-fn name_leaders(call: &Call, responses: &mut [TopicProduceResponse]) -> Vec<NodeEndpoint> {
-    let mut leaders = Leaders::new(call);
+fn add_leader_hints(context: &RequestContext, responses: &mut [TopicProduceResponse]) -> Vec<NodeEndpoint> {
+    let mut leaders = LeaderHints::new(context);
     for TopicProduceResponse { name, topic_id, partition_responses } in responses {
         for response in
             partition_responses.iter_mut().filter(|it| it.error_code == ErrorCode::NotLeaderOrFollower)
@@ -156,12 +161,16 @@ fn name_leaders(call: &Call, responses: &mut [TopicProduceResponse]) -> Vec<Node
 }
 
 /// A name is judged whether or not a topic has it, so that a denial tells nothing.
-fn find_topic<'a>(call: &Call, image: &'a Image, data: &TopicProduceData) -> Result<&'a Topic, ErrorCode> {
-    if call.version >= FIRST_VERSION_WITH_TOPIC_IDS {
+fn find_topic<'a>(
+    context: &RequestContext,
+    image: &'a Image,
+    data: &TopicProduceData,
+) -> Result<&'a Topic, ErrorCode> {
+    if context.version >= FIRST_VERSION_WITH_TOPIC_IDS {
         let topic = image.topic_by_id(data.topic_id).ok_or(ErrorCode::UnknownTopicId)?;
-        return call.require_write(Resource::Topic(&topic.name)).map(|()| &**topic);
+        return context.authorize_write(Resource::Topic(&topic.name)).map(|()| &**topic);
     }
-    call.require_write(Resource::Topic(&data.name))?;
+    context.authorize_write(Resource::Topic(&data.name))?;
     Ok(image.topic(&data.name).ok_or(ErrorCode::UnknownTopicOrPartition)?)
 }
 
@@ -174,7 +183,7 @@ fn writable(topic: &Topic, index: i32, acks: i16) -> Result<PartitionId, ErrorCo
     }
 }
 
-fn record(response: &mut PartitionProduceResponse, outcome: Outcome, version: i16) {
+fn fill_response(response: &mut PartitionProduceResponse, outcome: Outcome, version: i16) {
     match outcome {
         Ok(appended) => {
             response.error_code = ErrorCode::None;
@@ -185,8 +194,11 @@ fn record(response: &mut PartitionProduceResponse, outcome: Outcome, version: i1
         Err(Rejection { code, message, records }) => {
             let is_unknown =
                 code == ErrorCode::KafkaStorageError && version < FIRST_VERSION_WITH_STORAGE_ERROR;
-            response.error_code =
-                if is_unknown { ErrorCode::NotLeaderOrFollower } else { KNOWS.code(code, version) };
+            response.error_code = if is_unknown {
+                ErrorCode::NotLeaderOrFollower
+            } else {
+                ERROR_VERSIONS.downgrade(code, version)
+            };
             response.error_message = (!message.is_empty()).then(|| message.into());
             response.record_errors = (records.iter())
                 .map(|record| BatchIndexAndErrorMessage {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::api::Call;
-use crate::api::common::forwarding::Forwarded;
+use crate::api::RequestContext;
+use crate::api::common::forwarding::Forwardable;
 use crate::controller::Refusal;
 use crate::shard::Stopped;
 use crate::wire::messages::alter_user_scram_credentials::{
@@ -12,23 +12,23 @@ use crate::wire::messages::alter_user_scram_credentials::{
 use crate::wire::{ErrorCode, Str};
 
 pub async fn handle(
-    call: &Call,
+    context: &RequestContext,
     request: AlterUserScramCredentialsRequest,
 ) -> Result<AlterUserScramCredentialsResponse, Stopped> {
-    Ok(match call.shard.command(request.clone(), 0).await? {
+    Ok(match context.shard.command(request.clone(), 0).await? {
         Ok(outcomes) => response(outcomes),
-        Err(refusal) => request.refuse(refusal),
+        Err(refusal) => request.error_response(refusal),
     })
 }
 
-impl Forwarded for AlterUserScramCredentialsRequest {
-    fn refuse(self, refusal: Refusal) -> AlterUserScramCredentialsResponse {
+impl Forwardable for AlterUserScramCredentialsRequest {
+    fn error_response(self, refusal: Refusal) -> AlterUserScramCredentialsResponse {
         let deleted = self.deletions.into_iter().map(|it| it.name);
         let users: BTreeSet<_> = deleted.chain(self.upsertions.into_iter().map(|it| it.name)).collect();
         response(users.into_iter().map(|user| (user, Err(refusal.clone()))).collect())
     }
 
-    fn is_misdirected(response: &AlterUserScramCredentialsResponse) -> bool {
+    fn is_not_controller(response: &AlterUserScramCredentialsResponse) -> bool {
         response.results.iter().any(|result| result.error_code == ErrorCode::NotController)
     }
 }

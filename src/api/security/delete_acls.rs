@@ -1,7 +1,7 @@
 //! DeleteAcls: says which rules each filter has removed.
 
-use crate::api::Call;
-use crate::api::common::forwarding::Forwarded;
+use crate::api::RequestContext;
+use crate::api::common::forwarding::Forwardable;
 use crate::controller::Refusal;
 use crate::metadata::Acl;
 use crate::shard::Stopped;
@@ -10,9 +10,12 @@ use crate::wire::messages::delete_acls::{
     DeleteAclsFilterResult, DeleteAclsMatchingAcl, DeleteAclsRequest, DeleteAclsResponse,
 };
 
-pub async fn handle(call: &Call, request: DeleteAclsRequest) -> Result<DeleteAclsResponse, Stopped> {
+pub async fn handle(
+    context: &RequestContext,
+    request: DeleteAclsRequest,
+) -> Result<DeleteAclsResponse, Stopped> {
     let count = request.filters.len();
-    Ok(respond(call.shard.command(request, 0).await?.unwrap_or_else(|refusal| vec![Err(refusal); count])))
+    Ok(respond(context.shard.command(request, 0).await?.unwrap_or_else(|refusal| vec![Err(refusal); count])))
 }
 
 fn respond(outcomes: Vec<Result<Vec<Acl>, Refusal>>) -> DeleteAclsResponse {
@@ -38,12 +41,12 @@ fn describe(Acl { resource_type, pattern_type, resource_name, entry }: Acl) -> D
     }
 }
 
-impl Forwarded for DeleteAclsRequest {
-    fn refuse(self, refusal: Refusal) -> DeleteAclsResponse {
+impl Forwardable for DeleteAclsRequest {
+    fn error_response(self, refusal: Refusal) -> DeleteAclsResponse {
         respond(vec![Err(refusal); self.filters.len()])
     }
 
-    fn is_misdirected(response: &DeleteAclsResponse) -> bool {
+    fn is_not_controller(response: &DeleteAclsResponse) -> bool {
         response.filter_results.iter().any(|it| it.error_code == ErrorCode::NotController)
     }
 }

@@ -1,7 +1,7 @@
 //! DescribeAcls: from this node's own image, so it shows the rules that this node goes by.
 
 use crate::acl::Filter;
-use crate::api::Call;
+use crate::api::RequestContext;
 use crate::controller::Refusal;
 use crate::metadata::{AclEntry, AclPattern};
 use crate::shard::Stopped;
@@ -11,8 +11,12 @@ use crate::wire::messages::describe_acls::{
     AclDescription, DescribeAclsRequest, DescribeAclsResource, DescribeAclsResponse,
 };
 
-pub async fn handle(call: &Call, request: DescribeAclsRequest) -> Result<DescribeAclsResponse, Stopped> {
-    let outcome = if call.has_authorizer() { find(call, request) } else { Err(Refusal::no_authorizer()) };
+pub async fn handle(
+    context: &RequestContext,
+    request: DescribeAclsRequest,
+) -> Result<DescribeAclsResponse, Stopped> {
+    let outcome =
+        if context.has_authorizer() { find(context, request) } else { Err(Refusal::no_authorizer()) };
     let (error_code, error_message) = Refusal::status(&outcome);
     Ok(DescribeAclsResponse {
         error_code,
@@ -22,7 +26,10 @@ pub async fn handle(call: &Call, request: DescribeAclsRequest) -> Result<Describ
     })
 }
 
-fn find(call: &Call, request: DescribeAclsRequest) -> Result<Vec<DescribeAclsResource>, Refusal> {
+fn find(
+    context: &RequestContext,
+    request: DescribeAclsRequest,
+) -> Result<Vec<DescribeAclsResource>, Refusal> {
     let filter = Filter::new(DeleteAclsFilter {
         resource_type_filter: request.resource_type_filter,
         resource_name_filter: request.resource_name_filter,
@@ -33,7 +40,7 @@ fn find(call: &Call, request: DescribeAclsRequest) -> Result<Vec<DescribeAclsRes
         permission_type: request.permission_type,
     });
     let filter = filter.map_err(|problem| Refusal::constant(ErrorCode::InvalidRequest, problem))?;
-    let image = call.shard.image();
+    let image = context.shard.image();
     Ok(filter.candidates(image.acls()).filter_map(|pattern| resource(&filter, pattern)).collect())
 }
 

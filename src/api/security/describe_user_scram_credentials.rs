@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::api::Call;
+use crate::api::RequestContext;
 use crate::config::ScramHash;
 use crate::controller::Refusal;
 use crate::metadata::Image;
@@ -14,10 +14,10 @@ use crate::wire::messages::describe_user_scram_credentials::{
 use crate::wire::{ErrorCode, Str};
 
 pub async fn handle(
-    call: &Call,
+    context: &RequestContext,
     request: DescribeUserScramCredentialsRequest,
 ) -> Result<DescribeUserScramCredentialsResponse, Stopped> {
-    let image = call.shard.image();
+    let image = context.shard.image();
     let mut users: BTreeMap<Str, bool> = BTreeMap::new();
     for user in request.users.into_iter().flatten() {
         users.entry(user.name).and_modify(|is_repeated| *is_repeated = true).or_default();

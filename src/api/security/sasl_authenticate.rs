@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use crate::api::{Call, Client};
+use crate::api::{ClientContext, RequestContext};
 use crate::config::{Mechanism, SaslConfig};
 use crate::runtime::Work;
 use crate::security::Principal;
@@ -15,35 +15,35 @@ use crate::shard::Stopped;
 use crate::wire::ErrorCode;
 use crate::wire::messages::sasl_authenticate::{SaslAuthenticateRequest, SaslAuthenticateResponse};
 
-enum Progress {
+enum SaslStep {
     Challenged(Challenge),
     /// With the time until the credential expires, if it does.
-    Proved(Principal, Option<Duration>),
+    Authenticated(Principal, Option<Duration>),
 }
 
 pub async fn handle(
-    call: &Call,
+    context: &RequestContext,
     request: SaslAuthenticateRequest,
 ) -> Result<SaslAuthenticateResponse, Stopped> {
-    Ok(call.take_token(request.auth_bytes).await)
+    Ok(context.evaluate_token(request.auth_bytes).await)
 }
 
-impl Client {
+impl ClientContext {
     /// `None` on a listener without SASL.
     pub fn sasl(&self) -> Option<&SaslConfig> {
-        self.shard.config.security.listeners[self.login.borrow().listener].sasl.as_ref()
+        self.shard.config.security.listeners[self.authenticator.borrow().listener].sasl.as_ref()
     }
 
     /// A failure is answered a fixed time after the token came, whatever it took to find.
-    pub async fn take_token(&self, token: Bytes) -> SaslAuthenticateResponse {
-        let exchange = self.login.borrow_mut().take_exchange();
+    pub async fn evaluate_token(&self, token: Bytes) -> SaslAuthenticateResponse {
+        let exchange = self.authenticator.borrow_mut().take_exchange();
         let (Some(exchange), Some(sasl)) = (exchange, self.sasl()) else {
             return refusal(ErrorCode::IllegalSaslState, "No login is under way.".into());
         };
         let (runtime, mechanism) = (&self.shard.runtime, exchange.mechanism);
         let answer_failure_at = runtime.now() + sasl.failure_delay;
-        let outcome = self.examine(sasl, exchange, token).await.and_then(|(progress, answer)| {
-            let lifetime = self.advance(sasl, mechanism, progress)?;
+        let outcome = self.verify_token(sasl, exchange, token).await.and_then(|(step, answer)| {
+            let lifetime = self.advance(sasl, mechanism, step)?;
             Ok((answer, lifetime.map_or(0, |it| it.as_millis().max(1) as i64)))
         });
         match outcome {
@@ -55,54 +55,56 @@ impl Client {
             },
             Err(error) => {
                 let message = format!("Authentication by {} failed: {error}.", mechanism.name());
-                self.login.borrow_mut().fail();
-                self.report_failed_login(&format_args!("{}: {error}", mechanism.name()));
+                self.authenticator.borrow_mut().fail();
+                self.report_failed_authentication(&format_args!("{}: {error}", mechanism.name()));
                 runtime.sleep_until(answer_failure_at).await;
                 refusal(ErrorCode::SaslAuthenticationFailed, message)
             }
         }
     }
 
-    pub fn report_failed_login(&self, reason: &dyn Display) {
+    pub fn report_failed_authentication(&self, reason: &dyn Display) {
         self.shard.metrics.counts.failed_logins.increment();
         tracing::info!(peer = %self.peer, listener = %self.listener, "a login failed: {reason}");
     }
 
     /// Also returns the token to answer with.
-    async fn examine(
+    async fn verify_token(
         &self,
         sasl: &SaslConfig,
         exchange: Exchange,
         token: Bytes,
-    ) -> Result<(Progress, Vec<u8>), LoginError> {
+    ) -> Result<(SaslStep, Vec<u8>), LoginError> {
         if token.len() > sasl.max_receive_bytes {
             return Err(LoginError::TooLarge);
         }
-        let proved = |user: &str| Progress::Proved(Principal::user(user), None);
+        let authenticated = |user: &str| SaslStep::Authenticated(Principal::user(user), None);
         match (exchange.mechanism, exchange.challenge) {
-            (Mechanism::Plain, _) => Ok((proved(plain::verify(&token, &sasl.plain_users)?), Vec::new())),
+            (Mechanism::Plain, _) => {
+                Ok((authenticated(plain::verify(&token, &sasl.plain_users)?), Vec::new()))
+            }
             (Mechanism::Scram(hash), None) => {
                 let greeting = Greeting::parse(&token)?;
                 let credential = self.shard.scram_credential(hash, &greeting.user);
                 let (challenge, answer) = greeting.challenge(hash, credential, &scram::nonce());
-                Ok((Progress::Challenged(challenge), answer))
+                Ok((SaslStep::Challenged(challenge), answer))
             }
             (Mechanism::Scram(_), Some(challenge)) => {
-                challenge.verify(&token).map(|(user, answer)| (proved(user), answer))
+                challenge.verify(&token).map(|(user, answer)| (authenticated(user), answer))
             }
-            (Mechanism::OAuthBearer, _) => Ok((self.examine_bearer(token).await?, Vec::new())),
+            (Mechanism::OAuthBearer, _) => Ok((self.verify_bearer_token(token).await?, Vec::new())),
         }
     }
 
-    async fn examine_bearer(&self, message: Bytes) -> Result<Progress, LoginError> {
-        let (shard, listener) = (&self.shard, self.login.borrow().listener);
+    async fn verify_bearer_token(&self, message: Bytes) -> Result<SaslStep, LoginError> {
+        let (shard, listener) = (&self.shard, self.authenticator.borrow().listener);
         let issuer =
             shard.keyring.guards[listener].issuer.clone().ok_or(LoginError::Token("it has no issuer"))?;
         let _turn = shard.doorway(listener).computing.take().await;
         let unix_ms = shard.runtime.unix_ms();
         let bearer =
             shard.runtime.offload(Work::Authentication, move || issuer.verify(&message, unix_ms)).await?;
-        Ok(Progress::Proved(Principal::user(&bearer.user), Some(bearer.time_left)))
+        Ok(SaslStep::Authenticated(Principal::user(&bearer.user), Some(bearer.time_left)))
     }
 
     /// Returns how long the login lasts, once it is complete and if it has an end.
@@ -110,17 +112,17 @@ impl Client {
         &self,
         sasl: &SaslConfig,
         mechanism: Mechanism,
-        progress: Progress,
+        step: SaslStep,
     ) -> Result<Option<Duration>, LoginError> {
-        let mut login = self.login.borrow_mut();
-        let (principal, time_left) = match progress {
-            Progress::Proved(principal, time_left) => (principal, time_left),
-            Progress::Challenged(challenge) => {
-                login.await_proof(challenge);
+        let mut authenticator = self.authenticator.borrow_mut();
+        let (principal, time_left) = match step {
+            SaslStep::Authenticated(principal, time_left) => (principal, time_left),
+            SaslStep::Challenged(challenge) => {
+                authenticator.await_proof(challenge);
                 return Ok(None);
             }
         };
-        if login.is_repeat() {
+        if authenticator.is_repeat() {
             if principal != *self.principal.borrow() {
                 return Err(LoginError::OtherUser);
             }
@@ -128,7 +130,7 @@ impl Client {
         }
         let limit = sasl.mechanisms.iter().find(|(it, _)| *it == mechanism).and_then(|&(_, limit)| limit);
         let lifetime = limit.into_iter().chain(time_left).min();
-        login
+        authenticator
             .succeed(mechanism, lifetime.and_then(|lifetime| self.shard.runtime.now().checked_add(lifetime)));
         self.principal.replace(principal);
         Ok(lifetime)

@@ -1,6 +1,6 @@
 //! AlterPartitionReassignments: starts and cancels moves of partitions between brokers.
 
-use crate::api::Call;
+use crate::api::RequestContext;
 use crate::controller::Refusal;
 use crate::shard::Stopped;
 use crate::wire::messages::alter_partition_reassignments::{
@@ -8,11 +8,11 @@ use crate::wire::messages::alter_partition_reassignments::{
 };
 
 pub async fn handle(
-    call: &Call,
+    context: &RequestContext,
     request: AlterPartitionReassignmentsRequest,
 ) -> Result<AlterPartitionReassignmentsResponse, Stopped> {
     let AlterPartitionReassignmentsRequest { timeout_ms, allow_replication_factor_change, .. } = request;
-    let outcome = call.shard.command(request, timeout_ms).await?;
+    let outcome = context.shard.command(request, timeout_ms).await?;
     let (error_code, error_message) = Refusal::status(&outcome);
     Ok(AlterPartitionReassignmentsResponse {
         allow_replication_factor_change,

@@ -1,7 +1,7 @@
 //! CreatePartitions: adds partitions to topics.
 
-use crate::api::Call;
-use crate::api::common::access::{Alter, Resource, refusal, sift};
+use crate::api::RequestContext;
+use crate::api::common::authorization::{Alter, Resource, refusal, take_denied};
 use crate::api::common::topics::outcomes;
 use crate::controller::{CreatePartitions, Refusal};
 use crate::shard::Stopped;
@@ -10,20 +10,20 @@ use crate::wire::messages::create_partitions::{
 };
 
 /// Older clients do not know `THROTTLING_QUOTA_EXCEEDED`.
-const QUOTA_ERROR_FROM: i16 = 3;
+const FIRST_VERSION_WITH_QUOTA_ERROR: i16 = 3;
 
 pub async fn handle(
-    call: &Call,
+    context: &RequestContext,
     request: CreatePartitionsRequest,
 ) -> Result<CreatePartitionsResponse, Stopped> {
     let CreatePartitionsRequest { mut topics, timeout_ms, validate_only } = request;
-    let denied = sift(&mut topics, |topic| {
-        let code = call.require(Alter, Resource::Topic(&topic.name)).err()?;
+    let denied = take_denied(&mut topics, |topic| {
+        let code = context.authorize(Alter, Resource::Topic(&topic.name)).err()?;
         Some((topic.name.clone(), Err(refusal(code))))
     });
     let names = topics.iter().map(|topic| topic.name.clone()).collect();
-    let allowance = call.allowance(call.version >= QUOTA_ERROR_FROM);
-    let reply = call
+    let allowance = context.allowance(context.version >= FIRST_VERSION_WITH_QUOTA_ERROR);
+    let reply = context
         .shard
         .command(CreatePartitions { topics, validate_only, allowance: allowance.clone() }, timeout_ms)
         .await?;

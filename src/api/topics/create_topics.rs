@@ -1,7 +1,7 @@
 //! CreateTopics: makes topics, and says what they were made with.
 
-use crate::api::Call;
-use crate::api::common::access::{Create, DescribeConfigs, Resource, refusal, sift};
+use crate::api::RequestContext;
+use crate::api::common::authorization::{Create, DescribeConfigs, Resource, refusal, take_denied};
 use crate::api::common::topics::outcomes;
 use crate::config::Layers;
 use crate::controller::{CreateTopics, Refusal};
@@ -13,28 +13,31 @@ use crate::wire::messages::create_topics::{
 };
 
 /// Older clients do not know `THROTTLING_QUOTA_EXCEEDED`.
-const QUOTA_ERROR_FROM: i16 = 6;
+const FIRST_VERSION_WITH_QUOTA_ERROR: i16 = 6;
 
-pub async fn handle(call: &Call, request: CreateTopicsRequest) -> Result<CreateTopicsResponse, Stopped> {
+pub async fn handle(
+    context: &RequestContext,
+    request: CreateTopicsRequest,
+) -> Result<CreateTopicsResponse, Stopped> {
     let CreateTopicsRequest { mut topics, timeout_ms, validate_only } = request;
-    let creates_any = call.is_from_node() || call.may(Create, Resource::Cluster);
-    let denied = sift(&mut topics, |topic| {
-        let code = (!creates_any).then(|| call.require(Create, Resource::Topic(&topic.name)))?.err()?;
+    let creates_any = context.is_from_node() || context.may(Create, Resource::Cluster);
+    let denied = take_denied(&mut topics, |topic| {
+        let code = (!creates_any).then(|| context.authorize(Create, Resource::Topic(&topic.name)))?.err()?;
         Some((topic.name.clone(), Err(refusal(code))))
     });
     let names = topics.iter().map(|topic| topic.name.clone()).collect();
-    let allowance = call.allowance(call.version >= QUOTA_ERROR_FROM);
-    let reply = call
+    let allowance = context.allowance(context.version >= FIRST_VERSION_WITH_QUOTA_ERROR);
+    let reply = context
         .shard
         .command(CreateTopics { topics, validate_only, allowance: allowance.clone() }, timeout_ms)
         .await?;
 
-    let (config, image) = (&call.shard.config, call.shard.image());
+    let (config, image) = (&context.shard.config, context.shard.image());
     let layers = config.layers(image.broker_configs(Some(config.node_id)), image.broker_configs(None));
     let mut topics = Vec::new();
     for (name, outcome) in outcomes(names, reply).chain(denied) {
         let (error_code, error_message) = Refusal::status(&outcome);
-        let details = outcome.map_or_else(|_| Default::default(), |topic| details(call, &topic, layers));
+        let details = outcome.map_or_else(|_| Default::default(), |topic| details(context, &topic, layers));
         topics.push(CreatableTopicResult { name, error_code, error_message, ..details });
         // Thousands of topics, each with all of its settings, are too much for one turn.
         futures_lite::future::yield_now().await;
@@ -42,9 +45,9 @@ pub async fn handle(call: &Call, request: CreateTopicsRequest) -> Result<CreateT
     Ok(CreateTopicsResponse { topics, throttle_time_ms: allowance.throttle_time_ms() })
 }
 
-fn details(call: &Call, topic: &Topic, layers: Layers<'_>) -> CreatableTopicResult {
+fn details(context: &RequestContext, topic: &Topic, layers: Layers<'_>) -> CreatableTopicResult {
     let resource = Resource::Topic(&topic.name);
-    if !call.may(DescribeConfigs, resource) {
+    if !context.may(DescribeConfigs, resource) {
         return CreatableTopicResult {
             topic_id: topic.id,
             topic_config_error_code: resource.denial(),

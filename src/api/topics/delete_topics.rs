@@ -1,7 +1,7 @@
 //! DeleteTopics: removes topics, by name or by id.
 
-use crate::api::Call;
-use crate::api::common::access::{Delete, Describe, Resource, refusal, sift};
+use crate::api::RequestContext;
+use crate::api::common::authorization::{Delete, Describe, Resource, refusal, take_denied};
 use crate::api::common::topics::outcomes;
 use crate::controller::{DeleteTopics, Refusal};
 use crate::shard::Stopped;
@@ -11,24 +11,33 @@ use crate::wire::messages::delete_topics::{
 use crate::wire::{ErrorCode, Uuid};
 
 /// Older clients do not know `TOPIC_DELETION_DISABLED`.
-const DISABLED_ERROR_FROM: i16 = 3;
+const FIRST_VERSION_WITH_DISABLED_ERROR: i16 = 3;
 
 /// Older clients do not know `THROTTLING_QUOTA_EXCEEDED`.
-const QUOTA_ERROR_FROM: i16 = 5;
+const FIRST_VERSION_WITH_QUOTA_ERROR: i16 = 5;
 
-pub async fn handle(call: &Call, request: DeleteTopicsRequest) -> Result<DeleteTopicsResponse, Stopped> {
+pub async fn handle(
+    context: &RequestContext,
+    request: DeleteTopicsRequest,
+) -> Result<DeleteTopicsResponse, Stopped> {
     let DeleteTopicsRequest { mut topics, topic_names, timeout_ms } = request;
     topics.extend(
         topic_names.into_iter().map(|name| DeleteTopicState { name: Some(name), topic_id: Uuid::ZERO }),
     );
-    let denied =
-        if call.may(Delete, Resource::Cluster) { Vec::new() } else { sift(&mut topics, |it| deny(call, it)) };
+    let denied = if context.may(Delete, Resource::Cluster) {
+        Vec::new()
+    } else {
+        take_denied(&mut topics, |it| deny(context, it))
+    };
     let asked = topics.iter().map(|topic| (topic.name.clone(), topic.topic_id)).collect();
-    let allowance = call.allowance(call.version >= QUOTA_ERROR_FROM);
-    let reply = call.shard.command(DeleteTopics { topics, allowance: allowance.clone() }, timeout_ms).await?;
+    let allowance = context.allowance(context.version >= FIRST_VERSION_WITH_QUOTA_ERROR);
+    let reply =
+        context.shard.command(DeleteTopics { topics, allowance: allowance.clone() }, timeout_ms).await?;
     let responses = outcomes(asked, reply).map(|(asked, outcome)| {
         let (mut error_code, error_message) = Refusal::status(&outcome);
-        if error_code == ErrorCode::TopicDeletionDisabled && call.version < DISABLED_ERROR_FROM {
+        if error_code == ErrorCode::TopicDeletionDisabled
+            && context.version < FIRST_VERSION_WITH_DISABLED_ERROR
+        {
             error_code = ErrorCode::InvalidRequest;
         }
         let (name, topic_id) = outcome.map_or(asked, |topic| (Some(topic.name.clone()), topic.id));
@@ -41,8 +50,8 @@ pub async fn handle(call: &Call, request: DeleteTopicsRequest) -> Result<DeleteT
 }
 
 /// An id gives its topic's name away only to those who may describe that.
-fn deny(call: &Call, wanted: &DeleteTopicState) -> Option<DeletableTopicResult> {
-    let (image, topic_id) = (call.shard.image(), wanted.topic_id);
+fn deny(context: &RequestContext, wanted: &DeleteTopicState) -> Option<DeletableTopicResult> {
+    let (image, topic_id) = (context.shard.image(), wanted.topic_id);
     let answer = |name, Refusal { code, message }| {
         Some(DeletableTopicResult { name, topic_id, error_code: code, error_message: Some(message) })
     };
@@ -53,9 +62,9 @@ fn deny(call: &Call, wanted: &DeleteTopicState) -> Option<DeletableTopicResult> 
         // The controller refuses both or neither, without a look at the topics.
         _ => return None,
     };
-    if let Err(code) = call.require(Describe, Resource::Topic(name)) {
+    if let Err(code) = context.authorize(Describe, Resource::Topic(name)) {
         return answer(wanted.name.clone(), refusal(code));
     }
-    let code = call.require(Delete, Resource::Topic(name)).err()?;
+    let code = context.authorize(Delete, Resource::Topic(name)).err()?;
     answer(Some(name.clone()), image.topic(name).map_or_else(Refusal::unknown_topic, |_| refusal(code)))
 }

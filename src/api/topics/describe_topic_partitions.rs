@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::api::Call;
-use crate::api::common::access::{Describe, Resource, sift};
-use crate::api::common::topics::{Reach, absent};
+use crate::api::RequestContext;
+use crate::api::common::authorization::{Describe, Resource, take_denied};
+use crate::api::common::topics::{PartitionAvailability, missing_topic_error};
 use crate::metadata::{Image, NO_LEADER, Partition, PartitionId, is_internal};
 use crate::shard::Stopped;
 use crate::wire::messages::describe_topic_partitions::{
@@ -15,7 +15,7 @@ use crate::wire::messages::describe_topic_partitions::{
 use crate::wire::{ErrorCode, Str};
 
 pub async fn handle(
-    call: &Call,
+    context: &RequestContext,
     request: DescribeTopicPartitionsRequest,
 ) -> Result<DescribeTopicPartitionsResponse, Stopped> {
     let names: BTreeSet<_> = request.topics.iter().map(|topic| &topic.name).collect();
@@ -31,32 +31,32 @@ pub async fn handle(
         return Ok(DescribeTopicPartitionsResponse { topics: topics.collect(), ..Default::default() });
     }
 
-    let image = call.shard.image();
+    let image = context.shard.image();
     let from = request.cursor.unwrap_or_default();
     let limit = (request.response_partition_limit.max(1) as usize)
-        .min(call.shard.config.max_request_partition_size_limit);
+        .min(context.shard.config.max_request_partition_size_limit);
     if names.is_empty() {
         let names = image.topics_from(&from.topic_name).map(|topic| &topic.name);
         return Ok(page(
-            call,
+            context,
             &image,
-            names.filter(|name| call.may(Describe, Resource::Topic(name))),
+            names.filter(|name| context.may(Describe, Resource::Topic(name))),
             &from,
             limit,
         ));
     }
     let mut names: Vec<_> = names.into_iter().filter(|&name| *name >= from.topic_name).collect();
-    let denied = sift(&mut names, |&name| {
-        let error_code = call.require(Describe, Resource::Topic(name)).err()?;
+    let denied = take_denied(&mut names, |&name| {
+        let error_code = context.authorize(Describe, Resource::Topic(name)).err()?;
         Some(ResponseTopic { error_code, name: Some(name.clone()), ..Default::default() })
     });
-    let mut response = page(call, &image, names.into_iter(), &from, limit);
+    let mut response = page(context, &image, names.into_iter(), &from, limit);
     response.topics.extend(denied);
     Ok(response)
 }
 
 fn page<'a>(
-    call: &Call,
+    context: &RequestContext,
     image: &Image,
     names: impl Iterator<Item = &'a Str>,
     from: &Cursor,
@@ -72,11 +72,11 @@ fn page<'a>(
         let entry = ResponseTopic {
             name: Some(name.clone()),
             is_internal: is_internal(name),
-            topic_authorized_operations: call.operations_on(Resource::Topic(name)),
+            topic_authorized_operations: context.authorized_operations(Resource::Topic(name)),
             ..Default::default()
         };
         let Some(topic) = image.topic(name) else {
-            response.topics.push(ResponseTopic { error_code: absent(name), ..entry });
+            response.topics.push(ResponseTopic { error_code: missing_topic_error(name), ..entry });
             continue;
         };
         let first = if *name == from.topic_name { from.partition_index as usize } else { 0 };
@@ -84,7 +84,7 @@ fn page<'a>(
             .iter()
             .skip(first)
             .take(room)
-            .map(|(id, partition)| describe(call, image, id, partition))
+            .map(|(id, partition)| describe(context, image, id, partition))
             .collect();
         let end = first + partitions.len();
         room -= partitions.len();
@@ -97,8 +97,14 @@ fn page<'a>(
     response
 }
 
-fn describe(call: &Call, image: &Image, id: PartitionId, partition: &Partition) -> ResponsePartition {
-    let Reach { leader, offline_replicas } = Reach::new(image, &call.listener, partition);
+fn describe(
+    context: &RequestContext,
+    image: &Image,
+    id: PartitionId,
+    partition: &Partition,
+) -> ResponsePartition {
+    let PartitionAvailability { leader, offline_replicas } =
+        PartitionAvailability::new(image, &context.listener, partition);
     ResponsePartition {
         error_code: ErrorCode::None,
         partition_index: id.index,

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::api::Call;
-use crate::api::common::forwarding::Forwarded;
+use crate::api::RequestContext;
+use crate::api::common::forwarding::Forwardable;
 use crate::metadata::{Image, Partition};
 use crate::shard::Stopped;
 use crate::wire::messages::elect_leaders::{ElectLeadersRequest, ElectLeadersResponse, UNCLEAN};
@@ -11,17 +11,20 @@ use crate::wire::messages::elect_leaders::{ElectLeadersRequest, ElectLeadersResp
 /// How long an unclean election waits for the running replicas to say what they hold.
 const MAX_WAIT_FOR_REPLICAS: Duration = Duration::from_secs(5);
 
-pub async fn handle(call: &Call, request: ElectLeadersRequest) -> Result<ElectLeadersResponse, Stopped> {
+pub async fn handle(
+    context: &RequestContext,
+    request: ElectLeadersRequest,
+) -> Result<ElectLeadersResponse, Stopped> {
     if request.election_type == UNCLEAN {
         let wait = Duration::from_millis(request.timeout_ms.max(0) as u64 / 2).min(MAX_WAIT_FOR_REPLICAS);
-        let answered = call.shard.await_image(|image| !awaits_answers(image, &request));
-        call.shard.runtime.before(call.shard.runtime.now() + wait, answered).await;
+        let answered = context.shard.await_image(|image| !awaits_answers(image, &request));
+        context.shard.runtime.before(context.shard.runtime.now() + wait, answered).await;
     }
-    Ok(match call.shard.command(request.clone(), request.timeout_ms).await? {
+    Ok(match context.shard.command(request.clone(), request.timeout_ms).await? {
         Ok(replica_election_results) => {
             ElectLeadersResponse { replica_election_results, ..Default::default() }
         }
-        Err(refusal) => request.refuse(refusal),
+        Err(refusal) => request.error_response(refusal),
     })
 }
 

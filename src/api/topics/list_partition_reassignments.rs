@@ -1,6 +1,6 @@
 //! ListPartitionReassignments: the moves that are under way.
 
-use crate::api::Call;
+use crate::api::RequestContext;
 use crate::controller::Refusal;
 use crate::shard::Stopped;
 use crate::wire::messages::list_partition_reassignments::{
@@ -8,11 +8,11 @@ use crate::wire::messages::list_partition_reassignments::{
 };
 
 pub async fn handle(
-    call: &Call,
+    context: &RequestContext,
     request: ListPartitionReassignmentsRequest,
 ) -> Result<ListPartitionReassignmentsResponse, Stopped> {
     let timeout_ms = request.timeout_ms;
-    let outcome = call.shard.command(request, timeout_ms).await?;
+    let outcome = context.shard.command(request, timeout_ms).await?;
     let (error_code, error_message) = Refusal::status(&outcome);
     let topics = outcome.unwrap_or_default();
     Ok(ListPartitionReassignmentsResponse { error_code, error_message, topics, ..Default::default() })

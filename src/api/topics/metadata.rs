@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::api::Call;
-use crate::api::common::access::{Create, Describe, Resource, sift};
-use crate::api::common::topics::{Reach, absent, admin_broker, live_brokers};
+use crate::api::RequestContext;
+use crate::api::common::authorization::{Create, Describe, Resource, take_denied};
+use crate::api::common::topics::{PartitionAvailability, admin_broker, live_brokers, missing_topic_error};
 use crate::controller::check_topic_name;
 use crate::metadata::{
     Image, NO_LEADER, OFFSETS_TOPIC, Partition, PartitionId, TRANSACTIONS_TOPIC, Topic, is_internal,
@@ -17,79 +17,86 @@ use crate::wire::messages::metadata::{
 use crate::wire::{ErrorCode, Str, Uuid};
 
 /// Versions 10 and 11 have a field for a topic's id, which must stay empty.
-const BY_ID_FROM: i16 = 12;
+const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 12;
 /// Older clients do not know `LISTENER_NOT_FOUND`.
-const LISTENER_ERROR_FROM: i16 = 6;
+const FIRST_VERSION_WITH_LISTENER_ERROR: i16 = 6;
 
-enum Wanted {
+enum RequestedTopics {
     All,
     Names(Vec<Str>),
     Ids(Vec<Uuid>),
 }
 
-pub async fn handle(call: &Call, request: MetadataRequest) -> Result<MetadataResponse, Stopped> {
-    let Some(mut wanted) = Wanted::from(request.topics.as_deref(), call.version) else {
+pub async fn handle(context: &RequestContext, request: MetadataRequest) -> Result<MetadataResponse, Stopped> {
+    let Some(mut requested) = RequestedTopics::from(request.topics.as_deref(), context.version) else {
         return Ok(invalid(request.topics.unwrap_or_default()));
     };
     let mut denied = Vec::new();
-    if let Wanted::Names(names) = &mut wanted {
-        let creates = request.allow_auto_topic_creation && call.shard.config.auto_create_topics;
-        denied = sift(names, |name| admit(call, name, creates).err().map(|code| deny(name, code)));
+    if let RequestedTopics::Names(names) = &mut requested {
+        let creates = request.allow_auto_topic_creation && context.shard.config.auto_create_topics;
+        denied =
+            take_denied(names, |name| authorize(context, name, creates).err().map(|code| deny(name, code)));
         if creates {
-            create_missing(call, names).await?;
+            create_missing(context, names).await?;
         }
     }
 
-    let image = call.shard.image();
-    let mut topics = describe(call, &image, wanted);
+    let image = context.shard.image();
+    let mut topics = describe(context, &image, requested);
     if request.include_topic_authorized_operations {
         for topic in &mut topics {
-            let operations = topic.name.as_ref().map(|name| call.operations_on(Resource::Topic(name)));
+            let operations =
+                topic.name.as_ref().map(|name| context.authorized_operations(Resource::Topic(name)));
             topic.topic_authorized_operations = operations.unwrap_or(i32::MIN);
         }
     }
     topics.extend(denied);
     Ok(MetadataResponse {
-        brokers: brokers(&image, &call.listener),
+        brokers: brokers(&image, &context.listener),
         cluster_id: Some(image.cluster_id().clone()),
-        controller_id: admin_broker(call, &image),
+        controller_id: admin_broker(context, &image),
         topics,
-        cluster_authorized_operations: call.cluster_operations(request.include_cluster_authorized_operations),
+        cluster_authorized_operations: context
+            .cluster_authorized_operations(request.include_cluster_authorized_operations),
         ..Default::default()
     })
 }
 
-fn admit(call: &Call, name: &str, creates: bool) -> Result<(), ErrorCode> {
-    call.require(Describe, Resource::Topic(name))?;
-    if creates && !call.may(Create, Resource::Cluster) && call.shard.image().topic(name).is_none() {
-        call.require(Create, Resource::Topic(name))?;
+fn authorize(context: &RequestContext, name: &str, creates: bool) -> Result<(), ErrorCode> {
+    context.authorize(Describe, Resource::Topic(name))?;
+    if creates && !context.may(Create, Resource::Cluster) && context.shard.image().topic(name).is_none() {
+        context.authorize(Create, Resource::Topic(name))?;
     }
     Ok(())
 }
 
 /// Names have been admitted already.
-fn describe(call: &Call, image: &Image, wanted: Wanted) -> Vec<MetadataResponseTopic> {
-    let describe = |topic: &Topic| describe_topic(call, image, topic);
+fn describe(
+    context: &RequestContext,
+    image: &Image,
+    requested: RequestedTopics,
+) -> Vec<MetadataResponseTopic> {
+    let describe = |topic: &Topic| describe_topic(context, image, topic);
     let by_id = |id| {
         let topic = image.topic_by_id(id).ok_or(ErrorCode::UnknownTopicId)?;
-        call.require(Describe, Resource::Topic(&topic.name)).map(|()| describe(topic))
+        context.authorize(Describe, Resource::Topic(&topic.name)).map(|()| describe(topic))
     };
-    match wanted {
-        Wanted::All => {
-            let visible = image.topics().filter(|topic| call.may(Describe, Resource::Topic(&topic.name)));
+    match requested {
+        RequestedTopics::All => {
+            let visible = image.topics().filter(|topic| context.may(Describe, Resource::Topic(&topic.name)));
             visible.map(|topic| describe(topic)).collect()
         }
-        Wanted::Names(names) => names
+        RequestedTopics::Names(names) => names
             .into_iter()
-            .map(|name| image.topic(&name).map_or_else(|| no_name(name), |t| describe(t)))
+            .map(|name| image.topic(&name).map_or_else(|| missing_by_name(name), |t| describe(t)))
             .collect(),
-        Wanted::Ids(ids) => {
-            ids.into_iter().map(|id| by_id(id).unwrap_or_else(|code| nameless(id, code))).collect()
+        RequestedTopics::Ids(ids) => {
+            ids.into_iter().map(|id| by_id(id).unwrap_or_else(|code| error_by_id(id, code))).collect()
         }
     }
 }
 
-impl Wanted {
+impl RequestedTopics {
     /// `None` if a topic is given in a way that `version` does not allow.
     fn from(topics: Option<&[MetadataRequestTopic]>, version: i16) -> Option<Self> {
         // Version 0 cannot send null, so there an empty list stands for it.
@@ -99,7 +106,7 @@ impl Wanted {
         let ids = distinct(topics.iter().map(|topic| topic.topic_id).filter(|&id| id != Uuid::ZERO));
         if !ids.is_empty() {
             // As in Kafka, names are then ignored.
-            return (version >= BY_ID_FROM).then_some(Self::Ids(ids));
+            return (version >= FIRST_VERSION_WITH_TOPIC_IDS).then_some(Self::Ids(ids));
         }
         let all_named = topics.iter().all(|topic| topic.name.is_some());
         all_named.then(|| Self::Names(distinct(topics.iter().filter_map(|topic| topic.name.clone()))))
@@ -112,13 +119,13 @@ fn distinct<T: Ord + Clone>(items: impl Iterator<Item = T>) -> Vec<T> {
 }
 
 /// Kafka answers before the topics exist. Waiting for them spares each new producer a back-off.
-async fn create_missing(call: &Call, names: &[Str]) -> Result<(), Stopped> {
-    let image = call.shard.image();
+async fn create_missing(context: &RequestContext, names: &[Str]) -> Result<(), Stopped> {
+    let image = context.shard.image();
     let is_missing = |name: &&Str| image.topic(name).is_none() && is_made_on_first_use(name);
-    let (allowance, partitions) = (call.allowance(true), call.shard.config.num_partitions as usize);
+    let (allowance, partitions) = (context.allowance(true), context.shard.config.num_partitions as usize);
     let missing: Vec<_> =
         names.iter().filter(is_missing).filter(|_| allowance.spend(partitions)).cloned().collect();
-    if missing.is_empty() { Ok(()) } else { call.shard.auto_create_topics(missing).await }
+    if missing.is_empty() { Ok(()) } else { context.shard.auto_create_topics(missing).await }
 }
 
 /// Kafka's other internal topics need settings that only their coordinators know, and those are absent.
@@ -137,33 +144,34 @@ fn brokers(image: &Image, listener: &str) -> Vec<MetadataResponseBroker> {
     brokers.collect()
 }
 
-fn describe_topic(call: &Call, image: &Image, topic: &Topic) -> MetadataResponseTopic {
+fn describe_topic(context: &RequestContext, image: &Image, topic: &Topic) -> MetadataResponseTopic {
     MetadataResponseTopic {
         name: Some(topic.name.clone()),
         topic_id: topic.id,
         is_internal: is_internal(&topic.name),
         partitions: topic
             .iter()
-            .map(|(id, partition)| describe_partition(call, image, id, partition))
+            .map(|(id, partition)| describe_partition(context, image, id, partition))
             .collect(),
         ..Default::default()
     }
 }
 
 fn describe_partition(
-    call: &Call,
+    context: &RequestContext,
     image: &Image,
     id: PartitionId,
     partition: &Partition,
 ) -> MetadataResponsePartition {
-    let Reach { leader, offline_replicas } = Reach::new(image, &call.listener, partition);
+    let PartitionAvailability { leader, offline_replicas } =
+        PartitionAvailability::new(image, &context.listener, partition);
     // The oldest clients fail on a replica that is not among the brokers.
-    let hidden = if call.version == 0 { &offline_replicas[..] } else { &[] };
+    let hidden = if context.version == 0 { &offline_replicas[..] } else { &[] };
     MetadataResponsePartition {
         error_code: match leader {
             Ok(_) if !hidden.is_empty() => ErrorCode::ReplicaNotAvailable,
             Ok(_) => ErrorCode::None,
-            Err(error) if call.version >= LISTENER_ERROR_FROM => error,
+            Err(error) if context.version >= FIRST_VERSION_WITH_LISTENER_ERROR => error,
             Err(_) => ErrorCode::LeaderNotAvailable,
         },
         partition_index: id.index,
@@ -175,8 +183,8 @@ fn describe_partition(
     }
 }
 
-fn no_name(name: Str) -> MetadataResponseTopic {
-    let (error_code, is_internal) = (absent(&name), is_internal(&name));
+fn missing_by_name(name: Str) -> MetadataResponseTopic {
+    let (error_code, is_internal) = (missing_topic_error(&name), is_internal(&name));
     MetadataResponseTopic { error_code, name: Some(name), is_internal, ..Default::default() }
 }
 
@@ -184,7 +192,7 @@ fn deny(name: &Str, error_code: ErrorCode) -> MetadataResponseTopic {
     MetadataResponseTopic { error_code, name: Some(name.clone()), ..Default::default() }
 }
 
-fn nameless(topic_id: Uuid, error_code: ErrorCode) -> MetadataResponseTopic {
+fn error_by_id(topic_id: Uuid, error_code: ErrorCode) -> MetadataResponseTopic {
     MetadataResponseTopic { error_code, name: None, topic_id, ..Default::default() }
 }
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use futures_lite::future;
 
-use crate::api::Call;
-use crate::api::common::transactions::Knows;
+use crate::api::RequestContext;
+use crate::api::common::transactions::ErrorVersions;
 use crate::coordinator::Machine;
 use crate::coordinator::group;
 use crate::coordinator::transaction::AwaitsOffsets;
@@ -16,20 +16,23 @@ use crate::wire::messages::add_offsets_to_txn::{AddOffsetsToTxnRequest, AddOffse
 use crate::wire::messages::add_partitions_to_txn::{AddPartitionsToTxnTopic, AddPartitionsToTxnTransaction};
 use crate::wire::{ErrorCode, Str};
 
-const KNOWS: Knows = Knows { fenced: 2, abortable: 4 };
+const ERROR_VERSIONS: ErrorVersions = ErrorVersions { producer_fenced: 2, transaction_abortable: 4 };
 /// A client sends its offsets as soon as it has this answer.
 const OFFSETS_OVERDUE: Duration = Duration::from_secs(2);
 
 pub async fn handle(
-    call: &Call,
+    context: &RequestContext,
     request: AddOffsetsToTxnRequest,
 ) -> Result<AddOffsetsToTxnResponse, Stopped> {
     let id = request.transactional_id.clone();
-    let code = add(call, request).await?.unwrap_or(ErrorCode::CoordinatorNotAvailable);
+    let code = add(context, request).await?.unwrap_or(ErrorCode::CoordinatorNotAvailable);
     if code == ErrorCode::None {
-        call.close_when.replace(Some(Box::pin(offsets_are_overdue(call.shard.clone(), id))));
+        context.close_when.replace(Some(Box::pin(offsets_are_overdue(context.shard.clone(), id))));
     }
-    Ok(AddOffsetsToTxnResponse { error_code: KNOWS.code(code, call.version), ..Default::default() })
+    Ok(AddOffsetsToTxnResponse {
+        error_code: ERROR_VERSIONS.downgrade(code, context.version),
+        ..Default::default()
+    })
 }
 
 /// librdkafka waits, past any timeout, for a group coordinator that it has cached and that has since been
@@ -41,10 +44,13 @@ async fn offsets_are_overdue(shard: Rc<Shard>, id: Str) {
     }
 }
 
-async fn add(call: &Call, request: AddOffsetsToTxnRequest) -> Result<Option<ErrorCode>, Stopped> {
+async fn add(
+    context: &RequestContext,
+    request: AddOffsetsToTxnRequest,
+) -> Result<Option<ErrorCode>, Stopped> {
     let AddOffsetsToTxnRequest { transactional_id: id, producer_id, producer_epoch, group_id } = request;
-    call.shard.ensure_topic(OFFSETS_TOPIC).await?;
-    let Some(partition) = group::Coordinator::partition_of(&call.shard.image(), &group_id) else {
+    context.shard.ensure_topic(OFFSETS_TOPIC).await?;
+    let Some(partition) = group::Coordinator::partition_of(&context.shard.image(), &group_id) else {
         return Ok(None);
     };
     let topics =
@@ -56,5 +62,5 @@ async fn add(call: &Call, request: AddOffsetsToTxnRequest) -> Result<Option<Erro
         verify_only: false,
         topics,
     };
-    Ok(call.shard.ask_transaction(&id, transaction).await?.map_or_else(Some, |result| result.first_code()))
+    Ok(context.shard.ask_transaction(&id, transaction).await?.map_or_else(Some, |result| result.first_code()))
 }

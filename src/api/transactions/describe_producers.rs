@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::api::Call;
-use crate::api::common::access::{Read, Resource};
+use crate::api::RequestContext;
+use crate::api::common::authorization::{Read, Resource};
 use crate::controller::check_topic_name;
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
@@ -12,22 +12,22 @@ use crate::wire::messages::describe_producers::{
 };
 
 pub async fn handle(
-    call: &Call,
+    context: &RequestContext,
     request: DescribeProducersRequest,
 ) -> Result<DescribeProducersResponse, Stopped> {
-    let (image, mut seen) = (call.shard.image(), BTreeSet::new());
+    let (image, mut seen) = (context.shard.image(), BTreeSet::new());
     let named = request
         .topics
         .iter()
         .flat_map(|topic| topic.partition_indexes.iter().map(|&index| (&topic.name, index)));
     let partitions = named.map(|(topic, index)| {
         check_topic_name(topic).map_err(|_| ErrorCode::InvalidTopicException)?;
-        call.require(Read, Resource::Topic(topic))?;
+        context.authorize(Read, Resource::Topic(topic))?;
         let partition = image.partition_id(topic, index).ok_or(ErrorCode::UnknownTopicOrPartition)?;
         // With repeats, a small request could ask for a response of any size.
         seen.insert(partition).then_some(partition).ok_or(ErrorCode::InvalidRequest)
     });
-    let mut answers = call.shard.list_producers(partitions).await?.into_iter();
+    let mut answers = context.shard.list_producers(partitions).await?.into_iter();
     let topics = request.topics.into_iter().map(|topic| {
         let partitions =
             topic.partition_indexes.into_iter().zip(&mut answers).map(|(partition_index, answer)| {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::api::Call;
-use crate::api::common::access::{Operation, Resource};
+use crate::api::RequestContext;
+use crate::api::common::authorization::{Operation, Resource};
 use crate::coordinator::transaction::Describe;
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
@@ -12,19 +12,19 @@ use crate::wire::messages::describe_transactions::{
 };
 
 pub async fn handle(
-    call: &Call,
+    context: &RequestContext,
     request: DescribeTransactionsRequest,
 ) -> Result<DescribeTransactionsResponse, Stopped> {
     let (mut seen, mut transaction_states) = (BTreeSet::new(), Vec::new());
     // With repeats, a small request could ask for a response of any size.
     for id in request.transactional_ids.into_iter().filter(|id| seen.insert(id.clone())) {
-        let found = match call.require(Operation::Describe, Resource::TransactionalId(&id)) {
-            Ok(()) => call.shard.ask_transaction(&id, Describe { id: id.clone() }).await?,
+        let found = match context.authorize(Operation::Describe, Resource::TransactionalId(&id)) {
+            Ok(()) => context.shard.ask_transaction(&id, Describe { id: id.clone() }).await?,
             Err(error_code) => Err(error_code),
         };
         let mut found = found.and_then(|found| found.ok_or(ErrorCode::TransactionalIdNotFound));
         if let Ok(state) = &mut found {
-            state.topics.retain(|it| call.may(Operation::Describe, Resource::Topic(&it.topic)));
+            state.topics.retain(|it| context.may(Operation::Describe, Resource::Topic(&it.topic)));
         }
         transaction_states.push(found.unwrap_or_else(|error_code| TransactionState {
             error_code,

@@ -1,18 +1,21 @@
 //! InitProducerId: gives a producer its id, and fences whoever had its transactional id before.
 
-use crate::api::Call;
-use crate::api::common::access::{IdempotentWrite, Resource, Write};
-use crate::api::common::transactions::Knows;
+use crate::api::RequestContext;
+use crate::api::common::authorization::{IdempotentWrite, Resource, Write};
+use crate::api::common::transactions::ErrorVersions;
 use crate::coordinator::Producer;
 use crate::coordinator::transaction::{Init, NO_PRODUCER_ID_YET};
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
 use crate::wire::messages::init_producer_id::{InitProducerIdRequest, InitProducerIdResponse};
 
-const KNOWS: Knows = Knows { fenced: 4, abortable: 5 };
+const ERROR_VERSIONS: ErrorVersions = ErrorVersions { producer_fenced: 4, transaction_abortable: 5 };
 
-pub async fn handle(call: &Call, request: InitProducerIdRequest) -> Result<InitProducerIdResponse, Stopped> {
-    if let Err(error_code) = admit(call, request.transactional_id.as_deref()) {
+pub async fn handle(
+    context: &RequestContext,
+    request: InitProducerIdRequest,
+) -> Result<InitProducerIdResponse, Stopped> {
+    if let Err(error_code) = authorize(context, request.transactional_id.as_deref()) {
         let Producer { id: producer_id, epoch: producer_epoch } = Producer::NONE;
         return Ok(InitProducerIdResponse { error_code, producer_id, producer_epoch, ..Default::default() });
     }
@@ -26,25 +29,29 @@ pub async fn handle(call: &Call, request: InitProducerIdRequest) -> Result<InitP
     let outcome = match request.transactional_id {
         _ if (id == -1) != (epoch == -1) => Err(ErrorCode::InvalidRequest),
         Some(id) => {
-            call.shard
+            context
+                .shard
                 .ask_for_producer(&id, |spare_id| Init { id: id.clone(), timeout_ms, expected, spare_id })
                 .await?
         }
         // A producer that asks for its next epoch gets a new id instead, as from Kafka.
-        None => {
-            call.shard.new_producer_id().await?.map(|id| Producer { id, epoch: 0 }).ok_or(NO_PRODUCER_ID_YET)
-        }
+        None => context
+            .shard
+            .new_producer_id()
+            .await?
+            .map(|id| Producer { id, epoch: 0 })
+            .ok_or(NO_PRODUCER_ID_YET),
     };
     let Producer { id: producer_id, epoch: producer_epoch } = outcome.unwrap_or(Producer::NONE);
-    let error_code = KNOWS.code(outcome.err().unwrap_or(ErrorCode::None), call.version);
+    let error_code = ERROR_VERSIONS.downgrade(outcome.err().unwrap_or(ErrorCode::None), context.version);
     Ok(InitProducerIdResponse { error_code, producer_id, producer_epoch, ..Default::default() })
 }
 
-fn admit(call: &Call, transactional_id: Option<&str>) -> Result<(), ErrorCode> {
-    let writes_somewhere = |who| call.shard.with_rules(|rules| rules.allows_some_write(&who));
+fn authorize(context: &RequestContext, transactional_id: Option<&str>) -> Result<(), ErrorCode> {
+    let writes_somewhere = |who| context.shard.with_rules(|rules| rules.allows_some_write(&who));
     match transactional_id {
-        Some(id) => call.require(Write, Resource::TransactionalId(id)),
-        None if call.requester().and_then(writes_somewhere) == Some(true) => Ok(()),
-        None => call.require(IdempotentWrite, Resource::Cluster),
+        Some(id) => context.authorize(Write, Resource::TransactionalId(id)),
+        None if context.requester().and_then(writes_somewhere) == Some(true) => Ok(()),
+        None => context.authorize(IdempotentWrite, Resource::Cluster),
     }
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::api::Call;
-use crate::api::common::access::{Describe, Resource};
+use crate::api::RequestContext;
+use crate::api::common::authorization::{Describe, Resource};
 use crate::coordinator::group::compile_pattern;
 use crate::coordinator::transaction::{List, is_state_name};
 use crate::runtime::{Work, should_pause};
@@ -14,7 +14,7 @@ use crate::wire::messages::list_transactions::{
 use crate::wire::{ErrorCode, Str};
 
 pub async fn handle(
-    call: &Call,
+    context: &RequestContext,
     request: ListTransactionsRequest,
 ) -> Result<ListTransactionsResponse, Stopped> {
     let unknown_state_filters =
@@ -24,12 +24,12 @@ pub async fn handle(
         producer_ids: Arc::new(request.producer_id_filters.into_iter().collect()),
         running_for_ms: Some(request.duration_filter).filter(|&duration| duration >= 0),
     };
-    let listed = call.shard.ask_coordinators(list).await?;
+    let listed = context.shard.ask_coordinators(list).await?;
     let is_visible =
-        |it: &ListedTransaction| call.may(Describe, Resource::TransactionalId(&it.transactional_id));
+        |it: &ListedTransaction| context.may(Describe, Resource::TransactionalId(&it.transactional_id));
     let listed = listed.map(|lists| lists.into_iter().flatten().filter(is_visible).collect::<Vec<_>>());
     let listed = match (listed, request.transactional_id_pattern.filter(|pattern| !pattern.is_empty())) {
-        (Ok(listed), Some(pattern)) => matching(call, listed, pattern).await,
+        (Ok(listed), Some(pattern)) => matching(context, listed, pattern).await,
         (listed, _) => listed,
     };
     Ok(match listed {
@@ -42,11 +42,11 @@ pub async fn handle(
 
 /// It queues again after each slice of time, so that a slow pattern delays nobody else's.
 async fn matching(
-    call: &Call,
+    context: &RequestContext,
     listed: Vec<ListedTransaction>,
     pattern: Str,
 ) -> Result<Vec<ListedTransaction>, ErrorCode> {
-    let runtime = &call.shard.runtime;
+    let runtime = &context.shard.runtime;
     let compiled = runtime.offload(Work::Compute, move || compile_pattern(&pattern)).await;
     let mut regex = compiled.map_err(|_| ErrorCode::InvalidRegularExpression)?;
     let (mut untried, mut matched) = (listed.into_iter(), Vec::new());

@@ -1,8 +1,8 @@
 //! TxnOffsetCommit: answered when the offsets are in the log, where they wait for the transaction's end.
 
-use crate::api::Call;
-use crate::api::common::access::{Deniable, Read, sift};
-use crate::api::common::transactions::Knows;
+use crate::api::RequestContext;
+use crate::api::common::authorization::{Deniable, Read, take_denied};
+use crate::api::common::transactions::ErrorVersions;
 use crate::coordinator::Producer;
 use crate::coordinator::group::CommitOffsets;
 use crate::partition::producers::Protocol;
@@ -16,33 +16,34 @@ use crate::wire::messages::txn_offset_commit::{
     TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic,
 };
 
-const KNOWS: Knows = Knows { fenced: i16::MAX, abortable: 4 };
+const ERROR_VERSIONS: ErrorVersions = ErrorVersions { producer_fenced: i16::MAX, transaction_abortable: 4 };
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 6;
-const FIRST_BUMPING_VERSION: i16 = 5;
+const FIRST_VERSION_WITH_EPOCH_BUMP: i16 = 5;
 
 pub async fn handle(
-    call: &Call,
+    context: &RequestContext,
     mut request: TxnOffsetCommitRequest,
 ) -> Result<TxnOffsetCommitResponse, Stopped> {
-    let denied = sift(&mut request.topics, |topic| {
-        let id = (call.version >= FIRST_VERSION_WITH_TOPIC_IDS).then_some(topic.topic_id);
-        call.require_on_topic(Read, &topic.name, id).err().map(|error_code| answer(topic, error_code))
+    let denied = take_denied(&mut request.topics, |topic| {
+        let id = (context.version >= FIRST_VERSION_WITH_TOPIC_IDS).then_some(topic.topic_id);
+        context.authorize_topic(Read, &topic.name, id).err().map(|error_code| answer(topic, error_code))
     });
     if request.topics.is_empty() && !denied.is_empty() {
         return Ok(TxnOffsetCommitResponse { topics: denied, ..Default::default() });
     }
-    let protocol = Protocol::bumping_if(call.version >= FIRST_BUMPING_VERSION);
+    let protocol = Protocol::bumping_if(context.version >= FIRST_VERSION_WITH_EPOCH_BUMP);
     let enrolment = Enrolment { transactional_id: request.transactional_id.clone(), protocol };
     let producer = Producer { id: request.producer_id, epoch: request.producer_epoch };
     let mut topics: Vec<_> = request.topics.iter().map(|topic| answer(topic, ErrorCode::None)).collect();
-    let outcome = call
+    let outcome = context
         .shard
-        .commit_in_transaction(enrolment, producer, as_offset_commit(request, producer, call.version))
+        .commit_in_transaction(enrolment, producer, as_offset_commit(request, producer, context.version))
         .await?;
     let partitions = topics.iter_mut().flat_map(|topic| &mut topic.partitions);
     match outcome {
         Ok(codes) => partitions.zip(codes).for_each(|(partition, code)| partition.error_code = code),
-        Err(error) => partitions.for_each(|partition| partition.error_code = KNOWS.code(error, call.version)),
+        Err(error) => partitions
+            .for_each(|partition| partition.error_code = ERROR_VERSIONS.downgrade(error, context.version)),
     }
     topics.extend(denied);
     Ok(TxnOffsetCommitResponse { topics, ..Default::default() })

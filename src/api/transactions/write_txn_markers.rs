@@ -1,7 +1,7 @@
 //! WriteTxnMarkers: answered when the markers have committed.
 
-use crate::api::Call;
-use crate::api::common::access::{Alter, ClusterAction, Resource};
+use crate::api::RequestContext;
+use crate::api::common::authorization::{Alter, ClusterAction, Resource};
 use crate::partition::producers::Protocol;
 use crate::shard::{MarkerFor, Stopped};
 use crate::wire::ErrorCode;
@@ -12,17 +12,17 @@ use crate::wire::messages::write_txn_markers::{
 };
 
 pub async fn handle(
-    call: &Call,
+    context: &RequestContext,
     request: WriteTxnMarkersRequest,
 ) -> Result<WriteTxnMarkersResponse, Stopped> {
     // Admins write markers to abort a transaction that hangs.
-    if !call.may(Alter, Resource::Cluster)
-        && let Err(code) = call.require(ClusterAction, Resource::Cluster)
+    if !context.may(Alter, Resource::Cluster)
+        && let Err(code) = context.authorize(ClusterAction, Resource::Cluster)
     {
         let markers = request.markers.into_iter().map(|sent| result(sent, &mut std::iter::repeat(code)));
         return Ok(WriteTxnMarkersResponse { markers: markers.collect() });
     }
-    let image = call.shard.image();
+    let image = context.shard.image();
     let markers = request.markers.iter().flat_map(|sent| {
         let WritableTxnMarker {
             producer_id,
@@ -43,7 +43,7 @@ pub async fn handle(
             is_sound.then_some(MarkerFor { partition, marker, protocol }).ok_or(ErrorCode::InvalidRequest)
         })
     });
-    let mut codes = call.shard.write_markers(markers).await?.into_iter();
+    let mut codes = context.shard.write_markers(markers).await?.into_iter();
     let markers = request.markers.into_iter().map(|sent| result(sent, &mut codes)).collect();
     Ok(WriteTxnMarkersResponse { markers })
 }

@@ -9,14 +9,14 @@ use std::time::Instant;
 
 use futures_lite::future::{poll_fn, yield_now};
 
-use super::alarm::Alarm;
-use super::bill::Bill;
-use super::budget::Memory;
-use super::inbound::{Frame, Inbound};
-use super::login;
-use super::pipeline::{Finished, Intake, Pipeline};
-use super::stalls::Stall;
-use crate::api::{self, Client, Destination, Hangup, Pace};
+use super::authentication;
+use super::frame_reader::{FrameReader, RequestFrame};
+use super::memory_pool::ConnectionMemory;
+use super::pipeline::{FinishedRequest, NewRequest, RequestPipeline};
+use super::quota_charge::QuotaCharge;
+use super::stalled::StalledConnection;
+use super::timer::DeadlineTimer;
+use crate::api::{self, ClientContext, CloseReason, Concurrency, TargetCore};
 use crate::metrics::FOLLOWERS_FETCH;
 use crate::quorum::MAX_LOG_BYTES;
 use crate::runtime::{Accepted, CoreId, Socket};
@@ -31,138 +31,142 @@ const TURN_REQUESTS: usize = 64;
 
 /// Why a connection ended.
 #[derive(Debug, thiserror::Error)]
-enum End {
+enum LoopExit {
     #[error("the client closed it")]
-    Left,
+    ClosedByClient,
     #[error("it has moved to another core")]
-    Moved(Move),
+    Moved(CoreMove),
     #[error("it failed to log in again")]
-    LoginFailed,
+    ReauthenticationFailed,
     #[error("it was idle for longer than connections.max.idle.ms")]
     Idle,
     #[error("the first core is stuck, so this one does not know who leads")]
-    CutOff,
+    FirstCoreStuck,
     #[error("its producer has not sent the offsets that it announced, and may be stuck")]
-    Stuck,
+    OffsetsOverdue,
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error("a large request came too slowly while others waited for its memory")]
-    Stalled,
+    TooSlow,
     #[error("it had waited longest for its client when millrace.stalled.max.bytes ran out")]
     Evicted,
     #[error("a request's size is negative or above socket.request.max.bytes: {0}")]
     Size(DecodeError),
     #[error(transparent)]
-    Request(#[from] Hangup),
+    Request(#[from] CloseReason),
     #[error(transparent)]
     Reply(#[from] FrameTooLarge),
 }
 
 #[derive(Debug)]
-pub enum Move {
+pub enum CoreMove {
     Follower(CoreId),
     Producer(Seat),
 }
 
 /// Returns the connection if it is to go on at another core.
 pub async fn serve(
-    client: Rc<Client>,
+    client: Rc<ClientContext>,
     socket: Box<dyn Socket>,
-    memory: Memory,
+    memory: ConnectionMemory,
     seat: Option<Seat>,
-) -> Option<(Move, Accepted)> {
+) -> Option<(CoreMove, Accepted)> {
     let shard = client.shard.clone();
-    let mut connection = Connection {
-        inbound: Inbound::new(shard.config.socket_request_max_bytes, memory.budget),
-        pipeline: Pipeline::default(),
+    let mut connection = ServerConnection {
+        reader: FrameReader::new(shard.config.socket_request_max_bytes, memory.pool),
+        pipeline: RequestPipeline::default(),
         replies: Encoder::default(),
         socket,
         client,
         seat,
         last_active: shard.runtime.now(),
         muted_until: None,
-        knows_debt: false,
-        alarm: Alarm::new(shard.runtime.clone()),
-        stall: Stall::new(memory.stalls),
-        ending: None,
-        is_deserted: false,
-        turn: Turn::default(),
+        has_inherited_throttle: false,
+        timer: DeadlineTimer::new(shard.runtime.clone()),
+        stall: StalledConnection::new(memory.stalled),
+        exit: None,
+        drops_replies: false,
+        turn: TurnUsage::default(),
     };
     shard.metrics.count_connection(&connection.client.listener, 1);
-    let Err(end) = connection.run().await;
+    let Err(exit) = connection.run().await;
     shard.metrics.count_connection(&connection.client.listener, -1);
-    shard.metrics.counts.stalled_connections_closed.add(matches!(end, End::Stalled | End::Evicted).into());
-    connection.client.leave(matches!(end, End::Left));
+    shard
+        .metrics
+        .counts
+        .stalled_connections_closed
+        .add(matches!(exit, LoopExit::TooSlow | LoopExit::Evicted).into());
+    connection.client.release(matches!(exit, LoopExit::ClosedByClient));
     let peer = connection.client.peer;
-    match end {
-        End::Moved(next) => {
-            return Some((next, login::pack(connection.socket.release(peer), &connection.client)));
+    match exit {
+        LoopExit::Moved(next) => {
+            return Some((next, authentication::pack(connection.socket.release(peer), &connection.client)));
         }
-        End::Left
-        | End::LoginFailed
-        | End::Idle
-        | End::CutOff
-        | End::Io(_)
-        | End::Request(Hangup::Stopped(_)) => {
-            tracing::debug!(%peer, "a connection ended: {end}");
+        LoopExit::ClosedByClient
+        | LoopExit::ReauthenticationFailed
+        | LoopExit::Idle
+        | LoopExit::FirstCoreStuck
+        | LoopExit::Io(_)
+        | LoopExit::Request(CloseReason::Stopped(_)) => {
+            tracing::debug!(%peer, "a connection ended: {exit}");
         }
-        End::Stuck => tracing::info!(%peer, "closed a connection: {end}"),
+        LoopExit::OffsetsOverdue => tracing::info!(%peer, "closed a connection: {exit}"),
         _ => {
             let principal = connection.client.principal.borrow();
-            tracing::warn!(%peer, ?principal, "closed a connection: {end}");
+            tracing::warn!(%peer, ?principal, "closed a connection: {exit}");
         }
     }
     None
 }
 
-struct Connection {
-    client: Rc<Client>,
+struct ServerConnection {
+    client: Rc<ClientContext>,
     socket: Box<dyn Socket>,
     seat: Option<Seat>,
-    inbound: Inbound,
-    pipeline: Pipeline,
+    reader: FrameReader,
+    pipeline: RequestPipeline,
     replies: Encoder,
     last_active: Instant,
     muted_until: Option<Instant>,
     /// Whether it has been made to wait for what its producer owed from other connections.
-    knows_debt: bool,
-    alarm: Alarm,
-    stall: Stall,
+    has_inherited_throttle: bool,
+    timer: DeadlineTimer,
+    stall: StalledConnection,
     /// Set once no more requests are taken. Those before still get their replies.
-    ending: Option<End>,
+    exit: Option<LoopExit>,
     /// Set once a request has been given up, after which no reply would be in its place.
-    is_deserted: bool,
-    turn: Turn,
+    drops_replies: bool,
+    turn: TurnUsage,
 }
 
 #[derive(Default)]
-struct Turn {
+struct TurnUsage {
     bytes: usize,
     requests: usize,
 }
 
-impl Connection {
-    async fn run(&mut self) -> Result<std::convert::Infallible, End> {
+impl ServerConnection {
+    async fn run(&mut self) -> Result<std::convert::Infallible, LoopExit> {
         loop {
             poll_fn(|cx| self.poll_requests(cx)).await?;
             self.write_replies().await?;
             if self.turn.is_over() {
-                self.turn = Turn::default();
+                self.turn = TurnUsage::default();
                 yield_now().await;
             }
         }
     }
 
     /// Reads and runs requests, until there are replies to write and nothing to add to them at once.
-    fn poll_requests(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), End>> {
+    fn poll_requests(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), LoopExit>> {
         while self.replies.len() < WRITE_AT && !self.turn.is_over() {
             if let Poll::Ready(finished) = self.pipeline.poll_next(cx) {
                 self.finish(finished);
-            } else if self.ending.is_some() {
+            } else if self.exit.is_some() {
                 return self.poll_wait(cx);
             } else {
                 match self.poll_intake(cx) {
-                    Poll::Ready(taken) => self.ending = taken.err(),
+                    Poll::Ready(taken) => self.exit = taken.err(),
                     Poll::Pending => return self.poll_wait(cx),
                 }
             }
@@ -171,90 +175,98 @@ impl Connection {
     }
 
     /// Starts the requests that have arrived, or else reads more.
-    fn poll_intake(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), End>> {
+    fn poll_intake(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), LoopExit>> {
         let mut has_started = false;
-        while let Some(frame) = self.inbound.peek().map_err(End::Size)? {
-            let (pace, len) = (Pace::of(frame), frame.len());
-            if !self.pipeline.admits(pace) {
-                let hurries = self.client.is_follower && !self.client.is_hurried.replace(true);
-                return if has_started || hurries { Poll::Ready(Ok(())) } else { Poll::Pending };
+        while let Some(frame) = self.reader.peek().map_err(LoopExit::Size)? {
+            let (concurrency, len) = (Concurrency::of(frame), frame.len());
+            if !self.pipeline.admits(concurrency) {
+                let ends_wait = self.client.is_follower && !self.client.has_queued_request.replace(true);
+                return if has_started || ends_wait { Poll::Ready(Ok(())) } else { Poll::Pending };
             }
             if self.is_held_back(cx) {
                 return if has_started { Poll::Ready(Ok(())) } else { Poll::Pending };
             }
             if self.client.shard.is_cut_off() {
-                return Poll::Ready(Err(End::CutOff));
+                return Poll::Ready(Err(LoopExit::FirstCoreStuck));
             }
-            self.start(cx, pace, len)?;
+            self.start(cx, concurrency, len)?;
             has_started = true;
         }
         if has_started {
             return Poll::Ready(Ok(()));
         }
         // Memory is taken only for a request that could start, or that ends a follower's wait.
-        if (!self.pipeline.admits(Pace::Pipelined) && !self.client.is_follower) || self.is_held_back(cx) {
+        if (!self.pipeline.admits(Concurrency::Pipelined) && !self.client.is_follower)
+            || self.is_held_back(cx)
+        {
             return Poll::Pending;
         }
-        let count = ready!(self.inbound.poll_fill(cx, &*self.socket, self.last_active))?;
+        let count = ready!(self.reader.poll_fill(cx, &*self.socket, self.last_active))?;
         self.last_active = self.client.shard.runtime.now();
         self.client.shard.metrics.counts.bytes_received.add(count);
         self.turn.bytes += count;
-        Poll::Ready(if count == 0 { Err(End::Left) } else { Ok(()) })
+        Poll::Ready(if count == 0 { Err(LoopExit::ClosedByClient) } else { Ok(()) })
     }
 
-    fn start(&mut self, cx: &mut Context<'_>, pace: Pace, len: usize) -> Result<(), Hangup> {
-        self.client.is_hurried.set(false);
+    fn start(
+        &mut self,
+        cx: &mut Context<'_>,
+        concurrency: Concurrency,
+        len: usize,
+    ) -> Result<(), CloseReason> {
+        self.client.has_queued_request.set(false);
         self.stall.end();
         self.turn.requests += 1;
-        let Frame { bytes, share } = self.inbound.take(len);
-        let began = self.client.shard.quotas.is_enforced().then(|| self.alarm.now());
+        let RequestFrame { bytes, reservation } = self.reader.take(len);
+        let began = self.client.shard.quotas.is_enforced().then(|| self.timer.now());
         let started = api::start(&self.client, bytes)?;
-        let bill = began.map(|began| Box::new(Bill::open(&self.client, &started.header, len, began)));
-        if let Some((began, bill)) = began.zip(bill.as_ref()) {
-            self.mute(began, bill.delay_for_bytes);
+        let charge = began.map(|began| Box::new(QuotaCharge::new(&self.client, &started.header, len, began)));
+        if let Some((began, charge)) = began.zip(charge.as_ref()) {
+            self.mute(began, charge.delay_for_bytes);
         }
-        let load = self.inbound.budget().load(share, len, started.decoded_bytes);
-        self.pipeline.push(cx, Intake { started, pace, load, bill, received: self.last_active });
+        let memory = self.reader.pool().track(reservation, len, started.decoded_bytes);
+        self.pipeline
+            .push(cx, NewRequest { started, concurrency, memory, charge, received: self.last_active });
         Ok(())
     }
 
-    fn finish(&mut self, Finished { header, received, bill, mut outcome }: Finished) {
+    fn finish(&mut self, FinishedRequest { header, received, charge, mut outcome }: FinishedRequest) {
         let shard = &self.client.shard;
         self.last_active = shard.runtime.now();
         if self.client.on_controller_listener && self.client.is_peer.get() {
             // Raft's entries and snapshots travel whole, and the quorum halts without them.
-            self.inbound.allow_frames_of(MAX_LOG_BYTES);
+            self.reader.allow_frames_of(MAX_LOG_BYTES);
         }
         let is_replication = header.api_key == ApiKey::Fetch && self.client.is_peer.get();
         let name = if is_replication { FOLLOWERS_FETCH } else { header.api_key.name() };
         shard.metrics.record_request(name, self.last_active - received);
-        if let (Some(bill), Ok(reply)) = (&bill, &mut outcome) {
-            self.mute(self.last_active, bill.settle(reply.as_mut(), self.last_active));
+        if let (Some(charge), Ok(reply)) = (&charge, &mut outcome) {
+            self.mute(self.last_active, charge.throttle(reply.as_mut(), self.last_active));
         }
-        let written = outcome.map_err(End::from).and_then(|reply| {
-            let Some(reply) = reply.filter(|_| !self.is_deserted) else { return Ok(()) };
-            Ok(Bill::charge(bill.as_deref(), || reply.write_frame(header, &mut self.replies))?)
+        let written = outcome.map_err(LoopExit::from).and_then(|reply| {
+            let Some(reply) = reply.filter(|_| !self.drops_replies) else { return Ok(()) };
+            Ok(QuotaCharge::measure(charge.as_deref(), || reply.write_frame(header, &mut self.replies))?)
         });
-        if let Err(end) = written {
-            self.pipeline = Pipeline::default();
-            self.ending = Some(end);
-        } else if self.client.login.borrow().has_failed() {
-            self.ending = Some(End::LoginFailed);
+        if let Err(exit) = written {
+            self.pipeline = RequestPipeline::default();
+            self.exit = Some(exit);
+        } else if self.client.authenticator.borrow().has_failed() {
+            self.exit = Some(LoopExit::ReauthenticationFailed);
         } else if let Some(next) = self.next_core() {
-            self.ending = Some(End::Moved(next));
+            self.exit = Some(LoopExit::Moved(next));
         }
     }
 
     /// Only between two requests, since what has been read of the next would not go along.
-    fn next_core(&self) -> Option<Move> {
-        match self.client.bound_for.take().filter(|_| self.inbound.is_empty() && self.ending.is_none())? {
-            Destination::Joined(core) => Some(Move::Follower(core)),
-            Destination::Owner(core) => self.seat.as_ref()?.exchange(core).map(Move::Producer),
+    fn next_core(&self) -> Option<CoreMove> {
+        match self.client.target_core.take().filter(|_| self.reader.is_empty() && self.exit.is_none())? {
+            TargetCore::Joined(core) => Some(CoreMove::Follower(core)),
+            TargetCore::Owner(core) => self.seat.as_ref()?.exchange(core).map(CoreMove::Producer),
         }
     }
 }
 
-impl Turn {
+impl TurnUsage {
     fn is_over(&self) -> bool {
         self.bytes >= TURN_BYTES || self.requests >= TURN_REQUESTS
     }

@@ -6,17 +6,17 @@ use std::time::{Duration, Instant};
 
 use futures_lite::future::poll_fn;
 
-use super::{Connection, End, Turn};
+use super::{LoopExit, ServerConnection, TurnUsage};
 use crate::quota::Quota;
-use crate::server::outbound;
-use crate::server::pipeline::Pipeline;
-use crate::server::stalls::UNCOUNTED_BYTES;
+use crate::server::pipeline::RequestPipeline;
+use crate::server::response_writer;
+use crate::server::stalled::UNCOUNTED_BYTES;
 use crate::wire::{ApiKey, Encoder};
 
 /// An idle connection gives back the buffers that a burst left it with.
-const SHED_AFTER: Duration = Duration::from_secs(2);
+const SHRINK_AFTER: Duration = Duration::from_secs(2);
 
-impl Connection {
+impl ServerConnection {
     /// No request is started until then. Those that are running still get their replies.
     pub(super) fn mute(&mut self, now: Instant, delay: Duration) {
         if !delay.is_zero() {
@@ -31,56 +31,56 @@ impl Connection {
             return true;
         }
         // A first read shows whether the client has left, and a request that has its share must not sit on it.
-        if self.inbound.is_empty() || self.inbound.has_share() {
+        if self.reader.is_empty() || self.reader.has_reservation() {
             return false;
         }
-        if !self.knows_debt && self.client.shard.quotas.is_enforced() {
-            self.take_over_debt();
+        if !self.has_inherited_throttle && self.client.shard.quotas.is_enforced() {
+            self.inherit_throttle();
         }
         if let Some(until) = self.muted_until {
-            if self.alarm.poll_until(cx, until).is_pending() {
+            if self.timer.poll_until(cx, until).is_pending() {
                 return true;
             }
             (self.muted_until, self.last_active) = (None, self.last_active.max(until));
         }
-        !self.pipeline.is_empty() && self.inbound.budget().is_busy()
+        !self.pipeline.is_empty() && self.reader.pool().is_busy()
     }
 
     /// Or a producer could get past its quota by making a new connection for each request.
-    fn take_over_debt(&mut self) {
-        let client_id = match self.inbound.peek_header() {
+    fn inherit_throttle(&mut self) {
+        let client_id = match self.reader.peek_header() {
             Some(header) if header.api_key != ApiKey::Produce => return,
             header => header.and_then(|header| header.client_id).unwrap_or_default(),
         };
-        self.knows_debt = true;
+        self.has_inherited_throttle = true;
         if let Some(bucket) = self.client.bucket(Quota::ProducedBytes, &client_id) {
-            let now = self.alarm.now();
+            let now = self.timer.now();
             self.mute(now, bucket.delay(now));
         }
     }
 
     /// With nothing to do at once: ready if there are replies to write, or a reason to end.
-    pub(super) fn poll_wait(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), End>> {
+    pub(super) fn poll_wait(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), LoopExit>> {
         if !self.replies.is_empty() {
             return Poll::Ready(Ok(()));
         }
-        self.turn = Turn::default();
-        if self.inbound.budget().is_contended() || self.inbound.budget().is_busy() {
+        self.turn = TurnUsage::default();
+        if self.reader.pool().is_contended() || self.reader.pool().is_busy() {
             self.client.shard.note_shortage_of_memory();
         }
-        if self.inbound.poll_in_the_way(cx, &mut self.alarm).is_ready() {
-            Poll::Ready(Err(End::Stalled))
+        if self.reader.poll_too_slow(cx, &mut self.timer).is_ready() {
+            Poll::Ready(Err(LoopExit::TooSlow))
         } else if self.poll_evicted(cx).is_ready() {
-            Poll::Ready(Err(End::Evicted))
-        } else if self.pipeline.is_parked() {
+            Poll::Ready(Err(LoopExit::Evicted))
+        } else if self.pipeline.is_delayed() {
             // The wait is given up, but what the client sent behind it still counts.
             ready!(self.socket.poll_closed(cx));
-            (self.pipeline, self.is_deserted) = (Pipeline::default(), true);
+            (self.pipeline, self.drops_replies) = (RequestPipeline::default(), true);
             Poll::Ready(Ok(()))
         } else if !self.pipeline.is_empty() {
             Poll::Pending
-        } else if let Some(end) = self.ending.take() {
-            Poll::Ready(Err(end))
+        } else if let Some(exit) = self.exit.take() {
+            Poll::Ready(Err(exit))
         } else if self
             .client
             .close_when
@@ -88,36 +88,36 @@ impl Connection {
             .as_mut()
             .is_some_and(|it| it.as_mut().poll(cx).is_ready())
         {
-            Poll::Ready(Err(End::Stuck))
+            Poll::Ready(Err(LoopExit::OffsetsOverdue))
         } else {
-            self.poll_idle(cx).map(|()| Err(End::Idle))
+            self.poll_idle(cx).map(|()| Err(LoopExit::Idle))
         }
     }
 
     fn footprint(&self) -> usize {
-        self.inbound.footprint() + self.replies.footprint() + self.socket.footprint()
+        self.reader.footprint() + self.replies.footprint() + self.socket.footprint()
     }
 
     /// Ready if the core wants its memory back, and giving up what is spare is not enough.
     fn poll_evicted(&mut self, cx: &Context<'_>) -> Poll<()> {
-        let is_needed = self.inbound.unshared_bytes() + self.socket.footprint() > UNCOUNTED_BYTES;
+        let is_needed = self.reader.unreserved_bytes() + self.socket.footprint() > UNCOUNTED_BYTES;
         ready!(self.stall.poll_evicted(cx, self.footprint(), is_needed));
-        self.shed();
+        self.shrink();
         if is_needed { Poll::Ready(()) } else { Poll::Pending }
     }
 
     /// There must be no replies to write.
-    fn shed(&mut self) {
-        self.inbound.shed();
-        self.pipeline.shed();
+    fn shrink(&mut self) {
+        self.reader.shrink();
+        self.pipeline.shrink();
         self.replies = Encoder::default();
     }
 
     fn poll_idle(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         let is_spare =
-            self.footprint() > UNCOUNTED_BYTES && self.inbound.is_empty() && self.socket.footprint() == 0;
-        if is_spare && self.alarm.poll_until(cx, self.last_active + SHED_AFTER).is_ready() {
-            self.shed();
+            self.footprint() > UNCOUNTED_BYTES && self.reader.is_empty() && self.socket.footprint() == 0;
+        if is_spare && self.timer.poll_until(cx, self.last_active + SHRINK_AFTER).is_ready() {
+            self.shrink();
             self.stall.end();
         }
         // A client that has left behind requests must not keep its place for a wait of days.
@@ -125,32 +125,32 @@ impl Connection {
         let since = muted_until.map_or(self.last_active, |until| until.max(self.last_active));
         let deadline =
             self.client.shard.config.connections_max_idle.and_then(|limit| since.checked_add(limit));
-        deadline.map_or(Poll::Pending, |deadline| self.alarm.poll_until(cx, deadline))
+        deadline.map_or(Poll::Pending, |deadline| self.timer.poll_until(cx, deadline))
     }
 
     /// Nothing is read meanwhile, so a client that does not read its replies holds no more than these.
-    pub(super) async fn write_replies(&mut self) -> Result<(), End> {
+    pub(super) async fn write_replies(&mut self) -> Result<(), LoopExit> {
         if self.replies.is_empty() {
             return Ok(());
         }
-        let Self { client, socket, replies, pipeline, inbound, alarm, stall, .. } = self;
+        let Self { client, socket, replies, pipeline, reader, timer, stall, .. } = self;
         // Or nodes that all want a large snapshot at once could keep each other from ever getting it.
         let is_counted = !(client.on_controller_listener && client.is_peer.get());
         {
-            let mut sending = pin!(outbound::send(&client.shard, &**socket, replies));
+            let mut sending = pin!(response_writer::send(&client.shard, &**socket, replies));
             let mut writing = None;
             poll_fn(|cx| {
                 if let Poll::Ready(sent) = sending.as_mut().poll(cx) {
-                    return Poll::Ready(sent.map_err(End::from));
+                    return Poll::Ready(sent.map_err(LoopExit::from));
                 }
                 pipeline.advance_all(cx);
-                let writing = *writing.get_or_insert_with(|| outbound::footprint(replies, &**socket));
+                let writing = *writing.get_or_insert_with(|| response_writer::footprint(replies, &**socket));
                 let writing = writing + socket.footprint();
-                let held = if is_counted { writing + inbound.footprint() + pipeline.footprint() } else { 0 };
+                let held = if is_counted { writing + reader.footprint() + pipeline.footprint() } else { 0 };
                 if stall.poll_evicted(cx, held, true).is_ready() {
-                    return Poll::Ready(Err(End::Evicted));
+                    return Poll::Ready(Err(LoopExit::Evicted));
                 }
-                inbound.poll_in_the_way(cx, alarm).map(|()| Err(End::Stalled))
+                reader.poll_too_slow(cx, timer).map(|()| Err(LoopExit::TooSlow))
             })
             .await?;
         }

@@ -1,6 +1,6 @@
 //! Fuzzes the requests of the metrics endpoint.
 
-use super::{MAX_REQUEST_BYTES, Route, route};
+use super::{HttpRoute, MAX_REQUEST_BYTES, route};
 use crate::fuzz::{Parser, texts};
 
 pub const REQUEST: Parser = Parser { check: request, seeds };
@@ -21,7 +21,7 @@ fn request(input: &[u8]) -> bool {
         let early = route(&input[..received]);
         assert!(early.is_none() || early == whole, "the answer depends on how the bytes arrive");
     }
-    let Some(Route::Served { with_body, .. }) = whole else { return false };
+    let Some(HttpRoute::Served { with_body, .. }) = whole else { return false };
     let mut words = input.trim_ascii_start().split(|byte| b" ?".contains(byte));
     assert_eq!(words.next(), Some(if with_body { &b"GET"[..] } else { b"HEAD" }));
     assert!(matches!(words.next(), Some(b"/metrics" | b"/healthz" | b"/livez" | b"/readyz")));
@@ -33,5 +33,5 @@ fn endless(input: &[u8]) -> bool {
     let (start, refrain) = input.split_at(input.len() / 2);
     let Some(times) = MAX_REQUEST_BYTES.checked_div(refrain.len()) else { return false };
     let sent = [start, &refrain.repeat(times + 1)].concat();
-    matches!(route(&sent[..MAX_REQUEST_BYTES]).expect("a full buffer is answered"), Route::Served { .. })
+    matches!(route(&sent[..MAX_REQUEST_BYTES]).expect("a full buffer is answered"), HttpRoute::Served { .. })
 }

@@ -1,6 +1,6 @@
 //! Serves `/metrics` and the probes: one small request on each connection, and a few connections at a time.
 
-mod seats;
+mod slots;
 
 use std::io;
 use std::net::IpAddr;
@@ -10,8 +10,8 @@ use std::time::Duration;
 use bytes::BytesMut;
 use futures_lite::future::{poll_fn, yield_now};
 
-use self::seats::Seats;
-use super::health::Health;
+use self::slots::HttpSlots;
+use super::health::NodeHealth;
 use super::{ServerError, listeners};
 use crate::metrics;
 use crate::runtime::{Listener, Socket};
@@ -20,7 +20,7 @@ use crate::shard::Shard;
 
 pub(super) const UNAVAILABLE: &str = "503 Service Unavailable";
 const SETTING: &str = "millrace.http.listener";
-const MAX_SILENT: usize = 64;
+const MAX_INCOMPLETE: usize = 64;
 const MAX_SCRAPES: usize = 32;
 const MAX_PROBES: usize = 32;
 const PAGES_AT_ONCE: usize = 4;
@@ -32,23 +32,23 @@ const SLICE: usize = 64 << 10;
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 
 /// Each kind of connection has seats of its own, so that no number of idle or slow ones keeps a probe out.
-struct Limits {
+struct HttpLimits {
     /// Those whose request has not arrived whole.
-    silent: Seats,
-    scrapes: Seats,
+    incomplete: HttpSlots,
+    scrapes: HttpSlots,
     /// And requests that are refused.
-    probes: Seats,
+    probes: HttpSlots,
     making_pages: Turns,
 }
 
 /// Starts serving on this core, if the settings ask for it.
-pub async fn start(shard: &Rc<Shard>, health: &Rc<Health>) -> Result<(), ServerError> {
+pub async fn start(shard: &Rc<Shard>, health: &Rc<NodeHealth>) -> Result<(), ServerError> {
     let Some(http) = &shard.config.http_listener else { return Ok(()) };
-    let patience = if http.required { listeners::PORT_RELEASE } else { Duration::ZERO };
-    match listeners::bind(shard, SETTING, &http.endpoint, patience).await {
+    let port_wait = if http.required { listeners::PORT_RELEASE } else { Duration::ZERO };
+    match listeners::bind(shard, SETTING, &http.endpoint, port_wait).await {
         Ok(listener) => {
             tracing::info!("serving metrics at http://{}/metrics", listener.address());
-            health.standby.share(&*listener);
+            health.monitor.share(&*listener);
             shard.spawn(serve(shard.clone(), health.clone(), listener));
         }
         Err(error) if http.required => return Err(error),
@@ -57,11 +57,11 @@ pub async fn start(shard: &Rc<Shard>, health: &Rc<Health>) -> Result<(), ServerE
     Ok(())
 }
 
-async fn serve(shard: Rc<Shard>, health: Rc<Health>, listener: Box<dyn Listener>) {
-    let limits = Rc::new(Limits {
-        silent: Seats::new(MAX_SILENT),
-        scrapes: Seats::new(MAX_SCRAPES),
-        probes: Seats::new(MAX_PROBES),
+async fn serve(shard: Rc<Shard>, health: Rc<NodeHealth>, listener: Box<dyn Listener>) {
+    let limits = Rc::new(HttpLimits {
+        incomplete: HttpSlots::new(MAX_INCOMPLETE),
+        scrapes: HttpSlots::new(MAX_SCRAPES),
+        probes: HttpSlots::new(MAX_PROBES),
         making_pages: Turns::new(PAGES_AT_ONCE),
     });
     loop {
@@ -83,29 +83,33 @@ async fn serve(shard: Rc<Shard>, health: Rc<Health>, listener: Box<dyn Listener>
 
 async fn exchange(
     shard: &Rc<Shard>,
-    health: &Health,
-    limits: &Limits,
+    health: &NodeHealth,
+    limits: &HttpLimits,
     socket: &dyn Socket,
     peer: IpAddr,
 ) -> io::Result<()> {
-    let route = limits.silent.take(peer).during(read_request(socket)).await??;
-    let is_scrape = matches!(route, Route::Served { page: Page::Metrics { .. }, .. });
-    let mut seat = if is_scrape { limits.scrapes.take(peer) } else { limits.probes.take(peer) };
+    let route = limits.incomplete.take(peer).run_unless_evicted(read_request(socket)).await??;
+    let is_scrape = matches!(route, HttpRoute::Served { page: HttpPage::Metrics { .. }, .. });
+    let mut slot = if is_scrape { limits.scrapes.take(peer) } else { limits.probes.take(peer) };
     let (status, content_type, body) = if is_scrape {
         // The cores would go on with a page that was given up, so it is finished and keeps its turn.
-        let _turn = seat.during(limits.making_pages.take()).await?;
+        let _turn = slot.run_unless_evicted(limits.making_pages.take()).await?;
         answer(shard, health, route).await?
     } else {
-        seat.during(answer(shard, health, route)).await??
+        slot.run_unless_evicted(answer(shard, health, route)).await??
     };
-    seat.during(async {
+    slot.run_unless_evicted(async {
         write(socket, &head(status, content_type, body.len())).await?;
-        if let Route::Served { with_body: false, .. } = route { Ok(()) } else { write(socket, &body).await }
+        if let HttpRoute::Served { with_body: false, .. } = route {
+            Ok(())
+        } else {
+            write(socket, &body).await
+        }
     })
     .await?
 }
 
-async fn read_request(socket: &dyn Socket) -> io::Result<Route> {
+async fn read_request(socket: &dyn Socket) -> io::Result<HttpRoute> {
     let mut received = BytesMut::new();
     loop {
         let room = MAX_REQUEST_BYTES - received.len();
@@ -121,18 +125,18 @@ async fn read_request(socket: &dyn Socket) -> io::Result<Route> {
 /// The status, the type of the body, and the body.
 async fn answer(
     shard: &Rc<Shard>,
-    health: &Health,
-    route: Route,
+    health: &NodeHealth,
+    route: HttpRoute,
 ) -> io::Result<(&'static str, &'static str, String)> {
     let verdict = match route {
-        Route::Served { page: Page::Metrics { with_partitions }, .. } => {
+        HttpRoute::Served { page: HttpPage::Metrics { with_partitions }, .. } => {
             let page = shard.metrics_page(with_partitions).await.map_err(io::Error::other)?;
             return Ok(("200 OK", metrics::CONTENT_TYPE, page));
         }
-        Route::Served { page: Page::Alive, .. } => Health::is_alive(shard),
-        Route::Served { page: Page::Healthy, .. } => Health::is_healthy(shard),
-        Route::Served { page: Page::Ready, .. } => health.is_ready(shard),
-        Route::Refused(status) => {
+        HttpRoute::Served { page: HttpPage::Alive, .. } => NodeHealth::is_alive(shard),
+        HttpRoute::Served { page: HttpPage::Healthy, .. } => NodeHealth::is_healthy(shard),
+        HttpRoute::Served { page: HttpPage::Ready, .. } => health.is_ready(shard),
+        HttpRoute::Refused(status) => {
             return Ok((
                 status,
                 "text/plain",
@@ -156,20 +160,20 @@ async fn write(socket: &dyn Socket, text: &str) -> io::Result<()> {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Route {
-    Served { page: Page, with_body: bool },
+enum HttpRoute {
+    Served { page: HttpPage, with_body: bool },
     Refused(&'static str),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Page {
+enum HttpPage {
     Metrics { with_partitions: bool },
     Alive,
     Healthy,
     Ready,
 }
 
-impl Page {
+impl HttpPage {
     fn at(target: &str) -> Option<Self> {
         match target.split_once('?').unwrap_or((target, "")) {
             ("/metrics", query) => {
@@ -184,18 +188,18 @@ impl Page {
 }
 
 /// What to answer, or `None` if more of the request is to come.
-fn route(received: &[u8]) -> Option<Route> {
+fn route(received: &[u8]) -> Option<HttpRoute> {
     let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
     let mut request = httparse::Request::new(&mut headers);
     Some(match request.parse(received) {
-        Ok(httparse::Status::Complete(_)) => match (request.method?, Page::at(request.path?)) {
-            (method @ ("GET" | "HEAD"), Some(page)) => Route::Served { page, with_body: method == "GET" },
-            (_, Some(_)) => Route::Refused("405 Method Not Allowed"),
-            _ => Route::Refused("404 Not Found"),
+        Ok(httparse::Status::Complete(_)) => match (request.method?, HttpPage::at(request.path?)) {
+            (method @ ("GET" | "HEAD"), Some(page)) => HttpRoute::Served { page, with_body: method == "GET" },
+            (_, Some(_)) => HttpRoute::Refused("405 Method Not Allowed"),
+            _ => HttpRoute::Refused("404 Not Found"),
         },
         Ok(httparse::Status::Partial) if received.len() < MAX_REQUEST_BYTES => return None,
-        Ok(httparse::Status::Partial) => Route::Refused("431 Request Header Fields Too Large"),
-        Err(_) => Route::Refused("400 Bad Request"),
+        Ok(httparse::Status::Partial) => HttpRoute::Refused("431 Request Header Fields Too Large"),
+        Err(_) => HttpRoute::Refused("400 Bad Request"),
     })
 }
 
@@ -216,14 +220,14 @@ mod tests {
     #[test]
     fn only_a_whole_request_for_the_metrics_gets_them() {
         let route = |text: &str| route(text.as_bytes());
-        let refused = |status| Some(Route::Refused(status));
+        let refused = |status| Some(HttpRoute::Refused(status));
         assert_eq!(
             route("GET /metrics?a=b HTTP/1.1\r\nHost: x\r\n\r\n"),
-            Some(Route::Served { page: Page::Metrics { with_partitions: true }, with_body: true })
+            Some(HttpRoute::Served { page: HttpPage::Metrics { with_partitions: true }, with_body: true })
         );
         assert_eq!(
             route("HEAD /readyz HTTP/1.0\n\n"),
-            Some(Route::Served { page: Page::Ready, with_body: false })
+            Some(HttpRoute::Served { page: HttpPage::Ready, with_body: false })
         );
         assert_eq!(route("GET /metrics HTTP/1.1\r\nHost: x\r\n"), None);
         assert_eq!(route("GET / HTTP/1.1\r\n\r\n"), refused("404 Not Found"));

@@ -1,13 +1,13 @@
 //! Takes an admin's request to the active controller, and waits for this broker to see what it did.
 
-mod refusals;
-mod sender;
+mod envelope;
+mod error_responses;
 
 use std::time::Duration;
 
-pub use self::sender::sender_of;
+pub use self::envelope::original_sender;
 
-use crate::api::Call;
+use crate::api::RequestContext;
 use crate::client::Connection;
 use crate::controller::Refusal;
 use crate::shard::{AskError, Route, Stopped};
@@ -21,37 +21,37 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(25);
 const CATCH_UP_LIMIT: Duration = Duration::from_secs(2);
 
 /// A request that only the active controller can carry out.
-pub trait Forwarded: Request + Clone {
+pub trait Forwardable: Request + Clone {
     /// Zero or less leaves the time to the broker.
     fn timeout_ms(&self) -> i32 {
         0
     }
 
     /// The response that gives every part of the request the same error.
-    fn refuse(self, refusal: Refusal) -> Self::Response;
+    fn error_response(self, refusal: Refusal) -> Self::Response;
 
     /// Whether the response says `NOT_CONTROLLER`, so that nothing has come of the request.
-    fn is_misdirected(response: &Self::Response) -> bool;
+    fn is_not_controller(response: &Self::Response) -> bool;
 }
 
 /// Has `handler` run on the active controller. On a controller's listener, finding that one is up to the client.
-pub async fn handle<R: Forwarded>(
-    call: &Call,
+pub async fn handle<R: Forwardable>(
+    context: &RequestContext,
     request: R,
-    handler: impl AsyncFn(&Call, R) -> Result<R::Response, Stopped>,
+    handler: impl AsyncFn(&RequestContext, R) -> Result<R::Response, Stopped>,
 ) -> Result<R::Response, Stopped> {
-    if call.on_controller_listener {
-        return handler(call, request).await;
+    if context.on_controller_listener {
+        return handler(context, request).await;
     }
-    let (shard, runtime) = (&call.shard, &call.shard.runtime);
+    let (shard, runtime) = (&context.shard, &context.shard.runtime);
     let timeout = u64::try_from(request.timeout_ms()).ok().filter(|&ms| ms > 0);
     let deadline = runtime.now() + timeout.map_or(DEFAULT_TIMEOUT, Duration::from_millis);
     let attempt = async |route: Route<'_>| {
         let (response, index) = match route {
-            Route::Here => (handler(call, request.clone()).await.map_err(|Stopped| AskError::Unknown)?, 0),
-            Route::There(connection) => relay(call, &request, connection).await?,
+            Route::Here => (handler(context, request.clone()).await.map_err(|Stopped| AskError::Unknown)?, 0),
+            Route::There(connection) => forward(context, &request, connection).await?,
         };
-        if R::is_misdirected(&response) { Err(AskError::Unreachable) } else { Ok((response, index)) }
+        if R::is_not_controller(&response) { Err(AskError::Unreachable) } else { Ok((response, index)) }
     };
     let message = match shard.with_controller(deadline, attempt).await {
         Ok((response, index)) => {
@@ -63,31 +63,32 @@ pub async fn handle<R: Forwarded>(
         }
         Err(AskError::Unknown) => "The controller did not answer. It may still carry out the request.",
     };
-    Ok(request.refuse(Refusal::new(ErrorCode::RequestTimedOut, message)))
+    Ok(request.error_response(Refusal::new(ErrorCode::RequestTimedOut, message)))
 }
 
 /// The controller's response, and the index of an image that shows its effect.
-async fn relay<R: Forwarded>(
-    call: &Call,
+async fn forward<R: Forwardable>(
+    context: &RequestContext,
     request: &R,
     connection: &mut Connection,
 ) -> Result<(R::Response, u64), AskError> {
-    let client_id = Some(call.client_id.clone());
-    let header = RequestHeader { api_key: R::KEY, api_version: call.version, correlation_id: 0, client_id };
+    let client_id = Some(context.client_id.clone());
+    let header =
+        RequestHeader { api_key: R::KEY, api_version: context.version, correlation_id: 0, client_id };
     let mut encoder = Encoder::default();
     header.write_frame(request, &mut encoder).map_err(|_| AskError::Unreachable)?;
-    let envelope = sender::seal(call, encoder.into_bytes().split_off(SIZE_PREFIX));
+    let envelope = envelope::wrap(context, encoder.into_bytes().split_off(SIZE_PREFIX));
     let reply = connection.call(&envelope).await.map_err(|_| AskError::Unknown)?;
     if reply.error_code == ErrorCode::SecurityDisabled {
         let message = "The active controller cannot check ACLs. Set authorizer.class.name on every node.";
         return Ok((
-            request.clone().refuse(Refusal::constant(ErrorCode::ClusterAuthorizationFailed, message)),
+            request.clone().error_response(Refusal::constant(ErrorCode::ClusterAuthorizationFailed, message)),
             0,
         ));
     }
     // An envelope with nothing in it was not opened.
     let mut decoder = Decoder::new(reply.response_data.ok_or(AskError::Unreachable)?);
-    let response = ResponseHeader::decode(&mut decoder, R::KEY, call.version)
-        .and_then(|_| Message::decode(&mut decoder, call.version));
+    let response = ResponseHeader::decode(&mut decoder, R::KEY, context.version)
+        .and_then(|_| Message::decode(&mut decoder, context.version));
     Ok((response.map_err(|_| AskError::Unknown)?, reply.metadata_index as u64))
 }

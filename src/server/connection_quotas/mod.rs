@@ -1,8 +1,8 @@
 //! Takes new connections within the limits, on the first core, and closes the others at once.
 
-mod excess;
 mod hosts;
-mod rules;
+mod limiter;
+mod over_limit;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,11 +13,11 @@ use std::time::Duration;
 
 use futures_lite::future::{self, yield_now};
 
-pub use self::excess::let_in;
+pub use self::over_limit::admit;
 
-use self::excess::{Excess, Penalty, Refusals};
-use self::hosts::Hosts;
-use self::rules::{Descriptors, Insiders, Rules};
+use self::hosts::ResolvedHosts;
+use self::limiter::{ConnectionLimiter, DescriptorBudget, ExemptAddresses};
+use self::over_limit::{OverLimit, Penalty, RejectionLog};
 use super::listeners;
 use crate::config::{ConnectionLimits, validate_broker_overrides};
 use crate::metadata::{Configs, Image};
@@ -28,16 +28,16 @@ use crate::shard::{Pass, Shard};
 const FIRST_LOOK_UPS: Duration = Duration::from_secs(2);
 const LOOK_UP_INTERVAL: Duration = Duration::from_secs(30);
 
-pub struct Admission {
+pub struct ConnectionQuotas {
     shard: Rc<Shard>,
-    rules: RefCell<Rules>,
-    hosts: Hosts,
-    refusals: Arc<Refusals>,
+    limiter: RefCell<ConnectionLimiter>,
+    hosts: ResolvedHosts,
+    rejections: Arc<RejectionLog>,
 }
 
 /// One listener, behind the limits.
-pub struct Door {
-    admission: Rc<Admission>,
+pub struct Acceptor {
+    quotas: Rc<ConnectionQuotas>,
     /// Its place in the settings.
     index: usize,
     listener: Box<dyn Listener>,
@@ -46,7 +46,7 @@ pub struct Door {
 
 /// What the rules depend on in an image.
 #[derive(PartialEq)]
-struct Inputs {
+struct LimitInputs {
     /// What has been set at run time, for this broker and for all.
     settings: [Configs; 2],
     has_quotas: bool,
@@ -55,7 +55,7 @@ struct Inputs {
 }
 
 /// The rules, before their names are resolved.
-struct Policy {
+struct LimitPolicy {
     limits: ConnectionLimits,
     /// The limits without what has been set at run time.
     fixed: ConnectionLimits,
@@ -63,25 +63,29 @@ struct Policy {
     brokers_hosts: Vec<String>,
 }
 
-impl Admission {
+impl ConnectionQuotas {
     pub async fn start(shard: &Rc<Shard>) -> Rc<Self> {
         let limit = shard.runtime.disk().descriptor_limit();
-        let descriptors = limit.map(|limit| Descriptors::new(limit, shard.cores().len()));
-        let rules = RefCell::new(Rules::new(&shard.config, descriptors, shard.runtime.now()));
-        let admission =
-            Rc::new(Self { shard: shard.clone(), rules, hosts: Hosts::default(), refusals: Arc::default() });
-        let inputs = admission.inputs(&shard.image());
-        shard.runtime.before(shard.runtime.now() + FIRST_LOOK_UPS, admission.apply(&inputs)).await;
-        shard.spawn(admission.clone().follow_changes());
-        admission
+        let descriptors = limit.map(|limit| DescriptorBudget::new(limit, shard.cores().len()));
+        let limiter = RefCell::new(ConnectionLimiter::new(&shard.config, descriptors, shard.runtime.now()));
+        let quotas = Rc::new(Self {
+            shard: shard.clone(),
+            limiter,
+            hosts: ResolvedHosts::default(),
+            rejections: Arc::default(),
+        });
+        let inputs = quotas.inputs(&shard.image());
+        shard.runtime.before(shard.runtime.now() + FIRST_LOOK_UPS, quotas.apply(&inputs)).await;
+        shard.spawn(quotas.clone().follow_changes());
+        quotas
     }
 
-    pub fn door(self: &Rc<Self>, index: usize, listener: Box<dyn Listener>) -> Door {
-        Door { admission: self.clone(), index, listener, pause: Duration::ZERO }
+    pub fn acceptor(self: &Rc<Self>, index: usize, listener: Box<dyn Listener>) -> Acceptor {
+        Acceptor { quotas: self.clone(), index, listener, pause: Duration::ZERO }
     }
 
-    fn inputs(&self, image: &Image) -> Inputs {
-        Inputs {
+    fn inputs(&self, image: &Image) -> LimitInputs {
+        LimitInputs {
             settings: [Some(self.shard.config.node_id), None]
                 .map(|scope| image.broker_configs(scope).clone()),
             has_quotas: image.client_quotas().iter().next().is_some(),
@@ -106,7 +110,7 @@ impl Admission {
     }
 
     /// The limits hold at once, and each name from when it is resolved.
-    async fn apply(&self, inputs: &Inputs) {
+    async fn apply(&self, inputs: &LimitInputs) {
         let policy = self.policy(inputs);
         self.enforce(&policy);
         if inputs.has_quotas || policy.limits.are_set() {
@@ -114,14 +118,14 @@ impl Admission {
         }
     }
 
-    fn policy(&self, Inputs { settings: [own, shared], .. }: &Inputs) -> Policy {
+    fn policy(&self, LimitInputs { settings: [own, shared], .. }: &LimitInputs) -> LimitPolicy {
         let (config, image, none) = (&self.shard.config, self.shard.image(), Configs::new());
         let listeners = config.listeners.iter().flat_map(|it| [&it.bind.host, &it.advertised.host]);
         let own_hosts =
             listeners.map(String::as_str).filter(|host| !host.is_empty()).chain(["127.0.0.1", "::1"]);
         let others = image.brokers().filter(|broker| broker.id != config.node_id);
         let endpoints = others.flat_map(|broker| &broker.endpoints);
-        Policy {
+        LimitPolicy {
             limits: config.layers(own, shared).connection_limits(),
             fixed: config.layers(&none, &none).connection_limits(),
             own_hosts: own_hosts.map(str::to_owned).collect(),
@@ -129,23 +133,23 @@ impl Admission {
         }
     }
 
-    fn enforce(&self, Policy { limits, fixed, own_hosts, brokers_hosts }: &Policy) {
+    fn enforce(&self, LimitPolicy { limits, fixed, own_hosts, brokers_hosts }: &LimitPolicy) {
         let addresses = |hosts: &[String]| hosts.iter().flat_map(|host| self.hosts.addresses(host)).collect();
-        let insiders = Insiders {
+        let exempt = ExemptAddresses {
             own: addresses(own_hosts),
             brokers: addresses(brokers_hosts),
             has_run_time_limits: limits != fixed,
         };
         let (mut overrides, fixed_overrides) = (self.overrides(limits), self.overrides(fixed));
         // Only its file can close a node to its own machine, since only that can be changed without connecting.
-        for &address in &insiders.own {
+        for &address in &exempt.own {
             if *overrides.get(&address).unwrap_or(&limits.per_address) == 0 {
                 overrides.insert(address, *fixed_overrides.get(&address).unwrap_or(&fixed.per_address));
             }
         }
-        let mut rules = self.rules.borrow_mut();
-        rules.set(limits, overrides, self.shard.runtime.now());
-        rules.insiders = insiders;
+        let mut limiter = self.limiter.borrow_mut();
+        limiter.set(limits, overrides, self.shard.runtime.now());
+        limiter.exempt = exempt;
     }
 
     fn overrides(&self, limits: &ConnectionLimits) -> BTreeMap<IpAddr, usize> {
@@ -157,50 +161,52 @@ impl Admission {
 
     /// Also returns how long to leave the listener's next connection waiting.
     fn admit(&self, listener: usize, accepted: Accepted) -> Option<(Accepted, Pass, Duration)> {
-        let (shard, now, mut rules) = (&self.shard, self.shard.runtime.now(), self.rules.borrow_mut());
+        let (shard, now, mut limiter) = (&self.shard, self.shard.runtime.now(), self.limiter.borrow_mut());
         let address = accepted.peer.ip();
-        let (pass, excess) =
-            match rules.admit(listener, address, || shard.quotas.of_address(address, now), now) {
+        let (pass, over_limit) =
+            match limiter.admit(listener, address, || shard.quotas.of_address(address, now), now) {
                 Ok(pass) => {
-                    let excess =
-                        Some(rules.wait(listener, now)).filter(|wait| !wait.is_zero()).map(|wait| Excess {
+                    let over_limit = Some(limiter.charge_broker_rate(listener, now))
+                        .filter(|wait| !wait.is_zero())
+                        .map(|wait| OverLimit {
                             penalty: Penalty::WaitUntil(now + wait),
-                            exemptions: rules.exemptions(address, false),
+                            exemptions: limiter.exemptions(address, false),
                         });
-                    (pass, excess)
+                    (pass, over_limit)
                 }
                 Err(limit) => {
-                    let Some((pass, exemptions)) = rules.admit_insider(listener, address, limit) else {
-                        self.refusals.note(shard, accepted.peer, limit);
+                    let Some((pass, exemptions)) = limiter.admit_exempt(listener, address, limit) else {
+                        self.rejections.record(shard, accepted.peer, limit);
                         return None;
                     };
-                    let penalty = Penalty::Refusal { limit, refusals: self.refusals.clone() };
-                    (pass, Some(Excess { penalty, exemptions: Some(exemptions) }))
+                    let penalty = Penalty::Reject { limit, rejections: self.rejections.clone() };
+                    (pass, Some(OverLimit { penalty, exemptions: Some(exemptions) }))
                 }
             };
-        if let Some(files) = rules.files() {
-            shard.runtime.disk().keep_open(files);
+        if let Some(max_log_files) = limiter.max_log_files() {
+            shard.runtime.disk().keep_open(max_log_files);
         }
-        let accepted = excess.into_iter().fold(accepted, |accepted, excess| accepted.pack(Box::new(excess)));
-        Some((accepted, pass, rules.pace(listener, now)))
+        let accepted =
+            over_limit.into_iter().fold(accepted, |accepted, over_limit| accepted.pack(Box::new(over_limit)));
+        Some((accepted, pass, limiter.charge_listener_rate(listener, now)))
     }
 }
 
-impl Policy {
+impl LimitPolicy {
     fn hosts(&self) -> BTreeSet<String> {
         let overridden = self.limits.overrides.iter().chain(&self.fixed.overrides).map(|(host, _)| host);
         overridden.chain(&self.own_hosts).chain(&self.brokers_hosts).cloned().collect()
     }
 }
 
-impl Door {
+impl Acceptor {
     /// The next connection that is let in. Those too fast for the listener wait in the kernel's backlog.
     pub async fn next(&mut self) -> (Accepted, Pass) {
-        let shard = &self.admission.shard;
+        let shard = &self.quotas.shard;
         shard.runtime.sleep(self.pause).await;
         loop {
             let accepted = listeners::accept(shard, &*self.listener).await;
-            if let Some((accepted, pass, pause)) = self.admission.admit(self.index, accepted) {
+            if let Some((accepted, pass, pause)) = self.quotas.admit(self.index, accepted) {
                 self.pause = pause;
                 return (accepted, pass);
             }

@@ -6,8 +6,8 @@ use std::rc::Rc;
 use bytes::{Bytes, BytesMut};
 use futures_lite::future::poll_fn;
 
-use super::outbound;
-use crate::api::{self, Client, Hangup};
+use super::response_writer;
+use crate::api::{self, ClientContext, CloseReason};
 use crate::runtime::{Accepted, Socket};
 use crate::security::sasl::Login;
 use crate::security::{self, Principal};
@@ -19,80 +19,93 @@ const MAX_REQUESTS: usize = 10;
 const SMALL_REQUEST: usize = 16 << 10;
 
 #[derive(Debug, thiserror::Error)]
-enum Failure {
+enum HandshakeFailure {
     /// As a check of the port does. It counts for nothing.
     #[error("the client left")]
-    Left,
+    ClosedByClient,
     /// It has been counted, and the client has been told.
     #[error("the login was refused")]
     Refused,
     #[error("it took longer than millrace.login.timeout.ms")]
-    Late,
+    TimedOut,
     #[error(
         "a request's size is negative or above sasl.server.max.receive.size; is its security.protocol right?"
     )]
     Size,
     #[error("it sent too many requests without logging in")]
-    Chatter,
+    TooManyRequests,
     #[error(transparent)]
     Io(io::Error),
     #[error(transparent)]
-    Request(#[from] Hangup),
+    Request(#[from] CloseReason),
 }
 
-impl From<io::Error> for Failure {
+impl From<io::Error> for HandshakeFailure {
     fn from(error: io::Error) -> Self {
         match error.kind() {
-            io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset => Self::Left,
+            io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset => Self::ClosedByClient,
             _ => Self::Io(error),
         }
     }
 }
 
 /// Who a connection is, on its way to another core.
-struct Papers {
+struct AuthenticatedIdentity {
     principal: Principal,
-    login: Login,
+    authenticator: Login,
 }
 
 /// Sends the client's login along with its connection.
-pub fn pack(accepted: Accepted, client: &Client) -> Accepted {
-    accepted.pack(Box::new(Papers { principal: client.principal.take(), login: client.login.take() }))
+pub fn pack(accepted: Accepted, client: &ClientContext) -> Accepted {
+    accepted.pack(Box::new(AuthenticatedIdentity {
+        principal: client.principal.take(),
+        authenticator: client.authenticator.take(),
+    }))
 }
 
 /// The socket to serve, once the client has passed whatever the listener in this place of the settings asks.
-pub async fn admit(client: &Rc<Client>, listener: usize, mut accepted: Accepted) -> Option<Box<dyn Socket>> {
+pub async fn authenticate(
+    client: &Rc<ClientContext>,
+    listener: usize,
+    mut accepted: Accepted,
+) -> Option<Box<dyn Socket>> {
     let (shard, peer) = (&client.shard, client.peer);
-    let (config, papers) = (&shard.config.security.listeners[listener], accepted.unpack::<Papers>());
+    let (config, identity) =
+        (&shard.config.security.listeners[listener], accepted.unpack::<AuthenticatedIdentity>());
     let socket = security::adopt(&*shard.runtime, accepted);
     let socket =
         socket.inspect_err(|error| tracing::warn!(%peer, "cannot serve a connection: {error}")).ok()?;
-    if let Some(papers) = papers {
-        client.principal.replace(papers.principal);
-        client.login.replace(papers.login);
+    if let Some(identity) = identity {
+        client.principal.replace(identity.principal);
+        client.authenticator.replace(identity.authenticator);
         return Some(socket);
     }
-    client.login.replace(Login::new(listener, config.sasl.is_some()));
+    client.authenticator.replace(Login::new(listener, config.sasl.is_some()));
     if config.tls.is_none() && config.sasl.is_none() {
         return Some(socket);
     }
     // Boxed, or the connection's task would keep room for all this for as long as it lives.
-    let checks =
-        Box::pin(shard.runtime.before(shard.runtime.now() + config.login_timeout, check(client, socket)));
-    match checks.await.unwrap_or(Err(Failure::Late)) {
+    let handshake_in_time =
+        Box::pin(shard.runtime.before(shard.runtime.now() + config.login_timeout, handshake(client, socket)));
+    match handshake_in_time.await.unwrap_or(Err(HandshakeFailure::TimedOut)) {
         Ok(socket) => {
             shard.metrics.counts.logins.increment();
             tracing::debug!(%peer, user = ?client.principal.borrow().name(), "logged in");
             return Some(socket);
         }
-        Err(failure @ (Failure::Left | Failure::Refused)) => tracing::debug!(%peer, "no login: {failure}"),
-        Err(failure) => client.report_failed_login(&failure),
+        Err(failure @ (HandshakeFailure::ClosedByClient | HandshakeFailure::Refused)) => {
+            tracing::debug!(%peer, "no login: {failure}")
+        }
+        Err(failure) => client.report_failed_authentication(&failure),
     }
     None
 }
 
-async fn check(client: &Rc<Client>, mut socket: Box<dyn Socket>) -> Result<Box<dyn Socket>, Failure> {
-    let (shard, listener) = (&client.shard, client.login.borrow().listener);
+async fn handshake(
+    client: &Rc<ClientContext>,
+    mut socket: Box<dyn Socket>,
+) -> Result<Box<dyn Socket>, HandshakeFailure> {
+    let (shard, listener) = (&client.shard, client.authenticator.borrow().listener);
     if let Some(tls) = &shard.keyring.guards[listener].tls {
         let subject;
         (socket, subject) = tls.accept(&*shard.runtime, socket, &shard.doorway(listener).computing).await?;
@@ -102,26 +115,32 @@ async fn check(client: &Rc<Client>, mut socket: Box<dyn Socket>) -> Result<Box<d
         }
     }
     if let Some(sasl) = client.sasl() {
-        log_in(client, &*socket, sasl.max_receive_bytes).await?;
+        exchange_sasl(client, &*socket, sasl.max_receive_bytes).await?;
     }
     Ok(socket)
 }
 
-async fn log_in(client: &Rc<Client>, socket: &dyn Socket, max_request: usize) -> Result<(), Failure> {
-    let doorway = client.shard.doorway(client.login.borrow().listener);
+async fn exchange_sasl(
+    client: &Rc<ClientContext>,
+    socket: &dyn Socket,
+    max_request: usize,
+) -> Result<(), HandshakeFailure> {
+    let doorway = client.shard.doorway(client.authenticator.borrow().listener);
     for _ in 0..MAX_REQUESTS {
-        let size =
-            frame_size(&read(socket, SIZE_PREFIX).await?, max_request).ok().flatten().ok_or(Failure::Size)?;
+        let size = frame_size(&read(socket, SIZE_PREFIX).await?, max_request)
+            .ok()
+            .flatten()
+            .ok_or(HandshakeFailure::Size)?;
         let _turn = if size > SMALL_REQUEST { Some(doorway.reading.take().await) } else { None };
         let reply = answer(client, read(socket, size).await?).await?;
-        outbound::send(&client.shard, socket, &reply).await?;
-        match &*client.login.borrow() {
-            login if login.is_done() => return Ok(()),
-            login if login.has_failed() => return Err(Failure::Refused),
+        response_writer::send(&client.shard, socket, &reply).await?;
+        match &*client.authenticator.borrow() {
+            authenticator if authenticator.is_done() => return Ok(()),
+            authenticator if authenticator.has_failed() => return Err(HandshakeFailure::Refused),
             _ => {}
         }
     }
-    Err(Failure::Chatter)
+    Err(HandshakeFailure::TooManyRequests)
 }
 
 /// For a connection that has logged in, and is not yet let into the connection's loop.
@@ -131,16 +150,16 @@ pub async fn read_small_request(socket: &dyn Socket) -> Option<Bytes> {
 }
 
 /// `None` ends the connection.
-pub async fn serve_request(client: &Rc<Client>, socket: &dyn Socket, frame: Bytes) -> Option<()> {
-    outbound::send(&client.shard, socket, &answer(client, frame).await.ok()?).await.ok()
+pub async fn serve_request(client: &Rc<ClientContext>, socket: &dyn Socket, frame: Bytes) -> Option<()> {
+    response_writer::send(&client.shard, socket, &answer(client, frame).await.ok()?).await.ok()
 }
 
-async fn answer(client: &Rc<Client>, frame: Bytes) -> Result<Encoder, Failure> {
+async fn answer(client: &Rc<ClientContext>, frame: Bytes) -> Result<Encoder, HandshakeFailure> {
     let mut encoder = Encoder::default();
-    if client.login.borrow().takes_raw_tokens() {
-        let token = client.take_token(frame).await.auth_bytes;
+    if client.authenticator.borrow().takes_raw_tokens() {
+        let token = client.evaluate_token(frame).await.auth_bytes;
         // A raw token has no room for an error, so closing is the refusal.
-        if !client.login.borrow().has_failed() {
+        if !client.authenticator.borrow().has_failed() {
             encoder.put(&(token.len() as u32).to_be_bytes());
             encoder.put(&token);
         }
@@ -148,17 +167,17 @@ async fn answer(client: &Rc<Client>, frame: Bytes) -> Result<Encoder, Failure> {
     }
     let started = api::start(client, frame)?;
     if let Some(reply) = started.outcome.await? {
-        reply.write_frame(started.header.response(), &mut encoder).map_err(Hangup::from)?;
+        reply.write_frame(started.header.response(), &mut encoder).map_err(CloseReason::from)?;
     }
     Ok(encoder)
 }
 
 /// Exactly `len` bytes, so that whatever follows the login is left for the connection's loop.
-async fn read(socket: &dyn Socket, len: usize) -> Result<Bytes, Failure> {
+async fn read(socket: &dyn Socket, len: usize) -> Result<Bytes, HandshakeFailure> {
     let mut bytes = BytesMut::new();
     while let missing @ 1.. = len - bytes.len() {
         if poll_fn(|cx| socket.poll_read(cx, &mut bytes, missing.min(SMALL_REQUEST))).await? == 0 {
-            return Err(Failure::Left);
+            return Err(HandshakeFailure::ClosedByClient);
         }
     }
     Ok(bytes.freeze())

@@ -8,10 +8,10 @@ use std::rc::Rc;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::rules::Exemptions;
-use crate::api::Client;
+use super::limiter::Exemptions;
+use crate::api::ClientContext;
 use crate::runtime::{Accepted, Socket};
-use crate::server::login;
+use crate::server::authentication;
 use crate::shard::Shard;
 use crate::wire::{ApiKey, Decoder, RequestHeader};
 
@@ -22,43 +22,48 @@ const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
 const ADMIN_TOOL: &str = "adminclient-";
 
 /// Goes with such a connection to the core that is to serve it.
-pub struct Excess {
+pub struct OverLimit {
     pub penalty: Penalty,
     pub exemptions: Option<Exemptions>,
 }
 
 pub enum Penalty {
     WaitUntil(Instant),
-    Refusal { limit: &'static str, refusals: Arc<Refusals> },
+    Reject { limit: &'static str, rejections: Arc<RejectionLog> },
 }
 
 #[derive(Default)]
-pub struct Refusals {
+pub struct RejectionLog {
     last_warning: Mutex<Option<Instant>>,
 }
 
 /// The socket to serve, once the connection has got past the limits and has logged in.
-pub async fn let_in(client: &Rc<Client>, listener: usize, mut accepted: Accepted) -> Option<Box<dyn Socket>> {
-    match accepted.unpack::<Excess>() {
-        None => login::admit(client, listener, accepted).await,
+pub async fn admit(
+    client: &Rc<ClientContext>,
+    listener: usize,
+    mut accepted: Accepted,
+) -> Option<Box<dyn Socket>> {
+    match accepted.unpack::<OverLimit>() {
+        None => authentication::authenticate(client, listener, accepted).await,
         // Boxed, or every connection's task would keep room for it.
-        Some(excess) => Box::pin(excess.let_in(client, listener, accepted)).await,
+        Some(over_limit) => Box::pin(over_limit.admit(client, listener, accepted)).await,
     }
 }
 
-impl Excess {
-    async fn let_in(
+impl OverLimit {
+    async fn admit(
         self,
-        client: &Rc<Client>,
+        client: &Rc<ClientContext>,
         listener: usize,
         accepted: Accepted,
     ) -> Option<Box<dyn Socket>> {
         let Some(exemptions) = self.exemptions else {
             self.penalty.apply(client).await?;
-            return login::admit(client, listener, accepted).await;
+            return authentication::authenticate(client, listener, accepted).await;
         };
-        let (socket, runtime) = (login::admit(client, listener, accepted).await?, &client.shard.runtime);
-        let reading = login::read_small_request(&*socket);
+        let (socket, runtime) =
+            (authentication::authenticate(client, listener, accepted).await?, &client.shard.runtime);
+        let reading = authentication::read_small_request(&*socket);
         let request = runtime.before(runtime.now() + FIRST_REQUEST_TIMEOUT, reading).await.flatten();
         let header = request.clone().and_then(|it| RequestHeader::decode(&mut Decoder::new(it)).ok());
         let is_node = exemptions.for_nodes && header.as_ref().is_some_and(|it| it.api_key == ApiKey::Hello);
@@ -68,7 +73,7 @@ impl Excess {
         if !is_node && !is_operator {
             self.penalty.apply(client).await?;
         }
-        login::serve_request(client, &*socket, request?).await?;
+        authentication::serve_request(client, &*socket, request?).await?;
         // Hello has checked the right to be a node.
         (!is_node || client.is_peer.get()).then_some(socket)
     }
@@ -76,11 +81,11 @@ impl Excess {
 
 impl Penalty {
     /// `None` ends the connection.
-    async fn apply(self, client: &Client) -> Option<()> {
+    async fn apply(self, client: &ClientContext) -> Option<()> {
         match self {
             Self::WaitUntil(time) => client.shard.runtime.sleep_until(time).await,
-            Self::Refusal { limit, refusals } => {
-                refusals.note(&client.shard, client.peer, limit);
+            Self::Reject { limit, rejections } => {
+                rejections.record(&client.shard, client.peer, limit);
                 return None;
             }
         }
@@ -88,8 +93,8 @@ impl Penalty {
     }
 }
 
-impl Refusals {
-    pub fn note(&self, shard: &Shard, peer: SocketAddr, limit: &'static str) {
+impl RejectionLog {
+    pub fn record(&self, shard: &Shard, peer: SocketAddr, limit: &'static str) {
         shard.metrics.record_refused_connection(limit);
         let (now, mut last) =
             (shard.runtime.now(), self.last_warning.lock().unwrap_or_else(PoisonError::into_inner));

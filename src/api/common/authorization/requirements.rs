@@ -1,12 +1,12 @@
 //! What the table of APIs can say that a request needs, before its handler sees it.
 
 use super::{Deniable, Operation, Resource};
-use crate::api::Call;
+use crate::api::RequestContext;
 use crate::wire::{Request, messages};
 
-pub trait Need<R: Request> {
+pub trait AclRequirement<R: Request> {
     /// The request, or the response that denies the whole of it.
-    fn admit(self, call: &Call, request: R) -> Result<R, R::Response>;
+    fn authorize(self, context: &RequestContext, request: R) -> Result<R, R::Response>;
 }
 
 /// Anybody may ask.
@@ -22,34 +22,34 @@ pub struct OnGroup(pub Operation);
 
 pub struct OnTransactionalId(pub Operation);
 
-impl<R: Request> Need<R> for Nothing {
-    fn admit(self, _: &Call, request: R) -> Result<R, R::Response> {
+impl<R: Request> AclRequirement<R> for Nothing {
+    fn authorize(self, _: &RequestContext, request: R) -> Result<R, R::Response> {
         Ok(request)
     }
 }
 
-impl<R: Request> Need<R> for PerItem {
-    fn admit(self, _: &Call, request: R) -> Result<R, R::Response> {
+impl<R: Request> AclRequirement<R> for PerItem {
+    fn authorize(self, _: &RequestContext, request: R) -> Result<R, R::Response> {
         Ok(request)
     }
 }
 
-impl<R: Deniable> Need<R> for OnCluster {
-    fn admit(self, call: &Call, request: R) -> Result<R, R::Response> {
-        request.unless(call.require(self.0, Resource::Cluster))
+impl<R: Deniable> AclRequirement<R> for OnCluster {
+    fn authorize(self, context: &RequestContext, request: R) -> Result<R, R::Response> {
+        request.unless(context.authorize(self.0, Resource::Cluster))
     }
 }
 
 /// Gives a need its meaning for the requests that name their resource in `$field`.
 macro_rules! named_by {
     ($need:ident: $resource:ident($field:ident) in $($module:ident::$request:ident),*) => {$(
-        impl Need<messages::$module::$request> for $need {
-            fn admit(
+        impl AclRequirement<messages::$module::$request> for $need {
+            fn authorize(
                 self,
-                call: &Call,
+                context: &RequestContext,
                 request: messages::$module::$request,
             ) -> Result<messages::$module::$request, <messages::$module::$request as Request>::Response> {
-                let verdict = call.require(self.0, Resource::$resource(&request.$field));
+                let verdict = context.authorize(self.0, Resource::$resource(&request.$field));
                 request.unless(verdict)
             }
         }
@@ -77,8 +77,8 @@ named_by! {
 }
 
 /// Both, in this order.
-impl<R: Request, A: Need<R>, B: Need<R>> Need<R> for (A, B) {
-    fn admit(self, call: &Call, request: R) -> Result<R, R::Response> {
-        self.1.admit(call, self.0.admit(call, request)?)
+impl<R: Request, A: AclRequirement<R>, B: AclRequirement<R>> AclRequirement<R> for (A, B) {
+    fn authorize(self, context: &RequestContext, request: R) -> Result<R, R::Response> {
+        self.1.authorize(context, self.0.authorize(context, request)?)
     }
 }

@@ -1,22 +1,22 @@
 //! Tells a client that has come to the wrong broker where to go, which spares it a Metadata request.
 
-use crate::api::Call;
+use crate::api::RequestContext;
 use crate::metadata::{BrokerId, NO_LEADER};
 use crate::wire::{Str, Uuid};
 
-pub struct Leaders<'a> {
-    call: &'a Call,
+pub struct LeaderHints<'a> {
+    context: &'a RequestContext,
     named: Vec<BrokerId>,
 }
 
-impl<'a> Leaders<'a> {
-    pub fn new(call: &'a Call) -> Self {
-        Self { call, named: Vec::new() }
+impl<'a> LeaderHints<'a> {
+    pub fn new(context: &'a RequestContext) -> Self {
+        Self { context, named: Vec::new() }
     }
 
     /// A partition's leader and its epoch. A request gives the topic's name or its id, and leaves the other empty.
     pub fn of(&mut self, name: &str, topic_id: Uuid, index: i32) -> (BrokerId, i32) {
-        let image = self.call.shard.image();
+        let image = self.context.shard.image();
         let topic = image.topic(name).or_else(|| image.topic_by_id(topic_id));
         let Some(partition) = topic.and_then(|topic| topic.partition(index)) else { return (NO_LEADER, -1) };
         if !self.named.contains(&partition.leader) {
@@ -28,9 +28,9 @@ impl<'a> Leaders<'a> {
     /// The id, host, port and rack of each leader that was named, on the client's listener.
     pub fn endpoints<T>(self, describe: impl Fn(BrokerId, Str, i32, Option<Str>) -> T) -> Vec<T> {
         let endpoint = |id| {
-            let image = self.call.shard.image();
+            let image = self.context.shard.image();
             let broker = image.broker(id)?;
-            let endpoint = broker.endpoint(&self.call.listener)?;
+            let endpoint = broker.endpoint(&self.context.listener)?;
             Some(describe(id, endpoint.host.clone(), endpoint.port.into(), broker.rack.clone()))
         };
         self.named.iter().copied().filter_map(endpoint).collect()

@@ -4,13 +4,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::api::{Client, Reply};
+use crate::api::{AnyResponse, ClientContext};
 use crate::quota::{self, Bucket, Quota};
 use crate::wire::{ApiKey, RequestHeader, SIZE_PREFIX, Str};
 
 /// Requests have one only while somebody has a quota.
-pub struct Bill {
-    client: Rc<Client>,
+pub struct QuotaCharge {
+    client: Rc<ClientContext>,
     api_key: ApiKey,
     client_id: Str,
     time: Option<Arc<Bucket>>,
@@ -18,9 +18,9 @@ pub struct Bill {
     pub delay_for_bytes: Duration,
 }
 
-impl Bill {
+impl QuotaCharge {
     /// For a request of `bytes`, whose decoding `began` then.
-    pub fn open(client: &Rc<Client>, header: &RequestHeader, bytes: usize, began: Instant) -> Self {
+    pub fn new(client: &Rc<ClientContext>, header: &RequestHeader, bytes: usize, began: Instant) -> Self {
         let (client_id, now) = (header.client_id.clone().unwrap_or_default(), client.shard.runtime.now());
         let time = client.bucket(Quota::RequestTime, &client_id).filter(|_| !client.is_peer.get());
         if let Some(bucket) = &time {
@@ -34,8 +34,8 @@ impl Bill {
     }
 
     /// Does `work`, and counts its time if there is a bill.
-    pub fn charge<T>(bill: Option<&Self>, work: impl FnOnce() -> T) -> T {
-        match bill {
+    pub fn measure<T>(charge: Option<&Self>, work: impl FnOnce() -> T) -> T {
+        match charge {
             Some(Self { client, time: Some(bucket), .. }) => {
                 client.shard.at_cost_of(Some(bucket.clone()), work)
             }
@@ -44,7 +44,7 @@ impl Bill {
     }
 
     /// The longest of the delays, which the reply is made to carry. Its handler may have put one there.
-    pub fn settle(&self, reply: Option<&mut Box<dyn Reply>>, now: Instant) -> Duration {
+    pub fn throttle(&self, reply: Option<&mut Box<dyn AnyResponse>>, now: Instant) -> Duration {
         let Self { client, client_id, .. } = self;
         let carried = reply.and_then(|reply| reply.throttle_time_ms());
         let by_handler = Duration::from_millis(carried.as_deref().map_or(0, |&ms| ms.max(0) as u64));

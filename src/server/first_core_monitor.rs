@@ -15,18 +15,18 @@ use crate::runtime::Listener;
 use crate::shard::{Shard, Ticks};
 
 /// For a probe to send its request.
-const PATIENCE: Duration = Duration::from_millis(100);
+const READ_TIMEOUT: Duration = Duration::from_millis(100);
 const MAX_ANSWERS_PER_TICK: usize = 16;
 const FAULT: &str = "core 0 is stuck";
 
-/// Shared by the first core and a thread that calls [`Standby::tick`].
-pub struct Standby {
+/// Shared by the first core and a thread that calls [`FirstCoreMonitor::tick`].
+pub struct FirstCoreMonitor {
     ticks: Ticks,
     silent_for: AtomicU32,
     http: OnceLock<TcpListener>,
 }
 
-impl Standby {
+impl FirstCoreMonitor {
     pub fn new(config: &BrokerConfig) -> Arc<Self> {
         Arc::new(Self { ticks: Ticks::of(config), silent_for: AtomicU32::new(0), http: OnceLock::new() })
     }
@@ -57,7 +57,7 @@ impl Standby {
     }
 
     /// For the first core.
-    pub(super) async fn show_life(self: Arc<Self>, shard: Rc<Shard>) {
+    pub(super) async fn send_heartbeats(self: Arc<Self>, shard: Rc<Shard>) {
         loop {
             if self.silent_for.swap(1, Relaxed) > self.ticks.limit + 1 {
                 info!("core 0 runs again");
@@ -68,7 +68,7 @@ impl Standby {
 }
 
 fn refuse(mut stream: TcpStream) -> io::Result<()> {
-    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(READ_TIMEOUT))?;
     let head = http::head(http::UNAVAILABLE, "text/plain", FAULT.len() + 1);
     stream.write_all(format!("{head}{FAULT}\n").as_bytes())?;
     stream.shutdown(std::net::Shutdown::Write)?;

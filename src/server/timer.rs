@@ -6,12 +6,12 @@ use std::time::Instant;
 
 use crate::runtime::{Runtime, TimerId};
 
-pub struct Alarm {
+pub struct DeadlineTimer {
     runtime: Rc<dyn Runtime>,
     set: Option<(Instant, TimerId)>,
 }
 
-impl Alarm {
+impl DeadlineTimer {
     pub fn new(runtime: Rc<dyn Runtime>) -> Self {
         Self { runtime, set: None }
     }
@@ -40,7 +40,7 @@ impl Alarm {
     }
 }
 
-impl Drop for Alarm {
+impl Drop for DeadlineTimer {
     fn drop(&mut self) {
         self.cancel();
     }

@@ -22,8 +22,13 @@ const SLICE: usize = 1 << 20;
 const RESIDENCY: Duration = Duration::from_secs(1);
 
 pub async fn send(shard: &Rc<Shard>, socket: &dyn Socket, replies: &Encoder) -> io::Result<()> {
-    let mut writer =
-        Writer { shard, socket, gathered: Vec::new(), left: replies.len(), started: shard.runtime.now() };
+    let mut writer = ResponseWriter {
+        shard,
+        socket,
+        gathered: Vec::new(),
+        left: replies.len(),
+        started: shard.runtime.now(),
+    };
     for run in replies.runs() {
         match run {
             Run::Bytes(bytes) => writer.put(bytes).await?,
@@ -48,7 +53,7 @@ pub fn footprint(replies: &Encoder, socket: &dyn Socket) -> usize {
     replies.footprint() + copied.sum::<usize>().min(GATHER_LIMIT)
 }
 
-struct Writer<'a> {
+struct ResponseWriter<'a> {
     shard: &'a Rc<Shard>,
     socket: &'a dyn Socket,
     gathered: Vec<u8>,
@@ -57,7 +62,7 @@ struct Writer<'a> {
     started: Instant,
 }
 
-impl Writer<'_> {
+impl ResponseWriter<'_> {
     async fn put(&mut self, bytes: &[u8]) -> io::Result<()> {
         if bytes.len() == self.left || bytes.len() >= GATHER_LIMIT {
             self.flush().await?;

@@ -1,6 +1,6 @@
 //! How each API says that the whole of a request is denied.
 
-use crate::api::common::forwarding::Forwarded;
+use crate::api::common::forwarding::Forwardable;
 use crate::controller::Refusal;
 use crate::wire::{ErrorCode, Request, messages};
 
@@ -20,9 +20,9 @@ pub const fn refusal(error_code: ErrorCode) -> Refusal {
     Refusal::constant(error_code, "The ACLs do not allow this.")
 }
 
-impl<R: Forwarded> Deniable for R {
+impl<R: Forwardable> Deniable for R {
     fn deny(self, error_code: ErrorCode) -> R::Response {
-        self.refuse(refusal(error_code))
+        self.error_response(refusal(error_code))
     }
 }
 

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use bytes::{Buf, Bytes, BytesMut};
 
-use super::alarm::Alarm;
-use super::budget::{Budget, Share};
+use super::memory_pool::{MemoryPool, Reservation};
+use super::timer::DeadlineTimer;
 use crate::runtime::Socket;
 use crate::wire::{DecodeError, Decoder, RequestHeader, SIZE_PREFIX, frame_size};
 
@@ -22,60 +22,60 @@ const LOOKAHEAD: usize = 256;
 /// How much of a large frame one system call may copy.
 const MAX_COPY: usize = 1 << 20;
 /// While others wait for the budget, a sender that has a share may fall this far behind this rate.
-const PATIENCE: Duration = Duration::from_secs(2);
+const MAX_LAG: Duration = Duration::from_secs(2);
 const MIN_BYTES_PER_SECOND: f64 = 1_048_576.0;
 /// Time in the queue uses up all of the patience but this, or each silent sender would hold up the queue in its turn.
-const GRACE: Duration = Duration::from_millis(500);
+const MIN_LAG: Duration = Duration::from_millis(500);
 
-pub struct Inbound {
+pub struct FrameReader {
     buffer: BytesMut,
     /// The most that the buffer's allocation has been seen to hold, leaving out large frames.
     allocated: usize,
     max_frame: usize,
     read_size: usize,
-    budget: Rc<Budget>,
+    pool: Rc<MemoryPool>,
     /// For the frame at the front of the buffer.
-    share: Option<Share>,
+    reservation: Option<Reservation>,
     /// How that frame is coming along, once it has its share.
-    progress: Option<Progress>,
+    read_deadline: Option<ReadDeadline>,
 }
 
-struct Progress {
-    patience: Duration,
+struct ReadDeadline {
+    max_lag: Duration,
     bytes: usize,
     deadline: Instant,
 }
 
-impl Progress {
-    fn new(claimed: Instant, now: Instant) -> Self {
-        let patience = PATIENCE.saturating_sub(now - claimed).max(GRACE);
-        Self { patience, bytes: 0, deadline: now + patience }
+impl ReadDeadline {
+    fn new(requested_at: Instant, now: Instant) -> Self {
+        let max_lag = MAX_LAG.saturating_sub(now - requested_at).max(MIN_LAG);
+        Self { max_lag, bytes: 0, deadline: now + max_lag }
     }
 
     /// Time cannot be saved up, or a fast start would buy a long silence.
     fn deadline(&mut self, bytes: usize, now: Instant) -> Instant {
         let more = bytes - std::mem::replace(&mut self.bytes, bytes);
         let earned = Duration::from_secs_f64(more as f64 / MIN_BYTES_PER_SECOND);
-        self.deadline = (self.deadline + earned).min(now + self.patience);
+        self.deadline = (self.deadline + earned).min(now + self.max_lag);
         self.deadline
     }
 }
 
-pub struct Frame {
+pub struct RequestFrame {
     pub bytes: Bytes,
-    pub share: Option<Share>,
+    pub reservation: Option<Reservation>,
 }
 
-impl Inbound {
-    pub fn new(max_frame: usize, budget: Rc<Budget>) -> Self {
+impl FrameReader {
+    pub fn new(max_frame: usize, pool: Rc<MemoryPool>) -> Self {
         Self {
             buffer: BytesMut::new(),
             allocated: 0,
             max_frame,
             read_size: MIN_READ,
-            budget,
-            share: None,
-            progress: None,
+            pool,
+            reservation: None,
+            read_deadline: None,
         }
     }
 
@@ -87,27 +87,27 @@ impl Inbound {
         self.buffer.is_empty()
     }
 
-    pub fn budget(&self) -> &Rc<Budget> {
-        &self.budget
+    pub fn pool(&self) -> &Rc<MemoryPool> {
+        &self.pool
     }
 
-    pub fn has_share(&self) -> bool {
-        self.share.as_ref().is_some_and(Share::is_granted)
+    pub fn has_reservation(&self) -> bool {
+        self.reservation.as_ref().is_some_and(Reservation::is_granted)
     }
 
     /// The memory that it holds outside the budget.
     pub fn footprint(&self) -> usize {
-        if self.has_share() { 0 } else { self.allocated }
+        if self.has_reservation() { 0 } else { self.allocated }
     }
 
     /// The part of that which is in use.
-    pub fn unshared_bytes(&self) -> usize {
-        if self.has_share() { 0 } else { self.buffer.len() }
+    pub fn unreserved_bytes(&self) -> usize {
+        if self.has_reservation() { 0 } else { self.buffer.len() }
     }
 
     /// Gives back the part that is not.
-    pub fn shed(&mut self) {
-        if !self.has_share() {
+    pub fn shrink(&mut self) {
+        if !self.has_reservation() {
             self.buffer = BytesMut::from(&self.buffer[..]);
             (self.allocated, self.read_size) = (self.buffer.len(), MIN_READ);
         }
@@ -125,7 +125,7 @@ impl Inbound {
     }
 
     /// Takes the frame of `len` bytes that `peek` showed.
-    pub fn take(&mut self, len: usize) -> Frame {
+    pub fn take(&mut self, len: usize) -> RequestFrame {
         self.buffer.advance(SIZE_PREFIX);
         let bytes = self.buffer.split_to(len).freeze();
         if len > LARGE_FRAME {
@@ -133,23 +133,25 @@ impl Inbound {
             self.buffer = BytesMut::from(&self.buffer[..]);
             self.allocated = self.buffer.len();
         }
-        self.progress = None;
-        Frame { bytes, share: self.share.take() }
+        self.read_deadline = None;
+        RequestFrame { bytes, reservation: self.reservation.take() }
     }
 
     /// Ready if an unfinished frame holds memory that others are waiting for, and is coming too slowly.
-    pub fn poll_in_the_way(&mut self, cx: &Context<'_>, alarm: &mut Alarm) -> Poll<()> {
-        let Some(share) = self.share.as_ref().filter(|share| share.is_granted()) else {
+    pub fn poll_too_slow(&mut self, cx: &Context<'_>, timer: &mut DeadlineTimer) -> Poll<()> {
+        let Some(reservation) = self.reservation.as_ref().filter(|reservation| reservation.is_granted())
+        else {
             return Poll::Pending;
         };
-        let now = alarm.now();
-        let progress = self.progress.get_or_insert_with(|| Progress::new(share.claimed, now));
-        ready!(alarm.poll_until(cx, progress.deadline(self.buffer.len(), now)));
-        if self.budget.is_contended() {
+        let now = timer.now();
+        let read_deadline =
+            self.read_deadline.get_or_insert_with(|| ReadDeadline::new(reservation.requested_at, now));
+        ready!(timer.poll_until(cx, read_deadline.deadline(self.buffer.len(), now)));
+        if self.pool.is_contended() {
             return Poll::Ready(());
         }
         // Nothing else tells it when somebody starts to wait.
-        let _ = alarm.poll_until(cx, now + GRACE);
+        let _ = timer.poll_until(cx, now + MIN_LAG);
         Poll::Pending
     }
 
@@ -163,7 +165,9 @@ impl Inbound {
         match frame_size(&self.buffer, self.max_frame) {
             Ok(Some(size)) if size > LARGE_FRAME => {
                 ready!(
-                    self.share.get_or_insert_with(|| self.budget.claim(size, last_active)).poll_granted(cx)
+                    self.reservation
+                        .get_or_insert_with(|| self.pool.reserve(size, last_active))
+                        .poll_granted(cx)
                 );
                 let wanted = SIZE_PREFIX + size + LOOKAHEAD - self.buffer.len();
                 self.buffer.reserve(wanted);
@@ -189,10 +193,10 @@ mod tests {
     #[test]
     fn a_sender_earns_time_by_its_bytes_but_saves_none_and_the_queue_uses_it_up() {
         let (start, second) = (Instant::now(), Duration::from_secs(1));
-        let mut prompt = Progress::new(start, start);
-        assert_eq!(prompt.deadline(50 << 20, start), start + PATIENCE);
-        assert_eq!(prompt.deadline(51 << 20, start + 2 * second), start + PATIENCE + second);
+        let mut prompt = ReadDeadline::new(start, start);
+        assert_eq!(prompt.deadline(50 << 20, start), start + MAX_LAG);
+        assert_eq!(prompt.deadline(51 << 20, start + 2 * second), start + MAX_LAG + second);
         let late = start + 60 * second;
-        assert_eq!(Progress::new(start, late).deadline(1 << 20, late), late + GRACE);
+        assert_eq!(ReadDeadline::new(start, late).deadline(1 << 20, late), late + MIN_LAG);
     }
 }

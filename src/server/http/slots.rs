@@ -8,26 +8,26 @@ use std::net::IpAddr;
 
 use futures_lite::future;
 
-pub struct Seats {
+pub struct HttpSlots {
     capacity: usize,
     /// Oldest first. Dropping the sender evicts the connection.
     taken: RefCell<BTreeMap<u64, (IpAddr, oneshot::Sender<()>)>>,
     next_number: Cell<u64>,
 }
 
-pub struct Seat<'a> {
-    seats: &'a Seats,
+pub struct HttpSlot<'a> {
+    slots: &'a HttpSlots,
     number: u64,
     evicted: oneshot::Receiver<()>,
 }
 
-impl Seats {
+impl HttpSlots {
     pub fn new(capacity: usize) -> Self {
         Self { capacity, taken: RefCell::default(), next_number: Cell::new(0) }
     }
 
     /// If all are taken, the address that has the most loses its oldest.
-    pub fn take(&self, address: IpAddr) -> Seat<'_> {
+    pub fn take(&self, address: IpAddr) -> HttpSlot<'_> {
         let mut taken = self.taken.borrow_mut();
         if taken.len() >= self.capacity {
             let mut counts = BTreeMap::from([(address, 1)]);
@@ -40,13 +40,13 @@ impl Seats {
         let (number, (evict, evicted)) =
             (self.next_number.replace(self.next_number.get() + 1), oneshot::channel());
         taken.insert(number, (address, evict));
-        Seat { seats: self, number, evicted }
+        HttpSlot { slots: self, number, evicted }
     }
 }
 
-impl Seat<'_> {
+impl HttpSlot<'_> {
     /// Does `work`, unless the seat is lost first. After that it must not be used again.
-    pub async fn during<T>(&mut self, work: impl Future<Output = T>) -> io::Result<T> {
+    pub async fn run_unless_evicted<T>(&mut self, work: impl Future<Output = T>) -> io::Result<T> {
         let evicted = async {
             let _ = (&mut self.evicted).await;
             Err(io::Error::other("a newer connection needed its place"))
@@ -55,9 +55,9 @@ impl Seat<'_> {
     }
 }
 
-impl Drop for Seat<'_> {
+impl Drop for HttpSlot<'_> {
     fn drop(&mut self) {
-        self.seats.taken.borrow_mut().remove(&self.number);
+        self.slots.taken.borrow_mut().remove(&self.number);
     }
 }
 
@@ -69,11 +69,12 @@ mod tests {
 
     #[test]
     fn a_crowd_from_one_address_evicts_only_itself_oldest_first() {
-        let seats = Seats::new(3);
-        let mut held = [1, 2, 2, 2, 2].map(|host| seats.take([10, 0, 0, host].into()));
-        let is_evicted = |seat: &mut Seat<'_>| block_on(poll_once(seat.during(pending::<()>()))).is_some();
+        let slots = HttpSlots::new(3);
+        let mut held = [1, 2, 2, 2, 2].map(|host| slots.take([10, 0, 0, host].into()));
+        let is_evicted =
+            |slot: &mut HttpSlot<'_>| block_on(poll_once(slot.run_unless_evicted(pending::<()>()))).is_some();
         assert_eq!(held.each_mut().map(is_evicted), [false, true, true, false, false]);
         drop(held);
-        assert!(seats.taken.borrow().is_empty());
+        assert!(slots.taken.borrow().is_empty());
     }
 }

@@ -1,6 +1,6 @@
 //! How each forwarded API says that there was no controller for it.
 
-use super::Forwarded;
+use super::Forwardable;
 use crate::controller::Refusal;
 use crate::wire::messages::alter_configs::{self, AlterConfigsRequest, AlterConfigsResponse};
 use crate::wire::messages::alter_partition_reassignments::{
@@ -27,16 +27,16 @@ use crate::wire::{ErrorCode, Uuid};
 /// For responses that have one error for the whole request. A request's field for its timeout is in brackets.
 macro_rules! refused_whole {
     ($($request:ident $([$timeout:ident])? => $response:ident,)*) => {$(
-        impl Forwarded for $request {
+        impl Forwardable for $request {
             $(fn timeout_ms(&self) -> i32 {
                 self.$timeout
             })?
 
-            fn refuse(self, Refusal { code, message }: Refusal) -> $response {
+            fn error_response(self, Refusal { code, message }: Refusal) -> $response {
                 $response { error_code: code, error_message: Some(message), ..Default::default() }
             }
 
-            fn is_misdirected(response: &$response) -> bool {
+            fn is_not_controller(response: &$response) -> bool {
                 response.error_code == ErrorCode::NotController
             }
         }
@@ -53,8 +53,8 @@ refused_whole! {
 /// For the two requests that change settings.
 macro_rules! refused_by_resource {
     ($($module:ident::$request:ident => $response:ident,)*) => {$(
-        impl Forwarded for $request {
-            fn refuse(self, refusal: Refusal) -> $response {
+        impl Forwardable for $request {
+            fn error_response(self, refusal: Refusal) -> $response {
                 let responses = self.resources.into_iter().map(|it| $module::AlterConfigsResourceResponse {
                     error_code: refusal.code,
                     error_message: Some(refusal.message.clone()),
@@ -64,7 +64,7 @@ macro_rules! refused_by_resource {
                 $response { responses: responses.collect(), ..Default::default() }
             }
 
-            fn is_misdirected(response: &$response) -> bool {
+            fn is_not_controller(response: &$response) -> bool {
                 response.responses.iter().any(|it| it.error_code == ErrorCode::NotController)
             }
         }
@@ -76,12 +76,12 @@ refused_by_resource! {
     incremental_alter_configs::IncrementalAlterConfigsRequest => IncrementalAlterConfigsResponse,
 }
 
-impl Forwarded for CreateTopicsRequest {
+impl Forwardable for CreateTopicsRequest {
     fn timeout_ms(&self) -> i32 {
         self.timeout_ms
     }
 
-    fn refuse(self, refusal: Refusal) -> CreateTopicsResponse {
+    fn error_response(self, refusal: Refusal) -> CreateTopicsResponse {
         let topics = self.topics.into_iter().map(|topic| CreatableTopicResult {
             name: topic.name,
             error_code: refusal.code,
@@ -91,17 +91,17 @@ impl Forwarded for CreateTopicsRequest {
         CreateTopicsResponse { topics: topics.collect(), ..Default::default() }
     }
 
-    fn is_misdirected(response: &CreateTopicsResponse) -> bool {
+    fn is_not_controller(response: &CreateTopicsResponse) -> bool {
         response.topics.iter().any(|it| it.error_code == ErrorCode::NotController)
     }
 }
 
-impl Forwarded for CreatePartitionsRequest {
+impl Forwardable for CreatePartitionsRequest {
     fn timeout_ms(&self) -> i32 {
         self.timeout_ms
     }
 
-    fn refuse(self, refusal: Refusal) -> CreatePartitionsResponse {
+    fn error_response(self, refusal: Refusal) -> CreatePartitionsResponse {
         let results = self.topics.into_iter().map(|topic| CreatePartitionsTopicResult {
             name: topic.name,
             error_code: refusal.code,
@@ -110,17 +110,17 @@ impl Forwarded for CreatePartitionsRequest {
         CreatePartitionsResponse { results: results.collect(), ..Default::default() }
     }
 
-    fn is_misdirected(response: &CreatePartitionsResponse) -> bool {
+    fn is_not_controller(response: &CreatePartitionsResponse) -> bool {
         response.results.iter().any(|it| it.error_code == ErrorCode::NotController)
     }
 }
 
-impl Forwarded for DeleteTopicsRequest {
+impl Forwardable for DeleteTopicsRequest {
     fn timeout_ms(&self) -> i32 {
         self.timeout_ms
     }
 
-    fn refuse(self, refusal: Refusal) -> DeleteTopicsResponse {
+    fn error_response(self, refusal: Refusal) -> DeleteTopicsResponse {
         let topics = self.topics.into_iter().map(|topic| (topic.name, topic.topic_id));
         let topics = topics.chain(self.topic_names.into_iter().map(|name| (Some(name), Uuid::ZERO)));
         let responses = topics.map(|(name, topic_id)| DeletableTopicResult {
@@ -132,18 +132,18 @@ impl Forwarded for DeleteTopicsRequest {
         DeleteTopicsResponse { responses: responses.collect(), ..Default::default() }
     }
 
-    fn is_misdirected(response: &DeleteTopicsResponse) -> bool {
+    fn is_not_controller(response: &DeleteTopicsResponse) -> bool {
         response.responses.iter().any(|it| it.error_code == ErrorCode::NotController)
     }
 }
 
 /// Version 0 has no error for the request as a whole.
-impl Forwarded for ElectLeadersRequest {
+impl Forwardable for ElectLeadersRequest {
     fn timeout_ms(&self) -> i32 {
         self.timeout_ms
     }
 
-    fn refuse(self, Refusal { code: error_code, message }: Refusal) -> ElectLeadersResponse {
+    fn error_response(self, Refusal { code: error_code, message }: Refusal) -> ElectLeadersResponse {
         // Said once, or the response would be many times the request's size.
         let mut message = Some(message);
         let mut refuse =
@@ -158,7 +158,7 @@ impl Forwarded for ElectLeadersRequest {
         ElectLeadersResponse { error_code, replica_election_results: results.collect(), ..Default::default() }
     }
 
-    fn is_misdirected(response: &ElectLeadersResponse) -> bool {
+    fn is_not_controller(response: &ElectLeadersResponse) -> bool {
         let mut partitions = response.replica_election_results.iter().flat_map(|it| &it.partition_result);
         response.error_code == ErrorCode::NotController
             || partitions.any(|it| it.error_code == ErrorCode::NotController)

@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use bytes::Bytes;
 
-use crate::api::Call;
+use crate::api::RequestContext;
 use crate::security::Principal;
 use crate::wire::messages::envelope::EnvelopeRequest;
 use crate::wire::{Decoder, Encoder, ErrorCode, Field, Format, Message, Str, structs};
@@ -21,17 +21,17 @@ structs! {
     }
 }
 
-pub fn seal(sender: &Call, request_data: Bytes) -> EnvelopeRequest {
-    let principal = sender.principal.borrow();
+pub fn wrap(context: &RequestContext, request_data: Bytes) -> EnvelopeRequest {
+    let principal = context.principal.borrow();
     let (kind, name) = principal.as_str().split_once(':').unwrap_or_default();
     let mut encoder = Encoder::default();
     VERSION.write(&mut encoder, Format::PLAIN);
     PrincipalData { kind: kind.into(), name: name.into(), has_token: false }.encode(&mut encoder, VERSION);
     EnvelopeRequest {
         request_data,
-        needs_authorizer: !sender.may_do_anything(),
+        needs_authorizer: !context.may_do_anything(),
         request_principal: Some(encoder.into_bytes()),
-        client_host_address: match sender.peer.ip() {
+        client_host_address: match context.peer.ip() {
             IpAddr::V4(address) => Bytes::copy_from_slice(&address.octets()),
             IpAddr::V6(address) => Bytes::copy_from_slice(&address.octets()),
         },
@@ -39,7 +39,7 @@ pub fn seal(sender: &Call, request_data: Bytes) -> EnvelopeRequest {
 }
 
 /// An envelope has no port. One without a principal is from a release that has no logins.
-pub fn sender_of(envelope: &EnvelopeRequest) -> Result<(Principal, SocketAddr), ErrorCode> {
+pub fn original_sender(envelope: &EnvelopeRequest) -> Result<(Principal, SocketAddr), ErrorCode> {
     let principal = envelope.request_principal.clone().map_or(Some(Principal::default()), read_principal);
     let principal = principal.ok_or(ErrorCode::PrincipalDeserializationFailure)?;
     let octets = &envelope.client_host_address[..];

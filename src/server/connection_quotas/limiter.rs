@@ -14,27 +14,27 @@ const SWEEP_ADDRESSES: usize = 1024;
 /// A connection that `max.connection.creation.rate` would keep waiting for longer is closed.
 const MAX_WAIT: Duration = Duration::from_secs(30);
 /// How many connections past a limit may be waiting to show who they are.
-const MAX_UNPROVEN: usize = 256;
+const MAX_UNIDENTIFIED: usize = 256;
 
-pub struct Rules {
-    pub insiders: Insiders,
-    unproven: Count,
+pub struct ConnectionLimiter {
+    pub exempt: ExemptAddresses,
+    unidentified: ConnectionCount,
     windows: QuotaWindows,
-    descriptors: Option<Descriptors>,
+    descriptors: Option<DescriptorBudget>,
     /// Every connection, on any listener.
-    sockets: Count,
+    sockets: ConnectionCount,
     /// Those of the listeners that are not kept for nodes.
-    clients: Gate,
-    listeners: Vec<(Gate, Audience)>,
+    clients: CapState,
+    listeners: Vec<(CapState, ListenerRole)>,
     per_address: usize,
     overrides: BTreeMap<IpAddr, usize>,
-    addresses: BTreeMap<IpAddr, Count>,
+    addresses: BTreeMap<IpAddr, ConnectionCount>,
     sweep_at: usize,
 }
 
 /// Where the connections come from that the limits must not keep out.
 #[derive(Default)]
-pub struct Insiders {
+pub struct ExemptAddresses {
     /// This machine.
     pub own: BTreeSet<IpAddr>,
     pub brokers: BTreeSet<IpAddr>,
@@ -49,7 +49,7 @@ pub struct Exemptions {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Audience {
+enum ListenerRole {
     Clients,
     /// The one that brokers use for want of being told. Clients may well use it too, so each address is limited.
     Both,
@@ -59,29 +59,29 @@ enum Audience {
 
 /// Each connection holds a clone, so its end on another core needs no message.
 #[derive(Default)]
-struct Count(Arc<()>);
+struct ConnectionCount(Arc<()>);
 
-impl Count {
+impl ConnectionCount {
     fn get(&self) -> usize {
         Arc::strong_count(&self.0) - 1
     }
 }
 
-struct Gate {
+struct CapState {
     caps: ConnectionCaps,
-    open: Count,
+    open: ConnectionCount,
     rate: Option<Bucket>,
 }
 
 /// How the process's descriptors are divided.
 #[derive(Debug, Clone, Copy)]
-pub struct Descriptors {
+pub struct DescriptorBudget {
     limit: usize,
     /// For files and accepted sockets together.
     shared: usize,
 }
 
-impl Descriptors {
+impl DescriptorBudget {
     /// What is not shared is for rings, removed files that are still read, and connections to other nodes.
     pub fn new(limit: usize, cores: usize) -> Self {
         Self { limit, shared: limit.saturating_sub(limit / 8 + 32 + 8 * cores) }
@@ -101,11 +101,11 @@ impl Descriptors {
     }
 }
 
-impl Gate {
+impl CapState {
     fn new(caps: ConnectionCaps, windows: &QuotaWindows, now: Instant) -> Self {
         let rate =
             caps.per_second.map(|rate| Bucket::new(Quota::Connections.terms(rate.into(), windows), now));
-        Self { caps, open: Count::default(), rate }
+        Self { caps, open: ConnectionCount::default(), rate }
     }
 
     fn is_full(&self) -> bool {
@@ -113,27 +113,27 @@ impl Gate {
     }
 }
 
-impl Rules {
-    pub fn new(config: &BrokerConfig, descriptors: Option<Descriptors>, now: Instant) -> Self {
+impl ConnectionLimiter {
+    pub fn new(config: &BrokerConfig, descriptors: Option<DescriptorBudget>, now: Instant) -> Self {
         let windows = config.limits.quota_windows;
         // A broker's only listener has to take clients too.
         let has_choice = config.listeners.iter().filter(|listener| !listener.is_controller).count() > 1;
         let listeners = config.listeners.iter().zip(&config.limits.listeners).map(|(listener, &caps)| {
-            let audience = match has_choice && listener.name == config.inter_broker_listener {
-                _ if listener.is_controller => Audience::Nodes,
-                true if config.names_inter_broker_listener() => Audience::Nodes,
-                true => Audience::Both,
-                false => Audience::Clients,
+            let role = match has_choice && listener.name == config.inter_broker_listener {
+                _ if listener.is_controller => ListenerRole::Nodes,
+                true if config.names_inter_broker_listener() => ListenerRole::Nodes,
+                true => ListenerRole::Both,
+                false => ListenerRole::Clients,
             };
-            (Gate::new(caps, &windows, now), audience)
+            (CapState::new(caps, &windows, now), role)
         });
         Self {
-            insiders: Insiders::default(),
-            unproven: Count::default(),
+            exempt: ExemptAddresses::default(),
+            unidentified: ConnectionCount::default(),
             windows,
             descriptors,
-            sockets: Count::default(),
-            clients: Gate::new(ConnectionCaps { open: usize::MAX, per_second: None }, &windows, now),
+            sockets: ConnectionCount::default(),
+            clients: CapState::new(ConnectionCaps { open: usize::MAX, per_second: None }, &windows, now),
             listeners: listeners.collect(),
             per_address: usize::MAX,
             overrides: BTreeMap::new(),
@@ -146,7 +146,7 @@ impl Rules {
     pub fn set(&mut self, limits: &ConnectionLimits, overrides: BTreeMap<IpAddr, usize>, now: Instant) {
         if limits.broker != self.clients.caps {
             let open = std::mem::take(&mut self.clients.open);
-            self.clients = Gate { open, ..Gate::new(limits.broker, &self.windows, now) };
+            self.clients = CapState { open, ..CapState::new(limits.broker, &self.windows, now) };
         }
         (self.per_address, self.overrides) = (limits.per_address, overrides);
     }
@@ -160,19 +160,19 @@ impl Rules {
         now: Instant,
     ) -> Result<Pass, &'static str> {
         self.sweep();
-        let (gate, audience) = &self.listeners[listener];
-        let room = self.descriptors.map(|descriptors| match audience {
-            Audience::Clients => descriptors.for_clients(),
-            Audience::Both | Audience::Nodes => descriptors.for_sockets(),
+        let (cap, role) = &self.listeners[listener];
+        let room = self.descriptors.map(|descriptors| match role {
+            ListenerRole::Clients => descriptors.for_clients(),
+            ListenerRole::Both | ListenerRole::Nodes => descriptors.for_sockets(),
         });
         if room.is_some_and(|room| self.sockets.get() >= room) {
             return Err("open files");
         }
-        if gate.is_full() {
+        if cap.is_full() {
             return Err("listener's max.connections");
         }
-        let mut counts = vec![&self.sockets, &gate.open];
-        if *audience == Audience::Clients {
+        let mut counts = vec![&self.sockets, &cap.open];
+        if *role == ListenerRole::Clients {
             if self.clients.is_full() {
                 return Err("max.connections");
             }
@@ -181,7 +181,7 @@ impl Rules {
             }
             counts.push(&self.clients.open);
         }
-        if *audience != Audience::Nodes {
+        if *role != ListenerRole::Nodes {
             let from_address = self.addresses.entry(address).or_default();
             if from_address.get() >= self.overrides.get(&address).copied().unwrap_or(self.per_address) {
                 return Err("max.connections.per.ip");
@@ -195,30 +195,30 @@ impl Rules {
     }
 
     /// A second chance for a connection that `limit` has refused. The listener's own limit still holds.
-    pub fn admit_insider(&self, listener: usize, address: IpAddr, limit: &str) -> Option<(Pass, Exemptions)> {
-        let (gate, _) = &self.listeners[listener];
-        if gate.is_full() || self.descriptors.is_some_and(|it| self.sockets.get() >= it.for_sockets()) {
+    pub fn admit_exempt(&self, listener: usize, address: IpAddr, limit: &str) -> Option<(Pass, Exemptions)> {
+        let (cap, _) = &self.listeners[listener];
+        if cap.is_full() || self.descriptors.is_some_and(|it| self.sockets.get() >= it.for_sockets()) {
             return None;
         }
         let exemptions = self.exemptions(address, limit == Quota::Connections.name())?;
-        Some(([self.sockets.0.clone(), gate.open.0.clone()].into(), exemptions))
+        Some(([self.sockets.0.clone(), cap.open.0.clone()].into(), exemptions))
     }
 
     /// The operator is spared only what was set at run time, as a quota always is.
     pub fn exemptions(&self, address: IpAddr, is_quota: bool) -> Option<Exemptions> {
-        let Insiders { own, brokers, has_run_time_limits } = &self.insiders;
+        let ExemptAddresses { own, brokers, has_run_time_limits } = &self.exempt;
         let for_nodes = brokers.contains(&address);
         let for_operator = (*has_run_time_limits || is_quota) && own.contains(&address);
-        ((for_nodes || for_operator) && self.unproven.get() < MAX_UNPROVEN).then(|| Exemptions {
+        ((for_nodes || for_operator) && self.unidentified.get() < MAX_UNIDENTIFIED).then(|| Exemptions {
             for_nodes,
             for_operator,
-            _counted: self.unproven.0.clone(),
+            _counted: self.unidentified.0.clone(),
         })
     }
 
     /// Counts a connection that was let in against the broker's rate. Returns how long it has to wait.
-    pub fn wait(&self, listener: usize, now: Instant) -> Duration {
-        let rate = self.clients.rate.as_ref().filter(|_| self.listeners[listener].1 == Audience::Clients);
+    pub fn charge_broker_rate(&self, listener: usize, now: Instant) -> Duration {
+        let rate = self.clients.rate.as_ref().filter(|_| self.listeners[listener].1 == ListenerRole::Clients);
         let Some(rate) = rate else { return Duration::ZERO };
         let wait = rate.delay(now);
         rate.spend(1.0, now);
@@ -226,12 +226,12 @@ impl Rules {
     }
 
     /// Counts it against the listener's rate. Returns how long to leave the next one waiting.
-    pub fn pace(&self, listener: usize, now: Instant) -> Duration {
+    pub fn charge_listener_rate(&self, listener: usize, now: Instant) -> Duration {
         self.listeners[listener].0.rate.as_ref().map_or(Duration::ZERO, |rate| rate.spend(1.0, now))
     }
 
     /// How many files the logs may keep open beside the connections that there are.
-    pub fn files(&self) -> Option<usize> {
+    pub fn max_log_files(&self) -> Option<usize> {
         self.descriptors.map(|descriptors| descriptors.for_files(self.sockets.get()))
     }
 
@@ -252,30 +252,34 @@ mod tests {
     const INSIDE: usize = 1;
     const CONTROLLER: usize = 2;
 
-    fn rules(settings: &[(&str, &str)], descriptors: Option<Descriptors>, now: Instant) -> Rules {
+    fn limiter(
+        settings: &[(&str, &str)],
+        descriptors: Option<DescriptorBudget>,
+        now: Instant,
+    ) -> ConnectionLimiter {
         let listeners = [
             ("listeners", "OUT://127.0.0.1:1,PLAINTEXT://127.0.0.1:2,CONTROLLER://127.0.0.1:3"),
             ("listener.security.protocol.map", "OUT:PLAINTEXT,PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT"),
         ];
         let (config, none) =
             (BrokerConfig::from_pairs(&[&listeners, settings].concat()).unwrap(), Overrides::new());
-        let mut rules = Rules::new(&config, descriptors, now);
-        rules.set(&config.layers(&none, &none).connection_limits(), [(address(9), 2)].into(), now);
-        rules
+        let mut limiter = ConnectionLimiter::new(&config, descriptors, now);
+        limiter.set(&config.layers(&none, &none).connection_limits(), [(address(9), 2)].into(), now);
+        limiter
     }
 
     fn address(host: u32) -> IpAddr {
         std::net::Ipv4Addr::from(host).into()
     }
 
-    fn admit(rules: &mut Rules, listener: usize, host: u32) -> Result<Pass, &'static str> {
-        rules.admit(listener, address(host), || None, Instant::now())
+    fn admit(limiter: &mut ConnectionLimiter, listener: usize, host: u32) -> Result<Pass, &'static str> {
+        limiter.admit(listener, address(host), || None, Instant::now())
     }
 
     #[test]
     fn clients_are_counted_in_all_and_by_address_and_nodes_only_by_listener() {
         let own = ("listener.name.plaintext.max.connections", "2");
-        let rules = &mut rules(
+        let limiter = &mut limiter(
             &[
                 ("max.connections", "3"),
                 ("max.connections.per.ip", "1"),
@@ -285,50 +289,55 @@ mod tests {
             None,
             Instant::now(),
         );
-        let mut passes = vec![admit(rules, OUTSIDE, 1).unwrap()];
-        assert_eq!(admit(rules, OUTSIDE, 1), Err("max.connections.per.ip"));
-        passes.extend([9, 9].map(|host| admit(rules, OUTSIDE, host).unwrap()));
-        assert_eq!(admit(rules, OUTSIDE, 2), Err("max.connections"));
+        let mut passes = vec![admit(limiter, OUTSIDE, 1).unwrap()];
+        assert_eq!(admit(limiter, OUTSIDE, 1), Err("max.connections.per.ip"));
+        passes.extend([9, 9].map(|host| admit(limiter, OUTSIDE, host).unwrap()));
+        assert_eq!(admit(limiter, OUTSIDE, 2), Err("max.connections"));
 
-        passes.extend([INSIDE, INSIDE, CONTROLLER].map(|listener| admit(rules, listener, 1).unwrap()));
-        assert_eq!(admit(rules, INSIDE, 2), Err("listener's max.connections"));
+        passes.extend([INSIDE, INSIDE, CONTROLLER].map(|listener| admit(limiter, listener, 1).unwrap()));
+        assert_eq!(admit(limiter, INSIDE, 2), Err("listener's max.connections"));
         passes.remove(0);
-        assert!(admit(rules, OUTSIDE, 1).is_ok());
+        assert!(admit(limiter, OUTSIDE, 1).is_ok());
     }
 
     #[test]
     fn a_listener_that_brokers_use_by_default_still_limits_each_address() {
-        let rules =
-            &mut rules(&[("max.connections", "1"), ("max.connections.per.ip", "1")], None, Instant::now());
-        let _passes = [1, 2].map(|host| admit(rules, INSIDE, host).unwrap());
-        assert_eq!(admit(rules, INSIDE, 1), Err("max.connections.per.ip"));
+        let limiter =
+            &mut limiter(&[("max.connections", "1"), ("max.connections.per.ip", "1")], None, Instant::now());
+        let _passes = [1, 2].map(|host| admit(limiter, INSIDE, host).unwrap());
+        assert_eq!(admit(limiter, INSIDE, 1), Err("max.connections.per.ip"));
     }
 
     #[test]
     fn after_a_burst_clients_are_accepted_at_the_rate() {
         let now = Instant::now();
-        let mut rules = rules(&[("max.connection.creation.rate", "2")], None, now);
-        let next = || rules.admit(OUTSIDE, address(1), || None, now).ok().map(|_| rules.wait(OUTSIDE, now));
+        let mut limiter = limiter(&[("max.connection.creation.rate", "2")], None, now);
+        let next = || {
+            limiter
+                .admit(OUTSIDE, address(1), || None, now)
+                .ok()
+                .map(|_| limiter.charge_broker_rate(OUTSIDE, now))
+        };
         let waits: Vec<_> = std::iter::from_fn(next).map(|wait| wait.as_millis()).collect();
         assert_eq!((&waits[20..23], waits.last()), (&[0, 500, 1000][..], Some(&MAX_WAIT.as_millis())));
-        assert_eq!(rules.wait(INSIDE, now), Duration::ZERO);
+        assert_eq!(limiter.charge_broker_rate(INSIDE, now), Duration::ZERO);
     }
 
     #[test]
     fn logs_give_up_descriptors_down_to_a_quarter_and_clients_leave_some_to_nodes() {
-        let rules = &mut rules(&[], Some(Descriptors::new(1024, 4)), Instant::now());
-        assert_eq!(rules.files(), Some(512));
-        let clients: Vec<_> = std::iter::from_fn(|| admit(rules, OUTSIDE, 1).ok()).collect();
-        let nodes: Vec<_> = std::iter::from_fn(|| admit(rules, INSIDE, 1).ok()).collect();
-        assert_eq!((clients.len(), nodes.len(), rules.files()), (504, 72, Some(256)));
-        assert_eq!(admit(rules, CONTROLLER, 1), Err("open files"));
+        let limiter = &mut limiter(&[], Some(DescriptorBudget::new(1024, 4)), Instant::now());
+        assert_eq!(limiter.max_log_files(), Some(512));
+        let clients: Vec<_> = std::iter::from_fn(|| admit(limiter, OUTSIDE, 1).ok()).collect();
+        let nodes: Vec<_> = std::iter::from_fn(|| admit(limiter, INSIDE, 1).ok()).collect();
+        assert_eq!((clients.len(), nodes.len(), limiter.max_log_files()), (504, 72, Some(256)));
+        assert_eq!(admit(limiter, CONTROLLER, 1), Err("open files"));
     }
 
     #[test]
     fn addresses_are_forgotten_when_their_connections_have_ended() {
-        let rules = &mut rules(&[("max.connections.per.ip", "1")], None, Instant::now());
-        let _kept = admit(rules, OUTSIDE, 1).unwrap();
-        (10..5000).for_each(|host| drop(admit(rules, OUTSIDE, host).unwrap()));
-        assert!(rules.addresses.len() < 2 * SWEEP_ADDRESSES && admit(rules, OUTSIDE, 1).is_err());
+        let limiter = &mut limiter(&[("max.connections.per.ip", "1")], None, Instant::now());
+        let _kept = admit(limiter, OUTSIDE, 1).unwrap();
+        (10..5000).for_each(|host| drop(admit(limiter, OUTSIDE, host).unwrap()));
+        assert!(limiter.addresses.len() < 2 * SWEEP_ADDRESSES && admit(limiter, OUTSIDE, 1).is_err());
     }
 }

@@ -12,9 +12,9 @@ const LOOK_UPS_AT_ONCE: usize = 32;
 
 /// By name. A name that has never resolved has no addresses.
 #[derive(Default)]
-pub struct Hosts(RefCell<BTreeMap<String, Vec<IpAddr>>>);
+pub struct ResolvedHosts(RefCell<BTreeMap<String, Vec<IpAddr>>>);
 
-impl Hosts {
+impl ResolvedHosts {
     pub fn addresses(&self, host: &str) -> Vec<IpAddr> {
         match host.parse::<IpAddr>() {
             Ok(address) => vec![address.to_canonical()],

@@ -12,16 +12,16 @@ use slab::Slab;
 /// What any connection may hold without being counted.
 pub const UNCOUNTED_BYTES: usize = 4 << 10;
 
-pub struct Stalls {
+pub struct StalledMemory {
     limit: usize,
     held: Cell<usize>,
     /// How many have been told to let go, and have yet to run.
     evicted: Cell<usize>,
     serials: Cell<u64>,
-    entries: RefCell<Slab<Entry>>,
+    entries: RefCell<Slab<StallEntry>>,
 }
 
-struct Entry {
+struct StallEntry {
     /// `None` once it is evicted.
     bytes: Option<usize>,
     is_needed: bool,
@@ -30,19 +30,19 @@ struct Entry {
 }
 
 /// One connection's place.
-pub struct Stall {
-    stalls: Rc<Stalls>,
+pub struct StalledConnection {
+    stalled: Rc<StalledMemory>,
     key: Option<usize>,
 }
 
-impl Stalls {
+impl StalledMemory {
     pub fn new(limit: usize) -> Rc<Self> {
         let (held, evicted, serials, entries) = Default::default();
         Rc::new(Self { limit, held, evicted, serials, entries })
     }
 
     /// Frees an eighth more than it must, so that the sorting is rare.
-    fn evict_all_but(&self, spared: usize, entries: &mut Slab<Entry>) {
+    fn evict_all_but(&self, spared: usize, entries: &mut Slab<StallEntry>) {
         let mut others: Vec<_> =
             entries.iter_mut().filter(|&(key, _)| key != spared).map(|(_, it)| it).collect();
         others.sort_unstable_by_key(|entry| (entry.is_needed, entry.serial));
@@ -55,14 +55,14 @@ impl Stalls {
     }
 }
 
-impl Stall {
-    pub fn new(stalls: Rc<Stalls>) -> Self {
-        Self { stalls, key: None }
+impl StalledConnection {
+    pub fn new(stalled: Rc<StalledMemory>) -> Self {
+        Self { stalled, key: None }
     }
 
     /// Whether memory that has been taken back is still held. No more should be taken until it is free.
     pub fn is_draining(&self) -> bool {
-        self.stalls.evicted.get() > 0
+        self.stalled.evicted.get() > 0
     }
 
     /// Notes that the connection waits with `bytes`, and whether it can go on without them. Ready if it must
@@ -72,10 +72,15 @@ impl Stall {
             self.end();
             return Poll::Pending;
         }
-        let stalls = &self.stalls;
-        let mut entries = stalls.entries.borrow_mut();
+        let stalled = &self.stalled;
+        let mut entries = stalled.entries.borrow_mut();
         let key = *self.key.get_or_insert_with(|| {
-            entries.insert(Entry { bytes: Some(0), is_needed: false, serial: 0, waker: cx.waker().clone() })
+            entries.insert(StallEntry {
+                bytes: Some(0),
+                is_needed: false,
+                serial: 0,
+                waker: cx.waker().clone(),
+            })
         });
         let entry = &mut entries[key];
         let Some(before) = entry.bytes else {
@@ -84,12 +89,12 @@ impl Stall {
             return Poll::Ready(());
         };
         if !entry.is_needed {
-            entry.serial = stalls.serials.replace(stalls.serials.get() + 1);
+            entry.serial = stalled.serials.replace(stalled.serials.get() + 1);
         }
         (entry.bytes, entry.is_needed) = (Some(bytes), is_needed);
-        stalls.held.update(|held| held - before + bytes);
-        if bytes > before && stalls.held.get() > stalls.limit {
-            stalls.evict_all_but(key, &mut entries);
+        stalled.held.update(|held| held - before + bytes);
+        if bytes > before && stalled.held.get() > stalled.limit {
+            stalled.evict_all_but(key, &mut entries);
         }
         Poll::Pending
     }
@@ -97,14 +102,14 @@ impl Stall {
     /// The connection has got what it waited for.
     pub fn end(&mut self) {
         let Some(key) = self.key.take() else { return };
-        match self.stalls.entries.borrow_mut().remove(key).bytes {
-            Some(bytes) => self.stalls.held.update(|held| held - bytes),
-            None => self.stalls.evicted.update(|count| count - 1),
+        match self.stalled.entries.borrow_mut().remove(key).bytes {
+            Some(bytes) => self.stalled.held.update(|held| held - bytes),
+            None => self.stalled.evicted.update(|count| count - 1),
         }
     }
 }
 
-impl Drop for Stall {
+impl Drop for StalledConnection {
     fn drop(&mut self) {
         self.end();
     }
@@ -116,14 +121,15 @@ mod tests {
 
     const KIB: usize = 1 << 10;
 
-    fn is_evicted(stall: &mut Stall, kib: usize, is_needed: bool) -> bool {
+    fn is_evicted(stall: &mut StalledConnection, kib: usize, is_needed: bool) -> bool {
         stall.poll_evicted(&Context::from_waker(Waker::noop()), kib * KIB, is_needed).is_ready()
     }
 
     #[test]
     fn spare_memory_goes_first_and_then_that_of_the_longest_wait() {
-        let stalls = Stalls::new(100 * KIB);
-        let [mut old, mut young, mut spare, mut new] = [(); 4].map(|()| Stall::new(stalls.clone()));
+        let stalled = StalledMemory::new(100 * KIB);
+        let [mut old, mut young, mut spare, mut new] =
+            [(); 4].map(|()| StalledConnection::new(stalled.clone()));
         assert!(!is_evicted(&mut old, 30, true) && !is_evicted(&mut young, 30, true));
         assert!(!is_evicted(&mut spare, 30, false) && !is_evicted(&mut old, 31, true) && !new.is_draining());
 
@@ -131,13 +137,13 @@ mod tests {
         assert!(is_evicted(&mut spare, 30, false) && is_evicted(&mut old, 31, true));
         assert!(!is_evicted(&mut young, 30, true) && !new.is_draining());
         drop((young, new));
-        assert_eq!(stalls.held.get(), 0);
+        assert_eq!(stalled.held.get(), 0);
     }
 
     #[test]
     fn one_reply_may_be_larger_than_the_limit_and_small_holdings_are_not_counted() {
-        let stalls = Stalls::new(100 * KIB);
-        let [mut small, mut large] = [(); 2].map(|()| Stall::new(stalls.clone()));
+        let stalled = StalledMemory::new(100 * KIB);
+        let [mut small, mut large] = [(); 2].map(|()| StalledConnection::new(stalled.clone()));
         for _ in 0..2 {
             assert!(!is_evicted(&mut small, 4, true) && !is_evicted(&mut large, 500, true));
         }

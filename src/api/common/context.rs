@@ -1,0 +1,111 @@
+//! What a handler is given, and what it may give back.
+
+use std::cell::{Cell, RefCell};
+use std::net::SocketAddr;
+use std::ops::Deref;
+use std::rc::Rc;
+
+use super::affinity::{CoreAffinity, TargetCore};
+use super::authorization::AuthorizationState;
+use crate::quota::Account;
+use crate::runtime::LocalFuture;
+use crate::security::Principal;
+use crate::security::sasl::{Denial, Login};
+use crate::shard::Shard;
+use crate::wire::{ApiKey, RequestHeader, Str};
+
+/// What all the requests of one connection share.
+pub struct ClientContext {
+    pub shard: Rc<Shard>,
+    /// Unique on the connection's core.
+    pub connection: u64,
+    pub peer: SocketAddr,
+    /// Who has logged in.
+    pub principal: RefCell<Principal>,
+    pub authorization: AuthorizationState,
+    pub authenticator: RefCell<Login>,
+    pub listener: Str,
+    pub on_controller_listener: bool,
+    /// Whether the connection has joined this core.
+    pub is_follower: bool,
+    pub target_core: Cell<Option<TargetCore>>,
+    pub affinity: CoreAffinity,
+    /// The producer of the last batch that was refused before it got to any core.
+    pub unrouted_producer: Cell<Option<i64>>,
+    /// Set while a follower's next request waits behind the one that is running.
+    pub has_queued_request: Cell<bool>,
+    /// Whether it is another node, whose requests are neither timed nor limited in length.
+    pub is_peer: Cell<bool>,
+    pub quota_account: RefCell<Account>,
+    /// Polled while the connection is idle, which is closed when this resolves.
+    pub close_when: RefCell<Option<LocalFuture<()>>>,
+}
+
+impl ClientContext {
+    /// Stands for the client whose request a broker has passed on through this connection.
+    pub(in crate::api) fn for_forwarded_request(&self, principal: Principal, peer: SocketAddr) -> Self {
+        Self {
+            shard: self.shard.clone(),
+            connection: self.connection,
+            peer,
+            principal: RefCell::new(principal),
+            authorization: AuthorizationState::forwarded(),
+            authenticator: RefCell::default(),
+            listener: self.listener.clone(),
+            on_controller_listener: self.on_controller_listener,
+            is_follower: false,
+            target_core: Cell::default(),
+            affinity: CoreAffinity::default(),
+            unrouted_producer: Cell::default(),
+            has_queued_request: Cell::default(),
+            is_peer: Cell::default(),
+            quota_account: RefCell::default(),
+            close_when: RefCell::default(),
+        }
+    }
+
+    /// The address as Java prints it, which is what tools expect.
+    pub fn client_host(&self) -> Str {
+        smol_str::format_smolstr!("/{}", self.peer.ip().to_canonical())
+    }
+
+    pub(in crate::api) fn check_authenticated(&self, api: ApiKey) -> Result<(), Denial> {
+        let admitted = self.authenticator.borrow().admit(api, || self.shard.runtime.now());
+        if admitted == Err(Denial::Expired) {
+            self.shard.metrics.counts.expired_logins.increment();
+        }
+        admitted
+    }
+
+    /// Lets go of what the connection kept between its requests.
+    pub fn release(&self, was_closed_by_client: bool) {
+        self.shard.end_fetches(self.connection);
+        if self.on_controller_listener {
+            self.shard.end_liveness_connection(self.connection, was_closed_by_client);
+            self.shard.lose_link(self.connection);
+        }
+    }
+}
+
+/// One request's circumstances.
+pub struct RequestContext {
+    client: Rc<ClientContext>,
+    pub key: ApiKey,
+    pub version: i16,
+    pub client_id: Str,
+}
+
+impl RequestContext {
+    pub(in crate::api) fn new(client: &Rc<ClientContext>, header: &RequestHeader) -> Self {
+        let client_id = header.client_id.clone().unwrap_or_default();
+        Self { client: client.clone(), key: header.api_key, version: header.api_version, client_id }
+    }
+}
+
+impl Deref for RequestContext {
+    type Target = ClientContext;
+
+    fn deref(&self) -> &ClientContext {
+        &self.client
+    }
+}

@@ -1,0 +1,81 @@
+//! What a handler gives back: a response, none, or a reason to close the connection.
+
+use crate::controller::MAX_TOPIC_NAME;
+use crate::security::sasl::Denial;
+use crate::shard::Stopped;
+use crate::wire::{ApiKey, DecodeError, Encoder, ErrorCode, FrameTooLarge, Message, ResponseHeader, Str};
+
+/// Why a request ends its connection.
+#[derive(Debug, thiserror::Error)]
+pub enum CloseReason {
+    #[error("a request is malformed: {0}")]
+    Malformed(#[from] DecodeError),
+    #[error("version {version} of {} is not served here", key.name())]
+    Unserved { key: ApiKey, version: i16 },
+    #[error("a fetch names {0} partitions, far more than this broker has")]
+    TooManyPartitions(usize),
+    #[error("a request names many partitions under a name that is too long to be a topic's")]
+    LongNames,
+    /// Closing is the only way to tell a producer that takes no replies.
+    #[error("a produce with acks=0 failed with {0:?}")]
+    Unacknowledged(ErrorCode),
+    #[error(transparent)]
+    Authentication(#[from] Denial),
+    #[error(transparent)]
+    TooLarge(#[from] FrameTooLarge),
+    #[error(transparent)]
+    Stopped(#[from] Stopped),
+}
+
+impl CloseReason {
+    /// For a handler that looks a topic's name up for each of its partitions, which are counted beside it.
+    pub(in crate::api) fn check_names<'a>(
+        topics: impl Iterator<Item = (&'a Str, usize)>,
+    ) -> Result<(), Self> {
+        const MAX_WASTED_BYTES: usize = 1 << 20;
+        let impossible = topics.filter(|(name, _)| name.len() > MAX_TOPIC_NAME);
+        let wasted: usize = impossible.map(|(name, partitions)| name.len() * partitions).sum();
+        if wasted > MAX_WASTED_BYTES { Err(Self::LongNames) } else { Ok(()) }
+    }
+}
+
+/// A response of any API.
+pub trait AnyResponse {
+    fn write_frame(&self, header: ResponseHeader, encoder: &mut Encoder) -> Result<(), FrameTooLarge>;
+    fn throttle_time_ms(&mut self) -> Option<&mut i32>;
+}
+
+impl<M: Message> AnyResponse for M {
+    fn write_frame(&self, header: ResponseHeader, encoder: &mut Encoder) -> Result<(), FrameTooLarge> {
+        header.write_frame(self, encoder)
+    }
+
+    fn throttle_time_ms(&mut self) -> Option<&mut i32> {
+        Message::throttle_time_ms(self)
+    }
+}
+
+pub type HandlerResult = Result<Option<Box<dyn AnyResponse>>, CloseReason>;
+
+/// A response, or for an API that sometimes sends none, an optional one.
+pub(in crate::api) trait IntoResponse {
+    fn into_response(self) -> Option<Box<dyn AnyResponse>>;
+}
+
+impl<M: Message + 'static> IntoResponse for M {
+    fn into_response(self) -> Option<Box<dyn AnyResponse>> {
+        Some(Box::new(self))
+    }
+}
+
+impl<M: Message + 'static> IntoResponse for Option<M> {
+    fn into_response(self) -> Option<Box<dyn AnyResponse>> {
+        self.and_then(M::into_response)
+    }
+}
+
+pub(in crate::api) fn into_result(
+    handled: Result<impl IntoResponse, impl Into<CloseReason>>,
+) -> HandlerResult {
+    handled.map(IntoResponse::into_response).map_err(Into::into)
+}
