@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::cluster::REQUEST_TIMEOUT_MS;
-use super::{Cluster, ClusterError, Layout, Place, TopicLayout, all, by_topic};
+use super::{Cluster, ClusterError, Layout, Place, TopicLayout, by_topic, join_all};
 use crate::config::Overrides;
 use crate::wire::messages::create_partitions::{CreatePartitionsRequest, CreatePartitionsTopic};
 use crate::wire::messages::create_topics::{CreatableTopic, CreatableTopicConfig, CreateTopicsRequest};
@@ -100,7 +100,7 @@ impl Cluster {
         let asked =
             led.into_iter().map(async |(leader, led)| self.ask(leader, &list_offsets(led, position)).await);
         let mut found = BTreeMap::new();
-        for response in all(asked).await {
+        for response in join_all(asked).await {
             for topic in response?.topics {
                 found.extend(
                     topic.partitions.into_iter().map(|it| (Place::new(&topic.name, it.partition_index), it)),

@@ -187,7 +187,7 @@ pub async fn retry_until<T>(
 }
 
 /// Runs them side by side. The outputs are in their order.
-pub async fn all<T>(futures: impl IntoIterator<Item = impl Future<Output = T>>) -> Vec<T> {
+pub async fn join_all<T>(futures: impl IntoIterator<Item = impl Future<Output = T>>) -> Vec<T> {
     let mut tasks: Vec<_> = futures.into_iter().map(|future| (Box::pin(future), None)).collect();
     poll_fn(|cx| {
         for (future, output) in tasks.iter_mut().filter(|(_, output)| output.is_none()) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Cluster, ClusterError, Place, all, by_topic};
+use super::{Cluster, ClusterError, Place, by_topic, join_all};
 use crate::config::Endpoint;
 use crate::wire::messages::find_coordinator::FindCoordinatorRequest;
 use crate::wire::messages::list_groups::{ListGroupsRequest, ListedGroup};
@@ -25,7 +25,7 @@ impl Cluster {
     pub async fn groups(&self) -> Result<Vec<ListedGroup>, ClusterError> {
         let (layout, request, mut groups) =
             (self.layout(&[]).await?, ListGroupsRequest::default(), Vec::new());
-        for response in all(layout.brokers.values().map(|broker| self.ask(broker, &request))).await {
+        for response in join_all(layout.brokers.values().map(|broker| self.ask(broker, &request))).await {
             let response = response?;
             ClusterError::check(response.error_code, None, || "list the groups".into())?;
             groups.extend(response.groups);

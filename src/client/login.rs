@@ -48,13 +48,13 @@ impl Connection {
         Ok(())
     }
 
-    /// Whether [`Self::stay_logged_in`] has work to do.
-    pub fn needs_login(&self) -> bool {
+    /// Whether [`Self::reauthenticate_if_due`] has work to do.
+    pub fn needs_reauthentication(&self) -> bool {
         self.lease.as_ref().is_some_and(|lease| lease.runtime.now() >= lease.renew_at)
     }
 
     /// Repeats the login if most of its time is gone. No response may be outstanding.
-    pub async fn stay_logged_in(&mut self) -> Result<(), ClientError> {
+    pub async fn reauthenticate_if_due(&mut self) -> Result<(), ClientError> {
         match self.lease.take_if(|lease| lease.runtime.now() >= lease.renew_at) {
             // Boxed, or every call's future would be as large as a login's.
             Some(Lease { runtime, pass, .. }) => Box::pin(self.log_in(&runtime, &pass)).await,
@@ -84,7 +84,7 @@ impl Connection {
         // Kafka refuses a token with a challenge that says why.
         match &last.auth_bytes[..] {
             [] => Ok(last),
-            reason => Err(ClientError::LoginRefused(String::from_utf8_lossy(reason).into())),
+            reason => Err(ClientError::AuthenticationFailed(String::from_utf8_lossy(reason).into())),
         }
     }
 
@@ -102,7 +102,7 @@ impl Connection {
         let response = self.receive(pending).await?;
         match response.error_code {
             ErrorCode::None => Ok(response),
-            _ => Err(ClientError::LoginRefused(response.error_message.unwrap_or_default())),
+            _ => Err(ClientError::AuthenticationFailed(response.error_message.unwrap_or_default())),
         }
     }
 }

@@ -22,10 +22,10 @@ use bytes::{Buf, Bytes, BytesMut};
 use futures_lite::future::poll_fn;
 
 pub use self::admin::{NewTopic, Position};
-pub use self::cluster::{Access, Cluster, ClusterError, all, retry_until};
+pub use self::cluster::{Access, Cluster, ClusterError, join_all, retry_until};
 pub use self::groups::{Commits, Committed};
 pub use self::layout::{Layout, Place, TopicLayout, by_topic};
-pub use self::peer::Expected;
+pub use self::peer::ExpectedPeer;
 pub use self::reading::{Isolation, Stretch};
 pub use self::scrape::{Sample, scrape};
 pub use self::settings::{Change, Owner, Settings};
@@ -70,7 +70,7 @@ pub enum ClientError {
     #[error("the listener does not take {asked}; it offers {offered:?}")]
     MechanismRefused { asked: &'static str, offered: Vec<Str> },
     #[error("the login was refused: {0:?}")]
-    LoginRefused(Str),
+    AuthenticationFailed(Str),
     #[error("the login failed: {0}")]
     Login(#[from] LoginError),
 }
@@ -134,7 +134,7 @@ impl Connection {
     }
 
     pub async fn call<R: Request>(&mut self, request: &R) -> Result<R::Response, ClientError> {
-        self.stay_logged_in().await?;
+        self.reauthenticate_if_due().await?;
         let pending = self.send(request)?;
         self.receive(pending).await
     }

@@ -16,7 +16,7 @@ use crate::wire::{ApiKey, Str};
 const PEER_CLIENT_ID: &str = "millrace-peer";
 
 /// Who should be at an address. `None` will do with anybody.
-pub struct Expected {
+pub struct ExpectedPeer {
     pub cluster_id: Option<Str>,
     pub node_id: Option<i32>,
 }
@@ -27,7 +27,7 @@ impl Connection {
         runtime: &Rc<dyn Runtime>,
         endpoint: &Endpoint,
         pass: &Arc<Pass>,
-        expected: Expected,
+        expected: ExpectedPeer,
         timeout: Duration,
     ) -> Result<Self, ClientError> {
         let greeting = Box::pin(Self::greet(runtime, endpoint, pass, expected));
@@ -44,7 +44,7 @@ impl Connection {
         runtime: &Rc<dyn Runtime>,
         endpoint: &Endpoint,
         pass: &Arc<Pass>,
-        expected: Expected,
+        expected: ExpectedPeer,
     ) -> Result<Self, ClientError> {
         let socket = super::connect(&**runtime, endpoint, pass).await?;
         let mut connection = Self::new(socket, PEER_CLIENT_ID, ApiKey::Hello);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 
-use super::{Cluster, ClusterError, Layout, Place, all, by_topic};
+use super::{Cluster, ClusterError, Layout, Place, by_topic, join_all};
 use crate::wire::Records;
 use crate::wire::batch::{self, Batch, BatchError, Entry, Marker, Record};
 use crate::wire::messages::fetch::{
@@ -67,7 +67,7 @@ impl Cluster {
             }
             Ok(stretches)
         });
-        all(read)
+        join_all(read)
             .await
             .into_iter()
             .collect::<Result<Vec<_>, _>>()

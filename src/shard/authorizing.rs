@@ -72,8 +72,9 @@ impl Shard {
 
     /// Says so if another node has turned this one away, whatever the connection was for.
     pub(super) fn note_refusal(&self, endpoint: &Endpoint, error: &ClientError) {
-        if let ClientError::Denied(_) | ClientError::MechanismRefused { .. } | ClientError::LoginRefused(_) =
-            error
+        if let ClientError::Denied(_)
+        | ClientError::MechanismRefused { .. }
+        | ClientError::AuthenticationFailed(_) = error
             && self.authorizing.refusals.borrow_mut().admit(error.to_string(), self.runtime.now()).is_some()
         {
             warn!("cannot work with the node at {endpoint}: {error}");

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::{Ask, Asker, Query, Responder, Shard, Stopped, Target};
-use crate::client::{Connection, all};
+use crate::client::{Connection, join_all};
 use crate::metadata::{BrokerId, Image, PartitionId};
 use crate::metrics::{Commit, Lag, LagReport};
 use crate::runtime::Work;
@@ -76,7 +76,7 @@ impl Shard {
         let asked = questions
             .into_iter()
             .map(async |(leader, (places, positions))| (places, self.ask_leader(leader, &positions).await));
-        let answers = all(asked).await;
+        let answers = join_all(asked).await;
         let now_ms = self.runtime.unix_ms();
         let conclude = move || {
             for (place, backlog) in

@@ -70,7 +70,7 @@ impl Shard {
             self.spawn(self.clone().renew_stores());
         }
         let issuers = self.keyring.guards.iter().filter_map(|guard| guard.issuer.clone());
-        client::all(issuers.map(async |issuer| {
+        client::join_all(issuers.map(async |issuer| {
             let (first, runtime) = (issuer.refresh(&*self.runtime).await, self.runtime.clone());
             self.spawn(async move { issuer.keep_fresh(&*runtime, first).await });
         }))

@@ -104,7 +104,7 @@ fn requests_for_a_frozen_disk_are_answered_and_free_their_memory_and_their_conne
     run(async |bench| {
         bench.node.process.stall_disk(SICK);
         let mixed = || bench.produce_to([bench.sick[0], bench.healthy[0]]);
-        let mut answers = crate::client::all([mixed(), mixed()]).await;
+        let mut answers = crate::client::join_all([mixed(), mixed()]).await;
         answers.push(mixed().await);
         assert!(answers.iter().all(|it| it[0] == Err(ErrorCode::KafkaStorageError) && it[1].is_ok()));
         let mut connection = Connection::open(&*bench.clients.runtime, HOST, PORT, "disks").await.unwrap();

@@ -51,6 +51,6 @@ impl ResolvedHosts {
                 }
             }
         };
-        client::all((0..LOOK_UPS_AT_ONCE).map(work)).await;
+        client::join_all((0..LOOK_UPS_AT_ONCE).map(work)).await;
     }
 }

@@ -217,7 +217,8 @@ impl Observer {
                 }
             }
             // A controller knows no users until it has read its log.
-            Parting::Client(ClientError::LoginRefused(_)) if self.failures < TRIES_BEFORE_WARNING => {}
+            Parting::Client(ClientError::AuthenticationFailed(_)) if self.failures < TRIES_BEFORE_WARNING => {
+            }
             _ => {
                 let complaint = format!("cannot follow the controller at {address}: {parting}");
                 if self.complaints.insert(complaint.clone()) {

@@ -10,7 +10,7 @@ use tracing::info;
 
 use super::MembershipError;
 use super::registering::registration;
-use crate::client::{ClientError, Connection, Expected};
+use crate::client::{ClientError, Connection, ExpectedPeer};
 use crate::config::{BrokerConfig, Endpoint};
 use crate::log::LogDirs;
 use crate::metadata::{self, BrokerId};
@@ -142,7 +142,7 @@ async fn register_through(
     request: &mut BrokerRegistrationRequest,
 ) -> Result<BrokerRegistrationResponse, ClientError> {
     let dial = async |endpoint: &Endpoint| {
-        let expected = || Expected { cluster_id: cluster_id.clone(), node_id: None };
+        let expected = || ExpectedPeer { cluster_id: cluster_id.clone(), node_id: None };
         let timeout = config.quorum.request_timeout;
         dial_each_way(keyring, 0, |pass| Connection::to_peer(runtime, endpoint, pass, expected(), timeout))
             .await

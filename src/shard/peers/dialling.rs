@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 
 use super::Address;
-use crate::client::{ClientError, Connection, Expected};
+use crate::client::{ClientError, Connection, ExpectedPeer};
 use crate::config::Endpoint;
 use crate::metadata::BrokerId;
 use crate::quorum::MAX_LOG_BYTES;
@@ -54,7 +54,7 @@ impl Shard {
         pass: &Arc<Pass>,
         node_id: Option<i32>,
     ) -> Result<Connection, ClientError> {
-        let expected = Expected { cluster_id: self.cluster_id(), node_id };
+        let expected = ExpectedPeer { cluster_id: self.cluster_id(), node_id };
         Connection::to_peer(&self.runtime, endpoint, pass, expected, self.config.quorum.request_timeout).await
     }
 }

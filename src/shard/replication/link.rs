@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures_lite::future::poll_fn;
 use tracing::{debug, info, warn};
 
-use crate::client::{ClientError, Connection, all};
+use crate::client::{ClientError, Connection, join_all};
 use crate::metadata::{BrokerId, PartitionId};
 use crate::partition::Position;
 use crate::runtime::Signal;
@@ -128,7 +128,7 @@ impl Shard {
                 self.runtime
                     .before(
                         self.runtime.now() + WRITE_WAIT,
-                        all(writes.into_iter().map(IntoFuture::into_future)),
+                        join_all(writes.into_iter().map(IntoFuture::into_future)),
                     )
                     .await;
             }
@@ -146,7 +146,7 @@ impl Shard {
         link: &Link,
         connection: &mut Connection,
     ) -> Result<FetchResponse, ClientError> {
-        connection.stay_logged_in().await?;
+        connection.reauthenticate_if_due().await?;
         let (fetch, mut nudge) = (connection.send(&self.next_request(link))?, None);
         let response = poll_fn(|cx| {
             if let Poll::Ready(response) = connection.poll_receive(cx, &fetch) {

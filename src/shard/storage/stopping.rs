@@ -4,7 +4,7 @@ use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
-use crate::client::all;
+use crate::client::join_all;
 use crate::log::Flush;
 use crate::partition::Replica;
 use crate::runtime::Work;
@@ -40,7 +40,7 @@ impl Shard {
             let marked = self.runtime.offload(Work::Flush(number), move || dir.mark_clean_stop(epoch));
             self.unless_stalled(number, marked).await
         });
-        all(marks).await.into_iter().collect()
+        join_all(marks).await.into_iter().collect()
     }
 
     async fn unless_stalled(&self, dir: usize, work: impl Future<Output = io::Result<()>>) -> io::Result<()> {
@@ -61,7 +61,7 @@ impl Shard {
         }
         self.storage.is_stopping.set(true);
         let outcomes =
-            all((0..self.dirs().len()).map(|dir| self.unless_stalled(dir, self.close_dir(dir)))).await;
+            join_all((0..self.dirs().len()).map(|dir| self.unless_stalled(dir, self.close_dir(dir)))).await;
         for handle in self.handles().iter().filter(|it| !matches!(it.borrow().state, State::Closed)) {
             self.transition(handle, State::Closed);
         }

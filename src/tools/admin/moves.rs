@@ -8,7 +8,7 @@ use futures_lite::future;
 use super::progress::Progress;
 use super::survey::{log_dirs, moving, sizes};
 use super::{Move, Survey, throttles};
-use crate::client::{Cluster, ClusterError, Owner, Place, all, by_topic};
+use crate::client::{Cluster, ClusterError, Owner, Place, by_topic, join_all};
 use crate::config::{CORDONED_DIRS, EVERY_DIR};
 use crate::runtime::Flag;
 use crate::text::say;
@@ -128,7 +128,7 @@ async fn missing_bytes(cluster: &Cluster, survey: &Survey, moves: &[&Move]) -> u
         let dirs = log_dirs(cluster, survey.nodes.get(&id)?.address.as_ref()?).await.ok()?;
         Some(sizes(&dirs, false).map(|(place, bytes)| ((id, place), bytes)).collect::<Vec<_>>())
     });
-    let held: BTreeMap<_, _> = all(held).await.into_iter().flatten().flatten().collect();
+    let held: BTreeMap<_, _> = join_all(held).await.into_iter().flatten().flatten().collect();
     let missing =
         |it: &Move, id| it.bytes.saturating_sub(held.get(&(id, it.place.clone())).copied().unwrap_or(0));
     moves.iter().flat_map(|it| it.added().map(|id| missing(it, id))).sum()

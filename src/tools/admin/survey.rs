@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::internal_topics::INTERNAL_TOPICS;
 use super::throttles;
-use crate::client::{Cluster, ClusterError, Layout, Owner, Place, all};
+use crate::client::{Cluster, ClusterError, Layout, Owner, Place, join_all};
 use crate::config::{Endpoint, is_broker_cordoned};
 use crate::log::METADATA_TOPIC;
 use crate::wire::messages::describe_cluster::{DescribeClusterBroker, DescribeClusterRequest};
@@ -82,7 +82,7 @@ impl Survey {
             .brokers
             .into_iter()
             .map(async |broker| Ok((broker.broker_id, Node::visit(cluster, broker).await?)));
-        survey.nodes = all(nodes).await.into_iter().collect::<Result<_, ClusterError>>()?;
+        survey.nodes = join_all(nodes).await.into_iter().collect::<Result<_, ClusterError>>()?;
         if let Some(quorum) = describe_quorum(cluster).await? {
             survey.count_votes(&quorum);
             survey.moving = moving(cluster).await?;

@@ -4,7 +4,7 @@ use bytes::{BufMut, Bytes};
 
 use super::ImportError::{Refused, Source, Target};
 use super::{Import, ImportError};
-use crate::client::{ClusterError, Isolation, Place, Stretch, all};
+use crate::client::{ClusterError, Isolation, Place, Stretch, join_all};
 use crate::config::Endpoint;
 use crate::wire::ErrorCode;
 use crate::wire::batch::fillers;
@@ -44,7 +44,7 @@ impl Import {
         }
         let led =
             self.ours.by_leader(parcels.iter().map(|(place, parcel)| (*place, parcel))).map_err(Target)?;
-        let written = all(led.iter().map(|(leader, parcels)| self.write(leader, parcels))).await;
+        let written = join_all(led.iter().map(|(leader, parcels)| self.write(leader, parcels))).await;
         written.into_iter().collect::<Result<(), _>>().map_err(Target)?;
         for (place, parcel) in &parcels {
             self.progress.entry((*place).clone()).and_modify(|it| it.copied = parcel.end);

@@ -220,7 +220,8 @@ fn without_the_first_core_the_others_send_their_clients_away() {
         cluster.await_isr(&[2, 3]).await;
         runtime.sleep(Duration::from_millis(400)).await;
         let deadline = runtime.now() + Duration::from_millis(200);
-        let answers = crate::client::all(calls.into_iter().map(|call| runtime.before(deadline, call))).await;
+        let answers =
+            crate::client::join_all(calls.into_iter().map(|call| runtime.before(deadline, call))).await;
         assert!(answers.contains(&Some(false)) && !answers.contains(&Some(true)), "{answers:?}");
         cluster.with_node(1, async |node| node.process.free_core(0)).await;
     });

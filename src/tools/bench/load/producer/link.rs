@@ -65,10 +65,10 @@ impl Link<'_> {
         let job = &self.producer.worker.job;
         while self.unstored.is_empty() || !self.flights.is_empty() {
             if self.flights.is_empty() {
-                connection.stay_logged_in().await?;
+                connection.reauthenticate_if_due().await?;
             }
             let has_room = self.flights.len() < job.workload.max_in_flight;
-            let may_send = has_room && self.unstored.is_empty() && !connection.needs_login();
+            let may_send = has_room && self.unstored.is_empty() && !connection.needs_reauthentication();
             match self.ready_at().filter(|_| may_send) {
                 Some(time) if time <= job.now() => self.send(connection).await?,
                 time => self.wait(connection, time).await?,
