@@ -10,7 +10,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use crate::config::BrokerConfig;
 use crate::controller;
-use crate::quorum::{self, History, Member, Store};
+use crate::quorum::{self, Member, MetadataLog, MetadataLogFile};
 use crate::runtime::{Disk, FileLock, OsDisk};
 
 const CONSEQUENCES: &str = "\
@@ -47,7 +47,8 @@ pub fn run(Command::Recover(arguments): &Command) -> Result<ExitCode, Box<dyn Er
     let (disk, root): (Arc<dyn Disk>, _) = (Arc::new(OsDisk::new()), &config.metadata_log_dir);
     let now_ms = SystemTime::now().duration_since(UNIX_EPOCH)?.as_millis() as i64;
     let _lock = lock(&*disk, root)?;
-    let (mut store, history) = Store::open(disk.clone(), root, now_ms)?.ok_or_else(|| no_log(root))?;
+    let (mut store, history) =
+        MetadataLogFile::open(disk.clone(), root, now_ms)?.ok_or_else(|| no_log(root))?;
     let (recovered, image) = controller::recover(&history, RandomState::new().hash_one(now_ms))?;
 
     writeln!(stdout(), "Cluster {}, with {} topics.", image.cluster_id(), image.topics().count())?;
@@ -77,12 +78,12 @@ fn no_log(root: &Path) -> String {
     format!("{root:?} has no metadata log; only a controller's can be recovered")
 }
 
-fn describe(history: &History) -> io::Result<()> {
+fn describe(history: &MetadataLog) -> io::Result<()> {
     let (index, term) = history.end();
     writeln!(stdout(), "The voters are {}.", voters(history))?;
     writeln!(stdout(), "This log ends in term {term}, at entry {index}.")
 }
 
-fn voters(history: &History) -> String {
+fn voters(history: &MetadataLog) -> String {
     history.members().voters.iter().map(Member::to_string).collect::<Vec<_>>().join(",")
 }

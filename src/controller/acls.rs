@@ -1,6 +1,6 @@
 //! Adds and removes ACLs.
 
-use super::decision::{Command, Decision, Refusal};
+use super::decision::{ApiError, Command, Decision};
 use crate::acl::{CLUSTER_NAME, Filter, is_valid_host};
 use crate::metadata::{Acl, AclEntry, Operation, PatternType, Permission, Record, ResourceType};
 use crate::security::Principal;
@@ -12,7 +12,7 @@ use crate::wire::messages::delete_acls::DeleteAclsRequest;
 /// Heartbeats wait meanwhile, and each comparison can add to the response.
 const MAX_COMPARISONS: usize = 500_000;
 
-impl Refusal {
+impl ApiError {
     pub const fn no_authorizer() -> Self {
         Self::constant(ErrorCode::SecurityDisabled, "ACLs are off, as authorizer.class.name is not set.")
     }
@@ -20,10 +20,10 @@ impl Refusal {
 
 impl Command for CreateAclsRequest {
     /// One for each ACL, in order. One that exists already counts as made.
-    type Reply = Vec<Result<(), Refusal>>;
+    type Reply = Vec<Result<(), ApiError>>;
 
-    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
-        decision.config.authorizer.as_ref().ok_or_else(Refusal::no_authorizer)?;
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
+        decision.config.authorizer.as_ref().ok_or_else(ApiError::no_authorizer)?;
         decision.check_named(self.creations.len())?;
         let create = |creation| {
             let acl = parse(creation).map_err(invalid)?;
@@ -38,10 +38,10 @@ impl Command for CreateAclsRequest {
 
 impl Command for DeleteAclsRequest {
     /// What each filter matched, in order.
-    type Reply = Vec<Result<Vec<Acl>, Refusal>>;
+    type Reply = Vec<Result<Vec<Acl>, ApiError>>;
 
-    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
-        decision.config.authorizer.as_ref().ok_or_else(Refusal::no_authorizer)?;
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
+        decision.config.authorizer.as_ref().ok_or_else(ApiError::no_authorizer)?;
         decision.check_named(self.filters.len())?;
         let (before, mut comparisons) = (decision.image().acls().clone(), 0);
         let mut reply = Vec::new();
@@ -96,6 +96,6 @@ fn parse(asked: AclCreation) -> Result<Acl, &'static str> {
     }
 }
 
-fn invalid(message: &'static str) -> Refusal {
-    Refusal::constant(ErrorCode::InvalidRequest, message)
+fn invalid(message: &'static str) -> ApiError {
+    ApiError::constant(ErrorCode::InvalidRequest, message)
 }

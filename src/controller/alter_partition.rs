@@ -1,7 +1,7 @@
 //! Judges the ISRs that leaders propose. Where several things are wrong, the error is the one that Kafka gives.
 
 use super::changes::Changes;
-use super::decision::{Command, Decision, Refusal};
+use super::decision::{ApiError, Command, Decision};
 use super::registration::current;
 use crate::metadata::{BrokerId, Image, Partition, Replicas};
 use crate::wire::messages::alter_partition::{
@@ -15,7 +15,7 @@ const ANY_EPOCH: i64 = -1;
 impl Command for AlterPartitionRequest {
     type Reply = AlterPartitionResponse;
 
-    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
         if let Err(error_code) = current(decision.image(), self.broker_id, self.broker_epoch) {
             return Ok(Self::Reply { error_code, ..Default::default() });
         }
@@ -34,8 +34,8 @@ impl Command for AlterPartitionRequest {
     }
 }
 
-impl From<Refusal> for AlterPartitionResponse {
-    fn from(refusal: Refusal) -> Self {
+impl From<ApiError> for AlterPartitionResponse {
+    fn from(refusal: ApiError) -> Self {
         Self { error_code: refusal.code, ..Default::default() }
     }
 }

@@ -1,15 +1,15 @@
 //! Sets and removes quotas.
 
-use super::decision::{Command, Decision, Refusal, each_distinct};
+use super::decision::{ApiError, Command, Decision, each_distinct};
 use crate::metadata::{ClientQuotasRecord, QuotaEntity, Record};
 use crate::quota::entities::{self, Invalid};
 use crate::wire::messages::alter_client_quotas::{AlterClientQuotasRequest, OpData};
 
 impl Command for AlterClientQuotasRequest {
     /// One for each entry, in order. An entry takes effect whole or not at all.
-    type Reply = Vec<Result<(), Refusal>>;
+    type Reply = Vec<Result<(), ApiError>>;
 
-    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
         decision.check_named(self.entries.len())?;
         let changes: Vec<_> = self.entries.iter().map(|it| (entities::parse(&it.entity), &it.ops)).collect();
         let valid: Vec<_> =
@@ -19,7 +19,7 @@ impl Command for AlterClientQuotasRequest {
                 .into_iter();
         let outcome = |(entity, _): &(Result<_, Invalid>, _)| match entity {
             Ok(_) => outcomes.next(),
-            Err(invalid) => Some(Err(Refusal::from(*invalid))),
+            Err(invalid) => Some(Err(ApiError::from(*invalid))),
         };
         Ok(changes.iter().filter_map(outcome).collect())
     }
@@ -29,7 +29,7 @@ impl Command for AlterClientQuotasRequest {
     }
 }
 
-fn alter(decision: &mut Decision<'_>, entity: &QuotaEntity, changes: &[OpData]) -> Result<(), Refusal> {
+fn alter(decision: &mut Decision<'_>, entity: &QuotaEntity, changes: &[OpData]) -> Result<(), ApiError> {
     let before = decision.image().client_quotas().of(entity);
     let quotas = entities::alter(entity, before, changes)?;
     if quotas != before {
@@ -39,7 +39,7 @@ fn alter(decision: &mut Decision<'_>, entity: &QuotaEntity, changes: &[OpData]) 
     Ok(())
 }
 
-impl From<Invalid> for Refusal {
+impl From<Invalid> for ApiError {
     fn from(Invalid { code, message }: Invalid) -> Self {
         Self::constant(code, message)
     }

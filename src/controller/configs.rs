@@ -1,9 +1,9 @@
 //! Changes the settings of topics, brokers and groups.
 
-use super::decision::{Command, Decision, Refusal, each_distinct, repeated};
+use super::decision::{ApiError, Command, Decision, each_distinct, repeated};
 use super::policy::UNCLEAN_ELECTION;
 use crate::config::{BrokerConfig, Scope, validate_broker_overrides, validate_topic_overrides};
-use crate::metadata::records::{BrokerConfigsRecord, GroupConfigsRecord, Setting, TopicConfigsRecord};
+use crate::metadata::records::{BrokerConfigsRecord, ConfigEntry, GroupConfigsRecord, TopicConfigsRecord};
 use crate::metadata::{BrokerId, Configs, Record};
 use crate::wire::{ErrorCode, Str};
 
@@ -16,14 +16,14 @@ pub struct AlterConfigs {
 /// Takes effect whole or not at all.
 #[derive(Debug)]
 pub struct ConfigChange {
-    pub resource: Resource,
+    pub resource: ConfigResource,
     /// Whether the settings that no edit names are kept. If not, they go back to their defaults.
     pub incremental: bool,
-    pub edits: Vec<(Str, Edit)>,
+    pub edits: Vec<(Str, AlterConfigOp)>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Resource {
+pub enum ConfigResource {
     Topic(Str),
     /// `None` is the default for every broker.
     Broker(Option<BrokerId>),
@@ -31,7 +31,7 @@ pub enum Resource {
 }
 
 #[derive(Debug)]
-pub enum Edit {
+pub enum AlterConfigOp {
     Set(Str),
     Delete,
     /// Adds items to a list.
@@ -42,9 +42,9 @@ pub enum Edit {
 
 impl Command for AlterConfigs {
     /// One for each change, in order.
-    type Reply = Vec<Result<(), Refusal>>;
+    type Reply = Vec<Result<(), ApiError>>;
 
-    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
         decision.check_named(self.changes.len())?;
         let (config, before) = (decision.config, decision.image().clone());
         let outcomes =
@@ -60,30 +60,30 @@ impl Command for AlterConfigs {
     }
 }
 
-fn alter(decision: &mut Decision<'_>, change: &ConfigChange) -> Result<(), Refusal> {
+fn alter(decision: &mut Decision<'_>, change: &ConfigChange) -> Result<(), ApiError> {
     if let Some(key) = repeated(change.edits.iter().map(|(key, _)| key)).first() {
-        return Err(Refusal::new(ErrorCode::InvalidRequest, format!("{key:?} is changed more than once.")));
+        return Err(ApiError::new(ErrorCode::InvalidRequest, format!("{key:?} is changed more than once.")));
     }
     let image = decision.image();
     let record = match change.resource {
-        Resource::Topic(ref name) => {
-            let topic = image.topic(name).ok_or_else(Refusal::unknown_topic)?;
+        ConfigResource::Topic(ref name) => {
+            let topic = image.topic(name).ok_or_else(ApiError::unknown_topic)?;
             let configs = change.apply(decision.config, Scope::Topic, &topic.configs)?;
             configs.map(|configs| Record::TopicConfigs(TopicConfigsRecord { topic_id: topic.id, configs }))
         }
-        Resource::Broker(Some(id)) if image.broker(id).is_none() => {
-            return Err(Refusal::new(ErrorCode::InvalidRequest, format!("Broker {id} is not registered.")));
+        ConfigResource::Broker(Some(id)) if image.broker(id).is_none() => {
+            return Err(ApiError::new(ErrorCode::InvalidRequest, format!("Broker {id} is not registered.")));
         }
-        Resource::Broker(Some(_)) if change.sets(UNCLEAN_ELECTION) => {
+        ConfigResource::Broker(Some(_)) if change.sets(UNCLEAN_ELECTION) => {
             let message =
                 format!("{UNCLEAN_ELECTION} can be set for a topic or for all brokers, not for one.");
-            return Err(Refusal::new(ErrorCode::InvalidRequest, message));
+            return Err(ApiError::new(ErrorCode::InvalidRequest, message));
         }
-        Resource::Broker(broker) => {
+        ConfigResource::Broker(broker) => {
             let configs = change.apply(decision.config, Scope::Broker, image.broker_configs(broker))?;
             configs.map(|configs| Record::BrokerConfigs(BrokerConfigsRecord { broker, configs }))
         }
-        Resource::Group(ref group) => {
+        ConfigResource::Group(ref group) => {
             let configs = change.apply(decision.config, Scope::Group, image.group_configs(group))?;
             configs.map(|configs| Record::GroupConfigs(GroupConfigsRecord { group: group.clone(), configs }))
         }
@@ -98,12 +98,12 @@ fn alter(decision: &mut Decision<'_>, change: &ConfigChange) -> Result<(), Refus
 
 impl ConfigChange {
     fn sets(&self, name: &str) -> bool {
-        self.edits.iter().any(|(key, edit)| key == name && !matches!(edit, Edit::Delete))
+        self.edits.iter().any(|(key, edit)| key == name && !matches!(edit, AlterConfigOp::Delete))
     }
 
     /// It may be all that can give a partition a leader.
     fn only_allows_unclean_elections(&self) -> bool {
-        matches!(&self.edits[..], [(key, Edit::Set(value))] if key == UNCLEAN_ELECTION && value == "true")
+        matches!(&self.edits[..], [(key, AlterConfigOp::Set(value))] if key == UNCLEAN_ELECTION && value == "true")
     }
 
     /// The settings after this change, unless they are the same as before.
@@ -112,15 +112,15 @@ impl ConfigChange {
         config: &BrokerConfig,
         scope: Scope,
         before: &Configs,
-    ) -> Result<Option<Vec<Setting>>, Refusal> {
+    ) -> Result<Option<Vec<ConfigEntry>>, ApiError> {
         let mut after = if self.incremental { before.clone() } else { Configs::new() };
         for (key, edit) in &self.edits {
             let current = after.remove(key.as_str());
             let value = match edit {
-                Edit::Set(value) => value.to_string(),
-                Edit::Delete => continue,
-                Edit::Append(items) => scope.append(key, current.as_deref(), items)?,
-                Edit::Subtract(items) => scope.subtract(key, current.as_deref(), items)?,
+                AlterConfigOp::Set(value) => value.to_string(),
+                AlterConfigOp::Delete => continue,
+                AlterConfigOp::Append(items) => scope.append(key, current.as_deref(), items)?,
+                AlterConfigOp::Subtract(items) => scope.subtract(key, current.as_deref(), items)?,
             };
             after.insert(key.to_string(), value);
         }
@@ -129,8 +129,8 @@ impl ConfigChange {
             Scope::Group => config.group.consumer.validate(&after)?,
             // Kafka gives a broker's bad setting a different code from a topic's.
             Scope::Broker => validate_broker_overrides(&after)
-                .map_err(|error| Refusal::new(ErrorCode::InvalidRequest, error.to_string()))?,
+                .map_err(|error| ApiError::new(ErrorCode::InvalidRequest, error.to_string()))?,
         }
-        Ok((after != *before).then(|| Setting::list(&after)))
+        Ok((after != *before).then(|| ConfigEntry::list(&after)))
     }
 }

@@ -1,6 +1,6 @@
 //! Adds partitions to topics.
 
-use super::decision::{Command, Decision, Refusal, each_distinct};
+use super::decision::{ApiError, Command, Decision, each_distinct};
 use super::placement;
 use super::room::Room;
 use super::spread::Spreader;
@@ -18,9 +18,9 @@ pub struct CreatePartitions {
 
 impl Command for CreatePartitions {
     /// One for each topic, in order.
-    type Reply = Vec<Result<(), Refusal>>;
+    type Reply = Vec<Result<(), ApiError>>;
 
-    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
         placement::check_total(self.topics.iter().filter_map(|request| {
             Some(i64::from(request.count) - decision.image().topic(&request.name)?.partitions.len() as i64)
         }))?;
@@ -44,14 +44,14 @@ fn grow(
     spreader: &mut Spreader,
     room: &mut Room,
     request: &CreatePartitionsTopic,
-) -> Result<(), Refusal> {
-    let topic = decision.image().topic(&request.name).ok_or_else(Refusal::unknown_topic)?;
+) -> Result<(), ApiError> {
+    let topic = decision.image().topic(&request.name).ok_or_else(ApiError::unknown_topic)?;
     let (topic_id, factor) = (topic.id, topic.replication_factor());
     let added = topic.partitions.len() as i32..request.count;
     if added.is_empty() {
         let message =
             format!("The topic already has {} partition(s); {} is no more.", added.start, added.end);
-        return Err(Refusal::new(ErrorCode::InvalidPartitions, message));
+        return Err(ApiError::new(ErrorCode::InvalidPartitions, message));
     }
     let partitions = match &request.assignments {
         None => placement::spread(decision.image(), spreader, &topic.partitions, added, factor)?,
@@ -62,7 +62,7 @@ fn grow(
         Some(assignments) => {
             let message =
                 format!("{} new partition(s) have {} assignment(s).", added.len(), assignments.len());
-            return Err(Refusal::new(ErrorCode::InvalidReplicaAssignment, message));
+            return Err(ApiError::new(ErrorCode::InvalidReplicaAssignment, message));
         }
     };
     decision.check_growth(PartitionState::size_of(&partitions))?;

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::decision::{Command, Decision, Refusal, each_distinct};
+use super::decision::{ApiError, Command, Decision, each_distinct};
 use super::placement;
 use super::room::Room;
 use super::spread::Spreader;
 use crate::config::validate_topic_overrides;
 use crate::log::METADATA_TOPIC;
-use crate::metadata::records::{PartitionState, Setting, TopicConfigsRecord, TopicRecord};
+use crate::metadata::records::{ConfigEntry, PartitionState, TopicConfigsRecord, TopicRecord};
 use crate::metadata::{Configs, Image, Record, Topic, is_internal};
 use crate::quota::Allowance;
 use crate::wire::messages::create_topics::CreatableTopic;
@@ -28,9 +28,9 @@ pub struct CreateTopics {
 
 impl Command for CreateTopics {
     /// One for each topic, in order.
-    type Reply = Vec<Result<Arc<Topic>, Refusal>>;
+    type Reply = Vec<Result<Arc<Topic>, ApiError>>;
 
-    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
         placement::check_total(self.topics.iter().map(|topic| match topic.assignments.len() {
             0 => or_default(topic.num_partitions, decision.config.num_partitions).into(),
             assigned => assigned as i64,
@@ -50,7 +50,7 @@ impl Command for CreateTopics {
     }
 }
 
-pub fn check_topic_name(name: &str) -> Result<(), Refusal> {
+pub fn check_topic_name(name: &str) -> Result<(), ApiError> {
     let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
     let problem = match name {
         "" => "be empty".into(),
@@ -61,7 +61,7 @@ pub fn check_topic_name(name: &str) -> Result<(), Refusal> {
         }
         _ => return Ok(()),
     };
-    Err(Refusal::new(ErrorCode::InvalidTopicException, format!("A topic's name cannot {problem}.")))
+    Err(ApiError::new(ErrorCode::InvalidTopicException, format!("A topic's name cannot {problem}.")))
 }
 
 fn create(
@@ -69,7 +69,7 @@ fn create(
     spreader: &mut Spreader,
     room: &mut Room,
     request: &CreatableTopic,
-) -> Result<Arc<Topic>, Refusal> {
+) -> Result<Arc<Topic>, ApiError> {
     check_topic_name(&request.name)?;
     check_name_is_free(decision.image(), &request.name)?;
     let configs = configs(request)?;
@@ -82,7 +82,10 @@ fn create(
     let topic_id = Uuid::from_random(random.u64(..), random.u64(..));
     let mut records = vec![Record::Topic(TopicRecord { name: request.name.clone(), topic_id })];
     if !configs.is_empty() {
-        records.push(Record::TopicConfigs(TopicConfigsRecord { topic_id, configs: Setting::list(&configs) }));
+        records.push(Record::TopicConfigs(TopicConfigsRecord {
+            topic_id,
+            configs: ConfigEntry::list(&configs),
+        }));
     }
     let is_essential = is_internal(&request.name);
     if !is_essential {
@@ -93,10 +96,10 @@ fn create(
 
     records.into_iter().for_each(|record| decision.record(record));
     placement::record_new(decision, topic_id, partitions);
-    decision.image().topic_by_id(topic_id).cloned().ok_or_else(Refusal::unknown_topic)
+    decision.image().topic_by_id(topic_id).cloned().ok_or_else(ApiError::unknown_topic)
 }
 
-fn check_name_is_free(image: &Image, name: &str) -> Result<(), Refusal> {
+fn check_name_is_free(image: &Image, name: &str) -> Result<(), ApiError> {
     // A topic of this name would share the metadata log's directory.
     let (code, message) = if name == METADATA_TOPIC {
         (ErrorCode::InvalidRequest, format!("The name '{name}' is reserved for the metadata log."))
@@ -108,13 +111,13 @@ fn check_name_is_free(image: &Image, name: &str) -> Result<(), Refusal> {
     } else {
         return Ok(());
     };
-    Err(Refusal::new(code, message))
+    Err(ApiError::new(code, message))
 }
 
-fn configs(request: &CreatableTopic) -> Result<Configs, Refusal> {
+fn configs(request: &CreatableTopic) -> Result<Configs, ApiError> {
     let mut configs = Configs::new();
     for config in &request.configs {
-        let null = || Refusal::new(ErrorCode::InvalidConfig, format!("{:?} cannot be null.", config.name));
+        let null = || ApiError::new(ErrorCode::InvalidConfig, format!("{:?} cannot be null.", config.name));
         configs.insert(config.name.to_string(), config.value.as_ref().ok_or_else(null)?.to_string());
     }
     if !configs.is_empty() {
@@ -127,26 +130,26 @@ fn spread(
     decision: &Decision<'_>,
     spreader: &mut Spreader,
     request: &CreatableTopic,
-) -> Result<Vec<PartitionState>, Refusal> {
+) -> Result<Vec<PartitionState>, ApiError> {
     let factor =
         or_default(request.replication_factor.into(), decision.config.default_replication_factor.into());
     if factor < 1 {
         let message = format!("The replication factor must be above 0, or -1 for the default, not {factor}.");
-        return Err(Refusal::new(ErrorCode::InvalidReplicationFactor, message));
+        return Err(ApiError::new(ErrorCode::InvalidReplicationFactor, message));
     }
     let count = or_default(request.num_partitions, decision.config.num_partitions);
     if count < 1 {
         let message =
             format!("The number of partitions must be above 0, or -1 for the default, not {count}.");
-        return Err(Refusal::new(ErrorCode::InvalidPartitions, message));
+        return Err(ApiError::new(ErrorCode::InvalidPartitions, message));
     }
     placement::spread(decision.image(), spreader, &[], 0..count, factor as usize)
 }
 
-fn assign(image: &Image, request: &CreatableTopic) -> Result<Vec<PartitionState>, Refusal> {
+fn assign(image: &Image, request: &CreatableTopic) -> Result<Vec<PartitionState>, ApiError> {
     if request.num_partitions != DEFAULT || i32::from(request.replication_factor) != DEFAULT {
         let message = "With assignments, the number of partitions and the replication factor must be -1.";
-        return Err(Refusal::new(ErrorCode::InvalidRequest, message));
+        return Err(ApiError::new(ErrorCode::InvalidRequest, message));
     }
     let factor = request.assignments.first().map_or(0, |first| first.broker_ids.len());
     let mut partitions = request
@@ -157,7 +160,7 @@ fn assign(image: &Image, request: &CreatableTopic) -> Result<Vec<PartitionState>
     partitions.sort_by_key(|partition| partition.index);
     if partitions.iter().zip(0..).any(|(partition, index)| partition.index != index) {
         let message = "The assigned partitions must be numbered from 0, with no gaps and no repeats.";
-        return Err(Refusal::new(ErrorCode::InvalidReplicaAssignment, message));
+        return Err(ApiError::new(ErrorCode::InvalidReplicaAssignment, message));
     }
     Ok(partitions)
 }

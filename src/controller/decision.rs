@@ -15,7 +15,7 @@ pub trait Command {
     type Reply;
 
     /// An error refuses the command whole, and drops whatever it has recorded.
-    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal>;
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError>;
 
     /// Whether to give the reply and change nothing.
     fn is_dry_run(&self) -> bool {
@@ -26,12 +26,12 @@ pub trait Command {
 /// Why a command, or one item of it, was not carried out.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
-pub struct Refusal {
+pub struct ApiError {
     pub code: ErrorCode,
     pub message: Str,
 }
 
-impl Refusal {
+impl ApiError {
     pub fn new(code: ErrorCode, message: impl Into<Str>) -> Self {
         Self { code, message: message.into() }
     }
@@ -71,7 +71,7 @@ impl Refusal {
     }
 }
 
-impl From<OverrideError> for Refusal {
+impl From<OverrideError> for ApiError {
     fn from(error: OverrideError) -> Self {
         Self::new(ErrorCode::InvalidConfig, error.to_string())
     }
@@ -116,10 +116,10 @@ impl<'a> Decision<'a> {
     }
 
     /// Keeps a list of millions from holding up the heartbeats behind it.
-    pub(super) fn check_named(&self, items: usize) -> Result<(), Refusal> {
-        if items > SPARE_ITEMS && items - SPARE_ITEMS > self.image.spread().partitions() {
+    pub(super) fn check_named(&self, items: usize) -> Result<(), ApiError> {
+        if items > SPARE_ITEMS && items - SPARE_ITEMS > self.image.distribution().partitions() {
             let message = format!("The request names {items} items, far more than the cluster has.");
-            return Err(Refusal::new(ErrorCode::InvalidRequest, message));
+            return Err(ApiError::new(ErrorCode::InvalidRequest, message));
         }
         Ok(())
     }
@@ -133,9 +133,9 @@ impl<'a> Decision<'a> {
     }
 
     /// A record that does not replay is a bug. Keeping it out of the log keeps the log loadable.
-    pub(super) fn finish(self) -> Result<(Image, Vec<Record>), Refusal> {
+    pub(super) fn finish(self) -> Result<(Image, Vec<Record>), ApiError> {
         let records =
-            self.records.map_err(|bug| Refusal::new(ErrorCode::UnknownServerError, bug.to_string()))?;
+            self.records.map_err(|bug| ApiError::new(ErrorCode::UnknownServerError, bug.to_string()))?;
         Ok((self.image, records))
     }
 }
@@ -150,9 +150,9 @@ pub(super) fn repeated<K: Ord>(keys: impl IntoIterator<Item = K>) -> BTreeSet<K>
 pub(super) fn each_distinct<T, K: Ord, R>(
     items: &[T],
     key: impl Fn(&T) -> K,
-    mut decide: impl FnMut(&T) -> Result<R, Refusal>,
-) -> Vec<Result<R, Refusal>> {
+    mut decide: impl FnMut(&T) -> Result<R, ApiError>,
+) -> Vec<Result<R, ApiError>> {
     let repeated = repeated(items.iter().map(&key));
-    let decide = |item| if repeated.contains(&key(item)) { Err(Refusal::duplicate()) } else { decide(item) };
+    let decide = |item| if repeated.contains(&key(item)) { Err(ApiError::duplicate()) } else { decide(item) };
     items.iter().map(decide).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::decision::{Command, Decision, Refusal, each_distinct};
+use super::decision::{ApiError, Command, Decision, each_distinct};
 use super::room;
 use crate::metadata::records::RemoveTopicRecord;
 use crate::metadata::{Image, Record, Topic};
@@ -18,12 +18,12 @@ pub struct DeleteTopics {
 
 impl Command for DeleteTopics {
     /// What each topic was, in order.
-    type Reply = Vec<Result<Arc<Topic>, Refusal>>;
+    type Reply = Vec<Result<Arc<Topic>, ApiError>>;
 
-    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
         if !decision.config.delete_topic_enable {
             let message = "Topics cannot be deleted, because delete.topic.enable is false.";
-            return Err(Refusal::new(ErrorCode::TopicDeletionDisabled, message));
+            return Err(ApiError::new(ErrorCode::TopicDeletionDisabled, message));
         }
         decision.check_named(self.topics.len())?;
         let before = decision.image().clone();
@@ -41,12 +41,12 @@ impl Command for DeleteTopics {
     }
 }
 
-fn find<'a>(image: &'a Image, wanted: &DeleteTopicState) -> Result<&'a Arc<Topic>, Refusal> {
+fn find<'a>(image: &'a Image, wanted: &DeleteTopicState) -> Result<&'a Arc<Topic>, ApiError> {
     match (&wanted.name, wanted.topic_id) {
-        (Some(name), Uuid::ZERO) => image.topic(name).ok_or_else(Refusal::unknown_topic),
+        (Some(name), Uuid::ZERO) => image.topic(name).ok_or_else(ApiError::unknown_topic),
         (None, Uuid::ZERO) | (Some(_), _) => {
-            Err(Refusal::new(ErrorCode::InvalidRequest, "Give a topic's name or its id, and not both."))
+            Err(ApiError::new(ErrorCode::InvalidRequest, "Give a topic's name or its id, and not both."))
         }
-        (None, id) => image.topic_by_id(id).ok_or_else(Refusal::unknown_topic_id),
+        (None, id) => image.topic_by_id(id).ok_or_else(ApiError::unknown_topic_id),
     }
 }

@@ -1,7 +1,7 @@
 //! Elections that no failure forces: those that an operator asks for, and the controller's own.
 
 use super::changes::Changes;
-use super::decision::{Command, Decision, Refusal};
+use super::decision::{ApiError, Command, Decision};
 use crate::metadata::{Image, Partition, Topic};
 use crate::wire::ErrorCode;
 use crate::wire::messages::elect_leaders::{
@@ -17,12 +17,12 @@ enum Election {
 impl Command for ElectLeadersRequest {
     type Reply = Vec<ReplicaElectionResult>;
 
-    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
         let election = match self.election_type {
             PREFERRED => Election::Preferred,
             UNCLEAN => Election::Unclean,
             other => {
-                return Err(Refusal::new(
+                return Err(ApiError::new(
                     ErrorCode::InvalidRequest,
                     format!("{other} is not a type of election."),
                 ));
@@ -32,10 +32,10 @@ impl Command for ElectLeadersRequest {
         decision.check_named(wanted.iter().map(|topic| topic.partitions.len()).sum())?;
         Ok(decision.change_partitions(|changes, image| {
             let answer = |TopicPartitions { topic: name, partitions }| {
-                let topic = image.topic(&name).ok_or_else(Refusal::unknown_topic);
+                let topic = image.topic(&name).ok_or_else(ApiError::unknown_topic);
                 let answer = |partition_id| {
                     let outcome = topic.clone().and_then(|topic| election.hold(changes, topic, partition_id));
-                    let (error_code, error_message) = Refusal::status(&outcome);
+                    let (error_code, error_message) = ApiError::status(&outcome);
                     PartitionResult { partition_id, error_code, error_message }
                 };
                 ReplicaElectionResult {
@@ -64,9 +64,9 @@ impl Election {
         image.topics().map(|topic| needed(topic)).collect()
     }
 
-    fn hold(self, changes: &mut Changes, topic: &Topic, index: i32) -> Result<(), Refusal> {
-        if !self.is_needed(changes.partition(topic, index).ok_or_else(Refusal::unknown_partition)?) {
-            return Err(Refusal::constant(ErrorCode::ElectionNotNeeded, "No election is needed."));
+    fn hold(self, changes: &mut Changes, topic: &Topic, index: i32) -> Result<(), ApiError> {
+        if !self.is_needed(changes.partition(topic, index).ok_or_else(ApiError::unknown_partition)?) {
+            return Err(ApiError::constant(ErrorCode::ElectionNotNeeded, "No election is needed."));
         }
         changes.edit(topic, index, |draft| match self {
             Self::Preferred => draft.elect_preferred(),
@@ -79,7 +79,7 @@ impl Election {
             Self::Preferred => (ErrorCode::PreferredLeaderNotAvailable, "The first replica is not in sync."),
             Self::Unclean => (ErrorCode::EligibleLeadersNotAvailable, "No replica is running."),
         };
-        Err(Refusal::constant(code, message))
+        Err(ApiError::constant(code, message))
     }
 }
 
@@ -90,7 +90,7 @@ pub struct RestorePreferredLeaders;
 impl Command for RestorePreferredLeaders {
     type Reply = ();
 
-    fn decide(self, decision: &mut Decision<'_>) -> Result<(), Refusal> {
+    fn decide(self, decision: &mut Decision<'_>) -> Result<(), ApiError> {
         decision.change_partitions(|changes, _| {
             changes.edit_each(|partition| !partition.has_preferred_leader(), |draft| draft.elect_preferred())
         });
@@ -105,7 +105,7 @@ pub struct ElectMissingLeaders;
 impl Command for ElectMissingLeaders {
     type Reply = ();
 
-    fn decide(self, decision: &mut Decision<'_>) -> Result<(), Refusal> {
+    fn decide(self, decision: &mut Decision<'_>) -> Result<(), ApiError> {
         decision.change_partitions(|changes, _| changes.elect_missing_leaders());
         Ok(())
     }

@@ -177,8 +177,8 @@ impl<'a> Draft<'a> {
         }
         let broker = |id| self.image.broker(id);
         let will_answer = |id| broker(id).is_some_and(|it| it.reports_log_ends);
-        let is_due =
-            self.is_forced || (self.policy.allows_unclean && !self.next.unanswered().any(will_answer));
+        let is_due = self.is_forced
+            || (self.policy.allows_unclean && !self.next.unreported_replicas().any(will_answer));
         let doubt = |&id: &BrokerId| {
             (self.next.last_leader != Some(id), broker(id).is_some_and(|it| it.has_lost_disks))
         };

@@ -1,6 +1,6 @@
 //! Within one life a broker is fenced, unfenced any number of times, and at last stops.
 
-use super::decision::{Command, Decision, Refusal};
+use super::decision::{ApiError, Command, Decision};
 use super::election::Loss;
 use super::registration::current;
 use crate::metadata::{Broker, BrokerId, Record};
@@ -10,7 +10,7 @@ use crate::wire::messages::broker_heartbeat::{BrokerHeartbeatRequest, BrokerHear
 impl Command for BrokerHeartbeatRequest {
     type Reply = BrokerHeartbeatResponse;
 
-    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
         let before = match current(decision.image(), self.broker_id, self.broker_epoch) {
             Ok(broker) => broker.clone(),
             Err(error_code) => return Ok(Self::Reply { error_code, ..Default::default() }),
@@ -37,8 +37,8 @@ impl Command for BrokerHeartbeatRequest {
     }
 }
 
-impl From<Refusal> for BrokerHeartbeatResponse {
-    fn from(refusal: Refusal) -> Self {
+impl From<ApiError> for BrokerHeartbeatResponse {
+    fn from(refusal: ApiError) -> Self {
         Self { error_code: refusal.code, ..Default::default() }
     }
 }
@@ -61,7 +61,7 @@ pub struct FenceBroker {
 impl Command for FenceBroker {
     type Reply = ();
 
-    fn decide(self, decision: &mut Decision<'_>) -> Result<(), Refusal> {
+    fn decide(self, decision: &mut Decision<'_>) -> Result<(), ApiError> {
         if let Ok(before) = current(decision.image(), self.id, self.epoch).cloned() {
             update(decision, &before, Broker { is_fenced: true, ..before.clone() });
         }

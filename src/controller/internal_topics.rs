@@ -2,8 +2,8 @@
 
 use tracing::info;
 
-use super::configs::{AlterConfigs, ConfigChange, Edit, Resource};
-use super::decision::{Command, Decision, Refusal};
+use super::configs::{AlterConfigOp, AlterConfigs, ConfigChange, ConfigResource};
+use super::decision::{ApiError, Command, Decision};
 use super::policy::{MIN_ISR, min_isr};
 use super::reassignments::aim_at;
 use crate::config::{BrokerConfig, CoordinatorLog, is_broker_cordoned};
@@ -28,14 +28,14 @@ impl GrowInternalTopics {
 impl Command for GrowInternalTopics {
     type Reply = ();
 
-    fn decide(self, decision: &mut Decision<'_>) -> Result<(), Refusal> {
+    fn decide(self, decision: &mut Decision<'_>) -> Result<(), ApiError> {
         let image = decision.image().clone();
         for (topic, step) in steps(decision.config, &image) {
             match step {
                 Step::AddReplicas { factor } => add_replicas(decision, topic, factor),
                 Step::RaiseMinIsr(min_isr) => {
-                    let edits = vec![(MIN_ISR.into(), Edit::Set(min_isr.to_string().into()))];
-                    let resource = Resource::Topic(topic.name.clone());
+                    let edits = vec![(MIN_ISR.into(), AlterConfigOp::Set(min_isr.to_string().into()))];
+                    let resource = ConfigResource::Topic(topic.name.clone());
                     let changes = vec![ConfigChange { resource, incremental: true, edits }];
                     AlterConfigs { changes, validate_only: false }.decide(decision)?;
                 }

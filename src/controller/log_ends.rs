@@ -2,7 +2,7 @@
 
 use tracing::warn;
 
-use super::decision::{Command, Decision, Refusal};
+use super::decision::{ApiError, Command, Decision};
 use super::registration::current;
 use crate::metadata::{BrokerId, Partition, Replicas};
 use crate::wire::messages::report_log_ends::{
@@ -13,7 +13,7 @@ use crate::wire::messages::report_log_ends::{
 impl Command for ReportLogEndsRequest {
     type Reply = ReportLogEndsResponse;
 
-    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
         if let Err(error_code) = current(decision.image(), self.broker_id, self.broker_epoch) {
             return Ok(Self::Reply { error_code });
         }
@@ -41,8 +41,8 @@ impl Command for ReportLogEndsRequest {
     }
 }
 
-impl From<Refusal> for ReportLogEndsResponse {
-    fn from(refusal: Refusal) -> Self {
+impl From<ApiError> for ReportLogEndsResponse {
+    fn from(refusal: ApiError) -> Self {
         Self { error_code: refusal.code }
     }
 }
@@ -51,7 +51,7 @@ impl From<Refusal> for ReportLogEndsResponse {
 fn answer(partition: &mut Partition, sender: BrokerId, log: &ReportedLog) {
     let is_timely = log.leader_epoch == partition.leader_epoch
         && (!partition.has_leader() || log.partition_epoch == partition.partition_epoch);
-    let answered: Replicas = partition.questions_to(sender).filter(|_| is_timely).collect();
+    let answered: Replicas = partition.log_ends_asked_of(sender).filter(|_| is_timely).collect();
     for known in partition.log_ends.iter_mut().filter(|it| answered.contains(&it.broker)) {
         known.end = Some(log.end.clone());
     }
@@ -60,7 +60,7 @@ fn answer(partition: &mut Partition, sender: BrokerId, log: &ReportedLog) {
 /// The absent replicas of a partition that still has no leader, though all the others have answered.
 fn awaited_replicas(partition: &Partition) -> Option<Replicas> {
     let absent = partition.log_ends.iter().filter(|it| it.is_absent).map(|it| it.broker);
-    (!partition.has_leader() && partition.unanswered().next().is_none()).then(|| absent.collect())
+    (!partition.has_leader() && partition.unreported_replicas().next().is_none()).then(|| absent.collect())
 }
 
 /// Compares the logs of one partition.

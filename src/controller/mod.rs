@@ -34,10 +34,10 @@ mod tests;
 
 use std::sync::Arc;
 
-pub use configs::{AlterConfigs, ConfigChange, Edit, Resource};
+pub use configs::{AlterConfigOp, AlterConfigs, ConfigChange, ConfigResource};
 pub use create_partitions::CreatePartitions;
 pub use create_topics::{CreateTopics, MAX_TOPIC_NAME, check_topic_name};
-pub use decision::{Command, Refusal};
+pub use decision::{ApiError, Command};
 pub use delete_topics::DeleteTopics;
 pub use elect_leaders::{ElectMissingLeaders, RestorePreferredLeaders};
 pub use heartbeat::FenceBroker;
@@ -45,13 +45,13 @@ pub use internal_topics::GrowInternalTopics;
 pub use liveness::Liveness;
 pub use recovery::recover;
 pub use registration::registration;
-pub use sessions::{Duty, Link, Sessions};
+pub use sessions::{BrokerHeartbeatManager, HeartbeatSource, SessionAction};
 
 use crate::config::BrokerConfig;
 use crate::metadata::records::{self, ClusterRecord, MetadataVersionRecord};
 use crate::metadata::{Image, METADATA_VERSIONS, Record, RecordError};
 use crate::metrics::Standing;
-use crate::quorum::{Declined, Entry, History, Index, Member, Quorum, Snapshot};
+use crate::quorum::{Entry, Index, Member, MetadataLog, ProposalDropped, Quorum, Snapshot};
 use crate::security::sasl::ScramCredential;
 use crate::wire::Str;
 use decision::{Decision, Memory};
@@ -68,7 +68,7 @@ pub struct Controller {
 
 /// What a reply rests on: the log up to `index`, as it was when this node led in `term`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Receipt {
+pub struct IndexAndTerm {
     pub index: Index,
     pub term: u64,
 }
@@ -83,7 +83,12 @@ pub enum ControllerError {
 }
 
 /// Where the log of a new cluster starts.
-pub fn genesis(cluster_id: Str, voters: Vec<Member>, users: &[ScramCredential], nonce: u64) -> Snapshot {
+pub fn bootstrap_snapshot(
+    cluster_id: Str,
+    voters: Vec<Member>,
+    users: &[ScramCredential],
+    nonce: u64,
+) -> Snapshot {
     let version = Record::MetadataVersion(MetadataVersionRecord { level: *METADATA_VERSIONS.end() });
     let cluster = Record::Cluster(ClusterRecord { cluster_id });
     let users = users.iter().cloned().map(Record::ScramCredential);
@@ -105,7 +110,7 @@ impl Controller {
     /// Rebuilds from the log. It takes time in proportion to the metadata's size.
     pub fn new(
         config: Arc<BrokerConfig>,
-        history: History,
+        history: MetadataLog,
         me: Member,
         seed: u64,
     ) -> Result<Self, ControllerError> {
@@ -121,35 +126,37 @@ impl Controller {
 
     /// Brings the image up to what is committed.
     pub fn replay(&mut self) -> Result<(), ControllerError> {
-        let history = self.quorum.history();
+        let history = self.quorum.log();
         if history.commit_index() > self.committed.index() && !self.quorum.is_retired() {
             let (snapshot, entries) = history.since(self.committed.index());
             self.committed = replay(&self.committed, snapshot, entries)?;
         }
-        let reign = self.quorum.reign();
+        let reign = self.quorum.leader_term();
         self.decided.take_if(|(term, _)| Some(*term) != reign);
         Ok(())
     }
 
     /// The reply may be given once the receipt is honoured. Even a refusal rests on earlier entries.
-    pub fn execute<C: Command>(&mut self, command: C) -> Result<(C::Reply, Receipt), Refusal> {
-        let term = self.quorum.reign().ok_or_else(Refusal::not_controller)?;
+    pub fn execute<C: Command>(&mut self, command: C) -> Result<(C::Reply, IndexAndTerm), ApiError> {
+        let term = self.quorum.leader_term().ok_or_else(ApiError::not_controller)?;
         let (_, decided) = self.decided.get_or_insert_with(|| (term, self.committed.clone()));
         let (dry_run, index) = (command.is_dry_run(), self.quorum.next_index());
         let mut decision = Decision::new(&self.config, decided.clone(), index, &mut self.memory);
         let reply = command.decide(&mut decision)?;
         let (image, records) = decision.finish()?;
         if !dry_run && !records.is_empty() {
-            self.quorum.propose(records::encode(records)).map_err(|Declined| Refusal::not_controller())?;
+            self.quorum
+                .propose(records::encode(records))
+                .map_err(|ProposalDropped| ApiError::not_controller())?;
             *decided = image;
         }
-        Ok((reply, Receipt { index: self.quorum.proposed_index(), term }))
+        Ok((reply, IndexAndTerm { index: self.quorum.proposed_index(), term }))
     }
 
-    pub fn standing(&self) -> Standing {
+    pub fn quorum_state(&self) -> Standing {
         let (quorum, id) = (&self.quorum, |member: Option<&Member>| member.map_or(-1, |it| it.node_id));
         let state = match quorum.leader() {
-            _ if quorum.reign().is_some() => "leader",
+            _ if quorum.leader_term().is_some() => "leader",
             _ if !quorum.is_voter() => "observer",
             Some(_) => "follower",
             None => "unattached",
@@ -159,13 +166,13 @@ impl Controller {
             leader: id(quorum.leader()),
             vote: id(quorum.vote()),
             term: quorum.term(),
-            committed: quorum.history().commit_index(),
-            end: quorum.history().end().0,
+            committed: quorum.log().commit_index(),
+            end: quorum.log().end().0,
             unclean_elections: self.memory.unclean_elections,
         }
     }
 
-    pub fn has_honoured(&self, Receipt { index, term }: Receipt) -> bool {
+    pub fn has_committed(&self, IndexAndTerm { index, term }: IndexAndTerm) -> bool {
         index <= self.committed.index() && self.quorum.has_committed(index, term)
     }
 

@@ -1,6 +1,6 @@
 //! A broker that lives gives up the replicas that it cannot serve, for good or for a while.
 
-use super::decision::{Command, Decision, Refusal};
+use super::decision::{ApiError, Command, Decision};
 use super::election::{Draft, Loss};
 use super::registration::current;
 use crate::metadata::BrokerId;
@@ -12,7 +12,7 @@ use crate::wire::messages::offline_replicas::{
 impl Command for OfflineReplicasRequest {
     type Reply = OfflineReplicasResponse;
 
-    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
         if let Err(error_code) = current(decision.image(), self.broker_id, self.broker_epoch) {
             return Ok(Self::Reply { error_code, ..Default::default() });
         }
@@ -71,8 +71,8 @@ fn come_back(draft: &mut Draft<'_>, id: BrokerId, partition_epoch: i32) {
     }
 }
 
-impl From<Refusal> for OfflineReplicasResponse {
-    fn from(refusal: Refusal) -> Self {
+impl From<ApiError> for OfflineReplicasResponse {
+    fn from(refusal: ApiError) -> Self {
         Self { error_code: refusal.code, ..Default::default() }
     }
 }

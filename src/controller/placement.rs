@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::decision::{Decision, Refusal, repeated};
+use super::decision::{ApiError, Decision, repeated};
 use super::policy::Policy;
 use super::spread::Spreader;
 use crate::metadata::records::{PartitionState, PartitionsRecord};
@@ -13,11 +13,11 @@ use crate::wire::{ErrorCode, Uuid};
 const MAX_NEW_PARTITIONS: i64 = 10_000;
 
 /// Refuses a request whose topics ask for too many new partitions between them.
-pub(super) fn check_total(counts: impl Iterator<Item = i64>) -> Result<(), Refusal> {
+pub(super) fn check_total(counts: impl Iterator<Item = i64>) -> Result<(), ApiError> {
     let total: i64 = counts.filter(|&count| count > 0).sum();
     if total > MAX_NEW_PARTITIONS {
         let message = format!("One request may make at most {MAX_NEW_PARTITIONS} partitions, not {total}.");
-        return Err(Refusal::new(ErrorCode::PolicyViolation, message));
+        return Err(ApiError::new(ErrorCode::PolicyViolation, message));
     }
     Ok(())
 }
@@ -29,7 +29,7 @@ pub(super) fn spread(
     existing: &[Partition],
     indexes: Range<i32>,
     factor: usize,
-) -> Result<Vec<PartitionState>, Refusal> {
+) -> Result<Vec<PartitionState>, ApiError> {
     let count = image.brokers().count();
     let problem = if !(1..=count).contains(&factor) {
         format!("{count} broker(s) are registered")
@@ -42,7 +42,7 @@ pub(super) fn spread(
         format!("all {count} broker(s) are fenced or stopping")
     };
     let message = format!("The replication factor is {factor}, but {problem}.");
-    Err(Refusal::new(ErrorCode::InvalidReplicationFactor, message))
+    Err(ApiError::new(ErrorCode::InvalidReplicationFactor, message))
 }
 
 /// A partition on the brokers that a client chose. `factor` is that of the topic's other partitions.
@@ -51,7 +51,7 @@ pub(super) fn assign(
     index: i32,
     replicas: &[BrokerId],
     factor: usize,
-) -> Result<PartitionState, Refusal> {
+) -> Result<PartitionState, ApiError> {
     check_brokers(image, index, replicas)?;
     let problem = if replicas.len() != factor {
         format!("{} broker(s), but the topic's other partitions have {factor}", replicas.len())
@@ -63,7 +63,7 @@ pub(super) fn assign(
     Err(misassigned(index, &problem))
 }
 
-pub(super) fn check_brokers(image: &Image, index: i32, replicas: &[BrokerId]) -> Result<(), Refusal> {
+pub(super) fn check_brokers(image: &Image, index: i32, replicas: &[BrokerId]) -> Result<(), ApiError> {
     let problem = if replicas.is_empty() {
         "no brokers".into()
     } else if let Some(id) = replicas.iter().find(|&&id| image.broker(id).is_none()) {
@@ -76,8 +76,8 @@ pub(super) fn check_brokers(image: &Image, index: i32, replicas: &[BrokerId]) ->
     Err(misassigned(index, &problem))
 }
 
-fn misassigned(index: i32, problem: &str) -> Refusal {
-    Refusal::new(ErrorCode::InvalidReplicaAssignment, format!("Partition {index} is assigned {problem}."))
+fn misassigned(index: i32, problem: &str) -> ApiError {
+    ApiError::new(ErrorCode::InvalidReplicaAssignment, format!("Partition {index} is assigned {problem}."))
 }
 
 fn new_partition(image: &Image, index: i32, replicas: Replicas) -> PartitionState {

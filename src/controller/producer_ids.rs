@@ -1,6 +1,6 @@
 //! Gives out blocks of producer ids that nobody else has had, or will.
 
-use super::decision::{Command, Decision, Refusal};
+use super::decision::{ApiError, Command, Decision};
 use super::registration::current;
 use crate::metadata::Record;
 use crate::metadata::records::ProducerIdsRecord;
@@ -12,7 +12,7 @@ const BLOCK: i32 = 1000;
 impl Command for AllocateProducerIdsRequest {
     type Reply = AllocateProducerIdsResponse;
 
-    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
         let producer_id_start = decision.image().next_producer_id();
         let end = current(decision.image(), self.broker_id, self.broker_epoch)
             .and_then(|_| producer_id_start.checked_add(BLOCK.into()).ok_or(ErrorCode::UnknownServerError));
@@ -26,8 +26,8 @@ impl Command for AllocateProducerIdsRequest {
     }
 }
 
-impl From<Refusal> for AllocateProducerIdsResponse {
-    fn from(refusal: Refusal) -> Self {
+impl From<ApiError> for AllocateProducerIdsResponse {
+    fn from(refusal: ApiError) -> Self {
         Self { error_code: refusal.code, ..Default::default() }
     }
 }

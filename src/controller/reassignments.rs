@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::changes::Changes;
-use super::decision::{Command, Decision, Refusal};
+use super::decision::{ApiError, Command, Decision};
 use super::election::Draft;
 use super::placement::check_brokers;
 use crate::metadata::{BrokerId, Image, Partition, PartitionId, Replicas, Topic};
@@ -22,13 +22,13 @@ const BYTES_PER_REPLICA: usize = 2 * size_of::<BrokerId>();
 impl Command for AlterPartitionReassignmentsRequest {
     type Reply = Vec<ReassignableTopicResponse>;
 
-    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
         decision.check_named(self.topics.iter().map(|topic| topic.partitions.len()).sum())?;
         let may_resize = self.allow_replication_factor_change;
         let spare_bytes = &mut decision.spare_bytes();
         Ok(decision.change_partitions(|changes, image| {
             let answer = |ReassignableTopic { name, partitions }| {
-                let topic = image.topic(&name).ok_or_else(Refusal::unknown_topic);
+                let topic = image.topic(&name).ok_or_else(ApiError::unknown_topic);
                 let answer = |ReassignablePartition { partition_index, replicas }| {
                     let outcome = topic.clone().and_then(|topic| match replicas {
                         Some(target) => {
@@ -36,7 +36,7 @@ impl Command for AlterPartitionReassignmentsRequest {
                         }
                         None => cancel(changes, topic, partition_index),
                     });
-                    let (error_code, error_message) = Refusal::status(&outcome);
+                    let (error_code, error_message) = ApiError::status(&outcome);
                     ReassignablePartitionResponse { partition_index, error_code, error_message }
                 };
                 ReassignableTopicResponse { partitions: partitions.into_iter().map(answer).collect(), name }
@@ -54,16 +54,17 @@ fn start(
     target: &[BrokerId],
     may_resize: bool,
     spare_bytes: &mut usize,
-) -> Result<(), Refusal> {
-    let factor = changes.partition(topic, index).ok_or_else(Refusal::unknown_partition)?.replication_factor();
+) -> Result<(), ApiError> {
+    let factor =
+        changes.partition(topic, index).ok_or_else(ApiError::unknown_partition)?.replication_factor();
     check_brokers(image, index, target)?;
     if !may_resize && target.len() != factor {
         let message = format!("The replication factor would change from {factor} to {}.", target.len());
-        return Err(Refusal::new(ErrorCode::InvalidReplicationFactor, message));
+        return Err(ApiError::new(ErrorCode::InvalidReplicationFactor, message));
     }
     // A move that keeps the factor takes room only while it lasts, and may be what replaces a dead broker.
     let growth = BYTES_PER_REPLICA * target.len().saturating_sub(factor);
-    *spare_bytes = spare_bytes.checked_sub(growth).ok_or(Refusal::metadata_is_full())?;
+    *spare_bytes = spare_bytes.checked_sub(growth).ok_or(ApiError::metadata_is_full())?;
     changes.edit(topic, index, |draft| aim_at(draft, target.into()));
     Ok(())
 }
@@ -79,10 +80,10 @@ pub(super) fn aim_at(draft: &mut Draft<'_>, target: Replicas) {
     next.replicas = target.with(&next.removing);
 }
 
-fn cancel(changes: &mut Changes, topic: &Topic, index: i32) -> Result<(), Refusal> {
-    let partition = changes.partition(topic, index).ok_or_else(Refusal::unknown_partition)?;
+fn cancel(changes: &mut Changes, topic: &Topic, index: i32) -> Result<(), ApiError> {
+    let partition = changes.partition(topic, index).ok_or_else(ApiError::unknown_partition)?;
     if !partition.is_reassigning() {
-        return Err(Refusal::constant(
+        return Err(ApiError::constant(
             ErrorCode::NoReassignmentInProgress,
             "The partition is not being moved.",
         ));
@@ -90,7 +91,7 @@ fn cancel(changes: &mut Changes, topic: &Topic, index: i32) -> Result<(), Refusa
     if rests_on_new_replicas(partition) && !changes.policy(topic).allows_unclean {
         let message =
             "None of the old replicas is in sync, so going back needs unclean.leader.election.enable.";
-        return Err(Refusal::constant(ErrorCode::InvalidReplicaAssignment, message));
+        return Err(ApiError::constant(ErrorCode::InvalidReplicaAssignment, message));
     }
     changes.edit(topic, index, |draft| {
         draft.remove(&draft.next.adding.clone());
@@ -115,7 +116,7 @@ fn rests_on_new_replicas(partition: &Partition) -> bool {
 impl Command for ListPartitionReassignmentsRequest {
     type Reply = Vec<OngoingTopicReassignment>;
 
-    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
         decision
             .check_named(self.topics.iter().flatten().map(|topic| topic.partition_indexes.len()).sum())?;
         let image = decision.image();

@@ -6,7 +6,7 @@
 use super::replay;
 use crate::metadata::records::{self, ProducerIdsRecord};
 use crate::metadata::{Image, RECOVERY_LEAP, Record, RecordError};
-use crate::quorum::{History, Members, Origin, Snapshot};
+use crate::quorum::{Members, MetadataLog, Origin, Snapshot};
 
 /// For indexes, which are also brokers' epochs, and for producer ids.
 const WIDE_LEAP: u64 = 1 << 32;
@@ -20,7 +20,7 @@ pub enum RecoveryError {
 }
 
 /// The new log, and its image. Entries not known to be committed are kept, since they may have been.
-pub fn recover(history: &History, nonce: u64) -> Result<(History, Image), RecoveryError> {
+pub fn recover(history: &MetadataLog, nonce: u64) -> Result<(MetadataLog, Image), RecoveryError> {
     let me = history.members().get(history.raft_id()).ok_or(RecoveryError::NotAMember)?;
     let (snapshot, committed) = history.since(0);
     let image = replay(&replay(&Image::default(), snapshot, committed)?, None, history.uncommitted())?;
@@ -32,7 +32,7 @@ pub fn recover(history: &History, nonce: u64) -> Result<(History, Image), Recove
         image: records::encode(image.snapshot().map(leap)),
     };
     let image = replay(&image, Some(&snapshot), &[])?;
-    Ok((History::after(history.raft_id(), snapshot), image))
+    Ok((MetadataLog::after(history.raft_id(), snapshot), image))
 }
 
 fn leap(mut record: Record) -> Record {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use tracing::{info, warn};
 
-use super::decision::{Command, Decision, Refusal, repeated};
+use super::decision::{ApiError, Command, Decision, repeated};
 use super::election::Loss;
 use crate::config::BrokerConfig;
 use crate::metadata::records::RemoveBrokerRecord;
@@ -48,7 +48,7 @@ pub(super) fn current(image: &Image, id: BrokerId, epoch: i64) -> Result<&Broker
 impl Command for BrokerRegistrationRequest {
     type Reply = BrokerRegistrationResponse;
 
-    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
         // A late request from a process that has died must not end the life of its successor.
         let is_unknown =
             |it: &&Broker| it.epoch > self.newest_known_epoch && it.incarnation != self.incarnation_id;
@@ -68,8 +68,8 @@ impl Command for BrokerRegistrationRequest {
     }
 }
 
-impl From<Refusal> for BrokerRegistrationResponse {
-    fn from(Refusal { code, message }: Refusal) -> Self {
+impl From<ApiError> for BrokerRegistrationResponse {
+    fn from(ApiError { code, message }: ApiError) -> Self {
         Self { error_code: code, error_message: Some(message), ..Default::default() }
     }
 }
@@ -77,7 +77,7 @@ impl From<Refusal> for BrokerRegistrationResponse {
 fn register(
     decision: &mut Decision<'_>,
     request: BrokerRegistrationRequest,
-) -> Result<(BrokerId, i64), Refusal> {
+) -> Result<(BrokerId, i64), ApiError> {
     let before = decision.image().clone();
     check_cluster(&before, &request)?;
     let max_metadata_version = check_versions(&before, &request)?;
@@ -148,31 +148,31 @@ fn loss_since(previous: Option<&Broker>, request: &BrokerRegistrationRequest) ->
     }
 }
 
-fn check_cluster(image: &Image, request: &BrokerRegistrationRequest) -> Result<(), Refusal> {
+fn check_cluster(image: &Image, request: &BrokerRegistrationRequest) -> Result<(), ApiError> {
     let (ours, theirs) = (image.cluster_id(), &request.cluster_id);
     if ours != theirs {
         let message = format!("The broker belongs to cluster {theirs:?}, but the controller to {ours:?}.");
-        return Err(Refusal::new(ErrorCode::InconsistentClusterId, message));
+        return Err(ApiError::new(ErrorCode::InconsistentClusterId, message));
     }
     Ok(())
 }
 
 /// Gives the broker's newest metadata version. One that names none has only the first.
-fn check_versions(image: &Image, request: &BrokerRegistrationRequest) -> Result<i16, Refusal> {
+fn check_versions(image: &Image, request: &BrokerRegistrationRequest) -> Result<i16, ApiError> {
     let feature = request.features.iter().find(|feature| feature.name == METADATA_VERSION);
     let (min, max) = feature.map_or((1, 1), |it| (it.min_supported_version, it.max_supported_version));
     let level = image.metadata_version();
     if !(min..=max).contains(&level) {
         let message =
             format!("The cluster is at {METADATA_VERSION} {level}, but the broker has {min} to {max}.");
-        return Err(Refusal::new(ErrorCode::UnsupportedVersion, message));
+        return Err(ApiError::new(ErrorCode::UnsupportedVersion, message));
     }
     Ok(max)
 }
 
 /// The id that the broker asks for, or that its disks already have, or a free one.
-fn identify(decision: &Decision<'_>, request: &BrokerRegistrationRequest) -> Result<BrokerId, Refusal> {
-    let invalid = |message: String| Err(Refusal::new(ErrorCode::InvalidRegistration, message));
+fn identify(decision: &Decision<'_>, request: &BrokerRegistrationRequest) -> Result<BrokerId, ApiError> {
+    let invalid = |message: String| Err(ApiError::new(ErrorCode::InvalidRegistration, message));
     if let Some(disk) = repeated(&request.log_dirs).first() {
         return invalid(format!("The directory {disk} is named more than once."));
     }
@@ -207,13 +207,13 @@ fn free_id(decision: &Decision<'_>) -> BrokerId {
 
 /// Its replicas stay assigned, for a replacement to take over or a reassignment to move.
 impl Command for UnregisterBrokerRequest {
-    type Reply = Result<(), Refusal>;
+    type Reply = Result<(), ApiError>;
 
-    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
         let (id, config, before) = (self.broker_id, decision.config, decision.image().clone());
         if before.broker(id).is_none() {
             let message = format!("Broker {id} is not registered.");
-            return Ok(Err(Refusal::new(ErrorCode::BrokerIdNotRegistered, message)));
+            return Ok(Err(ApiError::new(ErrorCode::BrokerIdNotRegistered, message)));
         }
         info!("unregistering broker {id}");
         decision.record(Record::RemoveBroker(RemoveBrokerRecord { id }));

@@ -2,7 +2,7 @@
 //!
 //! What keeps the cluster running, such as an election or a registration, is never held to these.
 
-use super::decision::{Decision, Refusal};
+use super::decision::{ApiError, Decision};
 use crate::metadata::Record;
 use crate::quota::Allowance;
 use crate::wire::ErrorCode;
@@ -17,20 +17,20 @@ impl Room {
     pub fn new(decision: &Decision<'_>, allowance: &Allowance, is_dry_run: bool) -> Self {
         Self {
             limit: decision.config.limits.max_partitions,
-            partitions: decision.image().spread().partitions(),
+            partitions: decision.image().distribution().partitions(),
             allowance: if is_dry_run { Allowance::default() } else { allowance.clone() },
         }
     }
 
     /// The last check before partitions are made. What `is_essential` is made even in a full cluster.
-    pub fn take(&mut self, count: usize, is_essential: bool) -> Result<(), Refusal> {
+    pub fn take(&mut self, count: usize, is_essential: bool) -> Result<(), ApiError> {
         let Self { limit, partitions, .. } = *self;
         if partitions + count > limit && !is_essential {
             let message = format!(
                 "The cluster has {partitions} partition(s), and {count} more would exceed \
                  millrace.max.partitions, which is {limit}."
             );
-            return Err(Refusal::new(ErrorCode::PolicyViolation, message));
+            return Err(ApiError::new(ErrorCode::PolicyViolation, message));
         }
         spend(&self.allowance, count)?;
         self.partitions += count;
@@ -44,19 +44,19 @@ impl Decision<'_> {
         self.config.limits.max_metadata_bytes.saturating_sub(self.image().size())
     }
 
-    pub(super) fn check_growth(&self, bytes: usize) -> Result<(), Refusal> {
-        if bytes > self.spare_bytes() { Err(Refusal::metadata_is_full()) } else { Ok(()) }
+    pub(super) fn check_growth(&self, bytes: usize) -> Result<(), ApiError> {
+        if bytes > self.spare_bytes() { Err(ApiError::metadata_is_full()) } else { Ok(()) }
     }
 
     /// A record that makes the metadata no larger always passes.
-    pub(super) fn record_if_it_fits(&mut self, record: Record) -> Result<(), Refusal> {
+    pub(super) fn record_if_it_fits(&mut self, record: Record) -> Result<(), ApiError> {
         self.check_growth(self.image().growth(&record))?;
         self.record(record);
         Ok(())
     }
 }
 
-impl Refusal {
+impl ApiError {
     pub(super) const fn metadata_is_full() -> Self {
         let message = "The cluster's metadata would exceed millrace.max.metadata.bytes. \
                        Delete topics, settings, ACLs, quotas or users, or raise it on the controllers.";
@@ -64,10 +64,10 @@ impl Refusal {
     }
 }
 
-pub(super) fn spend(allowance: &Allowance, partitions: usize) -> Result<(), Refusal> {
+pub(super) fn spend(allowance: &Allowance, partitions: usize) -> Result<(), ApiError> {
     let message = "The controller_mutation_rate is used up. Try again after the throttle time.";
     allowance
         .spend(partitions)
         .then_some(())
-        .ok_or(Refusal::constant(ErrorCode::ThrottlingQuotaExceeded, message))
+        .ok_or(ApiError::constant(ErrorCode::ThrottlingQuotaExceeded, message))
 }

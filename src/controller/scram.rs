@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::decision::{Command, Decision, Refusal, repeated};
+use super::decision::{ApiError, Command, Decision, repeated};
 use crate::config::{SCRAM_ITERATIONS, ScramHash};
 use crate::metadata::records::RemoveScramCredentialRecord;
 use crate::metadata::{Image, Record};
@@ -18,16 +18,16 @@ const MAX_SALT: usize = 1024;
 
 impl Command for AlterUserScramCredentialsRequest {
     /// One outcome for each user.
-    type Reply = Vec<(Str, Result<(), Refusal>)>;
+    type Reply = Vec<(Str, Result<(), ApiError>)>;
 
-    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, Refusal> {
+    fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
         decision.check_named(self.deletions.len() + self.upsertions.len())?;
         let deletions = self.deletions.iter().map(|it| (&it.name, remove(it, decision.image())));
         let changes: Vec<_> = deletions.chain(self.upsertions.iter().map(|it| (&it.name, set(it)))).collect();
         let (repeated, mut answered) = (repeated(changes.iter().map(|&(user, _)| user)), BTreeSet::new());
-        let decide = |(user, change): (&Str, Result<Record, Refusal>)| {
+        let decide = |(user, change): (&Str, Result<Record, ApiError>)| {
             let twice =
-                Refusal::constant(ErrorCode::DuplicateResource, "A request may change a user only once.");
+                ApiError::constant(ErrorCode::DuplicateResource, "A request may change a user only once.");
             let change = if repeated.contains(user) { Err(twice) } else { change };
             (user.clone(), change.and_then(|record| decision.record_if_it_fits(record)))
         };
@@ -35,15 +35,15 @@ impl Command for AlterUserScramCredentialsRequest {
     }
 }
 
-fn remove(deletion: &ScramCredentialDeletion, image: &Image) -> Result<Record, Refusal> {
+fn remove(deletion: &ScramCredentialDeletion, image: &Image) -> Result<Record, ApiError> {
     let ScramCredentialDeletion { name, mechanism } = deletion.clone();
     if image.scram_credential(check(&name, mechanism)?, &name).is_none() {
-        return Err(Refusal::constant(ErrorCode::ResourceNotFound, "The user has no such credential."));
+        return Err(ApiError::constant(ErrorCode::ResourceNotFound, "The user has no such credential."));
     }
     Ok(Record::RemoveScramCredential(RemoveScramCredentialRecord { user: name, mechanism }))
 }
 
-fn set(upsertion: &ScramCredentialUpsertion) -> Result<Record, Refusal> {
+fn set(upsertion: &ScramCredentialUpsertion) -> Result<Record, ApiError> {
     let ScramCredentialUpsertion { name, mechanism, iterations, salt, salted_password } = upsertion;
     let hash = check(name, *mechanism)?;
     if !SCRAM_ITERATIONS.contains(iterations) {
@@ -56,14 +56,15 @@ fn set(upsertion: &ScramCredentialUpsertion) -> Result<Record, Refusal> {
     Ok(Record::ScramCredential(credential.with_decoy_key()))
 }
 
-fn check(user: &str, mechanism: i8) -> Result<ScramHash, Refusal> {
+fn check(user: &str, mechanism: i8) -> Result<ScramHash, ApiError> {
     if !(1..=MAX_NAME).contains(&user.len()) {
         return Err(unacceptable("A user's name takes 1 to 1024 bytes."));
     }
-    let unknown = Refusal::constant(ErrorCode::UnsupportedSaslMechanism, "There is no such SCRAM mechanism.");
+    let unknown =
+        ApiError::constant(ErrorCode::UnsupportedSaslMechanism, "There is no such SCRAM mechanism.");
     ScramHash::from_code(mechanism).ok_or(unknown)
 }
 
-fn unacceptable(message: &'static str) -> Refusal {
-    Refusal::constant(ErrorCode::UnacceptableCredential, message)
+fn unacceptable(message: &'static str) -> ApiError {
+    ApiError::constant(ErrorCode::UnacceptableCredential, message)
 }

@@ -21,21 +21,21 @@ const OVERSLEPT: Duration = Duration::from_secs(1);
 
 /// How a broker's heartbeats arrive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Link {
+pub enum HeartbeatSource {
     /// From the controller's own process, which it cannot outlive.
     Local,
     Connection(u64),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Duty {
+pub enum SessionAction {
     /// Look for proof that its process has ended, and report that as a refusal.
     Probe(BrokerId),
     /// Fence the broker, and report when that is done.
     Fence(BrokerId),
 }
 
-pub struct Sessions {
+pub struct BrokerHeartbeatManager {
     timeout: Duration,
     sessions: BTreeMap<BrokerId, Session>,
 }
@@ -66,7 +66,7 @@ enum Contact {
     },
 }
 
-impl Sessions {
+impl BrokerHeartbeatManager {
     /// Gives each of the brokers that are not fenced a whole session.
     pub fn new(timeout: Duration, unfenced: impl Iterator<Item = (BrokerId, Uuid)>, now: Instant) -> Self {
         let contact = Contact::Lost { since: now, next_probe: now + HEAD_START, expiry: now + timeout };
@@ -86,18 +86,18 @@ impl Sessions {
     }
 
     /// The session stands still until the request has been answered.
-    pub fn heard(&mut self, id: BrokerId, incarnation: Uuid, link: Link) {
+    pub fn heard(&mut self, id: BrokerId, incarnation: Uuid, link: HeartbeatSource) {
         let contact = match link {
-            Link::Local => Contact::Local,
-            Link::Connection(connection) => Contact::Waiting { connection },
+            HeartbeatSource::Local => Contact::Local,
+            HeartbeatSource::Connection(connection) => Contact::Waiting { connection },
         };
         self.sessions.insert(id, Session { incarnation, contact });
     }
 
-    pub fn answered(&mut self, link: Link, now: Instant) {
+    pub fn answered(&mut self, link: HeartbeatSource, now: Instant) {
         for Session { contact, .. } in self.sessions.values_mut() {
             if let Contact::Waiting { connection } = *contact
-                && link == Link::Connection(connection)
+                && link == HeartbeatSource::Connection(connection)
             {
                 *contact = Contact::Connected { connection, expiry: now + self.timeout };
             }
@@ -105,7 +105,7 @@ impl Sessions {
     }
 
     pub fn disconnected(&mut self, closed: u64, now: Instant) {
-        self.answered(Link::Connection(closed), now);
+        self.answered(HeartbeatSource::Connection(closed), now);
         for Session { contact, .. } in self.sessions.values_mut() {
             if let Contact::Connected { connection, expiry } = *contact
                 && connection == closed
@@ -128,7 +128,7 @@ impl Sessions {
         }
     }
 
-    pub fn take_due(&mut self, now: Instant) -> Vec<Duty> {
+    pub fn take_due(&mut self, now: Instant) -> Vec<SessionAction> {
         let sessions = self.sessions.iter_mut();
         sessions.filter_map(|(&id, session)| session.contact.advance(id, self.timeout, now)).collect()
     }
@@ -139,7 +139,7 @@ impl Sessions {
 }
 
 impl Contact {
-    fn advance(&mut self, id: BrokerId, timeout: Duration, now: Instant) -> Option<Duty> {
+    fn advance(&mut self, id: BrokerId, timeout: Duration, now: Instant) -> Option<SessionAction> {
         self.next_due().filter(|&due| due <= now)?;
         match self {
             Self::Connected { expiry, .. } | Self::Lost { expiry, .. } if now > *expiry + OVERSLEPT => {
@@ -148,11 +148,11 @@ impl Contact {
             }
             Self::Lost { since, next_probe, expiry } if now < *expiry => {
                 *next_probe = now + ((now - *since) / 4).clamp(MIN_PROBE_PAUSE, MAX_PROBE_PAUSE);
-                Some(Duty::Probe(id))
+                Some(SessionAction::Probe(id))
             }
             _ => {
                 *self = Self::Dead { next_fence: now + FENCE_AGAIN_AFTER };
-                Some(Duty::Fence(id))
+                Some(SessionAction::Fence(id))
             }
         }
     }
@@ -175,24 +175,24 @@ mod tests {
     const OLD: Uuid = Uuid::from_bytes([1; 16]);
     const NEW: Uuid = Uuid::from_bytes([2; 16]);
 
-    fn beat(sessions: &mut Sessions, connection: u64, now: Instant) {
-        sessions.heard(1, OLD, Link::Connection(connection));
-        sessions.answered(Link::Connection(connection), now);
+    fn beat(sessions: &mut BrokerHeartbeatManager, connection: u64, now: Instant) {
+        sessions.heard(1, OLD, HeartbeatSource::Connection(connection));
+        sessions.answered(HeartbeatSource::Connection(connection), now);
     }
 
     /// Broker 1, heard from just now on connection 7.
-    fn connected() -> (Sessions, Instant) {
+    fn connected() -> (BrokerHeartbeatManager, Instant) {
         let now = Instant::now();
-        let mut sessions = Sessions::new(TIMEOUT, [(1, OLD)].into_iter(), now);
+        let mut sessions = BrokerHeartbeatManager::new(TIMEOUT, [(1, OLD)].into_iter(), now);
         beat(&mut sessions, 7, now);
         (sessions, now)
     }
 
     /// How many probes come before the fence, and when that is.
-    fn run_until_fenced(sessions: &mut Sessions) -> (usize, Instant) {
+    fn run_until_fenced(sessions: &mut BrokerHeartbeatManager) -> (usize, Instant) {
         for probes in 0.. {
             let now = sessions.next_due().unwrap();
-            if sessions.take_due(now) == [Duty::Fence(1)] {
+            if sessions.take_due(now) == [SessionAction::Fence(1)] {
                 return (probes, now);
             }
         }
@@ -217,15 +217,16 @@ mod tests {
         sessions.refused(1, now);
         assert_eq!(sessions.take_due(now), []);
         sessions.disconnected(7, now);
-        assert_eq!(sessions.take_due(now), [Duty::Probe(1)]);
+        assert_eq!(sessions.take_due(now), [SessionAction::Probe(1)]);
         sessions.refused(1, now);
-        assert_eq!(sessions.take_due(now), [Duty::Fence(1)]);
+        assert_eq!(sessions.take_due(now), [SessionAction::Fence(1)]);
     }
 
     #[test]
     fn a_new_controller_probes_ever_more_rarely_and_grants_a_whole_session() {
         let now = Instant::now();
-        let (probes, fenced_at) = run_until_fenced(&mut Sessions::new(TIMEOUT, [(1, OLD)].into_iter(), now));
+        let (probes, fenced_at) =
+            run_until_fenced(&mut BrokerHeartbeatManager::new(TIMEOUT, [(1, OLD)].into_iter(), now));
         assert!((10..40).contains(&probes), "{probes}");
         assert_eq!(fenced_at, now + TIMEOUT);
     }
@@ -249,24 +250,26 @@ mod tests {
     #[test]
     fn the_time_that_the_controller_takes_to_answer_is_not_the_brokers_silence() {
         let (mut sessions, start) = connected();
-        sessions.heard(1, OLD, Link::Connection(8));
-        sessions.answered(Link::Connection(7), start);
+        sessions.heard(1, OLD, HeartbeatSource::Connection(8));
+        sessions.answered(HeartbeatSource::Connection(7), start);
         assert_eq!((sessions.next_due(), sessions.admits(1, NEW, true)), (None, false));
-        sessions.answered(Link::Connection(8), start + 5 * TIMEOUT);
+        sessions.answered(HeartbeatSource::Connection(8), start + 5 * TIMEOUT);
         assert_eq!(run_until_fenced(&mut sessions), (0, start + 6 * TIMEOUT));
     }
 
     #[test]
     fn the_controllers_own_broker_needs_no_timer() {
         let (mut sessions, _) = connected();
-        sessions.heard(1, OLD, Link::Local);
+        sessions.heard(1, OLD, HeartbeatSource::Local);
         assert_eq!((sessions.next_due(), sessions.admits(1, NEW, true)), (None, false));
     }
 
     #[test]
     fn an_id_passes_on_only_when_its_holder_is_known_to_be_gone() {
         let (mut sessions, now) = connected();
-        let verdicts = |sessions: &Sessions| [true, false].map(|in_place| sessions.admits(1, NEW, in_place));
+        let verdicts = |sessions: &BrokerHeartbeatManager| {
+            [true, false].map(|in_place| sessions.admits(1, NEW, in_place))
+        };
         assert!(sessions.admits(1, OLD, false) && sessions.admits(2, NEW, false));
         assert_eq!(verdicts(&sessions), [false, false]);
         sessions.disconnected(7, now);

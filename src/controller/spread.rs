@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::config::is_broker_cordoned;
-use crate::metadata::{BrokerId, Image, Partition, Rank, Replicas, Share, Spread};
+use crate::metadata::{BrokerId, Image, Partition, Rank, ReplicaDistribution, Replicas, Share};
 
 pub(super) struct Spreader {
     seats: Vec<Seat>,
@@ -41,12 +41,12 @@ impl Spreader {
                 is_cordoned: is_broker_cordoned(image.broker_configs(Some(broker.id))),
             })
             .collect();
-        Self { cluster: Load::of(image.spread(), &seats), seats }
+        Self { cluster: Load::of(image.distribution(), &seats), seats }
     }
 
     /// The replicas of `count` more partitions for a topic. `None` if no broker can lead.
     pub fn spread(&mut self, existing: &[Partition], count: usize, factor: usize) -> Option<Vec<Replicas>> {
-        let mut topic = Load::of(&Spread::of(existing), &self.seats);
+        let mut topic = Load::of(&ReplicaDistribution::of(existing), &self.seats);
         // Leaders go first, so that followers can fill in around all of them.
         let mut rows: Vec<_> =
             (0..count).map(|_| self.lead(&mut topic).map(|at| vec![at])).collect::<Option<_>>()?;
@@ -105,7 +105,7 @@ impl Spreader {
 }
 
 impl Load {
-    fn of(spread: &Spread, seats: &[Seat]) -> Self {
+    fn of(spread: &ReplicaDistribution, seats: &[Seat]) -> Self {
         let (leads, holds) = (vec![0; seats.len()], vec![0; seats.len()]);
         let mut load = Self { leads, holds, pairs: FxHashMap::default(), heirs: FxHashMap::default() };
         let seat = |id| seats.binary_search_by_key(&id, |seat| seat.id).ok();

@@ -29,7 +29,7 @@ const OK: ErrorCode = ErrorCode::None;
 fn cluster(brokers: i32, settings: &[(&str, &str)]) -> Controller {
     let config = Arc::new(BrokerConfig::from_pairs(settings).unwrap());
     let me = Member { raft_id: 7, node_id: 1, ..Member::default() };
-    let history = History::after(7, genesis("cluster".into(), vec![me.clone()], &[], 1));
+    let history = MetadataLog::after(7, bootstrap_snapshot("cluster".into(), vec![me.clone()], &[], 1));
     let mut controller = Controller::new(config, history, me, 0).unwrap();
     (1..=brokers).for_each(|id| controller.register(id));
     controller
@@ -47,22 +47,22 @@ impl Controller {
         self.committed.index()
     }
 
-    fn compact(&mut self) -> &History {
+    fn compact(&mut self) -> &MetadataLog {
         self.quorum.compact(self.commit_index(), records::encode(self.committed.snapshot()));
-        self.quorum.history()
+        self.quorum.log()
     }
 
     fn run<C: Command>(&mut self, command: C) -> Result<C::Reply, ErrorCode> {
         let (reply, receipt) = self.execute(command).map_err(|refusal| refusal.code)?;
         self.commit();
-        assert!(self.has_honoured(receipt) && self.commit_index() == receipt.index);
+        assert!(self.has_committed(receipt) && self.commit_index() == receipt.index);
         let (_, decided) = self.decided.as_mut().unwrap();
         decided.set_index(receipt.index);
         assert_eq!(self.committed, *decided);
         Ok(reply)
     }
 
-    fn codes<T>(&mut self, command: impl Command<Reply = Vec<Result<T, Refusal>>>) -> Vec<ErrorCode> {
+    fn codes<T>(&mut self, command: impl Command<Reply = Vec<Result<T, ApiError>>>) -> Vec<ErrorCode> {
         codes(self.run(command).unwrap())
     }
 
@@ -85,11 +85,11 @@ impl Controller {
     }
 
     fn restarted(&self) -> Self {
-        Self::new(self.config.clone(), self.quorum.history().clone(), self.quorum.me().clone(), 1).unwrap()
+        Self::new(self.config.clone(), self.quorum.log().clone(), self.quorum.me().clone(), 1).unwrap()
     }
 }
 
-fn codes<T>(results: Vec<Result<T, Refusal>>) -> Vec<ErrorCode> {
+fn codes<T>(results: Vec<Result<T, ApiError>>) -> Vec<ErrorCode> {
     results.into_iter().map(|result| result.map_or_else(|refusal| refusal.code, |_| OK)).collect()
 }
 
@@ -127,7 +127,11 @@ fn delete(topics: &[(Option<&str>, Uuid)]) -> DeleteTopics {
     DeleteTopics { topics: topics.iter().map(state).collect(), allowance: Default::default() }
 }
 
-fn alter<const N: usize>(resource: &Resource, incremental: bool, edits: [(&str, Edit); N]) -> AlterConfigs {
+fn alter<const N: usize>(
+    resource: &ConfigResource,
+    incremental: bool,
+    edits: [(&str, AlterConfigOp); N],
+) -> AlterConfigs {
     let edits = edits.map(|(key, edit)| (key.into(), edit)).into();
     AlterConfigs {
         changes: vec![ConfigChange { resource: resource.clone(), incremental, edits }],
@@ -135,8 +139,8 @@ fn alter<const N: usize>(resource: &Resource, incremental: bool, edits: [(&str, 
     }
 }
 
-fn set(value: &str) -> Edit {
-    Edit::Set(value.into())
+fn set(value: &str) -> AlterConfigOp {
+    AlterConfigOp::Set(value.into())
 }
 
 fn configs<const N: usize>(pairs: [(&str, &str); N]) -> Configs {
@@ -218,7 +222,7 @@ fn validating_answers_and_changes_nothing() {
     let mut controller = cluster(1, &[]);
     controller.create(topic("old", 1, 1));
     let before = controller.image().clone();
-    let change = alter(&Resource::Topic("old".into()), true, [("retention.ms", set("5"))]);
+    let change = alter(&ConfigResource::Topic("old".into()), true, [("retention.ms", set("5"))]);
     assert_eq!(controller.codes(CreateTopics { validate_only: true, ..create([topic("new", 1, 1)]) }), [OK]);
     assert_eq!(controller.codes(CreatePartitions { validate_only: true, ..grow("old", 2, None) }), [OK]);
     assert_eq!(controller.codes(AlterConfigs { validate_only: true, ..change }), [OK]);
@@ -264,17 +268,20 @@ fn deletion_can_be_turned_off() {
 fn a_topics_configs_change_whole_or_not_at_all() {
     let mut controller = cluster(1, &[]);
     controller.create(configured("t", "retention.ms", Some("5")));
-    let t = &Resource::Topic("t".into());
+    let t = &ConfigResource::Topic("t".into());
     let mut check = |change, code, expected| {
         assert_eq!(controller.codes::<()>(change), [code]);
         assert_eq!(*controller.image().topic("t").unwrap().configs, expected);
     };
     let both = configs([("retention.ms", "5"), ("cleanup.policy", "delete,compact")]);
-    check(alter(t, true, [("cleanup.policy", Edit::Append("compact".into()))]), OK, both.clone());
+    check(alter(t, true, [("cleanup.policy", AlterConfigOp::Append("compact".into()))]), OK, both.clone());
     check(alter(t, true, [("retention.ms", set("6")), ("flush.ms", set("x"))]), InvalidConfig, both.clone());
     check(alter(t, true, [("flush.ms", set("1")), ("flush.ms", set("2"))]), InvalidRequest, both.clone());
-    check(alter(&Resource::Topic("other".into()), true, []), UnknownTopicOrPartition, both);
-    let remove = [("retention.ms", Edit::Delete), ("cleanup.policy", Edit::Subtract("delete".into()))];
+    check(alter(&ConfigResource::Topic("other".into()), true, []), UnknownTopicOrPartition, both);
+    let remove = [
+        ("retention.ms", AlterConfigOp::Delete),
+        ("cleanup.policy", AlterConfigOp::Subtract("delete".into())),
+    ];
     check(alter(t, true, remove), OK, configs([("cleanup.policy", "compact")]));
     check(alter(t, false, [("flush.ms", set("1"))]), OK, configs([("flush.ms", "1")]));
 }
@@ -282,8 +289,9 @@ fn a_topics_configs_change_whole_or_not_at_all() {
 #[test]
 fn a_brokers_configs_are_kept_apart_from_the_defaults() {
     let mut controller = cluster(1, &[]);
-    let mut change =
-        |broker, key, value| controller.codes(alter(&Resource::Broker(broker), true, [(key, set(value))]));
+    let mut change = |broker, key, value| {
+        controller.codes(alter(&ConfigResource::Broker(broker), true, [(key, set(value))]))
+    };
     assert_eq!(change(None, "log.retention.ms", "1"), [OK]);
     assert_eq!(change(Some(1), "log.retention.ms", "2"), [OK]);
     assert_eq!(change(Some(2), "log.retention.ms", "3"), [InvalidRequest]);
@@ -298,9 +306,9 @@ fn a_decision_is_seen_by_the_next_at_once_and_by_others_only_when_committed() {
     let (_, first) = controller.execute(create([topic("t", 1, 1)])).unwrap();
     let (again, second) = controller.execute(create([topic("t", 1, 1)])).unwrap();
     assert_eq!((codes(again), second), (vec![TopicAlreadyExists], first));
-    assert!(!controller.has_honoured(first) && controller.image().topic("t").is_none());
+    assert!(!controller.has_committed(first) && controller.image().topic("t").is_none());
     controller.commit();
-    assert!(controller.has_honoured(first) && controller.image().topic("t").is_some());
+    assert!(controller.has_committed(first) && controller.image().topic("t").is_some());
 }
 
 #[test]
@@ -332,7 +340,7 @@ fn the_log_and_its_snapshot_both_rebuild_everything() {
         topic("gone", 1, 1),
     ]));
     controller.codes(delete(&[(Some("gone"), Uuid::ZERO)]));
-    controller.codes(alter(&Resource::Broker(None), true, [("log.retention.ms", set("1"))]));
+    controller.codes(alter(&ConfigResource::Broker(None), true, [("log.retention.ms", set("1"))]));
     controller.register(1);
     assert_eq!(controller.restarted().image(), controller.image());
 
@@ -346,7 +354,8 @@ fn a_list_far_longer_than_the_cluster_is_refused_whole() {
     fn many<T>(item: impl FnMut() -> T) -> Vec<T> {
         std::iter::repeat_with(item).take(50_001).collect()
     }
-    let change = || ConfigChange { resource: Resource::Broker(None), incremental: true, edits: Vec::new() };
+    let change =
+        || ConfigChange { resource: ConfigResource::Broker(None), incremental: true, edits: Vec::new() };
     let refusals = [
         controller.run(create(many(|| topic("t", 0, 1)))).err(),
         controller

@@ -4,7 +4,9 @@ use std::fmt::Debug;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use super::{Cluster, Loader, Machine, Now, Outbox, Record, RecordError, Ticket};
+use super::{
+    ClusterView, CoordinatorLoader, CoordinatorOutput, Now, Record, RecordError, RequestId, StateMachine,
+};
 use crate::config::BrokerConfig;
 use crate::metadata::Image;
 use crate::wire::Uuid;
@@ -28,7 +30,7 @@ pub struct Loaded<M> {
     pub is_undamaged: bool,
 }
 
-impl<M: Machine> Loaded<M> {
+impl<M: StateMachine> Loaded<M> {
     pub fn new<R: Record + PartialEq + Debug>(input: &[u8], decode: Decode<R>) -> Self {
         static CONFIG: LazyLock<BrokerConfig> = LazyLock::new(|| BrokerConfig::from_pairs(&[]).unwrap());
         static IMAGE: LazyLock<Arc<Image>> =
@@ -38,19 +40,19 @@ impl<M: Machine> Loaded<M> {
         for record in decode_all(&log, decode) {
             assert_eq!(decode_all(&batch_of(&[&record]).to_bytes(), decode), [record]);
         }
-        let mut loader = Loader::<M::Stored>::default();
+        let mut loader = CoordinatorLoader::<M::LoadedState>::default();
         loader.replay(&log).expect("every batch is whole");
-        let is_undamaged = loader.damage().is_none();
-        let cluster = Cluster { image: IMAGE.clone(), max_batch_bytes: MAX_BATCH_BYTES, epoch: 1 };
+        let is_undamaged = loader.corruption().is_none();
+        let cluster = ClusterView { image: IMAGE.clone(), max_batch_bytes: MAX_BATCH_BYTES, epoch: 1 };
         let now = Now { instant: Instant::now(), unix_ms: NOW_MS };
-        Self { machine: M::start(loader.stored, &CONFIG, cluster, now, 0), now, is_undamaged }
+        Self { machine: M::start(loader.state, &CONFIG, cluster, now, 0), now, is_undamaged }
     }
 
     /// For a request that is never parked.
     pub fn ask(&mut self, command: impl Into<M::Command>) {
-        self.machine.handle(self.now, Ticket(0), command.into());
+        self.machine.handle(self.now, RequestId(0), command.into());
         self.commit();
-        assert_eq!(self.machine.outbox().take_answers().count(), 1);
+        assert_eq!(self.machine.output().take_answers().count(), 1);
     }
 
     pub fn wait(&mut self, time: Duration) {
@@ -62,9 +64,9 @@ impl<M: Machine> Loaded<M> {
     /// Whatever it has read, what it writes must be readable.
     fn commit(&mut self) {
         while let Some(batch) = self.machine.take_batch() {
-            let mut loader = Loader::<M::Stored>::default();
-            assert!(loader.replay(&batch.to_bytes()).is_ok() && loader.damage().is_none());
-            self.machine.outbox().committed();
+            let mut loader = CoordinatorLoader::<M::LoadedState>::default();
+            assert!(loader.replay(&batch.to_bytes()).is_ok() && loader.corruption().is_none());
+            self.machine.output().committed();
         }
     }
 }
@@ -75,9 +77,9 @@ pub fn input_of<R: Record>(records: &[R]) -> Vec<u8> {
 }
 
 fn batch_of<R: Record>(records: &[&R]) -> Batch {
-    let mut outbox = Outbox::<()>::new(MAX_BATCH_BYTES);
-    records.iter().for_each(|&record| outbox.record(record));
-    outbox.take_batch(NOW_MS).unwrap()
+    let mut output = CoordinatorOutput::<()>::new(MAX_BATCH_BYTES);
+    records.iter().for_each(|&record| output.record(record));
+    output.take_batch(NOW_MS).unwrap()
 }
 
 fn decode_all<R>(log: &[u8], decode: Decode<R>) -> Vec<R> {

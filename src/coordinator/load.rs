@@ -11,29 +11,29 @@ pub trait Replay: Default {
 
 /// A coordinator's state, as far as its log has been read.
 #[derive(Default)]
-pub struct Loader<S> {
-    pub stored: S,
+pub struct CoordinatorLoader<S> {
+    pub state: S,
     next_offset: i64,
-    damage: Option<Damage>,
+    corruption: Option<SkippedRecords>,
 }
 
 /// What could not be read. Loading goes on past it, so that one bad record does not stop every client.
 #[derive(Debug, thiserror::Error)]
 #[error("{count} unreadable records or batches were skipped, the first at offset {offset}: {cause}")]
-pub struct Damage {
+pub struct SkippedRecords {
     count: u64,
     offset: i64,
     cause: String,
 }
 
-impl<S: Replay> Loader<S> {
+impl<S: Replay> CoordinatorLoader<S> {
     /// Where the next read starts.
     pub fn next_offset(&self) -> i64 {
         self.next_offset
     }
 
-    pub fn damage(&self) -> Option<&Damage> {
-        self.damage.as_ref()
+    pub fn corruption(&self) -> Option<&SkippedRecords> {
+        self.corruption.as_ref()
     }
 
     /// Replays whole batches. It fails if they are so damaged that the next cannot be found.
@@ -41,7 +41,7 @@ impl<S: Replay> Loader<S> {
         for batch in batch::batches(batches) {
             let batch = batch?;
             if let Err(error) = self.replay_batch(batch) {
-                self.note_damage(batch.header.base_offset, &error);
+                self.note_corruption(batch.header.base_offset, &error);
             }
             self.next_offset = batch.header.next_offset();
         }
@@ -53,22 +53,24 @@ impl<S: Replay> Loader<S> {
         let header = batch.header;
         if header.is_control() {
             if let Some(marker) = Marker::read(batch) {
-                self.stored.end_transaction(marker);
+                self.state.end_transaction(marker);
             }
             return Ok(());
         }
         let mut records = batch.own_records()?;
         while let Some(record) = records.next_record()? {
-            match self.stored.replay(&header, record.key.unwrap_or_default(), record.value) {
+            match self.state.replay(&header, record.key.unwrap_or_default(), record.value) {
                 // As in Kafka, a newer version's records do not stand in the way of a downgrade.
                 Ok(()) | Err(RecordError::UnknownType(_)) => {}
-                Err(error) => self.note_damage(record.offset, &error),
+                Err(error) => self.note_corruption(record.offset, &error),
             }
         }
         Ok(())
     }
 
-    fn note_damage(&mut self, offset: i64, cause: &dyn std::error::Error) {
-        self.damage.get_or_insert_with(|| Damage { count: 0, offset, cause: cause.to_string() }).count += 1;
+    fn note_corruption(&mut self, offset: i64, cause: &dyn std::error::Error) {
+        self.corruption
+            .get_or_insert_with(|| SkippedRecords { count: 0, offset, cause: cause.to_string() })
+            .count += 1;
     }
 }

@@ -7,7 +7,7 @@ pub mod fuzz;
 pub mod group;
 mod load;
 mod operation;
-mod outbox;
+mod output;
 mod record;
 pub mod transaction;
 
@@ -15,10 +15,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use deadlines::Deadlines;
-pub use load::{Loader, Replay};
+pub use load::{CoordinatorLoader, Replay};
 pub(crate) use operation::operations;
-pub use operation::{Operation, Ticket};
-pub use outbox::{Outbox, TooLarge};
+pub use operation::{Operation, RequestId};
+pub use output::{CoordinatorOutput, TooLarge};
 pub use record::{Record, RecordError, decode_key, decode_value, encode_pair};
 
 use crate::config::{BrokerConfig, CoordinatorLog};
@@ -27,18 +27,24 @@ use crate::wire::batch::Batch;
 
 /// State changes as soon as a step is decided, and answers wait for the log to catch up. So if a
 /// batch fails, the machine is ahead of its log: drop it, fail its tickets, and load another.
-pub trait Machine: Sized + 'static {
+pub trait StateMachine: Sized + 'static {
     const TOPIC: &str;
     type Command: Send;
     type Answer: Send;
-    type Stored: Replay;
+    type LoadedState: Replay;
     /// What it needs done, apart from writing its log.
-    type Errand;
+    type BackgroundTask;
 
     fn log_config(config: &BrokerConfig) -> &CoordinatorLog;
-    fn start(stored: Self::Stored, config: &BrokerConfig, cluster: Cluster, now: Now, seed: u64) -> Self;
-    fn handle(&mut self, now: Now, ticket: Ticket, command: Self::Command);
-    fn set_cluster(&mut self, now: Now, cluster: Cluster);
+    fn start(
+        stored: Self::LoadedState,
+        config: &BrokerConfig,
+        cluster: ClusterView,
+        now: Now,
+        seed: u64,
+    ) -> Self;
+    fn handle(&mut self, now: Now, ticket: RequestId, command: Self::Command);
+    fn set_cluster(&mut self, now: Now, cluster: ClusterView);
     /// When [`Self::tick`] next has work to do.
     fn deadline(&self) -> Option<Instant>;
     /// Does a bounded share of the work that is due.
@@ -46,9 +52,9 @@ pub trait Machine: Sized + 'static {
     fn has_batch(&self) -> bool;
     /// The next batch to append. There is none until the outbox hears that the last has committed.
     fn take_batch(&mut self) -> Option<Batch>;
-    fn has_errand(&self) -> bool;
-    fn take_errand(&mut self) -> Option<Self::Errand>;
-    fn outbox(&mut self) -> &mut Outbox<Self::Answer>;
+    fn has_task(&self) -> bool;
+    fn take_task(&mut self) -> Option<Self::BackgroundTask>;
+    fn output(&mut self) -> &mut CoordinatorOutput<Self::Answer>;
 
     /// The partition whose leader coordinates `key`, once the topic exists.
     fn partition_of(image: &Image, key: &str) -> Option<PartitionId> {
@@ -83,7 +89,7 @@ impl Now {
 
 /// What a coordinator knows of the world outside its log.
 #[derive(Debug, Clone, Default)]
-pub struct Cluster {
+pub struct ClusterView {
     pub image: Arc<Image>,
     /// Its topic's `max.message.bytes`.
     pub max_batch_bytes: usize,
@@ -92,11 +98,11 @@ pub struct Cluster {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Producer {
+pub struct ProducerIdAndEpoch {
     pub id: i64,
     pub epoch: i16,
 }
 
-impl Producer {
+impl ProducerIdAndEpoch {
     pub const NONE: Self = Self { id: -1, epoch: -1 };
 }

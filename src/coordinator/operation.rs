@@ -1,18 +1,18 @@
 //! How a coordinator's requests are declared, and matched with their answers.
 
-use super::Machine;
+use super::StateMachine;
 
 /// The caller's name for one request. Each ticket is answered exactly once, now or later.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Ticket(pub usize);
+pub struct RequestId(pub usize);
 
 /// Ties a request to the type of its answer.
-pub trait Operation: Into<<Self::Machine as Machine>::Command> {
-    type Machine: Machine;
+pub trait Operation: Into<<Self::StateMachine as StateMachine>::Command> {
+    type StateMachine: StateMachine;
     type Output;
 
     /// `None` for the answer to another kind of request.
-    fn output(answer: <Self::Machine as Machine>::Answer) -> Option<Self::Output>;
+    fn output(answer: <Self::StateMachine as StateMachine>::Answer) -> Option<Self::Output>;
 }
 
 /// Declares a machine's `Command` and `Answer`.
@@ -36,7 +36,7 @@ macro_rules! operations {
             }
 
             impl $crate::coordinator::Operation for $request {
-                type Machine = $machine;
+                type StateMachine = $machine;
                 type Output = $output;
 
                 fn output(answer: Answer) -> Option<$output> {

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::records::{self, Setting, TopicConfigsRecord};
+use super::records::{self, ConfigEntry, TopicConfigsRecord};
 use super::{Image, Record};
 use crate::fuzz::{Parser, Separator};
 use crate::wire::{Decoder, Encoder, Field, Format, Uuid};
@@ -54,7 +54,7 @@ fn to_part(record: Record) -> Vec<u8> {
 /// A topic, and then one record of every type.
 pub fn examples() -> Vec<Record> {
     let topic_id = Uuid::from_bytes([1; 16]);
-    let configs = vec![Setting { name: "retention.ms".into(), value: "5".into() }];
+    let configs = vec![ConfigEntry { name: "retention.ms".into(), value: "5".into() }];
     let mut image = Image::default().with_topic("a.b", topic_id, 2);
     image.replay(&Record::TopicConfigs(TopicConfigsRecord { topic_id, configs })).unwrap();
     // A run of ones is a valid body of any type, so a new type needs no line here.

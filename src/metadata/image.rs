@@ -6,7 +6,7 @@ use imbl::OrdMap;
 
 use super::{
     Acls, Broker, BrokerId, ClientQuotas, Configs, Endpoint, METADATA_VERSIONS, Partition, PartitionId,
-    Spread, Topic,
+    ReplicaDistribution, Topic,
 };
 use crate::security::sasl::ScramCredential;
 use crate::wire::{Str, Uuid};
@@ -23,7 +23,7 @@ pub struct Image {
     pub(super) topics: OrdMap<Str, Arc<Topic>>,
     pub(super) topics_by_id: OrdMap<Uuid, Arc<Topic>>,
     pub(super) names_by_collision_key: OrdMap<Str, Str>,
-    pub(super) spread: Spread,
+    pub(super) spread: ReplicaDistribution,
     pub(super) client_quotas: ClientQuotas,
     /// By mechanism and user.
     pub(super) scram: OrdMap<(i8, Str), Arc<ScramCredential>>,
@@ -93,7 +93,7 @@ impl Image {
         self.topics.values().inspect(|_| note_visit())
     }
 
-    pub fn spread(&self) -> &Spread {
+    pub fn distribution(&self) -> &ReplicaDistribution {
         &self.spread
     }
 

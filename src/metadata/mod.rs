@@ -36,7 +36,7 @@ pub use partition::{NO_LEADER, Partition, PartitionId, RECOVERY_LEAP};
 pub use quotas::{ClientQuotas, ClientQuotasRecord, EntityName, QuotaEntity};
 pub use records::{Record, RecordError};
 pub use replicas::Replicas;
-pub use spread::{Rank, Share, Spread};
+pub use spread::{Rank, ReplicaDistribution, Share};
 pub use topic::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC, Topic, is_internal};
 
 /// The feature that says which records and peer messages a cluster uses.

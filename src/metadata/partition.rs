@@ -74,12 +74,12 @@ impl Partition {
     }
 
     /// The replicas that have been asked where their own logs end, and have yet to say.
-    pub fn unanswered(&self) -> impl Iterator<Item = BrokerId> {
+    pub fn unreported_replicas(&self) -> impl Iterator<Item = BrokerId> {
         self.log_ends.iter().filter(|it| !it.is_absent && it.end.is_none()).map(|it| it.broker)
     }
 
     /// The replicas whose ends `broker` is asked for: a leader for the absent ones, and any other for its own.
-    pub fn questions_to(&self, broker: BrokerId) -> impl Iterator<Item = BrokerId> {
+    pub fn log_ends_asked_of(&self, broker: BrokerId) -> impl Iterator<Item = BrokerId> {
         let answerer = |it: &ReplicaEnd| if it.is_absent { self.leader } else { it.broker };
         self.log_ends.iter().filter(move |it| it.end.is_none() && answerer(it) == broker).map(|it| it.broker)
     }

@@ -54,22 +54,22 @@ structs! {
     /// Replaces all of a topic's configs.
     pub struct TopicConfigsRecord {
         topic_id: Uuid,
-        configs: Vec<Setting>,
+        configs: Vec<ConfigEntry>,
     }
 
     /// Replaces all of a broker's dynamic configs or, with no broker, the cluster's defaults.
     pub struct BrokerConfigsRecord {
         broker: Option<BrokerId>,
-        configs: Vec<Setting>,
+        configs: Vec<ConfigEntry>,
     }
 
     /// Replaces all of a group's configs.
     pub struct GroupConfigsRecord {
         group: Str,
-        configs: Vec<Setting>,
+        configs: Vec<ConfigEntry>,
     }
 
-    pub struct Setting {
+    pub struct ConfigEntry {
         name: Str,
         value: Str,
     }
@@ -173,7 +173,7 @@ impl PartitionState {
     }
 }
 
-impl Setting {
+impl ConfigEntry {
     pub fn list(configs: &Configs) -> Vec<Self> {
         configs.iter().map(|(name, value)| Self { name: name.into(), value: value.into() }).collect()
     }

@@ -6,8 +6,8 @@ use bytes::Bytes;
 
 use super::image::collision_key;
 use super::records::{
-    self, BrokerConfigsRecord, ClusterRecord, GroupConfigsRecord, MetadataVersionRecord, PartitionState,
-    PartitionsRecord, ProducerIdsRecord, Setting, TopicConfigsRecord, TopicRecord,
+    self, BrokerConfigsRecord, ClusterRecord, ConfigEntry, GroupConfigsRecord, MetadataVersionRecord,
+    PartitionState, PartitionsRecord, ProducerIdsRecord, TopicConfigsRecord, TopicRecord,
 };
 use super::{Image, METADATA_VERSIONS, Record, RecordError, Topic};
 use crate::wire::Uuid;
@@ -36,15 +36,15 @@ impl Image {
             Record::Partitions(record) => self.set_partitions(record)?,
             Record::RemoveTopic(record) => self.remove_topic(record.topic_id)?,
             Record::TopicConfigs(record) => {
-                let configs = Arc::new(Setting::map(&record.configs));
+                let configs = Arc::new(ConfigEntry::map(&record.configs));
                 self.put_topic(Topic { configs, ..self.copy_topic(record.topic_id)? });
             }
             Record::BrokerConfigs(record) => {
-                self.broker_configs.insert(record.broker, Arc::new(Setting::map(&record.configs)));
+                self.broker_configs.insert(record.broker, Arc::new(ConfigEntry::map(&record.configs)));
             }
             Record::GroupConfigs(GroupConfigsRecord { group, configs }) => drop(match &configs[..] {
                 [] => self.group_configs.remove(group),
-                configs => self.group_configs.insert(group.clone(), Arc::new(Setting::map(configs))),
+                configs => self.group_configs.insert(group.clone(), Arc::new(ConfigEntry::map(configs))),
             }),
             Record::ProducerIds(record) => self.next_producer_id = record.next_producer_id,
             Record::RemoveBroker(record) => drop(self.brokers.remove(&record.id)),
@@ -75,11 +75,14 @@ impl Image {
         let brokers = self.brokers().cloned().map(Record::Broker).chain(users);
         let acls = self.acls.iter().map(Record::Acl);
         let configs = self.broker_configs.iter().map(|(&broker, configs)| {
-            Record::BrokerConfigs(BrokerConfigsRecord { broker, configs: Setting::list(configs) })
+            Record::BrokerConfigs(BrokerConfigsRecord { broker, configs: ConfigEntry::list(configs) })
         });
         let configs = configs.chain(self.client_quotas.records().map(Record::ClientQuotas));
         let groups = self.group_configs.iter().map(|(group, configs)| {
-            Record::GroupConfigs(GroupConfigsRecord { group: group.clone(), configs: Setting::list(configs) })
+            Record::GroupConfigs(GroupConfigsRecord {
+                group: group.clone(),
+                configs: ConfigEntry::list(configs),
+            })
         });
         let topics = self.topics().flat_map(|topic| topic_records(topic));
         cluster
@@ -148,7 +151,7 @@ impl Image {
 
 fn topic_records(topic: &Topic) -> impl Iterator<Item = Record> + use<> {
     let topic_id = topic.id;
-    let configs = TopicConfigsRecord { topic_id, configs: Setting::list(&topic.configs) };
+    let configs = TopicConfigsRecord { topic_id, configs: ConfigEntry::list(&topic.configs) };
     let partitions = topic.iter().map(|(id, partition)| PartitionState::new(id.index, partition)).collect();
     [
         Some(Record::Topic(TopicRecord { name: topic.name.clone(), topic_id })),

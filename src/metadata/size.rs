@@ -1,7 +1,7 @@
 //! How large an image's snapshot is. Each record adjusts the total by what it touches, and by no more work.
 
 use super::records::{
-    self, BrokerConfigsRecord, GroupConfigsRecord, PartitionState, RemoveScramCredentialRecord, Setting,
+    self, BrokerConfigsRecord, ConfigEntry, GroupConfigsRecord, PartitionState, RemoveScramCredentialRecord,
     TopicRecord,
 };
 use super::{ClientQuotasRecord, Configs, Image, Partition, Record, Topic};
@@ -22,7 +22,7 @@ impl Image {
     /// How much larger `record` would make it.
     pub fn growth(&self, record: &Record) -> usize {
         let after = match record {
-            Record::TopicConfigs(record) => topic_configs_size(&Setting::map(&record.configs)),
+            Record::TopicConfigs(record) => topic_configs_size(&ConfigEntry::map(&record.configs)),
             Record::Partitions(record) => PartitionState::size_of(&record.partitions),
             Record::Topic(record) => empty_topic_size(record.clone()),
             record => record_size(record.clone()),
@@ -54,14 +54,14 @@ impl Image {
                 (!record.quotas.is_empty()).then(|| record_size(Record::ClientQuotas(record)))
             }
             &Record::BrokerConfigs(BrokerConfigsRecord { broker, .. }) => {
-                let configs = self.broker_configs.get(&broker).map(|configs| Setting::list(configs));
+                let configs = self.broker_configs.get(&broker).map(|configs| ConfigEntry::list(configs));
                 configs.map(|configs| {
                     record_size(Record::BrokerConfigs(BrokerConfigsRecord { broker, configs }))
                 })
             }
             Record::GroupConfigs(GroupConfigsRecord { group, .. }) => {
                 self.group_configs.get(group).map(|configs| {
-                    let (group, configs) = (group.clone(), Setting::list(configs));
+                    let (group, configs) = (group.clone(), ConfigEntry::list(configs));
                     record_size(Record::GroupConfigs(GroupConfigsRecord { group, configs }))
                 })
             }

@@ -23,13 +23,13 @@ pub struct Share {
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Spread {
+pub struct ReplicaDistribution {
     partitions: usize,
     /// None is zero.
     replicas: OrdMap<Share, i32>,
 }
 
-impl Spread {
+impl ReplicaDistribution {
     pub fn of<'a>(partitions: impl IntoIterator<Item = &'a Partition>) -> Self {
         let mut spread = Self::default();
         partitions.into_iter().for_each(|partition| spread.add(partition));

@@ -4,7 +4,7 @@ use super::records::{
     self, MetadataVersionRecord, PartitionState, PartitionsRecord, ProducerIdsRecord, RemoveTopicRecord,
     TopicRecord,
 };
-use super::{Image, Partition, Record, RecordError, Replicas, Spread};
+use super::{Image, Partition, Record, RecordError, ReplicaDistribution, Replicas};
 use crate::wire::Uuid;
 
 const ID: Uuid = Uuid::from_bytes([9; 16]);
@@ -92,7 +92,10 @@ fn the_spread_and_the_differences_follow_any_run_of_records() {
             };
             image.replay(&record).unwrap();
         }
-        assert_eq!(*image.spread(), Spread::of(image.topics().flat_map(|topic| &topic.partitions)));
+        assert_eq!(
+            *image.distribution(),
+            ReplicaDistribution::of(image.topics().flat_map(|topic| &topic.partitions))
+        );
         let changed = image.topics().filter(|&topic| before.topic_by_id(topic.id) != Some(topic));
         assert!(changed.eq(image.topic_changes(&before).filter_map(|change| change.after)));
         let deleted = before.topics().filter(|topic| image.topic_by_id(topic.id).is_none());

@@ -116,7 +116,7 @@ impl Quorum {
 
     /// The quorum as DescribeQuorum shows it, if this node leads it. Learners count as observers.
     pub fn describe(&self, now_ms: i64) -> Option<PartitionData> {
-        let (term, members) = (self.reign()?, self.members());
+        let (term, members) = (self.leader_term()?, self.members());
         let describe = |member: &Member| match self.attendance.members.get(&member.raft_id) {
             _ if member.raft_id == self.me.raft_id => {
                 let (index, now_ms) = (Some(self.proposed_index()), Some(now_ms));

@@ -15,12 +15,12 @@ const REST_TICKS: u64 = 2 * ELECTION_TICKS;
 
 /// Which timeout the ticks are measuring.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Tempo {
+pub enum TimeoutKind {
     Leading,
     Following,
     Electing,
     /// There is reason to think that nobody leads, so there is nothing to wait for.
-    Hurried,
+    FastElection,
 }
 
 #[derive(Default)]
@@ -46,17 +46,19 @@ impl Clock {
 
 impl Quorum {
     /// `None` while there is nothing to time.
-    pub fn tempo(&self) -> Option<Tempo> {
+    pub fn timeout_kind(&self) -> Option<TimeoutKind> {
         let has_leader = self.node.raft.leader_id != INVALID_ID;
         let is_idle = !has_leader && !self.is_voter() && !self.is_deaf();
         if self.is_retired() || is_idle || self.is_alone() && self.is_leader() {
             return None;
         }
         Some(match has_leader {
-            true if self.is_leader() => Tempo::Leading,
-            true => Tempo::Following,
-            false if self.clock.ticks < self.clock.hurried_until && !self.is_deaf() => Tempo::Hurried,
-            false => Tempo::Electing,
+            true if self.is_leader() => TimeoutKind::Leading,
+            true => TimeoutKind::Following,
+            false if self.clock.ticks < self.clock.hurried_until && !self.is_deaf() => {
+                TimeoutKind::FastElection
+            }
+            false => TimeoutKind::Electing,
         })
     }
 
@@ -89,7 +91,7 @@ impl Quorum {
     }
 
     /// Some messages to `peer` were not delivered.
-    pub fn report_loss(&mut self, peer: RaftId) {
+    pub fn report_unreachable(&mut self, peer: RaftId) {
         self.node.report_unreachable(peer);
         self.node.report_snapshot(peer, SnapshotStatus::Failure);
     }
@@ -127,7 +129,7 @@ impl Quorum {
     }
 
     /// Asks the voter that is best placed to take over. False if this node does not lead, or there is none.
-    pub fn hand_over(&mut self) -> bool {
+    pub fn transfer_leadership(&mut self) -> bool {
         let Some(heir) = self.heir() else { return false };
         self.node.transfer_leader(heir);
         self.advance();

@@ -33,14 +33,14 @@ structs! {
 
 /// One Kafka record of the file. Its key holds its kind and version.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Stored {
+pub enum StoredRecord {
     Head(Head),
     State(State),
     Entry(Entry),
     Seal(Seal),
 }
 
-impl Stored {
+impl StoredRecord {
     pub fn decode(key: &[u8], value: &[u8]) -> Result<Self, RecordError> {
         let &[a, b, c, d] = key else { return Err(DecodeError::InvalidLength(key.len() as i64).into()) };
         let value = &mut Decoder::new(Bytes::copy_from_slice(value));

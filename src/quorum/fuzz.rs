@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use super::format::State;
-use super::{DIRECTORY, Entry, FILE_NAME, History, Member, Members, Quorum, Snapshot, Store, Write};
+use super::{
+    DIRECTORY, Entry, FILE_NAME, Member, Members, MetadataLog, MetadataLogFile, Quorum, RaftWrite, Snapshot,
+};
 use crate::fuzz::Parser;
 use crate::metadata::fuzz::{assert_survives_a_snapshot, examples};
 use crate::metadata::{Image, records};
@@ -23,7 +25,7 @@ const ROOT: &str = "/";
 fn check(file: &[u8]) -> bool {
     let (disk, path) = (SimDisk::new(0), Path::new(ROOT).join(DIRECTORY).join(FILE_NAME));
     disk.create_dir_all(Path::new(DIRECTORY)).and_then(|()| disk.write(&path, file)).unwrap();
-    let open = || Store::open(disk.clone(), Path::new(ROOT), 0).map(Option::unwrap);
+    let open = || MetadataLogFile::open(disk.clone(), Path::new(ROOT), 0).map(Option::unwrap);
     let Ok((mut store, history)) = open() else {
         assert_eq!(disk.read(&path).unwrap(), file, "a damaged log is left as it is");
         return false;
@@ -51,16 +53,16 @@ fn example(voters: u64) -> Vec<u8> {
     let mut image = Image::default();
     let mut fitting = Vec::from_iter(examples().into_iter().filter(|record| image.replay(record).is_ok()));
     let later = records::encode(fitting.split_off(3));
-    let history = History::after(1, Snapshot::first(members(1..=voters), records::encode(fitting), 9));
+    let history = MetadataLog::after(1, Snapshot::first(members(1..=voters), records::encode(fitting), 9));
     let joined = Members { voters: members(1..=voters), learners: members(7..=7) };
     let entries = vec![
         Entry { index: 2, term: 2, records: later, members: None },
         Entry { index: 3, term: 2, members: Some(joined), ..Entry::default() },
     ];
     let disk = SimDisk::new(0);
-    let mut store = Store::create(disk.clone(), Path::new(ROOT), &history, 0).unwrap();
+    let mut store = MetadataLogFile::create(disk.clone(), Path::new(ROOT), &history, 0).unwrap();
     store
-        .write(1, Write { snapshot: None, state: State { term: 2, vote: 1, commit: 2 }, entries }, 0)
+        .write(1, RaftWrite { snapshot: None, state: State { term: 2, vote: 1, commit: 2 }, entries }, 0)
         .unwrap();
     disk.read(&Path::new(DIRECTORY).join(FILE_NAME)).unwrap()
 }

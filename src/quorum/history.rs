@@ -6,7 +6,7 @@ use super::format::{Head, State};
 use super::{Entry, Index, Member, Members, Origin, RaftId, Snapshot};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct History {
+pub struct MetadataLog {
     pub(super) raft_id: RaftId,
     pub(super) snapshot: Snapshot,
     pub(super) state: State,
@@ -19,7 +19,7 @@ pub struct History {
 /// An addition to the history. Its snapshot displaces all that was there, and its entries displace any
 /// with the same or a later index.
 #[derive(Debug, Clone, Default)]
-pub struct Write {
+pub struct RaftWrite {
     pub snapshot: Option<Snapshot>,
     pub(super) state: State,
     pub(super) entries: Vec<Entry>,
@@ -40,7 +40,7 @@ impl Origin {
     }
 }
 
-impl History {
+impl MetadataLog {
     /// The log of a disk that is in no quorum yet.
     pub fn empty(raft_id: RaftId) -> Self {
         Self::after(raft_id, Snapshot::default())
@@ -84,7 +84,7 @@ impl History {
     }
 
     /// As of the snapshot.
-    pub fn settled_members(&self) -> &Members {
+    pub fn snapshot_members(&self) -> &Members {
         &self.snapshot.members
     }
 
@@ -126,7 +126,7 @@ impl History {
         }
     }
 
-    pub(super) fn absorb(&mut self, write: Write) {
+    pub(super) fn absorb(&mut self, write: RaftWrite) {
         if let Some(snapshot) = write.snapshot {
             (self.snapshot, self.entries, self.member_changes) = (snapshot, Vec::new(), Vec::new());
         }
@@ -145,7 +145,7 @@ impl History {
     }
 }
 
-impl Write {
+impl RaftWrite {
     /// Makes one write of this and the next.
     pub(super) fn extend(&mut self, next: Self) {
         if next.snapshot.is_some() {
@@ -163,7 +163,7 @@ fn push(entries: &mut Vec<Entry>, entry: Entry) {
 }
 
 #[cfg(test)]
-impl History {
+impl MetadataLog {
     /// Makes it the log of one of `voters`, which has yet to hear that `tail` is committed.
     pub fn simulate_peers(&mut self, voters: Vec<Member>, tail: &[Entry]) {
         self.snapshot.members.voters = voters;

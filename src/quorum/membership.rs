@@ -9,7 +9,7 @@ use super::{Entry, Member, Members, Quorum, RaftId};
 use crate::wire::Uuid;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-pub enum ChangeError {
+pub enum VoterChangeError {
     #[error("This node does not lead the quorum.")]
     NotLeader,
     #[error("Another change of voters is under way.")]
@@ -44,29 +44,31 @@ impl Quorum {
     }
 
     /// Sets an observer on its way to being a voter.
-    pub fn add_voter(&mut self, node_id: i32, directory_id: Uuid) -> Result<(), ChangeError> {
+    pub fn add_voter(&mut self, node_id: i32, directory_id: Uuid) -> Result<(), VoterChangeError> {
         self.check_changeable()?;
         let members = self.members();
         if let Some(voter) = members.voters.iter().find(|voter| voter.node_id == node_id) {
-            return Err(ChangeError::Duplicate(voter.directory_id));
+            return Err(VoterChangeError::Duplicate(voter.directory_id));
         }
         if members.learners.iter().any(|learner| learner.is(node_id, directory_id)) {
             return Ok(());
         }
-        let newcomer = self.attendance.candidate(node_id, directory_id).ok_or(ChangeError::NotObserved)?;
+        let newcomer =
+            self.attendance.candidate(node_id, directory_id).ok_or(VoterChangeError::NotObserved)?;
         self.admit(newcomer.clone())
     }
 
     /// Proposes to remove a voter, or a learner that never became one.
-    pub fn remove_voter(&mut self, node_id: i32, directory_id: Uuid) -> Result<(), ChangeError> {
+    pub fn remove_voter(&mut self, node_id: i32, directory_id: Uuid) -> Result<(), VoterChangeError> {
         self.check_changeable()?;
         let members = self.members();
-        let leaver = members.iter().find(|it| it.is(node_id, directory_id)).ok_or(ChangeError::NotFound)?;
+        let leaver =
+            members.iter().find(|it| it.is(node_id, directory_id)).ok_or(VoterChangeError::NotFound)?;
         let rest = members.clone().without(leaver.raft_id);
         let present = rest.voters.iter().filter(|voter| self.is_present(voter.raft_id)).count();
         match rest.voters.len() {
-            0 => Err(ChangeError::LastVoter),
-            voters if present <= voters / 2 => Err(ChangeError::NoMajority),
+            0 => Err(VoterChangeError::LastVoter),
+            voters if present <= voters / 2 => Err(VoterChangeError::NoMajority),
             _ => self.change_to(rest),
         }
     }
@@ -135,23 +137,23 @@ impl Quorum {
         }
     }
 
-    fn admit(&mut self, newcomer: Member) -> Result<(), ChangeError> {
+    fn admit(&mut self, newcomer: Member) -> Result<(), VoterChangeError> {
         let mut members = self.members();
         members.learners.retain(|learner| learner.node_id != newcomer.node_id);
         members.learners.push(newcomer);
         self.change_to(members)
     }
 
-    fn change_to(&mut self, members: Members) -> Result<(), ChangeError> {
+    fn change_to(&mut self, members: Members) -> Result<(), VoterChangeError> {
         self.check_changeable()?;
         if !members.are_sound() {
-            return Err(ChangeError::NotObserved);
+            return Err(VoterChangeError::NotObserved);
         }
-        self.append(&Entry { members: Some(members), ..Entry::default() }).map_err(|_| ChangeError::Busy)
+        self.append(&Entry { members: Some(members), ..Entry::default() }).map_err(|_| VoterChangeError::Busy)
     }
 
-    fn check_changeable(&self) -> Result<(), ChangeError> {
-        self.reign().ok_or(ChangeError::NotLeader)?;
-        if self.node.raft.has_pending_conf() { Err(ChangeError::Busy) } else { Ok(()) }
+    fn check_changeable(&self) -> Result<(), VoterChangeError> {
+        self.leader_term().ok_or(VoterChangeError::NotLeader)?;
+        if self.node.raft.has_pending_conf() { Err(VoterChangeError::Busy) } else { Ok(()) }
     }
 }

@@ -1,13 +1,13 @@
 //! The metadata log, kept by Raft.
 //!
-//! [`Quorum`] decides and does no I/O; [`Store`] does the I/O and decides nothing. Their driver gives the
-//! first its messages and ticks, sends what it says, and has the second make each [`Write`] durable.
+//! [`Quorum`] decides and does no I/O; [`MetadataLogFile`] does the I/O and decides nothing. Their driver gives the
+//! first its messages and ticks, sends what it says, and has the second make each [`RaftWrite`] durable.
 //! Raft goes on while a write is under way, so a slow sync delays no heartbeat.
 
 mod attendance;
+pub mod bootstrap;
 mod elections;
 mod format;
-pub mod forming;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod history;
@@ -30,12 +30,12 @@ use raft::{RawNode, StateRole};
 pub use crate::wire::messages::raft::{
     Entry, Member, MemberListener, Members, Origin, RaftMessage, Snapshot,
 };
-pub use elections::{ELECTION_TICKS, Tempo};
-pub use format::Stored;
-pub use history::{History, Write};
-pub use membership::ChangeError;
-pub use pieces::{Misfit, Pieces};
-pub use store::{DIRECTORY, FILE_NAME, MAX_LOG_BYTES, OpenError, Store, WriteError};
+pub use elections::{ELECTION_TICKS, TimeoutKind};
+pub use format::StoredRecord;
+pub use history::{MetadataLog, RaftWrite};
+pub use membership::VoterChangeError;
+pub use pieces::{ChunkMismatch, SnapshotChunks};
+pub use store::{DIRECTORY, FILE_NAME, MAX_LOG_BYTES, MetadataLogFile, OpenError, WriteError};
 
 use attendance::Attendance;
 use elections::Clock;
@@ -54,9 +54,9 @@ const MAX_UNCOMMITTED_BYTES: u64 = 64 << 20;
 
 pub struct Quorum {
     /// Its history includes the writes that are still on their way.
-    node: RawNode<History>,
+    node: RawNode<MetadataLog>,
     /// Its commit index includes what has been learnt since the last write.
-    durable: History,
+    durable: MetadataLog,
     writes: Writes,
     /// As Raft has applied them.
     members: Members,
@@ -70,11 +70,11 @@ pub struct Quorum {
 
 /// Only a leader with room in its log takes a proposal, and not while it hands over.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Declined;
+pub struct ProposalDropped;
 
 impl Quorum {
     /// Starts from what the disk holds.
-    pub fn new(history: History, me: Member) -> Result<Self, raft::Error> {
+    pub fn new(history: MetadataLog, me: Member) -> Result<Self, raft::Error> {
         let config = raft::Config {
             id: history.raft_id,
             applied: history.state.commit,
@@ -110,7 +110,7 @@ impl Quorum {
     }
 
     /// What is durable.
-    pub fn history(&self) -> &History {
+    pub fn log(&self) -> &MetadataLog {
         &self.durable
     }
 
@@ -133,7 +133,7 @@ impl Quorum {
     }
 
     /// The term in which this node leads, once all that earlier leaders left it is committed.
-    pub fn reign(&self) -> Option<u64> {
+    pub fn leader_term(&self) -> Option<u64> {
         let (raft, log) = (&self.node.raft, &self.node.raft.raft_log);
         // Nobody can undo what a lone voter has, so it need not wait for an entry of its own.
         let has_inherited =
@@ -154,10 +154,11 @@ impl Quorum {
     /// Whether the log up to `index`, as this node had it when it led in `term`, is committed.
     pub fn has_committed(&self, index: Index, term: u64) -> bool {
         let commit = self.durable.commit_index();
-        index <= commit && (self.reign() == Some(term) || self.node.raft.raft_log.match_term(commit, term))
+        index <= commit
+            && (self.leader_term() == Some(term) || self.node.raft.raft_log.match_term(commit, term))
     }
 
-    pub fn propose(&mut self, records: Bytes) -> Result<(), Declined> {
+    pub fn propose(&mut self, records: Bytes) -> Result<(), ProposalDropped> {
         self.append(&Entry { records, ..Entry::default() })
     }
 
@@ -166,13 +167,13 @@ impl Quorum {
         std::mem::take(&mut self.outgoing)
     }
 
-    fn append(&mut self, entry: &Entry) -> Result<(), Declined> {
+    fn append(&mut self, entry: &Entry) -> Result<(), ProposalDropped> {
         // A follower would pass the proposal on.
-        self.reign().ok_or(Declined)?;
+        self.leader_term().ok_or(ProposalDropped)?;
         let mut proposal = raft::eraftpb::Message::default();
         proposal.set_msg_type(raft::eraftpb::MessageType::MsgPropose);
         proposal.entries.push(entry.into());
-        self.node.raft.step(proposal).map_err(|_| Declined)?;
+        self.node.raft.step(proposal).map_err(|_| ProposalDropped)?;
         self.writes.is_deferred = false;
         self.advance();
         Ok(())

@@ -6,7 +6,7 @@ use crate::wire::messages::fetch_metadata::{FetchMetadataRequest, FetchMetadataR
 
 impl FetchMetadataResponse {
     /// Adds the piece that `request` asks for, or the first if it was getting another snapshot.
-    pub fn put_piece(&mut self, snapshot: &Snapshot, request: &FetchMetadataRequest) {
+    pub fn put_snapshot_chunk(&mut self, snapshot: &Snapshot, request: &FetchMetadataRequest) {
         let len = snapshot.image.len();
         let resumed = usize::try_from(request.snapshot_position).ok();
         let start =
@@ -22,18 +22,18 @@ impl FetchMetadataResponse {
 
 /// What has come of one snapshot, from one controller.
 #[derive(Default)]
-pub struct Pieces {
+pub struct SnapshotChunks {
     index: Index,
     image: Vec<u8>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the pieces of its snapshot do not fit together")]
-pub struct Misfit;
+pub struct ChunkMismatch;
 
-impl Pieces {
+impl SnapshotChunks {
     /// The snapshot's index, and the position in its image.
-    pub fn progress(&self) -> (Index, u64) {
+    pub fn position(&self) -> (Index, u64) {
         (self.index, self.image.len() as u64)
     }
 
@@ -41,17 +41,17 @@ impl Pieces {
     pub fn take(
         &mut self,
         mut response: FetchMetadataResponse,
-    ) -> Result<Option<FetchMetadataResponse>, Misfit> {
+    ) -> Result<Option<FetchMetadataResponse>, ChunkMismatch> {
         let Some(snapshot) = &mut response.snapshot else { return Ok(Some(response)) };
         if response.snapshot_position == 0 {
             let len = response.snapshot_remainder.saturating_add(snapshot.image.len() as u64);
-            let len = usize::try_from(len).ok().filter(|&len| len <= MAX_LOG_BYTES).ok_or(Misfit)?;
+            let len = usize::try_from(len).ok().filter(|&len| len <= MAX_LOG_BYTES).ok_or(ChunkMismatch)?;
             // All the room is made at once, so that nothing is moved as it grows.
             *self = Self { index: snapshot.index, image: Vec::with_capacity(len) };
         }
         let has_room = snapshot.image.len() <= self.image.capacity() - self.image.len();
-        if !has_room || self.progress() != (snapshot.index, response.snapshot_position) {
-            return Err(Misfit);
+        if !has_room || self.position() != (snapshot.index, response.snapshot_position) {
+            return Err(ChunkMismatch);
         }
         self.image.extend_from_slice(&snapshot.image);
         if response.snapshot_remainder > 0 {
@@ -70,23 +70,27 @@ mod tests {
         Snapshot { index, image: image.into(), ..Snapshot::default() }
     }
 
-    fn next_piece(pieces: &Pieces, snapshot: &Snapshot, max_piece_bytes: u32) -> FetchMetadataResponse {
-        let (snapshot_index, snapshot_position) = pieces.progress();
+    fn next_piece(
+        pieces: &SnapshotChunks,
+        snapshot: &Snapshot,
+        max_piece_bytes: u32,
+    ) -> FetchMetadataResponse {
+        let (snapshot_index, snapshot_position) = pieces.position();
         let request =
             FetchMetadataRequest { max_piece_bytes, snapshot_index, snapshot_position, ..Default::default() };
         let mut response = FetchMetadataResponse::default();
-        response.put_piece(snapshot, &request);
+        response.put_snapshot_chunk(snapshot, &request);
         response
     }
 
-    fn fetch(pieces: &mut Pieces, snapshot: &Snapshot, max_piece_bytes: u32) -> Option<Snapshot> {
+    fn fetch(pieces: &mut SnapshotChunks, snapshot: &Snapshot, max_piece_bytes: u32) -> Option<Snapshot> {
         pieces.take(next_piece(pieces, snapshot, max_piece_bytes)).unwrap()?.snapshot
     }
 
     #[test]
     fn a_snapshot_that_is_replaced_on_the_way_is_begun_again() {
         let (pieces, old, new) =
-            (&mut Pieces::default(), snapshot(5, "0123456789"), snapshot(9, "abcdefghi"));
+            (&mut SnapshotChunks::default(), snapshot(5, "0123456789"), snapshot(9, "abcdefghi"));
         let fetched = [&old, &old, &new, &new, &new].map(|snapshot| fetch(pieces, snapshot, 4));
         assert_eq!(fetched, [None, None, None, None, Some(new)]);
         assert_eq!(fetch(pieces, &old, 0), Some(old));
@@ -94,11 +98,11 @@ mod tests {
 
     #[test]
     fn a_piece_that_is_out_of_place_or_of_an_impossible_size_is_refused() {
-        let (pieces, whole) = (&mut Pieces::default(), snapshot(5, "0123456789"));
+        let (pieces, whole) = (&mut SnapshotChunks::default(), snapshot(5, "0123456789"));
         let endless = FetchMetadataResponse { snapshot_remainder: u64::MAX, ..next_piece(pieces, &whole, 4) };
-        assert_eq!(pieces.take(endless), Err(Misfit));
+        assert_eq!(pieces.take(endless), Err(ChunkMismatch));
         fetch(pieces, &whole, 4);
         let second = next_piece(pieces, &whole, 4);
-        assert_eq!([second.clone(), second].map(|piece| pieces.take(piece)), [Ok(None), Err(Misfit)]);
+        assert_eq!([second.clone(), second].map(|piece| pieces.take(piece)), [Ok(None), Err(ChunkMismatch)]);
     }
 }

@@ -1,8 +1,8 @@
 //! Reads the log's file back, and tells a torn tail from damage.
 
 use super::Members;
-use super::format::Stored;
-use super::history::History;
+use super::format::StoredRecord;
+use super::history::MetadataLog;
 use crate::metadata::RecordError;
 use crate::wire::batch::{BatchError, BatchView};
 
@@ -11,7 +11,7 @@ const MAX_SEAL_BODY: usize = 64;
 
 /// The intact part of a file.
 pub struct Scan {
-    pub history: History,
+    pub history: MetadataLog,
     /// Any bytes from here on are a torn tail.
     pub len: usize,
     pub next_offset: i64,
@@ -57,9 +57,9 @@ impl Scan {
     fn start(bytes: &[u8]) -> Result<Self, Fault> {
         let batch = intact_batch(bytes, 0)?;
         let mut records = decode(batch)?.into_iter();
-        let Some(Stored::Head(head)) = records.next() else { return Err(Fault::Order) };
+        let Some(StoredRecord::Head(head)) = records.next() else { return Err(Fault::Order) };
         let (len, next_offset) = (batch.header.size(), batch.header.next_offset());
-        let history = History::after(head.raft_id, head.snapshot);
+        let history = MetadataLog::after(head.raft_id, head.snapshot);
         let mut scan = Self { history, len, next_offset, snapshot_len: len, sealed: false };
         records.try_for_each(|record| scan.replay(record))?;
         scan.check()?;
@@ -73,27 +73,27 @@ impl Scan {
         self.check()
     }
 
-    fn replay(&mut self, record: Stored) -> Result<(), Fault> {
+    fn replay(&mut self, record: StoredRecord) -> Result<(), Fault> {
         let history = &mut self.history;
-        self.sealed = matches!(record, Stored::Seal(_));
+        self.sealed = matches!(record, StoredRecord::Seal(_));
         match record {
-            Stored::State(state) => history.state = state,
-            Stored::Entry(entry)
+            StoredRecord::State(state) => history.state = state,
+            StoredRecord::Entry(entry)
                 if entry.members.iter().all(Members::are_sound)
                     && entry.index > history.snapshot.index
                     && entry.index - 1 <= history.end().0 =>
             {
                 history.push(entry);
             }
-            Stored::Seal(_) => {}
-            Stored::Head(_) | Stored::Entry(_) => return Err(Fault::Order),
+            StoredRecord::Seal(_) => {}
+            StoredRecord::Head(_) | StoredRecord::Entry(_) => return Err(Fault::Order),
         }
         Ok(())
     }
 
     /// Raft panics on a history that breaks these rules.
     fn check(&self) -> Result<(), Fault> {
-        let History { raft_id, snapshot, state, .. } = &self.history;
+        let MetadataLog { raft_id, snapshot, state, .. } = &self.history;
         let (end, _) = self.history.end();
         let sound = *raft_id != raft::INVALID_ID
             && (end == 0 || snapshot.members.are_sound())
@@ -109,11 +109,11 @@ fn intact_batch(bytes: &[u8], offset: i64) -> Result<BatchView<'_>, BatchError> 
     if batch.header.base_offset == offset { Ok(batch) } else { Err(BatchError::Offsets) }
 }
 
-fn decode(batch: BatchView<'_>) -> Result<Vec<Stored>, Fault> {
+fn decode(batch: BatchView<'_>) -> Result<Vec<StoredRecord>, Fault> {
     let mut records = batch.own_records()?;
     let mut stored = Vec::new();
     while let Some(record) = records.next_record()? {
-        stored.push(Stored::decode(record.key.unwrap_or_default(), record.value.unwrap_or_default())?);
+        stored.push(StoredRecord::decode(record.key.unwrap_or_default(), record.value.unwrap_or_default())?);
     }
     Ok(stored)
 }
@@ -124,7 +124,7 @@ fn has_seal_after(bytes: &[u8], broken: usize) -> bool {
         BatchView::parse(&bytes[position..]).is_ok_and(|batch| {
             batch.body.len() <= MAX_SEAL_BODY
                 && batch.check_crc().is_ok()
-                && matches!(decode(batch).as_deref(), Ok([Stored::Seal(seal)]) if seal.position == position as u64)
+                && matches!(decode(batch).as_deref(), Ok([StoredRecord::Seal(seal)]) if seal.position == position as u64)
         })
     })
 }

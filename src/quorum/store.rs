@@ -8,8 +8,8 @@ use bytes::Bytes;
 use tracing::{error, warn};
 
 use super::RaftId;
-use super::format::{Seal, Stored};
-use super::history::{History, Write};
+use super::format::{Seal, StoredRecord};
+use super::history::{MetadataLog, RaftWrite};
 use super::scan::{Damage, scan};
 use crate::runtime::{Disk, File};
 use crate::wire::batch::{BatchBuilder, Compression};
@@ -26,7 +26,7 @@ const MAX_GROWTH: usize = 256 << 20;
 /// metadata of 1 GiB, which is four times what a controller lets it grow to.
 pub const MAX_LOG_BYTES: usize = 1536 << 20;
 
-pub struct Store {
+pub struct MetadataLogFile {
     disk: Arc<dyn Disk>,
     path: PathBuf,
     file: Arc<dyn File>,
@@ -56,12 +56,12 @@ pub enum WriteError {
     Unknown(io::Error),
 }
 
-impl Store {
+impl MetadataLogFile {
     /// Makes a log under `root` that holds `history`.
     pub fn create(
         disk: Arc<dyn Disk>,
         root: &Path,
-        history: &History,
+        history: &MetadataLog,
         now_ms: i64,
     ) -> Result<Self, OpenError> {
         let path = root.join(DIRECTORY).join(FILE_NAME);
@@ -78,7 +78,11 @@ impl Store {
     }
 
     /// Loads the log under `root`, if there is one. This needs no free space.
-    pub fn open(disk: Arc<dyn Disk>, root: &Path, now_ms: i64) -> Result<Option<(Self, History)>, OpenError> {
+    pub fn open(
+        disk: Arc<dyn Disk>,
+        root: &Path,
+        now_ms: i64,
+    ) -> Result<Option<(Self, MetadataLog)>, OpenError> {
         let path = root.join(DIRECTORY).join(FILE_NAME);
         let bytes = match read_whole(&*disk, &path) {
             Ok(bytes) => bytes,
@@ -119,14 +123,14 @@ impl Store {
     }
 
     /// Returns once `write` is durable.
-    pub fn write(&mut self, raft_id: RaftId, write: Write, now_ms: i64) -> Result<(), WriteError> {
+    pub fn write(&mut self, raft_id: RaftId, write: RaftWrite, now_ms: i64) -> Result<(), WriteError> {
         if write.snapshot.is_some() {
-            let mut history = History::empty(raft_id);
+            let mut history = MetadataLog::empty(raft_id);
             history.absorb(write);
             return self.replace(&history, now_ms);
         }
-        let entries = write.entries.into_iter().map(Stored::Entry);
-        self.put(entries.chain([Stored::State(write.state)]), now_ms)?;
+        let entries = write.entries.into_iter().map(StoredRecord::Entry);
+        self.put(entries.chain([StoredRecord::State(write.state)]), now_ms)?;
         self.file.sync().map_err(|error| self.fail(error))?;
         self.seal(now_ms);
         Ok(())
@@ -144,11 +148,11 @@ impl Store {
     }
 
     /// Swaps the file for one that holds `history`. A crash leaves one or the other.
-    pub fn replace(&mut self, history: &History, now_ms: i64) -> Result<(), WriteError> {
+    pub fn replace(&mut self, history: &MetadataLog, now_ms: i64) -> Result<(), WriteError> {
         self.check_not_failed()?;
-        let (head, state) = (Stored::Head(history.head()), Stored::State(history.state.clone()));
+        let (head, state) = (StoredRecord::Head(history.head()), StoredRecord::State(history.state.clone()));
         let records =
-            [head].into_iter().chain(history.entries.iter().cloned().map(Stored::Entry)).chain([state]);
+            [head].into_iter().chain(history.entries.iter().cloned().map(StoredRecord::Entry)).chain([state]);
         let (bytes, next_offset) = encode_batch(records, 0, now_ms);
 
         let temporary = self.path.with_added_extension("tmp");
@@ -176,11 +180,15 @@ impl Store {
 
     /// Marks all that is written as durable. Losing a seal loses no data, so it is not itself synced.
     fn seal(&mut self, now_ms: i64) {
-        let _ = self.put([Stored::Seal(Seal { position: self.len as u64 })], now_ms);
+        let _ = self.put([StoredRecord::Seal(Seal { position: self.len as u64 })], now_ms);
     }
 
     /// Writes one batch at the end of the file, or nothing.
-    fn put(&mut self, records: impl IntoIterator<Item = Stored>, now_ms: i64) -> Result<(), WriteError> {
+    fn put(
+        &mut self,
+        records: impl IntoIterator<Item = StoredRecord>,
+        now_ms: i64,
+    ) -> Result<(), WriteError> {
         self.check_not_failed()?;
         let (bytes, next_offset) = encode_batch(records, self.next_offset, now_ms);
         check_len(self.len + bytes.len()).map_err(WriteError::Refused)?;
@@ -222,7 +230,7 @@ fn check_len(len: usize) -> io::Result<()> {
 }
 
 /// The batch, and the offset that follows it.
-fn encode_batch(records: impl IntoIterator<Item = Stored>, offset: i64, now_ms: i64) -> (Bytes, i64) {
+fn encode_batch(records: impl IntoIterator<Item = StoredRecord>, offset: i64, now_ms: i64) -> (Bytes, i64) {
     let mut builder = BatchBuilder::new(Compression::None);
     for (key, value) in records.into_iter().map(|record| record.encode()) {
         builder.push(now_ms, Some(&key), Some(&value));

@@ -5,7 +5,7 @@ use raft::eraftpb::{self, EntryType, MessageType};
 use raft::{GetEntriesContext, RaftState, StorageError};
 
 use super::format::{self, State};
-use super::{Entry, History, Index, Member, Members, RaftId, RaftMessage, Snapshot};
+use super::{Entry, Index, Member, Members, MetadataLog, RaftId, RaftMessage, Snapshot};
 
 /// The kinds of message that may cross the network, in the order of their numbers there.
 const KINDS: [MessageType; 10] = [
@@ -27,7 +27,7 @@ impl RaftMessage {
     }
 
     /// Raft is given only the description of a snapshot, so the real one comes from `history`.
-    pub(super) fn from_raft(message: &eraftpb::Message, history: &History) -> Option<Self> {
+    pub(super) fn from_raft(message: &eraftpb::Message, history: &MetadataLog) -> Option<Self> {
         Some(Self {
             kind: KINDS.iter().position(|&kind| kind == message.msg_type)? as i8,
             term: message.term,
@@ -65,7 +65,7 @@ impl RaftMessage {
     }
 }
 
-impl raft::Storage for History {
+impl raft::Storage for MetadataLog {
     fn initial_state(&self) -> raft::Result<RaftState> {
         let State { term, vote, commit } = self.state;
         let state = eraftpb::HardState { term, vote, commit, ..Default::default() };
@@ -106,7 +106,7 @@ impl raft::Storage for History {
     }
 }
 
-impl History {
+impl MetadataLog {
     fn entry(&self, index: Index) -> Result<&Entry, StorageError> {
         let position = index.checked_sub(self.snapshot.index + 1).ok_or(StorageError::Compacted)?;
         self.entries.get(position as usize).ok_or(StorageError::Unavailable)

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use raft::eraftpb::{self, MessageType};
 
 use super::format::State;
-use super::{Entry, Index, Quorum, RaftId, RaftMessage, Snapshot, Write};
+use super::{Entry, Index, Quorum, RaftId, RaftMessage, RaftWrite, Snapshot};
 
 #[derive(Default)]
 pub(super) struct Writes {
@@ -19,7 +19,7 @@ pub(super) struct Writes {
 
 #[derive(Default)]
 struct Batch {
-    write: Write,
+    write: RaftWrite,
     /// Raft's number for the last turn that is part of it.
     turn: u64,
     held: Vec<(RaftId, RaftMessage)>,
@@ -27,7 +27,7 @@ struct Batch {
 
 impl Quorum {
     /// What to make durable next. There is no other until it is finished or abandoned.
-    pub fn next_write(&mut self) -> Option<Write> {
+    pub fn next_write(&mut self) -> Option<RaftWrite> {
         if self.writes.is_deferred || self.writes.running.is_some() {
             return None;
         }
@@ -66,11 +66,11 @@ impl Quorum {
     }
 
     /// Starts a new quorum's log, unless this one is no longer empty.
-    pub fn found(&mut self, snapshot: Snapshot) {
+    pub fn bootstrap(&mut self, snapshot: Snapshot) {
         if self.durable.is_empty() && !self.is_writing() {
             let (term, vote) = (self.term().max(snapshot.term), self.node.raft.vote);
             let state = State { term, vote, commit: snapshot.index };
-            let write = Write { snapshot: Some(snapshot), state, entries: Vec::new() };
+            let write = RaftWrite { snapshot: Some(snapshot), state, entries: Vec::new() };
             self.writes.next = Some(Batch { write, ..Batch::default() });
         }
     }
@@ -78,7 +78,7 @@ impl Quorum {
     /// One follows each change of members. A newcomer needs it, and it keeps a restart from forgetting that
     /// the change was committed, which a voter that has left could no longer be asked.
     pub fn needs_snapshot(&self) -> bool {
-        self.members != *self.durable.settled_members()
+        self.members != *self.durable.snapshot_members()
     }
 
     /// Whether Raft has done with every committed entry, so that a snapshot may take their place.
@@ -105,7 +105,10 @@ impl Quorum {
             if ready.must_sync() {
                 let snapshot = self.writes.offered.take().filter(|_| !ready.snapshot().is_empty());
                 let entries = ready.entries().iter().map(Entry::from).collect();
-                self.enqueue(Write { snapshot, state: self.node.raft.hard_state().into(), entries }, turn);
+                self.enqueue(
+                    RaftWrite { snapshot, state: self.node.raft.hard_state().into(), entries },
+                    turn,
+                );
             }
             let messages = ready.take_messages().into_iter().chain(ready.take_persisted_messages());
             messages.for_each(|message| self.post(&message));
@@ -120,7 +123,7 @@ impl Quorum {
         self.attendance.begin(self.is_leader().then(|| self.term()), self.clock.ticks);
     }
 
-    fn enqueue(&mut self, write: Write, turn: u64) {
+    fn enqueue(&mut self, write: RaftWrite, turn: u64) {
         self.node.mut_store().absorb(write.clone());
         let batch = self.writes.next.get_or_insert_default();
         batch.write.extend(write);

@@ -44,7 +44,7 @@ impl Shard {
     fn question_about(&self, id: PartitionId) -> Option<(i32, i32)> {
         let image = self.image.borrow();
         let partition = image.partition(id)?;
-        partition.questions_to(self.config.node_id).next()?;
+        partition.log_ends_asked_of(self.config.node_id).next()?;
         Some((partition.leader_epoch, partition.partition_epoch))
     }
 

@@ -115,7 +115,7 @@ pub struct Shard {
     proposals: Proposals,
     log_ends: LogEndReports,
     replication: Replication,
-    groups: Seats<crate::coordinator::group::Coordinator>,
+    groups: Seats<crate::coordinator::group::GroupCoordinator>,
     transactions: Transactions,
     arrivals: Arrivals,
     logins: Logins,

@@ -83,7 +83,10 @@ impl Shard {
         }
         let changes = Changes {
             defaults: self.has_new_topic_defaults(before, image),
-            brokers: image.changed_brokers(before).filter(|&id| image.spread().has_replicas_on(id)).collect(),
+            brokers: image
+                .changed_brokers(before)
+                .filter(|&id| image.distribution().has_replicas_on(id))
+                .collect(),
         };
         let topics = if changes.defaults || !changes.brokers.is_empty() {
             image

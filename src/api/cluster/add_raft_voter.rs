@@ -3,7 +3,7 @@
 use crate::api::RequestContext;
 use crate::api::common::forwarding::Forwardable;
 use crate::api::common::voters;
-use crate::controller::Refusal;
+use crate::controller::ApiError;
 use crate::shard::{ChangeVoters, Stopped, VoterChange};
 use crate::wire::ErrorCode;
 use crate::wire::messages::add_raft_voter::{AddRaftVoterRequest, AddRaftVoterResponse};
@@ -27,7 +27,7 @@ impl Forwardable for AddRaftVoterRequest {
         self.timeout_ms
     }
 
-    fn error_response(self, Refusal { code, message }: Refusal) -> AddRaftVoterResponse {
+    fn error_response(self, ApiError { code, message }: ApiError) -> AddRaftVoterResponse {
         AddRaftVoterResponse { error_code: code, error_message: Some(message), ..Default::default() }
     }
 

@@ -2,7 +2,7 @@
 
 use crate::api::RequestContext;
 use crate::api::common::forwarding::Forwardable;
-use crate::controller::Refusal;
+use crate::controller::ApiError;
 use crate::log::METADATA_TOPIC;
 use crate::quorum::Member;
 use crate::shard::{DescribeQuorum, FIRST_CORE, Stopped};
@@ -51,7 +51,7 @@ fn refuse(request: DescribeQuorumRequest, error_code: ErrorCode) -> DescribeQuor
 }
 
 impl Forwardable for DescribeQuorumRequest {
-    fn error_response(self, Refusal { code, message }: Refusal) -> DescribeQuorumResponse {
+    fn error_response(self, ApiError { code, message }: ApiError) -> DescribeQuorumResponse {
         DescribeQuorumResponse { error_code: code, error_message: Some(message), ..Default::default() }
     }
 

@@ -3,7 +3,7 @@
 use crate::api::RequestContext;
 use crate::api::common::forwarding::Forwardable;
 use crate::api::common::voters;
-use crate::controller::Refusal;
+use crate::controller::ApiError;
 use crate::shard::{ChangeVoters, Stopped, VoterChange};
 use crate::wire::ErrorCode;
 use crate::wire::messages::remove_raft_voter::{RemoveRaftVoterRequest, RemoveRaftVoterResponse};
@@ -19,7 +19,7 @@ pub async fn handle(
 }
 
 impl Forwardable for RemoveRaftVoterRequest {
-    fn error_response(self, Refusal { code, message }: Refusal) -> RemoveRaftVoterResponse {
+    fn error_response(self, ApiError { code, message }: ApiError) -> RemoveRaftVoterResponse {
         RemoveRaftVoterResponse { error_code: code, error_message: Some(message), ..Default::default() }
     }
 

@@ -1,7 +1,7 @@
 //! UnregisterBroker: forgets a broker that is gone for good.
 
 use crate::api::RequestContext;
-use crate::controller::Refusal;
+use crate::controller::ApiError;
 use crate::shard::Stopped;
 use crate::wire::messages::unregister_broker::{UnregisterBrokerRequest, UnregisterBrokerResponse};
 
@@ -9,6 +9,6 @@ pub async fn handle(
     context: &RequestContext,
     request: UnregisterBrokerRequest,
 ) -> Result<UnregisterBrokerResponse, Stopped> {
-    let (error_code, error_message) = Refusal::status(&context.shard.command(request, 0).await?.flatten());
+    let (error_code, error_message) = ApiError::status(&context.shard.command(request, 0).await?.flatten());
     Ok(UnregisterBrokerResponse { error_code, error_message, ..Default::default() })
 }

@@ -2,7 +2,7 @@
 
 use super::api_versions;
 use crate::api::RequestContext;
-use crate::controller::Refusal;
+use crate::controller::ApiError;
 use crate::metadata::Image;
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
@@ -17,7 +17,7 @@ pub async fn handle(
 ) -> Result<UpdateFeaturesResponse, Stopped> {
     let image = context.shard.image();
     let outcome = request.feature_updates.iter().try_for_each(|update| check(&image, update));
-    let (error_code, error_message) = Refusal::status(&outcome);
+    let (error_code, error_message) = ApiError::status(&outcome);
     let accepted = request.feature_updates.into_iter().filter(|_| outcome.is_ok());
     let results = accepted
         .map(|it| UpdatableFeatureResult { feature: it.feature, error_code, error_message: None })
@@ -29,7 +29,7 @@ pub async fn handle(
 fn check(
     image: &Image,
     FeatureUpdateKey { feature, max_version_level: wanted, .. }: &FeatureUpdateKey,
-) -> Result<(), Refusal> {
+) -> Result<(), ApiError> {
     let known = api_versions::levels(image).into_iter().find(|(name, ..)| name == feature);
     let level = known.map_or(0, |(.., level)| level);
     if *wanted == level {
@@ -38,5 +38,5 @@ fn check(
     let message = format!(
         "Millrace has {feature:.100} only at level {level}, not {wanted}. Its levels are its own, and an upgrade needs no step after the restarts."
     );
-    Err(Refusal::new(ErrorCode::InvalidUpdateVersion, message))
+    Err(ApiError::new(ErrorCode::InvalidUpdateVersion, message))
 }

@@ -2,7 +2,9 @@
 
 use super::authorization::{self, Operation};
 use crate::api::RequestContext;
-use crate::controller::{AlterConfigs, ConfigChange, Edit, Refusal, Resource, check_topic_name};
+use crate::controller::{
+    AlterConfigOp, AlterConfigs, ApiError, ConfigChange, ConfigResource, check_topic_name,
+};
 use crate::shard::Stopped;
 use crate::wire::{ErrorCode, Str};
 
@@ -19,7 +21,7 @@ fn authorize(
     operation: Operation,
     resource_type: i8,
     name: &str,
-) -> Result<(), Refusal> {
+) -> Result<(), ApiError> {
     let resource = match resource_type {
         TOPIC => authorization::Resource::Topic(name),
         GROUP => authorization::Resource::Group(name),
@@ -30,11 +32,11 @@ fn authorize(
 }
 
 /// The resource that a request asks about. Only a broker itself knows what its file says.
-pub fn resource(context: &RequestContext, resource_type: i8, name: &Str) -> Result<Resource, Refusal> {
+pub fn resource(context: &RequestContext, resource_type: i8, name: &Str) -> Result<ConfigResource, ApiError> {
     authorize(context, Operation::DescribeConfigs, resource_type, name)?;
     let node_id = context.shard.config.node_id;
     match parse(resource_type, name)? {
-        Resource::Broker(Some(id)) if id != node_id => {
+        ConfigResource::Broker(Some(id)) if id != node_id => {
             Err(invalid(format!("This is broker {node_id}. Ask broker {id} for its settings.")))
         }
         resource => Ok(resource),
@@ -42,7 +44,7 @@ pub fn resource(context: &RequestContext, resource_type: i8, name: &Str) -> Resu
 }
 
 /// The resource that a request changes.
-pub fn target(context: &RequestContext, resource_type: i8, name: &Str) -> Result<Resource, Refusal> {
+pub fn target(context: &RequestContext, resource_type: i8, name: &Str) -> Result<ConfigResource, ApiError> {
     authorize(context, Operation::AlterConfigs, resource_type, name)?;
     if resource_type == TOPIC && name.is_empty() {
         return Err(invalid("The defaults for topics are broker settings."));
@@ -50,33 +52,33 @@ pub fn target(context: &RequestContext, resource_type: i8, name: &Str) -> Result
     parse(resource_type, name)
 }
 
-fn parse(resource_type: i8, name: &Str) -> Result<Resource, Refusal> {
+fn parse(resource_type: i8, name: &Str) -> Result<ConfigResource, ApiError> {
     match resource_type {
-        TOPIC => check_topic_name(name).map(|()| Resource::Topic(name.clone())),
-        BROKER if name.is_empty() => Ok(Resource::Broker(None)),
-        BROKER => (name.parse().map(|id| Resource::Broker(Some(id))))
+        TOPIC => check_topic_name(name).map(|()| ConfigResource::Topic(name.clone())),
+        BROKER if name.is_empty() => Ok(ConfigResource::Broker(None)),
+        BROKER => (name.parse().map(|id| ConfigResource::Broker(Some(id))))
             .map_err(|_| invalid("Name a broker by its id, or leave the name empty for every broker.")),
         GROUP if name.is_empty() => Err(invalid("The defaults for groups are broker settings.")),
-        GROUP => Ok(Resource::Group(name.clone())),
+        GROUP => Ok(ConfigResource::Group(name.clone())),
         _ => Err(invalid("Only topics, brokers and groups have settings.")),
     }
 }
 
 /// An edit that needs a value.
-pub fn edit(kind: fn(Str) -> Edit, value: Option<Str>) -> Result<Edit, Refusal> {
+pub fn edit(kind: fn(Str) -> AlterConfigOp, value: Option<Str>) -> Result<AlterConfigOp, ApiError> {
     value.map(kind).ok_or_else(|| invalid("A setting's value may not be null."))
 }
 
-pub fn invalid(message: impl Into<Str>) -> Refusal {
-    Refusal::new(ErrorCode::InvalidRequest, message)
+pub fn invalid(message: impl Into<Str>) -> ApiError {
+    ApiError::new(ErrorCode::InvalidRequest, message)
 }
 
 /// Has the controller make the changes that are well formed. Gives an outcome for each, in order.
 pub async fn alter(
     context: &RequestContext,
-    requested: Vec<Result<ConfigChange, Refusal>>,
+    requested: Vec<Result<ConfigChange, ApiError>>,
     validate_only: bool,
-) -> Result<Vec<Result<(), Refusal>>, Stopped> {
+) -> Result<Vec<Result<(), ApiError>>, Stopped> {
     let mut changes = Vec::new();
     let mut outcomes: Vec<_> = requested.into_iter().map(|change| change.map(|c| changes.push(c))).collect();
     let count = changes.len();

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::api::RequestContext;
-use crate::controller::{Refusal, check_topic_name};
+use crate::controller::{ApiError, check_topic_name};
 use crate::metadata::{Broker, BrokerId, Endpoint, Image, Partition};
 use crate::wire::ErrorCode;
 
@@ -51,8 +51,8 @@ impl PartitionAvailability {
 /// Pairs what a command was about with what became of each. What was repeated is answered once.
 pub fn outcomes<K: Ord + Clone, T: Clone>(
     keys: Vec<K>,
-    reply: Result<Vec<Result<T, Refusal>>, Refusal>,
-) -> impl Iterator<Item = (K, Result<T, Refusal>)> {
+    reply: Result<Vec<Result<T, ApiError>>, ApiError>,
+) -> impl Iterator<Item = (K, Result<T, ApiError>)> {
     let results = reply.unwrap_or_else(|refusal| vec![Err(refusal); keys.len()]);
     let mut answered = BTreeSet::new();
     keys.into_iter().zip(results).filter(move |(key, _)| answered.insert(key.clone()))

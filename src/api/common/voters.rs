@@ -1,7 +1,7 @@
 //! What AddRaftVoter and RemoveRaftVoter have in common.
 
 use crate::api::RequestContext;
-use crate::controller::Refusal;
+use crate::controller::ApiError;
 use crate::shard::{ChangeVoters, FIRST_CORE, Stopped};
 use crate::wire::{ErrorCode, Str, Uuid};
 
@@ -14,10 +14,10 @@ pub async fn change(
     let outcome = match context.shard.cluster_id().zip(cluster_id) {
         Some((ours, named)) if ours != named => {
             let message = format!("The request is for cluster {named}, but this is cluster {ours}.");
-            Err(Refusal::new(ErrorCode::InconsistentClusterId, message))
+            Err(ApiError::new(ErrorCode::InconsistentClusterId, message))
         }
         _ if change.node_id < 0 || change.directory_id == Uuid::ZERO => {
-            Err(Refusal::new(ErrorCode::InvalidRequest, "A voter is named by its id and its directory id."))
+            Err(ApiError::new(ErrorCode::InvalidRequest, "A voter is named by its id and its directory id."))
         }
         _ => context.shard.ask(FIRST_CORE, change).await?,
     };

@@ -2,7 +2,7 @@
 
 use crate::api::RequestContext;
 use crate::api::common::forwarding::Forwardable;
-use crate::controller::Refusal;
+use crate::controller::ApiError;
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
 use crate::wire::messages::alter_client_quotas::{
@@ -21,17 +21,17 @@ pub async fn handle(
 
 fn respond(
     request: AlterClientQuotasRequest,
-    outcomes: impl IntoIterator<Item = Result<(), Refusal>>,
+    outcomes: impl IntoIterator<Item = Result<(), ApiError>>,
 ) -> AlterClientQuotasResponse {
     let entries = request.entries.into_iter().zip(outcomes).map(|(change, outcome)| {
-        let (error_code, error_message) = Refusal::status(&outcome);
+        let (error_code, error_message) = ApiError::status(&outcome);
         QuotaChangeResult { error_code, error_message, entity: change.entity }
     });
     AlterClientQuotasResponse { entries: entries.collect(), ..Default::default() }
 }
 
 impl Forwardable for AlterClientQuotasRequest {
-    fn error_response(self, refusal: Refusal) -> AlterClientQuotasResponse {
+    fn error_response(self, refusal: ApiError) -> AlterClientQuotasResponse {
         respond(self, std::iter::repeat(Err(refusal)))
     }
 

@@ -1,7 +1,7 @@
 //! DescribeClientQuotas: the quotas of the entities that match a filter.
 
 use crate::api::RequestContext;
-use crate::controller::Refusal;
+use crate::controller::ApiError;
 use crate::quota::entities::{self, Filter};
 use crate::shard::Stopped;
 use crate::wire::messages::describe_client_quotas::{
@@ -13,7 +13,7 @@ pub async fn handle(
     request: DescribeClientQuotasRequest,
 ) -> Result<DescribeClientQuotasResponse, Stopped> {
     let outcome = describe(context, &request);
-    let (error_code, error_message) = Refusal::status(&outcome);
+    let (error_code, error_message) = ApiError::status(&outcome);
     Ok(DescribeClientQuotasResponse {
         error_code,
         error_message,
@@ -25,7 +25,7 @@ pub async fn handle(
 fn describe(
     context: &RequestContext,
     request: &DescribeClientQuotasRequest,
-) -> Result<Vec<EntryData>, Refusal> {
+) -> Result<Vec<EntryData>, ApiError> {
     let (filter, image) = (Filter::new(&request.components, request.strict)?, context.shard.image());
     let found = image.client_quotas().iter().filter(|(entity, _)| filter.matches(entity));
     Ok(found

@@ -7,7 +7,7 @@ use futures_lite::future::yield_now;
 use crate::api::RequestContext;
 use crate::api::common::configs;
 use crate::config::{Described, Kind, Source};
-use crate::controller::{Refusal, Resource};
+use crate::controller::{ApiError, ConfigResource};
 use crate::shard::Stopped;
 use crate::wire::messages::describe_configs::{
     DescribeConfigsRequest, DescribeConfigsResource, DescribeConfigsResourceResult, DescribeConfigsResponse,
@@ -29,17 +29,20 @@ pub async fn handle(
             configs::resource(context, asked.resource_type, &asked.resource_name).and_then(|resource| {
                 // An answer is a thousand times the size of its question, so repeats could exhaust memory.
                 if described.contains(&resource) {
-                    return Err(Refusal::duplicate());
+                    return Err(ApiError::duplicate());
                 }
-                groups += usize::from(matches!(resource, Resource::Group(_)));
-                if groups > MAX_GROUPS && matches!(resource, Resource::Group(_)) {
-                    return Err(Refusal::constant(ErrorCode::InvalidRequest, "Ask for 1000 groups at most."));
+                groups += usize::from(matches!(resource, ConfigResource::Group(_)));
+                if groups > MAX_GROUPS && matches!(resource, ConfigResource::Group(_)) {
+                    return Err(ApiError::constant(
+                        ErrorCode::InvalidRequest,
+                        "Ask for 1000 groups at most.",
+                    ));
                 }
                 let entries = describe(context, &request, asked, &resource)?;
                 described.insert(resource);
                 Ok(entries)
             });
-        let (error_code, error_message) = Refusal::status(&outcome);
+        let (error_code, error_message) = ApiError::status(&outcome);
         results.push(DescribeConfigsResult {
             error_code,
             error_message,
@@ -57,17 +60,17 @@ fn describe(
     context: &RequestContext,
     request: &DescribeConfigsRequest,
     asked: &DescribeConfigsResource,
-    resource: &Resource,
-) -> Result<Vec<DescribeConfigsResourceResult>, Refusal> {
+    resource: &ConfigResource,
+) -> Result<Vec<DescribeConfigsResourceResult>, ApiError> {
     let (config, image) = (&context.shard.config, context.shard.image());
     let layers = config.layers(image.broker_configs(Some(config.node_id)), image.broker_configs(None));
     let settings: Vec<_> = match resource {
-        Resource::Topic(name) => {
-            layers.describe_topic(&image.topic(name).ok_or_else(Refusal::unknown_topic)?.configs).collect()
+        ConfigResource::Topic(name) => {
+            layers.describe_topic(&image.topic(name).ok_or_else(ApiError::unknown_topic)?.configs).collect()
         }
-        Resource::Broker(Some(_)) => layers.describe_broker().collect(),
-        Resource::Group(id) => layers.describe_group(image.group_configs(id)).collect(),
-        Resource::Broker(None) => layers.describe_cluster().collect(),
+        ConfigResource::Broker(Some(_)) => layers.describe_broker().collect(),
+        ConfigResource::Group(id) => layers.describe_group(image.group_configs(id)).collect(),
+        ConfigResource::Broker(None) => layers.describe_cluster().collect(),
     };
     let keys = asked.configuration_keys.as_deref().unwrap_or_default();
     let is_asked =

@@ -2,7 +2,7 @@
 
 use crate::api::RequestContext;
 use crate::api::common::configs;
-use crate::controller::{ConfigChange, Edit, Refusal};
+use crate::controller::{AlterConfigOp, ApiError, ConfigChange};
 use crate::shard::Stopped;
 use crate::wire::Str;
 use crate::wire::messages::incremental_alter_configs::{
@@ -23,13 +23,13 @@ pub async fn handle(
     let outcomes = configs::alter(context, changes, request.validate_only).await?;
     let responses = request.resources.into_iter().zip(outcomes).map(|(resource, outcome)| {
         let AlterConfigsResource { resource_type, resource_name, .. } = resource;
-        let (error_code, error_message) = Refusal::status(&outcome);
+        let (error_code, error_message) = ApiError::status(&outcome);
         AlterConfigsResourceResponse { error_code, error_message, resource_type, resource_name }
     });
     Ok(IncrementalAlterConfigsResponse { responses: responses.collect(), ..Default::default() })
 }
 
-fn change(context: &RequestContext, resource: &AlterConfigsResource) -> Result<ConfigChange, Refusal> {
+fn change(context: &RequestContext, resource: &AlterConfigsResource) -> Result<ConfigChange, ApiError> {
     Ok(ConfigChange {
         resource: configs::target(context, resource.resource_type, &resource.resource_name)?,
         incremental: true,
@@ -37,12 +37,14 @@ fn change(context: &RequestContext, resource: &AlterConfigsResource) -> Result<C
     })
 }
 
-fn edit(AlterableConfig { name, config_operation, value }: AlterableConfig) -> Result<(Str, Edit), Refusal> {
+fn edit(
+    AlterableConfig { name, config_operation, value }: AlterableConfig,
+) -> Result<(Str, AlterConfigOp), ApiError> {
     let edit = match config_operation {
-        SET => configs::edit(Edit::Set, value)?,
-        DELETE => Edit::Delete,
-        APPEND => configs::edit(Edit::Append, value)?,
-        SUBTRACT => configs::edit(Edit::Subtract, value)?,
+        SET => configs::edit(AlterConfigOp::Set, value)?,
+        DELETE => AlterConfigOp::Delete,
+        APPEND => configs::edit(AlterConfigOp::Append, value)?,
+        SUBTRACT => configs::edit(AlterConfigOp::Subtract, value)?,
         other => return Err(configs::invalid(format!("There is no operation {other}."))),
     };
     Ok((name, edit))

@@ -6,7 +6,7 @@ use smol_str::format_smolstr;
 
 use crate::api::RequestContext;
 use crate::api::common::authorization::{Describe, Resource};
-use crate::coordinator::group::DescribeConsumers;
+use crate::coordinator::group::DescribeConsumerGroup;
 use crate::shard::Stopped;
 use crate::wire::messages::consumer_group_describe::{
     ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, DescribedGroup,
@@ -43,17 +43,22 @@ async fn describe(context: &RequestContext, group_id: &Str) -> Result<DescribedG
     if group_id.is_empty() {
         return Ok(refuse(ErrorCode::InvalidGroupId, None));
     }
-    Ok(match context.shard.ask_group(group_id, DescribeConsumers { group_id: group_id.clone() }).await? {
-        Ok(Some(group)) => match authorize_topics(context, &group) {
-            Ok(()) => group,
-            Err(error_code) => refuse(error_code, Some("The group has topics that the ACLs hide.".into())),
+    Ok(
+        match context.shard.ask_group(group_id, DescribeConsumerGroup { group_id: group_id.clone() }).await? {
+            Ok(Some(group)) => match authorize_topics(context, &group) {
+                Ok(()) => group,
+                Err(error_code) => {
+                    refuse(error_code, Some("The group has topics that the ACLs hide.".into()))
+                }
+            },
+            // This is also what makes a tool ask again with DescribeGroups.
+            Ok(None) => refuse(
+                ErrorCode::GroupIdNotFound,
+                Some(format_smolstr!("Consumer group {group_id} not found.")),
+            ),
+            Err(error_code) => refuse(error_code, None),
         },
-        // This is also what makes a tool ask again with DescribeGroups.
-        Ok(None) => {
-            refuse(ErrorCode::GroupIdNotFound, Some(format_smolstr!("Consumer group {group_id} not found.")))
-        }
-        Err(error_code) => refuse(error_code, None),
-    })
+    )
 }
 
 fn authorize_topics(context: &RequestContext, group: &DescribedGroup) -> Result<(), ErrorCode> {

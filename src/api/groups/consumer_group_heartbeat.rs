@@ -2,7 +2,7 @@
 
 use crate::api::RequestContext;
 use crate::api::common::authorization::{Describe, Resource};
-use crate::coordinator::group::{self, ConsumerHeartbeat, Refusal};
+use crate::coordinator::group::{self, ConsumerHeartbeat, HeartbeatError};
 use crate::runtime::Work;
 use crate::shard::Stopped;
 use crate::wire::messages::consumer_group_heartbeat::{
@@ -24,10 +24,13 @@ pub async fn handle(
         requester: context.requester().map(Box::new),
     };
     let outcome = context.shard.ask_group(&group_id, heartbeat).await?;
-    Ok(outcome.map_err(Refusal::from).flatten().unwrap_or_else(Into::into))
+    Ok(outcome.map_err(HeartbeatError::from).flatten().unwrap_or_else(Into::into))
 }
 
-async fn check(context: &RequestContext, request: &ConsumerGroupHeartbeatRequest) -> Result<(), Refusal> {
+async fn check(
+    context: &RequestContext,
+    request: &ConsumerGroupHeartbeatRequest,
+) -> Result<(), HeartbeatError> {
     for topic in request.subscribed_topic_names.iter().flatten() {
         context.authorize(Describe, Resource::Topic(topic))?;
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::api::RequestContext;
 use crate::api::common::authorization::{Operation, Resource, take_denied};
-use crate::coordinator::group::Delete;
+use crate::coordinator::group::DeleteGroup;
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
 use crate::wire::messages::delete_groups::{DeletableGroupResult, DeleteGroupsRequest, DeleteGroupsResponse};
@@ -25,7 +25,7 @@ pub async fn handle(
     for ids in ids.chunks(GROUPS_AT_ONCE) {
         let asked: Vec<_> = ids
             .iter()
-            .map(|&id| (id, context.shard.ask_group(id, Delete { group_id: id.clone() })))
+            .map(|&id| (id, context.shard.ask_group(id, DeleteGroup { group_id: id.clone() })))
             .collect();
         for (id, answer) in asked {
             let error_code = answer.await?.flatten().err().unwrap_or(ErrorCode::None);

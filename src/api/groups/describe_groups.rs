@@ -6,7 +6,7 @@ use smol_str::format_smolstr;
 
 use crate::api::RequestContext;
 use crate::api::common::authorization::{Operation, Resource};
-use crate::coordinator::group::Describe;
+use crate::coordinator::group::DescribeGroup;
 use crate::shard::Stopped;
 use crate::wire::messages::describe_groups::{DescribeGroupsRequest, DescribeGroupsResponse, DescribedGroup};
 use crate::wire::{ErrorCode, Str};
@@ -23,7 +23,7 @@ pub async fn handle(
     let mut groups = Vec::new();
     for group_id in request.groups.iter().filter(|&id| seen.insert(id)) {
         let found = match context.authorize(Operation::Describe, Resource::Group(group_id)) {
-            Ok(()) => context.shard.ask_group(group_id, Describe { group_id: group_id.clone() }).await?,
+            Ok(()) => context.shard.ask_group(group_id, DescribeGroup { group_id: group_id.clone() }).await?,
             Err(error_code) => Err(error_code),
         };
         let mut group = match found {

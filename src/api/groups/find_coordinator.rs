@@ -2,7 +2,7 @@
 
 use crate::api::RequestContext;
 use crate::api::common::authorization::{Describe, Resource};
-use crate::coordinator::Machine;
+use crate::coordinator::StateMachine;
 use crate::coordinator::{group, transaction};
 use crate::metadata::Image;
 use crate::shard::Stopped;
@@ -24,16 +24,16 @@ pub async fn handle(
     let verdicts: Vec<_> = keys.iter().map(|key| authorize(context, request.key_type, key)).collect();
     match request.key_type {
         _ if verdicts.iter().all(Result::is_err) => {}
-        GROUP => context.shard.ensure_topic(group::Coordinator::TOPIC).await?,
-        TRANSACTION => context.shard.ensure_topic(transaction::Coordinator::TOPIC).await?,
+        GROUP => context.shard.ensure_topic(group::GroupCoordinator::TOPIC).await?,
+        TRANSACTION => context.shard.ensure_topic(transaction::TransactionCoordinator::TOPIC).await?,
         _ => {}
     }
     let image = context.shard.image();
     let mut coordinators =
         keys.into_iter().zip(verdicts).map(|(key, verdict)| match (verdict, request.key_type) {
             (Err(error_code), _) => refuse(key, error_code, "the ACLs do not allow this"),
-            (_, GROUP) => find::<group::Coordinator>(&image, &context.listener, key),
-            (_, TRANSACTION) => find::<transaction::Coordinator>(&image, &context.listener, key),
+            (_, GROUP) => find::<group::GroupCoordinator>(&image, &context.listener, key),
+            (_, TRANSACTION) => find::<transaction::TransactionCoordinator>(&image, &context.listener, key),
             (_, SHARE) => refuse(key, ErrorCode::InvalidRequest, "this broker does not support share groups"),
             _ => refuse(key, ErrorCode::InvalidRequest, "the key type is unknown"),
         });
@@ -53,7 +53,7 @@ fn authorize(context: &RequestContext, key_type: i8, key: &str) -> Result<(), Er
     }
 }
 
-fn find<M: Machine>(image: &Image, listener: &str, key: Str) -> Coordinator {
+fn find<M: StateMachine>(image: &Image, listener: &str, key: Str) -> Coordinator {
     let leader = M::partition_of(image, &key).and_then(|id| image.broker(image.partition(id)?.leader));
     match leader.and_then(|broker| Some((broker.id, broker.endpoint(listener)?))) {
         Some((node_id, endpoint)) => Coordinator {

@@ -1,7 +1,7 @@
 //! JoinGroup: answered when the group's next generation begins.
 
 use crate::api::RequestContext;
-use crate::coordinator::group::Join;
+use crate::coordinator::group::JoinGroup;
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
 use crate::wire::messages::join_group::{JoinGroupRequest, JoinGroupResponse};
@@ -16,7 +16,7 @@ pub async fn handle(
     if group_id.is_empty() {
         return Ok(refuse(ErrorCode::InvalidGroupId));
     }
-    let join = Join {
+    let join = JoinGroup {
         request,
         version: context.version,
         client_id: context.client_id.clone(),

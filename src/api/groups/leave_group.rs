@@ -1,7 +1,7 @@
 //! LeaveGroup: removes one member or, from version 3, several.
 
 use crate::api::RequestContext;
-use crate::coordinator::group::Leave;
+use crate::coordinator::group::LeaveGroup;
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
 use crate::wire::messages::leave_group::{LeaveGroupRequest, LeaveGroupResponse, MemberIdentity};
@@ -20,7 +20,7 @@ pub async fn handle(
     if context.version < FIRST_BATCHED_VERSION {
         members.push(MemberIdentity { member_id, ..Default::default() });
     }
-    Ok(match context.shard.ask_group(&group_id, Leave { group_id: group_id.clone(), members }).await? {
+    Ok(match context.shard.ask_group(&group_id, LeaveGroup { group_id: group_id.clone(), members }).await? {
         Ok(members) if context.version >= FIRST_BATCHED_VERSION => {
             LeaveGroupResponse { members, ..Default::default() }
         }

@@ -1,7 +1,7 @@
 //! BrokerHeartbeat: prolongs a broker's session, and ties it to this connection.
 
 use crate::api::RequestContext;
-use crate::controller::Link;
+use crate::controller::HeartbeatSource;
 use crate::shard::Stopped;
 use crate::wire::messages::broker_heartbeat::{BrokerHeartbeatRequest, BrokerHeartbeatResponse};
 
@@ -9,5 +9,5 @@ pub async fn handle(
     context: &RequestContext,
     request: BrokerHeartbeatRequest,
 ) -> Result<BrokerHeartbeatResponse, Stopped> {
-    context.shard.take_heartbeat(request, Link::Connection(context.connection)).await
+    context.shard.take_heartbeat(request, HeartbeatSource::Connection(context.connection)).await
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::api::RequestContext;
 use crate::api::common::forwarding::Forwardable;
-use crate::controller::Refusal;
+use crate::controller::ApiError;
 use crate::shard::Stopped;
 use crate::wire::messages::alter_user_scram_credentials::{
     AlterUserScramCredentialsRequest, AlterUserScramCredentialsResponse, AlterUserScramCredentialsResult,
@@ -22,7 +22,7 @@ pub async fn handle(
 }
 
 impl Forwardable for AlterUserScramCredentialsRequest {
-    fn error_response(self, refusal: Refusal) -> AlterUserScramCredentialsResponse {
+    fn error_response(self, refusal: ApiError) -> AlterUserScramCredentialsResponse {
         let deleted = self.deletions.into_iter().map(|it| it.name);
         let users: BTreeSet<_> = deleted.chain(self.upsertions.into_iter().map(|it| it.name)).collect();
         response(users.into_iter().map(|user| (user, Err(refusal.clone()))).collect())
@@ -33,9 +33,9 @@ impl Forwardable for AlterUserScramCredentialsRequest {
     }
 }
 
-fn response(outcomes: Vec<(Str, Result<(), Refusal>)>) -> AlterUserScramCredentialsResponse {
+fn response(outcomes: Vec<(Str, Result<(), ApiError>)>) -> AlterUserScramCredentialsResponse {
     let results = outcomes.into_iter().map(|(user, outcome)| {
-        let (error_code, error_message) = Refusal::status(&outcome);
+        let (error_code, error_message) = ApiError::status(&outcome);
         AlterUserScramCredentialsResult { user, error_code, error_message }
     });
     AlterUserScramCredentialsResponse { results: results.collect(), ..Default::default() }

@@ -2,7 +2,7 @@
 
 use crate::api::RequestContext;
 use crate::api::common::forwarding::Forwardable;
-use crate::controller::Refusal;
+use crate::controller::ApiError;
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
 use crate::wire::messages::create_acls::{AclCreationResult, CreateAclsRequest, CreateAclsResponse};
@@ -15,16 +15,16 @@ pub async fn handle(
     Ok(respond(context.shard.command(request, 0).await?.unwrap_or_else(|refusal| vec![Err(refusal); count])))
 }
 
-fn respond(outcomes: Vec<Result<(), Refusal>>) -> CreateAclsResponse {
+fn respond(outcomes: Vec<Result<(), ApiError>>) -> CreateAclsResponse {
     let results = outcomes.iter().map(|outcome| {
-        let (error_code, error_message) = Refusal::status(outcome);
+        let (error_code, error_message) = ApiError::status(outcome);
         AclCreationResult { error_code, error_message }
     });
     CreateAclsResponse { results: results.collect(), ..Default::default() }
 }
 
 impl Forwardable for CreateAclsRequest {
-    fn error_response(self, refusal: Refusal) -> CreateAclsResponse {
+    fn error_response(self, refusal: ApiError) -> CreateAclsResponse {
         respond(vec![Err(refusal); self.creations.len()])
     }
 

@@ -2,7 +2,7 @@
 
 use crate::api::RequestContext;
 use crate::api::common::forwarding::Forwardable;
-use crate::controller::Refusal;
+use crate::controller::ApiError;
 use crate::metadata::Acl;
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
@@ -18,9 +18,9 @@ pub async fn handle(
     Ok(respond(context.shard.command(request, 0).await?.unwrap_or_else(|refusal| vec![Err(refusal); count])))
 }
 
-fn respond(outcomes: Vec<Result<Vec<Acl>, Refusal>>) -> DeleteAclsResponse {
+fn respond(outcomes: Vec<Result<Vec<Acl>, ApiError>>) -> DeleteAclsResponse {
     let results = outcomes.into_iter().map(|outcome| {
-        let (error_code, error_message) = Refusal::status(&outcome);
+        let (error_code, error_message) = ApiError::status(&outcome);
         let matching_acls = outcome.into_iter().flatten().map(describe).collect();
         DeleteAclsFilterResult { error_code, error_message, matching_acls }
     });
@@ -42,7 +42,7 @@ fn describe(Acl { resource_type, pattern_type, resource_name, entry }: Acl) -> D
 }
 
 impl Forwardable for DeleteAclsRequest {
-    fn error_response(self, refusal: Refusal) -> DeleteAclsResponse {
+    fn error_response(self, refusal: ApiError) -> DeleteAclsResponse {
         respond(vec![Err(refusal); self.filters.len()])
     }
 

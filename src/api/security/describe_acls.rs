@@ -2,7 +2,7 @@
 
 use crate::acl::Filter;
 use crate::api::RequestContext;
-use crate::controller::Refusal;
+use crate::controller::ApiError;
 use crate::metadata::{AclEntry, AclPattern};
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
@@ -16,8 +16,8 @@ pub async fn handle(
     request: DescribeAclsRequest,
 ) -> Result<DescribeAclsResponse, Stopped> {
     let outcome =
-        if context.has_authorizer() { find(context, request) } else { Err(Refusal::no_authorizer()) };
-    let (error_code, error_message) = Refusal::status(&outcome);
+        if context.has_authorizer() { find(context, request) } else { Err(ApiError::no_authorizer()) };
+    let (error_code, error_message) = ApiError::status(&outcome);
     Ok(DescribeAclsResponse {
         error_code,
         error_message,
@@ -29,7 +29,7 @@ pub async fn handle(
 fn find(
     context: &RequestContext,
     request: DescribeAclsRequest,
-) -> Result<Vec<DescribeAclsResource>, Refusal> {
+) -> Result<Vec<DescribeAclsResource>, ApiError> {
     let filter = Filter::new(DeleteAclsFilter {
         resource_type_filter: request.resource_type_filter,
         resource_name_filter: request.resource_name_filter,
@@ -39,7 +39,7 @@ fn find(
         operation: request.operation,
         permission_type: request.permission_type,
     });
-    let filter = filter.map_err(|problem| Refusal::constant(ErrorCode::InvalidRequest, problem))?;
+    let filter = filter.map_err(|problem| ApiError::constant(ErrorCode::InvalidRequest, problem))?;
     let image = context.shard.image();
     Ok(filter.candidates(image.acls()).filter_map(|pattern| resource(&filter, pattern)).collect())
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::api::RequestContext;
 use crate::config::ScramHash;
-use crate::controller::Refusal;
+use crate::controller::ApiError;
 use crate::metadata::Image;
 use crate::shard::Stopped;
 use crate::wire::messages::describe_user_scram_credentials::{
@@ -27,7 +27,7 @@ pub async fn handle(
     }
     let results = users.into_iter().map(|(user, is_repeated)| {
         let outcome = describe(&image, &user, is_repeated);
-        let (error_code, error_message) = Refusal::status(&outcome);
+        let (error_code, error_message) = ApiError::status(&outcome);
         let credential_infos = outcome.unwrap_or_default();
         DescribeUserScramCredentialsResult { user, error_code, error_message, credential_infos }
     });
@@ -38,9 +38,9 @@ pub async fn handle(
     })
 }
 
-fn describe(image: &Image, user: &str, is_repeated: bool) -> Result<Vec<CredentialInfo>, Refusal> {
+fn describe(image: &Image, user: &str, is_repeated: bool) -> Result<Vec<CredentialInfo>, ApiError> {
     if is_repeated {
-        return Err(Refusal::constant(
+        return Err(ApiError::constant(
             ErrorCode::DuplicateResource,
             "The request names this user more than once.",
         ));
@@ -49,7 +49,7 @@ fn describe(image: &Image, user: &str, is_repeated: bool) -> Result<Vec<Credenti
     let infos: Vec<_> =
         credentials.map(|it| CredentialInfo { mechanism: it.mechanism, iterations: it.iterations }).collect();
     if infos.is_empty() {
-        return Err(Refusal::constant(ErrorCode::ResourceNotFound, "The user has no credentials."));
+        return Err(ApiError::constant(ErrorCode::ResourceNotFound, "The user has no credentials."));
     }
     Ok(infos)
 }

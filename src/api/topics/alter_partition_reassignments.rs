@@ -1,7 +1,7 @@
 //! AlterPartitionReassignments: starts and cancels moves of partitions between brokers.
 
 use crate::api::RequestContext;
-use crate::controller::Refusal;
+use crate::controller::ApiError;
 use crate::shard::Stopped;
 use crate::wire::messages::alter_partition_reassignments::{
     AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse,
@@ -13,7 +13,7 @@ pub async fn handle(
 ) -> Result<AlterPartitionReassignmentsResponse, Stopped> {
     let AlterPartitionReassignmentsRequest { timeout_ms, allow_replication_factor_change, .. } = request;
     let outcome = context.shard.command(request, timeout_ms).await?;
-    let (error_code, error_message) = Refusal::status(&outcome);
+    let (error_code, error_message) = ApiError::status(&outcome);
     Ok(AlterPartitionReassignmentsResponse {
         allow_replication_factor_change,
         error_code,

@@ -3,7 +3,7 @@
 use crate::api::RequestContext;
 use crate::api::common::authorization::{Alter, Resource, refusal, take_denied};
 use crate::api::common::topics::outcomes;
-use crate::controller::{CreatePartitions, Refusal};
+use crate::controller::{ApiError, CreatePartitions};
 use crate::shard::Stopped;
 use crate::wire::messages::create_partitions::{
     CreatePartitionsRequest, CreatePartitionsResponse, CreatePartitionsTopicResult,
@@ -28,7 +28,7 @@ pub async fn handle(
         .command(CreatePartitions { topics, validate_only, allowance: allowance.clone() }, timeout_ms)
         .await?;
     let results = outcomes(names, reply).chain(denied).map(|(name, outcome)| {
-        let (error_code, error_message) = Refusal::status(&outcome);
+        let (error_code, error_message) = ApiError::status(&outcome);
         CreatePartitionsTopicResult { name, error_code, error_message }
     });
     Ok(CreatePartitionsResponse {

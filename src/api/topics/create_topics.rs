@@ -4,7 +4,7 @@ use crate::api::RequestContext;
 use crate::api::common::authorization::{Create, DescribeConfigs, Resource, refusal, take_denied};
 use crate::api::common::topics::outcomes;
 use crate::config::Layers;
-use crate::controller::{CreateTopics, Refusal};
+use crate::controller::{ApiError, CreateTopics};
 use crate::metadata::Topic;
 use crate::shard::Stopped;
 use crate::wire::Str;
@@ -36,7 +36,7 @@ pub async fn handle(
     let layers = config.layers(image.broker_configs(Some(config.node_id)), image.broker_configs(None));
     let mut topics = Vec::new();
     for (name, outcome) in outcomes(names, reply).chain(denied) {
-        let (error_code, error_message) = Refusal::status(&outcome);
+        let (error_code, error_message) = ApiError::status(&outcome);
         let details = outcome.map_or_else(|_| Default::default(), |topic| details(context, &topic, layers));
         topics.push(CreatableTopicResult { name, error_code, error_message, ..details });
         // Thousands of topics, each with all of its settings, are too much for one turn.

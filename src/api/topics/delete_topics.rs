@@ -3,7 +3,7 @@
 use crate::api::RequestContext;
 use crate::api::common::authorization::{Delete, Describe, Resource, refusal, take_denied};
 use crate::api::common::topics::outcomes;
-use crate::controller::{DeleteTopics, Refusal};
+use crate::controller::{ApiError, DeleteTopics};
 use crate::shard::Stopped;
 use crate::wire::messages::delete_topics::{
     DeletableTopicResult, DeleteTopicState, DeleteTopicsRequest, DeleteTopicsResponse,
@@ -34,7 +34,7 @@ pub async fn handle(
     let reply =
         context.shard.command(DeleteTopics { topics, allowance: allowance.clone() }, timeout_ms).await?;
     let responses = outcomes(asked, reply).map(|(asked, outcome)| {
-        let (mut error_code, error_message) = Refusal::status(&outcome);
+        let (mut error_code, error_message) = ApiError::status(&outcome);
         if error_code == ErrorCode::TopicDeletionDisabled
             && context.version < FIRST_VERSION_WITH_DISABLED_ERROR
         {
@@ -52,13 +52,13 @@ pub async fn handle(
 /// An id gives its topic's name away only to those who may describe that.
 fn deny(context: &RequestContext, wanted: &DeleteTopicState) -> Option<DeletableTopicResult> {
     let (image, topic_id) = (context.shard.image(), wanted.topic_id);
-    let answer = |name, Refusal { code, message }| {
+    let answer = |name, ApiError { code, message }| {
         Some(DeletableTopicResult { name, topic_id, error_code: code, error_message: Some(message) })
     };
     let name = match (&wanted.name, image.topic_by_id(topic_id)) {
         (Some(name), _) if topic_id == Uuid::ZERO => name,
         (None, Some(topic)) => &topic.name,
-        (None, None) if topic_id != Uuid::ZERO => return answer(None, Refusal::unknown_topic_id()),
+        (None, None) if topic_id != Uuid::ZERO => return answer(None, ApiError::unknown_topic_id()),
         // The controller refuses both or neither, without a look at the topics.
         _ => return None,
     };
@@ -66,5 +66,5 @@ fn deny(context: &RequestContext, wanted: &DeleteTopicState) -> Option<Deletable
         return answer(wanted.name.clone(), refusal(code));
     }
     let code = context.authorize(Delete, Resource::Topic(name)).err()?;
-    answer(Some(name.clone()), image.topic(name).map_or_else(Refusal::unknown_topic, |_| refusal(code)))
+    answer(Some(name.clone()), image.topic(name).map_or_else(ApiError::unknown_topic, |_| refusal(code)))
 }

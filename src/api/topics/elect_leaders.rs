@@ -29,7 +29,7 @@ pub async fn handle(
 }
 
 fn awaits_answers(image: &Image, request: &ElectLeadersRequest) -> bool {
-    let awaits = |partition: &Partition| partition.unanswered().next().is_some();
+    let awaits = |partition: &Partition| partition.unreported_replicas().next().is_some();
     match &request.topic_partitions {
         None => image.topics().flat_map(|topic| &topic.partitions).any(awaits),
         Some(topics) => topics.iter().any(|named| {

@@ -1,7 +1,7 @@
 //! ListPartitionReassignments: the moves that are under way.
 
 use crate::api::RequestContext;
-use crate::controller::Refusal;
+use crate::controller::ApiError;
 use crate::shard::Stopped;
 use crate::wire::messages::list_partition_reassignments::{
     ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse,
@@ -13,7 +13,7 @@ pub async fn handle(
 ) -> Result<ListPartitionReassignmentsResponse, Stopped> {
     let timeout_ms = request.timeout_ms;
     let outcome = context.shard.command(request, timeout_ms).await?;
-    let (error_code, error_message) = Refusal::status(&outcome);
+    let (error_code, error_message) = ApiError::status(&outcome);
     let topics = outcome.unwrap_or_default();
     Ok(ListPartitionReassignmentsResponse { error_code, error_message, topics, ..Default::default() })
 }

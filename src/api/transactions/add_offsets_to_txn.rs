@@ -7,7 +7,7 @@ use futures_lite::future;
 
 use crate::api::RequestContext;
 use crate::api::common::transactions::ErrorVersions;
-use crate::coordinator::Machine;
+use crate::coordinator::StateMachine;
 use crate::coordinator::group;
 use crate::coordinator::transaction::AwaitsOffsets;
 use crate::metadata::OFFSETS_TOPIC;
@@ -50,7 +50,7 @@ async fn add(
 ) -> Result<Option<ErrorCode>, Stopped> {
     let AddOffsetsToTxnRequest { transactional_id: id, producer_id, producer_epoch, group_id } = request;
     context.shard.ensure_topic(OFFSETS_TOPIC).await?;
-    let Some(partition) = group::Coordinator::partition_of(&context.shard.image(), &group_id) else {
+    let Some(partition) = group::GroupCoordinator::partition_of(&context.shard.image(), &group_id) else {
         return Ok(None);
     };
     let topics =

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::api::RequestContext;
 use crate::api::common::authorization::{Operation, Resource};
-use crate::coordinator::transaction::Describe;
+use crate::coordinator::transaction::DescribeTransaction;
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
 use crate::wire::messages::describe_transactions::{
@@ -19,7 +19,7 @@ pub async fn handle(
     // With repeats, a small request could ask for a response of any size.
     for id in request.transactional_ids.into_iter().filter(|id| seen.insert(id.clone())) {
         let found = match context.authorize(Operation::Describe, Resource::TransactionalId(&id)) {
-            Ok(()) => context.shard.ask_transaction(&id, Describe { id: id.clone() }).await?,
+            Ok(()) => context.shard.ask_transaction(&id, DescribeTransaction { id: id.clone() }).await?,
             Err(error_code) => Err(error_code),
         };
         let mut found = found.and_then(|found| found.ok_or(ErrorCode::TransactionalIdNotFound));

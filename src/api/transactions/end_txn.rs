@@ -2,8 +2,8 @@
 
 use crate::api::RequestContext;
 use crate::api::common::transactions::ErrorVersions;
-use crate::coordinator::Producer;
-use crate::coordinator::transaction::End;
+use crate::coordinator::ProducerIdAndEpoch;
+use crate::coordinator::transaction::EndTxn;
 use crate::partition::producers::Protocol;
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
@@ -14,11 +14,12 @@ const FIRST_VERSION_WITH_EPOCH_BUMP: i16 = 5;
 
 pub async fn handle(context: &RequestContext, request: EndTxnRequest) -> Result<EndTxnResponse, Stopped> {
     let EndTxnRequest { transactional_id: id, producer_id, producer_epoch, committed: commits } = request;
-    let producer = Producer { id: producer_id, epoch: producer_epoch };
+    let producer = ProducerIdAndEpoch { id: producer_id, epoch: producer_epoch };
     let protocol = Protocol::bumping_if(context.version >= FIRST_VERSION_WITH_EPOCH_BUMP);
-    let end = |spare_id| End { id: id.clone(), producer, commits, protocol, spare_id };
+    let end = |spare_id| EndTxn { id: id.clone(), producer, commits, protocol, spare_id };
     let outcome = context.shard.ask_for_producer(&id, end).await?;
-    let Producer { id: producer_id, epoch: producer_epoch } = outcome.unwrap_or(Producer::NONE);
+    let ProducerIdAndEpoch { id: producer_id, epoch: producer_epoch } =
+        outcome.unwrap_or(ProducerIdAndEpoch::NONE);
     let error_code = ERROR_VERSIONS.downgrade(outcome.err().unwrap_or(ErrorCode::None), context.version);
     Ok(EndTxnResponse { error_code, producer_id, producer_epoch, ..Default::default() })
 }

@@ -3,8 +3,8 @@
 use crate::api::RequestContext;
 use crate::api::common::authorization::{IdempotentWrite, Resource, Write};
 use crate::api::common::transactions::ErrorVersions;
-use crate::coordinator::Producer;
-use crate::coordinator::transaction::{Init, NO_PRODUCER_ID_YET};
+use crate::coordinator::ProducerIdAndEpoch;
+use crate::coordinator::transaction::{InitProducerId, NO_PRODUCER_ID_YET};
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
 use crate::wire::messages::init_producer_id::{InitProducerIdRequest, InitProducerIdResponse};
@@ -16,7 +16,7 @@ pub async fn handle(
     request: InitProducerIdRequest,
 ) -> Result<InitProducerIdResponse, Stopped> {
     if let Err(error_code) = authorize(context, request.transactional_id.as_deref()) {
-        let Producer { id: producer_id, epoch: producer_epoch } = Producer::NONE;
+        let ProducerIdAndEpoch { id: producer_id, epoch: producer_epoch } = ProducerIdAndEpoch::NONE;
         return Ok(InitProducerIdResponse { error_code, producer_id, producer_epoch, ..Default::default() });
     }
     let InitProducerIdRequest {
@@ -25,13 +25,18 @@ pub async fn handle(
         producer_epoch: epoch,
         ..
     } = request;
-    let expected = (id != -1).then_some(Producer { id, epoch });
+    let expected = (id != -1).then_some(ProducerIdAndEpoch { id, epoch });
     let outcome = match request.transactional_id {
         _ if (id == -1) != (epoch == -1) => Err(ErrorCode::InvalidRequest),
         Some(id) => {
             context
                 .shard
-                .ask_for_producer(&id, |spare_id| Init { id: id.clone(), timeout_ms, expected, spare_id })
+                .ask_for_producer(&id, |spare_id| InitProducerId {
+                    id: id.clone(),
+                    timeout_ms,
+                    expected,
+                    spare_id,
+                })
                 .await?
         }
         // A producer that asks for its next epoch gets a new id instead, as from Kafka.
@@ -39,10 +44,11 @@ pub async fn handle(
             .shard
             .new_producer_id()
             .await?
-            .map(|id| Producer { id, epoch: 0 })
+            .map(|id| ProducerIdAndEpoch { id, epoch: 0 })
             .ok_or(NO_PRODUCER_ID_YET),
     };
-    let Producer { id: producer_id, epoch: producer_epoch } = outcome.unwrap_or(Producer::NONE);
+    let ProducerIdAndEpoch { id: producer_id, epoch: producer_epoch } =
+        outcome.unwrap_or(ProducerIdAndEpoch::NONE);
     let error_code = ERROR_VERSIONS.downgrade(outcome.err().unwrap_or(ErrorCode::None), context.version);
     Ok(InitProducerIdResponse { error_code, producer_id, producer_epoch, ..Default::default() })
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::api::RequestContext;
 use crate::api::common::authorization::{Describe, Resource};
 use crate::coordinator::group::compile_pattern;
-use crate::coordinator::transaction::{List, is_state_name};
+use crate::coordinator::transaction::{ListTransactions, is_state_name};
 use crate::runtime::{Work, should_pause};
 use crate::shard::Stopped;
 use crate::wire::messages::list_transactions::{
@@ -19,7 +19,7 @@ pub async fn handle(
 ) -> Result<ListTransactionsResponse, Stopped> {
     let unknown_state_filters =
         request.state_filters.iter().filter(|name| !is_state_name(name)).cloned().collect();
-    let list = List {
+    let list = ListTransactions {
         states: Arc::new(request.state_filters.into_iter().collect()),
         producer_ids: Arc::new(request.producer_id_filters.into_iter().collect()),
         running_for_ms: Some(request.duration_filter).filter(|&duration| duration >= 0),

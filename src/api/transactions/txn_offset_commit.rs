@@ -3,7 +3,7 @@
 use crate::api::RequestContext;
 use crate::api::common::authorization::{Deniable, Read, take_denied};
 use crate::api::common::transactions::ErrorVersions;
-use crate::coordinator::Producer;
+use crate::coordinator::ProducerIdAndEpoch;
 use crate::coordinator::group::CommitOffsets;
 use crate::partition::producers::Protocol;
 use crate::shard::{Enrolment, Stopped};
@@ -33,7 +33,7 @@ pub async fn handle(
     }
     let protocol = Protocol::bumping_if(context.version >= FIRST_VERSION_WITH_EPOCH_BUMP);
     let enrolment = Enrolment { transactional_id: request.transactional_id.clone(), protocol };
-    let producer = Producer { id: request.producer_id, epoch: request.producer_epoch };
+    let producer = ProducerIdAndEpoch { id: request.producer_id, epoch: request.producer_epoch };
     let mut topics: Vec<_> = request.topics.iter().map(|topic| answer(topic, ErrorCode::None)).collect();
     let outcome = context
         .shard
@@ -56,7 +56,11 @@ impl Deniable for TxnOffsetCommitRequest {
     }
 }
 
-fn as_offset_commit(request: TxnOffsetCommitRequest, producer: Producer, version: i16) -> CommitOffsets {
+fn as_offset_commit(
+    request: TxnOffsetCommitRequest,
+    producer: ProducerIdAndEpoch,
+    version: i16,
+) -> CommitOffsets {
     CommitOffsets {
         producer: Some(producer),
         // The version of OffsetCommit that names topics in the same way, and has the same error codes.

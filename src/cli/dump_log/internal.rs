@@ -5,9 +5,9 @@ use std::path::Path;
 use super::output::{Fields, Value, fields};
 use crate::coordinator::group::record::{self as offsets, GroupValue, MemberValue, OffsetValue};
 use crate::coordinator::transaction::record as transactions;
-use crate::metadata::records::{self as metadata, PartitionState, Setting};
+use crate::metadata::records::{self as metadata, ConfigEntry, PartitionState};
 use crate::metadata::{Acl, Broker, ClientQuotasRecord, OFFSETS_TOPIC, ReplicaEnd, TRANSACTIONS_TOPIC};
-use crate::quorum::{self, Entry, Member, Members, Snapshot, Stored};
+use crate::quorum::{self, Entry, Member, Members, Snapshot, StoredRecord};
 use crate::quota::entities;
 use crate::wire::batch::{BatchHeader, Record};
 
@@ -44,7 +44,7 @@ impl Contents {
             Self::Opaque => return None,
             Self::Offsets => offsets_record(offsets::Record::decode(key, record.value).ok()?),
             Self::Transactions => transaction_record(transactions::Record::decode(key, record.value).ok()?),
-            Self::Metadata => raft_record(Stored::decode(key, record.value?).ok()?)?,
+            Self::Metadata => raft_record(StoredRecord::decode(key, record.value?).ok()?)?,
         };
         Some(typed(kind, fields))
     }
@@ -96,21 +96,21 @@ fn member(member: MemberValue) -> Fields {
     line
 }
 
-fn raft_record(stored: Stored) -> Option<(&'static str, Fields)> {
+fn raft_record(stored: StoredRecord) -> Option<(&'static str, Fields)> {
     Some(match stored {
-        Stored::Head(head) => {
+        StoredRecord::Head(head) => {
             let Snapshot { origin, members, index, term, image } = head.snapshot;
             let line = fields! { raft_id: head.raft_id, index: index, term: term, origin: origin.nonce };
             ("snapshot", with(with_members(line, members), "records", metadata_records(image)?))
         }
-        Stored::State(state) => ("state", fields! { state => term, vote, commit }),
-        Stored::Entry(Entry { index, term, members: Some(members), .. }) => {
+        StoredRecord::State(state) => ("state", fields! { state => term, vote, commit }),
+        StoredRecord::Entry(Entry { index, term, members: Some(members), .. }) => {
             ("entry", with_members(fields! { index: index, term: term }, members))
         }
-        Stored::Entry(entry) => {
+        StoredRecord::Entry(entry) => {
             ("entry", with(fields! { entry => index, term }, "records", metadata_records(entry.records)?))
         }
-        Stored::Seal(seal) => ("seal", fields! { seal => position }),
+        StoredRecord::Seal(seal) => ("seal", fields! { seal => position }),
     })
 }
 
@@ -128,7 +128,8 @@ fn metadata_records(bytes: bytes::Bytes) -> Option<Value> {
 
 fn metadata_record(record: metadata::Record) -> Fields {
     use metadata::Record::*;
-    let settings = |list: Vec<Setting>| Value::objects(list, |setting| fields! { setting => name, value });
+    let settings =
+        |list: Vec<ConfigEntry>| Value::objects(list, |setting| fields! { setting => name, value });
     match record {
         Cluster(cluster) => typed("cluster", fields! { cluster => cluster_id }),
         MetadataVersion(version) => typed("metadata_version", fields! { version => level }),

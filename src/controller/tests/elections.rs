@@ -169,12 +169,12 @@ fn a_follower_that_leaves_to_be_rebuilt_starts_a_new_leader_epoch() {
 
 #[test]
 fn allowing_unclean_elections_takes_effect_at_once() {
-    for resource in [Resource::Topic("t".into()), Resource::Broker(None)] {
+    for resource in [ConfigResource::Topic("t".into()), ConfigResource::Broker(None)] {
         let mut controller = stranded();
         assert_eq!(controller.codes(alter(&resource, true, [(UNCLEAN_ELECTION, set(" True"))])), [OK]);
         assert!(controller.claims() == "2 [2] []" && controller.t().is_recovering);
     }
-    let for_one = alter(&Resource::Broker(Some(1)), true, [(UNCLEAN_ELECTION, set("true"))]);
+    let for_one = alter(&ConfigResource::Broker(Some(1)), true, [(UNCLEAN_ELECTION, set("true"))]);
     assert_eq!(stranded().codes(for_one), [InvalidRequest]);
 }
 
@@ -224,9 +224,9 @@ fn the_minimum_is_the_least_that_any_broker_goes_by() {
     controller
         .join(BrokerRegistrationRequest { min_insync_replicas: 1, ..controller.registration(3, Clean) });
     assert!(controller.t().eligible.is_empty() && shrink(&mut controller).is_empty());
-    controller.codes(alter(&Resource::Broker(None), true, [(MIN_ISR, set("2"))]));
+    controller.codes(alter(&ConfigResource::Broker(None), true, [(MIN_ISR, set("2"))]));
     assert_eq!(shrink(&mut controller), [2]);
-    controller.codes(alter(&Resource::Broker(Some(1)), true, [(MIN_ISR, set("1"))]));
+    controller.codes(alter(&ConfigResource::Broker(Some(1)), true, [(MIN_ISR, set("1"))]));
     assert!(controller.t().eligible.is_empty());
 }
 

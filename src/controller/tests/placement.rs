@@ -110,5 +110,5 @@ fn a_factor_that_cannot_be_met_is_explained() {
         "The replication factor is 3, but 1 broker(s) are registered.",
         "The replication factor is 1, but all 1 broker(s) are fenced or stopping.",
     ];
-    assert_eq!(refusals, expected.map(|message| Err(Refusal::new(InvalidReplicationFactor, message))));
+    assert_eq!(refusals, expected.map(|message| Err(ApiError::new(InvalidReplicationFactor, message))));
 }

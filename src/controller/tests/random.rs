@@ -49,7 +49,7 @@ impl Model {
     fn could_lead(&self, partition: &Partition) -> bool {
         let Partition { replicas, eligible, offline, .. } = partition;
         let is_present = |id: &BrokerId| self.controller.image().is_usable(*id) && !offline.contains(id);
-        let has_all_answers = partition.unanswered().next().is_none();
+        let has_all_answers = partition.unreported_replicas().next().is_none();
         eligible.iter().any(is_present)
             || (has_all_answers && replicas.iter().all(is_present) && !partition.awaits_disk())
             || (has_all_answers && self.allows_unclean && replicas.iter().any(is_present))

@@ -4,10 +4,10 @@ use super::*;
 #[test]
 fn a_recovered_log_keeps_its_tail_and_is_ahead_of_whatever_was_lost() {
     let mut lost = scene(&[1, 2, 3], 1);
-    let mut survivor = lost.quorum.history().clone();
+    let mut survivor = lost.quorum.log().clone();
     let voters = (7..10).map(|raft_id| Member { raft_id, ..Member::default() }).collect();
     let tail = lost.create(topic("tail", 1, 1));
-    survivor.simulate_peers(voters, lost.quorum.history().since(survivor.commit_index()).1);
+    survivor.simulate_peers(voters, lost.quorum.log().since(survivor.commit_index()).1);
     lost.create(topic("unseen", 1, 1));
     lost.register(1);
 
@@ -20,5 +20,5 @@ fn a_recovered_log_keeps_its_tail_and_is_ahead_of_whatever_was_lost() {
     assert!(recovered.t().leader_epoch > lost.t().leader_epoch);
     assert!(recovered.t().partition_epoch > lost.t().partition_epoch);
     recovered.create(topic("after", 1, 1));
-    assert!(recover(&History::empty(7), 5).is_err());
+    assert!(recover(&MetadataLog::empty(7), 5).is_err());
 }

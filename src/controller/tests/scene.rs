@@ -55,7 +55,7 @@ impl Controller {
     }
 
     pub(super) fn configure(&mut self, key: &str, value: &str) {
-        assert_eq!(self.codes(alter(&Resource::Topic("t".into()), true, [(key, set(value))])), [OK]);
+        assert_eq!(self.codes(alter(&ConfigResource::Topic("t".into()), true, [(key, set(value))])), [OK]);
     }
 
     pub(super) fn registration(&self, id: BrokerId, back: Back) -> BrokerRegistrationRequest {

@@ -23,7 +23,7 @@ fn limited(limit: usize) -> Arc<BrokerConfig> {
 }
 
 impl Controller {
-    fn edit_one(&mut self, resource: Resource, key: &str, edit: Edit) -> ErrorCode {
+    fn edit_one(&mut self, resource: ConfigResource, key: &str, edit: AlterConfigOp) -> ErrorCode {
         let changes = vec![ConfigChange { resource, incremental: true, edits: vec![(key.into(), edit)] }];
         self.codes(AlterConfigs { changes, validate_only: false })[0]
     }
@@ -45,14 +45,14 @@ const WAYS_TO_GROW: [fn(&mut Controller, i32) -> ErrorCode; 7] = [
     },
     |it, step| {
         let replicas: Vec<_> = (0..10).map(|id| format!("{step}:{id}")).collect();
-        let edit = Edit::Append(replicas.join(",").into());
-        it.edit_one(Resource::Topic("t".into()), "leader.replication.throttled.replicas", edit)
+        let edit = AlterConfigOp::Append(replicas.join(",").into());
+        it.edit_one(ConfigResource::Topic("t".into()), "leader.replication.throttled.replicas", edit)
     },
     |it, step| {
         it.edit_one(
-            Resource::Group(format!("g{step}").into()),
+            ConfigResource::Group(format!("g{step}").into()),
             "consumer.session.timeout.ms",
-            Edit::Set("50000".into()),
+            AlterConfigOp::Set("50000".into()),
         )
     },
     |it, step| {
@@ -86,7 +86,7 @@ const WAYS_TO_GROW: [fn(&mut Controller, i32) -> ErrorCode; 7] = [
         };
         let reply =
             it.run(AlterUserScramCredentialsRequest { upsertions: vec![upsertion], deletions: Vec::new() });
-        Refusal::status(&reply.unwrap()[0].1).0
+        ApiError::status(&reply.unwrap()[0].1).0
     },
 ];
 
@@ -121,11 +121,11 @@ fn a_cluster_that_is_past_the_limit_runs_shrinks_and_then_grows_again() {
     assert!(controller.image().is_usable(4));
     assert_eq!(controller.move_first_partition(&[1, 2, 3]), PolicyViolation);
     assert_eq!(controller.move_first_partition(&[1, 4]), OK);
-    let mut edit = |key, edit| controller.edit_one(Resource::Topic("set".into()), key, edit);
-    assert_eq!(edit("retention.ms", Edit::Set("2000".into())), OK);
-    assert_eq!(edit("unclean.leader.election.enable", Edit::Set("true".into())), OK);
-    assert_eq!(edit("retention.ms", Edit::Delete), OK);
-    assert_eq!(edit("retention.ms", Edit::Set("2000".into())), PolicyViolation);
+    let mut edit = |key, edit| controller.edit_one(ConfigResource::Topic("set".into()), key, edit);
+    assert_eq!(edit("retention.ms", AlterConfigOp::Set("2000".into())), OK);
+    assert_eq!(edit("unclean.leader.election.enable", AlterConfigOp::Set("true".into())), OK);
+    assert_eq!(edit("retention.ms", AlterConfigOp::Delete), OK);
+    assert_eq!(edit("retention.ms", AlterConfigOp::Set("2000".into())), PolicyViolation);
 
     let topics = vec![DeleteTopicState { name: Some("large".into()), ..Default::default() }];
     controller.run(DeleteTopics { topics, allowance: Default::default() }).unwrap();

@@ -4,7 +4,7 @@ use super::load::replay;
 use super::operation::CommitOffsets;
 use super::record::{OffsetKey, OffsetValue, Record};
 use super::sweep::delete_offset;
-use super::{Coordinator, Membership};
+use super::{GroupCoordinator, Membership};
 use crate::coordinator::TooLarge;
 use crate::metadata::{Image, PartitionId, Topic};
 use crate::wire::messages::offset_commit::{OffsetCommitRequestPartition, OffsetCommitRequestTopic};
@@ -59,11 +59,11 @@ impl CommitOffsets {
     }
 }
 
-impl Coordinator {
+impl GroupCoordinator {
     /// Returns a code for each partition, in the request's order.
     pub(super) fn commit(&mut self, commit: &CommitOffsets) -> Vec<ErrorCode> {
         let count = commit.request.topics.iter().map(|topic| topic.partitions.len()).sum();
-        if count > self.cx.outbox.max_batch_bytes / LEAST_RECORD_BYTES {
+        if count > self.cx.output.max_batch_bytes / LEAST_RECORD_BYTES {
             return vec![TooLarge.into(); count];
         }
         let admitted = self.admit_commit(commit);
@@ -95,7 +95,7 @@ impl Coordinator {
         let CommitOffsets { request, producer, .. } = commit;
         // The partition has not seen that marker yet, so only here can a late commit be kept from
         // opening a transaction that nobody would end. This code has the client try again.
-        if producer.is_some_and(|producer| self.cx.outbox.is_marking(producer.id)) {
+        if producer.is_some_and(|producer| self.cx.output.is_marking(producer.id)) {
             return Err(ErrorCode::CoordinatorLoadInProgress);
         }
         let is_outsider = request.generation_id_or_member_epoch < 0;
@@ -159,7 +159,7 @@ impl Coordinator {
         }
         let records: Vec<_> =
             offsets.into_iter().map(|(key, value)| Record::Offset(key, Some(value))).collect();
-        self.cx.outbox.try_record_for(commit.producer, &records).inspect_err(|error| {
+        self.cx.output.try_record_for(commit.producer, &records).inspect_err(|error| {
             tracing::warn!(group = ?group_id, "cannot store a commit of {} offsets: {error}", records.len());
         })?;
         for record in records {

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use super::classic::refuse_join;
 use super::consumer::Finished;
-use super::load::{Groups, Stored};
-use super::operation::{Answer, Command, Join, Leave};
+use super::load::{Groups, LoadedState};
+use super::operation::{Answer, Command, JoinGroup, LeaveGroup};
 use super::pending::Transactions;
 use super::sweep::Sweeper;
-use super::{Context, Errand, Membership};
+use super::{BackgroundTask, Context, Membership};
 use crate::config::{BrokerConfig, CoordinatorLog};
-use crate::coordinator::{Cluster, Deadlines, Machine, Now, Outbox, Ticket};
+use crate::coordinator::{ClusterView, CoordinatorOutput, Deadlines, Now, RequestId, StateMachine};
 use crate::metadata::OFFSETS_TOPIC;
 use crate::wire::batch::Batch;
 use crate::wire::messages::leave_group::MemberResponse;
@@ -20,7 +20,7 @@ use crate::wire::{ErrorCode, Str};
 /// How many groups one tick serves. The rest stay due.
 const GROUPS_PER_TICK: usize = 256;
 
-pub struct Coordinator {
+pub struct GroupCoordinator {
     pub(super) groups: Groups,
     pub(super) transactions: Transactions,
     /// The earliest deadline of each group that has one.
@@ -29,18 +29,18 @@ pub struct Coordinator {
     pub(super) cx: Context,
 }
 
-impl Machine for Coordinator {
+impl StateMachine for GroupCoordinator {
     const TOPIC: &str = OFFSETS_TOPIC;
     type Command = Command;
     type Answer = Answer;
-    type Stored = Stored;
-    type Errand = Errand;
+    type LoadedState = LoadedState;
+    type BackgroundTask = BackgroundTask;
 
     fn log_config(config: &BrokerConfig) -> &CoordinatorLog {
         &config.group.log
     }
 
-    fn start(stored: Stored, config: &BrokerConfig, cluster: Cluster, now: Now, seed: u64) -> Self {
+    fn start(stored: LoadedState, config: &BrokerConfig, cluster: ClusterView, now: Now, seed: u64) -> Self {
         let mut cx = Context {
             now,
             config: config.group.clone(),
@@ -48,7 +48,7 @@ impl Machine for Coordinator {
             image: cluster.image,
             image_serial: 0,
             random: fastrand::Rng::with_seed(seed),
-            outbox: Outbox::new(cluster.max_batch_bytes),
+            output: CoordinatorOutput::new(cluster.max_batch_bytes),
             errands: VecDeque::new(),
             jobs_started: 0,
         };
@@ -64,17 +64,17 @@ impl Machine for Coordinator {
         Self { groups, transactions: stored.transactions, deadlines, sweeper, cx }
     }
 
-    fn handle(&mut self, now: Now, ticket: Ticket, command: Command) {
+    fn handle(&mut self, now: Now, ticket: RequestId, command: Command) {
         self.cx.now = now;
         match command {
-            Command::Join(join) => self.join(ticket, &join),
+            Command::JoinGroup(join) => self.join(ticket, &join),
             Command::Sync(request) => {
                 self.with_members(&request.group_id, |group, cx| group.sync(cx, ticket, &request))
             }
             Command::Heartbeat(request) => {
                 let outcome = self.with_members(&request.group_id, |group, cx| group.heartbeat(cx, &request));
                 self.cx
-                    .outbox
+                    .output
                     .answer_at_once(ticket, Answer::Heartbeat(outcome.err().unwrap_or(ErrorCode::None)));
             }
             Command::ConsumerHeartbeat(heartbeat) => {
@@ -83,37 +83,38 @@ impl Machine for Coordinator {
                     self.groups.entry(id.clone()).or_default();
                 }
                 let outcome = self.with_members(id, |group, cx| group.consumer_heartbeat(cx, &heartbeat));
-                self.cx.outbox.answer(ticket, Answer::ConsumerHeartbeat(outcome));
+                self.cx.output.answer(ticket, Answer::ConsumerHeartbeat(outcome));
             }
-            Command::Leave(leave) => self.answer(ticket, |this| Answer::Leave(this.leave(leave))),
+            Command::LeaveGroup(leave) => self.answer(ticket, |this| Answer::LeaveGroup(this.leave(leave))),
             Command::Commit(commit) => self.answer(ticket, |this| Answer::Commit(this.commit(&commit))),
             Command::EndTransaction(marker) => {
-                self.cx.outbox.mark(marker);
+                self.cx.output.mark(marker);
                 self.transactions.end(&mut self.groups, marker);
-                self.cx.outbox.answer(ticket, Answer::EndTransaction(()));
+                self.cx.output.answer(ticket, Answer::EndTransaction(()));
             }
             Command::Fetch(fetch) => self.answer(ticket, |this| Answer::Fetch(this.fetch(fetch))),
             Command::DeleteOffsets(request) => {
                 self.answer(ticket, |this| Answer::DeleteOffsets(this.delete_offsets(request)))
             }
-            Command::Delete(delete) => {
-                self.answer(ticket, |this| Answer::Delete(this.delete(&delete.group_id)))
+            Command::DeleteGroup(delete) => {
+                self.answer(ticket, |this| Answer::DeleteGroup(this.delete(&delete.group_id)))
             }
-            Command::Describe(query) => {
-                self.answer(ticket, |this| Answer::Describe(this.describe(&query.group_id)))
+            Command::DescribeGroup(query) => {
+                self.answer(ticket, |this| Answer::DescribeGroup(this.describe(&query.group_id)))
             }
-            Command::DescribeConsumers(query) => self
-                .answer(ticket, |this| Answer::DescribeConsumers(this.describe_consumers(&query.group_id))),
+            Command::DescribeConsumerGroup(query) => self.answer(ticket, |this| {
+                Answer::DescribeConsumerGroup(this.describe_consumers(&query.group_id))
+            }),
             Command::List(request) => self.answer(ticket, |this| Answer::List(this.list(&request))),
         }
         self.sweeper.schedule(&self.groups, &self.cx);
     }
 
-    fn set_cluster(&mut self, now: Now, cluster: Cluster) {
+    fn set_cluster(&mut self, now: Now, cluster: ClusterView) {
         self.cx.now = now;
         let before = std::mem::replace(&mut self.cx.image, cluster.image);
         self.cx.image_serial += 1;
-        self.cx.outbox.max_batch_bytes = cluster.max_batch_bytes;
+        self.cx.output.max_batch_bytes = cluster.max_batch_bytes;
         self.sweeper.notice_deleted_topics(&before, &self.cx);
     }
 
@@ -131,27 +132,27 @@ impl Machine for Coordinator {
     }
 
     fn has_batch(&self) -> bool {
-        self.cx.outbox.has_batch()
+        self.cx.output.has_batch()
     }
 
     fn take_batch(&mut self) -> Option<Batch> {
-        self.cx.outbox.take_batch(self.cx.now.unix_ms)
+        self.cx.output.take_batch(self.cx.now.unix_ms)
     }
 
-    fn has_errand(&self) -> bool {
+    fn has_task(&self) -> bool {
         !self.cx.errands.is_empty()
     }
 
-    fn take_errand(&mut self) -> Option<Errand> {
+    fn take_task(&mut self) -> Option<BackgroundTask> {
         self.cx.errands.pop_front()
     }
 
-    fn outbox(&mut self) -> &mut Outbox<Answer> {
-        &mut self.cx.outbox
+    fn output(&mut self) -> &mut CoordinatorOutput<Answer> {
+        &mut self.cx.output
     }
 }
 
-impl Coordinator {
+impl GroupCoordinator {
     pub fn finish(&mut self, now: Now, job: Finished) {
         self.cx.now = now;
         self.with_group(&job.group.clone(), |membership, cx| {
@@ -179,19 +180,19 @@ impl Coordinator {
         self.with_group(id, &mut step).unwrap_or_else(|| step(&mut Membership::Standalone, &mut self.cx))
     }
 
-    fn answer(&mut self, ticket: Ticket, decide: impl FnOnce(&mut Self) -> Answer) {
+    fn answer(&mut self, ticket: RequestId, decide: impl FnOnce(&mut Self) -> Answer) {
         let answer = decide(self);
-        self.cx.outbox.answer(ticket, answer);
+        self.cx.output.answer(ticket, answer);
     }
 
-    fn join(&mut self, ticket: Ticket, join: &Join) {
+    fn join(&mut self, ticket: RequestId, join: &JoinGroup) {
         let (id, member_id) = (&join.request.group_id, &join.request.member_id);
         let allowed = self.cx.config.min_session_timeout..=self.cx.config.max_session_timeout;
         let session_ms = u64::try_from(join.request.session_timeout_ms);
         if !session_ms.is_ok_and(|ms| allowed.contains(&Duration::from_millis(ms))) {
             return self
                 .cx
-                .outbox
+                .output
                 .answer(ticket, refuse_join(member_id.clone(), ErrorCode::InvalidSessionTimeout));
         }
         if member_id.is_empty() {
@@ -200,7 +201,7 @@ impl Coordinator {
         self.with_members(id, |group, cx| group.join(cx, ticket, join));
     }
 
-    fn leave(&mut self, Leave { group_id, members }: Leave) -> Vec<MemberResponse> {
+    fn leave(&mut self, LeaveGroup { group_id, members }: LeaveGroup) -> Vec<MemberResponse> {
         let codes = self.with_members(&group_id, |group, cx| group.leave(cx, &members));
         let responses = members.into_iter().zip(codes).map(|(who, error_code)| MemberResponse {
             member_id: who.member_id,

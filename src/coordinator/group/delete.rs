@@ -1,6 +1,6 @@
 //! DeleteGroups and OffsetDelete. Both also delete what open transactions have pending.
 
-use super::Coordinator;
+use super::GroupCoordinator;
 use super::record::OffsetKey;
 use super::sweep::{delete_group, delete_offset};
 use crate::wire::messages::offset_delete::{
@@ -8,7 +8,7 @@ use crate::wire::messages::offset_delete::{
 };
 use crate::wire::{ErrorCode, Str};
 
-impl Coordinator {
+impl GroupCoordinator {
     pub(super) fn delete(&mut self, id: &Str) -> Result<(), ErrorCode> {
         let group = self.groups.get(id).ok_or(ErrorCode::GroupIdNotFound)?;
         if group.membership.has_members() {

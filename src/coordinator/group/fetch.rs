@@ -6,8 +6,8 @@ use super::commit::USES_TOPIC_IDS;
 use super::offsets::{Offset, TopicOffsets};
 use super::operation::FetchOffsets;
 use super::record::{OffsetKey, Record};
-use super::{Coordinator, Group, Membership};
-use crate::coordinator::Machine;
+use super::{Group, GroupCoordinator, Membership};
+use crate::coordinator::StateMachine;
 use crate::wire::messages::offset_fetch::{
     OffsetFetchRequestTopics, OffsetFetchResponsePartitions, OffsetFetchResponseTopics,
 };
@@ -16,14 +16,14 @@ use crate::wire::{ErrorCode, Str};
 /// Says whether a partition's offset is to be withheld.
 type Unstable<'a> = &'a dyn Fn(&Str, i32) -> bool;
 
-impl Coordinator {
+impl GroupCoordinator {
     pub(super) fn fetch(&mut self, fetch: FetchOffsets) -> Result<Vec<OffsetFetchResponseTopics>, ErrorCode> {
         let FetchOffsets { request, version, require_stable } = fetch;
         // A coordinator that is cut off cannot tell that it has been replaced. A consumer that went back to
         // its offsets after an abort would process committed records again.
         if require_stable && self.could_be_replaced(&request.group_id) {
             let nobodys = OffsetKey { group: Str::default(), topic: Str::default(), partition: -1 };
-            self.cx.outbox.confirm_leadership(&Record::Offset(nobodys, None));
+            self.cx.output.confirm_leadership(&Record::Offset(nobodys, None));
         }
         let none = Group::default();
         let group = self.groups.get(&request.group_id).unwrap_or(&none);

@@ -11,9 +11,10 @@ use super::record::consumer::{
 };
 use super::record::{GroupKey, GroupValue, MemberValue, OffsetKey, OffsetValue, Record};
 use super::{
-    ConsumerHeartbeat, Coordinator, Delete, Describe, DescribeConsumers, Errand, FetchOffsets, ListGroups,
+    BackgroundTask, ConsumerHeartbeat, DeleteGroup, DescribeConsumerGroup, DescribeGroup, FetchOffsets,
+    GroupCoordinator, ListGroups,
 };
-use crate::coordinator::Machine;
+use crate::coordinator::StateMachine;
 use crate::coordinator::fuzz::{Loaded, NOW_MS, input_of, topic_id};
 use crate::fuzz::Parser;
 use crate::wire::Str;
@@ -27,23 +28,23 @@ const GROUP: Str = Str::new_static("g");
 const MEMBER: Str = Str::new_static("m");
 
 fn check(input: &[u8]) -> bool {
-    let mut loaded = Loaded::<Coordinator>::new(input, Record::decode);
+    let mut loaded = Loaded::<GroupCoordinator>::new(input, Record::decode);
     loaded.ask(ListGroups::new(&[], &[]));
-    loaded.ask(Describe { group_id: GROUP });
-    loaded.ask(DescribeConsumers { group_id: GROUP });
+    loaded.ask(DescribeGroup { group_id: GROUP });
+    loaded.ask(DescribeConsumerGroup { group_id: GROUP });
     let request = OffsetFetchRequestGroup { group_id: GROUP, topics: None, ..Default::default() };
     loaded.ask(FetchOffsets { request, version: 9, require_stable: true });
     // A classic group is converted for it, which reads the members' embedded bytes.
     loaded.ask(newcomer());
     for time in [Duration::from_secs(2), Duration::from_hours(1), Duration::from_hours(365 * 24)] {
-        while let Some(errand) = loaded.machine.take_errand() {
-            if let Errand::Run(job) = errand {
+        while let Some(errand) = loaded.machine.take_task() {
+            if let BackgroundTask::Run(job) = errand {
                 loaded.machine.finish(loaded.now, job.run());
             }
         }
         loaded.wait(time);
     }
-    loaded.ask(Delete { group_id: GROUP });
+    loaded.ask(DeleteGroup { group_id: GROUP });
     loaded.is_undamaged
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::offsets::TopicOffsets;
-use super::{Coordinator, Group, Membership, Protocol};
+use super::{Group, GroupCoordinator, Membership, Protocol};
 use crate::metrics::Commit;
 use crate::wire::Str;
 use crate::wire::messages::consumer_group_describe;
@@ -38,7 +38,7 @@ impl Filter {
     }
 }
 
-impl Coordinator {
+impl GroupCoordinator {
     pub(super) fn describe(&self, id: &Str) -> Option<DescribedGroup> {
         Some(match &self.groups.get(id)?.membership {
             Membership::Standalone => {

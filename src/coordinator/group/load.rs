@@ -52,12 +52,12 @@ pub(super) fn replay(groups: &mut Groups, record: Record) {
 
 /// What a partition's log says of its groups.
 #[derive(Default)]
-pub struct Stored {
+pub struct LoadedState {
     pub(super) groups: Groups,
     pub(super) transactions: Transactions,
 }
 
-impl Replay for Stored {
+impl Replay for LoadedState {
     fn replay(&mut self, batch: &BatchHeader, key: &[u8], value: Option<&[u8]>) -> Result<(), RecordError> {
         match Record::decode(key, value)? {
             Record::Offset(key, Some(value)) if batch.is_transactional() => {

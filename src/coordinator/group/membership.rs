@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 use super::classic::{ClassicGroup, refuse_join, refuse_sync};
-use super::consumer::{ConsumerGroup, Refusal};
+use super::consumer::{ConsumerGroup, HeartbeatError};
 use super::offsets::Retention;
-use super::operation::{Answer, ConsumerHeartbeat, Join};
+use super::operation::{Answer, ConsumerHeartbeat, JoinGroup};
 use super::record::{GroupKey, Record};
 use super::{Context, Protocol};
-use crate::coordinator::Ticket;
+use crate::coordinator::RequestId;
 use crate::metadata::Image;
 use crate::wire::messages::consumer_group_heartbeat::ConsumerGroupHeartbeatResponse;
 use crate::wire::messages::heartbeat::HeartbeatRequest;
@@ -30,11 +30,11 @@ pub enum Membership {
 }
 
 impl Membership {
-    pub fn join(&mut self, cx: &mut Context, ticket: Ticket, join: &Join) {
+    pub fn join(&mut self, cx: &mut Context, ticket: RequestId, join: &JoinGroup) {
         let (id, member_id) = (&join.request.group_id, &join.request.member_id);
         if join.request.protocols.len() > MAX_PROTOCOLS {
             return cx
-                .outbox
+                .output
                 .answer(ticket, refuse_join(member_id.clone(), ErrorCode::InconsistentGroupProtocol));
         }
         if member_id.is_empty() && !matches!(self, Self::Classic(_)) && !self.has_members() {
@@ -48,17 +48,19 @@ impl Membership {
             Self::Consumer(group) if group.has_members() => group.classic_join(cx, join),
             _ => Err(ErrorCode::UnknownMemberId),
         };
-        cx.outbox
-            .answer(ticket, outcome.map_or_else(|error| refuse_join(member_id.clone(), error), Answer::Join));
+        cx.output.answer(
+            ticket,
+            outcome.map_or_else(|error| refuse_join(member_id.clone(), error), Answer::JoinGroup),
+        );
     }
 
-    pub fn sync(&mut self, cx: &mut Context, ticket: Ticket, request: &SyncGroupRequest) {
+    pub fn sync(&mut self, cx: &mut Context, ticket: RequestId, request: &SyncGroupRequest) {
         let outcome = match self {
             Self::Standalone => Err(ErrorCode::UnknownMemberId),
             Self::Classic(group) => return group.sync(cx, ticket, request),
             Self::Consumer(group) => group.classic_sync(cx, request),
         };
-        cx.outbox.answer(ticket, outcome.map_or_else(refuse_sync, Answer::Sync));
+        cx.output.answer(ticket, outcome.map_or_else(refuse_sync, Answer::Sync));
     }
 
     pub fn heartbeat(&mut self, cx: &mut Context, request: &HeartbeatRequest) -> Result<(), ErrorCode> {
@@ -85,11 +87,14 @@ impl Membership {
         &mut self,
         cx: &mut Context,
         heartbeat: &ConsumerHeartbeat,
-    ) -> Result<ConsumerGroupHeartbeatResponse, Refusal> {
+    ) -> Result<ConsumerGroupHeartbeatResponse, HeartbeatError> {
         let classic = match self {
             Self::Consumer(group) => return group.heartbeat(cx, heartbeat),
             _ if !heartbeat.joins() => {
-                return Err(Refusal::new(ErrorCode::GroupIdNotFound, "There is no such consumer group."));
+                return Err(HeartbeatError::new(
+                    ErrorCode::GroupIdNotFound,
+                    "There is no such consumer group.",
+                ));
             }
             Self::Standalone => None,
             Self::Classic(group) => Some(&mut **group),

@@ -1,6 +1,6 @@
 //! The group coordinator: who belongs to each group, and the offsets that it has committed.
 //!
-//! One [`Coordinator`] serves the groups of one partition of `__consumer_offsets`. docs/groups.md
+//! One [`GroupCoordinator`] serves the groups of one partition of `__consumer_offsets`. docs/groups.md
 //! describes how it keeps its state and that partition's log in step.
 
 mod classic;
@@ -27,28 +27,31 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use consumer::{Job, Refusal, assigned_partitions, check_heartbeat, check_pattern, compile_pattern};
-pub use coordinator::Coordinator;
+pub use consumer::{
+    HeartbeatError, Job, assigned_partitions, check_heartbeat, check_pattern, compile_pattern,
+};
+pub use coordinator::GroupCoordinator;
 pub use inspect::ListGroups;
 pub use operation::{
-    Answer, CommitOffsets, ConsumerHeartbeat, Delete, Describe, DescribeConsumers, FetchOffsets, Join, Leave,
+    Answer, CommitOffsets, ConsumerHeartbeat, DeleteGroup, DescribeConsumerGroup, DescribeGroup,
+    FetchOffsets, JoinGroup, LeaveGroup,
 };
 
 use self::membership::Membership;
 use self::offsets::Offsets;
 use self::pending::Pending;
 use crate::config::{AuthorizerConfig, GroupConfig};
-use crate::coordinator::{Now, Outbox};
+use crate::coordinator::{CoordinatorOutput, Now};
 use crate::metadata::Image;
 use crate::metrics::GroupProtocol as Protocol;
 
 /// What a coordinator needs done, apart from writing its log.
 #[derive(Debug)]
-pub enum Errand {
-    /// On a helper thread. The outcome goes to [`Coordinator::finish`].
+pub enum BackgroundTask {
+    /// On a helper thread. The outcome goes to [`GroupCoordinator::finish`].
     Run(Job),
     /// A rebalance has ended, and took this long.
-    Report(Protocol, Duration),
+    RecordRebalance(Protocol, Duration),
 }
 
 /// What a group needs from its coordinator to take a step.
@@ -60,14 +63,17 @@ struct Context {
     /// Rises with each image, so that a group can tell whether it has seen this one.
     image_serial: u64,
     random: fastrand::Rng,
-    outbox: Outbox<Answer>,
-    errands: VecDeque<Errand>,
+    output: CoordinatorOutput<Answer>,
+    errands: VecDeque<BackgroundTask>,
     jobs_started: u64,
 }
 
 impl Context {
     fn report_rebalance(&mut self, protocol: Protocol, since: Instant) {
-        self.errands.push_back(Errand::Report(protocol, self.now.instant.saturating_duration_since(since)));
+        self.errands.push_back(BackgroundTask::RecordRebalance(
+            protocol,
+            self.now.instant.saturating_duration_since(since),
+        ));
     }
 }
 

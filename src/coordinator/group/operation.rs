@@ -1,8 +1,8 @@
 //! What a coordinator can be asked, and what it answers.
 
-use super::{Coordinator, ListGroups, Refusal};
+use super::{GroupCoordinator, HeartbeatError, ListGroups};
 use crate::acl::Requester;
-use crate::coordinator::{Producer, operations};
+use crate::coordinator::{ProducerIdAndEpoch, operations};
 use crate::wire::batch::Marker;
 use crate::wire::messages::consumer_group_describe;
 use crate::wire::messages::consumer_group_heartbeat::{
@@ -20,36 +20,36 @@ use crate::wire::messages::sync_group::{SyncGroupRequest, SyncGroupResponse};
 use crate::wire::{ErrorCode, Str};
 
 operations! {
-    for Coordinator;
+    for GroupCoordinator;
 
-    Join(Join) -> JoinGroupResponse;
+    JoinGroup(JoinGroup) -> JoinGroupResponse;
     Sync(SyncGroupRequest) -> SyncGroupResponse;
     Heartbeat(HeartbeatRequest) -> ErrorCode;
-    Leave(Leave) -> Vec<MemberResponse>;
-    ConsumerHeartbeat(ConsumerHeartbeat) -> Result<ConsumerGroupHeartbeatResponse, Refusal>;
+    LeaveGroup(LeaveGroup) -> Vec<MemberResponse>;
+    ConsumerHeartbeat(ConsumerHeartbeat) -> Result<ConsumerGroupHeartbeatResponse, HeartbeatError>;
     /// One code for each partition, in the request's order.
     Commit(CommitOffsets) -> Vec<ErrorCode>;
     /// The marker is in the log, behind every commit that came before it.
     EndTransaction(Marker) -> ();
     Fetch(FetchOffsets) -> Result<Vec<OffsetFetchResponseTopics>, ErrorCode>;
     DeleteOffsets(OffsetDeleteRequest) -> Result<Vec<OffsetDeleteResponseTopic>, ErrorCode>;
-    Delete(Delete) -> Result<(), ErrorCode>;
+    DeleteGroup(DeleteGroup) -> Result<(), ErrorCode>;
     /// `None` if there is no such group on the classic protocol.
-    Describe(Describe) -> Option<DescribedGroup>;
+    DescribeGroup(DescribeGroup) -> Option<DescribedGroup>;
     /// `None` if there is no such group on the consumer protocol.
-    DescribeConsumers(DescribeConsumers) -> Option<consumer_group_describe::DescribedGroup>;
+    DescribeConsumerGroup(DescribeConsumerGroup) -> Option<consumer_group_describe::DescribedGroup>;
     List(ListGroups) -> Vec<ListedGroup>;
 }
 
 #[derive(Debug)]
-pub struct Join {
+pub struct JoinGroup {
     pub request: JoinGroupRequest,
     pub version: i16,
     pub client_id: Str,
     pub client_host: Str,
 }
 
-impl Join {
+impl JoinGroup {
     /// From version 4 a new member first asks for an id, so that its retries leave no ghosts behind.
     pub(super) fn must_ask_for_id(&self) -> bool {
         self.version >= 4 && self.request.member_id.is_empty() && self.request.group_instance_id.is_none()
@@ -73,7 +73,7 @@ impl ConsumerHeartbeat {
 }
 
 #[derive(Debug)]
-pub struct Leave {
+pub struct LeaveGroup {
     pub group_id: Str,
     pub members: Vec<MemberIdentity>,
 }
@@ -83,7 +83,7 @@ pub struct CommitOffsets {
     pub request: OffsetCommitRequest,
     pub version: i16,
     /// Whose transaction the offsets are part of.
-    pub producer: Option<Producer>,
+    pub producer: Option<ProducerIdAndEpoch>,
 }
 
 #[derive(Debug)]
@@ -95,16 +95,16 @@ pub struct FetchOffsets {
 }
 
 #[derive(Debug)]
-pub struct Delete {
+pub struct DeleteGroup {
     pub group_id: Str,
 }
 
 #[derive(Debug)]
-pub struct Describe {
+pub struct DescribeGroup {
     pub group_id: Str,
 }
 
 #[derive(Debug)]
-pub struct DescribeConsumers {
+pub struct DescribeConsumerGroup {
     pub group_id: Str,
 }

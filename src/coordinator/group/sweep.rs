@@ -142,6 +142,6 @@ pub fn delete_group(groups: &mut Groups, cx: &mut Context, id: &Str) {
 }
 
 fn delete(groups: &mut Groups, cx: &mut Context, tombstone: Record) {
-    cx.outbox.record(&tombstone);
+    cx.output.record(&tombstone);
     replay(groups, tombstone);
 }

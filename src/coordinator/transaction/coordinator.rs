@@ -4,11 +4,15 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem;
 use std::time::{Duration, Instant};
 
-use super::operation::{Answer, AwaitsOffsets, Command, End, Ending, Init, add_result};
-use super::record::{Key, Record, Stored};
+use super::operation::{
+    Answer, AwaitsOffsets, Command, EndTxn, InitProducerId, PendingCompleteTxn, add_result,
+};
+use super::record::{Key, LoadedState, Record};
 use super::state::{State, Transaction};
 use crate::config::{BrokerConfig, CoordinatorLog, TransactionConfig};
-use crate::coordinator::{Cluster, Deadlines, Machine, Now, Outbox, Producer, Ticket};
+use crate::coordinator::{
+    ClusterView, CoordinatorOutput, Deadlines, Now, ProducerIdAndEpoch, RequestId, StateMachine,
+};
 use crate::metadata::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 use crate::wire::batch::{Batch, Marker};
 use crate::wire::messages::add_partitions_to_txn::{AddPartitionsToTxnResult, AddPartitionsToTxnTransaction};
@@ -21,48 +25,48 @@ const IDS_PER_TICK: usize = 256;
 /// More than a batch, and a record with no partitions, take besides the id.
 const RECORD_OVERHEAD: usize = 256;
 
-pub struct Coordinator {
+pub struct TransactionCoordinator {
     pub(super) transactions: BTreeMap<Str, Transaction>,
     /// For each id: when its transaction times out, it expires, or its held requests are refused.
     deadlines: Deadlines,
-    held: BTreeMap<Str, Vec<(Ticket, Command)>>,
+    held: BTreeMap<Str, Vec<(RequestId, Command)>>,
     /// The open transactions whose latest group has asked to verify their offsets. It is not recorded.
     offsets_arrived: BTreeSet<Str>,
     /// Changed since the last batch. However often that happens, the next has one record for each.
     unrecorded: BTreeSet<Str>,
     /// The answers that wait for those records.
-    unsent: Vec<(Ticket, Answer)>,
+    unsent: Vec<(RequestId, Answer)>,
     endings: Endings,
-    outbox: Outbox<Answer>,
+    output: CoordinatorOutput<Answer>,
     config: TransactionConfig,
-    cluster: Cluster,
+    cluster: ClusterView,
     now: Now,
 }
 
 /// No marker is written before the decision behind it has committed.
 #[derive(Default)]
 struct Endings {
-    unrecorded: Vec<Ending>,
+    unrecorded: Vec<PendingCompleteTxn>,
     /// Committed once the outbox is idle.
-    recorded: Vec<Ending>,
-    committed: VecDeque<Ending>,
+    recorded: Vec<PendingCompleteTxn>,
+    committed: VecDeque<PendingCompleteTxn>,
 }
 
-impl Machine for Coordinator {
+impl StateMachine for TransactionCoordinator {
     const TOPIC: &str = TRANSACTIONS_TOPIC;
     type Command = Command;
     type Answer = Answer;
-    type Stored = Stored;
-    type Errand = Ending;
+    type LoadedState = LoadedState;
+    type BackgroundTask = PendingCompleteTxn;
 
     fn log_config(config: &BrokerConfig) -> &CoordinatorLog {
         &config.transaction.log
     }
 
     fn start(
-        Stored(transactions): Stored,
+        LoadedState(transactions): LoadedState,
         config: &BrokerConfig,
-        cluster: Cluster,
+        cluster: ClusterView,
         now: Now,
         _: u64,
     ) -> Self {
@@ -75,7 +79,7 @@ impl Machine for Coordinator {
             unrecorded: BTreeSet::new(),
             unsent: Vec::new(),
             endings: Endings::default(),
-            outbox: Outbox::new(cluster.max_batch_bytes),
+            output: CoordinatorOutput::new(cluster.max_batch_bytes),
             config: config.transaction.clone(),
             cluster,
             now,
@@ -85,13 +89,13 @@ impl Machine for Coordinator {
         coordinator
     }
 
-    fn handle(&mut self, now: Now, ticket: Ticket, command: Command) {
+    fn handle(&mut self, now: Now, ticket: RequestId, command: Command) {
         self.now = now;
         self.run(ticket, command);
     }
 
-    fn set_cluster(&mut self, _: Now, cluster: Cluster) {
-        self.outbox.max_batch_bytes = cluster.max_batch_bytes;
+    fn set_cluster(&mut self, _: Now, cluster: ClusterView) {
+        self.output.max_batch_bytes = cluster.max_batch_bytes;
         self.cluster = cluster;
     }
 
@@ -108,37 +112,37 @@ impl Machine for Coordinator {
     }
 
     fn has_batch(&self) -> bool {
-        self.outbox.has_batch() || (self.outbox.is_idle() && !self.unrecorded.is_empty())
+        self.output.has_batch() || (self.output.is_idle() && !self.unrecorded.is_empty())
     }
 
     fn take_batch(&mut self) -> Option<Batch> {
-        if self.outbox.is_idle() {
+        if self.output.is_idle() {
             let Endings { unrecorded, recorded, committed } = &mut self.endings;
             committed.extend(mem::replace(recorded, mem::take(unrecorded)));
             for id in mem::take(&mut self.unrecorded) {
                 let value = self.transactions.get(&id).map(Into::into);
-                self.outbox.record(&Record(Key { transactional_id: id }, value));
+                self.output.record(&Record(Key { transactional_id: id }, value));
             }
-            self.unsent.drain(..).for_each(|(ticket, answer)| self.outbox.answer(ticket, answer));
+            self.unsent.drain(..).for_each(|(ticket, answer)| self.output.answer(ticket, answer));
         }
-        self.outbox.take_batch(self.now.unix_ms)
+        self.output.take_batch(self.now.unix_ms)
     }
 
-    fn has_errand(&self) -> bool {
-        !self.endings.committed.is_empty() || (self.outbox.is_idle() && !self.endings.recorded.is_empty())
+    fn has_task(&self) -> bool {
+        !self.endings.committed.is_empty() || (self.output.is_idle() && !self.endings.recorded.is_empty())
     }
 
-    fn take_errand(&mut self) -> Option<Ending> {
-        self.endings.committed.pop_front().or_else(|| self.endings.recorded.pop_if(|_| self.outbox.is_idle()))
+    fn take_task(&mut self) -> Option<PendingCompleteTxn> {
+        self.endings.committed.pop_front().or_else(|| self.endings.recorded.pop_if(|_| self.output.is_idle()))
     }
 
-    fn outbox(&mut self) -> &mut Outbox<Answer> {
-        &mut self.outbox
+    fn output(&mut self) -> &mut CoordinatorOutput<Answer> {
+        &mut self.output
     }
 }
 
-impl Coordinator {
-    /// Every partition of an [`Ending`] has committed its marker.
+impl TransactionCoordinator {
+    /// Every partition of an [`PendingCompleteTxn`] has committed its marker.
     pub fn complete(&mut self, now: Now, id: &Str) {
         self.now = now;
         self.transactions.entry(id.clone()).and_modify(Transaction::complete);
@@ -147,22 +151,24 @@ impl Coordinator {
         self.held.remove(id).into_iter().flatten().for_each(|(ticket, command)| self.run(ticket, command));
     }
 
-    fn run(&mut self, ticket: Ticket, command: Command) {
+    fn run(&mut self, ticket: RequestId, command: Command) {
         let answer = match &command {
-            Command::Init(init) => self.init(init).map(|producer| Answer::Init(Ok(producer))),
+            Command::InitProducerId(init) => {
+                self.init(init).map(|producer| Answer::InitProducerId(Ok(producer)))
+            }
             Command::Add(request) => self.add(request).map(Answer::Add),
-            Command::End(end) => self.end(end).map(|producer| Answer::End(Ok(producer))),
+            Command::EndTxn(end) => self.end(end).map(|producer| Answer::EndTxn(Ok(producer))),
             Command::AwaitsOffsets(AwaitsOffsets { id }) => {
                 let is_open = self.transactions.get(id).is_some_and(|it| it.state == State::Ongoing);
                 Ok(Answer::AwaitsOffsets(is_open && !self.offsets_arrived.contains(id)))
             }
-            Command::Describe(query) => {
-                Ok(Answer::Describe(self.transactions.get(&query.id).map(|it| it.describe(&query.id))))
-            }
-            Command::List(filter) => {
+            Command::DescribeTransaction(query) => Ok(Answer::DescribeTransaction(
+                self.transactions.get(&query.id).map(|it| it.describe(&query.id)),
+            )),
+            Command::ListTransactions(filter) => {
                 let listed =
                     self.transactions.iter().filter_map(|(id, it)| it.list(id, filter, self.now.unix_ms));
-                Ok(Answer::List(listed.collect()))
+                Ok(Answer::ListTransactions(listed.collect()))
             }
         };
         match answer {
@@ -182,14 +188,14 @@ impl Coordinator {
             // A partition judges that answer by its coordinator's epoch.
             Command::Add(request) if request.verify_only => None,
             // It has been refused for its timeout, or for want of a producer id, and not by any state.
-            Command::Init(init) if !self.transactions.contains_key(&init.id) => None,
+            Command::InitProducerId(init) if !self.transactions.contains_key(&init.id) => None,
             _ => producers_id(command),
         };
         self.unrecorded
             .extend(id.filter(|id| id.len() + RECORD_OVERHEAD <= self.cluster.max_batch_bytes).cloned());
     }
 
-    fn init(&mut self, init: &Init) -> Result<Producer, ErrorCode> {
+    fn init(&mut self, init: &InitProducerId) -> Result<ProducerIdAndEpoch, ErrorCode> {
         if !(1..=self.config.max_timeout_ms).contains(&init.timeout_ms) {
             return Err(ErrorCode::InvalidTransactionTimeout);
         }
@@ -215,7 +221,7 @@ impl Coordinator {
             }));
         }
         let transaction = self.transactions.get_mut(id).ok_or(ErrorCode::InvalidProducerIdMapping)?;
-        transaction.admit(Producer { id: request.producer_id, epoch: request.producer_epoch })?;
+        transaction.admit(ProducerIdAndEpoch { id: request.producer_id, epoch: request.producer_epoch })?;
         let is_news = !request.verify_only && wanted().any(|(topic, index)| !transaction.has(topic, index));
         if is_news {
             check_size(transaction, request, self.cluster.max_batch_bytes)?;
@@ -238,7 +244,7 @@ impl Coordinator {
         Ok(AddPartitionsToTxnResult { coordinator_epoch: self.cluster.epoch, ..result })
     }
 
-    fn end(&mut self, end: &End) -> Result<Producer, ErrorCode> {
+    fn end(&mut self, end: &EndTxn) -> Result<ProducerIdAndEpoch, ErrorCode> {
         let now_ms = self.now.unix_ms;
         self.change(&end.id, |transaction| transaction.end(end, now_ms))
     }
@@ -295,7 +301,7 @@ impl Coordinator {
                 let (producer_id, producer_epoch) = (producer.id, producer.epoch);
                 let marker =
                     Marker { producer_id, producer_epoch, coordinator_epoch: self.cluster.epoch, commits };
-                self.endings.unrecorded.push(Ending {
+                self.endings.unrecorded.push(PendingCompleteTxn {
                     id: id.clone(),
                     marker,
                     protocol,
@@ -308,7 +314,7 @@ impl Coordinator {
         self.deadlines.set(id, self.now.after(Duration::from_millis(left_ms.try_into().unwrap_or(0))));
     }
 
-    fn hold(&mut self, ticket: Ticket, command: Command) {
+    fn hold(&mut self, ticket: RequestId, command: Command) {
         let Some(id) = producers_id(&command) else { return };
         if !self.held.contains_key(id) {
             self.deadlines.set(id, self.now.after(HOLD));
@@ -316,19 +322,19 @@ impl Coordinator {
         self.held.entry(id.clone()).or_default().push((ticket, command));
     }
 
-    fn refuse(&mut self, ticket: Ticket, command: &Command, code: ErrorCode) {
+    fn refuse(&mut self, ticket: RequestId, command: &Command, code: ErrorCode) {
         self.confirm_leadership(command);
         let answer = match command {
             Command::Add(request) => Answer::Add(add_result(request, |_, _| code)),
-            Command::End(_) => Answer::End(Err(code)),
-            _ => Answer::Init(Err(code)),
+            Command::EndTxn(_) => Answer::EndTxn(Err(code)),
+            _ => Answer::InitProducerId(Err(code)),
         };
         self.answer(ticket, answer);
     }
 
-    fn answer(&mut self, ticket: Ticket, answer: Answer) {
+    fn answer(&mut self, ticket: RequestId, answer: Answer) {
         if self.unrecorded.is_empty() {
-            self.outbox.answer(ticket, answer)
+            self.output.answer(ticket, answer)
         } else {
             self.unsent.push((ticket, answer))
         }
@@ -338,7 +344,7 @@ impl Coordinator {
 /// The transactional id, if the command is made for its producer.
 fn producers_id(command: &Command) -> Option<&Str> {
     match command {
-        Command::Init(Init { id, .. }) | Command::End(End { id, .. }) => Some(id),
+        Command::InitProducerId(InitProducerId { id, .. }) | Command::EndTxn(EndTxn { id, .. }) => Some(id),
         Command::Add(request) => Some(&request.transactional_id),
         _ => None,
     }

@@ -4,9 +4,9 @@ use std::iter;
 use std::time::Duration;
 
 use super::record::{Key, Record, TopicPartitions, Value};
-use super::{Coordinator, Describe, Init, List};
+use super::{DescribeTransaction, InitProducerId, ListTransactions, TransactionCoordinator};
 use crate::coordinator::fuzz::{Loaded, NOW_MS, input_of};
-use crate::coordinator::{Machine, Ticket};
+use crate::coordinator::{RequestId, StateMachine};
 use crate::fuzz::Parser;
 
 pub const LOG: Parser = Parser { check, seeds };
@@ -14,18 +14,18 @@ pub const LOG: Parser = Parser { check, seeds };
 const YEAR: Duration = Duration::from_hours(365 * 24);
 
 fn check(input: &[u8]) -> bool {
-    let mut loaded = Loaded::<Coordinator>::new(input, Record::decode);
-    loaded.ask(List { running_for_ms: Some(0), ..List::default() });
-    loaded.ask(Describe { id: "a".into() });
-    let init = Init { id: "a".into(), timeout_ms: 1000, expected: None, spare_id: Some(99) };
-    loaded.machine.handle(loaded.now, Ticket(1), init.into());
+    let mut loaded = Loaded::<TransactionCoordinator>::new(input, Record::decode);
+    loaded.ask(ListTransactions { running_for_ms: Some(0), ..ListTransactions::default() });
+    loaded.ask(DescribeTransaction { id: "a".into() });
+    let init = InitProducerId { id: "a".into(), timeout_ms: 1000, expected: None, spare_id: Some(99) };
+    loaded.machine.handle(loaded.now, RequestId(1), init.into());
     for _ in 0..3 {
-        for ending in Vec::from_iter(iter::from_fn(|| loaded.machine.take_errand())) {
+        for ending in Vec::from_iter(iter::from_fn(|| loaded.machine.take_task())) {
             loaded.machine.complete(loaded.now, &ending.id);
         }
         loaded.wait(YEAR);
     }
-    assert_eq!(loaded.machine.outbox().take_answers().count(), 1, "the new producer gets one answer");
+    assert_eq!(loaded.machine.output().take_answers().count(), 1, "the new producer gets one answer");
     loaded.is_undamaged
 }
 

@@ -1,6 +1,6 @@
 //! What the tools are told about transactions.
 
-use super::operation::List;
+use super::operation::ListTransactions;
 use super::state::{State, Transaction};
 use crate::wire::messages::describe_transactions::{TopicData, TransactionState};
 use crate::wire::messages::list_transactions::ListedTransaction;
@@ -43,7 +43,7 @@ impl Transaction {
         }
     }
 
-    pub fn list(&self, id: &Str, filter: &List, now_ms: i64) -> Option<ListedTransaction> {
+    pub fn list(&self, id: &Str, filter: &ListTransactions, now_ms: i64) -> Option<ListedTransaction> {
         let (state, producer_id) = (self.state.name(), self.producer.id);
         let is_wanted = (filter.states.is_empty() || filter.states.contains(&state))
             && (filter.producer_ids.is_empty() || filter.producer_ids.contains(&producer_id))

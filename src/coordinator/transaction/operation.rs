@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::Coordinator;
+use super::TransactionCoordinator;
 use super::state::Partitions;
-use crate::coordinator::{Producer, operations};
+use crate::coordinator::{ProducerIdAndEpoch, operations};
 use crate::partition::producers::Protocol;
 use crate::wire::batch::Marker;
 use crate::wire::messages::add_partitions_to_txn::{
@@ -20,31 +20,31 @@ use crate::wire::{ErrorCode, Str};
 pub const NO_PRODUCER_ID_YET: ErrorCode = ErrorCode::CoordinatorLoadInProgress;
 
 operations! {
-    for Coordinator;
+    for TransactionCoordinator;
 
-    Init(Init) -> Result<Producer, ErrorCode>;
+    InitProducerId(InitProducerId) -> Result<ProducerIdAndEpoch, ErrorCode>;
     Add(AddPartitionsToTxnTransaction) -> AddPartitionsToTxnResult;
     /// Who the producer is for its next transaction.
-    End(End) -> Result<Producer, ErrorCode>;
+    EndTxn(EndTxn) -> Result<ProducerIdAndEpoch, ErrorCode>;
     /// Whether a transaction is open, and no offsets have come since a group was last added to it.
     AwaitsOffsets(AwaitsOffsets) -> bool;
-    Describe(Describe) -> Option<TransactionState>;
-    List(List) -> Vec<ListedTransaction>;
+    DescribeTransaction(DescribeTransaction) -> Option<TransactionState>;
+    ListTransactions(ListTransactions) -> Vec<ListedTransaction>;
 }
 
 #[derive(Debug, Clone)]
-pub struct Init {
+pub struct InitProducerId {
     pub id: Str,
     pub timeout_ms: i32,
     /// Who the producer has been, if it is recovering and not starting.
-    pub expected: Option<Producer>,
+    pub expected: Option<ProducerIdAndEpoch>,
     pub spare_id: Option<i64>,
 }
 
 #[derive(Debug, Clone)]
-pub struct End {
+pub struct EndTxn {
     pub id: Str,
-    pub producer: Producer,
+    pub producer: ProducerIdAndEpoch,
     pub commits: bool,
     pub protocol: Protocol,
     pub spare_id: Option<i64>,
@@ -52,7 +52,7 @@ pub struct End {
 
 /// A marker, and the partitions that must get it.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Ending {
+pub struct PendingCompleteTxn {
     pub id: Str,
     pub marker: Marker,
     pub protocol: Protocol,
@@ -65,13 +65,13 @@ pub struct AwaitsOffsets {
 }
 
 #[derive(Debug)]
-pub struct Describe {
+pub struct DescribeTransaction {
     pub id: Str,
 }
 
 /// An empty set lets everything through.
 #[derive(Debug, Clone, Default)]
-pub struct List {
+pub struct ListTransactions {
     pub states: Arc<BTreeSet<Str>>,
     pub producer_ids: Arc<BTreeSet<i64>>,
     pub running_for_ms: Option<i64>,

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::state::{State, Transaction};
-use crate::coordinator::{self, Producer, RecordError, Replay, decode_key, decode_value, encode_pair};
+use crate::coordinator::{
+    self, ProducerIdAndEpoch, RecordError, Replay, decode_key, decode_value, encode_pair,
+};
 use crate::partition::producers::Protocol;
 use crate::wire::batch::BatchHeader;
 use crate::wire::{Encoder, Message, Str, structs};
@@ -107,7 +109,7 @@ impl Value {
         let state = self.state()?;
         let partitions = self.partitions.into_iter().flatten();
         Some(Transaction {
-            producer: Producer { id: self.producer_id, epoch: self.producer_epoch },
+            producer: ProducerIdAndEpoch { id: self.producer_id, epoch: self.producer_epoch },
             last_epoch: Some(self.last_producer_epoch).filter(|&epoch| epoch >= 0),
             previous_id: Some(self.previous_producer_id).filter(|&id| id >= 0),
             next_id: Some(self.next_producer_id).filter(|&id| id >= 0),
@@ -123,9 +125,9 @@ impl Value {
 
 /// What a partition's log says of each id.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Stored(pub(super) BTreeMap<Str, Transaction>);
+pub struct LoadedState(pub(super) BTreeMap<Str, Transaction>);
 
-impl Replay for Stored {
+impl Replay for LoadedState {
     fn replay(&mut self, _: &BatchHeader, key: &[u8], value: Option<&[u8]>) -> Result<(), RecordError> {
         let Record(Key { transactional_id }, value) = Record::decode(key, value)?;
         match value.and_then(Value::into_transaction) {

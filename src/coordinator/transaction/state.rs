@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::operation::{End, Init, NO_PRODUCER_ID_YET};
-use crate::coordinator::Producer;
+use super::operation::{EndTxn, InitProducerId, NO_PRODUCER_ID_YET};
+use crate::coordinator::ProducerIdAndEpoch;
 use crate::partition::producers::Protocol;
 use crate::wire::{ErrorCode, Str};
 
@@ -27,7 +27,7 @@ pub enum State {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Transaction {
-    pub producer: Producer,
+    pub producer: ProducerIdAndEpoch,
     /// The epoch before the last bump, unless that fenced its holder. It marks a retry.
     pub last_epoch: Option<i16>,
     /// The producer id before this one, whose epochs ran out.
@@ -43,9 +43,9 @@ pub struct Transaction {
 }
 
 impl Transaction {
-    pub fn new(init: &Init) -> Result<Self, ErrorCode> {
+    pub fn new(init: &InitProducerId) -> Result<Self, ErrorCode> {
         Ok(Self {
-            producer: Producer { id: init.spare_id.ok_or(NO_PRODUCER_ID_YET)?, epoch: 0 },
+            producer: ProducerIdAndEpoch { id: init.spare_id.ok_or(NO_PRODUCER_ID_YET)?, epoch: 0 },
             last_epoch: None,
             previous_id: None,
             next_id: None,
@@ -59,7 +59,7 @@ impl Transaction {
     }
 
     /// Gives the id to a producer. A transaction that is under way is aborted first.
-    pub fn init(&mut self, init: &Init) -> Result<Producer, ErrorCode> {
+    pub fn init(&mut self, init: &InitProducerId) -> Result<ProducerIdAndEpoch, ErrorCode> {
         let is_retry = init.expected.is_some_and(|expected| self.was(expected));
         if init.expected.is_some_and(|expected| expected != self.producer) && !is_retry {
             return Err(ErrorCode::ProducerFenced);
@@ -84,7 +84,7 @@ impl Transaction {
     }
 
     /// Whether `producer` may write now.
-    pub fn admit(&self, producer: Producer) -> Result<(), ErrorCode> {
+    pub fn admit(&self, producer: ProducerIdAndEpoch) -> Result<(), ErrorCode> {
         match self.state {
             State::Prepared { .. } if self.next_id == Some(producer.id) => {
                 Err(ErrorCode::ConcurrentTransactions)
@@ -108,8 +108,8 @@ impl Transaction {
     }
 
     /// Returns who the producer is for its next transaction.
-    pub fn end(&mut self, end: &End, now_ms: i64) -> Result<Producer, ErrorCode> {
-        let End { producer, commits, protocol, spare_id, .. } = *end;
+    pub fn end(&mut self, end: &EndTxn, now_ms: i64) -> Result<ProducerIdAndEpoch, ErrorCode> {
+        let EndTxn { producer, commits, protocol, spare_id, .. } = *end;
         let is_retry = self.is_retry_of_end(producer, protocol)?;
         match self.state {
             State::Prepared { commits: decided } if is_retry && decided == commits => {
@@ -136,7 +136,7 @@ impl Transaction {
             self.started_ms = now_ms;
         }
         self.prepare(commits, protocol);
-        Ok(self.next_id.map_or(self.producer, |id| Producer { id, epoch: 0 }))
+        Ok(self.next_id.map_or(self.producer, |id| ProducerIdAndEpoch { id, epoch: 0 }))
     }
 
     /// Aborts under a new epoch, so that the partitions refuse whatever the producer still sends.
@@ -155,7 +155,7 @@ impl Transaction {
     }
 
     /// Whether an EndTxn is for the transaction that was decided last, and not for a later one.
-    fn is_retry_of_end(&self, producer: Producer, protocol: Protocol) -> Result<bool, ErrorCode> {
+    fn is_retry_of_end(&self, producer: ProducerIdAndEpoch, protocol: Protocol) -> Result<bool, ErrorCode> {
         let is_decided = matches!(self.state, State::Prepared { .. } | State::Complete { .. });
         if is_decided && [protocol, self.protocol] == [Protocol::Bumping; 2] && self.follows(producer) {
             return Ok(true);
@@ -168,12 +168,12 @@ impl Transaction {
         }
     }
 
-    fn is_held_by(&self, producer: Producer) -> bool {
+    fn is_held_by(&self, producer: ProducerIdAndEpoch) -> bool {
         producer == self.producer && producer.epoch <= LAST_EPOCH
     }
 
     /// Whether the present producer is one bump after `earlier`.
-    fn follows(&self, earlier: Producer) -> bool {
+    fn follows(&self, earlier: ProducerIdAndEpoch) -> bool {
         if earlier.id == self.producer.id {
             earlier.epoch.checked_add(1) == Some(self.producer.epoch)
         } else {
@@ -182,7 +182,7 @@ impl Transaction {
     }
 
     /// Like `follows`, and no other producer has taken the id since.
-    fn was(&self, earlier: Producer) -> bool {
+    fn was(&self, earlier: ProducerIdAndEpoch) -> bool {
         self.follows(earlier) && self.last_epoch == Some(earlier.epoch)
     }
 
@@ -196,6 +196,6 @@ impl Transaction {
 
     fn rotate(&mut self, id: i64) {
         self.previous_id = Some(self.producer.id);
-        self.producer = Producer { id, epoch: 0 };
+        self.producer = ProducerIdAndEpoch { id, epoch: 0 };
     }
 }

@@ -5,11 +5,13 @@ use ErrorCode::*;
 
 use super::coordinator::HOLD;
 use super::operation::{Answer, Command};
-use super::record::Stored;
+use super::record::LoadedState;
 use super::state::{LAST_EPOCH, State};
 use super::*;
 use crate::config::BrokerConfig;
-use crate::coordinator::{Cluster, Loader, Machine, Now, Operation, Producer, Ticket};
+use crate::coordinator::{
+    ClusterView, CoordinatorLoader, Now, Operation, ProducerIdAndEpoch, RequestId, StateMachine,
+};
 use crate::metadata::{Image, OFFSETS_TOPIC};
 use crate::partition::producers::Protocol::{self, Bumping, SameEpoch};
 use crate::wire::batch::Batch;
@@ -22,16 +24,16 @@ const SPARE: i64 = 8;
 const COMMIT: bool = true;
 const ABORT: bool = false;
 
-const fn at(epoch: i16) -> Producer {
-    Producer { id: 7, epoch }
+const fn at(epoch: i16) -> ProducerIdAndEpoch {
+    ProducerIdAndEpoch { id: 7, epoch }
 }
 
 /// A coordinator with a clock and a log, and the id held by `at(0)`.
 struct Scene {
-    coordinator: Coordinator,
+    coordinator: TransactionCoordinator,
     now: Now,
     log: Vec<Batch>,
-    answers: Vec<(Ticket, Answer)>,
+    answers: Vec<(RequestId, Answer)>,
     tickets: usize,
 }
 
@@ -40,8 +42,11 @@ impl Scene {
         let now = Now { instant: Instant::now(), unix_ms: 1 << 40 };
         let mut scene =
             Self { coordinator: start(&[], now), now, log: Vec::new(), answers: Vec::new(), tickets: 0 };
-        assert_eq!(scene.ask(Init { spare_id: Option::None, ..init(Option::None) }), Err(NO_PRODUCER_ID_YET));
-        assert_eq!(scene.ask(Init { spare_id: Some(7), ..init(Option::None) }), Ok(at(0)));
+        assert_eq!(
+            scene.ask(InitProducerId { spare_id: Option::None, ..init(Option::None) }),
+            Err(NO_PRODUCER_ID_YET)
+        );
+        assert_eq!(scene.ask(InitProducerId { spare_id: Some(7), ..init(Option::None) }), Ok(at(0)));
         scene
     }
 
@@ -51,48 +56,51 @@ impl Scene {
         scene
     }
 
-    fn submit(&mut self, command: impl Into<Command>) -> Ticket {
+    fn submit(&mut self, command: impl Into<Command>) -> RequestId {
         self.tickets += 1;
-        self.coordinator.handle(self.now, Ticket(self.tickets), command.into());
-        Ticket(self.tickets)
+        self.coordinator.handle(self.now, RequestId(self.tickets), command.into());
+        RequestId(self.tickets)
     }
 
     fn write(&mut self) {
         while let Some(mut batch) = self.coordinator.take_batch() {
             batch.stamp(self.log.last().map_or(0, |last| last.header.next_offset()), 0);
             self.log.push(batch);
-            self.coordinator.outbox().committed();
+            self.coordinator.output().committed();
         }
     }
 
-    fn answer<O: Operation<Machine = Coordinator>>(&mut self, ticket: Ticket) -> Option<O::Output> {
-        self.answers.extend(self.coordinator.outbox().take_answers());
+    fn answer<O: Operation<StateMachine = TransactionCoordinator>>(
+        &mut self,
+        ticket: RequestId,
+    ) -> Option<O::Output> {
+        self.answers.extend(self.coordinator.output().take_answers());
         O::output(self.answers.extract_if(.., |(answered, _)| *answered == ticket).next()?.1)
     }
 
-    fn ask<O: Operation<Machine = Coordinator>>(&mut self, operation: O) -> O::Output {
+    fn ask<O: Operation<StateMachine = TransactionCoordinator>>(&mut self, operation: O) -> O::Output {
         let ticket = self.submit(operation);
         self.write();
         self.answer::<O>(ticket).expect("held")
     }
 
-    fn add(&mut self, producer: Producer, partition: i32) -> ErrorCode {
+    fn add(&mut self, producer: ProducerIdAndEpoch, partition: i32) -> ErrorCode {
         self.ask(add(producer, partition)).first_code().unwrap()
     }
 
-    fn verify(&mut self, producer: Producer, partition: i32) -> ErrorCode {
+    fn verify(&mut self, producer: ProducerIdAndEpoch, partition: i32) -> ErrorCode {
         self.ask(AddPartitionsToTxnTransaction { verify_only: true, ..add(producer, partition) })
             .first_code()
             .unwrap()
     }
 
     /// Returns the markers' producer and outcome.
-    fn write_markers(&mut self) -> (Producer, bool) {
+    fn write_markers(&mut self) -> (ProducerIdAndEpoch, bool) {
         self.write();
-        let Ending { id, marker, .. } = self.coordinator.take_errand().expect("no ending");
+        let PendingCompleteTxn { id, marker, .. } = self.coordinator.take_task().expect("no ending");
         self.coordinator.complete(self.now, &id);
         self.write();
-        (Producer { id: marker.producer_id, epoch: marker.producer_epoch }, marker.commits)
+        (ProducerIdAndEpoch { id: marker.producer_id, epoch: marker.producer_epoch }, marker.commits)
     }
 
     fn wait(&mut self, time: Duration) {
@@ -113,20 +121,20 @@ impl Scene {
     }
 }
 
-fn start(log: &[Batch], now: Now) -> Coordinator {
-    let mut loader = Loader::<Stored>::default();
+fn start(log: &[Batch], now: Now) -> TransactionCoordinator {
+    let mut loader = CoordinatorLoader::<LoadedState>::default();
     log.iter().for_each(|batch| loader.replay(&batch.to_bytes()).unwrap());
     let image = Image::default().with_topic("t", Uuid::from_random(1 << 20, 1), 400);
     let image = Arc::new(image.with_topic(OFFSETS_TOPIC, Uuid::from_random(1 << 20, 2), 1));
-    let cluster = Cluster { image, max_batch_bytes: 1024, epoch: log.len() as i32 };
-    Coordinator::start(loader.stored, &BrokerConfig::from_pairs(&[]).unwrap(), cluster, now, 0)
+    let cluster = ClusterView { image, max_batch_bytes: 1024, epoch: log.len() as i32 };
+    TransactionCoordinator::start(loader.state, &BrokerConfig::from_pairs(&[]).unwrap(), cluster, now, 0)
 }
 
-fn init(expected: Option<Producer>) -> Init {
-    Init { id: ID, timeout_ms: TIMEOUT_MS, expected, spare_id: Some(SPARE) }
+fn init(expected: Option<ProducerIdAndEpoch>) -> InitProducerId {
+    InitProducerId { id: ID, timeout_ms: TIMEOUT_MS, expected, spare_id: Some(SPARE) }
 }
 
-fn add(producer: Producer, partition: i32) -> AddPartitionsToTxnTransaction {
+fn add(producer: ProducerIdAndEpoch, partition: i32) -> AddPartitionsToTxnTransaction {
     AddPartitionsToTxnTransaction {
         transactional_id: ID,
         producer_id: producer.id,
@@ -136,8 +144,8 @@ fn add(producer: Producer, partition: i32) -> AddPartitionsToTxnTransaction {
     }
 }
 
-fn end(producer: Producer, commits: bool, protocol: Protocol) -> End {
-    End { id: ID, producer, commits, protocol, spare_id: Some(SPARE) }
+fn end(producer: ProducerIdAndEpoch, commits: bool, protocol: Protocol) -> EndTxn {
+    EndTxn { id: ID, producer, commits, protocol, spare_id: Some(SPARE) }
 }
 
 #[test]
@@ -145,12 +153,12 @@ fn neither_an_answer_nor_a_marker_leaves_before_the_decision_has_committed() {
     let mut s = Scene::new();
     s.add(at(0), 0);
     let ticket = s.submit(end(at(0), COMMIT, SameEpoch));
-    assert!(!s.coordinator.has_errand());
+    assert!(!s.coordinator.has_task());
     assert!(s.coordinator.take_batch().is_some());
-    assert!(!s.coordinator.has_errand() && s.coordinator.take_errand().is_none());
-    assert_eq!(s.answer::<End>(ticket), Option::None);
-    s.coordinator.outbox().committed();
-    assert_eq!(s.answer::<End>(ticket), Some(Ok(at(0))));
+    assert!(!s.coordinator.has_task() && s.coordinator.take_task().is_none());
+    assert_eq!(s.answer::<EndTxn>(ticket), Option::None);
+    s.coordinator.output().committed();
+    assert_eq!(s.answer::<EndTxn>(ticket), Some(Ok(at(0))));
     assert_eq!(s.write_markers(), (at(0), COMMIT));
 }
 
@@ -165,17 +173,17 @@ fn a_coordinator_that_cannot_commit_confirms_no_retry_and_refuses_no_producer() 
 
     let held = s.submit(end(at(0), COMMIT, SameEpoch));
     s.coordinator.tick(Now { instant: s.now.instant + HOLD, ..s.now });
-    let unknown = s.submit(End { id: "of the successor".into(), ..end(at(0), COMMIT, SameEpoch) });
-    assert_eq!([held, unknown].map(|it| s.answer::<End>(it)), [Option::None; 2]);
+    let unknown = s.submit(EndTxn { id: "of the successor".into(), ..end(at(0), COMMIT, SameEpoch) });
+    assert_eq!([held, unknown].map(|it| s.answer::<EndTxn>(it)), [Option::None; 2]);
     s.write_markers();
     let refusals = [ConcurrentTransactions, InvalidProducerIdMapping].map(|code| Some(Err(code)));
-    assert_eq!([held, unknown].map(|it| s.answer::<End>(it)), refusals);
+    assert_eq!([held, unknown].map(|it| s.answer::<EndTxn>(it)), refusals);
 
     for (commits, outcome) in [(COMMIT, Ok(at(0))), (ABORT, Err(InvalidTxnState))] {
         let ticket = s.submit(end(at(0), commits, SameEpoch));
-        assert_eq!(s.answer::<End>(ticket), Option::None);
+        assert_eq!(s.answer::<EndTxn>(ticket), Option::None);
         s.write();
-        assert_eq!(s.answer::<End>(ticket), Some(outcome));
+        assert_eq!(s.answer::<EndTxn>(ticket), Some(outcome));
     }
     s.fail_over();
 }
@@ -197,7 +205,7 @@ fn the_old_protocol_knows_a_retry_by_its_outcome() {
     assert_eq!(s.ask(end(at(0), ABORT, SameEpoch)), Err(InvalidTxnState));
     let retry = s.submit(end(at(0), COMMIT, SameEpoch));
     s.wait(HOLD);
-    assert_eq!(s.answer::<End>(retry), Some(Err(ConcurrentTransactions)));
+    assert_eq!(s.answer::<EndTxn>(retry), Some(Err(ConcurrentTransactions)));
     s.write_markers();
     assert_eq!([COMMIT, ABORT].map(|it| s.ask(end(at(0), it, SameEpoch))), [Ok(at(0)), Err(InvalidTxnState)]);
 }
@@ -243,12 +251,12 @@ fn a_new_producer_aborts_and_fences_the_old() {
     s.add(at(0), 0);
     let newcomer = s.submit(init(Option::None));
     assert_eq!(s.write_markers(), (at(1), ABORT));
-    assert_eq!(s.answer::<Init>(newcomer), Some(Ok(at(2))));
+    assert_eq!(s.answer::<InitProducerId>(newcomer), Some(Ok(at(2))));
     for zombie in [at(0), at(1)] {
         assert_eq!(s.ask(init(Some(zombie))), Err(ProducerFenced));
         assert_eq!([SameEpoch, Bumping].map(|it| s.ask(end(zombie, ABORT, it))), [Err(ProducerFenced); 2]);
     }
-    assert_eq!(s.add(Producer { id: 9, epoch: 2 }, 0), InvalidProducerIdMapping);
+    assert_eq!(s.add(ProducerIdAndEpoch { id: 9, epoch: 2 }, 0), InvalidProducerIdMapping);
 }
 
 #[test]
@@ -275,7 +283,7 @@ fn a_new_coordinator_sends_the_markers_again_under_its_own_epoch() {
     s.add(at(0), 3);
     s.ask(end(at(0), COMMIT, SameEpoch)).unwrap();
     s.fail_over();
-    let Ending { marker, partitions, .. } = s.coordinator.take_errand().unwrap();
+    let PendingCompleteTxn { marker, partitions, .. } = s.coordinator.take_task().unwrap();
     assert_eq!((marker.commits, marker.coordinator_epoch), (COMMIT, 3));
     assert_eq!(partitions, [("t".into(), [3].into())].into());
 }
@@ -302,10 +310,10 @@ fn a_transaction_times_out_from_its_start_and_then_its_id_expires() {
 
 #[test]
 fn the_last_epoch_ends_in_a_new_producer_id() {
-    let (mut s, next) = (Scene::at_last_epoch(), Producer { id: SPARE, epoch: 0 });
+    let (mut s, next) = (Scene::at_last_epoch(), ProducerIdAndEpoch { id: SPARE, epoch: 0 });
     s.add(at(LAST_EPOCH), 0);
     let commit = end(at(LAST_EPOCH), COMMIT, Bumping);
-    assert_eq!(s.ask(End { spare_id: Option::None, ..commit.clone() }), Err(NO_PRODUCER_ID_YET));
+    assert_eq!(s.ask(EndTxn { spare_id: Option::None, ..commit.clone() }), Err(NO_PRODUCER_ID_YET));
     assert_eq!(s.ask(commit.clone()), Ok(next));
     s.fail_over();
     let early = s.submit(add(next, 0));
@@ -321,7 +329,7 @@ fn the_last_epoch_ends_in_a_new_producer_id() {
 
 #[test]
 fn fencing_or_a_bump_at_the_last_epoch_does_too() {
-    let next = Ok(Producer { id: SPARE, epoch: 0 });
+    let next = Ok(ProducerIdAndEpoch { id: SPARE, epoch: 0 });
     let timed_out = || {
         let mut s = Scene::at_last_epoch();
         s.add(at(LAST_EPOCH), 0);
@@ -341,7 +349,10 @@ fn fencing_or_a_bump_at_the_last_epoch_does_too() {
 fn limits_are_kept() {
     let mut s = Scene::new();
     for timeout_ms in [0, 900_001] {
-        assert_eq!(s.ask(Init { timeout_ms, ..init(Option::None) }), Err(InvalidTransactionTimeout));
+        assert_eq!(
+            s.ask(InitProducerId { timeout_ms, ..init(Option::None) }),
+            Err(InvalidTransactionTimeout)
+        );
     }
     assert_eq!(s.add(at(0), 400), UnknownTopicOrPartition);
     assert!((0..400).any(|partition| s.add(at(0), partition) == UnknownServerError));

@@ -15,16 +15,16 @@ const ENTRY_LEN: usize = 5000;
 /// A voter whose state is the list of the bytes that its entries were filled with.
 struct Node {
     quorum: Quorum,
-    store: Store,
+    store: MetadataLogFile,
 }
 
 impl Node {
     fn start(disk: &Arc<SimDisk>) -> Result<Self, OpenError> {
-        let (store, history) = match Store::open(disk.clone(), ROOT.as_ref(), 0)? {
+        let (store, history) = match MetadataLogFile::open(disk.clone(), ROOT.as_ref(), 0)? {
             Some(found) => found,
             None => {
-                let history = History::after(1, Snapshot::first(vec![member(1)], Bytes::new(), 1));
-                (Store::create(disk.clone(), ROOT.as_ref(), &history, 0)?, history)
+                let history = MetadataLog::after(1, Snapshot::first(vec![member(1)], Bytes::new(), 1));
+                (MetadataLogFile::create(disk.clone(), ROOT.as_ref(), &history, 0)?, history)
             }
         };
         Ok(Self { quorum: Quorum::new(history, member(1)).unwrap(), store })
@@ -40,18 +40,18 @@ impl Node {
 
     fn snapshot(&mut self) -> Result<(), WriteError> {
         let image: Vec<_> = self.values().into_iter().flat_map(|value| [value; ENTRY_LEN]).collect();
-        self.quorum.compact(self.quorum.history().commit_index(), image.into());
-        self.store.replace(self.quorum.history(), 0)
+        self.quorum.compact(self.quorum.log().commit_index(), image.into());
+        self.store.replace(self.quorum.log(), 0)
     }
 
     fn values(&self) -> Vec<u8> {
-        let image = image_of(self.quorum.history());
+        let image = image_of(self.quorum.log());
         let chunks = image.chunks(ENTRY_LEN);
         chunks.inspect(|chunk| assert!(*chunk == [chunk[0]; ENTRY_LEN])).map(|chunk| chunk[0]).collect()
     }
 
     fn term(&self) -> u64 {
-        self.quorum.history().state.term
+        self.quorum.log().state.term
     }
 }
 
@@ -224,12 +224,12 @@ fn snapshots_keep_the_file_bounded_and_the_indexes_rising() {
     for _ in 0..200 {
         node.add(1).unwrap();
         if node.store.wants_snapshot(u64::MAX) {
-            node.quorum.compact(node.quorum.history().commit_index(), Bytes::new());
-            node.store.replace(node.quorum.history(), 0).unwrap();
+            node.quorum.compact(node.quorum.log().commit_index(), Bytes::new());
+            node.store.replace(node.quorum.log(), 0).unwrap();
         }
         assert!(disk.read(&path()).unwrap().len() < 300 << 10);
     }
-    assert_eq!(Node::start(&disk).unwrap().quorum.history().commit_index(), 202);
+    assert_eq!(Node::start(&disk).unwrap().quorum.log().commit_index(), 202);
 }
 
 #[test]
@@ -237,7 +237,7 @@ fn a_later_entry_displaces_the_tail_from_its_index_on() {
     let (disk, mut node) = node_with(&[1, 2, 3]);
     let state = format::State { term: 3, vote: 0, commit: 3 };
     let entries = vec![Entry { index: 4, term: 3, records: vec![9; ENTRY_LEN].into(), members: None }];
-    node.store.write(1, Write { snapshot: None, state, entries }, 0).unwrap();
+    node.store.write(1, RaftWrite { snapshot: None, state, entries }, 0).unwrap();
     assert_eq!(Node::start(&disk).unwrap().values(), [1, 9]);
 }
 
@@ -248,9 +248,9 @@ fn a_snapshot_from_the_leader_replaces_the_file_and_keeps_the_disks_name() {
         Snapshot { index: 50, ..Snapshot::first(vec![member(1), member(2)], vec![9; ENTRY_LEN].into(), 1) };
     let state = format::State { term: 4, vote: 2, commit: 50 };
     node.store
-        .write(1, Write { snapshot: Some(snapshot), state: state.clone(), entries: Vec::new() }, 0)
+        .write(1, RaftWrite { snapshot: Some(snapshot), state: state.clone(), entries: Vec::new() }, 0)
         .unwrap();
     disk.lose_power();
     let node = Node::start(&disk).unwrap();
-    assert_eq!((node.values(), &node.quorum.history().state, node.quorum.me().raft_id), (vec![9], &state, 1));
+    assert_eq!((node.values(), &node.quorum.log().state, node.quorum.me().raft_id), (vec![9], &state, 1));
 }

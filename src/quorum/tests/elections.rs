@@ -50,19 +50,23 @@ fn a_leader_that_is_cut_off_stands_down_and_its_proposal_is_dropped() {
     network.nodes[0].is_cut_off = true;
     network.propose(0).unwrap();
     network.run(A_WHILE);
-    assert_eq!(network.nodes[0].quorum.reign(), None);
+    assert_eq!(network.nodes[0].quorum.leader_term(), None);
     let leader = network.leader().unwrap();
     let (term, kept) = (network.nodes[leader].quorum.term(), network.propose(leader).unwrap());
     network.nodes[0].is_cut_off = false;
     network.run(A_WHILE);
     assert_eq!((network.values(0), &network.acknowledged), (vec![kept], &vec![kept]));
-    assert_eq!(network.nodes[leader].quorum.reign(), Some(term), "the returning node forced an election");
+    assert_eq!(
+        network.nodes[leader].quorum.leader_term(),
+        Some(term),
+        "the returning node forced an election"
+    );
 }
 
 #[test]
 fn a_new_leader_takes_no_proposal_until_it_has_committed_in_its_term() {
     let mut network = Network::formed(3, 3);
-    network.act(0, Quorum::hand_over);
+    network.act(0, Quorum::transfer_leadership);
     let elected = loop {
         let packet = network.packets.pop_front().unwrap();
         network.deliver(packet);
@@ -83,7 +87,7 @@ fn evidence_of_the_leaders_death_ends_its_lease() {
         network.nodes[0].is_cut_off = true;
         if has_evidence {
             (1..3).for_each(|node| network.act(node, |quorum| quorum.lose_contact(1)));
-            assert_eq!(network.nodes[1].quorum.tempo(), Some(Tempo::Hurried));
+            assert_eq!(network.nodes[1].quorum.timeout_kind(), Some(TimeoutKind::FastElection));
         }
         (0..ELECTION_TICKS).for_each(|_| network.tick(1));
         network.settle();
@@ -111,13 +115,13 @@ fn a_leader_that_knows_its_majority_is_down_decides_nothing_more() {
 #[test]
 fn a_leader_stays_if_one_voter_is_lost_just_after_another_has_come_back() {
     let mut network = Network::formed(3, 3);
-    let term = network.nodes[0].quorum.reign();
+    let term = network.nodes[0].quorum.leader_term();
     network.act(0, |quorum| quorum.report_down(2));
     network.crash(1, true);
     network.nodes[2].is_cut_off = true;
     network.act(0, |quorum| quorum.report_down(3));
     network.run(A_WHILE);
-    assert_eq!(network.nodes[0].quorum.reign(), term);
+    assert_eq!(network.nodes[0].quorum.leader_term(), term);
 }
 
 #[test]
@@ -127,11 +131,11 @@ fn a_hand_over_takes_no_time_and_passes_over_a_voter_that_is_down() {
         network.nodes[down].is_cut_off = true;
         network.act(0, |quorum| quorum.lose_contact(down as RaftId + 1));
         let value = network.propose(0).unwrap();
-        assert!(network.act(0, Quorum::hand_over));
+        assert!(network.act(0, Quorum::transfer_leadership));
         network.settle();
         assert_eq!((network.leader(), network.values(heir)), (Some(heir), vec![value]));
     }
-    assert!(!Network::formed(1, 1).act(0, Quorum::hand_over));
+    assert!(!Network::formed(1, 1).act(0, Quorum::transfer_leadership));
 }
 
 #[test]
@@ -193,11 +197,11 @@ fn a_snapshot_that_is_lost_without_a_word_is_sent_again() {
 #[test]
 fn only_a_quorum_with_peers_wants_ticks() {
     let mut network = Network::formed(2, 1);
-    assert_eq!([0, 1].map(|node| network.nodes[node].quorum.tempo()), [None, None]);
+    assert_eq!([0, 1].map(|node| network.nodes[node].quorum.timeout_kind()), [None, None]);
     network.nodes[1].wants_to_vote = true;
     network.run(A_WHILE);
     assert_eq!(
-        [0, 1].map(|node| network.nodes[node].quorum.tempo()),
-        [Some(Tempo::Leading), Some(Tempo::Following)]
+        [0, 1].map(|node| network.nodes[node].quorum.timeout_kind()),
+        [Some(TimeoutKind::Leading), Some(TimeoutKind::Following)]
     );
 }

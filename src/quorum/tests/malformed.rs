@@ -9,7 +9,7 @@ use super::*;
 #[test]
 fn messages_that_would_panic_raft_are_refused_and_change_nothing() {
     let mut network = Network::formed(3, 3);
-    let (end, term) = network.nodes[0].quorum.history().end();
+    let (end, term) = network.nodes[0].quorum.log().end();
     let append =
         |entry| RaftMessage { index: end, log_term: term, entries: vec![entry], ..message(MsgAppend, term) };
     let twins = Members { voters: vec![member(2)], learners: vec![member(2)] };
@@ -28,10 +28,10 @@ fn messages_that_would_panic_raft_are_refused_and_change_nothing() {
         (0, RaftMessage { index: end + 1, ..message(MsgAppendResponse, term) }),
     ];
     for (node, message) in cases {
-        let before = network.nodes[node].quorum.history().clone();
+        let before = network.nodes[node].quorum.log().clone();
         assert!(network.act(node, |it| it.receive(&member(3), message.clone(), 0)).is_err(), "{message:?}");
         network.settle();
-        assert_eq!(*network.nodes[node].quorum.history(), before);
+        assert_eq!(*network.nodes[node].quorum.log(), before);
     }
 }
 
@@ -45,7 +45,7 @@ fn no_sequence_of_messages_panics() {
         let node = random.usize(..4);
         let mut quorum = match node {
             0 => Network::formed(3, 3).nodes.swap_remove(0).quorum,
-            _ => Quorum::new(formed.nodes[node].quorum.history().clone(), member(node as i32 + 1)).unwrap(),
+            _ => Quorum::new(formed.nodes[node].quorum.log().clone(), member(node as i32 + 1)).unwrap(),
         };
         for _ in 0..300 {
             match random.u8(..20) {
@@ -53,7 +53,7 @@ fn no_sequence_of_messages_panics() {
                 3..5 => drop(quorum.next_write()),
                 5..8 => quorum.finish_write().unwrap(),
                 8 => drop(quorum.propose(Bytes::new())),
-                9 if quorum.can_compact() => quorum.compact(quorum.history().commit_index(), Bytes::new()),
+                9 if quorum.can_compact() => quorum.compact(quorum.log().commit_index(), Bytes::new()),
                 _ => match quorum.receive(&member(random.i32(0..6)), forgery(&quorum, random), 0) {
                     Ok(()) => taken += 1,
                     Err(_) => refused += 1,
@@ -105,7 +105,7 @@ fn forgery(quorum: &Quorum, random: &mut Rng) -> RaftMessage {
 
 #[test]
 fn a_stranger_that_asks_for_votes_is_not_remembered() {
-    let mut quorum = Quorum::new(History::empty(1), member(1)).unwrap();
+    let mut quorum = Quorum::new(MetadataLog::empty(1), member(1)).unwrap();
     let stranger = member(50);
     quorum.receive(&stranger, message(MsgRequestPreVote, 9), 0).unwrap();
     assert!(!quorum.is_absent(stranger.raft_id));

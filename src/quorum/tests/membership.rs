@@ -2,11 +2,11 @@ use super::*;
 
 const A_WHILE: u64 = 8 * ELECTION_TICKS;
 
-fn add(network: &mut Network, leader: usize, node_id: i32) -> Result<(), ChangeError> {
+fn add(network: &mut Network, leader: usize, node_id: i32) -> Result<(), VoterChangeError> {
     network.act(leader, |quorum| quorum.add_voter(node_id, member(node_id).directory_id))
 }
 
-fn remove(network: &mut Network, leader: usize, node_id: i32) -> Result<(), ChangeError> {
+fn remove(network: &mut Network, leader: usize, node_id: i32) -> Result<(), VoterChangeError> {
     network.act(leader, |quorum| quorum.remove_voter(node_id, member(node_id).directory_id))
 }
 
@@ -55,7 +55,7 @@ fn a_lone_voter_grows_into_three_and_hands_the_quorum_on() {
     let mut network = Network::formed(3, 1);
     let value = network.propose(0).unwrap();
     assert_eq!(network.nodes[0].quorum.describe(0).unwrap().observers.len(), 2);
-    assert_eq!((add(&mut network, 0, 2), add(&mut network, 0, 3)), (Ok(()), Err(ChangeError::Busy)));
+    assert_eq!((add(&mut network, 0, 2), add(&mut network, 0, 3)), (Ok(()), Err(VoterChangeError::Busy)));
     network.run(A_WHILE);
     assert_eq!(add(&mut network, 0, 3), Ok(()));
     network.run(A_WHILE);
@@ -69,7 +69,7 @@ fn a_lone_voter_grows_into_three_and_hands_the_quorum_on() {
     network.run(A_WHILE);
     let last = 3 - heir;
     assert_eq!((network.leader(), network.voters(last)), (Some(last), vec![last as RaftId + 1]));
-    assert_eq!(remove(&mut network, last, last as i32 + 1), Err(ChangeError::LastVoter));
+    assert_eq!(remove(&mut network, last, last as i32 + 1), Err(VoterChangeError::LastVoter));
 }
 
 #[test]
@@ -85,13 +85,13 @@ fn a_voter_that_is_left_alone_remembers_it_after_a_crash() {
 #[test]
 fn changes_that_make_no_sense_are_refused() {
     let mut network = Network::formed(3, 3);
-    assert_eq!(add(&mut network, 0, 2), Err(ChangeError::Duplicate(member(2).directory_id)));
-    assert_eq!(add(&mut network, 0, 4), Err(ChangeError::NotObserved));
-    assert_eq!(remove(&mut network, 0, 4), Err(ChangeError::NotFound));
-    assert_eq!(remove(&mut network, 1, 3), Err(ChangeError::NotLeader));
+    assert_eq!(add(&mut network, 0, 2), Err(VoterChangeError::Duplicate(member(2).directory_id)));
+    assert_eq!(add(&mut network, 0, 4), Err(VoterChangeError::NotObserved));
+    assert_eq!(remove(&mut network, 0, 4), Err(VoterChangeError::NotFound));
+    assert_eq!(remove(&mut network, 1, 3), Err(VoterChangeError::NotLeader));
     network.nodes[2].is_cut_off = true;
     network.run(A_WHILE);
-    assert_eq!(remove(&mut network, 0, 2), Err(ChangeError::NoMajority));
+    assert_eq!(remove(&mut network, 0, 2), Err(VoterChangeError::NoMajority));
     assert_eq!(remove(&mut network, 0, 3), Ok(()));
 }
 
@@ -100,7 +100,7 @@ fn a_member_that_has_moved_is_recorded_at_its_new_address() {
     let mut network = Network::formed(3, 3);
     network.nodes[1].quorum.me.port = 1234;
     network.run(ELECTION_TICKS);
-    assert_eq!(network.nodes[2].quorum.history().members().voters[1].port, 1234);
+    assert_eq!(network.nodes[2].quorum.log().members().voters[1].port, 1234);
 }
 
 #[test]
@@ -119,10 +119,11 @@ fn a_crash_at_any_step_of_forming_leaves_a_quorum_that_forms() {
         }
         network.crash(victim, survives);
         // As the founder's next round of questions would lead it to, if every log is still empty.
-        network
-            .act(0, |quorum| quorum.found(Snapshot::first((1..=3).map(member).collect(), Bytes::new(), 2)));
+        network.act(0, |quorum| {
+            quorum.bootstrap(Snapshot::first((1..=3).map(member).collect(), Bytes::new(), 2))
+        });
         network.run(A_WHILE);
-        let origin = network.nodes[network.leader().unwrap()].quorum.history().origin();
-        assert!(network.nodes.iter().all(|node| node.quorum.history().origin() == origin));
+        let origin = network.nodes[network.leader().unwrap()].quorum.log().origin();
+        assert!(network.nodes.iter().all(|node| node.quorum.log().origin() == origin));
     }
 }

@@ -1,6 +1,6 @@
+mod bootstrap;
 mod disk;
 mod elections;
-mod forming;
 mod malformed;
 mod membership;
 mod network;
@@ -21,7 +21,7 @@ fn on_disk(node_id: i32, raft_id: RaftId) -> Member {
 }
 
 /// In these tests, an image is all the records so far, end to end.
-fn image_of(history: &History) -> Vec<u8> {
+fn image_of(history: &MetadataLog) -> Vec<u8> {
     let (snapshot, entries) = history.since(0);
     let snapshot = snapshot.map(|snapshot| &snapshot.image);
     snapshot.into_iter().chain(entries.iter().map(|entry| &entry.records)).flatten().copied().collect()

@@ -7,8 +7,8 @@ use super::*;
 pub struct Node {
     pub quorum: Quorum,
     /// What a crash leaves.
-    disk: History,
-    writing: Option<Write>,
+    disk: MetadataLog,
+    writing: Option<RaftWrite>,
     pub is_cut_off: bool,
     pub is_stalled: bool,
     pub wants_to_vote: bool,
@@ -36,7 +36,7 @@ pub struct Network {
 }
 
 impl Node {
-    fn on(disk: History, me: Member) -> Self {
+    fn on(disk: MetadataLog, me: Member) -> Self {
         let quorum = Quorum::new(disk.clone(), me).unwrap();
         let (is_cut_off, is_stalled, wants_to_vote) = Default::default();
         Self { quorum, disk, writing: None, is_cut_off, is_stalled, wants_to_vote, proposals: Vec::new() }
@@ -46,9 +46,9 @@ impl Node {
 impl Network {
     /// The first node is about to found a quorum of the first `voters`.
     pub fn founding(nodes: i32, voters: i32, seed: u64) -> Self {
-        let empty = |id| Node::on(History::empty(id as RaftId), member(id));
+        let empty = |id| Node::on(MetadataLog::empty(id as RaftId), member(id));
         let mut nodes: Vec<_> = (1..=nodes).map(empty).collect();
-        nodes[0].quorum.found(Snapshot::first((1..=voters).map(member).collect(), Bytes::new(), 1));
+        nodes[0].quorum.bootstrap(Snapshot::first((1..=voters).map(member).collect(), Bytes::new(), 1));
         let (packets, acknowledged, chosen, leaders) = Default::default();
         Self {
             nodes,
@@ -72,7 +72,7 @@ impl Network {
     /// The one with the latest term.
     pub fn leader(&self) -> Option<usize> {
         (0..self.nodes.len())
-            .filter_map(|node| Some((self.nodes[node].quorum.reign()?, node)))
+            .filter_map(|node| Some((self.nodes[node].quorum.leader_term()?, node)))
             .max()
             .map(|it| it.1)
     }
@@ -82,7 +82,7 @@ impl Network {
     }
 
     pub fn values(&self, node: usize) -> Vec<u32> {
-        image_of(self.nodes[node].quorum.history())
+        image_of(self.nodes[node].quorum.log())
             .as_chunks()
             .0
             .iter()
@@ -112,13 +112,13 @@ impl Network {
         }
         let honoured = proposals.extract_if(.., |&mut (_, index, term)| quorum.has_committed(index, term));
         self.acknowledged.extend(honoured.map(|(value, ..)| value));
-        proposals.retain(|&(_, _, term)| quorum.reign() == Some(term));
+        proposals.retain(|&(_, _, term)| quorum.leader_term() == Some(term));
 
-        if let Some(term) = quorum.reign() {
+        if let Some(term) = quorum.leader_term() {
             let me = quorum.me().raft_id;
             assert_eq!(*self.leaders.entry(term).or_insert(me), me, "two lead in term {term}");
         }
-        let image = image_of(quorum.history());
+        let image = image_of(quorum.log());
         assert!(image.starts_with(&self.chosen) || self.chosen.starts_with(&image), "the log has forked");
         if image.len() > self.chosen.len() {
             self.chosen = image;
@@ -138,7 +138,7 @@ impl Network {
         let find = |id| self.nodes.iter().position(|node| node.quorum.me().raft_id == id && !node.is_cut_off);
         match (find(sender.raft_id), find(receiver)) {
             (_, Some(to)) => self.act(to, |quorum| quorum.receive(&sender, message, 0)).unwrap(),
-            (Some(from), None) => self.act(from, |quorum| quorum.report_loss(receiver)),
+            (Some(from), None) => self.act(from, |quorum| quorum.report_unreachable(receiver)),
             (None, None) => {}
         }
     }
@@ -177,7 +177,7 @@ impl Network {
     pub fn wipe(&mut self, node: usize) -> RaftId {
         self.serial += 1;
         let raft_id = self.serial.into();
-        self.nodes[node] = Node::on(History::empty(raft_id), on_disk(node as i32 + 1, raft_id));
+        self.nodes[node] = Node::on(MetadataLog::empty(raft_id), on_disk(node as i32 + 1, raft_id));
         raft_id
     }
 
@@ -186,7 +186,7 @@ impl Network {
         let Node { quorum, is_cut_off, wants_to_vote, .. } = &self.nodes[node];
         let (me, wants_to_vote, is_adrift) =
             (quorum.me().clone(), *wants_to_vote, quorum.leader().is_none() && !is_cut_off);
-        if quorum.tempo().is_some() {
+        if quorum.timeout_kind().is_some() {
             self.act(node, Quorum::tick);
         }
         if let Some(leader) = self.leader().filter(|&leader| is_adrift && !self.nodes[leader].is_cut_off) {
@@ -218,10 +218,10 @@ impl Network {
     }
 }
 
-fn compact(quorum: &mut Quorum, disk: &mut History) {
+fn compact(quorum: &mut Quorum, disk: &mut MetadataLog) {
     if quorum.can_compact() {
-        quorum.compact(quorum.history().commit_index(), image_of(quorum.history()).into());
-        disk.clone_from(quorum.history());
+        quorum.compact(quorum.log().commit_index(), image_of(quorum.log()).into());
+        disk.clone_from(quorum.log());
     }
 }
 

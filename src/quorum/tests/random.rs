@@ -39,7 +39,7 @@ fn step(network: &mut Network, random: &mut Rng) {
         1950..1955 => network.crash(node, random.bool()),
         1955..1958 => network.refuse_write(node),
         1958..1964 => network.act(node, |quorum| quorum.lose_contact(peer.raft_id)),
-        1964..1970 => drop(network.act(node, Quorum::hand_over)),
+        1964..1970 => drop(network.act(node, Quorum::transfer_leadership)),
         1970..1985 => drop(network.act(node, |quorum| quorum.add_voter(peer.node_id, peer.directory_id))),
         1985..1997 if network.voters(node).len() > 3 => {
             let _ = network.act(node, |quorum| quorum.remove_voter(peer.node_id, peer.directory_id));

@@ -13,8 +13,8 @@ use super::inbox::Parked;
 use super::links::Links;
 use super::metronome::Metronome;
 use super::persisting::Persister;
-use crate::controller::{Command, Controller, Receipt, Refusal};
-use crate::quorum::{Member, Origin, Quorum, Store};
+use crate::controller::{ApiError, Command, Controller, IndexAndTerm};
+use crate::quorum::{Member, MetadataLogFile, Origin, Quorum};
 use crate::shard::Shard;
 use crate::wire::ErrorCode;
 
@@ -37,7 +37,12 @@ pub(super) struct Driver {
 }
 
 impl Driver {
-    pub fn new(shard: Rc<Shard>, controller: Controller, store: Store, has_partitions: bool) -> Self {
+    pub fn new(
+        shard: Rc<Shard>,
+        controller: Controller,
+        store: MetadataLogFile,
+        has_partitions: bool,
+    ) -> Self {
         Self {
             shard,
             announced_voters: controller.quorum.members().voters,
@@ -77,9 +82,9 @@ impl Driver {
         &mut self.controller.quorum
     }
 
-    pub fn execute<C: Command>(&mut self, command: C) -> Result<(C::Reply, Receipt), Refusal> {
+    pub fn execute<C: Command>(&mut self, command: C) -> Result<(C::Reply, IndexAndTerm), ApiError> {
         if self.parked.len() >= MAX_PARKED {
-            return Err(Refusal::not_controller());
+            return Err(ApiError::not_controller());
         }
         self.controller.execute(command)
     }
@@ -93,9 +98,7 @@ impl Driver {
 
     /// Stands down if `theirs` shows that the quorum has been recovered without this node.
     pub fn heed(&mut self, theirs: Origin) {
-        if theirs.recoveries > self.quorum().history().origin().recoveries
-            && !self.quorum().history().is_empty()
-        {
+        if theirs.recoveries > self.quorum().log().origin().recoveries && !self.quorum().log().is_empty() {
             let log = self.shard.config.metadata_log_dir.join(crate::quorum::DIRECTORY);
             self.retire(format!(
                 "the quorum was recovered without it; stop it, remove {log:?}, and start it"
@@ -106,17 +109,17 @@ impl Driver {
     /// Passes on the replies whose entries are committed, and fails those that this node cannot vouch for.
     pub fn settle(&mut self) {
         let (controller, feed) = (&self.controller, &self.shard.controller.feed);
-        feed.offer_image(controller.image(), controller.quorum.history().origin());
-        for parked in self.parked.extract_if(.., |parked| controller.has_honoured(parked.receipt)) {
+        feed.offer_image(controller.image(), controller.quorum.log().origin());
+        for parked in self.parked.extract_if(.., |parked| controller.has_committed(parked.receipt)) {
             if let Some(since) = parked.since {
                 self.shard.metrics.quorum.borrow_mut().record_commit(self.shard.runtime.now() - since);
             }
             feed.once_published(move || (parked.settle)(Ok(())));
         }
-        let reign = controller.quorum.reign();
+        let reign = controller.quorum.leader_term();
         for parked in self.parked.extract_if(.., |parked| reign != Some(parked.receipt.term)) {
             let message = "The controller was deposed, and the change may or may not take effect.";
-            (parked.settle)(Err(Refusal::new(ErrorCode::RequestTimedOut, message)));
+            (parked.settle)(Err(ApiError::new(ErrorCode::RequestTimedOut, message)));
         }
     }
 
@@ -132,12 +135,12 @@ impl Driver {
         self.persist();
         self.settle();
         self.announce();
-        self.shard.metrics.quorum.borrow_mut().stand(self.controller.standing());
+        self.shard.metrics.quorum.borrow_mut().stand(self.controller.quorum_state());
     }
 
     fn announce(&mut self) {
         let (quorum, feed) = (&self.controller.quorum, &self.shard.controller.feed);
-        let (leader, is_active_here) = (quorum.leader(), quorum.reign().is_some());
+        let (leader, is_active_here) = (quorum.leader(), quorum.leader_term().is_some());
         self.has_served |= leader.is_some();
         feed.set_adrift(leader.is_none());
 

@@ -8,8 +8,8 @@ use tracing::{error, info};
 use super::StartError;
 use super::start::new_cluster_id;
 use crate::config::{Endpoint, QuorumConfig};
-use crate::controller::genesis;
-use crate::quorum::forming::{Enquiry, Verdict, check_agreement, judge};
+use crate::controller::bootstrap_snapshot;
+use crate::quorum::bootstrap::{BootstrapDecision, ListedController, check_agreement, decide};
 use crate::runtime::TaskQueue;
 use crate::shard::{Responder, Shard};
 use crate::wire::Str;
@@ -39,22 +39,26 @@ impl Shard {
             let Some(me) = self.introduce().await.filter(|me| !me.has_log) else { break };
             self.admit_initial_users();
             let enquiries = self.enquire(&me).await;
-            match judge(&me, &enquiries)? {
-                Verdict::Follow => {
+            match decide(&me, &enquiries)? {
+                BootstrapDecision::Follow => {
                     info!(
                         "a quorum exists, and this controller's log is empty; it follows until it is sent one"
                     );
                     break;
                 }
-                Verdict::LogLost => return log_lost.map_or(Ok(()), Err),
-                Verdict::Found { voters, cluster_id } => {
+                BootstrapDecision::LogLost => return log_lost.map_or(Ok(()), Err),
+                BootstrapDecision::Bootstrap { voters, cluster_id } => {
                     let cluster_id = cluster_id.unwrap_or_else(|| new_cluster_id(&*self.runtime));
-                    let snapshot =
-                        genesis(cluster_id, voters, &self.keyring.initial_users, self.runtime.random());
-                    self.drive(|driver| driver.quorum().found(snapshot)).await;
+                    let snapshot = bootstrap_snapshot(
+                        cluster_id,
+                        voters,
+                        &self.keyring.initial_users,
+                        self.runtime.random(),
+                    );
+                    self.drive(|driver| driver.quorum().bootstrap(snapshot)).await;
                 }
-                Verdict::Wait if round % ROUNDS_PER_REPORT == FIRST_REPORT => report(&enquiries),
-                Verdict::Wait => {}
+                BootstrapDecision::Wait if round % ROUNDS_PER_REPORT == FIRST_REPORT => report(&enquiries),
+                BootstrapDecision::Wait => {}
             }
             self.runtime.sleep(ASK_AGAIN_AFTER).await;
         }
@@ -67,14 +71,14 @@ impl Shard {
             member: driver.quorum().me().clone(),
             cluster_id,
             listed,
-            has_log: !driver.quorum().history().is_empty(),
+            has_log: !driver.quorum().log().is_empty(),
             has_partitions: driver.has_partitions,
         })
         .await
     }
 
     /// Asks all at once, so that a round takes one timeout at most.
-    async fn enquire(self: &Rc<Self>, me: &Introduction) -> Vec<Enquiry> {
+    async fn enquire(self: &Rc<Self>, me: &Introduction) -> Vec<ListedController> {
         let config = &self.config.quorum;
         let ids = config.voters.iter().map(|&(id, _)| Some(id)).chain(std::iter::repeat(None));
         let ask = |(node_id, address): (Option<i32>, Endpoint)| {
@@ -82,7 +86,7 @@ impl Shard {
             self.runtime.spawn(TaskQueue::Controller, async move {
                 let is_me = node_id == Some(asker.member.node_id);
                 let answer = if is_me { Some(asker) } else { shard.ask_about_disk(&address, asker).await };
-                responder.send(Enquiry { node_id, address, answer });
+                responder.send(ListedController { node_id, address, answer });
             });
             enquiry
         };
@@ -112,7 +116,7 @@ fn listed(config: &QuorumConfig) -> Vec<Str> {
     items
 }
 
-fn report(enquiries: &[Enquiry]) {
+fn report(enquiries: &[ListedController]) {
     let silent = enquiries.iter().filter(|enquiry| enquiry.answer.is_none());
     let silent: Vec<_> = silent.map(|enquiry| enquiry.address.to_string()).collect();
     if silent.is_empty() {

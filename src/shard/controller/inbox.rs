@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use super::driver::Driver;
-use crate::controller::{Command, Receipt, Refusal};
+use crate::controller::{ApiError, Command, IndexAndTerm};
 use crate::runtime::Signal;
 use crate::shard::{Ask, Responder, Shard};
 
@@ -14,10 +14,10 @@ type Job = Box<dyn FnOnce(&mut Driver)>;
 
 /// A reply that holds only if its receipt is honoured.
 pub(super) struct Parked {
-    pub receipt: Receipt,
+    pub receipt: IndexAndTerm,
     /// `None` if it has nothing to wait for.
     pub since: Option<Instant>,
-    pub settle: Box<dyn FnOnce(Result<(), Refusal>)>,
+    pub settle: Box<dyn FnOnce(Result<(), ApiError>)>,
 }
 
 /// The task never waits for anything else, so nothing gathers here.
@@ -52,16 +52,16 @@ impl Shard {
 }
 
 impl<C: Command<Reply: Send> + Send + 'static> Ask for C {
-    type Reply = Result<C::Reply, Refusal>;
+    type Reply = Result<C::Reply, ApiError>;
 
     fn handle(self, shard: &Rc<Shard>, responder: Responder<Self::Reply>) {
         if !shard.config.roles.controller {
-            return responder.send(Err(Refusal::not_controller()));
+            return responder.send(Err(ApiError::not_controller()));
         }
         shard.controller.inbox.push(|driver| match driver.execute(self) {
             Ok((reply, receipt)) => {
                 let settle = Box::new(|outcome: Result<(), _>| responder.send(outcome.map(|()| reply)));
-                let since = (!driver.controller.has_honoured(receipt)).then(|| driver.shard.runtime.now());
+                let since = (!driver.controller.has_committed(receipt)).then(|| driver.shard.runtime.now());
                 driver.parked.push(Parked { receipt, since, settle });
             }
             Err(refusal) => responder.send(Err(refusal)),

@@ -57,12 +57,12 @@ impl Links {
             let Some(peer) = quorum.member(id) else { continue };
             let link =
                 self.0.entry(id).or_insert_with(|| Link::open(peer.clone(), quorum.me().clone(), shard));
-            link.origin.set(quorum.history().origin());
+            link.origin.set(quorum.log().origin());
             if link.queue.borrow().len() < MAX_QUEUED {
                 link.queue.borrow_mut().push(message);
                 link.stirred.raise();
             } else {
-                quorum.report_loss(id);
+                quorum.report_unreachable(id);
             }
         }
     }
@@ -230,7 +230,7 @@ impl Link {
         let origin = if let Failure::Rejected { origin, .. } = failure { *origin } else { Origin::default() };
         shard.controller.inbox.push(move |driver| {
             driver.heed(origin);
-            driver.quorum().report_loss(peer);
+            driver.quorum().report_unreachable(peer);
             if is_gone {
                 driver.quorum().report_down(peer);
             }

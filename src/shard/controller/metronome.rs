@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::quorum::{ELECTION_TICKS, Quorum, Tempo};
+use crate::quorum::{ELECTION_TICKS, Quorum, TimeoutKind};
 use crate::shard::Shard;
 
 /// With no leader to wait for, an election starts after one to three times this.
@@ -13,7 +13,7 @@ pub(super) struct Metronome(Option<Bar>);
 
 /// One election timeout's worth of ticks, all of one length.
 struct Bar {
-    tempo: Tempo,
+    tempo: TimeoutKind,
     tick: Duration,
     due: Instant,
     ticks_left: u64,
@@ -21,7 +21,7 @@ struct Bar {
 
 impl Metronome {
     pub fn next_tick(&mut self, quorum: &Quorum, shard: &Shard) -> Option<Instant> {
-        let tempo = quorum.tempo();
+        let tempo = quorum.timeout_kind();
         self.0.take_if(|bar| Some(bar.tempo) != tempo || bar.ticks_left == 0);
         let tempo = tempo?;
         let draw = || {
@@ -39,13 +39,13 @@ impl Metronome {
     }
 }
 
-fn draw_timeout(tempo: Tempo, shard: &Shard) -> Duration {
+fn draw_timeout(tempo: TimeoutKind, shard: &Shard) -> Duration {
     let config = &shard.config.quorum;
     let (least, spread) = match tempo {
-        Tempo::Leading => return config.fetch_timeout,
-        Tempo::Following => (config.fetch_timeout, 0.5),
-        Tempo::Electing => (config.election_timeout, 1.0),
-        Tempo::Hurried => (HURRIED_TIMEOUT.min(config.election_timeout), 2.0),
+        TimeoutKind::Leading => return config.fetch_timeout,
+        TimeoutKind::Following => (config.fetch_timeout, 0.5),
+        TimeoutKind::Electing => (config.election_timeout, 1.0),
+        TimeoutKind::FastElection => (HURRIED_TIMEOUT.min(config.election_timeout), 2.0),
     };
     least.mul_f64(1.0 + spread * fastrand::Rng::with_seed(shard.runtime.random()).f64())
 }

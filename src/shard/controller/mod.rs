@@ -33,7 +33,7 @@ use self::view::View;
 use super::messages::Listed;
 use super::{FIRST_CORE, Shard, Stopped};
 use crate::config::BrokerConfig;
-use crate::controller::Refusal;
+use crate::controller::ApiError;
 use crate::metadata::Image;
 use crate::wire::messages::allocate_producer_ids::AllocateProducerIdsRequest;
 use crate::wire::messages::create_topics::{CreatableTopic, CreatableTopicResult, CreateTopicsRequest};
@@ -63,14 +63,14 @@ impl Shard {
         self: &Rc<Self>,
         command: C,
         timeout_ms: i32,
-    ) -> Result<Result<T, Refusal>, Stopped>
+    ) -> Result<Result<T, ApiError>, Stopped>
     where
-        C: Listed<Reply = Result<T, Refusal>>,
+        C: Listed<Reply = Result<T, ApiError>>,
     {
         let timeout = if timeout_ms > 0 { Duration::from_millis(timeout_ms as u64) } else { DEFAULT_TIMEOUT };
         let answer = self.runtime.before(self.runtime.now() + timeout, self.ask(FIRST_CORE, command)).await;
         answer.unwrap_or_else(|| {
-            Ok(Err(Refusal::new(ErrorCode::RequestTimedOut, "The change is not done yet.")))
+            Ok(Err(ApiError::new(ErrorCode::RequestTimedOut, "The change is not done yet.")))
         })
     }
 

@@ -18,7 +18,7 @@ use crate::client::{ClientError, Connection};
 use crate::config::Endpoint;
 use crate::controller;
 use crate::metadata::{Image, RecordError};
-use crate::quorum::{Member, Misfit, Origin, Pieces};
+use crate::quorum::{ChunkMismatch, Member, Origin, SnapshotChunks};
 use crate::runtime::Work;
 use crate::shard::peers::Address;
 use crate::shard::{Responder, Shard};
@@ -63,7 +63,7 @@ enum Parting {
     #[error("its entries do not follow on from this node's image")]
     Gap,
     #[error(transparent)]
-    Misfit(#[from] Misfit),
+    ChunkMismatch(#[from] ChunkMismatch),
     #[error(transparent)]
     Replay(#[from] RecordError),
 }
@@ -129,7 +129,7 @@ impl Observer {
         let shard = self.shard.clone();
         let (mut connection, feed) = (shard.dial_address(address, None).await?, &shard.controller.feed);
         // The first answer is not waited for, so that the active controller is known at once.
-        let (mut wait, mut pieces) = (Duration::ZERO, Pieces::default());
+        let (mut wait, mut pieces) = (Duration::ZERO, SnapshotChunks::default());
         loop {
             let (image, origin) = feed.image();
             let response = self.fetch(&mut connection, image.index(), origin, &pieces, wait).await?;
@@ -168,13 +168,13 @@ impl Observer {
         connection: &mut Connection,
         index: u64,
         origin: Origin,
-        pieces: &Pieces,
+        pieces: &SnapshotChunks,
         wait: Duration,
     ) -> Result<FetchMetadataResponse, ClientError> {
         let (runtime, config) = (&self.shard.runtime, &self.shard.config.quorum);
         let standing = self.shard.drive(|driver| (driver.quorum().is_retired(), driver.has_served)).await;
         let (is_retired, has_served) = standing.unwrap_or_default();
-        let (snapshot_index, snapshot_position) = pieces.progress();
+        let (snapshot_index, snapshot_position) = pieces.position();
         let request = FetchMetadataRequest {
             cluster_id: self.shard.cluster_id(),
             observer: Member { raft_id: if is_retired { 0 } else { self.me.raft_id }, ..self.me.clone() },

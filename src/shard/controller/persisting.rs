@@ -4,9 +4,9 @@ use tracing::{info, warn};
 
 use super::driver::Driver;
 use crate::config::BrokerConfig;
-use crate::controller::{self, Refusal};
+use crate::controller::{self, ApiError};
 use crate::metadata::{Image, records};
-use crate::quorum::{Store, Write, WriteError};
+use crate::quorum::{MetadataLogFile, RaftWrite, WriteError};
 use crate::runtime::{TaskQueue, Work};
 use crate::wire::ErrorCode;
 
@@ -17,12 +17,12 @@ pub(super) fn disk_work(config: &BrokerConfig) -> Work {
 
 pub(super) struct Persister {
     /// `None` while it is on the helper thread.
-    store: Option<Store>,
+    store: Option<MetadataLogFile>,
     is_failing: bool,
 }
 
 impl Persister {
-    pub fn new(store: Store) -> Self {
+    pub fn new(store: MetadataLogFile) -> Self {
         Self { store: Some(store), is_failing: false }
     }
 }
@@ -43,9 +43,9 @@ impl Driver {
         }
     }
 
-    fn write(&mut self, store: Store, write: Write) {
+    fn write(&mut self, store: MetadataLogFile, write: RaftWrite) {
         let raft_id = self.quorum().me().raft_id;
-        let job = move |store: &mut Store, now_ms| {
+        let job = move |store: &mut MetadataLogFile, now_ms| {
             // Here, so that it does not hold up the core. If it cannot be replayed, the core finds that out too.
             let replay = |snapshot| controller::replay(&Image::default(), Some(snapshot), &[]).ok();
             let image = write.snapshot.as_ref().and_then(replay);
@@ -76,13 +76,13 @@ impl Driver {
             WriteError::Refused(_) if is_alone => ErrorCode::KafkaStorageError,
             _ => ErrorCode::RequestTimedOut,
         };
-        self.parked.drain(..).for_each(|parked| (parked.settle)(Err(Refusal::new(code, error.to_string()))));
+        self.parked.drain(..).for_each(|parked| (parked.settle)(Err(ApiError::new(code, error.to_string()))));
         self.controller.abandon_write()
     }
 
-    fn take_snapshot(&mut self, store: Store) {
-        let (image, mut history) = (self.controller.image().clone(), self.quorum().history().clone());
-        let job = move |store: &mut Store, now_ms| {
+    fn take_snapshot(&mut self, store: MetadataLogFile) {
+        let (image, mut history) = (self.controller.image().clone(), self.quorum().log().clone());
+        let job = move |store: &mut MetadataLogFile, now_ms| {
             let encoded = records::encode(image.snapshot());
             history.compact(image.index(), encoded.clone());
             if let Err(error) = store.replace(&history, now_ms) {
@@ -95,8 +95,8 @@ impl Driver {
 
     fn offload<T: Send + 'static>(
         &self,
-        mut store: Store,
-        job: impl FnOnce(&mut Store, i64) -> T + Send + 'static,
+        mut store: MetadataLogFile,
+        job: impl FnOnce(&mut MetadataLogFile, i64) -> T + Send + 'static,
         then: impl FnOnce(&mut Self, T) + 'static,
     ) {
         let (shard, runtime) = (self.shard.clone(), &self.shard.runtime);

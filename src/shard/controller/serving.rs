@@ -49,7 +49,7 @@ impl Shard {
 
 impl Driver {
     fn receive(&mut self, request: RaftRequest) -> RaftResponse {
-        let origin = self.quorum().history().origin();
+        let origin = self.quorum().log().origin();
         match self.try_receive(request) {
             Ok(()) => RaftResponse { origin, ..Default::default() },
             Err((error_code, message)) => {
@@ -64,7 +64,7 @@ impl Driver {
             let message = format!("it belongs to cluster {ours:?}, and this node to {theirs:?}");
             return Err((ErrorCode::InconsistentClusterId, message));
         }
-        if !origin.agrees_with(self.quorum().history().origin()) {
+        if !origin.agrees_with(self.quorum().log().origin()) {
             self.heed(origin);
             let message =
                 "its metadata log has another origin, as one of the two was recovered or founded anew";
@@ -87,7 +87,7 @@ impl Driver {
         let is_foreign = self.other_cluster(request.cluster_id.as_ref()).is_some();
         let (cluster_id, now_ms, quorum) =
             (self.shard.cluster_id(), self.shard.runtime.unix_ms(), self.quorum());
-        let history = quorum.history();
+        let history = quorum.log();
         let mut response = FetchMetadataResponse {
             cluster_id,
             origin: history.origin(),
@@ -100,13 +100,13 @@ impl Driver {
             response.error_code = ErrorCode::InconsistentClusterId;
         } else if !request.origin.agrees_with(history.origin()) {
             response.error_code = ErrorCode::InconsistentVoterSet;
-        } else if quorum.reign().is_none() || request.index > history.commit_index() {
+        } else if quorum.leader_term().is_none() || request.index > history.commit_index() {
             // An observer that is ahead has heard from a later leader.
             response.error_code = ErrorCode::NotController;
         } else {
             let (snapshot, entries) = history.since(request.index);
             if let Some(snapshot) = snapshot {
-                response.put_piece(snapshot, request);
+                response.put_snapshot_chunk(snapshot, request);
             }
             if response.snapshot_remainder == 0 {
                 response.entries = first_of(entries);

@@ -11,10 +11,10 @@ use super::driver::Driver;
 use super::observer::Observer;
 use super::persisting::disk_work;
 use crate::config::{self, BrokerConfig};
-use crate::controller::{Controller, ControllerError, genesis};
+use crate::controller::{Controller, ControllerError, bootstrap_snapshot};
 use crate::metadata::Endpoint;
-use crate::quorum::forming::Disagreement;
-use crate::quorum::{self, History, Member, MemberListener, OpenError, Store};
+use crate::quorum::bootstrap::BootstrapError;
+use crate::quorum::{self, Member, MemberListener, MetadataLog, MetadataLogFile, OpenError};
 use crate::runtime::{Disk, Runtime, TaskQueue};
 use crate::security::sasl::ScramCredential;
 use crate::shard::{Responder, Shard, Stopped};
@@ -34,7 +34,7 @@ pub enum StartError {
     #[error("the metadata log in {root:?} belongs to cluster {found:?}, not to {expected:?}")]
     OtherCluster { root: PathBuf, found: Str, expected: Str },
     #[error(transparent)]
-    Disagreement(#[from] Disagreement),
+    BootstrapError(#[from] BootstrapError),
     #[error("{0}")]
     Unfollowable(String),
     #[error(transparent)]
@@ -54,7 +54,7 @@ pub struct Identity {
 /// What a controller finds on its disks.
 struct Loaded {
     controller: Controller,
-    store: Store,
+    store: MetadataLogFile,
     /// Why an empty log must not found a quorum: that would disown this node's partitions.
     log_lost: Option<StartError>,
 }
@@ -93,7 +93,7 @@ impl Shard {
 
     /// If this node is the active controller, has another take over. It gives up after an election timeout.
     pub async fn hand_over_quorum(self: &Rc<Self>) {
-        if self.drive(|driver| driver.quorum().hand_over()).await != Some(true) {
+        if self.drive(|driver| driver.quorum().transfer_leadership()).await != Some(true) {
             return;
         }
         let succession = async {
@@ -119,8 +119,7 @@ impl Shard {
         let load = move || load(disk, config, me, founding, &keyring.initial_users, seed, now_ms);
         let Loaded { controller, store, log_lost } = runtime.offload(disk_work(&self.config), load).await?;
 
-        let (found, has_log) =
-            (controller.image().cluster_id().clone(), !controller.quorum.history().is_empty());
+        let (found, has_log) = (controller.image().cluster_id().clone(), !controller.quorum.log().is_empty());
         if let Some(expected) = cluster_id.filter(|expected| has_log && *expected != found) {
             return Err(StartError::OtherCluster {
                 root: self.config.metadata_log_dir.clone(),
@@ -193,13 +192,13 @@ fn load(
     now_ms: i64,
 ) -> Result<Loaded, StartError> {
     let (root, mut random) = (&config.metadata_log_dir, fastrand::Rng::with_seed(seed));
-    let (store, history) = match Store::open(disk.clone(), root, now_ms)? {
+    let (store, history) = match MetadataLogFile::open(disk.clone(), root, now_ms)? {
         Some((store, history)) if !history.is_empty() => {
             let controller = Controller::new(config, history, me, random.u64(..))?;
             return Ok(Loaded { controller, store, log_lost: None });
         }
         Some((store, history)) => (Some(store), history),
-        None => (None, History::empty(random.u64(1..))),
+        None => (None, MetadataLog::empty(random.u64(1..))),
     };
     me.raft_id = history.raft_id();
     let log_lost = any_partition(&*disk, &config.log_dirs)
@@ -208,12 +207,15 @@ fn load(
         (Some(_), Some(error)) => return Err(error),
         (Some(cluster_id), None) => (
             None,
-            History::after(me.raft_id, genesis(cluster_id, vec![me.clone()], users, random.u64(..))),
+            MetadataLog::after(
+                me.raft_id,
+                bootstrap_snapshot(cluster_id, vec![me.clone()], users, random.u64(..)),
+            ),
             None,
         ),
         (None, log_lost) => (store, history, log_lost),
     };
-    let store = store.map_or_else(|| Store::create(disk, root, &history, now_ms), Ok)?;
+    let store = store.map_or_else(|| MetadataLogFile::create(disk, root, &history, now_ms), Ok)?;
     Ok(Loaded { controller: Controller::new(config, history, me, random.u64(..))?, store, log_lost })
 }
 

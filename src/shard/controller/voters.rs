@@ -4,8 +4,8 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::DEFAULT_TIMEOUT;
-use crate::controller::Refusal;
-use crate::quorum::{ChangeError, Members, Quorum};
+use crate::controller::ApiError;
+use crate::quorum::{Members, Quorum, VoterChangeError};
 use crate::runtime::TaskQueue;
 use crate::shard::{Ask, Responder, Shard};
 use crate::wire::messages::describe_quorum::PartitionData;
@@ -70,7 +70,7 @@ pub enum VoterChange {
 }
 
 impl Ask for ChangeVoters {
-    type Reply = Result<(), Refusal>;
+    type Reply = Result<(), ApiError>;
 
     fn handle(self, shard: &Rc<Shard>, reply: Responder<Self::Reply>) {
         let timeout = u64::try_from(self.timeout_ms).ok().filter(|&ms| ms > 0).map(Duration::from_millis);
@@ -82,29 +82,31 @@ impl Ask for ChangeVoters {
 }
 
 impl ChangeVoters {
-    async fn carry_out(self, shard: &Shard, deadline: Instant) -> Result<(), Refusal> {
+    async fn carry_out(self, shard: &Shard, deadline: Instant) -> Result<(), ApiError> {
         let can_wait = || shard.runtime.now() + LOOK_AGAIN_AFTER < deadline;
         loop {
             match shard.drive(move |driver| self.begin(driver.quorum())).await {
                 Some(Ok(())) => break,
-                Some(Err(ChangeError::Busy)) if can_wait() => shard.runtime.sleep(LOOK_AGAIN_AFTER).await,
+                Some(Err(VoterChangeError::Busy)) if can_wait() => {
+                    shard.runtime.sleep(LOOK_AGAIN_AFTER).await
+                }
                 Some(Err(error)) => return Err(refusal(error)),
-                None => return Err(refusal(ChangeError::NotLeader)),
+                None => return Err(refusal(VoterChangeError::NotLeader)),
             }
         }
         // Another leader may finish it, and this node will see that too.
         while can_wait() {
             shard.runtime.sleep(LOOK_AGAIN_AFTER).await;
-            if shard.drive(move |driver| self.is_done(driver.quorum().history().settled_members())).await
+            if shard.drive(move |driver| self.is_done(driver.quorum().log().snapshot_members())).await
                 == Some(true)
             {
                 return Ok(());
             }
         }
-        Err(Refusal::new(ErrorCode::RequestTimedOut, "The change has begun, and is not done yet."))
+        Err(ApiError::new(ErrorCode::RequestTimedOut, "The change has begun, and is not done yet."))
     }
 
-    fn begin(self, quorum: &mut Quorum) -> Result<(), ChangeError> {
+    fn begin(self, quorum: &mut Quorum) -> Result<(), VoterChangeError> {
         match self.change {
             VoterChange::Add => quorum.add_voter(self.node_id, self.directory_id),
             VoterChange::Remove => quorum.remove_voter(self.node_id, self.directory_id),
@@ -119,13 +121,13 @@ impl ChangeVoters {
     }
 }
 
-fn refusal(error: ChangeError) -> Refusal {
+fn refusal(error: VoterChangeError) -> ApiError {
     let code = match error {
-        ChangeError::NotLeader => ErrorCode::NotLeaderOrFollower,
-        ChangeError::Busy | ChangeError::NotObserved => ErrorCode::RequestTimedOut,
-        ChangeError::Duplicate(_) => ErrorCode::DuplicateVoter,
-        ChangeError::NotFound => ErrorCode::VoterNotFound,
-        ChangeError::LastVoter | ChangeError::NoMajority => ErrorCode::InvalidRequest,
+        VoterChangeError::NotLeader => ErrorCode::NotLeaderOrFollower,
+        VoterChangeError::Busy | VoterChangeError::NotObserved => ErrorCode::RequestTimedOut,
+        VoterChangeError::Duplicate(_) => ErrorCode::DuplicateVoter,
+        VoterChangeError::NotFound => ErrorCode::VoterNotFound,
+        VoterChangeError::LastVoter | VoterChangeError::NoMajority => ErrorCode::InvalidRequest,
     };
-    Refusal::new(code, error.to_string())
+    ApiError::new(code, error.to_string())
 }

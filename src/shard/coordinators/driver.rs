@@ -9,7 +9,7 @@ use futures_lite::future;
 
 use super::seat::Seat;
 use super::{Seated, cluster, now};
-use crate::coordinator::Loader;
+use crate::coordinator::CoordinatorLoader;
 use crate::partition::producers::Origin;
 use crate::shard::Shard;
 use crate::wire::ErrorCode;
@@ -25,7 +25,7 @@ pub async fn run<M: Seated>(shard: Rc<Shard>, seat: Rc<Seat<M>>) {
     let coordinate = async {
         let mut pause = Duration::ZERO;
         loop {
-            let (stored, seed) = (load(&shard, &seat).await.stored, shard.runtime.random());
+            let (stored, seed) = (load(&shard, &seat).await.state, shard.runtime.random());
             seat.serve(
                 now(&shard),
                 M::start(stored, &shard.config, cluster(&shard, &seat), now(&shard), seed),
@@ -40,7 +40,7 @@ pub async fn run<M: Seated>(shard: Rc<Shard>, seat: Rc<Seat<M>>) {
     future::or(seat.resigned(), coordinate).await
 }
 
-async fn load<M: Seated>(shard: &Rc<Shard>, seat: &Seat<M>) -> Loader<M::Stored> {
+async fn load<M: Seated>(shard: &Rc<Shard>, seat: &Seat<M>) -> CoordinatorLoader<M::LoadedState> {
     let is_reading = Cell::new(false);
     let mut loading = pin!(load_with_retries(shard, seat, &is_reading));
     if let Some(loader) = shard.runtime.before(shard.runtime.now() + HOLD, &mut loading).await {
@@ -59,8 +59,8 @@ async fn load_with_retries<M: Seated>(
     shard: &Rc<Shard>,
     seat: &Seat<M>,
     is_reading: &Cell<bool>,
-) -> Loader<M::Stored> {
-    let (mut loader, mut pause) = (Loader::default(), FIRST_RETRY);
+) -> CoordinatorLoader<M::LoadedState> {
+    let (mut loader, mut pause) = (CoordinatorLoader::default(), FIRST_RETRY);
     let (topic, partition) = (M::TOPIC, seat.partition.index);
     while let Err(error) = read_to_end(shard, seat, &mut loader, is_reading).await {
         retire_if_stopping(shard, seat).await;
@@ -74,7 +74,7 @@ async fn load_with_retries<M: Seated>(
         shard.runtime.sleep(pause).await;
         pause = LAST_RETRY.min(2 * pause);
     }
-    if let Some(damage) = loader.damage() {
+    if let Some(damage) = loader.corruption() {
         tracing::error!(topic, partition, "a coordinator may have lost state: {damage}");
     }
     loader
@@ -96,7 +96,7 @@ async fn await_commits<M: Seated>(shard: &Rc<Shard>, seat: &Seat<M>) -> Result<(
 async fn read_to_end<M: Seated>(
     shard: &Rc<Shard>,
     seat: &Seat<M>,
-    loader: &mut Loader<M::Stored>,
+    loader: &mut CoordinatorLoader<M::LoadedState>,
     is_reading: &Cell<bool>,
 ) -> Result<(), String> {
     await_commits(shard, seat).await.map_err(|code| format!("{code:?}"))?;
@@ -124,7 +124,7 @@ async fn write_until_failure<M: Seated>(shard: &Rc<Shard>, seat: &Seat<M>, pause
         match shard.runtime.before(shard.runtime.now() + timeout, append).await {
             Some(Ok(_)) => {
                 *pause = Duration::ZERO;
-                seat.with_coordinator(|coordinator| coordinator.outbox().committed());
+                seat.with_coordinator(|coordinator| coordinator.output().committed());
             }
             Some(Err(error)) => {
                 retire_if_stopping(shard, seat).await;

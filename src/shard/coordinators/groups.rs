@@ -5,14 +5,14 @@ use std::rc::Rc;
 use futures_lite::future::yield_now;
 
 use super::{Coordinate, Coordinated, Seat, Seated, Seats, now};
-use crate::coordinator::group::{Coordinator, Errand};
-use crate::coordinator::{Machine, Operation};
+use crate::coordinator::group::{BackgroundTask, GroupCoordinator};
+use crate::coordinator::{Operation, StateMachine};
 use crate::metrics::{Commit, GroupCounts};
 use crate::shard::{Shard, Stopped};
 
-pub type CoordinateGroup = Coordinate<Coordinator>;
+pub type CoordinateGroup = Coordinate<GroupCoordinator>;
 
-impl Seated for Coordinator {
+impl Seated for GroupCoordinator {
     type Message = CoordinateGroup;
 
     fn seats(shard: &Shard) -> &Seats<Self> {
@@ -23,11 +23,13 @@ impl Seated for Coordinator {
     async fn run_errands(shard: &Rc<Shard>, seat: &Rc<Seat<Self>>) {
         loop {
             match seat.next_errand().await {
-                Errand::Run(job) => {
+                BackgroundTask::Run(job) => {
                     let finished = shard.runtime.offload(job.work(), move || job.run()).await;
                     seat.with_coordinator(|coordinator| coordinator.finish(now(shard), finished));
                 }
-                Errand::Report(protocol, duration) => shard.metrics.record_rebalance(protocol, duration),
+                BackgroundTask::RecordRebalance(protocol, duration) => {
+                    shard.metrics.record_rebalance(protocol, duration)
+                }
             }
         }
     }
@@ -35,12 +37,12 @@ impl Seated for Coordinator {
 
 impl Shard {
     /// Asks a group's coordinator, on whichever core it is. As with `ask`, the request is sent at the call.
-    pub fn ask_group<O: Operation<Machine = Coordinator>>(
+    pub fn ask_group<O: Operation<StateMachine = GroupCoordinator>>(
         self: &Rc<Self>,
         group_id: &str,
         operation: O,
     ) -> impl Future<Output = Result<Coordinated<O::Output>, Stopped>> + use<O> {
-        self.ask_coordinator(Coordinator::partition_of(&self.image(), group_id), operation)
+        self.ask_coordinator(GroupCoordinator::partition_of(&self.image(), group_id), operation)
     }
 
     /// Up to `room` of the commits that this core's coordinators hold, and how many more there are.

@@ -12,7 +12,7 @@ pub use self::groups::CoordinateGroup;
 pub use self::seat::Seat;
 use super::messages::Listed;
 use super::{Ask, Responder, Shard, Stopped};
-use crate::coordinator::{Cluster, Machine, Now, Operation};
+use crate::coordinator::{ClusterView, Now, Operation, StateMachine};
 use crate::coordinator::{group, transaction};
 use crate::metadata::PartitionId;
 use crate::wire::ErrorCode;
@@ -21,7 +21,7 @@ use crate::wire::ErrorCode;
 pub type Coordinated<T> = Result<T, ErrorCode>;
 
 /// A kind of coordinator that cores run.
-pub trait Seated: Machine {
+pub trait Seated: StateMachine {
     type Message: Listed<Reply = Coordinated<Self::Answer>> + From<Coordinate<Self>>;
 
     fn seats(shard: &Shard) -> &Seats<Self>;
@@ -30,16 +30,16 @@ pub trait Seated: Machine {
     async fn run_errands(shard: &Rc<Shard>, seat: &Rc<Seat<Self>>);
 }
 
-pub struct Seats<M: Machine>(RefCell<BTreeMap<PartitionId, Rc<Seat<M>>>>);
+pub struct Seats<M: StateMachine>(RefCell<BTreeMap<PartitionId, Rc<Seat<M>>>>);
 
-impl<M: Machine> Default for Seats<M> {
+impl<M: StateMachine> Default for Seats<M> {
     fn default() -> Self {
         Self(RefCell::default())
     }
 }
 
 /// A request for the coordinator of one partition.
-pub struct Coordinate<M: Machine> {
+pub struct Coordinate<M: StateMachine> {
     partition: PartitionId,
     command: M::Command,
 }
@@ -57,11 +57,11 @@ impl<M: Seated> Ask for Coordinate<M> {
 
 impl Shard {
     /// Asks each of this broker's coordinators, and leaves out those that have just moved away.
-    pub async fn ask_coordinators<O: Operation<Machine: Seated> + Clone>(
+    pub async fn ask_coordinators<O: Operation<StateMachine: Seated> + Clone>(
         self: &Rc<Self>,
         operation: O,
     ) -> Result<Coordinated<Vec<O::Output>>, Stopped> {
-        let led = self.led_partitions(O::Machine::TOPIC);
+        let led = self.led_partitions(O::StateMachine::TOPIC);
         let asked: Vec<_> = led.keys().map(|&id| self.ask_coordinator(Some(id), operation.clone())).collect();
         let mut outputs = Vec::new();
         for answer in asked {
@@ -74,14 +74,16 @@ impl Shard {
         Ok(Ok(outputs))
     }
 
-    pub(super) fn ask_coordinator<O: Operation<Machine: Seated>>(
+    pub(super) fn ask_coordinator<O: Operation<StateMachine: Seated>>(
         self: &Rc<Self>,
         partition: Option<PartitionId>,
         operation: O,
     ) -> impl Future<Output = Result<Coordinated<O::Output>, Stopped>> + use<O> {
         let asked = partition.and_then(|partition| {
-            let message =
-                <O::Machine as Seated>::Message::from(Coordinate { partition, command: operation.into() });
+            let message = <O::StateMachine as Seated>::Message::from(Coordinate {
+                partition,
+                command: operation.into(),
+            });
             Some(self.ask(self.owner(partition)?, message))
         });
         async move {
@@ -92,8 +94,8 @@ impl Shard {
 
     /// Starts, stops and informs coordinators to match the image. Their partitions must be reconciled first.
     pub(super) fn reconcile_coordinators(self: &Rc<Self>) {
-        self.reconcile_seats::<group::Coordinator>();
-        self.reconcile_seats::<transaction::Coordinator>();
+        self.reconcile_seats::<group::GroupCoordinator>();
+        self.reconcile_seats::<transaction::TransactionCoordinator>();
     }
 
     fn reconcile_seats<M: Seated>(self: &Rc<Self>) {
@@ -129,7 +131,7 @@ pub(super) fn now(shard: &Shard) -> Now {
     Now { instant: shard.runtime.now(), unix_ms: shard.cluster_time_ms() }
 }
 
-fn cluster<M: Machine>(shard: &Shard, seat: &Seat<M>) -> Cluster {
+fn cluster<M: StateMachine>(shard: &Shard, seat: &Seat<M>) -> ClusterView {
     let max_batch_bytes = shard.hosted(seat.partition).map_or(0, |log| log.borrow().config.max_message_bytes);
-    Cluster { image: shard.image(), max_batch_bytes, epoch: seat.leader_epoch }
+    ClusterView { image: shard.image(), max_batch_bytes, epoch: seat.leader_epoch }
 }

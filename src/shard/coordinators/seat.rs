@@ -9,19 +9,19 @@ use futures_lite::future::poll_fn;
 use slab::Slab;
 
 use super::Coordinated;
-use crate::coordinator::{Machine, Now, Ticket};
+use crate::coordinator::{Now, RequestId, StateMachine};
 use crate::metadata::PartitionId;
 use crate::shard::Responder;
 use crate::wire::ErrorCode;
 use crate::wire::batch::Batch;
 
-pub struct Seat<M: Machine> {
+pub struct Seat<M: StateMachine> {
     pub partition: PartitionId,
     pub leader_epoch: i32,
     inner: RefCell<Inner<M>>,
 }
 
-struct Inner<M: Machine> {
+struct Inner<M: StateMachine> {
     state: State<M>,
     /// Who waits for each ticket.
     askers: Slab<Responder<Coordinated<M::Answer>>>,
@@ -31,15 +31,15 @@ struct Inner<M: Machine> {
     alarm: Option<Instant>,
 }
 
-enum State<M: Machine> {
+enum State<M: StateMachine> {
     /// A coordinator is expected shortly.
-    Holding(Vec<(Ticket, M::Command)>),
+    Holding(Vec<(RequestId, M::Command)>),
     Serving(Box<M>),
     Refusing(ErrorCode),
     Resigned,
 }
 
-impl<M: Machine> Seat<M> {
+impl<M: StateMachine> Seat<M> {
     pub fn new(partition: PartitionId, leader_epoch: i32) -> Self {
         let inner =
             Inner { state: State::Holding(Vec::new()), askers: Slab::new(), driver: None, alarm: None };
@@ -49,9 +49,9 @@ impl<M: Machine> Seat<M> {
     pub fn submit(&self, now: Now, command: M::Command, reply: Responder<Coordinated<M::Answer>>) {
         let inner = &mut *self.inner.borrow_mut();
         match &mut inner.state {
-            State::Holding(held) => held.push((Ticket(inner.askers.insert(reply)), command)),
+            State::Holding(held) => held.push((RequestId(inner.askers.insert(reply)), command)),
             State::Serving(coordinator) => {
-                coordinator.handle(now, Ticket(inner.askers.insert(reply)), command)
+                coordinator.handle(now, RequestId(inner.askers.insert(reply)), command)
             }
             State::Refusing(error) => reply.send(Err(*error)),
             State::Resigned => reply.send(Err(ErrorCode::NotCoordinator)),
@@ -102,8 +102,8 @@ impl<M: Machine> Seat<M> {
         self.until(|inner| inner.coordinator()?.take_batch()).await
     }
 
-    pub async fn next_errand(&self) -> M::Errand {
-        self.until(|inner| inner.coordinator()?.take_errand()).await
+    pub async fn next_errand(&self) -> M::BackgroundTask {
+        self.until(|inner| inner.coordinator()?.take_task()).await
     }
 
     /// The coordinator's deadline, which the driver undertakes to wake for.
@@ -128,7 +128,7 @@ impl<M: Machine> Seat<M> {
     }
 }
 
-impl<M: Machine> Inner<M> {
+impl<M: StateMachine> Inner<M> {
     fn coordinator(&mut self) -> Option<&mut M> {
         if let State::Serving(coordinator) = &mut self.state { Some(coordinator) } else { None }
     }
@@ -141,10 +141,10 @@ impl<M: Machine> Inner<M> {
     /// Sends the answers that are ready, and leaves the rest to the driver.
     fn settle(&mut self) {
         let State::Serving(coordinator) = &mut self.state else { return };
-        for (Ticket(ticket), answer) in coordinator.outbox().take_answers() {
+        for (RequestId(ticket), answer) in coordinator.output().take_answers() {
             self.askers.remove(ticket).send(Ok(answer));
         }
-        if coordinator.has_batch() || coordinator.has_errand() || self.alarm_is_late() {
+        if coordinator.has_batch() || coordinator.has_task() || self.alarm_is_late() {
             self.wake_driver();
         }
     }

@@ -8,7 +8,8 @@ use futures_lite::future::{self, FutureExt};
 use tracing::{debug, warn};
 
 use crate::controller::{
-    Duty, ElectMissingLeaders, FenceBroker, Link, Refusal, RestorePreferredLeaders, Sessions,
+    ApiError, BrokerHeartbeatManager, ElectMissingLeaders, FenceBroker, HeartbeatSource,
+    RestorePreferredLeaders, SessionAction,
 };
 use crate::metadata::{Broker, BrokerId};
 use crate::runtime::{Signal, TaskQueue};
@@ -20,7 +21,7 @@ use crate::wire::messages::broker_registration::{BrokerRegistrationRequest, Brok
 #[derive(Default)]
 pub(super) struct Supervision {
     /// With the term that they hold for.
-    sessions: RefCell<Option<(u64, Sessions)>>,
+    sessions: RefCell<Option<(u64, BrokerHeartbeatManager)>>,
     changed: Signal,
 }
 
@@ -38,7 +39,7 @@ impl Shard {
     pub async fn register_broker(
         self: &Rc<Self>,
         request: BrokerRegistrationRequest,
-        link: Link,
+        link: HeartbeatSource,
     ) -> Result<BrokerRegistrationResponse, Stopped> {
         let reply = match self.admit(&request, link) {
             Ok(()) => self.ask(FIRST_CORE, request).await?,
@@ -51,7 +52,7 @@ impl Shard {
     pub async fn take_heartbeat(
         self: &Rc<Self>,
         request: BrokerHeartbeatRequest,
-        link: Link,
+        link: HeartbeatSource,
     ) -> Result<BrokerHeartbeatResponse, Stopped> {
         let heard = self.change_sessions(|sessions, _| {
             let image = self.image();
@@ -62,7 +63,7 @@ impl Shard {
             }
         });
         if heard.is_none() {
-            return Ok(Refusal::not_controller().into());
+            return Ok(ApiError::not_controller().into());
         }
         let reply = self.ask(FIRST_CORE, request).await?;
         self.change_sessions(|sessions, now| sessions.answered(link, now));
@@ -75,7 +76,7 @@ impl Shard {
     }
 
     /// The session starts before the registration commits, so that two at once cannot both be admitted.
-    fn admit(&self, request: &BrokerRegistrationRequest, link: Link) -> Result<(), Refusal> {
+    fn admit(&self, request: &BrokerRegistrationRequest, link: HeartbeatSource) -> Result<(), ApiError> {
         let (image, id) = (self.image(), request.broker_id);
         let holder = image.broker(id);
         let admitted = self.change_sessions(|sessions, _| {
@@ -93,26 +94,32 @@ impl Shard {
                 let at = address.map(|it| format!(" at {}:{}", it.host, it.port)).unwrap_or_default();
                 let message =
                     format!("Broker {id} is already running{at}. Give each broker its own node.id.");
-                Err(Refusal::new(ErrorCode::DuplicateBrokerRegistration, message))
+                Err(ApiError::new(ErrorCode::DuplicateBrokerRegistration, message))
             }
-            None => Err(Refusal::not_controller()),
+            None => Err(ApiError::not_controller()),
         }
     }
 
     /// `None` unless this node is the active controller.
-    fn with_sessions<T>(&self, act: impl FnOnce(&mut Sessions, Instant) -> T) -> Option<T> {
+    fn with_sessions<T>(&self, act: impl FnOnce(&mut BrokerHeartbeatManager, Instant) -> T) -> Option<T> {
         let (term, now) = (self.controllers().term, self.runtime.now());
         let mut kept = self.membership.supervision.sessions.borrow_mut();
         kept.take_if(|(begun_in, _)| *begun_in != term || !self.is_active_controller());
         if kept.is_none() && self.is_active_controller() {
             let image = self.image();
             let unfenced = image.brokers().filter(|it| !it.is_fenced).map(|it| (it.id, it.incarnation));
-            *kept = Some((term, Sessions::new(self.config.membership.session_timeout, unfenced, now)));
+            *kept = Some((
+                term,
+                BrokerHeartbeatManager::new(self.config.membership.session_timeout, unfenced, now),
+            ));
         }
         kept.as_mut().map(|(_, sessions)| act(sessions, now))
     }
 
-    fn change_sessions<T>(&self, change: impl FnOnce(&mut Sessions, Instant) -> T) -> Option<T> {
+    fn change_sessions<T>(
+        &self,
+        change: impl FnOnce(&mut BrokerHeartbeatManager, Instant) -> T,
+    ) -> Option<T> {
         self.membership.supervision.changed.raise();
         self.with_sessions(change)
     }
@@ -125,8 +132,10 @@ impl Shard {
                 .unwrap_or_default();
             for duty in duties {
                 match duty {
-                    Duty::Probe(id) => self.runtime.spawn(TaskQueue::Controller, self.clone().probe(id)),
-                    Duty::Fence(id) => self.fence(id),
+                    SessionAction::Probe(id) => {
+                        self.runtime.spawn(TaskQueue::Controller, self.clone().probe(id))
+                    }
+                    SessionAction::Fence(id) => self.fence(id),
                 }
             }
             let is_due = async {
@@ -198,7 +207,7 @@ fn has_place_of(request: &BrokerRegistrationRequest, holder: &Broker) -> bool {
 
 impl ForController for BrokerRegistrationRequest {
     async fn execute(self, shard: &Rc<Shard>) -> Result<BrokerRegistrationResponse, Stopped> {
-        shard.register_broker(self, Link::Local).await
+        shard.register_broker(self, HeartbeatSource::Local).await
     }
 
     fn error_code(response: &BrokerRegistrationResponse) -> ErrorCode {
@@ -208,7 +217,7 @@ impl ForController for BrokerRegistrationRequest {
 
 impl ForController for BrokerHeartbeatRequest {
     async fn execute(self, shard: &Rc<Shard>) -> Result<BrokerHeartbeatResponse, Stopped> {
-        shard.take_heartbeat(self, Link::Local).await
+        shard.take_heartbeat(self, HeartbeatSource::Local).await
     }
 
     fn error_code(response: &BrokerHeartbeatResponse) -> ErrorCode {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::courier::Parcel;
 use super::markers::MarkerFor;
-use crate::coordinator::transaction::{Coordinator, Ending};
+use crate::coordinator::transaction::{PendingCompleteTxn, TransactionCoordinator};
 use crate::metadata::{BrokerId, Image, NO_LEADER, PartitionId};
 use crate::runtime::LocalFuture;
 use crate::shard::Shard;
@@ -21,7 +21,7 @@ const FIRST_RETRY: Duration = Duration::from_millis(5);
 const LAST_RETRY: Duration = Duration::from_millis(500);
 
 /// Each ending gets a task, which stops when this is dropped: the next coordinator starts it afresh.
-pub async fn run(shard: &Rc<Shard>, seat: &Rc<Seat<Coordinator>>) {
+pub async fn run(shard: &Rc<Shard>, seat: &Rc<Seat<TransactionCoordinator>>) {
     let coordinator_lives = Rc::new(());
     loop {
         let ending = seat.next_errand().await;
@@ -36,7 +36,7 @@ pub async fn run(shard: &Rc<Shard>, seat: &Rc<Seat<Coordinator>>) {
     }
 }
 
-async fn write_everywhere(shard: &Rc<Shard>, ending: &Ending, is_wanted: impl Fn() -> bool) {
+async fn write_everywhere(shard: &Rc<Shard>, ending: &PendingCompleteTxn, is_wanted: impl Fn() -> bool) {
     let (mut left, mut pause) = (partitions_of(ending, &shard.image()), FIRST_RETRY);
     while is_wanted() {
         let by_leader = by_leader(left.drain(..), &shard.image());
@@ -56,7 +56,7 @@ async fn write_everywhere(shard: &Rc<Shard>, ending: &Ending, is_wanted: impl Fn
     }
 }
 
-fn partitions_of(ending: &Ending, image: &Image) -> Vec<PartitionId> {
+fn partitions_of(ending: &PendingCompleteTxn, image: &Image) -> Vec<PartitionId> {
     let named = ending
         .partitions
         .iter()
@@ -81,11 +81,11 @@ fn is_settled(code: Option<&ErrorCode>) -> bool {
 /// Resolves to the partitions' codes in order, or to none.
 fn send(
     shard: &Rc<Shard>,
-    ending: &Ending,
+    ending: &PendingCompleteTxn,
     leader: BrokerId,
     ids: &[PartitionId],
 ) -> LocalFuture<Vec<ErrorCode>> {
-    let Ending { marker, protocol, .. } = *ending;
+    let PendingCompleteTxn { marker, protocol, .. } = *ending;
     if leader == NO_LEADER {
         return Box::pin(async { Vec::new() });
     }

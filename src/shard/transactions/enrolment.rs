@@ -7,8 +7,8 @@ use std::rc::Rc;
 
 use super::courier::Parcel;
 use super::gates::Gate;
-use crate::coordinator::transaction::Coordinator;
-use crate::coordinator::{Machine, Producer};
+use crate::coordinator::transaction::TransactionCoordinator;
+use crate::coordinator::{ProducerIdAndEpoch, StateMachine};
 use crate::metadata::PartitionId;
 use crate::partition::producers::{Origin, Protocol};
 use crate::shard::Shard;
@@ -81,7 +81,7 @@ impl Shard {
         self: Rc<Self>,
         handle: Handle,
         gate: Rc<Gate>,
-        producer: Producer,
+        producer: ProducerIdAndEpoch,
         enrolment: Enrolment,
     ) {
         let voucher = self.enrol(&handle, &gate, producer, &enrolment).await;
@@ -107,7 +107,7 @@ impl Shard {
         self: &Rc<Self>,
         handle: &Handle,
         gate: &Gate,
-        producer: Producer,
+        producer: ProducerIdAndEpoch,
         enrolment: &Enrolment,
     ) -> Result<Voucher, ErrorCode> {
         let (markers, leader_epoch, name) =
@@ -136,7 +136,7 @@ impl Shard {
         let (id, image) = (request.transactional_id.clone(), self.image());
         let leader =
             |partition: PartitionId| Some(image.partition(partition)?.leader).filter(|&leader| leader >= 0);
-        let answer = match Coordinator::partition_of(&image, &id).and_then(leader) {
+        let answer = match TransactionCoordinator::partition_of(&image, &id).and_then(leader) {
             Some(leader) if leader == self.config.node_id => self.ask_transaction(&id, request).await.ok(),
             Some(leader) => self.transactions.enrolment_couriers.send(self, leader, request).await.map(Ok),
             None => None,
@@ -147,7 +147,12 @@ impl Shard {
 
 impl Voucher {
     /// If not, the coordinator has to be asked again.
-    pub(super) fn stands(&self, handle: &Handle, gate: &Gate, producer: Producer) -> Result<bool, ErrorCode> {
+    pub(super) fn stands(
+        &self,
+        handle: &Handle,
+        gate: &Gate,
+        producer: ProducerIdAndEpoch,
+    ) -> Result<bool, ErrorCode> {
         let mut hosted = handle.borrow_mut();
         let replica = hosted.state.leader()?;
         // A coordinator that has been replaced does not know what its successor has ended.
@@ -158,8 +163,8 @@ impl Voucher {
     }
 }
 
-fn producer_of(batch: &BatchHeader) -> Producer {
-    Producer { id: batch.producer_id, epoch: batch.producer_epoch }
+fn producer_of(batch: &BatchHeader) -> ProducerIdAndEpoch {
+    ProducerIdAndEpoch { id: batch.producer_id, epoch: batch.producer_epoch }
 }
 
 /// Producers do not expect a coordinator's errors, so they get one that they all retry after.

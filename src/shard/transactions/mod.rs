@@ -20,23 +20,23 @@ use self::courier::Couriers;
 use self::gates::Gates;
 use super::coordinators::{Coordinate, Coordinated, Seat, Seated, Seats};
 use super::{Shard, Stopped};
-use crate::coordinator::transaction::{Coordinator, NO_PRODUCER_ID_YET};
-use crate::coordinator::{Machine, Operation, Producer};
+use crate::coordinator::transaction::{NO_PRODUCER_ID_YET, TransactionCoordinator};
+use crate::coordinator::{Operation, ProducerIdAndEpoch, StateMachine};
 use crate::wire::ErrorCode;
 use crate::wire::messages::add_partitions_to_txn::AddPartitionsToTxnTransaction;
 use crate::wire::messages::write_txn_markers::WritableTxnMarker;
 
-pub type CoordinateTransaction = Coordinate<Coordinator>;
+pub type CoordinateTransaction = Coordinate<TransactionCoordinator>;
 
 #[derive(Default)]
 pub(super) struct Transactions {
-    seats: Seats<Coordinator>,
+    seats: Seats<TransactionCoordinator>,
     gates: Gates,
     marker_couriers: Couriers<WritableTxnMarker>,
     enrolment_couriers: Couriers<AddPartitionsToTxnTransaction>,
 }
 
-impl Seated for Coordinator {
+impl Seated for TransactionCoordinator {
     type Message = CoordinateTransaction;
 
     fn seats(shard: &Shard) -> &Seats<Self> {
@@ -50,12 +50,12 @@ impl Seated for Coordinator {
 
 impl Shard {
     /// Asks the coordinator of a transactional id, if it is on this broker.
-    pub fn ask_transaction<O: Operation<Machine = Coordinator>>(
+    pub fn ask_transaction<O: Operation<StateMachine = TransactionCoordinator>>(
         self: &Rc<Self>,
         id: &str,
         operation: O,
     ) -> impl Future<Output = Result<Coordinated<O::Output>, Stopped>> + use<O> {
-        let partition = Coordinator::partition_of(&self.image(), id);
+        let partition = TransactionCoordinator::partition_of(&self.image(), id);
         let asked = (!id.is_empty()).then(|| self.ask_coordinator(partition, operation));
         async move {
             match asked {
@@ -70,9 +70,9 @@ impl Shard {
         self: &Rc<Self>,
         id: &str,
         operation: impl Fn(Option<i64>) -> O,
-    ) -> Result<Result<Producer, ErrorCode>, Stopped>
+    ) -> Result<Result<ProducerIdAndEpoch, ErrorCode>, Stopped>
     where
-        O: Operation<Machine = Coordinator, Output = Result<Producer, ErrorCode>>,
+        O: Operation<StateMachine = TransactionCoordinator, Output = Result<ProducerIdAndEpoch, ErrorCode>>,
     {
         let answer = match self.ask_transaction(id, operation(None)).await? {
             Ok(Err(NO_PRODUCER_ID_YET)) => {

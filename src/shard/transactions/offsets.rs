@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::Enrolment;
 use crate::coordinator::group::{self, CommitOffsets};
-use crate::coordinator::{Machine, Producer};
+use crate::coordinator::{ProducerIdAndEpoch, StateMachine};
 use crate::metadata::PartitionId;
 use crate::shard::coordinators::Coordinated;
 use crate::shard::{Ask, Responder, Shard, Stopped};
@@ -13,7 +13,7 @@ use crate::wire::ErrorCode;
 pub struct CommitInTransaction {
     partition: PartitionId,
     enrolment: Enrolment,
-    producer: Producer,
+    producer: ProducerIdAndEpoch,
     commit: Box<CommitOffsets>,
 }
 
@@ -57,10 +57,10 @@ impl Shard {
     pub async fn commit_in_transaction(
         self: &Rc<Self>,
         enrolment: Enrolment,
-        producer: Producer,
+        producer: ProducerIdAndEpoch,
         commit: CommitOffsets,
     ) -> Result<Coordinated<Vec<ErrorCode>>, Stopped> {
-        let partition = group::Coordinator::partition_of(&self.image(), &commit.request.group_id);
+        let partition = group::GroupCoordinator::partition_of(&self.image(), &commit.request.group_id);
         let Some((partition, owner)) = partition.and_then(|id| Some((id, self.owner(id)?))) else {
             return Ok(Err(ErrorCode::NotCoordinator));
         };

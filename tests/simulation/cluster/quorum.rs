@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Cluster;
 use super::layout::{COMBINED, ISOLATED, Layout, Shape};
 use crate::controller::recover;
-use crate::quorum::{DIRECTORY, Store};
+use crate::quorum::{DIRECTORY, MetadataLogFile};
 use crate::runtime::sim::{Barrier, Operation, Sim};
 use crate::simulation::node::{LOG_DIRS, Settings, host};
 use crate::simulation::seeds::{for_each_seed, for_seeds};
@@ -136,7 +136,7 @@ fn the_old_majority_stands_down_when_it_meets_a_recovered_quorum() {
             }
             let recovery = cluster.with_node(7, async |node| {
                 let (mut store, history) =
-                    Store::open(node.disk.clone(), LOG_DIRS[0].as_ref(), 0).unwrap().unwrap();
+                    MetadataLogFile::open(node.disk.clone(), LOG_DIRS[0].as_ref(), 0).unwrap().unwrap();
                 store.replace(&recover(&history, seed).unwrap().0, 0).unwrap();
             });
             recovery.await;

@@ -1,7 +1,7 @@
 //! How each API says that the whole of a request is denied.
 
 use crate::api::common::forwarding::Forwardable;
-use crate::controller::Refusal;
+use crate::controller::ApiError;
 use crate::wire::{ErrorCode, Request, messages};
 
 pub trait Deniable: Request {
@@ -16,8 +16,8 @@ pub trait Deniable: Request {
 }
 
 /// A denial, for a response that has room for a message.
-pub const fn refusal(error_code: ErrorCode) -> Refusal {
-    Refusal::constant(error_code, "The ACLs do not allow this.")
+pub const fn refusal(error_code: ErrorCode) -> ApiError {
+    ApiError::constant(error_code, "The ACLs do not allow this.")
 }
 
 impl<R: Forwardable> Deniable for R {

@@ -1,7 +1,7 @@
 //! How each forwarded API says that there was no controller for it.
 
 use super::Forwardable;
-use crate::controller::Refusal;
+use crate::controller::ApiError;
 use crate::wire::messages::alter_configs::{self, AlterConfigsRequest, AlterConfigsResponse};
 use crate::wire::messages::alter_partition_reassignments::{
     AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse,
@@ -32,7 +32,7 @@ macro_rules! refused_whole {
                 self.$timeout
             })?
 
-            fn error_response(self, Refusal { code, message }: Refusal) -> $response {
+            fn error_response(self, ApiError { code, message }: ApiError) -> $response {
                 $response { error_code: code, error_message: Some(message), ..Default::default() }
             }
 
@@ -54,7 +54,7 @@ refused_whole! {
 macro_rules! refused_by_resource {
     ($($module:ident::$request:ident => $response:ident,)*) => {$(
         impl Forwardable for $request {
-            fn error_response(self, refusal: Refusal) -> $response {
+            fn error_response(self, refusal: ApiError) -> $response {
                 let responses = self.resources.into_iter().map(|it| $module::AlterConfigsResourceResponse {
                     error_code: refusal.code,
                     error_message: Some(refusal.message.clone()),
@@ -81,7 +81,7 @@ impl Forwardable for CreateTopicsRequest {
         self.timeout_ms
     }
 
-    fn error_response(self, refusal: Refusal) -> CreateTopicsResponse {
+    fn error_response(self, refusal: ApiError) -> CreateTopicsResponse {
         let topics = self.topics.into_iter().map(|topic| CreatableTopicResult {
             name: topic.name,
             error_code: refusal.code,
@@ -101,7 +101,7 @@ impl Forwardable for CreatePartitionsRequest {
         self.timeout_ms
     }
 
-    fn error_response(self, refusal: Refusal) -> CreatePartitionsResponse {
+    fn error_response(self, refusal: ApiError) -> CreatePartitionsResponse {
         let results = self.topics.into_iter().map(|topic| CreatePartitionsTopicResult {
             name: topic.name,
             error_code: refusal.code,
@@ -120,7 +120,7 @@ impl Forwardable for DeleteTopicsRequest {
         self.timeout_ms
     }
 
-    fn error_response(self, refusal: Refusal) -> DeleteTopicsResponse {
+    fn error_response(self, refusal: ApiError) -> DeleteTopicsResponse {
         let topics = self.topics.into_iter().map(|topic| (topic.name, topic.topic_id));
         let topics = topics.chain(self.topic_names.into_iter().map(|name| (Some(name), Uuid::ZERO)));
         let responses = topics.map(|(name, topic_id)| DeletableTopicResult {
@@ -143,7 +143,7 @@ impl Forwardable for ElectLeadersRequest {
         self.timeout_ms
     }
 
-    fn error_response(self, Refusal { code: error_code, message }: Refusal) -> ElectLeadersResponse {
+    fn error_response(self, ApiError { code: error_code, message }: ApiError) -> ElectLeadersResponse {
         // Said once, or the response would be many times the request's size.
         let mut message = Some(message);
         let mut refuse =

@@ -9,7 +9,7 @@ pub use self::envelope::original_sender;
 
 use crate::api::RequestContext;
 use crate::client::Connection;
-use crate::controller::Refusal;
+use crate::controller::ApiError;
 use crate::shard::{AskError, Route, Stopped};
 use crate::wire::{
     Decoder, Encoder, ErrorCode, Message, Request, RequestHeader, ResponseHeader, SIZE_PREFIX,
@@ -28,7 +28,7 @@ pub trait Forwardable: Request + Clone {
     }
 
     /// The response that gives every part of the request the same error.
-    fn error_response(self, refusal: Refusal) -> Self::Response;
+    fn error_response(self, refusal: ApiError) -> Self::Response;
 
     /// Whether the response says `NOT_CONTROLLER`, so that nothing has come of the request.
     fn is_not_controller(response: &Self::Response) -> bool;
@@ -63,7 +63,7 @@ pub async fn handle<R: Forwardable>(
         }
         Err(AskError::Unknown) => "The controller did not answer. It may still carry out the request.",
     };
-    Ok(request.error_response(Refusal::new(ErrorCode::RequestTimedOut, message)))
+    Ok(request.error_response(ApiError::new(ErrorCode::RequestTimedOut, message)))
 }
 
 /// The controller's response, and the index of an image that shows its effect.
@@ -82,7 +82,9 @@ async fn forward<R: Forwardable>(
     if reply.error_code == ErrorCode::SecurityDisabled {
         let message = "The active controller cannot check ACLs. Set authorizer.class.name on every node.";
         return Ok((
-            request.clone().error_response(Refusal::constant(ErrorCode::ClusterAuthorizationFailed, message)),
+            request
+                .clone()
+                .error_response(ApiError::constant(ErrorCode::ClusterAuthorizationFailed, message)),
             0,
         ));
     }

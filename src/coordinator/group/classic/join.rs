@@ -2,9 +2,9 @@
 
 use super::members::Member;
 use super::{ClassicGroup, Phase};
-use crate::coordinator::Ticket;
+use crate::coordinator::RequestId;
 use crate::coordinator::group::Context;
-use crate::coordinator::group::operation::{Answer, Join};
+use crate::coordinator::group::operation::{Answer, JoinGroup};
 use crate::wire::messages::join_group::{JoinGroupRequest, JoinGroupResponse, JoinGroupResponseMember};
 use crate::wire::{ErrorCode, Str};
 
@@ -16,21 +16,21 @@ const NEW_MEMBER_PATIENCE_MS: i32 = 5 * 60 * 1000;
 const MAX_ID_PREFIX: usize = 1024;
 
 pub fn refuse_join(member_id: Str, error_code: ErrorCode) -> Answer {
-    Answer::Join(JoinGroupResponse { error_code, member_id, protocol_name: None, ..Default::default() })
+    Answer::JoinGroup(JoinGroupResponse { error_code, member_id, protocol_name: None, ..Default::default() })
 }
 
 impl ClassicGroup {
-    pub fn join(&mut self, cx: &mut Context, ticket: Ticket, join: &Join) {
+    pub fn join(&mut self, cx: &mut Context, ticket: RequestId, join: &JoinGroup) {
         let request = &join.request;
         let (id, instance_id) = (&request.member_id, request.group_instance_id.as_ref());
         let predecessor = self.members.id_of_instance(instance_id).filter(|_| id.is_empty()).cloned();
 
         if !self.has_room_for(cx, predecessor.as_ref().unwrap_or(id)) {
-            cx.outbox.answer(ticket, refuse_join(Str::default(), ErrorCode::GroupMaxSizeReached));
+            cx.output.answer(ticket, refuse_join(Str::default(), ErrorCode::GroupMaxSizeReached));
             self.remove(cx, id);
             self.finish_join_if_complete(cx);
         } else if !self.shares_protocol_with(request) {
-            cx.outbox.answer(ticket, refuse_join(id.clone(), ErrorCode::InconsistentGroupProtocol));
+            cx.output.answer(ticket, refuse_join(id.clone(), ErrorCode::InconsistentGroupProtocol));
         } else if let Some(predecessor) = predecessor {
             self.replace_static_member(cx, ticket, join, &predecessor);
         } else if id.is_empty() {
@@ -38,7 +38,7 @@ impl ClassicGroup {
         } else if instance_id.is_none() && self.pending.remove(id) {
             self.add_member(cx, ticket, join, id.clone());
         } else if let Err(error) = self.rejoin(cx, ticket, join) {
-            cx.outbox.answer(ticket, refuse_join(id.clone(), error));
+            cx.output.answer(ticket, refuse_join(id.clone(), error));
         }
     }
 
@@ -79,17 +79,17 @@ impl ClassicGroup {
     }
 
     /// A member that the group has never seen.
-    fn welcome(&mut self, cx: &mut Context, ticket: Ticket, join: &Join) {
+    fn welcome(&mut self, cx: &mut Context, ticket: RequestId, join: &JoinGroup) {
         let id = new_member_id(cx, join);
         if !join.must_ask_for_id() {
             return self.add_member(cx, ticket, join, id);
         }
         self.sessions.set(&id, cx.now.after_ms(join.request.session_timeout_ms));
         self.pending.insert(id.clone());
-        cx.outbox.answer(ticket, refuse_join(id, ErrorCode::MemberIdRequired));
+        cx.output.answer(ticket, refuse_join(id, ErrorCode::MemberIdRequired));
     }
 
-    fn add_member(&mut self, cx: &mut Context, ticket: Ticket, join: &Join, id: Str) {
+    fn add_member(&mut self, cx: &mut Context, ticket: RequestId, join: &JoinGroup, id: Str) {
         if let Phase::Gathering { arrivals, .. } = &mut self.phase {
             *arrivals = true;
         }
@@ -100,7 +100,7 @@ impl ClassicGroup {
         self.park_join(cx, ticket, id, "a member joined");
     }
 
-    fn rejoin(&mut self, cx: &mut Context, ticket: Ticket, join: &Join) -> Result<(), ErrorCode> {
+    fn rejoin(&mut self, cx: &mut Context, ticket: RequestId, join: &JoinGroup) -> Result<(), ErrorCode> {
         let id = &join.request.member_id;
         let known = self.members.identify(id, join.request.group_instance_id.as_ref())?;
         let member = successor(known, join);
@@ -113,7 +113,7 @@ impl ClassicGroup {
             _ => false,
         };
         if repeats {
-            cx.outbox.answer(ticket, Answer::Join(self.generation_for(id)));
+            cx.output.answer(ticket, Answer::JoinGroup(self.generation_for(id)));
         } else {
             self.members.insert(id.clone(), member);
             let reason = if unchanged { "the leader asked" } else { "a member's metadata changed" };
@@ -123,7 +123,7 @@ impl ClassicGroup {
     }
 
     /// A static member has restarted. It takes over under a new id, which fences the old one.
-    fn replace_static_member(&mut self, cx: &mut Context, ticket: Ticket, join: &Join, old_id: &Str) {
+    fn replace_static_member(&mut self, cx: &mut Context, ticket: RequestId, join: &JoinGroup, old_id: &Str) {
         let id = new_member_id(cx, join);
         let old_leader = self.leader.clone().unwrap_or_default();
         self.refuse_parked(cx, old_id, old_id.clone(), ErrorCode::FencedInstanceId);
@@ -138,7 +138,7 @@ impl ClassicGroup {
 
         // While syncing, the leader is assigning to the old id, so that phase must start over.
         let keeps_generation = self.phase == Phase::Stable && self.vote() == self.protocol;
-        if !keeps_generation || cx.outbox.try_record(&[self.to_record()]).is_err() {
+        if !keeps_generation || cx.output.try_record(&[self.to_record()]).is_err() {
             return self.park_join(cx, ticket, id, "a static member restarted");
         }
         let generation = self.generation_for(&id);
@@ -148,19 +148,19 @@ impl ClassicGroup {
             // A stable group would ignore a new assignment, so an older client is not told that it leads.
             JoinGroupResponse { leader: old_leader, members: Vec::new(), ..generation }
         };
-        cx.outbox.answer(ticket, Answer::Join(response));
+        cx.output.answer(ticket, Answer::JoinGroup(response));
     }
 
-    fn park_join(&mut self, cx: &mut Context, ticket: Ticket, id: Str, reason: &str) {
+    fn park_join(&mut self, cx: &mut Context, ticket: RequestId, id: Str, reason: &str) {
         if let Some(superseded) = self.parked_joins.insert(id.clone(), ticket) {
-            cx.outbox.answer(superseded, refuse_join(id, ErrorCode::RebalanceInProgress));
+            cx.output.answer(superseded, refuse_join(id, ErrorCode::RebalanceInProgress));
         }
         self.rebalance(cx, reason);
     }
 }
 
 /// The member as `join` describes it, in the place that `old` had in the group.
-fn successor(old: &Member, join: &Join) -> Member {
+fn successor(old: &Member, join: &JoinGroup) -> Member {
     Member {
         instance_id: old.instance_id.clone(),
         assignment: old.assignment.clone(),
@@ -170,7 +170,7 @@ fn successor(old: &Member, join: &Join) -> Member {
 }
 
 /// The instance id or else the client id, and a random UUID.
-pub fn new_member_id(cx: &mut Context, join: &Join) -> Str {
+pub fn new_member_id(cx: &mut Context, join: &JoinGroup) -> Str {
     let name = join.request.group_instance_id.as_ref().unwrap_or(&join.client_id);
     let name = &name[..name.floor_char_boundary(MAX_ID_PREFIX)];
     let mut hex = |digits: usize| format!("{:0digits$x}", cx.random.u64(..1 << (4 * digits)));

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 
-use crate::coordinator::group::operation::Join;
+use crate::coordinator::group::operation::JoinGroup;
 use crate::coordinator::group::tally::Tally;
 use crate::wire::messages::join_group::JoinGroupRequestProtocol;
 use crate::wire::{ErrorCode, Str};
@@ -40,8 +40,8 @@ pub enum Progress {
 }
 
 impl Member {
-    pub fn new(join: &Join) -> Self {
-        let Join { request, version, client_id, client_host } = join;
+    pub fn new(join: &JoinGroup) -> Self {
+        let JoinGroup { request, version, client_id, client_host } = join;
         Self {
             instance_id: request.group_instance_id.clone(),
             client_id: client_id.clone(),

@@ -17,7 +17,7 @@ use self::members::{Members, Progress};
 use super::Context;
 use super::offsets::Retention;
 use super::operation::CommitOffsets;
-use crate::coordinator::{Deadlines, Ticket};
+use crate::coordinator::{Deadlines, RequestId};
 use crate::wire::messages::describe_groups::{DescribedGroup, DescribedGroupMember};
 use crate::wire::messages::heartbeat::HeartbeatRequest;
 use crate::wire::messages::leave_group::MemberIdentity;
@@ -62,8 +62,8 @@ pub struct ClassicGroup {
     pending: BTreeSet<Str>,
     /// When each member, or pending id, is given up for lost.
     sessions: Deadlines,
-    parked_joins: BTreeMap<Str, Ticket>,
-    parked_syncs: BTreeMap<Str, Ticket>,
+    parked_joins: BTreeMap<Str, RequestId>,
+    parked_syncs: BTreeMap<Str, RequestId>,
 }
 
 impl ClassicGroup {
@@ -259,10 +259,10 @@ impl ClassicGroup {
     /// Fails the requests that member `id` waits on. A join's refusal names it as `told_id`.
     fn refuse_parked(&mut self, cx: &mut Context, id: &str, told_id: Str, error: ErrorCode) {
         if let Some(ticket) = self.parked_joins.remove(id) {
-            cx.outbox.answer(ticket, refuse_join(told_id, error));
+            cx.output.answer(ticket, refuse_join(told_id, error));
         }
         if let Some(ticket) = self.parked_syncs.remove(id) {
-            cx.outbox.answer(ticket, refuse_sync(error));
+            cx.output.answer(ticket, refuse_sync(error));
         }
     }
 }

@@ -96,7 +96,7 @@ impl ClassicGroup {
             sessions: mem::take(&mut self.sessions),
             ..Self::new(self.id.clone(), cx.now.unix_ms)
         };
-        cx.outbox.record(&self.to_record());
+        cx.output.record(&self.to_record());
     }
 
     fn begin_generation(&mut self, cx: &mut Context) {
@@ -113,7 +113,7 @@ impl ClassicGroup {
             self.renew_session(cx, &id);
         }
         for (id, ticket) in joined {
-            cx.outbox.answer(ticket, Answer::Join(self.generation_for(&id)));
+            cx.output.answer(ticket, Answer::JoinGroup(self.generation_for(&id)));
         }
     }
 

@@ -9,7 +9,7 @@ use super::members::Progress;
 use super::{ClassicGroup, Phase};
 use crate::coordinator::group::operation::Answer;
 use crate::coordinator::group::{Context, Protocol};
-use crate::coordinator::{Ticket, TooLarge};
+use crate::coordinator::{RequestId, TooLarge};
 use crate::wire::messages::sync_group::{SyncGroupRequest, SyncGroupRequestAssignment, SyncGroupResponse};
 use crate::wire::{ErrorCode, Str};
 
@@ -18,18 +18,18 @@ pub fn refuse_sync(error_code: ErrorCode) -> Answer {
 }
 
 impl ClassicGroup {
-    pub fn sync(&mut self, cx: &mut Context, ticket: Ticket, request: &SyncGroupRequest) {
+    pub fn sync(&mut self, cx: &mut Context, ticket: RequestId, request: &SyncGroupRequest) {
         if let Err(error) = self.check_sync(request) {
-            return cx.outbox.answer(ticket, refuse_sync(error));
+            return cx.output.answer(ticket, refuse_sync(error));
         }
         let id = &request.member_id;
         self.members.set_progress(id, Progress::Synced);
         if self.phase == Phase::Stable {
             self.renew_session(cx, id);
-            return cx.outbox.answer(ticket, self.share_of(id));
+            return cx.output.answer(ticket, self.share_of(id));
         }
         if let Some(superseded) = self.parked_syncs.insert(id.clone(), ticket) {
-            cx.outbox.answer(superseded, refuse_sync(ErrorCode::RebalanceInProgress));
+            cx.output.answer(superseded, refuse_sync(ErrorCode::RebalanceInProgress));
         }
         if self.is_leader(id) {
             self.adopt_assignment(cx, &request.assignments);
@@ -38,7 +38,7 @@ impl ClassicGroup {
 
     pub(super) fn answer_syncs(&mut self, cx: &mut Context, outcome: Result<(), ErrorCode>) {
         for (id, ticket) in mem::take(&mut self.parked_syncs) {
-            cx.outbox.answer(ticket, outcome.map_or_else(refuse_sync, |()| self.share_of(&id)));
+            cx.output.answer(ticket, outcome.map_or_else(refuse_sync, |()| self.share_of(&id)));
             self.renew_session(cx, &id);
         }
     }
@@ -60,7 +60,7 @@ impl ClassicGroup {
             shares.iter().map(|share| (&share.member_id, &share.assignment)).collect();
         self.members
             .assign(|id| shares.get(id).map(|share| Bytes::copy_from_slice(share)).unwrap_or_default());
-        match cx.outbox.try_record(&[self.to_record()]) {
+        match cx.output.try_record(&[self.to_record()]) {
             Ok(()) => {
                 let (generation, members) = (self.generation, self.members.len());
                 tracing::info!(group = ?self.id, generation, members, "the group is stable");

@@ -10,7 +10,7 @@ use super::member::{Member, Progress};
 use crate::coordinator::TooLarge;
 use crate::coordinator::group::Context;
 use crate::coordinator::group::classic::{self, new_member_id};
-use crate::coordinator::group::operation::Join;
+use crate::coordinator::group::operation::JoinGroup;
 use crate::coordinator::group::record::consumer::{ClassicProfile, ClassicProtocol, Profile};
 use crate::wire::messages::heartbeat::HeartbeatRequest;
 use crate::wire::messages::join_group::JoinGroupResponse;
@@ -19,7 +19,11 @@ use crate::wire::messages::sync_group::{SyncGroupRequest, SyncGroupResponse};
 use crate::wire::{ErrorCode, Str};
 
 impl ConsumerGroup {
-    pub fn classic_join(&mut self, cx: &mut Context, join: &Join) -> Result<JoinGroupResponse, ErrorCode> {
+    pub fn classic_join(
+        &mut self,
+        cx: &mut Context,
+        join: &JoinGroup,
+    ) -> Result<JoinGroupResponse, ErrorCode> {
         let (request, joiner) = (&join.request, classic::Member::new(join));
         let subscription = self.check_join(cx, join)?;
         let is_new = request.member_id.is_empty();
@@ -109,7 +113,11 @@ impl ConsumerGroup {
         Ok(())
     }
 
-    fn check_join(&self, cx: &Context, Join { request, .. }: &Join) -> Result<Subscription, ErrorCode> {
+    fn check_join(
+        &self,
+        cx: &Context,
+        JoinGroup { request, .. }: &JoinGroup,
+    ) -> Result<Subscription, ErrorCode> {
         let policy = cx.config.consumer.migration;
         if !self.has_room_for(cx, &request.member_id, request.group_instance_id.as_ref()) {
             return Err(ErrorCode::GroupMaxSizeReached);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::member::{
     AWAY, Held, Holding, JOINING, LEAVING, Member, Progress, by_topic, each_of, target_to_value,
 };
-use super::{ConsumerGroup, Refusal, stored};
+use super::{ConsumerGroup, HeartbeatError, stored};
 use crate::coordinator::TooLarge;
 use crate::coordinator::group::Context;
 use crate::coordinator::group::operation::ConsumerHeartbeat;
@@ -25,7 +25,7 @@ impl ConsumerGroup {
         &mut self,
         cx: &mut Context,
         heartbeat: &ConsumerHeartbeat,
-    ) -> Result<Response, Refusal> {
+    ) -> Result<Response, HeartbeatError> {
         let request = &heartbeat.request;
         let id = match request.member_epoch {
             LEAVING | AWAY => return self.leave(cx, request),
@@ -105,7 +105,7 @@ impl ConsumerGroup {
     }
 
     /// Returns the joining member's id.
-    fn admit(&mut self, cx: &mut Context, request: &Request) -> Result<Str, Refusal> {
+    fn admit(&mut self, cx: &mut Context, request: &Request) -> Result<Str, HeartbeatError> {
         let instance_id = request.instance_id.as_ref();
         if !self.has_room_for(cx, &request.member_id, instance_id) {
             return Err(is_full(cx));
@@ -120,14 +120,14 @@ impl ConsumerGroup {
             // A classic member does not say that it is going.
             if self.members.get(&old_id).is_some_and(|old| old.holding.epoch != AWAY && !old.is_classic()) {
                 let message = format!("The member {old_id} has this instance id, and has not left.");
-                return Err(Refusal::new(ErrorCode::UnreleasedInstanceId, message));
+                return Err(HeartbeatError::new(ErrorCode::UnreleasedInstanceId, message));
             }
             self.replace(cx, &old_id, &id)?;
         }
         Ok(id)
     }
 
-    fn leave(&mut self, cx: &mut Context, request: &Request) -> Result<Response, Refusal> {
+    fn leave(&mut self, cx: &mut Context, request: &Request) -> Result<Response, HeartbeatError> {
         let id = &request.member_id;
         let member = self.members.identify(id, request.instance_id.as_ref())?;
         if request.member_epoch == AWAY {
@@ -191,7 +191,7 @@ impl ConsumerGroup {
 
 /// A list that could not be stored is not worth the time to sort.
 pub fn sorted_topics(cx: &Context, topics: &[Str]) -> Result<Vec<Str>, TooLarge> {
-    if topics.iter().map(|name| name.len() + 1).sum::<usize>() > cx.outbox.max_batch_bytes {
+    if topics.iter().map(|name| name.len() + 1).sum::<usize>() > cx.output.max_batch_bytes {
         return Err(TooLarge);
     }
     let mut topics = topics.to_vec();
@@ -206,7 +206,7 @@ fn vacated(holding: &Holding, epoch: i32) -> Holding {
     Holding { epoch, assigned, revoking: Held::new(), ..*holding }
 }
 
-fn check_epoch(Member { holding, .. }: &Member, request: &Request) -> Result<(), Refusal> {
+fn check_epoch(Member { holding, .. }: &Member, request: &Request) -> Result<(), HeartbeatError> {
     let owns_nothing_else = || {
         let owned = request.topic_partitions.as_deref();
         owned.is_some_and(|owned| each_of(owned).all(|partition| holding.assigned.contains_key(&partition)))
@@ -219,7 +219,7 @@ fn check_epoch(Member { holding, .. }: &Member, request: &Request) -> Result<(),
     }
     let message =
         format!("The member's epoch is {}, so it must give up its partitions and rejoin.", holding.epoch);
-    Err(Refusal::new(ErrorCode::FencedMemberEpoch, message))
+    Err(HeartbeatError::new(ErrorCode::FencedMemberEpoch, message))
 }
 
 /// A client says everything again after an error, and wants to hear everything again.
@@ -229,7 +229,7 @@ fn is_complete(request: &Request) -> bool {
         && (request.subscribed_topic_names.is_some() || request.subscribed_topic_regex.is_some())
 }
 
-pub(super) fn is_full(cx: &Context) -> Refusal {
+pub(super) fn is_full(cx: &Context) -> HeartbeatError {
     let message = format!("The group has its {} members.", cx.config.consumer.max_size);
-    Refusal::new(ErrorCode::GroupMaxSizeReached, message)
+    HeartbeatError::new(ErrorCode::GroupMaxSizeReached, message)
 }

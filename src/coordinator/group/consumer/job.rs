@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use super::ConsumerGroup;
 use super::pattern::{Matched, Matching, Search};
 use super::target::{Order, Targets};
-use crate::coordinator::group::{Context, Errand};
+use crate::coordinator::group::{BackgroundTask, Context};
 use crate::runtime::{Work, should_pause};
 use crate::wire::Str;
 
@@ -67,7 +67,11 @@ impl Context {
     /// Returns the number by which the group will know the job's outcome.
     pub(super) fn start_job(&mut self, group: &Str, task: Task) -> u64 {
         self.jobs_started += 1;
-        self.errands.push_back(Errand::Run(Job { group: group.clone(), serial: self.jobs_started, task }));
+        self.errands.push_back(BackgroundTask::Run(Job {
+            group: group.clone(),
+            serial: self.jobs_started,
+            task,
+        }));
         self.jobs_started
     }
 }
@@ -82,7 +86,11 @@ impl ConsumerGroup {
             }
             // Behind the jobs of other groups.
             Output::Paused(matching) if self.subscriptions.searching == Some(serial) => {
-                cx.errands.push_back(Errand::Run(Job { group, serial, task: Task::Resume(matching) }));
+                cx.errands.push_back(BackgroundTask::Run(Job {
+                    group,
+                    serial,
+                    task: Task::Resume(matching),
+                }));
             }
             Output::Assigned(targets) if claim(&mut self.assigning) => self.adopt_targets(cx, targets),
             _ => {}

@@ -9,7 +9,7 @@ use super::classic_members::classic_profile;
 use super::embedded::{self, NamedPartitions, PROTOCOL_TYPE, Share, Subscription};
 use super::heartbeat::is_full;
 use super::member::{Held, Holding, Progress, each_of, target_to_value};
-use super::{ConsumerGroup, FIRST_EPOCH, Refusal};
+use super::{ConsumerGroup, FIRST_EPOCH, HeartbeatError};
 use crate::coordinator::group::Context;
 use crate::coordinator::group::classic::{self, ClassicGroup};
 use crate::coordinator::group::record::consumer::{Change, EpochValue, TargetEpochValue};
@@ -24,7 +24,7 @@ impl ConsumerGroup {
         cx: &mut Context,
         joining: &ConsumerGroupHeartbeatRequest,
         classic: Option<&mut ClassicGroup>,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<Self, HeartbeatError> {
         let id = &joining.group_id;
         let live = classic.as_deref().filter(|classic| classic.has_members());
         let epoch = live.map_or(FIRST_EPOCH, |classic| classic.generation().max(FIRST_EPOCH));
@@ -39,7 +39,7 @@ impl ConsumerGroup {
         let mut group = Self::new(id.clone());
         changes.iter().for_each(|change| group.apply(change));
         let tombstone = classic.is_some().then(|| Record::Group(GroupKey { group: id.clone() }, None));
-        cx.outbox.try_record(&tombstone.into_iter().chain(group.records(changes)).collect::<Vec<_>>())?;
+        cx.output.try_record(&tombstone.into_iter().chain(group.records(changes)).collect::<Vec<_>>())?;
         if let Some(classic) = classic {
             tracing::info!(group = ?id, members = group.members.len(), "moving to the consumer protocol");
             classic.dismiss_parked(cx);
@@ -53,8 +53,8 @@ impl ConsumerGroup {
         let current_state_timestamp = self.target.timestamp;
         let value =
             GroupValue { protocol_type: PROTOCOL_TYPE, current_state_timestamp, ..Default::default() };
-        self.tombstones().iter().for_each(|tombstone| cx.outbox.record(tombstone));
-        cx.outbox.record(&Record::Group(GroupKey { group: self.id.clone() }, Some(value.clone())));
+        self.tombstones().iter().for_each(|tombstone| cx.output.record(tombstone));
+        cx.output.record(&Record::Group(GroupKey { group: self.id.clone() }, Some(value.clone())));
         ClassicGroup::from_record(self.id.clone(), value)
     }
 
@@ -67,7 +67,7 @@ impl ConsumerGroup {
         let value = self.to_classic(cx)?;
         let mut records = self.tombstones();
         records.push(Record::Group(GroupKey { group: self.id.clone() }, Some(value.clone())));
-        if let Err(error) = cx.outbox.try_record(&records) {
+        if let Err(error) = cx.output.try_record(&records) {
             tracing::warn!(group = ?self.id, "cannot move to the classic protocol: {error}");
             return None;
         }
@@ -113,7 +113,7 @@ impl ConsumerGroup {
 }
 
 /// The records of a classic group's members.
-fn inherit(cx: &Context, classic: &ClassicGroup, epoch: i32) -> Result<Vec<Change>, Refusal> {
+fn inherit(cx: &Context, classic: &ClassicGroup, epoch: i32) -> Result<Vec<Change>, HeartbeatError> {
     check_upgrade(cx, classic)?;
     let mut taken = BTreeSet::new();
     let mut claim = |topics| -> Held {
@@ -143,7 +143,7 @@ fn inherit(cx: &Context, classic: &ClassicGroup, epoch: i32) -> Result<Vec<Chang
     Ok(changes)
 }
 
-fn check_upgrade(cx: &Context, classic: &ClassicGroup) -> Result<(), Refusal> {
+fn check_upgrade(cx: &Context, classic: &ClassicGroup) -> Result<(), HeartbeatError> {
     if !cx.config.consumer.migration.upgrades {
         Err(cannot_upgrade("group.consumer.migration.policy forbids that"))
     } else if !classic.is_of_consumers() {
@@ -156,14 +156,14 @@ fn check_upgrade(cx: &Context, classic: &ClassicGroup) -> Result<(), Refusal> {
 }
 
 /// A newcomer that will be refused must not move the group, which would make it rebalance.
-fn check_room(cx: &Context, classic: &ClassicGroup, instance_id: Option<&Str>) -> Result<(), Refusal> {
+fn check_room(cx: &Context, classic: &ClassicGroup, instance_id: Option<&Str>) -> Result<(), HeartbeatError> {
     let is_known = |id| classic.members().any(|(_, member)| member.instance_id.as_ref() == Some(id));
     let has_room =
         classic.members().count() < cx.config.consumer.max_size || instance_id.is_some_and(is_known);
     if has_room { Ok(()) } else { Err(is_full(cx)) }
 }
 
-fn read_member(member: &classic::Member) -> Result<(Subscription, Share), Refusal> {
+fn read_member(member: &classic::Member) -> Result<(Subscription, Share), HeartbeatError> {
     let subscription = member.protocols.first().and_then(|protocol| embedded::read(&protocol.metadata));
     let share = if member.assignment.is_empty() {
         Some(Share::default())
@@ -184,8 +184,8 @@ fn partitions_in(image: &Image, topics: Vec<NamedPartitions>) -> Vec<PartitionId
     each_of(&embedded::with_ids(image, topics)).filter(|&id| image.partition(id).is_some()).collect()
 }
 
-fn cannot_upgrade(reason: &str) -> Refusal {
+fn cannot_upgrade(reason: &str) -> HeartbeatError {
     let message =
         format!("The group is on the classic protocol, and cannot move while it has members: {reason}.");
-    Refusal::new(ErrorCode::GroupIdNotFound, message)
+    HeartbeatError::new(ErrorCode::GroupIdNotFound, message)
 }

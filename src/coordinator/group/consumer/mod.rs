@@ -30,7 +30,7 @@ use std::time::Instant;
 pub use self::embedded::assigned_partitions;
 pub use self::job::{Finished, Job};
 pub use self::pattern::{check_pattern, compile_pattern};
-pub use self::request::{Refusal, check_heartbeat};
+pub use self::request::{HeartbeatError, check_heartbeat};
 
 use self::member::Progress;
 use self::roster::Roster;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use regex_lite::{Regex, RegexBuilder};
 use siphasher::sip::SipHasher13;
 
-use super::Refusal;
+use super::HeartbeatError;
 use super::audiences::Screen;
 use crate::metadata::Image;
 use crate::wire::{ErrorCode, Str};
@@ -93,9 +93,9 @@ impl Matching {
     }
 }
 
-pub fn check_pattern(pattern: &str) -> Result<(), Refusal> {
+pub fn check_pattern(pattern: &str) -> Result<(), HeartbeatError> {
     compile_pattern(pattern).map(drop).map_err(|error| {
-        Refusal::new(
+        HeartbeatError::new(
             ErrorCode::InvalidRegularExpression,
             format!("The regular expression is refused: {error}."),
         )

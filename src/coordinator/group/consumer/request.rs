@@ -12,31 +12,31 @@ use crate::wire::{ErrorCode, Str};
 const BRINGS_ID: i16 = 1;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Refusal {
+pub struct HeartbeatError {
     pub code: ErrorCode,
     message: Option<Str>,
 }
 
-impl Refusal {
+impl HeartbeatError {
     pub fn new(code: ErrorCode, message: impl Into<Str>) -> Self {
         Self { code, message: Some(message.into()) }
     }
 }
 
-impl From<ErrorCode> for Refusal {
+impl From<ErrorCode> for HeartbeatError {
     fn from(code: ErrorCode) -> Self {
         Self { code, message: None }
     }
 }
 
-impl From<TooLarge> for Refusal {
+impl From<TooLarge> for HeartbeatError {
     fn from(error: TooLarge) -> Self {
         Self::new(error.into(), format!("The member cannot be stored: {error}."))
     }
 }
 
-impl From<Refusal> for ConsumerGroupHeartbeatResponse {
-    fn from(Refusal { code, message }: Refusal) -> Self {
+impl From<HeartbeatError> for ConsumerGroupHeartbeatResponse {
+    fn from(HeartbeatError { code, message }: HeartbeatError) -> Self {
         Self { error_code: code, error_message: message, ..Self::default() }
     }
 }
@@ -45,14 +45,14 @@ pub fn check_heartbeat(
     request: &ConsumerGroupHeartbeatRequest,
     version: i16,
     config: &ConsumerConfig,
-) -> Result<(), Refusal> {
+) -> Result<(), HeartbeatError> {
     if let Some(problem) = problem_with(request, version) {
-        return Err(Refusal::new(ErrorCode::InvalidRequest, problem));
+        return Err(HeartbeatError::new(ErrorCode::InvalidRequest, problem));
     }
     if request.server_assignor.as_ref().is_some_and(|name| config.assignor(name).is_none()) {
         let names: Vec<_> = config.assignors.iter().map(|assignor| assignor.name()).collect();
         let message = format!("There is no such assignor; use one of {}.", names.join(", "));
-        return Err(Refusal::new(ErrorCode::UnsupportedAssignor, message));
+        return Err(HeartbeatError::new(ErrorCode::UnsupportedAssignor, message));
     }
     Ok(())
 }

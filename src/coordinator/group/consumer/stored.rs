@@ -36,7 +36,7 @@ impl ConsumerGroup {
     /// For a change that is small by its nature.
     pub(super) fn change(&mut self, cx: &mut Context, change: Change) {
         self.apply(&change);
-        cx.outbox.record(&Record::Consumer(self.id.clone(), change));
+        cx.output.record(&Record::Consumer(self.id.clone(), change));
     }
 
     /// Makes all of the changes, in one batch, or none.
@@ -46,7 +46,7 @@ impl ConsumerGroup {
         changes: impl IntoIterator<Item = Change>,
     ) -> Result<(), TooLarge> {
         let records = self.records(changes);
-        cx.outbox.try_record(&records).inspect_err(|error| {
+        cx.output.try_record(&records).inspect_err(|error| {
             tracing::warn!(group = ?self.id, "cannot store a change to the group: {error}");
         })?;
         for record in &records {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::consumers::*;
 use super::scene::*;
-use crate::coordinator::Producer;
+use crate::coordinator::ProducerIdAndEpoch;
 use crate::coordinator::group::record::Record;
 use crate::coordinator::group::{FetchOffsets, ListGroups};
 use crate::wire::messages::offset_fetch::OffsetFetchRequestGroup;
@@ -188,8 +188,8 @@ fn a_search_that_pauses_goes_to_the_back_of_the_queue() {
     s.helpers_stalled = true;
     s.enter_with("a", |request| request.subscribed_topic_regex = Some("t.*".into()));
     let mut slices = 0;
-    while let Some(errand) = s.coordinator.take_errand() {
-        if let crate::coordinator::group::Errand::Run(job) = errand {
+    while let Some(errand) = s.coordinator.take_task() {
+        if let crate::coordinator::group::BackgroundTask::Run(job) = errand {
             slices += usize::from(job.work() == crate::runtime::Work::Patterns);
             s.coordinator.finish(s.now, job.run_until(|| true));
         }
@@ -279,7 +279,7 @@ fn an_old_epoch_may_commit_only_what_the_member_has_held_since() {
     s.client("a").generation = 3;
     s.commit_in(7, "a", &[("t", 3, 1)]);
     s.commit_with("a", &[("t", 3, 1)], |commit| {
-        (commit.version, commit.producer) = (10, Some(Producer { id: 7, epoch: 3 }))
+        (commit.version, commit.producer) = (10, Some(ProducerIdAndEpoch { id: 7, epoch: 3 }))
     });
     s.hear(&["a: ok", "a: IllegalGeneration", "a: StaleMemberEpoch"]);
 }

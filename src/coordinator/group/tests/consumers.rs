@@ -10,7 +10,7 @@ use kafka_protocol::messages::{
 use kafka_protocol::protocol::{Decodable, Encodable, StrBytes};
 
 use super::scene::*;
-use crate::coordinator::group::{ConsumerHeartbeat, DescribeConsumers};
+use crate::coordinator::group::{ConsumerHeartbeat, DescribeConsumerGroup};
 use crate::metadata::PartitionId;
 use crate::wire::messages::consumer_group_heartbeat::{ConsumerGroupHeartbeatRequest, TopicPartitions};
 use crate::wire::messages::sync_group::SyncGroupRequestAssignment;
@@ -91,7 +91,7 @@ impl Scene {
     }
 
     pub fn describe_consumers(&mut self) {
-        self.send("describe", DescribeConsumers { group_id: "g".into() });
+        self.send("describe", DescribeConsumerGroup { group_id: "g".into() });
     }
 
     /// A classic consumer of "t" joins, and says what it still owns.

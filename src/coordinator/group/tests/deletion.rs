@@ -1,12 +1,12 @@
 //! Deleting groups and offsets on request.
 
 use super::scene::*;
-use crate::coordinator::group::Delete;
+use crate::coordinator::group::DeleteGroup;
 use crate::wire::messages::offset_delete::*;
 
 impl Scene {
     pub fn delete(&mut self) {
-        self.send("delete", Delete { group_id: "g".into() });
+        self.send("delete", DeleteGroup { group_id: "g".into() });
     }
 
     pub fn delete_offsets(&mut self, partitions: &[(&str, i32)]) {

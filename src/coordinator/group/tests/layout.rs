@@ -1,9 +1,9 @@
 //! Our records against those that Kafka 4.4 wrote.
 
 use super::scene::Scene;
-use crate::coordinator::group::Coordinator;
+use crate::coordinator::group::GroupCoordinator;
 use crate::coordinator::group::record::*;
-use crate::coordinator::{Machine, Record as _};
+use crate::coordinator::{Record as _, StateMachine};
 use crate::metadata::OFFSETS_TOPIC;
 use crate::wire::Encoder;
 
@@ -96,11 +96,11 @@ fn a_group_that_its_member_has_left() {
 #[test]
 fn a_group_has_the_partition_that_javas_hash_gives_it() {
     let mut s = Scene::new(&[]);
-    assert_eq!(Coordinator::partition_of(&s.cluster.image, "g"), None);
+    assert_eq!(GroupCoordinator::partition_of(&s.cluster.image, "g"), None);
     s.create_topic(OFFSETS_TOPIC, 50);
     // The hashes are 0, 99162322, -1906497762, 1772899 and the one that has no absolute value.
     for (group, index) in [("", 0), ("hello", 22), ("my-group", 12), ("😀", 49), ("polygenelubricants", 0)]
     {
-        assert_eq!(Coordinator::partition_of(&s.cluster.image, group).unwrap().index, index, "{group}");
+        assert_eq!(GroupCoordinator::partition_of(&s.cluster.image, group).unwrap().index, index, "{group}");
     }
 }

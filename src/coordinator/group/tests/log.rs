@@ -1,8 +1,8 @@
 //! What clients may hear before the log has it, and what survives a restart.
 
 use super::scene::*;
-use crate::coordinator::Loader;
-use crate::coordinator::group::load::Stored;
+use crate::coordinator::CoordinatorLoader;
+use crate::coordinator::group::load::LoadedState;
 use crate::wire::batch::{BatchBuilder, Compression};
 
 #[test]
@@ -31,7 +31,7 @@ fn an_answer_waits_for_the_batch_in_flight_and_no_other_overtakes_it() {
     s.resume_log();
     s.hear(&[]);
     assert!(s.log.is_empty());
-    s.coordinator.outbox().committed();
+    s.coordinator.output().committed();
     s.resume_log();
     s.hear(&["x: ok", "fetch: t0=1", "y: ok"]);
 }
@@ -90,10 +90,10 @@ fn loading_reports_a_bad_record_and_passes_over_an_unknown_type() {
     builder.push(0, Some(b"\0\x63future"), Some(b"\0\0"));
     builder.push(0, Some(b"\0\x02\0\x01g"), Some(b"\0\x03cut"));
     builder.push(0, None, None);
-    let mut loader = Loader::<Stored>::default();
+    let mut loader = CoordinatorLoader::<LoadedState>::default();
     loader.replay(&builder.finish().to_bytes()).unwrap();
     assert_eq!(loader.next_offset(), 3);
-    let report = loader.damage().unwrap().to_string();
+    let report = loader.corruption().unwrap().to_string();
     assert!(
         report.starts_with("2 unreadable records or batches were skipped, the first at offset 1:"),
         "{report}"

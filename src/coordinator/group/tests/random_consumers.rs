@@ -20,7 +20,7 @@ const CLASSIC: [&str; 3] = ["X", "y", "z"];
 enum Next {
     #[default]
     Nothing,
-    Join,
+    JoinGroup,
     Sync,
     Heartbeat,
 }
@@ -64,7 +64,7 @@ impl World {
     }
 
     fn start(&mut self, name: &'static str) {
-        *self.process(name) = Process { next: Next::Join, ..Process::default() };
+        *self.process(name) = Process { next: Next::JoinGroup, ..Process::default() };
         self.s.client(name).member_id = "".into();
     }
 
@@ -124,7 +124,9 @@ impl World {
         self.s.client(name).outcome = None;
         match next {
             _ if MODERN.contains(&name) => self.beat(name, next, &reading),
-            Next::Join => self.s.join_owning(name, &reading.iter().map(|id| id.index).collect::<Vec<_>>()),
+            Next::JoinGroup => {
+                self.s.join_owning(name, &reading.iter().map(|id| id.index).collect::<Vec<_>>())
+            }
             Next::Sync => self.sync(name),
             _ => self.s.heartbeat(name),
         }
@@ -134,7 +136,7 @@ impl World {
         let before = self.s.client(name).clone();
         let (topics, pattern) =
             self.random.choice([(&["t"][..], ""), (&["t", "u"], ""), (&["t"], "u|v")]).unwrap();
-        if next == Next::Join {
+        if next == Next::JoinGroup {
             return self.s.enter(name, topics);
         }
         let resubscribes = !self.is_calm && self.random.u8(..40) == 0;
@@ -176,20 +178,20 @@ impl World {
         let (is_modern, gave_up) = (MODERN.contains(&name), !process.reading.is_subset(&assigned));
         process.is_waiting = false;
         process.next = match (process.next, outcome) {
-            (Next::Join, ErrorCode::None) if !is_modern => Next::Sync,
+            (Next::JoinGroup, ErrorCode::None) if !is_modern => Next::Sync,
             (Next::Heartbeat, ErrorCode::None) if !is_modern => Next::Heartbeat,
             (_, ErrorCode::None) => {
                 self.grants += assigned.difference(&process.reading).count();
                 process.reading = assigned;
-                if gave_up && !is_modern { Next::Join } else { Next::Heartbeat }
+                if gave_up && !is_modern { Next::JoinGroup } else { Next::Heartbeat }
             }
-            (_, ErrorCode::RebalanceInProgress) if name != "X" => Next::Join,
+            (_, ErrorCode::RebalanceInProgress) if name != "X" => Next::JoinGroup,
             (_, error) => {
                 process.reading.clear();
                 if error == ErrorCode::UnknownMemberId {
                     self.s.client(name).member_id = "".into();
                 }
-                Next::Join
+                Next::JoinGroup
             }
         };
     }

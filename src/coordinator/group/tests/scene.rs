@@ -12,7 +12,7 @@ use crate::config::BrokerConfig;
 use crate::coordinator::group::operation::Command;
 use crate::coordinator::group::record::Record;
 use crate::coordinator::group::*;
-pub use crate::coordinator::{Cluster, Loader, Machine, Now, Ticket};
+pub use crate::coordinator::{ClusterView, CoordinatorLoader, Now, RequestId, StateMachine};
 use crate::metadata::records::{PartitionState, PartitionsRecord, RemoveTopicRecord, TopicRecord};
 use crate::metadata::{self, Image, PartitionId};
 use crate::wire::batch::{self, Batch};
@@ -31,8 +31,8 @@ pub const SESSION: Duration = Duration::from_secs(10);
 pub const REBALANCE: Duration = Duration::from_secs(60);
 
 pub struct Scene {
-    pub coordinator: Coordinator,
-    pub cluster: Cluster,
+    pub coordinator: GroupCoordinator,
+    pub cluster: ClusterView,
     pub now: Now,
     pub log: Vec<Batch>,
     /// While set, nothing that the coordinator writes reaches the log.
@@ -69,10 +69,10 @@ impl Scene {
     /// Starts with topics "t" and "u", of four partitions each.
     pub fn new(settings: &[(&str, &str)]) -> Self {
         let config = BrokerConfig::from_pairs(settings).unwrap();
-        let cluster = Cluster { image: Arc::default(), max_batch_bytes: 1 << 20, epoch: 0 };
+        let cluster = ClusterView { image: Arc::default(), max_batch_bytes: 1 << 20, epoch: 0 };
         let now = Now { instant: Instant::now(), unix_ms: 1_700_000_000_000 };
         let mut scene = Self {
-            coordinator: Coordinator::start(Default::default(), &config, cluster.clone(), now, 0),
+            coordinator: GroupCoordinator::start(Default::default(), &config, cluster.clone(), now, 0),
             cluster,
             now,
             log: Vec::new(),
@@ -146,12 +146,12 @@ impl Scene {
 
     /// Drops the coordinator, with whatever it had not written, and loads another from the log.
     pub fn restart(&mut self) {
-        let mut loader = Loader::default();
+        let mut loader = CoordinatorLoader::default();
         self.log.iter().for_each(|batch| loader.replay(&batch.to_bytes()).unwrap());
-        assert!(loader.damage().is_none());
+        assert!(loader.corruption().is_none());
         let seed = self.waiting.len() as u64;
         self.coordinator =
-            Coordinator::start(loader.stored, &self.config, self.cluster.clone(), self.now, seed);
+            GroupCoordinator::start(loader.state, &self.config, self.cluster.clone(), self.now, seed);
         self.log_stalled = false;
         self.waiting.fill(None);
     }
@@ -207,7 +207,7 @@ impl Scene {
 
     pub fn send(&mut self, name: &'static str, command: impl Into<Command>) {
         self.waiting.push(Some(name));
-        self.coordinator.handle(self.now, Ticket(self.waiting.len() - 1), command.into());
+        self.coordinator.handle(self.now, RequestId(self.waiting.len() - 1), command.into());
         self.settle();
     }
 
@@ -216,7 +216,7 @@ impl Scene {
         self.join_with(name, |_| {});
     }
 
-    pub fn join_with(&mut self, name: &'static str, change: impl FnOnce(&mut Join)) {
+    pub fn join_with(&mut self, name: &'static str, change: impl FnOnce(&mut JoinGroup)) {
         let Client { member_id, instance_id, .. } = self.client(name).clone();
         let version = if instance_id.is_some() { 9 } else { 3 };
         let request = JoinGroupRequest {
@@ -229,7 +229,8 @@ impl Scene {
             protocols: protocols(&["range"]),
             reason: None,
         };
-        let mut join = Join { request, version, client_id: name.into(), client_host: "/10.0.0.1".into() };
+        let mut join =
+            JoinGroup { request, version, client_id: name.into(), client_host: "/10.0.0.1".into() };
         change(&mut join);
         self.send(name, join);
     }
@@ -273,7 +274,7 @@ impl Scene {
             MemberIdentity { member_id, group_instance_id: instance_id, reason: None }
         };
         let members = names.iter().copied().map(identity).collect();
-        self.send(names[0], Leave { group_id: "g".into(), members });
+        self.send(names[0], LeaveGroup { group_id: "g".into(), members });
     }
 
     pub fn commit(&mut self, name: &'static str, offsets: &[(&str, i32, i64)]) {
@@ -324,7 +325,7 @@ impl Scene {
     }
 
     pub fn describe(&mut self) {
-        self.send("describe", Describe { group_id: "g".into() });
+        self.send("describe", DescribeGroup { group_id: "g".into() });
     }
 
     fn change_image(&mut self, record: metadata::Record) {
@@ -340,11 +341,11 @@ impl Scene {
 
     pub fn settle(&mut self) {
         while !self.helpers_stalled
-            && let Some(errand) = self.coordinator.take_errand()
+            && let Some(errand) = self.coordinator.take_task()
         {
             match errand {
-                Errand::Run(job) => self.coordinator.finish(self.now, job.run_until(|| true)),
-                Errand::Report(_, duration) => self.rebalances.push(duration),
+                BackgroundTask::Run(job) => self.coordinator.finish(self.now, job.run_until(|| true)),
+                BackgroundTask::RecordRebalance(_, duration) => self.rebalances.push(duration),
             }
         }
         while !self.log_stalled
@@ -353,9 +354,9 @@ impl Scene {
             assert!(batch.header.size() <= self.cluster.max_batch_bytes);
             batch.stamp(self.log.last().map_or(0, |last| last.header.next_offset()), 0);
             self.log.push(batch);
-            self.coordinator.outbox().committed();
+            self.coordinator.output().committed();
         }
-        for (Ticket(ticket), answer) in self.coordinator.outbox().take_answers().collect::<Vec<_>>() {
+        for (RequestId(ticket), answer) in self.coordinator.output().take_answers().collect::<Vec<_>>() {
             let name = self.waiting[ticket].take().expect("a ticket is answered once");
             self.learn(name, &answer);
             self.heard.push(format!("{name}: {}", tell(&self.cluster.image, answer)));
@@ -364,7 +365,7 @@ impl Scene {
 
     fn learn(&mut self, name: &'static str, answer: &Answer) {
         let outcome = match answer {
-            Answer::Join(joined) => {
+            Answer::JoinGroup(joined) => {
                 if matches!(joined.error_code, ErrorCode::None | ErrorCode::MemberIdRequired) {
                     let client = self.client(name);
                     (client.member_id, client.generation) = (joined.member_id.clone(), joined.generation_id);

@@ -1,7 +1,7 @@
 //! Offsets that are committed inside transactions.
 
 use super::scene::*;
-use crate::coordinator::Producer;
+use crate::coordinator::ProducerIdAndEpoch;
 use crate::wire::batch::{BatchView, Marker};
 
 const COMMIT: bool = true;
@@ -9,7 +9,7 @@ const ABORT: bool = false;
 
 impl Scene {
     pub fn commit_in(&mut self, id: i64, name: &'static str, offsets: &[(&str, i32, i64)]) {
-        self.commit_with(name, offsets, |commit| commit.producer = Some(Producer { id, epoch: 3 }));
+        self.commit_with(name, offsets, |commit| commit.producer = Some(ProducerIdAndEpoch { id, epoch: 3 }));
     }
 
     pub fn end(&mut self, producer_id: i64, commits: bool) {

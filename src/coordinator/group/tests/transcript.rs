@@ -10,7 +10,7 @@ use crate::wire::messages::sync_group::SyncGroupResponse;
 
 pub fn tell(image: &Image, answer: Answer) -> String {
     match answer {
-        Answer::Join(joined) if joined.error_code == ErrorCode::None => {
+        Answer::JoinGroup(joined) if joined.error_code == ErrorCode::None => {
             let JoinGroupResponse { generation_id, protocol_name, leader, members, .. } = &joined;
             let mut line = format!("generation {generation_id} of {}", protocol_name.as_ref().unwrap());
             line += &match members.is_empty() {
@@ -30,13 +30,13 @@ pub fn tell(image: &Image, answer: Answer) -> String {
                 None => format!("share {}", String::from_utf8_lossy(&synced.assignment)),
             }
         }
-        Answer::Join(JoinGroupResponse { error_code, .. })
+        Answer::JoinGroup(JoinGroupResponse { error_code, .. })
         | Answer::Sync(SyncGroupResponse { error_code, .. })
         | Answer::Heartbeat(error_code) => code(error_code),
-        Answer::Leave(members) => list(members.iter().map(|member| code(member.error_code))),
+        Answer::LeaveGroup(members) => list(members.iter().map(|member| code(member.error_code))),
         Answer::Commit(codes) => list(codes.into_iter().map(code)),
-        Answer::EndTransaction(()) | Answer::Delete(Ok(())) => "ok".into(),
-        Answer::Fetch(Err(error)) | Answer::DeleteOffsets(Err(error)) | Answer::Delete(Err(error)) => {
+        Answer::EndTransaction(()) | Answer::DeleteGroup(Ok(())) => "ok".into(),
+        Answer::Fetch(Err(error)) | Answer::DeleteOffsets(Err(error)) | Answer::DeleteGroup(Err(error)) => {
             code(error)
         }
         Answer::DeleteOffsets(Ok(topics)) => list(
@@ -47,8 +47,8 @@ pub fn tell(image: &Image, answer: Answer) -> String {
                 .iter()
                 .flat_map(|topic| topic.partitions.iter().map(|found| tell_offset(&topic.name, found))),
         ),
-        Answer::Describe(None) => "no group".into(),
-        Answer::Describe(Some(group)) => {
+        Answer::DescribeGroup(None) => "no group".into(),
+        Answer::DescribeGroup(Some(group)) => {
             format!(
                 "{} [{}]",
                 group.group_state,
@@ -66,8 +66,8 @@ pub fn tell(image: &Image, answer: Answer) -> String {
             }
             None => format!("epoch {}", response.member_epoch),
         },
-        Answer::DescribeConsumers(None) => "no group".into(),
-        Answer::DescribeConsumers(Some(group)) => {
+        Answer::DescribeConsumerGroup(None) => "no group".into(),
+        Answer::DescribeConsumerGroup(Some(group)) => {
             let members = group
                 .members
                 .iter()

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Router, Subject, Topics, group_of};
-use crate::coordinator::Producer as Identity;
+use crate::coordinator::ProducerIdAndEpoch as Identity;
 use crate::partition::producers::Protocol;
 use crate::simulation::ledger::Place;
 use crate::simulation::workload::{Clients, Retry, producer};

@@ -1,19 +1,20 @@
 use super::*;
-use crate::quorum::forming::{Disagreement, Enquiry, Verdict, judge};
+use crate::quorum::bootstrap::{BootstrapDecision, BootstrapError, ListedController, decide};
 use crate::wire::messages::meet_controller::Introduction;
 
 /// What node `asker` makes of three empty voters, once `change` has been made to their answers.
 fn verdict(
     asker: usize,
     change: impl FnOnce(&mut [Option<Introduction>; 3]),
-) -> Result<Verdict, Disagreement> {
+) -> Result<BootstrapDecision, BootstrapError> {
     let empty =
         |id| Introduction { member: member(id), listed: vec!["all three".into()], ..Default::default() };
     let mut answers = [1, 2, 3].map(|id| Some(empty(id)));
     change(&mut answers);
     let me = answers[asker - 1].clone().unwrap();
-    let enquiry = |(id, answer)| Enquiry { node_id: Some(id), address: member(id).endpoint(), answer };
-    judge(&me, &(1..).zip(answers).map(enquiry).collect::<Vec<_>>())
+    let enquiry =
+        |(id, answer)| ListedController { node_id: Some(id), address: member(id).endpoint(), answer };
+    decide(&me, &(1..).zip(answers).map(enquiry).collect::<Vec<_>>())
 }
 
 fn node(answers: &mut [Option<Introduction>; 3], id: usize) -> &mut Introduction {
@@ -22,18 +23,22 @@ fn node(answers: &mut [Option<Introduction>; 3], id: usize) -> &mut Introduction
 
 #[test]
 fn the_lowest_id_founds_the_quorum_once_every_log_is_known_to_be_empty() {
-    let found = |cluster_id| Ok(Verdict::Found { voters: (1..=3).map(member).collect(), cluster_id });
+    let found =
+        |cluster_id| Ok(BootstrapDecision::Bootstrap { voters: (1..=3).map(member).collect(), cluster_id });
     assert_eq!(verdict(1, |_| ()), found(None));
     assert_eq!(verdict(1, |all| node(all, 3).cluster_id = Some("given".into())), found(Some("given".into())));
-    assert_eq!(verdict(2, |_| ()), Ok(Verdict::Wait));
-    assert_eq!(verdict(1, |all| all[2] = None), Ok(Verdict::Wait));
-    assert_eq!(verdict(1, |all| (all[1], node(all, 3).has_log) = (None, true)), Ok(Verdict::Follow));
+    assert_eq!(verdict(2, |_| ()), Ok(BootstrapDecision::Wait));
+    assert_eq!(verdict(1, |all| all[2] = None), Ok(BootstrapDecision::Wait));
+    assert_eq!(
+        verdict(1, |all| (all[1], node(all, 3).has_log) = (None, true)),
+        Ok(BootstrapDecision::Follow)
+    );
 }
 
 #[test]
 fn partitions_are_never_disowned_by_a_new_quorum() {
-    assert_eq!(verdict(1, |all| node(all, 2).has_partitions = true), Ok(Verdict::Wait));
-    assert_eq!(verdict(2, |all| node(all, 2).has_partitions = true), Ok(Verdict::LogLost));
+    assert_eq!(verdict(1, |all| node(all, 2).has_partitions = true), Ok(BootstrapDecision::Wait));
+    assert_eq!(verdict(2, |all| node(all, 2).has_partitions = true), Ok(BootstrapDecision::LogLost));
 }
 
 #[test]
@@ -55,14 +60,17 @@ fn a_disagreement_names_both_sides() {
 
 #[test]
 fn bootstrap_servers_found_a_quorum_of_whoever_is_there() {
-    let judge = |me: Member, found: &[Member]| {
+    let decide = |me: Member, found: &[Member]| {
         let introduce = |member: &Member| Introduction { member: member.clone(), ..Default::default() };
-        let enquiry =
-            |it: &Member| Enquiry { node_id: None, address: it.endpoint(), answer: Some(introduce(it)) };
-        judge(&introduce(&me), &found.iter().map(enquiry).collect::<Vec<_>>())
+        let enquiry = |it: &Member| ListedController {
+            node_id: None,
+            address: it.endpoint(),
+            answer: Some(introduce(it)),
+        };
+        decide(&introduce(&me), &found.iter().map(enquiry).collect::<Vec<_>>())
     };
-    let alone = Verdict::Found { voters: vec![member(5)], cluster_id: None };
-    assert_eq!(judge(member(5), &[member(5), member(5)]), Ok(alone));
-    assert_eq!(judge(member(1), &[member(5)]), Ok(Verdict::Wait));
-    assert!(matches!(judge(member(5), &[member(5), on_disk(5, 9)]), Err(Disagreement::SameId { .. })));
+    let alone = BootstrapDecision::Bootstrap { voters: vec![member(5)], cluster_id: None };
+    assert_eq!(decide(member(5), &[member(5), member(5)]), Ok(alone));
+    assert_eq!(decide(member(1), &[member(5)]), Ok(BootstrapDecision::Wait));
+    assert!(matches!(decide(member(5), &[member(5), on_disk(5, 9)]), Err(BootstrapError::SameId { .. })));
 }

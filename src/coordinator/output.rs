@@ -6,7 +6,7 @@
 
 use std::collections::VecDeque;
 
-use super::{Producer, Record, Ticket};
+use super::{ProducerIdAndEpoch, Record, RequestId};
 use crate::wire::batch::{Batch, BatchBuilder, BatchHeader, Compression, Marker};
 use crate::wire::{Encoder, ErrorCode};
 
@@ -23,9 +23,9 @@ impl From<TooLarge> for ErrorCode {
     }
 }
 
-type Answers<A> = Vec<(Ticket, A)>;
+type Answers<A> = Vec<(RequestId, A)>;
 
-pub struct Outbox<A> {
+pub struct CoordinatorOutput<A> {
     pub max_batch_bytes: usize,
     queued: VecDeque<Write<A>>,
     /// The batch being written, if one is, and the answers that wait for it.
@@ -36,7 +36,7 @@ pub struct Outbox<A> {
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Plain,
-    Transactional(Producer),
+    Transactional(ProducerIdAndEpoch),
     Marker(Marker),
 }
 
@@ -66,7 +66,7 @@ impl<A> Write<A> {
     }
 }
 
-impl<A> Outbox<A> {
+impl<A> CoordinatorOutput<A> {
     pub fn new(max_batch_bytes: usize) -> Self {
         Self { max_batch_bytes, queued: VecDeque::new(), in_flight: None, ready: Vec::new() }
     }
@@ -79,7 +79,7 @@ impl<A> Outbox<A> {
     /// Like `try_record`, as part of a producer's transaction if there is one.
     pub fn try_record_for(
         &mut self,
-        producer: Option<Producer>,
+        producer: Option<ProducerIdAndEpoch>,
         records: &[impl Record],
     ) -> Result<(), TooLarge> {
         let mut write = Write::new(producer.map_or(Kind::Plain, Kind::Transactional));
@@ -120,18 +120,18 @@ impl<A> Outbox<A> {
         kinds.any(|kind| matches!(kind, Kind::Marker(marker) if marker.producer_id == producer_id))
     }
 
-    pub fn answer(&mut self, ticket: Ticket, answer: A) {
+    pub fn answer(&mut self, ticket: RequestId, answer: A) {
         let in_flight = self.in_flight.as_mut().map(|(_, answers)| answers);
         let last_write = self.queued.back_mut().map(|write| &mut write.answers).or(in_flight);
         last_write.unwrap_or(&mut self.ready).push((ticket, answer));
     }
 
     /// For an answer that promises nothing about stored state.
-    pub fn answer_at_once(&mut self, ticket: Ticket, answer: A) {
+    pub fn answer_at_once(&mut self, ticket: RequestId, answer: A) {
         self.ready.push((ticket, answer));
     }
 
-    pub fn take_answers(&mut self) -> impl Iterator<Item = (Ticket, A)> {
+    pub fn take_answers(&mut self) -> impl Iterator<Item = (RequestId, A)> {
         self.ready.drain(..)
     }
 
@@ -151,7 +151,9 @@ impl<A> Outbox<A> {
         let mut builder = BatchBuilder::new(Compression::None);
         match kind {
             Kind::Plain => {}
-            Kind::Transactional(Producer { id, epoch }) => builder = builder.transactional(id, epoch),
+            Kind::Transactional(ProducerIdAndEpoch { id, epoch }) => {
+                builder = builder.transactional(id, epoch)
+            }
             Kind::Marker(marker) => return Some(marker.to_batch(timestamp)),
         }
         for (key_end, end) in ends {

@@ -10,7 +10,7 @@ use crate::wire::Str;
 use crate::wire::messages::meet_controller::Introduction;
 
 /// One item of the configured list, and what was found there.
-pub struct Enquiry {
+pub struct ListedController {
     /// Bootstrap servers have none.
     pub node_id: Option<i32>,
     pub address: Endpoint,
@@ -18,12 +18,12 @@ pub struct Enquiry {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum BootstrapDecision {
     /// Somebody has not answered, or it is for another to found the quorum.
     Wait,
     /// There is a quorum already.
     Follow,
-    Found {
+    Bootstrap {
         voters: Vec<Member>,
         cluster_id: Option<Str>,
     },
@@ -32,7 +32,7 @@ pub enum Verdict {
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Disagreement {
+pub enum BootstrapError {
     #[error(
         "node {} lists the controllers [{}], but node {} lists [{}]; a new cluster needs the same list on each",
         ours.0, ours.1.join(","), theirs.0, theirs.1.join(",")
@@ -46,10 +46,13 @@ pub enum Disagreement {
     SameId { node_id: i32, addresses: (Endpoint, Endpoint) },
 }
 
-pub fn judge(me: &Introduction, enquiries: &[Enquiry]) -> Result<Verdict, Disagreement> {
+pub fn decide(
+    me: &Introduction,
+    enquiries: &[ListedController],
+) -> Result<BootstrapDecision, BootstrapError> {
     let answers = || enquiries.iter().filter_map(|enquiry| enquiry.answer.as_ref());
     if answers().any(|peer| peer.has_log && check_clusters(me, peer).is_ok()) {
-        return Ok(Verdict::Follow);
+        return Ok(BootstrapDecision::Follow);
     }
     answers().try_for_each(|peer| check_agreement(me, peer))?;
     enquiries.iter().try_for_each(check_place)?;
@@ -59,51 +62,52 @@ pub fn judge(me: &Introduction, enquiries: &[Enquiry]) -> Result<Verdict, Disagr
 
     let is_listed = voters.iter().any(|voter| voter.raft_id == me.member.raft_id);
     Ok(if !is_listed || answers().count() < enquiries.len() {
-        Verdict::Wait
+        BootstrapDecision::Wait
     } else if me.has_partitions {
-        Verdict::LogLost
+        BootstrapDecision::LogLost
     } else if voters[0].raft_id != me.member.raft_id || answers().any(|peer| peer.has_partitions) {
-        Verdict::Wait
+        BootstrapDecision::Wait
     } else {
-        Verdict::Found { voters, cluster_id: named.and_then(|peer| peer.cluster_id.clone()) }
+        BootstrapDecision::Bootstrap { voters, cluster_id: named.and_then(|peer| peer.cluster_id.clone()) }
     })
 }
 
 /// Whether two controllers could found a quorum together.
-pub fn check_agreement(me: &Introduction, peer: &Introduction) -> Result<(), Disagreement> {
+pub fn check_agreement(me: &Introduction, peer: &Introduction) -> Result<(), BootstrapError> {
     check_clusters(me, peer)?;
     if me.listed == peer.listed {
         return Ok(());
     }
     let side = |it: &Introduction| (it.member.node_id, it.listed.clone());
-    Err(Disagreement::Lists { ours: side(me), theirs: side(peer) })
+    Err(BootstrapError::Lists { ours: side(me), theirs: side(peer) })
 }
 
-fn check_clusters(me: &Introduction, peer: &Introduction) -> Result<(), Disagreement> {
+fn check_clusters(me: &Introduction, peer: &Introduction) -> Result<(), BootstrapError> {
     let side = |it: &Introduction| Some((it.member.node_id, it.cluster_id.clone()?));
     match (side(me), side(peer)) {
-        (Some(ours), Some(theirs)) if ours.1 != theirs.1 => Err(Disagreement::Clusters { ours, theirs }),
+        (Some(ours), Some(theirs)) if ours.1 != theirs.1 => Err(BootstrapError::Clusters { ours, theirs }),
         _ => Ok(()),
     }
 }
 
-fn check_place(enquiry: &Enquiry) -> Result<(), Disagreement> {
+fn check_place(enquiry: &ListedController) -> Result<(), BootstrapError> {
     match (enquiry.node_id, enquiry.answer.as_ref().map(|peer| peer.member.node_id)) {
         (Some(expected), Some(found)) if expected != found => {
-            Err(Disagreement::Misplaced { address: enquiry.address.clone(), expected, found })
+            Err(BootstrapError::Misplaced { address: enquiry.address.clone(), expected, found })
         }
         _ => Ok(()),
     }
 }
 
 /// In order of node id. One controller may have answered at several addresses.
-fn distinct(mut members: Vec<Member>) -> Result<Vec<Member>, Disagreement> {
+fn distinct(mut members: Vec<Member>) -> Result<Vec<Member>, BootstrapError> {
     members.sort_by_key(|member| (member.node_id, member.raft_id));
     members.dedup_by_key(|member| member.raft_id);
     match members.array_windows().find(|[one, other]| one.node_id == other.node_id) {
-        Some([one, other]) => {
-            Err(Disagreement::SameId { node_id: one.node_id, addresses: (one.endpoint(), other.endpoint()) })
-        }
+        Some([one, other]) => Err(BootstrapError::SameId {
+            node_id: one.node_id,
+            addresses: (one.endpoint(), other.endpoint()),
+        }),
         None => Ok(members),
     }
 }
