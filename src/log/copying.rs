@@ -4,7 +4,7 @@ use std::io::{self, IoSlice};
 
 use bytes::Bytes;
 
-use super::{AppendError, Log, Tail};
+use super::{AppendError, Log, LogTail};
 use crate::wire::batch::{BatchError, BatchHeader, BatchView, batches};
 
 /// Leaves room to add any offset that an index can hold.
@@ -12,9 +12,9 @@ const MAX_OFFSET: i64 = i64::MAX / 2;
 
 /// Whole batches, end to end, whose CRCs are right and whose offsets and epochs never fall.
 #[derive(Debug, Clone, Default)]
-pub struct Copied(Bytes);
+pub struct ReplicatedBatches(Bytes);
 
-impl Copied {
+impl ReplicatedBatches {
     /// Keeps what comes before the first fault, such as a batch that a size limit has cut short.
     /// A fault is an error only if nothing does. No batch may be of a later epoch than `latest_epoch`.
     pub fn check(mut bytes: Bytes, latest_epoch: i32) -> Result<Self, BatchError> {
@@ -54,15 +54,15 @@ impl Copied {
     }
 
     /// Whether compaction has taken any record between `offset` and the end of these.
-    pub fn is_thinned_from(&self, mut offset: i64) -> bool {
+    pub fn has_compacted_records_from(&self, mut offset: i64) -> bool {
         self.headers().any(|header| {
             let from = std::mem::replace(&mut offset, header.next_offset()).min(header.base_offset);
             i64::from(header.record_count) < offset - from
         })
     }
 
-    /// Whether `rest`, which [`Copied::check`] left, starts with a fault other than being cut short by a size limit.
-    pub fn is_fault(rest: &[u8]) -> bool {
+    /// Whether `rest`, which [`ReplicatedBatches::check`] left, starts with a fault other than being cut short by a size limit.
+    pub fn starts_with_corruption(rest: &[u8]) -> bool {
         batches(rest).next().is_some_and(|batch| batch.err() != Some(BatchError::Truncated))
     }
 
@@ -71,21 +71,21 @@ impl Copied {
         Self(Bytes::copy_from_slice(&self.0))
     }
 
-    /// Drops `written`, which [`Log::fitting`] took from the front.
+    /// Drops `written`, which [`Log::prepare_as_follower`] took from the front.
     pub fn advance(&mut self, written: &Self) {
         bytes::Buf::advance(&mut self.0, written.len());
     }
 }
 
-impl Tail {
+impl LogTail {
     /// Blocks only if the disk is in trouble. `None` if opening the file would mean a wait.
-    pub fn try_copy(self, copied: &Copied) -> Option<io::Result<()>> {
+    pub fn try_write_replicated(self, copied: &ReplicatedBatches) -> Option<io::Result<()>> {
         let written = self.file.try_write_at(self.position, &[IoSlice::new(&copied.0)]);
         self.undo_if_failed(written).map(|done| done.then_some(())).transpose()
     }
 
     /// Blocks.
-    pub fn copy(self, copied: &Copied) -> io::Result<()> {
+    pub fn write_replicated(self, copied: &ReplicatedBatches) -> io::Result<()> {
         self.undo_if_failed(self.file.write_at(self.position, &[IoSlice::new(&copied.0)]))
     }
 
@@ -101,11 +101,15 @@ impl Log {
     }
 
     /// The first of `copied` that fit the active segment. Write them to [`Log::tail`], tell
-    /// [`Log::copied`] how that went, and in between neither append nor roll.
-    pub fn fitting(&self, copied: &Copied, now_ms: i64) -> Result<Copied, AppendError> {
-        self.home.dir.check()?;
+    /// [`Log::appended_as_follower`] how that went, and in between neither append nor roll.
+    pub fn prepare_as_follower(
+        &self,
+        copied: &ReplicatedBatches,
+        now_ms: i64,
+    ) -> Result<ReplicatedBatches, AppendError> {
+        self.home.log_dir.check()?;
         let mut headers = copied.headers();
-        let Some(first) = headers.next() else { return Ok(Copied::default()) };
+        let Some(first) = headers.next() else { return Ok(ReplicatedBatches::default()) };
         if first.base_offset < self.active.end {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "the batches overlap the log").into());
         }
@@ -120,13 +124,18 @@ impl Log {
             }
             len += header.size();
         }
-        Ok(Copied(copied.0.slice(..len)))
+        Ok(ReplicatedBatches(copied.0.slice(..len)))
     }
 
-    pub fn copied(&mut self, copied: &Copied, written: io::Result<()>, now_ms: i64) -> io::Result<()> {
-        written.inspect_err(|_| self.overrun = true)?;
+    pub fn appended_as_follower(
+        &mut self,
+        copied: &ReplicatedBatches,
+        written: io::Result<()>,
+        now_ms: i64,
+    ) -> io::Result<()> {
+        written.inspect_err(|_| self.has_partial_write = true)?;
         // An epoch in which this log's broker led, and wrote nothing, may be later than these.
-        self.epochs.cut(self.active.end);
+        self.epochs.truncate_from_end(self.active.end);
         for header in copied.headers() {
             if header.base_offset > self.active.end {
                 self.note_gap(header.base_offset);

@@ -6,72 +6,72 @@
 use super::directory::checkpoint;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-struct Epoch {
-    number: i32,
+struct EpochEntry {
+    epoch: i32,
     start: i64,
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Epochs {
+pub struct LeaderEpochCache {
     /// Ascending in both fields.
-    entries: Vec<Epoch>,
+    entries: Vec<EpochEntry>,
     /// What the file holds, if it is sound.
-    saved: Option<Saved>,
+    saved: Option<SavedEpochs>,
     /// Whether recovery has the last entry from a single batch.
-    is_last_lone: bool,
+    is_last_unconfirmed: bool,
 }
 
 /// Stands for the contents of the file, by its last epoch.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Saved(Option<i32>);
+pub struct SavedEpochs(Option<i32>);
 
-impl Epochs {
+impl LeaderEpochCache {
     /// The file's epochs that start before `below`. `None` if it is damaged.
     pub fn parse(file: &[u8], below: i64) -> Option<Self> {
         let mut entries = checkpoint::parse(file, |line| {
             let (number, start) = line.split_once(' ')?;
-            Some(Epoch { number: number.parse().ok()?, start: start.parse().ok()? })
+            Some(EpochEntry { epoch: number.parse().ok()?, start: start.parse().ok()? })
         })?;
-        if !entries.is_sorted_by(|a, b| a.number < b.number && a.start < b.start) {
+        if !entries.is_sorted_by(|a, b| a.epoch < b.epoch && a.start < b.start) {
             return None;
         }
         let whole = entries.iter().all(|epoch| epoch.start < below);
         entries.retain(|epoch| epoch.start < below);
-        let saved = whole.then(|| Saved(entries.last().map(|epoch| epoch.number)));
-        Some(Self { entries, saved, is_last_lone: false })
+        let saved = whole.then(|| SavedEpochs(entries.last().map(|epoch| epoch.epoch)));
+        Some(Self { entries, saved, is_last_unconfirmed: false })
     }
 
     /// Notes that epoch `number` is in force at `offset`. It displaces earlier epochs that wrote nothing.
-    pub fn observe(&mut self, number: i32, offset: i64) {
-        if number > self.entries.last().map_or(-1, |last| last.number) {
+    pub fn assign(&mut self, number: i32, offset: i64) {
+        if number > self.entries.last().map_or(-1, |last| last.epoch) {
             self.entries.retain(|epoch| epoch.start < offset);
-            self.entries.push(Epoch { number, start: offset });
+            self.entries.push(EpochEntry { epoch: number, start: offset });
         }
     }
 
     /// Like `observe`, for a batch from the disk. No CRC covers its epoch, so the next batch can refute it.
-    pub fn observe_stored(&mut self, number: i32, mut offset: i64) {
-        let before_last = self.entries.iter().rev().nth(1).map_or(-1, |epoch| epoch.number);
+    pub fn assign_recovered(&mut self, number: i32, mut offset: i64) {
+        let before_last = self.entries.iter().rev().nth(1).map_or(-1, |epoch| epoch.epoch);
         if number >= before_last {
-            offset = self.forget_lone_after(number).unwrap_or(offset);
+            offset = self.remove_unconfirmed_after(number).unwrap_or(offset);
         }
-        self.is_last_lone = number > self.entries.last().map_or(-1, |last| last.number);
-        self.observe(number, offset);
+        self.is_last_unconfirmed = number > self.entries.last().map_or(-1, |last| last.epoch);
+        self.assign(number, offset);
     }
 
     /// Forgets an epoch above `number` that only the last stored batch has, and gives that batch's offset.
-    pub fn forget_lone_after(&mut self, number: i32) -> Option<i64> {
-        let is_lone = std::mem::take(&mut self.is_last_lone);
-        self.entries.pop_if(|last| is_lone && last.number > number).map(|last| last.start)
+    pub fn remove_unconfirmed_after(&mut self, number: i32) -> Option<i64> {
+        let is_lone = std::mem::take(&mut self.is_last_unconfirmed);
+        self.entries.pop_if(|last| is_lone && last.epoch > number).map(|last| last.start)
     }
 
     /// Forgets the epochs that start at `end` or later.
-    pub fn cut(&mut self, end: i64) {
+    pub fn truncate_from_end(&mut self, end: i64) {
         while self.entries.pop_if(|epoch| epoch.start >= end).is_some() {}
     }
 
     /// Forgets what lies before the log's start.
-    pub fn trim(&mut self, start: i64) {
+    pub fn truncate_from_start(&mut self, start: i64) {
         if let Some(first) = self.entries.partition_point(|epoch| epoch.start <= start).checked_sub(1) {
             self.entries.drain(..first);
             self.entries[0].start = start;
@@ -79,19 +79,19 @@ impl Epochs {
     }
 
     pub fn at(&self, offset: i64) -> Option<i32> {
-        self.entries.iter().rev().find(|epoch| epoch.start <= offset).map(|epoch| epoch.number)
+        self.entries.iter().rev().find(|epoch| epoch.start <= offset).map(|epoch| epoch.epoch)
     }
 
-    pub fn end_of(&self, number: i32, log_end: i64) -> Option<(i32, i64)> {
+    pub fn end_offset_for(&self, number: i32, log_end: i64) -> Option<(i32, i64)> {
         if number < 0 {
             return None;
         }
         let (reached, later) =
-            self.entries.split_at(self.entries.partition_point(|epoch| epoch.number <= number));
+            self.entries.split_at(self.entries.partition_point(|epoch| epoch.epoch <= number));
         match (reached.last(), later.first()) {
-            (Some(found), Some(next)) => Some((found.number, next.start)),
+            (Some(found), Some(next)) => Some((found.epoch, next.start)),
             (None, Some(first)) => Some((number, first.start)),
-            (Some(latest), None) if latest.number == number => Some((number, log_end)),
+            (Some(latest), None) if latest.epoch == number => Some((number, log_end)),
             (_, None) => None,
         }
     }
@@ -101,15 +101,15 @@ impl Epochs {
     }
 
     /// The file for a log that ends at `end`, if the one on disk will not do.
-    pub fn unsaved(&self, end: i64) -> Option<(Saved, Vec<u8>)> {
+    pub fn unsaved(&self, end: i64) -> Option<(SavedEpochs, Vec<u8>)> {
         let written = &self.entries[..self.entries.partition_point(|epoch| epoch.start < end)];
-        let saved = Saved(written.last().map(|epoch| epoch.number));
-        let lines = written.iter().map(|epoch| format!("{} {}", epoch.number, epoch.start));
+        let saved = SavedEpochs(written.last().map(|epoch| epoch.epoch));
+        let lines = written.iter().map(|epoch| format!("{} {}", epoch.epoch, epoch.start));
         (self.saved != Some(saved)).then(|| (saved, checkpoint::render(lines)))
     }
 
     /// `None` says that the file is in doubt.
-    pub fn mark_saved(&mut self, saved: Option<Saved>) {
+    pub fn mark_saved(&mut self, saved: Option<SavedEpochs>) {
         self.saved = saved;
     }
 }
@@ -118,9 +118,9 @@ impl Epochs {
 mod tests {
     use super::*;
 
-    fn epochs(entries: &[(i32, i64)]) -> Epochs {
-        let mut epochs = Epochs::default();
-        entries.iter().for_each(|&(number, start)| epochs.observe(number, start));
+    fn epochs(entries: &[(i32, i64)]) -> LeaderEpochCache {
+        let mut epochs = LeaderEpochCache::default();
+        entries.iter().for_each(|&(number, start)| epochs.assign(number, start));
         epochs
     }
 
@@ -137,7 +137,7 @@ mod tests {
             (8, None),
         ];
         for (asked, answer) in table {
-            assert_eq!(epochs.end_of(asked, 35), answer, "epoch {asked}");
+            assert_eq!(epochs.end_offset_for(asked, 35), answer, "epoch {asked}");
         }
     }
 
@@ -150,9 +150,9 @@ mod tests {
 
     #[test]
     fn loading_trims_to_the_range_of_the_log() {
-        let mut epochs = Epochs::parse(b"0\n4\n1 0\n3 5\n4 9\n6 12\n", 12).unwrap();
-        epochs.trim(7);
+        let mut epochs = LeaderEpochCache::parse(b"0\n4\n1 0\n3 5\n4 9\n6 12\n", 12).unwrap();
+        epochs.truncate_from_start(7);
         assert_eq!(epochs.unsaved(12).unwrap().1, b"0\n2\n3 7\n4 9\n");
-        assert!(Epochs::parse(b"0\n2\n1 0\n3 5", 12).is_none());
+        assert!(LeaderEpochCache::parse(b"0\n2\n1 0\n3 5", 12).is_none());
     }
 }

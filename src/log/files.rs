@@ -25,7 +25,7 @@ pub fn copy_bytes(from: &dyn File, range: Range<u64>, to: &dyn File, position: u
 pub fn copy_file(target: &LogDir, from: &Path, position: u64, to: &Path) -> io::Result<()> {
     let (from, to) = (target.disk().open(from)?, target.disk().create(to)?);
     copy_bytes(&*from, position..from.size()?, &*to, 0)?;
-    target.synced(to.sync())
+    target.check_sync(to.sync())
 }
 
 /// Removes a directory and its files, if it is there. Anything nested is somebody else's, and is not followed.

@@ -4,13 +4,13 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::aborts::AbortWrite;
-use super::directory::Points;
-use super::home::Home;
-use super::names::{self, Kind};
+use super::aborts::TxnIndexWrite;
+use super::directory::CheckpointOffsets;
+use super::home::PartitionDir;
+use super::names::{self, FileKind};
 use super::segment::IndexWrites;
-use super::snapshots::{self, Decided, Snapshot};
-use super::{DurableOffset, Log, LogDir, StartOffset, epochs, is_out_of_room};
+use super::snapshots::{self, SnapshotDecision, StateSnapshot};
+use super::{DurableOffset, Log, LogDir, StartOffset, epochs, is_out_of_space};
 use crate::runtime::File;
 
 /// Write-back is started each time that this much has been appended.
@@ -23,16 +23,16 @@ const MAX_SEPARATE_SYNCS: usize = 16;
 
 /// Keeps a busy log's dirty pages and unwritten index entries few. It waits for no sync.
 pub struct WriteBehind {
-    home: Arc<Home>,
+    home: Arc<PartitionDir>,
     file: Arc<dyn File>,
     range: Range<u64>,
     indexes: IndexWrites,
-    aborts: Option<AbortWrite>,
+    aborts: Option<TxnIndexWrite>,
 }
 
 pub struct WrittenBehind {
-    home: Arc<Home>,
-    indexes: io::Result<(IndexWrites, Option<AbortWrite>)>,
+    home: Arc<PartitionDir>,
+    indexes: io::Result<(IndexWrites, Option<TxnIndexWrite>)>,
 }
 
 impl WriteBehind {
@@ -41,7 +41,7 @@ impl WriteBehind {
         if !self.range.is_empty() {
             self.file.start_write_back(self.range.start, self.range.end - self.range.start);
         }
-        let written = self.home.enter().and_then(|_inside| {
+        let written = self.home.pin().and_then(|_inside| {
             self.indexes.run()?;
             self.aborts.iter().try_for_each(|write| write.run(&self.home).map(drop))
         });
@@ -51,26 +51,26 @@ impl WriteBehind {
 
 /// Makes a log durable, records its recovery point and start offset, and only then removes files.
 pub struct Flush {
-    home: Arc<Home>,
-    points: Points,
+    home: Arc<PartitionDir>,
+    points: CheckpointOffsets,
     active: i64,
     is_new: bool,
     indexes: Vec<IndexWrites>,
-    aborts: Vec<AbortWrite>,
+    aborts: Vec<TxnIndexWrite>,
     /// What the next round of syncs covers.
     files: Vec<Arc<dyn File>>,
     active_file: Arc<dyn File>,
     /// With its trailer, until it has been written.
-    snapshot: Option<(Box<dyn Snapshot>, Vec<u8>)>,
+    snapshot: Option<(Box<dyn StateSnapshot>, Vec<u8>)>,
     has_snapshot: bool,
-    decided: Decided,
-    epochs: Option<(epochs::Saved, Vec<u8>)>,
-    spent_segments: Vec<i64>,
+    snapshot_decision: SnapshotDecision,
+    epochs: Option<(epochs::SavedEpochs, Vec<u8>)>,
+    deletable_segments: Vec<i64>,
     /// How many of those lie below the last recovery point, and so can go with nothing written first.
-    expendable: usize,
+    deletable_early: usize,
     /// How many went that way.
-    expended: usize,
-    spent_snapshots: Vec<i64>,
+    deleted_early: usize,
+    deletable_snapshots: Vec<i64>,
 }
 
 pub struct Flushed {
@@ -85,9 +85,9 @@ impl Flush {
     pub fn run_all(dir: &LogDir, flushes: Vec<Self>) -> Vec<Flushed> {
         let mut all: Vec<_> = flushes.into_iter().map(|flush| Flushed { flush, outcome: Ok(()) }).collect();
         Self::attempt(dir, &mut all);
-        for flushed in all.iter_mut().filter(|it| it.flush.expendable > 0) {
-            if flushed.outcome.as_ref().is_err_and(is_out_of_room) {
-                flushed.outcome = flushed.flush.make_room();
+        for flushed in all.iter_mut().filter(|it| it.flush.deletable_early > 0) {
+            if flushed.outcome.as_ref().is_err_and(is_out_of_space) {
+                flushed.outcome = flushed.flush.free_space();
                 Self::attempt(dir, std::slice::from_mut(flushed));
             }
         }
@@ -95,8 +95,8 @@ impl Flush {
     }
 
     /// Leaves old snapshots to a later flush. Removing thousands of files would hold up a stop.
-    pub fn in_haste(self) -> Self {
-        Self { spent_snapshots: Vec::new(), ..self }
+    pub fn for_shutdown(self) -> Self {
+        Self { deletable_snapshots: Vec::new(), ..self }
     }
 
     /// For when its records have been synced since this flush was made.
@@ -112,17 +112,17 @@ impl Flush {
         sync_all(dir, all);
         for_each(all, Self::record);
         for_all(all, dir.write_checkpoints());
-        for_each(all, Self::remove_spent);
+        for_each(all, Self::delete_files);
     }
 
     /// Oldest first and each durably, so that a crash finds a log that starts later but has no hole.
-    fn make_room(&mut self) -> io::Result<()> {
-        let _inside = self.home.enter()?;
-        for &base in &self.spent_segments[..self.expendable] {
+    fn free_space(&mut self) -> io::Result<()> {
+        let _inside = self.home.pin()?;
+        for &base in &self.deletable_segments[..self.deletable_early] {
             self.indexes.retain(|writes| writes.base() != base);
             self.home.remove_segment(base)?;
             self.home.sync_names()?;
-            self.expended += 1;
+            self.deleted_early += 1;
         }
         Ok(())
     }
@@ -140,7 +140,7 @@ impl Flush {
     }
 
     fn write_snapshot(&mut self) -> io::Result<()> {
-        let path = self.home.file(Kind::Snapshot, self.points.recovery);
+        let path = self.home.file(FileKind::Snapshot, self.points.recovery);
         self.files.clear();
         if let Some((snapshot, trailer)) = &self.snapshot {
             self.files.push(self.home.disk().write(&path, &snapshot.encode(trailer))?);
@@ -158,21 +158,21 @@ impl Flush {
         self.files.clear();
         // Freeing it takes as long as the state has changed meanwhile, so not on a core.
         self.snapshot = None;
-        self.home.dir.record(&self.home.name, self.points);
+        self.home.log_dir.record(&self.home.name, self.points);
         Ok(())
     }
 
-    fn remove_spent(&mut self) -> io::Result<()> {
+    fn delete_files(&mut self) -> io::Result<()> {
         // A file that is held when it is removed costs a descriptor.
-        self.indexes.retain(|writes| self.spent_segments.binary_search(&writes.base()).is_err());
-        self.spent_segments.iter().try_for_each(|&base| self.home.remove_segment(base))?;
-        self.spent_snapshots.iter().try_for_each(|&offset| self.home.remove(Kind::Snapshot, offset))
+        self.indexes.retain(|writes| self.deletable_segments.binary_search(&writes.base()).is_err());
+        self.deletable_segments.iter().try_for_each(|&base| self.home.remove_segment(base))?;
+        self.deletable_snapshots.iter().try_for_each(|&offset| self.home.remove(FileKind::Snapshot, offset))
     }
 }
 
 fn sync_all(dir: &LogDir, all: &mut [Flushed]) {
     if all.len() > MAX_SEPARATE_SYNCS {
-        for_all(all, dir.synced(dir.disk().sync_file_system(dir.path())));
+        for_all(all, dir.check_sync(dir.disk().sync_file_system(dir.path())));
     } else {
         for_each(all, Flush::sync);
     }
@@ -182,7 +182,7 @@ fn sync_all(dir: &LogDir, all: &mut [Flushed]) {
 fn for_each(all: &mut [Flushed], step: fn(&mut Flush) -> io::Result<()>) {
     for flushed in all.iter_mut().filter(|flushed| flushed.outcome.is_ok()) {
         let home = flushed.flush.home.clone();
-        flushed.outcome = home.enter().and_then(|_inside| step(&mut flushed.flush));
+        flushed.outcome = home.pin().and_then(|_inside| step(&mut flushed.flush));
     }
 }
 
@@ -197,7 +197,8 @@ fn for_all(all: &mut [Flushed], outcome: io::Result<()>) {
 impl Log {
     pub fn wants_write_behind(&self) -> bool {
         let behind = self.active.size - self.written_back >= WRITE_BACK_BYTES
-            || self.active.unwritten_entries().max(self.aborts.newest_unwritten()) >= MAX_UNWRITTEN_ENTRIES;
+            || self.active.unwritten_entries().max(self.txn_indexes.newest_unwritten())
+                >= MAX_UNWRITTEN_ENTRIES;
         behind && !self.running.write_behind
     }
 
@@ -215,16 +216,16 @@ impl Log {
             file,
             range,
             indexes,
-            aborts: self.aborts.newest_write(),
+            aborts: self.txn_indexes.newest_write(),
         })
     }
 
     pub fn written_behind(&mut self, written: WrittenBehind) -> io::Result<()> {
-        if self.issued(&written.home) {
+        if self.is_same_generation(&written.home) {
             self.running.write_behind = false;
             let (indexes, aborts) = written.indexes?;
             self.mark_written(&indexes);
-            aborts.iter().for_each(|write| self.aborts.mark_written(write, false));
+            aborts.iter().for_each(|write| self.txn_indexes.mark_written(write, false));
         }
         Ok(())
     }
@@ -237,10 +238,13 @@ impl Log {
 
     /// Whether a flush is worth having soon: after a roll, or to delete records.
     pub fn wants_flush(&self) -> bool {
-        let rolled = self.sealed.back().is_some_and(|last| !self.is_settled(last))
+        let rolled = self.sealed.back().is_some_and(|last| !self.is_flushed(last))
             || self.owes_snapshot()
-            || self.aborts.first_unsynced().is_some_and(|base| base < self.active.base);
-        rolled || self.saved_start < self.start || self.spent_segments() > 0 || !self.unremoved.is_empty()
+            || self.txn_indexes.first_unsynced().is_some_and(|base| base < self.active.base);
+        rolled
+            || self.saved_start < self.start
+            || self.deletable_segments() > 0
+            || !self.pending_deletion.is_empty()
     }
 
     /// Whether a flush would do anything. A log that is not dirty needs no recovery.
@@ -249,17 +253,17 @@ impl Log {
             self.start.0 < self.active.end && (self.lacks_snapshot() || !self.epochs.has_file());
         self.recovery_point < self.active.end
             || lacks_files
-            || self.aborts.first_unsynced().is_some()
+            || self.txn_indexes.first_unsynced().is_some()
             || self.wants_flush()
     }
 
     /// Cuts off what a failed write left past the end. For a log that takes no more writes. Blocks.
-    pub fn cut_overrun(&mut self) -> io::Result<()> {
-        if self.overrun {
-            let _inside = self.home.enter()?;
+    pub fn truncate_partial_write(&mut self) -> io::Result<()> {
+        if self.has_partial_write {
+            let _inside = self.home.pin()?;
             self.active.file.truncate(self.active.size)?;
             self.home.sync(&*self.active.file)?;
-            self.overrun = false;
+            self.has_partial_write = false;
         }
         Ok(())
     }
@@ -270,19 +274,19 @@ impl Log {
     }
 
     /// Whether nothing is left to write or sync for a sealed segment.
-    pub(super) fn is_settled(&self, segment: &super::Segment) -> bool {
+    pub(super) fn is_flushed(&self, segment: &super::Segment) -> bool {
         segment.end <= self.recovery_point && segment.unwritten_entries() == 0
     }
 
     /// `None` if the log is not dirty, or a flush is running. `snapshot` gives the state at its end.
     ///
     /// To stop cleanly, flush and then drop the log.
-    pub fn flush<S: Snapshot + 'static>(&mut self, snapshot: impl FnOnce() -> S) -> Option<Flush> {
+    pub fn flush<S: StateSnapshot + 'static>(&mut self, snapshot: impl FnOnce() -> S) -> Option<Flush> {
         if self.running.flush || !self.is_dirty() {
             return None;
         }
         self.running.flush = true;
-        let unsettled = self.sealed.iter().filter(|segment| !self.is_settled(segment));
+        let unsettled = self.sealed.iter().filter(|segment| !self.is_flushed(segment));
         let (mut indexes, mut files) = (Vec::new(), Vec::new());
         for segment in unsettled.chain([&self.active]) {
             let writes = segment.pending_writes();
@@ -291,58 +295,58 @@ impl Log {
             indexes.push(writes);
         }
         // Letting go now means that their removal keeps no descriptor open.
-        let spent = self.spent_segments();
-        self.unremoved.extend(self.sealed.drain(..spent).map(|segment| segment.base));
-        let ends = self.unremoved.iter().copied().chain(self.segment_offsets().next()).skip(1);
+        let spent = self.deletable_segments();
+        self.pending_deletion.extend(self.sealed.drain(..spent).map(|segment| segment.base));
+        let ends = self.pending_deletion.iter().copied().chain(self.segment_offsets().next()).skip(1);
         let expendable = ends.take_while(|&end| end <= self.recovery_point).count();
-        let snapshot: Box<dyn Snapshot> = Box::new(snapshot());
+        let snapshot: Box<dyn StateSnapshot> = Box::new(snapshot());
         let spacing = snapshots::spacing(&*snapshot);
         let (has_snapshot, decided) = self.decide_on_snapshot(spacing);
         Some(Flush {
             home: self.home.clone(),
-            points: Points { recovery: self.active.end, start: self.start.0 },
+            points: CheckpointOffsets { recovery: self.active.end, start: self.start.0 },
             active: self.active.base,
             is_new: self.durable_name.is_none(),
             indexes,
-            aborts: self.aborts.unsynced_writes(),
+            aborts: self.txn_indexes.unsynced_writes(),
             files,
             active_file: self.active.file.clone(),
-            snapshot: has_snapshot.then(|| (snapshot, self.aborts.trailer())),
+            snapshot: has_snapshot.then(|| (snapshot, self.txn_indexes.trailer())),
             has_snapshot,
-            decided,
+            snapshot_decision: decided,
             epochs: self.epochs.unsaved(self.active.end),
-            spent_snapshots: self.spent_snapshots(spacing, has_snapshot),
-            spent_segments: self.unremoved.clone(),
-            expendable,
-            expended: 0,
+            deletable_snapshots: self.deletable_snapshots(spacing, has_snapshot),
+            deletable_segments: self.pending_deletion.clone(),
+            deletable_early: expendable,
+            deleted_early: 0,
         })
     }
 
     /// After a failure the log is still dirty. Unless the directory has failed, flush it again.
     pub fn flushed(&mut self, Flushed { flush, outcome }: Flushed) -> io::Result<()> {
-        if !self.issued(&flush.home) {
+        if !self.is_same_generation(&flush.home) {
             return Ok(());
         }
         self.running.flush = false;
         if let Some((saved, _)) = flush.epochs {
             self.epochs.mark_saved(outcome.is_ok().then_some(saved));
         }
-        self.unremoved.drain(..flush.expended);
+        self.pending_deletion.drain(..flush.deleted_early);
         outcome?;
         flush.indexes.iter().for_each(|writes| self.mark_written(writes));
-        flush.aborts.iter().for_each(|write| self.aborts.mark_written(write, true));
+        flush.aborts.iter().for_each(|write| self.txn_indexes.mark_written(write, true));
         // No sooner, or a snapshot could leave out the aborts of segments that a restart finds.
-        self.aborts.remove_below(self.sealed.front().unwrap_or(&self.active).base);
+        self.txn_indexes.remove_below(self.sealed.front().unwrap_or(&self.active).base);
         self.recovery_point = flush.points.recovery;
         self.saved_start = StartOffset(flush.points.start);
         // No sooner, or the epochs' file could start later than the log that a restart finds.
-        self.epochs.trim(flush.points.start);
+        self.epochs.truncate_from_start(flush.points.start);
         self.durable = self.durable.max(DurableOffset(flush.points.recovery));
         self.durable_name = self.durable_name.max(Some(flush.active));
-        self.snapshots.retain(|offset| flush.spent_snapshots.binary_search(offset).is_err());
+        self.snapshots.retain(|offset| flush.deletable_snapshots.binary_search(offset).is_err());
         self.snapshots.extend(flush.has_snapshot.then_some(flush.points.recovery));
-        self.decided = flush.decided;
-        self.unremoved.clear();
+        self.snapshot_decision = flush.snapshot_decision;
+        self.pending_deletion.clear();
         Ok(())
     }
 }

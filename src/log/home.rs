@@ -4,87 +4,87 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
-use super::names::Kind;
+use super::names::FileKind;
 use super::{LogDir, PartitionName};
 use crate::runtime::{Disk, File};
 
 /// Shared by a log and its jobs, and so the mark of their generation.
 ///
 /// A deleted topic's directory name is soon reused. Jobs therefore touch names only inside
-/// [`Home::enter`], and whoever takes the directory away calls [`Home::vacate`] first.
-pub struct Home {
-    pub dir: Arc<LogDir>,
+/// [`PartitionDir::pin`], and whoever takes the directory away calls [`PartitionDir::retire`] first.
+pub struct PartitionDir {
+    pub log_dir: Arc<LogDir>,
     pub name: PartitionName,
     pub path: PathBuf,
-    vacated: RwLock<bool>,
+    is_retired: RwLock<bool>,
 }
 
-impl Home {
+impl PartitionDir {
     pub fn new(dir: Arc<LogDir>, name: PartitionName) -> Self {
-        Self { path: dir.path().join(name.to_string()), dir, name, vacated: RwLock::new(false) }
+        Self { path: dir.path().join(name.to_string()), log_dir: dir, name, is_retired: RwLock::new(false) }
     }
 
     /// Keeps the directory in place while the guard lives.
-    pub fn enter(&self) -> io::Result<RwLockReadGuard<'_, bool>> {
-        let vacated = self.vacated.read().unwrap_or_else(PoisonError::into_inner);
+    pub fn pin(&self) -> io::Result<RwLockReadGuard<'_, bool>> {
+        let vacated = self.is_retired.read().unwrap_or_else(PoisonError::into_inner);
         if *vacated {
             return Err(io::Error::new(io::ErrorKind::NotFound, "the partition has been removed"));
         }
-        self.dir.check()?;
+        self.log_dir.check()?;
         Ok(vacated)
     }
 
     /// Waits for the jobs that are inside, and shuts out the rest.
-    pub fn vacate(&self) {
-        *self.vacated.write().unwrap_or_else(PoisonError::into_inner) = true;
+    pub fn retire(&self) {
+        *self.is_retired.write().unwrap_or_else(PoisonError::into_inner) = true;
     }
 
     pub fn disk(&self) -> &dyn Disk {
-        self.dir.disk()
+        self.log_dir.disk()
     }
 
-    pub fn file(&self, kind: Kind, offset: i64) -> PathBuf {
+    pub fn file(&self, kind: FileKind, offset: i64) -> PathBuf {
         self.path.join(kind.file_name(offset))
     }
 
     /// The files that are named after an offset, in order of offset.
-    pub fn list(&self) -> io::Result<Vec<(Kind, i64)>> {
+    pub fn list(&self) -> io::Result<Vec<(FileKind, i64)>> {
         let entries = self.disk().list(&self.path)?;
         Ok(entries
             .iter()
             .filter(|entry| !entry.is_dir)
-            .filter_map(|entry| Kind::parse(&entry.name))
+            .filter_map(|entry| FileKind::parse(&entry.name))
             .collect())
     }
 
-    pub fn open_lazily(&self, kind: Kind, offset: i64) -> Arc<dyn File> {
+    pub fn open_lazily(&self, kind: FileKind, offset: i64) -> Arc<dyn File> {
         self.disk().open_lazily(&self.file(kind, offset))
     }
 
     /// Removes a file, if it is there.
-    pub fn remove(&self, kind: Kind, offset: i64) -> io::Result<()> {
+    pub fn remove(&self, kind: FileKind, offset: i64) -> io::Result<()> {
         optional(self.disk().remove_file(&self.file(kind, offset))).map(drop)
     }
 
     pub fn remove_segment(&self, base: i64) -> io::Result<()> {
-        [Kind::Log, Kind::Index, Kind::TimeIndex, Kind::TxnIndex]
+        [FileKind::Log, FileKind::Index, FileKind::TimeIndex, FileKind::TxnIndex]
             .into_iter()
             .try_for_each(|kind| self.remove(kind, base))
     }
 
     pub fn sync(&self, file: &dyn File) -> io::Result<()> {
-        self.dir.synced(file.sync())
+        self.log_dir.check_sync(file.sync())
     }
 
     /// Makes the names of the partition's files durable.
     pub fn sync_names(&self) -> io::Result<()> {
-        self.dir.synced(self.disk().sync_dir(&self.path))
+        self.log_dir.check_sync(self.disk().sync_dir(&self.path))
     }
 
     /// Makes the directory's own name durable, and the file that says whose it is.
     pub fn sync_identity(&self) -> io::Result<()> {
         self.sync(&*self.disk().open(&self.path.join(super::names::PARTITION_METADATA))?)?;
-        self.dir.synced(self.disk().sync_dir(self.dir.path()))
+        self.log_dir.check_sync(self.disk().sync_dir(self.log_dir.path()))
     }
 }
 

@@ -9,13 +9,13 @@ use std::sync::Arc;
 use bytes::{Buf, BufMut};
 
 use super::home::optional;
-use super::scan::Access;
+use super::scan::ReadMode;
 use crate::runtime::File;
 
 /// A search narrows the range entry by entry, until one read of this many finishes it.
 const BLOCK_ENTRIES: usize = 256;
 
-pub trait Entry: Copy + Eq {
+pub trait IndexEntry: Copy + Eq {
     const SIZE: usize;
     /// Takes exactly `SIZE` bytes.
     fn decode(bytes: &[u8]) -> Self;
@@ -33,7 +33,7 @@ pub struct OffsetEntry {
     pub position: u32,
 }
 
-impl Entry for OffsetEntry {
+impl IndexEntry for OffsetEntry {
     const SIZE: usize = 8;
 
     fn decode(mut bytes: &[u8]) -> Self {
@@ -63,7 +63,7 @@ pub struct TimeEntry {
     pub offset: u32,
 }
 
-impl Entry for TimeEntry {
+impl IndexEntry for TimeEntry {
     const SIZE: usize = 12;
 
     fn decode(mut bytes: &[u8]) -> Self {
@@ -86,7 +86,7 @@ impl Entry for TimeEntry {
 }
 
 #[derive(Debug, Clone)]
-pub struct Index<E> {
+pub struct SparseIndex<E> {
     pub file: Arc<dyn File>,
     /// How many entries are in the file.
     written: usize,
@@ -115,7 +115,7 @@ impl IndexWrite {
 
 /// What an index file held when it was loaded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Found<E> {
+pub enum IndexFileState<E> {
     Missing,
     /// The file's size, and the last entry that was kept.
     Entries {
@@ -124,16 +124,16 @@ pub enum Found<E> {
     },
 }
 
-impl<E: Entry> Index<E> {
+impl<E: IndexEntry> SparseIndex<E> {
     pub fn empty(file: Arc<dyn File>) -> Self {
         Self { file, written: 0, unwritten: Vec::new(), last: None }
     }
 
     /// Keeps the file's well-formed entries with offsets below `below`. If the last block has only such
     /// entries, the rest are not read.
-    pub fn load(file: Arc<dyn File>, below: i64) -> io::Result<(Self, Found<E>)> {
+    pub fn load(file: Arc<dyn File>, below: i64) -> io::Result<(Self, IndexFileState<E>)> {
         let mut index = Self::empty(file);
-        let Some(size) = optional(index.file.size())? else { return Ok((index, Found::Missing)) };
+        let Some(size) = optional(index.file.size())? else { return Ok((index, IndexFileState::Missing)) };
         let count = size as usize / E::SIZE;
         let tail = count.saturating_sub(BLOCK_ENTRIES);
         index.written = tail;
@@ -141,14 +141,14 @@ impl<E: Entry> Index<E> {
             (index.written, index.last) = (0, None);
             while index.written < count && index.keep_block(count, below)? {}
         }
-        let found = Found::Entries { size, last: index.last };
+        let found = IndexFileState::Entries { size, last: index.last };
         Ok((index, found))
     }
 
     /// Takes in the next block of the file's `count` entries, and says whether all of it was good.
     fn keep_block(&mut self, count: usize, below: i64) -> io::Result<bool> {
         let end = count.min(self.written + BLOCK_ENTRIES);
-        for entry in self.read(self.written, end, Access::Blocking)? {
+        for entry in self.read(self.written, end, ReadMode::Blocking)? {
             if !entry.follows(self.last.as_ref()) || i64::from(entry.offset()) >= below {
                 break;
             }
@@ -158,7 +158,7 @@ impl<E: Entry> Index<E> {
         Ok(self.written == end)
     }
 
-    fn read(&self, from: usize, to: usize, access: Access) -> io::Result<impl Iterator<Item = E> + use<E>> {
+    fn read(&self, from: usize, to: usize, access: ReadMode) -> io::Result<impl Iterator<Item = E> + use<E>> {
         let mut bytes = vec![0; (to - from) * E::SIZE];
         if from < to {
             access.read(&*self.file, (from * E::SIZE) as u64, &mut bytes)?;
@@ -192,7 +192,7 @@ impl<E: Entry> Index<E> {
     }
 
     /// The last entry for which `before` holds. It must hold for a prefix of the entries.
-    pub fn floor(&self, access: Access, before: impl Fn(&E) -> bool) -> io::Result<Option<E>> {
+    pub fn floor(&self, access: ReadMode, before: impl Fn(&E) -> bool) -> io::Result<Option<E>> {
         if self.last.as_ref().is_none_or(&before) {
             return Ok(self.last);
         }

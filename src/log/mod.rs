@@ -35,26 +35,27 @@ use std::collections::VecDeque;
 use std::io::{self, IoSlice};
 use std::sync::Arc;
 
-use aborts::Aborts;
-pub use aborts::{Abort, AbortSearch, Overlap};
-pub use copying::Copied;
-use damage::Damage;
+use aborts::TransactionIndexes;
+pub use aborts::{AbortedTxn, AbortedTxnSearch, OverlappingTxns};
+pub use copying::ReplicatedBatches;
 pub use damage::Hole;
+use damage::LogCorruption;
 pub use directory::{
-    DirError, Extent, LogDir, LogDirs, METADATA_TOPIC, NEARLY_FULL, RESERVE, Relocation, Span, is_out_of_room,
+    DirError, FutureLog, LogDir, LogDirs, LogExtent, LogRange, METADATA_TOPIC, NEARLY_FULL, RESERVE,
+    is_out_of_space,
 };
-use epochs::Epochs;
+use epochs::LeaderEpochCache;
 pub use flush::{Flush, WriteBehind};
-use home::Home;
+use home::PartitionDir;
 pub use names::PartitionName;
-use read::Recent;
-pub use read::{ColdRead, Read, Slice};
-pub use retention::Retention;
-pub use scrutiny::Scrutiny;
-use scrutiny::Trusted;
-pub use search::Search;
+use read::RecentBatches;
+pub use read::{ColdRead, LogRead, LogSlice};
+pub use retention::RetentionLimits;
+pub use scrutiny::HeaderCheck;
+use scrutiny::TrustedHeaders;
+pub use search::TimestampSearch;
 use segment::Segment;
-pub use snapshots::Snapshot;
+pub use snapshots::StateSnapshot;
 pub use sync::DataSync;
 
 use crate::config::TopicConfig;
@@ -96,15 +97,15 @@ impl LogConfig {
 }
 
 /// State that follows from a log's batch headers and markers, such as its producers'. The log keeps snapshots of it.
-pub trait Replay {
+pub trait ReplayState {
     /// Starts from a snapshot. If that is damaged, changes nothing and returns false.
     fn restore(&mut self, snapshot: &[u8]) -> bool;
-    /// What [`Snapshot::encode`] was given to keep. `None` if the snapshot is damaged.
+    /// What [`StateSnapshot::encode`] was given to keep. `None` if the snapshot is damaged.
     fn trailer<'a>(&self, _snapshot: &'a [u8]) -> Option<&'a [u8]> {
         Some(&[])
     }
     /// Takes in the next batch after the snapshot, and returns the transaction that it aborts.
-    fn replay(&mut self, header: &BatchHeader, marker: Option<Marker>) -> Option<Abort>;
+    fn replay(&mut self, header: &BatchHeader, marker: Option<Marker>) -> Option<AbortedTxn>;
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -127,12 +128,12 @@ impl From<AppendError> for io::Error {
 }
 
 /// Where the next batch goes.
-pub struct Tail {
+pub struct LogTail {
     file: Arc<dyn File>,
     position: u64,
 }
 
-impl Tail {
+impl LogTail {
     /// Blocks only if the disk is in trouble. `None` if opening the file would mean a wait.
     pub fn try_write(self, batch: &Batch) -> Option<io::Result<()>> {
         let header = batch.header.to_bytes();
@@ -147,22 +148,22 @@ impl Tail {
 }
 
 pub struct Log {
-    home: Arc<Home>,
+    home: Arc<PartitionDir>,
     config: LogConfig,
     /// Oldest first.
     sealed: VecDeque<Segment>,
     active: Segment,
     /// When the active segment got its first batch.
     first_append: Option<roll::FirstAppend>,
-    recent: Recent,
-    trusted: Trusted,
-    epochs: Epochs,
+    recent: RecentBatches,
+    trusted: TrustedHeaders,
+    epochs: LeaderEpochCache,
     /// The offsets of the snapshot files, ascending.
     snapshots: Vec<i64>,
-    decided: snapshots::Decided,
-    aborts: Aborts,
+    snapshot_decision: snapshots::SnapshotDecision,
+    txn_indexes: TransactionIndexes,
     /// Segments that have left the log, and whose files the next flush removes.
-    unremoved: Vec<i64>,
+    pending_deletion: Vec<i64>,
 
     start: StartOffset,
     /// The start offset as the directory's checkpoint has it.
@@ -172,21 +173,21 @@ pub struct Log {
     recovery_point: i64,
     /// Where the last gap that was appended ends.
     last_gap_end: i64,
-    damage: Damage,
+    corruption: LogCorruption,
     noted_high_watermark: i64,
     /// The newest segment whose name is known to be durable.
     durable_name: Option<i64>,
     /// How much of the active segment has been sent on its way to the disk.
     written_back: u64,
     /// A failed write may have left bytes past the end of the active segment.
-    overrun: bool,
-    running: Running,
-    cleaner: cleaner::Progress,
+    has_partial_write: bool,
+    running: RunningJobs,
+    cleaner: cleaner::CleanerState,
 }
 
 /// The jobs that are out. At most one of each kind is.
 #[derive(Default)]
-struct Running {
+struct RunningJobs {
     roll: bool,
     flush: bool,
     write_behind: bool,
@@ -216,7 +217,7 @@ impl Log {
     }
 
     pub fn dir(&self) -> &Arc<LogDir> {
-        &self.home.dir
+        &self.home.log_dir
     }
 
     /// The bytes in all segments, without their indexes.
@@ -234,14 +235,14 @@ impl Log {
     }
 
     /// Notes that a leader's epoch starts at the end of the log, whether or not it ever appends.
-    pub fn begin_epoch(&mut self, epoch: i32) {
-        self.epochs.observe(epoch, self.active.end);
+    pub fn assign_epoch_start_offset(&mut self, epoch: i32) {
+        self.epochs.assign(epoch, self.active.end);
     }
 
     /// The greatest epoch that is not above `epoch`, and the offset at which it ends.
     /// `None` for a negative epoch, or one that the log has not reached.
-    pub fn end_of_epoch(&self, epoch: i32) -> Option<(i32, i64)> {
-        self.epochs.end_of(epoch, self.active.end).map(|(epoch, end)| (epoch, end.max(self.start.0)))
+    pub fn end_offset_for_epoch(&self, epoch: i32) -> Option<(i32, i64)> {
+        self.epochs.end_offset_for(epoch, self.active.end).map(|(epoch, end)| (epoch, end.max(self.start.0)))
     }
 
     /// The epoch in which `offset` was written, or will be.
@@ -250,9 +251,14 @@ impl Log {
     }
 
     /// Stamps `batch` with the next offset and `leader_epoch`. Write it to [`Log::tail`], tell
-    /// [`Log::appended`] how that went, and in between neither append nor roll.
-    pub fn prepare(&self, batch: &mut Batch, leader_epoch: i32, now_ms: i64) -> Result<(), AppendError> {
-        self.home.dir.check()?;
+    /// [`Log::appended_as_leader`] how that went, and in between neither append nor roll.
+    pub fn prepare_as_leader(
+        &self,
+        batch: &mut Batch,
+        leader_epoch: i32,
+        now_ms: i64,
+    ) -> Result<(), AppendError> {
+        self.home.log_dir.check()?;
         batch.stamp(self.active.end, leader_epoch);
         if self.running.roll || self.must_roll_for(&batch.header, now_ms) {
             return Err(AppendError::NeedsRoll);
@@ -260,12 +266,17 @@ impl Log {
         Ok(())
     }
 
-    pub fn tail(&self) -> Tail {
-        Tail { file: self.active.file.clone(), position: self.active.size }
+    pub fn tail(&self) -> LogTail {
+        LogTail { file: self.active.file.clone(), position: self.active.size }
     }
 
-    pub fn appended(&mut self, header: &BatchHeader, written: io::Result<()>, now_ms: i64) -> io::Result<()> {
-        written.inspect_err(|_| self.overrun = true)?;
+    pub fn appended_as_leader(
+        &mut self,
+        header: &BatchHeader,
+        written: io::Result<()>,
+        now_ms: i64,
+    ) -> io::Result<()> {
+        written.inspect_err(|_| self.has_partial_write = true)?;
         self.push(header, now_ms);
         Ok(())
     }
@@ -276,17 +287,17 @@ impl Log {
         self.active.push(header, self.config.index_interval_bytes);
         self.first_append
             .get_or_insert(roll::FirstAppend { timestamp: header.max_timestamp, clock_ms: now_ms });
-        self.active.touched_ms = now_ms;
+        self.active.last_modified_ms = now_ms;
         self.recent.push(header, position, now_ms);
         self.trusted.note_append(header.base_offset, now_ms);
-        self.epochs.observe(header.leader_epoch, header.base_offset);
+        self.epochs.assign(header.leader_epoch, header.base_offset);
     }
 
     /// All three steps of an append.
     #[cfg(any(test, fuzzing))]
     pub fn append(&mut self, batch: &mut Batch, leader_epoch: i32, now_ms: i64) -> Result<(), AppendError> {
-        self.prepare(batch, leader_epoch, now_ms)?;
-        Ok(self.appended(&batch.header, self.tail().write(batch), now_ms)?)
+        self.prepare_as_leader(batch, leader_epoch, now_ms)?;
+        Ok(self.appended_as_leader(&batch.header, self.tail().write(batch), now_ms)?)
     }
 
     fn segments(&self) -> impl DoubleEndedIterator<Item = &Segment> {
@@ -309,7 +320,7 @@ impl Log {
     }
 
     /// Whether a job came from this log, and not from an earlier opening of the same partition.
-    fn issued(&self, home: &Arc<Home>) -> bool {
+    fn is_same_generation(&self, home: &Arc<PartitionDir>) -> bool {
         Arc::ptr_eq(&self.home, home)
     }
 }

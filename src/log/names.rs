@@ -30,7 +30,7 @@ impl fmt::Display for PartitionName {
 
 /// The files that are named after an offset.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum FileKind {
     Log,
     Index,
     TimeIndex,
@@ -44,7 +44,7 @@ pub enum Kind {
     Swap,
 }
 
-impl Kind {
+impl FileKind {
     pub const CLEANED: [Self; 3] = [Self::Cleaned, Self::CleanedIndex, Self::CleanedTimeIndex];
     const ALL: [Self; 9] = [
         Self::Log,

@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::io;
 
 use super::Log;
-use super::epochs::Epochs;
-use super::scan::{Access, ScanError, Scanner};
-use super::scrutiny::{Scrutiny, walk};
+use super::epochs::LeaderEpochCache;
+use super::scan::{ReadMode, ScanError, Scanner};
+use super::scrutiny::{HeaderCheck, check_headers};
 use super::segment::Segment;
 use crate::runtime::FileRegion;
 use crate::wire::batch::{BatchError, BatchHeader};
@@ -16,22 +16,22 @@ const RECENT_BATCHES: usize = 64;
 /// For this long after a write, its pages are taken to be in the page cache.
 const FRESH_MS: i64 = 5000;
 /// The headers of a longer region are walked on a helper thread.
-const LONGEST_WALK_ON_A_CORE: usize = 32 << 10;
+const MAX_HEADER_CHECK_ON_CORE: usize = 32 << 10;
 
 #[derive(Debug)]
-pub enum Read {
+pub enum LogRead {
     /// The offset is before the start of the log or after its end.
     OutOfRange,
     /// No batch lies between the offset and the bound.
     Empty,
-    Ready(Slice),
+    Ready(LogSlice),
     /// It needs the disk, or takes too long for a core.
     Cold(Box<ColdRead>),
 }
 
 /// Batches from one segment.
 #[derive(Debug, Clone)]
-pub struct Slice {
+pub struct LogSlice {
     /// Holds the whole first batch, whatever the limit. As in Kafka, the limit may cut a later one.
     pub region: FileRegion,
     pub first_batch_len: usize,
@@ -43,15 +43,15 @@ pub struct Slice {
 #[derive(Debug)]
 pub struct ColdRead {
     segment: Segment,
-    wanted: Wanted,
+    wanted: ReadParams,
     /// The log's, if each batch is to be checked.
-    epochs: Option<Epochs>,
+    epochs: Option<LeaderEpochCache>,
     /// If it has been found, and only its headers are left to walk.
-    found: Option<Slice>,
+    found: Option<LogSlice>,
 }
 
 impl ColdRead {
-    fn new(segment: &Segment, wanted: Wanted, found: Option<Slice>) -> Box<Self> {
+    fn new(segment: &Segment, wanted: ReadParams, found: Option<LogSlice>) -> Box<Self> {
         Box::new(Self { segment: segment.clone(), wanted, epochs: None, found })
     }
 
@@ -59,16 +59,17 @@ impl ColdRead {
     pub fn needs_disk(&self) -> bool {
         self.found
             .as_ref()
-            .is_none_or(|Slice { region, .. }| !region.file.is_resident(region.position, region.len))
+            .is_none_or(|LogSlice { region, .. }| !region.file.is_resident(region.position, region.len))
     }
 
     /// About how many bytes it will walk, if it walks any.
-    pub fn walk_len(&self) -> Option<usize> {
-        let (segment, Wanted { offset, bound, max_bytes, scrutiny, .. }) = (&self.segment, self.wanted);
+    pub fn header_check_len(&self) -> Option<usize> {
+        let (segment, ReadParams { offset, bound, max_bytes, scrutiny, .. }) = (&self.segment, self.wanted);
         let share =
             (bound.min(segment.end) - offset.max(segment.base)) as f64 / (segment.end - segment.base) as f64;
         let guess = max_bytes.min((segment.size as f64 * share) as usize);
-        (scrutiny == Scrutiny::Offsets).then(|| self.found.as_ref().map_or(guess, |slice| slice.region.len))
+        (scrutiny == HeaderCheck::Offsets)
+            .then(|| self.found.as_ref().map_or(guess, |slice| slice.region.len))
     }
 
     /// Ends the read at `bound`, if that is sooner.
@@ -77,21 +78,23 @@ impl ColdRead {
         self
     }
 
-    /// Blocks. `None` means the same as [`Read::Empty`].
-    pub fn run(self) -> io::Result<Option<Slice>> {
+    /// Blocks. `None` means the same as [`LogRead::Empty`].
+    pub fn run(self) -> io::Result<Option<LogSlice>> {
         let Self { segment, wanted, epochs, found } = self;
         let slice = match (epochs, found) {
             (Some(epochs), _) => wanted.checked_slice(&segment, &epochs),
             (None, Some(slice)) => Ok(Some(slice)),
             (None, None) => {
-                wanted.slice(&segment, |offset| wanted.locate(&segment, offset, Access::Blocking))
+                wanted.slice(&segment, |offset| wanted.locate(&segment, offset, ReadMode::Blocking))
             }
         };
         let slice = match slice {
-            Ok(Some(slice)) if wanted.must_walk(&slice) => walk(slice, &segment, Access::Blocking).map(Some),
+            Ok(Some(slice)) if wanted.needs_header_check(&slice) => {
+                check_headers(slice, &segment, ReadMode::Blocking).map(Some)
+            }
             slice => slice,
         };
-        slice.map_err(|error| segment.blame(error))
+        slice.map_err(|error| segment.locate_error(error))
     }
 }
 
@@ -99,39 +102,42 @@ impl Log {
     /// The batches from the one that holds `offset` up to `bound`. Never blocks.
     ///
     /// A reader at or just behind the end costs no system call.
-    pub fn read(&self, offset: i64, bound: i64, max_bytes: usize, now_ms: i64) -> Read {
-        self.read_with(Scrutiny::None, offset, bound, max_bytes, now_ms)
+    pub fn read(&self, offset: i64, bound: i64, max_bytes: usize, now_ms: i64) -> LogRead {
+        self.read_with(HeaderCheck::None, offset, bound, max_bytes, now_ms)
     }
 
     pub fn read_with(
         &self,
-        scrutiny: Scrutiny,
+        scrutiny: HeaderCheck,
         offset: i64,
         bound: i64,
         max_bytes: usize,
         now_ms: i64,
-    ) -> Read {
+    ) -> LogRead {
         if offset < self.start.0 || offset > self.active.end {
-            return Read::OutOfRange;
+            return LogRead::OutOfRange;
         }
         let Some((segment, wanted)) = self.plan_read(scrutiny, offset, bound, max_bytes) else {
-            return Read::Empty;
+            return LogRead::Empty;
         };
-        let may_recall = segment.base == self.active.base && scrutiny == Scrutiny::None;
+        let may_recall = segment.base == self.active.base && scrutiny == HeaderCheck::None;
         let slice = wanted.slice(segment, |offset| {
             let recent = if may_recall { self.recent.find(offset, now_ms) } else { None };
-            recent.map_or_else(|| wanted.locate(segment, offset, Access::Cached), Ok)
+            recent.map_or_else(|| wanted.locate(segment, offset, ReadMode::Cached), Ok)
         });
-        let cold = |found| Read::Cold(ColdRead::new(segment, wanted, found));
+        let cold = |found| LogRead::Cold(ColdRead::new(segment, wanted, found));
         match slice {
-            Ok(None) => Read::Empty,
+            Ok(None) => LogRead::Empty,
             Ok(Some(slice))
-                if !wanted.must_walk(&slice) || self.trusted.was_walked_lately(&slice.region, now_ms) =>
+                if !wanted.needs_header_check(&slice)
+                    || self.trusted.was_checked_recently(&slice.region, now_ms) =>
             {
-                Read::Ready(slice)
+                LogRead::Ready(slice)
             }
-            Ok(Some(slice)) if slice.region.len > LONGEST_WALK_ON_A_CORE => cold(Some(slice)),
-            Ok(Some(slice)) => walk(slice, segment, Access::Cached).map_or_else(|_| cold(None), Read::Ready),
+            Ok(Some(slice)) if slice.region.len > MAX_HEADER_CHECK_ON_CORE => cold(Some(slice)),
+            Ok(Some(slice)) => {
+                check_headers(slice, segment, ReadMode::Cached).map_or_else(|_| cold(None), LogRead::Ready)
+            }
             // If the trouble is more than a cache miss, the job meets it too, and reports it.
             Err(_) => cold(None),
         }
@@ -140,7 +146,7 @@ impl Log {
     /// The same read as a job, for a reader that has to wait for the disk anyway. `None` if it would be empty.
     pub fn cold_read(
         &self,
-        scrutiny: Scrutiny,
+        scrutiny: HeaderCheck,
         offset: i64,
         bound: i64,
         max_bytes: usize,
@@ -150,63 +156,77 @@ impl Log {
     }
 
     /// Like [`Log::read`], but for whole batches that are sound in every field, also those that no CRC covers.
-    pub fn read_checked(&self, offset: i64, bound: i64, max_bytes: usize) -> Read {
+    pub fn read_checked(&self, offset: i64, bound: i64, max_bytes: usize) -> LogRead {
         if offset < self.start.0 || offset > self.active.end {
-            return Read::OutOfRange;
+            return LogRead::OutOfRange;
         }
-        let Some(mut read) = self.cold_read(Scrutiny::None, offset, bound, max_bytes) else {
-            return Read::Empty;
+        let Some(mut read) = self.cold_read(HeaderCheck::None, offset, bound, max_bytes) else {
+            return LogRead::Empty;
         };
         read.epochs = Some(self.epochs.clone());
-        Read::Cold(read)
+        LogRead::Cold(read)
     }
 
     fn plan_read(
         &self,
-        scrutiny: Scrutiny,
+        scrutiny: HeaderCheck,
         offset: i64,
         bound: i64,
         max_bytes: usize,
-    ) -> Option<(&Segment, Wanted)> {
+    ) -> Option<(&Segment, ReadParams)> {
         let segment = self.segments_from(offset).next().filter(|_| offset < bound)?;
-        let (bound, is_spoiled) = (bound.min(self.active.end), self.is_spoiled_at(offset));
-        Some((segment, Wanted { offset, bound, max_bytes, scrutiny, disk: self.dir().number(), is_spoiled }))
+        let (bound, is_spoiled) = (bound.min(self.active.end), self.is_corrupt_at(offset));
+        Some((
+            segment,
+            ReadParams {
+                offset,
+                bound,
+                max_bytes,
+                scrutiny,
+                disk: self.dir().number(),
+                is_corrupt: is_spoiled,
+            },
+        ))
     }
 }
 
 #[derive(Debug, Clone, Copy)]
-struct Wanted {
+struct ReadParams {
     offset: i64,
     bound: i64,
     max_bytes: usize,
-    scrutiny: Scrutiny,
+    scrutiny: HeaderCheck,
     disk: usize,
     /// The log knows that this segment is damaged, so a read that starts past the damage need not report it.
-    is_spoiled: bool,
+    is_corrupt: bool,
 }
 
-impl Wanted {
+impl ReadParams {
     fn slice(
         self,
         segment: &Segment,
-        locate: impl Fn(i64) -> Result<Located, ScanError>,
-    ) -> Result<Option<Slice>, ScanError> {
+        locate: impl Fn(i64) -> Result<BatchPosition, ScanError>,
+    ) -> Result<Option<LogSlice>, ScanError> {
         let first = locate(self.offset)?;
         let limit = if self.bound >= segment.end { segment.size } else { locate(self.bound)?.position };
         Ok(self.between(segment, first, limit))
     }
 
-    fn must_walk(self, slice: &Slice) -> bool {
-        self.scrutiny == Scrutiny::Offsets && slice.region.len > slice.first_batch_len
+    fn needs_header_check(self, slice: &LogSlice) -> bool {
+        self.scrutiny == HeaderCheck::Offsets && slice.region.len > slice.first_batch_len
     }
 
     /// It ends before any damage, which the next read meets.
-    fn checked_slice(self, segment: &Segment, epochs: &Epochs) -> Result<Option<Slice>, ScanError> {
-        let (mut scanner, mut next) = self.seek(segment, self.offset, Access::Blocking)?;
-        let mut first: Option<Located> = None;
+    fn checked_slice(
+        self,
+        segment: &Segment,
+        epochs: &LeaderEpochCache,
+    ) -> Result<Option<LogSlice>, ScanError> {
+        let (mut scanner, mut next) = self.seek(segment, self.offset, ReadMode::Blocking)?;
+        let mut first: Option<BatchPosition> = None;
         loop {
             let position = scanner.position();
-            let header = match sound_header(&mut scanner, next, segment, epochs) {
+            let header = match validated_header(&mut scanner, next, segment, epochs) {
                 Err(_) if first.is_some() => None,
                 header => header?.filter(|header| header.last_offset() < self.bound),
             };
@@ -217,36 +237,36 @@ impl Wanted {
             };
             let Some(header) = header.filter(fits) else {
                 let slice = first.and_then(|first| self.between(segment, first, position));
-                return Ok(slice.map(|it| Slice { reaches_bound: next >= self.bound, ..it }));
+                return Ok(slice.map(|it| LogSlice { reaches_bound: next >= self.bound, ..it }));
             };
-            first.get_or_insert(Located { position, len: header.size(), fresh: false });
+            first.get_or_insert(BatchPosition { position, len: header.size(), fresh: false });
             next = header.next_offset();
             scanner.advance(&header);
         }
     }
 
     /// `offset` must be before the end of the segment.
-    fn locate(self, segment: &Segment, offset: i64, access: Access) -> Result<Located, ScanError> {
+    fn locate(self, segment: &Segment, offset: i64, access: ReadMode) -> Result<BatchPosition, ScanError> {
         let (mut scanner, _) = self.seek(segment, offset, access)?;
-        let len = scanner.header()?.ok_or_else(|| scanner.damaged(BatchError::Offsets))?.size();
-        Ok(Located { position: scanner.position(), len, fresh: false })
+        let len = scanner.header()?.ok_or_else(|| scanner.corrupt(BatchError::Offsets))?.size();
+        Ok(BatchPosition { position: scanner.position(), len, fresh: false })
     }
 
     /// A scanner at the first batch that ends at or after `offset`, and where that batch's offsets may start.
-    fn seek(self, segment: &Segment, offset: i64, access: Access) -> Result<(Scanner<'_>, i64), ScanError> {
+    fn seek(self, segment: &Segment, offset: i64, access: ReadMode) -> Result<(Scanner<'_>, i64), ScanError> {
         let (mut scanner, next) = segment.scan_before(offset, access)?;
         match scanner.skip_to(offset, next..segment.end) {
-            Err(damage @ ScanError::Damaged { .. }) if self.is_spoiled && access == Access::Blocking => {
-                Ok((segment.scan_past_damage(offset)?.ok_or(damage)?, offset))
+            Err(damage @ ScanError::Corrupt { .. }) if self.is_corrupt && access == ReadMode::Blocking => {
+                Ok((segment.scan_past_corruption(offset)?.ok_or(damage)?, offset))
             }
             next => Ok((scanner, next?)),
         }
     }
 
-    fn between(self, segment: &Segment, first: Located, limit: u64) -> Option<Slice> {
+    fn between(self, segment: &Segment, first: BatchPosition, limit: u64) -> Option<LogSlice> {
         let available = limit.checked_sub(first.position).filter(|&bytes| bytes > 0)?;
         let len = (available as usize).min(self.max_bytes.max(first.len));
-        Some(Slice {
+        Some(LogSlice {
             region: FileRegion {
                 file: segment.file.clone(),
                 position: first.position,
@@ -261,26 +281,26 @@ impl Wanted {
 }
 
 /// The header of the scanner's batch, if that agrees with its CRC, its neighbours and the log's epochs.
-fn sound_header(
+fn validated_header(
     scanner: &mut Scanner<'_>,
     next: i64,
     segment: &Segment,
-    epochs: &Epochs,
+    epochs: &LeaderEpochCache,
 ) -> Result<Option<BatchHeader>, ScanError> {
     let Some(header) = scanner.header_within(next..segment.end)? else { return Ok(None) };
     scanner.batch(&header)?;
     let is_last = scanner.position() + header.size() as u64 == segment.size;
     if is_last && header.next_offset() != segment.end {
-        return Err(scanner.damaged(BatchError::Offsets));
+        return Err(scanner.corrupt(BatchError::Offsets));
     }
     if epochs.at(header.last_offset()).is_some_and(|epoch| epoch != header.leader_epoch) {
-        return Err(scanner.damaged(BatchError::Epoch(header.leader_epoch)));
+        return Err(scanner.corrupt(BatchError::Epoch(header.leader_epoch)));
     }
     Ok(Some(header))
 }
 
 /// A batch's place in its segment.
-struct Located {
+struct BatchPosition {
     position: u64,
     len: usize,
     fresh: bool,
@@ -288,7 +308,7 @@ struct Located {
 
 /// The newest batches of the active segment, with no gaps.
 #[derive(Default)]
-pub(super) struct Recent(VecDeque<RecentBatch>);
+pub(super) struct RecentBatches(VecDeque<RecentBatch>);
 
 struct RecentBatch {
     base_offset: i64,
@@ -297,7 +317,7 @@ struct RecentBatch {
     appended_ms: i64,
 }
 
-impl Recent {
+impl RecentBatches {
     pub fn push(&mut self, header: &BatchHeader, position: u64, now_ms: i64) {
         if self.0.len() == RECENT_BATCHES {
             self.0.pop_front();
@@ -315,9 +335,9 @@ impl Recent {
     }
 
     /// `offset` must be before the end of the log.
-    fn find(&self, offset: i64, now_ms: i64) -> Option<Located> {
+    fn find(&self, offset: i64, now_ms: i64) -> Option<BatchPosition> {
         let batch = &self.0[self.0.partition_point(|batch| batch.base_offset <= offset).checked_sub(1)?];
         let fresh = now_ms.saturating_sub(batch.appended_ms) < FRESH_MS;
-        Some(Located { position: batch.position.into(), len: batch.len as usize, fresh })
+        Some(BatchPosition { position: batch.position.into(), len: batch.len as usize, fresh })
     }
 }

@@ -5,21 +5,21 @@ use super::{Log, StartOffset};
 
 /// How much to keep. `None` is no limit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Retention {
+pub struct RetentionLimits {
     pub ms: Option<i64>,
     pub bytes: Option<u64>,
 }
 
 impl Log {
     /// Deletes the records before `offset`, which may lie inside a batch.
-    pub fn advance_start(&mut self, offset: i64) {
+    pub fn increment_start_offset(&mut self, offset: i64) {
         self.start = self.start.max(StartOffset(offset.min(self.active.end)));
     }
 
     /// Deletes the oldest whole segments below `bound` that `retention` does not keep.
     ///
     /// A segment goes when its newest record is too old, or the rest still exceed the size.
-    pub fn expire(&mut self, retention: Retention, bound: i64, now_ms: i64) {
+    pub fn delete_old_segments(&mut self, retention: RetentionLimits, bound: i64, now_ms: i64) {
         let mut remaining = self.size();
         let mut start = self.start.0;
         let ends = self.segment_offsets().skip(1).chain([self.active.end]);
@@ -36,7 +36,7 @@ impl Log {
                 start = start.max(end);
             }
         }
-        self.advance_start(start);
+        self.increment_start_offset(start);
     }
 
     /// Records that damage hides are taken to be as new as the next that can be read.
@@ -45,11 +45,12 @@ impl Log {
             return segment.newest_ms();
         }
         let next = self.segments().find(|it| it.base > segment.base && it.size > 0);
-        next.map_or(segment.touched_ms, Segment::oldest_ms).max(segment.newest.map_or(-1, |it| it.timestamp))
+        next.map_or(segment.last_modified_ms, Segment::oldest_ms)
+            .max(segment.newest.map_or(-1, |it| it.timestamp))
     }
 
     /// How many sealed segments lie wholly before the start. None may go while compaction reads them.
-    pub(super) fn spent_segments(&self) -> usize {
+    pub(super) fn deletable_segments(&self) -> usize {
         if self.running.cleaning {
             return 0;
         }

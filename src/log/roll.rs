@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use super::Log;
-use super::home::Home;
+use super::home::PartitionDir;
 use super::segment::Segment;
 use crate::runtime::File;
 use crate::wire::batch::BatchHeader;
@@ -18,14 +18,14 @@ pub(super) struct FirstAppend {
 
 /// Makes the next segment's files. It syncs nothing, so appends wait only briefly.
 pub struct Roll {
-    home: Arc<Home>,
+    home: Arc<PartitionDir>,
     base: i64,
     /// The segment to be sealed and its true size, if a failed write left more.
-    overrun: Option<(Arc<dyn File>, u64)>,
+    partial_write: Option<(Arc<dyn File>, u64)>,
 }
 
 pub struct Rolled {
-    home: Arc<Home>,
+    home: Arc<PartitionDir>,
     segment: io::Result<Segment>,
 }
 
@@ -36,8 +36,8 @@ impl Roll {
     }
 
     fn create(&self) -> io::Result<Segment> {
-        let _inside = self.home.enter()?;
-        if let Some((file, size)) = &self.overrun {
+        let _inside = self.home.pin()?;
+        if let Some((file, size)) = &self.partial_write {
             file.truncate(*size)?;
         }
         Segment::create(&self.home, self.base)
@@ -55,7 +55,7 @@ impl Log {
     }
 
     pub(super) fn has_room_for(&self, bytes: u64) -> bool {
-        let index_bytes = self.active.offsets.size().max(self.active.times.size());
+        let index_bytes = self.active.offset_index.size().max(self.active.time_index.size());
         // Leaves room for one more entry of either kind.
         self.active.size + bytes <= self.config.segment_bytes
             && index_bytes + 12 <= self.config.max_index_bytes
@@ -79,13 +79,13 @@ impl Log {
             return None;
         }
         self.running.roll = true;
-        let overrun = self.overrun.then(|| (self.active.file.clone(), self.active.size));
-        Some(Roll { home: self.home.clone(), base, overrun })
+        let overrun = self.has_partial_write.then(|| (self.active.file.clone(), self.active.size));
+        Some(Roll { home: self.home.clone(), base, partial_write: overrun })
     }
 
     /// After a failure the log is as it was, and the roll may be tried again.
     pub fn rolled(&mut self, rolled: Rolled) -> io::Result<()> {
-        if !self.issued(&rolled.home) {
+        if !self.is_same_generation(&rolled.home) {
             return Ok(());
         }
         self.running.roll = false;
@@ -96,7 +96,7 @@ impl Log {
         sealed.index_newest();
         self.sealed.push_back(sealed);
         self.recent.clear();
-        (self.first_append, self.written_back, self.overrun) = (None, 0, false);
+        (self.first_append, self.written_back, self.has_partial_write) = (None, 0, false);
         Ok(())
     }
 }

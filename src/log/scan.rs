@@ -15,13 +15,13 @@ const MAX_CACHED_SKIPS: usize = 256;
 
 /// Whether a read may wait for the disk. The same lookups run on a core and on a helper thread.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Access {
+pub enum ReadMode {
     Blocking,
     /// A miss in the page cache fails with `WouldBlock`.
     Cached,
 }
 
-impl Access {
+impl ReadMode {
     pub fn read(self, file: &dyn File, position: u64, buffer: &mut [u8]) -> io::Result<()> {
         match self {
             Self::Blocking => file.read_at(position, buffer),
@@ -36,7 +36,7 @@ pub enum ScanError {
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error("{cause}, at byte {position}")]
-    Damaged { position: u64, cause: BatchError },
+    Corrupt { position: u64, cause: BatchError },
 }
 
 impl ScanError {
@@ -57,7 +57,7 @@ impl From<ScanError> for io::Error {
 /// A cursor that stands at the start of a batch.
 pub struct Scanner<'a> {
     file: &'a dyn File,
-    access: Access,
+    access: ReadMode,
     position: u64,
     limit: u64,
     /// How much is read to get at a header.
@@ -68,7 +68,7 @@ pub struct Scanner<'a> {
 }
 
 impl<'a> Scanner<'a> {
-    pub fn new(file: &'a dyn File, position: u64, limit: u64, access: Access) -> Self {
+    pub fn new(file: &'a dyn File, position: u64, limit: u64, access: ReadMode) -> Self {
         Self { file, access, position, limit, header_read: HEADER_READ, buffer: Vec::new(), buffered: 0..0 }
     }
 
@@ -97,7 +97,7 @@ impl<'a> Scanner<'a> {
             Ok(_) => BatchError::Truncated,
             Err(cause) => cause,
         };
-        Err(ScanError::Damaged { position, cause })
+        Err(ScanError::Corrupt { position, cause })
     }
 
     /// Like `header`, for a batch that must lie within `offsets`, which start where the last batch ended.
@@ -111,7 +111,7 @@ impl<'a> Scanner<'a> {
             || header.next_offset() > offsets.end
             || (header.base_offset > offsets.start && self.header_after(&header)?.is_some_and(overlaps))
         {
-            return Err(self.damaged(BatchError::Offsets));
+            return Err(self.corrupt(BatchError::Offsets));
         }
         Ok(Some(header))
     }
@@ -128,12 +128,12 @@ impl<'a> Scanner<'a> {
     }
 
     /// Blames the batch here.
-    pub fn damaged(&self, cause: BatchError) -> ScanError {
-        ScanError::Damaged { position: self.position, cause }
+    pub fn corrupt(&self, cause: BatchError) -> ScanError {
+        ScanError::Corrupt { position: self.position, cause }
     }
 
     /// Like `header`, but damage is `None` too.
-    pub fn header_if_sound(&mut self) -> io::Result<Option<BatchHeader>> {
+    pub fn header_if_valid(&mut self) -> io::Result<Option<BatchHeader>> {
         match self.header() {
             Err(ScanError::Io(error)) => Err(error),
             header => Ok(header.ok().flatten()),
@@ -145,7 +145,7 @@ impl<'a> Scanner<'a> {
         let position = self.position;
         let bytes = self.fill(header.size(), BULK_READ)?;
         let checked = BatchView::parse(bytes).and_then(|batch| batch.check_crc().map(|()| batch));
-        checked.map_err(|cause| ScanError::Damaged { position, cause })
+        checked.map_err(|cause| ScanError::Corrupt { position, cause })
     }
 
     /// Moves past the batch here, whose header this is.
@@ -155,7 +155,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Moves on by one byte, in search of a batch.
-    pub fn creep(&mut self) {
+    pub fn skip_byte(&mut self) {
         self.position += 1;
         self.buffered.start = self.buffered.end.min(self.buffered.start + 1);
     }
@@ -169,13 +169,13 @@ impl<'a> Scanner<'a> {
             if header.last_offset() >= offset {
                 let overlaps = |next: BatchHeader| (offsets.start + 1..=offset).contains(&next.base_offset);
                 if header.base_offset < offset && self.header_after(&header)?.is_some_and(overlaps) {
-                    return Err(self.damaged(BatchError::Offsets));
+                    return Err(self.corrupt(BatchError::Offsets));
                 }
                 break;
             }
             offsets.start = header.next_offset();
             skipped += 1;
-            if self.access == Access::Cached && skipped > MAX_CACHED_SKIPS {
+            if self.access == ReadMode::Cached && skipped > MAX_CACHED_SKIPS {
                 return Err(ScanError::would_block());
             }
             self.advance(&header);

@@ -6,9 +6,9 @@
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
-use super::scan::{Access, ScanError, Scanner};
+use super::scan::{ReadMode, ScanError, Scanner};
 use super::segment::Segment;
-use super::{Log, Slice};
+use super::{Log, LogSlice};
 use crate::runtime::{File, FileRegion};
 
 /// How long headers are trusted at most.
@@ -16,73 +16,85 @@ const TRUST_MS: u64 = 10 * 60_000;
 
 /// What is looked at past a read's first batch, which is always checked.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Scrutiny {
+pub enum HeaderCheck {
     None,
     Offsets,
 }
 
 #[derive(Default)]
-pub(super) struct Trusted {
+pub(super) struct TrustedHeaders {
     /// Two appends that are at least half of `TRUST_MS` apart. Each vouches for all that came after it.
-    appends: [Option<Append>; 2],
-    walk: Option<Walk>,
+    appends: [Option<AppendTime>; 2],
+    checked: Option<CheckedRegion>,
 }
 
 #[derive(Clone, Copy)]
-struct Append {
+struct AppendTime {
     offset: i64,
     at_ms: i64,
 }
 
-struct Walk {
+struct CheckedRegion {
     file: Weak<dyn File>,
     bytes: Range<u64>,
     at_ms: i64,
 }
 
-fn is_lately(at_ms: i64, now_ms: i64) -> bool {
+fn is_recent(at_ms: i64, now_ms: i64) -> bool {
     now_ms.abs_diff(at_ms) < TRUST_MS
 }
 
-impl Trusted {
+impl TrustedHeaders {
     pub fn note_append(&mut self, offset: i64, now_ms: i64) {
         if self.appends[1].is_none_or(|last| now_ms.abs_diff(last.at_ms) >= TRUST_MS / 2) {
-            self.appends = [self.appends[1], Some(Append { offset, at_ms: now_ms })];
+            self.appends = [self.appends[1], Some(AppendTime { offset, at_ms: now_ms })];
         }
     }
 
-    fn was_written_lately(&self, offset: i64, now_ms: i64) -> bool {
-        self.appends.iter().flatten().any(|it| it.offset <= offset && is_lately(it.at_ms, now_ms))
+    fn was_written_recently(&self, offset: i64, now_ms: i64) -> bool {
+        self.appends.iter().flatten().any(|it| it.offset <= offset && is_recent(it.at_ms, now_ms))
     }
 
-    pub fn was_walked_lately(&self, region: &FileRegion, now_ms: i64) -> bool {
-        self.walk.as_ref().is_some_and(|Walk { file, bytes, at_ms }| {
+    pub fn was_checked_recently(&self, region: &FileRegion, now_ms: i64) -> bool {
+        self.checked.as_ref().is_some_and(|CheckedRegion { file, bytes, at_ms }| {
             std::ptr::addr_eq(file.as_ptr(), Arc::as_ptr(&region.file))
                 && bytes.start <= region.position
                 && region.position + region.len as u64 <= bytes.end
-                && is_lately(*at_ms, now_ms)
+                && is_recent(*at_ms, now_ms)
         })
     }
 }
 
 impl Log {
     /// What a consumer's read from `offset` calls for.
-    pub fn scrutiny_at(&self, offset: i64, now_ms: i64) -> Scrutiny {
-        if self.trusted.was_written_lately(offset, now_ms) { Scrutiny::None } else { Scrutiny::Offsets }
+    pub fn header_check_at(&self, offset: i64, now_ms: i64) -> HeaderCheck {
+        if self.trusted.was_written_recently(offset, now_ms) {
+            HeaderCheck::None
+        } else {
+            HeaderCheck::Offsets
+        }
     }
 
     /// Takes in what a job has walked. A fetch that waits for more records, or had no room for these, asks again.
-    pub fn note_walk(&mut self, &FileRegion { ref file, position, len, .. }: &FileRegion, now_ms: i64) {
+    pub fn record_header_check(
+        &mut self,
+        &FileRegion { ref file, position, len, .. }: &FileRegion,
+        now_ms: i64,
+    ) {
         let bytes = position..position + len as u64;
-        self.trusted.walk = Some(Walk { file: Arc::downgrade(file), bytes, at_ms: now_ms });
+        self.trusted.checked = Some(CheckedRegion { file: Arc::downgrade(file), bytes, at_ms: now_ms });
     }
 }
 
 /// Ends `slice` before the first batch that is out of place, which the next read meets.
-pub(super) fn walk(mut slice: Slice, segment: &Segment, access: Access) -> Result<Slice, ScanError> {
+pub(super) fn check_headers(
+    mut slice: LogSlice,
+    segment: &Segment,
+    access: ReadMode,
+) -> Result<LogSlice, ScanError> {
     let FileRegion { position: start, len, .. } = slice.region;
     let mut scanner = Scanner::new(&*segment.file, start, segment.size, access);
-    if access == Access::Blocking && !segment.file.is_resident(start, len) {
+    if access == ReadMode::Blocking && !segment.file.is_resident(start, len) {
         scanner.read_in_bulk();
     }
     let mut sound = scanner.header()?;
@@ -92,7 +104,7 @@ pub(super) fn walk(mut slice: Slice, segment: &Segment, access: Access) -> Resul
             break;
         }
         sound = match scanner.header_within(header.next_offset()..segment.end) {
-            Err(ScanError::Damaged { position, .. }) => {
+            Err(ScanError::Corrupt { position, .. }) => {
                 (slice.region.len, slice.reaches_bound) = ((position - start) as usize, false);
                 None
             }
@@ -104,12 +116,12 @@ pub(super) fn walk(mut slice: Slice, segment: &Segment, access: Access) -> Resul
 
 #[test]
 fn what_was_written_is_trusted_for_five_minutes_at_least_and_ten_at_most() {
-    let mut trusted = Trusted::default();
-    assert!(!trusted.was_written_lately(0, 0));
+    let mut trusted = TrustedHeaders::default();
+    assert!(!trusted.was_written_recently(0, 0));
     for minute in 10..40 {
         trusted.note_append(minute, minute * 60_000);
-        let is_trusted = |offset| trusted.was_written_lately(offset, minute * 60_000);
+        let is_trusted = |offset| trusted.was_written_recently(offset, minute * 60_000);
         assert!(is_trusted((minute - 5).max(10)) && !is_trusted(minute - 10) && !is_trusted(9), "{minute}");
     }
-    assert!(!trusted.was_written_lately(39, 50 * 60_000));
+    assert!(!trusted.was_written_recently(39, 50 * 60_000));
 }

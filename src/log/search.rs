@@ -5,12 +5,12 @@ use std::io;
 use std::ops::Range;
 
 use super::Log;
-use super::scan::{Access, ScanError, Scanner};
+use super::scan::{ReadMode, ScanError, Scanner};
 use super::segment::Segment;
 use crate::wire::batch::{BatchError, BatchHeader, BatchView, TimedOffset};
 
 /// A lookup by time. It needs nothing more from the log.
-pub struct Search {
+pub struct TimestampSearch {
     /// `None` asks for the greatest time.
     timestamp: Option<i64>,
     offsets: Range<i64>,
@@ -19,27 +19,27 @@ pub struct Search {
 
 impl Log {
     /// Looks for the first record below `bound` whose time is `timestamp` or later.
-    pub fn search_time(&self, timestamp: i64, bound: i64) -> Search {
+    pub fn search_timestamp(&self, timestamp: i64, bound: i64) -> TimestampSearch {
         self.search(Some(timestamp), bound)
     }
 
     /// Looks for the first of the records below `bound` that have the greatest time.
-    pub fn search_max_time(&self, bound: i64) -> Search {
+    pub fn search_max_timestamp(&self, bound: i64) -> TimestampSearch {
         self.search(None, bound)
     }
 
-    fn search(&self, timestamp: Option<i64>, bound: i64) -> Search {
+    fn search(&self, timestamp: Option<i64>, bound: i64) -> TimestampSearch {
         let segments =
             self.segments_from(self.start.0).take_while(|segment| segment.base < bound).filter(|segment| {
                 segment.newest.is_some_and(|newest| newest.timestamp >= timestamp.unwrap_or(0))
             });
-        Search { timestamp, offsets: self.start.0..bound, segments: segments.cloned().collect() }
+        TimestampSearch { timestamp, offsets: self.start.0..bound, segments: segments.cloned().collect() }
     }
 }
 
-impl Search {
+impl TimestampSearch {
     /// Whether the answer is known to be `None`, so that the job need not run.
-    pub fn is_hopeless(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.segments.is_empty()
     }
 
@@ -51,7 +51,7 @@ impl Search {
         };
         for segment in &self.segments {
             if let Some(found) =
-                first_from(segment, timestamp, self.offsets.start).map_err(|it| segment.blame(it))?
+                first_from(segment, timestamp, self.offsets.start).map_err(|it| segment.locate_error(it))?
             {
                 return Ok(Some(found).filter(|found| found.offset < self.offsets.end));
             }
@@ -66,7 +66,7 @@ impl Search {
             if best.is_some_and(|best| rank(best) >= rank(ceiling)) {
                 break;
             }
-            let blame = |error| segment.blame(error);
+            let blame = |error| segment.locate_error(error);
             let found = match first_from(segment, ceiling.timestamp, self.offsets.start).map_err(blame)? {
                 Some(found) if found.offset < self.offsets.end => Some(found),
                 // The segment's newest record is out of range, or compaction took it.
@@ -79,7 +79,7 @@ impl Search {
 
     fn newest_by_scan(&self, segment: &Segment) -> Result<Option<TimedOffset>, ScanError> {
         let mut best: Option<TimedOffset> = None;
-        let (mut scanner, before) = segment.scan_before(self.offsets.start, Access::Blocking)?;
+        let (mut scanner, before) = segment.scan_before(self.offsets.start, ReadMode::Blocking)?;
         let mut next = scanner.skip_to(self.offsets.start, before..segment.end)?;
         while let Some(header) =
             scanner.header_within(next..segment.end)?.filter(|it| it.base_offset < self.offsets.end)
@@ -87,15 +87,15 @@ impl Search {
             next = header.next_offset();
             if header.max_timestamp > best.map_or(-1, |best| best.timestamp) {
                 let position = scanner.position();
-                self.raise(&mut best, scanner.batch(&header)?)
-                    .map_err(|cause| ScanError::Damaged { position, cause })?;
+                self.update_newest(&mut best, scanner.batch(&header)?)
+                    .map_err(|cause| ScanError::Corrupt { position, cause })?;
             }
             scanner.advance(&header);
         }
         Ok(best)
     }
 
-    fn raise(&self, best: &mut Option<TimedOffset>, batch: BatchView<'_>) -> Result<(), BatchError> {
+    fn update_newest(&self, best: &mut Option<TimedOffset>, batch: BatchView<'_>) -> Result<(), BatchError> {
         let mut records = batch.records();
         while let Some(record) = records.next_entry()?.map(|entry| entry.place()) {
             if self.offsets.contains(&record.offset)
@@ -120,8 +120,8 @@ fn first_from(segment: &Segment, timestamp: i64, from: i64) -> Result<Option<Tim
         if header.max_timestamp >= timestamp {
             let position = scanner.position();
             let found = scanner.batch(&header)?.first_at_or_after(timestamp, from);
-            if let Some(found) = found.map_err(|cause| ScanError::Damaged { position, cause })? {
-                check_place(segment, &header, position)?;
+            if let Some(found) = found.map_err(|cause| ScanError::Corrupt { position, cause })? {
+                check_position(segment, &header, position)?;
                 return Ok(Some(found));
             }
         }
@@ -131,22 +131,22 @@ fn first_from(segment: &Segment, timestamp: i64, from: i64) -> Result<Option<Tim
 }
 
 /// No CRC covers a base offset, so it is believed only if a search for it leads back to its batch.
-fn check_place(segment: &Segment, header: &BatchHeader, position: u64) -> Result<(), ScanError> {
-    if segment.scan_from(header.base_offset, Access::Blocking)?.position() == position {
+fn check_position(segment: &Segment, header: &BatchHeader, position: u64) -> Result<(), ScanError> {
+    if segment.scan_from(header.base_offset, ReadMode::Blocking)?.position() == position {
         Ok(())
     } else {
-        Err(ScanError::Damaged { position, cause: BatchError::Offsets })
+        Err(ScanError::Corrupt { position, cause: BatchError::Offsets })
     }
 }
 
 /// A scanner that has passed only batches that are older than `timestamp` or end before `from`.
 fn scan_before_time(segment: &Segment, timestamp: i64, from: i64) -> Result<Scanner<'_>, ScanError> {
-    let entry = segment.times.floor(Access::Blocking, |entry| entry.timestamp <= timestamp)?;
+    let entry = segment.time_index.floor(ReadMode::Blocking, |entry| entry.timestamp <= timestamp)?;
     if let Some(entry) = entry.filter(|entry| segment.absolute(entry.offset) > from) {
-        let mut scanner = segment.scan_from(segment.absolute(entry.offset), Access::Blocking)?;
+        let mut scanner = segment.scan_from(segment.absolute(entry.offset), ReadMode::Blocking)?;
         if scanner.header()?.is_some_and(|header| header.max_timestamp == entry.timestamp) {
             return Ok(scanner);
         }
     }
-    segment.scan_from(from, Access::Blocking)
+    segment.scan_from(from, ReadMode::Blocking)
 }

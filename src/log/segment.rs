@@ -3,10 +3,10 @@
 use std::io;
 use std::sync::Arc;
 
-use super::home::Home;
-use super::index::{Index, IndexWrite, OffsetEntry, TimeEntry};
-use super::names::Kind;
-use super::scan::{Access, ScanError, Scanner};
+use super::home::PartitionDir;
+use super::index::{IndexWrite, OffsetEntry, SparseIndex, TimeEntry};
+use super::names::FileKind;
+use super::scan::{ReadMode, ScanError, Scanner};
 use crate::runtime::File;
 use crate::wire::batch::BatchHeader;
 
@@ -26,10 +26,10 @@ pub struct Segment {
     /// The time of its first batch, unless it was loaded without reading that.
     pub first_ms: Option<i64>,
     /// When it was last appended to or loaded. This stands in for the time of records that have none.
-    pub touched_ms: i64,
+    pub last_modified_ms: i64,
     pub file: Arc<dyn File>,
-    pub offsets: Index<OffsetEntry>,
-    pub times: Index<TimeEntry>,
+    pub offset_index: SparseIndex<OffsetEntry>,
+    pub time_index: SparseIndex<TimeEntry>,
 }
 
 /// Both indexes' unwritten entries.
@@ -54,30 +54,40 @@ impl IndexWrites {
 }
 
 impl Segment {
-    pub(super) fn empty(home: &Home, base: i64, file: Arc<dyn File>) -> Self {
-        let offsets = Index::empty(home.open_lazily(Kind::Index, base));
-        let times = Index::empty(home.open_lazily(Kind::TimeIndex, base));
-        Self { base, end: base, size: 0, newest: None, first_ms: None, touched_ms: 0, file, offsets, times }
+    pub(super) fn empty(home: &PartitionDir, base: i64, file: Arc<dyn File>) -> Self {
+        let offsets = SparseIndex::empty(home.open_lazily(FileKind::Index, base));
+        let times = SparseIndex::empty(home.open_lazily(FileKind::TimeIndex, base));
+        Self {
+            base,
+            end: base,
+            size: 0,
+            newest: None,
+            first_ms: None,
+            last_modified_ms: 0,
+            file,
+            offset_index: offsets,
+            time_index: times,
+        }
     }
 
     /// A whole file, to be scanned near `offset`. Nothing is known of its batches. Blocks.
-    pub(super) fn unread(home: &Home, base: i64, offset: i64) -> io::Result<Self> {
-        let mut segment = Self::empty(home, base, home.open_lazily(Kind::Log, base));
+    pub(super) fn unread(home: &PartitionDir, base: i64, offset: i64) -> io::Result<Self> {
+        let mut segment = Self::empty(home, base, home.open_lazily(FileKind::Log, base));
         segment.size = segment.file.size()?;
-        (segment.offsets, _) = Index::load(segment.offsets.file.clone(), offset - base)?;
+        (segment.offset_index, _) = SparseIndex::load(segment.offset_index.file.clone(), offset - base)?;
         Ok(segment)
     }
 
     /// Makes the files. The `.log` comes last, so a failure leaves no segment behind.
-    pub(super) fn create(home: &Home, base: i64) -> io::Result<Self> {
-        home.disk().create(&home.file(Kind::Index, base))?;
-        home.disk().create(&home.file(Kind::TimeIndex, base))?;
-        Ok(Self::empty(home, base, home.disk().create(&home.file(Kind::Log, base))?))
+    pub(super) fn create(home: &PartitionDir, base: i64) -> io::Result<Self> {
+        home.disk().create(&home.file(FileKind::Index, base))?;
+        home.disk().create(&home.file(FileKind::TimeIndex, base))?;
+        Ok(Self::empty(home, base, home.disk().create(&home.file(FileKind::Log, base))?))
     }
 
     /// The time of its newest record.
     pub fn newest_ms(&self) -> i64 {
-        self.newest.map_or(self.touched_ms, |newest| newest.timestamp)
+        self.newest.map_or(self.last_modified_ms, |newest| newest.timestamp)
     }
 
     /// The time of its oldest record, as far as that is known.
@@ -99,9 +109,9 @@ impl Segment {
         if self.size == 0 && header.max_timestamp >= 0 {
             self.first_ms = Some(header.max_timestamp);
         }
-        let indexed = self.offsets.last().map_or(0, |entry| u64::from(entry.position));
+        let indexed = self.offset_index.last().map_or(0, |entry| u64::from(entry.position));
         if self.size - indexed > index_interval {
-            self.offsets.push(OffsetEntry { offset, position: self.size as u32 });
+            self.offset_index.push(OffsetEntry { offset, position: self.size as u32 });
             self.index_newest();
         }
         self.size += header.size() as u64;
@@ -111,25 +121,25 @@ impl Segment {
     /// Brings the time index up to date. A sealed segment's ends with its greatest time.
     pub fn index_newest(&mut self) {
         if let Some(newest) = self.newest {
-            self.times.push(newest);
+            self.time_index.push(newest);
         }
     }
 
     pub fn unwritten_entries(&self) -> usize {
-        self.offsets.unwritten() + self.times.unwritten()
+        self.offset_index.unwritten() + self.time_index.unwritten()
     }
 
     pub fn pending_writes(&self) -> IndexWrites {
         IndexWrites {
             base: self.base,
-            offsets: self.offsets.pending_write(),
-            times: self.times.pending_write(),
+            offsets: self.offset_index.pending_write(),
+            times: self.time_index.pending_write(),
         }
     }
 
     pub fn mark_written(&mut self, writes: &IndexWrites) {
-        self.offsets.mark_written(writes.offsets.entries);
-        self.times.mark_written(writes.times.entries);
+        self.offset_index.mark_written(writes.offsets.entries);
+        self.time_index.mark_written(writes.times.entries);
     }
 
     pub fn absolute(&self, relative: u32) -> i64 {
@@ -138,26 +148,26 @@ impl Segment {
 
     /// A blocking scanner at the first batch.
     pub fn scan(&self) -> Scanner<'_> {
-        Scanner::new(&*self.file, 0, self.size, Access::Blocking)
+        Scanner::new(&*self.file, 0, self.size, ReadMode::Blocking)
     }
 
     /// A scanner at the first batch that ends at or after `offset`.
-    pub fn scan_from(&self, offset: i64, access: Access) -> Result<Scanner<'_>, ScanError> {
+    pub fn scan_from(&self, offset: i64, access: ReadMode) -> Result<Scanner<'_>, ScanError> {
         let (mut scanner, next) = self.scan_before(offset, access)?;
         scanner.skip_to(offset, next..self.end)?;
         Ok(scanner)
     }
 
     /// A scanner at or before the batch that holds `offset`, and where that batch's offsets may start.
-    pub fn scan_before(&self, offset: i64, access: Access) -> Result<(Scanner<'_>, i64), ScanError> {
+    pub fn scan_before(&self, offset: i64, access: ReadMode) -> Result<(Scanner<'_>, i64), ScanError> {
         let mut scanner = self.scan_near(offset, access)?;
         let indexed = if scanner.position() > 0 { scanner.header()? } else { None };
         Ok((scanner, indexed.map_or(self.base, |header| header.base_offset)))
     }
 
     /// A blocking scanner at the batch that starts exactly at `offset`, found without trusting those before it.
-    pub fn scan_past_damage(&self, offset: i64) -> Result<Option<Scanner<'_>>, ScanError> {
-        let mut scanner = self.scan_near(offset, Access::Blocking)?;
+    pub fn scan_past_corruption(&self, offset: i64) -> Result<Option<Scanner<'_>>, ScanError> {
+        let mut scanner = self.scan_near(offset, ReadMode::Blocking)?;
         while scanner.position() < self.size {
             // The range starts early, so that every header has to be borne out by the next.
             let found = scanner
@@ -167,20 +177,22 @@ impl Segment {
                 Err(ScanError::Io(error)) => return Err(error.into()),
                 Ok(Some(header)) if header.base_offset < offset => scanner.advance(&header),
                 Ok(Some(header)) => return Ok((header.base_offset == offset).then_some(scanner)),
-                _ => scanner.creep(),
+                _ => scanner.skip_byte(),
             }
         }
         Ok(None)
     }
 
     /// An index is only a hint: an entry that the log does not bear out is passed over.
-    fn scan_near(&self, offset: i64, access: Access) -> Result<Scanner<'_>, ScanError> {
+    fn scan_near(&self, offset: i64, access: ReadMode) -> Result<Scanner<'_>, ScanError> {
         let mut ceiling = offset;
-        while let Some(entry) = self.offsets.floor(access, |entry| self.absolute(entry.offset) <= ceiling)? {
+        while let Some(entry) =
+            self.offset_index.floor(access, |entry| self.absolute(entry.offset) <= ceiling)?
+        {
             let mut scanner = Scanner::new(&*self.file, entry.position.into(), self.size, access);
-            match scanner.header_if_sound()? {
+            match scanner.header_if_valid()? {
                 Some(header) if header.last_offset() == self.absolute(entry.offset) => return Ok(scanner),
-                _ if access == Access::Cached => return Err(ScanError::would_block()),
+                _ if access == ReadMode::Cached => return Err(ScanError::would_block()),
                 _ => ceiling = self.absolute(entry.offset) - 1,
             }
         }

@@ -8,16 +8,16 @@ use super::Log;
 const SMALL_BYTES: u64 = 64 << 10;
 
 /// A copy of the state at the end of a log. It is taken on a core, and encoded on a helper thread.
-pub trait Snapshot: Send {
+pub trait StateSnapshot: Send {
     /// Roughly.
     fn size(&self) -> u64;
-    /// The file's contents. [`Replay::trailer`](super::Replay::trailer) finds `trailer` in them again.
+    /// The file's contents. [`ReplayState::trailer`](super::Replay::trailer) finds `trailer` in them again.
     fn encode(&self, trailer: &[u8]) -> Vec<u8>;
 }
 
 /// For tests whose logs have no aborts.
 #[cfg(test)]
-impl Snapshot for Vec<u8> {
+impl StateSnapshot for Vec<u8> {
     fn size(&self) -> u64 {
         self.len() as u64
     }
@@ -29,7 +29,7 @@ impl Snapshot for Vec<u8> {
 
 /// What the last flush decided.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Decided {
+pub(super) struct SnapshotDecision {
     /// The end of the log, if it did without a snapshot there.
     skipped_at: Option<i64>,
     /// The active segment's base offset and size at the last snapshot.
@@ -37,19 +37,20 @@ pub(super) struct Decided {
 }
 
 /// How many bytes of log it takes to be worth a snapshot.
-pub(super) fn spacing(snapshot: &dyn Snapshot) -> u64 {
+pub(super) fn spacing(snapshot: &dyn StateSnapshot) -> u64 {
     Some(snapshot.size()).filter(|&size| size > SMALL_BYTES).unwrap_or(0)
 }
 
 impl Log {
     pub(super) fn lacks_snapshot(&self) -> bool {
-        let is_skipped = self.decided.skipped_at == Some(self.active.end) && self.may_skip_snapshot();
+        let is_skipped =
+            self.snapshot_decision.skipped_at == Some(self.active.end) && self.may_skip_snapshot();
         self.snapshots.last() != Some(&self.active.end) && !is_skipped
     }
 
     /// Whether a snapshot that was skipped has to be made up for.
     pub(super) fn owes_snapshot(&self) -> bool {
-        self.decided.skipped_at.is_some() && !self.may_skip_snapshot() && self.lacks_snapshot()
+        self.snapshot_decision.skipped_at.is_some() && !self.may_skip_snapshot() && self.lacks_snapshot()
     }
 
     /// Only while all since the last one is safe from retention and compaction, and has no gap to vouch for.
@@ -60,21 +61,21 @@ impl Log {
     }
 
     /// Whether a flush that begins now writes one, and what to remember if that flush succeeds.
-    pub(super) fn decide_on_snapshot(&self, spacing: u64) -> (bool, Decided) {
-        let (base, size) = self.decided.taken_at;
+    pub(super) fn decide_on_snapshot(&self, spacing: u64) -> (bool, SnapshotDecision) {
+        let (base, size) = self.snapshot_decision.taken_at;
         let appended = self.active.size - if base == self.active.base { size } else { 0 };
         if !self.lacks_snapshot() {
-            (false, self.decided)
+            (false, self.snapshot_decision)
         } else if appended < spacing && self.may_skip_snapshot() {
-            (false, Decided { skipped_at: Some(self.active.end), ..self.decided })
+            (false, SnapshotDecision { skipped_at: Some(self.active.end), ..self.snapshot_decision })
         } else {
-            (true, Decided { skipped_at: None, taken_at: (self.active.base, self.active.size) })
+            (true, SnapshotDecision { skipped_at: None, taken_at: (self.active.base, self.active.size) })
         }
     }
 
     /// Besides the newest, each segment keeps its first snapshot to fall back on, if there are `spacing`
     /// bytes of log since the one before.
-    pub(super) fn spent_snapshots(&self, spacing: u64, takes_another: bool) -> Vec<i64> {
+    pub(super) fn deletable_snapshots(&self, spacing: u64, takes_another: bool) -> Vec<i64> {
         let newest = self.snapshots.last().filter(|_| !takes_another);
         let mut segments = self.segments().zip(self.segment_offsets().skip(1)).peekable();
         let (mut spent, mut bytes_since_kept) = (Vec::new(), u64::MAX);

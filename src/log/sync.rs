@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::home::Home;
+use super::home::PartitionDir;
 use super::{DurableOffset, Log};
 use crate::runtime::File;
 
@@ -13,7 +13,7 @@ use crate::runtime::File;
 ///
 /// Sync [`DataSync::files`], on the ring, and run [`DataSync::names`] if there is such a job.
 pub struct DataSync {
-    home: Arc<Home>,
+    home: Arc<PartitionDir>,
     files: SmallVec<[Arc<dyn File>; 2]>,
     end: i64,
     active: i64,
@@ -27,14 +27,14 @@ impl DataSync {
 
     /// For when the log has gone. Linux reports a failure only once, so the directory still hears of it.
     pub fn abandon(self, outcome: io::Result<()>) -> io::Result<()> {
-        self.home.dir.synced(outcome).or_else(|_| self.home.dir.check())
+        self.home.log_dir.check_sync(outcome).or_else(|_| self.home.log_dir.check())
     }
 
     /// A blocking job, needed only by the first sync of each segment.
     pub fn names(&self) -> Option<impl FnOnce() -> io::Result<()> + Send + use<>> {
         let (home, is_new) = (self.home.clone(), self.durable_name.is_none());
         (self.durable_name != Some(self.active)).then_some(move || {
-            let _inside = home.enter()?;
+            let _inside = home.pin()?;
             home.sync_names()?;
             if is_new { home.sync_identity() } else { Ok(()) }
         })
@@ -63,10 +63,10 @@ impl Log {
 
     /// Takes the outcome of all of a sync's parts. A failure is final for the whole directory.
     pub fn synced(&mut self, sync: DataSync, outcome: io::Result<()>) -> io::Result<()> {
-        if !self.issued(&sync.home) {
+        if !self.is_same_generation(&sync.home) {
             return sync.abandon(outcome);
         }
-        self.home.dir.synced(outcome)?;
+        self.home.log_dir.check_sync(outcome)?;
         self.durable = self.durable.max(DurableOffset(sync.end));
         self.durable_name = self.durable_name.max(Some(sync.active));
         Ok(())

@@ -2,9 +2,9 @@
 
 use std::io;
 
-use super::producers::{Earlier, Origin, Verdict};
-use super::replica::Role;
-use super::{Fetcher, Leader, Position, Reader, Replica, Report, Roster};
+use super::producers::{AppendOrigin, EarlierBatches, ProducerCheck};
+use super::replica::ReplicaRole;
+use super::{FetchClient, FetchPosition, LeaderAndIsr, LeaderState, ReadResult, Replica, ReplicaIdentity};
 use crate::log::{AppendError, DurableOffset};
 use crate::wire::ErrorCode;
 use crate::wire::batch::{Batch, BatchHeader};
@@ -16,9 +16,9 @@ pub enum Acks {
     All,
 }
 
-/// A batch that is in the log. [`Replica::standing`] says when its producer may be told.
+/// A batch that is in the log. [`Replica::ack_status`] says when its producer may be told.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Appended {
+pub struct AppendInfo {
     pub base_offset: i64,
     pub end_offset: i64,
     /// Only if the topic stamps batches with it.
@@ -27,33 +27,33 @@ pub struct Appended {
     /// In another epoch, the same offsets may hold other records.
     leader_epoch: i32,
     acks: Acks,
-    sync_owed: DurableOffset,
+    required_durable: DurableOffset,
 }
 
 #[derive(Debug)]
-pub enum NotAppended {
-    Refused(ErrorCode),
+pub enum AppendRejection {
+    Rejected(ErrorCode),
     /// It would open a transaction, which its coordinator must vouch for first.
-    Unenrolled,
+    Unverified,
     Log(AppendError),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Standing {
+pub enum AckStatus {
     AwaitsSync,
     AwaitsReplicas,
     Done,
     /// It may or may not last. Clients retry after each such code.
-    Unknown(ErrorCode),
+    Indeterminate(ErrorCode),
 }
 
 impl Replica {
     /// Begins to lead, or takes in what has changed within the epoch. No write may be under way at the beginning.
-    pub fn lead(&mut self, roster: &Roster) {
+    pub fn make_leader(&mut self, roster: &LeaderAndIsr) {
         match &mut self.role {
-            Role::Leader(leader) if self.leader_epoch == roster.leader_epoch => leader.assign(roster),
+            ReplicaRole::Leader(leader) if self.leader_epoch == roster.leader_epoch => leader.assign(roster),
             role => {
-                *role = Role::Leader(Leader::new(self.log.end_offset().0, roster));
+                *role = ReplicaRole::Leader(LeaderState::new(self.log.end_offset().0, roster));
                 self.leader_epoch = roster.leader_epoch;
                 // An earlier leader may have acknowledged them on the strength of a copy that is gone.
                 if !roster.followers.is_empty() {
@@ -61,24 +61,24 @@ impl Replica {
                 }
             }
         }
-        self.log.begin_epoch(roster.leader_epoch);
-        self.commit();
+        self.log.assign_epoch_start_offset(roster.leader_epoch);
+        self.maybe_increment_high_watermark();
     }
 
     /// Judges a valid batch. A retry of one that is already here gets that one's offsets. Any other is
-    /// stamped, and must be written to the log's tail and passed to [`Replica::written`].
-    pub fn admit(
+    /// stamped, and must be written to the log's tail and passed to [`Replica::appended_as_leader`].
+    pub fn prepare_append(
         &mut self,
         batch: &mut Batch,
-        origin: Origin,
-        earlier: Earlier,
+        origin: AppendOrigin,
+        earlier: EarlierBatches,
         acks: Acks,
         flush_messages: Option<u64>,
         now_ms: i64,
-    ) -> Result<Option<Appended>, NotAppended> {
-        let leader = self.leader().ok_or(NotAppended::Refused(ErrorCode::NotLeaderOrFollower))?;
+    ) -> Result<Option<AppendInfo>, AppendRejection> {
+        let leader = self.leader().ok_or(AppendRejection::Rejected(ErrorCode::NotLeaderOrFollower))?;
         match self.producers.check(batch.view(), origin, earlier, self.log.end_offset().0) {
-            Ok(Verdict::Duplicate(first)) => {
+            Ok(ProducerCheck::Duplicate(first)) => {
                 let mut header = batch.header;
                 (header.base_offset, header.max_timestamp) = (first.base_offset(), first.timestamp);
                 header.leader_epoch = self.leader_epoch;
@@ -86,56 +86,60 @@ impl Replica {
                 Ok(Some(self.accept(&header, Acks::All, flush_messages)))
             }
             // Clients take this code for a success with no offset, so it waits until the batch is safe.
-            Ok(Verdict::DuplicateBefore(later)) => {
+            Ok(ProducerCheck::DuplicateBefore(later)) => {
                 self.acks_all_end = self.acks_all_end.max(later.base_offset());
-                let earlier = Appended { end_offset: later.base_offset(), ..self.whole_log() };
-                Err(NotAppended::Refused(match self.standing(&earlier) {
-                    Standing::Done => ErrorCode::DuplicateSequenceNumber,
+                let earlier = AppendInfo { end_offset: later.base_offset(), ..self.whole_log() };
+                Err(AppendRejection::Rejected(match self.ack_status(&earlier) {
+                    AckStatus::Done => ErrorCode::DuplicateSequenceNumber,
                     _ => ErrorCode::RequestTimedOut,
                 }))
             }
-            Ok(Verdict::Enrol) => Err(NotAppended::Unenrolled),
+            Ok(ProducerCheck::NeedsVerification) => Err(AppendRejection::Unverified),
             #[cfg(test)]
             Err(_) if crate::runtime::sim::Sabotage::BlameTheSequence.is_active() => {
-                Err(NotAppended::Refused(ErrorCode::OutOfOrderSequenceNumber))
+                Err(AppendRejection::Rejected(ErrorCode::OutOfOrderSequenceNumber))
             }
             // As in Kafka, this comes before whatever is wrong with its epoch or its sequence.
-            _ if acks == Acks::All && leader.margin().is_lt() => {
-                Err(NotAppended::Refused(ErrorCode::NotEnoughReplicas))
+            _ if acks == Acks::All && leader.cmp_min_isr().is_lt() => {
+                Err(AppendRejection::Rejected(ErrorCode::NotEnoughReplicas))
             }
-            Err(code) => Err(NotAppended::Refused(code)),
-            Ok(Verdict::Append) => {
-                self.log.prepare(batch, self.leader_epoch, now_ms).map(|()| None).map_err(NotAppended::Log)
-            }
+            Err(code) => Err(AppendRejection::Rejected(code)),
+            Ok(ProducerCheck::Append) => self
+                .log
+                .prepare_as_leader(batch, self.leader_epoch, now_ms)
+                .map(|()| None)
+                .map_err(AppendRejection::Log),
         }
     }
 
-    pub fn written(
+    pub fn appended_as_leader(
         &mut self,
         batch: &Batch,
         outcome: io::Result<()>,
         acks: Acks,
         flush_messages: Option<u64>,
         now_ms: i64,
-    ) -> Result<Appended, NotAppended> {
+    ) -> Result<AppendInfo, AppendRejection> {
         let header = &batch.header;
-        self.log.appended(header, outcome, now_ms).map_err(|error| NotAppended::Log(error.into()))?;
+        self.log
+            .appended_as_leader(header, outcome, now_ms)
+            .map_err(|error| AppendRejection::Log(error.into()))?;
         self.record(batch.view(), now_ms);
         Ok(self.accept(header, acks, flush_messages))
     }
 
     /// Every `flush_messages` records, the commit waits for a sync.
-    fn accept(&mut self, header: &BatchHeader, acks: Acks, flush_messages: Option<u64>) -> Appended {
+    fn accept(&mut self, header: &BatchHeader, acks: Acks, flush_messages: Option<u64>) -> AppendInfo {
         let end = self.log.end_offset().0;
-        let unsynced = end.abs_diff(self.sync_owed.max(self.log.durable_offset()).0);
+        let unsynced = end.abs_diff(self.required_durable.max(self.log.durable_offset()).0);
         if flush_messages.is_some_and(|limit| unsynced >= limit) {
-            self.sync_owed = DurableOffset(end);
+            self.required_durable = DurableOffset(end);
         }
         if acks == Acks::All {
             self.acks_all_end = self.acks_all_end.max(header.last_offset() + 1);
         }
-        self.commit();
-        Appended {
+        self.maybe_increment_high_watermark();
+        AppendInfo {
             base_offset: header.base_offset,
             end_offset: header.last_offset() + 1,
             append_time: header.log_append_time(),
@@ -146,81 +150,88 @@ impl Replica {
     }
 
     /// Stands for every record that is in the log now, for whoever waits until they have all committed.
-    pub fn accept_whole_log(&mut self) -> Appended {
+    pub fn accept_whole_log(&mut self) -> AppendInfo {
         self.acks_all_end = self.log.end_offset().0;
         self.whole_log()
     }
 
-    fn whole_log(&self) -> Appended {
-        Appended {
+    fn whole_log(&self) -> AppendInfo {
+        AppendInfo {
             base_offset: self.log.start_offset().0,
             end_offset: self.log.end_offset().0,
             append_time: None,
             log_start: self.log.start_offset().0,
             leader_epoch: self.leader_epoch,
             acks: Acks::All,
-            sync_owed: self.sync_owed,
+            required_durable: self.required_durable,
         }
     }
 
-    pub fn standing(&self, appended: &Appended) -> Standing {
+    pub fn ack_status(&self, appended: &AppendInfo) -> AckStatus {
         let Some(leader) = self.leader().filter(|_| self.leader_epoch == appended.leader_epoch) else {
-            return Standing::Unknown(ErrorCode::NotLeaderOrFollower);
+            return AckStatus::Indeterminate(ErrorCode::NotLeaderOrFollower);
         };
         let (durable, end) = (self.log.durable_offset(), appended.end_offset);
         let is_committed = self.high_watermark >= end;
         // A duplicate may lie below the high watermark and yet be in this page cache alone.
         let is_safe = || durable.0 >= end || leader.has_second_copy(end);
-        if durable < appended.sync_owed {
-            Standing::AwaitsSync
+        if durable < appended.required_durable {
+            AckStatus::AwaitsSync
         } else if appended.acks == Acks::Leader || (is_committed && is_safe()) {
-            Standing::Done
-        } else if !is_committed && leader.margin().is_lt() {
-            Standing::Unknown(ErrorCode::NotEnoughReplicasAfterAppend)
+            AckStatus::Done
+        } else if !is_committed && leader.cmp_min_isr().is_lt() {
+            AckStatus::Indeterminate(ErrorCode::NotEnoughReplicasAfterAppend)
         } else if leader.relies_on_disk() && durable.0 < end {
-            Standing::AwaitsSync
+            AckStatus::AwaitsSync
         } else {
-            Standing::AwaitsReplicas
+            AckStatus::AwaitsReplicas
         }
     }
 
     /// Whether commits wait for a sync, by `flush.messages` or for want of a follower.
-    pub fn owes_sync(&self) -> bool {
-        self.log.durable_offset() < self.sync_owed || self.owes_lone_sync()
+    pub fn needs_sync(&self) -> bool {
+        self.log.durable_offset() < self.required_durable || self.needs_lone_sync()
     }
 
-    fn owes_lone_sync(&self) -> bool {
-        self.log.durable_offset().0 < self.acks_all_end && self.leader().is_some_and(Leader::relies_on_disk)
+    fn needs_lone_sync(&self) -> bool {
+        self.log.durable_offset().0 < self.acks_all_end
+            && self.leader().is_some_and(LeaderState::relies_on_disk)
     }
 
     /// Moves a leader's high watermark as far as it may go. Readers never see what a producer could not be told.
-    pub fn commit(&mut self) {
+    pub fn maybe_increment_high_watermark(&mut self) {
         let Some(leader) = self.leader() else { return };
         let durable = self.log.durable_offset();
-        let own_end = if durable < self.sync_owed {
+        let own_end = if durable < self.required_durable {
             durable.0
-        } else if self.owes_lone_sync() {
+        } else if self.needs_lone_sync() {
             // Readers may have seen the earlier epochs' records already.
             durable.0.max(leader.epoch_start())
         } else {
             self.log.end_offset().0
         };
-        if let Some(committed) = leader.committable(own_end) {
+        if let Some(committed) = leader.max_high_watermark(own_end) {
             self.raise_high_watermark(committed);
         }
     }
 
     /// Takes a follower's fetch for proof that it has all before its offset, unless its log is not this one.
-    pub fn fetched_by(&mut self, fetcher: Fetcher, position: Position) -> Result<(), Report> {
-        self.check_position(Reader::Follower(fetcher), position)?;
-        let (marks, end) = (self.marks(), self.log.end_offset().0);
+    pub fn record_follower_fetch(
+        &mut self,
+        fetcher: ReplicaIdentity,
+        position: FetchPosition,
+    ) -> Result<(), ReadResult> {
+        self.check_position(FetchClient::Follower(fetcher), position)?;
+        let (marks, end) = (self.offsets(), self.log.end_offset().0);
         if !(marks.log_start..=end).contains(&position.offset) {
-            return Err(Report::OutOfRange(marks));
+            return Err(ReadResult::OutOfRange(marks));
         }
         if let Some(leader) = self.leader_mut() {
-            leader.fetched(fetcher, position, end, marks.high_watermark).map_err(Report::Failed)?;
+            leader
+                .update_follower_fetch_state(fetcher, position, end, marks.high_watermark)
+                .map_err(ReadResult::Failed)?;
         }
-        self.commit();
+        self.maybe_increment_high_watermark();
         Ok(())
     }
 

@@ -15,12 +15,15 @@ mod tests;
 mod throttle;
 mod watching;
 
-pub use following::{Cut, Duty, Following, Plan, Setback};
-pub use leader::{Leader, Proposal, Roster};
-pub use leading::{Acks, Appended, NotAppended, Standing};
+pub use following::{FetchError, FetchPlan, FetchState, FollowerAction, LogTruncation};
+pub use leader::{IsrProposal, LeaderAndIsr, LeaderState};
+pub use leading::{AckStatus, Acks, AppendInfo, AppendRejection};
 pub use proof::is_held_by_leader;
-pub use reading::{Fetcher, Marks, Position, READ_COMMITTED, Reach, Reader, Reading, Report, Run};
-pub use replica::{ColdLookup, Lookup, Memory, Replica};
-pub use restore::Restored;
+pub use reading::{
+    FetchClient, FetchData, FetchPosition, FileRecords, PartitionOffsets, READ_COMMITTED, ReadResult,
+    ReplicaIdentity, WatchStatus,
+};
+pub use replica::{ColdReplicaRead, Replica, ReplicaRead, VolatileState};
+pub use restore::ProducerStateLoader;
 pub use throttle::Throttles;
-pub use watching::Watching;
+pub use watching::PartitionWatch;

@@ -3,17 +3,17 @@
 //! The metadata is no proof: after `quorum recover`, or from a restored copy, it may have missed a move or an
 //! election, and name a leader that lacks what was acknowledged.
 
-use super::{Cut, Replica};
-use crate::log::Span;
+use super::{LogTruncation, Replica};
+use crate::log::LogRange;
 use crate::metadata::RECOVERY_LEAP;
 
 /// Whether the leader's epoch descends from the one in which `log` was last written.
-fn shares_history(log: Span, leader_epoch: i32) -> bool {
+fn shares_history(log: LogRange, leader_epoch: i32) -> bool {
     log.last_epoch <= leader_epoch && log.last_epoch / RECOVERY_LEAP == leader_epoch / RECOVERY_LEAP
 }
 
 /// Whether the records from `offset` on are a tail that an ordinary election has left uncommitted.
-fn is_uncommitted_from(log: Span, offset: i64, leader_epoch: i32) -> bool {
+fn is_uncommitted_from(log: LogRange, offset: i64, leader_epoch: i32) -> bool {
     // A high watermark from before a crash may be old, and a leader with nothing at all is suspect.
     offset >= log.high_watermark
         && offset > log.start
@@ -23,31 +23,32 @@ fn is_uncommitted_from(log: Span, offset: i64, leader_epoch: i32) -> bool {
 
 /// Whether a leader has, or has deleted, every committed record of `log`. It has been asked for the end of that
 /// log's last epoch, and has answered with `epoch` and `end`.
-pub fn is_held_by_leader(log: Span, leader_epoch: i32, (epoch, end): (i32, i64)) -> bool {
+pub fn is_held_by_leader(log: LogRange, leader_epoch: i32, (epoch, end): (i32, i64)) -> bool {
     epoch == log.last_epoch && (end >= log.end || is_uncommitted_from(log, end, leader_epoch))
 }
 
 impl Replica {
     /// Whether what `cut` removes was never committed, or is the leader's to send again or to have deleted.
-    pub fn may_delete(&self, cut: Cut) -> bool {
-        self.span().is_none_or(|log| match cut {
-            Cut::Truncate(offset) if offset >= log.end => true,
-            Cut::Truncate(offset) => {
-                self.log.damaged_from().is_none() && is_uncommitted_from(log, offset, self.leader_epoch)
+    pub fn may_delete(&self, cut: LogTruncation) -> bool {
+        self.log_range().is_none_or(|log| match cut {
+            LogTruncation::To(offset) if offset >= log.end => true,
+            LogTruncation::To(offset) => {
+                self.log.first_corrupt_offset().is_none()
+                    && is_uncommitted_from(log, offset, self.leader_epoch)
             }
-            Cut::Restart(_) => shares_history(log, self.leader_epoch),
+            LogTruncation::FullyAndStartAt(_) => shares_history(log, self.leader_epoch),
         })
     }
 
     /// Whether only damage keeps this log from being a copy of its leader's, as far as it can tell.
-    pub fn is_only_damaged(&self) -> bool {
-        self.log.damaged_from().is_some()
-            && self.span().is_some_and(|it| shares_history(it, self.leader_epoch))
+    pub fn is_only_corrupt(&self) -> bool {
+        self.log.first_corrupt_offset().is_some()
+            && self.log_range().is_some_and(|it| shares_history(it, self.leader_epoch))
     }
 
-    fn span(&self) -> Option<Span> {
+    fn log_range(&self) -> Option<LogRange> {
         let (start, end) = (self.log.start_offset().0, self.log.end_offset().0);
-        Some(Span { start, high_watermark: self.high_watermark, end, last_epoch: self.log.last_epoch()? })
+        Some(LogRange { start, high_watermark: self.high_watermark, end, last_epoch: self.log.last_epoch()? })
     }
 }
 
@@ -57,7 +58,7 @@ mod tests {
 
     #[test]
     fn a_leader_that_is_short_proves_nothing_unless_an_ordinary_election_explains_it() {
-        let log = Span { start: 0, high_watermark: 90, end: 100, last_epoch: 3 };
+        let log = LogRange { start: 0, high_watermark: 90, end: 100, last_epoch: 3 };
         let recovered = RECOVERY_LEAP + 1;
         let table = [
             (log, 4, (3, 100), true),
@@ -68,7 +69,7 @@ mod tests {
             (log, 3, (3, 95), false),
             (log, 4, (2, 500), false),
             (log, 2, (-1, -1), false),
-            (Span { high_watermark: 0, ..log }, 4, (3, 0), false),
+            (LogRange { high_watermark: 0, ..log }, 4, (3, 0), false),
         ];
         for (log, leader_epoch, answer, is_held) in table {
             assert_eq!(is_held_by_leader(log, leader_epoch, answer), is_held, "{leader_epoch} {answer:?}");

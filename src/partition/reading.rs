@@ -9,23 +9,25 @@ const FIRST_VERSION_FOR_FOLLOWER_READS: i16 = 11;
 pub const READ_COMMITTED: i8 = 1;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Reader {
+pub enum FetchClient {
     Consumer { needs_leader: bool, read_committed: bool },
-    Follower(Fetcher),
+    Follower(ReplicaIdentity),
 }
 
 /// One life of a follower's broker.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Fetcher {
+pub struct ReplicaIdentity {
     pub id: BrokerId,
     /// -1 if it is not known.
     pub broker_epoch: i64,
 }
 
-impl Reader {
+impl FetchClient {
     pub fn of(request: &FetchRequest, version: i16) -> Self {
         match request.follower() {
-            Some(id) => Self::Follower(Fetcher { id, broker_epoch: request.replica_state.replica_epoch }),
+            Some(id) => {
+                Self::Follower(ReplicaIdentity { id, broker_epoch: request.replica_state.replica_epoch })
+            }
             None => Self::Consumer {
                 needs_leader: version < FIRST_VERSION_FOR_FOLLOWER_READS,
                 read_committed: request.isolation_level == READ_COMMITTED,
@@ -48,7 +50,7 @@ impl Reader {
 
 /// Where a reader stands in a partition.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Position {
+pub struct FetchPosition {
     pub offset: i64,
     /// The epoch that the reader believes is current, or -1.
     pub current_leader_epoch: i32,
@@ -62,31 +64,31 @@ pub struct Position {
 
 /// The ends of what can be read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Marks {
+pub struct PartitionOffsets {
     pub log_start: i64,
     /// Every transaction that has records before this offset is decided.
     pub last_stable: i64,
     pub high_watermark: i64,
 }
 
-impl Marks {
+impl PartitionOffsets {
     pub const UNKNOWN: Self = Self { log_start: -1, last_stable: -1, high_watermark: -1 };
 }
 
 #[derive(Debug, Clone)]
-pub enum Report {
+pub enum ReadResult {
     /// The first answers a read. Later ones go on from where the one before ended.
-    Read(Reading),
+    Read(FetchData),
     /// The reader holds records that this log does not: its epoch ended at `end_offset`.
     Diverged {
-        marks: Marks,
+        offsets: PartitionOffsets,
         epoch: i32,
         end_offset: i64,
     },
-    OutOfRange(Marks),
+    OutOfRange(PartitionOffsets),
     /// The consumer should read from a replica that is nearer to it.
     Redirected {
-        marks: Marks,
+        offsets: PartitionOffsets,
         replica: BrokerId,
     },
     Failed(ErrorCode),
@@ -97,49 +99,49 @@ pub enum Report {
 }
 
 #[derive(Debug, Clone)]
-pub struct Reading {
-    pub marks: Marks,
+pub struct FetchData {
+    pub offsets: PartitionOffsets,
     /// How far this reader may read.
     pub end: i64,
-    pub records: Option<Run>,
+    pub records: Option<FileRecords>,
     /// For a reader of committed records: the aborted transactions among these, and perhaps after them.
     pub aborted: Vec<AbortedTransaction>,
-    pub reach: Reach,
+    pub watch: WatchStatus,
 }
 
 /// Batches that lie end to end in one file. The last may be cut short, but never the first.
 #[derive(Debug, Clone)]
-pub struct Run {
+pub struct FileRecords {
     pub region: FileRegion,
     pub first_batch_len: usize,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Reach {
+pub enum WatchStatus {
     /// It reaches the end, and the partition will report whatever follows.
     Watched,
     /// It reaches the end, but this is the last report.
-    Lapsed,
+    Expired,
     /// More could be read already.
     Behind,
 }
 
-impl Report {
+impl ReadResult {
     /// Whether more reports will follow this one.
     pub fn is_watched(&self) -> bool {
-        matches!(self, Self::Read(Reading { reach: Reach::Watched, .. }) | Self::Deferred)
+        matches!(self, Self::Read(FetchData { watch: WatchStatus::Watched, .. }) | Self::Deferred)
     }
 
     pub fn bytes(&self) -> usize {
-        if let Self::Read(Reading { records: Some(run), .. }) = self { run.region.len } else { 0 }
+        if let Self::Read(FetchData { records: Some(run), .. }) = self { run.region.len } else { 0 }
     }
 }
 
-impl Reading {
+impl FetchData {
     /// Adds the report that followed this one, unless their records are not neighbours in one file.
     pub fn extended(self, next: Self) -> Option<Self> {
         let records = match (self.records, next.records) {
-            (Some(mut run), Some(Run { region, .. })) => {
+            (Some(mut run), Some(FileRecords { region, .. })) => {
                 let adjoins = std::sync::Arc::ptr_eq(&run.region.file, &region.file)
                     && run.region.position + run.region.len as u64 == region.position;
                 run.region.len += region.len;

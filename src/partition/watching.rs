@@ -1,37 +1,39 @@
 //! A reader's place in a partition, kept so that it can be told of whatever follows.
 
-use super::{Lookup, Marks, Position, Reach, Reader, Reading, Replica, Report};
+use super::{
+    FetchClient, FetchData, FetchPosition, PartitionOffsets, ReadResult, Replica, ReplicaRead, WatchStatus,
+};
 
 /// How many reports one read is good for. It bounds what a busy partition spends on a slow or absent reader.
 const REPORTS_PER_READ: u8 = 16;
 
-pub struct Watching {
-    pub reader: Reader,
+pub struct PartitionWatch {
+    pub reader: FetchClient,
     /// Its offset moves past what has been reported.
-    position: Position,
+    position: FetchPosition,
     max_bytes: usize,
     reports_left: u8,
-    reported: Option<View>,
+    reported: Option<VisibleState>,
 }
 
 /// What a reader can see of a replica.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct View {
-    marks: Marks,
+struct VisibleState {
+    offsets: PartitionOffsets,
     end: i64,
     leader_epoch: i32,
 }
 
-impl View {
+impl VisibleState {
     /// If not, what was reported may have been deleted, or be from a leader that the reader does not know.
     fn extends(self, before: Self) -> bool {
-        (self.marks.log_start, self.leader_epoch) == (before.marks.log_start, before.leader_epoch)
+        (self.offsets.log_start, self.leader_epoch) == (before.offsets.log_start, before.leader_epoch)
             && self.end >= before.end
     }
 }
 
-impl Watching {
-    pub fn new(reader: Reader, position: Position, max_bytes: usize) -> Self {
+impl PartitionWatch {
+    pub fn new(reader: FetchClient, position: FetchPosition, max_bytes: usize) -> Self {
         Self { reader, position, max_bytes, reports_left: REPORTS_PER_READ, reported: None }
     }
 
@@ -41,45 +43,47 @@ impl Watching {
 
     /// Makes the next look tell the reader to ask again.
     pub fn defer(&mut self) {
-        self.reported = Some(View { marks: Marks::UNKNOWN, end: -1, leader_epoch: -1 });
+        self.reported = Some(VisibleState { offsets: PartitionOffsets::UNKNOWN, end: -1, leader_epoch: -1 });
     }
 
     pub fn has_records_in(&self, replica: &Replica) -> bool {
-        (replica.marks().log_start..replica.end_for(self.reader)).contains(&self.position.offset)
+        (replica.offsets().log_start..replica.end_for(self.reader)).contains(&self.position.offset)
     }
 
     /// `None` if nothing has changed since the last report.
-    pub fn look(&mut self, replica: &Replica, has_room: bool, now_ms: i64) -> Option<Lookup> {
-        let (marks, end) = (replica.marks(), replica.end_for(self.reader));
-        let view = View { marks, end, leader_epoch: replica.leader_epoch() };
+    pub fn poll(&mut self, replica: &Replica, has_room: bool, now_ms: i64) -> Option<ReplicaRead> {
+        let (marks, end) = (replica.offsets(), replica.end_for(self.reader));
+        let view = VisibleState { offsets: marks, end, leader_epoch: replica.leader_epoch() };
         match self.reported.replace(view) {
             Some(before) if before == view => return None,
-            Some(before) if !view.extends(before) => return Some(Lookup::Done(Report::Outdated)),
-            Some(_) if replica.withholds_from(self.reader) => return Some(Lookup::Done(Report::Outdated)),
+            Some(before) if !view.extends(before) => return Some(ReplicaRead::Done(ReadResult::Outdated)),
+            Some(_) if replica.withholds_from(self.reader) => {
+                return Some(ReplicaRead::Done(ReadResult::Outdated));
+            }
             // A follower asks again after any records, to say that it has them.
             Some(before) if self.reader.is_follower() && end > before.end => self.reports_left = 1,
             Some(_) => {}
             None => {
                 if let Err(report) = replica.check_position(self.reader, self.position) {
-                    return Some(Lookup::Done(report));
+                    return Some(ReplicaRead::Done(report));
                 }
             }
         }
         if !has_room && self.has_records_in(replica) {
-            return Some(Lookup::Done(Report::Read(Reading {
-                marks,
+            return Some(ReplicaRead::Done(ReadResult::Read(FetchData {
+                offsets: marks,
                 end,
                 records: None,
                 aborted: Vec::new(),
-                reach: Reach::Behind,
+                watch: WatchStatus::Behind,
             })));
         }
         let from = self.position;
         self.position.offset = from.offset.max(end);
         self.reports_left -= 1;
-        let at_end = if self.reports_left > 0 { Reach::Watched } else { Reach::Lapsed };
+        let at_end = if self.reports_left > 0 { WatchStatus::Watched } else { WatchStatus::Expired };
         Some(match self.reader {
-            Reader::Follower(_) => replica.read_to_copy(from, self.max_bytes, at_end, now_ms),
+            FetchClient::Follower(_) => replica.read_for_follower(from, self.max_bytes, at_end, now_ms),
             consumer => replica.read(consumer, from.offset, self.max_bytes, at_end, now_ms),
         })
     }

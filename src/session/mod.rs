@@ -12,19 +12,19 @@ use std::collections::HashMap;
 
 use slab::Slab;
 
-pub use self::cache::{Cache, Holder, Opened, SessionKey, home_core};
-pub use self::fetcher::FetcherSession;
+pub use self::cache::{FetchContext, FetchSessionCache, SessionKey, SessionOwner, home_core};
+pub use self::fetcher::FetchSessionHandler;
 
-use self::clearance::Clearance;
-use self::entry::{Entry, Name, Room};
+use self::clearance::SessionAuthorization;
+use self::entry::{CachedPartition, RequestedPartition, ResponseBudget};
 use crate::metadata::{Image, PartitionId};
-use crate::partition::{Marks, Position, Reader, Report};
+use crate::partition::{FetchClient, FetchPosition, PartitionOffsets, ReadResult};
 use crate::wire::ErrorCode;
 use crate::wire::messages::fetch::{FetchRequest, FetchTopic, FetchableTopicResponse};
 
 /// Names one question to a partition, so that the reports for an earlier one can be told apart.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Ticket {
+pub struct ReadId {
     generation: u64,
     slot: usize,
     serial: u64,
@@ -32,23 +32,23 @@ pub struct Ticket {
 
 /// A read that the session needs from a partition's owner.
 #[derive(Debug, Clone, Copy)]
-pub struct Question {
-    pub ticket: Ticket,
+pub struct PartitionRead {
+    pub id: ReadId,
     pub partition: PartitionId,
-    pub position: Position,
+    pub position: FetchPosition,
     pub max_bytes: usize,
 }
 
 #[derive(Debug, Clone, Copy)]
-pub struct Limits {
+pub struct FetchLimits {
     pub min_bytes: usize,
     pub max_bytes: usize,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Progress {
+pub enum FetchReadiness {
     /// Some partitions have not answered yet.
-    Asking,
+    Reading,
     /// All have, and there is too little to send.
     Waiting,
     Ready,
@@ -56,41 +56,41 @@ pub enum Progress {
 
 /// Which partitions an answer lists.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Listing {
+pub enum FetchType {
     Full,
     Incremental,
 }
 
 /// What ends a fetch's wait, besides records and errors.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Haste {
+pub enum WakeCondition {
     #[default]
     None,
     /// For a follower, which DeleteRecords waits for. A new high watermark rides on its next answer.
     LogStart,
     /// For a follower that has consumers, who see nothing past its high watermark.
-    AnyMark,
+    AnyOffset,
 }
 
-impl Haste {
-    fn hurries(self, told: Marks, marks: Marks) -> bool {
+impl WakeCondition {
+    fn is_met(self, told: PartitionOffsets, marks: PartitionOffsets) -> bool {
         match self {
             Self::None => false,
             Self::LogStart => marks.log_start != told.log_start,
-            Self::AnyMark => marks != told,
+            Self::AnyOffset => marks != told,
         }
     }
 }
 
 #[derive(Default)]
-pub struct Session {
-    reader: Option<Reader>,
-    clearance: Option<Box<Clearance>>,
-    haste: Haste,
+pub struct FetchSession {
+    client: Option<FetchClient>,
+    authorization: Option<Box<SessionAuthorization>>,
+    wake_condition: WakeCondition,
     /// Tells it from earlier sessions under the same key, whose reports may still be on their way.
     generation: u64,
-    entries: Slab<Entry>,
-    slots: HashMap<Name, usize>,
+    entries: Slab<CachedPartition>,
+    slots: HashMap<RequestedPartition, usize>,
     /// The entries that a fetch must look at. Every other one is watched, and has nothing new.
     active: Vec<usize>,
     /// Partitions that may still be watching for an entry that is gone.
@@ -99,7 +99,7 @@ pub struct Session {
     counter: u64,
 }
 
-impl Session {
+impl FetchSession {
     pub fn new(generation: u64) -> Self {
         Self { generation, ..Self::default() }
     }
@@ -110,21 +110,24 @@ impl Session {
 
     /// Takes in what a request changes. A full one replaces the partitions, but what is known of those
     /// that stay is kept, so that a client without sessions still asks nothing of an idle partition.
-    pub fn update(&mut self, request: &FetchRequest, listing: Listing) {
+    pub fn update(&mut self, request: &FetchRequest, listing: FetchType) {
         let first_rank = self.counter + 1;
         for topic in &request.topics {
-            self.want(topic, listing, request.follower().is_some());
+            self.update_topic(topic, listing, request.follower().is_some());
         }
         let unwanted: Vec<usize> = match listing {
-            Listing::Full => self
+            FetchType::Full => self
                 .entries
                 .iter()
                 .filter(|(_, entry)| entry.rank < first_rank)
                 .map(|(slot, _)| slot)
                 .collect(),
-            Listing::Incremental => (request.forgotten_topics_data.iter())
+            FetchType::Incremental => (request.forgotten_topics_data.iter())
                 .flat_map(|topic| {
-                    topic.partitions.iter().map(|&index| Name::new(&topic.topic, topic.topic_id, index))
+                    topic
+                        .partitions
+                        .iter()
+                        .map(|&index| RequestedPartition::new(&topic.topic, topic.topic_id, index))
                 })
                 .filter_map(|name| self.slots.get(&name).copied())
                 .collect(),
@@ -136,24 +139,25 @@ impl Session {
     }
 
     /// What partitions have said holds for one reader only, and they must hear of a follower's new life.
-    pub fn identify(&mut self, reader: Reader, haste: Haste) {
-        self.haste = haste;
-        if self.reader.replace(reader).is_some_and(|before| before != reader) {
+    pub fn set_client(&mut self, reader: FetchClient, haste: WakeCondition) {
+        self.wake_condition = haste;
+        if self.client.replace(reader).is_some_and(|before| before != reader) {
             self.entries.iter_mut().for_each(|(_, entry)| entry.forget());
             let slots: Vec<_> = self.entries.iter().map(|(slot, _)| slot).collect();
             slots.into_iter().for_each(|slot| self.activate(slot));
         }
     }
 
-    fn want(&mut self, topic: &FetchTopic, listing: Listing, is_follower: bool) {
+    fn update_topic(&mut self, topic: &FetchTopic, listing: FetchType, is_follower: bool) {
         for wanted in &topic.partitions {
             self.counter += 1;
-            let name = Name::new(&topic.topic, topic.topic_id, wanted.partition);
-            let slot = *(self.slots.entry(name))
-                .or_insert_with_key(|name| self.entries.insert(Entry::new(name.clone(), self.counter)));
+            let name = RequestedPartition::new(&topic.topic, topic.topic_id, wanted.partition);
+            let slot = *(self.slots.entry(name)).or_insert_with_key(|name| {
+                self.entries.insert(CachedPartition::new(name.clone(), self.counter))
+            });
             let entry = &mut self.entries[slot];
-            entry.want(wanted, is_follower);
-            if listing == Listing::Full {
+            entry.update_request(wanted, is_follower);
+            if listing == FetchType::Full {
                 entry.restart(self.counter);
             }
             self.activate(slot);
@@ -162,7 +166,7 @@ impl Session {
 
     fn activate(&mut self, slot: usize) {
         let entry = &mut self.entries[slot];
-        if !entry.is_active && !entry.is_quiet() {
+        if !entry.is_active && !entry.is_idle() {
             entry.is_active = true;
             self.active.push(slot);
         }
@@ -196,68 +200,70 @@ impl Session {
     }
 
     /// Passes on each read that is needed, in the order that the answer will have.
-    pub fn ask(
+    pub fn request_reads(
         &mut self,
         image: &Image,
-        limits: Limits,
+        limits: FetchLimits,
         may_read: impl Fn(&str) -> bool,
-        mut ask: impl FnMut(Question),
+        mut ask: impl FnMut(PartitionRead),
     ) {
         self.active.sort_unstable_by_key(|&slot| self.entries[slot].rank);
         // A partition that has stopped reporting matters only while there is too little to send.
-        let wants_more = self.progress(limits) == Progress::Waiting;
+        let wants_more = self.readiness(limits) == FetchReadiness::Waiting;
         for &slot in &self.active {
             self.counter += 1;
-            let ticket = Ticket { generation: self.generation, slot, serial: self.counter };
-            self.entries[slot].ask(image, ticket, wants_more, &may_read).into_iter().for_each(&mut ask);
+            let ticket = ReadId { generation: self.generation, slot, serial: self.counter };
+            self.entries[slot].next_read(image, ticket, wants_more, &may_read).into_iter().for_each(&mut ask);
         }
     }
 
     /// `awaited` says whether a fetch is in progress. If none is, only what stays watched is worth keeping.
     /// Returns whether such a fetch should be woken.
-    pub fn hear(&mut self, ticket: Ticket, report: Report, awaited: bool) -> bool {
+    pub fn on_read_result(&mut self, ticket: ReadId, report: ReadResult, awaited: bool) -> bool {
         let entry = self.entries.get_mut(ticket.slot).filter(|_| ticket.generation == self.generation);
         let Some(entry) = entry else { return false };
         let is_kept = awaited || report.is_watched() || entry.is_deferred();
         let was_known = entry.is_known();
-        entry.hear(ticket.serial, if is_kept { report } else { Report::Outdated });
-        let can_wait = was_known && entry.can_wait(self.haste);
+        entry.on_read_result(ticket.serial, if is_kept { report } else { ReadResult::Outdated });
+        let can_wait = was_known && entry.can_wait(self.wake_condition);
         self.activate(ticket.slot);
         !can_wait
     }
 
-    pub fn progress(&self, limits: Limits) -> Progress {
+    pub fn readiness(&self, limits: FetchLimits) -> FetchReadiness {
         let (mut bytes, mut urgent) = (0, self.entries.is_empty());
         for entry in self.active.iter().map(|&slot| &self.entries[slot]) {
             if !entry.is_known() {
-                return Progress::Asking;
+                return FetchReadiness::Reading;
             }
             bytes += entry.bytes();
-            urgent |= entry.is_urgent(self.haste);
+            urgent |= entry.is_urgent(self.wake_condition);
         }
-        if urgent || bytes >= limits.min_bytes { Progress::Ready } else { Progress::Waiting }
+        if urgent || bytes >= limits.min_bytes { FetchReadiness::Ready } else { FetchReadiness::Waiting }
     }
 
     /// The answer, which the session from now on takes to have been sent.
-    pub fn answer(&mut self, listing: Listing, limits: Limits) -> Vec<FetchableTopicResponse> {
+    pub fn build_response(&mut self, listing: FetchType, limits: FetchLimits) -> Vec<FetchableTopicResponse> {
         let mut slots = match listing {
-            Listing::Full => self.entries.iter().map(|(slot, _)| slot).collect(),
-            Listing::Incremental => self.active.clone(),
+            FetchType::Full => self.entries.iter().map(|(slot, _)| slot).collect(),
+            FetchType::Incremental => self.active.clone(),
         };
         slots.sort_unstable_by_key(|&slot| self.entries[slot].rank);
-        let read_committed = self.reader.is_some_and(Reader::reads_committed);
+        let read_committed = self.client.is_some_and(FetchClient::reads_committed);
         let (mut room, is_follower) =
-            (Room::new(limits.max_bytes), self.reader.is_some_and(Reader::is_follower));
+            (ResponseBudget::new(limits.max_bytes), self.client.is_some_and(FetchClient::is_follower));
         let mut topics: Vec<FetchableTopicResponse> = Vec::new();
         for slot in slots {
             let entry = &mut self.entries[slot];
-            let Some(data) = entry.answer(&mut room, listing, read_committed, is_follower) else { continue };
+            let Some(data) = entry.response_data(&mut room, listing, read_committed, is_follower) else {
+                continue;
+            };
             if !data.records.is_empty() || data.error_code == ErrorCode::KafkaStorageError {
                 // It goes to the back, so that the others get their turn. A read that failed took room too.
                 self.counter += 1;
                 entry.rank = self.counter;
             }
-            let Name { topic, topic_id, .. } = &entry.name;
+            let RequestedPartition { topic, topic_id, .. } = &entry.name;
             match topics.last_mut() {
                 Some(last) if (&last.topic, &last.topic_id) == (topic, topic_id) => {
                     last.partitions.push(data)
@@ -271,7 +277,7 @@ impl Session {
         }
         self.active.retain(|&slot| {
             let entry = &mut self.entries[slot];
-            entry.is_active = !entry.is_quiet();
+            entry.is_active = !entry.is_idle();
             entry.is_active
         });
         topics
@@ -281,7 +287,7 @@ impl Session {
     pub fn wasted_bytes(&self) -> usize {
         let unresolved =
             self.active.iter().map(|&slot| &self.entries[slot]).filter(|entry| entry.partition().is_none());
-        unresolved.map(|entry| size_of::<Entry>() + entry.name.topic.len()).sum()
+        unresolved.map(|entry| size_of::<CachedPartition>() + entry.name.topic.len()).sum()
     }
 }
 

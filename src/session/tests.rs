@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::*;
-use crate::partition::{self, Fetcher, Marks, Reach, Reading, Run};
+use crate::partition::{self, FetchData, FileRecords, PartitionOffsets, ReplicaIdentity, WatchStatus};
 use crate::runtime::sim::SimDisk;
 use crate::runtime::{CoreId, Disk, File, FileRegion};
 use crate::wire::messages::fetch::{FetchPartition, ForgottenTopic};
@@ -11,7 +11,7 @@ use crate::wire::{ErrorCode, Uuid};
 
 /// Every batch in these tests holds one record and has this size.
 const BATCH: usize = 100;
-const ANY: Limits = Limits { min_bytes: 1, max_bytes: 1 << 20 };
+const ANY: FetchLimits = FetchLimits { min_bytes: 1, max_bytes: 1 << 20 };
 
 fn request(offsets: impl IntoIterator<Item = (i32, i64)>) -> FetchRequest {
     let partitions = offsets.into_iter().map(|(partition, fetch_offset)| FetchPartition {
@@ -25,19 +25,19 @@ fn request(offsets: impl IntoIterator<Item = (i32, i64)>) -> FetchRequest {
 }
 
 /// A session, with partitions that are only end offsets.
-struct Reader {
-    session: Session,
+struct FetchClient {
+    session: FetchSession,
     image: Image,
     file: Arc<dyn File>,
     ends: Vec<i64>,
-    tickets: HashMap<i32, Ticket>,
+    tickets: HashMap<i32, ReadId>,
     questions: usize,
 }
 
-impl Reader {
+impl FetchClient {
     fn new(ends: &[i64]) -> Self {
         Self {
-            session: Session::default(),
+            session: FetchSession::default(),
             image: Image::default().with_topic("t", Uuid::from_random(7 << 20, 7), ends.len() as i32),
             file: SimDisk::new(0).create(Path::new("/log")).unwrap(),
             ends: ends.to_vec(),
@@ -49,49 +49,59 @@ impl Reader {
     /// One that has had its first answer, and stands at the end of every partition.
     fn caught_up(partitions: i32) -> Self {
         let mut reader = Self::new(&vec![0; partitions as usize]);
-        reader.fetch(&request((0..partitions).map(|index| (index, 0))), Listing::Full, ANY);
+        reader.fetch(&request((0..partitions).map(|index| (index, 0))), FetchType::Full, ANY);
         reader.questions = 0;
         reader
     }
 
-    fn report(&self, index: i32, from: i64, reach: Reach) -> Report {
+    fn report(&self, index: i32, from: i64, reach: WatchStatus) -> ReadResult {
         let end = self.ends[index as usize];
         let (position, len) = (from as u64 * BATCH as u64, (end - from) as usize * BATCH);
         let region = FileRegion { file: self.file.clone(), position, len, fresh: true, disk: 0 };
-        let records = (len > 0).then_some(Run { region, first_batch_len: BATCH });
-        Report::Read(Reading {
-            marks: Marks { log_start: 0, last_stable: end, high_watermark: end },
+        let records = (len > 0).then_some(FileRecords { region, first_batch_len: BATCH });
+        ReadResult::Read(FetchData {
+            offsets: PartitionOffsets { log_start: 0, last_stable: end, high_watermark: end },
             end,
             records,
             aborted: Vec::new(),
-            reach,
+            watch: reach,
         })
     }
 
-    fn produce(&mut self, index: i32, reach: Reach, awaited: bool) {
+    fn produce(&mut self, index: i32, reach: WatchStatus, awaited: bool) {
         self.ends[index as usize] += 1;
         let report = self.report(index, self.ends[index as usize] - 1, reach);
-        self.session.hear(self.tickets[&index], report, awaited);
+        self.session.on_read_result(self.tickets[&index], report, awaited);
     }
 
-    fn ask(&mut self, limits: Limits) -> Progress {
+    fn ask(&mut self, limits: FetchLimits) -> FetchReadiness {
         let mut questions = Vec::new();
-        self.session.ask(&self.image, limits, |_| true, |question| questions.push(question));
-        for Question { ticket, partition, position, .. } in questions {
+        self.session.request_reads(&self.image, limits, |_| true, |question| questions.push(question));
+        for PartitionRead { id: ticket, partition, position, .. } in questions {
             self.questions += 1;
             self.tickets.insert(partition.index, ticket);
-            self.session.hear(ticket, self.report(partition.index, position.offset, Reach::Watched), true);
+            self.session.on_read_result(
+                ticket,
+                self.report(partition.index, position.offset, WatchStatus::Watched),
+                true,
+            );
         }
-        self.session.progress(limits)
+        self.session.readiness(limits)
     }
 
     /// Each listed partition, with its high watermark and how many bytes it carries.
-    fn answer(&mut self, listing: Listing, limits: Limits) -> Vec<(i32, i64, usize)> {
-        let partitions = self.session.answer(listing, limits).into_iter().flat_map(|topic| topic.partitions);
+    fn answer(&mut self, listing: FetchType, limits: FetchLimits) -> Vec<(i32, i64, usize)> {
+        let partitions =
+            self.session.build_response(listing, limits).into_iter().flat_map(|topic| topic.partitions);
         partitions.map(|it| (it.partition_index, it.high_watermark, it.records.len())).collect()
     }
 
-    fn fetch(&mut self, request: &FetchRequest, listing: Listing, limits: Limits) -> Vec<(i32, i64, usize)> {
+    fn fetch(
+        &mut self,
+        request: &FetchRequest,
+        listing: FetchType,
+        limits: FetchLimits,
+    ) -> Vec<(i32, i64, usize)> {
         self.session.update(request, listing);
         self.ask(limits);
         self.answer(listing, limits)
@@ -100,108 +110,108 @@ impl Reader {
 
 #[test]
 fn a_reader_at_the_end_asks_nothing_and_looks_only_at_what_changed() {
-    let mut reader = Reader::caught_up(1000);
-    assert_eq!(reader.fetch(&request([]), Listing::Incremental, ANY), []);
-    reader.produce(17, Reach::Watched, false);
+    let mut reader = FetchClient::caught_up(1000);
+    assert_eq!(reader.fetch(&request([]), FetchType::Incremental, ANY), []);
+    reader.produce(17, WatchStatus::Watched, false);
     assert_eq!(reader.session.active.len(), 1);
-    assert_eq!(reader.fetch(&request([]), Listing::Incremental, ANY), [(17, 1, BATCH)]);
-    assert_eq!(reader.fetch(&request([(17, 1)]), Listing::Incremental, ANY), []);
+    assert_eq!(reader.fetch(&request([]), FetchType::Incremental, ANY), [(17, 1, BATCH)]);
+    assert_eq!(reader.fetch(&request([(17, 1)]), FetchType::Incremental, ANY), []);
     assert_eq!((reader.questions, reader.session.active.len()), (0, 0));
 }
 
 #[test]
 fn repeated_full_fetches_ask_nothing_of_idle_partitions() {
-    let mut reader = Reader::caught_up(3);
-    assert_eq!(reader.fetch(&request([(2, 0), (0, 0)]), Listing::Full, ANY), [(2, 0, 0), (0, 0, 0)]);
+    let mut reader = FetchClient::caught_up(3);
+    assert_eq!(reader.fetch(&request([(2, 0), (0, 0)]), FetchType::Full, ANY), [(2, 0, 0), (0, 0, 0)]);
     assert_eq!(reader.questions, 0);
     assert_eq!(reader.session.take_abandoned().iter().map(|it| it.index).collect::<Vec<_>>(), [1]);
 }
 
 #[test]
 fn only_the_client_moves_its_offset() {
-    let mut reader = Reader::caught_up(1);
-    reader.produce(0, Reach::Watched, false);
-    assert_eq!(reader.fetch(&request([]), Listing::Incremental, ANY), [(0, 1, BATCH)]);
-    reader.produce(0, Reach::Watched, false);
-    assert_eq!(reader.fetch(&request([]), Listing::Incremental, ANY), [(0, 2, 2 * BATCH)]);
+    let mut reader = FetchClient::caught_up(1);
+    reader.produce(0, WatchStatus::Watched, false);
+    assert_eq!(reader.fetch(&request([]), FetchType::Incremental, ANY), [(0, 1, BATCH)]);
+    reader.produce(0, WatchStatus::Watched, false);
+    assert_eq!(reader.fetch(&request([]), FetchType::Incremental, ANY), [(0, 2, 2 * BATCH)]);
 }
 
 #[test]
 fn reports_add_up_to_min_bytes_across_a_lapse() {
-    let (mut reader, limits) = (Reader::caught_up(2), Limits { min_bytes: 4 * BATCH, ..ANY });
-    reader.session.update(&request([]), Listing::Incremental);
-    for (index, reach) in [(0, Reach::Watched), (1, Reach::Watched), (0, Reach::Lapsed)] {
+    let (mut reader, limits) = (FetchClient::caught_up(2), FetchLimits { min_bytes: 4 * BATCH, ..ANY });
+    reader.session.update(&request([]), FetchType::Incremental);
+    for (index, reach) in [(0, WatchStatus::Watched), (1, WatchStatus::Watched), (0, WatchStatus::Expired)] {
         reader.produce(index, reach, true);
-        assert_eq!(reader.ask(limits), Progress::Waiting);
+        assert_eq!(reader.ask(limits), FetchReadiness::Waiting);
     }
     assert_eq!(reader.questions, 1);
-    reader.produce(0, Reach::Watched, true);
-    assert_eq!(reader.ask(limits), Progress::Ready);
-    assert_eq!(reader.answer(Listing::Incremental, limits), [(0, 3, 3 * BATCH), (1, 1, BATCH)]);
+    reader.produce(0, WatchStatus::Watched, true);
+    assert_eq!(reader.ask(limits), FetchReadiness::Ready);
+    assert_eq!(reader.answer(FetchType::Incremental, limits), [(0, 3, 3 * BATCH), (1, 1, BATCH)]);
 }
 
 #[test]
 fn a_report_for_an_earlier_question_is_ignored() {
-    let mut reader = Reader::new(&[5]);
-    reader.fetch(&request([(0, 5)]), Listing::Full, ANY);
+    let mut reader = FetchClient::new(&[5]);
+    reader.fetch(&request([(0, 5)]), FetchType::Full, ANY);
     let stale = reader.tickets[&0];
-    reader.session.update(&request([(0, 2)]), Listing::Incremental);
+    reader.session.update(&request([(0, 2)]), FetchType::Incremental);
     reader.ask(ANY);
-    reader.session.hear(stale, Report::Failed(ErrorCode::OffsetOutOfRange), true);
-    assert_eq!(reader.answer(Listing::Incremental, ANY), [(0, 5, 3 * BATCH)]);
+    reader.session.on_read_result(stale, ReadResult::Failed(ErrorCode::OffsetOutOfRange), true);
+    assert_eq!(reader.answer(FetchType::Incremental, ANY), [(0, 5, 3 * BATCH)]);
 }
 
 #[test]
 fn a_report_for_an_earlier_session_under_the_same_key_is_ignored() {
-    let mut reader = Reader::caught_up(1);
+    let mut reader = FetchClient::caught_up(1);
     let stale = reader.tickets[&0];
-    reader.session = Session::new(1);
-    reader.fetch(&request([(0, 0)]), Listing::Full, ANY);
-    reader.session.hear(stale, Report::Failed(ErrorCode::OffsetOutOfRange), true);
-    assert_eq!(reader.fetch(&request([(0, 0)]), Listing::Full, ANY), [(0, 0, 0)]);
+    reader.session = FetchSession::new(1);
+    reader.fetch(&request([(0, 0)]), FetchType::Full, ANY);
+    reader.session.on_read_result(stale, ReadResult::Failed(ErrorCode::OffsetOutOfRange), true);
+    assert_eq!(reader.fetch(&request([(0, 0)]), FetchType::Full, ANY), [(0, 0, 0)]);
 }
 
 #[test]
 fn backlogged_partitions_take_turns_with_one_whole_batch() {
-    let (mut reader, tiny) = (Reader::new(&[9, 9, 9]), Limits { min_bytes: 1, max_bytes: 1 });
-    let first = reader.fetch(&request([(0, 0), (1, 0), (2, 0)]), Listing::Full, tiny);
+    let (mut reader, tiny) = (FetchClient::new(&[9, 9, 9]), FetchLimits { min_bytes: 1, max_bytes: 1 });
+    let first = reader.fetch(&request([(0, 0), (1, 0), (2, 0)]), FetchType::Full, tiny);
     assert_eq!(first, [(0, 9, BATCH), (1, 9, 0), (2, 9, 0)]);
     for index in [1, 2, 0] {
-        assert_eq!(reader.fetch(&request([]), Listing::Incremental, tiny), [(index, 9, BATCH)]);
+        assert_eq!(reader.fetch(&request([]), FetchType::Incremental, tiny), [(index, 9, BATCH)]);
     }
 }
 
 #[test]
 fn an_error_ends_the_wait_and_its_end_is_reported_too() {
-    let mut reader = Reader::caught_up(1);
-    reader.session.update(&request([]), Listing::Incremental);
-    reader.session.hear(reader.tickets[&0], Report::Failed(ErrorCode::KafkaStorageError), true);
-    assert_eq!(reader.ask(ANY), Progress::Ready);
-    assert_eq!(reader.answer(Listing::Incremental, ANY), [(0, -1, 0)]);
-    assert_eq!(reader.fetch(&request([]), Listing::Incremental, ANY), [(0, 0, 0)]);
+    let mut reader = FetchClient::caught_up(1);
+    reader.session.update(&request([]), FetchType::Incremental);
+    reader.session.on_read_result(reader.tickets[&0], ReadResult::Failed(ErrorCode::KafkaStorageError), true);
+    assert_eq!(reader.ask(ANY), FetchReadiness::Ready);
+    assert_eq!(reader.answer(FetchType::Incremental, ANY), [(0, -1, 0)]);
+    assert_eq!(reader.fetch(&request([]), FetchType::Incremental, ANY), [(0, 0, 0)]);
 }
 
 #[test]
 fn a_partition_whose_read_failed_has_had_its_turn() {
-    let mut reader = Reader::caught_up(2);
-    reader.session.update(&request([]), Listing::Incremental);
-    reader.session.hear(reader.tickets[&0], Report::Failed(ErrorCode::KafkaStorageError), true);
-    reader.answer(Listing::Incremental, ANY);
-    reader.produce(1, Reach::Watched, false);
-    assert_eq!(reader.fetch(&request([]), Listing::Incremental, ANY), [(1, 1, BATCH), (0, 0, 0)]);
+    let mut reader = FetchClient::caught_up(2);
+    reader.session.update(&request([]), FetchType::Incremental);
+    reader.session.on_read_result(reader.tickets[&0], ReadResult::Failed(ErrorCode::KafkaStorageError), true);
+    reader.answer(FetchType::Incremental, ANY);
+    reader.produce(1, WatchStatus::Watched, false);
+    assert_eq!(reader.fetch(&request([]), FetchType::Incremental, ANY), [(1, 1, BATCH), (0, 0, 0)]);
 }
 
-const FOLLOWER: Fetcher = Fetcher { id: 2, broker_epoch: 7 };
+const FOLLOWER: ReplicaIdentity = ReplicaIdentity { id: 2, broker_epoch: 7 };
 
 fn as_follower(offsets: impl IntoIterator<Item = (i32, i64)>) -> FetchRequest {
     FetchRequest { replica_id: FOLLOWER.id, ..request(offsets) }
 }
 
-impl Reader {
-    fn following(partitions: i32, haste: Haste) -> Self {
+impl FetchClient {
+    fn following(partitions: i32, haste: WakeCondition) -> Self {
         let mut reader = Self::new(&vec![0; partitions as usize]);
-        reader.session.identify(partition::Reader::Follower(FOLLOWER), haste);
-        reader.fetch(&as_follower((0..partitions).map(|index| (index, 0))), Listing::Full, ANY);
+        reader.session.set_client(partition::FetchClient::Follower(FOLLOWER), haste);
+        reader.fetch(&as_follower((0..partitions).map(|index| (index, 0))), FetchType::Full, ANY);
         reader.questions = 0;
         reader
     }
@@ -209,76 +219,83 @@ impl Reader {
 
 #[test]
 fn a_follower_tells_only_the_partitions_that_it_has_moved_in_or_all_in_a_new_life() {
-    let mut reader = Reader::following(100, Haste::LogStart);
-    reader.produce(17, Reach::Watched, false);
-    assert_eq!(reader.fetch(&as_follower([]), Listing::Incremental, ANY), [(17, 1, BATCH)]);
-    reader.fetch(&as_follower([(17, 1)]), Listing::Incremental, ANY);
+    let mut reader = FetchClient::following(100, WakeCondition::LogStart);
+    reader.produce(17, WatchStatus::Watched, false);
+    assert_eq!(reader.fetch(&as_follower([]), FetchType::Incremental, ANY), [(17, 1, BATCH)]);
+    reader.fetch(&as_follower([(17, 1)]), FetchType::Incremental, ANY);
     assert_eq!(reader.questions, 1);
-    reader
-        .session
-        .identify(partition::Reader::Follower(Fetcher { broker_epoch: 8, ..FOLLOWER }), Haste::LogStart);
+    reader.session.set_client(
+        partition::FetchClient::Follower(ReplicaIdentity { broker_epoch: 8, ..FOLLOWER }),
+        WakeCondition::LogStart,
+    );
     reader.ask(ANY);
     assert_eq!(reader.questions, 101);
 }
 
 #[test]
 fn a_follower_is_told_the_marks_again_in_a_new_epoch() {
-    let mut reader = Reader::new(&[3]);
+    let mut reader = FetchClient::new(&[3]);
     let mut request = as_follower([(0, 3)]);
-    reader.fetch(&request, Listing::Full, ANY);
-    assert_eq!(reader.fetch(&request, Listing::Incremental, ANY), []);
+    reader.fetch(&request, FetchType::Full, ANY);
+    assert_eq!(reader.fetch(&request, FetchType::Incremental, ANY), []);
     request.topics[0].partitions[0].current_leader_epoch = 1;
-    assert_eq!(reader.fetch(&request, Listing::Incremental, ANY), [(0, 3, 0)]);
+    assert_eq!(reader.fetch(&request, FetchType::Incremental, ANY), [(0, 3, 0)]);
 }
 
 #[test]
 fn a_follower_is_told_the_marks_again_after_it_was_out_of_range() {
-    let mut reader = Reader::new(&[3]);
-    reader.session.identify(partition::Reader::Follower(FOLLOWER), Haste::LogStart);
-    reader.fetch(&as_follower([(0, 3)]), Listing::Full, ANY);
-    let marks = Marks { log_start: 0, last_stable: 3, high_watermark: 3 };
-    reader.session.hear(reader.tickets[&0], Report::OutOfRange(marks), true);
-    assert_eq!(reader.answer(Listing::Incremental, ANY), [(0, 3, 0)]);
-    assert_eq!(reader.fetch(&as_follower([]), Listing::Incremental, ANY), [(0, 3, 0)]);
-    assert_eq!(reader.fetch(&as_follower([]), Listing::Incremental, ANY), []);
+    let mut reader = FetchClient::new(&[3]);
+    reader.session.set_client(partition::FetchClient::Follower(FOLLOWER), WakeCondition::LogStart);
+    reader.fetch(&as_follower([(0, 3)]), FetchType::Full, ANY);
+    let marks = PartitionOffsets { log_start: 0, last_stable: 3, high_watermark: 3 };
+    reader.session.on_read_result(reader.tickets[&0], ReadResult::OutOfRange(marks), true);
+    assert_eq!(reader.answer(FetchType::Incremental, ANY), [(0, 3, 0)]);
+    assert_eq!(reader.fetch(&as_follower([]), FetchType::Incremental, ANY), [(0, 3, 0)]);
+    assert_eq!(reader.fetch(&as_follower([]), FetchType::Incremental, ANY), []);
 }
 
 #[test]
 fn a_new_high_watermark_wakes_only_a_follower_that_has_consumers() {
-    for (haste, progress) in [(Haste::LogStart, Progress::Waiting), (Haste::AnyMark, Progress::Ready)] {
-        let mut reader = Reader::following(1, haste);
-        let marks = Marks { log_start: 0, last_stable: 5, high_watermark: 5 };
-        let report = Report::Read(Reading {
-            marks,
+    for (haste, progress) in [
+        (WakeCondition::LogStart, FetchReadiness::Waiting),
+        (WakeCondition::AnyOffset, FetchReadiness::Ready),
+    ] {
+        let mut reader = FetchClient::following(1, haste);
+        let marks = PartitionOffsets { log_start: 0, last_stable: 5, high_watermark: 5 };
+        let report = ReadResult::Read(FetchData {
+            offsets: marks,
             end: 0,
             records: None,
             aborted: Vec::new(),
-            reach: Reach::Watched,
+            watch: WatchStatus::Watched,
         });
-        assert_eq!(reader.session.hear(reader.tickets[&0], report, true), progress == Progress::Ready);
+        assert_eq!(
+            reader.session.on_read_result(reader.tickets[&0], report, true),
+            progress == FetchReadiness::Ready
+        );
         assert_eq!(reader.ask(ANY), progress);
-        assert_eq!(reader.answer(Listing::Incremental, ANY), [(0, 5, 0)]);
+        assert_eq!(reader.answer(FetchType::Incremental, ANY), [(0, 5, 0)]);
     }
 }
 
 #[test]
 fn a_deferred_partition_holds_up_no_other_and_is_not_starved_by_them() {
-    let mut reader = Reader::following(2, Haste::LogStart);
+    let mut reader = FetchClient::following(2, WakeCondition::LogStart);
     reader.ends[0] = 3;
-    reader.session.update(&as_follower([(0, 1)]), Listing::Incremental);
+    reader.session.update(&as_follower([(0, 1)]), FetchType::Incremental);
     let mut deferred = None;
-    reader.session.ask(&reader.image, ANY, |_| true, |question| deferred = Some(question.ticket));
-    reader.session.hear(deferred.unwrap(), Report::Deferred, true);
-    reader.produce(1, Reach::Watched, true);
-    assert_eq!(reader.ask(ANY), Progress::Ready);
-    assert_eq!(reader.answer(Listing::Incremental, ANY), [(1, 1, BATCH)]);
-    reader.session.hear(deferred.unwrap(), reader.report(0, 1, Reach::Lapsed), false);
-    assert_eq!(reader.fetch(&as_follower([(1, 1)]), Listing::Incremental, ANY), [(0, 3, 2 * BATCH)]);
+    reader.session.request_reads(&reader.image, ANY, |_| true, |question| deferred = Some(question.id));
+    reader.session.on_read_result(deferred.unwrap(), ReadResult::Deferred, true);
+    reader.produce(1, WatchStatus::Watched, true);
+    assert_eq!(reader.ask(ANY), FetchReadiness::Ready);
+    assert_eq!(reader.answer(FetchType::Incremental, ANY), [(1, 1, BATCH)]);
+    reader.session.on_read_result(deferred.unwrap(), reader.report(0, 1, WatchStatus::Expired), false);
+    assert_eq!(reader.fetch(&as_follower([(1, 1)]), FetchType::Incremental, ANY), [(0, 3, 2 * BATCH)]);
     assert_eq!(reader.questions, 1);
 }
 
 struct Sessions {
-    cache: Cache,
+    cache: FetchSessionCache,
     now: Instant,
     random: fastrand::Rng,
 }
@@ -287,7 +304,7 @@ impl Sessions {
     /// Two slots, on the second of three cores.
     fn new() -> Self {
         Self {
-            cache: Cache::new(CoreId(1), 3, 6, 60),
+            cache: FetchSessionCache::new(CoreId(1), 3, 6, 60),
             now: Instant::now(),
             random: fastrand::Rng::with_seed(1),
         }
@@ -298,7 +315,7 @@ impl Sessions {
     }
 
     fn open_from(&mut self, host: u8, partitions: i32, replica_id: i32) -> i32 {
-        let holder = Holder { principal: Default::default(), address: [10, 0, 0, host].into() };
+        let holder = SessionOwner { principal: Default::default(), address: [10, 0, 0, host].into() };
         let request =
             FetchRequest { session_epoch: 0, replica_id, ..request((0..partitions).map(|index| (index, 0))) };
         self.cache.open(&request, 12, 0, holder, self.now, || self.random.u64(..)).session_id
@@ -366,7 +383,7 @@ fn a_full_cache_gives_up_the_stale_then_consumers_then_the_small() {
 
 #[test]
 fn a_client_at_its_limit_replaces_only_its_own_stale_sessions() {
-    let mut sessions = Sessions { cache: Cache::new(CoreId(0), 1, 10, 2), ..Sessions::new() };
+    let mut sessions = Sessions { cache: FetchSessionCache::new(CoreId(0), 1, 10, 2), ..Sessions::new() };
     let (other, own) = (sessions.open_from(2, 1, -1), sessions.open(1, -1));
     assert_eq!([sessions.open(1, -1) != 0, sessions.open(9, -1) != 0], [true, false]);
     assert_ne!(sessions.open(1, 7), 0, "followers have no such limit");
@@ -378,7 +395,7 @@ fn a_client_at_its_limit_replaces_only_its_own_stale_sessions() {
 
 #[test]
 fn in_a_full_cache_whoever_holds_most_gives_way() {
-    let mut sessions = Sessions { cache: Cache::new(CoreId(0), 1, 4, 4), ..Sessions::new() };
+    let mut sessions = Sessions { cache: FetchSessionCache::new(CoreId(0), 1, 4, 4), ..Sessions::new() };
     let mut ids: Vec<_> = (0..4).map(|_| sessions.open(5, -1)).collect();
     ids.push(sessions.open_from(2, 1, -1));
     assert_ne!(ids[4], 0);

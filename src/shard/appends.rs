@@ -11,8 +11,8 @@ use super::hosted::Handle;
 use super::{Ask, Enrolment, Responder, Shard};
 use crate::log::Log;
 use crate::metadata::PartitionId;
-use crate::partition::producers::{BatchId, Earlier, Origin, Refusals};
-use crate::partition::{Acks, Appended};
+use crate::partition::producers::{AppendOrigin, BatchId, EarlierBatches, RejectedBatches};
+use crate::partition::{Acks, AppendInfo};
 use crate::runtime::Work;
 use crate::wire::ErrorCode;
 use crate::wire::batch::{
@@ -22,7 +22,7 @@ use crate::wire::batch::{
 /// Larger batches are checked on a helper thread even if they are not compressed.
 const MAX_INLINE_CHECK: usize = 2 << 20;
 
-pub type Outcome = Result<Appended, Rejection>;
+pub type Outcome = Result<AppendInfo, Rejection>;
 /// The positions of a topic in a response, and of a partition in that topic.
 pub type Place = (usize, usize);
 
@@ -57,7 +57,7 @@ impl Ask for Append {
         let now_ms = shard.runtime.unix_ms();
         let retries = Retries { refusals: shard.refusals.clone(), unrouted: self.unrouted, now_ms };
         let outcomes = Outcomes::new(self.terms, self.enrolment, Some(retries), reply);
-        shard.receive_batches(self.batches, Origin::Client, outcomes, |handle, records, receipt| {
+        shard.receive_batches(self.batches, AppendOrigin::Client, outcomes, |handle, records, receipt| {
             let rules = Rules::new(&handle.borrow().config, self.version);
             let runs_codec = rules.runs_codec(&records);
             shard.check_and_append(
@@ -83,7 +83,7 @@ impl Ask for Import {
 
     fn handle(self, shard: &Rc<Shard>, reply: Responder<Self::Reply>) {
         let outcomes = Outcomes::new(self.terms, None, None, reply);
-        shard.receive_batches(self.batches, Origin::Import, outcomes, |handle, records, receipt| {
+        shard.receive_batches(self.batches, AppendOrigin::Import, outcomes, |handle, records, receipt| {
             let header = BatchHeader::parse(&records);
             if header.is_ok_and(|header| !Log::can_start_at(header.next_offset())) {
                 return receipt.settle(Err(BatchError::Offsets.into()));
@@ -112,7 +112,7 @@ struct Outcomes {
 
 /// What keeps a client's batches in order while it retries one.
 struct Retries {
-    refusals: Rc<RefCell<Refusals>>,
+    refusals: Rc<RefCell<RejectedBatches>>,
     unrouted: Option<i64>,
     /// When the request came.
     now_ms: i64,
@@ -140,7 +140,7 @@ impl Drop for Outcomes {
 /// The right to give one batch's outcome.
 pub(super) struct Receipt {
     place: Place,
-    pub origin: Origin,
+    pub origin: AppendOrigin,
     /// If it has a producer.
     batch: Option<BatchId>,
     outcomes: Rc<RefCell<Outcomes>>,
@@ -149,9 +149,9 @@ pub(super) struct Receipt {
 impl Receipt {
     /// For a writer on this core, together with the outcome that it will be given.
     fn local(
-        origin: Origin,
+        origin: AppendOrigin,
         timeout: Duration,
-    ) -> (Self, impl Future<Output = Result<Appended, ErrorCode>> + use<>) {
+    ) -> (Self, impl Future<Output = Result<AppendInfo, ErrorCode>> + use<>) {
         let (reply, outcomes) = Responder::new();
         let terms = Terms { acks: Acks::All, timeout_ms: timeout.as_millis().try_into().unwrap_or(u32::MAX) };
         let outcome = async move {
@@ -176,9 +176,9 @@ impl Receipt {
         Duration::from_millis(self.outcomes.borrow().terms.timeout_ms.into())
     }
 
-    pub fn earlier(&self) -> Earlier {
+    pub fn earlier(&self) -> EarlierBatches {
         let earlier = self.with_retries(|batch, Retries { refusals, unrouted, now_ms }| {
-            let suspected = (*unrouted == Some(batch.producer_id())).then_some(Earlier::MaybeRefused);
+            let suspected = (*unrouted == Some(batch.producer_id())).then_some(EarlierBatches::MaybeRejected);
             refusals.borrow().earlier(batch, *now_ms).or(suspected)
         });
         earlier.flatten().unwrap_or_default()
@@ -195,7 +195,7 @@ impl Receipt {
 
     pub fn settle(self, outcome: Outcome) {
         if let Err(Rejection { code, .. }) = outcome {
-            self.with_retries(|batch, it| it.refusals.borrow_mut().refused(batch, code, it.now_ms));
+            self.with_retries(|batch, it| it.refusals.borrow_mut().rejected(batch, code, it.now_ms));
         }
         self.outcomes.borrow_mut().list.push((self.place, outcome));
     }
@@ -208,9 +208,9 @@ impl Shard {
         self: &Rc<Self>,
         partition: PartitionId,
         batch: Batch,
-        origin: Origin,
+        origin: AppendOrigin,
         timeout: Duration,
-    ) -> impl Future<Output = Result<Appended, ErrorCode>> + use<> {
+    ) -> impl Future<Output = Result<AppendInfo, ErrorCode>> + use<> {
         let (receipt, outcome) = Receipt::local(origin, timeout);
         match self.hosted(partition) {
             Ok(handle) => {
@@ -230,7 +230,7 @@ impl Shard {
     ) -> Result<(), ErrorCode> {
         let handle = self.hosted(partition)?;
         self.await_writes(&handle).await?;
-        let (receipt, outcome) = Receipt::local(Origin::Coordinator, timeout);
+        let (receipt, outcome) = Receipt::local(AppendOrigin::Coordinator, timeout);
         let whole_log = handle.borrow_mut().state.leader()?.accept_whole_log();
         self.await_commit(&handle, whole_log, receipt);
         self.supervise(&handle);
@@ -241,7 +241,7 @@ impl Shard {
     fn receive_batches(
         self: &Rc<Self>,
         batches: Vec<Produced>,
-        origin: Origin,
+        origin: AppendOrigin,
         outcomes: Rc<RefCell<Outcomes>>,
         append: impl Fn(&Handle, Bytes, Receipt),
     ) {
@@ -250,7 +250,7 @@ impl Shard {
             let batch = BatchHeader::parse(&records).ok().and_then(|header| BatchId::of(partition, &header));
             let receipt = Receipt { place, origin, batch, outcomes: outcomes.clone() };
             match self.hosted(partition) {
-                Ok(handle) if handle.borrow().config.is_importing != (origin == Origin::Import) => {
+                Ok(handle) if handle.borrow().config.is_importing != (origin == AppendOrigin::Import) => {
                     receipt.settle(Err(closed_to(origin)));
                 }
                 Ok(handle) => {
@@ -283,9 +283,9 @@ impl Shard {
     }
 }
 
-fn closed_to(origin: Origin) -> Rejection {
+fn closed_to(origin: AppendOrigin) -> Rejection {
     let message = match origin {
-        Origin::Import => "the topic is not being imported",
+        AppendOrigin::Import => "the topic is not being imported",
         _ => "the topic is being imported, and takes no writes until the cut-over",
     };
     Rejection::new(ErrorCode::PolicyViolation, message)

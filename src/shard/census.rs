@@ -13,9 +13,9 @@ impl Shard {
             let Hosted { state: State::Online(replica), name, .. } = &*handle.borrow() else { return };
             let leading = replica.leader().map(|leader| Leading {
                 replicas: leader.replicas(),
-                in_sync: leader.in_sync(),
-                margin: leader.margin(),
-                high_watermark: replica.marks().high_watermark,
+                in_sync: leader.isr_size(),
+                margin: leader.cmp_min_isr(),
+                high_watermark: replica.offsets().high_watermark,
             });
             leading.into_iter().for_each(|leading| count_leader(&mut census, leading));
             if with_partitions {

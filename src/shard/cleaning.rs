@@ -11,7 +11,7 @@ use super::hosted::{Handle, Hosted, State};
 use super::storage::sweep;
 use super::{Ask, Responder, Shard, Stopped};
 use crate::log::Log;
-use crate::log::cleaner::{Need, Pass, Report, Step, Terms};
+use crate::log::cleaner::{CleanerPass, CleanerStats, CleanerStep, CleaningContext, CleaningPriority};
 use crate::metadata::PartitionId;
 use crate::partition::Replica;
 use crate::runtime::Work;
@@ -27,7 +27,7 @@ const MIN_BACKOFF: Duration = Duration::from_millis(1);
 pub struct FindDirty;
 
 impl Ask for FindDirty {
-    type Reply = Vec<(Need, PartitionId)>;
+    type Reply = Vec<(CleaningPriority, PartitionId)>;
 
     fn handle(self, shard: &Rc<Shard>, reply: Responder<Self::Reply>) {
         let core = shard.clone();
@@ -68,18 +68,18 @@ impl Ask for Clean {
 /// A leader keeps the tombstones that a replica lacks. A follower cannot know, so if it is elected, a
 /// replica that is behind its cleaner starts afresh.
 fn replicated(replica: &Replica) -> i64 {
-    if replica.is_leader() { replica.least_replica_end() } else { i64::MAX }
+    if replica.is_leader() { replica.min_replica_end() } else { i64::MAX }
 }
 
 impl Hosted {
-    fn cleaning_terms(&mut self, now_ms: i64) -> Option<(&mut Replica, Terms<'_>)> {
+    fn cleaning_terms(&mut self, now_ms: i64) -> Option<(&mut Replica, CleaningContext<'_>)> {
         let (State::Online(replica), None) = (&mut self.state, &self.moving) else { return None };
-        let (committed, replicated) = (replica.marks().last_stable, replicated(replica));
-        let terms = Terms { topic: &self.config, committed, replicated, now_ms };
+        let (committed, replicated) = (replica.offsets().last_stable, replicated(replica));
+        let terms = CleaningContext { topic: &self.config, committed, replicated, now_ms };
         Some((replica, terms))
     }
 
-    fn still_wants(&mut self, pass: &Pass) -> bool {
+    fn still_wants(&mut self, pass: &CleanerPass) -> bool {
         self.config.cleanup_policy.compact
             && self.moving.is_none()
             && self.log_under(pass).is_some_and(|log| !log.dir().is_full())
@@ -87,7 +87,7 @@ impl Hosted {
     }
 
     /// The log that `pass` began on, unless it has since been closed, moved or removed.
-    fn log_under(&mut self, pass: &Pass) -> Option<&mut Log> {
+    fn log_under(&mut self, pass: &CleanerPass) -> Option<&mut Log> {
         self.state.replica().ok().map(|replica| &mut replica.log).filter(|log| log.is_cleaned_by(pass))
     }
 }
@@ -119,13 +119,13 @@ impl Shard {
     }
 
     /// A log's need. If it is the active segment that is overdue, that is rolled for a later look.
-    fn survey(self: &Rc<Self>, handle: &Handle) -> Option<(Need, PartitionId)> {
+    fn survey(self: &Rc<Self>, handle: &Handle) -> Option<(CleaningPriority, PartitionId)> {
         let mut hosted = handle.borrow_mut();
         let id = hosted.id;
         hosted.dir.filter(|&dir| !self.is_stalled(dir))?;
         let now_ms = self.expiry_time_ms(&hosted)?;
         let (replica, terms) = hosted.cleaning_terms(now_ms)?;
-        let (need, must_roll) = (replica.log.cleaning_need(terms), replica.log.must_roll_to_clean(terms));
+        let (need, must_roll) = (replica.log.cleaning_priority(terms), replica.log.must_roll_to_clean(terms));
         drop(hosted);
         if must_roll {
             self.request_roll(handle);
@@ -147,31 +147,31 @@ impl Shard {
                 error!(%partition, "cannot compact the log, and will try again later: {error}");
                 None
             });
-            if let Some(Report { keys, bytes_before, bytes_after, .. }) = report {
+            if let Some(CleanerStats { keys, bytes_before, bytes_after, .. }) = report {
                 let took = self.runtime.now() - started;
                 info!(%partition, keys, bytes_before, bytes_after, ?took, "compacted the log");
             }
             log.end_pass(report.as_ref(), self.cluster_time_ms());
         }
-        handle.borrow_mut().state.replica().into_iter().for_each(Replica::forget_removed);
+        handle.borrow_mut().state.replica().into_iter().for_each(Replica::forget_compacted_txns);
         // Its map is freed before the next one is made.
         self.runtime.offload(work, move || pass.close()).await;
     }
 
-    fn begin_pass(&self, hosted: &mut Hosted) -> Option<Pass> {
+    fn begin_pass(&self, hosted: &mut Hosted) -> Option<CleanerPass> {
         let now_ms = self.expiry_time_ms(hosted)?;
         let (Replica { log, producers, .. }, terms) = hosted.cleaning_terms(now_ms)?;
         let secret = [self.runtime.random(), self.runtime.random()];
-        log.begin_pass(terms, producers.pins(), self.config.cleaner.dedupe_buffer_size, secret)
+        log.begin_pass(terms, producers.active_producers(), self.config.cleaner.dedupe_buffer_size, secret)
     }
 
     /// There is no report if the log goes away or is to be moved, its disk fills, or its topic stops being compacted.
     async fn run_pass(
         &self,
         handle: &Handle,
-        mut pass: Pass,
+        mut pass: CleanerPass,
         work: Work,
-    ) -> (Pass, io::Result<Option<Report>>) {
+    ) -> (CleanerPass, io::Result<Option<CleanerStats>>) {
         let rate = self.config.cleaner.io_max_bytes_per_second;
         let bytes =
             rate.map_or(STEP_BYTES, |rate| ((rate * PACING.as_secs_f64()) as u64).clamp(1, STEP_BYTES));
@@ -181,13 +181,13 @@ impl Shard {
             (step, pass) = self.runtime.offload(work, move || (pass.step(bytes), pass)).await;
             match step {
                 Err(error) => return (pass, Err(error)),
-                Ok(Step::Done(report)) => return (pass, Ok(Some(report))),
-                Ok(Step::Swapped(swapped)) => {
+                Ok(CleanerStep::Done(report)) => return (pass, Ok(Some(report))),
+                Ok(CleanerStep::Swapped(swapped)) => {
                     if let Some(log) = handle.borrow_mut().log_under(&pass) {
                         log.swapped(*swapped);
                     }
                 }
-                Ok(Step::Working) => {}
+                Ok(CleanerStep::Working) => {}
             }
             if let Some(rate) = rate {
                 self.runtime

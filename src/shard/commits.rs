@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::Shard;
 use super::appends::Receipt;
 use super::hosted::{Handle, Hosted, disk_of};
-use crate::partition::{Appended, Standing};
+use crate::partition::{AckStatus, AppendInfo};
 use crate::wire::ErrorCode;
 
 /// The two waits are kept apart, so that `acks=1` never queues behind a follower.
@@ -21,7 +21,7 @@ pub(super) struct Commits {
 }
 
 struct Waiter {
-    appended: Appended,
+    appended: AppendInfo,
     receipt: Receipt,
     /// For the other replicas. A sync takes as long as it takes.
     deadline: Instant,
@@ -54,13 +54,13 @@ impl Commits {
         fail(std::mem::take(&mut self.unreplicated), code);
     }
 
-    fn file(&mut self, waiter: Waiter, standing: Standing) {
+    fn file(&mut self, waiter: Waiter, standing: AckStatus) {
         match standing {
-            Standing::Done => waiter.receipt.settle(Ok(waiter.appended)),
-            Standing::Unknown(code) => waiter.receipt.settle(Err(code.into())),
-            Standing::AwaitsSync => self.unsynced.push_back(waiter),
+            AckStatus::Done => waiter.receipt.settle(Ok(waiter.appended)),
+            AckStatus::Indeterminate(code) => waiter.receipt.settle(Err(code.into())),
+            AckStatus::AwaitsSync => self.unsynced.push_back(waiter),
             // Only a duplicate goes anywhere but last.
-            Standing::AwaitsReplicas => {
+            AckStatus::AwaitsReplicas => {
                 let end = waiter.appended.end_offset;
                 let before = self.unreplicated.iter().rposition(|it| it.appended.end_offset <= end);
                 self.unreplicated.insert(before.map_or(0, |index| index + 1), waiter);
@@ -75,15 +75,16 @@ fn fail(waiters: VecDeque<Waiter>, code: ErrorCode) {
 
 impl Shard {
     /// Answers for a batch that is in the log, now or when it has got as far as its producer asked.
-    pub(super) fn await_commit(self: &Rc<Self>, handle: &Handle, appended: Appended, receipt: Receipt) {
+    pub(super) fn await_commit(self: &Rc<Self>, handle: &Handle, appended: AppendInfo, receipt: Receipt) {
         let hosted = &mut *handle.borrow_mut();
-        let standing = hosted.state.replica().map_or_else(Standing::Unknown, |it| it.standing(&appended));
-        if standing == Standing::Done {
+        let standing =
+            hosted.state.replica().map_or_else(AckStatus::Indeterminate, |it| it.ack_status(&appended));
+        if standing == AckStatus::Done {
             return receipt.settle(Ok(appended));
         }
         let deadline = self.runtime.now() + receipt.timeout();
         hosted.commits.file(Waiter { appended, receipt, deadline }, standing);
-        if standing == Standing::AwaitsReplicas {
+        if standing == AckStatus::AwaitsReplicas {
             self.patrol_by(deadline);
         }
         self.start_owed_sync(handle, hosted);
@@ -95,7 +96,7 @@ impl Shard {
         handle: &Handle,
         Hosted { state, commits, .. }: &mut Hosted,
     ) {
-        if !commits.is_syncing && state.replica().is_ok_and(|replica| replica.owes_sync()) {
+        if !commits.is_syncing && state.replica().is_ok_and(|replica| replica.needs_sync()) {
             (commits.is_syncing, commits.has_synced) = (true, true);
             self.spawn(self.clone().sync_for_commits(handle.clone()));
         }
@@ -104,17 +105,18 @@ impl Shard {
     /// Answers for whatever has nothing left to wait for.
     pub(super) fn answer_commits(self: &Rc<Self>, Hosted { state, commits, .. }: &mut Hosted) {
         let replica = state.replica().map(|replica| &*replica);
-        let standing =
-            |it: &Waiter| replica.map_or_else(Standing::Unknown, |replica| replica.standing(&it.appended));
+        let standing = |it: &Waiter| {
+            replica.map_or_else(AckStatus::Indeterminate, |replica| replica.ack_status(&it.appended))
+        };
         while let Some(waiter) =
-            commits.unreplicated.pop_front_if(|it| standing(it) != Standing::AwaitsReplicas)
+            commits.unreplicated.pop_front_if(|it| standing(it) != AckStatus::AwaitsReplicas)
         {
             let standing = standing(&waiter);
             commits.file(waiter, standing);
         }
-        while let Some(waiter) = commits.unsynced.pop_front_if(|it| standing(it) != Standing::AwaitsSync) {
+        while let Some(waiter) = commits.unsynced.pop_front_if(|it| standing(it) != AckStatus::AwaitsSync) {
             let standing = standing(&waiter);
-            if standing == Standing::AwaitsReplicas {
+            if standing == AckStatus::AwaitsReplicas {
                 self.patrol_by(waiter.deadline);
             }
             commits.file(waiter, standing);
@@ -125,7 +127,7 @@ impl Shard {
     async fn sync_for_commits(self: Rc<Self>, handle: Handle) {
         let owed = || {
             let mut hosted = handle.borrow_mut();
-            let replica = hosted.state.replica().ok().filter(|replica| replica.owes_sync())?;
+            let replica = hosted.state.replica().ok().filter(|replica| replica.needs_sync())?;
             Some(disk_of(replica)).zip(replica.log.sync())
         };
         while let Some((disk, sync)) = owed() {

@@ -12,7 +12,7 @@ use super::writes::Writes;
 use crate::config::TopicConfig;
 use crate::log::PartitionName;
 use crate::metadata::{BrokerId, Partition, PartitionId};
-use crate::partition::{Memory, Replica};
+use crate::partition::{Replica, VolatileState};
 use crate::runtime::Work;
 use crate::wire::ErrorCode;
 
@@ -31,7 +31,7 @@ pub(super) struct Hosted {
     pub moving: Option<Move>,
     pub state: State,
     /// Held between the closing of a log that moves and its opening in the new directory.
-    pub memory: Option<Box<Memory>>,
+    pub memory: Option<Box<VolatileState>>,
     pub writes: Writes,
     pub commits: Commits,
     pub is_patrolled: bool,
@@ -130,7 +130,7 @@ impl Shard {
     /// Follows anything that may have moved a replica's offsets: answers producers, and tells readers.
     pub(super) fn changed(self: &Rc<Self>, handle: &Handle) {
         if let Ok(replica) = handle.borrow_mut().state.replica() {
-            replica.commit();
+            replica.maybe_increment_high_watermark();
         }
         // Watchers hear first, so that a producer which has its answer can read its record.
         self.report([handle]);

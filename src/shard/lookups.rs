@@ -10,9 +10,9 @@ use futures_lite::future::yield_now;
 use super::hosted::{Handle, disk_of};
 use super::storage::read_failed;
 use super::{Ask, ByCore, Responder, Shard, Stopped};
-use crate::log::{Read, Search};
+use crate::log::{LogRead, TimestampSearch};
 use crate::metadata::PartitionId;
-use crate::partition::{Lookup, Reading, Replica, Report};
+use crate::partition::{FetchData, ReadResult, Replica, ReplicaRead};
 use crate::runtime::{FileRegion, Work};
 use crate::wire::ErrorCode;
 use crate::wire::batch::{BatchHeader, batches};
@@ -99,28 +99,28 @@ impl Ask for FindOffsets {
 
 enum Plan {
     Known(Found),
-    Search(Search),
+    Search(TimestampSearch),
     Backlog { from: i64, end: i64 },
 }
 
 fn plan(replica: &Replica, Query { asker, target, .. }: Query) -> Plan {
-    let (log, marks) = (&replica.log, replica.marks());
+    let (log, marks) = (&replica.log, replica.offsets());
     let end = match asker {
         Asker::Client { read_committed: true } => marks.last_stable,
         Asker::Client { read_committed: false } => marks.high_watermark,
         Asker::Follower | Asker::Debugger => log.end_offset().0,
     };
     let at = |offset, epoch| Plan::Known(Found { offset, epoch, ..Found::NOTHING });
-    let search = |search: Search| {
-        if search.is_hopeless() { Plan::Known(Found::NOTHING) } else { Plan::Search(search) }
+    let search = |search: TimestampSearch| {
+        if search.is_empty() { Plan::Known(Found::NOTHING) } else { Plan::Search(search) }
     };
     match target {
         Target::Earliest => at(marks.log_start, log.epoch_at(marks.log_start).unwrap_or(-1)),
         Target::Latest => at(end, replica.leader_epoch()),
-        Target::Time(timestamp) => search(log.search_time(timestamp, end)),
-        Target::MaxTimestamp => search(log.search_max_time(end)),
+        Target::Time(timestamp) => search(log.search_timestamp(timestamp, end)),
+        Target::MaxTimestamp => search(log.search_max_timestamp(end)),
         Target::EndOfEpoch(epoch) => {
-            log.end_of_epoch(epoch).map_or(at(-1, -1), |(epoch, end)| at(end, epoch))
+            log.end_offset_for_epoch(epoch).map_or(at(-1, -1), |(epoch, end)| at(end, epoch))
         }
         Target::LowWatermark => at(replica.leader().map_or(-1, |it| it.low_watermark(marks.log_start)), -1),
         Target::Backlog(from) => Plan::Backlog { from: from.max(marks.log_start), end },
@@ -193,11 +193,11 @@ impl Shard {
         Ok(-1)
     }
 
-    async fn first_header(&self, read: Read, disk: Work) -> io::Result<Option<BatchHeader>> {
+    async fn first_header(&self, read: LogRead, disk: Work) -> io::Result<Option<BatchHeader>> {
         let slice = match read {
-            Read::Ready(slice) => Some(slice),
-            Read::Cold(read) => self.runtime.offload(disk, move || read.run()).await?,
-            Read::Empty | Read::OutOfRange => None,
+            LogRead::Ready(slice) => Some(slice),
+            LogRead::Cold(read) => self.runtime.offload(disk, move || read.run()).await?,
+            LogRead::Empty | LogRead::OutOfRange => None,
         };
         let Some(FileRegion { file, position, .. }) = slice.map(|slice| slice.region) else {
             return Ok(None);
@@ -216,7 +216,7 @@ impl Shard {
         self: &Rc<Self>,
         handle: &Handle,
         disk: Work,
-        mut search: Search,
+        mut search: TimestampSearch,
     ) -> Result<Found, ErrorCode> {
         let heavy = Work::HeavySearch(handle.borrow_mut().state.replica()?.log.dir().number());
         let found = self.offload_codec(disk, heavy, move || search.run()).await;
@@ -243,7 +243,7 @@ impl Shard {
         let me = self.config.node_id;
         let has_successor = self.image().partition(partition).is_some_and(|it| it.has_other_in_sync(me));
         let (lookup, disk) = handle.borrow_mut().state.replica().map(|replica| {
-            let offset = offset.max(replica.marks().log_start);
+            let offset = offset.max(replica.offsets().log_start);
             let lookup = if has_successor {
                 replica.read_checked(offset, max_bytes)
             } else {
@@ -252,19 +252,19 @@ impl Shard {
             (lookup, disk_of(replica))
         })?;
         let load = move || match lookup {
-            Lookup::Done(report) => Ok(load(report)),
-            Lookup::Cold(lookup) => lookup.run().map(load),
+            ReplicaRead::Done(report) => Ok(load(report)),
+            ReplicaRead::Cold(lookup) => lookup.run().map(load),
         };
         self.runtime.offload(disk, load).await.map_err(|error| self.lookup_failed(partition, &error))?
     }
 }
 
 /// Blocks.
-fn load(report: Report) -> Result<Bytes, ErrorCode> {
+fn load(report: ReadResult) -> Result<Bytes, ErrorCode> {
     let run = match report {
-        Report::Read(Reading { records: Some(run), .. }) => run,
-        Report::OutOfRange(_) => return Err(ErrorCode::OffsetOutOfRange),
-        Report::Failed(code) => return Err(code),
+        ReadResult::Read(FetchData { records: Some(run), .. }) => run,
+        ReadResult::OutOfRange(_) => return Err(ErrorCode::OffsetOutOfRange),
+        ReadResult::Failed(code) => return Err(code),
         _ => return Ok(Bytes::new()),
     };
     let mut bytes = vec![0; run.region.len];

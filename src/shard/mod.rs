@@ -80,11 +80,11 @@ use crate::config::BrokerConfig;
 use crate::metadata::{Image, PartitionId};
 use crate::metrics::Metrics;
 use crate::partition::Throttles;
-use crate::partition::producers::Refusals;
+use crate::partition::producers::RejectedBatches;
 use crate::quota::Quotas;
 use crate::runtime::{CoreId, Lanes, Runtime, TaskQueue};
 use crate::security::Keyring;
-use crate::session::Cache;
+use crate::session::FetchSessionCache;
 
 /// The core that runs the controller and accepts connections.
 pub const FIRST_CORE: CoreId = CoreId(0);
@@ -105,7 +105,7 @@ pub struct Shard {
     throttles: RefCell<Arc<Throttles>>,
     partitions: RefCell<FxHashMap<PartitionId, Handle>>,
     /// Not the partitions' own, since a batch is also refused when its partition is closed or not here.
-    refusals: Rc<RefCell<Refusals>>,
+    refusals: Rc<RefCell<RejectedBatches>>,
     authorizing: Authorizing,
     storage: Storage,
     appender: Appender,
@@ -133,7 +133,7 @@ impl Shard {
         keyring: Arc<Keyring>,
         lanes: Lanes<Message>,
     ) -> Rc<Self> {
-        let sessions = Cache::new(
+        let sessions = FetchSessionCache::new(
             lanes.core(),
             lanes.cores(),
             config.fetch_session_cache_slots,

@@ -9,9 +9,9 @@ use super::hosted::{Hosted, State};
 use super::watches::Watcher;
 use super::{ByCore, Shard};
 use crate::metadata::PartitionId;
-use crate::partition::{ColdLookup, Lookup, Reader, Reading, Report, Watching};
+use crate::partition::{ColdReplicaRead, FetchClient, FetchData, PartitionWatch, ReadResult, ReplicaRead};
 use crate::runtime::Work;
-use crate::session::{SessionKey, Ticket};
+use crate::session::{ReadId, SessionKey};
 use crate::wire::ErrorCode;
 
 /// A throttled follower asks again at least this often, since the throttle may have been lifted.
@@ -19,9 +19,9 @@ const LONGEST_THROTTLE: Duration = Duration::from_millis(500);
 
 pub(super) struct Outbox<'a> {
     shard: &'a Rc<Shard>,
-    reports: ByCore<(SessionKey, Ticket, Report)>,
+    reports: ByCore<(SessionKey, ReadId, ReadResult)>,
     /// To be sent when the throttle allows.
-    reminders: ByCore<(SessionKey, Ticket, Report)>,
+    reminders: ByCore<(SessionKey, ReadId, ReadResult)>,
     /// Once a fetch's size limit is used up, further reads would be wasted.
     room: usize,
 }
@@ -38,40 +38,40 @@ impl<'a> Outbox<'a> {
         &mut self,
         hosted: &mut Hosted,
         watcher: Watcher,
-        ticket: Ticket,
-        watching: &mut Watching,
+        ticket: ReadId,
+        watching: &mut PartitionWatch,
     ) -> bool {
         let may_defer = watching.reader.is_follower() && !watching.has_reported();
         if let State::Opening = hosted.state {
             if may_defer {
                 watching.defer();
-                self.add(watcher, ticket, Report::Deferred);
+                self.add(watcher, ticket, ReadResult::Deferred);
             }
             return true;
         }
         let (shard, is_throttled) = (self.shard, self.is_throttled(hosted, watching));
         let report = match hosted.state.replica() {
-            Err(code) => Report::Failed(code),
-            Ok(_) if is_throttled && !may_defer => Report::Outdated,
+            Err(code) => ReadResult::Failed(code),
+            Ok(_) if is_throttled && !may_defer => ReadResult::Outdated,
             Ok(_) if is_throttled && shard.throttles().leader.delay(shard.runtime.now()).is_some() => {
-                self.add(watcher, ticket, Report::Deferred);
-                self.reminders.push(watcher.core, (watcher.session, ticket, Report::Outdated));
+                self.add(watcher, ticket, ReadResult::Deferred);
+                self.reminders.push(watcher.core, (watcher.session, ticket, ReadResult::Outdated));
                 return false;
             }
-            Ok(replica) => match watching.look(replica, self.room > 0, shard.runtime.unix_ms()) {
+            Ok(replica) => match watching.poll(replica, self.room > 0, shard.runtime.unix_ms()) {
                 None => return true,
                 // One such read would hold up the reader's partitions on other disks.
                 Some(lookup)
                     if shard.has_stalled(replica.log.dir().number(), Call::Read) && lookup.needs_disk() =>
                 {
-                    Report::Failed(ErrorCode::KafkaStorageError)
+                    ReadResult::Failed(ErrorCode::KafkaStorageError)
                 }
-                Some(Lookup::Done(report)) => report,
-                Some(Lookup::Cold(lookup)) => {
+                Some(ReplicaRead::Done(report)) => report,
+                Some(ReplicaRead::Cold(lookup)) => {
                     if may_defer {
-                        self.add(watcher, ticket, Report::Deferred);
+                        self.add(watcher, ticket, ReadResult::Deferred);
                     }
-                    self.room = self.room.saturating_sub(lookup.walk_len().unwrap_or(0));
+                    self.room = self.room.saturating_sub(lookup.header_check_len().unwrap_or(0));
                     let source = (replica.log.dir().number(), hosted.id);
                     self.report_later(lookup, source, watcher, ticket, is_throttled);
                     return false;
@@ -86,7 +86,7 @@ impl<'a> Outbox<'a> {
         goes_on
     }
 
-    pub fn add(&mut self, watcher: Watcher, ticket: Ticket, report: Report) {
+    pub fn add(&mut self, watcher: Watcher, ticket: ReadId, report: ReadResult) {
         self.room = self.room.saturating_sub(report.bytes());
         self.reports.push(watcher.core, (watcher.session, ticket, report));
     }
@@ -104,8 +104,9 @@ impl<'a> Outbox<'a> {
     }
 
     /// Whether there are records to send that count against the leader's throttle.
-    fn is_throttled(&self, hosted: &Hosted, watching: &Watching) -> bool {
-        let (Reader::Follower(fetcher), State::Online(replica)) = (watching.reader, &hosted.state) else {
+    fn is_throttled(&self, hosted: &Hosted, watching: &PartitionWatch) -> bool {
+        let (FetchClient::Follower(fetcher), State::Online(replica)) = (watching.reader, &hosted.state)
+        else {
             return false;
         };
         hosted.config.leader_throttled.contains(hosted.id.index, self.shard.config.node_id)
@@ -115,14 +116,14 @@ impl<'a> Outbox<'a> {
 
     fn report_later(
         &self,
-        lookup: ColdLookup,
+        lookup: ColdReplicaRead,
         (dir, partition): (usize, PartitionId),
         watcher: Watcher,
-        ticket: Ticket,
+        ticket: ReadId,
         is_throttled: bool,
     ) {
         let (shard, needs_disk, walks) =
-            (self.shard.clone(), lookup.needs_disk(), lookup.walk_len().is_some());
+            (self.shard.clone(), lookup.needs_disk(), lookup.header_check_len().is_some());
         // What is in the page cache does not wait behind a disk that has stalled.
         let work = if needs_disk { Work::Disk(dir) } else { Work::Compute };
         let looked_up = shard.runtime.offload(work, move || lookup.run());
@@ -130,7 +131,7 @@ impl<'a> Outbox<'a> {
             let report =
                 if needs_disk { shard.watched(dir, Call::Read, looked_up).await } else { looked_up.await };
             let report =
-                report.unwrap_or_else(|error| Report::Failed(shard.lookup_failed(partition, &error)));
+                report.unwrap_or_else(|error| ReadResult::Failed(shard.lookup_failed(partition, &error)));
             if walks {
                 note_walk(&shard, partition, &report);
             }
@@ -142,15 +143,15 @@ impl<'a> Outbox<'a> {
     }
 }
 
-fn note_walk(shard: &Shard, partition: PartitionId, report: &Report) {
-    if let Report::Read(Reading { records: Some(run), .. }) = report
+fn note_walk(shard: &Shard, partition: PartitionId, report: &ReadResult) {
+    if let ReadResult::Read(FetchData { records: Some(run), .. }) = report
         && let Ok(handle) = shard.hosted(partition)
         && let Ok(replica) = handle.borrow_mut().state.replica()
     {
-        replica.log.note_walk(&run.region, shard.runtime.unix_ms());
+        replica.log.record_header_check(&run.region, shard.runtime.unix_ms());
     }
 }
 
-fn charge(shard: &Shard, report: &Report) {
+fn charge(shard: &Shard, report: &ReadResult) {
     shard.throttles().leader.spend(report.bytes(), shard.runtime.now());
 }

@@ -32,7 +32,7 @@ impl Shard {
         let Hosted { id, state, commits, is_patrolled, .. } = &mut *handle.borrow_mut();
         let Ok(replica) = state.replica() else { return };
         let Some(leader) = replica.leader() else { return };
-        if leader.has_proposal(replica.marks().high_watermark) {
+        if leader.has_proposal(replica.offsets().high_watermark) {
             self.propose_soon(*id, handle);
         }
         if !*is_patrolled

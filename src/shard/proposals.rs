@@ -11,7 +11,7 @@ use super::hosted::Handle;
 use super::storage::sweep;
 use super::{AskError, Shard};
 use crate::metadata::PartitionId;
-use crate::partition::{Fetcher, Proposal};
+use crate::partition::{IsrProposal, ReplicaIdentity};
 use crate::wire::ErrorCode;
 use crate::wire::messages::alter_partition::{
     AlterPartitionRequest, AlterPartitionResponse, BrokerState, PartitionData, RECOVERED, TopicData,
@@ -31,7 +31,7 @@ pub(super) struct Proposals {
 struct Sent {
     handle: Handle,
     leader_epoch: i32,
-    proposal: Proposal,
+    proposal: IsrProposal,
 }
 
 impl Shard {
@@ -74,8 +74,9 @@ impl Shard {
     }
 
     fn request_for(&self, sent: &BTreeMap<PartitionId, Sent>) -> AlterPartitionRequest {
-        let own = Fetcher { id: self.config.node_id, broker_epoch: self.broker_epoch().unwrap_or(-1) };
-        let state = |it: &Fetcher| BrokerState { broker_id: it.id, broker_epoch: it.broker_epoch };
+        let own =
+            ReplicaIdentity { id: self.config.node_id, broker_epoch: self.broker_epoch().unwrap_or(-1) };
+        let state = |it: &ReplicaIdentity| BrokerState { broker_id: it.id, broker_epoch: it.broker_epoch };
         let mut topics: Vec<TopicData> = Vec::new();
         for (id, Sent { leader_epoch, proposal, .. }) in sent {
             let data = PartitionData {
@@ -101,7 +102,7 @@ impl Sent {
         let (leader_epoch, proposal) = {
             let mut hosted = handle.borrow_mut();
             let replica = hosted.state.replica().ok()?;
-            let high_watermark = replica.marks().high_watermark;
+            let high_watermark = replica.offsets().high_watermark;
             (replica.leader_epoch(), replica.leader_mut()?.propose(high_watermark)?)
         };
         Some(Self { handle, leader_epoch, proposal })
@@ -111,7 +112,7 @@ impl Sent {
     fn answer(&self, answer: ErrorCode) {
         debug!(partition = %self.handle.borrow().name, %answer, "proposed {:?}", self.proposal);
         if let Some(leader) = self.handle.borrow_mut().state.replica().ok().and_then(|it| it.leader_mut()) {
-            leader.answered(self.proposal.partition_epoch, answer);
+            leader.handle_alter_partition_response(self.proposal.partition_epoch, answer);
         }
     }
 }

@@ -6,7 +6,7 @@ use tracing::{debug, info};
 
 use super::Shard;
 use super::hosted::{Handle, Hosted, State};
-use crate::partition::{Leader, Roster};
+use crate::partition::{LeaderAndIsr, LeaderState};
 
 impl Shard {
     /// Leadership is given up at once. It is taken up only when earlier writes are over, or an older
@@ -17,7 +17,7 @@ impl Shard {
             return;
         };
         if replica.leader_epoch() != *leader_epoch {
-            replica.follow(*leader_epoch);
+            replica.make_follower(*leader_epoch);
         }
         let must_wait = *leader == self.config.node_id && !replica.is_leader() && writes.is_busy();
         drop(hosted);
@@ -29,16 +29,21 @@ impl Shard {
         let (hosted, image) = (&mut *handle.borrow_mut(), self.image.borrow());
         let State::Online(replica) = &mut hosted.state else { return };
         if let Some(memory) = hosted.memory.take() {
-            replica.recall(*memory);
+            replica.restore_volatile_state(*memory);
         }
         image.partition(hosted.id).into_iter().for_each(|partition| self.note_if_aside(partition));
         let led = image.partition(hosted.id).filter(|partition| {
             hosted.leader == self.config.node_id && partition.leader_epoch == hosted.leader_epoch
         });
-        let Some(partition) = led else { return replica.follow(hosted.leader_epoch) };
-        let before = replica.leader().map(Leader::in_sync);
+        let Some(partition) = led else { return replica.make_follower(hosted.leader_epoch) };
+        let before = replica.leader().map(LeaderState::isr_size);
         let min_in_sync = hosted.config.min_insync_replicas;
-        replica.lead(&Roster::new(partition, &image, min_in_sync, self.config.syncs_lone_replica));
+        replica.make_leader(&LeaderAndIsr::new(
+            partition,
+            &image,
+            min_in_sync,
+            self.config.syncs_lone_replica,
+        ));
         if before.is_none() {
             debug!(partition = %hosted.name, epoch = partition.leader_epoch, "leading from offset {}", replica.log.end_offset().0);
         }

@@ -12,9 +12,9 @@ use super::hosted::{Handle, Hosted};
 use super::outbox::Outbox;
 use super::{Ask, Responder, Shard};
 use crate::metadata::{BrokerId, PartitionId};
-use crate::partition::{Position, Reader, Replica, Report, Watching};
+use crate::partition::{FetchClient, FetchPosition, PartitionWatch, ReadResult, Replica};
 use crate::runtime::CoreId;
-use crate::session::{Question, SessionKey, Ticket};
+use crate::session::{PartitionRead, ReadId, SessionKey};
 use crate::wire::Str;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -23,15 +23,15 @@ pub struct Watcher {
     pub session: SessionKey,
 }
 
-pub(super) type Watches = FxHashMap<Watcher, (Ticket, Watching)>;
+pub(super) type Watches = FxHashMap<Watcher, (ReadId, PartitionWatch)>;
 
 /// One fetch's reads from one core, in the order of its answer. A follower's also say how far it has got.
 pub struct Watch {
     pub watcher: Watcher,
-    pub reader: Reader,
+    pub reader: FetchClient,
     /// Of a consumer that may be sent to a replica there.
     pub rack: Option<Box<Str>>,
-    pub questions: Vec<Question>,
+    pub questions: Vec<PartitionRead>,
     pub max_bytes: usize,
 }
 
@@ -46,7 +46,7 @@ impl Ask for Watch {
                     self.begin(shard, &mut handle.borrow_mut(), question, &mut outbox);
                     fetched.extend(self.reader.is_follower().then_some(handle));
                 }
-                Err(code) => outbox.add(self.watcher, question.ticket, Report::Failed(code)),
+                Err(code) => outbox.add(self.watcher, question.id, ReadResult::Failed(code)),
             }
         }
         outbox.send();
@@ -56,9 +56,9 @@ impl Ask for Watch {
 }
 
 impl Watch {
-    fn begin(&self, shard: &Shard, hosted: &mut Hosted, question: &Question, outbox: &mut Outbox<'_>) {
-        let Question { ticket, position, max_bytes, .. } = *question;
-        let mut watching = Watching::new(self.reader, position, max_bytes.min(self.max_bytes));
+    fn begin(&self, shard: &Shard, hosted: &mut Hosted, question: &PartitionRead, outbox: &mut Outbox<'_>) {
+        let PartitionRead { id: ticket, position, max_bytes, .. } = *question;
+        let mut watching = PartitionWatch::new(self.reader, position, max_bytes.min(self.max_bytes));
         let admitted = hosted.state.replica().map_or(Ok(()), |replica| self.admit(shard, replica, position));
         let goes_on = match admitted {
             Ok(()) => outbox.serve(hosted, self.watcher, ticket, &mut watching),
@@ -74,14 +74,16 @@ impl Watch {
         }
     }
 
-    fn admit(&self, shard: &Shard, replica: &mut Replica, position: Position) -> Result<(), Report> {
+    fn admit(&self, shard: &Shard, replica: &mut Replica, position: FetchPosition) -> Result<(), ReadResult> {
         match (self.reader, &self.rack) {
-            (Reader::Follower(fetcher), _) => replica.fetched_by(fetcher, position),
+            (FetchClient::Follower(fetcher), _) => replica.record_follower_fetch(fetcher, position),
             (_, None) => Ok(()),
             (reader, Some(rack)) => {
                 replica.check_position(reader, position)?;
                 let near = shard.replica_in(rack, replica, position.offset);
-                near.map_or(Ok(()), |near| Err(Report::Redirected { marks: replica.marks(), replica: near }))
+                near.map_or(Ok(()), |near| {
+                    Err(ReadResult::Redirected { offsets: replica.offsets(), replica: near })
+                })
             }
         }
     }
@@ -119,6 +121,6 @@ impl Shard {
     fn replica_in(&self, rack: &str, replica: &Replica, offset: i64) -> Option<BrokerId> {
         let image = self.image.borrow();
         let is_near = |id| image.broker(id).is_some_and(|broker| broker.rack.as_deref() == Some(rack));
-        replica.leader().filter(|_| !is_near(self.config.node_id))?.replica_to_read(offset, is_near)
+        replica.leader().filter(|_| !is_near(self.config.node_id))?.preferred_read_replica(offset, is_near)
     }
 }

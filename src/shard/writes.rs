@@ -14,7 +14,7 @@ use super::hosted::{Handle, Hosted, State};
 use super::{Responder, Shard};
 use crate::log::AppendError;
 use crate::metadata::{PartitionId, is_internal};
-use crate::partition::{Acks, Appended, NotAppended};
+use crate::partition::{Acks, AppendInfo, AppendRejection};
 use crate::runtime::{LocalFuture, Work};
 use crate::wire::ErrorCode;
 use crate::wire::batch::{Batch, Rejection};
@@ -137,26 +137,26 @@ impl Shard {
         batch: &mut Batch,
         receipt: &Receipt,
         now_ms: i64,
-    ) -> Result<Result<Appended, NotAppended>, Obstacle> {
+    ) -> Result<Result<AppendInfo, AppendRejection>, Obstacle> {
         let Hosted { state, config, name, .. } = &mut *handle.borrow_mut();
         let replica = match state.replica() {
             Ok(replica) => replica,
-            Err(code) => return Ok(Err(NotAppended::Refused(code))),
+            Err(code) => return Ok(Err(AppendRejection::Rejected(code))),
         };
         let (acks, may_use_reserve) = (receipt.acks(), is_internal(&name.topic) || batch.header.is_control());
         match replica
-            .admit(batch, receipt.origin, receipt.earlier(), acks, config.flush_messages, now_ms)
+            .prepare_append(batch, receipt.origin, receipt.earlier(), acks, config.flush_messages, now_ms)
             .transpose()
         {
-            Some(Err(NotAppended::Log(AppendError::NeedsRoll))) => Err(Obstacle::FullSegment),
+            Some(Err(AppendRejection::Log(AppendError::NeedsRoll))) => Err(Obstacle::FullSegment),
             Some(outcome) => Ok(outcome),
             // Coordinators may write out of the reserve, because reads need groups, and the markers that end transactions.
             None if replica.log.dir().is_full() && !may_use_reserve => {
-                Ok(Err(NotAppended::Refused(ErrorCode::KafkaStorageError)))
+                Ok(Err(AppendRejection::Rejected(ErrorCode::KafkaStorageError)))
             }
             None if !self.may_write_inline(replica.log.dir()) => {
                 match self.takes_no_writes(replica.log.dir().number()) {
-                    true => Ok(Err(NotAppended::Refused(ErrorCode::KafkaStorageError))),
+                    true => Ok(Err(AppendRejection::Rejected(ErrorCode::KafkaStorageError))),
                     false => Err(Obstacle::Disk),
                 }
             }
@@ -164,7 +164,7 @@ impl Shard {
                 let started = self.runtime.now();
                 let written = replica.log.tail().try_write(batch).ok_or(Obstacle::ClosedFile)?;
                 replica.log.dir().write_took(self.runtime.now() - started, now_ms);
-                Ok(replica.written(batch, written, acks, config.flush_messages, now_ms))
+                Ok(replica.appended_as_leader(batch, written, acks, config.flush_messages, now_ms))
             }
         }
     }
@@ -175,13 +175,13 @@ impl Shard {
         handle: &Handle,
         batch: &Batch,
         acks: Acks,
-    ) -> Result<Appended, NotAppended> {
+    ) -> Result<AppendInfo, AppendRejection> {
         let place = handle.borrow_mut().state.replica().map(|it| (it.log.dir().clone(), it.log.tail()));
-        let ((dir, tail), copy) = (place.map_err(NotAppended::Refused)?, batch.clone());
+        let ((dir, tail), copy) = (place.map_err(AppendRejection::Rejected)?, batch.clone());
         let written = self.append_on_helper(&dir, move || tail.write(&copy)).await;
         let now_ms = self.runtime.unix_ms();
         let Hosted { state, config, .. } = &mut *handle.borrow_mut();
-        state.replica().map_err(NotAppended::Refused)?.written(
+        state.replica().map_err(AppendRejection::Rejected)?.appended_as_leader(
             batch,
             written,
             acks,
@@ -194,15 +194,15 @@ impl Shard {
     fn conclude(
         self: &Rc<Self>,
         handle: &Handle,
-        outcome: Result<Appended, NotAppended>,
+        outcome: Result<AppendInfo, AppendRejection>,
         batch: Batch,
         receipt: Receipt,
     ) {
         let appended = match outcome {
             Ok(appended) => appended,
-            Err(NotAppended::Refused(code)) => return receipt.settle(Err(code.into())),
-            Err(NotAppended::Unenrolled) => return self.enrol_and_append(handle, batch, receipt),
-            Err(NotAppended::Log(error)) => {
+            Err(AppendRejection::Rejected(code)) => return receipt.settle(Err(code.into())),
+            Err(AppendRejection::Unverified) => return self.enrol_and_append(handle, batch, receipt),
+            Err(AppendRejection::Log(error)) => {
                 return receipt.settle(Err(self.write_failed(handle, &error.into()).into()));
             }
         };
@@ -282,11 +282,11 @@ impl Shard {
                     Some(self.write_on_helper(handle, &batch, acks).await)
                 }
                 Obstacle::FullSegment => {
-                    self.roll(handle, None).await.err().map(NotAppended::Refused).map(Err)
+                    self.roll(handle, None).await.err().map(AppendRejection::Rejected).map(Err)
                 }
             };
             let Some(unanswered) = handle.borrow_mut().writes.awaiting_disk.take() else {
-                if let Some(Err(NotAppended::Log(error))) = outcome {
+                if let Some(Err(AppendRejection::Log(error))) = outcome {
                     self.write_failed(handle, &error.into());
                 }
                 return self.changed(handle);

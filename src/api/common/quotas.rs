@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::api::{ClientContext, RequestContext};
 use crate::quota::{Allowance, Bucket, Quota};
-use crate::session::Holder;
+use crate::session::SessionOwner;
 use crate::shard::Entitlement;
 use crate::wire::Str;
 use crate::wire::messages::fetch::FetchRequest;
@@ -29,7 +29,7 @@ impl RequestContext {
 
     /// For a fetch that has been allowed. Its sessions are counted by what it cannot invent, as it can a client id.
     pub(in crate::api) fn entitlement(&self, request: &mut FetchRequest) -> Entitlement {
-        let holder = Holder { principal: self.principal.borrow().clone(), address: self.peer.ip() };
+        let holder = SessionOwner { principal: self.principal.borrow().clone(), address: self.peer.ip() };
         Entitlement { holder, quota: self.fetch_quota(request) }
     }
 

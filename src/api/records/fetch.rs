@@ -3,7 +3,7 @@
 use crate::api::common::leader_hints::LeaderHints;
 use crate::api::{CloseReason, RequestContext};
 use crate::metadata::PartitionId;
-use crate::session::Cache;
+use crate::session::FetchSessionCache;
 use crate::shard::Shard;
 use crate::wire::ErrorCode;
 use crate::wire::messages::fetch::{
@@ -61,7 +61,7 @@ pub async fn handle(
 
 fn deny(request: FetchRequest, error_code: ErrorCode) -> FetchResponse {
     // The full fetch that follows has a place for the error.
-    if !Cache::is_full_fetch(&request) {
+    if !FetchSessionCache::is_full_fetch(&request) {
         return FetchResponse { error_code: ErrorCode::FetchSessionIdNotFound, ..FetchResponse::default() };
     }
     let responses = request.topics.into_iter().map(|FetchTopic { topic, topic_id, partitions }| {

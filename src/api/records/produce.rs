@@ -8,7 +8,7 @@ use crate::api::common::transactions::ErrorVersions;
 use crate::api::{CloseReason, RequestContext, TargetCore};
 use crate::metadata::{Image, PartitionId, Topic, is_internal};
 use crate::partition::Acks;
-use crate::partition::producers::Protocol;
+use crate::partition::producers::TransactionVersion;
 use crate::shard::{Append, ByCore, Enrolment, Outcome, Produced, Terms};
 use crate::wire::ErrorCode;
 use crate::wire::batch::{BatchHeader, Rejection};
@@ -33,7 +33,7 @@ pub async fn handle(
         acks: if acks == ALL_ACKS { Acks::All } else { Acks::Leader },
         timeout_ms: request.timeout_ms.try_into().unwrap_or(0),
     };
-    let protocol = Protocol::bumping_if(context.version >= FIRST_VERSION_WITH_EPOCH_BUMP);
+    let protocol = TransactionVersion::bumping_if(context.version >= FIRST_VERSION_WITH_EPOCH_BUMP);
     let admitted = authorize_transaction(context, &request);
     let enrolment =
         request.transactional_id.take().map(|transactional_id| Enrolment { transactional_id, protocol });

@@ -5,7 +5,7 @@ use crate::api::common::authorization::{Deniable, Read, take_denied};
 use crate::api::common::transactions::ErrorVersions;
 use crate::coordinator::ProducerIdAndEpoch;
 use crate::coordinator::group::CommitOffsets;
-use crate::partition::producers::Protocol;
+use crate::partition::producers::TransactionVersion;
 use crate::shard::{Enrolment, Stopped};
 use crate::wire::ErrorCode;
 use crate::wire::messages::offset_commit::{
@@ -31,7 +31,7 @@ pub async fn handle(
     if request.topics.is_empty() && !denied.is_empty() {
         return Ok(TxnOffsetCommitResponse { topics: denied, ..Default::default() });
     }
-    let protocol = Protocol::bumping_if(context.version >= FIRST_VERSION_WITH_EPOCH_BUMP);
+    let protocol = TransactionVersion::bumping_if(context.version >= FIRST_VERSION_WITH_EPOCH_BUMP);
     let enrolment = Enrolment { transactional_id: request.transactional_id.clone(), protocol };
     let producer = ProducerIdAndEpoch { id: request.producer_id, epoch: request.producer_epoch };
     let mut topics: Vec<_> = request.topics.iter().map(|topic| answer(topic, ErrorCode::None)).collect();

@@ -2,7 +2,7 @@
 
 use crate::api::RequestContext;
 use crate::api::common::authorization::{Alter, ClusterAction, Resource};
-use crate::partition::producers::Protocol;
+use crate::partition::producers::TransactionVersion;
 use crate::shard::{MarkerFor, Stopped};
 use crate::wire::ErrorCode;
 use crate::wire::batch::Marker;
@@ -32,7 +32,7 @@ pub async fn handle(
             ..
         } = *sent;
         let marker = Marker { producer_id, producer_epoch, coordinator_epoch, commits };
-        let (protocol, image) = (Protocol::of_level(sent.transaction_version.into()), &image);
+        let (protocol, image) = (TransactionVersion::of_level(sent.transaction_version.into()), &image);
         let named = sent
             .topics
             .iter()

@@ -8,7 +8,7 @@ use bytes::Buf;
 
 use super::output::{Output, fields};
 use super::{Input, Stop, base_offset};
-use crate::log::Abort;
+use crate::log::AbortedTxn;
 use crate::wire::batch::BatchHeader;
 
 /// If the segment is beside the index, each entry is checked against it.
@@ -38,8 +38,8 @@ pub fn dump_times(input: Input<'_>, out: &mut Output) -> Result<(), Stop> {
 }
 
 pub fn dump_aborts(input: Input<'_>, out: &mut Output) -> Result<(), Stop> {
-    for_each_entry::<{ Abort::SIZE }>(input, |_, entry| {
-        let abort = entry.first_chunk().and_then(Abort::decode);
+    for_each_entry::<{ AbortedTxn::SIZE }>(input, |_, entry| {
+        let abort = entry.first_chunk().and_then(AbortedTxn::decode);
         let abort = abort.ok_or_else(|| Stop::Input("an entry has an unknown version".into()))?;
         out.line("abort", fields! { abort => producer_id, first_offset, marker_offset, last_stable_offset })?;
         Ok((abort.marker_offset, 0))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::TransactionCoordinator;
 use super::state::Partitions;
 use crate::coordinator::{ProducerIdAndEpoch, operations};
-use crate::partition::producers::Protocol;
+use crate::partition::producers::TransactionVersion;
 use crate::wire::batch::Marker;
 use crate::wire::messages::add_partitions_to_txn::{
     AddPartitionsToTxnPartitionResult, AddPartitionsToTxnResult, AddPartitionsToTxnTopicResult,
@@ -46,7 +46,7 @@ pub struct EndTxn {
     pub id: Str,
     pub producer: ProducerIdAndEpoch,
     pub commits: bool,
-    pub protocol: Protocol,
+    pub protocol: TransactionVersion,
     pub spare_id: Option<i64>,
 }
 
@@ -55,7 +55,7 @@ pub struct EndTxn {
 pub struct PendingCompleteTxn {
     pub id: Str,
     pub marker: Marker,
-    pub protocol: Protocol,
+    pub protocol: TransactionVersion,
     pub partitions: Partitions,
 }
 

@@ -6,7 +6,7 @@ use super::state::{State, Transaction};
 use crate::coordinator::{
     self, ProducerIdAndEpoch, RecordError, Replay, decode_key, decode_value, encode_pair,
 };
-use crate::partition::producers::Protocol;
+use crate::partition::producers::TransactionVersion;
 use crate::wire::batch::BatchHeader;
 use crate::wire::{Encoder, Message, Str, structs};
 
@@ -115,7 +115,7 @@ impl Value {
             next_id: Some(self.next_producer_id).filter(|&id| id >= 0),
             state,
             partitions: partitions.map(|it| (it.topic, it.partition_ids.into_iter().collect())).collect(),
-            protocol: Protocol::of_level(self.client_transaction_version),
+            protocol: TransactionVersion::of_level(self.client_transaction_version),
             timeout_ms: self.timeout_ms,
             started_ms: self.start_timestamp,
             updated_ms: self.last_update_timestamp,

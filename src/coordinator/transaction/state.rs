@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::operation::{EndTxn, InitProducerId, NO_PRODUCER_ID_YET};
 use crate::coordinator::ProducerIdAndEpoch;
-use crate::partition::producers::Protocol;
+use crate::partition::producers::TransactionVersion;
 use crate::wire::{ErrorCode, Str};
 
 /// The last epoch that a client is given. The one after it is kept for fencing that client.
@@ -36,7 +36,7 @@ pub struct Transaction {
     pub next_id: Option<i64>,
     pub state: State,
     pub partitions: Partitions,
-    pub protocol: Protocol,
+    pub protocol: TransactionVersion,
     pub timeout_ms: i32,
     pub started_ms: i64,
     pub updated_ms: i64,
@@ -51,7 +51,7 @@ impl Transaction {
             next_id: None,
             state: State::Empty,
             partitions: Partitions::new(),
-            protocol: Protocol::SameEpoch,
+            protocol: TransactionVersion::SameEpoch,
             timeout_ms: init.timeout_ms,
             started_ms: -1,
             updated_ms: -1,
@@ -126,10 +126,10 @@ impl Transaction {
             State::Prepared { .. } => return Err(ErrorCode::ConcurrentTransactions),
             State::Ongoing => {}
             // The client cannot know whether its first write began a transaction.
-            _ if protocol == Protocol::Bumping && !commits => {}
+            _ if protocol == TransactionVersion::Bumping && !commits => {}
             _ => return Err(ErrorCode::InvalidTxnState),
         }
-        if protocol == Protocol::Bumping && producer.epoch == LAST_EPOCH {
+        if protocol == TransactionVersion::Bumping && producer.epoch == LAST_EPOCH {
             self.next_id = Some(spare_id.ok_or(NO_PRODUCER_ID_YET)?);
         }
         if self.state != State::Ongoing {
@@ -141,7 +141,7 @@ impl Transaction {
 
     /// Aborts under a new epoch, so that the partitions refuse whatever the producer still sends.
     pub fn fence(&mut self) {
-        self.prepare(false, Protocol::Bumping);
+        self.prepare(false, TransactionVersion::Bumping);
     }
 
     /// Follows the last marker.
@@ -155,14 +155,21 @@ impl Transaction {
     }
 
     /// Whether an EndTxn is for the transaction that was decided last, and not for a later one.
-    fn is_retry_of_end(&self, producer: ProducerIdAndEpoch, protocol: Protocol) -> Result<bool, ErrorCode> {
+    fn is_retry_of_end(
+        &self,
+        producer: ProducerIdAndEpoch,
+        protocol: TransactionVersion,
+    ) -> Result<bool, ErrorCode> {
         let is_decided = matches!(self.state, State::Prepared { .. } | State::Complete { .. });
-        if is_decided && [protocol, self.protocol] == [Protocol::Bumping; 2] && self.follows(producer) {
+        if is_decided
+            && [protocol, self.protocol] == [TransactionVersion::Bumping; 2]
+            && self.follows(producer)
+        {
             return Ok(true);
         }
         match self.admit(producer) {
             Ok(()) | Err(ErrorCode::ConcurrentTransactions) => {
-                Ok(is_decided && protocol == Protocol::SameEpoch)
+                Ok(is_decided && protocol == TransactionVersion::SameEpoch)
             }
             Err(code) => Err(code),
         }
@@ -186,9 +193,9 @@ impl Transaction {
         self.follows(earlier) && self.last_epoch == Some(earlier.epoch)
     }
 
-    fn prepare(&mut self, commits: bool, protocol: Protocol) {
+    fn prepare(&mut self, commits: bool, protocol: TransactionVersion) {
         (self.state, self.protocol) = (State::Prepared { commits }, protocol);
-        if protocol == Protocol::Bumping {
+        if protocol == TransactionVersion::Bumping {
             self.last_epoch = Some(self.producer.epoch);
             self.producer.epoch = self.producer.epoch.saturating_add(1);
         }

@@ -13,7 +13,7 @@ use crate::coordinator::{
     ClusterView, CoordinatorLoader, Now, Operation, ProducerIdAndEpoch, RequestId, StateMachine,
 };
 use crate::metadata::{Image, OFFSETS_TOPIC};
-use crate::partition::producers::Protocol::{self, Bumping, SameEpoch};
+use crate::partition::producers::TransactionVersion::{self, Bumping, SameEpoch};
 use crate::wire::batch::Batch;
 use crate::wire::messages::add_partitions_to_txn::{AddPartitionsToTxnTopic, AddPartitionsToTxnTransaction};
 use crate::wire::{ErrorCode, Str, Uuid};
@@ -144,7 +144,7 @@ fn add(producer: ProducerIdAndEpoch, partition: i32) -> AddPartitionsToTxnTransa
     }
 }
 
-fn end(producer: ProducerIdAndEpoch, commits: bool, protocol: Protocol) -> EndTxn {
+fn end(producer: ProducerIdAndEpoch, commits: bool, protocol: TransactionVersion) -> EndTxn {
     EndTxn { id: ID, producer, commits, protocol, spare_id: Some(SPARE) }
 }
 

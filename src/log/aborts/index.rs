@@ -3,10 +3,10 @@
 use std::io::{self, IoSlice};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use super::Abort;
-use crate::log::home::{Home, optional};
-use crate::log::names::Kind;
-use crate::log::scan::Access;
+use super::AbortedTxn;
+use crate::log::home::{PartitionDir, optional};
+use crate::log::names::FileKind;
+use crate::log::scan::ReadMode;
 use crate::runtime::File;
 
 /// How many entries a search reads at once.
@@ -16,11 +16,11 @@ const BULK_ENTRIES: usize = 8192;
 
 /// It is never empty. A clone is a stable view for a job to read.
 #[derive(Debug, Clone)]
-pub struct AbortIndex {
-    pub base: i64,
+pub struct TransactionIndex {
+    pub base_offset: i64,
     /// The least first offset of any entry.
-    pub earliest: i64,
-    pub last: Abort,
+    pub min_first_offset: i64,
+    pub last: AbortedTxn,
     /// Of all entries, as the file will have them.
     pub crc: u32,
     file: Arc<LazyFile>,
@@ -28,7 +28,7 @@ pub struct AbortIndex {
     /// The marker of the last entry that is in the file, or -1.
     written_up_to: i64,
     synced: usize,
-    unwritten: Vec<Abort>,
+    unwritten: Vec<AbortedTxn>,
 }
 
 /// Made by the first job that writes to it. Two may run at once.
@@ -39,26 +39,26 @@ struct LazyFile {
 }
 
 /// Entries on their way to the file. Writing them twice does no harm.
-pub struct AbortWrite {
-    pub base: i64,
+pub struct TxnIndexWrite {
+    pub base_offset: i64,
     file: Arc<LazyFile>,
     first: usize,
-    entries: Vec<Abort>,
+    entries: Vec<AbortedTxn>,
 }
 
-impl AbortWrite {
+impl TxnIndexWrite {
     /// Returns the file, for a sync. Blocks.
-    pub fn run(&self, home: &Home) -> io::Result<Arc<dyn File>> {
+    pub fn run(&self, home: &PartitionDir) -> io::Result<Arc<dyn File>> {
         let LazyFile { file, creating } = &*self.file;
         let _alone = creating.lock().unwrap_or_else(PoisonError::into_inner);
         let file = match file.get() {
             Some(file) => file,
             None => {
-                let created = home.disk().create(&home.file(Kind::TxnIndex, self.base))?;
+                let created = home.disk().create(&home.file(FileKind::TxnIndex, self.base_offset))?;
                 file.get_or_init(|| created)
             }
         };
-        let entries: Vec<_> = self.entries.iter().map(Abort::encode).collect();
+        let entries: Vec<_> = self.entries.iter().map(AbortedTxn::encode).collect();
         if !entries.is_empty() {
             file.write_at(position_of(self.first), &[IoSlice::new(entries.as_flattened())])?;
         }
@@ -67,14 +67,14 @@ impl AbortWrite {
 }
 
 fn position_of(entry: usize) -> u64 {
-    (entry * Abort::SIZE) as u64
+    (entry * AbortedTxn::SIZE) as u64
 }
 
-impl AbortIndex {
-    pub fn new(base: i64, first: Abort) -> Self {
+impl TransactionIndex {
+    pub fn new(base: i64, first: AbortedTxn) -> Self {
         Self {
-            base,
-            earliest: first.first_offset,
+            base_offset: base,
+            min_first_offset: first.first_offset,
             last: first,
             crc: crc32c::crc32c(&first.encode()),
             file: Arc::default(),
@@ -86,22 +86,22 @@ impl AbortIndex {
     }
 
     /// The first `count` entries of a segment's file, or `None` unless they have this CRC. Blocks.
-    pub fn load(home: &Home, base: i64, count: usize, crc: u32) -> io::Result<Option<Self>> {
-        let file = home.open_lazily(Kind::TxnIndex, base);
+    pub fn load(home: &PartitionDir, base: i64, count: usize, crc: u32) -> io::Result<Option<Self>> {
+        let file = home.open_lazily(FileKind::TxnIndex, base);
         if optional(file.size())?.is_none_or(|size| size < position_of(count)) {
             return Ok(None);
         }
         let (mut found_crc, mut earliest, mut last) = (0, i64::MAX, None);
         for from in (0..count).step_by(BULK_ENTRIES) {
-            let entries = read(&*file, from, BULK_ENTRIES.min(count - from), Access::Blocking)?;
+            let entries = read(&*file, from, BULK_ENTRIES.min(count - from), ReadMode::Blocking)?;
             found_crc = crc32c::crc32c_append(found_crc, entries.as_flattened());
-            for abort in entries.iter().filter_map(Abort::decode) {
+            for abort in entries.iter().filter_map(AbortedTxn::decode) {
                 (earliest, last) = (earliest.min(abort.first_offset), Some(abort));
             }
         }
         Ok(last.filter(|_| found_crc == crc).map(|last| Self {
-            base,
-            earliest,
+            base_offset: base,
+            min_first_offset: earliest,
             last,
             crc,
             file: Arc::new(LazyFile { file: file.into(), creating: Mutex::default() }),
@@ -113,7 +113,7 @@ impl AbortIndex {
     }
 
     /// Takes off what the file holds beyond the entries that were loaded. Blocks.
-    pub fn cut_excess(&self) -> io::Result<()> {
+    pub fn truncate_excess(&self) -> io::Result<()> {
         match self.file.file.get() {
             Some(file) if file.size()? > position_of(self.written) => {
                 file.truncate(position_of(self.written))
@@ -122,9 +122,9 @@ impl AbortIndex {
         }
     }
 
-    pub fn push(&mut self, abort: Abort) {
+    pub fn push(&mut self, abort: AbortedTxn) {
         self.crc = crc32c::crc32c_append(self.crc, &abort.encode());
-        (self.earliest, self.last) = (self.earliest.min(abort.first_offset), abort);
+        (self.min_first_offset, self.last) = (self.min_first_offset.min(abort.first_offset), abort);
         self.unwritten.push(abort);
     }
 
@@ -140,16 +140,16 @@ impl AbortIndex {
         self.synced == self.count()
     }
 
-    pub fn pending_write(&self) -> AbortWrite {
-        AbortWrite {
-            base: self.base,
+    pub fn pending_write(&self) -> TxnIndexWrite {
+        TxnIndexWrite {
+            base_offset: self.base_offset,
             file: self.file.clone(),
             first: self.written,
             entries: self.unwritten.clone(),
         }
     }
 
-    pub fn mark_written(&mut self, write: &AbortWrite, is_synced: bool) {
+    pub fn mark_written(&mut self, write: &TxnIndexWrite, is_synced: bool) {
         // Compaction may have replaced the segment since.
         if !Arc::ptr_eq(&self.file, &write.file) {
             return;
@@ -165,11 +165,11 @@ impl AbortIndex {
     }
 
     /// The number of an entry at or shortly before the first whose marker is not below `offset`.
-    pub fn seek(&self, offset: i64, access: Access) -> io::Result<usize> {
+    pub fn seek(&self, offset: i64, access: ReadMode) -> io::Result<usize> {
         if offset > self.written_up_to {
             return Ok(self.written + self.unwritten.partition_point(|abort| abort.marker_offset < offset));
         }
-        let (mut low, mut high) = (0, if offset > self.base { self.written } else { 0 });
+        let (mut low, mut high) = (0, if offset > self.base_offset { self.written } else { 0 });
         while high - low > BLOCK_ENTRIES {
             let middle = low.midpoint(high);
             if self.read_written(middle, 1, access)?.iter().all(|abort| abort.marker_offset < offset) {
@@ -182,22 +182,27 @@ impl AbortIndex {
     }
 
     /// At least one entry from number `from` on, which must exist.
-    pub fn block(&self, from: usize, access: Access) -> io::Result<Vec<Abort>> {
+    pub fn block(&self, from: usize, access: ReadMode) -> io::Result<Vec<AbortedTxn>> {
         match from.checked_sub(self.written) {
             Some(skipped) => Ok(self.unwritten[skipped..].iter().take(BLOCK_ENTRIES).copied().collect()),
             None => self.read_written(from, BLOCK_ENTRIES.min(self.written - from), access),
         }
     }
 
-    fn read_written(&self, from: usize, count: usize, access: Access) -> io::Result<Vec<Abort>> {
+    fn read_written(&self, from: usize, count: usize, access: ReadMode) -> io::Result<Vec<AbortedTxn>> {
         let file = self.file.file.get().ok_or(io::ErrorKind::NotFound)?;
-        let entries: Option<_> = read(&**file, from, count, access)?.iter().map(Abort::decode).collect();
+        let entries: Option<_> = read(&**file, from, count, access)?.iter().map(AbortedTxn::decode).collect();
         entries.ok_or_else(|| io::Error::new(io::ErrorKind::InvalidData, "a transaction index is damaged"))
     }
 }
 
-fn read(file: &dyn File, from: usize, count: usize, access: Access) -> io::Result<Vec<[u8; Abort::SIZE]>> {
-    let mut entries = vec![[0; Abort::SIZE]; count];
+fn read(
+    file: &dyn File,
+    from: usize,
+    count: usize,
+    access: ReadMode,
+) -> io::Result<Vec<[u8; AbortedTxn::SIZE]>> {
+    let mut entries = vec![[0; AbortedTxn::SIZE]; count];
     access.read(file, position_of(from), entries.as_flattened_mut())?;
     Ok(entries)
 }

@@ -12,16 +12,16 @@ use std::io;
 
 use bytes::{Buf, BufMut};
 
-use self::index::AbortIndex;
-pub(super) use self::index::AbortWrite;
-pub(super) use self::saved::Unusable;
-pub use self::search::{AbortSearch, Overlap};
+use self::index::TransactionIndex;
+pub(super) use self::index::TxnIndexWrite;
+pub(super) use self::saved::UnusableSnapshot;
+pub use self::search::{AbortedTxnSearch, OverlappingTxns};
 use super::flush::MAX_UNWRITTEN_ENTRIES;
-use super::home::Home;
-use super::{Log, is_out_of_room};
+use super::home::PartitionDir;
+use super::{Log, is_out_of_space};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Abort {
+pub struct AbortedTxn {
     pub producer_id: i64,
     pub first_offset: i64,
     pub marker_offset: i64,
@@ -29,7 +29,7 @@ pub struct Abort {
     pub last_stable_offset: i64,
 }
 
-impl Abort {
+impl AbortedTxn {
     /// Of an entry in a `.txnindex`.
     pub const SIZE: usize = 34;
     const VERSION: i16 = 0;
@@ -59,20 +59,20 @@ impl Abort {
 
 /// The indexes of the segments that have aborts, oldest first.
 #[derive(Debug, Default)]
-pub(super) struct Aborts(VecDeque<AbortIndex>);
+pub(super) struct TransactionIndexes(VecDeque<TransactionIndex>);
 
-impl Aborts {
+impl TransactionIndexes {
     /// For a marker in the newest segment, which starts at `base`.
-    fn push(&mut self, base: i64, abort: Abort) {
-        match self.0.back_mut().filter(|index| index.base == base) {
+    fn push(&mut self, base: i64, abort: AbortedTxn) {
+        match self.0.back_mut().filter(|index| index.base_offset == base) {
             Some(index) => index.push(abort),
-            None => self.0.push_back(AbortIndex::new(base, abort)),
+            None => self.0.push_back(TransactionIndex::new(base, abort)),
         }
     }
 
     /// For recovery, which may find more than memory should hold. Blocks.
-    pub fn push_recovered(&mut self, home: &Home, base: i64, abort: Abort) -> io::Result<()> {
-        if self.0.back().is_some_and(|index| index.base != base) {
+    pub fn push_recovered(&mut self, home: &PartitionDir, base: i64, abort: AbortedTxn) -> io::Result<()> {
+        if self.0.back().is_some_and(|index| index.base_offset != base) {
             self.write_newest(home)?;
         }
         self.push(base, abort);
@@ -84,49 +84,49 @@ impl Aborts {
     }
 
     /// Blocks.
-    pub fn write_newest(&mut self, home: &Home) -> io::Result<()> {
+    pub fn write_newest(&mut self, home: &PartitionDir) -> io::Result<()> {
         let Some(write) = self.newest_write() else { return Ok(()) };
         match write.run(home) {
             // A full disk must not keep a log closed. The entries serve from memory meanwhile.
-            Err(error) if is_out_of_room(&error) => Ok(()),
+            Err(error) if is_out_of_space(&error) => Ok(()),
             written => written.map(|_| self.mark_written(&write, false)),
         }
     }
 
     pub fn newest_unwritten(&self) -> usize {
-        self.0.back().map_or(0, AbortIndex::unwritten)
+        self.0.back().map_or(0, TransactionIndex::unwritten)
     }
 
-    pub fn newest_write(&self) -> Option<AbortWrite> {
-        self.0.back().filter(|index| index.unwritten() > 0).map(AbortIndex::pending_write)
+    pub fn newest_write(&self) -> Option<TxnIndexWrite> {
+        self.0.back().filter(|index| index.unwritten() > 0).map(TransactionIndex::pending_write)
     }
 
     /// What a flush has to write and sync.
-    pub fn unsynced_writes(&self) -> Vec<AbortWrite> {
-        self.0.iter().filter(|index| !index.is_synced()).map(AbortIndex::pending_write).collect()
+    pub fn unsynced_writes(&self) -> Vec<TxnIndexWrite> {
+        self.0.iter().filter(|index| !index.is_synced()).map(TransactionIndex::pending_write).collect()
     }
 
     /// The base offset of the oldest segment whose index a flush has yet to sync.
     pub fn first_unsynced(&self) -> Option<i64> {
-        self.0.iter().find(|index| !index.is_synced()).map(|index| index.base)
+        self.0.iter().find(|index| !index.is_synced()).map(|index| index.base_offset)
     }
 
-    pub fn mark_written(&mut self, write: &AbortWrite, is_synced: bool) {
-        if let Ok(found) = self.0.binary_search_by_key(&write.base, |index| index.base) {
+    pub fn mark_written(&mut self, write: &TxnIndexWrite, is_synced: bool) {
+        if let Ok(found) = self.0.binary_search_by_key(&write.base_offset, |index| index.base_offset) {
             self.0[found].mark_written(write, is_synced);
         }
     }
 
     /// For when the segments before `base` have been removed.
     pub fn remove_below(&mut self, base: i64) {
-        self.0.drain(..self.0.partition_point(|index| index.base < base));
+        self.0.drain(..self.0.partition_point(|index| index.base_offset < base));
         self.0.shrink_to_fit();
     }
 
     /// For when compaction has put the segment at `base` in the place of `sources`, and left `kept` in it.
-    pub fn replace(&mut self, sources: &[i64], base: i64, kept: Vec<Abort>) {
-        self.0.retain(|index| sources.binary_search(&index.base).is_err());
-        let mut later = self.0.split_off(self.0.partition_point(|index| index.base < base));
+    pub fn replace(&mut self, sources: &[i64], base: i64, kept: Vec<AbortedTxn>) {
+        self.0.retain(|index| sources.binary_search(&index.base_offset).is_err());
+        let mut later = self.0.split_off(self.0.partition_point(|index| index.base_offset < base));
         kept.into_iter().for_each(|abort| self.push(base, abort));
         self.0.append(&mut later);
     }
@@ -134,7 +134,7 @@ impl Aborts {
 
 impl Log {
     /// For a marker that has just been appended.
-    pub fn index_abort(&mut self, abort: Abort) {
-        self.aborts.push(self.active.base, abort);
+    pub fn append_aborted_txn(&mut self, abort: AbortedTxn) {
+        self.txn_indexes.push(self.active.base, abort);
     }
 }

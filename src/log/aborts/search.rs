@@ -3,38 +3,38 @@
 use std::io;
 use std::ops::Range;
 
-use super::index::AbortIndex;
-use super::{Abort, Aborts};
+use super::index::TransactionIndex;
+use super::{AbortedTxn, TransactionIndexes};
 use crate::log::Log;
-use crate::log::scan::Access;
+use crate::log::scan::ReadMode;
 
 /// One read lists about this many aborts at most, and ends early if it has to.
 const ABORTS_PER_READ: usize = 256;
 /// A longer walk, as through a long transaction, would hold up a core even from the page cache.
 const MAX_CACHED_ENTRIES: usize = 2048;
 
-pub struct Overlap {
+pub struct OverlappingTxns {
     /// Where the range ends: sooner than was asked, if it holds too many markers.
     pub end: i64,
     /// In order of marker.
-    pub aborts: Vec<Abort>,
+    pub aborts: Vec<AbortedTxn>,
 }
 
 /// A search that may wait for the disk. It needs nothing more from the log.
-pub struct AbortSearch {
-    indexes: Vec<AbortIndex>,
+pub struct AbortedTxnSearch {
+    indexes: Vec<TransactionIndex>,
     range: Range<i64>,
 }
 
-impl AbortSearch {
+impl AbortedTxnSearch {
     /// For a reader. Blocks.
-    pub fn run(&self) -> io::Result<Overlap> {
+    pub fn run(&self) -> io::Result<OverlappingTxns> {
         self.find(self.range.clone(), ABORTS_PER_READ)
     }
 
     /// Searches a part of its range, and ends that at the marker after the first `limit`. Blocks.
-    pub(in crate::log) fn find(&self, range: Range<i64>, limit: usize) -> io::Result<Overlap> {
-        find(self.indexes.iter(), range, limit, Access::Blocking)
+    pub(in crate::log) fn find(&self, range: Range<i64>, limit: usize) -> io::Result<OverlappingTxns> {
+        find(self.indexes.iter(), range, limit, ReadMode::Blocking)
     }
 
     /// Lets go of the files of segments before `offset`, which compaction is done with.
@@ -43,44 +43,44 @@ impl AbortSearch {
     }
 }
 
-impl Aborts {
+impl TransactionIndexes {
     /// The indexes that may list a transaction which overlaps `range`.
-    fn covering(&self, range: Range<i64>) -> impl Iterator<Item = &AbortIndex> {
+    fn covering(&self, range: Range<i64>) -> impl Iterator<Item = &TransactionIndex> {
         let first = self.0.partition_point(|index| index.last.marker_offset < range.start);
         let mut is_complete = false;
         let reached = self.0.range(first..).take_while(move |index| {
             !std::mem::replace(&mut is_complete, index.last.last_stable_offset >= range.end)
         });
-        reached.filter(move |index| index.earliest < range.end)
+        reached.filter(move |index| index.min_first_offset < range.end)
     }
 
-    pub(in crate::log) fn search(&self, range: Range<i64>) -> AbortSearch {
-        AbortSearch { indexes: self.covering(range.clone()).cloned().collect(), range }
+    pub(in crate::log) fn search(&self, range: Range<i64>) -> AbortedTxnSearch {
+        AbortedTxnSearch { indexes: self.covering(range.clone()).cloned().collect(), range }
     }
 }
 
 impl Log {
     /// The aborts that a read from `offset` up to `end` overlaps, or the search for them. Never blocks.
-    pub fn aborts_for_read(&self, offset: i64, end: i64) -> Result<Overlap, AbortSearch> {
+    pub fn collect_aborted_txns(&self, offset: i64, end: i64) -> Result<OverlappingTxns, AbortedTxnSearch> {
         // A read stays within one segment.
         let range = offset..self.segments_from(offset).next().map_or(end, |segment| segment.end.min(end));
         // If the trouble is more than a cache miss, the job meets it too, and reports it.
-        find(self.aborts.covering(range.clone()), range.clone(), ABORTS_PER_READ, Access::Cached)
-            .map_err(|_| self.aborts.search(range))
+        find(self.txn_indexes.covering(range.clone()), range.clone(), ABORTS_PER_READ, ReadMode::Cached)
+            .map_err(|_| self.txn_indexes.search(range))
     }
 }
 
 fn find<'a>(
-    indexes: impl Iterator<Item = &'a AbortIndex>,
+    indexes: impl Iterator<Item = &'a TransactionIndex>,
     Range { start, end }: Range<i64>,
     limit: usize,
-    access: Access,
-) -> io::Result<Overlap> {
-    let (mut overlap, mut seen) = (Overlap { end, aborts: Vec::new() }, 0);
+    access: ReadMode,
+) -> io::Result<OverlappingTxns> {
+    let (mut overlap, mut seen) = (OverlappingTxns { end, aborts: Vec::new() }, 0);
     for index in indexes {
         let mut next = index.seek(start, access)?;
-        while next < index.count() && index.earliest < overlap.end {
-            if access == Access::Cached && seen > MAX_CACHED_ENTRIES {
+        while next < index.count() && index.min_first_offset < overlap.end {
+            if access == ReadMode::Cached && seen > MAX_CACHED_ENTRIES {
                 return Err(io::ErrorKind::WouldBlock.into());
             }
             let block = index.block(next, access)?;

@@ -6,29 +6,29 @@
 
 use std::io;
 
-use crate::log::home::{Home, optional};
+use crate::log::home::{PartitionDir, optional};
 
 const FILE_NAME: &str = "cleaner-checkpoint";
 const VERSION: &str = "0";
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Checkpoint {
+pub struct CleanerCheckpoint {
     /// Before this offset, no key occurs twice.
     pub first_dirty: i64,
     /// When all the tombstones before `first_dirty` will have passed their horizons.
     pub tombstones_due_ms: Option<i64>,
 }
 
-impl Checkpoint {
+impl CleanerCheckpoint {
     /// `None` if the file is missing or damaged.
-    pub fn read(home: &Home) -> io::Result<Option<Self>> {
+    pub fn read(home: &PartitionDir) -> io::Result<Option<Self>> {
         let bytes = optional(home.disk().read(&home.path.join(FILE_NAME)))?;
         Ok(bytes.and_then(|bytes| Self::parse(str::from_utf8(&bytes).ok()?)))
     }
 
-    pub fn write(&self, home: &Home) -> io::Result<()> {
+    pub fn write(&self, home: &PartitionDir) -> io::Result<()> {
         let text = format!("{VERSION}\n{} {}\n", self.first_dirty, self.tombstones_due_ms.unwrap_or(-1));
-        let _inside = home.enter()?;
+        let _inside = home.pin()?;
         let path = home.path.join(FILE_NAME);
         let temporary = path.with_added_extension("tmp");
         home.sync(&*home.disk().write(&temporary, text.as_bytes())?)?;
@@ -37,7 +37,7 @@ impl Checkpoint {
     }
 
     /// Durably, for a file that claims more than its log holds, and would soon seem right.
-    pub fn remove(home: &Home) -> io::Result<()> {
+    pub fn remove(home: &PartitionDir) -> io::Result<()> {
         home.disk().remove_file(&home.path.join(FILE_NAME))?;
         home.sync_names()
     }

@@ -6,17 +6,17 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use siphasher::sip128::{Hasher128, SipHasher13};
 
-use super::pace;
+use super::yield_sometimes;
 use crate::wire::batch::{BatchError, Entry, Field, Piece};
 
 /// Stands in for a key. The hash is keyed with a secret, so no client can make two keys collide.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Digest([u32; 4]);
+pub struct KeyDigest([u32; 4]);
 
-impl Hash for Digest {
+impl Hash for KeyDigest {
     fn hash<H: Hasher>(&self, state: &mut H) {
         // Here, because this is also reached while the table doubles, which takes many milliseconds.
-        pace(self.0[2]);
+        yield_sometimes(self.0[2]);
         state.write_u64(u64::from(self.0[0]) << 32 | u64::from(self.0[1]));
     }
 }
@@ -26,26 +26,26 @@ type Packed = u32;
 
 /// A record that no later one replaces.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Survivor {
+pub struct RetainedRecord {
     pub offset: i64,
     pub tombstone: bool,
 }
 
-pub struct KeyMap {
+pub struct OffsetMap {
     hasher: SipHasher13,
     start: i64,
     max_keys: usize,
-    latest: FxHashMap<Digest, Packed>,
+    latest: FxHashMap<KeyDigest, Packed>,
     /// The values of `latest` in order of offset, once the map is sealed.
     in_order: Vec<Packed>,
 }
 
-impl KeyMap {
+impl OffsetMap {
     /// A map for offsets from `start` on. It takes memory only as it fills.
     pub fn new(start: i64, budget_bytes: usize, secret: [u64; 2]) -> Self {
         // The table doubles when it is 7/8 full, and holds its old buckets too while it does.
         // That half as much again is later enough for `in_order`.
-        const BUCKET_BYTES: usize = size_of::<(Digest, Packed)>() + 1;
+        const BUCKET_BYTES: usize = size_of::<(KeyDigest, Packed)>() + 1;
         let buckets = 1 << (budget_bytes / (BUCKET_BYTES * 3).div_ceil(2)).max(8).ilog2();
         Self {
             hasher: SipHasher13::new_with_keys(secret[0], secret[1]),
@@ -57,7 +57,10 @@ impl KeyMap {
     }
 
     /// Reads a record, whose key may be of any length. There is no digest if it has no key.
-    pub fn identify(&self, entry: Entry<'_, '_>) -> Result<(Option<Digest>, Survivor), BatchError> {
+    pub fn digest_record(
+        &self,
+        entry: Entry<'_, '_>,
+    ) -> Result<(Option<KeyDigest>, RetainedRecord), BatchError> {
         let mut hasher = self.hasher;
         let record = entry.read(|piece| {
             if let Piece::Bytes(Field::Key, bytes) = piece {
@@ -65,12 +68,12 @@ impl KeyMap {
             }
         })?;
         let hash = hasher.finish128().as_u128();
-        let key = record.key_size.map(|_| Digest([0, 32, 64, 96].map(|shift| (hash >> shift) as u32)));
-        Ok((key, Survivor { offset: record.offset, tombstone: record.value_size.is_none() }))
+        let key = record.key_size.map(|_| KeyDigest([0, 32, 64, 96].map(|shift| (hash >> shift) as u32)));
+        Ok((key, RetainedRecord { offset: record.offset, tombstone: record.value_size.is_none() }))
     }
 
     /// Notes `record` as the latest for `key`, or returns false if there is no room for it.
-    pub fn insert(&mut self, key: Digest, record: Survivor) -> bool {
+    pub fn insert(&mut self, key: KeyDigest, record: RetainedRecord) -> bool {
         let Ok(distance) = i32::try_from(record.offset - self.start) else { return false };
         let packed = distance.cast_unsigned() << 1 | Packed::from(record.tombstone);
         if self.latest.len() < self.max_keys {
@@ -80,22 +83,22 @@ impl KeyMap {
         self.latest.get_mut(&key).map(|latest| *latest = packed).is_some()
     }
 
-    /// Ends the insertions, and prepares for [`KeyMap::survivors`].
+    /// Ends the insertions, and prepares for [`OffsetMap::retained_in`].
     pub fn seal(&mut self) {
         self.in_order = self.latest.values().copied().collect();
         self.in_order.sort_unstable_by(|a, b| {
-            pace(*a);
+            yield_sometimes(*a);
             a.cmp(b)
         });
     }
 
     /// Whether the map holds a later record for `key`.
-    pub fn replaces(&self, key: Digest, offset: i64) -> bool {
+    pub fn replaces(&self, key: KeyDigest, offset: i64) -> bool {
         self.latest.get(&key).is_some_and(|&latest| self.unpack(latest).offset > offset)
     }
 
     /// The map's records within `offsets`, in order. With these, a dirty batch is judged without being read.
-    pub fn survivors(&self, offsets: Range<i64>) -> impl Iterator<Item = Survivor> {
+    pub fn retained_in(&self, offsets: Range<i64>) -> impl Iterator<Item = RetainedRecord> {
         let first = self.in_order.partition_point(|&packed| self.unpack(packed).offset < offsets.start);
         let from_first = self.in_order[first..].iter().map(|&packed| self.unpack(packed));
         from_first.take_while(move |survivor| survivor.offset < offsets.end)
@@ -105,8 +108,8 @@ impl KeyMap {
         self.latest.len()
     }
 
-    fn unpack(&self, packed: Packed) -> Survivor {
-        Survivor { offset: self.start + i64::from(packed >> 1), tombstone: packed & 1 == 1 }
+    fn unpack(&self, packed: Packed) -> RetainedRecord {
+        RetainedRecord { offset: self.start + i64::from(packed >> 1), tombstone: packed & 1 == 1 }
     }
 }
 
@@ -114,18 +117,18 @@ impl KeyMap {
 mod tests {
     use super::*;
 
-    fn key(n: i64) -> Digest {
-        Digest([0, n as u32, 0, 0])
+    fn key(n: i64) -> KeyDigest {
+        KeyDigest([0, n as u32, 0, 0])
     }
 
-    fn value_at(offset: i64) -> Survivor {
-        Survivor { offset, tombstone: false }
+    fn value_at(offset: i64) -> RetainedRecord {
+        RetainedRecord { offset, tombstone: false }
     }
 
     #[test]
     fn a_full_map_stays_within_its_budget_and_still_updates_its_keys() {
         const BUDGET: usize = 100_000;
-        let mut map = KeyMap::new(0, BUDGET, [1, 2]);
+        let mut map = OffsetMap::new(0, BUDGET, [1, 2]);
         let keys = (0..).take_while(|&n: &i64| map.insert(key(n), value_at(n))).count();
         let buckets = map.latest.capacity() / 7 * 8;
         assert!(buckets * 21 * 3 / 2 <= BUDGET && keys > BUDGET / 72, "{keys} keys in {buckets} buckets");
@@ -135,11 +138,11 @@ mod tests {
 
     #[test]
     fn an_offset_too_far_from_the_start_does_not_fit() {
-        let last = Survivor { offset: 10 + i64::from(i32::MAX), tombstone: true };
-        let mut map = KeyMap::new(10, 1_000, [1, 2]);
+        let last = RetainedRecord { offset: 10 + i64::from(i32::MAX), tombstone: true };
+        let mut map = OffsetMap::new(10, 1_000, [1, 2]);
         assert!(map.insert(key(1), last));
         assert!(!map.insert(key(2), value_at(last.offset + 1)));
         map.seal();
-        assert_eq!(map.survivors(0..i64::MAX).collect::<Vec<_>>(), [last]);
+        assert_eq!(map.retained_in(0..i64::MAX).collect::<Vec<_>>(), [last]);
     }
 }

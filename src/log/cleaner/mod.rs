@@ -1,6 +1,6 @@
 //! Compaction: keeping only the latest record of each key. docs/compaction.md describes it.
 //!
-//! This file decides when a log is due and how much of it to take. [`Pass`] does the work.
+//! This file decides when a log is due and how much of it to take. [`CleanerPass`] does the work.
 
 mod checkpoint;
 mod key_map;
@@ -12,14 +12,14 @@ mod tests;
 
 use std::io;
 
-pub use pass::{Pass, Pins, Report, Step};
+pub use pass::{ActiveProducers, CleanerPass, CleanerStats, CleanerStep};
 
-use self::checkpoint::Checkpoint;
-use self::key_map::KeyMap;
-use self::outcomes::Outcomes;
-use self::sieve::Sieve;
+use self::checkpoint::CleanerCheckpoint;
+use self::key_map::OffsetMap;
+use self::outcomes::CleanedTransactions;
+use self::sieve::RecordFilter;
 use super::Log;
-use super::home::Home;
+use super::home::PartitionDir;
 use super::segment::Segment;
 use crate::config::TopicConfig;
 use crate::runtime::offer_cpu;
@@ -30,34 +30,34 @@ const LONGEST_RETRY_MS: i64 = 3_600_000;
 
 /// What a log remembers between passes.
 #[derive(Debug, Default)]
-pub(super) struct Progress {
-    checkpoint: Checkpoint,
+pub(super) struct CleanerState {
+    checkpoint: CleanerCheckpoint,
     /// Where the last pass meant to end. It fell short if its keys did not fit.
-    goal: i64,
+    target_offset: i64,
     retry_delay_ms: i64,
     retry_at_ms: i64,
 }
 
-impl Progress {
+impl CleanerState {
     /// For a log whose active segment starts at `active_base`. Blocks.
-    pub fn load(home: &Home, active_base: i64) -> io::Result<Self> {
-        let mut checkpoint = Checkpoint::read(home)?.unwrap_or_default();
+    pub fn load(home: &PartitionDir, active_base: i64) -> io::Result<Self> {
+        let mut checkpoint = CleanerCheckpoint::read(home)?.unwrap_or_default();
         if checkpoint.first_dirty > active_base {
-            Checkpoint::remove(home)?;
-            checkpoint = Checkpoint::default();
+            CleanerCheckpoint::remove(home)?;
+            checkpoint = CleanerCheckpoint::default();
         }
         Ok(Self { checkpoint, ..Self::default() })
     }
 }
 
 /// How far a log that is being opened was compacted. Blocks.
-pub(super) fn first_dirty(home: &Home) -> io::Result<i64> {
-    Ok(Checkpoint::read(home)?.unwrap_or_default().first_dirty)
+pub(super) fn load_first_dirty_offset(home: &PartitionDir) -> io::Result<i64> {
+    Ok(CleanerCheckpoint::read(home)?.unwrap_or_default().first_dirty)
 }
 
 /// How much a log needs compacting. The greatest goes first.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
-pub struct Need {
+pub struct CleaningPriority {
     /// It has broken `max.compaction.lag.ms`.
     overdue: bool,
     dirty_ratio: f64,
@@ -65,7 +65,7 @@ pub struct Need {
 
 /// What is the same for every look at a log.
 #[derive(Debug, Clone, Copy)]
-pub struct Terms<'a> {
+pub struct CleaningContext<'a> {
     pub topic: &'a TopicConfig,
     /// Records from this offset on are not committed, or are in an undecided transaction, so they replace nothing.
     pub committed: i64,
@@ -74,7 +74,7 @@ pub struct Terms<'a> {
     pub now_ms: i64,
 }
 
-impl Terms<'_> {
+impl CleaningContext<'_> {
     fn age(&self, timestamp: i64) -> i64 {
         self.now_ms.saturating_sub(timestamp)
     }
@@ -86,15 +86,15 @@ impl Terms<'_> {
 
 impl Log {
     /// `None` if the log is not due for a pass.
-    pub fn cleaning_need(&self, terms: Terms<'_>) -> Option<Need> {
-        let Progress { checkpoint, goal, retry_at_ms, .. } = self.cleaner;
+    pub fn cleaning_priority(&self, terms: CleaningContext<'_>) -> Option<CleaningPriority> {
+        let CleanerState { checkpoint, target_offset: goal, retry_at_ms, .. } = self.cleaner;
         // Segments that await deletion go first: a pass would hold on to them.
-        let busy = self.running.cleaning || self.spent_segments() > 0;
+        let busy = self.running.cleaning || self.deletable_segments() > 0;
         if !terms.topic.cleanup_policy.compact || busy || self.dir().is_full() || terms.now_ms < retry_at_ms {
             return None;
         }
         let (mut total, mut dirty, mut overdue) = (0, 0, false);
-        for segment in self.ripe_segments(terms).filter(|segment| segment.size > 0) {
+        for segment in self.eligible_segments(terms).filter(|segment| segment.size > 0) {
             total += segment.size;
             if segment.end > checkpoint.first_dirty {
                 dirty += segment.size;
@@ -108,11 +108,11 @@ impl Log {
             || dirty_ratio > terms.topic.min_cleanable_dirty_ratio
             || (dirty > 0 && checkpoint.first_dirty < goal)
             || (total > 0 && tombstones_are_due);
-        due.then_some(Need { overdue, dirty_ratio })
+        due.then_some(CleaningPriority { overdue, dirty_ratio })
     }
 
     /// Whether only a roll stands between a quiet log and its `max.compaction.lag.ms`.
-    pub fn must_roll_to_clean(&self, terms: Terms<'_>) -> bool {
+    pub fn must_roll_to_clean(&self, terms: CleaningContext<'_>) -> bool {
         // By the broker's clock too, or a stream of old timestamps would roll at every look.
         let waited =
             |first: super::roll::FirstAppend| terms.age(first.clock_ms) > terms.topic.max_compaction_lag_ms;
@@ -124,46 +124,52 @@ impl Log {
     /// `pins` is called by its first step, off the core. `secret` keys the hash of the keys.
     pub fn begin_pass(
         &mut self,
-        terms: Terms<'_>,
-        pins: impl FnOnce() -> Pins + Send + 'static,
+        terms: CleaningContext<'_>,
+        pins: impl FnOnce() -> ActiveProducers + Send + 'static,
         budget_bytes: usize,
         secret: [u64; 2],
-    ) -> Option<Pass> {
-        self.cleaning_need(terms)?;
-        let ripe = self.ripe_segments(terms).count();
-        let last = self.ripe_segments(terms).filter(|segment| segment.size > 0).last()?;
+    ) -> Option<CleanerPass> {
+        self.cleaning_priority(terms)?;
+        let ripe = self.eligible_segments(terms).count();
+        let last = self.eligible_segments(terms).filter(|segment| segment.size > 0).last()?;
         let (end, last_offset) = (self.segment_offsets().nth(ripe)?, last.end - 1);
         let start = self.cleaner.checkpoint.first_dirty.max(self.segment_offsets().next()?).min(end);
 
         let mut cleaning = self.begin_cleaning()?;
         cleaning.segments.truncate(ripe);
-        self.cleaner.goal = end;
-        let sieve = Sieve {
-            keys: KeyMap::new(start, budget_bytes, secret),
+        self.cleaner.target_offset = end;
+        let sieve = RecordFilter {
+            offset_map: OffsetMap::new(start, budget_bytes, secret),
             dirty: start..end,
-            outcomes: Outcomes::default(),
+            transactions: CleanedTransactions::default(),
             // Without the last batch, a reader could not get past a gap at the end of the log.
-            pinned: [last_offset].into(),
+            retained_batches: [last_offset].into(),
             now_ms: terms.now_ms,
             delete_retention_ms: terms.topic.delete_retention_ms,
             replicated: terms.replicated.min(end),
             latest_horizon: None,
         };
-        Some(Pass::new(cleaning, self.config, sieve, Box::new(pins), self.aborts.search(start..end)))
+        Some(CleanerPass::new(
+            cleaning,
+            self.config,
+            sieve,
+            Box::new(pins),
+            self.txn_indexes.search(start..end),
+        ))
     }
 
     /// Below this offset, all has been compacted.
-    pub fn first_dirty(&self) -> i64 {
+    pub fn first_dirty_offset(&self) -> i64 {
         self.cleaner.checkpoint.first_dirty
     }
 
     /// Whether `pass` belongs to this log, and not to an earlier opening of its partition.
-    pub fn is_cleaned_by(&self, pass: &Pass) -> bool {
-        self.issued(&pass.cleaning.home)
+    pub fn is_cleaned_by(&self, pass: &CleanerPass) -> bool {
+        self.is_same_generation(&pass.cleaning.home)
     }
 
     /// With no report the pass failed or was given up, and the next one waits.
-    pub fn end_pass(&mut self, report: Option<&Report>, now_ms: i64) {
+    pub fn end_pass(&mut self, report: Option<&CleanerStats>, now_ms: i64) {
         self.end_cleaning();
         let progress = &mut self.cleaner;
         match report {
@@ -177,7 +183,7 @@ impl Log {
     }
 
     /// The segments that a pass may take: committed, and either clean or past the minimum lag.
-    fn ripe_segments(&self, terms: Terms<'_>) -> impl Iterator<Item = &Segment> {
+    fn eligible_segments(&self, terms: CleaningContext<'_>) -> impl Iterator<Item = &Segment> {
         let (first_dirty, lag) = (self.cleaner.checkpoint.first_dirty, terms.topic.min_compaction_lag_ms);
         self.cleanable().take_while(move |segment| {
             let old_enough = lag == 0 || terms.age(segment.newest_ms()) >= lag;
@@ -187,7 +193,7 @@ impl Log {
 }
 
 /// Gives way for a few of the values that a long loop meets. Reading the clock for each would slow it down.
-fn pace(value: u32) {
+fn yield_sometimes(value: u32) {
     if value.is_multiple_of(127) {
         offer_cpu();
     }

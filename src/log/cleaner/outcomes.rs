@@ -2,25 +2,25 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::log::Abort;
+use crate::log::AbortedTxn;
 use crate::wire::batch::BatchHeader;
 
 #[derive(Debug, Default)]
-pub struct Outcomes {
+pub struct CleanedTransactions {
     /// By producer and marker, the first offset of each abort.
     aborts: BTreeMap<(i64, i64), i64>,
     /// The producers, each with an epoch, that only a marker speaks for.
-    marked_only: BTreeSet<(i64, i16)>,
+    marker_only: BTreeSet<(i64, i16)>,
     /// The producers of which a batch has stayed since their last marker.
-    unmarked: BTreeSet<i64>,
+    ongoing: BTreeSet<i64>,
     /// The same, at the start of the present group of segments.
     at_group_start: BTreeSet<i64>,
 }
 
-impl Outcomes {
-    pub(super) fn new(aborts: Vec<Abort>, marked_only: Vec<(i64, i16)>) -> Self {
+impl CleanedTransactions {
+    pub(super) fn new(aborts: Vec<AbortedTxn>, marked_only: Vec<(i64, i16)>) -> Self {
         let aborts = aborts.into_iter().map(|it| ((it.producer_id, it.marker_offset), it.first_offset));
-        Self { aborts: aborts.collect(), marked_only: marked_only.into_iter().collect(), ..Self::default() }
+        Self { aborts: aborts.collect(), marker_only: marked_only.into_iter().collect(), ..Self::default() }
     }
 
     pub(super) fn is_aborted(&self, batch: &BatchHeader) -> bool {
@@ -32,22 +32,22 @@ impl Outcomes {
     /// Notes a batch of records that stays, even if empty: a replay would take it to open a transaction.
     pub(super) fn keep(&mut self, batch: &BatchHeader) {
         if batch.is_transactional() {
-            self.unmarked.insert(batch.producer_id);
+            self.ongoing.insert(batch.producer_id);
         }
     }
 
     /// Passes a marker, and says whether anything needs it.
-    pub(super) fn is_needed(&mut self, marker: &BatchHeader) -> bool {
-        self.unmarked.remove(&marker.producer_id)
-            || self.marked_only.contains(&(marker.producer_id, marker.producer_epoch))
+    pub(super) fn visit_marker(&mut self, marker: &BatchHeader) -> bool {
+        self.ongoing.remove(&marker.producer_id)
+            || self.marker_only.contains(&(marker.producer_id, marker.producer_epoch))
     }
 
     pub(super) fn begin_group(&mut self) {
-        self.at_group_start.clone_from(&self.unmarked);
+        self.at_group_start.clone_from(&self.ongoing);
     }
 
     /// For when the group is read again.
     pub(super) fn rewind(&mut self) {
-        self.unmarked.clone_from(&self.at_group_start);
+        self.ongoing.clone_from(&self.at_group_start);
     }
 }

@@ -6,13 +6,13 @@
 use std::io;
 use std::ops::ControlFlow::{self, Break, Continue};
 
-use super::checkpoint::Checkpoint;
-use super::outcomes::Outcomes;
-use super::sieve::{Fate, Sieve};
-use crate::log::scan::{Access, ScanError, Scanner};
+use super::checkpoint::CleanerCheckpoint;
+use super::outcomes::CleanedTransactions;
+use super::sieve::{FilterResult, RecordFilter};
+use crate::log::scan::{ReadMode, ScanError, Scanner};
 use crate::log::segment::{MAX_RELATIVE, Segment};
-use crate::log::swap::{Cleaning, Rewrite, Swapped};
-use crate::log::{Abort, AbortSearch, LogConfig};
+use crate::log::swap::{CleanableSegments, CleanedSegment, Swapped};
+use crate::log::{AbortedTxn, AbortedTxnSearch, LogConfig};
 use crate::wire::batch::{BatchError, BatchHeader};
 
 /// A swap keeps three descriptors open for each source, until the log lets go of it.
@@ -23,32 +23,32 @@ const MAX_ABORTS: usize = if cfg!(test) { 4 } else { 1 << 19 };
 
 /// What a log's producers need it to keep.
 #[derive(Debug, Clone, Default)]
-pub struct Pins {
+pub struct ActiveProducers {
     /// The batches that end at these offsets stay, even if empty.
     pub last_offsets: Vec<i64>,
     /// The producers, each with an epoch, that only a marker speaks for.
-    pub marked_only: Vec<(i64, i16)>,
+    pub marker_only: Vec<(i64, i16)>,
 }
 
-type FindPins = Box<dyn FnOnce() -> Pins + Send>;
+type FindActiveProducers = Box<dyn FnOnce() -> ActiveProducers + Send>;
 
 /// A job that is run in short steps, so that its driver can pace it or stop it between any two.
-pub struct Pass {
+pub struct CleanerPass {
     /// Its segments are those not yet dealt with, so that a replaced one's space is freed at once.
-    pub(super) cleaning: Cleaning,
+    pub(super) cleaning: CleanableSegments,
     config: LogConfig,
-    sieve: Sieve,
+    filter: RecordFilter,
     /// Until the first step.
-    pins: Option<FindPins>,
-    aborts: AbortSearch,
-    phase: Phase,
-    cursor: Cursor,
+    find_producers: Option<FindActiveProducers>,
+    aborts: AbortedTxnSearch,
+    phase: PassPhase,
+    cursor: BatchCursor,
     /// The bytes read and written in the current step.
-    moved: u64,
-    report: Report,
+    bytes_moved: u64,
+    report: CleanerStats,
 }
 
-enum Phase {
+enum PassPhase {
     Mapping,
     /// Between two groups.
     Choosing,
@@ -56,29 +56,29 @@ enum Phase {
     Probing,
     Rewriting {
         sources: usize,
-        output: Box<Rewrite>,
+        output: Box<CleanedSegment>,
     },
 }
 
 /// The next batch to read.
 #[derive(Default)]
-struct Cursor {
+struct BatchCursor {
     segment: usize,
     position: u64,
     /// Where the last batch ended.
     offset: i64,
 }
 
-pub enum Step {
+pub enum CleanerStep {
     Working,
     /// Hand this to `Log::swapped`, and go on.
     Swapped(Box<Swapped>),
-    Done(Report),
+    Done(CleanerStats),
 }
 
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Report {
-    pub(super) checkpoint: Checkpoint,
+pub struct CleanerStats {
+    pub(super) checkpoint: CleanerCheckpoint,
     pub keys: usize,
     pub bytes_before: u64,
     pub bytes_after: u64,
@@ -86,121 +86,128 @@ pub struct Report {
 
 /// Why a walk over batches ended.
 #[derive(PartialEq, Eq)]
-enum Walked {
-    ToTheEnd,
+enum ScanOutcome {
+    End,
     /// The step has moved its share of bytes.
-    Enough,
+    BudgetSpent,
     /// The visitor asked to stop.
-    Stopped,
+    Interrupted,
 }
 
-impl Pass {
+impl CleanerPass {
     pub(super) fn new(
-        cleaning: Cleaning,
+        cleaning: CleanableSegments,
         config: LogConfig,
-        sieve: Sieve,
-        pins: FindPins,
-        aborts: AbortSearch,
+        sieve: RecordFilter,
+        pins: FindActiveProducers,
+        aborts: AbortedTxnSearch,
     ) -> Self {
         let first_dirty = cleaning.segments.partition_point(|segment| segment.end <= sieve.dirty.start);
-        let cursor = Cursor { segment: first_dirty, ..Cursor::default() };
+        let cursor = BatchCursor { segment: first_dirty, ..BatchCursor::default() };
         Self {
             cleaning,
             config,
-            sieve,
-            pins: Some(pins),
+            filter: sieve,
+            find_producers: Some(pins),
             aborts,
-            phase: Phase::Mapping,
+            phase: PassPhase::Mapping,
             cursor,
-            moved: 0,
-            report: Report::default(),
+            bytes_moved: 0,
+            report: CleanerStats::default(),
         }
     }
 
-    /// Reads and writes about `bytes`. Blocks. After an error, only [`Pass::close`] is left.
-    pub fn step(&mut self, bytes: u64) -> io::Result<Step> {
-        self.moved = 0;
-        if let Some(pins) = self.pins.take() {
+    /// Reads and writes about `bytes`. Blocks. After an error, only [`CleanerPass::close`] is left.
+    pub fn step(&mut self, bytes: u64) -> io::Result<CleanerStep> {
+        self.bytes_moved = 0;
+        if let Some(pins) = self.find_producers.take() {
             self.prepare(pins())?;
         }
-        while self.moved < bytes {
+        while self.bytes_moved < bytes {
             match self.phase {
-                Phase::Mapping => self.map(bytes)?,
-                Phase::Choosing if self.cleaning.segments.is_empty() => {
-                    return self.conclude().map(Step::Done);
+                PassPhase::Mapping => self.build_offset_map(bytes)?,
+                PassPhase::Choosing if self.cleaning.segments.is_empty() => {
+                    return self.finish().map(CleanerStep::Done);
                 }
-                Phase::Choosing => self.choose_group()?,
-                Phase::Probing => self.probe(bytes)?,
-                Phase::Rewriting { .. } => return self.rewrite(bytes),
+                PassPhase::Choosing => self.choose_group()?,
+                PassPhase::Probing => self.probe(bytes)?,
+                PassPhase::Rewriting { .. } => return self.rewrite(bytes),
             }
         }
-        Ok(Step::Working)
+        Ok(CleanerStep::Working)
     }
 
     /// The offset that it takes every replica to have reached.
     pub fn replicated(&self) -> i64 {
-        self.sieve.replicated
+        self.filter.replicated
     }
 
     /// How many bytes the last step read and wrote.
     pub fn bytes_moved(&self) -> u64 {
-        self.moved
+        self.bytes_moved
     }
 
     /// Removes any unfinished output, and frees the map. Blocks.
     pub fn close(self) {
-        if let Phase::Rewriting { output, .. } = self.phase {
+        if let PassPhase::Rewriting { output, .. } = self.phase {
             output.abandon();
         }
     }
 
-    fn prepare(&mut self, Pins { last_offsets, marked_only }: Pins) -> io::Result<()> {
-        let sieve = &mut self.sieve;
+    fn prepare(
+        &mut self,
+        ActiveProducers { last_offsets, marker_only: marked_only }: ActiveProducers,
+    ) -> io::Result<()> {
+        let sieve = &mut self.filter;
         let overlap = self.aborts.find(sieve.dirty.clone(), MAX_ABORTS)?;
         sieve.dirty.end = overlap.end;
-        sieve.outcomes = Outcomes::new(overlap.aborts, marked_only);
-        sieve.pinned.extend(last_offsets);
+        sieve.transactions = CleanedTransactions::new(overlap.aborts, marked_only);
+        sieve.retained_batches.extend(last_offsets);
         Ok(())
     }
 
-    fn map(&mut self, bytes: u64) -> io::Result<()> {
-        let sieve = &mut self.sieve;
+    fn build_offset_map(&mut self, bytes: u64) -> io::Result<()> {
+        let sieve = &mut self.filter;
         let walked =
-            self.cursor.walk(&self.cleaning.segments, &mut self.moved, bytes, |scanner, header| {
-                let damaged = damage_at(scanner);
+            self.cursor.walk(&self.cleaning.segments, &mut self.bytes_moved, bytes, |scanner, header| {
+                let damaged = corrupt_at(scanner);
                 let has_room = header.next_offset() <= sieve.dirty.start
-                    || sieve.learn(scanner.batch(header)?).map_err(damaged)?;
+                    || sieve.map_batch(scanner.batch(header)?).map_err(damaged)?;
                 Ok(if has_room { Continue(0) } else { Break(()) })
             })?;
-        if walked != Walked::Enough {
-            sieve.keys.seal();
+        if walked != ScanOutcome::BudgetSpent {
+            sieve.offset_map.seal();
             self.cleaning.segments.retain(|segment| segment.base < sieve.dirty.end);
-            self.phase = Phase::Choosing;
+            self.phase = PassPhase::Choosing;
         }
         Ok(())
     }
 
     fn choose_group(&mut self) -> io::Result<()> {
-        self.sieve.outcomes.begin_group();
+        self.filter.transactions.begin_group();
         match group_len(&self.cleaning.segments, &self.config) {
-            1 => (self.phase, self.cursor) = (Phase::Probing, Cursor::default()),
+            1 => (self.phase, self.cursor) = (PassPhase::Probing, BatchCursor::default()),
             sources => self.begin_rewrite(sources)?,
         }
         Ok(())
     }
 
     fn probe(&mut self, bytes: u64) -> io::Result<()> {
-        let sieve = &mut self.sieve;
-        let walked =
-            self.cursor.walk(&self.cleaning.segments[..1], &mut self.moved, bytes, |scanner, header| {
-                let damaged = damage_at(scanner);
-                let fate = sieve.judge(scanner.batch(header)?).map_err(damaged)?;
-                Ok(if matches!(fate, Fate::Kept) { Continue(0) } else { Break(()) })
-            })?;
+        let sieve = &mut self.filter;
+        let walked = self.cursor.walk(
+            &self.cleaning.segments[..1],
+            &mut self.bytes_moved,
+            bytes,
+            |scanner, header| {
+                let damaged = corrupt_at(scanner);
+                let fate = sieve.filter_batch(scanner.batch(header)?).map_err(damaged)?;
+                Ok(if matches!(fate, FilterResult::Kept) { Continue(0) } else { Break(()) })
+            },
+        )?;
         match walked {
-            Walked::Enough => {}
-            Walked::Stopped => self.begin_rewrite(1)?,
-            Walked::ToTheEnd => self.leave_group(1, self.cleaning.segments[0].size),
+            ScanOutcome::BudgetSpent => {}
+            ScanOutcome::Interrupted => self.begin_rewrite(1)?,
+            ScanOutcome::End => self.finish_group(1, self.cleaning.segments[0].size),
         }
         Ok(())
     }
@@ -209,69 +216,74 @@ impl Pass {
         for source in &self.cleaning.segments[..sources] {
             // Recovery leaves damage in place for somebody to look at, and a swap would destroy it.
             if source.file.size()? > source.size {
-                let unread = ScanError::Damaged { position: source.size, cause: BatchError::Truncated };
-                return Err(source.blame(unread));
+                let unread = ScanError::Corrupt { position: source.size, cause: BatchError::Truncated };
+                return Err(source.locate_error(unread));
             }
         }
-        self.sieve.outcomes.rewind();
+        self.filter.transactions.rewind();
         let output = Box::new(self.cleaning.rewrite(0..sources)?);
-        (self.phase, self.cursor) = (Phase::Rewriting { sources, output }, Cursor::default());
+        (self.phase, self.cursor) = (PassPhase::Rewriting { sources, output }, BatchCursor::default());
         Ok(())
     }
 
-    fn rewrite(&mut self, bytes: u64) -> io::Result<Step> {
-        let Phase::Rewriting { sources, ref mut output } = self.phase else { return Ok(Step::Working) };
-        let (sieve, written) = (&mut self.sieve, &mut self.report.bytes_after);
+    fn rewrite(&mut self, bytes: u64) -> io::Result<CleanerStep> {
+        let PassPhase::Rewriting { sources, ref mut output } = self.phase else {
+            return Ok(CleanerStep::Working);
+        };
+        let (sieve, written) = (&mut self.filter, &mut self.report.bytes_after);
         let walked = self.cursor.walk(
             &self.cleaning.segments[..sources],
-            &mut self.moved,
+            &mut self.bytes_moved,
             bytes,
             |scanner, header| {
-                let size = copy_remains(sieve, scanner, header, output)?;
+                let size = copy_retained(sieve, scanner, header, output)?;
                 *written += size;
                 Ok(Continue(size))
             },
         )?;
-        if walked != Walked::ToTheEnd {
-            return Ok(Step::Working);
+        if walked != ScanOutcome::End {
+            return Ok(CleanerStep::Working);
         }
         let aborts = self.remaining_aborts(self.cleaning.segments[sources - 1].end)?;
-        let Phase::Rewriting { output, .. } = std::mem::replace(&mut self.phase, Phase::Choosing) else {
-            return Ok(Step::Working);
+        let PassPhase::Rewriting { output, .. } = std::mem::replace(&mut self.phase, PassPhase::Choosing)
+        else {
+            return Ok(CleanerStep::Working);
         };
-        self.leave_group(sources, 0);
+        self.finish_group(sources, 0);
         let mut swapped = Box::new(output.commit()?);
         swapped.aborts = aborts;
-        Ok(Step::Swapped(swapped))
+        Ok(CleanerStep::Swapped(swapped))
     }
 
     /// The aborts whose markers are in the group that ends at `end`, but past where this pass ends.
-    fn remaining_aborts(&mut self, end: i64) -> io::Result<Vec<Abort>> {
+    fn remaining_aborts(&mut self, end: i64) -> io::Result<Vec<AbortedTxn>> {
         let mut aborts = Vec::new();
-        if self.sieve.dirty.end < end {
-            aborts = self.aborts.find(self.sieve.dirty.end..end, usize::MAX)?.aborts;
+        if self.filter.dirty.end < end {
+            aborts = self.aborts.find(self.filter.dirty.end..end, usize::MAX)?.aborts;
             aborts.retain(|abort| abort.marker_offset < end);
         }
         self.aborts.skip_to(end);
         Ok(aborts)
     }
 
-    fn leave_group(&mut self, sources: usize, untouched_bytes: u64) {
+    fn finish_group(&mut self, sources: usize, untouched_bytes: u64) {
         self.report.bytes_before +=
             self.cleaning.segments.drain(..sources).map(|source| source.size).sum::<u64>();
         self.report.bytes_after += untouched_bytes;
-        self.phase = Phase::Choosing;
+        self.phase = PassPhase::Choosing;
     }
 
-    fn conclude(&self) -> io::Result<Report> {
-        let checkpoint =
-            Checkpoint { first_dirty: self.sieve.dirty.end, tombstones_due_ms: self.sieve.latest_horizon };
+    fn finish(&self) -> io::Result<CleanerStats> {
+        let checkpoint = CleanerCheckpoint {
+            first_dirty: self.filter.dirty.end,
+            tombstones_due_ms: self.filter.latest_horizon,
+        };
         checkpoint.write(&self.cleaning.home)?;
-        Ok(Report { checkpoint, keys: self.sieve.keys.keys(), ..self.report })
+        Ok(CleanerStats { checkpoint, keys: self.filter.offset_map.keys(), ..self.report })
     }
 }
 
-impl Cursor {
+impl BatchCursor {
     /// Shows `visit` each batch from here on, until `moved` reaches `limit`. It returns how much it wrote.
     fn walk(
         &mut self,
@@ -279,45 +291,45 @@ impl Cursor {
         moved: &mut u64,
         limit: u64,
         mut visit: impl FnMut(&mut Scanner<'_>, &BatchHeader) -> Result<ControlFlow<(), u64>, ScanError>,
-    ) -> io::Result<Walked> {
+    ) -> io::Result<ScanOutcome> {
         while let Some(segment) = segments.get(self.segment) {
-            let located = |error| segment.blame(error);
-            let mut scanner = Scanner::new(&*segment.file, self.position, segment.size, Access::Blocking);
+            let located = |error| segment.locate_error(error);
+            let mut scanner = Scanner::new(&*segment.file, self.position, segment.size, ReadMode::Blocking);
             self.offset = self.offset.max(segment.base);
             while let Some(header) = scanner.header_within(self.offset..segment.end).map_err(located)? {
                 let Continue(written) = visit(&mut scanner, &header).map_err(located)? else {
-                    return Ok(Walked::Stopped);
+                    return Ok(ScanOutcome::Interrupted);
                 };
                 scanner.advance(&header);
                 (self.position, self.offset) = (scanner.position(), header.next_offset());
                 *moved += header.size() as u64 + written;
                 if *moved >= limit {
-                    return Ok(Walked::Enough);
+                    return Ok(ScanOutcome::BudgetSpent);
                 }
             }
             *self = Self { segment: self.segment + 1, ..Self::default() };
         }
-        Ok(Walked::ToTheEnd)
+        Ok(ScanOutcome::End)
     }
 }
 
 /// Writes what stays of a batch, and returns its size.
-fn copy_remains(
-    sieve: &mut Sieve,
+fn copy_retained(
+    sieve: &mut RecordFilter,
     scanner: &mut Scanner<'_>,
     header: &BatchHeader,
-    output: &mut Rewrite,
+    output: &mut CleanedSegment,
 ) -> Result<u64, ScanError> {
-    if sieve.drops_unread(header) {
+    if sieve.can_drop_unread(header) {
         return Ok(0);
     }
-    let damaged = damage_at(scanner);
+    let damaged = corrupt_at(scanner);
     let original = scanner.batch(header)?;
-    let fate = sieve.judge(original).map_err(damaged)?;
+    let fate = sieve.filter_batch(original).map_err(damaged)?;
     let remains = match &fate {
-        Fate::Kept => original,
-        Fate::Replaced(batch) => batch.view(),
-        Fate::Dropped => return Ok(0),
+        FilterResult::Kept => original,
+        FilterResult::Replaced(batch) => batch.view(),
+        FilterResult::Dropped => return Ok(0),
     };
     output.push(remains)?;
     Ok(remains.header.size() as u64)
@@ -328,7 +340,7 @@ fn group_len(segments: &[Segment], config: &LogConfig) -> usize {
     let (mut bytes, mut index_bytes) = (0, 0);
     let fitting = segments.iter().take(MAX_GROUP).take_while(|segment| {
         bytes += segment.size;
-        index_bytes += segment.offsets.size().max(segment.times.size());
+        index_bytes += segment.offset_index.size().max(segment.time_index.size());
         bytes <= config.segment_bytes
             && index_bytes <= config.max_index_bytes
             && (segment.size == 0 || segment.end - 1 - segments[0].base <= MAX_RELATIVE)
@@ -336,7 +348,7 @@ fn group_len(segments: &[Segment], config: &LogConfig) -> usize {
     fitting.count().max(1)
 }
 
-fn damage_at(scanner: &Scanner<'_>) -> impl FnOnce(BatchError) -> ScanError + use<> {
+fn corrupt_at(scanner: &Scanner<'_>) -> impl FnOnce(BatchError) -> ScanError + use<> {
     let position = scanner.position();
-    move |cause| ScanError::Damaged { position, cause }
+    move |cause| ScanError::Corrupt { position, cause }
 }

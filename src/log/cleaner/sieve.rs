@@ -3,17 +3,17 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::key_map::{KeyMap, Survivor};
-use super::{Outcomes, pace};
+use super::key_map::{OffsetMap, RetainedRecord};
+use super::{CleanedTransactions, yield_sometimes};
 use crate::wire::batch::{Batch, BatchBuilder, BatchError, BatchHeader, BatchView};
 
-pub struct Sieve {
-    pub keys: KeyMap,
+pub struct RecordFilter {
+    pub offset_map: OffsetMap,
     /// The offsets that `keys` covers. What lies before them is clean; what lies after is left alone.
     pub dirty: Range<i64>,
     /// The last offsets of the batches that must stay, if only as headers.
-    pub pinned: BTreeSet<i64>,
-    pub outcomes: Outcomes,
+    pub retained_batches: BTreeSet<i64>,
+    pub transactions: CleanedTransactions,
     pub now_ms: i64,
     pub delete_retention_ms: i64,
     /// Only tombstones and markers below this offset may go.
@@ -22,27 +22,27 @@ pub struct Sieve {
     pub latest_horizon: Option<i64>,
 }
 
-pub enum Fate {
+pub enum FilterResult {
     Kept,
     Dropped,
     Replaced(Batch),
 }
 
-impl Sieve {
+impl RecordFilter {
     /// Adds a batch's records to the map. Once that is full, this ends the dirty range and returns false.
-    pub fn learn(&mut self, batch: BatchView<'_>) -> Result<bool, BatchError> {
+    pub fn map_batch(&mut self, batch: BatchView<'_>) -> Result<bool, BatchError> {
         if batch.header.base_offset >= self.dirty.end {
             return Ok(false);
         }
-        if batch.header.is_control() || self.outcomes.is_aborted(&batch.header) {
+        if batch.header.is_control() || self.transactions.is_aborted(&batch.header) {
             return Ok(true);
         }
         let mut records = batch.records();
         while let Some(entry) = records.next_entry()? {
-            let (key, record) = self.keys.identify(entry)?;
+            let (key, record) = self.offset_map.digest_record(entry)?;
             if let Some(key) = key
                 && record.offset >= self.dirty.start
-                && !self.keys.insert(key, record)
+                && !self.offset_map.insert(key, record)
             {
                 self.dirty.end = record.offset;
                 return Ok(false);
@@ -52,75 +52,76 @@ impl Sieve {
     }
 
     /// Whether the header alone shows that nothing of a batch stays.
-    pub fn drops_unread(&self, header: &BatchHeader) -> bool {
-        self.mapped_survivors(header).is_some_and(|mut survivors| survivors.next().is_none())
-            && !self.pinned.contains(&header.last_offset())
+    pub fn can_drop_unread(&self, header: &BatchHeader) -> bool {
+        self.retained_by_map(header).is_some_and(|mut survivors| survivors.next().is_none())
+            && !self.retained_batches.contains(&header.last_offset())
             && !header.is_control()
     }
 
-    pub fn judge(&mut self, batch: BatchView<'_>) -> Result<Fate, BatchError> {
+    pub fn filter_batch(&mut self, batch: BatchView<'_>) -> Result<FilterResult, BatchError> {
         let header = &batch.header;
         if header.base_offset >= self.dirty.end {
-            return Ok(Fate::Kept);
+            return Ok(FilterResult::Kept);
         }
         if header.is_control() {
-            return self.judge_marker(batch);
+            return self.filter_marker(batch);
         }
-        let mut survivors = match self.mapped_survivors(header) {
-            _ if self.outcomes.is_aborted(header) => Vec::new(),
+        let mut survivors = match self.retained_by_map(header) {
+            _ if self.transactions.is_aborted(header) => Vec::new(),
             Some(survivors) => survivors.collect(),
-            None => self.look_up_survivors(batch)?,
+            None => self.retained_by_lookup(batch)?,
         };
         let horizon = self.age_tombstones(header, &mut survivors);
-        if survivors.is_empty() && !self.pinned.contains(&header.last_offset()) {
-            return Ok(Fate::Dropped);
+        if survivors.is_empty() && !self.retained_batches.contains(&header.last_offset()) {
+            return Ok(FilterResult::Dropped);
         }
-        self.outcomes.keep(header);
+        self.transactions.keep(header);
         let gains_horizon = horizon.is_some() && header.delete_horizon().is_none();
         if survivors.len() == header.record_count as usize && !gains_horizon {
-            return Ok(Fate::Kept);
+            return Ok(FilterResult::Kept);
         }
-        rebuild(batch, &survivors, horizon).map(Fate::Replaced)
+        rebuild(batch, &survivors, horizon).map(FilterResult::Replaced)
     }
 
     /// A marker that ends nothing any more ages as a tombstone does, for the readers who saw its records.
-    fn judge_marker(&mut self, marker: BatchView<'_>) -> Result<Fate, BatchError> {
+    fn filter_marker(&mut self, marker: BatchView<'_>) -> Result<FilterResult, BatchError> {
         let header = &marker.header;
-        if self.outcomes.is_needed(header) || self.pinned.contains(&header.last_offset()) {
-            return Ok(Fate::Kept);
+        if self.transactions.visit_marker(header) || self.retained_batches.contains(&header.last_offset()) {
+            return Ok(FilterResult::Kept);
         }
         let horizon = header.delete_horizon();
         // Readers are told of an abort until the pass that removes its records has ended.
         let may_go = header.next_offset() <= self.replicated.min(self.dirty.start);
         if may_go && horizon.is_some_and(|horizon| horizon <= self.now_ms) {
-            return Ok(Fate::Dropped);
+            return Ok(FilterResult::Dropped);
         }
         let due = horizon.or(Some(self.now_ms.saturating_add(self.delete_retention_ms)));
         self.latest_horizon = self.latest_horizon.max(due);
         if horizon.is_some() {
-            return Ok(Fate::Kept);
+            return Ok(FilterResult::Kept);
         }
-        rebuild(marker, &[Survivor { offset: header.base_offset, tombstone: false }], due).map(Fate::Replaced)
+        rebuild(marker, &[RetainedRecord { offset: header.base_offset, tombstone: false }], due)
+            .map(FilterResult::Replaced)
     }
 
     /// `None` unless the map covers the whole batch.
-    fn mapped_survivors(&self, header: &BatchHeader) -> Option<impl Iterator<Item = Survivor>> {
+    fn retained_by_map(&self, header: &BatchHeader) -> Option<impl Iterator<Item = RetainedRecord>> {
         let offsets = header.base_offset..header.next_offset();
         (self.dirty.start <= offsets.start && offsets.end <= self.dirty.end)
-            .then(|| self.keys.survivors(offsets))
+            .then(|| self.offset_map.retained_in(offsets))
     }
 
-    fn look_up_survivors(&self, batch: BatchView<'_>) -> Result<Vec<Survivor>, BatchError> {
+    fn retained_by_lookup(&self, batch: BatchView<'_>) -> Result<Vec<RetainedRecord>, BatchError> {
         let mut survivors = Vec::new();
         let (mut records, mut previous) = (batch.records(), None);
         while let Some(entry) = records.next_entry()? {
-            let (key, record) = self.keys.identify(entry)?;
+            let (key, record) = self.offset_map.digest_record(entry)?;
             // Records that repeat an offset compress to nothing, so there could be millions of survivors.
             if previous.replace(record.offset) >= Some(record.offset) {
                 return Err(BatchError::Offsets);
             }
             // A record with no key is from before the topic was compacted.
-            let is_latest = || key.is_some_and(|key| !self.keys.replaces(key, record.offset));
+            let is_latest = || key.is_some_and(|key| !self.offset_map.replaces(key, record.offset));
             if record.offset >= self.dirty.end || is_latest() {
                 survivors.push(record);
             }
@@ -132,7 +133,7 @@ impl Sieve {
     ///
     /// The cleaning that removes a key's old values sets the horizon, and only a later one acts on it.
     /// So a reader who saw a value has the whole retention to reach its tombstone.
-    fn age_tombstones(&mut self, header: &BatchHeader, survivors: &mut Vec<Survivor>) -> Option<i64> {
+    fn age_tombstones(&mut self, header: &BatchHeader, survivors: &mut Vec<RetainedRecord>) -> Option<i64> {
         if !survivors.iter().any(|survivor| survivor.tombstone) {
             return None;
         }
@@ -151,7 +152,7 @@ impl Sieve {
 
 fn rebuild(
     batch: BatchView<'_>,
-    mut survivors: &[Survivor],
+    mut survivors: &[RetainedRecord],
     horizon: Option<i64>,
 ) -> Result<Batch, BatchError> {
     let mut builder = BatchBuilder::replacing(&batch.header, batch.header.compression().into(), horizon);
@@ -159,7 +160,7 @@ fn rebuild(
     while let [next, rest @ ..] = survivors {
         let entry = records.next_entry()?.ok_or(BatchError::Offsets)?;
         let offset = entry.place().offset;
-        pace(offset as u32);
+        yield_sometimes(offset as u32);
         if offset == next.offset {
             builder.push_entry(entry, offset, |_| Ok::<_, BatchError>(()))?;
             survivors = rest;

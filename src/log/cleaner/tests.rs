@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 use super::*;
-use crate::log::{AppendError, Flush, LogConfig, LogDirs, PartitionName, Replay};
+use crate::log::{AppendError, Flush, LogConfig, LogDirs, PartitionName, ReplayState};
 use crate::runtime::Disk;
 use crate::runtime::sim::SimDisk;
 use crate::wire::Uuid;
@@ -27,12 +27,12 @@ struct Plain {
 
 struct Stateless;
 
-impl Replay for Stateless {
+impl ReplayState for Stateless {
     fn restore(&mut self, _: &[u8]) -> bool {
         true
     }
 
-    fn replay(&mut self, _: &BatchHeader, _: Option<Marker>) -> Option<crate::log::Abort> {
+    fn replay(&mut self, _: &BatchHeader, _: Option<Marker>) -> Option<crate::log::AbortedTxn> {
         None
     }
 }
@@ -138,8 +138,8 @@ impl Rig {
         }
     }
 
-    fn terms(&self) -> Terms<'_> {
-        Terms {
+    fn terms(&self) -> CleaningContext<'_> {
+        CleaningContext {
             topic: &self.topic,
             committed: self.committed,
             replicated: self.replicated,
@@ -148,12 +148,12 @@ impl Rig {
     }
 
     fn is_due(&self) -> bool {
-        self.log.cleaning_need(self.terms()).is_some()
+        self.log.cleaning_priority(self.terms()).is_some()
     }
 
     /// Runs passes until none is due, and returns how many that took.
     fn clean(&mut self, budget: usize) -> io::Result<usize> {
-        let terms = Terms {
+        let terms = CleaningContext {
             topic: &self.topic,
             committed: self.committed,
             replicated: self.replicated,
@@ -161,13 +161,13 @@ impl Rig {
         };
         let mut passes = 0;
         let last_offsets: Vec<_> = self.pinned.to_vec();
-        let pins = move || Pins { last_offsets, marked_only: Vec::new() };
+        let pins = move || ActiveProducers { last_offsets, marker_only: Vec::new() };
         while let Some(mut pass) = self.log.begin_pass(terms, pins.clone(), budget, [1, 2]) {
             let outcome = loop {
                 match pass.step(200) {
-                    Ok(Step::Working) => {}
-                    Ok(Step::Swapped(swapped)) => self.log.swapped(*swapped),
-                    Ok(Step::Done(report)) => break Ok(report),
+                    Ok(CleanerStep::Working) => {}
+                    Ok(CleanerStep::Swapped(swapped)) => self.log.swapped(*swapped),
+                    Ok(CleanerStep::Done(report)) => break Ok(report),
                     Err(error) => break Err(error),
                 }
             };

@@ -25,21 +25,21 @@ const FIRST_PROBATION_MS: u64 = 250;
 const LONGEST_PROBATION_MS: u64 = 30_000;
 
 #[derive(Default)]
-pub(super) struct Health {
+pub(super) struct DirHealth {
     is_full: AtomicBool,
     is_nearly_full: AtomicBool,
     has_reserve: AtomicBool,
-    has_spent_reserve: AtomicBool,
+    is_reserve_exhausted: AtomicBool,
     /// At the last check. Never held across a system call.
     space: Mutex<Option<Space>>,
     is_slow: AtomicBool,
     /// When the last slow write ended.
     slow_at_ms: AtomicI64,
     probation_ms: AtomicU64,
-    writes_out: AtomicUsize,
+    writes_in_flight: AtomicUsize,
 }
 
-pub fn is_out_of_room(error: &io::Error) -> bool {
+pub fn is_out_of_space(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
 }
 
@@ -55,16 +55,16 @@ impl LogDir {
     }
 
     /// Whether not even the room that the reserve gave is left. Never blocks.
-    pub fn has_spent_reserve(&self) -> bool {
-        self.health.has_spent_reserve.load(Relaxed)
+    pub fn is_reserve_exhausted(&self) -> bool {
+        self.health.is_reserve_exhausted.load(Relaxed)
     }
 
-    /// What [`LogDir::check_room`] last found. Never blocks.
+    /// What [`LogDir::check_space`] last found. Never blocks.
     pub fn space(&self) -> Option<Space> {
         *lock(&self.health.space)
     }
 
-    /// Never blocks. The next [`LogDir::check_room`] frees the reserve.
+    /// Never blocks. The next [`LogDir::check_space`] frees the reserve.
     pub fn mark_full(&self) {
         if !self.health.is_full.swap(true, Relaxed) {
             warn!(directory = ?self.path, "the disk is full: writes are refused until there is room, reads and deletes go on");
@@ -72,13 +72,13 @@ impl LogDir {
     }
 
     /// Frees the reserve if the disk is full, and takes it again once there is room besides.
-    pub fn check_room(&self, reserve: u64) -> io::Result<()> {
+    pub fn check_space(&self, reserve: u64) -> io::Result<()> {
         let health = &self.health;
         let space = self.disk.space(&self.path)?;
         health.is_nearly_full.store(space.available < (space.total / NEARLY_FULL).max(reserve), Relaxed);
         *lock(&health.space) = Some(space);
         health
-            .has_spent_reserve
+            .is_reserve_exhausted
             .store(!health.has_reserve.load(Relaxed) && space.available < MIN_ROOM, Relaxed);
         let room = MIN_ROOM.max(reserve / 16);
         if health.has_reserve.load(Relaxed) {
@@ -97,9 +97,9 @@ impl LogDir {
     }
 
     /// Runs a step that cannot be put off. If that finds no room, frees the reserve and runs it again.
-    pub(in crate::log) fn drawing_on_reserve(&self, step: impl Fn() -> io::Result<()>) -> io::Result<()> {
+    pub(in crate::log) fn retry_with_reserve(&self, step: impl Fn() -> io::Result<()>) -> io::Result<()> {
         match step() {
-            Err(error) if is_out_of_room(&error) => self.free_reserve().and_then(|()| step()),
+            Err(error) if is_out_of_space(&error) => self.free_reserve().and_then(|()| step()),
             outcome => outcome,
         }
     }
@@ -123,7 +123,7 @@ impl LogDir {
         let allocate = || self.disk.create(&path).and_then(|file| file.allocate(reserve));
         match fits.then(allocate) {
             Some(Ok(())) => return Ok(true),
-            Some(Err(error)) if !is_out_of_room(&error) => return Err(error),
+            Some(Err(error)) if !is_out_of_space(&error) => return Err(error),
             _ => {}
         }
         optional(self.disk.remove_file(&path)).map(|_| false)
@@ -136,14 +136,14 @@ impl LogDir {
 
     /// Notes a write that has gone to a helper thread. The disk stays slow until it is back. Never blocks.
     pub fn write_sent(&self) {
-        self.health.writes_out.fetch_add(1, Relaxed);
+        self.health.writes_in_flight.fetch_add(1, Relaxed);
     }
 
     /// Never blocks.
     pub fn write_returned(&self, took: Duration, now_ms: i64) {
-        let others_out = self.health.writes_out.fetch_sub(1, Relaxed) - 1;
+        let others_out = self.health.writes_in_flight.fetch_sub(1, Relaxed) - 1;
         self.write_took(took, now_ms);
-        let Health { is_slow, slow_at_ms, probation_ms, .. } = &self.health;
+        let DirHealth { is_slow, slow_at_ms, probation_ms, .. } = &self.health;
         if others_out == 0 && now_ms.abs_diff(slow_at_ms.load(Relaxed)) > probation_ms.load(Relaxed) {
             is_slow.store(false, Relaxed);
         }
@@ -154,7 +154,7 @@ impl LogDir {
         if took < SLOW_WRITE {
             return;
         }
-        let Health { is_slow, slow_at_ms, probation_ms, .. } = &self.health;
+        let DirHealth { is_slow, slow_at_ms, probation_ms, .. } = &self.health;
         let quick_for_ms = now_ms.abs_diff(slow_at_ms.swap(now_ms, Relaxed));
         if !is_slow.swap(true, Relaxed) {
             let next = next_probation(probation_ms.load(Relaxed), quick_for_ms);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::LogDir;
 use crate::log::Log;
-use crate::log::home::Home;
+use crate::log::home::PartitionDir;
 
 impl Log {
     /// What was last noted, in this run or the one before, within the log's range.
@@ -19,7 +19,7 @@ impl Log {
         if std::mem::replace(&mut self.noted_high_watermark, offset) == offset {
             return false;
         }
-        let table = &mut *self.home.dir.table();
+        let table = &mut *self.home.log_dir.table();
         let partition = table.partitions.get_mut(&self.home.name);
         if let Some(partition) = partition.filter(|it| it.home.as_ptr() == Arc::as_ptr(&self.home)) {
             partition.high_watermark = offset;
@@ -31,7 +31,7 @@ impl Log {
 
 impl LogDir {
     /// For a log that has been recovered up to `end`. A claim past that would soon cover other records.
-    pub(in crate::log) fn restore_high_watermark(&self, home: &Home, end: i64) -> io::Result<i64> {
+    pub(in crate::log) fn restore_high_watermark(&self, home: &PartitionDir, end: i64) -> io::Result<i64> {
         let noted = self.table().partitions.get(&home.name).map_or(0, |partition| partition.high_watermark);
         if noted > end {
             self.lower_checkpoints(&home.name, end)?;

@@ -4,8 +4,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::meta::{FORMAT_VERSION, META, Meta};
-use super::roster::Roster;
+use super::meta::{FORMAT_VERSION, META, MetaProperties};
+use super::roster::DirectoryList;
 use super::{LogDir, metadata_log};
 use crate::log::PartitionName;
 use crate::log::home::optional;
@@ -17,11 +17,11 @@ use crate::wire::{Str, Uuid};
 #[error("log directory {path:?} {problem}")]
 pub struct DirError {
     pub path: PathBuf,
-    pub problem: Problem,
+    pub problem: DirErrorKind,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Problem {
+pub enum DirErrorKind {
     #[error("belongs to cluster {found:?}, not {expected:?}; correct cluster.id or log.dirs")]
     OtherCluster { found: Str, expected: Str },
     #[error("belongs to node {found}, not {expected}; correct node.id or log.dirs")]
@@ -42,7 +42,7 @@ pub enum Problem {
         "is missing or empty, but this node has been in use; mount its disk or, if that is new, \
          remove its line from {0:?} (if there is no such file, make an empty one)"
     )]
-    Emptied(PathBuf),
+    UnexpectedlyEmpty(PathBuf),
     #[error("holds the metadata log, which cannot be moved to metadata.log.dir: {0}")]
     MetadataLog(io::Error),
     #[error("cannot be used: {0}")]
@@ -73,10 +73,11 @@ impl LogDirs {
         cluster_id: Option<&str>,
         mut new_id: impl FnMut() -> Uuid,
     ) -> Result<Self, DirError> {
-        let (node, problems) = Node::examine(&**disk, paths, frozen, metadata_dir, node_id, cluster_id)?;
+        let (node, problems) =
+            NodeIdentity::examine(&**disk, paths, frozen, metadata_dir, node_id, cluster_id)?;
         let mut problems: Vec<_> = paths.iter().enumerate().zip(problems).collect();
         // Another node's directory says nothing of this node's, so that complaint comes first.
-        problems.sort_by_key(|(_, problem)| matches!(problem, Some(Problem::Emptied(_))));
+        problems.sort_by_key(|(_, problem)| matches!(problem, Some(DirErrorKind::UnexpectedlyEmpty(_))));
         let mut failures = Vec::new();
         for ((number, path), problem) in problems {
             failures.push((number, path, problem.map(|problem| node.tolerate(path, problem)).transpose()?));
@@ -85,22 +86,27 @@ impl LogDirs {
         failures.sort_by_key(|&(_, path, _)| path != metadata_dir);
         let mut dirs = Vec::new();
         for (number, path, failure) in failures {
-            let meta = Meta { cluster_id: node.cluster_id.clone(), node_id: node.id, directory_id: new_id() };
+            let meta = MetaProperties {
+                cluster_id: node.cluster_id.clone(),
+                node_id: node.id,
+                directory_id: new_id(),
+            };
             let failed = |cause| Arc::new(LogDir::failed(disk.clone(), path, number, &cause));
             dirs.push(match failure {
                 Some(cause) => failed(cause),
-                None => claim(disk, path, number, meta).or_else(|it| node.tolerate(path, it).map(failed))?,
+                None => lock_and_open(disk, path, number, meta)
+                    .or_else(|it| node.tolerate(path, it).map(failed))?,
             });
         }
-        let last_kept_in = dirs.first().map_or(Ok(metadata_dir), |to| node.fetch_metadata_log(to))?;
+        let last_kept_in = dirs.first().map_or(Ok(metadata_dir), |to| node.move_metadata_log(to))?;
         for dir in dirs.iter().filter(|dir| dir.check().is_ok()) {
-            if let Err(error) = Roster::write(dir, paths, last_kept_in) {
+            if let Err(error) = DirectoryList::write(dir, paths, last_kept_in) {
                 dir.fail(&node.tolerate(dir.path(), error.into())?);
             }
         }
         dirs.sort_by_key(|dir| dir.number());
         for dir in dirs.iter().filter(|dir| dir.check().is_ok()) {
-            dir.settle_moves(&dirs).unwrap_or_else(|error| dir.fail(&error));
+            dir.recover_future_logs(&dirs).unwrap_or_else(|error| dir.fail(&error));
         }
         Ok(Self { cluster_id: node.cluster_id, dirs })
     }
@@ -115,7 +121,7 @@ impl LogDirs {
     ) -> Vec<DirError> {
         let blame =
             |(path, problem): (&PathBuf, Option<_>)| Some(DirError { path: path.clone(), problem: problem? });
-        match Node::examine(disk, paths, &[], metadata_dir, node_id, cluster_id) {
+        match NodeIdentity::examine(disk, paths, &[], metadata_dir, node_id, cluster_id) {
             Ok((_, problems)) => paths.iter().zip(problems).filter_map(blame).collect(),
             Err(error) => vec![error],
         }
@@ -123,7 +129,7 @@ impl LogDirs {
 
     /// The id of the node that has used these directories. What is wrong with them is for `open` to say. Blocks.
     pub fn node_id(disk: &dyn Disk, paths: &[PathBuf]) -> Option<i32> {
-        paths.iter().find_map(|path| Meta::read(disk, path).ok()??.node_id)
+        paths.iter().find_map(|path| MetaProperties::read(disk, path).ok()??.node_id)
     }
 
     /// Completes the directories that were formatted before the ids were known. Blocks.
@@ -133,24 +139,25 @@ impl LogDirs {
             else {
                 return Ok(());
             };
-            let meta = Meta { cluster_id: Some(cluster_id.clone()), node_id: Some(node_id), ..*found };
-            dir.drawing_on_reserve(|| meta.write(dir.disk(), dir.path()))
+            let meta =
+                MetaProperties { cluster_id: Some(cluster_id.clone()), node_id: Some(node_id), ..*found };
+            dir.retry_with_reserve(|| meta.write(dir.disk(), dir.path()))
                 .map_err(|error| DirError { path: dir.path().into(), problem: error.into() })
         })
     }
 }
 
 /// What a node's settings and its directories say of it.
-struct Node<'a> {
+struct NodeIdentity<'a> {
     id: Option<i32>,
     cluster_id: Option<Str>,
     metadata_dir: &'a Path,
     /// Its directories, but for those that are frozen.
     paths: Vec<PathBuf>,
-    roster: Roster,
+    roster: DirectoryList,
 }
 
-impl<'a> Node<'a> {
+impl<'a> NodeIdentity<'a> {
     /// Reads only. Also gives what is wrong with each of `paths`.
     fn examine(
         disk: &dyn Disk,
@@ -159,17 +166,17 @@ impl<'a> Node<'a> {
         metadata_dir: &'a Path,
         id: i32,
         cluster_id: Option<&str>,
-    ) -> Result<(Self, Vec<Option<Problem>>), DirError> {
+    ) -> Result<(Self, Vec<Option<DirErrorKind>>), DirError> {
         let answering: Vec<_> = paths.iter().filter(|path| !frozen.contains(path)).cloned().collect();
-        let roster = Roster::read(disk, &answering, metadata_dir)
+        let roster = DirectoryList::read(disk, &answering, metadata_dir)
             .map_err(|error| DirError { path: metadata_dir.into(), problem: error.into() })?;
         let (id, mut cluster_id) = (Some(id).filter(|&id| id >= 0), cluster_id.map(Str::from));
         let problems = paths.iter().map(|path| {
             if frozen.contains(path) {
-                return Some(Problem::Io(LogDir::frozen()));
+                return Some(DirErrorKind::Io(LogDir::frozen()));
             }
             match verify(disk, path, id, &mut cluster_id) {
-                Ok(meta) => (meta.is_none() && roster.lists(path)).then(|| roster.emptied()),
+                Ok(meta) => (meta.is_none() && roster.lists(path)).then(|| roster.unexpectedly_empty()),
                 Err(problem) => Some(problem),
             }
         });
@@ -178,17 +185,17 @@ impl<'a> Node<'a> {
     }
 
     /// Only a directory that has been in use can fail. With a new one, the operator is still at hand.
-    fn tolerate(&self, path: &Path, problem: Problem) -> Result<io::Error, DirError> {
+    fn tolerate(&self, path: &Path, problem: DirErrorKind) -> Result<io::Error, DirError> {
         let may_fail = path != self.metadata_dir && self.roster.lists(path);
         match problem {
-            Problem::Io(cause) if may_fail => Ok(cause),
-            Problem::Emptied(_) if may_fail => Ok(io::Error::other(format!("it {problem}"))),
+            DirErrorKind::Io(cause) if may_fail => Ok(cause),
+            DirErrorKind::UnexpectedlyEmpty(_) if may_fail => Ok(io::Error::other(format!("it {problem}"))),
             problem => Err(DirError { path: path.into(), problem }),
         }
     }
 
     /// Moves the metadata log to `to` from where it was last kept, and says where the next start should look.
-    fn fetch_metadata_log(&self, to: &LogDir) -> Result<&Path, DirError> {
+    fn move_metadata_log(&self, to: &LogDir) -> Result<&Path, DirError> {
         let (disk, paths, last) = (to.disk(), &self.paths[..], self.roster.metadata_dir.as_ref());
         let places = last.map_or(paths, std::slice::from_ref);
         for from in places.iter().filter(|from| metadata_log::awaits_move(disk, from, to.path())) {
@@ -196,7 +203,7 @@ impl<'a> Node<'a> {
             // A retired directory may have been given to another node since.
             if let Ok(Some(_)) = verify(disk, from, self.id, &mut self.cluster_id.clone()) {
                 let _lock = (!paths.contains(from)).then(|| lock(disk, from)).transpose().map_err(blame)?;
-                metadata_log::bring(from, to).map_err(|error| blame(Problem::MetadataLog(error)))?;
+                metadata_log::move_to(from, to).map_err(|error| blame(DirErrorKind::MetadataLog(error)))?;
             }
         }
         // Its disk may be mounted by then.
@@ -210,32 +217,37 @@ fn verify(
     path: &Path,
     node_id: Option<i32>,
     cluster_id: &mut Option<Str>,
-) -> Result<Option<Meta>, Problem> {
-    let Some(meta) = Meta::read(disk, path)? else {
+) -> Result<Option<MetaProperties>, DirErrorKind> {
+    let Some(meta) = MetaProperties::read(disk, path)? else {
         let entries = optional(disk.list(path))?.unwrap_or_default();
         for entry in
             entries.iter().filter(|entry| entry.is_dir && PartitionName::parse(&entry.name).is_some())
         {
             if disk.list(&path.join(&entry.name))?.iter().any(|file| file.name.ends_with(".log")) {
-                return Err(Problem::Unidentified);
+                return Err(DirErrorKind::Unidentified);
             }
         }
         return Ok(None);
     };
     if let Some((found, expected)) = meta.node_id.zip(node_id).filter(|(found, expected)| found != expected) {
-        return Err(Problem::OtherNode { found, expected });
+        return Err(DirErrorKind::OtherNode { found, expected });
     }
     if let Some(found) = meta.cluster_id.clone() {
         let expected = cluster_id.get_or_insert_with(|| found.clone());
         if found != *expected {
-            return Err(Problem::OtherCluster { found, expected: expected.clone() });
+            return Err(DirErrorKind::OtherCluster { found, expected: expected.clone() });
         }
     }
     Ok(Some(meta))
 }
 
 /// Locks a directory, formats it with `fresh` if it is empty, and opens it.
-fn claim(disk: &Arc<dyn Disk>, path: &Path, number: usize, fresh: Meta) -> Result<Arc<LogDir>, Problem> {
+fn lock_and_open(
+    disk: &Arc<dyn Disk>,
+    path: &Path,
+    number: usize,
+    fresh: MetaProperties,
+) -> Result<Arc<LogDir>, DirErrorKind> {
     disk.create_dir_all(path)?;
     let lock = lock(&**disk, path)?;
     // Another broker may have formatted it before the lock was ours.
@@ -244,18 +256,18 @@ fn claim(disk: &Arc<dyn Disk>, path: &Path, number: usize, fresh: Meta) -> Resul
         None => format(&**disk, path, &fresh).map(|()| fresh)?,
     };
     let dir = LogDir::open(disk.clone(), path, number, lock)?;
-    dir.drawing_on_reserve(|| meta.upgrade(&**disk, path))?;
+    dir.retry_with_reserve(|| meta.upgrade(&**disk, path))?;
     Ok(Arc::new(LogDir { meta: Some(meta), ..dir }))
 }
 
-fn lock(disk: &dyn Disk, path: &Path) -> Result<FileLock, Problem> {
+fn lock(disk: &dyn Disk, path: &Path) -> Result<FileLock, DirErrorKind> {
     disk.lock(&path.join(".lock")).map_err(|error| match error.kind() {
-        io::ErrorKind::WouldBlock => Problem::Locked,
-        _ => Problem::Io(error),
+        io::ErrorKind::WouldBlock => DirErrorKind::Locked,
+        _ => DirErrorKind::Io(error),
     })
 }
 
-fn format(disk: &dyn Disk, path: &Path, meta: &Meta) -> io::Result<()> {
+fn format(disk: &dyn Disk, path: &Path, meta: &MetaProperties) -> io::Result<()> {
     // First, since a start that finds the directory formatted takes its name to be durable.
     for ancestor in path.ancestors().skip(1) {
         // One that we may not read is not one that we made.

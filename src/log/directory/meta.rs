@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use super::identity::Problem;
+use super::identity::DirErrorKind;
 use crate::log::home::optional;
 use crate::runtime::Disk;
 use crate::wire::{Str, Uuid};
@@ -15,14 +15,14 @@ pub(super) const FORMAT_VERSION: u32 = 2;
 
 /// An id that a new node has yet to learn is written as an empty value.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Meta {
+pub(super) struct MetaProperties {
     pub cluster_id: Option<Str>,
     pub node_id: Option<i32>,
     pub directory_id: Uuid,
 }
 
-impl Meta {
-    pub fn read(disk: &dyn Disk, dir: &Path) -> Result<Option<Self>, Problem> {
+impl MetaProperties {
+    pub fn read(disk: &dyn Disk, dir: &Path) -> Result<Option<Self>, DirErrorKind> {
         optional(disk.read(&dir.join(META)))?
             .map(|bytes| Self::parse(&String::from_utf8_lossy(&bytes)))
             .transpose()
@@ -46,28 +46,28 @@ impl Meta {
         if matches!(format, Ok(Some(FORMAT_VERSION))) { Ok(()) } else { self.write(disk, dir) }
     }
 
-    fn parse(text: &str) -> Result<Self, Problem> {
+    fn parse(text: &str) -> Result<Self, DirErrorKind> {
         let is_kafkas = value::<u32>(text, "version").is_ok() && value::<Str>(text, FORMAT_KEY).is_err();
         if is_kafkas {
-            return Err(Problem::Kafka);
+            return Err(DirErrorKind::Kafka);
         }
-        let format = value(text, FORMAT_KEY)?.ok_or(Problem::Malformed(FORMAT_KEY))?;
+        let format = value(text, FORMAT_KEY)?.ok_or(DirErrorKind::Malformed(FORMAT_KEY))?;
         if format > FORMAT_VERSION {
-            return Err(Problem::NewerFormat(format));
+            return Err(DirErrorKind::NewerFormat(format));
         }
         Ok(Self {
             node_id: value(text, "node.id")?,
             cluster_id: value(text, "cluster.id")?,
-            directory_id: value(text, "directory.id")?.ok_or(Problem::Malformed("directory.id"))?,
+            directory_id: value(text, "directory.id")?.ok_or(DirErrorKind::Malformed("directory.id"))?,
         })
     }
 }
 
 /// The key must be there, though its value may be empty.
-fn value<T: std::str::FromStr>(text: &str, key: &'static str) -> Result<Option<T>, Problem> {
+fn value<T: std::str::FromStr>(text: &str, key: &'static str) -> Result<Option<T>, DirErrorKind> {
     let found = text.lines().filter_map(|line| line.split_once('=')).find(|(name, _)| name.trim() == key);
-    match found.ok_or(Problem::Malformed(key))?.1.trim() {
+    match found.ok_or(DirErrorKind::Malformed(key))?.1.trim() {
         "" => Ok(None),
-        value => value.parse().map(Some).map_err(|_| Problem::Malformed(key)),
+        value => value.parse().map(Some).map_err(|_| DirErrorKind::Malformed(key)),
     }
 }

@@ -36,7 +36,7 @@ pub(super) fn awaits_move(disk: &dyn Disk, from: &Path, to: &Path) -> bool {
 }
 
 /// Both directories must be this node's, and locked.
-pub(super) fn bring(from: &Path, to: &LogDir) -> io::Result<()> {
+pub(super) fn move_to(from: &Path, to: &LogDir) -> io::Result<()> {
     let disk = to.disk();
     let (leaving, arriving, log) =
         (from.join(name(LEAVING)), to.path.join(name(ARRIVING)), to.path.join(name(IN_USE)));
@@ -47,11 +47,11 @@ pub(super) fn bring(from: &Path, to: &LogDir) -> io::Result<()> {
         for file in disk.list(&leaving)?.into_iter().filter(|entry| !entry.is_dir) {
             copy_file(to, &leaving.join(&file.name), 0, &arriving.join(&file.name))?;
         }
-        to.synced(disk.sync_dir(&arriving))?;
+        to.check_sync(disk.sync_dir(&arriving))?;
         disk.rename(&arriving, &log)?;
         info!(?from, to = ?to.path, "moved the metadata log");
     }
-    to.synced(disk.sync_dir(&to.path))?;
+    to.check_sync(disk.sync_dir(&to.path))?;
     remove_flat(disk, &leaving)?;
     disk.sync_dir(from)
 }

@@ -19,22 +19,22 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use health::Health;
-pub use health::{NEARLY_FULL, RESERVE, is_out_of_room};
+use health::DirHealth;
+pub use health::{NEARLY_FULL, RESERVE, is_out_of_space};
 pub use identity::{DirError, LogDirs};
-use meta::Meta;
+use meta::MetaProperties;
 pub use partitions::METADATA_TOPIC;
-pub use relocation::{Extent, Relocation};
-pub use span::Span;
-pub(super) use table::Points;
-use table::{Partition, Table};
+pub use relocation::{FutureLog, LogExtent};
+pub use span::LogRange;
+pub(super) use table::CheckpointOffsets;
+use table::{PartitionEntry, PartitionTable};
 use tracing::error;
 
 use super::home::optional;
 use crate::runtime::{Disk, FileLock};
 use crate::wire::Uuid;
 
-const CLEAN_STOP: &str = ".kafka_cleanshutdown";
+const CLEAN_SHUTDOWN_FILE: &str = ".kafka_cleanshutdown";
 /// What comes before the epoch in that file, as Kafka writes it.
 const MARKER_HEAD: &str = r#"{"version":0,"brokerEpoch":"#;
 
@@ -43,14 +43,14 @@ pub struct LogDir {
     path: PathBuf,
     number: usize,
     /// As it was found or first written. `None` if the directory could not be opened.
-    meta: Option<Meta>,
-    stopped_cleanly: bool,
-    clean_stop_epoch: Option<i64>,
+    meta: Option<MetaProperties>,
+    had_clean_shutdown: bool,
+    clean_shutdown_epoch: Option<i64>,
     /// Why the directory is out of service.
     failure: OnceLock<String>,
-    health: Health,
+    health: DirHealth,
     /// Never held across a system call, so a core may take it.
-    table: Mutex<Table>,
+    table: Mutex<PartitionTable>,
     /// Held while the checkpoints are written.
     checkpointing: Mutex<()>,
     /// Held while a partition's directory is taken away.
@@ -60,16 +60,16 @@ pub struct LogDir {
 
 impl LogDir {
     fn open(disk: Arc<dyn Disk>, path: &Path, number: usize, lock: FileLock) -> io::Result<Self> {
-        let table = Table::load(&*disk, path)?;
-        let marker = optional(disk.read(&path.join(CLEAN_STOP)))?;
-        optional(disk.remove_file(&path.join(CLEAN_STOP)))?;
+        let table = PartitionTable::load(&*disk, path)?;
+        let marker = optional(disk.read(&path.join(CLEAN_SHUTDOWN_FILE)))?;
+        optional(disk.remove_file(&path.join(CLEAN_SHUTDOWN_FILE)))?;
         // Also for a checkpoint that a killed process had only just renamed: it is about to be relied on.
         disk.sync_dir(path)?;
         let stopped_cleanly = marker.is_some() || table.partitions.is_empty();
         let clean_stop_epoch = marker.and_then(|marker| parse_marker(&marker));
         Ok(Self {
-            stopped_cleanly,
-            clean_stop_epoch,
+            had_clean_shutdown: stopped_cleanly,
+            clean_shutdown_epoch: clean_stop_epoch,
             table: Mutex::new(table),
             _lock: lock,
             ..Self::empty(disk, path, number)
@@ -89,10 +89,10 @@ impl LogDir {
             path: path.into(),
             number,
             meta: None,
-            stopped_cleanly: true,
-            clean_stop_epoch: None,
+            had_clean_shutdown: true,
+            clean_shutdown_epoch: None,
             failure: OnceLock::new(),
-            health: Health::default(),
+            health: DirHealth::default(),
             table: Mutex::default(),
             checkpointing: Mutex::new(()),
             discarding: Mutex::new(()),
@@ -119,13 +119,13 @@ impl LogDir {
     }
 
     /// Whether the broker that last used it flushed every log before it stopped.
-    pub fn stopped_cleanly(&self) -> bool {
-        self.stopped_cleanly
+    pub fn had_clean_shutdown(&self) -> bool {
+        self.had_clean_shutdown
     }
 
     /// The epoch that the broker had when it did.
-    pub fn clean_stop_epoch(&self) -> Option<i64> {
-        self.clean_stop_epoch
+    pub fn clean_shutdown_epoch(&self) -> Option<i64> {
+        self.clean_shutdown_epoch
     }
 
     /// Fails if the directory is out of service. Never blocks.
@@ -152,7 +152,7 @@ impl LogDir {
 
     /// Every sync's outcome passes through here. After a failure Linux may drop the dirty pages and let
     /// the next sync succeed, so none is believed again.
-    pub(super) fn synced(&self, outcome: io::Result<()>) -> io::Result<()> {
+    pub(super) fn check_sync(&self, outcome: io::Result<()>) -> io::Result<()> {
         // No sync took place if the file could not even be opened.
         let never_ran = |error: &io::Error| {
             error.kind() == io::ErrorKind::NotFound
@@ -170,18 +170,18 @@ impl LogDir {
     fn replace(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
         let path = self.path.join(name);
         let temporary = path.with_added_extension("tmp");
-        self.synced(self.disk.write(&temporary, bytes)?.sync())?;
+        self.check_sync(self.disk.write(&temporary, bytes)?.sync())?;
         self.disk.rename(&temporary, &path)?;
-        self.synced(self.disk.sync_dir(&self.path))
+        self.check_sync(self.disk.sync_dir(&self.path))
     }
 
     /// Call this last, and only if every log in the directory has been flushed.
-    pub fn mark_clean_stop(&self, broker_epoch: i64) -> io::Result<()> {
+    pub fn mark_clean_shutdown(&self, broker_epoch: i64) -> io::Result<()> {
         self.write_checkpoints()?;
-        self.replace(CLEAN_STOP, format!("{MARKER_HEAD}{broker_epoch}}}").as_bytes())
+        self.replace(CLEAN_SHUTDOWN_FILE, format!("{MARKER_HEAD}{broker_epoch}}}").as_bytes())
     }
 
-    fn table(&self) -> MutexGuard<'_, Table> {
+    fn table(&self) -> MutexGuard<'_, PartitionTable> {
         lock(&self.table)
     }
 }

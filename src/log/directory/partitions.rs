@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use tracing::warn;
 
-use super::{LogDir, Partition, lock};
+use super::{LogDir, PartitionEntry, lock};
 use crate::log::files::remove_flat;
-use crate::log::home::{Home, optional};
-use crate::log::names::{Kind, LEADER_EPOCHS, PARTITION_METADATA};
-use crate::log::recovery::Known;
-use crate::log::{Log, LogConfig, PartitionName, Replay};
+use crate::log::home::{PartitionDir, optional};
+use crate::log::names::{FileKind, LEADER_EPOCHS, PARTITION_METADATA};
+use crate::log::recovery::RecoveryParams;
+use crate::log::{Log, LogConfig, PartitionName, ReplayState};
 use crate::runtime::Disk;
 use crate::wire::Uuid;
 
@@ -25,13 +25,13 @@ const STRAY: &str = "-stray";
 
 /// Why a partition's directory is taken away.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Cause<'a> {
+pub(super) enum RemovalCause<'a> {
     /// Its topic has been deleted, or it has moved.
     Obsolete,
     /// The metadata lacks its topic, but may be an older copy that never had it.
-    Unknown,
+    UnknownTopic,
     /// Its records may be the only copy, and go to this [`LogDir::stray_path`].
-    Unproven(&'a Path),
+    Stray(&'a Path),
 }
 
 pub(super) fn list(disk: &dyn Disk, path: &Path) -> io::Result<Vec<(PartitionName, Option<Uuid>)>> {
@@ -61,13 +61,13 @@ fn parse_topic_id(metadata: &[u8]) -> Option<Uuid> {
     str::from_utf8(metadata).ok()?.strip_prefix("version: 0\ntopic_id: ")?.trim_end().parse().ok()
 }
 
-fn write_topic_id(home: &Home, topic_id: Uuid) -> io::Result<()> {
+fn write_topic_id(home: &PartitionDir, topic_id: Uuid) -> io::Result<()> {
     home.disk().write(&home.path.join(PARTITION_METADATA), &render_topic_id(topic_id)).map(drop)
 }
 
-impl Partition {
+impl PartitionEntry {
     fn is_idle(&self) -> bool {
-        self.home.strong_count() == 0 && !self.is_leaving
+        self.home.strong_count() == 0 && !self.is_being_removed
     }
 
     fn is_closed_log_of(&self, topic_id: Uuid) -> bool {
@@ -94,7 +94,7 @@ impl LogDir {
 
     /// Whether the start found no log, where the checkpoints spoke of records. Never blocks.
     pub fn has_lost(&self, name: &PartitionName) -> bool {
-        self.table().vanished.contains(name)
+        self.table().missing_at_start.contains(name)
     }
 
     /// Recovers a partition's log into `state`, or makes a new one, which syncs nothing.
@@ -106,20 +106,20 @@ impl LogDir {
         name: &PartitionName,
         topic_id: Uuid,
         config: LogConfig,
-        state: &mut dyn Replay,
+        state: &mut dyn ReplayState,
         now_ms: i64,
     ) -> io::Result<Log> {
-        if let Some(leftover) = self
-            .take_away(name, Cause::Unknown, |it| !it.belongs_to(topic_id) && it.home.strong_count() == 0)?
-        {
+        if let Some(leftover) = self.remove_partition(name, RemovalCause::UnknownTopic, |it| {
+            !it.belongs_to(topic_id) && it.home.strong_count() == 0
+        })? {
             self.purge(&leftover)?;
         }
         if self.table().stale.contains(name) {
             self.write_checkpoints()?;
         }
-        let home = Arc::new(Home::new(self.clone(), name.clone()));
-        let _inside = home.enter()?;
-        let Some(found) = self.occupy(&home, topic_id)? else {
+        let home = Arc::new(PartitionDir::new(self.clone(), name.clone()));
+        let _inside = home.pin()?;
+        let Some(found) = self.register(&home, topic_id)? else {
             return self.create_log(&home, topic_id, 0, config);
         };
         if found.topic_id.is_none() {
@@ -127,13 +127,14 @@ impl LogDir {
             write_topic_id(&home, topic_id)?;
             home.sync_identity()?;
         }
-        let known = Known { start: found.start, recovery_point: found.recovery_point, is_sound: false };
+        let known =
+            RecoveryParams { start: found.start, recovery_point: found.recovery_point, was_open: false };
         Log::recover(home.clone(), config, known, state, now_ms)
     }
 
     pub(super) fn create_log(
         &self,
-        home: &Arc<Home>,
+        home: &Arc<PartitionDir>,
         topic_id: Uuid,
         start: i64,
         config: LogConfig,
@@ -146,13 +147,17 @@ impl LogDir {
     }
 
     /// Enters `home` in the table, and returns what was known of the partition before.
-    pub(super) fn occupy(&self, home: &Arc<Home>, topic_id: Uuid) -> io::Result<Option<Partition>> {
-        let new = Partition {
+    pub(super) fn register(
+        &self,
+        home: &Arc<PartitionDir>,
+        topic_id: Uuid,
+    ) -> io::Result<Option<PartitionEntry>> {
+        let new = PartitionEntry {
             topic_id: Some(topic_id),
             start: 0,
             recovery_point: Some(0),
             high_watermark: 0,
-            is_leaving: false,
+            is_being_removed: false,
             home: Arc::downgrade(home),
             was_opened: true,
         };
@@ -164,8 +169,8 @@ impl LogDir {
                 Ok(None)
             }
             Entry::Occupied(mut found) if found.get().belongs_to(topic_id) && found.get().is_idle() => {
-                let Partition { start, recovery_point, high_watermark, .. } = *found.get();
-                Ok(Some(found.insert(Partition { start, recovery_point, high_watermark, ..new })))
+                let PartitionEntry { start, recovery_point, high_watermark, .. } = *found.get();
+                Ok(Some(found.insert(PartitionEntry { start, recovery_point, high_watermark, ..new })))
             }
             _ => Err(io::Error::new(io::ErrorKind::ResourceBusy, "a log of that name is still open")),
         }
@@ -174,23 +179,25 @@ impl LogDir {
     /// Takes a partition's directory out of use, whether or not its log is open, and frees the name.
     /// That is quick; pass the path to [`LogDir::purge`] for the slow part. Reads in flight go on.
     pub fn discard(&self, name: &PartitionName, topic_id: Uuid) -> io::Result<Option<PathBuf>> {
-        self.take_away(name, Cause::Obsolete, |partition| partition.topic_id == Some(topic_id))
+        self.remove_partition(name, RemovalCause::Obsolete, |partition| partition.topic_id == Some(topic_id))
     }
 
     /// Like [`LogDir::discard`], unless the log is open: its replica may have been given back meanwhile.
     pub fn discard_if_closed(&self, name: &PartitionName, topic_id: Uuid) -> io::Result<Option<PathBuf>> {
-        self.take_away(name, Cause::Obsolete, |it| it.is_closed_log_of(topic_id))
+        self.remove_partition(name, RemovalCause::Obsolete, |it| it.is_closed_log_of(topic_id))
     }
 
     /// Like [`LogDir::discard`], for a topic that is not known to have been deleted. Any records are kept.
-    pub fn set_aside(&self, name: &PartitionName, topic_id: Uuid) -> io::Result<Option<PathBuf>> {
-        self.take_away(name, Cause::Unknown, |partition| partition.topic_id == Some(topic_id))
+    pub fn mark_stray(&self, name: &PartitionName, topic_id: Uuid) -> io::Result<Option<PathBuf>> {
+        self.remove_partition(name, RemovalCause::UnknownTopic, |partition| {
+            partition.topic_id == Some(topic_id)
+        })
     }
 
     /// Keeps the records of a closed log under another name, and returns that.
-    pub fn set_aside_if_closed(&self, name: &PartitionName, topic_id: Uuid) -> io::Result<Option<PathBuf>> {
+    pub fn mark_stray_if_closed(&self, name: &PartitionName, topic_id: Uuid) -> io::Result<Option<PathBuf>> {
         let aside = self.stray_path(name)?;
-        self.take_away(name, Cause::Unproven(&aside), |it| it.is_closed_log_of(topic_id))?;
+        self.remove_partition(name, RemovalCause::Stray(&aside), |it| it.is_closed_log_of(topic_id))?;
         Ok(optional(self.disk.list(&aside))?.map(|_| aside))
     }
 
@@ -200,43 +207,46 @@ impl LogDir {
     }
 
     /// Returns what there is to purge.
-    pub(super) fn take_away(
+    pub(super) fn remove_partition(
         &self,
         name: &PartitionName,
-        cause: Cause<'_>,
-        unwanted: impl Fn(&Partition) -> bool,
+        cause: RemovalCause<'_>,
+        unwanted: impl Fn(&PartitionEntry) -> bool,
     ) -> io::Result<Option<PathBuf>> {
         if !self.table().partitions.get(name).is_some_and(&unwanted) {
             return Ok(None);
         }
         let _alone = lock(&self.discarding);
         let claimed = self.table().partitions.get_mut(name).filter(|it| unwanted(it)).map(|it| {
-            it.is_leaving = true;
+            it.is_being_removed = true;
             (it.was_opened, it.home.upgrade())
         });
         let Some((was_opened, home)) = claimed else { return Ok(None) };
         if let Some(home) = home {
-            home.vacate();
+            home.retire();
         }
-        let renamed = self
-            .rename_away(name, if cause == Cause::Unknown && was_opened { Cause::Obsolete } else { cause });
-        self.table().partitions.get_mut(name).into_iter().for_each(|stays| stays.is_leaving = false);
+        let renamed = self.rename_removed(
+            name,
+            if cause == RemovalCause::UnknownTopic && was_opened { RemovalCause::Obsolete } else { cause },
+        );
+        self.table().partitions.get_mut(name).into_iter().for_each(|stays| stays.is_being_removed = false);
         renamed
     }
 
-    fn rename_away(&self, name: &PartitionName, cause: Cause<'_>) -> io::Result<Option<PathBuf>> {
+    fn rename_removed(&self, name: &PartitionName, cause: RemovalCause<'_>) -> io::Result<Option<PathBuf>> {
         let path = self.path.join(name.to_string());
         let (keep, aside) = match cause {
-            Cause::Unproven(aside) => (true, aside.into()),
-            Cause::Unknown if self.has_records(&path)? => (true, self.stray_path(name)?),
+            RemovalCause::Stray(aside) => (true, aside.into()),
+            RemovalCause::UnknownTopic if self.has_records(&path)? => (true, self.stray_path(name)?),
             _ => (false, self.unused_name(name, DELETED)?),
         };
         self.disk.rename(&path, &aside)?;
-        if keep && cause == Cause::Unknown {
+        if keep && cause == RemovalCause::UnknownTopic {
             warn!(directory = ?aside, "set aside a partition of an unknown topic; remove it if that topic was deleted");
         }
         let table = &mut *self.table();
-        let is_named = |it: Partition| it.recovery_point != Some(0) || it.start > 0 || it.high_watermark > 0;
+        let is_named =
+            |it: PartitionEntry| it.recovery_point != Some(0) || it.start > 0 || it.high_watermark > 0;
         if table.partitions.remove(name).is_some_and(is_named) {
             table.stale.insert(name.clone());
         }
@@ -245,7 +255,7 @@ impl LogDir {
 
     pub(super) fn has_records(&self, path: &Path) -> io::Result<bool> {
         for entry in self.disk.list(path)? {
-            let is_ours = Kind::parse(&entry.name).is_some()
+            let is_ours = FileKind::parse(&entry.name).is_some()
                 || [PARTITION_METADATA, LEADER_EPOCHS].contains(&&*entry.name);
             if !is_ours
                 || (entry.name.ends_with(".log") && self.disk.open(&path.join(entry.name))?.size()? > 0)
@@ -284,7 +294,7 @@ impl LogDir {
     pub fn purge(&self, discarded: &Path) -> io::Result<()> {
         if optional(self.disk.list(discarded))?.is_some_and(|entries| !entries.is_empty()) {
             // Or a loss of power could give it its old name back, without the file that says whose it is.
-            self.synced(self.disk.sync_dir(&self.path))?;
+            self.check_sync(self.disk.sync_dir(&self.path))?;
         }
         remove_flat(self.disk(), discarded)
     }

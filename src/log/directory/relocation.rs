@@ -13,10 +13,10 @@ use tracing::{info, warn};
 
 use super::checkpoint::parse_offset;
 use super::partitions::{read_topic_id, render_topic_id, short_name};
-use super::{LogDir, Partition, Points};
+use super::{CheckpointOffsets, LogDir, PartitionEntry};
 use crate::log::files::copy_bytes;
-use crate::log::home::{Home, optional};
-use crate::log::names::{Kind, PARTITION_METADATA};
+use crate::log::home::{PartitionDir, optional};
+use crate::log::names::{FileKind, PARTITION_METADATA};
 use crate::log::{Log, PartitionName};
 use crate::wire::Uuid;
 
@@ -24,8 +24,8 @@ const FUTURE: &str = "-future";
 /// Says whose the copy is, and holds what the checkpoints will need.
 const SEAL: &str = "millrace.moved";
 
-pub struct Relocation {
-    source: Arc<Home>,
+pub struct FutureLog {
+    source: Arc<PartitionDir>,
     target: Arc<LogDir>,
     topic_id: Uuid,
     copy: PathBuf,
@@ -34,26 +34,26 @@ pub struct Relocation {
 }
 
 /// How far a log's segments reached at one moment. A failed write may have left more in a file.
-pub struct Extent {
+pub struct LogExtent {
     /// `None` for one that ends at damage. Its whole file is kept, or the hole would pass for a gap of compaction.
     segments: BTreeMap<i64, Option<u64>>,
-    points: Points,
+    points: CheckpointOffsets,
     high_watermark: i64,
 }
 
 impl Log {
     /// Compaction must not run until the move is over: only files that grow or go can be followed.
-    pub fn relocate(&self, target: Arc<LogDir>, topic_id: Uuid) -> Relocation {
+    pub fn create_future_log(&self, target: Arc<LogDir>, topic_id: Uuid) -> FutureLog {
         let copy = target.path.join(format!("{}.{topic_id}{FUTURE}", short_name(self.name())));
-        Relocation { source: self.home.clone(), target, topic_id, copy, copied: None }
+        FutureLog { source: self.home.clone(), target, topic_id, copy, copied: None }
     }
 
-    pub fn extent(&self) -> Extent {
+    pub fn extent(&self) -> LogExtent {
         let segments =
             self.segments().map(|it| (it.base, (!self.ends_at_hole(it)).then_some(it.size))).collect();
-        Extent {
+        LogExtent {
             segments,
-            points: Points { recovery: self.end_offset().0, start: self.start.0 },
+            points: CheckpointOffsets { recovery: self.end_offset().0, start: self.start.0 },
             high_watermark: self.noted_high_watermark,
         }
     }
@@ -63,10 +63,10 @@ impl Log {
     }
 }
 
-impl Relocation {
+impl FutureLog {
     /// Whether the log that it began on has since been truncated or removed. Blocks.
     pub fn is_outdated(&self) -> bool {
-        self.source.enter().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+        self.source.pin().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
     }
 
     /// The bytes of segments that the copy holds.
@@ -75,14 +75,14 @@ impl Relocation {
             .copied
             .iter()
             .flatten()
-            .filter(|(name, _)| matches!(Kind::parse(name), Some((Kind::Log, _))));
+            .filter(|(name, _)| matches!(FileKind::parse(name), Some((FileKind::Log, _))));
         segments.map(|(_, size)| size).sum()
     }
 
     /// Copies and syncs about `budget` bytes at most. Returns whether the copy now reaches `extent`. Blocks.
-    pub fn advance(&mut self, extent: &Extent, mut budget: u64) -> io::Result<bool> {
+    pub fn advance(&mut self, extent: &LogExtent, mut budget: u64) -> io::Result<bool> {
         let (source, disk) = (self.source.clone(), self.source.disk());
-        let _inside = source.enter()?;
+        let _inside = source.pin()?;
         self.target.check()?;
         if self.copied.is_none() {
             self.target.purge(&self.copy)?;
@@ -95,18 +95,18 @@ impl Relocation {
         }
         for (name, size) in wanted {
             // Files that are not named after an offset are small, and are rewritten in place.
-            let kind = Kind::parse(&name).map(|(kind, _)| kind);
+            let kind = FileKind::parse(&name).map(|(kind, _)| kind);
             let have = copied
                 .get(&name)
                 .copied()
-                .filter(|&have| kind == Some(Kind::Log) || kind.is_some() && have == size);
+                .filter(|&have| kind == Some(FileKind::Log) || kind.is_some() && have == size);
             if have == Some(size) {
                 continue;
             } else if budget == 0 {
                 return Ok(false);
             }
             let start = have.unwrap_or(0);
-            let end = if kind == Some(Kind::Log) { size.min(start.saturating_add(budget)) } else { size };
+            let end = if kind == Some(FileKind::Log) { size.min(start.saturating_add(budget)) } else { size };
             // Retention may have just removed it.
             if optional(copy_range(
                 &self.target,
@@ -127,7 +127,7 @@ impl Relocation {
     }
 
     /// Completes the copy of a log that has been flushed and takes no more writes. The original is untouched. Blocks.
-    pub fn seal(&mut self, extent: &Extent) -> io::Result<()> {
+    pub fn seal(&mut self, extent: &LogExtent) -> io::Result<()> {
         if self.target.table().partitions.contains_key(&self.source.name) {
             return Err(io::Error::new(
                 io::ErrorKind::ResourceBusy,
@@ -135,26 +135,26 @@ impl Relocation {
             ));
         }
         self.advance(extent, u64::MAX)?;
-        let (Points { recovery, start }, disk) = (extent.points, self.target.disk());
-        self.target.synced(disk.sync_dir(&self.copy))?;
+        let (CheckpointOffsets { recovery, start }, disk) = (extent.points, self.target.disk());
+        self.target.check_sync(disk.sync_dir(&self.copy))?;
         let seal =
             format!("{} {} {start} {recovery} {}\n", self.source.name, self.topic_id, extent.high_watermark);
         disk.replace(&self.copy.join(SEAL), seal.as_bytes())?;
-        self.target.synced(disk.sync_dir(&self.target.path))
+        self.target.check_sync(disk.sync_dir(&self.target.path))
     }
 
     /// Puts the sealed copy in the original's place, and returns what is left of that, to purge. Blocks.
     ///
     /// After a failure only a restart can tell which of the two counts.
     pub fn commit(self) -> io::Result<Option<PathBuf>> {
-        let from = &self.source.dir;
+        let from = &self.source.log_dir;
         let discarded = from.discard(&self.source.name, self.topic_id)?;
-        from.synced(from.disk.sync_dir(&from.path))?;
+        from.check_sync(from.disk.sync_dir(&from.path))?;
         let seal = self
             .target
             .read_seal(&self.copy)?
             .ok_or_else(|| io::Error::other("the copy has lost its seal"))?;
-        self.target.adopt(&self.copy, seal)?;
+        self.target.promote(&self.copy, seal)?;
         Ok(discarded)
     }
 
@@ -171,18 +171,18 @@ fn parse_copy(directory: &str) -> Option<(PartitionName, Uuid)> {
 }
 
 /// The names and sizes of the files to copy. Segments past `extent` are left for later.
-fn wanted_files(source: &Home, extent: &Extent) -> io::Result<BTreeMap<String, u64>> {
+fn wanted_files(source: &PartitionDir, extent: &LogExtent) -> io::Result<BTreeMap<String, u64>> {
     let mut wanted = BTreeMap::new();
     for entry in
         source.disk().list(&source.path)?.into_iter().filter(|entry| !entry.is_dir && entry.name != SEAL)
     {
         let whole = || optional(source.disk().open_lazily(&source.path.join(&entry.name)).size());
-        let size = match Kind::parse(&entry.name) {
-            Some((Kind::Log, base)) => match extent.segments.get(&base) {
+        let size = match FileKind::parse(&entry.name) {
+            Some((FileKind::Log, base)) => match extent.segments.get(&base) {
                 Some(None) => whole()?,
                 size => size.copied().flatten(),
             },
-            Some((Kind::Cleaned, _)) => None,
+            Some((FileKind::Cleaned, _)) => None,
             _ => whole()?,
         };
         wanted.extend(size.map(|size| (entry.name, size)));
@@ -194,39 +194,43 @@ fn copy_range(target: &LogDir, from: &Path, to: &Path, range: std::ops::Range<u6
     let from = target.disk.open(from)?;
     let to = if range.start == 0 { target.disk.create(to)? } else { target.disk.open(to)? };
     copy_bytes(&*from, range.clone(), &*to, range.start)?;
-    target.synced(to.sync())
+    target.check_sync(to.sync())
 }
 
-struct Seal {
+struct FutureLogSeal {
     name: PartitionName,
     topic_id: Uuid,
-    points: Points,
+    points: CheckpointOffsets,
     high_watermark: i64,
 }
 
-impl Seal {
+impl FutureLogSeal {
     fn parse(bytes: &[u8]) -> Option<Self> {
         let mut words = str::from_utf8(bytes).ok()?.split_whitespace();
         let (name, topic_id) = (PartitionName::parse(words.next()?)?, words.next()?.parse().ok()?);
         let mut offset = || parse_offset(words.next()?);
         let (start, recovery, high_watermark) = (offset()?, offset()?, offset()?);
-        Some(Self { name, topic_id, points: Points { recovery, start }, high_watermark })
+        Some(Self { name, topic_id, points: CheckpointOffsets { recovery, start }, high_watermark })
     }
 }
 
 impl LogDir {
-    fn read_seal(&self, copy: &Path) -> io::Result<Option<Seal>> {
-        Ok(optional(self.disk.read(&copy.join(SEAL)))?.and_then(|bytes| Seal::parse(&bytes)))
+    fn read_seal(&self, copy: &Path) -> io::Result<Option<FutureLogSeal>> {
+        Ok(optional(self.disk.read(&copy.join(SEAL)))?.and_then(|bytes| FutureLogSeal::parse(&bytes)))
     }
 
     /// The checkpoints come first, so that the partition never appears without its start offset.
-    fn adopt(&self, copy: &Path, Seal { name, topic_id, points, high_watermark }: Seal) -> io::Result<()> {
+    fn promote(
+        &self,
+        copy: &Path,
+        FutureLogSeal { name, topic_id, points, high_watermark }: FutureLogSeal,
+    ) -> io::Result<()> {
         // The next start goes by this file. If it disagreed, all that is written until then would be set aside.
         if read_topic_id(self.disk(), copy)? != Some(topic_id) {
             self.disk.replace(&copy.join(PARTITION_METADATA), &render_topic_id(topic_id))?;
         }
         let partition =
-            Partition::closed(Some(topic_id), points.start, Some(points.recovery), high_watermark);
+            PartitionEntry::closed(Some(topic_id), points.start, Some(points.recovery), high_watermark);
         let mut table = self.table();
         if table.partitions.contains_key(&name) {
             // The name was free when the copy was sealed, so its topic has since been deleted and made again.
@@ -237,23 +241,23 @@ impl LogDir {
         (table.recovery_points_changed, table.start_offsets_changed) = (true, true);
         table.high_watermarks_changed |= high_watermark > 0;
         drop(table);
-        self.drawing_on_reserve(|| self.write_checkpoints())?;
+        self.retry_with_reserve(|| self.write_checkpoints())?;
         let path = self.path.join(name.to_string());
-        self.drawing_on_reserve(|| self.disk.rename(copy, &path))?;
-        self.synced(self.disk.sync_dir(&self.path))?;
+        self.retry_with_reserve(|| self.disk.rename(copy, &path))?;
+        self.check_sync(self.disk.sync_dir(&self.path))?;
         self.disk.remove_file(&path.join(SEAL))
     }
 
     /// The seal goes first and for good, or a crash could bring back a copy that has fallen behind.
     fn drop_copy(&self, copy: &Path) -> io::Result<()> {
         if optional(self.disk.remove_file(&copy.join(SEAL)))?.is_some() {
-            self.synced(self.disk.sync_dir(copy))?;
+            self.check_sync(self.disk.sync_dir(copy))?;
         }
         self.purge(copy)
     }
 
     /// Finishes or undoes the moves into this directory that a stop interrupted.
-    pub(super) fn settle_moves(&self, all: &[Arc<LogDir>]) -> io::Result<()> {
+    pub(super) fn recover_future_logs(&self, all: &[Arc<LogDir>]) -> io::Result<()> {
         for entry in self.disk.list(&self.path)?.iter().filter(|entry| entry.is_dir) {
             let Some((name, topic_id)) = parse_copy(&entry.name) else { continue };
             let (copy, is_original) = (self.path.join(&entry.name), |(it, id): &(_, _)| {
@@ -266,7 +270,7 @@ impl LogDir {
                 // The original may be on a disk that cannot be read today.
             } else if let Some(seal) = self.read_seal(&copy)? {
                 info!(partition = %seal.name, directory = ?self.path, "finishing a move");
-                self.adopt(&copy, seal)?;
+                self.promote(&copy, seal)?;
             } else if self.has_records(&copy)? {
                 let directory = self.stray_path(&name)?;
                 self.disk.rename(&copy, &directory)?;

@@ -4,10 +4,10 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::partitions::Cause;
-use super::{LogDir, Points, lock};
-use crate::log::home::Home;
-use crate::log::recovery::Known;
+use super::partitions::RemovalCause;
+use super::{CheckpointOffsets, LogDir, lock};
+use crate::log::home::PartitionDir;
+use crate::log::recovery::RecoveryParams;
 use crate::log::{Log, LogConfig, PartitionName};
 use crate::wire::Uuid;
 
@@ -17,16 +17,20 @@ fn removed() -> io::Error {
 
 impl LogDir {
     /// Passes a partition's directory from `old`, which has been vacated, to a new generation.
-    pub(in crate::log) fn reopen(self: &Arc<Self>, old: &Arc<Home>) -> io::Result<Arc<Home>> {
+    pub(in crate::log) fn reopen(self: &Arc<Self>, old: &Arc<PartitionDir>) -> io::Result<Arc<PartitionDir>> {
         let _alone = lock(&self.discarding);
         self.topic_of(old)?;
-        let home = Arc::new(Home::new(self.clone(), old.name.clone()));
+        let home = Arc::new(PartitionDir::new(self.clone(), old.name.clone()));
         self.table().partitions.get_mut(&old.name).ok_or_else(removed)?.home = Arc::downgrade(&home);
         Ok(home)
     }
 
     /// Durably takes back whatever the checkpoints claim past `end`.
-    pub(in crate::log) fn lower_checkpoints(&self, name: &PartitionName, end: i64) -> io::Result<Known> {
+    pub(in crate::log) fn lower_checkpoints(
+        &self,
+        name: &PartitionName,
+        end: i64,
+    ) -> io::Result<RecoveryParams> {
         let known = {
             let table = &mut *self.table();
             let partition = table.partitions.get_mut(name).ok_or_else(removed)?;
@@ -34,9 +38,13 @@ impl LogDir {
             table.high_watermarks_changed |= partition.high_watermark > end;
             partition.recovery_point = partition.recovery_point.min(Some(end));
             partition.high_watermark = partition.high_watermark.min(end);
-            Known { start: partition.start, recovery_point: partition.recovery_point, is_sound: false }
+            RecoveryParams {
+                start: partition.start,
+                recovery_point: partition.recovery_point,
+                was_open: false,
+            }
         };
-        self.drawing_on_reserve(|| self.write_checkpoints()).map(|()| known)
+        self.retry_with_reserve(|| self.write_checkpoints()).map(|()| known)
     }
 
     /// Discards `old` or moves it `aside`, and makes an empty log that starts at `offset`. A crash in between leaves none.
@@ -48,30 +56,31 @@ impl LogDir {
         aside: Option<&Path>,
     ) -> io::Result<Log> {
         let (name, topic_id) = (old.name().clone(), self.topic_of(&old.home)?);
-        let cause = aside.map_or(Cause::Obsolete, Cause::Unproven);
-        let discarded = self.take_away(&name, cause, |partition| partition.topic_id == Some(topic_id))?;
+        let cause = aside.map_or(RemovalCause::Obsolete, RemovalCause::Stray);
+        let discarded =
+            self.remove_partition(&name, cause, |partition| partition.topic_id == Some(topic_id))?;
         drop(old);
         match discarded {
             Some(discarded) => self.purge(&discarded)?,
             None if aside.is_some_and(|aside| self.disk.list(aside).is_ok()) => {}
             None => return Err(removed()),
         }
-        self.drawing_on_reserve(|| self.write_checkpoints())?;
+        self.retry_with_reserve(|| self.write_checkpoints())?;
 
-        let home = Arc::new(Home::new(self.clone(), name));
-        let _inside = home.enter()?;
-        if self.occupy(&home, topic_id)?.is_some() {
+        let home = Arc::new(PartitionDir::new(self.clone(), name));
+        let _inside = home.pin()?;
+        if self.register(&home, topic_id)?.is_some() {
             return Err(removed());
         }
         let log = self.create_log(&home, topic_id, offset, config)?;
         home.sync(&*log.active.file)?;
         home.sync_names()?;
         home.sync_identity()?;
-        self.record(&home.name, Points { recovery: offset, start: offset });
-        self.drawing_on_reserve(|| self.write_checkpoints()).map(|()| log)
+        self.record(&home.name, CheckpointOffsets { recovery: offset, start: offset });
+        self.retry_with_reserve(|| self.write_checkpoints()).map(|()| log)
     }
 
-    fn topic_of(&self, home: &Arc<Home>) -> io::Result<Uuid> {
+    fn topic_of(&self, home: &Arc<PartitionDir>) -> io::Result<Uuid> {
         let table = self.table();
         let partition = table.partitions.get(&home.name).filter(|it| it.home.as_ptr() == Arc::as_ptr(home));
         partition.and_then(|partition| partition.topic_id).ok_or_else(removed)

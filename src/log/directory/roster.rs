@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 
 use tracing::warn;
 
-use super::identity::Problem;
-use super::meta::Meta;
-use super::{LogDir, is_out_of_room, metadata_log};
+use super::identity::DirErrorKind;
+use super::meta::MetaProperties;
+use super::{LogDir, is_out_of_space, metadata_log};
 use crate::log::home::optional;
 use crate::runtime::Disk;
 
@@ -21,17 +21,17 @@ const FILE: &str = "millrace.directories";
 const METADATA_KEY: &[u8] = b"metadata.log.dir=";
 
 #[derive(Debug, Default, PartialEq, Eq)]
-pub(super) struct Roster {
+pub(super) struct DirectoryList {
     /// The copy that counts, so that an operator has only one to change.
     file: PathBuf,
     paths: Vec<PathBuf>,
     pub metadata_dir: Option<PathBuf>,
 }
 
-impl Roster {
+impl DirectoryList {
     /// The copy in `metadata_dir` counts or, if that directory is empty, the first other one.
     pub fn read(disk: &dyn Disk, paths: &[PathBuf], metadata_dir: &Path) -> io::Result<Self> {
-        let is_formatted = |path: &&Path| Meta::read(disk, path).is_ok_and(|meta| meta.is_some());
+        let is_formatted = |path: &&Path| MetaProperties::read(disk, path).is_ok_and(|meta| meta.is_some());
         let others = paths.iter().map(PathBuf::as_path).filter(|&path| path != metadata_dir);
         let others: Vec<_> = others.filter(is_formatted).collect();
         let copy = others.iter().find_map(|path| Self::read_copy(disk, path).ok()?);
@@ -70,8 +70,8 @@ impl Roster {
     }
 
     /// Why a listed directory that is empty is not used.
-    pub fn emptied(&self) -> Problem {
-        Problem::Emptied(self.file.clone())
+    pub fn unexpectedly_empty(&self) -> DirErrorKind {
+        DirErrorKind::UnexpectedlyEmpty(self.file.clone())
     }
 
     /// Brings the copy in `dir` up to date. A full disk must not keep a node down, so that one waits for a later start.
@@ -83,7 +83,7 @@ impl Roster {
             return Ok(());
         }
         match dir.replace(FILE, &bytes) {
-            Err(error) if is_out_of_room(&error) => {
+            Err(error) if is_out_of_space(&error) => {
                 warn!(directory = ?dir.path, "cannot update {FILE} until a start finds room: {error}");
                 Ok(())
             }

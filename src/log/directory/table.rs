@@ -9,7 +9,7 @@ use tracing::warn;
 
 use super::{LogDir, checkpoint, lock, partitions};
 use crate::log::PartitionName;
-use crate::log::home::{Home, optional};
+use crate::log::home::{PartitionDir, optional};
 use crate::runtime::Disk;
 use crate::wire::Uuid;
 
@@ -18,18 +18,18 @@ const START_OFFSETS: &str = "log-start-offset-checkpoint";
 const HIGH_WATERMARKS: &str = "replication-offset-checkpoint";
 
 #[derive(Default)]
-pub(super) struct Table {
-    pub partitions: BTreeMap<PartitionName, Partition>,
+pub(super) struct PartitionTable {
+    pub partitions: BTreeMap<PartitionName, PartitionEntry>,
     /// Partitions that are gone, but that the checkpoints on disk still name.
     pub stale: BTreeSet<PartitionName>,
     /// Those that were so at the start.
-    pub vanished: BTreeSet<PartitionName>,
+    pub missing_at_start: BTreeSet<PartitionName>,
     pub recovery_points_changed: bool,
     pub start_offsets_changed: bool,
     pub high_watermarks_changed: bool,
 }
 
-pub(super) struct Partition {
+pub(super) struct PartitionEntry {
     /// `None` if its `partition.metadata` is missing or damaged.
     pub topic_id: Option<Uuid>,
     pub start: i64,
@@ -37,14 +37,14 @@ pub(super) struct Partition {
     pub recovery_point: Option<i64>,
     pub high_watermark: i64,
     /// Alive while the log is open.
-    pub home: Weak<Home>,
+    pub home: Weak<PartitionDir>,
     /// Whether this process has opened it, and so has seen its topic exist.
     pub was_opened: bool,
     /// Its directory is being taken away, so it may not be opened.
-    pub is_leaving: bool,
+    pub is_being_removed: bool,
 }
 
-impl Partition {
+impl PartitionEntry {
     pub fn closed(
         topic_id: Option<Uuid>,
         start: i64,
@@ -58,19 +58,19 @@ impl Partition {
             high_watermark,
             home: Weak::new(),
             was_opened: false,
-            is_leaving: false,
+            is_being_removed: false,
         }
     }
 }
 
 /// What the checkpoints hold for one partition.
 #[derive(Debug, Clone, Copy)]
-pub(in crate::log) struct Points {
+pub(in crate::log) struct CheckpointOffsets {
     pub recovery: i64,
     pub start: i64,
 }
 
-impl Table {
+impl PartitionTable {
     pub fn load(disk: &dyn Disk, path: &Path) -> io::Result<Self> {
         let read_offsets = |name| {
             let file = path.join(name);
@@ -95,12 +95,14 @@ impl Table {
             // Nothing will ever flush a directory that is not a known partition's.
             let recovery_point = recovery_point.or(topic_id.is_none().then_some(0));
             let high_watermark = high_watermarks.as_ref().map_or(0, offset);
-            table.partitions.insert(name, Partition::closed(topic_id, start, recovery_point, high_watermark));
+            table
+                .partitions
+                .insert(name, PartitionEntry::closed(topic_id, start, recovery_point, high_watermark));
         }
         let named =
             [recovery_points, starts, high_watermarks].into_iter().flatten().flat_map(BTreeMap::into_keys);
         table.stale = named.filter(|name| !table.partitions.contains_key(name)).collect();
-        table.vanished.clone_from(&table.stale);
+        table.missing_at_start.clone_from(&table.stale);
         Ok(table)
     }
 }
@@ -115,7 +117,7 @@ impl LogDir {
     }
 
     /// Notes offsets that are durable, for the next checkpoint.
-    pub(in crate::log) fn record(&self, name: &PartitionName, points: Points) {
+    pub(in crate::log) fn record(&self, name: &PartitionName, points: CheckpointOffsets) {
         let table = &mut *self.table();
         if let Some(partition) = table.partitions.get_mut(name) {
             table.recovery_points_changed |= partition.recovery_point != Some(points.recovery);

@@ -5,22 +5,22 @@ use std::io;
 
 use tracing::{error, warn};
 
-use super::Recovery;
-use super::segment::Loaded;
-use crate::log::damage::Damage;
-use crate::log::names::Kind;
+use super::LogLoader;
+use super::segment::LoadedSegment;
+use crate::log::damage::LogCorruption;
+use crate::log::names::FileKind;
 use crate::log::segment::Segment;
 
 #[derive(Default)]
-struct Cut {
+struct TornTail {
     bytes: u64,
     reason: Option<String>,
 }
 
-impl Recovery<'_> {
+impl LogLoader<'_> {
     pub(super) fn load_all(&mut self, mut bases: VecDeque<i64>) -> io::Result<Vec<Segment>> {
         let mut segments: Vec<Segment> = Vec::with_capacity(bases.len());
-        let mut cut = Cut::default();
+        let mut cut = TornTail::default();
         // Whether damage reaches the recovery point. A gap after that is no sign of a torn tail.
         let mut is_damaged = false;
         while let Some(base) = bases.pop_front() {
@@ -31,15 +31,17 @@ impl Recovery<'_> {
                 break;
             }
             let next = bases.front().copied();
-            let Loaded { segment, file_size, fault } = self.load(base, next)?;
+            let LoadedSegment { segment, file_size, fault } = self.load(base, next)?;
             let excess = file_size - segment.size;
             match fault {
                 Some(fault) if segment.end >= self.keep_below => {
                     // Durably, or another crash could bring old bytes back among new ones.
                     segment.file.truncate(segment.size)?;
                     self.home.sync(&*segment.file)?;
-                    cut =
-                        Cut { bytes: cut.bytes + excess, reason: Some(format!("{fault} of segment {base}")) };
+                    cut = TornTail {
+                        bytes: cut.bytes + excess,
+                        reason: Some(format!("{fault} of segment {base}")),
+                    };
                 }
                 Some(fault) => {
                     let next = next.unwrap_or(i64::MAX);
@@ -49,7 +51,7 @@ impl Recovery<'_> {
                     }
                     let hole = segment.end..bases.front().copied().unwrap_or(self.keep_below);
                     error!(
-                        file = ?self.home.file(Kind::Log, base),
+                        file = ?self.home.file(FileKind::Log, base),
                         "damage below the recovery point: {fault}; the {excess} bytes from there on are kept, \
                          but nothing is served from offset {} until offset {}", hole.start, hole.end
                     );
@@ -74,7 +76,7 @@ impl Recovery<'_> {
     fn remove(&self, bases: &[i64]) -> io::Result<u64> {
         let mut bytes = 0;
         for &base in bases {
-            bytes += self.home.open_lazily(Kind::Log, base).size()?;
+            bytes += self.home.open_lazily(FileKind::Log, base).size()?;
             self.home.remove_segment(base)?;
         }
         self.home.sync_names().map(|()| bytes)
@@ -89,7 +91,7 @@ impl Recovery<'_> {
         }
         let end = segments.last().map_or(start, |last| last.end);
         if end < floor && self.holes.last().is_none_or(|hole| hole.start != end) {
-            Damage::save_hole(self.home, end..floor)?;
+            LogCorruption::save_hole(self.home, end..floor)?;
         }
         Segment::create(self.home, floor)
     }

@@ -4,41 +4,44 @@ use std::io;
 
 use tracing::warn;
 
-use super::Recovery;
-use crate::log::index::{Entry, Found, Index, OffsetEntry, TimeEntry};
-use crate::log::names::Kind;
-use crate::log::scan::{Access, ScanError, Scanner};
+use super::LogLoader;
+use crate::log::index::{IndexEntry, IndexFileState, OffsetEntry, SparseIndex, TimeEntry};
+use crate::log::names::FileKind;
+use crate::log::scan::{ReadMode, ScanError, Scanner};
 use crate::log::segment::Segment;
 use crate::wire::batch::{BatchError, BatchHeader, Marker};
 
-pub struct Loaded {
+pub struct LoadedSegment {
     /// Covers the file up to its first fault.
     pub segment: Segment,
     pub file_size: u64,
     pub fault: Option<ScanError>,
 }
 
-impl Recovery<'_> {
+impl LogLoader<'_> {
     /// `next` is the base offset of the segment that follows.
-    pub(super) fn load(&mut self, base: i64, next: Option<i64>) -> io::Result<Loaded> {
-        let file = self.home.open_lazily(Kind::Log, base);
+    pub(super) fn load(&mut self, base: i64, next: Option<i64>) -> io::Result<LoadedSegment> {
+        let file = self.home.open_lazily(FileKind::Log, base);
         let file_size = file.size()?;
         let mut segment = Segment::empty(self.home, base, file.clone());
-        segment.touched_ms = self.now_ms;
+        segment.last_modified_ms = self.now_ms;
 
         let below = self.scan_from.min(next.unwrap_or(i64::MAX)) - base;
-        let (offsets, found_offsets) = Index::<OffsetEntry>::load(segment.offsets.file.clone(), below)?;
-        let (times, found_times) = Index::<TimeEntry>::load(segment.times.file.clone(), below)?;
+        let (offsets, found_offsets) =
+            SparseIndex::<OffsetEntry>::load(segment.offset_index.file.clone(), below)?;
+        let (times, found_times) = SparseIndex::<TimeEntry>::load(segment.time_index.file.clone(), below)?;
         let position = offsets.last().map_or(0, |entry| entry.position.into());
-        let mut scanner = Scanner::new(&*file, position, file_size, Access::Blocking);
-        match (offsets.last(), scanner.header_if_sound()?) {
-            (Some(last), Some(header)) if agree(&header, segment.absolute(last.offset), times.last()) => {
+        let mut scanner = Scanner::new(&*file, position, file_size, ReadMode::Blocking);
+        match (offsets.last(), scanner.header_if_valid()?) {
+            (Some(last), Some(header))
+                if indexes_match(&header, segment.absolute(last.offset), times.last()) =>
+            {
                 (segment.size, segment.end, segment.newest) = (position, header.base_offset, times.last());
-                (segment.offsets, segment.times) = (offsets, times);
+                (segment.offset_index, segment.time_index) = (offsets, times);
             }
             (Some(_), _) => {
-                warn!(file = ?self.home.file(Kind::Log, base), "the indexes do not match the log; rebuilding them");
-                scanner = Scanner::new(&*file, 0, file_size, Access::Blocking);
+                warn!(file = ?self.home.file(FileKind::Log, base), "the indexes do not match the log; rebuilding them");
+                scanner = Scanner::new(&*file, 0, file_size, ReadMode::Blocking);
             }
             (None, _) => {}
         }
@@ -50,9 +53,9 @@ impl Recovery<'_> {
         if next.is_some() {
             segment.index_newest();
         }
-        self.repair(&mut segment.times, Kind::TimeIndex, base, found_times)?;
-        self.repair(&mut segment.offsets, Kind::Index, base, found_offsets)?;
-        Ok(Loaded { segment, file_size, fault })
+        self.repair(&mut segment.time_index, FileKind::TimeIndex, base, found_times)?;
+        self.repair(&mut segment.offset_index, FileKind::Index, base, found_offsets)?;
+        Ok(LoadedSegment { segment, file_size, fault })
     }
 
     fn scan(
@@ -65,7 +68,7 @@ impl Recovery<'_> {
             // Gaps come of compaction, and count only once flushed.
             let follows = header.base_offset == segment.end || header.next_offset() <= self.keep_below;
             if !(follows && segment.can_index(&header)) {
-                return Err(scanner.damaged(BatchError::Offsets));
+                return Err(scanner.corrupt(BatchError::Offsets));
             }
             // No CRC covers a length either, so one is believed if the next batch starts where it says.
             let is_borne_out = |after: Option<BatchHeader>| {
@@ -73,7 +76,7 @@ impl Recovery<'_> {
                 let end = is_last.then_some(next.unwrap_or(self.check_from));
                 after.map(|after| after.base_offset).or(end) == Some(header.next_offset())
             };
-            let is_trusted = self.is_sound || header.next_offset() <= self.check_from;
+            let is_trusted = self.was_open || header.next_offset() <= self.check_from;
             if !(is_trusted && is_borne_out(scanner.header_after(&header)?)) {
                 scanner.batch(&header)?;
             }
@@ -84,7 +87,7 @@ impl Recovery<'_> {
                 }
             }
             if header.base_offset >= self.epochs_from {
-                self.epochs.observe_stored(header.leader_epoch, header.base_offset);
+                self.epochs.assign_recovered(header.leader_epoch, header.base_offset);
             }
             segment.push(&header, self.index_interval);
             scanner.advance(&header);
@@ -93,25 +96,25 @@ impl Recovery<'_> {
     }
 
     /// Makes an index's file agree with it.
-    fn repair<E: Entry>(
+    fn repair<E: IndexEntry>(
         &self,
-        index: &mut Index<E>,
-        kind: Kind,
+        index: &mut SparseIndex<E>,
+        kind: FileKind,
         base: i64,
-        found: Found<E>,
+        found: IndexFileState<E>,
     ) -> io::Result<()> {
         match found {
-            Found::Entries { size, last }
+            IndexFileState::Entries { size, last }
                 if size == index.size() && last == index.last() && index.unwritten() <= 1 =>
             {
                 index.mark_written(usize::MAX);
                 return Ok(());
             }
-            Found::Entries { size, .. } if size > index.written_size() => {
+            IndexFileState::Entries { size, .. } if size > index.written_size() => {
                 index.file.truncate(index.written_size())?
             }
-            Found::Entries { .. } => {}
-            Found::Missing => index.file = self.home.disk().create(&self.home.file(kind, base))?,
+            IndexFileState::Entries { .. } => {}
+            IndexFileState::Missing => index.file = self.home.disk().create(&self.home.file(kind, base))?,
         }
         let first = index.first_unwritten().map(|entry| base + i64::from(entry.offset()));
         match index.write() {
@@ -129,7 +132,7 @@ impl Recovery<'_> {
 }
 
 /// Whether the batch that the last offset entry points to is the one it names, and the time index covers it.
-fn agree(header: &BatchHeader, last_offset: i64, newest: Option<TimeEntry>) -> bool {
+fn indexes_match(header: &BatchHeader, last_offset: i64, newest: Option<TimeEntry>) -> bool {
     header.last_offset() == last_offset
         && header.max_timestamp <= newest.map_or(-1, |newest| newest.timestamp)
 }

@@ -12,7 +12,7 @@ fn a_copy_keeps_offsets_and_epochs_and_takes_one_write_for_a_segment() {
     assert_eq!(rig.disk.count(Operation::Write) - writes, leader.log.segment_offsets().count() as u64);
     assert!(rig.log.segment_offsets().eq(leader.log.segment_offsets()));
     assert_eq!(
-        (rig.read_all(), rig.log.last_epoch(), rig.log.end_of_epoch(0)),
+        (rig.read_all(), rig.log.last_epoch(), rig.log.end_offset_for_epoch(0)),
         (all, Some(2), Some((0, 50)))
     );
 }
@@ -22,7 +22,7 @@ fn only_the_sound_front_of_a_response_is_kept() {
     let check = |all: &[Batch], spoil: fn(&mut Vec<u8>)| {
         let mut bytes: Vec<_> = all.iter().flat_map(Batch::to_bytes).collect();
         spoil(&mut bytes);
-        Copied::check(bytes.into(), 5).map(|copied| copied.headers().count())
+        ReplicatedBatches::check(bytes.into(), 5).map(|copied| copied.headers().count())
     };
     let two = [stored(0, 1), stored(2, 1)];
     assert_eq!(check(&two, |_| {}), Ok(2));
@@ -52,10 +52,10 @@ fn gaps_of_any_width_are_read_across_and_outlive_a_crash_once_flushed() {
 fn an_epoch_that_wrote_nothing_gives_way_to_an_earlier_ones_batches() {
     let mut rig = Rig::new();
     rig.copy(&[stored(0, 1)]).unwrap();
-    rig.log.begin_epoch(5);
+    rig.log.assign_epoch_start_offset(5);
     assert_eq!(rig.log.last_epoch(), Some(1));
     rig.copy(&[stored(2, 4), stored(4, 6)]).unwrap();
-    assert_eq!([1, 5].map(|epoch| rig.log.end_of_epoch(epoch)), [Some((1, 2)), Some((4, 4))]);
+    assert_eq!([1, 5].map(|epoch| rig.log.end_offset_for_epoch(epoch)), [Some((1, 2)), Some((4, 4))]);
 }
 
 #[test]
@@ -64,6 +64,6 @@ fn a_write_that_finds_no_room_leaves_no_batch_for_recovery_to_find() {
     let mut rig = Rig::new();
     rig.disk
         .set_capacity(ROOT, rig.disk.space(ROOT.as_ref()).map(|it| it.total - it.available).unwrap() + 400);
-    assert!(is_out_of_room(&rig.copy(&all).unwrap_err()));
+    assert!(is_out_of_space(&rig.copy(&all).unwrap_err()));
     assert_eq!(rig.reopen(|_| {}).read_all(), []);
 }

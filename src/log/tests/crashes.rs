@@ -28,7 +28,7 @@ struct Model {
 
 impl Model {
     fn check_digest(&self, rig: &Rig) {
-        assert!(self.has_lost_history || rig.digest == Digest::of(&self.batches));
+        assert!(self.has_lost_history || rig.digest == KeyDigest::of(&self.batches));
     }
 
     fn start_afresh(&mut self, offset: i64) {
@@ -68,7 +68,7 @@ impl World {
         }
         self.check(&rig);
         self.model.epoch += 1;
-        rig.log.begin_epoch(self.model.epoch);
+        rig.log.assign_epoch_start_offset(self.model.epoch);
         for _ in 0..steps {
             match self.rng.u8(..60) {
                 0..3 => rig = self.truncate(rig)?,
@@ -95,7 +95,7 @@ impl World {
             12..14 => {
                 let (start, end) = (rig.log.start_offset().0, rig.log.end_offset().0);
                 self.model.requested_start = self.rng.i64(start..=end).max(self.model.requested_start);
-                rig.log.advance_start(self.model.requested_start.min(end));
+                rig.log.increment_start_offset(self.model.requested_start.min(end));
                 Ok(())
             }
             14..18 => self.clean(rig),
@@ -181,7 +181,7 @@ impl World {
         let (dir, old) = (rig.log.dir().clone(), self.model.incarnation);
         self.model = Model { incarnation: old + 1, ..Model::default() };
         let discarded = dir.discard(&name(0), id(old))?.unwrap();
-        rig.digest = Digest::default();
+        rig.digest = KeyDigest::default();
         rig.log = dir.open_log(&name(0), id(old + 1), CONFIG, &mut rig.digest, NOW)?;
         dir.purge(&discarded)
     }
@@ -191,7 +191,7 @@ impl World {
         let model = &mut self.model;
         let (start, end) = (rig.log.start_offset().0, rig.log.end_offset().0);
         if model.restarting_at.take().is_some_and(|offset| start == end && [0, offset].contains(&end))
-            && rig.digest == Digest::default()
+            && rig.digest == KeyDigest::default()
         {
             model.start_afresh(end);
         }

@@ -22,7 +22,7 @@ fn a_clean_start_changes_nothing() {
     let rig = rig.reopen(|_| ());
     assert_eq!(rig.disk.count(Operation::Write), writes);
     assert!(!rig.log.is_dirty());
-    assert_eq!((rig.read_all(), rig.digest), (all.clone(), Digest::of(&all)));
+    assert_eq!((rig.read_all(), rig.digest), (all.clone(), KeyDigest::of(&all)));
 }
 
 #[test]
@@ -31,9 +31,13 @@ fn records_that_damage_hides_expire_no_sooner_than_they_could_be_due() {
     rig.append(batch(&[NOW], b"a value"), 0).unwrap();
     rig.flush().unwrap();
     const MAGIC: usize = 16;
-    let mut log = rig.reopen(|disk| edit(disk, &path(Kind::Log, 0), |bytes| bytes[MAGIC] ^= 1)).log;
+    let mut log = rig.reopen(|disk| edit(disk, &path(FileKind::Log, 0), |bytes| bytes[MAGIC] ^= 1)).log;
     for (age, start) in [(1000, 0), (1001, 1)] {
-        log.expire(crate::log::Retention { ms: Some(1000), bytes: None }, i64::MAX, NOW + age);
+        log.delete_old_segments(
+            crate::log::RetentionLimits { ms: Some(1000), bytes: None },
+            i64::MAX,
+            NOW + age,
+        );
         assert_eq!(log.start_offset().0, start);
     }
 }
@@ -43,11 +47,11 @@ fn a_search_by_time_never_answers_with_a_rotten_base_offset() {
     for (rotten, bit) in (0..6).flat_map(|at| (0..8).map(move |bit| (at, bit))) {
         let (rig, all, _) = flushed();
         let (position, time) = (rotten * all[0].header.size(), rotten as i64 * 10);
-        assert_eq!(rig.log.search_time(time, 120).run().unwrap().unwrap().offset, 2 * rotten as i64);
-        let byte = rig.disk.read(&path(Kind::Log, 0)).unwrap()[position + 7] ^ (1 << bit);
-        let file = rig.disk.open(&path(Kind::Log, 0)).unwrap();
+        assert_eq!(rig.log.search_timestamp(time, 120).run().unwrap().unwrap().offset, 2 * rotten as i64);
+        let byte = rig.disk.read(&path(FileKind::Log, 0)).unwrap()[position + 7] ^ (1 << bit);
+        let file = rig.disk.open(&path(FileKind::Log, 0)).unwrap();
         file.write_at(position as u64 + 7, &[IoSlice::new(&[byte])]).unwrap();
-        assert!(rig.log.search_time(time, 120).run().is_err(), "bit {bit} of batch {rotten}");
+        assert!(rig.log.search_timestamp(time, 120).run().is_err(), "bit {bit} of batch {rotten}");
     }
 }
 
@@ -64,7 +68,7 @@ fn a_bad_tail_is_cut() {
     // Zeros, half a header, half a body, a wrong base offset, a wrong length, a wrong record.
     for tail in [vec![0; 500], next[..30].into(), next[..70].into(), flipped(7), flipped(8), flipped(70)] {
         let (rig, all, bases) = flushed();
-        let active = path(Kind::Log, *bases.last().unwrap());
+        let active = path(FileKind::Log, *bases.last().unwrap());
         let before = rig.disk.read(&active).unwrap();
         let rig = rig.reopen(|disk| edit(disk, &active, |bytes| bytes.extend(tail)));
         assert_eq!((rig.read_all(), rig.disk.read(&active).unwrap()), (all, before));
@@ -81,7 +85,7 @@ fn indexes_are_rebuilt_byte_for_byte() {
         |disk, path| edit(disk, path, |bytes| bytes.extend([0; 100])),
     ];
     for (kind, spoil) in
-        [Kind::Index, Kind::TimeIndex].into_iter().flat_map(|kind| spoilers.map(|it| (kind, it)))
+        [FileKind::Index, FileKind::TimeIndex].into_iter().flat_map(|kind| spoilers.map(|it| (kind, it)))
     {
         let (rig, all, bases) = flushed();
         let contents =
@@ -95,7 +99,7 @@ fn indexes_are_rebuilt_byte_for_byte() {
 #[test]
 fn a_wrong_index_entry_is_passed_over() {
     let (rig, all, _) = flushed();
-    let rig = rig.reopen(|disk| edit(disk, &path(Kind::Index, 0), |bytes| bytes[15] ^= 1));
+    let rig = rig.reopen(|disk| edit(disk, &path(FileKind::Index, 0), |bytes| bytes[15] ^= 1));
     for (offset, batch) in (0..).step_by(2).zip(&all) {
         assert_eq!(bytes_of(&rig.slice(offset, 120, 1).unwrap()), batch.to_bytes());
     }
@@ -106,7 +110,7 @@ fn snapshots_epochs_and_checkpoints_are_rebuilt() {
     let epochs = format!("{ROOT}/topic-0/{}", names::LEADER_EPOCHS);
     let metadata = format!("{ROOT}/topic-0/{}", names::PARTITION_METADATA);
     let checkpoint = format!("{ROOT}/recovery-point-offset-checkpoint");
-    for file in [path(Kind::Snapshot, 120), epochs.into(), metadata.into(), checkpoint.into()] {
+    for file in [path(FileKind::Snapshot, 120), epochs.into(), metadata.into(), checkpoint.into()] {
         for remove in [false, true] {
             let (rig, all, _) = flushed();
             let before = rig.disk.read(&file).unwrap();
@@ -117,9 +121,9 @@ fn snapshots_epochs_and_checkpoints_are_rebuilt() {
                     edit(disk, &file, |bytes| bytes.truncate(3))
                 }
             });
-            assert_eq!((rig.read_all(), rig.digest), (all.clone(), Digest::of(&all)), "{file:?}");
-            assert_eq!(rig.log.end_of_epoch(1), Some((1, 100)));
-            rig.flush().and_then(|()| rig.log.dir().mark_clean_stop(7)).unwrap();
+            assert_eq!((rig.read_all(), rig.digest), (all.clone(), KeyDigest::of(&all)), "{file:?}");
+            assert_eq!(rig.log.end_offset_for_epoch(1), Some((1, 100)));
+            rig.flush().and_then(|()| rig.log.dir().mark_clean_shutdown(7)).unwrap();
             assert_eq!(rig.disk.read(&file).unwrap(), before, "{file:?}");
         }
     }
@@ -128,7 +132,7 @@ fn snapshots_epochs_and_checkpoints_are_rebuilt() {
 #[test]
 fn damage_below_the_recovery_point_is_kept_and_its_offsets_are_not_reused() {
     let (rig, all, bases) = flushed();
-    let active = path(Kind::Log, *bases.last().unwrap());
+    let active = path(FileKind::Log, *bases.last().unwrap());
     let mut rig = rig.reopen(|disk| edit(disk, &active, |bytes| bytes.truncate(bytes.len() - 5)));
     let damaged = rig.disk.read(&active).unwrap();
     let next = rig.append(batch(&[1], b"next"), 2).unwrap();
@@ -144,18 +148,18 @@ fn without_a_recovery_point_only_the_last_segment_may_be_cut() {
     let (rig, all, bases) = flushed();
     let rig = rig.reopen(|disk| {
         disk.remove_file(format!("{ROOT}/recovery-point-offset-checkpoint").as_ref()).unwrap();
-        disk.remove_file(&path(Kind::Snapshot, 120)).unwrap();
-        edit(disk, &path(Kind::Log, 0), |bytes| *bytes.last_mut().unwrap() ^= 1);
+        disk.remove_file(&path(FileKind::Snapshot, 120)).unwrap();
+        edit(disk, &path(FileKind::Log, 0), |bytes| *bytes.last_mut().unwrap() ^= 1);
     });
     let lost = bases[1] as usize / 2 - 1;
     assert_eq!(rig.read_all(), [&all[..lost], &all[lost + 1..]].concat());
-    assert_eq!(rig.disk.read(&path(Kind::Log, 0)).unwrap().len(), (lost + 1) * all[0].header.size());
+    assert_eq!(rig.disk.read(&path(FileKind::Log, 0)).unwrap().len(), (lost + 1) * all[0].header.size());
 }
 
 #[test]
 fn a_partition_that_the_checkpoint_does_not_name_loses_nothing() {
     let (mut rig, all, bases) = flushed();
-    rig.log.advance_start(bases[1]);
+    rig.log.increment_start_offset(bases[1]);
     rig.flush().unwrap();
     let rig = rig.reopen(|disk| {
         for checkpoint in ["recovery-point-offset-checkpoint", "log-start-offset-checkpoint"] {
@@ -196,15 +200,15 @@ fn synced_records_beyond_damage_below_the_recovery_point_stay_readable() {
             }
             all.drain(lost.clone());
             let spoil = |bytes: &mut Vec<u8>| bytes[spoiled.clone()].fill(9);
-            let rig = rig.reopen(|disk| edit(disk, &path(Kind::Log, 0), spoil));
-            let damaged = rig.disk.read(&path(Kind::Log, 0)).unwrap();
+            let rig = rig.reopen(|disk| edit(disk, &path(FileKind::Log, 0), spoil));
+            let damaged = rig.disk.read(&path(FileKind::Log, 0)).unwrap();
             assert_eq!((rig.log.end_offset().0, rig.read_all()), (count, all.clone()), "{spoiled:?}");
 
             let mut rig = rig.reopen(|_| ());
             all.push(rig.append(batch(&[99], b"next"), 0).unwrap());
             rig.flush().unwrap();
             let rig = rig.reopen(|_| ());
-            assert_eq!((rig.read_all(), rig.disk.read(&path(Kind::Log, 0)).unwrap()), (all, damaged));
+            assert_eq!((rig.read_all(), rig.disk.read(&path(FileKind::Log, 0)).unwrap()), (all, damaged));
         }
     }
 }

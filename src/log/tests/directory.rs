@@ -36,7 +36,7 @@ fn a_new_disk_that_has_filled_learns_its_cluster_out_of_the_reserve() {
     let disk = SimDisk::new(0);
     let dirs = open_dirs(&disk, &["/a"], 1, None).unwrap().dirs;
     disk.set_capacity("/a", 1 << 20);
-    dirs[0].check_room(10_000).unwrap();
+    dirs[0].check_space(10_000).unwrap();
     disk.set_capacity("/a", (1 << 20) - disk.space("/a".as_ref()).unwrap().available);
     LogDirs::identify(&dirs, 1, &"ours".into()).unwrap();
     drop(dirs);
@@ -83,9 +83,9 @@ fn a_directory_in_use_or_without_its_identity_is_refused() {
 #[test]
 fn a_clean_stop_counts_once() {
     let rig = Rig::new();
-    rig.log.dir().mark_clean_stop(7).unwrap();
+    rig.log.dir().mark_clean_shutdown(7).unwrap();
     let rig = rig.reopen(|_| ());
-    let evidence = |rig: &Rig| (rig.log.dir().stopped_cleanly(), rig.log.dir().clean_stop_epoch());
+    let evidence = |rig: &Rig| (rig.log.dir().had_clean_shutdown(), rig.log.dir().clean_shutdown_epoch());
     assert_eq!(evidence(&rig), (true, Some(7)));
     assert_eq!(evidence(&rig.reopen(|_| ())), (false, None));
 }
@@ -93,7 +93,7 @@ fn a_clean_stop_counts_once() {
 #[test]
 fn a_recreated_topic_inherits_nothing() {
     let (mut rig, _) = Rig::filled();
-    rig.log.advance_start(50);
+    rig.log.increment_start_offset(50);
     rig.flush().unwrap();
     rig.disk.restart();
     let mut rig = Rig::open(&rig.disk, id(1)).unwrap();
@@ -119,7 +119,7 @@ fn a_loss_of_power_leaves_no_half_purged_partition_for_the_next_topic_of_its_nam
 fn a_job_that_outlives_its_log_touches_nothing() {
     let (mut rig, _) = Rig::filled();
     let (flush, roll, dir) = (rig.begin_flush(), rig.log.roll().unwrap(), rig.log.dir().clone());
-    let reopen = || dir.open_log(&name(0), id(1), CONFIG, &mut Digest::default(), NOW);
+    let reopen = || dir.open_log(&name(0), id(1), CONFIG, &mut KeyDigest::default(), NOW);
     assert_eq!(reopen().err().map(|error| error.kind()), Some(io::ErrorKind::ResourceBusy));
     let discarded = dir.discard(&name(0), id(0)).unwrap().unwrap();
     assert_eq!(dir.discarded().unwrap(), std::slice::from_ref(&discarded));
@@ -141,13 +141,13 @@ fn many_partitions_are_made_with_no_sync_and_flushed_with_few() {
     let dir = open_dir(&disk).unwrap();
     let syncs = disk.count(Operation::Sync);
     let open = |dir: &Arc<LogDir>, index| {
-        dir.open_log(&name(index), id(0), CONFIG, &mut Digest::default(), NOW).unwrap()
+        dir.open_log(&name(index), id(0), CONFIG, &mut KeyDigest::default(), NOW).unwrap()
     };
     let mut logs: Vec<_> = (0..100).map(|index| open(&dir, index)).collect();
     logs.iter_mut().for_each(|log| log.append(&mut batch(&[1], b"value"), 0, NOW).unwrap());
     assert_eq!(disk.count(Operation::Sync), syncs);
 
-    let flushes = logs.iter_mut().filter_map(|log| log.flush(|| Digest(0).snapshot())).collect();
+    let flushes = logs.iter_mut().filter_map(|log| log.flush(|| KeyDigest(0).snapshot())).collect();
     logs.iter_mut()
         .zip(Flush::run_all(&dir, flushes))
         .for_each(|(log, flushed)| log.flushed(flushed).unwrap());
@@ -161,14 +161,14 @@ fn many_partitions_are_made_with_no_sync_and_flushed_with_few() {
 fn records_of_an_unknown_topic_are_set_aside_and_never_purged() {
     let ways: [fn(&Arc<SimDisk>); 2] = [
         |disk| drop(Rig::open(disk, id(1)).unwrap()),
-        |disk| assert_eq!(open_dir(disk).unwrap().set_aside(&name(0), id(0)).unwrap(), None),
+        |disk| assert_eq!(open_dir(disk).unwrap().mark_stray(&name(0), id(0)).unwrap(), None),
     ];
     for disown in ways {
         let (Rig { disk, .. }, _) = Rig::filled();
-        let records = disk.read(&path(Kind::Log, 0)).unwrap();
+        let records = disk.read(&path(FileKind::Log, 0)).unwrap();
         disk.restart();
         disown(&disk);
-        let kept = format!("{ROOT}/topic-0.0-stray/{}", Kind::Log.file_name(0));
+        let kept = format!("{ROOT}/topic-0.0-stray/{}", FileKind::Log.file_name(0));
         assert_eq!(disk.read(kept.as_ref()).unwrap(), records);
     }
 }

@@ -12,7 +12,7 @@ mod upkeep;
 
 use std::path::PathBuf;
 
-use super::names::Kind;
+use super::names::FileKind;
 use super::*;
 use crate::runtime::Disk;
 use crate::runtime::sim::{Operation, SimDisk};
@@ -30,9 +30,9 @@ const CONFIG: LogConfig = LogConfig {
 
 /// Stands in for producer state: a digest of every header, in order.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
-struct Digest(u32);
+struct KeyDigest(u32);
 
-impl Digest {
+impl KeyDigest {
     fn of<'a>(batches: impl IntoIterator<Item = &'a Batch>) -> Self {
         let mut digest = Self::default();
         batches.into_iter().for_each(|batch| _ = digest.replay(&batch.header, None));
@@ -44,13 +44,13 @@ impl Digest {
     }
 }
 
-impl Replay for Digest {
+impl ReplayState for KeyDigest {
     fn restore(&mut self, snapshot: &[u8]) -> bool {
         let digest = snapshot.first_chunk().map(|&bytes| Self(u32::from_be_bytes(bytes)));
         digest.filter(|digest| digest.snapshot() == snapshot).map(|digest| *self = digest).is_some()
     }
 
-    fn replay(&mut self, header: &BatchHeader, _: Option<crate::wire::batch::Marker>) -> Option<Abort> {
+    fn replay(&mut self, header: &BatchHeader, _: Option<crate::wire::batch::Marker>) -> Option<AbortedTxn> {
         self.0 = crc32c::crc32c_append(self.0, &header.to_bytes());
         None
     }
@@ -70,8 +70,8 @@ fn stored(offset: i64, epoch: i32) -> Batch {
     stored
 }
 
-fn copied(all: &[Batch]) -> Copied {
-    Copied::check(all.iter().flat_map(Batch::to_bytes).collect(), i32::MAX).unwrap()
+fn copied(all: &[Batch]) -> ReplicatedBatches {
+    ReplicatedBatches::check(all.iter().flat_map(Batch::to_bytes).collect(), i32::MAX).unwrap()
 }
 
 fn name(index: i32) -> PartitionName {
@@ -96,7 +96,7 @@ fn open_dir(disk: &Arc<SimDisk>) -> io::Result<Arc<LogDir>> {
     Ok(open_dirs(disk, &[ROOT], 1, None).map_err(io::Error::other)?.dirs.remove(0))
 }
 
-fn path(kind: Kind, offset: i64) -> PathBuf {
+fn path(kind: FileKind, offset: i64) -> PathBuf {
     PathBuf::from(format!("{ROOT}/topic-0/{}", kind.file_name(offset)))
 }
 
@@ -104,7 +104,7 @@ fn path(kind: Kind, offset: i64) -> PathBuf {
 struct Rig {
     disk: Arc<SimDisk>,
     log: Log,
-    digest: Digest,
+    digest: KeyDigest,
 }
 
 impl Rig {
@@ -122,7 +122,7 @@ impl Rig {
     }
 
     fn open(disk: &Arc<SimDisk>, topic_id: Uuid) -> io::Result<Self> {
-        let mut digest = Digest::default();
+        let mut digest = KeyDigest::default();
         let log = open_dir(disk)?.open_log(&name(0), topic_id, CONFIG, &mut digest, NOW)?;
         Ok(Self { disk: disk.clone(), log, digest })
     }
@@ -150,9 +150,9 @@ impl Rig {
     fn copy(&mut self, all: &[Batch]) -> io::Result<()> {
         let mut rest = copied(all);
         while let Some(first) = rest.first_offset() {
-            match self.log.fitting(&rest, NOW) {
+            match self.log.prepare_as_follower(&rest, NOW) {
                 Ok(part) => {
-                    self.log.copied(&part, self.log.tail().copy(&part), NOW)?;
+                    self.log.appended_as_follower(&part, self.log.tail().write_replicated(&part), NOW)?;
                     part.headers().for_each(|header| _ = self.digest.replay(&header, None));
                     rest.advance(&part);
                 }
@@ -167,13 +167,17 @@ impl Rig {
     }
 
     fn truncate(self, offset: i64) -> io::Result<Self> {
-        let mut digest = Digest::default();
+        let mut digest = KeyDigest::default();
         let log = self.log.truncate(offset, None, &mut digest, NOW)?;
         Ok(Self { log, digest, ..self })
     }
 
     fn restart_at(self, offset: i64) -> io::Result<Self> {
-        Ok(Self { log: self.log.restart_at(offset, None)?, digest: Digest::default(), ..self })
+        Ok(Self {
+            log: self.log.truncate_fully_and_start_at(offset, None)?,
+            digest: KeyDigest::default(),
+            ..self
+        })
     }
 
     fn roll(&mut self) -> io::Result<()> {
@@ -198,12 +202,12 @@ impl Rig {
         self.log.sync_now()
     }
 
-    fn slice(&self, offset: i64, bound: i64, max_bytes: usize) -> Option<Slice> {
+    fn slice(&self, offset: i64, bound: i64, max_bytes: usize) -> Option<LogSlice> {
         match self.log.read(offset, bound, max_bytes, NOW) {
-            Read::OutOfRange => panic!("offset {offset} is out of range"),
-            Read::Empty => None,
-            Read::Ready(slice) => Some(slice),
-            Read::Cold(read) => read.run().unwrap(),
+            LogRead::OutOfRange => panic!("offset {offset} is out of range"),
+            LogRead::Empty => None,
+            LogRead::Ready(slice) => Some(slice),
+            LogRead::Cold(read) => read.run().unwrap(),
         }
     }
 
@@ -229,7 +233,7 @@ impl Rig {
     }
 }
 
-fn bytes_of(slice: &Slice) -> Vec<u8> {
+fn bytes_of(slice: &LogSlice) -> Vec<u8> {
     let mut bytes = vec![0; slice.region.len];
     slice.region.file.read_at(slice.region.position, &mut bytes).unwrap();
     bytes

@@ -13,10 +13,10 @@ pub fn check_times(rig: &Rig, batches: &[Batch], bound: i64, times: impl IntoIte
     records.retain(|record| (rig.log.start_offset().0..bound).contains(&record.offset));
     for time in times {
         let expected = records.iter().copied().find(|record| record.timestamp >= time);
-        assert_eq!(rig.log.search_time(time, bound).run().unwrap(), expected, "time {time}");
+        assert_eq!(rig.log.search_timestamp(time, bound).run().unwrap(), expected, "time {time}");
     }
     let newest = records.iter().copied().rev().max_by_key(|record| record.timestamp);
-    assert_eq!(rig.log.search_max_time(bound).run().unwrap(), newest);
+    assert_eq!(rig.log.search_max_timestamp(bound).run().unwrap(), newest);
 }
 
 fn check_read(rig: &Rig, all: &[Batch], offset: i64, bound: i64, max_bytes: usize) {
@@ -51,7 +51,7 @@ fn reads_and_searches_agree_with_a_list() {
                 0 => rig.flush().unwrap(),
                 1 => rig = rig.reopen(|_| ()),
                 2 => rig.disk.evict_all(),
-                3 => rig.log.advance_start(rig.log.start_offset().0 + rng.i64(0..40)),
+                3 => rig.log.increment_start_offset(rig.log.start_offset().0 + rng.i64(0..40)),
                 _ => {}
             }
             let (start, end) = (rig.log.start_offset().0, rig.log.end_offset().0);
@@ -73,7 +73,7 @@ fn the_tail_costs_one_write_and_no_read() {
         rig.append(batch(&[1], b"value"), 0).unwrap();
     }
     let is_fresh =
-        |offset, now| matches!(rig.log.read(offset, 9, 1, now), Read::Ready(slice) if slice.region.fresh);
+        |offset, now| matches!(rig.log.read(offset, 9, 1, now), LogRead::Ready(slice) if slice.region.fresh);
     assert!((0..9).all(|offset| is_fresh(offset, NOW)));
     assert!(!is_fresh(8, NOW + 60_000));
     assert_eq!((rig.disk.count(Operation::Read), rig.changes()), (reads, [writes + 10, syncs, names]));
@@ -83,17 +83,17 @@ fn the_tail_costs_one_write_and_no_read() {
 fn a_read_that_would_wait_becomes_a_job() {
     let (rig, all) = Rig::filled();
     rig.disk.evict_all();
-    let Read::Cold(read) = rig.log.read(7, 120, 1, NOW) else { panic!("the read was not cold") };
+    let LogRead::Cold(read) = rig.log.read(7, 120, 1, NOW) else { panic!("the read was not cold") };
     assert_eq!(bytes_of(&read.run().unwrap().unwrap()), all[3].to_bytes());
-    assert!(matches!(rig.log.read(7, 120, 1, NOW), Read::Ready(_)));
+    assert!(matches!(rig.log.read(7, 120, 1, NOW), LogRead::Ready(_)));
 }
 
 #[test]
 fn only_offsets_from_start_to_end_are_in_range() {
     let (mut rig, all) = Rig::filled();
-    rig.log.advance_start(3);
-    assert!(matches!(rig.log.read(2, 120, 1, NOW), Read::OutOfRange));
-    assert!(matches!(rig.log.read(121, 120, 1, NOW), Read::OutOfRange));
-    assert!(matches!(rig.log.read(120, 100, 1, NOW), Read::Empty));
+    rig.log.increment_start_offset(3);
+    assert!(matches!(rig.log.read(2, 120, 1, NOW), LogRead::OutOfRange));
+    assert!(matches!(rig.log.read(121, 120, 1, NOW), LogRead::OutOfRange));
+    assert!(matches!(rig.log.read(120, 100, 1, NOW), LogRead::Empty));
     assert_eq!(rig.read_all(), all[1..]);
 }

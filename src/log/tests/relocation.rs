@@ -10,7 +10,7 @@ fn open(disk: &Arc<SimDisk>) -> io::Result<(Rig, Arc<LogDir>)> {
     dirs.iter().try_for_each(|dir| dir.check())?;
     assert!(!dirs.iter().all(|dir| dir.holds(&name(0), id(0))), "both directories hold the log");
     dirs.sort_by_key(|dir| !dir.holds(&name(0), id(0)));
-    let mut digest = Digest::default();
+    let mut digest = KeyDigest::default();
     let log = dirs[0].open_log(&name(0), id(0), CONFIG, &mut digest, NOW)?;
     Ok((Rig { disk: disk.clone(), log, digest }, dirs.remove(1)))
 }
@@ -37,15 +37,15 @@ impl Promised {
         let (start, end) = (rig.log.start_offset().0, rig.log.end_offset().0 as usize);
         assert!(start >= self.start && end >= self.durable, "the log runs from {start} to {end}");
         assert_eq!(rig.read_all(), self.appended[start as usize..end]);
-        assert_eq!(rig.digest, Digest::of(&self.appended[..end]));
+        assert_eq!(rig.digest, KeyDigest::of(&self.appended[..end]));
     }
 }
 
 /// Appends, rolls and deletes between the steps of the copy.
 fn move_while_writing(mut rig: Rig, target: Arc<LogDir>, promised: &mut Promised) -> io::Result<()> {
-    let mut relocation = rig.log.relocate(target, id(0));
+    let mut relocation = rig.log.create_future_log(target, id(0));
     relocation.advance(&rig.log.extent(), 2000)?;
-    rig.log.advance_start(25);
+    rig.log.increment_start_offset(25);
     promised.append_and_flush(&mut rig, 20)?;
     while !relocation.advance(&rig.log.extent(), 1000)? {}
     promised.append_and_flush(&mut rig, 3)?;
@@ -92,18 +92,19 @@ fn damage_moves_with_its_log() {
     let disk = SimDisk::new(0);
     let (mut rig, _) = open(&disk).unwrap();
     Promised::default().append_and_flush(&mut rig, 120).unwrap();
-    let first = rig.log.dir().path().join(name(0).to_string()).join(Kind::Log.file_name(0));
+    let first = rig.log.dir().path().join(name(0).to_string()).join(FileKind::Log.file_name(0));
     drop(rig);
     let mut bytes = disk.read(&first).unwrap();
     bytes.pop();
     disk.write(&first, &bytes).unwrap();
 
     let (rig, target) = open(&disk).unwrap();
-    let (damaged_from, mut relocation) = (rig.log.damaged_from().unwrap(), rig.log.relocate(target, id(0)));
+    let (damaged_from, mut relocation) =
+        (rig.log.first_corrupt_offset().unwrap(), rig.log.create_future_log(target, id(0)));
     relocation.seal(&rig.log.extent()).unwrap();
     drop(rig);
     relocation.commit().unwrap();
-    assert_eq!(open(&disk).unwrap().0.log.damaged_from(), Some(damaged_from));
+    assert_eq!(open(&disk).unwrap().0.log.first_corrupt_offset(), Some(damaged_from));
 }
 
 #[test]
@@ -125,8 +126,8 @@ fn a_move_to_a_disk_that_has_just_filled_is_finished_out_of_the_reserve() {
         let (mut rig, target) = open(&disk).unwrap();
         promised.append_and_flush(&mut rig, 50).unwrap();
         disk.set_capacity(OTHER, 1 << 20);
-        target.check_room(10_000).unwrap();
-        let mut relocation = rig.log.relocate(target, id(0));
+        target.check_space(10_000).unwrap();
+        let mut relocation = rig.log.create_future_log(target, id(0));
         relocation.seal(&rig.log.extent()).unwrap();
         disk.set_capacity(OTHER, (1 << 20) - disk.space(OTHER.as_ref()).unwrap().available);
         if is_interrupted {
@@ -146,9 +147,9 @@ fn an_unfinished_copy_is_kept_if_its_original_is_gone() {
     let disk = SimDisk::new(0);
     let (mut rig, target) = open(&disk).unwrap();
     Promised::default().append_and_flush(&mut rig, 50).unwrap();
-    rig.log.relocate(target, id(0)).advance(&rig.log.extent(), u64::MAX).unwrap();
+    rig.log.create_future_log(target, id(0)).advance(&rig.log.extent(), u64::MAX).unwrap();
     disk.restart();
     drop(open_dirs(&disk, &[OTHER], 1, None).unwrap());
-    let kept = format!("{OTHER}/topic-0.0-stray/{}", Kind::Log.file_name(0));
-    assert_eq!(disk.read(kept.as_ref()).unwrap(), disk.read(&path(Kind::Log, 0)).unwrap());
+    let kept = format!("{OTHER}/topic-0.0-stray/{}", FileKind::Log.file_name(0));
+    assert_eq!(disk.read(kept.as_ref()).unwrap(), disk.read(&path(FileKind::Log, 0)).unwrap());
 }

@@ -11,13 +11,13 @@ fn a_log_can_be_cut_anywhere_and_goes_on_in_another_epoch() {
         }
         let mut rig = rig.truncate(offset).unwrap();
         all.truncate(offset as usize / 2);
-        assert_eq!((rig.log.end_offset().0, rig.digest), (offset / 2 * 2, Digest::of(&all)));
+        assert_eq!((rig.log.end_offset().0, rig.digest), (offset / 2 * 2, KeyDigest::of(&all)));
         assert_eq!(rig.log.last_epoch(), all.last().map(|last| last.header.leader_epoch));
 
         all.push(stored(offset / 2 * 2, 9));
         rig.copy(&all[all.len() - 1..]).and_then(|()| rig.sync()).unwrap();
         let rig = rig.reopen(SimDisk::lose_power);
-        assert_eq!((rig.digest, rig.log.last_epoch()), (Digest::of(&all), Some(9)));
+        assert_eq!((rig.digest, rig.log.last_epoch()), (KeyDigest::of(&all), Some(9)));
         assert_eq!(rig.read_all(), all);
     }
 }
@@ -27,7 +27,7 @@ fn a_region_in_flight_never_shows_the_records_that_take_its_offsets() {
     let last_base = Rig::filled().0.log.active.base;
     for offset in [last_base, 118] {
         let (rig, all) = Rig::filled();
-        let Slice { region, .. } = rig.slice(offset, 120, 1).unwrap();
+        let LogSlice { region, .. } = rig.slice(offset, 120, 1).unwrap();
         let mut rig = rig.truncate(offset).unwrap();
         rig.copy(&[stored(offset, 9), stored(offset + 2, 9)]).unwrap();
         let mut bytes = vec![0; region.len];
@@ -56,7 +56,7 @@ fn jobs_from_before_a_truncation_change_nothing() {
 #[test]
 fn a_cut_before_the_start_empties_the_log() {
     let (mut rig, _) = Rig::filled();
-    rig.log.advance_start(41);
+    rig.log.increment_start_offset(41);
     let rig = rig.truncate(30).unwrap().reopen(SimDisk::lose_power);
     assert_eq!((rig.log.start_offset().0, rig.log.end_offset().0, rig.log.last_epoch()), (30, 30, None));
 }
@@ -91,7 +91,7 @@ fn what_is_cut_can_be_set_aside_even_with_little_room() {
         let used = rig.disk.space(ROOT.as_ref()).map(|it| it.total - it.available).unwrap();
         rig.disk.set_capacity(ROOT, used + room);
         let aside = rig.log.dir().stray_path(&name(0)).unwrap();
-        let log = rig.log.truncate(offset, Some(&aside), &mut Digest::default(), NOW).unwrap();
+        let log = rig.log.truncate(offset, Some(&aside), &mut KeyDigest::default(), NOW).unwrap();
         assert_eq!(log.end_offset().0 == offset, room > 500);
 
         let rig = Rig { log, ..rig }.reopen(SimDisk::lose_power);

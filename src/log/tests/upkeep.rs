@@ -30,7 +30,7 @@ fn appends_wait_for_a_roll_which_syncs_nothing() {
 fn retention_takes_whole_segments_from_the_front() {
     let start_after = |ms, bytes, bound| {
         let (mut rig, _) = Rig::filled();
-        rig.log.expire(Retention { ms, bytes }, bound, NOW);
+        rig.log.delete_old_segments(RetentionLimits { ms, bytes }, bound, NOW);
         rig.log.start_offset().0
     };
     let (rig, _) = Rig::filled();
@@ -46,16 +46,19 @@ fn retention_takes_whole_segments_from_the_front() {
 fn deleting_everything_frees_the_files_but_not_a_read_in_flight() {
     let (mut rig, all) = Rig::filled();
     let slice = rig.slice(0, 120, 1).unwrap();
-    rig.log.advance_start(120);
+    rig.log.increment_start_offset(120);
     assert!(rig.log.wants_roll());
     rig.roll().and_then(|()| rig.flush()).unwrap();
-    let segments: Vec<_> = rig.files().into_iter().filter_map(|name| Kind::parse(&name)).collect();
-    assert_eq!(segments, [Kind::Index, Kind::Log, Kind::Snapshot, Kind::TimeIndex].map(|kind| (kind, 120)));
+    let segments: Vec<_> = rig.files().into_iter().filter_map(|name| FileKind::parse(&name)).collect();
+    assert_eq!(
+        segments,
+        [FileKind::Index, FileKind::Log, FileKind::Snapshot, FileKind::TimeIndex].map(|kind| (kind, 120))
+    );
     assert_eq!(bytes_of(&slice), all[0].to_bytes());
 
     let rig = rig.reopen(SimDisk::lose_power);
     assert_eq!((rig.log.start_offset(), rig.log.end_offset()), (StartOffset(120), EndOffset(120)));
-    assert_eq!(rig.digest, Digest::of(&all));
+    assert_eq!(rig.digest, KeyDigest::of(&all));
 }
 
 #[test]
@@ -98,7 +101,10 @@ fn a_write_that_finds_no_room_leaves_nothing_behind() {
     assert_eq!(rig.append(batch(&[2], &[2; 1000]), 0).unwrap_err().kind(), io::ErrorKind::StorageFull);
     let second = rig.append(batch(&[3], b"second"), 0).unwrap();
     rig.roll().and_then(|()| rig.flush()).unwrap();
-    assert_eq!(rig.disk.read(&path(Kind::Log, 0)).unwrap(), [first.to_bytes(), second.to_bytes()].concat());
+    assert_eq!(
+        rig.disk.read(&path(FileKind::Log, 0)).unwrap(),
+        [first.to_bytes(), second.to_bytes()].concat()
+    );
 }
 
 #[test]
@@ -117,7 +123,7 @@ fn a_failed_sync_is_final() {
         rig.disk.fail(Operation::Sync, ROOT, 1);
         assert!(sync(&mut rig).is_err() && rig.sync().is_err() && rig.flush().is_err());
         assert_eq!(rig.log.durable_offset(), DurableOffset(0));
-        assert!(rig.append(batch(&[1], b""), 2).is_err() && rig.log.dir().mark_clean_stop(7).is_err());
+        assert!(rig.append(batch(&[1], b""), 2).is_err() && rig.log.dir().mark_clean_shutdown(7).is_err());
     }
 }
 
@@ -129,7 +135,7 @@ fn a_disk_with_no_room_for_a_flush_still_loses_its_spent_segments() {
         let start = rig.log.segment_offsets().nth(3).unwrap();
         rig.disk.set_capacity(ROOT, 1 << 20);
         rig.disk.set_capacity(ROOT, (1 << 20) - rig.disk.space(ROOT.as_ref()).unwrap().available);
-        rig.log.advance_start(start);
+        rig.log.increment_start_offset(start);
         rig.disk.crash_after(changes);
         let (outcome, has_crashed) = (rig.flush(), rig.disk.has_crashed());
 
@@ -149,7 +155,7 @@ fn a_full_disk_keeps_the_spent_segments_whose_loss_recovery_would_take_for_a_tor
     let (mut rig, all) = Rig::filled();
     rig.sync().unwrap();
     rig.disk.set_capacity(ROOT, 1);
-    rig.log.advance_start(100);
+    rig.log.increment_start_offset(100);
     assert_eq!(rig.flush().unwrap_err().kind(), io::ErrorKind::StorageFull);
     assert_eq!(rig.reopen(|disk| disk.set_capacity(ROOT, 1 << 20)).read_all(), all);
 }
@@ -161,7 +167,7 @@ fn what_a_failed_write_left_is_cut_for_a_stop() {
     rig.disk.set_capacity(ROOT, 1 << 20);
     rig.disk.set_capacity(ROOT, (1 << 20) - rig.disk.space(ROOT.as_ref()).unwrap().available + 500);
     assert!(rig.append(batch(&[2], &[2; 1000]), 0).is_err());
-    rig.log.cut_overrun().and_then(|()| rig.flush()).unwrap();
+    rig.log.truncate_partial_write().and_then(|()| rig.flush()).unwrap();
     rig.disk.lose_power();
-    assert_eq!(rig.disk.read(&path(Kind::Log, 0)).unwrap(), first.to_bytes());
+    assert_eq!(rig.disk.read(&path(FileKind::Log, 0)).unwrap(), first.to_bytes());
 }

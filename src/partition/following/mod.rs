@@ -9,15 +9,15 @@ use std::io;
 
 use bytes::Bytes;
 
-use super::{Marks, Position, Replica};
-use crate::log::{Copied, Log};
+use super::{FetchPosition, PartitionOffsets, Replica};
+use crate::log::{Log, ReplicatedBatches};
 use crate::wire::batch::BatchError;
 use crate::wire::messages::fetch::{EpochEndOffset, PartitionData};
 use crate::wire::{ErrorCode, Records};
 
 /// What a follower remembers for one epoch of its leader.
 #[derive(Debug, Default)]
-pub struct Following {
+pub struct FetchState {
     leader_high_watermark: i64,
     /// Whether the leader has kept, and will keep, every tombstone that this replica has a use for.
     misses_no_tombstone: bool,
@@ -27,59 +27,59 @@ pub struct Following {
 
 /// What a follower has to do next. The leader counts a position as stored, so the disk comes first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Duty {
+pub enum FollowerAction {
     Fetch,
     Sync,
     Flush,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Cut {
+pub enum LogTruncation {
     /// Remove the records from this offset on.
-    Truncate(i64),
+    To(i64),
     /// Remove all records, and go on at this offset.
-    Restart(i64),
+    FullyAndStartAt(i64),
 }
 
 /// What an answer calls for, in the order of the fields.
 #[derive(Debug, Default)]
-pub struct Plan {
-    pub cut: Option<Cut>,
-    pub batches: Copied,
+pub struct FetchPlan {
+    pub truncation: Option<LogTruncation>,
+    pub batches: ReplicatedBatches,
     /// The leader's, if the answer shows that the two logs agree.
-    pub marks: Option<Marks>,
+    pub leader_offsets: Option<PartitionOffsets>,
 }
 
 /// Why an answer is of no use. The partition is asked for again after a pause.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-pub enum Setback {
+pub enum FetchError {
     #[error("the leader answered {0}")]
-    Refused(ErrorCode),
+    ErrorResponse(ErrorCode),
     #[error("the leader sent a bad batch: {0}")]
-    Unsound(#[from] BatchError),
+    CorruptBatch(#[from] BatchError),
     #[error("the leader's answer does not fit this log")]
-    Misplaced,
+    OffsetMismatch,
 }
 
-impl Following {
+impl FetchState {
     /// One that is behind is likely to meet a gap or another epoch at once.
     pub fn new(is_in_sync: bool) -> Self {
         Self { wants_check: !is_in_sync, ..Self::default() }
     }
 
-    pub fn position(&self, replica: &Replica) -> Position {
-        Position { wants_check: self.wants_check, ..replica.fetch_position() }
+    pub fn position(&self, replica: &Replica) -> FetchPosition {
+        FetchPosition { wants_check: self.wants_check, ..replica.fetch_position() }
     }
 
-    pub fn duty(&self, replica: &Replica, flush_messages: Option<u64>) -> Duty {
+    pub fn next_action(&self, replica: &Replica, flush_messages: Option<u64>) -> FollowerAction {
         let (log, end) = (&replica.log, replica.log.end_offset().0);
         // Short of the high watermark, nothing depends on this replica.
         if log.has_unflushed_gap() && end >= self.leader_high_watermark {
-            Duty::Flush
+            FollowerAction::Flush
         } else if flush_messages.is_some_and(|limit| end.abs_diff(log.durable_offset().0) >= limit) {
-            Duty::Sync
+            FollowerAction::Sync
         } else {
-            Duty::Fetch
+            FollowerAction::Fetch
         }
     }
 
@@ -87,10 +87,14 @@ impl Following {
         self.leader_high_watermark.saturating_sub(replica.log.end_offset().0).max(0)
     }
 
-    /// `answer` must be to a fetch from the present [`Following::position`].
-    pub fn judge(&mut self, replica: &Replica, answer: PartitionData) -> Result<Plan, Setback> {
+    /// `answer` must be to a fetch from the present [`FetchState::position`].
+    pub fn process_response(
+        &mut self,
+        replica: &Replica,
+        answer: PartitionData,
+    ) -> Result<FetchPlan, FetchError> {
         let (log, end) = (&replica.log, replica.log.end_offset().0);
-        let marks = Marks {
+        let marks = PartitionOffsets {
             log_start: answer.log_start_offset,
             last_stable: answer.last_stable_offset,
             high_watermark: answer.high_watermark,
@@ -104,33 +108,42 @@ impl Following {
                 if replica.high_watermark < offset && offset <= marks.log_start {
                     return restart_at(marks.log_start);
                 }
-                (offset < end).then(|| Cut::Truncate(offset).into()).ok_or(Setback::Misplaced)
+                (offset < end).then(|| LogTruncation::To(offset).into()).ok_or(FetchError::OffsetMismatch)
             }
-            (ErrorCode::None, Records::Bytes(bytes)) => match self.vet(replica, bytes, marks)? {
+            (ErrorCode::None, Records::Bytes(bytes)) => match self.validate_batches(replica, bytes, marks)? {
                 Some(batches) => self.accept(replica, batches, marks),
-                None => Ok(Plan::default()),
+                None => Ok(FetchPlan::default()),
             },
             // A log with records cannot be ahead in this way: it is told where it diverged.
-            (ErrorCode::OffsetOutOfRange, _) if end < marks.log_start || is_adrift(log, marks) => {
+            (ErrorCode::OffsetOutOfRange, _)
+                if end < marks.log_start || is_ahead_without_epoch(log, marks) =>
+            {
                 restart_at(marks.log_start)
             }
             // An absent follower is told only of deletions. What it knows to be committed is the leader's too.
             (ErrorCode::OffsetOutOfRange, _)
                 if log.start_offset().0 < marks.log_start.min(replica.high_watermark) =>
             {
-                let marks = Marks { log_start: marks.log_start, ..replica.marks() };
-                Ok(Plan { marks: Some(marks), ..Plan::default() })
+                let marks = PartitionOffsets { log_start: marks.log_start, ..replica.offsets() };
+                Ok(FetchPlan { leader_offsets: Some(marks), ..FetchPlan::default() })
             }
-            (code, _) => Err(Setback::Refused(code)),
+            (code, _) => Err(FetchError::ErrorResponse(code)),
         }
     }
 
     /// No CRC covers a batch's offset or epoch, so a gap or a change of epoch may be rot on the leader's disk.
     /// Such batches are dropped, and believed when the leader has checked them.
-    fn vet(&mut self, replica: &Replica, bytes: Bytes, marks: Marks) -> Result<Option<Copied>, BatchError> {
+    fn validate_batches(
+        &mut self,
+        replica: &Replica,
+        bytes: Bytes,
+        marks: PartitionOffsets,
+    ) -> Result<Option<ReplicatedBatches>, BatchError> {
         let was_checked = std::mem::replace(&mut self.wants_check, true);
-        let batches = Copied::check(bytes.clone(), replica.leader_epoch)?;
-        if Copied::is_fault(&bytes[batches.len()..]) || !simply_continues(replica, &batches, marks) {
+        let batches = ReplicatedBatches::check(bytes.clone(), replica.leader_epoch)?;
+        if ReplicatedBatches::starts_with_corruption(&bytes[batches.len()..])
+            || !is_contiguous(replica, &batches, marks)
+        {
             return Ok(was_checked.then_some(batches));
         }
         self.wants_check =
@@ -138,7 +151,12 @@ impl Following {
         Ok(Some(batches))
     }
 
-    fn accept(&mut self, replica: &Replica, batches: Copied, marks: Marks) -> Result<Plan, Setback> {
+    fn accept(
+        &mut self,
+        replica: &Replica,
+        batches: ReplicatedBatches,
+        marks: PartitionOffsets,
+    ) -> Result<FetchPlan, FetchError> {
         let (log, end) = (&replica.log, replica.log.end_offset().0);
         self.leader_high_watermark = marks.high_watermark;
         // A leader keeps its tombstones until it has seen every replica pass them, but answers neither for
@@ -146,22 +164,25 @@ impl Following {
         let has_caught_up =
             (0..=end).contains(&marks.high_watermark) && log.last_epoch() == Some(replica.leader_epoch);
         self.misses_no_tombstone |= log.is_empty() || has_caught_up;
-        if !self.misses_no_tombstone && end < marks.high_watermark && batches.is_thinned_from(end) {
+        if !self.misses_no_tombstone && end < marks.high_watermark && batches.has_compacted_records_from(end)
+        {
             return restart_at(marks.log_start);
         }
         let cut = match batches.first_offset().filter(|&first| first < end) {
             // The leader's log starts inside this batch.
-            Some(first) if log.is_empty() || end <= marks.log_start => Some(Cut::Restart(first)),
-            Some(_) => return Err(Setback::Misplaced),
+            Some(first) if log.is_empty() || end <= marks.log_start => {
+                Some(LogTruncation::FullyAndStartAt(first))
+            }
+            Some(_) => return Err(FetchError::OffsetMismatch),
             None => None,
         };
-        Ok(Plan { cut, batches, marks: Some(marks) })
+        Ok(FetchPlan { truncation: cut, batches, leader_offsets: Some(marks) })
     }
 }
 
 /// Whether `batches` go on from a log's end with no gap, and in its epoch. A new leader's first records pass
 /// too while they are uncommitted, which spares every failover a round trip.
-fn simply_continues(replica: &Replica, batches: &Copied, leaders: Marks) -> bool {
+fn is_contiguous(replica: &Replica, batches: &ReplicatedBatches, leaders: PartitionOffsets) -> bool {
     let (mut offset, mut epoch) = (replica.log.end_offset().0, replica.log.last_epoch());
     batches.headers().all(|header| {
         let is_new = header.leader_epoch == replica.leader_epoch && offset >= leaders.high_watermark;
@@ -175,29 +196,31 @@ fn simply_continues(replica: &Replica, batches: &Copied, leaders: Marks) -> bool
 ///
 /// If this log lacks that epoch, it falls back to the end of an earlier one, which the next fetch checks.
 fn truncation_point(log: &Log, &EpochEndOffset { epoch, end_offset }: &EpochEndOffset) -> i64 {
-    let own_end = log.end_of_epoch(epoch).map_or(log.end_offset().0, |(_, own_end)| own_end);
+    let own_end = log.end_offset_for_epoch(epoch).map_or(log.end_offset().0, |(_, own_end)| own_end);
     end_offset.min(own_end)
 }
 
 /// Whether a log is past its leader's end with no epoch to compare.
-fn is_adrift(log: &Log, leaders: Marks) -> bool {
+fn is_ahead_without_epoch(log: &Log, leaders: PartitionOffsets) -> bool {
     log.last_epoch().is_none() && log.end_offset().0 > leaders.high_watermark
 }
 
-fn restart_at(offset: i64) -> Result<Plan, Setback> {
-    Log::can_start_at(offset).then(|| Cut::Restart(offset).into()).ok_or(Setback::Misplaced)
+fn restart_at(offset: i64) -> Result<FetchPlan, FetchError> {
+    Log::can_start_at(offset)
+        .then(|| LogTruncation::FullyAndStartAt(offset).into())
+        .ok_or(FetchError::OffsetMismatch)
 }
 
-impl From<Cut> for Plan {
-    fn from(cut: Cut) -> Self {
-        Self { cut: Some(cut), ..Self::default() }
+impl From<LogTruncation> for FetchPlan {
+    fn from(cut: LogTruncation) -> Self {
+        Self { truncation: Some(cut), ..Self::default() }
     }
 }
 
 impl Replica {
     /// Where a follower's next fetch starts.
-    pub fn fetch_position(&self) -> Position {
-        Position {
+    pub fn fetch_position(&self) -> FetchPosition {
+        FetchPosition {
             offset: self.log.end_offset().0,
             current_leader_epoch: self.leader_epoch,
             last_fetched_epoch: self.log.last_epoch().unwrap_or(-1),
@@ -207,14 +230,19 @@ impl Replica {
     }
 
     /// Whether an answer to a fetch from `asked` is still of use: no election or write has come between.
-    pub fn follows_from(&self, asked: Position) -> bool {
-        let Position { log_start, wants_check, .. } = asked;
-        !self.is_leader() && asked == Position { log_start, wants_check, ..self.fetch_position() }
+    pub fn is_following_at(&self, asked: FetchPosition) -> bool {
+        let FetchPosition { log_start, wants_check, .. } = asked;
+        !self.is_leader() && asked == FetchPosition { log_start, wants_check, ..self.fetch_position() }
     }
 
     /// Takes the outcome of writing the leader's batches to the tail. They have passed its checks already.
-    pub fn copied(&mut self, batches: &Copied, outcome: io::Result<()>, now_ms: i64) -> io::Result<()> {
-        self.log.copied(batches, outcome, now_ms)?;
+    pub fn appended_as_follower(
+        &mut self,
+        batches: &ReplicatedBatches,
+        outcome: io::Result<()>,
+        now_ms: i64,
+    ) -> io::Result<()> {
+        self.log.appended_as_follower(batches, outcome, now_ms)?;
         batches.batches().for_each(|batch| self.record(batch, now_ms));
         self.acks_all_end = self.log.end_offset().0;
         Ok(())
@@ -226,10 +254,10 @@ impl Replica {
     }
 
     /// Takes on the leader's marks, as far as this log reaches. Says whether its start has moved.
-    pub fn adopt(&mut self, leaders: Marks) -> bool {
+    pub fn update_from_leader(&mut self, leaders: PartitionOffsets) -> bool {
         let start = self.log.start_offset();
         self.raise_high_watermark(leaders.high_watermark.min(self.log.end_offset().0));
-        self.log.advance_start(leaders.log_start.min(self.high_watermark));
+        self.log.increment_start_offset(leaders.log_start.min(self.high_watermark));
         self.log.start_offset() > start
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::tests::{EPOCH, batch, flush, write};
 use super::*;
 use crate::log::{LogConfig, LogDirs, PartitionName};
-use crate::partition::{Lookup, Reach, Reader, Reading, Report, Restored};
+use crate::partition::{FetchClient, FetchData, ProducerStateLoader, ReadResult, ReplicaRead, WatchStatus};
 use crate::runtime::Disk;
 use crate::runtime::sim::SimDisk;
 use crate::wire::Uuid;
@@ -26,18 +26,18 @@ fn open(disk: &Arc<SimDisk>) -> Replica {
     let dirs = LogDirs::open(&disk, &["/data".into()], &[], "/data".as_ref(), 1, None, || id).unwrap().dirs;
     let config = LogConfig { index_interval_bytes: 200, ..LogConfig::of(&Default::default(), 0) };
     let name = PartitionName { topic: "t".into(), index: 0 };
-    let mut log = dirs[0].open_log(&name, id, config, &mut Restored::new(0), 0).unwrap();
-    log.disbelieve_epochs_after(EPOCH);
+    let mut log = dirs[0].open_log(&name, id, config, &mut ProducerStateLoader::new(0), 0).unwrap();
+    log.reject_epochs_after(EPOCH);
     let end = log.end_offset().0;
     let mut replica = Replica::new(log, Default::default(), end);
-    replica.follow(EPOCH);
+    replica.make_follower(EPOCH);
     replica
 }
 
 fn filled(disk: &Arc<SimDisk>, layout: &Layout) -> Replica {
     let mut replica = open(disk);
     let bytes = layout.iter().flat_map(|&(offset, epoch)| batch(offset, epoch).to_bytes());
-    write(&mut replica, Copied::check(bytes.collect(), EPOCH).unwrap());
+    write(&mut replica, ReplicatedBatches::check(bytes.collect(), EPOCH).unwrap());
     replica.high_watermark = replica.log.end_offset().0;
     replica
 }
@@ -46,7 +46,7 @@ fn filled(disk: &Arc<SimDisk>, layout: &Layout) -> Replica {
 fn leader(disk: &Arc<SimDisk>) -> Replica {
     disk.restart();
     let mut leader = open(disk);
-    leader.log.begin_epoch(EPOCH);
+    leader.log.assign_epoch_start_offset(EPOCH);
     leader
 }
 
@@ -59,26 +59,28 @@ fn flip(disk: &SimDisk, extension: &str, position: usize, bit: u8) {
     disk.open(&file(extension)).unwrap().write_at(position as u64, &[IoSlice::new(&[byte])]).unwrap();
 }
 
-fn answer(leader: &mut Replica, position: Position, max_bytes: usize) -> PartitionData {
-    let Marks { log_start: log_start_offset, high_watermark, .. } = leader.marks();
+fn answer(leader: &mut Replica, position: FetchPosition, max_bytes: usize) -> PartitionData {
+    let PartitionOffsets { log_start: log_start_offset, high_watermark, .. } = leader.offsets();
     let mut answer = PartitionData { log_start_offset, high_watermark, ..Default::default() };
-    let reader = Reader::Consumer { needs_leader: false, read_committed: false };
-    let lookup = leader.check_position(reader, position).err().map(Lookup::Done);
-    let report = match lookup.unwrap_or_else(|| leader.read_to_copy(position, max_bytes, Reach::Lapsed, 0)) {
-        Lookup::Done(report) => report,
-        Lookup::Cold(lookup) => lookup.run().unwrap_or_else(|error| {
-            assert!(leader.log.note_damage(&error), "{error}");
-            Report::Failed(ErrorCode::KafkaStorageError)
+    let reader = FetchClient::Consumer { needs_leader: false, read_committed: false };
+    let lookup = leader.check_position(reader, position).err().map(ReplicaRead::Done);
+    let report = match lookup
+        .unwrap_or_else(|| leader.read_for_follower(position, max_bytes, WatchStatus::Expired, 0))
+    {
+        ReplicaRead::Done(report) => report,
+        ReplicaRead::Cold(lookup) => lookup.run().unwrap_or_else(|error| {
+            assert!(leader.log.record_corruption(&error), "{error}");
+            ReadResult::Failed(ErrorCode::KafkaStorageError)
         }),
     };
     match report {
-        Report::Read(Reading { records: Some(run), .. }) => {
+        ReadResult::Read(FetchData { records: Some(run), .. }) => {
             let mut bytes = vec![0; run.region.len];
             run.region.file.read_at(run.region.position, &mut bytes).unwrap();
             answer.records = Records::Bytes(bytes.into());
         }
-        Report::Read(_) => {}
-        Report::Diverged { epoch, end_offset, .. } => {
+        ReadResult::Read(_) => {}
+        ReadResult::Diverged { epoch, end_offset, .. } => {
             answer.diverging_epoch = EpochEndOffset { epoch, end_offset }
         }
         _ => answer.error_code = ErrorCode::KafkaStorageError,
@@ -89,26 +91,28 @@ fn answer(leader: &mut Replica, position: Position, max_bytes: usize) -> Partiti
 /// Follows for as long as that could lead anywhere, from the first `held` batches. Returns what it then holds.
 fn follow(leader: &mut Replica, held: &Layout, max_bytes: usize) -> Vec<BatchHeader> {
     let disk = SimDisk::new(0);
-    let (mut follower, mut following) = (filled(&disk, held), Following::default());
+    let (mut follower, mut following) = (filled(&disk, held), FetchState::default());
     following.misses_no_tombstone = true;
     let (mut furthest, mut idle_rounds) = (0, 0);
     while idle_rounds < 5 {
         let answer = answer(leader, following.position(&follower), max_bytes);
-        match following.judge(&follower, answer) {
+        match following.process_response(&follower, answer) {
             // The only batch that may be cut is one that it has just been sent.
-            Ok(Plan { cut: Some(Cut::Truncate(offset)), .. }) if offset >= follower.high_watermark => {
-                let log = follower.log.truncate(offset, None, &mut Restored::new(0), 0).unwrap();
+            Ok(FetchPlan { truncation: Some(LogTruncation::To(offset)), .. })
+                if offset >= follower.high_watermark =>
+            {
+                let log = follower.log.truncate(offset, None, &mut ProducerStateLoader::new(0), 0).unwrap();
                 follower = Replica::new(log, Default::default(), offset);
-                follower.follow(EPOCH);
+                follower.make_follower(EPOCH);
             }
-            Ok(Plan { cut: Some(cut), .. }) => panic!("a sound replica was told to {cut:?}"),
-            Ok(Plan { batches, .. }) => write(&mut follower, batches),
+            Ok(FetchPlan { truncation: Some(cut), .. }) => panic!("a sound replica was told to {cut:?}"),
+            Ok(FetchPlan { batches, .. }) => write(&mut follower, batches),
             Err(_) => {}
         }
         let end = follower.log.end_offset().0;
         (furthest, idle_rounds) = if end > furthest { (end, 0) } else { (furthest, idle_rounds + 1) };
     }
-    Copied::check(disk.read(&file("log")).unwrap().into(), EPOCH).unwrap().headers().collect()
+    ReplicatedBatches::check(disk.read(&file("log")).unwrap().into(), EPOCH).unwrap().headers().collect()
 }
 
 #[test]
@@ -140,8 +144,11 @@ fn no_rotten_bit_in_a_header_costs_a_follower_a_record_or_goes_unnoticed() {
                 }
                 if copy.len() != layout.len() {
                     let end = copy.last().map_or(0, BatchHeader::next_offset);
-                    assert!(end < leader.marks().high_watermark, "{case}: it would be in sync");
-                    assert!(leader.log.damaged_from().is_some(), "{case}: the leader has not noticed");
+                    assert!(end < leader.offsets().high_watermark, "{case}: it would be in sync");
+                    assert!(
+                        leader.log.first_corrupt_offset().is_some(),
+                        "{case}: the leader has not noticed"
+                    );
                 }
             }
         }
@@ -159,7 +166,7 @@ fn a_reader_that_is_past_a_rotten_header_gets_its_own_batch_and_no_other() {
         let mut leader = leader(&disk);
         flip(&disk, "log", rotten * size + byte, bit);
         for &(offset, epoch) in &PLAIN[rotten + 1..] {
-            let position = Position { offset, last_fetched_epoch: -1, ..leader.fetch_position() };
+            let position = FetchPosition { offset, last_fetched_epoch: -1, ..leader.fetch_position() };
             // The first may be refused, which is how the leader learns of the damage.
             let mut answers = [(); 2].map(|()| answer(&mut leader, position, 1)).into_iter();
             let served = answers.find(|it| it.error_code == ErrorCode::None).map(|it| it.records);
@@ -173,14 +180,14 @@ fn a_reader_that_is_past_a_rotten_header_gets_its_own_batch_and_no_other() {
 
 /// The base offsets that a consumer is sent from the start, until it is refused or at the end.
 fn consume(leader: &Replica, max_bytes: usize) -> Vec<i64> {
-    let reader = Reader::Consumer { needs_leader: false, read_committed: false };
+    let reader = FetchClient::Consumer { needs_leader: false, read_committed: false };
     let (mut seen, mut offset) = (Vec::new(), 0);
     loop {
-        let report = match leader.read(reader, offset, max_bytes, Reach::Lapsed, 0) {
-            Lookup::Done(report) => Ok(report),
-            Lookup::Cold(lookup) => lookup.run(),
+        let report = match leader.read(reader, offset, max_bytes, WatchStatus::Expired, 0) {
+            ReplicaRead::Done(report) => Ok(report),
+            ReplicaRead::Cold(lookup) => lookup.run(),
         };
-        let Ok(Report::Read(Reading { records: Some(run), .. })) = report else { return seen };
+        let Ok(ReadResult::Read(FetchData { records: Some(run), .. })) = report else { return seen };
         let mut bytes = vec![0; run.region.len];
         run.region.file.read_at(run.region.position, &mut bytes).unwrap();
         for batch in batches(&bytes).map_while(Result::ok) {
@@ -217,8 +224,8 @@ fn what_is_appended_after_damage_has_been_met_can_be_copied() {
     let mut leader = leader(&disk);
     flip(&disk, "log", 16, 0);
     assert!(follow(&mut leader, &[], 1).is_empty());
-    write(&mut leader, Copied::check(batch(4, EPOCH).to_bytes(), EPOCH).unwrap());
-    let position = Position { offset: 4, wants_check: true, ..leader.fetch_position() };
+    write(&mut leader, ReplicatedBatches::check(batch(4, EPOCH).to_bytes(), EPOCH).unwrap());
+    let position = FetchPosition { offset: 4, wants_check: true, ..leader.fetch_position() };
     let [_, retried] = [(); 2].map(|()| answer(&mut leader, position, 1).error_code);
     assert_eq!(retried, ErrorCode::None);
 }
@@ -230,7 +237,11 @@ fn a_start_takes_no_rotten_length_for_a_torn_tail() {
         let disk = SimDisk::new(0);
         flush(&mut filled(&disk, PLAIN));
         flip(&disk, "log", rotten * size + 11, bit);
-        assert_eq!(leader(&disk).log.damaged_from(), Some(PLAIN[rotten].0), "bit {bit} of batch {rotten}");
+        assert_eq!(
+            leader(&disk).log.first_corrupt_offset(),
+            Some(PLAIN[rotten].0),
+            "bit {bit} of batch {rotten}"
+        );
         assert_eq!(disk.read(&file("log")).unwrap().len(), PLAIN.len() * size);
     }
 }
@@ -259,19 +270,25 @@ fn records_that_vanished_are_not_passed_over_after_any_number_of_starts() {
     disk.open(&file("log")).unwrap().truncate(5 * batch(0, 0).header.size() as u64).unwrap();
     for starts in 0..3 {
         let mut leader = leader(&disk);
-        write(&mut leader, Copied::check(batch(16 + 2 * starts, EPOCH).to_bytes(), EPOCH).unwrap());
+        write(
+            &mut leader,
+            ReplicatedBatches::check(batch(16 + 2 * starts, EPOCH).to_bytes(), EPOCH).unwrap(),
+        );
         flush(&mut leader);
-        assert_eq!((follow(&mut leader, &[], 1).len(), leader.log.damaged_from()), (5, Some(10)));
+        assert_eq!((follow(&mut leader, &[], 1).len(), leader.log.first_corrupt_offset()), (5, Some(10)));
     }
-    let reader = Reader::Consumer { needs_leader: false, read_committed: false };
-    let in_the_hole = leader(&disk).read(reader, 10, 1, Reach::Lapsed, 0);
-    assert!(matches!(in_the_hole, Lookup::Done(Report::Failed(ErrorCode::KafkaStorageError))));
+    let reader = FetchClient::Consumer { needs_leader: false, read_committed: false };
+    let in_the_hole = leader(&disk).read(reader, 10, 1, WatchStatus::Expired, 0);
+    assert!(matches!(in_the_hole, ReplicaRead::Done(ReadResult::Failed(ErrorCode::KafkaStorageError))));
     let mut trimmed = leader(&disk);
-    trimmed.log.advance_start(16);
-    assert!(matches!(trimmed.read(reader, 10, 1, Reach::Lapsed, 0), Lookup::Done(Report::OutOfRange(_))));
+    trimmed.log.increment_start_offset(16);
+    assert!(matches!(
+        trimmed.read(reader, 10, 1, WatchStatus::Expired, 0),
+        ReplicaRead::Done(ReadResult::OutOfRange(_))
+    ));
     drop(trimmed);
-    let mended = leader(&disk).log.truncate(10, None, &mut Restored::new(0), 0).unwrap();
-    assert_eq!((mended.damaged_from(), leader(&disk).log.damaged_from()), (None, None));
+    let mended = leader(&disk).log.truncate(10, None, &mut ProducerStateLoader::new(0), 0).unwrap();
+    assert_eq!((mended.first_corrupt_offset(), leader(&disk).log.first_corrupt_offset()), (None, None));
 }
 
 #[test]
@@ -283,6 +300,6 @@ fn a_rotten_epoch_past_the_recovery_point_makes_no_sound_replica_truncate() {
         let mut leader = leader(&disk);
         assert_eq!(follow(&mut leader, PLAIN, 1).len(), PLAIN.len());
         assert_eq!(follow(&mut leader, &[], 1).len(), rotten);
-        assert!(leader.log.damaged_from().is_some());
+        assert!(leader.log.first_corrupt_offset().is_some());
     }
 }

@@ -6,11 +6,13 @@ pub mod snapshot;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
-use super::Restored;
+use super::ProducerStateLoader;
 use crate::config::TopicConfig;
 use crate::fuzz::Parser;
-use crate::log::cleaner::{Step, Terms};
-use crate::log::{AppendError, Copied, Flush, Log, LogConfig, LogDirs, PartitionName, Read, Replay};
+use crate::log::cleaner::{CleanerStep, CleaningContext};
+use crate::log::{
+    AppendError, Flush, Log, LogConfig, LogDirs, LogRead, PartitionName, ReplayState, ReplicatedBatches,
+};
 use crate::runtime::Disk;
 use crate::runtime::sim::SimDisk;
 use crate::wire::Uuid;
@@ -33,13 +35,14 @@ fn directory(input: &[u8]) -> bool {
     let disk = SimDisk::new(0);
     files::write(&*disk, input);
     let Some(mut rig) = Rig::open(&disk) else { return false };
-    let is_undamaged = rig.log.damaged_from().is_none();
+    let is_undamaged = rig.log.first_corrupt_offset().is_none();
     rig.read_everything();
     match choice {
         0 => {}
         1 => rig.compact(),
         distance => {
-            let (offset, mut state) = (rig.log.end_offset().0 - i64::from(distance), Restored::new(NOW));
+            let (offset, mut state) =
+                (rig.log.end_offset().0 - i64::from(distance), ProducerStateLoader::new(NOW));
             let Ok(log) = rig.log.truncate(offset.max(0), None, &mut state, NOW) else { return false };
             rig = Rig { log, state };
         }
@@ -57,25 +60,26 @@ fn directory(input: &[u8]) -> bool {
 
 fn copied(input: &[u8]) -> bool {
     let sent = seal(input);
-    let Ok(copied) = Copied::check(sent.clone().into(), i32::MAX) else { return false };
+    let Ok(copied) = ReplicatedBatches::check(sent.clone().into(), i32::MAX) else { return false };
     assert_eq!(copied.headers().map(|header| header.size()).sum::<usize>(), copied.len());
     assert!(copied.headers().is_sorted_by(|a, b| a.last_offset() < b.base_offset));
     assert!(copied.batches().all(|batch| batch.check_crc().is_ok()));
-    copied.is_thinned_from(0);
+    copied.has_compacted_records_from(0);
     !copied.is_empty()
 }
 
 /// A log, with its jobs run on the spot.
 struct Rig {
     log: Log,
-    state: Restored,
+    state: ProducerStateLoader,
 }
 
 impl Rig {
     fn open(disk: &Arc<SimDisk>) -> Option<Self> {
         let (disk, paths): (Arc<dyn Disk>, _) = (disk.clone(), [PathBuf::from(ROOT)]);
         let dirs = LogDirs::open(&disk, &paths, &[], &paths[0], 1, Some("cluster"), || TOPIC_ID).ok()?;
-        let (name, mut state) = (PartitionName { topic: "t".into(), index: 0 }, Restored::new(NOW));
+        let (name, mut state) =
+            (PartitionName { topic: "t".into(), index: 0 }, ProducerStateLoader::new(NOW));
         let log = dirs.dirs[0].open_log(&name, TOPIC_ID, CONFIG, &mut state, NOW).ok()?;
         assert!((0..=log.end_offset().0).contains(&log.start_offset().0));
         assert!((0..=log.end_offset().0).contains(&log.checkpointed_high_watermark()));
@@ -85,9 +89,9 @@ impl Rig {
     /// `None` at the end, or where there is damage.
     fn read(&self, offset: i64) -> Option<Batch> {
         let slice = match self.log.read(offset, i64::MAX, 1, NOW) {
-            Read::OutOfRange | Read::Empty => return None,
-            Read::Ready(slice) => slice,
-            Read::Cold(read) => read.run().ok()??,
+            LogRead::OutOfRange | LogRead::Empty => return None,
+            LogRead::Ready(slice) => slice,
+            LogRead::Cold(read) => read.run().ok()??,
         };
         let mut bytes = vec![0; slice.region.len];
         slice.region.file.read_at(slice.region.position, &mut bytes).expect("a region is within its file");
@@ -99,12 +103,12 @@ impl Rig {
     fn read_everything(&self) {
         let (mut offset, end) = (self.log.start_offset().0, self.log.end_offset().0);
         while let Some(Batch { header, .. }) = self.read(offset) {
-            self.log.end_of_epoch(header.leader_epoch);
-            let overlap = self.log.aborts_for_read(offset, end).or_else(|search| search.run());
+            self.log.end_offset_for_epoch(header.leader_epoch);
+            let overlap = self.log.collect_aborted_txns(offset, end).or_else(|search| search.run());
             assert!(overlap.is_err() || overlap.is_ok_and(|it| it.end <= end));
             offset = header.next_offset();
         }
-        for mut search in [self.log.search_time(NOW + 3, end), self.log.search_max_time(end)] {
+        for mut search in [self.log.search_timestamp(NOW + 3, end), self.log.search_max_timestamp(end)] {
             if let Ok(Some(found)) = search.run() {
                 assert!((self.log.start_offset().0..end).contains(&found.offset));
             }
@@ -112,13 +116,13 @@ impl Rig {
     }
 
     fn append(&mut self, mut batch: Batch, epoch: i32) -> Option<Batch> {
-        if let Err(AppendError::NeedsRoll) = self.log.prepare(&mut batch, epoch, NOW) {
+        if let Err(AppendError::NeedsRoll) = self.log.prepare_as_leader(&mut batch, epoch, NOW) {
             let roll = self.log.roll().expect("a segment that has no room can be rolled");
             self.log.rolled(roll.run()).ok()?;
         }
         self.log.append(&mut batch, epoch, NOW).ok()?;
         if let Some(abort) = self.state.replay(&batch.header, Marker::read(batch.view())) {
-            self.log.index_abort(abort);
+            self.log.append_aborted_txn(abort);
         }
         Some(batch)
     }
@@ -135,14 +139,14 @@ impl Rig {
         });
         self.flush();
         let (end, producers) = (self.log.end_offset().0, &self.state.producers);
-        let terms = Terms { topic: &TOPIC, committed: end, replicated: end, now_ms: NOW };
-        let pass = self.log.begin_pass(terms, producers.pins(), 4096, [1, 2]);
+        let terms = CleaningContext { topic: &TOPIC, committed: end, replicated: end, now_ms: NOW };
+        let pass = self.log.begin_pass(terms, producers.active_producers(), 4096, [1, 2]);
         let Some(mut pass) = pass else { return };
         let report = loop {
             match pass.step(u64::MAX) {
-                Ok(Step::Working) => {}
-                Ok(Step::Swapped(swapped)) => self.log.swapped(*swapped),
-                Ok(Step::Done(report)) => break Some(report),
+                Ok(CleanerStep::Working) => {}
+                Ok(CleanerStep::Swapped(swapped)) => self.log.swapped(*swapped),
+                Ok(CleanerStep::Done(report)) => break Some(report),
                 Err(_) => break None,
             }
         };
@@ -173,7 +177,7 @@ fn example(compacted: bool) -> Arc<SimDisk> {
     }
     if compacted {
         rig.compact();
-        rig.log.dir().mark_clean_stop(3).unwrap();
+        rig.log.dir().mark_clean_shutdown(3).unwrap();
     }
     disk
 }

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::{NOW, Rig, data, example};
 use crate::fuzz::Parser;
-use crate::log::Snapshot;
-use crate::partition::producers::{Earlier, Origin, Producers, Verdict};
+use crate::log::StateSnapshot;
+use crate::partition::producers::{AppendOrigin, EarlierBatches, ProducerCheck, ProducerStateManager};
 use crate::wire::batch::Marker;
 
 pub const SNAPSHOT: Parser = Parser { check, seeds };
@@ -27,16 +27,16 @@ pub fn unseal(mut snapshot: Vec<u8>) -> Vec<u8> {
 }
 
 fn check(input: &[u8]) -> bool {
-    let Ok(mut producers) = Producers::from_snapshot(&seal(input), NOW) else { return false };
+    let Ok(mut producers) = ProducerStateManager::from_snapshot(&seal(input), NOW) else { return false };
     let saved = producers.to_snapshot().encode(&[]);
-    assert_eq!(Producers::from_snapshot(&saved, NOW).unwrap().to_snapshot().encode(&[]), saved);
+    assert_eq!(ProducerStateManager::from_snapshot(&saved, NOW).unwrap().to_snapshot().encode(&[]), saved);
 
-    if let Ok(Verdict::Duplicate(first)) =
-        producers.check(data(b"k", 0).view(), Origin::Client, Earlier::Unknown, 9)
+    if let Ok(ProducerCheck::Duplicate(first)) =
+        producers.check(data(b"k", 0).view(), AppendOrigin::Client, EarlierBatches::Unknown, 9)
     {
         assert!(first.base_offset() <= first.last_offset);
     }
-    producers.pins()();
+    producers.active_producers()();
     for producer in producers.describe() {
         let (producer_id, producer_epoch) = (producer.producer_id, producer.producer_epoch as i16);
         let abort = Marker { producer_id, producer_epoch, coordinator_epoch: 0, commits: false };

@@ -12,21 +12,21 @@ mod tests;
 use std::cmp::Ordering;
 use std::time::{Duration, Instant};
 
-pub use self::roster::{Member, Roster};
+pub use self::roster::{AssignedFollower, LeaderAndIsr};
 
-use self::follower::Follower;
-use super::{Fetcher, Position};
+use self::follower::FollowerState;
+use super::{FetchPosition, ReplicaIdentity};
 use crate::metadata::BrokerId;
 use crate::wire::ErrorCode;
 
 #[derive(Debug)]
-pub struct Leader {
+pub struct LeaderState {
     /// Where the log ended when this leader's epoch began.
     epoch_start: i64,
     partition_epoch: i32,
-    min_in_sync: usize,
+    min_isr: usize,
     syncs_alone: bool,
-    followers: Vec<Follower>,
+    followers: Vec<FollowerState>,
     is_recovering: bool,
     /// A proposal awaits its answer, or the image that shows its effect.
     is_proposing: bool,
@@ -36,18 +36,18 @@ pub struct Leader {
 
 /// The followers that should be in sync, for the controller to confirm.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Proposal {
+pub struct IsrProposal {
     pub partition_epoch: i32,
     /// Those that join, each in the life that has caught up. The others have no epoch to check.
-    pub followers: Vec<Fetcher>,
+    pub followers: Vec<ReplicaIdentity>,
 }
 
-impl Leader {
-    pub fn new(epoch_start: i64, roster: &Roster) -> Self {
+impl LeaderState {
+    pub fn new(epoch_start: i64, roster: &LeaderAndIsr) -> Self {
         let mut leader = Self {
             epoch_start,
             partition_epoch: roster.partition_epoch,
-            min_in_sync: 1,
+            min_isr: 1,
             syncs_alone: roster.syncs_alone,
             followers: Vec::new(),
             is_recovering: false,
@@ -59,23 +59,23 @@ impl Leader {
     }
 
     /// Takes in a later image of the same leader epoch.
-    pub fn assign(&mut self, roster: &Roster) {
+    pub fn assign(&mut self, roster: &LeaderAndIsr) {
         if roster.partition_epoch > self.partition_epoch {
             (self.partition_epoch, self.is_proposing, self.is_in_doubt) =
                 (roster.partition_epoch, false, false);
-            self.withdraw();
+            self.clear_proposed();
         }
         self.followers.retain(|follower| roster.followers.iter().any(|member| member.id == follower.id));
         self.followers.reserve_exact(roster.followers.len().saturating_sub(self.followers.len()));
         for member in &roster.followers {
             let index = self.followers.iter().position(|it| it.id == member.id).unwrap_or_else(|| {
-                self.followers.push(Follower::new(member.id));
+                self.followers.push(FollowerState::new(member.id));
                 self.followers.len() - 1
             });
             self.followers[index].assign(member);
         }
         // As in Kafka, the minimum counts for no more than the replicas that there are.
-        self.min_in_sync = roster.min_in_sync.min(self.replicas());
+        self.min_isr = roster.min_isr.min(self.replicas());
         self.is_recovering = roster.is_recovering;
     }
 
@@ -87,13 +87,13 @@ impl Leader {
         1 + self.followers.len()
     }
 
-    pub fn in_sync(&self) -> usize {
+    pub fn isr_size(&self) -> usize {
         1 + self.followers.iter().filter(|follower| follower.is_in_sync).count()
     }
 
     /// How the replicas in sync compare with `min.insync.replicas`.
-    pub fn margin(&self) -> Ordering {
-        self.in_sync().cmp(&self.min_in_sync)
+    pub fn cmp_min_isr(&self) -> Ordering {
+        self.isr_size().cmp(&self.min_isr)
     }
 
     pub fn is_in_sync(&self, id: BrokerId) -> bool {
@@ -101,8 +101,8 @@ impl Leader {
     }
 
     /// Whether this is a registered follower whose broker is fenced or stopping, or that is offline.
-    pub fn is_absent(&self, fetcher: Fetcher) -> bool {
-        let is_it = |it: &&Follower| (it.id, it.broker_epoch) == (fetcher.id, fetcher.broker_epoch);
+    pub fn is_unavailable(&self, fetcher: ReplicaIdentity) -> bool {
+        let is_it = |it: &&FollowerState| (it.id, it.broker_epoch) == (fetcher.id, fetcher.broker_epoch);
         fetcher.broker_epoch >= 0 && self.followers.iter().find(is_it).is_some_and(|it| !it.is_live)
     }
 
@@ -110,35 +110,35 @@ impl Leader {
     ///
     /// With too few in sync it may not move at all, so that those who left last still hold all that is
     /// committed, and can be elected.
-    pub fn committable(&self, own_end: i64) -> Option<i64> {
-        let awaited = self.followers.iter().filter(|follower| follower.holds_high_watermark());
+    pub fn max_high_watermark(&self, own_end: i64) -> Option<i64> {
+        let awaited = self.followers.iter().filter(|follower| follower.is_in_maximal_isr());
         #[cfg(test)]
         let awaited = awaited.filter(|follower| {
             !(crate::runtime::sim::Sabotage::TrustProposedIsr.is_active() && self.is_proposing)
                 || follower.is_proposed
         });
-        self.margin().is_ge().then(|| awaited.map(|follower| follower.end).fold(own_end, i64::min))
+        self.cmp_min_isr().is_ge().then(|| awaited.map(|follower| follower.log_end).fold(own_end, i64::min))
     }
 
     /// Whether no commit waits for a follower, so that the disk must stand in for a second replica.
     pub fn relies_on_disk(&self) -> bool {
-        self.syncs_alone && !self.followers.iter().any(Follower::holds_high_watermark)
+        self.syncs_alone && !self.followers.iter().any(FollowerState::is_in_maximal_isr)
     }
 
     /// Whether the records before `end` are on a second machine, or need not be.
     pub fn has_second_copy(&self, end: i64) -> bool {
-        !self.syncs_alone || self.followers.iter().any(|it| it.holds_high_watermark() && it.end >= end)
+        !self.syncs_alone || self.followers.iter().any(|it| it.is_in_maximal_isr() && it.log_end >= end)
     }
 
     /// Notes the position of a follower whose log has been found to agree with the leader's.
-    pub fn fetched(
+    pub fn update_follower_fetch_state(
         &mut self,
-        fetcher: Fetcher,
-        position: Position,
+        fetcher: ReplicaIdentity,
+        position: FetchPosition,
         log_end: i64,
         high_watermark: i64,
     ) -> Result<(), ErrorCode> {
-        let bar = self.bar(high_watermark);
+        let bar = self.isr_join_offset(high_watermark);
         let follower = self.followers.iter_mut().find(|follower| follower.id == fetcher.id);
         // A follower that knows its leader's epoch may also know of a reassignment before the leader does.
         let follower = follower.ok_or(match position.current_leader_epoch {
@@ -149,15 +149,15 @@ impl Leader {
             // Such as a broker that has been replaced. It may read, but what it holds is not this replica's.
             _ if fetcher.broker_epoch < 0 => {}
             Ordering::Less => return Err(ErrorCode::NotLeaderOrFollower),
-            Ordering::Equal => follower.fetched(position.offset, position.log_start, log_end, bar),
+            Ordering::Equal => follower.update_fetch_state(position.offset, position.log_start, log_end, bar),
             Ordering::Greater => return Err(ErrorCode::UnknownLeaderEpoch),
         }
         Ok(())
     }
 
-    /// Whether time could change anything. If not, there is no need for [`Leader::check_lag`].
+    /// Whether time could change anything. If not, there is no need for [`LeaderState::check_lag`].
     pub fn has_follower_behind(&self, log_end: i64) -> bool {
-        self.followers.iter().any(|follower| follower.end < log_end && !follower.is_late())
+        self.followers.iter().any(|follower| follower.log_end < log_end && !follower.is_lagging())
     }
 
     /// A follower is late once it has failed for `max_lag` to reach where the log ended at an earlier check.
@@ -167,30 +167,31 @@ impl Leader {
 
     /// A doubt is ended by any proposal that takes effect, even one that changes nothing.
     pub fn has_proposal(&self, high_watermark: i64) -> bool {
-        let is_misplaced = |it: &Follower| it.belongs_in_sync(self.bar(high_watermark)) != it.is_in_sync;
+        let is_misplaced =
+            |it: &FollowerState| it.belongs_in_isr(self.isr_join_offset(high_watermark)) != it.is_in_sync;
         !self.is_proposing
             && (self.is_in_doubt || self.is_recovering || self.followers.iter().any(is_misplaced))
     }
 
-    /// No other follows until [`Leader::answered`] allows it, or the partition epoch rises.
-    pub fn propose(&mut self, high_watermark: i64) -> Option<Proposal> {
+    /// No other follows until [`LeaderState::handle_alter_partition_response`] allows it, or the partition epoch rises.
+    pub fn propose(&mut self, high_watermark: i64) -> Option<IsrProposal> {
         if !self.has_proposal(high_watermark) {
             return None;
         }
         self.is_proposing = true;
-        let bar = self.bar(high_watermark);
-        let followers = self.followers.iter_mut().filter(|it| it.belongs_in_sync(bar)).map(|follower| {
+        let bar = self.isr_join_offset(high_watermark);
+        let followers = self.followers.iter_mut().filter(|it| it.belongs_in_isr(bar)).map(|follower| {
             follower.is_proposed = true;
-            Fetcher {
+            ReplicaIdentity {
                 id: follower.id,
                 broker_epoch: if follower.is_in_sync { -1 } else { follower.broker_epoch },
             }
         });
-        Some(Proposal { partition_epoch: self.partition_epoch, followers: followers.collect() })
+        Some(IsrProposal { partition_epoch: self.partition_epoch, followers: followers.collect() })
     }
 
     /// Takes in the answer to the proposal that named `partition_epoch`.
-    pub fn answered(&mut self, partition_epoch: i32, answer: ErrorCode) {
+    pub fn handle_alter_partition_response(&mut self, partition_epoch: i32, answer: ErrorCode) {
         if partition_epoch != self.partition_epoch {
             return;
         }
@@ -203,15 +204,15 @@ impl Leader {
             ErrorCode::IneligibleReplica | ErrorCode::OperationNotAttempted => {
                 self.is_proposing = false;
                 if !self.is_in_doubt {
-                    self.withdraw();
+                    self.clear_proposed();
                 }
             }
-            _ => self.doubt(),
+            _ => self.mark_proposal_in_doubt(),
         }
     }
 
     /// The answer to the proposal in flight, if there is one, will never be known.
-    pub fn doubt(&mut self) {
+    pub fn mark_proposal_in_doubt(&mut self) {
         self.is_in_doubt |= std::mem::take(&mut self.is_proposing);
     }
 
@@ -221,26 +222,26 @@ impl Leader {
     }
 
     /// What every replica has, in sync or not.
-    pub fn least_end(&self, own_end: i64) -> i64 {
+    pub fn min_log_end(&self, own_end: i64) -> i64 {
         self.followers
             .iter()
-            .map(|follower| follower.last_offset.min(follower.end).max(0))
+            .map(|follower| follower.last_fetch_offset.min(follower.log_end).max(0))
             .fold(own_end, i64::min)
     }
 
     /// Of the followers in sync that have `offset` and are `near`, the one that is furthest along.
-    pub fn replica_to_read(&self, offset: i64, near: impl Fn(BrokerId) -> bool) -> Option<BrokerId> {
+    pub fn preferred_read_replica(&self, offset: i64, near: impl Fn(BrokerId) -> bool) -> Option<BrokerId> {
         let able = self.followers.iter().filter(|it| it.is_in_sync && it.is_live);
-        let able = able.filter(|it| (it.log_start..=it.end).contains(&offset) && near(it.id));
-        able.max_by_key(|follower| follower.end).map(|follower| follower.id)
+        let able = able.filter(|it| (it.log_start..=it.log_end).contains(&offset) && near(it.id));
+        able.max_by_key(|follower| follower.log_end).map(|follower| follower.id)
     }
 
     /// What a follower must reach to join. A new leader's high watermark may be behind what was committed.
-    fn bar(&self, high_watermark: i64) -> i64 {
+    fn isr_join_offset(&self, high_watermark: i64) -> i64 {
         high_watermark.max(self.epoch_start)
     }
 
-    fn withdraw(&mut self) {
+    fn clear_proposed(&mut self) {
         self.followers.iter_mut().for_each(|follower| follower.is_proposed = false);
     }
 }

@@ -5,20 +5,20 @@ use smallvec::SmallVec;
 use crate::metadata::{BrokerId, Image, Partition};
 
 #[derive(Debug, Clone)]
-pub struct Roster {
+pub struct LeaderAndIsr {
     pub leader_epoch: i32,
     pub partition_epoch: i32,
     /// `min.insync.replicas`, as it is set.
-    pub min_in_sync: usize,
+    pub min_isr: usize,
     /// `millrace.sync.lone.replica`.
     pub syncs_alone: bool,
     /// The leader was elected uncleanly, and has not said that it is ready.
     pub is_recovering: bool,
-    pub followers: SmallVec<[Member; 4]>,
+    pub followers: SmallVec<[AssignedFollower; 4]>,
 }
 
 #[derive(Debug, Clone, Copy)]
-pub struct Member {
+pub struct AssignedFollower {
     pub id: BrokerId,
     pub is_in_sync: bool,
     /// Of its broker's registration, or -1.
@@ -27,9 +27,9 @@ pub struct Member {
     pub is_live: bool,
 }
 
-impl Roster {
+impl LeaderAndIsr {
     pub fn new(partition: &Partition, image: &Image, min_in_sync: usize, syncs_alone: bool) -> Self {
-        let member = |&id: &BrokerId| Member {
+        let member = |&id: &BrokerId| AssignedFollower {
             id,
             is_in_sync: partition.isr.contains(&id),
             broker_epoch: image.broker(id).map_or(-1, |broker| broker.epoch),
@@ -38,7 +38,7 @@ impl Roster {
         Self {
             leader_epoch: partition.leader_epoch,
             partition_epoch: partition.partition_epoch,
-            min_in_sync,
+            min_isr: min_in_sync,
             syncs_alone,
             is_recovering: partition.is_recovering,
             followers: partition.replicas.iter().filter(|&&id| id != partition.leader).map(member).collect(),

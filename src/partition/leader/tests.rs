@@ -6,8 +6,8 @@ const LIFE: i64 = 7;
 
 /// Broker 1 leads, and 2 and 3 follow. Its log is only an end offset.
 struct Scene {
-    leader: Leader,
-    roster: Roster,
+    leader: LeaderState,
+    roster: LeaderAndIsr,
     end: i64,
     high_watermark: i64,
     now: Instant,
@@ -15,17 +15,22 @@ struct Scene {
 
 impl Scene {
     fn elected(in_sync: &[BrokerId], end: i64, high_watermark: i64) -> Self {
-        let member = |id| Member { id, is_in_sync: in_sync.contains(&id), broker_epoch: LIFE, is_live: true };
+        let member = |id| AssignedFollower {
+            id,
+            is_in_sync: in_sync.contains(&id),
+            broker_epoch: LIFE,
+            is_live: true,
+        };
         let followers = [2, 3].map(member).into_iter().collect();
-        let roster = Roster {
+        let roster = LeaderAndIsr {
             leader_epoch: 0,
             partition_epoch: 0,
-            min_in_sync: 1,
+            min_isr: 1,
             syncs_alone: true,
             is_recovering: false,
             followers,
         };
-        Self { leader: Leader::new(end, &roster), roster, end, high_watermark, now: Instant::now() }
+        Self { leader: LeaderState::new(end, &roster), roster, end, high_watermark, now: Instant::now() }
     }
 
     /// With an empty log, which those in sync have fetched.
@@ -37,7 +42,7 @@ impl Scene {
 
     /// Like each step below, it returns the high watermark.
     fn commit(&mut self) -> i64 {
-        self.high_watermark = self.high_watermark.max(self.leader.committable(self.end).unwrap_or(0));
+        self.high_watermark = self.high_watermark.max(self.leader.max_high_watermark(self.end).unwrap_or(0));
         self.high_watermark
     }
 
@@ -47,14 +52,19 @@ impl Scene {
     }
 
     fn fetch_as(&mut self, id: BrokerId, broker_epoch: i64, offset: i64) -> Result<i64, ErrorCode> {
-        let position = Position {
+        let position = FetchPosition {
             offset,
             current_leader_epoch: 0,
             last_fetched_epoch: 0,
             log_start: 0,
             wants_check: false,
         };
-        self.leader.fetched(Fetcher { id, broker_epoch }, position, self.end, self.high_watermark)?;
+        self.leader.update_follower_fetch_state(
+            ReplicaIdentity { id, broker_epoch },
+            position,
+            self.end,
+            self.high_watermark,
+        )?;
         Ok(self.commit())
     }
 
@@ -69,7 +79,7 @@ impl Scene {
         self.commit()
     }
 
-    fn image(&mut self, change: impl FnOnce(&mut Roster)) -> i64 {
+    fn image(&mut self, change: impl FnOnce(&mut LeaderAndIsr)) -> i64 {
         change(&mut self.roster);
         self.leader.assign(&self.roster);
         self.commit()
@@ -91,7 +101,7 @@ impl Scene {
     }
 
     fn answer(&mut self, code: ErrorCode) -> i64 {
-        self.leader.answered(self.roster.partition_epoch, code);
+        self.leader.handle_alter_partition_response(self.roster.partition_epoch, code);
         self.commit()
     }
 
@@ -156,7 +166,7 @@ fn a_proposal_without_an_answer_is_never_undone_but_superseded() {
 #[test]
 fn an_answer_to_an_earlier_proposal_undoes_nothing() {
     let mut scene = Scene::adding_3();
-    scene.leader.answered(-1, ErrorCode::IneligibleReplica);
+    scene.leader.handle_alter_partition_response(-1, ErrorCode::IneligibleReplica);
     assert_eq!((scene.commit(), scene.propose()), (0, None));
 }
 
@@ -178,7 +188,7 @@ fn a_level_follower_joins_when_it_is_unfenced_without_fetching_again() {
     assert_eq!(scene.propose(), None);
     scene.register(3, Some(LIFE));
     let joining = scene.leader.propose(0).unwrap().followers[1];
-    assert_eq!(joining, Fetcher { id: 3, broker_epoch: LIFE });
+    assert_eq!(joining, ReplicaIdentity { id: 3, broker_epoch: LIFE });
 }
 
 #[test]
@@ -190,7 +200,7 @@ fn a_broker_that_has_come_back_joins_only_on_its_own_progress() {
     scene.register(3, Some(LIFE + 1));
     assert_eq!(scene.propose(), None);
     assert_eq!((scene.fetch_as(3, LIFE + 1, 0), scene.propose()), (Ok(5), None));
-    assert_eq!(scene.leader.least_end(5), 0);
+    assert_eq!(scene.leader.min_log_end(5), 0);
     assert_eq!(scene.fetch_as(3, LIFE, 5), Err(ErrorCode::NotLeaderOrFollower));
     assert_eq!((scene.fetch_as(3, LIFE + 1, 5), scene.propose()), (Ok(5), Some(vec![2, 3])));
 }
@@ -215,7 +225,7 @@ fn a_stranger_or_a_life_that_is_not_registered_is_refused_and_shuts_nobody_out()
 #[test]
 fn with_too_few_in_sync_the_high_watermark_stands_still() {
     let mut scene = Scene::level(&[]);
-    scene.image(|roster| roster.min_in_sync = 2);
+    scene.image(|roster| roster.min_isr = 2);
     assert_eq!([scene.append(5), scene.fetch(2, 5)], [0, 0]);
     assert_eq!((scene.propose(), scene.commit()), (Some(vec![2]), 0));
     assert_eq!(scene.confirm(&[2]), 5);
@@ -224,8 +234,8 @@ fn with_too_few_in_sync_the_high_watermark_stands_still() {
 #[test]
 fn the_minimum_counts_for_no_more_than_the_replicas() {
     let mut scene = Scene::level(&[2, 3]);
-    scene.image(|roster| roster.min_in_sync = 9);
-    assert_eq!(scene.leader.margin(), Ordering::Equal);
+    scene.image(|roster| roster.min_isr = 9);
+    assert_eq!(scene.leader.cmp_min_isr(), Ordering::Equal);
 }
 
 #[test]
@@ -272,7 +282,7 @@ fn a_follower_that_trails_stays_in_sync_and_one_that_falls_ever_further_behind_d
 #[test]
 fn a_late_follower_does_not_rejoin_on_a_high_watermark_that_stands_still() {
     let mut scene = Scene::level(&[2]);
-    scene.image(|roster| roster.min_in_sync = 2);
+    scene.image(|roster| roster.min_isr = 2);
     scene.append(5);
     scene.wait(LAG);
     assert_eq!(scene.propose(), Some(vec![]));
@@ -307,8 +317,8 @@ fn consumers_are_sent_only_to_a_follower_in_sync_that_has_their_offset() {
     scene.append(9);
     scene.fetch(2, 5);
     scene.fetch(3, 9);
-    assert_eq!([5, 6].map(|offset| scene.leader.replica_to_read(offset, |_| true)), [Some(2), None]);
+    assert_eq!([5, 6].map(|offset| scene.leader.preferred_read_replica(offset, |_| true)), [Some(2), None]);
     scene.confirm(&[2, 3]);
-    assert_eq!(scene.leader.replica_to_read(5, |_| true), Some(3));
-    assert_eq!(scene.leader.replica_to_read(5, |id| id == 2), Some(2));
+    assert_eq!(scene.leader.preferred_read_replica(5, |_| true), Some(3));
+    assert_eq!(scene.leader.preferred_read_replica(5, |id| id == 2), Some(2));
 }

@@ -10,16 +10,16 @@ mod transactions;
 use imbl::OrdMap;
 use smallvec::SmallVec;
 
-pub use self::refusals::{BatchId, Earlier, Refusals};
-use self::transactions::Transactions;
-use crate::log::Abort;
-use crate::log::cleaner::Pins;
+pub use self::refusals::{BatchId, EarlierBatches, RejectedBatches};
+use self::transactions::UnstableTransactions;
+use crate::log::AbortedTxn;
+use crate::log::cleaner::ActiveProducers;
 use crate::wire::ErrorCode;
 use crate::wire::batch::{BatchHeader, BatchView, Marker};
 use crate::wire::messages::describe_producers::ProducerState;
 
 /// A producer has at most this many batches in flight to one broker.
-const WINDOW: usize = 5;
+const BATCHES_TO_RETAIN: usize = 5;
 /// Far less than half of all sequences, so that an old one is never taken for one that is yet to come.
 const MAX_BEFORE_WINDOW: i32 = 1 << 24;
 /// How many producers one call looks at for expiry.
@@ -27,37 +27,37 @@ const EXPIRY_STEP: usize = 1024;
 
 /// A partition's producers. With none, it holds no memory.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Producers {
+pub struct ProducerStateManager {
     /// Persistent, so that a helper thread can be given a copy at no cost.
-    by_id: OrdMap<i64, Producer>,
-    pub transactions: Transactions,
+    by_id: OrdMap<i64, ProducerStateEntry>,
+    pub transactions: UnstableTransactions,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-struct Producer {
+struct ProducerStateEntry {
     epoch: i16,
     /// By the broker's clock: a client's timestamps may be old or unset.
     last_write_ms: i64,
     /// The latest batches of this epoch, oldest first.
-    window: SmallVec<[Written; WINDOW]>,
+    window: SmallVec<[BatchMetadata; BATCHES_TO_RETAIN]>,
     /// How many sequences just before the window were seen in the log with no gap. Snapshots do not keep it.
     before_window: i32,
     /// The first offset of its open transaction.
-    open_from: Option<i64>,
+    current_txn_first_offset: Option<i64>,
     /// That of its last marker.
     coordinator_epoch: Option<i32>,
 }
 
 /// Kafka's two protocols for transactions (KIP-890).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Protocol {
+pub enum TransactionVersion {
     /// A producer keeps its epoch from one transaction to the next.
     SameEpoch,
     /// Each transaction ends with a new epoch, and its first write to a partition adds that partition.
     Bumping,
 }
 
-impl Protocol {
+impl TransactionVersion {
     pub fn bumping_if(is_bumping: bool) -> Self {
         if is_bumping { Self::Bumping } else { Self::SameEpoch }
     }
@@ -74,11 +74,11 @@ impl Protocol {
 
 /// Who answers for a batch.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Origin {
+pub enum AppendOrigin {
     Client,
     /// A client whose coordinator has just vouched for its transaction.
-    Enrolled(Protocol),
-    Marker(Protocol),
+    Verified(TransactionVersion),
+    Marker(TransactionVersion),
     /// A coordinator, in its own log.
     Coordinator,
     /// `millrace import`, whose batches say where they belong.
@@ -87,7 +87,7 @@ pub enum Origin {
 
 /// A batch that is in the log.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Written {
+pub struct BatchMetadata {
     pub last_offset: i64,
     /// Its largest timestamp, which is its time of append if the topic stamps one.
     pub timestamp: i64,
@@ -95,7 +95,7 @@ pub struct Written {
     offset_delta: i32,
 }
 
-impl Written {
+impl BatchMetadata {
     pub fn base_offset(&self) -> i64 {
         self.last_offset - i64::from(self.offset_delta)
     }
@@ -108,20 +108,20 @@ impl Written {
 
 /// What to do with a batch that is not refused.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Verdict {
+pub enum ProducerCheck {
     Append,
     /// Append nothing, and answer with the first copy's offsets once it is committed.
-    Duplicate(Written),
+    Duplicate(BatchMetadata),
     /// Its first copy lies somewhere before this batch. Java sends more than a window's worth when it learns
     /// of a new leader before the old one has answered.
-    DuplicateBefore(Written),
+    DuplicateBefore(BatchMetadata),
     /// It would open a transaction, which its coordinator must vouch for first.
-    Enrol,
+    NeedsVerification,
 }
 
 /// Why a batch's sequence may not be the next.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Gap {
+enum SequenceGap {
     /// The log shows which is next.
     Certain,
     /// Its producer's state may have expired, so any sequence will do.
@@ -131,40 +131,40 @@ enum Gap {
     Doubtful,
 }
 
-impl Gap {
+impl SequenceGap {
     /// A doubt is settled by having the producer retry, with a code that every client retries after.
-    fn check(self, earlier: Earlier) -> Result<(), ErrorCode> {
+    fn check(self, earlier: EarlierBatches) -> Result<(), ErrorCode> {
         match (self, earlier) {
-            (_, Earlier::Refused(code)) => Err(code),
-            (_, Earlier::MaybeRefused) | (Self::Doubtful, Earlier::Unknown) => {
+            (_, EarlierBatches::Rejected(code)) => Err(code),
+            (_, EarlierBatches::MaybeRejected) | (Self::Doubtful, EarlierBatches::Unknown) => {
                 Err(ErrorCode::NotEnoughReplicas)
             }
             (Self::Certain, _) => Err(ErrorCode::OutOfOrderSequenceNumber),
-            (Self::Expired, _) | (Self::Doubtful, Earlier::Answered) => Ok(()),
+            (Self::Expired, _) | (Self::Doubtful, EarlierBatches::Answered) => Ok(()),
         }
     }
 }
 
-impl Producers {
+impl ProducerStateManager {
     /// Judges a batch, for a log whose next offset is `log_end_offset`.
     pub fn check(
         &self,
         batch: BatchView<'_>,
-        origin: Origin,
-        earlier: Earlier,
+        origin: AppendOrigin,
+        earlier: EarlierBatches,
         log_end_offset: i64,
-    ) -> Result<Verdict, ErrorCode> {
+    ) -> Result<ProducerCheck, ErrorCode> {
         let header = &batch.header;
         match origin {
-            Origin::Marker(protocol) => {
+            AppendOrigin::Marker(protocol) => {
                 let marker = Marker::read(batch).ok_or(ErrorCode::InvalidRecord)?;
-                self.check_marker(marker, protocol).map(|()| Verdict::Append)
+                self.check_marker(marker, protocol).map(|()| ProducerCheck::Append)
             }
-            Origin::Import if header.base_offset != log_end_offset => Err(ErrorCode::OffsetOutOfRange),
-            Origin::Coordinator | Origin::Import => Ok(Verdict::Append),
+            AppendOrigin::Import if header.base_offset != log_end_offset => Err(ErrorCode::OffsetOutOfRange),
+            AppendOrigin::Coordinator | AppendOrigin::Import => Ok(ProducerCheck::Append),
             _ if header.has_producer() => self.check_client(header, origin, earlier, log_end_offset),
             _ if header.is_transactional() => Err(ErrorCode::InvalidRecord),
-            _ => Ok(Verdict::Append),
+            _ => Ok(ProducerCheck::Append),
         }
     }
 
@@ -173,13 +173,13 @@ impl Producers {
         if is_fenced { Err(ErrorCode::InvalidProducerEpoch) } else { Ok(()) }
     }
 
-    pub fn check_marker(&self, marker: Marker, protocol: Protocol) -> Result<(), ErrorCode> {
+    pub fn check_marker(&self, marker: Marker, protocol: TransactionVersion) -> Result<(), ErrorCode> {
         self.check_epoch(marker.producer_id, marker.producer_epoch)?;
         let Some(producer) = self.by_id.get(&marker.producer_id) else { return Ok(()) };
         // A marker that bumps the epoch, and finds a transaction open in the new one, is a late copy.
-        if protocol == Protocol::Bumping
+        if protocol == TransactionVersion::Bumping
             && marker.producer_epoch == producer.epoch
-            && producer.open_from.is_some()
+            && producer.current_txn_first_offset.is_some()
         {
             return Err(ErrorCode::InvalidProducerEpoch);
         }
@@ -197,48 +197,48 @@ impl Producers {
     fn check_client(
         &self,
         batch: &BatchHeader,
-        origin: Origin,
-        earlier: Earlier,
+        origin: AppendOrigin,
+        earlier: EarlierBatches,
         log_end_offset: i64,
-    ) -> Result<Verdict, ErrorCode> {
+    ) -> Result<ProducerCheck, ErrorCode> {
         self.check_epoch(batch.producer_id, batch.producer_epoch)?;
         let producer = self.by_id.get(&batch.producer_id);
         let in_epoch = producer.filter(|producer| producer.epoch == batch.producer_epoch);
         match in_epoch.and_then(|producer| producer.first_copy_of(batch)) {
             #[cfg(test)]
             Some(_) if crate::runtime::sim::Sabotage::AppendDuplicates.is_active() => {
-                return Ok(Verdict::Append);
+                return Ok(ProducerCheck::Append);
             }
-            Some(written) => return Ok(Verdict::Duplicate(written)),
+            Some(written) => return Ok(ProducerCheck::Duplicate(written)),
             None => {}
         }
         if let Some(later) = in_epoch.and_then(|producer| producer.oldest_after_copy_of(batch)) {
-            return Ok(Verdict::DuplicateBefore(later));
+            return Ok(ProducerCheck::DuplicateBefore(later));
         }
-        let is_open = |producer: &Producer| producer.open_from.is_some();
-        if batch.is_transactional() && origin == Origin::Client && !in_epoch.is_some_and(is_open) {
-            return Ok(Verdict::Enrol);
+        let is_open = |producer: &ProducerStateEntry| producer.current_txn_first_offset.is_some();
+        if batch.is_transactional() && origin == AppendOrigin::Client && !in_epoch.is_some_and(is_open) {
+            return Ok(ProducerCheck::NeedsVerification);
         }
-        if batch.base_sequence != in_epoch.map_or(0, Producer::next_sequence) {
+        if batch.base_sequence != in_epoch.map_or(0, ProducerStateEntry::next_sequence) {
             let gap = match (producer, in_epoch) {
                 // In the new protocol every transaction starts at sequence 0, and an open one never expires.
-                _ if origin == Origin::Enrolled(Protocol::Bumping) => Gap::Certain,
-                (None, _) if log_end_offset > 0 => Gap::Expired,
-                (None, _) => Gap::Doubtful,
-                (_, Some(marked)) if marked.window.is_empty() => Gap::Doubtful,
-                _ => Gap::Certain,
+                _ if origin == AppendOrigin::Verified(TransactionVersion::Bumping) => SequenceGap::Certain,
+                (None, _) if log_end_offset > 0 => SequenceGap::Expired,
+                (None, _) => SequenceGap::Doubtful,
+                (_, Some(marked)) if marked.window.is_empty() => SequenceGap::Doubtful,
+                _ => SequenceGap::Certain,
             };
             gap.check(earlier)?;
         }
         if !batch.is_transactional() && producer.is_some_and(is_open) {
             return Err(ErrorCode::InvalidTxnState);
         }
-        Ok(Verdict::Append)
+        Ok(ProducerCheck::Append)
     }
 
     /// Notes a batch that has its offsets, just appended or replayed. The log is never wrong, so this refuses nothing.
     /// Returns the transaction that it aborts, for the log's index.
-    pub fn record(&mut self, batch: &BatchHeader, marker: Option<Marker>, now_ms: i64) -> Option<Abort> {
+    pub fn record(&mut self, batch: &BatchHeader, marker: Option<Marker>, now_ms: i64) -> Option<AbortedTxn> {
         if let Some(marker) = marker {
             return self.record_marker(marker, batch.base_offset, now_ms);
         }
@@ -247,28 +247,28 @@ impl Producers {
         }
         let producer = self.by_id.entry(batch.producer_id).or_default();
         producer.last_write_ms = now_ms;
-        let written = Written {
+        let written = BatchMetadata {
             last_offset: batch.last_offset(),
             timestamp: batch.max_timestamp,
             last_sequence: batch.last_sequence(),
             offset_delta: batch.last_offset_delta,
         };
         producer.push(batch.producer_epoch, written);
-        if batch.is_transactional() && producer.open_from.is_none() {
-            producer.open_from = Some(batch.base_offset);
+        if batch.is_transactional() && producer.current_txn_first_offset.is_none() {
+            producer.current_txn_first_offset = Some(batch.base_offset);
             self.transactions.begin(batch.producer_id, batch.base_offset, now_ms);
         }
         None
     }
 
-    fn record_marker(&mut self, marker: Marker, marker_offset: i64, now_ms: i64) -> Option<Abort> {
+    fn record_marker(&mut self, marker: Marker, marker_offset: i64, now_ms: i64) -> Option<AbortedTxn> {
         let producer = self.by_id.entry(marker.producer_id).or_default();
-        producer.enter(marker.producer_epoch);
+        producer.update_epoch(marker.producer_epoch);
         (producer.last_write_ms, producer.coordinator_epoch) = (now_ms, Some(marker.coordinator_epoch));
-        let first_offset = producer.open_from.take()?;
+        let first_offset = producer.current_txn_first_offset.take()?;
         self.transactions.end(first_offset, marker_offset);
         let last_stable_offset = self.transactions.first_open().unwrap_or(marker_offset + 1);
-        (!marker.commits).then_some(Abort {
+        (!marker.commits).then_some(AbortedTxn {
             producer_id: marker.producer_id,
             first_offset,
             marker_offset,
@@ -283,7 +283,7 @@ impl Producers {
         self.transactions.forget_below(offset, |producer_id| {
             let Some(producer) = self.by_id.get_mut(&producer_id) else { return true };
             let has_later = producer.window.last().is_some_and(|written| written.last_offset >= offset);
-            producer.open_from.take_if(|_| !has_later);
+            producer.current_txn_first_offset.take_if(|_| !has_later);
             !has_later
         });
     }
@@ -291,8 +291,8 @@ impl Producers {
     /// Forgets the producers that have written nothing for `expiration_ms`, and have no transaction open.
     /// Looks at a few from the id `from` on, and returns the id to go on from, if there are more.
     pub fn expire(&mut self, from: i64, now_ms: i64, expiration_ms: i64) -> Option<i64> {
-        let is_expired = |it: &Producer| {
-            it.open_from.is_none() && now_ms.saturating_sub(it.last_write_ms) >= expiration_ms
+        let is_expired = |it: &ProducerStateEntry| {
+            it.current_txn_first_offset.is_none() && now_ms.saturating_sub(it.last_write_ms) >= expiration_ms
         };
         let mut rest = self.by_id.range(from..);
         let step = rest.by_ref().take(EXPIRY_STEP);
@@ -307,14 +307,14 @@ impl Producers {
     }
 
     /// What compaction has to keep, as a job, since it takes a look at every producer.
-    pub fn pins(&self) -> impl FnOnce() -> Pins + Send + use<> {
+    pub fn active_producers(&self) -> impl FnOnce() -> ActiveProducers + Send + use<> {
         let by_id = self.by_id.clone();
         move || {
-            let mut pins = Pins::default();
+            let mut pins = ActiveProducers::default();
             for (&id, producer) in &by_id {
                 match producer.window.last() {
                     Some(written) => pins.last_offsets.push(written.last_offset),
-                    None => pins.marked_only.push((id, producer.epoch)),
+                    None => pins.marker_only.push((id, producer.epoch)),
                 }
             }
             pins
@@ -322,7 +322,7 @@ impl Producers {
     }
 
     pub fn describe(&self) -> Vec<ProducerState> {
-        let describe = |(&producer_id, producer): (&i64, &Producer)| ProducerState {
+        let describe = |(&producer_id, producer): (&i64, &ProducerStateEntry)| ProducerState {
             producer_id,
             producer_epoch: producer.epoch.into(),
             last_sequence: producer.window.last().map_or(-1, |written| written.last_sequence),
@@ -331,20 +331,20 @@ impl Producers {
                 .last()
                 .map_or(producer.last_write_ms, |written| written.timestamp),
             coordinator_epoch: producer.coordinator_epoch.unwrap_or(-1),
-            current_txn_start_offset: producer.open_from.unwrap_or(-1),
+            current_txn_start_offset: producer.current_txn_first_offset.unwrap_or(-1),
         };
         self.by_id.iter().map(describe).collect()
     }
 }
 
-impl Producer {
-    fn first_copy_of(&self, batch: &BatchHeader) -> Option<Written> {
+impl ProducerStateEntry {
+    fn first_copy_of(&self, batch: &BatchHeader) -> Option<BatchMetadata> {
         let sequences = (batch.last_sequence(), batch.last_offset_delta);
         self.window.iter().copied().find(|written| (written.last_sequence, written.offset_delta) == sequences)
     }
 
     /// The window's oldest batch, if all the sequences of `batch` are known to lie before it.
-    fn oldest_after_copy_of(&self, batch: &BatchHeader) -> Option<Written> {
+    fn oldest_after_copy_of(&self, batch: &BatchHeader) -> Option<BatchMetadata> {
         let oldest = *self.window.first()?;
         let [first, last] = [batch.base_sequence, batch.last_sequence()].map(|it| oldest.distance_from(it));
         (0 < last && last <= first && first <= self.before_window).then_some(oldest)
@@ -355,16 +355,16 @@ impl Producer {
         self.window.last().map_or(0, |written| written.last_sequence.wrapping_add(1) & i32::MAX)
     }
 
-    fn enter(&mut self, epoch: i16) {
+    fn update_epoch(&mut self, epoch: i16) {
         if std::mem::replace(&mut self.epoch, epoch) != epoch {
             self.window.clear();
             self.before_window = 0;
         }
     }
 
-    fn push(&mut self, epoch: i16, written: Written) {
-        self.enter(epoch);
-        if self.window.len() == WINDOW {
+    fn push(&mut self, epoch: i16, written: BatchMetadata) {
+        self.update_epoch(epoch);
+        if self.window.len() == BATCHES_TO_RETAIN {
             let dropped = self.window.remove(0);
             let known = self.before_window.saturating_add(dropped.offset_delta).saturating_add(1);
             let has_gap = self.window[0].distance_from(dropped.last_sequence) != 1;

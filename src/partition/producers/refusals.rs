@@ -12,17 +12,17 @@ use crate::wire::batch::BatchHeader;
 
 /// By then a client has given up on the requests that it sent behind the refused one.
 const RETENTION_MS: u64 = 60_000;
-const MAX_REFUSALS: usize = 1 << 15;
+const MAX_ENTRIES: usize = 1 << 15;
 
 /// A batch's place among those of its producer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct BatchId {
-    key: Key,
+    key: ProducerKey,
     sequence: i32,
 }
 
 /// The partition, and the producer's id and epoch.
-type Key = (PartitionId, i64, i16);
+type ProducerKey = (PartitionId, i64, i16);
 
 impl BatchId {
     pub fn of(partition: PartitionId, header: &BatchHeader) -> Option<Self> {
@@ -42,52 +42,56 @@ impl BatchId {
 
 /// What is known of the batches that a producer sent before this one.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Earlier {
+pub enum EarlierBatches {
     #[default]
     Unknown,
     /// One was refused before it got to a partition, perhaps to this one.
-    MaybeRefused,
+    MaybeRejected,
     /// One was refused with this code, and has yet to be accepted.
-    Refused(ErrorCode),
+    Rejected(ErrorCode),
     /// None is outstanding: the producer was told to retry, and a retry starts with its oldest batch.
     Answered,
 }
 
 /// For each producer, the oldest batch that it has to send again.
 #[derive(Debug, Default)]
-pub struct Refusals {
-    oldest: BTreeMap<Key, Refusal>,
+pub struct RejectedBatches {
+    oldest: BTreeMap<ProducerKey, RejectedBatch>,
     swept_ms: i64,
 }
 
 #[derive(Debug, Clone, Copy)]
-struct Refusal {
+struct RejectedBatch {
     sequence: i32,
     code: ErrorCode,
     at_ms: i64,
 }
 
-impl Refusal {
+impl RejectedBatch {
     fn is_recent(&self, now_ms: i64) -> bool {
         self.at_ms.abs_diff(now_ms) < RETENTION_MS
     }
 }
 
-impl Refusals {
-    pub fn earlier(&self, batch: BatchId, now_ms: i64) -> Option<Earlier> {
+impl RejectedBatches {
+    pub fn earlier(&self, batch: BatchId, now_ms: i64) -> Option<EarlierBatches> {
         let oldest = self.oldest.get(&batch.key).filter(|it| it.is_recent(now_ms))?;
-        Some(if batch.is_after(oldest.sequence) { Earlier::Refused(oldest.code) } else { Earlier::Answered })
+        Some(if batch.is_after(oldest.sequence) {
+            EarlierBatches::Rejected(oldest.code)
+        } else {
+            EarlierBatches::Answered
+        })
     }
 
-    pub fn refused(&mut self, batch: BatchId, code: ErrorCode, now_ms: i64) {
-        if !is_retried(code) || matches!(self.earlier(batch, now_ms), Some(Earlier::Refused(_))) {
+    pub fn rejected(&mut self, batch: BatchId, code: ErrorCode, now_ms: i64) {
+        if !is_retried(code) || matches!(self.earlier(batch, now_ms), Some(EarlierBatches::Rejected(_))) {
             return;
         }
         self.sweep(now_ms);
-        if self.oldest.len() >= MAX_REFUSALS {
+        if self.oldest.len() >= MAX_ENTRIES {
             self.oldest.pop_first();
         }
-        self.oldest.insert(batch.key, Refusal { sequence: batch.sequence, code, at_ms: now_ms });
+        self.oldest.insert(batch.key, RejectedBatch { sequence: batch.sequence, code, at_ms: now_ms });
     }
 
     pub fn accepted(&mut self, batch: BatchId, now_ms: i64) {
@@ -131,13 +135,13 @@ mod tests {
 
     #[test]
     fn later_batches_wait_until_the_oldest_is_accepted() {
-        let mut refusals = Refusals::default();
+        let mut refusals = RejectedBatches::default();
         let [before, first, second] = [i32::MAX - 1, i32::MAX, 0].map(|sequence| batch(7, 0, sequence));
-        refusals.refused(first, FULL, 0);
-        refusals.refused(second, ErrorCode::NotEnoughReplicas, 0);
+        refusals.rejected(first, FULL, 0);
+        refusals.rejected(second, ErrorCode::NotEnoughReplicas, 0);
         refusals.accepted(before, 0);
-        assert_eq!(refusals.earlier(first, 0), Some(Earlier::Answered));
-        assert_eq!(refusals.earlier(second, 0), Some(Earlier::Refused(FULL)));
+        assert_eq!(refusals.earlier(first, 0), Some(EarlierBatches::Answered));
+        assert_eq!(refusals.earlier(second, 0), Some(EarlierBatches::Rejected(FULL)));
         assert_eq!([batch(8, 0, 0), batch(7, 1, 0)].map(|other| refusals.earlier(other, 0)), [None; 2]);
         refusals.accepted(first, 0);
         assert_eq!(refusals.earlier(second, 0), None);
@@ -145,19 +149,19 @@ mod tests {
 
     #[test]
     fn a_batch_that_does_not_come_again_holds_nothing_up_for_long() {
-        let mut refusals = Refusals::default();
-        refusals.refused(batch(7, 0, 0), ErrorCode::InvalidRecord, 0);
+        let mut refusals = RejectedBatches::default();
+        refusals.rejected(batch(7, 0, 0), ErrorCode::InvalidRecord, 0);
         assert_eq!(refusals.earlier(batch(7, 0, 1), 0), None);
-        refusals.refused(batch(7, 0, 0), FULL, 0);
-        refusals.refused(batch(7, 0, 1), FULL, RETENTION_MS as i64 - 1);
+        refusals.rejected(batch(7, 0, 0), FULL, 0);
+        refusals.rejected(batch(7, 0, 1), FULL, RETENTION_MS as i64 - 1);
         assert_eq!(refusals.earlier(batch(7, 0, 1), RETENTION_MS as i64), None);
     }
 
     #[test]
     fn memory_is_bounded_and_given_back() {
-        let mut refusals = Refusals::default();
-        (0..=MAX_REFUSALS as i64).for_each(|id| refusals.refused(batch(id, 0, 0), FULL, 0));
-        assert_eq!(refusals.oldest.len(), MAX_REFUSALS);
+        let mut refusals = RejectedBatches::default();
+        (0..=MAX_ENTRIES as i64).for_each(|id| refusals.rejected(batch(id, 0, 0), FULL, 0));
+        assert_eq!(refusals.oldest.len(), MAX_ENTRIES);
         refusals.accepted(batch(-1, 0, 0), RETENTION_MS as i64);
         assert!(refusals.oldest.is_empty());
     }

@@ -8,8 +8,8 @@
 use bytes::{Buf, BufMut};
 use imbl::OrdMap;
 
-use super::{Producer, Producers, Written};
-use crate::log::Snapshot;
+use super::{BatchMetadata, ProducerStateEntry, ProducerStateManager};
+use crate::log::StateSnapshot;
 use crate::runtime::offer_cpu;
 
 const VERSION: i16 = 1;
@@ -28,7 +28,7 @@ pub enum SnapshotError {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Entry {
+pub struct SnapshotEntry {
     pub producer_id: i64,
     pub epoch: i16,
     pub last_sequence: i32,
@@ -40,9 +40,9 @@ pub struct Entry {
     pub transaction_first_offset: i64,
 }
 
-impl Entry {
-    fn new(producer_id: i64, producer: &Producer, written: Written) -> Self {
-        let Written { last_offset, timestamp, last_sequence, offset_delta } = written;
+impl SnapshotEntry {
+    fn new(producer_id: i64, producer: &ProducerStateEntry, written: BatchMetadata) -> Self {
+        let BatchMetadata { last_offset, timestamp, last_sequence, offset_delta } = written;
         Self {
             producer_id,
             epoch: producer.epoch,
@@ -51,7 +51,7 @@ impl Entry {
             offset_delta,
             timestamp,
             coordinator_epoch: producer.coordinator_epoch.unwrap_or(-1),
-            transaction_first_offset: producer.open_from.unwrap_or(-1),
+            transaction_first_offset: producer.current_txn_first_offset.unwrap_or(-1),
         }
     }
 
@@ -81,8 +81,8 @@ impl Entry {
 }
 
 /// A snapshot's entries, once its size and CRC have proved right.
-pub fn entries(snapshot: &[u8]) -> Result<impl Iterator<Item = Entry>, SnapshotError> {
-    Ok(sections(snapshot)?.0.chunks_exact(ENTRY_SIZE).map(Entry::read))
+pub fn entries(snapshot: &[u8]) -> Result<impl Iterator<Item = SnapshotEntry>, SnapshotError> {
+    Ok(sections(snapshot)?.0.chunks_exact(ENTRY_SIZE).map(SnapshotEntry::read))
 }
 
 pub fn trailer(snapshot: &[u8]) -> Result<&[u8], SnapshotError> {
@@ -104,9 +104,9 @@ fn sections(snapshot: &[u8]) -> Result<(&[u8], &[u8]), SnapshotError> {
 }
 
 /// The producers at one moment. It shares its memory with them.
-pub struct ProducerSnapshot(OrdMap<i64, Producer>);
+pub struct ProducerSnapshot(OrdMap<i64, ProducerStateEntry>);
 
-impl Snapshot for ProducerSnapshot {
+impl StateSnapshot for ProducerSnapshot {
     /// Most producers of a large snapshot wrote one batch and left.
     fn size(&self) -> u64 {
         (2 * self.0.len() * ENTRY_SIZE) as u64
@@ -118,11 +118,17 @@ impl Snapshot for ProducerSnapshot {
         out.put_i16(VERSION);
         out.put_u32(0);
         out.put_u32(count as u32);
-        for (number, (&id, producer @ Producer { last_write_ms, window, .. })) in self.0.iter().enumerate() {
-            let no_batch =
-                Written { last_offset: -1, timestamp: *last_write_ms, last_sequence: -1, offset_delta: 0 };
+        for (number, (&id, producer @ ProducerStateEntry { last_write_ms, window, .. })) in
+            self.0.iter().enumerate()
+        {
+            let no_batch = BatchMetadata {
+                last_offset: -1,
+                timestamp: *last_write_ms,
+                last_sequence: -1,
+                offset_delta: 0,
+            };
             for &written in std::iter::once(&no_batch).chain(window) {
-                Entry::new(id, producer, written).write(&mut out);
+                SnapshotEntry::new(id, producer, written).write(&mut out);
             }
             if number % 256 == 255 {
                 offer_cpu();
@@ -135,7 +141,7 @@ impl Snapshot for ProducerSnapshot {
     }
 }
 
-impl Producers {
+impl ProducerStateManager {
     pub fn to_snapshot(&self) -> ProducerSnapshot {
         ProducerSnapshot(self.by_id.clone())
     }
@@ -143,18 +149,19 @@ impl Producers {
     /// A producer whose time of last write is not in the snapshot counts as active at `now_ms`.
     pub fn from_snapshot(snapshot: &[u8], now_ms: i64) -> Result<Self, SnapshotError> {
         let (mut producers, mut entries) = (Self::default(), entries(snapshot)?.peekable());
-        while let Some(&Entry { producer_id, epoch, .. }) = entries.peek() {
-            let mut producer = Producer { epoch, last_write_ms: now_ms, ..Producer::default() };
+        while let Some(&SnapshotEntry { producer_id, epoch, .. }) = entries.peek() {
+            let mut producer =
+                ProducerStateEntry { epoch, last_write_ms: now_ms, ..ProducerStateEntry::default() };
             while let Some(entry) = entries.next_if(|entry| entry.producer_id == producer_id) {
-                producer.take_in(entry);
+                producer.load_entry(entry);
             }
-            if let Some(offset) = producer.open_from {
+            if let Some(offset) = producer.current_txn_first_offset {
                 producers.transactions.begin(producer_id, offset, producer.last_write_ms);
             }
             // Format 1 also saved producers whose only batch had been refused, perhaps for a false epoch.
             if !producer.window.is_empty()
                 || producer.coordinator_epoch.is_some()
-                || producer.open_from.is_some()
+                || producer.current_txn_first_offset.is_some()
             {
                 producers.by_id.insert(producer_id, producer);
             }
@@ -163,15 +170,15 @@ impl Producers {
     }
 }
 
-impl Producer {
-    fn take_in(&mut self, entry: Entry) {
-        let Entry { epoch, last_sequence, last_offset, offset_delta, timestamp, .. } = entry;
+impl ProducerStateEntry {
+    fn load_entry(&mut self, entry: SnapshotEntry) {
+        let SnapshotEntry { epoch, last_sequence, last_offset, offset_delta, timestamp, .. } = entry;
         if last_offset < 0 {
             self.last_write_ms = timestamp;
         } else {
-            self.push(epoch, Written { last_offset, timestamp, last_sequence, offset_delta });
+            self.push(epoch, BatchMetadata { last_offset, timestamp, last_sequence, offset_delta });
         }
         self.coordinator_epoch = Some(entry.coordinator_epoch).filter(|&epoch| epoch >= 0);
-        self.open_from = Some(entry.transaction_first_offset).filter(|&offset| offset >= 0);
+        self.current_txn_first_offset = Some(entry.transaction_first_offset).filter(|&offset| offset >= 0);
     }
 }

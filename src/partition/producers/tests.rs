@@ -1,6 +1,6 @@
 use super::snapshot::{SnapshotError, entries};
 use super::*;
-use crate::log::Snapshot;
+use crate::log::StateSnapshot;
 use crate::wire::batch::{BatchBuilder, Compression};
 
 const RETRY: Result<i64, ErrorCode> = Err(ErrorCode::NotEnoughReplicas);
@@ -10,10 +10,10 @@ const OUT_OF_ORDER: Result<i64, ErrorCode> = Err(ErrorCode::OutOfOrderSequenceNu
 /// A log that holds only its end offset.
 #[derive(Default)]
 struct Partition {
-    producers: Producers,
+    producers: ProducerStateManager,
     end: i64,
     now_ms: i64,
-    earlier: Earlier,
+    earlier: EarlierBatches,
 }
 
 impl Partition {
@@ -26,10 +26,10 @@ impl Partition {
         let mut builder = BatchBuilder::new(Compression::None).producer(id, epoch, sequence);
         (0..count).for_each(|_| builder.push(-1, None, None));
         let mut batch = builder.finish();
-        match self.producers.check(batch.view(), Origin::Client, self.earlier, self.end)? {
-            Verdict::Duplicate(written) => return Ok(written.base_offset()),
-            Verdict::DuplicateBefore(_) => return OLD_DUPLICATE,
-            Verdict::Append | Verdict::Enrol => {}
+        match self.producers.check(batch.view(), AppendOrigin::Client, self.earlier, self.end)? {
+            ProducerCheck::Duplicate(written) => return Ok(written.base_offset()),
+            ProducerCheck::DuplicateBefore(_) => return OLD_DUPLICATE,
+            ProducerCheck::Append | ProducerCheck::NeedsVerification => {}
         }
         batch.stamp(self.end, 0);
         self.producers.record(&batch.header, Marker::read(batch.view()), self.now_ms);
@@ -39,7 +39,8 @@ impl Partition {
 
     fn restart(&mut self) {
         self.producers =
-            Producers::from_snapshot(&self.producers.to_snapshot().encode(&[]), self.now_ms).unwrap();
+            ProducerStateManager::from_snapshot(&self.producers.to_snapshot().encode(&[]), self.now_ms)
+                .unwrap();
     }
 }
 
@@ -48,14 +49,16 @@ fn a_batch_behind_a_refused_one_is_refused_alike() {
     let mut partition = Partition::with_history();
     partition.produce(7, 0, 0, 1).unwrap();
     let full = ErrorCode::KafkaStorageError;
-    for (earlier, answer) in [(Earlier::Refused(full), Err(full)), (Earlier::MaybeRefused, RETRY)] {
+    for (earlier, answer) in
+        [(EarlierBatches::Rejected(full), Err(full)), (EarlierBatches::MaybeRejected, RETRY)]
+    {
         partition.earlier = earlier;
         for (id, epoch) in [(7, 0), (7, 1), (8, 0)] {
             assert_eq!(partition.produce(id, epoch, 2, 1), answer);
         }
         assert_eq!(partition.produce(7, 0, 0, 1), Ok(100), "a duplicate is in the log all the same");
     }
-    partition.earlier = Earlier::Answered;
+    partition.earlier = EarlierBatches::Answered;
     assert_eq!(partition.produce(7, 0, 2, 1), OUT_OF_ORDER);
 }
 
@@ -124,7 +127,7 @@ fn an_unknown_producer_may_start_anywhere_but_in_a_new_log_only_with_a_retry() {
     assert_eq!(Partition::with_history().produce(7, 3, 7, 1), Ok(100));
     let mut partition = Partition::default();
     assert_eq!(partition.produce(7, 0, 7, 1), RETRY);
-    partition.earlier = Earlier::Answered;
+    partition.earlier = EarlierBatches::Answered;
     assert_eq!(partition.produce(7, 0, 7, 1), Ok(0));
 }
 
@@ -133,7 +136,7 @@ fn batches_without_a_producer_leave_no_state() {
     let mut partition = Partition::default();
     assert_eq!(partition.produce(-1, -1, -1, 1), Ok(0));
     assert_eq!(partition.produce(-1, -1, -1, 1), Ok(1));
-    assert_eq!(partition.producers, Producers::default());
+    assert_eq!(partition.producers, ProducerStateManager::default());
 }
 
 #[test]
@@ -145,9 +148,9 @@ fn expiry_follows_the_brokers_clock_across_restarts() {
     partition.now_ms = 5_900;
     partition.restart();
     partition.producers.expire(0, 5_999, 1_000);
-    assert_eq!(partition.producers.pins()().last_offsets, [0, 1]);
+    assert_eq!(partition.producers.active_producers()().last_offsets, [0, 1]);
     partition.producers.expire(0, 6_000, 1_000);
-    assert_eq!(partition.producers.pins()().last_offsets, [1]);
+    assert_eq!(partition.producers.active_producers()().last_offsets, [1]);
     assert_eq!(partition.produce(7, 0, 9, 1), Ok(2));
 }
 
@@ -162,5 +165,5 @@ fn any_damage_to_a_snapshot_is_noticed() {
         assert!(entries(&damaged).is_err());
         assert!(entries(&snapshot[..position]).is_err());
     }
-    assert_eq!(Producers::from_snapshot(&[0; 10], 0), Err(SnapshotError::Version(0)));
+    assert_eq!(ProducerStateManager::from_snapshot(&[0; 10], 0), Err(SnapshotError::Version(0)));
 }

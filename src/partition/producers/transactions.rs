@@ -3,32 +3,32 @@
 use std::collections::BTreeMap;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Transactions {
+pub struct UnstableTransactions {
     /// By first offset.
-    open: BTreeMap<i64, Open>,
+    ongoing: BTreeMap<i64, OngoingTxn>,
     /// By first offset, the markers that have not committed.
-    ended: BTreeMap<i64, i64>,
+    unreplicated: BTreeMap<i64, i64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-struct Open {
+struct OngoingTxn {
     producer_id: i64,
     since_ms: i64,
 }
 
-impl Transactions {
+impl UnstableTransactions {
     pub(super) fn begin(&mut self, producer_id: i64, first_offset: i64, now_ms: i64) {
-        self.open.insert(first_offset, Open { producer_id, since_ms: now_ms });
+        self.ongoing.insert(first_offset, OngoingTxn { producer_id, since_ms: now_ms });
     }
 
     pub(super) fn end(&mut self, first_offset: i64, marker_offset: i64) {
-        self.open.remove(&first_offset);
-        self.ended.insert(first_offset, marker_offset);
+        self.ongoing.remove(&first_offset);
+        self.unreplicated.insert(first_offset, marker_offset);
     }
 
     /// Lets go of the transactions whose markers are below the high watermark.
-    pub fn settle(&mut self, high_watermark: i64) {
-        while let Some(first) = self.ended.first_entry()
+    pub fn on_high_watermark_updated(&mut self, high_watermark: i64) {
+        while let Some(first) = self.unreplicated.first_entry()
             && *first.get() < high_watermark
         {
             first.remove();
@@ -36,25 +36,25 @@ impl Transactions {
     }
 
     /// Drops all that have ended, wherever they stand. For a replay, which has no readers to hold back.
-    pub fn settle_all(&mut self) {
-        self.ended.clear();
+    pub fn clear_unreplicated(&mut self) {
+        self.unreplicated.clear();
     }
 
     pub fn first_unstable(&self) -> Option<i64> {
-        self.first_open().into_iter().chain(self.ended.keys().next().copied()).min()
+        self.first_open().into_iter().chain(self.unreplicated.keys().next().copied()).min()
     }
 
     pub(super) fn first_open(&self) -> Option<i64> {
-        self.open.keys().next().copied()
+        self.ongoing.keys().next().copied()
     }
 
     pub fn oldest_open_ms(&self) -> Option<i64> {
-        self.open.values().map(|open| open.since_ms).min()
+        self.ongoing.values().map(|open| open.since_ms).min()
     }
 
     /// Forgets those that began below `offset` and have ended, or whose producer `is_over` says so of.
     pub(super) fn forget_below(&mut self, offset: i64, mut is_over: impl FnMut(i64) -> bool) {
-        self.ended.retain(|&first, _| first >= offset);
-        self.open.retain(|&first, open| first >= offset || !is_over(open.producer_id));
+        self.unreplicated.retain(|&first, _| first >= offset);
+        self.ongoing.retain(|&first, open| first >= offset || !is_over(open.producer_id));
     }
 }

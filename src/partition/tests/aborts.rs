@@ -7,8 +7,8 @@ use fastrand::Rng;
 
 use super::transactions::{BUMPING, HOME, Rig, marker, record};
 use super::*;
-use crate::log::{Abort, Flush, Snapshot};
-use crate::partition::producers::Protocol;
+use crate::log::{AbortedTxn, Flush, StateSnapshot};
+use crate::partition::producers::TransactionVersion;
 use crate::runtime::sim::Operation;
 
 impl Rig {
@@ -17,8 +17,8 @@ impl Rig {
         let round = |epoch: i16| {
             self.append(record(1, epoch, 0, 0, 0), BUMPING).unwrap();
             self.append(record(2, epoch, 0, epoch as u8, 1), BUMPING).unwrap();
-            self.mark(marker(1, epoch + 1, false), Protocol::Bumping).unwrap();
-            self.mark(marker(2, epoch + 1, true), Protocol::Bumping).unwrap();
+            self.mark(marker(1, epoch + 1, false), TransactionVersion::Bumping).unwrap();
+            self.mark(marker(2, epoch + 1, true), TransactionVersion::Bumping).unwrap();
             (epoch as u8, 1)
         };
         let committed = epochs.map(round).collect();
@@ -50,7 +50,7 @@ impl Rig {
         for id in producer_ids {
             let mut builder = BatchBuilder::new(Compression::None).producer(id, 0, 0);
             builder.push(0, None, None);
-            assert_eq!(self.append(builder.finish(), Origin::Client).unwrap(), id);
+            assert_eq!(self.append(builder.finish(), AppendOrigin::Client).unwrap(), id);
         }
     }
 }
@@ -60,14 +60,14 @@ fn each_abort_is_stored_once_and_goes_with_its_segment() {
     let mut rig = Rig::new(0);
     let committed = rig.abort_and_commit(0..20);
     rig.seal();
-    assert_eq!(rig.bytes_in("txnindex"), 20 * Abort::SIZE);
+    assert_eq!(rig.bytes_in("txnindex"), 20 * AbortedTxn::SIZE);
     let first = rig.disk.read(&rig.files("txnindex")[0]).unwrap();
-    let expected = Abort { producer_id: 1, first_offset: 0, marker_offset: 2, last_stable_offset: 1 };
-    assert_eq!(Abort::decode(first.first_chunk().unwrap()), Some(expected));
+    let expected = AbortedTxn { producer_id: 1, first_offset: 0, marker_offset: 2, last_stable_offset: 1 };
+    assert_eq!(AbortedTxn::decode(first.first_chunk().unwrap()), Some(expected));
 
-    rig.replica.log.advance_start(60);
+    rig.replica.log.increment_start_offset(60);
     rig.seal();
-    assert!(rig.bytes_in("txnindex") <= 7 * Abort::SIZE);
+    assert!(rig.bytes_in("txnindex") <= 7 * AbortedTxn::SIZE);
     rig.restart(0);
     assert_eq!(rig.consume(1).0, committed[15..]);
 }
@@ -79,15 +79,15 @@ fn a_read_costs_little_however_many_aborts_there_are_and_never_waits_for_the_dis
     let committed = rig.abort_and_commit(0..2100);
     let job = rig.replica.log.write_behind().expect("so many aborts do not stay in memory");
     rig.replica.log.written_behind(job.run()).unwrap();
-    assert_eq!(rig.bytes_in("txnindex"), 2100 * Abort::SIZE);
+    assert_eq!(rig.bytes_in("txnindex"), 2100 * AbortedTxn::SIZE);
 
     let before = rig.disk.count(Operation::Read);
-    let overlap = rig.replica.log.aborts_for_read(4000, 4008).ok().unwrap();
+    let overlap = rig.replica.log.collect_aborted_txns(4000, 4008).ok().unwrap();
     assert_eq!(Vec::from_iter(overlap.aborts.iter().map(|abort| abort.first_offset)), [4000, 4004]);
     assert!(rig.disk.count(Operation::Read) - before < 10);
 
     rig.disk.evict_all();
-    assert!(rig.replica.log.aborts_for_read(4000, 4008).is_err());
+    assert!(rig.replica.log.collect_aborted_txns(4000, 4008).is_err());
     assert_eq!(rig.consume(1 << 20).0, committed);
 }
 
@@ -108,7 +108,7 @@ fn an_index_that_is_lost_or_damaged_is_rebuilt() {
         rig.seal();
         mishap(&rig.disk, &rig.files("txnindex")[victim]);
         rig.restart(0);
-        assert_eq!((rig.consume(1).0, rig.bytes_in("txnindex")), (committed, 12 * Abort::SIZE));
+        assert_eq!((rig.consume(1).0, rig.bytes_in("txnindex")), (committed, 12 * AbortedTxn::SIZE));
     }
 }
 
@@ -117,17 +117,17 @@ fn a_truncation_takes_back_the_aborts_past_it() {
     let mut rig = Rig::new(0);
     let mut committed = rig.abort_and_commit(0..12);
     rig.seal();
-    let mut restored = Restored::new(0);
+    let mut restored = ProducerStateLoader::new(0);
     let log = rig.replica.log.truncate(5 * 4 + 2, None, &mut restored, 0).unwrap();
     rig.replica = Replica::new(log, restored.producers, 0);
-    rig.replica.lead(&roster(0, true));
+    rig.replica.make_leader(&roster(0, true));
     for id in [1, 2] {
-        rig.mark(marker(id, 6, true), Protocol::Bumping).unwrap();
+        rig.mark(marker(id, 6, true), TransactionVersion::Bumping).unwrap();
     }
     rig.replica.replicate();
     committed.truncate(6);
     committed.insert(5, (0, 0));
-    assert_eq!((rig.consume(1).0, rig.bytes_in("txnindex")), (committed, 5 * Abort::SIZE));
+    assert_eq!((rig.consume(1).0, rig.bytes_in("txnindex")), (committed, 5 * AbortedTxn::SIZE));
 }
 
 #[test]
@@ -136,7 +136,7 @@ fn no_crash_of_a_flush_or_a_compaction_exposes_an_aborted_record() {
         let mut rig = Rig::new(changes);
         let committed = rig.abort_and_commit(0..9);
         rig.replica.log.sync_now().unwrap();
-        rig.replica.log.advance_start(12);
+        rig.replica.log.increment_start_offset(12);
         rig.disk.crash_after(changes);
         if rig.flush().is_ok() {
             (0..2).for_each(|_| drop(rig.try_to_clean()));
@@ -179,9 +179,12 @@ fn no_crash_while_format_1_is_converted_loses_an_abort() {
         rig.disk.lose_power();
         rig.restart(0);
         let overlaps =
-            [0, 47].map(|offset| rig.replica.log.aborts_for_read(offset, 48).or_else(|it| it.run()));
+            [0, 47].map(|offset| rig.replica.log.collect_aborted_txns(offset, 48).or_else(|it| it.run()));
         assert!(overlaps.iter().all(|overlap| !overlap.as_ref().unwrap().aborts.is_empty()));
-        assert_eq!((rig.bytes_in("txnindex"), rig.replica.marks().last_stable), (12 * Abort::SIZE, 48));
+        assert_eq!(
+            (rig.bytes_in("txnindex"), rig.replica.offsets().last_stable),
+            (12 * AbortedTxn::SIZE, 48)
+        );
         if !has_crashed {
             break;
         }

@@ -6,15 +6,15 @@ use std::path::Path;
 use fastrand::Rng;
 
 use super::*;
-use crate::log::cleaner::{Step, Terms};
+use crate::log::cleaner::{CleanerStep, CleaningContext};
 use crate::log::{AppendError, Flush};
-use crate::partition::producers::Protocol;
+use crate::partition::producers::TransactionVersion;
 use crate::wire::batch::{Marker, batches};
 
-const COMMITTED: Reader = Reader::Consumer { needs_leader: true, read_committed: true };
+const COMMITTED: FetchClient = FetchClient::Consumer { needs_leader: true, read_committed: true };
 pub(super) const HOME: &str = "/data/t-0";
 const RETENTION_MS: i64 = 100;
-pub(super) const BUMPING: Origin = Origin::Enrolled(Protocol::Bumping);
+pub(super) const BUMPING: AppendOrigin = AppendOrigin::Verified(TransactionVersion::Bumping);
 
 pub(super) struct Rig {
     pub disk: Arc<SimDisk>,
@@ -27,11 +27,11 @@ pub(super) fn open(disk: &Arc<SimDisk>) -> Option<Replica> {
     let dir =
         LogDirs::open(&(disk.clone() as _), &paths, &[], &paths[0], 1, None, || id).ok()?.dirs.remove(0);
     let config = LogConfig { segment_bytes: 600, ..LogConfig::of(&TopicConfig::default(), 0) };
-    let mut restored = Restored::new(0);
+    let mut restored = ProducerStateLoader::new(0);
     let log =
         dir.open_log(&PartitionName { topic: "t".into(), index: 0 }, id, config, &mut restored, 0).ok()?;
     let mut replica = Replica::new(log, restored.producers, 0);
-    replica.lead(&roster(0, true));
+    replica.make_leader(&roster(0, true));
     replica.replicate();
     Some(replica)
 }
@@ -53,20 +53,27 @@ impl Rig {
         Self { replica: open(&disk).unwrap(), disk, now_ms: 0 }
     }
 
-    pub fn append(&mut self, mut batch: Batch, origin: Origin) -> Result<i64, NotAppended> {
+    pub fn append(&mut self, mut batch: Batch, origin: AppendOrigin) -> Result<i64, AppendRejection> {
         loop {
-            match self.replica.admit(&mut batch, origin, Earlier::Unknown, Acks::All, None, self.now_ms) {
-                Err(NotAppended::Log(AppendError::NeedsRoll)) => self.seal(),
+            match self.replica.prepare_append(
+                &mut batch,
+                origin,
+                EarlierBatches::Unknown,
+                Acks::All,
+                None,
+                self.now_ms,
+            ) {
+                Err(AppendRejection::Log(AppendError::NeedsRoll)) => self.seal(),
                 Ok(None) => break,
                 other => return other.map(|duplicate| duplicate.unwrap().base_offset),
             }
         }
         let written = self.replica.log.tail().write(&batch);
-        Ok(self.replica.written(&batch, written, Acks::All, None, self.now_ms)?.base_offset)
+        Ok(self.replica.appended_as_leader(&batch, written, Acks::All, None, self.now_ms)?.base_offset)
     }
 
-    pub fn mark(&mut self, marker: Marker, protocol: Protocol) -> Result<i64, NotAppended> {
-        self.append(marker.to_batch(0), Origin::Marker(protocol))
+    pub fn mark(&mut self, marker: Marker, protocol: TransactionVersion) -> Result<i64, AppendRejection> {
+        self.append(marker.to_batch(0), AppendOrigin::Marker(protocol))
     }
 
     pub fn seal(&mut self) {
@@ -95,33 +102,33 @@ impl Rig {
     pub fn try_to_clean(&mut self) -> std::io::Result<()> {
         let mut topic = TopicConfig::from_pairs(&[("cleanup.policy", "compact")]);
         (topic.min_cleanable_dirty_ratio, topic.delete_retention_ms) = (0.0, RETENTION_MS);
-        let committed = self.replica.marks().last_stable;
-        let terms = Terms { topic: &topic, committed, replicated: i64::MAX, now_ms: self.now_ms };
+        let committed = self.replica.offsets().last_stable;
+        let terms = CleaningContext { topic: &topic, committed, replicated: i64::MAX, now_ms: self.now_ms };
         let Replica { log, producers, .. } = &mut self.replica;
-        let Some(mut pass) = log.begin_pass(terms, producers.pins(), 1 << 16, [1, 2]) else {
+        let Some(mut pass) = log.begin_pass(terms, producers.active_producers(), 1 << 16, [1, 2]) else {
             return Ok(());
         };
         let report = loop {
             match pass.step(300)? {
-                Step::Working => {}
-                Step::Swapped(swapped) => log.swapped(*swapped),
-                Step::Done(report) => break report,
+                CleanerStep::Working => {}
+                CleanerStep::Swapped(swapped) => log.swapped(*swapped),
+                CleanerStep::Done(report) => break report,
             }
         };
         log.end_pass(Some(&report), self.now_ms);
-        self.replica.forget_removed();
+        self.replica.forget_compacted_txns();
         Ok(())
     }
 
     /// Reads as Java's consumer does. Returns the records that it passes on, and how many markers it met.
     pub fn consume(&self, max_bytes: usize) -> (Vec<(u8, u8)>, usize) {
-        let (mut offset, mut seen, mut markers) = (self.replica.marks().log_start, Vec::new(), 0);
+        let (mut offset, mut seen, mut markers) = (self.replica.offsets().log_start, Vec::new(), 0);
         loop {
-            let report = match self.replica.read(COMMITTED, offset, max_bytes, Reach::Lapsed, 0) {
-                Lookup::Done(report) => report,
-                Lookup::Cold(lookup) => lookup.run().unwrap(),
+            let report = match self.replica.read(COMMITTED, offset, max_bytes, WatchStatus::Expired, 0) {
+                ReplicaRead::Done(report) => report,
+                ReplicaRead::Cold(lookup) => lookup.run().unwrap(),
             };
-            let Report::Read(Reading { records: Some(run), mut aborted, .. }) = report else {
+            let ReadResult::Read(FetchData { records: Some(run), mut aborted, .. }) = report else {
                 return (seen, markers);
             };
             let (mut bytes, mut skipping) = (vec![0; run.region.len], BTreeSet::new());
@@ -144,8 +151,8 @@ impl Rig {
     }
 }
 
-fn is_refused(outcome: Result<i64, NotAppended>, expected: ErrorCode) -> bool {
-    matches!(outcome, Err(NotAppended::Refused(code)) if code == expected)
+fn is_refused(outcome: Result<i64, AppendRejection>, expected: ErrorCode) -> bool {
+    matches!(outcome, Err(AppendRejection::Rejected(code)) if code == expected)
 }
 
 #[test]
@@ -153,23 +160,29 @@ fn readers_wait_for_the_first_open_transaction_and_for_its_marker_to_commit() {
     let mut rig = Rig::new(0);
     rig.append(record(1, 0, 0, 1, 1), BUMPING).unwrap();
     rig.append(record(2, 0, 0, 2, 2), BUMPING).unwrap();
-    rig.mark(marker(2, 1, true), Protocol::Bumping).unwrap();
+    rig.mark(marker(2, 1, true), TransactionVersion::Bumping).unwrap();
     rig.replica.replicate();
-    rig.mark(marker(1, 1, false), Protocol::Bumping).unwrap();
-    assert_eq!(rig.replica.marks(), Marks { log_start: 0, last_stable: 0, high_watermark: 3 });
+    rig.mark(marker(1, 1, false), TransactionVersion::Bumping).unwrap();
+    assert_eq!(rig.replica.offsets(), PartitionOffsets { log_start: 0, last_stable: 0, high_watermark: 3 });
     rig.replica.replicate();
-    assert_eq!((rig.replica.marks().last_stable, rig.consume(1).0), (4, vec![(2, 2)]));
+    assert_eq!((rig.replica.offsets().last_stable, rig.consume(1).0), (4, vec![(2, 2)]));
 }
 
 #[test]
 fn only_a_coordinators_word_opens_a_transaction() {
-    let (mut rig, enrolled) = (Rig::new(0), Origin::Enrolled(Protocol::SameEpoch));
-    assert!(matches!(rig.append(record(1, 0, 0, 1, 1), Origin::Client), Err(NotAppended::Unenrolled)));
+    let (mut rig, enrolled) = (Rig::new(0), AppendOrigin::Verified(TransactionVersion::SameEpoch));
+    assert!(matches!(
+        rig.append(record(1, 0, 0, 1, 1), AppendOrigin::Client),
+        Err(AppendRejection::Unverified)
+    ));
     rig.append(record(1, 0, 0, 1, 1), enrolled).unwrap();
-    rig.append(record(1, 0, 1, 1, 1), Origin::Client).unwrap();
-    assert!(is_refused(rig.append(batch(2), Origin::Client), ErrorCode::InvalidTxnState));
-    rig.mark(marker(1, 0, false), Protocol::SameEpoch).unwrap();
-    assert!(matches!(rig.append(record(1, 0, 2, 1, 1), Origin::Client), Err(NotAppended::Unenrolled)));
+    rig.append(record(1, 0, 1, 1, 1), AppendOrigin::Client).unwrap();
+    assert!(is_refused(rig.append(batch(2), AppendOrigin::Client), ErrorCode::InvalidTxnState));
+    rig.mark(marker(1, 0, false), TransactionVersion::SameEpoch).unwrap();
+    assert!(matches!(
+        rig.append(record(1, 0, 2, 1, 1), AppendOrigin::Client),
+        Err(AppendRejection::Unverified)
+    ));
     // A marker in the same epoch does not restart the sequence.
     assert!(is_refused(rig.append(record(1, 0, 3, 1, 1), enrolled), ErrorCode::OutOfOrderSequenceNumber));
     assert_eq!(rig.append(record(1, 0, 2, 1, 1), enrolled).unwrap(), 3);
@@ -180,15 +193,21 @@ fn only_a_coordinators_word_opens_a_transaction() {
 fn a_late_marker_ends_nothing() {
     let (mut rig, first) = (Rig::new(0), marker(1, 1, true));
     rig.append(record(1, 0, 0, 1, 1), BUMPING).unwrap();
-    rig.mark(first, Protocol::Bumping).unwrap();
-    rig.mark(first, Protocol::Bumping).unwrap();
-    assert!(is_refused(rig.append(record(1, 0, 1, 1, 1), Origin::Client), ErrorCode::InvalidProducerEpoch));
+    rig.mark(first, TransactionVersion::Bumping).unwrap();
+    rig.mark(first, TransactionVersion::Bumping).unwrap();
+    assert!(is_refused(
+        rig.append(record(1, 0, 1, 1, 1), AppendOrigin::Client),
+        ErrorCode::InvalidProducerEpoch
+    ));
     rig.append(record(1, 1, 0, 1, 2), BUMPING).unwrap();
     rig.seal();
     rig.restart(0);
-    assert!(is_refused(rig.mark(first, Protocol::Bumping), ErrorCode::InvalidProducerEpoch));
+    assert!(is_refused(rig.mark(first, TransactionVersion::Bumping), ErrorCode::InvalidProducerEpoch));
     let deposed = Marker { coordinator_epoch: 4, ..marker(1, 2, true) };
-    assert!(is_refused(rig.mark(deposed, Protocol::Bumping), ErrorCode::TransactionCoordinatorFenced));
+    assert!(is_refused(
+        rig.mark(deposed, TransactionVersion::Bumping),
+        ErrorCode::TransactionCoordinatorFenced
+    ));
     rig.replica.producers.expire(0, i64::MAX, 1);
     assert_eq!(rig.replica.producers.describe()[0].current_txn_start_offset, 3);
 }
@@ -199,10 +218,10 @@ fn a_read_lists_a_bounded_number_of_aborts() {
     rig.replica.log.reconfigure(LogConfig::of(&TopicConfig::default(), 0));
     for epoch in 0..600 {
         rig.append(record(1, epoch, 0, 1, 1), BUMPING).unwrap();
-        rig.mark(marker(1, epoch + 1, epoch == 599), Protocol::Bumping).unwrap();
+        rig.mark(marker(1, epoch + 1, epoch == 599), TransactionVersion::Bumping).unwrap();
     }
     rig.replica.replicate();
-    let overlap = rig.replica.log.aborts_for_read(0, 1200).ok().unwrap();
+    let overlap = rig.replica.log.collect_aborted_txns(0, 1200).ok().unwrap();
     assert_eq!((overlap.end, overlap.aborts.len()), (513, 257));
     assert_eq!(rig.consume(1 << 20), (vec![(1, 1)], 600));
 }
@@ -227,7 +246,7 @@ fn through_compaction_and_lost_snapshots_a_reader_sees_the_latest_committed_valu
                 }
                 kind @ 8..13 => {
                     *epoch += 1;
-                    rig.mark(marker(id as i64, *epoch, kind < 11), Protocol::Bumping).unwrap();
+                    rig.mark(marker(id as i64, *epoch, kind < 11), TransactionVersion::Bumping).unwrap();
                     committed.extend(open.drain(..).filter(|_| kind < 11));
                 }
                 13 => rig.restart(rng.usize(..4)),
@@ -240,7 +259,7 @@ fn through_compaction_and_lost_snapshots_a_reader_sees_the_latest_committed_valu
             let first_open =
                 producers.iter().filter_map(|(_, open)| open.first().map(|&(offset, _)| offset)).min();
             let stable = first_open.unwrap_or(rig.replica.log.end_offset().0);
-            assert_eq!(rig.replica.marks().last_stable, stable, "seed {seed}, step {step}");
+            assert_eq!(rig.replica.offsets().last_stable, stable, "seed {seed}, step {step}");
             let expected: Vec<_> = committed.range(..stable).map(|(_, &record)| record).collect();
             let (seen, _) = rig.consume([1, 300, 1 << 20][rng.usize(..3)]);
             assert!(seen.iter().all(|record| expected.contains(record)), "seed {seed}, step {step}");
@@ -254,10 +273,10 @@ fn a_marker_goes_a_retention_after_its_records_unless_it_is_all_that_is_left_of_
     let mut rig = Rig::new(0);
     for (epoch, key, commits) in [(0, 1, true), (1, 2, true), (2, 2, false), (3, 2, true)] {
         rig.append(record(1, epoch, 0, key, epoch as u8), BUMPING).unwrap();
-        rig.mark(marker(1, epoch + 1, commits), Protocol::Bumping).unwrap();
+        rig.mark(marker(1, epoch + 1, commits), TransactionVersion::Bumping).unwrap();
     }
-    rig.mark(marker(2, 9, false), Protocol::Bumping).unwrap();
-    rig.mark(marker(3, 9, false), Protocol::Bumping).unwrap();
+    rig.mark(marker(2, 9, false), TransactionVersion::Bumping).unwrap();
+    rig.mark(marker(3, 9, false), TransactionVersion::Bumping).unwrap();
     for (now_ms, markers) in [(0, 6), (RETENTION_MS - 1, 6), (RETENTION_MS, 4)] {
         rig.now_ms = now_ms;
         rig.clean();
@@ -272,11 +291,11 @@ fn a_marker_goes_a_retention_after_its_records_unless_it_is_all_that_is_left_of_
 fn a_transaction_that_straddles_the_cleaners_progress_is_still_aborted_by_its_marker() {
     let mut rig = Rig::new(0);
     rig.append(record(1, 0, 0, 1, 1), BUMPING).unwrap();
-    rig.append(record(1, 0, 1, 2, 2), Origin::Client).unwrap();
+    rig.append(record(1, 0, 1, 2, 2), AppendOrigin::Client).unwrap();
     rig.replica.replicate();
     rig.replica.producers.forget_compacted(1);
     assert_eq!(rig.consume(1 << 20), (vec![], 0));
-    rig.mark(marker(1, 1, false), Protocol::Bumping).unwrap();
+    rig.mark(marker(1, 1, false), TransactionVersion::Bumping).unwrap();
     rig.replica.replicate();
     assert_eq!(rig.consume(1 << 20), (vec![], 1));
 }
@@ -288,7 +307,7 @@ fn an_abort_whose_marker_was_removed_hides_nothing_after_a_power_cut() {
         let mut rig = Rig::new(seed);
         for (epoch, commits) in [(0, false), (1, true)] {
             rig.append(record(1, epoch, 0, 1, epoch as u8), BUMPING).unwrap();
-            rig.mark(marker(1, epoch + 1, commits), Protocol::Bumping).unwrap();
+            rig.mark(marker(1, epoch + 1, commits), TransactionVersion::Bumping).unwrap();
         }
         for _ in 0..2 {
             rig.clean();

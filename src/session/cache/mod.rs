@@ -6,18 +6,18 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
-pub use self::room::Holder;
+pub use self::room::SessionOwner;
 
-use self::room::Holdings;
-use super::{Listing, Session};
+use self::room::UsageByOwner;
+use super::{FetchSession, FetchType};
 use crate::metadata::PartitionId;
 use crate::runtime::CoreId;
 use crate::wire::ErrorCode;
 use crate::wire::messages::fetch::FetchRequest;
 
-const NO_SESSION: i32 = 0;
-const OPENING_EPOCH: i32 = 0;
-const CLOSING_EPOCH: i32 = -1;
+const INVALID_SESSION_ID: i32 = 0;
+const INITIAL_EPOCH: i32 = 0;
+const FINAL_EPOCH: i32 = -1;
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
 /// How long reported records are trusted to stay in the page cache.
 const FRESHNESS: Duration = Duration::from_secs(2);
@@ -40,57 +40,63 @@ pub fn home_core(session_id: i32, cores: usize) -> Option<CoreId> {
 
 /// A fetch that has begun.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Opened {
+pub struct FetchContext {
     pub key: SessionKey,
-    pub listing: Listing,
+    pub fetch_type: FetchType,
     /// What the response calls the session.
     pub session_id: i32,
     /// Tells this fetch from a later one that takes the session over.
-    pub turn: u64,
+    pub serial: u64,
 }
 
-pub struct Cache {
+pub struct FetchSessionCache {
     core: CoreId,
     cores: usize,
     slots: usize,
     broker_slots: usize,
     client_slots: usize,
-    holdings: Holdings,
-    sessions: FxHashMap<SessionKey, Kept>,
+    usage: UsageByOwner,
+    sessions: FxHashMap<SessionKey, CachedSession>,
     ended: Vec<(SessionKey, Vec<PartitionId>)>,
-    turns: u64,
+    last_serial: u64,
     cached: usize,
     cached_partitions: usize,
     evictions: usize,
 }
 
-struct Kept {
-    session: Session,
+struct CachedSession {
+    session: FetchSession,
     next_epoch: i32,
-    turn: u64,
+    fetch_serial: u64,
     uses_topic_ids: bool,
     is_follower: bool,
-    holder: Holder,
+    owner: SessionOwner,
     created: Instant,
     last_used: Instant,
 }
 
-impl Kept {
-    fn new(request: &FetchRequest, version: i16, holder: Holder, generation: u64, now: Instant) -> Self {
+impl CachedSession {
+    fn new(
+        request: &FetchRequest,
+        version: i16,
+        holder: SessionOwner,
+        generation: u64,
+        now: Instant,
+    ) -> Self {
         Self {
-            session: Session::new(generation),
+            session: FetchSession::new(generation),
             next_epoch: 1,
-            turn: 0,
+            fetch_serial: 0,
             uses_topic_ids: version >= FIRST_VERSION_WITH_TOPIC_IDS,
             is_follower: request.follower().is_some(),
-            holder,
+            owner: holder,
             created: now,
             last_used: now,
         }
     }
 }
 
-impl Cache {
+impl FetchSessionCache {
     /// The broker's slots, and a client's, are shared out evenly over the cores. Followers cannot choose their
     /// core, so they may take more than its share.
     pub fn new(core: CoreId, cores: usize, broker_slots: usize, client_slots: usize) -> Self {
@@ -100,10 +106,10 @@ impl Cache {
             slots: broker_slots.div_ceil(cores),
             broker_slots,
             client_slots: client_slots.div_ceil(cores),
-            holdings: Holdings::default(),
+            usage: UsageByOwner::default(),
             sessions: FxHashMap::default(),
             ended: Vec::new(),
-            turns: 0,
+            last_serial: 0,
             cached: 0,
             cached_partitions: 0,
             evictions: 0,
@@ -120,18 +126,21 @@ impl Cache {
         std::mem::take(&mut self.evictions)
     }
 
-    pub fn get(&mut self, key: SessionKey) -> Option<&mut Session> {
+    pub fn get(&mut self, key: SessionKey) -> Option<&mut FetchSession> {
         self.sessions.get_mut(&key).map(|kept| &mut kept.session)
     }
 
     /// The fetch's session, unless it has ended or a later fetch has taken it over.
-    pub fn resume(&mut self, fetch: &Opened) -> Option<&mut Session> {
-        self.sessions.get_mut(&fetch.key).filter(|kept| kept.turn == fetch.turn).map(|kept| &mut kept.session)
+    pub fn resume(&mut self, fetch: &FetchContext) -> Option<&mut FetchSession> {
+        self.sessions
+            .get_mut(&fetch.key)
+            .filter(|kept| kept.fetch_serial == fetch.serial)
+            .map(|kept| &mut kept.session)
     }
 
     /// Whether a request starts afresh, and so closes the session that it names.
     pub fn is_full_fetch(request: &FetchRequest) -> bool {
-        matches!(request.session_epoch, OPENING_EPOCH | CLOSING_EPOCH)
+        matches!(request.session_epoch, INITIAL_EPOCH | FINAL_EPOCH)
     }
 
     /// Begins a full fetch: in a new session if the client wants one and there is room, else in the
@@ -141,30 +150,30 @@ impl Cache {
         request: &FetchRequest,
         version: i16,
         connection: u64,
-        holder: Holder,
+        holder: SessionOwner,
         now: Instant,
         random: impl FnMut() -> u64,
-    ) -> Opened {
+    ) -> FetchContext {
         let private = SessionKey::Private(connection);
-        if request.session_epoch == OPENING_EPOCH {
-            let mut kept = Kept::new(request, version, holder.clone(), self.turns, now);
-            kept.session.update(request, Listing::Full);
+        if request.session_epoch == INITIAL_EPOCH {
+            let mut kept = CachedSession::new(request, version, holder.clone(), self.last_serial, now);
+            kept.session.update(request, FetchType::Full);
             if kept.session.len() > 0 && self.make_room(&kept, now) {
                 let id = self.unused_id(random);
                 self.close(private);
                 self.cached += 1;
                 self.cached_partitions += kept.session.len();
-                self.holdings.add(&kept, kept.session.len());
+                self.usage.add(&kept, kept.session.len());
                 self.sessions.insert(SessionKey::Cached(id), kept);
-                return self.begin(SessionKey::Cached(id), Listing::Full, now);
+                return self.begin(SessionKey::Cached(id), FetchType::Full, now);
             }
         }
         let kept = self
             .sessions
             .entry(private)
-            .or_insert_with(|| Kept::new(request, version, holder, self.turns, now));
-        kept.session.update(request, Listing::Full);
-        self.begin(private, Listing::Full, now)
+            .or_insert_with(|| CachedSession::new(request, version, holder, self.last_serial, now));
+        kept.session.update(request, FetchType::Full);
+        self.begin(private, FetchType::Full, now)
     }
 
     /// Begins an incremental fetch. `None` means that it left the session empty, which ends it.
@@ -173,7 +182,7 @@ impl Cache {
         request: &FetchRequest,
         version: i16,
         now: Instant,
-    ) -> Result<Option<Opened>, ErrorCode> {
+    ) -> Result<Option<FetchContext>, ErrorCode> {
         let key = SessionKey::Cached(request.session_id);
         let kept = self.sessions.get_mut(&key).ok_or(ErrorCode::FetchSessionIdNotFound)?;
         if request.session_epoch != kept.next_epoch {
@@ -184,12 +193,12 @@ impl Cache {
         }
         kept.next_epoch = kept.next_epoch.checked_add(1).unwrap_or(1);
         let before = kept.session.len();
-        kept.session.update(request, Listing::Incremental);
+        kept.session.update(request, FetchType::Incremental);
         let after = kept.session.len();
         if after != before {
             self.cached_partitions = self.cached_partitions - before + after;
-            self.holdings.remove(kept, before);
-            self.holdings.add(kept, after);
+            self.usage.remove(kept, before);
+            self.usage.add(kept, after);
         }
         if after == 0 {
             self.close(key);
@@ -199,13 +208,13 @@ impl Cache {
             self.evict(key);
             return Err(ErrorCode::FetchSessionIdNotFound);
         }
-        Ok(Some(self.begin(key, Listing::Incremental, now)))
+        Ok(Some(self.begin(key, FetchType::Incremental, now)))
     }
 
-    fn begin(&mut self, key: SessionKey, listing: Listing, now: Instant) -> Opened {
-        self.turns += 1;
+    fn begin(&mut self, key: SessionKey, listing: FetchType, now: Instant) -> FetchContext {
+        self.last_serial += 1;
         if let Some(kept) = self.sessions.get_mut(&key) {
-            kept.turn = self.turns;
+            kept.fetch_serial = self.last_serial;
             if now - std::mem::replace(&mut kept.last_used, now) > FRESHNESS {
                 kept.session.forget_unsent();
             }
@@ -214,14 +223,14 @@ impl Cache {
         }
         let session_id = match key {
             SessionKey::Cached(id) => id,
-            SessionKey::Private(_) => NO_SESSION,
+            SessionKey::Private(_) => INVALID_SESSION_ID,
         };
-        Opened { key, listing, session_id, turn: self.turns }
+        FetchContext { key, fetch_type: listing, session_id, serial: self.last_serial }
     }
 
     /// Ends a fetch's session if it is not worth its memory, and says whether it did. What is kept between
     /// fetches is thus bounded by the partitions that exist, not by those that a client can think of.
-    pub fn close_if_wasteful(&mut self, fetch: &Opened) -> bool {
+    pub fn close_if_wasteful(&mut self, fetch: &FetchContext) -> bool {
         let allowed = if let SessionKey::Cached(_) = fetch.key { MAX_WASTED_BYTES } else { 0 };
         let is_wasteful = self.resume(fetch).is_some_and(|session| session.wasted_bytes() > allowed);
         if is_wasteful {
@@ -235,7 +244,7 @@ impl Cache {
             if let SessionKey::Cached(_) = key {
                 self.cached -= 1;
                 self.cached_partitions -= kept.session.len();
-                self.holdings.remove(&kept, kept.session.len());
+                self.usage.remove(&kept, kept.session.len());
             }
             self.ended.push((key, kept.session.close()));
         }

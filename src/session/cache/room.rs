@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
-use super::{Cache, Kept, SessionKey};
+use super::{CachedSession, FetchSessionCache, SessionKey};
 use crate::security::Principal;
 
 /// A session is stale when unused for this long, and new until it is this old.
@@ -16,53 +16,53 @@ const MAX_CLIENT_PARTITIONS: usize = MAX_CACHED_PARTITIONS / 4;
 
 /// What counts as one client.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Holder {
+pub struct SessionOwner {
     pub principal: Principal,
     pub address: IpAddr,
 }
 
 /// What each client has in the cache. Followers' sessions are not counted.
 #[derive(Default)]
-pub(super) struct Holdings(BTreeMap<Holder, Holding>);
+pub(super) struct UsageByOwner(BTreeMap<SessionOwner, OwnerUsage>);
 
 #[derive(Clone, Copy, Default)]
-struct Holding {
+struct OwnerUsage {
     sessions: usize,
     partitions: usize,
 }
 
-impl Holdings {
-    pub fn add(&mut self, kept: &Kept, partitions: usize) {
+impl UsageByOwner {
+    pub fn add(&mut self, kept: &CachedSession, partitions: usize) {
         if !kept.is_follower {
-            let holding = self.0.entry(kept.holder.clone()).or_default();
+            let holding = self.0.entry(kept.owner.clone()).or_default();
             holding.sessions += 1;
             holding.partitions += partitions;
         }
     }
 
-    pub fn remove(&mut self, kept: &Kept, partitions: usize) {
-        let Some(holding) = self.0.get_mut(&kept.holder).filter(|_| !kept.is_follower) else { return };
+    pub fn remove(&mut self, kept: &CachedSession, partitions: usize) {
+        let Some(holding) = self.0.get_mut(&kept.owner).filter(|_| !kept.is_follower) else { return };
         holding.sessions -= 1;
         holding.partitions -= partitions;
         if holding.sessions == 0 {
-            self.0.remove(&kept.holder);
+            self.0.remove(&kept.owner);
         }
     }
 
-    fn beside(&self, kept: &Kept) -> Holding {
-        self.0.get(&kept.holder).filter(|_| !kept.is_follower).copied().unwrap_or_default()
+    fn of_owner(&self, kept: &CachedSession) -> OwnerUsage {
+        self.0.get(&kept.owner).filter(|_| !kept.is_follower).copied().unwrap_or_default()
     }
 }
 
-impl Cache {
+impl FetchSessionCache {
     /// Evicts one session at most, and says whether the newcomer then fits.
-    pub(super) fn make_room(&mut self, newcomer: &Kept, now: Instant) -> bool {
+    pub(super) fn make_room(&mut self, newcomer: &CachedSession, now: Instant) -> bool {
         let slots = if newcomer.is_follower { self.broker_slots } else { self.slots };
         let victim = if !self.is_within_share(newcomer) {
-            self.stalest(now, |kept| !kept.is_follower && kept.holder == newcomer.holder)
+            self.stalest(now, |kept| !kept.is_follower && kept.owner == newcomer.owner)
         } else if !self.fits(newcomer, self.slots) {
             let spares_followers = self.fits(newcomer, slots);
-            self.stalest(now, |_| true).or_else(|| self.weakest(newcomer, spares_followers, now))
+            self.stalest(now, |_| true).or_else(|| self.eviction_candidate(newcomer, spares_followers, now))
         } else {
             None
         };
@@ -74,47 +74,52 @@ impl Cache {
 
     /// Whether a session that has grown now has more than there is room for.
     pub(super) fn has_outgrown(&self, key: SessionKey) -> bool {
-        let held = self.sessions.get(&key).map_or(0, |kept| self.holdings.beside(kept).partitions);
+        let held = self.sessions.get(&key).map_or(0, |kept| self.usage.of_owner(kept).partitions);
         self.cached_partitions > MAX_CACHED_PARTITIONS || held > MAX_CLIENT_PARTITIONS
     }
 
-    fn fits(&self, newcomer: &Kept, slots: usize) -> bool {
+    fn fits(&self, newcomer: &CachedSession, slots: usize) -> bool {
         self.cached < slots && self.cached_partitions + newcomer.session.len() <= MAX_CACHED_PARTITIONS
     }
 
-    fn is_within_share(&self, newcomer: &Kept) -> bool {
-        let Holding { sessions, partitions } = self.holdings.beside(newcomer);
+    fn is_within_share(&self, newcomer: &CachedSession) -> bool {
+        let OwnerUsage { sessions, partitions } = self.usage.of_owner(newcomer);
         newcomer.is_follower
             || (sessions < self.client_slots && partitions + newcomer.session.len() <= MAX_CLIENT_PARTITIONS)
     }
 
-    fn cached(&self) -> impl Iterator<Item = (&SessionKey, &Kept)> {
+    fn cached(&self) -> impl Iterator<Item = (&SessionKey, &CachedSession)> {
         self.sessions.iter().filter(|(key, _)| matches!(key, SessionKey::Cached(_)))
     }
 
-    fn stalest(&self, now: Instant, may_go: impl Fn(&Kept) -> bool) -> Option<SessionKey> {
+    fn stalest(&self, now: Instant, may_go: impl Fn(&CachedSession) -> bool) -> Option<SessionKey> {
         let stale = self.cached().filter(|(_, kept)| now - kept.last_used > EVICTION_AGE && may_go(kept));
         stale.min_by_key(|(_, kept)| kept.last_used).map(|(&key, _)| key)
     }
 
     /// Of the sessions that give way, the smallest of the client that has most.
-    fn weakest(&self, newcomer: &Kept, spares_followers: bool, now: Instant) -> Option<SessionKey> {
-        let yielding = self.cached().filter(|(_, kept)| self.gives_way(kept, newcomer, now));
+    fn eviction_candidate(
+        &self,
+        newcomer: &CachedSession,
+        spares_followers: bool,
+        now: Instant,
+    ) -> Option<SessionKey> {
+        let yielding = self.cached().filter(|(_, kept)| self.may_evict(kept, newcomer, now));
         let yielding = yielding.filter(|(_, kept)| !(kept.is_follower && spares_followers));
-        let rank = |kept: &Kept| (Reverse(self.holdings.beside(kept).sessions), kept.session.len());
+        let rank = |kept: &CachedSession| (Reverse(self.usage.of_owner(kept).sessions), kept.session.len());
         yielding.min_by_key(|&(_, kept)| rank(kept)).map(|(&key, _)| key)
     }
 
     /// Nobody takes a live session from a client that has no more than itself.
-    fn gives_way(&self, kept: &Kept, newcomer: &Kept, now: Instant) -> bool {
+    fn may_evict(&self, kept: &CachedSession, newcomer: &CachedSession, now: Instant) -> bool {
         let is_outgrown = now - kept.created > EVICTION_AGE && kept.session.len() < newcomer.session.len();
-        let (theirs, ours) = (self.holdings.beside(kept).sessions, self.holdings.beside(newcomer).sessions);
+        let (theirs, ours) = (self.usage.of_owner(kept).sessions, self.usage.of_owner(newcomer).sessions);
         match (kept.is_follower, newcomer.is_follower) {
             (true, false) => false,
             (false, true) => true,
             (true, true) => is_outgrown,
             (false, false) => {
-                theirs > ours + 1 || (is_outgrown && (theirs > ours || kept.holder == newcomer.holder))
+                theirs > ours + 1 || (is_outgrown && (theirs > ours || kept.owner == newcomer.owner))
             }
         }
     }

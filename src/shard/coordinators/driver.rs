@@ -10,7 +10,7 @@ use futures_lite::future;
 use super::seat::Seat;
 use super::{Seated, cluster, now};
 use crate::coordinator::CoordinatorLoader;
-use crate::partition::producers::Origin;
+use crate::partition::producers::AppendOrigin;
 use crate::shard::Shard;
 use crate::wire::ErrorCode;
 
@@ -120,7 +120,7 @@ async fn write_until_failure<M: Seated>(shard: &Rc<Shard>, seat: &Seat<M>, pause
     loop {
         let batch = seat.next_batch().await;
         let timeout = M::log_config(&shard.config).write_timeout;
-        let append = shard.append(seat.partition, batch, Origin::Coordinator, timeout);
+        let append = shard.append(seat.partition, batch, AppendOrigin::Coordinator, timeout);
         match shard.runtime.before(shard.runtime.now() + timeout, append).await {
             Some(Ok(_)) => {
                 *pause = Duration::ZERO;

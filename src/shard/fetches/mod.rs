@@ -13,20 +13,20 @@ use self::running::Fetch;
 use super::watches::{Unwatch, Watcher};
 use super::{Ask, ByCore, Responder, Shard, Stopped};
 use crate::acl::Requester;
-use crate::partition::Report;
+use crate::partition::ReadResult;
 use crate::quota::Bucket;
-use crate::session::{Cache, Holder, SessionKey, Ticket, home_core};
+use crate::session::{FetchSessionCache, ReadId, SessionKey, SessionOwner, home_core};
 use crate::wire::ErrorCode;
 use crate::wire::messages::fetch::{FetchRequest, FetchResponse};
 
 pub(super) struct Fetches {
-    cache: RefCell<Cache>,
+    cache: RefCell<FetchSessionCache>,
     /// The fetch in progress in each session: its turn, and its task once it has had to wait.
     running: RefCell<FxHashMap<SessionKey, (u64, Option<Waker>)>>,
 }
 
 impl Fetches {
-    pub(super) fn new(cache: Cache) -> Self {
+    pub(super) fn new(cache: FetchSessionCache) -> Self {
         Self { cache: RefCell::new(cache), running: RefCell::default() }
     }
 
@@ -44,7 +44,7 @@ impl Fetches {
 
 /// What a fetch may use of the cache, and of its client's `consumer_byte_rate`.
 pub struct Entitlement {
-    pub holder: Holder,
+    pub holder: SessionOwner,
     pub quota: Option<Arc<Bucket>>,
 }
 
@@ -86,7 +86,7 @@ impl Ask for CloseSession {
 }
 
 /// What one core's partitions have to tell another core's sessions.
-pub struct Reports(pub Vec<(SessionKey, Ticket, Report)>);
+pub struct Reports(pub Vec<(SessionKey, ReadId, ReadResult)>);
 
 impl Ask for Reports {
     type Reply = ();
@@ -95,7 +95,7 @@ impl Ask for Reports {
         let mut cache = shard.fetches.cache.borrow_mut();
         for (key, ticket, report) in self.0 {
             let awaited = shard.fetches.running.borrow().contains_key(&key);
-            if cache.get(key).is_some_and(|session| session.hear(ticket, report, awaited)) {
+            if cache.get(key).is_some_and(|session| session.on_read_result(ticket, report, awaited)) {
                 shard.fetches.wake(key);
             }
         }
@@ -116,7 +116,7 @@ impl Shard {
     ) -> Result<FetchResponse, Stopped> {
         let home = home_core(request.session_id, self.cores().len());
         let boxed = || requester.cloned().map(Box::new);
-        if !Cache::is_full_fetch(&request) {
+        if !FetchSessionCache::is_full_fetch(&request) {
             return match home.filter(|&home| home != self.core()) {
                 Some(home) => {
                     self.ask(

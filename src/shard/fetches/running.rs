@@ -9,9 +9,9 @@ use std::time::Duration;
 use futures_lite::future::poll_fn;
 
 use crate::acl::{Operation, Requester, Resource};
-use crate::partition::Reader;
+use crate::partition::FetchClient;
 use crate::quota::{self, Bucket};
-use crate::session::{Haste, Limits, Listing, Opened, Progress, Session};
+use crate::session::{FetchContext, FetchLimits, FetchReadiness, FetchSession, FetchType, WakeCondition};
 use crate::shard::watches::{Watch, Watcher};
 use crate::shard::{ByCore, Shard};
 use crate::wire::messages::fetch::{FetchRequest, FetchResponse};
@@ -24,19 +24,19 @@ const PARTITION_HEADER_BYTES: usize = 40;
 
 pub(super) struct Fetch<'a> {
     shard: &'a Rc<Shard>,
-    opened: Opened,
-    reader: Reader,
+    opened: FetchContext,
+    reader: FetchClient,
     requester: Option<&'a Requester>,
     /// Set if a replica there should be looked for.
     rack: Option<Str>,
-    limits: Limits,
+    limits: FetchLimits,
     max_wait: Duration,
 }
 
 impl<'a> Fetch<'a> {
     pub fn begin(
         shard: &'a Rc<Shard>,
-        opened: Opened,
+        opened: FetchContext,
         request: FetchRequest,
         version: i16,
         requester: Option<&'a Requester>,
@@ -44,15 +44,15 @@ impl<'a> Fetch<'a> {
         shard.end_watches();
         // An earlier fetch may still be waiting here, for a connection that has been lost.
         shard.fetches.wake(opened.key);
-        shard.fetches.running.borrow_mut().insert(opened.key, (opened.turn, None));
-        let (reader, selects_replicas) = (Reader::of(&request, version), shard.config.selects_replicas);
+        shard.fetches.running.borrow_mut().insert(opened.key, (opened.serial, None));
+        let (reader, selects_replicas) = (FetchClient::of(&request, version), shard.config.selects_replicas);
         let haste = match reader {
-            Reader::Consumer { .. } => Haste::None,
-            Reader::Follower(_) if selects_replicas => Haste::AnyMark,
-            Reader::Follower(_) => Haste::LogStart,
+            FetchClient::Consumer { .. } => WakeCondition::None,
+            FetchClient::Follower(_) if selects_replicas => WakeCondition::AnyOffset,
+            FetchClient::Follower(_) => WakeCondition::LogStart,
         };
         if let Some(session) = shard.fetches.cache.borrow_mut().resume(&opened) {
-            session.identify(reader, haste);
+            session.set_client(reader, haste);
         }
         let size = |bytes: i32| usize::try_from(bytes).unwrap_or(0).min(shard.config.fetch_max_bytes);
         let max_bytes = size(request.max_bytes);
@@ -62,7 +62,7 @@ impl<'a> Fetch<'a> {
             reader,
             requester,
             rack: Some(request.rack_id).filter(|rack| selects_replicas && !rack.is_empty()),
-            limits: Limits { min_bytes: size(request.min_bytes).min(max_bytes.max(1)), max_bytes },
+            limits: FetchLimits { min_bytes: size(request.min_bytes).min(max_bytes.max(1)), max_bytes },
             max_wait: Duration::from_millis(request.max_wait_ms.try_into().unwrap_or(0)),
         }
     }
@@ -70,10 +70,10 @@ impl<'a> Fetch<'a> {
     pub async fn run(self, is_hurried: &Cell<bool>, quota: Option<Arc<Bucket>>) -> FetchResponse {
         let runtime = &self.shard.runtime;
         let deadline = runtime.now() + self.max_wait;
-        let goal = || if is_hurried.get() { Progress::Waiting } else { Progress::Ready };
+        let goal = || if is_hurried.get() { FetchReadiness::Waiting } else { FetchReadiness::Ready };
         if runtime.before(deadline, poll_fn(|cx| self.poll(cx, goal()))).await.is_none() {
             runtime
-                .before(deadline + FIRST_REPORT_GRACE, poll_fn(|cx| self.poll(cx, Progress::Waiting)))
+                .before(deadline + FIRST_REPORT_GRACE, poll_fn(|cx| self.poll(cx, FetchReadiness::Waiting)))
                 .await;
         }
         quota.map_or_else(|| self.answer(false), |quota| self.answer_within(&quota))
@@ -91,29 +91,29 @@ impl<'a> Fetch<'a> {
     }
 
     /// Ready once the session has come as far as `goal`, or is no longer this fetch's.
-    fn poll(&self, cx: &Context<'_>, goal: Progress) -> Poll<()> {
+    fn poll(&self, cx: &Context<'_>, goal: FetchReadiness) -> Poll<()> {
         let fetches = &self.shard.fetches;
         // This core answers at once, and its answers can call for further questions.
         while self.ask_owners(goal) {}
         let progress =
-            fetches.cache.borrow_mut().resume(&self.opened).map(|session| session.progress(self.limits));
+            fetches.cache.borrow_mut().resume(&self.opened).map(|session| session.readiness(self.limits));
         if progress.is_none_or(|progress| progress >= goal) {
             return Poll::Ready(());
         }
-        fetches.running.borrow_mut().insert(self.opened.key, (self.opened.turn, Some(cx.waker().clone())));
+        fetches.running.borrow_mut().insert(self.opened.key, (self.opened.serial, Some(cx.waker().clone())));
         Poll::Pending
     }
 
     /// One message to each owner, however many partitions it has. Returns whether there was any.
-    fn ask_owners(&self, goal: Progress) -> bool {
+    fn ask_owners(&self, goal: FetchReadiness) -> bool {
         // Once the wait is over, no report is given up for the chance of a longer one.
-        let min_bytes = if goal == Progress::Ready { self.limits.min_bytes } else { 0 };
+        let min_bytes = if goal == FetchReadiness::Ready { self.limits.min_bytes } else { 0 };
         let (shard, mut questions) = (self.shard, ByCore::default());
         if let Some(session) = shard.fetches.cache.borrow_mut().resume(&self.opened) {
             self.review(session);
-            session.ask(
+            session.request_reads(
                 &shard.image.borrow(),
-                Limits { min_bytes, ..self.limits },
+                FetchLimits { min_bytes, ..self.limits },
                 |topic| self.may_read(topic),
                 |question| {
                     // Any core can say that a partition is not here.
@@ -130,31 +130,31 @@ impl<'a> Fetch<'a> {
         has_asked
     }
 
-    fn review(&self, session: &mut Session) {
+    fn review(&self, session: &mut FetchSession) {
         if let Some(requester) = self.requester {
-            session.review(requester, self.shard.acl_generation(), |topic| self.may_read(topic));
+            session.reauthorize(requester, self.shard.acl_generation(), |topic| self.may_read(topic));
         }
     }
 
     fn may_read(&self, topic: &str) -> bool {
         let (operation, resource) = match self.reader {
-            Reader::Follower(_) => (Operation::ClusterAction, Resource::Cluster),
-            Reader::Consumer { .. } => (Operation::Read, Resource::Topic(topic)),
+            FetchClient::Follower(_) => (Operation::ClusterAction, Resource::Cluster),
+            FetchClient::Consumer { .. } => (Operation::Read, Resource::Topic(topic)),
         };
         self.requester.is_none_or(|who| self.shard.authorize(who, ApiKey::Fetch, operation, resource))
     }
 
     /// What `is_withheld` stays in the session for the next fetch. Clients take no new session from that answer.
     fn answer(&self, is_withheld: bool) -> FetchResponse {
-        let Opened { listing, session_id, .. } = self.opened;
+        let FetchContext { fetch_type: listing, session_id, .. } = self.opened;
         let mut response = FetchResponse { session_id, ..FetchResponse::default() };
         let mut cache = self.shard.fetches.cache.borrow_mut();
         let Some(session) = cache.resume(&self.opened) else { return response };
         self.review(session);
         if !is_withheld {
-            response.responses = session.answer(listing, self.limits);
+            response.responses = session.build_response(listing, self.limits);
         }
-        let is_unclaimed = is_withheld && listing == Listing::Full && session_id != 0;
+        let is_unclaimed = is_withheld && listing == FetchType::Full && session_id != 0;
         if is_unclaimed {
             cache.close(self.opened.key);
         }
@@ -170,7 +170,7 @@ impl<'a> Fetch<'a> {
 impl Drop for Fetch<'_> {
     fn drop(&mut self) {
         let mut running = self.shard.fetches.running.borrow_mut();
-        if running.get(&self.opened.key).is_some_and(|&(turn, _)| turn == self.opened.turn) {
+        if running.get(&self.opened.key).is_some_and(|&(turn, _)| turn == self.opened.serial) {
             running.remove(&self.opened.key);
         }
     }

@@ -204,7 +204,7 @@ impl Shard {
 
 /// The replicas of a directory that has failed are offline already.
 fn room_in(dir: &LogDir) -> Room {
-    match (dir.is_full() && dir.check().is_ok(), dir.has_spent_reserve()) {
+    match (dir.is_full() && dir.check().is_ok(), dir.is_reserve_exhausted()) {
         (false, _) => Room::Enough,
         (true, false) => Room::Reserve,
         (true, true) => Room::None,

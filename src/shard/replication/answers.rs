@@ -9,7 +9,7 @@ use tracing::warn;
 use super::Follower;
 use super::link::{Address, Link};
 use crate::metadata::{PartitionId, is_internal};
-use crate::partition::{Plan, Position, Setback};
+use crate::partition::{FetchError, FetchPlan, FetchPosition};
 use crate::shard::Shard;
 use crate::shard::hosted::State;
 use crate::wire::Records;
@@ -46,7 +46,7 @@ impl Shard {
     fn take_answer(self: &Rc<Self>, link: &Rc<Link>, id: PartitionId, answer: PartitionData) {
         let mut followers = self.replication.followers.borrow_mut();
         let follower = followers.get_mut(&id).filter(|it| Rc::ptr_eq(&it.link, link) && it.pause.is_none());
-        let Some((follower, asked)) = follower.zip(link.session.borrow().asked(id)) else { return };
+        let Some((follower, asked)) = follower.zip(link.session.borrow().sent_position(id)) else { return };
         let core = answer.owning_core;
         let Some(plan) = self.judge(follower, asked, answer) else {
             drop(followers);
@@ -68,12 +68,12 @@ impl Shard {
     fn judge(
         &self,
         follower: &mut Follower,
-        asked: Position,
+        asked: FetchPosition,
         mut answer: PartitionData,
-    ) -> Option<Result<Plan, Setback>> {
+    ) -> Option<Result<FetchPlan, FetchError>> {
         let hosted = follower.handle.borrow();
         let State::Online(replica) = &hosted.state else { return None };
-        if !replica.follows_from(asked) {
+        if !replica.is_following_at(asked) {
             return None;
         }
         if self.is_throttled(&hosted) {
@@ -86,7 +86,7 @@ impl Shard {
         if std::mem::replace(&mut follower.last_offset, asked.offset) != asked.offset {
             follower.setbacks = 0;
         }
-        let plan = follower.following.judge(replica, answer);
+        let plan = follower.following.process_response(replica, answer);
         let is_aside = || {
             self.image
                 .borrow()

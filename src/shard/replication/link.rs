@@ -11,9 +11,9 @@ use tracing::{debug, info, warn};
 
 use crate::client::{ClientError, Connection, join_all};
 use crate::metadata::{BrokerId, PartitionId};
-use crate::partition::Position;
+use crate::partition::FetchPosition;
 use crate::runtime::Signal;
-use crate::session::FetcherSession;
+use crate::session::FetchSessionHandler;
 use crate::shard::Shard;
 use crate::wire::ErrorCode;
 use crate::wire::messages::fetch::{FetchRequest, FetchResponse, ReplicaState};
@@ -34,7 +34,7 @@ pub struct Address {
 
 pub struct Link {
     pub address: Address,
-    pub session: RefCell<FetcherSession>,
+    pub session: RefCell<FetchSessionHandler>,
     /// How many followers are on it, paused or not. Once there are none, none joins again.
     followers: Cell<usize>,
     changed: Signal,
@@ -45,8 +45,8 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn want(&self, partition: PartitionId, wanted: Option<Position>) {
-        self.session.borrow_mut().want(partition, wanted);
+    pub fn want(&self, partition: PartitionId, wanted: Option<FetchPosition>) {
+        self.session.borrow_mut().set_position(partition, wanted);
         if wanted.is_some() {
             self.changed.raise();
         }
@@ -84,7 +84,7 @@ impl Shard {
         while !link.is_retired()
             && let Err(error) = self.keep_fetching(&link).await
         {
-            link.session.borrow_mut().start_over();
+            link.session.borrow_mut().handle_error();
             let failures = link.failures.replace(link.failures.get().saturating_add(1));
             if failures == QUIET_FAILURES {
                 warn!(leader, "cannot fetch from the leader, and will keep trying: {error}");
@@ -114,7 +114,7 @@ impl Shard {
             }
             link.session
                 .borrow_mut()
-                .answered(&response)
+                .handle_response(&response)
                 .map_err(|code| io::Error::other(format!("it answered {code}")))?;
             if link.failures.take() > QUIET_FAILURES {
                 info!(leader = link.address.leader, "fetching from the leader again");
@@ -153,7 +153,7 @@ impl Shard {
                 return Poll::Ready(response);
             }
             while nudge.is_none() && link.changed.poll_wait(cx).is_ready() {
-                if link.is_retired() || link.session.borrow().has_news() {
+                if link.is_retired() || link.session.borrow().has_unsent_positions() {
                     nudge = Some(connection.send(&JoinCoreRequest { core: link.address.core })?);
                     return connection.poll_receive(cx, &fetch);
                 }
@@ -175,7 +175,7 @@ impl Shard {
             max_wait_ms: config.wait_max_ms,
             min_bytes: config.min_bytes,
             max_bytes: config.response_max_bytes,
-            ..link.session.borrow_mut().request(config.partition_max_bytes)
+            ..link.session.borrow_mut().build_request(config.partition_max_bytes)
         }
     }
 

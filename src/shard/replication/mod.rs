@@ -18,7 +18,7 @@ use self::link::{Address, Link};
 use super::Shard;
 use super::hosted::{Handle, Hosted, State};
 use crate::metadata::{Image, NO_LEADER, PartitionId};
-use crate::partition::{Cut, Duty, Following, Position};
+use crate::partition::{FetchPosition, FetchState, FollowerAction, LogTruncation};
 use crate::wire::ErrorCode;
 
 /// The first pause after a setback, which mostly means that the leader's image is a moment behind.
@@ -38,7 +38,7 @@ struct Follower {
     handle: Handle,
     leader_epoch: i32,
     link: Rc<Link>,
-    following: Following,
+    following: FetchState,
     /// The number of the pause that it is in. Only the task that began that ends it.
     pause: Option<u64>,
     /// How many setbacks it has had at `last_offset`.
@@ -50,7 +50,7 @@ struct Follower {
 
 /// What is next for a follower that is not paused.
 enum Next {
-    Duty(Duty, Position),
+    Duty(FollowerAction, FetchPosition),
     Rest(Duration),
     /// Its log is being opened, or its broker is fenced.
     Nothing,
@@ -96,7 +96,7 @@ impl Shard {
 
     fn start_following(self: &Rc<Self>, handle: &Handle, address: Address) {
         let Hosted { id, leader_epoch, .. } = *handle.borrow();
-        let following = Following::new(self.is_in_sync(id));
+        let following = FetchState::new(self.is_in_sync(id));
         let follower = Follower::new(handle.clone(), leader_epoch, self.join_link(address), following);
         if let Some(before) = self.replication.followers.borrow_mut().insert(id, follower) {
             self.leave_link(&before.link, id);
@@ -104,9 +104,9 @@ impl Shard {
         #[cfg(test)]
         if crate::runtime::sim::Sabotage::TruncateToHighWatermark.is_active()
             && let State::Online(replica) = &handle.borrow().state
-            && replica.marks().high_watermark < replica.log.end_offset().0
+            && replica.offsets().high_watermark < replica.log.end_offset().0
         {
-            let plan = Cut::Truncate(replica.marks().high_watermark).into();
+            let plan = LogTruncation::To(replica.offsets().high_watermark).into();
             return self.pause(id, self.clone().carry_out(handle.clone(), replica.fetch_position(), plan));
         }
         self.mend(handle);
@@ -116,8 +116,10 @@ impl Shard {
     /// an epoch, and only if nothing counts on the replica.
     fn mend(self: &Rc<Self>, handle: &Handle) {
         let Hosted { id, state: State::Online(ref replica), .. } = *handle.borrow() else { return };
-        let Some(offset) = replica.log.damaged_from().filter(|_| !self.could_be_elected(id)) else { return };
-        let plan = Cut::Truncate(offset).into();
+        let Some(offset) = replica.log.first_corrupt_offset().filter(|_| !self.could_be_elected(id)) else {
+            return;
+        };
+        let plan = LogTruncation::To(offset).into();
         self.pause(id, self.clone().carry_out(handle.clone(), replica.fetch_position(), plan));
     }
 
@@ -129,9 +131,9 @@ impl Shard {
         drop(followers);
         match next {
             Next::Nothing => link.want(id, None),
-            Next::Duty(Duty::Fetch, wanted) => link.want(id, Some(wanted)),
-            Next::Duty(Duty::Sync, _) => self.pause(id, self.clone().sync_copies(handle)),
-            Next::Duty(Duty::Flush, _) => self.pause(id, self.clone().flush_copies(handle)),
+            Next::Duty(FollowerAction::Fetch, wanted) => link.want(id, Some(wanted)),
+            Next::Duty(FollowerAction::Sync, _) => self.pause(id, self.clone().sync_copies(handle)),
+            Next::Duty(FollowerAction::Flush, _) => self.pause(id, self.clone().flush_copies(handle)),
             Next::Rest(duration) => self.rest(id, duration),
         }
     }
@@ -154,7 +156,7 @@ impl Shard {
         let following = &follower.following;
         let must_sync = following.lag(replica) == 0 && self.becomes_lone_replica(hosted.id);
         let flush_messages = if must_sync { Some(1) } else { hosted.config.flush_messages };
-        Next::Duty(following.duty(replica, flush_messages), following.position(replica))
+        Next::Duty(following.next_action(replica, flush_messages), following.position(replica))
     }
 
     /// The other copies are deleted as soon as this one has caught up, so it must be on the disk by then.
@@ -241,7 +243,7 @@ impl Shard {
 }
 
 impl Follower {
-    fn new(handle: Handle, leader_epoch: i32, link: Rc<Link>, following: Following) -> Self {
+    fn new(handle: Handle, leader_epoch: i32, link: Rc<Link>, following: FetchState) -> Self {
         Self {
             handle,
             leader_epoch,

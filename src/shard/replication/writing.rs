@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
-use crate::log::{AppendError, Copied};
-use crate::partition::{Marks, Plan, Position, Replica};
+use crate::log::{AppendError, ReplicatedBatches};
+use crate::partition::{FetchPlan, FetchPosition, PartitionOffsets, Replica};
 use crate::shard::Shard;
 use crate::shard::hosted::{Handle, disk_of};
 use crate::wire::ErrorCode;
@@ -15,17 +15,17 @@ const MAX_UNWRITTEN: usize = 32 << 20;
 enum Obstacle {
     FullSegment,
     /// The core may not wait for this disk, or the file would have to be opened. These batches fit.
-    Wait(Copied),
+    Wait(ReplicatedBatches),
     Failed(ErrorCode),
 }
 
 impl Shard {
-    pub(super) fn apply(self: &Rc<Self>, handle: &Handle, from: Position, mut plan: Plan) {
+    pub(super) fn apply(self: &Rc<Self>, handle: &Handle, from: FetchPosition, mut plan: FetchPlan) {
         let (id, is_busy) = (handle.borrow().id, handle.borrow().writes.is_busy());
-        if plan.cut.is_none() && (plan.batches.is_empty() || !is_busy) {
+        if plan.truncation.is_none() && (plan.batches.is_empty() || !is_busy) {
             match self.copy_inline(handle, &mut plan.batches) {
                 Ok(()) => {
-                    self.conclude_copy(handle, plan.marks);
+                    self.conclude_copy(handle, plan.leader_offsets);
                     return self.refresh(id);
                 }
                 Err(Obstacle::Failed(_)) => return self.set_back(id),
@@ -38,7 +38,7 @@ impl Shard {
             return self.set_back(id);
         }
         self.replication.unwritten.borrow_mut().entry(dir).and_modify(|total| *total += bytes);
-        let plan = Plan { batches: plan.batches.detached(), ..plan };
+        let plan = FetchPlan { batches: plan.batches.detached(), ..plan };
         let (shard, handle) = (self.clone(), handle.clone());
         self.pause_to_write(id, async move {
             let outcome = shard.clone().carry_out(handle, from, plan).await;
@@ -48,22 +48,22 @@ impl Shard {
     }
 
     /// Every write is timed, so that a disk holds up a core only once.
-    fn copy_inline(&self, handle: &Handle, batches: &mut Copied) -> Result<(), Obstacle> {
+    fn copy_inline(&self, handle: &Handle, batches: &mut ReplicatedBatches) -> Result<(), Obstacle> {
         while !batches.is_empty() {
             let (started, now_ms) = (self.runtime.now(), self.runtime.unix_ms());
             let mut hosted = handle.borrow_mut();
             let replica = hosted.state.replica().map_err(Obstacle::Failed)?;
-            let outcome = match replica.log.fitting(batches, now_ms) {
+            let outcome = match replica.log.prepare_as_follower(batches, now_ms) {
                 Err(AppendError::NeedsRoll) => return Err(Obstacle::FullSegment),
                 Err(AppendError::Io(error)) => Err(error),
                 Ok(part) if !self.may_write_inline(replica.log.dir()) => return Err(Obstacle::Wait(part)),
                 Ok(part) => {
-                    let Some(written) = replica.log.tail().try_copy(&part) else {
+                    let Some(written) = replica.log.tail().try_write_replicated(&part) else {
                         return Err(Obstacle::Wait(part));
                     };
                     replica.log.dir().write_took(self.runtime.now() - started, now_ms);
                     batches.advance(&part);
-                    replica.copied(&part, written, now_ms)
+                    replica.appended_as_follower(&part, written, now_ms)
                 }
             };
             drop(hosted);
@@ -72,8 +72,10 @@ impl Shard {
         Ok(())
     }
 
-    fn conclude_copy(self: &Rc<Self>, handle: &Handle, marks: Option<Marks>) {
-        let adopt = |replica: &mut Replica| marks.is_some_and(|it| !replica.is_leader() && replica.adopt(it));
+    fn conclude_copy(self: &Rc<Self>, handle: &Handle, marks: Option<PartitionOffsets>) {
+        let adopt = |replica: &mut Replica| {
+            marks.is_some_and(|it| !replica.is_leader() && replica.update_from_leader(it))
+        };
         let has_new_start = with_replica(handle, adopt).unwrap_or(false);
         self.changed(handle);
         self.after_append(handle);
@@ -86,33 +88,43 @@ impl Shard {
     pub(super) async fn carry_out(
         self: Rc<Self>,
         handle: Handle,
-        mut from: Position,
-        plan: Plan,
+        mut from: FetchPosition,
+        plan: FetchPlan,
     ) -> Result<(), ErrorCode> {
-        if let Some(cut) = plan.cut {
+        if let Some(cut) = plan.truncation {
             self.hold_writes_at(&handle, from).await?;
             self.cut_log(&handle, cut).await;
             let Some(offset) = plan.batches.first_offset() else { return Ok(()) };
-            from = Position { offset, last_fetched_epoch: -1, ..from };
+            from = FetchPosition { offset, last_fetched_epoch: -1, ..from };
         }
         self.hold_writes_at(&handle, from).await?;
         let outcome = self.copy_patiently(&handle, plan.batches).await;
         self.resume_writes(&handle);
-        self.conclude_copy(&handle, plan.marks);
+        self.conclude_copy(&handle, plan.leader_offsets);
         outcome
     }
 
     /// Holds nothing unless the replica still follows, in the same epoch and at the same offset.
-    async fn hold_writes_at(self: &Rc<Self>, handle: &Handle, position: Position) -> Result<(), ErrorCode> {
+    async fn hold_writes_at(
+        self: &Rc<Self>,
+        handle: &Handle,
+        position: FetchPosition,
+    ) -> Result<(), ErrorCode> {
         self.hold_writes(handle).await;
-        if with_replica(handle, |replica| replica.follows_from(position)) == Ok(true) && !self.is_stopping() {
+        if with_replica(handle, |replica| replica.is_following_at(position)) == Ok(true)
+            && !self.is_stopping()
+        {
             return Ok(());
         }
         self.resume_writes(handle);
         Err(ErrorCode::NotLeaderOrFollower)
     }
 
-    async fn copy_patiently(self: &Rc<Self>, handle: &Handle, mut batches: Copied) -> Result<(), ErrorCode> {
+    async fn copy_patiently(
+        self: &Rc<Self>,
+        handle: &Handle,
+        mut batches: ReplicatedBatches,
+    ) -> Result<(), ErrorCode> {
         loop {
             match self.copy_inline(handle, &mut batches) {
                 Ok(()) => return Ok(()),
@@ -126,12 +138,17 @@ impl Shard {
         }
     }
 
-    async fn copy_on_helper(self: &Rc<Self>, handle: &Handle, batches: Copied) -> Result<(), ErrorCode> {
+    async fn copy_on_helper(
+        self: &Rc<Self>,
+        handle: &Handle,
+        batches: ReplicatedBatches,
+    ) -> Result<(), ErrorCode> {
         let (dir, tail) = with_replica(handle, |it| (it.log.dir().clone(), it.log.tail()))?;
         let copy = batches.clone();
-        let written = self.append_on_helper(&dir, move || tail.copy(&copy)).await;
+        let written = self.append_on_helper(&dir, move || tail.write_replicated(&copy)).await;
         let now_ms = self.runtime.unix_ms();
-        let outcome = with_replica(handle, |replica| replica.copied(&batches, written, now_ms))?;
+        let outcome =
+            with_replica(handle, |replica| replica.appended_as_follower(&batches, written, now_ms))?;
         outcome.map_err(|error| self.write_failed(handle, &error))
     }
 

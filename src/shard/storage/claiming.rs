@@ -31,7 +31,7 @@ pub(in crate::shard) async fn open_directories(
             LogDirs::open(&disk, &paths, &frozen, &config.metadata_log_dir, node_id, cluster_id, new_id)?;
         // On a full disk, this frees the reserve for recovery and for the metadata log.
         for dir in opened.dirs.iter().filter(|dir| dir.check().is_ok()) {
-            dir.check_room(config.disk_reserve_bytes).unwrap_or_else(|error| dir.fail(&error));
+            dir.check_space(config.disk_reserve_bytes).unwrap_or_else(|error| dir.fail(&error));
         }
         Ok(opened)
     };
@@ -43,7 +43,7 @@ impl Shard {
     /// metadata log's directory.
     pub async fn claim_directories(self: &Rc<Self>) -> Result<(Option<Str>, Uuid), DirError> {
         let LogDirs { cluster_id, dirs } = open_directories(&self.runtime, &self.config).await?;
-        for dir in dirs.iter().filter(|dir| !dir.stopped_cleanly()) {
+        for dir in dirs.iter().filter(|dir| !dir.had_clean_shutdown()) {
             warn!(directory = ?dir.path(), "the last stop was not clean; recovering the logs past their recovery points");
         }
         // Lanes keep their order, so this arrives before the first image.
@@ -73,16 +73,16 @@ impl Shard {
 
     /// The epoch in which this broker last stopped, if every log directory says that it did so cleanly.
     pub(in crate::shard) fn clean_stop_epoch(&self) -> Option<i64> {
-        let mut epochs = self.log_dirs().map(|dir| dir.clean_stop_epoch());
+        let mut epochs = self.log_dirs().map(|dir| dir.clean_shutdown_epoch());
         epochs.next()?.filter(|&first| epochs.all(|epoch| epoch == Some(first)))
     }
 
     /// Puts back the evidence of a clean stop, after a start that has opened no log.
     pub async fn restore_clean_stop(&self) {
         for dir in self.dirs().iter().map(|dir| dir.shared.clone()) {
-            if let Some(epoch) = dir.clean_stop_epoch()
+            if let Some(epoch) = dir.clean_shutdown_epoch()
                 && let Err(error) =
-                    self.runtime.offload(Work::Disk(0), move || dir.mark_clean_stop(epoch)).await
+                    self.runtime.offload(Work::Disk(0), move || dir.mark_clean_shutdown(epoch)).await
             {
                 warn!("the next start will take the last stop for unclean: {error}");
             }

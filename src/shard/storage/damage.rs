@@ -30,7 +30,7 @@ impl Shard {
     /// Says whether `error` shows that the log is damaged.
     pub(in crate::shard) fn note_damage(self: &Rc<Self>, handle: &Handle, error: &io::Error) -> bool {
         let was_damaged = is_damaged(handle);
-        let is_damage = handle.borrow_mut().state.replica().is_ok_and(|it| it.log.note_damage(error));
+        let is_damage = handle.borrow_mut().state.replica().is_ok_and(|it| it.log.record_corruption(error));
         if !was_damaged {
             self.rebuild_if_damaged(handle);
         }
@@ -89,5 +89,5 @@ impl Shard {
 }
 
 fn is_damaged(handle: &Handle) -> bool {
-    handle.borrow_mut().state.replica().is_ok_and(|replica| replica.log.damaged_from().is_some())
+    handle.borrow_mut().state.replica().is_ok_and(|replica| replica.log.first_corrupt_offset().is_some())
 }

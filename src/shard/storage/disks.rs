@@ -8,7 +8,7 @@ use std::time::Duration;
 use tracing::{error, warn};
 
 use super::sweep;
-use crate::log::{LogDir, is_out_of_room};
+use crate::log::{LogDir, is_out_of_space};
 use crate::runtime::Work;
 use crate::shard::health::Call;
 use crate::shard::hosted::{Handle, Hosted, State};
@@ -151,10 +151,10 @@ impl Shard {
             error.raw_os_error() == Some(libc::EIO) || error.kind() == io::ErrorKind::ReadOnlyFilesystem;
         if is_broken {
             dir.fail(error);
-        } else if is_out_of_room(error) {
+        } else if is_out_of_space(error) {
             dir.mark_full();
         }
-        is_broken || is_out_of_room(error)
+        is_broken || is_out_of_space(error)
     }
 
     /// Watches one directory for the whole broker, until it fails.
@@ -164,7 +164,7 @@ impl Shard {
             let (was_full, checked) = (dir.is_full(), dir.clone());
             let check = self.runtime.offload(Work::Append(number), move || {
                 checked.disk().wait_until_unfrozen(checked.path());
-                checked.check_room(reserve)
+                checked.check_space(reserve)
             });
             if let Err(error) = self.watched(number, Call::Check, check).await {
                 // A directory that has vanished takes writes to its open files, and loses them all.

@@ -36,7 +36,7 @@ impl Shard {
         let Hosted { id, state: State::Online(replica), dir, .. } = &mut *handle.borrow_mut() else {
             return None;
         };
-        let has_moved = replica.log.checkpointed_high_watermark() != replica.marks().high_watermark;
+        let has_moved = replica.log.checkpointed_high_watermark() != replica.offsets().high_watermark;
         dir.filter(|_| has_moved && self.is_replicated(*id) && replica.note_high_watermark())
     }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use tracing::{error, info};
 
 use super::removing::Removed;
-use crate::log::{Extent, LogDir, Relocation};
+use crate::log::{FutureLog, LogDir, LogExtent};
 use crate::metadata::PartitionId;
 use crate::runtime::Work;
 use crate::shard::hosted::{Handle, Hosted, State};
@@ -124,7 +124,7 @@ impl Shard {
 
     async fn move_to(self: &Rc<Self>, handle: &Handle, target: &Arc<LogDir>) -> Result<(), Halt> {
         let topic_id = handle.borrow().id.topic;
-        let relocation = handle.borrow_mut().state.replica()?.log.relocate(target.clone(), topic_id);
+        let relocation = handle.borrow_mut().state.replica()?.log.create_future_log(target.clone(), topic_id);
         let mut mover = Mover { shard: self, handle, target, relocation: Some(relocation) };
         let outcome = mover.run().await;
         if let Some(unfinished) = mover.relocation {
@@ -142,7 +142,7 @@ struct Mover<'a> {
     handle: &'a Handle,
     target: &'a Arc<LogDir>,
     /// Unset while a job has it, and once it has been committed.
-    relocation: Option<Relocation>,
+    relocation: Option<FutureLog>,
 }
 
 impl Mover<'_> {
@@ -156,7 +156,7 @@ impl Mover<'_> {
         let extent = self.settle().await.inspect_err(|_| self.shard.resume_writes(self.handle))?;
         // Requests wait as they do for a log that is opening, and the next change of state lets them go.
         let original = std::mem::replace(&mut self.handle.borrow_mut().state, State::Opening);
-        let sealed = self.step(Relocation::seal, extent).await;
+        let sealed = self.step(FutureLog::seal, extent).await;
         if let Hosted { state: State::Removed, dir: Some(dir), .. } = *self.handle.borrow() {
             self.shard.discard_logs(dir, vec![Removed::new(&self.handle.borrow(), original.into_log())]);
             return Err(Halt::Superseded);
@@ -180,7 +180,7 @@ impl Mover<'_> {
         }
         let bytes =
             throttles.moves.rate().map_or(STEP_BYTES, |rate| (rate / 10).clamp(MIN_STEP_BYTES, STEP_BYTES));
-        let job = move |relocation: &mut Relocation, extent: &Extent| {
+        let job = move |relocation: &mut FutureLog, extent: &LogExtent| {
             let before = relocation.size();
             relocation
                 .advance(extent, bytes)
@@ -192,7 +192,7 @@ impl Mover<'_> {
     }
 
     /// The log's extent, if the move is still wanted.
-    fn extent(&self) -> Result<Extent, Halt> {
+    fn extent(&self) -> Result<LogExtent, Halt> {
         let mut hosted = self.handle.borrow_mut();
         let is_wanted = hosted.moving.as_ref().is_some_and(|it| it.target == self.target.number());
         if !is_wanted || self.shard.storage.is_stopping.get() {
@@ -210,7 +210,7 @@ impl Mover<'_> {
     }
 
     /// Flushes until nothing is left to flush, which with writes held is at once unless records are being deleted.
-    async fn settle(&self) -> Result<Extent, Halt> {
+    async fn settle(&self) -> Result<LogExtent, Halt> {
         const ATTEMPTS: usize = 8;
         for _ in 0..ATTEMPTS {
             self.shard.flush_now(self.handle).await?;
@@ -223,8 +223,8 @@ impl Mover<'_> {
 
     async fn step<T: Send + 'static>(
         &mut self,
-        job: impl FnOnce(&mut Relocation, &Extent) -> io::Result<T> + Send + 'static,
-        extent: Extent,
+        job: impl FnOnce(&mut FutureLog, &LogExtent) -> io::Result<T> + Send + 'static,
+        extent: LogExtent,
     ) -> Result<T, Halt> {
         let mut relocation = self.relocation.take().ok_or(Halt::Superseded)?;
         let work = Work::Move { from: self.handle.borrow().dir.unwrap_or(0), to: self.target.number() };
@@ -242,7 +242,8 @@ impl Mover<'_> {
     async fn switch(&mut self, mut original: State) -> Result<(), Halt> {
         let (shard, handle, to) = (self.shard, self.handle, self.target.number());
         let (relocation, from) = self.relocation.take().zip(handle.borrow().dir).ok_or(Halt::Superseded)?;
-        handle.borrow_mut().memory = original.replica().ok().map(|replica| Box::new(replica.take_memory()));
+        handle.borrow_mut().memory =
+            original.replica().ok().map(|replica| Box::new(replica.take_volatile_state()));
         let commit = move || {
             drop(original);
             relocation.commit()

@@ -11,8 +11,8 @@ use tracing::error;
 
 use super::losses::Loss;
 use super::removing::Removed;
-use crate::log::{Log, LogConfig, LogDir, is_out_of_room};
-use crate::partition::{Replica, Restored};
+use crate::log::{Log, LogConfig, LogDir, is_out_of_space};
+use crate::partition::{ProducerStateLoader, Replica};
 use crate::runtime::Work;
 use crate::shard::Shard;
 use crate::shard::hosted::{Handle, State};
@@ -23,7 +23,7 @@ const MAX_LOGS_PER_JOB: usize = 32;
 /// How soon to try a name again that a deleted topic's log still has.
 const NAME_RETRY: Duration = Duration::from_millis(5);
 
-pub(super) type Opened = io::Result<(Log, Restored)>;
+pub(super) type Opened = io::Result<(Log, ProducerStateLoader)>;
 
 impl Shard {
     pub(in crate::shard) fn open_partitions(self: &Rc<Self>, handles: Vec<Handle>) {
@@ -84,9 +84,9 @@ impl Shard {
         let (syncs_before_commit, leader_epoch) =
             (hosted.config.flush_messages.is_some(), hosted.leader_epoch);
         move || {
-            let mut restored = Restored::new(now_ms);
+            let mut restored = ProducerStateLoader::new(now_ms);
             let mut log = dir.open_log(&name, topic_id, config, &mut restored, now_ms)?;
-            log.disbelieve_epochs_after(leader_epoch);
+            log.reject_epochs_after(leader_epoch);
             // All that is found counts as committed, but a killed process may not have synced it.
             if syncs_before_commit {
                 log.sync_now()?;
@@ -100,7 +100,7 @@ impl Shard {
     fn finish_if_whole(self: &Rc<Self>, dir: &Arc<LogDir>, handle: Handle, opened: Opened) {
         let id = handle.borrow().id;
         let has_lost_records = opened.as_ref().is_ok_and(|(log, _)| {
-            self.storage.missing.borrow_mut().remove(&id) || log.damaged_from().is_some()
+            self.storage.missing.borrow_mut().remove(&id) || log.first_corrupt_offset().is_some()
         });
         if !(has_lost_records && self.is_replicated(id) && self.could_be_elected(id)) {
             return self.finish_opening(dir, handle, opened);
@@ -129,7 +129,7 @@ impl Shard {
                 let high_watermark = log.checkpointed_high_watermark();
                 State::Online(Box::new(Replica::new(log, restored.producers, high_watermark)))
             }
-            (_, Err(error)) if is_out_of_room(&error) => {
+            (_, Err(error)) if is_out_of_space(&error) => {
                 dir.mark_full();
                 self.dirs()[dir.number()].starved.borrow_mut().push(handle.clone());
                 State::Offline

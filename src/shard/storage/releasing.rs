@@ -9,7 +9,7 @@ use std::time::Duration;
 use tracing::{error, info, warn};
 
 use crate::client::ClientError;
-use crate::log::{LogDir, PartitionName, Span};
+use crate::log::{LogDir, LogRange, PartitionName};
 use crate::metadata::{BrokerId, NO_LEADER, PartitionId};
 use crate::partition::is_held_by_leader;
 use crate::runtime::Work;
@@ -27,7 +27,7 @@ pub(super) type Leftover = (PartitionName, Uuid);
 
 struct Question {
     log: Leftover,
-    span: Span,
+    span: LogRange,
     leader_epoch: i32,
 }
 
@@ -38,8 +38,9 @@ impl Shard {
         while !logs.is_empty() && dir.check().is_ok() && !self.is_stopping() {
             let unread: Vec<_> = logs.iter().filter(|&log| !spans.contains_key(log)).cloned().collect();
             let reader = dir.clone();
-            let read =
-                move || Vec::from_iter(unread.into_iter().map(|log| (log.clone(), reader.span(&log.0))));
+            let read = move || {
+                Vec::from_iter(unread.into_iter().map(|log| (log.clone(), reader.read_log_range(&log.0))))
+            };
             spans.extend(self.runtime.offload(work, read).await);
 
             let (verdicts, judged) = (self.judge_leftovers(&logs, &spans).await, dir.clone());
@@ -58,7 +59,7 @@ impl Shard {
     async fn judge_leftovers(
         &self,
         logs: &[Leftover],
-        spans: &BTreeMap<Leftover, io::Result<Option<Span>>>,
+        spans: &BTreeMap<Leftover, io::Result<Option<LogRange>>>,
     ) -> Vec<(Leftover, bool)> {
         let (image, mut verdicts) = (self.image(), Vec::new());
         let mut questions: BTreeMap<BrokerId, Vec<Question>> = BTreeMap::new();
@@ -115,7 +116,7 @@ impl Shard {
 fn carry_out(dir: &LogDir, verdicts: Vec<(Leftover, bool)>) -> Vec<Leftover> {
     let release = |(partition, topic_id): &Leftover, may_delete: bool| -> io::Result<()> {
         if !may_delete {
-            if let Some(directory) = dir.set_aside_if_closed(partition, *topic_id)? {
+            if let Some(directory) = dir.mark_stray_if_closed(partition, *topic_id)? {
                 warn!(
                     ?directory,
                     "set aside a replica that is assigned to other brokers, since its leader lacks some of its records"

@@ -6,7 +6,7 @@ use futures_lite::future::yield_now;
 use tracing::info;
 
 use super::sweep;
-use crate::log::{Retention, StartOffset};
+use crate::log::{RetentionLimits, StartOffset};
 use crate::metadata::PartitionId;
 use crate::shard::hosted::{Handle, Hosted, State};
 use crate::shard::{Ask, ByCore, Responder, Shard, Stopped};
@@ -128,12 +128,12 @@ impl Hosted {
         if policy.compact && !policy.delete {
             return Err(ErrorCode::PolicyViolation);
         }
-        let committed = replica.marks().high_watermark;
+        let committed = replica.offsets().high_watermark;
         let offset = if offset == HIGH_WATERMARK { committed } else { offset };
         if !(0..=committed).contains(&offset) {
             return Err(ErrorCode::OffsetOutOfRange);
         }
-        replica.log.advance_start(offset);
+        replica.log.increment_start_offset(offset);
         Ok(replica.log.start_offset())
     }
 
@@ -144,9 +144,9 @@ impl Hosted {
         };
         // A follower takes on its leader's start, so its own clock has no say.
         let ms = self.config.retention_ms.filter(|_| replica.is_leader());
-        let retention = Retention { ms, bytes: self.config.retention_bytes };
+        let retention = RetentionLimits { ms, bytes: self.config.retention_bytes };
         let before = replica.log.start_offset();
-        replica.log.expire(retention, replica.marks().high_watermark, now_ms);
+        replica.log.delete_old_segments(retention, replica.offsets().high_watermark, now_ms);
         let start = replica.log.start_offset();
         if start > before {
             info!(partition = %self.name, "retention deleted offsets {} to {}", before.0, start.0 - 1);

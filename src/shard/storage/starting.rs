@@ -122,7 +122,7 @@ impl Shard {
         drop(self.runtime.offload(Work::Flush(dir.number()), move || {
             let clear = || -> io::Result<()> {
                 for (partition, topic_id) in &unknown {
-                    dir.set_aside(partition, *topic_id)?;
+                    dir.mark_stray(partition, *topic_id)?;
                 }
                 dir.discarded()?.iter().try_for_each(|path| dir.purge(path))
             };

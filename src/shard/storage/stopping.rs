@@ -37,7 +37,7 @@ impl Shard {
         let marks = self.all_dirs().cloned().zip(outcomes).map(async |(dir, flushed)| {
             flushed?;
             let number = dir.number();
-            let marked = self.runtime.offload(Work::Flush(number), move || dir.mark_clean_stop(epoch));
+            let marked = self.runtime.offload(Work::Flush(number), move || dir.mark_clean_shutdown(epoch));
             self.unless_stalled(number, marked).await
         });
         join_all(marks).await.into_iter().collect()
@@ -89,7 +89,7 @@ impl Shard {
 
 /// Closes replicas that share a directory. Blocks.
 fn close_all(mut replicas: Vec<Replica>) -> io::Result<()> {
-    let cut = replicas.iter_mut().try_for_each(|replica| replica.log.cut_overrun());
+    let cut = replicas.iter_mut().try_for_each(|replica| replica.log.truncate_partial_write());
     flush_all(replicas).and(cut)
 }
 
@@ -97,6 +97,6 @@ fn flush_all(mut replicas: Vec<Replica>) -> io::Result<()> {
     replicas.retain(|replica| replica.log.is_dirty());
     let Some(dir) = replicas.first().map(|replica| replica.log.dir().clone()) else { return Ok(()) };
     let flushes = replicas.iter_mut().filter_map(|it| it.log.flush(|| it.producers.to_snapshot()));
-    let outcomes = Flush::run_all(&dir, flushes.map(Flush::in_haste).collect());
+    let outcomes = Flush::run_all(&dir, flushes.map(Flush::for_shutdown).collect());
     replicas.iter_mut().zip(outcomes).try_for_each(|(replica, flushed)| replica.log.flushed(flushed))
 }

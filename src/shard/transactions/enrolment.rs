@@ -10,7 +10,7 @@ use super::gates::Gate;
 use crate::coordinator::transaction::TransactionCoordinator;
 use crate::coordinator::{ProducerIdAndEpoch, StateMachine};
 use crate::metadata::PartitionId;
-use crate::partition::producers::{Origin, Protocol};
+use crate::partition::producers::{AppendOrigin, TransactionVersion};
 use crate::shard::Shard;
 use crate::shard::appends::Receipt;
 use crate::shard::hosted::Handle;
@@ -26,7 +26,7 @@ use crate::wire::{ErrorCode, Str};
 pub struct Enrolment {
     pub transactional_id: Str,
     /// In the old protocol the client adds the partition, and the broker only checks.
-    pub protocol: Protocol,
+    pub protocol: TransactionVersion,
 }
 
 /// A coordinator's word that a partition is in an ongoing transaction, and what has to hold for it to stand.
@@ -48,7 +48,7 @@ impl Shard {
         match batch.header.is_transactional().then(gate).flatten() {
             Some(gate)
                 if !batch.header.is_control()
-                    && receipt.origin != Origin::Coordinator
+                    && receipt.origin != AppendOrigin::Coordinator
                     && !gate.waiting.borrow().is_empty() =>
             {
                 gate.waiting.borrow_mut().push((batch, receipt));
@@ -90,9 +90,9 @@ impl Shard {
         for (batch, mut receipt) in gate.waiting.take() {
             receipt.origin = match outcome {
                 // These go round again.
-                _ if producer_of(&batch.header) != producer => Origin::Client,
-                Ok(false) => Origin::Client,
-                Ok(true) => Origin::Enrolled(enrolment.protocol),
+                _ if producer_of(&batch.header) != producer => AppendOrigin::Client,
+                Ok(false) => AppendOrigin::Client,
+                Ok(true) => AppendOrigin::Verified(enrolment.protocol),
                 Err(code) => {
                     receipt.settle(Err(for_producers(code, enrolment.protocol).into()));
                     continue;
@@ -116,7 +116,7 @@ impl Shard {
             transactional_id: enrolment.transactional_id.clone(),
             producer_id: producer.id,
             producer_epoch: producer.epoch,
-            verify_only: enrolment.protocol == Protocol::SameEpoch,
+            verify_only: enrolment.protocol == TransactionVersion::SameEpoch,
             topics: vec![AddPartitionsToTxnTopic { name: name.topic, partitions: vec![name.index] }],
         };
         let result = self.ask_anywhere(request).await?;
@@ -168,12 +168,14 @@ fn producer_of(batch: &BatchHeader) -> ProducerIdAndEpoch {
 }
 
 /// Producers do not expect a coordinator's errors, so they get one that they all retry after.
-fn for_producers(code: ErrorCode, protocol: Protocol) -> ErrorCode {
+fn for_producers(code: ErrorCode, protocol: TransactionVersion) -> ErrorCode {
     match code {
         ErrorCode::CoordinatorLoadInProgress
         | ErrorCode::CoordinatorNotAvailable
         | ErrorCode::NotCoordinator => ErrorCode::NotEnoughReplicas,
-        ErrorCode::ConcurrentTransactions if protocol == Protocol::SameEpoch => ErrorCode::NotEnoughReplicas,
+        ErrorCode::ConcurrentTransactions if protocol == TransactionVersion::SameEpoch => {
+            ErrorCode::NotEnoughReplicas
+        }
         code => code,
     }
 }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::gates::Gate;
 use crate::metadata::{OFFSETS_TOPIC, PartitionId};
-use crate::partition::producers::{Origin, Protocol};
+use crate::partition::producers::{AppendOrigin, TransactionVersion};
 use crate::runtime::LocalFuture;
 use crate::shard::{Ask, ByCore, Responder, Shard, Stopped};
 use crate::wire::ErrorCode;
@@ -14,7 +14,7 @@ use crate::wire::batch::Marker;
 pub struct MarkerFor {
     pub partition: PartitionId,
     pub marker: Marker,
-    pub protocol: Protocol,
+    pub protocol: TransactionVersion,
 }
 
 /// One request's markers for one core, each with its place in the response.
@@ -75,7 +75,7 @@ impl Shard {
         }
         let (batch, timeout) =
             (marker.to_batch(self.runtime.unix_ms()), self.config.transaction.log.write_timeout);
-        let appended = self.append(partition, batch, Origin::Marker(protocol), timeout);
+        let appended = self.append(partition, batch, AppendOrigin::Marker(protocol), timeout);
         Box::pin(async { appended.await.map(drop) })
     }
 

@@ -12,7 +12,7 @@ use self::reader::Reader;
 use super::routing::{Connections, Leaders};
 use super::{Clients, Retry, admin, table};
 use crate::client::Connection;
-use crate::partition::producers::Protocol;
+use crate::partition::producers::TransactionVersion;
 use crate::simulation::ledger::Place;
 use crate::wire::messages::find_coordinator::FindCoordinatorRequest;
 use crate::wire::{Str, Uuid};
@@ -47,9 +47,11 @@ pub async fn run(clients: &Clients) {
         journal: admin::ensure(clients, admin::topic(JOURNAL, 2, &[])).await,
         balances: admin::ensure(clients, admin::topic(BALANCES, 1, table::CONFIGS)).await,
     };
-    let either = Protocol::bumping_if(clients.rng().bool());
-    let writing =
-        zip(script::run(clients, topics, 0, Protocol::Bumping), script::run(clients, topics, 1, either));
+    let either = TransactionVersion::bumping_if(clients.rng().bool());
+    let writing = zip(
+        script::run(clients, topics, 0, TransactionVersion::Bumping),
+        script::run(clients, topics, 1, either),
+    );
     let mut readers = PARTITIONS.map(|place| Reader::new(topics, place, None));
     zip(writing, reader::follow(clients, &mut readers)).await;
     reader::audit(clients, topics, readers).await;

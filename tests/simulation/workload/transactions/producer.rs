@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Router, Subject, Topics, group_of};
 use crate::coordinator::ProducerIdAndEpoch as Identity;
-use crate::partition::producers::Protocol;
+use crate::partition::producers::TransactionVersion;
 use crate::simulation::ledger::Place;
 use crate::simulation::workload::{Clients, Retry, producer};
 use crate::wire::batch::{BatchBuilder, Compression};
@@ -40,7 +40,7 @@ pub struct Producer<'a> {
     router: Router<'a>,
     topics: Topics,
     id: Str,
-    protocol: Protocol,
+    protocol: TransactionVersion,
     identity: Identity,
     sequences: BTreeMap<Place, i32>,
 }
@@ -54,7 +54,7 @@ enum Retries {
 
 impl<'a> Producer<'a> {
     /// Fences whoever had the id.
-    pub async fn start(clients: &'a Clients, topics: Topics, id: Str, protocol: Protocol) -> Self {
+    pub async fn start(clients: &'a Clients, topics: Topics, id: Str, protocol: TransactionVersion) -> Self {
         let (router, sequences) = (Router::new(clients), BTreeMap::new());
         let mut producer = Self { router, topics, id, protocol, identity: Identity::NONE, sequences };
         assert!(producer.bump().await.is_ok(), "a new producer is refused");
@@ -74,7 +74,7 @@ impl<'a> Producer<'a> {
     }
 
     pub async fn write(&mut self, transaction: usize, place: Place, key: u8) -> Result<(), Failed> {
-        if self.protocol == Protocol::SameEpoch {
+        if self.protocol == TransactionVersion::SameEpoch {
             self.add(transaction, place).await?;
         }
         match place {
@@ -88,7 +88,7 @@ impl<'a> Producer<'a> {
         let request =
             EndTxnRequest { transactional_id: self.id.clone(), producer_id, producer_epoch, committed };
         let response = self.ask(self.coordinator(), &request, Retries::Endless, |it| it.error_code).await?;
-        if self.protocol == Protocol::Bumping {
+        if self.protocol == TransactionVersion::Bumping {
             self.take_identity(response.producer_id, response.producer_epoch);
         }
         Ok(())
@@ -158,7 +158,7 @@ impl<'a> Producer<'a> {
         code_of: impl Fn(&R::Response) -> ErrorCode,
     ) -> Result<R::Response, Failed> {
         let (clients, id, identity) = (self.router.connections.clients, &self.id, self.identity);
-        let limits = if self.protocol == Protocol::SameEpoch { &OLD_VERSIONS[..] } else { &[] };
+        let limits = if self.protocol == TransactionVersion::SameEpoch { &OLD_VERSIONS[..] } else { &[] };
         loop {
             let asked = self.router.visit(&subject, async |connection| {
                 limits.iter().for_each(|&(api, version)| connection.speak_only(api, version));

@@ -6,7 +6,7 @@ use futures_lite::future::zip;
 
 use super::Topics;
 use super::producer::{Failed, Producer, TIMEOUT_MS};
-use crate::partition::producers::Protocol;
+use crate::partition::producers::TransactionVersion;
 use crate::simulation::ledger::{Attempt, Outcome, Place};
 use crate::simulation::workload::Clients;
 
@@ -33,11 +33,11 @@ struct Script<'a> {
     clients: &'a Clients,
     topics: Topics,
     number: u8,
-    protocol: Protocol,
+    protocol: TransactionVersion,
 }
 
 /// Leaves its last transaction open, for the coordinator to time out.
-pub async fn run(clients: &Clients, topics: Topics, number: u8, protocol: Protocol) {
+pub async fn run(clients: &Clients, topics: Topics, number: u8, protocol: TransactionVersion) {
     let script = Script { clients, topics, number, protocol };
     let mut producer = script.start().await;
     loop {
@@ -63,7 +63,7 @@ impl<'a> Script<'a> {
     }
 
     fn begin(&self) -> usize {
-        let is_atomic = self.protocol == Protocol::Bumping;
+        let is_atomic = self.protocol == TransactionVersion::Bumping;
         let mut history = self.clients.history.borrow_mut();
         history.ledger.attempts.push(Attempt { writes: Vec::new(), outcome: Outcome::Aborted, is_atomic });
         history.ledger.attempts.len() - 1
@@ -125,7 +125,7 @@ impl<'a> Script<'a> {
                 let _ = self.write(&mut zombie, transaction, (place, 2)).await;
                 let is_refused = zombie.end(true).await.is_err();
                 assert!(
-                    is_refused || self.protocol == Protocol::SameEpoch,
+                    is_refused || self.protocol == TransactionVersion::SameEpoch,
                     "a fenced producer has committed"
                 );
             }
@@ -145,7 +145,7 @@ impl<'a> Script<'a> {
     /// Gets a new epoch, as the producer no longer knows its sequences. Either way aborts what is open.
     async fn recover(&self, producer: &mut Producer<'a>) -> Result<(), Failed> {
         match self.protocol {
-            Protocol::Bumping if self.clients.rng().u8(..4) > 0 => producer.end(false).await,
+            TransactionVersion::Bumping if self.clients.rng().u8(..4) > 0 => producer.end(false).await,
             _ => producer.bump().await,
         }
     }
