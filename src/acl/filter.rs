@@ -10,7 +10,7 @@ const MATCH: i8 = 2;
 
 /// `None` matches anything.
 #[derive(Debug)]
-pub struct Filter {
+pub struct AclFilter {
     resource_type: Option<ResourceType>,
     pattern_type: Option<PatternType>,
     by_coverage: bool,
@@ -21,7 +21,7 @@ pub struct Filter {
     permission: Option<Permission>,
 }
 
-impl Filter {
+impl AclFilter {
     /// The error says what is wrong with it.
     pub fn new(asked: DeleteAclsFilter) -> Result<Self, &'static str> {
         let by_coverage = asked.pattern_type_filter == MATCH;

@@ -1,22 +1,22 @@
 //! Who may do what: the rules by which the image's ACLs are read. docs/acls.md states them.
 
+mod authorizer;
 mod denials;
 mod filter;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod hosts;
-mod memo;
-mod rules;
 #[cfg(test)]
 mod tests;
+mod write_cache;
 
 use std::net::IpAddr;
 
+pub use self::authorizer::Authorizer;
 pub use self::denials::DenialLog;
-pub use self::filter::Filter;
+pub use self::filter::AclFilter;
 pub use self::hosts::is_valid_host;
-pub use self::memo::Memo;
-pub use self::rules::Rules;
+pub use self::write_cache::WriteCache;
 pub use crate::metadata::Operation;
 
 use crate::metadata::ResourceType;

@@ -32,7 +32,11 @@ fn user(name: &str) -> Requester {
 }
 
 fn allows(config: &AuthorizerConfig, acls: &[Acl], operation: Operation, topic: &str) -> bool {
-    Rules { config, acls: Some(image(acls).acls()) }.allows(&user("a"), operation, Resource::Topic(topic))
+    Authorizer { config, acls: Some(image(acls).acls()) }.allows(
+        &user("a"),
+        operation,
+        Resource::Topic(topic),
+    )
 }
 
 #[test]
@@ -74,7 +78,7 @@ fn anybodys_acl_closes_a_resource_that_was_open_to_everyone() {
 fn only_super_users_outweigh_a_denial_or_a_stale_image() {
     let config = AuthorizerConfig { super_users: ["User:a".into()].into(), allows_without_acls: true };
     assert!(allows(&config, &[acl(Deny, All, "*")], Read, "t"));
-    let stale = Rules { config: &config, acls: None };
+    let stale = Authorizer { config: &config, acls: None };
     assert_eq!(["a", "b"].map(|name| stale.allows(&user(name), Read, Resource::Topic("t"))), [true, false]);
 }
 
@@ -91,7 +95,7 @@ fn a_grant_counts_as_some_write_unless_all_of_it_is_denied() {
         ("a+", "*", false),
     ] {
         let image = image(&[acl(Allow, Write, granted), acl(Deny, All, denied), acl(Allow, Read, "z")]);
-        let rules = Rules { config: &AuthorizerConfig::default(), acls: Some(image.acls()) };
+        let rules = Authorizer { config: &AuthorizerConfig::default(), acls: Some(image.acls()) };
         assert_eq!(rules.allows_some_write(&user("a")), expected, "{granted} but not {denied}");
     }
 }
@@ -116,7 +120,7 @@ fn a_host_is_an_address_or_a_network() {
 
 #[test]
 fn a_memo_is_void_under_other_acls_or_another_principal() {
-    let (mut memo, topic) = (Memo::default(), Resource::Topic("t"));
+    let (mut memo, topic) = (WriteCache::default(), Resource::Topic("t"));
     let (a, b) = (user("a").principal, user("b").principal);
     for (generation, principal, resource) in
         [(2, &a, topic), (1, &b, topic), (1, &a, Resource::TransactionalId("t"))]

@@ -10,7 +10,7 @@ use super::{Failure, Outcome};
 use crate::client::{Access, Cluster, retry_until};
 use crate::config::{ClientConfig, Endpoint, IoBackend, Overrides, quote};
 use crate::runtime::{Machine, OsDisk, Runtime};
-use crate::security::Pass;
+use crate::security::ClientSecurity;
 use crate::text::say;
 
 const DEFAULT_SERVER: &str = "127.0.0.1:9092";
@@ -48,7 +48,7 @@ impl Client {
         let servers = servers.or(listed.as_deref()).unwrap_or(DEFAULT_SERVER);
         let access = Access {
             bootstrap: servers.split(',').map(address).collect::<Result<_, _>>()?,
-            pass: Arc::new(Pass::load(&link, &OsDisk::with_descriptors(1))?),
+            pass: Arc::new(ClientSecurity::load(&link, &OsDisk::with_descriptors(1))?),
             client_id: properties.remove("client.id").as_deref().unwrap_or("millrace").into(),
         };
         Ok(Self { access, properties, patience: Duration::ZERO })

@@ -34,10 +34,10 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
     abort_on_panic();
     let config = arguments.load()?;
     check_data_lasts(&config)?;
-    let machine = Machine::new(config.cores.and_then(NonZeroUsize::new), config.io_backend)?
-        .polling_for(config.idle_poll);
+    let machine = Machine::new(config.process.cores.and_then(NonZeroUsize::new), config.process.io_backend)?
+        .polling_for(config.process.idle_poll);
     let config = Arc::new(config.with_io_backend(machine.backend()));
-    let _logging = super::logging::start(config.log_level)?;
+    let _logging = super::logging::start(config.process.log_level)?;
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     if let Some(obstacle) = machine.obstacle() {
         tracing::warn!(
@@ -55,7 +55,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
 
     let (ended, first_end) = mpsc::channel::<Result<(), ServerError>>();
     let (mut stopping, monitor) = (Some(stopping), FirstCoreMonitor::new(&config));
-    for (index, lanes) in Lanes::mesh(machine.cores(), config.lane_capacity).into_iter().enumerate() {
+    for (index, lanes) in Lanes::mesh(machine.cores(), config.process.lane_capacity).into_iter().enumerate() {
         let (machine, config, ended, stopping) =
             (machine.clone(), config.clone(), ended.clone(), stopping.take());
         let (keyring, monitor) = (keyring.clone(), monitor.clone());

@@ -13,7 +13,7 @@ use futures_lite::future::poll_fn;
 use super::{ClientError, Connection, Place};
 use crate::config::Endpoint;
 use crate::runtime::Runtime;
-use crate::security::Pass;
+use crate::security::ClientSecurity;
 use crate::wire::batch::BatchError;
 use crate::wire::{ApiKey, ErrorCode, Request, Str};
 
@@ -80,7 +80,7 @@ fn detail(message: Option<&str>) -> String {
 #[derive(Clone)]
 pub struct Access {
     pub bootstrap: Vec<Endpoint>,
-    pub pass: Arc<Pass>,
+    pub pass: Arc<ClientSecurity>,
     pub client_id: Str,
 }
 

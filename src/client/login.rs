@@ -9,7 +9,7 @@ use crate::config::{Mechanism, Secret};
 use crate::runtime::{Runtime, Work};
 use crate::security::sasl::scram::{self, Password, Prover};
 use crate::security::sasl::{bearer, plain};
-use crate::security::{Pass, PassLogin};
+use crate::security::{ClientSecurity, SaslCredentials};
 use crate::wire::messages::sasl_authenticate::{SaslAuthenticateRequest, SaslAuthenticateResponse};
 use crate::wire::messages::sasl_handshake::SaslHandshakeRequest;
 use crate::wire::{ApiKey, ErrorCode};
@@ -17,7 +17,7 @@ use crate::wire::{ApiKey, ErrorCode};
 /// A login that will have to be repeated.
 pub(super) struct Lease {
     runtime: Rc<dyn Runtime>,
-    pass: Arc<Pass>,
+    pass: Arc<ClientSecurity>,
     renew_at: Instant,
 }
 
@@ -25,21 +25,21 @@ impl Connection {
     pub(super) async fn log_in(
         &mut self,
         runtime: &Rc<dyn Runtime>,
-        pass: &Arc<Pass>,
+        pass: &Arc<ClientSecurity>,
     ) -> Result<(), ClientError> {
-        let Some(login) = &pass.login else { return Ok(()) };
+        let Some(login) = &pass.sasl else { return Ok(()) };
         // Nothing has been learnt yet. Every broker since Kafka 2.2 serves these.
         for api in [ApiKey::SaslHandshake, ApiKey::SaslAuthenticate] {
             self.served.entry(api.code()).or_insert(1..=1);
         }
         let began = runtime.now();
         let last = match login {
-            PassLogin::Plain { user, password } => {
+            SaslCredentials::Plain { user, password } => {
                 self.choose(Mechanism::Plain).await?;
                 self.authenticate(plain::message(user, password)).await?
             }
-            PassLogin::Scram { user, password } => self.prove(&**runtime, user, password).await?,
-            PassLogin::Token(grant) => self.show(&grant.token(&**runtime).await?).await?,
+            SaslCredentials::Scram { user, password } => self.prove(&**runtime, user, password).await?,
+            SaslCredentials::Token(grant) => self.show(&grant.token(&**runtime).await?).await?,
         };
         let lifetime = u64::try_from(last.session_lifetime_ms).ok().filter(|&ms| ms > 0);
         let renew_at = lifetime.and_then(|ms| began.checked_add(Duration::from_millis(ms / 4 * 3)));

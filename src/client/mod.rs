@@ -34,8 +34,8 @@ pub use self::writing::{Writer, partition_of};
 use self::login::Lease;
 use crate::config::Endpoint;
 use crate::runtime::{Runtime, Socket};
-use crate::security::Pass;
-use crate::security::sasl::LoginError;
+use crate::security::ClientSecurity;
+use crate::security::sasl::AuthenticationError;
 use crate::wire::messages::api_versions::{ApiVersion, ApiVersionsRequest};
 use crate::wire::{
     ApiKey, DecodeError, Decoder, Encoder, FrameTooLarge, Message, Request, RequestHeader, ResponseHeader,
@@ -72,7 +72,7 @@ pub enum ClientError {
     #[error("the login was refused: {0:?}")]
     AuthenticationFailed(Str),
     #[error("the login failed: {0}")]
-    Login(#[from] LoginError),
+    Login(#[from] AuthenticationError),
 }
 
 /// After an error, or a wait that was given up, a connection is of no further use.
@@ -252,7 +252,7 @@ impl Connection {
 async fn connect(
     runtime: &(dyn Runtime + 'static),
     endpoint: &Endpoint,
-    pass: &Pass,
+    pass: &ClientSecurity,
 ) -> io::Result<Box<dyn Socket>> {
     let socket = runtime.connect(&endpoint.host, endpoint.port).await?;
     match &pass.tls {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::{ClientError, Connection};
 use crate::config::Endpoint;
 use crate::runtime::Runtime;
-use crate::security::Pass;
+use crate::security::ClientSecurity;
 use crate::wire::messages::hello::HelloRequest;
 use crate::wire::{ApiKey, Str};
 
@@ -26,7 +26,7 @@ impl Connection {
     pub async fn to_peer(
         runtime: &Rc<dyn Runtime>,
         endpoint: &Endpoint,
-        pass: &Arc<Pass>,
+        pass: &Arc<ClientSecurity>,
         expected: ExpectedPeer,
         timeout: Duration,
     ) -> Result<Self, ClientError> {
@@ -43,7 +43,7 @@ impl Connection {
     async fn greet(
         runtime: &Rc<dyn Runtime>,
         endpoint: &Endpoint,
-        pass: &Arc<Pass>,
+        pass: &Arc<ClientSecurity>,
         expected: ExpectedPeer,
     ) -> Result<Self, ClientError> {
         let socket = super::connect(&**runtime, endpoint, pass).await?;

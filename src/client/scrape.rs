@@ -3,9 +3,9 @@
 use std::io;
 use std::time::Duration;
 
-use crate::config::{Endpoint, Location};
+use crate::config::{Endpoint, Url};
 use crate::runtime::Runtime;
-use crate::security::Source;
+use crate::security::UrlReader;
 
 const PATIENCE: Duration = Duration::from_secs(2);
 const MAX_PAGE: usize = 128 << 20;
@@ -18,9 +18,9 @@ pub struct Sample {
 }
 
 pub async fn scrape(runtime: &(dyn Runtime + 'static), address: &Endpoint) -> io::Result<Vec<Sample>> {
-    let location = Location::parse(&format!("http://{address}/metrics?partitions=false"), None);
+    let location = Url::parse(&format!("http://{address}/metrics?partitions=false"), None);
     let location = location.ok_or_else(|| io::Error::other("the address has no host"))?;
-    let mut source = Source::load(&location, &*runtime.disk()).map_err(io::Error::other)?;
+    let mut source = UrlReader::load(&location, &*runtime.disk()).map_err(io::Error::other)?;
     source.max_response = MAX_PAGE;
     let page = runtime.before(runtime.now() + PATIENCE, source.read(runtime, None)).await;
     let page = page.unwrap_or_else(|| Err(io::ErrorKind::TimedOut.into()))?;

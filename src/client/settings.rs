@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Cluster, ClusterError};
-use crate::config::{Endpoint, Overrides, Source};
+use crate::config::{ConfigSource, Endpoint, Overrides};
 use crate::wire::Str;
 use crate::wire::messages::describe_configs::{
     DescribeConfigsRequest, DescribeConfigsResource, DescribeConfigsResult,
@@ -94,7 +94,8 @@ fn describe(owner: Owner, names: &[Str]) -> DescribeConfigsRequest {
 
 fn read(result: DescribeConfigsResult) -> Result<(Str, Settings), ClusterError> {
     let is_topic = result.resource_type == Owner::Topic as i8;
-    let (owner, own) = if is_topic { ("topic", Source::Topic) } else { ("broker", Source::DynamicBroker) };
+    let (owner, own) =
+        if is_topic { ("topic", ConfigSource::Topic) } else { ("broker", ConfigSource::DynamicBroker) };
     let action = || format!("read the settings of the {owner} {:?}", result.resource_name);
     ClusterError::check(result.error_code, result.error_message, action)?;
     let mut settings = Settings::default();

@@ -9,7 +9,7 @@ use super::authorizer::AuthorizerConfig;
 use super::backend::{IO_BACKEND, IoBackend};
 use super::cluster::{MembershipConfig, QuorumConfig, Roles};
 use super::coordinators::{GroupConfig, TransactionConfig};
-use super::error::{ConfigError, Origin, OverrideError};
+use super::error::{ConfigError, OverrideError, SettingOrigin};
 use super::fetcher::FetcherConfig;
 use super::given::Given;
 use super::layers::{Layers, NOTHING};
@@ -36,6 +36,32 @@ pub struct BrokerConfig {
     /// Those that other nodes reach this controller on, the preferred one first. A quorum of one node needs none.
     pub controller_listeners: Vec<Listener>,
     pub security: SecurityConfig,
+    pub limits: LimitsConfig,
+
+    pub network: NetworkConfig,
+    pub topics: TopicsConfig,
+    pub replication: ReplicationConfig,
+    pub storage: StorageConfig,
+    pub process: ProcessConfig,
+    pub group: GroupConfig,
+    pub transaction: TransactionConfig,
+    pub fetcher: FetcherConfig,
+    /// `None` allows everything.
+    pub authorizer: Option<Arc<AuthorizerConfig>>,
+
+    /// Absolute, distinct, and at least one.
+    pub log_dirs: Vec<PathBuf>,
+    pub metadata_log_dir: PathBuf,
+    pub cleaner: CleanerConfig,
+
+    /// What to tell the operator about these settings, once logging has started.
+    pub warnings: Vec<String>,
+    /// The settings as they were written.
+    fixed: Overrides,
+}
+
+#[derive(Debug, Clone)]
+pub struct NetworkConfig {
     /// `None` leaves a buffer to the kernel's tuning.
     pub socket_send_buffer_bytes: Option<usize>,
     pub socket_receive_buffer_bytes: Option<usize>,
@@ -47,35 +73,40 @@ pub struct BrokerConfig {
     pub fetch_max_bytes: usize,
     pub fetch_session_cache_slots: usize,
     pub max_request_partition_size_limit: usize,
-    pub limits: LimitsConfig,
+}
 
+#[derive(Debug, Clone)]
+pub struct TopicsConfig {
     pub auto_create_topics: bool,
     pub delete_topic_enable: bool,
     pub num_partitions: i32,
     pub default_replication_factor: i16,
     pub producer_id_expiration_ms: i64,
     pub producer_id_expiration_check_interval: Duration,
+    pub is_num_partitions_set: bool,
+    pub is_replication_factor_set: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct ReplicationConfig {
     pub replica_lag_time_max: Duration,
     /// Whether consumers are sent to a replica in their rack.
     pub selects_replicas: bool,
-    pub group: GroupConfig,
-    pub transaction: TransactionConfig,
-    pub fetcher: FetcherConfig,
-    /// `None` allows everything.
-    pub authorizer: Option<Arc<AuthorizerConfig>>,
+    pub high_watermark_checkpoint_interval: Duration,
+}
 
-    /// Absolute, distinct, and at least one.
-    pub log_dirs: Vec<PathBuf>,
-    pub metadata_log_dir: PathBuf,
+#[derive(Debug, Clone)]
+pub struct StorageConfig {
     pub metadata_snapshot_bytes: u64,
     pub log_retention_check_interval: Duration,
     pub log_initial_task_delay: Duration,
     pub log_flush_offset_checkpoint_interval: Duration,
-    pub high_watermark_checkpoint_interval: Duration,
-    pub cleaner: CleanerConfig,
     pub disk_reserve_bytes: u64,
     pub syncs_lone_replica: bool,
+}
 
+#[derive(Debug, Clone)]
+pub struct ProcessConfig {
     /// `None` is every CPU that the process may use.
     pub cores: Option<usize>,
     /// `None` is whichever works.
@@ -85,11 +116,6 @@ pub struct BrokerConfig {
     pub lane_capacity: usize,
     pub idle_poll: Duration,
     pub log_level: tracing::Level,
-
-    /// What to tell the operator about these settings, once logging has started.
-    pub warnings: Vec<String>,
-    /// The settings as they were written.
-    fixed: Overrides,
 }
 
 #[derive(Debug, Clone)]
@@ -128,7 +154,7 @@ impl BrokerConfig {
     #[cfg(any(test, fuzzing))]
     pub fn from_pairs(pairs: &[(&str, &str)]) -> Result<Self, ConfigError> {
         let mut given = Given::without_a_file();
-        pairs.iter().for_each(|(key, value)| given.set(key, value, Origin::Override));
+        pairs.iter().for_each(|(key, value)| given.set(key, value, SettingOrigin::Override));
         Self::new(&given)
     }
 
@@ -143,7 +169,7 @@ impl BrokerConfig {
 
     /// Settles `auto`, so that tools are told what is in use.
     pub fn with_io_backend(mut self, backend: IoBackend) -> Self {
-        self.io_backend = Some(backend);
+        self.process.io_backend = Some(backend);
         self.fixed.insert(IO_BACKEND.into(), backend.name().into());
         self
     }
@@ -181,23 +207,7 @@ impl BrokerConfig {
             controller_listeners: listener::for_controllers(layers, &listeners),
             listeners,
             security: SecurityConfig::default(),
-            socket_send_buffer_bytes: size("socket.send.buffer.bytes"),
-            socket_receive_buffer_bytes: size("socket.receive.buffer.bytes"),
-            socket_request_max_bytes: get("socket.request.max.bytes").whole(),
-            queued_max_request_bytes: size("queued.max.request.bytes"),
-            connections_max_idle: get("connections.max.idle.ms").limit().map(Duration::from_millis),
-            fetch_max_bytes: get("fetch.max.bytes").whole(),
-            fetch_session_cache_slots: get("max.incremental.fetch.session.cache.slots").whole(),
-            max_request_partition_size_limit: get("max.request.partition.size.limit").whole(),
 
-            auto_create_topics: get("auto.create.topics.enable").boolean(),
-            delete_topic_enable: get("delete.topic.enable").boolean(),
-            num_partitions: get("num.partitions").whole(),
-            default_replication_factor: get("default.replication.factor").whole(),
-            producer_id_expiration_ms: get("producer.id.expiration.ms").whole(),
-            producer_id_expiration_check_interval: get("producer.id.expiration.check.interval.ms").millis(),
-            replica_lag_time_max: get("replica.lag.time.max.ms").millis(),
-            selects_replicas: text("replica.selector.class").is_some(),
             fetcher: FetcherConfig::new(layers),
             authorizer: AuthorizerConfig::new(given, layers, &mut warnings)?.map(Arc::new),
             group: GroupConfig::new(layers),
@@ -208,31 +218,60 @@ impl BrokerConfig {
                 None => log_dirs[0].clone(),
             },
             log_dirs,
-            metadata_snapshot_bytes: get("metadata.log.max.record.bytes.between.snapshots").whole(),
-            log_retention_check_interval: get("log.retention.check.interval.ms").millis(),
-            log_initial_task_delay: get("log.initial.task.delay.ms").millis(),
-            log_flush_offset_checkpoint_interval: get("log.flush.offset.checkpoint.interval.ms").millis(),
-            high_watermark_checkpoint_interval: Duration::from_millis(
-                get("replica.high.watermark.checkpoint.interval.ms").whole(),
-            ),
             cleaner: CleanerConfig::new(layers),
-            syncs_lone_replica: get("millrace.sync.lone.replica").boolean(),
-            disk_reserve_bytes: get("millrace.disk.reserve.bytes").whole(),
 
-            cores: get("millrace.cores").optional().map(Value::whole),
-            io_backend: IoBackend::new(layers),
-            measures_lag: get("millrace.metrics.lag.enable").boolean(),
-            http_listener: match text("millrace.http.listener").map(str::parse) {
-                Some(endpoint) => Some(HttpListener {
-                    endpoint: endpoint.map_err(|problem| given.error("millrace.http.listener", problem))?,
-                    required: given.origin("millrace.http.listener") != Origin::Default,
-                }),
-                None => None,
+            network: NetworkConfig {
+                socket_send_buffer_bytes: size("socket.send.buffer.bytes"),
+                socket_receive_buffer_bytes: size("socket.receive.buffer.bytes"),
+                socket_request_max_bytes: get("socket.request.max.bytes").whole(),
+                queued_max_request_bytes: size("queued.max.request.bytes"),
+                connections_max_idle: get("connections.max.idle.ms").limit().map(Duration::from_millis),
+                fetch_max_bytes: get("fetch.max.bytes").whole(),
+                fetch_session_cache_slots: get("max.incremental.fetch.session.cache.slots").whole(),
+                max_request_partition_size_limit: get("max.request.partition.size.limit").whole(),
             },
-            lane_capacity: get("millrace.lane.capacity").whole(),
-            idle_poll: Duration::from_micros(get("millrace.idle.poll.us").whole()),
-            log_level: get("millrace.log.level").text().parse().unwrap_or(tracing::Level::INFO),
-
+            topics: TopicsConfig {
+                auto_create_topics: get("auto.create.topics.enable").boolean(),
+                delete_topic_enable: get("delete.topic.enable").boolean(),
+                num_partitions: get("num.partitions").whole(),
+                default_replication_factor: get("default.replication.factor").whole(),
+                producer_id_expiration_ms: get("producer.id.expiration.ms").whole(),
+                producer_id_expiration_check_interval: get("producer.id.expiration.check.interval.ms")
+                    .millis(),
+                is_num_partitions_set: fixed.contains_key("num.partitions"),
+                is_replication_factor_set: fixed.contains_key("default.replication.factor"),
+            },
+            replication: ReplicationConfig {
+                replica_lag_time_max: get("replica.lag.time.max.ms").millis(),
+                selects_replicas: text("replica.selector.class").is_some(),
+                high_watermark_checkpoint_interval: Duration::from_millis(
+                    get("replica.high.watermark.checkpoint.interval.ms").whole(),
+                ),
+            },
+            storage: StorageConfig {
+                metadata_snapshot_bytes: get("metadata.log.max.record.bytes.between.snapshots").whole(),
+                log_retention_check_interval: get("log.retention.check.interval.ms").millis(),
+                log_initial_task_delay: get("log.initial.task.delay.ms").millis(),
+                log_flush_offset_checkpoint_interval: get("log.flush.offset.checkpoint.interval.ms").millis(),
+                disk_reserve_bytes: get("millrace.disk.reserve.bytes").whole(),
+                syncs_lone_replica: get("millrace.sync.lone.replica").boolean(),
+            },
+            process: ProcessConfig {
+                cores: get("millrace.cores").optional().map(Value::whole),
+                io_backend: IoBackend::new(layers),
+                http_listener: match text("millrace.http.listener").map(str::parse) {
+                    Some(endpoint) => Some(HttpListener {
+                        endpoint: endpoint
+                            .map_err(|problem| given.error("millrace.http.listener", problem))?,
+                        required: given.origin("millrace.http.listener") != SettingOrigin::Default,
+                    }),
+                    None => None,
+                },
+                measures_lag: get("millrace.metrics.lag.enable").boolean(),
+                lane_capacity: get("millrace.lane.capacity").whole(),
+                idle_poll: Duration::from_micros(get("millrace.idle.poll.us").whole()),
+                log_level: get("millrace.log.level").text().parse().unwrap_or(tracing::Level::INFO),
+            },
             warnings,
             fixed: fixed.clone(),
         };
@@ -285,8 +324,12 @@ impl BrokerConfig {
         if let Err((name, problem)) = self.group.consumer.check(self.group.consumer.defaults) {
             return Err(given.error(&format!("group.{name}"), problem));
         }
-        if self.queued_max_request_bytes.is_some_and(|bytes| bytes < self.socket_request_max_bytes) {
-            let min = self.socket_request_max_bytes;
+        if self
+            .network
+            .queued_max_request_bytes
+            .is_some_and(|bytes| bytes < self.network.socket_request_max_bytes)
+        {
+            let min = self.network.socket_request_max_bytes;
             let problem = format!("it must be -1, or at least socket.request.max.bytes, which is {min}");
             return Err(given.error("queued.max.request.bytes", problem));
         }

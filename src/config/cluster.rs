@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::error::{ConfigError, Origin};
+use super::error::{ConfigError, SettingOrigin};
 use super::given::Given;
 use super::layers::Layers;
 use super::listener::Endpoint;
@@ -93,7 +93,7 @@ impl QuorumConfig {
         roles: Roles,
     ) -> Result<i32, ConfigError> {
         let id = layers.broker_value("node.id").whole();
-        if ["node.id", "broker.id"].iter().any(|key| given.origin(key) != Origin::Default) {
+        if ["node.id", "broker.id"].iter().any(|key| given.origin(key) != SettingOrigin::Default) {
             Ok(id)
         } else if !roles.controller {
             Ok(NO_NODE_ID)
@@ -137,7 +137,7 @@ impl MembershipConfig {
                 .then_some(rebalance_interval),
         };
         // A controller has no use for the interval, nor need a broker be told the controllers' timeout.
-        let is_given = |key| given.origin(key) != Origin::Default;
+        let is_given = |key| given.origin(key) != SettingOrigin::Default;
         let is_broker = get("process.roles").items().any(|role| role == "broker");
         if is_broker
             && is_given("broker.session.timeout.ms")

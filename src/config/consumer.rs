@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::layers::Layers;
 use super::setting::Value;
-use super::{OverrideError, Overrides, Scope, table};
+use super::{ConfigScope, OverrideError, Overrides, table};
 
 #[derive(Debug, Clone)]
 pub struct ConsumerConfig {
@@ -95,7 +95,7 @@ impl ConsumerConfig {
 
     /// Checks all of a group's overrides, as they would stand after a change.
     pub fn validate(&self, overrides: &Overrides) -> Result<(), OverrideError> {
-        Scope::Group.check_each(overrides)?;
+        ConfigScope::Group.check_each(overrides)?;
         self.check(self.overridden(overrides))
             .map_err(|(key, problem)| OverrideError::Invalid { key, problem })
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::error::{ConfigError, Origin};
+use super::error::{ConfigError, SettingOrigin};
 use super::given::Given;
 use super::{foreign, security, table};
 
@@ -34,17 +34,17 @@ impl Given {
         let variables = BTreeMap::from_iter(variables);
         if variables.contains_key("KAFKA_CFG_LISTENERS") && self.value("ssl.client.auth").is_none() {
             // Bitnami's image asks for clients' certificates unless it is told not to.
-            self.set("ssl.client.auth", "required", Origin::Default);
+            self.set("ssl.client.auth", "required", SettingOrigin::Default);
         }
         let (bitnami, others): (Vec<_>, Vec<_>) =
             variables.iter().partition(|(name, _)| name.starts_with(BITNAMI_PREFIX));
         for (name, value) in others.into_iter().chain(bitnami) {
             if let Some(key) = key_of_variable(name, value) {
                 self.check_nothing_is_overruled(&key, name, value)?;
-                self.set(&key, value, Origin::Variable(name.clone()));
+                self.set(&key, value, SettingOrigin::Variable(name.clone()));
             } else if has_java_options(name) {
                 for (key, value) in java_properties(value).filter(|(key, _)| foreign::is_java_security(key)) {
-                    self.set(key, value, Origin::Variable(name.clone()));
+                    self.set(key, value, SettingOrigin::Variable(name.clone()));
                 }
             }
         }
@@ -54,7 +54,7 @@ impl Given {
     /// Two variables have no order that their author could rely on.
     fn check_nothing_is_overruled(&self, key: &str, name: &str, value: &str) -> Result<(), ConfigError> {
         let is_lost = |earlier: &str| earlier != value.trim() && security::is_asked_for(key, earlier);
-        if matches!(self.origin(key), Origin::Variable(_)) && self.value(key).is_some_and(is_lost) {
+        if matches!(self.origin(key), SettingOrigin::Variable(_)) && self.value(key).is_some_and(is_lost) {
             let problem = format!("{} says otherwise; give both the same value", name.escape_debug());
             return Err(self.error(key, problem));
         }

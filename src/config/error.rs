@@ -5,14 +5,14 @@ use std::path::PathBuf;
 
 /// Where a setting was written.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Origin {
+pub enum SettingOrigin {
     File { path: PathBuf, line: usize },
     Variable(String),
     Override,
     Default,
 }
 
-impl fmt::Display for Origin {
+impl fmt::Display for SettingOrigin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::File { path, line } => write!(f, "{}:{line}", path.display()),
@@ -29,9 +29,9 @@ pub enum ConfigError {
     #[error("cannot read the settings file {path:?}: {reason}")]
     Unreadable { path: PathBuf, reason: String },
     #[error("{origin}: {problem}")]
-    Syntax { origin: Origin, problem: String },
+    Syntax { origin: SettingOrigin, problem: String },
     #[error("{origin}: {}: {problem}", key.escape_debug())]
-    Setting { origin: Origin, key: String, problem: String },
+    Setting { origin: SettingOrigin, key: String, problem: String },
 }
 
 /// A reason to refuse a change at run time.

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::error::Origin;
+use super::error::SettingOrigin;
 use super::given::Given;
 use super::layers::{Layers, NOTHING};
 use super::properties::{decode, parse};
@@ -10,7 +10,7 @@ pub use super::security::fuzz::{INITIAL_USERS, JAAS, URL};
 use super::setting::{Setting, items};
 use super::throttled::ThrottledReplicas;
 use super::{
-    BrokerConfig, ConsumerConfig, Described, Overrides, Scope, table, validate_broker_overrides,
+    BrokerConfig, ConfigScope, ConsumerConfig, DescribedSetting, Overrides, table, validate_broker_overrides,
     validate_topic_overrides,
 };
 use crate::fuzz::{Parser, texts};
@@ -74,7 +74,7 @@ fn syntax_seeds() -> Vec<Vec<u8>> {
 fn file(input: &[u8]) -> bool {
     let Some(read) = decode(input).ok().and_then(|text| parse(&text).ok()) else { return false };
     let mut given = Given::default();
-    read.iter().for_each(|it| given.set(&it.key, &it.value, Origin::Override));
+    read.iter().for_each(|it| given.set(&it.key, &it.value, SettingOrigin::Override));
     starts(&given)
 }
 
@@ -91,7 +91,7 @@ fn broker(input: &[u8]) -> bool {
         Layers::fixed(&overrides).throttled_rates();
         Layers::fixed(&overrides).connection_limits();
     }
-    overrides.iter().for_each(|(key, value)| given.set(key, value, Origin::Override));
+    overrides.iter().for_each(|(key, value)| given.set(key, value, SettingOrigin::Override));
     starts(&given)
 }
 
@@ -110,8 +110,8 @@ fn topic(input: &[u8]) -> bool {
     // Even refused values may be in the metadata log, from a version that allowed more.
     let config = layers.topic(&overrides);
     for (key, value) in &overrides {
-        if let Some(more) = accepted(Scope::Topic.append(key, None, value)) {
-            let less = Scope::Topic.subtract(key, Some(&more), value).unwrap();
+        if let Some(more) = accepted(ConfigScope::Topic.append(key, None, value)) {
+            let less = ConfigScope::Topic.subtract(key, Some(&more), value).unwrap();
             assert!(items(&less).all(|left| items(value).all(|item| item != left)));
         }
     }
@@ -134,7 +134,7 @@ fn group(input: &[u8]) -> bool {
 }
 
 /// What DescribeConfigs reports, which must mean the same when a client sends it back.
-fn shown<'a>(described: impl Iterator<Item = Described<'a>>) -> Overrides {
+fn shown<'a>(described: impl Iterator<Item = DescribedSetting<'a>>) -> Overrides {
     described.filter_map(|it| Some((it.setting.name.to_owned(), it.value?))).collect()
 }
 

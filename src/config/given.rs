@@ -5,8 +5,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use super::error::{ConfigError, Origin, nearest, suggestion};
-use super::setting::{Kind, quote};
+use super::error::{ConfigError, SettingOrigin, nearest, suggestion};
+use super::setting::{ValueType, quote};
 use super::{Overrides, foreign, limits, properties, security, table, validate};
 
 /// Far more than any settings file, and little enough to read if the path names something else.
@@ -14,20 +14,20 @@ const LARGEST_FILE: u64 = 1 << 20;
 
 /// The last value of each key, with where it came from.
 #[derive(Default)]
-pub struct Given(BTreeMap<String, (String, Origin)>);
+pub struct Given(BTreeMap<String, (String, SettingOrigin)>);
 
 impl Given {
     pub fn without_a_file() -> Self {
         let mut given = Self::default();
         for (key, value) in table::WITHOUT_A_FILE {
-            given.set(key, value, Origin::Default);
+            given.set(key, value, SettingOrigin::Default);
         }
         given
     }
 
     pub fn from_file(path: &Path) -> Result<Self, ConfigError> {
         let text = read(path).map_err(|reason| ConfigError::Unreadable { path: path.to_owned(), reason })?;
-        let at = |line| Origin::File { path: path.to_owned(), line };
+        let at = |line| SettingOrigin::File { path: path.to_owned(), line };
         let properties = properties::parse(&text)
             .map_err(|error| ConfigError::Syntax { origin: at(error.line), problem: error.problem.into() })?;
         let mut given = Self::default();
@@ -37,16 +37,16 @@ impl Given {
         Ok(given)
     }
 
-    pub fn set(&mut self, key: &str, value: &str, origin: Origin) {
+    pub fn set(&mut self, key: &str, value: &str, origin: SettingOrigin) {
         self.0.insert(key.to_owned(), (value.trim().to_owned(), origin));
     }
 
     pub fn add_override(&mut self, argument: &str) -> Result<(), ConfigError> {
         let (key, value) = argument.split_once('=').ok_or_else(|| ConfigError::Syntax {
-            origin: Origin::Override,
+            origin: SettingOrigin::Override,
             problem: format!("{} is not of the form KEY=VALUE", quote(argument)),
         })?;
-        self.set(key.trim(), value, Origin::Override);
+        self.set(key.trim(), value, SettingOrigin::Override);
         Ok(())
     }
 
@@ -58,7 +58,8 @@ impl Given {
                 security::per_listener(key).or(limits::for_listener(key).map(|(_, setting)| setting));
             if let Some(setting) = table::broker_setting(key).or(for_one_listener) {
                 validate::check(setting, value).map_err(|problem| self.error(key, problem))?;
-                if setting.kind != Kind::Password && (value.starts_with(['"', '\'']) || value.contains(" #"))
+                if setting.kind != ValueType::Password
+                    && (value.starts_with(['"', '\'']) || value.contains(" #"))
                 {
                     let problem = format!("quotes and comments are part of the value, {}", quote(value));
                     warnings.push(self.error(key, problem).to_string());
@@ -91,8 +92,8 @@ impl Given {
         self.0.get(key).map(|(value, _)| value.as_str())
     }
 
-    pub fn origin(&self, key: &str) -> Origin {
-        self.0.get(key).map_or(Origin::Default, |(_, origin)| origin.clone())
+    pub fn origin(&self, key: &str) -> SettingOrigin {
+        self.0.get(key).map_or(SettingOrigin::Default, |(_, origin)| origin.clone())
     }
 
     pub fn error(&self, key: &str, problem: impl Into<String>) -> ConfigError {

@@ -9,7 +9,7 @@ pub(super) static NOTHING: Overrides = Overrides::new();
 
 /// Where a value comes from, strongest first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Source {
+pub enum ConfigSource {
     Topic,
     Group,
     DynamicBroker,
@@ -18,7 +18,7 @@ pub enum Source {
     Default,
 }
 
-impl Source {
+impl ConfigSource {
     /// Its number on the wire.
     pub fn code(self) -> i8 {
         match self {
@@ -37,7 +37,7 @@ impl Source {
 pub struct Synonym<'a> {
     pub name: &'static str,
     pub value: &'a str,
-    pub source: Source,
+    pub source: ConfigSource,
 }
 
 /// A broker's settings, with the changes made at run time on top.
@@ -49,7 +49,7 @@ pub struct Layers<'a> {
 }
 
 /// A setting, a value that it has been given, and by whom.
-pub(super) type Candidate<'a> = (&'static Setting, &'a str, Source);
+pub(super) type Candidate<'a> = (&'static Setting, &'a str, ConfigSource);
 
 impl<'a> Layers<'a> {
     pub(super) fn fixed(fixed: &'a Overrides) -> Self {
@@ -60,15 +60,15 @@ impl<'a> Layers<'a> {
     fn candidates(self, names: impl Iterator<Item = &'static str>) -> impl Iterator<Item = Candidate<'a>> {
         let settings: Vec<_> = names.filter_map(table::broker_setting).collect();
         let layers = [
-            (self.broker, Source::DynamicBroker),
-            (self.cluster, Source::DynamicDefault),
-            (self.fixed, Source::Static),
+            (self.broker, ConfigSource::DynamicBroker),
+            (self.cluster, ConfigSource::DynamicDefault),
+            (self.fixed, ConfigSource::Static),
         ];
         let mut found = Vec::new();
         for (layer, source) in layers {
             found.extend(settings.iter().filter_map(|&s| Some((s, layer.get(s.name)?.as_str(), source))));
         }
-        found.extend(settings.iter().filter_map(|&s| Some((s, s.default?, Source::Default))));
+        found.extend(settings.iter().filter_map(|&s| Some((s, s.default?, ConfigSource::Default))));
         found.into_iter()
     }
 
@@ -81,8 +81,8 @@ impl<'a> Layers<'a> {
         setting: &'static Setting,
         topic: &'a Overrides,
     ) -> impl Iterator<Item = Candidate<'a>> {
-        let own = topic.get(setting.name).map(|value| (setting, value.as_str(), Source::Topic));
-        let default = setting.default.map(|value| (setting, value, Source::Default));
+        let own = topic.get(setting.name).map(|value| (setting, value.as_str(), ConfigSource::Topic));
+        let default = setting.default.map(|value| (setting, value, ConfigSource::Default));
         own.into_iter().chain(self.candidates(setting.synonyms.iter().copied())).chain(default)
     }
 
@@ -91,7 +91,7 @@ impl<'a> Layers<'a> {
         setting: &'static Setting,
         group: &'a Overrides,
     ) -> impl Iterator<Item = Candidate<'a>> {
-        let own = group.get(setting.name).map(|value| (setting, value.as_str(), Source::Group));
+        let own = group.get(setting.name).map(|value| (setting, value.as_str(), ConfigSource::Group));
         own.into_iter().chain(self.candidates(setting.synonyms.iter().copied()))
     }
 

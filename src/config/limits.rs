@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
 use super::error::OverrideError;
-use super::layers::{Layers, Source, winner};
+use super::layers::{ConfigSource, Layers, winner};
 use super::listener::Listener;
 use super::setting::{Setting, Value, items};
 use super::{Overrides, table};
@@ -85,7 +85,7 @@ impl ConnectionCaps {
         // 0 cannot be set at run time, but the first release stored it.
         let setting = table::broker_setting(MAX_CONNECTIONS).expect("it is in the table");
         let open = layers.broker_candidates(setting).filter(|&(_, text, source)| {
-            source == Source::Static || !matches!(setting.kind.parse(text), Ok(Value::Whole(0)))
+            source == ConfigSource::Static || !matches!(setting.kind.parse(text), Ok(Value::Whole(0)))
         });
         Self { open: winner(open).whole(), per_second: (per_second < i32::MAX as u32).then_some(per_second) }
     }

@@ -16,14 +16,14 @@ const PROTOCOLS: [&str; 4] = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
 
 /// Numbered as on the wire.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Protocol {
+pub enum SecurityProtocol {
     Plaintext,
     Ssl,
     SaslPlaintext,
     SaslSsl,
 }
 
-impl Protocol {
+impl SecurityProtocol {
     pub fn name(self) -> &'static str {
         PROTOCOLS[self as usize]
     }
@@ -47,7 +47,7 @@ impl Protocol {
 pub struct Listener {
     /// In capitals.
     pub name: String,
-    pub protocol: Protocol,
+    pub protocol: SecurityProtocol,
     pub bind: Endpoint,
     /// Its host is never a wildcard. Port 0 stands for the port that was bound.
     pub advertised: Endpoint,
@@ -116,7 +116,7 @@ pub(super) fn listeners(
         return Err(given.error("advertised.listeners", problem));
     }
     let is_open =
-        bound.iter().all(|(name, _)| protocol_of(name, &protocols, true) == Ok(Protocol::Plaintext));
+        bound.iter().all(|(name, _)| protocol_of(name, &protocols, true) == Ok(SecurityProtocol::Plaintext));
     let mut listeners = Vec::new();
     for (name, bind) in bound {
         let is_controller = controllers.items().any(|item| item.eq_ignore_ascii_case(&name));
@@ -191,11 +191,11 @@ pub(super) fn to_controllers(
     layers: Layers<'_>,
     listeners: &[Listener],
     roles: Roles,
-) -> Result<Vec<(String, Protocol)>, ConfigError> {
+) -> Result<Vec<(String, SecurityProtocol)>, ConfigError> {
     if roles.controller {
         return Ok(for_controllers(layers, listeners).into_iter().map(|it| (it.name, it.protocol)).collect());
     }
-    let is_open = listeners.iter().all(|it| it.protocol == Protocol::Plaintext);
+    let is_open = listeners.iter().all(|it| it.protocol == SecurityProtocol::Plaintext);
     let mut named = layers.broker_value("controller.listener.names").items().map(|name| {
         let name = name.to_ascii_uppercase();
         let protocol = protocol_of(&name, &protocols(layers.broker_value(PROTOCOL_MAP))?, is_open)?;
@@ -224,10 +224,10 @@ fn named_endpoints(list: Value<'_>) -> Result<Vec<(String, Endpoint)>, String> {
     Ok(endpoints)
 }
 
-fn protocols(map: Value<'_>) -> Result<BTreeMap<String, Protocol>, String> {
+fn protocols(map: Value<'_>) -> Result<BTreeMap<String, SecurityProtocol>, String> {
     let entry = |item: &str| {
         let (name, protocol) = item.split_once(':')?;
-        let protocol = Protocol::from_name(protocol.trim())?;
+        let protocol = SecurityProtocol::from_name(protocol.trim())?;
         Some((name.trim().to_ascii_uppercase(), protocol))
     };
     let refuse = |item| {
@@ -237,9 +237,13 @@ fn protocols(map: Value<'_>) -> Result<BTreeMap<String, Protocol>, String> {
 }
 
 /// Only a controller's listener, and only on a node that secures no other, may be PLAINTEXT without saying so.
-fn protocol_of(name: &str, map: &BTreeMap<String, Protocol>, may_default: bool) -> Result<Protocol, String> {
-    let protocol = map.get(name).copied().or(Protocol::from_name(name));
-    protocol.or(may_default.then_some(Protocol::Plaintext)).ok_or_else(|| {
+fn protocol_of(
+    name: &str,
+    map: &BTreeMap<String, SecurityProtocol>,
+    may_default: bool,
+) -> Result<SecurityProtocol, String> {
+    let protocol = map.get(name).copied().or(SecurityProtocol::from_name(name));
+    protocol.or(may_default.then_some(SecurityProtocol::Plaintext)).ok_or_else(|| {
         format!("the listener {name} has no protocol; add {name}:PLAINTEXT or a safer one to {PROTOCOL_MAP}")
     })
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::{env, fs};
 
 use super::layers::{Layers, NOTHING};
-use super::setting::{Kind, Setting, Value};
+use super::setting::{Setting, Value, ValueType};
 use super::table;
 
 const MARK: &str = "<!-- The rest is generated: UPDATE_DOCS=1 cargo test --lib config::manual -->\n";
@@ -53,13 +53,13 @@ fn row(setting: &Setting, default: Option<&str>) -> String {
         Some(value) => format!("`{value}`"),
     };
     let values = match setting.kind {
-        Kind::Short(min, max) => format!("{min} to {max}"),
-        Kind::Int(min, i32::MAX) => format!("{min} or more"),
-        Kind::Int(min, max) => format!("{min} to {max}"),
-        Kind::Long(i64::MIN, _) => "-1 or more".into(),
-        Kind::Long(min, i64::MAX) => format!("{min} or more"),
-        Kind::List => "a list".into(),
-        Kind::ListOf(choices) => format!("a list of {}", choices.join(", ")),
+        ValueType::Short(min, max) => format!("{min} to {max}"),
+        ValueType::Int(min, i32::MAX) => format!("{min} or more"),
+        ValueType::Int(min, max) => format!("{min} to {max}"),
+        ValueType::Long(i64::MIN, _) => "-1 or more".into(),
+        ValueType::Long(min, i64::MAX) => format!("{min} or more"),
+        ValueType::List => "a list".into(),
+        ValueType::ListOf(choices) => format!("a list of {}", choices.join(", ")),
         kind => kind.to_string(),
     };
     format!("| `{}` | {default} | {values} | {}", setting.name, setting.doc)

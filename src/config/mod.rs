@@ -41,20 +41,20 @@ pub use cluster::{NO_NODE_ID, QuorumConfig, Roles};
 pub use consumer::{Assignor, ConsumerConfig, ConsumerSettings};
 pub use coordinators::{CoordinatorLog, GroupConfig, TransactionConfig};
 pub use cordon::{CORDONED_DIRS, EVERY_DIR, is_broker_cordoned};
-pub use describe::Described;
+pub use describe::DescribedSetting;
 pub use error::{ConfigError, OverrideError, nearest, suggestion};
-pub use layers::{Layers, Source};
+pub use layers::{ConfigSource, Layers};
 pub use limits::{ConnectionCaps, ConnectionLimits, QuotaWindows};
 pub use listener::{Endpoint, Listener};
 pub use properties::{decode as decode_text, parse as parse_properties};
 pub use security::{
-    ClientAuth, ClientConfig, Credentials, InitialUser, LinkConfig, ListenerSecurity, Location, Mechanism,
-    OAuthConfig, Proof, SCRAM_ITERATIONS, SaslConfig, ScramHash, Secret, Store, TlsConfig, TokenSource,
-    WebAddress,
+    ClientAuth, ClientConfig, ClientSecurityConfig, Credentials, HttpUrl, InitialPassword, InitialUser,
+    ListenerSecurity, Mechanism, OAuthConfig, SCRAM_ITERATIONS, SaslConfig, ScramHash, Secret, TlsConfig,
+    TlsStore, TokenSource, Url,
 };
-pub use setting::{Kind, quote};
+pub use setting::{ValueType, quote};
 pub use topic::{CompressionType, IMPORT_SOURCE, TimestampType, TopicConfig};
-pub use validate::{Scope, validate_broker_overrides, validate_topic_overrides};
+pub use validate::{ConfigScope, validate_broker_overrides, validate_topic_overrides};
 
 /// Settings changed at run time, for one topic, one broker or every broker.
 pub type Overrides = BTreeMap<String, String>;

@@ -6,7 +6,7 @@ use std::time::Duration;
 #[derive(Debug)]
 pub struct Setting {
     pub name: &'static str,
-    pub kind: Kind,
+    pub kind: ValueType,
     pub doc: &'static str,
     pub(super) default: Option<&'static str>,
     /// The broker settings that stand in for this one when it is not set, best first.
@@ -22,8 +22,8 @@ pub struct Setting {
 }
 
 impl Setting {
-    pub(super) const fn new(name: &'static str, kind: Kind, doc: &'static str) -> Self {
-        let sensitive = matches!(kind, Kind::Password);
+    pub(super) const fn new(name: &'static str, kind: ValueType, doc: &'static str) -> Self {
+        let sensitive = matches!(kind, ValueType::Password);
         Self {
             name,
             kind,
@@ -64,7 +64,7 @@ impl Setting {
 
 /// A type, with the values that are allowed. Bounds are inclusive.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum ValueType {
     Boolean,
     Short(i16, i16),
     Int(i32, i32),
@@ -78,7 +78,7 @@ pub enum Kind {
     ListOf(&'static [&'static str]),
 }
 
-impl Kind {
+impl ValueType {
     /// Reads `text`, or says what is allowed instead.
     pub(super) fn parse(self, text: &str) -> Result<Value<'_>, String> {
         let text = text.trim();
@@ -104,7 +104,7 @@ impl Kind {
     }
 }
 
-impl fmt::Display for Kind {
+impl fmt::Display for ValueType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Boolean => f.write_str("true or false"),

@@ -1,32 +1,32 @@
 //! Every setting that Millrace reads. docs/settings.md is written from these tables.
 
 use super::security;
-use super::setting::Kind::{self, Boolean, Double, Int, List, ListOf, Long, OneOf, Short, Text};
 use super::setting::Setting;
+use super::setting::ValueType::{self, Boolean, Double, Int, List, ListOf, Long, OneOf, Short, Text};
 
 const MINUTE: i64 = 60_000;
 const HOUR: i64 = 60 * MINUTE;
 const FOREVER: &str = "9223372036854775807";
 
-const CLEANUP_POLICY: Kind = ListOf(&["compact", "delete"]);
-const COMPRESSION: Kind = OneOf(&["producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"]);
-const TIMESTAMP_TYPE: Kind = OneOf(&["CreateTime", "LogAppendTime"]);
-const GZIP_LEVEL: Kind = Int(-1, 9);
-const LZ4_LEVEL: Kind = Int(1, 17);
-const ZSTD_LEVEL: Kind = Int(-131_072, 22);
-const SEGMENT_BYTES: Kind = int(1 << 20);
-const DECOMPRESSED_BYTES: Kind = Int(1, i32::MAX - 8);
-const RATIO: Kind = Double(0.0, 1.0);
+const CLEANUP_POLICY: ValueType = ListOf(&["compact", "delete"]);
+const COMPRESSION: ValueType = OneOf(&["producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"]);
+const TIMESTAMP_TYPE: ValueType = OneOf(&["CreateTime", "LogAppendTime"]);
+const GZIP_LEVEL: ValueType = Int(-1, 9);
+const LZ4_LEVEL: ValueType = Int(1, 17);
+const ZSTD_LEVEL: ValueType = Int(-131_072, 22);
+const SEGMENT_BYTES: ValueType = int(1 << 20);
+const DECOMPRESSED_BYTES: ValueType = Int(1, i32::MAX - 8);
+const RATIO: ValueType = Double(0.0, 1.0);
 
-const fn int(min: i32) -> Kind {
+const fn int(min: i32) -> ValueType {
     Int(min, i32::MAX)
 }
 
-const fn long(min: i64) -> Kind {
+const fn long(min: i64) -> ValueType {
     Long(min, i64::MAX)
 }
 
-const fn key(name: &'static str, kind: Kind, doc: &'static str) -> Setting {
+const fn key(name: &'static str, kind: ValueType, doc: &'static str) -> Setting {
     Setting::new(name, kind, doc)
 }
 

@@ -92,7 +92,7 @@ fn kafkas_stock_file_works() {
         [(":9092".into(), "localhost:9092".into(), false), (":9093".into(), "localhost:9093".into(), true)];
     assert_eq!(listeners.collect::<Vec<_>>(), expected);
     assert_eq!(config.metadata_log_dir.to_str(), Some("/tmp/kraft-combined-logs"));
-    assert_eq!(config.socket_send_buffer_bytes, Some(102_400));
+    assert_eq!(config.network.socket_send_buffer_bytes, Some(102_400));
     assert_eq!(config.group.initial_rebalance_delay, Duration::from_secs(3));
     assert_eq!(config.layers(&NOTHING, &NOTHING).topic(&NOTHING), TopicConfig::default());
     let [warning] = &config.warnings[..] else { panic!("{:?}", config.warnings) };
@@ -155,13 +155,14 @@ fn with_no_file_one_node_works_alone() {
     assert_eq!((config.node_id, config.listeners[0].advertised.to_string()), (1, "127.0.0.1:9092".into()));
     assert_eq!(config.log_dirs, [std::env::current_dir().unwrap().join("millrace-data")]);
     assert_eq!(config.group.initial_rebalance_delay, Duration::ZERO);
-    assert_eq!((config.socket_send_buffer_bytes, config.cores), (None, None));
+    assert_eq!((config.network.socket_send_buffer_bytes, config.process.cores), (None, None));
     assert!(config.warnings.is_empty());
 }
 
 #[test]
 fn the_http_listener_is_required_only_if_it_was_asked_for() {
-    let http = |pairs| BrokerConfig::from_pairs(pairs).unwrap().http_listener.map(|http| http.required);
+    let http =
+        |pairs| BrokerConfig::from_pairs(pairs).unwrap().process.http_listener.map(|http| http.required);
     assert_eq!(http(&[]), Some(false));
     assert_eq!(http(&[("millrace.http.listener", "127.0.0.1:9404")]), Some(true));
     assert_eq!(http(&[("millrace.http.listener", "")]), None);
@@ -203,7 +204,7 @@ fn overrides_beat_the_environment_which_beats_the_file() {
     assert!(given.add_override("node.id").is_err());
 
     let config = BrokerConfig::new(&given).unwrap();
-    assert_eq!((config.rack.as_deref(), config.num_partitions, config.node_id), (Some("file"), 3, 4));
+    assert_eq!((config.rack.as_deref(), config.topics.num_partitions, config.node_id), (Some("file"), 3, 4));
     assert_eq!(config.cluster_id.as_deref(), Some("MkU3OEVBNTcwNTJENDM2Qk"));
     assert_eq!(
         config.warnings,
@@ -302,9 +303,9 @@ fn the_tables_are_consistent() {
 fn every_allowed_extreme_fits_its_field() {
     for setting in table::broker_settings().chain(table::TOPIC) {
         let extremes: [i64; 2] = match setting.kind {
-            Kind::Short(min, max) => [min.into(), max.into()],
-            Kind::Int(min, max) => [min.into(), max.into()],
-            Kind::Long(min, max) => [min, max],
+            ValueType::Short(min, max) => [min.into(), max.into()],
+            ValueType::Int(min, max) => [min.into(), max.into()],
+            ValueType::Long(min, max) => [min, max],
             _ => continue,
         };
         for extreme in extremes.map(|extreme| extreme.to_string()) {
@@ -337,12 +338,12 @@ fn a_topic_takes_the_strongest_value() {
         config.layers(&broker, &cluster).describe_topic(&topic).find(|d| d.setting.name == "retention.ms");
     let synonyms: Vec<_> = described.unwrap().synonyms.iter().map(|s| (s.name, s.value, s.source)).collect();
     let expected = [
-        ("retention.ms", "10", Source::Topic),
-        ("log.retention.ms", "20", Source::DynamicBroker),
-        ("log.retention.ms", "30", Source::DynamicDefault),
-        ("log.retention.minutes", "3", Source::Static),
-        ("log.retention.hours", "2", Source::Static),
-        ("log.retention.hours", "168", Source::Default),
+        ("retention.ms", "10", ConfigSource::Topic),
+        ("log.retention.ms", "20", ConfigSource::DynamicBroker),
+        ("log.retention.ms", "30", ConfigSource::DynamicDefault),
+        ("log.retention.minutes", "3", ConfigSource::Static),
+        ("log.retention.hours", "2", ConfigSource::Static),
+        ("log.retention.hours", "168", ConfigSource::Default),
     ];
     assert_eq!(synonyms, expected);
 }
@@ -391,11 +392,14 @@ fn a_stored_limit_of_no_connections_is_not_obeyed() {
 
 #[test]
 fn lists_are_edited_from_their_default() {
-    assert_eq!(Scope::Topic.append("cleanup.policy", None, "compact,delete").unwrap(), "delete,compact");
     assert_eq!(
-        Scope::Topic.subtract("cleanup.policy", Some("compact, delete"), "delete").unwrap(),
+        ConfigScope::Topic.append("cleanup.policy", None, "compact,delete").unwrap(),
+        "delete,compact"
+    );
+    assert_eq!(
+        ConfigScope::Topic.subtract("cleanup.policy", Some("compact, delete"), "delete").unwrap(),
         "compact"
     );
-    assert_eq!(Scope::Broker.subtract("log.cleanup.policy", None, "delete").unwrap(), "");
-    assert!(Scope::Topic.append("retention.ms", None, "1").is_err());
+    assert_eq!(ConfigScope::Broker.subtract("log.cleanup.policy", None, "delete").unwrap(), "");
+    assert!(ConfigScope::Topic.append("retention.ms", None, "1").is_err());
 }

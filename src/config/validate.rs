@@ -4,18 +4,18 @@ use std::collections::BTreeSet;
 
 use super::error::{OverrideError, nearest};
 use super::layers::{Layers, NOTHING};
-use super::setting::{Kind, Setting, Value, items, quote};
+use super::setting::{Setting, Value, ValueType, items, quote};
 use super::{CORDONED_DIRS, EVERY_DIR, Overrides, foreign, limits, table};
 
 /// What a set of overrides belongs to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Scope {
+pub enum ConfigScope {
     Topic,
     Broker,
     Group,
 }
 
-impl Scope {
+impl ConfigScope {
     fn setting(self, key: &str) -> Result<&'static Setting, OverrideError> {
         let unknown = |nearest| OverrideError::Unknown { key: key.chars().take(100).collect(), nearest };
         match self {
@@ -72,13 +72,13 @@ impl Scope {
 
 /// Checks all of a topic's overrides, as they would stand after a change.
 pub fn validate_topic_overrides(overrides: &Overrides) -> Result<(), OverrideError> {
-    Scope::Topic.check_each(overrides)?;
+    ConfigScope::Topic.check_each(overrides)?;
     check_lags(Layers::fixed(&NOTHING), overrides, "min.compaction.lag.ms")
 }
 
 /// Checks all the overrides of one broker, or those for every broker, as they would stand after a change.
 pub fn validate_broker_overrides(overrides: &Overrides) -> Result<(), OverrideError> {
-    Scope::Broker.check_each(overrides)?;
+    ConfigScope::Broker.check_each(overrides)?;
     limits::check_at_run_time(overrides)?;
     check_lags(Layers::fixed(overrides), &NOTHING, "log.cleaner.min.compaction.lag.ms")
 }
@@ -86,11 +86,11 @@ pub fn validate_broker_overrides(overrides: &Overrides) -> Result<(), OverrideEr
 /// Checks one value against its kind, and against the rules that a kind cannot state.
 pub(super) fn check(setting: &Setting, text: &str) -> Result<(), String> {
     // Clients are sent values as strings with a 16-bit length.
-    if text.len() > i16::MAX as usize && setting.kind != Kind::Password {
+    if text.len() > i16::MAX as usize && setting.kind != ValueType::Password {
         return Err(format!("a value may be at most {} bytes long", i16::MAX));
     }
     // Its other lines would be taken for unknown keys, and the warnings about those would show the secret.
-    if setting.kind == Kind::Password
+    if setting.kind == ValueType::Password
         && text.matches("-----BEGIN ").count() > text.matches("-----END ").count()
     {
         return Err("the PEM text is cut short; end each of its lines but the last with a backslash".into());

@@ -1,7 +1,7 @@
 //! Adds and removes ACLs.
 
 use super::decision::{ApiError, Command, Decision};
-use crate::acl::{CLUSTER_NAME, Filter, is_valid_host};
+use crate::acl::{AclFilter, CLUSTER_NAME, is_valid_host};
 use crate::metadata::{Acl, AclEntry, Operation, PatternType, Permission, Record, ResourceType};
 use crate::security::Principal;
 use crate::wire::ErrorCode;
@@ -51,7 +51,7 @@ impl Command for DeleteAclsRequest {
                     "The filters take too long together. Send fewer, or name their resources.",
                 ));
             }
-            reply.push(Filter::new(filter).map_err(invalid).map(|filter| {
+            reply.push(AclFilter::new(filter).map_err(invalid).map(|filter| {
                 let candidates = filter.candidates(&before).inspect(|it| comparisons += it.entries.len());
                 let matched = candidates.flat_map(|it| filter.matches(it).map(move |entry| it.acl(entry)));
                 matched.collect::<Vec<_>>()

@@ -2,7 +2,7 @@
 
 use super::decision::{ApiError, Command, Decision, each_distinct};
 use crate::metadata::{ClientQuotasRecord, QuotaEntity, Record};
-use crate::quota::entities::{self, Invalid};
+use crate::quota::entities::{self, InvalidQuota};
 use crate::wire::messages::alter_client_quotas::{AlterClientQuotasRequest, OpData};
 
 impl Command for AlterClientQuotasRequest {
@@ -17,7 +17,7 @@ impl Command for AlterClientQuotasRequest {
         let mut outcomes =
             each_distinct(&valid, |&(entity, _)| entity, |(entity, ops)| alter(decision, entity, ops))
                 .into_iter();
-        let outcome = |(entity, _): &(Result<_, Invalid>, _)| match entity {
+        let outcome = |(entity, _): &(Result<_, InvalidQuota>, _)| match entity {
             Ok(_) => outcomes.next(),
             Err(invalid) => Some(Err(ApiError::from(*invalid))),
         };
@@ -39,8 +39,8 @@ fn alter(decision: &mut Decision<'_>, entity: &QuotaEntity, changes: &[OpData]) 
     Ok(())
 }
 
-impl From<Invalid> for ApiError {
-    fn from(Invalid { code, message }: Invalid) -> Self {
+impl From<InvalidQuota> for ApiError {
+    fn from(InvalidQuota { code, message }: InvalidQuota) -> Self {
         Self::constant(code, message)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::decision::{ApiError, Command, Decision, each_distinct, repeated};
 use super::policy::UNCLEAN_ELECTION;
-use crate::config::{BrokerConfig, Scope, validate_broker_overrides, validate_topic_overrides};
+use crate::config::{BrokerConfig, ConfigScope, validate_broker_overrides, validate_topic_overrides};
 use crate::metadata::records::{BrokerConfigsRecord, ConfigEntry, GroupConfigsRecord, TopicConfigsRecord};
 use crate::metadata::{BrokerId, Configs, Record};
 use crate::wire::{ErrorCode, Str};
@@ -68,7 +68,7 @@ fn alter(decision: &mut Decision<'_>, change: &ConfigChange) -> Result<(), ApiEr
     let record = match change.resource {
         ConfigResource::Topic(ref name) => {
             let topic = image.topic(name).ok_or_else(ApiError::unknown_topic)?;
-            let configs = change.apply(decision.config, Scope::Topic, &topic.configs)?;
+            let configs = change.apply(decision.config, ConfigScope::Topic, &topic.configs)?;
             configs.map(|configs| Record::TopicConfigs(TopicConfigsRecord { topic_id: topic.id, configs }))
         }
         ConfigResource::Broker(Some(id)) if image.broker(id).is_none() => {
@@ -80,11 +80,11 @@ fn alter(decision: &mut Decision<'_>, change: &ConfigChange) -> Result<(), ApiEr
             return Err(ApiError::new(ErrorCode::InvalidRequest, message));
         }
         ConfigResource::Broker(broker) => {
-            let configs = change.apply(decision.config, Scope::Broker, image.broker_configs(broker))?;
+            let configs = change.apply(decision.config, ConfigScope::Broker, image.broker_configs(broker))?;
             configs.map(|configs| Record::BrokerConfigs(BrokerConfigsRecord { broker, configs }))
         }
         ConfigResource::Group(ref group) => {
-            let configs = change.apply(decision.config, Scope::Group, image.group_configs(group))?;
+            let configs = change.apply(decision.config, ConfigScope::Group, image.group_configs(group))?;
             configs.map(|configs| Record::GroupConfigs(GroupConfigsRecord { group: group.clone(), configs }))
         }
     };
@@ -110,7 +110,7 @@ impl ConfigChange {
     fn apply(
         &self,
         config: &BrokerConfig,
-        scope: Scope,
+        scope: ConfigScope,
         before: &Configs,
     ) -> Result<Option<Vec<ConfigEntry>>, ApiError> {
         let mut after = if self.incremental { before.clone() } else { Configs::new() };
@@ -125,10 +125,10 @@ impl ConfigChange {
             after.insert(key.to_string(), value);
         }
         match scope {
-            Scope::Topic => validate_topic_overrides(&after)?,
-            Scope::Group => config.group.consumer.validate(&after)?,
+            ConfigScope::Topic => validate_topic_overrides(&after)?,
+            ConfigScope::Group => config.group.consumer.validate(&after)?,
             // Kafka gives a broker's bad setting a different code from a topic's.
-            Scope::Broker => validate_broker_overrides(&after)
+            ConfigScope::Broker => validate_broker_overrides(&after)
                 .map_err(|error| ApiError::new(ErrorCode::InvalidRequest, error.to_string()))?,
         }
         Ok((after != *before).then(|| ConfigEntry::list(&after)))

@@ -5,7 +5,7 @@ use super::placement;
 use super::room::Room;
 use super::spread::Spreader;
 use crate::metadata::records::PartitionState;
-use crate::quota::Allowance;
+use crate::quota::MutationQuota;
 use crate::wire::ErrorCode;
 use crate::wire::messages::create_partitions::CreatePartitionsTopic;
 
@@ -13,7 +13,7 @@ use crate::wire::messages::create_partitions::CreatePartitionsTopic;
 pub struct CreatePartitions {
     pub topics: Vec<CreatePartitionsTopic>,
     pub validate_only: bool,
-    pub allowance: Allowance,
+    pub allowance: MutationQuota,
 }
 
 impl Command for CreatePartitions {

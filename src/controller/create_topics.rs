@@ -10,7 +10,7 @@ use crate::config::validate_topic_overrides;
 use crate::log::METADATA_TOPIC;
 use crate::metadata::records::{ConfigEntry, PartitionState, TopicConfigsRecord, TopicRecord};
 use crate::metadata::{Configs, Image, Record, Topic, is_internal};
-use crate::quota::Allowance;
+use crate::quota::MutationQuota;
 use crate::wire::messages::create_topics::CreatableTopic;
 use crate::wire::{ErrorCode, Uuid};
 
@@ -23,7 +23,7 @@ const DEFAULT: i32 = -1;
 pub struct CreateTopics {
     pub topics: Vec<CreatableTopic>,
     pub validate_only: bool,
-    pub allowance: Allowance,
+    pub allowance: MutationQuota,
 }
 
 impl Command for CreateTopics {
@@ -32,7 +32,7 @@ impl Command for CreateTopics {
 
     fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
         placement::check_total(self.topics.iter().map(|topic| match topic.assignments.len() {
-            0 => or_default(topic.num_partitions, decision.config.num_partitions).into(),
+            0 => or_default(topic.num_partitions, decision.config.topics.num_partitions).into(),
             assigned => assigned as i64,
         }))?;
         decision.check_named(self.topics.len())?;
@@ -131,13 +131,15 @@ fn spread(
     spreader: &mut Spreader,
     request: &CreatableTopic,
 ) -> Result<Vec<PartitionState>, ApiError> {
-    let factor =
-        or_default(request.replication_factor.into(), decision.config.default_replication_factor.into());
+    let factor = or_default(
+        request.replication_factor.into(),
+        decision.config.topics.default_replication_factor.into(),
+    );
     if factor < 1 {
         let message = format!("The replication factor must be above 0, or -1 for the default, not {factor}.");
         return Err(ApiError::new(ErrorCode::InvalidReplicationFactor, message));
     }
-    let count = or_default(request.num_partitions, decision.config.num_partitions);
+    let count = or_default(request.num_partitions, decision.config.topics.num_partitions);
     if count < 1 {
         let message =
             format!("The number of partitions must be above 0, or -1 for the default, not {count}.");

@@ -6,14 +6,14 @@ use super::decision::{ApiError, Command, Decision, each_distinct};
 use super::room;
 use crate::metadata::records::RemoveTopicRecord;
 use crate::metadata::{Image, Record, Topic};
-use crate::quota::Allowance;
+use crate::quota::MutationQuota;
 use crate::wire::messages::delete_topics::DeleteTopicState;
 use crate::wire::{ErrorCode, Uuid};
 
 #[derive(Debug)]
 pub struct DeleteTopics {
     pub topics: Vec<DeleteTopicState>,
-    pub allowance: Allowance,
+    pub allowance: MutationQuota,
 }
 
 impl Command for DeleteTopics {
@@ -21,7 +21,7 @@ impl Command for DeleteTopics {
     type Reply = Vec<Result<Arc<Topic>, ApiError>>;
 
     fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
-        if !decision.config.delete_topic_enable {
+        if !decision.config.topics.delete_topic_enable {
             let message = "Topics cannot be deleted, because delete.topic.enable is false.";
             return Err(ApiError::new(ErrorCode::TopicDeletionDisabled, message));
         }

@@ -50,7 +50,7 @@ pub use sessions::{BrokerHeartbeatManager, HeartbeatSource, SessionAction};
 use crate::config::BrokerConfig;
 use crate::metadata::records::{self, ClusterRecord, MetadataVersionRecord};
 use crate::metadata::{Image, METADATA_VERSIONS, Record, RecordError};
-use crate::metrics::Standing;
+use crate::metrics::QuorumGauges;
 use crate::quorum::{Entry, Index, Member, MetadataLog, ProposalDropped, Quorum, Snapshot};
 use crate::security::sasl::ScramCredential;
 use crate::wire::Str;
@@ -153,7 +153,7 @@ impl Controller {
         Ok((reply, IndexAndTerm { index: self.quorum.proposed_index(), term }))
     }
 
-    pub fn quorum_state(&self) -> Standing {
+    pub fn quorum_state(&self) -> QuorumGauges {
         let (quorum, id) = (&self.quorum, |member: Option<&Member>| member.map_or(-1, |it| it.node_id));
         let state = match quorum.leader() {
             _ if quorum.leader_term().is_some() => "leader",
@@ -161,7 +161,7 @@ impl Controller {
             Some(_) => "follower",
             None => "unattached",
         };
-        Standing {
+        QuorumGauges {
             state,
             leader: id(quorum.leader()),
             vote: id(quorum.vote()),

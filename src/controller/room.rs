@@ -4,21 +4,21 @@
 
 use super::decision::{ApiError, Decision};
 use crate::metadata::Record;
-use crate::quota::Allowance;
+use crate::quota::MutationQuota;
 use crate::wire::ErrorCode;
 
 pub(super) struct Room {
     limit: usize,
     partitions: usize,
-    allowance: Allowance,
+    allowance: MutationQuota,
 }
 
 impl Room {
-    pub fn new(decision: &Decision<'_>, allowance: &Allowance, is_dry_run: bool) -> Self {
+    pub fn new(decision: &Decision<'_>, allowance: &MutationQuota, is_dry_run: bool) -> Self {
         Self {
             limit: decision.config.limits.max_partitions,
             partitions: decision.image().distribution().partitions(),
-            allowance: if is_dry_run { Allowance::default() } else { allowance.clone() },
+            allowance: if is_dry_run { MutationQuota::default() } else { allowance.clone() },
         }
     }
 
@@ -64,7 +64,7 @@ impl ApiError {
     }
 }
 
-pub(super) fn spend(allowance: &Allowance, partitions: usize) -> Result<(), ApiError> {
+pub(super) fn spend(allowance: &MutationQuota, partitions: usize) -> Result<(), ApiError> {
     let message = "The controller_mutation_rate is used up. Try again after the throttle time.";
     allowance
         .spend(partitions)

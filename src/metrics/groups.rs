@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use super::Snapshot;
+use super::MetricsSnapshot;
 use super::page::Page;
 
 /// The upper bounds of the buckets, in seconds.
@@ -58,7 +58,7 @@ impl Rebalances {
     }
 }
 
-pub fn encode(cores: &[Snapshot], page: &mut Page<'_>) -> fmt::Result {
+pub fn encode(cores: &[MetricsSnapshot], page: &mut Page<'_>) -> fmt::Result {
     let states =
         GroupProtocol::ALL.into_iter().flat_map(|protocol| protocol.states().map(|state| (protocol, state)));
     let counts = states.map(|(protocol, state)| {

@@ -9,7 +9,7 @@ use smol_str::SmolStr;
 use super::page::{Page, distinct_label};
 
 #[derive(Debug, Clone)]
-pub struct Commit {
+pub struct PartitionLag {
     pub group: SmolStr,
     pub topic: SmolStr,
     pub partition: i32,
@@ -28,7 +28,7 @@ pub struct Lag {
 #[derive(Debug, Clone, Default)]
 pub struct LagReport {
     /// Those of one group and topic are together.
-    pub commits: Arc<[Commit]>,
+    pub commits: Arc<[PartitionLag]>,
     /// The commits that there was no room for.
     pub omitted: usize,
     pub age: Duration,
@@ -72,6 +72,6 @@ pub fn encode(report: &LagReport, with_partitions: bool, page: &mut Page<'_>) ->
     page.single("millrace_lag_age_seconds", "How long ago the lag was measured.", report.age.as_secs_f64())
 }
 
-fn lags(commits: &[Commit]) -> impl Iterator<Item = Lag> {
+fn lags(commits: &[PartitionLag]) -> impl Iterator<Item = Lag> {
     commits.iter().filter_map(|commit| commit.lag)
 }

@@ -10,7 +10,7 @@ const WINDOW: usize = 5;
 
 /// What a core has spent its time on since it started.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Times {
+pub struct CoreTimes {
     pub busy: Duration,
     /// The part of `busy` that the controller's task queue took.
     pub controller: Duration,
@@ -20,11 +20,11 @@ pub struct Times {
 
 #[derive(Debug, Default)]
 pub struct Load {
-    samples: VecDeque<Times>,
+    samples: VecDeque<CoreTimes>,
 }
 
 impl Load {
-    pub fn sample(&mut self, times: Times) {
+    pub fn sample(&mut self, times: CoreTimes) {
         if self.samples.len() == WINDOW {
             self.samples.pop_front();
         }
@@ -32,7 +32,7 @@ impl Load {
     }
 
     /// The time from the oldest sample to `now`.
-    pub fn recent(&self, now: Times) -> Shares {
+    pub fn recent(&self, now: CoreTimes) -> Shares {
         let then = self.samples.front().copied().unwrap_or_default();
         let (busy, idle) = (now.busy.saturating_sub(then.busy), now.idle.saturating_sub(then.idle));
         let share = |part: Duration| if part.is_zero() { 0.0 } else { part.div_duration_f64(busy + idle) };

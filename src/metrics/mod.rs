@@ -1,7 +1,7 @@
 //! What each core counts about itself, and the page that merges the counts.
 //!
 //! A core writes only its own plain cells. Nothing is shared until a reader asks each core for a
-//! [`Snapshot`]. docs/metrics.md lists the names.
+//! [`MetricsSnapshot`]. docs/metrics.md lists the names.
 
 mod groups;
 mod lag;
@@ -24,16 +24,16 @@ use smol_str::SmolStr;
 
 use groups::Rebalances;
 pub use groups::{GroupCounts, GroupProtocol};
-pub use lag::{Commit, Lag, LagReport};
+pub use lag::{Lag, LagReport, PartitionLag};
 use latency::{Latencies, Latency};
-pub use load::Times;
+pub use load::CoreTimes;
 use load::{Load, Pools, Shares};
 pub use page::CONTENT_TYPE;
-pub use quorum::{Quorum, Standing};
-pub use render::{Node, render};
-pub use requests::FOLLOWERS_FETCH;
+pub use quorum::{QuorumGauges, QuorumMetrics};
+pub use render::{NodeInfo, render};
+pub use requests::FOLLOWER_FETCH;
 use throttling::Throttling;
-pub use topics::{Leading, ReplicaState, Traffic};
+pub use topics::{LeaderGauges, ReplicaGauges, TopicTraffic};
 
 /// How often [`Metrics::sample`] is to be called.
 pub const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
@@ -41,8 +41,8 @@ pub const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
 /// One core's metrics.
 #[derive(Debug, Default)]
 pub struct Metrics {
-    pub counts: Counts,
-    pub quorum: RefCell<Quorum>,
+    pub counts: CoreCounters,
+    pub quorum: RefCell<QuorumMetrics>,
     /// By listener.
     connections: RefCell<Vec<(SmolStr, usize)>>,
     latencies: RefCell<Latencies>,
@@ -53,12 +53,12 @@ pub struct Metrics {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Counts {
+pub struct CoreCounters {
     pub stalled_connections_closed: Counter,
-    pub logins: Counter,
-    pub failed_logins: Counter,
-    pub repeated_logins: Counter,
-    pub expired_logins: Counter,
+    pub authentications: Counter,
+    pub failed_authentications: Counter,
+    pub reauthentications: Counter,
+    pub expired_authentications: Counter,
     pub refused_renewals: Gauge,
     pub partitions: Gauge,
     /// Messages to other cores, not those that a core handles itself.
@@ -81,7 +81,7 @@ pub struct Counts {
 
 /// What is counted only when the metrics are read.
 #[derive(Debug, Default)]
-pub struct Census {
+pub struct StateGauges {
     /// Of the partitions that the core leads.
     pub leaders: usize,
     pub under_replicated: usize,
@@ -97,19 +97,19 @@ pub struct Census {
     pub full_dirs: usize,
     pub stalled_dirs: usize,
     /// Only if the reader wants them.
-    pub replicas: Vec<ReplicaState>,
+    pub replicas: Vec<ReplicaGauges>,
 }
 
 /// A copy of one core's metrics, to send to the core that renders them.
 #[derive(Debug)]
-pub struct Snapshot {
-    counts: Counts,
-    quorum: Quorum,
+pub struct MetricsSnapshot {
+    counts: CoreCounters,
+    quorum: QuorumMetrics,
     connections: Vec<(SmolStr, usize)>,
     /// By topic.
-    traffic: Vec<(SmolStr, Traffic)>,
-    census: Census,
-    times: Times,
+    traffic: Vec<(SmolStr, TopicTraffic)>,
+    gauges: StateGauges,
+    times: CoreTimes,
     recent: Shares,
     latencies: Vec<(&'static str, Latency)>,
     rebalances: [Rebalances; 2],
@@ -117,12 +117,12 @@ pub struct Snapshot {
     groups: GroupCounts,
 }
 
-impl Snapshot {
-    pub fn with_census(self, census: Census) -> Self {
-        Self { census, ..self }
+impl MetricsSnapshot {
+    pub fn with_gauges(self, gauges: StateGauges) -> Self {
+        Self { gauges, ..self }
     }
 
-    pub fn with_traffic(self, traffic: Vec<(SmolStr, Traffic)>) -> Self {
+    pub fn with_traffic(self, traffic: Vec<(SmolStr, TopicTraffic)>) -> Self {
         Self { traffic, ..self }
     }
 
@@ -160,20 +160,20 @@ impl Metrics {
     }
 
     /// Moves the recent windows on by one [`SAMPLE_INTERVAL`].
-    pub fn sample(&self, times: Times) {
+    pub fn sample(&self, times: CoreTimes) {
         self.load.borrow_mut().sample(times);
         self.latencies.borrow_mut().tick();
         self.throttling.borrow_mut().tick();
         self.quorum.borrow_mut().tick();
     }
 
-    pub fn snapshot(&self, times: Times) -> Snapshot {
-        Snapshot {
+    pub fn snapshot(&self, times: CoreTimes) -> MetricsSnapshot {
+        MetricsSnapshot {
             counts: self.counts.clone(),
             quorum: self.quorum.borrow().clone(),
             connections: self.connections.borrow().clone(),
             traffic: Vec::new(),
-            census: Census::default(),
+            gauges: StateGauges::default(),
             times,
             recent: self.load.borrow().recent(times),
             latencies: self.latencies.borrow().snapshot(),

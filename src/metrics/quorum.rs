@@ -12,7 +12,7 @@ const WINDOW: usize = 30;
 
 /// A node's part in the quorum. Ids are -1 for nobody.
 #[derive(Debug, Clone, Copy)]
-pub struct Standing {
+pub struct QuorumGauges {
     /// As Kafka names them.
     pub state: &'static str,
     pub leader: i32,
@@ -23,7 +23,7 @@ pub struct Standing {
     pub unclean_elections: u64,
 }
 
-impl Default for Standing {
+impl Default for QuorumGauges {
     fn default() -> Self {
         Self {
             state: "unattached",
@@ -38,8 +38,8 @@ impl Default for Standing {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Quorum {
-    pub standing: Standing,
+pub struct QuorumMetrics {
+    pub gauges: QuorumGauges,
     /// The requests that this node has made of controllers for the metadata log.
     requests: u64,
     responses: u64,
@@ -57,13 +57,12 @@ struct Totals {
     commit_time: Duration,
 }
 
-impl Quorum {
-    pub fn stand(&mut self, standing: Standing) {
+impl QuorumMetrics {
+    pub fn set_gauges(&mut self, gauges: QuorumGauges) {
         // What a node finds in its log as it starts is no traffic.
-        let grown = if self.standing.end == 0 { 0 } else { standing.end.saturating_sub(self.standing.end) };
-        *if standing.state == "leader" { &mut self.totals.appended } else { &mut self.totals.fetched } +=
-            grown;
-        self.standing = standing;
+        let grown = if self.gauges.end == 0 { 0 } else { gauges.end.saturating_sub(self.gauges.end) };
+        *if gauges.state == "leader" { &mut self.totals.appended } else { &mut self.totals.fetched } += grown;
+        self.gauges = gauges;
     }
 
     /// Takes the bytes of a request and of its response, which are none if it got none.
@@ -88,15 +87,15 @@ impl Quorum {
 
     #[rustfmt::skip]
     pub(super) fn encode(&self, page: &mut Page<'_>) -> fmt::Result {
-        let (Self { standing, totals: now, .. }, then) = (self, self.samples.front().copied().unwrap_or_default());
+        let (Self { gauges, totals: now, .. }, then) = (self, self.samples.front().copied().unwrap_or_default());
         let seconds = SAMPLE_INTERVAL.as_secs_f64() * self.samples.len().max(1) as f64;
         let commit = (now.commit_time - then.commit_time).checked_div(now.commits.wrapping_sub(then.commits));
-        page.family("kafka_server_raftmetrics_current_state", "This node's part in the quorum.", [([("current_state", standing.state)], 1)])?;
-        page.single("kafka_server_raftmetrics_current_leader", "The active controller, or -1.", standing.leader)?;
-        page.single("kafka_server_raftmetrics_current_vote", "Whom this node has voted for, or -1.", standing.vote)?;
-        page.single("kafka_server_raftmetrics_current_epoch", "The quorum's term.", standing.term)?;
-        page.single("kafka_server_raftmetrics_high_watermark", "The last committed entry.", standing.committed)?;
-        page.single("kafka_server_raftmetrics_log_end_offset", "The last entry.", standing.end)?;
+        page.family("kafka_server_raftmetrics_current_state", "This node's part in the quorum.", [([("current_state", gauges.state)], 1)])?;
+        page.single("kafka_server_raftmetrics_current_leader", "The active controller, or -1.", gauges.leader)?;
+        page.single("kafka_server_raftmetrics_current_vote", "Whom this node has voted for, or -1.", gauges.vote)?;
+        page.single("kafka_server_raftmetrics_current_epoch", "The quorum's term.", gauges.term)?;
+        page.single("kafka_server_raftmetrics_high_watermark", "The last committed entry.", gauges.committed)?;
+        page.single("kafka_server_raftmetrics_log_end_offset", "The last entry.", gauges.end)?;
         page.single("kafka_server_raftmetrics_commit_latency_avg", "In milliseconds.", commit.unwrap_or_default().as_secs_f64() * 1000.0)?;
         page.single("kafka_server_raftmetrics_append_records_rate", "Entries a second, as the leader.", (now.appended - then.appended) as f64 / seconds)?;
         page.single("kafka_server_raftmetrics_fetch_records_rate", "Entries a second, from the leader.", (now.fetched - then.fetched) as f64 / seconds)?;

@@ -8,19 +8,19 @@ use prometheus_client::encoding::{DescriptorEncoder, text};
 use prometheus_client::registry::Registry;
 
 use super::page::Page;
-use super::{LagReport, Pools, Snapshot, groups, lag, process, requests, throttling, topics};
+use super::{LagReport, MetricsSnapshot, Pools, groups, lag, process, requests, throttling, topics};
 use crate::config::Roles;
 use Number::{Age, Count, Level, Ratio, Seconds};
 
 /// How to read a metric from one core's snapshot.
 #[derive(Clone, Copy)]
 enum Number {
-    Count(fn(&Snapshot) -> u64),
-    Seconds(fn(&Snapshot) -> f64),
-    Level(fn(&Snapshot) -> usize),
-    Ratio(fn(&Snapshot) -> f64),
+    Count(fn(&MetricsSnapshot) -> u64),
+    Seconds(fn(&MetricsSnapshot) -> f64),
+    Level(fn(&MetricsSnapshot) -> usize),
+    Ratio(fn(&MetricsSnapshot) -> f64),
     /// In milliseconds.
-    Age(fn(&Snapshot) -> usize),
+    Age(fn(&MetricsSnapshot) -> usize),
 }
 
 /// A metric's name, its help, and its value.
@@ -35,10 +35,10 @@ const PER_CORE: &[Metric] = &[
     ("millrace_core_idle_ratio", "The idle share of the last five seconds.", Ratio(|s| s.recent.idle())),
     ("millrace_connections", "Open client connections.", Level(|s| s.connections.iter().map(|(_, count)| count).sum())),
     ("millrace_stalled_connections_closed_total", "Connections closed because they held memory and made no progress.", Count(|s| s.counts.stalled_connections_closed.get())),
-    ("millrace_logins_total", "New connections that passed their listener's TLS and SASL.", Count(|s| s.counts.logins.get())),
-    ("millrace_failed_logins_total", "TLS handshakes and SASL logins that failed, repeated ones too.", Count(|s| s.counts.failed_logins.get())),
-    ("millrace_repeated_logins_total", "Re-authentications that succeeded.", Count(|s| s.counts.repeated_logins.get())),
-    ("millrace_expired_logins_total", "Connections that were closed because their login had expired.", Count(|s| s.counts.expired_logins.get())),
+    ("millrace_logins_total", "New connections that passed their listener's TLS and SASL.", Count(|s| s.counts.authentications.get())),
+    ("millrace_failed_logins_total", "TLS handshakes and SASL logins that failed, repeated ones too.", Count(|s| s.counts.failed_authentications.get())),
+    ("millrace_repeated_logins_total", "Re-authentications that succeeded.", Count(|s| s.counts.reauthentications.get())),
+    ("millrace_expired_logins_total", "Connections that were closed because their login had expired.", Count(|s| s.counts.expired_authentications.get())),
     ("millrace_partitions", "Partitions that the core owns.", Level(|s| s.counts.partitions.get())),
     ("millrace_cross_core_messages_sent_total", "Messages sent to other cores.", Count(|s| s.counts.messages_sent.get())),
     ("millrace_cross_core_messages_received_total", "Messages received from other cores.", Count(|s| s.counts.messages_received.get())),
@@ -60,9 +60,9 @@ const PER_BROKER: &[Metric] = &[
     ("kafka_server_fetchsessioncache_numincrementalfetchpartitionscached", "Partitions that fetch sessions hold.", Level(|s| s.counts.fetch_session_partitions.get())),
     ("kafka_server_fetchsessioncache_incrementalfetchsessionevictions_total", "Fetch sessions dropped to make room for others.", Count(|s| s.counts.fetch_session_evictions.get())),
     ("millrace_tls_refused_renewals", "Listeners and links that keep their old stores because the files are unusable.", Level(|s| s.counts.refused_renewals.get())),
-    ("kafka_log_logmanager_offlinelogdirectorycount", "Log directories that have failed.", Level(|s| s.census.failed_dirs)),
-    ("millrace_full_log_directories", "Log directories that refuse writes for lack of room.", Level(|s| s.census.full_dirs)),
-    ("millrace_stalled_log_directories", "Log directories whose disks do not answer.", Level(|s| s.census.stalled_dirs)),
+    ("kafka_log_logmanager_offlinelogdirectorycount", "Log directories that have failed.", Level(|s| s.gauges.failed_dirs)),
+    ("millrace_full_log_directories", "Log directories that refuse writes for lack of room.", Level(|s| s.gauges.full_dirs)),
+    ("millrace_stalled_log_directories", "Log directories whose disks do not answer.", Level(|s| s.gauges.stalled_dirs)),
     ("kafka_network_socketserver_networkprocessoravgidle_percent", "The cores' mean idle ratio, from 0 to 1.", Ratio(|s| s.recent.idle())),
 ];
 
@@ -70,10 +70,10 @@ const PER_BROKER: &[Metric] = &[
 #[rustfmt::skip]
 const OF_A_BROKER: &[Metric] = &[
     ("kafka_server_replicamanager_partitioncount", "Replicas on this broker.", Level(|s| s.counts.partitions.get())),
-    ("kafka_server_replicamanager_leadercount", "Partitions that this broker leads.", Level(|s| s.census.leaders)),
-    ("kafka_server_replicamanager_underreplicatedpartitions", "Led partitions with a replica out of sync.", Level(|s| s.census.under_replicated)),
-    ("kafka_server_replicamanager_underminisrpartitioncount", "Led partitions with fewer in sync than min.insync.replicas.", Level(|s| s.census.under_min_isr)),
-    ("kafka_server_replicamanager_atminisrpartitioncount", "Led partitions with just min.insync.replicas in sync.", Level(|s| s.census.at_min_isr)),
+    ("kafka_server_replicamanager_leadercount", "Partitions that this broker leads.", Level(|s| s.gauges.leaders)),
+    ("kafka_server_replicamanager_underreplicatedpartitions", "Led partitions with a replica out of sync.", Level(|s| s.gauges.under_replicated)),
+    ("kafka_server_replicamanager_underminisrpartitioncount", "Led partitions with fewer in sync than min.insync.replicas.", Level(|s| s.gauges.under_min_isr)),
+    ("kafka_server_replicamanager_atminisrpartitioncount", "Led partitions with just min.insync.replicas in sync.", Level(|s| s.gauges.at_min_isr)),
     ("kafka_server_replicamanager_isrshrinks_total", "Times that a led partition's in-sync replicas became fewer.", Count(|s| s.counts.isr_shrinks.get())),
     ("kafka_server_replicamanager_isrexpands_total", "Times that they became more.", Count(|s| s.counts.isr_expands.get())),
 ];
@@ -81,16 +81,16 @@ const OF_A_BROKER: &[Metric] = &[
 /// Zero on a controller that is not active, so that a sum over the nodes is right.
 #[rustfmt::skip]
 const OF_A_CONTROLLER: &[Metric] = &[
-    ("kafka_controller_kafkacontroller_activecontrollercount", "1 on the active controller.", Level(|s| s.census.active_controllers)),
-    ("kafka_controller_kafkacontroller_offlinepartitionscount", "Partitions without a leader.", Level(|s| s.census.offline_partitions)),
-    ("kafka_controller_kafkacontroller_activebrokercount", "Registered brokers that are not fenced.", Level(|s| s.census.active_brokers)),
-    ("kafka_controller_controllerstats_uncleanleaderelections_total", "Elections that may have lost records.", Count(|s| s.quorum.standing.unclean_elections)),
-    ("kafka_controller_kafkacontroller_fencedbrokercount", "Registered brokers that are fenced.", Level(|s| s.census.fenced_brokers)),
+    ("kafka_controller_kafkacontroller_activecontrollercount", "1 on the active controller.", Level(|s| s.gauges.active_controllers)),
+    ("kafka_controller_kafkacontroller_offlinepartitionscount", "Partitions without a leader.", Level(|s| s.gauges.offline_partitions)),
+    ("kafka_controller_kafkacontroller_activebrokercount", "Registered brokers that are not fenced.", Level(|s| s.gauges.active_brokers)),
+    ("kafka_controller_controllerstats_uncleanleaderelections_total", "Elections that may have lost records.", Count(|s| s.quorum.gauges.unclean_elections)),
+    ("kafka_controller_kafkacontroller_fencedbrokercount", "Registered brokers that are fenced.", Level(|s| s.gauges.fenced_brokers)),
 ];
 
 /// What a page says of the node as a whole.
 #[derive(Debug)]
-pub struct Node {
+pub struct NodeInfo {
     pub cluster_id: String,
     pub id: i32,
     pub roles: Roles,
@@ -102,7 +102,7 @@ pub struct Node {
 }
 
 /// `cores` is in the order of the cores' numbers. Blocks.
-pub fn render(cores: Vec<Snapshot>, node: Node) -> String {
+pub fn render(cores: Vec<MetricsSnapshot>, node: NodeInfo) -> String {
     let mut registry = Registry::default();
     registry.register_collector(Box::new(Readings(Mutex::new(cores), node)));
     let mut page = String::new();
@@ -113,7 +113,7 @@ pub fn render(cores: Vec<Snapshot>, node: Node) -> String {
 
 /// A collector must be `Sync`, though this one is used once, on one thread.
 #[derive(Debug)]
-struct Readings(Mutex<Vec<Snapshot>>, Node);
+struct Readings(Mutex<Vec<MetricsSnapshot>>, NodeInfo);
 
 impl Collector for Readings {
     fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
@@ -137,7 +137,7 @@ impl Collector for Readings {
 
 impl Number {
     /// The sum over `cores`, the mean of a ratio, or the greatest age.
-    fn of(self, cores: &[Snapshot]) -> f64 {
+    fn of(self, cores: &[MetricsSnapshot]) -> f64 {
         let each = cores.iter();
         match self {
             Count(read) => each.map(read).sum::<u64>() as f64,
@@ -149,7 +149,7 @@ impl Number {
     }
 }
 
-fn encode_tables(cores: &[Snapshot], roles: Roles, page: &mut Page<'_>) -> fmt::Result {
+fn encode_tables(cores: &[MetricsSnapshot], roles: Roles, page: &mut Page<'_>) -> fmt::Result {
     for &(name, help, number) in PER_CORE {
         let series =
             cores.iter().enumerate().map(|(core, it)| ([("core", core)], number.of(slice::from_ref(it))));
@@ -177,7 +177,7 @@ fn encode_pools(pools: &Pools, page: &mut Page<'_>) -> fmt::Result {
     })
 }
 
-fn encode_connections(cores: &[Snapshot], page: &mut Page<'_>) -> fmt::Result {
+fn encode_connections(cores: &[MetricsSnapshot], page: &mut Page<'_>) -> fmt::Result {
     let series = cores.iter().enumerate().flat_map(|(core, snapshot)| {
         let labels = move |listener| ([("listener", listener)], [("networkProcessor", core)]);
         snapshot.connections.iter().map(move |(listener, count)| (labels(listener.as_str()), *count))
@@ -185,7 +185,7 @@ fn encode_connections(cores: &[Snapshot], page: &mut Page<'_>) -> fmt::Result {
     page.family("kafka_server_socket_server_metrics_connection_count", "Open connections, by core.", series)
 }
 
-fn encode_node(node: &Node, page: &mut Page<'_>) -> fmt::Result {
+fn encode_node(node: &NodeInfo, page: &mut Page<'_>) -> fmt::Result {
     let labels = [("cluster_id", node.cluster_id.as_str()), ("node_id", &node.id.to_string())];
     page.family("millrace_node", "Which node this is.", [(labels, 1)])?;
     page.family("millrace_io_backend", "How the cores wait for I/O.", [([("backend", node.io_backend)], 1)])?;

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::page::Page;
-use super::{Latency, Snapshot};
+use super::{Latency, MetricsSnapshot};
 
 /// What a follower's fetch is recorded as, since Kafka's names tell it from a consumer's.
-pub const FOLLOWERS_FETCH: &str = "FetchFollower";
+pub const FOLLOWER_FETCH: &str = "FetchFollower";
 
 const PERCENTILES: &str = "millrace_request_latency_seconds";
 const QUANTILES: [f64; 5] = [0.5, 0.9, 0.99, 0.999, 1.0];
@@ -16,8 +16,8 @@ const KAFKAS_QUANTILES: [(&str, f64); 6] =
 
 type Latencies = BTreeMap<&'static str, Latency>;
 
-pub fn encode(cores: &[Snapshot], page: &mut Page<'_>) -> fmt::Result {
-    encode_own(&merge(cores, FOLLOWERS_FETCH, "Fetch"), page)?;
+pub fn encode(cores: &[MetricsSnapshot], page: &mut Page<'_>) -> fmt::Result {
+    encode_own(&merge(cores, FOLLOWER_FETCH, "Fetch"), page)?;
     encode_kafkas(&merge(cores, "Fetch", "FetchConsumer"), page)
 }
 
@@ -30,7 +30,7 @@ pub fn declare_summary(page: &mut String) {
 }
 
 /// Over all cores, with `from` counted as `to`.
-fn merge(cores: &[Snapshot], from: &str, to: &'static str) -> Latencies {
+fn merge(cores: &[MetricsSnapshot], from: &str, to: &'static str) -> Latencies {
     let mut merged = Latencies::new();
     for &(api, ref latency) in cores.iter().flat_map(|core| &core.latencies) {
         merged.entry(if api == from { to } else { api }).or_default().merge(latency);

@@ -3,11 +3,11 @@ use crate::config::Roles;
 
 const COMBINED: Roles = Roles { broker: true, controller: true };
 
-fn times(busy: u64, idle: u64) -> Times {
-    Times { busy: Duration::from_secs(busy), idle: Duration::from_secs(idle), ..Times::default() }
+fn times(busy: u64, idle: u64) -> CoreTimes {
+    CoreTimes { busy: Duration::from_secs(busy), idle: Duration::from_secs(idle), ..CoreTimes::default() }
 }
 
-fn page(cores: &[&Metrics], now: Times) -> String {
+fn page(cores: &[&Metrics], now: CoreTimes) -> String {
     render(cores.iter().map(|metrics| metrics.snapshot(now)).collect(), node(COMBINED))
 }
 
@@ -45,7 +45,7 @@ fn the_idle_ratio_forgets_a_long_quiet_past() {
 
 /// The aggregate, the broker's and the controller's, with the first of three cores half the controller's.
 fn pool_ratios(roles: Roles) -> [Option<f64>; 3] {
-    let first = Times { controller: Duration::from_secs(4), ..times(6, 2) };
+    let first = CoreTimes { controller: Duration::from_secs(4), ..times(6, 2) };
     let cores = [first, times(2, 6), times(2, 6)].map(|now| Metrics::default().snapshot(now));
     let page = render(cores.into(), node(roles));
     ["", "broker", "controller"].map(|role| {
@@ -70,7 +70,7 @@ fn percentiles_are_merged_across_cores() {
     let (fast, slow) = (Metrics::default(), Metrics::default());
     (0..98).for_each(|_| fast.record_request("Fetch", Duration::from_micros(100)));
     (0..2).for_each(|_| slow.record_request("Fetch", Duration::from_secs(2)));
-    let page = page(&[&fast, &slow], Times::default());
+    let page = page(&[&fast, &slow], CoreTimes::default());
 
     let quantile =
         |q| value(&page, &format!(r#"millrace_request_latency_seconds{{api="Fetch",quantile="{q}"}}"#));
@@ -87,8 +87,8 @@ fn percentiles_expire_and_totals_stay() {
     let metrics = Metrics::default();
     metrics.record_request("Produce", Duration::MAX);
     let after = |seconds| {
-        (0..seconds).for_each(|_| metrics.sample(Times::default()));
-        page(&[&metrics], Times::default())
+        (0..seconds).for_each(|_| metrics.sample(CoreTimes::default()));
+        page(&[&metrics], CoreTimes::default())
     };
     let longest = r#"millrace_request_latency_seconds{api="Produce",quantile="1"}"#;
     assert!(value(&after(59), longest).unwrap() >= 3600.0);
@@ -100,16 +100,16 @@ fn percentiles_expire_and_totals_stay() {
 #[test]
 fn the_manual_names_every_metric() {
     let manual = include_str!("../../docs/metrics.md");
-    let page = page(&[&Metrics::default()], Times::default());
+    let page = page(&[&Metrics::default()], CoreTimes::default());
     for line in page.lines().filter_map(|line| line.strip_prefix("# TYPE ")) {
         let name = line.split(' ').next().unwrap();
         assert!(manual.contains(&format!("`{name}`")), "docs/metrics.md lacks {name}");
     }
 }
 
-fn node(roles: Roles) -> super::Node {
+fn node(roles: Roles) -> super::NodeInfo {
     let (expiries, lag) = (Vec::new(), Some(LagReport::default()));
-    super::Node {
+    super::NodeInfo {
         cluster_id: "c".into(),
         id: 1,
         roles,
@@ -122,7 +122,7 @@ fn node(roles: Roles) -> super::Node {
 
 #[test]
 fn lag_is_summed_by_topic_and_groups_keep_apart_whatever_their_names() {
-    let commit = |group: &str, partition, lag| Commit {
+    let commit = |group: &str, partition, lag| PartitionLag {
         group: group.into(),
         topic: "t".into(),
         partition,
@@ -139,8 +139,8 @@ fn lag_is_summed_by_topic_and_groups_keep_apart_whatever_their_names() {
     ];
     let report = LagReport { commits: commits.into(), omitted: 10, age: Duration::ZERO };
     let page = render(
-        vec![Metrics::default().snapshot(Times::default())],
-        super::Node { lag: Some(report), ..node(COMBINED) },
+        vec![Metrics::default().snapshot(CoreTimes::default())],
+        super::NodeInfo { lag: Some(report), ..node(COMBINED) },
     );
 
     assert_eq!(value(&page, r#"kafka_consumergroup_lag_sum{consumergroup="g",topic="t"}"#), Some(7.0));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use super::Snapshot;
+use super::MetricsSnapshot;
 use super::page::{Page, label};
 
 /// Clients choose their names, so the number of series on a core is bounded.
@@ -52,7 +52,7 @@ impl Throttling {
     }
 }
 
-pub fn encode(cores: &[Snapshot], page: &mut Page<'_>) -> fmt::Result {
+pub fn encode(cores: &[MetricsSnapshot], page: &mut Page<'_>) -> fmt::Result {
     let mut clients = BTreeMap::<_, Series>::new();
     for ((quota, user, client_id), series) in cores.iter().flat_map(|core| &core.throttling.clients) {
         let sum = clients.entry([("quota", *quota), ("user", user), ("client_id", client_id)]).or_default();

@@ -5,12 +5,12 @@ use std::fmt;
 
 use smol_str::SmolStr;
 
-use super::Snapshot;
+use super::MetricsSnapshot;
 use super::page::Page;
 
 /// What one core has seen of one topic. Requests count once for each partition, as in Kafka.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Traffic {
+pub struct TopicTraffic {
     pub bytes_in: u64,
     pub records_in: u64,
     /// To consumers.
@@ -22,15 +22,15 @@ pub struct Traffic {
 }
 
 #[derive(Debug)]
-pub struct ReplicaState {
+pub struct ReplicaGauges {
     pub topic: SmolStr,
     pub index: i32,
     pub bytes: u64,
-    pub leading: Option<Leading>,
+    pub leading: Option<LeaderGauges>,
 }
 
 #[derive(Debug, Clone, Copy)]
-pub struct Leading {
+pub struct LeaderGauges {
     pub replicas: usize,
     pub in_sync: usize,
     /// How `in_sync` compares with `min.insync.replicas`.
@@ -41,7 +41,7 @@ pub struct Leading {
 type Series<T, V> = (&'static str, &'static str, fn(&T) -> V);
 
 #[rustfmt::skip]
-const OF_A_TOPIC: &[Series<Traffic, u64>] = &[
+const OF_A_TOPIC: &[Series<TopicTraffic, u64>] = &[
     ("kafka_server_brokertopicmetrics_bytesin_total", "Bytes of batches appended as the leader.", |it| it.bytes_in),
     ("kafka_server_brokertopicmetrics_messagesin_total", "Records in those batches.", |it| it.records_in),
     ("kafka_server_brokertopicmetrics_bytesout_total", "Bytes of batches sent to consumers.", |it| it.bytes_out),
@@ -52,7 +52,7 @@ const OF_A_TOPIC: &[Series<Traffic, u64>] = &[
 ];
 
 #[rustfmt::skip]
-const OF_A_LEADER: &[Series<Leading, i64>] = &[
+const OF_A_LEADER: &[Series<LeaderGauges, i64>] = &[
     ("kafka_cluster_partition_replicascount", "The partition's replicas.", |it| it.replicas as i64),
     ("kafka_cluster_partition_atminisr", "1 if just min.insync.replicas are in sync.", |it| it.margin.is_eq().into()),
     ("kafka_cluster_partition_underminisr", "1 if fewer are.", |it| it.margin.is_lt().into()),
@@ -60,7 +60,7 @@ const OF_A_LEADER: &[Series<Leading, i64>] = &[
     ("kafka_topic_partition_current_offset", "The high watermark.", |it| it.high_watermark),
 ];
 
-pub fn encode(cores: &[Snapshot], page: &mut Page<'_>) -> fmt::Result {
+pub fn encode(cores: &[MetricsSnapshot], page: &mut Page<'_>) -> fmt::Result {
     for (name, help, read) in OF_A_TOPIC {
         let mut sums = BTreeMap::<&str, u64>::new();
         for (topic, traffic) in cores.iter().flat_map(|core| &core.traffic) {
@@ -68,7 +68,7 @@ pub fn encode(cores: &[Snapshot], page: &mut Page<'_>) -> fmt::Result {
         }
         page.family(name, help, sums.into_iter().map(|(topic, sum)| ([("topic", topic)], sum)))?;
     }
-    let replicas = || cores.iter().flat_map(|core| &core.census.replicas);
+    let replicas = || cores.iter().flat_map(|core| &core.gauges.replicas);
     page.family(
         "kafka_log_log_size",
         "Bytes in the replica's segments.",
@@ -81,6 +81,6 @@ pub fn encode(cores: &[Snapshot], page: &mut Page<'_>) -> fmt::Result {
 
 type Labels<'a> = ([(&'static str, &'a str); 1], [(&'static str, i32); 1]);
 
-fn labels(replica: &ReplicaState) -> Labels<'_> {
+fn labels(replica: &ReplicaGauges) -> Labels<'_> {
     ([("topic", &replica.topic)], [("partition", replica.index)])
 }

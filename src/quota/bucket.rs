@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 const LONGEST: Duration = Duration::from_millis(i32::MAX as u64);
 
 #[derive(Debug, Clone, Copy)]
-pub struct Terms {
+pub struct BucketConfig {
     /// Units a second.
     pub rate: f64,
     /// How much unused time may be saved up. A new bucket has all of it.
@@ -20,7 +20,7 @@ pub struct Terms {
     pub max_delay: Duration,
 }
 
-impl Terms {
+impl BucketConfig {
     pub fn new(rate: f64, credit: Duration, portion: Duration) -> Self {
         Self { rate, credit, portion, max_debt: LONGEST, max_delay: LONGEST }
     }
@@ -29,21 +29,21 @@ impl Terms {
 /// Everything is paid for in time, at the rate, and may be paid for after it has been used.
 #[derive(Debug)]
 pub struct Bucket {
-    terms: Terms,
+    config: BucketConfig,
     origin: Instant,
     /// When all of the credit will be back, in nanoseconds since `origin`.
     full_at: AtomicU64,
 }
 
 impl Bucket {
-    pub fn new(terms: Terms, now: Instant) -> Self {
-        Self { terms, origin: now, full_at: AtomicU64::new(0) }
+    pub fn new(config: BucketConfig, now: Instant) -> Self {
+        Self { config, origin: now, full_at: AtomicU64::new(0) }
     }
 
     /// Returns the delay that follows.
     pub fn spend(&self, amount: f64, now: Instant) -> Duration {
         let (clock, cost) = (self.clock(now), self.cost(amount));
-        let latest = clock.saturating_add(nanos(self.terms.credit + self.terms.max_debt));
+        let latest = clock.saturating_add(nanos(self.config.credit + self.config.max_debt));
         self.full_at.update(Relaxed, Relaxed, |full_at| full_at.max(clock).saturating_add(cost).min(latest));
         self.delay(now)
     }
@@ -51,20 +51,20 @@ impl Bucket {
     /// Spends only if that leaves no debt.
     pub fn try_spend(&self, amount: f64, now: Instant) -> bool {
         let (clock, cost) = (self.clock(now), self.cost(amount));
-        let latest = clock.saturating_add(nanos(self.terms.credit));
+        let latest = clock.saturating_add(nanos(self.config.credit));
         let spent = |full_at: u64| Some(full_at.max(clock).saturating_add(cost)).filter(|&at| at <= latest);
         self.full_at.try_update(Relaxed, Relaxed, spent).is_ok()
     }
 
     /// How long the client has to wait before it uses more.
     pub fn delay(&self, now: Instant) -> Duration {
-        self.used(now).saturating_sub(self.terms.credit).min(self.terms.max_delay)
+        self.used(now).saturating_sub(self.config.credit).min(self.config.max_delay)
     }
 
     /// How much to hand over at once: what is left, but one portion at least.
     pub fn offer(&self, now: Instant) -> f64 {
-        let left = self.terms.credit.saturating_sub(self.used(now));
-        left.max(self.terms.portion).as_secs_f64() * self.terms.rate
+        let left = self.config.credit.saturating_sub(self.used(now));
+        left.max(self.config.portion).as_secs_f64() * self.config.rate
     }
 
     /// How long it will take to be as good as new.
@@ -74,7 +74,7 @@ impl Bucket {
 
     /// The cast saturates, so no rate is too small.
     fn cost(&self, amount: f64) -> u64 {
-        (amount * 1e9 / self.terms.rate) as u64
+        (amount * 1e9 / self.config.rate) as u64
     }
 
     fn clock(&self, now: Instant) -> u64 {

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use siphasher::sip128::{Hasher128, SipHasher13};
 
-use super::{Bucket, Terms};
+use super::{Bucket, BucketConfig};
 
 /// How many buckets outlive their connections at a sweep, and how many are made from one sweep to the next.
 pub(super) const REMEMBERED: usize = 4096;
@@ -24,7 +24,7 @@ struct Table {
 }
 
 impl Buckets {
-    pub(super) fn find(&self, key: impl Hash, terms: Terms, now: Instant) -> Arc<Bucket> {
+    pub(super) fn find(&self, key: impl Hash, config: BucketConfig, now: Instant) -> Arc<Bucket> {
         let mut hasher = SipHasher13::new();
         key.hash(&mut hasher);
         let mut table = self.0.lock().unwrap_or_else(PoisonError::into_inner);
@@ -34,7 +34,7 @@ impl Buckets {
         let Table { buckets, made_since_sweep } = &mut *table;
         let make = || {
             *made_since_sweep += 1;
-            Arc::new(Bucket::new(terms, now))
+            Arc::new(Bucket::new(config, now))
         };
         buckets.entry(hasher.finish128().as_u128()).or_insert_with(make).clone()
     }

@@ -19,20 +19,20 @@ const MATCH_ANY: i8 = 2;
 
 /// No message quotes the request, whose text could be long.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Invalid {
+pub struct InvalidQuota {
     pub code: ErrorCode,
     pub message: &'static str,
 }
 
-const fn invalid(message: &'static str) -> Invalid {
-    Invalid { code: ErrorCode::InvalidRequest, message }
+const fn invalid(message: &'static str) -> InvalidQuota {
+    InvalidQuota { code: ErrorCode::InvalidRequest, message }
 }
 
-const UNKNOWN_TYPE: Invalid = invalid("The entity types are user, client-id and ip.");
-const REPEATED_TYPE: Invalid = invalid("An entity type is given more than once.");
-const MIXED_TYPES: Invalid = invalid("An ip cannot be combined with a user or a client-id.");
+const UNKNOWN_TYPE: InvalidQuota = invalid("The entity types are user, client-id and ip.");
+const REPEATED_TYPE: InvalidQuota = invalid("An entity type is given more than once.");
+const MIXED_TYPES: InvalidQuota = invalid("An ip cannot be combined with a user or a client-id.");
 
-pub fn parse(parts: &[EntityData]) -> Result<QuotaEntity, Invalid> {
+pub fn parse(parts: &[EntityData]) -> Result<QuotaEntity, InvalidQuota> {
     let mut sides = [Absent, Absent, Absent];
     for EntityData { entity_type, entity_name } in parts {
         let side = &mut sides[side_of(entity_type).ok_or(UNKNOWN_TYPE)?];
@@ -70,7 +70,7 @@ pub fn alter(
     entity: &QuotaEntity,
     before: &[ValueData],
     changes: &[OpData],
-) -> Result<Vec<ValueData>, Invalid> {
+) -> Result<Vec<ValueData>, InvalidQuota> {
     let mut keys: Vec<_> = changes.iter().map(|change| &change.key).collect();
     keys.sort_unstable();
     if keys.windows(2).any(|pair| pair[0] == pair[1]) {
@@ -85,7 +85,7 @@ pub fn alter(
     Ok(after)
 }
 
-fn quota_of(entity: &QuotaEntity, key: &str) -> Result<Quota, Invalid> {
+fn quota_of(entity: &QuotaEntity, key: &str) -> Result<Quota, InvalidQuota> {
     let (quotas, message): (&[_], _) = match entity.ip {
         Absent => (
             &Quota::OF_CLIENTS,
@@ -97,7 +97,7 @@ fn quota_of(entity: &QuotaEntity, key: &str) -> Result<Quota, Invalid> {
     quotas.iter().copied().find(|quota| quota.name() == key).ok_or(invalid(message))
 }
 
-fn check(quota: Quota, value: f64) -> Result<(), Invalid> {
+fn check(quota: Quota, value: f64) -> Result<(), InvalidQuota> {
     let is_whole_up_to = |max: f64| value.fract() == 0.0 && value <= max;
     match quota {
         _ if !(value > 0.0 && value.is_finite()) => Err(invalid("A quota must be a number above 0.")),
@@ -111,7 +111,7 @@ fn check(quota: Quota, value: f64) -> Result<(), Invalid> {
     }
 }
 
-pub struct Filter([Wanted; 3]);
+pub struct ClientQuotaFilter([Wanted; 3]);
 
 #[derive(Clone, PartialEq)]
 enum Wanted {
@@ -120,15 +120,15 @@ enum Wanted {
     Only(EntityName),
 }
 
-impl Filter {
+impl ClientQuotaFilter {
     /// With `is_strict`, an entity may have no side that the components leave out.
-    pub fn new(components: &[ComponentData], is_strict: bool) -> Result<Self, Invalid> {
+    pub fn new(components: &[ComponentData], is_strict: bool) -> Result<Self, InvalidQuota> {
         let mut sides = [None, None, None];
         for component in components {
             let side = match side_of(&component.entity_type) {
                 Some(side) => side,
                 None if component.entity_type.is_empty() => return Err(UNKNOWN_TYPE),
-                None => return Err(Invalid { code: ErrorCode::UnsupportedVersion, ..UNKNOWN_TYPE }),
+                None => return Err(InvalidQuota { code: ErrorCode::UnsupportedVersion, ..UNKNOWN_TYPE }),
             };
             if sides[side].replace(wanted(component)?).is_some() {
                 return Err(REPEATED_TYPE);
@@ -150,7 +150,7 @@ impl Filter {
     }
 }
 
-fn wanted(ComponentData { entity_type, match_type, name }: &ComponentData) -> Result<Wanted, Invalid> {
+fn wanted(ComponentData { entity_type, match_type, name }: &ComponentData) -> Result<Wanted, InvalidQuota> {
     match (*match_type, name) {
         (MATCH_NAME, Some(name)) => {
             let canonical = address(name).filter(|_| side_of(entity_type) == Some(0));

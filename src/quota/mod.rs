@@ -1,9 +1,9 @@
 //! Quotas: which one a client has, and the buckets that count what it uses. docs/quotas.md has the rules.
 
-mod allowance;
 mod bucket;
 mod buckets;
 pub mod entities;
+mod mutations;
 mod precedence;
 #[cfg(test)]
 mod tests;
@@ -13,9 +13,9 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use self::allowance::Allowance;
-pub use self::bucket::{Bucket, Terms};
+pub use self::bucket::{Bucket, BucketConfig};
 pub use self::buckets::Buckets;
+pub use self::mutations::MutationQuota;
 
 use self::precedence::Rule;
 use crate::config::QuotaWindows;
@@ -48,19 +48,19 @@ impl Quota {
     }
 
     /// How a bucket behaves when this quota is set to `value`. A first burst is throttled as in Kafka.
-    pub fn terms(self, value: f64, windows: &QuotaWindows) -> Terms {
+    pub fn bucket_config(self, value: f64, windows: &QuotaWindows) -> BucketConfig {
         let QuotaWindows { clients, controller } = *windows;
-        let plain = Terms::new(value, clients.size * (clients.count - 1).max(1), clients.size);
+        let plain = BucketConfig::new(value, clients.size * (clients.count - 1).max(1), clients.size);
         match self {
             Self::ProducedBytes | Self::FetchedBytes | Self::Connections => plain,
             // One slow request, say during a stall of the machine, must not cost minutes.
-            Self::RequestTime => Terms {
+            Self::RequestTime => BucketConfig {
                 rate: value / 100.0,
                 max_debt: clients.size * clients.count,
                 max_delay: clients.size,
                 ..plain
             },
-            Self::Mutations => Terms::new(value, controller.size * controller.count, controller.size),
+            Self::Mutations => BucketConfig::new(value, controller.size * controller.count, controller.size),
         }
     }
 }
@@ -82,7 +82,7 @@ pub struct Quotas {
 
 /// The buckets that a connection has found, so that it need not look again.
 #[derive(Default)]
-pub struct Account {
+pub struct ClientBuckets {
     version: u64,
     user: Str,
     client_id: Str,
@@ -123,7 +123,7 @@ impl Quotas {
     /// This takes a lock only when the quotas or the names differ from those that `account` last saw.
     pub fn of_client(
         &self,
-        account: &mut Account,
+        account: &mut ClientBuckets,
         quota: Quota,
         (user, client_id): (&str, &Str),
         now: Instant,
@@ -134,7 +134,8 @@ impl Quotas {
                 Some(self.bucket(quota, precedence::of_client(&rules, quota, &user, client_id)?, now))
             };
             let buckets = Quota::OF_CLIENTS.map(find);
-            *account = Account { version: self.version.get(), user, client_id: client_id.clone(), buckets };
+            *account =
+                ClientBuckets { version: self.version.get(), user, client_id: client_id.clone(), buckets };
         }
         account.buckets.get(quota as usize)?.clone()
     }
@@ -147,6 +148,10 @@ impl Quotas {
 
     /// The value is part of the key, so a new one forgives what was owed at the old.
     fn bucket(&self, quota: Quota, Rule { value, payer }: Rule, now: Instant) -> Arc<Bucket> {
-        self.buckets.borrow().find((quota, value.to_bits(), payer), quota.terms(value, &self.windows), now)
+        self.buckets.borrow().find(
+            (quota, value.to_bits(), payer),
+            quota.bucket_config(value, &self.windows),
+            now,
+        )
     }
 }

@@ -15,7 +15,7 @@ fn windows() -> QuotaWindows {
 }
 
 fn bucket(quota: Quota, value: f64, now: Instant) -> Bucket {
-    Bucket::new(quota.terms(value, &windows()), now)
+    Bucket::new(quota.bucket_config(value, &windows()), now)
 }
 
 fn named(name: &str) -> EntityName {
@@ -50,7 +50,7 @@ impl Cores {
     }
 
     fn find(&self, core: usize, user: &str, client_id: &str) -> Option<Arc<Bucket>> {
-        self.cores[core].of_client(&mut Account::default(), BYTES, (user, &client_id.into()), self.now)
+        self.cores[core].of_client(&mut ClientBuckets::default(), BYTES, (user, &client_id.into()), self.now)
     }
 }
 
@@ -123,7 +123,7 @@ fn the_eight_entities_apply_in_order_and_each_says_who_shares() {
 
 #[test]
 fn an_account_follows_the_quotas_and_the_client_id() {
-    let (mut cores, mut account) = (Cores::new(), Account::default());
+    let (mut cores, mut account) = (Cores::new(), ClientBuckets::default());
     let mut offer = |cores: &Cores, quota, client_id: &str| {
         let found = cores.cores[1].of_client(&mut account, quota, ("alice", &client_id.into()), cores.now);
         found.map(|bucket| bucket.offer(cores.now))
@@ -166,10 +166,10 @@ fn invented_client_ids_displace_neither_a_bucket_in_use_nor_a_larger_debt() {
 fn mutations_are_refused_once_in_debt_unless_the_client_is_too_old_to_hear_it() {
     let now = Instant::now();
     let bucket = Arc::new(bucket(Quota::Mutations, 1.0, now));
-    let strict = Allowance::new(bucket.clone(), true, now);
+    let strict = MutationQuota::new(bucket.clone(), true, now);
     assert_eq!((strict.spend(15), strict.throttle_time_ms()), (true, 0));
     assert_eq!((strict.spend(1), strict.throttle_time_ms()), (false, 4000));
-    let lenient = Allowance::new(bucket, false, now);
+    let lenient = MutationQuota::new(bucket, false, now);
     assert_eq!((lenient.spend(2), lenient.throttle_time_ms()), (true, 6000));
 }
 

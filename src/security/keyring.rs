@@ -6,7 +6,7 @@ use super::oauth::{Issuer, TokenGrant};
 use super::sasl::ScramCredential;
 use super::sasl::scram::Password;
 use super::tls::{Renewal, TlsAcceptor, TlsConnector};
-use crate::config::{BrokerConfig, Credentials, LinkConfig, ListenerSecurity, Secret};
+use crate::config::{BrokerConfig, ClientSecurityConfig, Credentials, ListenerSecurity, Secret};
 use crate::runtime::Disk;
 
 #[derive(Debug, thiserror::Error)]
@@ -18,15 +18,15 @@ pub struct KeyringError {
 
 pub struct Keyring {
     /// One for each listener, in their order.
-    pub guards: Vec<Guard>,
-    pub to_brokers: Arc<Pass>,
+    pub listeners: Vec<ListenerKeys>,
+    pub to_brokers: Arc<ClientSecurity>,
     /// One for each of the controllers' listeners that this node can dial, the preferred one first.
-    pub to_controllers: Vec<Arc<Pass>>,
+    pub to_controllers: Vec<Arc<ClientSecurity>>,
     pub initial_users: Vec<ScramCredential>,
 }
 
 /// What a listener checks its clients with.
-pub struct Guard {
+pub struct ListenerKeys {
     /// The listener's.
     pub name: String,
     pub tls: Option<TlsAcceptor>,
@@ -34,12 +34,12 @@ pub struct Guard {
 }
 
 /// What a client gets in with.
-pub struct Pass {
+pub struct ClientSecurity {
     pub tls: Option<TlsConnector>,
-    pub login: Option<PassLogin>,
+    pub sasl: Option<SaslCredentials>,
 }
 
-pub enum PassLogin {
+pub enum SaslCredentials {
     Plain { user: String, password: Secret },
     Scram { user: String, password: Arc<Password> },
     Token(Box<TokenGrant>),
@@ -52,15 +52,16 @@ impl Keyring {
     /// Blocks.
     pub fn load(config: &BrokerConfig, disk: &dyn Disk) -> Result<Arc<Self>, KeyringError> {
         let security = &config.security;
-        let guards = config.listeners.iter().zip(&security.listeners).map(|(listener, security)| {
+        let listeners = config.listeners.iter().zip(&security.listeners).map(|(listener, security)| {
             let place = format!("the listener {}", listener.name);
-            Guard::load(&listener.name, security, disk).map_err(|problem| KeyringError { place, problem })
+            ListenerKeys::load(&listener.name, security, disk)
+                .map_err(|problem| KeyringError { place, problem })
         });
         let pass = |place: &str, link| {
-            Pass::load(link, disk).map_err(|problem| KeyringError { place: place.into(), problem })
+            ClientSecurity::load(link, disk).map_err(|problem| KeyringError { place: place.into(), problem })
         };
         Ok(Arc::new(Self {
-            guards: guards.collect::<Result<_, _>>()?,
+            listeners: listeners.collect::<Result<_, _>>()?,
             to_brokers: pass(TO_BROKERS, &security.to_brokers)?.into(),
             to_controllers: (security.to_controllers.iter())
                 .map(|(_, link)| pass(TO_CONTROLLERS, link).map(Arc::new))
@@ -88,7 +89,7 @@ impl Keyring {
     }
 
     fn acceptors(&self) -> impl Iterator<Item = (&str, &TlsAcceptor)> {
-        self.guards.iter().filter_map(|guard| Some((guard.name.as_str(), guard.tls.as_ref()?)))
+        self.listeners.iter().filter_map(|guard| Some((guard.name.as_str(), guard.tls.as_ref()?)))
     }
 
     fn connectors(&self) -> impl Iterator<Item = (&str, &TlsConnector)> {
@@ -98,7 +99,7 @@ impl Keyring {
     }
 }
 
-impl Guard {
+impl ListenerKeys {
     fn load(name: &str, config: &ListenerSecurity, disk: &dyn Disk) -> Result<Self, String> {
         let oauth = config.sasl.as_ref().and_then(|sasl| sasl.oauth.as_ref());
         Ok(Self {
@@ -109,19 +110,19 @@ impl Guard {
     }
 }
 
-impl Pass {
+impl ClientSecurity {
     /// Blocks.
-    pub fn load(config: &LinkConfig, disk: &dyn Disk) -> Result<Self, String> {
-        let login = match config.credentials.clone() {
-            Some(Credentials::Plain { user, password }) => Some(PassLogin::Plain { user, password }),
+    pub fn load(config: &ClientSecurityConfig, disk: &dyn Disk) -> Result<Self, String> {
+        let sasl = match config.credentials.clone() {
+            Some(Credentials::Plain { user, password }) => Some(SaslCredentials::Plain { user, password }),
             Some(Credentials::Scram { hash, user, password }) => {
-                Some(PassLogin::Scram { user, password: Password::new(hash, password) })
+                Some(SaslCredentials::Scram { user, password: Password::new(hash, password) })
             }
             Some(Credentials::Token(source)) => {
-                Some(PassLogin::Token(TokenGrant::load(&source, disk)?.into()))
+                Some(SaslCredentials::Token(TokenGrant::load(&source, disk)?.into()))
             }
             None => None,
         };
-        Ok(Self { tls: config.tls.as_ref().map(|tls| TlsConnector::load(tls, disk)).transpose()?, login })
+        Ok(Self { tls: config.tls.as_ref().map(|tls| TlsConnector::load(tls, disk)).transpose()?, sasl })
     }
 }

@@ -5,14 +5,14 @@ mod oauth;
 mod principal;
 mod principal_text;
 pub mod sasl;
+mod semaphore;
 mod tls;
-mod turns;
 
 #[cfg(any(test, fuzzing))]
 pub use self::{oauth::fuzz as oauth_fuzz, tls::fuzz as tls_fuzz};
 
-pub use self::keyring::{Keyring, Pass, PassLogin};
-pub use self::oauth::Source;
+pub use self::keyring::{ClientSecurity, Keyring, SaslCredentials};
+pub use self::oauth::UrlReader;
 pub use self::principal::Principal;
+pub use self::semaphore::Semaphore;
 pub use self::tls::{Renewal, TlsConnector, adopt};
-pub use self::turns::Turns;

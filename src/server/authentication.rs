@@ -9,7 +9,7 @@ use futures_lite::future::poll_fn;
 use super::response_writer;
 use crate::api::{self, ClientContext, CloseReason};
 use crate::runtime::{Accepted, Socket};
-use crate::security::sasl::Login;
+use crate::security::sasl::SaslState;
 use crate::security::{self, Principal};
 use crate::wire::{Encoder, SIZE_PREFIX, frame_size};
 
@@ -52,7 +52,7 @@ impl From<io::Error> for HandshakeFailure {
 /// Who a connection is, on its way to another core.
 struct AuthenticatedIdentity {
     principal: Principal,
-    authenticator: Login,
+    authenticator: SaslState,
 }
 
 /// Sends the client's login along with its connection.
@@ -80,16 +80,17 @@ pub async fn authenticate(
         client.authenticator.replace(identity.authenticator);
         return Some(socket);
     }
-    client.authenticator.replace(Login::new(listener, config.sasl.is_some()));
+    client.authenticator.replace(SaslState::new(listener, config.sasl.is_some()));
     if config.tls.is_none() && config.sasl.is_none() {
         return Some(socket);
     }
     // Boxed, or the connection's task would keep room for all this for as long as it lives.
-    let handshake_in_time =
-        Box::pin(shard.runtime.before(shard.runtime.now() + config.login_timeout, handshake(client, socket)));
+    let handshake_in_time = Box::pin(
+        shard.runtime.before(shard.runtime.now() + config.authentication_timeout, handshake(client, socket)),
+    );
     match handshake_in_time.await.unwrap_or(Err(HandshakeFailure::TimedOut)) {
         Ok(socket) => {
-            shard.metrics.counts.logins.increment();
+            shard.metrics.counts.authentications.increment();
             tracing::debug!(%peer, user = ?client.principal.borrow().name(), "logged in");
             return Some(socket);
         }
@@ -106,7 +107,7 @@ async fn handshake(
     mut socket: Box<dyn Socket>,
 ) -> Result<Box<dyn Socket>, HandshakeFailure> {
     let (shard, listener) = (&client.shard, client.authenticator.borrow().listener);
-    if let Some(tls) = &shard.keyring.guards[listener].tls {
+    if let Some(tls) = &shard.keyring.listeners[listener].tls {
         let subject;
         (socket, subject) = tls.accept(&*shard.runtime, socket, &shard.doorway(listener).computing).await?;
         // With SASL, a certificate only opens the way to the login.
@@ -131,7 +132,7 @@ async fn exchange_sasl(
             .ok()
             .flatten()
             .ok_or(HandshakeFailure::Size)?;
-        let _turn = if size > SMALL_REQUEST { Some(doorway.reading.take().await) } else { None };
+        let _turn = if size > SMALL_REQUEST { Some(doorway.reading.acquire().await) } else { None };
         let reply = answer(client, read(socket, size).await?).await?;
         response_writer::send(&client.shard, socket, &reply).await?;
         match &*client.authenticator.borrow() {

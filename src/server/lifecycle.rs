@@ -113,7 +113,7 @@ async fn serve_clients(
 
 async fn report_started<T>(shard: &Shard, health: &NodeHealth) -> T {
     let cluster = shard.cluster_id().unwrap_or_default();
-    let io = shard.config.io_backend.map(|backend| tracing::field::display(backend.name()));
+    let io = shard.config.process.io_backend.map(|backend| tracing::field::display(backend.name()));
     info!(node = shard.config.node_id, %cluster, cores = shard.cores().len(), io, "started");
     health.enter(NodePhase::Started);
     future::pending().await

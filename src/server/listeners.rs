@@ -37,8 +37,10 @@ pub async fn bind(
     port_wait: Duration,
 ) -> Result<Box<dyn Listener>, ServerError> {
     let config = &shard.config;
-    let buffers =
-        SocketBuffers { send: config.socket_send_buffer_bytes, receive: config.socket_receive_buffer_bytes };
+    let buffers = SocketBuffers {
+        send: config.network.socket_send_buffer_bytes,
+        receive: config.network.socket_receive_buffer_bytes,
+    };
     let named = endpoint.clone();
     let address = match endpoint.host.parse() {
         Ok(ip) => Ok(SocketAddr::new(ip, endpoint.port)),
@@ -107,7 +109,8 @@ pub fn spread_connections(
 /// Serves the connections that are given to this core.
 pub async fn serve_arrivals(shard: Rc<Shard>) {
     let share = |total: Option<usize>, default| total.map_or(default, |it| it.div_ceil(shard.cores().len()));
-    let (queued, stalled) = (shard.config.queued_max_request_bytes, shard.config.limits.stalled_max_bytes);
+    let (queued, stalled) =
+        (shard.config.network.queued_max_request_bytes, shard.config.limits.stalled_max_bytes);
     let memory =
         ConnectionMemory::new(share(queued, DEFAULT_POOL_BYTES), share(stalled, DEFAULT_STALLED_BYTES));
     // Or producers that wait for followers could keep the followers' requests from being read.

@@ -126,7 +126,13 @@ impl ResponseWriter<'_> {
     /// A reader that takes nothing for `connections.max.idle.ms` is as good as gone.
     async fn unless_stalled<T>(&self, write: impl Future<Output = T>) -> io::Result<T> {
         let runtime = &self.shard.runtime;
-        match self.shard.config.connections_max_idle.and_then(|limit| runtime.now().checked_add(limit)) {
+        match self
+            .shard
+            .config
+            .network
+            .connections_max_idle
+            .and_then(|limit| runtime.now().checked_add(limit))
+        {
             Some(deadline) => runtime.before(deadline, write).await.ok_or(io::ErrorKind::TimedOut.into()),
             None => Ok(write.await),
         }

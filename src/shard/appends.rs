@@ -16,7 +16,7 @@ use crate::partition::{Acks, AppendInfo};
 use crate::runtime::Work;
 use crate::wire::ErrorCode;
 use crate::wire::batch::{
-    Batch, BatchError, BatchHeader, Compression, Rejection, Rules, validate, validate_imported,
+    Batch, BatchError, BatchHeader, Compression, Rejection, ValidationConfig, validate, validate_imported,
 };
 
 /// Larger batches are checked on a helper thread even if they are not compressed.
@@ -58,7 +58,7 @@ impl Ask for Append {
         let retries = Retries { refusals: shard.refusals.clone(), unrouted: self.unrouted, now_ms };
         let outcomes = Outcomes::new(self.terms, self.enrolment, Some(retries), reply);
         shard.receive_batches(self.batches, AppendOrigin::Client, outcomes, |handle, records, receipt| {
-            let rules = Rules::new(&handle.borrow().config, self.version);
+            let rules = ValidationConfig::new(&handle.borrow().config, self.version);
             let runs_codec = rules.runs_codec(&records);
             shard.check_and_append(
                 handle,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tracing::{info, warn};
 
 use super::{AskError, Route, Shard};
-use crate::acl::{DenialLog, Operation, Requester, Resource, Rules};
+use crate::acl::{Authorizer, DenialLog, Operation, Requester, Resource};
 use crate::client::ClientError;
 use crate::config::Endpoint;
 use crate::metadata::Image;
@@ -29,9 +29,9 @@ pub(super) struct Authorizing {
 
 impl Shard {
     /// `None` without an authorizer.
-    pub fn with_rules<T>(&self, judge: impl FnOnce(Rules<'_>) -> T) -> Option<T> {
+    pub fn with_rules<T>(&self, judge: impl FnOnce(Authorizer<'_>) -> T) -> Option<T> {
         let (config, image) = (self.config.authorizer.as_deref()?, self.image.borrow());
-        Some(judge(Rules { config, acls: self.has_current_acls().then(|| &**image.acls()) }))
+        Some(judge(Authorizer { config, acls: self.has_current_acls().then(|| &**image.acls()) }))
     }
 
     pub fn has_current_acls(&self) -> bool {

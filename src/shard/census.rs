@@ -4,14 +4,14 @@ use super::hosted::{Hosted, State};
 use super::storage::sweep;
 use super::{FIRST_CORE, Shard};
 use crate::metadata::{Image, NO_LEADER};
-use crate::metrics::{Census, Leading, ReplicaState};
+use crate::metrics::{LeaderGauges, ReplicaGauges, StateGauges};
 
 impl Shard {
-    pub(super) async fn take_census(&self, with_partitions: bool) -> Census {
-        let mut census = Census::default();
+    pub(super) async fn take_census(&self, with_partitions: bool) -> StateGauges {
+        let mut census = StateGauges::default();
         sweep(self.handles(), |handle| {
             let Hosted { state: State::Online(replica), name, .. } = &*handle.borrow() else { return };
-            let leading = replica.leader().map(|leader| Leading {
+            let leading = replica.leader().map(|leader| LeaderGauges {
                 replicas: leader.replicas(),
                 in_sync: leader.isr_size(),
                 margin: leader.cmp_min_isr(),
@@ -20,7 +20,7 @@ impl Shard {
             leading.into_iter().for_each(|leading| count_leader(&mut census, leading));
             if with_partitions {
                 let (topic, index, bytes) = (name.topic.clone(), name.index, replica.log.size());
-                census.replicas.push(ReplicaState { topic, index, bytes, leading });
+                census.replicas.push(ReplicaGauges { topic, index, bytes, leading });
             }
         })
         .await;
@@ -36,14 +36,14 @@ impl Shard {
     }
 }
 
-fn count_leader(census: &mut Census, Leading { replicas, in_sync, margin, .. }: Leading) {
+fn count_leader(census: &mut StateGauges, LeaderGauges { replicas, in_sync, margin, .. }: LeaderGauges) {
     census.leaders += 1;
     census.under_replicated += usize::from(in_sync < replicas);
     census.under_min_isr += usize::from(margin.is_lt());
     census.at_min_isr += usize::from(margin.is_eq());
 }
 
-fn count_cluster(census: &mut Census, image: &Image) {
+fn count_cluster(census: &mut StateGauges, image: &Image) {
     let partitions = image.topics().flat_map(|topic| &topic.partitions);
     census.active_controllers = 1;
     census.offline_partitions = partitions.filter(|partition| partition.leader == NO_LEADER).count();

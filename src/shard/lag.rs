@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use super::{Ask, Asker, Query, Responder, Shard, Stopped, Target};
 use crate::client::{Connection, join_all};
 use crate::metadata::{BrokerId, Image, PartitionId};
-use crate::metrics::{Commit, Lag, LagReport};
+use crate::metrics::{Lag, LagReport, PartitionLag};
 use crate::runtime::Work;
-use crate::wire::messages::measure_lag::{Backlog, MeasureLagRequest, Position};
+use crate::wire::messages::measure_lag::{LagPosition, MeasureLagRequest, PartitionBacklog};
 
 /// Each is two series on the page.
 const MAX_COMMITS: usize = 100_000;
@@ -32,7 +32,7 @@ pub(super) struct LagMeter {
 pub struct ListCommits(usize);
 
 impl Ask for ListCommits {
-    type Reply = (Vec<Commit>, usize);
+    type Reply = (Vec<PartitionLag>, usize);
 
     fn handle(self, shard: &Rc<Shard>, reply: Responder<Self::Reply>) {
         let core = shard.clone();
@@ -41,11 +41,12 @@ impl Ask for ListCommits {
 }
 
 /// What to ask each leader, with the place of each position's commit.
-type Questions = BTreeMap<BrokerId, (Vec<usize>, Vec<Position>)>;
+type Questions = BTreeMap<BrokerId, (Vec<usize>, Vec<LagPosition>)>;
 
 impl Shard {
     pub(super) async fn lag_report(self: &Rc<Self>) -> Option<LagReport> {
-        if self.config.measures_lag && self.config.roles.broker && !self.lag.is_running.replace(true) {
+        if self.config.process.measures_lag && self.config.roles.broker && !self.lag.is_running.replace(true)
+        {
             let (shard, (done, measured)) = (self.clone(), Responder::new());
             self.spawn(async move {
                 let (began, report) = (shard.runtime.now(), shard.measure_lag().await);
@@ -90,7 +91,11 @@ impl Shard {
     }
 
     /// Answers for as many of the positions as it can, from the first on.
-    async fn ask_leader(self: &Rc<Self>, leader: BrokerId, positions: &[Position]) -> Vec<Backlog> {
+    async fn ask_leader(
+        self: &Rc<Self>,
+        leader: BrokerId,
+        positions: &[LagPosition],
+    ) -> Vec<PartitionBacklog> {
         let mut backlogs = Vec::with_capacity(positions.len());
         for positions in positions.chunks(POSITIONS_PER_REQUEST) {
             let request = MeasureLagRequest { positions: positions.to_vec() };
@@ -109,7 +114,7 @@ impl Shard {
         self: &Rc<Self>,
         leader: BrokerId,
         request: &MeasureLagRequest,
-    ) -> Option<Vec<Backlog>> {
+    ) -> Option<Vec<PartitionBacklog>> {
         if leader == self.config.node_id {
             return self.find_backlogs(request).await.ok();
         }
@@ -126,7 +131,7 @@ impl Shard {
     pub async fn find_backlogs(
         self: &Rc<Self>,
         request: &MeasureLagRequest,
-    ) -> Result<Vec<Backlog>, Stopped> {
+    ) -> Result<Vec<PartitionBacklog>, Stopped> {
         let queries = request.positions.iter().map(|position| {
             Ok(Query {
                 partition: PartitionId { topic: position.topic_id, index: position.partition },
@@ -137,24 +142,30 @@ impl Shard {
         });
         let found =
             self.find_offsets(queries).await?.into_iter().map(|found| found.unwrap_or(super::Found::NOTHING));
-        Ok(found.map(|found| Backlog { high_watermark: found.offset, timestamp: found.timestamp }).collect())
+        Ok(found
+            .map(|found| PartitionBacklog { high_watermark: found.offset, timestamp: found.timestamp })
+            .collect())
     }
 }
 
-fn questions(commits: &[Commit], image: &Image) -> Questions {
+fn questions(commits: &[PartitionLag], image: &Image) -> Questions {
     let mut questions = Questions::new();
-    for (place, &Commit { ref topic, partition, offset, .. }) in commits.iter().enumerate() {
+    for (place, &PartitionLag { ref topic, partition, offset, .. }) in commits.iter().enumerate() {
         let Some(topic) = image.topic(topic) else { continue };
         if let Some(state) = topic.partition(partition).filter(|state| state.has_leader() && offset >= 0) {
             let (places, positions) = questions.entry(state.leader).or_default();
             places.push(place);
-            positions.push(Position { topic_id: topic.id, partition, offset });
+            positions.push(LagPosition { topic_id: topic.id, partition, offset });
         }
     }
     questions
 }
 
-fn lag(offset: i64, &Backlog { high_watermark, timestamp }: &Backlog, now_ms: i64) -> Option<Lag> {
+fn lag(
+    offset: i64,
+    &PartitionBacklog { high_watermark, timestamp }: &PartitionBacklog,
+    now_ms: i64,
+) -> Option<Lag> {
     let age_ms = if timestamp < 0 { 0 } else { now_ms.saturating_sub(timestamp).max(0) };
     (high_watermark >= 0)
         .then(|| Lag { records: (high_watermark - offset).max(0), seconds: age_ms as f64 / 1000.0 })

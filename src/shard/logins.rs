@@ -11,7 +11,7 @@ use crate::client;
 use crate::config::ScramHash;
 use crate::runtime::Work;
 use crate::security::sasl::ScramCredential;
-use crate::security::{Renewal, Turns};
+use crate::security::{Renewal, Semaphore};
 
 const JOBS_AT_ONCE: usize = 2;
 const LARGE_REQUESTS_AT_ONCE: usize = 16;
@@ -25,15 +25,17 @@ pub(super) struct Logins {
 /// What those who have not logged in may use. Each listener has its own, so a crowd at one delays no other.
 pub struct Doorway {
     /// For public-key work on the helper threads.
-    pub computing: Turns,
+    pub computing: Semaphore,
     /// For the memory of a large request.
-    pub reading: Turns,
+    pub reading: Semaphore,
 }
 
 impl Logins {
     pub fn new(listeners: usize) -> Self {
-        let doorway =
-            |_| Doorway { computing: Turns::new(JOBS_AT_ONCE), reading: Turns::new(LARGE_REQUESTS_AT_ONCE) };
+        let doorway = |_| Doorway {
+            computing: Semaphore::new(JOBS_AT_ONCE),
+            reading: Semaphore::new(LARGE_REQUESTS_AT_ONCE),
+        };
         Self { doorways: (0..listeners).map(doorway).collect(), admits_initial_users: Cell::new(false) }
     }
 }
@@ -69,7 +71,7 @@ impl Shard {
         if self.keyring.has_tls() {
             self.spawn(self.clone().renew_stores());
         }
-        let issuers = self.keyring.guards.iter().filter_map(|guard| guard.issuer.clone());
+        let issuers = self.keyring.listeners.iter().filter_map(|guard| guard.issuer.clone());
         client::join_all(issuers.map(async |issuer| {
             let (first, runtime) = (issuer.refresh(&*self.runtime).await, self.runtime.clone());
             self.spawn(async move { issuer.keep_fresh(&*runtime, first).await });

@@ -10,12 +10,12 @@ use super::storage::sweep;
 use super::{Ask, Responder, Shard, Stopped};
 use crate::config::IoBackend;
 use crate::metadata::Image;
-use crate::metrics::{self, SAMPLE_INTERVAL, Snapshot, Standing, Times, Traffic};
+use crate::metrics::{self, CoreTimes, MetricsSnapshot, QuorumGauges, SAMPLE_INTERVAL, TopicTraffic};
 use crate::runtime::{Usage, Work};
 use crate::wire::{Str, Uuid};
 
 /// By topic, for as long as that exists.
-pub(super) type Traffics = RefCell<FxHashMap<Uuid, Traffic>>;
+pub(super) type Traffics = RefCell<FxHashMap<Uuid, TopicTraffic>>;
 
 /// Asks a core for a copy of its metrics.
 pub struct ReadMetrics {
@@ -23,15 +23,15 @@ pub struct ReadMetrics {
 }
 
 impl Ask for ReadMetrics {
-    type Reply = Snapshot;
+    type Reply = MetricsSnapshot;
 
-    fn handle(self, shard: &Rc<Shard>, reply: Responder<Snapshot>) {
+    fn handle(self, shard: &Rc<Shard>, reply: Responder<MetricsSnapshot>) {
         shard.metrics.counts.oldest_transaction_ms.set(shard.oldest_transaction_ms());
         let core = shard.clone();
         shard.spawn(async move {
             let (census, traffic) = (core.take_census(self.with_partitions).await, core.name_traffic().await);
             let snapshot = core.metrics.snapshot(core.times()).with_groups(core.count_groups());
-            reply.send(snapshot.with_census(census).with_traffic(traffic));
+            reply.send(snapshot.with_gauges(census).with_traffic(traffic));
         });
     }
 }
@@ -40,12 +40,12 @@ impl Shard {
     /// The whole broker's metrics, as text.
     pub async fn metrics_page(self: &Rc<Self>, with_partitions: bool) -> Result<String, Stopped> {
         let (cores, lag) = zip(self.ask_all(|| ReadMetrics { with_partitions }), self.lag_report()).await;
-        let node = metrics::Node {
+        let node = metrics::NodeInfo {
             cluster_id: self.image().cluster_id().to_string(),
             id: self.config.node_id,
             roles: self.config.roles,
             expiries: self.keyring.expiries(),
-            io_backend: self.config.io_backend.map_or("", IoBackend::name),
+            io_backend: self.config.process.io_backend.map_or("", IoBackend::name),
             lag,
             with_partitions,
         };
@@ -54,7 +54,7 @@ impl Shard {
     }
 
     /// The topic must have come from an image, so that clients cannot invent entries.
-    pub fn count_traffic(&self, topic: Uuid, count: impl FnOnce(&mut Traffic)) {
+    pub fn count_traffic(&self, topic: Uuid, count: impl FnOnce(&mut TopicTraffic)) {
         count(self.traffic.borrow_mut().entry(topic).or_default());
     }
 
@@ -77,12 +77,18 @@ impl Shard {
     fn note_observing(&self) {
         let (controllers, index) = (self.controllers(), self.image().index());
         let (leader, term) = (controllers.active.unwrap_or(-1), controllers.term);
-        let standing =
-            Standing { state: "observer", leader, term, committed: index, end: index, ..Standing::default() };
-        self.metrics.quorum.borrow_mut().stand(standing);
+        let standing = QuorumGauges {
+            state: "observer",
+            leader,
+            term,
+            committed: index,
+            end: index,
+            ..QuorumGauges::default()
+        };
+        self.metrics.quorum.borrow_mut().set_gauges(standing);
     }
 
-    async fn name_traffic(&self) -> Vec<(Str, Traffic)> {
+    async fn name_traffic(&self) -> Vec<(Str, TopicTraffic)> {
         let (image, traffic, mut named) = (self.image(), self.traffic.borrow().clone(), Vec::new());
         sweep(traffic, |(id, traffic)| match image.topic_by_id(id) {
             Some(topic) => named.push((topic.name.clone(), traffic)),
@@ -93,8 +99,8 @@ impl Shard {
         named
     }
 
-    fn times(&self) -> Times {
+    fn times(&self) -> CoreTimes {
         let Usage { busy, controller, idle, cpu } = self.runtime.usage();
-        Times { busy, controller, idle, cpu }
+        CoreTimes { busy, controller, idle, cpu }
     }
 }

@@ -136,7 +136,7 @@ impl Shard {
         let sessions = FetchSessionCache::new(
             lanes.core(),
             lanes.cores(),
-            config.fetch_session_cache_slots,
+            config.network.fetch_session_cache_slots,
             config.limits.fetch_sessions_per_client,
         );
         let shard = Rc::new(Self {

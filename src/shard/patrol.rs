@@ -54,7 +54,7 @@ impl Shard {
     }
 
     fn longest_pause(&self) -> Duration {
-        (self.config.replica_lag_time_max / ROUNDS_PER_LAG).min(LONGEST_PAUSE)
+        (self.config.replication.replica_lag_time_max / ROUNDS_PER_LAG).min(LONGEST_PAUSE)
     }
 
     async fn run_patrol(self: Rc<Self>) {
@@ -82,7 +82,7 @@ impl Shard {
         if let Ok(replica) = hosted.state.replica() {
             let end = replica.log.end_offset().0;
             if let Some(leader) = replica.leader_mut() {
-                leader.check_lag(end, now, self.config.replica_lag_time_max);
+                leader.check_lag(end, now, self.config.replication.replica_lag_time_max);
             }
         }
         drop(hosted);

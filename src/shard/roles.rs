@@ -42,7 +42,7 @@ impl Shard {
             partition,
             &image,
             min_in_sync,
-            self.config.syncs_lone_replica,
+            self.config.storage.syncs_lone_replica,
         ));
         if before.is_none() {
             debug!(partition = %hosted.name, epoch = partition.leader_epoch, "leading from offset {}", replica.log.end_offset().0);

@@ -124,7 +124,7 @@ impl<'a> Node<'a> {
     fn boot(sim: &'a Sim, id: i32, cores: usize, config: Arc<BrokerConfig>, disk: Arc<SimDisk>) -> Self {
         let process = sim.start(&host(id), cores, disk.clone());
         let ((stop, on_stop), (report, stopped)) = (oneshot::channel(), oneshot::channel());
-        let mut meshed = Lanes::mesh(cores, config.lane_capacity).into_iter();
+        let mut meshed = Lanes::mesh(cores, config.process.lane_capacity).into_iter();
 
         let keyring = Keyring::load(&config, &*disk).unwrap();
         let (first, watched) = (process.core(0), disk.clone());

@@ -7,10 +7,10 @@ use std::rc::Rc;
 
 use super::affinity::{CoreAffinity, TargetCore};
 use super::authorization::AuthorizationState;
-use crate::quota::Account;
+use crate::quota::ClientBuckets;
 use crate::runtime::LocalFuture;
 use crate::security::Principal;
-use crate::security::sasl::{Denial, Login};
+use crate::security::sasl::{SaslState, Unauthenticated};
 use crate::shard::Shard;
 use crate::wire::{ApiKey, RequestHeader, Str};
 
@@ -23,7 +23,7 @@ pub struct ClientContext {
     /// Who has logged in.
     pub principal: RefCell<Principal>,
     pub authorization: AuthorizationState,
-    pub authenticator: RefCell<Login>,
+    pub authenticator: RefCell<SaslState>,
     pub listener: Str,
     pub on_controller_listener: bool,
     /// Whether the connection has joined this core.
@@ -36,7 +36,7 @@ pub struct ClientContext {
     pub has_queued_request: Cell<bool>,
     /// Whether it is another node, whose requests are neither timed nor limited in length.
     pub is_peer: Cell<bool>,
-    pub quota_account: RefCell<Account>,
+    pub quota_account: RefCell<ClientBuckets>,
     /// Polled while the connection is idle, which is closed when this resolves.
     pub close_when: RefCell<Option<LocalFuture<()>>>,
 }
@@ -69,10 +69,10 @@ impl ClientContext {
         smol_str::format_smolstr!("/{}", self.peer.ip().to_canonical())
     }
 
-    pub(in crate::api) fn check_authenticated(&self, api: ApiKey) -> Result<(), Denial> {
+    pub(in crate::api) fn check_authenticated(&self, api: ApiKey) -> Result<(), Unauthenticated> {
         let admitted = self.authenticator.borrow().admit(api, || self.shard.runtime.now());
-        if admitted == Err(Denial::Expired) {
-            self.shard.metrics.counts.expired_logins.increment();
+        if admitted == Err(Unauthenticated::Expired) {
+            self.shard.metrics.counts.expired_authentications.increment();
         }
         admitted
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::api::{ClientContext, RequestContext};
-use crate::quota::{Allowance, Bucket, Quota};
+use crate::quota::{Bucket, MutationQuota, Quota};
 use crate::session::SessionOwner;
 use crate::shard::Entitlement;
 use crate::wire::Str;
@@ -45,8 +45,10 @@ impl RequestContext {
     }
 
     /// What the request may do to topics. A client that `knows_refusal` can be told to try again later.
-    pub(in crate::api) fn allowance(&self, is_strict: bool) -> Allowance {
+    pub(in crate::api) fn allowance(&self, is_strict: bool) -> MutationQuota {
         let bucket = self.bucket(Quota::Mutations, &self.client_id).filter(|_| !self.is_peer.get());
-        bucket.map_or_else(Allowance::default, |it| Allowance::new(it, is_strict, self.shard.runtime.now()))
+        bucket.map_or_else(MutationQuota::default, |it| {
+            MutationQuota::new(it, is_strict, self.shard.runtime.now())
+        })
     }
 }

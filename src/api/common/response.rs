@@ -1,7 +1,7 @@
 //! What a handler gives back: a response, none, or a reason to close the connection.
 
 use crate::controller::MAX_TOPIC_NAME;
-use crate::security::sasl::Denial;
+use crate::security::sasl::Unauthenticated;
 use crate::shard::Stopped;
 use crate::wire::{ApiKey, DecodeError, Encoder, ErrorCode, FrameTooLarge, Message, ResponseHeader, Str};
 
@@ -20,7 +20,7 @@ pub enum CloseReason {
     #[error("a produce with acks=0 failed with {0:?}")]
     Unacknowledged(ErrorCode),
     #[error(transparent)]
-    Authentication(#[from] Denial),
+    Authentication(#[from] Unauthenticated),
     #[error(transparent)]
     TooLarge(#[from] FrameTooLarge),
     #[error(transparent)]

@@ -2,7 +2,7 @@
 
 use crate::api::RequestContext;
 use crate::controller::ApiError;
-use crate::quota::entities::{self, Filter};
+use crate::quota::entities::{self, ClientQuotaFilter};
 use crate::shard::Stopped;
 use crate::wire::messages::describe_client_quotas::{
     DescribeClientQuotasRequest, DescribeClientQuotasResponse, EntryData,
@@ -26,7 +26,8 @@ fn describe(
     context: &RequestContext,
     request: &DescribeClientQuotasRequest,
 ) -> Result<Vec<EntryData>, ApiError> {
-    let (filter, image) = (Filter::new(&request.components, request.strict)?, context.shard.image());
+    let (filter, image) =
+        (ClientQuotaFilter::new(&request.components, request.strict)?, context.shard.image());
     let found = image.client_quotas().iter().filter(|(entity, _)| filter.matches(entity));
     Ok(found
         .map(|(entity, values)| EntryData { entity: entities::parts(entity), values: values.into() })

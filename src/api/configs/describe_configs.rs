@@ -6,7 +6,7 @@ use futures_lite::future::yield_now;
 
 use crate::api::RequestContext;
 use crate::api::common::configs;
-use crate::config::{Described, Kind, Source};
+use crate::config::{ConfigSource, DescribedSetting, ValueType};
 use crate::controller::{ApiError, ConfigResource};
 use crate::shard::Stopped;
 use crate::wire::messages::describe_configs::{
@@ -73,13 +73,14 @@ fn describe(
         ConfigResource::Broker(None) => layers.describe_cluster().collect(),
     };
     let keys = asked.configuration_keys.as_deref().unwrap_or_default();
-    let is_asked =
-        |described: &Described| keys.is_empty() || keys.iter().any(|key| key == described.setting.name);
+    let is_asked = |described: &DescribedSetting| {
+        keys.is_empty() || keys.iter().any(|key| key == described.setting.name)
+    };
     Ok(settings.into_iter().filter(is_asked).map(|described| entry(request, described)).collect())
 }
 
-fn entry(request: &DescribeConfigsRequest, described: Described) -> DescribeConfigsResourceResult {
-    let Described { setting, value, source, read_only, synonyms } = described;
+fn entry(request: &DescribeConfigsRequest, described: DescribedSetting) -> DescribeConfigsResourceResult {
+    let DescribedSetting { setting, value, source, read_only, synonyms } = described;
     let synonyms =
         synonyms.iter().filter(|_| request.include_synonyms).map(|synonym| DescribeConfigsSynonym {
             name: Str::new_static(synonym.name),
@@ -90,7 +91,7 @@ fn entry(request: &DescribeConfigsRequest, described: Described) -> DescribeConf
         name: Str::new_static(setting.name),
         value: value.map(Str::from),
         read_only,
-        is_default: source == Source::Default,
+        is_default: source == ConfigSource::Default,
         config_source: source.code(),
         is_sensitive: setting.sensitive,
         synonyms: synonyms.collect(),
@@ -99,15 +100,15 @@ fn entry(request: &DescribeConfigsRequest, described: Described) -> DescribeConf
     }
 }
 
-fn type_code(kind: Kind) -> i8 {
+fn type_code(kind: ValueType) -> i8 {
     match kind {
-        Kind::Boolean => 1,
-        Kind::Text | Kind::OneOf(_) => 2,
-        Kind::Int(..) => 3,
-        Kind::Short(..) => 4,
-        Kind::Long(..) => 5,
-        Kind::Double(..) => 6,
-        Kind::List | Kind::ListOf(_) => 7,
-        Kind::Password => 9,
+        ValueType::Boolean => 1,
+        ValueType::Text | ValueType::OneOf(_) => 2,
+        ValueType::Int(..) => 3,
+        ValueType::Short(..) => 4,
+        ValueType::Long(..) => 5,
+        ValueType::Double(..) => 6,
+        ValueType::List | ValueType::ListOf(_) => 7,
+        ValueType::Password => 9,
     }
 }

@@ -1,6 +1,6 @@
 //! DescribeAcls: from this node's own image, so it shows the rules that this node goes by.
 
-use crate::acl::Filter;
+use crate::acl::AclFilter;
 use crate::api::RequestContext;
 use crate::controller::ApiError;
 use crate::metadata::{AclEntry, AclPattern};
@@ -30,7 +30,7 @@ fn find(
     context: &RequestContext,
     request: DescribeAclsRequest,
 ) -> Result<Vec<DescribeAclsResource>, ApiError> {
-    let filter = Filter::new(DeleteAclsFilter {
+    let filter = AclFilter::new(DeleteAclsFilter {
         resource_type_filter: request.resource_type_filter,
         resource_name_filter: request.resource_name_filter,
         pattern_type_filter: request.pattern_type_filter,
@@ -44,7 +44,7 @@ fn find(
     Ok(filter.candidates(image.acls()).filter_map(|pattern| resource(&filter, pattern)).collect())
 }
 
-fn resource(filter: &Filter, pattern: AclPattern<'_>) -> Option<DescribeAclsResource> {
+fn resource(filter: &AclFilter, pattern: AclPattern<'_>) -> Option<DescribeAclsResource> {
     let acls: Vec<_> = filter.matches(pattern).map(describe).collect();
     (!acls.is_empty()).then(|| DescribeAclsResource {
         resource_type: pattern.resource_type.code(),

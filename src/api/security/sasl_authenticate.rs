@@ -10,7 +10,7 @@ use crate::config::{Mechanism, SaslConfig};
 use crate::runtime::Work;
 use crate::security::Principal;
 use crate::security::sasl::scram::{self, Challenge, Greeting};
-use crate::security::sasl::{Exchange, LoginError, plain};
+use crate::security::sasl::{AuthenticationError, Exchange, plain};
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
 use crate::wire::messages::sasl_authenticate::{SaslAuthenticateRequest, SaslAuthenticateResponse};
@@ -64,7 +64,7 @@ impl ClientContext {
     }
 
     pub fn report_failed_authentication(&self, reason: &dyn Display) {
-        self.shard.metrics.counts.failed_logins.increment();
+        self.shard.metrics.counts.failed_authentications.increment();
         tracing::info!(peer = %self.peer, listener = %self.listener, "a login failed: {reason}");
     }
 
@@ -74,9 +74,9 @@ impl ClientContext {
         sasl: &SaslConfig,
         exchange: Exchange,
         token: Bytes,
-    ) -> Result<(SaslStep, Vec<u8>), LoginError> {
+    ) -> Result<(SaslStep, Vec<u8>), AuthenticationError> {
         if token.len() > sasl.max_receive_bytes {
-            return Err(LoginError::TooLarge);
+            return Err(AuthenticationError::TooLarge);
         }
         let authenticated = |user: &str| SaslStep::Authenticated(Principal::user(user), None);
         match (exchange.mechanism, exchange.challenge) {
@@ -96,11 +96,13 @@ impl ClientContext {
         }
     }
 
-    async fn verify_bearer_token(&self, message: Bytes) -> Result<SaslStep, LoginError> {
+    async fn verify_bearer_token(&self, message: Bytes) -> Result<SaslStep, AuthenticationError> {
         let (shard, listener) = (&self.shard, self.authenticator.borrow().listener);
-        let issuer =
-            shard.keyring.guards[listener].issuer.clone().ok_or(LoginError::Token("it has no issuer"))?;
-        let _turn = shard.doorway(listener).computing.take().await;
+        let issuer = shard.keyring.listeners[listener]
+            .issuer
+            .clone()
+            .ok_or(AuthenticationError::Token("it has no issuer"))?;
+        let _turn = shard.doorway(listener).computing.acquire().await;
         let unix_ms = shard.runtime.unix_ms();
         let bearer =
             shard.runtime.offload(Work::Authentication, move || issuer.verify(&message, unix_ms)).await?;
@@ -113,7 +115,7 @@ impl ClientContext {
         sasl: &SaslConfig,
         mechanism: Mechanism,
         step: SaslStep,
-    ) -> Result<Option<Duration>, LoginError> {
+    ) -> Result<Option<Duration>, AuthenticationError> {
         let mut authenticator = self.authenticator.borrow_mut();
         let (principal, time_left) = match step {
             SaslStep::Authenticated(principal, time_left) => (principal, time_left),
@@ -124,9 +126,9 @@ impl ClientContext {
         };
         if authenticator.is_repeat() {
             if principal != *self.principal.borrow() {
-                return Err(LoginError::OtherUser);
+                return Err(AuthenticationError::OtherUser);
             }
-            self.shard.metrics.counts.repeated_logins.increment();
+            self.shard.metrics.counts.reauthentications.increment();
         }
         let limit = sasl.mechanisms.iter().find(|(it, _)| *it == mechanism).and_then(|&(_, limit)| limit);
         let lifetime = limit.into_iter().chain(time_left).min();

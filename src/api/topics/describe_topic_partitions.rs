@@ -34,7 +34,7 @@ pub async fn handle(
     let image = context.shard.image();
     let from = request.cursor.unwrap_or_default();
     let limit = (request.response_partition_limit.max(1) as usize)
-        .min(context.shard.config.max_request_partition_size_limit);
+        .min(context.shard.config.network.max_request_partition_size_limit);
     if names.is_empty() {
         let names = image.topics_from(&from.topic_name).map(|topic| &topic.name);
         return Ok(page(

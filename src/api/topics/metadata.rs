@@ -33,7 +33,7 @@ pub async fn handle(context: &RequestContext, request: MetadataRequest) -> Resul
     };
     let mut denied = Vec::new();
     if let RequestedTopics::Names(names) = &mut requested {
-        let creates = request.allow_auto_topic_creation && context.shard.config.auto_create_topics;
+        let creates = request.allow_auto_topic_creation && context.shard.config.topics.auto_create_topics;
         denied =
             take_denied(names, |name| authorize(context, name, creates).err().map(|code| deny(name, code)));
         if creates {
@@ -122,7 +122,8 @@ fn distinct<T: Ord + Clone>(items: impl Iterator<Item = T>) -> Vec<T> {
 async fn create_missing(context: &RequestContext, names: &[Str]) -> Result<(), Stopped> {
     let image = context.shard.image();
     let is_missing = |name: &&Str| image.topic(name).is_none() && is_made_on_first_use(name);
-    let (allowance, partitions) = (context.allowance(true), context.shard.config.num_partitions as usize);
+    let (allowance, partitions) =
+        (context.allowance(true), context.shard.config.topics.num_partitions as usize);
     let missing: Vec<_> =
         names.iter().filter(is_missing).filter(|_| allowance.spend(partitions)).cloned().collect();
     if missing.is_empty() { Ok(()) } else { context.shard.auto_create_topics(missing).await }

@@ -29,6 +29,7 @@ pub fn check(config: &BrokerConfig) -> Vec<Finding> {
     }
     findings.extend(
         config
+            .process
             .http_listener
             .iter()
             .filter_map(|it| check_bind("HTTP", &it.endpoint, "millrace.http.listener")),

@@ -17,7 +17,7 @@ pub fn check(config: &BrokerConfig) -> Vec<Finding> {
     let errors = LogDirs::inspect(&disk, &paths, &config.metadata_log_dir, node_id, cluster_id);
     let mut findings = Vec::new();
     for dir in &paths {
-        let finding = check_one(dir, config.disk_reserve_bytes);
+        let finding = check_one(dir, config.storage.disk_reserve_bytes);
         // The broker's own message says what to do, but the fix for a lack of rights is the better one.
         let error = errors.iter().find(|error| error.path == *dir && finding.level != Level::Failure);
         findings.push(error.map_or(finding, |error| Finding {

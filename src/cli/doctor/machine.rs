@@ -11,7 +11,11 @@ use crate::text::{counted, grouped};
 const ENOUGH_FILES: u64 = 65_536;
 
 pub fn check(config: Option<&BrokerConfig>) -> Vec<Finding> {
-    vec![ring(config.and_then(|it| it.io_backend)), open_files(), cores(config.and_then(|it| it.cores))]
+    vec![
+        ring(config.and_then(|it| it.process.io_backend)),
+        open_files(),
+        cores(config.and_then(|it| it.process.cores)),
+    ]
 }
 
 fn ring(wanted: Option<IoBackend>) -> Finding {

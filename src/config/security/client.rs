@@ -4,10 +4,10 @@ use std::path::Path;
 
 use super::lookup::Lookup;
 use super::table::PER_LISTENER;
-use super::{Credentials, LinkConfig, Mechanism, TlsConfig};
+use super::{ClientSecurityConfig, Credentials, Mechanism, TlsConfig};
 use crate::config::error::ConfigError;
 use crate::config::given::Given;
-use crate::config::listener::Protocol;
+use crate::config::listener::SecurityProtocol;
 use crate::config::setting::quote;
 use crate::config::{Overrides, validate};
 
@@ -16,7 +16,7 @@ const MECHANISM: &str = "sasl.mechanism";
 
 #[derive(Debug, Clone, Default)]
 pub struct ClientConfig {
-    pub link: LinkConfig,
+    pub link: ClientSecurityConfig,
     /// The protocol's name, and the mechanism's if there is one. `None` is plain text with no login.
     pub security: Option<String>,
     /// What has nothing to do with TLS or logins.
@@ -38,19 +38,23 @@ impl ClientConfig {
         let protocol = protocol(lookup, others.remove(PROTOCOL))?;
         let named = others.remove(MECHANISM);
         let mechanism = protocol.has_sasl().then(|| mechanism(lookup, named)).transpose()?;
-        let link = LinkConfig {
+        let link = ClientSecurityConfig {
             tls: protocol.has_tls().then(|| TlsConfig::new(lookup)).transpose()?,
             credentials: mechanism.map(|it| Credentials::new(lookup.with(it), it)).transpose()?,
         };
         let names: Vec<_> = [protocol.name()].into_iter().chain(mechanism.map(Mechanism::name)).collect();
-        Ok(Self { link, security: (protocol != Protocol::Plaintext).then(|| names.join(" with ")), others })
+        Ok(Self {
+            link,
+            security: (protocol != SecurityProtocol::Plaintext).then(|| names.join(" with ")),
+            others,
+        })
     }
 }
 
-fn protocol(lookup: Lookup<'_>, name: Option<String>) -> Result<Protocol, ConfigError> {
-    let Some(name) = name else { return Ok(Protocol::Plaintext) };
+fn protocol(lookup: Lookup<'_>, name: Option<String>) -> Result<SecurityProtocol, ConfigError> {
+    let Some(name) = name else { return Ok(SecurityProtocol::Plaintext) };
     let problem = format!("{} is not allowed; use PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL", quote(&name));
-    Protocol::from_name(&name).ok_or_else(|| lookup.error(PROTOCOL, problem))
+    SecurityProtocol::from_name(&name).ok_or_else(|| lookup.error(PROTOCOL, problem))
 }
 
 fn mechanism(lookup: Lookup<'_>, name: Option<String>) -> Result<Mechanism, ConfigError> {

@@ -1,6 +1,6 @@
 //! Fuzzes the security settings whose values have a syntax of their own.
 
-use super::{Location, Proof, SCRAM_ITERATIONS, initial_users, jaas};
+use super::{InitialPassword, SCRAM_ITERATIONS, Url, initial_users, jaas};
 use crate::fuzz::{Parser, texts};
 
 /// What follows the module's name.
@@ -35,8 +35,9 @@ fn initial_users(input: &[u8]) -> bool {
     for user in &users {
         assert!(!user.name.is_empty() && SCRAM_ITERATIONS.contains(&user.iterations));
         assert!(match &user.proof {
-            Proof::Password(password) => !password.reveal().is_empty(),
-            Proof::SaltedPassword(salted) => user.salt.is_some() && salted.len() == user.hash.output_len(),
+            InitialPassword::Password(password) => !password.reveal().is_empty(),
+            InitialPassword::SaltedPassword(salted) =>
+                user.salt.is_some() && salted.len() == user.hash.output_len(),
         });
     }
     !users.is_empty()
@@ -49,9 +50,9 @@ fn initial_users_seeds() -> Vec<Vec<u8>> {
 
 /// A URL's parts go into a request's head, and into the log.
 fn url(input: &[u8]) -> bool {
-    let Some(location) = Location::parse(&String::from_utf8_lossy(input), None) else { return false };
+    let Some(location) = Url::parse(&String::from_utf8_lossy(input), None) else { return false };
     assert!(!location.to_string().contains(char::is_control));
-    if let Location::Web(web) = location {
+    if let Url::Web(web) = location {
         assert!(web.target.starts_with('/') && !web.authority.contains('@'));
         assert!(web.authority.bytes().chain(web.target.bytes()).all(|byte| byte.is_ascii_graphic()));
     }

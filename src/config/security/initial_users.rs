@@ -17,16 +17,16 @@ pub struct InitialUser {
     pub iterations: i32,
     /// `None` leaves it to chance.
     pub salt: Option<Vec<u8>>,
-    pub proof: Proof,
+    pub proof: InitialPassword,
 }
 
 #[derive(Clone)]
-pub enum Proof {
+pub enum InitialPassword {
     Password(Secret),
     SaltedPassword(Vec<u8>),
 }
 
-impl std::fmt::Debug for Proof {
+impl std::fmt::Debug for InitialPassword {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         Secret::default().fmt(formatter)
     }
@@ -71,9 +71,9 @@ fn user(hash: ScramHash, mut fields: BTreeMap<&str, &str>) -> Result<InitialUser
     let iterations = iterations.ok_or("iterations must be from 4096 to 16384")?;
     let salt = take("salt").map(decode).transpose()?;
     let proof = match (take("password"), take("saltedpassword").map(decode).transpose()?) {
-        (Some(password), None) => Proof::Password(password.into()),
+        (Some(password), None) => InitialPassword::Password(password.into()),
         (None, Some(salted)) if salt.is_some() && salted.len() == hash.output_len() => {
-            Proof::SaltedPassword(salted)
+            InitialPassword::SaltedPassword(salted)
         }
         _ => return Err("give either a password, or a salt and a saltedpassword of the hash's length"),
     };

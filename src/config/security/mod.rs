@@ -19,11 +19,11 @@ use std::fmt;
 use std::time::Duration;
 
 pub use self::client::ClientConfig;
-pub use self::initial_users::{InitialUser, Proof};
+pub use self::initial_users::{InitialPassword, InitialUser};
 pub(super) use self::lookup::per_listener;
-pub use self::oauth::{Location, OAuthConfig, TokenSource, WebAddress};
+pub use self::oauth::{HttpUrl, OAuthConfig, TokenSource, Url};
 pub use self::sasl::{Credentials, Mechanism, SCRAM_ITERATIONS, SaslConfig, ScramHash};
-pub use self::tls::{ClientAuth, Store, TlsConfig};
+pub use self::tls::{ClientAuth, TlsConfig, TlsStore};
 pub(super) use self::unknown::{is_asked_for, refusal};
 pub(super) use self::unused::{ALLOW_PLAINTEXT, CHECKED_ONLY, JAAS_FILE, check as check_all_is_obeyed};
 
@@ -31,7 +31,7 @@ use self::lookup::Lookup;
 use super::error::ConfigError;
 use super::given::Given;
 use super::layers::Layers;
-use super::listener::{self, Listener, Protocol};
+use super::listener::{self, Listener, SecurityProtocol};
 use super::{BrokerConfig, Overrides};
 
 /// Text that must not be shown.
@@ -60,9 +60,9 @@ impl fmt::Debug for Secret {
 pub struct SecurityConfig {
     /// One for each of the node's listeners, in their order.
     pub listeners: Vec<ListenerSecurity>,
-    pub to_brokers: LinkConfig,
+    pub to_brokers: ClientSecurityConfig,
     /// By the listeners' names, the preferred one first. There is at least one.
-    pub to_controllers: Vec<(String, LinkConfig)>,
+    pub to_controllers: Vec<(String, ClientSecurityConfig)>,
     pub initial_users: Vec<InitialUser>,
     pub reload_interval: Duration,
 }
@@ -71,12 +71,12 @@ pub struct SecurityConfig {
 pub struct ListenerSecurity {
     pub tls: Option<TlsConfig>,
     pub sasl: Option<SaslConfig>,
-    pub login_timeout: Duration,
+    pub authentication_timeout: Duration,
 }
 
 /// The client's side of a connection.
 #[derive(Debug, Clone, Default)]
-pub struct LinkConfig {
+pub struct ClientSecurityConfig {
     pub tls: Option<TlsConfig>,
     pub credentials: Option<Credentials>,
 }
@@ -89,7 +89,7 @@ impl SecurityConfig {
         let quorum = &config.quorum;
         let is_alone =
             config.roles.controller && quorum.voters.len() <= 1 && quorum.bootstrap_servers.is_empty();
-        let link = |name, protocol, key| LinkConfig::new(on(name), protocol, key, is_alone);
+        let link = |name, protocol, key| ClientSecurityConfig::new(on(name), protocol, key, is_alone);
 
         let for_brokers = config.listeners.iter().find(|it| it.name == config.inter_broker_listener);
         let for_controllers = listener::to_controllers(given, layers, &config.listeners, config.roles)?;
@@ -103,7 +103,7 @@ impl SecurityConfig {
                 .collect::<Result<_, _>>()?,
             to_brokers: match for_brokers {
                 Some(it) => link(&it.name, it.protocol, "sasl.mechanism.inter.broker.protocol")?,
-                None => LinkConfig::default(),
+                None => ClientSecurityConfig::default(),
             },
             // As in Kafka, a node need only be able to log in on the first.
             to_controllers: [to_controllers.next().transpose()?.unwrap_or_default()]
@@ -132,16 +132,16 @@ impl ListenerSecurity {
         Ok(Self {
             tls: protocol.has_tls().then(|| TlsConfig::for_listener(lookup, protocol)).transpose()?,
             sasl: protocol.has_sasl().then(|| SaslConfig::new(lookup)).transpose()?,
-            login_timeout: lookup.get("millrace.login.timeout.ms").millis(),
+            authentication_timeout: lookup.get("millrace.login.timeout.ms").millis(),
         })
     }
 }
 
-impl LinkConfig {
+impl ClientSecurityConfig {
     /// A node that `is_alone` dials nobody, so it need not say how it would log in.
     fn new(
         lookup: Lookup<'_>,
-        protocol: Protocol,
+        protocol: SecurityProtocol,
         mechanism_key: &str,
         is_alone: bool,
     ) -> Result<Self, ConfigError> {

@@ -8,14 +8,14 @@ use super::Secret;
 use super::jaas::Options;
 use super::lookup::Lookup;
 use super::sasl::jaas_options;
-use super::tls::{Store, TlsConfig};
+use super::tls::{TlsConfig, TlsStore};
 use crate::config::Endpoint;
 use crate::config::error::ConfigError;
 
 /// What a token must be like.
 #[derive(Debug, Clone)]
 pub struct OAuthConfig {
-    pub keys: Location,
+    pub keys: Url,
     pub refresh_interval: Duration,
     pub min_backoff: Duration,
     pub max_backoff: Duration,
@@ -29,7 +29,7 @@ pub struct OAuthConfig {
 /// Where a client gets its token.
 #[derive(Debug, Clone)]
 pub struct TokenSource {
-    pub location: Location,
+    pub location: Url,
     /// These three mean nothing to a file.
     pub client_id: String,
     pub client_secret: Secret,
@@ -37,13 +37,13 @@ pub struct TokenSource {
 }
 
 #[derive(Debug, Clone)]
-pub enum Location {
+pub enum Url {
     File(PathBuf),
-    Web(Box<WebAddress>),
+    Web(Box<HttpUrl>),
 }
 
 #[derive(Debug, Clone)]
-pub struct WebAddress {
+pub struct HttpUrl {
     /// The host and port as they were written.
     pub authority: String,
     pub endpoint: Endpoint,
@@ -57,7 +57,7 @@ impl OAuthConfig {
         const URL: &str = "sasl.oauthbearer.jwks.endpoint.url";
         let purpose = "to check tokens, as unsigned ones are never accepted";
         let config = Self {
-            keys: Location::new(lookup, URL, &jaas_options(lookup)?, purpose)?,
+            keys: Url::new(lookup, URL, &jaas_options(lookup)?, purpose)?,
             refresh_interval: lookup.get("sasl.oauthbearer.jwks.endpoint.refresh.ms").millis(),
             min_backoff: lookup.get("sasl.oauthbearer.jwks.endpoint.retry.backoff.ms").millis(),
             max_backoff: lookup.get("sasl.oauthbearer.jwks.endpoint.retry.backoff.max.ms").millis(),
@@ -82,10 +82,10 @@ impl OAuthConfig {
 impl TokenSource {
     pub(super) fn new(lookup: Lookup<'_>, jaas: &Options) -> Result<Self, ConfigError> {
         const URL: &str = "sasl.oauthbearer.token.endpoint.url";
-        let location = Location::new(lookup, URL, jaas, "for this node's own token")?;
+        let location = Url::new(lookup, URL, jaas, "for this node's own token")?;
         let either = |name, option| lookup.text(name).or_else(|| jaas.get::<str>(option).map(Secret::reveal));
         let needed = |name, option| match (either(name, option), &location) {
-            (None, Location::Web(_)) => Err(lookup.missing(name, "to ask for a token")),
+            (None, Url::Web(_)) => Err(lookup.missing(name, "to ask for a token")),
             (text, _) => Ok(text.unwrap_or_default()),
         };
         Ok(Self {
@@ -98,19 +98,21 @@ impl TokenSource {
     }
 }
 
-impl Location {
+impl Url {
     /// As in Kafka, the authorities behind an https: URL are options of the JAAS entry.
     fn new(lookup: Lookup<'_>, key: &str, jaas: &Options, purpose: &str) -> Result<Self, ConfigError> {
         let password = jaas.get("ssl.truststore.password").cloned();
-        let file =
-            jaas.get("ssl.truststore.location").map(|it| Store::File { path: it.reveal().into(), password });
-        let trust_store = file.or_else(|| jaas.get("ssl.truststore.certificates").cloned().map(Store::Pem));
+        let file = jaas
+            .get("ssl.truststore.location")
+            .map(|it| TlsStore::File { path: it.reveal().into(), password });
+        let trust_store =
+            file.or_else(|| jaas.get("ssl.truststore.certificates").cloned().map(TlsStore::Pem));
         let url = lookup.text(key).ok_or_else(|| lookup.missing(key, purpose))?;
         let problem = "use file:/PATH, http://HOST/PATH or https://HOST/PATH, with no name or password in it";
         Self::parse(url, trust_store).ok_or_else(|| lookup.error(key, problem))
     }
 
-    pub fn parse(url: &str, trust_store: Option<Store>) -> Option<Self> {
+    pub fn parse(url: &str, trust_store: Option<TlsStore>) -> Option<Self> {
         let (scheme, rest) = url.split_once(':')?;
         let (port, tls) = match scheme.to_ascii_lowercase().as_str() {
             "file" => return Some(Self::File(rest.strip_prefix("//").unwrap_or(rest).into())),
@@ -122,7 +124,7 @@ impl Location {
         let (authority, target) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
         let has_port = authority.contains(':') && !authority.ends_with(']');
         let endpoint = if has_port { authority.parse() } else { format!("{authority}:{port}").parse() };
-        Some(Self::Web(Box::new(WebAddress {
+        Some(Self::Web(Box::new(HttpUrl {
             authority: authority.into(),
             endpoint: endpoint.ok().filter(|it: &Endpoint| !it.host.is_empty())?,
             target: if target.is_empty() { "/" } else { target }.into(),
@@ -132,7 +134,7 @@ impl Location {
 }
 
 /// Without the query, which may hold a secret.
-impl fmt::Display for Location {
+impl fmt::Display for Url {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::File(path) => write!(formatter, "{path:?}"),

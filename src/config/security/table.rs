@@ -1,12 +1,12 @@
 //! The settings for TLS and logins.
 
-use crate::config::setting::Kind::{self, Boolean, Int, List, Long, OneOf, Password, Text};
 use crate::config::setting::Setting;
+use crate::config::setting::ValueType::{self, Boolean, Int, List, Long, OneOf, Password, Text};
 
-const POSITIVE: Kind = Int(1, i32::MAX);
-const NOT_NEGATIVE: Kind = Int(0, i32::MAX);
+const POSITIVE: ValueType = Int(1, i32::MAX);
+const NOT_NEGATIVE: ValueType = Int(0, i32::MAX);
 
-const fn key(name: &'static str, kind: Kind, doc: &'static str) -> Setting {
+const fn key(name: &'static str, kind: ValueType, doc: &'static str) -> Setting {
     Setting::new(name, kind, doc)
 }
 

@@ -27,7 +27,7 @@ fn initial_users_are_written_as_for_kafkas_format_tool() {
     let salted = format!("salt=\"c2FsdA==\",saltedpassword={}=,iterations=8192", "A".repeat(43));
     let text = format!("SCRAM-SHA-512=[name=a,password=\"x,]=\"], SCRAM-SHA-256=[name=b,{salted}]");
     let [a, b] = &initial_users::parse(&text).unwrap()[..] else { panic!("there should be two") };
-    assert!(matches!(&a.proof, Proof::Password(password) if password.reveal() == "x,]="));
+    assert!(matches!(&a.proof, InitialPassword::Password(password) if password.reveal() == "x,]="));
     assert_eq!((a.hash, a.iterations, b.iterations), (ScramHash::Sha512, 4096, 8192));
     assert_eq!(b.salt.as_deref(), Some(&b"salt"[..]));
     for bad in ["name=a]", "name=a,password=b", "name=a,password=b,iterations=1]", "name=a,password=b,c=d]"] {
@@ -52,7 +52,7 @@ fn the_narrowest_setting_wins() {
         [0, 1, 2].map(|it| tls(it).client_auth),
         [ClientAuth::Required, ClientAuth::None, ClientAuth::Requested]
     );
-    assert!(matches!(&tls(2).key_store, Some(Store::File { path, .. }) if path.ends_with("own")));
+    assert!(matches!(&tls(2).key_store, Some(TlsStore::File { path, .. }) if path.ends_with("own")));
     let lifetimes =
         listeners[2].sasl.as_ref().unwrap().mechanisms.iter().map(|&(_, lifetime)| lifetime.unwrap());
     assert_eq!(lifetimes.collect::<Vec<_>>(), [7, 5].map(Duration::from_millis));
@@ -106,9 +106,9 @@ fn kafkas_own_classes_and_javas_tuning_only_get_a_warning() {
 
 #[test]
 fn a_url_is_split_for_its_request() {
-    let parts = |url| match Location::parse(url, None)? {
-        Location::Web(web) => Some(format!("{} {} {}", web.endpoint, web.target, web.tls.is_some())),
-        Location::File(path) => Some(path.display().to_string()),
+    let parts = |url| match Url::parse(url, None)? {
+        Url::Web(web) => Some(format!("{} {} {}", web.endpoint, web.target, web.tls.is_some())),
+        Url::File(path) => Some(path.display().to_string()),
     };
     assert_eq!(parts("https://id.example/keys?v=1").unwrap(), "id.example:443 /keys?v=1 true");
     assert_eq!(parts("http://[::1]").unwrap(), "[::1]:80 / false");

@@ -5,15 +5,15 @@ use std::path::PathBuf;
 use super::Secret;
 use super::lookup::Lookup;
 use crate::config::error::ConfigError;
-use crate::config::listener::Protocol;
+use crate::config::listener::SecurityProtocol;
 use crate::config::setting::quote;
 
 #[derive(Debug, Clone)]
 pub struct TlsConfig {
-    pub key_store: Option<Store>,
+    pub key_store: Option<TlsStore>,
     pub key_password: Option<Secret>,
     /// `None` trusts the system's authorities to vouch for a server, and nobody to vouch for a client.
-    pub trust_store: Option<Store>,
+    pub trust_store: Option<TlsStore>,
     pub client_auth: ClientAuth,
     pub principal_rules: String,
     pub protocols: Vec<String>,
@@ -23,7 +23,7 @@ pub struct TlsConfig {
 }
 
 #[derive(Debug, Clone)]
-pub enum Store {
+pub enum TlsStore {
     File { path: PathBuf, password: Option<Secret> },
     Pem(Secret),
 }
@@ -37,7 +37,7 @@ pub enum ClientAuth {
 
 impl TlsConfig {
     /// For a client that shows no certificate.
-    pub fn trusting(trust_store: Option<Store>) -> Self {
+    pub fn trusting(trust_store: Option<TlsStore>) -> Self {
         Self {
             key_store: None,
             key_password: None,
@@ -64,7 +64,7 @@ impl TlsConfig {
         })
     }
 
-    pub(super) fn for_listener(lookup: Lookup<'_>, protocol: Protocol) -> Result<Self, ConfigError> {
+    pub(super) fn for_listener(lookup: Lookup<'_>, protocol: SecurityProtocol) -> Result<Self, ConfigError> {
         let client_auth = match lookup.get("ssl.client.auth").text() {
             // As in Kafka, so that one setting can serve an SSL listener beside a SASL_SSL one.
             _ if protocol.has_sasl() && lookup.own("ssl.client.auth").is_none() => ClientAuth::None,
@@ -102,7 +102,7 @@ fn store(
     prefix: &str,
     inline_key: &str,
     inline: Option<Secret>,
-) -> Result<Option<Store>, ConfigError> {
+) -> Result<Option<TlsStore>, ConfigError> {
     let [location, kind, password] = ["location", "type", "password"].map(|it| format!("{prefix}.{it}"));
     let is_known = |kind: &str| ["PEM", "PKCS12", "JKS"].iter().any(|known| known.eq_ignore_ascii_case(kind));
     if let Some(unknown) = lookup.text(&kind).filter(|kind| !is_known(kind)) {
@@ -110,8 +110,8 @@ fn store(
     }
     let file = lookup
         .text(&location)
-        .map(|path| Store::File { path: path.into(), password: lookup.secret(&password) });
-    match (file, inline.map(Store::Pem)) {
+        .map(|path| TlsStore::File { path: path.into(), password: lookup.secret(&password) });
+    match (file, inline.map(TlsStore::Pem)) {
         (Some(file), Some(inline)) => match (lookup.own(&location), lookup.own(inline_key)) {
             (Some(_), None) => Ok(Some(file)),
             (None, Some(_)) => Ok(Some(inline)),

@@ -2,10 +2,10 @@
 
 use super::lookup::for_one_listener;
 use crate::config::BrokerConfig;
-use crate::config::error::{ConfigError, Origin};
+use crate::config::error::{ConfigError, SettingOrigin};
 use crate::config::given::Given;
 use crate::config::layers::Layers;
-use crate::config::listener::{Listener, Protocol};
+use crate::config::listener::{Listener, SecurityProtocol};
 
 /// The Java property that names a JAAS file.
 pub const JAAS_FILE: &str = "java.security.auth.login.config";
@@ -53,7 +53,7 @@ impl Wish {
 
 pub fn check(given: &Given, layers: Layers<'_>, config: &BrokerConfig) -> Result<(), ConfigError> {
     let node = Node { given, layers, config };
-    for (key, value) in given.iter().filter(|(key, _)| given.origin(key) != Origin::Default) {
+    for (key, value) in given.iter().filter(|(key, _)| given.origin(key) != SettingOrigin::Default) {
         let problem = match for_one_listener(key) {
             Some((listener, setting)) => node.unmet_on(listener, Wish::of(setting.name, value), value),
             None => node.unmet_by_others(key, value).or_else(|| node.unmet(Wish::of(key, value)?)),
@@ -120,14 +120,16 @@ impl Node<'_> {
             JAAS_FILE if !is("") && !has_jaas() => {
                 return Some("a JAAS file is not read; put its KafkaServer entry in sasl.jaas.config".into());
             }
-            ALLOW_PLAINTEXT => (is("no") || is("false")) && !self.speaks(|it| it != Protocol::Plaintext),
+            ALLOW_PLAINTEXT => {
+                (is("no") || is("false")) && !self.speaks(|it| it != SecurityProtocol::Plaintext)
+            }
             CLIENT_PROTOCOL => !is("") && !is("PLAINTEXT") && !self.speaks(|it| is(it.name())),
             _ => false,
         };
         is_unmet.then(|| format!("no listener is secured as it asks; say so in listeners or {PROTOCOL_MAP}"))
     }
 
-    fn speaks(&self, is_wanted: impl Fn(Protocol) -> bool) -> bool {
+    fn speaks(&self, is_wanted: impl Fn(SecurityProtocol) -> bool) -> bool {
         self.config.listeners.iter().any(|it| is_wanted(it.protocol))
     }
 }

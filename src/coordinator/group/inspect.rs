@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::offsets::TopicOffsets;
 use super::{Group, GroupCoordinator, Membership, Protocol};
-use crate::metrics::Commit;
+use crate::metrics::PartitionLag;
 use crate::wire::Str;
 use crate::wire::messages::consumer_group_describe;
 use crate::wire::messages::describe_groups::DescribedGroup;
@@ -60,12 +60,12 @@ impl GroupCoordinator {
     }
 
     /// Adds its groups' commits until `commits` holds `room`. Returns how many it has in all.
-    pub fn list_commits(&self, commits: &mut Vec<Commit>, room: usize) -> usize {
+    pub fn list_commits(&self, commits: &mut Vec<PartitionLag>, room: usize) -> usize {
         let topics =
             self.groups.iter().flat_map(|(id, group)| group.offsets.topics().iter().map(move |it| (id, it)));
         let list = |(group, topic): (&Str, &TopicOffsets)| {
             commits.extend(topic.partitions.iter().take(room.saturating_sub(commits.len())).map(|it| {
-                Commit {
+                PartitionLag {
                     group: group.clone(),
                     topic: topic.name.clone(),
                     partition: it.partition,

@@ -11,7 +11,7 @@ use super::grant::granted;
 use super::http::body;
 use super::jwks::KeySet;
 use super::jwt;
-use crate::config::{Location, OAuthConfig};
+use crate::config::{OAuthConfig, Url};
 use crate::fuzz::{Parser, texts};
 use crate::security::sasl::bearer::{self, Offer};
 
@@ -55,7 +55,7 @@ fn keys() -> Value {
 
 fn config() -> OAuthConfig {
     OAuthConfig {
-        keys: Location::File("unused".into()),
+        keys: Url::File("unused".into()),
         refresh_interval: Duration::ZERO,
         min_backoff: Duration::ZERO,
         max_backoff: Duration::ZERO,

@@ -8,8 +8,8 @@ use arc_swap::ArcSwapOption;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use super::http::{Form, Source};
-use crate::config::{Location, Secret, TokenSource};
+use super::http::{Form, UrlReader};
+use crate::config::{Secret, TokenSource, Url};
 use crate::runtime::{Disk, Runtime};
 
 /// How long the issuer is waited for while the last token would still do.
@@ -17,7 +17,7 @@ const RENEWAL_WAIT: Duration = Duration::from_secs(1);
 
 pub struct TokenGrant {
     config: TokenSource,
-    source: Source,
+    source: UrlReader,
     kept: ArcSwapOption<Kept>,
 }
 
@@ -33,7 +33,7 @@ impl TokenGrant {
     pub fn load(config: &TokenSource, disk: &dyn Disk) -> Result<Self, String> {
         Ok(Self {
             config: config.clone(),
-            source: Source::load(&config.location, disk)?,
+            source: UrlReader::load(&config.location, disk)?,
             kept: Default::default(),
         })
     }
@@ -57,7 +57,7 @@ impl TokenGrant {
         let failed = |problem| io::Error::other(format!("cannot get a token from {location}: {problem}"));
         let bytes =
             self.source.read(runtime, Some(self.form())).await.map_err(|it| failed(it.to_string()))?;
-        if let Location::File(_) = location {
+        if let Url::File(_) = location {
             return Ok(String::from_utf8_lossy(&bytes).trim().into());
         }
         let (token, life) =
@@ -97,7 +97,7 @@ mod tests {
     use futures_lite::future::{poll_fn, zip};
 
     use super::*;
-    use crate::config::WebAddress;
+    use crate::config::HttpUrl;
     use crate::runtime::sim::Sim;
 
     #[test]
@@ -106,8 +106,8 @@ mod tests {
         let [issuer, node] = ["issuer", "node"].map(|host| sim.start(host, 1, sim.disk()).core(0));
         let listener = issuer.listen(([0, 0, 0, 0], 80).into(), Default::default()).unwrap();
         let endpoint = "issuer:80".parse().unwrap();
-        let address = WebAddress { authority: "issuer".into(), endpoint, target: "/".into(), tls: None };
-        let location = Location::Web(address.into());
+        let address = HttpUrl { authority: "issuer".into(), endpoint, target: "/".into(), tls: None };
+        let location = Url::Web(address.into());
         let config =
             TokenSource { location, client_id: "id".into(), client_secret: "secret".into(), scope: None };
         let grant = TokenGrant::load(&config, &*sim.disk()).unwrap();

@@ -8,7 +8,7 @@ use bytes::BytesMut;
 use futures_lite::future::poll_fn;
 use httparse::Status;
 
-use crate::config::{Location, WebAddress};
+use crate::config::{HttpUrl, Url};
 use crate::runtime::{Disk, Runtime, Work};
 use crate::security::TlsConnector;
 
@@ -18,8 +18,8 @@ const MAX_HEADERS: usize = 100;
 /// A read that hangs keeps its thread after the caller has given up.
 const MAX_FILE_READS: usize = 64;
 
-pub struct Source {
-    pub location: Location,
+pub struct UrlReader {
+    pub location: Url,
     pub max_response: usize,
     tls: Option<TlsConnector>,
     /// Each read of the file holds a clone until it returns.
@@ -32,10 +32,10 @@ pub struct Form {
     pub body: String,
 }
 
-impl Source {
+impl UrlReader {
     /// Blocks.
-    pub fn load(location: &Location, disk: &dyn Disk) -> Result<Self, String> {
-        let tls = if let Location::Web(address) = location { address.tls.as_ref() } else { None };
+    pub fn load(location: &Url, disk: &dyn Disk) -> Result<Self, String> {
+        let tls = if let Url::Web(address) = location { address.tls.as_ref() } else { None };
         Ok(Self {
             location: location.clone(),
             max_response: MAX_RESPONSE,
@@ -47,14 +47,14 @@ impl Source {
     pub async fn read(&self, runtime: &(dyn Runtime + 'static), form: Option<Form>) -> io::Result<Vec<u8>> {
         let reading = async {
             match &self.location {
-                Location::File(_) if Arc::strong_count(&self.file_reads) > MAX_FILE_READS => {
+                Url::File(_) if Arc::strong_count(&self.file_reads) > MAX_FILE_READS => {
                     Err(io::Error::other("earlier reads of the file have not returned"))
                 }
-                Location::File(path) => {
+                Url::File(path) => {
                     let (disk, path, counted) = (runtime.disk(), path.clone(), self.file_reads.clone());
                     runtime.offload(Work::Secrets, move || (disk.read(&path), counted)).await.0
                 }
-                Location::Web(address) => self.ask(runtime, address, request(address, form).as_bytes()).await,
+                Url::Web(address) => self.ask(runtime, address, request(address, form).as_bytes()).await,
             }
         };
         runtime.before(runtime.now() + TIMEOUT, reading).await.unwrap_or(Err(io::ErrorKind::TimedOut.into()))
@@ -63,7 +63,7 @@ impl Source {
     async fn ask(
         &self,
         runtime: &(dyn Runtime + 'static),
-        WebAddress { endpoint, .. }: &WebAddress,
+        HttpUrl { endpoint, .. }: &HttpUrl,
         mut request: &[u8],
     ) -> io::Result<Vec<u8>> {
         let mut socket = runtime.connect(&endpoint.host, endpoint.port).await?;
@@ -86,7 +86,7 @@ impl Source {
     }
 }
 
-fn request(WebAddress { authority, target, .. }: &WebAddress, form: Option<Form>) -> String {
+fn request(HttpUrl { authority, target, .. }: &HttpUrl, form: Option<Form>) -> String {
     let rest =
         format!("{target} HTTP/1.1\r\nHost: {authority}\r\nAccept: application/json\r\nConnection: close");
     let Some(Form { authorization, body }) = form else { return format!("GET {rest}\r\n\r\n") };

@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwap;
 use tracing::{info, warn};
 
-use super::http::Source;
+use super::http::UrlReader;
 use super::jwks::KeySet;
 use super::jwt::{self, Bearer};
-use crate::config::{Location, OAuthConfig};
+use crate::config::{OAuthConfig, Url};
 use crate::runtime::{Disk, Runtime, Work};
-use crate::security::sasl::LoginError;
+use crate::security::sasl::AuthenticationError;
 use crate::security::sasl::bearer::Offer;
 
 /// How often the task that reads the keys looks for a reason to.
@@ -20,7 +20,7 @@ const TICK: Duration = Duration::from_secs(1);
 
 pub struct Issuer {
     config: OAuthConfig,
-    source: Source,
+    source: UrlReader,
     keys: ArcSwap<KeySet>,
     /// A token has named a key that is not in the set.
     is_doubted: AtomicBool,
@@ -30,23 +30,23 @@ impl Issuer {
     /// Blocks. A file must be usable now. A server may be down for a while, and the node starts without it.
     pub fn load(config: &OAuthConfig, disk: &dyn Disk) -> Result<Self, String> {
         let keys = match &config.keys {
-            Location::File(path) => (disk.read(path).map_err(|error| error.to_string()))
+            Url::File(path) => (disk.read(path).map_err(|error| error.to_string()))
                 .and_then(|json| Ok(KeySet::parse(&json)?))
                 .map_err(|problem| format!("the keys for tokens in {path:?}: {problem}"))?,
-            Location::Web(_) => KeySet::default(),
+            Url::Web(_) => KeySet::default(),
         };
-        let (source, keys) = (Source::load(&config.keys, disk)?, ArcSwap::from_pointee(keys));
+        let (source, keys) = (UrlReader::load(&config.keys, disk)?, ArcSwap::from_pointee(keys));
         Ok(Self { config: config.clone(), source, keys, is_doubted: AtomicBool::new(false) })
     }
 
     /// Checks a client's OAUTHBEARER message. This is public-key work, for a helper thread.
-    pub fn verify(&self, message: &[u8], unix_ms: i64) -> Result<Bearer, LoginError> {
+    pub fn verify(&self, message: &[u8], unix_ms: i64) -> Result<Bearer, AuthenticationError> {
         let offer = Offer::parse(message)?;
         let bearer = jwt::verify(offer.token, &self.keys.load_full(), &self.config, unix_ms);
         if bearer == Err(jwt::UNKNOWN_KEY) {
             self.is_doubted.store(true, Ordering::Relaxed);
         }
-        let bearer = bearer.map_err(LoginError::Token)?;
+        let bearer = bearer.map_err(AuthenticationError::Token)?;
         offer.check_user(&bearer.user).map(|()| bearer)
     }
 

@@ -11,5 +11,5 @@ mod jwt;
 mod tests;
 
 pub use self::grant::TokenGrant;
-pub use self::http::Source;
+pub use self::http::UrlReader;
 pub use self::issuer::Issuer;

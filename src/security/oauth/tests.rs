@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 use super::http::body;
 use super::jwks::KeySet;
 use super::jwt::{self, Bearer};
-use crate::config::{Location, OAuthConfig};
+use crate::config::{OAuthConfig, Url};
 
 fn config() -> OAuthConfig {
     OAuthConfig {
-        keys: Location::File("unused".into()),
+        keys: Url::File("unused".into()),
         refresh_interval: Duration::ZERO,
         min_backoff: Duration::ZERO,
         max_backoff: Duration::ZERO,

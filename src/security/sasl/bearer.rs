@@ -1,6 +1,6 @@
 //! OAUTHBEARER's one message (RFC 7628).
 
-use super::{Gs2Header, LoginError, check_acting};
+use super::{AuthenticationError, Gs2Header, check_acting};
 use crate::config::Secret;
 
 const SEPARATOR: char = '\x01';
@@ -16,7 +16,7 @@ pub fn message(token: &Secret) -> Vec<u8> {
 
 impl<'a> Offer<'a> {
     /// Extensions are passed over: nothing here would act on them.
-    pub fn parse(message: &'a [u8]) -> Result<Self, LoginError> {
+    pub fn parse(message: &'a [u8]) -> Result<Self, AuthenticationError> {
         let parse = || {
             let (header, rest) = Gs2Header::parse(message)?;
             let mut pairs =
@@ -26,10 +26,10 @@ impl<'a> Offer<'a> {
                 .eq_ignore_ascii_case("Bearer")
                 .then(|| Self { token: token.trim(), acts_as: header.acts_as })
         };
-        parse().ok_or(LoginError::Malformed)
+        parse().ok_or(AuthenticationError::Malformed)
     }
 
-    pub fn check_user(&self, user: &str) -> Result<(), LoginError> {
+    pub fn check_user(&self, user: &str) -> Result<(), AuthenticationError> {
         check_acting(user, self.acts_as.as_deref())
     }
 }

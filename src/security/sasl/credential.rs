@@ -5,7 +5,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use ring::rand::{SecureRandom, SystemRandom};
 use sha2::{Digest, Sha256, Sha512};
 
-use crate::config::{InitialUser, Proof, SCRAM_ITERATIONS, ScramHash};
+use crate::config::{InitialPassword, InitialUser, SCRAM_ITERATIONS, ScramHash};
 use crate::wire::{Str, structs};
 
 /// Kafka's own tools make salts and nonces of 130 bits, written in base 36.
@@ -51,8 +51,10 @@ impl ScramCredential {
     pub fn initial(user: &InitialUser) -> Self {
         let salt = user.salt.clone().unwrap_or_else(|| random_text().into_bytes());
         let salted = match &user.proof {
-            Proof::Password(password) => salt_password(user.hash, password.reveal(), &salt, user.iterations),
-            Proof::SaltedPassword(salted) => salted.clone(),
+            InitialPassword::Password(password) => {
+                salt_password(user.hash, password.reveal(), &salt, user.iterations)
+            }
+            InitialPassword::SaltedPassword(salted) => salted.clone(),
         };
         Self::new(user.name.as_str().into(), user.hash, user.iterations, &salt, &salted).with_decoy_key()
     }

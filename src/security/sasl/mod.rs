@@ -4,18 +4,18 @@ pub mod bearer;
 mod credential;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
-mod login;
 pub mod plain;
 pub mod scram;
+mod state;
 #[cfg(test)]
 mod tests;
 
 pub use self::credential::ScramCredential;
-pub use self::login::{Denial, Exchange, Login};
+pub use self::state::{Exchange, SaslState, Unauthenticated};
 
 /// Why a login failed. The client is told, so none of these repeats what it sent.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-pub enum LoginError {
+pub enum AuthenticationError {
     /// Which of the two is never told.
     #[error("the user name or the password is wrong")]
     Credentials,
@@ -61,10 +61,10 @@ fn unescape_name(name: &str) -> Option<String> {
     name.split('=').skip(1).all(is_escape).then(|| name.replace("=2C", ",").replace("=3D", "="))
 }
 
-fn check_acting(user: &str, acts_as: Option<&str>) -> Result<(), LoginError> {
+fn check_acting(user: &str, acts_as: Option<&str>) -> Result<(), AuthenticationError> {
     if acts_as.is_none_or(|other| other.is_empty() || other == user) {
         Ok(())
     } else {
-        Err(LoginError::Impersonation)
+        Err(AuthenticationError::Impersonation)
     }
 }

@@ -9,7 +9,7 @@ use subtle::ConstantTimeEq;
 pub use super::credential::random_text as nonce;
 
 use super::credential::{client_key, digest, hmac, salt_password};
-use super::{Gs2Header, LoginError, ScramCredential, check_acting, escape_name, unescape_name};
+use super::{AuthenticationError, Gs2Header, ScramCredential, check_acting, escape_name, unescape_name};
 use crate::config::{SCRAM_ITERATIONS, ScramHash, Secret};
 
 /// The first message is kept until the last, so it may not be as large as a token.
@@ -34,7 +34,7 @@ pub struct Challenge {
 }
 
 impl<'a> Greeting<'a> {
-    pub fn parse(message: &'a [u8]) -> Result<Self, LoginError> {
+    pub fn parse(message: &'a [u8]) -> Result<Self, AuthenticationError> {
         let parse = || {
             let (header, bare) = Gs2Header::parse(message).filter(|_| message.len() <= MAX_MESSAGE)?;
             let mut fields = bare.split(',');
@@ -42,9 +42,9 @@ impl<'a> Greeting<'a> {
             let nonce = fields.next()?.strip_prefix("r=").filter(|nonce| !nonce.is_empty())?;
             Some((Self { user, header: header.text, bare, nonce }, header.acts_as, fields))
         };
-        let (greeting, acts_as, mut extensions) = parse().ok_or(LoginError::Malformed)?;
+        let (greeting, acts_as, mut extensions) = parse().ok_or(AuthenticationError::Malformed)?;
         if extensions.any(|extension| extension.eq_ignore_ascii_case("tokenauth=true")) {
-            return Err(LoginError::DelegationToken);
+            return Err(AuthenticationError::DelegationToken);
         }
         check_acting(&greeting.user, acts_as.as_deref()).map(|()| greeting)
     }
@@ -65,7 +65,7 @@ impl<'a> Greeting<'a> {
 
 impl Challenge {
     /// The user's name, and the server's last message.
-    pub fn verify(&self, message: &[u8]) -> Result<(&str, Vec<u8>), LoginError> {
+    pub fn verify(&self, message: &[u8]) -> Result<(&str, Vec<u8>), AuthenticationError> {
         let parse = || {
             let message = str::from_utf8(message).ok().filter(|it| it.len() <= 3 * MAX_MESSAGE)?;
             let (signed, proof) = message.rsplit_once(",p=")?;
@@ -76,11 +76,11 @@ impl Challenge {
             let proof = BASE64_STANDARD.decode(proof).ok().filter(|it| it.len() == self.hash.output_len())?;
             is_answer.then_some((signed, proof))
         };
-        let (signed, proof) = parse().ok_or(LoginError::Malformed)?;
+        let (signed, proof) = parse().ok_or(AuthenticationError::Malformed)?;
         let (Self { hash, credential, .. }, transcript) = (self, format!("{},{signed}", self.transcript));
         let client_key = xor(&proof, &hmac(*hash, &credential.stored_key, transcript.as_bytes()));
         if !bool::from(digest(*hash, &client_key)[..].ct_eq(&credential.stored_key[..])) {
-            return Err(LoginError::Credentials);
+            return Err(AuthenticationError::Credentials);
         }
         Ok((&credential.user, server_proof(*hash, credential, &transcript)))
     }
@@ -144,8 +144,9 @@ impl Prover {
     }
 
     /// Returns the client's last message. It may take some milliseconds.
-    pub fn answer(self, challenge: &[u8]) -> Result<(Vec<u8>, Expectation), LoginError> {
-        let (challenge, nonce, salt, iterations) = self.read(challenge).ok_or(LoginError::Malformed)?;
+    pub fn answer(self, challenge: &[u8]) -> Result<(Vec<u8>, Expectation), AuthenticationError> {
+        let (challenge, nonce, salt, iterations) =
+            self.read(challenge).ok_or(AuthenticationError::Malformed)?;
         let (hash, signed) = (self.password.hash, format!("c={},r={nonce}", BASE64_STANDARD.encode("n,,")));
         let transcript = format!("{},{challenge},{signed}", self.bare);
         let salted = self.password.salted(&salt, iterations);
@@ -158,8 +159,8 @@ impl Prover {
 }
 
 impl Expectation {
-    pub fn check(&self, message: &[u8]) -> Result<(), LoginError> {
-        if bool::from(self.0[..].ct_eq(message)) { Ok(()) } else { Err(LoginError::Impostor) }
+    pub fn check(&self, message: &[u8]) -> Result<(), AuthenticationError> {
+        if bool::from(self.0[..].ct_eq(message)) { Ok(()) } else { Err(AuthenticationError::Impostor) }
     }
 }
 

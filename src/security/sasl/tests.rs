@@ -38,11 +38,11 @@ fn the_server_follows_rfc_7677() {
     assert_eq!(challenge.verify(CLIENT_LAST.as_bytes()), Ok(("user", SERVER_LAST.into())));
 
     for (from, to, error) in [
-        ("p=d", "p=e", LoginError::Credentials),
-        ("r=rO", "r=extrarO", LoginError::Credentials),
-        ("$k0", "$k1", LoginError::Malformed),
-        ("biws", "eSws", LoginError::Malformed),
-        ("dVQ=", "", LoginError::Malformed),
+        ("p=d", "p=e", AuthenticationError::Credentials),
+        ("r=rO", "r=extrarO", AuthenticationError::Credentials),
+        ("$k0", "$k1", AuthenticationError::Malformed),
+        ("biws", "eSws", AuthenticationError::Malformed),
+        ("dVQ=", "", AuthenticationError::Malformed),
     ] {
         assert_eq!(challenge.verify(CLIENT_LAST.replace(from, to).as_bytes()), Err(error), "{to}");
     }
@@ -58,7 +58,7 @@ fn the_client_follows_rfc_7677() {
     let (last, expectation) = begin().0.answer(SERVER_FIRST.as_bytes()).unwrap();
     assert_eq!(last, CLIENT_LAST.as_bytes());
     assert_eq!(expectation.check(SERVER_LAST.as_bytes()), Ok(()));
-    assert_eq!(expectation.check(b""), Err(LoginError::Impostor));
+    assert_eq!(expectation.check(b""), Err(AuthenticationError::Impostor));
 
     for (from, to) in [("r=rO", "r=xx"), ("i=4096", "i=1"), ("i=4096", "i=2000000000")] {
         assert!(begin().0.answer(SERVER_FIRST.replace(from, to).as_bytes()).is_err(), "{to}");
@@ -69,11 +69,11 @@ fn the_client_follows_rfc_7677() {
 fn a_greeting_names_one_user() {
     let user = |message: &str| Greeting::parse(message.as_bytes()).map(|greeting| greeting.user);
     assert_eq!(user("y,a=a=2Cb=3D2C,n=a=2Cb=3D2C,r=x,other=1"), Ok("a,b=2C".into()));
-    assert_eq!(user("n,a=root,n=alice,r=x"), Err(LoginError::Impersonation));
-    assert_eq!(user("n,,n=alice,r=x,tokenauth=true"), Err(LoginError::DelegationToken));
+    assert_eq!(user("n,a=root,n=alice,r=x"), Err(AuthenticationError::Impersonation));
+    assert_eq!(user("n,,n=alice,r=x,tokenauth=true"), Err(AuthenticationError::DelegationToken));
     let long = format!("n,,n={},r=x", "a".repeat(5000));
     for malformed in ["", "p=tls-unique,,n=a,r=x", "n,,m=1,n=a,r=x", "n,,n=a=b,r=x", "n,,n=a,r=", &long] {
-        assert_eq!(user(malformed), Err(LoginError::Malformed));
+        assert_eq!(user(malformed), Err(AuthenticationError::Malformed));
     }
 }
 
@@ -96,7 +96,7 @@ fn a_decoy_looks_like_a_real_user_and_takes_no_password() {
     assert_ne!(decoy("a").salt, decoy("b").salt);
 
     let (challenge, _) = challenge(ScramCredential::decoy("user", Sha256, Some(&pencil())));
-    assert_eq!(challenge.verify(CLIENT_LAST.as_bytes()), Err(LoginError::Credentials));
+    assert_eq!(challenge.verify(CLIENT_LAST.as_bytes()), Err(AuthenticationError::Credentials));
 }
 
 /// With the messages in section 4 of RFC 4616.
@@ -107,12 +107,12 @@ fn plain_takes_only_a_users_own_password() {
     let verify = |message: &'static str| plain::verify(message.as_bytes(), &users);
     assert_eq!(verify("\0tim\0tanstaaftanstaaf"), Ok("tim"));
     assert_eq!(verify("Kurt\0Kurt\0xipj3plmq"), Ok("Kurt"));
-    assert_eq!(verify("Ursel\0Kurt\0xipj3plmq"), Err(LoginError::Impersonation));
+    assert_eq!(verify("Ursel\0Kurt\0xipj3plmq"), Err(AuthenticationError::Impersonation));
     for wrong in ["\0tim\0xipj3plmq", "\0nobody\0x", "\0nobody\0", "\0blank\0"] {
-        assert_eq!(verify(wrong), Err(LoginError::Credentials));
+        assert_eq!(verify(wrong), Err(AuthenticationError::Credentials));
     }
     for malformed in ["", "tim\0tanstaaftanstaaf", "\0tim\0tanstaaftanstaaf\0"] {
-        assert_eq!(verify(malformed), Err(LoginError::Malformed));
+        assert_eq!(verify(malformed), Err(AuthenticationError::Malformed));
     }
 }
 
@@ -124,7 +124,7 @@ fn a_bearers_message_yields_its_token() {
     let offer = Offer::parse(message).unwrap();
     assert_eq!(offer.token, "vF9dft4qmTc2Nvb3RlckBhbHRhdmlzdGEuY29tCg==");
     assert_eq!(offer.check_user("user@example.com"), Ok(()));
-    assert_eq!(offer.check_user("other"), Err(LoginError::Impersonation));
+    assert_eq!(offer.check_user("other"), Err(AuthenticationError::Impersonation));
     assert_eq!(Offer::parse(&bearer::message(&"a.b.c".into())).unwrap().token, "a.b.c");
     assert!(Offer::parse(b"n,,\x01auth=Basic abc\x01\x01").is_err());
 }
@@ -133,11 +133,11 @@ fn a_bearers_message_yields_its_token() {
 fn a_login_admits_only_what_its_stage_needs() {
     let start = Instant::now();
     let end = start + Duration::from_secs(1);
-    let admitted = |login: &Login, now| {
+    let admitted = |login: &SaslState, now| {
         let apis = [ApiKey::ApiVersions, ApiKey::SaslHandshake, ApiKey::SaslAuthenticate, ApiKey::Produce];
         apis.map(|api| login.admit(api, || now).is_ok())
     };
-    let mut login = Login::new(0, true);
+    let mut login = SaslState::new(0, true);
     assert_eq!(admitted(&login, start), [true, true, false, false]);
     assert_eq!(login.begin(Some(Mechanism::Plain), false), ErrorCode::None);
     assert_eq!(admitted(&login, start), [false, false, true, false]);

@@ -16,7 +16,7 @@ use super::settings;
 use super::socket::{TlsSocket, poll_flush};
 use crate::config::TlsConfig;
 use crate::runtime::{Disk, Runtime, Socket, Work};
-use crate::security::{Principal, Turns};
+use crate::security::{Principal, Semaphore};
 
 const READ_SIZE: usize = 4 << 10;
 /// Far more than any chain of certificates.
@@ -50,7 +50,7 @@ impl TlsAcceptor {
         &self,
         runtime: &(dyn Runtime + 'static),
         tcp: Box<dyn Socket>,
-        turns: &Turns,
+        turns: &Semaphore,
     ) -> io::Result<(Box<dyn Socket>, Option<String>)> {
         let mut hello = BytesMut::new();
         if poll_fn(|cx| tcp.poll_read(cx, &mut hello, READ_SIZE)).await? == 0 {
@@ -89,7 +89,7 @@ impl TlsConnector {
         let begin =
             move || UnbufferedClientConnection::new(config, host).map(Engine::Client).map(Session::new);
         let session = runtime.offload(Work::Authentication, begin).await.map_err(invalid)?;
-        let session = shake(runtime, &*tcp, session, BytesMut::new(), &Turns::new(1)).await?;
+        let session = shake(runtime, &*tcp, session, BytesMut::new(), &Semaphore::new(1)).await?;
         Ok(TlsSocket::wrap(tcp, session))
     }
 }
@@ -100,11 +100,11 @@ async fn shake(
     tcp: &dyn Socket,
     mut session: Box<Session>,
     mut received: BytesMut,
-    turns: &Turns,
+    turns: &Semaphore,
 ) -> io::Result<Box<Session>> {
     let mut total = received.len();
     loop {
-        let turn = turns.take().await;
+        let turn = turns.acquire().await;
         let work = move || {
             let outcome = session.receive(&mut received, &mut BytesMut::new(), 0);
             (session, outcome)

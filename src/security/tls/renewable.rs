@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::settings::{End, Identity};
 use super::stores::{self, StoreError};
-use crate::config::{Secret, Store, TlsConfig};
+use crate::config::{Secret, TlsConfig, TlsStore};
 use crate::runtime::Disk;
 
 /// Where Linux distributions keep the authorities that they trust.
@@ -79,9 +79,9 @@ impl<E: End> Renewable<E> {
 
 impl Files {
     fn read<E: End>(config: &TlsConfig, disk: &dyn Disk) -> Result<Self, String> {
-        let read = |role, store: &Store| match store {
-            Store::File { path, .. } => disk.read(path).map_err(|error| blame(role, store, error)),
-            Store::Pem(text) => Ok(text.reveal().as_bytes().to_vec()),
+        let read = |role, store: &TlsStore| match store {
+            TlsStore::File { path, .. } => disk.read(path).map_err(|error| blame(role, store, error)),
+            TlsStore::Pem(text) => Ok(text.reveal().as_bytes().to_vec()),
         };
         let authorities = match &config.trust_store {
             _ if !E::checks_peers(config) => Vec::new(),
@@ -120,7 +120,7 @@ impl Files {
         })
     }
 
-    fn identity(&self, config: &TlsConfig, store: &Store) -> Result<Identity, String> {
+    fn identity(&self, config: &TlsConfig, store: &TlsStore) -> Result<Identity, String> {
         let key_password = config.key_password.as_ref().map(Secret::reveal);
         let (key, chain) = stores::key_and_chain(&self.keys, password(store), key_password)
             .map_err(|error| explain("key", store, error))?;
@@ -128,15 +128,15 @@ impl Files {
     }
 }
 
-fn password(store: &Store) -> Option<&str> {
+fn password(store: &TlsStore) -> Option<&str> {
     match store {
-        Store::File { password, .. } => password.as_ref().map(Secret::reveal),
-        Store::Pem(_) => None,
+        TlsStore::File { password, .. } => password.as_ref().map(Secret::reveal),
+        TlsStore::Pem(_) => None,
     }
 }
 
-fn explain(role: &str, store: &Store, error: StoreError) -> String {
-    let (StoreError::Jks, Store::File { path, .. }) = (&error, store) else {
+fn explain(role: &str, store: &TlsStore, error: StoreError) -> String {
+    let (StoreError::Jks, TlsStore::File { path, .. }) = (&error, store) else {
         return blame(role, store, error);
     };
     let converted = path.with_added_extension("p12");
@@ -144,9 +144,9 @@ fn explain(role: &str, store: &Store, error: StoreError) -> String {
     blame(role, store, format!("{error}; convert it with `{command} -deststoretype PKCS12`"))
 }
 
-fn blame(role: &str, store: &Store, problem: impl std::fmt::Display) -> String {
+fn blame(role: &str, store: &TlsStore, problem: impl std::fmt::Display) -> String {
     match store {
-        Store::File { path, .. } => format!("the {role} store {path:?}: {problem}"),
-        Store::Pem(_) => format!("the {role} store in the settings: {problem}"),
+        TlsStore::File { path, .. } => format!("the {role} store {path:?}: {problem}"),
+        TlsStore::Pem(_) => format!("the {role} store in the settings: {problem}"),
     }
 }

@@ -7,7 +7,7 @@ use super::names::{Rules, subject};
 use super::renewable::Renewable;
 use super::session::{Engine, Session};
 use super::stores::{self, StoreError};
-use crate::config::{Store, TlsConfig};
+use crate::config::{TlsConfig, TlsStore};
 use crate::runtime::sim::Sim;
 
 #[test]
@@ -65,8 +65,8 @@ fn a_store_is_known_by_its_content() {
 /// A client that has dialled `host`, and a server.
 fn ends(host: &'static str, verifies_host: bool) -> [Box<Session>; 2] {
     let ((key, certificate), disk) = (pair(), Sim::new(0).disk());
-    let trusting = TlsConfig::trusting(Some(Store::Pem(certificate.as_str().into())));
-    let key_store = Some(Store::Pem((key + &certificate).as_str().into()));
+    let trusting = TlsConfig::trusting(Some(TlsStore::Pem(certificate.as_str().into())));
+    let key_store = Some(TlsStore::Pem((key + &certificate).as_str().into()));
     let config = TlsConfig { key_store, verifies_host, ..trusting };
     let client = Renewable::load(&config, &*disk).unwrap().current();
     let client = UnbufferedClientConnection::new(client, host.try_into().unwrap()).unwrap();

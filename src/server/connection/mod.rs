@@ -17,7 +17,7 @@ use super::quota_charge::QuotaCharge;
 use super::stalled::StalledConnection;
 use super::timer::DeadlineTimer;
 use crate::api::{self, ClientContext, CloseReason, Concurrency, TargetCore};
-use crate::metrics::FOLLOWERS_FETCH;
+use crate::metrics::FOLLOWER_FETCH;
 use crate::quorum::MAX_LOG_BYTES;
 use crate::runtime::{Accepted, CoreId, Socket};
 use crate::shard::Seat;
@@ -73,7 +73,7 @@ pub async fn serve(
 ) -> Option<(CoreMove, Accepted)> {
     let shard = client.shard.clone();
     let mut connection = ServerConnection {
-        reader: FrameReader::new(shard.config.socket_request_max_bytes, memory.pool),
+        reader: FrameReader::new(shard.config.network.socket_request_max_bytes, memory.pool),
         pipeline: RequestPipeline::default(),
         replies: Encoder::default(),
         socket,
@@ -238,7 +238,7 @@ impl ServerConnection {
             self.reader.allow_frames_of(MAX_LOG_BYTES);
         }
         let is_replication = header.api_key == ApiKey::Fetch && self.client.is_peer.get();
-        let name = if is_replication { FOLLOWERS_FETCH } else { header.api_key.name() };
+        let name = if is_replication { FOLLOWER_FETCH } else { header.api_key.name() };
         shard.metrics.record_request(name, self.last_active - received);
         if let (Some(charge), Ok(reply)) = (&charge, &mut outcome) {
             self.mute(self.last_active, charge.throttle(reply.as_mut(), self.last_active));

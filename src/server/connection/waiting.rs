@@ -124,7 +124,7 @@ impl ServerConnection {
         let muted_until = self.muted_until.filter(|_| self.socket.poll_closed(cx).is_pending());
         let since = muted_until.map_or(self.last_active, |until| until.max(self.last_active));
         let deadline =
-            self.client.shard.config.connections_max_idle.and_then(|limit| since.checked_add(limit));
+            self.client.shard.config.network.connections_max_idle.and_then(|limit| since.checked_add(limit));
         deadline.map_or(Poll::Pending, |deadline| self.timer.poll_until(cx, deadline))
     }
 

@@ -103,8 +103,9 @@ impl DescriptorBudget {
 
 impl CapState {
     fn new(caps: ConnectionCaps, windows: &QuotaWindows, now: Instant) -> Self {
-        let rate =
-            caps.per_second.map(|rate| Bucket::new(Quota::Connections.terms(rate.into(), windows), now));
+        let rate = caps
+            .per_second
+            .map(|rate| Bucket::new(Quota::Connections.bucket_config(rate.into(), windows), now));
         Self { caps, open: ConnectionCount::default(), rate }
     }
 

@@ -15,7 +15,7 @@ use super::health::NodeHealth;
 use super::{ServerError, listeners};
 use crate::metrics;
 use crate::runtime::{Listener, Socket};
-use crate::security::Turns;
+use crate::security::Semaphore;
 use crate::shard::Shard;
 
 pub(super) const UNAVAILABLE: &str = "503 Service Unavailable";
@@ -38,12 +38,12 @@ struct HttpLimits {
     scrapes: HttpSlots,
     /// And requests that are refused.
     probes: HttpSlots,
-    making_pages: Turns,
+    making_pages: Semaphore,
 }
 
 /// Starts serving on this core, if the settings ask for it.
 pub async fn start(shard: &Rc<Shard>, health: &Rc<NodeHealth>) -> Result<(), ServerError> {
-    let Some(http) = &shard.config.http_listener else { return Ok(()) };
+    let Some(http) = &shard.config.process.http_listener else { return Ok(()) };
     let port_wait = if http.required { listeners::PORT_RELEASE } else { Duration::ZERO };
     match listeners::bind(shard, SETTING, &http.endpoint, port_wait).await {
         Ok(listener) => {
@@ -62,7 +62,7 @@ async fn serve(shard: Rc<Shard>, health: Rc<NodeHealth>, listener: Box<dyn Liste
         incomplete: HttpSlots::new(MAX_INCOMPLETE),
         scrapes: HttpSlots::new(MAX_SCRAPES),
         probes: HttpSlots::new(MAX_PROBES),
-        making_pages: Turns::new(PAGES_AT_ONCE),
+        making_pages: Semaphore::new(PAGES_AT_ONCE),
     });
     loop {
         let accepted = listeners::accept(&shard, &*listener).await;
@@ -93,7 +93,7 @@ async fn exchange(
     let mut slot = if is_scrape { limits.scrapes.take(peer) } else { limits.probes.take(peer) };
     let (status, content_type, body) = if is_scrape {
         // The cores would go on with a page that was given up, so it is finished and keeps its turn.
-        let _turn = slot.run_unless_evicted(limits.making_pages.take()).await?;
+        let _turn = slot.run_unless_evicted(limits.making_pages.acquire()).await?;
         answer(shard, health, route).await?
     } else {
         slot.run_unless_evicted(answer(shard, health, route)).await??

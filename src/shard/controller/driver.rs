@@ -135,7 +135,7 @@ impl Driver {
         self.persist();
         self.settle();
         self.announce();
-        self.shard.metrics.quorum.borrow_mut().stand(self.controller.quorum_state());
+        self.shard.metrics.quorum.borrow_mut().set_gauges(self.controller.quorum_state());
     }
 
     fn announce(&mut self) {

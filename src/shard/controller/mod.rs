@@ -139,9 +139,9 @@ fn on_first_use(name: &Str, config: &BrokerConfig, image: &Image) -> CreatableTo
     // What this broker's settings leave open is for the controller's to decide.
     internal_topics::to_create(name, config, image).unwrap_or_else(|| CreatableTopic {
         name: name.clone(),
-        num_partitions: if config.is_set("num.partitions") { config.num_partitions } else { -1 },
-        replication_factor: if config.is_set("default.replication.factor") {
-            config.default_replication_factor
+        num_partitions: if config.topics.is_num_partitions_set { config.topics.num_partitions } else { -1 },
+        replication_factor: if config.topics.is_replication_factor_set {
+            config.topics.default_replication_factor
         } else {
             -1
         },

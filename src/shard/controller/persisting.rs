@@ -32,8 +32,8 @@ impl Driver {
     pub(super) fn persist(&mut self) {
         let Some(store) = self.persister.store.take() else { return };
         let quorum = &mut self.controller.quorum;
-        let is_due =
-            quorum.needs_snapshot() || store.wants_snapshot(self.shard.config.metadata_snapshot_bytes);
+        let is_due = quorum.needs_snapshot()
+            || store.wants_snapshot(self.shard.config.storage.metadata_snapshot_bytes);
         if is_due && quorum.can_compact() {
             self.take_snapshot(store);
         } else if let Some(write) = quorum.next_write() {

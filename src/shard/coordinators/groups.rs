@@ -7,7 +7,7 @@ use futures_lite::future::yield_now;
 use super::{Coordinate, Coordinated, Seat, Seated, Seats, now};
 use crate::coordinator::group::{BackgroundTask, GroupCoordinator};
 use crate::coordinator::{Operation, StateMachine};
-use crate::metrics::{Commit, GroupCounts};
+use crate::metrics::{GroupCounts, PartitionLag};
 use crate::shard::{Shard, Stopped};
 
 pub type CoordinateGroup = Coordinate<GroupCoordinator>;
@@ -46,7 +46,7 @@ impl Shard {
     }
 
     /// Up to `room` of the commits that this core's coordinators hold, and how many more there are.
-    pub(in crate::shard) async fn list_commits(&self, room: usize) -> (Vec<Commit>, usize) {
+    pub(in crate::shard) async fn list_commits(&self, room: usize) -> (Vec<PartitionLag>, usize) {
         let (mut commits, mut total) = (Vec::new(), 0);
         let seats: Vec<_> = self.groups.0.borrow().values().cloned().collect();
         for seat in seats {

@@ -45,7 +45,8 @@ impl<'a> Fetch<'a> {
         // An earlier fetch may still be waiting here, for a connection that has been lost.
         shard.fetches.wake(opened.key);
         shard.fetches.running.borrow_mut().insert(opened.key, (opened.serial, None));
-        let (reader, selects_replicas) = (FetchClient::of(&request, version), shard.config.selects_replicas);
+        let (reader, selects_replicas) =
+            (FetchClient::of(&request, version), shard.config.replication.selects_replicas);
         let haste = match reader {
             FetchClient::Consumer { .. } => WakeCondition::None,
             FetchClient::Follower(_) if selects_replicas => WakeCondition::AnyOffset,
@@ -54,7 +55,7 @@ impl<'a> Fetch<'a> {
         if let Some(session) = shard.fetches.cache.borrow_mut().resume(&opened) {
             session.set_client(reader, haste);
         }
-        let size = |bytes: i32| usize::try_from(bytes).unwrap_or(0).min(shard.config.fetch_max_bytes);
+        let size = |bytes: i32| usize::try_from(bytes).unwrap_or(0).min(shard.config.network.fetch_max_bytes);
         let max_bytes = size(request.max_bytes);
         Self {
             shard,

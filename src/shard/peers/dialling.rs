@@ -8,7 +8,7 @@ use crate::client::{ClientError, Connection, ExpectedPeer};
 use crate::config::Endpoint;
 use crate::metadata::BrokerId;
 use crate::quorum::MAX_LOG_BYTES;
-use crate::security::{Keyring, Pass};
+use crate::security::{ClientSecurity, Keyring};
 use crate::shard::Shard;
 
 impl Shard {
@@ -51,7 +51,7 @@ impl Shard {
     async fn dial(
         &self,
         endpoint: &Endpoint,
-        pass: &Arc<Pass>,
+        pass: &Arc<ClientSecurity>,
         node_id: Option<i32>,
     ) -> Result<Connection, ClientError> {
         let expected = ExpectedPeer { cluster_id: self.cluster_id(), node_id };
@@ -64,7 +64,7 @@ impl Shard {
 pub async fn dial_each_way<'a, F: Future<Output = Result<Connection, ClientError>>>(
     keyring: &'a Keyring,
     likely: usize,
-    dial: impl Fn(&'a Arc<Pass>) -> F,
+    dial: impl Fn(&'a Arc<ClientSecurity>) -> F,
 ) -> Result<Connection, ClientError> {
     let passes = &keyring.to_controllers;
     let error = match dial(&passes[likely]).await {

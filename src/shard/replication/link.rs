@@ -99,7 +99,7 @@ impl Shard {
     async fn keep_fetching(self: &Rc<Self>, link: &Rc<Link>) -> Result<(), ClientError> {
         let mut connection = self.dial_broker(link.address.leader).await?;
         let largest =
-            self.config.socket_request_max_bytes.max(self.config.fetcher.response_max_bytes as usize);
+            self.config.network.socket_request_max_bytes.max(self.config.fetcher.response_max_bytes as usize);
         connection.allow_responses_of(largest + RESPONSE_MARGIN);
         self.in_time(connection.call(&JoinCoreRequest { core: link.address.core })).await?;
         while !link.is_retired() {

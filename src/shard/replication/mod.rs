@@ -162,7 +162,7 @@ impl Shard {
     /// The other copies are deleted as soon as this one has caught up, so it must be on the disk by then.
     fn becomes_lone_replica(&self, id: PartitionId) -> bool {
         let (image, me) = (self.image.borrow(), self.config.node_id);
-        self.config.syncs_lone_replica
+        self.config.storage.syncs_lone_replica
             && image
                 .partition(id)
                 .is_some_and(|it| it.replication_factor() == 1 && !it.removing.contains(&me))

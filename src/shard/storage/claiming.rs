@@ -31,7 +31,7 @@ pub(in crate::shard) async fn open_directories(
             LogDirs::open(&disk, &paths, &frozen, &config.metadata_log_dir, node_id, cluster_id, new_id)?;
         // On a full disk, this frees the reserve for recovery and for the metadata log.
         for dir in opened.dirs.iter().filter(|dir| dir.check().is_ok()) {
-            dir.check_space(config.disk_reserve_bytes).unwrap_or_else(|error| dir.fail(&error));
+            dir.check_space(config.storage.disk_reserve_bytes).unwrap_or_else(|error| dir.fail(&error));
         }
         Ok(opened)
     };

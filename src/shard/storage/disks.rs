@@ -159,7 +159,7 @@ impl Shard {
 
     /// Watches one directory for the whole broker, until it fails.
     pub(super) async fn watch_dir(self: Rc<Self>, dir: Arc<LogDir>) {
-        let (number, reserve) = (dir.number(), self.config.disk_reserve_bytes);
+        let (number, reserve) = (dir.number(), self.config.storage.disk_reserve_bytes);
         while dir.check().is_ok() {
             let (was_full, checked) = (dir.is_full(), dir.clone());
             let check = self.runtime.offload(Work::Append(number), move || {

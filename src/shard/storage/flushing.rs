@@ -30,7 +30,9 @@ impl Shard {
     /// Moves the recovery points, which bounds the work of a start after a crash.
     pub(super) async fn flush_periodically(self: Rc<Self>) {
         loop {
-            self.runtime.sleep(self.config.log_flush_offset_checkpoint_interval.max(MIN_INTERVAL)).await;
+            self.runtime
+                .sleep(self.config.storage.log_flush_offset_checkpoint_interval.max(MIN_INTERVAL))
+                .await;
             let mut dirty = Vec::new();
             let is_dirty =
                 |handle: &Handle| handle.borrow_mut().state.replica().is_ok_and(|it| it.log.is_dirty());

@@ -14,7 +14,9 @@ use crate::shard::hosted::{Handle, Hosted, State};
 impl Shard {
     pub(super) async fn checkpoint_high_watermarks(self: Rc<Self>) {
         loop {
-            self.runtime.sleep(self.config.high_watermark_checkpoint_interval.max(MIN_INTERVAL)).await;
+            self.runtime
+                .sleep(self.config.replication.high_watermark_checkpoint_interval.max(MIN_INTERVAL))
+                .await;
             let mut changed = BTreeSet::new();
             sweep(self.handles(), |handle| changed.extend(self.note_high_watermark(&handle))).await;
             for dir in changed.into_iter().map(|number| self.dirs()[number].shared.clone()) {

@@ -86,7 +86,7 @@ impl Shard {
     }
 
     pub(super) async fn enforce_retention(self: Rc<Self>) {
-        self.runtime.sleep(self.config.log_initial_task_delay).await;
+        self.runtime.sleep(self.config.storage.log_initial_task_delay).await;
         loop {
             sweep(self.handles(), |handle| {
                 if handle.borrow_mut().expire(self.cluster_time_ms()) {
@@ -96,14 +96,14 @@ impl Shard {
                 self.tend(&handle);
             })
             .await;
-            self.runtime.sleep(self.config.log_retention_check_interval).await;
+            self.runtime.sleep(self.config.storage.log_retention_check_interval).await;
         }
     }
 
     pub(super) async fn expire_producers(self: Rc<Self>) {
         loop {
-            self.runtime.sleep(self.config.producer_id_expiration_check_interval).await;
-            let expiration_ms = self.config.producer_id_expiration_ms;
+            self.runtime.sleep(self.config.topics.producer_id_expiration_check_interval).await;
+            let expiration_ms = self.config.topics.producer_id_expiration_ms;
             let step = |handle: &Handle, from| {
                 let now_ms = self.expiry_time_ms(&handle.borrow())?;
                 handle.borrow_mut().state.replica().ok()?.producers.expire(from, now_ms, expiration_ms)

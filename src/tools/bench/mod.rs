@@ -34,7 +34,7 @@ use self::target::Target;
 use self::trial::Trial;
 use crate::config::ClientConfig;
 use crate::runtime::{Cpus, Machine, OsDisk, Runtime, StopSignals, run_as_batch};
-use crate::security::Pass;
+use crate::security::ClientSecurity;
 
 const WATCHER_NICENESS: i32 = 10;
 const WATCHER_SLICE: Duration = Duration::from_micros(100);
@@ -61,7 +61,7 @@ struct Session {
 /// Must be called before the process has other threads.
 pub fn run(plan: Plan) -> Result<Report, Box<dyn Error>> {
     let interrupted = StopSignals::block().into_flag()?;
-    let pass = Arc::new(Pass::load(&plan.client.link, &OsDisk::with_descriptors(1))?);
+    let pass = Arc::new(ClientSecurity::load(&plan.client.link, &OsDisk::with_descriptors(1))?);
     let cpus = Cpus::allowed()?;
     let own_broker = plan
         .addresses

@@ -11,7 +11,7 @@ use super::own_broker::OwnBroker;
 use crate::client::{Access, Cluster, ClusterError, Layout};
 use crate::config::{Endpoint, IO_BACKEND, Overrides, quote};
 use crate::runtime::Runtime;
-use crate::security::Pass;
+use crate::security::ClientSecurity;
 
 const CLIENT_ID: &str = "millrace-bench";
 
@@ -69,12 +69,12 @@ pub struct Survey {
 }
 
 impl Target {
-    pub fn new(Address { name, bootstrap }: &Address, pass: Arc<Pass>) -> Self {
+    pub fn new(Address { name, bootstrap }: &Address, pass: Arc<ClientSecurity>) -> Self {
         let access = Access { bootstrap: bootstrap.clone(), pass, client_id: CLIENT_ID.into() };
         Self { name: name.clone(), access, metrics: None }
     }
 
-    pub fn own(broker: &OwnBroker, pass: Arc<Pass>) -> Self {
+    pub fn own(broker: &OwnBroker, pass: Arc<ClientSecurity>) -> Self {
         let address = Address { name: "millrace".into(), bootstrap: vec![broker.address.clone()] };
         Self { metrics: broker.metrics.clone(), ..Self::new(&address, pass) }
     }

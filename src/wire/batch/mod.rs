@@ -29,7 +29,7 @@ pub use import::{fillers, validate_imported};
 pub use marker::Marker;
 pub use record::Record;
 pub use records::Records;
-pub use validate::{Rejection, Rules, validate};
+pub use validate::{Rejection, ValidationConfig, validate};
 
 pub use crate::config::TimestampType;
 

@@ -12,7 +12,7 @@ use super::*;
 use crate::wire::ErrorCode;
 
 const NOW: i64 = 1_700_000_000_000;
-const RULES: Rules = Rules {
+const RULES: ValidationConfig = ValidationConfig {
     produce_version: 13,
     max_message_bytes: 1 << 20,
     max_record_bytes: usize::MAX,
@@ -136,7 +136,7 @@ fn with_body(batch: &Batch, compression: Compression, body: &[u8]) -> Bytes {
     })
 }
 
-fn refusal(records: impl Into<Bytes>, rules: Rules) -> ErrorCode {
+fn refusal(records: impl Into<Bytes>, rules: ValidationConfig) -> ErrorCode {
     validate(&records.into(), &rules, NOW).unwrap_err().code
 }
 
@@ -162,7 +162,7 @@ proptest! {
         records in any_records(), from in any_compression(), to in any_compression(),
     ) {
         let sent = oracle_encode(&records, from);
-        let rules = Rules { codec: Some(to.into()), ..RULES };
+        let rules = ValidationConfig { codec: Some(to.into()), ..RULES };
         let batch = validate(&sent, &rules, NOW).unwrap();
         prop_assert_eq!(rules.runs_codec(&sent), (from, to) != (Compression::None, Compression::None));
         prop_assert_eq!(batch.header.compression(), to);
@@ -243,25 +243,36 @@ fn faults_behind_a_good_crc_are_invalid_records() {
 #[test]
 fn zstd_needs_produce_version_7() {
     let sent = batch_at(&[2], Compression::Zstd).to_bytes();
-    assert!(validate(&sent, &Rules { produce_version: 7, ..RULES }, NOW).is_ok());
-    assert_eq!(refusal(sent, Rules { produce_version: 6, ..RULES }), ErrorCode::UnsupportedCompressionType);
+    assert!(validate(&sent, &ValidationConfig { produce_version: 7, ..RULES }, NOW).is_ok());
+    assert_eq!(
+        refusal(sent, ValidationConfig { produce_version: 6, ..RULES }),
+        ErrorCode::UnsupportedCompressionType
+    );
 }
 
 #[test]
 fn the_size_limit_holds_before_and_after_recompression() {
     let sent = batch_at(&[2; 200], Compression::Gzip).to_bytes();
-    let exact = Rules { max_message_bytes: sent.len(), ..RULES };
+    let exact = ValidationConfig { max_message_bytes: sent.len(), ..RULES };
     assert!(validate(&sent, &exact, NOW).is_ok());
     assert_eq!(
-        refusal(sent.clone(), Rules { max_message_bytes: sent.len() - 1, ..RULES }),
+        refusal(sent.clone(), ValidationConfig { max_message_bytes: sent.len() - 1, ..RULES }),
         ErrorCode::MessageTooLarge
     );
-    assert_eq!(refusal(sent, Rules { codec: Some(Codec::default()), ..exact }), ErrorCode::MessageTooLarge);
+    assert_eq!(
+        refusal(sent, ValidationConfig { codec: Some(Codec::default()), ..exact }),
+        ErrorCode::MessageTooLarge
+    );
 }
 
 #[test]
 fn each_bad_record_is_named_and_a_bad_timestamp_decides_the_code() {
-    let rules = Rules { compacted: true, timestamp_before_max_ms: 10, timestamp_after_max_ms: 20, ..RULES };
+    let rules = ValidationConfig {
+        compacted: true,
+        timestamp_before_max_ms: 10,
+        timestamp_after_max_ms: 20,
+        ..RULES
+    };
     let reject =
         |times: &[i64]| validate(&batch_at(times, Compression::Lz4).to_bytes(), &rules, NOW).unwrap_err();
     let no_key = RecordError { index: 1, fault: RecordFault::NoKey };
@@ -271,8 +282,12 @@ fn each_bad_record_is_named_and_a_bad_timestamp_decides_the_code() {
     assert_eq!(late.code, ErrorCode::InvalidTimestamp);
     assert_eq!(late.records.iter().map(|error| error.index).collect::<Vec<_>>(), [1, 2, 3]);
     assert!(
-        validate(&batch_at(&[-1], Compression::None).to_bytes(), &Rules { compacted: false, ..rules }, NOW)
-            .is_ok()
+        validate(
+            &batch_at(&[-1], Compression::None).to_bytes(),
+            &ValidationConfig { compacted: false, ..rules },
+            NOW
+        )
+        .is_ok()
     );
 }
 
@@ -287,7 +302,11 @@ fn the_max_timestamp_comes_from_the_records() {
 
 #[test]
 fn append_time_is_the_brokers_to_set() {
-    let rules = Rules { timestamp_type: TimestampType::LogAppendTime, timestamp_before_max_ms: 0, ..RULES };
+    let rules = ValidationConfig {
+        timestamp_type: TimestampType::LogAppendTime,
+        timestamp_before_max_ms: 0,
+        ..RULES
+    };
     let batch = validate(&batch_at(&[2, 4], Compression::Snappy).to_bytes(), &rules, NOW).unwrap();
     assert_eq!((batch.view().check_crc(), batch.header.log_append_time()), (Ok(()), Some(NOW)));
     assert!(decode(batch.view()).unwrap().iter().all(|record| record.timestamp == NOW));
@@ -321,7 +340,7 @@ fn decompression_is_capped() {
     builder.push(2, None, Some(&vec![0; 1 << 20]));
     let mut bomb = builder.finish();
     assert_eq!(
-        refusal(bomb.to_bytes(), Rules { max_record_bytes: 1 << 20, ..RULES }),
+        refusal(bomb.to_bytes(), ValidationConfig { max_record_bytes: 1 << 20, ..RULES }),
         ErrorCode::InvalidRecord
     );
     bomb.header.record_count = (MAX_DECOMPRESSED >> 20) as i32;
@@ -348,7 +367,7 @@ fn zstd_with_window(plain: &Batch, window_log: u8) -> Bytes {
 #[test]
 fn a_record_too_long_to_hold_is_checked_found_and_recompressed() {
     let plain = with_long_record(1_100_000);
-    let as_codec = |compression: Compression| Rules {
+    let as_codec = |compression: Compression| ValidationConfig {
         codec: Some(compression.into()),
         max_message_bytes: 2 << 20,
         ..RULES
@@ -358,7 +377,7 @@ fn a_record_too_long_to_hold_is_checked_found_and_recompressed() {
         assert_eq!(batch.view().records().next_record(), Err(BatchError::RecordSize(1 << 20)));
         assert_eq!(batch.view().first_at_or_after(3, 0), Ok(Some(TimedOffset { offset: 1, timestamp: 4 })));
         assert!(validate(&batch.to_bytes(), &as_codec(Compression::None), NOW) == Ok(plain.clone()));
-        let too_small = Rules { max_message_bytes: 100_000, ..as_codec(Compression::None) };
+        let too_small = ValidationConfig { max_message_bytes: 100_000, ..as_codec(Compression::None) };
         assert_eq!(refusal(batch.to_bytes(), too_small), ErrorCode::MessageTooLarge);
     }
     let mut damaged = plain.body.to_vec();

@@ -19,7 +19,7 @@ const MAX_RECORD_ERRORS: usize = 64;
 
 /// What the topic, and the request, allow.
 #[derive(Debug, Clone, Copy)]
-pub struct Rules {
+pub struct ValidationConfig {
     pub produce_version: i16,
     pub max_message_bytes: usize,
     /// The most that one record of a compressed batch may decompress to.
@@ -33,7 +33,7 @@ pub struct Rules {
     pub codec: Option<Codec>,
 }
 
-impl Rules {
+impl ValidationConfig {
     pub fn new(topic: &TopicConfig, produce_version: i16) -> Self {
         Self {
             produce_version,
@@ -113,7 +113,7 @@ impl From<BatchError> for Rejection {
 /// Checks one partition's produced `records`, and returns the batch to append.
 ///
 /// A batch that needs no rewriting shares its body with `records`, and nothing is allocated.
-pub fn validate(records: &Bytes, rules: &Rules, now_ms: i64) -> Result<Batch, Rejection> {
+pub fn validate(records: &Bytes, rules: &ValidationConfig, now_ms: i64) -> Result<Batch, Rejection> {
     let bytes = only_batch(records)?;
     let sent = BatchHeader::parse_any_offsets(bytes)?;
     check_envelope(&sent, bytes, rules)?;
@@ -173,7 +173,7 @@ fn whole_batch(bytes: &[u8]) -> Result<Option<&[u8]>, BatchError> {
     }
 }
 
-fn check_envelope(header: &BatchHeader, bytes: &[u8], rules: &Rules) -> Result<(), Rejection> {
+fn check_envelope(header: &BatchHeader, bytes: &[u8], rules: &ValidationConfig) -> Result<(), Rejection> {
     if header.compression() == Compression::Zstd && rules.produce_version < FIRST_PRODUCE_VERSION_WITH_ZSTD {
         let message = format!("zstd needs Produce version {FIRST_PRODUCE_VERSION_WITH_ZSTD} or later");
         return Err(Rejection::new(ErrorCode::UnsupportedCompressionType, message));
@@ -188,7 +188,7 @@ fn check_envelope(header: &BatchHeader, bytes: &[u8], rules: &Rules) -> Result<(
     Ok(())
 }
 
-fn check_size(size: usize, rules: &Rules) -> Result<(), Rejection> {
+fn check_size(size: usize, rules: &ValidationConfig) -> Result<(), Rejection> {
     if size > rules.max_message_bytes {
         let message = format!("the batch is larger than max.message.bytes, {}", rules.max_message_bytes);
         return Err(Rejection::new(ErrorCode::MessageTooLarge, message));
@@ -220,7 +220,7 @@ struct Survey {
 fn check_records(
     mut records: Records<'_>,
     sent: &BatchHeader,
-    rules: &Rules,
+    rules: &ValidationConfig,
     now_ms: i64,
 ) -> Result<Survey, Rejection> {
     let earliest = now_ms.saturating_sub(rules.timestamp_before_max_ms);
@@ -264,7 +264,12 @@ fn check_records(
 }
 
 /// The same records under `codec`, at consecutive offsets.
-fn rewrite(header: &BatchHeader, body: &[u8], codec: Codec, rules: &Rules) -> Result<Batch, Rejection> {
+fn rewrite(
+    header: &BatchHeader,
+    body: &[u8],
+    codec: Codec,
+    rules: &ValidationConfig,
+) -> Result<Batch, Rejection> {
     let mut builder = BatchBuilder::replacing(header, codec, None);
     let mut records = Records::new(*header, body);
     let mut offset = 0;

@@ -8,10 +8,10 @@ api! {
     versions 0..=0, flexible from 0;
 
     pub struct MeasureLagRequest {
-        positions: Vec<Position>,
+        positions: Vec<LagPosition>,
     }
 
-    pub struct Position {
+    pub struct LagPosition {
         topic_id: Uuid,
         partition: i32,
         offset: i64,
@@ -20,10 +20,10 @@ api! {
     pub struct MeasureLagResponse {
         error_code: ErrorCode,
         /// One for each position, in order.
-        backlogs: Vec<Backlog>,
+        backlogs: Vec<PartitionBacklog>,
     }
 
-    pub struct Backlog {
+    pub struct PartitionBacklog {
         /// -1 if this broker cannot tell.
         high_watermark: i64,
         /// The time of the first batch from the position on, or -1 if there is none.

@@ -9,14 +9,14 @@ pub use self::denials::{Deniable, refusal};
 pub use crate::acl::Operation::{self, *};
 pub use crate::acl::Resource;
 
-use crate::acl::{Memo, Requester};
+use crate::acl::{Requester, WriteCache};
 use crate::api::RequestContext;
 use crate::wire::{ErrorCode, Uuid};
 
 /// What a connection keeps for these questions.
 #[derive(Default)]
 pub struct AuthorizationState {
-    memo: RefCell<Memo>,
+    memo: RefCell<WriteCache>,
     /// Whether the request came in an envelope.
     is_forwarded: bool,
 }

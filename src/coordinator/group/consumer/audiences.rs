@@ -7,7 +7,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use super::ConsumerGroup;
-use crate::acl::{Operation, Requester, Resource, Rules};
+use crate::acl::{Authorizer, Operation, Requester, Resource};
 use crate::config::AuthorizerConfig;
 use crate::metadata::Image;
 use crate::wire::Str;
@@ -25,7 +25,7 @@ pub struct Screen {
 impl Screen {
     /// Members share a pattern's topics, so each of them must be allowed to know of each.
     pub fn shows(&self, image: &Image, pattern: &str, topic: &str) -> bool {
-        let rules = Rules { config: &self.authorizer, acls: Some(image.acls()) };
+        let rules = Authorizer { config: &self.authorizer, acls: Some(image.acls()) };
         let may_describe = |who| rules.allows(who, Operation::Describe, Resource::Topic(topic));
         self.audiences.get(pattern).is_some_and(|audience| audience.iter().all(may_describe))
     }

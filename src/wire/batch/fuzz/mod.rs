@@ -11,7 +11,7 @@ use super::compression::Compressor;
 use super::header::{CHECKED_FROM, PREFIX_SIZE};
 use super::{
     Batch, BatchBuilder, BatchError, BatchHeader, BatchView, Codec, Compression, Marker, Piece, Record,
-    Rules, TimestampType, batches, validate,
+    TimestampType, ValidationConfig, batches, validate,
 };
 use crate::fuzz::{Parser, Separator};
 
@@ -54,10 +54,10 @@ pub fn unseal(sealed: &[u8]) -> Vec<u8> {
     }))
 }
 
-fn rules(choice: u8) -> Rules {
+fn rules(choice: u8) -> ValidationConfig {
     let bit = |number: u8| choice >> number & 1 == 1;
     let skew_ms = if bit(3) { 1000 } else { i64::MAX };
-    Rules {
+    ValidationConfig {
         codec: Compression::ALL.get(usize::from(choice & 7)).copied().map(quickest),
         timestamp_before_max_ms: skew_ms,
         timestamp_after_max_ms: skew_ms,
@@ -92,7 +92,7 @@ fn produced(input: &[u8]) -> bool {
     true
 }
 
-fn assert_keeps_records(mut sent: BatchView<'_>, kept: BatchView<'_>, rules: &Rules) {
+fn assert_keeps_records(mut sent: BatchView<'_>, kept: BatchView<'_>, rules: &ValidationConfig) {
     sent.header.set_timestamp_type(TimestampType::CreateTime);
     let (mut theirs, mut ours) = (sent.records(), kept.records());
     let mut max_timestamp = -1;
@@ -114,7 +114,7 @@ fn compressed(input: &[u8]) -> bool {
     let (Ok(plain), Some(compression)) = (BatchView::parse(&sealed), Compression::from_id(choice)) else {
         return false;
     };
-    let rules = Rules { max_message_bytes: usize::MAX, ..rules(LENIENT) };
+    let rules = ValidationConfig { max_message_bytes: usize::MAX, ..rules(LENIENT) };
     assert_long_records_read_alike(pack(plain, compression).view());
     let [plain, packed] = [Compression::None, compression]
         .map(|compression| validate(&pack(plain, compression).to_bytes(), &rules, NOW).ok());

@@ -9,7 +9,7 @@ use super::{Bucket, throttle_time_ms};
 
 /// The default allows anything. The controller spends from a clone, and the handler reads the outcome.
 #[derive(Debug, Clone, Default)]
-pub struct Allowance(Option<Arc<Limited>>);
+pub struct MutationQuota(Option<Arc<Limited>>);
 
 #[derive(Debug)]
 struct Limited {
@@ -20,7 +20,7 @@ struct Limited {
     throttle_time_ms: AtomicI32,
 }
 
-impl Allowance {
+impl MutationQuota {
     pub fn new(bucket: Arc<Bucket>, is_strict: bool, now: Instant) -> Self {
         Self(Some(Arc::new(Limited { bucket, is_strict, now, throttle_time_ms: AtomicI32::new(0) })))
     }

@@ -8,7 +8,7 @@ use crate::wire::{ApiKey, ErrorCode};
 
 /// The default is that of a connection which needs no login.
 #[derive(Default)]
-pub struct Login {
+pub struct SaslState {
     /// The place of the connection's listener in the settings.
     pub listener: usize,
     stage: Stage,
@@ -38,14 +38,14 @@ pub struct Exchange {
 
 /// Why a request ends its connection.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-pub enum Denial {
+pub enum Unauthenticated {
     #[error("it sent {0} before it had logged in; is its security.protocol right?")]
     Early(ApiKey),
     #[error("its login had expired")]
     Expired,
 }
 
-impl Login {
+impl SaslState {
     pub fn new(listener: usize, has_sasl: bool) -> Self {
         Self { listener, stage: if has_sasl { Stage::Greeting } else { Stage::Done }, ..Self::default() }
     }
@@ -68,14 +68,14 @@ impl Login {
     }
 
     /// An expired login may still be repeated. The clock is read only if the login has an end.
-    pub fn admit(&self, api: ApiKey, now: impl FnOnce() -> Instant) -> Result<(), Denial> {
+    pub fn admit(&self, api: ApiKey, now: impl FnOnce() -> Instant) -> Result<(), Unauthenticated> {
         match (&self.stage, api) {
             (Stage::Done | Stage::Greeting, ApiKey::SaslHandshake)
             | (Stage::Greeting, ApiKey::ApiVersions)
             | (Stage::Exchanging { .. }, ApiKey::SaslAuthenticate) => Ok(()),
-            (Stage::Done, _) if self.expires.is_some_and(|end| now() >= end) => Err(Denial::Expired),
+            (Stage::Done, _) if self.expires.is_some_and(|end| now() >= end) => Err(Unauthenticated::Expired),
             (Stage::Done, _) => Ok(()),
-            _ => Err(Denial::Early(api)),
+            _ => Err(Unauthenticated::Early(api)),
         }
     }
 

@@ -8,13 +8,13 @@ use crate::metadata::{AclPattern, Acls, PatternType, Permission, ResourceType, W
 const EVERY_USER: &str = "User:*";
 
 #[derive(Clone, Copy)]
-pub struct Rules<'a> {
+pub struct Authorizer<'a> {
     pub config: &'a AuthorizerConfig,
     /// `None` while they may be out of date, which leaves only the super users.
     pub acls: Option<&'a Acls>,
 }
 
-impl Rules<'_> {
+impl Authorizer<'_> {
     pub fn allows(self, who: &Requester, operation: Operation, resource: Resource<'_>) -> bool {
         if self.config.super_users.contains(who.principal.as_str()) {
             return true;

@@ -6,25 +6,25 @@ use std::task::{Poll, Waker};
 
 use futures_lite::future::poll_fn;
 
-pub struct Turns {
+pub struct Semaphore {
     free: Cell<usize>,
     next_ticket: Cell<u64>,
     waiting: RefCell<BTreeMap<u64, Waker>>,
 }
 
 /// A place in the line, and then a turn. Dropping it gives up either.
-pub struct Turn<'a> {
-    turns: &'a Turns,
+pub struct Permit<'a> {
+    semaphore: &'a Semaphore,
     ticket: u64,
 }
 
-impl Turns {
+impl Semaphore {
     pub fn new(at_once: usize) -> Self {
         Self { free: Cell::new(at_once), next_ticket: Cell::new(0), waiting: RefCell::default() }
     }
 
-    pub async fn take(&self) -> Turn<'_> {
-        let turn = Turn { turns: self, ticket: self.next_ticket.replace(self.next_ticket.get() + 1) };
+    pub async fn acquire(&self) -> Permit<'_> {
+        let turn = Permit { semaphore: self, ticket: self.next_ticket.replace(self.next_ticket.get() + 1) };
         match self.free.get().checked_sub(1) {
             Some(free) => self.free.set(free),
             None => drop(self.waiting.borrow_mut().insert(turn.ticket, Waker::noop().clone())),
@@ -41,13 +41,13 @@ impl Turns {
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for Permit<'_> {
     fn drop(&mut self) {
-        let mut waiting = self.turns.waiting.borrow_mut();
+        let mut waiting = self.semaphore.waiting.borrow_mut();
         if waiting.remove(&self.ticket).is_none() {
             match waiting.pop_first() {
                 Some((_, next)) => next.wake(),
-                None => self.turns.free.set(self.turns.free.get() + 1),
+                None => self.semaphore.free.set(self.semaphore.free.get() + 1),
             }
         }
     }
@@ -57,13 +57,13 @@ impl Drop for Turn<'_> {
 mod tests {
     use futures_lite::future::{block_on, poll_once};
 
-    use super::Turns;
+    use super::Semaphore;
 
     #[test]
     fn a_turn_passes_to_the_first_that_still_waits() {
-        let turns = Turns::new(1);
-        let first = block_on(turns.take());
-        let [mut leaver, mut second, mut third] = [(); 3].map(|()| Box::pin(turns.take()));
+        let semaphore = Semaphore::new(1);
+        let first = block_on(semaphore.acquire());
+        let [mut leaver, mut second, mut third] = [(); 3].map(|()| Box::pin(semaphore.acquire()));
         for waiter in [&mut leaver, &mut second, &mut third] {
             assert!(block_on(poll_once(waiter)).is_none());
         }
@@ -71,6 +71,6 @@ mod tests {
         assert!(block_on(poll_once(&mut third)).is_none());
         drop(block_on(poll_once(&mut second)).expect("it is next"));
         assert!(block_on(poll_once(&mut third)).is_some());
-        assert_eq!(turns.free.get(), 1);
+        assert_eq!(semaphore.free.get(), 1);
     }
 }

@@ -12,14 +12,14 @@ const MAX_NAMES: usize = 128;
 const MAX_NAME_LEN: usize = 255;
 
 #[derive(Default)]
-pub struct Memo {
+pub struct WriteCache {
     /// Of the ACLs that were asked.
     generation: u64,
     principal: Principal,
     writable: FxHashMap<Str, ResourceType>,
 }
 
-impl Memo {
+impl WriteCache {
     /// Asks `decide` unless it has said yes before, to this principal and under these ACLs.
     pub fn may_write(
         &mut self,
