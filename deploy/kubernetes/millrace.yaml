@@ -56,7 +56,7 @@ spec:
         runAsUser: 10001
         fsGroup: 10001
         fsGroupChangePolicy: OnRootMismatch
-        # This one may block io_uring, and then the nodes run on epoll. For io_uring, put
+        # This profile may block io_uring, and then the nodes run on epoll. For io_uring, put
         # deploy/docker/seccomp.json at /var/lib/kubelet/seccomp/millrace.json on each machine, and use:
         #   {type: Localhost, localhostProfile: millrace.json}
         seccompProfile: {type: RuntimeDefault}
@@ -93,7 +93,7 @@ spec:
             - {name: KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR, value: "3"}
             - {name: KAFKA_TRANSACTION_STATE_LOG_MIN_ISR, value: "2"}
             - {name: KAFKA_GROUP_INITIAL_REBALANCE_DELAY_MS, value: "3000"}
-          # There is a core for each CPU of the limit. Most of the memory is for the page cache.
+          # Millrace runs one thread for each CPU of the limit. Most of the memory is for the page cache.
           resources:
             requests: {cpu: "2", memory: 4Gi}
             limits: {cpu: "2", memory: 4Gi}
@@ -101,8 +101,8 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
-          # It answers during recovery too, so a long start needs no probe of its own.
-          # /healthz would also fail for a full disk, which no restart mends.
+          # /livez answers during recovery too, so no startup probe is needed.
+          # /healthz would also fail for a full disk, which a restart does not fix.
           livenessProbe:
             httpGet: {path: /livez, port: http}
             timeoutSeconds: 10

@@ -1,4 +1,4 @@
-//! A partition's log, in Kafka's layout. docs/storage.md describes the files.
+//! A partition's log, in Kafka's layout. docs/internals/storage.md describes the files.
 //!
 //! A [`Log`] is opened on a helper thread and then belongs to one core. Its methods write to the page
 //! cache and read what is already there, and never wait for a disk. Whatever would wait is handed out as

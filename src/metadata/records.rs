@@ -1,4 +1,4 @@
-//! The records of the metadata log. docs/metadata.md says how they may change.
+//! The records of the metadata log. docs/internals/metadata.md says how they may change.
 
 use bytes::Bytes;
 

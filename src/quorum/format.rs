@@ -1,4 +1,4 @@
-//! What the metadata log's file is made of. docs/metadata.md describes it.
+//! What the metadata log's file is made of. docs/internals/metadata.md describes it.
 
 use bytes::Bytes;
 

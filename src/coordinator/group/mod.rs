@@ -1,6 +1,6 @@
 //! The group coordinator: who belongs to each group, and the offsets that it has committed.
 //!
-//! One [`GroupCoordinator`] serves the groups of one partition of `__consumer_offsets`. docs/groups.md
+//! One [`GroupCoordinator`] serves the groups of one partition of `__consumer_offsets`. docs/internals/coordinators.md
 //! describes how it keeps its state and that partition's log in step.
 
 mod classic;

@@ -1,7 +1,7 @@
 //! The transaction coordinator: who holds each transactional id, and how its transaction stands.
 //!
 //! One [`TransactionCoordinator`] serves the ids of one partition of `__transaction_state`. It decides how each
-//! transaction ends; the shell takes the markers to the partitions. docs/transactions.md has the whole path.
+//! transaction ends; the shell takes the markers to the partitions. docs/internals/coordinators.md has the whole path.
 
 mod coordinator;
 #[cfg(any(test, fuzzing))]

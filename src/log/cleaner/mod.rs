@@ -1,4 +1,4 @@
-//! Compaction: keeping only the latest record of each key. docs/compaction.md describes it.
+//! Compaction: keeping only the latest record of each key. docs/internals/storage.md describes it.
 //!
 //! This file decides when a log is due and how much of it to take. [`CleanerPass`] does the work.
 
