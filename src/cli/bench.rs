@@ -12,7 +12,7 @@ use super::output::unless_closed;
 use crate::config::{ClientConfig, quote};
 use crate::runtime::INTERRUPTED;
 use crate::text::say;
-use crate::tools::bench::{self, Address, Plan, Rate, Settable, Workload};
+use crate::tools::bench::{self, BenchPlan, NamedBootstrap, Rate, Workload, WorkloadSetting};
 
 const INVALID_RUN: u8 = 3;
 const ROUNDS_OF_A_COMPARISON: usize = 3;
@@ -28,7 +28,7 @@ pub struct Arguments {
 
     /// A target. Repeat it to compare several. Without one, a broker is started for the run
     #[arg(long = "bootstrap-server", value_name = "[NAME=]HOST:PORT,...", help_heading = "Targets")]
-    addresses: Vec<Address>,
+    addresses: Vec<NamedBootstrap>,
     /// A Kafka client's properties, for TLS, SASL and the producers
     #[arg(long, value_name = "FILE", help_heading = "Targets")]
     command_config: Option<PathBuf>,
@@ -45,9 +45,9 @@ pub struct Arguments {
     rounds: Option<NonZeroU16>,
 
     #[command(flatten)]
-    load: Load,
+    load: LoadFlags,
     #[command(flatten)]
-    producers: Producers,
+    producers: ProducerFlags,
 
     /// Prints the result as JSON
     #[arg(long, help_heading = "Output")]
@@ -62,7 +62,7 @@ pub struct Arguments {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Load")]
-struct Load {
+struct LoadFlags {
     /// Records a second from all producers together, or `max` for a closed loop [default: 5000]
     #[arg(long, value_name = "N")]
     rate: Option<String>,
@@ -115,7 +115,7 @@ struct Load {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Producers")]
-struct Producers {
+struct ProducerFlags {
     /// 0, 1 or all [default: all]
     #[arg(long)]
     acks: Option<String>,
@@ -160,7 +160,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
 }
 
 impl Arguments {
-    fn plan(&self) -> Result<Plan, Box<dyn Error>> {
+    fn plan(&self) -> Result<BenchPlan, Box<dyn Error>> {
         let mut names = BTreeSet::new();
         if let Some(address) = self.addresses.iter().find(|address| !names.insert(&address.name)) {
             return Err(format!("two targets are called {}; name them with NAME=", address.name).into());
@@ -171,7 +171,7 @@ impl Arguments {
             return Err("a rate of 0 asks for a sweep, which has no --rounds".into());
         }
         let usual_rounds = if self.addresses.len() > 1 { ROUNDS_OF_A_COMPARISON } else { 1 };
-        Ok(Plan {
+        Ok(BenchPlan {
             workload,
             addresses: self.addresses.clone(),
             overrides: self.overrides.clone(),
@@ -187,9 +187,9 @@ impl Arguments {
         let (mut workload, mut warnings) =
             self.workload.as_deref().map(Workload::from_file).transpose()?.unwrap_or_default();
         for (key, value) in &client.others {
-            match Settable::of_producer(key) {
-                Some(it) => workload
-                    .set(it, value)
+            match WorkloadSetting::of_producer(key) {
+                Some(setting) => workload
+                    .set(setting, value)
                     .map_err(|problem| format!("--command-config: {key}: {problem}"))?,
                 None => warnings.push(format!("--command-config: {} has no effect here", quote(key))),
             }
@@ -206,32 +206,33 @@ impl Arguments {
         workload.check().map(|()| workload)
     }
 
-    fn flags(&self) -> impl Iterator<Item = (&'static str, Settable, &String)> {
+    fn flags(&self) -> impl Iterator<Item = (&'static str, WorkloadSetting, &String)> {
         let Self { load, producers, .. } = self;
         let single = [
-            ("rate", Settable::Rate, &load.rate),
-            ("record-size", Settable::RecordSize, &load.record_size),
-            ("keys", Settable::Keys, &load.keys),
-            ("duration", Settable::Duration, &load.duration),
-            ("warm-up", Settable::WarmUp, &load.warm_up),
-            ("interval", Settable::Interval, &load.interval),
-            ("backlog", Settable::BacklogGib, &load.backlog),
-            ("topics", Settable::Topics, &load.topics),
-            ("partitions", Settable::Partitions, &load.partitions),
-            ("replication-factor", Settable::ReplicationFactor, &load.replication_factor),
-            ("producers", Settable::Producers, &load.producers),
-            ("subscriptions", Settable::Subscriptions, &load.subscriptions),
-            ("consumers", Settable::Consumers, &load.consumers),
-            ("acks", Settable::Acks, &producers.acks),
-            ("idempotence", Settable::Idempotence, &producers.idempotence),
-            ("batch-size", Settable::BatchSize, &producers.batch_size),
-            ("linger-ms", Settable::LingerMs, &producers.linger_ms),
-            ("max-in-flight", Settable::MaxInFlight, &producers.max_in_flight),
-            ("max-request-size", Settable::MaxRequestSize, &producers.max_request_size),
-            ("compression", Settable::Compression, &producers.compression),
+            ("rate", WorkloadSetting::Rate, &load.rate),
+            ("record-size", WorkloadSetting::RecordSize, &load.record_size),
+            ("keys", WorkloadSetting::Keys, &load.keys),
+            ("duration", WorkloadSetting::Duration, &load.duration),
+            ("warm-up", WorkloadSetting::WarmUp, &load.warm_up),
+            ("interval", WorkloadSetting::Interval, &load.interval),
+            ("backlog", WorkloadSetting::BacklogGib, &load.backlog),
+            ("topics", WorkloadSetting::Topics, &load.topics),
+            ("partitions", WorkloadSetting::Partitions, &load.partitions),
+            ("replication-factor", WorkloadSetting::ReplicationFactor, &load.replication_factor),
+            ("producers", WorkloadSetting::Producers, &load.producers),
+            ("subscriptions", WorkloadSetting::Subscriptions, &load.subscriptions),
+            ("consumers", WorkloadSetting::Consumers, &load.consumers),
+            ("acks", WorkloadSetting::Acks, &producers.acks),
+            ("idempotence", WorkloadSetting::Idempotence, &producers.idempotence),
+            ("batch-size", WorkloadSetting::BatchSize, &producers.batch_size),
+            ("linger-ms", WorkloadSetting::LingerMs, &producers.linger_ms),
+            ("max-in-flight", WorkloadSetting::MaxInFlight, &producers.max_in_flight),
+            ("max-request-size", WorkloadSetting::MaxRequestSize, &producers.max_request_size),
+            ("compression", WorkloadSetting::Compression, &producers.compression),
         ];
         let given =
             single.into_iter().filter_map(|(flag, setting, text)| Some((flag, setting, text.as_ref()?)));
-        given.chain(load.topic_config.iter().map(|text| ("topic-config", Settable::TopicSetting, text)))
+        given
+            .chain(load.topic_config.iter().map(|text| ("topic-config", WorkloadSetting::TopicSetting, text)))
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Failure, Outcome};
-use crate::client::{Access, Cluster, retry_until};
+use crate::client::{Cluster, ConnectionConfig, retry_until};
 use crate::config::{ClientConfig, Endpoint, IoBackend, Overrides, quote};
 use crate::runtime::{Machine, OsDisk, Runtime};
 use crate::security::ClientSecurity;
@@ -27,35 +27,35 @@ pub struct Connect {
 }
 
 /// A way into a cluster, and the properties that have not been used yet.
-pub struct Client {
-    access: Access,
+pub struct CommandClient {
+    config: ConnectionConfig,
     properties: Overrides,
     /// For a cluster that does not answer at first.
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl Connect {
-    pub fn load(&self) -> Result<Client, Failure> {
-        Client::load(self.bootstrap_server.as_deref(), self.command_config.as_deref())
+    pub fn load(&self) -> Result<CommandClient, Failure> {
+        CommandClient::load(self.bootstrap_server.as_deref(), self.command_config.as_deref())
     }
 }
 
-impl Client {
+impl CommandClient {
     pub fn load(servers: Option<&str>, file: Option<&Path>) -> Result<Self, Failure> {
         let ClientConfig { link, others: mut properties, .. } =
             file.map(ClientConfig::load).transpose()?.unwrap_or_default();
         let listed = properties.remove("bootstrap.servers");
         let servers = servers.or(listed.as_deref()).unwrap_or(DEFAULT_SERVER);
-        let access = Access {
+        let config = ConnectionConfig {
             bootstrap: servers.split(',').map(address).collect::<Result<_, _>>()?,
-            pass: Arc::new(ClientSecurity::load(&link, &OsDisk::with_descriptors(1))?),
+            security: Arc::new(ClientSecurity::load(&link, &OsDisk::with_descriptors(1))?),
             client_id: properties.remove("client.id").as_deref().unwrap_or("millrace").into(),
         };
-        Ok(Self { access, properties, patience: Duration::ZERO })
+        Ok(Self { config, properties, timeout: Duration::ZERO })
     }
 
-    pub fn waiting(self, patience: Duration) -> Self {
-        Self { patience, ..self }
+    pub fn waiting(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
     }
 
     /// A flag's value, or else that of the property.
@@ -72,16 +72,16 @@ impl Client {
         Ok(flag.or(property.transpose()?))
     }
 
-    pub async fn enter(self, runtime: Rc<dyn Runtime>) -> Result<Cluster, crate::client::ClusterError> {
+    pub async fn bootstrap(self, runtime: Rc<dyn Runtime>) -> Result<Cluster, crate::client::ClusterError> {
         for key in self.properties.keys() {
             say(format_args!("millrace: warning: the property {} has no effect here", quote(key)));
         }
-        let attempt = async || Cluster::enter(runtime.clone(), self.access.clone()).await;
-        retry_until(&*runtime, Some(runtime.now() + self.patience), attempt).await
+        let attempt = async || Cluster::bootstrap(runtime.clone(), self.config.clone()).await;
+        retry_until(&*runtime, Some(runtime.now() + self.timeout), attempt).await
     }
 
     pub fn run(self, command: impl AsyncFnOnce(&Cluster) -> Outcome + 'static) -> Outcome {
-        on_a_core(async move |runtime| command(&self.enter(runtime).await?).await)
+        on_a_core(async move |runtime| command(&self.bootstrap(runtime).await?).await)
     }
 }
 

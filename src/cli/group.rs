@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::connect::Connect;
 use super::output::{Output, Table};
 use super::{Failure, Outcome};
-use crate::client::{Cluster, ClusterError, Commits, Committed, Place, Position};
-use crate::tools::admin::{Member, members};
+use crate::client::{Cluster, ClusterError, CommittedOffsets, OffsetAndMetadata, OffsetSpec, TopicPartition};
+use crate::tools::admin::{MemberDescription, members};
 use crate::wire::Str;
 use crate::wire::messages::delete_groups::DeleteGroupsRequest;
 
@@ -112,21 +112,22 @@ impl Arguments {
             return Err(format!("there is no group {missing:?}").into());
         }
         if !self.describe {
-            let rows = groups.iter().map(|it| json!([*it.group_id, *it.group_state, *it.group_type]));
+            let rows =
+                groups.iter().map(|group| json!([*group.group_id, *group.group_state, *group.group_type]));
             return Ok(Table::new("groups", &["group", "state", "type"], rows));
         }
         let mut rows = Vec::new();
         for group in &groups {
-            let (name, members) =
-                (&group.group_id, cluster.retrying(async || members(cluster, group).await).await?);
+            let name = &group.group_id;
+            let members = cluster.retrying(async || members(cluster, group).await).await?;
             if self.members {
-                let row = |it: &Member| {
+                let row = |member: &MemberDescription| {
                     json!([
                         **name,
-                        *it.id,
-                        *it.client_id,
-                        *it.host,
-                        Vec::from_iter(it.assigned.iter().map(Place::to_string))
+                        *member.id,
+                        *member.client_id,
+                        *member.host,
+                        Vec::from_iter(member.assigned.iter().map(TopicPartition::to_string))
                     ])
                 };
                 rows.extend(members.iter().map(row));
@@ -154,38 +155,51 @@ impl Arguments {
     }
 }
 
-async fn lag(cluster: &Cluster, group: &Str, members: &[Member]) -> Result<Vec<Value>, ClusterError> {
+async fn lag(
+    cluster: &Cluster,
+    group: &Str,
+    members: &[MemberDescription],
+) -> Result<Vec<Value>, ClusterError> {
     let commits = cluster.commits(group).await?;
-    let readers: BTreeMap<_, _> =
-        members.iter().flat_map(|it| it.assigned.iter().map(move |place| (place, it))).collect();
-    let places: BTreeSet<_> = commits.keys().chain(readers.keys().copied()).cloned().collect();
-    let layout = cluster.whole_layout().await?;
-    let led: Vec<_> = places.iter().filter(|place| layout.leader(place).is_ok()).cloned().collect();
-    let ends = cluster.offsets_of(&layout, &led, Position::End).await?;
-    let row = |place: &Place| {
-        let (commit, end, reader) =
-            (commits.get(place).map(|it| it.offset), ends.get(place), readers.get(place));
+    let readers: BTreeMap<_, _> = members
+        .iter()
+        .flat_map(|member| member.assigned.iter().map(move |topic_partition| (topic_partition, member)))
+        .collect();
+    let topic_partitions: BTreeSet<_> = commits.keys().chain(readers.keys().copied()).cloned().collect();
+    let metadata = cluster.all_metadata().await?;
+    let led: Vec<_> = topic_partitions
+        .iter()
+        .filter(|topic_partition| metadata.leader(topic_partition).is_ok())
+        .cloned()
+        .collect();
+    let ends = cluster.offsets_of(&metadata, &led, OffsetSpec::Latest).await?;
+    let row = |topic_partition: &TopicPartition| {
+        let commit = commits.get(topic_partition).map(|committed| committed.offset);
+        let end = ends.get(topic_partition);
+        let reader = readers.get(topic_partition);
         let lag = end.zip(commit).map(|(end, commit)| end.saturating_sub(commit));
         json!([
             **group,
-            *place.topic,
-            place.index,
+            *topic_partition.topic,
+            topic_partition.index,
             commit,
             end,
             lag,
-            reader.map(|it| &*it.client_id),
-            reader.map(|it| &*it.host)
+            reader.map(|member| &*member.client_id),
+            reader.map(|member| &*member.host)
         ])
     };
-    Ok(places.iter().map(row).collect())
+    Ok(topic_partitions.iter().map(row).collect())
 }
 
 async fn delete(cluster: &Cluster, group: &Str) -> Result<(), ClusterError> {
     let request = DeleteGroupsRequest { groups_names: vec![group.clone()] };
     let attempt = async || {
         let mut results = cluster.ask_coordinator(group, &request).await?.results.into_iter();
-        results.try_for_each(|it| {
-            ClusterError::check(it.error_code, it.error_message, || format!("delete the group {group:?}"))
+        results.try_for_each(|result| {
+            ClusterError::check(result.error_code, result.error_message, || {
+                format!("delete the group {group:?}")
+            })
         })
     };
     cluster.retrying(attempt).await
@@ -200,8 +214,14 @@ impl Reset {
             if self.execute {
                 cluster.retrying(async || cluster.commit(group, &new).await).await?;
             }
-            rows.extend(new.iter().map(|(place, it)| {
-                json!([**group, *place.topic, place.index, old.get(place).map(|it| it.offset), it.offset])
+            rows.extend(new.iter().map(|(topic_partition, new_commit)| {
+                json!([
+                    **group,
+                    *topic_partition.topic,
+                    topic_partition.index,
+                    old.get(topic_partition).map(|old_commit| old_commit.offset),
+                    new_commit.offset
+                ])
             }));
         }
         let table = Table::new("offsets", &["group", "topic", "partition", "old_offset", "new_offset"], rows);
@@ -211,36 +231,37 @@ impl Reset {
         Ok(output.report(&[table], &note, json!({ "executed": self.execute }))?)
     }
 
-    async fn plan(&self, cluster: &Cluster, old: &Commits) -> Result<Commits, Failure> {
-        let layout = cluster.whole_layout().await?;
-        let mut places: Vec<_> = old.keys().filter(|_| self.all_topics).cloned().collect();
+    async fn plan(&self, cluster: &Cluster, old: &CommittedOffsets) -> Result<CommittedOffsets, Failure> {
+        let metadata = cluster.all_metadata().await?;
+        let mut topic_partitions: Vec<_> = old.keys().filter(|_| self.all_topics).cloned().collect();
         for text in &self.topics {
             let (name, indexes) =
                 text.split_once(':').map_or((&**text, None), |(name, indexes)| (name, Some(indexes)));
-            let topic = layout.topic(name).ok_or_else(|| format!("there is no topic {name:?}"))?;
-            places.extend(topic.places().filter(|_| indexes.is_none()));
+            let topic = metadata.topic(name).ok_or_else(|| format!("there is no topic {name:?}"))?;
+            topic_partitions.extend(topic.topic_partitions().filter(|_| indexes.is_none()));
             for index in indexes.into_iter().flat_map(|indexes| indexes.split(',')) {
-                let place = topic.places().find(|place| index.trim().parse() == Ok(place.index));
-                places.push(place.ok_or_else(|| format!("{name} has no partition {index:?}"))?);
+                let topic_partition = topic
+                    .topic_partitions()
+                    .find(|topic_partition| index.trim().parse() == Ok(topic_partition.index));
+                topic_partitions
+                    .push(topic_partition.ok_or_else(|| format!("{name} has no partition {index:?}"))?);
             }
         }
-        let places = Vec::from_iter(BTreeSet::from_iter(places));
-        let (starts, ends) = (
-            cluster.offsets_of(&layout, &places, Position::Start).await?,
-            cluster.offsets_of(&layout, &places, Position::End).await?,
-        );
-        let commit = |place: Place| {
+        let topic_partitions = Vec::from_iter(BTreeSet::from_iter(topic_partitions));
+        let starts = cluster.offsets_of(&metadata, &topic_partitions, OffsetSpec::Earliest).await?;
+        let ends = cluster.offsets_of(&metadata, &topic_partitions, OffsetSpec::Latest).await?;
+        let commit = |topic_partition: TopicPartition| {
             let wanted = match self.shift_by {
                 Some(shift) => old
-                    .get(&place)
-                    .ok_or_else(|| format!("there is no commit for {place} to shift"))?
+                    .get(&topic_partition)
+                    .ok_or_else(|| format!("there is no commit for {topic_partition} to shift"))?
                     .offset
                     .saturating_add(shift),
                 None => self.to_offset.unwrap_or(if self.to_latest { i64::MAX } else { 0 }),
             };
-            let offset = wanted.min(ends[&place]).max(starts[&place]);
-            Ok((place, Committed { offset, ..Committed::default() }))
+            let offset = wanted.min(ends[&topic_partition]).max(starts[&topic_partition]);
+            Ok((topic_partition, OffsetAndMetadata { offset, ..OffsetAndMetadata::default() }))
         };
-        places.into_iter().map(commit).collect()
+        topic_partitions.into_iter().map(commit).collect()
     }
 }

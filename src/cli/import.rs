@@ -11,11 +11,11 @@ use std::time::Duration;
 use futures_lite::future;
 
 use super::Outcome;
-use super::connect::{Client, Connect, on_a_core};
+use super::connect::{CommandClient, Connect, on_a_core};
 use super::output::Output;
 use crate::runtime::{Flag, INTERRUPTED, StopSignals};
 use crate::text::{counted, say};
-use crate::tools::import::{Import, ImportError, Options, Summary};
+use crate::tools::import::{ImportError, ImportOptions, ImportSummary, Importer};
 use crate::wire::Str;
 
 /// Copies topics and groups' commits from a live Kafka cluster, with their offsets and timestamps.
@@ -55,28 +55,27 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Outcome {
-    let (source, target) = (
-        Client::load(Some(&arguments.source), arguments.source_config.as_deref())?,
-        arguments.connect.load()?,
-    );
-    let (interrupted, cut_over) = (StopSignals::block().into_flag()?, Arc::new(Flag::default()));
+    let source = CommandClient::load(Some(&arguments.source), arguments.source_config.as_deref())?;
+    let target = arguments.connect.load()?;
+    let interrupted = StopSignals::block().into_flag()?;
+    let cut_over = Arc::new(Flag::default());
     if arguments.cut_over {
         cut_over.raise();
     } else {
         raise_on_enter(cut_over.clone())?;
     }
-    let options = Options {
+    let options = ImportOptions {
         topics: Vec::from_iter(BTreeSet::from_iter(arguments.topics)),
         groups: arguments.groups,
         ignored_groups: arguments.ignored_groups,
         replication_factor: arguments.replication_factor,
-        stillness: Duration::from_secs(arguments.still_for.into()),
+        quiet_period: Duration::from_secs(arguments.still_for.into()),
     };
     on_a_core(async move |runtime| {
         let importing = async {
-            let source = source.enter(runtime.clone()).await.map_err(ImportError::Source)?;
-            let target = target.enter(runtime).await.map_err(ImportError::Target)?;
-            report(&Import::new(source, target, options).run(&cut_over).await?, arguments.output)
+            let source = source.bootstrap(runtime.clone()).await.map_err(ImportError::Source)?;
+            let target = target.bootstrap(runtime).await.map_err(ImportError::Target)?;
+            report(&Importer::new(source, target, options).run(&cut_over).await?, arguments.output)
         };
         let interruption = async {
             interrupted.wait().await;
@@ -97,8 +96,9 @@ fn raise_on_enter(cut_over: Arc<Flag>) -> io::Result<()> {
     thread::Builder::new().name("input".into()).spawn(listen).map(drop)
 }
 
-fn report(summary: &Summary, output: Output) -> Outcome {
-    let (topics, groups) = (counted(summary.topics, "topic"), counted(summary.groups, "group"));
+fn report(summary: &ImportSummary, output: Output) -> Outcome {
+    let topics = counted(summary.topics, "topic");
+    let groups = counted(summary.groups, "group");
     let records = counted(summary.records_verified as usize, "record");
     let line = format!("Cut over: {topics} and {groups}, with {records} verified. Point the clients here.");
     output.report(&[], &[line], serde_json::to_value(summary)?)?;

@@ -16,22 +16,22 @@ use tracing_subscriber::prelude::*;
 const BACKLOG: usize = 4096;
 const LAST_LINES_WAIT: Duration = Duration::from_secs(2);
 
-enum Entry {
+enum LogMessage {
     Line(Vec<u8>),
     Flush(SyncSender<()>),
 }
 
-struct Queue {
-    entries: SyncSender<Entry>,
+struct LogQueue {
+    entries: SyncSender<LogMessage>,
     dropped: Arc<AtomicUsize>,
 }
 
 /// Dropping it waits for the lines that are queued.
-pub struct Logging(SyncSender<Entry>);
+pub struct Logging(SyncSender<LogMessage>);
 
 pub fn start(level: Level) -> io::Result<Logging> {
     let (entries, queued) = mpsc::sync_channel(BACKLOG);
-    let queue = Queue { entries: entries.clone(), dropped: Arc::default() };
+    let queue = LogQueue { entries: entries.clone(), dropped: Arc::default() };
     let dropped = queue.dropped.clone();
     thread::Builder::new().name("logger".into()).spawn(move || print(&queued, &dropped))?;
     let targets = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level).with_default(Level::ERROR);
@@ -40,12 +40,12 @@ pub fn start(level: Level) -> io::Result<Logging> {
     Ok(Logging(entries))
 }
 
-fn print(queued: &Receiver<Entry>, dropped: &AtomicUsize) {
+fn print(queued: &Receiver<LogMessage>, dropped: &AtomicUsize) {
     for entry in queued {
         match entry {
             // With nowhere to write, there is nowhere to complain either.
-            Entry::Line(line) => drop(io::stderr().write_all(&line)),
-            Entry::Flush(done) => drop(done),
+            LogMessage::Line(line) => drop(io::stderr().write_all(&line)),
+            LogMessage::Flush(done) => drop(done),
         }
         let lost = dropped.swap(0, Ordering::Relaxed);
         if lost > 0 {
@@ -56,9 +56,9 @@ fn print(queued: &Receiver<Entry>, dropped: &AtomicUsize) {
 }
 
 /// The formatter writes each line whole.
-impl Write for &Queue {
+impl Write for &LogQueue {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        if self.entries.try_send(Entry::Line(line.to_vec())).is_err() {
+        if self.entries.try_send(LogMessage::Line(line.to_vec())).is_err() {
             self.dropped.fetch_add(1, Ordering::Relaxed);
         }
         Ok(line.len())
@@ -72,7 +72,7 @@ impl Write for &Queue {
 impl Drop for Logging {
     fn drop(&mut self) {
         let (done, flushed) = mpsc::sync_channel(0);
-        if self.0.try_send(Entry::Flush(done)).is_ok() {
+        if self.0.try_send(LogMessage::Flush(done)).is_ok() {
             let _ = flushed.recv_timeout(LAST_LINES_WAIT);
         }
     }

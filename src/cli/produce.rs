@@ -9,7 +9,7 @@ use serde_json::json;
 use super::connect::{Connect, boolean, pair};
 use super::output::{to_json, unless_closed};
 use super::{Failure, Outcome};
-use crate::client::{Writer, partition_of};
+use crate::client::{BatchWriter, partition_of};
 use crate::config::quote;
 use crate::wire::Str;
 use crate::wire::batch::Compression;
@@ -46,16 +46,18 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Outcome {
-    let (mut client, separator) = (arguments.connect.load()?, arguments.separator()?);
+    let mut client = arguments.connect.load()?;
+    let separator = arguments.separator()?;
     let compression =
         client.setting(arguments.compression_codec, "compression.type", codec)?.unwrap_or_default();
     let acks = client.setting(arguments.request_required_acks, "acks", acks)?.unwrap_or(-1);
     client.run(async move |cluster| {
-        let mut writer = Writer::new(cluster, arguments.topic.clone(), acks, compression).await?;
+        let mut writer = BatchWriter::new(cluster, arguments.topic.clone(), acks, compression).await?;
         if let Some(partition) = arguments.partition.filter(|&index| index as usize >= writer.partitions()) {
             return Err(format!("{} has no partition {partition}", arguments.topic).into());
         }
-        let (mut input, mut written) = (io::BufReader::with_capacity(BATCH_BYTES, io::stdin()), 0);
+        let mut input = io::BufReader::with_capacity(BATCH_BYTES, io::stdin());
+        let mut written = 0;
         for turn in cluster.runtime.random() as u32 as usize.. {
             let lines = read_lines(&mut input)?;
             if lines.is_empty() {
@@ -65,7 +67,8 @@ pub fn run(arguments: Arguments) -> Outcome {
             arguments.write(&mut writer, &records, turn).await?;
             written += records.len();
             if records.len() < lines.len() {
-                let (line, separator) = (written + 1, quote(separator.as_deref().unwrap_or_default()));
+                let line = written + 1;
+                let separator = quote(separator.as_deref().unwrap_or_default());
                 return Err(format!(
                     "line {line} has no {separator} after its key; the lines before it are written"
                 )
@@ -81,7 +84,8 @@ type KeyAndValue<'a> = (Option<&'a [u8]>, &'a [u8]);
 impl Arguments {
     /// `None` if lines have no keys.
     fn separator(&self) -> Result<Option<String>, String> {
-        let (mut has_keys, mut separator) = (false, "\t");
+        let mut has_keys = false;
+        let mut separator = "\t";
         for (key, value) in &self.properties {
             match key.as_str() {
                 "parse.key" => has_keys = boolean(key, value)?,
@@ -99,11 +103,12 @@ impl Arguments {
 
     async fn write(
         &self,
-        writer: &mut Writer<'_>,
+        writer: &mut BatchWriter<'_>,
         records: &[KeyAndValue<'_>],
         turn: usize,
     ) -> Result<(), Failure> {
-        let (mut batches, count) = (BTreeMap::<_, (Vec<_>, Vec<_>)>::new(), writer.partitions().max(1));
+        let mut batches = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
+        let count = writer.partitions().max(1);
         for (line, record) in records.iter().enumerate() {
             let by_key = || record.0.map_or((turn % count) as i32, |key| partition_of(key, count));
             let (lines, records) =
@@ -111,13 +116,14 @@ impl Arguments {
             lines.push(line);
             records.push(*record);
         }
-        let mut places = Vec::new();
+        let mut topic_partitions = Vec::new();
         for (partition, (lines, records)) in batches {
             let first = writer.write(partition, &records).await?;
-            places.extend(lines.into_iter().zip(first..).map(|(line, offset)| (line, partition, offset)));
+            topic_partitions
+                .extend(lines.into_iter().zip(first..).map(|(line, offset)| (line, partition, offset)));
         }
-        places.sort_unstable();
-        let lines = places.iter().filter(|_| self.json).map(|(_, partition, offset)| {
+        topic_partitions.sort_unstable();
+        let lines = topic_partitions.iter().filter(|_| self.json).map(|(_, partition, offset)| {
             to_json(&json!({ "topic": *self.topic, "partition": partition, "offset": offset })) + "\n"
         });
         Ok(unless_closed(io::stdout().write_all(lines.collect::<String>().as_bytes()))?)
@@ -126,7 +132,8 @@ impl Arguments {
 
 /// Waits for one line, and takes those that have come with it. Nothing else runs meanwhile, so it may block.
 fn read_lines(input: &mut io::BufReader<io::Stdin>) -> io::Result<Vec<Vec<u8>>> {
-    let (mut lines, mut bytes) = (Vec::new(), 0);
+    let mut lines = Vec::new();
+    let mut bytes = 0;
     loop {
         let mut line = Vec::new();
         match input.take(MAX_LINE).read_until(b'\n', &mut line)? as u64 {

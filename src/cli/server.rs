@@ -54,11 +54,15 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
     })?;
 
     let (ended, first_end) = mpsc::channel::<Result<(), ServerError>>();
-    let (mut stopping, monitor) = (Some(stopping), FirstCoreMonitor::new(&config));
+    let mut stopping = Some(stopping);
+    let monitor = FirstCoreMonitor::new(&config);
     for (index, lanes) in Lanes::mesh(machine.cores(), config.process.lane_capacity).into_iter().enumerate() {
-        let (machine, config, ended, stopping) =
-            (machine.clone(), config.clone(), ended.clone(), stopping.take());
-        let (keyring, monitor) = (keyring.clone(), monitor.clone());
+        let machine = machine.clone();
+        let config = config.clone();
+        let ended = ended.clone();
+        let stopping = stopping.take();
+        let keyring = keyring.clone();
+        let monitor = monitor.clone();
         let stop = async move {
             if let Some(stopping) = stopping {
                 let _ = stopping.await;

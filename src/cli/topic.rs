@@ -7,7 +7,9 @@ use serde_json::json;
 use super::Outcome;
 use super::connect::{Connect, pair};
 use super::output::{Output, Table};
-use crate::client::{Cluster, ClusterError, Layout, NewTopic, Owner, Place, Position};
+use crate::client::{
+    Cluster, ClusterError, ClusterMetadata, ConfigResourceType, NewTopic, OffsetSpec, TopicPartition,
+};
 use crate::wire::{ErrorCode, Str};
 
 /// Lists, describes, creates, alters and deletes topics.
@@ -94,8 +96,8 @@ impl Arguments {
     async fn change(&self, cluster: &Cluster, name: &Str) -> Result<String, ClusterError> {
         let names = std::slice::from_ref(name);
         if self.create {
-            let (partitions, replicas) =
-                (self.partitions.unwrap_or(-1), self.replication_factor.unwrap_or(-1));
+            let partitions = self.partitions.unwrap_or(-1);
+            let replicas = self.replication_factor.unwrap_or(-1);
             let settings = &self.settings.iter().cloned().collect();
             return match cluster.create_topic(&NewTopic { name, partitions, replicas, settings }).await {
                 Err(error) if self.if_not_exists && error.code() == Some(ErrorCode::TopicAlreadyExists) => {
@@ -104,7 +106,7 @@ impl Arguments {
                 outcome => outcome.map(|()| format!("Created topic {name}.")),
             };
         }
-        match cluster.layout(names).await {
+        match cluster.metadata(names).await {
             Err(error) if self.if_exists && error.code() == Some(ErrorCode::UnknownTopicOrPartition) => {
                 return Ok(format!("There is no topic {name}."));
             }
@@ -115,7 +117,7 @@ impl Arguments {
         }
         let set = self.settings.iter().map(|(key, value)| (key.clone(), Some(value.clone())));
         let edits = set.chain(self.delete_config.iter().map(|key| (key.clone(), None))).collect();
-        cluster.change_settings(Owner::Topic, vec![(name.clone(), edits)]).await?;
+        cluster.change_settings(ConfigResourceType::Topic, vec![(name.clone(), edits)]).await?;
         if let Some(partitions) = self.partitions {
             cluster.grow_topic(name, partitions).await?;
         }
@@ -123,46 +125,53 @@ impl Arguments {
     }
 
     async fn show(&self, cluster: &Cluster) -> Result<Vec<Table>, ClusterError> {
-        let layout = if self.topics.is_empty() {
-            cluster.whole_layout().await?
+        let metadata = if self.topics.is_empty() {
+            cluster.all_metadata().await?
         } else {
-            cluster.layout(&self.topics).await?
+            cluster.metadata(&self.topics).await?
         };
-        let shown = || layout.topics.iter().filter(|topic| !(self.exclude_internal && topic.is_internal));
+        let shown = || metadata.topics.iter().filter(|topic| !(self.exclude_internal && topic.is_internal));
         if !self.describe {
             let rows = shown().map(|topic| json!([*topic.name, topic.leaders.len(), topic.replicas]));
             return Ok(vec![Table::new("topics", &["topic", "partitions", "replication_factor"], rows)]);
         }
         let settings =
             cluster.settings_of_topics(&shown().map(|topic| topic.name.clone()).collect::<Vec<_>>()).await?;
-        let settings = settings
-            .iter()
-            .flat_map(|(topic, it)| it.own.iter().map(move |(key, value)| json!([**topic, key, value])));
-        let places: Vec<_> = shown().flat_map(|topic| topic.places()).collect();
+        let settings = settings.iter().flat_map(|(topic, configs)| {
+            configs.own.iter().map(move |(key, value)| json!([**topic, key, value]))
+        });
+        let topic_partitions: Vec<_> = shown().flat_map(|topic| topic.topic_partitions()).collect();
         Ok(vec![
-            partitions(cluster, &layout, places).await?,
+            partitions(cluster, &metadata, topic_partitions).await?,
             Table::new("configs", &["topic", "config", "value"], settings),
         ])
     }
 }
 
-async fn partitions(cluster: &Cluster, layout: &Layout, places: Vec<Place>) -> Result<Table, ClusterError> {
-    let led: Vec<_> = places.iter().filter(|place| layout.leader(place).is_ok()).cloned().collect();
-    let (starts, ends) = (
-        cluster.offsets_of(layout, &led, Position::Start).await?,
-        cluster.offsets_of(layout, &led, Position::End).await?,
-    );
-    let rows = places.iter().filter_map(|place| {
-        let it = layout.topic(&place.topic)?.partitions.get(place.index as usize)?;
-        let leader = Some(it.leader_id).filter(|&id| id >= 0);
+async fn partitions(
+    cluster: &Cluster,
+    metadata: &ClusterMetadata,
+    topic_partitions: Vec<TopicPartition>,
+) -> Result<Table, ClusterError> {
+    let led: Vec<_> = topic_partitions
+        .iter()
+        .filter(|topic_partition| metadata.leader(topic_partition).is_ok())
+        .cloned()
+        .collect();
+    let starts = cluster.offsets_of(metadata, &led, OffsetSpec::Earliest).await?;
+    let ends = cluster.offsets_of(metadata, &led, OffsetSpec::Latest).await?;
+    let rows = topic_partitions.iter().filter_map(|topic_partition| {
+        let partition =
+            metadata.topic(&topic_partition.topic)?.partitions.get(topic_partition.index as usize)?;
+        let leader = Some(partition.leader_id).filter(|&id| id >= 0);
         Some(json!([
-            *place.topic,
-            place.index,
+            *topic_partition.topic,
+            topic_partition.index,
             leader,
-            it.replica_nodes,
-            it.isr_nodes,
-            starts.get(place),
-            ends.get(place)
+            partition.replica_nodes,
+            partition.isr_nodes,
+            starts.get(topic_partition),
+            ends.get(topic_partition)
         ]))
     });
     Ok(Table::new(

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::cluster::REQUEST_TIMEOUT_MS;
-use super::{Cluster, ClusterError, Layout, Place, TopicLayout, by_topic, join_all};
+use super::{Cluster, ClusterError, ClusterMetadata, TopicMetadata, TopicPartition, by_topic, join_all};
 use crate::config::Overrides;
 use crate::wire::messages::create_partitions::{CreatePartitionsRequest, CreatePartitionsTopic};
 use crate::wire::messages::create_topics::{CreatableTopic, CreatableTopicConfig, CreateTopicsRequest};
@@ -19,11 +19,11 @@ pub struct NewTopic<'a> {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Position {
-    Start,
-    End,
+pub enum OffsetSpec {
+    Earliest,
+    Latest,
     /// Where the first open transaction begins, or else the end.
-    StableEnd,
+    LastStable,
 }
 
 impl Cluster {
@@ -44,8 +44,10 @@ impl Cluster {
             timeout_ms: REQUEST_TIMEOUT_MS,
             validate_only: false,
         };
-        self.ask_controller(&request).await?.topics.into_iter().try_for_each(|it| {
-            ClusterError::check(it.error_code, it.error_message, || format!("create the topic {:?}", it.name))
+        self.ask_controller(&request).await?.topics.into_iter().try_for_each(|result| {
+            ClusterError::check(result.error_code, result.error_message, || {
+                format!("create the topic {:?}", result.name)
+            })
         })
     }
 
@@ -58,10 +60,12 @@ impl Cluster {
             timeout_ms: REQUEST_TIMEOUT_MS,
         };
         let results = self.ask_controller(&request).await?.responses.into_iter();
-        results.filter(|it| it.error_code != ErrorCode::UnknownTopicOrPartition).try_for_each(|it| {
-            let action = || format!("remove the topic {:?}", it.name.unwrap_or_default());
-            ClusterError::check(it.error_code, it.error_message, action)
-        })
+        results.filter(|result| result.error_code != ErrorCode::UnknownTopicOrPartition).try_for_each(
+            |result| {
+                let action = || format!("remove the topic {:?}", result.name.unwrap_or_default());
+                ClusterError::check(result.error_code, result.error_message, action)
+            },
+        )
     }
 
     pub async fn grow_topic(&self, name: &Str, partitions: i32) -> Result<(), ClusterError> {
@@ -71,63 +75,72 @@ impl Cluster {
             timeout_ms: REQUEST_TIMEOUT_MS,
             validate_only: false,
         };
-        self.ask_controller(&request).await?.results.into_iter().try_for_each(|it| {
-            ClusterError::check(it.error_code, it.error_message, || format!("add partitions to {name:?}"))
+        self.ask_controller(&request).await?.results.into_iter().try_for_each(|result| {
+            ClusterError::check(result.error_code, result.error_message, || {
+                format!("add partitions to {name:?}")
+            })
         })
     }
 
     /// The offsets of these partitions of one topic.
     pub async fn offsets(
         &self,
-        layout: &Layout,
-        topic: &TopicLayout,
+        metadata: &ClusterMetadata,
+        topic: &TopicMetadata,
         partitions: impl Iterator<Item = usize>,
-        position: Position,
+        spec: OffsetSpec,
     ) -> Result<BTreeMap<usize, i64>, ClusterError> {
-        let places: Vec<_> = partitions.map(|index| Place::new(&topic.name, index as i32)).collect();
-        let offsets = self.offsets_of(layout, &places, position).await?;
-        Ok(offsets.into_iter().map(|(place, offset)| (place.index as usize, offset)).collect())
+        let topic_partitions: Vec<_> =
+            partitions.map(|index| TopicPartition::new(&topic.name, index as i32)).collect();
+        let offsets = self.offsets_of(metadata, &topic_partitions, spec).await?;
+        Ok(offsets
+            .into_iter()
+            .map(|(topic_partition, offset)| (topic_partition.index as usize, offset))
+            .collect())
     }
 
     /// An offset for each of the places, from their leaders.
     pub async fn offsets_of(
         &self,
-        layout: &Layout,
-        places: &[Place],
-        position: Position,
-    ) -> Result<BTreeMap<Place, i64>, ClusterError> {
-        let led = layout.by_leader(places.iter().map(|place| (place, place.index)))?;
+        metadata: &ClusterMetadata,
+        topic_partitions: &[TopicPartition],
+        spec: OffsetSpec,
+    ) -> Result<BTreeMap<TopicPartition, i64>, ClusterError> {
+        let led = metadata.by_leader(
+            topic_partitions.iter().map(|topic_partition| (topic_partition, topic_partition.index)),
+        )?;
         let asked =
-            led.into_iter().map(async |(leader, led)| self.ask(leader, &list_offsets(led, position)).await);
+            led.into_iter().map(async |(leader, led)| self.ask(leader, &list_offsets(led, spec)).await);
         let mut found = BTreeMap::new();
         for response in join_all(asked).await {
             for topic in response?.topics {
-                found.extend(
-                    topic.partitions.into_iter().map(|it| (Place::new(&topic.name, it.partition_index), it)),
-                );
+                found.extend(topic.partitions.into_iter().map(|partition| {
+                    (TopicPartition::new(&topic.name, partition.partition_index), partition)
+                }));
             }
         }
-        let offset = |place: &Place| {
-            let (code, offset) = found
-                .get(place)
-                .map_or((ErrorCode::UnknownTopicOrPartition, -1), |it| (it.error_code, it.offset));
-            ClusterError::check(code, None, || format!("find the offsets of {place}"))
-                .map(|()| (place.clone(), offset))
+        let offset = |topic_partition: &TopicPartition| {
+            let (code, offset) =
+                found.get(topic_partition).map_or((ErrorCode::UnknownTopicOrPartition, -1), |partition| {
+                    (partition.error_code, partition.offset)
+                });
+            ClusterError::check(code, None, || format!("find the offsets of {topic_partition}"))
+                .map(|()| (topic_partition.clone(), offset))
         };
-        places.iter().map(offset).collect()
+        topic_partitions.iter().map(offset).collect()
     }
 
     async fn ask_controller<R: Request>(&self, request: &R) -> Result<R::Response, ClusterError> {
-        let layout = self.layout(&[]).await?;
-        match layout.brokers.get(&layout.controller) {
+        let metadata = self.metadata(&[]).await?;
+        match metadata.brokers.get(&metadata.controller) {
             Some(controller) => self.ask(controller, request).await,
             None => self.ask_any(request).await,
         }
     }
 }
 
-fn list_offsets(partitions: Vec<(&Place, i32)>, position: Position) -> ListOffsetsRequest {
-    let timestamp = if position == Position::Start { -2 } else { -1 };
+fn list_offsets(partitions: Vec<(&TopicPartition, i32)>, spec: OffsetSpec) -> ListOffsetsRequest {
+    let timestamp = if spec == OffsetSpec::Earliest { -2 } else { -1 };
     let wanted = |partition_index| ListOffsetsPartition { partition_index, timestamp, ..Default::default() };
     let topics = by_topic(partitions).map(|(name, indexes)| ListOffsetsTopic {
         name,
@@ -135,7 +148,7 @@ fn list_offsets(partitions: Vec<(&Place, i32)>, position: Position) -> ListOffse
     });
     ListOffsetsRequest {
         replica_id: -1,
-        isolation_level: (position == Position::StableEnd).into(),
+        isolation_level: (spec == OffsetSpec::LastStable).into(),
         topics: topics.collect(),
         timeout_ms: REQUEST_TIMEOUT_MS,
     }

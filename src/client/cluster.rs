@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use futures_lite::future::poll_fn;
 
-use super::{ClientError, Connection, Place};
+use super::{ClientError, Connection, TopicPartition};
 use crate::config::Endpoint;
 use crate::runtime::Runtime;
 use crate::security::ClientSecurity;
@@ -32,8 +32,8 @@ pub enum ClusterError {
     Unreachable { endpoint: Endpoint, error: ClientError },
     #[error("{}", .0.iter().map(Self::to_string).collect::<Vec<_>>().join("; "))]
     NoneReachable(Vec<Self>),
-    #[error("cannot read {place} from offset {offset}: {error}")]
-    Unsound { place: Place, offset: i64, error: BatchError },
+    #[error("cannot read {topic_partition} from offset {offset}: {error}")]
+    Corrupt { topic_partition: TopicPartition, offset: i64, error: BatchError },
     #[error("cannot {action}: {code}{}", detail(message.as_deref()))]
     Refused { action: String, code: ErrorCode, message: Option<Str> },
 }
@@ -44,16 +44,16 @@ impl ClusterError {
     }
 
     /// Whether the cluster answered, and may answer otherwise soon.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_retriable(&self) -> bool {
         matches!(self, Self::Refused { code, .. } if code.is_retriable())
     }
 
     /// The same, or a broker has gone away, whose work another may take over.
-    pub fn may_heal(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         match self {
             Self::Unreachable { error, .. } => matches!(error, ClientError::Io(_)),
-            Self::NoneReachable(failures) => failures.iter().any(Self::may_heal),
-            Self::Unsound { .. } | Self::Refused { .. } => self.is_passing(),
+            Self::NoneReachable(failures) => failures.iter().any(Self::is_transient),
+            Self::Corrupt { .. } | Self::Refused { .. } => self.is_retriable(),
         }
     }
 
@@ -78,41 +78,42 @@ fn detail(message: Option<&str>) -> String {
 
 /// What it takes to reach a cluster, from any thread.
 #[derive(Clone)]
-pub struct Access {
+pub struct ConnectionConfig {
     pub bootstrap: Vec<Endpoint>,
-    pub pass: Arc<ClientSecurity>,
+    pub security: Arc<ClientSecurity>,
     pub client_id: Str,
 }
 
 #[derive(Clone)]
 pub struct Cluster {
     pub runtime: Rc<dyn Runtime>,
-    pub access: Access,
+    pub config: ConnectionConfig,
     /// Connections that no question is using.
     idle: Rc<RefCell<BTreeMap<Endpoint, Connection>>>,
 }
 
 impl Cluster {
-    pub fn new(runtime: Rc<dyn Runtime>, access: Access) -> Self {
-        Self { runtime, access, idle: Rc::default() }
+    pub fn new(runtime: Rc<dyn Runtime>, config: ConnectionConfig) -> Self {
+        Self { runtime, config, idle: Rc::default() }
     }
 
     /// Makes sure of a way in, and from then on looks for the cluster at each of its brokers.
-    pub async fn enter(runtime: Rc<dyn Runtime>, access: Access) -> Result<Self, ClusterError> {
-        let mut cluster = Self::new(runtime, access);
-        let (brokers, given) = (cluster.layout(&[]).await?.brokers, cluster.access.bootstrap.clone());
-        cluster.access.bootstrap.extend(brokers.into_values().filter(|broker| !given.contains(broker)));
+    pub async fn bootstrap(runtime: Rc<dyn Runtime>, config: ConnectionConfig) -> Result<Self, ClusterError> {
+        let mut cluster = Self::new(runtime, config);
+        let brokers = cluster.metadata(&[]).await?.brokers;
+        let given = cluster.config.bootstrap.clone();
+        cluster.config.bootstrap.extend(brokers.into_values().filter(|broker| !given.contains(broker)));
         Ok(cluster)
     }
 
     /// Connects and logs in.
-    pub async fn dial(&self, endpoint: &Endpoint) -> Result<Connection, ClusterError> {
-        let Access { pass, client_id, .. } = &self.access;
+    pub async fn connect(&self, endpoint: &Endpoint) -> Result<Connection, ClusterError> {
+        let ConnectionConfig { security, client_id, .. } = &self.config;
         let greeting = Box::pin(async {
-            let socket = super::connect(&*self.runtime, endpoint, pass).await?;
+            let socket = super::connect(&*self.runtime, endpoint, security).await?;
             let mut connection = Connection::to_broker(socket, client_id).await?;
-            connection.log_in(&self.runtime, pass).await?;
-            connection.speak_as_a_command();
+            connection.authenticate(&self.runtime, security).await?;
+            connection.limit_to_command_versions();
             Ok(connection)
         });
         self.within(CONNECT_TIMEOUT, endpoint, greeting).await
@@ -126,7 +127,7 @@ impl Cluster {
         let kept = self.idle.borrow_mut().remove(endpoint).filter(Connection::is_open);
         let mut connection = match kept {
             Some(connection) => connection,
-            None => self.dial(endpoint).await?,
+            None => self.connect(endpoint).await?,
         };
         let response = self.within(patience(R::KEY), endpoint, connection.call(request)).await?;
         self.idle.borrow_mut().insert(endpoint.clone(), connection);
@@ -135,7 +136,7 @@ impl Cluster {
 
     /// Asks the bootstrap servers in turn until one answers, beginning with those that have before.
     pub async fn ask_any<R: Request>(&self, request: &R) -> Result<R::Response, ClusterError> {
-        let (mut endpoints, mut failures): (Vec<_>, _) = (self.access.bootstrap.iter().collect(), Vec::new());
+        let (mut endpoints, mut failures): (Vec<_>, _) = (self.config.bootstrap.iter().collect(), Vec::new());
         endpoints.sort_by_key(|endpoint| !self.idle.borrow().contains_key(endpoint));
         for endpoint in endpoints {
             match self.ask(endpoint, request).await {
@@ -176,7 +177,7 @@ pub async fn retry_until<T>(
     loop {
         match attempt().await {
             Err(error)
-                if error.may_heal()
+                if error.is_transient()
                     && runtime.now() < *deadline.get_or_insert(runtime.now() + RETRY_LIMIT) =>
             {
                 runtime.sleep(RETRY_PAUSE).await;

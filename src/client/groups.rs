@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Cluster, ClusterError, Place, by_topic, join_all};
+use super::{Cluster, ClusterError, TopicPartition, by_topic, join_all};
 use crate::config::Endpoint;
 use crate::wire::messages::find_coordinator::FindCoordinatorRequest;
 use crate::wire::messages::list_groups::{ListGroupsRequest, ListedGroup};
@@ -13,19 +13,20 @@ use crate::wire::messages::offset_fetch::{OffsetFetchRequest, OffsetFetchRequest
 use crate::wire::{ErrorCode, Request, Str};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Committed {
+pub struct OffsetAndMetadata {
     pub offset: i64,
     pub metadata: Str,
 }
 
-pub type Commits = BTreeMap<Place, Committed>;
+pub type CommittedOffsets = BTreeMap<TopicPartition, OffsetAndMetadata>;
 
 impl Cluster {
     /// In order of name.
     pub async fn groups(&self) -> Result<Vec<ListedGroup>, ClusterError> {
-        let (layout, request, mut groups) =
-            (self.layout(&[]).await?, ListGroupsRequest::default(), Vec::new());
-        for response in join_all(layout.brokers.values().map(|broker| self.ask(broker, &request))).await {
+        let metadata = self.metadata(&[]).await?;
+        let request = ListGroupsRequest::default();
+        let mut groups = Vec::new();
+        for response in join_all(metadata.brokers.values().map(|broker| self.ask(broker, &request))).await {
             let response = response?;
             ClusterError::check(response.error_code, None, || "list the groups".into())?;
             groups.extend(response.groups);
@@ -47,22 +48,22 @@ impl Cluster {
         self.ask(&Endpoint { host: found.host.into(), port: found.port as u16 }, request).await
     }
 
-    pub async fn commits(&self, group: &Str) -> Result<Commits, ClusterError> {
+    pub async fn commits(&self, group: &Str) -> Result<CommittedOffsets, ClusterError> {
         let request = OffsetFetchRequest { group_id: group.clone(), topics: None, ..Default::default() };
-        let (response, action) =
-            (self.ask_coordinator(group, &request).await?, || format!("read the commits of {group:?}"));
+        let response = self.ask_coordinator(group, &request).await?;
+        let action = || format!("read the commits of {group:?}");
         ClusterError::check(response.error_code, None, action)?;
-        let mut commits = Commits::new();
+        let mut commits = CommittedOffsets::new();
         for topic in response.topics {
             for found in topic.partitions {
                 ClusterError::check(found.error_code, None, action)?;
-                let committed = Committed {
+                let committed = OffsetAndMetadata {
                     offset: found.committed_offset,
                     metadata: found.metadata.unwrap_or_default(),
                 };
                 commits.extend(
                     (committed.offset >= 0)
-                        .then(|| (Place::new(&topic.name, found.partition_index), committed)),
+                        .then(|| (TopicPartition::new(&topic.name, found.partition_index), committed)),
                 );
             }
         }
@@ -73,24 +74,27 @@ impl Cluster {
     pub async fn has_pending_commits(
         &self,
         group: &Str,
-        places: impl Iterator<Item = &Place>,
+        topic_partitions: impl Iterator<Item = &TopicPartition>,
     ) -> Result<bool, ClusterError> {
-        let topics = by_topic(places.map(|place| (place, place.index)))
-            .map(|(name, partition_indexes)| OffsetFetchRequestTopic { name, partition_indexes });
-        let (group_id, topics) = (group.clone(), Some(topics.collect()));
+        let topics =
+            by_topic(topic_partitions.map(|topic_partition| (topic_partition, topic_partition.index)))
+                .map(|(name, partition_indexes)| OffsetFetchRequestTopic { name, partition_indexes });
+        let group_id = group.clone();
+        let topics = Some(topics.collect());
         let request = OffsetFetchRequest { group_id, topics, require_stable: true, ..Default::default() };
         let response = self.ask_coordinator(group, &request).await?;
         ClusterError::check(response.error_code, None, || format!("read the commits of {group:?}"))?;
         let mut partitions = response.topics.iter().flat_map(|topic| &topic.partitions);
-        Ok(partitions.any(|it| it.error_code == ErrorCode::UnstableOffsetCommit))
+        Ok(partitions.any(|partition| partition.error_code == ErrorCode::UnstableOffsetCommit))
     }
 
     /// As nobody's member, and in no leader epoch. A group that has members refuses with `UNKNOWN_MEMBER_ID`.
-    pub async fn commit(&self, group: &Str, commits: &Commits) -> Result<(), ClusterError> {
-        let partitions = commits.iter().map(|(place, Committed { offset, metadata })| {
-            let (partition_index, committed_metadata) = (place.index, Some(metadata.clone()));
+    pub async fn commit(&self, group: &Str, commits: &CommittedOffsets) -> Result<(), ClusterError> {
+        let partitions = commits.iter().map(|(topic_partition, OffsetAndMetadata { offset, metadata })| {
+            let partition_index = topic_partition.index;
+            let committed_metadata = Some(metadata.clone());
             (
-                place,
+                topic_partition,
                 OffsetCommitRequestPartition {
                     partition_index,
                     committed_offset: *offset,
@@ -107,10 +111,10 @@ impl Cluster {
         let request =
             OffsetCommitRequest { group_id: group.clone(), topics: topics.collect(), ..Default::default() };
         let response = self.ask_coordinator(group, &request).await?;
-        response.topics.iter().flat_map(|topic| &topic.partitions).try_for_each(|it| {
-            let hint = (it.error_code == ErrorCode::UnknownMemberId)
+        response.topics.iter().flat_map(|topic| &topic.partitions).try_for_each(|partition| {
+            let hint = (partition.error_code == ErrorCode::UnknownMemberId)
                 .then(|| "the group has members; stop them first".into());
-            ClusterError::check(it.error_code, hint, || format!("commit for the group {group:?}"))
+            ClusterError::check(partition.error_code, hint, || format!("commit for the group {group:?}"))
         })
     }
 }

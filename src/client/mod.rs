@@ -2,15 +2,15 @@
 
 mod admin;
 mod cluster;
+mod configs;
+mod fetch;
 mod groups;
-mod layout;
-mod login;
+mod metadata;
 mod peer;
-mod reading;
+mod produce;
+mod sasl;
 mod scrape;
-mod settings;
 mod transactions;
-mod writing;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -21,17 +21,17 @@ use std::task::{Context, Poll, Waker, ready};
 use bytes::{Buf, Bytes, BytesMut};
 use futures_lite::future::poll_fn;
 
-pub use self::admin::{NewTopic, Position};
-pub use self::cluster::{Access, Cluster, ClusterError, join_all, retry_until};
-pub use self::groups::{Commits, Committed};
-pub use self::layout::{Layout, Place, TopicLayout, by_topic};
+pub use self::admin::{NewTopic, OffsetSpec};
+pub use self::cluster::{Cluster, ClusterError, ConnectionConfig, join_all, retry_until};
+pub use self::configs::{ConfigChange, ConfigResourceType, ResourceConfigs};
+pub use self::fetch::{CompletedFetch, IsolationLevel};
+pub use self::groups::{CommittedOffsets, OffsetAndMetadata};
+pub use self::metadata::{ClusterMetadata, TopicMetadata, TopicPartition, by_topic};
 pub use self::peer::ExpectedPeer;
-pub use self::reading::{Isolation, Stretch};
-pub use self::scrape::{Sample, scrape};
-pub use self::settings::{Change, Owner, Settings};
-pub use self::writing::{Writer, partition_of};
+pub use self::produce::{BatchWriter, partition_of};
+pub use self::scrape::{MetricSample, scrape};
 
-use self::login::Lease;
+use self::sasl::Reauthentication;
 use crate::config::Endpoint;
 use crate::runtime::{Runtime, Socket};
 use crate::security::ClientSecurity;
@@ -72,7 +72,7 @@ pub enum ClientError {
     #[error("the login was refused: {0:?}")]
     AuthenticationFailed(Str),
     #[error("the login failed: {0}")]
-    Login(#[from] AuthenticationError),
+    Sasl(#[from] AuthenticationError),
 }
 
 /// After an error, or a wait that was given up, a connection is of no further use.
@@ -84,7 +84,7 @@ pub struct Connection {
     served: BTreeMap<i16, RangeInclusive<i16>>,
     next_correlation_id: i32,
     max_response_size: usize,
-    lease: Option<Lease>,
+    reauthentication: Option<Reauthentication>,
     unsent: BytesMut,
     received: BytesMut,
     /// The bytes of the last request, and of the last response.
@@ -93,7 +93,7 @@ pub struct Connection {
 
 /// The claim to a response. Claims are redeemed in the order that they were issued.
 #[must_use]
-pub struct Pending<R> {
+pub struct PendingResponse<R> {
     header: ResponseHeader,
     request: PhantomData<R>,
 }
@@ -126,7 +126,7 @@ impl Connection {
             served: BTreeMap::from([(greeting.code(), 0..=0)]),
             next_correlation_id: 0,
             max_response_size: MAX_RESPONSE_SIZE,
-            lease: None,
+            reauthentication: None,
             unsent: BytesMut::new(),
             received: BytesMut::new(),
             last_sizes: (0, 0),
@@ -140,7 +140,7 @@ impl Connection {
     }
 
     /// Queues a request, in the newest version that both ends know. It leaves during `receive`.
-    pub fn send<R: Request>(&mut self, request: &R) -> Result<Pending<R>, ClientError> {
+    pub fn send<R: Request>(&mut self, request: &R) -> Result<PendingResponse<R>, ClientError> {
         let header = RequestHeader {
             api_key: R::KEY,
             api_version: self.version(R::KEY, R::VERSIONS).ok_or(ClientError::Unsupported(R::KEY))?,
@@ -152,10 +152,13 @@ impl Connection {
         self.last_sizes = (encoder.len(), 0);
         self.unsent.extend_from_slice(&encoder.into_bytes());
         self.next_correlation_id = self.next_correlation_id.wrapping_add(1);
-        Ok(Pending { header: header.response(), request: PhantomData })
+        Ok(PendingResponse { header: header.response(), request: PhantomData })
     }
 
-    pub async fn receive<R: Request>(&mut self, pending: Pending<R>) -> Result<R::Response, ClientError> {
+    pub async fn receive<R: Request>(
+        &mut self,
+        pending: PendingResponse<R>,
+    ) -> Result<R::Response, ClientError> {
         poll_fn(|cx| self.poll_receive(cx, &pending)).await
     }
 
@@ -163,7 +166,7 @@ impl Connection {
     pub fn poll_receive<R: Request>(
         &mut self,
         cx: &mut Context<'_>,
-        pending: &Pending<R>,
+        pending: &PendingResponse<R>,
     ) -> Poll<Result<R::Response, ClientError>> {
         let ResponseHeader { api_key, api_version, correlation_id: expected } = pending.header;
         let mut decoder = Decoder::new(ready!(self.poll_frame(cx))?);
@@ -209,11 +212,13 @@ impl Connection {
     }
 
     /// Keeps to the versions in which commands know how to ask: those that name one group, and topics by name.
-    fn speak_as_a_command(&mut self) {
+    fn limit_to_command_versions(&mut self) {
         for (api, newest) in
             [(ApiKey::FindCoordinator, 3), (ApiKey::OffsetFetch, 7), (ApiKey::OffsetCommit, 9)]
         {
-            self.served.entry(api.code()).and_modify(|it| *it = *it.start()..=newest.min(*it.end()));
+            self.served
+                .entry(api.code())
+                .and_modify(|served| *served = *served.start()..=newest.min(*served.end()));
         }
         // No broker lists it. One that lacks it hangs up.
         self.served.insert(ApiKey::ImportRecords.code(), 0..=0);
@@ -252,10 +257,10 @@ impl Connection {
 async fn connect(
     runtime: &(dyn Runtime + 'static),
     endpoint: &Endpoint,
-    pass: &ClientSecurity,
+    security: &ClientSecurity,
 ) -> io::Result<Box<dyn Socket>> {
     let socket = runtime.connect(&endpoint.host, endpoint.port).await?;
-    match &pass.tls {
+    match &security.tls {
         Some(tls) => tls.connect(runtime, socket, &endpoint.host).await,
         None => Ok(socket),
     }

@@ -26,11 +26,11 @@ impl Connection {
     pub async fn to_peer(
         runtime: &Rc<dyn Runtime>,
         endpoint: &Endpoint,
-        pass: &Arc<ClientSecurity>,
+        security: &Arc<ClientSecurity>,
         expected: ExpectedPeer,
         timeout: Duration,
     ) -> Result<Self, ClientError> {
-        let greeting = Box::pin(Self::greet(runtime, endpoint, pass, expected));
+        let greeting = Box::pin(Self::greet(runtime, endpoint, security, expected));
         let greeted = runtime.before(runtime.now() + timeout, greeting).await;
         greeted.unwrap_or_else(|| Err(io::Error::from(io::ErrorKind::TimedOut).into()))
     }
@@ -43,12 +43,12 @@ impl Connection {
     async fn greet(
         runtime: &Rc<dyn Runtime>,
         endpoint: &Endpoint,
-        pass: &Arc<ClientSecurity>,
+        security: &Arc<ClientSecurity>,
         expected: ExpectedPeer,
     ) -> Result<Self, ClientError> {
-        let socket = super::connect(&**runtime, endpoint, pass).await?;
+        let socket = super::connect(&**runtime, endpoint, security).await?;
         let mut connection = Self::new(socket, PEER_CLIENT_ID, ApiKey::Hello);
-        connection.log_in(runtime, pass).await?;
+        connection.authenticate(runtime, security).await?;
         let hello = connection.call(&HelloRequest::default()).await?;
         if let Some(advice) = hello.denial {
             return Err(ClientError::Denied(advice));

@@ -7,27 +7,27 @@ use crate::config::{Endpoint, Url};
 use crate::runtime::Runtime;
 use crate::security::UrlReader;
 
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_PAGE: usize = 128 << 20;
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Sample {
+pub struct MetricSample {
     pub name: String,
     labels: Vec<(String, String)>,
     pub value: f64,
 }
 
-pub async fn scrape(runtime: &(dyn Runtime + 'static), address: &Endpoint) -> io::Result<Vec<Sample>> {
+pub async fn scrape(runtime: &(dyn Runtime + 'static), address: &Endpoint) -> io::Result<Vec<MetricSample>> {
     let location = Url::parse(&format!("http://{address}/metrics?partitions=false"), None);
     let location = location.ok_or_else(|| io::Error::other("the address has no host"))?;
     let mut source = UrlReader::load(&location, &*runtime.disk()).map_err(io::Error::other)?;
     source.max_response = MAX_PAGE;
-    let page = runtime.before(runtime.now() + PATIENCE, source.read(runtime, None)).await;
+    let page = runtime.before(runtime.now() + TIMEOUT, source.read(runtime, None)).await;
     let page = page.unwrap_or_else(|| Err(io::ErrorKind::TimedOut.into()))?;
-    Ok(String::from_utf8_lossy(&page).lines().filter_map(Sample::parse).collect())
+    Ok(String::from_utf8_lossy(&page).lines().filter_map(MetricSample::parse).collect())
 }
 
-impl Sample {
+impl MetricSample {
     /// `None` for a comment, and for whatever else is no sample.
     pub fn parse(line: &str) -> Option<Self> {
         let (series, value) = line.rsplit_once(' ').filter(|_| !line.starts_with('#'))?;
@@ -49,7 +49,8 @@ impl Sample {
 
 /// The text up to the closing quote, and what follows that.
 fn unquote(quoted: &str) -> Option<(String, &str)> {
-    let (mut text, mut characters) = (String::new(), quoted.chars());
+    let mut text = String::new();
+    let mut characters = quoted.chars();
     loop {
         match characters.next()? {
             '"' => return Some((text, characters.as_str())),
@@ -65,12 +66,12 @@ mod tests {
 
     #[test]
     fn a_label_may_hold_what_the_syntax_uses() {
-        let sample = Sample::parse(r#"lag{group="a \"b\",c=\"{\\",topic="t"} 2.5"#).unwrap();
+        let sample = MetricSample::parse(r#"lag{group="a \"b\",c=\"{\\",topic="t"} 2.5"#).unwrap();
         assert_eq!(
             (sample.label("group"), sample.label("topic"), sample.value),
             (r#"a "b",c="{\"#, "t", 2.5)
         );
-        assert_eq!(Sample::parse("up 1").unwrap().name, "up");
-        assert_eq!(["# HELP up 1", "up", r#"up{a="b 1"#].map(Sample::parse), [None, None, None]);
+        assert_eq!(MetricSample::parse("up 1").unwrap().name, "up");
+        assert_eq!(["# HELP up 1", "up", r#"up{a="b 1"#].map(MetricSample::parse), [None, None, None]);
     }
 }

@@ -13,21 +13,24 @@ impl Cluster {
         let list =
             ListTransactionsRequest { state_filters: OPEN.map(Str::new_static).into(), ..Default::default() };
         let mut open = Vec::new();
-        for broker in self.layout(&[]).await?.brokers.values() {
+        for broker in self.metadata(&[]).await?.brokers.values() {
             let listed = match self.ask(broker, &list).await {
                 Err(ClusterError::Unreachable { error: ClientError::Unsupported(_), .. }) => continue,
                 listed => listed?,
             };
             ClusterError::check(listed.error_code, None, || "list the transactions".into())?;
-            let transactional_ids =
-                listed.transaction_states.into_iter().map(|it| it.transactional_id).collect();
-            for it in
+            let transactional_ids = listed
+                .transaction_states
+                .into_iter()
+                .map(|transaction| transaction.transactional_id)
+                .collect();
+            for transaction in
                 self.ask(broker, &DescribeTransactionsRequest { transactional_ids }).await?.transaction_states
             {
-                ClusterError::check(it.error_code, None, || {
-                    format!("describe the transaction of {:?}", it.transactional_id)
+                ClusterError::check(transaction.error_code, None, || {
+                    format!("describe the transaction of {:?}", transaction.transactional_id)
                 })?;
-                open.push(it);
+                open.push(transaction);
             }
         }
         Ok(open)

@@ -12,7 +12,7 @@ use super::{Failure, Outcome};
 use crate::client::Cluster;
 use crate::runtime::{Flag, INTERRUPTED, StopSignals};
 use crate::text::{counted, say, size};
-use crate::tools::admin::{self, Ending, Move, Node, Survey};
+use crate::tools::admin::{self, ClusterState, MoveOutcome, NodeState, Reassignment};
 
 const DEFAULT_THROTTLE: u64 = 50_000_000;
 
@@ -28,7 +28,7 @@ pub enum Command {
         #[arg(long)]
         allow_fewer_replicas: bool,
         #[command(flatten)]
-        moving: Moving,
+        moving: MoveFlags,
     },
     /// Lets a drained node have replicas again
     Uncordon {
@@ -42,12 +42,12 @@ pub enum Command {
         #[arg(long)]
         disks: bool,
         #[command(flatten)]
-        moving: Moving,
+        moving: MoveFlags,
     },
 }
 
 #[derive(clap::Args)]
-pub struct Moving {
+pub struct MoveFlags {
     /// Shows the moves, and makes none
     #[arg(long)]
     dry_run: bool,
@@ -68,8 +68,8 @@ pub fn run(command: Command) -> Outcome {
                 moving.drain(cluster, node, allow_fewer_replicas, stop).await
             })
         }
-        Command::Rebalance { disks: false, moving } => moving.run(Moving::rebalance),
-        Command::Rebalance { disks: true, moving } => moving.run(Moving::rebalance_disks),
+        Command::Rebalance { disks: false, moving } => moving.run(MoveFlags::rebalance),
+        Command::Rebalance { disks: true, moving } => moving.run(MoveFlags::rebalance_disks),
         Command::Uncordon { node, connect } => connect.load()?.run(async move |cluster| {
             admin::cordon(cluster, node, false).await?;
             say(format_args!(
@@ -80,14 +80,15 @@ pub fn run(command: Command) -> Outcome {
     }
 }
 
-impl Moving {
+impl MoveFlags {
     fn run(
         self,
-        work: impl AsyncFnOnce(&Self, &Cluster, &Flag) -> Result<Ending, Failure> + 'static,
+        work: impl AsyncFnOnce(&Self, &Cluster, &Flag) -> Result<MoveOutcome, Failure> + 'static,
     ) -> Outcome {
-        let (client, interrupted) = (self.connect.load()?, StopSignals::block().into_flag()?);
+        let client = self.connect.load()?;
+        let interrupted = StopSignals::block().into_flag()?;
         client.run(async move |cluster| {
-            if work(&self, cluster, &interrupted).await? == Ending::Done {
+            if work(&self, cluster, &interrupted).await? == MoveOutcome::Done {
                 return Ok(ExitCode::SUCCESS);
             }
             say("Interrupted. The unfinished moves that this command began have been called off. Any others go on.");
@@ -102,88 +103,98 @@ impl Moving {
         id: i32,
         allows_fewer: bool,
         stop: &Flag,
-    ) -> Result<Ending, Failure> {
+    ) -> Result<MoveOutcome, Failure> {
         for round in 0.. {
-            let Some(survey) = self.settled_survey(cluster, stop).await? else {
-                return Ok(Ending::Interrupted);
+            let Some(state) = self.settled_state(cluster, stop).await? else {
+                return Ok(MoveOutcome::Interrupted);
             };
-            let is_registered = round == 0 && find(&survey, id)?.address.is_some();
-            let moves = admin::plan_drain(&survey, id, allows_fewer)
+            let is_registered = round == 0 && find(&state, id)?.address.is_some();
+            let moves = admin::plan_drain(&state, id, allows_fewer)
                 .map_err(|problem| format!("node {id} cannot be drained: {problem}"))?;
             if moves.is_empty() && round > 0 {
                 break;
             }
             self.show(&moves)?;
             if self.dry_run {
-                return Ok(Ending::Done);
+                return Ok(MoveOutcome::Done);
             }
             if is_registered {
                 admin::cordon(cluster, id, true).await?;
             }
-            if admin::carry_out(cluster, &survey, &moves, self.throttle(), stop).await? == Ending::Interrupted
+            if admin::reassign_and_wait(cluster, &state, &moves, self.throttle(), stop).await?
+                == MoveOutcome::Interrupted
             {
-                return Ok(Ending::Interrupted);
+                return Ok(MoveOutcome::Interrupted);
             }
         }
         say(format_args!(
             "Node {id} holds no replicas, and gets no new ones until `millrace cluster uncordon {id}`."
         ));
-        Ok(Ending::Done)
+        Ok(MoveOutcome::Done)
     }
 
-    async fn rebalance(&self, cluster: &Cluster, stop: &Flag) -> Result<Ending, Failure> {
-        let Some(survey) = self.settled_survey(cluster, stop).await? else { return Ok(Ending::Interrupted) };
-        for (id, _) in survey.nodes.iter().filter(|(_, node)| node.is_cordoned) {
+    async fn rebalance(&self, cluster: &Cluster, stop: &Flag) -> Result<MoveOutcome, Failure> {
+        let Some(state) = self.settled_state(cluster, stop).await? else {
+            return Ok(MoveOutcome::Interrupted);
+        };
+        for (id, _) in state.nodes.iter().filter(|(_, node)| node.is_cordoned) {
             say(format_args!("Node {id} gets no replicas until `millrace cluster uncordon {id}`."));
         }
-        let moves = admin::plan_rebalance(&survey);
+        let moves = admin::plan_rebalance(&state);
         self.show(&moves)?;
         Ok(if self.dry_run {
-            Ending::Done
+            MoveOutcome::Done
         } else {
-            admin::carry_out(cluster, &survey, &moves, self.throttle(), stop).await?
+            admin::reassign_and_wait(cluster, &state, &moves, self.throttle(), stop).await?
         })
     }
 
-    async fn rebalance_disks(&self, cluster: &Cluster, stop: &Flag) -> Result<Ending, Failure> {
-        let survey = Survey::take(cluster).await?;
-        if !survey.moving.is_empty() {
+    async fn rebalance_disks(&self, cluster: &Cluster, stop: &Flag) -> Result<MoveOutcome, Failure> {
+        let state = ClusterState::fetch(cluster).await?;
+        if !state.moving.is_empty() {
             return Err(
-                format!("{} between brokers must end first", counted(survey.moving.len(), "move")).into()
+                format!("{} between brokers must end first", counted(state.moving.len(), "move")).into()
             );
         }
-        let moves = admin::plan_disks(&survey)?;
-        let rows = moves
-            .iter()
-            .map(|it| json!([it.node, *it.place.topic, it.place.index, *it.from, *it.to, it.bytes]));
+        let moves = admin::plan_disks(&state)?;
+        let rows = moves.iter().map(|disk_move| {
+            json!([
+                disk_move.node,
+                *disk_move.topic_partition.topic,
+                disk_move.topic_partition.index,
+                *disk_move.from,
+                *disk_move.to,
+                disk_move.bytes
+            ])
+        });
         let table = Table::new("moves", &["node", "topic", "partition", "from", "to", "bytes"], rows);
-        self.show_table(table, moves.len(), moves.iter().map(|it| it.bytes).sum())?;
+        self.show_table(table, moves.len(), moves.iter().map(|disk_move| disk_move.bytes).sum())?;
         Ok(if self.dry_run {
-            Ending::Done
+            MoveOutcome::Done
         } else {
-            admin::move_between_disks(cluster, &survey, &moves, self.throttle(), stop).await?
+            admin::move_between_disks(cluster, &state, &moves, self.throttle(), stop).await?
         })
     }
 
     /// Sees out the moves under way, whose passing replicas a plan would take for lasting ones.
     /// `None` if it is interrupted.
-    async fn settled_survey(&self, cluster: &Cluster, stop: &Flag) -> Result<Option<Survey>, Failure> {
+    async fn settled_state(&self, cluster: &Cluster, stop: &Flag) -> Result<Option<ClusterState>, Failure> {
         loop {
-            let survey = Survey::take(cluster).await?;
-            let under_way = counted(survey.moving.len(), "move");
+            let state = ClusterState::fetch(cluster).await?;
+            let under_way = counted(state.moving.len(), "move");
             if stop.is_raised() {
                 return Ok(None);
-            } else if survey.controller.is_none() {
+            } else if state.controller.is_none() {
                 return Err("nothing can move while there is no active controller".into());
-            } else if survey.moving.is_empty() {
-                return Ok(Some(survey));
+            } else if state.moving.is_empty() {
+                return Ok(Some(state));
             } else if self.dry_run {
                 return Err(format!("there can be no plan with {under_way} under way").into());
             }
             say(format_args!("Waiting for the {under_way} under way."));
             // They keep the rate that they have, unless the flag gives another.
             let rate = self.throttle.map(|_| self.throttle().unwrap_or(i64::MAX as u64));
-            admin::carry_out(cluster, &survey, &[], rate, stop).await?;
+            admin::reassign_and_wait(cluster, &state, &[], rate, stop).await?;
         }
     }
 
@@ -191,12 +202,18 @@ impl Moving {
         Some(self.throttle.unwrap_or(DEFAULT_THROTTLE)).filter(|&rate| rate > 0)
     }
 
-    fn show(&self, moves: &[Move]) -> std::io::Result<()> {
-        let rows = moves
-            .iter()
-            .map(|it| json!([*it.place.topic, it.place.index, it.from, it.to, it.bytes_to_copy()]));
+    fn show(&self, moves: &[Reassignment]) -> std::io::Result<()> {
+        let rows = moves.iter().map(|reassignment| {
+            json!([
+                *reassignment.topic_partition.topic,
+                reassignment.topic_partition.index,
+                reassignment.from,
+                reassignment.to,
+                reassignment.bytes_to_copy()
+            ])
+        });
         let table = Table::new("moves", &["topic", "partition", "from", "to", "bytes"], rows);
-        self.show_table(table, moves.len(), moves.iter().map(Move::bytes_to_copy).sum())
+        self.show_table(table, moves.len(), moves.iter().map(Reassignment::bytes_to_copy).sum())
     }
 
     fn show_table(&self, table: Table, moves: usize, bytes: u64) -> std::io::Result<()> {
@@ -217,7 +234,7 @@ impl Moving {
     }
 }
 
-fn find(survey: &Survey, id: i32) -> Result<&Node, String> {
-    let known = || survey.nodes.keys().map(i32::to_string).collect::<Vec<_>>().join(", ");
-    survey.nodes.get(&id).ok_or_else(|| format!("the cluster has no node {id}; it has {}", known()))
+fn find(state: &ClusterState, id: i32) -> Result<&NodeState, String> {
+    let known = || state.nodes.keys().map(i32::to_string).collect::<Vec<_>>().join(", ");
+    state.nodes.get(&id).ok_or_else(|| format!("the cluster has no node {id}; it has {}", known()))
 }

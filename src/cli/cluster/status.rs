@@ -10,11 +10,11 @@ use crate::cli::connect::Connect;
 use crate::cli::output::{Output, Table, unless_closed};
 use crate::client::retry_until;
 use crate::text::counted;
-use crate::tools::admin::{Node, Survey};
+use crate::tools::admin::{ClusterState, NodeState};
 
 /// Apart from 1 and 2, which mean that there is no answer.
 const NO: u8 = 3;
-const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -30,33 +30,34 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Outcome {
-    let patience = Duration::from_secs(arguments.wait.into());
-    let deadline = Instant::now() + patience;
-    arguments.connect.load()?.waiting(patience).run(async move |cluster| {
+    let timeout = Duration::from_secs(arguments.wait.into());
+    let deadline = Instant::now() + timeout;
+    arguments.connect.load()?.waiting(timeout).run(async move |cluster| {
         loop {
-            let survey =
-                retry_until(&*cluster.runtime, Some(deadline), async || Survey::take(cluster).await).await?;
-            arguments.node.map(|id| super::find(&survey, id)).transpose()?;
+            let state =
+                retry_until(&*cluster.runtime, Some(deadline), async || ClusterState::fetch(cluster).await)
+                    .await?;
+            arguments.node.map(|id| super::find(&state, id)).transpose()?;
             let reasons =
-                arguments.node.map_or_else(|| survey.troubles(), |id| survey.objections_to_stopping(id));
+                arguments.node.map_or_else(|| state.problems(), |id| state.objections_to_stopping(id));
             if reasons.is_empty() || cluster.runtime.now() >= deadline {
-                unless_closed(arguments.print(&survey, &reasons))?;
+                unless_closed(arguments.print(&state, &reasons))?;
                 return Ok(if reasons.is_empty() { ExitCode::SUCCESS } else { NO.into() });
             }
-            cluster.runtime.sleep(LOOK_AGAIN_AFTER).await;
+            cluster.runtime.sleep(POLL_INTERVAL).await;
         }
     })
 }
 
 impl Arguments {
-    fn print(&self, survey: &Survey, reasons: &[String]) -> std::io::Result<()> {
+    fn print(&self, state: &ClusterState, reasons: &[String]) -> std::io::Result<()> {
         let columns =
             &["node", "address", "rack", "state", "quorum", "replicas", "leaders", "bytes", "safe_to_stop"];
-        let nodes =
-            Table::new("nodes", columns, survey.nodes.iter().map(|(&id, node)| row(survey, id, node)));
+        let nodes = Table::new("nodes", columns, state.nodes.iter().map(|(&id, node)| row(state, id, node)));
         let is_throttled =
-            !survey.throttled_topics.is_empty() || survey.nodes.values().any(|node| node.is_throttled);
-        let (partitions, moving) = (survey.partitions.len(), survey.moving.len());
+            !state.throttled_topics.is_empty() || state.nodes.values().any(|node| node.is_throttled);
+        let partitions = state.partitions.len();
+        let moving = state.moving.len();
         let throttles = if is_throttled { ", and throttles are set" } else { "" };
         let verdict = match (self.node, reasons.is_empty()) {
             (None, true) => "All is well.".into(),
@@ -67,14 +68,14 @@ impl Arguments {
         let mut lines = vec![
             format!(
                 "Cluster {} has {}; {moving} moving{throttles}.",
-                survey.cluster_id,
+                state.cluster_id,
                 counted(partitions, "partition")
             ),
             verdict,
         ];
         lines.extend(reasons.iter().map(|reason| format!("  {reason}")));
         let fields = json!({
-            "cluster_id": *survey.cluster_id,
+            "cluster_id": *state.cluster_id,
             "partitions": partitions,
             "moving": moving,
             "throttled": is_throttled,
@@ -85,26 +86,27 @@ impl Arguments {
     }
 }
 
-fn row(survey: &Survey, id: i32, node: &Node) -> Value {
-    let state = match (node.is_up, node.is_cordoned) {
+fn row(state: &ClusterState, id: i32, node: &NodeState) -> Value {
+    let health = match (node.is_up, node.is_cordoned) {
         (false, _) => "down",
         (true, _) if !node.faults.is_empty() => "impaired",
         (true, true) => "cordoned",
         (true, false) => "up",
     };
-    let vote = node.is_voter.then_some(if survey.controller == Some(id) { "leader" } else { "voter" });
-    let replicas = survey.partitions.iter().filter(|it| it.replicas.contains(&id)).count();
-    let leaders = survey.partitions.iter().filter(|it| it.leader == id).count();
-    let (address, bytes) = (node.address.as_ref().map(ToString::to_string), node.is_up.then(|| node.bytes()));
+    let vote = node.is_voter.then_some(if state.controller == Some(id) { "leader" } else { "voter" });
+    let replicas = state.partitions.iter().filter(|partition| partition.replicas.contains(&id)).count();
+    let leaders = state.partitions.iter().filter(|partition| partition.leader == id).count();
+    let address = node.address.as_ref().map(ToString::to_string);
+    let bytes = node.is_up.then(|| node.bytes());
     json!([
         id,
         address,
         node.rack.as_deref(),
-        state,
+        health,
         vote,
         replicas,
         leaders,
         bytes,
-        survey.objections_to_stopping(id).is_empty()
+        state.objections_to_stopping(id).is_empty()
     ])
 }

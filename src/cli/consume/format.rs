@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::cli::connect::boolean;
 use crate::cli::output::to_json;
-use crate::client::Place;
+use crate::client::TopicPartition;
 use crate::config::quote;
 use crate::text::printable;
 use crate::wire::batch::Record;
@@ -17,7 +17,7 @@ use crate::wire::batch::Record;
 /// In the order in which Kafka's consumer prints them.
 const FIELDS: [&str; 6] = ["timestamp", "partition", "offset", "headers", "key", "value"];
 
-pub struct Format {
+pub struct RecordFormat {
     is_json: bool,
     /// Elsewhere, bytes go out as they are.
     is_terminal: bool,
@@ -25,7 +25,7 @@ pub struct Format {
     separator: String,
 }
 
-impl Format {
+impl RecordFormat {
     pub fn new(is_json: bool, properties: &[(String, String)]) -> Result<Self, String> {
         let shown = FIELDS.map(|field| field == "value");
         let mut format =
@@ -46,14 +46,19 @@ impl Format {
         Ok(format)
     }
 
-    pub fn print(&self, out: &mut impl Write, place: &Place, record: &Record<'_>) -> io::Result<()> {
+    pub fn print(
+        &self,
+        out: &mut impl Write,
+        topic_partition: &TopicPartition,
+        record: &Record<'_>,
+    ) -> io::Result<()> {
         if self.is_json {
-            return writeln!(out, "{}", to_json(&object(place, record)));
+            return writeln!(out, "{}", to_json(&object(topic_partition, record)));
         }
         let shown = FIELDS.iter().zip(self.shown).filter(|&(_, is_shown)| is_shown);
         for (index, (&name, _)) in shown.enumerate() {
             out.write_all(if index == 0 { b"" } else { self.separator.as_bytes() })?;
-            let field = field(name, place, record);
+            let field = field(name, topic_partition, record);
             match self.is_terminal {
                 true => out.write_all(printable(&String::from_utf8_lossy(&field)).as_bytes())?,
                 false => out.write_all(&field)?,
@@ -63,15 +68,15 @@ impl Format {
     }
 }
 
-fn field<'a>(name: &str, place: &Place, record: &Record<'a>) -> Cow<'a, [u8]> {
+fn field<'a>(name: &str, topic_partition: &TopicPartition, record: &Record<'a>) -> Cow<'a, [u8]> {
     let or_null = |bytes: Option<&'a [u8]>| bytes.unwrap_or(b"null");
     match name {
         "timestamp" => format!("Timestamp:{}", record.timestamp).into_bytes().into(),
-        "partition" => format!("Partition:{}", place.index).into_bytes().into(),
+        "partition" => format!("Partition:{}", topic_partition.index).into_bytes().into(),
         "offset" => format!("Offset:{}", record.offset).into_bytes().into(),
         "headers" if record.headers().next().is_none() => b"NO_HEADERS".into(),
         "headers" => {
-            let parts = record.headers().flat_map(|it| [b",", it.key, b":", or_null(it.value)]);
+            let parts = record.headers().flat_map(|header| [b",", header.key, b":", or_null(header.value)]);
             parts.skip(1).flatten().copied().collect()
         }
         "key" => or_null(record.key).into(),
@@ -79,15 +84,17 @@ fn field<'a>(name: &str, place: &Place, record: &Record<'a>) -> Cow<'a, [u8]> {
     }
 }
 
-fn object(place: &Place, record: &Record<'_>) -> Value {
+fn object(topic_partition: &TopicPartition, record: &Record<'_>) -> Value {
     let text = |bytes: &[u8]| {
         str::from_utf8(bytes).map_or_else(|_| json!({ "base64": BASE64_STANDARD.encode(bytes) }), Value::from)
     };
-    let headers: Vec<_> =
-        record.headers().map(|it| json!({ "key": text(it.key), "value": it.value.map(text) })).collect();
+    let headers: Vec<_> = record
+        .headers()
+        .map(|header| json!({ "key": text(header.key), "value": header.value.map(text) }))
+        .collect();
     json!({
-        "topic": *place.topic,
-        "partition": place.index,
+        "topic": *topic_partition.topic,
+        "partition": topic_partition.index,
         "offset": record.offset,
         "timestamp": record.timestamp,
         "key": record.key.map(text),

@@ -10,10 +10,13 @@ use std::time::Duration;
 use clap::ValueEnum;
 use futures_lite::future;
 
-use self::format::Format;
+use self::format::RecordFormat;
 use super::connect::{Connect, pair};
 use super::{Failure, Outcome};
-use crate::client::{Cluster, ClusterError, Committed, Isolation, Layout, Place, Position, Stretch};
+use crate::client::{
+    Cluster, ClusterError, ClusterMetadata, CompletedFetch, IsolationLevel, OffsetAndMetadata, OffsetSpec,
+    TopicPartition,
+};
 use crate::config::quote;
 use crate::runtime::StopSignals;
 use crate::text::say;
@@ -50,7 +53,7 @@ pub struct Arguments {
     exit_at_end: bool,
     /// [default: read_uncommitted]
     #[arg(long, value_name = "LEVEL")]
-    isolation_level: Option<Isolation>,
+    isolation_level: Option<IsolationLevel>,
     /// key.separator=TEXT, or print.key=true; likewise value, timestamp, partition, offset and headers
     #[arg(long = "formatter-property", alias = "property", value_name = "KEY=VALUE", value_parser = pair)]
     properties: Vec<(String, String)>,
@@ -63,56 +66,57 @@ pub struct Arguments {
 
 #[derive(Clone, Copy)]
 enum Start {
-    At(Position),
+    At(OffsetSpec),
     Offset(i64),
 }
 
-struct Reader<'a> {
+struct ConsoleConsumer<'a> {
     cluster: &'a Cluster,
     arguments: &'a Arguments,
-    isolation: Isolation,
-    layout: Layout,
+    isolation: IsolationLevel,
+    metadata: ClusterMetadata,
     /// After the last record that has been printed.
-    positions: BTreeMap<Place, i64>,
+    positions: BTreeMap<TopicPartition, i64>,
     left: u64,
 }
 
 pub fn run(mut arguments: Arguments) -> Outcome {
-    let (mut client, format) =
-        (arguments.connect.load()?, Format::new(arguments.json, &arguments.properties)?);
-    let isolation =
-        client.setting(arguments.isolation_level, "isolation.level", |it| Isolation::from_str(it, true))?;
+    let mut client = arguments.connect.load()?;
+    let format = RecordFormat::new(arguments.json, &arguments.properties)?;
+    let isolation = client
+        .setting(arguments.isolation_level, "isolation.level", |text| IsolationLevel::from_str(text, true))?;
     arguments.group = client.setting(arguments.group.take(), "group.id", |name| Ok(name.into()))?;
-    let from_beginning = arguments.from_beginning.then_some(Start::At(Position::Start));
+    let from_beginning = arguments.from_beginning.then_some(Start::At(OffsetSpec::Earliest));
     let fallback =
-        client.setting(from_beginning, "auto.offset.reset", start)?.unwrap_or(Start::At(Position::End));
+        client.setting(from_beginning, "auto.offset.reset", start)?.unwrap_or(Start::At(OffsetSpec::Latest));
     let interrupted = StopSignals::block().into_flag()?;
     client.run(async move |cluster| {
-        let mut reader =
-            Reader::new(cluster, &arguments, isolation.unwrap_or(Isolation::ReadUncommitted)).await?;
-        reader.seek(fallback).await?;
+        let mut consumer =
+            ConsoleConsumer::new(cluster, &arguments, isolation.unwrap_or(IsolationLevel::ReadUncommitted))
+                .await?;
+        consumer.seek(fallback).await?;
         let interruption = async {
             interrupted.wait().await;
             Ok(())
         };
-        future::or(interruption, reader.follow(&format)).await?;
-        reader.commit().await?;
+        future::or(interruption, consumer.follow(&format)).await?;
+        consumer.commit().await?;
         Ok(ExitCode::SUCCESS)
     })
 }
 
-impl<'a> Reader<'a> {
+impl<'a> ConsoleConsumer<'a> {
     async fn new(
         cluster: &'a Cluster,
         arguments: &'a Arguments,
-        isolation: Isolation,
+        isolation: IsolationLevel,
     ) -> Result<Self, ClusterError> {
-        let layout = cluster.layout(std::slice::from_ref(&arguments.topic)).await?;
+        let metadata = cluster.metadata(std::slice::from_ref(&arguments.topic)).await?;
         Ok(Self {
             cluster,
             arguments,
             isolation,
-            layout,
+            metadata,
             positions: BTreeMap::new(),
             left: arguments.max_messages.unwrap_or(u64::MAX),
         })
@@ -120,25 +124,27 @@ impl<'a> Reader<'a> {
 
     async fn seek(&mut self, fallback: Start) -> Result<(), Failure> {
         let Arguments { topic, partition, offset, group, .. } = self.arguments;
-        let places: Vec<_> = self
-            .layout
-            .places()
-            .filter(|it| partition.is_none_or(|index| index == it.index as u32))
+        let topic_partitions: Vec<_> = self
+            .metadata
+            .topic_partitions()
+            .filter(|candidate| partition.is_none_or(|index| index == candidate.index as u32))
             .collect();
-        if let (Some(partition), []) = (partition, &places[..]) {
+        if let (Some(partition), []) = (partition, &topic_partitions[..]) {
             return Err(format!("{topic} has no partition {partition}").into());
         }
         self.positions = match offset.unwrap_or(fallback) {
-            Start::Offset(offset) => places.into_iter().map(|place| (place, offset)).collect(),
-            Start::At(Position::End) if self.isolation == Isolation::ReadCommitted => {
-                self.offsets(&places, Position::StableEnd).await?
+            Start::Offset(offset) => {
+                topic_partitions.into_iter().map(|topic_partition| (topic_partition, offset)).collect()
             }
-            Start::At(position) => self.offsets(&places, position).await?,
+            Start::At(OffsetSpec::Latest) if self.isolation == IsolationLevel::ReadCommitted => {
+                self.offsets(&topic_partitions, OffsetSpec::LastStable).await?
+            }
+            Start::At(position) => self.offsets(&topic_partitions, position).await?,
         };
         if let Some(group) = group {
             let commits = self.cluster.retrying(async || self.cluster.commits(group).await).await?;
-            for (place, position) in self.positions.iter_mut().filter(|_| offset.is_none()) {
-                *position = commits.get(place).map_or(*position, |committed| committed.offset);
+            for (topic_partition, position) in self.positions.iter_mut().filter(|_| offset.is_none()) {
+                *position = commits.get(topic_partition).map_or(*position, |committed| committed.offset);
             }
         }
         // This also shows, before anything is printed, whether the group has members.
@@ -147,33 +153,39 @@ impl<'a> Reader<'a> {
 
     async fn offsets(
         &self,
-        places: &[Place],
-        position: Position,
-    ) -> Result<BTreeMap<Place, i64>, ClusterError> {
-        let (cluster, topic) = (self.cluster, std::slice::from_ref(&self.arguments.topic));
+        topic_partitions: &[TopicPartition],
+        position: OffsetSpec,
+    ) -> Result<BTreeMap<TopicPartition, i64>, ClusterError> {
+        let cluster = self.cluster;
+        let topic = std::slice::from_ref(&self.arguments.topic);
         cluster
-            .retrying(async || cluster.offsets_of(&cluster.layout(topic).await?, places, position).await)
+            .retrying(async || {
+                cluster.offsets_of(&cluster.metadata(topic).await?, topic_partitions, position).await
+            })
             .await
     }
 
-    async fn follow(&mut self, format: &Format) -> Result<(), Failure> {
-        let (runtime, mut out) = (&self.cluster.runtime, BufWriter::new(io::stdout()));
-        let (mut last_record, mut last_commit, mut wait_ms) = (runtime.now(), runtime.now(), 0);
-        let patience = self.arguments.timeout_ms.map(|ms| Duration::from_millis(ms.into()));
+    async fn follow(&mut self, format: &RecordFormat) -> Result<(), Failure> {
+        let runtime = &self.cluster.runtime;
+        let mut out = BufWriter::new(io::stdout());
+        let mut last_record = runtime.now();
+        let mut last_commit = runtime.now();
+        let mut wait_ms = 0;
+        let timeout = self.arguments.timeout_ms.map(|ms| Duration::from_millis(ms.into()));
         while self.left > 0 {
-            let stretches = self.read(wait_ms).await?;
-            stretches.iter().try_for_each(|stretch| self.print(stretch, format, &mut out))?;
+            let fetches = self.read(wait_ms).await?;
+            fetches.iter().try_for_each(|fetched| self.print(fetched, format, &mut out))?;
             out.flush()?;
             if runtime.now() - last_commit >= COMMIT_INTERVAL {
                 self.commit().await?;
                 last_commit = runtime.now();
             }
-            let is_idle = stretches.iter().all(|it| it.next == it.from);
+            let is_idle = fetches.iter().all(|fetched| fetched.next == fetched.from);
             (last_record, wait_ms) = if is_idle { (last_record, IDLE_WAIT_MS) } else { (runtime.now(), 0) };
-            let is_at_end =
-                stretches.len() == self.positions.len() && stretches.iter().all(|it| it.next >= it.end);
+            let is_at_end = fetches.len() == self.positions.len()
+                && fetches.iter().all(|fetched| fetched.next >= fetched.end);
             if (self.arguments.exit_at_end && is_at_end)
-                || (is_idle && patience.is_some_and(|it| runtime.now() - last_record >= it))
+                || (is_idle && timeout.is_some_and(|timeout| runtime.now() - last_record >= timeout))
             {
                 break;
             }
@@ -181,15 +193,16 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    async fn read(&mut self, wait_ms: i32) -> Result<Vec<Stretch>, ClusterError> {
-        let (cluster, mut is_retry) = (self.cluster, false);
+    async fn read(&mut self, wait_ms: i32) -> Result<Vec<CompletedFetch>, ClusterError> {
+        let cluster = self.cluster;
+        let mut is_retry = false;
         let mut positions: Vec<_> = self.positions.clone().into_iter().collect();
         fastrand::shuffle(&mut positions);
         let attempt = async || {
             if std::mem::replace(&mut is_retry, true) {
-                self.layout = cluster.layout(std::slice::from_ref(&self.arguments.topic)).await?;
+                self.metadata = cluster.metadata(std::slice::from_ref(&self.arguments.topic)).await?;
             }
-            cluster.read(&self.layout, &positions, self.isolation, wait_ms).await
+            cluster.read(&self.metadata, &positions, self.isolation, wait_ms).await
         };
         match cluster.retrying(attempt).await {
             Err(error)
@@ -204,27 +217,34 @@ impl<'a> Reader<'a> {
     /// Says whether any position had fallen behind the start of its log.
     async fn skip_deleted(&mut self) -> Result<bool, ClusterError> {
         let mut starts =
-            self.offsets(&Vec::from_iter(self.positions.keys().cloned()), Position::Start).await?;
-        starts.retain(|place, start| *start > self.positions[place]);
-        starts.iter().for_each(|(place, start)| {
-            say(format_args!("millrace: warning: {place} has no records before offset {start} any more"))
+            self.offsets(&Vec::from_iter(self.positions.keys().cloned()), OffsetSpec::Earliest).await?;
+        starts.retain(|topic_partition, start| *start > self.positions[topic_partition]);
+        starts.iter().for_each(|(topic_partition, start)| {
+            say(format_args!(
+                "millrace: warning: {topic_partition} has no records before offset {start} any more"
+            ))
         });
         self.positions.extend(starts.clone());
         Ok(!starts.is_empty())
     }
 
-    fn print(&mut self, stretch: &Stretch, format: &Format, out: &mut impl Write) -> Result<(), Failure> {
-        let mut next = stretch.next;
-        stretch.each_record(|record| {
+    fn print(
+        &mut self,
+        fetched: &CompletedFetch,
+        format: &RecordFormat,
+        out: &mut impl Write,
+    ) -> Result<(), Failure> {
+        let mut next = fetched.next;
+        fetched.each_record(|record| {
             if self.left == 0 {
                 next = record.offset;
                 return Ok::<_, Failure>(false);
             }
             self.left -= 1;
-            format.print(out, &stretch.place, &record)?;
+            format.print(out, &fetched.topic_partition, &record)?;
             Ok(true)
         })?;
-        self.positions.insert(stretch.place.clone(), next);
+        self.positions.insert(fetched.topic_partition.clone(), next);
         Ok(())
     }
 
@@ -233,7 +253,9 @@ impl<'a> Reader<'a> {
         let commits = self
             .positions
             .iter()
-            .map(|(place, &offset)| (place.clone(), Committed { offset, ..Committed::default() }))
+            .map(|(topic_partition, &offset)| {
+                (topic_partition.clone(), OffsetAndMetadata { offset, ..OffsetAndMetadata::default() })
+            })
             .collect();
         self.cluster.retrying(async || self.cluster.commit(group, &commits).await).await
     }
@@ -241,8 +263,8 @@ impl<'a> Reader<'a> {
 
 fn start(text: &str) -> Result<Start, String> {
     match (text, text.parse()) {
-        ("earliest", _) => Ok(Start::At(Position::Start)),
-        ("latest", _) => Ok(Start::At(Position::End)),
+        ("earliest", _) => Ok(Start::At(OffsetSpec::Earliest)),
+        ("latest", _) => Ok(Start::At(OffsetSpec::Latest)),
         (_, Ok(offset @ 0..)) => Ok(Start::Offset(offset)),
         _ => Err(format!("{} is not allowed; use earliest, latest or an offset", quote(text))),
     }

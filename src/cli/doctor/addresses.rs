@@ -9,7 +9,8 @@ use crate::config::{BrokerConfig, Endpoint, Listener};
 const CHECK: &str = "network";
 
 pub fn check(config: &BrokerConfig) -> Vec<Finding> {
-    let (mut findings, mut is_spread) = (Vec::new(), false);
+    let mut findings = Vec::new();
+    let mut is_spread = false;
     for seed in config.quorum.seeds() {
         match seed.resolve() {
             Ok(address) => is_spread |= !address.ip().is_loopback(),
@@ -32,7 +33,7 @@ pub fn check(config: &BrokerConfig) -> Vec<Finding> {
             .process
             .http_listener
             .iter()
-            .filter_map(|it| check_bind("HTTP", &it.endpoint, "millrace.http.listener")),
+            .filter_map(|http| check_bind("HTTP", &http.endpoint, "millrace.http.listener")),
     );
     findings
 }
@@ -60,12 +61,10 @@ fn check_bind(name: &str, endpoint: &Endpoint, key: &str) -> Option<Finding> {
 }
 
 fn check_advertised(Listener { name, bind, advertised, .. }: &Listener, is_spread: bool) -> Finding {
-    let (detail, fix) = (
-        format!("{name} is advertised as {advertised}"),
-        format!(
-            "set advertised.listeners={name}://HOST:{}, with a host that others can reach",
-            advertised.port
-        ),
+    let detail = format!("{name} is advertised as {advertised}");
+    let fix = format!(
+        "set advertised.listeners={name}://HOST:{}, with a host that others can reach",
+        advertised.port
     );
     let told = match advertised.resolve() {
         Ok(address) => address.ip(),

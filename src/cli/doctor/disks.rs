@@ -12,8 +12,10 @@ use crate::text::size;
 const CHECK: &str = "disks";
 
 pub fn check(config: &BrokerConfig) -> Vec<Finding> {
-    let (disk, paths) = (OsDisk::with_descriptors(1), config.directories());
-    let (node_id, cluster_id) = (config.node_id, config.cluster_id.as_deref());
+    let disk = OsDisk::with_descriptors(1);
+    let paths = config.directories();
+    let node_id = config.node_id;
+    let cluster_id = config.cluster_id.as_deref();
     let errors = LogDirs::inspect(&disk, &paths, &config.metadata_log_dir, node_id, cluster_id);
     let mut findings = Vec::new();
     for dir in &paths {
@@ -30,7 +32,7 @@ pub fn check(config: &BrokerConfig) -> Vec<Finding> {
             "no directory has been used, so this is a new node; if it has run before, mount its disks";
         findings.push(Finding::ok(CHECK, detail));
     }
-    let device = |dir: &Path| nearest(dir).metadata().map(|it| it.dev()).ok();
+    let device = |dir: &Path| nearest(dir).metadata().map(|metadata| metadata.dev()).ok();
     for (at, dir) in config.log_dirs.iter().enumerate() {
         let twin = config.log_dirs[..at].iter().find(|other| device(other) == device(dir));
         findings.extend(twin.map(|twin| {
@@ -47,7 +49,8 @@ fn nearest(dir: &Path) -> &Path {
 }
 
 fn check_one(dir: &Path, reserve: u64) -> Finding {
-    let (name, there) = (dir.display(), nearest(dir));
+    let name = dir.display();
+    let there = nearest(dir);
     let space = tempfile::tempfile_in(there).and_then(|_| OsDisk::with_descriptors(1).space(there));
     let Space { total, available } = match space {
         Ok(space) => space,

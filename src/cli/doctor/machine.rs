@@ -12,9 +12,9 @@ const ENOUGH_FILES: u64 = 65_536;
 
 pub fn check(config: Option<&BrokerConfig>) -> Vec<Finding> {
     vec![
-        ring(config.and_then(|it| it.process.io_backend)),
+        ring(config.and_then(|config| config.process.io_backend)),
         open_files(),
-        cores(config.and_then(|it| it.process.cores)),
+        cores(config.and_then(|config| config.process.cores)),
     ]
 }
 
@@ -51,8 +51,8 @@ fn open_files() -> Finding {
 }
 
 fn cores(wanted: Option<usize>) -> Finding {
-    let (allowed, paid) =
-        (Cpus::allowed().map_or(1, |cpus| cpus.0.len()), available_parallelism().map_or(1, usize::from));
+    let allowed = Cpus::allowed().map_or(1, |cpus| cpus.0.len());
+    let paid = available_parallelism().map_or(1, usize::from);
     let detail = format!("{} on {}", counted(wanted.unwrap_or(paid), "core"), counted(paid, "CPU"));
     if wanted.is_some_and(|wanted| wanted > paid) {
         Finding::warning(

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::internal::Contents;
-use super::output::{Output, Style};
+use super::output::{DumpOutput, Style};
 use super::{Input, dump};
 use crate::coordinator::{group, transaction};
 use crate::fuzz::Parser;
@@ -56,7 +56,7 @@ fn check(input: &[u8]) -> bool {
 /// The output, and whether the file is sound.
 fn print(form: &Form, file: &[u8], style: Style) -> (String, bool) {
     let (mut lines, mut problems) = (Vec::new(), Vec::new());
-    let mut out = Output::new(style, &mut lines, &mut problems);
+    let mut out = DumpOutput::new(style, &mut lines, &mut problems);
     let path = Path::new("/dev/null/5").with_extension(form.extension);
     let input = Input {
         path: &path,

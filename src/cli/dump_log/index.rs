@@ -6,13 +6,13 @@ use std::os::unix::fs::FileExt;
 
 use bytes::Buf;
 
-use super::output::{Output, fields};
+use super::output::{DumpOutput, fields};
 use super::{Input, Stop, base_offset};
 use crate::log::AbortedTxn;
 use crate::wire::batch::BatchHeader;
 
 /// If the segment is beside the index, each entry is checked against it.
-pub fn dump_offsets(input: Input<'_>, out: &mut Output) -> Result<(), Stop> {
+pub fn dump_offsets(input: Input<'_>, out: &mut DumpOutput) -> Result<(), Stop> {
     let path = input.path;
     let segment =
         Some(path.with_extension("log")).filter(|path| path.is_file()).map(File::open).transpose()?;
@@ -29,7 +29,7 @@ pub fn dump_offsets(input: Input<'_>, out: &mut Output) -> Result<(), Stop> {
     })
 }
 
-pub fn dump_times(input: Input<'_>, out: &mut Output) -> Result<(), Stop> {
+pub fn dump_times(input: Input<'_>, out: &mut DumpOutput) -> Result<(), Stop> {
     for_each_entry::<12>(input, |base_offset, mut entry| {
         let (timestamp, offset) = (entry.get_i64(), base_offset.saturating_add(entry.get_u32().into()));
         out.line("timeindex", fields! { timestamp: timestamp, offset: offset })?;
@@ -37,7 +37,7 @@ pub fn dump_times(input: Input<'_>, out: &mut Output) -> Result<(), Stop> {
     })
 }
 
-pub fn dump_aborts(input: Input<'_>, out: &mut Output) -> Result<(), Stop> {
+pub fn dump_aborts(input: Input<'_>, out: &mut DumpOutput) -> Result<(), Stop> {
     for_each_entry::<{ AbortedTxn::SIZE }>(input, |_, entry| {
         let abort = entry.first_chunk().and_then(AbortedTxn::decode);
         let abort = abort.ok_or_else(|| Stop::Input("an entry has an unknown version".into()))?;

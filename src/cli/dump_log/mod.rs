@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use self::internal::Contents;
-use self::output::{Output, Style, fields};
+use self::output::{DumpOutput, Style, fields};
 use crate::partition::producers::snapshot;
 
 /// Prints and checks log segments, indexes and producer snapshots.
@@ -35,7 +35,7 @@ pub struct Arguments {
 enum Stop {
     /// Something is wrong with this file. The others are still read.
     Input(String),
-    Output(io::Error),
+    DumpOutput(io::Error),
 }
 
 impl From<io::Error> for Stop {
@@ -46,7 +46,8 @@ impl From<io::Error> for Stop {
 
 pub fn run(args: &Arguments) -> ExitCode {
     let (mut stdout, mut stderr) = (io::stdout().lock(), io::stderr());
-    let mut out = Output::new(if args.json { Style::Json } else { Style::Text }, &mut stdout, &mut stderr);
+    let mut out =
+        DumpOutput::new(if args.json { Style::Json } else { Style::Text }, &mut stdout, &mut stderr);
     let written =
         args.paths.iter().try_for_each(|path| dump_argument(path, args, &mut out)).and_then(|()| out.flush());
     if let Err(error) = written
@@ -58,7 +59,7 @@ pub fn run(args: &Arguments) -> ExitCode {
 }
 
 /// Fails only if the output does.
-fn dump_argument(path: &Path, args: &Arguments, out: &mut Output) -> io::Result<()> {
+fn dump_argument(path: &Path, args: &Arguments, out: &mut DumpOutput) -> io::Result<()> {
     let files = if path.is_dir() { find_log_files(path, out) } else { vec![path.to_owned()] };
     if files.is_empty() {
         out.problem(path, "there is no log segment, index or snapshot in this directory");
@@ -67,7 +68,7 @@ fn dump_argument(path: &Path, args: &Arguments, out: &mut Output) -> io::Result<
         match dump_file(file, next_base(file, &files[index + 1..]), args, out) {
             Ok(()) => {}
             Err(Stop::Input(problem)) => out.problem(file, problem),
-            Err(Stop::Output(error)) => return Err(error),
+            Err(Stop::DumpOutput(error)) => return Err(error),
         }
     }
     Ok(())
@@ -81,7 +82,7 @@ fn next_base(file: &Path, later: &[PathBuf]) -> Option<i64> {
 }
 
 /// Every file under `root` that is named as a log's files are, in order of name.
-fn find_log_files(root: &Path, out: &mut Output) -> Vec<PathBuf> {
+fn find_log_files(root: &Path, out: &mut DumpOutput) -> Vec<PathBuf> {
     let mut files = Vec::new();
     let mut directories = vec![root.to_owned()];
     while let Some(directory) = directories.pop() {
@@ -140,7 +141,12 @@ struct Input<'a> {
     reader: Box<dyn Read + 'a>,
 }
 
-fn dump_file(path: &Path, next_base: Option<i64>, args: &Arguments, out: &mut Output) -> Result<(), Stop> {
+fn dump_file(
+    path: &Path,
+    next_base: Option<i64>,
+    args: &Arguments,
+    out: &mut DumpOutput,
+) -> Result<(), Stop> {
     let metadata = fs::metadata(path)?;
     if !metadata.is_file() {
         return Err(Stop::Input("this is not a regular file".into()));
@@ -153,7 +159,7 @@ fn dump_file(path: &Path, next_base: Option<i64>, args: &Arguments, out: &mut Ou
     )
 }
 
-fn dump(input: Input<'_>, print_records: bool, out: &mut Output) -> Result<(), Stop> {
+fn dump(input: Input<'_>, print_records: bool, out: &mut DumpOutput) -> Result<(), Stop> {
     let path = input.path;
     out.line("file", fields! { path: path.as_os_str().as_encoded_bytes(), size: input.size })?;
     match Kind::of(path) {
@@ -167,7 +173,7 @@ fn dump(input: Input<'_>, print_records: bool, out: &mut Output) -> Result<(), S
     }
 }
 
-fn dump_snapshot(input: Input<'_>, out: &mut Output) -> Result<(), Stop> {
+fn dump_snapshot(input: Input<'_>, out: &mut DumpOutput) -> Result<(), Stop> {
     let mut bytes = Vec::new();
     input.reader.take(input.size).read_to_end(&mut bytes)?;
     let mut entries = snapshot::entries(&bytes)

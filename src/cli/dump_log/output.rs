@@ -69,14 +69,14 @@ pub enum Style {
     Json,
 }
 
-pub struct Output<'a> {
+pub struct DumpOutput<'a> {
     style: Style,
     stdout: BufWriter<&'a mut dyn Write>,
     stderr: &'a mut dyn Write,
     had_problems: bool,
 }
 
-impl<'a> Output<'a> {
+impl<'a> DumpOutput<'a> {
     pub fn new(style: Style, stdout: &'a mut dyn Write, stderr: &'a mut dyn Write) -> Self {
         Self { style, stdout: BufWriter::new(stdout), stderr, had_problems: false }
     }
@@ -89,7 +89,7 @@ impl<'a> Output<'a> {
                 writeln!(self.stdout, "{{{}}}", Styled(&fields, self.style))
             }
         }
-        .map_err(Stop::Output)
+        .map_err(Stop::DumpOutput)
     }
 
     /// Reports on standard error, after the lines that led up to it.

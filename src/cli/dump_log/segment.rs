@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use super::internal::Contents;
-use super::output::{Fields, Output, Value, fields};
+use super::output::{DumpOutput, Fields, Value, fields};
 use super::{Input, Stop};
 use crate::wire::batch::{BatchError, BatchHeader, BatchView, Entry, Outline};
 
@@ -11,7 +11,7 @@ use crate::wire::batch::{BatchError, BatchHeader, BatchView, Entry, Outline};
 const MAX_PRINTED_BYTES: usize = 16 << 20;
 const MAX_PRINTED_HEADERS: usize = 10_000;
 
-pub fn dump(mut input: Input<'_>, print_records: bool, out: &mut Output) -> Result<(), Stop> {
+pub fn dump(mut input: Input<'_>, print_records: bool, out: &mut DumpOutput) -> Result<(), Stop> {
     let (mut position, mut next_offset) = (0, 0);
     let mut body = Vec::new();
     while position < input.size {
@@ -84,7 +84,7 @@ fn describe(header: &BatchHeader, position: u64, crc_valid: bool) -> Fields {
 fn dump_records(
     batch: BatchView<'_>,
     contents: Option<Contents>,
-    out: &mut Output,
+    out: &mut DumpOutput,
 ) -> Result<Result<(), BatchError>, Stop> {
     let mut records = batch.records().holding(if contents.is_some() { MAX_PRINTED_BYTES } else { 0 });
     loop {

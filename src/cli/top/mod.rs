@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, KeyCode, KeyModifiers};
 
-use self::figures::{Figures, Reading};
+use self::figures::{MetricsPage, NodeFigures};
 use super::connect::{address, on_a_core};
 use super::{Failure, Outcome};
 use crate::client::scrape;
@@ -35,7 +35,7 @@ pub struct Arguments {
     once: bool,
 }
 
-enum Order {
+enum UserAction {
     Refresh,
     NextNode,
     Quit,
@@ -64,7 +64,7 @@ impl Arguments {
         for node in &self.nodes {
             let before = read(runtime, node).await?;
             runtime.sleep(self.interval()).await;
-            let figures = Figures::between(Some(&before), &read(runtime, node).await?);
+            let figures = NodeFigures::between(Some(&before), &read(runtime, node).await?);
             io::stdout().write_all(screen::to_text(&figures, &node.to_string()).as_bytes())?;
         }
         Ok(ExitCode::SUCCESS)
@@ -75,46 +75,49 @@ impl Arguments {
         &self,
         runtime: &Rc<dyn Runtime>,
         terminal: &mut DefaultTerminal,
-        first: Reading,
+        first: MetricsPage,
         interrupted: &Flag,
     ) -> Result<(), Failure> {
-        let (mut at, mut figures, mut last) = (0, Ok(Figures::between(None, &first)), Some(first));
+        let mut at = 0;
+        let mut figures = Ok(NodeFigures::between(None, &first));
+        let mut last = Some(first);
         let keys = if self.nodes.len() > 1 { "tab: next node   q: quit" } else { "q: quit" };
         loop {
             let due = Instant::now() + self.interval();
             let footer = format!("{}   {keys}", self.nodes[at]);
-            match next_order(due, interrupted, || {
+            match next_action(due, interrupted, || {
                 terminal.draw(|frame| screen::draw(frame, &figures, &footer)).map(drop)
             })? {
-                Order::Quit => return Ok(()),
-                Order::NextNode => (at, last) = ((at + 1) % self.nodes.len(), None),
-                Order::Refresh => {}
+                UserAction::Quit => return Ok(()),
+                UserAction::NextNode => (at, last) = ((at + 1) % self.nodes.len(), None),
+                UserAction::Refresh => {}
             }
             let reading = read(runtime, &self.nodes[at]).await;
-            figures = reading.as_ref().map(|now| Figures::between(last.as_ref(), now)).map_err(String::clone);
+            figures =
+                reading.as_ref().map(|now| NodeFigures::between(last.as_ref(), now)).map_err(String::clone);
             last = reading.ok();
         }
     }
 }
 
-async fn read(runtime: &Rc<dyn Runtime>, node: &Endpoint) -> Result<Reading, String> {
+async fn read(runtime: &Rc<dyn Runtime>, node: &Endpoint) -> Result<MetricsPage, String> {
     let samples = scrape(&**runtime, node).await.map_err(|error| error.to_string());
     let reading = samples
-        .and_then(|samples| Reading::new(runtime.now(), samples).ok_or("they are not Millrace's".into()));
+        .and_then(|samples| MetricsPage::new(runtime.now(), samples).ok_or("they are not Millrace's".into()));
     reading.map_err(|error| {
         format!("cannot read metrics at {node}: {error}; is that the node's millrace.http.listener?")
     })
 }
 
 /// Draws again after each event, since that may be a new size. Nothing else runs meanwhile, so it may block.
-fn next_order(
+fn next_action(
     due: Instant,
     interrupted: &Flag,
     mut draw: impl FnMut() -> io::Result<()>,
-) -> io::Result<Order> {
+) -> io::Result<UserAction> {
     draw()?;
     while !interrupted.is_raised() {
-        let Some(left) = due.checked_duration_since(Instant::now()) else { return Ok(Order::Refresh) };
+        let Some(left) = due.checked_duration_since(Instant::now()) else { return Ok(UserAction::Refresh) };
         if !event::poll(left.min(SIGNAL_POLL))? {
             continue;
         }
@@ -122,9 +125,9 @@ fn next_order(
             Some((KeyCode::Char('q') | KeyCode::Esc, _) | (KeyCode::Char('c'), KeyModifiers::CONTROL)) => {
                 break;
             }
-            Some((KeyCode::Tab, _)) => return Ok(Order::NextNode),
+            Some((KeyCode::Tab, _)) => return Ok(UserAction::NextNode),
             _ => draw()?,
         }
     }
-    Ok(Order::Quit)
+    Ok(UserAction::Quit)
 }

@@ -8,7 +8,7 @@ use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Paragraph, Row, Table, Widget, Wrap};
 
-use super::figures::{Core, Figures};
+use super::figures::{CoreRow, NodeFigures};
 use crate::text::{grouped, printable, size, span, time};
 
 const TEXT_WIDTH: u16 = 110;
@@ -18,7 +18,7 @@ const HEADING: u16 = 2;
 const MAX_ROWS: usize = 12;
 const BAR: usize = 30;
 
-pub fn draw(frame: &mut Frame<'_>, figures: &Result<Figures, String>, footer: &str) {
+pub fn draw(frame: &mut Frame<'_>, figures: &Result<NodeFigures, String>, footer: &str) {
     let [body, foot] = Layout::vertical([Fill(1), Length(1)]).areas(frame.area());
     match figures {
         Ok(figures) => render(figures, body, frame.buffer_mut()),
@@ -29,7 +29,7 @@ pub fn draw(frame: &mut Frame<'_>, figures: &Result<Figures, String>, footer: &s
     frame.render_widget(footer.dim(), foot);
 }
 
-pub fn to_text(figures: &Figures, footer: &str) -> String {
+pub fn to_text(figures: &NodeFigures, footer: &str) -> String {
     let height = HEADING + wanted_heights(figures).iter().sum::<u16>();
     let mut buffer = Buffer::empty(Rect::new(0, 0, TEXT_WIDTH, height));
     render(figures, buffer.area, &mut buffer);
@@ -45,7 +45,7 @@ fn tall(rows: usize) -> u16 {
 }
 
 /// Of the cores, the requests, and the topics beside the groups.
-fn wanted_heights(figures: &Figures) -> [u16; 3] {
+fn wanted_heights(figures: &NodeFigures) -> [u16; 3] {
     let listed = figures.topics.len().max(figures.groups.len());
     [figures.cores.len().min(1024), figures.requests.len().min(MAX_ROWS), listed.min(MAX_ROWS)].map(tall)
 }
@@ -58,7 +58,7 @@ fn fit(mut heights: [u16; 3], room: u16) -> [u16; 3] {
     heights
 }
 
-fn render(figures: &Figures, area: Rect, buffer: &mut Buffer) {
+fn render(figures: &NodeFigures, area: Rect, buffer: &mut Buffer) {
     let [for_cores, for_requests, _] = fit(wanted_heights(figures), area.height.saturating_sub(HEADING));
     let heights = [Length(HEADING), Length(for_cores), Length(for_requests), Fill(1)];
     let [head, cores_area, requests_area, rest] = Layout::vertical(heights).areas(area);
@@ -66,10 +66,10 @@ fn render(figures: &Figures, area: Rect, buffer: &mut Buffer) {
     heading(figures).render(head, buffer);
     cores(&figures.cores, cores_area.height).render(cores_area, buffer);
 
-    let requests = figures.requests.iter().map(|it| {
-        [it.api.clone(), whole(it.rate)]
+    let requests = figures.requests.iter().map(|row| {
+        [row.api.clone(), whole(row.rate)]
             .into_iter()
-            .chain(it.latencies.map(|seconds| time((seconds * 1e9) as u64)))
+            .chain(row.latencies.map(|seconds| time((seconds * 1e9) as u64)))
             .collect()
     });
     table("Requests", &["API", "A second", "p50", "p99", "p99.9", "Max"], 12, requests)
@@ -78,19 +78,18 @@ fn render(figures: &Figures, area: Rect, buffer: &mut Buffer) {
     let topics = figures
         .topics
         .iter()
-        .map(|it| vec![it.name.clone(), whole(it.records_in), rate(it.bytes_in), rate(it.bytes_out)]);
+        .map(|row| vec![row.name.clone(), whole(row.records_in), rate(row.bytes_in), rate(row.bytes_out)]);
     table("Busiest topics", &["Topic", "Records/s", "In", "Out"], 9, topics.take(rest.height.into()))
         .render(topics_area, buffer);
-    let groups = figures
-        .groups
-        .iter()
-        .map(|it| vec![format!("{} on {}", it.name, it.topic), whole(it.records), span(it.seconds as u64)]);
+    let groups = figures.groups.iter().map(|row| {
+        vec![format!("{} on {}", row.name, row.topic), whole(row.records), span(row.seconds as u64)]
+    });
     table("Lagging groups", &["Group", "Records", "Age"], 11, groups.take(rest.height.into()))
         .render(groups_area, buffer);
 }
 
-fn heading(figures: &Figures) -> Paragraph<'static> {
-    let Figures { node, cluster, backend, idle, under_replicated, .. } = figures;
+fn heading(figures: &NodeFigures) -> Paragraph<'static> {
+    let NodeFigures { node, cluster, backend, idle, under_replicated, .. } = figures;
     let identity = Line::from_iter([
         printable(&format!("Millrace node {node}")).bold(),
         printable(&format!("   cluster {cluster}   {backend}")).dim(),
@@ -105,7 +104,7 @@ fn heading(figures: &Figures) -> Paragraph<'static> {
 }
 
 /// If they do not all fit, the least idle come first.
-fn cores(cores: &[Core], height: u16) -> Table<'static> {
+fn cores(cores: &[CoreRow], height: u16) -> Table<'static> {
     let mut cores: Vec<_> = cores.iter().enumerate().collect();
     if tall(cores.len()) > height {
         cores.sort_by(|(_, a), (_, b)| a.idle.total_cmp(&b.idle));
@@ -118,7 +117,7 @@ fn cores(cores: &[Core], height: u16) -> Table<'static> {
             "·".repeat(BAR - busy).dim(),
         ]);
         let counts = [core.partitions, core.connections, core.messages_sent, core.messages_received]
-            .map(|it| whole(it).into());
+            .map(|count| whole(count).into());
         Row::new(
             [bar]
                 .into_iter()
@@ -181,8 +180,8 @@ mod tests {
     use std::time::{Duration, Instant};
 
     use super::*;
-    use crate::cli::top::figures::Reading;
-    use crate::client::Sample;
+    use crate::cli::top::figures::MetricsPage;
+    use crate::client::MetricSample;
 
     #[test]
     fn a_short_terminal_shows_some_of_each_table() {
@@ -203,13 +202,13 @@ mod tests {
                 3 * second,
                 1500 * second,
             );
-            Reading::new(
+            MetricsPage::new(
                 start + Duration::from_secs(second),
-                page.lines().filter_map(Sample::parse).collect(),
+                page.lines().filter_map(MetricSample::parse).collect(),
             )
             .unwrap()
         };
-        let figures = Figures::between(Some(&reading(1)), &reading(3));
+        let figures = NodeFigures::between(Some(&reading(1)), &reading(3));
         let text = to_text(&figures, "");
         assert!(["node 7", "25.0%", "1,500", r"a\u{1b}[2J"].iter().all(|part| text.contains(part)), "{text}");
         for (width, height) in [(0, 0), (1, 1), (20, 5), (300, 100)] {

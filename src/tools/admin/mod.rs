@@ -9,13 +9,13 @@ mod moves;
 mod plan;
 mod progress;
 mod safety;
-mod survey;
+mod state;
 #[cfg(test)]
 mod tests;
 mod throttles;
 
 pub use self::disks::{move_between_disks, plan_disks};
-pub use self::members::{Member, members};
-pub use self::moves::{Ending, carry_out, cordon};
-pub use self::plan::{Move, plan_drain, plan_rebalance};
-pub use self::survey::{Node, Survey};
+pub use self::members::{MemberDescription, members};
+pub use self::moves::{MoveOutcome, cordon, reassign_and_wait};
+pub use self::plan::{Reassignment, plan_drain, plan_rebalance};
+pub use self::state::{ClusterState, NodeState};

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use futures_lite::future;
 
-use super::progress::Progress;
-use super::survey::{log_dirs, moving, sizes};
-use super::{Move, Survey, throttles};
-use crate::client::{Cluster, ClusterError, Owner, Place, by_topic, join_all};
+use super::progress::MoveProgress;
+use super::state::{log_dirs, moving, sizes};
+use super::{ClusterState, Reassignment, throttles};
+use crate::client::{Cluster, ClusterError, ConfigResourceType, TopicPartition, by_topic, join_all};
 use crate::config::{CORDONED_DIRS, EVERY_DIR};
 use crate::runtime::Flag;
 use crate::text::say;
@@ -18,10 +18,10 @@ use crate::wire::messages::alter_partition_reassignments::{
 };
 use crate::wire::messages::elect_leaders::ElectLeadersRequest;
 
-pub(super) const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(500);
+pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Ending {
+pub enum MoveOutcome {
     Done,
     /// The moves that were not done have been called off.
     Interrupted,
@@ -29,59 +29,82 @@ pub enum Ending {
 
 pub async fn cordon(cluster: &Cluster, node: i32, is_cordoned: bool) -> Result<(), ClusterError> {
     let edit = (CORDONED_DIRS.to_owned(), is_cordoned.then(|| EVERY_DIR.to_owned()));
-    cluster.change_settings(Owner::Broker, vec![(node.to_string().into(), vec![edit])]).await
+    cluster.change_settings(ConfigResourceType::Broker, vec![(node.to_string().into(), vec![edit])]).await
 }
 
 /// Also sees out the moves that the survey found under way. If it fails, the moves go on, and stay throttled.
-pub async fn carry_out(
+pub async fn reassign_and_wait(
     cluster: &Cluster,
-    survey: &Survey,
-    moves: &[Move],
+    state: &ClusterState,
+    moves: &[Reassignment],
     throttle: Option<u64>,
     interrupted: &Flag,
-) -> Result<Ending, ClusterError> {
-    let awaited: Vec<_> = moves.iter().cloned().chain(survey.moves_under_way()).collect();
-    if let Some(rate) = throttle.filter(|_| awaited.iter().any(|it| it.added().next().is_some())) {
-        cluster.retrying(async || throttles::set(cluster, survey, &awaited, rate).await).await?;
+) -> Result<MoveOutcome, ClusterError> {
+    let awaited: Vec<_> = moves.iter().cloned().chain(state.moves_under_way()).collect();
+    if let Some(rate) =
+        throttle.filter(|_| awaited.iter().any(|reassignment| reassignment.added().next().is_some()))
+    {
+        cluster.retrying(async || throttles::set(cluster, state, &awaited, rate).await).await?;
     }
-    reassign(cluster, moves.iter().map(|it| (&it.place, Some(it.to.clone()))).collect()).await?;
-    let ending = unless(interrupted, watch(cluster, survey, &awaited)).await?;
-    match ending {
-        Ending::Done => elect_preferred(cluster).await?,
-        Ending::Interrupted => reassign(cluster, moves.iter().map(|it| (&it.place, None)).collect()).await?,
+    reassign(
+        cluster,
+        moves
+            .iter()
+            .map(|reassignment| (&reassignment.topic_partition, Some(reassignment.to.clone())))
+            .collect(),
+    )
+    .await?;
+    let outcome = unless_interrupted(interrupted, watch(cluster, state, &awaited)).await?;
+    match outcome {
+        MoveOutcome::Done => elect_preferred(cluster).await?,
+        MoveOutcome::Interrupted => {
+            reassign(
+                cluster,
+                moves.iter().map(|reassignment| (&reassignment.topic_partition, None)).collect(),
+            )
+            .await?
+        }
     }
-    if ending == Ending::Done || survey.moving.is_empty() {
+    if outcome == MoveOutcome::Done || state.moving.is_empty() {
         cluster.retrying(async || throttles::clear(cluster).await).await?;
     }
-    Ok(ending)
+    Ok(outcome)
 }
 
-pub(super) async fn unless(
+pub(super) async fn unless_interrupted(
     interrupted: &Flag,
     work: impl Future<Output = Result<(), ClusterError>>,
-) -> Result<Ending, ClusterError> {
+) -> Result<MoveOutcome, ClusterError> {
     let interruption = async {
         interrupted.wait().await;
-        Ok(Ending::Interrupted)
+        Ok(MoveOutcome::Interrupted)
     };
-    future::or(async { work.await.map(|()| Ending::Done) }, interruption).await
+    future::or(async { work.await.map(|()| MoveOutcome::Done) }, interruption).await
 }
 
-impl Survey {
-    fn moves_under_way(&self) -> impl Iterator<Item = Move> {
-        self.partitions.iter().filter_map(|it| {
-            let adding = self.moving.get(&it.place)?;
-            let from = it.replicas.iter().copied().filter(|id| !adding.contains(id)).collect();
-            Some(Move { place: it.place.clone(), from, to: it.replicas.clone(), bytes: it.bytes })
+impl ClusterState {
+    fn moves_under_way(&self) -> impl Iterator<Item = Reassignment> {
+        self.partitions.iter().filter_map(|partition| {
+            let adding = self.moving.get(&partition.topic_partition)?;
+            let from = partition.replicas.iter().copied().filter(|id| !adding.contains(id)).collect();
+            Some(Reassignment {
+                topic_partition: partition.topic_partition.clone(),
+                from,
+                to: partition.replicas.clone(),
+                bytes: partition.bytes,
+            })
         })
     }
 }
 
 /// No replicas cancel a move.
-async fn reassign(cluster: &Cluster, targets: Vec<(&Place, Option<Vec<i32>>)>) -> Result<(), ClusterError> {
-    let partitions = targets
-        .into_iter()
-        .map(|(place, replicas)| (place, ReassignablePartition { partition_index: place.index, replicas }));
+async fn reassign(
+    cluster: &Cluster,
+    targets: Vec<(&TopicPartition, Option<Vec<i32>>)>,
+) -> Result<(), ClusterError> {
+    let partitions = targets.into_iter().map(|(topic_partition, replicas)| {
+        (topic_partition, ReassignablePartition { partition_index: topic_partition.index, replicas })
+    });
     let topics = by_topic(partitions).map(|(name, partitions)| ReassignableTopic { name, partitions });
     let request = AlterPartitionReassignmentsRequest { topics: topics.collect(), ..Default::default() };
     let attempt = async || {
@@ -92,9 +115,9 @@ async fn reassign(cluster: &Cluster, targets: Vec<(&Place, Option<Vec<i32>>)>) -
             let is_moot = |code| {
                 matches!(code, ErrorCode::NoReassignmentInProgress | ErrorCode::UnknownTopicOrPartition)
             };
-            for it in topic.partitions.into_iter().filter(|it| !is_moot(it.error_code)) {
-                ClusterError::check(it.error_code, it.error_message, || {
-                    format!("move {}-{}", topic.name, it.partition_index)
+            for result in topic.partitions.into_iter().filter(|result| !is_moot(result.error_code)) {
+                ClusterError::check(result.error_code, result.error_message, || {
+                    format!("move {}-{}", topic.name, result.partition_index)
                 })?;
             }
         }
@@ -103,35 +126,46 @@ async fn reassign(cluster: &Cluster, targets: Vec<(&Place, Option<Vec<i32>>)>) -
     cluster.retrying(attempt).await
 }
 
-async fn watch(cluster: &Cluster, survey: &Survey, moves: &[Move]) -> Result<(), ClusterError> {
-    let (mut progress, bytes) = (Progress::default(), moves.iter().map(Move::bytes_to_copy).sum::<u64>());
+async fn watch(cluster: &Cluster, state: &ClusterState, moves: &[Reassignment]) -> Result<(), ClusterError> {
+    let mut progress = MoveProgress::default();
+    let bytes = moves.iter().map(Reassignment::bytes_to_copy).sum::<u64>();
     loop {
         let under_way = cluster.retrying(async || moving(cluster).await).await?;
-        let left: Vec<_> = moves.iter().filter(|it| under_way.contains_key(&it.place)).collect();
+        let left: Vec<_> = moves
+            .iter()
+            .filter(|reassignment| under_way.contains_key(&reassignment.topic_partition))
+            .collect();
         if left.is_empty() {
-            Progress::finish(moves.len());
+            MoveProgress::finish(moves.len());
             return Ok(());
         }
-        let copied = bytes - missing_bytes(cluster, survey, &left).await;
+        let copied = bytes - missing_bytes(cluster, state, &left).await;
         progress
             .line(cluster.runtime.now(), (moves.len() - left.len(), moves.len()), (copied, bytes))
             .into_iter()
             .for_each(say);
-        cluster.runtime.sleep(LOOK_AGAIN_AFTER).await;
+        cluster.runtime.sleep(POLL_INTERVAL).await;
     }
 }
 
 /// A broker that does not answer counts as having nothing yet.
-async fn missing_bytes(cluster: &Cluster, survey: &Survey, moves: &[&Move]) -> u64 {
-    let takers: BTreeSet<_> = moves.iter().flat_map(|it| it.added()).collect();
-    let held = takers.into_iter().map(async |id| {
-        let dirs = log_dirs(cluster, survey.nodes.get(&id)?.address.as_ref()?).await.ok()?;
-        Some(sizes(&dirs, false).map(|(place, bytes)| ((id, place), bytes)).collect::<Vec<_>>())
+async fn missing_bytes(cluster: &Cluster, state: &ClusterState, moves: &[&Reassignment]) -> u64 {
+    let destinations: BTreeSet<_> = moves.iter().flat_map(|reassignment| reassignment.added()).collect();
+    let held = destinations.into_iter().map(async |id| {
+        let dirs = log_dirs(cluster, state.nodes.get(&id)?.address.as_ref()?).await.ok()?;
+        Some(
+            sizes(&dirs, false)
+                .map(|(topic_partition, bytes)| ((id, topic_partition), bytes))
+                .collect::<Vec<_>>(),
+        )
     });
     let held: BTreeMap<_, _> = join_all(held).await.into_iter().flatten().flatten().collect();
-    let missing =
-        |it: &Move, id| it.bytes.saturating_sub(held.get(&(id, it.place.clone())).copied().unwrap_or(0));
-    moves.iter().flat_map(|it| it.added().map(|id| missing(it, id))).sum()
+    let missing = |reassignment: &Reassignment, id| {
+        reassignment
+            .bytes
+            .saturating_sub(held.get(&(id, reassignment.topic_partition.clone())).copied().unwrap_or(0))
+    };
+    moves.iter().flat_map(|reassignment| reassignment.added().map(|id| missing(reassignment, id))).sum()
 }
 
 /// A preferred leader that is out of sync just now takes over by itself, later.

@@ -10,7 +10,7 @@ const LINE_INTERVAL: Duration = Duration::from_secs(2);
 const WINDOW: usize = 15;
 
 #[derive(Default)]
-pub struct Progress {
+pub struct MoveProgress {
     /// The time and the bytes copied at each of the last lines.
     lines: VecDeque<(Instant, u64)>,
 }
@@ -18,7 +18,7 @@ pub struct Progress {
 /// How much is done, of how much.
 pub type Part<T> = (T, T);
 
-impl Progress {
+impl MoveProgress {
     pub fn finish(moves: usize) {
         if moves > 0 {
             say(format_args!("{moves} of {moves} moves done"));

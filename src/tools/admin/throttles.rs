@@ -1,7 +1,7 @@
 //! Sets and clears the throttles that `kafka-reassign-partitions` uses.
 
-use super::{Move, Survey};
-use crate::client::{Change, Cluster, ClusterError, Owner, Settings, by_topic};
+use super::{ClusterState, Reassignment};
+use crate::client::{Cluster, ClusterError, ConfigChange, ConfigResourceType, ResourceConfigs, by_topic};
 use crate::wire::Str;
 
 const RATES: [&str; 3] = [
@@ -11,43 +11,55 @@ const RATES: [&str; 3] = [
 ];
 const LISTS: [&str; 2] = ["leader.replication.throttled.replicas", "follower.replication.throttled.replicas"];
 
-pub fn is_set(settings: &Settings) -> bool {
+pub fn is_set(settings: &ResourceConfigs) -> bool {
     RATES.iter().chain(&LISTS).any(|key| settings.own.get(*key).is_some_and(|value| !value.is_empty()))
 }
 
 /// Holds each broker's part in these moves, and in moves between its disks, to `rate` bytes a second.
-pub async fn set(cluster: &Cluster, survey: &Survey, moves: &[Move], rate: u64) -> Result<(), ClusterError> {
-    cluster.change_settings(Owner::Broker, of_brokers(survey, Some(rate.to_string()))).await?;
-    let copying = moves.iter().filter(|it| it.added().next().is_some()).map(|it| (&it.place, it));
+pub async fn set(
+    cluster: &Cluster,
+    state: &ClusterState,
+    moves: &[Reassignment],
+    rate: u64,
+) -> Result<(), ClusterError> {
+    cluster.change_settings(ConfigResourceType::Broker, of_brokers(state, Some(rate.to_string()))).await?;
+    let copying = moves
+        .iter()
+        .filter(|reassignment| reassignment.added().next().is_some())
+        .map(|reassignment| (&reassignment.topic_partition, reassignment));
     let lists = by_topic(copying).map(|(topic, moves)| {
-        let lists = [list(&moves, |it| it.from.clone()), list(&moves, |it| it.added().collect())];
+        let lists = [
+            list(&moves, |reassignment| reassignment.from.clone()),
+            list(&moves, |reassignment| reassignment.added().collect()),
+        ];
         (topic, LISTS.into_iter().map(String::from).zip(lists.map(Some)).collect())
     });
-    cluster.change_settings(Owner::Topic, lists.collect()).await
+    cluster.change_settings(ConfigResourceType::Topic, lists.collect()).await
 }
 
 /// All that there are, as an earlier command may have been killed before it could clear its own.
 pub async fn clear(cluster: &Cluster) -> Result<(), ClusterError> {
-    let survey = Survey::take(cluster).await?;
-    let lists = survey
+    let state = ClusterState::fetch(cluster).await?;
+    let lists = state
         .throttled_topics
         .iter()
         .map(|topic| (topic.clone(), LISTS.map(|key| (key.into(), None)).into()));
-    cluster.change_settings(Owner::Topic, lists.collect()).await?;
-    cluster.change_settings(Owner::Broker, of_brokers(&survey, None)).await
+    cluster.change_settings(ConfigResourceType::Topic, lists.collect()).await?;
+    cluster.change_settings(ConfigResourceType::Broker, of_brokers(&state, None)).await
 }
 
-fn of_brokers(survey: &Survey, rate: Option<String>) -> Vec<Change> {
-    let brokers = survey.nodes.iter().filter(|(_, node)| node.address.is_some());
+fn of_brokers(state: &ClusterState, rate: Option<String>) -> Vec<ConfigChange> {
+    let brokers = state.nodes.iter().filter(|(_, node)| node.address.is_some());
     brokers
         .map(|(id, _)| (Str::from(id.to_string()), RATES.map(|key| (key.into(), rate.clone())).into()))
         .collect()
 }
 
 /// All of the topic's replicas, if the list would be too long for a setting.
-fn list(moves: &[&Move], brokers: fn(&Move) -> Vec<i32>) -> String {
-    let replicas =
-        moves.iter().flat_map(|it| brokers(it).into_iter().map(|id| format!("{}:{id}", it.place.index)));
+fn list(moves: &[&Reassignment], brokers: fn(&Reassignment) -> Vec<i32>) -> String {
+    let replicas = moves.iter().flat_map(|reassignment| {
+        brokers(reassignment).into_iter().map(|id| format!("{}:{id}", reassignment.topic_partition.index))
+    });
     Some(replicas.collect::<Vec<_>>().join(","))
         .filter(|list| list.len() <= i16::MAX as usize)
         .unwrap_or("*".into())

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use super::load::{Job, Nanos, nanos};
+use super::generator::{LoadJob, Nanos, nanos};
 
 /// Consumers that are no further behind than this have drained the backlog.
 const CAUGHT_UP: Duration = Duration::from_millis(50);
 /// A drain may take this many times as long as the backlog took to build, and this much more.
-const PATIENCE: (u64, Duration) = (10, Duration::from_secs(60));
+const DRAIN_LIMIT: (u64, Duration) = (10, Duration::from_secs(60));
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Backlog {
+pub enum BacklogPhase {
     #[default]
     Unwanted,
     Building {
@@ -26,13 +26,15 @@ pub enum Backlog {
     Stuck,
 }
 
-impl Backlog {
+impl BacklogPhase {
     /// Called often, once the warm-up is over. `records` is how far behind the consumers are.
-    pub fn steer(&mut self, job: &Job, records: u64) {
-        let (workload, now) = (&job.workload, job.now());
+    pub fn advance(&mut self, job: &LoadJob, records: u64) {
+        let workload = &job.workload;
+        let now = job.now();
         let wanted = workload.backlog_bytes.div_ceil(workload.record_size as u64);
         let may_stay = (wanted as f64 * (1.0 - workload.drain_ratio)) as u64;
-        let caught_up = may_stay.max((workload.records_in(CAUGHT_UP) + 1) * workload.readings() as u64);
+        let caught_up =
+            may_stay.max((workload.records_in(CAUGHT_UP) + 1) * workload.reads_per_record() as u64);
         *self = match *self {
             Self::Unwanted if wanted > 0 => {
                 job.consumers_paused.raise();
@@ -40,7 +42,10 @@ impl Backlog {
             }
             Self::Building { since } if records >= wanted => {
                 job.consumers_resumed.raise();
-                Self::Draining { since: now, deadline: now + (now - since) * PATIENCE.0 + nanos(PATIENCE.1) }
+                Self::Draining {
+                    since: now,
+                    deadline: now + (now - since) * DRAIN_LIMIT.0 + nanos(DRAIN_LIMIT.1),
+                }
             }
             Self::Building { since } if now - since > longest_build(job, wanted) => Self::Stuck,
             Self::Draining { since, .. } if records <= caught_up => Self::Drained { took: now - since },
@@ -57,7 +62,7 @@ impl Backlog {
     }
 }
 
-fn longest_build(job: &Job, records: u64) -> Nanos {
+fn longest_build(job: &LoadJob, records: u64) -> Nanos {
     let seconds = records / job.workload.rate.fixed().unwrap_or(1) + 1;
-    seconds.saturating_mul(PATIENCE.0 * 1_000_000_000).saturating_add(nanos(PATIENCE.1))
+    seconds.saturating_mul(DRAIN_LIMIT.0 * 1_000_000_000).saturating_add(nanos(DRAIN_LIMIT.1))
 }

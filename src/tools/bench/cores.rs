@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::target::Survey;
-use crate::client::{Sample, scrape};
+use super::target::TargetInfo;
+use crate::client::{MetricSample, scrape};
 use crate::runtime::Runtime;
 
 /// By node and core.
-pub type Readings = BTreeMap<(i32, usize), Reading>;
+pub type CoreReadings = BTreeMap<(i32, usize), CoreReading>;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Reading {
+pub struct CoreReading {
     busy: f64,
     idle: f64,
     cpu: f64,
@@ -20,7 +20,7 @@ pub struct Reading {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Core {
+pub struct CoreUsage {
     pub node: i32,
     pub core: usize,
     pub idle_ratio: f64,
@@ -29,13 +29,13 @@ pub struct Core {
 }
 
 /// Leaves out a node that does not answer.
-pub async fn read(runtime: &(dyn Runtime + 'static), survey: &Survey) -> Readings {
-    let mut readings = Readings::new();
-    for (node, address) in &survey.metrics {
+pub async fn read(runtime: &(dyn Runtime + 'static), info: &TargetInfo) -> CoreReadings {
+    let mut readings = CoreReadings::new();
+    for (node, address) in &info.metrics {
         let samples = scrape(runtime, address).await.unwrap_or_default();
         // Of two nodes on one host, only the first has the default port.
-        let is_node = |it: &Sample| {
-            it.label("cluster_id") == survey.cluster_id && it.label("node_id").parse() == Ok(*node)
+        let is_node = |sample: &MetricSample| {
+            sample.label("cluster_id") == info.cluster_id && sample.label("node_id").parse() == Ok(*node)
         };
         if samples.iter().any(is_node) {
             take(*node, &samples, &mut readings);
@@ -44,8 +44,8 @@ pub async fn read(runtime: &(dyn Runtime + 'static), survey: &Survey) -> Reading
     readings
 }
 
-fn take(node: i32, samples: &[Sample], readings: &mut Readings) {
-    for sample @ &Sample { value, .. } in samples {
+fn take(node: i32, samples: &[MetricSample], readings: &mut CoreReadings) {
+    for sample @ &MetricSample { value, .. } in samples {
         let Ok(core) = sample.label("core").parse() else { continue };
         let reading = readings.entry((node, core)).or_default();
         match sample.name.trim_end_matches("_total") {
@@ -59,11 +59,12 @@ fn take(node: i32, samples: &[Sample], readings: &mut Readings) {
 }
 
 /// Leaves out a core whose counters have started again.
-pub fn between(before: &Readings, after: &Readings) -> Vec<Core> {
-    let core = |(&(node, core), after): (&(i32, usize), &Reading)| {
+pub fn between(before: &CoreReadings, after: &CoreReadings) -> Vec<CoreUsage> {
+    let core = |(&(node, core), after): (&(i32, usize), &CoreReading)| {
         let before = before.get(&(node, core))?;
-        let (busy, idle) = (after.busy - before.busy, after.idle - before.idle);
-        (busy > 0.0 && idle >= 0.0).then(|| Core {
+        let busy = after.busy - before.busy;
+        let idle = after.idle - before.idle;
+        (busy > 0.0 && idle >= 0.0).then(|| CoreUsage {
             node,
             core,
             idle_ratio: idle / (busy + idle),

@@ -8,35 +8,35 @@ use super::own_broker::OwnBroker;
 use crate::runtime::mount_of;
 
 #[derive(Debug, Clone, Serialize)]
-pub struct Host {
+pub struct HostInfo {
     pub kernel: String,
     pub cpu: String,
     pub cpus: usize,
     pub memory_bytes: u64,
     pub generator_threads: usize,
-    pub own_broker: Option<Lodger>,
+    pub own_broker: Option<OwnBrokerInfo>,
 }
 
 /// A broker that the benchmark started.
 #[derive(Debug, Clone, Serialize)]
-pub struct Lodger {
+pub struct OwnBrokerInfo {
     /// The generator keeps off these, unless there is only one.
     pub cpus: Vec<usize>,
     pub file_system: String,
     pub overrides: Vec<String>,
 }
 
-impl Host {
+impl HostInfo {
     pub fn describe(cpus: usize, generator_threads: usize, broker: Option<&OwnBroker>) -> Self {
         let memory =
-            field("/proc/meminfo", "MemTotal").and_then(|it| it.strip_suffix(" kB")?.parse::<u64>().ok());
+            field("/proc/meminfo", "MemTotal").and_then(|text| text.strip_suffix(" kB")?.parse::<u64>().ok());
         Self {
             kernel: format!("Linux {}", read("/proc/sys/kernel/osrelease").trim()),
             cpu: field("/proc/cpuinfo", "model name").unwrap_or_else(|| std::env::consts::ARCH.into()),
             cpus,
             memory_bytes: memory.unwrap_or(0) << 10,
             generator_threads,
-            own_broker: broker.map(|broker| Lodger {
+            own_broker: broker.map(|broker| OwnBrokerInfo {
                 cpus: broker.cpus.0.clone(),
                 file_system: mount_of(broker.directory())
                     .map_or("unknown".into(), |(kind, device)| format!("{kind} on {device}")),

@@ -2,17 +2,17 @@
 
 mod backlog;
 mod cores;
-mod course;
+mod generator;
 mod host;
+mod intervals;
 mod latency;
-mod load;
 mod outcome;
 mod own_broker;
+mod planner;
 mod report;
 mod target;
 mod trial;
 mod verdict;
-mod watch;
 mod workload;
 
 use std::error::Error;
@@ -21,16 +21,16 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use self::report::Report;
-pub use self::target::Address;
-pub use self::workload::{Rate, Settable, Workload};
+pub use self::report::BenchReport;
+pub use self::target::NamedBootstrap;
+pub use self::workload::{Rate, Workload, WorkloadSetting};
 
-use self::course::Course;
-use self::host::Host;
-use self::load::{Crew, Flag};
+use self::generator::{Flag, WorkerPool};
+use self::host::HostInfo;
 use self::own_broker::OwnBroker;
-use self::report::{Progress, Series};
-use self::target::Target;
+use self::planner::RunPlanner;
+use self::report::{ProgressPrinter, TargetRuns};
+use self::target::BenchTarget;
 use self::trial::Trial;
 use crate::config::ClientConfig;
 use crate::runtime::{Cpus, Machine, OsDisk, Runtime, StopSignals, run_as_batch};
@@ -39,10 +39,10 @@ use crate::security::ClientSecurity;
 const WATCHER_NICENESS: i32 = 10;
 const WATCHER_SLICE: Duration = Duration::from_micros(100);
 
-pub struct Plan {
+pub struct BenchPlan {
     pub workload: Workload,
     /// With none, the benchmark starts a broker.
-    pub addresses: Vec<Address>,
+    pub addresses: Vec<NamedBootstrap>,
     /// That broker's settings, as `KEY=VALUE`.
     pub overrides: Vec<String>,
     pub client: ClientConfig,
@@ -52,16 +52,16 @@ pub struct Plan {
     pub shows_progress: bool,
 }
 
-struct Session {
-    plan: Plan,
-    crew: Crew,
+struct Benchmark {
+    plan: BenchPlan,
+    pool: WorkerPool,
     interrupted: Arc<Flag>,
 }
 
 /// Must be called before the process has other threads.
-pub fn run(plan: Plan) -> Result<Report, Box<dyn Error>> {
+pub fn run(plan: BenchPlan) -> Result<BenchReport, Box<dyn Error>> {
     let interrupted = StopSignals::block().into_flag()?;
-    let pass = Arc::new(ClientSecurity::load(&plan.client.link, &OsDisk::with_descriptors(1))?);
+    let security = Arc::new(ClientSecurity::load(&plan.client.link, &OsDisk::with_descriptors(1))?);
     let cpus = Cpus::allowed()?;
     let own_broker = plan
         .addresses
@@ -69,42 +69,42 @@ pub fn run(plan: Plan) -> Result<Report, Box<dyn Error>> {
         .then(|| OwnBroker::start(&plan.overrides, &cpus, &interrupted))
         .transpose()?;
     let targets = match &own_broker {
-        Some(broker) => vec![Target::own(broker, pass)],
-        None => plan.addresses.iter().map(|address| Target::new(address, pass.clone())).collect(),
+        Some(broker) => vec![BenchTarget::own(broker, security)],
+        None => plan.addresses.iter().map(|address| BenchTarget::new(address, security.clone())).collect(),
     };
     let clients = plan.workload.all_producers() + plan.workload.all_consumers();
     let threads =
         plan.threads.or(NonZeroUsize::new(clients.min(cpus.0.len() / 2))).unwrap_or(NonZeroUsize::MIN);
-    let host = Host::describe(cpus.0.len(), threads.get(), own_broker.as_ref());
+    let host = HostInfo::describe(cpus.0.len(), threads.get(), own_broker.as_ref());
 
-    let (workers, watcher) =
-        (Machine::new(Some(threads), None)?, Machine::new(Some(NonZeroUsize::MIN), None)?);
-    let session = Session { crew: Crew::start(&workers)?, interrupted, plan };
+    let workers = Machine::new(Some(threads), None)?;
+    let watcher = Machine::new(Some(NonZeroUsize::MIN), None)?;
+    let session = Benchmark { pool: WorkerPool::start(&workers)?, interrupted, plan };
     // Summing up an interval takes a millisecond or two, which must not delay a record.
     run_as_batch(WATCHER_NICENESS, WATCHER_SLICE);
     watcher.run_core(0, async move |runtime| session.measure(&runtime, host, targets).await)?
 }
 
-impl Session {
+impl Benchmark {
     /// The targets take turns, so that a change in the machine's mood touches all of them.
     async fn measure(
         mut self,
         runtime: &Rc<dyn Runtime>,
-        host: Host,
-        targets: Vec<Target>,
-    ) -> Result<Report, Box<dyn Error>> {
-        let mut report = Report::new(host, &self.plan);
+        host: HostInfo,
+        targets: Vec<BenchTarget>,
+    ) -> Result<BenchReport, Box<dyn Error>> {
+        let mut report = BenchReport::new(host, &self.plan);
         for target in &targets {
-            report.targets.push(Series::new(target.survey(runtime).await?));
+            report.targets.push(TargetRuns::new(target.describe(runtime).await?));
         }
-        let course = Course { workload: self.plan.workload.clone(), rounds: self.plan.rounds };
+        let planner = RunPlanner { workload: self.plan.workload.clone(), rounds: self.plan.rounds };
         let mut is_over = false;
         while !std::mem::replace(&mut is_over, true) && report.failure.is_none() {
             for (target, series) in targets.iter().zip(&mut report.targets) {
-                let next = course.next(&series.runs).filter(|_| !self.interrupted.is_raised());
+                let next = planner.next(&series.runs).filter(|_| !self.interrupted.is_raised());
                 let Some(workload) = next else { continue };
                 is_over = false;
-                if let Err(error) = self.try_out(runtime, target, &workload, series).await {
+                if let Err(error) = self.run_trial(runtime, target, &workload, series).await {
                     report.failure = Some(format!("{}: {error}", target.name));
                     break;
                 }
@@ -113,22 +113,22 @@ impl Session {
         report.finish(self.interrupted.is_raised())
     }
 
-    async fn try_out(
+    async fn run_trial(
         &mut self,
         runtime: &Rc<dyn Runtime>,
-        target: &Target,
+        target: &BenchTarget,
         workload: &Workload,
-        series: &mut Series,
+        series: &mut TargetRuns,
     ) -> Result<(), Box<dyn Error>> {
         let trial = Trial {
-            cluster: target.cluster(runtime, &series.survey.endpoints),
-            survey: &series.survey,
+            cluster: target.cluster(runtime, &series.info.endpoints),
+            info: &series.info,
             workload,
             gives_up_early: matches!(self.plan.workload.rate, Rate::Sweep(_)),
             interrupted: &self.interrupted,
-            progress: Progress::new(&target.name, self.plan.shows_progress),
+            progress: ProgressPrinter::new(&target.name, self.plan.shows_progress),
         };
-        let run = trial.run(&mut self.crew).await?;
+        let run = trial.run(&mut self.pool).await?;
         series.runs.extend(run);
         Ok(())
     }

@@ -4,24 +4,24 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::cores::Core;
-use super::latency::{Latencies, Summary};
+use super::cores::CoreUsage;
+use super::latency::{LatencySummary, RecordLatencies};
 
 #[derive(Debug, Serialize)]
-pub struct Run {
+pub struct RunResult {
     /// Records a second. A closed loop has none.
     pub offered_rate: Option<u64>,
     /// When the warm-up ended.
     pub started_unix_seconds: f64,
     #[serde(flatten)]
-    pub figures: Figures,
+    pub figures: RunFigures,
     pub planned_seconds: f64,
     pub interrupted: bool,
     pub durability: String,
     /// The share of its time that the generator's busiest thread worked.
     pub generator_busy: f64,
     pub drain_seconds: Option<f64>,
-    pub cores: Vec<Core>,
+    pub cores: Vec<CoreUsage>,
     pub invalid: Vec<String>,
     pub intervals: Vec<Interval>,
     /// In HdrHistogram's format.
@@ -31,19 +31,19 @@ pub struct Run {
 
 /// Of one run, or of several together.
 #[derive(Debug, Clone, Default, Serialize)]
-pub struct Figures {
+pub struct RunFigures {
     /// This and the rates leave out the warm-up.
     pub seconds: f64,
     pub records_per_second: f64,
     pub requests_per_second: f64,
-    pub latency_ns: Latencies,
-    pub records: Records,
+    pub latency_ns: RecordLatencies,
+    pub records: RecordCounts,
     pub errors: BTreeMap<String, u64>,
 }
 
 /// What became of the records, those of the warm-up too.
 #[derive(Debug, Clone, Copy, Default, Serialize)]
-pub struct Records {
+pub struct RecordCounts {
     pub acknowledged: u64,
     pub failed: u64,
     pub unanswered: u64,
@@ -66,18 +66,18 @@ pub struct Interval {
     pub behind: u64,
     pub backlog: u64,
     /// Of the records that were answered or read in this interval.
-    pub publish_ns: Option<Summary>,
-    pub end_to_end_ns: Option<Summary>,
-    pub lateness_ns: Option<Summary>,
+    pub publish_ns: Option<LatencySummary>,
+    pub end_to_end_ns: Option<LatencySummary>,
+    pub lateness_ns: Option<LatencySummary>,
 }
 
-impl Run {
+impl RunResult {
     pub fn is_valid(&self) -> bool {
         self.invalid.is_empty()
     }
 }
 
-impl Figures {
+impl RunFigures {
     /// Histograms are merged, since percentiles cannot be averaged.
     pub fn merge(mut self, other: &Self) -> Self {
         let seconds = self.seconds + other.seconds;
@@ -94,7 +94,7 @@ impl Figures {
     }
 }
 
-impl Records {
+impl RecordCounts {
     fn plus(self, other: Self) -> Self {
         Self {
             acknowledged: self.acknowledged + other.acknowledged,

@@ -11,13 +11,13 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
-use super::load::Flag;
+use super::generator::Flag;
 use crate::config::Endpoint;
 use crate::runtime::{Cpus, end_with_this_thread};
 
 /// It gets half a minute to start, with a look for Ctrl-C this often.
-const LOOK: Duration = Duration::from_millis(100);
-const START_LOOKS: usize = 300;
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const START_POLLS: usize = 300;
 
 /// Dropping it ends the process and removes its data.
 pub struct OwnBroker {
@@ -25,11 +25,11 @@ pub struct OwnBroker {
     pub metrics: Option<Endpoint>,
     pub cpus: Cpus,
     pub overrides: Vec<String>,
-    _process: Process,
+    _process: KillOnDrop,
     home: TempDir,
 }
 
-struct Process(Child);
+struct KillOnDrop(Child);
 
 impl OwnBroker {
     /// Gives it half of the CPUs, and confines this thread and its future ones to the others.
@@ -39,8 +39,9 @@ impl OwnBroker {
         let (brokers, generators) = allowed.0.split_at(allowed.0.len().div_ceil(2));
         let cpus = Cpus(brokers.into());
         cpus.confine_this_thread();
-        let mut process =
-            Process(command(home.path(), overrides).and_then(|mut it| it.spawn()).map_err(failed)?);
+        let mut process = KillOnDrop(
+            command(home.path(), overrides).and_then(|mut command| command.spawn()).map_err(failed)?,
+        );
         Cpus(generators.into()).confine_this_thread();
 
         let log = BufReader::new(process.0.stderr.take().expect("it is piped"));
@@ -50,8 +51,8 @@ impl OwnBroker {
             let _ = sender.send(read_start(&mut lines));
             lines.for_each(|line| pass_on(&line));
         });
-        let mut looks = (0..START_LOOKS).take_while(|_| !interrupted.is_raised());
-        let started = looks.find_map(|_| start.recv_timeout(LOOK).ok());
+        let mut polls = (0..START_POLLS).take_while(|_| !interrupted.is_raised());
+        let started = polls.find_map(|_| start.recv_timeout(POLL_INTERVAL).ok());
         let (address, metrics) = started.ok_or("the broker has not started")??;
         Ok(Self { address, metrics, cpus, overrides: overrides.into(), _process: process, home })
     }
@@ -61,7 +62,7 @@ impl OwnBroker {
     }
 }
 
-impl Drop for Process {
+impl Drop for KillOnDrop {
     fn drop(&mut self) {
         let _ = self.0.kill();
         let _ = self.0.wait();
@@ -84,7 +85,9 @@ fn command(home: &Path, overrides: &[String]) -> io::Result<Command> {
 
 /// Where it serves clients, and its metrics.
 fn read_start(lines: impl Iterator<Item = String>) -> Result<(Endpoint, Option<Endpoint>), String> {
-    let (mut address, mut metrics, mut last) = (None, None, String::new());
+    let mut address = None;
+    let mut metrics = None;
+    let mut last = String::new();
     for line in lines {
         let after = |words: &str| {
             let (_, url) = line.split_once(words)?;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::own_broker::OwnBroker;
-use crate::client::{Access, Cluster, ClusterError, Layout};
+use crate::client::{Cluster, ClusterError, ClusterMetadata, ConnectionConfig};
 use crate::config::{Endpoint, IO_BACKEND, Overrides, quote};
 use crate::runtime::Runtime;
 use crate::security::ClientSecurity;
@@ -17,19 +17,19 @@ const CLIENT_ID: &str = "millrace-bench";
 
 /// `[NAME=]HOST:PORT[,HOST:PORT...]`.
 #[derive(Debug, Clone)]
-pub struct Address {
+pub struct NamedBootstrap {
     /// It is also part of file names.
     pub name: String,
     bootstrap: Vec<Endpoint>,
 }
 
-impl FromStr for Address {
+impl FromStr for NamedBootstrap {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (name, servers) = text.split_once('=').map_or((None, text), |(name, rest)| (Some(name), rest));
         let bootstrap =
-            servers.split(',').map(|it| it.trim().parse()).collect::<Result<Vec<Endpoint>, _>>()?;
+            servers.split(',').map(|server| server.trim().parse()).collect::<Result<Vec<Endpoint>, _>>()?;
         let is_plain = |character: char| character.is_ascii_alphanumeric() || "._-".contains(character);
         if let Some(name) = name.filter(|name| !(1..=64).contains(&name.len()) || !name.chars().all(is_plain))
         {
@@ -45,16 +45,16 @@ impl FromStr for Address {
     }
 }
 
-pub struct Target {
+pub struct BenchTarget {
     pub name: String,
-    access: Access,
+    config: ConnectionConfig,
     /// Known for a broker that was started here, whose settings say port 0.
     metrics: Option<Endpoint>,
 }
 
 /// What a target says of itself.
 #[derive(Debug, Clone, Serialize)]
-pub struct Survey {
+pub struct TargetInfo {
     pub name: String,
     pub bootstrap: Vec<String>,
     pub cluster_id: String,
@@ -68,30 +68,32 @@ pub struct Survey {
     pub metrics: Vec<(i32, Endpoint)>,
 }
 
-impl Target {
-    pub fn new(Address { name, bootstrap }: &Address, pass: Arc<ClientSecurity>) -> Self {
-        let access = Access { bootstrap: bootstrap.clone(), pass, client_id: CLIENT_ID.into() };
-        Self { name: name.clone(), access, metrics: None }
+impl BenchTarget {
+    pub fn new(NamedBootstrap { name, bootstrap }: &NamedBootstrap, security: Arc<ClientSecurity>) -> Self {
+        let config = ConnectionConfig { bootstrap: bootstrap.clone(), security, client_id: CLIENT_ID.into() };
+        Self { name: name.clone(), config, metrics: None }
     }
 
-    pub fn own(broker: &OwnBroker, pass: Arc<ClientSecurity>) -> Self {
-        let address = Address { name: "millrace".into(), bootstrap: vec![broker.address.clone()] };
-        Self { metrics: broker.metrics.clone(), ..Self::new(&address, pass) }
+    pub fn own(broker: &OwnBroker, security: Arc<ClientSecurity>) -> Self {
+        let address = NamedBootstrap { name: "millrace".into(), bootstrap: vec![broker.address.clone()] };
+        Self { metrics: broker.metrics.clone(), ..Self::new(&address, security) }
     }
 
     /// `brokers` stand in for the bootstrap servers if those are down.
     pub fn cluster(&self, runtime: &Rc<dyn Runtime>, brokers: &[Endpoint]) -> Cluster {
-        let mut access = self.access.clone();
-        access.bootstrap.extend(brokers.iter().filter(|it| !self.access.bootstrap.contains(it)).cloned());
-        Cluster::new(runtime.clone(), access)
+        let mut config = self.config.clone();
+        config
+            .bootstrap
+            .extend(brokers.iter().filter(|broker| !self.config.bootstrap.contains(broker)).cloned());
+        Cluster::new(runtime.clone(), config)
     }
 
-    pub async fn survey(&self, runtime: &Rc<dyn Runtime>) -> Result<Survey, ClusterError> {
+    pub async fn describe(&self, runtime: &Rc<dyn Runtime>) -> Result<TargetInfo, ClusterError> {
         let cluster = self.cluster(runtime, &[]);
-        let Layout { brokers, cluster_id, .. } = cluster.layout(&[]).await?;
-        let mut survey = Survey {
+        let ClusterMetadata { brokers, cluster_id, .. } = cluster.metadata(&[]).await?;
+        let mut info = TargetInfo {
             name: self.name.clone(),
-            bootstrap: self.access.bootstrap.iter().map(Endpoint::to_string).collect(),
+            bootstrap: self.config.bootstrap.iter().map(Endpoint::to_string).collect(),
             cluster_id: cluster_id.into(),
             brokers: brokers.len(),
             endpoints: brokers.values().cloned().collect(),
@@ -104,10 +106,10 @@ impl Target {
             let settings = cluster.broker_settings(endpoint, node).await.unwrap_or_default();
             backends.extend(settings.get(IO_BACKEND).cloned());
             let metrics = self.metrics.clone().or_else(|| metrics_address(&settings, endpoint));
-            survey.metrics.extend(metrics.map(|address| (node, address)));
+            info.metrics.extend(metrics.map(|address| (node, address)));
         }
-        survey.io_backend = backends.into_iter().reduce(|all, next| format!("{all} and {next}"));
-        Ok(survey)
+        info.io_backend = backends.into_iter().reduce(|all, next| format!("{all} and {next}"));
+        Ok(info)
     }
 }
 

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::backlog::Backlog;
-use super::load::{Nanos, nanos};
-use super::outcome::Records;
+use super::backlog::BacklogPhase;
+use super::generator::{Nanos, nanos};
+use super::outcome::RecordCounts;
 use super::report::{grouped, time};
 use super::workload::Workload;
 
@@ -25,7 +25,7 @@ pub struct Evidence {
     pub fell_behind: u64,
     /// Likewise for acknowledged records that were not read yet.
     pub backlog_growth: u64,
-    pub backlog: Backlog,
+    pub backlog: BacklogPhase,
     pub generator_busy: f64,
     /// The p99 of the generator's lateness, and that of the publish latency.
     pub tails: Option<(Nanos, Nanos)>,
@@ -41,22 +41,23 @@ fn allowance(workload: &Workload, due: u64) -> u64 {
 }
 
 /// Why the run is invalid. A valid one has no reasons.
-pub fn judge(workload: &Workload, evidence: &Evidence, records: &Records) -> Vec<String> {
+pub fn judge(workload: &Workload, evidence: &Evidence, records: &RecordCounts) -> Vec<String> {
     let reasons = pace(workload, evidence).into_iter().chain(generator(evidence));
-    reasons.chain(fates(workload, evidence, records)).flatten().collect()
+    reasons.chain(record_problems(workload, evidence, records)).flatten().collect()
 }
 
 fn pace(workload: &Workload, evidence: &Evidence) -> [Option<String>; 5] {
     let allowed = allowance(workload, evidence.due);
     let must_keep_up = workload.rate.fixed().is_some() && workload.backlog_bytes == 0;
-    let has_grown = must_keep_up && evidence.backlog_growth > allowed * workload.readings() as u64;
+    let has_grown = must_keep_up && evidence.backlog_growth > allowed * workload.reads_per_record() as u64;
     let [due, missed, growth] = [evidence.due, evidence.fell_behind, evidence.backlog_growth].map(grouped);
     [
         (evidence.fell_behind > allowed)
             .then(|| format!("the rate was missed, by {missed} of {due} records")),
         has_grown.then(|| format!("the backlog grew, by {growth} records")),
         evidence.was_given_up.then(|| "it was given up, seconds behind".into()),
-        (evidence.backlog == Backlog::Stuck).then(|| "the backlog was not built and drained in time".into()),
+        (evidence.backlog == BacklogPhase::Stuck)
+            .then(|| "the backlog was not built and drained in time".into()),
         (evidence.due == 0).then(|| "no record was due after the warm-up".into()),
     ]
 }
@@ -69,7 +70,7 @@ fn generator(&Evidence { generator_busy: busy, tails, .. }: &Evidence) -> [Optio
     ]
 }
 
-fn fates(workload: &Workload, evidence: &Evidence, records: &Records) -> [Option<String>; 5] {
+fn record_problems(workload: &Workload, evidence: &Evidence, records: &RecordCounts) -> [Option<String>; 5] {
     let any = |count: u64, fate: &str| (count > 0).then(|| format!("{} {fate}", grouped(count)));
     let had_time = !evidence.was_interrupted;
     [
@@ -85,16 +86,16 @@ fn fates(workload: &Workload, evidence: &Evidence, records: &Records) -> [Option
 mod tests {
     use super::*;
 
-    fn reasons(evidence: Evidence, records: Records) -> Vec<String> {
+    fn reasons(evidence: Evidence, records: RecordCounts) -> Vec<String> {
         judge(&Workload::default(), &Evidence { due: 50_000, ..evidence }, &records)
     }
 
     #[test]
     fn a_quarter_of_a_second_behind_is_the_limit() {
         let behind = |count| Evidence { fell_behind: count, backlog_growth: count, ..Evidence::default() };
-        assert_eq!(reasons(behind(1251), Records::default()), [""; 0]);
+        assert_eq!(reasons(behind(1251), RecordCounts::default()), [""; 0]);
         assert_eq!(
-            reasons(behind(1252), Records::default()),
+            reasons(behind(1252), RecordCounts::default()),
             ["the rate was missed, by 1,252 of 50,000 records", "the backlog grew, by 1,252 records"]
         );
     }
@@ -102,7 +103,7 @@ mod tests {
     #[test]
     fn a_stall_of_the_generator_is_not_blamed_on_the_broker() {
         let with =
-            |tails| reasons(Evidence { tails: Some(tails), ..Evidence::default() }, Records::default());
+            |tails| reasons(Evidence { tails: Some(tails), ..Evidence::default() }, RecordCounts::default());
         assert_eq!(with((980_000_000, 983_000_000)), ["the generator stalled, and was 980 ms late at p99"]);
         assert_eq!(with((60_000_000, 983_000_000)), [""; 0]);
         assert_eq!(with((4_000_000, 5_000_000)), [""; 0]);
@@ -112,7 +113,7 @@ mod tests {
     fn an_interruption_excuses_what_is_outstanding_but_no_loss() {
         let evidence = Evidence { was_interrupted: true, generator_busy: 0.95, ..Evidence::default() };
         assert_eq!(
-            reasons(evidence, Records { unanswered: 9, unread: 9, lost: 2, ..Records::default() }),
+            reasons(evidence, RecordCounts { unanswered: 9, unread: 9, lost: 2, ..RecordCounts::default() }),
             ["the generator was saturated, at 95% busy", "2 acknowledged records were lost"]
         );
     }

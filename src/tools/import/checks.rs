@@ -1,17 +1,17 @@
 //! What must hold before anything is changed.
 
 use super::ImportError::{Refused, Source, Target};
-use super::{Import, ImportError};
+use super::{ImportError, Importer};
 use crate::client::ClusterError;
 use crate::config::IO_BACKEND;
 use crate::wire::messages::import_records::ImportRecordsRequest;
 
-impl Import {
+impl Importer {
     /// A listing leaves out, without a word, what the login may not describe.
     pub(super) async fn check_groups(&mut self) -> Result<(), ImportError> {
         let listed = self.source.retrying(async || self.source.groups().await).await.map_err(Source)?;
         if let Some(name) =
-            self.options.groups.iter().find(|name| listed.iter().all(|it| it.group_id != **name))
+            self.options.groups.iter().find(|name| listed.iter().all(|group| group.group_id != **name))
         {
             return Err(Refused(format!(
                 "the source has no group {name:?}, or this login may not describe it"
@@ -24,10 +24,8 @@ impl Import {
     }
 
     pub(super) async fn check_target(&self) -> Result<(), ImportError> {
-        let (theirs, ours) = (
-            self.source.layout(&self.options.topics).await.map_err(Source)?,
-            self.target.layout(&[]).await.map_err(Target)?,
-        );
+        let theirs = self.source.metadata(&self.options.topics).await.map_err(Source)?;
+        let ours = self.target.metadata(&[]).await.map_err(Target)?;
         if theirs.cluster_id == ours.cluster_id {
             return Err(Refused(format!(
                 "the source and the target have the same cluster id, {}",

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use super::Import;
+use super::Importer;
 use crate::client::ClusterError;
 use crate::tools::admin::members;
 use crate::wire::messages::list_groups::ListedGroup;
 
-impl Import {
+impl Importer {
     /// Describes the first that it finds.
     pub(super) async fn find_live_client(&self) -> Result<Option<String>, ClusterError> {
-        for group in self.source.groups().await?.iter().filter(|it| self.waits_for(it)) {
+        for group in self.source.groups().await?.iter().filter(|group| self.waits_for(group)) {
             let name = &group.group_id;
             if self.is_live(group).await? {
                 let stop = "stop them, or use --ignore-group if they use none of these topics";
@@ -19,10 +19,11 @@ impl Import {
                 return Ok(Some(format!("a transaction is open that commits for the group {name:?}")));
             }
         }
-        let is_ours = |topic| self.options.topics.is_empty() || self.theirs.topic(topic).is_some();
+        let is_ours = |topic| self.options.topics.is_empty() || self.source_metadata.topic(topic).is_some();
         let open = self.source.open_transactions().await?;
-        let found = open.iter().find(|it| it.topics.iter().any(|it| is_ours(&it.topic)));
-        Ok(found.map(|it| format!("the transaction of {:?} is open", it.transactional_id)))
+        let found =
+            open.iter().find(|transaction| transaction.topics.iter().any(|topic| is_ours(&topic.topic)));
+        Ok(found.map(|transaction| format!("the transaction of {:?} is open", transaction.transactional_id)))
     }
 
     /// Other kinds of group, such as Connect's, keep their positions in topics.
@@ -47,12 +48,13 @@ impl Import {
             state @ ("" | "Stable") if may_be_elsewhere || state.is_empty() => {
                 let members = match members(&self.source, group).await {
                     // Such as for want of the right to describe the topics that it reads.
-                    Err(error) if !error.may_heal() => return Ok(true),
+                    Err(error) if !error.is_transient() => return Ok(true),
                     members => members?,
                 };
                 let mut assigned = members.iter().flat_map(|member| &member.assigned);
                 Ok(!members.is_empty()
-                    && (!may_be_elsewhere || assigned.any(|it| self.progress.contains_key(it))))
+                    && (!may_be_elsewhere
+                        || assigned.any(|topic_partition| self.progress.contains_key(topic_partition))))
             }
             _ => Ok(true),
         }
@@ -61,9 +63,12 @@ impl Import {
     /// A partition that has no commit yet has to be named. A group with none at all may be after any.
     async fn has_pending_commits(&self, group: &ListedGroup) -> Result<bool, ClusterError> {
         let commits = self.source.commits(&group.group_id).await?;
-        let topics: BTreeSet<_> = commits.keys().map(|place| &place.topic).collect();
-        let places = self.progress.keys().filter(|place| topics.is_empty() || topics.contains(&place.topic));
-        self.source.has_pending_commits(&group.group_id, places).await
+        let topics: BTreeSet<_> = commits.keys().map(|topic_partition| &topic_partition.topic).collect();
+        let topic_partitions = self
+            .progress
+            .keys()
+            .filter(|topic_partition| topics.is_empty() || topics.contains(&topic_partition.topic));
+        self.source.has_pending_commits(&group.group_id, topic_partitions).await
     }
 }
 

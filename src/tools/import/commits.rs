@@ -1,66 +1,71 @@
 //! Copies the groups' commits. They lose their leader epochs, which would mean something else here.
 
 use super::ImportError::{Refused, Source, Target};
-use super::{Import, ImportError};
-use crate::client::Commits;
+use super::{ImportError, Importer};
+use crate::client::CommittedOffsets;
 use crate::wire::{ErrorCode, Str};
 
 /// A group that has commits on the imported topics.
 #[derive(Default)]
-pub(super) struct Group {
+pub(super) struct ImportedGroup {
     /// Members on the target keep out commits that it lacks.
     pub is_held_on_target: bool,
     /// As the source last had them.
-    seen: Commits,
+    seen: CommittedOffsets,
     /// Those that this run has dealt with.
-    settled: Commits,
+    settled: CommittedOffsets,
 }
 
-impl Import {
+impl Importer {
     /// A commit waits for its records. The last time none waits, and each is compared with the target's afresh.
     pub(super) async fn copy_commits(&mut self, is_last: bool) -> Result<(), ImportError> {
         let mut listed = self.source.groups().await.map_err(Source)?;
         let named = self.options.groups.clone();
-        for it in listed.iter().filter(|it| it.protocol_type == "share") {
-            self.warn_once(format!("the share group {:?} is left out, as Millrace has none", it.group_id));
+        for group in listed.iter().filter(|group| group.protocol_type == "share") {
+            self.warn_once(format!("the share group {:?} is left out, as Millrace has none", group.group_id));
         }
-        listed.retain(|it| self.copies_commits_of(it));
-        for name in named.iter().filter(|name| listed.iter().all(|it| it.group_id != **name)) {
+        listed.retain(|group| self.copies_commits_of(group));
+        for name in named.iter().filter(|name| listed.iter().all(|group| group.group_id != **name)) {
             self.warn_once(format!("the source has no consumer group {name:?}"));
         }
         self.groups.values_mut().for_each(|group| group.is_held_on_target = false);
-        for it in listed {
-            let mut commits = self.source.commits(&it.group_id).await.map_err(Source)?;
-            commits.retain(|place, _| self.progress.contains_key(place));
+        for source_group in listed {
+            let mut commits = self.source.commits(&source_group.group_id).await.map_err(Source)?;
+            commits.retain(|topic_partition, _| self.progress.contains_key(topic_partition));
             if commits.is_empty() {
                 continue;
             }
-            let group = self.groups.entry(it.group_id.clone()).or_default();
+            let group = self.groups.entry(source_group.group_id.clone()).or_default();
             if std::mem::replace(&mut group.seen, commits.clone()) != commits {
                 self.last_change = self.source.runtime.now();
             }
-            commits.retain(|place, it| {
-                is_last || (group.settled.get(place) != Some(it) && it.offset <= self.progress[place].copied)
+            commits.retain(|topic_partition, commit| {
+                is_last
+                    || (group.settled.get(topic_partition) != Some(commit)
+                        && commit.offset <= self.progress[topic_partition].copied)
             });
             if !commits.is_empty() {
-                self.write_commits(&it.group_id, commits).await?;
+                self.write_commits(&source_group.group_id, commits).await?;
             }
         }
         Ok(())
     }
 
     /// A group that has moved to the target already is not sent back.
-    async fn write_commits(&mut self, name: &Str, due: Commits) -> Result<(), ImportError> {
-        let (ours, settled) = (self.target.commits(name).await.map_err(Target)?, &self.groups[name].settled);
+    async fn write_commits(&mut self, name: &Str, due: CommittedOffsets) -> Result<(), ImportError> {
+        let ours = self.target.commits(name).await.map_err(Target)?;
+        let settled = &self.groups[name].settled;
         let mut writes = due.clone();
-        writes.retain(|place, it| {
-            ours.get(place).is_none_or(|ours| ours.offset <= it.offset || settled.get(place) == Some(ours))
+        writes.retain(|topic_partition, commit| {
+            ours.get(topic_partition)
+                .is_none_or(|ours| ours.offset <= commit.offset || settled.get(topic_partition) == Some(ours))
         });
         if writes.len() < due.len() {
             self.warn_once(format!("the group {name:?} is further on in the target, and stays there"));
         }
-        let is_needed =
-            writes.iter().any(|(place, it)| ours.get(place).is_none_or(|ours| ours.offset != it.offset));
+        let is_needed = writes.iter().any(|(topic_partition, commit)| {
+            ours.get(topic_partition).is_none_or(|ours| ours.offset != commit.offset)
+        });
         match self.target.commit(name, &writes).await {
             Err(error) if error.code() == Some(ErrorCode::UnknownMemberId) => {
                 self.groups.entry(name.clone()).or_default().is_held_on_target = is_needed;
@@ -72,11 +77,11 @@ impl Import {
             outcome => outcome.map_err(Target)?,
         }
         let stored = self.target.commits(name).await.map_err(Target)?;
-        if let Some(place) =
-            writes.iter().find_map(|(place, it)| (stored.get(place) != Some(it)).then_some(place))
-        {
+        if let Some(topic_partition) = writes.iter().find_map(|(topic_partition, commit)| {
+            (stored.get(topic_partition) != Some(commit)).then_some(topic_partition)
+        }) {
             return Err(Refused(format!(
-                "the commit of {name:?} for {place} reads back differently on the target"
+                "the commit of {name:?} for {topic_partition} reads back differently on the target"
             )));
         }
         self.groups.entry(name.clone()).or_default().settled.extend(due);

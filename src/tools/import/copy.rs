@@ -3,8 +3,8 @@
 use bytes::{BufMut, Bytes};
 
 use super::ImportError::{Refused, Source, Target};
-use super::{Import, ImportError};
-use crate::client::{ClusterError, Isolation, Place, Stretch, join_all};
+use super::{ImportError, Importer};
+use crate::client::{ClusterError, CompletedFetch, IsolationLevel, TopicPartition, join_all};
 use crate::config::Endpoint;
 use crate::wire::ErrorCode;
 use crate::wire::batch::fillers;
@@ -18,55 +18,66 @@ const MAX_GAP: i64 = 1 << 44;
 
 /// What is to be appended to one partition.
 #[derive(Debug, PartialEq, Eq)]
-struct Parcel {
+struct PendingAppend {
     bytes: Bytes,
     records: u64,
     end: i64,
 }
 
-impl Import {
+impl Importer {
     /// Says whether there was anything.
     pub(super) async fn copy(&mut self, max_wait_ms: i32) -> Result<bool, ImportError> {
-        let positions = self.in_turn(|it| Some(it.copied.max(it.source_start)));
+        let positions = self.in_turn(|progress| Some(progress.copied.max(progress.source_start)));
         if positions.is_empty() {
             self.source.runtime.sleep(super::RETRY_PAUSE).await;
         }
-        let stretches = self
+        let fetches = self
             .source
-            .read(&self.theirs, &positions, Isolation::ReadCommitted, max_wait_ms)
+            .read(&self.source_metadata, &positions, IsolationLevel::ReadCommitted, max_wait_ms)
             .await
             .map_err(Source)?;
-        let mut parcels = Vec::new();
-        for stretch in &stretches {
-            let parcel = Parcel::new(stretch, self.progress[&stretch.place].copied).map_err(Refused)?;
-            self.progress.entry(stretch.place.clone()).and_modify(|it| it.doubt(stretch));
-            parcels.extend((!parcel.bytes.is_empty()).then_some((&stretch.place, parcel)));
+        let mut appends = Vec::new();
+        for fetched in &fetches {
+            let append = PendingAppend::new(fetched, self.progress[&fetched.topic_partition].copied)
+                .map_err(Refused)?;
+            self.progress
+                .entry(fetched.topic_partition.clone())
+                .and_modify(|progress| progress.rewind_verification(fetched));
+            appends.extend((!append.bytes.is_empty()).then_some((&fetched.topic_partition, append)));
         }
-        let led =
-            self.ours.by_leader(parcels.iter().map(|(place, parcel)| (*place, parcel))).map_err(Target)?;
-        let written = join_all(led.iter().map(|(leader, parcels)| self.write(leader, parcels))).await;
+        let led = self
+            .target_metadata
+            .by_leader(appends.iter().map(|(topic_partition, append)| (*topic_partition, append)))
+            .map_err(Target)?;
+        let written = join_all(led.iter().map(|(leader, appends)| self.write(leader, appends))).await;
         written.into_iter().collect::<Result<(), _>>().map_err(Target)?;
-        for (place, parcel) in &parcels {
-            self.progress.entry((*place).clone()).and_modify(|it| it.copied = parcel.end);
-            self.summary.records_copied += parcel.records;
-            self.summary.bytes_copied += parcel.bytes.len() as u64;
+        for (topic_partition, append) in &appends {
+            self.progress
+                .entry((*topic_partition).clone())
+                .and_modify(|progress| progress.copied = append.end);
+            self.summary.records_copied += append.records;
+            self.summary.bytes_copied += append.bytes.len() as u64;
         }
-        Ok(!parcels.is_empty())
+        Ok(!appends.is_empty())
     }
 
-    async fn write(&self, leader: &Endpoint, mut parcels: &[(&Place, &Parcel)]) -> Result<(), ClusterError> {
-        while !parcels.is_empty() {
+    async fn write(
+        &self,
+        leader: &Endpoint,
+        mut appends: &[(&TopicPartition, &PendingAppend)],
+    ) -> Result<(), ClusterError> {
+        while !appends.is_empty() {
             let mut bytes = 0;
-            let has_room = |(_, parcel): &&(_, &Parcel)| {
-                bytes += parcel.bytes.len();
-                bytes - parcel.bytes.len() < REQUEST_BYTES
+            let has_room = |(_, append): &&(_, &PendingAppend)| {
+                bytes += append.bytes.len();
+                bytes - append.bytes.len() < REQUEST_BYTES
             };
             let sent;
-            (sent, parcels) = parcels.split_at(parcels.iter().take_while(has_room).count());
-            let partitions = sent.iter().map(|(place, parcel)| ImportedPartition {
-                topic_id: self.ours.topic_id(&place.topic),
-                index: place.index,
-                records: parcel.bytes.clone(),
+            (sent, appends) = appends.split_at(appends.iter().take_while(has_room).count());
+            let partitions = sent.iter().map(|(topic_partition, append)| ImportedPartition {
+                topic_id: self.target_metadata.topic_id(&topic_partition.topic),
+                index: topic_partition.index,
+                records: append.bytes.clone(),
             });
             let response = self
                 .target
@@ -76,50 +87,50 @@ impl Import {
                 )
                 .await?;
             let mut outcomes = response.outcomes.into_iter();
-            for (place, _) in sent {
+            for (topic_partition, _) in sent {
                 let (code, message) = match outcomes.next() {
                     // The leader has yet to hear that the topic is being imported.
-                    Some(it) if it.error_code == ErrorCode::PolicyViolation => {
-                        (ErrorCode::LeaderNotAvailable, it.error_message)
+                    Some(outcome) if outcome.error_code == ErrorCode::PolicyViolation => {
+                        (ErrorCode::LeaderNotAvailable, outcome.error_message)
                     }
-                    Some(it) => (it.error_code, it.error_message),
+                    Some(outcome) => (outcome.error_code, outcome.error_message),
                     None if response.error_code == ErrorCode::None => (ErrorCode::UnknownServerError, None),
                     None => (response.error_code, None),
                 };
-                ClusterError::check(code, message, || format!("write to {place}"))?;
+                ClusterError::check(code, message, || format!("write to {topic_partition}"))?;
             }
         }
         Ok(())
     }
 }
 
-impl Parcel {
+impl PendingAppend {
     /// The stretch's batches for a log that ends at `end`, with fillers wherever the source has no visible record.
-    fn new(stretch: &Stretch, mut end: i64) -> Result<Self, String> {
+    fn new(fetched: &CompletedFetch, mut end: i64) -> Result<Self, String> {
         let mut bytes = Vec::new();
         let fill = |bytes: &mut Vec<u8>, from: i64, to: i64| {
             if !(0..=MAX_GAP).contains(&to.saturating_sub(from)) {
                 return Err(format!(
                     "{} cannot go on at offset {to}, as its copy ends at {from}",
-                    stretch.place
+                    fetched.topic_partition
                 ));
             }
             fillers(from..to).for_each(|filler| bytes.put_slice(&filler.to_bytes()));
             Ok(())
         };
-        for batch in &stretch.batches {
+        for batch in &fetched.batches {
             fill(&mut bytes, end, batch.header.base_offset)?;
             bytes.put_slice(&batch.view().orphaned_header().to_bytes());
             bytes.put_slice(&batch.body);
             end = batch.header.next_offset();
         }
         // An answer can be empty just because it was full, and then `next` may lie inside a batch.
-        if stretch.next > stretch.from || stretch.from >= stretch.end {
-            fill(&mut bytes, end, stretch.next)?;
-            end = stretch.next;
+        if fetched.next > fetched.from || fetched.from >= fetched.end {
+            fill(&mut bytes, end, fetched.next)?;
+            end = fetched.next;
         }
         let records =
-            stretch.batches.iter().map(|batch| u64::from(batch.header.record_count.unsigned_abs())).sum();
+            fetched.batches.iter().map(|batch| u64::from(batch.header.record_count.unsigned_abs())).sum();
         Ok(Self { bytes: bytes.into(), records, end })
     }
 }
@@ -142,20 +153,25 @@ mod tests {
             batch.stamp(offset, 5);
             batch
         };
-        let stretch = Stretch {
-            place: Place::new(&"t".into(), 0),
+        let fetched = CompletedFetch {
+            topic_partition: TopicPartition::new(&"t".into(), 0),
             from,
             next,
             end,
             batches: offsets.iter().map(batch).collect(),
             has_gaps: false,
         };
-        let bytes = Parcel::new(&stretch, copied)?.bytes;
+        let bytes = PendingAppend::new(&fetched, copied)?.bytes;
         let headers: Vec<_> = batches(&bytes).map(|batch| batch.unwrap().header).collect();
         assert!(
-            headers.iter().all(|it| !it.has_producer() && !it.is_transactional() && it.leader_epoch == -1)
+            headers.iter().all(|header| !header.has_producer()
+                && !header.is_transactional()
+                && header.leader_epoch == -1)
         );
-        Ok(headers.iter().map(|it| (it.base_offset, it.next_offset(), it.record_count)).collect())
+        Ok(headers
+            .iter()
+            .map(|header| (header.base_offset, header.next_offset(), header.record_count))
+            .collect())
     }
 
     #[test]

@@ -5,19 +5,19 @@
 
 use rustc_hash::FxHashMap;
 
-use super::verify::Digest;
+use super::verify::RecordDigest;
 
 #[derive(Debug, Default)]
-pub(super) struct Dropped {
+pub(super) struct DroppedRecords {
     /// By key, the offset of each that has not been replaced yet.
     waiting: FxHashMap<u128, i64>,
     /// What replaced them lies before this offset.
     replaced_by: i64,
 }
 
-impl Dropped {
+impl DroppedRecords {
     /// Takes the next stretch of both logs. The source ended at `source_end` when it was read.
-    pub fn note(&mut self, source: &[Digest], copy: &[Digest], source_end: i64) {
+    pub fn note(&mut self, source: &[RecordDigest], copy: &[RecordDigest], source_end: i64) {
         for record in copy {
             let Some(key) = record.key else { continue };
             self.waiting.remove(&key);
@@ -48,13 +48,13 @@ impl Dropped {
 mod tests {
     use super::*;
 
-    fn record(offset: i64, key: u128, is_tombstone: bool) -> Digest {
-        Digest { offset, hash: 0, key: Some(key), is_tombstone }
+    fn record(offset: i64, key: u128, is_tombstone: bool) -> RecordDigest {
+        RecordDigest { offset, hash: 0, key: Some(key), is_tombstone }
     }
 
     #[test]
     fn a_dropped_record_needs_a_later_one_of_its_key_unless_it_is_a_tombstone_or_has_expired() {
-        let mut dropped = Dropped::default();
+        let mut dropped = DroppedRecords::default();
         dropped.note(&[], &[record(0, 1, false), record(1, 2, false), record(2, 3, false)], 9);
         assert_eq!((dropped.revived(3), dropped.horizon()), (None, Some(9)));
         dropped.note(&[record(7, 2, false)], &[record(7, 2, false), record(8, 3, true)], 9);

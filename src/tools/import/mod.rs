@@ -18,19 +18,19 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use self::commits::Group;
-use self::progress::Progress;
-use crate::client::{Cluster, ClusterError, Layout, Place};
+use self::commits::ImportedGroup;
+use self::progress::PartitionImport;
+use crate::client::{Cluster, ClusterError, ClusterMetadata, TopicPartition};
 use crate::runtime::Flag;
 use crate::text::{counted, grouped, say, size};
 use crate::wire::{ErrorCode, Str};
 
 /// How often topics, settings and commits are looked at, unless that would take over a fifth of the time.
-const SURVEY_INTERVAL: Duration = Duration::from_secs(2);
+const REFRESH_INTERVAL: Duration = Duration::from_secs(2);
 const IDLE_WAIT_MS: i32 = 200;
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 /// How long either cluster may be in trouble before the command gives up.
-const PATIENCE: Duration = Duration::from_mins(2);
+const RETRY_LIMIT: Duration = Duration::from_mins(2);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ImportError {
@@ -42,7 +42,7 @@ pub enum ImportError {
     Refused(String),
 }
 
-pub struct Options {
+pub struct ImportOptions {
     /// With none, every topic that is not internal.
     pub topics: Vec<Str>,
     /// With none, every group that has commits on those.
@@ -52,12 +52,12 @@ pub struct Options {
     /// `None` is the source's, as far as there are brokers.
     pub replication_factor: Option<i16>,
     /// How long the source must have been still before the cut-over.
-    pub stillness: Duration,
+    pub quiet_period: Duration,
 }
 
 /// What one run has done. An earlier one may have copied the rest.
 #[derive(Debug, Default, Serialize)]
-pub struct Summary {
+pub struct ImportSummary {
     pub topics: usize,
     pub partitions: usize,
     pub groups: usize,
@@ -66,33 +66,34 @@ pub struct Summary {
     pub records_verified: u64,
 }
 
-pub struct Import {
+pub struct Importer {
     source: Cluster,
     target: Cluster,
-    options: Options,
-    theirs: Layout,
-    ours: Layout,
+    options: ImportOptions,
+    source_metadata: ClusterMetadata,
+    target_metadata: ClusterMetadata,
     /// The topics in which the source may have dropped records since they were copied.
     compacted: BTreeSet<Str>,
-    progress: BTreeMap<Place, Progress>,
-    groups: BTreeMap<Str, Group>,
-    summary: Summary,
+    progress: BTreeMap<TopicPartition, PartitionImport>,
+    groups: BTreeMap<Str, ImportedGroup>,
+    summary: ImportSummary,
     rounds: usize,
     /// When the source was last seen to get records or commits.
     last_change: Instant,
     warnings: BTreeSet<String>,
 }
 
-impl Import {
-    pub fn new(source: Cluster, target: Cluster, options: Options) -> Self {
-        let (theirs, ours, compacted, progress, groups, summary, warnings) = Default::default();
+impl Importer {
+    pub fn new(source: Cluster, target: Cluster, options: ImportOptions) -> Self {
+        let (source_metadata, target_metadata, compacted, progress, groups, summary, warnings) =
+            Default::default();
         let last_change = source.runtime.now();
         Self {
             source,
             target,
             options,
-            theirs,
-            ours,
+            source_metadata,
+            target_metadata,
             compacted,
             progress,
             groups,
@@ -104,18 +105,19 @@ impl Import {
     }
 
     /// Follows the source until `cut_over` has been raised and the source is still, and then opens the topics.
-    pub async fn run(mut self, cut_over: &Flag) -> Result<Summary, ImportError> {
+    pub async fn run(mut self, cut_over: &Flag) -> Result<ImportSummary, ImportError> {
         self.check_target().await?;
         self.check_groups().await?;
-        let (runtime, mut failing_since) = (self.source.runtime.clone(), None);
+        let runtime = self.source.runtime.clone();
+        let mut failing_since = None;
         let mut last_line = String::new();
         loop {
             match self.period(cut_over, &mut last_line).await {
                 Ok(true) => break,
                 Ok(false) => failing_since = None,
                 Err(error)
-                    if error.may_heal()
-                        && runtime.now() < *failing_since.get_or_insert(runtime.now()) + PATIENCE =>
+                    if error.is_transient()
+                        && runtime.now() < *failing_since.get_or_insert(runtime.now()) + RETRY_LIMIT =>
                 {
                     say_if_new(&mut last_line, format!("retrying, after {error}"));
                     runtime.sleep(RETRY_PAUSE).await;
@@ -125,8 +127,8 @@ impl Import {
         }
         self.open_topics().await?;
         self.check_source_is_unchanged().await?;
-        Ok(Summary {
-            topics: self.theirs.topics.len(),
+        Ok(ImportSummary {
+            topics: self.source_metadata.topics.len(),
             partitions: self.progress.len(),
             groups: self.groups.len(),
             ..self.summary
@@ -135,33 +137,36 @@ impl Import {
 
     /// Looks at both clusters, and copies until it is time to look again. Says whether all is ready for the cut-over.
     async fn period(&mut self, cut_over: &Flag, last_line: &mut String) -> Result<bool, ImportError> {
-        let (runtime, was_asked) = (self.source.runtime.clone(), cut_over.is_raised());
+        let runtime = self.source.runtime.clone();
+        let was_asked = cut_over.is_raised();
         let began = runtime.now();
-        self.survey().await?;
+        self.refresh().await?;
         self.check_no_key_is_revived()?;
         self.copy_commits(false).await?;
         let client =
             if was_asked { self.find_live_client().await.map_err(ImportError::Source)? } else { None };
-        if was_asked && client.is_none() && self.obstacle().is_none() {
+        if was_asked && client.is_none() && self.blocker().is_none() {
             self.copy_commits(true).await?;
         }
-        let obstacle = client.or_else(|| self.obstacle());
-        if was_asked && obstacle.is_none() {
+        let blocker = client.or_else(|| self.blocker());
+        if was_asked && blocker.is_none() {
             return Ok(true);
         }
-        let next_step = match (obstacle, was_asked) {
-            (Some(obstacle), true) => format!("the cut-over waits: {obstacle}"),
+        let next_step = match (blocker, was_asked) {
+            (Some(blocker), true) => format!("the cut-over waits: {blocker}"),
             _ if self.unverified() > 0 => format!("{} to go", counted(self.unverified() as usize, "offset")),
             _ => "caught up. Stop the source's clients, and press Enter to cut over".into(),
         };
-        let Summary { records_copied, bytes_copied, records_verified, .. } = self.summary;
-        let (copied, verified) = (counted(records_copied as usize, "record"), grouped(records_verified));
+        let ImportSummary { records_copied, bytes_copied, records_verified, .. } = self.summary;
+        let copied = counted(records_copied as usize, "record");
+        let verified = grouped(records_verified);
         say_if_new(
             last_line,
             format!("copied {copied} ({}), verified {verified}; {next_step}", size(bytes_copied)),
         );
 
-        let (until, mut is_busy) = (runtime.now() + SURVEY_INTERVAL.max(4 * (runtime.now() - began)), true);
+        let until = runtime.now() + REFRESH_INTERVAL.max(4 * (runtime.now() - began));
+        let mut is_busy = true;
         while runtime.now() < until {
             self.rounds += 1;
             is_busy = self.copy(if is_busy { 0 } else { IDLE_WAIT_MS }).await? | self.verify().await?;
@@ -170,26 +175,31 @@ impl Import {
     }
 
     fn unverified(&self) -> i64 {
-        self.progress.values().fold(0, |sum, it| sum.saturating_add(it.unverified()))
+        self.progress.values().fold(0, |sum, progress| sum.saturating_add(progress.unverified()))
     }
 
-    fn obstacle(&self) -> Option<String> {
-        let is_moving = self.source.runtime.now() - self.last_change < self.options.stillness;
-        if let Some((place, _)) = self.progress.iter().find(|(_, it)| it.source_stable < it.source_end) {
-            Some(format!("a transaction is open in {place}"))
+    fn blocker(&self) -> Option<String> {
+        let is_moving = self.source.runtime.now() - self.last_change < self.options.quiet_period;
+        if let Some((topic_partition, _)) =
+            self.progress.iter().find(|(_, progress)| progress.source_stable < progress.source_end)
+        {
+            Some(format!("a transaction is open in {topic_partition}"))
         } else if let Some((name, _)) = self.groups.iter().find(|(_, group)| group.is_held_on_target) {
             Some(format!("the group {name:?} has members on the target, which keep its commits out"))
         } else if self.unverified() > 0 {
             Some(format!("{} to go", counted(self.unverified() as usize, "offset")))
         } else {
-            is_moving.then(|| format!("the source must be still for {:?}", self.options.stillness))
+            is_moving.then(|| format!("the source must be still for {:?}", self.options.quiet_period))
         }
     }
 
     /// The positions, starting further on in each round, so that no partition waits for the others to end.
-    fn in_turn(&self, position: impl Fn(&Progress) -> Option<i64>) -> Vec<(Place, i64)> {
-        let mut positions: Vec<_> =
-            self.progress.iter().filter_map(|(place, it)| Some((place.clone(), position(it)?))).collect();
+    fn in_turn(&self, position: impl Fn(&PartitionImport) -> Option<i64>) -> Vec<(TopicPartition, i64)> {
+        let mut positions: Vec<_> = self
+            .progress
+            .iter()
+            .filter_map(|(topic_partition, progress)| Some((topic_partition.clone(), position(progress)?)))
+            .collect();
         let first = fastrand::Rng::with_seed(self.rounds as u64).usize(..=positions.len());
         positions.rotate_left(first);
         positions
@@ -204,10 +214,10 @@ impl Import {
 
 impl ImportError {
     /// A position out of range is mended by the next survey: retention has moved on, or an answer was lost.
-    fn may_heal(&self) -> bool {
+    fn is_transient(&self) -> bool {
         match self {
             Self::Source(error) | Self::Target(error) => {
-                error.may_heal() || error.code() == Some(ErrorCode::OffsetOutOfRange)
+                error.is_transient() || error.code() == Some(ErrorCode::OffsetOutOfRange)
             }
             Self::Refused(_) => false,
         }

@@ -1,10 +1,10 @@
 //! How far one partition has been copied and verified.
 
-use super::dropped::Dropped;
-use crate::client::Stretch;
+use super::dropped::DroppedRecords;
+use crate::client::CompletedFetch;
 
 #[derive(Debug, Default)]
-pub(super) struct Progress {
+pub(super) struct PartitionImport {
     pub source_start: i64,
     /// Short of `source_end` while a transaction is open.
     pub source_stable: i64,
@@ -16,19 +16,19 @@ pub(super) struct Progress {
     pub shared_start: i64,
     /// The furthest that `verified` has been.
     pub counted: i64,
-    pub dropped: Dropped,
+    pub dropped: DroppedRecords,
     /// Of the last batch that this run has copied.
     leader_epoch: Option<i32>,
 }
 
-impl Progress {
+impl PartitionImport {
     /// Takes back as much of the verification as the stretch that is to be copied next casts doubt on.
-    pub fn doubt(&mut self, stretch: &Stretch) {
+    pub fn rewind_verification(&mut self, fetched: &CompletedFetch) {
         let before = self.leader_epoch;
-        self.leader_epoch = stretch.batches.last().map(|batch| batch.header.leader_epoch).or(before);
-        if stretch.has_gaps {
+        self.leader_epoch = fetched.batches.last().map(|batch| batch.header.leader_epoch).or(before);
+        if fetched.has_gaps {
             // A tombstone may have been there, for a record that the source still had when it was compared.
-            (self.verified, self.dropped) = (self.shared_start, Dropped::default());
+            (self.verified, self.dropped) = (self.shared_start, DroppedRecords::default());
         } else if self.leader_epoch != before {
             // After an unclean election, the source may have other records where these were.
             self.verified = self.verified.min(self.copied - 1).max(self.shared_start);
@@ -44,7 +44,7 @@ impl Progress {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::client::Place;
+    use crate::client::TopicPartition;
     use crate::wire::batch::{BatchBuilder, Compression};
 
     #[test]
@@ -54,16 +54,23 @@ mod tests {
             builder.push(0, None, None);
             let mut batch = builder.finish();
             batch.stamp(9, leader_epoch);
-            let place = Place::new(&"t".into(), 0);
-            let mut it = Progress {
+            let topic_partition = TopicPartition::new(&"t".into(), 0);
+            let mut progress = PartitionImport {
                 shared_start: 2,
                 copied: 9,
                 verified: 9,
                 leader_epoch: Some(1),
                 ..Default::default()
             };
-            it.doubt(&Stretch { place, from: 9, next: 10, end: 10, batches: vec![batch], has_gaps });
-            it.verified
+            progress.rewind_verification(&CompletedFetch {
+                topic_partition,
+                from: 9,
+                next: 10,
+                end: 10,
+                batches: vec![batch],
+                has_gaps,
+            });
+            progress.verified
         };
         assert_eq!([verified_after(1, false), verified_after(2, false), verified_after(1, true)], [9, 8, 2]);
     }

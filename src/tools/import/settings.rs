@@ -4,14 +4,14 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use super::ImportError::Target;
-use super::{Import, ImportError};
-use crate::client::{Change, Owner, Settings};
+use super::{ImportError, Importer};
+use crate::client::{ConfigChange, ConfigResourceType, ResourceConfigs};
 use crate::config::{IMPORT_SOURCE, Overrides, validate_topic_overrides};
 use crate::wire::Str;
 
 /// These decide what is accepted, what is kept and when it goes, so they carry over even where they are only
 /// the source's defaults.
-const VITAL: [&str; 15] = [
+const ALWAYS_COPIED: [&str; 15] = [
     "cleanup.policy",
     "retention.ms",
     "retention.bytes",
@@ -42,16 +42,18 @@ fn compare_safety(key: &str, first: &str, second: &str) -> Option<Ordering> {
     }
 }
 
-impl Import {
+impl Importer {
     pub(super) async fn copy_settings(
         &mut self,
         names: &[Str],
-        theirs: &BTreeMap<Str, Settings>,
+        theirs: &BTreeMap<Str, ResourceConfigs>,
     ) -> Result<(), ImportError> {
-        let (ours, mut changes) =
-            (self.target.settings_of_topics(names).await.map_err(Target)?, Vec::<Change>::new());
+        let ours = self.target.settings_of_topics(names).await.map_err(Target)?;
+        let mut changes = Vec::<ConfigChange>::new();
         for name in names {
-            let (theirs, ours, mut edits) = (&theirs[name], &ours[name], Vec::new());
+            let theirs = &theirs[name];
+            let ours = &ours[name];
+            let mut edits = Vec::new();
             let mut wanted = self.defaults_to_copy(theirs, ours);
             let own = theirs
                 .own
@@ -67,19 +69,19 @@ impl Import {
             // The first time it is set in any case, so that a missing right shows now and not at the cut-over.
             edits.extend(
                 (self.rounds == 0 || !ours.own.contains_key(IMPORT_SOURCE))
-                    .then(|| (IMPORT_SOURCE.into(), Some(self.stamp(name)))),
+                    .then(|| (IMPORT_SOURCE.into(), Some(self.source_id(name)))),
             );
             changes.push((name.clone(), edits));
             self.warn_of_too_few_replicas(name, theirs);
         }
-        self.target.change_settings(Owner::Topic, changes).await.map_err(Target)
+        self.target.change_settings(ConfigResourceType::Topic, changes).await.map_err(Target)
     }
 
     /// A default never makes a copy less safe than the target would have it.
     fn defaults_to_copy<'a>(
         &mut self,
-        theirs: &'a Settings,
-        ours: &Settings,
+        theirs: &'a ResourceConfigs,
+        ours: &ResourceConfigs,
     ) -> BTreeMap<&'a String, &'a String> {
         let mut wanted = BTreeMap::new();
         for (key, value) in theirs.in_force.iter().filter(|(key, _)| !theirs.own.contains_key(*key)) {
@@ -88,18 +90,18 @@ impl Import {
                 Some(Ordering::Less) => self.warn_once(format!(
                     "the copies keep the target's {key}={other}, which is safer than the source's default, {value}"
                 )),
-                None if !VITAL.contains(&key.as_str()) => {}
+                None if !ALWAYS_COPIED.contains(&key.as_str()) => {}
                 _ => drop(wanted.insert(key, value)),
             }
         }
         wanted
     }
 
-    fn warn_of_too_few_replicas(&mut self, name: &Str, theirs: &Settings) {
-        let replicas =
-            [&self.theirs, &self.ours].map(|layout| layout.topic(name).map_or(0, |it| it.replicas));
+    fn warn_of_too_few_replicas(&mut self, name: &Str, theirs: &ResourceConfigs) {
+        let replicas = [&self.source_metadata, &self.target_metadata]
+            .map(|metadata| metadata.topic(name).map_or(0, |topic| topic.replicas));
         let promised =
-            theirs.in_force.get(MIN_ISR).and_then(|it| it.parse().ok()).unwrap_or(1).min(replicas[0]);
+            theirs.in_force.get(MIN_ISR).and_then(|text| text.parse().ok()).unwrap_or(1).min(replicas[0]);
         if replicas[1] < promised {
             self.warn_once(format!("{name} has fewer replicas on the target than its {MIN_ISR}, {promised}"));
         }

@@ -1,24 +1,25 @@
 //! Makes the target's topics match the source's, and finds how far each partition has come.
 
 use super::ImportError::{Refused, Source, Target};
-use super::{Import, ImportError};
+use super::{ImportError, Importer};
 use crate::client::{
-    Change, ClusterError, Layout, NewTopic, Owner, Place, Position, Settings, TopicLayout, by_topic,
+    ClusterError, ClusterMetadata, ConfigChange, ConfigResourceType, NewTopic, OffsetSpec, ResourceConfigs,
+    TopicMetadata, TopicPartition, by_topic,
 };
 use crate::config::{IMPORT_SOURCE, Overrides};
 use crate::wire::messages::delete_records::{
     DeleteRecordsPartition, DeleteRecordsRequest, DeleteRecordsTopic,
 };
 
-impl Import {
-    pub(super) async fn survey(&mut self) -> Result<(), ImportError> {
+impl Importer {
+    pub(super) async fn refresh(&mut self) -> Result<(), ImportError> {
         let mut names = self.options.topics.clone();
         if names.is_empty() {
-            let everything = self.source.whole_layout().await.map_err(Source)?.topics.into_iter();
+            let everything = self.source.all_metadata().await.map_err(Source)?.topics.into_iter();
             names = everything.filter(|topic| !topic.is_internal).map(|topic| topic.name).collect();
         }
         let gone: Vec<_> = self
-            .theirs
+            .source_metadata
             .topics
             .iter()
             .map(|topic| topic.name.clone())
@@ -30,29 +31,30 @@ impl Import {
         if names.is_empty() {
             return Err(Refused("the source has no topics, or none that this login may describe".into()));
         }
-        self.theirs = self.source.layout(&names).await.map_err(Source)?;
+        self.source_metadata = self.source.metadata(&names).await.map_err(Source)?;
         let settings = self.source.settings_of_topics(&names).await.map_err(Source)?;
-        let is_compacted = |it: &Settings| {
-            it.in_force.get("cleanup.policy").is_some_and(|policy| policy.contains("compact"))
+        let is_compacted = |configs: &ResourceConfigs| {
+            configs.in_force.get("cleanup.policy").is_some_and(|policy| policy.contains("compact"))
         };
-        self.compacted
-            .extend(settings.iter().filter(|(_, it)| is_compacted(it)).map(|(name, _)| name.clone()));
+        self.compacted.extend(
+            settings.iter().filter(|(_, configs)| is_compacted(configs)).map(|(name, _)| name.clone()),
+        );
 
         self.make_topics().await?;
-        self.ours = self.target.layout(&names).await.map_err(Target)?;
+        self.target_metadata = self.target.metadata(&names).await.map_err(Target)?;
         self.copy_settings(&names, &settings).await?;
         self.find_positions().await
     }
 
-    pub(super) fn stamp(&self, topic: &str) -> String {
-        format!("{}/{}", self.theirs.cluster_id, self.theirs.topic_id(topic))
+    pub(super) fn source_id(&self, topic: &str) -> String {
+        format!("{}/{}", self.source_metadata.cluster_id, self.source_metadata.topic_id(topic))
     }
 
     /// All are checked before any is made.
     async fn make_topics(&self) -> Result<(), ImportError> {
-        let existing = self.target.whole_layout().await.map_err(Target)?;
+        let existing = self.target.all_metadata().await.map_err(Target)?;
         let shared: Vec<_> = self
-            .theirs
+            .source_metadata
             .topics
             .iter()
             .filter_map(|theirs| Some((theirs, existing.topic(&theirs.name)?)))
@@ -62,7 +64,7 @@ impl Import {
         for (theirs, ours) in shared {
             self.check_existing(theirs, ours, &existing, settings[&ours.name].own.get(IMPORT_SOURCE)).await?;
         }
-        for TopicLayout { name, leaders, replicas, .. } in &self.theirs.topics {
+        for TopicMetadata { name, leaders, replicas, .. } in &self.source_metadata.topics {
             let partitions = leaders.len() as i32;
             let made = match existing.topic(name) {
                 Some(ours) if ours.leaders.len() == leaders.len() => Ok(()),
@@ -72,7 +74,7 @@ impl Import {
                         .options
                         .replication_factor
                         .unwrap_or(existing.brokers.len().min(*replicas) as i16);
-                    let settings = Overrides::from([(IMPORT_SOURCE.into(), self.stamp(name))]);
+                    let settings = Overrides::from([(IMPORT_SOURCE.into(), self.source_id(name))]);
                     self.target
                         .create_topic(&NewTopic { name, partitions, replicas, settings: &settings })
                         .await
@@ -85,20 +87,20 @@ impl Import {
 
     async fn check_existing(
         &self,
-        theirs: &TopicLayout,
-        ours: &TopicLayout,
-        layout: &Layout,
-        stamp: Option<&String>,
+        theirs: &TopicMetadata,
+        ours: &TopicMetadata,
+        metadata: &ClusterMetadata,
+        source_id: Option<&String>,
     ) -> Result<(), ImportError> {
         let ends = async || {
             self.target
-                .offsets_of(layout, &Vec::from_iter(ours.places()), Position::End)
+                .offsets_of(metadata, &Vec::from_iter(ours.topic_partitions()), OffsetSpec::Latest)
                 .await
                 .map_err(Target)
         };
-        let problem = match stamp {
-            Some(stamp) if *stamp != self.stamp(&ours.name) => {
-                format!("holds an import of another topic, {stamp}")
+        let problem = match source_id {
+            Some(source_id) if *source_id != self.source_id(&ours.name) => {
+                format!("holds an import of another topic, {source_id}")
             }
             None if ends().await?.values().any(|&end| end > 0) => {
                 "holds other data, or has been cut over already".into()
@@ -113,48 +115,51 @@ impl Import {
     }
 
     async fn find_positions(&mut self) -> Result<(), ImportError> {
-        let places: Vec<_> = self.theirs.places().collect();
-        let ours =
-            async |position| self.target.offsets_of(&self.ours, &places, position).await.map_err(Target);
-        let theirs =
-            async |position| self.source.offsets_of(&self.theirs, &places, position).await.map_err(Source);
-        let (our_starts, our_ends) = (ours(Position::Start).await?, ours(Position::End).await?);
-        let (starts, stable, ends) = (
-            theirs(Position::Start).await?,
-            theirs(Position::StableEnd).await?,
-            theirs(Position::End).await?,
-        );
+        let topic_partitions: Vec<_> = self.source_metadata.topic_partitions().collect();
+        let ours = async |position| {
+            self.target.offsets_of(&self.target_metadata, &topic_partitions, position).await.map_err(Target)
+        };
+        let theirs = async |position| {
+            self.source.offsets_of(&self.source_metadata, &topic_partitions, position).await.map_err(Source)
+        };
+        let our_starts = ours(OffsetSpec::Earliest).await?;
+        let our_ends = ours(OffsetSpec::Latest).await?;
+        let starts = theirs(OffsetSpec::Earliest).await?;
+        let stable = theirs(OffsetSpec::LastStable).await?;
+        let ends = theirs(OffsetSpec::Latest).await?;
 
-        self.progress.retain(|place, _| ends.contains_key(place));
+        self.progress.retain(|topic_partition, _| ends.contains_key(topic_partition));
         let mut deletions = Vec::new();
-        for place in &places {
-            let (it, copied, end) =
-                (self.progress.entry(place.clone()).or_default(), our_ends[place], ends[place]);
+        for topic_partition in &topic_partitions {
+            let progress = self.progress.entry(topic_partition.clone()).or_default();
+            let copied = our_ends[topic_partition];
+            let end = ends[topic_partition];
             if copied > end {
                 return Err(Refused(format!(
-                    "{place} ends at {end} on the source, but at {copied} on the target; delete the copy, and import it again"
+                    "{topic_partition} ends at {end} on the source, but at {copied} on the target; delete the copy, and import it again"
                 )));
             }
-            if it.source_end != end {
+            if progress.source_end != end {
                 self.last_change = self.source.runtime.now();
             }
-            (it.source_start, it.source_stable, it.source_end, it.copied) =
-                (starts[place], stable[place], end, copied);
-            it.shared_start = it.source_start.max(our_starts[place]);
-            it.verified = it.verified.max(it.shared_start).min(copied);
-            it.dropped.forget_before(it.shared_start);
+            (progress.source_start, progress.source_stable, progress.source_end, progress.copied) =
+                (starts[topic_partition], stable[topic_partition], end, copied);
+            progress.shared_start = progress.source_start.max(our_starts[topic_partition]);
+            progress.verified = progress.verified.max(progress.shared_start).min(copied);
+            progress.dropped.forget_before(progress.shared_start);
             deletions.extend(
-                Some((place, it.source_start.min(copied))).filter(|&(_, start)| start > our_starts[place]),
+                Some((topic_partition, progress.source_start.min(copied)))
+                    .filter(|&(_, start)| start > our_starts[topic_partition]),
             );
         }
         self.delete_before(deletions).await.map_err(Target)
     }
 
-    async fn delete_before(&self, starts: Vec<(&Place, i64)>) -> Result<(), ClusterError> {
-        let partitions = starts
-            .into_iter()
-            .map(|(place, offset)| (place, DeleteRecordsPartition { partition_index: place.index, offset }));
-        for (leader, led) in self.ours.by_leader(partitions)? {
+    async fn delete_before(&self, starts: Vec<(&TopicPartition, i64)>) -> Result<(), ClusterError> {
+        let partitions = starts.into_iter().map(|(topic_partition, offset)| {
+            (topic_partition, DeleteRecordsPartition { partition_index: topic_partition.index, offset })
+        });
+        for (leader, led) in self.target_metadata.by_leader(partitions)? {
             let topics =
                 by_topic(led).map(|(name, partitions)| DeleteRecordsTopic { name, partitions }).collect();
             for topic in self
@@ -167,7 +172,7 @@ impl Import {
                 topic
                     .partitions
                     .iter()
-                    .try_for_each(|it| ClusterError::check(it.error_code, None, action))?;
+                    .try_for_each(|result| ClusterError::check(result.error_code, None, action))?;
             }
         }
         Ok(())
@@ -175,35 +180,41 @@ impl Import {
 
     /// The cut-over itself, for all the topics in one step.
     pub(super) async fn open_topics(&self) -> Result<(), ImportError> {
-        let changes: Vec<Change> = self
-            .ours
+        let changes: Vec<ConfigChange> = self
+            .target_metadata
             .topics
             .iter()
             .map(|topic| (topic.name.clone(), vec![(IMPORT_SOURCE.into(), None)]))
             .collect();
         self.target
-            .retrying(async || self.target.change_settings(Owner::Topic, changes.clone()).await)
+            .retrying(async || self.target.change_settings(ConfigResourceType::Topic, changes.clone()).await)
             .await
             .map_err(Target)
     }
 
     pub(super) async fn check_source_is_unchanged(&self) -> Result<(), ImportError> {
         let look = async || {
-            let places = Vec::from_iter(self.theirs.places());
+            let topic_partitions = Vec::from_iter(self.source_metadata.topic_partitions());
             Ok((
-                self.source.offsets_of(&self.theirs, &places, Position::End).await?,
+                self.source.offsets_of(&self.source_metadata, &topic_partitions, OffsetSpec::Latest).await?,
                 self.find_live_client().await?,
             ))
         };
         let (ends, client) = self.source.retrying(look).await.map_err(|error| {
             Refused(format!("the topics are open, but the last look at the source failed: {error}"))
         })?;
-        match self.progress.iter().find(|(place, it)| ends.get(place) != Some(&it.copied)) {
-            Some((place, it)) => Err(Refused(format!(
-                "the topics are open, but a client wrote to the source meanwhile: {place} has records from offset {} on that were not copied",
-                it.copied
+        match self
+            .progress
+            .iter()
+            .find(|(topic_partition, progress)| ends.get(topic_partition) != Some(&progress.copied))
+        {
+            Some((topic_partition, progress)) => Err(Refused(format!(
+                "the topics are open, but a client wrote to the source meanwhile: {topic_partition} has records from offset {} on that were not copied",
+                progress.copied
             ))),
-            None => client.map_or(Ok(()), |it| Err(Refused(format!("the topics are open, but {it}")))),
+            None => {
+                client.map_or(Ok(()), |client| Err(Refused(format!("the topics are open, but {client}"))))
+            }
         }
     }
 }

@@ -6,13 +6,13 @@ use std::hash::Hasher;
 use siphasher::sip128::{Hasher128, SipHasher13};
 
 use super::ImportError::{Refused, Source, Target};
-use super::{Import, ImportError};
-use crate::client::{ClusterError, Isolation, Stretch};
+use super::{ImportError, Importer};
+use crate::client::{ClusterError, CompletedFetch, IsolationLevel};
 use crate::wire::batch::{Field, Piece};
 
 /// What is compared of a record. They sort by offset.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Digest {
+pub(super) struct RecordDigest {
     pub offset: i64,
     /// Of its time, key, value and headers.
     pub hash: u64,
@@ -21,34 +21,48 @@ pub(super) struct Digest {
     pub is_tombstone: bool,
 }
 
-impl Import {
+impl Importer {
     /// Goes on from where it has got to. Says whether it got any further.
     pub(super) async fn verify(&mut self) -> Result<bool, ImportError> {
-        let positions =
-            self.in_turn(|it| Some(it.verified.max(it.source_start)).filter(|&from| from < it.copied));
-        let theirs =
-            self.source.read(&self.theirs, &positions, Isolation::ReadCommitted, 0).await.map_err(Source)?;
-        let theirs: BTreeMap<_, _> =
-            theirs.iter().filter(|it| it.next > it.from).map(|it| (&it.place, it)).collect();
-        let positions: Vec<_> = theirs.values().map(|it| (it.place.clone(), it.from)).collect();
+        let positions = self.in_turn(|progress| {
+            Some(progress.verified.max(progress.source_start)).filter(|&from| from < progress.copied)
+        });
+        let theirs = self
+            .source
+            .read(&self.source_metadata, &positions, IsolationLevel::ReadCommitted, 0)
+            .await
+            .map_err(Source)?;
+        let theirs: BTreeMap<_, _> = theirs
+            .iter()
+            .filter(|fetched| fetched.next > fetched.from)
+            .map(|fetched| (&fetched.topic_partition, fetched))
+            .collect();
+        let positions: Vec<_> =
+            theirs.values().map(|fetched| (fetched.topic_partition.clone(), fetched.from)).collect();
         let mut has_advanced = false;
-        for ours in
-            self.target.read(&self.ours, &positions, Isolation::ReadCommitted, 0).await.map_err(Target)?
+        for ours in self
+            .target
+            .read(&self.target_metadata, &positions, IsolationLevel::ReadCommitted, 0)
+            .await
+            .map_err(Target)?
         {
-            let (place, theirs) = (&ours.place, theirs[&ours.place]);
+            let topic_partition = &ours.topic_partition;
+            let theirs = theirs[&ours.topic_partition];
             let until = ours.next.min(theirs.next);
-            let (expected, found) =
-                (digests(theirs, until).map_err(Source)?, digests(&ours, until).map_err(Target)?);
-            if let Some(offset) = first_difference(&expected, &found, self.compacted.contains(&place.topic)) {
+            let expected = digests(theirs, until).map_err(Source)?;
+            let found = digests(&ours, until).map_err(Target)?;
+            if let Some(offset) =
+                first_difference(&expected, &found, self.compacted.contains(&topic_partition.topic))
+            {
                 return Err(Refused(format!(
-                    "{place} differs from the source at offset {offset}; delete the copy, and import it again"
+                    "{topic_partition} differs from the source at offset {offset}; delete the copy, and import it again"
                 )));
             }
-            self.progress.entry(place.clone()).and_modify(|it| {
-                it.dropped.note(&expected, &found, theirs.end);
+            self.progress.entry(topic_partition.clone()).and_modify(|progress| {
+                progress.dropped.note(&expected, &found, theirs.end);
                 self.summary.records_verified +=
-                    expected.iter().filter(|record| record.offset >= it.counted).count() as u64;
-                (it.verified, it.counted) = (until, until.max(it.counted));
+                    expected.iter().filter(|record| record.offset >= progress.counted).count() as u64;
+                (progress.verified, progress.counted) = (until, until.max(progress.counted));
             });
             has_advanced |= until > ours.from;
         }
@@ -56,11 +70,12 @@ impl Import {
     }
 
     pub(super) fn check_no_key_is_revived(&self) -> Result<(), ImportError> {
-        let revived =
-            self.progress.iter().find_map(|(place, it)| Some((place, it.dropped.revived(it.verified)?)));
-        revived.map_or(Ok(()), |(place, offset)| {
+        let revived = self.progress.iter().find_map(|(topic_partition, progress)| {
+            Some((topic_partition, progress.dropped.revived(progress.verified)?))
+        });
+        revived.map_or(Ok(()), |(topic_partition, offset)| {
             Err(Refused(format!(
-                "the source has deleted the key at offset {offset} of {place}, and dropped its tombstone before \
+                "the source has deleted the key at offset {offset} of {topic_partition}, and dropped its tombstone before \
                  that was copied; delete the copy, and import it again, with a longer delete.retention.ms on \
                  the source if the import never paused"
             )))
@@ -68,9 +83,10 @@ impl Import {
     }
 }
 
-fn digests(stretch: &Stretch, until: i64) -> Result<Vec<Digest>, ClusterError> {
-    stretch.map_entries(until, |entry| {
-        let (mut hasher, mut key) = (SipHasher13::new(), SipHasher13::new());
+fn digests(fetched: &CompletedFetch, until: i64) -> Result<Vec<RecordDigest>, ClusterError> {
+    fetched.map_entries(until, |entry| {
+        let mut hasher = SipHasher13::new();
+        let mut key = SipHasher13::new();
         let record = entry.read(|piece| {
             match piece {
                 Piece::Size(_, size) => hasher.write(&size.map_or(-1, |size| size as i64).to_be_bytes()),
@@ -81,7 +97,7 @@ fn digests(stretch: &Stretch, until: i64) -> Result<Vec<Digest>, ClusterError> {
             }
         })?;
         hasher.write(&record.timestamp.to_be_bytes());
-        Ok(Digest {
+        Ok(RecordDigest {
             offset: record.offset,
             hash: hasher.finish(),
             key: record.key_size.map(|_| key.finish128().as_u128()),
@@ -91,21 +107,25 @@ fn digests(stretch: &Stretch, until: i64) -> Result<Vec<Digest>, ClusterError> {
 }
 
 /// With `is_compacted` the copy may have more, which the source has dropped since.
-fn first_difference(source: &[Digest], copy: &[Digest], is_compacted: bool) -> Option<i64> {
-    let lacked_by = |these: &[Digest], those: &[Digest]| {
-        these.iter().find(|it| those.binary_search(it).is_err()).map(|it| it.offset)
+fn first_difference(source: &[RecordDigest], copy: &[RecordDigest], is_compacted: bool) -> Option<i64> {
+    let lacked_by = |these: &[RecordDigest], those: &[RecordDigest]| {
+        these.iter().find(|digest| those.binary_search(digest).is_err()).map(|digest| digest.offset)
     };
     lacked_by(source, copy).into_iter().chain(lacked_by(copy, source).filter(|_| !is_compacted)).min()
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{Digest, first_difference};
+    use super::{RecordDigest, first_difference};
 
     #[test]
     fn only_a_compacted_topics_copy_may_have_more_and_none_may_have_less_or_other() {
         let digests = |pairs: &[(i64, u64)]| {
-            Vec::from_iter(pairs.iter().map(|&(offset, hash)| Digest { offset, hash, ..Default::default() }))
+            Vec::from_iter(pairs.iter().map(|&(offset, hash)| RecordDigest {
+                offset,
+                hash,
+                ..Default::default()
+            }))
         };
         let source = [(1, 10), (3, 30)];
         for (copy, differences) in [

@@ -1,25 +1,25 @@
 //! What a report says, in a form that both the terminal and the page can show.
 
-use super::{Report, Series};
+use super::{BenchReport, TargetRuns};
 use crate::text::{counted, grouped, rounded, time_or_dash};
-use crate::tools::bench::cores::Core;
-use crate::tools::bench::latency::{Latencies, Latency, PERCENTILES};
-use crate::tools::bench::outcome::{Figures, Records, Run};
+use crate::tools::bench::cores::CoreUsage;
+use crate::tools::bench::latency::{LatencyHistogram, PERCENTILES, RecordLatencies};
+use crate::tools::bench::outcome::{RecordCounts, RunFigures, RunResult};
 use crate::tools::bench::workload::{Rate, Workload};
 
 #[derive(Default)]
 pub struct Section {
     pub title: String,
     pub facts: Vec<(&'static str, String)>,
-    pub tables: Vec<Table>,
+    pub tables: Vec<ReportTable>,
 }
 
 /// The first row is the header.
-pub type Table = Vec<Vec<String>>;
+pub type ReportTable = Vec<Vec<String>>;
 
 pub const INVALID: &str = "INVALID";
 
-pub fn sections(report: &Report) -> Vec<Section> {
+pub fn sections(report: &BenchReport) -> Vec<Section> {
     let targets = report.targets.iter().map(|series| target(report, series));
     [setting(report)].into_iter().chain(targets).chain(comparison(report)).collect()
 }
@@ -34,16 +34,19 @@ pub fn load(workload: &Workload) -> String {
         0 => format!("for {} s", workload.duration.as_secs_f64()),
         bytes => format!("until a backlog of {} GiB is drained", rounded(bytes as f64 / 2f64.powi(30))),
     };
-    let (size, warm_up) = (counted(workload.record_size, "byte"), workload.warm_up.as_secs_f64());
+    let size = counted(workload.record_size, "byte");
+    let warm_up = workload.warm_up.as_secs_f64();
     format!("{rate} of {size}, {length}, after a warm-up of {warm_up} s")
 }
 
-fn setting(report: &Report) -> Section {
-    let (workload, machine) = (&report.workload, &report.machine);
+fn setting(report: &BenchReport) -> Section {
+    let workload = &report.workload;
+    let machine = &report.machine;
     let mut facts =
         vec![("Load", load(workload)), ("Topics", topics(workload)), ("Producers", producers(workload))];
     facts.extend(workload.topic_settings.iter().map(|(key, value)| ("Setting", format!("{key}={value}"))));
-    let (cpus, memory) = (counted(machine.cpus, "CPU"), rounded(machine.memory_bytes as f64 / 2f64.powi(30)));
+    let cpus = counted(machine.cpus, "CPU");
+    let memory = rounded(machine.memory_bytes as f64 / 2f64.powi(30));
     facts.push(("Machine", format!("{}, {cpus}, {memory} GiB, {}", machine.cpu, machine.kernel)));
     let threads = counted(machine.generator_threads, "thread");
     facts.push(("Generator", format!("millrace {}, {threads}, {}", report.version, report.security)));
@@ -76,19 +79,21 @@ fn topics(workload: &Workload) -> String {
 fn producers(workload: &Workload) -> String {
     let Workload { acks, max_in_flight, compression, keys, .. } = workload;
     let linger = workload.linger.as_micros() as f64 / 1e3;
-    let (batch, idempotent) =
-        (grouped(workload.batch_size as u64), if workload.is_idempotent() { ", idempotent" } else { "" });
+    let batch = grouped(workload.batch_size as u64);
+    let idempotent = if workload.is_idempotent() { ", idempotent" } else { "" };
     format!(
         "acks={acks}{idempotent}, batches to {batch} bytes, linger {linger} ms, {max_in_flight} in flight, codec {compression}, keys {keys}"
     )
 }
 
-fn target(report: &Report, series: &Series) -> Section {
-    let (survey, runs) = (&series.survey, series.counted(report.is_sweep()));
-    let backend = survey.io_backend.as_ref().map(|it| format!(", Millrace on {it}")).unwrap_or_default();
-    let address = format!("{}, {}{backend}", survey.bootstrap.join(","), counted(survey.brokers, "broker"));
+fn target(report: &BenchReport, series: &TargetRuns) -> Section {
+    let info = &series.info;
+    let runs = series.counted(report.is_sweep());
+    let backend =
+        info.io_backend.as_ref().map(|backend| format!(", Millrace on {backend}")).unwrap_or_default();
+    let address = format!("{}, {}{backend}", info.bootstrap.join(","), counted(info.brokers, "broker"));
     let mut section =
-        Section { title: survey.name.clone(), facts: vec![("Address", address)], tables: Vec::new() };
+        Section { title: info.name.clone(), facts: vec![("Address", address)], tables: Vec::new() };
     section.facts.extend(series.runs.last().map(|run| ("Durability", run.durability.clone())));
     if let Some(rate) = series.highest_sustainable_rate {
         let bound =
@@ -101,9 +106,9 @@ fn target(report: &Report, series: &Series) -> Section {
         section.tables.push(latencies(&figures.latency_ns));
     }
     for run in &runs {
-        section
-            .facts
-            .extend(run.drain_seconds.map(|it| ("Backlog", format!("drained in {} s", rounded(it)))));
+        section.facts.extend(
+            run.drain_seconds.map(|seconds| ("Backlog", format!("drained in {} s", rounded(seconds)))),
+        );
         section
             .facts
             .extend(run.cores.chunk_by(|a, b| a.node == b.node).map(|cores| ("Cores", idleness(cores))));
@@ -113,14 +118,14 @@ fn target(report: &Report, series: &Series) -> Section {
     section
 }
 
-fn outcome(workload: &Workload, figures: &Figures) -> Vec<(&'static str, String)> {
+fn outcome(workload: &Workload, figures: &RunFigures) -> Vec<(&'static str, String)> {
     let rate = format!(
         "{} records/s, {} MB/s, in {} requests/s",
         rounded(figures.records_per_second),
         rounded(figures.records_per_second * workload.record_size as f64 / 1e6),
         rounded(figures.requests_per_second)
     );
-    let Records { acknowledged, failed, unanswered, received, repeated, lost, unread } = figures.records;
+    let RecordCounts { acknowledged, failed, unanswered, received, repeated, lost, unread } = figures.records;
     let always = [
         (acknowledged, "acknowledged"),
         (failed, "failed"),
@@ -134,13 +139,14 @@ fn outcome(workload: &Workload, figures: &Figures) -> Vec<(&'static str, String)
     [("Rate", rate), ("Records", records.join(", "))].into_iter().chain(errors(figures)).collect()
 }
 
-fn idleness(cores: &[Core]) -> String {
+fn idleness(cores: &[CoreUsage]) -> String {
     let ratios: Vec<_> = cores.iter().map(|core| format!("{:.0}%", core.idle_ratio * 100.0)).collect();
     format!("node {} was idle {}", cores[0].node, ratios.join(" "))
 }
 
-fn verdicts(runs: &[&Run], last: Option<&Run>) -> Vec<(&'static str, String)> {
-    let reasons: Vec<_> = runs.iter().flat_map(|run| &run.invalid).map(|it| (INVALID, it.clone())).collect();
+fn verdicts(runs: &[&RunResult], last: Option<&RunResult>) -> Vec<(&'static str, String)> {
+    let reasons: Vec<_> =
+        runs.iter().flat_map(|run| &run.invalid).map(|reason| (INVALID, reason.clone())).collect();
     match runs.iter().map(|run| run.generator_busy).reduce(f64::max) {
         None => last.map_or_else(|| vec![(INVALID, "nothing was measured".into())], failed_sweep),
         Some(busy) if reasons.is_empty() => {
@@ -150,63 +156,64 @@ fn verdicts(runs: &[&Run], last: Option<&Run>) -> Vec<(&'static str, String)> {
     }
 }
 
-fn failed_sweep(last: &Run) -> Vec<(&'static str, String)> {
+fn failed_sweep(last: &RunResult) -> Vec<(&'static str, String)> {
     let reasons = last.invalid.iter().map(|reason| ("Last step", reason.clone()));
     let verdict = (INVALID, "no rate was sustained for the whole duration".into());
     [verdict].into_iter().chain(reasons).chain(errors(&last.figures)).collect()
 }
 
-fn errors(figures: &Figures) -> impl Iterator<Item = (&'static str, String)> {
+fn errors(figures: &RunFigures) -> impl Iterator<Item = (&'static str, String)> {
     figures.errors.iter().map(|(error, &count)| ("Errors", format!("{} x {error}", grouped(count))))
 }
 
-fn latencies(latencies: &Latencies) -> Table {
+fn latencies(latencies: &RecordLatencies) -> ReportTable {
     let header =
         ["latency", "samples"].into_iter().chain(PERCENTILES.map(|(name, _)| name)).map(String::from);
-    let row = |(name, latency): (&str, &Latency)| {
+    let row = |(name, latency): (&str, &LatencyHistogram)| {
         let values = PERCENTILES.map(|(_, quantile)| time_or_dash(latency.at(quantile)));
         [name.into(), grouped(latency.0.len())].into_iter().chain(values).collect()
     };
     [header.collect()].into_iter().chain(latencies.named().map(row)).collect()
 }
 
-fn each_run(runs: &[Run]) -> Table {
+fn each_run(runs: &[RunResult]) -> ReportTable {
     let header = ["run", "offered/s", "achieved/s", "publish p50", "p99", "end-to-end p50", "p99", "valid"];
-    let row = |(number, run): (usize, &Run)| {
-        let Latencies { publish, end_to_end, .. } = &run.figures.latency_ns;
+    let row = |(number, run): (usize, &RunResult)| {
+        let RecordLatencies { publish, end_to_end, .. } = &run.figures.latency_ns;
         let rates = [run.offered_rate.map_or("max".into(), grouped), rounded(run.figures.records_per_second)];
         let times =
             [publish.at(0.5), publish.at(0.99), end_to_end.at(0.5), end_to_end.at(0.99)].map(time_or_dash);
         let verdict = run
             .invalid
             .first()
-            .map_or("yes".into(), |it| format!("no: {}", it.split(", ").next().unwrap_or(it)));
+            .map_or("yes".into(), |reason| format!("no: {}", reason.split(", ").next().unwrap_or(reason)));
         [&[number.to_string()][..], &rates, &times, &[verdict]].concat()
     };
     [header.map(String::from).into()].into_iter().chain((1..).zip(runs).map(row)).collect()
 }
 
 /// Each target's figures, and those of the others over the first's.
-fn comparison(report: &Report) -> Option<Section> {
+fn comparison(report: &BenchReport) -> Option<Section> {
     let measured: Vec<_> =
-        report.targets.iter().filter_map(|it| Some((&it.survey.name, it.summary.as_ref()?))).collect();
+        report.targets.iter().filter_map(|runs| Some((&runs.info.name, runs.summary.as_ref()?))).collect();
     let [(first, _), others @ ..] = &measured[..] else { return None };
     let ratios = others.iter().map(|(name, _)| format!("{name} / {first}"));
-    let header = [String::new()].into_iter().chain(measured.iter().map(|it| it.0.clone())).chain(ratios);
-    let row = |title: String, read: &dyn Fn(&Figures) -> Option<f64>, show: fn(f64) -> String| {
+    let header =
+        [String::new()].into_iter().chain(measured.iter().map(|target| target.0.clone())).chain(ratios);
+    let row = |title: String, read: &dyn Fn(&RunFigures) -> Option<f64>, show: fn(f64) -> String| {
         let values: Vec<_> = measured.iter().map(|(_, figures)| read(figures)).collect();
         let ratios =
-            values[1..].iter().map(|&value| Some(rounded(value? / values[0].filter(|&it| it > 0.0)?)));
+            values[1..].iter().map(|&value| Some(rounded(value? / values[0].filter(|&base| base > 0.0)?)));
         let cells =
-            values.iter().map(|value| value.map(show)).chain(ratios).map(|it| it.unwrap_or("-".into()));
+            values.iter().map(|value| value.map(show)).chain(ratios).map(|cell| cell.unwrap_or("-".into()));
         [title].into_iter().chain(cells).collect::<Vec<_>>()
     };
     let mut table =
         vec![header.collect(), row("records/s".into(), &|it| Some(it.records_per_second), rounded)];
     for (kind, (name, _)) in measured[0].1.latency_ns.named().into_iter().enumerate().take(2) {
         for (percentile, quantile) in PERCENTILES {
-            let read = |it: &Figures| Some(it.latency_ns.named()[kind].1.at(quantile)? as f64);
-            table.push(row(format!("{name} {percentile}"), &read, |it| crate::text::time(it as u64)));
+            let read = |figures: &RunFigures| Some(figures.latency_ns.named()[kind].1.at(quantile)? as f64);
+            table.push(row(format!("{name} {percentile}"), &read, |nanos| crate::text::time(nanos as u64)));
         }
     }
     let facts =

@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::fmt::{self, Write};
 
-use super::content::{INVALID, Section, Table};
+use super::content::{INVALID, ReportTable, Section};
 use super::plot::{Plot, colour};
 
 const HEAD: &str = concat!(
@@ -16,7 +16,7 @@ const HEAD: &str = concat!(
 pub fn render(name: &str, sections: &[Section], plots: &[Plot]) -> Result<String, Box<dyn Error>> {
     let mut page =
         format!("{HEAD}<title>millrace bench: {}</title>\n<h1>millrace bench</h1>\n", escaped(name));
-    sections.iter().try_for_each(|it| section(&mut page, it))?;
+    sections.iter().try_for_each(|content| section(&mut page, content))?;
     page += "<h2>Plots</h2>\n";
     for plot in plots.iter().filter(|plot| !plot.lines.is_empty()) {
         writeln!(page, "<figure><figcaption>{}</figcaption><ul>", escaped(&plot.title))?;
@@ -40,10 +40,10 @@ fn section(page: &mut String, section: &Section) -> fmt::Result {
         writeln!(page, "<dt{class}>{label}</dt><dd>{}</dd>", escaped(fact))?;
     }
     writeln!(page, "</dl>")?;
-    section.tables.iter().try_for_each(|it| table(page, it))
+    section.tables.iter().try_for_each(|rows| table(page, rows))
 }
 
-fn table(page: &mut String, table: &Table) -> fmt::Result {
+fn table(page: &mut String, table: &ReportTable) -> fmt::Result {
     writeln!(page, "<div class=\"table\"><table>")?;
     for (index, row) in table.iter().enumerate() {
         let tag = if index == 0 { "th" } else { "td" };

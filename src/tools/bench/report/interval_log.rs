@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use hdrhistogram::serialization::V2DeflateSerializer;
 use hdrhistogram::serialization::interval_log::{IntervalLogWriterBuilder, Tag};
 
-use crate::tools::bench::latency::Latencies;
+use crate::tools::bench::latency::RecordLatencies;
 
 const IN_MEMORY: &str = "writing to memory cannot fail";
 
@@ -14,7 +14,8 @@ pub struct IntervalLog(Vec<u8>);
 
 impl IntervalLog {
     pub fn new(started: SystemTime) -> Self {
-        let (mut text, mut header) = (Vec::new(), IntervalLogWriterBuilder::new());
+        let mut text = Vec::new();
+        let mut header = IntervalLogWriterBuilder::new();
         header
             .add_comment("[Histogram log format version 1.3]")
             .with_start_time(started)
@@ -23,8 +24,9 @@ impl IntervalLog {
         Self(text)
     }
 
-    pub fn add(&mut self, interval: Range<Duration>, latencies: &Latencies) {
-        let (mut builder, mut serializer) = (IntervalLogWriterBuilder::new(), V2DeflateSerializer::new());
+    pub fn add(&mut self, interval: Range<Duration>, latencies: &RecordLatencies) {
+        let mut builder = IntervalLogWriterBuilder::new();
+        let mut serializer = V2DeflateSerializer::new();
         builder.with_max_value_divisor(1e6);
         let mut lines = builder.begin_log_with(&mut self.0, &mut serializer).expect(IN_MEMORY);
         for (name, latency) in latencies.named() {

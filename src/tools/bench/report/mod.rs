@@ -15,45 +15,45 @@ use std::path::Path;
 use serde::Serialize;
 
 pub use self::interval_log::IntervalLog;
-pub use self::progress::Progress;
+pub use self::progress::ProgressPrinter;
 pub use crate::text::{grouped, say, time};
 
-use super::Plan;
-use super::host::Host;
-use super::outcome::{Figures, Run};
-use super::target::Survey;
+use super::BenchPlan;
+use super::host::HostInfo;
+use super::outcome::{RunFigures, RunResult};
+use super::target::TargetInfo;
 use super::workload::{Rate, Workload};
 
 #[derive(Debug, Serialize)]
-pub struct Report {
+pub struct BenchReport {
     /// Of Millrace, which is also the client.
     version: &'static str,
     pub interrupted: bool,
     /// Why the benchmark stopped early, if it has figures all the same.
     pub failure: Option<String>,
-    machine: Host,
+    machine: HostInfo,
     security: String,
     workload: Workload,
-    pub(super) targets: Vec<Series>,
+    pub(super) targets: Vec<TargetRuns>,
 }
 
 /// The runs against one target.
 #[derive(Debug, Serialize)]
-pub(super) struct Series {
+pub(super) struct TargetRuns {
     #[serde(flatten)]
-    pub survey: Survey,
+    pub info: TargetInfo,
     /// Only a sweep has one.
     highest_sustainable_rate: Option<u64>,
     /// The place of the run at that rate.
     #[serde(skip)]
     best: Option<usize>,
     /// All the rounds together, or a sweep's run at that rate.
-    summary: Option<Figures>,
-    pub runs: Vec<Run>,
+    summary: Option<RunFigures>,
+    pub runs: Vec<RunResult>,
 }
 
-impl Report {
-    pub(super) fn new(machine: Host, plan: &Plan) -> Self {
+impl BenchReport {
+    pub(super) fn new(machine: HostInfo, plan: &BenchPlan) -> Self {
         Self {
             version: env!("CARGO_PKG_VERSION"),
             interrupted: false,
@@ -66,15 +66,18 @@ impl Report {
     }
 
     pub(super) fn finish(mut self, interrupted: bool) -> Result<Self, Box<dyn Error>> {
-        if let Some(failure) = self.failure.take_if(|_| self.targets.iter().all(|it| it.runs.is_empty())) {
+        if let Some(failure) =
+            self.failure.take_if(|_| self.targets.iter().all(|target| target.runs.is_empty()))
+        {
             return Err(failure.into());
         }
-        let (is_sweep, seconds) = (self.is_sweep(), self.workload.duration.as_secs_f64());
+        let is_sweep = self.is_sweep();
+        let seconds = self.workload.duration.as_secs_f64();
         for series in &mut self.targets {
             series.best = series.find_best(seconds).filter(|_| is_sweep);
             series.highest_sustainable_rate = series.best.and_then(|best| series.runs[best].offered_rate);
             let counted = series.counted(is_sweep);
-            let merged = counted.iter().fold(Figures::default(), |all, run| all.merge(&run.figures));
+            let merged = counted.iter().fold(RunFigures::default(), |all, run| all.merge(&run.figures));
             series.summary = (!counted.is_empty()).then_some(merged);
         }
         Ok(Self { interrupted, ..self })
@@ -82,9 +85,9 @@ impl Report {
 
     /// A sweep is meant to have invalid runs, so one valid run for each target will do.
     pub fn is_valid(&self) -> bool {
-        self.targets
-            .iter()
-            .all(|it| it.summary.is_some() && it.counted(self.is_sweep()).iter().all(|it| it.is_valid()))
+        self.targets.iter().all(|target| {
+            target.summary.is_some() && target.counted(self.is_sweep()).iter().all(|run| run.is_valid())
+        })
     }
 
     pub fn to_text(&self) -> String {
@@ -104,7 +107,7 @@ impl Report {
         write("result.json", self.to_json().as_bytes())?;
         for series in &self.targets {
             for (number, run) in (1..).zip(&series.runs) {
-                write(&format!("{}-{number}.hlog", series.survey.name.replace(':', "_")), &run.interval_log)?;
+                write(&format!("{}-{number}.hlog", series.info.name.replace(':', "_")), &run.interval_log)?;
             }
         }
         let page = html::render(&self.workload.name, &content::sections(self), &plots::all(self))?;
@@ -116,13 +119,13 @@ impl Report {
     }
 }
 
-impl Series {
-    pub fn new(survey: Survey) -> Self {
-        Self { survey, highest_sustainable_rate: None, best: None, summary: None, runs: Vec::new() }
+impl TargetRuns {
+    pub fn new(info: TargetInfo) -> Self {
+        Self { info, highest_sustainable_rate: None, best: None, summary: None, runs: Vec::new() }
     }
 
     /// The runs that the summary is of.
-    fn counted(&self, is_sweep: bool) -> Vec<&Run> {
+    fn counted(&self, is_sweep: bool) -> Vec<&RunResult> {
         if is_sweep {
             self.best.iter().map(|&best| &self.runs[best]).collect()
         } else {
@@ -133,9 +136,12 @@ impl Series {
     /// The fastest run of full length, at a rate that no run has missed.
     fn find_best(&self, seconds: f64) -> Option<usize> {
         let missed = self.lowest_missed_rate().unwrap_or(u64::MAX);
-        let counts =
-            |run: &Run| !run.interrupted && run.planned_seconds == seconds && run.offered_rate < Some(missed);
-        (0..self.runs.len()).filter(|&it| counts(&self.runs[it])).max_by_key(|&it| self.runs[it].offered_rate)
+        let counts = |run: &RunResult| {
+            !run.interrupted && run.planned_seconds == seconds && run.offered_rate < Some(missed)
+        };
+        (0..self.runs.len())
+            .filter(|&index| counts(&self.runs[index]))
+            .max_by_key(|&index| self.runs[index].offered_rate)
     }
 
     fn lowest_missed_rate(&self) -> Option<u64> {

@@ -22,10 +22,10 @@ pub struct Plot {
     pub title: String,
     pub x: (Scale, &'static str),
     pub y: Scale,
-    pub lines: Vec<Line>,
+    pub lines: Vec<PlotLine>,
 }
 
-pub struct Line {
+pub struct PlotLine {
     pub name: String,
     pub points: Vec<(f64, f64)>,
 }
@@ -61,8 +61,8 @@ impl Plot {
     fn draw(&self, svg: &mut String) -> Result<(), Box<dyn Error>> {
         let scaled = |&(x, y): &(f64, f64)| (self.x.0.apply(x), self.y.apply(y));
         let points = || self.lines.iter().flat_map(|line| &line.points).map(scaled);
-        let (x, y) =
-            (Axis::over(self.x.0, points().map(|it| it.0)), Axis::over(self.y, points().map(|it| it.1)));
+        let x = Axis::over(self.x.0, points().map(|point| point.0));
+        let y = Axis::over(self.y, points().map(|point| point.1));
         let area = SVGBackend::with_string(svg, SIZE).into_drawing_area();
         let mut frame = ChartBuilder::on(&area);
         frame.margin(12).margin_right(40).x_label_area_size(46).y_label_area_size(76);
@@ -92,7 +92,8 @@ impl Scale {
 
 impl Axis {
     fn over(scale: Scale, values: impl Iterator<Item = f64>) -> Self {
-        let (low, high) = values.fold((f64::MAX, 0.0f64), |(low, high), it| (low.min(it), high.max(it)));
+        let (low, high) =
+            values.fold((f64::MAX, 0.0f64), |(low, high), value| (low.min(value), high.max(value)));
         let range = match scale {
             Scale::Linear => 0.0..(high * 1.03).max(1.0),
             Scale::Nines => 0.0..high.max(1.0),
@@ -115,7 +116,7 @@ impl Ranged for Axis {
         let steps: &[f64] =
             if self.scale != Scale::Nines && end - start <= 3.0 { &[1.0, 2.0, 5.0] } else { &[1.0] };
         let decades = (start as i32..=end as i32)
-            .flat_map(|it| steps.iter().map(move |step| f64::from(it) + step.log10()));
+            .flat_map(|decade| steps.iter().map(move |step| f64::from(decade) + step.log10()));
         match self.scale {
             Scale::Linear => RangedCoordf64::from(self.range()).key_points(12),
             _ => decades.filter(|&point| point <= end).collect(),

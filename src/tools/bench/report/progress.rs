@@ -4,16 +4,16 @@ use std::fmt::Display;
 
 use super::content::load;
 use crate::text::{grouped, say, time_or_dash};
-use crate::tools::bench::latency::Summary;
-use crate::tools::bench::outcome::{Interval, Run};
+use crate::tools::bench::latency::LatencySummary;
+use crate::tools::bench::outcome::{Interval, RunResult};
 use crate::tools::bench::workload::Workload;
 
-pub struct Progress {
+pub struct ProgressPrinter {
     target: String,
     is_shown: bool,
 }
 
-impl Progress {
+impl ProgressPrinter {
     pub fn new(target: &str, is_shown: bool) -> Self {
         Self { target: target.into(), is_shown }
     }
@@ -27,7 +27,8 @@ impl Progress {
     }
 
     pub fn show(&self, interval: &Interval, errors: u64) {
-        let p99 = |summary: Option<Summary>| time_or_dash(summary.and_then(|it| it.get("p99")));
+        let p99 =
+            |summary: Option<LatencySummary>| time_or_dash(summary.and_then(|summary| summary.get("p99")));
         self.row([
             format!("{:.1} s", interval.end_seconds),
             grouped(interval.records_per_second.round() as u64),
@@ -39,7 +40,7 @@ impl Progress {
         ]);
     }
 
-    pub fn conclude(&self, run: &Run) {
+    pub fn conclude(&self, run: &RunResult) {
         run.invalid.iter().for_each(|reason| self.say(format_args!("invalid: {reason}")));
         self.say("");
     }

@@ -8,14 +8,14 @@ use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use self::topics::Topics;
-use super::backlog::Backlog;
-use super::cores::{self, Core, Readings};
-use super::load::{Crew, Flag, Job, Nanos, nanos};
-use super::outcome::{Figures, Run};
-use super::report::Progress;
-use super::target::Survey;
+use super::backlog::BacklogPhase;
+use super::cores::{self, CoreReadings, CoreUsage};
+use super::generator::{Flag, LoadJob, Nanos, WorkerPool, nanos};
+use super::intervals::{IntervalCollector, JobSnapshot};
+use super::outcome::{RunFigures, RunResult};
+use super::report::ProgressPrinter;
+use super::target::TargetInfo;
 use super::verdict::{self, Evidence};
-use super::watch::{Mark, Watch};
 use super::workload::Workload;
 use crate::client::Cluster;
 use crate::runtime::TaskQueue;
@@ -29,50 +29,55 @@ const QUIET: Duration = Duration::from_secs(10);
 const GRACE: Duration = Duration::from_secs(60);
 const INTERRUPTED_GRACE: Duration = Duration::from_secs(1);
 /// A step of a sweep is given up once it is this far behind.
-const HOPELESS: Duration = Duration::from_secs(3);
+const GIVE_UP_LAG: Duration = Duration::from_secs(3);
 
 pub struct Trial<'a> {
     pub cluster: Cluster,
-    pub survey: &'a Survey,
+    pub info: &'a TargetInfo,
     pub workload: &'a Workload,
     pub gives_up_early: bool,
     pub interrupted: &'a Flag,
-    pub progress: Progress,
+    pub progress: ProgressPrinter,
 }
 
 /// The measured part of a run.
-struct Stretch {
-    watch: Watch,
-    last: Mark,
-    backlog: Backlog,
-    cores: Vec<Core>,
+struct Measurement {
+    collector: IntervalCollector,
+    last: JobSnapshot,
+    backlog: BacklogPhase,
+    cores: Vec<CoreUsage>,
     was_given_up: bool,
 }
 
 impl Trial<'_> {
     /// `None` if it was interrupted before anything was measured.
-    pub async fn run(self, crew: &mut Crew) -> Result<Option<Run>, Box<dyn Error>> {
+    pub async fn run(self, pool: &mut WorkerPool) -> Result<Option<RunResult>, Box<dyn Error>> {
         self.progress.announce(self.workload);
-        let mut topics = Topics::new(&self.cluster, self.workload, self.survey.brokers);
-        let run = self.run_on(&mut topics, crew).await;
+        let mut topics = Topics::new(&self.cluster, self.workload, self.info.brokers);
+        let run = self.run_on(&mut topics, pool).await;
         topics.remove().await;
         run
     }
 
-    async fn run_on(&self, topics: &mut Topics<'_>, crew: &mut Crew) -> Result<Option<Run>, Box<dyn Error>> {
-        let Some(layout) = topics.create(self.interrupted).await? else { return Ok(None) };
-        let durability = topics.durability(&layout).await;
-        let job = Arc::new(Job::new(self.workload, self.cluster.access.clone(), layout, crew.threads()));
-        crew.assign(&job);
-        let stretch = self.drive(&job).await;
-        job.dismiss();
-        let Some(stretch) = stretch? else { return Ok(None) };
-        let run = self.sum_up(&job, stretch, durability).await;
+    async fn run_on(
+        &self,
+        topics: &mut Topics<'_>,
+        pool: &mut WorkerPool,
+    ) -> Result<Option<RunResult>, Box<dyn Error>> {
+        let Some(metadata) = topics.create(self.interrupted).await? else { return Ok(None) };
+        let durability = topics.durability(&metadata).await;
+        let job =
+            Arc::new(LoadJob::new(self.workload, self.cluster.config.clone(), metadata, pool.threads()));
+        pool.assign(&job);
+        let measurement = self.drive(&job).await;
+        job.close();
+        let Some(measurement) = measurement? else { return Ok(None) };
+        let run = self.sum_up(&job, measurement, durability).await;
         self.progress.conclude(&run);
         Ok(Some(run))
     }
 
-    async fn drive(&self, job: &Job) -> Result<Option<Stretch>, String> {
+    async fn drive(&self, job: &LoadJob) -> Result<Option<Measurement>, String> {
         self.await_clients(job).await?;
         job.begin();
         let warm_up = nanos(self.workload.warm_up);
@@ -82,18 +87,18 @@ impl Trial<'_> {
         if self.interrupted.is_raised() {
             return Ok(None);
         }
-        let mut stretch = self.measure(job).await;
+        let mut measurement = self.measure(job).await;
         self.await_answers(job).await;
-        self.progress.show(stretch.watch.collect(job, stretch.last), job.counts().errors);
-        Ok(Some(stretch))
+        self.progress.show(measurement.collector.collect(job, measurement.last), job.counts().errors);
+        Ok(Some(measurement))
     }
 
-    async fn await_clients(&self, job: &Job) -> Result<(), String> {
-        let (runtime, clients) =
-            (&self.cluster.runtime, self.workload.all_producers() + self.workload.all_consumers());
+    async fn await_clients(&self, job: &LoadJob) -> Result<(), String> {
+        let runtime = &self.cluster.runtime;
+        let clients = self.workload.all_producers() + self.workload.all_consumers();
         let deadline = runtime.now() + READY_TIMEOUT;
         while job.counts().ready_clients < clients && !self.interrupted.is_raised() {
-            if let Some(failure) = job.desks().find_map(|desk| desk.failure.clone()) {
+            if let Some(failure) = job.all_stats().find_map(|stats| stats.failure.clone()) {
                 return Err(failure);
             }
             if runtime.now() > deadline {
@@ -104,40 +109,46 @@ impl Trial<'_> {
         Ok(())
     }
 
-    async fn measure(&self, job: &Job) -> Stretch {
-        let (mut watch, mut backlog, mut was_given_up) = (Watch::begin(job), Backlog::default(), false);
+    async fn measure(&self, job: &LoadJob) -> Measurement {
+        let mut collector = IntervalCollector::begin(job);
+        let mut backlog = BacklogPhase::default();
+        let mut was_given_up = false;
         let cores_before = self.read_cores();
         let last = loop {
-            self.tick(job, watch.next_collection(job).min(job.end())).await;
-            let mark = Mark::now(job);
-            backlog.steer(job, mark.backlog);
-            was_given_up |= self.is_hopeless(&mark);
+            self.tick(job, collector.next_collection(job).min(job.end())).await;
+            let mark = JobSnapshot::now(job);
+            backlog.advance(job, mark.backlog);
+            was_given_up |= self.is_too_far_behind(&mark);
             if mark.time >= job.end() || was_given_up || self.interrupted.is_raised() {
                 break mark;
             }
-            if mark.time >= watch.next_collection(job) {
-                self.progress.show(watch.collect(job, mark), mark.counts.errors);
+            if mark.time >= collector.next_collection(job) {
+                self.progress.show(collector.collect(job, mark), mark.counts.errors);
             }
         };
         job.end_now();
         job.consumers_resumed.raise();
         let cores_after = self.read_cores();
         let cores = cores::between(&cores_before.await, &cores_after.await);
-        Stretch { watch, last, backlog, cores, was_given_up }
+        Measurement { collector, last, backlog, cores, was_given_up }
     }
 
-    fn is_hopeless(&self, mark: &Mark) -> bool {
-        let limit = self.workload.records_in(HOPELESS + self.workload.linger);
-        self.gives_up_early && (mark.behind > limit || mark.backlog > limit * self.workload.readings() as u64)
+    fn is_too_far_behind(&self, mark: &JobSnapshot) -> bool {
+        let limit = self.workload.records_in(GIVE_UP_LAG + self.workload.linger);
+        self.gives_up_early
+            && (mark.behind > limit || mark.backlog > limit * self.workload.reads_per_record() as u64)
     }
 
     /// The slowest records are answered last, so leaving without them would flatter the broker.
-    async fn await_answers(&self, job: &Job) {
-        let (ended, mut progressed, mut done) = (job.now(), job.now(), 0);
+    async fn await_answers(&self, job: &LoadJob) {
+        let ended = job.now();
+        let mut progressed = job.now();
+        let mut done = 0;
         loop {
-            let (time, counts) = (job.now(), job.counts());
+            let time = job.now();
+            let counts = job.counts();
             let is_sent = counts.finished_producers == self.workload.all_producers();
-            let is_read = counts.received >= counts.acknowledged * self.workload.readings() as u64;
+            let is_read = counts.received >= counts.acknowledged * self.workload.reads_per_record() as u64;
             if is_sent && counts.answered() == counts.sent && is_read {
                 return;
             }
@@ -146,7 +157,7 @@ impl Trial<'_> {
             }
             let grace = match () {
                 () if self.interrupted.is_raised() => INTERRUPTED_GRACE,
-                () if self.gives_up_early => HOPELESS + self.workload.linger,
+                () if self.gives_up_early => GIVE_UP_LAG + self.workload.linger,
                 () => GRACE,
             };
             if time - ended > nanos(grace) || time - progressed > nanos(QUIET) {
@@ -156,29 +167,35 @@ impl Trial<'_> {
         }
     }
 
-    async fn sum_up(&self, job: &Job, stretch: Stretch, durability: String) -> Run {
-        let Stretch { watch, last, backlog, cores, was_given_up } = stretch;
-        let (first, records) = (watch.first, audit::records(&self.cluster, job).await);
-        let busy = job.desks().map(|desk| desk.busy.as_secs_f64() / desk.watched.as_secs_f64().max(1e-9));
+    async fn sum_up(&self, job: &LoadJob, measurement: Measurement, durability: String) -> RunResult {
+        let Measurement { collector, last, backlog, cores, was_given_up } = measurement;
+        let first = collector.first;
+        let records = audit::records(&self.cluster, job).await;
+        let busy =
+            job.all_stats().map(|stats| stats.busy.as_secs_f64() / stats.watched.as_secs_f64().max(1e-9));
         let evidence = Evidence {
             due: last.due - first.due,
             fell_behind: last.behind.saturating_sub(first.behind),
             backlog_growth: last.backlog.saturating_sub(first.backlog),
             backlog,
             generator_busy: busy.fold(0.0, f64::max),
-            tails: watch.latencies.lateness.at(0.99).zip(watch.latencies.publish.at(0.99)),
+            tails: collector.latencies.lateness.at(0.99).zip(collector.latencies.publish.at(0.99)),
             shrunken_logs: job.counts().shrunken_logs,
             was_given_up,
             was_interrupted: self.interrupted.is_raised(),
         };
-        Run {
+        RunResult {
             offered_rate: self.workload.rate.fixed(),
-            started_unix_seconds: watch.started.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64(),
-            figures: Figures {
+            started_unix_seconds: collector
+                .started
+                .duration_since(UNIX_EPOCH)
+                .unwrap_or_default()
+                .as_secs_f64(),
+            figures: RunFigures {
                 seconds: last.seconds_since(&first),
                 records_per_second: last.rate_since(&first, |counts| counts.acknowledged),
                 requests_per_second: last.rate_since(&first, |counts| counts.requests),
-                latency_ns: watch.latencies,
+                latency_ns: collector.latencies,
                 records,
                 errors: audit::errors(job),
             },
@@ -189,21 +206,22 @@ impl Trial<'_> {
             drain_seconds: backlog.drain_seconds(),
             cores,
             invalid: verdict::judge(self.workload, &evidence, &records),
-            intervals: watch.intervals,
-            interval_log: watch.log.into_bytes(),
+            intervals: collector.intervals,
+            interval_log: collector.log.into_bytes(),
         }
     }
 
     /// Starts at once, in a task of its own, so that a slow node delays no interval.
-    fn read_cores(&self) -> impl Future<Output = Readings> {
-        let (runtime, survey) = (self.cluster.runtime.clone(), self.survey.clone());
+    fn read_cores(&self) -> impl Future<Output = CoreReadings> {
+        let runtime = self.cluster.runtime.clone();
+        let info = self.info.clone();
         let (sender, readings) = oneshot::channel();
-        let read = async move { drop(sender.send(cores::read(&*runtime, &survey).await)) };
+        let read = async move { drop(sender.send(cores::read(&*runtime, &info).await)) };
         self.cluster.runtime.spawn(TaskQueue::Requests, read);
         async { readings.await.unwrap_or_default() }
     }
 
-    async fn tick(&self, job: &Job, at_the_latest: Nanos) {
+    async fn tick(&self, job: &LoadJob, at_the_latest: Nanos) {
         self.cluster.runtime.sleep_until(job.instant(at_the_latest.min(job.now() + nanos(TICK)))).await;
     }
 }

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::client::{Cluster, ClusterError, Layout, NewTopic, Position};
+use crate::client::{Cluster, ClusterError, ClusterMetadata, NewTopic, OffsetSpec};
 use crate::config::Overrides;
-use crate::tools::bench::load::Flag;
+use crate::tools::bench::generator::Flag;
 use crate::tools::bench::report::say;
 use crate::tools::bench::workload::{Acks, Workload};
 use crate::wire::{ErrorCode, Str};
@@ -27,8 +27,9 @@ impl<'a> Topics<'a> {
     }
 
     /// Waits until every partition serves. `None` if that was interrupted.
-    pub async fn create(&mut self, interrupted: &Flag) -> Result<Option<Layout>, ClusterError> {
-        let (runtime, workload) = (&self.cluster.runtime, self.workload);
+    pub async fn create(&mut self, interrupted: &Flag) -> Result<Option<ClusterMetadata>, ClusterError> {
+        let runtime = &self.cluster.runtime;
+        let workload = self.workload;
         let prefix = format!("millrace-bench-{:012x}", runtime.random() >> 16);
         for index in (0..workload.topics).take_while(|_| !interrupted.is_raised()) {
             self.create_one(format!("{prefix}-{index}").into()).await?;
@@ -36,7 +37,7 @@ impl<'a> Topics<'a> {
         let deadline = runtime.now() + START_TIMEOUT;
         while !interrupted.is_raised() {
             match self.serving().await {
-                Err(error) if error.is_passing() && runtime.now() < deadline => runtime.sleep(RETRY).await,
+                Err(error) if error.is_retriable() && runtime.now() < deadline => runtime.sleep(RETRY).await,
                 outcome => return outcome.map(Some),
             }
         }
@@ -53,10 +54,11 @@ impl<'a> Topics<'a> {
     }
 
     /// What an acknowledgement promises.
-    pub async fn durability(&self, layout: &Layout) -> String {
-        let topic = &layout.topics[0];
-        let (id, acks) = (topic.leader(0), self.workload.acks);
-        let Ok(leader) = layout.endpoint(id) else { return durability(acks, topic.replicas, None) };
+    pub async fn durability(&self, metadata: &ClusterMetadata) -> String {
+        let topic = &metadata.topics[0];
+        let id = topic.leader(0);
+        let acks = self.workload.acks;
+        let Ok(leader) = metadata.endpoint(id) else { return durability(acks, topic.replicas, None) };
         let mut settings = self.cluster.topic_settings(leader, &topic.name).await.ok();
         if let Some(settings) = &mut settings {
             settings.extend(self.cluster.broker_settings(leader, id).await.unwrap_or_default());
@@ -65,7 +67,8 @@ impl<'a> Topics<'a> {
     }
 
     async fn create_one(&mut self, name: Str) -> Result<(), ClusterError> {
-        let (partitions, settings) = (self.workload.partitions as i32, &self.workload.topic_settings);
+        let partitions = self.workload.partitions as i32;
+        let settings = &self.workload.topic_settings;
         let topic = NewTopic { name: &name, partitions, replicas: self.replicas, settings };
         let outcome = self.cluster.create_topic(&topic).await;
         if !matches!(outcome, Err(ClusterError::Refused { code, .. }) if code != ErrorCode::RequestTimedOut) {
@@ -74,13 +77,13 @@ impl<'a> Topics<'a> {
         outcome
     }
 
-    async fn serving(&self) -> Result<Layout, ClusterError> {
-        let layout = self.cluster.layout(&self.names).await?;
-        for topic in &layout.topics {
+    async fn serving(&self) -> Result<ClusterMetadata, ClusterError> {
+        let metadata = self.cluster.metadata(&self.names).await?;
+        for topic in &metadata.topics {
             let partitions = 0..self.workload.partitions;
-            self.cluster.offsets(&layout, topic, partitions, Position::End).await?;
+            self.cluster.offsets(&metadata, topic, partitions, OffsetSpec::Latest).await?;
         }
-        Ok(layout)
+        Ok(metadata)
     }
 }
 
@@ -91,8 +94,9 @@ fn durability(acks: Acks, replicas: usize, settings: Option<&Overrides>) -> Stri
         (_, Some(least)) if acks == Acks::All => format!("{replicas} replicas, at least {least} in sync"),
         _ => format!("{replicas} replicas"),
     };
-    let syncs_alone =
-        settings.and_then(|it| it.get("millrace.sync.lone.replica")).is_some_and(|it| it == "true");
+    let syncs_alone = settings
+        .and_then(|settings| settings.get("millrace.sync.lone.replica"))
+        .is_some_and(|value| value == "true");
     let syncs = match (number("flush.messages"), number("flush.ms")) {
         _ if syncs_alone && replicas == 1 && acks == Acks::All => "fsync before each acknowledgement".into(),
         (Some(1), _) => "fsync before each acknowledgement".into(),

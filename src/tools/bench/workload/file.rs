@@ -9,36 +9,36 @@ use yaml_rust2::parser::{Event, Parser};
 use yaml_rust2::scanner::TScalarStyle;
 
 use super::settings::boolean;
-use super::{Settable, Workload};
+use super::{Workload, WorkloadSetting};
 use crate::config::{decode_text, nearest, parse_properties, quote, suggestion};
 
 const LARGEST_FILE: usize = 1 << 20;
 
 /// A field, what it sets, and the unit that its number lacks.
-const PLAIN: &[(&str, Settable, &str)] = &[
-    ("name", Settable::Name, ""),
-    ("topics", Settable::Topics, ""),
-    ("partitionsPerTopic", Settable::Partitions, ""),
-    ("producersPerTopic", Settable::Producers, ""),
-    ("subscriptionsPerTopic", Settable::Subscriptions, ""),
-    ("consumerPerSubscription", Settable::Consumers, ""),
-    ("messageSize", Settable::RecordSize, ""),
-    ("randomBytesRatio", Settable::RandomRatio, ""),
-    ("randomizedPayloadPoolSize", Settable::PoolSize, ""),
-    ("keyDistributor", Settable::Keys, ""),
-    ("producerRate", Settable::Rate, ""),
-    ("consumerBacklogSizeGB", Settable::BacklogGib, ""),
-    ("backlogDrainRatio", Settable::DrainRatio, ""),
-    ("testDurationMinutes", Settable::Duration, "m"),
-    ("warmupDurationMinutes", Settable::WarmUp, "m"),
-    ("sampleRateMillis", Settable::Interval, "ms"),
-    ("logIntervalMillis", Settable::Interval, "ms"),
-    ("replicationFactor", Settable::ReplicationFactor, ""),
+const PLAIN: &[(&str, WorkloadSetting, &str)] = &[
+    ("name", WorkloadSetting::Name, ""),
+    ("topics", WorkloadSetting::Topics, ""),
+    ("partitionsPerTopic", WorkloadSetting::Partitions, ""),
+    ("producersPerTopic", WorkloadSetting::Producers, ""),
+    ("subscriptionsPerTopic", WorkloadSetting::Subscriptions, ""),
+    ("consumerPerSubscription", WorkloadSetting::Consumers, ""),
+    ("messageSize", WorkloadSetting::RecordSize, ""),
+    ("randomBytesRatio", WorkloadSetting::RandomRatio, ""),
+    ("randomizedPayloadPoolSize", WorkloadSetting::PoolSize, ""),
+    ("keyDistributor", WorkloadSetting::Keys, ""),
+    ("producerRate", WorkloadSetting::Rate, ""),
+    ("consumerBacklogSizeGB", WorkloadSetting::BacklogGib, ""),
+    ("backlogDrainRatio", WorkloadSetting::DrainRatio, ""),
+    ("testDurationMinutes", WorkloadSetting::Duration, "m"),
+    ("warmupDurationMinutes", WorkloadSetting::WarmUp, "m"),
+    ("sampleRateMillis", WorkloadSetting::Interval, "ms"),
+    ("logIntervalMillis", WorkloadSetting::Interval, "ms"),
+    ("replicationFactor", WorkloadSetting::ReplicationFactor, ""),
 ];
 const OTHERS: [&str; 4] = ["payloadFile", "useRandomizedPayloads", "topicConfig", "producerConfig"];
 const REQUIRED: [&str; 4] = ["topics", "partitionsPerTopic", "messageSize", "producerRate"];
 
-struct Field {
+struct YamlField {
     name: String,
     line: usize,
     value: Value,
@@ -51,10 +51,10 @@ enum Value {
     Nested,
 }
 
-struct Reading<'a> {
+struct WorkloadReader<'a> {
     path: &'a Path,
     workload: Workload,
-    payload_file: Option<&'a Field>,
+    payload_file: Option<&'a YamlField>,
     is_randomized: bool,
     warnings: Vec<String>,
 }
@@ -75,24 +75,25 @@ impl Workload {
             fields(text).map_err(|(line, problem)| format!("{}:{line}: {problem}", path.display()))?;
         let name = path.file_stem().unwrap_or_default().to_string_lossy().into();
         let workload = Self { name, warm_up: Duration::from_mins(1), ..Self::default() };
-        let mut reading =
-            Reading { path, workload, payload_file: None, is_randomized: false, warnings: Vec::new() };
+        let mut reader =
+            WorkloadReader { path, workload, payload_file: None, is_randomized: false, warnings: Vec::new() };
         for field in &fields {
-            reading.apply(field).map_err(|problem| reading.about(field, &problem))?;
+            reader.apply(field).map_err(|problem| reader.about(field, &problem))?;
         }
-        let is_set = |name| fields.iter().any(|it| it.name == name && !it.says_nothing());
-        let lasts = (reading.workload.backlog_bytes == 0).then_some("testDurationMinutes");
+        let is_set = |name| fields.iter().any(|field| field.name == name && !field.says_nothing());
+        let lasts = (reader.workload.backlog_bytes == 0).then_some("testDurationMinutes");
         if let Some(missing) = REQUIRED.into_iter().chain(lasts).find(|&name| !is_set(name)) {
-            let near = fields.iter().find(|it| !is_known(&it.name) && resembles(&it.name) == Some(missing));
-            let hint = near.map(|it| format!("; line {} has {}", it.line, quote(&it.name)));
+            let near =
+                fields.iter().find(|field| !is_known(&field.name) && resembles(&field.name) == Some(missing));
+            let hint = near.map(|field| format!("; line {} has {}", field.line, quote(&field.name)));
             return Err(format!("{}: {missing} is not set{}", path.display(), hint.unwrap_or_default()));
         }
-        reading.load_payload()?;
-        Ok((reading.workload, reading.warnings))
+        reader.load_payload()?;
+        Ok((reader.workload, reader.warnings))
     }
 }
 
-impl Field {
+impl YamlField {
     /// A backlog decides how long its run lasts, so such a file may have a duration of 0.
     fn says_nothing(&self) -> bool {
         match &self.value {
@@ -102,8 +103,8 @@ impl Field {
     }
 }
 
-impl<'a> Reading<'a> {
-    fn apply(&mut self, field: &'a Field) -> Result<(), String> {
+impl<'a> WorkloadReader<'a> {
+    fn apply(&mut self, field: &'a YamlField) -> Result<(), String> {
         let text = match &field.value {
             _ if !is_known(&field.name) => {
                 self.warn(field, &format!("it has no effect here{}", suggestion(resembles(&field.name))));
@@ -127,9 +128,9 @@ impl<'a> Reading<'a> {
         Ok(())
     }
 
-    fn configure_producers(&mut self, field: &Field, text: &str) -> Result<(), String> {
+    fn configure_producers(&mut self, field: &YamlField, text: &str) -> Result<(), String> {
         for (key, value) in properties(text)? {
-            match Settable::of_producer(&key) {
+            match WorkloadSetting::of_producer(&key) {
                 Some(it) => self.workload.set(it, &value).map_err(|problem| format!("{key}: {problem}"))?,
                 None => self.warn(field, &format!("{} has no effect here", quote(&key))),
             }
@@ -140,7 +141,7 @@ impl<'a> Reading<'a> {
     /// The benchmark's own files name it from the directory above theirs.
     fn load_payload(&mut self) -> Result<(), String> {
         let field = self.payload_file.filter(|_| !self.is_randomized);
-        let Some(field @ Field { value: Value::Text(name), .. }) = field else { return Ok(()) };
+        let Some(field @ YamlField { value: Value::Text(name), .. }) = field else { return Ok(()) };
         let size = self.workload.record_size;
         let beside = self.path.parent().unwrap_or(Path::new(""));
         let places = [Path::new(""), beside, &beside.join("..")].map(|place| place.join(name));
@@ -152,11 +153,11 @@ impl<'a> Reading<'a> {
         Ok(())
     }
 
-    fn warn(&mut self, field: &Field, problem: &str) {
+    fn warn(&mut self, field: &YamlField, problem: &str) {
         self.warnings.push(self.about(field, problem));
     }
 
-    fn about(&self, field: &Field, problem: &str) -> String {
+    fn about(&self, field: &YamlField, problem: &str) -> String {
         format!("{}:{}: {}: {problem}", self.path.display(), field.line, field.name.escape_debug())
     }
 }
@@ -175,7 +176,7 @@ fn resembles(name: &str) -> Option<&'static str> {
 
 fn properties(text: &str) -> Result<Vec<(String, String)>, String> {
     let properties = parse_properties(text).map_err(|error| error.problem)?;
-    Ok(properties.into_iter().map(|it| (it.key, it.value.trim().into())).collect())
+    Ok(properties.into_iter().map(|property| (property.key, property.value.trim().into())).collect())
 }
 
 /// One byte more than `limit` shows that the file is longer.
@@ -186,12 +187,15 @@ fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
 }
 
 /// An error has its line. This reads events, since building a tree would expand aliases without a limit.
-fn fields(text: &str) -> Result<Vec<Field>, (usize, String)> {
+fn fields(text: &str) -> Result<Vec<YamlField>, (usize, String)> {
     let mut parser = Parser::new_from_str(text);
-    let (mut fields, mut key, mut depth) = (Vec::<Field>::new(), None, 0);
+    let mut fields = Vec::<YamlField>::new();
+    let mut key = None;
+    let mut depth = 0;
     loop {
-        let (event, mark) =
-            parser.next_token().map_err(|it| (it.marker().line(), it.info().escape_debug().to_string()))?;
+        let (event, mark) = parser
+            .next_token()
+            .map_err(|error| (error.marker().line(), error.info().escape_debug().to_string()))?;
         let value = match event {
             Event::StreamEnd => return Ok(fields),
             Event::MappingStart(..) if depth == 0 => None,
@@ -201,7 +205,7 @@ fn fields(text: &str) -> Result<Vec<Field>, (usize, String)> {
             _ => None,
         };
         match value.filter(|_| depth <= 1).map(|value| (key.take(), value)) {
-            Some((Some((name, line)), value)) => fields.push(Field { name, line, value }),
+            Some((Some((name, line)), value)) => fields.push(YamlField { name, line, value }),
             Some((None, Value::Text(name))) if depth == 1 => {
                 if fields.iter().any(|field| field.name == name) {
                     return Err((mark.line(), format!("{} is set twice", quote(&name))));

@@ -12,7 +12,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Serialize, Serializer};
 
-pub use self::settings::Settable;
+pub use self::settings::WorkloadSetting;
 
 use crate::config::{Overrides, quote};
 use crate::wire::batch::Compression;
@@ -113,7 +113,7 @@ impl Workload {
     }
 
     /// How many times each record is read.
-    pub fn readings(&self) -> usize {
+    pub fn reads_per_record(&self) -> usize {
         if self.consumers == 0 { 0 } else { self.subscriptions }
     }
 
@@ -147,7 +147,7 @@ impl Workload {
             format!("the topics have more than {MOST_CLIENTS} producers or consumers in all")
         } else if streams > MOST_STREAMS {
             format!("the producers and subscriptions, times their partitions, are more than {MOST_STREAMS}")
-        } else if self.backlog_bytes > 0 && self.readings() == 0 {
+        } else if self.backlog_bytes > 0 && self.reads_per_record() == 0 {
             "a backlog needs a consumer to drain it".into()
         } else if self.backlog_bytes > 0 && !matches!(self.rate, Rate::PerSecond(_)) {
             "a backlog needs a fixed rate".into()

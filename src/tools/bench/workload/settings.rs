@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::{Acks, Rate, Workload};
 use crate::config::quote;
-use crate::tools::bench::load::STAMP_SIZE;
+use crate::tools::bench::generator::STAMP_SIZE;
 use crate::wire::batch::Compression;
 
 const LARGEST_RECORD: usize = 32 << 20;
@@ -15,7 +15,7 @@ const SHORTEST_RUN: Duration = Duration::from_millis(100);
 const LONGEST_RUN: Duration = Duration::from_hours(30 * 24);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Settable {
+pub enum WorkloadSetting {
     Name,
     Topics,
     Partitions,
@@ -45,7 +45,7 @@ pub enum Settable {
     Compression,
 }
 
-impl Settable {
+impl WorkloadSetting {
     /// The setting that a Kafka producer has under this key.
     pub fn of_producer(key: &str) -> Option<Self> {
         Some(match key {
@@ -62,39 +62,43 @@ impl Settable {
 }
 
 impl Workload {
-    pub fn set(&mut self, setting: Settable, text: &str) -> Result<(), String> {
+    pub fn set(&mut self, setting: WorkloadSetting, text: &str) -> Result<(), String> {
         match setting {
-            Settable::Name => self.name = text.into(),
-            Settable::Topics => self.topics = number(text, 1..=100_000)?,
-            Settable::Partitions => self.partitions = number(text, 1..=100_000)?,
-            Settable::Producers => self.producers = number(text, 1..=100_000)?,
-            Settable::Subscriptions => self.subscriptions = number(text, 0..=100_000)?,
-            Settable::Consumers => self.consumers = number(text, 0..=100_000)?,
-            Settable::ReplicationFactor => self.replication_factor = Some(number(text, 1..=i16::MAX)?),
-            Settable::TopicSetting => {
+            WorkloadSetting::Name => self.name = text.into(),
+            WorkloadSetting::Topics => self.topics = number(text, 1..=100_000)?,
+            WorkloadSetting::Partitions => self.partitions = number(text, 1..=100_000)?,
+            WorkloadSetting::Producers => self.producers = number(text, 1..=100_000)?,
+            WorkloadSetting::Subscriptions => self.subscriptions = number(text, 0..=100_000)?,
+            WorkloadSetting::Consumers => self.consumers = number(text, 0..=100_000)?,
+            WorkloadSetting::ReplicationFactor => self.replication_factor = Some(number(text, 1..=i16::MAX)?),
+            WorkloadSetting::TopicSetting => {
                 let (key, value) = text.split_once('=').ok_or_else(|| refusal(text, "KEY=VALUE"))?;
                 self.topic_settings.insert(key.trim().into(), value.trim().into());
             }
-            Settable::Rate => self.rate = rate(text)?,
-            Settable::Duration => self.duration = duration(text, SHORTEST_RUN)?,
-            Settable::WarmUp => self.warm_up = duration(text, Duration::ZERO)?,
-            Settable::Interval => self.interval = Some(duration(text, SHORTEST_RUN)?),
-            Settable::BacklogGib => self.backlog_bytes = (number(text, 0.0..=1e6)? * 2f64.powi(30)) as u64,
-            Settable::DrainRatio => self.drain_ratio = number(text, 0.0..=1.0)?,
-            Settable::RecordSize => {
+            WorkloadSetting::Rate => self.rate = rate(text)?,
+            WorkloadSetting::Duration => self.duration = duration(text, SHORTEST_RUN)?,
+            WorkloadSetting::WarmUp => self.warm_up = duration(text, Duration::ZERO)?,
+            WorkloadSetting::Interval => self.interval = Some(duration(text, SHORTEST_RUN)?),
+            WorkloadSetting::BacklogGib => {
+                self.backlog_bytes = (number(text, 0.0..=1e6)? * 2f64.powi(30)) as u64
+            }
+            WorkloadSetting::DrainRatio => self.drain_ratio = number(text, 0.0..=1.0)?,
+            WorkloadSetting::RecordSize => {
                 self.record_size = number(text, STAMP_SIZE..=LARGEST_RECORD)?;
                 self.payload.take_if(|payload| payload.len() != self.record_size);
             }
-            Settable::Keys => self.keys = text.parse()?,
-            Settable::RandomRatio => self.random_ratio = number(text, 0.0..=1.0)?,
-            Settable::PoolSize => self.pool_size = number(text, 0..=usize::MAX)?.max(1),
-            Settable::Acks => self.acks = acks(text)?,
-            Settable::Idempotence => self.idempotence = Some(boolean(text)?),
-            Settable::BatchSize => self.batch_size = number(text, 0..=LARGEST_RECORD)?,
-            Settable::LingerMs => self.linger = Duration::from_secs_f64(number(text, 0.0..=5000.0)? / 1000.0),
-            Settable::MaxInFlight => self.max_in_flight = number(text, 1..=1000)?,
-            Settable::MaxRequestSize => self.max_request_size = number(text, 0..=i32::MAX as usize)?,
-            Settable::Compression => self.compression = compression(text)?,
+            WorkloadSetting::Keys => self.keys = text.parse()?,
+            WorkloadSetting::RandomRatio => self.random_ratio = number(text, 0.0..=1.0)?,
+            WorkloadSetting::PoolSize => self.pool_size = number(text, 0..=usize::MAX)?.max(1),
+            WorkloadSetting::Acks => self.acks = acks(text)?,
+            WorkloadSetting::Idempotence => self.idempotence = Some(boolean(text)?),
+            WorkloadSetting::BatchSize => self.batch_size = number(text, 0..=LARGEST_RECORD)?,
+            WorkloadSetting::LingerMs => {
+                self.linger = Duration::from_secs_f64(number(text, 0.0..=5000.0)? / 1000.0)
+            }
+            WorkloadSetting::MaxInFlight => self.max_in_flight = number(text, 1..=1000)?,
+            WorkloadSetting::MaxRequestSize => self.max_request_size = number(text, 0..=i32::MAX as usize)?,
+            WorkloadSetting::Compression => self.compression = compression(text)?,
         }
         Ok(())
     }

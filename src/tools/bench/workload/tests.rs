@@ -102,7 +102,8 @@ fn finds_a_payload_from_the_directory_above_and_checks_its_size() {
 fn the_six_workloads_load_cleanly_in_both_sizes() {
     for directory in ["bench/workloads", "bench/workloads/small"] {
         let entries = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(directory)).unwrap();
-        let files: Vec<_> = entries.map(|it| it.unwrap().path()).filter(|it| it.is_file()).collect();
+        let files: Vec<_> =
+            entries.map(|entry| entry.unwrap().path()).filter(|path| path.is_file()).collect();
         assert_eq!(files.len(), 6);
         for file in files {
             let (workload, warnings) = Workload::from_file(&file).unwrap();

@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 
 use super::cluster::REQUEST_TIMEOUT_MS;
-use super::{Cluster, ClusterError, Layout, Place};
+use super::{Cluster, ClusterError, ClusterMetadata, TopicPartition};
 use crate::wire::batch::{BatchBuilder, Compression};
 use crate::wire::messages::init_producer_id::InitProducerIdRequest;
 use crate::wire::messages::produce::{PartitionProduceData, ProduceRequest, TopicProduceData};
 use crate::wire::{ErrorCode, Str};
 
-pub struct Writer<'a> {
+pub struct BatchWriter<'a> {
     cluster: &'a Cluster,
     topic: Str,
-    layout: Layout,
+    metadata: ClusterMetadata,
     acks: i16,
     compression: Compression,
     /// The producer's id and epoch.
@@ -21,7 +21,7 @@ pub struct Writer<'a> {
     sequences: BTreeMap<i32, i32>,
 }
 
-impl<'a> Writer<'a> {
+impl<'a> BatchWriter<'a> {
     /// `acks` is 1 or -1. The topic is made if the cluster makes topics on first use.
     pub async fn new(
         cluster: &'a Cluster,
@@ -29,8 +29,9 @@ impl<'a> Writer<'a> {
         acks: i16,
         compression: Compression,
     ) -> Result<Self, ClusterError> {
-        let layout =
-            cluster.retrying(async || cluster.layout_of(std::slice::from_ref(&topic), true).await).await?;
+        let metadata = cluster
+            .retrying(async || cluster.request_metadata(std::slice::from_ref(&topic), true).await)
+            .await?;
         let identify = async || {
             let given = cluster
                 .ask_any(&InitProducerIdRequest { transactional_id: None, ..Default::default() })
@@ -39,11 +40,11 @@ impl<'a> Writer<'a> {
             Ok((given.producer_id, given.producer_epoch))
         };
         let identity = cluster.retrying(identify).await?;
-        Ok(Self { cluster, topic, layout, acks, compression, identity, sequences: BTreeMap::new() })
+        Ok(Self { cluster, topic, metadata, acks, compression, identity, sequences: BTreeMap::new() })
     }
 
     pub fn partitions(&self) -> usize {
-        self.layout.topic(&self.topic).map_or(0, |topic| topic.leaders.len())
+        self.metadata.topic(&self.topic).map_or(0, |topic| topic.leaders.len())
     }
 
     /// Writes keys and values as one batch, and returns its first offset once that is acknowledged.
@@ -53,17 +54,16 @@ impl<'a> Writer<'a> {
         records: &[(Option<&[u8]>, &[u8])],
     ) -> Result<i64, ClusterError> {
         let (sequence, (id, epoch)) = (self.sequences.entry(index).or_default(), self.identity);
-        let (mut builder, now_ms) = (
-            BatchBuilder::new(self.compression).producer(id, epoch, *sequence),
-            self.cluster.runtime.unix_ms(),
-        );
+        let mut builder = BatchBuilder::new(self.compression).producer(id, epoch, *sequence);
+        let now_ms = self.cluster.runtime.unix_ms();
         records.iter().for_each(|&(key, value)| builder.push(now_ms, key, Some(value)));
         *sequence = sequence.wrapping_add(records.len() as i32) & i32::MAX;
         let data = PartitionProduceData { index, records: Some(builder.finish().to_bytes()) };
-        let (cluster, mut is_retry) = (self.cluster, false);
+        let cluster = self.cluster;
+        let mut is_retry = false;
         let attempt = async || {
             if std::mem::replace(&mut is_retry, true) {
-                self.layout = cluster.layout(std::slice::from_ref(&self.topic)).await?;
+                self.metadata = cluster.metadata(std::slice::from_ref(&self.topic)).await?;
             }
             self.send(data.clone()).await
         };
@@ -71,7 +71,8 @@ impl<'a> Writer<'a> {
     }
 
     async fn send(&self, data: PartitionProduceData) -> Result<i64, ClusterError> {
-        let (place, topic_id) = (Place::new(&self.topic, data.index), self.layout.topic_id(&self.topic));
+        let topic_partition = TopicPartition::new(&self.topic, data.index);
+        let topic_id = self.metadata.topic_id(&self.topic);
         let topic_data =
             vec![TopicProduceData { name: self.topic.clone(), topic_id, partition_data: vec![data] }];
         let request = ProduceRequest {
@@ -80,12 +81,12 @@ impl<'a> Writer<'a> {
             timeout_ms: REQUEST_TIMEOUT_MS,
             topic_data,
         };
-        let response = self.cluster.ask(self.layout.leader(&place)?, &request).await?;
+        let response = self.cluster.ask(self.metadata.leader(&topic_partition)?, &request).await?;
         let answer = response.responses.into_iter().flat_map(|topic| topic.partition_responses).next();
-        let (code, message, offset) = answer.map_or((ErrorCode::UnknownServerError, None, -1), |it| {
-            (it.error_code, it.error_message, it.base_offset)
+        let (code, message, offset) = answer.map_or((ErrorCode::UnknownServerError, None, -1), |partition| {
+            (partition.error_code, partition.error_message, partition.base_offset)
         });
-        ClusterError::check(code, message, || format!("write to {place}")).map(|()| offset)
+        ClusterError::check(code, message, || format!("write to {topic_partition}")).map(|()| offset)
     }
 }
 

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use futures_lite::future;
 
-use super::{Desk, Job, consumer, nanos, producer};
-use crate::client::{ClientError, Cluster, ClusterError, Connection, Layout};
+use super::{LoadJob, WorkerStats, consumer, nanos, producer};
+use crate::client::{ClientError, Cluster, ClusterError, ClusterMetadata, Connection};
 use crate::runtime::{Runtime, TaskQueue};
 
 /// Java's `request.timeout.ms`.
@@ -18,27 +18,28 @@ const BACKOFF: Duration = Duration::from_millis(50);
 const USAGE_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct Worker {
-    pub job: Arc<Job>,
+    pub job: Arc<LoadJob>,
     pub runtime: Rc<dyn Runtime>,
     pub cluster: Cluster,
     thread: usize,
-    layout: RefCell<Rc<Layout>>,
+    metadata: RefCell<Rc<ClusterMetadata>>,
     /// `None` while somebody asks for it.
-    layout_time: Cell<Option<Instant>>,
+    metadata_time: Cell<Option<Instant>>,
 }
 
 impl Worker {
     /// The clients are dealt to the threads in turn.
-    pub fn start(runtime: &Rc<dyn Runtime>, job: Arc<Job>, thread: usize) {
+    pub fn start(runtime: &Rc<dyn Runtime>, job: Arc<LoadJob>, thread: usize) {
         let worker = Rc::new(Self {
             runtime: runtime.clone(),
-            cluster: Cluster::new(runtime.clone(), job.access.clone()),
+            cluster: Cluster::new(runtime.clone(), job.config.clone()),
             thread,
-            layout: RefCell::new(Rc::new(job.layout.clone())),
-            layout_time: Cell::new(Some(runtime.now())),
+            metadata: RefCell::new(Rc::new(job.metadata.clone())),
+            metadata_time: Cell::new(Some(runtime.now())),
             job,
         });
-        let (workload, threads) = (&worker.job.workload, worker.job.desks.len());
+        let workload = &worker.job.workload;
+        let threads = worker.job.all_stats.len();
         let producers = workload.all_producers();
         for client in (thread..producers + workload.all_consumers()).step_by(threads) {
             match client.checked_sub(producers) {
@@ -52,32 +53,32 @@ impl Worker {
     /// The task ends with the job.
     pub fn spawn(&self, task: impl Future<Output = ()> + 'static) {
         let job = self.job.clone();
-        self.runtime.spawn(TaskQueue::Requests, async move { future::or(job.dismissed.wait(), task).await });
+        self.runtime.spawn(TaskQueue::Requests, async move { future::or(job.closed.wait(), task).await });
     }
 
-    pub fn desk(&self) -> MutexGuard<'_, Desk> {
-        self.job.desk(self.thread)
+    pub fn stats(&self) -> MutexGuard<'_, WorkerStats> {
+        self.job.stats(self.thread)
     }
 
-    pub fn layout(&self) -> Rc<Layout> {
-        self.layout.borrow().clone()
+    pub fn metadata(&self) -> Rc<ClusterMetadata> {
+        self.metadata.borrow().clone()
     }
 
-    pub async fn dial(&self, node: i32) -> Result<Connection, ClusterError> {
-        self.cluster.dial(self.layout().endpoint(node)?).await
+    pub async fn connect(&self, node: i32) -> Result<Connection, ClusterError> {
+        self.cluster.connect(self.metadata().endpoint(node)?).await
     }
 
     /// Waits a little after an error, and learns of new leaders unless another client just has.
     pub async fn back_off(&self) {
         self.runtime.sleep(BACKOFF).await;
-        if self.layout_time.get().is_some_and(|time| time.elapsed() >= BACKOFF) {
-            self.layout_time.set(None);
-            let names: Vec<_> = self.job.layout.topics.iter().map(|topic| topic.name.clone()).collect();
-            match self.cluster.layout(&names).await {
-                Ok(layout) => *self.layout.borrow_mut() = Rc::new(layout),
-                Err(error) => self.desk().note(error),
+        if self.metadata_time.get().is_some_and(|time| time.elapsed() >= BACKOFF) {
+            self.metadata_time.set(None);
+            let names: Vec<_> = self.job.metadata.topics.iter().map(|topic| topic.name.clone()).collect();
+            match self.cluster.metadata(&names).await {
+                Ok(metadata) => *self.metadata.borrow_mut() = Rc::new(metadata),
+                Err(error) => self.stats().record_error(error),
             }
-            self.layout_time.set(Some(self.runtime.now()));
+            self.metadata_time.set(Some(self.runtime.now()));
         }
     }
 
@@ -85,7 +86,7 @@ impl Worker {
         let worker = self.clone();
         self.spawn(async move {
             if let Err(error) = client.await {
-                worker.desk().failure = Some(error.to_string());
+                worker.stats().failure = Some(error.to_string());
             }
         });
     }
@@ -96,9 +97,10 @@ impl Worker {
         let before = self.runtime.usage();
         while self.job.now() < self.job.end() {
             self.runtime.sleep(USAGE_INTERVAL).await;
-            let (usage, mut desk) = (self.runtime.usage(), self.desk());
-            desk.busy = usage.busy.saturating_sub(before.busy);
-            desk.watched = desk.busy + usage.idle.saturating_sub(before.idle);
+            let usage = self.runtime.usage();
+            let mut stats = self.stats();
+            stats.busy = usage.busy.saturating_sub(before.busy);
+            stats.watched = stats.busy + usage.idle.saturating_sub(before.idle);
         }
     }
 }

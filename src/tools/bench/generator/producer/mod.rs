@@ -1,18 +1,18 @@
 //! A producer: makes each record when it is due, whatever has become of those before it.
 
-mod link;
-mod queues;
+mod accumulator;
+mod sender;
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
 use futures_lite::future::{self, yield_now};
 
-use self::queues::Queues;
+use self::accumulator::RecordAccumulator;
 use super::schedule::due_at;
 use super::values::Stamp;
 use super::worker::Worker;
-use super::{Job, Nanos};
+use super::{LoadJob, Nanos};
 use crate::client::{ClusterError, Connection};
 use crate::runtime::Signal;
 use crate::tools::bench::workload::Keys;
@@ -25,17 +25,17 @@ const BURST_RECORDS: usize = 1000;
 const TICK: Nanos = 50_000;
 
 /// What a producer's schedule shares with its links to the brokers.
-struct Producer {
+struct LoadProducer {
     worker: Rc<Worker>,
     number: u32,
     topic: usize,
-    queues: RefCell<Queues>,
+    accumulator: RefCell<RecordAccumulator>,
     /// Raised when answers have made room in the queues.
     room: Signal,
 }
 
-struct Source {
-    producer: Rc<Producer>,
+struct RecordSource {
+    producer: Rc<LoadProducer>,
     /// Among those of all producers.
     next_record: u64,
     /// Where records without a key go.
@@ -45,10 +45,10 @@ struct Source {
     value: Vec<u8>,
 }
 
-enum Wait {
-    Until(Nanos),
-    Room,
-    Turn,
+enum NextStep {
+    SleepUntil(Nanos),
+    WaitForRoom,
+    Yield,
     Done,
 }
 
@@ -56,23 +56,24 @@ pub async fn run(worker: Rc<Worker>, number: usize) -> Result<(), ClusterError> 
     let job = worker.job.clone();
     let topic = number / job.workload.producers;
     let identity = if job.workload.is_idempotent() { Some(identify(&worker).await?) } else { None };
-    let queues = RefCell::new(Queues::new(&job.workload, &job.layout.topics[topic], identity));
+    let accumulator =
+        RefCell::new(RecordAccumulator::new(&job.workload, &job.metadata.topics[topic], identity));
     let producer =
-        Rc::new(Producer { worker, number: number as u32, topic, queues, room: Signal::default() });
-    let nodes = producer.queues.borrow().nodes();
+        Rc::new(LoadProducer { worker, number: number as u32, topic, accumulator, room: Signal::default() });
+    let nodes = producer.accumulator.borrow().nodes();
     for node in nodes {
-        producer.link(node, Some(producer.worker.dial(node).await?));
+        producer.spawn_sender(node, Some(producer.worker.connect(node).await?));
     }
-    producer.worker.desk().counts.ready_clients += 1;
+    producer.worker.stats().counts.ready_clients += 1;
     job.begun.wait().await;
 
     let partition = number % job.workload.partitions;
     let mut source =
-        Source { producer, next_record: number as u64, partition, had_room_from: 0, value: Vec::new() };
+        RecordSource { producer, next_record: number as u64, partition, had_room_from: 0, value: Vec::new() };
     // An early end must cut short a long sleep.
-    future::or(source.flow(), job.ended.wait()).await;
-    source.flow().await;
-    source.producer.worker.desk().counts.finished_producers += 1;
+    future::or(source.generate(), job.ended.wait()).await;
+    source.generate().await;
+    source.producer.worker.stats().counts.finished_producers += 1;
     Ok(())
 }
 
@@ -82,58 +83,62 @@ async fn identify(worker: &Worker) -> Result<(i64, i16), ClusterError> {
     loop {
         let response = worker.cluster.ask_any(&request).await?;
         match ClusterError::check(response.error_code, None, || "get a producer id".into()) {
-            Err(error) if error.is_passing() => worker.back_off().await,
+            Err(error) if error.is_retriable() => worker.back_off().await,
             outcome => return outcome.map(|()| (response.producer_id, response.producer_epoch)),
         }
     }
 }
 
-impl Producer {
-    fn link(self: &Rc<Self>, node: i32, connection: Option<Connection>) {
-        self.worker.spawn(link::run(self.clone(), node, connection));
+impl LoadProducer {
+    fn spawn_sender(self: &Rc<Self>, node: i32, connection: Option<Connection>) {
+        self.worker.spawn(sender::run(self.clone(), node, connection));
     }
 }
 
-impl Source {
-    async fn flow(&mut self) {
+impl RecordSource {
+    async fn generate(&mut self) {
         let producer = self.producer.clone();
         let Worker { job, runtime, .. } = &*producer.worker;
         loop {
             match self.burst(&producer, job) {
-                Wait::Until(due) => runtime.sleep_until(job.instant(wake_time(job, due))).await,
-                Wait::Turn => yield_now().await,
-                Wait::Room => {
+                NextStep::SleepUntil(due) => runtime.sleep_until(job.instant(wake_time(job, due))).await,
+                NextStep::Yield => yield_now().await,
+                NextStep::WaitForRoom => {
                     producer.room.wait().await;
                     self.had_room_from = job.now();
                 }
-                Wait::Done => return,
+                NextStep::Done => return,
             }
         }
     }
 
     /// Queues the records that are due.
-    fn burst(&mut self, producer: &Producer, job: &Job) -> Wait {
-        let (now, end, unix_ms) = (job.now(), job.end(), producer.worker.runtime.unix_ms());
-        let (mut queues, mut desk) = (producer.queues.borrow_mut(), producer.worker.desk());
+    fn burst(&mut self, producer: &LoadProducer, job: &LoadJob) -> NextStep {
+        let now = job.now();
+        let end = job.end();
+        let unix_ms = producer.worker.runtime.unix_ms();
+        let mut accumulator = producer.accumulator.borrow_mut();
+        let mut stats = producer.worker.stats();
         let rate = job.workload.rate.fixed();
         for _ in 0..(BURST_BYTES / job.workload.record_size).clamp(1, BURST_RECORDS) {
             let due = rate.map_or(now, |rate| due_at(self.next_record, rate));
             match () {
-                () if due >= end => return Wait::Done,
-                () if due > now => return Wait::Until(due),
-                () if queues.is_full() => return Wait::Room,
-                () => self.queue(job, &mut queues, due, unix_ms),
+                () if due >= end => return NextStep::Done,
+                () if due > now => return NextStep::SleepUntil(due),
+                () if accumulator.is_full() => return NextStep::WaitForRoom,
+                () => self.queue(job, &mut accumulator, due, unix_ms),
             }
-            desk.counts.sent += 1;
+            stats.counts.sent += 1;
             if rate.is_some() && job.is_measured(due) {
-                desk.latencies.lateness.record(now.saturating_sub(due.max(self.had_room_from)));
+                stats.latencies.lateness.record(now.saturating_sub(due.max(self.had_room_from)));
             }
         }
-        Wait::Turn
+        NextStep::Yield
     }
 
-    fn queue(&mut self, job: &Job, queues: &mut Queues, due: Nanos, unix_ms: i64) {
-        let (workload, record) = (&job.workload, self.next_record);
+    fn queue(&mut self, job: &LoadJob, accumulator: &mut RecordAccumulator, due: Nanos, unix_ms: i64) {
+        let workload = &job.workload;
+        let record = self.next_record;
         let own_record = record / workload.all_producers() as u64;
         let key = match workload.keys {
             Keys::None => None,
@@ -142,20 +147,21 @@ impl Source {
         };
         let partition = match key {
             Some(key) => fastrand::Rng::with_seed(key).usize(..workload.partitions),
-            None if queues.has_open_batch(self.partition) => self.partition,
+            None if accumulator.has_open_batch(self.partition) => self.partition,
             None => (self.partition + 1) % workload.partitions,
         };
-        let stamp = Stamp { due, producer: self.producer.number, sequence: queues.next_sequence(partition) };
+        let stamp =
+            Stamp { due, producer: self.producer.number, sequence: accumulator.next_sequence(partition) };
         job.values.fill(&mut self.value, own_record, stamp);
         let key = key.map(u64::to_be_bytes);
-        queues.add(partition, due, unix_ms, key.as_ref().map(|key| &key[..]), &self.value);
+        accumulator.add(partition, due, unix_ms, key.as_ref().map(|key| &key[..]), &self.value);
         self.partition = partition;
         self.next_record += workload.all_producers() as u64;
     }
 }
 
-fn wake_time(job: &Job, due: Nanos) -> Nanos {
-    let threads = job.desks.len().min(job.workload.all_producers()) as u64;
+fn wake_time(job: &LoadJob, due: Nanos) -> Nanos {
+    let threads = job.all_stats.len().min(job.workload.all_producers()) as u64;
     let is_dense = job.workload.rate.fixed().is_some_and(|rate| due_at(threads, rate) < TICK);
     if is_dense { due.next_multiple_of(TICK) } else { due }
 }

@@ -1,11 +1,11 @@
 //! The load: producers and consumers on threads of their own, and what they share with the one that watches.
 
 mod consumer;
-mod crew;
-mod desk;
-mod ledger;
+mod deliveries;
+mod pool;
 mod producer;
 mod schedule;
+mod stats;
 mod values;
 mod worker;
 
@@ -13,58 +13,63 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-pub use self::crew::Crew;
-pub use self::desk::{Counts, Desk};
-pub use self::ledger::{Ledger, Missing};
+pub use self::deliveries::{Deliveries, MissingRecords};
+pub use self::pool::WorkerPool;
 pub use self::schedule::due_before;
+pub use self::stats::{JobCounts, WorkerStats};
 pub use self::values::STAMP_SIZE;
 pub use crate::runtime::Flag;
 
-use self::values::Values;
-use super::latency::Latencies;
+use self::values::ValuePool;
+use super::latency::RecordLatencies;
 use super::workload::Workload;
-use crate::client::{Access, Layout};
+use crate::client::{ClusterMetadata, ConnectionConfig};
 
 /// Since a run began, on the monotonic clock.
 pub type Nanos = u64;
 
 /// One run's work, and the orders that steer it.
-pub struct Job {
+pub struct LoadJob {
     pub workload: Workload,
-    pub layout: Layout,
+    pub metadata: ClusterMetadata,
     pub consumers_paused: Flag,
     pub consumers_resumed: Flag,
-    access: Access,
-    values: Values,
+    config: ConnectionConfig,
+    values: ValuePool,
     began: OnceLock<Instant>,
     begun: Flag,
     /// No record is due from then on.
     end: AtomicU64,
     ended: Flag,
-    dismissed: Flag,
+    closed: Flag,
     /// One for each thread.
-    desks: Vec<Mutex<Desk>>,
+    all_stats: Vec<Mutex<WorkerStats>>,
 }
 
-impl Job {
-    pub fn new(workload: &Workload, access: Access, layout: Layout, threads: usize) -> Self {
+impl LoadJob {
+    pub fn new(
+        workload: &Workload,
+        config: ConnectionConfig,
+        metadata: ClusterMetadata,
+        threads: usize,
+    ) -> Self {
         let end = match workload.backlog_bytes {
             0 => nanos(workload.warm_up + workload.duration),
             _ => Nanos::MAX,
         };
         Self {
             workload: workload.clone(),
-            layout,
+            metadata,
             consumers_paused: Flag::default(),
             consumers_resumed: Flag::default(),
-            access,
-            values: Values::new(workload),
+            config,
+            values: ValuePool::new(workload),
             began: OnceLock::new(),
             begun: Flag::default(),
             end: AtomicU64::new(end),
             ended: Flag::default(),
-            dismissed: Flag::default(),
-            desks: (0..threads).map(|_| Mutex::default()).collect(),
+            closed: Flag::default(),
+            all_stats: (0..threads).map(|_| Mutex::default()).collect(),
         }
     }
 
@@ -97,28 +102,28 @@ impl Job {
     }
 
     /// Closes every connection.
-    pub fn dismiss(&self) {
-        self.dismissed.raise();
+    pub fn close(&self) {
+        self.closed.raise();
     }
 
-    pub fn desks(&self) -> impl Iterator<Item = MutexGuard<'_, Desk>> {
-        (0..self.desks.len()).map(|thread| self.desk(thread))
+    pub fn all_stats(&self) -> impl Iterator<Item = MutexGuard<'_, WorkerStats>> {
+        (0..self.all_stats.len()).map(|thread| self.stats(thread))
     }
 
-    pub fn counts(&self) -> Counts {
-        self.desks().map(|desk| desk.counts).fold(Counts::default(), Counts::plus)
+    pub fn counts(&self) -> JobCounts {
+        self.all_stats().map(|stats| stats.counts).fold(JobCounts::default(), JobCounts::plus)
     }
 
     /// What each thread has recorded since the last call. No thread waits for the allocation.
-    pub fn swap_latencies(&self) -> impl Iterator<Item = Latencies> {
-        (0..self.desks.len()).map(|thread| {
-            let empty = Latencies::default();
-            std::mem::replace(&mut self.desk(thread).latencies, empty)
+    pub fn swap_latencies(&self) -> impl Iterator<Item = RecordLatencies> {
+        (0..self.all_stats.len()).map(|thread| {
+            let empty = RecordLatencies::default();
+            std::mem::replace(&mut self.stats(thread).latencies, empty)
         })
     }
 
-    fn desk(&self, thread: usize) -> MutexGuard<'_, Desk> {
-        self.desks[thread].lock().unwrap_or_else(PoisonError::into_inner)
+    fn stats(&self, thread: usize) -> MutexGuard<'_, WorkerStats> {
+        self.all_stats[thread].lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

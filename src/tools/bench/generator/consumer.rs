@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::rc::Rc;
 
-use super::ledger::{Reading, Stream};
+use super::deliveries::{ProducerStream, ReadOutcome};
 use super::values::Stamp;
 use super::worker::{REQUEST_TIMEOUT, Worker, timed_out};
-use super::{Desk, Nanos};
-use crate::client::{ClientError, ClusterError, Connection, Position};
+use super::{Nanos, WorkerStats};
+use crate::client::{ClientError, ClusterError, Connection, OffsetSpec};
 use crate::wire::batch::{self, BatchError, BatchView};
 use crate::wire::messages::fetch::{FetchPartition, FetchRequest, FetchResponse, FetchTopic, PartitionData};
 use crate::wire::{ErrorCode, Records};
@@ -29,7 +29,7 @@ struct Consumer {
 
 /// Why a consumer starts again.
 #[derive(Debug, thiserror::Error)]
-enum Upset {
+enum FetchFailure {
     #[error(transparent)]
     Connection(#[from] ClientError),
     #[error(transparent)]
@@ -43,7 +43,7 @@ enum Upset {
 }
 
 /// One producer's consecutive records, which are normally a whole batch.
-struct Streak {
+struct RecordRun {
     producer: u32,
     first: u64,
     dues: Vec<Nanos>,
@@ -51,81 +51,95 @@ struct Streak {
 
 pub async fn run(worker: Rc<Worker>, number: usize) -> Result<(), ClusterError> {
     let workload = &worker.job.workload;
-    let (group, member) = (number / workload.consumers, number % workload.consumers);
-    let positions = (member..workload.partitions).step_by(workload.consumers).map(|it| (it, 0)).collect();
-    let (topic, subscription) = (group / workload.subscriptions, group % workload.subscriptions);
+    let group = number / workload.consumers;
+    let member = number % workload.consumers;
+    let positions =
+        (member..workload.partitions).step_by(workload.consumers).map(|partition| (partition, 0)).collect();
+    let topic = group / workload.subscriptions;
+    let subscription = group % workload.subscriptions;
     let positions = RefCell::new(positions);
     let consumer = Rc::new(Consumer { worker: worker.clone(), topic, subscription, positions });
-    let led = worker.layout().topics[topic].by_leader(consumer.positions.borrow().keys().copied());
+    let led = worker.metadata().topics[topic].by_leader(consumer.positions.borrow().keys().copied());
     for (leader, partitions) in led {
-        consumer.follow(leader, partitions, Some(worker.dial(leader).await?));
+        consumer.follow(leader, partitions, Some(worker.connect(leader).await?));
     }
-    worker.desk().counts.ready_clients += 1;
+    worker.stats().counts.ready_clients += 1;
     Ok(())
 }
 
 impl Consumer {
     /// Reads from one leader until something goes wrong, and then from the leaders of that time.
-    fn follow(self: &Rc<Self>, leader: i32, partitions: Vec<usize>, link: Option<Connection>) {
+    fn follow(self: &Rc<Self>, leader: i32, partitions: Vec<usize>, connection: Option<Connection>) {
         let consumer = self.clone();
         self.worker.spawn(async move {
-            let Err(upset) = consumer.read(leader, &partitions, link).await;
-            consumer.recover(upset).await;
-            let led = consumer.worker.layout().topics[consumer.topic].by_leader(partitions.into_iter());
+            let Err(failure) = consumer.read(leader, &partitions, connection).await;
+            consumer.recover(failure).await;
+            let led = consumer.worker.metadata().topics[consumer.topic].by_leader(partitions.into_iter());
             led.into_iter().for_each(|(leader, partitions)| consumer.follow(leader, partitions, None));
         });
     }
 
-    async fn recover(&self, upset: Upset) {
-        self.worker.desk().note(format_args!("reading: {upset}"));
+    async fn recover(&self, failure: FetchFailure) {
+        self.worker.stats().record_error(format_args!("reading: {failure}"));
         self.worker.back_off().await;
-        if let Upset::OutOfRange(partitions) = upset
+        if let FetchFailure::OutOfRange(partitions) = failure
             && let Err(error) = self.go_to_start(partitions).await
         {
-            self.worker.desk().note(error);
+            self.worker.stats().record_error(error);
         }
     }
 
     /// What `auto.offset.reset=earliest` does.
     async fn go_to_start(&self, partitions: Vec<usize>) -> Result<(), ClusterError> {
-        let layout = self.worker.layout();
-        let topic = &layout.topics[self.topic];
-        let starts =
-            self.worker.cluster.offsets(&layout, topic, partitions.into_iter(), Position::Start).await?;
+        let metadata = self.worker.metadata();
+        let topic = &metadata.topics[self.topic];
+        let starts = self
+            .worker
+            .cluster
+            .offsets(&metadata, topic, partitions.into_iter(), OffsetSpec::Earliest)
+            .await?;
         let mut positions = self.positions.borrow_mut();
         for (partition, start) in starts {
             let was = positions.get_mut(&partition).map(|position| std::mem::replace(position, start));
-            self.worker.desk().counts.shrunken_logs += u64::from(was > Some(start));
+            self.worker.stats().counts.shrunken_logs += u64::from(was > Some(start));
         }
         Ok(())
     }
 
-    async fn read(&self, leader: i32, led: &[usize], link: Option<Connection>) -> Result<Infallible, Upset> {
-        let mut link = match link {
-            Some(link) => link,
-            None => self.worker.dial(leader).await?,
+    async fn read(
+        &self,
+        leader: i32,
+        led: &[usize],
+        connection: Option<Connection>,
+    ) -> Result<Infallible, FetchFailure> {
+        let mut connection = match connection {
+            Some(connection) => connection,
+            None => self.worker.connect(leader).await?,
         };
         let Worker { job, runtime, .. } = &*self.worker;
-        let (mut session, mut epoch, mut moved) = (0, 0, Vec::new());
+        let mut session = 0;
+        let mut epoch = 0;
+        let mut moved = Vec::new();
         loop {
             if job.consumers_paused.is_raised() && !job.consumers_resumed.is_raised() {
                 job.consumers_resumed.wait().await;
             }
             let request = self.request(session, epoch, if epoch == 0 { led } else { &moved });
-            let answer = runtime.before(runtime.now() + REQUEST_TIMEOUT, link.call(&request)).await;
+            let answer = runtime.before(runtime.now() + REQUEST_TIMEOUT, connection.call(&request)).await;
             let response = answer.ok_or_else(timed_out)??;
             (session, epoch) = match (response.error_code, response.session_id) {
                 (ErrorCode::FetchSessionIdNotFound | ErrorCode::InvalidFetchSessionEpoch, _) => (0, 0),
                 (ErrorCode::None, 0) => (0, 0),
                 (ErrorCode::None, id) => (id, epoch.checked_add(1).unwrap_or(1)),
-                (code, _) => return Err(Upset::Refused(code)),
+                (code, _) => return Err(FetchFailure::Refused(code)),
             };
             moved = self.take(&response)?;
         }
     }
 
     fn request(&self, session_id: i32, session_epoch: i32, partitions: &[usize]) -> FetchRequest {
-        let (topic, positions) = (&self.worker.job.layout.topics[self.topic], self.positions.borrow());
+        let topic = &self.worker.job.metadata.topics[self.topic];
+        let positions = self.positions.borrow();
         let wanted = |partition: &usize| FetchPartition {
             partition: *partition as i32,
             fetch_offset: positions[partition],
@@ -149,35 +163,43 @@ impl Consumer {
     }
 
     /// Returns the partitions whose positions have moved.
-    fn take(&self, response: &FetchResponse) -> Result<Vec<usize>, Upset> {
-        let (now, mut desk) = (self.worker.job.now(), self.worker.desk());
-        let (mut moved, mut out_of_range) = (Vec::new(), Vec::new());
+    fn take(&self, response: &FetchResponse) -> Result<Vec<usize>, FetchFailure> {
+        let now = self.worker.job.now();
+        let mut stats = self.worker.stats();
+        let mut moved = Vec::new();
+        let mut out_of_range = Vec::new();
         for data in response.responses.iter().flat_map(|topic| &topic.partitions) {
             let partition = data.partition_index as usize;
             match data.error_code {
-                ErrorCode::None if self.take_partition(&mut desk, data, now)? => moved.push(partition),
+                ErrorCode::None if self.take_partition(&mut stats, data, now)? => moved.push(partition),
                 ErrorCode::None => {}
                 ErrorCode::OffsetOutOfRange => out_of_range.push(partition),
-                code => return Err(Upset::Refused(code)),
+                code => return Err(FetchFailure::Refused(code)),
             }
         }
-        if out_of_range.is_empty() { Ok(moved) } else { Err(Upset::OutOfRange(out_of_range)) }
+        if out_of_range.is_empty() { Ok(moved) } else { Err(FetchFailure::OutOfRange(out_of_range)) }
     }
 
     /// Whether it had anything new.
-    fn take_partition(&self, desk: &mut Desk, data: &PartitionData, now: Nanos) -> Result<bool, BatchError> {
-        let (partition, mut positions) = (data.partition_index as usize, self.positions.borrow_mut());
+    fn take_partition(
+        &self,
+        stats: &mut WorkerStats,
+        data: &PartitionData,
+        now: Nanos,
+    ) -> Result<bool, BatchError> {
+        let partition = data.partition_index as usize;
+        let mut positions = self.positions.borrow_mut();
         let (Records::Bytes(bytes), Some(position)) = (&data.records, positions.get_mut(&partition)) else {
             return Ok(false);
         };
         let before = *position;
         // A response may end inside a batch.
-        for batch in batch::batches(bytes).filter(|it| !matches!(it, Err(BatchError::Truncated))) {
+        for batch in batch::batches(bytes).filter(|parsed| !matches!(parsed, Err(BatchError::Truncated))) {
             let batch = batch?;
             if batch.header.next_offset() > *position {
-                self.take_batch(desk, partition, &batch, now)?;
+                self.take_batch(stats, partition, &batch, now)?;
                 *position = batch.header.next_offset();
-                desk.ledger.reach(self.subscription, self.topic, partition, *position);
+                stats.deliveries.reach(self.subscription, self.topic, partition, *position);
             }
         }
         Ok(*position > before)
@@ -185,49 +207,49 @@ impl Consumer {
 
     fn take_batch(
         &self,
-        desk: &mut Desk,
+        stats: &mut WorkerStats,
         partition: usize,
         batch: &BatchView<'_>,
         now: Nanos,
     ) -> Result<(), BatchError> {
         batch.check_crc()?;
         let mut records = batch.records().holding(usize::MAX);
-        let mut streak = Streak { producer: 0, first: 0, dues: Vec::new() };
+        let mut run = RecordRun { producer: 0, first: 0, dues: Vec::new() };
         while let Some(record) = records.next_record()? {
             let stamp = record.value.and_then(Stamp::read).filter(|stamp| stamp.due <= now);
             let Some(Stamp { due, producer, sequence }) = stamp else {
-                desk.note("reading: a record is not one of this run's");
+                stats.record_error("reading: a record is not one of this run's");
                 continue;
             };
-            if (producer, sequence) != (streak.producer, streak.first + streak.dues.len() as u64) {
-                self.count(desk, partition, &streak, now);
-                streak = Streak { producer, first: sequence, dues: Vec::new() };
+            if (producer, sequence) != (run.producer, run.first + run.dues.len() as u64) {
+                self.count(stats, partition, &run, now);
+                run = RecordRun { producer, first: sequence, dues: Vec::new() };
             }
-            streak.dues.push(due);
+            run.dues.push(due);
         }
-        self.count(desk, partition, &streak, now);
+        self.count(stats, partition, &run, now);
         Ok(())
     }
 
     fn count(
         &self,
-        desk: &mut Desk,
+        stats: &mut WorkerStats,
         partition: usize,
-        Streak { producer, first, dues }: &Streak,
+        RecordRun { producer, first, dues }: &RecordRun,
         now: Nanos,
     ) {
         if dues.is_empty() {
             return;
         }
-        let stream = Stream { topic: self.topic, partition, producer: *producer };
+        let stream = ProducerStream { topic: self.topic, partition, producer: *producer };
         let sequences = *first..first + dues.len() as u64;
-        let Reading { passed, repeated } = desk.ledger.read(self.subscription, stream, sequences);
+        let ReadOutcome { passed, repeated } = stats.deliveries.read(self.subscription, stream, sequences);
         // A record's latency is that of its first arrival.
         let fresh = &dues[repeated as usize..];
         let measured = fresh.iter().filter(|&&due| self.worker.job.is_measured(due));
-        measured.for_each(|&due| desk.latencies.end_to_end.record(now - due));
-        desk.counts.passed += passed;
-        desk.counts.repeated += repeated;
-        desk.counts.received += fresh.len() as u64;
+        measured.for_each(|&due| stats.latencies.end_to_end.record(now - due));
+        stats.counts.passed += passed;
+        stats.counts.repeated += repeated;
+        stats.counts.received += fresh.len() as u64;
     }
 }

@@ -6,9 +6,9 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
-use crate::client::TopicLayout;
+use crate::client::TopicMetadata;
 use crate::runtime::Signal;
-use crate::tools::bench::load::{Nanos, nanos};
+use crate::tools::bench::generator::{Nanos, nanos};
 use crate::tools::bench::workload::{Keys, Workload};
 use crate::wire::batch::{Batch, BatchBuilder, BatchHeader, Codec, Compression};
 
@@ -20,9 +20,9 @@ const QUEUED_OVERHEAD: usize = 250;
 const BUFFER: usize = 32 << 20;
 const ALL_BUFFERS: usize = 1 << 30;
 
-pub struct Queues {
-    partitions: Vec<Queue>,
-    routes: BTreeMap<i32, Route>,
+pub struct RecordAccumulator {
+    partitions: Vec<PartitionQueue>,
+    leader_queues: BTreeMap<i32, LeaderQueue>,
     identity: Option<(i64, i16)>,
     codec: Codec,
     linger: Nanos,
@@ -34,38 +34,40 @@ pub struct Queues {
     capacity: usize,
 }
 
-struct Queue {
+struct PartitionQueue {
     leader: i32,
     next_sequence: u64,
-    sealed: VecDeque<Sealed>,
-    open: Option<Box<Open>>,
+    sealed: VecDeque<SealedBatch>,
+    open: Option<Box<OpenBatch>>,
 }
 
 /// The partitions that have batches for one broker.
 #[derive(Default)]
-struct Route {
+struct LeaderQueue {
     waiting: VecDeque<usize>,
     ready_at: Option<Nanos>,
-    sooner: Rc<Signal>,
+    ready_sooner: Rc<Signal>,
 }
 
-struct Open {
+struct OpenBatch {
     builder: BatchBuilder,
     size: usize,
     dues: Vec<Nanos>,
 }
 
-pub struct Sealed {
+pub struct SealedBatch {
     pub partition: usize,
     pub sequences: Range<u64>,
     pub dues: Vec<Nanos>,
     pub bytes: Bytes,
 }
 
-impl Queues {
-    pub fn new(workload: &Workload, topic: &TopicLayout, identity: Option<(i64, i16)>) -> Self {
-        let queue = |&leader| Queue { leader, next_sequence: 0, sealed: VecDeque::new(), open: None };
-        let routes: BTreeMap<_, _> = topic.leaders.iter().map(|&node| (node, Route::default())).collect();
+impl RecordAccumulator {
+    pub fn new(workload: &Workload, topic: &TopicMetadata, identity: Option<(i64, i16)>) -> Self {
+        let queue =
+            |&leader| PartitionQueue { leader, next_sequence: 0, sealed: VecDeque::new(), open: None };
+        let leader_queues: BTreeMap<_, _> =
+            topic.leaders.iter().map(|&node| (node, LeaderQueue::default())).collect();
         let in_a_batch = (workload.batch_size / (workload.record_size + RECORD_OVERHEAD)).max(1);
         let buffer = BUFFER.min(ALL_BUFFERS / workload.all_producers());
         let buffered = (buffer / (workload.record_size + QUEUED_OVERHEAD)).max(2 * in_a_batch);
@@ -76,9 +78,9 @@ impl Queues {
             capacity: match workload.rate.fixed() {
                 Some(_) => buffered,
                 // In a closed loop, more than keeps the links busy would only wait.
-                None => buffered.min((routes.len() * workload.max_in_flight + lingering) * in_a_batch),
+                None => buffered.min((leader_queues.len() * workload.max_in_flight + lingering) * in_a_batch),
             },
-            routes,
+            leader_queues,
             identity,
             codec: Codec { compression: workload.compression, level: None },
             linger: nanos(workload.linger),
@@ -89,7 +91,7 @@ impl Queues {
     }
 
     pub fn nodes(&self) -> Vec<i32> {
-        self.routes.keys().copied().collect()
+        self.leader_queues.keys().copied().collect()
     }
 
     pub fn is_full(&self) -> bool {
@@ -107,7 +109,7 @@ impl Queues {
     pub fn add(&mut self, partition: usize, due: Nanos, unix_ms: i64, key: Option<&[u8]>, value: &[u8]) {
         let queue = &mut self.partitions[partition];
         let was_empty = queue.is_empty();
-        let open = queue.open.get_or_insert_with(|| Open::new(self.identity, queue.next_sequence));
+        let open = queue.open.get_or_insert_with(|| OpenBatch::new(self.identity, queue.next_sequence));
         let size = RECORD_OVERHEAD + key.map_or(0, <[u8]>::len) + value.len();
         open.builder.push(unix_ms, key, Some(value));
         open.dues.push(due);
@@ -120,26 +122,27 @@ impl Queues {
             queue.seal(partition, self.codec);
         }
         if was_empty || is_full {
-            self.announce(partition, was_empty);
+            self.schedule(partition, was_empty);
         }
     }
 
     /// When the broker should get its next request.
     pub fn ready_at(&self, node: i32) -> Option<Nanos> {
-        self.routes.get(&node)?.ready_at
+        self.leader_queues.get(&node)?.ready_at
     }
 
     /// Raised when that time comes sooner.
     pub fn signal(&mut self, node: i32) -> Rc<Signal> {
-        self.routes.entry(node).or_default().sooner.clone()
+        self.leader_queues.entry(node).or_default().ready_sooner.clone()
     }
 
     /// One request's worth: the oldest batch of each partition, full or not, as Java's producer takes them.
-    pub fn take(&mut self, node: i32) -> Vec<Sealed> {
-        let route = self.routes.entry(node).or_default();
-        let (mut taken, mut size) = (Vec::new(), 0);
-        for _ in 0..route.waiting.len() {
-            let Some(&partition) = route.waiting.front() else { break };
+    pub fn take(&mut self, node: i32) -> Vec<SealedBatch> {
+        let leader_queue = self.leader_queues.entry(node).or_default();
+        let mut taken = Vec::new();
+        let mut size = 0;
+        for _ in 0..leader_queue.waiting.len() {
+            let Some(&partition) = leader_queue.waiting.front() else { break };
             let queue = &mut self.partitions[partition];
             size += queue.first_size();
             if size > self.max_request_size && !taken.is_empty() {
@@ -149,51 +152,54 @@ impl Queues {
                 queue.seal(partition, self.codec);
             }
             taken.extend(queue.sealed.pop_front());
-            route.waiting.pop_front();
-            route.waiting.extend((!queue.is_empty()).then_some(partition));
+            leader_queue.waiting.pop_front();
+            leader_queue.waiting.extend((!queue.is_empty()).then_some(partition));
         }
-        route.ready_at =
-            route.waiting.iter().filter_map(|&it| self.partitions[it].ready_at(self.linger)).min();
+        leader_queue.ready_at = leader_queue
+            .waiting
+            .iter()
+            .filter_map(|&partition| self.partitions[partition].ready_at(self.linger))
+            .min();
         taken
     }
 
-    pub fn settle(&mut self, batch: &Sealed) {
+    pub fn release(&mut self, batch: &SealedBatch) {
         self.unanswered -= batch.dues.len();
     }
 
     /// Takes back what a broker has not stored, and sends all that was for it to the leaders of now.
     ///
     /// Nothing may be in flight to that broker. Returns the brokers that have no link yet.
-    pub fn reroute(&mut self, node: i32, unstored: Vec<Sealed>, topic: &TopicLayout) -> Vec<i32> {
+    pub fn reroute(&mut self, node: i32, retries: Vec<SealedBatch>, topic: &TopicMetadata) -> Vec<i32> {
         let known = self.nodes();
-        for batch in unstored.into_iter().rev() {
+        for batch in retries.into_iter().rev() {
             self.partitions[batch.partition].sealed.push_front(batch);
         }
-        let route = self.routes.entry(node).or_default();
-        (route.waiting, route.ready_at) = (VecDeque::new(), None);
+        let leader_queue = self.leader_queues.entry(node).or_default();
+        (leader_queue.waiting, leader_queue.ready_at) = (VecDeque::new(), None);
         for partition in 0..self.partitions.len() {
             if self.partitions[partition].leader == node {
                 self.partitions[partition].leader = topic.leader(partition);
-                self.announce(partition, !self.partitions[partition].is_empty());
+                self.schedule(partition, !self.partitions[partition].is_empty());
             }
         }
         self.nodes().into_iter().filter(|node| !known.contains(node)).collect()
     }
 
-    fn announce(&mut self, partition: usize, joins_route: bool) {
+    fn schedule(&mut self, partition: usize, joins_leader_queue: bool) {
         let queue = &self.partitions[partition];
-        let route = self.routes.entry(queue.leader).or_default();
-        route.waiting.extend(joins_route.then_some(partition));
+        let leader_queue = self.leader_queues.entry(queue.leader).or_default();
+        leader_queue.waiting.extend(joins_leader_queue.then_some(partition));
         if let Some(time) = queue.ready_at(self.linger)
-            && route.ready_at.is_none_or(|known| time < known)
+            && leader_queue.ready_at.is_none_or(|known| time < known)
         {
-            route.ready_at = Some(time);
-            route.sooner.raise();
+            leader_queue.ready_at = Some(time);
+            leader_queue.ready_sooner.raise();
         }
     }
 }
 
-impl Queue {
+impl PartitionQueue {
     fn is_empty(&self) -> bool {
         self.sealed.is_empty() && self.open.is_none()
     }
@@ -203,18 +209,22 @@ impl Queue {
     }
 
     fn first_size(&self) -> usize {
-        self.sealed.front().map(|it| it.bytes.len()).or(self.open.as_ref().map(|it| it.size)).unwrap_or(0)
+        self.sealed
+            .front()
+            .map(|batch| batch.bytes.len())
+            .or(self.open.as_ref().map(|batch| batch.size))
+            .unwrap_or(0)
     }
 
     fn seal(&mut self, partition: usize, codec: Codec) {
         let Some(open) = self.open.take() else { return };
         let sequences = self.next_sequence - open.dues.len() as u64..self.next_sequence;
         let bytes = compress(open.builder.finish(), codec).to_bytes();
-        self.sealed.push_back(Sealed { partition, sequences, dues: open.dues, bytes });
+        self.sealed.push_back(SealedBatch { partition, sequences, dues: open.dues, bytes });
     }
 }
 
-impl Open {
+impl OpenBatch {
     fn new(identity: Option<(i64, i16)>, sequence: u64) -> Box<Self> {
         let builder = match identity {
             Some((id, epoch)) => {
@@ -231,8 +241,8 @@ fn compress(plain: Batch, codec: Codec) -> Batch {
     if codec.compression == Compression::None {
         return plain;
     }
-    let (mut records, mut builder) =
-        (plain.view().records(), BatchBuilder::replacing(&plain.header, codec, None));
+    let mut records = plain.view().records();
+    let mut builder = BatchBuilder::replacing(&plain.header, codec, None);
     while let Ok(Some(record)) = records.next_record() {
         builder.push_record(&record);
     }
@@ -245,39 +255,40 @@ mod tests {
 
     use super::*;
 
-    fn topic(leaders: &[i32]) -> TopicLayout {
-        TopicLayout { name: "t".into(), leaders: leaders.into(), ..TopicLayout::default() }
+    fn topic(leaders: &[i32]) -> TopicMetadata {
+        TopicMetadata { name: "t".into(), leaders: leaders.into(), ..TopicMetadata::default() }
     }
 
     /// Three records fill a batch.
-    fn queues(leaders: &[i32], records: &[(usize, Nanos)]) -> Queues {
+    fn accumulator(leaders: &[i32], records: &[(usize, Nanos)]) -> RecordAccumulator {
         let workload = Workload { batch_size: 400, linger: Duration::from_nanos(50), ..Workload::default() };
-        let mut queues = Queues::new(&workload, &topic(leaders), Some((1, 0)));
-        records.iter().for_each(|&(partition, due)| queues.add(partition, due, 0, None, &[0; 100]));
-        queues
+        let mut accumulator = RecordAccumulator::new(&workload, &topic(leaders), Some((1, 0)));
+        records.iter().for_each(|&(partition, due)| accumulator.add(partition, due, 0, None, &[0; 100]));
+        accumulator
     }
 
-    fn contents(batches: &[Sealed]) -> Vec<(usize, Range<u64>)> {
+    fn contents(batches: &[SealedBatch]) -> Vec<(usize, Range<u64>)> {
         batches.iter().map(|batch| (batch.partition, batch.sequences.clone())).collect()
     }
 
     #[test]
     fn a_batch_lingers_from_its_first_record_unless_it_is_full() {
-        let mut queues = queues(&[1, 1, 2], &[(0, 10), (2, 20), (1, 30), (2, 31), (2, 32), (2, 33)]);
-        assert_eq!((queues.ready_at(1), queues.ready_at(2)), (Some(60), Some(0)));
-        assert_eq!(contents(&queues.take(1)), [(0, 0..1), (1, 0..1)]);
-        assert_eq!(contents(&queues.take(2)), [(2, 0..3)]);
-        assert_eq!((queues.ready_at(1), queues.ready_at(2)), (None, Some(83)));
+        let mut accumulator =
+            accumulator(&[1, 1, 2], &[(0, 10), (2, 20), (1, 30), (2, 31), (2, 32), (2, 33)]);
+        assert_eq!((accumulator.ready_at(1), accumulator.ready_at(2)), (Some(60), Some(0)));
+        assert_eq!(contents(&accumulator.take(1)), [(0, 0..1), (1, 0..1)]);
+        assert_eq!(contents(&accumulator.take(2)), [(2, 0..3)]);
+        assert_eq!((accumulator.ready_at(1), accumulator.ready_at(2)), (None, Some(83)));
     }
 
     #[test]
     fn refused_batches_go_to_the_new_leader_first_and_in_order() {
-        let mut queues = queues(&[1, 1], &[(0, 1); 7]);
-        let unstored = [queues.take(1), queues.take(1)].into_iter().flatten().collect();
-        assert_eq!(queues.reroute(1, unstored, &topic(&[5, 1])), [5]);
+        let mut accumulator = accumulator(&[1, 1], &[(0, 1); 7]);
+        let retries = [accumulator.take(1), accumulator.take(1)].into_iter().flatten().collect();
+        assert_eq!(accumulator.reroute(1, retries, &topic(&[5, 1])), [5]);
 
-        assert_eq!(queues.ready_at(1), None);
-        let resent: Vec<_> = (0..4).flat_map(|_| queues.take(5)).collect();
+        assert_eq!(accumulator.ready_at(1), None);
+        let resent: Vec<_> = (0..4).flat_map(|_| accumulator.take(5)).collect();
         assert_eq!(contents(&resent), [(0, 0..3), (0, 3..6), (0, 6..7)]);
         assert_eq!(BatchHeader::parse(&resent[1].bytes).unwrap().base_sequence, 3);
     }

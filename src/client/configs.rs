@@ -16,40 +16,48 @@ const TOPICS_PER_REQUEST: usize = 200;
 
 /// Numbered as on the wire.
 #[derive(Debug, Clone, Copy)]
-pub enum Owner {
+pub enum ConfigResourceType {
     Topic = 2,
     Broker = 4,
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Settings {
+pub struct ResourceConfigs {
     pub in_force: Overrides,
     /// Those that have been set at run time, for this very topic or broker.
     pub own: Overrides,
 }
 
 /// An owner's name, and its new values. `None` goes back to the default.
-pub type Change = (Str, Vec<(String, Option<String>)>);
+pub type ConfigChange = (Str, Vec<(String, Option<String>)>);
 
 impl Cluster {
     pub async fn topic_settings(&self, at: &Endpoint, name: &Str) -> Result<Overrides, ClusterError> {
-        Ok(self.settings(at, Owner::Topic, name.clone()).await?.in_force)
+        Ok(self.settings(at, ConfigResourceType::Topic, name.clone()).await?.in_force)
     }
 
     pub async fn broker_settings(&self, at: &Endpoint, node: i32) -> Result<Overrides, ClusterError> {
-        Ok(self.settings(at, Owner::Broker, node.to_string().into()).await?.in_force)
+        Ok(self.settings(at, ConfigResourceType::Broker, node.to_string().into()).await?.in_force)
     }
 
-    pub async fn settings(&self, at: &Endpoint, owner: Owner, name: Str) -> Result<Settings, ClusterError> {
-        let result = self.ask(at, &describe(owner, &[name])).await?.results.pop();
+    pub async fn settings(
+        &self,
+        at: &Endpoint,
+        resource_type: ConfigResourceType,
+        name: Str,
+    ) -> Result<ResourceConfigs, ClusterError> {
+        let result = self.ask(at, &describe(resource_type, &[name])).await?.results.pop();
         Ok(read(result.unwrap_or_default())?.1)
     }
 
-    pub async fn settings_of_topics(&self, names: &[Str]) -> Result<BTreeMap<Str, Settings>, ClusterError> {
+    pub async fn settings_of_topics(
+        &self,
+        names: &[Str],
+    ) -> Result<BTreeMap<Str, ResourceConfigs>, ClusterError> {
         let mut found: BTreeMap<_, _> =
-            names.iter().map(|name| (name.clone(), Settings::default())).collect();
+            names.iter().map(|name| (name.clone(), ResourceConfigs::default())).collect();
         for names in names.chunks(TOPICS_PER_REQUEST) {
-            for result in self.ask_any(&describe(Owner::Topic, names)).await?.results {
+            for result in self.ask_any(&describe(ConfigResourceType::Topic, names)).await?.results {
                 found.extend([read(result)?]);
             }
         }
@@ -57,7 +65,11 @@ impl Cluster {
     }
 
     /// In one request, which Millrace carries out in one step.
-    pub async fn change_settings(&self, owner: Owner, changes: Vec<Change>) -> Result<(), ClusterError> {
+    pub async fn change_settings(
+        &self,
+        resource_type: ConfigResourceType,
+        changes: Vec<ConfigChange>,
+    ) -> Result<(), ClusterError> {
         let edit = |(name, value): (String, Option<String>)| AlterableConfig {
             name: name.into(),
             config_operation: value.is_none().into(),
@@ -66,7 +78,7 @@ impl Cluster {
         let resources =
             changes.into_iter().filter(|(_, edits)| !edits.is_empty()).map(|(resource_name, edits)| {
                 AlterConfigsResource {
-                    resource_type: owner as i8,
+                    resource_type: resource_type as i8,
                     resource_name,
                     configs: edits.into_iter().map(edit).collect(),
                 }
@@ -75,30 +87,30 @@ impl Cluster {
         if request.resources.is_empty() {
             return Ok(());
         }
-        self.ask_any(&request).await?.responses.into_iter().try_for_each(|it| {
-            ClusterError::check(it.error_code, it.error_message, || {
-                format!("change the settings of {:?}", it.resource_name)
+        self.ask_any(&request).await?.responses.into_iter().try_for_each(|result| {
+            ClusterError::check(result.error_code, result.error_message, || {
+                format!("change the settings of {:?}", result.resource_name)
             })
         })
     }
 }
 
-fn describe(owner: Owner, names: &[Str]) -> DescribeConfigsRequest {
+fn describe(resource_type: ConfigResourceType, names: &[Str]) -> DescribeConfigsRequest {
     let resource = |name: &Str| DescribeConfigsResource {
-        resource_type: owner as i8,
+        resource_type: resource_type as i8,
         resource_name: name.clone(),
         configuration_keys: None,
     };
     DescribeConfigsRequest { resources: names.iter().map(resource).collect(), ..Default::default() }
 }
 
-fn read(result: DescribeConfigsResult) -> Result<(Str, Settings), ClusterError> {
-    let is_topic = result.resource_type == Owner::Topic as i8;
-    let (owner, own) =
+fn read(result: DescribeConfigsResult) -> Result<(Str, ResourceConfigs), ClusterError> {
+    let is_topic = result.resource_type == ConfigResourceType::Topic as i8;
+    let (resource_type, own) =
         if is_topic { ("topic", ConfigSource::Topic) } else { ("broker", ConfigSource::DynamicBroker) };
-    let action = || format!("read the settings of the {owner} {:?}", result.resource_name);
+    let action = || format!("read the settings of the {resource_type} {:?}", result.resource_name);
     ClusterError::check(result.error_code, result.error_message, action)?;
-    let mut settings = Settings::default();
+    let mut settings = ResourceConfigs::default();
     for setting in result.configs {
         let Some(value) = setting.value else { continue };
         if setting.config_source == own.code() {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::outcome::Run;
+use super::outcome::RunResult;
 use super::workload::{Rate, Workload};
 
 /// A sweep multiplies or divides the rate by this until it has passed the limit.
@@ -13,13 +13,13 @@ const LOWEST_RATE: u64 = 10;
 const LONGEST_STEP: Duration = Duration::from_secs(30);
 const LONGEST_WARM_UP: Duration = Duration::from_secs(10);
 
-pub struct Course {
+pub struct RunPlanner {
     pub workload: Workload,
     pub rounds: usize,
 }
 
-impl Course {
-    pub fn next(&self, runs: &[Run]) -> Option<Workload> {
+impl RunPlanner {
+    pub fn next(&self, runs: &[RunResult]) -> Option<Workload> {
         let Rate::Sweep(first) = self.workload.rate else {
             return (runs.len() < self.rounds).then(|| self.workload.clone());
         };
@@ -36,7 +36,7 @@ impl Course {
 
 /// Also says whether it is a short step. A long sweep ends with a run of full length at the rate it found.
 fn next_rate(first: u64, tried: &[(u64, bool)], is_long: bool) -> Option<(u64, bool)> {
-    let rates = |valid: bool| tried.iter().filter(move |it| it.1 == valid).map(|it| it.0);
+    let rates = |valid: bool| tried.iter().filter(move |attempt| attempt.1 == valid).map(|attempt| attempt.0);
     let missed = rates(false).min();
     let held = rates(true).filter(|&rate| missed.is_none_or(|missed| rate < missed)).max();
     let step = match (held, missed) {
@@ -48,7 +48,7 @@ fn next_rate(first: u64, tried: &[(u64, bool)], is_long: bool) -> Option<(u64, b
             (missed as f64 > held as f64 * RESOLUTION && held < middle && middle < missed).then_some(middle)
         }
     };
-    let is_confirmed = |&held: &u64| tried.iter().filter(|it| it.0 == held).count() > 1;
+    let is_confirmed = |&held: &u64| tried.iter().filter(|attempt| attempt.0 == held).count() > 1;
     let last = || held.filter(|held| is_long && !is_confirmed(held));
     step.map(|rate| (rate, true)).or_else(|| last().map(|rate| (rate, false)))
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 
-use super::{Cluster, ClusterError, Layout, Place, by_topic, join_all};
+use super::{Cluster, ClusterError, ClusterMetadata, TopicPartition, by_topic, join_all};
 use crate::wire::Records;
 use crate::wire::batch::{self, Batch, BatchError, Entry, Marker, Record};
 use crate::wire::messages::fetch::{
@@ -17,15 +17,15 @@ const PARTITION_MAX_BYTES: i32 = 4 << 20;
 /// Numbered as on the wire.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 #[value(rename_all = "snake_case")]
-pub enum Isolation {
+pub enum IsolationLevel {
     ReadUncommitted,
     ReadCommitted,
 }
 
 /// What one read found in one partition.
 #[derive(Debug)]
-pub struct Stretch {
-    pub place: Place,
+pub struct CompletedFetch {
+    pub topic_partition: TopicPartition,
     pub from: i64,
     /// Where the next read starts.
     pub next: i64,
@@ -41,31 +41,37 @@ impl Cluster {
     /// Reads from each position, in the order given until a leader's answer is full.
     pub async fn read(
         &self,
-        layout: &Layout,
-        positions: &[(Place, i64)],
-        isolation: Isolation,
+        metadata: &ClusterMetadata,
+        positions: &[(TopicPartition, i64)],
+        isolation: IsolationLevel,
         max_wait_ms: i32,
-    ) -> Result<Vec<Stretch>, ClusterError> {
-        let led = layout.by_leader(positions.iter().map(|(place, offset)| (place, *offset)))?;
+    ) -> Result<Vec<CompletedFetch>, ClusterError> {
+        let led = metadata
+            .by_leader(positions.iter().map(|(topic_partition, offset)| (topic_partition, *offset)))?;
         let read = led.into_iter().map(async |(leader, led)| {
-            let response = self.ask(leader, &request(layout, &led, isolation, max_wait_ms)).await?;
+            let response = self.ask(leader, &request(metadata, &led, isolation, max_wait_ms)).await?;
             ClusterError::check(response.error_code, None, || format!("fetch from {leader}"))?;
-            let names: BTreeMap<_, _> =
-                led.iter().map(|(place, _)| (layout.topic_id(&place.topic), &place.topic)).collect();
-            let (mut asked, mut stretches) = (BTreeMap::from_iter(led), Vec::new());
+            let names: BTreeMap<_, _> = led
+                .iter()
+                .map(|(topic_partition, _)| {
+                    (metadata.topic_id(&topic_partition.topic), &topic_partition.topic)
+                })
+                .collect();
+            let mut asked = BTreeMap::from_iter(led);
+            let mut fetches = Vec::new();
             for topic in response.responses {
                 let name = names
                     .get(&topic.topic_id)
                     .filter(|_| topic.topic.is_empty())
                     .map_or(&topic.topic, |name| name);
                 for data in topic.partitions {
-                    let place = Place::new(name, data.partition_index);
-                    if let Some(from) = asked.remove(&place) {
-                        stretches.push(Stretch::new(place, from, data, isolation)?);
+                    let topic_partition = TopicPartition::new(name, data.partition_index);
+                    if let Some(from) = asked.remove(&topic_partition) {
+                        fetches.push(CompletedFetch::new(topic_partition, from, data, isolation)?);
                     }
                 }
             }
-            Ok(stretches)
+            Ok(fetches)
         });
         join_all(read)
             .await
@@ -76,17 +82,21 @@ impl Cluster {
 }
 
 fn request(
-    layout: &Layout,
-    positions: &[(&Place, i64)],
-    isolation: Isolation,
+    metadata: &ClusterMetadata,
+    positions: &[(&TopicPartition, i64)],
+    isolation: IsolationLevel,
     max_wait_ms: i32,
 ) -> FetchRequest {
-    let partitions = positions.iter().map(|&(place, fetch_offset)| {
-        let (partition, partition_max_bytes) = (place.index, PARTITION_MAX_BYTES);
-        (place, FetchPartition { partition, fetch_offset, partition_max_bytes, ..Default::default() })
+    let partitions = positions.iter().map(|&(topic_partition, fetch_offset)| {
+        let partition = topic_partition.index;
+        let partition_max_bytes = PARTITION_MAX_BYTES;
+        (
+            topic_partition,
+            FetchPartition { partition, fetch_offset, partition_max_bytes, ..Default::default() },
+        )
     });
     let topics = by_topic(partitions).map(|(topic, partitions)| FetchTopic {
-        topic_id: layout.topic_id(&topic),
+        topic_id: metadata.topic_id(&topic),
         topic,
         partitions,
     });
@@ -100,21 +110,34 @@ fn request(
     }
 }
 
-impl Stretch {
-    fn new(place: Place, from: i64, data: PartitionData, isolation: Isolation) -> Result<Self, ClusterError> {
-        ClusterError::check(data.error_code, None, || format!("read {place} from offset {from}"))?;
-        let end =
-            if isolation == Isolation::ReadCommitted { data.last_stable_offset } else { data.high_watermark };
-        let mut stretch = Self { place, from, next: from, end, batches: Vec::new(), has_gaps: false };
-        let Records::Bytes(bytes) = data.records else { return Ok(stretch) };
-        match stretch.sift(&bytes, data.aborted_transactions.unwrap_or_default()) {
+impl CompletedFetch {
+    fn new(
+        topic_partition: TopicPartition,
+        from: i64,
+        data: PartitionData,
+        isolation: IsolationLevel,
+    ) -> Result<Self, ClusterError> {
+        ClusterError::check(data.error_code, None, || format!("read {topic_partition} from offset {from}"))?;
+        let end = if isolation == IsolationLevel::ReadCommitted {
+            data.last_stable_offset
+        } else {
+            data.high_watermark
+        };
+        let mut fetched =
+            Self { topic_partition, from, next: from, end, batches: Vec::new(), has_gaps: false };
+        let Records::Bytes(bytes) = data.records else { return Ok(fetched) };
+        match fetched.collect_visible(&bytes, data.aborted_transactions.unwrap_or_default()) {
             // A response may end inside a batch.
-            Ok(()) | Err(BatchError::Truncated) => Ok(stretch),
-            Err(error) => Err(stretch.unsound(error)),
+            Ok(()) | Err(BatchError::Truncated) => Ok(fetched),
+            Err(error) => Err(fetched.corrupt(error)),
         }
     }
 
-    fn sift(&mut self, bytes: &Bytes, mut aborts: Vec<AbortedTransaction>) -> Result<(), BatchError> {
+    fn collect_visible(
+        &mut self,
+        bytes: &Bytes,
+        mut aborts: Vec<AbortedTransaction>,
+    ) -> Result<(), BatchError> {
         aborts.sort_by_key(|abort| std::cmp::Reverse(abort.first_offset));
         let mut aborting = BTreeSet::new();
         for batch in batch::batches(bytes) {
@@ -145,7 +168,7 @@ impl Stretch {
     ) -> Result<(), E> {
         for batch in &self.batches {
             let mut records = batch.view().records().holding(usize::MAX);
-            while let Some(record) = records.next_record().map_err(|error| self.unsound(error))? {
+            while let Some(record) = records.next_record().map_err(|error| self.corrupt(error))? {
                 if record.offset >= self.from && !visit(record)? {
                     return Ok(());
                 }
@@ -163,17 +186,17 @@ impl Stretch {
         let mut outputs = Vec::new();
         for batch in self.batches.iter().take_while(|batch| batch.header.base_offset < until) {
             let mut records = batch.view().records();
-            while let Some(entry) = records.next_entry().map_err(|error| self.unsound(error))? {
+            while let Some(entry) = records.next_entry().map_err(|error| self.corrupt(error))? {
                 if (self.from..until).contains(&entry.place().offset) {
-                    outputs.push(read(entry).map_err(|error| self.unsound(error))?);
+                    outputs.push(read(entry).map_err(|error| self.corrupt(error))?);
                 }
             }
         }
         Ok(outputs)
     }
 
-    fn unsound(&self, error: BatchError) -> ClusterError {
-        ClusterError::Unsound { place: self.place.clone(), offset: self.from, error }
+    fn corrupt(&self, error: BatchError) -> ClusterError {
+        ClusterError::Corrupt { topic_partition: self.topic_partition.clone(), offset: self.from, error }
     }
 }
 
@@ -204,11 +227,13 @@ mod tests {
             aborted_transactions,
             ..Default::default()
         };
-        let stretch = Stretch::new(Place::new(&"t".into(), 0), 0, data, Isolation::ReadCommitted).unwrap();
+        let fetched =
+            CompletedFetch::new(TopicPartition::new(&"t".into(), 0), 0, data, IsolationLevel::ReadCommitted)
+                .unwrap();
         assert_eq!(
-            stretch.batches.iter().map(|batch| batch.header.base_offset).collect::<Vec<_>>(),
+            fetched.batches.iter().map(|batch| batch.header.base_offset).collect::<Vec<_>>(),
             [0, 3, 5]
         );
-        assert_eq!((stretch.next, stretch.has_gaps), (6, false));
+        assert_eq!((fetched.next, fetched.has_gaps), (6, false));
     }
 }

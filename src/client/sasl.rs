@@ -15,72 +15,82 @@ use crate::wire::messages::sasl_handshake::SaslHandshakeRequest;
 use crate::wire::{ApiKey, ErrorCode};
 
 /// A login that will have to be repeated.
-pub(super) struct Lease {
+pub(super) struct Reauthentication {
     runtime: Rc<dyn Runtime>,
-    pass: Arc<ClientSecurity>,
+    security: Arc<ClientSecurity>,
     renew_at: Instant,
 }
 
 impl Connection {
-    pub(super) async fn log_in(
+    pub(super) async fn authenticate(
         &mut self,
         runtime: &Rc<dyn Runtime>,
-        pass: &Arc<ClientSecurity>,
+        security: &Arc<ClientSecurity>,
     ) -> Result<(), ClientError> {
-        let Some(login) = &pass.sasl else { return Ok(()) };
+        let Some(credentials) = &security.sasl else { return Ok(()) };
         // Nothing has been learnt yet. Every broker since Kafka 2.2 serves these.
         for api in [ApiKey::SaslHandshake, ApiKey::SaslAuthenticate] {
             self.served.entry(api.code()).or_insert(1..=1);
         }
         let began = runtime.now();
-        let last = match login {
+        let last = match credentials {
             SaslCredentials::Plain { user, password } => {
-                self.choose(Mechanism::Plain).await?;
-                self.authenticate(plain::message(user, password)).await?
+                self.handshake(Mechanism::Plain).await?;
+                self.exchange(plain::message(user, password)).await?
             }
-            SaslCredentials::Scram { user, password } => self.prove(&**runtime, user, password).await?,
-            SaslCredentials::Token(grant) => self.show(&grant.token(&**runtime).await?).await?,
+            SaslCredentials::Scram { user, password } => self.scram(&**runtime, user, password).await?,
+            SaslCredentials::Token(grant) => self.oauth_bearer(&grant.token(&**runtime).await?).await?,
         };
         let lifetime = u64::try_from(last.session_lifetime_ms).ok().filter(|&ms| ms > 0);
         let renew_at = lifetime.and_then(|ms| began.checked_add(Duration::from_millis(ms / 4 * 3)));
-        self.lease =
-            renew_at.map(|renew_at| Lease { runtime: runtime.clone(), pass: pass.clone(), renew_at });
+        self.reauthentication = renew_at.map(|renew_at| Reauthentication {
+            runtime: runtime.clone(),
+            security: security.clone(),
+            renew_at,
+        });
         Ok(())
     }
 
     /// Whether [`Self::reauthenticate_if_due`] has work to do.
     pub fn needs_reauthentication(&self) -> bool {
-        self.lease.as_ref().is_some_and(|lease| lease.runtime.now() >= lease.renew_at)
+        self.reauthentication
+            .as_ref()
+            .is_some_and(|reauthentication| reauthentication.runtime.now() >= reauthentication.renew_at)
     }
 
     /// Repeats the login if most of its time is gone. No response may be outstanding.
     pub async fn reauthenticate_if_due(&mut self) -> Result<(), ClientError> {
-        match self.lease.take_if(|lease| lease.runtime.now() >= lease.renew_at) {
+        match self
+            .reauthentication
+            .take_if(|reauthentication| reauthentication.runtime.now() >= reauthentication.renew_at)
+        {
             // Boxed, or every call's future would be as large as a login's.
-            Some(Lease { runtime, pass, .. }) => Box::pin(self.log_in(&runtime, &pass)).await,
+            Some(Reauthentication { runtime, security, .. }) => {
+                Box::pin(self.authenticate(&runtime, &security)).await
+            }
             None => Ok(()),
         }
     }
 
-    async fn prove(
+    async fn scram(
         &mut self,
         runtime: &(dyn Runtime + 'static),
         user: &str,
         password: &Arc<Password>,
     ) -> Result<SaslAuthenticateResponse, ClientError> {
-        self.choose(Mechanism::Scram(password.hash)).await?;
+        self.handshake(Mechanism::Scram(password.hash)).await?;
         let (prover, greeting) = Prover::begin(user, password.clone(), scram::nonce());
-        let challenge = self.authenticate(greeting).await?.auth_bytes;
+        let challenge = self.exchange(greeting).await?.auth_bytes;
         let (proof, expectation) =
             runtime.offload(Work::Authentication, move || prover.answer(&challenge)).await?;
-        let last = self.authenticate(proof).await?;
+        let last = self.exchange(proof).await?;
         expectation.check(&last.auth_bytes)?;
         Ok(last)
     }
 
-    async fn show(&mut self, token: &Secret) -> Result<SaslAuthenticateResponse, ClientError> {
-        self.choose(Mechanism::OAuthBearer).await?;
-        let last = self.authenticate(bearer::message(token)).await?;
+    async fn oauth_bearer(&mut self, token: &Secret) -> Result<SaslAuthenticateResponse, ClientError> {
+        self.handshake(Mechanism::OAuthBearer).await?;
+        let last = self.exchange(bearer::message(token)).await?;
         // Kafka refuses a token with a challenge that says why.
         match &last.auth_bytes[..] {
             [] => Ok(last),
@@ -88,7 +98,7 @@ impl Connection {
         }
     }
 
-    async fn choose(&mut self, mechanism: Mechanism) -> Result<(), ClientError> {
+    async fn handshake(&mut self, mechanism: Mechanism) -> Result<(), ClientError> {
         let pending = self.send(&SaslHandshakeRequest { mechanism: mechanism.name().into() })?;
         let response = self.receive(pending).await?;
         match response.error_code {
@@ -97,7 +107,7 @@ impl Connection {
         }
     }
 
-    async fn authenticate(&mut self, token: Vec<u8>) -> Result<SaslAuthenticateResponse, ClientError> {
+    async fn exchange(&mut self, token: Vec<u8>) -> Result<SaslAuthenticateResponse, ClientError> {
         let pending = self.send(&SaslAuthenticateRequest { auth_bytes: token.into() })?;
         let response = self.receive(pending).await?;
         match response.error_code {

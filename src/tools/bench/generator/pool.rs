@@ -5,28 +5,29 @@ use std::rc::Rc;
 use std::sync::{Arc, mpsc};
 use std::thread;
 
-use super::Job;
+use super::LoadJob;
 use super::worker::Worker;
 use crate::runtime::{Machine, Runtime};
 
-pub struct Crew(Vec<oneshot::Sender<Assignment>>);
+pub struct WorkerPool(Vec<oneshot::Sender<NextJob>>);
 
-struct Assignment {
-    job: Arc<Job>,
-    next: oneshot::Receiver<Assignment>,
+struct NextJob {
+    job: Arc<LoadJob>,
+    next: oneshot::Receiver<NextJob>,
 }
 
-impl Crew {
+impl WorkerPool {
     /// Starts a thread on each of the machine's cores.
     pub fn start(machine: &Machine) -> Result<Self, Box<dyn Error>> {
         let start = |index| -> Result<_, Box<dyn Error>> {
-            let (sender, assignments) = oneshot::channel();
+            let (sender, jobs) = oneshot::channel();
             let (started, start) = mpsc::channel();
-            let (machine, failed) = (machine.clone(), started.clone());
+            let machine = machine.clone();
+            let failed = started.clone();
             thread::Builder::new().name(format!("load-{index}")).spawn(move || {
                 let outcome = machine.run_core(index, async move |runtime| {
                     let _ = started.send(Ok(()));
-                    work(runtime, index, assignments).await;
+                    work(runtime, index, jobs).await;
                 });
                 let _ = failed.send(outcome);
             })?;
@@ -40,17 +41,17 @@ impl Crew {
         self.0.len()
     }
 
-    pub fn assign(&mut self, job: &Arc<Job>) {
+    pub fn assign(&mut self, job: &Arc<LoadJob>) {
         for thread in &mut self.0 {
             let (sender, next) = oneshot::channel();
-            let _ = std::mem::replace(thread, sender).send(Assignment { job: job.clone(), next });
+            let _ = std::mem::replace(thread, sender).send(NextJob { job: job.clone(), next });
         }
     }
 }
 
-async fn work(runtime: Rc<dyn Runtime>, thread: usize, mut assignments: oneshot::Receiver<Assignment>) {
-    while let Ok(Assignment { job, next }) = assignments.await {
+async fn work(runtime: Rc<dyn Runtime>, thread: usize, mut jobs: oneshot::Receiver<NextJob>) {
+    while let Ok(NextJob { job, next }) = jobs.await {
         Worker::start(&runtime, job, thread);
-        assignments = next;
+        jobs = next;
     }
 }

@@ -20,8 +20,10 @@ pub struct Stamp {
 impl Stamp {
     pub fn read(value: &[u8]) -> Option<Self> {
         let bits = u128::from_le_bytes(*value.first_chunk()?);
-        let (due, origin) = (bits as u64, (bits >> 64) as u64);
-        let (producer, sequence) = (origin >> SEQUENCE_BITS, origin & ((1 << SEQUENCE_BITS) - 1));
+        let due = bits as u64;
+        let origin = (bits >> 64) as u64;
+        let producer = origin >> SEQUENCE_BITS;
+        let sequence = origin & ((1 << SEQUENCE_BITS) - 1);
         Some(Self { due, producer: producer as u32, sequence })
     }
 
@@ -32,12 +34,12 @@ impl Stamp {
 }
 
 /// Values of one size, end to end.
-pub struct Values {
+pub struct ValuePool {
     pool: Bytes,
     size: usize,
 }
 
-impl Values {
+impl ValuePool {
     pub fn new(workload: &Workload) -> Self {
         let size = workload.record_size;
         let pool = workload.payload.clone().unwrap_or_else(|| {
@@ -64,7 +66,8 @@ mod tests {
 
     #[test]
     fn a_value_has_its_stamp_and_the_asked_share_of_zeros() {
-        let values = Values::new(&Workload { record_size: 1000, random_ratio: 0.25, ..Workload::default() });
+        let values =
+            ValuePool::new(&Workload { record_size: 1000, random_ratio: 0.25, ..Workload::default() });
         let stamp = Stamp { due: u64::MAX - 1, producer: 99_999, sequence: (1 << 44) - 1 };
         let mut value = Vec::new();
         values.fill(&mut value, 1234, stamp);

@@ -4,19 +4,19 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::time::Duration;
 
-use super::Ledger;
-use crate::tools::bench::latency::Latencies;
+use super::Deliveries;
+use crate::tools::bench::latency::RecordLatencies;
 
 /// A broker's messages may differ each time.
 const MOST_KINDS_OF_ERROR: usize = 50;
 
 #[derive(Default)]
-pub struct Desk {
-    pub counts: Counts,
+pub struct WorkerStats {
+    pub counts: JobCounts,
     /// Since they were last collected.
-    pub latencies: Latencies,
+    pub latencies: RecordLatencies,
     pub errors: BTreeMap<String, u64>,
-    pub ledger: Ledger,
+    pub deliveries: Deliveries,
     /// Why a client could not get ready.
     pub failure: Option<String>,
     /// The thread's time since the warm-up, and the part of it that was not spent waiting.
@@ -26,7 +26,7 @@ pub struct Desk {
 
 /// Since the run began.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Counts {
+pub struct JobCounts {
     pub ready_clients: usize,
     pub finished_producers: usize,
     pub requests: u64,
@@ -43,8 +43,8 @@ pub struct Counts {
     pub errors: u64,
 }
 
-impl Desk {
-    pub fn note(&mut self, error: impl Display) {
+impl WorkerStats {
+    pub fn record_error(&mut self, error: impl Display) {
         let mut text = error.to_string();
         if self.errors.len() >= MOST_KINDS_OF_ERROR && !self.errors.contains_key(&text) {
             text = "others".into();
@@ -54,7 +54,7 @@ impl Desk {
     }
 }
 
-impl Counts {
+impl JobCounts {
     pub fn plus(self, other: Self) -> Self {
         Self {
             ready_clients: self.ready_clients + other.ready_clients,
@@ -76,8 +76,8 @@ impl Counts {
     }
 
     /// What the subscriptions have yet to read. A lost record is not waited for.
-    pub fn backlog(&self, readings: usize) -> u64 {
-        let unread = (self.acknowledged * readings as u64).saturating_sub(self.received);
-        unread.min((self.answered() * readings as u64).saturating_sub(self.passed))
+    pub fn backlog(&self, reads_per_record: usize) -> u64 {
+        let unread = (self.acknowledged * reads_per_record as u64).saturating_sub(self.received);
+        unread.min((self.answered() * reads_per_record as u64).saturating_sub(self.passed))
     }
 }

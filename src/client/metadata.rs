@@ -12,18 +12,18 @@ use crate::wire::{ErrorCode, Str, Uuid};
 
 /// Names a partition.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct TopicPartition {
     pub topic: Str,
     pub index: i32,
 }
 
-impl Place {
+impl TopicPartition {
     pub fn new(topic: &Str, index: i32) -> Self {
         Self { topic: topic.clone(), index }
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for TopicPartition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}-{}", self.topic, self.index)
     }
@@ -31,31 +31,31 @@ impl fmt::Display for Place {
 
 /// Gathers the parts of a request that are next to each other and of one topic.
 pub fn by_topic<'a, T>(
-    parts: impl IntoIterator<Item = (&'a Place, T)>,
+    parts: impl IntoIterator<Item = (&'a TopicPartition, T)>,
 ) -> impl Iterator<Item = (Str, Vec<T>)> {
     let mut topics: Vec<(Str, Vec<T>)> = Vec::new();
-    for (place, part) in parts {
-        match topics.last_mut().filter(|(topic, _)| *topic == place.topic) {
+    for (topic_partition, part) in parts {
+        match topics.last_mut().filter(|(topic, _)| *topic == topic_partition.topic) {
             Some((_, parts)) => parts.push(part),
-            None => topics.push((place.topic.clone(), vec![part])),
+            None => topics.push((topic_partition.topic.clone(), vec![part])),
         }
     }
     topics.into_iter()
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Layout {
+pub struct ClusterMetadata {
     pub cluster_id: Str,
     pub brokers: BTreeMap<i32, Endpoint>,
     /// The broker that takes changes to topics.
     pub controller: i32,
     /// In the order in which they were asked for, or else by name.
-    pub topics: Vec<TopicLayout>,
+    pub topics: Vec<TopicMetadata>,
     positions: BTreeMap<Str, usize>,
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct TopicLayout {
+pub struct TopicMetadata {
     pub name: Str,
     pub id: Uuid,
     pub is_internal: bool,
@@ -67,36 +67,42 @@ pub struct TopicLayout {
 }
 
 impl Cluster {
-    pub async fn layout(&self, topics: &[Str]) -> Result<Layout, ClusterError> {
-        self.layout_of(topics, false).await
+    pub async fn metadata(&self, topics: &[Str]) -> Result<ClusterMetadata, ClusterError> {
+        self.request_metadata(topics, false).await
     }
 
     /// With `creates`, a broker that is set to do so makes the topics that are missing.
-    pub async fn layout_of(&self, topics: &[Str], creates: bool) -> Result<Layout, ClusterError> {
+    pub async fn request_metadata(
+        &self,
+        topics: &[Str],
+        creates: bool,
+    ) -> Result<ClusterMetadata, ClusterError> {
         let named = |name: &Str| MetadataRequestTopic { name: Some(name.clone()), ..Default::default() };
         let request = MetadataRequest {
             topics: Some(topics.iter().map(named).collect()),
             allow_auto_topic_creation: creates,
             ..Default::default()
         };
-        Layout::new(&self.ask_any(&request).await?, topics)
+        ClusterMetadata::new(&self.ask_any(&request).await?, topics)
     }
 
     /// With every topic that this user may see.
-    pub async fn whole_layout(&self) -> Result<Layout, ClusterError> {
+    pub async fn all_metadata(&self) -> Result<ClusterMetadata, ClusterError> {
         let response = self.ask_any(&MetadataRequest { topics: None, ..Default::default() }).await?;
         let mut names: Vec<_> = response.topics.iter().filter_map(|topic| topic.name.clone()).collect();
         names.sort_unstable();
-        Layout::new(&response, &names)
+        ClusterMetadata::new(&response, &names)
     }
 }
 
-impl Layout {
+impl ClusterMetadata {
     fn new(response: &MetadataResponse, names: &[Str]) -> Result<Self, ClusterError> {
-        let found: BTreeMap<_, _> = response.topics.iter().map(|it| (it.name.as_deref(), it)).collect();
-        let brokers = (response.brokers.iter())
-            .filter_map(|it| Some((it.node_id, format!("[{}]:{}", it.host, it.port).parse().ok()?)));
-        let topics = names.iter().map(|name| TopicLayout::new(name, found.get(&Some(name)).copied()));
+        let found: BTreeMap<_, _> =
+            response.topics.iter().map(|topic| (topic.name.as_deref(), topic)).collect();
+        let brokers = (response.brokers.iter()).filter_map(|broker| {
+            Some((broker.node_id, format!("[{}]:{}", broker.host, broker.port).parse().ok()?))
+        });
+        let topics = names.iter().map(|name| TopicMetadata::new(name, found.get(&Some(name)).copied()));
         Ok(Self {
             cluster_id: response.cluster_id.clone().unwrap_or_default(),
             brokers: brokers.collect(),
@@ -106,7 +112,7 @@ impl Layout {
         })
     }
 
-    pub fn topic(&self, name: &str) -> Option<&TopicLayout> {
+    pub fn topic(&self, name: &str) -> Option<&TopicMetadata> {
         self.topics.get(*self.positions.get(name)?)
     }
 
@@ -115,8 +121,8 @@ impl Layout {
         self.topic(name).map_or(Uuid::ZERO, |topic| topic.id)
     }
 
-    pub fn places(&self) -> impl Iterator<Item = Place> {
-        self.topics.iter().flat_map(TopicLayout::places)
+    pub fn topic_partitions(&self) -> impl Iterator<Item = TopicPartition> {
+        self.topics.iter().flat_map(TopicMetadata::topic_partitions)
     }
 
     pub fn endpoint(&self, node: i32) -> Result<&Endpoint, ClusterError> {
@@ -125,9 +131,12 @@ impl Layout {
         self.brokers.get(&node).ok_or_else(|| ClusterError::Refused { action: action(), code, message: None })
     }
 
-    pub fn leader(&self, place: &Place) -> Result<&Endpoint, ClusterError> {
-        let leader = self.topic(&place.topic).map_or(-1, |topic| topic.leader(place.index as usize));
-        let (action, code) = (|| format!("find the leader of {place}"), ErrorCode::LeaderNotAvailable);
+    pub fn leader(&self, topic_partition: &TopicPartition) -> Result<&Endpoint, ClusterError> {
+        let leader = self
+            .topic(&topic_partition.topic)
+            .map_or(-1, |topic| topic.leader(topic_partition.index as usize));
+        let action = || format!("find the leader of {topic_partition}");
+        let code = ErrorCode::LeaderNotAvailable;
         self.brokers.get(&leader).ok_or_else(|| ClusterError::Refused {
             action: action(),
             code,
@@ -139,17 +148,17 @@ impl Layout {
     #[allow(clippy::type_complexity)]
     pub fn by_leader<'a, T>(
         &self,
-        parts: impl IntoIterator<Item = (&'a Place, T)>,
-    ) -> Result<BTreeMap<&Endpoint, Vec<(&'a Place, T)>>, ClusterError> {
+        parts: impl IntoIterator<Item = (&'a TopicPartition, T)>,
+    ) -> Result<BTreeMap<&Endpoint, Vec<(&'a TopicPartition, T)>>, ClusterError> {
         let mut led = BTreeMap::<_, Vec<_>>::new();
-        for (place, part) in parts {
-            led.entry(self.leader(place)?).or_default().push((place, part));
+        for (topic_partition, part) in parts {
+            led.entry(self.leader(topic_partition)?).or_default().push((topic_partition, part));
         }
         Ok(led)
     }
 }
 
-impl TopicLayout {
+impl TopicMetadata {
     fn new(name: &Str, found: Option<&MetadataResponseTopic>) -> Result<Self, ClusterError> {
         let code = found.map_or(ErrorCode::UnknownTopicOrPartition, |topic| topic.error_code);
         ClusterError::check(code, None, || format!("describe the topic {name:?}"))?;
@@ -157,16 +166,16 @@ impl TopicLayout {
         partitions.sort_by_key(|partition| partition.partition_index);
         Ok(Self {
             name: name.clone(),
-            id: found.map_or(Uuid::ZERO, |it| it.topic_id),
-            is_internal: found.is_some_and(|it| it.is_internal),
+            id: found.map_or(Uuid::ZERO, |topic| topic.topic_id),
+            is_internal: found.is_some_and(|topic| topic.is_internal),
             leaders: partitions.iter().map(|partition| partition.leader_id).collect(),
             replicas: partitions.first().map_or(0, |partition| partition.replica_nodes.len()),
             partitions,
         })
     }
 
-    pub fn places(&self) -> impl Iterator<Item = Place> {
-        (0..self.leaders.len() as i32).map(|index| Place::new(&self.name, index))
+    pub fn topic_partitions(&self) -> impl Iterator<Item = TopicPartition> {
+        (0..self.leaders.len() as i32).map(|index| TopicPartition::new(&self.name, index))
     }
 
     /// Of these partitions, those that each broker leads.
