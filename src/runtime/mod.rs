@@ -50,8 +50,8 @@ pub trait Runtime {
     fn cancel_timer(&self, timer: TimerId);
 
     fn spawn_boxed(&self, queue: TaskQueue, task: LocalFuture<()>);
-    /// Whether the running task has used its time slice. Most callers want `yield_if_needed`.
-    fn should_yield(&self) -> bool;
+    /// Like `should_yield`, for a caller that has just read the clock.
+    fn should_yield_at(&self, now: Instant) -> bool;
     /// Runs `job` on a helper thread.
     fn offload_boxed(&self, work: Work, job: Box<dyn FnOnce() + Send>);
     /// What this core has spent its time on since it started.

@@ -13,6 +13,11 @@ impl dyn Runtime {
         self.spawn_boxed(queue, Box::pin(task));
     }
 
+    /// Whether the running task has used its time slice. Once true, it stays so until the task gives up the core.
+    pub fn should_yield(&self) -> bool {
+        self.should_yield_at(self.now())
+    }
+
     /// Gives up the core if the running task has used its time slice. It costs one read of the clock, so call it
     /// for each item of a long loop.
     pub async fn yield_if_needed(&self) {

@@ -10,11 +10,11 @@ use std::time::{Duration, Instant};
 use glommio::{CpuSet, GlommioError, LocalExecutorBuilder, Placement, ReactorErrorKind};
 
 use super::epoll::Epoll;
-use super::executor::{Executor, NEVER_PREEMPT};
+use super::executor::{Executor, FallbackExecutor, GlommioExecutor, NEVER_PREEMPT};
 use super::helpers::Helpers;
 use super::reactor::Reactor;
 use super::ring::Ring;
-use super::tasks::Tasks;
+use super::scheduler::Scheduler;
 use super::{IoUringUnavailable, NativeRuntime};
 use crate::config::IoBackend;
 use crate::runtime::process::{self, Cpus};
@@ -49,7 +49,7 @@ impl From<GlommioError<()>> for StartError {
 #[derive(Clone)]
 pub struct Machine {
     backend: IoBackend,
-    /// Why it is epoll, if that was not asked for.
+    /// Why the backend is epoll, if that was not asked for.
     obstacle: Option<IoUringUnavailable>,
     cores: NonZeroUsize,
     cpus: Cpus,
@@ -121,14 +121,16 @@ impl Machine {
                 Cpus(cpus.to_vec()).confine_this_thread();
             }
             return Ok(futures_lite::future::block_on(self.run(
-                Executor::plain(),
+                Executor::Fallback(FallbackExecutor::default()),
                 Rc::new(Epoll::new()?),
                 main,
             ))?);
         }
         let builder = LocalExecutorBuilder::new(placement(cpus)?);
         let executor = builder.io_memory(IO_MEMORY).preempt_timer(NEVER_PREEMPT).make()?;
-        let output = executor.run(async { self.run(Executor::glommio(), Rc::new(Ring::new()?), main).await });
+        let output = executor.run(async {
+            self.run(Executor::Glommio(GlommioExecutor::new()), Rc::new(Ring::new()?), main).await
+        });
         // The process is about to end, and the tasks that are left have nothing to save.
         std::mem::forget(executor);
         Ok(output?)
@@ -142,28 +144,31 @@ impl Machine {
     ) -> io::Result<T> {
         let runtime = Rc::new(NativeRuntime {
             reactor,
-            tasks: Tasks::install(executor)?,
+            scheduler: Scheduler::install(executor)?,
             helpers: self.helpers.clone(),
             names: self.names.clone(),
             disk: self.disk.clone(),
             timers: RefCell::default(),
             timers_set: Cell::new(0),
             started: Instant::now(),
-            round_started: Cell::new(Instant::now()),
             idle: Cell::default(),
             polling: self.polling,
         });
-        let (done, output) = (Rc::new(Cell::new(false)), Rc::new(Cell::new(None)));
-        let task = (runtime.clone(), done.clone(), output.clone());
-        let task = async move {
-            let (runtime, done, output) = task;
-            output.set(Some(main(runtime).await));
-            done.set(true);
+        let done = Rc::new(Cell::new(false));
+        let output = Rc::new(Cell::new(None));
+        let task = {
+            let runtime = runtime.clone();
+            let done = done.clone();
+            let output = output.clone();
+            async move {
+                output.set(Some(main(runtime).await));
+                done.set(true);
+            }
         };
         runtime.spawn_boxed(TaskQueue::Requests, Box::pin(task));
-        let driven = runtime.drive(&done).await;
-        runtime.tasks.stop();
-        driven?;
+        let outcome = runtime.run_event_loop(&done).await;
+        runtime.scheduler.stop();
+        outcome?;
         // As with glommio's executor, the tasks that are left are never dropped.
         std::mem::forget(runtime);
         Ok(output.take().expect("set before `done`"))

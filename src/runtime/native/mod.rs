@@ -1,18 +1,21 @@
-//! The real runtime: on each core an executor, and beside it a reactor for that core's I/O.
+//! The real runtime: on each core an executor for its tasks, and a reactor for its I/O.
 //!
-//! They are glommio and an io_uring or, where that is blocked, a plain executor and epoll. The driver turns
-//! the reactor between two rounds of tasks, and parks in it when none can run. Parking in glommio's own
-//! reactor would take seven system calls and a process-wide memory barrier; this takes one.
+//! They are glommio and an io_uring or, where io_uring is blocked, a fallback executor and epoll. The event loop
+//! polls the reactor between rounds of tasks, and parks in it when no task can run. That takes one system call,
+//! where parking in glommio's own reactor would take seven and a process-wide memory barrier.
+//!
+//! It stands in for Kafka's network threads (`Processor`) and request handler threads (`KafkaRequestHandler`).
 
+mod availability;
 mod epoll;
 mod executor;
 mod helpers;
 mod machine;
-mod obstacle;
 mod reactor;
 mod ring;
+mod scheduler;
 mod socket;
-mod tasks;
+mod waker;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -23,79 +26,76 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
+pub use self::availability::IoUringUnavailable;
 pub use self::machine::{Machine, StartError};
-pub use self::obstacle::IoUringUnavailable;
 
 use self::helpers::Helpers;
 use self::reactor::{Reactor, Watch};
-use self::tasks::Tasks;
+use self::scheduler::Scheduler;
 use super::{
     Accepted, Disk, File, Listener, LocalFuture, Names, Resolved, Runtime, Socket, SocketBuffers, TaskQueue,
     TimerId, Usage, Work, process,
 };
 
-const TIME_SLICE: Duration = Duration::from_micros(100);
-
 struct NativeRuntime {
     reactor: Rc<dyn Reactor>,
-    tasks: Rc<Tasks>,
+    scheduler: &'static Scheduler,
     helpers: Arc<Helpers>,
     names: Arc<Names>,
     disk: Arc<dyn Disk>,
     timers: RefCell<BTreeMap<TimerId, Waker>>,
     timers_set: Cell<u64>,
     started: Instant,
-    round_started: Cell<Instant>,
     idle: Cell<Duration>,
-    /// How long it polls for work before it parks.
+    /// How long an idle core polls for work before it parks.
     polling: Duration,
 }
 
 impl NativeRuntime {
-    /// Turns the reactor once for each round of the other tasks, until `done`.
-    async fn drive(&self, done: &Cell<bool>) -> io::Result<()> {
-        let mut doorbell = Watch::new(&self.reactor, self.tasks.doorbell())?;
+    /// Alternates between polling for I/O and a round of tasks, until `done`.
+    async fn run_event_loop(&self, done: &Cell<bool>) -> io::Result<()> {
+        let watch_eventfd = || Watch::new(&self.reactor, self.scheduler.remote_wakes.eventfd());
+        let mut eventfd = watch_eventfd()?;
         while !done.get() {
-            let now = Instant::now();
+            let mut now = Instant::now();
             let next_timer = self.fire_timers(now);
-            if self.tasks.are_idle() {
-                self.wait(now, next_timer)?;
-                self.idle.set(self.idle.get() + now.elapsed());
+            if self.scheduler.is_idle() {
+                let idle_since = now;
+                self.wait_for_work(idle_since, next_timer)?;
+                now = Instant::now();
+                self.idle.update(|idle| idle + (now - idle_since));
+                self.scheduler.executor.discount_idle_time(now).await;
             } else {
                 self.reactor.submit()?;
             }
             self.reactor.dispatch();
-            if doorbell.closed.is_set() {
-                // The kernel failed the poll, for want of memory perhaps. No lane could wake us without it.
-                doorbell = Watch::new(&self.reactor, self.tasks.doorbell())?;
+            if eventfd.closed.is_set() {
+                // The kernel failed the poll, perhaps for want of memory. Without it no other thread can end a park.
+                eventfd = watch_eventfd()?;
             }
-            self.tasks.take_remote_wakes();
-            self.round_started.set(Instant::now());
-            self.tasks.run_round().await;
+            self.scheduler.run_round(now).await;
         }
         Ok(())
     }
 
-    /// Until there may be work: by polling for as long as is allowed, and then by parking.
-    fn wait(&self, since: Instant, next_timer: Option<Instant>) -> io::Result<()> {
+    /// Returns once there may be work. It polls for as long as is allowed, and then parks.
+    fn wait_for_work(&self, since: Instant, next_timer: Option<Instant>) -> io::Result<()> {
         let mut now = since;
-        while now - since < self.polling {
+        while !self.polling.is_zero() && now - since < self.polling {
             self.reactor.submit()?;
-            if self.reactor.has_events() || !self.tasks.are_idle() || next_timer.is_some_and(|it| it <= now) {
+            let is_timer_due = next_timer.is_some_and(|deadline| deadline <= now);
+            if self.reactor.has_events() || !self.scheduler.is_idle() || is_timer_due {
                 return Ok(());
             }
             // A helper thread may be waiting for this CPU.
             std::thread::yield_now();
             now = Instant::now();
         }
-        if self.tasks.prepare_to_park() {
-            self.reactor.park(next_timer.map(|deadline| deadline - now))?;
-            self.tasks.unpark();
-        }
-        Ok(())
+        let timeout = next_timer.map(|deadline| deadline - now);
+        self.scheduler.remote_wakes.park_if_empty(|| self.reactor.park(timeout))
     }
 
-    /// Returns the earliest deadline that is left.
+    /// Wakes the tasks whose deadlines have passed, and returns the earliest deadline that is left.
     fn fire_timers(&self, now: Instant) -> Option<Instant> {
         let mut timers = self.timers.borrow_mut();
         while let Some(timer) = timers.first_entry() {
@@ -133,12 +133,11 @@ impl Runtime for NativeRuntime {
     }
 
     fn spawn_boxed(&self, queue: TaskQueue, task: LocalFuture<()>) {
-        let queue = if queue == TaskQueue::Background { TaskQueue::Requests } else { queue };
-        self.tasks.spawn(queue, task);
+        self.scheduler.spawn(queue, task);
     }
 
-    fn should_yield(&self) -> bool {
-        self.round_started.get().elapsed() >= TIME_SLICE
+    fn should_yield_at(&self, now: Instant) -> bool {
+        self.scheduler.is_slice_over(now)
     }
 
     fn offload_boxed(&self, work: Work, job: Box<dyn FnOnce() + Send>) {
@@ -147,8 +146,12 @@ impl Runtime for NativeRuntime {
 
     fn usage(&self) -> Usage {
         let idle = self.idle.get();
-        let (busy, controller) = (self.started.elapsed().saturating_sub(idle), self.tasks.controller_busy());
-        Usage { busy, controller, idle, cpu: process::thread_cpu_time() }
+        Usage {
+            busy: self.started.elapsed().saturating_sub(idle),
+            controller: self.scheduler.controller_time(),
+            idle,
+            cpu: process::thread_cpu_time(),
+        }
     }
 
     fn listen(&self, address: SocketAddr, buffers: SocketBuffers) -> io::Result<Box<dyn Listener>> {

@@ -1,11 +1,16 @@
 use std::future::pending;
+use std::task::{Context, Poll};
 
 use bytes::BytesMut;
 use futures_lite::future::{poll_fn, yield_now, zip};
 
+use super::scheduler::QUEUE_SLICE;
 use super::*;
 use crate::config::IoBackend;
 use crate::runtime::FileRegion;
+
+/// How long one item of a busy task's work takes.
+const ITEM: Duration = Duration::from_micros(25);
 
 fn on_a_core(test: impl AsyncFnOnce(Rc<dyn Runtime>) + Clone + Send + 'static) {
     on_each_backend(Duration::ZERO, test);
@@ -41,7 +46,7 @@ fn a_parked_core_is_woken_by_timers_and_by_other_threads() {
 }
 
 #[test]
-fn a_task_that_never_rests_starves_neither_timers_nor_the_controller() {
+fn a_task_that_never_waits_starves_neither_timers_nor_the_controller() {
     on_a_core(async |runtime| {
         runtime.spawn(TaskQueue::Requests, async {
             loop {
@@ -59,7 +64,7 @@ fn a_task_that_never_rests_starves_neither_timers_nor_the_controller() {
 }
 
 #[test]
-fn a_controller_that_never_rests_starves_neither_timers_nor_the_broker() {
+fn a_controller_that_never_waits_starves_neither_timers_nor_requests() {
     on_a_core(async |runtime| {
         runtime.spawn(TaskQueue::Controller, async {
             loop {
@@ -70,6 +75,174 @@ fn a_controller_that_never_rests_starves_neither_timers_nor_the_broker() {
             runtime.sleep(Duration::from_millis(1)).await;
         }
         assert!(runtime.usage().controller > Duration::ZERO);
+    });
+}
+
+fn spin_for(duration: Duration) {
+    let end = Instant::now() + duration;
+    while Instant::now() < end {}
+}
+
+/// Keeps `queue` busy for ever, and calls `after_item` with the time that each item of work took.
+fn saturate(runtime: &Rc<dyn Runtime>, queue: TaskQueue, mut after_item: impl FnMut(Duration) + 'static) {
+    let core = runtime.clone();
+    runtime.spawn(queue, async move {
+        loop {
+            let started = Instant::now();
+            spin_for(ITEM);
+            after_item(started.elapsed());
+            core.yield_if_needed().await;
+        }
+    });
+}
+
+/// The time that each queue's tasks get, given how many busy tasks each has, until `Background` has had `enough`.
+async fn divide_core(runtime: &Rc<dyn Runtime>, tasks: [usize; 3], enough: Duration) -> [Duration; 3] {
+    let times = Rc::new(RefCell::new([Duration::ZERO; 3]));
+    let (sender, receiver) = oneshot::channel();
+    let sender = Rc::new(Cell::new(Some(sender)));
+    for queue in [TaskQueue::Requests, TaskQueue::Controller, TaskQueue::Background] {
+        for _ in 0..tasks[queue as usize] {
+            let times = times.clone();
+            let sender = sender.clone();
+            saturate(runtime, queue, move |took| {
+                let mut times = times.borrow_mut();
+                // Before this item counts, so that the others have made up for any that Linux interrupted.
+                if queue == TaskQueue::Background
+                    && times[queue as usize] >= enough
+                    && let Some(sender) = sender.take()
+                {
+                    sender.send(*times).unwrap();
+                }
+                times[queue as usize] += took;
+            });
+        }
+    }
+    receiver.await.unwrap()
+}
+
+#[test]
+fn shares_divide_a_saturated_core_however_many_tasks_each_queue_has() {
+    on_a_core(async |runtime| {
+        let times = divide_core(&runtime, [2, 1, 30], Duration::from_millis(60)).await;
+        println!("{times:?}");
+        let [requests, controller, background] = times;
+        assert!((6.0..16.0).contains(&requests.div_duration_f64(background)));
+        assert!((0.6..1.6).contains(&requests.div_duration_f64(controller)));
+    });
+}
+
+#[test]
+fn background_work_has_the_whole_of_a_core_that_has_no_requests() {
+    on_a_core(async |runtime| {
+        let started = Instant::now();
+        let [.., background] = divide_core(&runtime, [0, 0, 1], Duration::from_millis(200)).await;
+        assert!(background > started.elapsed() / 2, "{background:?} of {:?}", started.elapsed());
+    });
+}
+
+/// A busy machine can spoil any one sample.
+fn median(mut samples: Vec<u32>) -> u32 {
+    println!("{samples:?}");
+    samples.sort_unstable();
+    samples[samples.len() / 2]
+}
+
+#[test]
+fn a_request_waits_about_one_slice_behind_background_work() {
+    on_a_core(async |runtime| {
+        let (client, server) = connected_pair(&*runtime).await;
+        let client: Rc<dyn Socket> = client.into();
+        // `None` asks the next item of background work to send a request.
+        let items_since_sent = Rc::new(Cell::new(None));
+        for _ in 0..30 {
+            let client = client.clone();
+            let items_since_sent = items_since_sent.clone();
+            saturate(&runtime, TaskQueue::Background, move |_| {
+                if items_since_sent.get().is_none() {
+                    let sent = client.poll_write(&mut Context::from_waker(Waker::noop()), b"?", false);
+                    assert!(sent.is_ready());
+                }
+                items_since_sent.update(|items| Some(items.map_or(0, |items| items + 1)));
+            });
+        }
+        let mut waits = Vec::new();
+        for _ in 0..51 {
+            poll_fn(|cx| server.poll_read(cx, &mut BytesMut::new(), 16)).await.unwrap();
+            waits.push(items_since_sent.take().unwrap());
+        }
+        assert!(ITEM * median(waits) <= QUEUE_SLICE);
+    });
+}
+
+#[test]
+fn time_spent_parked_gives_background_work_no_lead_over_requests() {
+    on_a_core(async |runtime| {
+        let mut waits = Vec::new();
+        for _ in 0..9 {
+            // The park ends with an event, so that the work below starts in the same round.
+            runtime.offload(Work::Compute, || std::thread::sleep(Duration::from_millis(30))).await;
+            let items = Rc::new(Cell::new(0));
+            let (sender, finished) = oneshot::channel();
+            let core = runtime.clone();
+            let counted = items.clone();
+            runtime.spawn(TaskQueue::Background, async move {
+                for _ in 0..100 {
+                    spin_for(ITEM);
+                    counted.update(|items| items + 1);
+                    core.yield_if_needed().await;
+                }
+                sender.send(()).unwrap();
+            });
+            yield_now().await;
+            yield_now().await;
+            waits.push(items.get());
+            finished.await.unwrap();
+        }
+        assert!(ITEM * median(waits) <= 2 * QUEUE_SLICE);
+    });
+}
+
+#[test]
+fn a_core_parks_again_after_tasks_of_every_queue_finish_with_wake_ups_outstanding() {
+    on_a_core(async |runtime| {
+        for queue in [TaskQueue::Requests, TaskQueue::Controller, TaskQueue::Background] {
+            let (sender, receiver) = oneshot::channel();
+            runtime.spawn(queue, async move {
+                let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
+                waker.wake_by_ref();
+                sender.send(waker).unwrap();
+            });
+            let stale: Waker = receiver.await.unwrap();
+            stale.wake_by_ref();
+            runtime.offload(Work::Compute, move || stale.wake()).await;
+        }
+        let before = runtime.usage();
+        runtime.sleep(Duration::from_millis(200)).await;
+        let after = runtime.usage();
+        assert!(after.idle > before.idle);
+        assert!(after.cpu - before.cpu < Duration::from_millis(10));
+    });
+}
+
+#[test]
+fn other_threads_wake_the_tasks_of_every_queue() {
+    on_a_core(async |runtime| {
+        let start = |queue| {
+            let (sender, receiver) = oneshot::channel();
+            let core = runtime.clone();
+            runtime.spawn(queue, async move {
+                let mut count = 0;
+                for _ in 0..300 {
+                    count = core.offload(Work::Compute, move || count + 1).await;
+                }
+                sender.send(count).unwrap();
+            });
+            receiver
+        };
+        for receiver in [TaskQueue::Requests, TaskQueue::Controller, TaskQueue::Background].map(start) {
+            assert_eq!(receiver.await, Ok(300));
+        }
     });
 }
 

@@ -25,8 +25,6 @@ const LOOK_UP_DELAY: Duration = Duration::from_micros(50);
 const CONNECT_DELAY: Duration = Duration::from_micros(300);
 /// How soon a connection that met silence is tried again. It never gives up by itself.
 const CONNECT_RETRY: Duration = Duration::from_millis(200);
-/// One in this many calls of `yield_if_needed` yields, so that even short loops are sometimes interrupted.
-const YIELD_ODDS: u64 = 4;
 
 type Job = Box<dyn FnOnce() + Send>;
 
@@ -196,9 +194,8 @@ impl Runtime for Core {
         self.scheduler.spawn(self.endpoint.process, Box::pin(task));
     }
 
-    /// Virtual time stands still during a poll, so the seed decides.
-    fn should_yield(&self) -> bool {
-        self.scheduler.one_in(YIELD_ODDS)
+    fn should_yield_at(&self, _: Instant) -> bool {
+        self.scheduler.is_slice_over()
     }
 
     fn offload_boxed(&self, work: Work, job: Job) {

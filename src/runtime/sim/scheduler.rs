@@ -20,6 +20,8 @@ use crate::runtime::{LocalFuture, TimerId};
 const MAX_STEPS: u64 = 20_000_000;
 /// A poll takes up to this long, so that timers fire among busy tasks.
 const MAX_POLL_MICROS: u64 = 20;
+/// One check in this many ends a time slice, so that even short loops are sometimes interrupted.
+const SLICE_END_ODDS: u64 = 8;
 /// The task that `block_on` was given.
 const MAIN: usize = usize::MAX;
 
@@ -39,6 +41,7 @@ pub struct Scheduler {
     trace: RefCell<FxHasher>,
     processes: RefCell<Vec<(Host, Life)>>,
     running: Cell<Option<ProcessId>>,
+    is_slice_over: Cell<bool>,
     /// A place is not used twice, so a waker that outlives its task wakes no other.
     tasks: RefCell<Vec<Option<Task>>>,
     ready: Arc<Ready>,
@@ -92,6 +95,7 @@ impl Scheduler {
             trace: RefCell::default(),
             processes: RefCell::default(),
             running: Cell::default(),
+            is_slice_over: Cell::new(false),
             tasks: RefCell::default(),
             ready: Arc::default(),
             events: RefCell::default(),
@@ -116,6 +120,12 @@ impl Scheduler {
 
     pub fn one_in(&self, odds: u64) -> bool {
         self.random(..odds) == 0
+    }
+
+    /// Whether the running task must yield. Virtual time stands still during a poll, so the seed decides.
+    pub fn is_slice_over(&self) -> bool {
+        self.is_slice_over.update(|is_over| is_over || self.one_in(SLICE_END_ODDS));
+        self.is_slice_over.get()
     }
 
     /// Usually up to `typical`, and now and then twenty times as long.
@@ -228,6 +238,7 @@ impl Scheduler {
             self.run(event);
         }
         self.running.set(None);
+        self.is_slice_over.set(false);
         let mut ready = self.ready.lock().unwrap();
         if ready.is_empty() {
             drop(ready);
