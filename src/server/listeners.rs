@@ -100,6 +100,7 @@ pub fn spread_connections(
                     seat.core,
                     Arrival { accepted, listener: index, seat: Some(seat), pass, is_follower: false },
                 );
+                // One connection a round, so that a flood of them takes little from those that are open.
                 yield_now().await;
             }
         });

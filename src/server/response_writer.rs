@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use futures_lite::future::{poll_fn, yield_now};
+use futures_lite::future::poll_fn;
 
 use crate::runtime::{FileRegion, Socket, Work};
 use crate::shard::Shard;
@@ -16,7 +16,7 @@ use crate::wire::{Encoder, Run};
 const SENDFILE_FROM: usize = 16 << 10;
 /// How much is gathered before it is written, and so the most that is copied for a stalled reader.
 const GATHER_LIMIT: usize = 128 << 10;
-/// How much is warmed or sent at a time, before other tasks get a turn.
+/// How much is warmed or sent at a time. Other tasks can run only between two such pieces.
 const SLICE: usize = 1 << 20;
 /// How long bytes that were just written or read are trusted to stay in the page cache.
 const RESIDENCY: Duration = Duration::from_secs(1);
@@ -38,7 +38,7 @@ pub async fn send(shard: &Rc<Shard>, socket: &dyn Socket, replies: &Encoder) -> 
         }
         if writer.gathered.len() >= GATHER_LIMIT {
             writer.flush().await?;
-            yield_now().await;
+            shard.runtime.yield_if_needed().await;
         }
     }
     writer.flush().await
@@ -95,7 +95,7 @@ impl ResponseWriter<'_> {
         while done < region.len {
             if self.gathered.len() >= GATHER_LIMIT {
                 self.flush().await?;
-                yield_now().await;
+                self.shard.runtime.yield_if_needed().await;
             }
             let len = (region.len - done).min(GATHER_LIMIT - self.gathered.len());
             self.copy(&FileRegion { position: region.position + done as u64, len, ..region.clone() }).await?;
@@ -147,7 +147,7 @@ impl ResponseWriter<'_> {
             self.left -= len;
             self.shard.metrics.counts.bytes_sent_by_sendfile.add(len);
             if self.left >= SLICE {
-                yield_now().await;
+                self.shard.runtime.yield_if_needed().await;
             }
         }
         Ok(())

@@ -2,8 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use futures_lite::future::yield_now;
-
 use crate::api::RequestContext;
 use crate::api::common::configs;
 use crate::config::{ConfigSource, DescribedSetting, ValueType};
@@ -50,8 +48,8 @@ pub async fn handle(
             resource_name: asked.resource_name.clone(),
             configs: outcome.unwrap_or_default(),
         });
-        // Consoles ask about thousands of topics at once, which is too much for one turn.
-        yield_now().await;
+        // Consoles ask about thousands of topics at once, which is too much for one time slice.
+        call.shard.runtime.yield_if_needed().await;
     }
     Ok(DescribeConfigsResponse { results, ..Default::default() })
 }

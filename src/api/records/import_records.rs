@@ -1,7 +1,5 @@
 //! ImportRecords: answered when the batches have committed.
 
-use futures_lite::future::yield_now;
-
 use crate::api::RequestContext;
 use crate::metadata::{PartitionId, is_internal};
 use crate::partition::Acks;
@@ -35,7 +33,7 @@ pub async fn handle(
             Ok((owner, messages)) => {
                 for batches in messages {
                     asked.push(context.shard.ask(owner, Import { batches, terms }));
-                    yield_now().await;
+                    call.shard.runtime.yield_if_needed().await;
                 }
             }
             Err(rejection) => failures.push(((place, 0), rejection)),

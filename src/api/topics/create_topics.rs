@@ -39,8 +39,8 @@ pub async fn handle(
         let (error_code, error_message) = ApiError::status(&outcome);
         let details = outcome.map_or_else(|_| Default::default(), |topic| details(context, &topic, layers));
         topics.push(CreatableTopicResult { name, error_code, error_message, ..details });
-        // Thousands of topics, each with all of its settings, are too much for one turn.
-        futures_lite::future::yield_now().await;
+        // Thousands of topics, each with all of its settings, are too much for one time slice.
+        call.shard.runtime.yield_if_needed().await;
     }
     Ok(CreateTopicsResponse { topics, throttle_time_ms: allowance.throttle_time_ms() })
 }

@@ -25,9 +25,6 @@ use crate::wire::{ApiKey, DecodeError, Encoder, FrameTooLarge};
 
 /// Replies are written once there are this many bytes of them, even if more requests are ready.
 const WRITE_AT: usize = 64 << 10;
-/// What a connection may take in before the core's other tasks get a turn.
-const TURN_BYTES: usize = 256 << 10;
-const TURN_REQUESTS: usize = 64;
 
 /// Why a connection ended.
 #[derive(Debug, thiserror::Error)]
@@ -86,7 +83,6 @@ pub async fn serve(
         stall: StalledConnection::new(memory.stalled),
         exit: None,
         drops_replies: false,
-        turn: TurnUsage::default(),
     };
     shard.metrics.count_connection(&connection.client.listener, 1);
     let Err(exit) = connection.run().await;
@@ -136,13 +132,6 @@ struct ServerConnection {
     exit: Option<LoopExit>,
     /// Set once a request has been given up, after which no reply would be in its place.
     drops_replies: bool,
-    turn: TurnUsage,
-}
-
-#[derive(Default)]
-struct TurnUsage {
-    bytes: usize,
-    requests: usize,
 }
 
 impl ServerConnection {
@@ -150,16 +139,20 @@ impl ServerConnection {
         loop {
             poll_fn(|cx| self.poll_requests(cx)).await?;
             self.write_replies().await?;
-            if self.turn.is_over() {
-                self.turn = TurnUsage::default();
+            if self.should_yield() {
                 yield_now().await;
             }
         }
     }
 
+    /// `last_active` advances with each read and each finished request, so this needs no clock of its own.
+    fn should_yield(&self) -> bool {
+        self.client.shard.runtime.should_yield_at(self.last_active)
+    }
+
     /// Reads and runs requests, until there are replies to write and nothing to add to them at once.
     fn poll_requests(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), LoopExit>> {
-        while self.replies.len() < WRITE_AT && !self.turn.is_over() {
+        while self.replies.len() < WRITE_AT && !self.should_yield() {
             if let Poll::Ready(finished) = self.pipeline.poll_next(cx) {
                 self.finish(finished);
             } else if self.exit.is_some() {
@@ -204,7 +197,6 @@ impl ServerConnection {
         let count = ready!(self.reader.poll_fill(cx, &*self.socket, self.last_active))?;
         self.last_active = self.client.shard.runtime.now();
         self.client.shard.metrics.counts.bytes_received.add(count);
-        self.turn.bytes += count;
         Poll::Ready(if count == 0 { Err(LoopExit::ClosedByClient) } else { Ok(()) })
     }
 
@@ -216,7 +208,6 @@ impl ServerConnection {
     ) -> Result<(), CloseReason> {
         self.client.has_queued_request.set(false);
         self.stall.end();
-        self.turn.requests += 1;
         let RequestFrame { bytes, reservation } = self.reader.take(len);
         let began = self.client.shard.quotas.is_enforced().then(|| self.timer.now());
         let started = api::start(&self.client, bytes)?;
@@ -263,11 +254,5 @@ impl ServerConnection {
             TargetCore::Joined(core) => Some(CoreMove::Follower(core)),
             TargetCore::Owner(core) => self.seat.as_ref()?.exchange(core).map(CoreMove::Producer),
         }
-    }
-}
-
-impl TurnUsage {
-    fn is_over(&self) -> bool {
-        self.bytes >= TURN_BYTES || self.requests >= TURN_REQUESTS
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use futures_lite::future::poll_fn;
 
-use super::{LoopExit, ServerConnection, TurnUsage};
+use super::{LoopExit, ServerConnection};
 use crate::quota::Quota;
 use crate::server::pipeline::RequestPipeline;
 use crate::server::response_writer;
@@ -64,7 +64,6 @@ impl ServerConnection {
         if !self.replies.is_empty() {
             return Poll::Ready(Ok(()));
         }
-        self.turn = TurnUsage::default();
         if self.reader.pool().is_contended() || self.reader.pool().is_busy() {
             self.client.shard.note_shortage_of_memory();
         }

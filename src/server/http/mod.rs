@@ -26,7 +26,7 @@ const MAX_PROBES: usize = 32;
 const PAGES_AT_ONCE: usize = 4;
 const MAX_REQUEST_BYTES: usize = 16 << 10;
 const MAX_HEADERS: usize = 100;
-/// What one turn writes.
+/// The most that one call writes.
 const SLICE: usize = 64 << 10;
 /// For a connection's whole life.
 const TIME_LIMIT: Duration = Duration::from_secs(10);
@@ -77,6 +77,7 @@ async fn serve(shard: Rc<Shard>, health: Rc<NodeHealth>, listener: Box<dyn Liste
                 }
             });
         }
+        // The new connection reads its request before a later one can evict it.
         yield_now().await;
     }
 }
@@ -99,11 +100,11 @@ async fn exchange(
         slot.run_unless_evicted(answer(shard, health, route)).await??
     };
     slot.run_unless_evicted(async {
-        write(socket, &head(status, content_type, body.len())).await?;
+        write(shard, socket, &head(status, content_type, body.len())).await?;
         if let HttpRoute::Served { with_body: false, .. } = route {
             Ok(())
         } else {
-            write(socket, &body).await
+            write(shard, socket, &body).await
         }
     })
     .await?
@@ -150,11 +151,11 @@ async fn answer(
     })
 }
 
-async fn write(socket: &dyn Socket, text: &str) -> io::Result<()> {
+async fn write(shard: &Shard, socket: &dyn Socket, text: &str) -> io::Result<()> {
     let mut rest = text.as_bytes();
     while !rest.is_empty() {
         rest = &rest[poll_fn(|cx| socket.poll_write(cx, &rest[..rest.len().min(SLICE)], false)).await?..];
-        yield_now().await;
+        shard.runtime.yield_if_needed().await;
     }
     Ok(())
 }
