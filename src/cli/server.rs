@@ -39,7 +39,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
     let config = Arc::new(config.with_io_backend(machine.backend()));
     let _logging = super::logging::start(config.process.log_level)?;
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    if let Some(obstacle) = machine.obstacle() {
+    if let Some(obstacle) = machine.fallback_reason() {
         tracing::warn!(
             "running on epoll, as io_uring is not available: {obstacle}; to use it, {}",
             obstacle.fix()

@@ -49,6 +49,7 @@ pub trait Disk: Send + Sync {
     /// Never blocks.
     fn isolate_log_dirs(&self, _dirs: &[PathBuf]) {}
 
+    /// Whether `isolate_log_dirs` has been called.
     fn has_isolated_log_dirs(&self) -> bool {
         false
     }
@@ -118,21 +119,22 @@ pub trait File: Send + Sync + Debug {
     fn truncate(&self, size: u64) -> io::Result<()>;
     /// Gives an empty file `size` bytes of the disk, which nothing else can then take.
     fn allocate(&self, size: u64) -> io::Result<()>;
-    /// Starts writing a range to the disk, so that dirty pages do not pile up. It promises nothing.
+    /// Starts writing a range to the disk, so that dirty pages do not pile up. It does not make the range durable.
     fn start_write_back(&self, position: u64, len: u64);
     fn sync(&self) -> io::Result<()>;
     /// The descriptor for `sendfile` and the ring, if it can be had at once. A simulated file has none. Never blocks.
     fn try_descriptor(&self) -> Option<Arc<OwnedFd>>;
 }
 
-/// Bytes that stay in their file until a socket sends them. A region keeps its file readable.
+/// Bytes that stay in their file until a socket sends them, like a slice of Kafka's `FileRecords`.
+/// A region keeps its file readable, even if the file is removed.
 #[derive(Debug, Clone)]
 pub struct FileRegion {
     pub file: Arc<dyn File>,
     pub position: u64,
     pub len: usize,
-    /// Written moments ago, so in the page cache without asking.
+    /// Written moments ago, so it is taken to be in the page cache without a check.
     pub fresh: bool,
-    /// The number of its log directory, whose helper threads read it if it is not.
+    /// The number of its log directory, whose helper threads read it if it is not in the page cache.
     pub disk: usize,
 }

@@ -1,4 +1,4 @@
-//! An order that is given once, to tasks on any thread.
+//! A flag that is raised once and never lowered, for which tasks on any thread can wait.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
@@ -22,11 +22,11 @@ impl Flag {
         self.raised.load(Ordering::Acquire)
     }
 
-    /// Each wait is remembered until the flag is raised, so a loop should keep one and not make many.
+    /// Each call stores a waker until the flag is raised, so a loop should reuse one future.
     pub async fn wait(&self) {
-        let mut is_known = false;
+        let mut is_registered = false;
         poll_fn(|cx| {
-            if !std::mem::replace(&mut is_known, true) {
+            if !std::mem::replace(&mut is_registered, true) {
                 self.waiting.lock().unwrap_or_else(PoisonError::into_inner).push(cx.waker().clone());
             }
             if self.is_raised() { Poll::Ready(()) } else { Poll::Pending }

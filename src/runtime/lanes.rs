@@ -3,6 +3,8 @@
 //! A lane is FIFO, and never blocks or drops, because two cores that waited on each other would
 //! deadlock. What a full ring cannot take waits in the sender's overflow queue; admission at the
 //! sockets is what bounds it.
+//!
+//! Kafka has no counterpart: its threads share state under locks.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -36,18 +38,18 @@ pub struct Lanes<M> {
 struct Outgoing<M> {
     ring: Producer<M>,
     overflow: VecDeque<M>,
-    flags: Arc<Flags>,
+    flags: Arc<OverflowFlags>,
     receiver: Arc<AtomicWaker>,
 }
 
 struct Incoming<M> {
     ring: Consumer<M>,
-    flags: Arc<Flags>,
+    flags: Arc<OverflowFlags>,
     sender: Arc<AtomicWaker>,
 }
 
 #[derive(Default)]
-struct Flags {
+struct OverflowFlags {
     /// Raised by the sender, and lowered by the receiver as it wakes the sender.
     wants_room: AtomicBool,
     /// Whether the sender's overflow queue holds anything.
@@ -68,8 +70,9 @@ impl<M> Lanes<M> {
         for from in 0..cores {
             for to in 0..cores {
                 let (producer, consumer) = RingBuffer::new(capacity);
-                let flags = Arc::<Flags>::default();
-                let (sender, receiver) = (mesh[from].waker.clone(), mesh[to].waker.clone());
+                let flags = Arc::<OverflowFlags>::default();
+                let sender = mesh[from].waker.clone();
+                let receiver = mesh[to].waker.clone();
                 let incoming = Incoming { ring: consumer, flags: flags.clone(), sender };
                 let outgoing = Outgoing { ring: producer, overflow: VecDeque::new(), flags, receiver };
                 mesh[to].incoming.get_mut().push(incoming);
@@ -102,7 +105,7 @@ impl<M> Lanes<M> {
         self.drain(deliver);
     }
 
-    /// The cores that have sent more than their rings hold. What the others have sent so far can be drained.
+    /// The cores that have sent more than their rings hold. `drain` sees all that the others have sent.
     pub fn overflowing(&self) -> Vec<CoreId> {
         let incoming = self.incoming.borrow();
         (0..self.cores)
@@ -111,7 +114,7 @@ impl<M> Lanes<M> {
             .collect()
     }
 
-    /// Hands over the messages that have arrived, ahead of the task that receives them.
+    /// Hands over the messages that have arrived, without waiting for the task that calls `receive`.
     pub fn drain(&self, mut deliver: impl FnMut(M)) {
         for lane in self.incoming.borrow_mut().iter_mut() {
             // Only what is there now, so that a fast sender cannot hold this core.

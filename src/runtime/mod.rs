@@ -2,12 +2,14 @@
 //!
 //! Everything above this module reaches the machine through [`Runtime`], so the same code runs on
 //! io_uring, on epoll and in the simulator.
+//!
+//! It covers what Kafka has in `Time`, `KafkaScheduler` and `Selector`, and takes from Java's thread pools and NIO.
 
-mod courtesy;
 mod disk;
+mod dns;
 mod flag;
+mod helper_thread;
 mod lanes;
-mod names;
 mod native;
 mod net;
 mod os_disk;
@@ -24,11 +26,11 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-pub use courtesy::{offer_cpu, should_pause};
 pub use disk::{DirEntry, Disk, File, FileLock, FileRegion, Space};
+pub use dns::{DnsCache, LookUpCallback};
 pub use flag::Flag;
+pub use helper_thread::{offer_cpu, should_pause};
 pub use lanes::{CoreId, Lanes};
-pub use names::{Names, Resolved};
 pub use native::{IoUringUnavailable, Machine, StartError};
 pub use net::{Accepted, Listener, Socket, SocketBuffers};
 pub use os_disk::OsDisk;
@@ -60,12 +62,12 @@ pub trait Runtime {
     fn listen(&self, address: SocketAddr, buffers: SocketBuffers) -> io::Result<Box<dyn Listener>>;
     fn adopt(&self, accepted: Accepted) -> io::Result<Box<dyn Socket>>;
     fn connect_to(&self, address: SocketAddr) -> LocalFuture<io::Result<Box<dyn Socket>>>;
-    /// Asks the name service. This and `names` are for `resolve`, which is what others call.
-    fn look_up(&self, host: &str, resolved: Resolved);
-    fn names(&self) -> &Arc<Names>;
+    /// Asks the system's resolver. Callers use `resolve`, which is built on this and on `dns_cache`.
+    fn look_up(&self, host: &str, on_answer: LookUpCallback);
+    fn dns_cache(&self) -> &Arc<DnsCache>;
 
     fn disk(&self) -> Arc<dyn Disk>;
-    /// `fdatasync`: on the ring if that has room and the file is open, or else on a thread for `work`.
+    /// `fdatasync`: on the io_uring if it has room and the file is open, or else on a helper thread for `work`.
     fn sync_file(&self, file: Arc<dyn File>, work: Work) -> LocalFuture<io::Result<()>>;
 }
 
@@ -76,18 +78,19 @@ pub struct TimerId(Instant, u64);
 /// The queue that a task runs on. When several have work, they divide the core by their shares.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum TaskQueue {
-    /// Whatever a client or a follower is waiting for.
+    /// Whatever a client or a follower is waiting for. Each of its tasks has a time slice of its own.
     Requests,
     /// The metadata quorum, the controller and the broker's heartbeats.
     Controller,
-    /// Long work that no request waits for, such as retention and checkpoints.
+    /// Long work that no request waits for, such as retention and checkpoints. It has a tenth of the
+    /// shares of either other queue, and all the time that they leave.
     Background,
 }
 
 /// What a helper thread is asked to do. Each kind has its own threads, so none waits behind another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Work {
-    /// Waits for a disk. Jobs with different numbers, one for each log directory, share no thread.
+    /// Waits for a disk. The number is the log directory's, and each directory has its own threads.
     Disk(usize),
     /// Like `Disk`, for the long syncs and removals that would hold up a read or a roll.
     Flush(usize),
@@ -95,15 +98,15 @@ pub enum Work {
     Append(usize),
     /// Copies between two log directories, either of which may stall.
     Move { from: usize, to: usize },
-    /// Checks produced batches, for as long as each takes time in proportion to its size.
+    /// Validates produced batches, unless one decompresses to far more than its size.
     Batches,
-    /// Checks the batches that take longer, at a low priority.
+    /// Validates the batches that `Batches` gave up on, at a low priority.
     HeavyBatches,
-    /// Like `Disk`, for the searches by time that meet such batches.
+    /// Like `Disk`, for look-ups by timestamp that meet such heavy batches.
     HeavySearch(usize),
-    /// The cryptography of handshakes and logins, which nodes need in order to reach each other.
+    /// The cryptography of TLS handshakes and SASL, which nodes need in order to reach each other.
     Authentication,
-    /// Replays the metadata's snapshots, which must not wait behind any client.
+    /// Replays metadata snapshots, which must not wait behind any client.
     Metadata,
     /// Other CPU work that a request waits for, such as a group's assignment.
     Compute,
@@ -114,12 +117,13 @@ pub enum Work {
     Patterns,
     /// Writes the metrics page, which no request should wait behind.
     Report,
-    /// Waits for the name service. Every job gets a thread at once, so callers must bound their own.
+    /// Waits for DNS. Every job gets a thread at once, so callers must bound their own.
     Resolve,
-    /// Likewise, and reads keys, certificates and tokens, whose files may each be on a mount that hangs.
+    /// Reads keys, certificates and tokens. Every job gets a thread at once, since any file may be on a hung mount.
     Secrets,
 }
 
+/// How a core has spent its time.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Usage {
     /// Time spent running tasks and their I/O.

@@ -1,4 +1,4 @@
-//! TCP sockets, real or simulated.
+//! TCP sockets, real or simulated. Kafka's counterpart is `TransportLayer`.
 
 use std::any::Any;
 use std::io;
@@ -24,20 +24,20 @@ pub trait Socket {
     /// Sends a prefix of a region, which must be resident, without copying it.
     /// Fails with `ResourceBusy` if the file would have to be opened first.
     fn poll_send_file(&self, cx: &mut Context<'_>, region: &FileRegion) -> Poll<io::Result<usize>>;
-    /// The bytes that it holds in this process, on their way in or out.
+    /// How many bytes the socket buffers in this process, in both directions.
     fn footprint(&self) -> usize {
         0
     }
     /// Ready once the peer has closed its side, whether or not bytes remain to be read.
     fn poll_closed(&self, cx: &mut Context<'_>) -> Poll<()>;
-    /// Gives the connection to `peer` up, for another core to adopt. Unread bytes go with it.
+    /// Gives up the connection, whose remote address is `peer`, for another core to adopt. Unread bytes go with it.
     fn release(self: Box<Self>, peer: SocketAddr) -> Accepted;
 }
 
 pub trait Listener {
     fn poll_accept(&self, cx: &mut Context<'_>) -> Poll<io::Result<Accepted>>;
     fn address(&self) -> SocketAddr;
-    /// The same listener for a thread that is no core. It does not block. A simulated one has none.
+    /// A non-blocking duplicate, for a thread that is not a core. `None` in the simulator.
     fn duplicate(&self) -> Option<std::net::TcpListener> {
         None
     }
@@ -48,23 +48,25 @@ pub struct Accepted {
     pub peer: SocketAddr,
     /// Only the runtime that made it knows its type.
     pub(super) handle: Box<dyn Any + Send>,
-    /// What the layers above the socket have sent along, if the connection comes from another core.
-    luggage: Vec<Box<dyn Any + Send>>,
+    /// State of the layers above the socket, such as a TLS session, that moves between cores with it.
+    attachments: Vec<Box<dyn Any + Send>>,
 }
 
 impl Accepted {
     pub(super) fn new(peer: SocketAddr, handle: impl Any + Send) -> Self {
-        Self { peer, handle: Box::new(handle), luggage: Vec::new() }
+        Self { peer, handle: Box::new(handle), attachments: Vec::new() }
     }
 
-    pub fn pack(mut self, state: Box<dyn Any + Send>) -> Self {
-        self.luggage.push(state);
+    /// Sends `state` along with the connection.
+    pub fn attach(mut self, state: Box<dyn Any + Send>) -> Self {
+        self.attachments.push(state);
         self
     }
 
-    pub fn unpack<T: Any>(&mut self) -> Option<Box<T>> {
-        let place = self.luggage.iter().position(|state| state.is::<T>())?;
-        self.luggage.swap_remove(place).downcast().ok()
+    /// Takes the attachment of type `T`, if there is one.
+    pub fn detach<T: Any>(&mut self) -> Option<Box<T>> {
+        let index = self.attachments.iter().position(|state| state.is::<T>())?;
+        self.attachments.swap_remove(index).downcast().ok()
     }
 }
 

@@ -43,7 +43,7 @@ impl Cpus {
     }
 }
 
-/// Keeps this thread from preempting others, and adds to its niceness. Linux heeds `slice` from 6.12.
+/// Keeps this thread from preempting others, and adds to its niceness. Linux honours `slice` from 6.12.
 pub fn run_as_batch(niceness: i32, slice: Duration) {
     // SAFETY: all zeros is a valid parameter block, it has the size that it says, and the kernel only reads it.
     unsafe {
@@ -113,9 +113,9 @@ pub fn mount_of(directory: &Path) -> Option<(String, String)> {
 
 /// Whether a directory, which need not exist yet, is in one that systemd's `PrivateTmp` deletes at each stop.
 pub fn is_in_private_tmp(directory: &Path) -> bool {
-    let existing = directory.ancestors().find_map(|it| it.canonicalize().ok());
+    let existing = directory.ancestors().find_map(|ancestor| ancestor.canonicalize().ok());
     let mounts = std::fs::read_to_string(MOUNTS).unwrap_or_default();
-    let root = existing.and_then(|it| mount_above(&it, &mounts)?.split(' ').nth(3));
+    let root = existing.and_then(|existing| mount_above(&existing, &mounts)?.split(' ').nth(3));
     root.is_some_and(|root| root.contains("/systemd-private-"))
 }
 
@@ -162,7 +162,7 @@ impl StopSignals {
         }
     }
 
-    /// The first signal raises the flag, for an end in good order, and a second ends the process.
+    /// The first signal raises the flag, for a clean shutdown, and a second ends the process.
     pub fn into_flag(self) -> io::Result<Arc<Flag>> {
         let interrupted = Arc::new(Flag::default());
         let flag = interrupted.clone();

@@ -1,4 +1,4 @@
-//! What tasks are written with: spawning, sleeping, deadlines and helper threads.
+//! What tasks are written with: spawning, yielding, sleeping, deadlines and helper threads.
 
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -61,7 +61,7 @@ impl dyn Runtime {
     }
 }
 
-/// Resolves at a deadline. It stays with the task that first polled it.
+/// Resolves at a deadline. It wakes only the task that first polled it.
 pub struct Sleep<'a> {
     runtime: &'a dyn Runtime,
     deadline: Instant,

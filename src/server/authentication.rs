@@ -57,7 +57,7 @@ struct AuthenticatedIdentity {
 
 /// Sends the client's login along with its connection.
 pub fn pack(accepted: Accepted, client: &ClientContext) -> Accepted {
-    accepted.pack(Box::new(AuthenticatedIdentity {
+    accepted.attach(Box::new(AuthenticatedIdentity {
         principal: client.principal.take(),
         authenticator: client.authenticator.take(),
     }))
@@ -71,7 +71,7 @@ pub async fn authenticate(
 ) -> Option<Box<dyn Socket>> {
     let (shard, peer) = (&client.shard, client.peer);
     let (config, identity) =
-        (&shard.config.security.listeners[listener], accepted.unpack::<AuthenticatedIdentity>());
+        (&shard.config.security.listeners[listener], accepted.detach::<AuthenticatedIdentity>());
     let socket = security::adopt(&*shard.runtime, accepted);
     let socket =
         socket.inspect_err(|error| tracing::warn!(%peer, "cannot serve a connection: {error}")).ok()?;

@@ -10,7 +10,7 @@ use std::{env, thread};
 use tracing::Level;
 use tracing_subscriber::fmt::format::Writer;
 
-use crate::runtime::sim::whereabouts;
+use crate::runtime::sim::log_context;
 
 const FEW: u64 = 3;
 /// More failures than this would only be more of the same.
@@ -50,7 +50,7 @@ pub fn for_seeds(default_count: u64, test: impl Fn(u64) + Sync) {
 
 fn with_logs(test: impl FnOnce()) {
     let stamp: fn(&mut Writer<'_>) -> fmt::Result = |line| {
-        let (time, host) = whereabouts().unwrap_or_default();
+        let (time, host) = log_context().unwrap_or_default();
         write!(line, "{:9.4} {:7}", time.as_secs_f64(), host.unwrap_or_default().as_str())
     };
     let logs = tracing_subscriber::fmt().with_timer(stamp).with_target(false).with_max_level(Level::DEBUG);

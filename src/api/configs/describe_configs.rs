@@ -49,7 +49,7 @@ pub async fn handle(
             configs: outcome.unwrap_or_default(),
         });
         // Consoles ask about thousands of topics at once, which is too much for one time slice.
-        call.shard.runtime.yield_if_needed().await;
+        context.shard.runtime.yield_if_needed().await;
     }
     Ok(DescribeConfigsResponse { results, ..Default::default() })
 }

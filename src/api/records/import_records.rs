@@ -33,7 +33,7 @@ pub async fn handle(
             Ok((owner, messages)) => {
                 for batches in messages {
                     asked.push(context.shard.ask(owner, Import { batches, terms }));
-                    call.shard.runtime.yield_if_needed().await;
+                    context.shard.runtime.yield_if_needed().await;
                 }
             }
             Err(rejection) => failures.push(((place, 0), rejection)),

@@ -40,7 +40,7 @@ pub async fn handle(
         let details = outcome.map_or_else(|_| Default::default(), |topic| details(context, &topic, layers));
         topics.push(CreatableTopicResult { name, error_code, error_message, ..details });
         // Thousands of topics, each with all of its settings, are too much for one time slice.
-        call.shard.runtime.yield_if_needed().await;
+        context.shard.runtime.yield_if_needed().await;
     }
     Ok(CreateTopicsResponse { topics, throttle_time_ms: allowance.throttle_time_ms() })
 }

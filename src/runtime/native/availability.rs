@@ -1,4 +1,4 @@
-//! Why io_uring cannot be used here. The error number alone does not say: a filter can pick any.
+//! Why io_uring cannot be used here. The error number alone does not say: a seccomp filter can return any.
 
 use std::{fs, io};
 
@@ -28,7 +28,7 @@ pub enum IoUringUnavailable {
 }
 
 /// What the kernel says of itself and of this process.
-struct Facts {
+struct KernelFacts {
     release: String,
     disabled: u8,
     has_filter: bool,
@@ -38,7 +38,7 @@ impl IoUringUnavailable {
     pub fn find() -> Option<Self> {
         match Ring::new().and_then(|ring| ring.try_out()) {
             Ok(()) => (Limit::locked_memory().soft < LEAST_LOCKED_MEMORY).then_some(Self::LockedMemory),
-            Err(error) => Some(Facts::read().explain(&error)),
+            Err(error) => Some(KernelFacts::read().explain(&error)),
         }
     }
 
@@ -63,7 +63,7 @@ impl IoUringUnavailable {
     }
 }
 
-impl Facts {
+impl KernelFacts {
     fn read() -> Self {
         let read = |path| fs::read_to_string(path).unwrap_or_default();
         let is_filter = |line: &str| line.strip_prefix("Seccomp:").is_some_and(|mode| mode.trim() == "2");
@@ -74,7 +74,7 @@ impl Facts {
         }
     }
 
-    /// The host comes before the container, since nothing inside can make up for it.
+    /// A cause on the host is reported before one in the container, since no container setting can fix it.
     fn explain(self, error: &io::Error) -> IoUringUnavailable {
         let mut numbers = self.release.split(['.', '-']).map_while(|number| number.parse().ok());
         if numbers.next().zip(numbers.next()).is_some_and(|version| version < OLDEST_KERNEL) {
@@ -108,9 +108,9 @@ mod tests {
             (libc::EACCES, "6.8.0", 0, true, IoUringUnavailable::Policy),
             (libc::ENOMEM, "6.8.0", 0, false, IoUringUnavailable::LockedMemory),
         ];
-        for (code, release, disabled, has_filter, obstacle) in cases {
-            let facts = Facts { release: release.into(), disabled, has_filter };
-            assert_eq!(facts.explain(&io::Error::from_raw_os_error(code)), obstacle);
+        for (code, release, disabled, has_filter, reason) in cases {
+            let facts = KernelFacts { release: release.into(), disabled, has_filter };
+            assert_eq!(facts.explain(&io::Error::from_raw_os_error(code)), reason);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! One core's epoll, for where io_uring is blocked. Each turn costs a system call, and syncs need a thread.
+//! One core's epoll, for where io_uring is blocked. Each poll for events costs a system call, and syncs need a thread.
 
 use std::cell::{Cell, RefCell};
 use std::io;
@@ -16,11 +16,11 @@ const EVENTS_PER_TURN: usize = 1024;
 
 pub struct Epoll {
     epoll: OwnedFd,
-    /// Those that have not been dispatched.
+    /// Events that have not been dispatched yet.
     events: RefCell<Vec<libc::epoll_event>>,
     watched: RefCell<FxHashMap<u64, (RawFd, Rc<Readiness>)>>,
     last_token: Cell<u64>,
-    /// Before Linux 5.11, and under older filters, a wait is in whole milliseconds.
+    /// Before Linux 5.11, and under older seccomp filters, a wait is in whole milliseconds.
     has_fine_waits: Cell<bool>,
 }
 
@@ -45,7 +45,10 @@ impl Epoll {
     }
 
     fn wait(&self, events: &mut Vec<libc::epoll_event>, limit: Option<Duration>) -> io::Result<()> {
-        let (epoll, list, room) = (self.epoll.as_raw_fd(), events.as_mut_ptr(), events.capacity() as i32);
+        debug_assert!(events.is_empty(), "events would be overwritten before they are dispatched");
+        let epoll = self.epoll.as_raw_fd();
+        let list = events.as_mut_ptr();
+        let room = events.capacity() as i32;
         let count = checked(match limit.filter(|_| self.has_fine_waits.get()) {
             Some(limit) => {
                 let time = [limit.as_secs() as i64, limit.subsec_nanos().into()];
@@ -64,17 +67,17 @@ impl Epoll {
 }
 
 impl Reactor for Epoll {
-    fn watch(&self, descriptor: RawFd, readiness: Rc<Readiness>) -> io::Result<u64> {
+    fn register(&self, descriptor: RawFd, readiness: Rc<Readiness>) -> io::Result<u64> {
         let token = self.last_token.replace(self.last_token.get() + 1);
         self.control(libc::EPOLL_CTL_ADD, descriptor, token)?;
         self.watched.borrow_mut().insert(token, (descriptor, readiness));
         Ok(token)
     }
 
-    fn unwatch(&self, token: u64) {
+    fn deregister(&self, token: u64) {
         let removed = self.watched.borrow_mut().remove(&token);
         if let Some((descriptor, _)) = removed {
-            // If this fails, the events that still come are for nobody.
+            // If this fails, `dispatch` ignores the events that still come.
             let _ = self.control(libc::EPOLL_CTL_DEL, descriptor, token);
         }
     }
@@ -112,7 +115,7 @@ impl Reactor for Epoll {
     }
 }
 
-/// Rounded up, or the core would spin through the last one.
+/// Rounded up, or the core would spin through the last millisecond.
 fn whole_milliseconds(limit: Duration) -> i32 {
     limit.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(i32::MAX)
 }

@@ -1,4 +1,4 @@
-//! Helper threads, for work that would block a core. They start when first needed.
+//! Helper threads, for work that would block a core. Each kind of [`Work`] has a pool, started on demand.
 
 use std::collections::VecDeque;
 use std::num::NonZeroUsize;
@@ -6,7 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crate::runtime::Work;
-use crate::runtime::courtesy::{become_helper, begin_job, offer_cpu};
+use crate::runtime::helper_thread::{become_helper, begin_job, offer_cpu};
 use crate::runtime::process::Cpus;
 
 type Job = Box<dyn FnOnce() + Send>;
@@ -16,16 +16,16 @@ const THREADS_PER_DISK: usize = 8;
 /// A tenth of a saturated CPU, so that compaction keeps going under any load.
 const LOW_PRIORITY: i32 = 10;
 /// A pool with no limit gives up a thread that has had nothing to do for this long.
-const LINGER: Duration = Duration::from_secs(30);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const NO_LIMIT: usize = usize::MAX;
 
 pub struct Helpers {
     cores: NonZeroUsize,
     cpus: Cpus,
-    pools: Mutex<Vec<Arc<Pool>>>,
+    pools: Mutex<Vec<Arc<ThreadPool>>>,
 }
 
-struct Pool {
+struct ThreadPool {
     work: Work,
     max_threads: usize,
     state: Mutex<PoolState>,
@@ -57,13 +57,13 @@ impl Helpers {
         }
     }
 
-    fn pool(&self, work: Work) -> Arc<Pool> {
+    fn pool(&self, work: Work) -> Arc<ThreadPool> {
         let mut pools = lock(&self.pools);
         if let Some(pool) = pools.iter().find(|pool| pool.work == work) {
             return pool.clone();
         }
         let max_threads = self.thread_limit(work);
-        let pool = Pool { work, max_threads, state: Mutex::default(), job_added: Condvar::new() };
+        let pool = ThreadPool { work, max_threads, state: Mutex::default(), job_added: Condvar::new() };
         pools.push_mut(Arc::new(pool)).clone()
     }
 
@@ -78,7 +78,7 @@ impl Helpers {
         }
     }
 
-    fn add_thread(&self, pool: &Arc<Pool>) {
+    fn add_thread(&self, pool: &Arc<ThreadPool>) {
         let name = match pool.work {
             Work::Disk(number) => format!("disk-{number}"),
             Work::Flush(number) => format!("flush-{number}"),
@@ -96,7 +96,8 @@ impl Helpers {
             Work::Report => "report".to_owned(),
             Work::Resolve => "resolver".to_owned(),
         };
-        let (served, cpus) = (pool.clone(), self.cpus.clone());
+        let served = pool.clone();
+        let cpus = self.cpus.clone();
         let started = std::thread::Builder::new().name(name).spawn(move || {
             let is_long = matches!(
                 served.work,
@@ -112,7 +113,7 @@ impl Helpers {
     }
 }
 
-impl Pool {
+impl ThreadPool {
     fn serve(&self) {
         while let Some(job) = self.next_job() {
             begin_job();
@@ -123,11 +124,13 @@ impl Pool {
 
     /// `None` ends the thread.
     fn next_job(&self) -> Option<Job> {
-        let (mut state, is_idle) = (lock(&self.state), |state: &mut PoolState| state.jobs.is_empty());
+        let mut state = lock(&self.state);
+        let is_idle = |state: &mut PoolState| state.jobs.is_empty();
         state.waiting += 1;
+        debug_assert!(state.waiting <= state.threads, "more threads wait than the pool has");
         state = if self.max_threads == NO_LIMIT {
             self.job_added
-                .wait_timeout_while(state, LINGER, is_idle)
+                .wait_timeout_while(state, IDLE_TIMEOUT, is_idle)
                 .unwrap_or_else(PoisonError::into_inner)
                 .0
         } else {

@@ -18,7 +18,7 @@ use super::scheduler::Scheduler;
 use super::{IoUringUnavailable, NativeRuntime};
 use crate::config::IoBackend;
 use crate::runtime::process::{self, Cpus};
-use crate::runtime::{Disk, Names, OsDisk, Runtime, TaskQueue};
+use crate::runtime::{Disk, DnsCache, OsDisk, Runtime, TaskQueue};
 
 /// glommio's smallest. Its default would hold 10 MiB on each core for direct I/O, which is not used.
 const IO_MEMORY: usize = 64 << 10;
@@ -50,11 +50,11 @@ impl From<GlommioError<()>> for StartError {
 pub struct Machine {
     backend: IoBackend,
     /// Why the backend is epoll, if that was not asked for.
-    obstacle: Option<IoUringUnavailable>,
+    fallback_reason: Option<IoUringUnavailable>,
     cores: NonZeroUsize,
     cpus: Cpus,
     helpers: Arc<Helpers>,
-    names: Arc<Names>,
+    dns_cache: Arc<DnsCache>,
     disk: Arc<dyn Disk>,
     polling: Duration,
 }
@@ -63,10 +63,11 @@ impl Machine {
     /// With no count, there is a core for every CPU that affinity and the cgroup allow.
     /// With no backend, it is io_uring if that works.
     pub fn new(cores: Option<NonZeroUsize>, backend: Option<IoBackend>) -> Result<Self, StartError> {
-        let obstacle = if backend == Some(IoBackend::Epoll) { None } else { IoUringUnavailable::find() };
-        let backend = match (backend, &obstacle) {
-            (Some(IoBackend::IoUring), Some(obstacle)) => {
-                return Err(StartError::NoIoUring(obstacle.clone()));
+        let fallback_reason =
+            if backend == Some(IoBackend::Epoll) { None } else { IoUringUnavailable::find() };
+        let backend = match (backend, &fallback_reason) {
+            (Some(IoBackend::IoUring), Some(fallback_reason)) => {
+                return Err(StartError::NoIoUring(fallback_reason.clone()));
             }
             (Some(IoBackend::Epoll), _) | (None, Some(_)) => IoBackend::Epoll,
             (_, None) => {
@@ -82,10 +83,10 @@ impl Machine {
         let helpers = Arc::new(Helpers::new(cores, cpus.clone()));
         Ok(Self {
             backend,
-            obstacle,
+            fallback_reason,
             cores,
             helpers,
-            names: Arc::default(),
+            dns_cache: Arc::default(),
             cpus,
             disk,
             polling: Duration::ZERO,
@@ -105,8 +106,8 @@ impl Machine {
         self.backend
     }
 
-    pub fn obstacle(&self) -> Option<&IoUringUnavailable> {
-        self.obstacle.as_ref()
+    pub fn fallback_reason(&self) -> Option<&IoUringUnavailable> {
+        self.fallback_reason.as_ref()
     }
 
     /// Makes the calling thread core number `index`, until `main` returns.
@@ -115,6 +116,7 @@ impl Machine {
         index: usize,
         main: impl AsyncFnOnce(Rc<dyn Runtime>) -> T + 'static,
     ) -> Result<T, StartError> {
+        debug_assert!(index < self.cores(), "no such core");
         let cpus = share(&self.cpus.0, self.cores(), index);
         if self.backend == IoBackend::Epoll {
             if !cpus.is_empty() {
@@ -146,7 +148,7 @@ impl Machine {
             reactor,
             scheduler: Scheduler::install(executor)?,
             helpers: self.helpers.clone(),
-            names: self.names.clone(),
+            dns_cache: self.dns_cache.clone(),
             disk: self.disk.clone(),
             timers: RefCell::default(),
             timers_set: Cell::new(0),

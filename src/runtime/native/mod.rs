@@ -30,18 +30,18 @@ pub use self::availability::IoUringUnavailable;
 pub use self::machine::{Machine, StartError};
 
 use self::helpers::Helpers;
-use self::reactor::{Reactor, Watch};
+use self::reactor::{Reactor, Registration};
 use self::scheduler::Scheduler;
 use super::{
-    Accepted, Disk, File, Listener, LocalFuture, Names, Resolved, Runtime, Socket, SocketBuffers, TaskQueue,
-    TimerId, Usage, Work, process,
+    Accepted, Disk, DnsCache, File, Listener, LocalFuture, LookUpCallback, Runtime, Socket, SocketBuffers,
+    TaskQueue, TimerId, Usage, Work, process,
 };
 
 struct NativeRuntime {
     reactor: Rc<dyn Reactor>,
     scheduler: &'static Scheduler,
     helpers: Arc<Helpers>,
-    names: Arc<Names>,
+    dns_cache: Arc<DnsCache>,
     disk: Arc<dyn Disk>,
     timers: RefCell<BTreeMap<TimerId, Waker>>,
     timers_set: Cell<u64>,
@@ -54,8 +54,8 @@ struct NativeRuntime {
 impl NativeRuntime {
     /// Alternates between polling for I/O and a round of tasks, until `done`.
     async fn run_event_loop(&self, done: &Cell<bool>) -> io::Result<()> {
-        let watch_eventfd = || Watch::new(&self.reactor, self.scheduler.remote_wakes.eventfd());
-        let mut eventfd = watch_eventfd()?;
+        let register_eventfd = || Registration::new(&self.reactor, self.scheduler.remote_wakes.eventfd());
+        let mut eventfd = register_eventfd()?;
         while !done.get() {
             let mut now = Instant::now();
             let next_timer = self.fire_timers(now);
@@ -71,7 +71,7 @@ impl NativeRuntime {
             self.reactor.dispatch();
             if eventfd.closed.is_set() {
                 // The kernel failed the poll, perhaps for want of memory. Without it no other thread can end a park.
-                eventfd = watch_eventfd()?;
+                eventfd = register_eventfd()?;
             }
             self.scheduler.run_round(now).await;
         }
@@ -166,14 +166,14 @@ impl Runtime for NativeRuntime {
         Box::pin(socket::connect(self.reactor.clone(), address))
     }
 
-    fn look_up(&self, host: &str, resolved: Resolved) {
+    fn look_up(&self, host: &str, on_answer: LookUpCallback) {
         let name = (host.to_owned(), 0);
         self.helpers
-            .run(Work::Resolve, Box::new(move || resolved(name.to_socket_addrs().map(Vec::from_iter))));
+            .run(Work::Resolve, Box::new(move || on_answer(name.to_socket_addrs().map(Vec::from_iter))));
     }
 
-    fn names(&self) -> &Arc<Names> {
-        &self.names
+    fn dns_cache(&self) -> &Arc<DnsCache> {
+        &self.dns_cache
     }
 
     fn disk(&self) -> Arc<dyn Disk> {
@@ -182,7 +182,7 @@ impl Runtime for NativeRuntime {
 
     fn sync_file(&self, file: Arc<dyn File>, work: Work) -> LocalFuture<io::Result<()>> {
         let runtime: &dyn Runtime = self;
-        // A ring's kernel threads are few, and one disk's syncs could hold them all.
+        // An io_uring has few kernel threads, and the syncs of one stalled disk could hold them all.
         let descriptor = file.try_descriptor().filter(|_| !self.disk.has_isolated_log_dirs());
         let by_reactor = descriptor.and_then(|descriptor| self.reactor.sync(descriptor));
         by_reactor.unwrap_or_else(|| Box::pin(runtime.offload(work, move || file.sync())))

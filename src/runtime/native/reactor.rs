@@ -1,4 +1,6 @@
 //! What a core needs from the kernel in order to wait: which descriptors are ready, and a place to park.
+//!
+//! Kafka's counterpart is `Selector`.
 
 use std::cell::Cell;
 use std::io;
@@ -15,16 +17,16 @@ pub const WATCHED: i32 = (libc::POLLIN | libc::POLLOUT | libc::POLLRDHUP) as i32
 pub const CLOSED: i32 = (libc::POLLRDHUP | libc::POLLHUP | libc::POLLERR) as i32;
 
 pub trait Reactor {
-    /// Returns a token, which is never given out again.
-    fn watch(&self, descriptor: RawFd, readiness: Rc<Readiness>) -> io::Result<u64>;
+    /// Starts reporting the descriptor's events to `readiness`. Returns a token, which is never given out again.
+    fn register(&self, descriptor: RawFd, readiness: Rc<Readiness>) -> io::Result<u64>;
     /// Must come before the descriptor is closed.
-    fn unwatch(&self, token: u64);
+    fn deregister(&self, token: u64);
     /// `fdatasync`, if it can be done without a thread.
     fn sync(&self, descriptor: Arc<OwnedFd>) -> Option<LocalFuture<io::Result<()>>>;
 
-    /// Exchanges work with the kernel, without waiting.
+    /// Submits queued operations and collects events, without waiting.
     fn submit(&self) -> io::Result<()>;
-    /// The same, but it sleeps until there is an event or `limit` has passed.
+    /// Like `submit`, but sleeps until there is an event or `limit` has passed.
     fn park(&self, limit: Option<Duration>) -> io::Result<()>;
     fn has_events(&self) -> bool;
     /// Wakes the tasks that the events are for.
@@ -32,20 +34,24 @@ pub trait Reactor {
 }
 
 /// Tracks a descriptor's readiness until it is dropped.
-pub struct Watch {
+pub struct Registration {
     reactor: Rc<dyn Reactor>,
     token: u64,
     readiness: Rc<Readiness>,
 }
 
-impl Watch {
+impl Registration {
     pub fn new(reactor: &Rc<dyn Reactor>, descriptor: RawFd) -> io::Result<Self> {
         let readiness = Rc::new(Readiness::default());
-        Ok(Self { token: reactor.watch(descriptor, readiness.clone())?, reactor: reactor.clone(), readiness })
+        Ok(Self {
+            token: reactor.register(descriptor, readiness.clone())?,
+            reactor: reactor.clone(),
+            readiness,
+        })
     }
 }
 
-impl std::ops::Deref for Watch {
+impl std::ops::Deref for Registration {
     type Target = Readiness;
 
     fn deref(&self) -> &Readiness {
@@ -53,9 +59,9 @@ impl std::ops::Deref for Watch {
     }
 }
 
-impl Drop for Watch {
+impl Drop for Registration {
     fn drop(&mut self) {
-        self.reactor.unwatch(self.token);
+        self.reactor.deregister(self.token);
     }
 }
 
@@ -78,6 +84,7 @@ impl Readiness {
     }
 }
 
+/// One kind of readiness, and the task that waits for it.
 #[derive(Default)]
 pub struct Edge {
     ready: Cell<bool>,

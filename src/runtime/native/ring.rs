@@ -1,4 +1,4 @@
-//! One core's io_uring: a standing poll for each socket, and file syncs.
+//! One core's io_uring: a multishot poll for each socket, and file syncs.
 //!
 //! Sockets report readiness here and are then read and written by plain system calls. So the kernel
 //! never holds a buffer of ours, and bytes stay in the socket until their request is admitted.
@@ -20,7 +20,7 @@ use crate::runtime::LocalFuture;
 
 const SUBMISSIONS: u32 = 256;
 const COMPLETIONS: u32 = 4096;
-/// Each keeps a descriptor open that the cache may want to close, and the kernel runs only a few at once.
+/// Each sync holds a descriptor that the cache may want to close, and the kernel runs only a few at once.
 const MAX_SYNCS: usize = 8;
 /// The token of entries whose completion nobody wants.
 const UNWANTED: u64 = 0;
@@ -29,12 +29,12 @@ pub struct Ring {
     uring: RefCell<IoUring>,
     queued: RefCell<VecDeque<squeue::Entry>>,
     /// By token. Tokens are never reused, so a late completion finds nothing.
-    operations: RefCell<FxHashMap<u64, Operation>>,
+    operations: RefCell<FxHashMap<u64, InFlight>>,
     last_token: Cell<u64>,
     syncs: Cell<usize>,
 }
 
-enum Operation {
+enum InFlight {
     Poll(RawFd, Rc<Readiness>),
     Sync { done: oneshot::Sender<io::Result<()>>, _keep_open: Arc<OwnedFd> },
 }
@@ -62,14 +62,14 @@ impl Ring {
         })
     }
 
-    /// A filter may let a ring be made, and refuse the other two calls.
+    /// A seccomp filter may allow `io_uring_setup` and still refuse `io_uring_register` or `io_uring_enter`.
     pub fn try_out(&self) -> io::Result<()> {
         let uring = self.uring.borrow();
         uring.submitter().register_probe(&mut io_uring::Probe::new())?;
         uring.submit().map(drop)
     }
 
-    fn start(&self, entry: squeue::Entry, operation: Operation) -> u64 {
+    fn start(&self, entry: squeue::Entry, operation: InFlight) -> u64 {
         let token = self.last_token.get() + 1;
         self.last_token.set(token);
         self.operations.borrow_mut().insert(token, operation);
@@ -77,9 +77,10 @@ impl Ring {
         token
     }
 
-    /// Whether every queued entry fitted.
+    /// Moves queued entries to the submission queue, and returns whether all of them fitted.
     fn fill(&self, uring: &mut IoUring) -> bool {
-        let (mut queued, mut queue) = (self.queued.borrow_mut(), uring.submission());
+        let mut queued = self.queued.borrow_mut();
+        let mut queue = uring.submission();
         while let Some(entry) = queued.front() {
             // SAFETY: polls, cancellations and syncs point at no memory.
             if unsafe { queue.push(entry) }.is_err() {
@@ -92,13 +93,14 @@ impl Ring {
 }
 
 impl Reactor for Ring {
-    fn watch(&self, descriptor: RawFd, readiness: Rc<Readiness>) -> io::Result<u64> {
-        Ok(self.start(poll_entry(descriptor), Operation::Poll(descriptor, readiness)))
+    fn register(&self, descriptor: RawFd, readiness: Rc<Readiness>) -> io::Result<u64> {
+        Ok(self.start(poll_entry(descriptor), InFlight::Poll(descriptor, readiness)))
     }
 
     /// The poll holds the socket open, so this is also what lets it close.
-    fn unwatch(&self, token: u64) {
-        self.operations.borrow_mut().remove(&token);
+    fn deregister(&self, token: u64) {
+        let removed = self.operations.borrow_mut().remove(&token);
+        debug_assert!(matches!(removed, Some(InFlight::Poll(..))), "the token is not that of a live poll");
         self.queued.borrow_mut().push_back(opcode::AsyncCancel::new(token).build().user_data(UNWANTED));
     }
 
@@ -109,7 +111,7 @@ impl Reactor for Ring {
         self.syncs.update(|syncs| syncs + 1);
         let entry = opcode::Fsync::new(Fd(descriptor.as_raw_fd())).flags(FsyncFlags::DATASYNC).build();
         let (done, result) = oneshot::channel();
-        self.start(entry, Operation::Sync { done, _keep_open: descriptor });
+        self.start(entry, InFlight::Sync { done, _keep_open: descriptor });
         Some(Box::pin(async move { result.await.map_err(io::Error::other)? }))
     }
 
@@ -145,14 +147,15 @@ impl Reactor for Ring {
     fn dispatch(&self) {
         let mut operations = self.operations.borrow_mut();
         for completion in self.uring.borrow_mut().completion() {
-            let (token, result) = (completion.user_data(), completion.result());
-            if let Some(Operation::Poll(descriptor, readiness)) = operations.get(&token) {
+            let token = completion.user_data();
+            let result = completion.result();
+            if let Some(InFlight::Poll(descriptor, readiness)) = operations.get(&token) {
                 let failed = result < 0 && result != -libc::ECANCELED;
                 readiness.report(if failed { CLOSED } else { result.max(0) });
                 if !failed && !cqueue::more(completion.flags()) {
                     self.queued.borrow_mut().push_back(poll_entry(*descriptor).user_data(token));
                 }
-            } else if let Some(Operation::Sync { done, .. }) = operations.remove(&token) {
+            } else if let Some(InFlight::Sync { done, .. }) = operations.remove(&token) {
                 self.syncs.update(|syncs| syncs - 1);
                 let _ =
                     done.send(if result < 0 { Err(io::Error::from_raw_os_error(-result)) } else { Ok(()) });
@@ -165,7 +168,7 @@ fn poll_entry(descriptor: RawFd) -> squeue::Entry {
     opcode::PollAdd::new(Fd(descriptor), WATCHED as u32).multi(true).build()
 }
 
-/// A timeout, a signal or a full queue only ends this turn.
+/// A timeout, a signal or a full queue is no failure: the event loop comes round again.
 fn tolerate(entered: io::Result<usize>) -> io::Result<()> {
     match entered.as_ref().map_err(io::Error::raw_os_error) {
         Err(Some(libc::ETIME | libc::EINTR | libc::EBUSY | libc::EAGAIN)) => Ok(()),

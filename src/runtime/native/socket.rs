@@ -10,21 +10,21 @@ use bytes::BytesMut;
 use futures_lite::future::poll_fn;
 use socket2::{Domain, Type};
 
-use super::reactor::{Reactor, Watch};
+use super::reactor::{Reactor, Registration};
 use crate::runtime::{Accepted, FileRegion, Listener, Socket, SocketBuffers};
 
 /// The kernel lowers this to `net.core.somaxconn`.
 const BACKLOG: i32 = 4096;
 
 struct Tcp {
-    /// First, so that it ends before the socket closes.
-    watch: Watch,
+    /// Declared first, so that it is dropped before the socket closes.
+    registration: Registration,
     socket: socket2::Socket,
 }
 
 impl Tcp {
     fn new(reactor: &Rc<dyn Reactor>, socket: socket2::Socket) -> io::Result<Box<Self>> {
-        Ok(Box::new(Self { watch: Watch::new(reactor, socket.as_raw_fd())?, socket }))
+        Ok(Box::new(Self { registration: Registration::new(reactor, socket.as_raw_fd())?, socket }))
     }
 }
 
@@ -35,7 +35,7 @@ fn open(address: SocketAddr) -> io::Result<socket2::Socket> {
     Ok(socket)
 }
 
-/// Accepted sockets inherit the listener's options. SO_REUSEPORT is not one, or two brokers could share a port.
+/// Accepted sockets inherit the listener's options. SO_REUSEPORT is not set, or two brokers could share a port.
 pub fn listen(
     reactor: &Rc<dyn Reactor>,
     address: SocketAddr,
@@ -66,7 +66,7 @@ pub async fn connect(reactor: Rc<dyn Reactor>, address: SocketAddr) -> io::Resul
         _ => {}
     }
     let tcp = Tcp::new(&reactor, socket)?;
-    poll_fn(|cx| tcp.watch.writable.poll(cx)).await;
+    poll_fn(|cx| tcp.registration.writable.poll(cx)).await;
     match tcp.socket.take_error()? {
         Some(error) => Err(error),
         None => Ok(tcp),
@@ -84,7 +84,7 @@ impl Listener for TcpListener {
     }
 
     fn poll_accept(&self, cx: &mut Context<'_>) -> Poll<io::Result<Accepted>> {
-        self.tcp.watch.readable.attempt(cx, || {
+        self.tcp.registration.readable.attempt(cx, || {
             let (socket, peer) = self.tcp.socket.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC)?;
             let peer = peer.as_socket().ok_or_else(|| io::Error::other("the peer has no IP address"))?;
             let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
@@ -104,14 +104,14 @@ impl Socket for Tcp {
         buffer: &mut BytesMut,
         limit: usize,
     ) -> Poll<io::Result<usize>> {
-        self.watch.readable.attempt(cx, || {
+        self.registration.readable.attempt(cx, || {
             buffer.reserve(limit);
             let count = self.socket.recv(&mut buffer.spare_capacity_mut()[..limit])?;
             // SAFETY: the kernel has just written `count` bytes of the spare capacity.
             unsafe { buffer.set_len(buffer.len() + count) };
             // A short read emptied the socket, which saves the call that would say so.
-            if count < limit && !self.watch.closed.is_set() {
-                self.watch.readable.clear();
+            if count < limit && !self.registration.closed.is_set() {
+                self.registration.readable.clear();
             }
             Ok(count)
         })
@@ -119,11 +119,11 @@ impl Socket for Tcp {
 
     fn poll_write(&self, cx: &mut Context<'_>, bytes: &[u8], more: bool) -> Poll<io::Result<usize>> {
         let flags = libc::MSG_NOSIGNAL | if more { libc::MSG_MORE } else { 0 };
-        self.watch.writable.attempt(cx, || self.socket.send_with_flags(bytes, flags))
+        self.registration.writable.attempt(cx, || self.socket.send_with_flags(bytes, flags))
     }
 
     fn poll_send_file(&self, cx: &mut Context<'_>, region: &FileRegion) -> Poll<io::Result<usize>> {
-        self.watch.writable.attempt(cx, || {
+        self.registration.writable.attempt(cx, || {
             let position = usize::try_from(region.position).map_err(io::Error::other)?;
             let descriptor = region.file.try_descriptor().ok_or(io::ErrorKind::ResourceBusy)?;
             self.socket.sendfile(&*descriptor, position, region.len.try_into().ok())
@@ -131,7 +131,7 @@ impl Socket for Tcp {
     }
 
     fn poll_closed(&self, cx: &mut Context<'_>) -> Poll<()> {
-        self.watch.closed.poll(cx)
+        self.registration.closed.poll(cx)
     }
 
     fn release(self: Box<Self>, peer: SocketAddr) -> Accepted {

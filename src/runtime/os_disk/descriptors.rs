@@ -14,18 +14,18 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use arc_swap::ArcSwapOption;
 
-use super::freeing::{self, Closer};
+use super::closing::{self, Closer};
 use super::sys;
-use crate::runtime::courtesy::is_helper;
+use crate::runtime::helper_thread::is_helper;
 
 /// However small the capacity, this many removed files may stay open for their holders.
 pub const MIN_PINNED: usize = 128;
 
 /// One held file.
 #[derive(Debug)]
-pub struct Entry {
+pub struct FileEntry {
     serial: u64,
-    /// Its place among the directories that are kept apart, if it is in one.
+    /// The index of the isolated log directory that it is in, if any.
     dir: Option<usize>,
     pub descriptor: ArcSwapOption<OwnedFd>,
     /// Used since the clock hand last passed.
@@ -34,7 +34,7 @@ pub struct Entry {
     name: Mutex<Option<Arc<OsStr>>>,
 }
 
-impl Entry {
+impl FileEntry {
     pub fn touch(&self) {
         // Writing only on a change keeps the cache line shared between cores.
         if !self.used.load(Relaxed) {
@@ -45,35 +45,36 @@ impl Entry {
 
 /// Whether reopening a file may wait for the disk.
 #[derive(Clone, Copy)]
-pub enum Patience {
-    Wait,
+pub enum Blocking {
+    Allowed,
     /// Fail with `WouldBlock` instead.
-    Never,
+    Forbidden,
 }
 
-pub struct Descriptors {
+pub struct DescriptorCache {
     capacity: AtomicUsize,
     serials: AtomicU64,
     /// How many descriptors are open for files that have lost their names.
     pinned: AtomicUsize,
     /// Never held across a system call.
-    table: Mutex<Table>,
+    table: Mutex<FileTable>,
     closer: Closer,
-    /// Only threads that work on such a directory open and close its files.
-    apart: OnceLock<Vec<(PathBuf, Closer)>>,
+    /// The isolated log directories. Only threads that work on such a directory open and close its files.
+    isolated: OnceLock<Vec<(PathBuf, Closer)>>,
 }
 
-type Evicted = (Arc<Entry>, Arc<OwnedFd>);
+type Evicted = (Arc<FileEntry>, Arc<OwnedFd>);
 
 #[derive(Default)]
-struct Table {
-    named: BTreeMap<(Arc<OsStr>, u64), Arc<Entry>>,
+struct FileTable {
+    named: BTreeMap<(Arc<OsStr>, u64), Arc<FileEntry>>,
     /// The files whose descriptors are open and may be closed.
-    open: BTreeMap<u64, Arc<Entry>>,
+    open: BTreeMap<u64, Arc<FileEntry>>,
+    /// The serial at which the clock algorithm looks for the next descriptor to close.
     hand: u64,
 }
 
-impl Descriptors {
+impl DescriptorCache {
     pub fn new(capacity: usize) -> Self {
         Self {
             capacity: AtomicUsize::new(capacity.max(1)),
@@ -81,30 +82,30 @@ impl Descriptors {
             pinned: AtomicUsize::new(0),
             table: Mutex::default(),
             closer: Closer::new(),
-            apart: OnceLock::new(),
+            isolated: OnceLock::new(),
         }
     }
 
     pub fn isolate_log_dirs(&self, dirs: &[PathBuf]) {
-        self.apart.get_or_init(|| dirs.iter().map(|dir| (dir.clone(), self.closer.another())).collect());
+        self.isolated.get_or_init(|| dirs.iter().map(|dir| (dir.clone(), self.closer.another())).collect());
     }
 
     pub fn has_isolated_log_dirs(&self) -> bool {
-        self.apart.get().is_some()
+        self.isolated.get().is_some()
     }
 
-    fn closer_of(&self, entry: &Entry) -> &Closer {
-        self.apart.get().zip(entry.dir).map_or(&self.closer, |(apart, dir)| &apart[dir].1)
+    fn closer_of(&self, entry: &FileEntry) -> &Closer {
+        self.isolated.get().zip(entry.dir).map_or(&self.closer, |(isolated, dir)| &isolated[dir].1)
     }
 
-    /// For a thread that is working on directory `at`.
+    /// Closes the descriptor, on its directory's closer thread if that could stall a thread that works on `at`.
     fn close(&self, (entry, descriptor): Evicted, at: Option<usize>) {
         if entry.dir.is_some() && (entry.dir != at || Arc::strong_count(&descriptor) > 1) {
-            self.closer_of(&entry).run(|| freeing::close_when_unused(descriptor));
+            self.closer_of(&entry).run(|| closing::close_when_unused(descriptor));
         }
     }
 
-    /// Closes what no longer fits.
+    /// Closes the descriptors that no longer fit.
     pub fn resize(&self, capacity: usize) {
         let capacity = capacity.max(1);
         if self.capacity.swap(capacity, Relaxed) > capacity {
@@ -113,12 +114,12 @@ impl Descriptors {
         }
     }
 
-    pub fn register(&self, path: &Path, opened: Option<OwnedFd>) -> Arc<Entry> {
+    pub fn register(&self, path: &Path, opened: Option<OwnedFd>) -> Arc<FileEntry> {
         let name = Arc::<OsStr>::from(path.as_os_str());
-        let dirs = self.apart.get().into_iter().flatten().enumerate();
+        let dirs = self.isolated.get().into_iter().flatten().enumerate();
         let within = dirs.filter(|(_, (dir, _))| path.starts_with(dir));
-        let entry = Arc::new(Entry {
-            dir: within.max_by_key(|(_, (dir, _))| dir.as_os_str().len()).map(|(place, _)| place),
+        let entry = Arc::new(FileEntry {
+            dir: within.max_by_key(|(_, (dir, _))| dir.as_os_str().len()).map(|(index, _)| index),
             serial: self.serials.fetch_add(1, Relaxed),
             descriptor: ArcSwapOption::empty(),
             used: AtomicBool::new(false),
@@ -131,16 +132,18 @@ impl Descriptors {
         entry
     }
 
-    /// A helper holds the file's name while it renames or opens it, which on a frozen disk is for good.
-    pub fn release(self: &Arc<Self>, entry: &Arc<Entry>) {
+    /// Forgets a dropped file. A core leaves that to the closer thread: it takes the lock on the file's name, which
+    /// a helper holds during a rename or an open, and so for ever on a frozen disk.
+    pub fn release(self: &Arc<Self>, entry: &Arc<FileEntry>) {
         if entry.dir.is_none() || is_helper() {
             return self.release_now(entry);
         }
-        let (descriptors, released) = (self.clone(), entry.clone());
+        let descriptors = self.clone();
+        let released = entry.clone();
         self.closer_of(entry).run(move || descriptors.release_now(&released));
     }
 
-    fn release_now(&self, entry: &Entry) {
+    fn release_now(&self, entry: &FileEntry) {
         let name = lock(&entry.name).take();
         if let Some(name) = name {
             let mut table = lock(&self.table);
@@ -149,32 +152,33 @@ impl Descriptors {
             drop(table);
             entry.descriptor.store(None);
         } else if let Some(descriptor) = entry.descriptor.swap(None) {
-            self.pinned.fetch_sub(1, Relaxed);
-            self.closer_of(entry).run(move || freeing::shed_pages(&descriptor));
+            let pinned = self.pinned.fetch_sub(1, Relaxed);
+            debug_assert!(pinned > 0, "a removed file held a descriptor that was not counted");
+            self.closer_of(entry).run(move || closing::evict_pages(&descriptor));
         }
     }
 
-    pub fn reopen(&self, entry: &Arc<Entry>, patience: Patience) -> io::Result<Arc<OwnedFd>> {
-        let name = match patience {
-            Patience::Wait => lock(&entry.name),
+    pub fn reopen(&self, entry: &Arc<FileEntry>, blocking: Blocking) -> io::Result<Arc<OwnedFd>> {
+        let name = match blocking {
+            Blocking::Allowed => lock(&entry.name),
             // Even with its path in memory, an open may ask a file server.
-            Patience::Never if entry.dir.is_some() => return Err(io::ErrorKind::WouldBlock.into()),
-            Patience::Never => entry.name.try_lock().map_err(|_| io::ErrorKind::WouldBlock)?,
+            Blocking::Forbidden if entry.dir.is_some() => return Err(io::ErrorKind::WouldBlock.into()),
+            Blocking::Forbidden => entry.name.try_lock().map_err(|_| io::ErrorKind::WouldBlock)?,
         };
         if let Some(descriptor) = entry.descriptor.load_full() {
             return Ok(descriptor);
         }
         let path = Path::new(name.as_deref().ok_or(io::ErrorKind::NotFound)?);
-        let descriptor = Arc::new(match patience {
-            Patience::Wait => super::read_write().open(path)?.into(),
-            Patience::Never => sys::open_cached(path)?,
+        let descriptor = Arc::new(match blocking {
+            Blocking::Allowed => super::read_write().open(path)?.into(),
+            Blocking::Forbidden => sys::open_cached(path)?,
         });
         self.admit(entry, descriptor.clone());
         Ok(descriptor)
     }
 
     /// The file's size, found without opening it.
-    pub fn size(&self, entry: &Entry) -> io::Result<u64> {
+    pub fn size(&self, entry: &FileEntry) -> io::Result<u64> {
         let name = lock(&entry.name);
         match (entry.descriptor.load_full(), name.as_deref()) {
             (Some(descriptor), _) => sys::size(&descriptor),
@@ -183,7 +187,7 @@ impl Descriptors {
         }
     }
 
-    fn admit(&self, entry: &Arc<Entry>, descriptor: Arc<OwnedFd>) {
+    fn admit(&self, entry: &Arc<FileEntry>, descriptor: Arc<OwnedFd>) {
         sys::keep_no_access_time(&descriptor);
         let mut table = lock(&self.table);
         let evicted = if table.open.len() >= self.capacity.load(Relaxed) { table.evict() } else { None };
@@ -199,7 +203,7 @@ impl Descriptors {
     /// descriptor is closed loses the file instead, so that the process does not run out.
     pub fn unlinking(&self, path: &Path, unlink: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
         let holders = lock(&self.table).named_exactly(path.as_os_str());
-        let unheld = holders.is_empty().then(|| freeing::hold_if_large(path)).flatten();
+        let unheld = holders.is_empty().then(|| closing::hold_if_large(path)).flatten();
         for entry in holders {
             let mut name = lock(&entry.name);
             let Some(current) = name.clone().filter(|name| **name == *path.as_os_str()) else { continue };
@@ -221,7 +225,7 @@ impl Descriptors {
             *name = None;
         }
         unlink()?;
-        unheld.iter().for_each(freeing::shed_pages);
+        unheld.iter().for_each(closing::evict_pages);
         Ok(())
     }
 
@@ -250,7 +254,7 @@ impl Descriptors {
     }
 }
 
-impl Table {
+impl FileTable {
     /// Takes the descriptor of a file that has not been used lately.
     fn evict(&mut self) -> Option<Evicted> {
         // Bounded, so that a table of busy files does not hold the lock for a whole sweep.
@@ -269,12 +273,12 @@ impl Table {
         entry.descriptor.swap(None).map(|descriptor| (entry, descriptor))
     }
 
-    fn named_exactly(&self, name: &OsStr) -> Vec<Arc<Entry>> {
+    fn named_exactly(&self, name: &OsStr) -> Vec<Arc<FileEntry>> {
         let name = Arc::<OsStr>::from(name);
         self.named.range((name.clone(), 0)..=(name, u64::MAX)).map(|(_, entry)| entry.clone()).collect()
     }
 
-    fn named_within(&self, name: &OsStr) -> Vec<Arc<Entry>> {
+    fn named_within(&self, name: &OsStr) -> Vec<Arc<FileEntry>> {
         let mut prefix = OsString::from(name);
         prefix.push("/");
         let children = self

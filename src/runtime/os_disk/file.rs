@@ -1,4 +1,4 @@
-//! A real file, whose descriptor comes and goes.
+//! A real file, whose descriptor the cache may close and reopen.
 
 use std::io::{self, ErrorKind, IoSlice};
 use std::os::fd::OwnedFd;
@@ -6,20 +6,20 @@ use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, fs};
 
-use super::descriptors::{Descriptors, Entry, Patience};
+use super::descriptors::{Blocking, DescriptorCache, FileEntry};
 use super::sys;
 use crate::runtime::{File, offer_cpu};
 
-/// How much a helper thread reads or writes before it gives way.
+/// How much a helper thread reads or writes between offers of its CPU.
 const PIECE: usize = 256 << 10;
 
 pub struct OsFile {
-    entry: Arc<Entry>,
-    descriptors: Arc<Descriptors>,
+    entry: Arc<FileEntry>,
+    descriptors: Arc<DescriptorCache>,
 }
 
 impl OsFile {
-    pub fn new(descriptors: &Arc<Descriptors>, path: &Path, opened: Option<fs::File>) -> Self {
+    pub fn new(descriptors: &Arc<DescriptorCache>, path: &Path, opened: Option<fs::File>) -> Self {
         Self {
             entry: descriptors.register(path, opened.map(OwnedFd::from)),
             descriptors: descriptors.clone(),
@@ -28,13 +28,13 @@ impl OsFile {
 
     fn with<T>(
         &self,
-        patience: Patience,
+        blocking: Blocking,
         call: impl FnOnce(&Arc<OwnedFd>) -> io::Result<T>,
     ) -> io::Result<T> {
         self.entry.touch();
         match &*self.entry.descriptor.load() {
             Some(descriptor) => call(descriptor),
-            None => call(&self.descriptors.reopen(&self.entry, patience)?),
+            None => call(&self.descriptors.reopen(&self.entry, blocking)?),
         }
     }
 }
@@ -45,7 +45,7 @@ impl File for OsFile {
     }
 
     fn read_at(&self, position: u64, buffer: &mut [u8]) -> io::Result<()> {
-        self.with(Patience::Wait, |descriptor| {
+        self.with(Blocking::Allowed, |descriptor| {
             (position..).step_by(PIECE).zip(buffer.chunks_mut(PIECE)).try_for_each(|(position, piece)| {
                 offer_cpu();
                 read_exact(descriptor, position, piece, 0)
@@ -54,7 +54,7 @@ impl File for OsFile {
     }
 
     fn try_read_at(&self, position: u64, buffer: &mut [u8]) -> io::Result<bool> {
-        let read = self.with(Patience::Never, |descriptor| {
+        let read = self.with(Blocking::Forbidden, |descriptor| {
             match read_exact(descriptor, position, buffer, libc::RWF_NOWAIT) {
                 // Such as tmpfs and overlayfs.
                 Err(error) if error.kind() == ErrorKind::Unsupported => {
@@ -86,11 +86,11 @@ impl File for OsFile {
             }
             .or_else(|_| sys::mapped_pages_resident(descriptor, position, len))
         };
-        self.with(Patience::Never, probe).unwrap_or(false)
+        self.with(Blocking::Forbidden, probe).unwrap_or(false)
     }
 
     fn write_at(&self, position: u64, parts: &[IoSlice<'_>]) -> io::Result<()> {
-        self.with(Patience::Wait, |descriptor| match parts {
+        self.with(Blocking::Allowed, |descriptor| match parts {
             [bulk] => {
                 (position..).step_by(PIECE).zip(bulk.chunks(PIECE)).try_for_each(|(position, piece)| {
                     offer_cpu();
@@ -102,31 +102,31 @@ impl File for OsFile {
     }
 
     fn try_write_at(&self, position: u64, parts: &[IoSlice<'_>]) -> io::Result<bool> {
-        match self.with(Patience::Never, |descriptor| write_all(descriptor, position, parts)) {
+        match self.with(Blocking::Forbidden, |descriptor| write_all(descriptor, position, parts)) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(false),
             written => written.map(|()| true),
         }
     }
 
     fn truncate(&self, size: u64) -> io::Result<()> {
-        self.with(Patience::Wait, |descriptor| sys::truncate(descriptor, size))
+        self.with(Blocking::Allowed, |descriptor| sys::truncate(descriptor, size))
     }
 
     fn allocate(&self, size: u64) -> io::Result<()> {
-        self.with(Patience::Wait, |descriptor| sys::allocate(descriptor, size))
+        self.with(Blocking::Allowed, |descriptor| sys::allocate(descriptor, size))
     }
 
     fn start_write_back(&self, position: u64, len: u64) {
         // The next sync reports any failure.
-        let _ = self.with(Patience::Wait, |descriptor| sys::start_write_back(descriptor, position, len));
+        let _ = self.with(Blocking::Allowed, |descriptor| sys::start_write_back(descriptor, position, len));
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.with(Patience::Wait, |descriptor| sys::sync_data(descriptor))
+        self.with(Blocking::Allowed, |descriptor| sys::sync_data(descriptor))
     }
 
     fn try_descriptor(&self) -> Option<Arc<OwnedFd>> {
-        self.with(Patience::Never, |descriptor| Ok(descriptor.clone())).ok()
+        self.with(Blocking::Forbidden, |descriptor| Ok(descriptor.clone())).ok()
     }
 }
 

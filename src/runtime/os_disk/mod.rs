@@ -1,8 +1,8 @@
 //! The operating system's file system.
 
+mod closing;
 mod descriptors;
 mod file;
-mod freeing;
 mod sys;
 #[cfg(test)]
 mod tests;
@@ -12,7 +12,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use descriptors::Descriptors;
+use descriptors::DescriptorCache;
 use file::OsFile;
 
 use super::disk::small_file_len;
@@ -22,7 +22,7 @@ use super::{DirEntry, Disk, File, FileLock, Space};
 ///
 /// It tracks files by path, so a process has one `OsDisk` and spells each directory one way.
 pub struct OsDisk {
-    descriptors: Arc<Descriptors>,
+    descriptors: Arc<DescriptorCache>,
     limit: Option<usize>,
 }
 
@@ -37,7 +37,7 @@ impl OsDisk {
 
     /// Keeps about `capacity` files open.
     pub fn with_descriptors(capacity: usize) -> Self {
-        Self { descriptors: Arc::new(Descriptors::new(capacity)), limit: None }
+        Self { descriptors: Arc::new(DescriptorCache::new(capacity)), limit: None }
     }
 
     fn adopt(&self, path: &Path, opened: fs::File) -> Arc<dyn File> {
@@ -144,7 +144,7 @@ impl Disk for OsDisk {
         self.descriptors.has_isolated_log_dirs()
     }
 
-    /// A removal asks for write access to the file system before it finds that there is no such name.
+    /// Removing a file that does not exist changes nothing, but Linux first waits for the file system to be writable.
     fn wait_until_unfrozen(&self, path: &Path) {
         let _ = fs::remove_file(path.join("millrace.absent"));
     }

@@ -60,13 +60,13 @@ pub fn open_cached(path: &Path) -> io::Result<OwnedFd> {
     let opened = retry(|| unsafe {
         libc::syscall(libc::SYS_openat2, libc::AT_FDCWD, path.as_ptr(), how.as_ptr(), size_of_val(&how))
     });
-    // Whatever went wrong, an old kernel included, a blocking open will get past it or name it.
+    // Whatever went wrong, an old kernel included, a blocking open will succeed or report it.
     let descriptor = opened.map_err(|_| io::ErrorKind::WouldBlock)?;
     // SAFETY: the descriptor is new, so nothing else owns it.
     Ok(unsafe { OwnedFd::from_raw_fd(descriptor as libc::c_int) })
 }
 
-/// Or a read could wait for the file system's journal. Only a file's owner may ask, and others do without.
+/// Sets `O_NOATIME`, or a read could wait for the file system's journal. It fails, harmlessly, for all but the owner.
 pub fn keep_no_access_time(file: &OwnedFd) {
     // SAFETY: the call takes no pointer.
     unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFL, libc::O_NOATIME) };
@@ -104,7 +104,8 @@ pub fn allocate(file: &OwnedFd, size: u64) -> io::Result<()> {
 }
 
 pub fn start_write_back(file: &OwnedFd, position: u64, len: u64) -> io::Result<()> {
-    let (file, flags) = (file.as_raw_fd(), libc::SYNC_FILE_RANGE_WRITE);
+    let file = file.as_raw_fd();
+    let flags = libc::SYNC_FILE_RANGE_WRITE;
     // SAFETY: the call takes no pointer.
     retry(|| unsafe { libc::sync_file_range(file, position as i64, len as i64, flags) }.into()).map(drop)
 }

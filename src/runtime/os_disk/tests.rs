@@ -33,7 +33,7 @@ fn many_files_share_few_descriptors() {
 }
 
 #[test]
-fn a_core_neither_opens_nor_waits_for_a_file_of_a_directory_that_has_isolated_log_dirs() {
+fn a_core_neither_opens_nor_waits_for_a_file_of_an_isolated_log_directory() {
     let (root, disk) = (tempfile::tempdir().unwrap(), OsDisk::with_descriptors(1));
     let path = |name: &str| root.path().join(name);
     disk.isolate_log_dirs(&[root.path().into()]);

@@ -3,8 +3,8 @@
 //! One seed decides the order of tasks, every delay, and how bytes are split, so a run that fails
 //! can be repeated exactly.
 
+mod connection;
 mod disk;
-mod link;
 mod name_service;
 mod network;
 mod process;
@@ -26,28 +26,28 @@ use network::Network;
 pub use network::{Barrier, Cut, Host};
 pub use process::Process;
 pub use sabotage::Sabotage;
-use scheduler::Scheduler;
+use scheduler::SimScheduler;
 pub use trap::{Caught, Sent, Trap};
 
 use super::Disk;
 
 thread_local! {
-    static NEWEST: RefCell<Weak<Scheduler>> = const { RefCell::new(Weak::new()) };
+    static NEWEST: RefCell<Weak<SimScheduler>> = const { RefCell::new(Weak::new()) };
 }
 
 /// For a log line: the time in this thread's simulation, and the host that is running, if any is.
-pub fn whereabouts() -> Option<(Duration, Option<Host>)> {
+pub fn log_context() -> Option<(Duration, Option<Host>)> {
     NEWEST.with_borrow(Weak::upgrade).map(|scheduler| (scheduler.elapsed(), scheduler.running_host()))
 }
 
 pub struct Sim {
-    scheduler: Rc<Scheduler>,
+    scheduler: Rc<SimScheduler>,
     network: Rc<Network>,
 }
 
 impl Sim {
     pub fn new(seed: u64) -> Self {
-        let scheduler = Rc::new(Scheduler::new(seed));
+        let scheduler = Rc::new(SimScheduler::new(seed));
         NEWEST.set(Rc::downgrade(&scheduler));
         Self { network: Rc::new(Network::new(scheduler.clone())), scheduler }
     }
@@ -67,7 +67,7 @@ impl Sim {
         self.network.cut(from, to, barrier)
     }
 
-    /// Spoils everybody's look-ups of one name.
+    /// Makes every look-up of one name slow, or fail.
     pub fn spoil_name(&self, name: &str, fault: NameFault) -> NameOutage {
         self.network.name_service.spoil(name, fault)
     }

@@ -19,11 +19,11 @@ pub enum NameFault {
 
 #[derive(Default)]
 pub struct NameService {
-    /// Each with the number of look-ups that it has met.
+    /// Each fault, with the number of look-ups that it has affected.
     faults: RefCell<Slab<(Host, NameFault, Cell<usize>)>>,
 }
 
-/// Ends when it is dropped. The look-ups that have begun by then take their course.
+/// Ends when it is dropped. Look-ups that have already begun are still affected.
 #[must_use]
 pub struct NameOutage {
     service: Rc<NameService>,

@@ -11,9 +11,9 @@ use std::time::Duration;
 use slab::Slab;
 use smol_str::SmolStr;
 
-use super::link::{End, Hold, Link, Side};
+use super::connection::{ConnectionEnd, Hold, Side, SimConnection};
 use super::name_service::NameService;
-use super::scheduler::{ProcessId, Scheduler};
+use super::scheduler::{ProcessId, SimScheduler};
 use super::socket::{Descriptor, SimSocket};
 use super::trap::{Sent, Tap, Traps};
 use crate::runtime::{Accepted, Listener, Socket};
@@ -52,7 +52,7 @@ pub struct Cut {
 }
 
 pub struct Network {
-    scheduler: Rc<Scheduler>,
+    scheduler: Rc<SimScheduler>,
     pub traps: Rc<Traps>,
     pub name_service: Rc<NameService>,
     hosts: RefCell<BTreeMap<Host, IpAddr>>,
@@ -60,7 +60,7 @@ pub struct Network {
     cuts: RefCell<Slab<(Host, Host, Barrier)>>,
     listeners: RefCell<BTreeMap<(Host, u16), Backlog>>,
     /// Both ends of each connection, each with its owner and its peer's host.
-    ends: RefCell<Vec<(Endpoint, Host, End)>>,
+    ends: RefCell<Vec<(Endpoint, Host, ConnectionEnd)>>,
 }
 
 struct Backlog {
@@ -70,7 +70,7 @@ struct Backlog {
 }
 
 impl Network {
-    pub fn new(scheduler: Rc<Scheduler>) -> Self {
+    pub fn new(scheduler: Rc<SimScheduler>) -> Self {
         let (traps, name_service, hosts, switched_off, cuts, listeners, ends) = Default::default();
         Self { scheduler, traps, name_service, hosts, switched_off, cuts, listeners, ends }
     }
@@ -124,8 +124,8 @@ impl Network {
     pub fn disconnect(&self, process: ProcessId) {
         for end in self.ends_where(|owner, _| owner.process == process) {
             // The kernel resets only a connection with bytes that the process has not read.
-            if end.has_unread() && !end.link.is_held() && self.scheduler.one_in(2) {
-                end.link.reset()
+            if end.has_unread() && !end.connection.is_held() && self.scheduler.one_in(2) {
+                end.connection.reset()
             } else {
                 end.close()
             }
@@ -135,7 +135,7 @@ impl Network {
 
     /// The host answers nothing until it is added again, and its peers never hear of their connections' end.
     pub fn switch_off(&self, host: &Host) {
-        self.ends_where(|owner, _| owner.host == *host).iter().for_each(|end| end.link.sever());
+        self.ends_where(|owner, _| owner.host == *host).iter().for_each(|end| end.connection.sever());
         self.switched_off.borrow_mut().insert(host.clone());
     }
 
@@ -143,21 +143,21 @@ impl Network {
         let ends =
             self.ends_where(|owner, peer| owner.host == from && peer == to && barrier != Barrier::Inbound);
         if barrier == Barrier::Refusing {
-            ends.iter().for_each(|end| end.link.reset());
+            ends.iter().for_each(|end| end.connection.reset());
         }
         let key = self.cuts.borrow_mut().insert((from.into(), to.into(), barrier));
-        Cut { network: self.clone(), key, _holds: ends.iter().map(End::hold).collect() }
+        Cut { network: self.clone(), key, _holds: ends.iter().map(ConnectionEnd::hold).collect() }
     }
 
     pub fn reset_one(&self, process: ProcessId) {
         let ends = self.ends_where(|owner, _| owner.process == process);
         if !ends.is_empty() {
-            ends[self.scheduler.random(..ends.len() as u64) as usize].link.reset();
+            ends[self.scheduler.random(..ends.len() as u64) as usize].connection.reset();
         }
     }
 
     /// Queues a new connection at a listener, and returns the caller's end.
-    fn open(&self, from: &Host, to: &Host, port: u16, capacities: [usize; 2]) -> io::Result<End> {
+    fn open(&self, from: &Host, to: &Host, port: u16, capacities: [usize; 2]) -> io::Result<ConnectionEnd> {
         match self.barrier(from, to) {
             Some(Barrier::Silent) => return Err(io::ErrorKind::TimedOut.into()),
             Some(Barrier::Refusing | Barrier::Inbound) => return Err(io::ErrorKind::ConnectionRefused.into()),
@@ -165,16 +165,16 @@ impl Network {
         }
         let mut listeners = self.listeners.borrow_mut();
         let backlog = listeners.get_mut(&(to.clone(), port)).ok_or(io::ErrorKind::ConnectionRefused)?;
-        let link = Link::new(capacities);
+        let connection = SimConnection::new(capacities);
         let mut ends = self.ends.borrow_mut();
-        ends.retain(|(.., end)| end.link.is_open());
-        ends.push((backlog.owner.clone(), from.clone(), link.end(Side::Server)));
+        ends.retain(|(.., end)| end.connection.is_open());
+        ends.push((backlog.owner.clone(), from.clone(), connection.end(Side::Server)));
 
         let port = self.scheduler.random(u64::from(FIRST_EPHEMERAL_PORT)..1 << 16) as u16;
         let peer = SocketAddr::new(self.hosts.borrow()[from], port);
-        backlog.waiting.push_back(Accepted::new(peer, Descriptor(link.end(Side::Server))));
+        backlog.waiting.push_back(Accepted::new(peer, Descriptor(connection.end(Side::Server))));
         backlog.acceptor.take().into_iter().for_each(Waker::wake);
-        Ok(link.end(Side::Caller))
+        Ok(connection.end(Side::Caller))
     }
 
     /// A handshake needs both directions.
@@ -187,9 +187,10 @@ impl Network {
         cut.or(self.switched_off.borrow().contains(other).then_some(Barrier::Silent))
     }
 
-    fn ends_where(&self, is_wanted: impl Fn(&Endpoint, &Host) -> bool) -> Vec<End> {
+    fn ends_where(&self, is_wanted: impl Fn(&Endpoint, &Host) -> bool) -> Vec<ConnectionEnd> {
         let ends = self.ends.borrow();
-        let open = ends.iter().filter(|(owner, peer, end)| is_wanted(owner, peer) && end.link.is_open());
+        let open =
+            ends.iter().filter(|(owner, peer, end)| is_wanted(owner, peer) && end.connection.is_open());
         open.map(|(.., end)| end.clone()).collect()
     }
 

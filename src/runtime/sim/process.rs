@@ -12,10 +12,10 @@ use std::time::{Duration, Instant};
 use futures_lite::future::poll_fn;
 
 use super::network::{Endpoint, Network};
-use super::scheduler::Scheduler;
+use super::scheduler::SimScheduler;
 use crate::runtime::{
-    Accepted, Disk, File, Listener, LocalFuture, Names, Resolved, Runtime, Socket, SocketBuffers, TaskQueue,
-    TimerId, Usage, Work,
+    Accepted, Disk, DnsCache, File, Listener, LocalFuture, LookUpCallback, Runtime, Socket, SocketBuffers,
+    TaskQueue, TimerId, Usage, Work,
 };
 
 /// The wall clock when a simulation starts: the first moment of 2025.
@@ -30,30 +30,30 @@ type Job = Box<dyn FnOnce() + Send>;
 
 /// The test's handle on a process. Dropping it leaves the process running.
 pub struct Process {
-    cores: Vec<Rc<Core>>,
-    shared: Core,
+    cores: Vec<Rc<SimCore>>,
+    shared: SimCore,
 }
 
 /// The simulator interleaves all tasks freely, so only getting stuck tells one core from another.
 #[derive(Clone)]
-struct Core {
-    scheduler: Rc<Scheduler>,
+struct SimCore {
+    scheduler: Rc<SimScheduler>,
     network: Rc<Network>,
     endpoint: Endpoint,
     disk: Arc<dyn Disk>,
-    names: Arc<Names>,
+    dns_cache: Arc<DnsCache>,
     started: Instant,
     /// The jobs held back for each stalled disk.
     stalled: Rc<RefCell<BTreeMap<usize, Vec<Job>>>>,
     sync_result_delay: Rc<Cell<Duration>>,
-    /// While it is stuck, the tasks that would have run.
+    /// While the core is stuck, the wakers of the tasks that would have run.
     stuck: Rc<RefCell<Option<Vec<Waker>>>>,
     clock_lead: Rc<Cell<Duration>>,
 }
 
 impl Process {
     pub(super) fn new(
-        scheduler: Rc<Scheduler>,
+        scheduler: Rc<SimScheduler>,
         network: Rc<Network>,
         host: &str,
         cores: usize,
@@ -62,12 +62,12 @@ impl Process {
         network.add_host(host);
         let endpoint = Endpoint { process: scheduler.add_process(host.into()), host: host.into() };
         let started = scheduler.now();
-        let shared = Core {
+        let shared = SimCore {
             scheduler,
             network,
             endpoint,
             disk,
-            names: Arc::default(),
+            dns_cache: Arc::default(),
             started,
             stalled: Rc::default(),
             sync_result_delay: Rc::default(),
@@ -75,7 +75,7 @@ impl Process {
             clock_lead: Rc::default(),
         };
         Self {
-            cores: (0..cores).map(|_| Rc::new(Core { stuck: Rc::default(), ..shared.clone() })).collect(),
+            cores: (0..cores).map(|_| Rc::new(SimCore { stuck: Rc::default(), ..shared.clone() })).collect(),
             shared,
         }
     }
@@ -90,7 +90,7 @@ impl Process {
 
     /// Ends the process at once: its connections end, and its tasks and jobs never run again.
     pub fn kill(&self) {
-        let Core { scheduler, network, endpoint, stalled, .. } = &self.shared;
+        let SimCore { scheduler, network, endpoint, stalled, .. } = &self.shared;
         network.disconnect(endpoint.process);
         scheduler.kill(endpoint.process);
         stalled.take();
@@ -146,7 +146,7 @@ impl Process {
     }
 }
 
-impl Core {
+impl SimCore {
     /// Jobs overtake each other, as they do on a pool of threads.
     fn run_soon(&self, job: Job) {
         self.scheduler.schedule(
@@ -161,7 +161,7 @@ impl Core {
     }
 }
 
-impl Runtime for Core {
+impl Runtime for SimCore {
     fn now(&self) -> Instant {
         self.scheduler.now()
     }
@@ -226,15 +226,15 @@ impl Runtime for Core {
         Ok(self.network.adopt(accepted))
     }
 
-    fn look_up(&self, host: &str, resolved: Resolved) {
+    fn look_up(&self, host: &str, on_answer: LookUpCallback) {
         let (extra, outcome) = self.network.name_service.begin_look_up(host);
         let answer = outcome.and_then(|()| Ok(vec![SocketAddr::new(self.network.address_of(host)?, 0)]));
         let due = self.now() + self.scheduler.delay(LOOK_UP_DELAY) + extra;
-        self.scheduler.schedule(Some(self.endpoint.process), due, || resolved(answer));
+        self.scheduler.schedule(Some(self.endpoint.process), due, || on_answer(answer));
     }
 
-    fn names(&self) -> &Arc<Names> {
-        &self.names
+    fn dns_cache(&self) -> &Arc<DnsCache> {
+        &self.dns_cache
     }
 
     fn connect_to(&self, address: SocketAddr) -> LocalFuture<io::Result<Box<dyn Socket>>> {
@@ -255,7 +255,7 @@ impl Runtime for Core {
         self.disk.clone()
     }
 
-    /// A crash can come before the sync, and a write can come between the sync and the news of it.
+    /// A crash can come before the sync, and a write can come between the sync and its result.
     fn sync_file(&self, file: Arc<dyn File>, work: Work) -> LocalFuture<io::Result<()>> {
         let core = self.clone();
         Box::pin(async move {

@@ -1,16 +1,16 @@
 //! Breaks one rule of the broker on purpose, to show that the simulation's checkers notice.
 //!
-//! Each switch is under `#[cfg(test)]`, where its rule is kept, so the product holds none of this.
+//! Each switch is under `#[cfg(test)]`, in the code that enforces its rule, so a release holds none of this.
 
 use std::cell::Cell;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Sabotage {
-    /// Under a new leader, a follower cuts its log to its own high watermark.
+    /// Under a new leader, a follower truncates its log to its own high watermark.
     TruncateToHighWatermark,
     /// The high watermark goes by a proposed ISR, before the controller has confirmed it.
     TrustProposedIsr,
-    /// The controller elects the fullest of the replicas that answer, whatever the others may hold.
+    /// The controller elects the replica with the longest log among those that answer, whatever the others may hold.
     IgnoreSilentReplicas,
     /// A batch that a producer sends again is appended again.
     AppendDuplicates,
@@ -29,13 +29,13 @@ impl Sabotage {
 
     /// Runs a simulation, which has this thread to itself, with the rule broken.
     pub fn during<T>(self, simulation: impl FnOnce() -> T) -> T {
-        struct Mend;
-        impl Drop for Mend {
+        struct Restore;
+        impl Drop for Restore {
             fn drop(&mut self) {
                 ACTIVE.set(None);
             }
         }
-        let _mend = Mend;
+        let _restore = Restore;
         ACTIVE.set(Some(self));
         simulation()
     }

@@ -31,7 +31,7 @@ pub struct ProcessId(usize);
 type Action = Box<dyn FnOnce()>;
 type Ready = Mutex<Vec<Arc<TaskWaker>>>;
 
-pub struct Scheduler {
+pub struct SimScheduler {
     start: Instant,
     now: Cell<Instant>,
     /// Time that a disk has spent in stalled writes, and that the clock has yet to show.
@@ -39,18 +39,18 @@ pub struct Scheduler {
     rng: RefCell<fastrand::Rng>,
     serial: Cell<u64>,
     trace: RefCell<FxHasher>,
-    processes: RefCell<Vec<(Host, Life)>>,
+    processes: RefCell<Vec<(Host, ProcessState)>>,
     running: Cell<Option<ProcessId>>,
     is_slice_over: Cell<bool>,
-    /// A place is not used twice, so a waker that outlives its task wakes no other.
+    /// An index is not used twice, so a waker that outlives its task wakes no other.
     tasks: RefCell<Vec<Option<Task>>>,
     ready: Arc<Ready>,
     events: RefCell<BTreeMap<TimerId, Event>>,
 }
 
-enum Life {
+enum ProcessState {
     Running,
-    /// With all that it has yet to do.
+    /// With the events and wake-ups that are held until it resumes.
     Paused(Vec<Action>),
     Dead,
 }
@@ -82,7 +82,7 @@ impl Wake for TaskWaker {
     }
 }
 
-impl Scheduler {
+impl SimScheduler {
     pub fn new(seed: u64) -> Self {
         // Only differences between instants can be seen, so the real clock does not leak in.
         let start = Instant::now();
@@ -144,7 +144,7 @@ impl Scheduler {
 
     pub fn add_process(&self, host: Host) -> ProcessId {
         let mut processes = self.processes.borrow_mut();
-        processes.push((host, Life::Running));
+        processes.push((host, ProcessState::Running));
         ProcessId(processes.len() - 1)
     }
 
@@ -152,22 +152,23 @@ impl Scheduler {
         self.running.get().map(|process| self.processes.borrow()[process.0].0.clone())
     }
 
-    fn life(&self, process: ProcessId) -> RefMut<'_, Life> {
+    fn state(&self, process: ProcessId) -> RefMut<'_, ProcessState> {
         RefMut::map(self.processes.borrow_mut(), |processes| &mut processes[process.0].1)
     }
 
     fn is_alive(&self, process: ProcessId) -> bool {
-        !matches!(*self.life(process), Life::Dead)
+        !matches!(*self.state(process), ProcessState::Dead)
     }
 
     pub fn pause(&self, process: ProcessId) {
-        if let life @ Life::Running = &mut *self.life(process) {
-            *life = Life::Paused(Vec::new());
+        if let state @ ProcessState::Running = &mut *self.state(process) {
+            *state = ProcessState::Paused(Vec::new());
         }
     }
 
     pub fn resume(&self, process: ProcessId) {
-        let Life::Paused(postponed) = replace(&mut *self.life(process), Life::Running) else {
+        let ProcessState::Paused(postponed) = replace(&mut *self.state(process), ProcessState::Running)
+        else {
             panic!("only a paused process can resume");
         };
         for action in postponed {
@@ -178,17 +179,17 @@ impl Scheduler {
     /// Drops a process's tasks, timers and jobs. Whatever their destructors start is dropped too.
     pub fn kill(&self, process: ProcessId) {
         // Destructors call back into the scheduler, so they run once the borrows have ended.
-        let life = replace(&mut *self.life(process), Life::Dead);
+        let state = replace(&mut *self.state(process), ProcessState::Dead);
         let take_own = |task: &mut Option<Task>| task.take_if(|task| task.owner == process);
         let tasks: Vec<_> = self.tasks.borrow_mut().iter_mut().filter_map(take_own).collect();
         let events: Vec<_> =
             self.events.borrow_mut().extract_if(.., |_, event| event.owner == Some(process)).collect();
-        drop((life, tasks, events));
+        drop((state, tasks, events));
     }
 
     pub fn kill_all(&self) {
         let count = self.processes.borrow().len();
-        (0..count).map(ProcessId).filter(|it| self.is_alive(*it)).for_each(|it| self.kill(it));
+        (0..count).map(ProcessId).filter(|id| self.is_alive(*id)).for_each(|id| self.kill(id));
     }
 
     pub fn spawn(&self, owner: ProcessId, future: LocalFuture<()>) {
@@ -247,7 +248,8 @@ impl Scheduler {
             return None;
         }
         let index = self.random(..ready.len() as u64) as usize;
-        let (woken, micros) = (ready.swap_remove(index), self.random(1..=MAX_POLL_MICROS));
+        let woken = ready.swap_remove(index);
+        let micros = self.random(1..=MAX_POLL_MICROS);
         woken.is_ready.store(false, Ordering::Relaxed);
         self.now.set(self.now() + Duration::from_micros(micros));
         self.record((woken.task, micros));
@@ -261,7 +263,7 @@ impl Scheduler {
 
     fn run(&self, Event { owner, action }: Event) {
         if let Some(owner) = owner
-            && let Life::Paused(postponed) = &mut *self.life(owner)
+            && let ProcessState::Paused(postponed) = &mut *self.state(owner)
         {
             return postponed.push(action);
         }
@@ -271,7 +273,7 @@ impl Scheduler {
 
     fn poll(&self, id: usize, waker: Waker) {
         let Some(mut task) = self.tasks.borrow_mut()[id].take() else { return };
-        if let Life::Paused(postponed) = &mut *self.life(task.owner) {
+        if let ProcessState::Paused(postponed) = &mut *self.state(task.owner) {
             postponed.push(Box::new(|| waker.wake()));
             return self.tasks.borrow_mut()[id] = Some(task);
         }

@@ -8,15 +8,15 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 
-use super::link::End;
-use super::scheduler::Scheduler;
+use super::connection::ConnectionEnd;
+use super::scheduler::SimScheduler;
 use super::trap::Tap;
 use crate::runtime::{Accepted, FileRegion, Socket};
 
 const LATENCY: Duration = Duration::from_micros(200);
 
 /// Closes its side of a connection when it is dropped.
-pub struct Descriptor(pub End);
+pub struct Descriptor(pub ConnectionEnd);
 
 impl Drop for Descriptor {
     fn drop(&mut self) {
@@ -25,14 +25,14 @@ impl Drop for Descriptor {
 }
 
 pub struct SimSocket {
-    pub scheduler: Rc<Scheduler>,
+    pub scheduler: Rc<SimScheduler>,
     pub descriptor: Descriptor,
     /// Only the side that made the connection sends requests.
     pub tap: Option<Tap>,
 }
 
 impl SimSocket {
-    fn end(&self) -> &End {
+    fn end(&self) -> &ConnectionEnd {
         &self.descriptor.0
     }
 
@@ -55,7 +55,7 @@ impl SimSocket {
             self.scheduler.schedule(None, due, move || end.deliver(written));
         }
         if let Some(tap) = &self.tap {
-            tap.see(bytes, &self.end().link);
+            tap.see(bytes, &self.end().connection);
         }
         bytes.len()
     }

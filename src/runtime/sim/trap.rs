@@ -8,7 +8,7 @@ use std::task::{Poll, Waker};
 use bytes::{Bytes, BytesMut};
 use futures_lite::future::poll_fn;
 
-use super::link::{Hold, Link, Side};
+use super::connection::{Hold, Side, SimConnection};
 use super::network::Host;
 
 const SIZE_PREFIX: usize = 4;
@@ -19,13 +19,13 @@ pub struct Sent {
     pub from: Host,
     pub to: Host,
     pub port: u16,
-    /// Its size comes first.
+    /// The request with its size prefix.
     pub frame: Bytes,
 }
 
 pub struct Caught {
     pub request: Sent,
-    pub connection: Link,
+    pub connection: SimConnection,
     /// Until this is dropped the request does not arrive, nor any after it on its connection.
     pub held: Hold,
 }
@@ -56,8 +56,9 @@ impl Trap {
         next.await
     }
 
-    fn catch(&self, request: Sent, link: &Link) {
-        let caught = Caught { request, connection: link.clone(), held: link.end(Side::Caller).hold() };
+    fn catch(&self, request: Sent, connection: &SimConnection) {
+        let caught =
+            Caught { request, connection: connection.clone(), held: connection.end(Side::Caller).hold() };
         self.caught.borrow_mut().push_back(caught);
         self.waiting.take().into_iter().for_each(Waker::wake);
     }
@@ -83,7 +84,7 @@ impl Tap {
         Self { traps, route: Sent { from, to, port, frame: Bytes::new() }, unframed: RefCell::default() }
     }
 
-    pub fn see(&self, bytes: &[u8], link: &Link) {
+    pub fn see(&self, bytes: &[u8], connection: &SimConnection) {
         let mut unframed = self.unframed.borrow_mut();
         unframed.extend_from_slice(bytes);
         while let Some(len) =
@@ -92,7 +93,7 @@ impl Tap {
         {
             let request = Sent { frame: unframed.split_to(len).freeze(), ..self.route.clone() };
             if let Some(trap) = self.traps.find(&request) {
-                trap.catch(request, link);
+                trap.catch(request, connection);
             }
         }
     }

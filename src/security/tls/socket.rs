@@ -34,7 +34,7 @@ struct Stream {
 
 /// Takes a connection up on this core, with its TLS session if another core has begun one.
 pub fn adopt(runtime: &dyn Runtime, mut accepted: Accepted) -> io::Result<Box<dyn Socket>> {
-    let session = accepted.unpack::<Session>();
+    let session = accepted.detach::<Session>();
     let tcp = runtime.adopt(accepted)?;
     Ok(match session {
         Some(session) => TlsSocket::wrap(tcp, session),
@@ -123,7 +123,7 @@ impl Socket for TlsSocket {
 
     fn release(mut self: Box<Self>, peer: SocketAddr) -> Accepted {
         let Stream { tcp, session, .. } = self.0.take().expect("releasing a socket consumes it");
-        tcp.release(peer).pack(session.into_inner())
+        tcp.release(peer).attach(session.into_inner())
     }
 }
 

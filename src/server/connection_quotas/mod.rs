@@ -186,8 +186,9 @@ impl ConnectionQuotas {
         if let Some(max_log_files) = limiter.max_log_files() {
             shard.runtime.disk().keep_open(max_log_files);
         }
-        let accepted =
-            over_limit.into_iter().fold(accepted, |accepted, over_limit| accepted.pack(Box::new(over_limit)));
+        let accepted = over_limit
+            .into_iter()
+            .fold(accepted, |accepted, over_limit| accepted.attach(Box::new(over_limit)));
         Some((accepted, pass, limiter.charge_listener_rate(listener, now)))
     }
 }

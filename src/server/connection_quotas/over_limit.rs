@@ -43,7 +43,7 @@ pub async fn admit(
     listener: usize,
     mut accepted: Accepted,
 ) -> Option<Box<dyn Socket>> {
-    match accepted.unpack::<OverLimit>() {
+    match accepted.detach::<OverLimit>() {
         None => authentication::authenticate(client, listener, accepted).await,
         // Boxed, or every connection's task would keep room for it.
         Some(over_limit) => Box::pin(over_limit.admit(client, listener, accepted)).await,

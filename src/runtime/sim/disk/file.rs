@@ -1,4 +1,4 @@
-//! A simulated file: what the page cache holds, and what the platter does.
+//! A simulated file: what the page cache holds, and what is durable.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -8,7 +8,7 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
-use super::{Operation, Shared, State};
+use super::{DiskState, Operation, SharedDisk};
 use crate::runtime::File;
 
 /// The unit that reaches the disk whole, and that is cached. It is tiny, so that tiny files tear too.
@@ -61,7 +61,7 @@ impl Contents {
         self.cold.range(sectors(bytes)).next().is_none()
     }
 
-    /// Gives the platter this length, and the dirty sectors that `reaches` chooses.
+    /// Gives the durable copy this length, and the dirty sectors that `reaches` chooses.
     fn write_back(&mut self, len: usize, mut reaches: impl FnMut() -> bool) {
         set_len(&mut self.durable, len);
         for sector in std::mem::take(&mut self.dirty) {
@@ -96,7 +96,7 @@ impl Contents {
 }
 
 pub struct SimFile {
-    disk: Shared,
+    disk: SharedDisk,
     /// Where it was opened. Faults go by this.
     path: PathBuf,
     boot: u64,
@@ -105,12 +105,12 @@ pub struct SimFile {
 }
 
 impl SimFile {
-    pub(super) fn new(disk: &Shared, state: &State, path: &Path, inode: Option<Inode>) -> Arc<Self> {
+    pub(super) fn new(disk: &SharedDisk, state: &DiskState, path: &Path, inode: Option<Inode>) -> Arc<Self> {
         let inode = inode.map_or_else(OnceLock::new, OnceLock::from);
         Arc::new(Self { disk: disk.clone(), path: path.into(), boot: state.boot, inode })
     }
 
-    fn contents(&self, state: &State) -> io::Result<MutexGuard<'_, Contents>> {
+    fn contents(&self, state: &DiskState) -> io::Result<MutexGuard<'_, Contents>> {
         if state.boot != self.boot {
             return Err(io::Error::other("the file was opened before a restart"));
         }

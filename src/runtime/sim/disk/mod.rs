@@ -20,12 +20,12 @@ use tree::Tree;
 
 use crate::runtime::{DirEntry, Disk, File, FileLock, Space};
 
-pub struct SimDisk(Shared);
+pub struct SimDisk(SharedDisk);
 
 #[derive(Clone)]
-struct Shared(Arc<Mutex<State>>);
+struct SharedDisk(Arc<Mutex<DiskState>>);
 
-struct State {
+struct DiskState {
     tree: Tree,
     faults: Faults,
     rng: fastrand::Rng,
@@ -34,13 +34,13 @@ struct State {
     boot: u64,
 }
 
-impl Shared {
-    fn state(&self) -> MutexGuard<'_, State> {
+impl SharedDisk {
+    fn state(&self) -> MutexGuard<'_, DiskState> {
         self.0.lock().unwrap()
     }
 
     /// The state, if `operation` on `path` is to succeed.
-    fn begin(&self, operation: Operation, path: &Path) -> io::Result<MutexGuard<'_, State>> {
+    fn begin(&self, operation: Operation, path: &Path) -> io::Result<MutexGuard<'_, DiskState>> {
         let mut state = self.state();
         state.faults.admit(operation, path)?;
         Ok(state)
@@ -54,8 +54,8 @@ impl SimDisk {
 
     pub(super) fn with_clock(seed: u64, stalled_micros: Arc<AtomicU64>) -> Arc<Self> {
         let (faults, rng) = (Faults::new(stalled_micros), fastrand::Rng::with_seed(seed));
-        let state = State { tree: Tree::new(), faults, rng, locks: BTreeSet::new(), boot: 0 };
-        Arc::new(Self(Shared(Arc::new(Mutex::new(state)))))
+        let state = DiskState { tree: Tree::new(), faults, rng, locks: BTreeSet::new(), boot: 0 };
+        Arc::new(Self(SharedDisk(Arc::new(Mutex::new(state)))))
     }
 
     /// Lets `changes` more changes through. The next one is torn, and all calls fail until a restart.
@@ -120,7 +120,7 @@ impl SimDisk {
     }
 }
 
-impl State {
+impl DiskState {
     fn space(&self, path: &Path) -> Space {
         match self.faults.capacities.iter().rfind(|(mount, _)| path.starts_with(mount)) {
             Some((mount, &total)) => {
@@ -208,7 +208,7 @@ impl Disk for SimDisk {
 }
 
 struct Lock {
-    disk: Shared,
+    disk: SharedDisk,
     path: PathBuf,
     boot: u64,
 }

@@ -16,7 +16,7 @@ enum Node {
 }
 
 type Entries = BTreeMap<String, Node>;
-/// Names and what they come to mean, all at once.
+/// Entries that change atomically: each name, and its new node if it has one.
 type Change = Vec<(String, Option<Node>)>;
 
 #[derive(Default)]

@@ -1,7 +1,9 @@
-//! From a host's name to a connection, in such a way that a slow name holds up only those who need it.
+//! Resolves host names and connects to them, so that a slow name delays only the callers that need it.
 //!
 //! A look-up cannot be cancelled, and callers give up and try again long before one times out. So a name has
 //! one look-up at a time, which later callers join, and each look-up has a thread to itself.
+//!
+//! Every address of a name is tried, as with Kafka's `client.dns.lookup=use_all_dns_ips` (KIP-302).
 
 use std::collections::BTreeMap;
 use std::io;
@@ -14,23 +16,23 @@ use futures_lite::future::poll_fn;
 
 use super::{LocalFuture, Runtime, Socket};
 
-/// Once a look-up has taken this long, the answer to the one before stands in for it. Otherwise a name
-/// service that is slower than a caller's timeout would never be of use.
+/// Once a look-up has taken this long, callers get the previous answer. Otherwise a DNS server
+/// that is slower than a caller's timeout would never be of use.
 const SLOW: Duration = Duration::from_millis(250);
-/// How long after it was asked for an answer may do so.
+/// How long an answer is kept for that purpose, counted from when its look-up began.
 const MAX_AGE: Duration = Duration::from_secs(60);
 /// How long one of a name's addresses is tried alone (RFC 8305).
 const HEAD_START: Duration = Duration::from_millis(250);
 
 /// Takes a name's addresses, whose ports are 0.
-pub type Resolved = Box<dyn FnOnce(io::Result<Vec<SocketAddr>>) + Send>;
+pub type LookUpCallback = Box<dyn FnOnce(io::Result<Vec<SocketAddr>>) + Send>;
 
 /// The look-ups of one process.
 #[derive(Default)]
-pub struct Names(Mutex<BTreeMap<String, Name>>);
+pub struct DnsCache(Mutex<BTreeMap<String, CachedHost>>);
 
 #[derive(Default)]
-struct Name {
+struct CachedHost {
     look_up: Option<LookUp>,
     /// The last answer, and when it was asked for.
     known: Option<(Vec<SocketAddr>, Instant)>,
@@ -42,43 +44,50 @@ struct LookUp {
 }
 
 /// One caller's part in a look-up.
-struct Joined {
-    /// Whether this caller has to start it.
+struct LookUpWaiter {
+    /// Whether this caller has to start the look-up.
     is_first: bool,
     began: Instant,
     answer: oneshot::Receiver<io::Result<Vec<SocketAddr>>>,
     known: Option<Vec<SocketAddr>>,
 }
 
-impl Names {
-    fn join(&self, host: &str, now: Instant) -> Joined {
-        let mut names = self.lock();
-        names.retain(|_, name| {
+impl DnsCache {
+    fn join(&self, host: &str, now: Instant) -> LookUpWaiter {
+        let mut hosts = self.lock();
+        hosts.retain(|_, name| {
             name.known.take_if(|(_, asked)| now - *asked > MAX_AGE);
             name.look_up.is_some() || name.known.is_some()
         });
-        let name = names.entry(host.to_owned()).or_default();
-        let (is_first, (caller, answer)) = (name.look_up.is_none(), oneshot::channel());
+        let name = hosts.entry(host.to_owned()).or_default();
+        let is_first = name.look_up.is_none();
+        let (caller, answer) = oneshot::channel();
         let look_up = name.look_up.get_or_insert(LookUp { began: now, callers: Vec::new() });
         look_up.callers.retain(|caller| !caller.is_closed());
         look_up.callers.push(caller);
-        Joined { is_first, began: look_up.began, answer, known: name.known.clone().map(|it| it.0) }
+        LookUpWaiter {
+            is_first,
+            began: look_up.began,
+            answer,
+            known: name.known.clone().map(|(addresses, _)| addresses),
+        }
     }
 
     fn finish(&self, host: &str, answer: &io::Result<Vec<SocketAddr>>) {
-        let mut names = self.lock();
-        let Some(name) = names.get_mut(host) else { return };
+        let mut hosts = self.lock();
+        let Some(name) = hosts.get_mut(host) else { return };
         let Some(LookUp { began, callers }) = name.look_up.take() else { return };
         name.known = answer.as_ref().ok().map(|addresses| (addresses.clone(), began));
-        drop(names);
+        drop(hosts);
         for caller in callers {
-            let copy = answer.as_ref().cloned().map_err(|it| io::Error::new(it.kind(), it.to_string()));
+            let copy =
+                answer.as_ref().cloned().map_err(|error| io::Error::new(error.kind(), error.to_string()));
             let _ = caller.send(copy);
         }
     }
 
-    /// Nothing that runs under it can panic.
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<String, Name>> {
+    /// Nothing that runs under this lock can panic.
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<String, CachedHost>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -89,10 +98,11 @@ impl dyn Runtime {
         if let Ok(address) = host.parse() {
             return Ok(vec![SocketAddr::new(address, 0)]);
         }
-        let (names, name) = (Arc::clone(self.names()), host.to_owned());
-        let Joined { is_first, began, answer, known } = names.join(host, self.now());
+        let hosts = Arc::clone(self.dns_cache());
+        let name = host.to_owned();
+        let LookUpWaiter { is_first, began, answer, known } = hosts.join(host, self.now());
         if is_first {
-            self.look_up(host, Box::new(move |answer| names.finish(&name, &answer)));
+            self.look_up(host, Box::new(move |answer| hosts.finish(&name, &answer)));
         }
         let answer = async { answer.await.map_err(io::Error::other)? };
         match known {
@@ -127,7 +137,7 @@ impl dyn Runtime {
     }
 }
 
-/// Removes the first of them to finish, and returns its output.
+/// Removes the first future to finish, and returns its output.
 async fn take_first<T>(futures: &mut Vec<LocalFuture<T>>) -> T {
     poll_fn(|cx| {
         for index in 0..futures.len() {

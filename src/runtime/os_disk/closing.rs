@@ -1,5 +1,7 @@
-//! The last close of a removed file frees its cached pages and its blocks in one long system call.
-//! Any close may wait for a file system that has stalled.
+//! Closes files off the cores.
+//!
+//! The last close of a removed file frees its cached pages and its blocks in one long system call,
+//! and any close may wait for a file system that has stalled.
 
 use std::os::fd::OwnedFd;
 use std::path::Path;
@@ -8,7 +10,7 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use super::sys;
-use crate::runtime::courtesy::{become_helper, offer_cpu};
+use crate::runtime::helper_thread::{become_helper, offer_cpu};
 use crate::runtime::process::Cpus;
 
 /// The page cache's largest unit, which is dropped whole or not at all.
@@ -30,14 +32,15 @@ impl Closer {
         Self { cpus: Cpus::allowed().unwrap_or_default(), queue: OnceLock::new() }
     }
 
-    /// One with a thread of its own.
+    /// A closer for the same CPUs, with a thread of its own.
     pub fn another(&self) -> Self {
         Self { cpus: self.cpus.clone(), queue: OnceLock::new() }
     }
 
     pub fn run(&self, job: impl FnOnce() + Send + 'static) {
         let queue = self.queue.get_or_init(|| {
-            let ((sender, receiver), cpus) = (mpsc::channel::<Job>(), self.cpus.clone());
+            let (sender, receiver) = mpsc::channel::<Job>();
+            let cpus = self.cpus.clone();
             // Without the thread, the send fails and what the job holds is closed here.
             let _ = thread::Builder::new().name("closer".into()).spawn(move || {
                 become_helper(&cpus, 0);
@@ -49,7 +52,7 @@ impl Closer {
     }
 }
 
-/// Waits for the calls that are using it, so that the close is not left to whoever made one.
+/// Waits until no other thread is using the descriptor, or that thread, perhaps a core, would do the close.
 pub fn close_when_unused(mut descriptor: Arc<OwnedFd>) {
     while let Err(shared) = Arc::try_unwrap(descriptor) {
         descriptor = shared;
@@ -57,14 +60,14 @@ pub fn close_when_unused(mut descriptor: Arc<OwnedFd>) {
     }
 }
 
-/// Opens a file that is about to be removed, if it is large enough for [`shed_pages`] to matter.
+/// Opens a file that is about to be removed, if it is large enough for [`evict_pages`] to matter.
 pub fn hold_if_large(path: &Path) -> Option<OwnedFd> {
     fs::symlink_metadata(path).ok().filter(|found| found.is_file() && found.len() > STEP)?;
     fs::File::open(path).ok().map(OwnedFd::from)
 }
 
 /// Does most of a last close's work in short steps. Unlike a truncation, it cannot harm bytes being sent.
-pub fn shed_pages(removed: &OwnedFd) {
+pub fn evict_pages(removed: &OwnedFd) {
     for position in (0..sys::size(removed).unwrap_or(0)).step_by(STEP as usize) {
         sys::evict(removed, position, STEP);
         offer_cpu();

@@ -9,7 +9,7 @@ use bytes::BytesMut;
 
 /// The lock is there because an accepted socket must be `Send`.
 #[derive(Clone)]
-pub struct Link(Arc<Mutex<State>>);
+pub struct SimConnection(Arc<Mutex<ConnectionState>>);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Side {
@@ -17,8 +17,8 @@ pub enum Side {
     Server,
 }
 
-struct State {
-    /// By the side that writes to each.
+struct ConnectionState {
+    /// Indexed by the side that writes to each.
     pipes: [Pipe; 2],
     reset: bool,
 }
@@ -33,11 +33,11 @@ struct Pipe {
     read: usize,
     arrived: usize,
     due: usize,
-    /// While there are any, nothing that is due arrives.
+    /// The number of live [`Hold`]s. While there are any, nothing that is due arrives.
     holds: usize,
     /// The side that writes is gone.
     closed: bool,
-    /// The news of that has arrived.
+    /// The close has reached the side that reads.
     finished: bool,
     readers: Vec<Waker>,
     writers: Vec<Waker>,
@@ -45,23 +45,23 @@ struct Pipe {
 
 /// Holds up one direction of a connection, until it is dropped.
 #[must_use]
-pub struct Hold(End);
+pub struct Hold(ConnectionEnd);
 
 /// One side of a connection.
 #[derive(Clone)]
-pub struct End {
-    pub link: Link,
+pub struct ConnectionEnd {
+    pub connection: SimConnection,
     pub side: Side,
 }
 
-impl Link {
+impl SimConnection {
     pub fn new(capacities: [usize; 2]) -> Self {
         let pipes = capacities.map(|capacity| Pipe { capacity, ..Pipe::default() });
-        Self(Arc::new(Mutex::new(State { pipes, reset: false })))
+        Self(Arc::new(Mutex::new(ConnectionState { pipes, reset: false })))
     }
 
-    pub fn end(&self, side: Side) -> End {
-        End { link: self.clone(), side }
+    pub fn end(&self, side: Side) -> ConnectionEnd {
+        ConnectionEnd { connection: self.clone(), side }
     }
 
     pub fn is_open(&self) -> bool {
@@ -93,12 +93,12 @@ impl Link {
     }
 
     /// A failed test drops its sockets while it unwinds, and must not panic again.
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, ConnectionState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl State {
+impl ConnectionState {
     /// What `side` writes to, and what it reads from.
     fn pipes_of(&mut self, side: Side) -> (&mut Pipe, &mut Pipe) {
         let [requests, replies] = &mut self.pipes;
@@ -112,15 +112,15 @@ impl Pipe {
     }
 }
 
-impl End {
-    /// Those on their way count too.
+impl ConnectionEnd {
+    /// Whether this side has bytes to read, counting those still on their way.
     pub fn has_unread(&self) -> bool {
-        !self.link.state().pipes_of(self.side).1.bytes.is_empty()
+        !self.connection.state().pipes_of(self.side).1.bytes.is_empty()
     }
 
     /// How many bytes this side may write.
     pub fn poll_room(&self, cx: &Context<'_>) -> Poll<io::Result<usize>> {
-        let mut state = self.link.state();
+        let mut state = self.connection.state();
         let reset = state.reset;
         let (outgoing, incoming) = state.pipes_of(self.side);
         match outgoing.capacity - outgoing.bytes.len() {
@@ -133,7 +133,7 @@ impl End {
 
     /// Returns the position to `deliver`, and whether there is room left.
     pub fn write(&self, bytes: &[u8]) -> (usize, bool) {
-        let mut state = self.link.state();
+        let mut state = self.connection.state();
         let (outgoing, _) = state.pipes_of(self.side);
         outgoing.bytes.extend(bytes);
         (outgoing.written(), outgoing.bytes.len() < outgoing.capacity)
@@ -162,7 +162,7 @@ impl End {
         buffer: &mut BytesMut,
         portion: impl FnOnce(usize) -> usize,
     ) -> Poll<io::Result<usize>> {
-        let mut state = self.link.state();
+        let mut state = self.connection.state();
         let reset = state.reset;
         let (_, incoming) = state.pipes_of(self.side);
         match incoming.arrived - incoming.read {
@@ -181,7 +181,7 @@ impl End {
     }
 
     pub fn poll_closed(&self, cx: &Context<'_>) -> Poll<()> {
-        let mut state = self.link.state();
+        let mut state = self.connection.state();
         let reset = state.reset;
         let (_, incoming) = state.pipes_of(self.side);
         if incoming.finished || reset { Poll::Ready(()) } else { wait(&mut incoming.readers, cx) }
@@ -189,9 +189,15 @@ impl End {
 
     /// Changes this side's stream, and lets whatever is then due arrive.
     fn change(&self, change: impl FnOnce(&mut Pipe)) {
-        let mut state = self.link.state();
+        let mut state = self.connection.state();
         let (outgoing, incoming) = state.pipes_of(self.side);
         change(outgoing);
+        debug_assert!(
+            outgoing.read <= outgoing.arrived
+                && outgoing.arrived <= outgoing.due
+                && outgoing.due <= outgoing.written(),
+            "a stream's positions are out of order"
+        );
         if outgoing.holds == 0 && (outgoing.arrived, outgoing.finished) != (outgoing.due, outgoing.closed) {
             (outgoing.arrived, outgoing.finished) = (outgoing.due, outgoing.closed);
             wake(&mut outgoing.readers);
