@@ -1,4 +1,9 @@
-//! The Kafka APIs, one file each. The table below both dispatches and advertises them.
+//! Decodes a request, authorizes it and runs its handler. The counterpart of Kafka's `KafkaApis` and
+//! `ControllerApis`.
+//!
+//! Each API has one file, in the directory for its subject, and `common` holds what the handlers share. The
+//! `apis!` table below is the one list of APIs: it dispatches them, advertises them, and says which listeners
+//! serve each and which ACLs it needs.
 
 mod cluster;
 mod common;
@@ -40,11 +45,11 @@ enum ApiAudience {
     Anybody,
     /// On every listener. A broker forwards it to the active controller.
     Admins,
-    /// On any listener that a broker has for its inter-broker listener.
+    /// On a listener that some broker uses as its inter-broker listener.
     Brokers,
     /// On a controller's listeners, and so on the first core, in the controller's task queue.
     Controllers,
-    /// Wherever other nodes connect.
+    /// On a controller's listeners and on inter-broker listeners.
     Peers,
 }
 
@@ -54,7 +59,8 @@ struct ServedApi {
     audience: ApiAudience,
 }
 
-/// What is forwarded is judged where it runs.
+/// Authorizes a request and calls its handler. A forwarded request is authorized on the controller that runs
+/// it.
 macro_rules! handle {
     (Admins, $handler:path, $requirement:expr, $context:expr, $request:expr) => {
         forwarding::handle($context, $request, async |context, request| {
@@ -73,8 +79,7 @@ macro_rules! handle {
     }};
 }
 
-/// Declares the APIs that are served to each audience, each as its directory, its module, its request
-/// and the rights that it needs.
+/// Declares the APIs that are served to each audience, each as `directory::module::Request: ACL requirement`.
 macro_rules! apis {
     ($($audience:ident { $($subject:ident::$module:ident::$request:ident: $requirement:expr,)* })*) => {
         const SERVED: &[ServedApi] = &[$($(ServedApi {
@@ -181,19 +186,21 @@ apis! {
     }
 }
 
-/// How a request shares its connection.
+/// Whether a request may overlap with the others on its connection.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Concurrency {
-    /// It takes its place in every queue when first polled, so the next of its kind need not wait for it.
+    /// The request joins its partitions' queues when first polled, so the next pipelined request can start at
+    /// once and stay in order.
     Pipelined,
-    /// It sees the effects of the requests before it, and those after it see its effects.
+    /// The request runs alone: it sees the effects of earlier requests, and later ones see its effects.
     Exclusive,
-    /// Like `Alone`, and it can wait so long that it is given up if the client leaves.
+    /// Like `Exclusive`, but the request may wait for long, as Kafka's delayed operations do, so it is
+    /// cancelled if the client disconnects.
     Delayed,
 }
 
 impl Concurrency {
-    /// Of a frame that has not been decoded.
+    /// Reads only the API key, so the frame need not have been decoded.
     pub fn of(frame: &[u8]) -> Self {
         match frame.first_chunk().and_then(|&key| ApiKey::from_code(i16::from_be_bytes(key))) {
             Some(ApiKey::Produce) => Self::Pipelined,
@@ -213,6 +220,7 @@ pub struct StartedRequest {
     pub decoded_bytes: usize,
 }
 
+/// Decodes one frame, without its size prefix. The request runs when the returned future is polled.
 pub fn start(client: &Rc<ClientContext>, frame: Bytes) -> Result<StartedRequest, CloseReason> {
     let mut body = Decoder::new(frame);
     let budget = body.budget();
@@ -220,13 +228,15 @@ pub fn start(client: &Rc<ClientContext>, frame: Bytes) -> Result<StartedRequest,
         body.limit_items(client.shard.config.limits.max_request_items);
     }
     let mut header = RequestHeader::decode(&mut body)?;
-    let (key, version) = (header.api_key, header.api_version);
+    let key = header.api_key;
+    let version = header.api_version;
     client.check_authenticated(key)?;
     let is_served = served_to(client).any(|api| api.key == key && api.versions.contains(&version));
     let outcome = if is_served {
         dispatch(key, RequestContext::new(client, &header), &mut body)?
     } else if key == ApiKey::ApiVersions {
-        // The client cannot know our versions yet, so the refusal comes in the layout that all can read.
+        // The client cannot know our versions yet, so the error comes in version 0, which every client can
+        // read.
         header.api_version = 0;
         Box::pin(async { response::into_result(Ok::<_, CloseReason>(api_versions::unsupported_version())) })
     } else {

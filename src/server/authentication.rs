@@ -1,4 +1,5 @@
-//! A connection's first moments: the TLS handshake and the SASL login, within one deadline.
+//! Authenticates a new connection: the TLS handshake and then the SASL exchange, within one deadline. The
+//! counterpart of the handshake in Kafka's `KafkaChannel` (KIP-43, KIP-152).
 
 use std::io;
 use std::rc::Rc;
@@ -13,17 +14,17 @@ use crate::security::sasl::SaslState;
 use crate::security::{self, Principal};
 use crate::wire::{Encoder, SIZE_PREFIX, frame_size};
 
-/// A login takes five at most: two tries at ApiVersions, the handshake, and two tokens.
+/// Authentication takes five requests at most: two tries at ApiVersions, SaslHandshake, and two tokens.
 const MAX_REQUESTS: usize = 10;
-/// Only so many larger requests are read at once.
+/// A larger request has to wait its turn, which bounds the memory that unauthenticated clients hold.
 const SMALL_REQUEST: usize = 16 << 10;
 
 #[derive(Debug, thiserror::Error)]
 enum HandshakeFailure {
-    /// As a check of the port does. It counts for nothing.
+    /// A port check does this, so it does not count as a failed authentication.
     #[error("the client left")]
     ClosedByClient,
-    /// It has been counted, and the client has been told.
+    /// The SASL handler has already counted the failure and told the client.
     #[error("the login was refused")]
     Refused,
     #[error("it took longer than millrace.login.timeout.ms")]
@@ -49,29 +50,31 @@ impl From<io::Error> for HandshakeFailure {
     }
 }
 
-/// Who a connection is, on its way to another core.
+/// The result of authentication, which travels with a connection that moves to another core.
 struct AuthenticatedIdentity {
     principal: Principal,
     authenticator: SaslState,
 }
 
-/// Sends the client's login along with its connection.
-pub fn pack(accepted: Accepted, client: &ClientContext) -> Accepted {
+/// Attaches the client's identity to its connection, for a move to another core.
+pub fn attach_identity(accepted: Accepted, client: &ClientContext) -> Accepted {
     accepted.attach(Box::new(AuthenticatedIdentity {
         principal: client.principal.take(),
         authenticator: client.authenticator.take(),
     }))
 }
 
-/// The socket to serve, once the client has passed whatever the listener in this place of the settings asks.
+/// Returns the socket to serve, once the client has authenticated as the listener requires. `listener` is an
+/// index into the configured listeners.
 pub async fn authenticate(
     client: &Rc<ClientContext>,
     listener: usize,
     mut accepted: Accepted,
 ) -> Option<Box<dyn Socket>> {
-    let (shard, peer) = (&client.shard, client.peer);
-    let (config, identity) =
-        (&shard.config.security.listeners[listener], accepted.detach::<AuthenticatedIdentity>());
+    let shard = &client.shard;
+    let peer = client.peer;
+    let config = &shard.config.security.listeners[listener];
+    let identity = accepted.detach::<AuthenticatedIdentity>();
     let socket = security::adopt(&*shard.runtime, accepted);
     let socket =
         socket.inspect_err(|error| tracing::warn!(%peer, "cannot serve a connection: {error}")).ok()?;
@@ -84,7 +87,7 @@ pub async fn authenticate(
     if config.tls.is_none() && config.sasl.is_none() {
         return Some(socket);
     }
-    // Boxed, or the connection's task would keep room for all this for as long as it lives.
+    // Boxed, so that the connection's task does not keep room for this future for as long as it runs.
     let handshake_in_time = Box::pin(
         shard.runtime.before(shard.runtime.now() + config.authentication_timeout, handshake(client, socket)),
     );
@@ -106,11 +109,12 @@ async fn handshake(
     client: &Rc<ClientContext>,
     mut socket: Box<dyn Socket>,
 ) -> Result<Box<dyn Socket>, HandshakeFailure> {
-    let (shard, listener) = (&client.shard, client.authenticator.borrow().listener);
+    let shard = &client.shard;
+    let listener = client.authenticator.borrow().listener;
     if let Some(tls) = &shard.keyring.listeners[listener].tls {
         let subject;
         (socket, subject) = tls.accept(&*shard.runtime, socket, &shard.doorway(listener).computing).await?;
-        // With SASL, a certificate only opens the way to the login.
+        // With SASL, the principal comes from the SASL exchange and not from the certificate.
         if let Some(subject) = subject.filter(|_| client.sasl().is_none()) {
             client.principal.replace(tls.principal(&subject)?);
         }
@@ -144,13 +148,13 @@ async fn exchange_sasl(
     Err(HandshakeFailure::TooManyRequests)
 }
 
-/// For a connection that has logged in, and is not yet let into the connection's loop.
+/// Reads one request from a connection that has authenticated, but has not entered the connection loop.
 pub async fn read_small_request(socket: &dyn Socket) -> Option<Bytes> {
     let size = frame_size(&read(socket, SIZE_PREFIX).await.ok()?, SMALL_REQUEST).ok()??;
     read(socket, size).await.ok()
 }
 
-/// `None` ends the connection.
+/// Answers one request outside the connection loop. `None` means that the connection must be closed.
 pub async fn serve_request(client: &Rc<ClientContext>, socket: &dyn Socket, frame: Bytes) -> Option<()> {
     response_writer::send(&client.shard, socket, &answer(client, frame).await.ok()?).await.ok()
 }
@@ -159,7 +163,7 @@ async fn answer(client: &Rc<ClientContext>, frame: Bytes) -> Result<Encoder, Han
     let mut encoder = Encoder::default();
     if client.authenticator.borrow().takes_raw_tokens() {
         let token = client.evaluate_token(frame).await.auth_bytes;
-        // A raw token has no room for an error, so closing is the refusal.
+        // A raw token has no room for an error, so the client learns of a failure when the connection closes.
         if !client.authenticator.borrow().has_failed() {
             encoder.put(&(token.len() as u32).to_be_bytes());
             encoder.put(&token);
@@ -173,7 +177,7 @@ async fn answer(client: &Rc<ClientContext>, frame: Bytes) -> Result<Encoder, Han
     Ok(encoder)
 }
 
-/// Exactly `len` bytes, so that whatever follows the login is left for the connection's loop.
+/// Reads exactly `len` bytes, so that whatever follows authentication is left for the connection loop.
 async fn read(socket: &dyn Socket, len: usize) -> Result<Bytes, HandshakeFailure> {
     let mut bytes = BytesMut::new();
     while let missing @ 1.. = len - bytes.len() {

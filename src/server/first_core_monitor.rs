@@ -1,4 +1,5 @@
-//! Speaks for the first core while that is stuck, since the watchdog and the HTTP listener both run on it.
+//! Watches the first core from the main thread. The watchdog and the HTTP listener both run on that core, so
+//! while it is stuck this monitor logs the fault and answers probes with 503.
 
 use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -14,7 +15,7 @@ use crate::config::BrokerConfig;
 use crate::runtime::Listener;
 use crate::shard::{Shard, Ticks};
 
-/// For a probe to send its request.
+/// How long a probe has to send its request.
 const READ_TIMEOUT: Duration = Duration::from_millis(100);
 const MAX_ANSWERS_PER_TICK: usize = 16;
 const FAULT: &str = "core 0 is stuck";
@@ -22,6 +23,7 @@ const FAULT: &str = "core 0 is stuck";
 /// Shared by the first core and a thread that calls [`FirstCoreMonitor::tick`].
 pub struct FirstCoreMonitor {
     ticks: Ticks,
+    /// One more than the ticks since the first core's last heartbeat, or 0 before its first.
     silent_for: AtomicU32,
     http: OnceLock<TcpListener>,
 }
@@ -36,9 +38,10 @@ impl FirstCoreMonitor {
     }
 
     pub fn tick(&self) {
-        // Until the core has shown its first sign of life, there is nothing to count from.
-        let counted =
-            self.silent_for.fetch_update(Relaxed, Relaxed, |it| (it > 0).then(|| it.saturating_add(1)));
+        // Until the core's first heartbeat, there is nothing to count from.
+        let counted = self
+            .silent_for
+            .fetch_update(Relaxed, Relaxed, |ticks| (ticks > 0).then(|| ticks.saturating_add(1)));
         let silent_for = counted.unwrap_or(0);
         if silent_for == self.ticks.limit + 1 {
             error!("{FAULT}: the node sends no heartbeats, so other brokers take over where they can");
@@ -48,7 +51,7 @@ impl FirstCoreMonitor {
                 .incoming()
                 .map_while(Result::ok)
                 .take(MAX_ANSWERS_PER_TICK)
-                .for_each(|it| drop(refuse(it)));
+                .for_each(|stream| drop(refuse(stream)));
         }
     }
 
@@ -56,7 +59,7 @@ impl FirstCoreMonitor {
         http.duplicate().into_iter().for_each(|listener| drop(self.http.set(listener)));
     }
 
-    /// For the first core.
+    /// Runs on the first core, and resets `silent_for` once in each tick.
     pub(super) async fn send_heartbeats(self: Arc<Self>, shard: Rc<Shard>) {
         loop {
             if self.silent_for.swap(1, Relaxed) > self.ticks.limit + 1 {

@@ -1,4 +1,5 @@
-//! Cuts a connection's bytes into frames: one read for many small requests, and no copy of a large one.
+//! Cuts a connection's bytes into size-prefixed frames, as Kafka's `NetworkReceive` does. It takes one read
+//! for many small requests, and does not copy a large one.
 
 use std::io;
 use std::rc::Rc;
@@ -15,16 +16,19 @@ use crate::wire::{DecodeError, Decoder, RequestHeader, SIZE_PREFIX, frame_size};
 /// Reads start small, so that an idle connection holds little, and grow while they come back full.
 const MIN_READ: usize = 2 << 10;
 const MAX_READ: usize = 64 << 10;
-/// A larger frame needs a share of the budget. Smaller ones are counted, but do not queue.
+/// A larger frame needs a reservation in the memory pool. Smaller ones are counted, but never wait.
 const LARGE_FRAME: usize = 32 << 10;
-/// Read beyond a large frame: enough to learn the next one's size, and little to move into its buffer.
+/// How far to read beyond a large frame: enough to learn the next frame's size, and little to copy into its
+/// buffer.
 const LOOKAHEAD: usize = 256;
 /// How much of a large frame one system call may copy.
 const MAX_COPY: usize = 1 << 20;
-/// While others wait for the budget, a sender that has a share may fall this far behind this rate.
+/// While others wait for the pool, a sender that holds a reservation may fall this far behind
+/// `MIN_BYTES_PER_SECOND`.
 const MAX_LAG: Duration = Duration::from_secs(2);
 const MIN_BYTES_PER_SECOND: f64 = 1_048_576.0;
-/// Time in the queue uses up all of the patience but this, or each silent sender would hold up the queue in its turn.
+/// Time spent waiting for the reservation is deducted from `MAX_LAG`, down to this. Otherwise each silent
+/// sender would block the queue for the whole of `MAX_LAG` in turn.
 const MIN_LAG: Duration = Duration::from_millis(500);
 
 pub struct FrameReader {
@@ -36,7 +40,7 @@ pub struct FrameReader {
     pool: Rc<MemoryPool>,
     /// For the frame at the front of the buffer.
     reservation: Option<Reservation>,
-    /// How that frame is coming along, once it has its share.
+    /// When more of that frame must have arrived, once its reservation is granted.
     read_deadline: Option<ReadDeadline>,
 }
 
@@ -52,7 +56,8 @@ impl ReadDeadline {
         Self { max_lag, bytes: 0, deadline: now + max_lag }
     }
 
-    /// Time cannot be saved up, or a fast start would buy a long silence.
+    /// Extends the deadline for the bytes that have arrived, but never beyond `max_lag` from now. Otherwise a
+    /// fast start would buy a long silence.
     fn deadline(&mut self, bytes: usize, now: Instant) -> Instant {
         let more = bytes - std::mem::replace(&mut self.bytes, bytes);
         let earned = Duration::from_secs_f64(more as f64 / MIN_BYTES_PER_SECOND);
@@ -95,17 +100,17 @@ impl FrameReader {
         self.reservation.as_ref().is_some_and(Reservation::is_granted)
     }
 
-    /// The memory that it holds outside the budget.
+    /// The memory that the reader holds outside the pool.
     pub fn footprint(&self) -> usize {
         if self.has_reservation() { 0 } else { self.allocated }
     }
 
-    /// The part of that which is in use.
+    /// The part of the footprint that holds unprocessed bytes.
     pub fn unreserved_bytes(&self) -> usize {
         if self.has_reservation() { 0 } else { self.buffer.len() }
     }
 
-    /// Gives back the part that is not.
+    /// Frees the rest of the footprint.
     pub fn shrink(&mut self) {
         if !self.has_reservation() {
             self.buffer = BytesMut::from(&self.buffer[..]);
@@ -126,10 +131,18 @@ impl FrameReader {
 
     /// Takes the frame of `len` bytes that `peek` showed.
     pub fn take(&mut self, len: usize) -> RequestFrame {
+        debug_assert!(
+            self.peek().is_ok_and(|frame| frame.map(<[u8]>::len) == Some(len)),
+            "the whole frame has arrived"
+        );
+        debug_assert!(
+            self.reservation.is_none() || len > LARGE_FRAME,
+            "only a large frame has a reservation"
+        );
         self.buffer.advance(SIZE_PREFIX);
         let bytes = self.buffer.split_to(len).freeze();
         if len > LARGE_FRAME {
-            // Or this connection would hold the large buffer for as long as it lives.
+            // Copy the remainder out, or this connection would keep the large allocation until it closes.
             self.buffer = BytesMut::from(&self.buffer[..]);
             self.allocated = self.buffer.len();
         }
@@ -150,7 +163,7 @@ impl FrameReader {
         if self.pool.is_contended() {
             return Poll::Ready(());
         }
-        // Nothing else tells it when somebody starts to wait.
+        // Nothing wakes this task when another connection starts to wait for the pool, so check again later.
         let _ = timer.poll_until(cx, now + MIN_LAG);
         Poll::Pending
     }
@@ -191,7 +204,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_sender_earns_time_by_its_bytes_but_saves_none_and_the_queue_uses_it_up() {
+    fn bytes_extend_the_deadline_up_to_a_limit_and_time_in_the_queue_shortens_it() {
         let (start, second) = (Instant::now(), Duration::from_secs(1));
         let mut prompt = ReadDeadline::new(start, start);
         assert_eq!(prompt.deadline(50 << 20, start), start + MAX_LAG);

@@ -11,7 +11,7 @@ use super::FirstCoreMonitor;
 use crate::metadata::{BrokerId, Image, Partition};
 use crate::shard::Shard;
 
-/// Why not, if not.
+/// The error is the reason that the probe reports.
 pub type ProbeResult = Result<(), String>;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -19,7 +19,8 @@ pub enum NodePhase {
     #[default]
     Starting,
     Started,
-    /// It has been in sync everywhere once. Falling behind later is no reason to keep clients away.
+    /// Every replica on this broker has been in its ISR once. Falling behind later is no reason to keep
+    /// clients away.
     CaughtUp,
     Stopping,
 }
@@ -42,7 +43,7 @@ impl NodeHealth {
         }
     }
 
-    /// Alive means that a restart would not help. It would make no room on a disk, and thaw none.
+    /// Alive means that a restart would not help. A full or hung disk therefore does not fail this probe.
     pub fn is_alive(shard: &Shard) -> ProbeResult {
         unless_any(&shard.stuck_cores())
     }
@@ -53,7 +54,8 @@ impl NodeHealth {
 
     /// Ready means that a rolling restart may go on to the next node.
     pub fn is_ready(&self, shard: &Shard) -> ProbeResult {
-        let (image, id) = (shard.image(), shard.config.node_id);
+        let image = shard.image();
+        let id = shard.config.node_id;
         match self.phase.get() {
             NodePhase::Starting => Err("starting".into()),
             NodePhase::Stopping => Err("stopping".into()),
@@ -74,12 +76,13 @@ fn unless_any(faults: &[String]) -> ProbeResult {
     if faults.is_empty() { Ok(()) } else { Err(faults.join("; ")) }
 }
 
-/// Leaves out the replicas that waiting would not help, and those that nothing depends on yet.
+/// Counts this broker's replicas that are outside their ISR. It leaves out those that waiting would not help
+/// (offline or leaderless), and those that a reassignment is still adding.
 fn count_behind(image: &Image, id: BrokerId) -> usize {
-    let is_behind = |it: &&Partition| {
-        it.has_leader()
-            && it.replicas.contains(&id)
-            && [&it.isr, &it.offline, &it.adding].iter().all(|ids| !ids.contains(&id))
+    let is_behind = |partition: &&Partition| {
+        partition.has_leader()
+            && partition.replicas.contains(&id)
+            && [&partition.isr, &partition.offline, &partition.adding].iter().all(|ids| !ids.contains(&id))
     };
     image.topics().flat_map(|topic| &topic.partitions).filter(is_behind).count()
 }

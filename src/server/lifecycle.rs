@@ -1,4 +1,4 @@
-//! The order in which a node starts, and in which it stops.
+//! The order in which a node starts, and in which it stops, with a controlled shutdown.
 
 use std::cell::Cell;
 use std::convert::Infallible;
@@ -15,7 +15,7 @@ use crate::metadata::Endpoint;
 use crate::runtime::Listener;
 use crate::shard::{Identity, Shard};
 
-/// Listeners, each with its place in the settings.
+/// Listeners, each with its index among the configured listeners.
 type BoundListeners = Vec<(usize, Box<dyn Listener>)>;
 
 pub async fn run(
@@ -29,7 +29,8 @@ pub async fn run(
     if failure.is_none() && has_started.get() {
         return shut_down(shard).await;
     }
-    // Recovery can be cut off anywhere, and a broker that has been expelled must stop leading at once.
+    // No controlled shutdown here: recovery is safe to interrupt anywhere, and a broker that has lost its
+    // registration must stop leading at once.
     if shard.forgo_registration() {
         shard.restore_clean_stop().await;
     }
@@ -44,7 +45,7 @@ pub async fn run(
     Ok(())
 }
 
-/// Ports come first, so that one which is in use leaves the disk untouched.
+/// Binds the ports first, so that a port which is in use leaves the disk untouched.
 async fn start_and_serve(
     shard: &Rc<Shard>,
     has_started: &Cell<bool>,
@@ -119,7 +120,8 @@ async fn report_started<T>(shard: &Shard, health: &NodeHealth) -> T {
     future::pending().await
 }
 
-/// The quorum comes second, since handing over partitions takes commits. The node votes until it exits.
+/// Hands over partitions before the quorum's leadership, because moving partition leaders needs metadata
+/// commits. The node votes until it exits.
 async fn shut_down(shard: &Rc<Shard>) -> Result<(), ServerError> {
     info!("stopping");
     if shard.config.roles.broker {

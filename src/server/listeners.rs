@@ -1,4 +1,5 @@
-//! Binds the listeners, and spreads the connections that they accept over the cores.
+//! Binds the listeners, and spreads the connections that they accept over the cores. The counterpart of the
+//! `Acceptor` in Kafka's `SocketServer`.
 
 use std::io;
 use std::net::SocketAddr;
@@ -21,7 +22,7 @@ const CONTROLLER_POOL_BYTES: usize = 128 << 20;
 /// Each core's memory for large requests, unless `queued.max.request.bytes` says otherwise.
 const DEFAULT_POOL_BYTES: usize = 256 << 20;
 const FOLLOWERS_POOL_BYTES: usize = 32 << 20;
-/// Each core's memory for connections that wait, unless `millrace.stalled.max.bytes` says otherwise.
+/// Each core's memory for stalled connections, unless `millrace.stalled.max.bytes` says otherwise.
 const DEFAULT_STALLED_BYTES: usize = 256 << 20;
 /// The pause after a failed accept, which mostly means that descriptors have run out.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(500);
@@ -29,7 +30,7 @@ const ACCEPT_BACKOFF: Duration = Duration::from_millis(500);
 pub const PORT_RELEASE: Duration = Duration::from_secs(2);
 const BIND_BACKOFF: Duration = Duration::from_millis(5);
 
-/// Binds `endpoint`, which the setting `key` names. A port that is in use gets `patience` to come free.
+/// Binds `endpoint`, which the setting `key` names. A port that is in use gets `port_wait` to come free.
 pub async fn bind(
     shard: &Shard,
     key: &'static str,
@@ -47,7 +48,8 @@ pub async fn bind(
         Err(_) => shard.runtime.offload(Work::Resolve, move || named.resolve()).await,
     };
     let listening = async {
-        let (address, deadline) = (address?, shard.runtime.now() + port_wait);
+        let address = address?;
+        let deadline = shard.runtime.now() + port_wait;
         loop {
             match shard.runtime.listen(address, buffers) {
                 Err(error) if error.kind() == io::ErrorKind::AddrInUse && shard.runtime.now() < deadline => {
@@ -67,7 +69,7 @@ pub async fn bind(
     })
 }
 
-/// The next connection. Failures pass, so they are logged and waited out.
+/// The next connection. Failures are temporary, so they are logged and retried.
 pub async fn accept(shard: &Shard, listener: &dyn Listener) -> Accepted {
     loop {
         match poll_fn(|cx| listener.poll_accept(cx)).await {
@@ -81,7 +83,8 @@ pub async fn accept(shard: &Shard, listener: &dyn Listener) -> Accepted {
     }
 }
 
-/// Gives each new connection to the core that has the fewest. Each listener has its place in the settings.
+/// Gives each new connection to the core that has the fewest. Each listener comes with its index among the
+/// configured listeners.
 pub fn spread_connections(
     shard: &Rc<Shard>,
     quotas: &Rc<ConnectionQuotas>,
@@ -109,12 +112,14 @@ pub fn spread_connections(
 
 /// Serves the connections that are given to this core.
 pub async fn serve_arrivals(shard: Rc<Shard>) {
-    let share = |total: Option<usize>, default| total.map_or(default, |it| it.div_ceil(shard.cores().len()));
-    let (queued, stalled) =
-        (shard.config.network.queued_max_request_bytes, shard.config.limits.stalled_max_bytes);
+    let share =
+        |total: Option<usize>, default| total.map_or(default, |total| total.div_ceil(shard.cores().len()));
+    let queued = shard.config.network.queued_max_request_bytes;
+    let stalled = shard.config.limits.stalled_max_bytes;
     let memory =
         ConnectionMemory::new(share(queued, DEFAULT_POOL_BYTES), share(stalled, DEFAULT_STALLED_BYTES));
-    // Or producers that wait for followers could keep the followers' requests from being read.
+    // Followers have a pool of their own. Otherwise produces that wait for replication could hold all the
+    // memory, and keep the followers' fetches from being read.
     let for_followers = ConnectionMemory::new(FOLLOWERS_POOL_BYTES, DEFAULT_STALLED_BYTES);
     loop {
         let arrival = shard.next_arrival().await;
@@ -130,8 +135,8 @@ pub fn serve_controller(
     index: usize,
     listener: Box<dyn Listener>,
 ) {
-    let (server, memory) =
-        (shard.clone(), ConnectionMemory::new(CONTROLLER_POOL_BYTES, CONTROLLER_POOL_BYTES));
+    let server = shard.clone();
+    let memory = ConnectionMemory::new(CONTROLLER_POOL_BYTES, CONTROLLER_POOL_BYTES);
     let mut acceptor = quotas.acceptor(index, listener);
     shard.runtime.spawn(TaskQueue::Controller, async move {
         loop {
@@ -145,6 +150,10 @@ pub fn serve_controller(
 
 fn serve(shard: &Rc<Shard>, queue: TaskQueue, arrival: Arrival, memory: &ConnectionMemory) {
     let Arrival { accepted, listener: index, seat, pass, is_follower } = arrival;
+    debug_assert!(
+        seat.as_ref().is_none_or(|seat| seat.core == shard.core()),
+        "a connection is served by the core that counts it"
+    );
     let listener = &shard.config.listeners[index];
     let client = ClientContext {
         shard: shard.clone(),
@@ -164,7 +173,9 @@ fn serve(shard: &Rc<Shard>, queue: TaskQueue, arrival: Arrival, memory: &Connect
         quota_account: Default::default(),
         close_when: Default::default(),
     };
-    let (client, memory, owner) = (Rc::new(client), memory.clone(), shard.clone());
+    let client = Rc::new(client);
+    let memory = memory.clone();
+    let owner = shard.clone();
     shard.runtime.spawn(queue, async move {
         if let Some(socket) = connection_quotas::admit(&client, index, accepted).await
             && let Some((next, accepted)) = connection::serve(client, socket, memory, seat).await

@@ -1,4 +1,5 @@
-//! One core's memory for requests. A connection takes its share before it reads a large request's body.
+//! One core's memory for requests. A connection reserves a large request's size before it reads the body. The
+//! counterpart of Kafka's `MemoryPool` (KIP-72).
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -8,10 +9,10 @@ use std::time::{Duration, Instant};
 
 use super::stalled::StalledMemory;
 
-/// For how long a claim lets those pass that are half its size.
+/// For how long a waiting reservation can be overtaken by one of half its size.
 const OVERTAKE_WINDOW: Duration = Duration::from_secs(10);
 
-/// What a connection draws on.
+/// The two limits that a connection's memory is counted against.
 #[derive(Clone)]
 pub struct ConnectionMemory {
     pub pool: Rc<MemoryPool>,
@@ -26,29 +27,30 @@ impl ConnectionMemory {
 
 pub struct MemoryPool {
     total: usize,
-    /// By large requests. What they decode to can take it past the total.
+    /// Bytes held by large requests. Their decoded forms can take this past `total`.
     used: Cell<usize>,
-    /// By the small requests that are running.
+    /// Bytes held by the small requests that are running.
     used_by_small: Cell<usize>,
-    /// By rank. So a small one passes a crowd of huge ones, but not for ever.
+    /// Sorted by rank, so a small request overtakes a crowd of huge ones, but not for ever.
     waiting: RefCell<VecDeque<Rc<ReservationState>>>,
 }
 
 struct ReservationState {
     bytes: Cell<usize>,
+    /// When it was requested, plus `OVERTAKE_WINDOW` for each doubling of its size.
     rank: Instant,
     is_granted: Cell<bool>,
     waker: Cell<Option<Waker>>,
 }
 
-/// A share of the budget, or a place in the queue for one. Dropping it gives either up.
+/// Bytes of the pool, or a place in the queue for them. Dropping it gives up either.
 pub struct Reservation {
     pool: Rc<MemoryPool>,
     state: Rc<ReservationState>,
     pub requested_at: Instant,
 }
 
-/// What a running request is counted with, until this is dropped.
+/// A running request's memory, which is counted until this is dropped.
 pub enum RequestMemory {
     Large { _reservation: Reservation },
     Small { pool: Rc<MemoryPool>, bytes: usize },
@@ -59,7 +61,7 @@ impl MemoryPool {
         Rc::new(Self { total, used: Cell::new(0), used_by_small: Cell::new(0), waiting: RefCell::default() })
     }
 
-    /// A request that is larger than the whole budget gets all of it.
+    /// A request that is larger than the whole pool gets all of it.
     pub fn reserve(self: &Rc<Self>, bytes: usize, now: Instant) -> Reservation {
         let state = Rc::new(ReservationState {
             bytes: Cell::new(bytes.min(self.total)),
@@ -73,7 +75,7 @@ impl MemoryPool {
         Reservation { pool: self.clone(), state, requested_at: now }
     }
 
-    /// Counts a request that has been decoded. A large one comes with the share for its frame.
+    /// Counts a request that has been decoded. A large one comes with the reservation for its frame.
     pub fn track(
         self: &Rc<Self>,
         reservation: Option<Reservation>,
@@ -85,6 +87,8 @@ impl MemoryPool {
             self.used_by_small.update(|used| used + bytes);
             return RequestMemory::Small { pool: self.clone(), bytes };
         };
+        debug_assert!(reservation.is_granted(), "a large frame is read only once its memory is granted");
+        debug_assert!(Rc::ptr_eq(self, &reservation.pool), "a reservation stays with its pool");
         self.used.update(|used| used + decoded_bytes);
         reservation.state.bytes.update(|bytes| bytes + decoded_bytes);
         RequestMemory::Large { _reservation: reservation }
@@ -108,6 +112,7 @@ impl MemoryPool {
             state.is_granted.set(true);
             state.waker.take().into_iter().for_each(Waker::wake);
         }
+        debug_assert!(waiting.is_empty() || self.used.get() > 0, "nothing waits for an unused pool");
     }
 }
 
@@ -151,7 +156,7 @@ mod tests {
     const MIB: usize = 1 << 20;
 
     #[test]
-    fn a_smaller_claim_passes_a_larger_one_until_that_has_waited_its_time() {
+    fn a_smaller_reservation_passes_a_larger_one_until_that_has_waited_its_time() {
         let (pool, now) = (MemoryPool::new(100 * MIB), Instant::now());
         let (first, large) = (pool.reserve(60 * MIB, now), pool.reserve(500 * MIB, now));
         let (early, late) = (pool.reserve(MIB, now), pool.reserve(MIB, now + Duration::from_secs(500)));
@@ -163,7 +168,7 @@ mod tests {
     }
 
     #[test]
-    fn a_claim_that_is_given_up_lets_the_next_one_through() {
+    fn a_reservation_that_is_given_up_lets_the_next_one_through() {
         let (pool, now) = (MemoryPool::new(100), Instant::now());
         let (_first, large) = (pool.reserve(60, now), pool.reserve(50, now));
         let small = pool.reserve(10, now + 3 * OVERTAKE_WINDOW);

@@ -1,4 +1,11 @@
-//! A running node: start-up and shutdown, the listeners, and the loop that serves each connection.
+//! A running node: start-up and shutdown, the listeners, and the loop that serves each connection. The
+//! counterpart of Kafka's `SocketServer`, and of the start and stop of its `BrokerServer` and
+//! `ControllerServer`.
+//!
+//! A connection is accepted on the first core (`listeners`, within `connection_quotas`) and is handed to the
+//! core that will serve it. There it passes `authentication` and enters the `connection` loop: `frame_reader`
+//! cuts requests out of the socket, `pipeline` runs them through `crate::api`, and `response_writer` sends
+//! the replies. `memory_pool` and `stalled` bound the memory that connections hold.
 
 mod authentication;
 mod connection;
@@ -51,8 +58,8 @@ pub enum ServerError {
     Stopped(#[from] Stopped),
 }
 
-/// Runs one core of a node. The first core starts the node, and stops it when `stop` resolves.
-/// The others never return: by then they have flushed all that they own.
+/// Runs one core of a node. The first core starts the node, and stops it when `stop` resolves. On the other
+/// cores this never returns. They have flushed all that they own before it returns on the first.
 pub async fn run_core(
     runtime: Rc<dyn Runtime>,
     mut config: Arc<BrokerConfig>,

@@ -1,4 +1,5 @@
-//! The requests that one connection has in flight. Their replies leave in the order that they came.
+//! The requests that one connection has in flight. Their replies leave in the order that the requests
+//! arrived. Kafka runs one request at a time on a connection; here produces overlap.
 
 use std::collections::VecDeque;
 use std::task::{Context, Poll};
@@ -57,6 +58,8 @@ impl RequestPipeline {
         self.requests.front().is_some_and(|request| request.concurrency == Concurrency::Delayed)
     }
 
+    /// Whether a request of this kind may start now. Only pipelined requests overlap, and only with each
+    /// other.
     pub fn admits(&self, concurrency: Concurrency) -> bool {
         let follows = |last: &InFlightRequest| {
             (last.concurrency, concurrency) == (Concurrency::Pipelined, Concurrency::Pipelined)
@@ -64,7 +67,8 @@ impl RequestPipeline {
         self.requests.back().is_none_or(follows) && self.requests.len() < MAX_DEPTH
     }
 
-    /// About what the replies take that wait their turn. Each is a few times its decoded request.
+    /// An estimate of the memory of finished replies that wait their turn. Each is a few times the size of
+    /// its decoded request.
     pub fn footprint(&self) -> usize {
         let done = self.requests.iter().filter(|request| matches!(request.stage, RequestStage::Done(_)));
         done.map(|request| 3 * request.decoded_bytes).sum()
@@ -76,8 +80,9 @@ impl RequestPipeline {
         cx: &mut Context<'_>,
         NewRequest { started, concurrency, memory, charge, received }: NewRequest,
     ) {
+        debug_assert!(self.admits(concurrency), "only produces overlap, up to the depth limit");
         let StartedRequest { header, outcome, decoded_bytes } = started;
-        // A parked request may wait for days, and has no more use for its frame.
+        // A delayed request may wait for days and no longer needs its frame, so it is not counted.
         let stage = RequestStage::Running {
             outcome,
             _memory: Some(memory).filter(|_| concurrency != Concurrency::Delayed),
@@ -94,11 +99,27 @@ impl RequestPipeline {
         self.requests.push_back(request);
     }
 
+    /// The oldest request, once it has finished.
     pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<FinishedRequest> {
         match self.requests.pop_front_if(|request| request.advance(cx)) {
             Some(InFlightRequest {
-                header, received, charge, stage: RequestStage::Done(outcome), ..
-            }) => Poll::Ready(FinishedRequest { header, received, charge, outcome }),
+                concurrency,
+                header,
+                received,
+                charge,
+                stage: RequestStage::Done(outcome),
+                ..
+            }) => {
+                debug_assert!(
+                    concurrency == Concurrency::Pipelined || self.is_empty(),
+                    "nothing starts behind a request that runs alone"
+                );
+                debug_assert!(
+                    self.requests.front().is_none_or(|next| next.received >= received),
+                    "replies leave in the order that requests arrived"
+                );
+                Poll::Ready(FinishedRequest { header, received, charge, outcome })
+            }
             _ => Poll::Pending,
         }
     }
@@ -116,7 +137,7 @@ impl RequestPipeline {
 }
 
 impl InFlightRequest {
-    /// Whether it is done.
+    /// Polls the request. Returns whether it is done.
     fn advance(&mut self, cx: &mut Context<'_>) -> bool {
         if let RequestStage::Running { outcome, .. } = &mut self.stage
             && let Poll::Ready(outcome) =

@@ -1,4 +1,5 @@
-//! What one request costs against its sender's quotas, and how long the sender must then wait.
+//! Charges one request to its client's quotas, and works out the throttle time (KIP-124, KIP-219). The
+//! counterpart of the throttling in Kafka's `RequestHandlerHelper`.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -8,20 +9,23 @@ use crate::api::{AnyResponse, ClientContext};
 use crate::quota::{self, Bucket, Quota};
 use crate::wire::{ApiKey, RequestHeader, SIZE_PREFIX, Str};
 
-/// Requests have one only while somebody has a quota.
+/// A request has a charge only while some quota is configured.
 pub struct QuotaCharge {
     client: Rc<ClientContext>,
     api_key: ApiKey,
     client_id: Str,
+    /// The client's request-time quota, if it has one.
     time: Option<Arc<Bucket>>,
-    /// Known from the start, so that the requests behind this one need not be let in.
+    /// The throttle for produced bytes. It is known before the request runs, so the requests behind this one
+    /// can be held back at once.
     pub delay_for_bytes: Duration,
 }
 
 impl QuotaCharge {
-    /// For a request of `bytes`, whose decoding `began` then.
+    /// For a request of `bytes`, whose decoding started at `began`.
     pub fn new(client: &Rc<ClientContext>, header: &RequestHeader, bytes: usize, began: Instant) -> Self {
-        let (client_id, now) = (header.client_id.clone().unwrap_or_default(), client.shard.runtime.now());
+        let client_id = header.client_id.clone().unwrap_or_default();
+        let now = client.shard.runtime.now();
         let time = client.bucket(Quota::RequestTime, &client_id).filter(|_| !client.is_peer.get());
         if let Some(bucket) = &time {
             bucket.spend((now - began).as_secs_f64(), now);
@@ -29,11 +33,11 @@ impl QuotaCharge {
         let produced =
             client.bucket(Quota::ProducedBytes, &client_id).filter(|_| header.api_key == ApiKey::Produce);
         let delay_for_bytes =
-            produced.map_or(Duration::ZERO, |it| it.spend((SIZE_PREFIX + bytes) as f64, now));
+            produced.map_or(Duration::ZERO, |bucket| bucket.spend((SIZE_PREFIX + bytes) as f64, now));
         Self { client: client.clone(), api_key: header.api_key, client_id, time, delay_for_bytes }
     }
 
-    /// Does `work`, and counts its time if there is a bill.
+    /// Does `work`, and charges its time to the request-time quota, if there is one.
     pub fn measure<T>(charge: Option<&Self>, work: impl FnOnce() -> T) -> T {
         match charge {
             Some(Self { client, time: Some(bucket), .. }) => {
@@ -43,7 +47,8 @@ impl QuotaCharge {
         }
     }
 
-    /// The longest of the delays, which the reply is made to carry. Its handler may have put one there.
+    /// Returns the longest delay of any quota, and puts it in the reply's `throttle_time_ms`. The handler may
+    /// already have put its own delay there.
     pub fn throttle(&self, reply: Option<&mut Box<dyn AnyResponse>>, now: Instant) -> Duration {
         let Self { client, client_id, .. } = self;
         let carried = reply.and_then(|reply| reply.throttle_time_ms());
@@ -53,7 +58,7 @@ impl QuotaCharge {
             ApiKey::Fetch => (by_handler, Quota::FetchedBytes),
             _ => (by_handler, Quota::Mutations),
         };
-        // A node shows that it is one in its first request, after that has been given a bucket.
+        // A node is recognized only during its first request, which by then has been given a bucket.
         let time = self.time.as_ref().filter(|_| !client.is_peer.get());
         let for_time = time.map_or(Duration::ZERO, |bucket| bucket.delay(now));
         let (delay, quota) = if for_time > own.0 { (for_time, Quota::RequestTime) } else { own };

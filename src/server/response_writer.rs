@@ -1,5 +1,5 @@
-//! Writes replies to a socket: one write for many small ones, and `sendfile` for records in bulk.
-//! Under TLS those are copied too, a slice at a time.
+//! Writes replies to a socket: one write for many small ones, and `sendfile` for records in bulk. Under TLS
+//! the records are copied instead, a slice at a time. The counterpart of Kafka's `NetworkSend`.
 
 use std::io;
 use std::rc::Rc;
@@ -16,7 +16,7 @@ use crate::wire::{Encoder, Run};
 const SENDFILE_FROM: usize = 16 << 10;
 /// How much is gathered before it is written, and so the most that is copied for a stalled reader.
 const GATHER_LIMIT: usize = 128 << 10;
-/// How much is warmed or sent at a time. Other tasks can run only between two such pieces.
+/// How much is read into the page cache or sent at a time. Other tasks can run only between two such pieces.
 const SLICE: usize = 1 << 20;
 /// How long bytes that were just written or read are trusted to stay in the page cache.
 const RESIDENCY: Duration = Duration::from_secs(1);
@@ -41,10 +41,12 @@ pub async fn send(shard: &Rc<Shard>, socket: &dyn Socket, replies: &Encoder) -> 
             shard.runtime.yield_if_needed().await;
         }
     }
-    writer.flush().await
+    writer.flush().await?;
+    debug_assert_eq!(writer.left, 0, "every byte of the replies is sent once");
+    Ok(())
 }
 
-/// The memory that sending them takes.
+/// The memory that sending `replies` takes.
 pub fn footprint(replies: &Encoder, socket: &dyn Socket) -> usize {
     let copied = replies.runs().map(|run| match run {
         Run::File(region) if region.len < SENDFILE_FROM || !socket.sends_files() => region.len,
@@ -123,7 +125,7 @@ impl ResponseWriter<'_> {
         Ok(())
     }
 
-    /// A reader that takes nothing for `connections.max.idle.ms` is as good as gone.
+    /// Fails the write if the client reads nothing for `connections.max.idle.ms`.
     async fn unless_stalled<T>(&self, write: impl Future<Output = T>) -> io::Result<T> {
         let runtime = &self.shard.runtime;
         match self
@@ -142,7 +144,8 @@ impl ResponseWriter<'_> {
         self.flush().await?;
         let trusted_until = region.fresh.then(|| self.started + RESIDENCY);
         for start in (0..region.len).step_by(SLICE) {
-            let (position, len) = (region.position + start as u64, (region.len - start).min(SLICE));
+            let position = region.position + start as u64;
+            let len = (region.len - start).min(SLICE);
             self.send_slice(FileRegion { position, len, ..region.clone() }, trusted_until).await?;
             self.left -= len;
             self.shard.metrics.counts.bytes_sent_by_sendfile.add(len);
@@ -153,8 +156,8 @@ impl ResponseWriter<'_> {
         Ok(())
     }
 
-    /// `sendfile` would stall the whole core on a page that is not cached, and a slow reader gives pages
-    /// time to leave. So each attempt needs recent evidence that they are there.
+    /// `sendfile` would stall the whole core on a page that is not cached, and a slow reader gives pages time
+    /// to be evicted. So each attempt needs a recent check that the pages are cached.
     async fn send_slice(&self, mut slice: FileRegion, mut trusted_until: Option<Instant>) -> io::Result<()> {
         let runtime = &self.shard.runtime;
         while slice.len > 0 {
@@ -169,7 +172,7 @@ impl ResponseWriter<'_> {
                 let is_closed = |error: &io::Error| error.kind() == io::ErrorKind::ResourceBusy;
                 self.socket
                     .poll_send_file(cx, &slice)
-                    .map(|sent| Some(sent).filter(|it| !it.as_ref().is_err_and(is_closed)))
+                    .map(|sent| Some(sent).filter(|sent| !sent.as_ref().is_err_and(is_closed)))
             });
             match self.unless_stalled(attempt).await? {
                 Some(sent) => {

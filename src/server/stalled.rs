@@ -1,7 +1,9 @@
-//! One core's memory for connections that wait: spare buffers, parts of requests, and replies not yet taken.
+//! Bounds the memory that one core's waiting connections hold (`millrace.stalled.max.bytes`): spare buffers,
+//! partial requests, and replies that the client has not read.
 //!
-//! Nobody queues for it, since whoever holds it may never go on. When there is too little, buffers are taken
-//! back, and then those that have waited longest are closed. A client that keeps up is never among them.
+//! No connection queues for this memory, since its holders may never continue. Over the limit, spare buffers
+//! are freed first, and then the connections that have waited longest are closed. A client that keeps up is
+//! never among them.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -15,7 +17,7 @@ pub const UNCOUNTED_BYTES: usize = 4 << 10;
 pub struct StalledMemory {
     limit: usize,
     held: Cell<usize>,
-    /// How many have been told to let go, and have yet to run.
+    /// How many connections have been evicted, but have not yet run to free their memory.
     evicted: Cell<usize>,
     serials: Cell<u64>,
     entries: RefCell<Slab<StallEntry>>,
@@ -24,12 +26,14 @@ pub struct StalledMemory {
 struct StallEntry {
     /// `None` once it is evicted.
     bytes: Option<usize>,
+    /// Whether the connection must close to free these bytes.
     is_needed: bool,
+    /// Orders the entries by when their wait began.
     serial: u64,
     waker: Waker,
 }
 
-/// One connection's place.
+/// One connection's entry in `StalledMemory`, which exists while the connection waits.
 pub struct StalledConnection {
     stalled: Rc<StalledMemory>,
     key: Option<usize>,
@@ -41,10 +45,15 @@ impl StalledMemory {
         Rc::new(Self { limit, held, evicted, serials, entries })
     }
 
-    /// Frees an eighth more than it must, so that the sorting is rare.
+    /// Evicts until an eighth of the limit is free, so that the sorting is rare.
     fn evict_all_but(&self, spared: usize, entries: &mut Slab<StallEntry>) {
+        debug_assert_eq!(
+            self.held.get(),
+            entries.iter().filter_map(|(_, entry)| entry.bytes).sum::<usize>(),
+            "the total is the sum of the entries"
+        );
         let mut others: Vec<_> =
-            entries.iter_mut().filter(|&(key, _)| key != spared).map(|(_, it)| it).collect();
+            entries.iter_mut().filter(|&(key, _)| key != spared).map(|(_, entry)| entry).collect();
         others.sort_unstable_by_key(|entry| (entry.is_needed, entry.serial));
         for entry in others.into_iter().take_while(|_| self.held.get() > self.limit - self.limit / 8) {
             let Some(bytes) = entry.bytes.take() else { continue };
@@ -60,13 +69,13 @@ impl StalledConnection {
         Self { stalled, key: None }
     }
 
-    /// Whether memory that has been taken back is still held. No more should be taken until it is free.
+    /// Whether evicted connections still hold their memory. No more should be taken until they have freed it.
     pub fn is_draining(&self) -> bool {
         self.stalled.evicted.get() > 0
     }
 
-    /// Notes that the connection waits with `bytes`, and whether it can go on without them. Ready if it must
-    /// let go of them.
+    /// Records that the connection waits while holding `bytes`. `is_needed` says that it cannot go on without
+    /// them. Ready if it has been evicted, and must free them.
     pub fn poll_evicted(&mut self, cx: &Context<'_>, bytes: usize, is_needed: bool) -> Poll<()> {
         if bytes <= UNCOUNTED_BYTES {
             self.end();

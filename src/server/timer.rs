@@ -20,7 +20,8 @@ impl DeadlineTimer {
         self.runtime.now()
     }
 
-    /// The task may be woken early, and then asks again. So a deadline that keeps moving on costs nothing.
+    /// Ready once `deadline` has passed. The timer is not moved for a later deadline: the task wakes early
+    /// and polls again, so a deadline that keeps advancing costs nothing.
     pub fn poll_until(&mut self, cx: &Context<'_>, deadline: Instant) -> Poll<()> {
         let now = self.now();
         if now >= deadline {

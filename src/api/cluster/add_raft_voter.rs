@@ -1,4 +1,5 @@
-//! AddRaftVoter. The voter is reached where it advertises itself, and the answer always waits for the commit.
+//! AddRaftVoter (KIP-853): adds a controller to the metadata quorum. The voter is reached at the address that
+//! it advertises itself, and the response always waits for the commit.
 
 use crate::api::RequestContext;
 use crate::api::common::forwarding::Forwardable;

@@ -1,4 +1,5 @@
-//! AlterReplicaLogDirs. The answer comes when the moves have begun; DescribeLogDirs shows how far they are.
+//! AlterReplicaLogDirs (KIP-113): moves replicas between this broker's log directories. It is answered when
+//! the moves have begun, and DescribeLogDirs shows their progress.
 
 use std::path::Path;
 

@@ -1,4 +1,4 @@
-//! ApiVersions.
+//! ApiVersions (KIP-35): the APIs and versions that this listener serves, and the feature levels (KIP-584).
 
 use std::ops::RangeInclusive;
 
@@ -23,11 +23,13 @@ pub async fn handle(
     })
 }
 
-/// Each feature, the levels that are supported, and the one in use. Those of the first are Millrace's own.
+/// Each feature's name, its supported levels and its finalized level. The metadata version's levels are
+/// Millrace's own, not Kafka's.
 pub(in crate::api) fn levels(image: &Image) -> [(&'static str, RangeInclusive<i16>, i16); 3] {
     [
         (METADATA_VERSION, METADATA_VERSIONS, image.metadata_version()),
-        // Clients choose the consumer group protocol, and the newer one for transactions, by these.
+        // Clients read these to choose the consumer group protocol (KIP-848) and the newer transaction
+        // protocol (KIP-890).
         ("group.version", 1..=1, 1),
         ("transaction.version", 2..=2, 2),
     ]
@@ -72,7 +74,8 @@ fn check(context: &RequestContext, request: &ApiVersionsRequest) -> Result<(), E
     if context.version >= 3 && !software.into_iter().all(|text| is_software_name(text)) {
         return Err(ErrorCode::InvalidRequest);
     }
-    // A client may say whom it expects, to find out that an address now belongs to another broker.
+    // A client may name the cluster and node that it expects, to find out that an address now belongs to
+    // another broker.
     match (&request.cluster_id, request.node_id) {
         (None, -1) => Ok(()),
         (None, _) | (_, -1) => Err(ErrorCode::InvalidRequest),

@@ -1,4 +1,5 @@
-//! DescribeCluster: the cluster's id, and its brokers or, on a controller's listener, its controllers.
+//! DescribeCluster (KIP-700): the cluster's id, and its brokers or, on a controller's listener, its
+//! controllers.
 
 use crate::api::RequestContext;
 use crate::api::common::authorization::{Alter, Resource};
@@ -52,7 +53,7 @@ fn brokers(context: &RequestContext, with_fenced: bool) -> Vec<DescribeClusterBr
     brokers.collect()
 }
 
-/// The id of the active one, and them all.
+/// The active controller's id, and all the controllers.
 fn controllers(context: &RequestContext) -> (i32, Vec<DescribeClusterBroker>) {
     let known = context.shard.controllers();
     let voters = known.voters.iter().map(|voter| {

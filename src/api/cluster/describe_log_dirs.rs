@@ -1,4 +1,4 @@
-//! DescribeLogDirs.
+//! DescribeLogDirs (KIP-113): each log directory's free space, and the size of each replica in it.
 
 use std::collections::HashSet;
 
@@ -15,7 +15,7 @@ pub async fn handle(
     request: DescribeLogDirsRequest,
 ) -> Result<DescribeLogDirsResponse, Stopped> {
     let asked: Option<HashSet<_>> = (request.topics.as_ref()).map(|topics| {
-        topics.iter().flat_map(|it| it.partitions.iter().map(|&index| (&it.topic, index))).collect()
+        topics.iter().flat_map(|topic| topic.partitions.iter().map(|&index| (&topic.topic, index))).collect()
     });
     let mut dirs = context.shard.describe_dirs().await?;
     for dir in &mut dirs {
@@ -60,7 +60,7 @@ fn partition(log: &LogUsage) -> DescribeLogDirsPartition {
     }
 }
 
-/// Some network file systems claim more than fits.
+/// Some network file systems report a size that does not fit an `i64`.
 fn size(bytes: u64) -> i64 {
     bytes.try_into().unwrap_or(i64::MAX)
 }

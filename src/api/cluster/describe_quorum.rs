@@ -1,4 +1,4 @@
-//! DescribeQuorum: the metadata quorum, as its leader sees it.
+//! DescribeQuorum (KIP-595): the metadata quorum, as its leader sees it.
 
 use crate::api::RequestContext;
 use crate::api::common::forwarding::Forwardable;

@@ -1,4 +1,4 @@
-//! RemoveRaftVoter.
+//! RemoveRaftVoter (KIP-853): removes a controller from the metadata quorum.
 
 use crate::api::RequestContext;
 use crate::api::common::forwarding::Forwardable;

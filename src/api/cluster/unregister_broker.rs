@@ -1,4 +1,4 @@
-//! UnregisterBroker: forgets a broker that is gone for good.
+//! UnregisterBroker (KIP-631): forgets a broker that is gone for good.
 
 use crate::api::RequestContext;
 use crate::controller::ApiError;

@@ -1,4 +1,5 @@
-//! UpdateFeatures. Each feature has one level, so the only update that can succeed is to that.
+//! UpdateFeatures (KIP-584). Each feature has only one level, so only an update to the current level
+//! succeeds.
 
 use super::api_versions;
 use crate::api::RequestContext;
@@ -20,7 +21,7 @@ pub async fn handle(
     let (error_code, error_message) = ApiError::status(&outcome);
     let accepted = request.feature_updates.into_iter().filter(|_| outcome.is_ok());
     let results = accepted
-        .map(|it| UpdatableFeatureResult { feature: it.feature, error_code, error_message: None })
+        .map(|update| UpdatableFeatureResult { feature: update.feature, error_code, error_message: None })
         .collect();
     Ok(UpdateFeaturesResponse { error_code, error_message, results, ..Default::default() })
 }

@@ -1,4 +1,5 @@
-//! Notices a producer whose partitions are all on another core. There it would save two wake-ups a request.
+//! Notices a producer whose partitions are all owned by one other core. Moving its connection to that core
+//! saves two wake-ups for each request.
 
 use std::cell::Cell;
 
@@ -7,20 +8,22 @@ use crate::runtime::CoreId;
 /// More than a sticky partitioner sends to one partition before it picks the next.
 const STREAK: u32 = 1000;
 
-/// The core that a connection would rather be on.
+/// The core that a connection should move to.
 #[derive(Debug, Clone, Copy)]
 pub enum TargetCore {
-    /// A follower has asked for it.
+    /// A follower has named this core in JoinCore.
     Joined(CoreId),
+    /// This core owns all the partitions that the producer has lately written to.
     Owner(CoreId),
 }
 
-/// The owner of the last requests' partitions, and how many in a row it has been.
+/// The core that owned the last request's partitions, and for how many requests in a row it has.
 #[derive(Default)]
 pub struct CoreAffinity(Cell<(Option<CoreId>, u32)>);
 
 impl CoreAffinity {
-    /// Takes the only owner that a request has, if it has one. Returns it once that has become the rule.
+    /// Records the core that owns all of a request's partitions, if one does. Returns that core once it has
+    /// owned those of `STREAK` requests in a row.
     pub fn record(&self, owner: Option<CoreId>) -> Option<CoreId> {
         let (last, streak) = self.0.get();
         let streak = if last == owner { streak.saturating_add(1) } else { 1 };

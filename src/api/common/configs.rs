@@ -1,4 +1,5 @@
-//! What the APIs for settings share.
+//! What the config APIs share: resource types, authorization, and sending changes to the controller. The
+//! counterpart of Kafka's `ConfigHelper` and `ConfigAdminManager`.
 
 use super::authorization::{self, Operation};
 use crate::api::RequestContext;
@@ -11,11 +12,12 @@ use crate::wire::{ErrorCode, Str};
 pub const TOPIC: i8 = 2;
 pub const BROKER: i8 = 4;
 pub const GROUP: i8 = 32;
-/// Kafka's other kinds, of which there are none here.
+/// Kafka's other resource types. Millrace has no resources of these types.
 pub const LOGGERS: i8 = 8;
 pub const CLIENT_METRICS: i8 = 16;
 
-/// Comes before any other check, so that a denial tells nothing. An unknown type is refused later.
+/// Runs before any other check, so that a denial does not reveal whether the resource exists. An unknown type
+/// is rejected later.
 fn authorize(
     context: &RequestContext,
     operation: Operation,
@@ -31,7 +33,8 @@ fn authorize(
     context.authorize(operation, resource).map_err(authorization::refusal)
 }
 
-/// The resource that a request asks about. Only a broker itself knows what its file says.
+/// The resource that a request describes. A broker describes only itself, since no other knows its properties
+/// file.
 pub fn resource(context: &RequestContext, resource_type: i8, name: &Str) -> Result<ConfigResource, ApiError> {
     authorize(context, Operation::DescribeConfigs, resource_type, name)?;
     let node_id = context.shard.config.node_id;
@@ -84,6 +87,7 @@ pub async fn alter(
     let count = changes.len();
     let decided = context.shard.command(AlterConfigs { changes, validate_only }, 0).await?;
     let decided = decided.unwrap_or_else(|refusal| vec![Err(refusal); count]);
+    debug_assert_eq!(decided.len(), count, "the controller answers each change");
     for (outcome, decision) in outcomes.iter_mut().filter(|outcome| outcome.is_ok()).zip(decided) {
         *outcome = decision;
     }

@@ -1,4 +1,4 @@
-//! What a handler is given, and what it may give back.
+//! What a handler knows about its request and its connection. The counterpart of Kafka's `RequestContext`.
 
 use std::cell::{Cell, RefCell};
 use std::net::SocketAddr;
@@ -20,29 +20,33 @@ pub struct ClientContext {
     /// Unique on the connection's core.
     pub connection: u64,
     pub peer: SocketAddr,
-    /// Who has logged in.
+    /// The authenticated user, or the anonymous one.
     pub principal: RefCell<Principal>,
     pub authorization: AuthorizationState,
+    /// The state of the SASL exchange.
     pub authenticator: RefCell<SaslState>,
     pub listener: Str,
     pub on_controller_listener: bool,
-    /// Whether the connection has joined this core.
+    /// Whether the connection is a follower's, and has been placed on this core by JoinCore.
     pub is_follower: bool,
+    /// Set by a handler to have the connection moved once the response has been written.
     pub target_core: Cell<Option<TargetCore>>,
     pub affinity: CoreAffinity,
-    /// The producer of the last batch that was refused before it got to any core.
+    /// The producer id in the last batch that was rejected before it reached its partition's core.
     pub unrouted_producer: Cell<Option<i64>>,
-    /// Set while a follower's next request waits behind the one that is running.
+    /// Set while a follower's next request is queued behind its running fetch, which should then stop
+    /// waiting.
     pub has_queued_request: Cell<bool>,
-    /// Whether it is another node, whose requests are neither timed nor limited in length.
+    /// Whether the client is another node. Its requests are exempt from the request-time quota and from the
+    /// limit on items in a request.
     pub is_peer: Cell<bool>,
     pub quota_account: RefCell<ClientBuckets>,
-    /// Polled while the connection is idle, which is closed when this resolves.
+    /// Polled while the connection is idle. The connection is closed when this future resolves.
     pub close_when: RefCell<Option<LocalFuture<()>>>,
 }
 
 impl ClientContext {
-    /// Stands for the client whose request a broker has passed on through this connection.
+    /// The context of the original client, whose request a broker has forwarded through this connection.
     pub(in crate::api) fn for_forwarded_request(&self, principal: Principal, peer: SocketAddr) -> Self {
         Self {
             shard: self.shard.clone(),
@@ -77,7 +81,7 @@ impl ClientContext {
         admitted
     }
 
-    /// Lets go of what the connection kept between its requests.
+    /// Releases what this core kept for the connection between its requests.
     pub fn release(&self, was_closed_by_client: bool) {
         self.shard.end_fetches(self.connection);
         if self.on_controller_listener {
@@ -87,7 +91,7 @@ impl ClientContext {
     }
 }
 
-/// One request's circumstances.
+/// One request's header fields. It dereferences to the context of the request's connection.
 pub struct RequestContext {
     client: Rc<ClientContext>,
     pub key: ApiKey,

@@ -1,4 +1,5 @@
-//! Tells a client that has come to the wrong broker where to go, which spares it a Metadata request.
+//! Leader hints in Produce and Fetch responses (KIP-951). A client that has come to the wrong broker is told
+//! the leader and its address, which spares it a Metadata request.
 
 use crate::api::RequestContext;
 use crate::metadata::{BrokerId, NO_LEADER};
@@ -14,7 +15,8 @@ impl<'a> LeaderHints<'a> {
         Self { context, named: Vec::new() }
     }
 
-    /// A partition's leader and its epoch. A request gives the topic's name or its id, and leaves the other empty.
+    /// A partition's leader and leader epoch. A request gives the topic's name or its id, and leaves the
+    /// other empty.
     pub fn of(&mut self, name: &str, topic_id: Uuid, index: i32) -> (BrokerId, i32) {
         let image = self.context.shard.image();
         let topic = image.topic(name).or_else(|| image.topic_by_id(topic_id));
@@ -25,7 +27,7 @@ impl<'a> LeaderHints<'a> {
         (partition.leader, partition.leader_epoch)
     }
 
-    /// The id, host, port and rack of each leader that was named, on the client's listener.
+    /// The id, host, port and rack of each leader that `of` has returned, on the client's listener.
     pub fn endpoints<T>(self, describe: impl Fn(BrokerId, Str, i32, Option<Str>) -> T) -> Vec<T> {
         let endpoint = |id| {
             let image = self.context.shard.image();

@@ -1,4 +1,4 @@
-//! Whose quotas a request is counted against.
+//! Finds the client quotas that a request is counted against, as Kafka's `ClientQuotaManager` does.
 
 use std::sync::Arc;
 
@@ -16,24 +16,27 @@ impl ClientContext {
         if !shard.quotas.is_enforced() {
             return None;
         }
-        let (account, principal) = (&mut self.quota_account.borrow_mut(), self.principal.borrow());
+        let account = &mut self.quota_account.borrow_mut();
+        let principal = self.principal.borrow();
         shard.quotas.of_client(account, quota, (principal.name(), client_id), shard.runtime.now())
     }
 }
 
 impl RequestContext {
-    /// The caller has done what only nodes do, and has the right to.
+    /// Marks the client as another node. Call it only after authorizing a request that only nodes send.
     pub(in crate::api) fn mark_as_peer(&self) {
         self.is_peer.set(true);
     }
 
-    /// For a fetch that has been allowed. Its sessions are counted by what it cannot invent, as it can a client id.
+    /// What an authorized fetch may use. Its sessions are counted by principal and address, because a client
+    /// can make up any number of client ids.
     pub(in crate::api) fn entitlement(&self, request: &mut FetchRequest) -> Entitlement {
         let holder = SessionOwner { principal: self.principal.borrow().clone(), address: self.peer.ip() };
         Entitlement { holder, quota: self.fetch_quota(request) }
     }
 
-    /// The bucket that a consumer's fetch is paid from, to which its size is cut. Followers have none.
+    /// The bucket that a consumer's fetch is charged to. Also cuts the request's `max_bytes` to what the
+    /// bucket allows. Followers have no bucket.
     fn fetch_quota(&self, request: &mut FetchRequest) -> Option<Arc<Bucket>> {
         if request.follower().is_some() {
             self.mark_as_peer();
@@ -44,11 +47,12 @@ impl RequestContext {
         Some(bucket)
     }
 
-    /// What the request may do to topics. A client that `knows_refusal` can be told to try again later.
-    pub(in crate::api) fn allowance(&self, is_strict: bool) -> MutationQuota {
+    /// The controller mutation quota for this request (KIP-599). With `is_strict` the client understands
+    /// `THROTTLING_QUOTA_EXCEEDED`, so it can be told to retry later.
+    pub(in crate::api) fn mutation_quota(&self, is_strict: bool) -> MutationQuota {
         let bucket = self.bucket(Quota::Mutations, &self.client_id).filter(|_| !self.is_peer.get());
-        bucket.map_or_else(MutationQuota::default, |it| {
-            MutationQuota::new(it, is_strict, self.shard.runtime.now())
+        bucket.map_or_else(MutationQuota::default, |bucket| {
+            MutationQuota::new(bucket, is_strict, self.shard.runtime.now())
         })
     }
 }

@@ -5,7 +5,7 @@ use crate::security::sasl::Unauthenticated;
 use crate::shard::Stopped;
 use crate::wire::{ApiKey, DecodeError, Encoder, ErrorCode, FrameTooLarge, Message, ResponseHeader, Str};
 
-/// Why a request ends its connection.
+/// Why a request makes the server close its connection.
 #[derive(Debug, thiserror::Error)]
 pub enum CloseReason {
     #[error("a request is malformed: {0}")]
@@ -16,7 +16,7 @@ pub enum CloseReason {
     TooManyPartitions(usize),
     #[error("a request names many partitions under a name that is too long to be a topic's")]
     LongNames,
-    /// Closing is the only way to tell a producer that takes no replies.
+    /// Closing is the only way to report an error to a producer that gets no responses.
     #[error("a produce with acks=0 failed with {0:?}")]
     Unacknowledged(ErrorCode),
     #[error(transparent)]
@@ -28,7 +28,8 @@ pub enum CloseReason {
 }
 
 impl CloseReason {
-    /// For a handler that looks a topic's name up for each of its partitions, which are counted beside it.
+    /// Takes each topic's name and its number of partitions in a request. Some handlers look the name up once
+    /// for each partition, so very long names could cost far more than the request's size.
     pub(in crate::api) fn check_names<'a>(
         topics: impl Iterator<Item = (&'a Str, usize)>,
     ) -> Result<(), Self> {

@@ -20,14 +20,15 @@ pub fn live_brokers<'a>(
     image.brokers_on(listener).filter(|(broker, _)| !broker.is_fenced)
 }
 
-/// What clients know as the controller: where they send admin requests, which any live broker takes.
+/// The broker to report as the controller. Clients send admin requests there, and any live broker can forward
+/// those.
 pub fn admin_broker(context: &RequestContext, image: &Image) -> BrokerId {
     let live = live_brokers(image, &context.listener).map(|(broker, _)| broker);
     let best = live.min_by_key(|broker| (broker.is_stopping, broker.id != context.shard.config.node_id));
     best.map_or(-1, |broker| broker.id)
 }
 
-/// A partition as the clients of one listener can reach it.
+/// A partition's leader and offline replicas, as the clients of one listener see them.
 pub struct PartitionAvailability {
     pub leader: Result<BrokerId, ErrorCode>,
     pub offline_replicas: Vec<BrokerId>,
@@ -35,8 +36,12 @@ pub struct PartitionAvailability {
 
 impl PartitionAvailability {
     pub fn new(image: &Image, listener: &str, partition: &Partition) -> Self {
-        let listens =
-            |id| image.broker(id).filter(|it| !it.is_fenced).map(|it| it.endpoint(listener).is_some());
+        let listens = |id| {
+            image
+                .broker(id)
+                .filter(|broker| !broker.is_fenced)
+                .map(|broker| broker.endpoint(listener).is_some())
+        };
         let leader = match listens(partition.leader) {
             Some(true) => Ok(partition.leader),
             Some(false) => Err(ErrorCode::ListenerNotFound),
@@ -48,12 +53,14 @@ impl PartitionAvailability {
     }
 }
 
-/// Pairs what a command was about with what became of each. What was repeated is answered once.
+/// Pairs each item of a controller command with its result. An item that the request repeats is answered
+/// once.
 pub fn outcomes<K: Ord + Clone, T: Clone>(
     keys: Vec<K>,
     reply: Result<Vec<Result<T, ApiError>>, ApiError>,
 ) -> impl Iterator<Item = (K, Result<T, ApiError>)> {
     let results = reply.unwrap_or_else(|refusal| vec![Err(refusal); keys.len()]);
+    debug_assert_eq!(results.len(), keys.len(), "the controller answers each item");
     let mut answered = BTreeSet::new();
     keys.into_iter().zip(results).filter(move |(key, _)| answered.insert(key.clone()))
 }

@@ -5,7 +5,7 @@ use crate::controller::ApiError;
 use crate::shard::{ChangeVoters, FIRST_CORE, Stopped};
 use crate::wire::{ErrorCode, Str, Uuid};
 
-/// The response's error code and message.
+/// Validates the change and has the quorum make it. Returns the response's error code and message.
 pub async fn change(
     context: &RequestContext,
     cluster_id: Option<Str>,

@@ -1,4 +1,4 @@
-//! AlterClientQuotas: sets and removes the quotas of users, client ids and addresses.
+//! AlterClientQuotas (KIP-546): sets and removes the quotas of users, client ids and addresses.
 
 use crate::api::RequestContext;
 use crate::api::common::forwarding::Forwardable;
@@ -36,6 +36,6 @@ impl Forwardable for AlterClientQuotasRequest {
     }
 
     fn is_not_controller(response: &AlterClientQuotasResponse) -> bool {
-        response.entries.iter().any(|it| it.error_code == ErrorCode::NotController)
+        response.entries.iter().any(|entry| entry.error_code == ErrorCode::NotController)
     }
 }

@@ -1,4 +1,4 @@
-//! AlterConfigs: replaces all the settings of topics, brokers and groups.
+//! AlterConfigs (KIP-133): replaces all the settings of topics, brokers and groups.
 
 use crate::api::RequestContext;
 use crate::api::common::configs;

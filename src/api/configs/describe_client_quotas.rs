@@ -1,4 +1,4 @@
-//! DescribeClientQuotas: the quotas of the entities that match a filter.
+//! DescribeClientQuotas (KIP-546): the quotas of the entities that match a filter.
 
 use crate::api::RequestContext;
 use crate::controller::ApiError;
@@ -26,8 +26,8 @@ fn describe(
     context: &RequestContext,
     request: &DescribeClientQuotasRequest,
 ) -> Result<Vec<EntryData>, ApiError> {
-    let (filter, image) =
-        (ClientQuotaFilter::new(&request.components, request.strict)?, context.shard.image());
+    let filter = ClientQuotaFilter::new(&request.components, request.strict)?;
+    let image = context.shard.image();
     let found = image.client_quotas().iter().filter(|(entity, _)| filter.matches(entity));
     Ok(found
         .map(|(entity, values)| EntryData { entity: entities::parts(entity), values: values.into() })

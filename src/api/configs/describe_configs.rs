@@ -1,4 +1,4 @@
-//! DescribeConfigs: the settings of topics, brokers and groups, and where each value comes from.
+//! DescribeConfigs (KIP-133): the settings of topics, brokers and groups, and where each value comes from.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +13,7 @@ use crate::wire::messages::describe_configs::{
 };
 use crate::wire::{ErrorCode, Str};
 
-/// Any name is a group with settings, so nothing else bounds the answer.
+/// Every group name has configs, whether or not the group exists, so only this bounds the response.
 const MAX_GROUPS: usize = 1000;
 
 pub async fn handle(
@@ -21,11 +21,13 @@ pub async fn handle(
     request: DescribeConfigsRequest,
 ) -> Result<DescribeConfigsResponse, Stopped> {
     let mut described = BTreeSet::new();
-    let (mut results, mut groups) = (Vec::new(), 0);
+    let mut results = Vec::new();
+    let mut groups = 0;
     for asked in &request.resources {
         let outcome =
             configs::resource(context, asked.resource_type, &asked.resource_name).and_then(|resource| {
-                // An answer is a thousand times the size of its question, so repeats could exhaust memory.
+                // A resource's description is a thousand times the size of its name, so repeats could exhaust
+                // memory.
                 if described.contains(&resource) {
                     return Err(ApiError::duplicate());
                 }
@@ -60,7 +62,8 @@ fn describe(
     asked: &DescribeConfigsResource,
     resource: &ConfigResource,
 ) -> Result<Vec<DescribeConfigsResourceResult>, ApiError> {
-    let (config, image) = (&context.shard.config, context.shard.image());
+    let config = &context.shard.config;
+    let image = context.shard.image();
     let layers = config.layers(image.broker_configs(Some(config.node_id)), image.broker_configs(None));
     let settings: Vec<_> = match resource {
         ConfigResource::Topic(name) => {

@@ -1,4 +1,4 @@
-//! IncrementalAlterConfigs: changes some of the settings of topics, brokers and groups.
+//! IncrementalAlterConfigs (KIP-339): changes some of the settings of topics, brokers and groups.
 
 use crate::api::RequestContext;
 use crate::api::common::configs;

@@ -1,4 +1,4 @@
-//! ListConfigResources: every topic and broker, and the groups that have settings of their own.
+//! ListConfigResources (KIP-1142): every topic and broker, and the groups that have settings of their own.
 
 use smol_str::ToSmolStr;
 
@@ -21,7 +21,8 @@ pub async fn handle(
             ..Default::default()
         });
     }
-    let (image, mut config_resources) = (context.shard.image(), Vec::new());
+    let image = context.shard.image();
+    let mut config_resources = Vec::new();
     let mut list = |resource_type, names: &mut dyn Iterator<Item = Str>| {
         if asked.is_empty() || asked.contains(&resource_type) {
             config_resources

@@ -1,4 +1,4 @@
-//! ConsumerGroupDescribe: each group's epochs, and what its members have and are meant to have.
+//! ConsumerGroupDescribe (KIP-848): each group's epochs, and its members' current and target assignments.
 
 use std::collections::BTreeSet;
 
@@ -51,7 +51,7 @@ async fn describe(context: &RequestContext, group_id: &Str) -> Result<DescribedG
                     refuse(error_code, Some("The group has topics that the ACLs hide.".into()))
                 }
             },
-            // This is also what makes a tool ask again with DescribeGroups.
+            // On this error an admin client falls back to DescribeGroups.
             Ok(None) => refuse(
                 ErrorCode::GroupIdNotFound,
                 Some(format_smolstr!("Consumer group {group_id} not found.")),

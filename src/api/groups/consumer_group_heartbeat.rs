@@ -1,4 +1,5 @@
-//! ConsumerGroupHeartbeat: answered when what it tells the member is in the log.
+//! ConsumerGroupHeartbeat (KIP-848): answered once the state that the response reports is in the
+//! coordinator's log.
 
 use crate::api::RequestContext;
 use crate::api::common::authorization::{Describe, Resource};

@@ -1,4 +1,4 @@
-//! DeleteGroups: answered when the deletions are in the log.
+//! DeleteGroups (KIP-229): answered when the deletions are in the log.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,4 @@
-//! DescribeGroups: each group's state and members.
+//! DescribeGroups (KIP-40): each group's state and members.
 
 use std::collections::BTreeSet;
 

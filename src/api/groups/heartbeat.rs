@@ -14,7 +14,7 @@ pub async fn handle(
         return Ok(HeartbeatResponse { error_code: ErrorCode::InvalidGroupId, ..Default::default() });
     }
     let error_code = match context.shard.ask_group(&group_id, request).await? {
-        // Sessions start afresh once the group is loaded, so the member need not be troubled.
+        // Session timeouts restart once the group is loaded, so the member need not see an error.
         Err(ErrorCode::CoordinatorLoadInProgress | ErrorCode::CoordinatorNotAvailable) => ErrorCode::None,
         Ok(code) | Err(code) => code,
     };

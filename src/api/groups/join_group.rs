@@ -10,7 +10,8 @@ pub async fn handle(
     context: &RequestContext,
     request: JoinGroupRequest,
 ) -> Result<JoinGroupResponse, Stopped> {
-    let (group_id, member_id) = (request.group_id.clone(), request.member_id.clone());
+    let group_id = request.group_id.clone();
+    let member_id = request.member_id.clone();
     let refuse =
         |error_code| JoinGroupResponse { error_code, member_id, protocol_name: None, ..Default::default() };
     if group_id.is_empty() {

@@ -1,4 +1,4 @@
-//! ListGroups: the groups that this broker coordinates.
+//! ListGroups (KIP-40): the groups that this broker coordinates.
 
 use crate::api::RequestContext;
 use crate::api::common::authorization::{Describe, Resource};
@@ -16,7 +16,7 @@ pub async fn handle(
             let sees_all = context.may(Describe, Resource::Cluster);
             let groups = lists.into_iter().flatten();
             let visible =
-                groups.filter(|it| sees_all || context.may(Describe, Resource::Group(&it.group_id)));
+                groups.filter(|group| sees_all || context.may(Describe, Resource::Group(&group.group_id)));
             ListGroupsResponse { groups: visible.collect(), ..Default::default() }
         }
         Err(error_code) => ListGroupsResponse { error_code, ..Default::default() },

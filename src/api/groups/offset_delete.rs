@@ -1,4 +1,4 @@
-//! OffsetDelete: answered when the deletions are in the log.
+//! OffsetDelete (KIP-496): answered when the deletions are in the log.
 
 use crate::api::RequestContext;
 use crate::api::common::authorization::{Read, Resource, take_denied};

@@ -17,7 +17,8 @@ use crate::wire::messages::offset_fetch::{
 const FIRST_VERSION_WITH_GROUP_ERROR: i16 = 2;
 const FIRST_BATCHED_VERSION: i16 = 8;
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 10;
-/// How often one request may name a group. Each mention of a few bytes can ask for all its offsets.
+/// How often one request may name a group. Each mention takes a few bytes, and can ask for all of the group's
+/// offsets.
 const MAX_MENTIONS: usize = 4;
 
 pub async fn handle(

@@ -17,7 +17,7 @@ pub async fn handle(
 }
 
 fn refuse(error: ErrorCode) -> SyncGroupResponse {
-    // Clients take "loading" for a fatal answer to a sync, and this one for a cue to rejoin.
+    // Clients treat `COORDINATOR_LOAD_IN_PROGRESS` as fatal here, but rejoin on `REBALANCE_IN_PROGRESS`.
     let error_code = match error {
         ErrorCode::CoordinatorLoadInProgress => ErrorCode::RebalanceInProgress,
         error => error,

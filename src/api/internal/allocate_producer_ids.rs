@@ -1,4 +1,4 @@
-//! AllocateProducerIds: a broker takes a block of ids for its producers.
+//! AllocateProducerIds (KIP-730): a broker takes a block of ids for its producers.
 
 use crate::api::RequestContext;
 use crate::shard::Stopped;

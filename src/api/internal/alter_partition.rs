@@ -1,4 +1,4 @@
-//! AlterPartition: a leader changes which replicas are in sync.
+//! AlterPartition (KIP-497): a leader shrinks or expands a partition's ISR.
 
 use crate::api::RequestContext;
 use crate::shard::Stopped;

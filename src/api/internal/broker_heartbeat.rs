@@ -1,4 +1,4 @@
-//! BrokerHeartbeat: prolongs a broker's session, and ties it to this connection.
+//! BrokerHeartbeat (KIP-631): prolongs a broker's session, and ties it to this connection.
 
 use crate::api::RequestContext;
 use crate::controller::HeartbeatSource;

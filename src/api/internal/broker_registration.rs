@@ -1,4 +1,5 @@
-//! BrokerRegistration: starts a broker's next life, unless its last is still running.
+//! BrokerRegistration (KIP-631): gives a broker a new broker epoch, unless its previous incarnation is still
+//! running.
 
 use crate::api::RequestContext;
 use crate::controller::HeartbeatSource;

@@ -1,4 +1,5 @@
-//! Envelope: the active controller runs an admin's request that a broker has passed on, as that admin.
+//! Envelope (KIP-590): the active controller runs an admin request that a broker has forwarded, as the
+//! original client.
 
 use std::rc::Rc;
 

@@ -1,4 +1,5 @@
-//! FetchMetadata: what has been committed since an observer's image.
+//! FetchMetadata, which is Millrace's own: the long poll by which an observer follows the metadata log. In
+//! Kafka an observer uses Fetch (KIP-595).
 
 use crate::api::RequestContext;
 use crate::shard::Stopped;

@@ -1,4 +1,5 @@
-//! Hello: tells another node whom it has reached. It is for the caller to object.
+//! Hello, which is Millrace's own: tells a connecting node which cluster and node it has reached. The caller
+//! checks that they are the ones it expects.
 
 use smol_str::format_smolstr;
 
@@ -33,9 +34,11 @@ pub async fn handle(context: &RequestContext, request: HelloRequest) -> Result<H
     })
 }
 
-/// Only this end knows under which name and address the other has arrived.
+/// How to fix a denial. Only this end knows the principal and the address that the other node has arrived
+/// with.
 fn advice(context: &RequestContext) -> Str {
-    let (principal, host) = (context.principal.borrow(), context.peer.ip().to_canonical());
+    let principal = context.principal.borrow();
+    let host = context.peer.ip().to_canonical();
     let otherwise = match context.shard.has_current_acls() {
         true => format!(", or allow it ClusterAction on the cluster from {host}"),
         false => ", as no ACL counts until there is an active controller".into(),

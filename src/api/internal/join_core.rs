@@ -1,4 +1,5 @@
-//! JoinCore. The connection moves once the reply has been written, and only the first time.
+//! JoinCore, which is Millrace's own: a follower asks for its connection to be served by one core of the
+//! leader. The connection moves once the response has been written, and only on the first such request.
 
 use crate::api::{RequestContext, TargetCore};
 use crate::runtime::CoreId;

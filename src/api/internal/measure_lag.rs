@@ -1,4 +1,5 @@
-//! MeasureLag.
+//! MeasureLag, which is Millrace's own: a group coordinator asks a leader how much lies beyond its groups'
+//! committed offsets.
 
 use crate::api::RequestContext;
 use crate::shard::Stopped;

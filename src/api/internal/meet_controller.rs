@@ -1,4 +1,5 @@
-//! MeetController: tells a controller with an empty log whether this one has a log.
+//! MeetController, which is Millrace's own: tells a controller with an empty metadata log whether this one
+//! has a log, and so whether a quorum already exists.
 
 use crate::api::RequestContext;
 use crate::shard::Stopped;

@@ -1,4 +1,5 @@
-//! OfflineReplicas: a broker gives up the replicas that it cannot serve.
+//! OfflineReplicas, which is Millrace's own: a broker tells the controller which replicas it cannot serve, or
+//! can again.
 
 use crate::api::RequestContext;
 use crate::shard::Stopped;

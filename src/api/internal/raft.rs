@@ -1,4 +1,5 @@
-//! Raft: messages from another member of the metadata quorum.
+//! Raft, which is Millrace's own: messages from another member of the metadata quorum. It takes the place of
+//! Kafka's Vote, BeginQuorumEpoch and EndQuorumEpoch (KIP-595).
 
 use crate::api::RequestContext;
 use crate::shard::Stopped;

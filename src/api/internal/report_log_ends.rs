@@ -1,4 +1,5 @@
-//! ReportLogEnds: a broker says where its logs end, for elections that have no replica in sync to go by.
+//! ReportLogEnds, which is Millrace's own: a broker reports its log end offsets, for an election in which no
+//! replica is in the ISR (KIP-966's unclean recovery).
 
 use crate::api::RequestContext;
 use crate::shard::Stopped;

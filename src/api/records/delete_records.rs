@@ -1,4 +1,5 @@
-//! DeleteRecords. It is answered once the live replicas have all deleted the records too.
+//! DeleteRecords (KIP-107): advances the log start offset. It is answered once every live replica has done
+//! so.
 
 use std::time::{Duration, Instant};
 
@@ -11,7 +12,7 @@ use crate::wire::messages::delete_records::{
     DeleteRecordsPartitionResult, DeleteRecordsRequest, DeleteRecordsResponse, DeleteRecordsTopicResult,
 };
 
-/// The followers are looked at after this pause, and then ever less often.
+/// The low watermark is polled after this pause, which then doubles up to `LAST_PAUSE`.
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LAST_PAUSE: Duration = Duration::from_millis(200);
 
@@ -65,7 +66,8 @@ async fn delete(
     let deletions: Vec<_> = deletions.collect();
     let starts = context.shard.delete_records(deletions.iter().copied()).await?;
     let deleted = deletions.into_iter().zip(starts).map(|(deletion, start)| {
-        let ((partition, offset), start) = (deletion?, start?);
+        let (partition, offset) = deletion?;
+        let start = start?;
         Ok(LeaderDeletion { partition, before: if offset < 0 { start } else { offset }, low_watermark: -1 })
     });
     Ok(deleted.collect())
@@ -76,13 +78,17 @@ async fn await_followers(
     outcomes: &mut [Result<LeaderDeletion, ErrorCode>],
     deadline: Instant,
 ) -> Result<(), Stopped> {
-    let (runtime, mut pause) = (&context.shard.runtime, FIRST_PAUSE);
+    let runtime = &context.shard.runtime;
+    let mut pause = FIRST_PAUSE;
     let is_pending =
         |outcome: &Result<LeaderDeletion, _>| outcome.is_ok_and(|deleted| !deleted.is_everywhere());
     loop {
-        let queries = outcomes.iter().filter(|it| is_pending(it)).map(|it| it.map(LeaderDeletion::query));
+        let queries = outcomes
+            .iter()
+            .filter(|outcome| is_pending(outcome))
+            .map(|outcome| outcome.map(LeaderDeletion::query));
         let answers = context.shard.find_offsets(queries).await?;
-        for (outcome, answer) in outcomes.iter_mut().filter(|it| is_pending(it)).zip(answers) {
+        for (outcome, answer) in outcomes.iter_mut().filter(|outcome| is_pending(outcome)).zip(answers) {
             *outcome =
                 outcome.and_then(|deleted| Ok(LeaderDeletion { low_watermark: answer?.offset, ..deleted }));
         }

@@ -1,4 +1,5 @@
-//! Fetch. The work is its session's; see `shard::fetches`.
+//! Fetch, from consumers and from followers. The fetch session (KIP-227) does the reading and the waiting.
+//! This handler checks the request, and adds hints to the response.
 
 use crate::api::common::leader_hints::LeaderHints;
 use crate::api::{CloseReason, RequestContext};
@@ -23,18 +24,19 @@ pub async fn handle(
     if named > context.shard.partition_count() + SURPLUS_PARTITIONS {
         return Err(CloseReason::TooManyPartitions(named));
     }
-    let forgotten = request.forgotten_topics_data.iter().map(|it| (&it.topic, it.partitions.len()));
+    let forgotten = request.forgotten_topics_data.iter().map(|topic| (&topic.topic, topic.partitions.len()));
     CloseReason::check_names(
-        request.topics.iter().map(|it| (&it.topic, it.partitions.len())).chain(forgotten),
+        request.topics.iter().map(|topic| (&topic.topic, topic.partitions.len())).chain(forgotten),
     )?;
     let is_follower = request.follower().is_some();
-    // Before there is a session, since followers' displace those of others.
+    // Checked before a session is created, because a follower's session can evict a consumer's.
     if is_follower && let Err(error_code) = context.authorize_replica() {
         return Ok(deny(request, error_code));
     }
     let clock_sender = request.follower().filter(|_| request.unix_ms >= 0);
     clock_sender.into_iter().for_each(|follower| context.shard.hear_time(follower, request.unix_ms));
-    let (requester, entitlement) = (context.requester(), context.entitlement(&mut request));
+    let requester = context.requester();
+    let entitlement = context.entitlement(&mut request);
     let mut response = context
         .shard
         .fetch(
@@ -60,7 +62,8 @@ pub async fn handle(
 }
 
 fn deny(request: FetchRequest, error_code: ErrorCode) -> FetchResponse {
-    // The full fetch that follows has a place for the error.
+    // An incremental response need not list every partition. This error makes the client send a full fetch,
+    // whose response does.
     if !FetchSessionCache::is_full_fetch(&request) {
         return FetchResponse { error_code: ErrorCode::FetchSessionIdNotFound, ..FetchResponse::default() };
     }
@@ -79,7 +82,8 @@ fn deny(request: FetchRequest, error_code: ErrorCode) -> FetchResponse {
 fn record_traffic(shard: &Shard, response: &FetchResponse, is_follower: bool) {
     for FetchableTopicResponse { topic, topic_id, partitions } in &response.responses {
         let id = shard.with_image(|image| {
-            if topic.is_empty() { image.topic_by_id(*topic_id) } else { image.topic(topic) }.map(|it| it.id)
+            if topic.is_empty() { image.topic_by_id(*topic_id) } else { image.topic(topic) }
+                .map(|found| found.id)
         });
         let Some(id) = id else { continue };
         shard.count_traffic(id, |traffic| {

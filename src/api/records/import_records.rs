@@ -1,4 +1,5 @@
-//! ImportRecords: answered when the batches have committed.
+//! ImportRecords, which is Millrace's own: appends batches at the offsets that they already have, and answers
+//! when they have committed.
 
 use crate::api::RequestContext;
 use crate::metadata::{PartitionId, is_internal};
@@ -10,7 +11,7 @@ use crate::wire::messages::import_records::{
     ImportOutcome, ImportRecordsRequest, ImportRecordsResponse, ImportedPartition,
 };
 
-/// What one message brings its owner, which takes it all in one turn.
+/// The limits on one message to a partition's core, which handles the whole message without yielding.
 const BATCHES_PER_MESSAGE: usize = 32;
 const BYTES_PER_MESSAGE: usize = 256 << 10;
 
@@ -20,7 +21,8 @@ pub async fn handle(
 ) -> Result<ImportRecordsResponse, Stopped> {
     let terms = Terms { acks: Acks::All, timeout_ms: request.timeout_ms.try_into().unwrap_or(0) };
     let mut outcomes = vec![ImportOutcome::default(); request.partitions.len()];
-    let (mut asked, mut failures) = (Vec::new(), Vec::new());
+    let mut asked = Vec::new();
+    let mut failures = Vec::new();
     for (place, imported) in request.partitions.iter().enumerate() {
         let partition = PartitionId { topic: imported.topic_id, index: imported.index };
         let routed = check(&context.shard, partition).and_then(|()| {
@@ -43,7 +45,7 @@ pub async fn handle(
         failures
             .extend(answers.await?.into_iter().filter_map(|(place, outcome)| Some((place, outcome.err()?))));
     }
-    // A partition's first failure is the cause of its others.
+    // A partition's first failure causes its later ones, so it is written last and is the one reported.
     failures.sort_by_key(|&(place, _)| std::cmp::Reverse(place));
     for ((place, _), Rejection { code, message, .. }) in failures {
         outcomes[place] =
@@ -65,7 +67,9 @@ fn split(
     partition: PartitionId,
     imported: &ImportedPartition,
 ) -> Result<Vec<Vec<Produced>>, Rejection> {
-    let (mut messages, mut rest, mut bytes) = (Vec::<Vec<_>>::new(), imported.records.clone(), 0);
+    let mut messages = Vec::<Vec<_>>::new();
+    let mut rest = imported.records.clone();
+    let mut bytes = 0;
     for (number, batch) in batches(&imported.records).enumerate() {
         let records = rest.split_to(batch?.header.size());
         bytes += records.len();

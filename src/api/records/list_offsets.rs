@@ -1,4 +1,4 @@
-//! ListOffsets.
+//! ListOffsets: finds a partition's offset by timestamp, or by position, such as the earliest or the latest.
 
 use std::collections::HashMap;
 
@@ -20,7 +20,7 @@ pub async fn handle(
     context: &RequestContext,
     request: ListOffsetsRequest,
 ) -> Result<ListOffsetsResponse, CloseReason> {
-    CloseReason::check_names(request.topics.iter().map(|it| (&it.name, it.partitions.len())))?;
+    CloseReason::check_names(request.topics.iter().map(|topic| (&topic.name, topic.partitions.len())))?;
     let asked =
         || request.topics.iter().flat_map(|topic| topic.partitions.iter().map(|asked| (&topic.name, asked)));
     let mut mentions = HashMap::<_, usize>::new();
@@ -64,7 +64,7 @@ pub async fn handle(
     Ok(ListOffsetsResponse { topics: topics.collect(), ..ListOffsetsResponse::default() })
 }
 
-/// Negative timestamps name positions, each from the version that brought it.
+/// Negative timestamps name positions. Each is valid from the version that introduced it.
 fn target(timestamp: i64, version: i16) -> Option<Target> {
     match (timestamp, version) {
         (0.., _) => Some(Target::Time(timestamp)),

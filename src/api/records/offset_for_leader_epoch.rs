@@ -1,4 +1,5 @@
-//! OffsetForLeaderEpoch.
+//! OffsetForLeaderEpoch (KIP-101, KIP-320): where a leader epoch ends, so that a reader can detect
+//! truncation.
 
 use crate::api::RequestContext;
 use crate::api::common::authorization::{ClusterAction, Describe, Resource};

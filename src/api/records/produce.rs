@@ -1,4 +1,7 @@
-//! Produce. Everything up to the first await runs in the order that requests arrive.
+//! Produce: sends each batch to the core that owns its partition, and gathers the results.
+//!
+//! Everything up to the first await runs in the order that requests arrive, which keeps a producer's batches
+//! in order.
 
 use rustc_hash::FxHashSet;
 
@@ -28,7 +31,8 @@ pub async fn handle(
     context: &RequestContext,
     mut request: ProduceRequest,
 ) -> Result<Option<ProduceResponse>, CloseReason> {
-    let (shard, acks) = (&context.shard, request.acks);
+    let shard = &context.shard;
+    let acks = request.acks;
     let terms = Terms {
         acks: if acks == ALL_ACKS { Acks::All } else { Acks::Leader },
         timeout_ms: request.timeout_ms.try_into().unwrap_or(0),
@@ -37,7 +41,8 @@ pub async fn handle(
     let admitted = authorize_transaction(context, &request);
     let enrolment =
         request.transactional_id.take().map(|transactional_id| Enrolment { transactional_id, protocol });
-    let (version, unrouted) = (context.version, context.unrouted_producer.get());
+    let version = context.version;
+    let unrouted = context.unrouted_producer.get();
     let (mut responses, by_owner) = route(context, request, admitted);
     if let Some(owner) = context.affinity.record(by_owner.only()).filter(|&owner| owner != shard.core()) {
         context.target_core.set(Some(TargetCore::Owner(owner)));
@@ -64,7 +69,8 @@ pub async fn handle(
     }
 }
 
-/// What counts is whether a batch is part of a transaction, whatever the request says.
+/// The transactional id is checked only if a batch is flagged as transactional, whatever the request's own
+/// field says.
 fn authorize_transaction(context: &RequestContext, request: &ProduceRequest) -> Result<(), ErrorCode> {
     let partitions = request.topic_data.iter().flat_map(|topic| &topic.partition_data);
     let mut batches = partitions.filter_map(|sent| sent.records.as_deref());
@@ -75,16 +81,20 @@ fn authorize_transaction(context: &RequestContext, request: &ProduceRequest) -> 
     context.authorize_write(Resource::TransactionalId(id))
 }
 
-/// The response's outline, with the refusals that need no owner, and the batches for each owner.
+/// Returns the response's skeleton, with the errors that this core can decide by itself, and the batches for
+/// each owning core.
 fn route(
     context: &RequestContext,
     request: ProduceRequest,
     admitted: Result<(), ErrorCode>,
 ) -> (Vec<TopicProduceResponse>, ByCore<Produced>) {
-    let (image, mut by_owner) = (context.shard.image(), ByCore::default());
+    let image = context.shard.image();
+    let mut by_owner = ByCore::default();
     let mut responses = Vec::with_capacity(request.topic_data.len());
-    let (mut last, mut others) = (None, FxHashSet::default());
-    // A repeat would multiply what one request can cost. Most name one partition, and allocate nothing here.
+    let mut last = None;
+    let mut others = FxHashSet::default();
+    // Repeating a partition would multiply what one request can cost. Most requests name one partition, and
+    // allocate nothing here.
     let mut is_repeat = |partition| {
         last.replace(partition).is_some_and(|before| {
             others.insert(before);
@@ -105,7 +115,7 @@ fn route(
                         context.shard.is_stuck(owner)
                             && image
                                 .partition(partition)
-                                .is_some_and(|it| it.leader != context.shard.config.node_id)
+                                .is_some_and(|state| state.leader != context.shard.config.node_id)
                     };
                     let owner = context.shard.owner(partition).filter(|owner| !is_deposed(owner));
                     Ok((partition, owner.ok_or(ErrorCode::NotLeaderOrFollower)?))
@@ -113,13 +123,13 @@ fn route(
             let records = sent.records.unwrap_or_default();
             match routed {
                 Ok((partition, owner)) => by_owner.push(owner, Produced { place, partition, records }),
-                Err(_) => {
-                    context.unrouted_producer.set(BatchHeader::parse(&records).ok().map(|it| it.producer_id))
-                }
+                Err(_) => context
+                    .unrouted_producer
+                    .set(BatchHeader::parse(&records).ok().map(|header| header.producer_id)),
             }
             partition_responses.push(PartitionProduceResponse {
                 index: sent.index,
-                // An owner's outcome replaces this. Should none come, the client must not assume success.
+                // The owning core's result replaces this. If none comes, the client must not assume success.
                 error_code: routed.err().unwrap_or(ErrorCode::RequestTimedOut),
                 base_offset: -1,
                 ..PartitionProduceResponse::default()
@@ -136,8 +146,9 @@ fn route(
 
 fn record_traffic(context: &RequestContext, responses: &[TopicProduceResponse]) {
     for TopicProduceResponse { topic_id, partition_responses, .. } in responses {
-        let failed = partition_responses.iter().filter(|it| it.error_code != ErrorCode::None).count();
-        // A success shows that the topic exists, and spares the look.
+        let failed =
+            partition_responses.iter().filter(|response| response.error_code != ErrorCode::None).count();
+        // A success shows that the topic exists, and spares the look-up.
         if failed < partition_responses.len() || context.shard.image().topic_by_id(*topic_id).is_some() {
             context.shard.count_traffic(*topic_id, |traffic| {
                 traffic.produces += partition_responses.len() as u64;
@@ -150,8 +161,9 @@ fn record_traffic(context: &RequestContext, responses: &[TopicProduceResponse]) 
 fn add_leader_hints(context: &RequestContext, responses: &mut [TopicProduceResponse]) -> Vec<NodeEndpoint> {
     let mut leaders = LeaderHints::new(context);
     for TopicProduceResponse { name, topic_id, partition_responses } in responses {
-        for response in
-            partition_responses.iter_mut().filter(|it| it.error_code == ErrorCode::NotLeaderOrFollower)
+        for response in partition_responses
+            .iter_mut()
+            .filter(|response| response.error_code == ErrorCode::NotLeaderOrFollower)
         {
             let (leader_id, leader_epoch) = leaders.of(name, *topic_id, response.index);
             response.current_leader = LeaderIdAndEpoch { leader_id, leader_epoch };
@@ -160,7 +172,7 @@ fn add_leader_hints(context: &RequestContext, responses: &mut [TopicProduceRespo
     leaders.endpoints(|node_id, host, port, rack| NodeEndpoint { node_id, host, port, rack })
 }
 
-/// A name is judged whether or not a topic has it, so that a denial tells nothing.
+/// A name is authorized before it is looked up, so that a denial does not reveal whether the topic exists.
 fn find_topic<'a>(
     context: &RequestContext,
     image: &'a Image,

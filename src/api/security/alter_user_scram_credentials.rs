@@ -1,4 +1,5 @@
-//! AlterUserScramCredentials. Connections that are logged in stay so until they have to log in again.
+//! AlterUserScramCredentials (KIP-554): sets and deletes credentials. Authenticated connections are
+//! unaffected until they have to re-authenticate.
 
 use std::collections::BTreeSet;
 
@@ -23,8 +24,9 @@ pub async fn handle(
 
 impl Forwardable for AlterUserScramCredentialsRequest {
     fn error_response(self, refusal: ApiError) -> AlterUserScramCredentialsResponse {
-        let deleted = self.deletions.into_iter().map(|it| it.name);
-        let users: BTreeSet<_> = deleted.chain(self.upsertions.into_iter().map(|it| it.name)).collect();
+        let deleted = self.deletions.into_iter().map(|deletion| deletion.name);
+        let users: BTreeSet<_> =
+            deleted.chain(self.upsertions.into_iter().map(|upsertion| upsertion.name)).collect();
         response(users.into_iter().map(|user| (user, Err(refusal.clone()))).collect())
     }
 

@@ -1,4 +1,4 @@
-//! CreateAcls: answered when every core of this node goes by the new rules.
+//! CreateAcls (KIP-140): answered when every core of this node enforces the new ACLs.
 
 use crate::api::RequestContext;
 use crate::api::common::forwarding::Forwardable;
@@ -29,6 +29,6 @@ impl Forwardable for CreateAclsRequest {
     }
 
     fn is_not_controller(response: &CreateAclsResponse) -> bool {
-        response.results.iter().any(|it| it.error_code == ErrorCode::NotController)
+        response.results.iter().any(|result| result.error_code == ErrorCode::NotController)
     }
 }

@@ -1,4 +1,4 @@
-//! DeleteAcls: says which rules each filter has removed.
+//! DeleteAcls (KIP-140): removes the ACLs that match each filter, and lists them.
 
 use crate::api::RequestContext;
 use crate::api::common::forwarding::Forwardable;
@@ -47,6 +47,6 @@ impl Forwardable for DeleteAclsRequest {
     }
 
     fn is_not_controller(response: &DeleteAclsResponse) -> bool {
-        response.filter_results.iter().any(|it| it.error_code == ErrorCode::NotController)
+        response.filter_results.iter().any(|result| result.error_code == ErrorCode::NotController)
     }
 }

@@ -1,4 +1,5 @@
-//! DescribeAcls: from this node's own image, so it shows the rules that this node goes by.
+//! DescribeAcls (KIP-140): answered from this node's own metadata, so it shows the ACLs that this node
+//! enforces.
 
 use crate::acl::AclFilter;
 use crate::api::RequestContext;

@@ -1,4 +1,4 @@
-//! DescribeUserScramCredentials: mechanisms and iterations, never a salt or a key.
+//! DescribeUserScramCredentials (KIP-554): mechanisms and iterations, never a salt or a key.
 
 use std::collections::BTreeMap;
 
@@ -23,7 +23,7 @@ pub async fn handle(
         users.entry(user.name).and_modify(|is_repeated| *is_repeated = true).or_default();
     }
     if users.is_empty() {
-        users.extend(image.scram_credentials().map(|it| (it.user.clone(), false)));
+        users.extend(image.scram_credentials().map(|credential| (credential.user.clone(), false)));
     }
     let results = users.into_iter().map(|(user, is_repeated)| {
         let outcome = describe(&image, &user, is_repeated);
@@ -46,8 +46,12 @@ fn describe(image: &Image, user: &str, is_repeated: bool) -> Result<Vec<Credenti
         ));
     }
     let credentials = ScramHash::ALL.into_iter().filter_map(|hash| image.scram_credential(hash, user));
-    let infos: Vec<_> =
-        credentials.map(|it| CredentialInfo { mechanism: it.mechanism, iterations: it.iterations }).collect();
+    let infos: Vec<_> = credentials
+        .map(|credential| CredentialInfo {
+            mechanism: credential.mechanism,
+            iterations: credential.iterations,
+        })
+        .collect();
     if infos.is_empty() {
         return Err(ApiError::constant(ErrorCode::ResourceNotFound, "The user has no credentials."));
     }

@@ -1,4 +1,5 @@
-//! SaslAuthenticate: takes one token of a login.
+//! SaslAuthenticate (KIP-152): evaluates one SASL token. The counterpart of Kafka's
+//! `SaslServerAuthenticator`.
 
 use std::fmt::Display;
 use std::time::Duration;
@@ -15,6 +16,7 @@ use crate::shard::Stopped;
 use crate::wire::ErrorCode;
 use crate::wire::messages::sasl_authenticate::{SaslAuthenticateRequest, SaslAuthenticateResponse};
 
+/// Where a valid token leaves the exchange.
 enum SaslStep {
     Challenged(Challenge),
     /// With the time until the credential expires, if it does.
@@ -34,17 +36,19 @@ impl ClientContext {
         self.shard.config.security.listeners[self.authenticator.borrow().listener].sasl.as_ref()
     }
 
-    /// A failure is answered a fixed time after the token came, whatever it took to find.
+    /// A failure is answered a fixed time after the token arrived, so that the delay does not reveal its
+    /// cause.
     pub async fn evaluate_token(&self, token: Bytes) -> SaslAuthenticateResponse {
         let exchange = self.authenticator.borrow_mut().take_exchange();
         let (Some(exchange), Some(sasl)) = (exchange, self.sasl()) else {
             return refusal(ErrorCode::IllegalSaslState, "No login is under way.".into());
         };
-        let (runtime, mechanism) = (&self.shard.runtime, exchange.mechanism);
+        let runtime = &self.shard.runtime;
+        let mechanism = exchange.mechanism;
         let answer_failure_at = runtime.now() + sasl.failure_delay;
         let outcome = self.verify_token(sasl, exchange, token).await.and_then(|(step, answer)| {
             let lifetime = self.advance(sasl, mechanism, step)?;
-            Ok((answer, lifetime.map_or(0, |it| it.as_millis().max(1) as i64)))
+            Ok((answer, lifetime.map_or(0, |lifetime| lifetime.as_millis().max(1) as i64)))
         });
         match outcome {
             Ok((answer, session_lifetime_ms)) => SaslAuthenticateResponse {
@@ -97,7 +101,8 @@ impl ClientContext {
     }
 
     async fn verify_bearer_token(&self, message: Bytes) -> Result<SaslStep, AuthenticationError> {
-        let (shard, listener) = (&self.shard, self.authenticator.borrow().listener);
+        let shard = &self.shard;
+        let listener = self.authenticator.borrow().listener;
         let issuer = shard.keyring.listeners[listener]
             .issuer
             .clone()
@@ -109,7 +114,8 @@ impl ClientContext {
         Ok(SaslStep::Authenticated(Principal::user(&bearer.user), Some(bearer.time_left)))
     }
 
-    /// Returns how long the login lasts, once it is complete and if it has an end.
+    /// Applies `step` to the connection. Returns the session's lifetime, if authentication is complete and
+    /// the session expires.
     fn advance(
         &self,
         sasl: &SaslConfig,
@@ -130,7 +136,8 @@ impl ClientContext {
             }
             self.shard.metrics.counts.reauthentications.increment();
         }
-        let limit = sasl.mechanisms.iter().find(|(it, _)| *it == mechanism).and_then(|&(_, limit)| limit);
+        let limit =
+            sasl.mechanisms.iter().find(|(offered, _)| *offered == mechanism).and_then(|&(_, limit)| limit);
         let lifetime = limit.into_iter().chain(time_left).min();
         authenticator
             .succeed(mechanism, lifetime.and_then(|lifetime| self.shard.runtime.now().checked_add(lifetime)));

@@ -1,4 +1,4 @@
-//! SaslHandshake: begins a connection's login, or its repeat.
+//! SaslHandshake (KIP-43): chooses the mechanism, and begins authentication or re-authentication (KIP-368).
 
 use crate::api::RequestContext;
 use crate::shard::Stopped;

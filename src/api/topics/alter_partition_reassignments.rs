@@ -1,4 +1,4 @@
-//! AlterPartitionReassignments: starts and cancels moves of partitions between brokers.
+//! AlterPartitionReassignments (KIP-455): starts and cancels moves of partitions between brokers.
 
 use crate::api::RequestContext;
 use crate::controller::ApiError;

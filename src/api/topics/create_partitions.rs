@@ -1,4 +1,4 @@
-//! CreatePartitions: adds partitions to topics.
+//! CreatePartitions (KIP-195): adds partitions to topics.
 
 use crate::api::RequestContext;
 use crate::api::common::authorization::{Alter, Resource, refusal, take_denied};
@@ -22,7 +22,7 @@ pub async fn handle(
         Some((topic.name.clone(), Err(refusal(code))))
     });
     let names = topics.iter().map(|topic| topic.name.clone()).collect();
-    let allowance = context.allowance(context.version >= FIRST_VERSION_WITH_QUOTA_ERROR);
+    let allowance = context.mutation_quota(context.version >= FIRST_VERSION_WITH_QUOTA_ERROR);
     let reply = context
         .shard
         .command(CreatePartitions { topics, validate_only, allowance: allowance.clone() }, timeout_ms)

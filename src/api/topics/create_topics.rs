@@ -1,4 +1,4 @@
-//! CreateTopics: makes topics, and says what they were made with.
+//! CreateTopics (KIP-4): creates topics, and returns their configs (KIP-525).
 
 use crate::api::RequestContext;
 use crate::api::common::authorization::{Create, DescribeConfigs, Resource, refusal, take_denied};
@@ -26,13 +26,14 @@ pub async fn handle(
         Some((topic.name.clone(), Err(refusal(code))))
     });
     let names = topics.iter().map(|topic| topic.name.clone()).collect();
-    let allowance = context.allowance(context.version >= FIRST_VERSION_WITH_QUOTA_ERROR);
+    let allowance = context.mutation_quota(context.version >= FIRST_VERSION_WITH_QUOTA_ERROR);
     let reply = context
         .shard
         .command(CreateTopics { topics, validate_only, allowance: allowance.clone() }, timeout_ms)
         .await?;
 
-    let (config, image) = (&context.shard.config, context.shard.image());
+    let config = &context.shard.config;
+    let image = context.shard.image();
     let layers = config.layers(image.broker_configs(Some(config.node_id)), image.broker_configs(None));
     let mut topics = Vec::new();
     for (name, outcome) in outcomes(names, reply).chain(denied) {

@@ -1,4 +1,4 @@
-//! DeleteTopics: removes topics, by name or by id.
+//! DeleteTopics (KIP-4): removes topics, by name or by id.
 
 use crate::api::RequestContext;
 use crate::api::common::authorization::{Delete, Describe, Resource, refusal, take_denied};
@@ -27,10 +27,10 @@ pub async fn handle(
     let denied = if context.may(Delete, Resource::Cluster) {
         Vec::new()
     } else {
-        take_denied(&mut topics, |it| deny(context, it))
+        take_denied(&mut topics, |topic| deny(context, topic))
     };
     let asked = topics.iter().map(|topic| (topic.name.clone(), topic.topic_id)).collect();
-    let allowance = context.allowance(context.version >= FIRST_VERSION_WITH_QUOTA_ERROR);
+    let allowance = context.mutation_quota(context.version >= FIRST_VERSION_WITH_QUOTA_ERROR);
     let reply =
         context.shard.command(DeleteTopics { topics, allowance: allowance.clone() }, timeout_ms).await?;
     let responses = outcomes(asked, reply).map(|(asked, outcome)| {
@@ -49,9 +49,10 @@ pub async fn handle(
     })
 }
 
-/// An id gives its topic's name away only to those who may describe that.
+/// A topic that is given by id has its name revealed only to a client that may describe it.
 fn deny(context: &RequestContext, wanted: &DeleteTopicState) -> Option<DeletableTopicResult> {
-    let (image, topic_id) = (context.shard.image(), wanted.topic_id);
+    let image = context.shard.image();
+    let topic_id = wanted.topic_id;
     let answer = |name, ApiError { code, message }| {
         Some(DeletableTopicResult { name, topic_id, error_code: code, error_message: Some(message) })
     };
@@ -59,7 +60,8 @@ fn deny(context: &RequestContext, wanted: &DeleteTopicState) -> Option<Deletable
         (Some(name), _) if topic_id == Uuid::ZERO => name,
         (None, Some(topic)) => &topic.name,
         (None, None) if topic_id != Uuid::ZERO => return answer(None, ApiError::unknown_topic_id()),
-        // The controller refuses both or neither, without a look at the topics.
+        // The controller rejects an entry with both a name and an id, or neither, without looking at the
+        // topics.
         _ => return None,
     };
     if let Err(code) = context.authorize(Describe, Resource::Topic(name)) {

@@ -1,4 +1,4 @@
-//! DescribeTopicPartitions: topics in order of name, a page of partitions at a time.
+//! DescribeTopicPartitions (KIP-966): topics in order of name, a page of partitions at a time.
 
 use std::collections::BTreeSet;
 

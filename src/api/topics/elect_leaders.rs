@@ -1,4 +1,4 @@
-//! ElectLeaders: holds preferred or unclean elections.
+//! ElectLeaders (KIP-460): holds preferred or unclean elections.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use crate::metadata::{Image, Partition};
 use crate::shard::Stopped;
 use crate::wire::messages::elect_leaders::{ElectLeadersRequest, ElectLeadersResponse, UNCLEAN};
 
-/// How long an unclean election waits for the running replicas to say what they hold.
+/// How long an unclean election waits for the running replicas to report their log ends.
 const MAX_WAIT_FOR_REPLICAS: Duration = Duration::from_secs(5);
 
 pub async fn handle(

@@ -1,4 +1,4 @@
-//! ListPartitionReassignments: the moves that are under way.
+//! ListPartitionReassignments (KIP-455): the moves that are under way.
 
 use crate::api::RequestContext;
 use crate::controller::ApiError;

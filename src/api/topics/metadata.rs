@@ -1,4 +1,4 @@
-//! Metadata: the brokers, and who leads each partition. It also makes topics on first use.
+//! Metadata: the brokers, and each partition's leader. It also auto-creates topics.
 
 use std::collections::BTreeSet;
 
@@ -70,7 +70,7 @@ fn authorize(context: &RequestContext, name: &str, creates: bool) -> Result<(), 
     Ok(())
 }
 
-/// Names have been admitted already.
+/// Topics that are requested by name have been authorized already.
 fn describe(
     context: &RequestContext,
     image: &Image,
@@ -122,8 +122,8 @@ fn distinct<T: Ord + Clone>(items: impl Iterator<Item = T>) -> Vec<T> {
 async fn create_missing(context: &RequestContext, names: &[Str]) -> Result<(), Stopped> {
     let image = context.shard.image();
     let is_missing = |name: &&Str| image.topic(name).is_none() && is_made_on_first_use(name);
-    let (allowance, partitions) =
-        (context.allowance(true), context.shard.config.topics.num_partitions as usize);
+    let allowance = context.mutation_quota(true);
+    let partitions = context.shard.config.topics.num_partitions as usize;
     let missing: Vec<_> =
         names.iter().filter(is_missing).filter(|_| allowance.spend(partitions)).cloned().collect();
     if missing.is_empty() { Ok(()) } else { context.shard.auto_create_topics(missing).await }
@@ -185,7 +185,8 @@ fn describe_partition(
 }
 
 fn missing_by_name(name: Str) -> MetadataResponseTopic {
-    let (error_code, is_internal) = (missing_topic_error(&name), is_internal(&name));
+    let error_code = missing_topic_error(&name);
+    let is_internal = is_internal(&name);
     MetadataResponseTopic { error_code, name: Some(name), is_internal, ..Default::default() }
 }
 

@@ -1,4 +1,4 @@
-//! AddOffsetsToTxn: adds the group's partition of `__consumer_offsets`.
+//! AddOffsetsToTxn (KIP-98): adds the group's partition of `__consumer_offsets` to a transaction.
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -17,7 +17,7 @@ use crate::wire::messages::add_partitions_to_txn::{AddPartitionsToTxnTopic, AddP
 use crate::wire::{ErrorCode, Str};
 
 const ERROR_VERSIONS: ErrorVersions = ErrorVersions { producer_fenced: 2, transaction_abortable: 4 };
-/// A client sends its offsets as soon as it has this answer.
+/// A client sends TxnOffsetCommit as soon as it has this response, so after this long it is probably stuck.
 const OFFSETS_OVERDUE: Duration = Duration::from_secs(2);
 
 pub async fn handle(
@@ -35,8 +35,10 @@ pub async fn handle(
     })
 }
 
-/// librdkafka waits, past any timeout, for a group coordinator that it has cached and that has since been
-/// fenced. It looks for another only when one of its connections opens or closes, so this one is closed.
+/// Resolves if the producer has not sent its offsets in time, which closes its connection.
+///
+/// librdkafka waits, past any timeout, for a cached group coordinator that has since been fenced. It looks
+/// for a new coordinator only when one of its connections opens or closes.
 async fn offsets_are_overdue(shard: Rc<Shard>, id: Str) {
     shard.runtime.sleep(OFFSETS_OVERDUE).await;
     if matches!(shard.ask_transaction(&id, AwaitsOffsets { id: id.clone() }).await, Ok(Ok(false))) {

@@ -1,4 +1,5 @@
-//! AddPartitionsToTxn: from a client, or from a broker that has a transaction's first write in hand.
+//! AddPartitionsToTxn (KIP-98): from a producer, or from a leader that verifies a transaction's first write
+//! to a partition (KIP-890).
 
 use crate::api::RequestContext;
 use crate::api::common::authorization::{ClusterAction, Resource, Write};
@@ -44,7 +45,7 @@ pub async fn handle(
     Ok(response)
 }
 
-/// One topic that is denied keeps all the others out too.
+/// If one topic is denied, no partition is added.
 fn deny(
     context: &RequestContext,
     transaction: &AddPartitionsToTxnTransaction,
@@ -64,7 +65,7 @@ fn deny(
     }))
 }
 
-/// Asks at the call.
+/// Sends the command before the future is polled, so that a request's transactions proceed together.
 fn add<'a>(
     context: &'a RequestContext,
     transaction: &'a AddPartitionsToTxnTransaction,

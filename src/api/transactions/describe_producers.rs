@@ -1,4 +1,4 @@
-//! DescribeProducers: any replica answers.
+//! DescribeProducers (KIP-664): the producers that are active on a partition. Any replica answers.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +15,8 @@ pub async fn handle(
     context: &RequestContext,
     request: DescribeProducersRequest,
 ) -> Result<DescribeProducersResponse, Stopped> {
-    let (image, mut seen) = (context.shard.image(), BTreeSet::new());
+    let image = context.shard.image();
+    let mut seen = BTreeSet::new();
     let named = request
         .topics
         .iter()

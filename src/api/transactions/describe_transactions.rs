@@ -1,4 +1,4 @@
-//! DescribeTransactions.
+//! DescribeTransactions (KIP-664): the state and the partitions of each transactional id.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +15,8 @@ pub async fn handle(
     context: &RequestContext,
     request: DescribeTransactionsRequest,
 ) -> Result<DescribeTransactionsResponse, Stopped> {
-    let (mut seen, mut transaction_states) = (BTreeSet::new(), Vec::new());
+    let mut seen = BTreeSet::new();
+    let mut transaction_states = Vec::new();
     // With repeats, a small request could ask for a response of any size.
     for id in request.transactional_ids.into_iter().filter(|id| seen.insert(id.clone())) {
         let found = match context.authorize(Operation::Describe, Resource::TransactionalId(&id)) {
@@ -24,7 +25,7 @@ pub async fn handle(
         };
         let mut found = found.and_then(|found| found.ok_or(ErrorCode::TransactionalIdNotFound));
         if let Ok(state) = &mut found {
-            state.topics.retain(|it| context.may(Operation::Describe, Resource::Topic(&it.topic)));
+            state.topics.retain(|data| context.may(Operation::Describe, Resource::Topic(&data.topic)));
         }
         transaction_states.push(found.unwrap_or_else(|error_code| TransactionState {
             error_code,

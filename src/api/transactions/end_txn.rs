@@ -1,4 +1,4 @@
-//! EndTxn: answered once the outcome is in the coordinator's log. The markers follow.
+//! EndTxn (KIP-98): answered once the outcome is in the coordinator's log. The markers follow.
 
 use crate::api::RequestContext;
 use crate::api::common::transactions::ErrorVersions;

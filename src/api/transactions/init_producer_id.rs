@@ -1,4 +1,5 @@
-//! InitProducerId: gives a producer its id, and fences whoever had its transactional id before.
+//! InitProducerId (KIP-98, KIP-360): gives a producer its id, and fences earlier producers with the same
+//! transactional id.
 
 use crate::api::RequestContext;
 use crate::api::common::authorization::{IdempotentWrite, Resource, Write};
@@ -39,7 +40,7 @@ pub async fn handle(
                 })
                 .await?
         }
-        // A producer that asks for its next epoch gets a new id instead, as from Kafka.
+        // An idempotent producer that asks for an epoch bump gets a new id instead, as from Kafka.
         None => context
             .shard
             .new_producer_id()

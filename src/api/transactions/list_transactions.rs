@@ -1,4 +1,4 @@
-//! ListTransactions: those that this broker coordinates.
+//! ListTransactions (KIP-664): the transactions that this broker coordinates.
 
 use std::sync::Arc;
 
@@ -25,8 +25,9 @@ pub async fn handle(
         running_for_ms: Some(request.duration_filter).filter(|&duration| duration >= 0),
     };
     let listed = context.shard.ask_coordinators(list).await?;
-    let is_visible =
-        |it: &ListedTransaction| context.may(Describe, Resource::TransactionalId(&it.transactional_id));
+    let is_visible = |listed: &ListedTransaction| {
+        context.may(Describe, Resource::TransactionalId(&listed.transactional_id))
+    };
     let listed = listed.map(|lists| lists.into_iter().flatten().filter(is_visible).collect::<Vec<_>>());
     let listed = match (listed, request.transactional_id_pattern.filter(|pattern| !pattern.is_empty())) {
         (Ok(listed), Some(pattern)) => matching(context, listed, pattern).await,
@@ -40,7 +41,8 @@ pub async fn handle(
     })
 }
 
-/// It queues again after each slice of time, so that a slow pattern delays nobody else's.
+/// Matches on a helper thread, and rejoins the queue after each time slice, so that a slow pattern does not
+/// hold up other clients' patterns.
 async fn matching(
     context: &RequestContext,
     listed: Vec<ListedTransaction>,
@@ -49,11 +51,12 @@ async fn matching(
     let runtime = &context.shard.runtime;
     let compiled = runtime.offload(Work::Compute, move || compile_pattern(&pattern)).await;
     let mut regex = compiled.map_err(|_| ErrorCode::InvalidRegularExpression)?;
-    let (mut untried, mut matched) = (listed.into_iter(), Vec::new());
+    let mut untried = listed.into_iter();
+    let mut matched = Vec::new();
     while !untried.as_slice().is_empty() {
         let slice = move || {
             for transaction in untried.by_ref() {
-                matched.extend(Some(transaction).filter(|it| regex.is_match(&it.transactional_id)));
+                matched.extend(Some(transaction).filter(|listed| regex.is_match(&listed.transactional_id)));
                 if should_pause() {
                     break;
                 }

@@ -1,4 +1,5 @@
-//! TxnOffsetCommit: answered when the offsets are in the log, where they wait for the transaction's end.
+//! TxnOffsetCommit (KIP-98): answered when the offsets are in the log, where they wait for the transaction's
+//! end.
 
 use crate::api::RequestContext;
 use crate::api::common::authorization::{Deniable, Read, take_denied};

@@ -1,4 +1,4 @@
-//! WriteTxnMarkers: answered when the markers have committed.
+//! WriteTxnMarkers (KIP-98): answered when the markers have committed.
 
 use crate::api::RequestContext;
 use crate::api::common::authorization::{Alter, ClusterAction, Resource};
@@ -32,7 +32,8 @@ pub async fn handle(
             ..
         } = *sent;
         let marker = Marker { producer_id, producer_epoch, coordinator_epoch, commits };
-        let (protocol, image) = (TransactionVersion::of_level(sent.transaction_version.into()), &image);
+        let protocol = TransactionVersion::of_level(sent.transaction_version.into());
+        let image = &image;
         let named = sent
             .topics
             .iter()

@@ -1,4 +1,5 @@
-//! The loop that serves one connection.
+//! The loop that serves one connection: it reads requests, runs them and writes their replies in order. The
+//! counterpart of Kafka's `Processor` and `KafkaChannel`, except that requests run on the same thread.
 
 mod waiting;
 
@@ -26,7 +27,7 @@ use crate::wire::{ApiKey, DecodeError, Encoder, FrameTooLarge};
 /// Replies are written once there are this many bytes of them, even if more requests are ready.
 const WRITE_AT: usize = 64 << 10;
 
-/// Why a connection ended.
+/// Why the loop stopped serving a connection.
 #[derive(Debug, thiserror::Error)]
 enum LoopExit {
     #[error("the client closed it")]
@@ -55,13 +56,14 @@ enum LoopExit {
     Reply(#[from] FrameTooLarge),
 }
 
+/// Where a connection goes when it leaves this core.
 #[derive(Debug)]
 pub enum CoreMove {
     Follower(CoreId),
     Producer(Seat),
 }
 
-/// Returns the connection if it is to go on at another core.
+/// Serves a connection until it ends. Returns it if it is to continue on another core.
 pub async fn serve(
     client: Rc<ClientContext>,
     socket: Box<dyn Socket>,
@@ -87,16 +89,22 @@ pub async fn serve(
     shard.metrics.count_connection(&connection.client.listener, 1);
     let Err(exit) = connection.run().await;
     shard.metrics.count_connection(&connection.client.listener, -1);
-    shard
-        .metrics
-        .counts
-        .stalled_connections_closed
-        .add(matches!(exit, LoopExit::TooSlow | LoopExit::Evicted).into());
+    let was_stalled = matches!(exit, LoopExit::TooSlow | LoopExit::Evicted);
+    shard.metrics.counts.stalled_connections_closed.add(was_stalled.into());
     connection.client.release(matches!(exit, LoopExit::ClosedByClient));
     let peer = connection.client.peer;
     match exit {
         LoopExit::Moved(next) => {
-            return Some((next, authentication::pack(connection.socket.release(peer), &connection.client)));
+            debug_assert!(
+                connection.reader.is_empty()
+                    && connection.pipeline.is_empty()
+                    && connection.replies.is_empty(),
+                "a connection moves with no request or reply left behind"
+            );
+            return Some((
+                next,
+                authentication::attach_identity(connection.socket.release(peer), &connection.client),
+            ));
         }
         LoopExit::ClosedByClient
         | LoopExit::ReauthenticationFailed
@@ -123,14 +131,16 @@ struct ServerConnection {
     pipeline: RequestPipeline,
     replies: Encoder,
     last_active: Instant,
+    /// While a quota throttles the connection, when the next request may start (KIP-219).
     muted_until: Option<Instant>,
-    /// Whether it has been made to wait for what its producer owed from other connections.
+    /// Whether the throttle that this producer earned on other connections has been applied to this one.
     has_inherited_throttle: bool,
     timer: DeadlineTimer,
     stall: StalledConnection,
-    /// Set once no more requests are taken. Those before still get their replies.
+    /// Set once no more requests are accepted. Those already running still get their replies.
     exit: Option<LoopExit>,
-    /// Set once a request has been given up, after which no reply would be in its place.
+    /// Set once a delayed request has been cancelled. Its reply is missing, so any later reply would be out
+    /// of order.
     drops_replies: bool,
 }
 
@@ -171,7 +181,8 @@ impl ServerConnection {
     fn poll_intake(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), LoopExit>> {
         let mut has_started = false;
         while let Some(frame) = self.reader.peek().map_err(LoopExit::Size)? {
-            let (concurrency, len) = (Concurrency::of(frame), frame.len());
+            let concurrency = Concurrency::of(frame);
+            let len = frame.len();
             if !self.pipeline.admits(concurrency) {
                 let ends_wait = self.client.is_follower && !self.client.has_queued_request.replace(true);
                 return if has_started || ends_wait { Poll::Ready(Ok(())) } else { Poll::Pending };
@@ -188,7 +199,8 @@ impl ServerConnection {
         if has_started {
             return Poll::Ready(Ok(()));
         }
-        // Memory is taken only for a request that could start, or that ends a follower's wait.
+        // Read on only if the next request could start, since reading takes memory. A follower's connection
+        // always reads, because its next request ends the wait of its running fetch.
         if (!self.pipeline.admits(Concurrency::Pipelined) && !self.client.is_follower)
             || self.is_held_back(cx)
         {
@@ -206,6 +218,7 @@ impl ServerConnection {
         concurrency: Concurrency,
         len: usize,
     ) -> Result<(), CloseReason> {
+        debug_assert!(self.exit.is_none(), "no request starts on a connection that is ending");
         self.client.has_queued_request.set(false);
         self.stall.end();
         let RequestFrame { bytes, reservation } = self.reader.take(len);
@@ -248,7 +261,7 @@ impl ServerConnection {
         }
     }
 
-    /// Only between two requests, since what has been read of the next would not go along.
+    /// A connection moves only between two requests, since bytes already read would be left behind.
     fn next_core(&self) -> Option<CoreMove> {
         match self.client.target_core.take().filter(|_| self.reader.is_empty() && self.exit.is_none())? {
             TargetCore::Joined(core) => Some(CoreMove::Follower(core)),

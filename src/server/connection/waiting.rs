@@ -1,4 +1,5 @@
-//! What a connection does while it cannot go on: for its client, for its requests, or for its quota.
+//! What a connection does while it cannot make progress: it waits for its client, for its running requests,
+//! or for a throttle to end.
 
 use std::pin::pin;
 use std::task::{Context, Poll, ready};
@@ -17,20 +18,22 @@ use crate::wire::{ApiKey, Encoder};
 const SHRINK_AFTER: Duration = Duration::from_secs(2);
 
 impl ServerConnection {
-    /// No request is started until then. Those that are running still get their replies.
+    /// Starts no request until `delay` has passed. Those that are running still get their replies.
     pub(super) fn mute(&mut self, now: Instant, delay: Duration) {
         if !delay.is_zero() {
             self.muted_until = self.muted_until.max(Some(now + delay));
         }
     }
 
-    /// Whether the next request has to wait before any more is done with it. The task is woken when it need not.
+    /// Whether the next request must wait, because of a throttle or a shortage of memory. The task is woken
+    /// when the wait ends.
     pub(super) fn is_held_back(&mut self, cx: &Context<'_>) -> bool {
         if self.stall.is_draining() {
             cx.waker().wake_by_ref();
             return true;
         }
-        // A first read shows whether the client has left, and a request that has its share must not sit on it.
+        // With an empty buffer, a read is needed to notice a disconnect. A request that holds a reservation
+        // must go on, so that it frees the memory.
         if self.reader.is_empty() || self.reader.has_reservation() {
             return false;
         }
@@ -46,7 +49,8 @@ impl ServerConnection {
         !self.pipeline.is_empty() && self.reader.pool().is_busy()
     }
 
-    /// Or a producer could get past its quota by making a new connection for each request.
+    /// Applies the throttle that this producer has earned on other connections. Otherwise it could evade its
+    /// quota by opening a new connection for each request.
     fn inherit_throttle(&mut self) {
         let client_id = match self.reader.peek_header() {
             Some(header) if header.api_key != ApiKey::Produce => return,
@@ -59,7 +63,8 @@ impl ServerConnection {
         }
     }
 
-    /// With nothing to do at once: ready if there are replies to write, or a reason to end.
+    /// Called when there is nothing to do at once. Ready if there are replies to write, or a reason to leave
+    /// the loop.
     pub(super) fn poll_wait(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), LoopExit>> {
         if !self.replies.is_empty() {
             return Poll::Ready(Ok(()));
@@ -72,7 +77,8 @@ impl ServerConnection {
         } else if self.poll_evicted(cx).is_ready() {
             Poll::Ready(Err(LoopExit::Evicted))
         } else if self.pipeline.is_delayed() {
-            // The wait is given up, but what the client sent behind it still counts.
+            // The client has gone, so cancel the delayed request. The requests that it sent after that one
+            // still run.
             ready!(self.socket.poll_closed(cx));
             (self.pipeline, self.drops_replies) = (RequestPipeline::default(), true);
             Poll::Ready(Ok(()))
@@ -85,7 +91,7 @@ impl ServerConnection {
             .close_when
             .borrow_mut()
             .as_mut()
-            .is_some_and(|it| it.as_mut().poll(cx).is_ready())
+            .is_some_and(|closing| closing.as_mut().poll(cx).is_ready())
         {
             Poll::Ready(Err(LoopExit::OffsetsOverdue))
         } else {
@@ -97,7 +103,7 @@ impl ServerConnection {
         self.reader.footprint() + self.replies.footprint() + self.socket.footprint()
     }
 
-    /// Ready if the core wants its memory back, and giving up what is spare is not enough.
+    /// Ready if the core needs this connection's memory, and freeing the spare buffers is not enough.
     fn poll_evicted(&mut self, cx: &Context<'_>) -> Poll<()> {
         let is_needed = self.reader.unreserved_bytes() + self.socket.footprint() > UNCOUNTED_BYTES;
         ready!(self.stall.poll_evicted(cx, self.footprint(), is_needed));
@@ -105,8 +111,9 @@ impl ServerConnection {
         if is_needed { Poll::Ready(()) } else { Poll::Pending }
     }
 
-    /// There must be no replies to write.
+    /// Frees the spare capacity of the connection's buffers.
     fn shrink(&mut self) {
+        debug_assert!(self.replies.is_empty(), "shrinking would drop unwritten replies");
         self.reader.shrink();
         self.pipeline.shrink();
         self.replies = Encoder::default();
@@ -119,7 +126,8 @@ impl ServerConnection {
             self.shrink();
             self.stall.end();
         }
-        // A client that has left behind requests must not keep its place for a wait of days.
+        // Time spent muted is not idle time, unless the client has closed its side. Its queued requests could
+        // otherwise keep the connection open through a throttle of days.
         let muted_until = self.muted_until.filter(|_| self.socket.poll_closed(cx).is_pending());
         let since = muted_until.map_or(self.last_active, |until| until.max(self.last_active));
         let deadline =
@@ -127,13 +135,14 @@ impl ServerConnection {
         deadline.map_or(Poll::Pending, |deadline| self.timer.poll_until(cx, deadline))
     }
 
-    /// Nothing is read meanwhile, so a client that does not read its replies holds no more than these.
+    /// Nothing is read during the write, so a client that does not read its replies cannot pile up more.
     pub(super) async fn write_replies(&mut self) -> Result<(), LoopExit> {
         if self.replies.is_empty() {
             return Ok(());
         }
         let Self { client, socket, replies, pipeline, reader, timer, stall, .. } = self;
-        // Or nodes that all want a large snapshot at once could keep each other from ever getting it.
+        // Other nodes are not counted on a controller's listener. If several fetched a large snapshot at
+        // once, they could evict each other for ever.
         let is_counted = !(client.on_controller_listener && client.is_peer.get());
         {
             let mut sending = pin!(response_writer::send(&client.shard, &**socket, replies));

@@ -1,4 +1,4 @@
-//! The addresses of the hosts that the limits treat specially.
+//! Resolves the host names that the connection limits treat specially.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -7,10 +7,10 @@ use std::net::IpAddr;
 use crate::client;
 use crate::runtime::Runtime;
 
-/// Each takes a thread, and an operator's list of names may be long.
+/// Each look-up takes a thread, and an operator's list of names may be long.
 const LOOK_UPS_AT_ONCE: usize = 32;
 
-/// By name. A name that has never resolved has no addresses.
+/// The addresses of each name. A name that has never resolved has none.
 #[derive(Default)]
 pub struct ResolvedHosts(RefCell<BTreeMap<String, Vec<IpAddr>>>);
 
@@ -22,8 +22,8 @@ impl ResolvedHosts {
         }
     }
 
-    /// Looks `hosts` up, and forgets all others. `changed` is called for each answer that is news, so that a
-    /// slow name delays no other. A name that fails keeps the addresses that it had.
+    /// Looks `hosts` up, and forgets all other names. `changed` is called as each new answer arrives, so that
+    /// a slow name delays no other. A name that fails to resolve keeps its last addresses.
     pub async fn refresh(
         &self,
         runtime: &(dyn Runtime + 'static),
@@ -37,7 +37,8 @@ impl ResolvedHosts {
             while let Some(name) = next_name() {
                 match runtime.resolve(&name).await {
                     Ok(found) => {
-                        let mut found: Vec<_> = found.iter().map(|it| it.ip().to_canonical()).collect();
+                        let mut found: Vec<_> =
+                            found.iter().map(|address| address.ip().to_canonical()).collect();
                         found.sort_unstable();
                         if self.0.borrow_mut().insert(name, found.clone()) != Some(found) {
                             changed();

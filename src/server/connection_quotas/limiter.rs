@@ -1,4 +1,4 @@
-//! Which new connections are let in, and how fast.
+//! Decides which new connections are admitted, and how fast. It does no I/O.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -9,11 +9,11 @@ use crate::config::{BrokerConfig, ConnectionCaps, ConnectionLimits, QuotaWindows
 use crate::quota::{Bucket, Quota};
 use crate::shard::Pass;
 
-/// The addresses that have no connections left are forgotten when there are this many more than last time.
+/// Addresses without connections are forgotten when the table has doubled and grown by this many more.
 const SWEEP_ADDRESSES: usize = 1024;
 /// A connection that `max.connection.creation.rate` would keep waiting for longer is closed.
 const MAX_WAIT: Duration = Duration::from_secs(30);
-/// How many connections past a limit may be waiting to show who they are.
+/// How many over-limit connections may be waiting to identify themselves as a node or an operator.
 const MAX_UNIDENTIFIED: usize = 256;
 
 pub struct ConnectionLimiter {
@@ -23,7 +23,7 @@ pub struct ConnectionLimiter {
     descriptors: Option<DescriptorBudget>,
     /// Every connection, on any listener.
     sockets: ConnectionCount,
-    /// Those of the listeners that are not kept for nodes.
+    /// The broker-wide limits, over the listeners that are not reserved for nodes.
     clients: CapState,
     listeners: Vec<(CapState, ListenerRole)>,
     per_address: usize,
@@ -32,16 +32,42 @@ pub struct ConnectionLimiter {
     sweep_at: usize,
 }
 
-/// Where the connections come from that the limits must not keep out.
+/// The limit that keeps a new connection out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ExceededLimit {
+    OpenFiles,
+    ListenerConnections,
+    BrokerConnections,
+    BrokerCreationRate,
+    AddressConnections,
+    AddressCreationRate,
+}
+
+impl ExceededLimit {
+    /// The name in metrics and in the log.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::OpenFiles => "open files",
+            Self::ListenerConnections => "listener's max.connections",
+            Self::BrokerConnections => "max.connections",
+            Self::BrokerCreationRate => "max.connection.creation.rate",
+            Self::AddressConnections => "max.connections.per.ip",
+            Self::AddressCreationRate => Quota::Connections.name(),
+        }
+    }
+}
+
+/// The addresses of the other brokers and of the operator, whom the limits must not keep out.
 #[derive(Default)]
 pub struct ExemptAddresses {
     /// This machine.
     pub own: BTreeSet<IpAddr>,
     pub brokers: BTreeSet<IpAddr>,
+    /// Whether a dynamic config has changed the limits.
     pub has_run_time_limits: bool,
 }
 
-/// What a connection that is past a limit may turn out to be, and then be spared it.
+/// The grounds on which an over-limit connection may yet be exempted, once its first request identifies it.
 pub struct Exemptions {
     pub for_nodes: bool,
     pub for_operator: bool,
@@ -51,13 +77,14 @@ pub struct Exemptions {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum ListenerRole {
     Clients,
-    /// The one that brokers use for want of being told. Clients may well use it too, so each address is limited.
+    /// The inter-broker listener by default, when none is configured. Clients may well use it too, so the
+    /// per-address limits apply.
     Both,
     /// Only the listener's own limits hold.
     Nodes,
 }
 
-/// Each connection holds a clone, so its end on another core needs no message.
+/// Counts connections as clones of an `Arc`, so that closing one on another core needs no message.
 #[derive(Default)]
 struct ConnectionCount(Arc<()>);
 
@@ -67,6 +94,7 @@ impl ConnectionCount {
     }
 }
 
+/// One pair of limits, on open connections and on their creation rate, with the current usage.
 struct CapState {
     caps: ConnectionCaps,
     open: ConnectionCount,
@@ -82,12 +110,12 @@ pub struct DescriptorBudget {
 }
 
 impl DescriptorBudget {
-    /// What is not shared is for rings, removed files that are still read, and connections to other nodes.
+    /// The rest is kept for rings, deleted files that are still being read, and connections to other nodes.
     pub fn new(limit: usize, cores: usize) -> Self {
         Self { limit, shared: limit.saturating_sub(limit / 8 + 32 + 8 * cores) }
     }
 
-    /// Logs always have a quarter.
+    /// Log files always keep a quarter of the limit.
     fn for_sockets(self) -> usize {
         self.shared.saturating_sub(self.limit / 4).max(16)
     }
@@ -143,7 +171,8 @@ impl ConnectionLimiter {
         }
     }
 
-    /// Connections that are open stay so. `overrides` are those of `limits`, with their names resolved.
+    /// Changes the limits, without closing any connection. `overrides` are those of `limits`, with their
+    /// names resolved.
     pub fn set(&mut self, limits: &ConnectionLimits, overrides: BTreeMap<IpAddr, usize>, now: Instant) {
         if limits.broker != self.clients.caps {
             let open = std::mem::take(&mut self.clients.open);
@@ -152,14 +181,14 @@ impl ConnectionLimiter {
         (self.per_address, self.overrides) = (limits.per_address, overrides);
     }
 
-    /// The error is the name of the limit that stands in the way. `quota` finds the address's own.
+    /// Counts a new connection, unless it exceeds a limit. `quota` finds the address's own rate quota.
     pub fn admit(
         &mut self,
         listener: usize,
         address: IpAddr,
         quota: impl FnOnce() -> Option<Arc<Bucket>>,
         now: Instant,
-    ) -> Result<Pass, &'static str> {
+    ) -> Result<Pass, ExceededLimit> {
         self.sweep();
         let (cap, role) = &self.listeners[listener];
         let room = self.descriptors.map(|descriptors| match role {
@@ -167,45 +196,52 @@ impl ConnectionLimiter {
             ListenerRole::Both | ListenerRole::Nodes => descriptors.for_sockets(),
         });
         if room.is_some_and(|room| self.sockets.get() >= room) {
-            return Err("open files");
+            return Err(ExceededLimit::OpenFiles);
         }
         if cap.is_full() {
-            return Err("listener's max.connections");
+            return Err(ExceededLimit::ListenerConnections);
         }
         let mut counts = vec![&self.sockets, &cap.open];
         if *role == ListenerRole::Clients {
             if self.clients.is_full() {
-                return Err("max.connections");
+                return Err(ExceededLimit::BrokerConnections);
             }
             if self.clients.rate.as_ref().is_some_and(|rate| rate.delay(now) > MAX_WAIT) {
-                return Err("max.connection.creation.rate");
+                return Err(ExceededLimit::BrokerCreationRate);
             }
             counts.push(&self.clients.open);
         }
         if *role != ListenerRole::Nodes {
             let from_address = self.addresses.entry(address).or_default();
             if from_address.get() >= self.overrides.get(&address).copied().unwrap_or(self.per_address) {
-                return Err("max.connections.per.ip");
+                return Err(ExceededLimit::AddressConnections);
             }
             if quota().is_some_and(|bucket| !bucket.try_spend(1.0, now)) {
-                return Err(Quota::Connections.name());
+                return Err(ExceededLimit::AddressCreationRate);
             }
             counts.push(from_address);
         }
         Ok(counts.into_iter().map(|count| count.0.clone()).collect())
     }
 
-    /// A second chance for a connection that `limit` has refused. The listener's own limit still holds.
-    pub fn admit_exempt(&self, listener: usize, address: IpAddr, limit: &str) -> Option<(Pass, Exemptions)> {
+    /// A second chance for a connection that `limit` has rejected, if it comes from an exempt address. The
+    /// listener's own limit still holds.
+    pub fn admit_exempt(
+        &self,
+        listener: usize,
+        address: IpAddr,
+        limit: ExceededLimit,
+    ) -> Option<(Pass, Exemptions)> {
         let (cap, _) = &self.listeners[listener];
-        if cap.is_full() || self.descriptors.is_some_and(|it| self.sockets.get() >= it.for_sockets()) {
+        if cap.is_full() || self.descriptors.is_some_and(|budget| self.sockets.get() >= budget.for_sockets())
+        {
             return None;
         }
-        let exemptions = self.exemptions(address, limit == Quota::Connections.name())?;
+        let exemptions = self.exemptions(address, limit == ExceededLimit::AddressCreationRate)?;
         Some(([self.sockets.0.clone(), cap.open.0.clone()].into(), exemptions))
     }
 
-    /// The operator is spared only what was set at run time, as a quota always is.
+    /// The operator is exempt only from limits that were set at run time, which a quota always is.
     pub fn exemptions(&self, address: IpAddr, is_quota: bool) -> Option<Exemptions> {
         let ExemptAddresses { own, brokers, has_run_time_limits } = &self.exempt;
         let for_nodes = brokers.contains(&address);
@@ -226,7 +262,7 @@ impl ConnectionLimiter {
         wait
     }
 
-    /// Counts it against the listener's rate. Returns how long to leave the next one waiting.
+    /// Counts an admitted connection against its listener's rate. Returns how long the next one must wait.
     pub fn charge_listener_rate(&self, listener: usize, now: Instant) -> Duration {
         self.listeners[listener].0.rate.as_ref().map_or(Duration::ZERO, |rate| rate.spend(1.0, now))
     }
@@ -273,7 +309,7 @@ mod tests {
         std::net::Ipv4Addr::from(host).into()
     }
 
-    fn admit(limiter: &mut ConnectionLimiter, listener: usize, host: u32) -> Result<Pass, &'static str> {
+    fn admit(limiter: &mut ConnectionLimiter, listener: usize, host: u32) -> Result<Pass, ExceededLimit> {
         limiter.admit(listener, address(host), || None, Instant::now())
     }
 
@@ -291,12 +327,12 @@ mod tests {
             Instant::now(),
         );
         let mut passes = vec![admit(limiter, OUTSIDE, 1).unwrap()];
-        assert_eq!(admit(limiter, OUTSIDE, 1), Err("max.connections.per.ip"));
+        assert_eq!(admit(limiter, OUTSIDE, 1), Err(ExceededLimit::AddressConnections));
         passes.extend([9, 9].map(|host| admit(limiter, OUTSIDE, host).unwrap()));
-        assert_eq!(admit(limiter, OUTSIDE, 2), Err("max.connections"));
+        assert_eq!(admit(limiter, OUTSIDE, 2), Err(ExceededLimit::BrokerConnections));
 
         passes.extend([INSIDE, INSIDE, CONTROLLER].map(|listener| admit(limiter, listener, 1).unwrap()));
-        assert_eq!(admit(limiter, INSIDE, 2), Err("listener's max.connections"));
+        assert_eq!(admit(limiter, INSIDE, 2), Err(ExceededLimit::ListenerConnections));
         passes.remove(0);
         assert!(admit(limiter, OUTSIDE, 1).is_ok());
     }
@@ -306,7 +342,7 @@ mod tests {
         let limiter =
             &mut limiter(&[("max.connections", "1"), ("max.connections.per.ip", "1")], None, Instant::now());
         let _passes = [1, 2].map(|host| admit(limiter, INSIDE, host).unwrap());
-        assert_eq!(admit(limiter, INSIDE, 1), Err("max.connections.per.ip"));
+        assert_eq!(admit(limiter, INSIDE, 1), Err(ExceededLimit::AddressConnections));
     }
 
     #[test]
@@ -331,7 +367,7 @@ mod tests {
         let clients: Vec<_> = std::iter::from_fn(|| admit(limiter, OUTSIDE, 1).ok()).collect();
         let nodes: Vec<_> = std::iter::from_fn(|| admit(limiter, INSIDE, 1).ok()).collect();
         assert_eq!((clients.len(), nodes.len(), limiter.max_log_files()), (504, 72, Some(256)));
-        assert_eq!(admit(limiter, CONTROLLER, 1), Err("open files"));
+        assert_eq!(admit(limiter, CONTROLLER, 1), Err(ExceededLimit::OpenFiles));
     }
 
     #[test]

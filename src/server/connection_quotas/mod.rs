@@ -1,4 +1,7 @@
-//! Takes new connections within the limits, on the first core, and closes the others at once.
+//! Limits on the number of connections and on the rate of new ones (KIP-612). The counterpart of Kafka's
+//! `ConnectionQuotas`. It runs on the first core, which accepts every connection.
+//!
+//! `limiter` decides. This file keeps its limits current as dynamic configs, brokers and DNS answers change.
 
 mod hosts;
 mod limiter;
@@ -22,9 +25,9 @@ use super::listeners;
 use crate::config::{ConnectionLimits, validate_broker_overrides};
 use crate::metadata::{Configs, Image};
 use crate::runtime::{Accepted, Listener};
-use crate::shard::{Pass, Shard};
+use crate::shard::{FIRST_CORE, Pass, Shard};
 
-/// How long a start waits for the names in the limits.
+/// How long start-up waits for the host names in the limits to resolve.
 const FIRST_LOOK_UPS: Duration = Duration::from_secs(2);
 const LOOK_UP_INTERVAL: Duration = Duration::from_secs(30);
 
@@ -35,29 +38,29 @@ pub struct ConnectionQuotas {
     rejections: Arc<RejectionLog>,
 }
 
-/// One listener, behind the limits.
+/// Accepts one listener's connections, within the limits.
 pub struct Acceptor {
     quotas: Rc<ConnectionQuotas>,
-    /// Its place in the settings.
+    /// The listener's index among the configured listeners.
     index: usize,
     listener: Box<dyn Listener>,
     pause: Duration,
 }
 
-/// What the rules depend on in an image.
+/// The parts of the metadata image that the limits depend on.
 #[derive(PartialEq)]
 struct LimitInputs {
-    /// What has been set at run time, for this broker and for all.
+    /// The dynamic configs: this broker's own, and the cluster's defaults.
     settings: [Configs; 2],
     has_quotas: bool,
     /// It grows when a broker registers, perhaps at a new address.
     last_broker_epoch: Option<i64>,
 }
 
-/// The rules, before their names are resolved.
+/// The limits, before their host names are resolved.
 struct LimitPolicy {
     limits: ConnectionLimits,
-    /// The limits without what has been set at run time.
+    /// The limits from the properties file alone, without dynamic configs.
     fixed: ConnectionLimits,
     own_hosts: Vec<String>,
     brokers_hosts: Vec<String>,
@@ -65,6 +68,7 @@ struct LimitPolicy {
 
 impl ConnectionQuotas {
     pub async fn start(shard: &Rc<Shard>) -> Rc<Self> {
+        debug_assert_eq!(shard.core(), FIRST_CORE, "one core counts every connection");
         let limit = shard.runtime.disk().descriptor_limit();
         let descriptors = limit.map(|limit| DescriptorBudget::new(limit, shard.cores().len()));
         let limiter = RefCell::new(ConnectionLimiter::new(&shard.config, descriptors, shard.runtime.now()));
@@ -96,7 +100,8 @@ impl ConnectionQuotas {
     async fn follow_changes(self: Rc<Self>) {
         loop {
             let inputs = self.inputs(&self.shard.image());
-            for error in inputs.settings.iter().filter_map(|it| validate_broker_overrides(it).err()) {
+            for error in inputs.settings.iter().filter_map(|configs| validate_broker_overrides(configs).err())
+            {
                 tracing::warn!("change or delete this setting, which was stored at run time: {error}");
             }
             let keep_applying = async {
@@ -109,7 +114,7 @@ impl ConnectionQuotas {
         }
     }
 
-    /// The limits hold at once, and each name from when it is resolved.
+    /// The limits take effect at once, and each host name as soon as it has resolved.
     async fn apply(&self, inputs: &LimitInputs) {
         let policy = self.policy(inputs);
         self.enforce(&policy);
@@ -119,8 +124,11 @@ impl ConnectionQuotas {
     }
 
     fn policy(&self, LimitInputs { settings: [own, shared], .. }: &LimitInputs) -> LimitPolicy {
-        let (config, image, none) = (&self.shard.config, self.shard.image(), Configs::new());
-        let listeners = config.listeners.iter().flat_map(|it| [&it.bind.host, &it.advertised.host]);
+        let config = &self.shard.config;
+        let image = self.shard.image();
+        let none = Configs::new();
+        let listeners =
+            config.listeners.iter().flat_map(|listener| [&listener.bind.host, &listener.advertised.host]);
         let own_hosts =
             listeners.map(String::as_str).filter(|host| !host.is_empty()).chain(["127.0.0.1", "::1"]);
         let others = image.brokers().filter(|broker| broker.id != config.node_id);
@@ -140,8 +148,10 @@ impl ConnectionQuotas {
             brokers: addresses(brokers_hosts),
             has_run_time_limits: limits != fixed,
         };
-        let (mut overrides, fixed_overrides) = (self.overrides(limits), self.overrides(fixed));
-        // Only its file can close a node to its own machine, since only that can be changed without connecting.
+        let mut overrides = self.overrides(limits);
+        let fixed_overrides = self.overrides(fixed);
+        // Only the properties file may shut out the node's own machine. A dynamic config that did so could
+        // not be undone, since changing it takes a connection.
         for &address in &exempt.own {
             if *overrides.get(&address).unwrap_or(&limits.per_address) == 0 {
                 overrides.insert(address, *fixed_overrides.get(&address).unwrap_or(&fixed.per_address));
@@ -159,9 +169,12 @@ impl ConnectionQuotas {
         limits.overrides.iter().flat_map(of_host).collect()
     }
 
-    /// Also returns how long to leave the listener's next connection waiting.
+    /// `None` closes the connection. Otherwise also returns how long the listener's next connection must
+    /// wait.
     fn admit(&self, listener: usize, accepted: Accepted) -> Option<(Accepted, Pass, Duration)> {
-        let (shard, now, mut limiter) = (&self.shard, self.shard.runtime.now(), self.limiter.borrow_mut());
+        let shard = &self.shard;
+        let now = self.shard.runtime.now();
+        let mut limiter = self.limiter.borrow_mut();
         let address = accepted.peer.ip();
         let (pass, over_limit) =
             match limiter.admit(listener, address, || shard.quotas.of_address(address, now), now) {
@@ -201,7 +214,7 @@ impl LimitPolicy {
 }
 
 impl Acceptor {
-    /// The next connection that is let in. Those too fast for the listener wait in the kernel's backlog.
+    /// The next admitted connection. Those that exceed the listener's rate wait in the kernel's backlog.
     pub async fn next(&mut self) -> (Accepted, Pass) {
         let shard = &self.quotas.shard;
         shard.runtime.sleep(self.pause).await;

@@ -1,27 +1,27 @@
-//! What becomes of a connection that is past a limit.
+//! What happens to a connection that exceeds a limit.
 //!
-//! No limit may keep out the other brokers, or the operator who has to lift it. Only a first request tells
-//! them from clients, so a connection from one of their addresses gets that far.
+//! No limit may keep out the other brokers, or the operator who has to lift it. Only the first request tells
+//! them from clients, so a connection from one of their addresses is served that far.
 
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::limiter::Exemptions;
+use super::limiter::{ExceededLimit, Exemptions};
 use crate::api::ClientContext;
 use crate::runtime::{Accepted, Socket};
 use crate::server::authentication;
 use crate::shard::Shard;
 use crate::wire::{ApiKey, Decoder, RequestHeader};
 
-/// A flood of connections must not become one of log lines.
+/// A flood of connections must not cause a flood of log lines.
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
 /// How the client ids of Kafka's admin tools begin.
 const ADMIN_TOOL: &str = "adminclient-";
 
-/// Goes with such a connection to the core that is to serve it.
+/// Travels with an over-limit connection to the core that is to serve it.
 pub struct OverLimit {
     pub penalty: Penalty,
     pub exemptions: Option<Exemptions>,
@@ -29,15 +29,16 @@ pub struct OverLimit {
 
 pub enum Penalty {
     WaitUntil(Instant),
-    Reject { limit: &'static str, rejections: Arc<RejectionLog> },
+    Reject { limit: ExceededLimit, rejections: Arc<RejectionLog> },
 }
 
+/// Counts rejected connections, and logs one in each `WARNING_INTERVAL`.
 #[derive(Default)]
 pub struct RejectionLog {
     last_warning: Mutex<Option<Instant>>,
 }
 
-/// The socket to serve, once the connection has got past the limits and has logged in.
+/// Returns the socket to serve, once the connection has passed the limits and has authenticated.
 pub async fn admit(
     client: &Rc<ClientContext>,
     listener: usize,
@@ -61,26 +62,27 @@ impl OverLimit {
             self.penalty.apply(client).await?;
             return authentication::authenticate(client, listener, accepted).await;
         };
-        let (socket, runtime) =
-            (authentication::authenticate(client, listener, accepted).await?, &client.shard.runtime);
+        let socket = authentication::authenticate(client, listener, accepted).await?;
+        let runtime = &client.shard.runtime;
         let reading = authentication::read_small_request(&*socket);
         let request = runtime.before(runtime.now() + FIRST_REQUEST_TIMEOUT, reading).await.flatten();
-        let header = request.clone().and_then(|it| RequestHeader::decode(&mut Decoder::new(it)).ok());
-        let is_node = exemptions.for_nodes && header.as_ref().is_some_and(|it| it.api_key == ApiKey::Hello);
-        let client_id = header.and_then(|it| it.client_id).unwrap_or_default();
+        let header = request.clone().and_then(|frame| RequestHeader::decode(&mut Decoder::new(frame)).ok());
+        let is_node =
+            exemptions.for_nodes && header.as_ref().is_some_and(|header| header.api_key == ApiKey::Hello);
+        let client_id = header.and_then(|header| header.client_id).unwrap_or_default();
         let is_operator = exemptions.for_operator && client_id.starts_with(ADMIN_TOOL);
         drop(exemptions);
         if !is_node && !is_operator {
             self.penalty.apply(client).await?;
         }
         authentication::serve_request(client, &*socket, request?).await?;
-        // Hello has checked the right to be a node.
+        // The Hello handler sets `is_peer` only if the client is authorized to act as a node.
         (!is_node || client.is_peer.get()).then_some(socket)
     }
 }
 
 impl Penalty {
-    /// `None` ends the connection.
+    /// `None` means that the connection must be closed.
     async fn apply(self, client: &ClientContext) -> Option<()> {
         match self {
             Self::WaitUntil(time) => client.shard.runtime.sleep_until(time).await,
@@ -94,10 +96,11 @@ impl Penalty {
 }
 
 impl RejectionLog {
-    pub fn record(&self, shard: &Shard, peer: SocketAddr, limit: &'static str) {
+    pub fn record(&self, shard: &Shard, peer: SocketAddr, limit: ExceededLimit) {
+        let limit = limit.name();
         shard.metrics.record_refused_connection(limit);
-        let (now, mut last) =
-            (shard.runtime.now(), self.last_warning.lock().unwrap_or_else(PoisonError::into_inner));
+        let now = shard.runtime.now();
+        let mut last = self.last_warning.lock().unwrap_or_else(PoisonError::into_inner);
         if last.is_none_or(|last| now - last >= WARNING_INTERVAL) {
             *last = Some(now);
             tracing::warn!(%peer, limit, "refused a connection; millrace_refused_connections_total counts the rest");

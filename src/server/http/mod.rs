@@ -28,15 +28,15 @@ const MAX_REQUEST_BYTES: usize = 16 << 10;
 const MAX_HEADERS: usize = 100;
 /// The most that one call writes.
 const SLICE: usize = 64 << 10;
-/// For a connection's whole life.
+/// From accepting a connection to closing it.
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 
-/// Each kind of connection has seats of its own, so that no number of idle or slow ones keeps a probe out.
+/// Each kind of connection has slots of its own, so that no number of idle or slow ones keeps a probe out.
 struct HttpLimits {
-    /// Those whose request has not arrived whole.
+    /// For connections whose request has not fully arrived.
     incomplete: HttpSlots,
     scrapes: HttpSlots,
-    /// And requests that are refused.
+    /// For probes, and for requests that get an error.
     probes: HttpSlots,
     making_pages: Semaphore,
 }
@@ -68,7 +68,9 @@ async fn serve(shard: Rc<Shard>, health: Rc<NodeHealth>, listener: Box<dyn Liste
         let accepted = listeners::accept(&shard, &*listener).await;
         let peer = accepted.peer;
         if let Ok(socket) = shard.runtime.adopt(accepted) {
-            let (server, health, limits) = (shard.clone(), health.clone(), limits.clone());
+            let server = shard.clone();
+            let health = health.clone();
+            let limits = limits.clone();
             shard.spawn(async move {
                 let exchange = exchange(&server, &health, &limits, &*socket, peer.ip());
                 let outcome = server.runtime.before(server.runtime.now() + TIME_LIMIT, exchange).await;
@@ -93,7 +95,8 @@ async fn exchange(
     let is_scrape = matches!(route, HttpRoute::Served { page: HttpPage::Metrics { .. }, .. });
     let mut slot = if is_scrape { limits.scrapes.take(peer) } else { limits.probes.take(peer) };
     let (status, content_type, body) = if is_scrape {
-        // The cores would go on with a page that was given up, so it is finished and keeps its turn.
+        // The cores would keep working on a cancelled page, so a page that has begun is not interrupted by
+        // eviction, and holds its turn until it is done.
         let _turn = slot.run_unless_evicted(limits.making_pages.acquire()).await?;
         answer(shard, health, route).await?
     } else {
@@ -177,9 +180,9 @@ enum HttpPage {
 impl HttpPage {
     fn at(target: &str) -> Option<Self> {
         match target.split_once('?').unwrap_or((target, "")) {
-            ("/metrics", query) => {
-                Some(Self::Metrics { with_partitions: !query.split('&').any(|it| it == "partitions=false") })
-            }
+            ("/metrics", query) => Some(Self::Metrics {
+                with_partitions: !query.split('&').any(|pair| pair == "partitions=false"),
+            }),
             ("/livez", _) => Some(Self::Alive),
             ("/healthz", _) => Some(Self::Healthy),
             ("/readyz", _) => Some(Self::Ready),

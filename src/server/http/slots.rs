@@ -26,7 +26,7 @@ impl HttpSlots {
         Self { capacity, taken: RefCell::default(), next_number: Cell::new(0) }
     }
 
-    /// If all are taken, the address that has the most loses its oldest.
+    /// If all slots are taken, the address that has the most loses its oldest.
     pub fn take(&self, address: IpAddr) -> HttpSlot<'_> {
         let mut taken = self.taken.borrow_mut();
         if taken.len() >= self.capacity {
@@ -37,15 +37,16 @@ impl HttpSlots {
                 taken.remove(&number);
             }
         }
-        let (number, (evict, evicted)) =
-            (self.next_number.replace(self.next_number.get() + 1), oneshot::channel());
+        let number = self.next_number.replace(self.next_number.get() + 1);
+        let (evict, evicted) = oneshot::channel();
         taken.insert(number, (address, evict));
+        debug_assert!(taken.len() <= self.capacity, "an eviction made room");
         HttpSlot { slots: self, number, evicted }
     }
 }
 
 impl HttpSlot<'_> {
-    /// Does `work`, unless the seat is lost first. After that it must not be used again.
+    /// Does `work`, unless the slot is evicted first. An evicted slot must not be used again.
     pub async fn run_unless_evicted<T>(&mut self, work: impl Future<Output = T>) -> io::Result<T> {
         let evicted = async {
             let _ = (&mut self.evicted).await;

@@ -1,4 +1,4 @@
-//! How each API says that the whole of a request is denied.
+//! The response of each API when the ACLs deny the whole request.
 
 use crate::api::common::forwarding::Forwardable;
 use crate::controller::ApiError;
@@ -7,6 +7,7 @@ use crate::wire::{ErrorCode, Request, messages};
 pub trait Deniable: Request {
     fn deny(self, error_code: ErrorCode) -> Self::Response;
 
+    /// The request if `verdict` allows it, and otherwise the response that denies it.
     fn unless(self, verdict: Result<(), ErrorCode>) -> Result<Self, Self::Response> {
         match verdict {
             Ok(()) => Ok(self),
@@ -15,7 +16,7 @@ pub trait Deniable: Request {
     }
 }
 
-/// A denial, for a response that has room for a message.
+/// The error and the message of a denial, for a response that has room for a message.
 pub const fn refusal(error_code: ErrorCode) -> ApiError {
     ApiError::constant(error_code, "The ACLs do not allow this.")
 }
@@ -26,7 +27,8 @@ impl<R: Forwardable> Deniable for R {
     }
 }
 
-/// For responses that have one error for the whole request. Other fields that are not left alone are in braces.
+/// For responses that have one error for the whole request. Braces give the other fields that need more than
+/// their default.
 macro_rules! denied_whole {
     ($($module:ident::$request:ident $({ $($field:ident: $value:expr),* })?,)*) => {$(
         impl Deniable for messages::$module::$request {

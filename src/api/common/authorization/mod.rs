@@ -1,4 +1,5 @@
-//! How a handler asks what its caller may do. Without an authorizer, each question is one branch.
+//! How a handler checks its client's ACLs. The counterpart of Kafka's `AuthHelper`. Without an authorizer,
+//! each check costs one branch.
 
 mod denials;
 pub mod requirements;
@@ -13,11 +14,11 @@ use crate::acl::{Requester, WriteCache};
 use crate::api::RequestContext;
 use crate::wire::{ErrorCode, Uuid};
 
-/// What a connection keeps for these questions.
+/// What a connection keeps for its ACL checks.
 #[derive(Default)]
 pub struct AuthorizationState {
     memo: RefCell<WriteCache>,
-    /// Whether the request came in an envelope.
+    /// Whether a broker forwarded the request in an Envelope.
     is_forwarded: bool,
 }
 
@@ -39,31 +40,32 @@ impl RequestContext {
         self.has_authorizer().then(requester)
     }
 
-    /// A denial is counted and logged.
+    /// Checks one operation on one resource. A denial is counted and logged.
     pub fn authorize(&self, operation: Operation, resource: Resource<'_>) -> Result<(), ErrorCode> {
         let is_allowed =
             self.requester().is_none_or(|who| self.shard.authorize(&who, self.key, operation, resource));
         if is_allowed { Ok(()) } else { Err(resource.denial()) }
     }
 
-    /// For what is only hidden, or may yet be allowed in another way.
+    /// Like `authorize`, but a denial is neither counted nor logged. Use it to filter a listing, or when
+    /// another ACL may still allow the request.
     pub fn may(&self, operation: Operation, resource: Resource<'_>) -> bool {
         let judge = |who| self.shard.with_rules(|rules| rules.allows(&who, operation, resource));
         self.requester().and_then(judge).unwrap_or(true)
     }
 
-    /// Whether no question about the caller could end in a denial.
+    /// Whether the client would pass every possible ACL check.
     pub fn may_do_anything(&self) -> bool {
         let judge = |who| self.shard.with_rules(|rules| rules.allows_everything(&who));
         self.requester().and_then(judge).unwrap_or(true)
     }
 
-    /// Like `require`, for the question that every produce asks.
+    /// Like `authorize` for `Write`. Every produce makes this check, so the connection caches the result.
     #[inline]
     pub fn authorize_write(&self, resource: Resource<'_>) -> Result<(), ErrorCode> {
         let is_allowed = || {
-            let (generation, decide) =
-                (self.shard.acl_generation(), || self.authorize(Write, resource).is_ok());
+            let generation = self.shard.acl_generation();
+            let decide = || self.authorize(Write, resource).is_ok();
             self.authorization.memo.borrow_mut().may_write(
                 generation,
                 &self.principal.borrow(),
@@ -74,7 +76,8 @@ impl RequestContext {
         if !self.has_authorizer() || is_allowed() { Ok(()) } else { Err(resource.denial()) }
     }
 
-    /// For a topic that is given by name, or else by `id`. An id that is unknown here cannot be allowed.
+    /// For a topic that is given by `id`, or else by name. An id that this node does not know is rejected,
+    /// since ACLs go by name.
     pub fn authorize_topic(
         &self,
         operation: Operation,
@@ -91,19 +94,22 @@ impl RequestContext {
         )
     }
 
-    /// Topics get their own error for it, as in Kafka's Fetch.
+    /// Checks that the client may act as a follower. A denial is `TOPIC_AUTHORIZATION_FAILED`, as in Kafka's
+    /// Fetch.
     pub fn authorize_replica(&self) -> Result<(), ErrorCode> {
         self.authorize(ClusterAction, Resource::Cluster).map_err(|_| ErrorCode::TopicAuthorizationFailed)
     }
 
-    /// Whether another node is asking the controller for its own sake. It could ask in anybody's name.
+    /// Whether another node sent this request to the controller on its own behalf. Such a node needs no
+    /// further ACLs, since it could forward the request under any principal.
     pub fn is_from_node(&self) -> bool {
         self.on_controller_listener
             && !self.authorization.is_forwarded
             && self.may(ClusterAction, Resource::Cluster)
     }
 
-    /// What the caller may do with a resource, each a bit at its code.
+    /// The operations that the client may perform on a resource, as a bit for each operation's code
+    /// (KIP-430).
     pub fn authorized_operations(&self, resource: Resource<'_>) -> i32 {
         let allowed = resource.operations().iter().filter(|&&operation| self.may(operation, resource));
         allowed.map(|operation| 1 << operation.code()).sum()
@@ -118,7 +124,7 @@ impl RequestContext {
     }
 }
 
-/// Takes out of a request the items that `deny` has an answer for, and returns those answers.
+/// Removes from `items` those for which `deny` returns an error entry, and returns those entries.
 pub fn take_denied<T, D>(items: &mut Vec<T>, mut deny: impl FnMut(&T) -> Option<D>) -> Vec<D> {
     let mut denied = Vec::new();
     items.retain(|item| deny(item).map(|answer| denied.push(answer)).is_none());

@@ -1,4 +1,4 @@
-//! What the table of APIs can say that a request needs, before its handler sees it.
+//! The ACL requirements that the `apis!` table can state. They are checked before the handler runs.
 
 use super::{Deniable, Operation, Resource};
 use crate::api::RequestContext;
@@ -12,12 +12,12 @@ pub trait AclRequirement<R: Request> {
 /// Anybody may ask.
 pub struct Nothing;
 
-/// It depends on what the request says, so its handler asks.
+/// The ACLs needed depend on the request's items, so the handler checks them.
 pub struct PerItem;
 
 pub struct OnCluster(pub Operation);
 
-/// The one that the request names. Its handler asks about any topics.
+/// An operation on the group that the request names. The handler checks any topics.
 pub struct OnGroup(pub Operation);
 
 pub struct OnTransactionalId(pub Operation);
@@ -40,7 +40,7 @@ impl<R: Deniable> AclRequirement<R> for OnCluster {
     }
 }
 
-/// Gives a need its meaning for the requests that name their resource in `$field`.
+/// Implements a requirement for the requests that name their resource in `$field`.
 macro_rules! named_by {
     ($need:ident: $resource:ident($field:ident) in $($module:ident::$request:ident),*) => {$(
         impl AclRequirement<messages::$module::$request> for $need {

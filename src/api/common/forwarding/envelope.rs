@@ -1,4 +1,4 @@
-//! Whose request an envelope holds, in the layout that Kafka's brokers use.
+//! The original client's principal and address in an Envelope, in the layout that Kafka's brokers use.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -38,7 +38,8 @@ pub fn wrap(context: &RequestContext, request_data: Bytes) -> EnvelopeRequest {
     }
 }
 
-/// An envelope has no port. One without a principal is from a release that has no logins.
+/// The port is always 0, since an envelope has none. An envelope without a principal comes from a release
+/// that had no authentication.
 pub fn original_sender(envelope: &EnvelopeRequest) -> Result<(Principal, SocketAddr), ErrorCode> {
     let principal = envelope.request_principal.clone().map_or(Some(Principal::default()), read_principal);
     let principal = principal.ok_or(ErrorCode::PrincipalDeserializationFailure)?;

@@ -1,4 +1,4 @@
-//! How each forwarded API says that there was no controller for it.
+//! The response of each forwarded API when the whole request fails, as when no controller can be reached.
 
 use super::Forwardable;
 use crate::controller::ApiError;
@@ -55,17 +55,17 @@ macro_rules! refused_by_resource {
     ($($module:ident::$request:ident => $response:ident,)*) => {$(
         impl Forwardable for $request {
             fn error_response(self, refusal: ApiError) -> $response {
-                let responses = self.resources.into_iter().map(|it| $module::AlterConfigsResourceResponse {
+                let responses = self.resources.into_iter().map(|resource| $module::AlterConfigsResourceResponse {
                     error_code: refusal.code,
                     error_message: Some(refusal.message.clone()),
-                    resource_type: it.resource_type,
-                    resource_name: it.resource_name,
+                    resource_type: resource.resource_type,
+                    resource_name: resource.resource_name,
                 });
                 $response { responses: responses.collect(), ..Default::default() }
             }
 
             fn is_not_controller(response: &$response) -> bool {
-                response.responses.iter().any(|it| it.error_code == ErrorCode::NotController)
+                response.responses.iter().any(|result| result.error_code == ErrorCode::NotController)
             }
         }
     )*};
@@ -92,7 +92,7 @@ impl Forwardable for CreateTopicsRequest {
     }
 
     fn is_not_controller(response: &CreateTopicsResponse) -> bool {
-        response.topics.iter().any(|it| it.error_code == ErrorCode::NotController)
+        response.topics.iter().any(|topic| topic.error_code == ErrorCode::NotController)
     }
 }
 
@@ -111,7 +111,7 @@ impl Forwardable for CreatePartitionsRequest {
     }
 
     fn is_not_controller(response: &CreatePartitionsResponse) -> bool {
-        response.results.iter().any(|it| it.error_code == ErrorCode::NotController)
+        response.results.iter().any(|result| result.error_code == ErrorCode::NotController)
     }
 }
 
@@ -133,7 +133,7 @@ impl Forwardable for DeleteTopicsRequest {
     }
 
     fn is_not_controller(response: &DeleteTopicsResponse) -> bool {
-        response.responses.iter().any(|it| it.error_code == ErrorCode::NotController)
+        response.responses.iter().any(|result| result.error_code == ErrorCode::NotController)
     }
 }
 
@@ -144,7 +144,7 @@ impl Forwardable for ElectLeadersRequest {
     }
 
     fn error_response(self, ApiError { code: error_code, message }: ApiError) -> ElectLeadersResponse {
-        // Said once, or the response would be many times the request's size.
+        // Only the first partition gets the message, or the response would be many times the request's size.
         let mut message = Some(message);
         let mut refuse =
             |partition_id| PartitionResult { partition_id, error_code, error_message: message.take() };
@@ -159,8 +159,9 @@ impl Forwardable for ElectLeadersRequest {
     }
 
     fn is_not_controller(response: &ElectLeadersResponse) -> bool {
-        let mut partitions = response.replica_election_results.iter().flat_map(|it| &it.partition_result);
+        let mut partitions =
+            response.replica_election_results.iter().flat_map(|topic| &topic.partition_result);
         response.error_code == ErrorCode::NotController
-            || partitions.any(|it| it.error_code == ErrorCode::NotController)
+            || partitions.any(|partition| partition.error_code == ErrorCode::NotController)
     }
 }

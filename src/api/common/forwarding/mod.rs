@@ -1,4 +1,5 @@
-//! Takes an admin's request to the active controller, and waits for this broker to see what it did.
+//! Forwards an admin request to the active controller in an Envelope (KIP-590), and waits until this broker's
+//! metadata shows the change. The counterpart of Kafka's `ForwardingManager`.
 
 mod envelope;
 mod error_responses;
@@ -15,14 +16,15 @@ use crate::wire::{
     Decoder, Encoder, ErrorCode, Message, Request, RequestHeader, ResponseHeader, SIZE_PREFIX,
 };
 
-/// For a request that names no time. Clients give up on a broker after 30 s.
+/// For a request that has no timeout of its own. Clients give up on a broker after 30 s.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(25);
-/// A broker that is further behind than this answers all the same: the change has been made.
+/// How long to wait for this broker's metadata to show the change. The broker then answers anyway, because
+/// the change has been made.
 const CATCH_UP_LIMIT: Duration = Duration::from_secs(2);
 
 /// A request that only the active controller can carry out.
 pub trait Forwardable: Request + Clone {
-    /// Zero or less leaves the time to the broker.
+    /// Zero or less means `DEFAULT_TIMEOUT`.
     fn timeout_ms(&self) -> i32 {
         0
     }
@@ -30,11 +32,13 @@ pub trait Forwardable: Request + Clone {
     /// The response that gives every part of the request the same error.
     fn error_response(self, refusal: ApiError) -> Self::Response;
 
-    /// Whether the response says `NOT_CONTROLLER`, so that nothing has come of the request.
+    /// Whether the response says that the node is not the active controller. The request then had no effect,
+    /// and can be sent again.
     fn is_not_controller(response: &Self::Response) -> bool;
 }
 
-/// Has `handler` run on the active controller. On a controller's listener, finding that one is up to the client.
+/// Runs `handler` on the active controller. A request on a controller's listener is not forwarded: its client
+/// has to find the active controller itself.
 pub async fn handle<R: Forwardable>(
     context: &RequestContext,
     request: R,
@@ -43,7 +47,8 @@ pub async fn handle<R: Forwardable>(
     if context.on_controller_listener {
         return handler(context, request).await;
     }
-    let (shard, runtime) = (&context.shard, &context.shard.runtime);
+    let shard = &context.shard;
+    let runtime = &context.shard.runtime;
     let timeout = u64::try_from(request.timeout_ms()).ok().filter(|&ms| ms > 0);
     let deadline = runtime.now() + timeout.map_or(DEFAULT_TIMEOUT, Duration::from_millis);
     let attempt = async |route: Route<'_>| {
@@ -88,7 +93,7 @@ async fn forward<R: Forwardable>(
             0,
         ));
     }
-    // An envelope with nothing in it was not opened.
+    // Without response data, the controller did not run the request.
     let mut decoder = Decoder::new(reply.response_data.ok_or(AskError::Unreachable)?);
     let response = ResponseHeader::decode(&mut decoder, R::KEY, context.version)
         .and_then(|_| Message::decode(&mut decoder, context.version));
