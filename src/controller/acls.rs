@@ -1,4 +1,4 @@
-//! Adds and removes ACLs.
+//! CreateAcls and DeleteAcls. Kafka's counterpart is `AclControlManager` (KIP-801).
 
 use super::decision::{ApiError, Command, Decision};
 use crate::acl::{AclFilter, CLUSTER_NAME, is_valid_host};
@@ -8,7 +8,7 @@ use crate::wire::ErrorCode;
 use crate::wire::messages::create_acls::{AclCreation, CreateAclsRequest};
 use crate::wire::messages::delete_acls::DeleteAclsRequest;
 
-/// How many ACLs the filters of one request may be compared with, in all, once the first has had its turn.
+/// How many ACLs the filters of one request may be compared with in all. The first filter always runs.
 /// Heartbeats wait meanwhile, and each comparison can add to the response.
 const MAX_COMPARISONS: usize = 500_000;
 
@@ -19,7 +19,7 @@ impl ApiError {
 }
 
 impl Command for CreateAclsRequest {
-    /// One for each ACL, in order. One that exists already counts as made.
+    /// One result for each ACL, in order. Creating an ACL that already exists succeeds.
     type Reply = Vec<Result<(), ApiError>>;
 
     fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
@@ -57,7 +57,7 @@ impl Command for DeleteAclsRequest {
                 matched.collect::<Vec<_>>()
             }));
         }
-        // Last first, which is the cheap order to remove them in.
+        // In reverse, because removing from the end of a sorted list is cheap.
         for acl in reply.iter().flatten().flatten().rev() {
             if decision.image().acls().contains(acl) {
                 decision.record(Record::RemoveAcl(acl.clone()));

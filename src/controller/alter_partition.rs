@@ -1,4 +1,8 @@
-//! Judges the ISRs that leaders propose. Where several things are wrong, the error is the one that Kafka gives.
+//! AlterPartition: validates and applies the ISR changes that leaders propose. Where several things are
+//! wrong, the error is the one that Kafka gives.
+//!
+//! Kafka's counterpart is `ReplicationControlManager.alterPartition` (KIP-497, with the broker epochs of
+//! KIP-903).
 
 use super::changes::Changes;
 use super::decision::{ApiError, Command, Decision};
@@ -55,7 +59,8 @@ fn judge(
     let is_accepted = proposal.new_isr_with_epochs.iter().all(|it| may_be_in_sync(image, partition, it));
 
     changes.edit(topic, index, |draft| {
-        // A leader that is refused takes its proposal back, so a delayed copy must never succeed.
+        // Bumped even on a rejection: the leader then drops its proposal, so a delayed copy must never
+        // succeed.
         draft.end_epoch();
         if is_accepted {
             draft.set_isr(isr);
@@ -65,7 +70,7 @@ fn judge(
     match changes.partition(topic, index) {
         _ if !is_accepted => Err(ErrorCode::IneligibleReplica),
         Some(partition) if partition.leader == sender => Ok(describe(partition)),
-        // The change finished a reassignment that took the sender away.
+        // The change completed a reassignment that removed the sender.
         _ => Err(ErrorCode::NewLeaderElected),
     }
 }
@@ -86,7 +91,7 @@ fn check_epochs(partition: &Partition, sender: BrokerId, proposal: &PartitionDat
     }
 }
 
-/// Gives the proposed ISR.
+/// Returns the proposed ISR if it is well formed.
 fn check_shape(partition: &Partition, proposal: &PartitionData) -> Result<Replicas, ErrorCode> {
     let isr: Replicas = proposal.new_isr_with_epochs.iter().map(|member| member.broker_id).collect();
     let are_distinct_replicas = partition.replicas.only(|id| isr.contains(&id)).len() == isr.len();
@@ -99,7 +104,8 @@ fn check_shape(partition: &Partition, proposal: &PartitionData) -> Result<Replic
     is_valid.then_some(isr).ok_or(ErrorCode::InvalidRequest)
 }
 
-/// The epoch is that of the life whose progress the leader saw. A later life may have an empty disk.
+/// The proposal names the broker epoch in which the leader saw the replica catch up. A later incarnation may
+/// have an empty disk.
 fn may_be_in_sync(image: &Image, partition: &Partition, member: &BrokerState) -> bool {
     image.broker(member.broker_id).is_some_and(|broker| {
         broker.is_usable()

@@ -13,16 +13,17 @@ use crate::metadata::{BrokerId, Image, Partition, PartitionId, Record, Replicas,
 use crate::wire::Uuid;
 
 pub(super) struct Changes {
-    /// As it was before any of them.
+    /// The image before any of these changes.
     image: Image,
     defaults: Policy,
     changed: BTreeMap<Uuid, BTreeMap<i32, Partition>>,
-    /// How many partitions had each kind of election, and the first that did.
+    /// For each kind of unclean election: how many partitions had one, and the name of the first.
     unclean: BTreeMap<Unclean, (usize, String)>,
 }
 
 impl Decision<'_> {
-    /// Elections see the brokers and settings that have been recorded so far.
+    /// Runs `change` and records the partitions that it changed. Its elections see the brokers and configs
+    /// recorded so far.
     pub(super) fn change_partitions<T>(&mut self, change: impl FnOnce(&mut Changes, &Image) -> T) -> T {
         let image = self.image().clone();
         let defaults = Policy::of_cluster(self.config, &image);
@@ -49,7 +50,7 @@ impl Changes {
         self.defaults.for_topic(topic)
     }
 
-    /// Says whether anything came of it.
+    /// Returns whether the partition changed.
     pub fn edit(&mut self, topic: &Topic, index: i32, edit: impl FnOnce(&mut Draft<'_>)) -> bool {
         let Some(before) = self.partition(topic, index) else { return false };
         let mut draft = Draft::new(before, self.policy(topic), &self.image);
@@ -62,7 +63,7 @@ impl Changes {
         true
     }
 
-    /// Edits each partition of the cluster that was `chosen` before these changes.
+    /// Edits every partition for which `chosen` was true before these changes.
     pub fn edit_each(&mut self, chosen: impl Fn(&Partition) -> bool, edit: impl Fn(&mut Draft<'_>)) {
         for topic in self.image.clone().topics() {
             for (PartitionId { index, .. }, _) in topic.iter().filter(|(_, partition)| chosen(partition)) {
@@ -76,7 +77,8 @@ impl Changes {
         self.edit_each(|partition| partition.replicas.contains(&id), |draft| draft.withdraw(id, loss));
     }
 
-    /// Draws the consequences of a broker's being unfenced: it may lead, and may come to hold more.
+    /// Re-evaluates the partitions of a broker that has been unfenced: it may now be elected, and the bounds
+    /// on its log ends no longer hold.
     pub fn welcome(&mut self, id: BrokerId) {
         self.edit_each(|partition| partition.replicas.contains(&id), |_| {});
     }
@@ -85,7 +87,8 @@ impl Changes {
         self.edit_each(|partition| !partition.has_leader(), |_| {});
     }
 
-    /// Draws the consequences of any policy that has changed since `before`, which has the same topics.
+    /// Re-evaluates the partitions whose election policy has changed since `before`, which must have the same
+    /// topics.
     pub fn follow_policies(&mut self, config: &BrokerConfig, before: &Image) {
         let (old_defaults, image) = (Policy::of_cluster(config, before), self.image.clone());
         let suspects: Vec<_> = if old_defaults == self.defaults {
@@ -122,8 +125,9 @@ impl Changes {
     }
 }
 
-/// A replica is eligible only under the minimum that it left under. With no leader nothing can be
-/// committed, so there the list holds, and it is the only safe way back.
+/// Clears the ELR after a change of `min.insync.replicas`, since a replica is eligible only under the minimum
+/// in force when it left the ISR. A partition with no leader keeps its ELR: it can commit nothing, and has no
+/// other safe way to elect a leader.
 fn forget_eligible(draft: &mut Draft<'_>) {
     if draft.next.has_leader() && draft.next.replicas.len() > 1 {
         draft.next.eligible = Replicas::default();

@@ -1,4 +1,4 @@
-//! Sets and removes quotas.
+//! AlterClientQuotas. Kafka's counterpart is `ClientQuotaControlManager` (KIP-546).
 
 use super::decision::{ApiError, Command, Decision, each_distinct};
 use crate::metadata::{ClientQuotasRecord, QuotaEntity, Record};

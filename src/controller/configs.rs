@@ -1,4 +1,5 @@
-//! Changes the settings of topics, brokers and groups.
+//! AlterConfigs and IncrementalAlterConfigs (KIP-339), for topics, brokers and groups. Kafka's counterpart is
+//! `ConfigurationControlManager`.
 
 use super::decision::{ApiError, Command, Decision, each_distinct, repeated};
 use super::policy::UNCLEAN_ELECTION;
@@ -13,7 +14,7 @@ pub struct AlterConfigs {
     pub validate_only: bool,
 }
 
-/// Takes effect whole or not at all.
+/// The edits to one resource. They take effect together or not at all.
 #[derive(Debug)]
 pub struct ConfigChange {
     pub resource: ConfigResource,
@@ -101,7 +102,8 @@ impl ConfigChange {
         self.edits.iter().any(|(key, edit)| key == name && !matches!(edit, AlterConfigOp::Delete))
     }
 
-    /// It may be all that can give a partition a leader.
+    /// Such a change is exempt from the limit on the metadata's size, since it may be the only way to give a
+    /// partition a leader.
     fn only_allows_unclean_elections(&self) -> bool {
         matches!(&self.edits[..], [(key, AlterConfigOp::Set(value))] if key == UNCLEAN_ELECTION && value == "true")
     }

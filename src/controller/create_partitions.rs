@@ -1,4 +1,4 @@
-//! Adds partitions to topics.
+//! CreatePartitions. Kafka's counterpart is `ReplicationControlManager.createPartitions` (KIP-195).
 
 use super::decision::{ApiError, Command, Decision, each_distinct};
 use super::placement;

@@ -1,4 +1,6 @@
-//! Makes topics. Where several things are wrong, the one reported is the one that Kafka reports.
+//! CreateTopics. Where several things are wrong, the error is the one that Kafka gives.
+//!
+//! Kafka's counterpart is `ReplicationControlManager.createTopics`.
 
 use std::sync::Arc;
 

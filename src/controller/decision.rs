@@ -1,4 +1,6 @@
-//! What every command is written with.
+//! The [`Command`] trait, and the [`Decision`] in which a command collects its records.
+//!
+//! Kafka's counterparts are `ControllerWriteOperation` and `ControllerResult`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,7 +16,7 @@ const SPARE_ITEMS: usize = 50_000;
 pub trait Command {
     type Reply;
 
-    /// An error refuses the command whole, and drops whatever it has recorded.
+    /// An error fails the whole command, and discards whatever it has recorded.
     fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError>;
 
     /// Whether to give the reply and change nothing.
@@ -36,7 +38,7 @@ impl ApiError {
         Self { code, message: message.into() }
     }
 
-    /// Allocates nothing, however many items it is given for.
+    /// Allocates nothing, so it is cheap to return for each of many items.
     pub const fn constant(code: ErrorCode, message: &'static str) -> Self {
         Self { code, message: Str::new_static(message) }
     }
@@ -49,7 +51,7 @@ impl ApiError {
         }
     }
 
-    /// Nothing has come of the command.
+    /// The command had no effect, so it is safe to retry.
     pub fn not_controller() -> Self {
         Self::new(ErrorCode::NotController, "This node is not the active controller.")
     }
@@ -80,7 +82,7 @@ impl From<OverrideError> for ApiError {
 /// What a controller keeps from one command to the next, outside the log.
 pub(super) struct Memory {
     pub random: fastrand::Rng,
-    /// How far each broker last said that it had read the log.
+    /// The metadata offset in each broker's last heartbeat.
     pub progress: BTreeMap<BrokerId, i64>,
     pub unclean_elections: u64,
 }
@@ -110,12 +112,12 @@ impl<'a> Decision<'a> {
         &self.image
     }
 
-    /// The index at which the log holds all that has been decided.
+    /// The index of the last entry that holds a decision, including this one if it has records.
     pub(super) fn last_index(&self) -> Index {
         if self.records.as_ref().is_ok_and(Vec::is_empty) { self.index - 1 } else { self.index }
     }
 
-    /// Keeps a list of millions from holding up the heartbeats behind it.
+    /// Rejects a request with so many items that it would delay the heartbeats queued behind it.
     pub(super) fn check_named(&self, items: usize) -> Result<(), ApiError> {
         if items > SPARE_ITEMS && items - SPARE_ITEMS > self.image.distribution().partitions() {
             let message = format!("The request names {items} items, far more than the cluster has.");
@@ -146,7 +148,7 @@ pub(super) fn repeated<K: Ord>(keys: impl IntoIterator<Item = K>) -> BTreeSet<K>
     keys.into_iter().filter_map(|key| seen.replace(key)).collect()
 }
 
-/// Decides each item in turn, but none that shares its key with another.
+/// Decides each item in turn. Items that share a key all fail as duplicates.
 pub(super) fn each_distinct<T, K: Ord, R>(
     items: &[T],
     key: impl Fn(&T) -> K,

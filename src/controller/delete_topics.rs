@@ -1,4 +1,4 @@
-//! Removes topics.
+//! DeleteTopics. Kafka's counterpart is `ReplicationControlManager.deleteTopics`.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ pub struct DeleteTopics {
 }
 
 impl Command for DeleteTopics {
-    /// What each topic was, in order.
+    /// Each deleted topic, in the request's order.
     type Reply = Vec<Result<Arc<Topic>, ApiError>>;
 
     fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
@@ -27,7 +27,7 @@ impl Command for DeleteTopics {
         }
         decision.check_named(self.topics.len())?;
         let before = decision.image().clone();
-        // A topic that is given once by name and once by id is repeated too.
+        // A topic that is named once by name and once by id counts as a duplicate too.
         let key = |wanted: &DeleteTopicState| match find(&before, wanted) {
             Ok(topic) => (None, topic.id),
             Err(_) => (wanted.name.clone(), wanted.topic_id),

@@ -1,4 +1,7 @@
-//! Elections that no failure forces: those that an operator asks for, and the controller's own.
+//! Elections that no failure forces: ElectLeaders (KIP-183, KIP-460), and those that the controller starts
+//! itself.
+//!
+//! Kafka's counterparts are in `ReplicationControlManager`.
 
 use super::changes::Changes;
 use super::decision::{ApiError, Command, Decision};
@@ -83,7 +86,7 @@ impl Election {
     }
 }
 
-/// Gives each partition back to its first replica, where that is in sync.
+/// Elects each partition's preferred replica, where it is in the ISR (`auto.leader.rebalance.enable`).
 #[derive(Debug, Clone, Copy)]
 pub struct RestorePreferredLeaders;
 
@@ -98,7 +101,8 @@ impl Command for RestorePreferredLeaders {
     }
 }
 
-/// For a controller that has just become active, whose file may allow elections that the last one's did not.
+/// Retries the election of every partition that has no leader. A newly active controller runs this, because
+/// its static configuration may allow unclean elections that its predecessor's did not.
 #[derive(Debug, Clone, Copy)]
 pub struct ElectMissingLeaders;
 

@@ -1,10 +1,13 @@
-//! What follows from any change to one partition: who leads it, who stays eligible, and its epochs.
+//! Works out what follows from a change to one partition: its leader, its eligible leader replicas (ELR), and
+//! its epochs.
+//!
+//! Kafka's counterpart is `PartitionChangeBuilder`. ELR and unclean recovery are from KIP-966.
 
 use super::log_ends::Comparison;
 use super::policy::Policy;
 use crate::metadata::{BrokerId, Image, NO_LEADER, Partition, ReplicaEnd, Replicas};
 
-/// What a replica that leaves may have lost.
+/// What a replica that leaves the ISR may have lost.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Loss {
     Nothing,
@@ -22,7 +25,7 @@ pub(super) enum Unclean {
     AnyReplica,
 }
 
-/// A partition on its way to its next state.
+/// Builds a partition's next state. Callers edit `next`, and [`Self::build`] derives the rest.
 pub(super) struct Draft<'a> {
     pub next: Partition,
     pub policy: Policy,
@@ -51,7 +54,8 @@ impl<'a> Draft<'a> {
         }
     }
 
-    /// Those who leave are eligible, unless it turns out that records can be committed without them.
+    /// Replicas that leave the ISR join the ELR. [`Self::build`] clears the ELR if the ISR is still large
+    /// enough to commit records.
     pub fn set_isr(&mut self, isr: Replicas) {
         self.next.eligible = self.next.eligible.with(&self.next.isr).without(&isr);
         self.next.isr = isr;
@@ -64,12 +68,12 @@ impl<'a> Draft<'a> {
         }
         if loss == Loss::Everything {
             self.next.last_leader.take_if(|last| *last == id);
-            // What it has said of its log no longer holds. A bound still does.
+            // The replica's own report of its log end is now out of date. An upper bound still holds.
             self.next.log_ends.retain(|it| it.broker != id || it.is_absent);
         }
     }
 
-    /// Takes brokers off the partition altogether.
+    /// Removes brokers from the replicas, and from every other list.
     pub fn remove(&mut self, ids: &[BrokerId]) {
         let Partition { replicas, isr, eligible, adding, removing, offline, .. } = &mut self.next;
         for list in [replicas, isr, eligible, adding, removing, offline] {
@@ -92,12 +96,13 @@ impl<'a> Draft<'a> {
         self.is_forced = true;
     }
 
-    /// Raises the partition epoch even if nothing else changes, which voids proposals made before now.
+    /// Bumps the partition epoch even if nothing else changes, which fences AlterPartition requests made
+    /// before now.
     pub fn end_epoch(&mut self) {
         self.ends_epoch = true;
     }
 
-    /// Makes the leader forget how far its followers have come.
+    /// Bumps the leader epoch, which makes the leader forget its followers' positions.
     pub fn end_leader_epoch(&mut self) {
         self.ends_leader_epoch = true;
     }
@@ -118,7 +123,7 @@ impl<'a> Draft<'a> {
         if next.has_leader() {
             (next.last_leader, next.awaited_disk) = Default::default();
         }
-        // A new epoch is also how a replica that was taken away is kept from fetching.
+        // A new leader epoch also keeps a removed replica from fetching.
         let lost_a_replica = before.replicas.iter().any(|id| !next.replicas.contains(id));
         if next.leader != before.leader || unclean.is_some() || lost_a_replica || ends_leader_epoch {
             next.leader_epoch = next.leader_epoch.saturating_add(1);
@@ -139,7 +144,7 @@ impl<'a> Draft<'a> {
         self.next.leader = in_sync.copied().unwrap_or(NO_LEADER);
     }
 
-    /// Starts an empty ISR again, with the best replica that may be had.
+    /// Restarts an empty ISR with the best replica that the policy allows.
     fn revive(&mut self) {
         if let Some(id) = self.complete_replica() {
             self.set_isr([id].into());
@@ -148,12 +153,14 @@ impl<'a> Draft<'a> {
             self.next.eligible = Replicas::default();
             self.next.is_recovering = true;
             self.unclean = Some(kind);
-            // What the absent hold beyond the new leader is given up, and must not be waited for again.
+            // Whatever absent replicas hold beyond the new leader's log is given up, and must not be waited
+            // for again.
             self.next.log_ends.retain(|_| kind != Unclean::AnyReplica);
         }
     }
 
-    /// One that is known to hold every committed record: it is eligible, or has all that an eligible one has.
+    /// A replica that is known to hold every committed record: it is in the ELR, or its log covers that of
+    /// one that is.
     fn complete_replica(&self) -> Option<BrokerId> {
         let (eligible, logs) = (&self.next.eligible, Comparison::of(&self.next));
         let is_complete = |&best: &_| logs.is_sound(best) && eligible.iter().any(|&id| logs.covers(best, id));
@@ -186,12 +193,13 @@ impl<'a> Draft<'a> {
         best.filter(|_| is_due).map(|id| (id, Unclean::AnyReplica))
     }
 
-    /// Keeps what is known of the replicas' logs while it holds, and asks for what an election would need.
+    /// Keeps the log ends that are still valid, and asks for those that an election would need.
     fn list_log_ends(&mut self) {
         let listed =
             self.next.replicas.iter().filter_map(|&id| {
                 let (is_absent, known) = (!self.is_present(id), self.next.log_end_of(id));
-                // A replica's own answer bounds it once it is absent, but a bound is no answer once it is back.
+                // A replica's own report becomes an upper bound when it goes absent. An upper bound is
+                // dropped when the replica returns, so that it reports again.
                 let end =
                     known.filter(|known| is_absent || !known.is_absent).and_then(|known| known.end.clone());
                 (self.next.replicas.len() > 1 && (is_absent || self.next.isr.is_empty()))
@@ -208,7 +216,7 @@ impl<'a> Draft<'a> {
         self.next.replicas.iter().copied().filter(|&id| self.is_present(id))
     }
 
-    /// The new replicas must be in sync. If there will be fewer replicas than before, all of them must.
+    /// The adding replicas must be in the ISR. If the replication factor falls, all the target replicas must.
     fn can_finish_reassignment(&self) -> bool {
         let Partition { replicas, isr, adding, removing, .. } = &self.next;
         if !self.next.is_reassigning() {

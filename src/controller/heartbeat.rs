@@ -1,4 +1,7 @@
-//! Within one life a broker is fenced, unfenced any number of times, and at last stops.
+//! BrokerHeartbeat, and fencing. Within one broker epoch, a broker starts fenced, may be unfenced and fenced
+//! any number of times, and ends in controlled shutdown.
+//!
+//! Kafka's counterpart is `ReplicationControlManager.processBrokerHeartbeat` (KIP-631, KIP-841).
 
 use super::decision::{ApiError, Command, Decision};
 use super::election::Loss;
@@ -6,7 +9,7 @@ use super::registration::current;
 use crate::metadata::{Broker, BrokerId, Record};
 use crate::wire::messages::broker_heartbeat::{BrokerHeartbeatRequest, BrokerHeartbeatResponse};
 
-/// One that changes nothing writes nothing.
+/// A heartbeat that changes nothing writes no record.
 impl Command for BrokerHeartbeatRequest {
     type Reply = BrokerHeartbeatResponse;
 
@@ -27,7 +30,7 @@ impl Command for BrokerHeartbeatRequest {
         } else {
             self.want_fence || (before.is_fenced && !is_caught_up)
         };
-        // Never for its own sake while a broker is fenced, so that a start takes no more entries.
+        // Not recorded while the broker is fenced, so that starting a broker takes no extra log entry.
         if next.is_usable() {
             next.reports_log_ends = self.reports_log_ends;
         }
@@ -43,7 +46,8 @@ impl From<ApiError> for BrokerHeartbeatResponse {
     }
 }
 
-/// Until they do, they would send clients to a broker that is gone.
+/// Whether every other usable broker has seen the controlled shutdown. Until then, they would send clients to
+/// a broker that is gone.
 fn others_know_of_stop(decision: &Decision<'_>, stopping: &Broker) -> bool {
     let mut others = decision.image().brokers().filter(|it| it.is_usable() && it.id != stopping.id);
     others.all(|other| {
@@ -51,7 +55,8 @@ fn others_know_of_stop(decision: &Decision<'_>, stopping: &Broker) -> bool {
     })
 }
 
-/// The active controller has stopped hearing from one life of a broker. A later life is left alone.
+/// Fences a broker that the active controller has stopped hearing from, unless it has registered again since
+/// `epoch`.
 #[derive(Debug, Clone, Copy)]
 pub struct FenceBroker {
     pub id: BrokerId,
@@ -76,7 +81,7 @@ fn update(decision: &mut Decision<'_>, before: &Broker, next: Broker) {
     let is_usable = next.is_usable();
     decision.record(Record::Broker(next));
     match (before.is_usable(), is_usable) {
-        // If it has lost records, its next registration will say so.
+        // If the broker has lost records, its next registration will show that.
         (true, false) => decision.change_partitions(|changes, _| changes.withdraw(before.id, Loss::Nothing)),
         (false, true) => decision.change_partitions(|changes, _| changes.welcome(before.id)),
         _ => {}

@@ -1,4 +1,7 @@
-//! Gives the coordinators' topics the replicas that they lack because the cluster was smaller once.
+//! Adds replicas to internal topics that were created when the cluster had fewer brokers than their
+//! configured replication factor.
+//!
+//! Kafka has no counterpart: it does not create these topics until it has enough brokers.
 
 use tracing::info;
 
@@ -15,7 +18,7 @@ enum Step {
     AddReplicas {
         factor: usize,
     },
-    /// It comes last, since it would refuse writes while the new replicas catch up.
+    /// This step comes last, since a higher minimum would fail writes while the new replicas catch up.
     RaiseMinIsr(i32),
 }
 
@@ -47,7 +50,8 @@ impl Command for GrowInternalTopics {
 
 fn steps<'a>(config: &'a BrokerConfig, image: &'a Image) -> impl Iterator<Item = (&'a Topic, Step)> {
     let logs = [(OFFSETS_TOPIC, &config.group.log), (TRANSACTIONS_TOPIC, &config.transaction.log)];
-    // The default of a node that is only a controller says nothing of what the brokers have been told.
+    // On a node that is only a controller, the default replication factor may not be what the brokers are
+    // configured with.
     let known = logs.into_iter().filter(|(_, log)| config.roles.broker || log.is_replication_factor_set);
     known.filter_map(|(name, log)| {
         let topic = image.topic(name)?;
@@ -61,7 +65,7 @@ fn next_step(image: &Image, topic: &Topic, log: &CoordinatorLog) -> Option<Step>
     }
     let wanted = log.replication_factor as usize;
     let factor = wanted.min(hosts(image).count());
-    // Where only some partitions have fewer, an operator is at work on them.
+    // If only some partitions have too few replicas, an operator is reassigning them.
     if topic.partitions.iter().all(|partition| partition.replicas.len() < factor) {
         return Some(Step::AddReplicas { factor });
     }

@@ -1,15 +1,16 @@
-//! What a controller, active or not, has seen of the end of each broker's process.
+//! Evidence that a broker's process has ended, which lets it be fenced before its session expires. Every
+//! controller gathers it, active or not. Kafka has no counterpart.
 //!
-//! A port that refuses connections proves nothing by itself, since a firewall does the same. So each broker
-//! keeps a connection to each voter, and never closes it. The kernel does when the process ends, and does so
-//! in order, where a firewall would reset it or drop it.
+//! A refused connection proves nothing by itself, since a firewall can refuse one too. So each broker keeps a
+//! connection to each voter, and never closes it. When the process ends, the kernel closes that connection in
+//! an orderly way, where a firewall would reset or drop it.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use crate::metadata::BrokerId;
 
-/// A proxy can close a connection in order too. A broker that lives has opened another long before this.
+/// A proxy can also close a connection in an orderly way. A running broker reconnects well within this time.
 const TIME_TO_RECONNECT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -19,12 +20,13 @@ struct Process {
     epoch: i64,
     connection: u64,
     closed_at: Option<Instant>,
-    /// Whether its port has taken a connection from this controller.
+    /// Whether this controller has ever connected to the process's port.
     is_reachable: bool,
 }
 
 impl Liveness {
-    /// True if the connection is new, and so it is not known yet whether the broker can be reached.
+    /// Returns true if the connection is new, in which case the caller should test whether the broker's port
+    /// is reachable.
     pub fn opened(&mut self, id: BrokerId, epoch: i64, connection: u64) -> bool {
         let is_new = self.0.get(&id).is_none_or(|it| (it.epoch, it.connection) != (epoch, connection));
         if is_new {
@@ -34,25 +36,25 @@ impl Liveness {
     }
 
     pub fn reached(&mut self, id: BrokerId, epoch: i64) {
-        // What answers after the close may be the next process.
+        // After the close, the process that accepted may be the broker's next incarnation.
         if let Some(process) = self.0.get_mut(&id).filter(|it| it.epoch == epoch && it.closed_at.is_none()) {
             process.is_reachable = true;
         }
     }
 
-    /// The other end has closed it in order.
+    /// The broker's end has closed the connection in an orderly way.
     pub fn closed(&mut self, connection: u64, now: Instant) {
         for process in self.0.values_mut().filter(|it| it.connection == connection) {
             process.closed_at = Some(now);
         }
     }
 
-    /// It has ended in a way that says nothing of the broker.
+    /// The connection has ended in a way that says nothing about the broker's process.
     pub fn broken(&mut self, connection: u64) {
         self.0.retain(|_, process| process.connection != connection);
     }
 
-    /// Whether a refusal at the broker's port would now show that its process has ended.
+    /// Whether a refused connection to the broker's port would now prove that its process has ended.
     pub fn is_gone_if_refused(&self, id: BrokerId, epoch: i64, now: Instant) -> bool {
         self.0.get(&id).filter(|it| it.epoch == epoch).is_some_and(|process| {
             process.closed_at.is_some_and(|then| process.is_reachable || now >= then + TIME_TO_RECONNECT)

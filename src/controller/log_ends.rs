@@ -1,4 +1,5 @@
-//! Takes in what brokers report of their logs, and finds the replica that holds the most.
+//! ReportLogEnds: records where the replicas' logs end, and finds the most complete one. This is the unclean
+//! recovery that KIP-966 describes, with an API of our own.
 
 use tracing::warn;
 
@@ -9,7 +10,7 @@ use crate::wire::messages::report_log_ends::{
     LogEnd, ReportLogEndsRequest, ReportLogEndsResponse, ReportedLog,
 };
 
-/// A report that comes too late is passed over. If the question still stands, its broker answers again.
+/// A stale report is ignored. If the log end is still needed, the broker reports again.
 impl Command for ReportLogEndsRequest {
     type Reply = ReportLogEndsResponse;
 
@@ -47,7 +48,8 @@ impl From<ApiError> for ReportLogEndsResponse {
     }
 }
 
-/// A leader's own end bounds its absent followers', but only if none has been back since it looked.
+/// Records a report. A leader's log end is an upper bound on its absent followers', but only if none has
+/// returned since the leader read it, which the partition epoch shows.
 fn answer(partition: &mut Partition, sender: BrokerId, log: &ReportedLog) {
     let is_timely = log.leader_epoch == partition.leader_epoch
         && (!partition.has_leader() || log.partition_epoch == partition.partition_epoch);
@@ -57,7 +59,7 @@ fn answer(partition: &mut Partition, sender: BrokerId, log: &ReportedLog) {
     }
 }
 
-/// The absent replicas of a partition that still has no leader, though all the others have answered.
+/// The absent replicas of a partition that still has no leader, though all the others have reported.
 fn awaited_replicas(partition: &Partition) -> Option<Replicas> {
     let absent = partition.log_ends.iter().filter(|it| it.is_absent).map(|it| it.broker);
     (!partition.has_leader() && partition.unreported_replicas().next().is_none()).then(|| absent.collect())
@@ -66,7 +68,7 @@ fn awaited_replicas(partition: &Partition) -> Option<Replicas> {
 /// Compares the logs of one partition.
 pub(super) struct Comparison<'a> {
     partition: &'a Partition,
-    /// Every record before this offset has been deleted, as a log that has no record shows.
+    /// Every record before this offset has been deleted, as shown by an empty log that ends here.
     deleted_below: i64,
 }
 
@@ -77,7 +79,8 @@ impl<'a> Comparison<'a> {
         Self { partition, deleted_below: emptied.map(|end| end.offset).max().unwrap_or(0) }
     }
 
-    /// Of those that are present and have answered. Among equals a sound one, the last leader, or the first.
+    /// The most complete of the present replicas that have reported. Ties go to an intact log, then to the
+    /// last leader, then to the first in the list.
     pub fn fullest(&self) -> Option<BrokerId> {
         let answered = self.partition.log_ends.iter().filter(|it| !it.is_absent && it.end.is_some());
         let merit = |id| (self.rank(id), self.is_sound(id), self.partition.last_leader == Some(id));
@@ -93,7 +96,8 @@ impl<'a> Comparison<'a> {
         self.end(id).is_some_and(|end| !end.is_damaged)
     }
 
-    /// As in Raft, a later epoch counts before a longer log: a leader has all that was committed before it.
+    /// As in Raft, a later epoch counts for more than a longer log, since a leader has everything committed
+    /// before its epoch.
     fn rank(&self, id: BrokerId) -> Option<(bool, i32, i64)> {
         let &LogEnd { last_epoch, offset, .. } = self.end(id)?;
         let is_current = offset > self.deleted_below || (offset == self.deleted_below && last_epoch < 0);

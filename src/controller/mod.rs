@@ -1,7 +1,8 @@
-//! Decides what the cluster's metadata becomes.
+//! The controller: decides every change to the cluster's metadata. Kafka's counterpart is `QuorumController`
+//! (KIP-631).
 //!
-//! A [`Command`] is decided against the image that the whole log leads to, committed or not, and
-//! becomes one entry. Everybody else sees only the image that replaying committed entries builds.
+//! A [`Command`] is decided against the image of the whole log, including uncommitted entries, and its
+//! records become one entry. The rest of the node sees only the image of the committed entries.
 
 mod acls;
 mod alter_partition;
@@ -57,16 +58,16 @@ use crate::wire::Str;
 use decision::{Decision, Memory};
 
 pub struct Controller {
-    /// After anything is done to it, [`Self::replay`] brings the image along.
+    /// After any call that changes the quorum, call [`Self::replay`] to bring the image up to date.
     pub quorum: Quorum,
     config: Arc<BrokerConfig>,
     committed: Image,
-    /// `committed` and the entries that are still on their way, with the term that they were decided in.
+    /// `committed` plus the uncommitted entries, with the term in which they were decided.
     decided: Option<(u64, Image)>,
     memory: Memory,
 }
 
-/// What a reply rests on: the log up to `index`, as it was when this node led in `term`.
+/// What must commit before a reply is sent: the log up to `index`, as this node had it as leader in `term`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct IndexAndTerm {
     pub index: Index,
@@ -82,7 +83,7 @@ pub enum ControllerError {
     Quorum(#[from] raft::Error),
 }
 
-/// Where the log of a new cluster starts.
+/// The first snapshot of a new cluster. Kafka's counterpart is `BootstrapMetadata`.
 pub fn bootstrap_snapshot(
     cluster_id: Str,
     voters: Vec<Member>,
@@ -107,7 +108,7 @@ pub fn replay(image: &Image, snapshot: Option<&Snapshot>, entries: &[Entry]) -> 
 }
 
 impl Controller {
-    /// Rebuilds from the log. It takes time in proportion to the metadata's size.
+    /// Rebuilds the image from the log, which takes time in proportion to the metadata's size.
     pub fn new(
         config: Arc<BrokerConfig>,
         history: MetadataLog,
@@ -136,7 +137,9 @@ impl Controller {
         Ok(())
     }
 
-    /// The reply may be given once the receipt is honoured. Even a refusal rests on earlier entries.
+    /// Decides a command and proposes its records. The reply may be sent once [`Self::has_committed`] is true
+    /// of the position returned with it. That holds for an error in the reply too, since it may depend on
+    /// uncommitted entries.
     pub fn execute<C: Command>(&mut self, command: C) -> Result<(C::Reply, IndexAndTerm), ApiError> {
         let term = self.quorum.leader_term().ok_or_else(ApiError::not_controller)?;
         let (_, decided) = self.decided.get_or_insert_with(|| (term, self.committed.clone()));
@@ -176,7 +179,8 @@ impl Controller {
         index <= self.committed.index() && self.quorum.has_committed(index, term)
     }
 
-    /// `image` is that of the write's snapshot, if it has one and that has been replayed already.
+    /// Reports that the pending write is durable. If the write has a snapshot that the caller has already
+    /// replayed, `image` is the result.
     pub fn finish_write(&mut self, image: Option<Image>) -> Result<(), raft::Error> {
         if let Some(image) = image {
             self.committed = image;

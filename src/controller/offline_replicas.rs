@@ -1,4 +1,7 @@
-//! A broker that lives gives up the replicas that it cannot serve, for good or for a while.
+//! OfflineReplicas: a running broker takes replicas that it cannot serve out of the ISR, permanently or for a
+//! while.
+//!
+//! Kafka's nearest counterpart is its handling of failed log directories (KIP-858).
 
 use super::decision::{ApiError, Command, Decision};
 use super::election::{Draft, Loss};
@@ -8,7 +11,7 @@ use crate::wire::messages::offline_replicas::{
     OfflineReplicasRequest, OfflineReplicasResponse, ReplicaAtEpoch,
 };
 
-/// Partitions that have since been deleted, or moved away, are passed over.
+/// Partitions that have since been deleted or reassigned are ignored.
 impl Command for OfflineReplicasRequest {
     type Reply = OfflineReplicasResponse;
 
@@ -40,7 +43,7 @@ impl Command for OfflineReplicasRequest {
 fn give_up(draft: &mut Draft<'_>, request: &OfflineReplicasRequest) {
     let id = request.broker_id;
     if request.is_rebuilding {
-        // Or a fetch from before it cuts its log could put it back in sync.
+        // Otherwise a fetch sent before the replica truncates its log could put it back in the ISR.
         if draft.next.has_leader() && draft.next.replicas.contains(&id) {
             draft.end_leader_epoch();
         }
@@ -48,13 +51,14 @@ fn give_up(draft: &mut Draft<'_>, request: &OfflineReplicasRequest) {
     } else if draft.next.replicas.contains(&id) {
         draft.withdraw(id, Loss::Tail);
         draft.next.offline = draft.next.offline.with(&[id]);
-        // It may have stepped aside before, and asked to come back.
+        // Fences any earlier request from this replica to come back.
         draft.end_epoch();
     }
 }
 
-/// A leader with no successor stays, to serve what it can. The epoch does not matter: a broker in trouble
-/// may be behind on the metadata, and one that is well again will ask to come back.
+/// Takes a replica offline for a while. A leader with no successor stays, to serve what it can. The partition
+/// epoch is ignored: an unhealthy broker may be behind on the metadata, and one that has recovered will ask
+/// to come back.
 fn step_aside(draft: &mut Draft<'_>, id: BrokerId, _partition_epoch: i32) {
     let can_be_spared =
         draft.next.leader != id || draft.next.has_other_in_sync(id) || draft.has_eligible_candidate();

@@ -1,4 +1,5 @@
-//! Which brokers may hold a new partition, and how it starts.
+//! Validates the replica assignments of new partitions, and sets their first leader and ISR. Kafka does this
+//! in `ReplicationControlManager`.
 
 use std::ops::Range;
 
@@ -22,7 +23,7 @@ pub(super) fn check_total(counts: impl Iterator<Item = i64>) -> Result<(), ApiEr
     Ok(())
 }
 
-/// Partitions on brokers of our choice, for a topic that has `existing`.
+/// New partitions on brokers that the placer chooses, for a topic that already has `existing`.
 pub(super) fn spread(
     image: &Image,
     spreader: &mut Spreader,
@@ -88,9 +89,10 @@ fn new_partition(image: &Image, index: i32, replicas: Replicas) -> PartitionStat
     PartitionState { index, partition: Partition { log_ends, ..Partition::new(replicas, isr) } }
 }
 
-/// Records new partitions of a topic that has its configs.
+/// Records new partitions. The topic's configs must have been recorded already.
 ///
-/// One that starts with too few in sync commits nothing, so its other replicas miss nothing and are eligible.
+/// A partition that starts below `min.insync.replicas` commits nothing, so its other replicas miss nothing
+/// and start in the ELR.
 pub(super) fn record_new(decision: &mut Decision<'_>, topic_id: Uuid, mut partitions: Vec<PartitionState>) {
     let (image, policy) = (decision.image(), Policy::of_cluster(decision.config, decision.image()));
     let min_isr = image.topic_by_id(topic_id).map_or(policy, |topic| policy.for_topic(topic)).min_isr;

@@ -1,4 +1,4 @@
-//! The two settings that elections go by.
+//! The two settings that elections depend on: `min.insync.replicas` and `unclean.leader.election.enable`.
 
 use crate::config::BrokerConfig;
 use crate::metadata::{Broker, Configs, Image, Topic};
@@ -14,10 +14,10 @@ pub(super) struct Policy {
 }
 
 impl Policy {
-    /// For topics that set neither.
+    /// The policy for topics that override neither setting.
     ///
-    /// Each leader goes by its own minimum. Taking the least of them all means that no replica is held
-    /// eligible while some leader could commit without it.
+    /// Each leader uses its own broker's minimum. Taking the lowest of them all means that no replica stays
+    /// in the ELR while some leader could commit without it.
     pub fn of_cluster(config: &BrokerConfig, image: &Image) -> Self {
         let defaults = image.broker_configs(None);
         let min_isr_of = |broker: &Broker| {

@@ -1,4 +1,5 @@
-//! Gives out blocks of producer ids that nobody else has had, or will.
+//! AllocateProducerIds: gives brokers blocks of producer ids that never overlap. Kafka's counterpart is
+//! `ProducerIdControlManager` (KIP-730).
 
 use super::decision::{ApiError, Command, Decision};
 use super::registration::current;

@@ -1,4 +1,7 @@
-//! Starts, cancels and lists moves of partitions. A move finishes by itself, when its ISR allows.
+//! Starts, cancels and lists partition reassignments (KIP-455). A reassignment completes by itself, when the
+//! ISR allows.
+//!
+//! Kafka's counterparts are `PartitionReassignmentReplicas` and `PartitionReassignmentRevert`.
 
 use std::collections::BTreeSet;
 
@@ -62,14 +65,16 @@ fn start(
         let message = format!("The replication factor would change from {factor} to {}.", target.len());
         return Err(ApiError::new(ErrorCode::InvalidReplicationFactor, message));
     }
-    // A move that keeps the factor takes room only while it lasts, and may be what replaces a dead broker.
+    // A reassignment that keeps the replication factor is not charged: it takes space only while it lasts,
+    // and may be replacing a dead broker.
     let growth = BYTES_PER_REPLICA * target.len().saturating_sub(factor);
     *spare_bytes = spare_bytes.checked_sub(growth).ok_or(ApiError::metadata_is_full())?;
     changes.edit(topic, index, |draft| aim_at(draft, target.into()));
     Ok(())
 }
 
-/// Replaces any move under way. What that one was adding goes at once, unless it holds the records by now.
+/// Starts a reassignment to `target`, replacing any in progress. Replicas that only the old one was adding
+/// are removed at once, unless they may be needed for their records.
 pub(super) fn aim_at(draft: &mut Draft<'_>, target: Replicas) {
     let unused = draft.next.adding.without(&target).without(&keepers(&draft.next));
     draft.remove(&unused);
@@ -112,7 +117,8 @@ fn rests_on_new_replicas(partition: &Partition) -> bool {
     claims.map_or(!partition.adding.is_empty(), |ids| ids.iter().all(|id| partition.adding.contains(id)))
 }
 
-/// It is a command so that it sees every change that has been acknowledged. What does not exist is left out.
+/// Listing is a command so that it sees every change that has been acknowledged. Unknown partitions are left
+/// out.
 impl Command for ListPartitionReassignmentsRequest {
     type Reply = Vec<OngoingTopicReassignment>;
 

@@ -1,14 +1,15 @@
-//! Makes one surviving log into a quorum of its own, after a majority has been lost for good.
+//! Turns one surviving metadata log into a quorum of one, after a majority of the voters has been lost for
+//! good.
 //!
-//! The lost voters may have committed more than this one saw, and brokers may have acted on it. Every
-//! number that must not come twice therefore leaps past anything that they could have reached.
+//! The lost voters may have committed entries that this one never saw, and brokers may have acted on them. So
+//! every counter that must never repeat jumps past any value that they could have reached.
 
 use super::replay;
 use crate::metadata::records::{self, ProducerIdsRecord};
 use crate::metadata::{Image, RECOVERY_LEAP, Record, RecordError};
 use crate::quorum::{Members, MetadataLog, Origin, Snapshot};
 
-/// For indexes, which are also brokers' epochs, and for producer ids.
+/// The jump for 64-bit counters: log indexes, which are also broker epochs, and producer ids.
 const WIDE_LEAP: u64 = 1 << 32;
 
 #[derive(Debug, thiserror::Error)]
@@ -42,7 +43,7 @@ fn leap(mut record: Record) -> Record {
         }
         Record::Partitions(record) => {
             for partition in record.partitions.iter_mut().map(|state| &mut state.partition) {
-                // A replica that was absent may have been back since.
+                // A replica that was absent may have returned since, so the bounds cannot be trusted.
                 partition.log_ends.clear();
                 partition.leader_epoch = partition.leader_epoch.saturating_add(RECOVERY_LEAP);
                 partition.partition_epoch = partition.partition_epoch.saturating_add(RECOVERY_LEAP);

@@ -1,4 +1,5 @@
-//! A broker's lives begin here, and its place in the cluster ends.
+//! BrokerRegistration, which starts a new broker epoch, and UnregisterBroker. Kafka's counterpart is
+//! `ClusterControlManager` (KIP-631).
 
 use std::collections::BTreeSet;
 
@@ -39,17 +40,18 @@ pub fn registration(config: &BrokerConfig, cluster_id: Str) -> BrokerRegistratio
     }
 }
 
-/// The broker, if `epoch` is that of its present life.
+/// Returns the broker if `epoch` is its current broker epoch.
 pub(super) fn current(image: &Image, id: BrokerId, epoch: i64) -> Result<&Broker, ErrorCode> {
     image.broker(id).filter(|broker| broker.epoch == epoch).ok_or(ErrorCode::StaleBrokerEpoch)
 }
 
-/// It ends any earlier life of the same id. Whether that one still runs is for the caller to judge.
+/// A registration replaces any earlier one with the same id. The caller must check that the earlier process
+/// no longer runs.
 impl Command for BrokerRegistrationRequest {
     type Reply = BrokerRegistrationResponse;
 
     fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
-        // A late request from a process that has died must not end the life of its successor.
+        // A delayed request from a process that has died must not replace its successor's registration.
         let is_unknown =
             |it: &&Broker| it.epoch > self.newest_known_epoch && it.incarnation != self.incarnation_id;
         if let Some(&Broker { epoch: broker_epoch, .. }) =
@@ -125,12 +127,14 @@ fn register(
     Ok((id, epoch))
 }
 
-/// One of the directories of a broker that is back with none. With any left, it has itself missed the others.
+/// One of the previous log directories of a broker that has come back with none of them. A broker that still
+/// has one can tell by itself that others are missing.
 fn missing_disk(previous: &Broker, disks: &[Uuid]) -> Option<Uuid> {
     previous.disks.first().copied().filter(|_| !previous.disks.iter().any(|disk| disks.contains(disk)))
 }
 
-/// An only replica that led from an empty mount point would give out its offsets again.
+/// Keeps a partition's only replica from leading until its disk is back. On an empty mount point, it would
+/// reuse offsets.
 fn await_disk(partition: &mut Partition, disks: &[Uuid], missing: Option<Uuid>) {
     if disks.contains(&partition.awaited_disk) {
         partition.awaited_disk = Uuid::default();
@@ -139,7 +143,8 @@ fn await_disk(partition: &mut Partition, disks: &[Uuid], missing: Option<Uuid>) 
     }
 }
 
-/// Nobody knows which disk held which replica, so one that is missing counts against them all.
+/// What the broker may have lost since its previous registration. The controller does not know which log
+/// directory held which replica, so a missing directory counts against them all.
 fn loss_since(previous: Option<&Broker>, request: &BrokerRegistrationRequest) -> Loss {
     match previous.filter(|previous| previous.disks.iter().all(|disk| request.log_dirs.contains(disk))) {
         Some(previous) if previous.epoch == request.previous_broker_epoch => Loss::Nothing,
@@ -157,7 +162,7 @@ fn check_cluster(image: &Image, request: &BrokerRegistrationRequest) -> Result<(
     Ok(())
 }
 
-/// Gives the broker's newest metadata version. One that names none has only the first.
+/// Returns the broker's highest metadata version. A broker that names none supports only the first.
 fn check_versions(image: &Image, request: &BrokerRegistrationRequest) -> Result<i16, ApiError> {
     let feature = request.features.iter().find(|feature| feature.name == METADATA_VERSION);
     let (min, max) = feature.map_or((1, 1), |it| (it.min_supported_version, it.max_supported_version));
@@ -190,7 +195,7 @@ fn identify(decision: &Decision<'_>, request: &BrokerRegistrationRequest) -> Res
     }
 }
 
-/// An id that was unregistered is not free while replicas or settings wait for it.
+/// The lowest unused id. An unregistered id is still in use while replicas or configs name it.
 fn free_id(decision: &Decision<'_>) -> BrokerId {
     let image = decision.image();
     let replicas = image.topics().flat_map(|topic| &topic.partitions).flat_map(|it| &it.replicas);
@@ -205,7 +210,7 @@ fn free_id(decision: &Decision<'_>) -> BrokerId {
     id
 }
 
-/// Its replicas stay assigned, for a replacement to take over or a reassignment to move.
+/// The broker's replicas stay assigned, for a replacement to take over or a reassignment to move.
 impl Command for UnregisterBrokerRequest {
     type Reply = Result<(), ApiError>;
 

@@ -1,6 +1,7 @@
-//! How much a command may add: by the cluster's limits on partitions and on bytes, and by its sender's quota.
+//! Limits on what a command may add: the cluster's limits on partitions and on metadata bytes, and the
+//! sender's controller mutation quota (KIP-599).
 //!
-//! What keeps the cluster running, such as an election or a registration, is never held to these.
+//! Changes that keep the cluster running, such as elections and registrations, are exempt.
 
 use super::decision::{ApiError, Decision};
 use crate::metadata::Record;
@@ -22,7 +23,8 @@ impl Room {
         }
     }
 
-    /// The last check before partitions are made. What `is_essential` is made even in a full cluster.
+    /// Counts `count` new partitions against the limit and the quota, so it must be the last check before
+    /// they are created. Essential partitions are exempt from the limit.
     pub fn take(&mut self, count: usize, is_essential: bool) -> Result<(), ApiError> {
         let Self { limit, partitions, .. } = *self;
         if partitions + count > limit && !is_essential {

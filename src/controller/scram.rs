@@ -1,4 +1,4 @@
-//! Sets and removes SCRAM credentials.
+//! AlterUserScramCredentials. Kafka's counterpart is `ScramControlManager` (KIP-554).
 
 use std::collections::BTreeSet;
 
@@ -12,7 +12,7 @@ use crate::wire::messages::alter_user_scram_credentials::{
 };
 use crate::wire::{ErrorCode, Str};
 
-/// Both travel in a login's messages, which are kept small.
+/// The name and the salt both travel in SASL messages, whose size is limited.
 const MAX_NAME: usize = 1024;
 const MAX_SALT: usize = 1024;
 

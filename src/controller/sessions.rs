@@ -1,8 +1,10 @@
-//! Which brokers are alive, as the active controller sees it. None of this is in the log, so each new
+//! The brokers' sessions, as the active controller sees them. None of this is in the log, so each new
 //! controller starts afresh.
 //!
-//! Silence takes a whole session to prove anything. A broker that has no connection to the controller is
-//! probed meanwhile, in case its process can be shown to have ended.
+//! A silent broker is fenced only after a whole session timeout. One that has no connection to the controller
+//! is probed meanwhile, in case its process can be shown to have ended.
+//!
+//! Kafka's counterpart is `BrokerHeartbeatManager` (KIP-631), which has no probes.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -13,25 +15,26 @@ use crate::wire::Uuid;
 /// A killed process's listener closes a moment after its connections, so the first probes come quickly.
 const MIN_PROBE_PAUSE: Duration = Duration::from_millis(5);
 const MAX_PROBE_PAUSE: Duration = Duration::from_secs(1);
-/// Time for the living to find a new controller before they are probed.
+/// How long running brokers have to find a new controller before they are probed.
 const HEAD_START: Duration = Duration::from_millis(20);
 const FENCE_AGAIN_AFTER: Duration = Duration::from_secs(1);
-/// A controller that is this late for a deadline was not listening, and cannot blame the broker.
+/// A controller that is this late for a deadline was itself paused, so the silence is not the broker's fault.
 const OVERSLEPT: Duration = Duration::from_secs(1);
 
 /// How a broker's heartbeats arrive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum HeartbeatSource {
-    /// From the controller's own process, which it cannot outlive.
+    /// From the controller's own process, so the session needs no timer.
     Local,
     Connection(u64),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum SessionAction {
-    /// Look for proof that its process has ended, and report that as a refusal.
+    /// Look for proof that the broker's process has ended, and report it with
+    /// [`BrokerHeartbeatManager::refused`].
     Probe(BrokerId),
-    /// Fence the broker, and report when that is done.
+    /// Fence the broker, and then call [`BrokerHeartbeatManager::fenced`].
     Fence(BrokerId),
 }
 
@@ -48,7 +51,7 @@ struct Session {
 #[derive(Clone, Copy)]
 enum Contact {
     Local,
-    /// A broker that waits for an answer sends nothing more, however long the controller takes.
+    /// The broker is waiting for a response, and sends nothing more however long the controller takes.
     Waiting {
         connection: u64,
     },
@@ -67,15 +70,16 @@ enum Contact {
 }
 
 impl BrokerHeartbeatManager {
-    /// Gives each of the brokers that are not fenced a whole session.
+    /// Starts a full session for each unfenced broker.
     pub fn new(timeout: Duration, unfenced: impl Iterator<Item = (BrokerId, Uuid)>, now: Instant) -> Self {
         let contact = Contact::Lost { since: now, next_probe: now + HEAD_START, expiry: now + timeout };
         let sessions = unfenced.map(|(id, incarnation)| (id, Session { incarnation, contact })).collect();
         Self { timeout, sessions }
     }
 
-    /// Whether a process may register under `id`. One that `has_its_place`, the last holder's disks or
-    /// address, shows by that alone that the last holder is gone, unless it is still connected.
+    /// Whether a process may register under `id`. `has_its_place` means that it has the log directories or
+    /// the address of the id's last holder. That proves the holder gone, unless the holder is still
+    /// connected.
     pub fn admits(&self, id: BrokerId, incarnation: Uuid, has_its_place: bool) -> bool {
         let holder = self.sessions.get(&id).filter(|session| session.incarnation != incarnation);
         holder.is_none_or(|holder| match holder.contact {
@@ -85,7 +89,7 @@ impl BrokerHeartbeatManager {
         })
     }
 
-    /// The session stands still until the request has been answered.
+    /// A request has arrived. The session cannot expire until [`Self::answered`] is called.
     pub fn heard(&mut self, id: BrokerId, incarnation: Uuid, link: HeartbeatSource) {
         let contact = match link {
             HeartbeatSource::Local => Contact::Local,
@@ -115,7 +119,7 @@ impl BrokerHeartbeatManager {
         }
     }
 
-    /// A broker that has connected meanwhile is alive, whatever its port says.
+    /// A probe has shown that the process has ended. It is ignored if the broker has reconnected meanwhile.
     pub fn refused(&mut self, id: BrokerId, now: Instant) {
         if let Some(Session { contact: contact @ Contact::Lost { .. }, .. }) = self.sessions.get_mut(&id) {
             *contact = Contact::Dead { next_fence: now };

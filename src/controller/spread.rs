@@ -1,7 +1,9 @@
-//! Deals new partitions to brokers, so that each topic is even among them, and then the whole cluster.
+//! Places new partitions on brokers, balancing each topic first and then the whole cluster.
 //!
-//! Brokers go by their position in the order of ids. A partition's first replica counts as its leader,
-//! since that is where leadership comes to rest.
+//! Brokers are referred to by their position in the order of ids. A partition's first replica counts as its
+//! leader, since it is the preferred leader.
+//!
+//! Kafka's counterpart is `StripedReplicaPlacer`, which does not look at existing partitions.
 
 use rustc_hash::FxHashMap;
 
@@ -15,13 +17,13 @@ pub(super) struct Spreader {
 
 struct Seat {
     id: BrokerId,
-    /// The position of the first broker in the same rack. Those in none share one.
+    /// The position of the first broker in the same rack. Brokers with no rack count as one rack.
     rack: usize,
     is_usable: bool,
     is_cordoned: bool,
 }
 
-/// Counts of partitions.
+/// Counts of partitions, for one topic or for the cluster.
 struct Load {
     leads: Vec<i32>,
     holds: Vec<i32>,
@@ -53,7 +55,8 @@ impl Spreader {
         for row in &mut rows {
             (1..factor).for_each(|_| self.add_follower(row, &mut topic));
         }
-        // The last to choose had the least choice. A second look lets earlier ones make up for that.
+        // The last partitions had the fewest brokers to choose from. A second pass lets earlier ones make up
+        // for that.
         for row in &mut rows {
             for _ in 1..factor {
                 let follower = row.remove(1);
@@ -74,7 +77,7 @@ impl Spreader {
         Some(leader)
     }
 
-    /// A rack of its own comes before a broker that is up, because a placement outlasts an outage.
+    /// A different rack matters more than a broker that is up, because a placement outlasts an outage.
     fn add_follower(&mut self, row: &mut Vec<usize>, topic: &mut Load) {
         let cost = |&at: &usize| {
             let Seat { rack, is_usable, is_cordoned, .. } = self.seats[at];
@@ -93,7 +96,7 @@ impl Spreader {
         [topic, &mut self.cluster].into_iter().for_each(|load| load.count_follower(leader, follower, change));
     }
 
-    /// Varies who comes second, so that a dead broker's partitions go to all the others.
+    /// Varies the second replica, so that a dead broker's leaderships are shared among all the others.
     fn choose_heir(&mut self, row: &mut [usize], topic: &mut Load) {
         let [leader, ref mut followers @ ..] = *row else { return };
         let inherits = |load: &Load, at| load.heirs.get(&(leader, at)).copied().unwrap_or(0);

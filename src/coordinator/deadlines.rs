@@ -1,4 +1,4 @@
-//! At most one deadline for each name, kept in order of time.
+//! At most one deadline for each name, kept in order of time. Kafka's counterpart is `CoordinatorTimer`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;

@@ -18,7 +18,7 @@ const MAX_BATCH_BYTES: usize = 1 << 20;
 
 pub type Decode<R> = fn(&[u8], Option<&[u8]>) -> Result<R, RecordError>;
 
-/// That of the one topic, `t`.
+/// The id of the only topic, `t`.
 pub fn topic_id() -> Uuid {
     Uuid::from_random(1, 1)
 }
@@ -48,7 +48,7 @@ impl<M: StateMachine> Loaded<M> {
         Self { machine: M::start(loader.state, &CONFIG, cluster, now, 0), now, is_undamaged }
     }
 
-    /// For a request that is never parked.
+    /// Runs a command that is never parked, and checks that it is answered.
     pub fn ask(&mut self, command: impl Into<M::Command>) {
         self.machine.handle(self.now, RequestId(0), command.into());
         self.commit();
@@ -61,7 +61,7 @@ impl<M: StateMachine> Loaded<M> {
         self.commit();
     }
 
-    /// Whatever it has read, what it writes must be readable.
+    /// Commits every batch, and checks that it can be read back, whatever log the coordinator loaded.
     fn commit(&mut self) {
         while let Some(batch) = self.machine.take_batch() {
             let mut loader = CoordinatorLoader::<M::LoadedState>::default();

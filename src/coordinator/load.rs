@@ -1,4 +1,4 @@
-//! Rebuilds a coordinator's state from its log.
+//! Rebuilds a coordinator's state from its log. Kafka's counterpart is `CoordinatorLoader`.
 
 use super::RecordError;
 use crate::wire::batch::{self, BatchError, BatchHeader, BatchView, Marker};
@@ -36,7 +36,7 @@ impl<S: Replay> CoordinatorLoader<S> {
         self.corruption.as_ref()
     }
 
-    /// Replays whole batches. It fails if they are so damaged that the next cannot be found.
+    /// Replays whole batches. Fails only if a batch is so corrupt that the next cannot be found.
     pub fn replay(&mut self, batches: &[u8]) -> Result<(), BatchError> {
         for batch in batch::batches(batches) {
             let batch = batch?;
@@ -60,7 +60,8 @@ impl<S: Replay> CoordinatorLoader<S> {
         let mut records = batch.own_records()?;
         while let Some(record) = records.next_record()? {
             match self.state.replay(&header, record.key.unwrap_or_default(), record.value) {
-                // As in Kafka, a newer version's records do not stand in the way of a downgrade.
+                // As in Kafka, unknown record types are skipped, so that a newer release's records do not
+                // prevent a downgrade.
                 Ok(()) | Err(RecordError::UnknownType(_)) => {}
                 Err(error) => self.note_corruption(record.offset, &error),
             }

@@ -1,5 +1,8 @@
-//! What the group and transaction coordinators share. Each is a state machine whose state is the log
-//! of one partition of an internal topic.
+//! What the group and transaction coordinators share. Each is a state machine whose state is stored in one
+//! partition of an internal topic.
+//!
+//! Kafka's counterpart is `CoordinatorRuntime`, with [`StateMachine`] for its `CoordinatorShard`. The part
+//! that does I/O is in `shard`.
 
 mod deadlines;
 #[cfg(any(test, fuzzing))]
@@ -25,14 +28,17 @@ use crate::config::{BrokerConfig, CoordinatorLog};
 use crate::metadata::{Image, PartitionId};
 use crate::wire::batch::Batch;
 
-/// State changes as soon as a step is decided, and answers wait for the log to catch up. So if a
-/// batch fails, the machine is ahead of its log: drop it, fail its tickets, and load another.
+/// A coordinator for one partition.
+///
+/// Its state changes as soon as a command is decided, and answers wait until the records have committed. So
+/// if a batch fails, the state is ahead of the log: the caller must drop the coordinator, fail its pending
+/// requests, and load a new one.
 pub trait StateMachine: Sized + 'static {
     const TOPIC: &str;
     type Command: Send;
     type Answer: Send;
     type LoadedState: Replay;
-    /// What it needs done, apart from writing its log.
+    /// Work that the coordinator asks of its caller, apart from writing its log.
     type BackgroundTask;
 
     fn log_config(config: &BrokerConfig) -> &CoordinatorLog;
@@ -50,7 +56,8 @@ pub trait StateMachine: Sized + 'static {
     /// Does a bounded share of the work that is due.
     fn tick(&mut self, now: Now);
     fn has_batch(&self) -> bool;
-    /// The next batch to append. There is none until the outbox hears that the last has committed.
+    /// The next batch to append. There is none until [`CoordinatorOutput::committed`] has been called for the
+    /// previous one.
     fn take_batch(&mut self) -> Option<Batch>;
     fn has_task(&self) -> bool;
     fn take_task(&mut self) -> Option<Self::BackgroundTask>;
@@ -67,7 +74,7 @@ pub trait StateMachine: Sized + 'static {
     }
 }
 
-/// One moment on both clocks. Timers follow the steady one, and records carry the wall clock.
+/// One moment on both clocks. Timers use the monotonic clock, and records carry the wall clock.
 #[derive(Debug, Clone, Copy)]
 pub struct Now {
     pub instant: Instant,
@@ -75,7 +82,7 @@ pub struct Now {
 }
 
 impl Now {
-    /// A wait of years is as good as a longer one, and cannot overflow.
+    /// Longer waits are cut to this, about 34 years, so that adding one to an `Instant` cannot overflow.
     const LONGEST_WAIT: Duration = Duration::from_secs(1 << 30);
 
     pub fn after(self, wait: Duration) -> Instant {
@@ -91,9 +98,9 @@ impl Now {
 #[derive(Debug, Clone, Default)]
 pub struct ClusterView {
     pub image: Arc<Image>,
-    /// Its topic's `max.message.bytes`.
+    /// The internal topic's `max.message.bytes`.
     pub max_batch_bytes: usize,
-    /// Its partition's leader epoch.
+    /// The coordinator epoch: the leader epoch of the coordinator's partition.
     pub epoch: i32,
 }
 

@@ -2,7 +2,7 @@
 
 use super::StateMachine;
 
-/// The caller's name for one request. Each ticket is answered exactly once, now or later.
+/// The caller's id for one request. Each is answered exactly once, at once or later.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RequestId(pub usize);
 
@@ -15,7 +15,7 @@ pub trait Operation: Into<<Self::StateMachine as StateMachine>::Command> {
     fn output(answer: <Self::StateMachine as StateMachine>::Answer) -> Option<Self::Output>;
 }
 
-/// Declares a machine's `Command` and `Answer`.
+/// Declares a state machine's `Command` and `Answer`.
 macro_rules! operations {
     (for $machine:ty; $($(#[$doc:meta])* $name:ident($request:ty) -> $output:ty;)*) => {
         #[derive(Debug)]

@@ -1,8 +1,9 @@
-//! A coordinator's decisions on their way out: records for the log, and the answers that wait for them.
+//! What a coordinator has decided: records for the log, and the answers that wait for them.
 //!
-//! An answer leaves only when every record decided before it has committed, so no client ever sees
-//! state that a crash could undo. One batch is written at a time, and what is decided meanwhile
-//! shares the next.
+//! An answer is released only when every record decided before it has committed, so no client sees state that
+//! a crash could undo. One batch is written at a time, and what is decided meanwhile shares the next.
+//!
+//! Kafka's counterparts are the current batch and the `DeferredEventQueue` of `CoordinatorRuntime`.
 
 use std::collections::VecDeque;
 
@@ -93,16 +94,16 @@ impl<A> CoordinatorOutput<A> {
         Ok(())
     }
 
-    /// Queues a record that is small by its nature.
+    /// Queues a record that is known to be small, without checking its size.
     pub fn record(&mut self, record: &impl Record) {
         let mut write = Write::new(Kind::Plain);
         write.push(record);
         self.enqueue(write);
     }
 
-    /// Makes later answers wait for a batch that has yet to be written, with `filler` if no other is queued.
-    /// Its commit proves that no successor had been elected by now. The batch in flight proves nothing, since
-    /// followers may have acknowledged it earlier.
+    /// Makes later answers wait for a batch that has not been written yet, queueing `filler` if there is no
+    /// other. When that batch commits, it proves that no other coordinator had been elected at the time of
+    /// this call. The batch in flight cannot prove that, since followers may have acknowledged it earlier.
     pub fn confirm_leadership(&mut self, filler: &impl Record) {
         if self.queued.is_empty() {
             self.record(filler);
@@ -120,13 +121,15 @@ impl<A> CoordinatorOutput<A> {
         kinds.any(|kind| matches!(kind, Kind::Marker(marker) if marker.producer_id == producer_id))
     }
 
+    /// Queues an answer behind every record queued so far.
     pub fn answer(&mut self, ticket: RequestId, answer: A) {
         let in_flight = self.in_flight.as_mut().map(|(_, answers)| answers);
         let last_write = self.queued.back_mut().map(|write| &mut write.answers).or(in_flight);
         last_write.unwrap_or(&mut self.ready).push((ticket, answer));
     }
 
-    /// For an answer that promises nothing about stored state.
+    /// Releases an answer without waiting for the log. Only for answers that promise nothing about stored
+    /// state.
     pub fn answer_at_once(&mut self, ticket: RequestId, answer: A) {
         self.ready.push((ticket, answer));
     }
@@ -164,6 +167,7 @@ impl<A> CoordinatorOutput<A> {
         Some(builder.finish())
     }
 
+    /// Reports that the batch in flight has committed, which releases the answers that waited for it.
     pub fn committed(&mut self) {
         self.ready.extend(self.in_flight.take().into_iter().flat_map(|(_, answers)| answers));
     }

@@ -1,4 +1,6 @@
 //! A coordinator's records: a key starts with its type, and a value with its version.
+//!
+//! Kafka's counterpart is `CoordinatorRecordSerde`.
 
 use bytes::Bytes;
 

@@ -1,4 +1,5 @@
-//! One access rule, and the words that it is made of. Their codes are Kafka's.
+//! One ACL, and the enums that it is made of, with Kafka's numeric codes. Kafka's counterpart is
+//! `StandardAcl` (KIP-801).
 
 use crate::wire::{DecodeError, Decoder, Encoder, Field, Format, Str, structs};
 
@@ -87,7 +88,7 @@ coded! {
 structs! {
     flexible from 0;
 
-    /// It has no id: two that say the same are one.
+    /// Unlike in Kafka, an ACL has no id: two with equal fields are the same ACL.
     pub struct Acl {
         resource_type: ResourceType,
         pattern_type: PatternType,
@@ -105,5 +106,5 @@ structs! {
     }
 }
 
-/// As a literal name it stands for every resource of its type, and as a host for every host.
+/// As a literal resource name, this matches every resource of the type. As a host, it matches every host.
 pub const WILDCARD: &str = "*";

@@ -1,4 +1,6 @@
 //! All the ACLs, indexed so that finding those about one resource takes a few searches however many there are.
+//!
+//! Kafka's counterparts are `AclsImage` and the authorizer's `AclCache` (KIP-801).
 
 use std::iter;
 use std::sync::Arc;
@@ -14,7 +16,7 @@ type ByName = OrdMap<Str, Arc<Vec<AclEntry>>>;
 #[derive(Debug, Clone, Default, PartialEq, Hash)]
 pub struct Acls(OrdMap<(ResourceType, PatternType), ByName>);
 
-/// The ACLs that name their resources in the same way.
+/// The ACLs that share one resource pattern.
 #[derive(Debug, Clone, Copy)]
 pub struct AclPattern<'a> {
     pub resource_type: ResourceType,
@@ -28,7 +30,7 @@ impl<'a> AclPattern<'a> {
         Self { resource_type: kind.0, pattern_type: kind.1, name, entries }
     }
 
-    /// Whether the resource of its type and this name falls under it.
+    /// Whether the pattern matches the resource called `name`, which must be of the pattern's type.
     pub fn covers(self, name: &str) -> bool {
         match self.pattern_type {
             PatternType::Literal => self.name == name || self.name == WILDCARD,
@@ -66,7 +68,7 @@ impl Acls {
         Some(AclPattern::new(kind, self.0.get(&kind)?.get_key_value(name)?))
     }
 
-    /// The patterns that the resource of this name falls under.
+    /// The patterns that match the resource called `name`.
     pub fn covering<'a>(&'a self, of: ResourceType, name: &'a str) -> impl Iterator<Item = AclPattern<'a>> {
         let literals = iter::once(WILDCARD).chain((name != WILDCARD).then_some(name));
         literals
@@ -80,7 +82,8 @@ impl Acls {
         let (names, mut rest) = (self.0.get(&kind), name);
         iter::from_fn(move || {
             while !rest.is_empty() {
-                // No prefix of `rest` lies between it and the pattern before it, so a miss skips ahead too.
+                // No longer prefix of `rest` can sort after `found`. So even if `found` is not a prefix, the
+                // search can skip to the part that the two have in common.
                 let found = names?.get_prev(rest)?;
                 let shared = iter::zip(rest.bytes(), found.0.bytes()).take_while(|(a, b)| a == b).count();
                 let is_prefix = shared == found.0.len();

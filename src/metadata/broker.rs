@@ -1,4 +1,5 @@
-//! A registered broker. The image holds it as the log does.
+//! A registered broker, as both the metadata log and the image hold it. Kafka's counterpart is
+//! `BrokerRegistration` (KIP-631).
 
 use crate::wire::{Str, Uuid, structs};
 
@@ -9,26 +10,26 @@ structs! {
 
     pub struct Broker {
         id: BrokerId,
-        /// The index of its registration in the log, which tells its lives apart.
+        /// The broker epoch: the index of this registration in the metadata log.
         epoch: i64,
-        /// Drawn by the process, so that a registration sent twice starts one life.
+        /// Chosen at random by the process, so that a registration that is sent twice gets one broker epoch.
         incarnation: Uuid,
         /// The ids of its log directories.
         disks: Vec<Uuid>,
-        /// Whether this life began without a disk that the one before had.
+        /// Whether this incarnation registered without a log directory that the previous one had.
         has_lost_disks: bool,
         rack: Option<Str>,
         endpoints: Vec<Endpoint>,
         /// Not known to be serving, and hidden from clients.
         is_fenced: bool,
-        /// It has given up its partitions for the rest of this life.
+        /// In controlled shutdown: the broker has given up its partitions until it registers again.
         is_stopping: bool,
-        /// The index of the entry in which it did.
+        /// The index of the log entry that began its controlled shutdown.
         stop_index: i64,
         max_metadata_version: i16,
-        /// What its own file makes of the setting.
+        /// `min.insync.replicas` in the broker's static configuration.
         min_insync_replicas: i32 = 1,
-        /// Whether its release says where its logs end when asked. An unclean election waits for no other.
+        /// Whether its release supports ReportLogEnds. An unclean election waits only for brokers that do.
         reports_log_ends: bool [0.., tag 0],
     }
 
@@ -41,7 +42,7 @@ structs! {
 }
 
 impl Broker {
-    /// Whether it may lead, and be in sync.
+    /// Whether the broker may lead partitions and be in ISRs. Kafka calls such a broker active.
     pub fn is_usable(&self) -> bool {
         !self.is_fenced && !self.is_stopping
     }

@@ -1,4 +1,7 @@
-//! What differs between two images. If one was made from the other, finding out takes time only for that.
+//! What differs between two images. If one was derived from the other, the cost is proportional to the
+//! difference.
+//!
+//! Kafka builds a `MetadataDelta` as it replays records. Here the delta is computed from the two images.
 
 use std::sync::Arc;
 
@@ -7,7 +10,7 @@ use imbl::ordmap::DiffItem;
 use super::image::note_visit;
 use super::{BrokerId, Image, Topic};
 
-/// One topic in both images. It is in at least one.
+/// One topic as each of two images has it. At least one of them has it.
 #[derive(Debug, Clone, Copy)]
 pub struct TopicChange<'a> {
     pub before: Option<&'a Arc<Topic>>,
@@ -34,7 +37,7 @@ impl Image {
         self.topic_changes(earlier).filter(|it| it.after.is_none()).filter_map(|it| it.before)
     }
 
-    /// Those that have come or gone too.
+    /// Includes the brokers that were registered or removed.
     pub fn changed_brokers<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = BrokerId> {
         earlier.brokers.diff(&self.brokers).map(|item| match item {
             DiffItem::Add(&id, _) | DiffItem::Remove(&id, _) | DiffItem::Update { new: (&id, _), .. } => id,

@@ -1,4 +1,4 @@
-//! The cluster's metadata at one point in its log.
+//! The cluster's metadata at one point in the metadata log. Kafka's counterpart is `MetadataImage`.
 
 use std::sync::Arc;
 
@@ -29,14 +29,14 @@ pub struct Image {
     pub(super) scram: OrdMap<(i8, Str), Arc<ScramCredential>>,
     /// `None` holds the defaults for every broker.
     pub(super) broker_configs: OrdMap<Option<BrokerId>, Arc<Configs>>,
-    /// Only groups that have some. They need not exist, and outlive their group.
+    /// Only for groups that have configs. Configs can be set before their group exists, and outlast it.
     pub(super) group_configs: OrdMap<Str, Arc<Configs>>,
     pub(super) next_producer_id: i64,
     pub(super) size: usize,
 }
 
 impl Image {
-    /// The index of the last entry of the metadata log that it reflects.
+    /// The index of the last entry of the metadata log that the image includes.
     pub fn index(&self) -> u64 {
         self.index
     }
@@ -49,7 +49,7 @@ impl Image {
         &self.cluster_id
     }
 
-    /// The first level, until a record raises it.
+    /// The lowest supported level, until a record raises it.
     pub fn metadata_version(&self) -> i16 {
         self.metadata_version.unwrap_or(*METADATA_VERSIONS.start())
     }
@@ -58,22 +58,22 @@ impl Image {
         self.brokers.get(&id).map(Arc::as_ref)
     }
 
-    /// Whether a broker is registered, and may lead and be in sync.
+    /// Whether a broker is registered, and may lead partitions and be in ISRs.
     pub fn is_usable(&self, id: BrokerId) -> bool {
         self.broker(id).is_some_and(Broker::is_usable)
     }
 
-    /// In order of id, the fenced too.
+    /// In order of id, including fenced brokers.
     pub fn brokers(&self) -> impl Iterator<Item = &Broker> {
         self.brokers.values().map(Arc::as_ref)
     }
 
-    /// The brokers that have this listener, and where.
+    /// The brokers that have this listener, each with its endpoint.
     pub fn brokers_on(&self, listener: &str) -> impl Iterator<Item = (&Broker, &Endpoint)> {
         self.brokers().filter_map(move |broker| Some((broker, broker.endpoint(listener)?)))
     }
 
-    /// The same `Arc` for as long as none changes.
+    /// Returns the same `Arc` for as long as no ACL changes.
     pub fn acls(&self) -> &Arc<Acls> {
         &self.acls
     }

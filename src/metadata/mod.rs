@@ -1,5 +1,8 @@
 //! What the cluster knows about itself: the records of the metadata log, and the [`Image`] that
 //! replaying them builds.
+//!
+//! Kafka's counterparts are its metadata records and `MetadataImage` (KIP-500, KIP-631). The records here
+//! have a layout of their own.
 
 mod acl;
 mod acls;
@@ -41,7 +44,7 @@ pub use topic::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC, Topic, is_internal};
 
 /// The feature that says which records and peer messages a cluster uses.
 pub const METADATA_VERSION: &str = "metadata.version";
-/// The levels of it that this program can work at.
+/// The levels of [`METADATA_VERSION`] that this release supports.
 pub const METADATA_VERSIONS: RangeInclusive<i16> = 1..=1;
 
 /// Settings that were changed at run time, by name.

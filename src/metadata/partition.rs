@@ -1,13 +1,16 @@
-//! Where a partition lives and who leads it. The image holds it as the log does.
+//! A partition's replicas, ISR and leader, as both the metadata log and the image hold them. Kafka's
+//! counterpart is `PartitionRegistration`.
 
 use super::{BrokerId, ReplicaEnd, Replicas};
 use crate::wire::{Uuid, structs};
 
 pub const NO_LEADER: BrokerId = -1;
-/// What the recovery of a quorum adds to terms and to partitions' epochs, which clients hold in 32 bits.
+/// What the recovery of a quorum adds to Raft terms, leader epochs and partition epochs. It is modest because
+/// clients hold those in 32 bits.
 pub const RECOVERY_LEAP: i32 = 100_000;
 
-/// Names a partition for good: a topic that is deleted and made again has another id.
+/// Identifies a partition by topic id, so a topic that is deleted and created again has different partitions.
+/// Kafka's counterpart is `TopicIdPartition`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PartitionId {
     pub topic: Uuid,
@@ -17,7 +20,7 @@ pub struct PartitionId {
 structs! {
     flexible from 0;
 
-    /// Every list but `replicas` is a part of `replicas`.
+    /// Every other list of brokers here is a subset of `replicas`.
     pub struct Partition {
         /// A member of `isr` or, if that is empty, [`NO_LEADER`].
         leader: BrokerId,
@@ -27,22 +30,26 @@ structs! {
         partition_epoch: i32,
         /// The preferred leader comes first.
         replicas: Replicas,
-        /// None is fenced, stopping or offline.
+        /// No member is fenced, in controlled shutdown or offline.
         isr: Replicas,
-        /// Out of `isr`, but with every committed record, because it has been too small to commit any since.
+        /// The eligible leader replicas (ELR, KIP-966). They are out of the ISR but have every committed
+        /// record, because the ISR has been too small to commit any since they left.
         eligible: Replicas,
-        /// Who led last, while nobody does.
+        /// The last leader, kept only while the partition has none.
         last_leader: Option<BrokerId>,
         /// What a reassignment under way will have added and removed.
         adding: Replicas,
         removing: Replicas,
-        /// They cannot take writes. Each stays here until its broker says that it can, or registers again.
+        /// Replicas that cannot take writes. Each stays listed until its broker reports it back, or registers
+        /// again.
         offline: Replicas,
         /// The leader may lack committed records, and has not yet said that it is ready for followers.
         is_recovering: bool,
-        /// Of each absent replica and, while nobody leads, of the others too. A sole replica has none.
+        /// The log end of each absent replica and, while there is no leader, of the others too. Empty if the
+        /// partition has a single replica.
         log_ends: Vec<ReplicaEnd> [0.., tag 0],
-        /// Its only replica came back with none of its directories, of which this was one. The disk may be unmounted.
+        /// Set if the broker of the only replica registered with none of its previous log directories, of
+        /// which this is one. The disk may only be unmounted.
         awaited_disk: Uuid [0.., tag 1],
     }
 }
@@ -78,7 +85,7 @@ impl Partition {
         self.log_ends.iter().filter(|it| !it.is_absent && it.end.is_none()).map(|it| it.broker)
     }
 
-    /// The replicas whose ends `broker` is asked for: a leader for the absent ones, and any other for its own.
+    /// The replicas whose log ends `broker` has to report: the absent replicas' if it leads, or else its own.
     pub fn log_ends_asked_of(&self, broker: BrokerId) -> impl Iterator<Item = BrokerId> {
         let answerer = |it: &ReplicaEnd| if it.is_absent { self.leader } else { it.broker };
         self.log_ends.iter().filter(move |it| it.end.is_none() && answerer(it) == broker).map(|it| it.broker)

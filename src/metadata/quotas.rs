@@ -1,17 +1,17 @@
-//! Who has which quotas.
+//! The client quotas in an image. Kafka's counterpart is `ClientQuotasImage` (KIP-546).
 
 use imbl::OrdMap;
 
 use crate::wire::messages::describe_client_quotas::ValueData;
 use crate::wire::{DecodeError, Decoder, Encoder, Field, Format, Str, structs};
 
-/// One side of an entity: its user, its client id or its address.
+/// One component of a quota entity: its user, its client id or its IP address.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum EntityName {
-    /// The entity says nothing of this side.
+    /// The entity does not have this component.
     #[default]
     Absent,
-    /// Each name that has no entity of its own.
+    /// The default entity, which applies to every name that has no entity of its own.
     Default,
     Exactly(Str),
 }
@@ -43,7 +43,7 @@ impl ClientQuotas {
         self.0.get(entity).map_or(&[], Vec::as_slice)
     }
 
-    /// Addresses come last.
+    /// Entities for IP addresses come last.
     pub fn iter(&self) -> impl Iterator<Item = (&QuotaEntity, &[ValueData])> {
         self.0.iter().map(|(entity, quotas)| (entity, &quotas[..]))
     }
@@ -62,12 +62,12 @@ impl ClientQuotas {
 }
 
 impl EntityName {
-    /// As requests give it, where null is the default.
+    /// Converts a name from a request, where null means the default entity.
     pub fn given(name: Option<Str>) -> Self {
         name.map_or(Self::Default, Self::Exactly)
     }
 
-    /// The inverse of [`Self::given`], unless it is absent.
+    /// The inverse of [`Self::given`]. `None` for an absent component.
     pub fn as_given(&self) -> Option<Option<Str>> {
         match self {
             Self::Absent => None,

@@ -1,4 +1,7 @@
 //! The records of the metadata log. docs/internals/metadata.md says how they may change.
+//!
+//! They do the job of Kafka's metadata records (KIP-631), but most replace a whole value where Kafka's carry
+//! a delta.
 
 use bytes::Bytes;
 
@@ -6,7 +9,8 @@ use super::{Acl, Broker, BrokerId, Configs, Partition};
 use crate::security::sasl::ScramCredential;
 use crate::wire::{DecodeError, Decoder, Encoder, Field, Format, Message, Str, Uuid, structs};
 
-/// A partition whose lists are all but empty takes over four times its bytes.
+/// The decoder's memory budget for each encoded byte. A partition whose lists are nearly empty takes over
+/// four times its encoded size.
 const MEMORY_PER_BYTE: usize = 8;
 
 structs! {

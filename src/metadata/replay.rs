@@ -1,4 +1,6 @@
-//! From records to an image, and back.
+//! Replays records into an image, and turns an image back into the records of a snapshot.
+//!
+//! Kafka's counterparts are `MetadataDelta.replay` and `MetadataImage.write`.
 
 use std::sync::Arc;
 
@@ -13,7 +15,7 @@ use super::{Image, METADATA_VERSIONS, Record, RecordError, Topic};
 use crate::wire::Uuid;
 
 impl Image {
-    /// The only way that an image changes. A record that does not fit leaves it as it was.
+    /// The only way that an image changes. A record that fails leaves the image as it was.
     pub fn replay(&mut self, record: &Record) -> Result<(), RecordError> {
         let before = self.size_of_subject(record);
         self.apply(record)?;

@@ -11,7 +11,8 @@ use crate::wire::{DecodeError, Decoder, Encoder, Field, Format};
 
 const INLINE: usize = 3;
 
-/// Sixteen bytes, since each partition has six of these. The usual three brokers need no allocation.
+/// A list of broker ids in sixteen bytes, since each partition has six lists. Up to three ids need no
+/// allocation.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Replicas(Storage);
 
@@ -23,7 +24,7 @@ enum Storage {
 }
 
 impl Replicas {
-    /// These and then those of `more` that are not among them.
+    /// This list, followed by the ids in `more` that it lacks.
     pub fn with(&self, more: &[BrokerId]) -> Self {
         self.iter().chain(more.iter().filter(|id| !self.contains(id))).copied().collect()
     }

@@ -1,4 +1,4 @@
-//! The SCRAM users in an image.
+//! The SCRAM credentials in an image. Kafka's counterpart is `ScramImage`.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ impl Image {
         self.scram.get(&(hash.code(), user.into())).map(Arc::as_ref)
     }
 
-    /// The one whose user's name comes first.
+    /// The credential for `hash` whose user name sorts first.
     pub fn first_scram_credential(&self, hash: ScramHash) -> Option<&ScramCredential> {
         let (_, first) = self.scram.range((hash.code(), Str::default())..).next()?;
         (first.mechanism == hash.code()).then_some(first)

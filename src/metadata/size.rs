@@ -1,4 +1,5 @@
-//! How large an image's snapshot is. Each record adjusts the total by what it touches, and by no more work.
+//! Tracks the size of an image's snapshot. Replaying a record adjusts the total by measuring only what the
+//! record touches.
 
 use super::records::{
     self, BrokerConfigsRecord, ConfigEntry, GroupConfigsRecord, PartitionState, RemoveScramCredentialRecord,
@@ -8,18 +9,18 @@ use super::{ClientQuotasRecord, Configs, Image, Partition, Record, Topic};
 use crate::security::sasl::ScramCredential;
 use crate::wire::{Encoder, Message};
 
-/// The most that a record about a topic takes besides its list: its envelope, the id, and two lengths.
+/// The most that a record about a topic takes besides its list: the envelope, the topic id, and two lengths.
 const TOPIC_RECORD_BYTES: usize = 32;
 /// A partition's index, and the end of the struct around it.
 const PARTITION_STATE_BYTES: usize = 5;
 
 impl Image {
-    /// The bytes of its snapshot, to within a few for each topic.
+    /// The size of the image's snapshot, to within a few bytes for each topic.
     pub fn size(&self) -> usize {
         self.size
     }
 
-    /// How much larger `record` would make it.
+    /// How many bytes `record` would add to [`Self::size`].
     pub fn growth(&self, record: &Record) -> usize {
         let after = match record {
             Record::TopicConfigs(record) => topic_configs_size(&ConfigEntry::map(&record.configs)),
@@ -30,7 +31,7 @@ impl Image {
         after.saturating_sub(self.size_of_subject(record))
     }
 
-    /// What the things that `record` sets or removes take now.
+    /// The current size of whatever `record` sets or removes.
     pub(super) fn size_of_subject(&self, record: &Record) -> usize {
         let size = match record {
             Record::Cluster(_) | Record::ProducerIds(_) | Record::MetadataVersion(_) => None,
@@ -84,7 +85,7 @@ impl Image {
 }
 
 impl PartitionState {
-    /// What they take in an image.
+    /// How many bytes `states` add to [`Image::size`].
     pub fn size_of(states: &[Self]) -> usize {
         partitions_size(states.iter().map(|state| &state.partition))
     }

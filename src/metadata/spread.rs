@@ -1,4 +1,5 @@
-//! How the partitions are spread over the brokers. Each record keeps it current, so nobody has to walk them all.
+//! How many replicas each broker has. Replay keeps the counts current, so that placing a new partition need
+//! not walk all the others.
 
 use imbl::OrdMap;
 
@@ -13,7 +14,7 @@ pub enum Rank {
     Leaving,
 }
 
-/// Replicas that are alike as far as the spread goes.
+/// What replicas are counted by.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Share {
     pub broker: BrokerId,
@@ -25,7 +26,7 @@ pub struct Share {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct ReplicaDistribution {
     partitions: usize,
-    /// None is zero.
+    /// Keys with a count of zero are removed.
     replicas: OrdMap<Share, i32>,
 }
 

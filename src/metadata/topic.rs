@@ -1,4 +1,4 @@
-//! Topics and their partitions.
+//! Topics and their partitions. Kafka's counterpart is `TopicImage`; topic ids are from KIP-516.
 
 use std::sync::Arc;
 

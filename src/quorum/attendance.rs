@@ -1,4 +1,7 @@
-//! Whom a leader has heard from in its term, and how far each has come.
+//! What the leader knows of the other members and of observers in its term: when it last heard from each, and
+//! how far each has replicated.
+//!
+//! Kafka's counterpart is `LeaderState`. DescribeQuorum (KIP-595, KIP-836) is answered from it.
 
 use std::collections::BTreeMap;
 
@@ -22,7 +25,7 @@ pub(super) struct Attendance {
 #[derive(Clone, Copy)]
 enum Presence {
     KnownToBeDown,
-    /// It was absent, and has been asked whether it still is.
+    /// The member was unreachable, and has been sent a heartbeat to see whether it still is.
     AskedAtTick(u64),
     HeardAtTick(u64),
 }
@@ -58,7 +61,7 @@ impl Progress {
 }
 
 impl Attendance {
-    /// Starts afresh, if `term` is a new one.
+    /// Forgets everything if `term` is a new one.
     pub fn begin(&mut self, term: Option<u64>, tick: u64) {
         if term != self.term {
             *self = Self { term, first_tick: tick, ..Self::default() };
@@ -77,7 +80,7 @@ impl Attendance {
         self.members.entry(id).or_insert((presence, Progress::default())).0 = presence;
     }
 
-    /// Whether it has been asked, and has had less than a whole tick to answer.
+    /// Whether the member has been pinged, and has had less than a whole tick to respond.
     pub fn is_awaited(&self, id: RaftId, tick: u64) -> bool {
         matches!(self.members.get(&id), Some(&(Presence::AskedAtTick(asked), _)) if tick <= asked + 1)
     }
@@ -89,7 +92,7 @@ impl Attendance {
         }
     }
 
-    /// An observer that could be a voter.
+    /// The observer with these ids, if it is a controller and so could become a voter.
     pub fn candidate(&self, node_id: i32, directory_id: Uuid) -> Option<&Member> {
         let (observer, _) = self.observers.get(&(node_id, directory_id))?;
         (observer.raft_id != raft::INVALID_ID).then_some(observer)
@@ -158,7 +161,7 @@ impl Quorum {
         id == self.me.raft_id || self.attendance.last_tick(id).is_some_and(is_recent)
     }
 
-    /// Early in a term, a member can be neither present nor absent.
+    /// Not the negation of [`Self::is_reachable`]: early in a term, a member can be neither.
     pub(super) fn is_absent(&self, id: RaftId) -> bool {
         let has_had_time = self.clock.ticks - self.attendance.first_tick >= ELECTION_TICKS;
         !self.is_present(id)
@@ -167,7 +170,7 @@ impl Quorum {
     }
 }
 
-/// Kafka names the place after an entry.
+/// Kafka reports the offset that follows the last entry.
 fn end_offset(index: Index) -> i64 {
     i64::try_from(index).map_or(i64::MAX, |index| index.saturating_add(1))
 }

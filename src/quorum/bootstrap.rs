@@ -1,17 +1,19 @@
-//! Whether a controller with an empty log founds a quorum.
+//! Decides whether a controller with an empty log bootstraps a new quorum. In Kafka, `kafka-storage.sh
+//! format` settles this beforehand.
 //!
-//! It may only when every controller that is listed has an empty log too: one that does not answer may
-//! hold a cluster. Then only the one with the lowest id does, in one write, and the rest get the first
-//! snapshot from it as they would any other. So no crash can leave two beginnings, or half of one.
+//! A quorum is bootstrapped only when every listed controller has reported an empty log, because one that
+//! does not answer may hold a cluster. The controller with the lowest id then writes the first snapshot, in
+//! one write, and the others get it as they would any snapshot. So no crash can leave two first snapshots, or
+//! part of one.
 
 use super::Member;
 use crate::config::Endpoint;
 use crate::wire::Str;
 use crate::wire::messages::meet_controller::Introduction;
 
-/// One item of the configured list, and what was found there.
+/// One controller from the configured list, and its answer to MeetController.
 pub struct ListedController {
-    /// Bootstrap servers have none.
+    /// `None` for an entry of `controller.quorum.bootstrap.servers`.
     pub node_id: Option<i32>,
     pub address: Endpoint,
     pub answer: Option<Introduction>,
@@ -19,7 +21,7 @@ pub struct ListedController {
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum BootstrapDecision {
-    /// Somebody has not answered, or it is for another to found the quorum.
+    /// A controller has not answered, or another one is to bootstrap the quorum.
     Wait,
     /// There is a quorum already.
     Follow,
@@ -27,7 +29,7 @@ pub enum BootstrapDecision {
         voters: Vec<Member>,
         cluster_id: Option<Str>,
     },
-    /// Nobody has a log, yet this node has partitions, which a new cluster would disown.
+    /// No controller has a log, yet this node has partitions, which a new cluster would not know.
     LogLost,
 }
 
@@ -72,7 +74,7 @@ pub fn decide(
     })
 }
 
-/// Whether two controllers could found a quorum together.
+/// Checks that two controllers could bootstrap a quorum together.
 pub fn check_agreement(me: &Introduction, peer: &Introduction) -> Result<(), BootstrapError> {
     check_clusters(me, peer)?;
     if me.listed == peer.listed {

@@ -1,16 +1,19 @@
-//! Time, and who leads: ticks, lost leaders, hand-overs, and a disk that keeps a member from taking part.
+//! Timeouts and changes of leader: ticks, lost leaders, leadership transfer, and what a member does when its
+//! disk is stuck or full.
+//!
+//! Kafka's counterpart is `QuorumState`, with pre-vote (KIP-996).
 
 use raft::{INVALID_ID, SnapshotStatus};
 
 use super::{Member, Quorum, RaftId};
 
-/// An election timeout is always this many ticks. It is their length that the driver draws.
+/// An election timeout is always this many ticks. The driver randomizes the length of a tick.
 pub const ELECTION_TICKS: u64 = 10;
 /// Three quick elections are tried before the usual timeouts apply.
 const HURRIED_TICKS: u64 = 3 * ELECTION_TICKS;
-/// A member whose write has taken this long is better out of the way until it is done.
+/// A member whose write has taken this long stops taking part until the write completes.
 const STALLED_TICKS: u64 = 2 * ELECTION_TICKS;
-/// How long a member whose write was refused leaves the quorum to the others.
+/// How long a member takes no part after its disk has refused a write.
 const REST_TICKS: u64 = 2 * ELECTION_TICKS;
 
 /// Which timeout the ticks are measuring.
@@ -19,7 +22,7 @@ pub enum TimeoutKind {
     Leading,
     Following,
     Electing,
-    /// There is reason to think that nobody leads, so there is nothing to wait for.
+    /// There is probably no leader, so an election starts after a much shorter timeout.
     FastElection,
 }
 
@@ -28,13 +31,14 @@ pub(super) struct Clock {
     pub ticks: u64,
     hurried_until: u64,
     resting_until: u64,
-    /// How long the disk has been waited for.
+    /// How many ticks have passed while a write was pending, since the last one completed.
     writing_for: u64,
     is_retired: bool,
 }
 
 impl Clock {
-    /// Asking for pre-votes disturbs no leader, so a member that has just started may as well.
+    /// A member that has just started begins with fast elections, which is safe because pre-votes disturb no
+    /// leader.
     pub fn hurried() -> Self {
         Self { hurried_until: HURRIED_TICKS, ..Self::default() }
     }
@@ -68,11 +72,12 @@ impl Quorum {
         if self.clock.writing_for == STALLED_TICKS || self.has_lost_majority() {
             self.abdicate();
         }
-        // Raft cannot take office over entries that are on their way to the disk.
+        // The `raft` crate cannot become leader while it has entries that are not yet durable.
         if !self.is_deaf() && (self.is_leader() || !self.is_writing()) {
             self.node.tick();
         }
-        // Raft would wait for ever for the answer to a snapshot. This has it ask whether that arrived.
+        // Raft would wait forever for the response to a lost snapshot. This makes it probe the follower
+        // again.
         if self.is_leader() && self.clock.ticks.is_multiple_of(ELECTION_TICKS) {
             for member in self.members.iter() {
                 self.node.report_snapshot(member.raft_id, SnapshotStatus::Finish);
@@ -96,8 +101,8 @@ impl Quorum {
         self.node.report_snapshot(peer, SnapshotStatus::Failure);
     }
 
-    /// `peer` is down. If that seems to cost a leader its majority, it first asks the others that were
-    /// absent, since one may have come back since its last heartbeat.
+    /// Reports that `peer` is down. If the leader seems to have lost its majority, it first pings the other
+    /// unreachable voters, since one may have come back since the last heartbeat.
     pub fn report_down(&mut self, peer: RaftId) {
         let ticks = self.clock.ticks;
         let is_news =
@@ -116,7 +121,8 @@ impl Quorum {
         self.lose_contact(peer);
     }
 
-    /// There is evidence that `peer` is down, or does not lead. If it led, its lease is not waited out.
+    /// Acts on evidence that `peer` is down or is not the leader. If it was the leader, an election starts
+    /// without waiting for its lease to expire.
     pub(super) fn lose_contact(&mut self, peer: RaftId) {
         if self.members.get(peer).is_some() {
             self.attendance.note_absence(peer);
@@ -128,7 +134,8 @@ impl Quorum {
         }
     }
 
-    /// Asks the voter that is best placed to take over. False if this node does not lead, or there is none.
+    /// Asks the most caught-up voter to take over. Returns false if this node is not the leader, or no other
+    /// voter is reachable.
     pub fn transfer_leadership(&mut self) -> bool {
         let Some(heir) = self.heir() else { return false };
         self.node.transfer_leader(heir);
@@ -157,7 +164,7 @@ impl Quorum {
         is_retired || ticks < resting_until || writing_for >= STALLED_TICKS
     }
 
-    /// Neither leads nor follows from now on. A leader has an heir stand at once.
+    /// Becomes a follower with no leader. A leader first tells its successor to start an election.
     pub(super) fn abdicate(&mut self) {
         if let Some(heir) = self.heir() {
             self.node.raft.send_timeout_now(heir);
@@ -166,7 +173,8 @@ impl Quorum {
         self.node.raft.become_follower(term, INVALID_ID);
     }
 
-    /// Raft takes up to two timeouts to notice, and what is decided meanwhile may commit long after its time.
+    /// Raft itself takes up to two timeouts to notice, and a proposal accepted meanwhile could commit long
+    /// after its request has timed out.
     fn has_lost_majority(&self) -> bool {
         let voters = &self.members.voters;
         self.is_leader()

@@ -1,4 +1,4 @@
-//! What the metadata log's file is made of. docs/internals/metadata.md describes it.
+//! The records of the metadata log's file. docs/internals/metadata.md describes the format.
 
 use bytes::Bytes;
 
@@ -18,7 +18,8 @@ structs! {
         snapshot: Snapshot,
     }
 
-    /// What Raft calls its hard state.
+    /// What Raft must remember across a restart, besides the entries. Kafka keeps this in its `quorum-state`
+    /// file.
     pub struct State {
         term: u64,
         vote: RaftId,

@@ -1,4 +1,7 @@
-//! One disk's log. Snapshots keep it short, so all of it is in memory.
+//! One node's copy of the metadata log: a snapshot and the entries after it. Snapshots keep it short, so all
+//! of it is in memory.
+//!
+//! Kafka keeps its counterpart in segments and snapshot files (KIP-630).
 
 use bytes::Bytes;
 
@@ -10,14 +13,14 @@ pub struct MetadataLog {
     pub(super) raft_id: RaftId,
     pub(super) snapshot: Snapshot,
     pub(super) state: State,
-    /// Those that follow the snapshot, with no gaps.
+    /// The entries that follow the snapshot, with no gaps.
     pub(super) entries: Vec<Entry>,
-    /// The indexes of those that change the members, so that no write has to search for them.
+    /// The indexes of the entries that change the members, so that no write has to search for them.
     member_changes: Vec<Index>,
 }
 
-/// An addition to the history. Its snapshot displaces all that was there, and its entries displace any
-/// with the same or a later index.
+/// A change to the log that must be made durable. Its snapshot replaces the whole log, and its entries
+/// replace any with the same or a later index.
 #[derive(Debug, Clone, Default)]
 pub struct RaftWrite {
     pub snapshot: Option<Snapshot>,
@@ -26,7 +29,8 @@ pub struct RaftWrite {
 }
 
 impl Snapshot {
-    /// Where a new quorum starts. It counts as an entry, so that every empty log has to be sent it.
+    /// The first snapshot of a new quorum. It has index 1, so that every empty log is behind it and gets sent
+    /// it.
     pub fn first(voters: Vec<Member>, image: Bytes, nonce: u64) -> Self {
         let origin = Origin { nonce: nonce.max(1), recoveries: 0 };
         Self { origin, members: Members { voters, learners: Vec::new() }, index: 1, term: 1, image }
@@ -34,14 +38,14 @@ impl Snapshot {
 }
 
 impl Origin {
-    /// Whether both can belong to one history. An empty log can belong to any.
+    /// Whether two logs with these origins can belong to the same quorum. An empty log can belong to any.
     pub fn agrees_with(self, other: Self) -> bool {
         self == other || self == Self::default() || other == Self::default()
     }
 }
 
 impl MetadataLog {
-    /// The log of a disk that is in no quorum yet.
+    /// The log of a node that is in no quorum yet.
     pub fn empty(raft_id: RaftId) -> Self {
         Self::after(raft_id, Snapshot::default())
     }
@@ -76,19 +80,19 @@ impl MetadataLog {
         self.entries.last().map_or((self.snapshot.index, self.snapshot.term), |last| (last.index, last.term))
     }
 
-    /// As of the commit index.
+    /// The members as of the commit index.
     pub fn members(&self) -> &Members {
         let last = self.member_changes.iter().rfind(|&&index| index <= self.state.commit);
         let at = last.and_then(|index| self.entries.binary_search_by_key(index, |entry| entry.index).ok());
         at.and_then(|at| self.entries[at].members.as_ref()).unwrap_or(&self.snapshot.members)
     }
 
-    /// As of the snapshot.
+    /// The members as of the snapshot.
     pub fn snapshot_members(&self) -> &Members {
         &self.snapshot.members
     }
 
-    /// What brings an image at `index` to the commit index.
+    /// The snapshot, if one is needed, and the entries that bring an image from `index` to the commit index.
     pub fn since(&self, index: Index) -> (Option<&Snapshot>, &[Entry]) {
         let committed = self.committed();
         let entries = &committed[committed.partition_point(|entry| entry.index <= index)..];
@@ -99,7 +103,7 @@ impl MetadataLog {
         &self.entries[self.committed().len()..]
     }
 
-    /// Forgets the entries up to `index`, which are committed and which `image` stands for.
+    /// Replaces the entries up to `index`, which must be committed, with the snapshot `image`.
     pub fn compact(&mut self, index: Index, image: Bytes) {
         if index <= self.snapshot.index {
             return;
@@ -118,7 +122,8 @@ impl MetadataLog {
         Head { raft_id: self.raft_id, snapshot: self.snapshot.clone() }
     }
 
-    /// Whatever is durable on a sole voter is durable on a majority, unless it adds a voter.
+    /// Commits the whole log if this node is the only voter, and so is a majority. An uncommitted change of
+    /// members prevents that, since it may add a voter.
     pub(super) fn commit_if_sole_voter(&mut self) {
         let keeps_members = self.uncommitted().iter().all(|entry| entry.members.is_none());
         if keeps_members && self.members().has_sole_voter(self.raft_id) {
@@ -146,7 +151,7 @@ impl MetadataLog {
 }
 
 impl RaftWrite {
-    /// Makes one write of this and the next.
+    /// Merges `next` into this write.
     pub(super) fn extend(&mut self, next: Self) {
         if next.snapshot.is_some() {
             *self = next;
@@ -164,7 +169,7 @@ fn push(entries: &mut Vec<Entry>, entry: Entry) {
 
 #[cfg(test)]
 impl MetadataLog {
-    /// Makes it the log of one of `voters`, which has yet to hear that `tail` is committed.
+    /// Turns this into the log of one of `voters`, which has yet to hear that `tail` is committed.
     pub fn simulate_peers(&mut self, voters: Vec<Member>, tail: &[Entry]) {
         self.snapshot.members.voters = voters;
         tail.iter().for_each(|entry| self.push(entry.clone()));

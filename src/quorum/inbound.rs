@@ -1,4 +1,5 @@
-//! Messages from peers. Raft trusts what it is given and panics otherwise, so each is checked first.
+//! Receives Raft messages from peers. The `raft` crate panics on an impossible message, so each is validated
+//! first.
 
 use raft::eraftpb::MessageType::{self, *};
 
@@ -6,7 +7,7 @@ use super::{Index, Member, Members, Quorum, RaftMessage};
 
 /// Far beyond any real term or index, and far from where sums overflow.
 const MAX_NUMBER: u64 = 1 << 62;
-/// How many addresses are kept of peers that are not members, as far as this node knows.
+/// How many addresses are kept for peers that this node does not know as members.
 const MAX_STRANGERS: usize = 32;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -29,7 +30,7 @@ impl Quorum {
         }
         let translated = message.to_raft(kind, from, self.me.raft_id);
         self.writes.offered = message.snapshot;
-        // The only errors are for answers from those who are no longer members.
+        // Raft returns an error only for a response from a node that is no longer a member.
         let _ = self.node.step(translated);
         self.advance();
         self.note_answer(from, now_ms);
@@ -46,7 +47,8 @@ impl Quorum {
         }
     }
 
-    /// A message of this term or a later one speaks only of entries that this log has.
+    /// Checks a message against this log: one from the current or a later term may refer only to entries that
+    /// the log has.
     fn check_fit(&self, kind: MessageType, message: &RaftMessage) -> Result<(), Malformed> {
         let named = match kind {
             MsgHeartbeat if message.term >= self.term() => message.commit,
@@ -64,13 +66,13 @@ impl Quorum {
     }
 }
 
-/// Raft cannot take office, or start a log afresh, over entries that are on their way to the disk.
-/// Honest peers seldom send these at such a time, and they try again.
+/// Whether the message could make Raft become leader or install a snapshot. It can do neither while it has
+/// entries that are not yet durable. Peers seldom send these at such a time, and they retry.
 fn needs_settled_log(kind: MessageType) -> bool {
     matches!(kind, MsgRequestPreVoteResponse | MsgRequestVoteResponse | MsgTimeoutNow | MsgSnapshot)
 }
 
-/// What holds of any honest message, whoever gets it.
+/// Checks what is true of every valid message, whatever the receiver's state.
 fn check_form(kind: MessageType, message: &RaftMessage) -> Result<(), Malformed> {
     let RaftMessage { term, index, log_term, commit, commit_term, rejection_hint, .. } = *message;
     let largest = [term, index, log_term, commit, commit_term, rejection_hint].into_iter().max();

@@ -1,4 +1,4 @@
-//! Lists of members.
+//! The quorum's voters and learners. Kafka's counterpart is `VoterSet` (KIP-853).
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -12,14 +12,14 @@ impl Member {
         Endpoint { host: self.host.to_string(), port: self.port }
     }
 
-    /// Each of its listeners' names and addresses. A node that is a quorum by itself need have none.
+    /// The name and address of each listener. A node that is a quorum by itself need have none.
     pub fn listeners(&self) -> impl Iterator<Item = (&Str, Endpoint)> {
         let others = self.other_listeners.iter();
         let others = others.map(|it| (&it.name, Endpoint { host: it.host.to_string(), port: it.port }));
         (!self.listener.is_empty()).then(|| (&self.listener, self.endpoint())).into_iter().chain(others)
     }
 
-    /// Whether it is the one that Kafka's tools name in this way.
+    /// Whether this is the member that Kafka's tools identify by these ids.
     pub fn is(&self, node_id: i32, directory_id: Uuid) -> bool {
         (self.node_id, self.directory_id) == (node_id, directory_id)
     }
@@ -49,7 +49,7 @@ impl Members {
         self.voters.len() == 1 && self.has_voter(id)
     }
 
-    /// Raft panics on any others.
+    /// Whether there is a voter, and all ids are valid and distinct. Raft panics otherwise.
     pub(super) fn are_sound(&self) -> bool {
         let mut seen = BTreeSet::from([raft::INVALID_ID]);
         !self.voters.is_empty() && self.iter().all(|member| seen.insert(member.raft_id))

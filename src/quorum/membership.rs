@@ -1,7 +1,10 @@
-//! Changes of membership. Each entry adds or removes at most one voter, and waits for the one before.
+//! Adds and removes voters. Each entry changes at most one voter, and is proposed only after the previous
+//! change has been applied.
 //!
-//! A newcomer is a learner first. When it has caught up, the leader removes any voter with its node id,
-//! which is the disk that it replaces, and then promotes it. A new leader carries on from any point.
+//! A new member joins as a learner. When it has caught up, the leader removes any voter with the same node id
+//! (that node's lost log), and then promotes it. A new leader can carry on from any step.
+//!
+//! Kafka's counterparts are `AddVoterHandler` and `RemoveVoterHandler` (KIP-853).
 
 use raft::eraftpb::{ConfChange, ConfChangeType};
 
@@ -43,7 +46,7 @@ impl Quorum {
         if id == self.me.raft_id { Some(&self.me) } else { self.peers.get(&id).or(self.members.get(id)) }
     }
 
-    /// Sets an observer on its way to being a voter.
+    /// Adds an observer as a learner. It is promoted to voter when it has caught up.
     pub fn add_voter(&mut self, node_id: i32, directory_id: Uuid) -> Result<(), VoterChangeError> {
         self.check_changeable()?;
         let members = self.members();
@@ -73,8 +76,8 @@ impl Quorum {
         }
     }
 
-    /// Admits a controller that asks to vote, or that has the node id of a member and another disk.
-    /// That member must have fallen silent, or two nodes with one id would displace each other for ever.
+    /// Adds a controller as a learner if it asks to vote, or if it has a member's node id and a new log. That
+    /// member must be unreachable, or two nodes with one id would replace each other forever.
     pub(super) fn consider(&mut self, candidate: &Member, wants_to_vote: bool) {
         if self.members.get(candidate.raft_id).is_some() {
             return self.note_peer(candidate);
@@ -83,7 +86,7 @@ impl Quorum {
         let is_welcome = (wants_to_vote || namesakes().next().is_some())
             && namesakes().all(|member| self.is_absent(member.raft_id));
         if is_welcome {
-            // If not now, then when it next fetches.
+            // On failure, the candidate's next fetch tries again.
             let _ = self.admit(candidate.clone());
         }
     }
@@ -98,15 +101,15 @@ impl Quorum {
             self.is_present(learner.raft_id) && self.matched(learner.raft_id) >= self.durable.commit_index()
         };
         let next = members.learners.iter().filter(has_caught_up).find_map(|it| self.promotion(&members, it));
-        // Failing that, the log is told of members that have moved.
+        // With no learner to promote, record any new addresses of members.
         let next = next.unwrap_or(members);
         if next != self.members {
-            // If not now, then at the next tick.
+            // On failure, the next tick tries again.
             let _ = self.change_to(next);
         }
     }
 
-    /// Has Raft count by a membership that is committed.
+    /// Applies a committed change of members to Raft.
     pub(super) fn adopt_members(&mut self, members: Members) {
         let voters = members.voters.iter().map(|voter| (voter, ConfChangeType::AddNode));
         let learners = members.learners.iter().map(|learner| (learner, ConfChangeType::AddLearnerNode));
@@ -114,7 +117,7 @@ impl Quorum {
         let changes = voters.chain(learners).chain(leavers.map(|it| (it, ConfChangeType::RemoveNode)));
         for (member, change_type) in changes {
             let change = ConfChange { change_type, node_id: member.raft_id, ..Default::default() };
-            // One at a time, with the voters first, none can be refused.
+            // Raft refuses none of these, since they come one at a time and the voters come first.
             let _ = self.node.apply_conf_change(&change);
         }
         let was_voter = self.is_voter();
@@ -124,7 +127,7 @@ impl Quorum {
         }
     }
 
-    /// The next step on a learner's way to voting.
+    /// The members after the next step in promoting `learner`.
     fn promotion(&self, members: &Members, learner: &Member) -> Option<Members> {
         match members.voters.iter().find(|voter| voter.node_id == learner.node_id) {
             Some(old) => self.is_absent(old.raft_id).then(|| members.clone().without(old.raft_id)),

@@ -1,8 +1,12 @@
-//! The metadata log, kept by Raft.
+//! The metadata quorum: replicates the metadata log with Raft.
 //!
-//! [`Quorum`] decides and does no I/O; [`MetadataLogFile`] does the I/O and decides nothing. Their driver gives the
-//! first its messages and ticks, sends what it says, and has the second make each [`RaftWrite`] durable.
-//! Raft goes on while a write is under way, so a slow sync delays no heartbeat.
+//! Kafka's counterpart is `KafkaRaftClient` (KIP-595). This is built on the `raft` crate instead, so the
+//! leader pushes entries to the voters, and Raft's words apply: a *term* is KRaft's epoch, and an *index* its
+//! offset.
+//!
+//! [`Quorum`] makes the decisions and does no I/O. [`MetadataLogFile`] does the I/O and makes no decisions. A
+//! driver feeds the quorum messages and ticks, sends the messages that it returns, and has the file make each
+//! [`RaftWrite`] durable. Raft keeps running during a write, so a slow sync delays no heartbeat.
 
 mod attendance;
 pub mod bootstrap;
@@ -43,22 +47,23 @@ use writes::Writes;
 
 /// An entry's place in the log.
 pub type Index = u64;
-/// Names a disk, and so one life of a node. It is never zero.
+/// A member's id in Raft. It belongs to the metadata log, so a node that loses its log comes back with a new
+/// id. It is never zero.
 pub type RaftId = u64;
 
-/// Raft sends a follower this much at a time, and this many times before it waits for an answer.
+/// The most that one append to a follower carries, and how many appends may be unacknowledged.
 const MAX_APPEND_BYTES: u64 = 1 << 20;
 const MAX_APPENDS_IN_FLIGHT: usize = 16;
 /// A leader that cannot commit takes no proposals beyond this.
 const MAX_UNCOMMITTED_BYTES: u64 = 64 << 20;
 
 pub struct Quorum {
-    /// Its history includes the writes that are still on their way.
+    /// Its log includes the writes that are not yet durable.
     node: RawNode<MetadataLog>,
-    /// Its commit index includes what has been learnt since the last write.
+    /// The log as it is on disk, except that the commit index may have advanced since the last write.
     durable: MetadataLog,
     writes: Writes,
-    /// As Raft has applied them.
+    /// The members as of the last entry that Raft has applied.
     members: Members,
     me: Member,
     /// What each peer last said of itself, which can be newer than `members`.
@@ -68,7 +73,8 @@ pub struct Quorum {
     attendance: Attendance,
 }
 
-/// Only a leader with room in its log takes a proposal, and not while it hands over.
+/// A proposal was not accepted: this node is not the leader, is transferring leadership, or has too many
+/// uncommitted entries.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct ProposalDropped;
 
@@ -79,7 +85,8 @@ impl Quorum {
             id: history.raft_id,
             applied: history.state.commit,
             heartbeat_tick: 1,
-            // Raft draws its timeout with a generator that no seed controls, so it is left nothing to draw.
+            // Raft randomizes its timeout with a generator that no seed controls. A range of one value keeps
+            // simulations repeatable; the driver randomizes the length of a tick instead.
             election_tick: ELECTION_TICKS as usize,
             min_election_tick: ELECTION_TICKS as usize,
             max_election_tick: ELECTION_TICKS as usize + 1,
@@ -109,7 +116,7 @@ impl Quorum {
         Ok(quorum)
     }
 
-    /// What is durable.
+    /// The durable part of the log.
     pub fn log(&self) -> &MetadataLog {
         &self.durable
     }
@@ -127,15 +134,16 @@ impl Quorum {
         self.node.raft.term
     }
 
-    /// With nobody to talk to, a quorum needs no ticks.
+    /// Whether this node is the only member, in which case it needs no ticks.
     pub fn is_alone(&self) -> bool {
         self.members.has_sole_voter(self.me.raft_id) && self.members.learners.is_empty()
     }
 
-    /// The term in which this node leads, once all that earlier leaders left it is committed.
+    /// The current term, if this node is the leader and every entry from earlier terms is committed.
     pub fn leader_term(&self) -> Option<u64> {
         let (raft, log) = (&self.node.raft, &self.node.raft.raft_log);
-        // Nobody can undo what a lone voter has, so it need not wait for an entry of its own.
+        // No other node can overwrite a lone voter's entries, so it need not first commit one in its own
+        // term.
         let has_inherited =
             raft.apply_to_current_term() || self.is_alone() && log.match_term(log.applied + 1, raft.term);
         (self.is_leader() && has_inherited).then_some(raft.term)
@@ -146,7 +154,7 @@ impl Quorum {
         self.node.raft.raft_log.last_index() + 1
     }
 
-    /// What must be committed for all that has been proposed to be.
+    /// The index at which everything proposed so far is committed.
     pub fn proposed_index(&self) -> Index {
         if self.writes.is_deferred { self.durable.commit_index() } else { self.next_index() - 1 }
     }
@@ -168,7 +176,7 @@ impl Quorum {
     }
 
     fn append(&mut self, entry: &Entry) -> Result<(), ProposalDropped> {
-        // A follower would pass the proposal on.
+        // On a follower, Raft would forward the proposal to the leader.
         self.leader_term().ok_or(ProposalDropped)?;
         let mut proposal = raft::eraftpb::Message::default();
         proposal.set_msg_type(raft::eraftpb::MessageType::MsgPropose);

@@ -1,11 +1,14 @@
-//! An observer gets a snapshot in pieces, so that a large one costs the active controller no more memory,
-//! and holds up its core no longer, than a small one.
+//! Sends a snapshot to an observer in chunks, so that a large snapshot takes no more of the active
+//! controller's memory, and blocks its core no longer, than a small one.
+//!
+//! Kafka's counterpart is FetchSnapshot (KIP-630).
 
 use super::{Index, MAX_LOG_BYTES, Snapshot};
 use crate::wire::messages::fetch_metadata::{FetchMetadataRequest, FetchMetadataResponse};
 
 impl FetchMetadataResponse {
-    /// Adds the piece that `request` asks for, or the first if it was getting another snapshot.
+    /// Adds the chunk that `request` asks for, or the first chunk if the observer was fetching another
+    /// snapshot.
     pub fn put_snapshot_chunk(&mut self, snapshot: &Snapshot, request: &FetchMetadataRequest) {
         let len = snapshot.image.len();
         let resumed = usize::try_from(request.snapshot_position).ok();
@@ -20,7 +23,7 @@ impl FetchMetadataResponse {
     }
 }
 
-/// What has come of one snapshot, from one controller.
+/// The chunks of one snapshot that have arrived from one controller.
 #[derive(Default)]
 pub struct SnapshotChunks {
     index: Index,
@@ -37,7 +40,8 @@ impl SnapshotChunks {
         (self.index, self.image.len() as u64)
     }
 
-    /// Gives the response back unless there are more pieces to come. Any snapshot in it is then whole.
+    /// Returns `None` if more chunks are to come. Otherwise returns the response, with any snapshot in it
+    /// complete.
     pub fn take(
         &mut self,
         mut response: FetchMetadataResponse,
@@ -46,7 +50,7 @@ impl SnapshotChunks {
         if response.snapshot_position == 0 {
             let len = response.snapshot_remainder.saturating_add(snapshot.image.len() as u64);
             let len = usize::try_from(len).ok().filter(|&len| len <= MAX_LOG_BYTES).ok_or(ChunkMismatch)?;
-            // All the room is made at once, so that nothing is moved as it grows.
+            // Allocated in full, so that the buffer is never copied as it grows.
             *self = Self { index: snapshot.index, image: Vec::with_capacity(len) };
         }
         let has_room = snapshot.image.len() <= self.image.capacity() - self.image.len();

@@ -1,4 +1,4 @@
-//! Reads the log's file back, and tells a torn tail from damage.
+//! Parses the metadata log's file, and tells a torn tail from corruption.
 
 use super::Members;
 use super::format::StoredRecord;
@@ -17,7 +17,7 @@ pub struct Scan {
     pub next_offset: i64,
     /// The size of the first batch, which holds the snapshot.
     pub snapshot_len: usize,
-    /// Whether a seal ends it, so that all of it is known to be durable.
+    /// Whether the last record is a seal, so that the whole file is known to be durable.
     pub sealed: bool,
 }
 
@@ -53,7 +53,8 @@ pub fn scan(bytes: &[u8]) -> Result<Scan, Damage> {
 }
 
 impl Scan {
-    /// A file gets its name only once its first batch is durable, so that one is never torn.
+    /// Parses the first batch. It is never torn, because the file is renamed into place only once that batch
+    /// is durable.
     fn start(bytes: &[u8]) -> Result<Self, Fault> {
         let batch = intact_batch(bytes, 0)?;
         let mut records = decode(batch)?.into_iter();
@@ -91,7 +92,7 @@ impl Scan {
         Ok(())
     }
 
-    /// Raft panics on a history that breaks these rules.
+    /// Raft panics on a log that breaks these rules.
     fn check(&self) -> Result<(), Fault> {
         let MetadataLog { raft_id, snapshot, state, .. } = &self.history;
         let (end, _) = self.history.end();
@@ -118,7 +119,8 @@ fn decode(batch: BatchView<'_>) -> Result<Vec<StoredRecord>, Fault> {
     Ok(stored)
 }
 
-/// A broken batch's length cannot be trusted, so every later position is tried.
+/// Whether a seal follows the broken batch, which shows that the batch was once durable. Its length cannot be
+/// trusted, so every later position is tried.
 fn has_seal_after(bytes: &[u8], broken: usize) -> bool {
     (broken + 1..bytes.len()).any(|position| {
         BatchView::parse(&bytes[position..]).is_ok_and(|batch| {

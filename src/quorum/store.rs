@@ -1,4 +1,4 @@
-//! The metadata log's one file. Every call blocks, so it belongs on a helper thread.
+//! The metadata log's one file. Every call blocks, so it must run on a helper thread.
 
 use std::io::{self, ErrorKind, IoSlice};
 use std::path::{Path, PathBuf};
@@ -18,9 +18,10 @@ use crate::wire::batch::{BatchBuilder, Compression};
 pub const DIRECTORY: &str = "__cluster_metadata-0";
 pub const FILE_NAME: &str = "00000000000000000000.log";
 
-/// So much of a log replays in no time, so it is not worth a snapshot.
+/// This much log replays so quickly that it is not worth a snapshot.
 const SNAPSHOT_SLACK: usize = 256 << 10;
-/// Whatever the settings say, so that the entries after a large snapshot cannot fill the file.
+/// A snapshot is due after this much growth whatever the settings say, so that the entries after a large
+/// snapshot cannot fill the file.
 const MAX_GROWTH: usize = 256 << 20;
 /// The file is read whole at start, and a voter is sent its snapshot whole. This leaves room to change and to shrink
 /// metadata of 1 GiB, which is four times what a controller lets it grow to.
@@ -51,13 +52,13 @@ pub enum WriteError {
     /// Nothing was written, and a later write may work. This is what a full disk gives.
     #[error("the metadata log cannot be written: {0}")]
     Refused(io::Error),
-    /// The write may or may not survive, and no later one will be tried.
+    /// The write may or may not be durable, and no later one will be tried.
     #[error("the metadata log's disk has failed: {0}")]
     Unknown(io::Error),
 }
 
 impl MetadataLogFile {
-    /// Makes a log under `root` that holds `history`.
+    /// Creates the file under `root`, with `log` as its contents.
     pub fn create(
         disk: Arc<dyn Disk>,
         root: &Path,
@@ -142,12 +143,12 @@ impl MetadataLogFile {
         !self.failed && (grown as u64 >= limit || grown >= MAX_GROWTH.min(self.snapshot_len + SNAPSHOT_SLACK))
     }
 
-    /// Whether it refuses every write from now on.
+    /// Whether the disk has failed, after which every write is refused.
     pub fn has_failed(&self) -> bool {
         self.failed
     }
 
-    /// Swaps the file for one that holds `history`. A crash leaves one or the other.
+    /// Replaces the file with one that holds `log`. A crash leaves either the old file or the new.
     pub fn replace(&mut self, history: &MetadataLog, now_ms: i64) -> Result<(), WriteError> {
         self.check_not_failed()?;
         let (head, state) = (StoredRecord::Head(history.head()), StoredRecord::State(history.state.clone()));
@@ -165,7 +166,7 @@ impl MetadataLogFile {
         (self.file, self.len, self.next_offset) = (file, bytes.len(), next_offset);
         self.disk.sync_dir(self.directory()).map_err(|error| self.fail(error))?;
         self.seal(now_ms);
-        // The seal is no growth, or under a low limit each snapshot would call for the next.
+        // The seal must not count as growth, or under a low limit each snapshot would trigger the next.
         self.snapshot_len = self.len;
         Ok(())
     }

@@ -1,4 +1,5 @@
-//! Between our types and the `raft` crate's, whose own parser never sees a byte from outside.
+//! Converts between our types and the `raft` crate's, so that the crate's protobuf parser never sees bytes
+//! from outside.
 
 use bytes::Bytes;
 use raft::eraftpb::{self, EntryType, MessageType};
@@ -26,7 +27,7 @@ impl RaftMessage {
         KINDS.get(usize::try_from(self.kind).ok()?).copied()
     }
 
-    /// Raft is given only the description of a snapshot, so the real one comes from `history`.
+    /// Raft handles only a snapshot's metadata, so its contents are taken from `log`.
     pub(super) fn from_raft(message: &eraftpb::Message, history: &MetadataLog) -> Option<Self> {
         Some(Self {
             kind: KINDS.iter().position(|&kind| kind == message.msg_type)? as i8,
@@ -44,7 +45,8 @@ impl RaftMessage {
     }
 
     pub(super) fn to_raft(&self, msg_type: MessageType, from: RaftId, to: RaftId) -> eraftpb::Message {
-        // Entries are kept for long, and would keep the whole of a connection's buffer with them.
+        // Entries are kept for a long time, so they are copied. A slice would keep the connection's whole
+        // buffer alive.
         let unshared = |entry: &Entry| eraftpb::Entry { data: entry.records.to_vec().into(), ..entry.into() };
         eraftpb::Message {
             msg_type,
@@ -97,7 +99,7 @@ impl raft::Storage for MetadataLog {
         Ok(self.end().0)
     }
 
-    /// Nobody takes a snapshot that does not name them. A new one follows each change of members.
+    /// A node ignores a snapshot in which it is not a member. A new snapshot follows each change of members.
     fn snapshot(&self, at_least: Index, to: RaftId) -> raft::Result<eraftpb::Snapshot> {
         if self.snapshot.index < at_least || self.snapshot.members.get(to).is_none() {
             return Err(StorageError::SnapshotTemporarilyUnavailable.into());
@@ -136,7 +138,8 @@ impl From<&Snapshot> for eraftpb::Snapshot {
     }
 }
 
-/// Raft has only to know that an entry changes the members. Who they become is in its context.
+/// Raft needs to know only that an entry changes the members. The new members travel in the entry's
+/// `context`.
 impl From<&Entry> for eraftpb::Entry {
     fn from(entry: &Entry) -> Self {
         let (entry_type, context) = match &entry.members {

@@ -9,24 +9,24 @@ use super::{Entry, Index, Quorum, RaftId, RaftMessage, RaftWrite, Snapshot};
 #[derive(Default)]
 pub(super) struct Writes {
     running: Option<Batch>,
-    /// All that has come since, which shares one sync.
+    /// Everything queued since `running` began. It will share one sync.
     next: Option<Batch>,
     /// The snapshot in the message that Raft is being given.
     pub offered: Option<Snapshot>,
-    /// A lone voter's election waits for its first proposal, so that a start costs one sync.
+    /// The write of a lone voter's election is held until its first proposal, so that a start costs one sync.
     pub is_deferred: bool,
 }
 
 #[derive(Default)]
 struct Batch {
     write: RaftWrite,
-    /// Raft's number for the last turn that is part of it.
+    /// The number of the last of Raft's `Ready` values that this batch includes.
     turn: u64,
     held: Vec<(RaftId, RaftMessage)>,
 }
 
 impl Quorum {
-    /// What to make durable next. There is no other until it is finished or abandoned.
+    /// The next write to make durable. There is no other until this one is finished or abandoned.
     pub fn next_write(&mut self) -> Option<RaftWrite> {
         if self.writes.is_deferred || self.writes.running.is_some() {
             return None;
@@ -41,7 +41,7 @@ impl Quorum {
         let installed = write.snapshot.as_ref().map(|snapshot| (snapshot.index, snapshot.members.clone()));
         self.durable.absorb(write);
         if installed.is_some() && self.node.store().is_empty() {
-            // This node has founded the quorum.
+            // This node has bootstrapped the quorum.
             return self.restart();
         }
         self.clock.note_write();
@@ -65,7 +65,7 @@ impl Quorum {
         Ok(())
     }
 
-    /// Starts a new quorum's log, unless this one is no longer empty.
+    /// Writes the first snapshot of a new quorum, unless the log is no longer empty.
     pub fn bootstrap(&mut self, snapshot: Snapshot) {
         if self.durable.is_empty() && !self.is_writing() {
             let (term, vote) = (self.term().max(snapshot.term), self.node.raft.vote);
@@ -75,19 +75,20 @@ impl Quorum {
         }
     }
 
-    /// One follows each change of members. A newcomer needs it, and it keeps a restart from forgetting that
-    /// the change was committed, which a voter that has left could no longer be asked.
+    /// Whether the members have changed since the last snapshot. A new member needs a snapshot that names it.
+    /// The snapshot also keeps a restart from forgetting that the change was committed, which a removed voter
+    /// could no longer confirm.
     pub fn needs_snapshot(&self) -> bool {
         self.members != *self.durable.snapshot_members()
     }
 
-    /// Whether Raft has done with every committed entry, so that a snapshot may take their place.
+    /// Whether Raft has applied every committed entry, so that a snapshot may replace them.
     pub fn can_compact(&self) -> bool {
         let is_applied = self.node.raft.raft_log.applied == self.durable.commit_index();
         is_applied && self.writes.running.is_none() && !self.is_retired()
     }
 
-    /// Forgets the entries up to `index`, which `image` stands for from now on.
+    /// Replaces the entries up to `index` with the snapshot `image`.
     pub fn compact(&mut self, index: Index, image: Bytes) {
         self.durable.compact(index, image.clone());
         self.node.mut_store().compact(index, image);
@@ -97,7 +98,8 @@ impl Quorum {
         self.writes.running.is_some() || self.writes.next.is_some()
     }
 
-    /// Takes from Raft all that it has to give. Whatever gives it input calls this before returning.
+    /// Collects Raft's pending writes, messages and committed entries. Every method that gives Raft input
+    /// calls this before returning.
     pub(super) fn advance(&mut self) {
         while self.node.has_ready() {
             let mut ready = self.node.ready();
@@ -130,7 +132,8 @@ impl Quorum {
         batch.turn = turn;
     }
 
-    /// Nothing is said in a term, or about a vote, that a crash could undo. Nor is an entry acknowledged.
+    /// Queues a message. It is held until the pending write is durable if a crash could still undo this
+    /// node's term or vote, or if it acknowledges entries.
     fn post(&mut self, message: &eraftpb::Message) {
         let Some(ours) = RaftMessage::from_raft(message, self.node.store()) else { return };
         let (raft, durable) = (&self.node.raft, &self.durable.state);

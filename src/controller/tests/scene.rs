@@ -1,4 +1,4 @@
-//! What brokers and operators do, in a word each. Most tests follow partition 0 of the topic `t`.
+//! Shorthand for what brokers and operators do. Most tests follow partition 0 of the topic `t`.
 
 use super::*;
 use crate::metadata::{Broker, BrokerId, Partition};

@@ -1,4 +1,6 @@
 //! OffsetCommit and TxnOffsetCommit: which offsets are stored, and as what records.
+//!
+//! Kafka's counterpart is `OffsetMetadataManager`. KIP-447 added the check of the member to TxnOffsetCommit.
 
 use super::load::replay;
 use super::operation::CommitOffsets;
@@ -14,11 +16,12 @@ use crate::wire::{ErrorCode, Str, Uuid};
 const KNOWS_MEMBER_EPOCHS: i16 = 9;
 /// From this version offsets are committed and fetched by topic id.
 pub(super) const USES_TOPIC_IDS: i16 = 10;
-/// No offset's record is smaller.
+/// A lower bound on the size of an offset's record.
 const LEAST_RECORD_BYTES: usize = 32;
 
 impl CommitOffsets {
-    /// Older producers do not say which member they commit for, and are taken on trust.
+    /// Whether this is a transactional commit that names no member. Older producers send these, and they are
+    /// accepted unchecked.
     pub(super) fn is_anonymous_transaction(&self) -> bool {
         let request = &self.request;
         self.producer.is_some()
@@ -31,7 +34,7 @@ impl CommitOffsets {
         self.version >= KNOWS_MEMBER_EPOCHS
     }
 
-    /// Those that exist.
+    /// The partitions in the request that exist.
     pub(super) fn partitions(&self, image: &Image) -> impl Iterator<Item = PartitionId> {
         let topics = self.request.topics.iter();
         let found =
@@ -93,8 +96,8 @@ impl GroupCoordinator {
 
     fn admit_commit(&mut self, commit: &CommitOffsets) -> Result<(), ErrorCode> {
         let CommitOffsets { request, producer, .. } = commit;
-        // The partition has not seen that marker yet, so only here can a late commit be kept from
-        // opening a transaction that nobody would end. This code has the client try again.
+        // The partition has not seen the queued marker yet, so only the coordinator can keep a late commit
+        // from opening a transaction that nobody would end. The error code makes the client retry.
         if producer.is_some_and(|producer| self.cx.output.is_marking(producer.id)) {
             return Err(ErrorCode::CoordinatorLoadInProgress);
         }
@@ -178,7 +181,7 @@ impl GroupCoordinator {
         let Some(group) = self.groups.get(group_id) else { return };
         let topic = group.offsets.topic(name).filter(|topic| topic.id != id);
         let committed = topic.into_iter().flat_map(|topic| &topic.partitions).map(|offset| offset.partition);
-        // Every commit passes here, so all that is pending under one name is for one topic.
+        // This runs for every commit, so the pending offsets under one topic name all have the same topic id.
         let mut pending = group.pending.of_topic(name).peekable();
         let is_stale = pending.peek().is_some_and(|(_, value)| value.topic_id != id);
         let pending = pending.take_while(|_| is_stale).map(|(partition, _)| partition);

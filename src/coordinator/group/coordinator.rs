@@ -1,4 +1,5 @@
-//! The groups of one offsets partition: routes requests and timers to them.
+//! The groups of one partition of `__consumer_offsets`: routes requests and timers to them. Kafka's
+//! counterpart is `GroupCoordinatorShard`.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -175,7 +176,7 @@ impl GroupCoordinator {
         Some(output)
     }
 
-    /// Like `with_group`, where a missing group answers as one that nobody has joined.
+    /// Like `with_group`, but a missing group answers as a simple group with no members would.
     fn with_members<T>(&mut self, id: &Str, mut step: impl FnMut(&mut Membership, &mut Context) -> T) -> T {
         self.with_group(id, &mut step).unwrap_or_else(|| step(&mut Membership::Standalone, &mut self.cx))
     }

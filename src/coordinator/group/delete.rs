@@ -1,4 +1,5 @@
-//! DeleteGroups and OffsetDelete. Both also delete what open transactions have pending.
+//! DeleteGroups (KIP-229) and OffsetDelete (KIP-496). Both also delete the pending offsets of open
+//! transactions.
 
 use super::GroupCoordinator;
 use super::record::OffsetKey;
@@ -14,7 +15,7 @@ impl GroupCoordinator {
         if group.membership.has_members() {
             return Err(ErrorCode::NonEmptyGroup);
         }
-        // Last first, which is the cheap order to remove them in.
+        // In reverse, because removing from the end of a sorted list is cheap.
         let committed = group.offsets.topics().iter().rev().flat_map(|topic| {
             topic.partitions.iter().rev().map(|offset| (topic.name.clone(), offset.partition))
         });

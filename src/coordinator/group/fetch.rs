@@ -1,4 +1,6 @@
 //! OffsetFetch. A missing group, topic or offset is no error: it reads as offset -1.
+//!
+//! Kafka's counterpart is `OffsetMetadataManager.fetchOffsets`. `require_stable` is from KIP-447.
 
 use std::collections::BTreeSet;
 
@@ -19,8 +21,8 @@ type Unstable<'a> = &'a dyn Fn(&Str, i32) -> bool;
 impl GroupCoordinator {
     pub(super) fn fetch(&mut self, fetch: FetchOffsets) -> Result<Vec<OffsetFetchResponseTopics>, ErrorCode> {
         let FetchOffsets { request, version, require_stable } = fetch;
-        // A coordinator that is cut off cannot tell that it has been replaced. A consumer that went back to
-        // its offsets after an abort would process committed records again.
+        // A coordinator that is cut off cannot tell that it has been replaced, and would return stale
+        // offsets. A consumer that rewound to those after an abort would process committed records again.
         if require_stable && self.could_be_replaced(&request.group_id) {
             let nobodys = OffsetKey { group: Str::default(), topic: Str::default(), partition: -1 };
             self.cx.output.confirm_leadership(&Record::Offset(nobodys, None));
@@ -68,7 +70,8 @@ impl GroupCoordinator {
         version: i16,
     ) -> Vec<OffsetFetchResponseTopics> {
         let image = &self.cx.image;
-        // Metadata is sent once, however often its partition is listed: four bytes must not buy thousands.
+        // An offset with metadata is sent once, however often its partition is listed. Otherwise each four
+        // bytes of request could cost thousands in the response.
         let mut metadata_sent = BTreeSet::new();
         let fetch_topic = |OffsetFetchRequestTopics { name, topic_id, partition_indexes }| {
             let (topic, if_missing) = match version {

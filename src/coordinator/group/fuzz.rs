@@ -34,7 +34,7 @@ fn check(input: &[u8]) -> bool {
     loaded.ask(DescribeConsumerGroup { group_id: GROUP });
     let request = OffsetFetchRequestGroup { group_id: GROUP, topics: None, ..Default::default() };
     loaded.ask(FetchOffsets { request, version: 9, require_stable: true });
-    // A classic group is converted for it, which reads the members' embedded bytes.
+    // This heartbeat upgrades a classic group, which parses its members' subscriptions and assignments.
     loaded.ask(newcomer());
     for time in [Duration::from_secs(2), Duration::from_hours(1), Duration::from_hours(365 * 24)] {
         while let Some(errand) = loaded.machine.take_task() {

@@ -11,7 +11,8 @@ use crate::wire::messages::consumer_group_describe;
 use crate::wire::messages::describe_groups::DescribedGroup;
 use crate::wire::messages::list_groups::ListedGroup;
 
-/// Asks for the groups in these states and of these types. Every coordinator shares the one copy.
+/// Asks for the groups in these states and of these types. Clones share the filters, since every coordinator
+/// is sent one.
 #[derive(Debug, Clone)]
 pub struct ListGroups {
     states: Filter,
@@ -24,7 +25,7 @@ impl ListGroups {
     }
 }
 
-/// Names to match in any case. With none, everything passes.
+/// Names to match, ignoring case. An empty filter matches everything.
 #[derive(Debug, Clone)]
 struct Filter(Arc<BTreeSet<String>>);
 
@@ -59,7 +60,8 @@ impl GroupCoordinator {
         self.groups.values().map(|group| group.membership.protocol_and_state())
     }
 
-    /// Adds its groups' commits until `commits` holds `room`. Returns how many it has in all.
+    /// Appends the groups' committed offsets until `commits` has `room` items. Returns how many offsets the
+    /// groups have in all.
     pub fn list_commits(&self, commits: &mut Vec<PartitionLag>, room: usize) -> usize {
         let topics =
             self.groups.iter().flat_map(|(id, group)| group.offsets.topics().iter().map(move |it| (id, it)));

@@ -1,4 +1,5 @@
-//! Rebuilds groups by replaying records.
+//! Rebuilds groups by replaying records, as the `replay` methods of Kafka's `GroupMetadataManager` and
+//! `OffsetMetadataManager` do.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,5 @@
-//! Who belongs to a group, under whichever protocol it is on.
+//! The kinds of group, and the dispatch of each request to the group's protocol. Kafka's counterpart is the
+//! `Group` interface.
 
 use std::collections::BTreeSet;
 use std::time::Instant;
@@ -17,12 +18,14 @@ use crate::wire::messages::leave_group::MemberIdentity;
 use crate::wire::messages::sync_group::SyncGroupRequest;
 use crate::wire::{ErrorCode, Str};
 
-/// Clients offer a handful. Each costs the core some work at every step of a rebalance.
+/// The most protocols that a JoinGroup may offer. Clients offer a handful, and each costs some work at every
+/// step of a rebalance.
 const MAX_PROTOCOLS: usize = 1024;
 
 #[derive(Debug, Default)]
 pub enum Membership {
-    /// Nobody has joined: the group's clients choose their own partitions and only store offsets.
+    /// Kafka's simple group. Nobody has joined: its clients assign their own partitions and only store
+    /// offsets.
     #[default]
     Standalone,
     Classic(Box<ClassicGroup>),
@@ -71,7 +74,7 @@ impl Membership {
         }
     }
 
-    /// Returns a code for each.
+    /// Returns an error code for each leaving member.
     pub fn leave(&mut self, cx: &mut Context, leaving: &[MemberIdentity]) -> Vec<ErrorCode> {
         match self {
             Self::Standalone => vec![ErrorCode::UnknownMemberId; leaving.len()],
@@ -120,7 +123,7 @@ impl Membership {
         }
     }
 
-    /// What follows from any step.
+    /// Runs after every step: reports a completed rebalance, and downgrades the group if that is due.
     pub fn conclude(&mut self, cx: &mut Context) {
         if let Self::Consumer(group) = self {
             group.note_progress(cx);
@@ -138,7 +141,7 @@ impl Membership {
         }
     }
 
-    /// With Kafka's name for the group's state.
+    /// The group's protocol, and Kafka's name for its state.
     pub fn protocol_and_state(&self) -> (Protocol, &'static str) {
         match self {
             Self::Standalone => (Protocol::Classic, "Empty"),

@@ -1,7 +1,10 @@
 //! The group coordinator: who belongs to each group, and the offsets that it has committed.
 //!
-//! One [`GroupCoordinator`] serves the groups of one partition of `__consumer_offsets`. docs/internals/coordinators.md
-//! describes how it keeps its state and that partition's log in step.
+//! One [`GroupCoordinator`] serves the groups of one partition of `__consumer_offsets`.
+//! docs/internals/coordinators.md describes how it keeps its state and that partition's log in step.
+//!
+//! Kafka's counterparts are `GroupMetadataManager` and `OffsetMetadataManager`. Both the classic protocol and
+//! the consumer protocol (KIP-848) are served.
 
 mod classic;
 mod commit;
@@ -45,12 +48,12 @@ use crate::coordinator::{CoordinatorOutput, Now};
 use crate::metadata::Image;
 use crate::metrics::GroupProtocol as Protocol;
 
-/// What a coordinator needs done, apart from writing its log.
+/// Work that the group coordinator asks of its caller, apart from writing its log.
 #[derive(Debug)]
 pub enum BackgroundTask {
-    /// On a helper thread. The outcome goes to [`GroupCoordinator::finish`].
+    /// Run the job on a helper thread, and pass the result to [`GroupCoordinator::finish`].
     Run(Job),
-    /// A rebalance has ended, and took this long.
+    /// Record in the metrics that a rebalance has ended, and how long it took.
     RecordRebalance(Protocol, Duration),
 }
 
@@ -77,7 +80,7 @@ impl Context {
     }
 }
 
-/// Offsets belong to the group's id, whichever protocol its members speak.
+/// A group's offsets are kept apart from its members, so they survive a change of protocol.
 #[derive(Debug, Default)]
 struct Group {
     membership: Membership,

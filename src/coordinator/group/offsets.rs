@@ -1,4 +1,5 @@
-//! One group's committed offsets, at 32 bytes each.
+//! One group's committed offsets, at 32 bytes each, and when they expire (KIP-211). Kafka keeps them in
+//! `OffsetMetadataManager`.
 
 use std::collections::BTreeSet;
 
@@ -16,7 +17,7 @@ pub struct Offsets {
 #[derive(Debug)]
 pub struct TopicOffsets {
     pub name: Str,
-    /// Zero if the records did not say, as those with an expiry time cannot.
+    /// Zero if the records had no topic id. Those with an expiry time have no field for it.
     pub id: Uuid,
     pub partitions: Vec<Offset>,
 }
@@ -30,7 +31,7 @@ pub struct Offset {
     extras: Option<Box<Extras>>,
 }
 
-/// What most commits do without.
+/// Fields that most commits leave empty, boxed to keep an offset small.
 #[derive(Debug)]
 struct Extras {
     metadata: Str,
@@ -41,10 +42,10 @@ struct Extras {
 #[derive(Debug)]
 pub enum Retention {
     Keep,
-    /// Offsets of other topics count from their commit.
+    /// Offsets of these topics are kept. The others' retention starts at their commit.
     KeepSubscribed(BTreeSet<Str>),
     SinceCommit,
-    /// From this time, or from the commit if that came later.
+    /// Retention starts when the group became empty, or at the commit if that came later.
     SinceEmptied(i64),
 }
 
@@ -131,7 +132,7 @@ impl Offsets {
         }
     }
 
-    /// Takes offsets that name no topic id to be those of the topic that has the name now.
+    /// Gives offsets that have no topic id the id of the topic that now has their topic name.
     pub fn adopt_topic_ids(&mut self, image: &Image) {
         for topic in self.topics.iter_mut().filter(|topic| topic.id == Uuid::ZERO) {
             topic.id = image.topic(&topic.name).map_or(Uuid::ZERO, |current| current.id);

@@ -50,13 +50,14 @@ pub struct JoinGroup {
 }
 
 impl JoinGroup {
-    /// From version 4 a new member first asks for an id, so that its retries leave no ghosts behind.
+    /// From version 4 a new dynamic member first asks for a member id, so that its retries do not each add a
+    /// member (KIP-394).
     pub(super) fn must_ask_for_id(&self) -> bool {
         self.version >= 4 && self.request.member_id.is_empty() && self.request.group_instance_id.is_none()
     }
 }
 
-/// It has passed [`check_heartbeat`](super::check_heartbeat).
+/// A ConsumerGroupHeartbeat that has passed [`check_heartbeat`](super::check_heartbeat).
 #[derive(Debug)]
 pub struct ConsumerHeartbeat {
     pub request: ConsumerGroupHeartbeatRequest,
@@ -82,7 +83,7 @@ pub struct LeaveGroup {
 pub struct CommitOffsets {
     pub request: OffsetCommitRequest,
     pub version: i16,
-    /// Whose transaction the offsets are part of.
+    /// For TxnOffsetCommit, the producer whose transaction the offsets are part of.
     pub producer: Option<ProducerIdAndEpoch>,
 }
 

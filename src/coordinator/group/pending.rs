@@ -1,4 +1,5 @@
-//! Offsets that were committed inside a transaction, and wait for its marker.
+//! Offsets that were committed inside a transaction, and wait for its marker (KIP-98). Kafka keeps them in
+//! `OffsetMetadataManager`, as pending transactional offsets.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,7 +15,8 @@ pub struct Pending(BTreeMap<(Str, i32), Vec<Claim>>);
 #[derive(Debug)]
 struct Claim {
     producer_id: i64,
-    /// `None` once a later record has taken effect: the log's order decides, and not the markers'.
+    /// `None` once a later record has taken effect. The order of the commits in the log decides which wins,
+    /// not the order of the markers.
     value: Option<OffsetValue>,
 }
 
@@ -39,7 +41,7 @@ impl Pending {
         })
     }
 
-    /// A plain commit has come after whatever is pending.
+    /// Notes a non-transactional commit, which overrides every offset now pending for the partition.
     pub fn supersede(&mut self, topic: &Str, partition: i32) {
         let claims = self.0.get_mut(&(topic.clone(), partition)).into_iter().flatten();
         claims.for_each(|claim| claim.value = None);

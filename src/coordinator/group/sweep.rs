@@ -1,7 +1,9 @@
-//! Deletes offsets that have expired or lost their topic, and groups that have nothing left.
+//! Deletes offsets that have expired (KIP-211) or whose topic was deleted, and groups that have nothing left.
 //!
-//! A sweep visits every group, so it runs in slices. Reads do not wait for it: they ignore the
-//! offsets of deleted topics by themselves.
+//! A pass visits every group, so it runs in slices. OffsetFetch does not wait for it, and ignores the offsets
+//! of deleted topics by itself.
+//!
+//! Kafka's counterpart is `GroupCoordinatorShard.cleanupGroupMetadata`.
 
 use std::collections::BTreeSet;
 use std::time::Instant;
@@ -22,7 +24,7 @@ const STEP: usize = 64;
 pub struct Sweeper {
     /// The topics that some group has had offsets for.
     watched: BTreeSet<Uuid>,
-    /// Those of them that may have been gone already when they were added.
+    /// The watched topics that may already have been deleted when they were added.
     unchecked: Vec<Uuid>,
     next_expiry: Option<Instant>,
     running: Option<Sweep>,
@@ -30,9 +32,9 @@ pub struct Sweeper {
 
 struct Sweep {
     started: Instant,
-    /// The first group that has not been swept.
+    /// The first group that this pass has not finished.
     resume_at: Str,
-    /// If not, only deleted topics are looked for.
+    /// Whether offsets expire in this pass. If not, it looks only for deleted topics.
     expires: bool,
 }
 
@@ -55,7 +57,7 @@ impl Sweeper {
         }
     }
 
-    /// Makes sure that expiry is due some time, unless there is nothing that could expire.
+    /// Schedules the next expiration pass, unless one is scheduled or there are no groups.
     pub fn schedule(&mut self, groups: &Groups, cx: &Context) {
         if groups.is_empty() {
             self.next_expiry = None;
@@ -78,7 +80,7 @@ impl Sweeper {
 }
 
 impl Sweep {
-    /// Sweeps one slice. Returns whether that was the last.
+    /// Runs one slice. Returns whether the pass is complete.
     fn advance(&mut self, groups: &mut Groups, cx: &mut Context) -> bool {
         let mut spent = 0;
         while spent < SLICE {
@@ -100,7 +102,7 @@ impl Sweep {
         false
     }
 
-    /// Last first, which is the cheap order to remove them in.
+    /// In reverse, because removing from the end of a sorted list is cheap.
     fn doomed_offsets(&self, id: &Str, group: &Group, cx: &Context) -> impl Iterator<Item = OffsetKey> {
         let retention = if self.expires { group.membership.retention(&cx.image) } else { Retention::Keep };
         let offsets = group.offsets.topics().iter().rev().flat_map(|topic| {
@@ -110,7 +112,7 @@ impl Sweep {
         let (retention_ms, now_ms) = (cx.config.offsets_retention_ms, cx.now.unix_ms);
         offsets
             .filter(move |(topic, deleted, offset)| {
-                // A tombstone would take a pending offset with it.
+                // An offset with a pending commit does not expire, since its tombstone would delete that too.
                 *deleted
                     || retention.has_expired(topic, offset, retention_ms, now_ms)
                         && !group.pending.holds(topic, offset.partition)
@@ -135,7 +137,7 @@ pub fn delete_offset(groups: &mut Groups, cx: &mut Context, key: OffsetKey) {
     delete(groups, cx, Record::Offset(key, None));
 }
 
-/// For a group that has neither members nor offsets.
+/// Deletes a group that has neither members nor offsets.
 pub fn delete_group(groups: &mut Groups, cx: &mut Context, id: &Str) {
     let tombstones = groups.get(id).map(|group| group.membership.tombstones(id)).unwrap_or_default();
     tombstones.into_iter().for_each(|tombstone| delete(groups, cx, tombstone));

@@ -1,4 +1,4 @@
-//! Counts that spare a request from looking at every member.
+//! A multiset, for counts that spare a request from looking at every member.
 
 use std::collections::BTreeMap;
 

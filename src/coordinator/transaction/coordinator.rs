@@ -1,4 +1,6 @@
 //! The transactional ids of one partition: routes requests and timers to them, and records what changes.
+//!
+//! Kafka's counterparts are `TransactionCoordinator` and `TransactionStateManager`.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem;
@@ -18,21 +20,24 @@ use crate::wire::batch::{Batch, Marker};
 use crate::wire::messages::add_partitions_to_txn::{AddPartitionsToTxnResult, AddPartitionsToTxnTransaction};
 use crate::wire::{ErrorCode, Str};
 
-/// How long a request waits for the markers of the transaction before. They mostly take far less than
-/// the pause that a client makes after CONCURRENT_TRANSACTIONS.
+/// How long a request is parked while the previous transaction's markers are written. They usually take far
+/// less than a client's backoff after CONCURRENT_TRANSACTIONS.
 pub(super) const HOLD: Duration = Duration::from_millis(500);
 const IDS_PER_TICK: usize = 256;
-/// More than a batch, and a record with no partitions, take besides the id.
+/// An upper bound on the size of a batch with one record that has no partitions, not counting the
+/// transactional id.
 const RECORD_OVERHEAD: usize = 256;
 
 pub struct TransactionCoordinator {
     pub(super) transactions: BTreeMap<Str, Transaction>,
-    /// For each id: when its transaction times out, it expires, or its held requests are refused.
+    /// For each id: when its transaction times out, the id expires, or its parked requests fail.
     deadlines: Deadlines,
     held: BTreeMap<Str, Vec<(RequestId, Command)>>,
-    /// The open transactions whose latest group has asked to verify their offsets. It is not recorded.
+    /// The ongoing transactions whose most recently added group has asked to verify an offset commit. This is
+    /// not stored.
     offsets_arrived: BTreeSet<Str>,
-    /// Changed since the last batch. However often that happens, the next has one record for each.
+    /// The ids that have changed since the last batch. The next batch has one record for each, however often
+    /// it changed.
     unrecorded: BTreeSet<Str>,
     /// The answers that wait for those records.
     unsent: Vec<(RequestId, Answer)>,
@@ -43,11 +48,12 @@ pub struct TransactionCoordinator {
     now: Now,
 }
 
-/// No marker is written before the decision behind it has committed.
+/// Transactions whose outcome is decided, by how far that decision has got into the log. No marker is written
+/// before the decision has committed.
 #[derive(Default)]
 struct Endings {
     unrecorded: Vec<PendingCompleteTxn>,
-    /// Committed once the outbox is idle.
+    /// Queued or being written. These have committed once the output is idle.
     recorded: Vec<PendingCompleteTxn>,
     committed: VecDeque<PendingCompleteTxn>,
 }
@@ -142,7 +148,7 @@ impl StateMachine for TransactionCoordinator {
 }
 
 impl TransactionCoordinator {
-    /// Every partition of an [`PendingCompleteTxn`] has committed its marker.
+    /// Completes a transaction, once every partition of its [`PendingCompleteTxn`] has committed the marker.
     pub fn complete(&mut self, now: Now, id: &Str) {
         self.now = now;
         self.transactions.entry(id.clone()).and_modify(Transaction::complete);
@@ -181,13 +187,15 @@ impl TransactionCoordinator {
         }
     }
 
-    /// A coordinator that has been replaced would take a later transaction's end for a retry, or fence a live
-    /// producer. It can commit no record, so a producer's answer waits for one even if nothing has changed.
+    /// Makes a producer's answer wait for a record, even if nothing has changed. A coordinator that has been
+    /// replaced could take a later transaction's EndTxn for a retry, or fence a live producer. It can commit
+    /// no record, so it never answers.
     fn confirm_leadership(&mut self, command: &Command) {
         let id = match command {
-            // A partition judges that answer by its coordinator's epoch.
+            // The partition checks the coordinator epoch in that answer instead.
             Command::Add(request) if request.verify_only => None,
-            // It has been refused for its timeout, or for want of a producer id, and not by any state.
+            // The request failed on its timeout or for lack of a producer id, and neither depends on stored
+            // state.
             Command::InitProducerId(init) if !self.transactions.contains_key(&init.id) => None,
             _ => producers_id(command),
         };
@@ -267,7 +275,7 @@ impl TransactionCoordinator {
         self.changed(id);
     }
 
-    /// Even a step that is refused may have begun an abort.
+    /// Runs `step` on a transaction and records any change. Even a step that fails may have begun an abort.
     fn change<T>(
         &mut self,
         id: &Str,
@@ -290,7 +298,7 @@ impl TransactionCoordinator {
         self.follow_up(id);
     }
 
-    /// Arranges what comes next for an id in the state that it has just taken.
+    /// Sets the id's timer for its new state, or queues its markers if its outcome is decided.
     fn follow_up(&mut self, id: &Str) {
         let Some(transaction) = self.transactions.get(id) else { return };
         let Transaction { producer, protocol, ref partitions, .. } = *transaction;
@@ -341,7 +349,7 @@ impl TransactionCoordinator {
     }
 }
 
-/// The transactional id, if the command is made for its producer.
+/// The transactional id, if the command is on behalf of its producer.
 fn producers_id(command: &Command) -> Option<&Str> {
     match command {
         Command::InitProducerId(InitProducerId { id, .. }) | Command::EndTxn(EndTxn { id, .. }) => Some(id),
@@ -350,7 +358,8 @@ fn producers_id(command: &Command) -> Option<&Str> {
     }
 }
 
-/// A transaction whose record would not fit a batch could never be ended.
+/// Rejects partitions that would make the transaction's record too large for a batch, since it could then
+/// never be ended.
 fn check_size(
     transaction: &Transaction,
     more: &AddPartitionsToTxnTransaction,

@@ -1,4 +1,4 @@
-//! What the tools are told about transactions.
+//! DescribeTransactions and ListTransactions (KIP-664).
 
 use super::operation::ListTransactions;
 use super::state::{State, Transaction};
@@ -6,7 +6,7 @@ use crate::wire::messages::describe_transactions::{TopicData, TransactionState};
 use crate::wire::messages::list_transactions::ListedTransaction;
 use crate::wire::{ErrorCode, Str};
 
-/// Whether Kafka has a state of this name. Two of them are never seen here.
+/// Whether Kafka has a transaction state of this name. `Dead` and `PrepareEpochFence` never occur here.
 pub fn is_state_name(name: &str) -> bool {
     let decided = ["PrepareCommit", "PrepareAbort", "CompleteCommit", "CompleteAbort"];
     decided.contains(&name) || ["Empty", "Ongoing", "Dead", "PrepareEpochFence"].contains(&name)

@@ -1,7 +1,10 @@
-//! The transaction coordinator: who holds each transactional id, and how its transaction stands.
+//! The transaction coordinator: which producer has each transactional id, and the state of its transaction.
 //!
-//! One [`TransactionCoordinator`] serves the ids of one partition of `__transaction_state`. It decides how each
-//! transaction ends; the shell takes the markers to the partitions. docs/internals/coordinators.md has the whole path.
+//! One [`TransactionCoordinator`] serves the ids of one partition of `__transaction_state`. It decides how
+//! each transaction ends, and `shard` sends the markers to the partitions. docs/internals/coordinators.md has
+//! the whole path.
+//!
+//! Kafka's counterpart is `TransactionCoordinator` (KIP-98, KIP-360, KIP-890).
 
 mod coordinator;
 #[cfg(any(test, fuzzing))]

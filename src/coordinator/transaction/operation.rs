@@ -16,7 +16,8 @@ use crate::wire::messages::describe_transactions::TransactionState;
 use crate::wire::messages::list_transactions::ListedTransaction;
 use crate::wire::{ErrorCode, Str};
 
-/// Asks for the same request again, with a `spare_id`. It is also what a client is told if there is none.
+/// The coordinator needs a new producer id: the caller must repeat the request with a `spare_id`. If it has
+/// none, the client gets this code and retries.
 pub const NO_PRODUCER_ID_YET: ErrorCode = ErrorCode::CoordinatorLoadInProgress;
 
 operations! {
@@ -24,7 +25,7 @@ operations! {
 
     InitProducerId(InitProducerId) -> Result<ProducerIdAndEpoch, ErrorCode>;
     Add(AddPartitionsToTxnTransaction) -> AddPartitionsToTxnResult;
-    /// Who the producer is for its next transaction.
+    /// The producer id and epoch for the next transaction.
     EndTxn(EndTxn) -> Result<ProducerIdAndEpoch, ErrorCode>;
     /// Whether a transaction is open, and no offsets have come since a group was last added to it.
     AwaitsOffsets(AwaitsOffsets) -> bool;
@@ -36,7 +37,7 @@ operations! {
 pub struct InitProducerId {
     pub id: Str,
     pub timeout_ms: i32,
-    /// Who the producer has been, if it is recovering and not starting.
+    /// The producer's current id and epoch, if it is recovering from an error and not starting (KIP-360).
     pub expected: Option<ProducerIdAndEpoch>,
     pub spare_id: Option<i64>,
 }
@@ -50,7 +51,7 @@ pub struct EndTxn {
     pub spare_id: Option<i64>,
 }
 
-/// A marker, and the partitions that must get it.
+/// A transaction whose outcome has committed: its marker, and the partitions that must get it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct PendingCompleteTxn {
     pub id: Str,
@@ -69,7 +70,7 @@ pub struct DescribeTransaction {
     pub id: Str,
 }
 
-/// An empty set lets everything through.
+/// The filters of ListTransactions. An empty set matches everything.
 #[derive(Debug, Clone, Default)]
 pub struct ListTransactions {
     pub states: Arc<BTreeSet<Str>>,

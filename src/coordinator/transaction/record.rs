@@ -1,4 +1,6 @@
 //! The records of `__transaction_state`, in Kafka's layout. Each holds the whole state of one id.
+//!
+//! Kafka's counterpart is `TransactionLog`.
 
 use std::collections::BTreeMap;
 
@@ -43,7 +45,7 @@ structs! {
         previous_producer_id: i64 [1.., tag 0] = -1,
         next_producer_id: i64 [1.., tag 1] = -1,
         client_transaction_version: i16 [1.., tag 2],
-        /// Ours: a new coordinator still knows a retried InitProducerId.
+        /// Not in Kafka's schema. It lets a new coordinator recognize a retried InitProducerId.
         last_producer_epoch: i16 [1.., tag 1000] = -1,
     }
 

@@ -1,4 +1,5 @@
-//! One transactional id, and the rules by which it changes.
+//! The state of one transactional id, and its transitions. Kafka's counterpart is `TransactionMetadata`; the
+//! epoch bump at each EndTxn is from KIP-890.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -28,7 +29,8 @@ pub enum State {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Transaction {
     pub producer: ProducerIdAndEpoch,
-    /// The epoch before the last bump, unless that fenced its holder. It marks a retry.
+    /// The epoch before the last bump, by which a retry is recognized. `None` if that bump fenced the
+    /// producer.
     pub last_epoch: Option<i16>,
     /// The producer id before this one, whose epochs ran out.
     pub previous_id: Option<i64>,
@@ -58,7 +60,7 @@ impl Transaction {
         })
     }
 
-    /// Gives the id to a producer. A transaction that is under way is aborted first.
+    /// InitProducerId: gives the transactional id to a producer. An ongoing transaction is aborted first.
     pub fn init(&mut self, init: &InitProducerId) -> Result<ProducerIdAndEpoch, ErrorCode> {
         let is_retry = init.expected.is_some_and(|expected| self.was(expected));
         if init.expected.is_some_and(|expected| expected != self.producer) && !is_retry {
@@ -107,7 +109,7 @@ impl Transaction {
         self.partitions.entry(topic.clone()).or_default().extend(partitions);
     }
 
-    /// Returns who the producer is for its next transaction.
+    /// EndTxn. Returns the producer id and epoch for the next transaction.
     pub fn end(&mut self, end: &EndTxn, now_ms: i64) -> Result<ProducerIdAndEpoch, ErrorCode> {
         let EndTxn { producer, commits, protocol, spare_id, .. } = *end;
         let is_retry = self.is_retry_of_end(producer, protocol)?;
@@ -125,7 +127,8 @@ impl Transaction {
             _ if is_retry => return Err(ErrorCode::InvalidTxnState),
             State::Prepared { .. } => return Err(ErrorCode::ConcurrentTransactions),
             State::Ongoing => {}
-            // The client cannot know whether its first write began a transaction.
+            // An abort with no transaction is allowed, since the client cannot know whether its first write
+            // began one.
             _ if protocol == TransactionVersion::Bumping && !commits => {}
             _ => return Err(ErrorCode::InvalidTxnState),
         }
@@ -144,7 +147,7 @@ impl Transaction {
         self.prepare(false, TransactionVersion::Bumping);
     }
 
-    /// Follows the last marker.
+    /// Called once every marker has been written.
     pub fn complete(&mut self) {
         let State::Prepared { commits } = self.state else { return };
         self.state = State::Complete { commits };
@@ -188,7 +191,8 @@ impl Transaction {
         }
     }
 
-    /// Like `follows`, and no other producer has taken the id since.
+    /// Whether an InitProducerId from `earlier` is a retry: the current producer is one bump after it, and no
+    /// other producer has taken the id since.
     fn was(&self, earlier: ProducerIdAndEpoch) -> bool {
         self.follows(earlier) && self.last_epoch == Some(earlier.epoch)
     }

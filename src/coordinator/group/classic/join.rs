@@ -1,4 +1,6 @@
 //! JoinGroup: who may join, and whether that takes a rebalance.
+//!
+//! Kafka's counterpart is `GroupMetadataManager.classicGroupJoin`.
 
 use super::members::Member;
 use super::{ClassicGroup, Phase};
@@ -8,7 +10,7 @@ use crate::coordinator::group::operation::{Answer, JoinGroup};
 use crate::wire::messages::join_group::{JoinGroupRequest, JoinGroupResponse, JoinGroupResponseMember};
 use crate::wire::{ErrorCode, Str};
 
-/// From this version a leader can be told to keep the assignment as it is.
+/// From this version a leader can be told to keep the assignment as it is (KIP-814).
 const SKIPS_ASSIGNMENT: i16 = 9;
 /// How long a new member may wait for its first generation. Its client has given up by then.
 const NEW_MEMBER_PATIENCE_MS: i32 = 5 * 60 * 1000;
@@ -42,7 +44,7 @@ impl ClassicGroup {
         }
     }
 
-    /// What member `id` is told of the present generation. Only the leader learns of the others.
+    /// The JoinGroup response for member `id` in the current generation. Only the leader's lists the members.
     pub(super) fn generation_for(&self, id: &Str) -> JoinGroupResponse {
         let members = self.members.iter().map(|(id, member)| JoinGroupResponseMember {
             member_id: id.clone(),
@@ -78,7 +80,7 @@ impl ClassicGroup {
         type_fits && request.protocols.iter().any(|protocol| self.members.all_support(&protocol.name))
     }
 
-    /// A member that the group has never seen.
+    /// Handles the join of a member that has no id yet.
     fn welcome(&mut self, cx: &mut Context, ticket: RequestId, join: &JoinGroup) {
         let id = new_member_id(cx, join);
         if !join.must_ask_for_id() {
@@ -105,8 +107,8 @@ impl ClassicGroup {
         let known = self.members.identify(id, join.request.group_instance_id.as_ref())?;
         let member = successor(known, join);
         let unchanged = member.protocols == known.protocols;
-        // An unchanged member has missed our answer. But a stable group's leader joins because it
-        // wants to assign again, as when a topic has grown.
+        // A member that rejoins unchanged has missed the response, and gets it again. But the leader of a
+        // stable group rejoins to compute a new assignment, as when a topic has grown.
         let repeats = match self.phase {
             Phase::Syncing => unchanged,
             Phase::Stable => unchanged && !self.is_leader(id),
@@ -136,7 +138,7 @@ impl ClassicGroup {
         }
         self.renew_session(cx, &id);
 
-        // While syncing, the leader is assigning to the old id, so that phase must start over.
+        // In CompletingRebalance the leader is assigning to the old id, so the rebalance must start over.
         let keeps_generation = self.phase == Phase::Stable && self.vote() == self.protocol;
         if !keeps_generation || cx.output.try_record(&[self.to_record()]).is_err() {
             return self.park_join(cx, ticket, id, "a static member restarted");
@@ -159,7 +161,7 @@ impl ClassicGroup {
     }
 }
 
-/// The member as `join` describes it, in the place that `old` had in the group.
+/// The member as `join` describes it, keeping the instance id, assignment and join state of `old`.
 fn successor(old: &Member, join: &JoinGroup) -> Member {
     Member {
         instance_id: old.instance_id.clone(),

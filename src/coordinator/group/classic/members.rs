@@ -1,4 +1,6 @@
 //! The members of a classic group, and the protocols that they have in common.
+//!
+//! Kafka's counterpart of one member is `ClassicGroupMember`.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,7 +12,8 @@ use crate::coordinator::group::tally::Tally;
 use crate::wire::messages::join_group::JoinGroupRequestProtocol;
 use crate::wire::{ErrorCode, Str};
 
-/// A way to divide the group's work, and what a member has to say for it. The broker reads neither.
+/// An assignment protocol that a member supports, with the member's metadata for it. The broker interprets
+/// neither.
 #[derive(Debug, PartialEq)]
 pub struct Protocol {
     pub name: Str,
@@ -170,7 +173,7 @@ impl Members {
         candidates.min_by_key(|name| Reverse(votes.get(name))).cloned()
     }
 
-    /// The group waits as long as its slowest member asks.
+    /// The longest rebalance timeout of any member.
     pub fn rebalance_timeout_ms(&self) -> i32 {
         self.by_id.values().map(|member| member.rebalance_timeout_ms).max().unwrap_or(0)
     }

@@ -1,5 +1,7 @@
-//! A group on the classic protocol: all members join, their leader divides the work, and all sync
-//! to learn their share.
+//! A group on the classic protocol: all members join, their leader computes the assignment, and all sync to
+//! get their part of it.
+//!
+//! Kafka's counterpart is `ClassicGroup`. Static members are from KIP-345.
 
 mod join;
 mod members;
@@ -31,7 +33,8 @@ pub use sync::refuse_sync;
 enum Phase {
     #[default]
     Empty,
-    /// The first join of an empty group. It goes on while members keep arriving, up to `limit`.
+    /// The first rebalance of an empty group, which Kafka also calls PreparingRebalance. It is extended while
+    /// members keep arriving, up to `limit` (`group.initial.rebalance.delay.ms`, KIP-134).
     Gathering {
         limit: Instant,
         arrivals: bool,
@@ -47,7 +50,7 @@ enum Phase {
 pub struct ClassicGroup {
     id: Str,
     phase: Phase,
-    /// When the phase began, on the wall clock.
+    /// When the group entered its state, on the wall clock.
     phase_since_ms: i64,
     /// When the wait for joins, or for syncs, ends.
     phase_deadline: Option<Instant>,
@@ -60,7 +63,7 @@ pub struct ClassicGroup {
     members: Members,
     /// Member ids that were handed out, and that nobody has joined with yet.
     pending: BTreeSet<Str>,
-    /// When each member, or pending id, is given up for lost.
+    /// When the session of each member, or pending id, expires.
     sessions: Deadlines,
     parked_joins: BTreeMap<Str, RequestId>,
     parked_syncs: BTreeMap<Str, RequestId>,
@@ -88,7 +91,8 @@ impl ClassicGroup {
         self.generation
     }
 
-    /// Tells the members that wait to join again, since the group is moving to the other protocol.
+    /// Answers the parked requests with REBALANCE_IN_PROGRESS, since the group is being upgraded to the
+    /// consumer protocol.
     pub fn dismiss_parked(&mut self, cx: &mut Context) {
         for id in self.members.ids_where(|_, _| true) {
             self.refuse_parked(cx, &id, id.clone(), ErrorCode::RebalanceInProgress);
@@ -99,7 +103,7 @@ impl ClassicGroup {
         &self.protocol_type
     }
 
-    /// Kafka's name for the phase.
+    /// Kafka's name for the group's state.
     pub fn state(&self) -> &'static str {
         match self.phase {
             Phase::Empty => "Empty",
@@ -129,7 +133,7 @@ impl ClassicGroup {
         if self.is_collecting_joins() { Err(ErrorCode::RebalanceInProgress) } else { Ok(()) }
     }
 
-    /// Removes the members, with one rebalance for them all. Returns a code for each.
+    /// Removes the members, with one rebalance for them all. Returns an error code for each.
     pub fn leave(&mut self, cx: &mut Context, leaving: &[MemberIdentity]) -> Vec<ErrorCode> {
         let members_before = self.members.len();
         let codes =
@@ -150,7 +154,8 @@ impl ClassicGroup {
             return Ok(());
         }
         self.check_member(&request.member_id, request.group_instance_id.as_ref(), generation)?;
-        // A producer does not speak for the member's liveness, and can make nothing of a rebalance.
+        // A transactional commit comes from a producer: it does not show that the member is alive, and the
+        // producer cannot act on REBALANCE_IN_PROGRESS.
         if commit.producer.is_some() {
             return Ok(());
         }
@@ -245,7 +250,7 @@ impl ClassicGroup {
         Ok(())
     }
 
-    /// Forgets a member or a pending id. The caller sees to the rebalance.
+    /// Removes a member or a pending id. The caller starts the rebalance.
     fn remove(&mut self, cx: &mut Context, id: &str) {
         self.refuse_parked(cx, id, Str::default(), ErrorCode::UnknownMemberId);
         self.members.remove(id);
@@ -256,7 +261,7 @@ impl ClassicGroup {
         }
     }
 
-    /// Fails the requests that member `id` waits on. A join's refusal names it as `told_id`.
+    /// Fails the parked requests of member `id`. A JoinGroup response carries `told_id` as the member id.
     fn refuse_parked(&mut self, cx: &mut Context, id: &str, told_id: Str, error: ErrorCode) {
         if let Some(ticket) = self.parked_joins.remove(id) {
             cx.output.answer(ticket, refuse_join(told_id, error));

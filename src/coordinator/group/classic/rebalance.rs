@@ -1,4 +1,4 @@
-//! The way from one generation to the next.
+//! The state transitions of a rebalance, from one generation to the next.
 
 use std::mem;
 
@@ -14,7 +14,7 @@ use crate::wire::{ErrorCode, Str};
 const MIN_RETRY_MS: i32 = 100;
 
 impl ClassicGroup {
-    /// Starts a rebalance, or moves on the one under way.
+    /// Starts a rebalance, or advances the one in progress.
     pub(super) fn rebalance(&mut self, cx: &mut Context, reason: &str) {
         if !self.is_collecting_joins() {
             tracing::info!(group = ?self.id, generation = self.generation, "rebalancing, since {reason}");
@@ -68,7 +68,7 @@ impl ClassicGroup {
     }
 
     fn finish_join(&mut self, cx: &mut Context) {
-        // A static member keeps its place, and its share, until its session ends.
+        // A static member keeps its membership and its assignment until its session expires.
         let joined = &self.parked_joins;
         for id in
             self.members.ids_where(|id, member| member.instance_id.is_none() && !joined.contains_key(id))
@@ -79,7 +79,8 @@ impl ClassicGroup {
         if self.members.is_empty() {
             self.become_empty(cx);
         } else if self.parked_joins.is_empty() {
-            // Nobody is here to lead. The next join or the last session's end moves the group on.
+            // No member has joined, so none can lead. The next join, or the expiry of the last session,
+            // advances the group.
             self.phase_deadline =
                 Some(cx.now.after_ms(self.members.rebalance_timeout_ms().max(MIN_RETRY_MS)));
         } else {
@@ -117,7 +118,8 @@ impl ClassicGroup {
         }
     }
 
-    /// Heartbeats alone would let a member that never syncs sit on its share, or stall all as leader.
+    /// Removes the members that have not synced. Otherwise one could keep its partitions unread by
+    /// heartbeating alone or, as the leader, stall the whole group.
     fn remove_unsynced(&mut self, cx: &mut Context) {
         let unsynced = self.members.ids_where(|_, member| member.progress != Progress::Synced);
         for id in &unsynced {

@@ -61,7 +61,7 @@ impl ClassicGroup {
         group
     }
 
-    /// Gives each member of a group that was just loaded one session in which to show itself.
+    /// Starts a full session for each member of a group that was just loaded.
     pub fn resume(&mut self, cx: &mut Context) {
         for id in self.members.ids_where(|_, _| true) {
             self.renew_session(cx, &id);

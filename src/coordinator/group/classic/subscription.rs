@@ -1,5 +1,7 @@
-//! The one look that the broker takes inside members' metadata: which topics consumers read, so
-//! that their offsets do not expire.
+//! Reads which topics the members of a classic group subscribe to, so that those offsets do not expire. A
+//! classic group interprets nothing else in its members' metadata.
+//!
+//! Kafka's counterpart is `ClassicGroup.computeSubscribedTopics`.
 
 use std::collections::BTreeSet;
 

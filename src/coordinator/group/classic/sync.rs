@@ -1,4 +1,5 @@
-//! SyncGroup: the leader's assignment is stored, and then each member is given its share.
+//! SyncGroup: the leader's assignment is stored, and then each member is given its part. Kafka's counterpart
+//! is `GroupMetadataManager.classicGroupSync`.
 
 use std::collections::BTreeMap;
 use std::mem;

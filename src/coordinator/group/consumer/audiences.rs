@@ -1,6 +1,6 @@
-//! Keeps patterns to the topics that their subscribers may describe.
+//! Limits the topics that a pattern matches to those that its subscribers are authorized to describe.
 //!
-//! Who each member is, is not stored: after a move the coordinator learns it from the next heartbeats.
+//! Members' principals are not stored, so a new coordinator learns them from the next heartbeats.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{Hash, Hasher};
@@ -15,7 +15,7 @@ use crate::wire::Str;
 /// The known subscribers of each pattern. There are none without an authorizer.
 pub type Audiences = BTreeMap<Str, BTreeSet<Requester>>;
 
-/// What a search needs to hide topics.
+/// What a search needs to leave out unauthorized topics.
 #[derive(Debug)]
 pub struct Screen {
     pub authorizer: Arc<AuthorizerConfig>,
@@ -23,14 +23,15 @@ pub struct Screen {
 }
 
 impl Screen {
-    /// Members share a pattern's topics, so each of them must be allowed to know of each.
+    /// Whether every subscriber of `pattern` may describe `topic`. All must, because they share one list of
+    /// matches.
     pub fn shows(&self, image: &Image, pattern: &str, topic: &str) -> bool {
         let rules = Authorizer { config: &self.authorizer, acls: Some(image.acls()) };
         let may_describe = |who| rules.allows(who, Operation::Describe, Resource::Topic(topic));
         self.audiences.get(pattern).is_some_and(|audience| audience.iter().all(may_describe))
     }
 
-    /// Of all that [`Self::shows`] depends on.
+    /// Hashes everything that [`Self::allows`] depends on.
     pub fn fingerprint(&self, image: &Image, hasher: &mut impl Hasher) {
         (&self.audiences, image.acls()).hash(hasher);
     }
@@ -45,7 +46,7 @@ impl ConsumerGroup {
         }
     }
 
-    /// Forgets those who have left.
+    /// Each pattern's current subscribers. Also forgets the principals of members that have left.
     pub(super) fn current_audiences(&mut self) -> Audiences {
         let mut audiences = Audiences::new();
         self.subscriptions.requesters.retain(|id, requester| {

@@ -1,7 +1,8 @@
-//! Members on the classic protocol, while a group moves from one protocol to the other.
+//! Members on the classic protocol in a consumer group, during an online migration (KIP-848).
 //!
-//! Each has a rebalance of its own, with the coordinator as its leader: a join reports what it owns, a
-//! sync fetches its assignment, and its generation is its epoch. No request is parked.
+//! Each such member goes through a rebalance of its own, with the coordinator as the leader: JoinGroup
+//! reports what it owns, SyncGroup fetches its assignment, and its generation is its member epoch. No request
+//! is parked.
 
 use super::ConsumerGroup;
 use super::embedded::{self, PROTOCOL_TYPE, Subscription};
@@ -73,7 +74,8 @@ impl ConsumerGroup {
         {
             return Err(ErrorCode::InconsistentGroupProtocol);
         }
-        // A member that must give up partitions learns which only from this answer.
+        // A member with partitions to revoke is answered despite its old epoch, since only this response
+        // tells it which.
         if member.holding.epoch != self.target.epoch && member.holding.progress != Progress::Revoking {
             return Err(ErrorCode::RebalanceInProgress);
         }

@@ -1,4 +1,4 @@
-//! ConsumerGroupDescribe.
+//! ConsumerGroupDescribe (KIP-848).
 
 use super::ConsumerGroup;
 use super::member::by_topic;

@@ -1,4 +1,6 @@
 //! What classic consumers put inside JoinGroup and SyncGroup: their subscriptions and assignments.
+//!
+//! Kafka's counterpart is `ConsumerProtocol`.
 
 use bytes::Bytes;
 
@@ -38,7 +40,7 @@ pub fn read<T: Message>(bytes: &Bytes) -> Option<T> {
     T::decode(&mut Decoder::new(bytes.slice(size_of::<i16>()..)), version).ok()
 }
 
-/// What an assignment of the classic protocol holds, by topic. Nothing, if it cannot be read.
+/// The partitions in a classic assignment, by topic. Empty if the assignment cannot be parsed.
 pub fn assigned_partitions(assignment: &Bytes) -> impl Iterator<Item = (Str, Vec<i32>)> + use<> {
     read::<Share>(assignment).into_iter().flat_map(|share| share.topics).map(|it| (it.topic, it.partitions))
 }

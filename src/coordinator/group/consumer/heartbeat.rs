@@ -1,4 +1,6 @@
 //! ConsumerGroupHeartbeat: who may join or stay, and what a member is told.
+//!
+//! Kafka's counterpart is `GroupMetadataManager.consumerGroupHeartbeat` (KIP-848).
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +18,7 @@ use crate::wire::messages::consumer_group_heartbeat::{
 };
 use crate::wire::{ErrorCode, Str, Uuid};
 
-/// A member learns of a change only when it asks, so while there are changes it asks this much more often.
+/// A member learns of a change only from a heartbeat, so during a rebalance the interval is divided by this.
 const HURRY: u32 = 10;
 const SHORTEST_HURRIED_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -66,7 +68,8 @@ impl ConsumerGroup {
             || self.members.id_of_instance(instance_id).is_some()
     }
 
-    /// Adds the member if it is new. Returns whether it asks the assignor for something else than before.
+    /// Stores the member's metadata, adding the member if it is new. Returns whether its subscription or
+    /// assignor has changed.
     pub(super) fn set_profile(
         &mut self,
         cx: &mut Context,
@@ -99,7 +102,7 @@ impl ConsumerGroup {
         self.sessions.cancel(old_id);
         self.duties.cancel(old_id);
         self.renew_session(cx, id);
-        // A job under way is assigning to the old id.
+        // Any assignment job in progress uses the old id, so its result must be ignored.
         self.assigning = None;
         Ok(())
     }
@@ -117,7 +120,7 @@ impl ConsumerGroup {
         if let Some(old_id) =
             self.members.id_of_instance(instance_id).filter(|&old_id| *old_id != id).cloned()
         {
-            // A classic member does not say that it is going.
+            // A static member on the classic protocol sends no leave, so it can be replaced without one.
             if self.members.get(&old_id).is_some_and(|old| old.holding.epoch != AWAY && !old.is_classic()) {
                 let message = format!("The member {old_id} has this instance id, and has not left.");
                 return Err(HeartbeatError::new(ErrorCode::UnreleasedInstanceId, message));
@@ -140,7 +143,7 @@ impl ConsumerGroup {
         Ok(Response { member_id: Some(id.clone()), member_epoch: request.member_epoch, ..Default::default() })
     }
 
-    /// The member as this heartbeat describes it. `None` if it says nothing new, as most do.
+    /// The member's metadata as this heartbeat describes it. `None` if nothing has changed, as is usual.
     fn revised_profile(
         &self,
         cx: &Context,
@@ -177,7 +180,8 @@ impl ConsumerGroup {
         }))
     }
 
-    /// Changes come in runs, as when instances start one by one, so the hurry outlasts each by one interval.
+    /// The interval is short during a rebalance and for one normal interval after it, since changes come in
+    /// runs, as when instances start one by one.
     fn heartbeat_interval(&self, cx: &Context, holding: &Holding) -> Duration {
         let interval = self.settings(cx).heartbeat_interval;
         let is_recent = self.changed_at.is_some_and(|at| cx.now.instant < at + interval);
@@ -189,7 +193,8 @@ impl ConsumerGroup {
     }
 }
 
-/// A list that could not be stored is not worth the time to sort.
+/// Sorts and deduplicates topic names. A list too large to store is rejected before any time goes into
+/// sorting it.
 pub fn sorted_topics(cx: &Context, topics: &[Str]) -> Result<Vec<Str>, TooLarge> {
     if topics.iter().map(|name| name.len() + 1).sum::<usize>() > cx.output.max_batch_bytes {
         return Err(TooLarge);
@@ -200,7 +205,7 @@ pub fn sorted_topics(cx: &Context, topics: &[Str]) -> Result<Vec<Str>, TooLarge>
     Ok(topics)
 }
 
-/// The place of a static member whose process has gone, and with it whatever that was giving up.
+/// The assignment kept for a static member whose process has gone. Whatever it was revoking is released.
 fn vacated(holding: &Holding, epoch: i32) -> Holding {
     let assigned = holding.assigned.keys().map(|&partition| (partition, JOINING)).collect();
     Holding { epoch, assigned, revoking: Held::new(), ..*holding }
@@ -222,7 +227,8 @@ fn check_epoch(Member { holding, .. }: &Member, request: &Request) -> Result<(),
     Err(HeartbeatError::new(ErrorCode::FencedMemberEpoch, message))
 }
 
-/// A client says everything again after an error, and wants to hear everything again.
+/// Whether this is a full heartbeat. A client sends one after an error, and needs its whole assignment in
+/// return.
 fn is_complete(request: &Request) -> bool {
     request.rebalance_timeout_ms != -1
         && request.topic_partitions.is_some()

@@ -1,4 +1,7 @@
-//! Work that would hold a core for too long. It needs nothing but what it carries.
+//! Work that would block a core for too long: matching patterns, and running the assignor. A job carries all
+//! that it needs.
+//!
+//! Kafka's counterpart is `CoordinatorExecutor`.
 
 use std::ops::ControlFlow;
 
@@ -64,7 +67,7 @@ impl Job {
 }
 
 impl Context {
-    /// Returns the number by which the group will know the job's outcome.
+    /// Queues a job. Returns the serial number that its result will carry.
     pub(super) fn start_job(&mut self, group: &Str, task: Task) -> u64 {
         self.jobs_started += 1;
         self.errands.push_back(BackgroundTask::Run(Job {
@@ -77,14 +80,14 @@ impl Context {
 }
 
 impl ConsumerGroup {
-    /// Ignores a job that the group has given up on.
+    /// Applies a job's result, unless the group no longer waits for that job.
     pub fn finish(&mut self, cx: &mut Context, Finished { group, serial, output }: Finished) {
         let claim = |awaited: &mut Option<u64>| awaited.take_if(|awaited| *awaited == serial).is_some();
         match output {
             Output::Matched(matched) if claim(&mut self.subscriptions.searching) => {
                 self.adopt_matches(cx, matched)
             }
-            // Behind the jobs of other groups.
+            // A paused search is queued again behind the jobs of other groups.
             Output::Paused(matching) if self.subscriptions.searching == Some(serial) => {
                 cx.errands.push_back(BackgroundTask::Run(Job {
                     group,

@@ -1,4 +1,5 @@
-//! One member: what it has asked for, what it is meant to have, and what it has.
+//! One member of a consumer group: its metadata, its target assignment and its current assignment. Kafka's
+//! counterpart is `ConsumerGroupMember`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,7 +9,7 @@ use crate::metadata::PartitionId;
 use crate::wire::messages::consumer_group_heartbeat::TopicPartitions;
 use crate::wire::{Str, Uuid};
 
-/// The epochs with which a member joins, leaves, and leaves a static place for its successor.
+/// The member epochs with which a member joins, leaves, and (if static) leaves temporarily.
 pub const JOINING: i32 = 0;
 pub const LEAVING: i32 = -1;
 pub const AWAY: i32 = -2;
@@ -29,11 +30,12 @@ pub struct Member {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Holding {
     pub epoch: i32,
-    /// Still accepted, since the answer that told of `epoch` may have been lost.
+    /// Still accepted, since the response that carried `epoch` may have been lost.
     pub previous_epoch: i32,
     pub progress: Progress,
     pub assigned: Held,
-    /// No longer assigned, but nobody else gets them until the member says that it has let go.
+    /// Partitions pending revocation: no other member gets them until this one reports that it no longer owns
+    /// them.
     pub revoking: Held,
 }
 
@@ -43,7 +45,7 @@ pub enum Progress {
     #[default]
     Stable = 0,
     Revoking = 1,
-    /// Others still hold some of its target.
+    /// Other members still own part of this member's target assignment.
     Waiting = 2,
 }
 
@@ -54,7 +56,7 @@ impl Member {
 }
 
 impl Profile {
-    /// An empty one is how a member takes its pattern back.
+    /// The subscribed pattern. A member unsubscribes by sending an empty one.
     pub(super) fn pattern(&self) -> Option<&Str> {
         self.pattern.as_ref().filter(|pattern| !pattern.is_empty())
     }

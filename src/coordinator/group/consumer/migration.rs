@@ -1,5 +1,7 @@
-//! A live group's move between the two protocols. Each move is one batch: the old records' tombstones,
-//! and the new records.
+//! Online migration of a group between the classic and consumer protocols (KIP-848). An upgrade or a
+//! downgrade is one batch: tombstones for the old records, and the new records.
+//!
+//! Kafka's counterparts are `ConsumerGroup.fromClassicGroup` and `ClassicGroup.fromConsumerGroup`.
 
 use std::collections::BTreeSet;
 use std::mem;
@@ -19,7 +21,7 @@ use crate::wire::messages::consumer_group_heartbeat::ConsumerGroupHeartbeatReque
 use crate::wire::{ErrorCode, Str};
 
 impl ConsumerGroup {
-    /// Starts a group, in the place of a classic one if there is one. Its members keep what they have.
+    /// Creates a consumer group, upgrading `classic` if there is one. Its members keep their partitions.
     pub fn found(
         cx: &mut Context,
         joining: &ConsumerGroupHeartbeatRequest,
@@ -48,7 +50,8 @@ impl ConsumerGroup {
         Ok(group)
     }
 
-    /// The classic group that takes an empty one's place. Its offsets go on ageing from when it emptied.
+    /// Replaces this empty group with a classic one. The offsets' retention still counts from when the group
+    /// became empty.
     pub fn vacate(&self, cx: &mut Context) -> ClassicGroup {
         let current_state_timestamp = self.target.timestamp;
         let value =
@@ -58,7 +61,7 @@ impl ConsumerGroup {
         ClassicGroup::from_record(self.id.clone(), value)
     }
 
-    /// The classic group that takes this one's place, if its last other member has just gone.
+    /// The classic group that replaces this one, if the last member on the consumer protocol has just left.
     pub fn downgrade(&mut self, cx: &mut Context) -> Option<ClassicGroup> {
         let is_due = mem::take(&mut self.may_downgrade) && self.has_members() && self.members.all_classic();
         if !is_due || !cx.config.consumer.migration.downgrades || self.members.len() > cx.config.max_size {
@@ -104,7 +107,8 @@ impl ConsumerGroup {
             // The members that are up to date can then still commit before they rejoin.
             generation: self.target.epoch,
             protocol: Some(protocol.clone()),
-            // With no leader it rebalances whenever it resumes, so no crash can leave partitions unassigned.
+            // A group with no leader rebalances whenever it is loaded, so no crash can leave partitions
+            // unassigned.
             leader: None,
             current_state_timestamp: cx.now.unix_ms,
             members: members.collect::<Option<_>>()?,
@@ -112,7 +116,7 @@ impl ConsumerGroup {
     }
 }
 
-/// The records of a classic group's members.
+/// The consumer group records for the members of a classic group.
 fn inherit(cx: &Context, classic: &ClassicGroup, epoch: i32) -> Result<Vec<Change>, HeartbeatError> {
     check_upgrade(cx, classic)?;
     let mut taken = BTreeSet::new();
@@ -155,7 +159,8 @@ fn check_upgrade(cx: &Context, classic: &ClassicGroup) -> Result<(), HeartbeatEr
     }
 }
 
-/// A newcomer that will be refused must not move the group, which would make it rebalance.
+/// Checks that the joining member will fit. One that is rejected must not upgrade the group, which would make
+/// it rebalance.
 fn check_room(cx: &Context, classic: &ClassicGroup, instance_id: Option<&Str>) -> Result<(), HeartbeatError> {
     let is_known = |id| classic.members().any(|(_, member)| member.instance_id.as_ref() == Some(id));
     let has_room =

@@ -1,9 +1,11 @@
-//! A group on the consumer protocol: the coordinator divides the partitions, and moves each member
-//! towards its share one heartbeat at a time. No member waits for the others to join.
+//! A group on the consumer protocol (KIP-848): the coordinator computes a target assignment, and moves each
+//! member towards it one heartbeat at a time. No member waits for the others to join. Kafka's counterpart is
+//! `ConsumerGroup`.
 //!
-//! Three epochs chase each other. The group's rises when members, subscriptions or topics change
-//! (`subscriptions.rs`). The target's catches up when the assignor has run (`target.rs`). A member's
-//! catches up when it has let go of what is no longer its own (`reconcile.rs`).
+//! There are three epochs. The *group epoch* rises when members, subscriptions or topics change
+//! (`subscriptions.rs`). The *assignment epoch* catches up with it when the assignor has run (`target.rs`). A
+//! *member epoch* catches up with that when the member has revoked what is no longer in its target
+//! (`reconcile.rs`).
 
 mod assignor;
 mod audiences;
@@ -48,22 +50,22 @@ const FIRST_EPOCH: i32 = 1;
 pub struct ConsumerGroup {
     id: Str,
     epoch: EpochValue,
-    /// The group's epoch when the assignor last ran, and the time of that or of the last member's leaving.
+    /// The assignment epoch, with the time at which the assignor last ran or the last member left.
     target: TargetEpochValue,
     members: Roster,
     subscriptions: Subscriptions,
 
-    // The rest is in no record.
-    /// When each member is given up for lost.
+    // The fields below are not stored.
+    /// When each member's session expires.
     sessions: Deadlines,
-    /// By when a member must have given up partitions or, if it is classic, have joined or synced.
+    /// When each member must have revoked partitions or, if it is classic, have joined or synced.
     duties: Deadlines,
-    /// The job that works out the next target.
+    /// The serial number of the job that is computing the next target assignment.
     assigning: Option<u64>,
     rebalancing_since: Option<Instant>,
     /// When the epoch or the target last changed.
     changed_at: Option<Instant>,
-    /// Whether only classic members may be left, since the last look.
+    /// Whether the last member on the consumer protocol may have left since the last check for a downgrade.
     may_downgrade: bool,
 }
 
@@ -88,7 +90,7 @@ impl ConsumerGroup {
         !self.members.is_empty()
     }
 
-    /// Kafka's name for how far the group has come.
+    /// Kafka's name for the group's state.
     pub fn state(&self) -> &'static str {
         match () {
             _ if !self.has_members() => "Empty",
@@ -113,7 +115,7 @@ impl ConsumerGroup {
         }
     }
 
-    /// Gives each member of a group that was just loaded one session in which to show itself.
+    /// Starts a full session for each member of a group that was just loaded.
     pub fn resume(&mut self, cx: &mut Context) {
         self.members.recount_partitions();
         for id in self.members.ids() {
@@ -145,13 +147,14 @@ impl ConsumerGroup {
         cx.config.consumer.settings(cx.image.group_configs(&self.id))
     }
 
-    /// Does whatever the group as a whole is due for. With nothing due, it takes constant time.
+    /// Refreshes the subscriptions and the target assignment, if either is out of date. Otherwise it takes
+    /// constant time.
     fn advance(&mut self, cx: &mut Context) {
         self.review_subscriptions(cx);
         self.update_target(cx);
     }
 
-    /// The change that calls for a new target.
+    /// The record that bumps the group epoch, which calls for a new target assignment.
     fn next_epoch(&mut self, cx: &Context) -> Change {
         self.rebalancing_since.get_or_insert(cx.now.instant);
         self.changed_at = Some(cx.now.instant);
@@ -168,14 +171,15 @@ impl ConsumerGroup {
         self.sessions.set(id, deadline);
     }
 
-    /// Starts the clock on a member that has been told to give up partitions, or stops it.
+    /// Starts the rebalance timeout of a member that has partitions to revoke, or cancels it if the member
+    /// has none.
     fn time_revocation(&mut self, cx: &Context, id: &Str) {
         let Some(member) = self.members.get(id).filter(|member| !member.is_classic()) else { return };
         let deadline = cx.now.after_ms(member.profile.rebalance_timeout_ms);
         self.duties.reset(id, (member.holding.progress == Progress::Revoking).then_some(deadline));
     }
 
-    /// Frees the member's partitions at once. They get new owners at the next heartbeats.
+    /// Removes a member and frees its partitions at once. They get new owners at the next heartbeats.
     fn remove(&mut self, cx: &mut Context, id: &Str) {
         self.may_downgrade |= self.members.get(id).is_some_and(|member| !member.is_classic());
         // The epoch goes first, so that a log which ends among these records still calls for a new target.

@@ -1,4 +1,6 @@
 //! Who may commit and fetch a group's offsets, and which of them may expire.
+//!
+//! Kafka's counterparts are `ConsumerGroup.validateOffsetCommit` and `validateOffsetFetch`.
 
 use std::collections::BTreeSet;
 
@@ -20,7 +22,8 @@ impl ConsumerGroup {
         if !member.is_classic() && !commit.knows_member_epochs() && commit.producer.is_none() {
             return Err(ErrorCode::UnsupportedVersion);
         }
-        // A commit that a heartbeat overtook is good for the partitions that the member has held throughout.
+        // A commit with an old member epoch is valid for the partitions that the member has owned since that
+        // epoch.
         let was_held = |partition| member.holding.held_since(&partition).is_some_and(|since| since <= epoch);
         if epoch == member.holding.epoch
             || epoch < member.holding.epoch && commit.partitions(image).all(was_held)

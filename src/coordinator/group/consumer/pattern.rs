@@ -1,4 +1,5 @@
-//! Regular expressions that stand for topics. They are compiled and run only on helper threads.
+//! Resolves subscribed regular expressions to topics (KIP-848). They are compiled and run only on helper
+//! threads.
 
 use std::collections::VecDeque;
 use std::hash::{Hash, Hasher};
@@ -30,7 +31,8 @@ pub enum PatternError {
 #[derive(Debug)]
 pub struct Search {
     pub image: Arc<Image>,
-    /// Of the topics that `known` were matched against. They are matched again only if it has changed.
+    /// A hash of the topics that `known` were last matched against. Those patterns are matched again only if
+    /// it has changed.
     pub fingerprint: Option<u64>,
     pub known: Vec<Str>,
     pub new: Vec<Str>,
@@ -51,7 +53,7 @@ pub struct Matching {
     screen: Option<Screen>,
     /// Patterns, each with the topics that it has matched so far.
     unfinished: VecDeque<(Str, Vec<Str>)>,
-    /// How many topics the first of them has been tried on.
+    /// How many topics the first unfinished pattern has been tried on.
     tried: usize,
     finished: Matched,
 }
@@ -106,7 +108,7 @@ pub fn check_pattern(pattern: &str) -> Result<(), HeartbeatError> {
 pub fn compile_pattern(pattern: &str) -> Result<Regex, PatternError> {
     let build = |pattern: &str| RegexBuilder::new(pattern).size_limit(MAX_COMPILED_BYTES).build();
     let pattern = escape_quotes(pattern);
-    // Alone first, since the brackets put round it would mend `a)(b`.
+    // Compiled alone first, since the parentheses added below would make `a)(b` valid.
     if build(&pattern)?.captures_len() > 1 + MAX_GROUPS {
         return Err(PatternError::TooManyGroups);
     }

@@ -1,4 +1,7 @@
-//! Moves one member towards its target. A partition is granted only while nobody holds it.
+//! Moves one member's current assignment towards its target assignment. A partition is assigned only while no
+//! other member owns it.
+//!
+//! Kafka's counterpart is `CurrentAssignmentBuilder` (KIP-848).
 
 use super::ConsumerGroup;
 use super::member::{Held, Holding, Member, Progress, each_of};
@@ -9,7 +12,8 @@ use crate::metadata::{Image, PartitionId};
 use crate::wire::Str;
 use crate::wire::messages::consumer_group_heartbeat::TopicPartitions;
 
-/// What a member says that it owns. One that does not say may own anything that it was ever given.
+/// The partitions that a member reports as owned. If it reports none, it may still own anything that it was
+/// given.
 type Owned<'a> = Option<&'a [TopicPartitions]>;
 
 impl ConsumerGroup {
@@ -68,7 +72,8 @@ impl ConsumerGroup {
         }
     }
 
-    /// The target may be older than the member's subscription, or than a topic's deletion.
+    /// The member's target assignment, without topics that it has since unsubscribed from or that have been
+    /// deleted.
     fn still_subscribed(&self, image: &Image, member: &Member) -> Vec<PartitionId> {
         let is_subscribed = |partitions: &&[PartitionId]| {
             let topic = image.topic_by_id(partitions[0].topic);

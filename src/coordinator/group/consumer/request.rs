@@ -1,4 +1,5 @@
-//! What makes a heartbeat wrong in any group, and how one is refused.
+//! Validation of a ConsumerGroupHeartbeat that needs no group state, and the error that a heartbeat fails
+//! with.
 
 use super::member::{AWAY, JOINING, LEAVING};
 use crate::config::ConsumerConfig;
@@ -8,7 +9,7 @@ use crate::wire::messages::consumer_group_heartbeat::{
 };
 use crate::wire::{ErrorCode, Str};
 
-/// From this version a member makes up its own id.
+/// From this version a member generates its own id (KIP-1082).
 const BRINGS_ID: i16 = 1;
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -17,9 +17,9 @@ pub struct Roster {
     by_id: BTreeMap<Str, Member>,
     /// The member id of each static member.
     by_instance: BTreeMap<Str, Str>,
-    /// What some member holds.
+    /// Every partition that some member is assigned or has yet to revoke.
     taken: FxHashSet<PartitionId>,
-    /// The epochs of the members that have all of their target.
+    /// The member epochs of the members that own all of their target assignment.
     settled: Tally<i32>,
     pub topics: Tally<Str>,
     pub patterns: Tally<Str>,
@@ -103,7 +103,8 @@ impl Roster {
         }
     }
 
-    /// A log that is compacted while it is read can show a partition's new owner before its old one lets go.
+    /// Rebuilds `owned` after a load. A log that is compacted while it is read can show a partition's new
+    /// owner before the old owner's release.
     pub fn recount_partitions(&mut self) {
         self.taken = self.by_id.values().flat_map(|member| member.holding.partitions()).copied().collect();
     }

@@ -1,4 +1,5 @@
-//! What a group's records say changes only by applying one, whether it was just decided or just read.
+//! Applies records to a consumer group. Its stored state changes in no other way, whether a record was just
+//! decided or read from the log.
 
 use super::ConsumerGroup;
 use super::member::{Holding, target_from_value};
@@ -33,7 +34,7 @@ impl ConsumerGroup {
         self.records(members.chain(patterns).chain([Change::TargetEpoch(None), Change::Epoch(None)]))
     }
 
-    /// For a change that is small by its nature.
+    /// Applies and queues a record that is known to be small.
     pub(super) fn change(&mut self, cx: &mut Context, change: Change) {
         self.apply(&change);
         cx.output.record(&Record::Consumer(self.id.clone(), change));

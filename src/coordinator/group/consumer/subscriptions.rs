@@ -1,4 +1,4 @@
-//! Which topics the members' names and patterns stand for, and noticing when that changes.
+//! Resolves the members' subscriptions to topics, and bumps the group epoch when those topics change.
 //!
 //! A new image costs a group nothing until its next heartbeat.
 
@@ -29,22 +29,24 @@ pub struct Subscriptions {
     pub matches: BTreeMap<Str, Arc<[Str]>>,
     /// How many patterns match each topic.
     matched: Tally<Str>,
-    /// The image that the members' subscriptions were last compared with, unless they have changed since.
+    /// The serial number of the image that the subscriptions were last compared with. `None` if they have
+    /// changed since.
     reviewed: Option<u64>,
-    /// As of that review.
+    /// How many partitions the subscribed topics had at that comparison.
     pub partition_count: usize,
     pub has_unmatched: bool,
     /// The job that is matching patterns.
     pub searching: Option<u64>,
     /// When the last search began, and in which image.
     searched: Option<(Instant, u64)>,
-    /// Stands for the set of topics that it found there.
+    /// A hash of the topics that the last search saw.
     fingerprint: Option<u64>,
-    /// Of the members that have a pattern, by id.
+    /// The principal and host of each member that has a pattern, by member id.
     pub requesters: BTreeMap<Str, Requester>,
-    /// As of the last review.
+    /// Each pattern's subscribers at the last comparison.
     audiences: Audiences,
-    /// Whether `matches` were found for other audiences, and so may hold what a member must not see.
+    /// Whether `matches` were authorized for other subscribers, and so may hold a topic that a member must
+    /// not see.
     is_unscreened: bool,
 }
 
@@ -90,7 +92,8 @@ impl Subscriptions {
 }
 
 impl ConsumerGroup {
-    /// Those that exist, each once and in no order. Members may name far more than do, so the shorter list is walked.
+    /// The subscribed topics that exist, each once and in no order. Members may name far more topics than
+    /// exist, so the shorter list is walked.
     pub(super) fn subscribed_topics<'a>(&self, image: &'a Image) -> Vec<&'a Arc<Topic>> {
         let (named, matched) = (&self.members.topics, &self.subscriptions.matched);
         if image.topics().nth(named.values().len()).is_none() {
@@ -121,7 +124,7 @@ impl ConsumerGroup {
 
     pub(super) fn adopt_matches(&mut self, cx: &mut Context, Matched { fingerprint, matches }: Matched) {
         self.subscriptions.fingerprint = Some(fingerprint);
-        // Audiences that changed during the search have called for another.
+        // If the subscribers changed during the search, `searched` was cleared and another search is needed.
         self.subscriptions.is_unscreened &= self.subscriptions.searched.is_none();
         for (pattern, topics) in matches {
             let known = self.subscriptions.matches.get(&pattern);
@@ -161,7 +164,7 @@ impl ConsumerGroup {
         if metadata_hash == self.epoch.metadata_hash {
             return;
         }
-        // An epoch that the assignor has yet to start on will do for this change too.
+        // No bump is needed if the assignor has yet to start on the current group epoch.
         if !self.awaits_target() || self.assigning.is_some() {
             let epoch = self.next_epoch(cx);
             self.change(cx, epoch);

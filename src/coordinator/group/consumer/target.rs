@@ -1,4 +1,5 @@
-//! When the assignor runs, what it is given, and how its answer is stored.
+//! The target assignment: when the assignor runs, what it is given, and how its result is stored. Kafka's
+//! counterpart is `TargetAssignmentBuilder` (KIP-848).
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -14,7 +15,8 @@ use crate::coordinator::group::record::consumer::{Change, Profile, TargetEpochVa
 use crate::metadata::Image;
 use crate::wire::Str;
 
-/// A group with no more members, subscriptions and partitions than this, in all, is assigned on the spot.
+/// A group whose members, subscriptions and partitions add up to no more than this is assigned on the core,
+/// without a job.
 const SMALL: usize = 1000;
 
 /// All that the assignor needs. Making one copies no list of topics or partitions.
@@ -41,7 +43,7 @@ pub struct Targets {
 }
 
 impl ConsumerGroup {
-    /// The one that most members ask for, or else the first that is configured.
+    /// The assignor that most members ask for, or else the first that is configured.
     pub(super) fn assignor(&self, cx: &Context) -> Assignor {
         let votes = |assignor: &Assignor| self.members.assignors.count(&Str::new_static(assignor.name()));
         let configured = cx.config.consumer.assignors.iter().copied();
@@ -68,12 +70,13 @@ impl ConsumerGroup {
         }
     }
 
-    /// The targets need not share a batch. If the log ends among them, their epoch is missing too, so the
-    /// assignor runs again; and a partition in two targets still gets only one owner.
+    /// Stores a new target assignment. Its records need not share a batch: if the log ends among them, the
+    /// assignment epoch is missing too, so the assignor runs again. A partition that is in two targets
+    /// meanwhile still gets only one owner.
     pub(super) fn adopt_targets(&mut self, cx: &mut Context, Targets { epoch, changed }: Targets) {
         for (id, target) in changed {
             if self.members.get(&id).is_some() {
-                // One that is too large has been logged, and its member goes without.
+                // A target that is too large to store has been logged, and its member keeps its old one.
                 let _ = self.try_change(cx, [Change::Target(id, Some(target))]);
             }
         }
@@ -95,7 +98,7 @@ impl ConsumerGroup {
 
 impl Order {
     pub fn run(mut self) -> Targets {
-        // A static member's place in the order outlasts its id.
+        // Sorted by instance id, so that a static member keeps its position when its member id changes.
         self.members.sort_by_cached_key(|member| {
             let instance_id = member.profile.instance_id.clone();
             (instance_id.is_none(), instance_id)

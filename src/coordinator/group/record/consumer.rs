@@ -1,4 +1,5 @@
-//! The records of groups on the consumer protocol.
+//! The records of groups on the consumer protocol, in Kafka's layout (KIP-848). Kafka's schemas have the same
+//! names with the prefix `ConsumerGroup`.
 
 use std::sync::Arc;
 
@@ -72,12 +73,12 @@ structs! {
         timestamp: i64 [0.., tag 0],
     }
 
-    /// What the assignor wants a member to have.
+    /// One member's target assignment.
     pub struct TargetValue {
         topics: Vec<TopicValue>,
     }
 
-    /// What a member has now.
+    /// One member's current assignment.
     pub struct HoldingValue {
         epoch: i32,
         previous_epoch: i32,
@@ -89,7 +90,7 @@ structs! {
     pub struct TopicValue {
         topic_id: Uuid,
         partitions: Vec<i32>,
-        /// In a holding, the epoch at which each partition was assigned.
+        /// In a current assignment, the epoch at which each partition was assigned.
         epochs: Option<Vec<i32>> [0.., tag 0],
     }
 

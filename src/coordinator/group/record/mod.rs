@@ -13,7 +13,7 @@ use crate::wire::{Encoder, Message, Str, Uuid, structs};
 const OLD_OFFSET_KEY: i16 = 0;
 const OFFSET_KEY: i16 = 1;
 const GROUP_KEY: i16 = 2;
-/// Of offsets, and of classic groups.
+/// The newest version of both an offset's value and a classic group's.
 const NEWEST_VALUE: i16 = 4;
 
 structs! {

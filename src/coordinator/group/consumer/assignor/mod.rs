@@ -1,4 +1,5 @@
-//! Divides partitions among members, which it knows only by number.
+//! The server-side assignors. They refer to members only by index. Kafka's counterparts are `UniformAssignor`
+//! and `RangeAssignor` (KIP-848).
 
 #[cfg(test)]
 mod tests;
@@ -8,7 +9,7 @@ use crate::config::Assignor;
 use crate::metadata::PartitionId;
 use crate::wire::Uuid;
 
-/// A topic that somebody wants.
+/// A topic that at least one member subscribes to.
 #[derive(Debug)]
 pub struct Demand {
     pub topic: Uuid,
@@ -34,7 +35,8 @@ pub fn assign(assignor: Assignor, demands: &[Demand], previous: &[&[PartitionId]
     targets
 }
 
-/// Cuts each topic into runs. Topics of one size and the same subscribers are cut alike, as joins need.
+/// Gives each subscriber a contiguous range of each topic. Topics with the same size and subscribers are
+/// divided alike, as joins need.
 fn ranges(demands: &[Demand], members: usize) -> Vec<Vec<PartitionId>> {
     let mut targets = vec![Vec::new(); members];
     for demand in demands {

@@ -2,6 +2,8 @@
 //!
 //! Members keep what they had. What is left goes to the least loaded subscribers. Then partitions move
 //! from the most loaded to the least, until no member has two more than another that could take one.
+//!
+//! Kafka's counterpart is `UniformAssignor`.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -27,7 +29,7 @@ type Loads = [usize];
 pub fn assign(demands: &[Demand], previous: &[&[PartitionId]]) -> Vec<Vec<PartitionId>> {
     let mut loads = vec![0; previous.len()];
     let mut pools = pools(demands, previous, &mut loads);
-    // Those with the least choice go first.
+    // Pools with the fewest subscribers go first.
     pools.sort_by_key(|pool| pool.subscribers.len());
     pools.iter_mut().for_each(|pool| pool.deal(&mut loads));
     for _ in 0..MAX_ROUNDS {
@@ -43,7 +45,7 @@ pub fn assign(demands: &[Demand], previous: &[&[PartitionId]]) -> Vec<Vec<Partit
     targets
 }
 
-/// With each member's previous partitions in its shares, as far as it may keep them.
+/// Groups the topics into pools. Each member starts with those of its previous partitions that it may keep.
 fn pools<'a>(demands: &'a [Demand], previous: &[&[PartitionId]], loads: &mut Loads) -> Vec<Pool<'a>> {
     let mut claims = BTreeMap::new();
     for (member, partitions) in previous.iter().enumerate() {
@@ -66,7 +68,7 @@ fn pools<'a>(demands: &'a [Demand], previous: &[&[PartitionId]], loads: &mut Loa
             }
         }
     }
-    // A member gives from the end of its share, and should give some of each topic.
+    // Partitions are taken from the end of a member's list, and should come from all of its topics.
     let shares = pools.values_mut().flat_map(|pool| &mut pool.shares);
     shares.for_each(|share| share.sort_by_key(|partition| partition.index));
     pools.into_values().collect()
@@ -107,7 +109,7 @@ impl Pool<'_> {
         moved
     }
 
-    /// The subscribers' loads, each with its seat in this pool.
+    /// The subscribers' loads, each with its index in `subscribers`.
     fn by_load(&self, loads: &Loads) -> BTreeSet<(usize, usize)> {
         self.subscribers.iter().enumerate().map(|(seat, &member)| (loads[member], seat)).collect()
     }
