@@ -24,7 +24,7 @@ impl Command for CreateAclsRequest {
 
     fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
         decision.config.authorizer.as_ref().ok_or_else(ApiError::no_authorizer)?;
-        decision.check_named(self.creations.len())?;
+        decision.check_item_count(self.creations.len())?;
         let create = |creation| {
             let acl = parse(creation).map_err(invalid)?;
             if !decision.image().acls().contains(&acl) {
@@ -42,8 +42,9 @@ impl Command for DeleteAclsRequest {
 
     fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
         decision.config.authorizer.as_ref().ok_or_else(ApiError::no_authorizer)?;
-        decision.check_named(self.filters.len())?;
-        let (before, mut comparisons) = (decision.image().acls().clone(), 0);
+        decision.check_item_count(self.filters.len())?;
+        let before = decision.image().acls().clone();
+        let mut comparisons = 0;
         let mut reply = Vec::new();
         for filter in self.filters {
             if comparisons > MAX_COMPARISONS {
@@ -52,8 +53,10 @@ impl Command for DeleteAclsRequest {
                 ));
             }
             reply.push(AclFilter::new(filter).map_err(invalid).map(|filter| {
-                let candidates = filter.candidates(&before).inspect(|it| comparisons += it.entries.len());
-                let matched = candidates.flat_map(|it| filter.matches(it).map(move |entry| it.acl(entry)));
+                let candidates =
+                    filter.candidates(&before).inspect(|pattern| comparisons += pattern.entries.len());
+                let matched = candidates
+                    .flat_map(|pattern| filter.matches(pattern).map(move |entry| pattern.acl(entry)));
                 matched.collect::<Vec<_>>()
             }));
         }

@@ -4,9 +4,9 @@
 //! Kafka's counterpart is `ReplicationControlManager.alterPartition` (KIP-497, with the broker epochs of
 //! KIP-903).
 
-use super::changes::Changes;
 use super::decision::{ApiError, Command, Decision};
-use super::registration::current;
+use super::partition_changes::PartitionChanges;
+use super::registration::check_broker_epoch;
 use crate::metadata::{BrokerId, Image, Partition, Replicas};
 use crate::wire::messages::alter_partition::{
     AlterPartitionRequest, AlterPartitionResponse, BrokerState, PartitionData, PartitionResult, RECOVERED,
@@ -20,14 +20,14 @@ impl Command for AlterPartitionRequest {
     type Reply = AlterPartitionResponse;
 
     fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
-        if let Err(error_code) = current(decision.image(), self.broker_id, self.broker_epoch) {
+        if let Err(error_code) = check_broker_epoch(decision.image(), self.broker_id, self.broker_epoch) {
             return Ok(Self::Reply { error_code, ..Default::default() });
         }
         let topics = decision.change_partitions(|changes, image| {
             let answer = |&TopicData { topic_id, ref partitions }: &TopicData| {
                 let answer = |proposal: &PartitionData| PartitionResult {
                     partition_index: proposal.partition_index,
-                    ..judge(changes, image, self.broker_id, topic_id, proposal)
+                    ..alter_isr(changes, image, self.broker_id, topic_id, proposal)
                         .unwrap_or_else(|error_code| PartitionResult { error_code, ..Default::default() })
                 };
                 TopicResult { topic_id, partitions: partitions.iter().map(answer).collect() }
@@ -39,13 +39,13 @@ impl Command for AlterPartitionRequest {
 }
 
 impl From<ApiError> for AlterPartitionResponse {
-    fn from(refusal: ApiError) -> Self {
-        Self { error_code: refusal.code, ..Default::default() }
+    fn from(error: ApiError) -> Self {
+        Self { error_code: error.code, ..Default::default() }
     }
 }
 
-fn judge(
-    changes: &mut Changes,
+fn alter_isr(
+    changes: &mut PartitionChanges,
     image: &Image,
     sender: BrokerId,
     topic_id: Uuid,
@@ -55,16 +55,17 @@ fn judge(
     let topic = image.topic_by_id(topic_id).ok_or(ErrorCode::UnknownTopicId)?;
     let partition = changes.partition(topic, index).ok_or(ErrorCode::UnknownTopicOrPartition)?;
     check_epochs(partition, sender, proposal)?;
-    let isr = check_shape(partition, proposal)?;
-    let is_accepted = proposal.new_isr_with_epochs.iter().all(|it| may_be_in_sync(image, partition, it));
+    let isr = check_isr(partition, proposal)?;
+    let is_accepted =
+        proposal.new_isr_with_epochs.iter().all(|member| may_be_in_sync(image, partition, member));
 
-    changes.edit(topic, index, |draft| {
+    changes.edit(topic, index, |builder| {
         // Bumped even on a rejection: the leader then drops its proposal, so a delayed copy must never
         // succeed.
-        draft.end_epoch();
+        builder.bump_partition_epoch();
         if is_accepted {
-            draft.set_isr(isr);
-            draft.next.is_recovering = proposal.leader_recovery_state == RECOVERING;
+            builder.set_isr(isr);
+            builder.next.is_recovering = proposal.leader_recovery_state == RECOVERING;
         }
     });
     match changes.partition(topic, index) {
@@ -92,7 +93,7 @@ fn check_epochs(partition: &Partition, sender: BrokerId, proposal: &PartitionDat
 }
 
 /// Returns the proposed ISR if it is well formed.
-fn check_shape(partition: &Partition, proposal: &PartitionData) -> Result<Replicas, ErrorCode> {
+fn check_isr(partition: &Partition, proposal: &PartitionData) -> Result<Replicas, ErrorCode> {
     let isr: Replicas = proposal.new_isr_with_epochs.iter().map(|member| member.broker_id).collect();
     let are_distinct_replicas = partition.replicas.only(|id| isr.contains(&id)).len() == isr.len();
     let fits_recovery = match proposal.leader_recovery_state {

@@ -10,8 +10,9 @@ impl Command for AlterClientQuotasRequest {
     type Reply = Vec<Result<(), ApiError>>;
 
     fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
-        decision.check_named(self.entries.len())?;
-        let changes: Vec<_> = self.entries.iter().map(|it| (entities::parse(&it.entity), &it.ops)).collect();
+        decision.check_item_count(self.entries.len())?;
+        let changes: Vec<_> =
+            self.entries.iter().map(|entry| (entities::parse(&entry.entity), &entry.ops)).collect();
         let valid: Vec<_> =
             changes.iter().filter_map(|(entity, ops)| Some((entity.as_ref().ok()?, ops))).collect();
         let mut outcomes =

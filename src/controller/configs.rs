@@ -46,12 +46,13 @@ impl Command for AlterConfigs {
     type Reply = Vec<Result<(), ApiError>>;
 
     fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
-        decision.check_named(self.changes.len())?;
-        let (config, before) = (decision.config, decision.image().clone());
+        decision.check_item_count(self.changes.len())?;
+        let config = decision.config;
+        let before = decision.image().clone();
         let outcomes =
-            each_distinct(&self.changes, |it| it.resource.clone(), |change| alter(decision, change));
+            each_distinct(&self.changes, |change| change.resource.clone(), |change| alter(decision, change));
         if !self.validate_only {
-            decision.change_partitions(|changes, _| changes.follow_policies(config, &before));
+            decision.change_partitions(|changes, _| changes.apply_policy_changes(config, &before));
         }
         Ok(outcomes)
     }

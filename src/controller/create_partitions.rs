@@ -1,9 +1,9 @@
 //! CreatePartitions. Kafka's counterpart is `ReplicationControlManager.createPartitions` (KIP-195).
 
 use super::decision::{ApiError, Command, Decision, each_distinct};
+use super::limits::PartitionLimit;
 use super::placement;
-use super::room::Room;
-use super::spread::Spreader;
+use super::replica_placer::ReplicaPlacer;
 use crate::metadata::records::PartitionState;
 use crate::quota::MutationQuota;
 use crate::wire::ErrorCode;
@@ -24,13 +24,13 @@ impl Command for CreatePartitions {
         placement::check_total(self.topics.iter().filter_map(|request| {
             Some(i64::from(request.count) - decision.image().topic(&request.name)?.partitions.len() as i64)
         }))?;
-        decision.check_named(self.topics.len())?;
-        let spreader = &mut Spreader::new(decision.image());
-        let room = &mut Room::new(decision, &self.allowance, self.validate_only);
+        decision.check_item_count(self.topics.len())?;
+        let placer = &mut ReplicaPlacer::new(decision.image());
+        let limit = &mut PartitionLimit::new(decision, &self.allowance, self.validate_only);
         Ok(each_distinct(
             &self.topics,
             |topic| topic.name.clone(),
-            |topic| grow(decision, spreader, room, topic),
+            |topic| grow(decision, placer, limit, topic),
         ))
     }
 
@@ -41,12 +41,13 @@ impl Command for CreatePartitions {
 
 fn grow(
     decision: &mut Decision<'_>,
-    spreader: &mut Spreader,
-    room: &mut Room,
+    placer: &mut ReplicaPlacer,
+    limit: &mut PartitionLimit,
     request: &CreatePartitionsTopic,
 ) -> Result<(), ApiError> {
     let topic = decision.image().topic(&request.name).ok_or_else(ApiError::unknown_topic)?;
-    let (topic_id, factor) = (topic.id, topic.replication_factor());
+    let topic_id = topic.id;
+    let factor = topic.replication_factor();
     let added = topic.partitions.len() as i32..request.count;
     if added.is_empty() {
         let message =
@@ -54,7 +55,7 @@ fn grow(
         return Err(ApiError::new(ErrorCode::InvalidPartitions, message));
     }
     let partitions = match &request.assignments {
-        None => placement::spread(decision.image(), spreader, &topic.partitions, added, factor)?,
+        None => placement::place(decision.image(), placer, &topic.partitions, added, factor)?,
         Some(assignments) if assignments.len() == added.len() => added
             .zip(assignments)
             .map(|(index, wanted)| placement::assign(decision.image(), index, &wanted.broker_ids, factor))
@@ -66,7 +67,7 @@ fn grow(
         }
     };
     decision.check_growth(PartitionState::size_of(&partitions))?;
-    room.take(partitions.len(), false)?;
+    limit.take(partitions.len(), false)?;
     placement::record_new(decision, topic_id, partitions);
     Ok(())
 }

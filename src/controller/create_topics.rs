@@ -5,9 +5,9 @@
 use std::sync::Arc;
 
 use super::decision::{ApiError, Command, Decision, each_distinct};
+use super::limits::PartitionLimit;
 use super::placement;
-use super::room::Room;
-use super::spread::Spreader;
+use super::replica_placer::ReplicaPlacer;
 use crate::config::validate_topic_overrides;
 use crate::log::METADATA_TOPIC;
 use crate::metadata::records::{ConfigEntry, PartitionState, TopicConfigsRecord, TopicRecord};
@@ -37,13 +37,13 @@ impl Command for CreateTopics {
             0 => or_default(topic.num_partitions, decision.config.topics.num_partitions).into(),
             assigned => assigned as i64,
         }))?;
-        decision.check_named(self.topics.len())?;
-        let spreader = &mut Spreader::new(decision.image());
-        let room = &mut Room::new(decision, &self.allowance, self.validate_only);
+        decision.check_item_count(self.topics.len())?;
+        let placer = &mut ReplicaPlacer::new(decision.image());
+        let limit = &mut PartitionLimit::new(decision, &self.allowance, self.validate_only);
         Ok(each_distinct(
             &self.topics,
             |topic| topic.name.clone(),
-            |topic| create(decision, spreader, room, topic),
+            |topic| create(decision, placer, limit, topic),
         ))
     }
 
@@ -68,19 +68,19 @@ pub fn check_topic_name(name: &str) -> Result<(), ApiError> {
 
 fn create(
     decision: &mut Decision<'_>,
-    spreader: &mut Spreader,
-    room: &mut Room,
+    placer: &mut ReplicaPlacer,
+    limit: &mut PartitionLimit,
     request: &CreatableTopic,
 ) -> Result<Arc<Topic>, ApiError> {
     check_topic_name(&request.name)?;
     check_name_is_free(decision.image(), &request.name)?;
     let configs = configs(request)?;
     let partitions = if request.assignments.is_empty() {
-        spread(decision, spreader, request)?
+        place(decision, placer, request)?
     } else {
         assign(decision.image(), request)?
     };
-    let random = &mut decision.memory.random;
+    let random = &mut decision.soft_state.random;
     let topic_id = Uuid::from_random(random.u64(..), random.u64(..));
     let mut records = vec![Record::Topic(TopicRecord { name: request.name.clone(), topic_id })];
     if !configs.is_empty() {
@@ -94,7 +94,7 @@ fn create(
         let growth: usize = records.iter().map(|record| decision.image().growth(record)).sum();
         decision.check_growth(growth + PartitionState::size_of(&partitions))?;
     }
-    room.take(partitions.len(), is_essential)?;
+    limit.take(partitions.len(), is_essential)?;
 
     records.into_iter().for_each(|record| decision.record(record));
     placement::record_new(decision, topic_id, partitions);
@@ -128,9 +128,9 @@ fn configs(request: &CreatableTopic) -> Result<Configs, ApiError> {
     Ok(configs)
 }
 
-fn spread(
+fn place(
     decision: &Decision<'_>,
-    spreader: &mut Spreader,
+    placer: &mut ReplicaPlacer,
     request: &CreatableTopic,
 ) -> Result<Vec<PartitionState>, ApiError> {
     let factor = or_default(
@@ -147,7 +147,7 @@ fn spread(
             format!("The number of partitions must be above 0, or -1 for the default, not {count}.");
         return Err(ApiError::new(ErrorCode::InvalidPartitions, message));
     }
-    placement::spread(decision.image(), spreader, &[], 0..count, factor as usize)
+    placement::place(decision.image(), placer, &[], 0..count, factor as usize)
 }
 
 fn assign(image: &Image, request: &CreatableTopic) -> Result<Vec<PartitionState>, ApiError> {

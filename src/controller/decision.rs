@@ -47,7 +47,7 @@ impl ApiError {
     pub fn status<T>(outcome: &Result<T, Self>) -> (ErrorCode, Option<Str>) {
         match outcome {
             Ok(_) => (ErrorCode::None, None),
-            Err(refusal) => (refusal.code, Some(refusal.message.clone())),
+            Err(error) => (error.code, Some(error.message.clone())),
         }
     }
 
@@ -80,16 +80,20 @@ impl From<OverrideError> for ApiError {
 }
 
 /// What a controller keeps from one command to the next, outside the log.
-pub(super) struct Memory {
+pub(super) struct SoftState {
     pub random: fastrand::Rng,
     /// The metadata offset in each broker's last heartbeat.
-    pub progress: BTreeMap<BrokerId, i64>,
+    pub metadata_offsets: BTreeMap<BrokerId, i64>,
     pub unclean_elections: u64,
 }
 
-impl Memory {
+impl SoftState {
     pub fn new(seed: u64) -> Self {
-        Self { random: fastrand::Rng::with_seed(seed), progress: BTreeMap::new(), unclean_elections: 0 }
+        Self {
+            random: fastrand::Rng::with_seed(seed),
+            metadata_offsets: BTreeMap::new(),
+            unclean_elections: 0,
+        }
     }
 }
 
@@ -98,14 +102,19 @@ pub struct Decision<'a> {
     pub(super) config: &'a BrokerConfig,
     /// Where in the log the records will go.
     pub(super) index: Index,
-    pub(super) memory: &'a mut Memory,
+    pub(super) soft_state: &'a mut SoftState,
     image: Image,
     records: Result<Vec<Record>, RecordError>,
 }
 
 impl<'a> Decision<'a> {
-    pub(super) fn new(config: &'a BrokerConfig, image: Image, index: Index, memory: &'a mut Memory) -> Self {
-        Self { config, index, memory, image, records: Ok(Vec::new()) }
+    pub(super) fn new(
+        config: &'a BrokerConfig,
+        image: Image,
+        index: Index,
+        soft_state: &'a mut SoftState,
+    ) -> Self {
+        Self { config, index, soft_state, image, records: Ok(Vec::new()) }
     }
 
     pub(super) fn image(&self) -> &Image {
@@ -118,7 +127,7 @@ impl<'a> Decision<'a> {
     }
 
     /// Rejects a request with so many items that it would delay the heartbeats queued behind it.
-    pub(super) fn check_named(&self, items: usize) -> Result<(), ApiError> {
+    pub(super) fn check_item_count(&self, items: usize) -> Result<(), ApiError> {
         if items > SPARE_ITEMS && items - SPARE_ITEMS > self.image.distribution().partitions() {
             let message = format!("The request names {items} items, far more than the cluster has.");
             return Err(ApiError::new(ErrorCode::InvalidRequest, message));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::decision::{ApiError, Command, Decision, each_distinct};
-use super::room;
+use super::limits;
 use crate::metadata::records::RemoveTopicRecord;
 use crate::metadata::{Image, Record, Topic};
 use crate::quota::MutationQuota;
@@ -25,7 +25,7 @@ impl Command for DeleteTopics {
             let message = "Topics cannot be deleted, because delete.topic.enable is false.";
             return Err(ApiError::new(ErrorCode::TopicDeletionDisabled, message));
         }
-        decision.check_named(self.topics.len())?;
+        decision.check_item_count(self.topics.len())?;
         let before = decision.image().clone();
         // A topic that is named once by name and once by id counts as a duplicate too.
         let key = |wanted: &DeleteTopicState| match find(&before, wanted) {
@@ -34,7 +34,7 @@ impl Command for DeleteTopics {
         };
         Ok(each_distinct(&self.topics, key, |wanted| {
             let topic = find(&before, wanted)?;
-            room::spend(&self.allowance, topic.partitions.len())?;
+            limits::spend(&self.allowance, topic.partitions.len())?;
             decision.record(Record::RemoveTopic(RemoveTopicRecord { topic_id: topic.id }));
             Ok(topic.clone())
         }))

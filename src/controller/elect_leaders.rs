@@ -3,8 +3,8 @@
 //!
 //! Kafka's counterparts are in `ReplicationControlManager`.
 
-use super::changes::Changes;
 use super::decision::{ApiError, Command, Decision};
+use super::partition_changes::PartitionChanges;
 use crate::metadata::{Image, Partition, Topic};
 use crate::wire::ErrorCode;
 use crate::wire::messages::elect_leaders::{
@@ -12,7 +12,7 @@ use crate::wire::messages::elect_leaders::{
 };
 
 #[derive(Clone, Copy)]
-enum Election {
+enum ElectionType {
     Preferred,
     Unclean,
 }
@@ -22,8 +22,8 @@ impl Command for ElectLeadersRequest {
 
     fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
         let election = match self.election_type {
-            PREFERRED => Election::Preferred,
-            UNCLEAN => Election::Unclean,
+            PREFERRED => ElectionType::Preferred,
+            UNCLEAN => ElectionType::Unclean,
             other => {
                 return Err(ApiError::new(
                     ErrorCode::InvalidRequest,
@@ -32,12 +32,13 @@ impl Command for ElectLeadersRequest {
             }
         };
         let wanted = self.topic_partitions.unwrap_or_else(|| election.all_needed(decision.image()));
-        decision.check_named(wanted.iter().map(|topic| topic.partitions.len()).sum())?;
+        decision.check_item_count(wanted.iter().map(|topic| topic.partitions.len()).sum())?;
         Ok(decision.change_partitions(|changes, image| {
             let answer = |TopicPartitions { topic: name, partitions }| {
                 let topic = image.topic(&name).ok_or_else(ApiError::unknown_topic);
                 let answer = |partition_id| {
-                    let outcome = topic.clone().and_then(|topic| election.hold(changes, topic, partition_id));
+                    let outcome =
+                        topic.clone().and_then(|topic| election.elect(changes, topic, partition_id));
                     let (error_code, error_message) = ApiError::status(&outcome);
                     PartitionResult { partition_id, error_code, error_message }
                 };
@@ -51,7 +52,7 @@ impl Command for ElectLeadersRequest {
     }
 }
 
-impl Election {
+impl ElectionType {
     fn is_needed(self, partition: &Partition) -> bool {
         match self {
             Self::Preferred => !partition.has_preferred_leader(),
@@ -67,13 +68,13 @@ impl Election {
         image.topics().map(|topic| needed(topic)).collect()
     }
 
-    fn hold(self, changes: &mut Changes, topic: &Topic, index: i32) -> Result<(), ApiError> {
+    fn elect(self, changes: &mut PartitionChanges, topic: &Topic, index: i32) -> Result<(), ApiError> {
         if !self.is_needed(changes.partition(topic, index).ok_or_else(ApiError::unknown_partition)?) {
             return Err(ApiError::constant(ErrorCode::ElectionNotNeeded, "No election is needed."));
         }
-        changes.edit(topic, index, |draft| match self {
-            Self::Preferred => draft.elect_preferred(),
-            Self::Unclean => draft.elect_uncleanly(),
+        changes.edit(topic, index, |builder| match self {
+            Self::Preferred => builder.elect_preferred(),
+            Self::Unclean => builder.elect_uncleanly(),
         });
         if changes.partition(topic, index).is_some_and(|partition| !self.is_needed(partition)) {
             return Ok(());
@@ -95,7 +96,8 @@ impl Command for RestorePreferredLeaders {
 
     fn decide(self, decision: &mut Decision<'_>) -> Result<(), ApiError> {
         decision.change_partitions(|changes, _| {
-            changes.edit_each(|partition| !partition.has_preferred_leader(), |draft| draft.elect_preferred())
+            changes
+                .edit_each(|partition| !partition.has_preferred_leader(), |builder| builder.elect_preferred())
         });
         Ok(())
     }

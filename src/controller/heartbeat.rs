@@ -4,8 +4,8 @@
 //! Kafka's counterpart is `ReplicationControlManager.processBrokerHeartbeat` (KIP-631, KIP-841).
 
 use super::decision::{ApiError, Command, Decision};
-use super::election::Loss;
-use super::registration::current;
+use super::partition_change_builder::DataLoss;
+use super::registration::check_broker_epoch;
 use crate::metadata::{Broker, BrokerId, Record};
 use crate::wire::messages::broker_heartbeat::{BrokerHeartbeatRequest, BrokerHeartbeatResponse};
 
@@ -14,11 +14,11 @@ impl Command for BrokerHeartbeatRequest {
     type Reply = BrokerHeartbeatResponse;
 
     fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
-        let before = match current(decision.image(), self.broker_id, self.broker_epoch) {
+        let before = match check_broker_epoch(decision.image(), self.broker_id, self.broker_epoch) {
             Ok(broker) => broker.clone(),
             Err(error_code) => return Ok(Self::Reply { error_code, ..Default::default() }),
         };
-        decision.memory.progress.insert(before.id, self.current_metadata_offset);
+        decision.soft_state.metadata_offsets.insert(before.id, self.current_metadata_offset);
         let is_caught_up = self.current_metadata_offset >= before.epoch;
 
         let mut next = before.clone();
@@ -26,7 +26,7 @@ impl Command for BrokerHeartbeatRequest {
             (next.is_stopping, next.stop_index) = (true, decision.index as i64);
         }
         next.is_fenced = if next.is_stopping {
-            before.is_fenced || others_know_of_stop(decision, &next)
+            before.is_fenced || others_have_seen_shutdown(decision, &next)
         } else {
             self.want_fence || (before.is_fenced && !is_caught_up)
         };
@@ -34,24 +34,26 @@ impl Command for BrokerHeartbeatRequest {
         if next.is_usable() {
             next.reports_log_ends = self.reports_log_ends;
         }
-        let (is_fenced, should_shut_down) = (next.is_fenced, next.is_fenced && next.is_stopping);
+        let is_fenced = next.is_fenced;
+        let should_shut_down = next.is_fenced && next.is_stopping;
         update(decision, &before, next);
         Ok(Self::Reply { is_caught_up, is_fenced, should_shut_down, ..Default::default() })
     }
 }
 
 impl From<ApiError> for BrokerHeartbeatResponse {
-    fn from(refusal: ApiError) -> Self {
-        Self { error_code: refusal.code, ..Default::default() }
+    fn from(error: ApiError) -> Self {
+        Self { error_code: error.code, ..Default::default() }
     }
 }
 
 /// Whether every other usable broker has seen the controlled shutdown. Until then, they would send clients to
 /// a broker that is gone.
-fn others_know_of_stop(decision: &Decision<'_>, stopping: &Broker) -> bool {
-    let mut others = decision.image().brokers().filter(|it| it.is_usable() && it.id != stopping.id);
+fn others_have_seen_shutdown(decision: &Decision<'_>, stopping: &Broker) -> bool {
+    let mut others =
+        decision.image().brokers().filter(|broker| broker.is_usable() && broker.id != stopping.id);
     others.all(|other| {
-        decision.memory.progress.get(&other.id).is_some_and(|&index| index >= stopping.stop_index)
+        decision.soft_state.metadata_offsets.get(&other.id).is_some_and(|&index| index >= stopping.stop_index)
     })
 }
 
@@ -67,7 +69,7 @@ impl Command for FenceBroker {
     type Reply = ();
 
     fn decide(self, decision: &mut Decision<'_>) -> Result<(), ApiError> {
-        if let Ok(before) = current(decision.image(), self.id, self.epoch).cloned() {
+        if let Ok(before) = check_broker_epoch(decision.image(), self.id, self.epoch).cloned() {
             update(decision, &before, Broker { is_fenced: true, ..before.clone() });
         }
         Ok(())
@@ -78,12 +80,16 @@ fn update(decision: &mut Decision<'_>, before: &Broker, next: Broker) {
     if next == *before {
         return;
     }
+    debug_assert_eq!(next.epoch, before.epoch, "only a registration changes the broker epoch");
+    debug_assert!(next.is_stopping || !before.is_stopping, "only a registration ends a controlled shutdown");
     let is_usable = next.is_usable();
     decision.record(Record::Broker(next));
     match (before.is_usable(), is_usable) {
         // If the broker has lost records, its next registration will show that.
-        (true, false) => decision.change_partitions(|changes, _| changes.withdraw(before.id, Loss::Nothing)),
-        (false, true) => decision.change_partitions(|changes, _| changes.welcome(before.id)),
+        (true, false) => {
+            decision.change_partitions(|changes, _| changes.remove_from_isr(before.id, DataLoss::Nothing))
+        }
+        (false, true) => decision.change_partitions(|changes, _| changes.handle_unfenced(before.id)),
         _ => {}
     }
 }

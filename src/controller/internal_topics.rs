@@ -8,13 +8,13 @@ use tracing::info;
 use super::configs::{AlterConfigOp, AlterConfigs, ConfigChange, ConfigResource};
 use super::decision::{ApiError, Command, Decision};
 use super::policy::{MIN_ISR, min_isr};
-use super::reassignments::aim_at;
+use super::reassignments::set_target_replicas;
 use crate::config::{BrokerConfig, CoordinatorLog, is_broker_cordoned};
 use crate::metadata::{Broker, Image, OFFSETS_TOPIC, Replicas, TRANSACTIONS_TOPIC, Topic};
 
 pub struct GrowInternalTopics;
 
-enum Step {
+enum GrowthStep {
     AddReplicas {
         factor: usize,
     },
@@ -35,8 +35,8 @@ impl Command for GrowInternalTopics {
         let image = decision.image().clone();
         for (topic, step) in steps(decision.config, &image) {
             match step {
-                Step::AddReplicas { factor } => add_replicas(decision, topic, factor),
-                Step::RaiseMinIsr(min_isr) => {
+                GrowthStep::AddReplicas { factor } => add_replicas(decision, topic, factor),
+                GrowthStep::RaiseMinIsr(min_isr) => {
                     let edits = vec![(MIN_ISR.into(), AlterConfigOp::Set(min_isr.to_string().into()))];
                     let resource = ConfigResource::Topic(topic.name.clone());
                     let changes = vec![ConfigChange { resource, incremental: true, edits }];
@@ -48,7 +48,7 @@ impl Command for GrowInternalTopics {
     }
 }
 
-fn steps<'a>(config: &'a BrokerConfig, image: &'a Image) -> impl Iterator<Item = (&'a Topic, Step)> {
+fn steps<'a>(config: &'a BrokerConfig, image: &'a Image) -> impl Iterator<Item = (&'a Topic, GrowthStep)> {
     let logs = [(OFFSETS_TOPIC, &config.group.log), (TRANSACTIONS_TOPIC, &config.transaction.log)];
     // On a node that is only a controller, the default replication factor may not be what the brokers are
     // configured with.
@@ -59,7 +59,7 @@ fn steps<'a>(config: &'a BrokerConfig, image: &'a Image) -> impl Iterator<Item =
     })
 }
 
-fn next_step(image: &Image, topic: &Topic, log: &CoordinatorLog) -> Option<Step> {
+fn next_step(image: &Image, topic: &Topic, log: &CoordinatorLog) -> Option<GrowthStep> {
     if topic.partitions.iter().any(|partition| partition.is_reassigning()) {
         return None;
     }
@@ -67,15 +67,18 @@ fn next_step(image: &Image, topic: &Topic, log: &CoordinatorLog) -> Option<Step>
     let factor = wanted.min(hosts(image).count());
     // If only some partitions have too few replicas, an operator is reassigning them.
     if topic.partitions.iter().all(|partition| partition.replicas.len() < factor) {
-        return Some(Step::AddReplicas { factor });
+        return Some(GrowthStep::AddReplicas { factor });
     }
-    let raised = log.min_insync_replicas.filter(|&it| it > 1 && min_isr(&topic.configs) == Some(1))?;
+    let raised =
+        log.min_insync_replicas.filter(|&wanted| wanted > 1 && min_isr(&topic.configs) == Some(1))?;
     let has_one_to_spare = topic.partitions.iter().all(|partition| partition.isr.len() > raised as usize);
-    has_one_to_spare.then_some(Step::RaiseMinIsr(raised))
+    has_one_to_spare.then_some(GrowthStep::RaiseMinIsr(raised))
 }
 
 fn hosts(image: &Image) -> impl Iterator<Item = &Broker> {
-    image.brokers().filter(|it| it.is_usable() && !is_broker_cordoned(image.broker_configs(Some(it.id))))
+    image
+        .brokers()
+        .filter(|broker| broker.is_usable() && !is_broker_cordoned(image.broker_configs(Some(broker.id))))
 }
 
 fn add_replicas(decision: &mut Decision<'_>, topic: &Topic, factor: usize) {
@@ -90,14 +93,15 @@ fn add_replicas(decision: &mut Decision<'_>, topic: &Topic, factor: usize) {
                 let rack_mates = |host: &&&Broker| {
                     target
                         .iter()
-                        .filter(|&&id| image.broker(id).is_some_and(|it| it.rack == host.rack))
+                        .filter(|&&id| image.broker(id).is_some_and(|broker| broker.rack == host.rack))
                         .count()
                 };
                 let free = hosts.iter().filter(|host| !target.contains(&host.id));
                 let Some(host) = free.min_by_key(rack_mates) else { break };
                 target.push(host.id);
             }
-            changes.edit(topic, id.index, |draft| aim_at(draft, Replicas::from(&target[..])));
+            changes
+                .edit(topic, id.index, |builder| set_target_replicas(builder, Replicas::from(&target[..])));
         }
     });
 }

@@ -6,7 +6,6 @@
 
 mod acls;
 mod alter_partition;
-mod changes;
 mod client_quotas;
 mod configs;
 mod create_partitions;
@@ -14,22 +13,23 @@ mod create_topics;
 mod decision;
 mod delete_topics;
 mod elect_leaders;
-mod election;
 mod heartbeat;
+mod heartbeat_manager;
 mod internal_topics;
+mod limits;
 mod liveness;
 mod log_ends;
 mod offline_replicas;
+mod partition_change_builder;
+mod partition_changes;
 mod placement;
 mod policy;
 mod producer_ids;
 mod reassignments;
 mod recovery;
 mod registration;
-mod room;
+mod replica_placer;
 mod scram;
-mod sessions;
-mod spread;
 #[cfg(test)]
 mod tests;
 
@@ -42,11 +42,11 @@ pub use decision::{ApiError, Command};
 pub use delete_topics::DeleteTopics;
 pub use elect_leaders::{ElectMissingLeaders, RestorePreferredLeaders};
 pub use heartbeat::FenceBroker;
+pub use heartbeat_manager::{BrokerHeartbeatManager, HeartbeatSource, SessionAction};
 pub use internal_topics::GrowInternalTopics;
 pub use liveness::Liveness;
 pub use recovery::recover;
 pub use registration::registration;
-pub use sessions::{BrokerHeartbeatManager, HeartbeatSource, SessionAction};
 
 use crate::config::BrokerConfig;
 use crate::metadata::records::{self, ClusterRecord, MetadataVersionRecord};
@@ -55,7 +55,7 @@ use crate::metrics::QuorumGauges;
 use crate::quorum::{Entry, Index, Member, MetadataLog, ProposalDropped, Quorum, Snapshot};
 use crate::security::sasl::ScramCredential;
 use crate::wire::Str;
-use decision::{Decision, Memory};
+use decision::{Decision, SoftState};
 
 pub struct Controller {
     /// After any call that changes the quorum, call [`Self::replay`] to bring the image up to date.
@@ -64,7 +64,7 @@ pub struct Controller {
     committed: Image,
     /// `committed` plus the uncommitted entries, with the term in which they were decided.
     decided: Option<(u64, Image)>,
-    memory: Memory,
+    soft_state: SoftState,
 }
 
 /// What must commit before a reply is sent: the log up to `index`, as this node had it as leader in `term`.
@@ -100,7 +100,9 @@ pub fn bootstrap_snapshot(
 pub fn replay(image: &Image, snapshot: Option<&Snapshot>, entries: &[Entry]) -> Result<Image, RecordError> {
     let mut image = if snapshot.is_some() { Image::default() } else { image.clone() };
     let snapshot = snapshot.map(|snapshot| (snapshot.index, &snapshot.image));
-    for (index, records) in snapshot.into_iter().chain(entries.iter().map(|it| (it.index, &it.records))) {
+    for (index, records) in
+        snapshot.into_iter().chain(entries.iter().map(|entry| (entry.index, &entry.records)))
+    {
         image.replay_encoded(records.clone())?;
         image.set_index(index);
     }
@@ -111,12 +113,13 @@ impl Controller {
     /// Rebuilds the image from the log, which takes time in proportion to the metadata's size.
     pub fn new(
         config: Arc<BrokerConfig>,
-        history: MetadataLog,
+        log: MetadataLog,
         me: Member,
         seed: u64,
     ) -> Result<Self, ControllerError> {
-        let (quorum, memory) = (Quorum::new(history, me)?, Memory::new(seed));
-        let mut controller = Self { quorum, config, committed: Image::default(), decided: None, memory };
+        let quorum = Quorum::new(log, me)?;
+        let soft_state = SoftState::new(seed);
+        let mut controller = Self { quorum, config, committed: Image::default(), decided: None, soft_state };
         controller.replay()?;
         Ok(controller)
     }
@@ -127,13 +130,18 @@ impl Controller {
 
     /// Brings the image up to what is committed.
     pub fn replay(&mut self) -> Result<(), ControllerError> {
-        let history = self.quorum.log();
-        if history.commit_index() > self.committed.index() && !self.quorum.is_retired() {
-            let (snapshot, entries) = history.since(self.committed.index());
+        let log = self.quorum.log();
+        if log.commit_index() > self.committed.index() && !self.quorum.is_retired() {
+            let (snapshot, entries) = log.since(self.committed.index());
             self.committed = replay(&self.committed, snapshot, entries)?;
+            debug_assert_eq!(
+                self.committed.index(),
+                log.commit_index(),
+                "the image stops short of the commit index"
+            );
         }
-        let reign = self.quorum.leader_term();
-        self.decided.take_if(|(term, _)| Some(*term) != reign);
+        let leader_term = self.quorum.leader_term();
+        self.decided.take_if(|(term, _)| Some(*term) != leader_term);
         Ok(())
     }
 
@@ -143,8 +151,10 @@ impl Controller {
     pub fn execute<C: Command>(&mut self, command: C) -> Result<(C::Reply, IndexAndTerm), ApiError> {
         let term = self.quorum.leader_term().ok_or_else(ApiError::not_controller)?;
         let (_, decided) = self.decided.get_or_insert_with(|| (term, self.committed.clone()));
-        let (dry_run, index) = (command.is_dry_run(), self.quorum.next_index());
-        let mut decision = Decision::new(&self.config, decided.clone(), index, &mut self.memory);
+        let dry_run = command.is_dry_run();
+        let index = self.quorum.next_index();
+        debug_assert!(index > self.committed.index(), "a decision would overwrite a committed entry");
+        let mut decision = Decision::new(&self.config, decided.clone(), index, &mut self.soft_state);
         let reply = command.decide(&mut decision)?;
         let (image, records) = decision.finish()?;
         if !dry_run && !records.is_empty() {
@@ -152,12 +162,18 @@ impl Controller {
                 .propose(records::encode(records))
                 .map_err(|ProposalDropped| ApiError::not_controller())?;
             *decided = image;
+            debug_assert_eq!(
+                self.quorum.proposed_index(),
+                index,
+                "a decision is not at the index that it was given"
+            );
         }
         Ok((reply, IndexAndTerm { index: self.quorum.proposed_index(), term }))
     }
 
     pub fn quorum_state(&self) -> QuorumGauges {
-        let (quorum, id) = (&self.quorum, |member: Option<&Member>| member.map_or(-1, |it| it.node_id));
+        let quorum = &self.quorum;
+        let id = |member: Option<&Member>| member.map_or(-1, |member| member.node_id);
         let state = match quorum.leader() {
             _ if quorum.leader_term().is_some() => "leader",
             _ if !quorum.is_voter() => "observer",
@@ -171,7 +187,7 @@ impl Controller {
             term: quorum.term(),
             committed: quorum.log().commit_index(),
             end: quorum.log().end().0,
-            unclean_elections: self.memory.unclean_elections,
+            unclean_elections: self.soft_state.unclean_elections,
         }
     }
 

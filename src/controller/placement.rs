@@ -4,8 +4,8 @@
 use std::ops::Range;
 
 use super::decision::{ApiError, Decision, repeated};
-use super::policy::Policy;
-use super::spread::Spreader;
+use super::policy::ElectionPolicy;
+use super::replica_placer::ReplicaPlacer;
 use crate::metadata::records::{PartitionState, PartitionsRecord};
 use crate::metadata::{BrokerId, Image, Partition, Record, ReplicaEnd, Replicas};
 use crate::wire::{ErrorCode, Uuid};
@@ -24,9 +24,9 @@ pub(super) fn check_total(counts: impl Iterator<Item = i64>) -> Result<(), ApiEr
 }
 
 /// New partitions on brokers that the placer chooses, for a topic that already has `existing`.
-pub(super) fn spread(
+pub(super) fn place(
     image: &Image,
-    spreader: &mut Spreader,
+    placer: &mut ReplicaPlacer,
     existing: &[Partition],
     indexes: Range<i32>,
     factor: usize,
@@ -34,7 +34,7 @@ pub(super) fn spread(
     let count = image.brokers().count();
     let problem = if !(1..=count).contains(&factor) {
         format!("{count} broker(s) are registered")
-    } else if let Some(rows) = spreader.spread(existing, indexes.len(), factor) {
+    } else if let Some(rows) = placer.place(existing, indexes.len(), factor) {
         return Ok(indexes
             .zip(rows)
             .map(|(index, replicas)| new_partition(image, index, replicas))
@@ -94,12 +94,17 @@ fn new_partition(image: &Image, index: i32, replicas: Replicas) -> PartitionStat
 /// A partition that starts below `min.insync.replicas` commits nothing, so its other replicas miss nothing
 /// and start in the ELR.
 pub(super) fn record_new(decision: &mut Decision<'_>, topic_id: Uuid, mut partitions: Vec<PartitionState>) {
-    let (image, policy) = (decision.image(), Policy::of_cluster(decision.config, decision.image()));
+    let image = decision.image();
+    let policy = ElectionPolicy::of_cluster(decision.config, decision.image());
     let min_isr = image.topic_by_id(topic_id).map_or(policy, |topic| policy.for_topic(topic)).min_isr;
     for PartitionState { partition, .. } in
-        partitions.iter_mut().filter(|it| it.partition.isr.len() < min_isr)
+        partitions.iter_mut().filter(|state| state.partition.isr.len() < min_isr)
     {
         partition.eligible = partition.replicas.without(&partition.isr);
     }
+    debug_assert!(
+        partitions.iter().all(|state| state.partition.is_consistent() && !state.partition.isr.is_empty()),
+        "a new partition has a leader in its ISR, and its ISR among its replicas"
+    );
     decision.record(Record::Partitions(PartitionsRecord { topic_id, partitions }));
 }

@@ -7,13 +7,13 @@ pub(super) const MIN_ISR: &str = "min.insync.replicas";
 pub(super) const UNCLEAN_ELECTION: &str = "unclean.leader.election.enable";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Policy {
+pub(super) struct ElectionPolicy {
     /// No leader commits a record with fewer replicas in sync, unless the partition has fewer in all.
     pub min_isr: usize,
     pub allows_unclean: bool,
 }
 
-impl Policy {
+impl ElectionPolicy {
     /// The policy for topics that override neither setting.
     ///
     /// Each leader uses its own broker's minimum. Taking the lowest of them all means that no replica stays
@@ -34,7 +34,8 @@ impl Policy {
         let unclean = topic.configs.get(UNCLEAN_ELECTION);
         Self {
             min_isr: min_isr(&topic.configs).unwrap_or(self.min_isr),
-            allows_unclean: unclean.map_or(self.allows_unclean, |it| it.trim().eq_ignore_ascii_case("true")),
+            allows_unclean: unclean
+                .map_or(self.allows_unclean, |value| value.trim().eq_ignore_ascii_case("true")),
         }
     }
 }

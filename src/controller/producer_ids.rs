@@ -2,7 +2,7 @@
 //! `ProducerIdControlManager` (KIP-730).
 
 use super::decision::{ApiError, Command, Decision};
-use super::registration::current;
+use super::registration::check_broker_epoch;
 use crate::metadata::Record;
 use crate::metadata::records::ProducerIdsRecord;
 use crate::wire::ErrorCode;
@@ -15,7 +15,7 @@ impl Command for AllocateProducerIdsRequest {
 
     fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
         let producer_id_start = decision.image().next_producer_id();
-        let end = current(decision.image(), self.broker_id, self.broker_epoch)
+        let end = check_broker_epoch(decision.image(), self.broker_id, self.broker_epoch)
             .and_then(|_| producer_id_start.checked_add(BLOCK.into()).ok_or(ErrorCode::UnknownServerError));
         Ok(match end {
             Ok(next_producer_id) => {
@@ -28,7 +28,7 @@ impl Command for AllocateProducerIdsRequest {
 }
 
 impl From<ApiError> for AllocateProducerIdsResponse {
-    fn from(refusal: ApiError) -> Self {
-        Self { error_code: refusal.code, ..Default::default() }
+    fn from(error: ApiError) -> Self {
+        Self { error_code: error.code, ..Default::default() }
     }
 }

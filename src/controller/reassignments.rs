@@ -5,9 +5,9 @@
 
 use std::collections::BTreeSet;
 
-use super::changes::Changes;
 use super::decision::{ApiError, Command, Decision};
-use super::election::Draft;
+use super::partition_change_builder::PartitionChangeBuilder;
+use super::partition_changes::PartitionChanges;
 use super::placement::check_brokers;
 use crate::metadata::{BrokerId, Image, Partition, PartitionId, Replicas, Topic};
 use crate::wire::ErrorCode;
@@ -26,7 +26,7 @@ impl Command for AlterPartitionReassignmentsRequest {
     type Reply = Vec<ReassignableTopicResponse>;
 
     fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
-        decision.check_named(self.topics.iter().map(|topic| topic.partitions.len()).sum())?;
+        decision.check_item_count(self.topics.iter().map(|topic| topic.partitions.len()).sum())?;
         let may_resize = self.allow_replication_factor_change;
         let spare_bytes = &mut decision.spare_bytes();
         Ok(decision.change_partitions(|changes, image| {
@@ -50,7 +50,7 @@ impl Command for AlterPartitionReassignmentsRequest {
 }
 
 fn start(
-    changes: &mut Changes,
+    changes: &mut PartitionChanges,
     image: &Image,
     topic: &Topic,
     index: i32,
@@ -69,23 +69,23 @@ fn start(
     // and may be replacing a dead broker.
     let growth = BYTES_PER_REPLICA * target.len().saturating_sub(factor);
     *spare_bytes = spare_bytes.checked_sub(growth).ok_or(ApiError::metadata_is_full())?;
-    changes.edit(topic, index, |draft| aim_at(draft, target.into()));
+    changes.edit(topic, index, |builder| set_target_replicas(builder, target.into()));
     Ok(())
 }
 
 /// Starts a reassignment to `target`, replacing any in progress. Replicas that only the old one was adding
 /// are removed at once, unless they may be needed for their records.
-pub(super) fn aim_at(draft: &mut Draft<'_>, target: Replicas) {
-    let unused = draft.next.adding.without(&target).without(&keepers(&draft.next));
-    draft.remove(&unused);
+pub(super) fn set_target_replicas(builder: &mut PartitionChangeBuilder<'_>, target: Replicas) {
+    let unused = builder.next.adding.without(&target).without(&needed_for_records(&builder.next));
+    builder.remove_replicas(&unused);
 
-    let next = &mut draft.next;
+    let next = &mut builder.next;
     next.adding = target.without(&next.replicas.without(&next.adding));
     next.removing = next.replicas.without(&target);
     next.replicas = target.with(&next.removing);
 }
 
-fn cancel(changes: &mut Changes, topic: &Topic, index: i32) -> Result<(), ApiError> {
+fn cancel(changes: &mut PartitionChanges, topic: &Topic, index: i32) -> Result<(), ApiError> {
     let partition = changes.partition(topic, index).ok_or_else(ApiError::unknown_partition)?;
     if !partition.is_reassigning() {
         return Err(ApiError::constant(
@@ -93,26 +93,26 @@ fn cancel(changes: &mut Changes, topic: &Topic, index: i32) -> Result<(), ApiErr
             "The partition is not being moved.",
         ));
     }
-    if rests_on_new_replicas(partition) && !changes.policy(topic).allows_unclean {
+    if depends_on_adding_replicas(partition) && !changes.policy(topic).allows_unclean {
         let message =
             "None of the old replicas is in sync, so going back needs unclean.leader.election.enable.";
         return Err(ApiError::constant(ErrorCode::InvalidReplicaAssignment, message));
     }
-    changes.edit(topic, index, |draft| {
-        draft.remove(&draft.next.adding.clone());
-        draft.next.removing = Replicas::default();
+    changes.edit(topic, index, |builder| {
+        builder.remove_replicas(&builder.next.adding.clone());
+        builder.next.removing = Replicas::default();
     });
     Ok(())
 }
 
 /// The replicas that are known to hold every committed record or, if none is, all that may hold one.
-fn keepers(partition: &Partition) -> Replicas {
+fn needed_for_records(partition: &Partition) -> Replicas {
     let complete = partition.isr.with(&partition.eligible);
     if complete.is_empty() { partition.replicas.clone() } else { complete }
 }
 
 /// Whether records could be lost, or the partition left without a leader, if the new replicas went.
-fn rests_on_new_replicas(partition: &Partition) -> bool {
+fn depends_on_adding_replicas(partition: &Partition) -> bool {
     let claims = [&partition.isr, &partition.eligible].into_iter().find(|ids| !ids.is_empty());
     claims.map_or(!partition.adding.is_empty(), |ids| ids.iter().all(|id| partition.adding.contains(id)))
 }
@@ -123,12 +123,14 @@ impl Command for ListPartitionReassignmentsRequest {
     type Reply = Vec<OngoingTopicReassignment>;
 
     fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
-        decision
-            .check_named(self.topics.iter().flatten().map(|topic| topic.partition_indexes.len()).sum())?;
+        decision.check_item_count(
+            self.topics.iter().flatten().map(|topic| topic.partition_indexes.len()).sum(),
+        )?;
         let image = decision.image();
         let wanted: Option<BTreeSet<_>> = self.topics.map(|topics| {
-            let named =
-                topics.iter().flat_map(|it| it.partition_indexes.iter().map(|&index| (&it.name, index)));
+            let named = topics
+                .iter()
+                .flat_map(|topic| topic.partition_indexes.iter().map(|&index| (&topic.name, index)));
             named.filter_map(|(name, index)| image.partition_id(name, index)).collect()
         });
         let is_wanted = |id| wanted.as_ref().is_none_or(|wanted| wanted.contains(&id));

@@ -21,19 +21,23 @@ pub enum RecoveryError {
 }
 
 /// The new log, and its image. Entries not known to be committed are kept, since they may have been.
-pub fn recover(history: &MetadataLog, nonce: u64) -> Result<(MetadataLog, Image), RecoveryError> {
-    let me = history.members().get(history.raft_id()).ok_or(RecoveryError::NotAMember)?;
-    let (snapshot, committed) = history.since(0);
-    let image = replay(&replay(&Image::default(), snapshot, committed)?, None, history.uncommitted())?;
+pub fn recover(log: &MetadataLog, nonce: u64) -> Result<(MetadataLog, Image), RecoveryError> {
+    let me = log.members().get(log.raft_id()).ok_or(RecoveryError::NotAMember)?;
+    let (snapshot, committed) = log.since(0);
+    let image = replay(&replay(&Image::default(), snapshot, committed)?, None, log.uncommitted())?;
     let snapshot = Snapshot {
-        origin: Origin { nonce: nonce.max(1), recoveries: history.origin().recoveries.saturating_add(1) },
+        origin: Origin { nonce: nonce.max(1), recoveries: log.origin().recoveries.saturating_add(1) },
         members: Members { voters: vec![me.clone()], learners: Vec::new() },
         index: image.index() + WIDE_LEAP,
-        term: history.term() + RECOVERY_LEAP as u64,
+        term: log.term() + RECOVERY_LEAP as u64,
         image: records::encode(image.snapshot().map(leap)),
     };
     let image = replay(&image, Some(&snapshot), &[])?;
-    Ok((MetadataLog::after(history.raft_id(), snapshot), image))
+    debug_assert!(
+        snapshot.index > log.end().0 && snapshot.term > log.term(),
+        "the recovered log is not ahead of the old"
+    );
+    Ok((MetadataLog::after(log.raft_id(), snapshot), image))
 }
 
 fn leap(mut record: Record) -> Record {

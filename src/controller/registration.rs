@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use tracing::{info, warn};
 
 use super::decision::{ApiError, Command, Decision, repeated};
-use super::election::Loss;
+use super::partition_change_builder::DataLoss;
 use crate::config::BrokerConfig;
 use crate::metadata::records::RemoveBrokerRecord;
 use crate::metadata::{
@@ -41,7 +41,7 @@ pub fn registration(config: &BrokerConfig, cluster_id: Str) -> BrokerRegistratio
 }
 
 /// Returns the broker if `epoch` is its current broker epoch.
-pub(super) fn current(image: &Image, id: BrokerId, epoch: i64) -> Result<&Broker, ErrorCode> {
+pub(super) fn check_broker_epoch(image: &Image, id: BrokerId, epoch: i64) -> Result<&Broker, ErrorCode> {
     image.broker(id).filter(|broker| broker.epoch == epoch).ok_or(ErrorCode::StaleBrokerEpoch)
 }
 
@@ -52,8 +52,9 @@ impl Command for BrokerRegistrationRequest {
 
     fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
         // A delayed request from a process that has died must not replace its successor's registration.
-        let is_unknown =
-            |it: &&Broker| it.epoch > self.newest_known_epoch && it.incarnation != self.incarnation_id;
+        let is_unknown = |broker: &&Broker| {
+            broker.epoch > self.newest_known_epoch && broker.incarnation != self.incarnation_id
+        };
         if let Some(&Broker { epoch: broker_epoch, .. }) =
             decision.image().broker(self.broker_id).filter(is_unknown)
         {
@@ -65,7 +66,7 @@ impl Command for BrokerRegistrationRequest {
         }
         Ok(match register(decision, self) {
             Ok((broker_id, broker_epoch)) => Self::Reply { broker_id, broker_epoch, ..Default::default() },
-            Err(refusal) => refusal.into(),
+            Err(error) => error.into(),
         })
     }
 }
@@ -89,7 +90,9 @@ fn register(
         return Ok((id, same.epoch));
     }
 
-    let (epoch, loss) = (decision.index as i64, loss_since(previous, &request));
+    let epoch = decision.index as i64;
+    let loss = loss_since(previous, &request);
+    debug_assert!(decision.index > before.index(), "a broker epoch is used twice");
     let disks = request.log_dirs.clone();
     let missing_disk = previous.and_then(|previous| missing_disk(previous, &disks));
     let endpoint = |Listener { name, host, port, .. }| Endpoint { listener: name, host, port };
@@ -98,7 +101,7 @@ fn register(
         epoch,
         incarnation: request.incarnation_id,
         disks: request.log_dirs,
-        has_lost_disks: previous.is_some() && loss == Loss::Everything,
+        has_lost_disks: previous.is_some() && loss == DataLoss::Everything,
         rack: request.rack.filter(|rack| !rack.is_empty()),
         endpoints: request.listeners.into_iter().map(endpoint).collect(),
         is_fenced: true,
@@ -110,13 +113,13 @@ fn register(
     decision.change_partitions(|changes, _| {
         changes.edit_each(
             |partition| partition.replicas.contains(&id),
-            |draft| {
-                draft.withdraw(id, loss);
-                draft.next.offline = draft.next.offline.without(&[id]);
-                await_disk(&mut draft.next, &disks, missing_disk);
+            |builder| {
+                builder.remove_from_isr(id, loss);
+                builder.next.offline = builder.next.offline.without(&[id]);
+                await_disk(&mut builder.next, &disks, missing_disk);
             },
         );
-        changes.follow_policies(config, &before);
+        changes.apply_policy_changes(config, &before);
     });
     if missing_disk.is_some() {
         warn!(
@@ -145,16 +148,17 @@ fn await_disk(partition: &mut Partition, disks: &[Uuid], missing: Option<Uuid>) 
 
 /// What the broker may have lost since its previous registration. The controller does not know which log
 /// directory held which replica, so a missing directory counts against them all.
-fn loss_since(previous: Option<&Broker>, request: &BrokerRegistrationRequest) -> Loss {
+fn loss_since(previous: Option<&Broker>, request: &BrokerRegistrationRequest) -> DataLoss {
     match previous.filter(|previous| previous.disks.iter().all(|disk| request.log_dirs.contains(disk))) {
-        Some(previous) if previous.epoch == request.previous_broker_epoch => Loss::Nothing,
-        Some(_) => Loss::Tail,
-        None => Loss::Everything,
+        Some(previous) if previous.epoch == request.previous_broker_epoch => DataLoss::Nothing,
+        Some(_) => DataLoss::Tail,
+        None => DataLoss::Everything,
     }
 }
 
 fn check_cluster(image: &Image, request: &BrokerRegistrationRequest) -> Result<(), ApiError> {
-    let (ours, theirs) = (image.cluster_id(), &request.cluster_id);
+    let ours = image.cluster_id();
+    let theirs = &request.cluster_id;
     if ours != theirs {
         let message = format!("The broker belongs to cluster {theirs:?}, but the controller to {ours:?}.");
         return Err(ApiError::new(ErrorCode::InconsistentClusterId, message));
@@ -165,7 +169,8 @@ fn check_cluster(image: &Image, request: &BrokerRegistrationRequest) -> Result<(
 /// Returns the broker's highest metadata version. A broker that names none supports only the first.
 fn check_versions(image: &Image, request: &BrokerRegistrationRequest) -> Result<i16, ApiError> {
     let feature = request.features.iter().find(|feature| feature.name == METADATA_VERSION);
-    let (min, max) = feature.map_or((1, 1), |it| (it.min_supported_version, it.max_supported_version));
+    let (min, max) =
+        feature.map_or((1, 1), |feature| (feature.min_supported_version, feature.max_supported_version));
     let level = image.metadata_version();
     if !(min..=max).contains(&level) {
         let message =
@@ -182,7 +187,8 @@ fn identify(decision: &Decision<'_>, request: &BrokerRegistrationRequest) -> Res
         return invalid(format!("The directory {disk} is named more than once."));
     }
     let disks: BTreeSet<_> = request.log_dirs.iter().collect();
-    let mut owners = decision.image().brokers().filter(|it| it.disks.iter().any(|disk| disks.contains(disk)));
+    let mut owners =
+        decision.image().brokers().filter(|broker| broker.disks.iter().any(|disk| disks.contains(disk)));
     let id = match request.broker_id {
         ANY_ID if disks.is_empty() => return invalid("A broker with no id needs a directory.".into()),
         ANY_ID => owners.next().map_or_else(|| free_id(decision), |owner| owner.id),
@@ -198,7 +204,8 @@ fn identify(decision: &Decision<'_>, request: &BrokerRegistrationRequest) -> Res
 /// The lowest unused id. An unregistered id is still in use while replicas or configs name it.
 fn free_id(decision: &Decision<'_>) -> BrokerId {
     let image = decision.image();
-    let replicas = image.topics().flat_map(|topic| &topic.partitions).flat_map(|it| &it.replicas);
+    let replicas =
+        image.topics().flat_map(|topic| &topic.partitions).flat_map(|partition| &partition.replicas);
     let mut taken: BTreeSet<_> = image.brokers().map(|broker| broker.id).collect();
     taken.extend(replicas);
     taken.insert(decision.config.node_id);
@@ -215,7 +222,9 @@ impl Command for UnregisterBrokerRequest {
     type Reply = Result<(), ApiError>;
 
     fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
-        let (id, config, before) = (self.broker_id, decision.config, decision.image().clone());
+        let id = self.broker_id;
+        let config = decision.config;
+        let before = decision.image().clone();
         if before.broker(id).is_none() {
             let message = format!("Broker {id} is not registered.");
             return Ok(Err(ApiError::new(ErrorCode::BrokerIdNotRegistered, message)));
@@ -223,8 +232,8 @@ impl Command for UnregisterBrokerRequest {
         info!("unregistering broker {id}");
         decision.record(Record::RemoveBroker(RemoveBrokerRecord { id }));
         decision.change_partitions(|changes, _| {
-            changes.withdraw(id, Loss::Everything);
-            changes.follow_policies(config, &before);
+            changes.remove_from_isr(id, DataLoss::Everything);
+            changes.apply_policy_changes(config, &before);
         });
         Ok(Ok(()))
     }

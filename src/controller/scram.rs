@@ -21,10 +21,14 @@ impl Command for AlterUserScramCredentialsRequest {
     type Reply = Vec<(Str, Result<(), ApiError>)>;
 
     fn decide(self, decision: &mut Decision<'_>) -> Result<Self::Reply, ApiError> {
-        decision.check_named(self.deletions.len() + self.upsertions.len())?;
-        let deletions = self.deletions.iter().map(|it| (&it.name, remove(it, decision.image())));
-        let changes: Vec<_> = deletions.chain(self.upsertions.iter().map(|it| (&it.name, set(it)))).collect();
-        let (repeated, mut answered) = (repeated(changes.iter().map(|&(user, _)| user)), BTreeSet::new());
+        decision.check_item_count(self.deletions.len() + self.upsertions.len())?;
+        let deletions =
+            self.deletions.iter().map(|deletion| (&deletion.name, remove(deletion, decision.image())));
+        let changes: Vec<_> = deletions
+            .chain(self.upsertions.iter().map(|upsertion| (&upsertion.name, set(upsertion))))
+            .collect();
+        let repeated = repeated(changes.iter().map(|&(user, _)| user));
+        let mut answered = BTreeSet::new();
         let decide = |(user, change): (&Str, Result<Record, ApiError>)| {
             let twice =
                 ApiError::constant(ErrorCode::DuplicateResource, "A request may change a user only once.");

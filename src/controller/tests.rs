@@ -1,12 +1,12 @@
+mod alter_partition;
 mod brokers;
 mod elections;
+mod fixture;
 mod log_ends;
 mod placement;
-mod proposals;
 mod random;
 mod reassignments;
 mod recovery;
-mod scene;
 mod size;
 
 use super::*;
@@ -29,8 +29,8 @@ const OK: ErrorCode = ErrorCode::None;
 fn cluster(brokers: i32, settings: &[(&str, &str)]) -> Controller {
     let config = Arc::new(BrokerConfig::from_pairs(settings).unwrap());
     let me = Member { raft_id: 7, node_id: 1, ..Member::default() };
-    let history = MetadataLog::after(7, bootstrap_snapshot("cluster".into(), vec![me.clone()], &[], 1));
-    let mut controller = Controller::new(config, history, me, 0).unwrap();
+    let log = MetadataLog::after(7, bootstrap_snapshot("cluster".into(), vec![me.clone()], &[], 1));
+    let mut controller = Controller::new(config, log, me, 0).unwrap();
     (1..=brokers).for_each(|id| controller.register(id));
     controller
 }
@@ -53,11 +53,11 @@ impl Controller {
     }
 
     fn run<C: Command>(&mut self, command: C) -> Result<C::Reply, ErrorCode> {
-        let (reply, receipt) = self.execute(command).map_err(|refusal| refusal.code)?;
+        let (reply, position) = self.execute(command).map_err(|error| error.code)?;
         self.commit();
-        assert!(self.has_committed(receipt) && self.commit_index() == receipt.index);
+        assert!(self.has_committed(position) && self.commit_index() == position.index);
         let (_, decided) = self.decided.as_mut().unwrap();
-        decided.set_index(receipt.index);
+        decided.set_index(position.index);
         assert_eq!(self.committed, *decided);
         Ok(reply)
     }
@@ -67,7 +67,7 @@ impl Controller {
     }
 
     fn register(&mut self, id: i32) {
-        self.start(id, scene::Back::Clean);
+        self.start(id, fixture::Restart::Clean);
     }
 
     fn create(&mut self, topic: CreatableTopic) -> Arc<Topic> {
@@ -90,7 +90,7 @@ impl Controller {
 }
 
 fn codes<T>(results: Vec<Result<T, ApiError>>) -> Vec<ErrorCode> {
-    results.into_iter().map(|result| result.map_or_else(|refusal| refusal.code, |_| OK)).collect()
+    results.into_iter().map(|result| result.map_or_else(|error| error.code, |_| OK)).collect()
 }
 
 fn topic(name: &str, num_partitions: i32, replication_factor: i16) -> CreatableTopic {
@@ -356,7 +356,7 @@ fn a_list_far_longer_than_the_cluster_is_refused_whole() {
     }
     let change =
         || ConfigChange { resource: ConfigResource::Broker(None), incremental: true, edits: Vec::new() };
-    let refusals = [
+    let errors = [
         controller.run(create(many(|| topic("t", 0, 1)))).err(),
         controller
             .run(CreatePartitions {
@@ -368,5 +368,5 @@ fn a_list_far_longer_than_the_cluster_is_refused_whole() {
         controller.run(DeleteTopics { topics: many(Default::default), allowance: Default::default() }).err(),
         controller.run(AlterConfigs { changes: many(change), validate_only: false }).err(),
     ];
-    assert_eq!(refusals, [Some(InvalidRequest); 4]);
+    assert_eq!(errors, [Some(InvalidRequest); 4]);
 }

@@ -19,6 +19,7 @@ impl Deadlines {
             None => {}
         }
         self.by_time.insert((deadline, name.clone()));
+        debug_assert_eq!(self.by_name.len(), self.by_time.len(), "a name has two deadlines");
     }
 
     pub fn set_if_absent(&mut self, name: &Str, deadline: Instant) {

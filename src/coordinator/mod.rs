@@ -49,11 +49,11 @@ pub trait StateMachine: Sized + 'static {
         now: Now,
         seed: u64,
     ) -> Self;
-    fn handle(&mut self, now: Now, ticket: RequestId, command: Self::Command);
+    fn handle(&mut self, now: Now, request_id: RequestId, command: Self::Command);
     fn set_cluster(&mut self, now: Now, cluster: ClusterView);
     /// When [`Self::tick`] next has work to do.
     fn deadline(&self) -> Option<Instant>;
-    /// Does a bounded share of the work that is due.
+    /// Does a bounded part of the work that is due.
     fn tick(&mut self, now: Now);
     fn has_batch(&self) -> bool;
     /// The next batch to append. There is none until [`CoordinatorOutput::committed`] has been called for the

@@ -28,22 +28,22 @@ type Answers<A> = Vec<(RequestId, A)>;
 
 pub struct CoordinatorOutput<A> {
     pub max_batch_bytes: usize,
-    queued: VecDeque<Write<A>>,
+    queued: VecDeque<QueuedBatch<A>>,
     /// The batch being written, if one is, and the answers that wait for it.
-    in_flight: Option<(Kind, Answers<A>)>,
+    in_flight: Option<(BatchKind, Answers<A>)>,
     ready: Answers<A>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+enum BatchKind {
     Plain,
     Transactional(ProducerIdAndEpoch),
     Marker(Marker),
 }
 
 /// Records that will be one batch, and so reach the log together or not at all.
-struct Write<A> {
-    kind: Kind,
+struct QueuedBatch<A> {
+    kind: BatchKind,
     /// Keys and values, end to end.
     encoded: Encoder,
     /// Where each record's key ends, and where its value does.
@@ -51,8 +51,8 @@ struct Write<A> {
     answers: Answers<A>,
 }
 
-impl<A> Write<A> {
-    fn new(kind: Kind) -> Self {
+impl<A> QueuedBatch<A> {
+    fn new(kind: BatchKind) -> Self {
         Self { kind, encoded: Encoder::default(), ends: Vec::new(), answers: Vec::new() }
     }
 
@@ -83,22 +83,22 @@ impl<A> CoordinatorOutput<A> {
         producer: Option<ProducerIdAndEpoch>,
         records: &[impl Record],
     ) -> Result<(), TooLarge> {
-        let mut write = Write::new(producer.map_or(Kind::Plain, Kind::Transactional));
+        let mut batch = QueuedBatch::new(producer.map_or(BatchKind::Plain, BatchKind::Transactional));
         for record in records {
-            write.push(record);
-            if write.size() > self.capacity() {
+            batch.push(record);
+            if batch.size() > self.capacity() {
                 return Err(TooLarge);
             }
         }
-        self.enqueue(write);
+        self.enqueue(batch);
         Ok(())
     }
 
     /// Queues a record that is known to be small, without checking its size.
     pub fn record(&mut self, record: &impl Record) {
-        let mut write = Write::new(Kind::Plain);
-        write.push(record);
-        self.enqueue(write);
+        let mut batch = QueuedBatch::new(BatchKind::Plain);
+        batch.push(record);
+        self.enqueue(batch);
     }
 
     /// Makes later answers wait for a batch that has not been written yet, queueing `filler` if there is no
@@ -110,28 +110,28 @@ impl<A> CoordinatorOutput<A> {
         }
     }
 
-    pub fn mark(&mut self, marker: Marker) {
-        self.queued.push_back(Write::new(Kind::Marker(marker)));
+    pub fn queue_marker(&mut self, marker: Marker) {
+        self.queued.push_back(QueuedBatch::new(BatchKind::Marker(marker)));
     }
 
     /// Whether a marker of this producer has yet to commit.
-    pub fn is_marking(&self, producer_id: i64) -> bool {
+    pub fn has_pending_marker(&self, producer_id: i64) -> bool {
         let in_flight = self.in_flight.as_ref().map(|(kind, _)| kind);
-        let mut kinds = self.queued.iter().map(|write| &write.kind).chain(in_flight);
-        kinds.any(|kind| matches!(kind, Kind::Marker(marker) if marker.producer_id == producer_id))
+        let mut kinds = self.queued.iter().map(|batch| &batch.kind).chain(in_flight);
+        kinds.any(|kind| matches!(kind, BatchKind::Marker(marker) if marker.producer_id == producer_id))
     }
 
     /// Queues an answer behind every record queued so far.
-    pub fn answer(&mut self, ticket: RequestId, answer: A) {
+    pub fn answer(&mut self, request_id: RequestId, answer: A) {
         let in_flight = self.in_flight.as_mut().map(|(_, answers)| answers);
-        let last_write = self.queued.back_mut().map(|write| &mut write.answers).or(in_flight);
-        last_write.unwrap_or(&mut self.ready).push((ticket, answer));
+        let last_batch = self.queued.back_mut().map(|batch| &mut batch.answers).or(in_flight);
+        last_batch.unwrap_or(&mut self.ready).push((request_id, answer));
     }
 
     /// Releases an answer without waiting for the log. Only for answers that promise nothing about stored
     /// state.
-    pub fn answer_at_once(&mut self, ticket: RequestId, answer: A) {
-        self.ready.push((ticket, answer));
+    pub fn answer_at_once(&mut self, request_id: RequestId, answer: A) {
+        self.ready.push((request_id, answer));
     }
 
     pub fn take_answers(&mut self) -> impl Iterator<Item = (RequestId, A)> {
@@ -147,17 +147,18 @@ impl<A> CoordinatorOutput<A> {
     }
 
     pub fn take_batch(&mut self, timestamp: i64) -> Option<Batch> {
-        let Write { kind, encoded, ends, answers } =
+        let QueuedBatch { kind, encoded, ends, answers } =
             self.queued.pop_front_if(|_| self.in_flight.is_none())?;
         self.in_flight = Some((kind, answers));
-        let (bytes, mut start) = (encoded.into_bytes(), 0);
+        let bytes = encoded.into_bytes();
+        let mut start = 0;
         let mut builder = BatchBuilder::new(Compression::None);
         match kind {
-            Kind::Plain => {}
-            Kind::Transactional(ProducerIdAndEpoch { id, epoch }) => {
+            BatchKind::Plain => {}
+            BatchKind::Transactional(ProducerIdAndEpoch { id, epoch }) => {
                 builder = builder.transactional(id, epoch)
             }
-            Kind::Marker(marker) => return Some(marker.to_batch(timestamp)),
+            BatchKind::Marker(marker) => return Some(marker.to_batch(timestamp)),
         }
         for (key_end, end) in ends {
             let value = Some(&bytes[key_end..end]).filter(|value| !value.is_empty());
@@ -169,6 +170,7 @@ impl<A> CoordinatorOutput<A> {
 
     /// Reports that the batch in flight has committed, which releases the answers that waited for it.
     pub fn committed(&mut self) {
+        debug_assert!(self.in_flight.is_some(), "no batch is in flight");
         self.ready.extend(self.in_flight.take().into_iter().flat_map(|(_, answers)| answers));
     }
 
@@ -176,16 +178,16 @@ impl<A> CoordinatorOutput<A> {
         self.max_batch_bytes.saturating_sub(BatchHeader::SIZE)
     }
 
-    fn enqueue(&mut self, write: Write<A>) {
+    fn enqueue(&mut self, batch: QueuedBatch<A>) {
         let capacity = self.capacity();
         match self.queued.back_mut() {
-            _ if write.ends.is_empty() => {}
-            Some(last) if last.kind == write.kind && last.size() + write.size() <= capacity => {
+            _ if batch.ends.is_empty() => {}
+            Some(last) if last.kind == batch.kind && last.size() + batch.size() <= capacity => {
                 let base = last.encoded.len();
-                last.ends.extend(write.ends.iter().map(|(key_end, end)| (base + key_end, base + end)));
-                last.encoded.put(&write.encoded.into_bytes());
+                last.ends.extend(batch.ends.iter().map(|(key_end, end)| (base + key_end, base + end)));
+                last.encoded.put(&batch.encoded.into_bytes());
             }
-            _ => self.queued.push_back(write),
+            _ => self.queued.push_back(batch),
         }
     }
 }

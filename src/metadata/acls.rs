@@ -79,7 +79,8 @@ impl Acls {
     /// The prefixed patterns that `name` starts with, longest first.
     fn prefixes<'a>(&'a self, of: ResourceType, name: &'a str) -> impl Iterator<Item = AclPattern<'a>> {
         let kind = (of, PatternType::Prefixed);
-        let (names, mut rest) = (self.0.get(&kind), name);
+        let names = self.0.get(&kind);
+        let mut rest = name;
         iter::from_fn(move || {
             while !rest.is_empty() {
                 // No longer prefix of `rest` can sort after `found`. So even if `found` is not a prefix, the

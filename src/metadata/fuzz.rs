@@ -14,7 +14,8 @@ const BETWEEN_RECORDS: Separator = Separator(b"<RE>");
 const FLEXIBLE: Format = Format { version: 0, flexible: true };
 
 fn check(input: &[u8]) -> bool {
-    let (mut image, mut is_valid) = (Image::default(), true);
+    let mut image = Image::default();
+    let mut is_valid = true;
     for part in BETWEEN_RECORDS.split(input) {
         let Some(record) = decode(part) else {
             is_valid = false;
@@ -31,7 +32,8 @@ fn check(input: &[u8]) -> bool {
 }
 
 pub fn assert_survives_a_snapshot(image: &Image) {
-    let (snapshot, mut restored) = (records::encode(image.snapshot()), Image::default());
+    let snapshot = records::encode(image.snapshot());
+    let mut restored = Image::default();
     restored.replay_encoded(snapshot.clone()).expect("a snapshot can be read back");
     assert_eq!(records::encode(restored.snapshot()), snapshot);
 }

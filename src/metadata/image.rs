@@ -23,7 +23,7 @@ pub struct Image {
     pub(super) topics: OrdMap<Str, Arc<Topic>>,
     pub(super) topics_by_id: OrdMap<Uuid, Arc<Topic>>,
     pub(super) names_by_collision_key: OrdMap<Str, Str>,
-    pub(super) spread: ReplicaDistribution,
+    pub(super) distribution: ReplicaDistribution,
     pub(super) client_quotas: ClientQuotas,
     /// By mechanism and user.
     pub(super) scram: OrdMap<(i8, Str), Arc<ScramCredential>>,
@@ -94,7 +94,7 @@ impl Image {
     }
 
     pub fn distribution(&self) -> &ReplicaDistribution {
-        &self.spread
+        &self.distribution
     }
 
     /// In order of name, from `first` on.

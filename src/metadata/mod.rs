@@ -7,7 +7,8 @@
 mod acl;
 mod acls;
 mod broker;
-mod difference;
+mod delta;
+mod distribution;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod image;
@@ -19,7 +20,6 @@ mod replay;
 mod replicas;
 mod scram;
 mod size;
-mod spread;
 #[cfg(test)]
 mod tests;
 mod topic;
@@ -30,7 +30,8 @@ use std::ops::RangeInclusive;
 pub use acl::{Acl, AclEntry, Operation, PatternType, Permission, ResourceType, WILDCARD};
 pub use acls::{AclPattern, Acls};
 pub use broker::{Broker, BrokerId, Endpoint};
-pub use difference::TopicChange;
+pub use delta::TopicChange;
+pub use distribution::{DistributionKey, ReplicaDistribution, ReplicaRank};
 pub use image::Image;
 #[cfg(test)]
 pub use image::visits;
@@ -39,7 +40,6 @@ pub use partition::{NO_LEADER, Partition, PartitionId, RECOVERY_LEAP};
 pub use quotas::{ClientQuotas, ClientQuotasRecord, EntityName, QuotaEntity};
 pub use records::{Record, RecordError};
 pub use replicas::Replicas;
-pub use spread::{Rank, ReplicaDistribution, Share};
 pub use topic::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC, Topic, is_internal};
 
 /// The feature that says which records and peer messages a cluster uses.

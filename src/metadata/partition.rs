@@ -77,18 +77,34 @@ impl Partition {
     }
 
     pub fn log_end_of(&self, broker: BrokerId) -> Option<&ReplicaEnd> {
-        self.log_ends.iter().find(|it| it.broker == broker)
+        self.log_ends.iter().find(|known| known.broker == broker)
     }
 
     /// The replicas that have been asked where their own logs end, and have yet to say.
     pub fn unreported_replicas(&self) -> impl Iterator<Item = BrokerId> {
-        self.log_ends.iter().filter(|it| !it.is_absent && it.end.is_none()).map(|it| it.broker)
+        self.log_ends.iter().filter(|known| !known.is_absent && known.end.is_none()).map(|known| known.broker)
     }
 
     /// The replicas whose log ends `broker` has to report: the absent replicas' if it leads, or else its own.
     pub fn log_ends_asked_of(&self, broker: BrokerId) -> impl Iterator<Item = BrokerId> {
-        let answerer = |it: &ReplicaEnd| if it.is_absent { self.leader } else { it.broker };
-        self.log_ends.iter().filter(move |it| it.end.is_none() && answerer(it) == broker).map(|it| it.broker)
+        let answerer = |known: &ReplicaEnd| if known.is_absent { self.leader } else { known.broker };
+        self.log_ends
+            .iter()
+            .filter(move |known| known.end.is_none() && answerer(known) == broker)
+            .map(|known| known.broker)
+    }
+
+    /// Whether the leader is in the ISR (or there is neither), the ISR and the ELR are disjoint, and every
+    /// list is a subset of `replicas`. The controller preserves this, but replaying a record does not check
+    /// it.
+    pub fn is_consistent(&self) -> bool {
+        let Self { leader, replicas, isr, eligible, adding, removing, offline, .. } = self;
+        (isr.contains(leader) || (!self.has_leader() && isr.is_empty()))
+            && !eligible.iter().any(|id| isr.contains(id))
+            && [isr, eligible, adding, removing, offline]
+                .into_iter()
+                .flatten()
+                .all(|id| replicas.contains(id))
     }
 
     pub fn is_reassigning(&self) -> bool {

@@ -115,7 +115,7 @@ macro_rules! records {
         }
 
         impl Record {
-            fn seal(&self) -> Envelope {
+            fn to_envelope(&self) -> Envelope {
                 let mut encoder = Encoder::default();
                 let (kind, version) = match self {
                     $(Self::$name(body) => {
@@ -126,7 +126,7 @@ macro_rules! records {
                 Envelope { kind, version, body: encoder.into_bytes() }
             }
 
-            fn open(Envelope { kind, version, body }: Envelope) -> Result<Self, RecordError> {
+            fn from_envelope(Envelope { kind, version, body }: Envelope) -> Result<Self, RecordError> {
                 let decoder = &mut Decoder::with_budget(body, MEMORY_PER_BYTE);
                 match (kind, version) {
                     $(($kind, 0..=$version) => Ok(Self::$name(Message::decode(decoder, version)?)),)*
@@ -159,7 +159,7 @@ records! {
 /// Lays records end to end, as an entry of the log or a snapshot holds them.
 pub fn encode(records: impl IntoIterator<Item = Record>) -> Bytes {
     let mut encoder = Encoder::default();
-    records.into_iter().for_each(|record| record.seal().write(&mut encoder, Format::PLAIN));
+    records.into_iter().for_each(|record| record.to_envelope().write(&mut encoder, Format::PLAIN));
     encoder.into_bytes()
 }
 
@@ -167,7 +167,7 @@ pub fn encode(records: impl IntoIterator<Item = Record>) -> Bytes {
 pub fn decode(bytes: Bytes) -> impl Iterator<Item = Result<Record, RecordError>> {
     let mut decoder = Decoder::new(bytes);
     std::iter::from_fn(move || {
-        (decoder.remaining() > 0).then(|| Record::open(Envelope::read(&mut decoder, Format::PLAIN)?))
+        (decoder.remaining() > 0).then(|| Record::from_envelope(Envelope::read(&mut decoder, Format::PLAIN)?))
     })
 }
 

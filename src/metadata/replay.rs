@@ -20,6 +20,7 @@ impl Image {
         let before = self.size_of_subject(record);
         self.apply(record)?;
         self.size = self.size + self.size_of_subject(record) - before;
+        debug_assert_eq!(self.topics.len(), self.topics_by_id.len(), "each topic has one name and one id");
         Ok(())
     }
 
@@ -30,10 +31,13 @@ impl Image {
             Record::Acl(acl) => Arc::make_mut(&mut self.acls).insert(acl),
             Record::RemoveAcl(acl) => Arc::make_mut(&mut self.acls).remove(acl),
             Record::ClientQuotas(record) => self.client_quotas.replay(record),
-            Record::ScramCredential(it) => {
-                self.scram.insert((it.mechanism, it.user.clone()), Arc::new(it.detached()));
+            Record::ScramCredential(credential) => {
+                self.scram
+                    .insert((credential.mechanism, credential.user.clone()), Arc::new(credential.detached()));
             }
-            Record::RemoveScramCredential(it) => drop(self.scram.remove(&(it.mechanism, it.user.clone()))),
+            Record::RemoveScramCredential(record) => {
+                drop(self.scram.remove(&(record.mechanism, record.user.clone())))
+            }
             Record::Topic(record) => self.add_topic(record)?,
             Record::Partitions(record) => self.set_partitions(record)?,
             Record::RemoveTopic(record) => self.remove_topic(record.topic_id)?,
@@ -110,22 +114,22 @@ impl Image {
 
     fn set_partitions(&mut self, record: &PartitionsRecord) -> Result<(), RecordError> {
         let mut topic = self.copy_topic(record.topic_id)?;
-        let mut spread = self.spread.clone();
+        let mut distribution = self.distribution.clone();
         for PartitionState { index, partition } in record.partitions.iter().cloned() {
             match usize::try_from(index) {
                 Ok(index) if index < topic.partitions.len() => {
-                    spread.replace(&topic.partitions[index], &partition);
+                    distribution.replace(&topic.partitions[index], &partition);
                     topic.partitions[index] = partition;
                 }
                 Ok(index) if index == topic.partitions.len() => {
-                    spread.add(&partition);
+                    distribution.add(&partition);
                     topic.partitions.push(partition);
                 }
                 _ => return Err(RecordError::PartitionGap { topic: topic.name, index }),
             }
         }
         topic.partitions.shrink_to_fit();
-        self.spread = spread;
+        self.distribution = distribution;
         self.put_topic(topic);
         Ok(())
     }
@@ -133,7 +137,7 @@ impl Image {
     fn remove_topic(&mut self, id: Uuid) -> Result<(), RecordError> {
         let topic = self.topics_by_id.remove(&id).ok_or(RecordError::UnknownTopic(id))?;
         self.topics.remove(&topic.name);
-        topic.partitions.iter().for_each(|partition| self.spread.remove(partition));
+        topic.partitions.iter().for_each(|partition| self.distribution.remove(partition));
         if let Some(key) = collision_key(&topic.name) {
             self.names_by_collision_key.remove(&key);
         }

@@ -45,7 +45,9 @@ impl Image {
             Record::ScramCredential(ScramCredential { user, mechanism, .. })
             | Record::RemoveScramCredential(RemoveScramCredentialRecord { user, mechanism }) => {
                 let credential = self.scram.get(&(*mechanism, user.clone()));
-                credential.map(|it| record_size(Record::ScramCredential(ScramCredential::clone(it))))
+                credential.map(|credential| {
+                    record_size(Record::ScramCredential(ScramCredential::clone(credential)))
+                })
             }
             Record::ClientQuotas(ClientQuotasRecord { entity, .. }) => {
                 let record = ClientQuotasRecord {
@@ -62,7 +64,8 @@ impl Image {
             }
             Record::GroupConfigs(GroupConfigsRecord { group, .. }) => {
                 self.group_configs.get(group).map(|configs| {
-                    let (group, configs) = (group.clone(), ConfigEntry::list(configs));
+                    let group = group.clone();
+                    let configs = ConfigEntry::list(configs);
                     record_size(Record::GroupConfigs(GroupConfigsRecord { group, configs }))
                 })
             }
@@ -74,7 +77,7 @@ impl Image {
                 self.topic_by_id(record.topic_id).map(|topic| topic_configs_size(&topic.configs))
             }
             Record::Partitions(record) => self.topic_by_id(record.topic_id).map(|topic| {
-                let mut indexes: Vec<_> = record.partitions.iter().map(|it| it.index).collect();
+                let mut indexes: Vec<_> = record.partitions.iter().map(|state| state.index).collect();
                 indexes.sort_unstable();
                 indexes.dedup();
                 partitions_size(indexes.into_iter().filter_map(|index| topic.partition(index)))

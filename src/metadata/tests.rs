@@ -72,7 +72,7 @@ fn a_list_of_replicas_is_small_and_the_same_however_it_was_made() {
 }
 
 #[test]
-fn the_spread_and_the_differences_follow_any_run_of_records() {
+fn the_distribution_and_the_deltas_follow_any_run_of_records() {
     let (mut rng, mut image) = (fastrand::Rng::with_seed(1), Image::default());
     for _ in 0..200 {
         let before = image.clone();

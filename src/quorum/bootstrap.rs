@@ -48,22 +48,19 @@ pub enum BootstrapError {
     SameId { node_id: i32, addresses: (Endpoint, Endpoint) },
 }
 
-pub fn decide(
-    me: &Introduction,
-    enquiries: &[ListedController],
-) -> Result<BootstrapDecision, BootstrapError> {
-    let answers = || enquiries.iter().filter_map(|enquiry| enquiry.answer.as_ref());
+pub fn decide(me: &Introduction, listed: &[ListedController]) -> Result<BootstrapDecision, BootstrapError> {
+    let answers = || listed.iter().filter_map(|controller| controller.answer.as_ref());
     if answers().any(|peer| peer.has_log && check_clusters(me, peer).is_ok()) {
         return Ok(BootstrapDecision::Follow);
     }
     answers().try_for_each(|peer| check_agreement(me, peer))?;
-    enquiries.iter().try_for_each(check_place)?;
+    listed.iter().try_for_each(check_node_id)?;
     let voters = distinct(answers().map(|peer| peer.member.clone()).collect())?;
     let named = answers().find(|peer| peer.cluster_id.is_some());
     named.into_iter().try_for_each(|named| answers().try_for_each(|peer| check_clusters(named, peer)))?;
 
     let is_listed = voters.iter().any(|voter| voter.raft_id == me.member.raft_id);
-    Ok(if !is_listed || answers().count() < enquiries.len() {
+    Ok(if !is_listed || answers().count() < listed.len() {
         BootstrapDecision::Wait
     } else if me.has_partitions {
         BootstrapDecision::LogLost
@@ -80,22 +77,22 @@ pub fn check_agreement(me: &Introduction, peer: &Introduction) -> Result<(), Boo
     if me.listed == peer.listed {
         return Ok(());
     }
-    let side = |it: &Introduction| (it.member.node_id, it.listed.clone());
+    let side = |node: &Introduction| (node.member.node_id, node.listed.clone());
     Err(BootstrapError::Lists { ours: side(me), theirs: side(peer) })
 }
 
 fn check_clusters(me: &Introduction, peer: &Introduction) -> Result<(), BootstrapError> {
-    let side = |it: &Introduction| Some((it.member.node_id, it.cluster_id.clone()?));
+    let side = |node: &Introduction| Some((node.member.node_id, node.cluster_id.clone()?));
     match (side(me), side(peer)) {
         (Some(ours), Some(theirs)) if ours.1 != theirs.1 => Err(BootstrapError::Clusters { ours, theirs }),
         _ => Ok(()),
     }
 }
 
-fn check_place(enquiry: &ListedController) -> Result<(), BootstrapError> {
-    match (enquiry.node_id, enquiry.answer.as_ref().map(|peer| peer.member.node_id)) {
+fn check_node_id(controller: &ListedController) -> Result<(), BootstrapError> {
+    match (controller.node_id, controller.answer.as_ref().map(|peer| peer.member.node_id)) {
         (Some(expected), Some(found)) if expected != found => {
-            Err(BootstrapError::Misplaced { address: enquiry.address.clone(), expected, found })
+            Err(BootstrapError::Misplaced { address: controller.address.clone(), expected, found })
         }
         _ => Ok(()),
     }

@@ -20,7 +20,7 @@ structs! {
 
     /// What Raft must remember across a restart, besides the entries. Kafka keeps this in its `quorum-state`
     /// file.
-    pub struct State {
+    pub struct HardState {
         term: u64,
         vote: RaftId,
         commit: Index,
@@ -36,7 +36,7 @@ structs! {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum StoredRecord {
     Head(Head),
-    State(State),
+    State(HardState),
     Entry(Entry),
     Seal(Seal),
 }

@@ -15,7 +15,8 @@ impl Member {
     /// The name and address of each listener. A node that is a quorum by itself need have none.
     pub fn listeners(&self) -> impl Iterator<Item = (&Str, Endpoint)> {
         let others = self.other_listeners.iter();
-        let others = others.map(|it| (&it.name, Endpoint { host: it.host.to_string(), port: it.port }));
+        let others =
+            others.map(|other| (&other.name, Endpoint { host: other.host.to_string(), port: other.port }));
         (!self.listener.is_empty()).then(|| (&self.listener, self.endpoint())).into_iter().chain(others)
     }
 
@@ -45,12 +46,17 @@ impl Members {
         self.voters.iter().any(|voter| voter.raft_id == id)
     }
 
+    /// How many of these voters are not voters in `other`.
+    pub(super) fn voters_not_in(&self, other: &Self) -> usize {
+        self.voters.iter().filter(|voter| !other.has_voter(voter.raft_id)).count()
+    }
+
     pub(super) fn has_sole_voter(&self, id: RaftId) -> bool {
         self.voters.len() == 1 && self.has_voter(id)
     }
 
     /// Whether there is a voter, and all ids are valid and distinct. Raft panics otherwise.
-    pub(super) fn are_sound(&self) -> bool {
+    pub(super) fn are_valid(&self) -> bool {
         let mut seen = BTreeSet::from([raft::INVALID_ID]);
         !self.voters.is_empty() && self.iter().all(|member| seen.insert(member.raft_id))
     }

@@ -8,22 +8,22 @@
 //! driver feeds the quorum messages and ticks, sends the messages that it returns, and has the file make each
 //! [`RaftWrite`] durable. Raft keeps running during a write, so a slow sync delays no heartbeat.
 
-mod attendance;
 pub mod bootstrap;
+mod convert;
 mod elections;
+mod file;
 mod format;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
-mod history;
 mod inbound;
+mod leader_state;
+mod log;
 mod members;
-mod membership;
-mod pieces;
 mod scan;
-mod store;
+mod snapshot_chunks;
 #[cfg(test)]
 mod tests;
-mod translate;
+mod voter_changes;
 mod writes;
 
 use std::collections::BTreeMap;
@@ -35,15 +35,15 @@ pub use crate::wire::messages::raft::{
     Entry, Member, MemberListener, Members, Origin, RaftMessage, Snapshot,
 };
 pub use elections::{ELECTION_TICKS, TimeoutKind};
+pub use file::{DIRECTORY, FILE_NAME, MAX_LOG_BYTES, MetadataLogFile, OpenError, WriteError};
 pub use format::StoredRecord;
-pub use history::{MetadataLog, RaftWrite};
-pub use membership::VoterChangeError;
-pub use pieces::{ChunkMismatch, SnapshotChunks};
-pub use store::{DIRECTORY, FILE_NAME, MAX_LOG_BYTES, MetadataLogFile, OpenError, WriteError};
+pub use log::{MetadataLog, RaftWrite};
+pub use snapshot_chunks::{ChunkMismatch, SnapshotChunks};
+pub use voter_changes::VoterChangeError;
 
-use attendance::Attendance;
-use elections::Clock;
-use writes::Writes;
+use elections::ElectionClock;
+use leader_state::QuorumLeaderState;
+use writes::PendingRaftWrites;
 
 /// An entry's place in the log.
 pub type Index = u64;
@@ -62,15 +62,15 @@ pub struct Quorum {
     node: RawNode<MetadataLog>,
     /// The log as it is on disk, except that the commit index may have advanced since the last write.
     durable: MetadataLog,
-    writes: Writes,
+    writes: PendingRaftWrites,
     /// The members as of the last entry that Raft has applied.
     members: Members,
     me: Member,
     /// What each peer last said of itself, which can be newer than `members`.
     peers: BTreeMap<RaftId, Member>,
     outgoing: Vec<(RaftId, RaftMessage)>,
-    clock: Clock,
-    attendance: Attendance,
+    clock: ElectionClock,
+    leader_state: QuorumLeaderState,
 }
 
 /// A proposal was not accepted: this node is not the leader, is transferring leadership, or has too many
@@ -80,10 +80,10 @@ pub struct ProposalDropped;
 
 impl Quorum {
     /// Starts from what the disk holds.
-    pub fn new(history: MetadataLog, me: Member) -> Result<Self, raft::Error> {
+    pub fn new(log: MetadataLog, me: Member) -> Result<Self, raft::Error> {
         let config = raft::Config {
-            id: history.raft_id,
-            applied: history.state.commit,
+            id: log.raft_id,
+            applied: log.state.commit,
             heartbeat_tick: 1,
             // Raft randomizes its timeout with a generator that no seed controls. A range of one value keeps
             // simulations repeatable; the driver randomizes the length of a tick instead.
@@ -98,15 +98,15 @@ impl Quorum {
             ..raft::Config::default()
         };
         let mut quorum = Self {
-            node: RawNode::new(&config, history.clone(), &slog::Logger::root(slog::Discard, slog::o!()))?,
-            writes: Writes::default(),
-            members: history.members().clone(),
-            me: Member { raft_id: history.raft_id, ..me },
-            durable: history,
+            node: RawNode::new(&config, log.clone(), &slog::Logger::root(slog::Discard, slog::o!()))?,
+            writes: PendingRaftWrites::default(),
+            members: log.members().clone(),
+            me: Member { raft_id: log.raft_id, ..me },
+            durable: log,
             peers: BTreeMap::new(),
             outgoing: Vec::new(),
-            clock: Clock::hurried(),
-            attendance: Attendance::default(),
+            clock: ElectionClock::at_startup(),
+            leader_state: QuorumLeaderState::default(),
         };
         if quorum.members.has_sole_voter(quorum.me.raft_id) {
             quorum.node.campaign()?;
@@ -141,12 +141,13 @@ impl Quorum {
 
     /// The current term, if this node is the leader and every entry from earlier terms is committed.
     pub fn leader_term(&self) -> Option<u64> {
-        let (raft, log) = (&self.node.raft, &self.node.raft.raft_log);
+        let raft = &self.node.raft;
+        let raft_log = &self.node.raft.raft_log;
         // No other node can overwrite a lone voter's entries, so it need not first commit one in its own
         // term.
-        let has_inherited =
-            raft.apply_to_current_term() || self.is_alone() && log.match_term(log.applied + 1, raft.term);
-        (self.is_leader() && has_inherited).then_some(raft.term)
+        let has_committed_earlier_terms = raft.apply_to_current_term()
+            || self.is_alone() && raft_log.match_term(raft_log.applied + 1, raft.term);
+        (self.is_leader() && has_committed_earlier_terms).then_some(raft.term)
     }
 
     /// The index that the next proposal will have.

@@ -2,7 +2,7 @@
 
 use super::Members;
 use super::format::StoredRecord;
-use super::history::MetadataLog;
+use super::log::MetadataLog;
 use crate::metadata::RecordError;
 use crate::wire::batch::{BatchError, BatchView};
 
@@ -11,7 +11,7 @@ const MAX_SEAL_BODY: usize = 64;
 
 /// The intact part of a file.
 pub struct Scan {
-    pub history: MetadataLog,
+    pub log: MetadataLog,
     /// Any bytes from here on are a torn tail.
     pub len: usize,
     pub next_offset: i64,
@@ -22,14 +22,14 @@ pub struct Scan {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("at byte {position}, {fault}")]
-pub struct Damage {
+#[error("at byte {position}, {kind}")]
+pub struct FileCorruption {
     position: usize,
-    fault: Fault,
+    kind: CorruptionKind,
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Fault {
+enum CorruptionKind {
     #[error(transparent)]
     Batch(#[from] BatchError),
     #[error(transparent)]
@@ -38,8 +38,8 @@ enum Fault {
     Order,
 }
 
-pub fn scan(bytes: &[u8]) -> Result<Scan, Damage> {
-    let mut scan = Scan::start(bytes).map_err(|fault| Damage { position: 0, fault })?;
+pub fn scan(bytes: &[u8]) -> Result<Scan, FileCorruption> {
+    let mut scan = Scan::start(bytes).map_err(|kind| FileCorruption { position: 0, kind })?;
     while scan.len < bytes.len() {
         let position = scan.len;
         let result = match intact_batch(&bytes[position..], scan.next_offset) {
@@ -47,7 +47,7 @@ pub fn scan(bytes: &[u8]) -> Result<Scan, Damage> {
             Err(error) if has_seal_after(bytes, position) => Err(error.into()),
             Err(_) => break,
         };
-        result.map_err(|fault| Damage { position, fault })?;
+        result.map_err(|kind| FileCorruption { position, kind })?;
     }
     Ok(scan)
 }
@@ -55,52 +55,53 @@ pub fn scan(bytes: &[u8]) -> Result<Scan, Damage> {
 impl Scan {
     /// Parses the first batch. It is never torn, because the file is renamed into place only once that batch
     /// is durable.
-    fn start(bytes: &[u8]) -> Result<Self, Fault> {
+    fn start(bytes: &[u8]) -> Result<Self, CorruptionKind> {
         let batch = intact_batch(bytes, 0)?;
         let mut records = decode(batch)?.into_iter();
-        let Some(StoredRecord::Head(head)) = records.next() else { return Err(Fault::Order) };
-        let (len, next_offset) = (batch.header.size(), batch.header.next_offset());
-        let history = MetadataLog::after(head.raft_id, head.snapshot);
-        let mut scan = Self { history, len, next_offset, snapshot_len: len, sealed: false };
+        let Some(StoredRecord::Head(head)) = records.next() else { return Err(CorruptionKind::Order) };
+        let len = batch.header.size();
+        let next_offset = batch.header.next_offset();
+        let log = MetadataLog::after(head.raft_id, head.snapshot);
+        let mut scan = Self { log, len, next_offset, snapshot_len: len, sealed: false };
         records.try_for_each(|record| scan.replay(record))?;
         scan.check()?;
         Ok(scan)
     }
 
-    fn take(&mut self, batch: BatchView<'_>) -> Result<(), Fault> {
+    fn take(&mut self, batch: BatchView<'_>) -> Result<(), CorruptionKind> {
         decode(batch)?.into_iter().try_for_each(|record| self.replay(record))?;
         self.len += batch.header.size();
         self.next_offset = batch.header.next_offset();
         self.check()
     }
 
-    fn replay(&mut self, record: StoredRecord) -> Result<(), Fault> {
-        let history = &mut self.history;
+    fn replay(&mut self, record: StoredRecord) -> Result<(), CorruptionKind> {
+        let log = &mut self.log;
         self.sealed = matches!(record, StoredRecord::Seal(_));
         match record {
-            StoredRecord::State(state) => history.state = state,
+            StoredRecord::State(state) => log.state = state,
             StoredRecord::Entry(entry)
-                if entry.members.iter().all(Members::are_sound)
-                    && entry.index > history.snapshot.index
-                    && entry.index - 1 <= history.end().0 =>
+                if entry.members.iter().all(Members::are_valid)
+                    && entry.index > log.snapshot.index
+                    && entry.index - 1 <= log.end().0 =>
             {
-                history.push(entry);
+                log.push(entry);
             }
             StoredRecord::Seal(_) => {}
-            StoredRecord::Head(_) | StoredRecord::Entry(_) => return Err(Fault::Order),
+            StoredRecord::Head(_) | StoredRecord::Entry(_) => return Err(CorruptionKind::Order),
         }
         Ok(())
     }
 
     /// Raft panics on a log that breaks these rules.
-    fn check(&self) -> Result<(), Fault> {
-        let MetadataLog { raft_id, snapshot, state, .. } = &self.history;
-        let (end, _) = self.history.end();
+    fn check(&self) -> Result<(), CorruptionKind> {
+        let MetadataLog { raft_id, snapshot, state, .. } = &self.log;
+        let (end, _) = self.log.end();
         let sound = *raft_id != raft::INVALID_ID
-            && (end == 0 || snapshot.members.are_sound())
+            && (end == 0 || snapshot.members.are_valid())
             && (snapshot.index..=end).contains(&state.commit)
             && i64::try_from(end.max(state.term)).is_ok();
-        if sound { Ok(()) } else { Err(Fault::Order) }
+        if sound { Ok(()) } else { Err(CorruptionKind::Order) }
     }
 }
 
@@ -110,7 +111,7 @@ fn intact_batch(bytes: &[u8], offset: i64) -> Result<BatchView<'_>, BatchError> 
     if batch.header.base_offset == offset { Ok(batch) } else { Err(BatchError::Offsets) }
 }
 
-fn decode(batch: BatchView<'_>) -> Result<Vec<StoredRecord>, Fault> {
+fn decode(batch: BatchView<'_>) -> Result<Vec<StoredRecord>, CorruptionKind> {
     let mut records = batch.own_records()?;
     let mut stored = Vec::new();
     while let Some(record) = records.next_record()? {

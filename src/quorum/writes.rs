@@ -3,14 +3,14 @@
 use bytes::Bytes;
 use raft::eraftpb::{self, MessageType};
 
-use super::format::State;
+use super::format::HardState;
 use super::{Entry, Index, Quorum, RaftId, RaftMessage, RaftWrite, Snapshot};
 
 #[derive(Default)]
-pub(super) struct Writes {
-    running: Option<Batch>,
+pub(super) struct PendingRaftWrites {
+    running: Option<RaftWriteBatch>,
     /// Everything queued since `running` began. It will share one sync.
-    next: Option<Batch>,
+    next: Option<RaftWriteBatch>,
     /// The snapshot in the message that Raft is being given.
     pub offered: Option<Snapshot>,
     /// The write of a lone voter's election is held until its first proposal, so that a start costs one sync.
@@ -18,10 +18,10 @@ pub(super) struct Writes {
 }
 
 #[derive(Default)]
-struct Batch {
+struct RaftWriteBatch {
     write: RaftWrite,
     /// The number of the last of Raft's `Ready` values that this batch includes.
-    turn: u64,
+    ready_number: u64,
     held: Vec<(RaftId, RaftMessage)>,
 }
 
@@ -37,22 +37,24 @@ impl Quorum {
     }
 
     pub fn finish_write(&mut self) -> Result<(), raft::Error> {
-        let Some(Batch { write, turn, mut held }) = self.writes.running.take() else { return Ok(()) };
+        let Some(RaftWriteBatch { write, ready_number, mut held }) = self.writes.running.take() else {
+            return Ok(());
+        };
         let installed = write.snapshot.as_ref().map(|snapshot| (snapshot.index, snapshot.members.clone()));
-        self.durable.absorb(write);
+        self.durable.apply_write(write);
         if installed.is_some() && self.node.store().is_empty() {
             // This node has bootstrapped the quorum.
             return self.restart();
         }
         self.clock.note_write();
         self.outgoing.append(&mut held);
-        self.node.on_persist_ready(turn);
+        self.node.on_persist_ready(ready_number);
         if let Some((index, members)) = installed {
             self.members = members;
             self.node.advance_apply_to(index);
         }
         self.advance();
-        self.tend_members();
+        self.maybe_change_members();
         Ok(())
     }
 
@@ -60,7 +62,7 @@ impl Quorum {
     pub fn abandon_write(&mut self) -> Result<(), raft::Error> {
         self.restart()?;
         if !self.writes.is_deferred {
-            self.rest();
+            self.back_off();
         }
         Ok(())
     }
@@ -68,10 +70,11 @@ impl Quorum {
     /// Writes the first snapshot of a new quorum, unless the log is no longer empty.
     pub fn bootstrap(&mut self, snapshot: Snapshot) {
         if self.durable.is_empty() && !self.is_writing() {
-            let (term, vote) = (self.term().max(snapshot.term), self.node.raft.vote);
-            let state = State { term, vote, commit: snapshot.index };
+            let term = self.term().max(snapshot.term);
+            let vote = self.node.raft.vote;
+            let state = HardState { term, vote, commit: snapshot.index };
             let write = RaftWrite { snapshot: Some(snapshot), state, entries: Vec::new() };
-            self.writes.next = Some(Batch { write, ..Batch::default() });
+            self.writes.next = Some(RaftWriteBatch { write, ..RaftWriteBatch::default() });
         }
     }
 
@@ -90,6 +93,7 @@ impl Quorum {
 
     /// Replaces the entries up to `index` with the snapshot `image`.
     pub fn compact(&mut self, index: Index, image: Bytes) {
+        debug_assert!(index <= self.durable.commit_index(), "a snapshot holds uncommitted entries");
         self.durable.compact(index, image.clone());
         self.node.mut_store().compact(index, image);
     }
@@ -103,42 +107,49 @@ impl Quorum {
     pub(super) fn advance(&mut self) {
         while self.node.has_ready() {
             let mut ready = self.node.ready();
-            let turn = ready.number();
+            let ready_number = ready.number();
             if ready.must_sync() {
                 let snapshot = self.writes.offered.take().filter(|_| !ready.snapshot().is_empty());
                 let entries = ready.entries().iter().map(Entry::from).collect();
                 self.enqueue(
                     RaftWrite { snapshot, state: self.node.raft.hard_state().into(), entries },
-                    turn,
+                    ready_number,
                 );
             }
             let messages = ready.take_messages().into_iter().chain(ready.take_persisted_messages());
-            messages.for_each(|message| self.post(&message));
+            messages.for_each(|message| self.send_or_hold(&message));
             let committed = ready.take_committed_entries();
             self.node.advance_append_async(ready);
             if !self.is_writing() {
-                self.node.on_persist_ready(turn);
+                self.node.on_persist_ready(ready_number);
             }
             committed.iter().for_each(|entry| self.apply(entry.into()));
         }
         self.writes.offered = None;
-        self.attendance.begin(self.is_leader().then(|| self.term()), self.clock.ticks);
+        debug_assert!(
+            self.durable.commit_index() <= self.node.raft.raft_log.committed,
+            "the durable commit index is ahead of Raft's"
+        );
+        debug_assert!(self.durable.term() <= self.term(), "the term has gone back");
+        self.leader_state.begin(self.is_leader().then(|| self.term()), self.clock.ticks);
     }
 
-    fn enqueue(&mut self, write: RaftWrite, turn: u64) {
-        self.node.mut_store().absorb(write.clone());
+    fn enqueue(&mut self, write: RaftWrite, ready_number: u64) {
+        self.node.mut_store().apply_write(write.clone());
         let batch = self.writes.next.get_or_insert_default();
         batch.write.extend(write);
-        batch.turn = turn;
+        batch.ready_number = ready_number;
     }
 
     /// Queues a message. It is held until the pending write is durable if a crash could still undo this
     /// node's term or vote, or if it acknowledges entries.
-    fn post(&mut self, message: &eraftpb::Message) {
+    fn send_or_hold(&mut self, message: &eraftpb::Message) {
         let Some(ours) = RaftMessage::from_raft(message, self.node.store()) else { return };
-        let (raft, durable) = (&self.node.raft, &self.durable.state);
-        let must_wait = (raft.term, raft.vote) != (durable.term, durable.vote)
-            || message.msg_type == MessageType::MsgAppendResponse;
+        let raft = &self.node.raft;
+        let durable = &self.durable.state;
+        let is_vote_durable = (raft.term, raft.vote) == (durable.term, durable.vote);
+        debug_assert!(is_vote_durable || self.is_writing(), "a new term or vote is not being written");
+        let must_wait = !is_vote_durable || message.msg_type == MessageType::MsgAppendResponse;
         match self.writes.next.as_mut().or(self.writes.running.as_mut()) {
             Some(batch) if must_wait => batch.held.push((message.to, ours)),
             _ => self.outgoing.push((message.to, ours)),
@@ -146,10 +157,11 @@ impl Quorum {
     }
 
     fn apply(&mut self, entry: Entry) {
+        debug_assert!(entry.index <= self.durable.end().0, "an entry is applied before it is durable");
         self.durable.state.commit = self.durable.state.commit.max(entry.index);
         self.node.advance_apply_to(entry.index);
         if let Some(members) = entry.members {
-            self.adopt_members(members);
+            self.apply_members(members);
         }
     }
 

@@ -2,27 +2,31 @@
 
 use super::output::{Fields, Value, fields};
 use crate::coordinator::group::record::consumer::{
-    Change, ClassicProfile, HoldingValue, Profile, TopicValue,
+    ClassicMemberMetadata, ConsumerRecord, CurrentMemberAssignmentValue, MemberMetadata, TopicValue,
 };
 use crate::wire::Str;
 
 /// The record's type, key and value.
-pub fn record(group: Str, change: Change) -> (&'static str, Fields, Option<Fields>) {
+pub fn record(group: Str, change: ConsumerRecord) -> (&'static str, Fields, Option<Fields>) {
     let whole = fields! { group: group.clone() };
     let member = |id: Str| fields! { group: group.clone(), member_id: id };
     match change {
-        Change::Epoch(value) => {
+        ConsumerRecord::Metadata(value) => {
             ("consumer_group", whole, value.map(|v| fields! { v => epoch, metadata_hash }))
         }
-        Change::Profile(id, value) => ("consumer_member", member(id), value.as_deref().cloned().map(profile)),
-        Change::TargetEpoch(value) => {
+        ConsumerRecord::MemberMetadata(id, value) => {
+            ("consumer_member", member(id), value.as_deref().cloned().map(member_metadata))
+        }
+        ConsumerRecord::TargetAssignmentMetadata(value) => {
             ("consumer_target", whole, value.map(|v| fields! { v => epoch, timestamp }))
         }
-        Change::Target(id, value) => {
+        ConsumerRecord::TargetAssignmentMember(id, value) => {
             ("consumer_member_target", member(id), value.map(|v| fields! { topics: topics(v.topics) }))
         }
-        Change::Holding(id, value) => ("consumer_member_assignment", member(id), value.map(holding)),
-        Change::Matches(pattern, value) => (
+        ConsumerRecord::CurrentMemberAssignment(id, value) => {
+            ("consumer_member_assignment", member(id), value.map(current_assignment))
+        }
+        ConsumerRecord::RegularExpression(pattern, value) => (
             "consumer_pattern",
             fields! { group: group, pattern: pattern },
             value.map(|v| fields! { topics: names(v.topics), timestamp: v.timestamp }),
@@ -30,27 +34,27 @@ pub fn record(group: Str, change: Change) -> (&'static str, Fields, Option<Field
     }
 }
 
-fn profile(profile: Profile) -> Fields {
-    let mut line: Fields = fields! { profile => instance_id, rack_id, client_id, client_host, pattern, rebalance_timeout_ms, assignor };
-    line.push(("topics", names(profile.topics)));
-    line.push(("classic", profile.classic.map(|boxed| classic(*boxed)).into()));
+fn member_metadata(member_metadata: MemberMetadata) -> Fields {
+    let mut line: Fields = fields! { member_metadata => instance_id, rack_id, client_id, client_host, pattern, rebalance_timeout_ms, assignor };
+    line.push(("topics", names(member_metadata.topics)));
+    line.push(("classic", member_metadata.classic.map(|boxed| classic(*boxed)).into()));
     line
 }
 
-fn classic(classic: ClassicProfile) -> Fields {
+fn classic(classic: ClassicMemberMetadata) -> Fields {
     let protocols = Value::objects(classic.protocols, |protocol| {
         fields! { name: protocol.name, metadata: Value::Binary(protocol.metadata.into()) }
     });
     fields! { session_timeout_ms: classic.session_timeout_ms, protocols: protocols }
 }
 
-fn holding(holding: HoldingValue) -> Fields {
+fn current_assignment(current_assignment: CurrentMemberAssignmentValue) -> Fields {
     fields! {
-        epoch: holding.epoch,
-        previous_epoch: holding.previous_epoch,
-        state: i16::from(holding.state),
-        assigned: topics(holding.assigned),
-        revoking: topics(holding.revoking),
+        epoch: current_assignment.epoch,
+        previous_epoch: current_assignment.previous_epoch,
+        state: i16::from(current_assignment.state),
+        assigned: topics(current_assignment.assigned),
+        revoking: topics(current_assignment.revoking),
     }
 }
 

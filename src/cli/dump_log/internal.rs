@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use super::output::{Fields, Value, fields};
-use crate::coordinator::group::record::{self as offsets, GroupValue, MemberValue, OffsetValue};
+use crate::coordinator::group::record::{
+    self as offsets, GroupMetadataValue, MemberValue, OffsetCommitValue,
+};
 use crate::coordinator::transaction::record as transactions;
 use crate::metadata::records::{self as metadata, ConfigEntry, PartitionState};
 use crate::metadata::{Acl, Broker, ClientQuotasRecord, OFFSETS_TOPIC, ReplicaEnd, TRANSACTIONS_TOPIC};
@@ -76,11 +78,11 @@ fn transaction_record(transactions::Record(key, value): transactions::Record) ->
     ("transaction", fields! { key: fields! { key => transactional_id }, value: value })
 }
 
-fn offset_commit(value: OffsetValue) -> Fields {
+fn offset_commit(value: OffsetCommitValue) -> Fields {
     fields! { value => offset, leader_epoch, metadata, commit_timestamp, expire_timestamp, topic_id }
 }
 
-fn group(value: GroupValue) -> Fields {
+fn group(value: GroupMetadataValue) -> Fields {
     let members = Value::objects(value.members, member);
     with(
         fields! { value => protocol_type, generation, protocol, leader, current_state_timestamp },

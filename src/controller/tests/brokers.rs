@@ -1,5 +1,5 @@
-use super::scene::Back::{Clean, Crashed, Wiped};
-use super::scene::{scene, uuid};
+use super::fixture::Restart::{Clean, Crashed, Wiped};
+use super::fixture::{cluster_with_topic, uuid};
 use super::*;
 use crate::wire::ErrorCode::{
     BrokerIdNotRegistered, InconsistentClusterId, InvalidRegistration, StaleBrokerEpoch, UnsupportedVersion,
@@ -29,8 +29,8 @@ fn a_broker_is_fenced_until_it_has_caught_up_and_wants_to_serve() {
 }
 
 #[test]
-fn a_registration_that_is_sent_twice_starts_one_life() {
-    let mut controller = scene(&[1], 1);
+fn a_registration_that_is_sent_twice_gets_one_broker_epoch() {
+    let mut controller = cluster_with_topic(&[1], 1);
     let request = controller.registration(1, Clean);
     controller.join(request.clone());
     let before = controller.image().clone();
@@ -39,8 +39,8 @@ fn a_registration_that_is_sent_twice_starts_one_life() {
 }
 
 #[test]
-fn an_earlier_life_can_do_nothing() {
-    let mut controller = scene(&[1], 1);
+fn a_stale_broker_epoch_can_do_nothing() {
+    let mut controller = cluster_with_topic(&[1], 1);
     let (heartbeat, proposal) = (controller.heartbeat(1), controller.proposal(&[1]));
     let Heartbeat { broker_id, broker_epoch, .. } = heartbeat;
     controller.start(1, Clean);
@@ -114,7 +114,7 @@ fn a_broker_that_stops_hands_over_at_once_and_exits_when_the_others_know() {
     controller.fence(4);
     let (early, stale) = (controller.heartbeat(1), controller.heartbeat(3));
     assert!(!controller.ask_to_stop(1));
-    assert_eq!(controller.claims(), "2 [2, 3] []");
+    assert_eq!(controller.leader_isr_elr(), "2 [2, 3] []");
     controller.beat(2);
     controller.run(stale).unwrap();
     assert!(!controller.ask_to_stop(1) && !controller.broker(1).is_fenced);
@@ -133,13 +133,13 @@ fn brokers_that_all_stop_do_not_wait_for_each_other() {
 fn a_single_node_leads_everything_again_however_it_ended() {
     let mut controller = cluster(1, &[]);
     controller.create(topic("t", 50, 1));
-    for (stops, back) in [(true, Clean), (false, Clean), (false, Crashed), (true, Crashed)] {
+    for (stops, restart) in [(true, Clean), (false, Clean), (false, Crashed), (true, Crashed)] {
         let epoch = controller.t().leader_epoch;
         assert!(!stops || controller.ask_to_stop(1));
-        controller.start(1, back);
+        controller.start(1, restart);
         let partitions = &controller.image().topic("t").unwrap().partitions;
         assert!(partitions.iter().all(|it| it.leader == 1 && it.isr[..] == [1] && it.leader_epoch > epoch));
-        assert_eq!(controller.t().is_recovering, back != Clean);
+        assert_eq!(controller.t().is_recovering, restart != Clean);
     }
 }
 
@@ -157,11 +157,14 @@ fn fencing_a_broker_with_many_partitions_is_one_entry() {
 
 #[test]
 fn an_unregistered_broker_keeps_its_assignments_but_no_claim() {
-    let mut controller = scene(&[1, 2], 2);
+    let mut controller = cluster_with_topic(&[1, 2], 2);
     let mut unregister =
         || controller.run(UnregisterBrokerRequest { broker_id: 1 }).unwrap().map_err(|it| it.code);
     assert_eq!([unregister(), unregister()], [Ok(()), Err(BrokerIdNotRegistered)]);
-    assert_eq!((controller.claims(), controller.replicas("t")), ("2 [2] []".into(), vec![vec![1, 2]]));
+    assert_eq!(
+        (controller.leader_isr_elr(), controller.replicas("t")),
+        ("2 [2] []".into(), vec![vec![1, 2]])
+    );
     controller.start(1, Wiped);
     assert_eq!(controller.propose(&[2, 1]), OK);
 }

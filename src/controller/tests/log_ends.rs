@@ -1,7 +1,7 @@
 //! Elections by what the replicas report, when none is known to be complete.
 
-use super::scene::Back::{Clean, Crashed, Wiped};
-use super::scene::{UNCLEAN_ELECTION, end, scene};
+use super::fixture::Restart::{Clean, Crashed, Wiped};
+use super::fixture::{UNCLEAN_ELECTION, cluster_with_topic, end};
 use super::*;
 use crate::wire::ErrorCode::{InvalidReplicaAssignment, StaleBrokerEpoch};
 use crate::wire::messages::broker_heartbeat::BrokerHeartbeatRequest;
@@ -9,10 +9,10 @@ use crate::wire::messages::elect_leaders::UNCLEAN;
 use crate::wire::messages::report_log_ends::{LogEnd, ReportLogEndsRequest};
 
 /// Brokers 1 to 3 have crashed at once, and these are back.
-fn after_blackout(back: &[i32]) -> Controller {
-    let mut controller = scene(&[1, 2, 3], 2);
+fn after_blackout(restart: &[i32]) -> Controller {
+    let mut controller = cluster_with_topic(&[1, 2, 3], 2);
     [1, 2, 3].into_iter().for_each(|id| controller.fence(id));
-    back.iter().for_each(|&id| controller.start(id, Crashed));
+    restart.iter().for_each(|&id| controller.start(id, Crashed));
     controller
 }
 
@@ -27,7 +27,7 @@ fn elected_from(ends: [LogEnd; 3]) -> i32 {
 }
 
 #[test]
-fn the_fullest_replica_is_elected_once_all_have_answered() {
+fn the_most_complete_replica_is_elected_once_all_have_reported() {
     let damaged = |end| LogEnd { is_damaged: true, ..end };
     let table = [
         ([end(0, 99), end(0, 100), end(-1, 0)], 2),
@@ -51,14 +51,14 @@ fn a_silent_replica_that_may_hold_more_is_waited_for_until_an_operator_says_othe
     let mut controller = after_blackout(&[2, 3]);
     controller.report(2, end(0, 100));
     controller.report(3, end(0, 7));
-    assert_eq!(controller.claims(), "-1 [] []");
-    assert_eq!((controller.elect(UNCLEAN), controller.claims()), (OK, "2 [2] []".into()));
+    assert_eq!(controller.leader_isr_elr(), "-1 [] []");
+    assert_eq!((controller.elect(UNCLEAN), controller.leader_isr_elr()), (OK, "2 [2] []".into()));
 }
 
 #[test]
 fn a_replica_that_left_with_no_more_than_the_others_have_is_not_waited_for() {
     for (kept, leader) in [(59, -1), (60, 2)] {
-        let mut controller = scene(&[1, 2, 3], 1);
+        let mut controller = cluster_with_topic(&[1, 2, 3], 1);
         controller.fence(3);
         controller.report(1, end(0, 60));
         [1, 2].into_iter().for_each(|id| controller.fence(id));
@@ -71,17 +71,17 @@ fn a_replica_that_left_with_no_more_than_the_others_have_is_not_waited_for() {
 
 #[test]
 fn a_replica_that_has_all_that_an_eligible_one_has_is_elected_cleanly() {
-    let mut controller = scene(&[1, 2], 2);
+    let mut controller = cluster_with_topic(&[1, 2], 2);
     controller.fence(2);
     controller.report(1, end(0, 5));
     controller.start(1, Crashed);
     controller.report(1, end(0, 5));
-    assert!(controller.claims() == "1 [1] [2]" && !controller.t().is_recovering);
+    assert!(controller.leader_isr_elr() == "1 [1] [2]" && !controller.t().is_recovering);
 }
 
 #[test]
 fn a_bound_ends_when_its_replica_is_back_and_a_late_one_is_passed_over() {
-    let mut controller = scene(&[1, 2], 1);
+    let mut controller = cluster_with_topic(&[1, 2], 1);
     controller.fence(2);
     let late = controller.log_end_report(1, end(0, 5));
     controller.run(late.clone()).unwrap();
@@ -109,7 +109,7 @@ fn an_answer_from_before_a_restart_elects_nobody() {
 
 #[test]
 fn a_report_about_nothing_changes_nothing() {
-    let mut controller = scene(&[1, 2], 1);
+    let mut controller = cluster_with_topic(&[1, 2], 1);
     let (request, before) = (controller.log_end_report(2, end(0, 5)), controller.commit_index());
     let mut logs = [request.logs.clone(), request.logs.clone(), request.logs.clone()].concat();
     (logs[1].partition_index, logs[2].topic_id) = (-7, Uuid::default());
@@ -118,25 +118,25 @@ fn a_report_about_nothing_changes_nothing() {
 }
 
 #[test]
-fn an_unclean_election_waits_for_the_running_replicas_and_takes_the_fullest() {
-    let mut controller = scene(&[1, 2, 3], 1);
+fn an_unclean_election_waits_for_the_running_replicas_and_takes_the_most_complete() {
+    let mut controller = cluster_with_topic(&[1, 2, 3], 1);
     controller.configure(UNCLEAN_ELECTION, "true");
     controller.propose(&[1]);
     controller.fence(1);
     controller.report(2, end(0, 3));
     assert!(!controller.t().has_leader());
     controller.report(3, end(0, 4));
-    assert_eq!(controller.claims(), "3 [3] []");
+    assert_eq!(controller.leader_isr_elr(), "3 [3] []");
 }
 
 #[test]
 fn an_unclean_election_does_not_wait_for_a_release_that_never_answers() {
-    let mut controller = scene(&[1, 2], 1);
+    let mut controller = cluster_with_topic(&[1, 2], 1);
     controller.configure(UNCLEAN_ELECTION, "true");
     controller.run(BrokerHeartbeatRequest { reports_log_ends: false, ..controller.heartbeat(2) }).unwrap();
     controller.propose(&[1]);
     controller.fence(1);
-    assert_eq!(controller.claims(), "2 [2] []");
+    assert_eq!(controller.leader_isr_elr(), "2 [2] []");
 }
 
 #[test]
@@ -151,7 +151,7 @@ fn a_replica_that_was_away_when_its_partition_was_made_holds_nothing() {
 
 #[test]
 fn a_new_replica_that_may_hold_the_most_is_not_dropped() {
-    let mut controller = scene(&[1, 2], 1);
+    let mut controller = cluster_with_topic(&[1, 2], 1);
     controller.reassign(&[1, 3, 4]);
     controller.propose(&[1, 3]);
     controller.start(2, Clean);

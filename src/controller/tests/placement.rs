@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use super::scene::Back::Clean;
+use super::fixture::Restart::Clean;
 use super::*;
 use crate::metadata::Partition;
 use crate::wire::messages::broker_registration::BrokerRegistrationRequest;
@@ -97,7 +97,7 @@ fn brokers_that_are_down_get_replicas_only_when_needed_and_start_out_of_sync() {
         }
     }
     controller.create(assigned("t", &[(0, &[1, 3])]));
-    assert_eq!(controller.claims(), "3 [3] []");
+    assert_eq!(controller.leader_isr_elr(), "3 [3] []");
     assert_eq!(controller.codes(create([assigned("u", &[(0, &[1, 2])])])), [InvalidReplicaAssignment]);
 }
 
@@ -105,10 +105,10 @@ fn brokers_that_are_down_get_replicas_only_when_needed_and_start_out_of_sync() {
 fn a_factor_that_cannot_be_met_is_explained() {
     let mut controller = cluster(1, &[]);
     controller.fence(1);
-    let refusals = controller.run(create([topic("a", 1, 3), topic("b", 1, 1)])).unwrap();
+    let errors = controller.run(create([topic("a", 1, 3), topic("b", 1, 1)])).unwrap();
     let expected = [
         "The replication factor is 3, but 1 broker(s) are registered.",
         "The replication factor is 1, but all 1 broker(s) are fenced or stopping.",
     ];
-    assert_eq!(refusals, expected.map(|message| Err(ApiError::new(InvalidReplicationFactor, message))));
+    assert_eq!(errors, expected.map(|message| Err(ApiError::new(InvalidReplicationFactor, message))));
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 
-use super::scene::Back::{self, Clean, Crashed, Wiped};
-use super::scene::{MIN_ISR, UNCLEAN_ELECTION, end, scene};
+use super::fixture::Restart::{self, Clean, Crashed, Wiped};
+use super::fixture::{MIN_ISR, UNCLEAN_ELECTION, cluster_with_topic, end};
 use super::*;
 use crate::metadata::{BrokerId, Image, Partition, records};
 use crate::wire::messages::elect_leaders::{PREFERRED, UNCLEAN};
@@ -22,7 +22,7 @@ struct Model {
 impl Model {
     fn new(replicas: &[BrokerId], min_isr: usize) -> Self {
         let complete = replicas.iter().copied().collect();
-        Self { controller: scene(replicas, min_isr), min_isr, allows_unclean: false, complete }
+        Self { controller: cluster_with_topic(replicas, min_isr), min_isr, allows_unclean: false, complete }
     }
 
     /// After each step the leader commits a record if it may, which only the ISR gets.
@@ -55,11 +55,11 @@ impl Model {
             || (has_all_answers && self.allows_unclean && replicas.iter().any(is_present))
     }
 
-    fn start(&mut self, id: BrokerId, back: Back) {
-        if back != Clean {
+    fn start(&mut self, id: BrokerId, restart: Restart) {
+        if restart != Clean {
             self.complete.remove(&id);
         }
-        self.controller.start(id, back);
+        self.controller.start(id, restart);
     }
 
     fn act_at_random(&mut self, rng: &mut Rng) {
@@ -154,7 +154,7 @@ fn every_order_of_stopping_and_starting_three_replicas_keeps_the_records() {
     let orders = [[1, 2, 3], [1, 3, 2], [2, 1, 3], [2, 3, 1], [3, 1, 2], [3, 2, 1]];
     let victims = [(0, Clean), (1, Crashed), (2, Crashed), (3, Crashed), (1, Wiped), (2, Wiped), (3, Wiped)];
     for (stops, starts) in orders.into_iter().flat_map(|stops| orders.map(|starts| (stops, starts))) {
-        for (victim, back) in victims {
+        for (victim, restart) in victims {
             let mut model = Model::new(&[1, 2, 3], 2);
             for id in stops {
                 model.step(|model| match id == victim {
@@ -164,13 +164,13 @@ fn every_order_of_stopping_and_starting_three_replicas_keeps_the_records() {
             }
             starts
                 .into_iter()
-                .for_each(|id| model.step(|it| it.start(id, if id == victim { back } else { Clean })));
+                .for_each(|id| model.step(|it| it.start(id, if id == victim { restart } else { Clean })));
             let first_fit = starts.into_iter().find(|&id| id != stops[0] && id != victim);
             let Partition { leader, is_recovering, .. } = model.controller.t();
             assert_eq!(
                 (Some(leader), is_recovering),
                 (first_fit, false),
-                "{stops:?} {starts:?} {victim} {back:?}"
+                "{stops:?} {starts:?} {victim} {restart:?}"
             );
         }
     }

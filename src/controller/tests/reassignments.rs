@@ -1,4 +1,4 @@
-use super::scene::{UNCLEAN_ELECTION, end, reassignment, scene};
+use super::fixture::{UNCLEAN_ELECTION, cluster_with_topic, end, reassignment};
 use super::*;
 use crate::metadata::Partition;
 use crate::wire::ErrorCode::{NewLeaderElected, NoReassignmentInProgress};
@@ -13,7 +13,7 @@ fn plan(controller: &Controller) -> String {
 
 #[test]
 fn a_move_finishes_when_the_new_replicas_are_in_sync() {
-    let mut controller = scene(&[1, 2, 3], 2);
+    let mut controller = cluster_with_topic(&[1, 2, 3], 2);
     assert_eq!(controller.reassign(&[4, 5, 3]), OK);
     assert_eq!(controller.propose(&[1, 2, 4]), OK);
     assert_eq!(
@@ -21,12 +21,12 @@ fn a_move_finishes_when_the_new_replicas_are_in_sync() {
         ("[4, 5, 3, 1, 2] +[4, 5] -[1, 2]".into(), 0)
     );
     assert_eq!(controller.propose(&[1, 2, 4, 5]), NewLeaderElected);
-    assert_eq!([plan(&controller), controller.claims()], ["[4, 5, 3] +[] -[]", "4 [4, 5] []"]);
+    assert_eq!([plan(&controller), controller.leader_isr_elr()], ["[4, 5, 3] +[] -[]", "4 [4, 5] []"]);
 }
 
 #[test]
 fn the_leader_epoch_rises_when_a_replica_goes_and_not_when_one_comes() {
-    let mut controller = scene(&[1], 1);
+    let mut controller = cluster_with_topic(&[1], 1);
     controller.reassign(&[1, 2]);
     assert_eq!((controller.propose(&[1, 2]), controller.reassign(&[2, 1])), (OK, OK));
     assert_eq!((plan(&controller), controller.t().leader_epoch), ("[2, 1] +[] -[]".into(), 0));
@@ -36,7 +36,7 @@ fn the_leader_epoch_rises_when_a_replica_goes_and_not_when_one_comes() {
 
 #[test]
 fn fewer_replicas_must_all_be_in_sync() {
-    let mut controller = scene(&[1, 2, 3], 1);
+    let mut controller = cluster_with_topic(&[1, 2, 3], 1);
     controller.propose(&[1, 2]);
     controller.reassign(&[1, 3]);
     assert_eq!(plan(&controller), "[1, 3, 2] +[] -[2]");
@@ -45,7 +45,7 @@ fn fewer_replicas_must_all_be_in_sync() {
 
 #[test]
 fn a_bad_move_gets_kafkas_code() {
-    let mut controller = scene(&[1, 2], 1);
+    let mut controller = cluster_with_topic(&[1, 2], 1);
     controller.reassign(&[1, 3]);
     let before = controller.commit_index();
     let fixed = |target: &[i32]| {
@@ -70,12 +70,12 @@ fn a_bad_move_gets_kafkas_code() {
 
 #[test]
 fn cancelling_goes_back_unless_that_would_lose_records() {
-    let mut controller = scene(&[1, 2], 1);
+    let mut controller = cluster_with_topic(&[1, 2], 1);
     assert_eq!(controller.cancel(), NoReassignmentInProgress);
     controller.reassign(&[3, 4]);
     controller.propose(&[1, 2, 3]);
     assert_eq!(controller.cancel(), OK);
-    assert_eq!([plan(&controller), controller.claims()], ["[1, 2] +[] -[]", "1 [1, 2] []"]);
+    assert_eq!([plan(&controller), controller.leader_isr_elr()], ["[1, 2] +[] -[]", "1 [1, 2] []"]);
 
     controller.reassign(&[3, 4]);
     controller.propose(&[1, 3]);
@@ -87,12 +87,12 @@ fn cancelling_goes_back_unless_that_would_lose_records() {
     controller.configure(UNCLEAN_ELECTION, "true");
     assert_eq!(controller.cancel(), OK);
     controller.report(2, end(0, 1));
-    assert_eq!(controller.claims(), "2 [2] []");
+    assert_eq!(controller.leader_isr_elr(), "2 [2] []");
 }
 
 #[test]
 fn a_second_move_replaces_the_first() {
-    let mut controller = scene(&[1, 2, 3], 1);
+    let mut controller = cluster_with_topic(&[1, 2, 3], 1);
     controller.reassign(&[4, 5, 6]);
     controller.propose(&[1, 2, 3, 4]);
     controller.reassign(&[1, 2, 6]);
@@ -103,7 +103,7 @@ fn a_second_move_replaces_the_first() {
 
 #[test]
 fn moves_under_way_are_listed_and_do_not_widen_new_partitions() {
-    let mut controller = scene(&[1], 1);
+    let mut controller = cluster_with_topic(&[1], 1);
     controller.reassign(&[2]);
     controller.codes(grow("t", 2, None));
     assert_eq!(controller.replicas("t")[1].len(), 1);

@@ -1,6 +1,6 @@
 //! The limit on the size of the metadata.
 
-use super::scene::Back;
+use super::fixture::Restart;
 use super::*;
 use crate::metadata::OFFSETS_TOPIC;
 use crate::wire::Float;
@@ -95,8 +95,8 @@ fn whatever_grows_the_metadata_is_refused_at_the_limit() {
     for (way, grow) in WAYS_TO_GROW.into_iter().enumerate() {
         let mut controller = Controller { config: limited(LIMIT), ..cluster(1, &[]) };
         controller.create(topic("t", 1, 1));
-        let refusal = (0..1000).map(|step| grow(&mut controller, step)).find(|&code| code != OK);
-        assert_eq!(refusal, Some(PolicyViolation), "way {way}");
+        let error = (0..1000).map(|step| grow(&mut controller, step)).find(|&code| code != OK);
+        assert_eq!(error, Some(PolicyViolation), "way {way}");
         let bytes = records::encode(controller.image().snapshot()).len();
         assert!((LIMIT * 9 / 10..LIMIT + 64).contains(&bytes), "way {way} stops at {bytes}");
         controller.compact();
@@ -116,7 +116,7 @@ fn a_cluster_that_is_past_the_limit_runs_shrinks_and_then_grows_again() {
         [PolicyViolation, OK]
     );
 
-    controller.start(2, Back::Clean);
+    controller.start(2, Restart::Clean);
     controller.register(4);
     assert!(controller.image().is_usable(4));
     assert_eq!(controller.move_first_partition(&[1, 2, 3]), PolicyViolation);

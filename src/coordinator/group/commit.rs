@@ -2,11 +2,11 @@
 //!
 //! Kafka's counterpart is `OffsetMetadataManager`. KIP-447 added the check of the member to TxnOffsetCommit.
 
+use super::cleanup::delete_offset;
 use super::load::replay;
 use super::operation::CommitOffsets;
-use super::record::{OffsetKey, OffsetValue, Record};
-use super::sweep::delete_offset;
-use super::{GroupCoordinator, Membership};
+use super::record::{OffsetCommitKey, OffsetCommitValue, Record};
+use super::{GroupCoordinator, GroupKind};
 use crate::coordinator::TooLarge;
 use crate::metadata::{Image, PartitionId, Topic};
 use crate::wire::messages::offset_commit::{OffsetCommitRequestPartition, OffsetCommitRequestTopic};
@@ -69,14 +69,15 @@ impl GroupCoordinator {
         if count > self.cx.output.max_batch_bytes / LEAST_RECORD_BYTES {
             return vec![TooLarge.into(); count];
         }
-        let admitted = self.admit_commit(commit);
-        let (mut codes, mut accepted) = (Vec::new(), Vec::new());
+        let validated = self.validate_offset_commit(commit);
+        let mut codes = Vec::new();
+        let mut accepted = Vec::new();
         for requested in &commit.request.topics {
             let topic = commit.find_topic(&self.cx.image, requested);
             for partition in &requested.partitions {
                 let offset = topic.and_then(|topic| {
                     topic.partition(partition.partition_index).ok_or(ErrorCode::UnknownTopicOrPartition)?;
-                    admitted?;
+                    validated?;
                     self.offset_record(commit, topic, partition)
                 });
                 codes.push(offset.map_or_else(
@@ -94,23 +95,23 @@ impl GroupCoordinator {
         codes
     }
 
-    fn admit_commit(&mut self, commit: &CommitOffsets) -> Result<(), ErrorCode> {
+    fn validate_offset_commit(&mut self, commit: &CommitOffsets) -> Result<(), ErrorCode> {
         let CommitOffsets { request, producer, .. } = commit;
         // The partition has not seen the queued marker yet, so only the coordinator can keep a late commit
         // from opening a transaction that nobody would end. The error code makes the client retry.
-        if producer.is_some_and(|producer| self.cx.output.is_marking(producer.id)) {
+        if producer.is_some_and(|producer| self.cx.output.has_pending_marker(producer.id)) {
             return Err(ErrorCode::CoordinatorLoadInProgress);
         }
-        let is_outsider = request.generation_id_or_member_epoch < 0;
-        let verdict = self.with_group(&request.group_id, |membership, cx| match membership {
-            Membership::Standalone if is_outsider => Ok(()),
-            Membership::Standalone => Err(ErrorCode::UnknownMemberId),
-            Membership::Classic(group) => group.admit_commit(cx, commit),
-            Membership::Consumer(group) => group.admit_commit(&cx.image, commit),
+        let is_simple_consumer = request.generation_id_or_member_epoch < 0;
+        let outcome = self.with_group(&request.group_id, |kind, cx| match kind {
+            GroupKind::Simple if is_simple_consumer => Ok(()),
+            GroupKind::Simple => Err(ErrorCode::UnknownMemberId),
+            GroupKind::Classic(group) => group.validate_offset_commit(cx, commit),
+            GroupKind::Consumer(group) => group.validate_offset_commit(&cx.image, commit),
         });
-        match verdict {
-            Some(verdict) => verdict,
-            None if is_outsider => Ok(()),
+        match outcome {
+            Some(outcome) => outcome,
+            None if is_simple_consumer => Ok(()),
             None if commit.knows_member_epochs() => Err(ErrorCode::GroupIdNotFound),
             None => Err(ErrorCode::IllegalGeneration),
         }
@@ -121,14 +122,14 @@ impl GroupCoordinator {
         CommitOffsets { request, .. }: &CommitOffsets,
         topic: &Topic,
         partition: &OffsetCommitRequestPartition,
-    ) -> Result<(OffsetKey, OffsetValue), ErrorCode> {
+    ) -> Result<(OffsetCommitKey, OffsetCommitValue), ErrorCode> {
         let metadata = partition.committed_metadata.clone().unwrap_or_default();
         // Despite the setting's name, Kafka counts UTF-16 units.
         if metadata.encode_utf16().count() > self.cx.config.offset_metadata_max_bytes {
             return Err(ErrorCode::OffsetMetadataTooLarge);
         }
         let now_ms = self.cx.now.unix_ms;
-        let value = OffsetValue {
+        let value = OffsetCommitValue {
             offset: partition.committed_offset,
             leader_epoch: partition.committed_leader_epoch,
             metadata,
@@ -143,22 +144,23 @@ impl GroupCoordinator {
             },
             topic_id: topic.id,
         };
-        let (group, topic) = (request.group_id.clone(), topic.name.clone());
-        Ok((OffsetKey { group, topic, partition: partition.partition_index }, value))
+        let group = request.group_id.clone();
+        let topic = topic.name.clone();
+        Ok((OffsetCommitKey { group, topic, partition: partition.partition_index }, value))
     }
 
     fn store(
         &mut self,
         commit: &CommitOffsets,
-        mut offsets: Vec<(OffsetKey, OffsetValue)>,
+        mut offsets: Vec<(OffsetCommitKey, OffsetCommitValue)>,
     ) -> Result<(), ErrorCode> {
         let group_id = &commit.request.group_id;
         // In this order, a large first commit only ever appends to the group's sorted lists.
         offsets.sort_by(|(a, _), (b, _)| (&a.topic, a.partition).cmp(&(&b.topic, b.partition)));
         for topic in offsets.chunk_by(|(a, _), (b, _)| a.topic == b.topic) {
             let (key, value) = &topic[0];
-            self.delete_predecessor(group_id, &key.topic, value.topic_id);
-            self.sweeper.watch(value.topic_id);
+            self.delete_stale_topic_offsets(group_id, &key.topic, value.topic_id);
+            self.cleaner.watch(value.topic_id);
         }
         let records: Vec<_> =
             offsets.into_iter().map(|(key, value)| Record::Offset(key, Some(value))).collect();
@@ -177,7 +179,7 @@ impl GroupCoordinator {
     }
 
     /// Deletes what the group still holds for an earlier topic of this name.
-    fn delete_predecessor(&mut self, group_id: &Str, name: &Str, id: Uuid) {
+    fn delete_stale_topic_offsets(&mut self, group_id: &Str, name: &Str, id: Uuid) {
         let Some(group) = self.groups.get(group_id) else { return };
         let topic = group.offsets.topic(name).filter(|topic| topic.id != id);
         let committed = topic.into_iter().flat_map(|topic| &topic.partitions).map(|offset| offset.partition);
@@ -187,7 +189,7 @@ impl GroupCoordinator {
         let pending = pending.take_while(|_| is_stale).map(|(partition, _)| partition);
         let partitions: Vec<_> = committed.rev().chain(pending).collect();
         for partition in partitions {
-            let key = OffsetKey { group: group_id.clone(), topic: name.clone(), partition };
+            let key = OffsetCommitKey { group: group_id.clone(), topic: name.clone(), partition };
             delete_offset(&mut self.groups, &mut self.cx, key);
         }
     }

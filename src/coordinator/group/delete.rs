@@ -2,8 +2,8 @@
 //! transactions.
 
 use super::GroupCoordinator;
-use super::record::OffsetKey;
-use super::sweep::{delete_group, delete_offset};
+use super::cleanup::{delete_group, delete_offset};
+use super::record::OffsetCommitKey;
 use crate::wire::messages::offset_delete::{
     OffsetDeleteRequest, OffsetDeleteResponsePartition, OffsetDeleteResponseTopic,
 };
@@ -12,15 +12,15 @@ use crate::wire::{ErrorCode, Str};
 impl GroupCoordinator {
     pub(super) fn delete(&mut self, id: &Str) -> Result<(), ErrorCode> {
         let group = self.groups.get(id).ok_or(ErrorCode::GroupIdNotFound)?;
-        if group.membership.has_members() {
+        if group.kind.has_members() {
             return Err(ErrorCode::NonEmptyGroup);
         }
         // In reverse, because removing from the end of a sorted list is cheap.
         let committed = group.offsets.topics().iter().rev().flat_map(|topic| {
             topic.partitions.iter().rev().map(|offset| (topic.name.clone(), offset.partition))
         });
-        let doomed: Vec<_> = committed.chain(group.pending.partitions().cloned()).collect();
-        doomed.into_iter().for_each(|(topic, partition)| self.delete_if_stored(id, &topic, partition));
+        let to_delete: Vec<_> = committed.chain(group.pending.partitions().cloned()).collect();
+        to_delete.into_iter().for_each(|(topic, partition)| self.delete_if_stored(id, &topic, partition));
         tracing::info!(group = ?id, "deleting a group, as a client asks");
         delete_group(&mut self.groups, &mut self.cx, id);
         Ok(())
@@ -31,7 +31,7 @@ impl GroupCoordinator {
         OffsetDeleteRequest { group_id, topics }: OffsetDeleteRequest,
     ) -> Result<Vec<OffsetDeleteResponseTopic>, ErrorCode> {
         let group = self.groups.get(&group_id).ok_or(ErrorCode::GroupIdNotFound)?;
-        let in_use = group.membership.topics_in_use(&self.cx.image)?;
+        let in_use = group.kind.topics_in_use(&self.cx.image)?;
         let mut delete = |topic: &Str, partition| {
             self.cx.image.partition_id(topic, partition).ok_or(ErrorCode::UnknownTopicOrPartition)?;
             if in_use.as_ref().is_none_or(|topics| topics.contains(topic)) {
@@ -54,7 +54,7 @@ impl GroupCoordinator {
         let Some(group) = self.groups.get(id) else { return };
         let committed = group.offsets.topic(topic).and_then(|topic| topic.get(partition));
         if committed.is_some() || group.pending.holds(topic, partition) {
-            let key = OffsetKey { group: id.clone(), topic: topic.clone(), partition };
+            let key = OffsetCommitKey { group: id.clone(), topic: topic.clone(), partition };
             delete_offset(&mut self.groups, &mut self.cx, key);
         }
     }

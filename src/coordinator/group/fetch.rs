@@ -5,10 +5,10 @@
 use std::collections::BTreeSet;
 
 use super::commit::USES_TOPIC_IDS;
-use super::offsets::{Offset, TopicOffsets};
+use super::offsets::{OffsetAndMetadata, TopicOffsets};
 use super::operation::FetchOffsets;
-use super::record::{OffsetKey, Record};
-use super::{Group, GroupCoordinator, Membership};
+use super::record::{OffsetCommitKey, Record};
+use super::{Group, GroupCoordinator, GroupKind};
 use crate::coordinator::StateMachine;
 use crate::wire::messages::offset_fetch::{
     OffsetFetchRequestTopics, OffsetFetchResponsePartitions, OffsetFetchResponseTopics,
@@ -24,13 +24,13 @@ impl GroupCoordinator {
         // A coordinator that is cut off cannot tell that it has been replaced, and would return stale
         // offsets. A consumer that rewound to those after an abort would process committed records again.
         if require_stable && self.could_be_replaced(&request.group_id) {
-            let nobodys = OffsetKey { group: Str::default(), topic: Str::default(), partition: -1 };
-            self.cx.output.confirm_leadership(&Record::Offset(nobodys, None));
+            let filler = OffsetCommitKey { group: Str::default(), topic: Str::default(), partition: -1 };
+            self.cx.output.confirm_leadership(&Record::Offset(filler, None));
         }
         let none = Group::default();
         let group = self.groups.get(&request.group_id).unwrap_or(&none);
-        if let Membership::Consumer(members) = &group.membership {
-            members.admit_fetch(&request)?;
+        if let GroupKind::Consumer(members) = &group.kind {
+            members.validate_offset_fetch(&request)?;
         }
         let is_unstable = |topic: &Str, partition| require_stable && group.pending.holds(topic, partition);
         Ok(match request.topics {
@@ -96,7 +96,7 @@ impl GroupCoordinator {
     }
 }
 
-fn found(offset: &Offset) -> OffsetFetchResponsePartitions {
+fn found(offset: &OffsetAndMetadata) -> OffsetFetchResponsePartitions {
     OffsetFetchResponsePartitions {
         partition_index: offset.partition,
         committed_offset: offset.offset,

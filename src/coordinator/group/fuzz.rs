@@ -4,12 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use super::consumer::fuzz::{EMBEDDED, PATTERN};
-use super::consumer::fuzz::{share, subscription};
+use super::consumer::fuzz::{assignment, subscription};
 use super::record::consumer::{
-    Change, ClassicProfile, ClassicProtocol, EpochValue, HoldingValue, MatchesValue, Profile,
-    TargetEpochValue, TargetValue, TopicValue,
+    ClassicMemberMetadata, ClassicProtocol, ConsumerRecord, CurrentMemberAssignmentValue, MemberMetadata,
+    MetadataValue, RegularExpressionValue, TargetAssignmentMemberValue, TargetAssignmentMetadataValue,
+    TopicValue,
 };
-use super::record::{GroupKey, GroupValue, MemberValue, OffsetKey, OffsetValue, Record};
+use super::record::{
+    GroupMetadataKey, GroupMetadataValue, MemberValue, OffsetCommitKey, OffsetCommitValue, Record,
+};
 use super::{
     BackgroundTask, ConsumerHeartbeat, DeleteGroup, DescribeConsumerGroup, DescribeGroup, FetchOffsets,
     GroupCoordinator, ListGroups,
@@ -37,8 +40,8 @@ fn check(input: &[u8]) -> bool {
     // This heartbeat upgrades a classic group, which parses its members' subscriptions and assignments.
     loaded.ask(newcomer());
     for time in [Duration::from_secs(2), Duration::from_hours(1), Duration::from_hours(365 * 24)] {
-        while let Some(errand) = loaded.machine.take_task() {
-            if let BackgroundTask::Run(job) = errand {
+        while let Some(task) = loaded.machine.take_task() {
+            if let BackgroundTask::Run(job) = task {
                 loaded.machine.finish(loaded.now, job.run());
             }
         }
@@ -63,19 +66,24 @@ fn newcomer() -> ConsumerHeartbeat {
 fn seeds() -> Vec<Vec<u8>> {
     let commits = input_of(&[commit(0, -1), commit(1, NOW_MS)]);
     let protocols = vec![ClassicProtocol { name: "range".into(), metadata: subscription(3) }];
-    let classic = Box::new(ClassicProfile { session_timeout_ms: 9000, protocols });
+    let classic = Box::new(ClassicMemberMetadata { session_timeout_ms: 9000, protocols });
     vec![
         in_transaction(&commits),
         commits,
-        input_of(&[classic_group(), commit(0, -1), Record::Group(GroupKey { group: "gone".into() }, None)]),
+        input_of(&[
+            classic_group(),
+            commit(0, -1),
+            Record::Group(GroupMetadataKey { group: "gone".into() }, None),
+        ]),
         input_of(&consumer_group(None)),
         input_of(&consumer_group(Some(classic))),
     ]
 }
 
 fn commit(partition: i32, expire_timestamp: i64) -> Record {
-    let value = OffsetValue { offset: 5, commit_timestamp: NOW_MS, expire_timestamp, ..Default::default() };
-    Record::Offset(OffsetKey { group: GROUP, topic: "t".into(), partition }, Some(value))
+    let value =
+        OffsetCommitValue { offset: 5, commit_timestamp: NOW_MS, expire_timestamp, ..Default::default() };
+    Record::Offset(OffsetCommitKey { group: GROUP, topic: "t".into(), partition }, Some(value))
 }
 
 fn classic_group() -> Record {
@@ -84,10 +92,10 @@ fn classic_group() -> Record {
         group_instance_id: Some("i".into()),
         session_timeout: 9000,
         subscription: subscription(3),
-        assignment: share(),
+        assignment: assignment(),
         ..Default::default()
     };
-    let value = GroupValue {
+    let value = GroupMetadataValue {
         protocol_type: "consumer".into(),
         generation: 2,
         protocol: Some("range".into()),
@@ -95,24 +103,39 @@ fn classic_group() -> Record {
         current_state_timestamp: NOW_MS,
         members: vec![member],
     };
-    Record::Group(GroupKey { group: GROUP }, Some(value))
+    Record::Group(GroupMetadataKey { group: GROUP }, Some(value))
 }
 
-fn consumer_group(classic: Option<Box<ClassicProfile>>) -> [Record; 6] {
+fn consumer_group(classic: Option<Box<ClassicMemberMetadata>>) -> [Record; 6] {
     let topics =
         |index| vec![TopicValue { topic_id: topic_id(), partitions: vec![index], epochs: Some(vec![1]) }];
-    let profile =
-        Profile { topics: vec!["t".into()], pattern: Some("t.*".into()), classic, ..Default::default() };
-    let holding =
-        HoldingValue { epoch: 2, previous_epoch: 1, state: 1, assigned: topics(0), revoking: topics(1) };
-    let matches = MatchesValue { topics: vec!["t".into()], version: 1, timestamp: NOW_MS };
+    let metadata = MemberMetadata {
+        topics: vec!["t".into()],
+        pattern: Some("t.*".into()),
+        classic,
+        ..Default::default()
+    };
+    let current = CurrentMemberAssignmentValue {
+        epoch: 2,
+        previous_epoch: 1,
+        state: 1,
+        assigned: topics(0),
+        revoking: topics(1),
+    };
+    let matches = RegularExpressionValue { topics: vec!["t".into()], version: 1, timestamp: NOW_MS };
     [
-        Change::Epoch(Some(EpochValue { epoch: 3, metadata_hash: 1 })),
-        Change::Profile(MEMBER, Some(Arc::new(profile))),
-        Change::TargetEpoch(Some(TargetEpochValue { epoch: 3, timestamp: NOW_MS })),
-        Change::Target(MEMBER, Some(TargetValue { topics: topics(0) })),
-        Change::Holding(MEMBER, Some(holding)),
-        Change::Matches("t.*".into(), Some(matches)),
+        ConsumerRecord::Metadata(Some(MetadataValue { epoch: 3, metadata_hash: 1 })),
+        ConsumerRecord::MemberMetadata(MEMBER, Some(Arc::new(metadata))),
+        ConsumerRecord::TargetAssignmentMetadata(Some(TargetAssignmentMetadataValue {
+            epoch: 3,
+            timestamp: NOW_MS,
+        })),
+        ConsumerRecord::TargetAssignmentMember(
+            MEMBER,
+            Some(TargetAssignmentMemberValue { topics: topics(0) }),
+        ),
+        ConsumerRecord::CurrentMemberAssignment(MEMBER, Some(current)),
+        ConsumerRecord::RegularExpression("t.*".into(), Some(matches)),
     ]
     .map(|change| Record::Consumer(GROUP, change))
 }

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 
 use super::classic::ClassicGroup;
 use super::consumer::ConsumerGroup;
-use super::pending::Transactions;
-use super::record::consumer::Change;
-use super::record::{GroupKey, Record};
-use super::{Group, Membership};
+use super::pending::OpenTransactions;
+use super::record::consumer::ConsumerRecord;
+use super::record::{GroupMetadataKey, Record};
+use super::{Group, GroupKind};
 use crate::coordinator::{RecordError, Replay};
 use crate::wire::Str;
 use crate::wire::batch::{BatchHeader, Marker};
@@ -28,24 +28,23 @@ pub(super) fn replay(groups: &mut Groups, record: Record) {
                 group.pending.remove(&key.topic, key.partition);
             }
         }
-        Record::Group(GroupKey { group: id }, Some(value)) => {
+        Record::Group(GroupMetadataKey { group: id }, Some(value)) => {
             let classic = ClassicGroup::from_record(id.clone(), value);
-            groups.entry(id).or_default().membership = Membership::Classic(Box::new(classic));
+            groups.entry(id).or_default().kind = GroupKind::Classic(Box::new(classic));
         }
-        Record::Group(GroupKey { group: id }, None) | Record::Consumer(id, Change::Epoch(None)) => {
-            match groups.get_mut(&id) {
-                Some(group) if group.has_offsets() => group.membership = Membership::Standalone,
-                _ => drop(groups.remove(&id)),
-            }
-        }
-        Record::Consumer(id, change) => match groups.get_mut(&id).map(|group| &mut group.membership) {
-            Some(Membership::Consumer(group)) => group.apply(&change),
+        Record::Group(GroupMetadataKey { group: id }, None)
+        | Record::Consumer(id, ConsumerRecord::Metadata(None)) => match groups.get_mut(&id) {
+            Some(group) if group.has_offsets() => group.kind = GroupKind::Simple,
+            _ => drop(groups.remove(&id)),
+        },
+        Record::Consumer(id, change) => match groups.get_mut(&id).map(|group| &mut group.kind) {
+            Some(GroupKind::Consumer(group)) => group.apply(&change),
             _ if change.is_tombstone() => {}
             // After compaction, any of a group's records may be its first.
             _ => {
                 let mut group = ConsumerGroup::new(id.clone());
                 group.apply(&change);
-                groups.entry(id).or_default().membership = Membership::Consumer(Box::new(group));
+                groups.entry(id).or_default().kind = GroupKind::Consumer(Box::new(group));
             }
         },
     }
@@ -55,7 +54,7 @@ pub(super) fn replay(groups: &mut Groups, record: Record) {
 #[derive(Default)]
 pub struct LoadedState {
     pub(super) groups: Groups,
-    pub(super) transactions: Transactions,
+    pub(super) transactions: OpenTransactions,
 }
 
 impl Replay for LoadedState {

@@ -7,22 +7,22 @@
 //! the consumer protocol (KIP-848) are served.
 
 mod classic;
+mod cleanup;
 mod commit;
 mod consumer;
 mod coordinator;
 mod delete;
+mod describe;
 mod fetch;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
-mod inspect;
+mod kind;
 mod load;
-mod membership;
+mod multiset;
 mod offsets;
 mod operation;
 mod pending;
 pub mod record;
-mod sweep;
-mod tally;
 #[cfg(test)]
 mod tests;
 
@@ -31,18 +31,18 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use consumer::{
-    HeartbeatError, Job, assigned_partitions, check_heartbeat, check_pattern, compile_pattern,
+    GroupJob, HeartbeatError, assigned_partitions, check_heartbeat, check_pattern, compile_pattern,
 };
 pub use coordinator::GroupCoordinator;
-pub use inspect::ListGroups;
+pub use describe::ListGroups;
 pub use operation::{
     Answer, CommitOffsets, ConsumerHeartbeat, DeleteGroup, DescribeConsumerGroup, DescribeGroup,
     FetchOffsets, JoinGroup, LeaveGroup,
 };
 
-use self::membership::Membership;
+use self::kind::GroupKind;
 use self::offsets::Offsets;
-use self::pending::Pending;
+use self::pending::PendingOffsets;
 use crate::config::{AuthorizerConfig, GroupConfig};
 use crate::coordinator::{CoordinatorOutput, Now};
 use crate::metadata::Image;
@@ -52,13 +52,13 @@ use crate::metrics::GroupProtocol as Protocol;
 #[derive(Debug)]
 pub enum BackgroundTask {
     /// Run the job on a helper thread, and pass the result to [`GroupCoordinator::finish`].
-    Run(Job),
+    Run(GroupJob),
     /// Record in the metrics that a rebalance has ended, and how long it took.
     RecordRebalance(Protocol, Duration),
 }
 
 /// What a group needs from its coordinator to take a step.
-struct Context {
+struct GroupContext {
     now: Now,
     config: GroupConfig,
     authorizer: Option<Arc<AuthorizerConfig>>,
@@ -67,13 +67,13 @@ struct Context {
     image_serial: u64,
     random: fastrand::Rng,
     output: CoordinatorOutput<Answer>,
-    errands: VecDeque<BackgroundTask>,
+    tasks: VecDeque<BackgroundTask>,
     jobs_started: u64,
 }
 
-impl Context {
+impl GroupContext {
     fn report_rebalance(&mut self, protocol: Protocol, since: Instant) {
-        self.errands.push_back(BackgroundTask::RecordRebalance(
+        self.tasks.push_back(BackgroundTask::RecordRebalance(
             protocol,
             self.now.instant.saturating_duration_since(since),
         ));
@@ -83,9 +83,9 @@ impl Context {
 /// A group's offsets are kept apart from its members, so they survive a change of protocol.
 #[derive(Debug, Default)]
 struct Group {
-    membership: Membership,
+    kind: GroupKind,
     offsets: Offsets,
-    pending: Pending,
+    pending: PendingOffsets,
 }
 
 impl Group {

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use super::record::OffsetValue;
+use super::record::OffsetCommitValue;
 use crate::metadata::Image;
 use crate::wire::{Str, Uuid};
 
@@ -19,28 +19,28 @@ pub struct TopicOffsets {
     pub name: Str,
     /// Zero if the records had no topic id. Those with an expiry time have no field for it.
     pub id: Uuid,
-    pub partitions: Vec<Offset>,
+    pub partitions: Vec<OffsetAndMetadata>,
 }
 
 #[derive(Debug)]
-pub struct Offset {
+pub struct OffsetAndMetadata {
     pub partition: i32,
     pub leader_epoch: i32,
     pub offset: i64,
     committed_ms: i64,
-    extras: Option<Box<Extras>>,
+    extras: Option<Box<OffsetExtras>>,
 }
 
 /// Fields that most commits leave empty, boxed to keep an offset small.
 #[derive(Debug)]
-struct Extras {
+struct OffsetExtras {
     metadata: Str,
     expires_ms: Option<i64>,
 }
 
 /// Which of a group's offsets may expire, and when their retention time starts.
 #[derive(Debug)]
-pub enum Retention {
+pub enum OffsetExpirationCondition {
     Keep,
     /// Offsets of these topics are kept. The others' retention starts at their commit.
     KeepSubscribed(BTreeSet<Str>),
@@ -49,8 +49,14 @@ pub enum Retention {
     SinceEmptied(i64),
 }
 
-impl Retention {
-    pub fn has_expired(&self, topic: &str, offset: &Offset, retention_ms: i64, now_ms: i64) -> bool {
+impl OffsetExpirationCondition {
+    pub fn has_expired(
+        &self,
+        topic: &str,
+        offset: &OffsetAndMetadata,
+        retention_ms: i64,
+        now_ms: i64,
+    ) -> bool {
         let since = match self {
             Self::Keep => return false,
             Self::KeepSubscribed(topics) if topics.contains(topic) => return false,
@@ -62,12 +68,13 @@ impl Retention {
     }
 }
 
-impl Offset {
-    fn new(partition: i32, value: OffsetValue) -> Self {
-        let OffsetValue { offset, leader_epoch, metadata, commit_timestamp, expire_timestamp, .. } = value;
+impl OffsetAndMetadata {
+    fn new(partition: i32, value: OffsetCommitValue) -> Self {
+        let OffsetCommitValue { offset, leader_epoch, metadata, commit_timestamp, expire_timestamp, .. } =
+            value;
         let expires_ms = Some(expire_timestamp).filter(|&time| time != -1);
         let has_extras = !metadata.is_empty() || expires_ms.is_some();
-        let extras = has_extras.then(|| Box::new(Extras { metadata, expires_ms }));
+        let extras = has_extras.then(|| Box::new(OffsetExtras { metadata, expires_ms }));
         Self { partition, leader_epoch, offset, committed_ms: commit_timestamp, extras }
     }
 
@@ -77,7 +84,7 @@ impl Offset {
 }
 
 impl TopicOffsets {
-    pub fn get(&self, partition: i32) -> Option<&Offset> {
+    pub fn get(&self, partition: i32) -> Option<&OffsetAndMetadata> {
         self.partitions.get(self.position(partition).ok()?)
     }
 
@@ -104,20 +111,20 @@ impl Offsets {
         self.topics.get(self.position(name).ok()?)
     }
 
-    pub fn set(&mut self, name: &Str, partition: i32, value: OffsetValue) {
+    pub fn set(&mut self, name: &Str, partition: i32, value: OffsetCommitValue) {
         let at = self.position(name).unwrap_or_else(|at| {
             let topic = TopicOffsets { name: name.clone(), id: Uuid::ZERO, partitions: Vec::new() };
-            insert_sparingly(&mut self.topics, at, topic);
+            insert_growing_slowly(&mut self.topics, at, topic);
             at
         });
         let topic = &mut self.topics[at];
         if value.topic_id != Uuid::ZERO {
             topic.id = value.topic_id;
         }
-        let offset = Offset::new(partition, value);
+        let offset = OffsetAndMetadata::new(partition, value);
         match topic.position(partition) {
             Ok(at) => topic.partitions[at] = offset,
-            Err(at) => insert_sparingly(&mut topic.partitions, at, offset),
+            Err(at) => insert_growing_slowly(&mut topic.partitions, at, offset),
         }
     }
 
@@ -145,11 +152,11 @@ impl Offsets {
 }
 
 /// Grows by a quarter, where `Vec` would start at four items and then double.
-fn insert_sparingly<T>(items: &mut Vec<T>, at: usize, item: T) {
+fn insert_growing_slowly<T>(items: &mut Vec<T>, at: usize, item: T) {
     if items.len() == items.capacity() {
         items.reserve_exact(items.len() / 4 + 1);
     }
     items.insert(at, item);
 }
 
-const _: () = assert!(size_of::<Offset>() <= 32);
+const _: () = assert!(size_of::<OffsetAndMetadata>() <= 32);

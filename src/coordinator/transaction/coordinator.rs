@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use super::operation::{
     Answer, AwaitsOffsets, Command, EndTxn, InitProducerId, PendingCompleteTxn, add_result,
 };
-use super::record::{Key, LoadedState, Record};
-use super::state::{State, Transaction};
+use super::record::{LoadedState, Record, TransactionLogKey};
+use super::state::{TransactionMetadata, TxnState};
 use crate::config::{BrokerConfig, CoordinatorLog, TransactionConfig};
 use crate::coordinator::{
     ClusterView, CoordinatorOutput, Deadlines, Now, ProducerIdAndEpoch, RequestId, StateMachine,
@@ -22,17 +22,17 @@ use crate::wire::{ErrorCode, Str};
 
 /// How long a request is parked while the previous transaction's markers are written. They usually take far
 /// less than a client's backoff after CONCURRENT_TRANSACTIONS.
-pub(super) const HOLD: Duration = Duration::from_millis(500);
+pub(super) const MAX_PARK_TIME: Duration = Duration::from_millis(500);
 const IDS_PER_TICK: usize = 256;
 /// An upper bound on the size of a batch with one record that has no partitions, not counting the
 /// transactional id.
 const RECORD_OVERHEAD: usize = 256;
 
 pub struct TransactionCoordinator {
-    pub(super) transactions: BTreeMap<Str, Transaction>,
+    pub(super) transactions: BTreeMap<Str, TransactionMetadata>,
     /// For each id: when its transaction times out, the id expires, or its parked requests fail.
     deadlines: Deadlines,
-    held: BTreeMap<Str, Vec<(RequestId, Command)>>,
+    parked: BTreeMap<Str, Vec<(RequestId, Command)>>,
     /// The ongoing transactions whose most recently added group has asked to verify an offset commit. This is
     /// not stored.
     offsets_arrived: BTreeSet<Str>,
@@ -41,7 +41,7 @@ pub struct TransactionCoordinator {
     unrecorded: BTreeSet<Str>,
     /// The answers that wait for those records.
     unsent: Vec<(RequestId, Answer)>,
-    endings: Endings,
+    decided: DecidedTransactions,
     output: CoordinatorOutput<Answer>,
     config: TransactionConfig,
     cluster: ClusterView,
@@ -51,7 +51,7 @@ pub struct TransactionCoordinator {
 /// Transactions whose outcome is decided, by how far that decision has got into the log. No marker is written
 /// before the decision has committed.
 #[derive(Default)]
-struct Endings {
+struct DecidedTransactions {
     unrecorded: Vec<PendingCompleteTxn>,
     /// Queued or being written. These have committed once the output is idle.
     recorded: Vec<PendingCompleteTxn>,
@@ -80,24 +80,24 @@ impl StateMachine for TransactionCoordinator {
         let mut coordinator = Self {
             transactions,
             deadlines: Deadlines::default(),
-            held: BTreeMap::new(),
+            parked: BTreeMap::new(),
             offsets_arrived: BTreeSet::new(),
             unrecorded: BTreeSet::new(),
             unsent: Vec::new(),
-            endings: Endings::default(),
+            decided: DecidedTransactions::default(),
             output: CoordinatorOutput::new(cluster.max_batch_bytes),
             config: config.transaction.clone(),
             cluster,
             now,
         };
-        ids.iter().for_each(|id| coordinator.follow_up(id));
-        coordinator.endings.committed = mem::take(&mut coordinator.endings.unrecorded).into();
+        ids.iter().for_each(|id| coordinator.schedule_next(id));
+        coordinator.decided.committed = mem::take(&mut coordinator.decided.unrecorded).into();
         coordinator
     }
 
-    fn handle(&mut self, now: Now, ticket: RequestId, command: Command) {
+    fn handle(&mut self, now: Now, request_id: RequestId, command: Command) {
         self.now = now;
-        self.run(ticket, command);
+        self.run(request_id, command);
     }
 
     fn set_cluster(&mut self, _: Now, cluster: ClusterView) {
@@ -123,23 +123,23 @@ impl StateMachine for TransactionCoordinator {
 
     fn take_batch(&mut self) -> Option<Batch> {
         if self.output.is_idle() {
-            let Endings { unrecorded, recorded, committed } = &mut self.endings;
+            let DecidedTransactions { unrecorded, recorded, committed } = &mut self.decided;
             committed.extend(mem::replace(recorded, mem::take(unrecorded)));
             for id in mem::take(&mut self.unrecorded) {
                 let value = self.transactions.get(&id).map(Into::into);
-                self.output.record(&Record(Key { transactional_id: id }, value));
+                self.output.record(&Record(TransactionLogKey { transactional_id: id }, value));
             }
-            self.unsent.drain(..).for_each(|(ticket, answer)| self.output.answer(ticket, answer));
+            self.unsent.drain(..).for_each(|(request_id, answer)| self.output.answer(request_id, answer));
         }
         self.output.take_batch(self.now.unix_ms)
     }
 
     fn has_task(&self) -> bool {
-        !self.endings.committed.is_empty() || (self.output.is_idle() && !self.endings.recorded.is_empty())
+        !self.decided.committed.is_empty() || (self.output.is_idle() && !self.decided.recorded.is_empty())
     }
 
     fn take_task(&mut self) -> Option<PendingCompleteTxn> {
-        self.endings.committed.pop_front().or_else(|| self.endings.recorded.pop_if(|_| self.output.is_idle()))
+        self.decided.committed.pop_front().or_else(|| self.decided.recorded.pop_if(|_| self.output.is_idle()))
     }
 
     fn output(&mut self) -> &mut CoordinatorOutput<Answer> {
@@ -151,13 +151,17 @@ impl TransactionCoordinator {
     /// Completes a transaction, once every partition of its [`PendingCompleteTxn`] has committed the marker.
     pub fn complete(&mut self, now: Now, id: &Str) {
         self.now = now;
-        self.transactions.entry(id.clone()).and_modify(Transaction::complete);
+        self.transactions.entry(id.clone()).and_modify(TransactionMetadata::complete);
         self.offsets_arrived.remove(id);
         self.changed(id);
-        self.held.remove(id).into_iter().flatten().for_each(|(ticket, command)| self.run(ticket, command));
+        self.parked
+            .remove(id)
+            .into_iter()
+            .flatten()
+            .for_each(|(request_id, command)| self.run(request_id, command));
     }
 
-    fn run(&mut self, ticket: RequestId, command: Command) {
+    fn run(&mut self, request_id: RequestId, command: Command) {
         let answer = match &command {
             Command::InitProducerId(init) => {
                 self.init(init).map(|producer| Answer::InitProducerId(Ok(producer)))
@@ -165,25 +169,30 @@ impl TransactionCoordinator {
             Command::Add(request) => self.add(request).map(Answer::Add),
             Command::EndTxn(end) => self.end(end).map(|producer| Answer::EndTxn(Ok(producer))),
             Command::AwaitsOffsets(AwaitsOffsets { id }) => {
-                let is_open = self.transactions.get(id).is_some_and(|it| it.state == State::Ongoing);
+                let is_open = self
+                    .transactions
+                    .get(id)
+                    .is_some_and(|transaction| transaction.state == TxnState::Ongoing);
                 Ok(Answer::AwaitsOffsets(is_open && !self.offsets_arrived.contains(id)))
             }
             Command::DescribeTransaction(query) => Ok(Answer::DescribeTransaction(
-                self.transactions.get(&query.id).map(|it| it.describe(&query.id)),
+                self.transactions.get(&query.id).map(|transaction| transaction.describe(&query.id)),
             )),
             Command::ListTransactions(filter) => {
-                let listed =
-                    self.transactions.iter().filter_map(|(id, it)| it.list(id, filter, self.now.unix_ms));
+                let listed = self
+                    .transactions
+                    .iter()
+                    .filter_map(|(id, transaction)| transaction.list(id, filter, self.now.unix_ms));
                 Ok(Answer::ListTransactions(listed.collect()))
             }
         };
         match answer {
             Ok(answer) => {
                 self.confirm_leadership(&command);
-                self.answer(ticket, answer)
+                self.answer(request_id, answer)
             }
-            Err(ErrorCode::ConcurrentTransactions) => self.hold(ticket, command),
-            Err(code) => self.refuse(ticket, &command, code),
+            Err(ErrorCode::ConcurrentTransactions) => self.park(request_id, command),
+            Err(code) => self.refuse(request_id, &command, code),
         }
     }
 
@@ -197,7 +206,7 @@ impl TransactionCoordinator {
             // The request failed on its timeout or for lack of a producer id, and neither depends on stored
             // state.
             Command::InitProducerId(init) if !self.transactions.contains_key(&init.id) => None,
-            _ => producers_id(command),
+            _ => transactional_id_of(command),
         };
         self.unrecorded
             .extend(id.filter(|id| id.len() + RECORD_OVERHEAD <= self.cluster.max_batch_bytes).cloned());
@@ -210,7 +219,8 @@ impl TransactionCoordinator {
         if self.transactions.contains_key(&init.id) {
             return self.change(&init.id, |transaction| transaction.init(init));
         }
-        let producer = self.transactions.entry(init.id.clone()).or_insert(Transaction::new(init)?).producer;
+        let producer =
+            self.transactions.entry(init.id.clone()).or_insert(TransactionMetadata::new(init)?).producer;
         self.changed(&init.id);
         Ok(producer)
     }
@@ -219,9 +229,11 @@ impl TransactionCoordinator {
         &mut self,
         request: &AddPartitionsToTxnTransaction,
     ) -> Result<AddPartitionsToTxnResult, ErrorCode> {
-        let (id, image) = (&request.transactional_id, &self.cluster.image);
-        let wanted =
-            || request.topics.iter().flat_map(|it| it.partitions.iter().map(|&index| (&it.name, index)));
+        let id = &request.transactional_id;
+        let image = &self.cluster.image;
+        let wanted = || {
+            request.topics.iter().flat_map(|topic| topic.partitions.iter().map(|&index| (&topic.name, index)))
+        };
         if wanted().any(|(topic, index)| image.partition_id(topic, index).is_none()) {
             return Ok(add_result(request, |topic, index| match image.partition_id(topic, index) {
                 Some(_) => ErrorCode::OperationNotAttempted,
@@ -229,9 +241,13 @@ impl TransactionCoordinator {
             }));
         }
         let transaction = self.transactions.get_mut(id).ok_or(ErrorCode::InvalidProducerIdMapping)?;
-        transaction.admit(ProducerIdAndEpoch { id: request.producer_id, epoch: request.producer_epoch })?;
-        let is_news = !request.verify_only && wanted().any(|(topic, index)| !transaction.has(topic, index));
-        if is_news {
+        transaction.validate_producer(ProducerIdAndEpoch {
+            id: request.producer_id,
+            epoch: request.producer_epoch,
+        })?;
+        let adds_partitions =
+            !request.verify_only && wanted().any(|(topic, index)| !transaction.has(topic, index));
+        if adds_partitions {
             check_size(transaction, request, self.cluster.max_batch_bytes)?;
             let topics = request.topics.iter().filter(|topic| !topic.partitions.is_empty());
             topics.for_each(|topic| transaction.add(&topic.name, &topic.partitions, self.now.unix_ms));
@@ -240,13 +256,13 @@ impl TransactionCoordinator {
             if transaction.has(topic, index) { ErrorCode::None } else { ErrorCode::TransactionAbortable }
         });
         if request.topics.iter().any(|topic| topic.name == OFFSETS_TOPIC) {
-            if request.verify_only && transaction.state == State::Ongoing {
+            if request.verify_only && transaction.state == TxnState::Ongoing {
                 self.offsets_arrived.insert(id.clone());
             } else {
                 self.offsets_arrived.remove(id);
             }
         }
-        if is_news {
+        if adds_partitions {
             self.changed(id);
         }
         Ok(AddPartitionsToTxnResult { coordinator_epoch: self.cluster.epoch, ..result })
@@ -260,14 +276,14 @@ impl TransactionCoordinator {
     fn time_out(&mut self, id: &Str) {
         let Some(transaction) = self.transactions.get_mut(id) else { return };
         match transaction.state {
-            State::Ongoing => {
+            TxnState::Ongoing => {
                 tracing::info!(transactional_id = ?id, "aborting a transaction that has outlasted its timeout");
                 transaction.fence();
             }
-            State::Empty | State::Complete { .. } => drop(self.transactions.remove(id)),
-            State::Prepared { .. } => {
-                for (ticket, command) in self.held.remove(id).unwrap_or_default() {
-                    self.refuse(ticket, &command, ErrorCode::ConcurrentTransactions);
+            TxnState::Empty | TxnState::Complete { .. } => drop(self.transactions.remove(id)),
+            TxnState::Prepared { .. } => {
+                for (request_id, command) in self.parked.remove(id).unwrap_or_default() {
+                    self.refuse(request_id, &command, ErrorCode::ConcurrentTransactions);
                 }
                 return;
             }
@@ -279,11 +295,17 @@ impl TransactionCoordinator {
     fn change<T>(
         &mut self,
         id: &Str,
-        step: impl FnOnce(&mut Transaction) -> Result<T, ErrorCode>,
+        step: impl FnOnce(&mut TransactionMetadata) -> Result<T, ErrorCode>,
     ) -> Result<T, ErrorCode> {
         let transaction = self.transactions.get_mut(id).ok_or(ErrorCode::InvalidProducerIdMapping)?;
         let before = (transaction.state, transaction.producer, transaction.timeout_ms);
+        let producer = transaction.producer;
         let outcome = step(transaction);
+        debug_assert!(
+            (transaction.producer.id == producer.id && transaction.producer.epoch >= producer.epoch)
+                || transaction.previous_id == Some(producer.id),
+            "a producer epoch has gone back without a new producer id"
+        );
         if before != (transaction.state, transaction.producer, transaction.timeout_ms) {
             self.changed(id);
         }
@@ -295,21 +317,24 @@ impl TransactionCoordinator {
             .entry(id.clone())
             .and_modify(|transaction| transaction.updated_ms = self.now.unix_ms);
         self.unrecorded.insert(id.clone());
-        self.follow_up(id);
+        self.schedule_next(id);
     }
 
     /// Sets the id's timer for its new state, or queues its markers if its outcome is decided.
-    fn follow_up(&mut self, id: &Str) {
+    fn schedule_next(&mut self, id: &Str) {
         let Some(transaction) = self.transactions.get(id) else { return };
-        let Transaction { producer, protocol, ref partitions, .. } = *transaction;
+        let TransactionMetadata { producer, protocol, ref partitions, .. } = *transaction;
         let (since_ms, wait_ms) = match transaction.state {
-            State::Ongoing => (transaction.started_ms, transaction.timeout_ms.into()),
-            State::Empty | State::Complete { .. } => (transaction.updated_ms, self.config.id_expiration_ms),
-            State::Prepared { commits } => {
-                let (producer_id, producer_epoch) = (producer.id, producer.epoch);
+            TxnState::Ongoing => (transaction.started_ms, transaction.timeout_ms.into()),
+            TxnState::Empty | TxnState::Complete { .. } => {
+                (transaction.updated_ms, self.config.id_expiration_ms)
+            }
+            TxnState::Prepared { commits } => {
+                let producer_id = producer.id;
+                let producer_epoch = producer.epoch;
                 let marker =
                     Marker { producer_id, producer_epoch, coordinator_epoch: self.cluster.epoch, commits };
-                self.endings.unrecorded.push(PendingCompleteTxn {
+                self.decided.unrecorded.push(PendingCompleteTxn {
                     id: id.clone(),
                     marker,
                     protocol,
@@ -322,35 +347,39 @@ impl TransactionCoordinator {
         self.deadlines.set(id, self.now.after(Duration::from_millis(left_ms.try_into().unwrap_or(0))));
     }
 
-    fn hold(&mut self, ticket: RequestId, command: Command) {
-        let Some(id) = producers_id(&command) else { return };
-        if !self.held.contains_key(id) {
-            self.deadlines.set(id, self.now.after(HOLD));
+    fn park(&mut self, request_id: RequestId, command: Command) {
+        let Some(id) = transactional_id_of(&command) else { return };
+        debug_assert!(
+            self.transactions.get(id).is_some_and(TransactionMetadata::is_prepared),
+            "a request waits for markers that are not being written"
+        );
+        if !self.parked.contains_key(id) {
+            self.deadlines.set(id, self.now.after(MAX_PARK_TIME));
         }
-        self.held.entry(id.clone()).or_default().push((ticket, command));
+        self.parked.entry(id.clone()).or_default().push((request_id, command));
     }
 
-    fn refuse(&mut self, ticket: RequestId, command: &Command, code: ErrorCode) {
+    fn refuse(&mut self, request_id: RequestId, command: &Command, code: ErrorCode) {
         self.confirm_leadership(command);
         let answer = match command {
             Command::Add(request) => Answer::Add(add_result(request, |_, _| code)),
             Command::EndTxn(_) => Answer::EndTxn(Err(code)),
             _ => Answer::InitProducerId(Err(code)),
         };
-        self.answer(ticket, answer);
+        self.answer(request_id, answer);
     }
 
-    fn answer(&mut self, ticket: RequestId, answer: Answer) {
+    fn answer(&mut self, request_id: RequestId, answer: Answer) {
         if self.unrecorded.is_empty() {
-            self.output.answer(ticket, answer)
+            self.output.answer(request_id, answer)
         } else {
-            self.unsent.push((ticket, answer))
+            self.unsent.push((request_id, answer))
         }
     }
 }
 
 /// The transactional id, if the command is on behalf of its producer.
-fn producers_id(command: &Command) -> Option<&Str> {
+fn transactional_id_of(command: &Command) -> Option<&Str> {
     match command {
         Command::InitProducerId(InitProducerId { id, .. }) | Command::EndTxn(EndTxn { id, .. }) => Some(id),
         Command::Add(request) => Some(&request.transactional_id),
@@ -361,7 +390,7 @@ fn producers_id(command: &Command) -> Option<&Str> {
 /// Rejects partitions that would make the transaction's record too large for a batch, since it could then
 /// never be ended.
 fn check_size(
-    transaction: &Transaction,
+    transaction: &TransactionMetadata,
     more: &AddPartitionsToTxnTransaction,
     limit: usize,
 ) -> Result<(), ErrorCode> {

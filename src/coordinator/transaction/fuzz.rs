@@ -3,7 +3,7 @@
 use std::iter;
 use std::time::Duration;
 
-use super::record::{Key, Record, TopicPartitions, Value};
+use super::record::{Record, TopicPartitions, TransactionLogKey, TransactionLogValue};
 use super::{DescribeTransaction, InitProducerId, ListTransactions, TransactionCoordinator};
 use crate::coordinator::fuzz::{Loaded, NOW_MS, input_of};
 use crate::coordinator::{RequestId, StateMachine};
@@ -20,8 +20,8 @@ fn check(input: &[u8]) -> bool {
     let init = InitProducerId { id: "a".into(), timeout_ms: 1000, expected: None, spare_id: Some(99) };
     loaded.machine.handle(loaded.now, RequestId(1), init.into());
     for _ in 0..3 {
-        for ending in Vec::from_iter(iter::from_fn(|| loaded.machine.take_task())) {
-            loaded.machine.complete(loaded.now, &ending.id);
+        for pending in Vec::from_iter(iter::from_fn(|| loaded.machine.take_task())) {
+            loaded.machine.complete(loaded.now, &pending.id);
         }
         loaded.wait(YEAR);
     }
@@ -30,7 +30,7 @@ fn check(input: &[u8]) -> bool {
 }
 
 fn seeds() -> Vec<Vec<u8>> {
-    let value = |status| Value {
+    let value = |status| TransactionLogValue {
         producer_id: 7,
         timeout_ms: 60_000,
         status,
@@ -39,8 +39,8 @@ fn seeds() -> Vec<Vec<u8>> {
         start_timestamp: NOW_MS,
         previous_producer_id: 6,
         client_transaction_version: 2,
-        ..Value::default()
+        ..TransactionLogValue::default()
     };
-    let record = |id: &str, value| Record(Key { transactional_id: id.into() }, value);
+    let record = |id: &str, value| Record(TransactionLogKey { transactional_id: id.into() }, value);
     (0..6).map(|status| input_of(&[record("a", Some(value(status))), record("b", None)])).collect()
 }

@@ -7,9 +7,9 @@
 //! Kafka's counterpart is `TransactionCoordinator` (KIP-98, KIP-360, KIP-890).
 
 mod coordinator;
+mod describe;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
-mod inspect;
 mod operation;
 pub mod record;
 mod state;
@@ -17,7 +17,7 @@ mod state;
 mod tests;
 
 pub use coordinator::TransactionCoordinator;
-pub use inspect::is_state_name;
+pub use describe::is_state_name;
 pub use operation::{
     AwaitsOffsets, DescribeTransaction, EndTxn, InitProducerId, ListTransactions, NO_PRODUCER_ID_YET,
     PendingCompleteTxn, add_result,

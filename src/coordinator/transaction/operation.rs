@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::TransactionCoordinator;
-use super::state::Partitions;
+use super::state::TxnPartitions;
 use crate::coordinator::{ProducerIdAndEpoch, operations};
 use crate::partition::producers::TransactionVersion;
 use crate::wire::batch::Marker;
@@ -57,7 +57,7 @@ pub struct PendingCompleteTxn {
     pub id: Str,
     pub marker: Marker,
     pub protocol: TransactionVersion,
-    pub partitions: Partitions,
+    pub partitions: TxnPartitions,
 }
 
 #[derive(Debug)]

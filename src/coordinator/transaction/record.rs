@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use super::state::{State, Transaction};
+use super::state::{TransactionMetadata, TxnState};
 use crate::coordinator::{
     self, ProducerIdAndEpoch, RecordError, Replay, decode_key, decode_value, encode_pair,
 };
@@ -16,17 +16,17 @@ const KEY: i16 = 0;
 const VALUE_VERSION: i16 = 1;
 
 /// In the order of their numbers in a record.
-const STATES: [State; 6] = [
-    State::Empty,
-    State::Ongoing,
-    State::Prepared { commits: true },
-    State::Prepared { commits: false },
-    State::Complete { commits: true },
-    State::Complete { commits: false },
+const STATES: [TxnState; 6] = [
+    TxnState::Empty,
+    TxnState::Ongoing,
+    TxnState::Prepared { commits: true },
+    TxnState::Prepared { commits: false },
+    TxnState::Complete { commits: true },
+    TxnState::Complete { commits: false },
 ];
 
 structs! {
-    pub struct Key {
+    pub struct TransactionLogKey {
         transactional_id: Str,
     }
 }
@@ -34,7 +34,7 @@ structs! {
 structs! {
     flexible from 1;
 
-    pub struct Value {
+    pub struct TransactionLogValue {
         producer_id: i64,
         producer_epoch: i16,
         timeout_ms: i32,
@@ -57,12 +57,14 @@ structs! {
 
 /// With no value, the id has expired.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Record(pub Key, pub Option<Value>);
+pub struct Record(pub TransactionLogKey, pub Option<TransactionLogValue>);
 
 impl Record {
     pub fn decode(key: &[u8], value: Option<&[u8]>) -> Result<Self, RecordError> {
         match decode_key(key)? {
-            (KEY, mut key) => Ok(Self(Key::decode(&mut key, 0)?, decode_value(value, VALUE_VERSION)?)),
+            (KEY, mut key) => {
+                Ok(Self(TransactionLogKey::decode(&mut key, 0)?, decode_value(value, VALUE_VERSION)?))
+            }
             (kind, _) => Err(RecordError::UnknownType(kind)),
         }
     }
@@ -74,9 +76,9 @@ impl coordinator::Record for Record {
     }
 }
 
-impl From<&Transaction> for Value {
-    fn from(transaction: &Transaction) -> Self {
-        let Transaction { producer, state, partitions, .. } = transaction;
+impl From<&TransactionMetadata> for TransactionLogValue {
+    fn from(transaction: &TransactionMetadata) -> Self {
+        let TransactionMetadata { producer, state, partitions, .. } = transaction;
         let partitions = partitions.iter().map(|(topic, indexes)| TopicPartitions {
             topic: topic.clone(),
             partition_ids: indexes.iter().copied().collect(),
@@ -86,7 +88,7 @@ impl From<&Transaction> for Value {
             producer_epoch: producer.epoch,
             timeout_ms: transaction.timeout_ms,
             status: STATES.iter().take_while(|&earlier| earlier != state).count() as i8,
-            partitions: (*state != State::Empty).then(|| partitions.collect()),
+            partitions: (*state != TxnState::Empty).then(|| partitions.collect()),
             last_update_timestamp: transaction.updated_ms,
             start_timestamp: transaction.started_ms,
             previous_producer_id: transaction.previous_id.unwrap_or(-1),
@@ -97,26 +99,28 @@ impl From<&Transaction> for Value {
     }
 }
 
-impl Value {
+impl TransactionLogValue {
     pub fn state_name(&self) -> Str {
-        self.state().map_or(Str::new_static("Dead"), State::name)
+        self.state().map_or(Str::new_static("Dead"), TxnState::name)
     }
 
-    fn state(&self) -> Option<State> {
+    fn state(&self) -> Option<TxnState> {
         STATES.get(usize::try_from(self.status).ok()?).copied()
     }
 
     /// `None` for the status that Kafka calls dead.
-    pub(super) fn into_transaction(self) -> Option<Transaction> {
+    pub(super) fn into_transaction(self) -> Option<TransactionMetadata> {
         let state = self.state()?;
         let partitions = self.partitions.into_iter().flatten();
-        Some(Transaction {
+        Some(TransactionMetadata {
             producer: ProducerIdAndEpoch { id: self.producer_id, epoch: self.producer_epoch },
             last_epoch: Some(self.last_producer_epoch).filter(|&epoch| epoch >= 0),
             previous_id: Some(self.previous_producer_id).filter(|&id| id >= 0),
             next_id: Some(self.next_producer_id).filter(|&id| id >= 0),
             state,
-            partitions: partitions.map(|it| (it.topic, it.partition_ids.into_iter().collect())).collect(),
+            partitions: partitions
+                .map(|stored| (stored.topic, stored.partition_ids.into_iter().collect()))
+                .collect(),
             protocol: TransactionVersion::of_level(self.client_transaction_version),
             timeout_ms: self.timeout_ms,
             started_ms: self.start_timestamp,
@@ -127,12 +131,12 @@ impl Value {
 
 /// What a partition's log says of each id.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct LoadedState(pub(super) BTreeMap<Str, Transaction>);
+pub struct LoadedState(pub(super) BTreeMap<Str, TransactionMetadata>);
 
 impl Replay for LoadedState {
     fn replay(&mut self, _: &BatchHeader, key: &[u8], value: Option<&[u8]>) -> Result<(), RecordError> {
-        let Record(Key { transactional_id }, value) = Record::decode(key, value)?;
-        match value.and_then(Value::into_transaction) {
+        let Record(TransactionLogKey { transactional_id }, value) = Record::decode(key, value)?;
+        match value.and_then(TransactionLogValue::into_transaction) {
             Some(transaction) => self.0.insert(transactional_id, transaction),
             None => self.0.remove(&transactional_id),
         };

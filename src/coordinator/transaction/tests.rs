@@ -3,10 +3,10 @@ use std::time::{Duration, Instant};
 
 use ErrorCode::*;
 
-use super::coordinator::HOLD;
+use super::coordinator::MAX_PARK_TIME;
 use super::operation::{Answer, Command};
 use super::record::LoadedState;
-use super::state::{LAST_EPOCH, State};
+use super::state::{LAST_EPOCH, TxnState};
 use super::*;
 use crate::config::BrokerConfig;
 use crate::coordinator::{
@@ -29,37 +29,37 @@ const fn at(epoch: i16) -> ProducerIdAndEpoch {
 }
 
 /// A coordinator with a clock and a log, and the id held by `at(0)`.
-struct Scene {
+struct TransactionFixture {
     coordinator: TransactionCoordinator,
     now: Now,
     log: Vec<Batch>,
     answers: Vec<(RequestId, Answer)>,
-    tickets: usize,
+    requests: usize,
 }
 
-impl Scene {
+impl TransactionFixture {
     fn new() -> Self {
         let now = Now { instant: Instant::now(), unix_ms: 1 << 40 };
-        let mut scene =
-            Self { coordinator: start(&[], now), now, log: Vec::new(), answers: Vec::new(), tickets: 0 };
+        let mut fixture =
+            Self { coordinator: start(&[], now), now, log: Vec::new(), answers: Vec::new(), requests: 0 };
         assert_eq!(
-            scene.ask(InitProducerId { spare_id: Option::None, ..init(Option::None) }),
+            fixture.ask(InitProducerId { spare_id: Option::None, ..init(Option::None) }),
             Err(NO_PRODUCER_ID_YET)
         );
-        assert_eq!(scene.ask(InitProducerId { spare_id: Some(7), ..init(Option::None) }), Ok(at(0)));
-        scene
+        assert_eq!(fixture.ask(InitProducerId { spare_id: Some(7), ..init(Option::None) }), Ok(at(0)));
+        fixture
     }
 
     fn at_last_epoch() -> Self {
-        let mut scene = Self::new();
-        scene.coordinator.transactions.get_mut(&ID).unwrap().producer = at(LAST_EPOCH);
-        scene
+        let mut fixture = Self::new();
+        fixture.coordinator.transactions.get_mut(&ID).unwrap().producer = at(LAST_EPOCH);
+        fixture
     }
 
     fn submit(&mut self, command: impl Into<Command>) -> RequestId {
-        self.tickets += 1;
-        self.coordinator.handle(self.now, RequestId(self.tickets), command.into());
-        RequestId(self.tickets)
+        self.requests += 1;
+        self.coordinator.handle(self.now, RequestId(self.requests), command.into());
+        RequestId(self.requests)
     }
 
     fn write(&mut self) {
@@ -72,16 +72,16 @@ impl Scene {
 
     fn answer<O: Operation<StateMachine = TransactionCoordinator>>(
         &mut self,
-        ticket: RequestId,
+        request_id: RequestId,
     ) -> Option<O::Output> {
         self.answers.extend(self.coordinator.output().take_answers());
-        O::output(self.answers.extract_if(.., |(answered, _)| *answered == ticket).next()?.1)
+        O::output(self.answers.extract_if(.., |(answered, _)| *answered == request_id).next()?.1)
     }
 
     fn ask<O: Operation<StateMachine = TransactionCoordinator>>(&mut self, operation: O) -> O::Output {
-        let ticket = self.submit(operation);
+        let request_id = self.submit(operation);
         self.write();
-        self.answer::<O>(ticket).expect("held")
+        self.answer::<O>(request_id).expect("held")
     }
 
     fn add(&mut self, producer: ProducerIdAndEpoch, partition: i32) -> ErrorCode {
@@ -116,7 +116,7 @@ impl Scene {
         self.coordinator = next;
     }
 
-    fn state(&self) -> Option<State> {
+    fn state(&self) -> Option<TxnState> {
         self.coordinator.transactions.get(&ID).map(|transaction| transaction.state)
     }
 }
@@ -150,47 +150,47 @@ fn end(producer: ProducerIdAndEpoch, commits: bool, protocol: TransactionVersion
 
 #[test]
 fn neither_an_answer_nor_a_marker_leaves_before_the_decision_has_committed() {
-    let mut s = Scene::new();
+    let mut s = TransactionFixture::new();
     s.add(at(0), 0);
-    let ticket = s.submit(end(at(0), COMMIT, SameEpoch));
+    let request_id = s.submit(end(at(0), COMMIT, SameEpoch));
     assert!(!s.coordinator.has_task());
     assert!(s.coordinator.take_batch().is_some());
     assert!(!s.coordinator.has_task() && s.coordinator.take_task().is_none());
-    assert_eq!(s.answer::<EndTxn>(ticket), Option::None);
+    assert_eq!(s.answer::<EndTxn>(request_id), Option::None);
     s.coordinator.output().committed();
-    assert_eq!(s.answer::<EndTxn>(ticket), Some(Ok(at(0))));
+    assert_eq!(s.answer::<EndTxn>(request_id), Some(Ok(at(0))));
     assert_eq!(s.write_markers(), (at(0), COMMIT));
 }
 
 /// Such a coordinator may have been replaced, and be asked about the transaction after the last that it knows.
 #[test]
 fn a_coordinator_that_cannot_commit_confirms_no_retry_and_refuses_no_producer() {
-    let mut s = Scene::new();
+    let mut s = TransactionFixture::new();
     s.add(at(0), 0);
     let added_again = s.submit(add(at(0), 0));
     assert!(s.answer::<AddPartitionsToTxnTransaction>(added_again).is_none());
     s.ask(end(at(0), COMMIT, SameEpoch)).unwrap();
 
-    let held = s.submit(end(at(0), COMMIT, SameEpoch));
-    s.coordinator.tick(Now { instant: s.now.instant + HOLD, ..s.now });
+    let parked = s.submit(end(at(0), COMMIT, SameEpoch));
+    s.coordinator.tick(Now { instant: s.now.instant + MAX_PARK_TIME, ..s.now });
     let unknown = s.submit(EndTxn { id: "of the successor".into(), ..end(at(0), COMMIT, SameEpoch) });
-    assert_eq!([held, unknown].map(|it| s.answer::<EndTxn>(it)), [Option::None; 2]);
+    assert_eq!([parked, unknown].map(|it| s.answer::<EndTxn>(it)), [Option::None; 2]);
     s.write_markers();
     let refusals = [ConcurrentTransactions, InvalidProducerIdMapping].map(|code| Some(Err(code)));
-    assert_eq!([held, unknown].map(|it| s.answer::<EndTxn>(it)), refusals);
+    assert_eq!([parked, unknown].map(|it| s.answer::<EndTxn>(it)), refusals);
 
     for (commits, outcome) in [(COMMIT, Ok(at(0))), (ABORT, Err(InvalidTxnState))] {
-        let ticket = s.submit(end(at(0), commits, SameEpoch));
-        assert_eq!(s.answer::<EndTxn>(ticket), Option::None);
+        let request_id = s.submit(end(at(0), commits, SameEpoch));
+        assert_eq!(s.answer::<EndTxn>(request_id), Option::None);
         s.write();
-        assert_eq!(s.answer::<EndTxn>(ticket), Some(outcome));
+        assert_eq!(s.answer::<EndTxn>(request_id), Some(outcome));
     }
     s.fail_over();
 }
 
 #[test]
 fn many_additions_share_one_record() {
-    let mut s = Scene::new();
+    let mut s = TransactionFixture::new();
     (0..50).for_each(|partition| _ = s.submit(add(at(0), partition)));
     s.write();
     assert_eq!(s.log.iter().map(|batch| batch.header.record_count).collect::<Vec<_>>(), [1, 1]);
@@ -198,13 +198,13 @@ fn many_additions_share_one_record() {
 
 #[test]
 fn the_old_protocol_knows_a_retry_by_its_outcome() {
-    let mut s = Scene::new();
+    let mut s = TransactionFixture::new();
     assert_eq!([COMMIT, ABORT].map(|it| s.ask(end(at(0), it, SameEpoch))), [Err(InvalidTxnState); 2]);
     s.add(at(0), 0);
     assert_eq!(s.ask(end(at(0), COMMIT, SameEpoch)), Ok(at(0)));
     assert_eq!(s.ask(end(at(0), ABORT, SameEpoch)), Err(InvalidTxnState));
     let retry = s.submit(end(at(0), COMMIT, SameEpoch));
-    s.wait(HOLD);
+    s.wait(MAX_PARK_TIME);
     assert_eq!(s.answer::<EndTxn>(retry), Some(Err(ConcurrentTransactions)));
     s.write_markers();
     assert_eq!([COMMIT, ABORT].map(|it| s.ask(end(at(0), it, SameEpoch))), [Ok(at(0)), Err(InvalidTxnState)]);
@@ -212,7 +212,7 @@ fn the_old_protocol_knows_a_retry_by_its_outcome() {
 
 #[test]
 fn in_the_new_protocol_a_late_end_cannot_end_the_next_transaction() {
-    let mut s = Scene::new();
+    let mut s = TransactionFixture::new();
     s.add(at(0), 0);
     assert_eq!(s.ask(end(at(0), COMMIT, Bumping)), Ok(at(1)));
     assert_eq!(s.write_markers(), (at(1), COMMIT));
@@ -221,12 +221,12 @@ fn in_the_new_protocol_a_late_end_cannot_end_the_next_transaction() {
     assert_eq!(s.ask(end(at(1), COMMIT, Bumping)), Err(InvalidTxnState));
     assert_eq!([s.add(at(0), 0), s.add(at(1), 0)], [ProducerFenced, None]);
     assert_eq!(s.ask(end(at(0), COMMIT, Bumping)), Err(ProducerFenced));
-    assert_eq!(s.state(), Some(State::Ongoing));
+    assert_eq!(s.state(), Some(TxnState::Ongoing));
 }
 
 #[test]
 fn the_new_protocol_may_abort_what_never_began() {
-    let mut s = Scene::new();
+    let mut s = TransactionFixture::new();
     assert_eq!(s.ask(end(at(0), ABORT, Bumping)), Ok(at(1)));
     assert_eq!(s.write_markers(), (at(1), ABORT));
     assert_eq!(s.ask(end(at(1), ABORT, Bumping)), Ok(at(2)));
@@ -234,7 +234,7 @@ fn the_new_protocol_may_abort_what_never_began() {
 
 #[test]
 fn the_next_transaction_waits_for_the_markers_of_the_last() {
-    let mut s = Scene::new();
+    let mut s = TransactionFixture::new();
     s.add(at(0), 0);
     s.ask(end(at(0), COMMIT, Bumping)).unwrap();
     let next = s.submit(add(at(1), 1));
@@ -247,7 +247,7 @@ fn the_next_transaction_waits_for_the_markers_of_the_last() {
 
 #[test]
 fn a_new_producer_aborts_and_fences_the_old() {
-    let mut s = Scene::new();
+    let mut s = TransactionFixture::new();
     s.add(at(0), 0);
     let newcomer = s.submit(init(Option::None));
     assert_eq!(s.write_markers(), (at(1), ABORT));
@@ -261,16 +261,16 @@ fn a_new_producer_aborts_and_fences_the_old() {
 
 #[test]
 fn a_zombie_cannot_abort_its_successors_transaction() {
-    let mut s = Scene::new();
+    let mut s = TransactionFixture::new();
     s.ask(init(Option::None)).unwrap();
     s.add(at(1), 0);
     assert_eq!(s.ask(init(Some(at(0)))), Err(ProducerFenced));
-    assert_eq!(s.state(), Some(State::Ongoing));
+    assert_eq!(s.state(), Some(TxnState::Ongoing));
 }
 
 #[test]
 fn a_retried_init_gets_the_same_answer_from_the_next_coordinator_too() {
-    let mut s = Scene::new();
+    let mut s = TransactionFixture::new();
     assert_eq!(s.ask(init(Some(at(0)))), Ok(at(1)));
     s.fail_over();
     assert_eq!(s.ask(init(Some(at(0)))), Ok(at(1)));
@@ -279,7 +279,7 @@ fn a_retried_init_gets_the_same_answer_from_the_next_coordinator_too() {
 
 #[test]
 fn a_new_coordinator_sends_the_markers_again_under_its_own_epoch() {
-    let mut s = Scene::new();
+    let mut s = TransactionFixture::new();
     s.add(at(0), 3);
     s.ask(end(at(0), COMMIT, SameEpoch)).unwrap();
     s.fail_over();
@@ -290,13 +290,13 @@ fn a_new_coordinator_sends_the_markers_again_under_its_own_epoch() {
 
 #[test]
 fn a_transaction_times_out_from_its_start_and_then_its_id_expires() {
-    let (mut s, half) = (Scene::new(), Duration::from_millis(TIMEOUT_MS as u64 / 2));
+    let (mut s, half) = (TransactionFixture::new(), Duration::from_millis(TIMEOUT_MS as u64 / 2));
     s.add(at(0), 0);
     s.wait(half);
     s.add(at(0), 1);
     s.fail_over();
     s.wait(half - Duration::from_millis(1));
-    assert_eq!(s.state(), Some(State::Ongoing));
+    assert_eq!(s.state(), Some(TxnState::Ongoing));
     s.wait(Duration::from_millis(1));
     assert_eq!(s.write_markers(), (at(1), ABORT));
     assert_eq!(
@@ -310,14 +310,14 @@ fn a_transaction_times_out_from_its_start_and_then_its_id_expires() {
 
 #[test]
 fn the_last_epoch_ends_in_a_new_producer_id() {
-    let (mut s, next) = (Scene::at_last_epoch(), ProducerIdAndEpoch { id: SPARE, epoch: 0 });
+    let (mut s, next) = (TransactionFixture::at_last_epoch(), ProducerIdAndEpoch { id: SPARE, epoch: 0 });
     s.add(at(LAST_EPOCH), 0);
     let commit = end(at(LAST_EPOCH), COMMIT, Bumping);
     assert_eq!(s.ask(EndTxn { spare_id: Option::None, ..commit.clone() }), Err(NO_PRODUCER_ID_YET));
     assert_eq!(s.ask(commit.clone()), Ok(next));
     s.fail_over();
     let early = s.submit(add(next, 0));
-    s.wait(HOLD);
+    s.wait(MAX_PARK_TIME);
     assert_eq!(
         s.answer::<AddPartitionsToTxnTransaction>(early).unwrap().first_code(),
         Some(ConcurrentTransactions)
@@ -331,7 +331,7 @@ fn the_last_epoch_ends_in_a_new_producer_id() {
 fn fencing_or_a_bump_at_the_last_epoch_does_too() {
     let next = Ok(ProducerIdAndEpoch { id: SPARE, epoch: 0 });
     let timed_out = || {
-        let mut s = Scene::at_last_epoch();
+        let mut s = TransactionFixture::at_last_epoch();
         s.add(at(LAST_EPOCH), 0);
         s.wait(Duration::from_secs(60));
         assert_eq!(s.write_markers(), (at(i16::MAX), ABORT));
@@ -340,14 +340,14 @@ fn fencing_or_a_bump_at_the_last_epoch_does_too() {
     };
     assert_eq!(timed_out().ask(init(Option::None)), next);
     assert_eq!(timed_out().ask(end(at(LAST_EPOCH), ABORT, Bumping)), next);
-    for mut s in [timed_out(), Scene::at_last_epoch()] {
+    for mut s in [timed_out(), TransactionFixture::at_last_epoch()] {
         assert_eq!([(); 2].map(|()| s.ask(init(Some(at(LAST_EPOCH))))), [next; 2]);
     }
 }
 
 #[test]
 fn limits_are_kept() {
-    let mut s = Scene::new();
+    let mut s = TransactionFixture::new();
     for timeout_ms in [0, 900_001] {
         assert_eq!(
             s.ask(InitProducerId { timeout_ms, ..init(Option::None) }),
@@ -362,7 +362,7 @@ fn limits_are_kept() {
 
 #[test]
 fn a_fenced_producer_does_not_take_an_old_clients_ending_for_its_own() {
-    let mut s = Scene::new();
+    let mut s = TransactionFixture::new();
     assert_eq!(s.ask(init(Option::None)), Ok(at(1)));
     s.add(at(1), 0);
     assert_eq!(s.ask(end(at(1), ABORT, SameEpoch)), Ok(at(1)));
@@ -372,8 +372,8 @@ fn a_fenced_producer_does_not_take_an_old_clients_ending_for_its_own() {
 
 #[test]
 fn offsets_are_awaited_from_the_adding_of_a_group_until_it_verifies_them_or_the_transaction_ends() {
-    let mut s = Scene::new();
-    let awaits_after = |s: &mut Scene, topic: &'static str, verify_only| {
+    let mut s = TransactionFixture::new();
+    let awaits_after = |s: &mut TransactionFixture, topic: &'static str, verify_only| {
         let topics = vec![AddPartitionsToTxnTopic { name: topic.into(), partitions: vec![0] }];
         s.ask(AddPartitionsToTxnTransaction { verify_only, topics, ..add(at(0), 0) });
         s.ask(AwaitsOffsets { id: ID })

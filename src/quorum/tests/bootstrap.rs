@@ -3,7 +3,7 @@ use crate::quorum::bootstrap::{BootstrapDecision, BootstrapError, ListedControll
 use crate::wire::messages::meet_controller::Introduction;
 
 /// What node `asker` makes of three empty voters, once `change` has been made to their answers.
-fn verdict(
+fn decision(
     asker: usize,
     change: impl FnOnce(&mut [Option<Introduction>; 3]),
 ) -> Result<BootstrapDecision, BootstrapError> {
@@ -12,9 +12,9 @@ fn verdict(
     let mut answers = [1, 2, 3].map(|id| Some(empty(id)));
     change(&mut answers);
     let me = answers[asker - 1].clone().unwrap();
-    let enquiry =
+    let controller =
         |(id, answer)| ListedController { node_id: Some(id), address: member(id).endpoint(), answer };
-    decide(&me, &(1..).zip(answers).map(enquiry).collect::<Vec<_>>())
+    decide(&me, &(1..).zip(answers).map(controller).collect::<Vec<_>>())
 }
 
 fn node(answers: &mut [Option<Introduction>; 3], id: usize) -> &mut Introduction {
@@ -22,28 +22,32 @@ fn node(answers: &mut [Option<Introduction>; 3], id: usize) -> &mut Introduction
 }
 
 #[test]
-fn the_lowest_id_founds_the_quorum_once_every_log_is_known_to_be_empty() {
+fn the_lowest_id_bootstraps_the_quorum_once_every_log_is_known_to_be_empty() {
     let found =
         |cluster_id| Ok(BootstrapDecision::Bootstrap { voters: (1..=3).map(member).collect(), cluster_id });
-    assert_eq!(verdict(1, |_| ()), found(None));
-    assert_eq!(verdict(1, |all| node(all, 3).cluster_id = Some("given".into())), found(Some("given".into())));
-    assert_eq!(verdict(2, |_| ()), Ok(BootstrapDecision::Wait));
-    assert_eq!(verdict(1, |all| all[2] = None), Ok(BootstrapDecision::Wait));
+    assert_eq!(decision(1, |_| ()), found(None));
     assert_eq!(
-        verdict(1, |all| (all[1], node(all, 3).has_log) = (None, true)),
+        decision(1, |all| node(all, 3).cluster_id = Some("given".into())),
+        found(Some("given".into()))
+    );
+    assert_eq!(decision(2, |_| ()), Ok(BootstrapDecision::Wait));
+    assert_eq!(decision(1, |all| all[2] = None), Ok(BootstrapDecision::Wait));
+    assert_eq!(
+        decision(1, |all| (all[1], node(all, 3).has_log) = (None, true)),
         Ok(BootstrapDecision::Follow)
     );
 }
 
 #[test]
 fn partitions_are_never_disowned_by_a_new_quorum() {
-    assert_eq!(verdict(1, |all| node(all, 2).has_partitions = true), Ok(BootstrapDecision::Wait));
-    assert_eq!(verdict(2, |all| node(all, 2).has_partitions = true), Ok(BootstrapDecision::LogLost));
+    assert_eq!(decision(1, |all| node(all, 2).has_partitions = true), Ok(BootstrapDecision::Wait));
+    assert_eq!(decision(2, |all| node(all, 2).has_partitions = true), Ok(BootstrapDecision::LogLost));
 }
 
 #[test]
 fn a_disagreement_names_both_sides() {
-    let error = |change: &dyn Fn(&mut [Option<Introduction>; 3])| verdict(1, change).unwrap_err().to_string();
+    let error =
+        |change: &dyn Fn(&mut [Option<Introduction>; 3])| decision(1, change).unwrap_err().to_string();
     let lists = error(&|all| node(all, 3).listed = vec!["only me".into()]);
     assert!(
         lists.contains("node 1 lists the controllers [all three], but node 3 lists [only me]"),
@@ -59,15 +63,15 @@ fn a_disagreement_names_both_sides() {
 }
 
 #[test]
-fn bootstrap_servers_found_a_quorum_of_whoever_is_there() {
+fn bootstrap_servers_form_a_quorum_of_whoever_is_there() {
     let decide = |me: Member, found: &[Member]| {
         let introduce = |member: &Member| Introduction { member: member.clone(), ..Default::default() };
-        let enquiry = |it: &Member| ListedController {
+        let controller = |it: &Member| ListedController {
             node_id: None,
             address: it.endpoint(),
             answer: Some(introduce(it)),
         };
-        decide(&introduce(&me), &found.iter().map(enquiry).collect::<Vec<_>>())
+        decide(&introduce(&me), &found.iter().map(controller).collect::<Vec<_>>())
     };
     let alone = BootstrapDecision::Bootstrap { voters: vec![member(5)], cluster_id: None };
     assert_eq!(decide(member(5), &[member(5), member(5)]), Ok(alone));

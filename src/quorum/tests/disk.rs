@@ -20,14 +20,14 @@ struct Node {
 
 impl Node {
     fn start(disk: &Arc<SimDisk>) -> Result<Self, OpenError> {
-        let (store, history) = match MetadataLogFile::open(disk.clone(), ROOT.as_ref(), 0)? {
+        let (store, log) = match MetadataLogFile::open(disk.clone(), ROOT.as_ref(), 0)? {
             Some(found) => found,
             None => {
-                let history = MetadataLog::after(1, Snapshot::first(vec![member(1)], Bytes::new(), 1));
-                (MetadataLogFile::create(disk.clone(), ROOT.as_ref(), &history, 0)?, history)
+                let log = MetadataLog::after(1, Snapshot::first(vec![member(1)], Bytes::new(), 1));
+                (MetadataLogFile::create(disk.clone(), ROOT.as_ref(), &log, 0)?, log)
             }
         };
-        Ok(Self { quorum: Quorum::new(history, member(1)).unwrap(), store })
+        Ok(Self { quorum: Quorum::new(log, member(1)).unwrap(), store })
     }
 
     fn add(&mut self, value: u8) -> Result<(), WriteError> {
@@ -73,7 +73,7 @@ fn path() -> PathBuf {
     Path::new(ROOT).join(DIRECTORY).join(FILE_NAME)
 }
 
-/// Founds a log, adds to it and takes snapshots, until the disk stops it. Returns what was acknowledged.
+/// Creates a log, adds to it and takes snapshots, until the disk stops it. Returns what was acknowledged.
 fn work(disk: &Arc<SimDisk>) -> Vec<u8> {
     let Ok(mut node) = Node::start(disk) else { return Vec::new() };
     let mut acknowledged = Vec::new();
@@ -156,11 +156,11 @@ fn a_flipped_byte_is_harmless_or_refused_with_the_file_untouched() {
     for position in (0..whole.len()).filter(|&at| at % 1000 == 0 || !is_filler(at)) {
         let file = disk.write(&path(), &whole).unwrap();
         file.write_at(position as u64, &[IoSlice::new(&[!whole[position]])]).unwrap();
-        let damaged = disk.read(&path()).unwrap();
+        let corrupt = disk.read(&path()).unwrap();
         match Node::start(&disk) {
             // The last seal, or a batch's leader epoch, which nothing reads.
             Ok(node) => assert_eq!(node.values(), [1, 2], "byte {position}"),
-            Err(OpenError::Damaged(..)) => assert_eq!(disk.read(&path()).unwrap(), damaged),
+            Err(OpenError::Corrupt(..)) => assert_eq!(disk.read(&path()).unwrap(), corrupt),
             Err(error) => panic!("byte {position}: {error}"),
         }
     }
@@ -170,7 +170,7 @@ fn a_flipped_byte_is_harmless_or_refused_with_the_file_untouched() {
 fn an_emptied_file_is_not_taken_for_a_new_cluster() {
     let (disk, _) = node_with(&[1]);
     disk.write(&path(), &[]).unwrap();
-    assert!(matches!(Node::start(&disk), Err(OpenError::Damaged(..))));
+    assert!(matches!(Node::start(&disk), Err(OpenError::Corrupt(..))));
 }
 
 #[test]
@@ -235,7 +235,7 @@ fn snapshots_keep_the_file_bounded_and_the_indexes_rising() {
 #[test]
 fn a_later_entry_displaces_the_tail_from_its_index_on() {
     let (disk, mut node) = node_with(&[1, 2, 3]);
-    let state = format::State { term: 3, vote: 0, commit: 3 };
+    let state = format::HardState { term: 3, vote: 0, commit: 3 };
     let entries = vec![Entry { index: 4, term: 3, records: vec![9; ENTRY_LEN].into(), members: None }];
     node.store.write(1, RaftWrite { snapshot: None, state, entries }, 0).unwrap();
     assert_eq!(Node::start(&disk).unwrap().values(), [1, 9]);
@@ -246,7 +246,7 @@ fn a_snapshot_from_the_leader_replaces_the_file_and_keeps_the_disks_name() {
     let (disk, mut node) = node_with(&[1, 2]);
     let snapshot =
         Snapshot { index: 50, ..Snapshot::first(vec![member(1), member(2)], vec![9; ENTRY_LEN].into(), 1) };
-    let state = format::State { term: 4, vote: 2, commit: 50 };
+    let state = format::HardState { term: 4, vote: 2, commit: 50 };
     node.store
         .write(1, RaftWrite { snapshot: Some(snapshot), state: state.clone(), entries: Vec::new() }, 0)
         .unwrap();

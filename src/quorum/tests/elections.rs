@@ -125,21 +125,21 @@ fn a_leader_stays_if_one_voter_is_lost_just_after_another_has_come_back() {
 }
 
 #[test]
-fn a_hand_over_takes_no_time_and_passes_over_a_voter_that_is_down() {
-    for (down, heir) in [(1, 2), (2, 1)] {
+fn a_leadership_transfer_takes_no_time_and_skips_a_voter_that_is_down() {
+    for (down, successor) in [(1, 2), (2, 1)] {
         let mut network = Network::formed(3, 3);
         network.nodes[down].is_cut_off = true;
         network.act(0, |quorum| quorum.lose_contact(down as RaftId + 1));
         let value = network.propose(0).unwrap();
         assert!(network.act(0, Quorum::transfer_leadership));
         network.settle();
-        assert_eq!((network.leader(), network.values(heir)), (Some(heir), vec![value]));
+        assert_eq!((network.leader(), network.values(successor)), (Some(successor), vec![value]));
     }
     assert!(!Network::formed(1, 1).act(0, Quorum::transfer_leadership));
 }
 
 #[test]
-fn a_slow_disk_keeps_its_leader_in_office_and_a_stuck_one_does_not() {
+fn a_leader_stays_with_a_slow_disk_and_resigns_with_a_stuck_one() {
     let mut network = Network::formed(3, 3);
     network.nodes[0].is_stalled = true;
     let value = network.propose(0).unwrap();

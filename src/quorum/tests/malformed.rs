@@ -108,5 +108,5 @@ fn a_stranger_that_asks_for_votes_is_not_remembered() {
     let mut quorum = Quorum::new(MetadataLog::empty(1), member(1)).unwrap();
     let stranger = member(50);
     quorum.receive(&stranger, message(MsgRequestPreVote, 9), 0).unwrap();
-    assert!(!quorum.is_absent(stranger.raft_id));
+    assert!(!quorum.is_unreachable(stranger.raft_id));
 }

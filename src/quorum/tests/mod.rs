@@ -2,9 +2,9 @@ mod bootstrap;
 mod disk;
 mod elections;
 mod malformed;
-mod membership;
 mod network;
 mod random;
+mod voter_changes;
 
 use super::*;
 use crate::wire::Uuid;
@@ -21,8 +21,8 @@ fn on_disk(node_id: i32, raft_id: RaftId) -> Member {
 }
 
 /// In these tests, an image is all the records so far, end to end.
-fn image_of(history: &MetadataLog) -> Vec<u8> {
-    let (snapshot, entries) = history.since(0);
+fn image_of(log: &MetadataLog) -> Vec<u8> {
+    let (snapshot, entries) = log.since(0);
     let snapshot = snapshot.map(|snapshot| &snapshot.image);
     snapshot.into_iter().chain(entries.iter().map(|entry| &entry.records)).flatten().copied().collect()
 }

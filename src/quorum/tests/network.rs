@@ -44,8 +44,8 @@ impl Node {
 }
 
 impl Network {
-    /// The first node is about to found a quorum of the first `voters`.
-    pub fn founding(nodes: i32, voters: i32, seed: u64) -> Self {
+    /// The first node is about to bootstrap a quorum of the first `voters`.
+    pub fn bootstrapping(nodes: i32, voters: i32, seed: u64) -> Self {
         let empty = |id| Node::on(MetadataLog::empty(id as RaftId), member(id));
         let mut nodes: Vec<_> = (1..=nodes).map(empty).collect();
         nodes[0].quorum.bootstrap(Snapshot::first((1..=voters).map(member).collect(), Bytes::new(), 1));
@@ -63,7 +63,7 @@ impl Network {
 
     /// The first node leads.
     pub fn formed(nodes: i32, voters: i32) -> Self {
-        let mut network = Self::founding(nodes, voters, 0);
+        let mut network = Self::bootstrapping(nodes, voters, 0);
         network.run(3 * ELECTION_TICKS);
         assert_eq!(network.leader(), Some(0));
         network
@@ -110,8 +110,8 @@ impl Network {
         if writing.is_none() {
             *writing = quorum.next_write();
         }
-        let honoured = proposals.extract_if(.., |&mut (_, index, term)| quorum.has_committed(index, term));
-        self.acknowledged.extend(honoured.map(|(value, ..)| value));
+        let committed = proposals.extract_if(.., |&mut (_, index, term)| quorum.has_committed(index, term));
+        self.acknowledged.extend(committed.map(|(value, ..)| value));
         proposals.retain(|&(_, _, term)| quorum.leader_term() == Some(term));
 
         if let Some(term) = quorum.leader_term() {
@@ -147,7 +147,7 @@ impl Network {
     pub fn sync(&mut self, node: usize) -> bool {
         let Node { disk, writing, is_stalled, .. } = &mut self.nodes[node];
         let Some(write) = writing.take_if(|_| !*is_stalled) else { return false };
-        disk.absorb(write);
+        disk.apply_write(write);
         self.nodes[node].quorum.finish_write().unwrap();
         self.act(node, |_| true)
     }
@@ -167,7 +167,7 @@ impl Network {
     /// Cuts the power and starts the node again. A write that was under way is lost, unless it `survives`.
     pub fn crash(&mut self, node: usize, survives: bool) {
         let Node { quorum, disk, writing, .. } = &mut self.nodes[node];
-        writing.take().filter(|_| survives).into_iter().for_each(|write| disk.absorb(write));
+        writing.take().filter(|_| survives).into_iter().for_each(|write| disk.apply_write(write));
         disk.commit_if_sole_voter();
         self.nodes[node] = Node::on(disk.clone(), quorum.me().clone());
         self.act(node, |_| ());
@@ -184,12 +184,13 @@ impl Network {
     /// A tick if the node wants one, and a fetch from the leader if it has none of its own.
     pub fn tick(&mut self, node: usize) {
         let Node { quorum, is_cut_off, wants_to_vote, .. } = &self.nodes[node];
-        let (me, wants_to_vote, is_adrift) =
+        let (me, wants_to_vote, has_no_leader) =
             (quorum.me().clone(), *wants_to_vote, quorum.leader().is_none() && !is_cut_off);
         if quorum.timeout_kind().is_some() {
             self.act(node, Quorum::tick);
         }
-        if let Some(leader) = self.leader().filter(|&leader| is_adrift && !self.nodes[leader].is_cut_off) {
+        if let Some(leader) = self.leader().filter(|&leader| has_no_leader && !self.nodes[leader].is_cut_off)
+        {
             self.act(leader, |quorum| quorum.note_observer(&me, wants_to_vote, 0, 0));
         }
     }

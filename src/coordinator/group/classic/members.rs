@@ -7,42 +7,42 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 
+use crate::coordinator::group::multiset::Multiset;
 use crate::coordinator::group::operation::JoinGroup;
-use crate::coordinator::group::tally::Tally;
 use crate::wire::messages::join_group::JoinGroupRequestProtocol;
 use crate::wire::{ErrorCode, Str};
 
 /// An assignment protocol that a member supports, with the member's metadata for it. The broker interprets
 /// neither.
 #[derive(Debug, PartialEq)]
-pub struct Protocol {
+pub struct MemberProtocol {
     pub name: Str,
     pub metadata: Bytes,
 }
 
 #[derive(Debug)]
-pub struct Member {
+pub struct ClassicMember {
     pub instance_id: Option<Str>,
     pub client_id: Str,
     pub client_host: Str,
     pub session_timeout_ms: i32,
     pub rebalance_timeout_ms: i32,
     /// In order of preference, each name once.
-    pub protocols: Vec<Protocol>,
+    pub protocols: Vec<MemberProtocol>,
     pub assignment: Bytes,
-    pub progress: Progress,
+    pub join_state: JoinState,
 }
 
 /// How far a member has come in the group's present generation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Progress {
+pub enum JoinState {
     /// It has not been part of any generation yet.
     New,
     Joined,
     Synced,
 }
 
-impl Member {
+impl ClassicMember {
     pub fn new(join: &JoinGroup) -> Self {
         let JoinGroup { request, version, client_id, client_host } = join;
         Self {
@@ -57,7 +57,7 @@ impl Member {
             },
             protocols: copy_distinct(&request.protocols),
             assignment: Bytes::new(),
-            progress: Progress::New,
+            join_state: JoinState::New,
         }
     }
 
@@ -71,11 +71,11 @@ impl Member {
     }
 }
 
-fn copy_distinct(offered: &[JoinGroupRequestProtocol]) -> Vec<Protocol> {
+fn copy_distinct(offered: &[JoinGroupRequestProtocol]) -> Vec<MemberProtocol> {
     let mut seen = BTreeSet::new();
     let distinct = offered.iter().filter(|protocol| seen.insert(&protocol.name));
     distinct
-        .map(|protocol| Protocol {
+        .map(|protocol| MemberProtocol {
             name: protocol.name.clone(),
             metadata: Bytes::copy_from_slice(&protocol.metadata),
         })
@@ -83,15 +83,15 @@ fn copy_distinct(offered: &[JoinGroupRequestProtocol]) -> Vec<Protocol> {
 }
 
 #[derive(Debug, Default)]
-pub struct Members {
-    by_id: BTreeMap<Str, Member>,
+pub struct ClassicMembers {
+    by_id: BTreeMap<Str, ClassicMember>,
     /// The member id of each static member.
     by_instance: BTreeMap<Str, Str>,
     /// How many members offer each protocol.
-    support: Tally<Str>,
+    support: Multiset<Str>,
 }
 
-impl Members {
+impl ClassicMembers {
     pub fn len(&self) -> usize {
         self.by_id.len()
     }
@@ -100,7 +100,7 @@ impl Members {
         self.by_id.is_empty()
     }
 
-    pub fn get(&self, id: &str) -> Option<&Member> {
+    pub fn get(&self, id: &str) -> Option<&ClassicMember> {
         self.by_id.get(id)
     }
 
@@ -108,15 +108,15 @@ impl Members {
         self.by_instance.get(instance_id?)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&Str, &Member)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&Str, &ClassicMember)> {
         self.by_id.iter()
     }
 
-    pub fn ids_where(&self, wanted: impl Fn(&Str, &Member) -> bool) -> Vec<Str> {
+    pub fn ids_where(&self, wanted: impl Fn(&Str, &ClassicMember) -> bool) -> Vec<Str> {
         self.iter().filter(|(id, member)| wanted(id, member)).map(|(id, _)| id.clone()).collect()
     }
 
-    pub fn insert(&mut self, id: Str, member: Member) {
+    pub fn insert(&mut self, id: Str, member: ClassicMember) {
         self.remove(&id);
         self.support.adjust(member.protocol_names(), 1);
         if let Some(instance_id) = &member.instance_id {
@@ -125,7 +125,7 @@ impl Members {
         self.by_id.insert(id, member);
     }
 
-    pub fn remove(&mut self, id: &str) -> Option<Member> {
+    pub fn remove(&mut self, id: &str) -> Option<ClassicMember> {
         let member = self.by_id.remove(id)?;
         self.support.adjust(member.protocol_names(), -1);
         if let Some(instance_id) = &member.instance_id {
@@ -134,9 +134,9 @@ impl Members {
         Some(member)
     }
 
-    pub fn set_progress(&mut self, id: &str, progress: Progress) {
+    pub fn set_join_state(&mut self, id: &str, join_state: JoinState) {
         if let Some(member) = self.by_id.get_mut(id) {
-            member.progress = progress;
+            member.join_state = join_state;
         }
     }
 
@@ -148,7 +148,7 @@ impl Members {
     }
 
     /// The member that sent a request, unless it is unknown or another has taken its instance id.
-    pub fn identify(&self, id: &str, instance_id: Option<&Str>) -> Result<&Member, ErrorCode> {
+    pub fn identify(&self, id: &str, instance_id: Option<&Str>) -> Result<&ClassicMember, ErrorCode> {
         if instance_id.is_some() {
             let holder = self.id_of_instance(instance_id).ok_or(ErrorCode::UnknownMemberId)?;
             if holder != id {
@@ -163,7 +163,7 @@ impl Members {
     }
 
     /// Each member votes for its favourite of the protocols that all support. `leader` breaks a tie.
-    pub fn vote(&self, leader: &str) -> Option<Str> {
+    pub fn select_protocol(&self, leader: &str) -> Option<Str> {
         let mut votes = BTreeMap::<&Str, usize>::new();
         for member in self.by_id.values() {
             let favourite = member.protocols.iter().find(|protocol| self.all_support(&protocol.name))?;

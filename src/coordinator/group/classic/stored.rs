@@ -3,10 +3,10 @@
 //! Only stable and empty generations are stored. A rebalance that a restart cuts short is lost, and
 //! its members start another.
 
-use super::members::{Member, Progress, Protocol};
-use super::{ClassicGroup, Phase};
-use crate::coordinator::group::Context;
-use crate::coordinator::group::record::{GroupKey, GroupValue, MemberValue, Record};
+use super::members::{ClassicMember, JoinState, MemberProtocol};
+use super::{ClassicGroup, ClassicGroupState};
+use crate::coordinator::group::GroupContext;
+use crate::coordinator::group::record::{GroupMetadataKey, GroupMetadataValue, MemberValue, Record};
 use crate::wire::Str;
 
 impl ClassicGroup {
@@ -21,20 +21,24 @@ impl ClassicGroup {
             subscription: member.metadata(self.protocol.as_ref()),
             assignment: member.assignment.clone(),
         });
-        let value = GroupValue {
+        let value = GroupMetadataValue {
             protocol_type: self.protocol_type.clone(),
             generation: self.generation,
             protocol: self.protocol.clone(),
             leader: self.leader.clone(),
-            current_state_timestamp: self.phase_since_ms,
+            current_state_timestamp: self.state_since_ms,
             members: members.collect(),
         };
-        Record::Group(GroupKey { group: self.id.clone() }, Some(value))
+        Record::Group(GroupMetadataKey { group: self.id.clone() }, Some(value))
     }
 
-    pub fn from_record(id: Str, value: GroupValue) -> Self {
+    pub fn from_record(id: Str, value: GroupMetadataValue) -> Self {
         let mut group = Self {
-            phase: if value.members.is_empty() { Phase::Empty } else { Phase::Stable },
+            state: if value.members.is_empty() {
+                ClassicGroupState::Empty
+            } else {
+                ClassicGroupState::Stable
+            },
             generation: value.generation,
             protocol_type: value.protocol_type,
             protocol: value.protocol,
@@ -43,7 +47,7 @@ impl ClassicGroup {
         };
         for stored in value.members {
             let name = group.protocol.clone().unwrap_or_default();
-            let member = Member {
+            let member = ClassicMember {
                 instance_id: stored.group_instance_id,
                 client_id: stored.client_id,
                 client_host: stored.client_host,
@@ -52,9 +56,9 @@ impl ClassicGroup {
                     -1 => stored.session_timeout,
                     timeout => timeout,
                 },
-                protocols: vec![Protocol { name, metadata: stored.subscription }],
+                protocols: vec![MemberProtocol { name, metadata: stored.subscription }],
                 assignment: stored.assignment,
-                progress: Progress::Synced,
+                join_state: JoinState::Synced,
             };
             group.members.insert(stored.member_id, member);
         }
@@ -62,7 +66,7 @@ impl ClassicGroup {
     }
 
     /// Starts a full session for each member of a group that was just loaded.
-    pub fn resume(&mut self, cx: &mut Context) {
+    pub fn resume(&mut self, cx: &mut GroupContext) {
         for id in self.members.ids_where(|_, _| true) {
             self.renew_session(cx, &id);
         }

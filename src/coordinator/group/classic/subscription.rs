@@ -9,13 +9,13 @@ use super::ClassicGroup;
 use crate::wire::Str;
 
 impl ClassicGroup {
-    pub fn is_of_consumers(&self) -> bool {
+    pub fn has_consumer_protocol_type(&self) -> bool {
         self.protocol_type == "consumer"
     }
 
     /// `None` if the members are not consumers, or if one's subscription cannot be read.
     pub fn subscribed_topics(&self) -> Option<BTreeSet<Str>> {
-        if !self.is_of_consumers() {
+        if !self.has_consumer_protocol_type() {
             return None;
         }
         let mut topics = BTreeSet::new();

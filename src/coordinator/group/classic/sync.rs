@@ -6,40 +6,40 @@ use std::mem;
 
 use bytes::Bytes;
 
-use super::members::Progress;
-use super::{ClassicGroup, Phase};
+use super::members::JoinState;
+use super::{ClassicGroup, ClassicGroupState};
 use crate::coordinator::group::operation::Answer;
-use crate::coordinator::group::{Context, Protocol};
+use crate::coordinator::group::{GroupContext, Protocol};
 use crate::coordinator::{RequestId, TooLarge};
 use crate::wire::messages::sync_group::{SyncGroupRequest, SyncGroupRequestAssignment, SyncGroupResponse};
 use crate::wire::{ErrorCode, Str};
 
-pub fn refuse_sync(error_code: ErrorCode) -> Answer {
+pub fn sync_error(error_code: ErrorCode) -> Answer {
     Answer::Sync(SyncGroupResponse { error_code, ..Default::default() })
 }
 
 impl ClassicGroup {
-    pub fn sync(&mut self, cx: &mut Context, ticket: RequestId, request: &SyncGroupRequest) {
+    pub fn sync(&mut self, cx: &mut GroupContext, request_id: RequestId, request: &SyncGroupRequest) {
         if let Err(error) = self.check_sync(request) {
-            return cx.output.answer(ticket, refuse_sync(error));
+            return cx.output.answer(request_id, sync_error(error));
         }
         let id = &request.member_id;
-        self.members.set_progress(id, Progress::Synced);
-        if self.phase == Phase::Stable {
+        self.members.set_join_state(id, JoinState::Synced);
+        if self.state == ClassicGroupState::Stable {
             self.renew_session(cx, id);
-            return cx.output.answer(ticket, self.share_of(id));
+            return cx.output.answer(request_id, self.sync_response(id));
         }
-        if let Some(superseded) = self.parked_syncs.insert(id.clone(), ticket) {
-            cx.output.answer(superseded, refuse_sync(ErrorCode::RebalanceInProgress));
+        if let Some(superseded) = self.parked_syncs.insert(id.clone(), request_id) {
+            cx.output.answer(superseded, sync_error(ErrorCode::RebalanceInProgress));
         }
         if self.is_leader(id) {
-            self.adopt_assignment(cx, &request.assignments);
+            self.store_assignment(cx, &request.assignments);
         }
     }
 
-    pub(super) fn answer_syncs(&mut self, cx: &mut Context, outcome: Result<(), ErrorCode>) {
-        for (id, ticket) in mem::take(&mut self.parked_syncs) {
-            cx.output.answer(ticket, outcome.map_or_else(refuse_sync, |()| self.share_of(&id)));
+    pub(super) fn answer_syncs(&mut self, cx: &mut GroupContext, outcome: Result<(), ErrorCode>) {
+        for (id, request_id) in mem::take(&mut self.parked_syncs) {
+            cx.output.answer(request_id, outcome.map_or_else(sync_error, |()| self.sync_response(&id)));
             self.renew_session(cx, &id);
         }
     }
@@ -53,19 +53,21 @@ impl ClassicGroup {
         {
             return Err(ErrorCode::InconsistentGroupProtocol);
         }
-        if self.is_collecting_joins() { Err(ErrorCode::RebalanceInProgress) } else { Ok(()) }
+        if self.is_preparing_rebalance() { Err(ErrorCode::RebalanceInProgress) } else { Ok(()) }
     }
 
-    fn adopt_assignment(&mut self, cx: &mut Context, shares: &[SyncGroupRequestAssignment]) {
-        let shares: BTreeMap<_, _> =
-            shares.iter().map(|share| (&share.member_id, &share.assignment)).collect();
-        self.members
-            .assign(|id| shares.get(id).map(|share| Bytes::copy_from_slice(share)).unwrap_or_default());
+    fn store_assignment(&mut self, cx: &mut GroupContext, assignments: &[SyncGroupRequestAssignment]) {
+        let assignments: BTreeMap<_, _> =
+            assignments.iter().map(|assigned| (&assigned.member_id, &assigned.assignment)).collect();
+        self.members.assign(|id| {
+            assignments.get(id).map(|assigned| Bytes::copy_from_slice(assigned)).unwrap_or_default()
+        });
         match cx.output.try_record(&[self.to_record()]) {
             Ok(()) => {
-                let (generation, members) = (self.generation, self.members.len());
+                let generation = self.generation;
+                let members = self.members.len();
                 tracing::info!(group = ?self.id, generation, members, "the group is stable");
-                self.enter(cx, Phase::Stable);
+                self.transition_to(cx, ClassicGroupState::Stable);
                 if let Some(since) = self.rebalancing_since.take() {
                     cx.report_rebalance(Protocol::Classic, since);
                 }
@@ -79,7 +81,7 @@ impl ClassicGroup {
         }
     }
 
-    fn share_of(&self, id: &str) -> Answer {
+    fn sync_response(&self, id: &str) -> Answer {
         Answer::Sync(SyncGroupResponse {
             protocol_type: Some(self.protocol_type.clone()),
             protocol_name: self.protocol.clone(),

@@ -5,14 +5,14 @@
 //! is parked.
 
 use super::ConsumerGroup;
-use super::embedded::{self, PROTOCOL_TYPE, Subscription};
+use super::embedded::{self, ConsumerProtocolSubscription, PROTOCOL_TYPE};
 use super::heartbeat::sorted_topics;
-use super::member::{Member, Progress};
+use super::member::{ConsumerMember, MemberState};
 use crate::coordinator::TooLarge;
-use crate::coordinator::group::Context;
+use crate::coordinator::group::GroupContext;
 use crate::coordinator::group::classic::{self, new_member_id};
 use crate::coordinator::group::operation::JoinGroup;
-use crate::coordinator::group::record::consumer::{ClassicProfile, ClassicProtocol, Profile};
+use crate::coordinator::group::record::consumer::{ClassicMemberMetadata, ClassicProtocol, MemberMetadata};
 use crate::wire::messages::heartbeat::HeartbeatRequest;
 use crate::wire::messages::join_group::JoinGroupResponse;
 use crate::wire::messages::leave_group::MemberIdentity;
@@ -22,10 +22,11 @@ use crate::wire::{ErrorCode, Str};
 impl ConsumerGroup {
     pub fn classic_join(
         &mut self,
-        cx: &mut Context,
+        cx: &mut GroupContext,
         join: &JoinGroup,
     ) -> Result<JoinGroupResponse, ErrorCode> {
-        let (request, joiner) = (&join.request, classic::Member::new(join));
+        let request = &join.request;
+        let joiner = classic::ClassicMember::new(join);
         let subscription = self.check_join(cx, join)?;
         let is_new = request.member_id.is_empty();
         let id = if is_new { new_member_id(cx, join) } else { request.member_id.clone() };
@@ -38,7 +39,7 @@ impl ConsumerGroup {
                 ..Default::default()
             });
         }
-        let profile = classic_profile(cx, &joiner, &subscription)?;
+        let metadata = classic_metadata(cx, &joiner, &subscription)?;
         let instance_id = joiner.instance_id.as_ref();
         if !is_new && instance_id.is_some() {
             self.members.identify(&id, instance_id)?;
@@ -46,14 +47,14 @@ impl ConsumerGroup {
             self.may_downgrade |= self.members.get(&old_id).is_some_and(|old| !old.is_classic());
             self.replace(cx, &old_id, &id)?;
         }
-        let resubscribed = self.set_profile(cx, &id, profile)?;
+        let resubscribed = self.set_metadata(cx, &id, metadata)?;
         self.renew_session(cx, &id);
-        self.duties.set(&id, cx.now.after_ms(joiner.rebalance_timeout_ms));
+        self.rebalance_timeouts.set(&id, cx.now.after_ms(joiner.rebalance_timeout_ms));
         self.advance(cx);
         let owned = embedded::with_ids(&cx.image, subscription.owned);
         self.reconcile(cx, &id, Some(&owned), resubscribed)?;
         Ok(JoinGroupResponse {
-            generation_id: self.members.identify(&id, None)?.holding.epoch,
+            generation_id: self.members.identify(&id, None)?.current.epoch,
             protocol_type: Some(PROTOCOL_TYPE),
             protocol_name: joiner.protocols.first().map(|protocol| protocol.name.clone()),
             member_id: id,
@@ -63,12 +64,12 @@ impl ConsumerGroup {
 
     pub fn classic_sync(
         &mut self,
-        cx: &Context,
+        cx: &GroupContext,
         request: &SyncGroupRequest,
     ) -> Result<SyncGroupResponse, ErrorCode> {
         let id = &request.member_id;
         let member = self.classic_member(id, request.group_instance_id.as_ref(), request.generation_id)?;
-        let mut offered = member.profile.classic.iter().flat_map(|classic| &classic.protocols);
+        let mut offered = member.metadata.classic.iter().flat_map(|classic| &classic.protocols);
         if request.protocol_type.as_ref().is_some_and(|kind| *kind != PROTOCOL_TYPE)
             || request.protocol_name.as_ref().is_some_and(|name| !offered.any(|offer| offer.name == *name))
         {
@@ -76,19 +77,22 @@ impl ConsumerGroup {
         }
         // A member with partitions to revoke is answered despite its old epoch, since only this response
         // tells it which.
-        if member.holding.epoch != self.target.epoch && member.holding.progress != Progress::Revoking {
+        if member.current.epoch != self.target.epoch
+            && member.current.state != MemberState::UnrevokedPartitions
+        {
             return Err(ErrorCode::RebalanceInProgress);
         }
-        let assignment = embedded::share_of(&cx.image, member);
-        self.duties.cancel(id);
+        let assignment = embedded::encode_assignment(&cx.image, member);
+        self.rebalance_timeouts.cancel(id);
         self.renew_session(cx, id);
-        let (protocol_type, protocol_name) = (request.protocol_type.clone(), request.protocol_name.clone());
+        let protocol_type = request.protocol_type.clone();
+        let protocol_name = request.protocol_name.clone();
         Ok(SyncGroupResponse { protocol_type, protocol_name, assignment, ..Default::default() })
     }
 
     pub fn classic_heartbeat(
         &mut self,
-        cx: &mut Context,
+        cx: &mut GroupContext,
         request: &HeartbeatRequest,
     ) -> Result<(), ErrorCode> {
         let id = &request.member_id;
@@ -96,17 +100,17 @@ impl ConsumerGroup {
         self.renew_session(cx, id);
         self.advance(cx);
         let member = self.members.identify(id, None)?;
-        let is_current =
-            member.holding.epoch == self.target.epoch && member.holding.progress != Progress::Revoking;
+        let is_current = member.current.epoch == self.target.epoch
+            && member.current.state != MemberState::UnrevokedPartitions;
         if is_current && !self.can_complete(member) {
             return Ok(());
         }
-        self.duties.set_if_absent(id, cx.now.after_ms(member.profile.rebalance_timeout_ms));
+        self.rebalance_timeouts.set_if_absent(id, cx.now.after_ms(member.metadata.rebalance_timeout_ms));
         Err(ErrorCode::RebalanceInProgress)
     }
 
     /// This is also how an administrator removes a member of either protocol.
-    pub fn classic_leave(&mut self, cx: &mut Context, who: &MemberIdentity) -> Result<(), ErrorCode> {
+    pub fn classic_leave(&mut self, cx: &mut GroupContext, who: &MemberIdentity) -> Result<(), ErrorCode> {
         let instance_id = who.group_instance_id.as_ref();
         let named = self.members.id_of_instance(instance_id).filter(|_| who.member_id.is_empty());
         let id = named.unwrap_or(&who.member_id).clone();
@@ -117,9 +121,9 @@ impl ConsumerGroup {
 
     fn check_join(
         &self,
-        cx: &Context,
+        cx: &GroupContext,
         JoinGroup { request, .. }: &JoinGroup,
-    ) -> Result<Subscription, ErrorCode> {
+    ) -> Result<ConsumerProtocolSubscription, ErrorCode> {
         let policy = cx.config.consumer.migration;
         if !self.has_room_for(cx, &request.member_id, request.group_instance_id.as_ref()) {
             return Err(ErrorCode::GroupMaxSizeReached);
@@ -139,25 +143,25 @@ impl ConsumerGroup {
         id: &str,
         instance_id: Option<&Str>,
         generation: i32,
-    ) -> Result<&Member, ErrorCode> {
+    ) -> Result<&ConsumerMember, ErrorCode> {
         match self.members.identify(id, instance_id)? {
             member if !member.is_classic() => Err(ErrorCode::UnknownMemberId),
-            member if member.holding.epoch != generation => Err(ErrorCode::IllegalGeneration),
+            member if member.current.epoch != generation => Err(ErrorCode::IllegalGeneration),
             member => Ok(member),
         }
     }
 }
 
-pub fn classic_profile(
-    cx: &Context,
-    member: &classic::Member,
-    subscription: &Subscription,
-) -> Result<Profile, TooLarge> {
+pub fn classic_metadata(
+    cx: &GroupContext,
+    member: &classic::ClassicMember,
+    subscription: &ConsumerProtocolSubscription,
+) -> Result<MemberMetadata, TooLarge> {
     let protocols = member
         .protocols
         .iter()
         .map(|protocol| ClassicProtocol { name: protocol.name.clone(), metadata: protocol.metadata.clone() });
-    Ok(Profile {
+    Ok(MemberMetadata {
         instance_id: member.instance_id.clone(),
         rack_id: subscription.rack_id.clone().filter(|rack| !rack.is_empty()),
         client_id: member.client_id.clone(),
@@ -166,7 +170,7 @@ pub fn classic_profile(
         pattern: None,
         rebalance_timeout_ms: member.rebalance_timeout_ms,
         assignor: None,
-        classic: Some(Box::new(ClassicProfile {
+        classic: Some(Box::new(ClassicMemberMetadata {
             session_timeout_ms: member.session_timeout_ms,
             protocols: protocols.collect(),
         })),

@@ -5,7 +5,7 @@
 use bytes::Bytes;
 
 use super::describe::named;
-use super::member::Member;
+use super::member::ConsumerMember;
 use crate::metadata::Image;
 use crate::wire::messages::consumer_group_heartbeat::TopicPartitions;
 use crate::wire::{Decoder, Encoder, Message, Str, structs};
@@ -16,7 +16,7 @@ pub const PROTOCOL_TYPE: Str = Str::new_static("consumer");
 const NEWEST: i16 = 3;
 
 structs! {
-    pub struct Subscription {
+    pub struct ConsumerProtocolSubscription {
         topics: Vec<Str>,
         user_data: Option<Bytes>,
         owned: Vec<NamedPartitions> [1..],
@@ -24,7 +24,7 @@ structs! {
         rack_id: Option<Str> [3..],
     }
 
-    pub struct Share {
+    pub struct ConsumerProtocolAssignment {
         topics: Vec<NamedPartitions>,
         user_data: Option<Bytes>,
     }
@@ -42,19 +42,22 @@ pub fn read<T: Message>(bytes: &Bytes) -> Option<T> {
 
 /// The partitions in a classic assignment, by topic. Empty if the assignment cannot be parsed.
 pub fn assigned_partitions(assignment: &Bytes) -> impl Iterator<Item = (Str, Vec<i32>)> + use<> {
-    read::<Share>(assignment).into_iter().flat_map(|share| share.topics).map(|it| (it.topic, it.partitions))
+    read::<ConsumerProtocolAssignment>(assignment)
+        .into_iter()
+        .flat_map(|assignment| assignment.topics)
+        .map(|named| (named.topic, named.partitions))
 }
 
 /// The member's assignment, in the version that it subscribed in.
-pub fn share_of(image: &Image, member: &Member) -> Bytes {
-    let subscription = member.profile.classic.iter().flat_map(|classic| &classic.protocols).next();
+pub fn encode_assignment(image: &Image, member: &ConsumerMember) -> Bytes {
+    let subscription = member.metadata.classic.iter().flat_map(|classic| &classic.protocols).next();
     let version = subscription.and_then(|protocol| version_of(&protocol.metadata)).unwrap_or(0);
-    let topics = named(image, member.holding.assigned.keys()).topic_partitions.into_iter();
+    let topics = named(image, member.current.assigned.keys()).topic_partitions.into_iter();
     let topics =
         topics.map(|topic| NamedPartitions { topic: topic.topic_name, partitions: topic.partitions });
     let mut encoder = Encoder::default();
     encoder.put(&version.to_be_bytes());
-    Share { topics: topics.collect(), user_data: None }.encode(&mut encoder, version);
+    ConsumerProtocolAssignment { topics: topics.collect(), user_data: None }.encode(&mut encoder, version);
     encoder.into_bytes()
 }
 

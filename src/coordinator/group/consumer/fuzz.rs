@@ -5,14 +5,18 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 
 use super::compile_pattern;
-use super::embedded::{self, NamedPartitions, PROTOCOL_TYPE, Share, Subscription};
+use super::embedded::{
+    self, ConsumerProtocolAssignment, ConsumerProtocolSubscription, NamedPartitions, PROTOCOL_TYPE,
+};
 use crate::coordinator::group::classic::ClassicGroup;
-use crate::coordinator::group::record::{GroupValue, MemberValue};
+use crate::coordinator::group::record::{GroupMetadataValue, MemberValue};
 use crate::fuzz::{Parser, texts};
 use crate::wire::fuzz::encode;
 
-pub const EMBEDDED: Parser =
-    Parser { check: embedded, seeds: || (0..=3).map(subscription).chain([share()]).map(Vec::from).collect() };
+pub const EMBEDDED: Parser = Parser {
+    check: embedded,
+    seeds: || (0..=3).map(subscription).chain([assignment()]).map(Vec::from).collect(),
+};
 pub const PATTERN: Parser =
     Parser { check: pattern, seeds: || texts([r"(?i)^log-\d+|[a-c]{2}$", r"\Qa.b\E.\\Q\Qé"]) };
 
@@ -22,15 +26,16 @@ const MAX_PATTERN_LEN: usize = 32;
 /// Two parsers read a subscription's topics, and they must agree.
 fn embedded(input: &[u8]) -> bool {
     let bytes = Bytes::copy_from_slice(input);
-    let (subscription, share) = (embedded::read::<Subscription>(&bytes), embedded::read::<Share>(&bytes));
+    let subscription = embedded::read::<ConsumerProtocolSubscription>(&bytes);
+    let assignment = embedded::read::<ConsumerProtocolAssignment>(&bytes);
     let members = vec![MemberValue { subscription: bytes, ..Default::default() }];
     let protocol = Some("range".into());
-    let group = GroupValue { protocol_type: PROTOCOL_TYPE, protocol, members, ..Default::default() };
+    let group = GroupMetadataValue { protocol_type: PROTOCOL_TYPE, protocol, members, ..Default::default() };
     let topics = ClassicGroup::from_record("g".into(), group).subscribed_topics();
     if let Some((subscription, topics)) = subscription.as_ref().zip(topics) {
         assert_eq!(BTreeSet::from_iter(subscription.topics.iter().cloned()), topics);
     }
-    subscription.is_some() || share.is_some()
+    subscription.is_some() || assignment.is_some()
 }
 
 /// Any text, quoted as Java quotes it, matches itself and nothing longer.
@@ -46,7 +51,7 @@ fn pattern(input: &[u8]) -> bool {
 }
 
 pub fn subscription(version: i16) -> Bytes {
-    let subscription = Subscription {
+    let subscription = ConsumerProtocolSubscription {
         topics: vec!["t".into()],
         user_data: Some("data".into()),
         owned: partitions(vec![0, 1]),
@@ -56,8 +61,10 @@ pub fn subscription(version: i16) -> Bytes {
     [&version.to_be_bytes()[..], &encode(&subscription, version)].concat().into()
 }
 
-pub fn share() -> Bytes {
-    [&[0, 0][..], &encode(&Share { topics: partitions(vec![0]), user_data: None }, 0)].concat().into()
+pub fn assignment() -> Bytes {
+    [&[0, 0][..], &encode(&ConsumerProtocolAssignment { topics: partitions(vec![0]), user_data: None }, 0)]
+        .concat()
+        .into()
 }
 
 fn partitions(partitions: Vec<i32>) -> Vec<NamedPartitions> {

@@ -6,71 +6,71 @@
 use std::ops::ControlFlow;
 
 use super::ConsumerGroup;
-use super::pattern::{Matched, Matching, Search};
-use super::target::{Order, Targets};
-use crate::coordinator::group::{BackgroundTask, Context};
+use super::pattern::{PatternSearch, ResolvedPatterns, RunningSearch};
+use super::target::{GroupAssignment, GroupSpec};
+use crate::coordinator::group::{BackgroundTask, GroupContext};
 use crate::runtime::{Work, should_pause};
 use crate::wire::Str;
 
 #[derive(Debug)]
-pub struct Job {
+pub struct GroupJob {
     group: Str,
     serial: u64,
-    task: Task,
+    task: JobInput,
 }
 
 #[derive(Debug)]
-pub(super) enum Task {
-    Search(Search),
-    Resume(Matching),
-    Assign(Order),
+pub(super) enum JobInput {
+    Search(PatternSearch),
+    Resume(RunningSearch),
+    Assign(GroupSpec),
 }
 
 #[derive(Debug)]
-pub struct Finished {
+pub struct FinishedJob {
     pub group: Str,
     serial: u64,
-    output: Output,
+    output: JobOutput,
 }
 
 #[derive(Debug)]
-enum Output {
-    Matched(Matched),
-    Paused(Matching),
-    Assigned(Targets),
+enum JobOutput {
+    Matched(ResolvedPatterns),
+    Paused(RunningSearch),
+    Assigned(GroupAssignment),
 }
 
-impl Job {
+impl GroupJob {
     pub fn work(&self) -> Work {
         match self.task {
-            Task::Search(_) | Task::Resume(_) => Work::Patterns,
-            Task::Assign(_) => Work::Compute,
+            JobInput::Search(_) | JobInput::Resume(_) => Work::Patterns,
+            JobInput::Assign(_) => Work::Compute,
         }
     }
 
-    pub fn run(self) -> Finished {
+    pub fn run(self) -> FinishedJob {
         self.run_until(should_pause)
     }
 
-    pub(in crate::coordinator::group) fn run_until(self, should_pause: impl Fn() -> bool) -> Finished {
-        let go_on = |matching: Matching| match matching.run(should_pause) {
-            ControlFlow::Break(matched) => Output::Matched(matched),
-            ControlFlow::Continue(matching) => Output::Paused(matching),
+    pub(in crate::coordinator::group) fn run_until(self, should_pause: impl Fn() -> bool) -> FinishedJob {
+        let go_on = |matching: RunningSearch| match matching.run(should_pause) {
+            ControlFlow::Break(matched) => JobOutput::Matched(matched),
+            ControlFlow::Continue(matching) => JobOutput::Paused(matching),
         };
         let output = match self.task {
-            Task::Search(search) => go_on(search.begin()),
-            Task::Resume(matching) => go_on(matching),
-            Task::Assign(order) => Output::Assigned(order.run()),
+            JobInput::Search(search) => go_on(search.begin()),
+            JobInput::Resume(matching) => go_on(matching),
+            JobInput::Assign(spec) => JobOutput::Assigned(spec.run()),
         };
-        Finished { group: self.group, serial: self.serial, output }
+        FinishedJob { group: self.group, serial: self.serial, output }
     }
 }
 
-impl Context {
+impl GroupContext {
     /// Queues a job. Returns the serial number that its result will carry.
-    pub(super) fn start_job(&mut self, group: &Str, task: Task) -> u64 {
+    pub(super) fn start_job(&mut self, group: &Str, task: JobInput) -> u64 {
         self.jobs_started += 1;
-        self.errands.push_back(BackgroundTask::Run(Job {
+        self.tasks.push_back(BackgroundTask::Run(GroupJob {
             group: group.clone(),
             serial: self.jobs_started,
             task,
@@ -81,21 +81,21 @@ impl Context {
 
 impl ConsumerGroup {
     /// Applies a job's result, unless the group no longer waits for that job.
-    pub fn finish(&mut self, cx: &mut Context, Finished { group, serial, output }: Finished) {
+    pub fn finish(&mut self, cx: &mut GroupContext, FinishedJob { group, serial, output }: FinishedJob) {
         let claim = |awaited: &mut Option<u64>| awaited.take_if(|awaited| *awaited == serial).is_some();
         match output {
-            Output::Matched(matched) if claim(&mut self.subscriptions.searching) => {
-                self.adopt_matches(cx, matched)
+            JobOutput::Matched(matched) if claim(&mut self.subscriptions.searching) => {
+                self.store_matches(cx, matched)
             }
             // A paused search is queued again behind the jobs of other groups.
-            Output::Paused(matching) if self.subscriptions.searching == Some(serial) => {
-                cx.errands.push_back(BackgroundTask::Run(Job {
+            JobOutput::Paused(matching) if self.subscriptions.searching == Some(serial) => {
+                cx.tasks.push_back(BackgroundTask::Run(GroupJob {
                     group,
                     serial,
-                    task: Task::Resume(matching),
+                    task: JobInput::Resume(matching),
                 }));
             }
-            Output::Assigned(targets) if claim(&mut self.assigning) => self.adopt_targets(cx, targets),
+            JobOutput::Assigned(targets) if claim(&mut self.assigning) => self.store_targets(cx, targets),
             _ => {}
         }
     }

@@ -4,114 +4,116 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::coordinator::group::record::consumer::{HoldingValue, Profile, TargetValue, TopicValue};
+use crate::coordinator::group::record::consumer::{
+    CurrentMemberAssignmentValue, MemberMetadata, TargetAssignmentMemberValue, TopicValue,
+};
 use crate::metadata::PartitionId;
 use crate::wire::messages::consumer_group_heartbeat::TopicPartitions;
 use crate::wire::{Str, Uuid};
 
 /// The member epochs with which a member joins, leaves, and (if static) leaves temporarily.
-pub const JOINING: i32 = 0;
-pub const LEAVING: i32 = -1;
-pub const AWAY: i32 = -2;
+pub const JOIN_EPOCH: i32 = 0;
+pub const LEAVE_EPOCH: i32 = -1;
+pub const STATIC_LEAVE_EPOCH: i32 = -2;
 
 /// Sorted. Shared with the assignor's jobs.
-pub type Target = Arc<[PartitionId]>;
+pub type TargetAssignment = Arc<[PartitionId]>;
 
 /// Partitions, each with the epoch at which it was assigned.
-pub type Held = BTreeMap<PartitionId, i32>;
+pub type PartitionEpochs = BTreeMap<PartitionId, i32>;
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Member {
-    pub profile: Arc<Profile>,
-    pub target: Target,
-    pub holding: Holding,
+pub struct ConsumerMember {
+    pub metadata: Arc<MemberMetadata>,
+    pub target: TargetAssignment,
+    pub current: CurrentAssignment,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Holding {
+pub struct CurrentAssignment {
     pub epoch: i32,
     /// Still accepted, since the response that carried `epoch` may have been lost.
     pub previous_epoch: i32,
-    pub progress: Progress,
-    pub assigned: Held,
+    pub state: MemberState,
+    pub assigned: PartitionEpochs,
     /// Partitions pending revocation: no other member gets them until this one reports that it no longer owns
     /// them.
-    pub revoking: Held,
+    pub revoking: PartitionEpochs,
 }
 
 /// Numbered as in the records.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Progress {
+pub enum MemberState {
     #[default]
     Stable = 0,
-    Revoking = 1,
+    UnrevokedPartitions = 1,
     /// Other members still own part of this member's target assignment.
-    Waiting = 2,
+    UnreleasedPartitions = 2,
 }
 
-impl Member {
+impl ConsumerMember {
     pub fn is_classic(&self) -> bool {
-        self.profile.classic.is_some()
+        self.metadata.classic.is_some()
     }
 }
 
-impl Profile {
+impl MemberMetadata {
     /// The subscribed pattern. A member unsubscribes by sending an empty one.
     pub(super) fn pattern(&self) -> Option<&Str> {
         self.pattern.as_ref().filter(|pattern| !pattern.is_empty())
     }
 
     /// Whether the assignor would treat the two alike.
-    pub(super) fn asks_the_same_as(&self, other: &Self) -> bool {
+    pub(super) fn has_same_subscription(&self, other: &Self) -> bool {
         self.topics == other.topics && self.pattern() == other.pattern() && self.assignor == other.assignor
     }
 }
 
-impl Holding {
+impl CurrentAssignment {
     pub fn partitions(&self) -> impl Iterator<Item = &PartitionId> {
         self.assigned.keys().chain(self.revoking.keys())
     }
 
     /// The epoch at which a partition that the member still holds was assigned.
-    pub fn held_since(&self, partition: &PartitionId) -> Option<i32> {
+    pub fn owned_since(&self, partition: &PartitionId) -> Option<i32> {
         self.assigned.get(partition).or(self.revoking.get(partition)).copied()
     }
 
-    pub fn to_value(&self) -> HoldingValue {
-        HoldingValue {
+    pub fn to_value(&self) -> CurrentMemberAssignmentValue {
+        CurrentMemberAssignmentValue {
             epoch: self.epoch,
             previous_epoch: self.previous_epoch,
-            state: self.progress as i8,
-            assigned: held_to_value(&self.assigned),
-            revoking: held_to_value(&self.revoking),
+            state: self.state as i8,
+            assigned: epochs_to_value(&self.assigned),
+            revoking: epochs_to_value(&self.revoking),
         }
     }
 
-    pub fn from_value(value: &HoldingValue) -> Self {
+    pub fn from_value(value: &CurrentMemberAssignmentValue) -> Self {
         Self {
             epoch: value.epoch,
             previous_epoch: value.previous_epoch,
-            progress: match value.state {
-                0 => Progress::Stable,
-                1 => Progress::Revoking,
-                _ => Progress::Waiting,
+            state: match value.state {
+                0 => MemberState::Stable,
+                1 => MemberState::UnrevokedPartitions,
+                _ => MemberState::UnreleasedPartitions,
             },
-            assigned: held_from_value(&value.assigned, value.epoch),
-            revoking: held_from_value(&value.revoking, value.epoch),
+            assigned: epochs_from_value(&value.assigned, value.epoch),
+            revoking: epochs_from_value(&value.revoking, value.epoch),
         }
     }
 }
 
-pub fn target_to_value(target: &[PartitionId]) -> TargetValue {
+pub fn target_to_value(target: &[PartitionId]) -> TargetAssignmentMemberValue {
     let topics = by_topic(target).into_iter().map(|TopicPartitions { topic_id, partitions }| TopicValue {
         topic_id,
         partitions,
         epochs: None,
     });
-    TargetValue { topics: topics.collect() }
+    TargetAssignmentMemberValue { topics: topics.collect() }
 }
 
-pub fn target_from_value(value: &TargetValue) -> Target {
+pub fn target_from_value(value: &TargetAssignmentMemberValue) -> TargetAssignment {
     let mut target: Vec<_> =
         value.topics.iter().flat_map(|topic| ids(topic.topic_id, &topic.partitions)).collect();
     target.sort_unstable();
@@ -141,7 +143,7 @@ fn ids(topic: Uuid, indexes: &[i32]) -> impl Iterator<Item = PartitionId> {
     indexes.iter().map(move |&index| PartitionId { topic, index })
 }
 
-fn held_to_value(held: &Held) -> Vec<TopicValue> {
+fn epochs_to_value(held: &PartitionEpochs) -> Vec<TopicValue> {
     let mut epochs = held.values().copied();
     let topics = by_topic(held.keys()).into_iter().map(|TopicPartitions { topic_id, partitions }| {
         TopicValue { topic_id, epochs: Some(epochs.by_ref().take(partitions.len()).collect()), partitions }
@@ -149,7 +151,7 @@ fn held_to_value(held: &Held) -> Vec<TopicValue> {
     topics.collect()
 }
 
-fn held_from_value(topics: &[TopicValue], member_epoch: i32) -> Held {
+fn epochs_from_value(topics: &[TopicValue], member_epoch: i32) -> PartitionEpochs {
     let held = topics.iter().flat_map(|topic| {
         let epochs = topic.epochs.iter().flatten().copied().chain(std::iter::repeat(member_epoch.max(0)));
         ids(topic.topic_id, &topic.partitions).zip(epochs)

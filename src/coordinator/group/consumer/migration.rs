@@ -7,23 +7,27 @@ use std::collections::BTreeSet;
 use std::mem;
 use std::sync::Arc;
 
-use super::classic_members::classic_profile;
-use super::embedded::{self, NamedPartitions, PROTOCOL_TYPE, Share, Subscription};
-use super::heartbeat::is_full;
-use super::member::{Held, Holding, Progress, each_of, target_to_value};
+use super::classic_members::classic_metadata;
+use super::embedded::{
+    self, ConsumerProtocolAssignment, ConsumerProtocolSubscription, NamedPartitions, PROTOCOL_TYPE,
+};
+use super::heartbeat::group_is_full;
+use super::member::{CurrentAssignment, MemberState, PartitionEpochs, each_of, target_to_value};
 use super::{ConsumerGroup, FIRST_EPOCH, HeartbeatError};
-use crate::coordinator::group::Context;
+use crate::coordinator::group::GroupContext;
 use crate::coordinator::group::classic::{self, ClassicGroup};
-use crate::coordinator::group::record::consumer::{Change, EpochValue, TargetEpochValue};
-use crate::coordinator::group::record::{GroupKey, GroupValue, MemberValue, Record};
+use crate::coordinator::group::record::consumer::{
+    ConsumerRecord, MetadataValue, TargetAssignmentMetadataValue,
+};
+use crate::coordinator::group::record::{GroupMetadataKey, GroupMetadataValue, MemberValue, Record};
 use crate::metadata::{Image, PartitionId};
 use crate::wire::messages::consumer_group_heartbeat::ConsumerGroupHeartbeatRequest;
 use crate::wire::{ErrorCode, Str};
 
 impl ConsumerGroup {
     /// Creates a consumer group, upgrading `classic` if there is one. Its members keep their partitions.
-    pub fn found(
-        cx: &mut Context,
+    pub fn create(
+        cx: &mut GroupContext,
         joining: &ConsumerGroupHeartbeatRequest,
         classic: Option<&mut ClassicGroup>,
     ) -> Result<Self, HeartbeatError> {
@@ -31,16 +35,21 @@ impl ConsumerGroup {
         let live = classic.as_deref().filter(|classic| classic.has_members());
         let epoch = live.map_or(FIRST_EPOCH, |classic| classic.generation().max(FIRST_EPOCH));
         let mut changes = vec![
-            Change::Epoch(Some(EpochValue { epoch, metadata_hash: 0 })),
-            Change::TargetEpoch(Some(TargetEpochValue { epoch, timestamp: 0 })),
+            ConsumerRecord::Metadata(Some(MetadataValue { epoch, metadata_hash: 0 })),
+            ConsumerRecord::TargetAssignmentMetadata(Some(TargetAssignmentMetadataValue {
+                epoch,
+                timestamp: 0,
+            })),
         ];
         if let Some(classic) = live {
-            changes.extend(inherit(cx, classic, epoch)?);
+            changes.extend(convert_members(cx, classic, epoch)?);
             check_room(cx, classic, joining.instance_id.as_ref())?;
         }
         let mut group = Self::new(id.clone());
         changes.iter().for_each(|change| group.apply(change));
-        let tombstone = classic.is_some().then(|| Record::Group(GroupKey { group: id.clone() }, None));
+        debug_assert!(group.members.has_single_owners(), "an upgrade gives a partition two owners");
+        let tombstone =
+            classic.is_some().then(|| Record::Group(GroupMetadataKey { group: id.clone() }, None));
         cx.output.try_record(&tombstone.into_iter().chain(group.records(changes)).collect::<Vec<_>>())?;
         if let Some(classic) = classic {
             tracing::info!(group = ?id, members = group.members.len(), "moving to the consumer protocol");
@@ -52,24 +61,27 @@ impl ConsumerGroup {
 
     /// Replaces this empty group with a classic one. The offsets' retention still counts from when the group
     /// became empty.
-    pub fn vacate(&self, cx: &mut Context) -> ClassicGroup {
+    pub fn to_empty_classic(&self, cx: &mut GroupContext) -> ClassicGroup {
         let current_state_timestamp = self.target.timestamp;
-        let value =
-            GroupValue { protocol_type: PROTOCOL_TYPE, current_state_timestamp, ..Default::default() };
+        let value = GroupMetadataValue {
+            protocol_type: PROTOCOL_TYPE,
+            current_state_timestamp,
+            ..Default::default()
+        };
         self.tombstones().iter().for_each(|tombstone| cx.output.record(tombstone));
-        cx.output.record(&Record::Group(GroupKey { group: self.id.clone() }, Some(value.clone())));
+        cx.output.record(&Record::Group(GroupMetadataKey { group: self.id.clone() }, Some(value.clone())));
         ClassicGroup::from_record(self.id.clone(), value)
     }
 
     /// The classic group that replaces this one, if the last member on the consumer protocol has just left.
-    pub fn downgrade(&mut self, cx: &mut Context) -> Option<ClassicGroup> {
+    pub fn downgrade(&mut self, cx: &mut GroupContext) -> Option<ClassicGroup> {
         let is_due = mem::take(&mut self.may_downgrade) && self.has_members() && self.members.all_classic();
         if !is_due || !cx.config.consumer.migration.downgrades || self.members.len() > cx.config.max_size {
             return None;
         }
         let value = self.to_classic(cx)?;
         let mut records = self.tombstones();
-        records.push(Record::Group(GroupKey { group: self.id.clone() }, Some(value.clone())));
+        records.push(Record::Group(GroupMetadataKey { group: self.id.clone() }, Some(value.clone())));
         if let Err(error) = cx.output.try_record(&records) {
             tracing::warn!(group = ?self.id, "cannot move to the classic protocol: {error}");
             return None;
@@ -80,18 +92,19 @@ impl ConsumerGroup {
         Some(classic)
     }
 
-    fn to_classic(&self, cx: &Context) -> Option<GroupValue> {
+    fn to_classic(&self, cx: &GroupContext) -> Option<GroupMetadataValue> {
         let (_, first) = self.members.iter().next()?;
-        let mut offered = first.profile.classic.as_ref()?.protocols.iter().map(|protocol| &protocol.name);
+        let mut offered = first.metadata.classic.as_ref()?.protocols.iter().map(|protocol| &protocol.name);
         let protocol = offered.find(|name| self.members.all_classic_support(name))?;
         let members = self.members.iter().map(|(id, member)| {
-            let (profile, classic) = (&member.profile, member.profile.classic.as_ref()?);
+            let metadata = &member.metadata;
+            let classic = member.metadata.classic.as_ref()?;
             Some(MemberValue {
                 member_id: id.clone(),
-                group_instance_id: profile.instance_id.clone(),
-                client_id: profile.client_id.clone(),
-                client_host: profile.client_host.clone(),
-                rebalance_timeout: profile.rebalance_timeout_ms,
+                group_instance_id: metadata.instance_id.clone(),
+                client_id: metadata.client_id.clone(),
+                client_host: metadata.client_host.clone(),
+                rebalance_timeout: metadata.rebalance_timeout_ms,
                 session_timeout: classic.session_timeout_ms,
                 subscription: classic
                     .protocols
@@ -99,10 +112,10 @@ impl ConsumerGroup {
                     .find(|offer| offer.name == *protocol)?
                     .metadata
                     .clone(),
-                assignment: embedded::share_of(&cx.image, member),
+                assignment: embedded::encode_assignment(&cx.image, member),
             })
         });
-        Some(GroupValue {
+        Some(GroupMetadataValue {
             protocol_type: PROTOCOL_TYPE,
             // The members that are up to date can then still commit before they rejoin.
             generation: self.target.epoch,
@@ -117,40 +130,44 @@ impl ConsumerGroup {
 }
 
 /// The consumer group records for the members of a classic group.
-fn inherit(cx: &Context, classic: &ClassicGroup, epoch: i32) -> Result<Vec<Change>, HeartbeatError> {
+fn convert_members(
+    cx: &GroupContext,
+    classic: &ClassicGroup,
+    epoch: i32,
+) -> Result<Vec<ConsumerRecord>, HeartbeatError> {
     check_upgrade(cx, classic)?;
-    let mut taken = BTreeSet::new();
-    let mut claim = |topics| -> Held {
+    let mut owned = BTreeSet::new();
+    let mut claim = |topics| -> PartitionEpochs {
         partitions_in(&cx.image, topics)
             .into_iter()
-            .filter(|&id| taken.insert(id))
+            .filter(|&id| owned.insert(id))
             .map(|id| (id, epoch))
             .collect()
     };
-    let mut heirs = Vec::new();
+    let mut converted = Vec::new();
     for (id, member) in classic.members() {
-        let (subscription, share) = read_member(member)?;
-        heirs.push((id, member, subscription, claim(share.topics)));
+        let (subscription, assignment) = read_member(member)?;
+        converted.push((id, member, subscription, claim(assignment.topics)));
     }
     let mut changes = Vec::new();
-    for (id, member, subscription, assigned) in heirs {
-        let profile = classic_profile(cx, member, &subscription)?;
+    for (id, member, subscription, assigned) in converted {
+        let metadata = classic_metadata(cx, member, &subscription)?;
         // In the middle of a cooperative rebalance, a member owns more than its last assignment.
         let revoking = claim(subscription.owned);
-        let progress = if revoking.is_empty() { Progress::Stable } else { Progress::Revoking };
+        let state = if revoking.is_empty() { MemberState::Stable } else { MemberState::UnrevokedPartitions };
         let target = target_to_value(&assigned.keys().copied().collect::<Vec<_>>());
-        let holding = Holding { epoch, previous_epoch: epoch, progress, assigned, revoking };
-        changes.push(Change::Profile(id.clone(), Some(Arc::new(profile))));
-        changes.push(Change::Target(id.clone(), Some(target)));
-        changes.push(Change::Holding(id.clone(), Some(holding.to_value())));
+        let current = CurrentAssignment { epoch, previous_epoch: epoch, state, assigned, revoking };
+        changes.push(ConsumerRecord::MemberMetadata(id.clone(), Some(Arc::new(metadata))));
+        changes.push(ConsumerRecord::TargetAssignmentMember(id.clone(), Some(target)));
+        changes.push(ConsumerRecord::CurrentMemberAssignment(id.clone(), Some(current.to_value())));
     }
     Ok(changes)
 }
 
-fn check_upgrade(cx: &Context, classic: &ClassicGroup) -> Result<(), HeartbeatError> {
+fn check_upgrade(cx: &GroupContext, classic: &ClassicGroup) -> Result<(), HeartbeatError> {
     if !cx.config.consumer.migration.upgrades {
         Err(cannot_upgrade("group.consumer.migration.policy forbids that"))
-    } else if !classic.is_of_consumers() {
+    } else if !classic.has_consumer_protocol_type() {
         Err(cannot_upgrade("its members are not consumers"))
     } else if classic.members().count() > cx.config.consumer.max_size {
         Err(cannot_upgrade("it has more members than group.consumer.max.size"))
@@ -161,28 +178,34 @@ fn check_upgrade(cx: &Context, classic: &ClassicGroup) -> Result<(), HeartbeatEr
 
 /// Checks that the joining member will fit. One that is rejected must not upgrade the group, which would make
 /// it rebalance.
-fn check_room(cx: &Context, classic: &ClassicGroup, instance_id: Option<&Str>) -> Result<(), HeartbeatError> {
+fn check_room(
+    cx: &GroupContext,
+    classic: &ClassicGroup,
+    instance_id: Option<&Str>,
+) -> Result<(), HeartbeatError> {
     let is_known = |id| classic.members().any(|(_, member)| member.instance_id.as_ref() == Some(id));
     let has_room =
         classic.members().count() < cx.config.consumer.max_size || instance_id.is_some_and(is_known);
-    if has_room { Ok(()) } else { Err(is_full(cx)) }
+    if has_room { Ok(()) } else { Err(group_is_full(cx)) }
 }
 
-fn read_member(member: &classic::Member) -> Result<(Subscription, Share), HeartbeatError> {
+fn read_member(
+    member: &classic::ClassicMember,
+) -> Result<(ConsumerProtocolSubscription, ConsumerProtocolAssignment), HeartbeatError> {
     let subscription = member.protocols.first().and_then(|protocol| embedded::read(&protocol.metadata));
-    let share = if member.assignment.is_empty() {
-        Some(Share::default())
+    let assignment = if member.assignment.is_empty() {
+        Some(ConsumerProtocolAssignment::default())
     } else {
         embedded::read(&member.assignment)
     };
-    let (subscription, share) =
-        subscription.zip(share).ok_or_else(|| cannot_upgrade("a member cannot be read"))?;
+    let (subscription, assignment) =
+        subscription.zip(assignment).ok_or_else(|| cannot_upgrade("a member cannot be read"))?;
     // With this assignor librdkafka's leader echoes each member's own user data, which nobody reads.
     let is_sticky = member.protocols.first().is_some_and(|protocol| protocol.name == "cooperative-sticky");
-    if !is_sticky && share.user_data.as_ref().is_some_and(|data| !data.is_empty()) {
+    if !is_sticky && assignment.user_data.as_ref().is_some_and(|data| !data.is_empty()) {
         return Err(cannot_upgrade("its assignor hands out more than partitions"));
     }
-    Ok((subscription, share))
+    Ok((subscription, assignment))
 }
 
 fn partitions_in(image: &Image, topics: Vec<NamedPartitions>) -> Vec<PartitionId> {

@@ -10,7 +10,7 @@ use regex_lite::{Regex, RegexBuilder};
 use siphasher::sip::SipHasher13;
 
 use super::HeartbeatError;
-use super::audiences::Screen;
+use super::pattern_acls::PatternAuthorizer;
 use crate::metadata::Image;
 use crate::wire::{ErrorCode, Str};
 
@@ -29,18 +29,18 @@ pub enum PatternError {
 
 /// Finds the topics of a group's patterns.
 #[derive(Debug)]
-pub struct Search {
+pub struct PatternSearch {
     pub image: Arc<Image>,
     /// A hash of the topics that `known` were last matched against. Those patterns are matched again only if
     /// it has changed.
     pub fingerprint: Option<u64>,
     pub known: Vec<Str>,
     pub new: Vec<Str>,
-    pub screen: Option<Screen>,
+    pub pattern_authorizer: Option<PatternAuthorizer>,
 }
 
 #[derive(Debug)]
-pub struct Matched {
+pub struct ResolvedPatterns {
     pub fingerprint: u64,
     /// Patterns, each with its topics in order.
     pub matches: Vec<(Str, Vec<Str>)>,
@@ -48,38 +48,49 @@ pub struct Matched {
 
 /// A search that is under way. It can pause, so that a slow pattern delays only its own group.
 #[derive(Debug)]
-pub struct Matching {
+pub struct RunningSearch {
     image: Arc<Image>,
-    screen: Option<Screen>,
+    pattern_authorizer: Option<PatternAuthorizer>,
     /// Patterns, each with the topics that it has matched so far.
     unfinished: VecDeque<(Str, Vec<Str>)>,
     /// How many topics the first unfinished pattern has been tried on.
     tried: usize,
-    finished: Matched,
+    finished: ResolvedPatterns,
 }
 
-impl Search {
-    pub fn begin(self) -> Matching {
+impl PatternSearch {
+    pub fn begin(self) -> RunningSearch {
         let mut hasher = SipHasher13::new();
         self.image.topics().for_each(|topic| topic.name.hash(&mut hasher));
-        self.screen.iter().for_each(|screen| screen.fingerprint(&self.image, &mut hasher));
+        self.pattern_authorizer
+            .iter()
+            .for_each(|pattern_authorizer| pattern_authorizer.fingerprint(&self.image, &mut hasher));
         let fingerprint = hasher.finish();
 
         let stale = self.known.into_iter().filter(|_| self.fingerprint != Some(fingerprint));
         let unfinished = stale.chain(self.new).map(|pattern| (pattern, Vec::new())).collect();
-        let finished = Matched { fingerprint, matches: Vec::new() };
-        Matching { image: self.image, screen: self.screen, unfinished, tried: 0, finished }
+        let finished = ResolvedPatterns { fingerprint, matches: Vec::new() };
+        RunningSearch {
+            image: self.image,
+            pattern_authorizer: self.pattern_authorizer,
+            unfinished,
+            tried: 0,
+            finished,
+        }
     }
 }
 
-impl Matching {
-    pub fn run(mut self, should_pause: impl Fn() -> bool) -> ControlFlow<Matched, Self> {
+impl RunningSearch {
+    pub fn run(mut self, should_pause: impl Fn() -> bool) -> ControlFlow<ResolvedPatterns, Self> {
         let image = self.image.clone();
         while let Some((pattern, topics)) = self.unfinished.front_mut() {
             let regex = compile_pattern(pattern).ok();
             for name in image.topics().skip(self.tried).map(|topic| &topic.name) {
                 if regex.as_ref().is_some_and(|regex| regex.is_match(name))
-                    && self.screen.as_ref().is_none_or(|it| it.shows(&image, pattern, name))
+                    && self
+                        .pattern_authorizer
+                        .as_ref()
+                        .is_none_or(|pattern_authorizer| pattern_authorizer.allows(&image, pattern, name))
                 {
                     topics.push(name.clone());
                 }
@@ -117,7 +128,8 @@ pub fn compile_pattern(pattern: &str) -> Result<Regex, PatternError> {
 
 /// Rewrites `\Q...\E`, which is what Java's `Pattern.quote` makes, and the crate does not read.
 fn escape_quotes(pattern: &str) -> String {
-    let (mut escaped, mut rest) = (String::new(), pattern);
+    let mut escaped = String::new();
+    let mut rest = pattern;
     while let Some((before, after)) = rest.split_once('\\') {
         escaped += before;
         if let Some(quoted) = after.strip_prefix('Q') {

@@ -1,7 +1,7 @@
 //! Validation of a ConsumerGroupHeartbeat that needs no group state, and the error that a heartbeat fails
 //! with.
 
-use super::member::{AWAY, JOINING, LEAVING};
+use super::member::{JOIN_EPOCH, LEAVE_EPOCH, STATIC_LEAVE_EPOCH};
 use crate::config::ConsumerConfig;
 use crate::coordinator::TooLarge;
 use crate::wire::messages::consumer_group_heartbeat::{
@@ -10,7 +10,7 @@ use crate::wire::messages::consumer_group_heartbeat::{
 use crate::wire::{ErrorCode, Str};
 
 /// From this version a member generates its own id (KIP-1082).
-const BRINGS_ID: i16 = 1;
+const GENERATES_MEMBER_ID: i16 = 1;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct HeartbeatError {
@@ -60,20 +60,23 @@ pub fn check_heartbeat(
 
 fn problem_with(request: &ConsumerGroupHeartbeatRequest, version: i16) -> Option<&'static str> {
     let is_blank = |text: &Str| text.trim().is_empty();
-    let needs_id = version >= BRINGS_ID || request.member_epoch > 0 || request.member_epoch == LEAVING;
+    let needs_id =
+        version >= GENERATES_MEMBER_ID || request.member_epoch > 0 || request.member_epoch == LEAVE_EPOCH;
     let subscribes = request.subscribed_topic_names.is_some() || request.subscribed_topic_regex.is_some();
     Some(match request.member_epoch {
         _ if needs_id && is_blank(&request.member_id) => "The member id is empty.",
         _ if is_blank(&request.group_id) => "The group id is empty.",
         _ if request.instance_id.as_ref().is_some_and(is_blank) => "The instance id is empty.",
         _ if request.rack_id.as_ref().is_some_and(is_blank) => "The rack is empty.",
-        JOINING if request.rebalance_timeout_ms == -1 => "A joining member must give its rebalance timeout.",
-        JOINING if !request.topic_partitions.as_ref().is_some_and(Vec::is_empty) => {
+        JOIN_EPOCH if request.rebalance_timeout_ms == -1 => {
+            "A joining member must give its rebalance timeout."
+        }
+        JOIN_EPOCH if !request.topic_partitions.as_ref().is_some_and(Vec::is_empty) => {
             "A joining member must say that it owns no partitions."
         }
-        JOINING if !subscribes => "A joining member must give its topics, or a regular expression.",
-        AWAY if request.instance_id.is_none() => "Only a static member can leave for a while.",
-        ..AWAY => "The member epoch is out of range.",
+        JOIN_EPOCH if !subscribes => "A joining member must give its topics, or a regular expression.",
+        STATIC_LEAVE_EPOCH if request.instance_id.is_none() => "Only a static member can leave for a while.",
+        ..STATIC_LEAVE_EPOCH => "The member epoch is out of range.",
         _ => return None,
     })
 }

@@ -2,40 +2,57 @@
 //! decided or read from the log.
 
 use super::ConsumerGroup;
-use super::member::{Holding, target_from_value};
+use super::member::{CurrentAssignment, target_from_value};
 use crate::coordinator::TooLarge;
-use crate::coordinator::group::Context;
+use crate::coordinator::group::GroupContext;
 use crate::coordinator::group::record::Record;
-use crate::coordinator::group::record::consumer::Change;
+use crate::coordinator::group::record::consumer::ConsumerRecord;
 use crate::wire::Str;
 
 impl ConsumerGroup {
-    pub fn apply(&mut self, change: &Change) {
+    pub fn apply(&mut self, change: &ConsumerRecord) {
         match change {
-            Change::Epoch(Some(value)) => self.epoch = value.clone(),
-            Change::TargetEpoch(Some(value)) => self.target = value.clone(),
-            Change::Profile(id, Some(profile)) => self.members.set_profile(id, profile.clone()),
-            Change::Target(id, Some(value)) => self.members.set_target(id, target_from_value(value)),
-            Change::Holding(id, Some(value)) => self.members.set_holding(id, Holding::from_value(value)),
+            ConsumerRecord::Metadata(Some(value)) => self.epoch = value.clone(),
+            ConsumerRecord::TargetAssignmentMetadata(Some(value)) => self.target = value.clone(),
+            ConsumerRecord::MemberMetadata(id, Some(metadata)) => {
+                self.members.set_metadata(id, metadata.clone())
+            }
+            ConsumerRecord::TargetAssignmentMember(id, Some(value)) => {
+                self.members.set_target(id, target_from_value(value))
+            }
+            ConsumerRecord::CurrentMemberAssignment(id, Some(value)) => {
+                self.members.set_current(id, CurrentAssignment::from_value(value))
+            }
             // A member's tombstones come together, and so do a group's.
-            Change::Profile(id, None) | Change::Target(id, None) | Change::Holding(id, None) => {
+            ConsumerRecord::MemberMetadata(id, None)
+            | ConsumerRecord::TargetAssignmentMember(id, None)
+            | ConsumerRecord::CurrentMemberAssignment(id, None) => {
                 self.members.remove(id);
                 self.subscriptions.invalidate();
             }
-            Change::Epoch(None) | Change::TargetEpoch(None) => {}
-            Change::Matches(pattern, value) => self.subscriptions.set_matches(pattern, value.as_ref()),
+            ConsumerRecord::Metadata(None) | ConsumerRecord::TargetAssignmentMetadata(None) => {}
+            ConsumerRecord::RegularExpression(pattern, value) => {
+                self.subscriptions.set_matches(pattern, value.as_ref())
+            }
         }
     }
 
     /// The records that delete the group, in the order that Kafka requires.
     pub fn tombstones(&self) -> Vec<Record> {
         let members = self.members.iter().flat_map(|(id, _)| member_tombstones(id));
-        let patterns = self.subscriptions.patterns().map(|pattern| Change::Matches(pattern.clone(), None));
-        self.records(members.chain(patterns).chain([Change::TargetEpoch(None), Change::Epoch(None)]))
+        let patterns = self
+            .subscriptions
+            .patterns()
+            .map(|pattern| ConsumerRecord::RegularExpression(pattern.clone(), None));
+        self.records(
+            members
+                .chain(patterns)
+                .chain([ConsumerRecord::TargetAssignmentMetadata(None), ConsumerRecord::Metadata(None)]),
+        )
     }
 
     /// Applies and queues a record that is known to be small.
-    pub(super) fn change(&mut self, cx: &mut Context, change: Change) {
+    pub(super) fn change(&mut self, cx: &mut GroupContext, change: ConsumerRecord) {
         self.apply(&change);
         cx.output.record(&Record::Consumer(self.id.clone(), change));
     }
@@ -43,8 +60,8 @@ impl ConsumerGroup {
     /// Makes all of the changes, in one batch, or none.
     pub(super) fn try_change(
         &mut self,
-        cx: &mut Context,
-        changes: impl IntoIterator<Item = Change>,
+        cx: &mut GroupContext,
+        changes: impl IntoIterator<Item = ConsumerRecord>,
     ) -> Result<(), TooLarge> {
         let records = self.records(changes);
         cx.output.try_record(&records).inspect_err(|error| {
@@ -58,7 +75,7 @@ impl ConsumerGroup {
         Ok(())
     }
 
-    pub(super) fn records(&self, changes: impl IntoIterator<Item = Change>) -> Vec<Record> {
+    pub(super) fn records(&self, changes: impl IntoIterator<Item = ConsumerRecord>) -> Vec<Record> {
         changes.into_iter().map(|change| Record::Consumer(self.id.clone(), change)).collect()
     }
 
@@ -70,6 +87,10 @@ impl ConsumerGroup {
     }
 }
 
-pub fn member_tombstones(id: &Str) -> [Change; 3] {
-    [Change::Holding(id.clone(), None), Change::Target(id.clone(), None), Change::Profile(id.clone(), None)]
+pub fn member_tombstones(id: &Str) -> [ConsumerRecord; 3] {
+    [
+        ConsumerRecord::CurrentMemberAssignment(id.clone(), None),
+        ConsumerRecord::TargetAssignmentMember(id.clone(), None),
+        ConsumerRecord::MemberMetadata(id.clone(), None),
+    ]
 }

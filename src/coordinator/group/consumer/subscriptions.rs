@@ -10,13 +10,15 @@ use std::time::{Duration, Instant};
 use siphasher::sip::SipHasher13;
 
 use super::ConsumerGroup;
-use super::audiences::{Audiences, Screen};
-use super::job::Task;
-use super::pattern::{Matched, Search};
+use super::job::JobInput;
+use super::pattern::{PatternSearch, ResolvedPatterns};
+use super::pattern_acls::{PatternAuthorizer, PatternSubscribers};
 use crate::acl::Requester;
-use crate::coordinator::group::Context;
-use crate::coordinator::group::record::consumer::{Change, EpochValue, MatchesValue, Profile};
-use crate::coordinator::group::tally::Tally;
+use crate::coordinator::group::GroupContext;
+use crate::coordinator::group::multiset::Multiset;
+use crate::coordinator::group::record::consumer::{
+    ConsumerRecord, MemberMetadata, MetadataValue, RegularExpressionValue,
+};
 use crate::metadata::{Image, Topic};
 use crate::wire::Str;
 
@@ -28,10 +30,10 @@ pub struct Subscriptions {
     /// Each pattern's topics, sorted.
     pub matches: BTreeMap<Str, Arc<[Str]>>,
     /// How many patterns match each topic.
-    matched: Tally<Str>,
+    matched: Multiset<Str>,
     /// The serial number of the image that the subscriptions were last compared with. `None` if they have
     /// changed since.
-    reviewed: Option<u64>,
+    refreshed: Option<u64>,
     /// How many partitions the subscribed topics had at that comparison.
     pub partition_count: usize,
     pub has_unmatched: bool,
@@ -44,26 +46,26 @@ pub struct Subscriptions {
     /// The principal and host of each member that has a pattern, by member id.
     pub requesters: BTreeMap<Str, Requester>,
     /// Each pattern's subscribers at the last comparison.
-    audiences: Audiences,
+    subscribers: PatternSubscribers,
     /// Whether `matches` were authorized for other subscribers, and so may hold a topic that a member must
     /// not see.
-    is_unscreened: bool,
+    needs_reauthorization: bool,
 }
 
 impl Subscriptions {
     pub fn invalidate(&mut self) {
-        self.reviewed = None;
+        self.refreshed = None;
     }
 
     /// Whether assigning has to wait for a search.
-    pub fn is_unsettled(&self) -> bool {
-        self.has_unmatched || self.is_unscreened
+    pub fn awaits_search(&self) -> bool {
+        self.has_unmatched || self.needs_reauthorization
     }
 
-    fn set_audiences(&mut self, audiences: Audiences) {
-        if audiences != self.audiences {
-            (self.is_unscreened, self.searched) = (!audiences.is_empty(), None);
-            self.audiences = audiences;
+    fn set_subscribers(&mut self, subscribers: PatternSubscribers) {
+        if subscribers != self.subscribers {
+            (self.needs_reauthorization, self.searched) = (!subscribers.is_empty(), None);
+            self.subscribers = subscribers;
         }
     }
 
@@ -71,16 +73,16 @@ impl Subscriptions {
         self.matches.keys()
     }
 
-    pub fn matched_by(&self, profile: &Profile) -> Option<&Arc<[Str]>> {
-        self.matches.get(profile.pattern()?)
+    pub fn matched_by(&self, metadata: &MemberMetadata) -> Option<&Arc<[Str]>> {
+        self.matches.get(metadata.pattern()?)
     }
 
-    pub fn includes(&self, profile: &Profile, topic: &Str) -> bool {
-        profile.topics.binary_search(topic).is_ok()
-            || self.matched_by(profile).is_some_and(|topics| topics.binary_search(topic).is_ok())
+    pub fn includes(&self, metadata: &MemberMetadata, topic: &Str) -> bool {
+        metadata.topics.binary_search(topic).is_ok()
+            || self.matched_by(metadata).is_some_and(|topics| topics.binary_search(topic).is_ok())
     }
 
-    pub fn set_matches(&mut self, pattern: &Str, value: Option<&MatchesValue>) {
+    pub fn set_matches(&mut self, pattern: &Str, value: Option<&RegularExpressionValue>) {
         let old = match value {
             Some(value) => self.matches.insert(pattern.clone(), value.topics[..].into()),
             None => self.matches.remove(pattern),
@@ -95,7 +97,8 @@ impl ConsumerGroup {
     /// The subscribed topics that exist, each once and in no order. Members may name far more topics than
     /// exist, so the shorter list is walked.
     pub(super) fn subscribed_topics<'a>(&self, image: &'a Image) -> Vec<&'a Arc<Topic>> {
-        let (named, matched) = (&self.members.topics, &self.subscriptions.matched);
+        let named = &self.members.topics;
+        let matched = &self.subscriptions.matched;
         if image.topics().nth(named.values().len()).is_none() {
             return image
                 .topics()
@@ -110,30 +113,38 @@ impl ConsumerGroup {
         self.members.patterns.values().any(|pattern| !self.subscriptions.matches.contains_key(pattern))
     }
 
-    pub(super) fn review_subscriptions(&mut self, cx: &mut Context) {
-        if self.subscriptions.reviewed != Some(cx.image_serial) {
+    pub(super) fn refresh_subscriptions(&mut self, cx: &mut GroupContext) {
+        if self.subscriptions.refreshed != Some(cx.image_serial) {
             self.forget_unused_patterns(cx);
-            let audiences = self.current_audiences();
-            self.subscriptions.set_audiences(audiences);
-            self.notice_topics(cx);
+            let subscribers = self.current_subscribers();
+            self.subscriptions.set_subscribers(subscribers);
+            self.update_metadata_hash(cx);
             self.subscriptions.has_unmatched = self.has_unmatched_pattern();
-            self.subscriptions.reviewed = Some(cx.image_serial);
+            self.subscriptions.refreshed = Some(cx.image_serial);
         }
         self.search_if_due(cx);
     }
 
-    pub(super) fn adopt_matches(&mut self, cx: &mut Context, Matched { fingerprint, matches }: Matched) {
+    pub(super) fn store_matches(
+        &mut self,
+        cx: &mut GroupContext,
+        ResolvedPatterns { fingerprint, matches }: ResolvedPatterns,
+    ) {
         self.subscriptions.fingerprint = Some(fingerprint);
         // If the subscribers changed during the search, `searched` was cleared and another search is needed.
-        self.subscriptions.is_unscreened &= self.subscriptions.searched.is_none();
+        self.subscriptions.needs_reauthorization &= self.subscriptions.searched.is_none();
         for (pattern, topics) in matches {
             let known = self.subscriptions.matches.get(&pattern);
             if self.members.patterns.count(&pattern) == 0 || known.is_some_and(|known| **known == *topics) {
                 continue;
             }
-            let (is_new, timestamp) = (known.is_none(), cx.now.unix_ms);
+            let is_new = known.is_none();
+            let timestamp = cx.now.unix_ms;
             let record = |topics| {
-                Change::Matches(pattern.clone(), Some(MatchesValue { topics, version: 0, timestamp }))
+                ConsumerRecord::RegularExpression(
+                    pattern.clone(),
+                    Some(RegularExpressionValue { topics, version: 0, timestamp }),
+                )
             };
             let epoch = self.next_epoch(cx);
             // A pattern whose topics cannot be stored must not hold up the other members' assignment.
@@ -143,17 +154,18 @@ impl ConsumerGroup {
         }
     }
 
-    fn forget_unused_patterns(&mut self, cx: &mut Context) {
+    fn forget_unused_patterns(&mut self, cx: &mut GroupContext) {
         let unused =
             self.subscriptions.patterns().filter(|pattern| self.members.patterns.count(pattern) == 0);
         for pattern in unused.cloned().collect::<Vec<_>>() {
-            self.change(cx, Change::Matches(pattern, None));
+            self.change(cx, ConsumerRecord::RegularExpression(pattern, None));
         }
     }
 
     /// Calls for a new target if a subscribed topic has come, gone or grown.
-    fn notice_topics(&mut self, cx: &mut Context) {
-        let (mut metadata_hash, mut partition_count) = (0_i64, 0);
+    fn update_metadata_hash(&mut self, cx: &mut GroupContext) {
+        let mut metadata_hash = 0_i64;
+        let mut partition_count = 0;
         for topic in self.subscribed_topics(&cx.image) {
             let mut hasher = SipHasher13::new();
             (topic.id, topic.partitions.len()).hash(&mut hasher);
@@ -169,11 +181,12 @@ impl ConsumerGroup {
             let epoch = self.next_epoch(cx);
             self.change(cx, epoch);
         }
-        self.change(cx, Change::Epoch(Some(EpochValue { metadata_hash, ..self.epoch })));
+        self.change(cx, ConsumerRecord::Metadata(Some(MetadataValue { metadata_hash, ..self.epoch })));
     }
 
-    fn search_if_due(&mut self, cx: &mut Context) {
-        let (state, patterns) = (&mut self.subscriptions, self.members.patterns.values());
+    fn search_if_due(&mut self, cx: &mut GroupContext) {
+        let state = &mut self.subscriptions;
+        let patterns = self.members.patterns.values();
         let is_stale = |(at, image)| image != cx.image_serial && cx.now.instant >= at + SEARCH_INTERVAL;
         let is_due = state.has_unmatched || state.searched.is_none_or(is_stale);
         if patterns.len() == 0 || state.searching.is_some() || !is_due {
@@ -181,12 +194,20 @@ impl ConsumerGroup {
         }
         let (mut known, new): (Vec<_>, _) =
             patterns.cloned().partition(|pattern| state.matches.contains_key(pattern));
-        let screen =
-            cx.authorizer.clone().map(|authorizer| Screen { authorizer, audiences: state.audiences.clone() });
+        let pattern_authorizer = cx
+            .authorizer
+            .clone()
+            .map(|authorizer| PatternAuthorizer { authorizer, subscribers: state.subscribers.clone() });
         // A pattern keeps its topics until one of its subscribers has been heard from.
-        known.retain(|pattern| screen.is_none() || state.audiences.contains_key(pattern));
-        let search = Search { image: cx.image.clone(), fingerprint: state.fingerprint, known, new, screen };
+        known.retain(|pattern| pattern_authorizer.is_none() || state.subscribers.contains_key(pattern));
+        let search = PatternSearch {
+            image: cx.image.clone(),
+            fingerprint: state.fingerprint,
+            known,
+            new,
+            pattern_authorizer,
+        };
         state.searched = Some((cx.now.instant, cx.image_serial));
-        state.searching = Some(cx.start_job(&self.id, Task::Search(search)));
+        state.searching = Some(cx.start_job(&self.id, JobInput::Search(search)));
     }
 }

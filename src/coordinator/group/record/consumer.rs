@@ -5,26 +5,26 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::GroupKey;
+use super::GroupMetadataKey;
 use crate::coordinator::{RecordError, decode_value, encode_pair};
 use crate::wire::{DecodeError, Decoder, Encoder, Field, Format, Message, Str, Uuid, structs};
 
-const EPOCH_KEY: i16 = 3;
-const PROFILE_KEY: i16 = 5;
-const TARGET_EPOCH_KEY: i16 = 6;
-const TARGET_KEY: i16 = 7;
-const HOLDING_KEY: i16 = 8;
-const MATCHES_KEY: i16 = 16;
+const METADATA_KEY: i16 = 3;
+const MEMBER_METADATA_KEY: i16 = 5;
+const TARGET_METADATA_KEY: i16 = 6;
+const TARGET_MEMBER_KEY: i16 = 7;
+const CURRENT_ASSIGNMENT_KEY: i16 = 8;
+const REGULAR_EXPRESSION_KEY: i16 = 16;
 
 /// One part of a group, replaced or deleted. The `Str` is a member's id, or a regular expression.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Change {
-    Epoch(Option<EpochValue>),
-    Profile(Str, Option<Arc<Profile>>),
-    TargetEpoch(Option<TargetEpochValue>),
-    Target(Str, Option<TargetValue>),
-    Holding(Str, Option<HoldingValue>),
-    Matches(Str, Option<MatchesValue>),
+pub enum ConsumerRecord {
+    Metadata(Option<MetadataValue>),
+    MemberMetadata(Str, Option<Arc<MemberMetadata>>),
+    TargetAssignmentMetadata(Option<TargetAssignmentMetadataValue>),
+    TargetAssignmentMember(Str, Option<TargetAssignmentMemberValue>),
+    CurrentMemberAssignment(Str, Option<CurrentMemberAssignmentValue>),
+    RegularExpression(Str, Option<RegularExpressionValue>),
 }
 
 structs! {
@@ -37,14 +37,14 @@ structs! {
 structs! {
     flexible from 0;
 
-    pub struct EpochValue {
+    pub struct MetadataValue {
         epoch: i32,
         /// Changes with the subscribed topics, and with their numbers of partitions.
         metadata_hash: i64 [0.., tag 0],
     }
 
     /// What a member has said about itself.
-    pub struct Profile {
+    pub struct MemberMetadata {
         instance_id: Option<Str>,
         rack_id: Option<Str>,
         client_id: Str,
@@ -55,10 +55,10 @@ structs! {
         rebalance_timeout_ms: i32 = -1,
         assignor: Option<Str>,
         /// Only for a member on the classic protocol.
-        classic: Option<Box<ClassicProfile>> [0.., tag 0],
+        classic: Option<Box<ClassicMemberMetadata>> [0.., tag 0],
     }
 
-    pub struct ClassicProfile {
+    pub struct ClassicMemberMetadata {
         session_timeout_ms: i32,
         protocols: Vec<ClassicProtocol>,
     }
@@ -68,18 +68,18 @@ structs! {
         metadata: Bytes,
     }
 
-    pub struct TargetEpochValue {
+    pub struct TargetAssignmentMetadataValue {
         epoch: i32,
         timestamp: i64 [0.., tag 0],
     }
 
     /// One member's target assignment.
-    pub struct TargetValue {
+    pub struct TargetAssignmentMemberValue {
         topics: Vec<TopicValue>,
     }
 
     /// One member's current assignment.
-    pub struct HoldingValue {
+    pub struct CurrentMemberAssignmentValue {
         epoch: i32,
         previous_epoch: i32,
         state: i8,
@@ -95,7 +95,7 @@ structs! {
     }
 
     /// The topics that a regular expression matches.
-    pub struct MatchesValue {
+    pub struct RegularExpressionValue {
         topics: Vec<Str>,
         version: i64,
         timestamp: i64,
@@ -103,13 +103,13 @@ structs! {
 }
 
 /// In a tagged field, Kafka marks a null struct with 0 where elsewhere it uses -1.
-impl Field for Box<ClassicProfile> {
+impl Field for Box<ClassicMemberMetadata> {
     fn read(decoder: &mut Decoder, format: Format) -> Result<Self, DecodeError> {
-        ClassicProfile::read(decoder, format).map(Box::new)
+        ClassicMemberMetadata::read(decoder, format).map(Box::new)
     }
 
     fn write(&self, encoder: &mut Encoder, format: Format) {
-        ClassicProfile::write(self, encoder, format);
+        ClassicMemberMetadata::write(self, encoder, format);
     }
 
     fn read_nullable(decoder: &mut Decoder, format: Format) -> Result<Option<Self>, DecodeError> {
@@ -118,7 +118,7 @@ impl Field for Box<ClassicProfile> {
     }
 }
 
-impl Change {
+impl ConsumerRecord {
     /// Returns the group's id too.
     pub(super) fn decode(
         kind: i16,
@@ -126,48 +126,56 @@ impl Change {
         value: Option<&[u8]>,
     ) -> Result<(Str, Self), RecordError> {
         let PartKey { group, name } = match kind {
-            EPOCH_KEY | TARGET_EPOCH_KEY => {
-                PartKey { group: GroupKey::decode(key, 0)?.group, name: Str::default() }
+            METADATA_KEY | TARGET_METADATA_KEY => {
+                PartKey { group: GroupMetadataKey::decode(key, 0)?.group, name: Str::default() }
             }
-            PROFILE_KEY | TARGET_KEY | HOLDING_KEY | MATCHES_KEY => PartKey::decode(key, 0)?,
+            MEMBER_METADATA_KEY | TARGET_MEMBER_KEY | CURRENT_ASSIGNMENT_KEY | REGULAR_EXPRESSION_KEY => {
+                PartKey::decode(key, 0)?
+            }
             _ => return Err(RecordError::UnknownType(kind)),
         };
         let change = match kind {
-            EPOCH_KEY => Self::Epoch(decode_value(value, 0)?),
-            PROFILE_KEY => Self::Profile(name, decode_value(value, 0)?.map(Arc::new)),
-            TARGET_EPOCH_KEY => Self::TargetEpoch(decode_value(value, 0)?),
-            TARGET_KEY => Self::Target(name, decode_value(value, 0)?),
-            HOLDING_KEY => Self::Holding(name, decode_value(value, 0)?),
-            _ => Self::Matches(name, decode_value(value, 0)?),
+            METADATA_KEY => Self::Metadata(decode_value(value, 0)?),
+            MEMBER_METADATA_KEY => Self::MemberMetadata(name, decode_value(value, 0)?.map(Arc::new)),
+            TARGET_METADATA_KEY => Self::TargetAssignmentMetadata(decode_value(value, 0)?),
+            TARGET_MEMBER_KEY => Self::TargetAssignmentMember(name, decode_value(value, 0)?),
+            CURRENT_ASSIGNMENT_KEY => Self::CurrentMemberAssignment(name, decode_value(value, 0)?),
+            _ => Self::RegularExpression(name, decode_value(value, 0)?),
         };
         Ok((group, change))
     }
 
     pub(super) fn encode(&self, group: &Str, encoder: &mut Encoder) -> usize {
-        let whole = || GroupKey { group: group.clone() };
+        let whole = || GroupMetadataKey { group: group.clone() };
         let part = |name: &Str| PartKey { group: group.clone(), name: name.clone() };
         match self {
-            Self::Epoch(value) => encode_pair(encoder, (EPOCH_KEY, &whole()), (0, value.as_ref())),
-            Self::Profile(id, value) => encode_pair(encoder, (PROFILE_KEY, &part(id)), (0, value.as_deref())),
-            Self::TargetEpoch(value) => {
-                encode_pair(encoder, (TARGET_EPOCH_KEY, &whole()), (0, value.as_ref()))
+            Self::Metadata(value) => encode_pair(encoder, (METADATA_KEY, &whole()), (0, value.as_ref())),
+            Self::MemberMetadata(id, value) => {
+                encode_pair(encoder, (MEMBER_METADATA_KEY, &part(id)), (0, value.as_deref()))
             }
-            Self::Target(id, value) => encode_pair(encoder, (TARGET_KEY, &part(id)), (0, value.as_ref())),
-            Self::Holding(id, value) => encode_pair(encoder, (HOLDING_KEY, &part(id)), (0, value.as_ref())),
-            Self::Matches(pattern, value) => {
-                encode_pair(encoder, (MATCHES_KEY, &part(pattern)), (0, value.as_ref()))
+            Self::TargetAssignmentMetadata(value) => {
+                encode_pair(encoder, (TARGET_METADATA_KEY, &whole()), (0, value.as_ref()))
+            }
+            Self::TargetAssignmentMember(id, value) => {
+                encode_pair(encoder, (TARGET_MEMBER_KEY, &part(id)), (0, value.as_ref()))
+            }
+            Self::CurrentMemberAssignment(id, value) => {
+                encode_pair(encoder, (CURRENT_ASSIGNMENT_KEY, &part(id)), (0, value.as_ref()))
+            }
+            Self::RegularExpression(pattern, value) => {
+                encode_pair(encoder, (REGULAR_EXPRESSION_KEY, &part(pattern)), (0, value.as_ref()))
             }
         }
     }
 
     pub fn is_tombstone(&self) -> bool {
         match self {
-            Self::Epoch(value) => value.is_none(),
-            Self::Profile(_, value) => value.is_none(),
-            Self::TargetEpoch(value) => value.is_none(),
-            Self::Target(_, value) => value.is_none(),
-            Self::Holding(_, value) => value.is_none(),
-            Self::Matches(_, value) => value.is_none(),
+            Self::Metadata(value) => value.is_none(),
+            Self::MemberMetadata(_, value) => value.is_none(),
+            Self::TargetAssignmentMetadata(value) => value.is_none(),
+            Self::TargetAssignmentMember(_, value) => value.is_none(),
+            Self::CurrentMemberAssignment(_, value) => value.is_none(),
+            Self::RegularExpression(_, value) => value.is_none(),
         }
     }
 }

@@ -6,7 +6,7 @@ pub mod consumer;
 
 use bytes::Bytes;
 
-use self::consumer::Change;
+use self::consumer::ConsumerRecord;
 use crate::coordinator::{self, RecordError, decode_key, decode_value, encode_pair};
 use crate::wire::{Encoder, Message, Str, Uuid, structs};
 
@@ -17,13 +17,13 @@ const GROUP_KEY: i16 = 2;
 const NEWEST_VALUE: i16 = 4;
 
 structs! {
-    pub struct OffsetKey {
+    pub struct OffsetCommitKey {
         group: Str,
         topic: Str,
         partition: i32,
     }
 
-    pub struct GroupKey {
+    pub struct GroupMetadataKey {
         group: Str,
     }
 }
@@ -31,7 +31,7 @@ structs! {
 structs! {
     flexible from 4;
 
-    pub struct OffsetValue {
+    pub struct OffsetCommitValue {
         offset: i64,
         leader_epoch: i32 [3..] = -1,
         metadata: Str,
@@ -40,7 +40,7 @@ structs! {
         topic_id: Uuid [4.., tag 0],
     }
 
-    pub struct GroupValue {
+    pub struct GroupMetadataValue {
         protocol_type: Str,
         generation: i32,
         protocol: Option<Str>,
@@ -63,9 +63,9 @@ structs! {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Record {
-    Offset(OffsetKey, Option<OffsetValue>),
-    Group(GroupKey, Option<GroupValue>),
-    Consumer(Str, Change),
+    Offset(OffsetCommitKey, Option<OffsetCommitValue>),
+    Group(GroupMetadataKey, Option<GroupMetadataValue>),
+    Consumer(Str, ConsumerRecord),
 }
 
 impl Record {
@@ -73,10 +73,13 @@ impl Record {
         let (kind, mut key) = decode_key(key)?;
         match kind {
             OLD_OFFSET_KEY | OFFSET_KEY => {
-                Ok(Self::Offset(OffsetKey::decode(&mut key, 0)?, decode_value(value, NEWEST_VALUE)?))
+                Ok(Self::Offset(OffsetCommitKey::decode(&mut key, 0)?, decode_value(value, NEWEST_VALUE)?))
             }
-            GROUP_KEY => Ok(Self::Group(GroupKey::decode(&mut key, 0)?, decode_value(value, NEWEST_VALUE)?)),
-            _ => Change::decode(kind, &mut key, value).map(|(group, change)| Self::Consumer(group, change)),
+            GROUP_KEY => {
+                Ok(Self::Group(GroupMetadataKey::decode(&mut key, 0)?, decode_value(value, NEWEST_VALUE)?))
+            }
+            _ => ConsumerRecord::decode(kind, &mut key, value)
+                .map(|(group, change)| Self::Consumer(group, change)),
         }
     }
 }

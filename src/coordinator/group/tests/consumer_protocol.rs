@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use super::consumers::*;
-use super::scene::*;
+use super::fixture::*;
 use crate::coordinator::ProducerIdAndEpoch;
 use crate::coordinator::group::record::Record;
 use crate::coordinator::group::{FetchOffsets, ListGroups};
 use crate::wire::messages::offset_fetch::OffsetFetchRequestGroup;
 
-impl Scene {
+impl GroupFixture {
     fn commit_at(&mut self, name: &'static str, epoch: i32, partition: i32) {
         self.commit_with(name, &[("t", partition, 1)], |commit| {
             (commit.version, commit.request.generation_id_or_member_epoch) = (9, epoch);
@@ -19,7 +19,7 @@ impl Scene {
 
 #[test]
 fn a_partition_is_granted_only_once_its_owner_has_said_that_it_let_go() {
-    let mut s = Scene::new(&[NO_INTERVAL]);
+    let mut s = GroupFixture::new(&[NO_INTERVAL]);
     s.enter("a", &["t"]);
     s.enter("b", &["t"]);
     s.hear(&["a: epoch 2 [t0 t1 t2 t3]", "b: epoch 3 []"]);
@@ -46,7 +46,7 @@ fn a_partition_is_granted_only_once_its_owner_has_said_that_it_let_go() {
 
 #[test]
 fn a_member_that_will_not_let_go_is_removed_at_its_rebalance_timeout_even_after_a_restart() {
-    let mut s = Scene::consuming(&["a"]);
+    let mut s = GroupFixture::consuming(&["a"]);
     s.enter("b", &["t"]);
     s.beat("a");
     s.restart();
@@ -62,7 +62,7 @@ fn a_member_that_will_not_let_go_is_removed_at_its_rebalance_timeout_even_after_
 
 #[test]
 fn the_partitions_of_a_member_that_leaves_or_falls_silent_go_to_the_others() {
-    let mut s = Scene::consuming(&["a", "b", "c"]);
+    let mut s = GroupFixture::consuming(&["a", "b", "c"]);
     s.beat_at("c", -1);
     s.describe_consumers();
     s.hear(&["c: epoch -1", "describe: Assigning at 5 by uniform [a@4 b@4]"]);
@@ -78,7 +78,7 @@ fn the_partitions_of_a_member_that_leaves_or_falls_silent_go_to_the_others() {
 
 #[test]
 fn a_wrong_epoch_is_fenced_unless_an_answer_was_lost() {
-    let mut s = Scene::consuming(&["a"]);
+    let mut s = GroupFixture::consuming(&["a"]);
     let everything = listed(&s.client("a").assigned);
     s.enter("b", &["t"]);
     s.converge(&["a", "b"]);
@@ -95,7 +95,7 @@ fn a_wrong_epoch_is_fenced_unless_an_answer_was_lost() {
 
 #[test]
 fn only_a_join_makes_a_group_or_a_member_and_only_while_there_is_room() {
-    let mut s = Scene::new(&[("group.consumer.max.size", "1")]);
+    let mut s = GroupFixture::new(&[("group.consumer.max.size", "1")]);
     s.beat_at("a", 1);
     s.beat_at("a", -1);
     s.enter("a", &["t"]);
@@ -114,7 +114,7 @@ fn only_a_join_makes_a_group_or_a_member_and_only_while_there_is_room() {
 
 #[test]
 fn a_static_member_that_restarts_takes_its_place_back_and_disturbs_nobody() {
-    let mut s = Scene::consuming(&["A", "b"]);
+    let mut s = GroupFixture::consuming(&["A", "b"]);
     s.enter("A'", &["t"]);
     s.beat_at("A", -2);
     s.beat("b");
@@ -140,7 +140,7 @@ fn a_static_member_that_restarts_takes_its_place_back_and_disturbs_nobody() {
 
 #[test]
 fn topics_that_come_and_go_are_noticed_even_across_a_restart() {
-    let mut s = Scene::new(&[NO_INTERVAL]);
+    let mut s = GroupFixture::new(&[NO_INTERVAL]);
     s.enter("a", &["v"]);
     s.create_topic("v", 1);
     s.confirm("a");
@@ -158,7 +158,7 @@ fn topics_that_come_and_go_are_noticed_even_across_a_restart() {
 
 #[test]
 fn a_pattern_takes_in_new_topics_and_is_forgotten_with_its_last_subscriber() {
-    let mut s = Scene::new(&[NO_INTERVAL]);
+    let mut s = GroupFixture::new(&[NO_INTERVAL]);
     s.enter_with("a", |request| request.subscribed_topic_regex = Some("t.*".into()));
     s.confirm("a");
     s.hear(&["a: epoch 1 []", "a: epoch 3 [t0 t1 t2 t3]"]);
@@ -183,13 +183,13 @@ fn a_pattern_takes_in_new_topics_and_is_forgotten_with_its_last_subscriber() {
 
 #[test]
 fn a_search_that_pauses_goes_to_the_back_of_the_queue() {
-    let mut s = Scene::new(&[NO_INTERVAL]);
+    let mut s = GroupFixture::new(&[NO_INTERVAL]);
     s.create_topic("tt", 1);
     s.helpers_stalled = true;
     s.enter_with("a", |request| request.subscribed_topic_regex = Some("t.*".into()));
     let mut slices = 0;
-    while let Some(errand) = s.coordinator.take_task() {
-        if let crate::coordinator::group::BackgroundTask::Run(job) = errand {
+    while let Some(task) = s.coordinator.take_task() {
+        if let crate::coordinator::group::BackgroundTask::Run(job) = task {
             slices += usize::from(job.work() == crate::runtime::Work::Patterns);
             s.coordinator.finish(s.now, job.run_until(|| true));
         }
@@ -199,7 +199,7 @@ fn a_search_that_pauses_goes_to_the_back_of_the_queue() {
 
 #[test]
 fn members_that_arrive_together_share_an_assignment_and_hurry_until_the_group_has_been_still() {
-    let mut s = Scene::new(&[]);
+    let mut s = GroupFixture::new(&[]);
     ["a", "b", "c"].into_iter().for_each(|name| s.enter(name, &["t"]));
     s.hear(&["a: epoch 2 [t0 t1 t2 t3]", "b: epoch 2 []", "c: epoch 2 []"]);
     s.pass(SECOND);
@@ -215,7 +215,7 @@ fn members_that_arrive_together_share_an_assignment_and_hurry_until_the_group_ha
 
 #[test]
 fn a_topic_that_a_member_drops_is_taken_from_it_before_the_assignor_runs() {
-    let mut s = Scene::new(&[]);
+    let mut s = GroupFixture::new(&[]);
     s.enter("a", &["t", "u"]);
     s.enter("b", &["u"]);
     s.skip_answers();
@@ -225,7 +225,7 @@ fn a_topic_that_a_member_drops_is_taken_from_it_before_the_assignor_runs() {
 
 #[test]
 fn the_assignor_is_the_one_that_most_members_ask_for() {
-    let mut s = Scene::consuming(&["a", "b"]);
+    let mut s = GroupFixture::consuming(&["a", "b"]);
     s.beat_with("a", |request| request.server_assignor = Some("range".into()));
     s.converge(&["a", "b"]);
     s.describe_consumers();
@@ -234,7 +234,7 @@ fn the_assignor_is_the_one_that_most_members_ask_for() {
 
 #[test]
 fn a_large_group_is_assigned_off_the_core_and_a_restarted_static_member_is_not_left_out() {
-    let mut s = Scene::new(&[NO_INTERVAL]);
+    let mut s = GroupFixture::new(&[NO_INTERVAL]);
     s.create_topic("big", 2000);
     s.helpers_stalled = true;
     s.enter("A", &["big"]);
@@ -248,7 +248,7 @@ fn a_large_group_is_assigned_off_the_core_and_a_restarted_static_member_is_not_l
 
 #[test]
 fn nobody_hears_of_an_assignment_before_it_commits_and_one_that_cannot_be_stored_is_refused() {
-    let mut s = Scene::new(&[]);
+    let mut s = GroupFixture::new(&[]);
     s.log_stalled = true;
     s.enter("a", &["t"]);
     s.hear(&[]);
@@ -261,7 +261,7 @@ fn nobody_hears_of_an_assignment_before_it_commits_and_one_that_cannot_be_stored
 
 #[test]
 fn an_old_epoch_may_commit_only_what_the_member_has_held_since() {
-    let mut s = Scene::consuming(&["a", "b"]);
+    let mut s = GroupFixture::consuming(&["a", "b"]);
     s.beat_at("b", -1);
     s.beat("a");
     s.restart();
@@ -286,7 +286,7 @@ fn an_old_epoch_may_commit_only_what_the_member_has_held_since() {
 
 #[test]
 fn a_fetch_that_names_a_member_must_have_its_epoch() {
-    let mut s = Scene::consuming(&["a"]);
+    let mut s = GroupFixture::consuming(&["a"]);
     s.commit_at("a", 2, 0);
     for (member_id, member_epoch) in [(None, -1), (Some("a"), 2), (Some("a"), 1), (Some("b"), 2)] {
         let (group_id, member_id) = ("g".into(), member_id.map(Into::into));
@@ -298,7 +298,7 @@ fn a_fetch_that_names_a_member_must_have_its_epoch() {
 
 #[test]
 fn offsets_last_while_their_topic_is_read_and_for_a_week_after_the_last_member() {
-    let mut s = Scene::consuming(&["a"]);
+    let mut s = GroupFixture::consuming(&["a"]);
     s.commit_with("a", &[("t", 0, 1), ("u", 0, 2)], |commit| commit.version = 9);
     s.now.unix_ms += (8 * DAY).as_millis() as i64;
     for _ in 0..20 {
@@ -319,7 +319,7 @@ fn offsets_last_while_their_topic_is_read_and_for_a_week_after_the_last_member()
 
 #[test]
 fn a_consumer_group_is_listed_by_its_type_and_deleted_once_empty() {
-    let mut s = Scene::consuming(&["a"]);
+    let mut s = GroupFixture::consuming(&["a"]);
     s.send("list", ListGroups::new(&[], &["Consumer".into()]));
     s.send("list", ListGroups::new(&[], &["classic".into()]));
     s.describe();

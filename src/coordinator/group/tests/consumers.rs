@@ -1,4 +1,4 @@
-//! What consumers of either protocol send to a scene. A client's generation is also its member epoch.
+//! What consumers of either protocol send to the fixture. A client's generation is also its member epoch.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +9,7 @@ use kafka_protocol::messages::{
 };
 use kafka_protocol::protocol::{Decodable, Encodable, StrBytes};
 
-use super::scene::*;
+use super::fixture::*;
 use crate::coordinator::group::{ConsumerHeartbeat, DescribeConsumerGroup};
 use crate::metadata::PartitionId;
 use crate::wire::messages::consumer_group_heartbeat::{ConsumerGroupHeartbeatRequest, TopicPartitions};
@@ -21,13 +21,13 @@ pub const CONSUMER_SESSION: std::time::Duration = std::time::Duration::from_secs
 /// So that each change gets its target at once.
 pub const NO_INTERVAL: (&str, &str) = ("group.consumer.assignment.interval.ms", "0");
 
-impl Scene {
+impl GroupFixture {
     /// A stable group whose members read "t". Their names are their ids.
     pub fn consuming(names: &[&'static str]) -> Self {
-        let mut scene = Self::new(&[NO_INTERVAL]);
-        names.iter().for_each(|name| scene.enter(name, &["t"]));
-        scene.converge(names);
-        scene
+        let mut fixture = Self::new(&[NO_INTERVAL]);
+        names.iter().for_each(|name| fixture.enter(name, &["t"]));
+        fixture.converge(names);
+        fixture
     }
 
     pub fn converge(&mut self, names: &[&'static str]) {
@@ -106,13 +106,13 @@ impl Scene {
     }
 
     /// A classic leader hands out partitions of "t".
-    pub fn sync_shares(&mut self, name: &'static str, shares: &[(&'static str, Vec<i32>)]) {
-        let shares = shares.iter().map(|(name, partitions)| SyncGroupRequestAssignment {
+    pub fn sync_assignments(&mut self, name: &'static str, assignments: &[(&'static str, Vec<i32>)]) {
+        let assignments = assignments.iter().map(|(name, partitions)| SyncGroupRequestAssignment {
             member_id: self.client(name).member_id.clone(),
-            assignment: versioned(&share(partitions)),
+            assignment: versioned(&assignment(partitions)),
         });
-        let shares = shares.collect();
-        self.sync_with(name, |sync| sync.assignments = shares);
+        let assignments = assignments.collect();
+        self.sync_with(name, |sync| sync.assignments = assignments);
     }
 }
 
@@ -124,7 +124,7 @@ pub fn listed(partitions: &Partitions) -> Vec<TopicPartitions> {
     partitions.iter().map(|id| TopicPartitions { topic_id: id.topic, partitions: vec![id.index] }).collect()
 }
 
-pub fn share(partitions: &[i32]) -> ConsumerProtocolAssignment {
+pub fn assignment(partitions: &[i32]) -> ConsumerProtocolAssignment {
     let topic =
         consumer_protocol_assignment::TopicPartition::default().with_topic(StrBytes::from("t").into());
     ConsumerProtocolAssignment::default()
@@ -138,11 +138,11 @@ pub fn versioned(message: &impl Encodable) -> Bytes {
     bytes.into()
 }
 
-/// `None` for a share that is not a consumer's.
+/// `None` for an assignment that is not a consumer's.
 pub fn read_share(bytes: &Bytes) -> Option<Vec<(String, Vec<i32>)>> {
-    let share = ConsumerProtocolAssignment::decode(&mut bytes.strip_prefix(&[0, 3])?, 3).unwrap();
+    let assignment = ConsumerProtocolAssignment::decode(&mut bytes.strip_prefix(&[0, 3])?, 3).unwrap();
     Some(
-        share
+        assignment
             .assigned_partitions
             .into_iter()
             .map(|topic| (topic.topic.to_string(), topic.partitions))

@@ -1,10 +1,10 @@
 //! Deleting groups and offsets on request.
 
-use super::scene::*;
+use super::fixture::*;
 use crate::coordinator::group::DeleteGroup;
 use crate::wire::messages::offset_delete::*;
 
-impl Scene {
+impl GroupFixture {
     pub fn delete(&mut self) {
         self.send("delete", DeleteGroup { group_id: "g".into() });
     }
@@ -20,7 +20,7 @@ impl Scene {
 
 #[test]
 fn only_a_group_without_members_can_be_deleted_and_it_stays_deleted() {
-    let mut s = Scene::stable(&["a"]);
+    let mut s = GroupFixture::stable(&["a"]);
     s.commit("a", &[("t", 0, 1), ("u", 1, 2)]);
     s.delete();
     s.leave(&["a"]);
@@ -35,7 +35,7 @@ fn only_a_group_without_members_can_be_deleted_and_it_stays_deleted() {
 
 #[test]
 fn offsets_can_be_deleted_unless_a_member_reads_their_topic() {
-    let mut s = Scene::stable(&["a"]);
+    let mut s = GroupFixture::stable(&["a"]);
     s.commit("a", &[("t", 0, 1), ("u", 0, 2), ("u", 1, 3)]);
     s.skip_answers();
     s.delete_offsets(&[("t", 0), ("u", 0), ("u", 2), ("u", 9), ("v", 0)]);
@@ -49,7 +49,7 @@ fn offsets_can_be_deleted_unless_a_member_reads_their_topic() {
 
 #[test]
 fn offsets_of_a_missing_group_or_of_members_that_are_not_consumers_cannot_be_deleted() {
-    let mut s = Scene::new(&[]);
+    let mut s = GroupFixture::new(&[]);
     s.delete_offsets(&[("t", 0)]);
     s.join_with("a", |join| join.request.protocol_type = "connect".into());
     s.delete_offsets(&[("t", 0)]);

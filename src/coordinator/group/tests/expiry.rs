@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use super::scene::*;
+use super::fixture::*;
 use crate::coordinator::group::record::Record;
 
 const CHECK: Duration = Duration::from_secs(600);
 
-fn tombstones(s: &Scene) -> usize {
+fn tombstones(s: &GroupFixture) -> usize {
     s.records()
         .iter()
         .filter(|record| matches!(record, Record::Offset(_, None) | Record::Group(_, None)))
@@ -16,7 +16,7 @@ fn tombstones(s: &Scene) -> usize {
 
 #[test]
 fn standalone_offsets_expire_one_by_one_and_take_the_group_with_them() {
-    let mut s = Scene::new(&[]);
+    let mut s = GroupFixture::new(&[]);
     s.commit("x", &[("t", 0, 1)]);
     s.pass(DAY);
     s.commit("x", &[("t", 1, 2)]);
@@ -36,7 +36,7 @@ fn standalone_offsets_expire_one_by_one_and_take_the_group_with_them() {
 
 #[test]
 fn a_live_group_keeps_the_offsets_of_the_topics_that_it_reads() {
-    let mut s = Scene::new(&[("offsets.retention.minutes", "10")]);
+    let mut s = GroupFixture::new(&[("offsets.retention.minutes", "10")]);
     s.form(&["a"]);
     s.commit("a", &[("t", 0, 1), ("u", 0, 2)]);
     s.pass_alive(3 * CHECK, &["a"]);
@@ -47,7 +47,7 @@ fn a_live_group_keeps_the_offsets_of_the_topics_that_it_reads() {
 #[test]
 fn a_live_group_whose_subscription_is_unknown_keeps_everything() {
     for (protocol_type, metadata) in [("connect", "\0\0\0\0\0\0"), ("consumer", "\0\0\x7f\0\0\0")] {
-        let mut s = Scene::new(&[("offsets.retention.minutes", "10")]);
+        let mut s = GroupFixture::new(&[("offsets.retention.minutes", "10")]);
         s.join_with("a", |join| {
             join.request.protocol_type = protocol_type.into();
             join.request.protocols[0].metadata = metadata.into();
@@ -64,7 +64,7 @@ fn a_live_group_whose_subscription_is_unknown_keeps_everything() {
 
 #[test]
 fn retention_starts_when_the_group_empties_or_at_a_later_commit() {
-    let mut s = Scene::new(&[("offsets.retention.minutes", "30")]);
+    let mut s = GroupFixture::new(&[("offsets.retention.minutes", "30")]);
     s.form(&["a"]);
     s.commit("a", &[("t", 0, 1)]);
     s.pass_alive(5 * CHECK, &["a"]);
@@ -82,7 +82,7 @@ fn retention_starts_when_the_group_empties_or_at_a_later_commit() {
 
 #[test]
 fn an_old_client_may_choose_its_own_retention() {
-    let mut s = Scene::new(&[]);
+    let mut s = GroupFixture::new(&[]);
     for (partition, retention_ms) in [(0, 1000), (1, -1), (2, i64::MAX)] {
         s.commit_with("x", &[("t", partition, 5)], |commit| commit.request.retention_time_ms = retention_ms);
     }
@@ -97,7 +97,7 @@ fn an_old_client_may_choose_its_own_retention() {
 
 #[test]
 fn deleting_a_topic_deletes_its_offsets_even_in_a_live_group() {
-    let mut s = Scene::stable(&["a"]);
+    let mut s = GroupFixture::stable(&["a"]);
     s.commit("a", &[("t", 0, 1), ("t", 1, 2), ("u", 0, 3)]);
     s.delete_topic("t");
     s.fetch_all();
@@ -108,7 +108,7 @@ fn deleting_a_topic_deletes_its_offsets_even_in_a_live_group() {
 
 #[test]
 fn a_topic_recreated_while_the_coordinator_was_down_starts_with_no_offsets() {
-    let mut s = Scene::new(&[]);
+    let mut s = GroupFixture::new(&[]);
     s.commit("x", &[("t", 0, 1), ("t", 1, 2), ("u", 0, 3)]);
     s.delete_topic("t");
     s.delete_topic("u");
@@ -124,8 +124,8 @@ fn a_topic_recreated_while_the_coordinator_was_down_starts_with_no_offsets() {
 }
 
 #[test]
-fn a_large_sweep_runs_in_slices_and_misses_nothing() {
-    let mut s = Scene::new(&[]);
+fn a_large_cleanup_runs_in_slices_and_misses_nothing() {
+    let mut s = GroupFixture::new(&[]);
     s.create_topic("wide", 3000);
     s.commit("x", &(0..3000).map(|partition| ("wide", partition, 1)).collect::<Vec<_>>());
     for group in 0..1000 {

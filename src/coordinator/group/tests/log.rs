@@ -1,13 +1,13 @@
 //! What clients may hear before the log has it, and what survives a restart.
 
-use super::scene::*;
+use super::fixture::*;
 use crate::coordinator::CoordinatorLoader;
 use crate::coordinator::group::load::LoadedState;
 use crate::wire::batch::{BatchBuilder, Compression};
 
 #[test]
 fn nobody_hears_of_an_offset_before_it_commits() {
-    let mut s = Scene::stable(&["a"]);
+    let mut s = GroupFixture::stable(&["a"]);
     s.log_stalled = true;
     s.commit("a", &[("t", 0, 1)]);
     s.fetch_all();
@@ -22,7 +22,7 @@ fn nobody_hears_of_an_offset_before_it_commits() {
 
 #[test]
 fn an_answer_waits_for_the_batch_in_flight_and_no_other_overtakes_it() {
-    let mut s = Scene::new(&[]);
+    let mut s = GroupFixture::new(&[]);
     s.log_stalled = true;
     s.commit("x", &[("t", 0, 1)]);
     assert!(s.coordinator.take_batch().is_some());
@@ -38,7 +38,7 @@ fn an_answer_waits_for_the_batch_in_flight_and_no_other_overtakes_it() {
 
 #[test]
 fn an_assignment_that_never_commits_is_never_heard() {
-    let mut s = Scene::stable(&["a", "b"]);
+    let mut s = GroupFixture::stable(&["a", "b"]);
     s.join("a");
     s.join("b");
     s.skip_answers();
@@ -52,7 +52,7 @@ fn an_assignment_that_never_commits_is_never_heard() {
 
 #[test]
 fn a_stable_group_and_its_offsets_carry_on_after_a_restart() {
-    let mut s = Scene::stable(&["a", "b"]);
+    let mut s = GroupFixture::stable(&["a", "b"]);
     s.commit_with("a", &[("t", 0, 5), ("u", 1, 6)], |commit| {
         let partition = &mut commit.request.topics[0].partitions[0];
         (partition.committed_leader_epoch, partition.committed_metadata) = (7, Some("note".into()));
@@ -61,7 +61,12 @@ fn a_stable_group_and_its_offsets_carry_on_after_a_restart() {
     s.sync("b");
     s.join("b");
     s.fetch_all();
-    s.hear(&["a: ok ok", "b: share b", "b: generation 1 of range, follow a", "fetch: t0=5@7(note) u1=6"]);
+    s.hear(&[
+        "a: ok ok",
+        "b: assignment b",
+        "b: generation 1 of range, follow a",
+        "fetch: t0=5@7(note) u1=6",
+    ]);
     s.pass_alive(SESSION, &["b"]);
     s.describe();
     s.hear(&["describe: PreparingRebalance [b]"]);
@@ -69,7 +74,7 @@ fn a_stable_group_and_its_offsets_carry_on_after_a_restart() {
 
 #[test]
 fn what_no_batch_can_hold_is_refused_and_leaves_no_trace() {
-    let mut s = Scene::stable(&["a"]);
+    let mut s = GroupFixture::stable(&["a"]);
     s.limit_batches(500);
     s.commit_with("a", &[("t", 0, 1), ("t", 1, 1)], |commit| {
         commit.request.topics[1].partitions[0].committed_metadata = Some("x".repeat(500).into());

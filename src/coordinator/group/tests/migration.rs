@@ -1,20 +1,20 @@
 //! A group's moves between the classic protocol and the consumer protocol.
 
 use super::consumers::*;
-use super::scene::*;
+use super::fixture::*;
 
 /// A stable classic group in generation 1, where "x" has all of "t".
-fn classic(settings: &[(&str, &str)]) -> Scene {
-    let mut s = Scene::new(&[&[NO_INTERVAL], settings].concat());
+fn classic(settings: &[(&str, &str)]) -> GroupFixture {
+    let mut s = GroupFixture::new(&[&[NO_INTERVAL], settings].concat());
     s.join_owning("x", &[]);
     s.pass(SECOND);
-    s.sync_shares("x", &[("x", vec![0, 1, 2, 3])]);
+    s.sync_assignments("x", &[("x", vec![0, 1, 2, 3])]);
     s.skip_answers();
     s
 }
 
 /// A stable consumer group at epoch 2, where the classic "x" has t0 and t1, and "a" the rest.
-fn mixed(settings: &[(&str, &str)]) -> Scene {
+fn mixed(settings: &[(&str, &str)]) -> GroupFixture {
     let mut s = classic(settings);
     s.enter("a", &["t"]);
     s.join_owning("x", &[]);
@@ -38,7 +38,7 @@ fn a_cooperative_member_keeps_reading_while_its_group_is_upgraded() {
         "x: ok",
         "x: RebalanceInProgress",
         "x: generation 1 of range, follow ",
-        "x: share [t0 t1]",
+        "x: assignment [t0 t1]",
         "a: epoch 2",
     ]);
     s.join_owning("x", &[0, 1]);
@@ -48,7 +48,7 @@ fn a_cooperative_member_keeps_reading_while_its_group_is_upgraded() {
     s.describe_consumers();
     s.hear(&[
         "x: generation 2 of range, follow ",
-        "x: share [t0 t1]",
+        "x: assignment [t0 t1]",
         "x: ok",
         "a: epoch 2 [t2 t3]",
         "describe: Stable at 2 by uniform [a@2 x@2]",
@@ -68,11 +68,11 @@ fn an_upgrade_in_the_middle_of_a_rebalance_respects_what_members_still_own() {
 
 #[test]
 fn a_classic_member_is_told_to_rejoin_when_its_partitions_are_free_and_removed_if_it_does_not() {
-    let mut s = Scene::consuming(&["a"]);
+    let mut s = GroupFixture::consuming(&["a"]);
     s.join_owning("x", &[]);
     s.sync("x");
     s.heartbeat("x");
-    s.hear(&["x: generation 3 of range, follow ", "x: share []", "x: ok"]);
+    s.hear(&["x: generation 3 of range, follow ", "x: assignment []", "x: ok"]);
     s.converge(&["a"]);
     s.heartbeat("x");
     s.hear(&["x: RebalanceInProgress"]);
@@ -134,7 +134,7 @@ fn the_policy_can_forbid_either_move() {
         "a: epoch -1",
         "x: RebalanceInProgress",
         "x: generation 3 of range, follow ",
-        "x: share [t0 t1 t2 t3]",
+        "x: assignment [t0 t1 t2 t3]",
     ]);
     s.restart_with(&[("group.consumer.migration.policy", "disabled")]);
     s.join_owning("y", &[]);
@@ -145,7 +145,7 @@ fn the_policy_can_forbid_either_move() {
 fn a_group_whose_members_get_more_than_partitions_is_not_upgraded() {
     let mut s = classic(&[]);
     s.join_owning("x", &[]);
-    let assignment = versioned(&share(&[0]).with_user_data(Some("tasks".into())));
+    let assignment = versioned(&assignment(&[0]).with_user_data(Some("tasks".into())));
     s.sync_with("x", |sync| sync.assignments[0].assignment = assignment);
     s.skip_answers();
     s.enter("a", &["t"]);
@@ -170,7 +170,7 @@ fn an_empty_group_takes_either_protocol_whatever_the_policy_and_keeps_its_offset
 
 #[test]
 fn a_static_member_keeps_its_partitions_when_it_restarts_on_the_other_protocol() {
-    let mut s = Scene::consuming(&["A", "b"]);
+    let mut s = GroupFixture::consuming(&["A", "b"]);
     s.beat_at("A", -2);
     s.join_owning("A'", &[]);
     s.sync("A'");
@@ -180,7 +180,7 @@ fn a_static_member_keeps_its_partitions_when_it_restarts_on_the_other_protocol()
     s.hear(&[
         "A: epoch -2",
         "A': generation 3 of range, follow ",
-        "A': share [t0 t1]",
+        "A': assignment [t0 t1]",
         "A'': epoch 3 [t0 t1]",
         "A': FencedInstanceId",
         "b: epoch 3",
@@ -197,7 +197,7 @@ fn a_newcomer_that_finds_no_room_does_not_disturb_the_group() {
 
 #[test]
 fn a_classic_join_that_comes_to_nothing_does_not_shorten_the_life_of_offsets() {
-    let mut s = Scene::consuming(&["a"]);
+    let mut s = GroupFixture::consuming(&["a"]);
     s.commit_with("a", &[("t", 0, 5)], |commit| {
         commit.version = 9;
         commit.request.topics[0].partitions[0].commit_timestamp = 1;

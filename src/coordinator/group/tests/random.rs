@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::scene::*;
+use super::fixture::*;
 
 const NAMES: [&str; 6] = ["a", "b", "c", "D", "D'", "E"];
 
-fn act(s: &mut Scene, random: &mut fastrand::Rng) {
+fn act(s: &mut GroupFixture, random: &mut fastrand::Rng) {
     let name = random.choice(NAMES).unwrap();
     match random.u8(..24) {
         0..8 => s.join_with(name, |join| {
@@ -28,7 +28,8 @@ fn act(s: &mut Scene, random: &mut fastrand::Rng) {
 fn every_request_is_answered_the_log_has_every_offset_and_silence_empties_the_group() {
     for seed in 0..100 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let mut s = Scene::new(&[("group.max.size", "4"), ("group.initial.rebalance.delay.ms", "500")]);
+        let mut s =
+            GroupFixture::new(&[("group.max.size", "4"), ("group.initial.rebalance.delay.ms", "500")]);
         (0..300).for_each(|_| act(&mut s, &mut random));
         s.resume_log();
         s.pass(5 * REBALANCE);

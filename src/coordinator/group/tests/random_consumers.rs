@@ -6,9 +6,9 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::consumers::*;
-use super::scene::*;
+use super::fixture::*;
 use crate::coordinator::Record as _;
-use crate::coordinator::group::Membership;
+use crate::coordinator::group::GroupKind;
 use crate::coordinator::group::load::{Groups, replay};
 use crate::wire::{Encoder, ErrorCode};
 
@@ -34,7 +34,7 @@ struct Process {
 }
 
 struct World {
-    s: Scene,
+    s: GroupFixture,
     random: Rng,
     processes: BTreeMap<&'static str, Process>,
     /// How many times a consumer has started to read a partition.
@@ -163,11 +163,11 @@ impl World {
                 self.processes.iter().filter(|(name, _)| **name != taker && members.contains(name));
             others.all(|(_, other)| other.reading.iter().all(|id| id.index != index))
         };
-        let share = |(rank, &taker)| {
+        let assignment = |(rank, &taker)| {
             (taker, (rank..4).step_by(members.len()).filter(|&index| is_free(index, taker)).collect())
         };
-        let shares: Vec<_> = (0..).zip(&members).map(share).collect();
-        self.s.sync_shares(name, &shares);
+        let assignments: Vec<_> = (0..).zip(&members).map(assignment).collect();
+        self.s.sync_assignments(name, &assignments);
     }
 
     /// Acts on the answer that the process waits for, if it has come.
@@ -221,12 +221,12 @@ impl World {
         for records in [records.clone(), latest.into_iter().map(|at| records[at].clone()).collect()] {
             let mut groups = Groups::new();
             records.into_iter().for_each(|record| replay(&mut groups, record));
-            match [&self.s.coordinator.groups, &groups].map(|groups| groups.get("g").map(|g| &g.membership)) {
-                [Some(Membership::Consumer(live)), Some(Membership::Consumer(loaded))] => {
+            match [&self.s.coordinator.groups, &groups].map(|groups| groups.get("g").map(|g| &g.kind)) {
+                [Some(GroupKind::Consumer(live)), Some(GroupKind::Consumer(loaded))] => {
                     assert!(live.is_stored_like(loaded), "seed {seed}: {live:#?} was loaded as {loaded:#?}");
                 }
                 both => assert!(
-                    !both.iter().any(|group| matches!(group, Some(Membership::Consumer(_)))),
+                    !both.iter().any(|group| matches!(group, Some(GroupKind::Consumer(_)))),
                     "seed {seed}"
                 ),
             }
@@ -239,7 +239,8 @@ fn no_partition_has_two_owners_the_log_tells_the_same_story_and_the_group_settle
     let seeds = std::env::var("MILLRACE_SIM_SEEDS").map_or(30, |seeds| seeds.parse().unwrap());
     let mut grants = 0;
     for seed in 0..seeds {
-        let s = Scene::new(&[("group.consumer.assignment.interval.ms", ["0", "1000"][seed as usize % 2])]);
+        let s =
+            GroupFixture::new(&[("group.consumer.assignment.interval.ms", ["0", "1000"][seed as usize % 2])]);
         let mut world =
             World { s, random: Rng::with_seed(seed), processes: BTreeMap::new(), grants: 0, is_calm: false };
         for _ in 0..600 {

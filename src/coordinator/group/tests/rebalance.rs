@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use super::scene::*;
+use super::fixture::*;
 use crate::coordinator::group::ListGroups;
 
 #[test]
 fn a_new_member_makes_the_others_rejoin_and_all_wait_for_the_leader() {
-    let mut s = Scene::stable(&["b"]);
+    let mut s = GroupFixture::stable(&["b"]);
     s.join("a");
     s.heartbeat("b");
     s.sync("b");
@@ -21,12 +21,12 @@ fn a_new_member_makes_the_others_rejoin_and_all_wait_for_the_leader() {
     s.hear(&["b: ok", "describe: CompletingRebalance [a b]"]);
     s.sync("b");
     s.describe();
-    s.hear(&["a: share a", "b: share b", "describe: Stable [a b]"]);
+    s.hear(&["a: assignment a", "b: assignment b", "describe: Stable [a b]"]);
 }
 
 #[test]
 fn from_version_4_a_member_asks_for_its_id_first() {
-    let mut s = Scene::new(&[]);
+    let mut s = GroupFixture::new(&[]);
     s.join_with("a", |join| join.version = 4);
     s.describe();
     s.hear(&["a: MemberIdRequired", "describe: Empty []"]);
@@ -38,7 +38,7 @@ fn from_version_4_a_member_asks_for_its_id_first() {
 
 #[test]
 fn a_repeated_join_gets_the_same_generation_unless_the_leader_or_new_metadata_asks_for_another() {
-    let mut s = Scene::stable(&["a", "b"]);
+    let mut s = GroupFixture::stable(&["a", "b"]);
     s.join("b");
     s.hear(&["b: generation 1 of range, follow a"]);
     s.join("a");
@@ -53,7 +53,7 @@ fn a_repeated_join_gets_the_same_generation_unless_the_leader_or_new_metadata_as
 
 #[test]
 fn a_second_request_from_one_member_releases_its_first() {
-    let mut s = Scene::stable(&["a", "b"]);
+    let mut s = GroupFixture::stable(&["a", "b"]);
     s.join("a");
     s.join("a");
     s.hear(&["a: RebalanceInProgress"]);
@@ -68,7 +68,7 @@ fn a_second_request_from_one_member_releases_its_first() {
 
 #[test]
 fn the_protocol_is_the_favourite_among_those_that_all_share() {
-    let mut s = Scene::new(&[]);
+    let mut s = GroupFixture::new(&[]);
     s.join_with("a", |join| join.request.protocols = protocols(&["x", "y", "z"]));
     s.join_with("b", |join| join.request.protocols = protocols(&["x", "z", "z", "y"]));
     s.join_with("c", |join| join.request.protocols = protocols(&["z", "y"]));
@@ -82,7 +82,7 @@ fn the_protocol_is_the_favourite_among_those_that_all_share() {
 
 #[test]
 fn a_tied_vote_goes_to_the_leader() {
-    let mut s = Scene::new(&[]);
+    let mut s = GroupFixture::new(&[]);
     s.join_with("b", |join| join.request.protocols = protocols(&["y", "x"]));
     s.join_with("a", |join| join.request.protocols = protocols(&["x", "y"]));
     s.pass(Duration::ZERO);
@@ -91,7 +91,7 @@ fn a_tied_vote_goes_to_the_leader() {
 
 #[test]
 fn a_member_with_nothing_in_common_is_refused_and_disturbs_nobody() {
-    let mut s = Scene::stable(&["a"]);
+    let mut s = GroupFixture::stable(&["a"]);
     s.join_with("b", |join| join.request.protocols = protocols(&["other"]));
     s.join_with("b", |join| join.request.protocols.clear());
     s.join_with("b", |join| join.request.protocol_type = "connect".into());
@@ -103,7 +103,7 @@ fn a_member_with_nothing_in_common_is_refused_and_disturbs_nobody() {
 
 #[test]
 fn an_empty_group_takes_any_protocol_type() {
-    let mut s = Scene::stable(&["a"]);
+    let mut s = GroupFixture::stable(&["a"]);
     s.leave(&["a"]);
     s.join_with("b", |join| join.request.protocol_type = "connect".into());
     s.pass(Duration::ZERO);
@@ -112,7 +112,7 @@ fn an_empty_group_takes_any_protocol_type() {
 
 #[test]
 fn strangers_and_old_generations_are_refused() {
-    let mut s = Scene::new(&[]);
+    let mut s = GroupFixture::new(&[]);
     s.client("x").member_id = "x-1".into();
     for _ in ["before the group exists", "and after"] {
         s.join("x");
@@ -129,19 +129,19 @@ fn strangers_and_old_generations_are_refused() {
 }
 
 #[test]
-fn a_member_that_the_leader_forgets_gets_an_empty_share() {
-    let mut s = Scene::stable(&["a", "b"]);
+fn a_member_that_the_leader_forgets_gets_an_empty_assignment() {
+    let mut s = GroupFixture::stable(&["a", "b"]);
     s.join("a");
     s.join("b");
     s.skip_answers();
     s.sync_with("a", |sync| sync.assignments.truncate(1));
     s.sync("b");
-    s.hear(&["a: share a", "b: share "]);
+    s.hear(&["a: assignment a", "b: assignment "]);
 }
 
 #[test]
 fn members_leave_together_in_one_rebalance_and_a_leader_is_replaced() {
-    let mut s = Scene::stable(&["a", "b", "c"]);
+    let mut s = GroupFixture::stable(&["a", "b", "c"]);
     s.leave(&["a", "x", "b"]);
     s.join("c");
     s.hear(&["a: ok UnknownMemberId ok", "c: generation 2 of range, lead c"]);
@@ -149,7 +149,7 @@ fn members_leave_together_in_one_rebalance_and_a_leader_is_replaced() {
 
 #[test]
 fn a_full_group_refuses_newcomers() {
-    let mut s = Scene::new(&[("group.max.size", "2")]);
+    let mut s = GroupFixture::new(&[("group.max.size", "2")]);
     s.form(&["a", "b"]);
     s.join("c");
     s.heartbeat("a");
@@ -158,7 +158,7 @@ fn a_full_group_refuses_newcomers() {
 
 #[test]
 fn a_group_over_a_lowered_limit_shrinks_to_it() {
-    let mut s = Scene::stable(&["a", "b", "c"]);
+    let mut s = GroupFixture::stable(&["a", "b", "c"]);
     s.restart_with(&[("group.max.size", "2")]);
     s.heartbeat("a");
     s.join("c");
@@ -174,7 +174,7 @@ fn a_group_over_a_lowered_limit_shrinks_to_it() {
 
 #[test]
 fn lists_are_filtered_by_state_and_type_in_any_case() {
-    let mut s = Scene::stable(&["a"]);
+    let mut s = GroupFixture::stable(&["a"]);
     s.commit_with("x", &[("t", 0, 1)], |commit| commit.request.group_id = "h".into());
     s.skip_answers();
     for (states, types) in

@@ -1,14 +1,14 @@
 //! Members with an instance id. `A'` is a second process that has the instance id of `A`.
 
-use super::scene::*;
+use super::fixture::*;
 
 #[test]
-fn a_restart_in_a_stable_group_keeps_the_share_and_fences_the_old_process() {
-    let mut s = Scene::stable(&["A", "B"]);
+fn a_restart_in_a_stable_group_keeps_the_assignment_and_fences_the_old_process() {
+    let mut s = GroupFixture::stable(&["A", "B"]);
     s.join("B'");
     s.sync("B'");
     s.heartbeat("A");
-    s.hear(&["B': generation 1 of range, follow A", "B': share B", "A: ok"]);
+    s.hear(&["B': generation 1 of range, follow A", "B': assignment B", "A: ok"]);
     for _ in ["before a restart of the broker", "and after"] {
         s.heartbeat("B");
         s.sync("B");
@@ -22,7 +22,7 @@ fn a_restart_in_a_stable_group_keeps_the_share_and_fences_the_old_process() {
 
 #[test]
 fn a_returning_leader_is_told_not_to_assign() {
-    let mut s = Scene::stable(&["A", "B"]);
+    let mut s = GroupFixture::stable(&["A", "B"]);
     s.join("A'");
     s.hear(&["A': generation 1 of range, lead A B, skip assignment"]);
     s.join_with("A''", |join| join.version = 8);
@@ -31,14 +31,14 @@ fn a_returning_leader_is_told_not_to_assign() {
 
 #[test]
 fn a_restart_that_changes_the_vote_rebalances() {
-    let mut s = Scene::stable(&["A"]);
+    let mut s = GroupFixture::stable(&["A"]);
     s.join_with("A'", |join| join.request.protocols = protocols(&["sticky", "range"]));
     s.hear(&["A': generation 2 of sticky, lead A"]);
 }
 
 #[test]
 fn a_restart_while_joining_fences_the_parked_join() {
-    let mut s = Scene::stable(&["A", "B"]);
+    let mut s = GroupFixture::stable(&["A", "B"]);
     s.join("A");
     s.join("A'");
     s.hear(&["A: FencedInstanceId"]);
@@ -48,7 +48,7 @@ fn a_restart_while_joining_fences_the_parked_join() {
 
 #[test]
 fn a_restart_while_syncing_fences_the_parked_sync_and_starts_over() {
-    let mut s = Scene::stable(&["A", "B"]);
+    let mut s = GroupFixture::stable(&["A", "B"]);
     s.join("A");
     s.join("B");
     s.skip_answers();
@@ -60,7 +60,7 @@ fn a_restart_while_syncing_fences_the_parked_sync_and_starts_over() {
 
 #[test]
 fn a_restart_needs_no_room_in_a_full_group() {
-    let mut s = Scene::new(&[("group.max.size", "1")]);
+    let mut s = GroupFixture::new(&[("group.max.size", "1")]);
     s.form(&["A"]);
     s.join("A'");
     s.hear(&["A': generation 1 of range, lead A, skip assignment"]);
@@ -68,7 +68,7 @@ fn a_restart_needs_no_room_in_a_full_group() {
 
 #[test]
 fn a_member_that_misses_a_rebalance_keeps_its_place_but_not_the_lead() {
-    let mut s = Scene::stable(&["A", "B"]);
+    let mut s = GroupFixture::stable(&["A", "B"]);
     s.join("c");
     s.join("B");
     s.pass_alive(REBALANCE, &["A"]);
@@ -77,7 +77,7 @@ fn a_member_that_misses_a_rebalance_keeps_its_place_but_not_the_lead() {
 
 #[test]
 fn a_rebalance_that_nobody_joins_ends_with_the_last_session() {
-    let mut s = Scene::stable(&["A", "b"]);
+    let mut s = GroupFixture::stable(&["A", "b"]);
     s.leave(&["b"]);
     s.pass_alive(3 * REBALANCE, &["A"]);
     s.describe();
@@ -88,7 +88,7 @@ fn a_rebalance_that_nobody_joins_ends_with_the_last_session() {
 
 #[test]
 fn an_administrator_removes_a_member_by_its_instance_id() {
-    let mut s = Scene::stable(&["A", "B"]);
+    let mut s = GroupFixture::stable(&["A", "B"]);
     s.leave(&["B'", "C"]);
     s.heartbeat("B");
     s.describe();

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use super::scene::*;
+use super::fixture::*;
 
 const MOMENT: Duration = Duration::from_millis(1);
 
 #[test]
 fn a_session_timeout_must_be_within_the_limits() {
-    let mut s = Scene::new(&[]);
+    let mut s = GroupFixture::new(&[]);
     for timeout_ms in [i32::MIN, 5_999, 1_800_001] {
         s.join_with("a", |join| join.request.session_timeout_ms = timeout_ms);
         s.describe();
@@ -19,7 +19,7 @@ fn a_session_timeout_must_be_within_the_limits() {
 
 #[test]
 fn the_first_rebalance_waits_while_members_keep_arriving() {
-    let mut s = Scene::new(&[("group.initial.rebalance.delay.ms", "3000")]);
+    let mut s = GroupFixture::new(&[("group.initial.rebalance.delay.ms", "3000")]);
     s.join("a");
     s.pass(2 * SECOND);
     s.join("b");
@@ -31,7 +31,7 @@ fn the_first_rebalance_waits_while_members_keep_arriving() {
 
 #[test]
 fn the_first_rebalance_waits_no_longer_than_the_rebalance_timeout() {
-    let mut s = Scene::new(&[("group.initial.rebalance.delay.ms", "3000")]);
+    let mut s = GroupFixture::new(&[("group.initial.rebalance.delay.ms", "3000")]);
     s.join_with("a", |join| join.request.rebalance_timeout_ms = 4000);
     s.join("b");
     s.pass(4 * SECOND - MOMENT);
@@ -45,7 +45,7 @@ fn the_first_rebalance_waits_no_longer_than_the_rebalance_timeout() {
 
 #[test]
 fn a_silent_member_is_removed_when_its_session_ends() {
-    let mut s = Scene::stable(&["a", "b"]);
+    let mut s = GroupFixture::stable(&["a", "b"]);
     s.pass(SESSION - MOMENT);
     s.heartbeat("a");
     s.pass(MOMENT);
@@ -59,7 +59,7 @@ fn a_silent_member_is_removed_when_its_session_ends() {
 
 #[test]
 fn an_id_that_is_never_used_holds_up_a_rebalance_for_one_session() {
-    let mut s = Scene::stable(&["a"]);
+    let mut s = GroupFixture::stable(&["a"]);
     s.join_with("b", |join| join.version = 4);
     s.join("a");
     s.pass(SESSION - MOMENT);
@@ -71,7 +71,7 @@ fn an_id_that_is_never_used_holds_up_a_rebalance_for_one_session() {
 
 #[test]
 fn an_id_that_is_given_back_releases_the_rebalance() {
-    let mut s = Scene::stable(&["a"]);
+    let mut s = GroupFixture::stable(&["a"]);
     s.join_with("b", |join| join.version = 4);
     s.join("a");
     s.leave(&["b"]);
@@ -80,7 +80,7 @@ fn an_id_that_is_given_back_releases_the_rebalance() {
 
 #[test]
 fn a_parked_join_outlives_its_session_and_waits_the_longest_rebalance_timeout() {
-    let mut s = Scene::stable(&["a", "slow"]);
+    let mut s = GroupFixture::stable(&["a", "slow"]);
     s.join_with("a", |join| join.request.rebalance_timeout_ms = 1000);
     s.pass_alive(REBALANCE - MOMENT, &["slow"]);
     s.hear(&[]);
@@ -91,7 +91,7 @@ fn a_parked_join_outlives_its_session_and_waits_the_longest_rebalance_timeout() 
 
 #[test]
 fn version_0_waits_one_session_for_a_rebalance() {
-    let mut s = Scene::new(&[]);
+    let mut s = GroupFixture::new(&[]);
     s.join_with("a", |join| join.version = 0);
     s.pass(Duration::ZERO);
     s.sync("a");
@@ -103,7 +103,7 @@ fn version_0_waits_one_session_for_a_rebalance() {
 
 #[test]
 fn a_new_member_waits_five_minutes_at_most() {
-    let mut s = Scene::stable(&["a"]);
+    let mut s = GroupFixture::stable(&["a"]);
     s.join_with("b", |join| join.request.rebalance_timeout_ms = i32::MAX);
     s.pass_alive(300 * SECOND - MOMENT, &["a"]);
     s.hear(&[]);
@@ -113,7 +113,7 @@ fn a_new_member_waits_five_minutes_at_most() {
 
 #[test]
 fn a_leader_that_heartbeats_but_never_syncs_is_removed() {
-    let mut s = Scene::stable(&["a", "b"]);
+    let mut s = GroupFixture::stable(&["a", "b"]);
     s.join("a");
     s.join("b");
     s.skip_answers();
@@ -126,8 +126,8 @@ fn a_leader_that_heartbeats_but_never_syncs_is_removed() {
 }
 
 #[test]
-fn a_follower_that_never_collects_its_share_is_removed() {
-    let mut s = Scene::stable(&["a", "b"]);
+fn a_follower_that_never_collects_its_assignment_is_removed() {
+    let mut s = GroupFixture::stable(&["a", "b"]);
     s.join("a");
     s.join("b");
     s.sync("a");
@@ -139,7 +139,7 @@ fn a_follower_that_never_collects_its_share_is_removed() {
 
 #[test]
 fn a_group_whose_members_heartbeat_stays_as_it_is() {
-    let mut s = Scene::stable(&["a", "b"]);
+    let mut s = GroupFixture::stable(&["a", "b"]);
     s.pass_alive(20 * REBALANCE, &["a", "b"]);
     s.heartbeat("a");
     s.hear(&["a: ok"]);

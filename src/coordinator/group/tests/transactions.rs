@@ -1,13 +1,13 @@
 //! Offsets that are committed inside transactions.
 
-use super::scene::*;
+use super::fixture::*;
 use crate::coordinator::ProducerIdAndEpoch;
 use crate::wire::batch::{BatchView, Marker};
 
 const COMMIT: bool = true;
 const ABORT: bool = false;
 
-impl Scene {
+impl GroupFixture {
     pub fn commit_in(&mut self, id: i64, name: &'static str, offsets: &[(&str, i32, i64)]) {
         self.commit_with(name, offsets, |commit| commit.producer = Some(ProducerIdAndEpoch { id, epoch: 3 }));
     }
@@ -30,7 +30,7 @@ impl Scene {
 
 #[test]
 fn an_offset_is_pending_until_its_producers_marker() {
-    let mut s = Scene::new(&[]);
+    let mut s = GroupFixture::new(&[]);
     s.commit("x", &[("t", 0, 1)]);
     s.commit_in(7, "x", &[("t", 0, 2)]);
     s.commit_in(8, "x", &[("t", 1, 3)]);
@@ -48,7 +48,7 @@ fn an_offset_is_pending_until_its_producers_marker() {
 
 #[test]
 fn each_producers_offsets_have_a_batch_of_their_own_and_its_marker_follows_them() {
-    let mut s = Scene::new(&[]);
+    let mut s = GroupFixture::new(&[]);
     s.log_stalled = true;
     s.commit("x", &[("t", 0, 1)]);
     s.commit_in(7, "x", &[("t", 0, 2)]);
@@ -69,7 +69,7 @@ fn each_producers_offsets_have_a_batch_of_their_own_and_its_marker_follows_them(
 
 #[test]
 fn the_later_record_wins_in_whatever_order_the_markers_come() {
-    let mut s = Scene::new(&[]);
+    let mut s = GroupFixture::new(&[]);
     s.commit_in(7, "x", &[("t", 0, 1), ("t", 1, 1)]);
     s.commit("x", &[("t", 0, 2)]);
     s.commit_in(8, "x", &[("t", 1, 3)]);
@@ -85,7 +85,7 @@ fn the_later_record_wins_in_whatever_order_the_markers_come() {
 
 #[test]
 fn the_member_is_checked_if_it_is_named_and_a_rebalance_stops_neither_commit_nor_marker() {
-    let mut s = Scene::stable(&["a"]);
+    let mut s = GroupFixture::stable(&["a"]);
     s.join("a");
     s.skip_answers();
     s.commit_in(7, "a", &[("t", 0, 1)]);
@@ -101,7 +101,7 @@ fn the_member_is_checked_if_it_is_named_and_a_rebalance_stops_neither_commit_nor
 
 #[test]
 fn a_commit_cannot_slip_in_behind_a_marker_that_is_still_on_its_way() {
-    let mut s = Scene::new(&[]);
+    let mut s = GroupFixture::new(&[]);
     s.log_stalled = true;
     s.end(7, ABORT);
     s.commit_in(7, "x", &[("t", 0, 1)]);
@@ -113,7 +113,7 @@ fn a_commit_cannot_slip_in_behind_a_marker_that_is_still_on_its_way() {
 
 #[test]
 fn neither_a_pending_offset_nor_the_one_it_would_replace_expires() {
-    let mut s = Scene::new(&[]);
+    let mut s = GroupFixture::new(&[]);
     s.commit("x", &[("t", 0, 1), ("t", 1, 1)]);
     s.commit_in(7, "x", &[("t", 0, 2)]);
     s.pass(8 * DAY);
@@ -124,7 +124,7 @@ fn neither_a_pending_offset_nor_the_one_it_would_replace_expires() {
 
 #[test]
 fn a_marker_brings_back_nothing_that_was_deleted() {
-    let mut s = Scene::new(&[]);
+    let mut s = GroupFixture::new(&[]);
     s.commit_in(7, "x", &[("t", 0, 1), ("t", 1, 1)]);
     s.delete_offsets(&[("t", 0)]);
     s.end(7, COMMIT);

@@ -23,11 +23,11 @@ pub fn tell(image: &Image, answer: Answer) -> String {
             match read_share(&synced.assignment) {
                 Some(topics) => {
                     format!(
-                        "share [{}]",
+                        "assignment [{}]",
                         list(topics.iter().map(|(name, indexes)| tell_partitions(name, indexes)))
                     )
                 }
-                None => format!("share {}", String::from_utf8_lossy(&synced.assignment)),
+                None => format!("assignment {}", String::from_utf8_lossy(&synced.assignment)),
             }
         }
         Answer::JoinGroup(JoinGroupResponse { error_code, .. })

@@ -11,14 +11,14 @@ use crate::wire::Uuid;
 
 /// A topic that at least one member subscribes to.
 #[derive(Debug)]
-pub struct Demand {
+pub struct SubscribedTopic {
     pub topic: Uuid,
     pub partitions: usize,
     /// In ascending order, and at least one.
     pub subscribers: Vec<usize>,
 }
 
-impl Demand {
+impl SubscribedTopic {
     fn partitions(&self) -> impl Iterator<Item = PartitionId> + use<> {
         let topic = self.topic;
         (0..).take(self.partitions).map(move |index| PartitionId { topic, index })
@@ -26,24 +26,34 @@ impl Demand {
 }
 
 /// Each member's partitions, sorted. `previous` may hold anything: partitions that are gone, or claimed twice.
-pub fn assign(assignor: Assignor, demands: &[Demand], previous: &[&[PartitionId]]) -> Vec<Vec<PartitionId>> {
+pub fn assign(
+    assignor: Assignor,
+    topics: &[SubscribedTopic],
+    previous: &[&[PartitionId]],
+) -> Vec<Vec<PartitionId>> {
     let mut targets = match assignor {
-        Assignor::Uniform => uniform::assign(demands, previous),
-        Assignor::Range => ranges(demands, previous.len()),
+        Assignor::Uniform => uniform::assign(topics, previous),
+        Assignor::Range => ranges(topics, previous.len()),
     };
     targets.iter_mut().for_each(|target| target.sort_unstable());
+    debug_assert_eq!(
+        targets.iter().map(Vec::len).sum::<usize>(),
+        topics.iter().map(|topic| topic.partitions).sum::<usize>(),
+        "each partition goes to exactly one member"
+    );
     targets
 }
 
 /// Gives each subscriber a contiguous range of each topic. Topics with the same size and subscribers are
 /// divided alike, as joins need.
-fn ranges(demands: &[Demand], members: usize) -> Vec<Vec<PartitionId>> {
+fn ranges(topics: &[SubscribedTopic], members: usize) -> Vec<Vec<PartitionId>> {
     let mut targets = vec![Vec::new(); members];
-    for demand in demands {
-        let count = demand.subscribers.len();
-        let (each, spare) = (demand.partitions / count, demand.partitions % count);
-        let mut partitions = demand.partitions();
-        for (rank, &member) in demand.subscribers.iter().enumerate() {
+    for subscribed in topics {
+        let count = subscribed.subscribers.len();
+        let each = subscribed.partitions / count;
+        let spare = subscribed.partitions % count;
+        let mut partitions = subscribed.partitions();
+        for (rank, &member) in subscribed.subscribers.iter().enumerate() {
             targets[member].extend(partitions.by_ref().take(each + usize::from(rank < spare)));
         }
     }

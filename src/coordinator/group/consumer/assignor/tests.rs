@@ -5,22 +5,22 @@ use super::*;
 
 const MEMBERS: usize = 7;
 
-fn demands(topics: Vec<(usize, Vec<usize>)>) -> Vec<Demand> {
-    let demand = |(id, (partitions, subscribers))| Demand {
+fn topics(topics: Vec<(usize, Vec<usize>)>) -> Vec<SubscribedTopic> {
+    let subscribed = |(id, (partitions, subscribers))| SubscribedTopic {
         topic: Uuid::from_bytes([id; 16]),
         partitions,
         subscribers,
     };
-    (0..).zip(topics).map(demand).collect()
+    (0..).zip(topics).map(subscribed).collect()
 }
 
-fn mixed() -> impl Strategy<Value = Vec<Demand>> {
+fn mixed() -> impl Strategy<Value = Vec<SubscribedTopic>> {
     let subscribers = btree_set(0..MEMBERS, 1..=MEMBERS).prop_map(Vec::from_iter);
-    vec((1..30usize, subscribers), 0..6).prop_map(demands)
+    vec((1..30usize, subscribers), 0..6).prop_map(topics)
 }
 
-fn alike(sizes: &[usize], subscribers: impl Iterator<Item = usize> + Clone) -> Vec<Demand> {
-    demands(sizes.iter().map(|&size| (size, subscribers.clone().collect())).collect())
+fn alike(sizes: &[usize], subscribers: impl Iterator<Item = usize> + Clone) -> Vec<SubscribedTopic> {
+    topics(sizes.iter().map(|&size| (size, subscribers.clone().collect())).collect())
 }
 
 /// Claims on partitions that may not exist, and that others may claim too.
@@ -31,20 +31,24 @@ fn any_claims() -> impl Strategy<Value = Vec<Vec<PartitionId>>> {
 }
 
 /// Checks that every partition goes to exactly one of its subscribers.
-fn run(assignor: Assignor, demands: &[Demand], previous: &[Vec<PartitionId>]) -> Vec<Vec<PartitionId>> {
-    let targets = assign(assignor, demands, &previous.iter().map(Vec::as_slice).collect::<Vec<_>>());
+fn run(
+    assignor: Assignor,
+    topics: &[SubscribedTopic],
+    previous: &[Vec<PartitionId>],
+) -> Vec<Vec<PartitionId>> {
+    let targets = assign(assignor, topics, &previous.iter().map(Vec::as_slice).collect::<Vec<_>>());
     let mut given = targets.concat();
     given.sort();
-    assert_eq!(given, demands.iter().flat_map(Demand::partitions).collect::<Vec<_>>());
+    assert_eq!(given, topics.iter().flat_map(SubscribedTopic::partitions).collect::<Vec<_>>());
     for (member, target) in targets.iter().enumerate() {
         assert!(target.is_sorted());
-        assert!(target.iter().all(|&partition| subscribers(demands, partition).contains(&member)));
+        assert!(target.iter().all(|&partition| subscribers(topics, partition).contains(&member)));
     }
     targets
 }
 
-fn subscribers(demands: &[Demand], partition: PartitionId) -> &[usize] {
-    &demands.iter().find(|demand| demand.topic == partition.topic).unwrap().subscribers
+fn subscribers(topics: &[SubscribedTopic], partition: PartitionId) -> &[usize] {
+    &topics.iter().find(|subscribed| subscribed.topic == partition.topic).unwrap().subscribers
 }
 
 fn moves(before: &[Vec<PartitionId>], after: &[Vec<PartitionId>]) -> usize {
@@ -54,20 +58,20 @@ fn moves(before: &[Vec<PartitionId>], after: &[Vec<PartitionId>]) -> usize {
 proptest! {
     #[test]
     fn uniform_leaves_no_move_that_would_even_out_two_members_and_then_moves_nothing(
-        demands in mixed(),
+        topics in mixed(),
         previous in any_claims(),
     ) {
-        let targets = run(Assignor::Uniform, &demands, &previous);
+        let targets = run(Assignor::Uniform, &topics, &previous);
         for target in &targets {
-            for &other in target.iter().flat_map(|&partition| subscribers(&demands, partition)) {
+            for &other in target.iter().flat_map(|&partition| subscribers(&topics, partition)) {
                 prop_assert!(target.len() <= targets[other].len() + 1);
             }
         }
-        prop_assert_eq!(&run(Assignor::Uniform, &demands, &targets), &targets);
+        prop_assert_eq!(&run(Assignor::Uniform, &topics, &targets), &targets);
     }
 
     #[test]
-    fn uniform_moves_only_a_newcomers_share_or_a_leavers(sizes in vec(1..40usize, 1..5), members in 2..=MEMBERS) {
+    fn uniform_moves_only_a_newcomers_partitions_or_a_leavers(sizes in vec(1..40usize, 1..5), members in 2..=MEMBERS) {
         let nothing = vec![Vec::new(); members];
         let without_last = run(Assignor::Uniform, &alike(&sizes, 0..members - 1), &nothing);
         let all = run(Assignor::Uniform, &alike(&sizes, 0..members), &without_last);
@@ -77,13 +81,13 @@ proptest! {
     }
 
     #[test]
-    fn range_gives_each_subscriber_an_even_run_of_each_topic(demands in mixed(), previous in any_claims()) {
-        let targets = run(Assignor::Range, &demands, &previous);
-        for demand in &demands {
+    fn range_gives_each_subscriber_an_even_run_of_each_topic(topics in mixed(), previous in any_claims()) {
+        let targets = run(Assignor::Range, &topics, &previous);
+        for subscribed in &topics {
             let of_topic = |&member: &usize| -> Vec<_> {
-                targets[member].iter().copied().filter(|partition| partition.topic == demand.topic).collect()
+                targets[member].iter().copied().filter(|partition| partition.topic == subscribed.topic).collect()
             };
-            let runs: Vec<_> = demand.subscribers.iter().map(of_topic).collect();
+            let runs: Vec<_> = subscribed.subscribers.iter().map(of_topic).collect();
             prop_assert!(runs.concat().is_sorted());
             prop_assert!(runs.iter().all(|run| runs[0].len() - run.len() <= 1));
         }

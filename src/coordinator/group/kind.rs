@@ -4,12 +4,12 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
-use super::classic::{ClassicGroup, refuse_join, refuse_sync};
+use super::classic::{ClassicGroup, join_error, sync_error};
 use super::consumer::{ConsumerGroup, HeartbeatError};
-use super::offsets::Retention;
+use super::offsets::OffsetExpirationCondition;
 use super::operation::{Answer, ConsumerHeartbeat, JoinGroup};
-use super::record::{GroupKey, Record};
-use super::{Context, Protocol};
+use super::record::{GroupMetadataKey, Record};
+use super::{GroupContext, Protocol};
 use crate::coordinator::RequestId;
 use crate::metadata::Image;
 use crate::wire::messages::consumer_group_heartbeat::ConsumerGroupHeartbeatResponse;
@@ -23,61 +23,62 @@ use crate::wire::{ErrorCode, Str};
 const MAX_PROTOCOLS: usize = 1024;
 
 #[derive(Debug, Default)]
-pub enum Membership {
+pub enum GroupKind {
     /// Kafka's simple group. Nobody has joined: its clients assign their own partitions and only store
     /// offsets.
     #[default]
-    Standalone,
+    Simple,
     Classic(Box<ClassicGroup>),
     Consumer(Box<ConsumerGroup>),
 }
 
-impl Membership {
-    pub fn join(&mut self, cx: &mut Context, ticket: RequestId, join: &JoinGroup) {
-        let (id, member_id) = (&join.request.group_id, &join.request.member_id);
+impl GroupKind {
+    pub fn join(&mut self, cx: &mut GroupContext, request_id: RequestId, join: &JoinGroup) {
+        let id = &join.request.group_id;
+        let member_id = &join.request.member_id;
         if join.request.protocols.len() > MAX_PROTOCOLS {
             return cx
                 .output
-                .answer(ticket, refuse_join(member_id.clone(), ErrorCode::InconsistentGroupProtocol));
+                .answer(request_id, join_error(member_id.clone(), ErrorCode::InconsistentGroupProtocol));
         }
         if member_id.is_empty() && !matches!(self, Self::Classic(_)) && !self.has_members() {
             *self = Self::Classic(Box::new(match self {
-                Self::Consumer(group) => group.vacate(cx),
+                Self::Consumer(group) => group.to_empty_classic(cx),
                 _ => ClassicGroup::new(id.clone(), cx.now.unix_ms),
             }));
         }
         let outcome = match self {
-            Self::Classic(group) => return group.join(cx, ticket, join),
+            Self::Classic(group) => return group.join(cx, request_id, join),
             Self::Consumer(group) if group.has_members() => group.classic_join(cx, join),
             _ => Err(ErrorCode::UnknownMemberId),
         };
         cx.output.answer(
-            ticket,
-            outcome.map_or_else(|error| refuse_join(member_id.clone(), error), Answer::JoinGroup),
+            request_id,
+            outcome.map_or_else(|error| join_error(member_id.clone(), error), Answer::JoinGroup),
         );
     }
 
-    pub fn sync(&mut self, cx: &mut Context, ticket: RequestId, request: &SyncGroupRequest) {
+    pub fn sync(&mut self, cx: &mut GroupContext, request_id: RequestId, request: &SyncGroupRequest) {
         let outcome = match self {
-            Self::Standalone => Err(ErrorCode::UnknownMemberId),
-            Self::Classic(group) => return group.sync(cx, ticket, request),
+            Self::Simple => Err(ErrorCode::UnknownMemberId),
+            Self::Classic(group) => return group.sync(cx, request_id, request),
             Self::Consumer(group) => group.classic_sync(cx, request),
         };
-        cx.output.answer(ticket, outcome.map_or_else(refuse_sync, Answer::Sync));
+        cx.output.answer(request_id, outcome.map_or_else(sync_error, Answer::Sync));
     }
 
-    pub fn heartbeat(&mut self, cx: &mut Context, request: &HeartbeatRequest) -> Result<(), ErrorCode> {
+    pub fn heartbeat(&mut self, cx: &mut GroupContext, request: &HeartbeatRequest) -> Result<(), ErrorCode> {
         match self {
-            Self::Standalone => Err(ErrorCode::UnknownMemberId),
+            Self::Simple => Err(ErrorCode::UnknownMemberId),
             Self::Classic(group) => group.heartbeat(cx, request),
             Self::Consumer(group) => group.classic_heartbeat(cx, request),
         }
     }
 
     /// Returns an error code for each leaving member.
-    pub fn leave(&mut self, cx: &mut Context, leaving: &[MemberIdentity]) -> Vec<ErrorCode> {
+    pub fn leave(&mut self, cx: &mut GroupContext, leaving: &[MemberIdentity]) -> Vec<ErrorCode> {
         match self {
-            Self::Standalone => vec![ErrorCode::UnknownMemberId; leaving.len()],
+            Self::Simple => vec![ErrorCode::UnknownMemberId; leaving.len()],
             Self::Classic(group) => group.leave(cx, leaving),
             Self::Consumer(group) => leaving
                 .iter()
@@ -88,7 +89,7 @@ impl Membership {
 
     pub fn consumer_heartbeat(
         &mut self,
-        cx: &mut Context,
+        cx: &mut GroupContext,
         heartbeat: &ConsumerHeartbeat,
     ) -> Result<ConsumerGroupHeartbeatResponse, HeartbeatError> {
         let classic = match self {
@@ -99,34 +100,37 @@ impl Membership {
                     "There is no such consumer group.",
                 ));
             }
-            Self::Standalone => None,
+            Self::Simple => None,
             Self::Classic(group) => Some(&mut **group),
         };
-        *self = Self::Consumer(Box::new(ConsumerGroup::found(cx, &heartbeat.request, classic)?));
+        *self = Self::Consumer(Box::new(ConsumerGroup::create(cx, &heartbeat.request, classic)?));
         self.consumer_heartbeat(cx, heartbeat)
     }
 
     /// Starts the timers of a group that was just loaded.
-    pub fn resume(&mut self, cx: &mut Context) {
+    pub fn resume(&mut self, cx: &mut GroupContext) {
         match self {
-            Self::Standalone => {}
+            Self::Simple => {}
             Self::Classic(group) => group.resume(cx),
             Self::Consumer(group) => group.resume(cx),
         }
     }
 
-    pub fn tick(&mut self, cx: &mut Context) {
+    pub fn tick(&mut self, cx: &mut GroupContext) {
         match self {
-            Self::Standalone => {}
+            Self::Simple => {}
             Self::Classic(group) => group.tick(cx),
             Self::Consumer(group) => group.tick(cx),
         }
     }
 
     /// Runs after every step: reports a completed rebalance, and downgrades the group if that is due.
-    pub fn conclude(&mut self, cx: &mut Context) {
+    pub fn after_step(&mut self, cx: &mut GroupContext) {
+        if let Self::Classic(group) = self {
+            group.debug_assert_invariants();
+        }
         if let Self::Consumer(group) = self {
-            group.note_progress(cx);
+            group.report_if_stable(cx);
             if let Some(classic) = group.downgrade(cx) {
                 *self = Self::Classic(Box::new(classic));
             }
@@ -135,7 +139,7 @@ impl Membership {
 
     pub fn deadline(&self) -> Option<Instant> {
         match self {
-            Self::Standalone => None,
+            Self::Simple => None,
             Self::Classic(group) => group.deadline(),
             Self::Consumer(group) => group.deadline(),
         }
@@ -144,15 +148,15 @@ impl Membership {
     /// The group's protocol, and Kafka's name for its state.
     pub fn protocol_and_state(&self) -> (Protocol, &'static str) {
         match self {
-            Self::Standalone => (Protocol::Classic, "Empty"),
-            Self::Classic(group) => (Protocol::Classic, group.state()),
-            Self::Consumer(group) => (Protocol::Consumer, group.state()),
+            Self::Simple => (Protocol::Classic, "Empty"),
+            Self::Classic(group) => (Protocol::Classic, group.state_name()),
+            Self::Consumer(group) => (Protocol::Consumer, group.state_name()),
         }
     }
 
     pub fn has_members(&self) -> bool {
         match self {
-            Self::Standalone => false,
+            Self::Simple => false,
             Self::Classic(group) => group.has_members(),
             Self::Consumer(group) => group.has_members(),
         }
@@ -167,24 +171,24 @@ impl Membership {
     pub fn topics_in_use(&self, image: &Image) -> Result<Option<BTreeSet<Str>>, ErrorCode> {
         match self {
             _ if !self.has_members() => Ok(Some(BTreeSet::new())),
-            Self::Classic(group) if group.is_of_consumers() => Ok(group.subscribed_topics()),
+            Self::Classic(group) if group.has_consumer_protocol_type() => Ok(group.subscribed_topics()),
             Self::Consumer(group) => Ok(group.topics_in_use(image)),
             _ => Err(ErrorCode::NonEmptyGroup),
         }
     }
 
-    pub fn retention(&self, image: &Image) -> Retention {
+    pub fn expiration_condition(&self, image: &Image) -> OffsetExpirationCondition {
         match self {
-            Self::Standalone => Retention::SinceCommit,
-            Self::Classic(group) => group.retention(),
-            Self::Consumer(group) => group.retention(image),
+            Self::Simple => OffsetExpirationCondition::SinceCommit,
+            Self::Classic(group) => group.expiration_condition(),
+            Self::Consumer(group) => group.expiration_condition(image),
         }
     }
 
     pub fn tombstones(&self, id: &Str) -> Vec<Record> {
         match self {
             Self::Consumer(group) => group.tombstones(),
-            _ => vec![Record::Group(GroupKey { group: id.clone() }, None)],
+            _ => vec![Record::Group(GroupMetadataKey { group: id.clone() }, None)],
         }
     }
 }

@@ -34,7 +34,7 @@ impl Image {
     }
 
     pub fn deleted_topics<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = &'a Arc<Topic>> {
-        self.topic_changes(earlier).filter(|it| it.after.is_none()).filter_map(|it| it.before)
+        self.topic_changes(earlier).filter(|change| change.after.is_none()).filter_map(|change| change.before)
     }
 
     /// Includes the brokers that were registered or removed.

@@ -5,14 +5,14 @@
 
 use bytes::Bytes;
 
-use super::format::{Head, State};
+use super::format::{HardState, Head};
 use super::{Entry, Index, Member, Members, Origin, RaftId, Snapshot};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct MetadataLog {
     pub(super) raft_id: RaftId,
     pub(super) snapshot: Snapshot,
-    pub(super) state: State,
+    pub(super) state: HardState,
     /// The entries that follow the snapshot, with no gaps.
     pub(super) entries: Vec<Entry>,
     /// The indexes of the entries that change the members, so that no write has to search for them.
@@ -24,7 +24,7 @@ pub struct MetadataLog {
 #[derive(Debug, Clone, Default)]
 pub struct RaftWrite {
     pub snapshot: Option<Snapshot>,
-    pub(super) state: State,
+    pub(super) state: HardState,
     pub(super) entries: Vec<Entry>,
 }
 
@@ -51,7 +51,7 @@ impl MetadataLog {
     }
 
     pub fn after(raft_id: RaftId, snapshot: Snapshot) -> Self {
-        let state = State { term: snapshot.term, vote: raft::INVALID_ID, commit: snapshot.index };
+        let state = HardState { term: snapshot.term, vote: raft::INVALID_ID, commit: snapshot.index };
         Self { raft_id, snapshot, state, entries: Vec::new(), member_changes: Vec::new() }
     }
 
@@ -131,15 +131,23 @@ impl MetadataLog {
         }
     }
 
-    pub(super) fn absorb(&mut self, write: RaftWrite) {
+    pub(super) fn apply_write(&mut self, write: RaftWrite) {
         if let Some(snapshot) = write.snapshot {
             (self.snapshot, self.entries, self.member_changes) = (snapshot, Vec::new(), Vec::new());
         }
-        self.state = State { commit: write.state.commit.max(self.state.commit), ..write.state };
+        self.state = HardState { commit: write.state.commit.max(self.state.commit), ..write.state };
         write.entries.into_iter().for_each(|entry| self.push(entry));
+        debug_assert!(
+            (self.snapshot.index..=self.end().0).contains(&self.state.commit),
+            "the commit index is outside the log"
+        );
     }
 
     pub(super) fn push(&mut self, entry: Entry) {
+        debug_assert!(
+            (self.snapshot.index + 1..=self.end().0 + 1).contains(&entry.index),
+            "an entry would leave a gap in the log"
+        );
         self.member_changes.retain(|&change| change < entry.index);
         self.member_changes.extend(entry.members.as_ref().map(|_| entry.index));
         push(&mut self.entries, entry);
@@ -156,7 +164,7 @@ impl RaftWrite {
         if next.snapshot.is_some() {
             *self = next;
         } else {
-            self.state = State { commit: next.state.commit.max(self.state.commit), ..next.state };
+            self.state = HardState { commit: next.state.commit.max(self.state.commit), ..next.state };
             next.entries.into_iter().for_each(|entry| push(&mut self.entries, entry));
         }
     }

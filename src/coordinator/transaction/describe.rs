@@ -1,7 +1,7 @@
 //! DescribeTransactions and ListTransactions (KIP-664).
 
 use super::operation::ListTransactions;
-use super::state::{State, Transaction};
+use super::state::{TransactionMetadata, TxnState};
 use crate::wire::messages::describe_transactions::{TopicData, TransactionState};
 use crate::wire::messages::list_transactions::ListedTransaction;
 use crate::wire::{ErrorCode, Str};
@@ -12,7 +12,7 @@ pub fn is_state_name(name: &str) -> bool {
     decided.contains(&name) || ["Empty", "Ongoing", "Dead", "PrepareEpochFence"].contains(&name)
 }
 
-impl State {
+impl TxnState {
     pub fn name(self) -> Str {
         Str::new_static(match self {
             Self::Empty => "Empty",
@@ -25,7 +25,7 @@ impl State {
     }
 }
 
-impl Transaction {
+impl TransactionMetadata {
     pub fn describe(&self, id: &Str) -> TransactionState {
         let topics = self.partitions.iter().map(|(topic, partitions)| TopicData {
             topic: topic.clone(),
@@ -44,7 +44,8 @@ impl Transaction {
     }
 
     pub fn list(&self, id: &Str, filter: &ListTransactions, now_ms: i64) -> Option<ListedTransaction> {
-        let (state, producer_id) = (self.state.name(), self.producer.id);
+        let state = self.state.name();
+        let producer_id = self.producer.id;
         let is_wanted = (filter.states.is_empty() || filter.states.contains(&state))
             && (filter.producer_ids.is_empty() || filter.producer_ids.contains(&producer_id))
             && filter.running_for_ms.is_none_or(|least| now_ms.saturating_sub(self.started_ms) > least);

@@ -26,7 +26,7 @@ fn a_wiped_voter_replaces_its_old_self() {
 }
 
 #[test]
-fn a_wiped_voter_cannot_help_one_that_is_behind_into_office() {
+fn a_wiped_voter_cannot_help_elect_one_that_is_behind() {
     let mut network = Network::formed(3, 3);
     network.nodes[2].is_cut_off = true;
     let value = network.propose(0).unwrap();
@@ -63,11 +63,11 @@ fn a_lone_voter_grows_into_three_and_hands_the_quorum_on() {
 
     assert_eq!(remove(&mut network, 0, 1), Ok(()));
     network.settle();
-    let heir = network.leader().filter(|&leader| leader != 0).unwrap();
+    let successor = network.leader().filter(|&leader| leader != 0).unwrap();
     network.run(A_WHILE);
-    assert_eq!(remove(&mut network, heir, heir as i32 + 1), Ok(()));
+    assert_eq!(remove(&mut network, successor, successor as i32 + 1), Ok(()));
     network.run(A_WHILE);
-    let last = 3 - heir;
+    let last = 3 - successor;
     assert_eq!((network.leader(), network.voters(last)), (Some(last), vec![last as RaftId + 1]));
     assert_eq!(remove(&mut network, last, last as i32 + 1), Err(VoterChangeError::LastVoter));
 }
@@ -108,7 +108,7 @@ fn a_crash_at_any_step_of_forming_leaves_a_quorum_that_forms() {
     for (steps, victim, survives) in
         (0..60).flat_map(|steps| (0..6).map(move |it| (steps, it / 2, it % 2 == 0)))
     {
-        let mut network = Network::founding(3, 3, steps);
+        let mut network = Network::bootstrapping(3, 3, steps);
         network.act(0, |_| ());
         for _ in 0..steps {
             match network.packets.pop_front() {
@@ -118,7 +118,7 @@ fn a_crash_at_any_step_of_forming_leaves_a_quorum_that_forms() {
             }
         }
         network.crash(victim, survives);
-        // As the founder's next round of questions would lead it to, if every log is still empty.
+        // The first node would do this after its next round of MeetController, if every log is still empty.
         network.act(0, |quorum| {
             quorum.bootstrap(Snapshot::first((1..=3).map(member).collect(), Bytes::new(), 2))
         });

@@ -1,12 +1,12 @@
-use super::scene::Back::{Crashed, Wiped};
-use super::scene::{end, scene, uuid};
+use super::fixture::Restart::{Crashed, Wiped};
+use super::fixture::{cluster_with_topic, end, uuid};
 use super::*;
 use crate::wire::ErrorCode::{FencedLeaderEpoch, IneligibleReplica, InvalidUpdateVersion, NotController};
 use crate::wire::messages::alter_partition::{PartitionData, PartitionResult, RECOVERING};
 
 #[test]
 fn an_accepted_proposal_is_answered_with_the_new_state() {
-    let mut controller = scene(&[1, 2, 3], 1);
+    let mut controller = cluster_with_topic(&[1, 2, 3], 1);
     for partition_epoch in [1, 2] {
         let result =
             controller.run(controller.proposal(&[1, 3])).unwrap().topics.remove(0).partitions.remove(0);
@@ -19,7 +19,7 @@ fn an_accepted_proposal_is_answered_with_the_new_state() {
 
 #[test]
 fn a_bad_proposal_gets_kafkas_code_and_changes_nothing() {
-    let mut controller = scene(&[3, 1, 2], 1);
+    let mut controller = cluster_with_topic(&[3, 1, 2], 1);
     controller.fence(3);
     let before = controller.commit_index();
     type Spoil = fn(&mut PartitionData);
@@ -51,24 +51,27 @@ fn a_bad_proposal_gets_kafkas_code_and_changes_nothing() {
 }
 
 #[test]
-fn a_replica_joins_only_in_the_life_that_the_leader_saw_and_while_it_is_usable() {
+fn a_replica_joins_only_in_the_broker_epoch_that_the_leader_saw_and_while_it_is_usable() {
     let mishaps: [fn(&mut Controller); 3] =
         [|it| it.fence(2), |it| assert!(!it.ask_to_stop(2)), |it| it.start(2, Wiped)];
     for mishap in mishaps {
-        let mut controller = scene(&[1, 2], 1);
+        let mut controller = cluster_with_topic(&[1, 2], 1);
         controller.propose(&[1]);
         let held = controller.proposal(&[1, 2]);
         mishap(&mut controller);
         assert_eq!(controller.submit(held.clone()), InvalidUpdateVersion);
         let mut renewed = held;
         renewed.topics[0].partitions[0].partition_epoch = controller.t().partition_epoch;
-        assert_eq!((controller.submit(renewed), controller.claims()), (IneligibleReplica, "1 [1] []".into()));
+        assert_eq!(
+            (controller.submit(renewed), controller.leader_isr_elr()),
+            (IneligibleReplica, "1 [1] []".into())
+        );
     }
 }
 
 #[test]
 fn a_late_copy_of_a_refused_proposal_fails_too() {
-    let mut controller = scene(&[1, 2], 1);
+    let mut controller = cluster_with_topic(&[1, 2], 1);
     controller.fence(2);
     let proposal = controller.proposal(&[1, 2]);
     assert_eq!(controller.submit(proposal.clone()), IneligibleReplica);
@@ -78,7 +81,7 @@ fn a_late_copy_of_a_refused_proposal_fails_too() {
 
 #[test]
 fn a_recovering_leader_stays_alone() {
-    let mut controller = scene(&[1, 2], 1);
+    let mut controller = cluster_with_topic(&[1, 2], 1);
     controller.propose(&[1]);
     controller.start(1, Crashed);
     [1, 2].into_iter().for_each(|id| controller.report(id, end(0, 1)));
@@ -91,7 +94,7 @@ fn a_recovering_leader_stays_alone() {
 
 #[test]
 fn a_partition_that_is_named_twice_changes_once() {
-    let mut controller = scene(&[1, 2], 1);
+    let mut controller = cluster_with_topic(&[1, 2], 1);
     let mut proposal = controller.proposal(&[1]);
     proposal.topics.extend(controller.proposal(&[1, 2]).topics);
     let codes = controller.run(proposal).unwrap().topics.into_iter().map(|it| it.partitions[0].error_code);

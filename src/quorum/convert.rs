@@ -5,7 +5,7 @@ use bytes::Bytes;
 use raft::eraftpb::{self, EntryType, MessageType};
 use raft::{GetEntriesContext, RaftState, StorageError};
 
-use super::format::{self, State};
+use super::format::{self, HardState};
 use super::{Entry, Index, Member, Members, MetadataLog, RaftId, RaftMessage, Snapshot};
 
 /// The kinds of message that may cross the network, in the order of their numbers there.
@@ -28,7 +28,7 @@ impl RaftMessage {
     }
 
     /// Raft handles only a snapshot's metadata, so its contents are taken from `log`.
-    pub(super) fn from_raft(message: &eraftpb::Message, history: &MetadataLog) -> Option<Self> {
+    pub(super) fn from_raft(message: &eraftpb::Message, log: &MetadataLog) -> Option<Self> {
         Some(Self {
             kind: KINDS.iter().position(|&kind| kind == message.msg_type)? as i8,
             term: message.term,
@@ -40,7 +40,7 @@ impl RaftMessage {
             rejection_hint: message.reject_hint,
             is_transfer: message.context == raft::CAMPAIGN_TRANSFER,
             entries: message.entries.iter().map(Entry::from).collect(),
-            snapshot: message.has_snapshot().then(|| history.snapshot.clone()),
+            snapshot: message.has_snapshot().then(|| log.snapshot.clone()),
         })
     }
 
@@ -69,7 +69,7 @@ impl RaftMessage {
 
 impl raft::Storage for MetadataLog {
     fn initial_state(&self) -> raft::Result<RaftState> {
-        let State { term, vote, commit } = self.state;
+        let HardState { term, vote, commit } = self.state;
         let state = eraftpb::HardState { term, vote, commit, ..Default::default() };
         Ok(RaftState::new(state, self.members().into()))
     }
@@ -115,7 +115,7 @@ impl MetadataLog {
     }
 }
 
-impl From<eraftpb::HardState> for State {
+impl From<eraftpb::HardState> for HardState {
     fn from(state: eraftpb::HardState) -> Self {
         Self { term: state.term, vote: state.vote, commit: state.commit }
     }
@@ -146,7 +146,9 @@ impl From<&Entry> for eraftpb::Entry {
             Some(members) => (EntryType::EntryConfChange, format::encode(members)),
             None => (EntryType::EntryNormal, Bytes::new()),
         };
-        let (index, term, data) = (entry.index, entry.term, entry.records.clone());
+        let index = entry.index;
+        let term = entry.term;
+        let data = entry.records.clone();
         Self { entry_type, index, term, data, context, ..Default::default() }
     }
 }

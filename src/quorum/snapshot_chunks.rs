@@ -74,12 +74,12 @@ mod tests {
         Snapshot { index, image: image.into(), ..Snapshot::default() }
     }
 
-    fn next_piece(
-        pieces: &SnapshotChunks,
+    fn next_chunk(
+        chunks: &SnapshotChunks,
         snapshot: &Snapshot,
         max_piece_bytes: u32,
     ) -> FetchMetadataResponse {
-        let (snapshot_index, snapshot_position) = pieces.position();
+        let (snapshot_index, snapshot_position) = chunks.position();
         let request =
             FetchMetadataRequest { max_piece_bytes, snapshot_index, snapshot_position, ..Default::default() };
         let mut response = FetchMetadataResponse::default();
@@ -87,26 +87,28 @@ mod tests {
         response
     }
 
-    fn fetch(pieces: &mut SnapshotChunks, snapshot: &Snapshot, max_piece_bytes: u32) -> Option<Snapshot> {
-        pieces.take(next_piece(pieces, snapshot, max_piece_bytes)).unwrap()?.snapshot
+    fn fetch(chunks: &mut SnapshotChunks, snapshot: &Snapshot, max_piece_bytes: u32) -> Option<Snapshot> {
+        chunks.take(next_chunk(chunks, snapshot, max_piece_bytes)).unwrap()?.snapshot
     }
 
     #[test]
     fn a_snapshot_that_is_replaced_on_the_way_is_begun_again() {
-        let (pieces, old, new) =
-            (&mut SnapshotChunks::default(), snapshot(5, "0123456789"), snapshot(9, "abcdefghi"));
-        let fetched = [&old, &old, &new, &new, &new].map(|snapshot| fetch(pieces, snapshot, 4));
+        let chunks = &mut SnapshotChunks::default();
+        let old = snapshot(5, "0123456789");
+        let new = snapshot(9, "abcdefghi");
+        let fetched = [&old, &old, &new, &new, &new].map(|snapshot| fetch(chunks, snapshot, 4));
         assert_eq!(fetched, [None, None, None, None, Some(new)]);
-        assert_eq!(fetch(pieces, &old, 0), Some(old));
+        assert_eq!(fetch(chunks, &old, 0), Some(old));
     }
 
     #[test]
-    fn a_piece_that_is_out_of_place_or_of_an_impossible_size_is_refused() {
-        let (pieces, whole) = (&mut SnapshotChunks::default(), snapshot(5, "0123456789"));
-        let endless = FetchMetadataResponse { snapshot_remainder: u64::MAX, ..next_piece(pieces, &whole, 4) };
-        assert_eq!(pieces.take(endless), Err(ChunkMismatch));
-        fetch(pieces, &whole, 4);
-        let second = next_piece(pieces, &whole, 4);
-        assert_eq!([second.clone(), second].map(|piece| pieces.take(piece)), [Ok(None), Err(ChunkMismatch)]);
+    fn a_chunk_that_is_out_of_place_or_of_an_impossible_size_is_refused() {
+        let chunks = &mut SnapshotChunks::default();
+        let whole = snapshot(5, "0123456789");
+        let endless = FetchMetadataResponse { snapshot_remainder: u64::MAX, ..next_chunk(chunks, &whole, 4) };
+        assert_eq!(chunks.take(endless), Err(ChunkMismatch));
+        fetch(chunks, &whole, 4);
+        let second = next_chunk(chunks, &whole, 4);
+        assert_eq!([second.clone(), second].map(|chunk| chunks.take(chunk)), [Ok(None), Err(ChunkMismatch)]);
     }
 }

@@ -9,8 +9,8 @@ use tracing::{error, warn};
 
 use super::RaftId;
 use super::format::{Seal, StoredRecord};
-use super::history::{MetadataLog, RaftWrite};
-use super::scan::{Damage, scan};
+use super::log::{MetadataLog, RaftWrite};
+use super::scan::{FileCorruption, scan};
 use crate::runtime::{Disk, File};
 use crate::wire::batch::{BatchBuilder, Compression};
 
@@ -23,8 +23,8 @@ const SNAPSHOT_SLACK: usize = 256 << 10;
 /// A snapshot is due after this much growth whatever the settings say, so that the entries after a large
 /// snapshot cannot fill the file.
 const MAX_GROWTH: usize = 256 << 20;
-/// The file is read whole at start, and a voter is sent its snapshot whole. This leaves room to change and to shrink
-/// metadata of 1 GiB, which is four times what a controller lets it grow to.
+/// The file is read whole at start, and a voter is sent its snapshot whole. The limit leaves room to change
+/// and to shrink 1 GiB of metadata, which is four times what a controller lets it grow to.
 pub const MAX_LOG_BYTES: usize = 1536 << 20;
 
 pub struct MetadataLogFile {
@@ -44,7 +44,7 @@ pub enum OpenError {
     #[error("cannot open the metadata log {0:?}: {1}")]
     Io(PathBuf, io::Error),
     #[error("cannot read the metadata log {0:?}, which was left as it is: {1}")]
-    Damaged(PathBuf, Damage),
+    Corrupt(PathBuf, FileCorruption),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -62,7 +62,7 @@ impl MetadataLogFile {
     pub fn create(
         disk: Arc<dyn Disk>,
         root: &Path,
-        history: &MetadataLog,
+        log: &MetadataLog,
         now_ms: i64,
     ) -> Result<Self, OpenError> {
         let path = root.join(DIRECTORY).join(FILE_NAME);
@@ -70,7 +70,7 @@ impl MetadataLogFile {
         let mut store = Self { disk, path, file, len: 0, next_offset: 0, snapshot_len: 0, failed: false };
         let directory =
             store.disk.create_private_dir(store.directory()).and_then(|()| store.disk.sync_dir(root));
-        match directory.map_err(WriteError::Refused).and_then(|()| store.replace(history, now_ms)) {
+        match directory.map_err(WriteError::Refused).and_then(|()| store.replace(log, now_ms)) {
             Ok(()) => Ok(store),
             Err(WriteError::Refused(error) | WriteError::Unknown(error)) => {
                 Err(OpenError::Io(store.path, error))
@@ -90,8 +90,9 @@ impl MetadataLogFile {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             Err(error) => return Err(OpenError::Io(path, error)),
         };
-        let scan = scan(&bytes).map_err(|damage| OpenError::Damaged(path.clone(), damage))?;
-        let (file, snapshot_len) = (disk.open_lazily(&path), scan.snapshot_len);
+        let scan = scan(&bytes).map_err(|corruption| OpenError::Corrupt(path.clone(), corruption))?;
+        let file = disk.open_lazily(&path);
+        let snapshot_len = scan.snapshot_len;
         let mut store = Self {
             disk,
             path,
@@ -106,9 +107,9 @@ impl MetadataLogFile {
             store.recover(torn, now_ms).map_err(|error| OpenError::Io(store.path.clone(), error))?;
         }
 
-        let mut history = scan.history;
-        history.commit_if_sole_voter();
-        Ok(Some((store, history)))
+        let mut log = scan.log;
+        log.commit_if_sole_voter();
+        Ok(Some((store, log)))
     }
 
     /// The last run may have died before its sync, leaving what we just read only in the page cache.
@@ -126,9 +127,9 @@ impl MetadataLogFile {
     /// Returns once `write` is durable.
     pub fn write(&mut self, raft_id: RaftId, write: RaftWrite, now_ms: i64) -> Result<(), WriteError> {
         if write.snapshot.is_some() {
-            let mut history = MetadataLog::empty(raft_id);
-            history.absorb(write);
-            return self.replace(&history, now_ms);
+            let mut log = MetadataLog::empty(raft_id);
+            log.apply_write(write);
+            return self.replace(&log, now_ms);
         }
         let entries = write.entries.into_iter().map(StoredRecord::Entry);
         self.put(entries.chain([StoredRecord::State(write.state)]), now_ms)?;
@@ -149,11 +150,12 @@ impl MetadataLogFile {
     }
 
     /// Replaces the file with one that holds `log`. A crash leaves either the old file or the new.
-    pub fn replace(&mut self, history: &MetadataLog, now_ms: i64) -> Result<(), WriteError> {
+    pub fn replace(&mut self, log: &MetadataLog, now_ms: i64) -> Result<(), WriteError> {
         self.check_not_failed()?;
-        let (head, state) = (StoredRecord::Head(history.head()), StoredRecord::State(history.state.clone()));
+        let head = StoredRecord::Head(log.head());
+        let state = StoredRecord::State(log.state.clone());
         let records =
-            [head].into_iter().chain(history.entries.iter().cloned().map(StoredRecord::Entry)).chain([state]);
+            [head].into_iter().chain(log.entries.iter().cloned().map(StoredRecord::Entry)).chain([state]);
         let (bytes, next_offset) = encode_batch(records, 0, now_ms);
 
         let temporary = self.path.with_added_extension("tmp");

@@ -8,13 +8,13 @@ use crate::metadata::Record;
 use crate::quota::MutationQuota;
 use crate::wire::ErrorCode;
 
-pub(super) struct Room {
+pub(super) struct PartitionLimit {
     limit: usize,
     partitions: usize,
     allowance: MutationQuota,
 }
 
-impl Room {
+impl PartitionLimit {
     pub fn new(decision: &Decision<'_>, allowance: &MutationQuota, is_dry_run: bool) -> Self {
         Self {
             limit: decision.config.limits.max_partitions,

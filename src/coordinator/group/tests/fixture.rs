@@ -30,7 +30,7 @@ pub const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 pub const SESSION: Duration = Duration::from_secs(10);
 pub const REBALANCE: Duration = Duration::from_secs(60);
 
-pub struct Scene {
+pub struct GroupFixture {
     pub coordinator: GroupCoordinator,
     pub cluster: ClusterView,
     pub now: Now,
@@ -44,7 +44,7 @@ pub struct Scene {
     pub rebalances: Vec<Duration>,
     config: BrokerConfig,
     clients: BTreeMap<&'static str, Client>,
-    /// Who waits for each ticket.
+    /// Who waits for each request.
     waiting: Vec<Option<&'static str>>,
     pub heard: Vec<String>,
     topics_made: u8,
@@ -65,13 +65,13 @@ pub struct Client {
     pub outcome: Option<ErrorCode>,
 }
 
-impl Scene {
+impl GroupFixture {
     /// Starts with topics "t" and "u", of four partitions each.
     pub fn new(settings: &[(&str, &str)]) -> Self {
         let config = BrokerConfig::from_pairs(settings).unwrap();
         let cluster = ClusterView { image: Arc::default(), max_batch_bytes: 1 << 20, epoch: 0 };
         let now = Now { instant: Instant::now(), unix_ms: 1_700_000_000_000 };
-        let mut scene = Self {
+        let mut fixture = Self {
             coordinator: GroupCoordinator::start(Default::default(), &config, cluster.clone(), now, 0),
             cluster,
             now,
@@ -86,23 +86,23 @@ impl Scene {
             heard: Vec::new(),
             topics_made: 0,
         };
-        scene.create_topic("t", 4);
-        scene.create_topic("u", 4);
-        scene
+        fixture.create_topic("t", 4);
+        fixture.create_topic("u", 4);
+        fixture
     }
 
     /// A stable group in generation 1, led by the first name. Names in capitals are static members.
     pub fn stable(names: &[&'static str]) -> Self {
-        let mut scene = Self::new(&[]);
-        scene.form(names);
-        scene
+        let mut fixture = Self::new(&[]);
+        fixture.form(names);
+        fixture
     }
 
     pub fn form(&mut self, names: &[&'static str]) {
         names.iter().for_each(|name| self.join(name));
         self.pass(Duration::ZERO);
         names.iter().rev().for_each(|name| self.sync(name));
-        assert_eq!(self.heard.drain(..).filter(|line| line.contains("share")).count(), names.len());
+        assert_eq!(self.heard.drain(..).filter(|line| line.contains("assignment")).count(), names.len());
     }
 
     /// Checks everything that was heard since the last check.
@@ -341,9 +341,9 @@ impl Scene {
 
     pub fn settle(&mut self) {
         while !self.helpers_stalled
-            && let Some(errand) = self.coordinator.take_task()
+            && let Some(task) = self.coordinator.take_task()
         {
-            match errand {
+            match task {
                 BackgroundTask::Run(job) => self.coordinator.finish(self.now, job.run_until(|| true)),
                 BackgroundTask::RecordRebalance(_, duration) => self.rebalances.push(duration),
             }
@@ -356,8 +356,8 @@ impl Scene {
             self.log.push(batch);
             self.coordinator.output().committed();
         }
-        for (RequestId(ticket), answer) in self.coordinator.output().take_answers().collect::<Vec<_>>() {
-            let name = self.waiting[ticket].take().expect("a ticket is answered once");
+        for (RequestId(request_id), answer) in self.coordinator.output().take_answers().collect::<Vec<_>>() {
+            let name = self.waiting[request_id].take().expect("a request is answered once");
             self.learn(name, &answer);
             self.heard.push(format!("{name}: {}", tell(&self.cluster.image, answer)));
         }

@@ -14,30 +14,30 @@ const OBSERVER_LIFETIME_MS: i64 = 5 * 60 * 1000;
 const MAX_OBSERVERS: usize = 10_000;
 
 #[derive(Default)]
-pub(super) struct Attendance {
+pub(super) struct QuorumLeaderState {
     /// `None` while this node does not lead.
     term: Option<u64>,
     first_tick: u64,
-    members: BTreeMap<RaftId, (Presence, Progress)>,
-    observers: BTreeMap<(i32, Uuid), (Member, Progress)>,
+    members: BTreeMap<RaftId, (Reachability, MemberProgress)>,
+    observers: BTreeMap<(i32, Uuid), (Member, MemberProgress)>,
 }
 
 #[derive(Clone, Copy)]
-enum Presence {
-    KnownToBeDown,
+enum Reachability {
+    Down,
     /// The member was unreachable, and has been sent a heartbeat to see whether it still is.
-    AskedAtTick(u64),
+    PingedAtTick(u64),
     HeardAtTick(u64),
 }
 
 #[derive(Default)]
-struct Progress {
+struct MemberProgress {
     index: Option<Index>,
     heard_ms: Option<i64>,
     caught_up_ms: Option<i64>,
 }
 
-impl Progress {
+impl MemberProgress {
     fn note(&mut self, index: Index, commit: Index, now_ms: i64) {
         (self.index, self.heard_ms) = (Some(index), Some(now_ms));
         if index >= commit {
@@ -60,7 +60,7 @@ impl Progress {
     }
 }
 
-impl Attendance {
+impl QuorumLeaderState {
     /// Forgets everything if `term` is a new one.
     pub fn begin(&mut self, term: Option<u64>, tick: u64) {
         if term != self.term {
@@ -68,27 +68,27 @@ impl Attendance {
         }
     }
 
-    pub fn note_absence(&mut self, id: RaftId) {
-        self.set(id, Presence::KnownToBeDown);
+    pub fn mark_down(&mut self, id: RaftId) {
+        self.set(id, Reachability::Down);
     }
 
-    pub fn note_question(&mut self, id: RaftId, tick: u64) {
-        self.set(id, Presence::AskedAtTick(tick));
+    pub fn mark_pinged(&mut self, id: RaftId, tick: u64) {
+        self.set(id, Reachability::PingedAtTick(tick));
     }
 
-    fn set(&mut self, id: RaftId, presence: Presence) {
-        self.members.entry(id).or_insert((presence, Progress::default())).0 = presence;
+    fn set(&mut self, id: RaftId, reachability: Reachability) {
+        self.members.entry(id).or_insert((reachability, MemberProgress::default())).0 = reachability;
     }
 
     /// Whether the member has been pinged, and has had less than a whole tick to respond.
-    pub fn is_awaited(&self, id: RaftId, tick: u64) -> bool {
-        matches!(self.members.get(&id), Some(&(Presence::AskedAtTick(asked), _)) if tick <= asked + 1)
+    pub fn awaits_ping_response(&self, id: RaftId, tick: u64) -> bool {
+        matches!(self.members.get(&id), Some(&(Reachability::PingedAtTick(asked), _)) if tick <= asked + 1)
     }
 
     pub fn last_tick(&self, id: RaftId) -> Option<u64> {
         match self.members.get(&id)? {
-            (Presence::HeardAtTick(tick), _) => Some(*tick),
-            (Presence::KnownToBeDown | Presence::AskedAtTick(_), _) => None,
+            (Reachability::HeardAtTick(tick), _) => Some(*tick),
+            (Reachability::Down | Reachability::PingedAtTick(_), _) => None,
         }
     }
 
@@ -102,7 +102,7 @@ impl Attendance {
 impl Quorum {
     /// Notes that an observer has fetched what follows `index`.
     pub fn note_observer(&mut self, observer: &Member, wants_to_vote: bool, index: Index, now_ms: i64) {
-        let observers = &mut self.attendance.observers;
+        let observers = &mut self.leader_state.observers;
         if observers.len() >= MAX_OBSERVERS {
             observers.retain(|_, (_, progress)| progress.is_recent(now_ms));
         }
@@ -113,23 +113,27 @@ impl Quorum {
         *known = observer.clone();
         progress.note(index, self.durable.commit_index(), now_ms);
         if observer.raft_id != raft::INVALID_ID {
-            self.consider(observer, wants_to_vote);
+            self.maybe_add_learner(observer, wants_to_vote);
         }
     }
 
     /// The quorum as DescribeQuorum shows it, if this node leads it. Learners count as observers.
     pub fn describe(&self, now_ms: i64) -> Option<PartitionData> {
-        let (term, members) = (self.leader_term()?, self.members());
-        let describe = |member: &Member| match self.attendance.members.get(&member.raft_id) {
+        let term = self.leader_term()?;
+        let members = self.members();
+        let describe = |member: &Member| match self.leader_state.members.get(&member.raft_id) {
             _ if member.raft_id == self.me.raft_id => {
-                let (index, now_ms) = (Some(self.proposed_index()), Some(now_ms));
-                Progress { index, heard_ms: now_ms, caught_up_ms: now_ms }.describe(member)
+                let index = Some(self.proposed_index());
+                let now_ms = Some(now_ms);
+                MemberProgress { index, heard_ms: now_ms, caught_up_ms: now_ms }.describe(member)
             }
             Some((_, progress)) => progress.describe(member),
-            None => Progress::default().describe(member),
+            None => MemberProgress::default().describe(member),
         };
-        let is_member = |it: &Member| members.iter().any(|member| member.is(it.node_id, it.directory_id));
-        let observers = (self.attendance.observers.values())
+        let is_member = |observer: &Member| {
+            members.iter().any(|member| member.is(observer.node_id, observer.directory_id))
+        };
+        let observers = (self.leader_state.observers.values())
             .filter(|(observer, progress)| progress.is_recent(now_ms) && !is_member(observer))
             .map(|(observer, progress)| progress.describe(observer));
         Some(PartitionData {
@@ -142,12 +146,13 @@ impl Quorum {
         })
     }
 
-    pub(super) fn note_answer(&mut self, id: RaftId, now_ms: i64) {
+    pub(super) fn note_response(&mut self, id: RaftId, now_ms: i64) {
         if self.is_leader() && self.members.get(id).is_some() {
-            let (matched, heard) = (self.matched(id), Presence::HeardAtTick(self.clock.ticks));
-            let (presence, progress) =
-                self.attendance.members.entry(id).or_insert((heard, Progress::default()));
-            *presence = heard;
+            let matched = self.matched(id);
+            let heard = Reachability::HeardAtTick(self.clock.ticks);
+            let (reachability, progress) =
+                self.leader_state.members.entry(id).or_insert((heard, MemberProgress::default()));
+            *reachability = heard;
             progress.note(matched, self.durable.commit_index(), now_ms);
         }
     }
@@ -156,17 +161,17 @@ impl Quorum {
         self.node.raft.prs().get(id).map_or(0, |progress| progress.matched)
     }
 
-    pub(super) fn is_present(&self, id: RaftId) -> bool {
+    pub(super) fn is_reachable(&self, id: RaftId) -> bool {
         let is_recent = |tick| self.clock.ticks - tick < ELECTION_TICKS;
-        id == self.me.raft_id || self.attendance.last_tick(id).is_some_and(is_recent)
+        id == self.me.raft_id || self.leader_state.last_tick(id).is_some_and(is_recent)
     }
 
     /// Not the negation of [`Self::is_reachable`]: early in a term, a member can be neither.
-    pub(super) fn is_absent(&self, id: RaftId) -> bool {
-        let has_had_time = self.clock.ticks - self.attendance.first_tick >= ELECTION_TICKS;
-        !self.is_present(id)
-            && !self.attendance.is_awaited(id, self.clock.ticks)
-            && (has_had_time || self.attendance.members.contains_key(&id))
+    pub(super) fn is_unreachable(&self, id: RaftId) -> bool {
+        let has_had_time = self.clock.ticks - self.leader_state.first_tick >= ELECTION_TICKS;
+        !self.is_reachable(id)
+            && !self.leader_state.awaits_ping_response(id, self.clock.ticks)
+            && (has_had_time || self.leader_state.members.contains_key(&id))
     }
 }
 

@@ -17,7 +17,7 @@ pub const UNCLEAN_ELECTION: &str = "unclean.leader.election.enable";
 
 /// How a broker comes back.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Back {
+pub enum Restart {
     Clean,
     Crashed,
     Wiped,
@@ -32,7 +32,7 @@ pub fn end(last_epoch: i32, offset: i64) -> LogEnd {
 }
 
 /// Brokers 1 to 6, and `t` on `replicas`.
-pub fn scene(replicas: &[BrokerId], min_isr: usize) -> Controller {
+pub fn cluster_with_topic(replicas: &[BrokerId], min_isr: usize) -> Controller {
     let mut controller = cluster(6, &[]);
     controller.create(assigned("t", &[(0, replicas)]));
     controller.configure(MIN_ISR, &min_isr.to_string());
@@ -49,7 +49,7 @@ impl Controller {
     }
 
     /// Who leads `t`, who is in sync, and who is eligible.
-    pub(super) fn claims(&self) -> String {
+    pub(super) fn leader_isr_elr(&self) -> String {
         let Partition { leader, isr, eligible, .. } = self.t();
         format!("{leader} {isr:?} {eligible:?}")
     }
@@ -58,14 +58,16 @@ impl Controller {
         assert_eq!(self.codes(alter(&ConfigResource::Topic("t".into()), true, [(key, set(value))])), [OK]);
     }
 
-    pub(super) fn registration(&self, id: BrokerId, back: Back) -> BrokerRegistrationRequest {
+    pub(super) fn registration(&self, id: BrokerId, restart: Restart) -> BrokerRegistrationRequest {
         let fresh = uuid(self.commit_index());
-        let previous = self.image().broker(id).filter(|_| back != Back::Wiped);
+        let previous = self.image().broker(id).filter(|_| restart != Restart::Wiped);
         BrokerRegistrationRequest {
             broker_id: id,
             incarnation_id: fresh,
             log_dirs: previous.map_or(vec![fresh], |broker| broker.disks.clone()),
-            previous_broker_epoch: previous.filter(|_| back == Back::Clean).map_or(-1, |broker| broker.epoch),
+            previous_broker_epoch: previous
+                .filter(|_| restart == Restart::Clean)
+                .map_or(-1, |broker| broker.epoch),
             ..registration(&self.config, self.image().cluster_id().clone())
         }
     }
@@ -77,8 +79,8 @@ impl Controller {
         assert!(!self.beat(response.broker_id).is_fenced);
     }
 
-    pub(super) fn start(&mut self, id: BrokerId, back: Back) {
-        self.join(self.registration(id, back));
+    pub(super) fn start(&mut self, id: BrokerId, restart: Restart) {
+        self.join(self.registration(id, restart));
     }
 
     pub(super) fn heartbeat(&self, id: BrokerId) -> BrokerHeartbeatRequest {

@@ -16,10 +16,10 @@ use crate::wire::Uuid;
 const MIN_PROBE_PAUSE: Duration = Duration::from_millis(5);
 const MAX_PROBE_PAUSE: Duration = Duration::from_secs(1);
 /// How long running brokers have to find a new controller before they are probed.
-const HEAD_START: Duration = Duration::from_millis(20);
+const FIRST_PROBE_DELAY: Duration = Duration::from_millis(20);
 const FENCE_AGAIN_AFTER: Duration = Duration::from_secs(1);
 /// A controller that is this late for a deadline was itself paused, so the silence is not the broker's fault.
-const OVERSLEPT: Duration = Duration::from_secs(1);
+const MAX_LATENESS: Duration = Duration::from_secs(1);
 
 /// How a broker's heartbeats arrive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -40,16 +40,16 @@ pub enum SessionAction {
 
 pub struct BrokerHeartbeatManager {
     timeout: Duration,
-    sessions: BTreeMap<BrokerId, Session>,
+    sessions: BTreeMap<BrokerId, BrokerSession>,
 }
 
-struct Session {
+struct BrokerSession {
     incarnation: Uuid,
-    contact: Contact,
+    state: SessionState,
 }
 
 #[derive(Clone, Copy)]
-enum Contact {
+enum SessionState {
     Local,
     /// The broker is waiting for a response, and sends nothing more however long the controller takes.
     Waiting {
@@ -72,8 +72,9 @@ enum Contact {
 impl BrokerHeartbeatManager {
     /// Starts a full session for each unfenced broker.
     pub fn new(timeout: Duration, unfenced: impl Iterator<Item = (BrokerId, Uuid)>, now: Instant) -> Self {
-        let contact = Contact::Lost { since: now, next_probe: now + HEAD_START, expiry: now + timeout };
-        let sessions = unfenced.map(|(id, incarnation)| (id, Session { incarnation, contact })).collect();
+        let state =
+            SessionState::Lost { since: now, next_probe: now + FIRST_PROBE_DELAY, expiry: now + timeout };
+        let sessions = unfenced.map(|(id, incarnation)| (id, BrokerSession { incarnation, state })).collect();
         Self { timeout, sessions }
     }
 
@@ -82,71 +83,73 @@ impl BrokerHeartbeatManager {
     /// connected.
     pub fn admits(&self, id: BrokerId, incarnation: Uuid, has_its_place: bool) -> bool {
         let holder = self.sessions.get(&id).filter(|session| session.incarnation != incarnation);
-        holder.is_none_or(|holder| match holder.contact {
-            Contact::Local | Contact::Waiting { .. } | Contact::Connected { .. } => false,
-            Contact::Lost { .. } => has_its_place,
-            Contact::Dead { .. } => true,
+        holder.is_none_or(|holder| match holder.state {
+            SessionState::Local | SessionState::Waiting { .. } | SessionState::Connected { .. } => false,
+            SessionState::Lost { .. } => has_its_place,
+            SessionState::Dead { .. } => true,
         })
     }
 
     /// A request has arrived. The session cannot expire until [`Self::answered`] is called.
     pub fn heard(&mut self, id: BrokerId, incarnation: Uuid, link: HeartbeatSource) {
-        let contact = match link {
-            HeartbeatSource::Local => Contact::Local,
-            HeartbeatSource::Connection(connection) => Contact::Waiting { connection },
+        let state = match link {
+            HeartbeatSource::Local => SessionState::Local,
+            HeartbeatSource::Connection(connection) => SessionState::Waiting { connection },
         };
-        self.sessions.insert(id, Session { incarnation, contact });
+        self.sessions.insert(id, BrokerSession { incarnation, state });
     }
 
     pub fn answered(&mut self, link: HeartbeatSource, now: Instant) {
-        for Session { contact, .. } in self.sessions.values_mut() {
-            if let Contact::Waiting { connection } = *contact
+        for BrokerSession { state, .. } in self.sessions.values_mut() {
+            if let SessionState::Waiting { connection } = *state
                 && link == HeartbeatSource::Connection(connection)
             {
-                *contact = Contact::Connected { connection, expiry: now + self.timeout };
+                *state = SessionState::Connected { connection, expiry: now + self.timeout };
             }
         }
     }
 
     pub fn disconnected(&mut self, closed: u64, now: Instant) {
         self.answered(HeartbeatSource::Connection(closed), now);
-        for Session { contact, .. } in self.sessions.values_mut() {
-            if let Contact::Connected { connection, expiry } = *contact
+        for BrokerSession { state, .. } in self.sessions.values_mut() {
+            if let SessionState::Connected { connection, expiry } = *state
                 && connection == closed
             {
-                *contact = Contact::Lost { since: now, next_probe: now, expiry };
+                *state = SessionState::Lost { since: now, next_probe: now, expiry };
             }
         }
     }
 
     /// A probe has shown that the process has ended. It is ignored if the broker has reconnected meanwhile.
     pub fn refused(&mut self, id: BrokerId, now: Instant) {
-        if let Some(Session { contact: contact @ Contact::Lost { .. }, .. }) = self.sessions.get_mut(&id) {
-            *contact = Contact::Dead { next_fence: now };
+        if let Some(BrokerSession { state: state @ SessionState::Lost { .. }, .. }) =
+            self.sessions.get_mut(&id)
+        {
+            *state = SessionState::Dead { next_fence: now };
         }
     }
 
     pub fn fenced(&mut self, id: BrokerId) {
-        if let Some(Session { contact: Contact::Dead { .. }, .. }) = self.sessions.get(&id) {
+        if let Some(BrokerSession { state: SessionState::Dead { .. }, .. }) = self.sessions.get(&id) {
             self.sessions.remove(&id);
         }
     }
 
     pub fn take_due(&mut self, now: Instant) -> Vec<SessionAction> {
         let sessions = self.sessions.iter_mut();
-        sessions.filter_map(|(&id, session)| session.contact.advance(id, self.timeout, now)).collect()
+        sessions.filter_map(|(&id, session)| session.state.advance(id, self.timeout, now)).collect()
     }
 
     pub fn next_due(&self) -> Option<Instant> {
-        self.sessions.values().filter_map(|session| session.contact.next_due()).min()
+        self.sessions.values().filter_map(|session| session.state.next_due()).min()
     }
 }
 
-impl Contact {
+impl SessionState {
     fn advance(&mut self, id: BrokerId, timeout: Duration, now: Instant) -> Option<SessionAction> {
         self.next_due().filter(|&due| due <= now)?;
         match self {
-            Self::Connected { expiry, .. } | Self::Lost { expiry, .. } if now > *expiry + OVERSLEPT => {
+            Self::Connected { expiry, .. } | Self::Lost { expiry, .. } if now > *expiry + MAX_LATENESS => {
                 *expiry = now + timeout;
                 None
             }

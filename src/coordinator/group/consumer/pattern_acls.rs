@@ -13,33 +13,33 @@ use crate::metadata::Image;
 use crate::wire::Str;
 
 /// The known subscribers of each pattern. There are none without an authorizer.
-pub type Audiences = BTreeMap<Str, BTreeSet<Requester>>;
+pub type PatternSubscribers = BTreeMap<Str, BTreeSet<Requester>>;
 
 /// What a search needs to leave out unauthorized topics.
 #[derive(Debug)]
-pub struct Screen {
+pub struct PatternAuthorizer {
     pub authorizer: Arc<AuthorizerConfig>,
-    pub audiences: Audiences,
+    pub subscribers: PatternSubscribers,
 }
 
-impl Screen {
+impl PatternAuthorizer {
     /// Whether every subscriber of `pattern` may describe `topic`. All must, because they share one list of
     /// matches.
-    pub fn shows(&self, image: &Image, pattern: &str, topic: &str) -> bool {
+    pub fn allows(&self, image: &Image, pattern: &str, topic: &str) -> bool {
         let rules = Authorizer { config: &self.authorizer, acls: Some(image.acls()) };
         let may_describe = |who| rules.allows(who, Operation::Describe, Resource::Topic(topic));
-        self.audiences.get(pattern).is_some_and(|audience| audience.iter().all(may_describe))
+        self.subscribers.get(pattern).is_some_and(|requesters| requesters.iter().all(may_describe))
     }
 
     /// Hashes everything that [`Self::allows`] depends on.
     pub fn fingerprint(&self, image: &Image, hasher: &mut impl Hasher) {
-        (&self.audiences, image.acls()).hash(hasher);
+        (&self.subscribers, image.acls()).hash(hasher);
     }
 }
 
 impl ConsumerGroup {
     pub(super) fn note_requester(&mut self, id: &Str, requester: &Requester) {
-        let has_pattern = self.members.get(id).is_some_and(|member| member.profile.pattern().is_some());
+        let has_pattern = self.members.get(id).is_some_and(|member| member.metadata.pattern().is_some());
         if has_pattern && self.subscriptions.requesters.get(id) != Some(requester) {
             self.subscriptions.requesters.insert(id.clone(), requester.clone());
             self.subscriptions.invalidate();
@@ -47,14 +47,14 @@ impl ConsumerGroup {
     }
 
     /// Each pattern's current subscribers. Also forgets the principals of members that have left.
-    pub(super) fn current_audiences(&mut self) -> Audiences {
-        let mut audiences = Audiences::new();
+    pub(super) fn current_subscribers(&mut self) -> PatternSubscribers {
+        let mut subscribers = PatternSubscribers::new();
         self.subscriptions.requesters.retain(|id, requester| {
-            let pattern = self.members.get(id).and_then(|member| member.profile.pattern());
+            let pattern = self.members.get(id).and_then(|member| member.metadata.pattern());
             pattern
-                .map(|pattern| audiences.entry(pattern.clone()).or_default().insert(requester.clone()))
+                .map(|pattern| subscribers.entry(pattern.clone()).or_default().insert(requester.clone()))
                 .is_some()
         });
-        audiences
+        subscribers
     }
 }

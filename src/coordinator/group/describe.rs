@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::offsets::TopicOffsets;
-use super::{Group, GroupCoordinator, Membership, Protocol};
+use super::{Group, GroupCoordinator, GroupKind, Protocol};
 use crate::metrics::PartitionLag;
 use crate::wire::Str;
 use crate::wire::messages::consumer_group_describe;
@@ -15,21 +15,21 @@ use crate::wire::messages::list_groups::ListedGroup;
 /// is sent one.
 #[derive(Debug, Clone)]
 pub struct ListGroups {
-    states: Filter,
-    types: Filter,
+    states: NameFilter,
+    types: NameFilter,
 }
 
 impl ListGroups {
     pub fn new(states: &[Str], types: &[Str]) -> Self {
-        Self { states: Filter::new(states), types: Filter::new(types) }
+        Self { states: NameFilter::new(states), types: NameFilter::new(types) }
     }
 }
 
 /// Names to match, ignoring case. An empty filter matches everything.
 #[derive(Debug, Clone)]
-struct Filter(Arc<BTreeSet<String>>);
+struct NameFilter(Arc<BTreeSet<String>>);
 
-impl Filter {
+impl NameFilter {
     fn new(names: &[Str]) -> Self {
         Self(Arc::new(names.iter().map(|name| name.trim().to_lowercase()).collect()))
     }
@@ -41,37 +41,39 @@ impl Filter {
 
 impl GroupCoordinator {
     pub(super) fn describe(&self, id: &Str) -> Option<DescribedGroup> {
-        Some(match &self.groups.get(id)?.membership {
-            Membership::Standalone => {
+        Some(match &self.groups.get(id)?.kind {
+            GroupKind::Simple => {
                 DescribedGroup { group_id: id.clone(), group_state: "Empty".into(), ..Default::default() }
             }
-            Membership::Classic(group) => group.describe(),
-            Membership::Consumer(_) => return None,
+            GroupKind::Classic(group) => group.describe(),
+            GroupKind::Consumer(_) => return None,
         })
     }
 
     pub(super) fn describe_consumers(&self, id: &Str) -> Option<consumer_group_describe::DescribedGroup> {
-        let Membership::Consumer(group) = &self.groups.get(id)?.membership else { return None };
+        let GroupKind::Consumer(group) = &self.groups.get(id)?.kind else { return None };
         Some(group.describe(&self.cx))
     }
 
     /// Each group's protocol and state.
     pub fn states(&self) -> impl Iterator<Item = (Protocol, &'static str)> {
-        self.groups.values().map(|group| group.membership.protocol_and_state())
+        self.groups.values().map(|group| group.kind.protocol_and_state())
     }
 
     /// Appends the groups' committed offsets until `commits` has `room` items. Returns how many offsets the
     /// groups have in all.
     pub fn list_commits(&self, commits: &mut Vec<PartitionLag>, room: usize) -> usize {
-        let topics =
-            self.groups.iter().flat_map(|(id, group)| group.offsets.topics().iter().map(move |it| (id, it)));
+        let topics = self
+            .groups
+            .iter()
+            .flat_map(|(id, group)| group.offsets.topics().iter().map(move |topic| (id, topic)));
         let list = |(group, topic): (&Str, &TopicOffsets)| {
-            commits.extend(topic.partitions.iter().take(room.saturating_sub(commits.len())).map(|it| {
+            commits.extend(topic.partitions.iter().take(room.saturating_sub(commits.len())).map(|offset| {
                 PartitionLag {
                     group: group.clone(),
                     topic: topic.name.clone(),
-                    partition: it.partition,
-                    offset: it.offset,
+                    partition: offset.partition,
+                    offset: offset.offset,
                     lag: None,
                 }
             }));
@@ -87,12 +89,12 @@ impl GroupCoordinator {
 }
 
 fn listing(id: &Str, group: &Group) -> ListedGroup {
-    let protocol_type = match &group.membership {
-        Membership::Standalone => Str::default(),
-        Membership::Classic(group) => group.protocol_type().clone(),
-        Membership::Consumer(_) => "consumer".into(),
+    let protocol_type = match &group.kind {
+        GroupKind::Simple => Str::default(),
+        GroupKind::Classic(group) => group.protocol_type().clone(),
+        GroupKind::Consumer(_) => "consumer".into(),
     };
-    let (protocol, state) = group.membership.protocol_and_state();
+    let (protocol, state) = group.kind.protocol_and_state();
     ListedGroup {
         group_id: id.clone(),
         protocol_type,

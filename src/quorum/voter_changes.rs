@@ -37,7 +37,7 @@ impl Quorum {
     /// The members, each as it has last described itself.
     pub fn members(&self) -> Members {
         let latest =
-            |list: &[Member]| list.iter().filter_map(|it| self.member(it.raft_id)).cloned().collect();
+            |list: &[Member]| list.iter().filter_map(|member| self.member(member.raft_id)).cloned().collect();
         Members { voters: latest(&self.members.voters), learners: latest(&self.members.learners) }
     }
 
@@ -57,18 +57,20 @@ impl Quorum {
             return Ok(());
         }
         let newcomer =
-            self.attendance.candidate(node_id, directory_id).ok_or(VoterChangeError::NotObserved)?;
-        self.admit(newcomer.clone())
+            self.leader_state.candidate(node_id, directory_id).ok_or(VoterChangeError::NotObserved)?;
+        self.add_learner(newcomer.clone())
     }
 
     /// Proposes to remove a voter, or a learner that never became one.
     pub fn remove_voter(&mut self, node_id: i32, directory_id: Uuid) -> Result<(), VoterChangeError> {
         self.check_changeable()?;
         let members = self.members();
-        let leaver =
-            members.iter().find(|it| it.is(node_id, directory_id)).ok_or(VoterChangeError::NotFound)?;
+        let leaver = members
+            .iter()
+            .find(|member| member.is(node_id, directory_id))
+            .ok_or(VoterChangeError::NotFound)?;
         let rest = members.clone().without(leaver.raft_id);
-        let present = rest.voters.iter().filter(|voter| self.is_present(voter.raft_id)).count();
+        let present = rest.voters.iter().filter(|voter| self.is_reachable(voter.raft_id)).count();
         match rest.voters.len() {
             0 => Err(VoterChangeError::LastVoter),
             voters if present <= voters / 2 => Err(VoterChangeError::NoMajority),
@@ -78,29 +80,33 @@ impl Quorum {
 
     /// Adds a controller as a learner if it asks to vote, or if it has a member's node id and a new log. That
     /// member must be unreachable, or two nodes with one id would replace each other forever.
-    pub(super) fn consider(&mut self, candidate: &Member, wants_to_vote: bool) {
+    pub(super) fn maybe_add_learner(&mut self, candidate: &Member, wants_to_vote: bool) {
         if self.members.get(candidate.raft_id).is_some() {
             return self.note_peer(candidate);
         }
-        let namesakes = || self.members.iter().filter(|member| member.node_id == candidate.node_id);
-        let is_welcome = (wants_to_vote || namesakes().next().is_some())
-            && namesakes().all(|member| self.is_absent(member.raft_id));
-        if is_welcome {
+        let same_node_id = || self.members.iter().filter(|member| member.node_id == candidate.node_id);
+        let may_join = (wants_to_vote || same_node_id().next().is_some())
+            && same_node_id().all(|member| self.is_unreachable(member.raft_id));
+        if may_join {
             // On failure, the candidate's next fetch tries again.
-            let _ = self.admit(candidate.clone());
+            let _ = self.add_learner(candidate.clone());
         }
     }
 
     /// Proposes the next change that is due, if any.
-    pub(super) fn tend_members(&mut self) {
+    pub(super) fn maybe_change_members(&mut self) {
         if self.is_alone() || self.check_changeable().is_err() {
             return;
         }
         let members = self.members();
         let has_caught_up = |learner: &&Member| {
-            self.is_present(learner.raft_id) && self.matched(learner.raft_id) >= self.durable.commit_index()
+            self.is_reachable(learner.raft_id) && self.matched(learner.raft_id) >= self.durable.commit_index()
         };
-        let next = members.learners.iter().filter(has_caught_up).find_map(|it| self.promotion(&members, it));
+        let next = members
+            .learners
+            .iter()
+            .filter(has_caught_up)
+            .find_map(|learner| self.promotion(&members, learner));
         // With no learner to promote, record any new addresses of members.
         let next = next.unwrap_or(members);
         if next != self.members {
@@ -110,11 +116,12 @@ impl Quorum {
     }
 
     /// Applies a committed change of members to Raft.
-    pub(super) fn adopt_members(&mut self, members: Members) {
+    pub(super) fn apply_members(&mut self, members: Members) {
         let voters = members.voters.iter().map(|voter| (voter, ConfChangeType::AddNode));
         let learners = members.learners.iter().map(|learner| (learner, ConfChangeType::AddLearnerNode));
         let leavers = self.members.iter().filter(|member| members.get(member.raft_id).is_none());
-        let changes = voters.chain(learners).chain(leavers.map(|it| (it, ConfChangeType::RemoveNode)));
+        let changes =
+            voters.chain(learners).chain(leavers.map(|member| (member, ConfChangeType::RemoveNode)));
         for (member, change_type) in changes {
             let change = ConfChange { change_type, node_id: member.raft_id, ..Default::default() };
             // Raft refuses none of these, since they come one at a time and the voters come first.
@@ -123,14 +130,14 @@ impl Quorum {
         let was_voter = self.is_voter();
         self.members = members;
         if was_voter && !self.is_voter() {
-            self.abdicate();
+            self.resign();
         }
     }
 
     /// The members after the next step in promoting `learner`.
     fn promotion(&self, members: &Members, learner: &Member) -> Option<Members> {
         match members.voters.iter().find(|voter| voter.node_id == learner.node_id) {
-            Some(old) => self.is_absent(old.raft_id).then(|| members.clone().without(old.raft_id)),
+            Some(old) => self.is_unreachable(old.raft_id).then(|| members.clone().without(old.raft_id)),
             None => {
                 let mut members = members.clone().without(learner.raft_id);
                 members.voters.push(learner.clone());
@@ -140,7 +147,7 @@ impl Quorum {
         }
     }
 
-    fn admit(&mut self, newcomer: Member) -> Result<(), VoterChangeError> {
+    fn add_learner(&mut self, newcomer: Member) -> Result<(), VoterChangeError> {
         let mut members = self.members();
         members.learners.retain(|learner| learner.node_id != newcomer.node_id);
         members.learners.push(newcomer);
@@ -149,9 +156,13 @@ impl Quorum {
 
     fn change_to(&mut self, members: Members) -> Result<(), VoterChangeError> {
         self.check_changeable()?;
-        if !members.are_sound() {
+        if !members.are_valid() {
             return Err(VoterChangeError::NotObserved);
         }
+        debug_assert!(
+            members.voters_not_in(&self.members) + self.members.voters_not_in(&members) <= 1,
+            "one entry changes more than one voter"
+        );
         self.append(&Entry { members: Some(members), ..Entry::default() }).map_err(|_| VoterChangeError::Busy)
     }
 

@@ -7,18 +7,18 @@ use super::{BrokerId, Partition};
 
 /// A replica's place in its partition's list, once any reassignment is done.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Rank {
+pub enum ReplicaRank {
     First,
     Second,
     Later,
-    Leaving,
+    Removing,
 }
 
 /// What replicas are counted by.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Share {
+pub struct DistributionKey {
     pub broker: BrokerId,
-    pub rank: Rank,
+    pub rank: ReplicaRank,
     /// The broker that has the partition's first replica.
     pub first: BrokerId,
 }
@@ -27,27 +27,27 @@ pub struct Share {
 pub struct ReplicaDistribution {
     partitions: usize,
     /// Keys with a count of zero are removed.
-    replicas: OrdMap<Share, i32>,
+    replicas: OrdMap<DistributionKey, i32>,
 }
 
 impl ReplicaDistribution {
     pub fn of<'a>(partitions: impl IntoIterator<Item = &'a Partition>) -> Self {
-        let mut spread = Self::default();
-        partitions.into_iter().for_each(|partition| spread.add(partition));
-        spread
+        let mut distribution = Self::default();
+        partitions.into_iter().for_each(|partition| distribution.add(partition));
+        distribution
     }
 
     pub fn partitions(&self) -> usize {
         self.partitions
     }
 
-    pub fn shares(&self) -> impl Iterator<Item = (Share, i32)> {
-        self.replicas.iter().map(|(&share, &count)| (share, count))
+    pub fn counts(&self) -> impl Iterator<Item = (DistributionKey, i32)> {
+        self.replicas.iter().map(|(&key, &count)| (key, count))
     }
 
     pub fn has_replicas_on(&self, broker: BrokerId) -> bool {
-        let least = Share { broker, rank: Rank::First, first: BrokerId::MIN };
-        self.replicas.range(least..).next().is_some_and(|(share, _)| share.broker == broker)
+        let least = DistributionKey { broker, rank: ReplicaRank::First, first: BrokerId::MIN };
+        self.replicas.range(least..).next().is_some_and(|(key, _)| key.broker == broker)
     }
 
     pub(super) fn add(&mut self, partition: &Partition) {
@@ -69,14 +69,17 @@ impl ReplicaDistribution {
 
     fn count(&mut self, partition: &Partition, change: i32) {
         let staying = partition.replicas.without(&partition.removing);
-        let ranks = [Rank::First, Rank::Second].into_iter().chain(std::iter::repeat(Rank::Later));
-        let leaving = partition.removing.iter().map(|broker| (broker, Rank::Leaving));
-        for (&broker, rank) in staying.iter().zip(ranks).chain(leaving) {
-            let share = Share { broker, rank, first: staying.first().copied().unwrap_or(broker) };
-            let count = self.replicas.entry(share).or_default();
+        let ranks = [ReplicaRank::First, ReplicaRank::Second]
+            .into_iter()
+            .chain(std::iter::repeat(ReplicaRank::Later));
+        let removing = partition.removing.iter().map(|broker| (broker, ReplicaRank::Removing));
+        for (&broker, rank) in staying.iter().zip(ranks).chain(removing) {
+            let key = DistributionKey { broker, rank, first: staying.first().copied().unwrap_or(broker) };
+            let count = self.replicas.entry(key).or_default();
             *count += change;
+            debug_assert!(*count >= 0, "a replica was removed that had not been counted");
             if *count == 0 {
-                self.replicas.remove(&share);
+                self.replicas.remove(&key);
             }
         }
     }
