@@ -1,31 +1,78 @@
-//! The settings of groups on the consumer protocol.
+//! The settings of groups on the consumer protocol (KIP-848). Kafka's counterparts are `GroupCoordinatorConfig` for
+//! the broker's, and `GroupConfig` for a group's own.
 
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use super::declare::{boolean, int, list_of, one_of, settings};
+use super::error::{ConfigError, OverrideError};
+use super::given::Given;
 use super::layers::Layers;
-use super::setting::Value;
-use super::{ConfigScope, OverrideError, Overrides, table};
+use super::overrides::{self, NOTHING, Overrides};
+use super::setting::Setting;
 
-#[derive(Debug, Clone)]
-pub struct ConsumerConfig {
-    pub(super) defaults: ConsumerSettings,
-    pub max_size: usize,
-    /// The first is for groups whose members ask for none.
-    pub assignors: Vec<Assignor>,
-    pub migration: Migration,
-    session_timeouts: RangeInclusive<Duration>,
-    heartbeat_intervals: RangeInclusive<Duration>,
-    assignment_intervals: RangeInclusive<Duration>,
+settings! {
+    #[derive(Debug, Clone)]
+    pub struct ConsumerConfig {
+        /// The shortest session timeout that a group may be given.
+        min_session_timeout: Duration = int("group.consumer.min.session.timeout.ms", 1).default("45000");
+        /// The longest session timeout that a group may be given.
+        max_session_timeout: Duration = int("group.consumer.max.session.timeout.ms", 1).default("60000");
+        /// The shortest heartbeat interval that a group may be given.
+        min_heartbeat_interval: Duration = int("group.consumer.min.heartbeat.interval.ms", 1).default("5000");
+        /// The longest heartbeat interval that a group may be given.
+        max_heartbeat_interval: Duration = int("group.consumer.max.heartbeat.interval.ms", 1).default("15000");
+        /// The shortest assignment interval that a group may be given.
+        min_assignment_interval: Duration = int("group.consumer.min.assignment.interval.ms", 0).default("0");
+        /// The longest assignment interval that a group may be given.
+        max_assignment_interval: Duration = int("group.consumer.max.assignment.interval.ms", 0).default("15000");
+        /// The assignors that members may ask for. The first is the default.
+        pub assignors: Vec<Assignor> = list_of("group.consumer.assignors", &["uniform", "range"])
+            .default("uniform,range")
+            .check(|list| if list.is_empty() { Err("it is empty; name at least one assignor".into()) } else { Ok(()) })
+            .map(|names| names.iter().map(|name| Assignor::from_name(name)).collect());
+        /// The most members in one group on the consumer protocol.
+        pub max_size: usize = int("group.consumer.max.size", 1).default("2147483647");
+        /// Which ways a group that has members may move between the protocols. An upgrade is to the consumer protocol.
+        pub migration: MigrationPolicy =
+            one_of("group.consumer.migration.policy", &["bidirectional", "upgrade", "downgrade", "disabled"])
+                .default("bidirectional")
+                .map(|name| MigrationPolicy::from_name(&name));
+    }
+    unread {
+        /// On the consumer protocol, a member that is silent for this long is removed.
+        session_timeout: Duration = int("group.consumer.session.timeout.ms", 1).default("45000");
+        /// How often members are told to heartbeat. While their group changes, it is ten times as often.
+        heartbeat_interval: Duration = int("group.consumer.heartbeat.interval.ms", 1).default("5000");
+        /// The least time between two assignments of one group.
+        assignment_interval: Duration = int("group.consumer.assignment.interval.ms", 0).default("1000");
+        /// Whether a large group is assigned on a helper thread.
+        offloads: bool = boolean("group.consumer.assignor.offload.enable").default("true");
+    }
+    derived(values) {
+        /// The broker's values for the synonyms of the groups' settings.
+        inherited: Overrides = (ConsumerSettings::TABLE.iter().flat_map(|setting| setting.synonyms))
+            .filter_map(|&synonym| Some((synonym.name.to_owned(), values.value(synonym).canonical()?)))
+            .collect();
+        /// The settings of a group that has no overrides.
+        defaults: ConsumerSettings = ConsumerSettings::read(Layers::fixed(&inherited).under_group(&NOTHING));
+    }
 }
 
-/// What can differ from group to group.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct ConsumerSettings {
-    pub session_timeout: Duration,
-    pub heartbeat_interval: Duration,
-    pub assignment_interval: Duration,
-    pub offloads: bool,
+settings! {
+    /// What can differ from group to group.
+    #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+    pub struct ConsumerSettings {
+        /// A member that is silent for this long is removed.
+        pub session_timeout: Duration = int("consumer.session.timeout.ms", 1).or(&[ConsumerConfig::session_timeout]);
+        /// How often members are told to heartbeat.
+        pub heartbeat_interval: Duration =
+            int("consumer.heartbeat.interval.ms", 1).or(&[ConsumerConfig::heartbeat_interval]);
+        /// The least time between two assignments.
+        pub assignment_interval: Duration =
+            int("consumer.assignment.interval.ms", 0).or(&[ConsumerConfig::assignment_interval]);
+        /// Whether the group, if it is large, is assigned on a helper thread.
+        pub offloads: bool = boolean("consumer.assignor.offload.enable").or(&[ConsumerConfig::offloads]);
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,17 +81,11 @@ pub enum Assignor {
     Range,
 }
 
-/// Which ways a group that has members may move between the protocols.
-#[derive(Debug, Clone, Copy)]
-pub struct Migration {
-    pub upgrades: bool,
-    pub downgrades: bool,
-}
-
-/// A setting's name as a group has it, and what is wrong with its value.
-pub(super) type Problem = (&'static str, String);
-
 impl Assignor {
+    fn from_name(name: &str) -> Self {
+        if name == Self::Range.name() { Self::Range } else { Self::Uniform }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Uniform => "uniform",
@@ -53,90 +94,103 @@ impl Assignor {
     }
 }
 
-impl ConsumerConfig {
-    pub(super) fn new(layers: Layers<'_>) -> Self {
-        let get = |name: &str| layers.broker_value(&format!("group.consumer.{name}"));
-        let bounds = |name| get(&format!("min.{name}")).millis()..=get(&format!("max.{name}")).millis();
-        let assignor =
-            |name| if name == Assignor::Range.name() { Assignor::Range } else { Assignor::Uniform };
-        let allows = |way| ["bidirectional", way].contains(&get("migration.policy").text());
-        Self {
-            defaults: ConsumerSettings {
-                session_timeout: get("session.timeout.ms").millis(),
-                heartbeat_interval: get("heartbeat.interval.ms").millis(),
-                assignment_interval: get("assignment.interval.ms").millis(),
-                offloads: get("assignor.offload.enable").boolean(),
-            },
-            max_size: get("max.size").whole(),
-            assignors: get("assignors").items().map(assignor).collect(),
-            migration: Migration { upgrades: allows("upgrade"), downgrades: allows("downgrade") },
-            session_timeouts: bounds("session.timeout.ms"),
-            heartbeat_intervals: bounds("heartbeat.interval.ms"),
-            assignment_intervals: bounds("assignment.interval.ms"),
-        }
-    }
+/// Which ways a group that has members may move between the protocols.
+#[derive(Debug, Clone, Copy)]
+pub struct MigrationPolicy {
+    pub upgrades: bool,
+    pub downgrades: bool,
+}
 
+impl MigrationPolicy {
+    fn from_name(name: &str) -> Self {
+        let allows = |way| name == "bidirectional" || name == way;
+        Self { upgrades: allows("upgrade"), downgrades: allows("downgrade") }
+    }
+}
+
+impl ConsumerConfig {
     pub fn assignor(&self, name: &str) -> Option<Assignor> {
         self.assignors.iter().copied().find(|assignor| assignor.name() == name)
     }
 
-    /// The settings of a group that has these overrides. They were checked against another node's bounds.
+    /// The settings of a group that has these overrides. They are clamped to this broker's bounds, because the
+    /// controller checked them against its own.
     pub fn settings(&self, overrides: &Overrides) -> ConsumerSettings {
-        let settings = self.overridden(overrides);
-        let clamp =
-            |value: Duration, bounds: &RangeInclusive<_>| value.max(*bounds.start()).min(*bounds.end());
+        let settings = self.unclamped(overrides);
+        let clamp = |value: Duration, min, max| value.max(min).min(max);
         ConsumerSettings {
-            session_timeout: clamp(settings.session_timeout, &self.session_timeouts),
-            heartbeat_interval: clamp(settings.heartbeat_interval, &self.heartbeat_intervals),
-            assignment_interval: clamp(settings.assignment_interval, &self.assignment_intervals),
+            session_timeout: clamp(
+                settings.session_timeout,
+                self.min_session_timeout,
+                self.max_session_timeout,
+            ),
+            heartbeat_interval: clamp(
+                settings.heartbeat_interval,
+                self.min_heartbeat_interval,
+                self.max_heartbeat_interval,
+            ),
+            assignment_interval: clamp(
+                settings.assignment_interval,
+                self.min_assignment_interval,
+                self.max_assignment_interval,
+            ),
             ..settings
         }
     }
 
     /// Checks all of a group's overrides, as they would stand after a change.
     pub fn validate(&self, overrides: &Overrides) -> Result<(), OverrideError> {
-        ConfigScope::Group.check_each(overrides)?;
-        self.check(self.overridden(overrides))
-            .map_err(|(key, problem)| OverrideError::Invalid { key, problem })
+        overrides::validate_each(overrides, |key| overrides::find(ConsumerSettings::TABLE, key))?;
+        self.check_bounds(self.unclamped(overrides))
+            .map_err(|(setting, problem)| OverrideError::Invalid { key: setting.name, problem })
     }
 
-    fn overridden(&self, overrides: &Overrides) -> ConsumerSettings {
-        let get = |name: &str| {
-            let text = overrides.get(name)?;
-            table::group_setting(name)?.kind.parse(text).ok()
-        };
-        let time = |name, default| get(name).map_or(default, Value::millis);
-        ConsumerSettings {
-            session_timeout: time("consumer.session.timeout.ms", self.defaults.session_timeout),
-            heartbeat_interval: time("consumer.heartbeat.interval.ms", self.defaults.heartbeat_interval),
-            assignment_interval: time("consumer.assignment.interval.ms", self.defaults.assignment_interval),
-            offloads: get("consumer.assignor.offload.enable").map_or(self.defaults.offloads, Value::boolean),
+    pub(super) fn check_defaults(&self, given: &Given) -> Result<(), ConfigError> {
+        self.check_bounds(self.defaults)
+            .map_err(|(setting, problem)| given.error(setting.synonyms[0], problem))
+    }
+
+    fn unclamped(&self, overrides: &Overrides) -> ConsumerSettings {
+        if overrides.is_empty() {
+            return self.defaults;
         }
+        ConsumerSettings::read(Layers::fixed(&self.inherited).under_group(overrides))
     }
 
-    pub(super) fn check(&self, settings: ConsumerSettings) -> Result<(), Problem> {
-        for (name, value, bounds) in [
-            ("consumer.session.timeout.ms", settings.session_timeout, &self.session_timeouts),
-            ("consumer.heartbeat.interval.ms", settings.heartbeat_interval, &self.heartbeat_intervals),
-            ("consumer.assignment.interval.ms", settings.assignment_interval, &self.assignment_intervals),
+    /// An error has the group's setting that is wrong, and why.
+    fn check_bounds(&self, settings: ConsumerSettings) -> Result<(), (&'static Setting, String)> {
+        for (setting, value, min, max) in [
+            (
+                ConsumerSettings::session_timeout,
+                settings.session_timeout,
+                self.min_session_timeout,
+                self.max_session_timeout,
+            ),
+            (
+                ConsumerSettings::heartbeat_interval,
+                settings.heartbeat_interval,
+                self.min_heartbeat_interval,
+                self.max_heartbeat_interval,
+            ),
+            (
+                ConsumerSettings::assignment_interval,
+                settings.assignment_interval,
+                self.min_assignment_interval,
+                self.max_assignment_interval,
+            ),
         ] {
-            if !bounds.contains(&value) {
-                let (min, max) = (bounds.start().as_millis(), bounds.end().as_millis());
-                let range = ["min", "max"]
-                    .map(|end| name.replace("consumer", &format!("group.consumer.{end}")))
-                    .join(" to ");
-                return Err((name, format!("it must be from {range}, which is {min} to {max}")));
+            if !(min..=max).contains(&value) {
+                let bound = |end| setting.name.replace("consumer", &format!("group.consumer.{end}"));
+                let range = ["min", "max"].map(bound).join(" to ");
+                let problem =
+                    format!("it must be from {range}, which is {} to {}", min.as_millis(), max.as_millis());
+                return Err((setting, problem));
             }
         }
         if settings.heartbeat_interval >= settings.session_timeout {
             let session = settings.session_timeout.as_millis();
-            return Err((
-                "consumer.heartbeat.interval.ms",
-                format!("it must be less than the session timeout, which is {session}"),
-            ));
-        }
-        if self.assignors.is_empty() {
-            return Err(("consumer.assignors", "it is empty; name at least one assignor".into()));
+            let problem = format!("it must be less than the session timeout, which is {session}");
+            return Err((ConsumerSettings::heartbeat_interval, problem));
         }
         Ok(())
     }

@@ -1,16 +1,26 @@
-//! Settings as clients are shown them.
+//! Settings as DescribeConfigs reports them, with their synonyms (KIP-226). Kafka's counterpart is `ConfigHelper`.
 
-use super::layers::{Candidate, ConfigSource, Layers, NOTHING, Synonym, winner};
-use super::setting::{Setting, Value, ValueType};
-use super::{Overrides, table};
+use super::layers::{ConfigSource, Layers, SettingValue, Values};
+use super::overrides::{NOTHING, Overrides};
+use super::setting::Setting;
+use super::table;
+use super::value::{Value, ValueType};
 
-/// Kafka 4 has dropped it, but consoles that find none assume Kafka 1.0, and hide quotas and settings.
+/// Kafka 4 has dropped this setting, but consoles that find none assume Kafka 1.0, and hide quotas and settings.
 const PROTOCOL_VERSION: Setting = Setting::new(
     "inter.broker.protocol.version",
     ValueType::Text,
     "The Kafka release whose client APIs are served.",
 );
 const KAFKA_RELEASE: &str = "4.4";
+
+/// One value that a setting has been given, under its own name or another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Synonym<'a> {
+    pub name: &'static str,
+    pub value: &'a str,
+    pub source: ConfigSource,
+}
 
 #[derive(Debug)]
 pub struct DescribedSetting<'a> {
@@ -27,10 +37,10 @@ impl<'a> DescribedSetting<'a> {
         setting: &'static Setting,
         value: Value<'_>,
         read_only: bool,
-        candidates: impl Iterator<Item = Candidate<'a>>,
+        candidates: impl Iterator<Item = SettingValue<'a>>,
     ) -> Self {
         let mut synonyms: Vec<_> = candidates
-            .map(|(setting, value, source)| Synonym { name: setting.name, value, source })
+            .map(|SettingValue { setting, text, source }| Synonym { name: setting.name, value: text, source })
             .collect();
         let source = synonyms.first().map_or(ConfigSource::Default, |synonym| synonym.source);
         if setting.sensitive {
@@ -48,36 +58,33 @@ impl<'a> DescribedSetting<'a> {
 impl<'a> Layers<'a> {
     /// Every setting of a topic that has these overrides.
     pub fn describe_topic(self, overrides: &'a Overrides) -> impl Iterator<Item = DescribedSetting<'a>> {
-        let describe = move |setting: &'static Setting| {
-            let value = self.topic_value(setting.name, overrides);
-            let (own, inherited): (Vec<_>, Vec<_>) = self
-                .topic_candidates(setting, overrides)
-                .partition(|&(.., source)| source == ConfigSource::Topic);
+        let topic = self.under_topic(overrides);
+        let describe = move |&setting: &&'static Setting| {
+            let (own, inherited): (Vec<_>, Vec<_>) =
+                topic.candidates(setting).partition(|found| found.source == ConfigSource::Topic);
             // As in Kafka, what is inherited starts at a value in the setting's own unit, or is left out.
-            let inherited =
-                inherited.into_iter().skip_while(|(found, ..)| setting.synonyms.first() != Some(&found.name));
-            let candidates = own.into_iter().chain(inherited);
-            DescribedSetting::new(setting, value, false, candidates)
+            let in_own_unit = setting.synonyms.first().map(|synonym| synonym.name);
+            let inherited = inherited.into_iter().skip_while(|found| in_own_unit != Some(found.setting.name));
+            DescribedSetting::new(setting, topic.value(setting), false, own.into_iter().chain(inherited))
         };
         table::TOPIC.iter().map(describe).filter(DescribedSetting::is_shown)
     }
 
     /// Every setting of a group that has these overrides.
     pub fn describe_group(self, overrides: &'a Overrides) -> impl Iterator<Item = DescribedSetting<'a>> {
-        table::GROUP.iter().map(move |setting| {
-            let candidates = || self.group_candidates(setting, overrides);
-            DescribedSetting::new(setting, winner(candidates()), false, candidates())
-        })
+        let group = self.under_group(overrides);
+        let describe = move |&setting| {
+            DescribedSetting::new(setting, group.value(setting), false, group.candidates(setting))
+        };
+        table::GROUP.iter().map(describe)
     }
 
     /// Every setting that this broker reads.
     pub fn describe_broker(self) -> impl Iterator<Item = DescribedSetting<'a>> {
         let describe = move |setting: &'static Setting| {
-            let mut candidates = self
-                .broker_candidates(setting)
-                .skip_while(|(found, ..)| found.name != setting.name)
-                .peekable();
-            let value = candidates.peek().and_then(|&(_, text, _)| setting.kind.parse(text).ok());
+            let mut candidates =
+                self.candidates(setting).skip_while(|found| found.setting.name != setting.name).peekable();
+            let value = candidates.peek().and_then(|found| setting.kind.parse(found.text).ok());
             DescribedSetting::new(setting, value.unwrap_or(Value::Unset), !setting.dynamic, candidates)
         };
         let version =

@@ -51,12 +51,12 @@ impl Given {
         Ok(())
     }
 
-    /// Two variables have no order that their author could rely on.
+    /// Refuses two variables that disagree on a security setting: their author cannot know which would win.
     fn check_nothing_is_overruled(&self, key: &str, name: &str, value: &str) -> Result<(), ConfigError> {
         let is_lost = |earlier: &str| earlier != value.trim() && security::is_asked_for(key, earlier);
         if matches!(self.origin(key), SettingOrigin::Variable(_)) && self.value(key).is_some_and(is_lost) {
             let problem = format!("{} says otherwise; give both the same value", name.escape_debug());
-            return Err(self.error(key, problem));
+            return Err(self.error_at(key, problem));
         }
         Ok(())
     }
@@ -75,7 +75,7 @@ fn key_of_variable(name: &str, value: &str) -> Option<String> {
     let joined = joined.replacen("name.sasl.plaintext.", "name.sasl_plaintext.", 1);
     if is_read(&key) {
         Some(key)
-    } else if foreign::is_known(&joined) {
+    } else if table::is_known_elsewhere(&joined) {
         Some(joined)
     } else {
         (!is_for_launcher(name) && !is_from_kubernetes(name, value)).then_some(key)

@@ -3,6 +3,9 @@
 /// Every broker setting of Kafka 4.4 that is not in the table, one to a line.
 const NAMES: &str = include_str!("foreign.txt");
 
+/// The Java property that names a JAAS file.
+pub const JAAS_FILE: &str = "java.security.auth.login.config";
+
 const NO_KERBEROS: &str =
     "Kerberos is not supported; use SCRAM-SHA-512 or OAUTHBEARER in sasl.enabled.mechanisms";
 const NO_TOKENS: &str =
@@ -20,8 +23,8 @@ const USE_USERS: &str = "an image's users are not read; use sasl.jaas.config for
 const DEFAULT_PRINCIPALS: &str =
     "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder";
 
-/// Settings that promise security or durability: the start of the name, the value that promises
-/// nothing (as an empty one never does), and what to do instead.
+/// Settings that ask for security or durability which Millrace lacks: the start of the name, the value that asks for
+/// nothing, and what to do instead. An empty value also asks for nothing.
 #[rustfmt::skip]
 const UNSUPPORTED: &[(&str, &str, &str)] = &[
     ("ssl.provider", "", NO_TLS_PLUGINS),
@@ -89,18 +92,18 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 
 pub fn is_known(key: &str) -> bool {
     let bare = without_listener(key);
-    names().any(|name| name == bare) || super::security::per_listener(key).is_some()
+    names().any(|name| name == bare)
 }
 
 /// Whether a system property of Java's would make Kafka safer.
 pub fn is_java_security(key: &str) -> bool {
-    key == super::security::JAAS_FILE || JAVA_SECURITY.iter().any(|(start, ..)| key.starts_with(start))
+    key == JAAS_FILE || JAVA_SECURITY.iter().any(|(start, ..)| key.starts_with(start))
 }
 
 /// What to do instead, if ignoring this setting would leave the broker less safe than its operator thinks.
 pub fn unsupported(key: &str, value: &str) -> Option<&'static str> {
     let key = without_listener(key);
-    let class = value.trim().strip_prefix(BUILT_IN_PACKAGE).map(|it| it.trim_start_matches("secured."));
+    let class = value.trim().strip_prefix(BUILT_IN_PACKAGE).map(|class| class.trim_start_matches("secured."));
     let is_built_in =
         key.starts_with("sasl.") && class.is_some_and(|class| BUILT_IN_CLASSES.contains(&class));
     if is_built_in {

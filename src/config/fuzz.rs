@@ -2,18 +2,22 @@
 
 use std::fmt::Display;
 
+use super::broker::{BrokerConfig, without_a_file};
+use super::consumer::ConsumerConfig;
+use super::describe::DescribedSetting;
 use super::error::SettingOrigin;
 use super::given::Given;
-use super::layers::{Layers, NOTHING};
-use super::properties::{decode, parse};
+use super::layers::Layers;
+use super::overrides::{NOTHING, Overrides};
+use super::properties::parse;
+use super::replication::ThrottledReplicas;
 pub use super::security::fuzz::{INITIAL_USERS, JAAS, URL};
-use super::setting::{Setting, items};
-use super::throttled::ThrottledReplicas;
-use super::{
-    BrokerConfig, ConfigScope, ConsumerConfig, DescribedSetting, Overrides, table, validate_broker_overrides,
-    validate_topic_overrides,
-};
+use super::setting::Setting;
+use super::table;
+use super::validate::{ConfigScope, validate_broker_overrides, validate_topic_overrides};
+use super::value::items;
 use crate::fuzz::{Parser, texts};
+use crate::text::decode;
 
 pub const SYNTAX: Parser = Parser { check: syntax, seeds: syntax_seeds };
 pub const FILE: Parser = Parser { check: file, seeds: || texts(FILES) };
@@ -52,7 +56,7 @@ const FILES: [&str; 5] = [
 
 /// What is read must be read again once it is written with escapes.
 fn syntax(input: &[u8]) -> bool {
-    let Some(read) = decode(input).ok().and_then(|text| parse(&text).ok()) else { return false };
+    let Ok(read) = parse(&decode(input)) else { return false };
     assert!(read.is_sorted_by(|a, b| a.line < b.line));
     let escape =
         |text: &str| -> String { text.encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect() };
@@ -67,26 +71,26 @@ fn syntax_seeds() -> Vec<Vec<u8>> {
     let text = "# a\r\n! b\n a\\ b : c\\\n  d\re \\u00e9\\ud83d\\ude00\\t\\\\\nf";
     let utf16 =
         |bytes: fn(u16) -> [u8; 2]| [0xfeff].into_iter().chain(text.encode_utf16()).flat_map(bytes).collect();
-    let (marked, latin1) = (format!("\u{feff}{text}").into(), b"a=\xe9".into());
-    vec![text.into(), marked, latin1, utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)]
+    let (marked, latin1_comment) = (format!("\u{feff}{text}").into(), b"# \xe9\na=b".into());
+    vec![text.into(), marked, latin1_comment, utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)]
 }
 
 fn file(input: &[u8]) -> bool {
-    let Some(read) = decode(input).ok().and_then(|text| parse(&text).ok()) else { return false };
+    let Ok(read) = parse(&decode(input)) else { return false };
     let mut given = Given::default();
     read.iter().for_each(|it| given.set(&it.key, &it.value, SettingOrigin::Override));
     starts(&given)
 }
 
 fn environment(input: &[u8]) -> bool {
-    let (text, mut given) = (String::from_utf8_lossy(input), Given::without_a_file());
+    let (text, mut given) = (String::from_utf8_lossy(input), without_a_file());
     let variables = text.split('\n').filter_map(|line| line.split_once('='));
     accepted(given.add_environment(variables.map(|(name, value)| (name.into(), value.into())))).is_some()
         && starts(&given)
 }
 
 fn broker(input: &[u8]) -> bool {
-    let (overrides, mut given) = (overrides(&broker_settings(), input), Given::without_a_file());
+    let (overrides, mut given) = (overrides(&broker_settings(), input), without_a_file());
     if accepted(validate_broker_overrides(&overrides)).is_some() {
         Layers::fixed(&overrides).throttled_rates();
         Layers::fixed(&overrides).connection_limits();
@@ -106,7 +110,7 @@ fn starts(given: &Given) -> bool {
 }
 
 fn topic(input: &[u8]) -> bool {
-    let (overrides, layers) = (overrides(&Vec::from_iter(table::TOPIC), input), Layers::fixed(&NOTHING));
+    let (overrides, layers) = (overrides(table::TOPIC, input), Layers::fixed(&NOTHING));
     // Even refused values may be in the metadata log, from a version that allowed more.
     let config = layers.topic(&overrides);
     for (key, value) in &overrides {
@@ -127,8 +131,8 @@ fn topic(input: &[u8]) -> bool {
 }
 
 fn group(input: &[u8]) -> bool {
-    let (overrides, layers) = (overrides(&Vec::from_iter(table::GROUP), input), Layers::fixed(&NOTHING));
-    let config = ConsumerConfig::new(layers);
+    let (overrides, layers) = (overrides(table::GROUP, input), Layers::fixed(&NOTHING));
+    let config = ConsumerConfig::read(layers);
     assert_eq!(config.settings(&shown(layers.describe_group(&overrides))), config.settings(&overrides));
     accepted(config.validate(&overrides)).is_some()
 }
@@ -176,16 +180,16 @@ fn defaults(settings: &[&Setting], check: fn(&[u8]) -> bool) -> Vec<Vec<u8>> {
 }
 
 fn topic_seeds() -> Vec<Vec<u8>> {
-    let settings = Vec::from_iter(table::TOPIC);
     let lists = [
         ("leader.replication.throttled.replicas", "0:1, 1:2147483647"),
         ("leader.replication.throttled.replicas", "1:2147483647"),
         ("follower.replication.throttled.replicas", "*"),
         ("cleanup.policy", "compact,delete"),
     ];
-    [defaults(&settings, topic), lists.map(|(name, value)| line(&settings, name, value)).into()].concat()
+    [defaults(table::TOPIC, topic), lists.map(|(name, value)| line(table::TOPIC, name, value)).into()]
+        .concat()
 }
 
 fn group_seeds() -> Vec<Vec<u8>> {
-    defaults(&Vec::from_iter(table::GROUP), group)
+    defaults(table::GROUP, group)
 }

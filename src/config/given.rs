@@ -5,9 +5,11 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use super::error::{ConfigError, SettingOrigin, nearest, suggestion};
-use super::setting::{ValueType, quote};
-use super::{Overrides, foreign, limits, properties, security, table, validate};
+use super::error::{ConfigError, SettingOrigin};
+use super::properties;
+use super::setting::Setting;
+use super::value::quote;
+use crate::text;
 
 /// Far more than any settings file, and little enough to read if the path names something else.
 const LARGEST_FILE: u64 = 1 << 20;
@@ -17,14 +19,6 @@ const LARGEST_FILE: u64 = 1 << 20;
 pub struct Given(BTreeMap<String, (String, SettingOrigin)>);
 
 impl Given {
-    pub fn without_a_file() -> Self {
-        let mut given = Self::default();
-        for (key, value) in table::WITHOUT_A_FILE {
-            given.set(key, value, SettingOrigin::Default);
-        }
-        given
-    }
-
     pub fn from_file(path: &Path) -> Result<Self, ConfigError> {
         let text = read(path).map_err(|reason| ConfigError::Unreadable { path: path.to_owned(), reason })?;
         let at = |line| SettingOrigin::File { path: path.to_owned(), line };
@@ -50,40 +44,6 @@ impl Given {
         Ok(())
     }
 
-    /// Checks each setting alone. Returns those that Millrace reads, and warnings about the rest.
-    pub fn check(&self) -> Result<(Overrides, Vec<String>), ConfigError> {
-        let (mut settings, mut warnings, mut inert) = (Overrides::new(), Vec::new(), Vec::new());
-        for (key, (value, origin)) in &self.0 {
-            let for_one_listener =
-                security::per_listener(key).or(limits::for_listener(key).map(|(_, setting)| setting));
-            if let Some(setting) = table::broker_setting(key).or(for_one_listener) {
-                validate::check(setting, value).map_err(|problem| self.error(key, problem))?;
-                if setting.kind != ValueType::Password
-                    && (value.starts_with(['"', '\'']) || value.contains(" #"))
-                {
-                    let problem = format!("quotes and comments are part of the value, {}", quote(value));
-                    warnings.push(self.error(key, problem).to_string());
-                }
-                settings.insert(key.clone(), value.clone());
-            } else if let Some(advice) = foreign::unsupported(key, value) {
-                // The value stays out of the message: it may be a password.
-                return Err(self.error(key, advice));
-            } else if foreign::is_known(key) {
-                inert.push(key.escape_debug().to_string());
-            } else if security::CHECKED_ONLY.contains(&key.as_str()) {
-                continue;
-            } else if security::is_asked_for(key, value) {
-                return Err(self.error(key, security::refusal(key)));
-            } else {
-                warnings.push(format!("{origin}: {} is not a broker setting{}", quote(key), hint(key)));
-            }
-        }
-        if !inert.is_empty() {
-            warnings.push(format!("these Kafka settings have no effect in Millrace: {}", inert.join(", ")));
-        }
-        Ok((settings, warnings))
-    }
-
     pub fn iter(&self) -> impl Iterator<Item = (&String, &String)> {
         self.0.iter().map(|(key, (value, _))| (key, value))
     }
@@ -96,7 +56,12 @@ impl Given {
         self.0.get(key).map_or(SettingOrigin::Default, |(_, origin)| origin.clone())
     }
 
-    pub fn error(&self, key: &str, problem: impl Into<String>) -> ConfigError {
+    pub fn error(&self, setting: &Setting, problem: impl Into<String>) -> ConfigError {
+        self.error_at(setting.name, problem)
+    }
+
+    /// For a key as it was written, which may have a listener's prefix or be unknown.
+    pub fn error_at(&self, key: &str, problem: impl Into<String>) -> ConfigError {
         ConfigError::Setting { origin: self.origin(key), key: key.to_owned(), problem: problem.into() }
     }
 }
@@ -109,12 +74,5 @@ fn read(path: &Path) -> Result<String, String> {
     if bytes.len() as u64 > LARGEST_FILE {
         return Err("it is over 1 MiB, so it is not a properties file".into());
     }
-    Ok(properties::decode(&bytes)?)
-}
-
-/// What an unknown key may have meant: a topic setting's broker name, or a near spelling.
-fn hint(key: &str) -> String {
-    let for_brokers = table::topic_setting(key).and_then(|setting| setting.synonyms.first().copied());
-    let known = table::broker_settings().map(|setting| setting.name).chain(foreign::names());
-    suggestion(for_brokers.or_else(|| nearest(key, known)))
+    Ok(text::decode(&bytes).into_owned())
 }

@@ -1,11 +1,8 @@
-//! Which value of a setting wins.
+//! Which value of a setting wins: the order of precedence of KIP-226.
 
-use std::iter;
-
-use super::setting::{Setting, Value};
-use super::{Overrides, table};
-
-pub(super) static NOTHING: Overrides = Overrides::new();
+use super::overrides::{NOTHING, Overrides};
+use super::setting::Setting;
+use super::value::Value;
 
 /// Where a value comes from, strongest first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,12 +29,36 @@ impl ConfigSource {
     }
 }
 
-/// One value that a setting has been given, under its own name or another.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Synonym<'a> {
-    pub name: &'static str,
-    pub value: &'a str,
+/// One value that a setting has been given, under its own name or a synonym's.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct SettingValue<'a> {
+    pub setting: &'static Setting,
+    pub text: &'a str,
     pub source: ConfigSource,
+}
+
+/// What a struct of settings is read from.
+pub(super) trait Values<'a>: Copy {
+    /// Every value that `setting` has been given, strongest first.
+    fn candidates(self, setting: &'static Setting) -> impl Iterator<Item = SettingValue<'a>>;
+
+    /// The strongest value that is allowed, in milliseconds if it is a time. Overrides are checked before they are
+    /// stored, but perhaps by a release that allowed more.
+    fn value(self, setting: &'static Setting) -> Value<'a> {
+        let allowed = |SettingValue { setting, text, .. }| match setting.kind.parse(text).ok()? {
+            Value::Whole(time) if setting.unit_ms > 1 => {
+                Some(Value::Whole(time.saturating_mul(setting.unit_ms).max(-1)))
+            }
+            value => Some(value),
+        };
+        self.candidates(setting).find_map(allowed).unwrap_or(Value::Unset)
+    }
+
+    /// Whether `setting` was written under its own name.
+    fn is_set(self, setting: &'static Setting) -> bool {
+        let mut candidates = self.candidates(setting);
+        candidates.any(|found| found.setting.name == setting.name && found.source != ConfigSource::Default)
+    }
 }
 
 /// A broker's settings, with the changes made at run time on top.
@@ -48,72 +69,65 @@ pub struct Layers<'a> {
     pub(super) fixed: &'a Overrides,
 }
 
-/// A setting, a value that it has been given, and by whom.
-pub(super) type Candidate<'a> = (&'static Setting, &'a str, ConfigSource);
+/// A topic's or a group's own settings, on top of the broker's.
+#[derive(Clone, Copy)]
+pub(super) struct ResourceLayers<'a> {
+    own: &'a Overrides,
+    source: ConfigSource,
+    broker: Layers<'a>,
+}
 
 impl<'a> Layers<'a> {
     pub(super) fn fixed(fixed: &'a Overrides) -> Self {
         Self { broker: &NOTHING, cluster: &NOTHING, fixed }
     }
 
-    /// The values of these broker settings, strongest first.
-    fn candidates(self, names: impl Iterator<Item = &'static str>) -> impl Iterator<Item = Candidate<'a>> {
-        let settings: Vec<_> = names.filter_map(table::broker_setting).collect();
+    pub(super) fn under_topic(self, own: &'a Overrides) -> ResourceLayers<'a> {
+        ResourceLayers { own, source: ConfigSource::Topic, broker: self }
+    }
+
+    pub(super) fn under_group(self, own: &'a Overrides) -> ResourceLayers<'a> {
+        ResourceLayers { own, source: ConfigSource::Group, broker: self }
+    }
+
+    /// The values of these broker settings. A stronger layer wins over an earlier setting.
+    fn values_of(
+        self,
+        settings: impl Iterator<Item = &'static Setting> + Clone,
+    ) -> impl Iterator<Item = SettingValue<'a>> {
         let layers = [
             (self.broker, ConfigSource::DynamicBroker),
             (self.cluster, ConfigSource::DynamicDefault),
             (self.fixed, ConfigSource::Static),
         ];
-        let mut found = Vec::new();
-        for (layer, source) in layers {
-            found.extend(settings.iter().filter_map(|&s| Some((s, layer.get(s.name)?.as_str(), source))));
-        }
-        found.extend(settings.iter().filter_map(|&s| Some((s, s.default?, ConfigSource::Default))));
-        found.into_iter()
-    }
-
-    pub(super) fn broker_candidates(self, setting: &'static Setting) -> impl Iterator<Item = Candidate<'a>> {
-        self.candidates(iter::once(setting.name).chain(setting.synonyms.iter().copied()))
-    }
-
-    pub(super) fn topic_candidates(
-        self,
-        setting: &'static Setting,
-        topic: &'a Overrides,
-    ) -> impl Iterator<Item = Candidate<'a>> {
-        let own = topic.get(setting.name).map(|value| (setting, value.as_str(), ConfigSource::Topic));
-        let default = setting.default.map(|value| (setting, value, ConfigSource::Default));
-        own.into_iter().chain(self.candidates(setting.synonyms.iter().copied())).chain(default)
-    }
-
-    pub(super) fn group_candidates(
-        self,
-        setting: &'static Setting,
-        group: &'a Overrides,
-    ) -> impl Iterator<Item = Candidate<'a>> {
-        let own = group.get(setting.name).map(|value| (setting, value.as_str(), ConfigSource::Group));
-        own.into_iter().chain(self.candidates(setting.synonyms.iter().copied()))
-    }
-
-    pub(super) fn broker_value(self, name: &str) -> Value<'a> {
-        let setting = table::broker_setting(name).expect("the code reads only settings in the table");
-        winner(self.broker_candidates(setting))
-    }
-
-    pub(super) fn topic_value(self, name: &str, topic: &'a Overrides) -> Value<'a> {
-        let setting = table::topic_setting(name).expect("the code reads only settings in the table");
-        winner(self.topic_candidates(setting, topic))
+        let defaults = settings.clone().filter_map(SettingValue::default_of);
+        let written = layers.into_iter().flat_map(move |(layer, source)| {
+            settings.clone().filter_map(move |setting| SettingValue::find(setting, layer, source))
+        });
+        written.chain(defaults)
     }
 }
 
-/// The first value that is allowed, in milliseconds if it is a time. Overrides are checked before
-/// they are stored, but perhaps by a version that allowed more.
-pub(super) fn winner<'a>(mut candidates: impl Iterator<Item = Candidate<'a>>) -> Value<'a> {
-    let allowed = |(setting, text, _): Candidate<'a>| match setting.kind.parse(text).ok()? {
-        Value::Whole(time) if setting.unit_ms > 1 => {
-            Some(Value::Whole(time.saturating_mul(setting.unit_ms).max(-1)))
-        }
-        value => Some(value),
-    };
-    candidates.find_map(allowed).unwrap_or(Value::Unset)
+impl<'a> Values<'a> for Layers<'a> {
+    fn candidates(self, setting: &'static Setting) -> impl Iterator<Item = SettingValue<'a>> {
+        self.values_of([setting].into_iter().chain(setting.synonyms.iter().copied()))
+    }
+}
+
+impl<'a> Values<'a> for ResourceLayers<'a> {
+    fn candidates(self, setting: &'static Setting) -> impl Iterator<Item = SettingValue<'a>> {
+        let own = SettingValue::find(setting, self.own, self.source);
+        let inherited = self.broker.values_of(setting.synonyms.iter().copied());
+        own.into_iter().chain(inherited).chain(SettingValue::default_of(setting))
+    }
+}
+
+impl<'a> SettingValue<'a> {
+    fn find(setting: &'static Setting, layer: &'a Overrides, source: ConfigSource) -> Option<Self> {
+        Some(Self { setting, text: layer.get(setting.name)?, source })
+    }
+
+    fn default_of(setting: &'static Setting) -> Option<Self> {
+        Some(Self { setting, text: setting.default?, source: ConfigSource::Default })
+    }
 }

@@ -1,18 +1,40 @@
-//! Where the broker listens, and what it tells clients.
+//! Where the broker listens, and what it tells clients. Kafka's counterpart is `SocketServerConfigs` (KIP-103).
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
-use std::str::FromStr;
-use std::{fmt, fs, io};
+use std::fs;
 
-use super::cluster::Roles;
+use super::declare::{list, optional_text, settings, text};
+use super::endpoint::Endpoint;
 use super::error::ConfigError;
 use super::given::Given;
-use super::layers::Layers;
-use super::setting::{Value, quote};
+use super::node::Roles;
+use super::setting::allow_if;
+use super::value::{items, quote};
 
-const PROTOCOL_MAP: &str = "listener.security.protocol.map";
+pub const PROTOCOL_MAP: &str = ListenerSettings::protocol_map.name;
 const PROTOCOLS: [&str; 4] = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
+
+settings! {
+    pub struct ListenerSettings {
+        /// Where to listen, as NAME://host:port. An empty host is every IPv4 interface, and port 0 is any free port.
+        listeners: Vec<String> = list("listeners").default("PLAINTEXT://:9092");
+        /// The address that clients are given for each listener. Unset, it is the listener's own, with this machine's
+        /// name for a wildcard host.
+        advertised: Vec<String> = list("advertised.listeners");
+        /// The listeners that are kept for the controller. Other nodes prefer the first.
+        pub controller_names: Vec<String> = list("controller.listener.names")
+            .default("CONTROLLER")
+            .check(|names| allow_if(items(names).all(is_name), names, "names of letters, digits, - and _"));
+        /// The listener that brokers reach each other on. Unset, it is PLAINTEXT or, if there is none of that name,
+        /// the first for clients.
+        inter_broker_name: Option<String> = optional_text("inter.broker.listener.name");
+        /// Names the inter-broker listener by its protocol, in place of inter.broker.listener.name.
+        inter_broker_protocol: Option<String> = optional_text("security.inter.broker.protocol");
+        /// Each listener's protocol, as NAME:PROTOCOL. The protocols are PLAINTEXT, SSL, SASL_PLAINTEXT and SASL_SSL.
+        pub protocol_map: String = text("listener.security.protocol.map")
+            .default("SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT");
+    }
+}
 
 /// Numbered as on the wire.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -54,89 +76,96 @@ pub struct Listener {
     pub is_controller: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Endpoint {
-    /// A name, an address without brackets, or empty for every interface.
-    pub host: String,
-    pub port: u16,
-}
+impl ListenerSettings {
+    /// Joins each listener's address, advertised address, protocol and role.
+    pub fn join(&self, given: &Given, roles: Roles) -> Result<Vec<Listener>, ConfigError> {
+        let in_listeners = |problem| given.error(Self::listeners, problem);
+        let in_advertised = |problem| given.error(Self::advertised, problem);
+        let bound = named_endpoints(&self.listeners).map_err(in_listeners)?;
+        let mut advertised = BTreeMap::from_iter(named_endpoints(&self.advertised).map_err(in_advertised)?);
+        let protocols =
+            protocols(&self.protocol_map).map_err(|problem| given.error(Self::protocol_map, problem))?;
 
-impl Endpoint {
-    /// The address to bind, IPv4 for choice. It may wait for DNS.
-    pub fn resolve(&self) -> io::Result<SocketAddr> {
-        if self.host.is_empty() {
-            return Ok((Ipv4Addr::UNSPECIFIED, self.port).into());
+        if let Some((name, endpoint)) = advertised.iter().find(|(_, endpoint)| endpoint.is_wildcard()) {
+            let problem =
+                format!("clients cannot connect to {endpoint}; give {name} a host that they can reach");
+            return Err(in_advertised(problem));
         }
-        let addresses = (self.host.as_str(), self.port).to_socket_addrs()?;
-        addresses.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| io::Error::other("the name has no address"))
-    }
-
-    pub fn is_wildcard(&self) -> bool {
-        self.host.parse().is_ok_and(|address: IpAddr| address.is_unspecified())
-    }
-}
-
-impl FromStr for Endpoint {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let parse = || {
-            let (host, port) = text.rsplit_once(':')?;
-            let host = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
-            let is_host = host.chars().all(|c| c.is_ascii_alphanumeric() || "-._:%".contains(c));
-            is_host.then_some(Self { host: host.to_owned(), port: port.parse().ok()? })
-        };
-        parse()
-            .ok_or_else(|| format!("{} is not allowed; use host:port, with a port up to 65535", quote(text)))
-    }
-}
-
-impl fmt::Display for Endpoint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { host, port } = self;
-        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
-    }
-}
-
-/// Joins the four settings that describe listeners.
-pub(super) fn listeners(
-    given: &Given,
-    layers: Layers<'_>,
-    roles: Roles,
-) -> Result<Vec<Listener>, ConfigError> {
-    let endpoints =
-        |key| named_endpoints(layers.broker_value(key)).map_err(|problem| given.error(key, problem));
-    let bound = endpoints("listeners")?;
-    let mut advertised = BTreeMap::from_iter(endpoints("advertised.listeners")?);
-    let protocols = protocols(layers.broker_value(PROTOCOL_MAP)).map_err(|p| given.error(PROTOCOL_MAP, p))?;
-    let controllers = layers.broker_value("controller.listener.names");
-
-    if let Some((name, endpoint)) = advertised.iter().find(|(_, endpoint)| endpoint.is_wildcard()) {
-        let problem = format!("clients cannot connect to {endpoint}; give {name} a host that they can reach");
-        return Err(given.error("advertised.listeners", problem));
-    }
-    let is_open =
-        bound.iter().all(|(name, _)| protocol_of(name, &protocols, true) == Ok(SecurityProtocol::Plaintext));
-    let mut listeners = Vec::new();
-    for (name, bind) in bound {
-        let is_controller = controllers.items().any(|item| item.eq_ignore_ascii_case(&name));
-        let protocol = protocol_of(&name, &protocols, is_controller && is_open)
-            .map_err(|problem| given.error("listeners", problem))?;
-        let mut advertised = advertised.remove(&name).unwrap_or_else(|| bind.clone());
-        if advertised.host.is_empty() || advertised.is_wildcard() {
-            advertised.host = hostname();
+        let is_unsecured = bound
+            .iter()
+            .all(|(name, _)| protocol_of(name, &protocols, true) == Ok(SecurityProtocol::Plaintext));
+        let mut listeners = Vec::new();
+        for (name, bind) in bound {
+            let is_controller = self.controller_names.iter().any(|item| item.eq_ignore_ascii_case(&name));
+            let protocol =
+                protocol_of(&name, &protocols, is_controller && is_unsecured).map_err(in_listeners)?;
+            let mut advertised = advertised.remove(&name).unwrap_or_else(|| bind.clone());
+            if advertised.host.is_empty() || advertised.is_wildcard() {
+                advertised.host = hostname();
+            }
+            listeners.push(Listener { name, protocol, bind, advertised, is_controller });
         }
-        listeners.push(Listener { name, protocol, bind, advertised, is_controller });
+        check_roles(&listeners, roles).map_err(in_listeners)?;
+        if let Some(name) = advertised.keys().next() {
+            return Err(in_advertised(format!("{name} is not one of the listeners")));
+        }
+        Ok(listeners)
     }
-    check_roles(&listeners, roles).map_err(|problem| given.error("listeners", problem))?;
-    if let Some(name) = advertised.keys().next() {
-        return Err(given.error("advertised.listeners", format!("{name} is not one of the listeners")));
+
+    /// The name of the inter-broker listener.
+    pub fn for_brokers(&self, given: &Given, listeners: &[Listener]) -> Result<String, ConfigError> {
+        let for_clients = listeners.iter().filter(|listener| !listener.is_controller);
+        let names: Vec<_> = for_clients.map(|listener| listener.name.as_str()).collect();
+        let (setting, named) =
+            match (self.inter_broker_name.as_deref(), self.inter_broker_protocol.as_deref()) {
+                (Some(_), Some(_)) => {
+                    let problem = format!("{} is set too; keep one of the two", Self::inter_broker_name.name);
+                    return Err(given.error(Self::inter_broker_protocol, problem));
+                }
+                (None, Some(protocol)) => (Self::inter_broker_protocol, Some(protocol)),
+                (name, None) => (Self::inter_broker_name, name),
+            };
+        match named.map(str::to_ascii_uppercase) {
+            Some(name) if names.is_empty() || names.contains(&name.as_str()) => Ok(name),
+            Some(name) => Err(given
+                .error(setting, format!("{} is not allowed; use one of {}", quote(&name), names.join(", ")))),
+            None => {
+                Ok((*names.first().filter(|_| !names.contains(&"PLAINTEXT")).unwrap_or(&"PLAINTEXT")).into())
+            }
+        }
     }
-    Ok(listeners)
+
+    /// This node's controller listeners, in the order of `controller.listener.names`.
+    pub fn for_controllers(&self, listeners: &[Listener]) -> Vec<Listener> {
+        let find = |name: &String| listeners.iter().find(|listener| listener.name.eq_ignore_ascii_case(name));
+        self.controller_names.iter().filter_map(find).cloned().collect()
+    }
+
+    /// The names and protocols of the listeners that this node connects to controllers on, the preferred one first.
+    /// A node that is only a broker has none of those listeners itself, so it goes by the protocol map.
+    pub fn to_controllers(
+        &self,
+        given: &Given,
+        listeners: &[Listener],
+        roles: Roles,
+    ) -> Result<Vec<(String, SecurityProtocol)>, ConfigError> {
+        if roles.controller {
+            let own = self.for_controllers(listeners).into_iter();
+            return Ok(own.map(|listener| (listener.name, listener.protocol)).collect());
+        }
+        let is_unsecured = listeners.iter().all(|listener| listener.protocol == SecurityProtocol::Plaintext);
+        let mut named = self.controller_names.iter().map(|name| {
+            let name = name.to_ascii_uppercase();
+            let protocol = protocol_of(&name, &protocols(&self.protocol_map)?, is_unsecured)?;
+            Ok::<_, String>((name, protocol))
+        });
+        let first = named.next().transpose().map_err(|problem| given.error(Self::protocol_map, problem))?;
+        Ok(first.into_iter().chain(named.flatten()).collect())
+    }
 }
 
 fn check_roles(listeners: &[Listener], roles: Roles) -> Result<(), String> {
-    let first = |is_controller| listeners.iter().find(|it| it.is_controller == is_controller);
+    let first = |is_controller| listeners.iter().find(|listener| listener.is_controller == is_controller);
     match (first(false), first(true)) {
         (None, _) if roles.broker => Err("none is for clients; add one such as PLAINTEXT://:9092".into()),
         (_, None) if !roles.broker => {
@@ -152,66 +181,13 @@ fn check_roles(listeners: &[Listener], roles: Roles) -> Result<(), String> {
     }
 }
 
-/// The name of the inter-broker listener.
-pub(super) fn for_brokers(
-    given: &Given,
-    layers: Layers<'_>,
-    listeners: &[Listener],
-) -> Result<String, ConfigError> {
-    const BY_NAME: &str = "inter.broker.listener.name";
-    const BY_PROTOCOL: &str = "security.inter.broker.protocol";
-    let names: Vec<_> = listeners.iter().filter(|it| !it.is_controller).map(|it| it.name.as_str()).collect();
-    let text = |key| layers.broker_value(key).optional().map(Value::text).filter(|name| !name.is_empty());
-    let (key, named) = match (text(BY_NAME), text(BY_PROTOCOL)) {
-        (Some(_), Some(_)) => {
-            return Err(given.error(BY_PROTOCOL, format!("{BY_NAME} is set too; keep one of the two")));
-        }
-        (None, Some(protocol)) => (BY_PROTOCOL, Some(protocol)),
-        (name, None) => (BY_NAME, name),
-    };
-    match named.map(str::to_ascii_uppercase) {
-        Some(name) if names.is_empty() || names.contains(&name.as_str()) => Ok(name),
-        Some(name) => {
-            Err(given.error(key, format!("{} is not allowed; use one of {}", quote(&name), names.join(", "))))
-        }
-        None => Ok((*names.first().filter(|_| !names.contains(&"PLAINTEXT")).unwrap_or(&"PLAINTEXT")).into()),
-    }
-}
-
-/// Those that this node has, in the order of `controller.listener.names`.
-pub(super) fn for_controllers(layers: Layers<'_>, listeners: &[Listener]) -> Vec<Listener> {
-    let names = layers.broker_value("controller.listener.names").items();
-    names.filter_map(|name| listeners.iter().find(|it| it.name.eq_ignore_ascii_case(name))).cloned().collect()
-}
-
-/// The names and protocols of the listeners that this node dials controllers on, the preferred one first.
-/// A broker has none of them itself.
-pub(super) fn to_controllers(
-    given: &Given,
-    layers: Layers<'_>,
-    listeners: &[Listener],
-    roles: Roles,
-) -> Result<Vec<(String, SecurityProtocol)>, ConfigError> {
-    if roles.controller {
-        return Ok(for_controllers(layers, listeners).into_iter().map(|it| (it.name, it.protocol)).collect());
-    }
-    let is_open = listeners.iter().all(|it| it.protocol == SecurityProtocol::Plaintext);
-    let mut named = layers.broker_value("controller.listener.names").items().map(|name| {
-        let name = name.to_ascii_uppercase();
-        let protocol = protocol_of(&name, &protocols(layers.broker_value(PROTOCOL_MAP))?, is_open)?;
-        Ok::<_, String>((name, protocol))
-    });
-    let first = named.next().transpose().map_err(|problem| given.error(PROTOCOL_MAP, problem))?;
-    Ok(first.into_iter().chain(named.flatten()).collect())
-}
-
-pub(super) fn is_name(name: &str) -> bool {
+fn is_name(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
 }
 
-fn named_endpoints(list: Value<'_>) -> Result<Vec<(String, Endpoint)>, String> {
+fn named_endpoints(list: &[String]) -> Result<Vec<(String, Endpoint)>, String> {
     let mut endpoints: Vec<(String, Endpoint)> = Vec::new();
-    for item in list.optional().into_iter().flat_map(Value::items) {
+    for item in list {
         let Some((name, address)) = item.split_once("://").filter(|(name, _)| is_name(name)) else {
             return Err(format!("{} is not allowed; use NAME://host:port", quote(item)));
         };
@@ -224,7 +200,7 @@ fn named_endpoints(list: Value<'_>) -> Result<Vec<(String, Endpoint)>, String> {
     Ok(endpoints)
 }
 
-fn protocols(map: Value<'_>) -> Result<BTreeMap<String, SecurityProtocol>, String> {
+fn protocols(map: &str) -> Result<BTreeMap<String, SecurityProtocol>, String> {
     let entry = |item: &str| {
         let (name, protocol) = item.split_once(':')?;
         let protocol = SecurityProtocol::from_name(protocol.trim())?;
@@ -233,7 +209,7 @@ fn protocols(map: Value<'_>) -> Result<BTreeMap<String, SecurityProtocol>, Strin
     let refuse = |item| {
         format!("{} is not allowed; use NAME:PROTOCOL, with one of {}", quote(item), PROTOCOLS.join(", "))
     };
-    map.items().map(|item| entry(item).ok_or_else(|| refuse(item))).collect()
+    items(map).map(|item| entry(item).ok_or_else(|| refuse(item))).collect()
 }
 
 /// Only a controller's listener, and only on a node that secures no other, may be PLAINTEXT without saying so.

@@ -4,9 +4,11 @@ use std::fmt::Write;
 use std::path::Path;
 use std::{env, fs};
 
-use super::layers::{Layers, NOTHING};
-use super::setting::{Setting, Value, ValueType};
+use super::layers::{Layers, Values};
+use super::overrides::NOTHING;
+use super::setting::Setting;
 use super::table;
+use super::value::ValueType;
 
 const MARK: &str = "<!-- The rest is generated: UPDATE_DOCS=1 cargo test --lib config::manual -->\n";
 
@@ -27,19 +29,19 @@ fn tables() -> String {
     for (heading, settings) in table::BROKER {
         write!(text, "\n### {heading}\n\n| Name | Default | Values | Meaning |\n|---|---|---|---|\n")
             .unwrap();
-        for setting in *settings {
+        for setting in settings.iter().copied().flatten() {
             let live = if setting.dynamic { " Can be changed at run time." } else { "" };
             writeln!(text, "{}{live} |", row(setting, setting.default)).unwrap();
         }
     }
     text.push_str("\n## Topic settings\n\n| Name | Default | Values | Meaning |\n|---|---|---|---|\n");
-    for setting in table::TOPIC {
-        let default = Value::canonical(Layers::fixed(&NOTHING).topic_value(setting.name, &NOTHING));
+    for &setting in table::TOPIC {
+        let default = Layers::fixed(&NOTHING).under_topic(&NOTHING).value(setting).canonical();
         writeln!(text, "{} |", row(setting, default.as_deref())).unwrap();
     }
     text.push_str("\n## Group settings\n\n| Name | Default | Values | Meaning |\n|---|---|---|---|\n");
     for setting in table::GROUP {
-        writeln!(text, "{} |", row(setting, setting.synonyms.first().copied())).unwrap();
+        writeln!(text, "{} |", row(setting, setting.synonyms.first().map(|synonym| synonym.name))).unwrap();
     }
     text
 }

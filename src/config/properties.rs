@@ -1,6 +1,8 @@
-//! Java's properties format.
+//! Java's properties format, as `java.util.Properties` reads it.
 
 use std::str::Chars;
+
+use crate::text::{NOT_TEXT, is_text};
 
 const BLANKS: [char; 3] = [' ', '\t', '\x0c'];
 
@@ -13,45 +15,28 @@ pub struct Property {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct SyntaxError {
+pub struct PropertiesError {
     pub line: usize,
     pub problem: &'static str,
 }
 
-/// Reads UTF-8, UTF-16 with a byte order mark, or else Latin-1, which is what Java assumes.
-pub fn decode(bytes: &[u8]) -> Result<String, &'static str> {
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => match str::from_utf8(rest) {
-            Ok(text) => text.to_owned(),
-            Err(_) => rest.iter().copied().map(char::from).collect(),
-        },
-    };
-    if text.contains('\0') {
-        return Err("it holds NUL bytes, so it is not a properties file; save it as UTF-8 text");
-    }
-    Ok(text)
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, &'static str> {
-    let (pairs, odd) = bytes.as_chunks();
-    let text: Result<String, _> = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
-    text.ok().filter(|_| odd.is_empty()).ok_or("it is damaged UTF-16; save it as UTF-8 text")
-}
-
-pub fn parse(text: &str) -> Result<Vec<Property>, SyntaxError> {
+/// Takes decoded text. Bytes that were not text are an error anywhere but in a comment.
+pub fn parse(text: &str) -> Result<Vec<Property>, PropertiesError> {
     let text = text.replace("\r\n", "\n");
     let mut lines = text.split(['\n', '\r']).map(|line| line.trim_start_matches(BLANKS)).zip(1..);
     let mut properties = Vec::new();
-    while let Some((mut part, line)) = lines.next() {
-        if part.starts_with(['#', '!']) {
+    let checked = |(part, line)| {
+        if is_text(part) { Ok(part) } else { Err(PropertiesError { line, problem: NOT_TEXT }) }
+    };
+    while let Some((first, line)) = lines.next() {
+        if first.starts_with(['#', '!']) {
             continue;
         }
         let mut whole = String::new();
+        let mut part = checked((first, line))?;
         while let Some(start) = continued(part) {
             whole.push_str(start);
-            part = lines.next().map_or("", |(next, _)| next);
+            part = lines.next().map_or(Ok(""), checked)?;
         }
         whole.push_str(part);
         if whole.is_empty() {
@@ -60,7 +45,7 @@ pub fn parse(text: &str) -> Result<Vec<Property>, SyntaxError> {
         let (key, value) = split(&whole);
         let plain = |text| {
             unescape(text)
-                .ok_or(SyntaxError { line, problem: "\\u needs the four hex digits of a character" })
+                .ok_or(PropertiesError { line, problem: "\\u needs the four hex digits of a character" })
         };
         properties.push(Property { key: plain(key)?, value: plain(value)?, line });
     }

@@ -1,208 +1,63 @@
-//! What a setting is: its name, the values it takes, and how they are read.
+//! One row of the table of settings. Kafka's counterpart is `ConfigDef.ConfigKey`.
 
-use std::fmt;
-use std::time::Duration;
+use super::value::{ValueType, quote};
 
+/// Says what is wrong with a value that has already passed its setting's type and bounds.
+pub type Check = fn(&str) -> Result<(), String>;
+
+pub type SettingList = &'static [&'static Setting];
+
+/// `Declaration`, in `declare.rs`, builds these and explains the fields.
 #[derive(Debug)]
 pub struct Setting {
     pub name: &'static str,
     pub kind: ValueType,
     pub doc: &'static str,
-    pub(super) default: Option<&'static str>,
-    /// The broker settings that stand in for this one when it is not set, best first.
-    pub(super) synonyms: &'static [&'static str],
-    /// What to multiply by when this setting stands in for one that is in milliseconds.
-    pub(super) unit_ms: i64,
-    /// Whether a broker setting can be changed at run time. Every topic setting can.
-    pub(super) dynamic: bool,
-    /// Left out of DescribeConfigs unless it is set.
-    pub(super) internal: bool,
-    /// DescribeConfigs shows no value.
     pub sensitive: bool,
+    pub(super) default: Option<&'static str>,
+    pub(super) synonyms: SettingList,
+    pub(super) unit_ms: i64,
+    pub(super) check: Option<Check>,
+    /// Only for broker settings. Every topic and group setting can be changed at run time.
+    pub(super) dynamic: bool,
+    pub(super) internal: bool,
 }
 
 impl Setting {
     pub(super) const fn new(name: &'static str, kind: ValueType, doc: &'static str) -> Self {
-        let sensitive = matches!(kind, ValueType::Password);
         Self {
             name,
             kind,
             doc,
+            sensitive: false,
             default: None,
             synonyms: &[],
             unit_ms: 1,
+            check: None,
             dynamic: false,
             internal: false,
-            sensitive,
         }
     }
 
-    pub(super) const fn default(self, default: &'static str) -> Self {
-        Self { default: Some(default), ..self }
-    }
-
-    pub(super) const fn or(self, synonyms: &'static [&'static str]) -> Self {
-        Self { synonyms, ..self }
-    }
-
-    pub(super) const fn unit_ms(self, unit_ms: i64) -> Self {
-        Self { unit_ms, ..self }
-    }
-
-    pub(super) const fn dynamic(self) -> Self {
-        Self { dynamic: true, ..self }
-    }
-
-    pub(super) const fn internal(self) -> Self {
-        Self { internal: true, ..self }
-    }
-
-    pub(super) const fn sensitive(self) -> Self {
-        Self { sensitive: true, ..self }
-    }
-}
-
-/// A type, with the values that are allowed. Bounds are inclusive.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum ValueType {
-    Boolean,
-    Short(i16, i16),
-    Int(i32, i32),
-    Long(i64, i64),
-    Double(f64, f64),
-    Text,
-    /// Text that is never shown.
-    Password,
-    OneOf(&'static [&'static str]),
-    List,
-    ListOf(&'static [&'static str]),
-}
-
-impl ValueType {
-    /// Reads `text`, or says what is allowed instead.
-    pub(super) fn parse(self, text: &str) -> Result<Value<'_>, String> {
-        let text = text.trim();
-        let whole = |min, max| text.parse().ok().filter(|n| (min..=max).contains(n)).map(Value::Whole);
-        let value = match self {
-            Self::Boolean => text.to_ascii_lowercase().parse().ok().map(Value::Boolean),
-            Self::Short(min, max) => whole(i64::from(min), i64::from(max)),
-            Self::Int(min, max) => whole(min.into(), max.into()),
-            Self::Long(min, max) => whole(min, max),
-            Self::Double(min, max) => text.parse().ok().filter(|n| (min..=max).contains(n)).map(Value::Real),
-            Self::Text | Self::Password => Some(Value::Text(text)),
-            Self::OneOf(choices) => choices.contains(&text).then_some(Value::Text(text)),
-            Self::List => items(text).all(|item| !item.is_empty()).then_some(Value::List(text)),
-            Self::ListOf(choices) => {
-                items(text).all(|item| choices.contains(&item)).then_some(Value::List(text))
-            }
-        };
-        value.ok_or_else(|| format!("{} is not allowed; use {self}", quote(text)))
-    }
-
-    pub(super) fn is_list(self) -> bool {
-        matches!(self, Self::List | Self::ListOf(_))
-    }
-}
-
-impl fmt::Display for ValueType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::Boolean => f.write_str("true or false"),
-            Self::Short(min, max) => write!(f, "a whole number from {min} to {max}"),
-            Self::Int(min, max) => write!(f, "a whole number from {min} to {max}"),
-            Self::Long(i64::MIN, i64::MAX) => f.write_str("a whole number"),
-            Self::Long(min, i64::MAX) => write!(f, "a whole number, {min} or more"),
-            Self::Long(min, max) => write!(f, "a whole number from {min} to {max}"),
-            Self::Double(min, f64::MAX) => write!(f, "a number, {min} or more"),
-            Self::Double(min, max) => write!(f, "a number from {min} to {max}"),
-            Self::Text => f.write_str("text"),
-            Self::Password => f.write_str("secret text"),
-            Self::OneOf([choices @ .., ""]) => write!(f, "one of {}, or empty", choices.join(", ")),
-            Self::OneOf(choices) => write!(f, "one of {}", choices.join(", ")),
-            Self::List => f.write_str("a comma-separated list with no empty item"),
-            Self::ListOf(choices) => write!(f, "a comma-separated list of {}", choices.join(", ")),
+    /// Checks one value alone: against the type, the bounds and the setting's own rule.
+    pub(super) fn validate(&self, text: &str) -> Result<(), String> {
+        let is_password = self.kind == ValueType::Password;
+        // Clients are sent values as strings with a 16-bit length.
+        if text.len() > i16::MAX as usize && !is_password {
+            return Err(format!("a value may be at most {} bytes long", i16::MAX));
         }
+        // The block's other lines would be taken for unknown keys, and warnings about those would show the secret.
+        if is_password && text.matches("-----BEGIN ").count() > text.matches("-----END ").count() {
+            return Err(
+                "the PEM text is cut short; end each of its lines but the last with a backslash".into()
+            );
+        }
+        self.kind.parse(text)?;
+        self.check.map_or(Ok(()), |check| check(text))
     }
 }
 
-/// Users' text for a message: escaped, and cut short.
-pub fn quote(text: &str) -> String {
-    match text.char_indices().nth(100) {
-        Some((end, _)) => format!("{:?}...", &text[..end]),
-        None => format!("{text:?}"),
-    }
-}
-
-/// The items of a comma-separated list. An empty text has none.
-pub(super) fn items(text: &str) -> impl Iterator<Item = &str> {
-    Some(text.trim())
-        .filter(|text| !text.is_empty())
-        .into_iter()
-        .flat_map(|text| text.split(','))
-        .map(str::trim)
-}
-
-/// A value that its setting allows.
-///
-/// The accessors panic if the code and the table disagree on a type. Building a configuration calls
-/// every one of them, so any test finds that; no input can cause it.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Value<'a> {
-    Unset,
-    Boolean(bool),
-    Whole(i64),
-    Real(f64),
-    Text(&'a str),
-    List(&'a str),
-}
-
-impl<'a> Value<'a> {
-    pub fn optional(self) -> Option<Self> {
-        (self != Self::Unset).then_some(self)
-    }
-
-    pub fn boolean(self) -> bool {
-        let Self::Boolean(value) = self else { unreachable!("{self:?} is not a boolean") };
-        value
-    }
-
-    pub fn whole<T: TryFrom<i64>>(self) -> T {
-        self.limit().unwrap_or_else(|| unreachable!("{self:?} is out of range"))
-    }
-
-    /// The number if `T` holds it: with an unsigned `T`, Kafka's -1 for "no limit" becomes `None`.
-    pub fn limit<T: TryFrom<i64>>(self) -> Option<T> {
-        let Self::Whole(value) = self else { unreachable!("{self:?} is not a whole number") };
-        T::try_from(value).ok()
-    }
-
-    pub fn millis(self) -> Duration {
-        Duration::from_millis(self.whole())
-    }
-
-    pub fn real(self) -> f64 {
-        let Self::Real(value) = self else { unreachable!("{self:?} is not a number") };
-        value
-    }
-
-    pub fn text(self) -> &'a str {
-        let (Self::Text(text) | Self::List(text)) = self else { unreachable!("{self:?} is not text") };
-        text
-    }
-
-    pub fn items(self) -> impl Iterator<Item = &'a str> {
-        items(self.text())
-    }
-
-    /// The form that DescribeConfigs reports.
-    pub fn canonical(self) -> Option<String> {
-        Some(match self {
-            Self::Unset => return None,
-            Self::Boolean(value) => value.to_string(),
-            Self::Whole(value) => value.to_string(),
-            Self::Real(value) => format!("{value:?}").replace('e', "E"),
-            Self::Text(text) => text.to_owned(),
-            Self::List(text) => items(text).collect::<Vec<_>>().join(","),
-        })
-    }
+/// The usual outcome of a [`Check`]. `allowed` describes the values to use instead.
+pub fn allow_if(is_allowed: bool, text: &str, allowed: &str) -> Result<(), String> {
+    if is_allowed { Ok(()) } else { Err(format!("{} is not allowed; use {allowed}", quote(text))) }
 }

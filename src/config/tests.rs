@@ -1,9 +1,10 @@
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::time::Duration;
 
 use super::error::ConfigError;
 use super::given::Given;
-use super::layers::NOTHING;
+use super::overrides::NOTHING;
 use super::topic::CleanupPolicy;
 use super::*;
 
@@ -69,17 +70,32 @@ fn properties_are_read_as_java_reads_them() {
 }
 
 #[test]
-fn a_file_reads_the_same_in_every_encoding() {
+fn a_file_reads_the_same_in_utf8_and_in_utf16() {
     let text = "broker.rack=zürich\r\n";
     let marked = format!("\u{feff}{text}");
-    let latin1: Vec<_> = text.chars().map(|c| c as u8).collect();
     let little: Vec<_> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
     let big: Vec<_> = marked.encode_utf16().flat_map(u16::to_be_bytes).collect();
-    for bytes in [text.as_bytes(), marked.as_bytes(), &latin1, &little, &big] {
+    for bytes in [text.as_bytes(), marked.as_bytes(), &little, &big] {
         assert_eq!(from_file(bytes).unwrap().rack.as_deref(), Some("zürich"));
     }
-    for bytes in [&little[2..], &little[..5], &[b'#'; 2 << 20]] {
-        assert!(matches!(from_file(bytes), Err(ConfigError::Unreadable { .. })));
+    for bytes in [&little[2..], &little[..5]] {
+        assert!(
+            from_file(bytes).unwrap_err().to_string().contains(":1: this line has bytes that are not UTF-8")
+        );
+    }
+    assert!(matches!(from_file(vec![b'#'; 2 << 20]), Err(ConfigError::Unreadable { .. })));
+}
+
+#[test]
+fn bytes_that_are_not_text_are_harmless_only_in_a_comment() {
+    assert_eq!(from_file(b"# z\xfcrich\0\n! \xff\nbroker.rack=a").unwrap().rack.as_deref(), Some("a"));
+    for (bytes, line) in [
+        (&b"# \xfc\nbroker.rack=z\xfcrich"[..], 2),
+        (b"\n\nbroker.r\xe4ck=a", 3),
+        (b"log.dirs=/a,\\\r\n  /z\xfcrich", 2),
+    ] {
+        let error = from_file(bytes).unwrap_err().to_string();
+        assert!(error.ends_with(&format!(":{line}: {}", crate::text::NOT_TEXT)), "{error}");
     }
 }
 
@@ -292,23 +308,23 @@ fn a_value_that_looks_quoted_or_commented_gets_a_warning() {
 
 #[test]
 fn the_tables_are_consistent() {
-    for setting in table::broker_settings().chain(table::TOPIC) {
-        assert_eq!(setting.default.map_or(Ok(()), |text| validate::check(setting, text)), Ok(()));
-        assert!(setting.synonyms.iter().all(|name| table::broker_setting(name).is_some()), "{setting:?}");
+    for setting in table::broker_settings().chain(table::TOPIC.iter().copied()) {
+        assert_eq!(setting.default.map_or(Ok(()), |text| setting.validate(text)), Ok(()));
+        assert!(
+            setting.synonyms.iter().all(|synonym| table::broker_setting(synonym.name).is_some()),
+            "{setting:?}"
+        );
     }
+    let names: BTreeSet<_> = table::broker_settings().map(|setting| setting.name).collect();
+    assert_eq!(names.len(), table::broker_settings().count(), "a name is declared twice");
     assert_eq!(foreign::names().find(|name| table::broker_setting(name).is_some()), None);
 }
 
 #[test]
 fn every_allowed_extreme_fits_its_field() {
-    for setting in table::broker_settings().chain(table::TOPIC) {
-        let extremes: [i64; 2] = match setting.kind {
-            ValueType::Short(min, max) => [min.into(), max.into()],
-            ValueType::Int(min, max) => [min.into(), max.into()],
-            ValueType::Long(min, max) => [min, max],
-            _ => continue,
-        };
-        for extreme in extremes.map(|extreme| extreme.to_string()) {
+    for setting in table::broker_settings().chain(table::TOPIC.iter().copied()) {
+        let Some((min, max)) = setting.kind.whole_bounds() else { continue };
+        for extreme in [min, max].map(|extreme| extreme.to_string()) {
             let pairs = [(setting.name, extreme.as_str())];
             match BrokerConfig::from_pairs(&pairs) {
                 Ok(config) => {

@@ -1,11 +1,17 @@
-//! Checks on the settings that clients change at run time.
+//! Checks settings against the table: those that a broker starts with, and those that clients change at run time
+//! (KIP-226, KIP-339).
 
 use std::collections::BTreeSet;
 
-use super::error::{OverrideError, nearest};
-use super::layers::{Layers, NOTHING};
-use super::setting::{Setting, Value, ValueType, items, quote};
-use super::{CORDONED_DIRS, EVERY_DIR, Overrides, foreign, limits, table};
+use super::error::{ConfigError, OverrideError, nearest, suggestion};
+use super::given::Given;
+use super::layers::{Layers, Values};
+use super::limits::{self, ConnectionLimits};
+use super::overrides::{self, NOTHING, Overrides};
+use super::setting::Setting;
+use super::topic::TopicConfig;
+use super::value::{ValueType, items, quote};
+use super::{foreign, security, table};
 
 /// What a set of overrides belongs to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -16,19 +22,17 @@ pub enum ConfigScope {
 }
 
 impl ConfigScope {
+    /// The setting that `key` names, if it can be changed at run time.
     fn setting(self, key: &str) -> Result<&'static Setting, OverrideError> {
-        let unknown = |nearest| OverrideError::Unknown { key: key.chars().take(100).collect(), nearest };
         match self {
-            Self::Topic => table::topic_setting(key)
-                .ok_or_else(|| unknown(nearest(key, table::TOPIC.iter().map(|setting| setting.name)))),
-            Self::Group => table::group_setting(key)
-                .ok_or_else(|| unknown(nearest(key, table::GROUP.iter().map(|setting| setting.name)))),
+            Self::Topic => overrides::find(table::TOPIC, key),
+            Self::Group => overrides::find(table::GROUP, key),
             Self::Broker => match table::broker_setting(key) {
                 Some(setting) if setting.dynamic => Ok(setting),
-                None if !foreign::is_known(key) && limits::for_listener(key).is_none() => {
-                    Err(unknown(nearest(key, table::broker_settings().map(|setting| setting.name))))
+                None if !table::is_known_elsewhere(key) && limits::for_listener(key).is_none() => {
+                    Err(overrides::unknown(key, table::broker_settings()))
                 }
-                _ => Err(OverrideError::NotDynamic { key: key.chars().take(100).collect() }),
+                _ => Err(OverrideError::NotDynamic { key: overrides::shortened(key) }),
             },
         }
     }
@@ -54,87 +58,67 @@ impl ConfigScope {
             let problem = "it is not a list, so items cannot be added or removed".into();
             return Err(OverrideError::Invalid { key: setting.name, problem });
         }
-        let defaults = Layers::fixed(&NOTHING);
-        Ok(current.unwrap_or_else(|| match self {
-            Self::Topic => defaults.topic_value(key, &NOTHING).text(),
-            Self::Group => setting.default.unwrap_or_default(),
-            Self::Broker => defaults.broker_value(key).text(),
-        }))
-    }
-
-    pub(super) fn check_each(self, overrides: &Overrides) -> Result<(), OverrideError> {
-        overrides.iter().try_for_each(|(key, text)| {
-            let setting = self.setting(key)?;
-            check(setting, text).map_err(|problem| OverrideError::Invalid { key: setting.name, problem })
-        })
+        let default = || Layers::fixed(&NOTHING).candidates(setting).next().map(|found| found.text);
+        Ok(current.or_else(default).unwrap_or_default())
     }
 }
 
 /// Checks all of a topic's overrides, as they would stand after a change.
 pub fn validate_topic_overrides(overrides: &Overrides) -> Result<(), OverrideError> {
-    ConfigScope::Topic.check_each(overrides)?;
-    check_lags(Layers::fixed(&NOTHING), overrides, "min.compaction.lag.ms")
+    TopicConfig::validate(overrides)
 }
 
 /// Checks all the overrides of one broker, or those for every broker, as they would stand after a change.
 pub fn validate_broker_overrides(overrides: &Overrides) -> Result<(), OverrideError> {
-    ConfigScope::Broker.check_each(overrides)?;
-    limits::check_at_run_time(overrides)?;
-    check_lags(Layers::fixed(overrides), &NOTHING, "log.cleaner.min.compaction.lag.ms")
+    overrides::validate_each(overrides, |key| ConfigScope::Broker.setting(key))?;
+    ConnectionLimits::check_at_run_time(overrides)?;
+    TopicConfig::check_defaults(overrides)
 }
 
-/// Checks one value against its kind, and against the rules that a kind cannot state.
-pub(super) fn check(setting: &Setting, text: &str) -> Result<(), String> {
-    // Clients are sent values as strings with a 16-bit length.
-    if text.len() > i16::MAX as usize && setting.kind != ValueType::Password {
-        return Err(format!("a value may be at most {} bytes long", i16::MAX));
+/// Checks each of the settings that a broker starts with alone. Returns those that Millrace reads, and warnings about the rest.
+pub(super) fn check_given(given: &Given) -> Result<(Overrides, Vec<String>), ConfigError> {
+    let mut settings = Overrides::new();
+    let mut warnings = Vec::new();
+    let mut ignored = Vec::new();
+    for (key, value) in given.iter() {
+        let for_one_listener =
+            security::per_listener(key).or(limits::for_listener(key).map(|(_, setting)| setting));
+        if let Some(setting) = table::broker_setting(key).or(for_one_listener) {
+            setting.validate(value).map_err(|problem| given.error_at(key, problem))?;
+            if setting.kind != ValueType::Password && (value.starts_with(['"', '\'']) || value.contains(" #"))
+            {
+                let problem = format!("quotes and comments are part of the value, {}", quote(value));
+                warnings.push(given.error_at(key, problem).to_string());
+            }
+            settings.insert(key.clone(), value.clone());
+        } else if let Some(advice) = foreign::unsupported(key, value) {
+            // The value stays out of the message: it may be a password.
+            return Err(given.error_at(key, advice));
+        } else if table::is_known_elsewhere(key) {
+            ignored.push(key.escape_debug().to_string());
+        } else if security::CHECKED_ONLY.contains(&key.as_str()) {
+            continue;
+        } else if security::is_asked_for(key, value) {
+            return Err(given.error_at(key, security::unknown_key_message(key)));
+        } else {
+            warnings.push(format!(
+                "{}: {} is not a broker setting{}",
+                given.origin(key),
+                quote(key),
+                hint(key)
+            ));
+        }
     }
-    // Its other lines would be taken for unknown keys, and the warnings about those would show the secret.
-    if setting.kind == ValueType::Password
-        && text.matches("-----BEGIN ").count() > text.matches("-----END ").count()
-    {
-        return Err("the PEM text is cut short; end each of its lines but the last with a backslash".into());
+    if !ignored.is_empty() {
+        warnings.push(format!("these Kafka settings have no effect in Millrace: {}", ignored.join(", ")));
     }
-    let allowed = match (setting.name, setting.kind.parse(text)?) {
-        ("compression.gzip.level", Value::Whole(0)) => "a level from 1 to 9, or -1",
-        ("log.retention.ms" | "log.retention.minutes" | "log.retention.hours", Value::Whole(0)) => {
-            "a time above 0, or -1 to keep records for ever"
-        }
-        (limits::ADDRESS_OVERRIDES, Value::Text(list)) if limits::parse_overrides(list).is_none() => {
-            "a list of host:count"
-        }
-        (CORDONED_DIRS, Value::List(list))
-            if list != EVERY_DIR && !items(list).all(|dir| dir.starts_with('/')) =>
-        {
-            "* or a list of absolute paths"
-        }
-        ("remote.storage.enable", Value::Boolean(true)) => "false, as remote storage is not supported",
-        (name, Value::List(list)) if name.ends_with(".throttled.replicas") && !is_replica_list(list) => {
-            "* or a list of partition:broker"
-        }
-        ("controller.listener.names", Value::List(list)) if !items(list).all(super::listener::is_name) => {
-            "names of letters, digits, - and _"
-        }
-        _ => return Ok(()),
-    };
-    Err(format!("{} is not allowed; use {allowed}", quote(text)))
+    Ok((settings, warnings))
 }
 
-fn is_replica_list(list: &str) -> bool {
-    let is_id = |text: &str| text.parse::<u32>().is_ok_and(|id| i32::try_from(id).is_ok());
-    list == "*" || items(list).all(|item| item.split_once(':').is_some_and(|(a, b)| is_id(a) && is_id(b)))
-}
-
-pub(super) fn check_lags(
-    layers: Layers<'_>,
-    topic: &Overrides,
-    key: &'static str,
-) -> Result<(), OverrideError> {
-    let config = layers.topic(topic);
-    let (min, max) = (config.min_compaction_lag_ms, config.max_compaction_lag_ms);
-    if min > max {
-        let problem = format!("{min} is not allowed; use at most the maximum compaction lag, {max}");
-        return Err(OverrideError::Invalid { key, problem });
-    }
-    Ok(())
+/// What an unknown key may have meant: a topic setting's broker name, or a near spelling.
+fn hint(key: &str) -> String {
+    let for_brokers =
+        overrides::find(table::TOPIC, key).ok().and_then(|setting| Some(setting.synonyms.first()?.name));
+    let known = table::broker_settings().map(|setting| setting.name).chain(foreign::names());
+    suggestion(for_brokers.or_else(|| nearest(key, known)))
 }

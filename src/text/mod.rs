@@ -1,10 +1,12 @@
 //! Text for people at a terminal.
 
+mod decode;
 mod units;
 
 use std::fmt::Display;
 use std::io::{self, Write};
 
+pub use self::decode::{NOT_TEXT, NotText, check_text, decode, is_text};
 pub use self::units::{counted, grouped, rounded, size, span, time, time_or_dash};
 
 /// A line on standard error. Unlike `eprintln!`, it does not panic when nobody reads.

@@ -1,6 +1,9 @@
 //! Fuzzes the security settings whose values have a syntax of their own.
 
-use super::{InitialPassword, SCRAM_ITERATIONS, Url, initial_users, jaas};
+use super::initial_users::{self, InitialPassword};
+use super::jaas;
+use super::mechanism::SCRAM_ITERATIONS;
+use super::oauth::Url;
 use crate::fuzz::{Parser, texts};
 
 /// What follows the module's name.

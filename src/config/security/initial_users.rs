@@ -1,13 +1,12 @@
-//! A new cluster's SCRAM users, in the notation of Kafka's `storage format --add-scram`.
+//! A new cluster's SCRAM users, in the notation of Kafka's `storage format --add-scram` (KIP-900).
 
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::Secret;
-use super::sasl::{Mechanism, SCRAM_ITERATIONS, ScramHash};
+use super::mechanism::{Mechanism, SCRAM_ITERATIONS, ScramHash};
+use crate::config::secret::Secret;
 
-pub const KEY: &str = "millrace.scram.initial.users";
 const FORM: &str = "use SCRAM-SHA-256=[name=NAME,password=PASSWORD] or the same with SCRAM-SHA-512";
 
 #[derive(Debug, Clone)]
@@ -15,7 +14,7 @@ pub struct InitialUser {
     pub name: String,
     pub hash: ScramHash,
     pub iterations: i32,
-    /// `None` leaves it to chance.
+    /// `None` is a random salt.
     pub salt: Option<Vec<u8>>,
     pub proof: InitialPassword,
 }
@@ -66,8 +65,8 @@ fn user(hash: ScramHash, mut fields: BTreeMap<&str, &str>) -> Result<InitialUser
     let mut take = |name| fields.remove(name).filter(|value| !value.is_empty());
     let decode = |text| BASE64_STANDARD.decode(text).map_err(|_| "salt and saltedpassword must be base64");
     let name = take("name").ok_or(FORM)?.to_owned();
-    let iterations = take("iterations").map_or(Some(*SCRAM_ITERATIONS.start()), |it| it.parse().ok());
-    let iterations = iterations.filter(|it| SCRAM_ITERATIONS.contains(it));
+    let iterations = take("iterations").map_or(Some(*SCRAM_ITERATIONS.start()), |text| text.parse().ok());
+    let iterations = iterations.filter(|count| SCRAM_ITERATIONS.contains(count));
     let iterations = iterations.ok_or("iterations must be from 4096 to 16384")?;
     let salt = take("salt").map(decode).transpose()?;
     let proof = match (take("password"), take("saltedpassword").map(decode).transpose()?) {

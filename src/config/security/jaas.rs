@@ -1,10 +1,11 @@
-//! The value of `sasl.jaas.config`: `Module flag name="value" ... ;`. No error repeats any of it.
+//! The value of `sasl.jaas.config`: `Module flag name="value" ... ;`. No error repeats any of it, as it holds
+//! passwords. Kafka's counterpart is `JaasConfig` (KIP-85).
 
 use std::collections::BTreeMap;
 use std::iter::Peekable;
 use std::str::Chars;
 
-use super::Secret;
+use crate::config::secret::Secret;
 
 const PACKAGE: &str = "org.apache.kafka.common.security.";
 const MODULES: [&str; 3] =
@@ -12,7 +13,7 @@ const MODULES: [&str; 3] =
 const FLAGS: [&str; 4] = ["required", "requisite", "sufficient", "optional"];
 const FORM: &str = "use the form: MODULE required name=\"value\" name=\"value\";";
 
-pub type Options = BTreeMap<String, Secret>;
+pub type JaasOptions = BTreeMap<String, Secret>;
 
 enum Token {
     Text(String),
@@ -20,7 +21,7 @@ enum Token {
     End,
 }
 
-pub fn parse(text: &str) -> Result<Options, &'static str> {
+pub fn parse(text: &str) -> Result<JaasOptions, &'static str> {
     let tokens = tokens(text)?;
     let [Token::Text(module), Token::Text(flag), options @ .., Token::End] = &tokens[..] else {
         return Err(FORM);

@@ -1,25 +1,67 @@
-//! The `sasl.oauthbearer.*` settings of one listener.
+//! The `sasl.oauthbearer.*` settings of one listener (KIP-768). Kafka's counterpart is `SaslConfigs`.
 
 use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::Secret;
-use super::jaas::Options;
-use super::lookup::Lookup;
-use super::sasl::jaas_options;
+use super::jaas::JaasOptions;
+use super::lookup::ListenerLookup;
 use super::tls::{TlsConfig, TlsStore};
-use crate::config::Endpoint;
+use crate::config::declare::{SECOND, boolean, int, list, long, optional_text, password, settings, text};
+use crate::config::endpoint::Endpoint;
 use crate::config::error::ConfigError;
+use crate::config::secret::Secret;
+use crate::config::setting::Setting;
 
-/// What a token must be like.
+settings! {
+    /// For validating clients' tokens.
+    pub struct OAuthSettings {
+        /// Where the keys that sign tokens are: a file:, http: or https: URL.
+        jwks_url: Option<String> = optional_text("sasl.oauthbearer.jwks.endpoint.url");
+        /// How often the signing keys are read again.
+        refresh_interval: Duration = long("sasl.oauthbearer.jwks.endpoint.refresh.ms", 1).default("3600000");
+        /// The pause after a failure to read the signing keys. It doubles each time.
+        min_backoff: Duration = int("sasl.oauthbearer.jwks.endpoint.retry.backoff.ms", 1).default("100");
+        /// The longest pause after a failure to read the signing keys, and the least time between the reads that an
+        /// unknown key prompts.
+        max_backoff: Duration = int("sasl.oauthbearer.jwks.endpoint.retry.backoff.max.ms", 1).default("10000");
+        /// A token's aud must have one of these.
+        audiences: Vec<String> = list("sasl.oauthbearer.expected.audience").default("");
+        /// A token's iss must be this.
+        issuer: Option<String> = optional_text("sasl.oauthbearer.expected.issuer");
+        /// Whether the expected audience may be left unset.
+        allows_any_audience: bool = boolean("sasl.oauthbearer.allow.unverified.audience").default("false");
+        /// Whether the expected issuer may be left unset.
+        allows_any_issuer: bool = boolean("sasl.oauthbearer.allow.unverified.issuer").default("false");
+        /// The claim that holds the user's name.
+        subject_claim: String = text("sasl.oauthbearer.sub.claim.name").default("sub");
+        /// How far the issuer's clock may be from this node's.
+        clock_skew: Duration = int("sasl.oauthbearer.clock.skew.seconds", 0).default("30").unit_ms(SECOND);
+    }
+}
+
+settings! {
+    /// For getting this node's own token.
+    pub struct TokenSettings {
+        /// Where this node gets its own token: a file: URL, or an http: or https: one that grants client credentials.
+        url: Option<String> = optional_text("sasl.oauthbearer.token.endpoint.url");
+        /// This node's id at the token endpoint. Unset, it is clientId in sasl.jaas.config.
+        client_id: Option<String> = optional_text("sasl.oauthbearer.client.credentials.client.id");
+        /// This node's secret at the token endpoint. Unset, it is clientSecret in sasl.jaas.config.
+        client_secret: Option<Secret> = password("sasl.oauthbearer.client.credentials.client.secret");
+        /// The scope that this node asks the token endpoint for. Unset, it is scope in sasl.jaas.config.
+        scope: Option<String> = optional_text("sasl.oauthbearer.scope");
+    }
+}
+
+/// How tokens are validated.
 #[derive(Debug, Clone)]
 pub struct OAuthConfig {
     pub keys: Url,
     pub refresh_interval: Duration,
     pub min_backoff: Duration,
     pub max_backoff: Duration,
-    /// Empty takes any.
+    /// Empty accepts any.
     pub audiences: Vec<String>,
     pub issuer: Option<String>,
     pub subject_claim: String,
@@ -30,7 +72,7 @@ pub struct OAuthConfig {
 #[derive(Debug, Clone)]
 pub struct TokenSource {
     pub location: Url,
-    /// These three mean nothing to a file.
+    /// This and the next two are unused if `location` is a file.
     pub client_id: String,
     pub client_secret: Secret,
     pub scope: Option<String>,
@@ -53,63 +95,79 @@ pub struct HttpUrl {
 }
 
 impl OAuthConfig {
-    pub(super) fn new(lookup: Lookup<'_>) -> Result<Self, ConfigError> {
-        const URL: &str = "sasl.oauthbearer.jwks.endpoint.url";
+    pub(super) fn new(lookup: ListenerLookup<'_>, jaas: &JaasOptions) -> Result<Self, ConfigError> {
+        let settings = OAuthSettings::read(lookup);
         let purpose = "to check tokens, as unsigned ones are never accepted";
-        let config = Self {
-            keys: Url::new(lookup, URL, &jaas_options(lookup)?, purpose)?,
-            refresh_interval: lookup.get("sasl.oauthbearer.jwks.endpoint.refresh.ms").millis(),
-            min_backoff: lookup.get("sasl.oauthbearer.jwks.endpoint.retry.backoff.ms").millis(),
-            max_backoff: lookup.get("sasl.oauthbearer.jwks.endpoint.retry.backoff.max.ms").millis(),
-            audiences: lookup.list("sasl.oauthbearer.expected.audience"),
-            issuer: lookup.text("sasl.oauthbearer.expected.issuer").map(String::from),
-            subject_claim: lookup.get("sasl.oauthbearer.sub.claim.name").text().into(),
-            clock_skew: Duration::from_secs(lookup.get("sasl.oauthbearer.clock.skew.seconds").whole()),
+        let url = settings.jwks_url.ok_or_else(|| lookup.missing(OAuthSettings::jwks_url, purpose))?;
+        let keys = Url::new(&url, jaas).map_err(|problem| lookup.error(OAuthSettings::jwks_url, problem))?;
+        let unverified = |expected, waiver: &Setting| {
+            let purpose =
+                format!("to refuse tokens that are meant for others, unless {} is true", waiver.name);
+            Err(lookup.missing(expected, &purpose))
         };
-        for (claim, is_unset) in
-            [("audience", config.audiences.is_empty()), ("issuer", config.issuer.is_none())]
-        {
-            let waiver = format!("sasl.oauthbearer.allow.unverified.{claim}");
-            if is_unset && !lookup.get(&waiver).boolean() {
-                let purpose = format!("to refuse tokens that are meant for others, unless {waiver} is true");
-                return Err(lookup.missing(&format!("sasl.oauthbearer.expected.{claim}"), &purpose));
-            }
+        if settings.audiences.is_empty() && !settings.allows_any_audience {
+            return unverified(OAuthSettings::audiences, OAuthSettings::allows_any_audience);
         }
-        Ok(config)
-    }
-}
-
-impl TokenSource {
-    pub(super) fn new(lookup: Lookup<'_>, jaas: &Options) -> Result<Self, ConfigError> {
-        const URL: &str = "sasl.oauthbearer.token.endpoint.url";
-        let location = Url::new(lookup, URL, jaas, "for this node's own token")?;
-        let either = |name, option| lookup.text(name).or_else(|| jaas.get::<str>(option).map(Secret::reveal));
-        let needed = |name, option| match (either(name, option), &location) {
-            (None, Url::Web(_)) => Err(lookup.missing(name, "to ask for a token")),
-            (text, _) => Ok(text.unwrap_or_default()),
-        };
+        if settings.issuer.is_none() && !settings.allows_any_issuer {
+            return unverified(OAuthSettings::issuer, OAuthSettings::allows_any_issuer);
+        }
+        let OAuthSettings {
+            refresh_interval,
+            min_backoff,
+            max_backoff,
+            audiences,
+            issuer,
+            subject_claim,
+            clock_skew,
+            ..
+        } = settings;
         Ok(Self {
-            client_id: needed("sasl.oauthbearer.client.credentials.client.id", "clientId")?.into(),
-            client_secret: needed("sasl.oauthbearer.client.credentials.client.secret", "clientSecret")?
-                .into(),
-            scope: either("sasl.oauthbearer.scope", "scope").map(String::from),
-            location,
+            keys,
+            refresh_interval,
+            min_backoff,
+            max_backoff,
+            audiences,
+            issuer,
+            subject_claim,
+            clock_skew,
         })
     }
 }
 
+impl TokenSource {
+    pub(super) fn new(lookup: ListenerLookup<'_>, jaas: &JaasOptions) -> Result<Self, ConfigError> {
+        let settings = TokenSettings::read(lookup);
+        let url =
+            settings.url.ok_or_else(|| lookup.missing(TokenSettings::url, "for this node's own token"))?;
+        let location = Url::new(&url, jaas).map_err(|problem| lookup.error(TokenSettings::url, problem))?;
+        let option = |name: &str| jaas.get(name).map(|value| value.reveal().to_owned());
+        let client_id = settings.client_id.or_else(|| option("clientId"));
+        let client_secret = settings.client_secret.or_else(|| jaas.get("clientSecret").cloned());
+        let missing = |setting| Err(lookup.missing(setting, "to ask for a token"));
+        match location {
+            Url::Web(_) if client_id.is_none() => missing(TokenSettings::client_id),
+            Url::Web(_) if client_secret.is_none() => missing(TokenSettings::client_secret),
+            location => Ok(Self {
+                location,
+                client_id: client_id.unwrap_or_default(),
+                client_secret: client_secret.unwrap_or_default(),
+                scope: settings.scope.or_else(|| option("scope")),
+            }),
+        }
+    }
+}
+
 impl Url {
-    /// As in Kafka, the authorities behind an https: URL are options of the JAAS entry.
-    fn new(lookup: Lookup<'_>, key: &str, jaas: &Options, purpose: &str) -> Result<Self, ConfigError> {
+    /// As in Kafka, the trust store for an https: URL is given by options of the JAAS entry.
+    fn new(url: &str, jaas: &JaasOptions) -> Result<Self, &'static str> {
         let password = jaas.get("ssl.truststore.password").cloned();
         let file = jaas
             .get("ssl.truststore.location")
-            .map(|it| TlsStore::File { path: it.reveal().into(), password });
+            .map(|path| TlsStore::File { path: path.reveal().into(), password });
         let trust_store =
             file.or_else(|| jaas.get("ssl.truststore.certificates").cloned().map(TlsStore::Pem));
-        let url = lookup.text(key).ok_or_else(|| lookup.missing(key, purpose))?;
-        let problem = "use file:/PATH, http://HOST/PATH or https://HOST/PATH, with no name or password in it";
-        Self::parse(url, trust_store).ok_or_else(|| lookup.error(key, problem))
+        Self::parse(url, trust_store)
+            .ok_or("use file:/PATH, http://HOST/PATH or https://HOST/PATH, with no name or password in it")
     }
 
     pub fn parse(url: &str, trust_store: Option<TlsStore>) -> Option<Self> {
@@ -126,7 +184,7 @@ impl Url {
         let endpoint = if has_port { authority.parse() } else { format!("{authority}:{port}").parse() };
         Some(Self::Web(Box::new(HttpUrl {
             authority: authority.into(),
-            endpoint: endpoint.ok().filter(|it: &Endpoint| !it.host.is_empty())?,
+            endpoint: endpoint.ok().filter(|endpoint: &Endpoint| !endpoint.host.is_empty())?,
             target: if target.is_empty() { "/" } else { target }.into(),
             tls,
         })))

@@ -1,83 +1,37 @@
-//! The `sasl.*` settings of one listener.
+//! The `sasl.*` settings of one listener. Kafka's counterparts are `SaslConfigs` and `BrokerSecurityConfigs`.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::Secret;
-use super::jaas::{self, Options};
-use super::lookup::Lookup;
+use super::jaas::{self, JaasOptions};
+use super::lookup::ListenerLookup;
+use super::mechanism::{Mechanism, ScramHash};
 use super::oauth::{OAuthConfig, TokenSource};
+use crate::config::declare::{int, list, long, password, settings};
 use crate::config::error::ConfigError;
-use crate::config::setting::quote;
+use crate::config::secret::Secret;
 
-/// Kafka's bounds.
-pub const SCRAM_ITERATIONS: RangeInclusive<i32> = 4096..=16384;
-
-pub(super) const JAAS: &str = "sasl.jaas.config";
-const MECHANISMS: &str = "sasl.enabled.mechanisms";
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Mechanism {
-    Plain,
-    Scram(ScramHash),
-    OAuthBearer,
-}
-
-/// Numbered as in requests and in the metadata log.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum ScramHash {
-    Sha256 = 1,
-    Sha512 = 2,
-}
-
-impl ScramHash {
-    pub const ALL: [Self; 2] = [Self::Sha256, Self::Sha512];
-
-    pub fn from_code(code: i8) -> Option<Self> {
-        Self::ALL.into_iter().find(|hash| hash.code() == code)
-    }
-
-    pub fn code(self) -> i8 {
-        self as i8
-    }
-
-    pub fn output_len(self) -> usize {
-        match self {
-            Self::Sha256 => 32,
-            Self::Sha512 => 64,
-        }
-    }
-}
-
-impl Mechanism {
-    const ALL: [Self; 4] =
-        [Self::Plain, Self::Scram(ScramHash::Sha256), Self::Scram(ScramHash::Sha512), Self::OAuthBearer];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Plain => "PLAIN",
-            Self::Scram(ScramHash::Sha256) => "SCRAM-SHA-256",
-            Self::Scram(ScramHash::Sha512) => "SCRAM-SHA-512",
-            Self::OAuthBearer => "OAUTHBEARER",
-        }
-    }
-
-    pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|mechanism| mechanism.name() == name)
-    }
-
-    pub(super) fn parse(name: &str) -> Result<Self, String> {
-        Self::from_name(name).ok_or_else(|| {
-            let reason = if name == "GSSAPI" { ", as Kerberos is not supported" } else { "" };
-            format!("{} is not allowed{reason}; use {}", quote(name), Self::ALL.map(Self::name).join(", "))
-        })
+settings! {
+    pub struct SaslSettings {
+        /// Any of PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 and OAUTHBEARER. A SASL listener needs at least one.
+        mechanisms: Vec<String> = list("sasl.enabled.mechanisms");
+        /// PLAIN's users, and the name and password that this node authenticates to others with.
+        jaas: Option<Secret> = password("sasl.jaas.config");
+        /// The largest request before a connection has authenticated.
+        max_receive_bytes: usize = int("sasl.server.max.receive.size", 1).default("524288");
+        /// How long a SASL session lasts before the client must re-authenticate. 0 is for ever, or until its token
+        /// expires.
+        max_reauth: Duration = long("connections.max.reauth.ms", 0).default("0");
+        /// How long the response to a failed SASL authentication is delayed.
+        failure_delay: Duration = int("connection.failed.authentication.delay.ms", 0).default("100");
+        /// The time that a new connection has for its TLS handshake and its SASL authentication together.
+        pub authentication_timeout: Duration = int("millrace.login.timeout.ms", 1).default("10000");
     }
 }
 
 #[derive(Debug, Clone)]
 pub struct SaslConfig {
-    /// Each with the time that a login by it lasts. `None` is no limit.
+    /// Each with its session lifetime (KIP-368). `None` is no limit.
     pub mechanisms: Vec<(Mechanism, Option<Duration>)>,
     pub plain_users: BTreeMap<String, Secret>,
     pub oauth: Option<OAuthConfig>,
@@ -86,33 +40,39 @@ pub struct SaslConfig {
 }
 
 impl SaslConfig {
-    pub(super) fn new(lookup: Lookup<'_>) -> Result<Self, ConfigError> {
+    pub(super) fn new(lookup: ListenerLookup<'_>) -> Result<Self, ConfigError> {
+        let settings = SaslSettings::read(lookup);
         let mut config = Self {
             mechanisms: Vec::new(),
             plain_users: BTreeMap::new(),
             oauth: None,
-            max_receive_bytes: lookup.get("sasl.server.max.receive.size").whole(),
-            failure_delay: lookup.get("connection.failed.authentication.delay.ms").millis(),
+            max_receive_bytes: settings.max_receive_bytes,
+            failure_delay: settings.failure_delay,
         };
-        for name in lookup.list(MECHANISMS) {
-            let mechanism = Mechanism::parse(&name).map_err(|problem| lookup.error(MECHANISMS, problem))?;
+        for name in settings.mechanisms {
+            let mechanism =
+                Mechanism::parse(&name).map_err(|problem| lookup.error(SaslSettings::mechanisms, problem))?;
             let lookup = lookup.with(mechanism);
             match mechanism {
                 Mechanism::Plain => config.plain_users = plain_users(lookup)?,
-                Mechanism::OAuthBearer => config.oauth = Some(OAuthConfig::new(lookup)?),
+                Mechanism::OAuthBearer => {
+                    config.oauth = Some(OAuthConfig::new(lookup, &jaas_options(lookup)?)?)
+                }
                 Mechanism::Scram(_) => drop(jaas_options(lookup)?),
             }
-            let lifetime = Some(lookup.get("connections.max.reauth.ms").millis()).filter(|it| !it.is_zero());
+            let lifetime = Some(SaslSettings::read(lookup).max_reauth).filter(|time| !time.is_zero());
             config.mechanisms.push((mechanism, lifetime));
         }
         if config.mechanisms.is_empty() {
-            return Err(lookup.missing(MECHANISMS, "as Kafka's default, Kerberos, is not supported"));
+            return Err(
+                lookup.missing(SaslSettings::mechanisms, "as Kafka's default, Kerberos, is not supported")
+            );
         }
         Ok(config)
     }
 }
 
-/// What a client logs in with.
+/// What a client authenticates with.
 #[derive(Debug, Clone)]
 pub enum Credentials {
     Plain { user: String, password: Secret },
@@ -121,15 +81,16 @@ pub enum Credentials {
 }
 
 impl Credentials {
-    pub(super) fn new(lookup: Lookup<'_>, mechanism: Mechanism) -> Result<Self, ConfigError> {
+    pub(super) fn new(lookup: ListenerLookup<'_>, mechanism: Mechanism) -> Result<Self, ConfigError> {
         let options = jaas_options(lookup)?;
         let pair = || match (options.get("username"), options.get("password")) {
             (Some(user), Some(password)) => Ok((user.reveal().to_owned(), password.clone())),
             _ => {
-                let (listener, mechanism) = (lookup.listener, mechanism.name());
+                let listener = lookup.listener;
+                let mechanism = mechanism.name();
                 let place = if listener.is_empty() { String::new() } else { format!(" on {listener}") };
                 let problem = format!("it needs a username and a password, to log in{place} by {mechanism}");
-                Err(lookup.error(JAAS, problem))
+                Err(lookup.error(SaslSettings::jaas, problem))
             }
         };
         match mechanism {
@@ -140,19 +101,20 @@ impl Credentials {
     }
 }
 
-pub(super) fn jaas_options(lookup: Lookup<'_>) -> Result<Options, ConfigError> {
-    let options = lookup.text(JAAS).map(jaas::parse).transpose();
-    Ok(options.map_err(|problem| lookup.error(JAAS, problem))?.unwrap_or_default())
+fn jaas_options(lookup: ListenerLookup<'_>) -> Result<JaasOptions, ConfigError> {
+    let options = SaslSettings::read(lookup).jaas.map(|entry| jaas::parse(entry.reveal())).transpose();
+    Ok(options.map_err(|problem| lookup.error(SaslSettings::jaas, problem))?.unwrap_or_default())
 }
 
-fn plain_users(lookup: Lookup<'_>) -> Result<BTreeMap<String, Secret>, ConfigError> {
+fn plain_users(lookup: ListenerLookup<'_>) -> Result<BTreeMap<String, Secret>, ConfigError> {
     let user = |(option, password): (String, Secret)| Some((option.strip_prefix("user_")?.into(), password));
     let users: BTreeMap<_, _> = jaas_options(lookup)?.into_iter().filter_map(user).collect();
     if users.is_empty() {
         let listener = lookup.listener;
-        return Err(
-            lookup.error(JAAS, format!("PLAIN on {listener} has no user; add user_NAME=\"PASSWORD\""))
-        );
+        return Err(lookup.error(
+            SaslSettings::jaas,
+            format!("PLAIN on {listener} has no user; add user_NAME=\"PASSWORD\""),
+        ));
     }
     Ok(users)
 }

@@ -1,6 +1,8 @@
 use std::time::Duration;
 
 use super::*;
+use crate::config::broker::{BrokerConfig, without_a_file};
+use crate::config::error::ConfigError;
 
 const PLAIN: &str = "org.apache.kafka.common.security.plain.PlainLoginModule required";
 
@@ -123,7 +125,7 @@ fn a_url_is_split_for_its_request() {
 fn in_the_image(lines: &str) -> Result<BrokerConfig, ConfigError> {
     let lines = format!("KAFKA_LISTENERS=PLAINTEXT://:9092 ;; {lines}");
     let pairs = lines.split(";;").map(|line| line.trim().split_once('=').unwrap());
-    let mut given = Given::without_a_file();
+    let mut given = without_a_file();
     given.add_environment(pairs.map(|(name, value)| (name.into(), value.into())))?;
     BrokerConfig::new(&given)
 }
@@ -228,7 +230,7 @@ fn each_of_kafkas_security_settings_is_read_or_only_tunes_java_or_is_refused_wit
 }
 
 #[test]
-fn what_only_looks_like_a_wish_for_security_is_harmless() {
+fn what_only_looks_like_a_request_for_security_is_harmless() {
     let injected = "KAFKA_SSL_SERVICE_HOST=10.0.0.1 ;; KAFKA_SERVICE_PORT_TCP_SASL=9093 ;; KAFKA_PORT=tcp://10.0.0.1:1 ;;
         KAFKA_AUTH_PORT=tcp://10.0.0.1:1 ;; KAFKA_TLS_PORT_9093_TCP_ADDR=10.0.0.1 ;; KAFKA_CFG_SERVICE_PORT=1 ;;
         KAFKA_CFG_PORT=tcp://10.0.0.1:1 ;; KAFKA_JMX_OPTS=-Djavax.net.ssl.keyStore=k ;; ALLOW_PLAINTEXT_LISTENER=yes ;;

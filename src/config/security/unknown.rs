@@ -4,7 +4,7 @@ use super::table::{PER_LISTENER, PER_NODE};
 use crate::config::error::{nearest, suggestion};
 use crate::config::foreign;
 
-/// How the words start that only a matter of security has in its key.
+/// A key is about security if one of its words starts with one of these.
 #[rustfmt::skip]
 const STEMS: &[&str] = &[
     "acl", "auth", "cert", "cipher", "credential", "encrypt", "everyone", "jaas", "kerberos", "keystore", "keytab",
@@ -12,17 +12,18 @@ const STEMS: &[&str] = &[
     "superuser", "tls", "truststore", "user",
 ];
 
-/// The same for values.
+/// A setting is about security if its value contains one of these.
 const MARKS: &[&str] = &["SSL", "SASL", "Authorizer", "LoginModule"];
 
-/// Settings outside the tables for TLS and logins that a slip of the pen must not undo.
-const GUARDS: &[&str] = &[
+/// Security settings outside the tables for TLS and SASL. A misspelling of one must not be ignored.
+const OTHER_SECURITY_SETTINGS: &[&str] = &[
     "allow.everyone.if.no.acl.found",
     "alter.config.policy.class.name",
     "authorizer.class.name",
     "create.topic.policy.class.name",
     "listener.security.protocol.map",
     "principal.builder.class",
+    "security.inter.broker.protocol",
     "super.users",
 ];
 
@@ -39,16 +40,16 @@ pub fn is_asked_for(key: &str, value: &str) -> bool {
     let is_about_security = key.split(|c: char| !c.is_ascii_alphanumeric()).any(has_stem)
         || MARKS.iter().any(|mark| value.contains(mark))
         || misspelt(&key).is_some();
-    // Where a key allows something, it is "false" that asks.
+    // Where a key allows something, it is "false" that asks for security.
     let nothing: &[&str] =
         if key.contains("allow") { &["", "true", "yes"] } else { &["", "false", "no", "none", "plaintext"] };
     is_about_security
-        && !nothing.iter().any(|it| it.eq_ignore_ascii_case(value))
+        && !nothing.iter().any(|harmless| harmless.eq_ignore_ascii_case(value))
         && !FOR_OTHERS.iter().any(|part| key.contains(part))
 }
 
 /// What to say of an unknown key that asks for security.
-pub fn refusal(key: &str) -> String {
+pub fn unknown_key_message(key: &str) -> String {
     let spelt = key.to_ascii_lowercase().replace(['_', '-'], ".");
     let bare = foreign::without_listener(spelt.trim_start_matches("kafka.").trim_start_matches("cfg."));
     let meant = misspelt(bare).or_else(|| nearest(bare, names().chain(["listeners"])));
@@ -57,10 +58,16 @@ pub fn refusal(key: &str) -> String {
 }
 
 fn names() -> impl Iterator<Item = &'static str> {
-    PER_LISTENER.iter().chain(PER_NODE).map(|setting| setting.name).chain(GUARDS.iter().copied())
+    PER_LISTENER
+        .iter()
+        .chain(PER_NODE)
+        .copied()
+        .flatten()
+        .map(|setting| setting.name)
+        .chain(OTHER_SECURITY_SETTINGS.iter().copied())
 }
 
-/// The security setting that `key` is a few slips away from.
+/// The security setting that `key` is a likely misspelling of.
 fn misspelt(key: &str) -> Option<&'static str> {
     let key = foreign::without_listener(key);
     nearest(key, names()).filter(|name| strsim::osa_distance(key, name) <= 2 + name.len() / 8)

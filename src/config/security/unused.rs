@@ -1,31 +1,31 @@
 //! Refuses security settings that are valid, but that no listener would obey.
 
-use super::lookup::for_one_listener;
-use crate::config::BrokerConfig;
+use super::node::{NodeListeners, SecurityConfig};
+use super::table::for_one_listener;
+use super::tls::{ClientAuth, TlsSettings};
 use crate::config::error::{ConfigError, SettingOrigin};
-use crate::config::given::Given;
-use crate::config::layers::Layers;
-use crate::config::listener::{Listener, SecurityProtocol};
+use crate::config::foreign::JAAS_FILE;
+use crate::config::layers::{Layers, Values};
+use crate::config::listener::{Listener, ListenerSettings, PROTOCOL_MAP, SecurityProtocol};
+use crate::config::value::items;
 
-/// The Java property that names a JAAS file.
-pub const JAAS_FILE: &str = "java.security.auth.login.config";
 /// Bitnami's `ALLOW_PLAINTEXT_LISTENER`.
 pub const ALLOW_PLAINTEXT: &str = "allow.plaintext.listener";
 /// A client's setting, which many a broker's file has.
 const CLIENT_PROTOCOL: &str = "security.protocol";
-const PROTOCOL_MAP: &str = "listener.security.protocol.map";
 
 /// Keys that Millrace does not read, and that are harmless if other settings do what they ask.
 pub const CHECKED_ONLY: [&str; 3] = [JAAS_FILE, ALLOW_PLAINTEXT, CLIENT_PROTOCOL];
 
+/// What a listener must have for a setting to take effect.
 #[derive(Clone, Copy)]
-enum Wish {
+enum Requirement {
     Tls,
     Sasl,
 }
 
-impl Wish {
-    /// Kafka's defaults, which generated files spell out, wish for nothing.
+impl Requirement {
+    /// Kafka's defaults, which generated files spell out, require nothing.
     fn of(name: &str, value: &str) -> Option<Self> {
         match (name, value) {
             (_, "") | ("ssl.client.auth", "none") | ("sasl.enabled.mechanisms", "GSSAPI") => None,
@@ -51,54 +51,74 @@ impl Wish {
     }
 }
 
-pub fn check(given: &Given, layers: Layers<'_>, config: &BrokerConfig) -> Result<(), ConfigError> {
-    let node = Node { given, layers, config };
+pub fn check_all_is_obeyed(node: NodeListeners<'_>, security: &SecurityConfig) -> Result<(), ConfigError> {
+    let given = node.given;
+    let check = UnusedCheck { node, security };
     for (key, value) in given.iter().filter(|(key, _)| given.origin(key) != SettingOrigin::Default) {
         let problem = match for_one_listener(key) {
-            Some((listener, setting)) => node.unmet_on(listener, Wish::of(setting.name, value), value),
-            None => node.unmet_by_others(key, value).or_else(|| node.unmet(Wish::of(key, value)?)),
+            Some((listener, setting)) => {
+                check.unmet_on(listener, Requirement::of(setting.name, value), value)
+            }
+            None => check.unmet_by_others(key, value).or_else(|| check.unmet(Requirement::of(key, value)?)),
         };
         if let Some(problem) = problem {
-            return Err(given.error(key, problem));
+            return Err(given.error_at(key, problem));
         }
     }
     Ok(())
 }
 
-/// Its methods say what is wrong, if anything is.
-struct Node<'a> {
-    given: &'a Given,
-    layers: Layers<'a>,
-    config: &'a BrokerConfig,
+/// Warns of each SASL_SSL listener that `ssl.client.auth` does not apply to. That is Kafka's rule, but it leaves the
+/// listener less protected than the file suggests.
+pub fn unused_client_auth(NodeListeners { fixed, listeners, .. }: NodeListeners<'_>) -> Vec<String> {
+    const KEY: &str = TlsSettings::client_auth.name;
+    let is_asked = TlsSettings::read(Layers::fixed(fixed)).client_auth != ClientAuth::None;
+    let sasl_ssl =
+        listeners.iter().filter(|listener| is_asked && listener.protocol == SecurityProtocol::SaslSsl);
+    let own_keys = sasl_ssl.map(|listener| format!("listener.name.{}.{KEY}", listener.name.to_lowercase()));
+    let missing = own_keys.filter(|own| !fixed.keys().any(|key| key.eq_ignore_ascii_case(own)));
+    missing.map(|own| format!("{KEY} does not hold for a SASL_SSL listener; set {own}")).collect()
 }
 
-impl Node<'_> {
-    fn unmet(&self, wish: Wish) -> Option<String> {
-        let BrokerConfig { listeners, security, roles, .. } = self.config;
-        let is_dialled_so = security.to_controllers.iter().any(|(_, link)| match wish {
-            Wish::Tls => link.tls.is_some(),
-            Wish::Sasl => link.credentials.is_some(),
+/// Each `unmet` method says what is wrong, if anything is.
+struct UnusedCheck<'a> {
+    node: NodeListeners<'a>,
+    security: &'a SecurityConfig,
+}
+
+impl UnusedCheck<'_> {
+    fn unmet(&self, requirement: Requirement) -> Option<String> {
+        let NodeListeners { listeners, roles, fixed, .. } = self.node;
+        let is_used_to_controllers = self.security.to_controllers.iter().any(|(_, link)| match requirement {
+            Requirement::Tls => link.tls.is_some(),
+            Requirement::Sasl => link.credentials.is_some(),
         });
-        // A controller is often given the brokers' settings. Its map then says what it is to speak itself.
-        let is_for_brokers = !roles.broker && self.config.is_set(PROTOCOL_MAP);
-        (!is_dialled_so && !is_for_brokers && !listeners.iter().any(|it| wish.is_met_by(it))).then(|| {
-            let protocols = wish.protocols();
+        // A controller is often given the brokers' settings. If it has a protocol map, that alone says what it uses.
+        let is_for_brokers = !roles.broker && Layers::fixed(fixed).is_set(ListenerSettings::protocol_map);
+        (!is_used_to_controllers
+            && !is_for_brokers
+            && !listeners.iter().any(|listener| requirement.is_met_by(listener)))
+        .then(|| {
+            let protocols = requirement.protocols();
             format!(
                 "no listener would obey it; give one the protocol {protocols}, in listeners or {PROTOCOL_MAP}"
             )
         })
     }
 
-    fn unmet_on(&self, name: &str, wish: Option<Wish>, value: &str) -> Option<String> {
-        let listeners = &self.config.listeners;
-        match listeners.iter().find(|it| it.name.eq_ignore_ascii_case(name)) {
-            Some(listener) => wish.filter(|wish| !wish.is_met_by(listener)).map(|wish| {
-                let (name, protocol, wanted) = (&listener.name, listener.protocol.name(), wish.protocols());
-                format!("the listener {name} is {protocol}; make it {wanted} in {PROTOCOL_MAP}")
-            }),
-            None if value.is_empty() || self.is_another_nodes(name) => self.unmet(wish?),
+    fn unmet_on(&self, name: &str, requirement: Option<Requirement>, value: &str) -> Option<String> {
+        let listeners = self.node.listeners;
+        match listeners.iter().find(|listener| listener.name.eq_ignore_ascii_case(name)) {
+            Some(listener) => {
+                requirement.filter(|requirement| !requirement.is_met_by(listener)).map(|requirement| {
+                    let (name, protocol, wanted) =
+                        (&listener.name, listener.protocol.name(), requirement.protocols());
+                    format!("the listener {name} is {protocol}; make it {wanted} in {PROTOCOL_MAP}")
+                })
+            }
+            None if value.is_empty() || self.is_another_nodes(name) => self.unmet(requirement?),
             None => {
-                let names: Vec<_> = listeners.iter().map(|it| it.name.to_lowercase()).collect();
+                let names: Vec<_> = listeners.iter().map(|listener| listener.name.to_lowercase()).collect();
                 Some(format!("this node has no listener of that name; use one of {}", names.join(", ")))
             }
         }
@@ -106,30 +126,36 @@ impl Node<'_> {
 
     /// Whether the settings know this listener, and it is not just the protocol of one of this node's.
     fn is_another_nodes(&self, name: &str) -> bool {
-        let items = |key| self.layers.broker_value(key).items();
-        let mapped = items(PROTOCOL_MAP).filter_map(|item| Some(item.split_once(':')?.0.trim()));
-        mapped.chain(items("controller.listener.names")).any(|known| known.eq_ignore_ascii_case(name))
-            && !self.speaks(|protocol| protocol.name().eq_ignore_ascii_case(name))
+        let settings = self.node.settings;
+        let mapped = items(&settings.protocol_map).filter_map(|item| Some(item.split_once(':')?.0.trim()));
+        mapped
+            .chain(settings.controller_names.iter().map(String::as_str))
+            .any(|known| known.eq_ignore_ascii_case(name))
+            && !self.has_protocol(|protocol| protocol.name().eq_ignore_ascii_case(name))
     }
 
     fn unmet_by_others(&self, key: &str, value: &str) -> Option<String> {
         let is = |text: &str| text.eq_ignore_ascii_case(value);
-        let has_jaas =
-            || self.given.iter().any(|(key, it)| key.ends_with("sasl.jaas.config") && !it.is_empty());
+        let has_jaas = || {
+            self.node.given.iter().any(|(key, value)| key.ends_with("sasl.jaas.config") && !value.is_empty())
+        };
         let is_unmet = match key {
             JAAS_FILE if !is("") && !has_jaas() => {
                 return Some("a JAAS file is not read; put its KafkaServer entry in sasl.jaas.config".into());
             }
             ALLOW_PLAINTEXT => {
-                (is("no") || is("false")) && !self.speaks(|it| it != SecurityProtocol::Plaintext)
+                (is("no") || is("false"))
+                    && !self.has_protocol(|protocol| protocol != SecurityProtocol::Plaintext)
             }
-            CLIENT_PROTOCOL => !is("") && !is("PLAINTEXT") && !self.speaks(|it| is(it.name())),
+            CLIENT_PROTOCOL => {
+                !is("") && !is("PLAINTEXT") && !self.has_protocol(|protocol| is(protocol.name()))
+            }
             _ => false,
         };
         is_unmet.then(|| format!("no listener is secured as it asks; say so in listeners or {PROTOCOL_MAP}"))
     }
 
-    fn speaks(&self, is_wanted: impl Fn(SecurityProtocol) -> bool) -> bool {
-        self.config.listeners.iter().any(|it| is_wanted(it.protocol))
+    fn has_protocol(&self, is_wanted: impl Fn(SecurityProtocol) -> bool) -> bool {
+        self.node.listeners.iter().any(|listener| is_wanted(listener.protocol))
     }
 }

@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::http::{Form, UrlReader};
 use crate::config::{Secret, TokenSource, Url};
 use crate::runtime::{Disk, Runtime};
+use crate::text;
 
 /// How long the issuer is waited for while the last token would still do.
 const RENEWAL_WAIT: Duration = Duration::from_secs(1);
@@ -58,7 +59,9 @@ impl TokenGrant {
         let bytes =
             self.source.read(runtime, Some(self.form())).await.map_err(|it| failed(it.to_string()))?;
         if let Url::File(_) = location {
-            return Ok(String::from_utf8_lossy(&bytes).trim().into());
+            let token = text::decode(&bytes);
+            text::check_text(&token).map_err(|error| failed(error.to_string()))?;
+            return Ok(token.trim().into());
         }
         let (token, life) =
             granted(&bytes).ok_or_else(|| failed("the response has no access_token".into()))?;

@@ -4,6 +4,8 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use ring::signature::{self, RsaPublicKeyComponents, UnparsedPublicKey, VerificationAlgorithm};
 use serde_json::Value;
 
+use crate::text;
+
 /// Starts a curve's point that has both of its coordinates.
 const UNCOMPRESSED: &[u8] = &[4];
 
@@ -25,11 +27,13 @@ enum Material {
 
 impl KeySet {
     /// Keys of other kinds, and those for encryption, are passed over.
-    pub fn parse(json: &[u8]) -> Result<Self, &'static str> {
-        let set: Value = serde_json::from_slice(json).map_err(|_| "it is not JSON")?;
+    pub fn parse(json: &[u8]) -> Result<Self, String> {
+        let json = text::decode(json);
+        text::check_text(&json).map_err(|error| error.to_string())?;
+        let set: Value = serde_json::from_str(&json).map_err(|_| "it is not JSON")?;
         let keys: Vec<_> = set["keys"].as_array().into_iter().flatten().filter_map(Key::parse).collect();
         if keys.is_empty() {
-            Err("it has no RSA, P-256, P-384 or Ed25519 key for signatures")
+            Err("it has no RSA, P-256, P-384 or Ed25519 key for signatures".into())
         } else {
             Ok(Self(keys))
         }

@@ -5,6 +5,8 @@ use p12_keystore::{KeyStore, Pkcs12Archive, Pkcs12ImportPolicy};
 use pkcs8::EncryptedPrivateKeyInfoRef;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
+use crate::text::{self, NotText};
+
 /// How JKS and JCEKS files start.
 const JAVA_MAGICS: [[u8; 4]; 2] = [[0xfe, 0xed, 0xfe, 0xed], [0xce; 4]];
 const BEGIN: &str = "-----BEGIN ";
@@ -21,6 +23,8 @@ pub enum StoreError {
     UnknownFormat,
     #[error("a PEM block is damaged or cut short")]
     Pem,
+    #[error(transparent)]
+    NotText(#[from] NotText),
     #[error("it cannot be opened as PKCS#12; is its password right? ({0})")]
     Pkcs12(String),
     #[error("it holds no private key")]
@@ -35,8 +39,11 @@ pub enum StoreError {
     OldEncryption,
 }
 
-enum Content<'a> {
-    Pem(Vec<(&'a str, Vec<u8>)>),
+/// A label, such as `CERTIFICATE`, and the DER bytes.
+type PemBlock = (String, Vec<u8>);
+
+enum Content {
+    Pem(Vec<PemBlock>),
     Pkcs12,
 }
 
@@ -81,38 +88,47 @@ fn unopened(error: p12_keystore::error::Error) -> StoreError {
     StoreError::Pkcs12(error.to_string())
 }
 
-fn content(bytes: &[u8]) -> Result<Content<'_>, StoreError> {
-    match str::from_utf8(bytes) {
-        Ok(text) if text.contains(BEGIN) => pem_blocks(text).map(Content::Pem),
+fn content(bytes: &[u8]) -> Result<Content, StoreError> {
+    match text::decode(bytes) {
+        text if text.contains(BEGIN) => pem_blocks(&text).map(Content::Pem),
         _ if JAVA_MAGICS.iter().any(|magic| bytes.starts_with(magic)) => Err(StoreError::Jks),
         _ if bytes.first() == Some(&DER_SEQUENCE) => Ok(Content::Pkcs12),
         _ => Err(StoreError::UnknownFormat),
     }
 }
 
-/// Each block's label and bytes. Line breaks are optional, as a properties file's continued lines lose them.
-fn pem_blocks(text: &str) -> Result<Vec<(&str, Vec<u8>)>, StoreError> {
-    text.split(BEGIN).skip(1).map(pem_block).collect()
+/// Text between the blocks is a comment. Line breaks are optional, as a properties file's continued lines lose them.
+fn pem_blocks(text: &str) -> Result<Vec<PemBlock>, StoreError> {
+    let mut line = 1;
+    let mut blocks = Vec::new();
+    for (index, part) in text.split(BEGIN).enumerate() {
+        if index > 0 {
+            blocks.push(pem_block(part, line)?);
+        }
+        line += part.matches('\n').count();
+    }
+    Ok(blocks)
 }
 
-fn pem_block(block: &str) -> Result<(&str, Vec<u8>), StoreError> {
-    let (label, rest) = block.split_once("-----").ok_or(StoreError::Pem)?;
-    let (body, _) = rest.split_once("-----END ").ok_or(StoreError::Pem)?;
+fn pem_block(block: &str, first_line: usize) -> Result<PemBlock, StoreError> {
+    let (block, _) = block.split_once("-----END ").ok_or(StoreError::Pem)?;
+    text::check_text(block).map_err(|error| NotText { line: first_line + error.line - 1 })?;
+    let (label, body) = block.split_once("-----").ok_or(StoreError::Pem)?;
     if body.contains("DEK-Info:") {
         return Err(StoreError::OldEncryption);
     }
     let body: String = body.split_whitespace().collect();
-    Ok((label, BASE64_STANDARD.decode(body).map_err(|_| StoreError::Pem)?))
+    Ok((label.into(), BASE64_STANDARD.decode(body).map_err(|_| StoreError::Pem)?))
 }
 
-fn pem_certificates(blocks: Vec<(&str, Vec<u8>)>) -> Chain {
-    blocks.into_iter().filter(|(label, _)| *label == "CERTIFICATE").map(|(_, der)| der.into()).collect()
+fn pem_certificates(blocks: Vec<PemBlock>) -> Chain {
+    blocks.into_iter().filter(|(label, _)| label == "CERTIFICATE").map(|(_, der)| der.into()).collect()
 }
 
-fn pem_key(blocks: &[(&str, Vec<u8>)], password: Option<&str>) -> Result<PrivateKeyDer<'static>, StoreError> {
+fn pem_key(blocks: &[PemBlock], password: Option<&str>) -> Result<PrivateKeyDer<'static>, StoreError> {
     let (label, der) =
         blocks.iter().find(|(label, _)| label.ends_with("PRIVATE KEY")).ok_or(StoreError::NoKey)?;
-    Ok(match *label {
+    Ok(match label.as_str() {
         "RSA PRIVATE KEY" => PrivateKeyDer::Pkcs1(der.clone().into()),
         "EC PRIVATE KEY" => PrivateKeyDer::Sec1(der.clone().into()),
         "ENCRYPTED PRIVATE KEY" => PrivateKeyDer::Pkcs8(decrypt(der, password)?.into()),

@@ -58,6 +58,13 @@ fn a_store_is_known_by_its_content() {
     assert_eq!(read(certificate.as_bytes()), Err(StoreError::NoKey));
     assert_eq!(read(format!("{key}{}", &certificate[..100]).as_bytes()), Err(StoreError::Pem));
     assert_eq!(read(&[0xfe, 0xed, 0xfe, 0xed, 0, 0, 0, 2]), Err(StoreError::Jks));
+    let pem = format!("{certificate}{key}");
+    assert_eq!(read(&[b"friendlyName: z\xfcrich\n", pem.as_bytes()].concat()), Ok(1));
+    let utf16: Vec<_> = format!("\u{feff}{pem}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(read(&utf16), Ok(1));
+    let (head, rest) = pem.split_at(pem.find('\n').unwrap() + 5);
+    let in_block = [b"\n", head.as_bytes(), b"\xfc", rest.as_bytes()].concat();
+    assert_eq!(read(&in_block), Err(crate::text::NotText { line: 3 }.into()));
     assert_eq!(read(b""), Err(StoreError::UnknownFormat));
     assert!(matches!(read(&[0x30, 0x82]), Err(StoreError::Pkcs12(_))));
 }

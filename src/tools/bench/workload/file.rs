@@ -10,7 +10,7 @@ use yaml_rust2::scanner::TScalarStyle;
 
 use super::settings::boolean;
 use super::{Workload, WorkloadSetting};
-use crate::config::{decode_text, nearest, parse_properties, quote, suggestion};
+use crate::config::{nearest, parse_properties, quote, suggestion};
 
 const LARGEST_FILE: usize = 1 << 20;
 
@@ -64,7 +64,7 @@ impl Workload {
     pub fn from_file(path: &Path) -> Result<(Self, Vec<String>), String> {
         let bytes = read(path, LARGEST_FILE).map_err(|error| error.to_string());
         let text = bytes.and_then(|bytes| match bytes.len() {
-            ..=LARGEST_FILE => Ok(decode_text(&bytes)?),
+            ..=LARGEST_FILE => Ok(crate::text::decode(&bytes).into_owned()),
             _ => Err("it is over 1 MiB".into()),
         });
         Self::from_yaml(path, &text.map_err(|reason| format!("cannot read the workload {path:?}: {reason}"))?)
