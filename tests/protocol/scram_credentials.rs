@@ -56,7 +56,7 @@ fn credentials_are_set_listed_and_removed() {
 }
 
 #[test]
-fn an_open_listener_has_no_login_to_take_part_in() {
+fn an_open_listener_refuses_sasl_requests() {
     let broker = Broker::start();
     let mut client = broker.client();
     for version in broker.versions::<SaslHandshakeRequest>() {

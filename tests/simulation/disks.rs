@@ -13,38 +13,39 @@ use crate::wire::messages::describe_log_dirs::DescribeLogDirsRequest;
 use crate::wire::messages::produce::{PartitionProduceData, ProduceRequest, TopicProduceData};
 
 /// The disk that is put in trouble. The other has the metadata log.
-const SICK: usize = 1;
+const FAULTY: usize = 1;
 const SYNCED: super::Settings = &[("log.flush.interval.messages", "1"), ("log.roll.ms", "1000000")];
 
-struct Bench<'a> {
+struct TwoDisks<'a> {
     node: Node<'a>,
     clients: Clients,
-    /// The partitions on the sick disk, and those on the healthy one.
-    sick: Vec<i32>,
+    /// The partitions on the faulty disk, and those on the healthy one.
+    faulty: Vec<i32>,
     healthy: Vec<i32>,
 }
 
 /// One core, so that whatever holds it up holds up every partition.
-fn run(test: impl AsyncFnOnce(&mut Bench<'_>)) {
+fn run(test: impl AsyncFnOnce(&mut TwoDisks<'_>)) {
     run_with(SYNCED, test);
 }
 
-fn run_with(settings: super::Settings, test: impl AsyncFnOnce(&mut Bench<'_>)) {
+fn run_with(settings: super::Settings, test: impl AsyncFnOnce(&mut TwoDisks<'_>)) {
     let sim = Sim::new(0);
     let clients = Clients::new(sim.start("clients", 1, sim.disk()).core(0));
-    let mut bench = Bench { node: Node::start(&sim, 1, settings), clients, sick: vec![], healthy: vec![] };
+    let mut bench =
+        TwoDisks { node: Node::start(&sim, 1, settings), clients, faulty: vec![], healthy: vec![] };
     sim.block_on(async {
         bench.clients.topic_id.set(admin::create_topic(&bench.clients).await);
         assert_eq!(bench.produce_to(0..PARTITIONS).await, [Ok(0); PARTITIONS as usize]);
-        let names = bench.node.disk.list(LOG_DIRS[SICK].as_ref()).unwrap();
+        let names = bench.node.disk.list(LOG_DIRS[FAULTY].as_ref()).unwrap();
         let is_sick = |index: &i32| names.iter().any(|entry| entry.name == format!("events-{index}"));
-        (bench.sick, bench.healthy) = (0..PARTITIONS).partition(is_sick);
-        assert_eq!((bench.sick.len(), bench.healthy.len()), (2, 3));
+        (bench.faulty, bench.healthy) = (0..PARTITIONS).partition(is_sick);
+        assert_eq!((bench.faulty.len(), bench.healthy.len()), (2, 3));
         test(&mut bench).await;
     });
 }
 
-impl Bench<'_> {
+impl TwoDisks<'_> {
     async fn produce_to(&self, partitions: impl IntoIterator<Item = i32>) -> Vec<Result<i64, ErrorCode>> {
         self.produce(b"a value", partitions).await
     }
@@ -82,18 +83,18 @@ impl Bench<'_> {
 fn a_core_never_writes_to_one_of_several_disks_itself() {
     const STALL: Duration = Duration::from_secs(3);
     run(async |bench| {
-        bench.node.process.stall_disk(SICK);
-        bench.node.disk.stall_writes(LOG_DIRS[SICK], STALL);
-        let (runtime, stalled) = (&bench.clients.runtime, bench.produce_to(bench.sick.clone()));
+        bench.node.process.stall_disk(FAULTY);
+        bench.node.disk.stall_writes(LOG_DIRS[FAULTY], STALL);
+        let (runtime, stalled) = (&bench.clients.runtime, bench.produce_to(bench.faulty.clone()));
         let others = async {
-            // Virtual time: a write to the sick disk from the core would move it on by the whole stall.
+            // Virtual time: a write to the faulty disk from the core would move it on by the whole stall.
             let started = runtime.now();
             for offset in 1..10 {
                 assert_eq!(bench.produce_to(bench.healthy.clone()).await, [Ok(offset); 3]);
             }
             assert!(runtime.now() - started < STALL);
             bench.node.disk.heal();
-            bench.node.process.resume_disk(SICK);
+            bench.node.process.resume_disk(FAULTY);
         };
         assert_eq!(futures_lite::future::zip(stalled, others).await.0, [Ok(1); 2]);
     });
@@ -102,8 +103,8 @@ fn a_core_never_writes_to_one_of_several_disks_itself() {
 #[test]
 fn requests_for_a_frozen_disk_are_answered_and_free_their_memory_and_their_connections() {
     run(async |bench| {
-        bench.node.process.stall_disk(SICK);
-        let mixed = || bench.produce_to([bench.sick[0], bench.healthy[0]]);
+        bench.node.process.stall_disk(FAULTY);
+        let mixed = || bench.produce_to([bench.faulty[0], bench.healthy[0]]);
         let mut answers = crate::client::join_all([mixed(), mixed()]).await;
         answers.push(mixed().await);
         assert!(answers.iter().all(|it| it[0] == Err(ErrorCode::KafkaStorageError) && it[1].is_ok()));
@@ -111,10 +112,10 @@ fn requests_for_a_frozen_disk_are_answered_and_free_their_memory_and_their_conne
         let described = connection.call(&DescribeLogDirsRequest { topics: None }).await.unwrap();
         assert_eq!(described.faults, ["/disk1 has stalled"]);
 
-        bench.node.process.resume_disk(SICK);
+        bench.node.process.resume_disk(FAULTY);
         bench.pause(3).await;
         // The first was in the disk's hands.
-        assert_eq!(bench.produce_to([bench.sick[0]]).await, [Ok(2)]);
+        assert_eq!(bench.produce_to([bench.faulty[0]]).await, [Ok(2)]);
     });
 }
 
@@ -126,7 +127,7 @@ fn requests_for_a_frozen_disk_give_up_their_memory_before_the_stall_is_declared(
         ("broker.session.timeout.ms", "600000"),
     ];
     run_with(SETTINGS, async |bench| {
-        bench.node.process.stall_disk(SICK);
+        bench.node.process.stall_disk(FAULTY);
         let (runtime, large) = (&bench.clients.runtime, [0; 40_000]);
         let healthy = async {
             bench.pause(1).await;
@@ -134,9 +135,9 @@ fn requests_for_a_frozen_disk_give_up_their_memory_before_the_stall_is_declared(
                 .before(runtime.now() + Duration::from_secs(10), bench.produce(&large, [bench.healthy[0]]))
                 .await
         };
-        let (sick, healthy) =
-            futures_lite::future::zip(bench.produce(&large, [bench.sick[0]]), healthy).await;
-        assert_eq!((sick, healthy), (vec![Err(ErrorCode::KafkaStorageError)], Some(vec![Ok(1)])));
+        let (faulty, healthy) =
+            futures_lite::future::zip(bench.produce(&large, [bench.faulty[0]]), healthy).await;
+        assert_eq!((faulty, healthy), (vec![Err(ErrorCode::KafkaStorageError)], Some(vec![Ok(1)])));
     });
 }
 
@@ -152,33 +153,33 @@ fn a_stop_flushes_the_disks_beside_a_frozen_one() {
 #[test]
 fn a_pause_of_the_whole_process_counts_against_no_disk() {
     run(async |bench| {
-        bench.node.process.stall_disk(SICK);
+        bench.node.process.stall_disk(FAULTY);
         let pausing = async {
             bench.pause(1).await;
             bench.node.process.pause();
             bench.pause(60).await;
             bench.node.process.resume();
             bench.pause(2).await;
-            bench.node.process.resume_disk(SICK);
+            bench.node.process.resume_disk(FAULTY);
         };
-        assert_eq!(futures_lite::future::zip(bench.produce_to([bench.sick[0]]), pausing).await.0, [Ok(1)]);
+        assert_eq!(futures_lite::future::zip(bench.produce_to([bench.faulty[0]]), pausing).await.0, [Ok(1)]);
     });
 }
 
 #[test]
 fn a_failed_sync_is_final_for_its_directory_until_a_restart() {
     run(async |bench| {
-        bench.node.disk.fail(Operation::Sync, LOG_DIRS[SICK], 1);
+        bench.node.disk.fail(Operation::Sync, LOG_DIRS[FAULTY], 1);
         for _ in 0..2 {
-            assert_eq!(bench.produce_to([bench.sick[0]]).await, [Err(ErrorCode::KafkaStorageError)]);
-            assert_eq!(bench.produce_to([bench.sick[1]]).await, [Err(ErrorCode::KafkaStorageError)]);
+            assert_eq!(bench.produce_to([bench.faulty[0]]).await, [Err(ErrorCode::KafkaStorageError)]);
+            assert_eq!(bench.produce_to([bench.faulty[1]]).await, [Err(ErrorCode::KafkaStorageError)]);
             bench.pause(2).await;
         }
         assert_eq!(bench.produce_to(bench.healthy.clone()).await, [Ok(1); 3]);
         bench.node.kill();
         bench.node.restart(2);
         bench.pause(1).await;
-        assert_eq!(bench.produce_to([bench.sick[1]]).await, [Ok(1)]);
+        assert_eq!(bench.produce_to([bench.faulty[1]]).await, [Ok(1)]);
     });
 }
 
@@ -186,29 +187,29 @@ fn a_failed_sync_is_final_for_its_directory_until_a_restart() {
 fn partitions_of_a_disk_that_is_unreadable_at_start_stay_offline_and_are_not_made_again() {
     run(async |bench| {
         bench.node.kill();
-        bench.node.disk.fail(Operation::Read, LOG_DIRS[SICK], u64::MAX);
+        bench.node.disk.fail(Operation::Read, LOG_DIRS[FAULTY], u64::MAX);
         bench.node.restart(2);
         bench.pause(1).await;
-        assert_eq!(bench.produce_to(bench.sick.clone()).await, [Err(ErrorCode::KafkaStorageError); 2]);
+        assert_eq!(bench.produce_to(bench.faulty.clone()).await, [Err(ErrorCode::KafkaStorageError); 2]);
         assert_eq!(bench.produce_to(bench.healthy.clone()).await, [Ok(1); 3]);
 
         bench.node.kill();
         bench.node.disk.heal();
         bench.node.restart(3);
         bench.pause(1).await;
-        assert_eq!(bench.produce_to(bench.sick.clone()).await, [Ok(1); 2]);
+        assert_eq!(bench.produce_to(bench.faulty.clone()).await, [Ok(1); 2]);
     });
 }
 
 #[test]
 fn a_full_disk_refuses_writes_and_takes_them_again_when_there_is_room() {
     run(async |bench| {
-        bench.node.disk.set_capacity(LOG_DIRS[SICK], 0);
-        assert_eq!(bench.produce_to(bench.sick.clone()).await, [Err(ErrorCode::KafkaStorageError); 2]);
+        bench.node.disk.set_capacity(LOG_DIRS[FAULTY], 0);
+        assert_eq!(bench.produce_to(bench.faulty.clone()).await, [Err(ErrorCode::KafkaStorageError); 2]);
         assert_eq!(bench.produce_to(bench.healthy.clone()).await, [Ok(1); 3]);
         bench.pause(2).await;
-        bench.node.disk.set_capacity(LOG_DIRS[SICK], 1 << 30);
+        bench.node.disk.set_capacity(LOG_DIRS[FAULTY], 1 << 30);
         bench.pause(2).await;
-        assert_eq!(bench.produce_to(bench.sick.clone()).await, [Ok(1); 2]);
+        assert_eq!(bench.produce_to(bench.faulty.clone()).await, [Ok(1); 2]);
     });
 }

@@ -24,7 +24,7 @@ pub enum Fault {
     EvictPageCache,
     /// One disk runs out of room for a while. A node on its own may have to start that way.
     FillDisk,
-    /// One kind of operation fails on one disk. The operator mends it and restarts the machine.
+    /// One kind of operation fails on one disk. The operator repairs it and restarts the machine.
     IoErrors,
     /// A clean stop, after which the power goes: all must be on the disk by then.
     Stop,

@@ -21,7 +21,7 @@ pub struct History {
     pub watched_ends: BTreeMap<i32, Vec<i64>>,
     /// What each group did, in order.
     pub commits: BTreeMap<usize, Vec<Commit>>,
-    pub tenures: Vec<Tenure>,
+    pub ownerships: Vec<Ownership>,
     pub producer_ids: Vec<i64>,
     /// The topics that had one name in turn.
     pub incarnations: Vec<Incarnation>,
@@ -69,7 +69,7 @@ pub enum Commit {
 
 /// A time in which a member of the shared group takes a partition to be its own.
 #[derive(Debug, Clone, Copy)]
-pub struct Tenure {
+pub struct Ownership {
     pub member: usize,
     pub partition: i32,
     pub from: Instant,

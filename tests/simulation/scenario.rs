@@ -5,9 +5,9 @@ use std::rc::Rc;
 use super::checkers::{self, Verdict};
 use super::faults::Fault;
 use super::node::{Node, Settings};
-use super::workload::consumer::Habits;
-use super::workload::crew::Crew;
-use super::workload::crew::Worker::{self, *};
+use super::workload::client_set::ClientSet;
+use super::workload::client_set::Worker::{self, *};
+use super::workload::consumer::ConsumerOptions;
 use super::workload::{Clients, admin};
 use crate::runtime::sim::Sim;
 
@@ -42,11 +42,11 @@ impl Scenario {
         let clients = Rc::new(Clients::new(sim.start("clients", 1, sim.disk()).core(0)));
         Outcome::of(&sim, &clients, async {
             clients.topic_id.set(clients.in_time("making the topic", admin::create_topic(&clients)).await?);
-            let crew = hire_crew(&clients).await?;
+            let client_set = start_clients(&clients).await?;
             for _ in 0..ROUNDS {
                 self.round(&mut node, &clients).await?;
             }
-            crew.finish().await
+            client_set.finish().await
         })
     }
 
@@ -65,14 +65,14 @@ impl Scenario {
     }
 }
 
-async fn hire_crew(clients: &Rc<Clients>) -> Result<Crew, String> {
-    let mut crew = Crew::new(clients);
+async fn start_clients(clients: &Rc<Clients>) -> Result<ClientSet, String> {
+    let mut client_set = ClientSet::new(clients);
     // A move syncs what it copies, which could hide a missing sync, so some runs have none.
     for worker in WORKERS.iter().copied().chain(clients.rng().bool().then_some(Mover)) {
-        crew.hire(worker).await?;
+        client_set.start_worker(worker).await?;
     }
     for uses_sessions in [true, true, false] {
-        crew.hire_reader(Habits { uses_sessions, ..Habits::default() });
+        client_set.start_reader(ConsumerOptions { uses_sessions, ..ConsumerOptions::default() });
     }
-    Ok(crew)
+    Ok(client_set)
 }

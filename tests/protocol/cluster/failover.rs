@@ -105,7 +105,7 @@ fn a_group_moves_with_its_members_and_offsets() {
 }
 
 #[test]
-fn a_group_does_not_move_to_a_replica_that_has_lost_its_commit_to_rot() {
+fn a_group_does_not_move_to_a_replica_that_has_lost_its_commit_to_corruption() {
     let mut cluster = Cluster::combined().set("offsets.topic.num.partitions", 1).started();
     let (topic, group) = (cluster.topic_on(&[1, 2, 3], &[]), unique("group"));
     let coordinator = cluster.await_coordinator(&group);
@@ -114,8 +114,8 @@ fn a_group_does_not_move_to_a_replica_that_has_lost_its_commit_to_rot() {
     assert_eq!(cluster.client(coordinator).member(&group).settle().commit(&topic, 7), Ok(()));
 
     let others = offsets(&mut cluster.any()).replicas.into_iter().filter(|&id| id != coordinator);
-    let [rotten, sound] = others.collect::<Vec<_>>()[..] else { panic!("not three replicas") };
-    let segment = cluster.node(rotten).data().join(format!("__consumer_offsets-0/{:020}.log", 0));
+    let [corrupted, sound] = others.collect::<Vec<_>>()[..] else { panic!("not three replicas") };
+    let segment = cluster.node(corrupted).data().join(format!("__consumer_offsets-0/{:020}.log", 0));
     let mut bytes = std::fs::read(&segment).unwrap();
     *bytes.last_mut().unwrap() ^= 1;
     std::fs::write(segment, bytes).unwrap();

@@ -83,7 +83,7 @@ fn a_waiting_join_is_refused_when_its_coordinator_moves() {
 }
 
 #[test]
-fn the_metrics_follow_a_level_follower_out_of_sync_and_back_with_no_write() {
+fn the_metrics_follow_a_caught_up_follower_out_of_sync_and_back_with_no_write() {
     let mut cluster = Cluster::isolated(2).set("broker.session.timeout.ms", 2000).started();
     let topic = cluster.topic_on(&[1, 2], &[("min.insync.replicas", "2")]);
     cluster.topic_on(&[2], &[]);
@@ -91,13 +91,13 @@ fn the_metrics_follow_a_level_follower_out_of_sync_and_back_with_no_write() {
         names.iter().flat_map(|name| cluster.process(id).metric(&format!("{prefix}_{name}"))).collect()
     };
     let of_broker = |cluster: &Cluster, id| {
-        let levels = [
+        let gauges = [
             "leadercount",
             "underreplicatedpartitions",
             "underminisrpartitioncount",
             "atminisrpartitioncount",
         ];
-        let names = [&levels[..], &["isrshrinks_total", "isrexpands_total"]].concat();
+        let names = [&gauges[..], &["isrshrinks_total", "isrexpands_total"]].concat();
         read(cluster, id, "kafka_server_replicamanager", &names)
     };
     let of_controller = |cluster: &Cluster, id| {

@@ -9,7 +9,7 @@ mod ids;
 mod in_sync;
 mod internal_topics;
 mod leading;
-mod lives;
+mod lifecycle;
 mod older_metadata;
 mod quorum;
 mod secured;

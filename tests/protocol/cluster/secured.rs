@@ -17,7 +17,7 @@ fn secure(node: Stopped, authority: &Authority, for_brokers: &str, for_controlle
         .set("millrace.scram.initial.users", "SCRAM-SHA-256=[name=node,password=node-secret]")
 }
 
-/// Each node leads a partition, and takes a write with acks=all from a client that has logged in over TLS.
+/// Each node leads a partition, and takes a write with acks=all from a client that has authenticated over TLS.
 fn write_everywhere(cluster: &Cluster, authority: &Authority) {
     let large = "x".repeat(600_000);
     for (leader, replicas) in (1..).zip([[1, 2, 3], [2, 3, 1], [3, 1, 2]]) {
@@ -27,7 +27,7 @@ fn write_everywhere(cluster: &Cluster, authority: &Authority) {
         assert_eq!(outcome(only(changed.results).error_code), Ok(()));
         let topic = cluster.topic_on(&replicas, &[("min.insync.replicas", "3")]);
         let mut client = authority.client(cluster.process(leader).listener("INSIDE"), None);
-        client.log_in(SCRAM_512, &format!("user-{leader}"), "secret").unwrap();
+        client.authenticate(SCRAM_512, &format!("user-{leader}"), "secret").unwrap();
         client.append(&topic, 0, &["small", &large]);
         assert!(cluster.await_identical_logs(&topic) == ["small", &large]);
     }
@@ -58,7 +58,7 @@ fn three_nodes_form_by_scram_replicate_by_plain_and_take_back_a_wiped_one() {
 }
 
 #[test]
-fn nodes_repeat_their_logins_on_the_connections_that_they_have() {
+fn nodes_reauthenticate_on_the_connections_that_they_have() {
     let (authority, issuer) = (Authority::new(), Issuer::start(None));
     let cluster = (Cluster::combined()
         .each(|_, node| issuer.equip(secure(node, &authority, "OAUTHBEARER", "PLAIN"))))
@@ -67,14 +67,14 @@ fn nodes_repeat_their_logins_on_the_connections_that_they_have() {
     .started();
     write_everywhere(&cluster, &authority);
     // Controllers are served by the first core, so a repeat on another is that of a follower which has moved.
-    eventually("logins are repeated on the first core and on another", || {
+    eventually("nodes re-authenticate on the first core and on another", || {
         let repeats = [1, 2, 3].map(|id| cluster.process(id).metric("millrace_repeated_logins_total"));
         repeats.iter().all(|cores| cores[0] > 0.0) && repeats.iter().any(|cores| cores[1] > 0.0)
     });
 }
 
 #[test]
-fn a_broker_logs_in_to_be_given_its_id() {
+fn a_broker_authenticates_to_be_given_its_id() {
     let authority = Authority::new();
     let cluster = Cluster::of([(1, Roles::Both)]).each(|_, node| secure(node, &authority, "PLAIN", "PLAIN"));
     let cluster = cluster.started();

@@ -1,8 +1,8 @@
 //! Tests that own the broker's process, files or settings. They always start Millrace.
 
-mod admission;
 mod affinity;
 mod cleaner;
+mod connection_quotas;
 mod consumer_groups;
 mod disks;
 mod dump_log;

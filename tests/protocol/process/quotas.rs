@@ -142,7 +142,7 @@ fn posing_as_a_node_escapes_nothing_without_cluster_action() {
 }
 
 #[test]
-fn a_user_who_has_logged_in_has_one_quota_under_any_client_id() {
+fn an_authenticated_user_has_one_quota_under_any_client_id() {
     let users = jaas("plain.Plain", r#"user_alice="a" user_bob="b""#);
     let millrace = (Stopped::new().with_listeners(&["SASL:SASL_PLAINTEXT"]))
         .set("sasl.enabled.mechanisms", "PLAIN")
@@ -153,7 +153,7 @@ fn a_user_who_has_logged_in_has_one_quota_under_any_client_id() {
     admin.alter_quotas(&[("user", Some("alice"))], &[(PRODUCED, Some(100.0))]).unwrap();
     let logged_in = |(user, id): (&str, &str)| {
         let mut client = Client::connect(millrace.listener("SASL")).with_id(id);
-        client.log_in("PLAIN", user, &user[..1]).unwrap();
+        client.authenticate("PLAIN", user, &user[..1]).unwrap();
         client
     };
     let mut clients = [("alice", "one"), ("alice", "two"), ("bob", "one")].map(logged_in);

@@ -56,7 +56,7 @@ impl On<'_> {
     }
 }
 
-/// Allows it to whoever comes from `host` and has not logged in.
+/// Allows it to whoever comes from `host` and has not authenticated.
 pub fn allowing(host: &str, right: Right, on: On) -> AclCreation {
     let (resource_type, name) = match on {
         On::Topic(name) => (2, name),

@@ -13,7 +13,7 @@ mod deleted_stays_deleted;
 mod ends_never_go_back;
 mod exactly_once;
 mod in_order;
-mod isrs_are_whole;
+mod isrs_are_full;
 mod metadata_agrees;
 mod no_aborted_read;
 mod no_two_owners;
@@ -23,7 +23,7 @@ mod producer_ids_are_unique;
 mod reach_the_end;
 mod refused_is_never_read;
 mod replicas_agree;
-mod transactions_are_whole;
+mod transactions_are_atomic;
 
 /// What went wrong, if anything.
 pub type Verdict = Result<(), String>;
@@ -35,7 +35,7 @@ macro_rules! check {
     };
 }
 
-/// Judges a run. One that got stuck on its `course` may have done worse before, which is then the cause.
+/// Checks a run. If its `course` got stuck, a broken invariant is reported first, as the likely cause.
 pub fn judge(history: &History, course: Verdict) -> Verdict {
     check!(history =>
         one_value_at_an_offset, in_order, refused_is_never_read, ends_never_go_back, commits_survive,
@@ -44,12 +44,12 @@ pub fn judge(history: &History, course: Verdict) -> Verdict {
     has_healed(history)?;
     check!(history =>
         reach_the_end, exactly_once, replicas_agree, compaction_keeps_the_latest, deleted_stays_deleted,
-        nothing_hangs, transactions_are_whole)
+        nothing_hangs, transactions_are_atomic)
 }
 
 /// Whether the brokers' latest views show a cluster that is over its faults.
 pub fn has_healed(history: &History) -> Verdict {
-    check!(history => isrs_are_whole, metadata_agrees)
+    check!(history => isrs_are_full, metadata_agrees)
 }
 
 /// A history that keeps every invariant, for the checkers' own tests to spoil.
@@ -67,7 +67,7 @@ fn sound_history() -> History {
         reads: [(0, log)].into(),
         watched_ends: [(0, vec![0, 2, 2])].into(),
         commits: [(0, commits.into())].into(),
-        tenures: Vec::new(),
+        ownerships: Vec::new(),
         producer_ids: vec![0, 1000],
         incarnations: vec![Incarnation { id, first_offset: 0 }],
         deleted: vec![id],

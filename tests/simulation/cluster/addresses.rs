@@ -105,7 +105,7 @@ fn voters_that_have_swapped_addresses_find_each_other() {
                 cluster.restart(id).await;
             }
             cluster.change_something("after").await;
-            cluster.await_level_voters().await;
+            cluster.await_caught_up_voters().await;
         });
     });
 }

@@ -4,10 +4,10 @@ use super::Cluster;
 use crate::simulation::workload::admin;
 
 impl Cluster<'_> {
-    /// For a cluster that is whole, so that every replica has all that has been acknowledged.
+    /// Needs full ISRs, so that every replica has all that has been acknowledged.
     ///
-    /// The first to go is one that loses. Whatever is acknowledged after that is on two others, of which only
-    /// one loses, or else it is synced.
+    /// The first broker to go down is one that loses data. Whatever is acknowledged after that is either
+    /// synced, or is on two other brokers, of which only one loses data.
     pub(super) async fn black_out(&self) {
         let (mut rng, mut brokers) = (self.clients.rng(), self.layout.shape.brokers.to_vec());
         rng.shuffle(&mut brokers);
@@ -23,7 +23,7 @@ impl Cluster<'_> {
         let is_voter = |id| self.layout.shape.controllers.contains(id);
         let mut wiped = losers.clone();
         wiped.retain(|&id| self.layout.may_wipe(id) && rng.bool());
-        // The quorum bears one.
+        // The quorum survives the loss of one node's data.
         wiped.truncate(if wiped.iter().all(is_voter) { 1 } else { 2 });
         tracing::warn!("blackout of {brokers:?}: {losers:?} lose power, and {wiped:?} their disks");
 

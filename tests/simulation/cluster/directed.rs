@@ -23,7 +23,7 @@ fn a_partition_that_never_had_a_record_is_led_again_after_all_its_replicas_lose_
     });
 }
 
-/// It comes when the controller has lost touch with the successor, and so cannot tell that it lives.
+/// It comes when the controller has lost touch with the successor, and so cannot tell that it is running.
 #[test]
 fn a_late_registration_of_a_dead_process_does_not_expel_its_successor() {
     check(&[], async |cluster| {

@@ -39,7 +39,7 @@ fn no_broker_is_fenced_for_a_firewall_whenever_it_was_put_up() {
             let epochs = cluster.leader_epochs().await;
             let _walls = early.unwrap_or_else(|| cluster.wall_off_brokers(Barrier::Inbound));
 
-            let active = cluster.await_level_voters().await;
+            let active = cluster.await_caught_up_voters().await;
             cluster.kill(active).await;
             assert_eq!(cluster.leader_epochs().await, epochs, "after a change of controller");
 
@@ -58,7 +58,7 @@ fn a_broker_that_dies_with_the_active_controller_is_fenced_without_a_timeout() {
             let _walls = (seed % 2 == 0).then(|| cluster.wall_off_brokers(Barrier::Inbound));
             cluster.await_healing().await.unwrap();
             cluster.let_things_settle().await;
-            let active = cluster.await_level_voters().await;
+            let active = cluster.await_caught_up_voters().await;
             cluster.kill(active).await;
             cluster.kill(3).await;
             while admin::view(&cluster.clients, 1).await.brokers.len() == 3 {

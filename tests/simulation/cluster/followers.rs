@@ -272,14 +272,14 @@ fn a_stalled_disk_holds_up_only_its_own_followers() {
             let names = list.await.unwrap();
             (1..).find(|index| names.iter().any(|entry| entry.name == format!("{TOPIC}-{index}"))).unwrap()
         };
-        let (healthy, sick) = (on_disk(0).await, on_disk(1).await);
+        let (healthy, faulty) = (on_disk(0).await, on_disk(1).await);
         cluster.with_node(1, async |node| node.disk.stall_writes(LOG_DIRS[1], STALL)).await;
         cluster.with_node(1, async |node| node.process.stall_disk(1)).await;
         let mut producer = PlainProducer::new(&cluster.clients);
-        assert!(!producer.write(sick, Acks::All).await);
+        assert!(!producer.write(faulty, Acks::All).await);
         producer.get_one_through(healthy).await;
         cluster.with_node(1, async |node| node.disk.heal()).await;
         cluster.with_node(1, async |node| node.process.resume_disk(1)).await;
-        producer.get_one_through(sick).await;
+        producer.get_one_through(faulty).await;
     });
 }

@@ -180,7 +180,7 @@ fn a_replica_whose_writes_keep_failing_on_a_sound_disk_steps_aside() {
 }
 
 #[test]
-fn any_stuck_core_costs_a_broker_its_places_until_it_runs_again() {
+fn any_stuck_core_takes_a_broker_out_of_its_isrs_until_it_runs_again() {
     for ((victim, others), core) in [(VICTIMS[0], 0), (VICTIMS[0], 1), (VICTIMS[1], 1)] {
         check(PATIENT, async |cluster| {
             cluster.restart_in_sync(victim).await;

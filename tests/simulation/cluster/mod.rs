@@ -4,6 +4,7 @@ mod addresses;
 mod admin;
 mod blackout;
 mod coordinators;
+mod corruption;
 mod directed;
 mod firewalls;
 mod followers;
@@ -12,7 +13,6 @@ mod layout;
 mod moment;
 mod network;
 mod quorum;
-mod rot;
 mod sabotage;
 mod scale;
 mod stage;
@@ -37,7 +37,7 @@ pub struct Cluster<'a> {
     sim: &'a Sim,
     layout: Layout,
     clients: Rc<Clients>,
-    /// A node is out of its place while a fault has it.
+    /// A node is taken out of its slot while a fault acts on it.
     nodes: Vec<(i32, Cell<Option<Node<'a>>>)>,
 }
 

@@ -14,12 +14,13 @@ use crate::wire::messages::produce::ProduceRequest;
 const LONGEST_CUT_MS: u64 = 60;
 /// Past every timeout, so that a request can arrive after its retry.
 const LONGEST_DELAY_MS: u64 = 50;
-/// At once, past a caller's patience, and past the time after which an earlier answer stands in.
+/// Delays of a look-up: none, past the caller's timeout, and past the time after which a cached answer is
+/// used.
 const LOOK_UP_MS: [u64; 3] = [0, 60, 400];
 
 /// What becomes of one request.
 #[derive(Debug, Clone, Copy)]
-enum Mishap {
+enum RequestFault {
     Delay,
     DelayReply,
     /// A part of it may have arrived.
@@ -71,32 +72,32 @@ impl Cluster<'_> {
     }
 
     pub(super) async fn meddle_with_a_request(&self) {
-        use Mishap::*;
+        use RequestFault::*;
         let Some(caught) = self.catch_a_request().await else { return };
-        let mishaps = [Delay, DelayReply, Reset, ResetBeforeReply, BlackHole, Repeat, Repeat];
-        let mishap = self.clients.rng().choice(mishaps).unwrap();
-        tracing::warn!("fault: {mishap:?} of {}", describe(&caught.request));
-        self.inflict(mishap, caught).await;
+        let request_faults = [Delay, DelayReply, Reset, ResetBeforeReply, BlackHole, Repeat, Repeat];
+        let request_fault = self.clients.rng().choice(request_faults).unwrap();
+        tracing::warn!("fault: {request_fault:?} of {}", describe(&caught.request));
+        self.inflict(request_fault, caught).await;
     }
 
-    async fn inflict(&self, mishap: Mishap, caught: Caught) {
+    async fn inflict(&self, request_fault: RequestFault, caught: Caught) {
         let (clients, Caught { request, connection, held }) = (&self.clients, caught);
-        match mishap {
-            Mishap::Delay => clients.dawdle(LONGEST_DELAY_MS).await,
-            Mishap::Reset => connection.reset(),
-            Mishap::BlackHole => connection.sever(),
-            Mishap::DelayReply => {
+        match request_fault {
+            RequestFault::Delay => clients.dawdle(LONGEST_DELAY_MS).await,
+            RequestFault::Reset => connection.reset(),
+            RequestFault::BlackHole => connection.sever(),
+            RequestFault::DelayReply => {
                 let _reply = connection.hold_replies();
                 drop(held);
                 clients.dawdle(LONGEST_DELAY_MS).await;
             }
-            Mishap::ResetBeforeReply => {
+            RequestFault::ResetBeforeReply => {
                 let _reply = connection.hold_replies();
                 drop(held);
                 clients.dawdle(1).await;
                 connection.reset();
             }
-            Mishap::Repeat => {
+            RequestFault::Repeat => {
                 drop(held);
                 clients.dawdle(clients.rng().choice([0, 1, LONGEST_DELAY_MS]).unwrap()).await;
                 if may_be_repeated(&request) {

@@ -34,12 +34,12 @@ impl Cluster<'_> {
         }
     }
 
-    /// The leader, once every voter has all that it has.
-    pub(super) async fn await_level_voters(&self) -> i32 {
-        let is_level = |it: &PartitionData| {
+    /// Returns the quorum's leader, once every voter has caught up with it.
+    pub(super) async fn await_caught_up_voters(&self) -> i32 {
+        let is_caught_up = |it: &PartitionData| {
             it.current_voters.iter().all(|voter| voter.log_end_offset == it.high_watermark)
         };
-        self.await_quorum(is_level).await.leader_id
+        self.await_quorum(is_caught_up).await.leader_id
     }
 
     /// Makes a topic, and waits for every broker to know it.
@@ -58,7 +58,7 @@ fn a_leader_that_is_killed_or_stopped_is_replaced_without_a_timeout() {
     for_seeds(6, |seed| {
         play(seed, ISOLATED, NO_TIMEOUTS, async |cluster| {
             cluster.change_something("before").await;
-            let leader = cluster.await_level_voters().await;
+            let leader = cluster.await_caught_up_voters().await;
             let end = cluster.with_node(
                 leader,
                 async |node| {
@@ -75,7 +75,7 @@ fn a_leader_that_is_killed_or_stopped_is_replaced_without_a_timeout() {
 fn brokers_leave_a_leader_that_only_they_can_reach() {
     for_each_seed(|seed| {
         play(seed, ISOLATED, &[], async |cluster| {
-            let leader = cluster.await_level_voters().await;
+            let leader = cluster.await_caught_up_voters().await;
             let others = ISOLATED.controllers.iter().filter(|&&id| id != leader);
             let directions = others.flat_map(|&other| [(leader, other), (other, leader)]);
             let cut = |(from, to)| cluster.sim.cut(&host(from), &host(to), Barrier::Silent);
@@ -90,7 +90,8 @@ fn a_leader_whose_log_is_stuck_full_or_broken_gives_way_and_its_broker_keeps_up(
     for_seeds(6, |seed| {
         play(seed, COMBINED, &[], async |cluster| {
             cluster.change_something("before").await;
-            let (leader, log) = (cluster.await_level_voters().await, Path::new(LOG_DIRS[0]).join(DIRECTORY));
+            let (leader, log) =
+                (cluster.await_caught_up_voters().await, Path::new(LOG_DIRS[0]).join(DIRECTORY));
             let fault = cluster.with_node(leader, async |node| match seed % 3 {
                 0 => node.process.stall_disk(LOG_DIRS.len()),
                 1 => node.disk.set_capacity(log, 0),
@@ -120,7 +121,7 @@ fn a_power_cut_while_the_quorum_forms_only_delays_it() {
                 cut.await;
             }
             cluster.change_something("first").await;
-            cluster.await_level_voters().await;
+            cluster.await_caught_up_voters().await;
         });
     });
 }
@@ -130,7 +131,7 @@ fn the_old_majority_stands_down_when_it_meets_a_recovered_quorum() {
     for_each_seed(|seed| {
         play(seed, ISOLATED, &[], async |cluster| {
             cluster.change_something("before").await;
-            cluster.await_level_voters().await;
+            cluster.await_caught_up_voters().await;
             for id in ISOLATED.nodes() {
                 cluster.kill(id).await;
             }
@@ -161,6 +162,6 @@ fn the_old_majority_stands_down_when_it_meets_a_recovered_quorum() {
 fn an_entry_may_be_larger_than_any_request_of_a_client() {
     play(0, COMBINED, &[("socket.request.max.bytes", "2000")], async |cluster| {
         admin::ensure(&cluster.clients, admin::topic("wide", 60, &[])).await;
-        cluster.await_level_voters().await;
+        cluster.await_caught_up_voters().await;
     });
 }

@@ -11,7 +11,7 @@ use crate::simulation::checkers::Verdict;
 use crate::simulation::node::{Settings, host};
 use crate::simulation::scenario::Outcome;
 use crate::simulation::seeds::for_each_seed;
-use crate::simulation::workload::crew::Crew;
+use crate::simulation::workload::client_set::ClientSet;
 use crate::simulation::workload::plain_producer::PlainProducer;
 use crate::simulation::workload::{PARTITIONS, TOPIC, admin};
 use crate::wire::messages::create_topics::{CreatableReplicaAssignment, CreatableTopic};
@@ -34,7 +34,7 @@ pub fn play(seed: u64, settings: Settings, schedule: impl AsyncFnOnce(&Cluster<'
         clients.topic_id.set(clients.in_time("making the topic", admin::ensure(clients, topic())).await?);
         clients.in_time("the first write", cluster.write()).await?;
         clients.in_time("the schedule", schedule(&cluster)).await?;
-        Crew::new(clients).finish().await
+        ClientSet::new(clients).finish().await
     });
     outcome.verdict
 }

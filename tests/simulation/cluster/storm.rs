@@ -7,16 +7,16 @@ use std::time::Duration;
 use futures_lite::future::{ready, zip};
 
 use super::Cluster;
+use super::corruption::Corruption;
 use super::layout::{Layout, rack};
 use super::moment::describe;
-use super::rot::Rot;
 use crate::runtime::sim::{Caught, Sim};
 use crate::simulation::faults::Fault::{self, *};
 use crate::simulation::node::host;
 use crate::simulation::scenario::Outcome;
 use crate::simulation::workload::admin;
-use crate::simulation::workload::consumer::Habits;
-use crate::simulation::workload::crew::{Crew, Worker};
+use crate::simulation::workload::client_set::{ClientSet, Worker};
+use crate::simulation::workload::consumer::ConsumerOptions;
 
 const STORMS: usize = 2;
 const FETCH_TIMEOUT_AND_RETRY: Duration = Duration::from_millis(650);
@@ -25,11 +25,11 @@ const SEEDS_PER_TRANSACTIONAL: u64 = 4;
 /// Every run has two producers and a reader, and each of these by the toss of a coin.
 const EXTRAS: [Worker; 9] = {
     use Worker::*;
-    [Producer, PlainProducer, Group, Sharers, Table, Trimmer, Recreator, Watcher, Mover]
+    [Producer, PlainProducer, Group, GroupMembers, Table, Trimmer, Recreator, Watcher, Mover]
 };
 
 #[derive(Debug, Clone, Copy)]
-enum Trouble {
+enum ClusterFault {
     Node(Fault),
     Partition,
     Mishaps,
@@ -41,32 +41,32 @@ enum Trouble {
 }
 
 /// Each with its weight.
-const TROUBLES: &[(Trouble, usize)] = &[
-    (Trouble::Partition, 5),
-    (Trouble::Mishaps, 5),
-    (Trouble::Names, 3),
-    (Trouble::Reassignment, 4),
-    (Trouble::PreferredElection, 2),
-    (Trouble::VoterChange, 8),
-    (Trouble::RollingRestart, 1),
-    (Trouble::Node(Kill), 5),
-    (Trouble::Node(LosePower), 6),
-    (Trouble::Node(Wipe), 5),
-    (Trouble::Node(Pause), 4),
-    (Trouble::Node(Stop), 3),
-    (Trouble::Node(Interrupt), 1),
-    (Trouble::Node(IoErrors), 2),
-    (Trouble::Node(FillDisk), 2),
-    (Trouble::Node(StallDisk), 2),
-    (Trouble::Node(StickCore), 2),
-    (Trouble::Node(SlowWrites), 1),
-    (Trouble::Node(EvictPageCache), 1),
-    (Trouble::Node(ResetConnections), 1),
+const TROUBLES: &[(ClusterFault, usize)] = &[
+    (ClusterFault::Partition, 5),
+    (ClusterFault::Mishaps, 5),
+    (ClusterFault::Names, 3),
+    (ClusterFault::Reassignment, 4),
+    (ClusterFault::PreferredElection, 2),
+    (ClusterFault::VoterChange, 8),
+    (ClusterFault::RollingRestart, 1),
+    (ClusterFault::Node(Kill), 5),
+    (ClusterFault::Node(LosePower), 6),
+    (ClusterFault::Node(Wipe), 5),
+    (ClusterFault::Node(Pause), 4),
+    (ClusterFault::Node(Stop), 3),
+    (ClusterFault::Node(Interrupt), 1),
+    (ClusterFault::Node(IoErrors), 2),
+    (ClusterFault::Node(FillDisk), 2),
+    (ClusterFault::Node(StallDisk), 2),
+    (ClusterFault::Node(StickCore), 2),
+    (ClusterFault::Node(SlowWrites), 1),
+    (ClusterFault::Node(EvictPageCache), 1),
+    (ClusterFault::Node(ResetConnections), 1),
 ];
 
 struct Storm<'a, 'sim> {
     cluster: &'a Cluster<'sim>,
-    /// Since it was last whole. A cluster bears one loss at a random moment, beside any number of crashes.
+    /// Since the cluster last healed. It bears one loss at a random moment, beside any number of crashes.
     has_lost_data: Cell<bool>,
 }
 
@@ -77,19 +77,19 @@ pub fn run(seed: u64) -> Outcome {
     let clients = &cluster.clients;
     Outcome::of(&sim, clients, async {
         clients.topic_id.set(clients.in_time("making the topic", admin::create_topic(clients)).await?);
-        let mut crew = hire_crew(&cluster).await?;
+        let mut client_set = start_clients(&cluster).await?;
         if seed.is_multiple_of(SEEDS_PER_TRANSACTIONAL) {
-            crew.hire(Worker::Transactions).await?;
+            client_set.start_worker(Worker::Transactions).await?;
         }
         cluster.await_healing().await?;
         for _ in 0..STORMS {
             let storm = Storm { cluster: &cluster, has_lost_data: Cell::new(false) };
-            let rot = clients.in_time("rotting", storm.may_rot()).await?;
+            let corruption = clients.in_time("corrupting a batch", storm.maybe_corrupt()).await?;
             clients.in_time("a storm", storm.rage()).await?;
             tracing::warn!("the storm is over");
             cluster.await_healing().await?;
-            if let Some(rot) = rot {
-                cluster.undo(&rot).await;
+            if let Some(corruption) = corruption {
+                cluster.undo(&corruption).await;
             }
         }
         if clients.rng().bool() {
@@ -99,44 +99,45 @@ pub fn run(seed: u64) -> Outcome {
             clients.in_time("a blackout", cluster.black_out()).await?;
             cluster.await_healing().await?;
         }
-        crew.finish().await
+        client_set.finish().await
     })
 }
 
-async fn hire_crew(cluster: &Cluster<'_>) -> Result<Crew, String> {
-    let (mut crew, mut rng) = (Crew::new(&cluster.clients), cluster.clients.rng());
-    crew.hire(Worker::Producer).await?;
-    crew.hire(Worker::Librdkafka).await?;
+async fn start_clients(cluster: &Cluster<'_>) -> Result<ClientSet, String> {
+    let (mut client_set, mut rng) = (ClientSet::new(&cluster.clients), cluster.clients.rng());
+    client_set.start_worker(Worker::Producer).await?;
+    client_set.start_worker(Worker::Librdkafka).await?;
     // Its `acks=1` records can be read from a lone leader, and then lost with its power.
     let may_work =
         |worker: &Worker| !(matches!(worker, Worker::PlainProducer) && cluster.layout.commits_alone());
     for worker in EXTRAS.into_iter().filter(|_| rng.bool()).filter(may_work) {
-        crew.hire(worker).await?;
+        client_set.start_worker(worker).await?;
     }
     for _ in 0..rng.u8(1..=2) {
         let rack = if rng.bool() { rack(cluster.clients.any_broker()).into() } else { "".into() };
-        crew.hire_reader(Habits { uses_sessions: rng.bool(), rack });
+        client_set.start_reader(ConsumerOptions { uses_sessions: rng.bool(), rack });
     }
-    Ok(crew)
+    Ok(client_set)
 }
 
 impl Storm<'_, '_> {
-    /// Rot is the loss of one storm in four. The cluster is still whole, so it can bear a wipe of another node too.
-    async fn may_rot(&self) -> Option<Rot> {
+    /// In one storm of four, the one permitted loss is a corrupt batch. Every replica is still in sync, so
+    /// the cluster can also bear a wipe of another node.
+    async fn maybe_corrupt(&self) -> Option<Corruption> {
         let (cluster, mut rng) = (self.cluster, self.cluster.clients.rng());
         if rng.u8(..4) > 0 || cluster.layout.commits_alone() {
             return None;
         }
         cluster.clients.dawdle(20).await;
-        let rot = cluster.rot_somewhere().await?;
+        let corruption = cluster.corrupt_somewhere().await?;
         let victim = cluster.clients.any_broker();
-        if victim != rot.broker && rot.sound_replicas.iter().any(|&id| id != victim) {
+        if victim != corruption.broker && corruption.sound_replicas.iter().any(|&id| id != victim) {
             self.inflict_on(victim, Wipe).await;
-            // Until then it counts as in sync, and a reassignment could drop the only sound replica.
+            // Until then it counts as in sync, and a reassignment could drop the only intact replica.
             admin::await_start(&cluster.clients, victim).await;
         }
         self.has_lost_data.set(true);
-        Some(rot)
+        Some(corruption)
     }
 
     async fn rage(&self) {
@@ -168,17 +169,17 @@ impl Storm<'_, '_> {
         self.inflict(trouble, victim).await;
     }
 
-    async fn inflict(&self, trouble: Trouble, victim: i32) {
+    async fn inflict(&self, trouble: ClusterFault, victim: i32) {
         let cluster = self.cluster;
         match trouble {
-            Trouble::Node(fault) => self.inflict_on(victim, fault).await,
-            Trouble::VoterChange if cluster.layout.changes_voters => cluster.change_voters().await,
-            Trouble::VoterChange | Trouble::Partition => cluster.partition(victim).await,
-            Trouble::Mishaps => together(6, async || cluster.meddle_with_a_request().await).await,
-            Trouble::Names => cluster.spoil_names(victim).await,
-            Trouble::Reassignment => cluster.reassign().await,
-            Trouble::PreferredElection => cluster.elect_preferred_leaders().await,
-            Trouble::RollingRestart => {
+            ClusterFault::Node(fault) => self.inflict_on(victim, fault).await,
+            ClusterFault::VoterChange if cluster.layout.changes_voters => cluster.change_voters().await,
+            ClusterFault::VoterChange | ClusterFault::Partition => cluster.partition(victim).await,
+            ClusterFault::Mishaps => together(6, async || cluster.meddle_with_a_request().await).await,
+            ClusterFault::Names => cluster.spoil_names(victim).await,
+            ClusterFault::Reassignment => cluster.reassign().await,
+            ClusterFault::PreferredElection => cluster.elect_preferred_leaders().await,
+            ClusterFault::RollingRestart => {
                 for node in cluster.layout.shape.nodes() {
                     self.inflict_on(node, Stop).await;
                 }

@@ -20,7 +20,7 @@ const NO_SESSION: i32 = -1;
 const NEW_SESSION: i32 = 0;
 
 #[derive(Clone, Default)]
-pub struct Habits {
+pub struct ConsumerOptions {
     pub uses_sessions: bool,
     /// With a rack, it reads from the follower that a leader names.
     pub rack: Str,
@@ -29,7 +29,7 @@ pub struct Habits {
 struct Consumer<'a> {
     clients: &'a Clients,
     number: usize,
-    habits: Habits,
+    options: ConsumerOptions,
     leaders: Leaders,
     positions: [Position; PARTITIONS as usize],
     followers: BTreeMap<i32, i32>,
@@ -57,10 +57,10 @@ struct Session {
 const START: Position = Position { offset: 0, last_epoch: -1 };
 
 /// Reads for ever.
-pub async fn run(clients: &Clients, number: usize, habits: Habits) {
+pub async fn run(clients: &Clients, number: usize, options: ConsumerOptions) {
     let (leaders, positions) = (Leaders::new(clients.topic_id.get()), [START; PARTITIONS as usize]);
     let (followers, sessions) = Default::default();
-    let mut consumer = Consumer { clients, number, habits, leaders, positions, followers, sessions };
+    let mut consumer = Consumer { clients, number, options, leaders, positions, followers, sessions };
     let mut connections = Connections::new(clients);
     for partition in (0..PARTITIONS).cycle() {
         let leader = consumer.leaders.find(&mut connections, partition).await;
@@ -105,14 +105,14 @@ impl Consumer<'_> {
         if is_pausing {
             wanted.remove(&rng.i32(0..PARTITIONS));
         }
-        let epoch = if self.habits.uses_sessions { NEW_SESSION } else { NO_SESSION };
+        let epoch = if self.options.uses_sessions { NEW_SESSION } else { NO_SESSION };
         let session = self.sessions.entry(broker).or_insert(Session { epoch, ..Session::default() });
         let longest_wait = if clients.face_a_cluster() { SHORT_POLL_MS } else { LONG_POLL_MS };
         let request = FetchRequest {
             max_wait_ms: if is_pausing { 5 } else { longest_wait },
             min_bytes: if is_pausing { rng.i32(0..2000) } else { 1 },
             max_bytes: rng.choice([1, 1000, i32::MAX]).unwrap(),
-            rack_id: self.habits.rack.clone(),
+            rack_id: self.options.rack.clone(),
             ..session.request(self.leaders.topic_id, &wanted, &mut rng)
         };
         let response = connection.call(&request).await?;

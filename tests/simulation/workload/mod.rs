@@ -2,16 +2,16 @@
 
 pub mod admin;
 pub mod audit;
+pub mod client_set;
 pub mod committer;
 pub mod consumer;
-pub mod crew;
+pub mod group_members;
 pub mod librdkafka;
 pub mod mover;
 pub mod plain_producer;
 pub mod producer;
 pub mod recreator;
 pub mod routing;
-pub mod sharers;
 pub mod storage;
 pub mod table;
 pub mod transactions;
@@ -69,7 +69,8 @@ impl Clients {
         Self { runtime, brokers, slowness, topic_id, history, winding_down }
     }
 
-    /// One node is held to more than a cluster: it is never out of date, and never silent.
+    /// A single node must meet stricter expectations than a cluster: it is never out of date, and never
+    /// silent.
     pub fn face_a_cluster(&self) -> bool {
         self.brokers.len() > 1
     }

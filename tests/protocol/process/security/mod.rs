@@ -1,4 +1,4 @@
-//! Listeners that ask for TLS or a login.
+//! Listeners that require TLS or SASL.
 
 mod sasl;
 mod tls;

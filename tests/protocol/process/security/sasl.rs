@@ -1,4 +1,4 @@
-//! PLAIN and SCRAM, and what a connection may do before, between and after its logins.
+//! PLAIN and SCRAM, and what a connection may do before authentication, and around re-authentication.
 
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -29,20 +29,20 @@ fn each_mechanism_works_by_each_version_and_refuses_alike_whatever_is_wrong() {
         for version in 0..=SaslAuthenticateRequest::NEWEST {
             let mut client = connect(&millrace);
             assert_eq!(
-                client.pin::<SaslAuthenticateRequest>(version).log_in(mechanism, "alice", "hunter2"),
+                client.pin::<SaslAuthenticateRequest>(version).authenticate(mechanism, "alice", "hunter2"),
                 Ok(0)
             );
             assert_eq!(client.choose_mechanism(1, mechanism), Err(IllegalSaslState));
             assert!(client.is_served());
         }
         let mut client = connect(&millrace);
-        client.log_in_raw(mechanism, "alice", "hunter2").unwrap();
+        client.authenticate_raw(mechanism, "alice", "hunter2").unwrap();
         assert!(client.is_served());
-        connect(&millrace).log_in_raw(mechanism, "alice", "hunter3").unwrap_err();
+        connect(&millrace).authenticate_raw(mechanism, "alice", "hunter3").unwrap_err();
 
         let [wrong, unknown] = ["alice", "nobody"].map(|user| {
             let mut client = connect(&millrace);
-            let refusal = client.log_in(mechanism, user, "hunter3").unwrap_err();
+            let refusal = client.authenticate(mechanism, user, "hunter3").unwrap_err();
             client.assert_closed();
             refusal
         });
@@ -55,7 +55,7 @@ fn each_mechanism_works_by_each_version_and_refuses_alike_whatever_is_wrong() {
 }
 
 #[test]
-fn before_a_login_only_api_versions_and_the_handshake_are_answered() {
+fn before_authentication_only_api_versions_and_the_handshake_are_answered() {
     let millrace = locked().set("sasl.server.max.receive.size", 100_000).start();
     for api in APIS
         .iter()
@@ -87,7 +87,7 @@ fn before_a_login_only_api_versions_and_the_handshake_are_answered() {
     large.write(&100_001_i32.to_be_bytes());
     large.assert_closed();
     assert_eq!(
-        connect(&millrace).log_in("PLAIN", "alice", &"x".repeat(99_000)).unwrap_err().0,
+        connect(&millrace).authenticate("PLAIN", "alice", &"x".repeat(99_000)).unwrap_err().0,
         SaslAuthenticationFailed
     );
 
@@ -104,30 +104,30 @@ fn a_failure_is_held_back_and_silence_is_cut_off() {
         .set("listener.name.hasty.millrace.login.timeout.ms", 50)
         .start();
     let (mut client, began) = (connect(&millrace), Instant::now());
-    client.log_in("PLAIN", "nobody", "x").unwrap_err();
+    client.authenticate("PLAIN", "nobody", "x").unwrap_err();
     assert!(began.elapsed() >= Duration::from_millis(300));
     Client::connect(millrace.listener("HASTY")).assert_closed();
 }
 
 #[test]
-fn a_login_expires_and_only_the_same_user_can_repeat_it() {
+fn a_session_expires_and_only_the_same_user_can_reauthenticate() {
     let millrace = (locked().set("connections.max.reauth.ms", FOREVER_MS))
         .set("listener.name.locked.scram-sha-256.connections.max.reauth.ms", 100)
         .start();
     let mut client = connect(&millrace);
     for _ in 0..2 {
-        assert_eq!(client.log_in("PLAIN", "alice", "hunter2"), Ok(FOREVER_MS.into()));
+        assert_eq!(client.authenticate("PLAIN", "alice", "hunter2"), Ok(FOREVER_MS.into()));
         assert!(client.is_served());
     }
-    assert_eq!(client.log_in("PLAIN", "bob", "hunter3").unwrap_err().0, SaslAuthenticationFailed);
+    assert_eq!(client.authenticate("PLAIN", "bob", "hunter3").unwrap_err().0, SaslAuthenticationFailed);
     client.assert_closed();
 
     let (mut idle, mut busy) = (connect(&millrace), connect(&millrace));
     for client in [&mut idle, &mut busy] {
-        assert_eq!(client.log_in(SCRAM_256, "alice", "hunter2"), Ok(100));
+        assert_eq!(client.authenticate(SCRAM_256, "alice", "hunter2"), Ok(100));
     }
-    eventually("the login expires", || !busy.is_served());
-    assert_eq!(idle.log_in(SCRAM_256, "alice", "hunter2"), Ok(100));
+    eventually("the session expires", || !busy.is_served());
+    assert_eq!(idle.authenticate(SCRAM_256, "alice", "hunter2"), Ok(100));
     assert_eq!(
         ["millrace_repeated_logins_total", "millrace_expired_logins_total"].map(|it| millrace.total(it)),
         [2.0, 1.0]
@@ -143,10 +143,10 @@ fn changes_to_users_outlive_a_restart_and_no_secret_is_shown() {
     let upsertions = vec![upsertion(SCRAM_256, "carol", "hunter4")];
     millrace.client().call(&new!(AlterUserScramCredentialsRequest { deletions, upsertions }));
     let millrace = millrace.kill().start();
-    assert_eq!(connect(&millrace).log_in(SCRAM_256, "carol", "hunter4"), Ok(0));
-    assert_eq!(connect(&millrace).log_in(SCRAM_512, "alice", "hunter2"), Ok(0));
-    connect(&millrace).log_in(SCRAM_256, "alice", "hunter2").unwrap_err();
-    connect(&millrace).log_in("PLAIN", "hunter2", "hunter2").unwrap_err();
+    assert_eq!(connect(&millrace).authenticate(SCRAM_256, "carol", "hunter4"), Ok(0));
+    assert_eq!(connect(&millrace).authenticate(SCRAM_512, "alice", "hunter2"), Ok(0));
+    connect(&millrace).authenticate(SCRAM_256, "alice", "hunter2").unwrap_err();
+    connect(&millrace).authenticate("PLAIN", "hunter2", "hunter2").unwrap_err();
 
     let request = Resource::Broker.describe(None).with_include_synonyms(true);
     let settings = only(millrace.client().call(&request).results).configs;

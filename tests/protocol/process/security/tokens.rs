@@ -15,22 +15,23 @@ fn tokens_are_checked_against_the_keys_that_the_issuer_has_now() {
         .set("connection.failed.authentication.delay.ms", 1)
         .start();
     let connect = || Client::connect(millrace.listener("LOCKED"));
-    let log_in = |key, seconds| connect().log_in("OAUTHBEARER", "", &Issuer::token(key, "alice", seconds));
+    let authenticate =
+        |key, seconds| connect().authenticate("OAUTHBEARER", "", &Issuer::token(key, "alice", seconds));
 
-    assert_eq!(log_in(1, 600).unwrap_err().0, SaslAuthenticationFailed);
+    assert_eq!(authenticate(1, 600).unwrap_err().0, SaslAuthenticationFailed);
     eventually("the outage is logged", || has_line(&millrace.node.log(), &["cannot read the keys", "503"]));
     issuer.publish(1);
-    eventually("the keys are read", || log_in(1, 600).is_ok());
-    assert!((500_000..=630_000).contains(&log_in(1, 600).unwrap()));
-    assert!(log_in(1, -600).unwrap_err().1.contains("expired"));
-    connect().log_in_raw("OAUTHBEARER", "", &Issuer::token(1, "alice", 600)).unwrap();
+    eventually("the keys are read", || authenticate(1, 600).is_ok());
+    assert!((500_000..=630_000).contains(&authenticate(1, 600).unwrap()));
+    assert!(authenticate(1, -600).unwrap_err().1.contains("expired"));
+    connect().authenticate_raw("OAUTHBEARER", "", &Issuer::token(1, "alice", 600)).unwrap();
 
     issuer.publish(2);
-    eventually("a new key prompts a reading", || log_in(2, 600).is_ok());
-    assert!(log_in(1, 600).unwrap_err().1.contains("no key"));
+    eventually("a new key prompts a reading", || authenticate(2, 600).is_ok());
+    assert!(authenticate(1, 600).unwrap_err().1.contains("no key"));
 
     issuer.publish(0);
-    log_in(3, 600).unwrap_err();
+    authenticate(3, 600).unwrap_err();
     eventually("a reading fails", || millrace.node.log().matches("cannot read the keys").count() == 2);
-    assert!(log_in(2, 600).is_ok(), "the keys from before stay in use");
+    assert!(authenticate(2, 600).is_ok(), "the keys from before stay in use");
 }

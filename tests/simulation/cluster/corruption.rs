@@ -1,4 +1,5 @@
-//! Bytes that rot, also where no CRC reaches, and clocks that jump. The checkers compare the replicas byte for byte.
+//! Flipped bits on disk, also in fields that no CRC covers, and clocks that jump. The checkers compare the
+//! replicas byte for byte.
 
 use std::io::IoSlice;
 use std::path::{Path, PathBuf};
@@ -20,14 +21,14 @@ const ONE_SEGMENT: Settings = &[("log.roll.ms", "3600000")];
 const UNCOVERED: [usize; 4] = [7, 11, 15, 16];
 
 /// One replica's copy of a batch, with a flipped bit.
-pub(super) struct Rot {
+pub(super) struct Corruption {
     pub broker: i32,
     /// The others that were in sync.
     pub sound_replicas: Vec<i32>,
     /// As its directory is named.
     partition: String,
     sound: Vec<u8>,
-    rotten: Vec<u8>,
+    corrupted: Vec<u8>,
 }
 
 /// With those of a copy that a move is making.
@@ -56,8 +57,9 @@ fn overwrite(disk: &dyn Disk, partition: &str, old: &[u8], new: &[u8]) -> bool {
 }
 
 impl Cluster<'_> {
-    /// Spoils a batch that every reader is past, since readers are sent what the disk has. The leader's, as a rule.
-    pub(super) async fn rot_somewhere(&self) -> Option<Rot> {
+    /// Corrupts a batch that every reader is past, since readers are sent what the disk has. It is usually
+    /// the leader's copy.
+    pub(super) async fn corrupt_somewhere(&self) -> Option<Corruption> {
         let (clients, mut rng) = (&self.clients, self.clients.rng());
         let (view, partition) = (admin::view(clients, clients.any_broker()).await, rng.i32(0..PARTITIONS));
         let topic = view.topics.iter().find(|topic| topic.topic_id == clients.topic_id.get())?;
@@ -71,14 +73,20 @@ impl Cluster<'_> {
         if sound_replicas.is_empty() {
             return None;
         }
-        Some(Rot {
+        Some(Corruption {
             sound_replicas,
-            ..self.rot(broker, &format!("{TOPIC}-{partition}"), read_by_all, byte).await?
+            ..self.corrupt(broker, &format!("{TOPIC}-{partition}"), read_by_all, byte).await?
         })
     }
 
     /// Flips a bit in a batch that ends at or before `last_offset`: in the given byte, or else in any.
-    async fn rot(&self, broker: i32, partition: &str, last_offset: i64, byte: Option<usize>) -> Option<Rot> {
+    async fn corrupt(
+        &self,
+        broker: i32,
+        partition: &str,
+        last_offset: i64,
+        byte: Option<usize>,
+    ) -> Option<Corruption> {
         let (disk, mut rng) =
             (self.with_node(broker, async |node| node.disk.clone()).await?, self.clients.rng());
         let logs: Vec<_> = segments(&*disk, partition).iter().map(|it| disk.read(it).unwrap()).collect();
@@ -86,30 +94,34 @@ impl Cluster<'_> {
         let early = whole.filter(|it| it.header.last_offset() <= last_offset);
         let batch = rng.choice(early.collect::<Vec<_>>())?;
         let sound = [&batch.header.to_bytes()[..], batch.body].concat();
-        let (mut rotten, byte, bit) = (sound.clone(), byte.unwrap_or(rng.usize(..sound.len())), rng.u8(..8));
-        rotten[byte] ^= 1 << bit;
+        let (mut corrupted, byte, bit) =
+            (sound.clone(), byte.unwrap_or(rng.usize(..sound.len())), rng.u8(..8));
+        corrupted[byte] ^= 1 << bit;
         let offset = batch.header.base_offset;
-        tracing::warn!("bit {bit} of byte {byte} rots at offset {offset} of {partition} on node {broker}");
-        assert!(overwrite(&*disk, partition, &sound, &rotten));
-        Some(Rot { broker, sound_replicas: Vec::new(), partition: partition.into(), sound, rotten })
+        tracing::warn!(
+            "bit {bit} of byte {byte} is flipped at offset {offset} of {partition} on node {broker}"
+        );
+        assert!(overwrite(&*disk, partition, &sound, &corrupted));
+        Some(Corruption { broker, sound_replicas: Vec::new(), partition: partition.into(), sound, corrupted })
     }
 
-    /// Nothing looks for rot, so it may have gone unseen. What is left to find afterwards has spread.
-    pub(super) async fn undo(&self, rot: &Rot) {
-        self.with_node(rot.broker, async |node| {
-            overwrite(&*node.disk, &rot.partition, &rot.rotten, &rot.sound)
+    /// Restores the batch. No scrubber looks for corruption, so it may have gone unseen. Any that the
+    /// checkers find afterwards has spread to another replica.
+    pub(super) async fn undo(&self, corruption: &Corruption) {
+        self.with_node(corruption.broker, async |node| {
+            overwrite(&*node.disk, &corruption.partition, &corruption.corrupted, &corruption.sound)
         })
         .await;
     }
 
     /// Flips a bit in one of the partition's committed batches on its leader, and empties broker 3.
-    async fn rot_and_replace(&self, byte: usize) {
+    async fn corrupt_and_replace(&self, byte: usize) {
         for _ in 0..4 {
             self.write().await;
         }
         self.stop(3).await;
         self.with_node(3, async |node| node.wipe()).await;
-        self.rot(1, &format!("{TOPIC}-{PARTITION}"), 4, Some(byte)).await.unwrap();
+        self.corrupt(1, &format!("{TOPIC}-{PARTITION}"), 4, Some(byte)).await.unwrap();
     }
 
     async fn strays_on(&self, broker: i32) -> usize {
@@ -120,10 +132,10 @@ impl Cluster<'_> {
 }
 
 #[test]
-fn a_leader_with_a_rotten_byte_hands_over_and_all_become_whole() {
+fn a_leader_with_a_corrupt_byte_hands_over_and_every_replica_is_repaired() {
     for byte in UNCOVERED {
         check(ONE_SEGMENT, async |cluster| {
-            cluster.rot_and_replace(byte).await;
+            cluster.corrupt_and_replace(byte).await;
             cluster.restart(3).await;
             cluster.await_isr(&[3, 2, 1]).await;
             while cluster.strays_on(1).await > 0 {
@@ -134,9 +146,9 @@ fn a_leader_with_a_rotten_byte_hands_over_and_all_become_whole() {
 }
 
 #[test]
-fn a_new_replica_stays_out_of_sync_until_a_sound_one_is_back() {
+fn a_new_replica_stays_out_of_sync_until_an_intact_one_is_back() {
     check(ONE_SEGMENT, async |cluster| {
-        cluster.rot_and_replace(UNCOVERED[0]).await;
+        cluster.corrupt_and_replace(UNCOVERED[0]).await;
         cluster.stop(2).await;
         cluster.restart(3).await;
         cluster.clients.runtime.sleep(2 * SECOND).await;
@@ -147,7 +159,7 @@ fn a_new_replica_stays_out_of_sync_until_a_sound_one_is_back() {
 }
 
 #[test]
-fn a_follower_that_meets_rot_as_it_compacts_is_mended() {
+fn a_follower_that_finds_corruption_as_it_compacts_is_repaired() {
     const CRC: usize = 17;
     check(&[], async |cluster| {
         let (clients, id) = (&cluster.clients, table::create(&cluster.clients).await);
@@ -157,9 +169,10 @@ fn a_follower_that_meets_rot_as_it_compacts_is_mended() {
             let described = &view.topics.iter().find(|topic| topic.topic_id == id).unwrap().partitions[0];
             let follower = *described.isr_nodes.iter().find(|&&it| it != described.leader_id).unwrap();
             let name = format!("{}-0", table::NAME);
-            let Rot { rotten, .. } = cluster.rot(follower, &name, i64::MAX, Some(CRC)).await.unwrap();
+            let Corruption { corrupted, .. } =
+                cluster.corrupt(follower, &name, i64::MAX, Some(CRC)).await.unwrap();
             let disk = cluster.with_node(follower, async |node| node.disk.clone()).await.unwrap();
-            while overwrite(&*disk, &name, &rotten, &rotten) {
+            while overwrite(&*disk, &name, &corrupted, &corrupted) {
                 cluster.let_things_settle().await;
             }
             clients.winding_down.set(true);

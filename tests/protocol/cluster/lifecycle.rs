@@ -1,4 +1,4 @@
-//! How a node's life begins and ends when the rest of its cluster is not as it should be.
+//! How a node starts and stops when the rest of its cluster is not as it should be.
 
 use std::fs;
 
@@ -63,16 +63,16 @@ fn a_broker_that_wakes_up_replaced_exits() {
 fn the_twin_of_a_live_voter_is_refused_and_takes_nothing_from_it() {
     let cluster = Cluster::combined().started();
     cluster.await_voters(&[1, 2, 3]);
-    let seats = || {
+    let voter_directories = || {
         let voters = cluster.any().describe_quorum().unwrap().current_voters;
         sorted(voters.iter().map(|voter| (voter.replica_id.0, voter.replica_directory_id)))
     };
-    let before = seats();
+    let before = voter_directories();
     for id in 1..=3 {
         let twin = cluster.newcomer(id, Roles::Both).set("initial.broker.registration.timeout.ms", 1000);
         assert_has_line(&twin.refusal(), &[&cluster.address(id).to_string()]);
     }
-    assert_eq!(seats(), before);
+    assert_eq!(voter_directories(), before);
     cluster.await_all(Client::broker_ids, [1, 2, 3]);
 }
 

@@ -15,7 +15,7 @@ use super::committer::{find_coordinator, group_id};
 use super::routing::Connections;
 use super::{Clients, PARTITIONS, Retry, TOPIC};
 use crate::client::Connection;
-use crate::simulation::history::Tenure;
+use crate::simulation::history::Ownership;
 use crate::wire::messages::consumer_group_heartbeat::{ConsumerGroupHeartbeatRequest, TopicPartitions};
 use crate::wire::messages::heartbeat::HeartbeatRequest;
 use crate::wire::messages::join_group::{JoinGroupRequest, JoinGroupRequestProtocol};
@@ -90,9 +90,9 @@ impl Member<'_> {
         if self.is_member(code)? && self.commit(connection).await? && !may_be_removed {
             self.stop_reading(|_| true);
             let (member, from) = (self.number, self.clients.runtime.now());
-            let tenures =
-                self.state.assigned.iter().map(|&partition| Tenure { member, partition, from, until });
-            self.clients.history.borrow_mut().tenures.extend(tenures);
+            let ownerships =
+                self.state.assigned.iter().map(|&partition| Ownership { member, partition, from, until });
+            self.clients.history.borrow_mut().ownerships.extend(ownerships);
         }
         Ok(())
     }
@@ -213,8 +213,8 @@ impl Member<'_> {
     fn stop_reading(&self, is_affected: impl Fn(i32) -> bool) {
         let (now, mut history) = (self.clients.runtime.now(), self.clients.history.borrow_mut());
         let own =
-            history.tenures.iter_mut().filter(|it| it.member == self.number && is_affected(it.partition));
-        own.for_each(|tenure| tenure.until = tenure.until.min(now));
+            history.ownerships.iter_mut().filter(|it| it.member == self.number && is_affected(it.partition));
+        own.for_each(|ownership| ownership.until = ownership.until.min(now));
     }
 }
 
@@ -222,7 +222,7 @@ impl Member<'_> {
 fn all_are_read(clients: &Clients) -> bool {
     let (now, history) = (clients.runtime.now(), clients.history.borrow());
     (0..PARTITIONS)
-        .all(|partition| history.tenures.iter().any(|it| it.partition == partition && it.until > now))
+        .all(|partition| history.ownerships.iter().any(|it| it.partition == partition && it.until > now))
 }
 
 fn share(partitions: Vec<i32>) -> Bytes {

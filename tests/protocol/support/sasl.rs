@@ -12,8 +12,8 @@ use super::*;
 pub const SCRAM_256: &str = "SCRAM-SHA-256";
 pub const SCRAM_512: &str = "SCRAM-SHA-512";
 
-/// The time that a login lasts, or the error and its message.
-pub type LoginOutcome = Result<i64, (ResponseError, String)>;
+/// The session's lifetime, or the error and its message.
+pub type SaslOutcome = Result<i64, (ResponseError, String)>;
 
 /// A value for `sasl.jaas.config`. `module` is such as `plain.Plain`.
 pub fn jaas(module: &str, options: &str) -> String {
@@ -50,7 +50,7 @@ impl Client {
         outcome(self.call_at(version, &new!(SaslHandshakeRequest { mechanism: text(mechanism) })).error_code)
     }
 
-    /// The answer to a token, and the time that the login lasts.
+    /// The answer to a token, and the session's lifetime.
     pub fn send_token(&mut self, token: &str) -> Result<(String, i64), (ResponseError, String)> {
         let response = self.call(&new!(SaslAuthenticateRequest { auth_bytes: token.to_owned().into() }));
         outcome(response.error_code).map_err(|error| (error, response.error_message.unwrap().to_string()))?;
@@ -58,7 +58,7 @@ impl Client {
     }
 
     /// With OAUTHBEARER, the password is the token.
-    pub fn log_in(&mut self, mechanism: &str, user: &str, password: &str) -> LoginOutcome {
+    pub fn authenticate(&mut self, mechanism: &str, user: &str, password: &str) -> SaslOutcome {
         self.choose_mechanism(1, mechanism).map_err(|error| (error, String::new()))?;
         let mut lifetime = 0;
         converse(mechanism, user, password, |token| {
@@ -70,7 +70,7 @@ impl Client {
     }
 
     /// By version 0 of the handshake, after which tokens have only their length before them.
-    pub fn log_in_raw(&mut self, mechanism: &str, user: &str, password: &str) -> std::io::Result<()> {
+    pub fn authenticate_raw(&mut self, mechanism: &str, user: &str, password: &str) -> std::io::Result<()> {
         self.choose_mechanism(0, mechanism).unwrap();
         converse(mechanism, user, password, |token| {
             self.write(&[&(token.len() as u32).to_be_bytes(), token.as_bytes()].concat());

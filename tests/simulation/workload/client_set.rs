@@ -2,11 +2,11 @@
 
 use std::rc::Rc;
 
-use super::consumer::Habits;
+use super::consumer::ConsumerOptions;
 use super::plain_producer::PlainProducer;
 use super::{
-    Clients, PARTITIONS, TOPIC, admin, audit, committer, consumer, librdkafka, mover, plain_producer,
-    producer, recreator, sharers, table, transactions, trimmer, watcher,
+    Clients, PARTITIONS, TOPIC, admin, audit, committer, consumer, group_members, librdkafka, mover,
+    plain_producer, producer, recreator, table, transactions, trimmer, watcher,
 };
 use crate::runtime::TaskQueue;
 use crate::simulation::checkers::Verdict;
@@ -18,7 +18,7 @@ pub enum Worker {
     Librdkafka,
     PlainProducer,
     Group,
-    Sharers,
+    GroupMembers,
     Table,
     Trimmer,
     Recreator,
@@ -27,25 +27,25 @@ pub enum Worker {
     Transactions,
 }
 
-pub struct Crew {
+pub struct ClientSet {
     clients: Rc<Clients>,
-    hired: Vec<Hired>,
+    running: Vec<RunningClients>,
 }
 
-struct Hired {
+struct RunningClients {
     worker: Worker,
     topic_id: Uuid,
     ended: oneshot::Receiver<()>,
 }
 
-impl Crew {
+impl ClientSet {
     /// The topic that most of them work on must exist.
     pub fn new(clients: &Rc<Clients>) -> Self {
-        Self { clients: clients.clone(), hired: Vec::new() }
+        Self { clients: clients.clone(), running: Vec::new() }
     }
 
-    pub async fn hire(&mut self, worker: Worker) -> Verdict {
-        let (clients, number) = (&*self.clients, self.hired.len());
+    pub async fn start_worker(&mut self, worker: Worker) -> Verdict {
+        let (clients, number) = (&*self.clients, self.running.len());
         let topic_id = match worker {
             Worker::Table => clients.in_time("making a topic", table::create(clients)).await?,
             Worker::Trimmer => clients.in_time("making a topic", trimmer::create(clients)).await?,
@@ -56,7 +56,7 @@ impl Crew {
             Worker::Librdkafka => librdkafka::run(clients, number as u32).await,
             Worker::PlainProducer => plain_producer::run(clients).await,
             Worker::Group => committer::run(clients, number).await,
-            Worker::Sharers => sharers::run(clients, number).await,
+            Worker::GroupMembers => group_members::run(clients, number).await,
             Worker::Table => table::run(clients, topic_id).await,
             Worker::Trimmer => trimmer::run(clients, topic_id).await,
             Worker::Recreator => recreator::run(clients).await,
@@ -64,28 +64,28 @@ impl Crew {
             Worker::Watcher => watcher::run(clients).await,
             Worker::Transactions => transactions::run(clients).await,
         });
-        self.hired.push(Hired { worker, topic_id, ended });
+        self.running.push(RunningClients { worker, topic_id, ended });
         Ok(())
     }
 
-    pub fn hire_reader(&self, habits: Habits) {
+    pub fn start_reader(&self, options: ConsumerOptions) {
         let number = self.clients.history.borrow().reads.len();
         self.clients.history.borrow_mut().reads.insert(number, Vec::new());
-        drop(self.start(async move |clients| consumer::run(clients, number, habits).await));
+        drop(self.start(async move |clients| consumer::run(clients, number, options).await));
     }
 
     /// Once the faults have stopped, completes the history.
     pub async fn finish(mut self) -> Verdict {
         let clients = &*self.clients;
         clients.winding_down.set(true);
-        for Hired { worker, ended, .. } in &mut self.hired {
+        for RunningClients { worker, ended, .. } in &mut self.running {
             clients.in_time(&format!("winding down a {worker:?}"), ended).await?.unwrap();
         }
         audit::await_healing(clients).await?;
         clients.in_time("fetching commits", self.read_commits()).await?;
         clients.in_time("finding the ends", self.find_ends()).await?;
         // A new reader sees what the disks hold now, where the others saw each record as it was written.
-        self.hire_reader(Habits { uses_sessions: true, ..Habits::default() });
+        self.start_reader(ConsumerOptions { uses_sessions: true, ..ConsumerOptions::default() });
         clients.in_time("reading the replicas", self.read_replicas()).await?;
         let total = clients.history.borrow().ends.values().sum::<i64>() as usize;
         let has_read_all = || clients.history.borrow().reads.values().all(|reads| reads.len() >= total);
@@ -99,7 +99,7 @@ impl Crew {
     }
 
     async fn read_commits(&self) {
-        for (group, _) in self.hired.iter().enumerate().filter(|(_, it)| it.worker == Worker::Group) {
+        for (group, _) in self.running.iter().enumerate().filter(|(_, it)| it.worker == Worker::Group) {
             committer::read_back(&self.clients, group).await;
         }
     }
@@ -130,7 +130,7 @@ impl Crew {
     }
 
     fn topic_of(&self, worker: Worker) -> Option<Uuid> {
-        self.hired.iter().find(|hired| hired.worker == worker).map(|hired| hired.topic_id)
+        self.running.iter().find(|running| running.worker == worker).map(|running| running.topic_id)
     }
 
     fn start(&self, client: impl AsyncFnOnce(&Clients) + 'static) -> oneshot::Receiver<()> {
