@@ -35,7 +35,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("cases", nargs="*", metavar="CASE", help="default: all of them")
     parser.add_argument("--millrace-only", action="store_true", help="leave Apache Kafka out")
     parser.add_argument("--millrace", type=Path, metavar="BINARY", help="default: a release build")
-    parser.add_argument("--load", type=Path, metavar="BINARY", help="the generator; default: a release build")
+    parser.add_argument(
+        "--generator", type=Path, metavar="BINARY", help="runs `millrace bench`; default: that of --millrace"
+    )
     parser.add_argument("--scale", type=float, default=1, help="multiplies sizes and durations; default: 1")
 
     arguments = parser.parse_args()
@@ -43,19 +45,19 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"no such case: {', '.join(unknown)} (choose from {', '.join(CASES)})")
     if not 0 < arguments.scale < math.inf:
         parser.error("--scale must be above 0")
-    for binary in filter(None, [arguments.millrace, arguments.load]):
+    for binary in filter(None, [arguments.millrace, arguments.generator]):
         if not (binary.is_file() and os.access(binary, os.X_OK)):
             parser.error(f"not an executable file: {binary}")
     return arguments
 
 
-def build(selection: str, product: str) -> Path:
-    command = ["cargo", "build", "--release", "--locked", "--target-dir", str(TARGET), selection]
+def build() -> Path:
+    command = ["cargo", "build", "--release", "--locked", "--target-dir", str(TARGET)]
     subprocess.run(command, cwd=ROOT, check=True)
-    return TARGET / "release" / product
+    return TARGET / "release" / "millrace"
 
 
-def measure(name: str, case: Case, millrace: Path | None, tools: tuple[Path, Path], scale: float) -> Figures:
+def measure(name: str, case: Case, millrace: Path | None, generator: Path, scale: float) -> Figures:
     """One case on fresh brokers. A broker that cannot do the work gets no figures."""
     print(f"== {name}: {'Millrace' if millrace else 'Kafka'}", file=sys.stderr)
     began = time.monotonic()
@@ -67,7 +69,7 @@ def measure(name: str, case: Case, millrace: Path | None, tools: tuple[Path, Pat
         # What the last trial left to write back must not slow this one.
         os.sync()
         try:
-            figures = case.measure(Trial(cluster, *tools, scale))
+            figures = case.measure(Trial(cluster, generator, scale))
         except BrokerError as error:
             print(f"   failed: {error}", file=sys.stderr)
             figures = {}
@@ -79,18 +81,17 @@ def measure(name: str, case: Case, millrace: Path | None, tools: tuple[Path, Pat
 
 def main() -> int:
     arguments = parse_arguments()
-    millrace = (arguments.millrace or build("--bin=millrace", "millrace")).resolve()
-    load = (arguments.load or build("--example=load", "examples/load")).resolve()
+    millrace = (arguments.millrace or build()).resolve()
+    generator = (arguments.generator or millrace).resolve()
     if not arguments.millrace_only:
         subprocess.run([KAFKA, "fetch"], check=True)
 
-    tools = (load, millrace)
     results: list[table.Result] = []
     for name in arguments.cases or CASES:
         case = CASES[name]
-        ours = measure(name, case, millrace, tools, arguments.scale)
+        ours = measure(name, case, millrace, generator, arguments.scale)
         is_alone = arguments.millrace_only or name in MILLRACE_ONLY
-        kafkas = None if is_alone else measure(name, case, None, tools, arguments.scale)
+        kafkas = None if is_alone else measure(name, case, None, generator, arguments.scale)
         results += [table.Result(row, ours, kafkas) for row in case.ROWS]
 
     print(table.render(results))

@@ -38,7 +38,7 @@ class Measured:
 def bench(trial: Trial, *flags: str, seconds: float, warm_up: float = 1) -> Measured:
     """An invalid run of Millrace's gives no figures. One of Kafka's counts, and is said to be invalid."""
     times = [f"--duration={max(1, seconds * trial.scale)}", f"--warm-up={warm_up * trial.scale}"]
-    command = [str(trial.instrument), "bench", f"--bootstrap-server={trial.cluster.address}", "--json", "-q"]
+    command = [str(trial.generator), "bench", f"--bootstrap-server={trial.cluster.address}", "--json", "-q"]
     samples: list[tuple[float, float]] = []
     with tempfile.TemporaryFile() as output:
         with subprocess.Popen([*command, *times, *flags], stdout=output) as child:

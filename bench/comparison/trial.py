@@ -19,7 +19,6 @@ KIB, MIB, GIB = 2**10, 2**20, 2**30
 class Trial:
     cluster: Cluster
     generator: Path
-    instrument: Path
     """The `millrace` binary, whichever broker is on trial."""
 
     scale: float
@@ -44,7 +43,7 @@ class Trial:
         """Seconds from starting the process until every partition serves, with all of its records."""
         began = time.monotonic()
         self.broker.spawn()
-        found = int(topics.run("await"))
+        found = json.loads(topics.run("await"))["end_offsets"]
         elapsed = time.monotonic() - began
         expect_records(found, records)
         return elapsed
@@ -87,23 +86,23 @@ class Topics:
     trial: Trial
     name: str
     partitions: int
+    connection: tuple[str, ...] = ()
+    """Flags that take the generator to another listener than the cluster's own."""
 
     def alter(self, settings: Settings) -> None:
         self.run("alter", *assignments(settings))
 
     def fill(self, records: int, size: int, keys: int | None = None) -> None:
         """Writes `records` to each partition."""
-        self.run("fill", f"--records={records}", f"--size={size}", f"--keys={keys or records}")
+        self.run("fill", f"--records={records}", f"--record-size={size}", f"--keys={keys or records}")
 
-    def drain(self) -> int:
-        return int(self.run("drain"))
+    def drain(self, *flags: str) -> int:
+        return int(json.loads(self.run("drain", *flags))["records"])
 
     def write_through(self, fault: Callable[[], None]) -> "Disruption":
         """Writes with acks=all from before the fault until each partition has taken a write after it."""
-        with self.running("steady") as generator:
-            assert generator.stdout
-            if generator.stdout.readline():
-                fault()
+        with self.writing("failover") as generator:
+            fault()
             output, complaint = generator.communicate()
         if generator.returncode != 0:
             raise BrokerError(complaint)
@@ -131,7 +130,9 @@ class Topics:
 
     @contextmanager
     def running(self, *arguments: str) -> Iterator[subprocess.Popen[str]]:
-        command = [str(self.trial.generator), self.trial.cluster.address, self.name, str(self.partitions)]
+        connection = self.connection or [f"--bootstrap-server={self.trial.cluster.address}"]
+        command = [str(self.trial.generator), "bench", "load", *connection]
+        command += [f"--topic-prefix={self.name}", f"--partitions={self.partitions}"]
         pipe = subprocess.PIPE
         with subprocess.Popen(
             [*command, *arguments], stdin=pipe, stdout=pipe, stderr=pipe, text=True
@@ -140,6 +141,15 @@ class Topics:
                 yield child
             finally:
                 child.kill()
+
+    @contextmanager
+    def writing(self, *arguments: str) -> Iterator[subprocess.Popen[str]]:
+        """Runs a load that lasts until its input ends, and yields once it has begun to write."""
+        with self.running(*arguments) as generator:
+            assert generator.stderr
+            if (line := generator.stderr.readline()) != "writing\n":
+                raise BrokerError(line + self.trial.broker.last_words())
+            yield generator
 
     def finish(self, generator: subprocess.Popen[str], text: str | None = None) -> str:
         """Gives the generator its input and returns its output, but does not wait on a dead broker."""

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Failure, Outcome};
-use crate::client::{Cluster, ConnectionConfig, retry_until};
+use crate::client::{Cluster, ClusterError, ConnectionConfig, Timeouts};
 use crate::config::{ClientConfig, Endpoint, IoBackend, Overrides, quote};
 use crate::runtime::{Machine, OsDisk, Runtime};
 use crate::security::ClientSecurity;
@@ -30,8 +30,9 @@ pub struct Connect {
 pub struct CommandClient {
     config: ConnectionConfig,
     properties: Overrides,
-    /// For a cluster that does not answer at first.
-    timeout: Duration,
+    timeouts: Timeouts,
+    /// How long to wait for a cluster that does not answer at first.
+    startup_wait: Duration,
 }
 
 impl Connect {
@@ -51,11 +52,15 @@ impl CommandClient {
             security: Arc::new(ClientSecurity::load(&link, &OsDisk::with_descriptors(1))?),
             client_id: properties.remove("client.id").as_deref().unwrap_or("millrace").into(),
         };
-        Ok(Self { config, properties, timeout: Duration::ZERO })
+        Ok(Self { config, properties, timeouts: Timeouts::default(), startup_wait: Duration::ZERO })
     }
 
-    pub fn waiting(self, timeout: Duration) -> Self {
-        Self { timeout, ..self }
+    pub fn waiting(self, startup_wait: Duration) -> Self {
+        Self { startup_wait, ..self }
+    }
+
+    pub fn with_timeouts(self, timeouts: Timeouts) -> Self {
+        Self { timeouts, ..self }
     }
 
     /// A flag's value, or else that of the property.
@@ -72,12 +77,14 @@ impl CommandClient {
         Ok(flag.or(property.transpose()?))
     }
 
-    pub async fn bootstrap(self, runtime: Rc<dyn Runtime>) -> Result<Cluster, crate::client::ClusterError> {
+    pub async fn bootstrap(self, runtime: Rc<dyn Runtime>) -> Result<Cluster, ClusterError> {
         for key in self.properties.keys() {
             say(format_args!("millrace: warning: the property {} has no effect here", quote(key)));
         }
-        let attempt = async || Cluster::bootstrap(runtime.clone(), self.config.clone()).await;
-        retry_until(&*runtime, Some(runtime.now() + self.timeout), attempt).await
+        let deadline = runtime.now() + self.startup_wait;
+        let mut cluster = Cluster::new(runtime, self.config);
+        cluster.timeouts = self.timeouts;
+        self.timeouts.retry(&*cluster.runtime, Some(deadline), async || cluster.bootstrap().await).await
     }
 
     pub fn run(self, command: impl AsyncFnOnce(&Cluster) -> Outcome + 'static) -> Outcome {

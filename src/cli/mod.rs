@@ -64,7 +64,7 @@ pub fn main() -> ExitCode {
         Command::Group(arguments) => group::run(arguments),
         Command::Cluster(command) => cluster::run(command),
         Command::Import(arguments) => import::run(arguments),
-        Command::Bench(arguments) => bench::run(&arguments),
+        Command::Bench(arguments) => bench::run(*arguments),
         Command::Quorum(command) => quorum::run(&command),
         Command::DumpLog(arguments) => Ok(dump_log::run(&arguments)),
         Command::Completions { shell } => complete(shell),

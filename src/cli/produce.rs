@@ -52,7 +52,10 @@ pub fn run(arguments: Arguments) -> Outcome {
         client.setting(arguments.compression_codec, "compression.type", codec)?.unwrap_or_default();
     let acks = client.setting(arguments.request_required_acks, "acks", acks)?.unwrap_or(-1);
     client.run(async move |cluster| {
-        let mut writer = BatchWriter::new(cluster, arguments.topic.clone(), acks, compression).await?;
+        let mut writer = BatchWriter::new(cluster, arguments.topic.clone(), true).await?;
+        writer.acks = acks;
+        writer.compression = compression;
+        writer.enable_idempotence().await?;
         if let Some(partition) = arguments.partition.filter(|&index| index as usize >= writer.partitions()) {
             return Err(format!("{} has no partition {partition}", arguments.topic).into());
         }
@@ -103,7 +106,7 @@ impl Arguments {
 
     async fn write(
         &self,
-        writer: &mut BatchWriter<'_>,
+        writer: &mut BatchWriter,
         records: &[KeyAndValue<'_>],
         turn: usize,
     ) -> Result<(), Failure> {

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::cluster::REQUEST_TIMEOUT_MS;
+use super::timeouts::REQUEST_TIMEOUT_MS;
 use super::{Cluster, ClusterError, ClusterMetadata, TopicMetadata, TopicPartition, by_topic, join_all};
 use crate::config::Overrides;
 use crate::wire::messages::create_partitions::{CreatePartitionsRequest, CreatePartitionsTopic};
 use crate::wire::messages::create_topics::{CreatableTopic, CreatableTopicConfig, CreateTopicsRequest};
 use crate::wire::messages::delete_topics::{DeleteTopicState, DeleteTopicsRequest};
+use crate::wire::messages::elect_leaders::{ElectLeadersRequest, TopicPartitions};
 use crate::wire::messages::list_offsets::{ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic};
 use crate::wire::{ErrorCode, Request, Str};
 
@@ -80,6 +81,18 @@ impl Cluster {
                 format!("add partitions to {name:?}")
             })
         })
+    }
+
+    /// Asks that the preferred replicas lead, in one topic or in all. One that is not in the ISR is passed over.
+    pub async fn elect_preferred_leaders(&self, topic: Option<&TopicMetadata>) -> Result<(), ClusterError> {
+        let topic_partitions = topic.map(|topic| {
+            vec![TopicPartitions {
+                topic: topic.name.clone(),
+                partitions: (0..topic.leaders.len() as i32).collect(),
+            }]
+        });
+        let response = self.ask_any(&ElectLeadersRequest { topic_partitions, ..Default::default() }).await?;
+        ClusterError::check(response.error_code, None, || "elect leaders".into())
     }
 
     /// The offsets of these partitions of one topic.

@@ -6,25 +6,16 @@ use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_lite::future::poll_fn;
 
-use super::{ClientError, Connection, TopicPartition};
+use super::{ClientError, Connection, Timeouts, TopicPartition};
 use crate::config::Endpoint;
 use crate::runtime::Runtime;
 use crate::security::ClientSecurity;
 use crate::wire::batch::BatchError;
 use crate::wire::{ApiKey, ErrorCode, Request, Str};
-
-const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
-/// Long enough for a new leader to be elected after the old one has gone silent.
-const RETRY_LIMIT: Duration = Duration::from_secs(15);
-const RETRY_PAUSE: Duration = Duration::from_millis(100);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// What a request tells the broker that it may take. The wait for its response is a little longer.
-pub(super) const REQUEST_TIMEOUT_MS: i32 = 60_000;
-const RESPONSE_TIMEOUT: Duration = Duration::from_secs(65);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClusterError {
@@ -45,7 +36,7 @@ impl ClusterError {
 
     /// Whether the cluster answered, and may answer otherwise soon.
     pub fn is_retriable(&self) -> bool {
-        matches!(self, Self::Refused { code, .. } if code.is_retriable())
+        matches!(self, Self::Refused { code, .. } if code.is_retriable() || *code == ErrorCode::ConcurrentTransactions)
     }
 
     /// The same, or a broker has gone away, whose work another may take over.
@@ -88,18 +79,24 @@ pub struct ConnectionConfig {
 pub struct Cluster {
     pub runtime: Rc<dyn Runtime>,
     pub config: ConnectionConfig,
-    /// Connections that no question is using.
+    pub timeouts: Timeouts,
+    /// Connections that no request is using.
     idle: Rc<RefCell<BTreeMap<Endpoint, Connection>>>,
 }
 
 impl Cluster {
     pub fn new(runtime: Rc<dyn Runtime>, config: ConnectionConfig) -> Self {
-        Self { runtime, config, idle: Rc::default() }
+        Self { runtime, config, timeouts: Timeouts::default(), idle: Rc::default() }
     }
 
-    /// Makes sure of a way in, and from then on looks for the cluster at each of its brokers.
-    pub async fn bootstrap(runtime: Rc<dyn Runtime>, config: ConnectionConfig) -> Result<Self, ClusterError> {
-        let mut cluster = Self::new(runtime, config);
+    /// Another client of the same cluster. A plain clone shares its idle connections with the original.
+    pub fn with_own_connections(&self) -> Self {
+        Self { idle: Rc::default(), ..self.clone() }
+    }
+
+    /// Checks that a bootstrap server answers, and adds the cluster's brokers to the bootstrap servers.
+    pub async fn bootstrap(&self) -> Result<Self, ClusterError> {
+        let mut cluster = self.clone();
         let brokers = cluster.metadata(&[]).await?.brokers;
         let given = cluster.config.bootstrap.clone();
         cluster.config.bootstrap.extend(brokers.into_values().filter(|broker| !given.contains(broker)));
@@ -116,7 +113,14 @@ impl Cluster {
             connection.limit_to_command_versions();
             Ok(connection)
         });
-        self.within(CONNECT_TIMEOUT, endpoint, greeting).await
+        self.within(self.timeouts.connect, endpoint, greeting).await
+    }
+
+    /// Connects now, so that the next request to `endpoint` need not.
+    pub async fn connect_ahead(&self, endpoint: &Endpoint) -> Result<(), ClusterError> {
+        let connection = self.connect(endpoint).await?;
+        self.idle.borrow_mut().insert(endpoint.clone(), connection);
+        Ok(())
     }
 
     pub async fn ask<R: Request>(
@@ -129,7 +133,8 @@ impl Cluster {
             Some(connection) => connection,
             None => self.connect(endpoint).await?,
         };
-        let response = self.within(patience(R::KEY), endpoint, connection.call(request)).await?;
+        let response =
+            self.within(self.timeouts.for_response_to(R::KEY), endpoint, connection.call(request)).await?;
         self.idle.borrow_mut().insert(endpoint.clone(), connection);
         Ok(response)
     }
@@ -152,10 +157,11 @@ impl Cluster {
         &self,
         attempt: impl AsyncFnMut() -> Result<T, ClusterError>,
     ) -> Result<T, ClusterError> {
-        retry_until(&*self.runtime, None, attempt).await
+        self.timeouts.retry(&*self.runtime, None, attempt).await
     }
 
-    async fn within<T>(
+    /// Gives `work`, an exchange with `endpoint`, a time limit and an error that names the endpoint.
+    pub async fn within<T>(
         &self,
         limit: Duration,
         endpoint: &Endpoint,
@@ -165,25 +171,6 @@ impl Cluster {
         let outcome = self.runtime.before(self.runtime.now() + limit, work).await;
         (outcome.unwrap_or_else(|| Err(late())))
             .map_err(|error| ClusterError::Unreachable { endpoint: endpoint.clone(), error })
-    }
-}
-
-/// Repeats `attempt` while its failures may heal. Without a deadline, one is set at the first failure.
-pub async fn retry_until<T>(
-    runtime: &(dyn Runtime + 'static),
-    mut deadline: Option<Instant>,
-    mut attempt: impl AsyncFnMut() -> Result<T, ClusterError>,
-) -> Result<T, ClusterError> {
-    loop {
-        match attempt().await {
-            Err(error)
-                if error.is_transient()
-                    && runtime.now() < *deadline.get_or_insert(runtime.now() + RETRY_LIMIT) =>
-            {
-                runtime.sleep(RETRY_PAUSE).await;
-            }
-            outcome => return outcome,
-        }
     }
 }
 
@@ -200,15 +187,4 @@ pub async fn join_all<T>(futures: impl IntoIterator<Item = impl Future<Output = 
     })
     .await;
     tasks.into_iter().filter_map(|(_, output)| output).collect()
-}
-
-/// For a response. A broker that has to change something, or to read a disk, gets longer.
-fn patience(api: ApiKey) -> Duration {
-    use ApiKey::{DescribeCluster, DescribeConfigs, DescribeLogDirs, FindCoordinator, ListGroups, Metadata};
-    match api {
-        Metadata | DescribeCluster | DescribeConfigs | DescribeLogDirs | FindCoordinator | ListGroups => {
-            LOOKUP_TIMEOUT
-        }
-        _ => RESPONSE_TIMEOUT,
-    }
 }

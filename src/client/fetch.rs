@@ -11,9 +11,6 @@ use crate::wire::messages::fetch::{
     AbortedTransaction, FetchPartition, FetchRequest, FetchTopic, PartitionData,
 };
 
-const MAX_BYTES: i32 = 16 << 20;
-const PARTITION_MAX_BYTES: i32 = 4 << 20;
-
 /// Numbered as on the wire.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 #[value(rename_all = "snake_case")]
@@ -22,7 +19,33 @@ pub enum IsolationLevel {
     ReadCommitted,
 }
 
-/// What one read found in one partition.
+/// How a fetch is made. The fields are the consumer settings of the same names.
+#[derive(Debug, Clone, Copy)]
+pub struct FetchOptions {
+    pub isolation: IsolationLevel,
+    pub max_wait_ms: i32,
+    pub max_bytes: i32,
+    pub partition_max_bytes: i32,
+    pub check_crcs: bool,
+}
+
+impl FetchOptions {
+    /// The Java consumer's defaults, which benchmarks use.
+    pub const JAVA: Self = Self {
+        isolation: IsolationLevel::ReadUncommitted,
+        max_wait_ms: 500,
+        max_bytes: 50 << 20,
+        partition_max_bytes: 1 << 20,
+        check_crcs: true,
+    };
+
+    /// With the sizes that commands use.
+    pub const fn new(isolation: IsolationLevel, max_wait_ms: i32) -> Self {
+        Self { isolation, max_wait_ms, max_bytes: 16 << 20, partition_max_bytes: 4 << 20, check_crcs: true }
+    }
+}
+
+/// What one fetch found in one partition.
 #[derive(Debug)]
 pub struct CompletedFetch {
     pub topic_partition: TopicPartition,
@@ -39,17 +62,16 @@ pub struct CompletedFetch {
 
 impl Cluster {
     /// Reads from each position, in the order given until a leader's answer is full.
-    pub async fn read(
+    pub async fn fetch(
         &self,
         metadata: &ClusterMetadata,
         positions: &[(TopicPartition, i64)],
-        isolation: IsolationLevel,
-        max_wait_ms: i32,
+        options: FetchOptions,
     ) -> Result<Vec<CompletedFetch>, ClusterError> {
         let led = metadata
             .by_leader(positions.iter().map(|(topic_partition, offset)| (topic_partition, *offset)))?;
         let read = led.into_iter().map(async |(leader, led)| {
-            let response = self.ask(leader, &request(metadata, &led, isolation, max_wait_ms)).await?;
+            let response = self.ask(leader, &request(metadata, &led, options)).await?;
             ClusterError::check(response.error_code, None, || format!("fetch from {leader}"))?;
             let names: BTreeMap<_, _> = led
                 .iter()
@@ -67,7 +89,7 @@ impl Cluster {
                 for data in topic.partitions {
                     let topic_partition = TopicPartition::new(name, data.partition_index);
                     if let Some(from) = asked.remove(&topic_partition) {
-                        fetches.push(CompletedFetch::new(topic_partition, from, data, isolation)?);
+                        fetches.push(CompletedFetch::new(topic_partition, from, data, options)?);
                     }
                 }
             }
@@ -84,12 +106,11 @@ impl Cluster {
 fn request(
     metadata: &ClusterMetadata,
     positions: &[(&TopicPartition, i64)],
-    isolation: IsolationLevel,
-    max_wait_ms: i32,
+    options: FetchOptions,
 ) -> FetchRequest {
     let partitions = positions.iter().map(|&(topic_partition, fetch_offset)| {
         let partition = topic_partition.index;
-        let partition_max_bytes = PARTITION_MAX_BYTES;
+        let partition_max_bytes = options.partition_max_bytes;
         (
             topic_partition,
             FetchPartition { partition, fetch_offset, partition_max_bytes, ..Default::default() },
@@ -101,10 +122,10 @@ fn request(
         partitions,
     });
     FetchRequest {
-        max_wait_ms,
+        max_wait_ms: options.max_wait_ms,
         min_bytes: 1,
-        max_bytes: MAX_BYTES,
-        isolation_level: isolation as i8,
+        max_bytes: options.max_bytes,
+        isolation_level: options.isolation as i8,
         topics: topics.collect(),
         ..Default::default()
     }
@@ -115,10 +136,10 @@ impl CompletedFetch {
         topic_partition: TopicPartition,
         from: i64,
         data: PartitionData,
-        isolation: IsolationLevel,
+        options: FetchOptions,
     ) -> Result<Self, ClusterError> {
         ClusterError::check(data.error_code, None, || format!("read {topic_partition} from offset {from}"))?;
-        let end = if isolation == IsolationLevel::ReadCommitted {
+        let end = if options.isolation == IsolationLevel::ReadCommitted {
             data.last_stable_offset
         } else {
             data.high_watermark
@@ -126,7 +147,11 @@ impl CompletedFetch {
         let mut fetched =
             Self { topic_partition, from, next: from, end, batches: Vec::new(), has_gaps: false };
         let Records::Bytes(bytes) = data.records else { return Ok(fetched) };
-        match fetched.collect_visible(&bytes, data.aborted_transactions.unwrap_or_default()) {
+        match fetched.collect_visible(
+            &bytes,
+            data.aborted_transactions.unwrap_or_default(),
+            options.check_crcs,
+        ) {
             // A response may end inside a batch.
             Ok(()) | Err(BatchError::Truncated) => Ok(fetched),
             Err(error) => Err(fetched.corrupt(error)),
@@ -137,12 +162,15 @@ impl CompletedFetch {
         &mut self,
         bytes: &Bytes,
         mut aborts: Vec<AbortedTransaction>,
+        check_crcs: bool,
     ) -> Result<(), BatchError> {
         aborts.sort_by_key(|abort| std::cmp::Reverse(abort.first_offset));
         let mut aborting = BTreeSet::new();
         for batch in batch::batches(bytes) {
             let batch @ batch::BatchView { header, body } = batch?;
-            batch.check_crc()?;
+            if check_crcs {
+                batch.check_crc()?;
+            }
             while let Some(abort) = aborts.pop_if(|abort| abort.first_offset <= header.last_offset()) {
                 aborting.insert(abort.producer_id);
             }
@@ -227,9 +255,13 @@ mod tests {
             aborted_transactions,
             ..Default::default()
         };
-        let fetched =
-            CompletedFetch::new(TopicPartition::new(&"t".into(), 0), 0, data, IsolationLevel::ReadCommitted)
-                .unwrap();
+        let fetched = CompletedFetch::new(
+            TopicPartition::new(&"t".into(), 0),
+            0,
+            data,
+            FetchOptions::new(IsolationLevel::ReadCommitted, 0),
+        )
+        .unwrap();
         assert_eq!(
             fetched.batches.iter().map(|batch| batch.header.base_offset).collect::<Vec<_>>(),
             [0, 3, 5]

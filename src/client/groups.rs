@@ -20,6 +20,13 @@ pub struct OffsetAndMetadata {
 
 pub type CommittedOffsets = BTreeMap<TopicPartition, OffsetAndMetadata>;
 
+/// Numbered as on the wire.
+#[derive(Debug, Clone, Copy)]
+pub enum CoordinatorType {
+    Group = 0,
+    Transaction = 1,
+}
+
 impl Cluster {
     /// In order of name.
     pub async fn groups(&self) -> Result<Vec<ListedGroup>, ClusterError> {
@@ -40,12 +47,22 @@ impl Cluster {
         group: &Str,
         request: &R,
     ) -> Result<R::Response, ClusterError> {
-        let found =
-            self.ask_any(&FindCoordinatorRequest { key: group.clone(), ..Default::default() }).await?;
+        self.ask(&self.find_coordinator(CoordinatorType::Group, group).await?, request).await
+    }
+
+    /// `key` is a group's name or a transactional id.
+    pub async fn find_coordinator(
+        &self,
+        key_type: CoordinatorType,
+        key: &Str,
+    ) -> Result<Endpoint, ClusterError> {
+        let request =
+            FindCoordinatorRequest { key: key.clone(), key_type: key_type as i8, ..Default::default() };
+        let found = self.ask_any(&request).await?;
         ClusterError::check(found.error_code, found.error_message, || {
-            format!("find the coordinator of {group:?}")
+            format!("find the coordinator of {key:?}")
         })?;
-        self.ask(&Endpoint { host: found.host.into(), port: found.port as u16 }, request).await
+        Ok(Endpoint { host: found.host.into(), port: found.port as u16 })
     }
 
     pub async fn commits(&self, group: &Str) -> Result<CommittedOffsets, ClusterError> {
@@ -90,6 +107,16 @@ impl Cluster {
 
     /// As nobody's member, and in no leader epoch. A group that has members refuses with `UNKNOWN_MEMBER_ID`.
     pub async fn commit(&self, group: &Str, commits: &CommittedOffsets) -> Result<(), ClusterError> {
+        self.commit_to(&self.find_coordinator(CoordinatorType::Group, group).await?, group, commits).await
+    }
+
+    /// Like [`Self::commit`], for a caller that knows the coordinator.
+    pub async fn commit_to(
+        &self,
+        coordinator: &Endpoint,
+        group: &Str,
+        commits: &CommittedOffsets,
+    ) -> Result<(), ClusterError> {
         let partitions = commits.iter().map(|(topic_partition, OffsetAndMetadata { offset, metadata })| {
             let partition_index = topic_partition.index;
             let committed_metadata = Some(metadata.clone());
@@ -110,7 +137,7 @@ impl Cluster {
         });
         let request =
             OffsetCommitRequest { group_id: group.clone(), topics: topics.collect(), ..Default::default() };
-        let response = self.ask_coordinator(group, &request).await?;
+        let response = self.ask(coordinator, &request).await?;
         response.topics.iter().flat_map(|topic| &topic.partitions).try_for_each(|partition| {
             let hint = (partition.error_code == ErrorCode::UnknownMemberId)
                 .then(|| "the group has members; stop them first".into());

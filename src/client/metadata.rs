@@ -77,13 +77,16 @@ impl Cluster {
         topics: &[Str],
         creates: bool,
     ) -> Result<ClusterMetadata, ClusterError> {
-        let named = |name: &Str| MetadataRequestTopic { name: Some(name.clone()), ..Default::default() };
-        let request = MetadataRequest {
-            topics: Some(topics.iter().map(named).collect()),
-            allow_auto_topic_creation: creates,
-            ..Default::default()
-        };
-        ClusterMetadata::new(&self.ask_any(&request).await?, topics)
+        ClusterMetadata::new(&self.ask_any(&metadata_request(topics, creates)).await?, topics)
+    }
+
+    /// One broker's view, which may lag behind the others'.
+    pub async fn metadata_from(
+        &self,
+        broker: &Endpoint,
+        topics: &[Str],
+    ) -> Result<ClusterMetadata, ClusterError> {
+        ClusterMetadata::new(&self.ask(broker, &metadata_request(topics, false)).await?, topics)
     }
 
     /// With every topic that this user may see.
@@ -92,6 +95,15 @@ impl Cluster {
         let mut names: Vec<_> = response.topics.iter().filter_map(|topic| topic.name.clone()).collect();
         names.sort_unstable();
         ClusterMetadata::new(&response, &names)
+    }
+}
+
+fn metadata_request(topics: &[Str], allow_auto_topic_creation: bool) -> MetadataRequest {
+    let named = |name: &Str| MetadataRequestTopic { name: Some(name.clone()), ..Default::default() };
+    MetadataRequest {
+        topics: Some(topics.iter().map(named).collect()),
+        allow_auto_topic_creation,
+        ..Default::default()
     }
 }
 

@@ -10,6 +10,7 @@ mod peer;
 mod produce;
 mod sasl;
 mod scrape;
+mod timeouts;
 mod transactions;
 
 use std::collections::BTreeMap;
@@ -22,14 +23,15 @@ use bytes::{Buf, Bytes, BytesMut};
 use futures_lite::future::poll_fn;
 
 pub use self::admin::{NewTopic, OffsetSpec};
-pub use self::cluster::{Cluster, ClusterError, ConnectionConfig, join_all, retry_until};
+pub use self::cluster::{Cluster, ClusterError, ConnectionConfig, join_all};
 pub use self::configs::{ConfigChange, ConfigResourceType, ResourceConfigs};
-pub use self::fetch::{CompletedFetch, IsolationLevel};
-pub use self::groups::{CommittedOffsets, OffsetAndMetadata};
+pub use self::fetch::{CompletedFetch, FetchOptions, IsolationLevel};
+pub use self::groups::{CommittedOffsets, CoordinatorType, OffsetAndMetadata};
 pub use self::metadata::{ClusterMetadata, TopicMetadata, TopicPartition, by_topic};
 pub use self::peer::ExpectedPeer;
-pub use self::produce::{BatchWriter, partition_of};
+pub use self::produce::{BatchWriter, ProducerIdAndEpoch, check_produce, partition_of, produce_request};
 pub use self::scrape::{MetricSample, scrape};
+pub use self::timeouts::Timeouts;
 
 use self::sasl::Reauthentication;
 use crate::config::Endpoint;

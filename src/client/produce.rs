@@ -1,50 +1,133 @@
-//! Writes records to one topic, once each, with one batch in flight.
+//! Produce requests, and a simple producer with one batch in flight.
 
 use std::collections::BTreeMap;
+use std::slice;
 
-use super::cluster::REQUEST_TIMEOUT_MS;
-use super::{Cluster, ClusterError, ClusterMetadata, TopicPartition};
+use bytes::Bytes;
+
+use super::timeouts::REQUEST_TIMEOUT_MS;
+use super::{Cluster, ClusterError, ClusterMetadata, TopicMetadata, TopicPartition};
 use crate::wire::batch::{BatchBuilder, Compression};
-use crate::wire::messages::init_producer_id::InitProducerIdRequest;
-use crate::wire::messages::produce::{PartitionProduceData, ProduceRequest, TopicProduceData};
+use crate::wire::messages::init_producer_id::{InitProducerIdRequest, InitProducerIdResponse};
+use crate::wire::messages::produce::{
+    PartitionProduceData, ProduceRequest, ProduceResponse, TopicProduceData,
+};
 use crate::wire::{ErrorCode, Str};
 
-pub struct BatchWriter<'a> {
-    cluster: &'a Cluster,
+const ACKS_ALL: i16 = -1;
+
+#[derive(Debug, Clone, Copy)]
+pub struct ProducerIdAndEpoch {
+    pub id: i64,
+    pub epoch: i16,
+}
+
+impl ProducerIdAndEpoch {
+    pub(super) fn from_response(response: &InitProducerIdResponse) -> Result<Self, ClusterError> {
+        ClusterError::check(response.error_code, None, || "get a producer id".into())?;
+        Ok(Self { id: response.producer_id, epoch: response.producer_epoch })
+    }
+}
+
+/// A request with `acks=all`, for batches of one topic, each with its partition's index.
+pub fn produce_request(
+    topic: &TopicMetadata,
+    batches: impl IntoIterator<Item = (i32, Bytes)>,
+) -> ProduceRequest {
+    let data = |(index, batch)| PartitionProduceData { index, records: Some(batch) };
+    let partition_data = batches.into_iter().map(data).collect();
+    ProduceRequest {
+        transactional_id: None,
+        acks: ACKS_ALL,
+        timeout_ms: REQUEST_TIMEOUT_MS,
+        topic_data: vec![TopicProduceData { name: topic.name.clone(), topic_id: topic.id, partition_data }],
+    }
+}
+
+/// Fails unless the response acknowledges every batch in it. Returns the base offset of the last.
+pub fn check_produce(topic: &Str, response: ProduceResponse) -> Result<i64, ClusterError> {
+    let mut base_offset = None;
+    for partition in response.responses.into_iter().flat_map(|topic| topic.partition_responses) {
+        ClusterError::check(partition.error_code, partition.error_message, || {
+            format!("write to {}", TopicPartition::new(topic, partition.index))
+        })?;
+        base_offset = Some(partition.base_offset);
+    }
+    base_offset.ok_or_else(|| ClusterError::Refused {
+        action: format!("write to {topic}"),
+        code: ErrorCode::UnknownServerError,
+        message: None,
+    })
+}
+
+impl Cluster {
+    /// For an idempotent producer that has no transactions.
+    pub async fn init_producer_id(&self) -> Result<ProducerIdAndEpoch, ClusterError> {
+        let request = InitProducerIdRequest { transactional_id: None, ..Default::default() };
+        ProducerIdAndEpoch::from_response(&self.ask_any(&request).await?)
+    }
+
+    /// Writes the same batch to every partition of a topic, with one request for each leader in turn.
+    pub async fn produce_to_each(
+        &self,
+        metadata: &ClusterMetadata,
+        topic: &TopicMetadata,
+        batch: &Bytes,
+        transactional_id: Option<&Str>,
+    ) -> Result<(), ClusterError> {
+        for (leader, partitions) in topic.by_leader(0..topic.leaders.len()) {
+            let batches = partitions.into_iter().map(|index| (index as i32, batch.clone()));
+            let request = ProduceRequest {
+                transactional_id: transactional_id.cloned(),
+                ..produce_request(topic, batches)
+            };
+            check_produce(&topic.name, self.ask(metadata.endpoint(leader)?, &request).await?)?;
+        }
+        Ok(())
+    }
+}
+
+/// Writes to one topic, a batch at a time, and follows its leaders as they change.
+pub struct BatchWriter {
+    /// 1, or -1 for all, which is the default.
+    pub acks: i16,
+    pub compression: Compression,
+    cluster: Cluster,
     topic: Str,
+    /// Of that topic alone.
     metadata: ClusterMetadata,
-    acks: i16,
-    compression: Compression,
-    /// The producer's id and epoch.
-    identity: (i64, i16),
-    /// The next of each partition.
+    /// `None` unless the writer is idempotent.
+    producer: Option<ProducerIdAndEpoch>,
+    /// The next sequence number of each partition.
     sequences: BTreeMap<i32, i32>,
 }
 
-impl<'a> BatchWriter<'a> {
-    /// `acks` is 1 or -1. The topic is made if the cluster makes topics on first use.
-    pub async fn new(
-        cluster: &'a Cluster,
-        topic: Str,
-        acks: i16,
-        compression: Compression,
-    ) -> Result<Self, ClusterError> {
+impl BatchWriter {
+    /// With `creates`, a missing topic is created if the cluster creates topics on first use.
+    pub async fn new(cluster: &Cluster, topic: Str, creates: bool) -> Result<Self, ClusterError> {
         let metadata = cluster
-            .retrying(async || cluster.request_metadata(std::slice::from_ref(&topic), true).await)
+            .retrying(async || cluster.request_metadata(slice::from_ref(&topic), creates).await)
             .await?;
-        let identify = async || {
-            let given = cluster
-                .ask_any(&InitProducerIdRequest { transactional_id: None, ..Default::default() })
-                .await?;
-            ClusterError::check(given.error_code, None, || "get a producer id".into())?;
-            Ok((given.producer_id, given.producer_epoch))
-        };
-        let identity = cluster.retrying(identify).await?;
-        Ok(Self { cluster, topic, metadata, acks, compression, identity, sequences: BTreeMap::new() })
+        Ok(Self {
+            acks: ACKS_ALL,
+            compression: Compression::None,
+            cluster: cluster.clone(),
+            topic,
+            metadata,
+            producer: None,
+            sequences: BTreeMap::new(),
+        })
+    }
+
+    /// From now on, a batch that is retried is still written only once.
+    pub async fn enable_idempotence(&mut self) -> Result<(), ClusterError> {
+        self.producer = Some(self.cluster.retrying(async || self.cluster.init_producer_id().await).await?);
+        self.sequences.clear();
+        Ok(())
     }
 
     pub fn partitions(&self) -> usize {
-        self.metadata.topic(&self.topic).map_or(0, |topic| topic.leaders.len())
+        self.metadata.topics[0].leaders.len()
     }
 
     /// Writes keys and values as one batch, and returns its first offset once that is acknowledged.
@@ -53,40 +136,32 @@ impl<'a> BatchWriter<'a> {
         index: i32,
         records: &[(Option<&[u8]>, &[u8])],
     ) -> Result<i64, ClusterError> {
-        let (sequence, (id, epoch)) = (self.sequences.entry(index).or_default(), self.identity);
-        let mut builder = BatchBuilder::new(self.compression).producer(id, epoch, *sequence);
-        let now_ms = self.cluster.runtime.unix_ms();
-        records.iter().for_each(|&(key, value)| builder.push(now_ms, key, Some(value)));
-        *sequence = sequence.wrapping_add(records.len() as i32) & i32::MAX;
-        let data = PartitionProduceData { index, records: Some(builder.finish().to_bytes()) };
-        let cluster = self.cluster;
+        let batch = self.encode(index, records);
+        let topic_partition = TopicPartition::new(&self.topic, index);
         let mut is_retry = false;
         let attempt = async || {
             if std::mem::replace(&mut is_retry, true) {
-                self.metadata = cluster.metadata(std::slice::from_ref(&self.topic)).await?;
+                self.metadata = self.cluster.metadata(slice::from_ref(&self.topic)).await?;
             }
-            self.send(data.clone()).await
+            let batches = [(index, batch.clone())];
+            let request =
+                ProduceRequest { acks: self.acks, ..produce_request(&self.metadata.topics[0], batches) };
+            let response = self.cluster.ask(self.metadata.leader(&topic_partition)?, &request).await?;
+            check_produce(&self.topic, response)
         };
-        cluster.retrying(attempt).await
+        self.cluster.retrying(attempt).await
     }
 
-    async fn send(&self, data: PartitionProduceData) -> Result<i64, ClusterError> {
-        let topic_partition = TopicPartition::new(&self.topic, data.index);
-        let topic_id = self.metadata.topic_id(&self.topic);
-        let topic_data =
-            vec![TopicProduceData { name: self.topic.clone(), topic_id, partition_data: vec![data] }];
-        let request = ProduceRequest {
-            transactional_id: None,
-            acks: self.acks,
-            timeout_ms: REQUEST_TIMEOUT_MS,
-            topic_data,
-        };
-        let response = self.cluster.ask(self.metadata.leader(&topic_partition)?, &request).await?;
-        let answer = response.responses.into_iter().flat_map(|topic| topic.partition_responses).next();
-        let (code, message, offset) = answer.map_or((ErrorCode::UnknownServerError, None, -1), |partition| {
-            (partition.error_code, partition.error_message, partition.base_offset)
-        });
-        ClusterError::check(code, message, || format!("write to {topic_partition}")).map(|()| offset)
+    fn encode(&mut self, index: i32, records: &[(Option<&[u8]>, &[u8])]) -> Bytes {
+        let mut builder = BatchBuilder::new(self.compression);
+        if let Some(ProducerIdAndEpoch { id, epoch }) = self.producer {
+            let sequence = self.sequences.entry(index).or_default();
+            builder = builder.producer(id, epoch, *sequence);
+            *sequence = sequence.wrapping_add(records.len() as i32) & i32::MAX;
+        }
+        let now_ms = self.cluster.runtime.unix_ms();
+        records.iter().for_each(|&(key, value)| builder.push(now_ms, key, Some(value)));
+        builder.finish().to_bytes()
     }
 }
 

@@ -1,13 +1,53 @@
-//! Finds the transactions that have not ended.
+//! Requests to transaction coordinators: starting a producer, committing, and listing open transactions.
 
-use super::{ClientError, Cluster, ClusterError};
+use std::time::Duration;
+
+use super::{ClientError, Cluster, ClusterError, ProducerIdAndEpoch};
+use crate::config::Endpoint;
 use crate::wire::Str;
 use crate::wire::messages::describe_transactions::{DescribeTransactionsRequest, TransactionState};
+use crate::wire::messages::end_txn::EndTxnRequest;
+use crate::wire::messages::init_producer_id::InitProducerIdRequest;
 use crate::wire::messages::list_transactions::ListTransactionsRequest;
 
 const OPEN: [&str; 4] = ["Ongoing", "PrepareCommit", "PrepareAbort", "PrepareEpochFence"];
 
 impl Cluster {
+    /// Fences any earlier producer that has this transactional id.
+    pub async fn init_transactions(
+        &self,
+        coordinator: &Endpoint,
+        transactional_id: &Str,
+        timeout: Duration,
+    ) -> Result<ProducerIdAndEpoch, ClusterError> {
+        let request = InitProducerIdRequest {
+            transactional_id: Some(transactional_id.clone()),
+            transaction_timeout_ms: timeout.as_millis() as i32,
+            ..Default::default()
+        };
+        ProducerIdAndEpoch::from_response(&self.ask(coordinator, &request).await?)
+    }
+
+    /// Returns the id and epoch for the next transaction, as version 2 of the protocol (KIP-890) gives them.
+    pub async fn commit_transaction(
+        &self,
+        coordinator: &Endpoint,
+        transactional_id: &Str,
+        producer: ProducerIdAndEpoch,
+    ) -> Result<ProducerIdAndEpoch, ClusterError> {
+        let request = EndTxnRequest {
+            transactional_id: transactional_id.clone(),
+            producer_id: producer.id,
+            producer_epoch: producer.epoch,
+            committed: true,
+        };
+        let response = self.ask(coordinator, &request).await?;
+        ClusterError::check(response.error_code, None, || {
+            format!("commit the transaction of {transactional_id:?}")
+        })?;
+        Ok(ProducerIdAndEpoch { id: response.producer_id, epoch: response.producer_epoch })
+    }
+
     /// Those that this login may describe. Kafka lists none before 3.0.
     pub async fn open_transactions(&self) -> Result<Vec<TransactionState>, ClusterError> {
         let list =

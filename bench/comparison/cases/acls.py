@@ -26,7 +26,7 @@ def measure(trial: Trial) -> Figures:
     settings = {**AUTHORIZER, "allow.everyone.if.no.acl.found": "true"}
     with Cluster(trial.broker.data.parent, trial.broker.millrace, settings, size=1) as guarded:
         sides = {OPEN: prepare(trial), GUARDED: prepare(replace(trial, cluster=guarded))}
-        sides[GUARDED].run("grant", str(ACLS))
+        sides[GUARDED].run("grant", f"--others={ACLS}")
 
         records = trial.scaled(2000)
         costs: dict[Row, list[float]] = {row: [] for row in ROWS}
@@ -46,5 +46,5 @@ def prepare(trial: Trial) -> Topics:
 def cost(topics: Topics, records: int) -> float:
     """Microseconds for each request."""
     before = topics.trial.cpu_seconds()
-    topics.run("fill", f"--records={records}", "--size=100", "--batch-bytes=1")
+    topics.run("fill", f"--records={records}", "--record-size=100", "--batch-size=0")
     return (topics.trial.cpu_seconds() - before) / (records * PARTITIONS) * 1e6

@@ -4,6 +4,9 @@ Each node leads two of six partitions, and follows the other four. The figure is
 write to any of them takes.
 """
 
+import json
+import subprocess
+
 from comparison.table import BelowKafka, Figures, Row
 from comparison.trial import Topics, Trial
 from harness.broker import Broker, BrokerError, Settings
@@ -18,17 +21,21 @@ ROWS = [LEADER, CONTROLLER]
 def measure(trial: Trial) -> Figures:
     trial.cluster.start()
     topics = trial.create("failover", 6)
-    victim = find(topics, is_active=False)
+    victim = find(trial, is_active=False)
     figures = {LEADER: outage(topics, victim)}
 
     victim.start()
     topics.run("settle")
-    return figures | {CONTROLLER: outage(topics, find(topics, is_active=True))}
+    return figures | {CONTROLLER: outage(topics, find(trial, is_active=True))}
 
 
-def find(topics: Topics, is_active: bool) -> Broker:
-    active = int(topics.run("controller"))
-    return next(node for node in topics.trial.cluster.nodes if (node.id == active) == is_active)
+def find(trial: Trial, is_active: bool) -> Broker:
+    command = [str(trial.generator), "cluster", "status", f"--bootstrap-server={trial.cluster.address}"]
+    status = subprocess.run([*command, "--wait=60", "--json"], capture_output=True, text=True, check=False)
+    if status.returncode != 0:
+        raise BrokerError(status.stdout + status.stderr)
+    active = next(node["node"] for node in json.loads(status.stdout)["nodes"] if node["quorum"] == "leader")
+    return next(node for node in trial.cluster.nodes if (node.id == active) == is_active)
 
 
 def outage(topics: Topics, victim: Broker) -> float:

@@ -37,7 +37,7 @@ def measure(trial: Trial) -> Figures:
     backlog.fill(records, KIB)
     os.sync()
 
-    with paced.running("pace", "--rate=2000", f"--size={KIB}") as producer:
+    with paced.writing("pace", "--rate=2000", f"--record-size={KIB}") as producer:
         # Long enough for a JVM to have compiled its produce path.
         trial.pause(20)
         windows = {

@@ -2,7 +2,7 @@
 
 The members start a millisecond apart, and heartbeat when their broker tells them to. Meanwhile another
 client asks the same coordinator something trivial, again and again. Its longest wait bounds any single step
-of the coordinator, and includes the time that the members' threads kept it from a CPU.
+of the coordinator, and includes the time that the generator spent on the members meanwhile.
 """
 
 import json
@@ -21,6 +21,6 @@ ROWS = [SETTLE, WAIT]
 def measure(trial: Trial) -> Figures:
     trial.broker.start()
     topics = trial.create("shared", trial.scaled(10_000))
-    topics.run("gather", "--group=warm-up", f"--members={trial.scaled(100)}")
-    figures = json.loads(topics.run("gather", "--group=measured", f"--members={trial.scaled(1000)}"))
+    topics.run("rebalance", "--group=warm-up", f"--members={trial.scaled(100)}")
+    figures = json.loads(topics.run("rebalance", "--group=measured", f"--members={trial.scaled(1000)}"))
     return {SETTLE: figures["seconds"], WAIT: figures["longest_ms"]}

@@ -28,7 +28,7 @@ def measure(trial: Trial) -> Figures:
     many.fill(records=1, size=100)
     paced = trial.create("paced", 4)
 
-    with paced.running("pace", "--rate=2000", f"--size={KIB}") as producer:
+    with paced.writing("pace", "--rate=2000", f"--record-size={KIB}") as producer:
         trial.pause(5)
         began = time.time()
         trial.pause(10)

@@ -42,15 +42,20 @@ def measure(trial: Trial) -> Figures:
     }
     with Cluster(home, trial.broker.millrace, settings, 1, listeners) as cluster:
         cluster.start()
-        options = [f"--tls={address}", f"--trust={store}"]
+        client = home / "client.properties"
+        client.write_text(
+            f"security.protocol=SSL\nssl.truststore.type=PEM\nssl.truststore.location={store}\n"
+        )
+        connection = (f"--bootstrap-server={address}", f"--command-config={client}")
         rounds = [
-            one_round(replace(trial, cluster=cluster), turn, options) for turn in range(WARM_UP + ROUNDS)
+            one_round(replace(trial, cluster=cluster), turn, connection) for turn in range(WARM_UP + ROUNDS)
         ]
     return {row: median(figures[row] for figures in rounds[WARM_UP:]) for row in ROWS}
 
 
-def one_round(trial: Trial, turn: int, options: list[str]) -> Figures:
+def one_round(trial: Trial, turn: int, connection: tuple[str, ...]) -> Figures:
     topics, records = trial.create(f"bulk-{turn}", PARTITIONS), trial.scaled(GIB // 2 // KIB // PARTITIONS)
+    over_tls = replace(topics, connection=connection)
 
     def cost(work: Callable[[], object]) -> float:
         before = trial.cpu_seconds()
@@ -58,8 +63,8 @@ def one_round(trial: Trial, turn: int, options: list[str]) -> Figures:
         return (trial.cpu_seconds() - before) / (topics.log_bytes() / 1e9)
 
     return {
-        PRODUCE: cost(lambda: topics.run(*options, "fill", f"--records={records}", f"--size={KIB}")),
-        FETCH: cost(lambda: expect_records(int(topics.run(*options, "drain")), records * PARTITIONS)),
+        PRODUCE: cost(lambda: over_tls.fill(records, KIB)),
+        FETCH: cost(lambda: expect_records(over_tls.drain(), records * PARTITIONS)),
     }
 
 

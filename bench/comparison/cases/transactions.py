@@ -24,8 +24,11 @@ def measure(trial: Trial) -> Figures:
     topics.run(*transact)
     cpu = (trial.cpu_seconds() - before) / (PRODUCERS * rounds)
 
-    # Each record has its marker, and the last of those may still be on their way.
-    due = 2 * 2 * PRODUCERS * rounds * PARTITIONS
-    trial.broker.wait_until(lambda: topics.drain() >= due, "the last markers")
-    expect_records(topics.drain(), due)
+    def committed() -> int:
+        return topics.drain("--isolation-level=read_committed")
+
+    # The last markers may still be on their way.
+    due = 2 * PRODUCERS * rounds * PARTITIONS
+    trial.broker.wait_until(lambda: committed() >= due, "the last markers")
+    expect_records(committed(), due)
     return {CPU: cpu * 1e6}

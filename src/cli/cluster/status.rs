@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 use crate::cli::Outcome;
 use crate::cli::connect::Connect;
 use crate::cli::output::{Output, Table, unless_closed};
-use crate::client::retry_until;
 use crate::text::counted;
 use crate::tools::admin::{ClusterState, NodeState};
 
@@ -34,9 +33,10 @@ pub fn run(arguments: Arguments) -> Outcome {
     let deadline = Instant::now() + timeout;
     arguments.connect.load()?.waiting(timeout).run(async move |cluster| {
         loop {
-            let state =
-                retry_until(&*cluster.runtime, Some(deadline), async || ClusterState::fetch(cluster).await)
-                    .await?;
+            let state = cluster
+                .timeouts
+                .retry(&*cluster.runtime, Some(deadline), async || ClusterState::fetch(cluster).await)
+                .await?;
             arguments.node.map(|id| super::find(&state, id)).transpose()?;
             let reasons =
                 arguments.node.map_or_else(|| state.problems(), |id| state.objections_to_stopping(id));

@@ -14,8 +14,8 @@ use self::format::RecordFormat;
 use super::connect::{Connect, pair};
 use super::{Failure, Outcome};
 use crate::client::{
-    Cluster, ClusterError, ClusterMetadata, CompletedFetch, IsolationLevel, OffsetAndMetadata, OffsetSpec,
-    TopicPartition,
+    Cluster, ClusterError, ClusterMetadata, CompletedFetch, FetchOptions, IsolationLevel, OffsetAndMetadata,
+    OffsetSpec, TopicPartition,
 };
 use crate::config::quote;
 use crate::runtime::StopSignals;
@@ -202,7 +202,7 @@ impl<'a> ConsoleConsumer<'a> {
             if std::mem::replace(&mut is_retry, true) {
                 self.metadata = cluster.metadata(std::slice::from_ref(&self.arguments.topic)).await?;
             }
-            cluster.read(&self.metadata, &positions, self.isolation, wait_ms).await
+            cluster.fetch(&self.metadata, &positions, FetchOptions::new(self.isolation, wait_ms)).await
         };
         match cluster.retrying(attempt).await {
             Err(error)

@@ -16,7 +16,6 @@ use crate::wire::ErrorCode;
 use crate::wire::messages::alter_partition_reassignments::{
     AlterPartitionReassignmentsRequest, ReassignablePartition, ReassignableTopic,
 };
-use crate::wire::messages::elect_leaders::ElectLeadersRequest;
 
 pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -56,7 +55,8 @@ pub async fn reassign_and_wait(
     .await?;
     let outcome = unless_interrupted(interrupted, watch(cluster, state, &awaited)).await?;
     match outcome {
-        MoveOutcome::Done => elect_preferred(cluster).await?,
+        // A preferred replica that is not in the ISR just now takes over later, by automatic leader balancing.
+        MoveOutcome::Done => cluster.retrying(async || cluster.elect_preferred_leaders(None).await).await?,
         MoveOutcome::Interrupted => {
             reassign(
                 cluster,
@@ -166,13 +166,4 @@ async fn missing_bytes(cluster: &Cluster, state: &ClusterState, moves: &[&Reassi
             .saturating_sub(held.get(&(id, reassignment.topic_partition.clone())).copied().unwrap_or(0))
     };
     moves.iter().flat_map(|reassignment| reassignment.added().map(|id| missing(reassignment, id))).sum()
-}
-
-/// A preferred leader that is out of sync just now takes over by itself, later.
-async fn elect_preferred(cluster: &Cluster) -> Result<(), ClusterError> {
-    let request = ElectLeadersRequest { topic_partitions: None, ..Default::default() };
-    let attempt = async || {
-        ClusterError::check(cluster.ask_any(&request).await?.error_code, None, || "elect leaders".into())
-    };
-    cluster.retrying(attempt).await
 }

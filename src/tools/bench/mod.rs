@@ -6,6 +6,7 @@ mod generator;
 mod host;
 mod intervals;
 mod latency;
+pub mod loads;
 mod outcome;
 mod own_broker;
 mod planner;

@@ -4,7 +4,7 @@ use bytes::{BufMut, Bytes};
 
 use super::ImportError::{Refused, Source, Target};
 use super::{ImportError, Importer};
-use crate::client::{ClusterError, CompletedFetch, IsolationLevel, TopicPartition, join_all};
+use crate::client::{ClusterError, CompletedFetch, FetchOptions, IsolationLevel, TopicPartition, join_all};
 use crate::config::Endpoint;
 use crate::wire::ErrorCode;
 use crate::wire::batch::fillers;
@@ -33,7 +33,11 @@ impl Importer {
         }
         let fetches = self
             .source
-            .read(&self.source_metadata, &positions, IsolationLevel::ReadCommitted, max_wait_ms)
+            .fetch(
+                &self.source_metadata,
+                &positions,
+                FetchOptions::new(IsolationLevel::ReadCommitted, max_wait_ms),
+            )
             .await
             .map_err(Source)?;
         let mut appends = Vec::new();

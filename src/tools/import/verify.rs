@@ -7,7 +7,7 @@ use siphasher::sip128::{Hasher128, SipHasher13};
 
 use super::ImportError::{Refused, Source, Target};
 use super::{ImportError, Importer};
-use crate::client::{ClusterError, CompletedFetch, IsolationLevel};
+use crate::client::{ClusterError, CompletedFetch, FetchOptions, IsolationLevel};
 use crate::wire::batch::{Field, Piece};
 
 /// What is compared of a record. They sort by offset.
@@ -29,7 +29,7 @@ impl Importer {
         });
         let theirs = self
             .source
-            .read(&self.source_metadata, &positions, IsolationLevel::ReadCommitted, 0)
+            .fetch(&self.source_metadata, &positions, FetchOptions::new(IsolationLevel::ReadCommitted, 0))
             .await
             .map_err(Source)?;
         let theirs: BTreeMap<_, _> = theirs
@@ -42,7 +42,7 @@ impl Importer {
         let mut has_advanced = false;
         for ours in self
             .target
-            .read(&self.target_metadata, &positions, IsolationLevel::ReadCommitted, 0)
+            .fetch(&self.target_metadata, &positions, FetchOptions::new(IsolationLevel::ReadCommitted, 0))
             .await
             .map_err(Target)?
         {

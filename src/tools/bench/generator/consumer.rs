@@ -9,15 +9,10 @@ use super::deliveries::{ProducerStream, ReadOutcome};
 use super::values::Stamp;
 use super::worker::{REQUEST_TIMEOUT, Worker, timed_out};
 use super::{Nanos, WorkerStats};
-use crate::client::{ClientError, ClusterError, Connection, OffsetSpec};
+use crate::client::{ClientError, ClusterError, Connection, FetchOptions, OffsetSpec};
 use crate::wire::batch::{self, BatchError, BatchView};
 use crate::wire::messages::fetch::{FetchPartition, FetchRequest, FetchResponse, FetchTopic, PartitionData};
 use crate::wire::{ErrorCode, Records};
-
-/// Java's defaults.
-const MAX_WAIT_MS: i32 = 500;
-const MAX_BYTES: i32 = 50 << 20;
-const PARTITION_MAX_BYTES: i32 = 1 << 20;
 
 struct Consumer {
     worker: Rc<Worker>,
@@ -143,7 +138,7 @@ impl Consumer {
         let wanted = |partition: &usize| FetchPartition {
             partition: *partition as i32,
             fetch_offset: positions[partition],
-            partition_max_bytes: PARTITION_MAX_BYTES,
+            partition_max_bytes: FetchOptions::JAVA.partition_max_bytes,
             ..Default::default()
         };
         let topic = (!partitions.is_empty()).then(|| FetchTopic {
@@ -152,9 +147,9 @@ impl Consumer {
             partitions: partitions.iter().map(wanted).collect(),
         });
         FetchRequest {
-            max_wait_ms: MAX_WAIT_MS,
+            max_wait_ms: FetchOptions::JAVA.max_wait_ms,
             min_bytes: 1,
-            max_bytes: MAX_BYTES,
+            max_bytes: FetchOptions::JAVA.max_bytes,
             session_id,
             session_epoch,
             topics: topic.into_iter().collect(),

@@ -9,6 +9,7 @@ mod stats;
 mod values;
 mod worker;
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -16,7 +17,7 @@ use std::time::{Duration, Instant};
 pub use self::deliveries::{Deliveries, MissingRecords};
 pub use self::pool::WorkerPool;
 pub use self::schedule::due_before;
-pub use self::stats::{JobCounts, WorkerStats};
+pub use self::stats::{JobCounts, PublishSample, WorkerStats};
 pub use self::values::STAMP_SIZE;
 pub use crate::runtime::Flag;
 
@@ -24,6 +25,14 @@ use self::values::ValuePool;
 use super::latency::RecordLatencies;
 use super::workload::Workload;
 use crate::client::{ClusterMetadata, ConnectionConfig};
+use crate::runtime::Runtime;
+
+/// The longest that a run waits for answers after its last record was due.
+pub const FINAL_WAIT: Duration = Duration::from_secs(60);
+/// That wait ends early when no answer has come for this long.
+const QUIET: Duration = Duration::from_secs(10);
+const READY_TIMEOUT: Duration = Duration::from_secs(120);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 /// Since a run began, on the monotonic clock.
 pub type Nanos = u64;
@@ -73,6 +82,60 @@ impl LoadJob {
         }
     }
 
+    /// Keeps every publish latency, besides the histograms. That takes memory in proportion to the run.
+    pub fn keep_samples(&self) {
+        self.all_stats().for_each(|mut stats| stats.samples = Some(Vec::new()));
+    }
+
+    pub fn take_samples(&self) -> Vec<PublishSample> {
+        self.all_stats().flat_map(|mut stats| stats.samples.take().unwrap_or_default()).collect()
+    }
+
+    /// Waits until every producer and consumer has connected.
+    pub async fn await_clients(
+        &self,
+        runtime: &(dyn Runtime + 'static),
+        interrupted: &Flag,
+    ) -> Result<(), String> {
+        let clients = self.workload.all_producers() + self.workload.all_consumers();
+        let deadline = runtime.now() + READY_TIMEOUT;
+        while self.counts().ready_clients < clients && !interrupted.is_raised() {
+            if let Some(failure) = self.all_stats().find_map(|stats| stats.failure.clone()) {
+                return Err(failure);
+            }
+            if runtime.now() > deadline {
+                return Err(format!("the clients were not all connected after {READY_TIMEOUT:?}"));
+            }
+            runtime.sleep(POLL_INTERVAL).await;
+        }
+        Ok(())
+    }
+
+    /// Waits, for at most `limit`, until every record of an ended job is answered and read.
+    ///
+    /// The slowest records are answered last, so leaving without them would flatter the broker.
+    pub async fn await_answers(&self, runtime: &(dyn Runtime + 'static), limit: impl Fn() -> Duration) {
+        let ended = self.now();
+        let mut progressed = ended;
+        let mut done = 0;
+        loop {
+            let time = self.now();
+            let counts = self.counts();
+            let is_sent = counts.finished_producers == self.workload.all_producers();
+            let is_read = counts.received >= counts.acknowledged * self.workload.reads_per_record() as u64;
+            if is_sent && counts.answered() == counts.sent && is_read {
+                return;
+            }
+            if std::mem::replace(&mut done, counts.answered() + counts.received) != done {
+                progressed = time;
+            }
+            if time - ended > nanos(limit()) || time - progressed > nanos(QUIET) {
+                return;
+            }
+            runtime.sleep(POLL_INTERVAL).await;
+        }
+    }
+
     pub fn begin(&self) {
         self.began.get_or_init(Instant::now);
         self.begun.raise();
@@ -112,6 +175,15 @@ impl LoadJob {
 
     pub fn counts(&self) -> JobCounts {
         self.all_stats().map(|stats| stats.counts).fold(JobCounts::default(), JobCounts::plus)
+    }
+
+    /// How often each error has occurred, on all threads together.
+    pub fn errors(&self) -> BTreeMap<String, u64> {
+        let mut errors = BTreeMap::new();
+        for (error, count) in self.all_stats().flat_map(|stats| stats.errors.clone()) {
+            *errors.entry(error).or_default() += count;
+        }
+        errors
     }
 
     /// What each thread has recorded since the last call. No thread waits for the allocation.

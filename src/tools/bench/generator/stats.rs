@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::time::Duration;
 
-use super::Deliveries;
+use super::{Deliveries, Nanos};
 use crate::tools::bench::latency::RecordLatencies;
 
 /// A broker's messages may differ each time.
@@ -15,6 +15,8 @@ pub struct WorkerStats {
     pub counts: JobCounts,
     /// Since they were last collected.
     pub latencies: RecordLatencies,
+    /// Every publish latency, if the job keeps them.
+    pub samples: Option<Vec<PublishSample>>,
     pub errors: BTreeMap<String, u64>,
     pub deliveries: Deliveries,
     /// Why a client could not get ready.
@@ -22,6 +24,12 @@ pub struct WorkerStats {
     /// The thread's time since the warm-up, and the part of it that was not spent waiting.
     pub watched: Duration,
     pub busy: Duration,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct PublishSample {
+    pub due: Nanos,
+    pub latency: Nanos,
 }
 
 /// Since the run began.
@@ -44,6 +52,13 @@ pub struct JobCounts {
 }
 
 impl WorkerStats {
+    pub fn record_publish(&mut self, due: Nanos, latency: Nanos) {
+        self.latencies.publish.record(latency);
+        if let Some(samples) = &mut self.samples {
+            samples.push(PublishSample { due, latency });
+        }
+    }
+
     pub fn record_error(&mut self, error: impl Display) {
         let mut text = error.to_string();
         if self.errors.len() >= MOST_KINDS_OF_ERROR && !self.errors.contains_key(&text) {

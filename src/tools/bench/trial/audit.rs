@@ -32,14 +32,6 @@ pub async fn records(cluster: &Cluster, job: &LoadJob) -> RecordCounts {
     }
 }
 
-pub fn errors(job: &LoadJob) -> BTreeMap<String, u64> {
-    let mut errors = BTreeMap::new();
-    for (error, count) in job.all_stats().flat_map(|stats| stats.errors.clone()) {
-        *errors.entry(error).or_default() += count;
-    }
-    errors
-}
-
 /// The end offsets of the topics that lack records, by topic and partition.
 async fn ends(
     cluster: &Cluster,

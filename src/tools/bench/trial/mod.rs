@@ -10,7 +10,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use self::topics::Topics;
 use super::backlog::BacklogPhase;
 use super::cores::{self, CoreReadings, CoreUsage};
-use super::generator::{Flag, LoadJob, Nanos, WorkerPool, nanos};
+use super::generator::{FINAL_WAIT, Flag, LoadJob, Nanos, WorkerPool, nanos};
 use super::intervals::{IntervalCollector, JobSnapshot};
 use super::outcome::{RunFigures, RunResult};
 use super::report::ProgressPrinter;
@@ -22,12 +22,7 @@ use crate::runtime::TaskQueue;
 
 /// How often the job is looked at.
 const TICK: Duration = Duration::from_millis(50);
-const READY_TIMEOUT: Duration = Duration::from_secs(120);
-/// After the last record was due, the wait for answers ends when none has come for this long.
-const QUIET: Duration = Duration::from_secs(10);
-/// It never lasts longer than this.
-const GRACE: Duration = Duration::from_secs(60);
-const INTERRUPTED_GRACE: Duration = Duration::from_secs(1);
+const INTERRUPTED_WAIT: Duration = Duration::from_secs(1);
 /// A step of a sweep is given up once it is this far behind.
 const GIVE_UP_LAG: Duration = Duration::from_secs(3);
 
@@ -78,7 +73,7 @@ impl Trial<'_> {
     }
 
     async fn drive(&self, job: &LoadJob) -> Result<Option<Measurement>, String> {
-        self.await_clients(job).await?;
+        job.await_clients(&*self.cluster.runtime, self.interrupted).await?;
         job.begin();
         let warm_up = nanos(self.workload.warm_up);
         while job.now() < warm_up && !self.interrupted.is_raised() {
@@ -88,25 +83,9 @@ impl Trial<'_> {
             return Ok(None);
         }
         let mut measurement = self.measure(job).await;
-        self.await_answers(job).await;
+        job.await_answers(&*self.cluster.runtime, || self.final_wait()).await;
         self.progress.show(measurement.collector.collect(job, measurement.last), job.counts().errors);
         Ok(Some(measurement))
-    }
-
-    async fn await_clients(&self, job: &LoadJob) -> Result<(), String> {
-        let runtime = &self.cluster.runtime;
-        let clients = self.workload.all_producers() + self.workload.all_consumers();
-        let deadline = runtime.now() + READY_TIMEOUT;
-        while job.counts().ready_clients < clients && !self.interrupted.is_raised() {
-            if let Some(failure) = job.all_stats().find_map(|stats| stats.failure.clone()) {
-                return Err(failure);
-            }
-            if runtime.now() > deadline {
-                return Err(format!("the clients were not all connected after {READY_TIMEOUT:?}"));
-            }
-            runtime.sleep(TICK / 5).await;
-        }
-        Ok(())
     }
 
     async fn measure(&self, job: &LoadJob) -> Measurement {
@@ -116,14 +95,14 @@ impl Trial<'_> {
         let cores_before = self.read_cores();
         let last = loop {
             self.tick(job, collector.next_collection(job).min(job.end())).await;
-            let mark = JobSnapshot::now(job);
-            backlog.advance(job, mark.backlog);
-            was_given_up |= self.is_too_far_behind(&mark);
-            if mark.time >= job.end() || was_given_up || self.interrupted.is_raised() {
-                break mark;
+            let snapshot = JobSnapshot::now(job);
+            backlog.advance(job, snapshot.backlog);
+            was_given_up |= self.is_too_far_behind(&snapshot);
+            if snapshot.time >= job.end() || was_given_up || self.interrupted.is_raised() {
+                break snapshot;
             }
-            if mark.time >= collector.next_collection(job) {
-                self.progress.show(collector.collect(job, mark), mark.counts.errors);
+            if snapshot.time >= collector.next_collection(job) {
+                self.progress.show(collector.collect(job, snapshot), snapshot.counts.errors);
             }
         };
         job.end_now();
@@ -133,37 +112,18 @@ impl Trial<'_> {
         Measurement { collector, last, backlog, cores, was_given_up }
     }
 
-    fn is_too_far_behind(&self, mark: &JobSnapshot) -> bool {
+    fn is_too_far_behind(&self, snapshot: &JobSnapshot) -> bool {
         let limit = self.workload.records_in(GIVE_UP_LAG + self.workload.linger);
         self.gives_up_early
-            && (mark.behind > limit || mark.backlog > limit * self.workload.reads_per_record() as u64)
+            && (snapshot.behind > limit || snapshot.backlog > limit * self.workload.reads_per_record() as u64)
     }
 
-    /// The slowest records are answered last, so leaving without them would flatter the broker.
-    async fn await_answers(&self, job: &LoadJob) {
-        let ended = job.now();
-        let mut progressed = job.now();
-        let mut done = 0;
-        loop {
-            let time = job.now();
-            let counts = job.counts();
-            let is_sent = counts.finished_producers == self.workload.all_producers();
-            let is_read = counts.received >= counts.acknowledged * self.workload.reads_per_record() as u64;
-            if is_sent && counts.answered() == counts.sent && is_read {
-                return;
-            }
-            if std::mem::replace(&mut done, counts.answered() + counts.received) != done {
-                progressed = time;
-            }
-            let grace = match () {
-                () if self.interrupted.is_raised() => INTERRUPTED_GRACE,
-                () if self.gives_up_early => GIVE_UP_LAG + self.workload.linger,
-                () => GRACE,
-            };
-            if time - ended > nanos(grace) || time - progressed > nanos(QUIET) {
-                return;
-            }
-            self.cluster.runtime.sleep(TICK / 5).await;
+    /// How long to wait for answers after the last record was due.
+    fn final_wait(&self) -> Duration {
+        match () {
+            () if self.interrupted.is_raised() => INTERRUPTED_WAIT,
+            () if self.gives_up_early => GIVE_UP_LAG + self.workload.linger,
+            () => FINAL_WAIT,
         }
     }
 
@@ -197,7 +157,7 @@ impl Trial<'_> {
                 requests_per_second: last.rate_since(&first, |counts| counts.requests),
                 latency_ns: collector.latencies,
                 records,
-                errors: audit::errors(job),
+                errors: job.errors(),
             },
             planned_seconds: self.workload.duration.as_secs_f64(),
             interrupted: evidence.was_interrupted,

@@ -6,7 +6,7 @@ use crate::client::{Cluster, ClusterError, ClusterMetadata, NewTopic, OffsetSpec
 use crate::config::Overrides;
 use crate::tools::bench::generator::Flag;
 use crate::tools::bench::report::say;
-use crate::tools::bench::workload::{Acks, Workload};
+use crate::tools::bench::workload::{Acks, Workload, default_replication_factor};
 use crate::wire::{ErrorCode, Str};
 
 const START_TIMEOUT: Duration = Duration::from_secs(180);
@@ -22,7 +22,7 @@ pub struct Topics<'a> {
 
 impl<'a> Topics<'a> {
     pub fn new(cluster: &'a Cluster, workload: &'a Workload, brokers: usize) -> Self {
-        let replicas = workload.replication_factor.unwrap_or(brokers.clamp(1, 3) as i16);
+        let replicas = workload.replication_factor.unwrap_or(default_replication_factor(brokers));
         Self { cluster, workload, replicas, names: Vec::new() }
     }
 

@@ -12,7 +12,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Serialize, Serializer};
 
-pub use self::settings::WorkloadSetting;
+pub use self::settings::{LARGEST_RECORD, LONGEST_RUN, MOST_IN_FLIGHT, WorkloadSetting};
 
 use crate::config::{Overrides, quote};
 use crate::wire::batch::Compression;
@@ -156,6 +156,10 @@ impl Workload {
         };
         Err(problem)
     }
+}
+
+pub fn default_replication_factor(brokers: usize) -> i16 {
+    brokers.clamp(1, 3) as i16
 }
 
 /// Of all producers together.

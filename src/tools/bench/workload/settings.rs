@@ -10,9 +10,10 @@ use crate::config::quote;
 use crate::tools::bench::generator::STAMP_SIZE;
 use crate::wire::batch::Compression;
 
-const LARGEST_RECORD: usize = 32 << 20;
+pub const LARGEST_RECORD: usize = 32 << 20;
 const SHORTEST_RUN: Duration = Duration::from_millis(100);
-const LONGEST_RUN: Duration = Duration::from_hours(30 * 24);
+pub const MOST_IN_FLIGHT: usize = 1000;
+pub const LONGEST_RUN: Duration = Duration::from_hours(30 * 24);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum WorkloadSetting {
@@ -96,7 +97,7 @@ impl Workload {
             WorkloadSetting::LingerMs => {
                 self.linger = Duration::from_secs_f64(number(text, 0.0..=5000.0)? / 1000.0)
             }
-            WorkloadSetting::MaxInFlight => self.max_in_flight = number(text, 1..=1000)?,
+            WorkloadSetting::MaxInFlight => self.max_in_flight = number(text, 1..=MOST_IN_FLIGHT)?,
             WorkloadSetting::MaxRequestSize => self.max_request_size = number(text, 0..=i32::MAX as usize)?,
             WorkloadSetting::Compression => self.compression = compression(text)?,
         }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
-use crate::client::TopicMetadata;
+use crate::client::{ProducerIdAndEpoch, TopicMetadata};
 use crate::runtime::Signal;
 use crate::tools::bench::generator::{Nanos, nanos};
 use crate::tools::bench::workload::{Keys, Workload};
@@ -23,7 +23,7 @@ const ALL_BUFFERS: usize = 1 << 30;
 pub struct RecordAccumulator {
     partitions: Vec<PartitionQueue>,
     leader_queues: BTreeMap<i32, LeaderQueue>,
-    identity: Option<(i64, i16)>,
+    identity: Option<ProducerIdAndEpoch>,
     codec: Codec,
     linger: Nanos,
     /// Before compression.
@@ -63,7 +63,7 @@ pub struct SealedBatch {
 }
 
 impl RecordAccumulator {
-    pub fn new(workload: &Workload, topic: &TopicMetadata, identity: Option<(i64, i16)>) -> Self {
+    pub fn new(workload: &Workload, topic: &TopicMetadata, identity: Option<ProducerIdAndEpoch>) -> Self {
         let queue =
             |&leader| PartitionQueue { leader, next_sequence: 0, sealed: VecDeque::new(), open: None };
         let leader_queues: BTreeMap<_, _> =
@@ -225,9 +225,9 @@ impl PartitionQueue {
 }
 
 impl OpenBatch {
-    fn new(identity: Option<(i64, i16)>, sequence: u64) -> Box<Self> {
+    fn new(identity: Option<ProducerIdAndEpoch>, sequence: u64) -> Box<Self> {
         let builder = match identity {
-            Some((id, epoch)) => {
+            Some(ProducerIdAndEpoch { id, epoch }) => {
                 BatchBuilder::new(Compression::None).producer(id, epoch, sequence as i32 & i32::MAX)
             }
             None => BatchBuilder::new(Compression::None),
@@ -262,7 +262,8 @@ mod tests {
     /// Three records fill a batch.
     fn accumulator(leaders: &[i32], records: &[(usize, Nanos)]) -> RecordAccumulator {
         let workload = Workload { batch_size: 400, linger: Duration::from_nanos(50), ..Workload::default() };
-        let mut accumulator = RecordAccumulator::new(&workload, &topic(leaders), Some((1, 0)));
+        let mut accumulator =
+            RecordAccumulator::new(&workload, &topic(leaders), Some(ProducerIdAndEpoch { id: 1, epoch: 0 }));
         records.iter().for_each(|&(partition, due)| accumulator.add(partition, due, 0, None, &[0; 100]));
         accumulator
     }

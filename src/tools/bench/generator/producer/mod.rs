@@ -13,10 +13,9 @@ use super::schedule::due_at;
 use super::values::Stamp;
 use super::worker::Worker;
 use super::{LoadJob, Nanos};
-use crate::client::{ClusterError, Connection};
+use crate::client::{ClusterError, Connection, ProducerIdAndEpoch};
 use crate::runtime::Signal;
 use crate::tools::bench::workload::Keys;
-use crate::wire::messages::init_producer_id::InitProducerIdRequest;
 
 /// How much a producer makes before the thread's other tasks get a turn, in bytes and in records.
 const BURST_BYTES: usize = 256 << 10;
@@ -55,7 +54,7 @@ enum NextStep {
 pub async fn run(worker: Rc<Worker>, number: usize) -> Result<(), ClusterError> {
     let job = worker.job.clone();
     let topic = number / job.workload.producers;
-    let identity = if job.workload.is_idempotent() { Some(identify(&worker).await?) } else { None };
+    let identity = if job.workload.is_idempotent() { Some(init_producer_id(&worker).await?) } else { None };
     let accumulator =
         RefCell::new(RecordAccumulator::new(&job.workload, &job.metadata.topics[topic], identity));
     let producer =
@@ -77,14 +76,11 @@ pub async fn run(worker: Rc<Worker>, number: usize) -> Result<(), ClusterError> 
     Ok(())
 }
 
-/// A producer's id and epoch.
-async fn identify(worker: &Worker) -> Result<(i64, i16), ClusterError> {
-    let request = InitProducerIdRequest { transactional_id: None, ..Default::default() };
+async fn init_producer_id(worker: &Worker) -> Result<ProducerIdAndEpoch, ClusterError> {
     loop {
-        let response = worker.cluster.ask_any(&request).await?;
-        match ClusterError::check(response.error_code, None, || "get a producer id".into()) {
+        match worker.cluster.init_producer_id().await {
             Err(error) if error.is_retriable() => worker.back_off().await,
-            outcome => return outcome.map(|()| (response.producer_id, response.producer_epoch)),
+            outcome => return outcome,
         }
     }
 }

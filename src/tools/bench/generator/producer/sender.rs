@@ -8,16 +8,14 @@ use futures_lite::future::{self, poll_fn};
 
 use super::LoadProducer;
 use super::accumulator::SealedBatch;
-use crate::client::{ClientError, Connection, PendingResponse};
+use crate::client::{ClientError, Connection, PendingResponse, produce_request};
 use crate::runtime::Signal;
 use crate::tools::bench::generator::deliveries::ProducerStream;
 use crate::tools::bench::generator::worker::{REQUEST_TIMEOUT, timed_out};
 use crate::tools::bench::generator::{Nanos, WorkerStats, nanos};
 use crate::tools::bench::workload::Acks;
 use crate::wire::ErrorCode;
-use crate::wire::messages::produce::{
-    PartitionProduceData, ProduceRequest, ProduceResponse, TopicProduceData,
-};
+use crate::wire::messages::produce::{ProduceRequest, ProduceResponse};
 
 struct Sender<'a> {
     producer: &'a LoadProducer,
@@ -160,7 +158,7 @@ impl Sender<'_> {
         stats.deliveries.acknowledge(stream, batch.sequences.clone());
         stats.counts.acknowledged += batch.dues.len() as u64;
         let measured = batch.dues.iter().filter(|&&due| worker.job.is_measured(due));
-        measured.for_each(|&due| stats.latencies.publish.record(now.saturating_sub(due)));
+        measured.for_each(|&due| stats.record_publish(due, now.saturating_sub(due)));
     }
 
     fn make_room(&self, batch: &SealedBatch) {
@@ -178,20 +176,11 @@ impl Sender<'_> {
     fn request(&self, batches: &[SealedBatch]) -> ProduceRequest {
         let job = &self.producer.worker.job;
         let topic = &job.metadata.topics[self.producer.topic];
-        let data = |batch: &SealedBatch| PartitionProduceData {
-            index: batch.partition as i32,
-            records: Some(batch.bytes.clone()),
-        };
-        let partition_data = batches.iter().map(data).collect();
+        let batches = batches.iter().map(|batch| (batch.partition as i32, batch.bytes.clone()));
         ProduceRequest {
-            transactional_id: None,
             acks: job.workload.acks as i16,
             timeout_ms: REQUEST_TIMEOUT.as_millis() as i32,
-            topic_data: vec![TopicProduceData {
-                name: topic.name.clone(),
-                topic_id: topic.id,
-                partition_data,
-            }],
+            ..produce_request(topic, batches)
         }
     }
 }
@@ -203,7 +192,7 @@ fn outcomes(response: ProduceResponse) -> impl Fn(usize) -> ErrorCode {
         partitions.map(|partition| (partition.index as usize, partition.error_code)).collect();
     codes.sort_unstable();
     move |partition| match codes.binary_search_by_key(&partition, |&(index, _)| index) {
-        Ok(place) => codes[place].1,
+        Ok(at) => codes[at].1,
         Err(_) => ErrorCode::UnknownServerError,
     }
 }

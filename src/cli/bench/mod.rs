@@ -1,5 +1,7 @@
 //! `millrace bench`.
 
+mod load;
+
 use std::collections::BTreeSet;
 use std::error::Error;
 use std::fs;
@@ -21,8 +23,15 @@ const ROUNDS_OF_A_COMPARISON: usize = 3;
 ///
 /// Each record is timed from when it was due, so a stall is never skipped. Exits with 3 if a run is invalid.
 #[derive(clap::Args)]
-#[command(allow_negative_numbers = true)]
+#[command(
+    allow_negative_numbers = true,
+    args_conflicts_with_subcommands = true,
+    disable_help_subcommand = true
+)]
 pub struct Arguments {
+    #[command(subcommand)]
+    command: Option<BenchCommand>,
+
     /// An OpenMessaging Benchmark workload. Flags go over what it says
     workload: Option<PathBuf>,
 
@@ -58,6 +67,11 @@ pub struct Arguments {
     /// Shows no progress
     #[arg(long, short, help_heading = "Output")]
     quiet: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum BenchCommand {
+    Load(load::Arguments),
 }
 
 #[derive(clap::Args)]
@@ -139,7 +153,10 @@ struct ProducerFlags {
     compression: Option<String>,
 }
 
-pub fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
+pub fn run(arguments: Arguments) -> Result<ExitCode, Box<dyn Error>> {
+    if let Some(BenchCommand::Load(arguments)) = arguments.command {
+        return load::run(arguments);
+    }
     let plan = arguments.plan()?;
     if let Some(directory) = &arguments.output {
         // Now, and not after an hour of measuring.
