@@ -6,8 +6,14 @@ mod units;
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use comfy_table::{CellAlignment, ColumnConstraint, Table, Width, presets};
+
 pub use self::decode::{NOT_TEXT, NotText, check_text, decode, is_text};
 pub use self::units::{counted, grouped, rounded, size, span, time, time_or_dash};
+
+/// A longer cell is wrapped, so that it does not push the later columns of every row off the screen. Any topic's
+/// name fits.
+const WIDEST_COLUMN: u16 = 258;
 
 /// A line on standard error. Unlike `eprintln!`, it does not panic when nobody reads.
 pub fn say(line: impl Display) {
@@ -30,18 +36,23 @@ pub fn is_steering(character: char) -> bool {
 
 /// A line for each row, with two spaces between the columns.
 pub fn aligned(rows: &[Vec<String>], is_set_right: impl Fn(usize) -> bool) -> Vec<String> {
-    let rows: Vec<Vec<_>> = rows.iter().map(|row| row.iter().map(|cell| printable(cell)).collect()).collect();
-    // One long name must not push all the other rows off the screen.
-    let width = |column| {
-        rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.chars().count().min(256)).max()
-    };
-    let widths: Vec<_> = (0..).map_while(width).collect();
-    let cell = |(column, (text, &width)): (usize, (&String, &usize))| {
-        if is_set_right(column) { format!("{text:>width$}") } else { format!("{text:<width$}") }
-    };
-    let line =
-        |row: &Vec<String>| row.iter().zip(&widths).enumerate().map(cell).collect::<Vec<_>>().join("  ");
-    rows.iter().map(|row| line(row).trim_end().to_owned()).collect()
+    let mut table = Table::new();
+    table
+        .load_style(presets::NOTHING)
+        .add_rows(rows.iter().map(|row| row.iter().map(|cell| printable(cell))));
+    let columns = table.column_count();
+    for (index, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((0, 2));
+        column.set_cell_alignment(if is_set_right(index) {
+            CellAlignment::Right
+        } else {
+            CellAlignment::Left
+        });
+        if index + 1 < columns {
+            column.set_constraint(ColumnConstraint::UpperBoundary(Width::Fixed(WIDEST_COLUMN)));
+        }
+    }
+    table.lines().map(|line| line.trim_end().to_owned()).collect()
 }
 
 #[cfg(test)]
@@ -52,5 +63,17 @@ mod tests {
     fn a_table_shows_what_would_steer_the_terminal_and_stays_aligned() {
         let rows = [["a\x1b[2J", "1"], ["é\u{202e}\n", "100"]].map(|row| row.map(String::from).to_vec());
         assert_eq!(aligned(&rows, |column| column == 1), [r"a\u{1b}[2J     1", r"é\u{202e}\n  100"]);
+    }
+
+    #[test]
+    fn a_wide_character_takes_two_columns() {
+        let rows = [["注文", "x"], ["abc", "y"]].map(|row| row.map(String::from).to_vec());
+        assert_eq!(aligned(&rows, |_| false), ["注文  x", "abc   y"]);
+    }
+
+    #[test]
+    fn one_long_name_does_not_widen_its_column_without_limit() {
+        let rows = [vec!["a".repeat(300), "x".into()], vec!["b".into(), "y".into()]];
+        assert_eq!(aligned(&rows, |_| false).last().unwrap().len(), usize::from(WIDEST_COLUMN) + 1);
     }
 }

@@ -5,10 +5,8 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::time::Duration;
 
-use yaml_rust2::parser::{Event, Parser};
-use yaml_rust2::scanner::TScalarStyle;
-
 use super::settings::boolean;
+use super::yaml::{YamlError, YamlField, read_fields};
 use super::{Workload, WorkloadSetting};
 use crate::config::{nearest, parse_properties, quote, suggestion};
 
@@ -38,19 +36,6 @@ const PLAIN: &[(&str, WorkloadSetting, &str)] = &[
 const OTHERS: [&str; 4] = ["payloadFile", "useRandomizedPayloads", "topicConfig", "producerConfig"];
 const REQUIRED: [&str; 4] = ["topics", "partitionsPerTopic", "messageSize", "producerRate"];
 
-struct YamlField {
-    name: String,
-    line: usize,
-    value: Value,
-}
-
-enum Value {
-    Text(String),
-    Null,
-    /// A list, a mapping or an alias.
-    Nested,
-}
-
 struct WorkloadReader<'a> {
     path: &'a Path,
     workload: Workload,
@@ -71,8 +56,8 @@ impl Workload {
     }
 
     pub(super) fn from_yaml(path: &Path, text: &str) -> Result<(Self, Vec<String>), String> {
-        let fields =
-            fields(text).map_err(|(line, problem)| format!("{}:{line}: {problem}", path.display()))?;
+        let fields = read_fields(text, is_known)
+            .map_err(|YamlError { line, problem }| format!("{}:{line}: {problem}", path.display()))?;
         let name = path.file_stem().unwrap_or_default().to_string_lossy().into();
         let workload = Self { name, warm_up: Duration::from_mins(1), ..Self::default() };
         let mut reader =
@@ -80,7 +65,7 @@ impl Workload {
         for field in &fields {
             reader.apply(field).map_err(|problem| reader.about(field, &problem))?;
         }
-        let is_set = |name| fields.iter().any(|field| field.name == name && !field.says_nothing());
+        let is_set = |name| fields.iter().any(|field| field.name == name && value_of(field).is_some());
         let lasts = (reader.workload.backlog_bytes == 0).then_some("testDurationMinutes");
         if let Some(missing) = REQUIRED.into_iter().chain(lasts).find(|&name| !is_set(name)) {
             let near =
@@ -93,27 +78,18 @@ impl Workload {
     }
 }
 
-impl YamlField {
-    /// A backlog decides how long its run lasts, so such a file may have a duration of 0.
-    fn says_nothing(&self) -> bool {
-        match &self.value {
-            Value::Text(text) => self.name == "testDurationMinutes" && text == "0",
-            value => matches!(value, Value::Null),
-        }
-    }
+/// A backlog decides how long its run lasts, so such a file may have a duration of 0, which counts as unset.
+fn value_of(field: &YamlField) -> Option<&str> {
+    field.value.as_deref().filter(|&text| !(field.name == "testDurationMinutes" && text == "0"))
 }
 
 impl<'a> WorkloadReader<'a> {
     fn apply(&mut self, field: &'a YamlField) -> Result<(), String> {
-        let text = match &field.value {
-            _ if !is_known(&field.name) => {
-                self.warn(field, &format!("it has no effect here{}", suggestion(resembles(&field.name))));
-                return Ok(());
-            }
-            _ if field.says_nothing() => return Ok(()),
-            Value::Null | Value::Nested => return Err("it takes one plain value".into()),
-            Value::Text(text) => text,
-        };
+        if !is_known(&field.name) {
+            self.warn(field, &format!("it has no effect here{}", suggestion(resembles(&field.name))));
+            return Ok(());
+        }
+        let Some(text) = value_of(field) else { return Ok(()) };
         match field.name.as_str() {
             "payloadFile" => self.payload_file = Some(field),
             "useRandomizedPayloads" => self.is_randomized = boolean(text)?,
@@ -141,11 +117,11 @@ impl<'a> WorkloadReader<'a> {
     /// The benchmark's own files name it from the directory above theirs.
     fn load_payload(&mut self) -> Result<(), String> {
         let field = self.payload_file.filter(|_| !self.is_randomized);
-        let Some(field @ YamlField { value: Value::Text(name), .. }) = field else { return Ok(()) };
+        let Some(field @ YamlField { value: Some(name), .. }) = field else { return Ok(()) };
         let size = self.workload.record_size;
         let beside = self.path.parent().unwrap_or(Path::new(""));
-        let places = [Path::new(""), beside, &beside.join("..")].map(|place| place.join(name));
-        match places.iter().find_map(|place| read(place, size).ok()) {
+        let paths = [Path::new(""), beside, &beside.join("..")].map(|directory| directory.join(name));
+        match paths.iter().find_map(|path| read(path, size).ok()) {
             Some(payload) if payload.len() == size => self.workload.payload = Some(payload.into()),
             Some(_) => return Err(self.about(field, &format!("it is not of messageSize, {size} bytes"))),
             None => self.warn(field, &format!("cannot read {}, so the values are made up", quote(name))),
@@ -184,43 +160,4 @@ fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)?.take(limit as u64 + 1).read_to_end(&mut bytes)?;
     Ok(bytes)
-}
-
-/// An error has its line. This reads events, since building a tree would expand aliases without a limit.
-fn fields(text: &str) -> Result<Vec<YamlField>, (usize, String)> {
-    let mut parser = Parser::new_from_str(text);
-    let mut fields = Vec::<YamlField>::new();
-    let mut key = None;
-    let mut depth = 0;
-    loop {
-        let (event, mark) = parser
-            .next_token()
-            .map_err(|error| (error.marker().line(), error.info().escape_debug().to_string()))?;
-        let value = match event {
-            Event::StreamEnd => return Ok(fields),
-            Event::MappingStart(..) if depth == 0 => None,
-            Event::Scalar(ref text, TScalarStyle::Plain, ..) if is_null(text) => Some(Value::Null),
-            Event::Scalar(ref text, ..) => Some(Value::Text(text.clone())),
-            Event::MappingStart(..) | Event::SequenceStart(..) | Event::Alias(_) => Some(Value::Nested),
-            _ => None,
-        };
-        match value.filter(|_| depth <= 1).map(|value| (key.take(), value)) {
-            Some((Some((name, line)), value)) => fields.push(YamlField { name, line, value }),
-            Some((None, Value::Text(name))) if depth == 1 => {
-                if fields.iter().any(|field| field.name == name) {
-                    return Err((mark.line(), format!("{} is set twice", quote(&name))));
-                }
-                key = Some((name, mark.line()));
-            }
-            Some((None, Value::Null)) if depth == 0 => {}
-            Some(_) => return Err((mark.line(), "a workload is lines of the form `field: value`".into())),
-            None => {}
-        }
-        depth += i32::from(matches!(event, Event::MappingStart(..) | Event::SequenceStart(..)));
-        depth -= i32::from(matches!(event, Event::MappingEnd | Event::SequenceEnd));
-    }
-}
-
-fn is_null(text: &str) -> bool {
-    matches!(text, "" | "~" | "null" | "Null" | "NULL")
 }

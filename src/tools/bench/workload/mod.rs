@@ -4,6 +4,7 @@ mod file;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod yaml;
 
 use std::fmt;
 use std::str::FromStr;
