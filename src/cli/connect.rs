@@ -1,4 +1,4 @@
-//! How a command gets into a cluster.
+//! The flags and client properties with which a command connects to a cluster.
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -26,7 +26,7 @@ pub struct Connect {
     command_config: Option<PathBuf>,
 }
 
-/// A way into a cluster, and the properties that have not been used yet.
+/// A command's connection settings, and the client properties that it has not used yet.
 pub struct CommandClient {
     config: ConnectionConfig,
     properties: Overrides,
@@ -98,7 +98,7 @@ pub fn address(text: &str) -> Result<Endpoint, String> {
     Ok(if endpoint.host.is_empty() { Endpoint { host: "localhost".into(), ..endpoint } } else { endpoint })
 }
 
-/// On epoll, which needs nothing of the machine.
+/// Runs a command on one core, with epoll, which works where io_uring is blocked.
 pub fn on_a_core(command: impl AsyncFnOnce(Rc<dyn Runtime>) -> Outcome + 'static) -> Outcome {
     Machine::new(Some(NonZeroUsize::MIN), Some(IoBackend::Epoll))?.run_core(0, command)?
 }

@@ -1,4 +1,4 @@
-//! `millrace group`.
+//! `millrace group`. Kafka's counterpart is `ConsumerGroupCommand`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;

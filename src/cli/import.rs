@@ -86,7 +86,7 @@ pub fn run(arguments: Arguments) -> Outcome {
     })
 }
 
-/// The end of the input is no such order.
+/// The end of the input does not count as Enter.
 fn raise_on_enter(cut_over: Arc<Flag>) -> io::Result<()> {
     let listen = move || {
         if io::stdin().lock().split(b'\n').next().is_some_and(|line| line.is_ok()) {

@@ -1,4 +1,4 @@
-//! The command line, with one file for each subcommand.
+//! The command line, with one file for each subcommand. The flags follow Kafka's tools, where it has one for the job.
 
 mod bench;
 mod cluster;
@@ -79,7 +79,7 @@ pub fn main() -> ExitCode {
 }
 
 fn complete(shell: clap_complete::Shell) -> Outcome {
-    // It panics if its writer fails.
+    // `generate` panics if its writer fails, so it writes to memory.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Command::command(), "millrace", &mut script);
     io::stdout().write_all(&script)?;

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use serde_json::{Map, Value, json};
 
-use crate::text::{aligned, is_steering, printable, size};
+use crate::text::{aligned, is_terminal_control, printable, size};
 
 pub struct Table {
     /// Its key in JSON.
@@ -88,11 +88,11 @@ impl Output {
     }
 }
 
-/// On one line. JSON itself lets some characters through that would steer a terminal.
+/// JSON on one line. It also escapes the characters that JSON allows and a terminal would act on.
 pub fn to_json(value: &Value) -> String {
     let mut safe = String::new();
     for character in value.to_string().chars() {
-        if is_steering(character) {
+        if is_terminal_control(character) {
             safe += &format!("\\u{:04x}", character as u32)
         } else {
             safe.push(character)

@@ -1,4 +1,4 @@
-//! `millrace produce`.
+//! `millrace produce`. Kafka's counterpart is `ConsoleProducer`.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, Read, Write};
@@ -14,7 +14,7 @@ use crate::config::quote;
 use crate::wire::Str;
 use crate::wire::batch::Compression;
 
-/// Of lines, with what a record adds to each. Brokers take ten times as much by default.
+/// The most input in one batch, with each record's overhead. Brokers accept ten times as much by default.
 const BATCH_BYTES: usize = 100 << 10;
 const RECORD_OVERHEAD: usize = 12;
 const MAX_LINE: u64 = 64 << 20;

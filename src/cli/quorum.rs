@@ -1,4 +1,4 @@
-//! `millrace quorum`.
+//! `millrace quorum`: recovers a stopped controller's metadata log after the quorum has lost its majority.
 
 use std::error::Error;
 use std::hash::{BuildHasher, RandomState};

@@ -1,4 +1,4 @@
-//! `millrace server`.
+//! `millrace server`: loads the settings, and starts a thread for each core. Kafka's counterpart is `kafka.Kafka`.
 
 use std::error::Error;
 use std::num::NonZeroUsize;
@@ -93,7 +93,7 @@ fn check_data_lasts(config: &BrokerConfig) -> Result<(), String> {
     })
 }
 
-/// In any build, since a panic that unwound would end one core silently.
+/// Aborts in every build profile, since a panic that unwound would end one core silently.
 fn abort_on_panic() {
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {

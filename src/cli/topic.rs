@@ -1,4 +1,4 @@
-//! `millrace topic`.
+//! `millrace topic`. Kafka's counterpart is `TopicCommand`.
 
 use std::process::ExitCode;
 

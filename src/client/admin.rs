@@ -1,4 +1,4 @@
-//! Makes, grows and removes topics, and finds their offsets.
+//! Creates, grows and deletes topics, elects their leaders, and lists their offsets.
 
 use std::collections::BTreeMap;
 
@@ -23,7 +23,7 @@ pub struct NewTopic<'a> {
 pub enum OffsetSpec {
     Earliest,
     Latest,
-    /// Where the first open transaction begins, or else the end.
+    /// The last stable offset: where the first open transaction begins, or else the high watermark.
     LastStable,
 }
 
@@ -52,7 +52,7 @@ impl Cluster {
         })
     }
 
-    /// A topic that is not there counts as removed.
+    /// A topic that does not exist counts as deleted.
     pub async fn delete_topics(&self, names: &[Str]) -> Result<(), ClusterError> {
         let named = |name: &Str| DeleteTopicState { name: Some(name.clone()), ..Default::default() };
         let request = DeleteTopicsRequest {
@@ -112,7 +112,7 @@ impl Cluster {
             .collect())
     }
 
-    /// An offset for each of the places, from their leaders.
+    /// An offset for each of the partitions, from their leaders.
     pub async fn offsets_of(
         &self,
         metadata: &ClusterMetadata,

@@ -1,4 +1,4 @@
-//! Any Kafka-protocol cluster as a command sees it: how to get in, and how to ask.
+//! A command's client for any Kafka-protocol cluster: bootstrapping, idle connections, and errors.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -34,12 +34,12 @@ impl ClusterError {
         if code == ErrorCode::None { Ok(()) } else { Err(Self::Refused { action: action(), code, message }) }
     }
 
-    /// Whether the cluster answered, and may answer otherwise soon.
+    /// Whether a broker answered with an error that Kafka's clients retry.
     pub fn is_retriable(&self) -> bool {
         matches!(self, Self::Refused { code, .. } if code.is_retriable() || *code == ErrorCode::ConcurrentTransactions)
     }
 
-    /// The same, or a broker has gone away, whose work another may take over.
+    /// Whether it is retriable, or a network error: another broker may take over from one that has gone away.
     pub fn is_transient(&self) -> bool {
         match self {
             Self::Unreachable { error, .. } => matches!(error, ClientError::Io(_)),
@@ -67,7 +67,7 @@ fn detail(message: Option<&str>) -> String {
     message.filter(|text| !text.is_empty()).map(|text| format!(", {text:?}")).unwrap_or_default()
 }
 
-/// What it takes to reach a cluster, from any thread.
+/// The addresses and credentials for a cluster. Unlike a [`Cluster`], it can be sent to another thread.
 #[derive(Clone)]
 pub struct ConnectionConfig {
     pub bootstrap: Vec<Endpoint>,
@@ -103,7 +103,7 @@ impl Cluster {
         Ok(cluster)
     }
 
-    /// Connects and logs in.
+    /// Connects and authenticates.
     pub async fn connect(&self, endpoint: &Endpoint) -> Result<Connection, ClusterError> {
         let ConnectionConfig { security, client_id, .. } = &self.config;
         let greeting = Box::pin(async {
@@ -139,7 +139,7 @@ impl Cluster {
         Ok(response)
     }
 
-    /// Asks the bootstrap servers in turn until one answers, beginning with those that have before.
+    /// Asks the bootstrap servers in turn until one answers, beginning with those that have an idle connection.
     pub async fn ask_any<R: Request>(&self, request: &R) -> Result<R::Response, ClusterError> {
         let (mut endpoints, mut failures): (Vec<_>, _) = (self.config.bootstrap.iter().collect(), Vec::new());
         endpoints.sort_by_key(|endpoint| !self.idle.borrow().contains_key(endpoint));
@@ -152,7 +152,7 @@ impl Cluster {
         Err(if failures.len() == 1 { failures.remove(0) } else { ClusterError::NoneReachable(failures) })
     }
 
-    /// Repeats `attempt` for a while, as long as it fails in a way that an election would mend.
+    /// Repeats `attempt` up to the retry limit, while its errors are transient.
     pub async fn retrying<T>(
         &self,
         attempt: impl AsyncFnMut() -> Result<T, ClusterError>,
@@ -174,7 +174,7 @@ impl Cluster {
     }
 }
 
-/// Runs them side by side. The outputs are in their order.
+/// Runs the futures concurrently in the calling task. The outputs are in their order.
 pub async fn join_all<T>(futures: impl IntoIterator<Item = impl Future<Output = T>>) -> Vec<T> {
     let mut tasks: Vec<_> = futures.into_iter().map(|future| (Box::pin(future), None)).collect();
     poll_fn(|cx| {

@@ -1,4 +1,4 @@
-//! Reads and changes the settings of topics and brokers.
+//! Describes and alters the configs of topics and brokers, with DescribeConfigs and IncrementalAlterConfigs.
 
 use std::collections::BTreeMap;
 
@@ -24,11 +24,11 @@ pub enum ConfigResourceType {
 #[derive(Debug, Clone, Default)]
 pub struct ResourceConfigs {
     pub in_force: Overrides,
-    /// Those that have been set at run time, for this very topic or broker.
+    /// The dynamic configs that were set on this topic or broker itself.
     pub own: Overrides,
 }
 
-/// An owner's name, and its new values. `None` goes back to the default.
+/// A resource's name, and its new values. `None` goes back to the default.
 pub type ConfigChange = (Str, Vec<(String, Option<String>)>);
 
 impl Cluster {
@@ -64,7 +64,7 @@ impl Cluster {
         Ok(found)
     }
 
-    /// In one request, which Millrace carries out in one step.
+    /// Sends one request, which Millrace applies atomically.
     pub async fn change_settings(
         &self,
         resource_type: ConfigResourceType,

@@ -1,4 +1,6 @@
-//! Reads records from the partitions' leaders.
+//! Fetches records from the partitions' leaders, without a fetch session.
+//!
+//! [`CompletedFetch`] hides markers and aborted transactions, as the Java consumer's class of that name does.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -50,18 +52,18 @@ impl FetchOptions {
 pub struct CompletedFetch {
     pub topic_partition: TopicPartition,
     pub from: i64,
-    /// Where the next read starts.
+    /// The offset at which the next fetch starts.
     pub next: i64,
-    /// How far this reader could read for now.
+    /// The high watermark, or the last stable offset under `read_committed`.
     pub end: i64,
     /// Without markers or aborted transactions. The first may begin before `from`.
     pub batches: Vec<Batch>,
-    /// Whether compaction has taken records out of it, hidden ones included.
+    /// Whether compaction has removed records from this range, hidden ones included.
     pub has_gaps: bool,
 }
 
 impl Cluster {
-    /// Reads from each position, in the order given until a leader's answer is full.
+    /// Fetches from each position. A leader serves them in the order given, until its response is full.
     pub async fn fetch(
         &self,
         metadata: &ClusterMetadata,
@@ -186,10 +188,11 @@ impl CompletedFetch {
                 header.base_offset > self.next || header.record_count <= header.last_offset_delta;
             self.next = self.next.max(header.next_offset());
         }
+        debug_assert!(self.next >= self.from, "a fetch never moves the position back");
         Ok(())
     }
 
-    /// Visits the records from `from` on, for as long as `visit` says to go on. Each is held whole in its turn.
+    /// Visits the records from `from` on, until `visit` returns false. Each record is held in memory whole.
     pub fn each_record<E: From<ClusterError>>(
         &self,
         mut visit: impl FnMut(Record<'_>) -> Result<bool, E>,
@@ -205,7 +208,7 @@ impl CompletedFetch {
         Ok(())
     }
 
-    /// What `read` makes of each record from `from` up to `until`, in memory that does not depend on their sizes.
+    /// Applies `read` to each record from `from` up to `until`, in memory that does not depend on their sizes.
     pub fn map_entries<T>(
         &self,
         until: i64,

@@ -1,4 +1,4 @@
-//! Finds groups and their coordinators, and reads and writes their commits.
+//! Lists groups, finds their coordinators, and fetches and commits their offsets.
 
 use std::collections::BTreeMap;
 
@@ -28,7 +28,7 @@ pub enum CoordinatorType {
 }
 
 impl Cluster {
-    /// In order of name.
+    /// The groups of every broker, in order of name.
     pub async fn groups(&self) -> Result<Vec<ListedGroup>, ClusterError> {
         let metadata = self.metadata(&[]).await?;
         let request = ListGroupsRequest::default();
@@ -87,7 +87,7 @@ impl Cluster {
         Ok(commits)
     }
 
-    /// Whether an open transaction has a commit of the group's for any of these.
+    /// Whether an open transaction has a pending offset commit of this group for any of these partitions.
     pub async fn has_pending_commits(
         &self,
         group: &Str,
@@ -105,7 +105,7 @@ impl Cluster {
         Ok(partitions.any(|partition| partition.error_code == ErrorCode::UnstableOffsetCommit))
     }
 
-    /// As nobody's member, and in no leader epoch. A group that has members refuses with `UNKNOWN_MEMBER_ID`.
+    /// Commits without a member id or leader epochs. A group that has members refuses with `UNKNOWN_MEMBER_ID`.
     pub async fn commit(&self, group: &Str, commits: &CommittedOffsets) -> Result<(), ClusterError> {
         self.commit_to(&self.find_coordinator(CoordinatorType::Group, group).await?, group, commits).await
     }

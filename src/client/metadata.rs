@@ -1,4 +1,4 @@
-//! A cluster's brokers and topics, and who leads what.
+//! A cluster's brokers, topics and leaders, from a Metadata response. Kafka's counterpart is `MetadataSnapshot`.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,7 +10,7 @@ use crate::wire::messages::metadata::{
 };
 use crate::wire::{ErrorCode, Str, Uuid};
 
-/// Names a partition.
+/// A topic's name and a partition's index.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TopicPartition {
     pub topic: Str,
@@ -29,7 +29,7 @@ impl fmt::Display for TopicPartition {
     }
 }
 
-/// Gathers the parts of a request that are next to each other and of one topic.
+/// Groups consecutive parts of a request by their topic.
 pub fn by_topic<'a, T>(
     parts: impl IntoIterator<Item = (&'a TopicPartition, T)>,
 ) -> impl Iterator<Item = (Str, Vec<T>)> {
@@ -47,7 +47,7 @@ pub fn by_topic<'a, T>(
 pub struct ClusterMetadata {
     pub cluster_id: Str,
     pub brokers: BTreeMap<i32, Endpoint>,
-    /// The broker that takes changes to topics.
+    /// The broker to send topic changes to. It forwards them to the active controller.
     pub controller: i32,
     /// In the order in which they were asked for, or else by name.
     pub topics: Vec<TopicMetadata>,
@@ -59,9 +59,9 @@ pub struct TopicMetadata {
     pub name: Str,
     pub id: Uuid,
     pub is_internal: bool,
-    /// By partition. -1 is nobody.
+    /// The leader's id for each partition, or -1 for none.
     pub leaders: Vec<i32>,
-    /// Of its first partition.
+    /// The replication factor of its first partition.
     pub replicas: usize,
     pub partitions: Vec<MetadataResponsePartition>,
 }
@@ -71,7 +71,7 @@ impl Cluster {
         self.request_metadata(topics, false).await
     }
 
-    /// With `creates`, a broker that is set to do so makes the topics that are missing.
+    /// With `creates`, a broker that has `auto.create.topics.enable` creates the topics that are missing.
     pub async fn request_metadata(
         &self,
         topics: &[Str],
@@ -89,7 +89,7 @@ impl Cluster {
         ClusterMetadata::new(&self.ask(broker, &metadata_request(topics, false)).await?, topics)
     }
 
-    /// With every topic that this user may see.
+    /// The metadata of every topic that this principal may describe.
     pub async fn all_metadata(&self) -> Result<ClusterMetadata, ClusterError> {
         let response = self.ask_any(&MetadataRequest { topics: None, ..Default::default() }).await?;
         let mut names: Vec<_> = response.topics.iter().filter_map(|topic| topic.name.clone()).collect();
@@ -128,7 +128,7 @@ impl ClusterMetadata {
         self.topics.get(*self.positions.get(name)?)
     }
 
-    /// Zero for a topic that it lacks.
+    /// Zero for an unknown topic.
     pub fn topic_id(&self, name: &str) -> Uuid {
         self.topic(name).map_or(Uuid::ZERO, |topic| topic.id)
     }
@@ -156,7 +156,7 @@ impl ClusterMetadata {
         })
     }
 
-    /// Sorts the parts of a request by the leader that each is for.
+    /// Groups the parts of a request by the leader that each is for.
     #[allow(clippy::type_complexity)]
     pub fn by_leader<'a, T>(
         &self,
@@ -190,7 +190,7 @@ impl TopicMetadata {
         (0..self.leaders.len() as i32).map(|index| TopicPartition::new(&self.name, index))
     }
 
-    /// Of these partitions, those that each broker leads.
+    /// Groups these partitions by their leader's id.
     pub fn by_leader(&self, partitions: impl Iterator<Item = usize>) -> BTreeMap<i32, Vec<usize>> {
         let mut led = BTreeMap::<_, Vec<_>>::new();
         partitions.for_each(|partition| led.entry(self.leader(partition)).or_default().push(partition));

@@ -1,4 +1,7 @@
-//! A Kafka client on [`Runtime`](crate::runtime::Runtime): one connection, with typed and pipelined calls.
+//! The Kafka client that nodes and commands use, on [`Runtime`](crate::runtime::Runtime).
+//!
+//! [`Connection`] is one socket with typed, pipelined requests, like Kafka's `NetworkClient` for a single node.
+//! [`Cluster`] adds routing, retries and the admin operations of `KafkaAdminClient`.
 
 mod admin;
 mod cluster;
@@ -77,7 +80,7 @@ pub enum ClientError {
     Sasl(#[from] AuthenticationError),
 }
 
-/// After an error, or a wait that was given up, a connection is of no further use.
+/// After an error, or a receive that was cancelled, a connection is of no further use.
 pub struct Connection {
     socket: Box<dyn Socket>,
     client_id: Str,
@@ -93,7 +96,7 @@ pub struct Connection {
     last_sizes: (usize, usize),
 }
 
-/// The claim to a response. Claims are redeemed in the order that they were issued.
+/// A request's handle on its response. Responses must be received in the order of their requests.
 #[must_use]
 pub struct PendingResponse<R> {
     header: ResponseHeader,
@@ -119,7 +122,7 @@ impl Connection {
         Ok(connection)
     }
 
-    /// Every broker serves version 0 of `greeting`, which tells what else it serves.
+    /// `greeting` is the API that lists the supported versions. Every broker serves its version 0.
     fn new(socket: Box<dyn Socket>, client_id: &str, greeting: ApiKey) -> Self {
         Self {
             socket,
@@ -141,7 +144,7 @@ impl Connection {
         self.receive(pending).await
     }
 
-    /// Queues a request, in the newest version that both ends know. It leaves during `receive`.
+    /// Queues a request, in the newest version that both ends know. It is written during `receive`.
     pub fn send<R: Request>(&mut self, request: &R) -> Result<PendingResponse<R>, ClientError> {
         let header = RequestHeader {
             api_key: R::KEY,
@@ -197,7 +200,7 @@ impl Connection {
         Poll::Ready(Ok(()))
     }
 
-    /// As far as is known, without asking.
+    /// False if the peer is known to have closed it. This makes no request.
     pub fn is_open(&self) -> bool {
         self.socket.poll_closed(&mut Context::from_waker(Waker::noop())).is_pending()
     }
@@ -207,7 +210,7 @@ impl Connection {
         poll_fn(|cx| self.socket.poll_closed(cx)).await;
     }
 
-    /// Makes it an older client.
+    /// Uses only this version of an API, as an older client would.
     #[cfg(test)]
     pub fn speak_only(&mut self, api: ApiKey, version: i16) {
         self.served.insert(api.code(), version..=version);
@@ -222,7 +225,7 @@ impl Connection {
                 .entry(api.code())
                 .and_modify(|served| *served = *served.start()..=newest.min(*served.end()));
         }
-        // No broker lists it. One that lacks it hangs up.
+        // ImportRecords is Millrace's own, and ApiVersions does not list it. A broker that lacks it closes the connection.
         self.served.insert(ApiKey::ImportRecords.code(), 0..=0);
     }
 

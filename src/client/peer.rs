@@ -12,17 +12,17 @@ use crate::security::ClientSecurity;
 use crate::wire::messages::hello::HelloRequest;
 use crate::wire::{ApiKey, Str};
 
-/// What nodes call themselves in their requests.
+/// The client id in a node's requests.
 const PEER_CLIENT_ID: &str = "millrace-peer";
 
-/// Who should be at an address. `None` will do with anybody.
+/// The cluster and node that should be at an address. `None` accepts any.
 pub struct ExpectedPeer {
     pub cluster_id: Option<Str>,
     pub node_id: Option<i32>,
 }
 
 impl Connection {
-    /// Connects, logs in, and learns who is there and which versions it serves.
+    /// Connects, authenticates, and learns the peer's identity and supported versions from a Hello request.
     pub async fn to_peer(
         runtime: &Rc<dyn Runtime>,
         endpoint: &Endpoint,

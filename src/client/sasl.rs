@@ -1,4 +1,6 @@
-//! Logs a connection in, and does so again before the login expires.
+//! SASL authentication, and reauthentication before the session expires (KIP-368).
+//!
+//! Kafka's counterpart is `SaslClientAuthenticator`.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -14,7 +16,7 @@ use crate::wire::messages::sasl_authenticate::{SaslAuthenticateRequest, SaslAuth
 use crate::wire::messages::sasl_handshake::SaslHandshakeRequest;
 use crate::wire::{ApiKey, ErrorCode};
 
-/// A login that will have to be repeated.
+/// When and how to authenticate again.
 pub(super) struct Reauthentication {
     runtime: Rc<dyn Runtime>,
     security: Arc<ClientSecurity>,
@@ -28,7 +30,7 @@ impl Connection {
         security: &Arc<ClientSecurity>,
     ) -> Result<(), ClientError> {
         let Some(credentials) = &security.sasl else { return Ok(()) };
-        // Nothing has been learnt yet. Every broker since Kafka 2.2 serves these.
+        // A peer's versions are not known yet. Every broker since Kafka 2.2 serves version 1 of these.
         for api in [ApiKey::SaslHandshake, ApiKey::SaslAuthenticate] {
             self.served.entry(api.code()).or_insert(1..=1);
         }
@@ -58,13 +60,13 @@ impl Connection {
             .is_some_and(|reauthentication| reauthentication.runtime.now() >= reauthentication.renew_at)
     }
 
-    /// Repeats the login if most of its time is gone. No response may be outstanding.
+    /// Authenticates again if three quarters of the session have passed. No response may be outstanding.
     pub async fn reauthenticate_if_due(&mut self) -> Result<(), ClientError> {
         match self
             .reauthentication
             .take_if(|reauthentication| reauthentication.runtime.now() >= reauthentication.renew_at)
         {
-            // Boxed, or every call's future would be as large as a login's.
+            // Boxed, or every call's future would be as large as that of an authentication.
             Some(Reauthentication { runtime, security, .. }) => {
                 Box::pin(self.authenticate(&runtime, &security)).await
             }

@@ -1,4 +1,4 @@
-//! Reads a Millrace node's metrics, less those of single partitions.
+//! Reads a Millrace node's Prometheus metrics, without those of single partitions.
 
 use std::io;
 use std::time::Duration;
@@ -28,7 +28,7 @@ pub async fn scrape(runtime: &(dyn Runtime + 'static), address: &Endpoint) -> io
 }
 
 impl MetricSample {
-    /// `None` for a comment, and for whatever else is no sample.
+    /// `None` for a comment, and for any other line that is not a sample.
     pub fn parse(line: &str) -> Option<Self> {
         let (series, value) = line.rsplit_once(' ').filter(|_| !line.starts_with('#'))?;
         let (name, mut rest) = series.split_once('{').unwrap_or((series, ""));
@@ -41,7 +41,7 @@ impl MetricSample {
         Some(Self { name: name.into(), labels, value: value.parse().ok()? })
     }
 
-    /// Empty if it has none of that name.
+    /// Empty if the sample has no such label.
     pub fn label(&self, key: &str) -> &str {
         self.labels.iter().find(|(known, _)| known == key).map_or("", |(_, text)| text)
     }

@@ -48,7 +48,7 @@ impl Cluster {
         Ok(ProducerIdAndEpoch { id: response.producer_id, epoch: response.producer_epoch })
     }
 
-    /// Those that this login may describe. Kafka lists none before 3.0.
+    /// The open transactions that this principal may describe. Kafka lists none before 3.0.
     pub async fn open_transactions(&self) -> Result<Vec<TransactionState>, ClusterError> {
         let list =
             ListTransactionsRequest { state_filters: OPEN.map(Str::new_static).into(), ..Default::default() };

@@ -20,17 +20,17 @@ pub fn say(line: impl Display) {
     let _ = writeln!(io::stderr(), "{}", printable(&line.to_string()));
 }
 
-/// Names and errors come from files and brokers, and must not steer the terminal.
+/// Escapes control characters. Names and errors come from files and brokers, and must not control the terminal.
 pub fn printable(line: &str) -> String {
     let mut shown = String::with_capacity(line.len());
     for character in line.chars() {
-        if is_steering(character) { shown.extend(character.escape_debug()) } else { shown.push(character) }
+        if is_terminal_control(character) { shown.extend(character.escape_debug()) } else { shown.push(character) }
     }
     shown
 }
 
 /// Control characters, and those that reverse the text after them.
-pub fn is_steering(character: char) -> bool {
+pub fn is_terminal_control(character: char) -> bool {
     character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
@@ -60,7 +60,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_table_shows_what_would_steer_the_terminal_and_stays_aligned() {
+    fn a_table_escapes_control_characters_and_stays_aligned() {
         let rows = [["a\x1b[2J", "1"], ["é\u{202e}\n", "100"]].map(|row| row.map(String::from).to_vec());
         assert_eq!(aligned(&rows, |column| column == 1), [r"a\u{1b}[2J     1", r"é\u{202e}\n  100"]);
     }

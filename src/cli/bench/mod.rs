@@ -159,7 +159,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Box<dyn Error>> {
     }
     let plan = arguments.plan()?;
     if let Some(directory) = &arguments.output {
-        // Now, and not after an hour of measuring.
+        // Fail now, and not after an hour of measuring.
         let probe = fs::create_dir_all(directory).and_then(|()| tempfile::tempfile_in(directory));
         probe.map_err(|error| format!("cannot write to {directory:?}: {error}"))?;
     }
@@ -199,7 +199,7 @@ impl Arguments {
         })
     }
 
-    /// The file's, under the client's properties, under the flags.
+    /// The workload file, overridden by the client's properties, and those by the flags.
     fn workload(&self, client: &ClientConfig) -> Result<Workload, String> {
         let (mut workload, mut warnings) =
             self.workload.as_deref().map(Workload::from_file).transpose()?.unwrap_or_default();

@@ -1,4 +1,4 @@
-//! `millrace cluster`.
+//! `millrace cluster`: a cluster's health, and the planning that `kafka-reassign-partitions` leaves to its user.
 
 mod status;
 
@@ -96,7 +96,7 @@ impl MoveFlags {
         })
     }
 
-    /// It plans again at the end, for the topics that were made before the cordon.
+    /// Plans again at the end, for the topics that were created before the cordon took effect.
     async fn drain(
         &self,
         cluster: &Cluster,
@@ -176,7 +176,7 @@ impl MoveFlags {
         })
     }
 
-    /// Sees out the moves under way, whose passing replicas a plan would take for lasting ones.
+    /// Waits for the reassignments under way, whose temporary replicas a plan would take for lasting ones.
     /// `None` if it is interrupted.
     async fn settled_state(&self, cluster: &Cluster, stop: &Flag) -> Result<Option<ClusterState>, Failure> {
         loop {
@@ -192,7 +192,7 @@ impl MoveFlags {
                 return Err(format!("there can be no plan with {under_way} under way").into());
             }
             say(format_args!("Waiting for the {under_way} under way."));
-            // They keep the rate that they have, unless the flag gives another.
+            // Those moves keep their throttle, unless the flag gives another.
             let rate = self.throttle.map(|_| self.throttle().unwrap_or(i64::MAX as u64));
             admin::reassign_and_wait(cluster, &state, &[], rate, stop).await?;
         }

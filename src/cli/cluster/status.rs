@@ -11,7 +11,7 @@ use crate::cli::output::{Output, Table, unless_closed};
 use crate::text::counted;
 use crate::tools::admin::{ClusterState, NodeState};
 
-/// Apart from 1 and 2, which mean that there is no answer.
+/// The exit code for no. Codes 1 and 2 mean that there is no answer.
 const NO: u8 = 3;
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 

@@ -1,4 +1,4 @@
-//! How a record is printed.
+//! How a record is printed. Kafka's counterpart is `DefaultMessageFormatter`.
 
 use std::borrow::Cow;
 use std::io::{self, IsTerminal, Write};
@@ -19,7 +19,7 @@ const FIELDS: [&str; 6] = ["timestamp", "partition", "offset", "headers", "key",
 
 pub struct RecordFormat {
     is_json: bool,
-    /// Elsewhere, bytes go out as they are.
+    /// A terminal gets control characters escaped. Any other output gets the bytes as they are.
     is_terminal: bool,
     shown: [bool; FIELDS.len()],
     separator: String,

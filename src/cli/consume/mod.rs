@@ -1,4 +1,4 @@
-//! `millrace consume`.
+//! `millrace consume`. Kafka's counterpart is `ConsoleConsumer`.
 
 mod format;
 
@@ -75,7 +75,7 @@ struct ConsoleConsumer<'a> {
     arguments: &'a Arguments,
     isolation: IsolationLevel,
     metadata: ClusterMetadata,
-    /// After the last record that has been printed.
+    /// For each partition, the offset after the last record that has been printed.
     positions: BTreeMap<TopicPartition, i64>,
     left: u64,
 }
@@ -214,7 +214,7 @@ impl<'a> ConsoleConsumer<'a> {
         }
     }
 
-    /// Says whether any position had fallen behind the start of its log.
+    /// Moves up the positions that are before their log's start offset. Returns whether there were any.
     async fn skip_deleted(&mut self) -> Result<bool, ClusterError> {
         let mut starts =
             self.offsets(&Vec::from_iter(self.positions.keys().cloned()), OffsetSpec::Earliest).await?;

@@ -7,7 +7,7 @@ use crate::config::{BrokerConfig, IoBackend};
 use crate::runtime::{Cpus, IoUringUnavailable, Limit};
 use crate::text::{counted, grouped};
 
-/// With fewer, a busy broker closes and reopens its files all the time.
+/// With fewer open files, a busy broker closes and reopens them all the time.
 const ENOUGH_FILES: u64 = 65_536;
 
 pub fn check(config: Option<&BrokerConfig>) -> Vec<Finding> {

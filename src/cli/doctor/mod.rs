@@ -1,4 +1,4 @@
-//! `millrace doctor`.
+//! `millrace doctor`: checks a machine and a node's settings before the node starts.
 
 mod addresses;
 mod disks;
@@ -15,7 +15,7 @@ use crate::config::BrokerConfig;
 use crate::runtime::OsDisk;
 use crate::security::Keyring;
 
-/// Checks this machine and a node's settings, and says how to mend what is wrong. It changes nothing.
+/// Checks this machine and a node's settings, and says how to fix what is wrong. It changes nothing.
 ///
 /// Run it as the broker's user, and where the broker would run. Exits with 1 if the node could not work.
 #[derive(clap::Args)]

@@ -1,4 +1,6 @@
 //! `millrace dump-log`: prints and checks the files of a log. It only reads, so the broker may be running.
+//!
+//! Kafka's counterpart is `DumpLogSegments`.
 
 mod consumer;
 #[cfg(any(test, fuzzing))]

@@ -9,16 +9,16 @@ const POOL: &str = "kafka_server_kafkarequesthandlerpool_";
 
 pub struct MetricsPage {
     time: Instant,
-    /// By name.
+    /// The samples, by metric name.
     families: BTreeMap<String, Vec<MetricSample>>,
 }
 
-/// Rates are for a second.
+/// What one screen shows. Rates are per second.
 pub struct NodeFigures {
     pub node: String,
     pub cluster: String,
     pub backend: String,
-    /// Of both roles, the broker's and the controller's.
+    /// The idle ratios of the whole node, of its broker and of its controller.
     pub idle: [Option<f64>; 3],
     pub under_replicated: f64,
     pub cores: Vec<CoreRow>,
@@ -61,7 +61,7 @@ pub struct GroupRow {
 type ValuesByLabel<'a> = BTreeMap<&'a str, f64>;
 
 impl MetricsPage {
-    /// `None` unless they are a Millrace node's.
+    /// `None` unless the samples are a Millrace node's.
     pub fn new(time: Instant, samples: Vec<MetricSample>) -> Option<Self> {
         let mut families = BTreeMap::<_, Vec<_>>::new();
         samples.into_iter().for_each(|sample| families.entry(sample.name.clone()).or_default().push(sample));

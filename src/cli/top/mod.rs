@@ -1,4 +1,4 @@
-//! `millrace top`.
+//! `millrace top`: a live view of a node's metrics.
 
 mod figures;
 mod screen;

@@ -44,7 +44,7 @@ fn tall(rows: usize) -> u16 {
     FRAME.saturating_add(rows.try_into().unwrap_or(u16::MAX))
 }
 
-/// Of the cores, the requests, and the topics beside the groups.
+/// The heights of the cores, the requests, and the topics beside the groups.
 fn wanted_heights(figures: &NodeFigures) -> [u16; 3] {
     let listed = figures.topics.len().max(figures.groups.len());
     [figures.cores.len().min(1024), figures.requests.len().min(MAX_ROWS), listed.min(MAX_ROWS)].map(tall)

@@ -1,4 +1,4 @@
-//! Evens out each broker's disks, and empties those that are cordoned.
+//! Evens out each broker's log directories, and empties those that are cordoned, with AlterReplicaLogDirs (KIP-113).
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::slice;
@@ -133,7 +133,7 @@ async fn watch(cluster: &Cluster, moves: &[DiskMove]) -> Result<(), ClusterError
         }
         let mut missing = 0;
         for (disk_move, copied) in &left {
-            // As when the broker has restarted, or the disk has filled up.
+            // A move without a future log has been dropped, as when the broker has restarted or the disk has filled up.
             let action = format!("move {} to {}", disk_move.topic_partition, disk_move.to);
             let message = Some("the broker has given the move up".into());
             missing += disk_move.bytes.saturating_sub(copied.ok_or(ClusterError::Refused {
@@ -150,7 +150,7 @@ async fn watch(cluster: &Cluster, moves: &[DiskMove]) -> Result<(), ClusterError
     }
 }
 
-/// The moves whose logs are still where they were, each with the size of its copy if there is one.
+/// The moves whose logs are still in their old directory, each with the size of its future log if there is one.
 async fn unfinished<'a>(
     cluster: &Cluster,
     moves: &'a [DiskMove],

@@ -1,4 +1,4 @@
-//! Whether groups and transactions are kept on as many brokers as the settings ask.
+//! Checks that the internal topics have as many replicas as the settings ask for.
 
 use super::ClusterState;
 use crate::metadata::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};

@@ -1,4 +1,4 @@
-//! A group's members, on either protocol.
+//! Describes a group's members, on the classic or the consumer protocol.
 
 use crate::client::{Cluster, ClusterError, TopicPartition};
 use crate::coordinator::group::assigned_partitions;

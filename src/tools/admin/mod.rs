@@ -1,6 +1,7 @@
-//! What `millrace cluster` does: judging a cluster's state, and planning and making moves.
+//! What `millrace cluster` does: checking a cluster's health, and planning and carrying out reassignments.
 //!
-//! It all goes through Kafka's admin APIs, so Kafka's own tools can see and undo each step.
+//! It all goes through Kafka's admin APIs, so Kafka's own tools can see and undo each step. The nearest of those is
+//! `ReassignPartitionsCommand`.
 
 mod disks;
 mod internal_topics;

@@ -1,4 +1,4 @@
-//! Carries out a plan: throttle, reassign, wait, elect, and clear the throttles.
+//! Carries out reassignments (KIP-455): throttle, reassign, wait, elect the preferred leaders, and clear the throttles.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -22,7 +22,7 @@ pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(500);
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum MoveOutcome {
     Done,
-    /// The moves that were not done have been called off.
+    /// The unfinished moves have been cancelled.
     Interrupted,
 }
 
@@ -31,7 +31,7 @@ pub async fn cordon(cluster: &Cluster, node: i32, is_cordoned: bool) -> Result<(
     cluster.change_settings(ConfigResourceType::Broker, vec![(node.to_string().into(), vec![edit])]).await
 }
 
-/// Also sees out the moves that the survey found under way. If it fails, the moves go on, and stay throttled.
+/// Also waits for the reassignments that were under way in `state`. After an error they all go on, still throttled.
 pub async fn reassign_and_wait(
     cluster: &Cluster,
     state: &ClusterState,
@@ -97,7 +97,7 @@ impl ClusterState {
     }
 }
 
-/// No replicas cancel a move.
+/// `None` in place of the replicas cancels a reassignment.
 async fn reassign(
     cluster: &Cluster,
     targets: Vec<(&TopicPartition, Option<Vec<i32>>)>,

@@ -13,7 +13,7 @@ pub struct Reassignment {
     pub topic_partition: TopicPartition,
     pub from: Vec<i32>,
     pub to: Vec<i32>,
-    /// Of one replica.
+    /// The size of one replica.
     pub bytes: u64,
 }
 
@@ -117,14 +117,14 @@ enum Balanced {
     Leaders,
 }
 
-/// By broker.
+/// Replicas or preferred leaders, by broker id.
 type BrokerCounts = BTreeMap<i32, usize>;
 
 struct AssignmentDraft<'a> {
     state: &'a ClusterState,
-    /// In the order of the survey's partitions.
+    /// Each partition's replicas, in the order of the state's partitions.
     replicas: Vec<Vec<i32>>,
-    /// The brokers that may be given more.
+    /// The brokers that may be given more replicas.
     destinations: Vec<i32>,
 }
 
@@ -158,7 +158,7 @@ impl<'a> AssignmentDraft<'a> {
     }
 
     /// Makes steps that leave the topic more even or, with `for_totals`, no less even and the totals more so.
-    /// Says whether there was any.
+    /// Returns whether it made any.
     fn even_out(
         &mut self,
         topic: Range<usize>,

@@ -1,4 +1,4 @@
-//! Tells how far some copying has come, and how long the rest will take.
+//! Reports how far the moves have come, and how long the rest will take.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};

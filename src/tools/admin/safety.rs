@@ -6,7 +6,7 @@ use crate::text::counted;
 use crate::wire::ErrorCode;
 
 impl ClusterState {
-    /// Empty if all is well.
+    /// What is wrong with the cluster. Empty if all is well.
     pub fn problems(&self) -> Vec<String> {
         let mut problems =
             Vec::from_iter(self.controller.is_none().then(|| "there is no active controller".to_owned()));

@@ -27,7 +27,7 @@ const SILENCE_MS: i64 = 2000;
 pub struct ClusterState {
     pub cluster_id: Str,
     pub nodes: BTreeMap<i32, NodeState>,
-    /// In order of place.
+    /// In order of topic and index.
     pub partitions: Vec<PartitionStatus>,
     /// `None` if there is no active controller.
     pub controller: Option<i32>,
@@ -42,17 +42,17 @@ pub struct NodeState {
     pub address: Option<Endpoint>,
     pub rack: Option<Str>,
     pub is_up: bool,
-    /// It does not answer, but is not fenced, so it may be serving others.
+    /// The node does not answer, but is not fenced, so it may be serving others.
     pub is_unreachable: bool,
     pub is_voter: bool,
-    /// Whether it is a voter that is running and has caught up.
+    /// A voter that is running and has caught up.
     pub is_caught_up_voter: bool,
     pub is_cordoned: bool,
     pub is_throttled: bool,
     /// How many replicas its settings ask for the topics of groups and of transactions.
     pub internal_replicas: [usize; 2],
     pub dirs: Vec<DescribeLogDirsResult>,
-    /// In its own words. Kafka has none.
+    /// The problems that the node reports about itself. Kafka reports none.
     pub faults: Vec<Str>,
 }
 
@@ -130,14 +130,14 @@ impl ClusterState {
                 },
             ));
         }
-        // Those that have been unregistered, and still have replicas.
+        // Adds the brokers that have been unregistered, and still have replicas.
         for &id in self.partitions.iter().flat_map(|partition| &partition.replicas) {
             self.nodes.entry(id).or_default();
         }
         Ok(())
     }
 
-    /// A listing leaves out the topics that the login may not describe, but their logs show on the disks.
+    /// Metadata leaves out the topics that the principal may not describe, but DescribeLogDirs still shows their logs.
     async fn check_none_is_hidden(
         &self,
         cluster: &Cluster,
@@ -216,7 +216,7 @@ pub(super) fn sizes(
 ) -> impl Iterator<Item = (TopicPartition, u64)> {
     dirs.iter().flat_map(|dir| &dir.topics).flat_map(move |topic| {
         let logs = topic.partitions.iter().filter(move |log| log.is_future_key == future);
-        // No sum of these can overflow.
+        // The clamp keeps any sum of sizes from overflowing.
         logs.map(|log| {
             (
                 TopicPartition::new(&topic.name, log.partition_index),

@@ -37,7 +37,7 @@ pub async fn set(
     cluster.change_settings(ConfigResourceType::Topic, lists.collect()).await
 }
 
-/// All that there are, as an earlier command may have been killed before it could clear its own.
+/// Clears every throttle, since an earlier command may have been killed before it could clear its own.
 pub async fn clear(cluster: &Cluster) -> Result<(), ClusterError> {
     let state = ClusterState::fetch(cluster).await?;
     let lists = state
@@ -55,7 +55,7 @@ fn of_brokers(state: &ClusterState, rate: Option<String>) -> Vec<ConfigChange> {
         .collect()
 }
 
-/// All of the topic's replicas, if the list would be too long for a setting.
+/// The value of a `throttled.replicas` setting. It is `*` if the list would be too long for a setting.
 fn list(moves: &[&Reassignment], brokers: fn(&Reassignment) -> Vec<i32>) -> String {
     let replicas = moves.iter().flat_map(|reassignment| {
         brokers(reassignment).into_iter().map(|id| format!("{}:{id}", reassignment.topic_partition.index))

@@ -6,7 +6,7 @@ use super::generator::{LoadJob, Nanos, nanos};
 
 /// Consumers that are no further behind than this have drained the backlog.
 const CAUGHT_UP: Duration = Duration::from_millis(50);
-/// A drain may take this many times as long as the backlog took to build, and this much more.
+/// A drain may take this many times as long as the backlog took to build, plus this duration.
 const DRAIN_LIMIT: (u64, Duration) = (10, Duration::from_secs(60));
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -8,7 +8,7 @@ use super::target::TargetInfo;
 use crate::client::{MetricSample, scrape};
 use crate::runtime::Runtime;
 
-/// By node and core.
+/// The counters of each core, by node id and core index.
 pub type CoreReadings = BTreeMap<(i32, usize), CoreReading>;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]

@@ -20,7 +20,7 @@ pub struct HostInfo {
 /// A broker that the benchmark started.
 #[derive(Debug, Clone, Serialize)]
 pub struct OwnBrokerInfo {
-    /// The generator keeps off these, unless there is only one.
+    /// The broker's CPUs. The generator uses the others, unless the machine has only one.
     pub cpus: Vec<usize>,
     pub file_system: String,
     pub overrides: Vec<String>,
@@ -46,7 +46,7 @@ impl HostInfo {
     }
 }
 
-/// Reports get passed around.
+/// Hides a value that may be a secret, since reports are shared.
 fn without_secret(setting: &str) -> String {
     let key = setting.split('=').next().unwrap_or_default();
     let is_secret = ["password", "secret", "jaas", ".key", "users"].iter().any(|word| key.contains(word));

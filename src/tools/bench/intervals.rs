@@ -1,4 +1,4 @@
-//! Watches a running job from outside, and collects what its threads measure, an interval at a time.
+//! Collects what the threads of a running job measure, an interval at a time.
 
 use std::time::{Duration, SystemTime};
 
@@ -13,9 +13,9 @@ pub struct JobSnapshot {
     pub time: Nanos,
     pub counts: JobCounts,
     pub due: u64,
-    /// Due, and not answered.
+    /// Records that are due, and not answered.
     pub behind: u64,
-    /// Acknowledged, and not read.
+    /// Records that are acknowledged, and not read.
     pub backlog: u64,
 }
 
@@ -68,7 +68,7 @@ impl IntervalCollector {
         nanos(job.workload.warm_up) + nanos(job.workload.interval()) * (self.intervals.len() as u64 + 1)
     }
 
-    /// Ends an interval. The rates are those until `mark`, and the latencies all that have come since the last.
+    /// Ends an interval. The rates run up to `snapshot`. The latencies are all those recorded since the last call.
     pub fn collect(&mut self, job: &LoadJob, snapshot: JobSnapshot) -> &Interval {
         let mut latencies = RecordLatencies::default();
         for fresh in job.swap_latencies() {

@@ -1,4 +1,7 @@
 //! `millrace bench`: an open-loop latency benchmark for any Kafka-protocol broker. docs/bench.md has the method.
+//!
+//! `generator` makes the load, `trial` runs it once against one target, and `report` shows the result. `loads` has
+//! the single-purpose loads of `millrace bench load`. The nearest tool of Kafka's is `ProducerPerformance`.
 
 mod backlog;
 mod cores;
@@ -42,7 +45,7 @@ const WATCHER_SLICE: Duration = Duration::from_micros(100);
 
 pub struct BenchPlan {
     pub workload: Workload,
-    /// With none, the benchmark starts a broker.
+    /// The targets. With none, the benchmark starts a broker.
     pub addresses: Vec<NamedBootstrap>,
     /// That broker's settings, as `KEY=VALUE`.
     pub overrides: Vec<String>,
@@ -87,7 +90,7 @@ pub fn run(plan: BenchPlan) -> Result<BenchReport, Box<dyn Error>> {
 }
 
 impl Benchmark {
-    /// The targets take turns, so that a change in the machine's mood touches all of them.
+    /// The targets take turns, so that a change in the machine's speed affects them all.
     async fn measure(
         mut self,
         runtime: &Rc<dyn Runtime>,

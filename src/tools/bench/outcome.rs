@@ -29,10 +29,10 @@ pub struct RunResult {
     pub interval_log: Vec<u8>,
 }
 
-/// Of one run, or of several together.
+/// The figures of one run, or of several together.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct RunFigures {
-    /// This and the rates leave out the warm-up.
+    /// The measured time. Like the rates, it leaves out the warm-up.
     pub seconds: f64,
     pub records_per_second: f64,
     pub requests_per_second: f64,
@@ -50,7 +50,7 @@ pub struct RecordCounts {
     /// This and those below count once for each subscription.
     pub received: u64,
     pub repeated: u64,
-    /// Acknowledged, but a consumer passed their place without finding them.
+    /// Acknowledged, but a consumer passed their offsets without finding them.
     pub lost: u64,
     /// Acknowledged, but the run ended before a consumer reached them.
     pub unread: u64,
@@ -58,14 +58,14 @@ pub struct RecordCounts {
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Interval {
-    /// Since the warm-up ended.
+    /// When the interval ended, counted from the end of the warm-up.
     pub end_seconds: f64,
     pub records_per_second: f64,
     pub received_per_second: f64,
     /// Records that were due and had no answer.
     pub behind: u64,
     pub backlog: u64,
-    /// Of the records that were answered or read in this interval.
+    /// The latencies of the records that were answered or read in this interval.
     pub publish_ns: Option<LatencySummary>,
     pub end_to_end_ns: Option<LatencySummary>,
     pub lateness_ns: Option<LatencySummary>,

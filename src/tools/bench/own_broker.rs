@@ -15,7 +15,7 @@ use super::generator::Flag;
 use crate::config::Endpoint;
 use crate::runtime::{Cpus, end_with_this_thread};
 
-/// It gets half a minute to start, with a look for Ctrl-C this often.
+/// The broker gets half a minute to start, with a check for Ctrl-C this often.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const START_POLLS: usize = 300;
 
@@ -32,7 +32,7 @@ pub struct OwnBroker {
 struct KillOnDrop(Child);
 
 impl OwnBroker {
-    /// Gives it half of the CPUs, and confines this thread and its future ones to the others.
+    /// Gives the broker half of the CPUs, and confines this thread, and those that it starts later, to the others.
     pub fn start(overrides: &[String], allowed: &Cpus, interrupted: &Flag) -> Result<Self, String> {
         let failed = |error: io::Error| format!("cannot start a broker in {:?}: {error}", env::temp_dir());
         let home = TempDir::with_prefix("millrace-bench-").map_err(failed)?;
@@ -71,19 +71,19 @@ impl Drop for KillOnDrop {
 
 fn command(home: &Path, overrides: &[String]) -> io::Result<Command> {
     let own = ["listeners=PLAINTEXT://127.0.0.1:0", "millrace.http.listener=127.0.0.1:0"];
-    // Last, so that no override can point it at real data, or hide the lines that say where it listens.
+    // These come last, so that no override can point the broker at real data, or hide where it listens.
     let fixed = ["log.dirs=data", "metadata.log.dir=data", "millrace.log.level=info"];
     let settings = own.into_iter().chain(overrides.iter().map(String::as_str)).chain(fixed);
     let mut command = Command::new(env::current_exe()?);
     command.arg("server").args(settings.map(|setting| format!("--override={setting}")));
     command.current_dir(home).env_clear().stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
-    // In a group of its own, it outlives a Ctrl-C for long enough to finish the run.
+    // In a process group of its own, the broker outlives a Ctrl-C for long enough to finish the run.
     command.process_group(0);
     end_with_this_thread(&mut command);
     Ok(command)
 }
 
-/// Where it serves clients, and its metrics.
+/// Reads the broker's log until it has started. Returns its client and metrics endpoints.
 fn read_start(lines: impl Iterator<Item = String>) -> Result<(Endpoint, Option<Endpoint>), String> {
     let mut address = None;
     let mut metrics = None;

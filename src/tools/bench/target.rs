@@ -18,7 +18,7 @@ const CLIENT_ID: &str = "millrace-bench";
 /// `[NAME=]HOST:PORT[,HOST:PORT...]`.
 #[derive(Debug, Clone)]
 pub struct NamedBootstrap {
-    /// It is also part of file names.
+    /// The target's name, which is also part of file names.
     pub name: String,
     bootstrap: Vec<Endpoint>,
 }
@@ -52,7 +52,7 @@ pub struct BenchTarget {
     metrics: Option<Endpoint>,
 }
 
-/// What a target says of itself.
+/// What a target's metadata and settings say about it.
 #[derive(Debug, Clone, Serialize)]
 pub struct TargetInfo {
     pub name: String,
@@ -61,7 +61,7 @@ pub struct TargetInfo {
     pub brokers: usize,
     #[serde(skip)]
     pub endpoints: Vec<Endpoint>,
-    /// How Millrace does its I/O. Other brokers have none, nor has one that hides its settings.
+    /// Millrace's I/O backend. `None` for other brokers, and if the settings cannot be read.
     pub io_backend: Option<String>,
     /// Where each Millrace node serves its metrics.
     #[serde(skip)]
@@ -102,7 +102,7 @@ impl BenchTarget {
         };
         let mut backends = BTreeSet::new();
         for (&node, endpoint) in &brokers {
-            // A user who may not read them can still measure.
+            // A user who may not read the settings can still measure.
             let settings = cluster.broker_settings(endpoint, node).await.unwrap_or_default();
             backends.extend(settings.get(IO_BACKEND).cloned());
             let metrics = self.metrics.clone().or_else(|| metrics_address(&settings, endpoint));

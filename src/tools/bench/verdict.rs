@@ -8,18 +8,18 @@ use super::outcome::RecordCounts;
 use super::report::{grouped, time};
 use super::workload::Workload;
 
-/// A run may end further behind than it began, by this much time's worth of records...
+/// A run may end further behind than it began, by as many records as are due in this time.
 const TIME: Duration = Duration::from_millis(250);
-/// ...but by no less and no more than these shares of them.
+/// That allowance is kept between a hundredth and a tenth of the run's records.
 const SHARES: (u64, u64) = (100, 10);
-/// A generator that is busier delays the records itself.
+/// A generator that is busy for more than this share of its time delays the records itself.
 const SATURATED: f64 = 0.9;
-/// So does one that was this late at p99, if that is half of the publish latency there.
+/// The generator has stalled if it was this late at p99, and that is at least half of the publish latency there.
 const STALLED: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Evidence {
-    /// Those that were due after the warm-up.
+    /// The records that were due after the warm-up.
     pub due: u64,
     /// How many more due records lacked an answer at the end than after the warm-up.
     pub fell_behind: u64,
@@ -34,7 +34,7 @@ pub struct Evidence {
     pub was_interrupted: bool,
 }
 
-/// In records, with those that the producers may hold without being late.
+/// How many records a run may fall behind. It includes those that producers may hold without being late.
 fn allowance(workload: &Workload, due: u64) -> u64 {
     let held = workload.records_in(workload.linger) + workload.all_producers() as u64;
     workload.records_in(TIME).clamp(due / SHARES.0, due / SHARES.1) + held

@@ -7,7 +7,7 @@ use crate::config::IO_BACKEND;
 use crate::wire::messages::import_records::ImportRecordsRequest;
 
 impl Importer {
-    /// A listing leaves out, without a word, what the login may not describe.
+    /// ListGroups silently leaves out the groups that the principal may not describe.
     pub(super) async fn check_groups(&mut self) -> Result<(), ImportError> {
         let listed = self.source.retrying(async || self.source.groups().await).await.map_err(Source)?;
         if let Some(name) =

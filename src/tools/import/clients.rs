@@ -1,4 +1,4 @@
-//! Looks for clients that are still at work on the source, though they write nothing just now.
+//! Looks for clients that are still active on the source, though they write nothing just now.
 
 use std::collections::BTreeSet;
 
@@ -8,7 +8,7 @@ use crate::tools::admin::members;
 use crate::wire::messages::list_groups::ListedGroup;
 
 impl Importer {
-    /// Describes the first that it finds.
+    /// Describes the first active client that it finds.
     pub(super) async fn find_live_client(&self) -> Result<Option<String>, ClusterError> {
         for group in self.source.groups().await?.iter().filter(|group| self.waits_for(group)) {
             let name = &group.group_id;
@@ -47,7 +47,7 @@ impl Importer {
             // Kafka lists no states before 2.6.
             state @ ("" | "Stable") if may_be_elsewhere || state.is_empty() => {
                 let members = match members(&self.source, group).await {
-                    // Such as for want of the right to describe the topics that it reads.
+                    // For example, the principal may lack the right to describe the topics that the group reads.
                     Err(error) if !error.is_transient() => return Ok(true),
                     members => members?,
                 };
@@ -60,7 +60,8 @@ impl Importer {
         }
     }
 
-    /// A partition that has no commit yet has to be named. A group with none at all may be after any.
+    /// OffsetFetch reports a first commit that is pending only if its partition is named. So this names every partition
+    /// of the topics that the group has commits on or, if it has none, of all topics.
     async fn has_pending_commits(&self, group: &ListedGroup) -> Result<bool, ClusterError> {
         let commits = self.source.commits(&group.group_id).await?;
         let topics: BTreeSet<_> = commits.keys().map(|topic_partition| &topic_partition.topic).collect();

@@ -8,16 +8,16 @@ use crate::wire::{ErrorCode, Str};
 /// A group that has commits on the imported topics.
 #[derive(Default)]
 pub(super) struct ImportedGroup {
-    /// Members on the target keep out commits that it lacks.
+    /// The group has members on the target, which refuses commits that it still needs.
     pub is_held_on_target: bool,
-    /// As the source last had them.
+    /// The commits as the source last had them.
     seen: CommittedOffsets,
-    /// Those that this run has dealt with.
+    /// The commits that this run has copied, or has decided not to.
     settled: CommittedOffsets,
 }
 
 impl Importer {
-    /// A commit waits for its records. The last time none waits, and each is compared with the target's afresh.
+    /// A commit is copied only after its records. With `is_last` none waits, and each is compared with the target's again.
     pub(super) async fn copy_commits(&mut self, is_last: bool) -> Result<(), ImportError> {
         let mut listed = self.source.groups().await.map_err(Source)?;
         let named = self.options.groups.clone();
@@ -51,7 +51,7 @@ impl Importer {
         Ok(())
     }
 
-    /// A group that has moved to the target already is not sent back.
+    /// Never moves back the offsets of a group that has already moved to the target.
     async fn write_commits(&mut self, name: &Str, due: CommittedOffsets) -> Result<(), ImportError> {
         let ours = self.target.commits(name).await.map_err(Target)?;
         let settled = &self.groups[name].settled;

@@ -11,9 +11,9 @@ use crate::wire::batch::fillers;
 use crate::wire::messages::import_records::{ImportRecordsRequest, ImportedPartition};
 
 pub(super) const TIMEOUT_MS: i32 = 30_000;
-/// A request is sent once it has this much.
+/// A request is sent once it has this many bytes.
 const REQUEST_BYTES: usize = 1 << 20;
-/// A segment is made for each 2^31 offsets of a gap, so a source must not be able to claim just any.
+/// The longest gap in offsets that is filled. A segment is made for each 2^31 of them, so there must be a limit.
 const MAX_GAP: i64 = 1 << 44;
 
 /// What is to be appended to one partition.
@@ -25,7 +25,7 @@ struct PendingAppend {
 }
 
 impl Importer {
-    /// Says whether there was anything.
+    /// Returns whether there was anything to copy.
     pub(super) async fn copy(&mut self, max_wait_ms: i32) -> Result<bool, ImportError> {
         let positions = self.in_turn(|progress| Some(progress.copied.max(progress.source_start)));
         if positions.is_empty() {
@@ -109,7 +109,7 @@ impl Importer {
 }
 
 impl PendingAppend {
-    /// The stretch's batches for a log that ends at `end`, with fillers wherever the source has no visible record.
+    /// The fetched batches for a log that ends at `end`, with fillers wherever the source has no visible record.
     fn new(fetched: &CompletedFetch, mut end: i64) -> Result<Self, String> {
         let mut bytes = Vec::new();
         let fill = |bytes: &mut Vec<u8>, from: i64, to: i64| {
@@ -128,7 +128,7 @@ impl PendingAppend {
             bytes.put_slice(&batch.body);
             end = batch.header.next_offset();
         }
-        // An answer can be empty just because it was full, and then `next` may lie inside a batch.
+        // A partition can be empty just because the response was full, and then `next` may lie inside a batch.
         if fetched.next > fetched.from || fetched.from >= fetched.end {
             fill(&mut bytes, end, fetched.next)?;
             end = fetched.next;

@@ -9,14 +9,14 @@ use super::verify::RecordDigest;
 
 #[derive(Debug, Default)]
 pub(super) struct DroppedRecords {
-    /// By key, the offset of each that has not been replaced yet.
+    /// By key, the offset of each dropped record whose replacement has not been seen yet.
     waiting: FxHashMap<u128, i64>,
-    /// What replaced them lies before this offset.
+    /// Their replacements lie before this offset.
     replaced_by: i64,
 }
 
 impl DroppedRecords {
-    /// Takes the next stretch of both logs. The source ended at `source_end` when it was read.
+    /// Takes the next range of both logs. The source ended at `source_end` when it was read.
     pub fn note(&mut self, source: &[RecordDigest], copy: &[RecordDigest], source_end: i64) {
         for record in copy {
             let Some(key) = record.key else { continue };
@@ -28,12 +28,12 @@ impl DroppedRecords {
         }
     }
 
-    /// The copy loses those as the source did.
+    /// Forgets the records before `start`, which the copy deletes as the source did.
     pub fn forget_before(&mut self, start: i64) {
         self.waiting.retain(|_, offset| *offset >= start);
     }
 
-    /// How far the logs must be compared before any can be judged.
+    /// How far the logs must be compared before [`Self::revived`] can tell.
     pub fn horizon(&self) -> Option<i64> {
         (!self.waiting.is_empty()).then_some(self.replaced_by)
     }

@@ -1,7 +1,7 @@
 //! `millrace import`: copies a live cluster's topics and commits, with their offsets. docs/migration.md has the steps.
 //!
-//! It keeps nothing of its own. A setting on each target topic says whose copy that is, and the end of each
-//! log how far the copy has come. The source is only ever asked to describe and to fetch.
+//! The importer stores no state. A setting on each target topic names its source, and each log's end offset shows
+//! how far the copy has come. The source is only ever asked to describe and to fetch.
 
 mod checks;
 mod clients;
@@ -25,11 +25,11 @@ use crate::runtime::Flag;
 use crate::text::{counted, grouped, say, size};
 use crate::wire::{ErrorCode, Str};
 
-/// How often topics, settings and commits are looked at, unless that would take over a fifth of the time.
+/// How often topics, settings and commits are refreshed, unless that would take over a fifth of the time.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(2);
 const IDLE_WAIT_MS: i32 = 200;
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
-/// How long either cluster may be in trouble before the command gives up.
+/// How long transient errors are retried before the command gives up.
 const RETRY_LIMIT: Duration = Duration::from_mins(2);
 
 #[derive(Debug, thiserror::Error)]
@@ -47,11 +47,11 @@ pub struct ImportOptions {
     pub topics: Vec<Str>,
     /// With none, every group that has commits on those.
     pub groups: Vec<Str>,
-    /// Those whose members may stay on the source.
+    /// The groups whose members may stay on the source.
     pub ignored_groups: Vec<Str>,
-    /// `None` is the source's, as far as there are brokers.
+    /// `None` is the source's, up to the number of the target's brokers.
     pub replication_factor: Option<i16>,
-    /// How long the source must have been still before the cut-over.
+    /// How long the source must have had no writes or commits before the cut-over.
     pub quiet_period: Duration,
 }
 
@@ -104,7 +104,7 @@ impl Importer {
         }
     }
 
-    /// Follows the source until `cut_over` has been raised and the source is still, and then opens the topics.
+    /// Follows the source until `cut_over` has been raised and the source is quiet, and then opens the topics to writes.
     pub async fn run(mut self, cut_over: &Flag) -> Result<ImportSummary, ImportError> {
         self.check_target().await?;
         self.check_groups().await?;
@@ -135,7 +135,7 @@ impl Importer {
         })
     }
 
-    /// Looks at both clusters, and copies until it is time to look again. Says whether all is ready for the cut-over.
+    /// Refreshes both clusters' state, and copies until the next refresh. Returns whether all is ready for the cut-over.
     async fn period(&mut self, cut_over: &Flag, last_line: &mut String) -> Result<bool, ImportError> {
         let runtime = self.source.runtime.clone();
         let was_asked = cut_over.is_raised();
@@ -193,7 +193,7 @@ impl Importer {
         }
     }
 
-    /// The positions, starting further on in each round, so that no partition waits for the others to end.
+    /// The positions to fetch, rotated differently in each round, so that no partition waits for the others to end.
     fn in_turn(&self, position: impl Fn(&PartitionImport) -> Option<i64>) -> Vec<(TopicPartition, i64)> {
         let mut positions: Vec<_> = self
             .progress
@@ -213,7 +213,7 @@ impl Importer {
 }
 
 impl ImportError {
-    /// A position out of range is mended by the next survey: retention has moved on, or an answer was lost.
+    /// The next refresh corrects an offset that is out of range: retention has moved on, or a response was lost.
     fn is_transient(&self) -> bool {
         match self {
             Self::Source(error) | Self::Target(error) => {

@@ -17,12 +17,12 @@ pub(super) struct PartitionImport {
     /// The furthest that `verified` has been.
     pub counted: i64,
     pub dropped: DroppedRecords,
-    /// Of the last batch that this run has copied.
+    /// The leader epoch of the last batch that this run has copied.
     leader_epoch: Option<i32>,
 }
 
 impl PartitionImport {
-    /// Takes back as much of the verification as the stretch that is to be copied next casts doubt on.
+    /// Moves `verified` back if `fetched`, which is copied next, shows that the source may have changed behind it.
     pub fn rewind_verification(&mut self, fetched: &CompletedFetch) {
         let before = self.leader_epoch;
         self.leader_epoch = fetched.batches.last().map(|batch| batch.header.leader_epoch).or(before);
@@ -35,7 +35,7 @@ impl PartitionImport {
         }
     }
 
-    /// In offsets.
+    /// How many offsets have yet to be verified.
     pub fn unverified(&self) -> i64 {
         (self.source_stable.max(self.dropped.horizon().unwrap_or(0)) - self.verified).max(0)
     }

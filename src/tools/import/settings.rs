@@ -1,4 +1,4 @@
-//! Gives each copy the settings that make it promise what its source does.
+//! Gives each copy the settings that make its guarantees those of its source.
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
@@ -66,7 +66,7 @@ impl Importer {
                     Err(problem) => self.warn_once(format!("a setting of {name} is left out: {problem}")),
                 }
             }
-            // The first time it is set in any case, so that a missing right shows now and not at the cut-over.
+            // The first round always sets this, so that a missing ACL shows now and not at the cut-over.
             edits.extend(
                 (self.rounds == 0 || !ours.own.contains_key(IMPORT_SOURCE))
                     .then(|| (IMPORT_SOURCE.into(), Some(self.source_id(name)))),
@@ -108,7 +108,7 @@ impl Importer {
     }
 }
 
-/// The others name the source's own brokers, or its own source.
+/// False for the settings that name the source's own brokers, or the cluster that it was imported from.
 fn is_portable(key: &str) -> bool {
     !key.ends_with(".throttled.replicas") && key != IMPORT_SOURCE
 }

@@ -50,7 +50,7 @@ impl Importer {
         format!("{}/{}", self.source_metadata.cluster_id, self.source_metadata.topic_id(topic))
     }
 
-    /// All are checked before any is made.
+    /// Checks every topic before it creates any.
     async fn make_topics(&self) -> Result<(), ImportError> {
         let existing = self.target.all_metadata().await.map_err(Target)?;
         let shared: Vec<_> = self

@@ -14,15 +14,15 @@ use crate::wire::batch::{Field, Piece};
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct RecordDigest {
     pub offset: i64,
-    /// Of its time, key, value and headers.
+    /// A hash of its timestamp, key, value and headers.
     pub hash: u64,
-    /// A hash too.
+    /// A hash of its key.
     pub key: Option<u128>,
     pub is_tombstone: bool,
 }
 
 impl Importer {
-    /// Goes on from where it has got to. Says whether it got any further.
+    /// Compares the next records of each partition. Returns whether any partition advanced.
     pub(super) async fn verify(&mut self) -> Result<bool, ImportError> {
         let positions = self.in_turn(|progress| {
             Some(progress.verified.max(progress.source_start)).filter(|&from| from < progress.copied)

@@ -1,4 +1,4 @@
-//! A consumer: reads its share of a topic through a fetch session with each leader. It joins no group.
+//! A consumer: reads its share of a topic through a fetch session (KIP-227) with each leader. It joins no group.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -22,7 +22,7 @@ struct Consumer {
     positions: RefCell<BTreeMap<usize, i64>>,
 }
 
-/// Why a consumer starts again.
+/// Why a consumer has to find its leaders again.
 #[derive(Debug, thiserror::Error)]
 enum FetchFailure {
     #[error(transparent)]
@@ -63,7 +63,7 @@ pub async fn run(worker: Rc<Worker>, number: usize) -> Result<(), ClusterError> 
 }
 
 impl Consumer {
-    /// Reads from one leader until something goes wrong, and then from the leaders of that time.
+    /// Reads from one leader until a fetch fails, and then from whichever brokers lead those partitions.
     fn follow(self: &Rc<Self>, leader: i32, partitions: Vec<usize>, connection: Option<Connection>) {
         let consumer = self.clone();
         self.worker.spawn(async move {
@@ -175,7 +175,7 @@ impl Consumer {
         if out_of_range.is_empty() { Ok(moved) } else { Err(FetchFailure::OutOfRange(out_of_range)) }
     }
 
-    /// Whether it had anything new.
+    /// Returns whether the partition had new records.
     fn take_partition(
         &self,
         stats: &mut WorkerStats,

@@ -23,9 +23,9 @@ pub struct Deliveries {
     positions: FxHashMap<(usize, usize, usize), i64>,
 }
 
-/// What one range of records has added.
+/// What reading one range of sequence numbers has added.
 pub struct ReadOutcome {
-    /// How much further it has brought the reader, over any gap.
+    /// How far the reader has advanced, counting any gap.
     pub passed: u64,
     pub repeated: u64,
 }
@@ -35,11 +35,11 @@ pub struct ReadOutcome {
 pub struct MissingRecords {
     pub topic: usize,
     pub partition: usize,
-    /// Where the subscription has got to.
+    /// The subscription's next offset.
     pub position: i64,
-    /// Those that a later record of their producer has overtaken.
+    /// Missing records, after which a later record of their producer has been read.
     pub skipped: u64,
-    /// Those that may yet come.
+    /// Missing records that may yet be read.
     pub trailing: u64,
 }
 
@@ -62,7 +62,7 @@ impl Deliveries {
         self.positions.insert((subscription, topic, partition), position);
     }
 
-    /// Joins another thread's.
+    /// Adds another thread's deliveries.
     pub fn merge(mut self, other: Self) -> Self {
         self.acknowledged.extend(other.acknowledged);
         self.read.extend(other.read);

@@ -1,4 +1,4 @@
-//! The load: producers and consumers on threads of their own, and what they share with the one that watches.
+//! The load generator: producers and consumers on worker threads, and the state that they share with the main thread.
 
 mod consumer;
 mod deliveries;
@@ -34,10 +34,10 @@ const QUIET: Duration = Duration::from_secs(10);
 const READY_TIMEOUT: Duration = Duration::from_secs(120);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
-/// Since a run began, on the monotonic clock.
+/// Nanoseconds since a run began, on the monotonic clock.
 pub type Nanos = u64;
 
-/// One run's work, and the orders that steer it.
+/// One run's workload, and the flags and counters through which the main thread controls and observes it.
 pub struct LoadJob {
     pub workload: Workload,
     pub metadata: ClusterMetadata,
@@ -47,7 +47,7 @@ pub struct LoadJob {
     values: ValuePool,
     began: OnceLock<Instant>,
     begun: Flag,
-    /// No record is due from then on.
+    /// No record is due from this time on.
     end: AtomicU64,
     ended: Flag,
     closed: Flag,
@@ -158,13 +158,13 @@ impl LoadJob {
         self.end.load(Ordering::Relaxed)
     }
 
-    /// What was due before now is still sent.
+    /// Ends the schedule. Records that were due before now are still sent.
     pub fn end_now(&self) {
         self.end.fetch_min(self.now(), Ordering::Relaxed);
         self.ended.raise();
     }
 
-    /// Closes every connection.
+    /// Ends the job's tasks, which closes their connections.
     pub fn close(&self) {
         self.closed.raise();
     }

@@ -1,4 +1,4 @@
-//! The threads that make the load. They last from run to run.
+//! The generator's worker threads, which are reused from run to run.
 
 use std::error::Error;
 use std::rc::Rc;

@@ -1,4 +1,4 @@
-//! Where one thread writes down what it has seen.
+//! What one worker thread has counted and timed.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -7,13 +7,13 @@ use std::time::Duration;
 use super::{Deliveries, Nanos};
 use crate::tools::bench::latency::RecordLatencies;
 
-/// A broker's messages may differ each time.
+/// Bounds the table of errors, since a broker's messages may differ each time.
 const MOST_KINDS_OF_ERROR: usize = 50;
 
 #[derive(Default)]
 pub struct WorkerStats {
     pub counts: JobCounts,
-    /// Since they were last collected.
+    /// The latencies since they were last collected.
     pub latencies: RecordLatencies,
     /// Every publish latency, if the job keeps them.
     pub samples: Option<Vec<PublishSample>>,
@@ -32,7 +32,7 @@ pub struct PublishSample {
     pub latency: Nanos,
 }
 
-/// Since the run began.
+/// Counts since the run began.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct JobCounts {
     pub ready_clients: usize,
@@ -41,9 +41,9 @@ pub struct JobCounts {
     pub sent: u64,
     pub acknowledged: u64,
     pub failed: u64,
-    /// Once for each subscription, without repeats.
+    /// Records that were read, counted once for each subscription, without repeats.
     pub received: u64,
-    /// Those, and the missing ones between them.
+    /// The received records, plus the missing ones between them.
     pub passed: u64,
     pub repeated: u64,
     /// How often a consumer found itself beyond the end of a partition.

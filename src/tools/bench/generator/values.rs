@@ -1,4 +1,4 @@
-//! What the records hold: a stamp, and then filling.
+//! The records' values: a stamp, and then filler.
 
 use bytes::Bytes;
 
@@ -13,7 +13,7 @@ const LARGEST_POOL: usize = 64 << 20;
 pub struct Stamp {
     pub due: Nanos,
     pub producer: u32,
-    /// Counts what the producer has for one partition.
+    /// The record's number among those that this producer writes to its partition.
     pub sequence: u64,
 }
 
@@ -51,7 +51,7 @@ impl ValuePool {
         Self { pool, size }
     }
 
-    /// Makes `value` that of the record with this number.
+    /// Overwrites `value` with the value of the record that has this number.
     pub fn fill(&self, value: &mut Vec<u8>, record: u64, stamp: Stamp) {
         let start = record as usize % (self.pool.len() / self.size) * self.size;
         value.clear();

@@ -23,7 +23,7 @@ pub struct Worker {
     pub cluster: Cluster,
     thread: usize,
     metadata: RefCell<Rc<ClusterMetadata>>,
-    /// `None` while somebody asks for it.
+    /// When the metadata was last refreshed. `None` while a refresh is under way.
     metadata_time: Cell<Option<Instant>>,
 }
 
@@ -47,10 +47,10 @@ impl Worker {
                 Some(number) => worker.spawn_client(consumer::run(worker.clone(), number)),
             }
         }
-        worker.spawn(worker.clone().watch_usage());
+        worker.spawn(worker.clone().track_usage());
     }
 
-    /// The task ends with the job.
+    /// Spawns a task that ends when the job is closed.
     pub fn spawn(&self, task: impl Future<Output = ()> + 'static) {
         let job = self.job.clone();
         self.runtime.spawn(TaskQueue::Requests, async move { future::or(job.closed.wait(), task).await });
@@ -68,7 +68,7 @@ impl Worker {
         self.cluster.connect(self.metadata().endpoint(node)?).await
     }
 
-    /// Waits a little after an error, and learns of new leaders unless another client just has.
+    /// Waits a little after an error, and refreshes the metadata unless another client just has.
     pub async fn back_off(&self) {
         self.runtime.sleep(BACKOFF).await;
         if self.metadata_time.get().is_some_and(|time| time.elapsed() >= BACKOFF) {
@@ -91,7 +91,7 @@ impl Worker {
         });
     }
 
-    async fn watch_usage(self: Rc<Self>) {
+    async fn track_usage(self: Rc<Self>) {
         self.job.begun.wait().await;
         self.runtime.sleep_until(self.job.instant(nanos(self.job.workload.warm_up))).await;
         let before = self.runtime.usage();

@@ -26,7 +26,7 @@ use super::workload::{Rate, Workload};
 
 #[derive(Debug, Serialize)]
 pub struct BenchReport {
-    /// Of Millrace, which is also the client.
+    /// The version of Millrace that made the load.
     version: &'static str,
     pub interrupted: bool,
     /// Why the benchmark stopped early, if it has figures all the same.
@@ -44,7 +44,7 @@ pub(super) struct TargetRuns {
     pub info: TargetInfo,
     /// Only a sweep has one.
     highest_sustainable_rate: Option<u64>,
-    /// The place of the run at that rate.
+    /// The index of the run at that rate.
     #[serde(skip)]
     best: Option<usize>,
     /// All the rounds together, or a sweep's run at that rate.

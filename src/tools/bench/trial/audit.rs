@@ -15,7 +15,7 @@ pub async fn records(cluster: &Cluster, job: &LoadJob) -> RecordCounts {
         .map(|mut stats| mem::take(&mut stats.deliveries))
         .fold(Deliveries::default(), Deliveries::merge);
     let missing = deliveries.missing(job.workload.reads_per_record());
-    // Without the ends, nothing but a skipped record can be called lost.
+    // Without the end offsets, only a skipped record can be called lost.
     let ends = ends(cluster, job, &missing).await.unwrap_or_default();
     let is_at_end = |records: &&MissingRecords| {
         ends.get(&(records.topic, records.partition)).is_some_and(|&end| records.position >= end)

@@ -20,7 +20,7 @@ use super::workload::Workload;
 use crate::client::Cluster;
 use crate::runtime::TaskQueue;
 
-/// How often the job is looked at.
+/// How often the job's counters are read.
 const TICK: Duration = Duration::from_millis(50);
 const INTERRUPTED_WAIT: Duration = Duration::from_secs(1);
 /// A step of a sweep is given up once it is this far behind.

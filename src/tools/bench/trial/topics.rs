@@ -16,7 +16,7 @@ pub struct Topics<'a> {
     cluster: &'a Cluster,
     workload: &'a Workload,
     replicas: i16,
-    /// Those that may have been made.
+    /// The topics that may have been created.
     names: Vec<Str>,
 }
 
@@ -44,7 +44,7 @@ impl<'a> Topics<'a> {
         Ok(None)
     }
 
-    /// A failure is only told, since the figures are worth more than an error.
+    /// A failure is only printed, so that the run's figures are not lost to an error.
     pub async fn remove(self) {
         if let Some(first) = self.names.first()
             && let Err(error) = self.cluster.delete_topics(&self.names).await

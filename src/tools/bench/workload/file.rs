@@ -114,7 +114,7 @@ impl<'a> WorkloadReader<'a> {
         Ok(())
     }
 
-    /// The benchmark's own files name it from the directory above theirs.
+    /// Also looks in the directory above the workload's, from which OpenMessaging's own workloads name the file.
     fn load_payload(&mut self) -> Result<(), String> {
         let field = self.payload_file.filter(|_| !self.is_randomized);
         let Some(field @ YamlField { value: Some(name), .. }) = field else { return Ok(()) };

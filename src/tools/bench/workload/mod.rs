@@ -18,21 +18,21 @@ pub use self::settings::{LARGEST_RECORD, LONGEST_RUN, MOST_IN_FLIGHT, WorkloadSe
 use crate::config::{Overrides, quote};
 use crate::wire::batch::Compression;
 
-/// Of producers, and of consumers. Each has a connection to every broker.
+/// The limit on producers, and on consumers. Each has a connection to every broker.
 const MOST_CLIENTS: usize = 1_000_000;
-/// Of producers and subscriptions together, times the partitions that each uses.
+/// The limit on producers plus subscriptions, times the partitions that each uses.
 const MOST_STREAMS: usize = 5_000_000;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Workload {
     pub name: String,
     pub topics: usize,
-    /// Of each topic, as are `producers` and `subscriptions`.
+    /// This, `producers` and `subscriptions` are for each topic.
     pub partitions: usize,
     pub producers: usize,
     /// Each of them reads every record.
     pub subscriptions: usize,
-    /// Those that share the partitions of one subscription.
+    /// The consumers that share the partitions of one subscription.
     pub consumers: usize,
     /// `None` is three, or as many as there are brokers.
     pub replication_factor: Option<i16>,
@@ -130,7 +130,7 @@ impl Workload {
         self.acks == Acks::All && self.max_in_flight <= 5
     }
 
-    /// How many are due in that time. In a closed loop, none.
+    /// How many records are due in that time. In a closed loop, none.
     pub fn records_in(&self, time: Duration) -> u64 {
         (self.rate.fixed().unwrap_or(0) as f64 * time.as_secs_f64()) as u64
     }
@@ -139,7 +139,7 @@ impl Workload {
         self.interval.unwrap_or(Duration::from_secs(1)).max(self.duration / 1000)
     }
 
-    /// What no single setting shows.
+    /// Checks the settings against each other.
     pub fn check(&self) -> Result<(), String> {
         let streams = (self.producers + self.subscriptions).saturating_mul(self.topics * self.partitions);
         let problem = if self.is_idempotent() && !self.allows_idempotence() {
@@ -163,7 +163,7 @@ pub fn default_replication_factor(brokers: usize) -> i16 {
     brokers.clamp(1, 3) as i16
 }
 
-/// Of all producers together.
+/// The rate of all producers together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Rate {
     PerSecond(u64),

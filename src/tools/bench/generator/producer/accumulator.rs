@@ -1,4 +1,4 @@
-//! A producer's batches, from their first record until a link takes them.
+//! A producer's batches, from their first record until a sender takes them, like Kafka's `RecordAccumulator`.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -77,7 +77,7 @@ impl RecordAccumulator {
             partitions: topic.leaders.iter().map(queue).collect(),
             capacity: match workload.rate.fixed() {
                 Some(_) => buffered,
-                // In a closed loop, more than keeps the links busy would only wait.
+                // In a closed loop, records beyond those that keep the senders busy would only wait.
                 None => buffered.min((leader_queues.len() * workload.max_in_flight + lingering) * in_a_batch),
             },
             leader_queues,
@@ -131,7 +131,7 @@ impl RecordAccumulator {
         self.leader_queues.get(&node)?.ready_at
     }
 
-    /// Raised when that time comes sooner.
+    /// A signal that is raised when [`Self::ready_at`] moves earlier for this broker.
     pub fn signal(&mut self, node: i32) -> Rc<Signal> {
         self.leader_queues.entry(node).or_default().ready_sooner.clone()
     }
@@ -164,12 +164,13 @@ impl RecordAccumulator {
     }
 
     pub fn release(&mut self, batch: &SealedBatch) {
+        debug_assert!(batch.dues.len() <= self.unanswered, "a batch is released once");
         self.unanswered -= batch.dues.len();
     }
 
-    /// Takes back what a broker has not stored, and sends all that was for it to the leaders of now.
+    /// Takes back the batches to retry, and moves all that was queued for `node` to the partitions' current leaders.
     ///
-    /// Nothing may be in flight to that broker. Returns the brokers that have no link yet.
+    /// Nothing may be in flight to that broker. Returns the brokers that have no sender yet.
     pub fn reroute(&mut self, node: i32, retries: Vec<SealedBatch>, topic: &TopicMetadata) -> Vec<i32> {
         let known = self.nodes();
         for batch in retries.into_iter().rev() {
@@ -236,7 +237,7 @@ impl OpenBatch {
     }
 }
 
-/// Left until a batch is sealed, since a compressor for each open one would take a great deal of memory.
+/// Compression is left until a batch is sealed, since a compressor for each open batch would take much memory.
 fn compress(plain: Batch, codec: Codec) -> Batch {
     if codec.compression == Compression::None {
         return plain;

@@ -23,23 +23,23 @@ const BURST_RECORDS: usize = 1000;
 /// A thread wakes at most this often. Waking for each record of a high rate would take all its time.
 const TICK: Nanos = 50_000;
 
-/// What a producer's schedule shares with its links to the brokers.
+/// The state that a producer's record source shares with its senders, of which it has one for each broker.
 struct LoadProducer {
     worker: Rc<Worker>,
     number: u32,
     topic: usize,
     accumulator: RefCell<RecordAccumulator>,
-    /// Raised when answers have made room in the queues.
+    /// Raised when responses have made room in the accumulator.
     room: Signal,
 }
 
 struct RecordSource {
     producer: Rc<LoadProducer>,
-    /// Among those of all producers.
+    /// The next record's number, among those of all producers.
     next_record: u64,
     /// Where records without a key go.
     partition: usize,
-    /// Waiting for room is the broker's doing, so it is not the generator's lateness.
+    /// When the accumulator last had room again. A wait for room is the broker's doing, and is not counted as lateness.
     had_room_from: Nanos,
     value: Vec<u8>,
 }

@@ -1,4 +1,4 @@
-//! A producer's connection to one broker.
+//! Sends a producer's batches to one broker, and retries them. Kafka's counterpart is the Java producer's `Sender`.
 
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -88,6 +88,7 @@ impl Sender<'_> {
                 return Err(error);
             }
         };
+        debug_assert!(self.in_flight.len() < worker.job.workload.max_in_flight, "too many requests in flight");
         worker.stats().counts.requests += 1;
         let deadline = worker.job.now() + nanos(REQUEST_TIMEOUT);
         self.in_flight.push_back(InFlightRequest { pending, batches, deadline });
@@ -125,14 +126,14 @@ impl Sender<'_> {
         Ok(())
     }
 
-    /// Ends the oldest flight.
+    /// Completes the oldest request in flight, given the error code for each partition.
     fn complete_oldest(&mut self, outcome: impl Fn(usize) -> ErrorCode) {
         let worker = &self.producer.worker;
         let now = worker.job.now();
         let mut stats = worker.stats();
         for batch in self.in_flight.pop_front().into_iter().flat_map(|request| request.batches) {
             let code = outcome(batch.partition);
-            // After a refusal, the partition's later batches are out of sequence until it is made good.
+            // After a retriable error, the partition's later batches are out of sequence until that batch is resent.
             let follows_refusal = || self.retries.iter().any(|retry| retry.partition == batch.partition);
             match code {
                 ErrorCode::None | ErrorCode::DuplicateSequenceNumber => {
@@ -185,7 +186,7 @@ impl Sender<'_> {
     }
 }
 
-/// What became of each partition's batch. One that the response leaves out has failed.
+/// The error code for each partition's batch. One that the response leaves out has failed.
 fn outcomes(response: ProduceResponse) -> impl Fn(usize) -> ErrorCode {
     let partitions = response.responses.into_iter().flat_map(|topic| topic.partition_responses);
     let mut codes: Vec<_> =
