@@ -15,13 +15,11 @@ from pathlib import Path
 from comparison import table
 from comparison.cases import CASES, MILLRACE_ONLY, Case
 from comparison.table import Figures
-from comparison.trial import Trial
-from harness.broker import KAFKA, ROOT, BrokerError, Settings
+from comparison.trial import EQUAL_DURABILITY, Trial
+from harness.broker import KAFKA, ROOT, BrokerError
 from harness.cluster import Cluster
 
 TARGET = ROOT / "target"
-# Kafka acknowledges from the page cache even where it has one replica.
-EQUAL_DURABILITY: Settings = {"millrace.sync.lone.replica": "false"}
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -13,6 +13,8 @@ from harness.broker import Broker, BrokerError, Settings
 from harness.cluster import Cluster
 
 KIB, MIB, GIB = 2**10, 2**20, 2**30
+# Kafka acknowledges from the page cache even where it has one replica.
+EQUAL_DURABILITY: Settings = {"millrace.sync.lone.replica": "false"}
 
 
 @dataclass(frozen=True)

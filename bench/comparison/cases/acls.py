@@ -9,7 +9,7 @@ from dataclasses import replace
 from statistics import median
 
 from comparison.table import Figures, Row, Within
-from comparison.trial import Topics, Trial, expect_records
+from comparison.trial import EQUAL_DURABILITY, Topics, Trial, expect_records
 from harness.broker import AUTHORIZER, Settings
 from harness.cluster import Cluster
 
@@ -23,7 +23,7 @@ ACLS, PARTITIONS, WARM_UP, ROUNDS = 10_000, 18, 5, 41
 
 def measure(trial: Trial) -> Figures:
     # This leaves the cluster itself open, for the generator to make the topic and the ACLs.
-    settings = {**AUTHORIZER, "allow.everyone.if.no.acl.found": "true"}
+    settings = {**EQUAL_DURABILITY, **AUTHORIZER, "allow.everyone.if.no.acl.found": "true"}
     with Cluster(trial.broker.data.parent, trial.broker.millrace, settings, size=1) as guarded:
         sides = {OPEN: prepare(trial), GUARDED: prepare(replace(trial, cluster=guarded))}
         sides[GUARDED].run("grant", f"--others={ACLS}")

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from comparison.table import BelowKafka, Figures, Row
-from comparison.trial import GIB, KIB, Trial, expect_records
+from comparison.trial import EQUAL_DURABILITY, GIB, KIB, Trial, expect_records
 from harness.broker import HOST, Ports, Settings, free_ports
 from harness.cluster import Cluster
 
@@ -35,6 +35,7 @@ def measure(trial: Trial) -> Figures:
         }
 
     settings = {
+        **EQUAL_DURABILITY,
         "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SSL:SSL,CONTROLLER:PLAINTEXT",
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": store,
