@@ -29,7 +29,7 @@ pub struct ResourceConfigs {
 }
 
 /// A resource's name, and its new values. `None` goes back to the default.
-pub type ConfigChange = (Str, Vec<(String, Option<String>)>);
+pub type ResourceEdits = (Str, Vec<(String, Option<String>)>);
 
 impl Cluster {
     pub async fn topic_settings(&self, at: &Endpoint, name: &Str) -> Result<Overrides, ClusterError> {
@@ -68,7 +68,7 @@ impl Cluster {
     pub async fn change_settings(
         &self,
         resource_type: ConfigResourceType,
-        changes: Vec<ConfigChange>,
+        changes: Vec<ResourceEdits>,
     ) -> Result<(), ClusterError> {
         let edit = |(name, value): (String, Option<String>)| AlterableConfig {
             name: name.into(),

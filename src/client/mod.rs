@@ -27,7 +27,7 @@ use futures_lite::future::poll_fn;
 
 pub use self::admin::{NewTopic, OffsetSpec};
 pub use self::cluster::{Cluster, ClusterError, ConnectionConfig, join_all};
-pub use self::configs::{ConfigChange, ConfigResourceType, ResourceConfigs};
+pub use self::configs::{ConfigResourceType, ResourceConfigs, ResourceEdits};
 pub use self::fetch::{CompletedFetch, FetchOptions, IsolationLevel};
 pub use self::groups::{CommittedOffsets, CoordinatorType, OffsetAndMetadata};
 pub use self::metadata::{ClusterMetadata, TopicMetadata, TopicPartition, by_topic};

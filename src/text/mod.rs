@@ -24,7 +24,11 @@ pub fn say(line: impl Display) {
 pub fn printable(line: &str) -> String {
     let mut shown = String::with_capacity(line.len());
     for character in line.chars() {
-        if is_terminal_control(character) { shown.extend(character.escape_debug()) } else { shown.push(character) }
+        if is_terminal_control(character) {
+            shown.extend(character.escape_debug())
+        } else {
+            shown.push(character)
+        }
     }
     shown
 }

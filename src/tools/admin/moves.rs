@@ -1,4 +1,4 @@
-//! Carries out reassignments (KIP-455): throttle, reassign, wait, elect the preferred leaders, and clear the throttles.
+//! Carries out reassignments (KIP-455): throttle, reassign, wait, elect leaders, and clear the throttles.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

@@ -1,7 +1,7 @@
 //! Sets and clears the throttles that `kafka-reassign-partitions` uses.
 
 use super::{ClusterState, Reassignment};
-use crate::client::{Cluster, ClusterError, ConfigChange, ConfigResourceType, ResourceConfigs, by_topic};
+use crate::client::{Cluster, ClusterError, ConfigResourceType, ResourceConfigs, ResourceEdits, by_topic};
 use crate::wire::Str;
 
 const RATES: [&str; 3] = [
@@ -48,7 +48,7 @@ pub async fn clear(cluster: &Cluster) -> Result<(), ClusterError> {
     cluster.change_settings(ConfigResourceType::Broker, of_brokers(&state, None)).await
 }
 
-fn of_brokers(state: &ClusterState, rate: Option<String>) -> Vec<ConfigChange> {
+fn of_brokers(state: &ClusterState, rate: Option<String>) -> Vec<ResourceEdits> {
     let brokers = state.nodes.iter().filter(|(_, node)| node.address.is_some());
     brokers
         .map(|(id, _)| (Str::from(id.to_string()), RATES.map(|key| (key.into(), rate.clone())).into()))

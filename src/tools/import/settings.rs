@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::ImportError::Target;
 use super::{ImportError, Importer};
-use crate::client::{ConfigChange, ConfigResourceType, ResourceConfigs};
+use crate::client::{ConfigResourceType, ResourceConfigs, ResourceEdits};
 use crate::config::{IMPORT_SOURCE, Overrides, validate_topic_overrides};
 use crate::wire::Str;
 
@@ -49,7 +49,7 @@ impl Importer {
         theirs: &BTreeMap<Str, ResourceConfigs>,
     ) -> Result<(), ImportError> {
         let ours = self.target.settings_of_topics(names).await.map_err(Target)?;
-        let mut changes = Vec::<ConfigChange>::new();
+        let mut changes = Vec::<ResourceEdits>::new();
         for name in names {
             let theirs = &theirs[name];
             let ours = &ours[name];

@@ -3,7 +3,7 @@
 use super::ImportError::{Refused, Source, Target};
 use super::{ImportError, Importer};
 use crate::client::{
-    ClusterError, ClusterMetadata, ConfigChange, ConfigResourceType, NewTopic, OffsetSpec, ResourceConfigs,
+    ClusterError, ClusterMetadata, ConfigResourceType, NewTopic, OffsetSpec, ResourceConfigs, ResourceEdits,
     TopicMetadata, TopicPartition, by_topic,
 };
 use crate::config::{IMPORT_SOURCE, Overrides};
@@ -180,7 +180,7 @@ impl Importer {
 
     /// The cut-over itself, for all the topics in one step.
     pub(super) async fn open_topics(&self) -> Result<(), ImportError> {
-        let changes: Vec<ConfigChange> = self
+        let changes: Vec<ResourceEdits> = self
             .target_metadata
             .topics
             .iter()

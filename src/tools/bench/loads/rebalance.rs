@@ -30,7 +30,7 @@ pub struct RebalanceLoad {
 
 /// What a member's last heartbeat response left it with.
 #[derive(Debug, Clone, Copy, Default)]
-struct MemberProgress {
+struct MemberOwnership {
     epoch: i32,
     partitions: usize,
 }
@@ -38,19 +38,19 @@ struct MemberProgress {
 impl RebalanceLoad {
     pub async fn run(&self, cluster: &Cluster, metadata: &ClusterMetadata) -> LoadResult<Value> {
         let coordinator = await_coordinator(cluster, &self.group).await?;
-        let mut progress = Vec::new();
+        let mut ownership = Vec::new();
         let mut members = Vec::new();
         for rank in 0..self.members.get() {
             let client = cluster.with_own_connections();
             client.connect_ahead(&coordinator).await?;
             let own = Rc::new(Cell::default());
-            progress.push(own.clone());
+            ownership.push(own.clone());
             let join = self.join_request(rank, metadata);
             members.push(run_member(client, coordinator.clone(), JOIN_INTERVAL * rank, join, own));
         }
 
         let partitions = metadata.topic_partitions().count();
-        let has_settled = || is_settled(progress.iter().map(|member| member.get()), partitions);
+        let has_settled = || is_settled(ownership.iter().map(|member| member.get()), partitions);
         let began = cluster.runtime.now();
         let failure = async {
             run_clients(cluster, members).await?;
@@ -103,7 +103,7 @@ async fn run_member(
     coordinator: Endpoint,
     delay: Duration,
     mut request: ConsumerGroupHeartbeatRequest,
-    progress: Rc<Cell<MemberProgress>>,
+    ownership: Rc<Cell<MemberOwnership>>,
 ) -> Result<(), ClusterError> {
     client.runtime.sleep(delay).await;
     loop {
@@ -114,9 +114,9 @@ async fn run_member(
         let owned = response.assignment.map(|assignment| assignment.topic_partitions);
         let partitions = match &owned {
             Some(topics) => topics.iter().map(|topic| topic.partitions.len()).sum(),
-            None => progress.get().partitions,
+            None => ownership.get().partitions,
         };
-        progress.set(MemberProgress { epoch: response.member_epoch, partitions });
+        ownership.set(MemberOwnership { epoch: response.member_epoch, partitions });
         if owned.is_none() {
             client.runtime.sleep(Duration::from_millis(response.heartbeat_interval_ms.max(0) as u64)).await;
         }
@@ -131,7 +131,10 @@ async fn run_member(
 }
 
 /// Whether all members are in one epoch, each with its even share, and every partition is owned.
-fn is_settled(mut members: impl ExactSizeIterator<Item = MemberProgress> + Clone, partitions: usize) -> bool {
+fn is_settled(
+    mut members: impl ExactSizeIterator<Item = MemberOwnership> + Clone,
+    partitions: usize,
+) -> bool {
     let least = partitions / members.len();
     let epoch = members.clone().next().map_or(0, |first| first.epoch);
     epoch > 0
@@ -146,7 +149,10 @@ mod tests {
     #[test]
     fn a_group_has_settled_once_its_members_share_every_partition_in_one_epoch() {
         let settled = |members: [(i32, usize); 2]| {
-            is_settled(members.into_iter().map(|(epoch, partitions)| MemberProgress { epoch, partitions }), 5)
+            is_settled(
+                members.into_iter().map(|(epoch, partitions)| MemberOwnership { epoch, partitions }),
+                5,
+            )
         };
         assert!(settled([(2, 3), (2, 2)]));
         assert!(!settled([(1, 3), (2, 2)]), "one member is an epoch behind");

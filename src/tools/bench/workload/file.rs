@@ -9,6 +9,7 @@ use super::settings::boolean;
 use super::yaml::{YamlError, YamlField, read_fields};
 use super::{Workload, WorkloadSetting};
 use crate::config::{nearest, parse_properties, quote, suggestion};
+use crate::text::{NOT_TEXT, decode, is_text};
 
 const LARGEST_FILE: usize = 1 << 20;
 
@@ -49,7 +50,7 @@ impl Workload {
     pub fn from_file(path: &Path) -> Result<(Self, Vec<String>), String> {
         let bytes = read(path, LARGEST_FILE).map_err(|error| error.to_string());
         let text = bytes.and_then(|bytes| match bytes.len() {
-            ..=LARGEST_FILE => Ok(crate::text::decode(&bytes).into_owned()),
+            ..=LARGEST_FILE => Ok(decode(&bytes).into_owned()),
             _ => Err("it is over 1 MiB".into()),
         });
         Self::from_yaml(path, &text.map_err(|reason| format!("cannot read the workload {path:?}: {reason}"))?)
@@ -85,16 +86,21 @@ fn value_of(field: &YamlField) -> Option<&str> {
 
 impl<'a> WorkloadReader<'a> {
     fn apply(&mut self, field: &'a YamlField) -> Result<(), String> {
+        if !is_text(&field.name) {
+            return Err(NOT_TEXT.into());
+        }
         if !is_known(&field.name) {
             self.warn(field, &format!("it has no effect here{}", suggestion(resembles(&field.name))));
             return Ok(());
         }
         let Some(text) = value_of(field) else { return Ok(()) };
         match field.name.as_str() {
-            "payloadFile" => self.payload_file = Some(field),
-            "useRandomizedPayloads" => self.is_randomized = boolean(text)?,
             "topicConfig" => self.workload.topic_settings.extend(properties(text)?),
             "producerConfig" => self.configure_producers(field, text)?,
+            // Those two may have comments of their own, so their parser checks only their keys and values.
+            _ if !is_text(text) => return Err(NOT_TEXT.into()),
+            "payloadFile" => self.payload_file = Some(field),
+            "useRandomizedPayloads" => self.is_randomized = boolean(text)?,
             name => {
                 for &(_, setting, unit) in PLAIN.iter().filter(|(known, ..)| *known == name) {
                     self.workload.set(setting, &format!("{text}{unit}"))?;

@@ -70,7 +70,7 @@ fn an_error_names_the_line_and_the_field() {
         ("keyDistributor: ZIPF", "w.yaml:6: keyDistributor: \"ZIPF\" is not allowed"),
         ("producerConfig: acks=2", "w.yaml:6: producerConfig: acks: \"2\" is not allowed"),
         ("topics: 3", "w.yaml:6: \"topics\" is set twice"),
-        ("name: \"open", "w.yaml:6: while scanning a quoted scalar"),
+        ("name: \"open", "w.yaml:6: unclosed quote"),
     ];
     for (line, start) in cases {
         let error = with(line).unwrap_err();
@@ -80,6 +80,32 @@ fn an_error_names_the_line_and_the_field() {
     assert_eq!(read("Topics: 1").unwrap_err(), "w.yaml: topics is not set; line 1 has \"Topics\"");
     assert_eq!(read("topics=1").unwrap_err(), "w.yaml:1: a workload is lines of the form `field: value`");
     assert_eq!(read(SHAPE).unwrap_err(), "w.yaml: testDurationMinutes is not set");
+}
+
+#[test]
+fn bytes_that_are_not_text_are_harmless_only_in_a_comment() {
+    let home = tempfile::tempdir().unwrap();
+    let path = home.path().join("w.yaml");
+    let ending_with = |line: &[u8]| {
+        fs::write(&path, [SHAPE.as_bytes(), b"testDurationMinutes: 1\n", line].concat()).unwrap();
+        Workload::from_file(&path)
+    };
+
+    assert_eq!(
+        ending_with(b"# caf\xe9\ntopicConfig: |\n  # caf\xe9\n  a=b").unwrap().0.topic_settings["a"],
+        "b"
+    );
+    for line in [&b"name: caf\xe9"[..], b"caf\xe9: 1", b"topicConfig: a=caf\xe9"] {
+        let error = ending_with(line).unwrap_err();
+        assert!(error.contains("w.yaml:6: ") && error.contains("not UTF-8"), "{error}");
+    }
+}
+
+#[test]
+fn aliases_cannot_expand_without_limit() {
+    let level = |n: usize| format!("a{}: &a{} [{}]\n", n + 1, n + 1, format!("*a{n},").repeat(10));
+    let bomb = format!("a0: &a0 x\n{}", (0..12).map(level).collect::<String>());
+    assert!(with(&bomb).unwrap_err().starts_with("w.yaml:"));
 }
 
 #[test]

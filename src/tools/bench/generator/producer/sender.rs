@@ -21,12 +21,12 @@ struct Sender<'a> {
     producer: &'a LoadProducer,
     node: i32,
     ready_sooner: Rc<Signal>,
-    in_flight: VecDeque<InFlightRequest>,
+    in_flight: VecDeque<InFlightProduce>,
     /// Batches to send again, in their order. While there are any, nothing new is sent.
     retries: Vec<SealedBatch>,
 }
 
-struct InFlightRequest {
+struct InFlightProduce {
     pending: PendingResponse<ProduceRequest>,
     batches: Vec<SealedBatch>,
     deadline: Nanos,
@@ -88,10 +88,13 @@ impl Sender<'_> {
                 return Err(error);
             }
         };
-        debug_assert!(self.in_flight.len() < worker.job.workload.max_in_flight, "too many requests in flight");
+        debug_assert!(
+            self.in_flight.len() < worker.job.workload.max_in_flight,
+            "too many requests in flight"
+        );
         worker.stats().counts.requests += 1;
         let deadline = worker.job.now() + nanos(REQUEST_TIMEOUT);
-        self.in_flight.push_back(InFlightRequest { pending, batches, deadline });
+        self.in_flight.push_back(InFlightProduce { pending, batches, deadline });
         if worker.job.workload.acks == Acks::None {
             let written = poll_fn(|cx| connection.poll_flush(cx));
             worker.runtime.before(worker.job.instant(deadline), written).await.ok_or_else(timed_out)??;
