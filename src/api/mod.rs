@@ -225,7 +225,7 @@ pub fn start(client: &Rc<ClientContext>, frame: Bytes) -> Result<StartedRequest,
     let mut body = Decoder::new(frame);
     let budget = body.budget();
     if !client.is_peer.get() {
-        body.limit_items(client.shard.config.limits.max_request_items);
+        body.limit_items(client.shard.core.config.limits.max_request_items);
     }
     let mut header = RequestHeader::decode(&mut body)?;
     let key = header.api_key;
@@ -246,7 +246,7 @@ pub fn start(client: &Rc<ClientContext>, frame: Bytes) -> Result<StartedRequest,
 }
 
 fn served_to(client: &ClientContext) -> impl Iterator<Item = &'static ServedApi> {
-    let is_inter_broker = || client.shard.is_inter_broker_listener(&client.listener);
+    let is_inter_broker = || client.shard.cluster.peers.is_inter_broker_listener(&client.listener);
     SERVED.iter().filter(move |api| match api.audience {
         ApiAudience::Anybody | ApiAudience::Admins => true,
         ApiAudience::Clients => !client.on_controller_listener,

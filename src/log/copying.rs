@@ -79,7 +79,7 @@ impl ReplicatedBatches {
 
 impl LogTail {
     /// Blocks only if the disk is in trouble. `None` if opening the file would mean a wait.
-    pub fn try_write_replicated(self, copied: &ReplicatedBatches) -> Option<io::Result<()>> {
+    pub fn try_write_replicated(&self, copied: &ReplicatedBatches) -> Option<io::Result<()>> {
         let written = self.file.try_write_at(self.position, &[IoSlice::new(&copied.0)]);
         self.undo_if_failed(written).map(|done| done.then_some(())).transpose()
     }

@@ -45,7 +45,7 @@ pub use directory::{
     is_out_of_space,
 };
 use epochs::LeaderEpochCache;
-pub use flush::{Flush, WriteBehind};
+pub use flush::Flush;
 use home::PartitionDir;
 pub use names::PartitionName;
 use read::RecentBatches;
@@ -56,7 +56,6 @@ use scrutiny::TrustedHeaders;
 pub use search::TimestampSearch;
 use segment::Segment;
 pub use snapshots::StateSnapshot;
-pub use sync::DataSync;
 
 use crate::config::TopicConfig;
 use crate::runtime::File;
@@ -135,7 +134,7 @@ pub struct LogTail {
 
 impl LogTail {
     /// Blocks only if the disk is in trouble. `None` if opening the file would mean a wait.
-    pub fn try_write(self, batch: &Batch) -> Option<io::Result<()>> {
+    pub fn try_write(&self, batch: &Batch) -> Option<io::Result<()>> {
         let header = batch.header.to_bytes();
         let written = self.file.try_write_at(self.position, &[&header[..], &batch.body].map(IoSlice::new));
         written.map(|done| done.then_some(())).transpose()

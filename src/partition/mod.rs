@@ -1,5 +1,6 @@
 //! A replica: its log, its producers, and those who wait on it.
 
+mod append_queue;
 mod following;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
@@ -15,6 +16,10 @@ mod tests;
 mod throttle;
 mod watching;
 
+pub use append_queue::{
+    AppendConditions, AppendFailure, AppendQueue, AppendStep, CompletedWrite, FinishedAppend, PendingWrite,
+    QueueEntry, StartOffsetChange, Waiters, Writer, follow_offsets,
+};
 pub use following::{FetchError, FetchPlan, FetchState, FollowerAction, LogTruncation};
 pub use leader::{IsrProposal, LeaderAndIsr, LeaderState};
 pub use leading::{AckStatus, Acks, AppendInfo, AppendRejection};

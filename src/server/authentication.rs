@@ -73,9 +73,9 @@ pub async fn authenticate(
 ) -> Option<Box<dyn Socket>> {
     let shard = &client.shard;
     let peer = client.peer;
-    let config = &shard.config.security.listeners[listener];
+    let config = &shard.core.config.security.listeners[listener];
     let identity = accepted.detach::<AuthenticatedIdentity>();
-    let socket = security::adopt(&*shard.runtime, accepted);
+    let socket = security::adopt(&*shard.core.runtime, accepted);
     let socket =
         socket.inspect_err(|error| tracing::warn!(%peer, "cannot serve a connection: {error}")).ok()?;
     if let Some(identity) = identity {
@@ -89,11 +89,14 @@ pub async fn authenticate(
     }
     // Boxed, so that the connection's task does not keep room for this future for as long as it runs.
     let handshake_in_time = Box::pin(
-        shard.runtime.before(shard.runtime.now() + config.authentication_timeout, handshake(client, socket)),
+        shard
+            .core
+            .runtime
+            .before(shard.core.runtime.now() + config.authentication_timeout, handshake(client, socket)),
     );
     match handshake_in_time.await.unwrap_or(Err(HandshakeFailure::TimedOut)) {
         Ok(socket) => {
-            shard.metrics.counts.authentications.increment();
+            shard.core.metrics.counts.authentications.increment();
             tracing::debug!(%peer, user = ?client.principal.borrow().name(), "logged in");
             return Some(socket);
         }
@@ -111,9 +114,11 @@ async fn handshake(
 ) -> Result<Box<dyn Socket>, HandshakeFailure> {
     let shard = &client.shard;
     let listener = client.authenticator.borrow().listener;
-    if let Some(tls) = &shard.keyring.listeners[listener].tls {
+    if let Some(tls) = &shard.core.keyring.listeners[listener].tls {
         let subject;
-        (socket, subject) = tls.accept(&*shard.runtime, socket, &shard.doorway(listener).computing).await?;
+        (socket, subject) = tls
+            .accept(&*shard.core.runtime, socket, &shard.credentials.handshake_limits(listener).computing)
+            .await?;
         // With SASL, the principal comes from the SASL exchange and not from the certificate.
         if let Some(subject) = subject.filter(|_| client.sasl().is_none()) {
             client.principal.replace(tls.principal(&subject)?);
@@ -130,7 +135,7 @@ async fn exchange_sasl(
     socket: &dyn Socket,
     max_request: usize,
 ) -> Result<(), HandshakeFailure> {
-    let doorway = client.shard.doorway(client.authenticator.borrow().listener);
+    let doorway = client.shard.credentials.handshake_limits(client.authenticator.borrow().listener);
     for _ in 0..MAX_REQUESTS {
         let size = frame_size(&read(socket, SIZE_PREFIX).await?, max_request)
             .ok()

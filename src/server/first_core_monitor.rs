@@ -65,7 +65,7 @@ impl FirstCoreMonitor {
             if self.silent_for.swap(1, Relaxed) > self.ticks.limit + 1 {
                 info!("core 0 runs again");
             }
-            shard.runtime.sleep(self.ticks.length).await;
+            shard.core.runtime.sleep(self.ticks.length).await;
         }
     }
 }

@@ -45,21 +45,21 @@ impl NodeHealth {
 
     /// Alive means that a restart would not help. A full or hung disk therefore does not fail this probe.
     pub fn is_alive(shard: &Shard) -> ProbeResult {
-        unless_any(&shard.stuck_cores())
+        unless_any(&shard.watchdog.stuck_cores())
     }
 
     pub fn is_healthy(shard: &Shard) -> ProbeResult {
-        unless_any(&shard.faults())
+        unless_any(&shard.watchdog.faults())
     }
 
     /// Ready means that a rolling restart may go on to the next node.
     pub fn is_ready(&self, shard: &Shard) -> ProbeResult {
-        let image = shard.image();
-        let id = shard.config.node_id;
+        let image = shard.core.image();
+        let id = shard.core.config.node_id;
         match self.phase.get() {
             NodePhase::Starting => Err("starting".into()),
             NodePhase::Stopping => Err("stopping".into()),
-            _ if shard.config.roles.broker && !image.is_usable(id) => Err("fenced".into()),
+            _ if shard.core.config.roles.broker && !image.is_usable(id) => Err("fenced".into()),
             NodePhase::CaughtUp => Ok(()),
             NodePhase::Started => match count_behind(&image, id) {
                 0 => {

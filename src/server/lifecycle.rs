@@ -31,15 +31,15 @@ pub async fn run(
     }
     // No controlled shutdown here: recovery is safe to interrupt anywhere, and a broker that has lost its
     // registration must stop leading at once.
-    if shard.forgo_registration() {
-        shard.restore_clean_stop().await;
+    if shard.cluster.lifecycle.cancel_registration() {
+        shard.log_dirs.restore_clean_shutdown().await;
     }
     if let Some(Err(error)) = failure {
         return Err(error);
     }
     // The quorum may not have been started, and then would never answer.
-    if shard.is_active_controller() {
-        shard.hand_over_quorum().await;
+    if shard.cluster.quorum.is_active_controller() {
+        shard.cluster.raft.transfer_leadership().await;
     }
     info!("stopped while starting");
     Ok(())
@@ -52,19 +52,19 @@ async fn start_and_serve(
     health: &Rc<NodeHealth>,
 ) -> Result<Infallible, ServerError> {
     let mut bound = BoundListeners::new();
-    for (index, listener) in shard.config.listeners.iter().enumerate() {
+    for (index, listener) in shard.core.config.listeners.iter().enumerate() {
         bound.push((
             index,
             listeners::bind(shard, "listeners", &listener.bind, listeners::PORT_RELEASE).await?,
         ));
     }
     http::start(shard, health).await?;
-    shard.keep_keys_fresh().await;
-    let (cluster_id, directory_id) = shard.claim_directories().await?;
-    cluster_id.iter().for_each(|id| shard.belong_to(id.clone()));
+    shard.credentials.keep_keys_fresh().await;
+    let (cluster_id, directory_id) = shard.log_dirs.claim_directories().await?;
+    cluster_id.iter().for_each(|id| shard.cluster.peers.set_cluster_id(id.clone()));
 
     let (for_controller, for_clients): (BoundListeners, BoundListeners) =
-        bound.into_iter().partition(|&(index, _)| shard.config.listeners[index].is_controller);
+        bound.into_iter().partition(|&(index, _)| shard.core.config.listeners[index].is_controller);
     let endpoints = advertised_endpoints(shard, &for_controller);
     log_listeners(shard, &for_controller);
     let quotas = ConnectionQuotas::start(shard).await;
@@ -73,20 +73,21 @@ async fn start_and_serve(
         .for_each(|(index, listener)| listeners::serve_controller(shard, &quotas, index, listener));
 
     let serving = async {
-        let cluster_id = shard.start_quorum(Identity { cluster_id, directory_id, endpoints }).await?;
-        shard.identify_directories(cluster_id).await?;
-        if shard.config.roles.controller {
-            shard.supervise_brokers();
+        let cluster_id = shard.cluster.raft.start(Identity { cluster_id, directory_id, endpoints }).await?;
+        shard.log_dirs.identify_directories(cluster_id).await?;
+        if shard.core.config.roles.controller {
+            shard.cluster.broker_sessions.start();
+            shard.cluster.periodic_tasks.start();
         }
-        if shard.config.roles.broker {
+        if shard.core.config.roles.broker {
             return serve_clients(shard, &quotas, for_clients, has_started, health).await;
         }
-        shard.watch_directories();
+        shard.log_dirs.watch_directories();
         has_started.set(true);
-        shard.await_active_controller().await;
+        shard.cluster.quorum.await_active_controller().await;
         report_started(shard, health).await
     };
-    serving.or(async { Err(shard.survey_controllers().await.into()) }).await
+    serving.or(async { Err(shard.cluster.lifecycle.check_controllers().await.into()) }).await
 }
 
 /// Clients that connect before the broker is ready wait in the listeners' backlogs.
@@ -97,14 +98,15 @@ async fn serve_clients(
     has_started: &Cell<bool>,
     health: &NodeHealth,
 ) -> Result<Infallible, ServerError> {
-    let expulsion = shard.begin_life(advertised_endpoints(shard, &bound));
+    let expulsion =
+        shard.cluster.lifecycle.start(advertised_endpoints(shard, &bound), shard.log_dirs.disk_identity());
     let serving = async {
-        shard.await_registration().await;
-        shard.open_liveness_connections();
-        shard.recover_logs().await?;
+        shard.cluster.lifecycle.await_registration().await;
+        shard.cluster.lifecycle.open_liveness_connections();
+        shard.log_dirs.recover_logs().await?;
         has_started.set(true);
-        shard.await_vote().await;
-        shard.unfence().await;
+        shard.cluster.raft.await_vote().await;
+        shard.cluster.lifecycle.unfence().await;
         log_listeners(shard, &bound);
         listeners::spread_connections(shard, quotas, bound);
         report_started(shard, health).await
@@ -113,9 +115,9 @@ async fn serve_clients(
 }
 
 async fn report_started<T>(shard: &Shard, health: &NodeHealth) -> T {
-    let cluster = shard.cluster_id().unwrap_or_default();
-    let io = shard.config.process.io_backend.map(|backend| tracing::field::display(backend.name()));
-    info!(node = shard.config.node_id, %cluster, cores = shard.cores().len(), io, "started");
+    let cluster = shard.cluster.peers.cluster_id().unwrap_or_default();
+    let io = shard.core.config.process.io_backend.map(|backend| tracing::field::display(backend.name()));
+    info!(node = shard.core.config.node_id, %cluster, cores = shard.core.cores().len(), io, "started");
     health.enter(NodePhase::Started);
     future::pending().await
 }
@@ -124,12 +126,12 @@ async fn report_started<T>(shard: &Shard, health: &NodeHealth) -> T {
 /// commits. The node votes until it exits.
 async fn shut_down(shard: &Rc<Shard>) -> Result<(), ServerError> {
     info!("stopping");
-    if shard.config.roles.broker {
-        shard.hand_over_partitions().await;
+    if shard.core.config.roles.broker {
+        shard.cluster.lifecycle.controlled_shutdown().await;
     }
-    shard.hand_over_quorum().await;
-    if shard.config.roles.broker {
-        shard.stop_storage().await.map_err(ServerError::Flush)?;
+    shard.cluster.raft.transfer_leadership().await;
+    if shard.core.config.roles.broker {
+        shard.log_dirs.shut_down().await.map_err(ServerError::Flush)?;
     }
     info!("stopped");
     Ok(())
@@ -137,13 +139,13 @@ async fn shut_down(shard: &Rc<Shard>) -> Result<(), ServerError> {
 
 fn log_listeners(shard: &Shard, bound: &BoundListeners) {
     for (index, listener) in bound {
-        info!("listening on {}://{}", shard.config.listeners[*index].name, listener.address());
+        info!("listening on {}://{}", shard.core.config.listeners[*index].name, listener.address());
     }
 }
 
 fn advertised_endpoints(shard: &Shard, bound: &BoundListeners) -> Vec<Endpoint> {
     let endpoints = bound.iter().map(|(index, bound)| {
-        let config::Listener { name, advertised, .. } = &shard.config.listeners[*index];
+        let config::Listener { name, advertised, .. } = &shard.core.config.listeners[*index];
         let port = if advertised.port == 0 { bound.address().port() } else { advertised.port };
         Endpoint { listener: name.into(), host: advertised.host.as_str().into(), port }
     });

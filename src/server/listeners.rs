@@ -15,7 +15,7 @@ use super::{ServerError, connection};
 use crate::api::ClientContext;
 use crate::config::Endpoint;
 use crate::runtime::{Accepted, Listener, SocketBuffers, TaskQueue, Work};
-use crate::shard::{Arrival, Seating, Shard};
+use crate::shard::{ConnectionCounts, NewConnection, Shard};
 
 /// For large requests to the controller, so that none waits for memory that clients hold.
 const CONTROLLER_POOL_BYTES: usize = 128 << 20;
@@ -37,7 +37,7 @@ pub async fn bind(
     endpoint: &Endpoint,
     port_wait: Duration,
 ) -> Result<Box<dyn Listener>, ServerError> {
-    let config = &shard.config;
+    let config = &shard.core.config;
     let buffers = SocketBuffers {
         send: config.network.socket_send_buffer_bytes,
         receive: config.network.socket_receive_buffer_bytes,
@@ -45,15 +45,17 @@ pub async fn bind(
     let named = endpoint.clone();
     let address = match endpoint.host.parse() {
         Ok(ip) => Ok(SocketAddr::new(ip, endpoint.port)),
-        Err(_) => shard.runtime.offload(Work::Resolve, move || named.resolve()).await,
+        Err(_) => shard.core.runtime.offload(Work::Resolve, move || named.resolve()).await,
     };
     let listening = async {
         let address = address?;
-        let deadline = shard.runtime.now() + port_wait;
+        let deadline = shard.core.runtime.now() + port_wait;
         loop {
-            match shard.runtime.listen(address, buffers) {
-                Err(error) if error.kind() == io::ErrorKind::AddrInUse && shard.runtime.now() < deadline => {
-                    shard.runtime.sleep(BIND_BACKOFF).await;
+            match shard.core.runtime.listen(address, buffers) {
+                Err(error)
+                    if error.kind() == io::ErrorKind::AddrInUse && shard.core.runtime.now() < deadline =>
+                {
+                    shard.core.runtime.sleep(BIND_BACKOFF).await;
                 }
                 outcome => return outcome,
             }
@@ -77,7 +79,7 @@ pub async fn accept(shard: &Shard, listener: &dyn Listener) -> Accepted {
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
             Err(error) => {
                 tracing::warn!(listener = %listener.address(), "cannot accept a connection: {error}");
-                shard.runtime.sleep(ACCEPT_BACKOFF).await;
+                shard.core.runtime.sleep(ACCEPT_BACKOFF).await;
             }
         }
     }
@@ -90,18 +92,24 @@ pub fn spread_connections(
     quotas: &Rc<ConnectionQuotas>,
     listeners: Vec<(usize, Box<dyn Listener>)>,
 ) {
-    let seating = Seating::new(shard.cores().len());
+    let counts = ConnectionCounts::new(shard.core.cores().len());
     for (index, listener) in listeners {
         let sender = shard.clone();
-        let seating = seating.clone();
+        let counts = counts.clone();
         let mut acceptor = quotas.acceptor(index, listener);
-        shard.spawn(async move {
+        shard.core.spawn(async move {
             loop {
-                let (accepted, pass) = acceptor.next().await;
-                let seat = seating.take(|core| sender.is_stuck(core));
+                let (accepted, permits) = acceptor.next().await;
+                let slot = counts.take(|core| sender.health.is_stuck(core));
                 sender.tell(
-                    seat.core,
-                    Arrival { accepted, listener: index, seat: Some(seat), pass, is_follower: false },
+                    slot.core,
+                    NewConnection {
+                        accepted,
+                        listener: index,
+                        slot: Some(slot),
+                        permits,
+                        is_follower: false,
+                    },
                 );
                 // One connection a round, so that a flood of them takes little from those that are open.
                 yield_now().await;
@@ -112,19 +120,20 @@ pub fn spread_connections(
 
 /// Serves the connections that are given to this core.
 pub async fn serve_arrivals(shard: Rc<Shard>) {
-    let share =
-        |total: Option<usize>, default| total.map_or(default, |total| total.div_ceil(shard.cores().len()));
-    let queued = shard.config.network.queued_max_request_bytes;
-    let stalled = shard.config.limits.stalled_max_bytes;
+    let share = |total: Option<usize>, default| {
+        total.map_or(default, |total| total.div_ceil(shard.core.cores().len()))
+    };
+    let queued = shard.core.config.network.queued_max_request_bytes;
+    let stalled = shard.core.config.limits.stalled_max_bytes;
     let memory =
         ConnectionMemory::new(share(queued, DEFAULT_POOL_BYTES), share(stalled, DEFAULT_STALLED_BYTES));
     // Followers have a pool of their own. Otherwise produces that wait for replication could hold all the
     // memory, and keep the followers' fetches from being read.
     let for_followers = ConnectionMemory::new(FOLLOWERS_POOL_BYTES, DEFAULT_STALLED_BYTES);
     loop {
-        let arrival = shard.next_arrival().await;
-        let memory = if arrival.is_follower { &for_followers } else { &memory };
-        serve(&shard, TaskQueue::Requests, arrival, memory);
+        let new_connection = shard.connections.next().await;
+        let memory = if new_connection.is_follower { &for_followers } else { &memory };
+        serve(&shard, TaskQueue::Requests, new_connection, memory);
     }
 }
 
@@ -138,26 +147,27 @@ pub fn serve_controller(
     let server = shard.clone();
     let memory = ConnectionMemory::new(CONTROLLER_POOL_BYTES, CONTROLLER_POOL_BYTES);
     let mut acceptor = quotas.acceptor(index, listener);
-    shard.runtime.spawn(TaskQueue::Controller, async move {
+    shard.core.runtime.spawn(TaskQueue::Controller, async move {
         loop {
-            let (accepted, pass) = acceptor.next().await;
-            let arrival = Arrival { accepted, listener: index, seat: None, pass, is_follower: false };
-            serve(&server, TaskQueue::Controller, arrival, &memory);
+            let (accepted, permits) = acceptor.next().await;
+            let new_connection =
+                NewConnection { accepted, listener: index, slot: None, permits, is_follower: false };
+            serve(&server, TaskQueue::Controller, new_connection, &memory);
             yield_now().await;
         }
     });
 }
 
-fn serve(shard: &Rc<Shard>, queue: TaskQueue, arrival: Arrival, memory: &ConnectionMemory) {
-    let Arrival { accepted, listener: index, seat, pass, is_follower } = arrival;
+fn serve(shard: &Rc<Shard>, queue: TaskQueue, new_connection: NewConnection, memory: &ConnectionMemory) {
+    let NewConnection { accepted, listener: index, slot, permits, is_follower } = new_connection;
     debug_assert!(
-        seat.as_ref().is_none_or(|seat| seat.core == shard.core()),
+        slot.as_ref().is_none_or(|slot| slot.core == shard.core.id),
         "a connection is served by the core that counts it"
     );
-    let listener = &shard.config.listeners[index];
+    let listener = &shard.core.config.listeners[index];
     let client = ClientContext {
         shard: shard.clone(),
-        connection: shard.number_connection(),
+        connection: shard.connections.next_id(),
         peer: accepted.peer,
         principal: Default::default(),
         authorization: Default::default(),
@@ -176,15 +186,18 @@ fn serve(shard: &Rc<Shard>, queue: TaskQueue, arrival: Arrival, memory: &Connect
     let client = Rc::new(client);
     let memory = memory.clone();
     let owner = shard.clone();
-    shard.runtime.spawn(queue, async move {
+    shard.core.runtime.spawn(queue, async move {
         if let Some(socket) = connection_quotas::admit(&client, index, accepted).await
-            && let Some((next, accepted)) = connection::serve(client, socket, memory, seat).await
+            && let Some((next, accepted)) = connection::serve(client, socket, memory, slot).await
         {
-            let (core, seat) = match next {
+            let (core, slot) = match next {
                 CoreMove::Follower(core) => (core, None),
-                CoreMove::Producer(seat) => (seat.core, Some(seat)),
+                CoreMove::Producer(slot) => (slot.core, Some(slot)),
             };
-            owner.tell(core, Arrival { accepted, listener: index, is_follower: seat.is_none(), seat, pass });
+            owner.tell(
+                core,
+                NewConnection { accepted, listener: index, is_follower: slot.is_none(), slot, permits },
+            );
         }
     });
 }

@@ -49,7 +49,7 @@ pub enum ServerError {
     #[error(transparent)]
     Directory(#[from] DirError),
     #[error(transparent)]
-    Controller(#[from] shard::StartError),
+    Controller(#[from] shard::QuorumStartError),
     #[error(transparent)]
     Membership(#[from] MembershipError),
     #[error("the logs were not all flushed, so the next start will check them: {0}")]
@@ -76,7 +76,7 @@ pub async fn run_core(
         }
     });
     if config.node_id == NO_NODE_ID {
-        let settling = shard::settle_node_id(&runtime, &config, &keyring, &lanes);
+        let settling = shard::resolve_node_id(&runtime, &config, &keyring, &lanes);
         let Some(id) = unless(&mut stop, settling).await else {
             info!("stopped while starting");
             return Ok(());
@@ -84,11 +84,11 @@ pub async fn run_core(
         config = Arc::new(BrokerConfig::clone(&config).with_node_id(id?));
     }
     let shard = Shard::start(runtime, config, keyring, lanes);
-    shard.spawn(listeners::serve_arrivals(shard.clone()));
-    if shard.core() != FIRST_CORE {
+    shard.core.spawn(listeners::serve_arrivals(shard.clone()));
+    if shard.core.id != FIRST_CORE {
         return future::pending().await;
     }
-    shard.spawn(monitor.clone().send_heartbeats(shard.clone()));
+    shard.core.spawn(monitor.clone().send_heartbeats(shard.clone()));
     lifecycle::run(&shard, Rc::new(NodeHealth::new(monitor)), stop).await
 }
 

@@ -25,7 +25,7 @@ impl QuotaCharge {
     /// For a request of `bytes`, whose decoding started at `began`.
     pub fn new(client: &Rc<ClientContext>, header: &RequestHeader, bytes: usize, began: Instant) -> Self {
         let client_id = header.client_id.clone().unwrap_or_default();
-        let now = client.shard.runtime.now();
+        let now = client.shard.core.runtime.now();
         let time = client.bucket(Quota::RequestTime, &client_id).filter(|_| !client.is_peer.get());
         if let Some(bucket) = &time {
             bucket.spend((now - began).as_secs_f64(), now);
@@ -41,7 +41,7 @@ impl QuotaCharge {
     pub fn measure<T>(charge: Option<&Self>, work: impl FnOnce() -> T) -> T {
         match charge {
             Some(Self { client, time: Some(bucket), .. }) => {
-                client.shard.at_cost_of(Some(bucket.clone()), work)
+                client.shard.core.request_time.charge(Some(bucket.clone()), work)
             }
             _ => work(),
         }
@@ -64,7 +64,7 @@ impl QuotaCharge {
         let (delay, quota) = if for_time > own.0 { (for_time, Quota::RequestTime) } else { own };
         if !delay.is_zero() {
             let principal = client.principal.borrow();
-            client.shard.metrics.record_throttle(quota.name(), principal.name(), client_id, delay);
+            client.shard.core.metrics.record_throttle(quota.name(), principal.name(), client_id, delay);
             tracing::debug!(peer = %client.peer, ?principal, ?client_id, "{} costs {delay:?}", quota.name());
             if let Some(carried) = carried {
                 *carried = quota::throttle_time_ms(delay);

@@ -27,7 +27,7 @@ pub async fn send(shard: &Rc<Shard>, socket: &dyn Socket, replies: &Encoder) -> 
         socket,
         gathered: Vec::new(),
         left: replies.len(),
-        started: shard.runtime.now(),
+        started: shard.core.runtime.now(),
     };
     for run in replies.runs() {
         match run {
@@ -38,7 +38,7 @@ pub async fn send(shard: &Rc<Shard>, socket: &dyn Socket, replies: &Encoder) -> 
         }
         if writer.gathered.len() >= GATHER_LIMIT {
             writer.flush().await?;
-            shard.runtime.yield_if_needed().await;
+            shard.core.runtime.yield_if_needed().await;
         }
     }
     writer.flush().await?;
@@ -97,7 +97,7 @@ impl ResponseWriter<'_> {
         while done < region.len {
             if self.gathered.len() >= GATHER_LIMIT {
                 self.flush().await?;
-                self.shard.runtime.yield_if_needed().await;
+                self.shard.core.runtime.yield_if_needed().await;
             }
             let len = (region.len - done).min(GATHER_LIMIT - self.gathered.len());
             self.copy(&FileRegion { position: region.position + done as u64, len, ..region.clone() }).await?;
@@ -116,7 +116,7 @@ impl ResponseWriter<'_> {
 
     async fn write(&mut self, mut bytes: &[u8]) -> io::Result<()> {
         self.left -= bytes.len();
-        self.shard.metrics.counts.bytes_sent_by_copy.add(bytes.len());
+        self.shard.core.metrics.counts.bytes_sent_by_copy.add(bytes.len());
         while !bytes.is_empty() {
             let written =
                 self.unless_stalled(poll_fn(|cx| self.socket.poll_write(cx, bytes, self.left > 0))).await??;
@@ -127,9 +127,10 @@ impl ResponseWriter<'_> {
 
     /// Fails the write if the client reads nothing for `connections.max.idle.ms`.
     async fn unless_stalled<T>(&self, write: impl Future<Output = T>) -> io::Result<T> {
-        let runtime = &self.shard.runtime;
+        let runtime = &self.shard.core.runtime;
         match self
             .shard
+            .core
             .config
             .network
             .connections_max_idle
@@ -148,9 +149,9 @@ impl ResponseWriter<'_> {
             let len = (region.len - start).min(SLICE);
             self.send_slice(FileRegion { position, len, ..region.clone() }, trusted_until).await?;
             self.left -= len;
-            self.shard.metrics.counts.bytes_sent_by_sendfile.add(len);
+            self.shard.core.metrics.counts.bytes_sent_by_sendfile.add(len);
             if self.left >= SLICE {
-                self.shard.runtime.yield_if_needed().await;
+                self.shard.core.runtime.yield_if_needed().await;
             }
         }
         Ok(())
@@ -159,7 +160,7 @@ impl ResponseWriter<'_> {
     /// `sendfile` would stall the whole core on a page that is not cached, and a slow reader gives pages time
     /// to be evicted. So each attempt needs a recent check that the pages are cached.
     async fn send_slice(&self, mut slice: FileRegion, mut trusted_until: Option<Instant>) -> io::Result<()> {
-        let runtime = &self.shard.runtime;
+        let runtime = &self.shard.core.runtime;
         while slice.len > 0 {
             let attempt = poll_fn(|cx| {
                 let now = runtime.now();
@@ -192,13 +193,16 @@ impl ResponseWriter<'_> {
 
 /// Reads a region on a helper thread, which leaves it in the page cache.
 async fn read_cold(shard: &Rc<Shard>, region: &FileRegion) -> io::Result<Vec<u8>> {
-    shard.metrics.counts.cold_reads.increment();
+    shard.core.metrics.counts.cold_reads.increment();
     let FileRegion { file, position, len, .. } = region.clone();
     let read = move || {
         let mut bytes = vec![0; len];
         file.read_at(position, &mut bytes).map(|()| bytes)
     };
-    let bytes = shard.watched_read(region.disk, shard.runtime.offload(Work::Disk(region.disk), read)).await;
+    let bytes = shard
+        .health
+        .monitor_read(region.disk, shard.core.runtime.offload(Work::Disk(region.disk), read))
+        .await;
     bytes
         .ok_or(io::ErrorKind::TimedOut)?
         .inspect_err(|error| tracing::error!(file = ?region.file, "cannot read records for a fetch: {error}"))

@@ -1,227 +1,214 @@
-//! Everything that crosses from one core to another, and the one way in which it does.
+//! Everything that crosses from one core to another, and the service that receives each.
+//!
+//! All the messages share one lane for each pair of cores, since a fetch depends on the order between
+//! messages of different kinds.
 
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::task::Poll;
 
 use futures_lite::future::poll_fn;
 
-use super::controller as quorum;
-use super::{
-    Shard, appends, arrivals, cleaning, coordinators, fetches, health, lag, lookups, membership, metrics,
-    reconcile, storage, transactions, watches,
-};
+use super::core::Handler;
+use super::core::{Ask, Core, ReplyTo, Responder, Sends};
+use super::fetch::{self, DrainsLanes};
+use super::{Shard, cluster, connections, coordinators, log_dirs, lookups, replicas, reporting, watchdog};
 use crate::controller;
+use crate::metadata::BrokerId;
 use crate::quota::Bucket;
-use crate::runtime::CoreId;
+use crate::runtime::{CoreId, Lanes};
 use crate::wire::messages::{
     allocate_producer_ids, alter_client_quotas, alter_partition, alter_partition_reassignments,
     alter_user_scram_credentials, broker_heartbeat, broker_registration, create_acls, delete_acls,
     elect_leaders, list_partition_reassignments, offline_replicas, report_log_ends, unregister_broker,
 };
 
-/// Declares the messages. Each travels with the means to answer it.
+/// Declares the messages, under the field of [`Shard`] that receives them.
 macro_rules! messages {
-    ($($module:ident::$name:ident,)*) => {
+    ($($($service:ident).+ { $($module:ident::$name:ident,)* })*) => {
+        /// Each travels with the means to answer it.
         pub enum Message {
-            $($name($module::$name, Responder<<$module::$name as Ask>::Reply>),)*
-            /// Any of them, with who pays for the time that it takes.
-            Billed(Box<Message>, Arc<Bucket>),
+            $($($name($module::$name, ReplyTo<$module::$name>),)*)*
+            /// Any of them, with the request quota that is charged for the time that it takes.
+            Charged(Box<Message>, Arc<Bucket>),
+            /// Comes before there is a shard, if the broker's settings give no id. See `node_id.rs`.
+            NodeId(BrokerId, Responder<()>),
         }
 
         impl Message {
-            fn deliver(self, shard: &Rc<Shard>) {
+            fn deliver(self, shard: &Shard) {
                 match self {
-                    $(Self::$name(message, reply) => message.handle(shard, reply),)*
-                    Self::Billed(message, payer) => shard.at_cost_of(Some(payer), || message.deliver(shard)),
+                    $($(Self::$name(message, reply) => message.deliver(shard, reply),)*)*
+                    Self::Charged(message, quota) => {
+                        shard.core.request_time.charge(Some(quota), || message.deliver(shard));
+                    }
+                    Self::NodeId(..) => unreachable!("a shard starts only once it has an id"),
                 }
             }
         }
 
-        $(impl Listed for $module::$name {
-            fn seal(self, reply: Responder<Self::Reply>) -> Message {
+        $(messages!(@routes ($($service).+) $($module::$name)*);)*
+    };
+    (@routes $service:tt $($module:ident::$name:ident)*) => {
+        $(messages!(@route $service $module::$name);)*
+    };
+    (@route ($($service:ident).+) $module:ident::$name:ident) => {
+        impl Routed for $module::$name {
+            fn deliver(self, shard: &Shard, reply: ReplyTo<Self>) {
+                shard.$($service).+.handle(self, reply);
+            }
+
+            fn into_message(self, reply: ReplyTo<Self>) -> Message {
                 Message::$name(self, reply)
             }
-        })*
+        }
     };
 }
 
 messages! {
-    arrivals::Arrival,
-    appends::Append,
-    appends::Import,
-    watches::Watch,
-    watches::Unwatch,
-    fetches::Reports,
-    fetches::ForwardedFetch,
-    fetches::CloseSession,
-    lookups::FindOffsets,
-    coordinators::CoordinateGroup,
-    transactions::CoordinateTransaction,
-    transactions::CommitInTransaction,
-    transactions::WriteMarkers,
-    transactions::ListProducers,
-    self::Echo,
-    health::CheckCore,
-    membership::NodeId,
-    reconcile::Install,
-    quorum::Announce,
-    quorum::DescribeQuorum,
-    quorum::ChangeVoters,
-    storage::DirChanged,
-    storage::MeasureLogs,
-    storage::MovePartition,
-    storage::UseDirs,
-    storage::AwaitLogs,
-    storage::CountOpening,
-    storage::DeleteRecords,
-    storage::CloseLogs,
-    cleaning::FindDirty,
-    cleaning::Clean,
-    metrics::ReadMetrics,
-    lag::ListCommits,
-    controller::CreateTopics,
-    controller::CreatePartitions,
-    controller::DeleteTopics,
-    controller::AlterConfigs,
-    controller::FenceBroker,
-    controller::RestorePreferredLeaders,
-    controller::ElectMissingLeaders,
-    controller::GrowInternalTopics,
-    create_acls::CreateAclsRequest,
-    delete_acls::DeleteAclsRequest,
-    alter_client_quotas::AlterClientQuotasRequest,
-    elect_leaders::ElectLeadersRequest,
-    alter_partition_reassignments::AlterPartitionReassignmentsRequest,
-    list_partition_reassignments::ListPartitionReassignmentsRequest,
-    alter_user_scram_credentials::AlterUserScramCredentialsRequest,
-    unregister_broker::UnregisterBrokerRequest,
-    broker_registration::BrokerRegistrationRequest,
-    broker_heartbeat::BrokerHeartbeatRequest,
-    alter_partition::AlterPartitionRequest,
-    allocate_producer_ids::AllocateProducerIdsRequest,
-    offline_replicas::OfflineReplicasRequest,
-    report_log_ends::ReportLogEndsRequest,
-}
-
-/// A message. Its handler runs on the receiving core, and must not block it.
-pub trait Ask: Send + 'static {
-    type Reply: Send + 'static;
-
-    fn handle(self, shard: &Rc<Shard>, reply: Responder<Self::Reply>);
-}
-
-/// Goes to a core and comes back by its lane, and so behind all that the core has sent before.
-pub struct Echo {
-    back_to: Option<CoreId>,
-}
-
-impl Ask for Echo {
-    type Reply = ();
-
-    fn handle(self, shard: &Rc<Shard>, reply: Responder<()>) {
-        match self.back_to {
-            Some(asker) => shard.send(asker, Self { back_to: None }, reply),
-            None => reply.send(()),
-        }
+    cluster.quorum {
+        cluster::AnnounceQuorum,
+    }
+    cluster.raft {
+        cluster::DescribeQuorum,
+        cluster::ChangeVoters,
+        controller::CreateTopics,
+        controller::CreatePartitions,
+        controller::DeleteTopics,
+        controller::AlterConfigs,
+        controller::FenceBroker,
+        controller::RestorePreferredLeaders,
+        controller::ElectMissingLeaders,
+        controller::GrowInternalTopics,
+        create_acls::CreateAclsRequest,
+        delete_acls::DeleteAclsRequest,
+        alter_client_quotas::AlterClientQuotasRequest,
+        elect_leaders::ElectLeadersRequest,
+        alter_partition_reassignments::AlterPartitionReassignmentsRequest,
+        list_partition_reassignments::ListPartitionReassignmentsRequest,
+        alter_user_scram_credentials::AlterUserScramCredentialsRequest,
+        unregister_broker::UnregisterBrokerRequest,
+        broker_registration::BrokerRegistrationRequest,
+        broker_heartbeat::BrokerHeartbeatRequest,
+        alter_partition::AlterPartitionRequest,
+        allocate_producer_ids::AllocateProducerIdsRequest,
+        offline_replicas::OfflineReplicasRequest,
+        report_log_ends::ReportLogEndsRequest,
+    }
+    connections {
+        connections::NewConnection,
+    }
+    replicas {
+        replicas::AppendRecords,
+        replicas::ImportRecords,
+        replicas::Watch,
+        replicas::Unwatch,
+    }
+    lookups {
+        lookups::FindOffsets,
+        lookups::ListProducers,
+    }
+    log_dirs {
+        log_dirs::UseDirs,
+        log_dirs::AwaitLogs,
+        log_dirs::CountOpening,
+        log_dirs::DirChanged,
+        log_dirs::MovePartition,
+        log_dirs::DeleteRecords,
+        log_dirs::CloseLogs,
+    }
+    log_dirs.cleaner {
+        log_dirs::FindDirty,
+        log_dirs::CleanLog,
+    }
+    fetch {
+        replicas::ReadResults,
+        fetch::ForwardedFetch,
+        fetch::CloseSession,
+        fetch::Echo,
+    }
+    coordinators {
+        replicas::VerifyTransaction,
+        coordinators::CommitInTransaction,
+        coordinators::WriteMarkers,
+        coordinators::ListCommits,
+    }
+    coordinators.groups {
+        coordinators::GroupRequest,
+    }
+    coordinators.transactions {
+        coordinators::TransactionRequest,
+    }
+    watchdog {
+        watchdog::CheckCore,
+    }
+    reporting {
+        reporting::ReadMetrics,
+        reporting::MeasureLogs,
+    }
+    publisher {
+        cluster::InstallImage,
     }
 }
 
 /// A message that is in the list above.
-pub trait Listed: Ask {
-    fn seal(self, reply: Responder<Self::Reply>) -> Message;
+pub trait Routed: Ask + Sized {
+    fn deliver(self, shard: &Shard, reply: ReplyTo<Self>);
+    fn into_message(self, reply: ReplyTo<Self>) -> Message;
 }
 
-/// The way back to whoever asked. It can be kept for as long as the answer takes, and holds no lane slot.
-#[derive(Debug)]
-pub struct Responder<T>(Option<oneshot::Sender<T>>);
+/// What each service's sender is, in a running broker.
+pub struct Router {
+    core: Rc<Core>,
+    lanes: Lanes<Message>,
+    /// Weak, since the shard's services hold the router. The task that receives keeps the shard alive.
+    shard: Weak<Shard>,
+}
 
-impl<T> Responder<T> {
-    /// A responder, and the answer that it will be given.
-    pub fn new() -> (Self, impl Future<Output = Result<T, Stopped>> + use<T>) {
-        let (sender, receiver) = oneshot::channel();
-        (Self(Some(sender)), async move { receiver.await.map_err(|oneshot::RecvError| Stopped) })
+impl Router {
+    pub(super) fn new(core: Rc<Core>, lanes: Lanes<Message>, shard: Weak<Shard>) -> Rc<Self> {
+        Rc::new(Self { core, lanes, shard })
     }
 
-    /// The asker may have gone, which is no concern of the answerer's.
-    pub fn send(self, answer: T) {
-        if let Some(sender) = self.0 {
-            let _ = sender.send(answer);
+    fn send_by_lane(&self, to: CoreId, message: Message) {
+        self.core.metrics.counts.messages_sent.increment();
+        match self.core.request_time.quota() {
+            None => self.lanes.send(to, message),
+            Some(quota) => self.lanes.send(to, Message::Charged(Box::new(message), quota)),
         }
     }
 }
 
-/// The question was dropped unanswered, because the broker is stopping.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-#[error("the broker is stopping")]
-pub struct Stopped;
-
-impl Shard {
-    /// Sends `message` now, before the future is first polled. A core's messages to another keep their order.
-    ///
-    /// A message to this core is handled inside the call, so hold no borrow of the shard's state across it.
-    pub fn ask<M: Listed>(
-        self: &Rc<Self>,
-        core: CoreId,
-        message: M,
-    ) -> impl Future<Output = Result<M::Reply, Stopped>> + use<M> {
-        let (reply, answer) = Responder::new();
-        self.send(core, message, reply);
-        answer
-    }
-
-    /// Like `ask`, for when nobody waits for the answer.
-    pub fn tell(self: &Rc<Self>, core: CoreId, message: impl Listed) {
-        self.send(core, message, Responder(None));
-    }
-
-    /// Asks every core at once. The answers are in order of core.
-    pub async fn ask_all<M: Listed>(
-        self: &Rc<Self>,
-        mut message: impl FnMut() -> M,
-    ) -> Result<Vec<M::Reply>, Stopped> {
-        let asked: Vec<_> = self.cores().map(|core| self.ask(core, message())).collect();
-        let mut answers = Vec::with_capacity(asked.len());
-        for answer in asked {
-            answers.push(answer.await?);
-        }
-        Ok(answers)
-    }
-
-    fn send<M: Listed>(self: &Rc<Self>, core: CoreId, message: M, reply: Responder<M::Reply>) {
-        if core == self.core() {
-            message.handle(self, reply);
-        } else {
-            self.metrics.counts.messages_sent.increment();
-            let message = message.seal(reply);
-            match self.payer.bucket() {
-                None => self.lanes.send(core, message),
-                Some(payer) => self.lanes.send(core, Message::Billed(Box::new(message), payer)),
-            }
+impl<M: Routed> Sends<M> for Router {
+    fn send(&self, to: CoreId, message: M, reply: ReplyTo<M>) {
+        if to != self.core.id {
+            self.send_by_lane(to, message.into_message(reply));
+        } else if let Some(shard) = self.shard.upgrade() {
+            message.deliver(&shard, reply);
         }
     }
+}
 
-    pub(super) async fn deliver_messages(self: Rc<Self>) {
-        poll_fn(|cx| {
-            self.lanes.receive(cx, |message| self.deliver(message));
-            Poll::Pending
-        })
-        .await
-    }
-
-    /// Handles every message that has been sent to this core so far. Replies bypass the lanes, so a client
-    /// can act on one before this core has seen what was sent ahead of it.
-    pub(super) async fn catch_up(self: &Rc<Self>) {
+impl DrainsLanes for Router {
+    fn drain(&self) -> Vec<CoreId> {
         let overflowing = self.lanes.overflowing();
-        self.at_cost_of(None, || self.lanes.drain(|message| self.deliver(message)));
-        for sender in overflowing {
-            self.unless(|| self.is_stuck(sender), self.ask(sender, Echo { back_to: Some(self.core()) }))
-                .await;
+        if let Some(shard) = self.shard.upgrade() {
+            self.core.request_time.charge(None, || self.lanes.drain(|message| deliver(&shard, message)));
         }
+        overflowing
     }
+}
 
-    fn deliver(self: &Rc<Self>, message: Message) {
-        self.metrics.counts.messages_received.increment();
-        message.deliver(self);
-    }
+/// Delivers what the other cores send, for as long as this one runs.
+pub(super) async fn receive(shard: Rc<Shard>) {
+    poll_fn(|cx| {
+        shard.router.lanes.receive(cx, |message| deliver(&shard, message));
+        Poll::Pending
+    })
+    .await
+}
+
+fn deliver(shard: &Shard, message: Message) {
+    shard.core.metrics.counts.messages_received.increment();
+    message.deliver(shard);
 }

@@ -1,218 +1,184 @@
-//! One core's state, and the messages that cores send each other.
+//! One core's services, and the wiring between them.
+//!
+//! Each service keeps its state private, and may call only those declared above it, which
+//! `tests/layering.rs` enforces. A service reaches one that is declared below it only by an event that it queues,
+//! or by a message. [`Shard`] builds the services and routes the messages, and does nothing else. Kafka's
+//! counterpart is `BrokerServer`, of which there is one for each process; here there is one for each core.
 
-mod appender;
-mod appends;
-mod arrivals;
-mod authorizing;
-mod billing;
-mod by_core;
-mod census;
-mod cleaning;
-mod clocks;
-mod codecs;
-mod commits;
-mod controller;
-mod coordinators;
-mod fetches;
+// Blank lines keep the formatter from sorting the layers.
+mod core;
+
 mod health;
-mod hosted;
-mod lag;
-mod log_ends;
-mod logins;
-mod lookups;
-mod membership;
-mod messages;
-mod metrics;
-mod outbox;
-mod patrol;
-mod peers;
-mod placement;
-mod proposals;
-mod reconcile;
-mod replication;
-mod roles;
-mod storage;
-mod transactions;
-mod watches;
-mod writes;
 
-use std::cell::RefCell;
+mod cluster;
+
+mod credentials;
+
+mod access;
+
+mod connections;
+
+mod replicas;
+
+mod lookups;
+
+mod log_dirs;
+
+mod fetcher;
+
+mod fetch;
+
+mod coordinators;
+
+mod watchdog;
+
+mod reporting;
+
+mod publisher;
+
+mod messages;
+
+mod node_id;
+
+#[cfg(test)]
+mod tests;
+
 use std::rc::Rc;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-
-pub use self::appends::{Append, Import, Outcome, Produced, Terms};
-pub use self::arrivals::{Arrival, Pass, Seat, Seating};
-pub use self::by_core::ByCore;
-pub use self::controller::{ChangeVoters, Controllers, DescribeQuorum, Identity, StartError, VoterChange};
-pub use self::fetches::Entitlement;
+pub use self::cluster::{
+    ChangeVoters, ControllerCallError, DescribeQuorum, Identity, MembershipError, QuorumStartError, Route,
+    VoterChange,
+};
+pub use self::connections::{ConnectionCounts, ConnectionPermits, CoreSlot, NewConnection};
+pub use self::coordinators::PartitionMarker;
+pub use self::core::{ByCore, Core, FIRST_CORE, Stopped};
+pub use self::fetch::FetchAllowance;
 pub use self::health::Ticks;
-pub use self::lookups::{Asker, Found, Query, Target};
-pub use self::membership::{MembershipError, settle_node_id};
-pub use self::messages::{Ask, Message, Responder, Stopped};
-pub use self::peers::{AskError, ForController, Route};
-pub use self::storage::{DirUsage, LogUsage};
-pub use self::transactions::{Enrolment, MarkerFor};
+pub use self::lookups::{OffsetCaller, OffsetQuery, OffsetSpec, TimestampAndOffset};
+pub use self::messages::Message;
+pub use self::node_id::resolve_node_id;
+pub use self::replicas::{
+    AppendOutcome, AppendRecords, ImportRecords, PartitionRecords, RequiredAcks, TransactionVerification,
+};
+pub use self::reporting::{DirUsage, LogUsage};
 
-use self::appender::Appender;
-use self::arrivals::Arrivals;
-use self::authorizing::Authorizing;
-use self::billing::Payer;
-use self::controller::ControllerLink;
-use self::coordinators::Seats;
-use self::fetches::Fetches;
+use self::access::AccessControl;
+use self::cluster::Cluster;
+use self::connections::Connections;
+use self::coordinators::Coordinators;
+use self::core::{Answer, Ask, Sends};
+use self::credentials::CredentialProvider;
+use self::fetch::FetchManager;
+use self::fetcher::ReplicaFetcherManager;
 use self::health::Health;
-use self::hosted::Handle;
-use self::lag::LagMeter;
-use self::log_ends::LogEndReports;
-use self::logins::Logins;
-use self::membership::Membership;
-use self::metrics::Traffics;
-use self::patrol::Patrol;
-use self::peers::Peers;
-use self::placement::Placement;
-use self::proposals::Proposals;
-use self::replication::Replication;
-use self::storage::Storage;
-use self::transactions::Transactions;
+use self::log_dirs::LogManager;
+use self::lookups::LogLookups;
+use self::messages::Router;
+use self::publisher::MetadataPublisher;
+use self::replicas::ReplicaManager;
+use self::reporting::{LagMeter, Reporting};
+use self::watchdog::Watchdog;
 use crate::config::BrokerConfig;
-use crate::metadata::{Image, PartitionId};
-use crate::metrics::Metrics;
-use crate::partition::Throttles;
-use crate::partition::producers::RejectedBatches;
-use crate::quota::Quotas;
-use crate::runtime::{CoreId, Lanes, Runtime, TaskQueue};
+use crate::runtime::{CoreId, Lanes, Runtime};
 use crate::security::Keyring;
-use crate::session::FetchSessionCache;
-
-/// The core that runs the controller and accepts connections.
-pub const FIRST_CORE: CoreId = CoreId(0);
 
 pub struct Shard {
-    pub runtime: Rc<dyn Runtime>,
-    pub config: Arc<BrokerConfig>,
-    pub keyring: Arc<Keyring>,
-    pub metrics: Metrics,
-    pub quotas: Quotas,
-    traffic: Traffics,
-    lag: LagMeter,
-    payer: Payer,
-    lanes: Lanes<Message>,
-    image: RefCell<Arc<Image>>,
-    placement: RefCell<Arc<Placement>>,
-    /// The first core's, from the first image on.
-    throttles: RefCell<Arc<Throttles>>,
-    partitions: RefCell<FxHashMap<PartitionId, Handle>>,
-    /// Not the partitions' own, since a batch is also refused when its partition is closed or not here.
-    refusals: Rc<RefCell<RejectedBatches>>,
-    authorizing: Authorizing,
-    storage: Storage,
-    appender: Appender,
-    health: Health,
-    fetches: Fetches,
-    patrol: Patrol,
-    proposals: Proposals,
-    log_ends: LogEndReports,
-    replication: Replication,
-    groups: Seats<crate::coordinator::group::GroupCoordinator>,
-    transactions: Transactions,
-    arrivals: Arrivals,
-    logins: Logins,
-    clocks: RefCell<clocks::Clocks>,
-    controller: ControllerLink,
-    peers: Peers,
-    membership: Membership,
+    pub core: Rc<Core>,
+    pub health: Rc<Health>,
+    pub cluster: Rc<Cluster>,
+    pub credentials: Rc<CredentialProvider>,
+    pub access: Rc<AccessControl>,
+    pub connections: Rc<Connections>,
+    replicas: Rc<ReplicaManager>,
+    pub lookups: Rc<LogLookups>,
+    pub log_dirs: Rc<LogManager>,
+    pub fetch: Rc<FetchManager>,
+    pub coordinators: Rc<Coordinators>,
+    pub watchdog: Rc<Watchdog>,
+    pub reporting: Rc<Reporting>,
+    publisher: Rc<MetadataPublisher>,
+    router: Rc<Router>,
 }
 
 impl Shard {
-    /// Starts answering the other cores. The shard owns nothing until the first image is published.
+    /// Starts answering the other cores. The shard owns no partition until the first image is published.
     pub fn start(
         runtime: Rc<dyn Runtime>,
         config: Arc<BrokerConfig>,
         keyring: Arc<Keyring>,
         lanes: Lanes<Message>,
     ) -> Rc<Self> {
-        let sessions = FetchSessionCache::new(
-            lanes.core(),
-            lanes.cores(),
-            config.network.fetch_session_cache_slots,
-            config.limits.fetch_sessions_per_client,
-        );
-        let shard = Rc::new(Self {
-            throttles: RefCell::new(Arc::new(Throttles::new(runtime.now()))),
-            quotas: Quotas::new(config.limits.quota_windows),
-            traffic: Traffics::default(),
-            lag: LagMeter::default(),
-            clocks: RefCell::default(),
-            payer: Payer::default(),
-            logins: Logins::new(config.listeners.len()),
-            runtime,
-            config,
-            keyring,
-            metrics: Metrics::default(),
-            lanes,
-            image: RefCell::default(),
-            placement: RefCell::default(),
-            partitions: RefCell::default(),
-            refusals: Rc::default(),
-            authorizing: Authorizing::default(),
-            storage: Storage::default(),
-            appender: Appender::default(),
-            health: Health::default(),
-            fetches: Fetches::new(sessions),
-            patrol: Patrol::default(),
-            proposals: Proposals::default(),
-            log_ends: LogEndReports::default(),
-            replication: Replication::default(),
-            groups: Seats::default(),
-            transactions: Transactions::default(),
-            arrivals: Arrivals::default(),
-            controller: ControllerLink::default(),
-            peers: Peers::default(),
-            membership: Membership::default(),
+        let core = Core::new(lanes.core(), lanes.cores(), runtime, config, keyring);
+        let shard = Rc::new_cyclic(|shard| {
+            let router = Router::new(core.clone(), lanes, shard.clone());
+            let health = Health::new(core.clone());
+            let cluster = Cluster::new(&core, &health, router.clone());
+            let credentials = CredentialProvider::new(&core, &cluster);
+            let access = AccessControl::start(&core, &cluster);
+            let replicas = ReplicaManager::new(&core, &health, &cluster, router.clone());
+            let lookups = LogLookups::new(&core, &replicas, router.clone());
+            let log_dirs = LogManager::start(&core, &health, &cluster, &replicas, router.clone());
+            let fetcher = ReplicaFetcherManager::start(&core, &cluster, &replicas, &log_dirs);
+            let fetch = FetchManager::new(&core, &health, &access, router.clone());
+            let coordinators = Coordinators::new(&core, &cluster, &replicas, &lookups, router.clone());
+            let watchdog = Watchdog::start(&core, &health, &cluster, &replicas, &log_dirs, router.clone());
+            let lag = LagMeter::new(&core, &cluster, &lookups, router.clone());
+            let reporting = Rc::new(Reporting {
+                core: core.clone(),
+                health: health.clone(),
+                cluster: cluster.clone(),
+                replicas: replicas.clone(),
+                log_dirs: log_dirs.clone(),
+                fetcher: fetcher.clone(),
+                coordinators: coordinators.clone(),
+                lag,
+                sender: router.clone(),
+            });
+            let publisher = Rc::new(MetadataPublisher {
+                core: core.clone(),
+                access: access.clone(),
+                replicas: replicas.clone(),
+                log_dirs: log_dirs.clone(),
+                fetcher,
+                fetch: fetch.clone(),
+                coordinators: coordinators.clone(),
+            });
+            Self {
+                core: core.clone(),
+                health,
+                cluster,
+                credentials,
+                access,
+                connections: Rc::default(),
+                replicas,
+                lookups,
+                log_dirs,
+                fetch,
+                coordinators,
+                watchdog,
+                reporting,
+                publisher,
+                router,
+            }
         });
-        shard.spawn(shard.clone().deliver_messages());
-        shard.spawn(shard.clone().sample_metrics());
-        shard.spawn(shard.clone().watch_health());
-        if shard.core() == FIRST_CORE && shard.config.cleaner.enable {
-            shard.spawn(shard.clone().run_cleaner());
-        }
+        core.spawn(messages::receive(shard.clone()));
+        core.spawn(shard.reporting.clone().sample_metrics());
         shard
     }
 
-    pub fn core(&self) -> CoreId {
-        self.lanes.core()
+    /// For the API handlers. The message is sent now, before the answer is first polled.
+    pub fn ask<M: Ask>(&self, to: CoreId, message: M) -> Answer<M::Reply>
+    where
+        Router: Sends<M>,
+    {
+        self.router.ask(to, message)
     }
 
-    pub fn cores(&self) -> impl ExactSizeIterator<Item = CoreId> + use<> {
-        (0..self.lanes.cores()).map(CoreId)
-    }
-
-    pub fn image(&self) -> Arc<Image> {
-        self.image.borrow().clone()
-    }
-
-    /// For a brief look, without the count of references that all the cores share.
-    pub fn with_image<T>(&self, look: impl FnOnce(&Image) -> T) -> T {
-        look(&self.image.borrow())
-    }
-
-    /// The core that holds this broker's replica of a partition, if there is one.
-    pub fn owner(&self, partition: PartitionId) -> Option<CoreId> {
-        self.placement.borrow().owner(partition)
-    }
-
-    fn throttles(&self) -> Arc<Throttles> {
-        self.throttles.borrow().clone()
-    }
-
-    /// How many partitions this broker has, on all its cores.
-    pub fn partition_count(&self) -> usize {
-        self.placement.borrow().total()
-    }
-
-    pub fn spawn(&self, task: impl Future<Output = ()> + 'static) {
-        self.runtime.spawn(TaskQueue::Requests, task);
+    pub fn tell<M: Ask>(&self, to: CoreId, message: M)
+    where
+        Router: Sends<M>,
+    {
+        self.router.tell(to, message);
     }
 }

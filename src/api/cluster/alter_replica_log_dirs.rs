@@ -16,7 +16,7 @@ pub async fn handle(
     context: &RequestContext,
     request: AlterReplicaLogDirsRequest,
 ) -> Result<AlterReplicaLogDirsResponse, Stopped> {
-    let image = context.shard.image();
+    let image = context.shard.core.image();
     let mut results = Vec::new();
     for (path, topic) in request.dirs.iter().flat_map(|dir| dir.topics.iter().map(|topic| (&dir.path, topic)))
     {
@@ -25,6 +25,7 @@ pub async fn handle(
             let partition = image.partition_id(&topic.name, partition_index);
             let error_code = context
                 .shard
+                .log_dirs
                 .move_partition(partition, Path::new(path))
                 .await?
                 .err()

@@ -17,7 +17,7 @@ pub async fn handle(
     Ok(match check(context, &request) {
         Ok(()) => {
             let api_keys = served_to(context).filter(|api| !api.key.is_private()).map(advertise).collect();
-            ApiVersionsResponse { api_keys, ..features(&context.shard.image()) }
+            ApiVersionsResponse { api_keys, ..features(&context.shard.core.image()) }
         }
         Err(error_code) => ApiVersionsResponse { error_code, ..ApiVersionsResponse::default() },
     })
@@ -80,7 +80,8 @@ fn check(context: &RequestContext, request: &ApiVersionsRequest) -> Result<(), E
         (None, -1) => Ok(()),
         (None, _) | (_, -1) => Err(ErrorCode::InvalidRequest),
         (Some(cluster), node)
-            if cluster == context.shard.image().cluster_id() && node == context.shard.config.node_id =>
+            if cluster == context.shard.core.image().cluster_id()
+                && node == context.shard.core.config.node_id =>
         {
             Ok(())
         }

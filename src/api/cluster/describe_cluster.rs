@@ -21,15 +21,16 @@ pub async fn handle(
         return Ok(DescribeClusterResponse { error_code, ..Default::default() });
     }
     let (controller_id, brokers) = match (request.endpoint_type, context.on_controller_listener) {
-        (BROKERS, false) => {
-            (admin_broker(context, &context.shard.image()), brokers(context, request.include_fenced_brokers))
-        }
+        (BROKERS, false) => (
+            admin_broker(context, &context.shard.core.image()),
+            brokers(context, request.include_fenced_brokers),
+        ),
         (CONTROLLERS, true) => controllers(context),
         (other, _) => return Ok(refuse(context, other)),
     };
     Ok(DescribeClusterResponse {
         endpoint_type: request.endpoint_type,
-        cluster_id: context.shard.cluster_id().unwrap_or_default(),
+        cluster_id: context.shard.cluster.peers.cluster_id().unwrap_or_default(),
         controller_id,
         brokers,
         cluster_authorized_operations: context
@@ -39,7 +40,7 @@ pub async fn handle(
 }
 
 fn brokers(context: &RequestContext, with_fenced: bool) -> Vec<DescribeClusterBroker> {
-    let image = context.shard.image();
+    let image = context.shard.core.image();
     let brokers = image.brokers().filter(|broker| with_fenced || !broker.is_fenced).filter_map(|broker| {
         let endpoint = broker.endpoint(&context.listener)?;
         Some(DescribeClusterBroker {
@@ -55,7 +56,7 @@ fn brokers(context: &RequestContext, with_fenced: bool) -> Vec<DescribeClusterBr
 
 /// The active controller's id, and all the controllers.
 fn controllers(context: &RequestContext) -> (i32, Vec<DescribeClusterBroker>) {
-    let known = context.shard.controllers();
+    let known = context.shard.cluster.quorum.controllers();
     let voters = known.voters.iter().map(|voter| {
         let on_this_listener = voter.listeners().find(|(name, _)| **name == context.listener);
         let endpoint = on_this_listener.map_or_else(|| voter.endpoint(), |(_, endpoint)| endpoint);

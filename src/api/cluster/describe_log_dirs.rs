@@ -17,7 +17,7 @@ pub async fn handle(
     let asked: Option<HashSet<_>> = (request.topics.as_ref()).map(|topics| {
         topics.iter().flat_map(|topic| topic.partitions.iter().map(|&index| (&topic.topic, index))).collect()
     });
-    let mut dirs = context.shard.describe_dirs().await?;
+    let mut dirs = context.shard.reporting.describe_dirs().await?;
     for dir in &mut dirs {
         dir.logs.retain(|log| {
             asked.as_ref().is_none_or(|asked| asked.contains(&(&log.name.topic, log.name.index)))
@@ -25,7 +25,7 @@ pub async fn handle(
     }
     Ok(DescribeLogDirsResponse {
         results: dirs.iter().map(describe).collect(),
-        faults: context.shard.passing_faults().into_iter().map(Into::into).collect(),
+        faults: context.shard.watchdog.transient_faults().into_iter().map(Into::into).collect(),
         ..DescribeLogDirsResponse::default()
     })
 }

@@ -9,6 +9,7 @@ pub async fn handle(
     context: &RequestContext,
     request: UnregisterBrokerRequest,
 ) -> Result<UnregisterBrokerResponse, Stopped> {
-    let (error_code, error_message) = ApiError::status(&context.shard.command(request, 0).await?.flatten());
+    let (error_code, error_message) =
+        ApiError::status(&context.shard.cluster.controller.command(request, 0).await?.flatten());
     Ok(UnregisterBrokerResponse { error_code, error_message, ..Default::default() })
 }

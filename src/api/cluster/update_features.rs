@@ -16,7 +16,7 @@ pub async fn handle(
     context: &RequestContext,
     request: UpdateFeaturesRequest,
 ) -> Result<UpdateFeaturesResponse, Stopped> {
-    let image = context.shard.image();
+    let image = context.shard.core.image();
     let outcome = request.feature_updates.iter().try_for_each(|update| check(&image, update));
     let (error_code, error_message) = ApiError::status(&outcome);
     let accepted = request.feature_updates.into_iter().filter(|_| outcome.is_ok());

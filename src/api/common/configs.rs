@@ -37,7 +37,7 @@ fn authorize(
 /// file.
 pub fn resource(context: &RequestContext, resource_type: i8, name: &Str) -> Result<ConfigResource, ApiError> {
     authorize(context, Operation::DescribeConfigs, resource_type, name)?;
-    let node_id = context.shard.config.node_id;
+    let node_id = context.shard.core.config.node_id;
     match parse(resource_type, name)? {
         ConfigResource::Broker(Some(id)) if id != node_id => {
             Err(invalid(format!("This is broker {node_id}. Ask broker {id} for its settings.")))
@@ -85,7 +85,8 @@ pub async fn alter(
     let mut changes = Vec::new();
     let mut outcomes: Vec<_> = requested.into_iter().map(|change| change.map(|c| changes.push(c))).collect();
     let count = changes.len();
-    let decided = context.shard.command(AlterConfigs { changes, validate_only }, 0).await?;
+    let decided =
+        context.shard.cluster.controller.command(AlterConfigs { changes, validate_only }, 0).await?;
     let decided = decided.unwrap_or_else(|refusal| vec![Err(refusal); count]);
     debug_assert_eq!(decided.len(), count, "the controller answers each change");
     for (outcome, decision) in outcomes.iter_mut().filter(|outcome| outcome.is_ok()).zip(decided) {

@@ -74,19 +74,19 @@ impl ClientContext {
     }
 
     pub(in crate::api) fn check_authenticated(&self, api: ApiKey) -> Result<(), Unauthenticated> {
-        let admitted = self.authenticator.borrow().admit(api, || self.shard.runtime.now());
+        let admitted = self.authenticator.borrow().admit(api, || self.shard.core.runtime.now());
         if admitted == Err(Unauthenticated::Expired) {
-            self.shard.metrics.counts.expired_authentications.increment();
+            self.shard.core.metrics.counts.expired_authentications.increment();
         }
         admitted
     }
 
     /// Releases what this core kept for the connection between its requests.
     pub fn release(&self, was_closed_by_client: bool) {
-        self.shard.end_fetches(self.connection);
+        self.shard.fetch.on_disconnect(self.connection);
         if self.on_controller_listener {
-            self.shard.end_liveness_connection(self.connection, was_closed_by_client);
-            self.shard.lose_link(self.connection);
+            self.shard.cluster.broker_sessions.end_liveness_connection(self.connection, was_closed_by_client);
+            self.shard.cluster.broker_sessions.on_disconnect(self.connection);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::api::{ClientContext, RequestContext};
 use crate::quota::{Bucket, MutationQuota, Quota};
 use crate::session::SessionOwner;
-use crate::shard::Entitlement;
+use crate::shard::FetchAllowance;
 use crate::wire::Str;
 use crate::wire::messages::fetch::FetchRequest;
 
@@ -13,12 +13,12 @@ impl ClientContext {
     /// `None` if the client has no such quota.
     pub fn bucket(&self, quota: Quota, client_id: &Str) -> Option<Arc<Bucket>> {
         let shard = &self.shard;
-        if !shard.quotas.is_enforced() {
+        if !shard.core.quotas.is_enforced() {
             return None;
         }
         let account = &mut self.quota_account.borrow_mut();
         let principal = self.principal.borrow();
-        shard.quotas.of_client(account, quota, (principal.name(), client_id), shard.runtime.now())
+        shard.core.quotas.of_client(account, quota, (principal.name(), client_id), shard.core.runtime.now())
     }
 }
 
@@ -30,9 +30,9 @@ impl RequestContext {
 
     /// What an authorized fetch may use. Its sessions are counted by principal and address, because a client
     /// can make up any number of client ids.
-    pub(in crate::api) fn entitlement(&self, request: &mut FetchRequest) -> Entitlement {
+    pub(in crate::api) fn entitlement(&self, request: &mut FetchRequest) -> FetchAllowance {
         let holder = SessionOwner { principal: self.principal.borrow().clone(), address: self.peer.ip() };
-        Entitlement { holder, quota: self.fetch_quota(request) }
+        FetchAllowance { holder, quota: self.fetch_quota(request) }
     }
 
     /// The bucket that a consumer's fetch is charged to. Also cuts the request's `max_bytes` to what the
@@ -43,7 +43,7 @@ impl RequestContext {
             return None;
         }
         let bucket = self.bucket(Quota::FetchedBytes, &self.client_id)?;
-        request.max_bytes = request.max_bytes.min(bucket.offer(self.shard.runtime.now()) as i32);
+        request.max_bytes = request.max_bytes.min(bucket.offer(self.shard.core.runtime.now()) as i32);
         Some(bucket)
     }
 
@@ -52,7 +52,7 @@ impl RequestContext {
     pub(in crate::api) fn mutation_quota(&self, is_strict: bool) -> MutationQuota {
         let bucket = self.bucket(Quota::Mutations, &self.client_id).filter(|_| !self.is_peer.get());
         bucket.map_or_else(MutationQuota::default, |bucket| {
-            MutationQuota::new(bucket, is_strict, self.shard.runtime.now())
+            MutationQuota::new(bucket, is_strict, self.shard.core.runtime.now())
         })
     }
 }

@@ -24,7 +24,7 @@ pub fn live_brokers<'a>(
 /// those.
 pub fn admin_broker(context: &RequestContext, image: &Image) -> BrokerId {
     let live = live_brokers(image, &context.listener).map(|(broker, _)| broker);
-    let best = live.min_by_key(|broker| (broker.is_stopping, broker.id != context.shard.config.node_id));
+    let best = live.min_by_key(|broker| (broker.is_stopping, broker.id != context.shard.core.config.node_id));
     best.map_or(-1, |broker| broker.id)
 }
 

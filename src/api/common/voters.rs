@@ -11,7 +11,7 @@ pub async fn change(
     cluster_id: Option<Str>,
     change: ChangeVoters,
 ) -> Result<(ErrorCode, Option<Str>), Stopped> {
-    let outcome = match context.shard.cluster_id().zip(cluster_id) {
+    let outcome = match context.shard.cluster.peers.cluster_id().zip(cluster_id) {
         Some((ours, named)) if ours != named => {
             let message = format!("The request is for cluster {named}, but this is cluster {ours}.");
             Err(ApiError::new(ErrorCode::InconsistentClusterId, message))

@@ -13,7 +13,7 @@ pub async fn handle(
     context: &RequestContext,
     request: AlterClientQuotasRequest,
 ) -> Result<AlterClientQuotasResponse, Stopped> {
-    Ok(match context.shard.command(request.clone(), 0).await? {
+    Ok(match context.shard.cluster.controller.command(request.clone(), 0).await? {
         Ok(outcomes) => respond(request, outcomes),
         Err(refusal) => request.error_response(refusal),
     })

@@ -27,7 +27,7 @@ fn describe(
     request: &DescribeClientQuotasRequest,
 ) -> Result<Vec<EntryData>, ApiError> {
     let filter = ClientQuotaFilter::new(&request.components, request.strict)?;
-    let image = context.shard.image();
+    let image = context.shard.core.image();
     let found = image.client_quotas().iter().filter(|(entity, _)| filter.matches(entity));
     Ok(found
         .map(|(entity, values)| EntryData { entity: entities::parts(entity), values: values.into() })

@@ -51,7 +51,7 @@ pub async fn handle(
             configs: outcome.unwrap_or_default(),
         });
         // Consoles ask about thousands of topics at once, which is too much for one time slice.
-        context.shard.runtime.yield_if_needed().await;
+        context.shard.core.runtime.yield_if_needed().await;
     }
     Ok(DescribeConfigsResponse { results, ..Default::default() })
 }
@@ -62,8 +62,8 @@ fn describe(
     asked: &DescribeConfigsResource,
     resource: &ConfigResource,
 ) -> Result<Vec<DescribeConfigsResourceResult>, ApiError> {
-    let config = &context.shard.config;
-    let image = context.shard.image();
+    let config = &context.shard.core.config;
+    let image = context.shard.core.image();
     let layers = config.layers(image.broker_configs(Some(config.node_id)), image.broker_configs(None));
     let settings: Vec<_> = match resource {
         ConfigResource::Topic(name) => {

@@ -21,7 +21,7 @@ pub async fn handle(
             ..Default::default()
         });
     }
-    let image = context.shard.image();
+    let image = context.shard.core.image();
     let mut config_resources = Vec::new();
     let mut list = |resource_type, names: &mut dyn Iterator<Item = Str>| {
         if asked.is_empty() || asked.contains(&resource_type) {

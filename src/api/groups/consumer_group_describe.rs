@@ -44,7 +44,12 @@ async fn describe(context: &RequestContext, group_id: &Str) -> Result<DescribedG
         return Ok(refuse(ErrorCode::InvalidGroupId, None));
     }
     Ok(
-        match context.shard.ask_group(group_id, DescribeConsumerGroup { group_id: group_id.clone() }).await? {
+        match context
+            .shard
+            .coordinators
+            .ask_group(group_id, DescribeConsumerGroup { group_id: group_id.clone() })
+            .await?
+        {
             Ok(Some(group)) => match authorize_topics(context, &group) {
                 Ok(()) => group,
                 Err(error_code) => {

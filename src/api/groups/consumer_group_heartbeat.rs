@@ -24,7 +24,7 @@ pub async fn handle(
         client_host: context.client_host(),
         requester: context.requester().map(Box::new),
     };
-    let outcome = context.shard.ask_group(&group_id, heartbeat).await?;
+    let outcome = context.shard.coordinators.ask_group(&group_id, heartbeat).await?;
     Ok(outcome.map_err(HeartbeatError::from).flatten().unwrap_or_else(Into::into))
 }
 
@@ -35,10 +35,10 @@ async fn check(
     for topic in request.subscribed_topic_names.iter().flatten() {
         context.authorize(Describe, Resource::Topic(topic))?;
     }
-    group::check_heartbeat(request, context.version, &context.shard.config.group.consumer)?;
+    group::check_heartbeat(request, context.version, &context.shard.core.config.group.consumer)?;
     match request.subscribed_topic_regex.clone() {
         Some(pattern) if !pattern.is_empty() && request.member_epoch >= 0 => {
-            context.shard.runtime.offload(Work::Compute, move || group::check_pattern(&pattern)).await
+            context.shard.core.runtime.offload(Work::Compute, move || group::check_pattern(&pattern)).await
         }
         _ => Ok(()),
     }

@@ -25,7 +25,7 @@ pub async fn handle(
     for ids in ids.chunks(GROUPS_AT_ONCE) {
         let asked: Vec<_> = ids
             .iter()
-            .map(|&id| (id, context.shard.ask_group(id, DeleteGroup { group_id: id.clone() })))
+            .map(|&id| (id, context.shard.coordinators.ask_group(id, DeleteGroup { group_id: id.clone() })))
             .collect();
         for (id, answer) in asked {
             let error_code = answer.await?.flatten().err().unwrap_or(ErrorCode::None);

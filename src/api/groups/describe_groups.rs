@@ -23,7 +23,13 @@ pub async fn handle(
     let mut groups = Vec::new();
     for group_id in request.groups.iter().filter(|&id| seen.insert(id)) {
         let found = match context.authorize(Operation::Describe, Resource::Group(group_id)) {
-            Ok(()) => context.shard.ask_group(group_id, DescribeGroup { group_id: group_id.clone() }).await?,
+            Ok(()) => {
+                context
+                    .shard
+                    .coordinators
+                    .ask_group(group_id, DescribeGroup { group_id: group_id.clone() })
+                    .await?
+            }
             Err(error_code) => Err(error_code),
         };
         let mut group = match found {

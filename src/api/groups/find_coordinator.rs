@@ -24,11 +24,13 @@ pub async fn handle(
     let verdicts: Vec<_> = keys.iter().map(|key| authorize(context, request.key_type, key)).collect();
     match request.key_type {
         _ if verdicts.iter().all(Result::is_err) => {}
-        GROUP => context.shard.ensure_topic(group::GroupCoordinator::TOPIC).await?,
-        TRANSACTION => context.shard.ensure_topic(transaction::TransactionCoordinator::TOPIC).await?,
+        GROUP => context.shard.cluster.controller.ensure_topic(group::GroupCoordinator::TOPIC).await?,
+        TRANSACTION => {
+            context.shard.cluster.controller.ensure_topic(transaction::TransactionCoordinator::TOPIC).await?
+        }
         _ => {}
     }
-    let image = context.shard.image();
+    let image = context.shard.core.image();
     let mut coordinators =
         keys.into_iter().zip(verdicts).map(|(key, verdict)| match (verdict, request.key_type) {
             (Err(error_code), _) => refuse(key, error_code, "the ACLs do not allow this"),

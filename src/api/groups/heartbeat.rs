@@ -13,7 +13,7 @@ pub async fn handle(
     if group_id.is_empty() {
         return Ok(HeartbeatResponse { error_code: ErrorCode::InvalidGroupId, ..Default::default() });
     }
-    let error_code = match context.shard.ask_group(&group_id, request).await? {
+    let error_code = match context.shard.coordinators.ask_group(&group_id, request).await? {
         // Session timeouts restart once the group is loaded, so the member need not see an error.
         Err(ErrorCode::CoordinatorLoadInProgress | ErrorCode::CoordinatorNotAvailable) => ErrorCode::None,
         Ok(code) | Err(code) => code,

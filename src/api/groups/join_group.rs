@@ -23,5 +23,5 @@ pub async fn handle(
         client_id: context.client_id.clone(),
         client_host: context.client_host(),
     };
-    Ok(context.shard.ask_group(&group_id, join).await?.unwrap_or_else(refuse))
+    Ok(context.shard.coordinators.ask_group(&group_id, join).await?.unwrap_or_else(refuse))
 }

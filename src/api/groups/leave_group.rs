@@ -20,11 +20,18 @@ pub async fn handle(
     if context.version < FIRST_BATCHED_VERSION {
         members.push(MemberIdentity { member_id, ..Default::default() });
     }
-    Ok(match context.shard.ask_group(&group_id, LeaveGroup { group_id: group_id.clone(), members }).await? {
-        Ok(members) if context.version >= FIRST_BATCHED_VERSION => {
-            LeaveGroupResponse { members, ..Default::default() }
-        }
-        Ok(members) => only(members.first().map_or(ErrorCode::None, |member| member.error_code)),
-        Err(error) => only(error),
-    })
+    Ok(
+        match context
+            .shard
+            .coordinators
+            .ask_group(&group_id, LeaveGroup { group_id: group_id.clone(), members })
+            .await?
+        {
+            Ok(members) if context.version >= FIRST_BATCHED_VERSION => {
+                LeaveGroupResponse { members, ..Default::default() }
+            }
+            Ok(members) => only(members.first().map_or(ErrorCode::None, |member| member.error_code)),
+            Err(error) => only(error),
+        },
+    )
 }

@@ -11,7 +11,7 @@ pub async fn handle(
     request: ListGroupsRequest,
 ) -> Result<ListGroupsResponse, Stopped> {
     let list = ListGroups::new(&request.states_filter, &request.types_filter);
-    Ok(match context.shard.ask_coordinators(list).await? {
+    Ok(match context.shard.coordinators.groups.ask_all(list).await? {
         Ok(lists) => {
             let sees_all = context.may(Describe, Resource::Cluster);
             let groups = lists.into_iter().flatten();

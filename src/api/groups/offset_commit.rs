@@ -26,7 +26,7 @@ pub async fn handle(
     }
     let mut topics: Vec<_> = request.topics.iter().map(|topic| answer(topic, ErrorCode::None)).collect();
     let commit = CommitOffsets { request, version: context.version, producer: None };
-    let outcome = context.shard.ask_group(&group_id, commit).await?;
+    let outcome = context.shard.coordinators.ask_group(&group_id, commit).await?;
     let partitions = topics.iter_mut().flat_map(|topic| &mut topic.partitions);
     match outcome {
         Ok(codes) => partitions.zip(codes).for_each(|(partition, code)| partition.error_code = code),

@@ -24,7 +24,7 @@ pub async fn handle(
         });
         Some(OffsetDeleteResponseTopic { name: topic.name.clone(), partitions: partitions.collect() })
     });
-    Ok(match context.shard.ask_group(&group_id, request).await?.flatten() {
+    Ok(match context.shard.coordinators.ask_group(&group_id, request).await?.flatten() {
         Ok(topics) => {
             OffsetDeleteResponse { topics: topics.into_iter().chain(denied).collect(), ..Default::default() }
         }

@@ -76,7 +76,7 @@ async fn fetch(
     }
     let denied = request.topics.as_mut().map(|topics| take_denied(topics, |topic| deny(context, topic)));
     let fetch = FetchOffsets { request, version: context.version, require_stable };
-    Ok(context.shard.ask_group(&group_id, fetch).await?.flatten().map(|mut topics| {
+    Ok(context.shard.coordinators.ask_group(&group_id, fetch).await?.flatten().map(|mut topics| {
         match denied {
             Some(denied) => topics.extend(denied),
             None => topics.retain(|topic| context.may(Describe, Resource::Topic(&topic.name))),

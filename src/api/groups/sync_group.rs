@@ -13,7 +13,7 @@ pub async fn handle(
     if group_id.is_empty() {
         return Ok(refuse(ErrorCode::InvalidGroupId));
     }
-    Ok(context.shard.ask_group(&group_id, request).await?.unwrap_or_else(refuse))
+    Ok(context.shard.coordinators.ask_group(&group_id, request).await?.unwrap_or_else(refuse))
 }
 
 fn refuse(error: ErrorCode) -> SyncGroupResponse {

@@ -9,5 +9,10 @@ pub async fn handle(
     context: &RequestContext,
     request: BrokerHeartbeatRequest,
 ) -> Result<BrokerHeartbeatResponse, Stopped> {
-    context.shard.take_heartbeat(request, HeartbeatSource::Connection(context.connection)).await
+    context
+        .shard
+        .cluster
+        .broker_sessions
+        .handle_heartbeat(request, HeartbeatSource::Connection(context.connection))
+        .await
 }

@@ -10,5 +10,10 @@ pub async fn handle(
     context: &RequestContext,
     request: BrokerRegistrationRequest,
 ) -> Result<BrokerRegistrationResponse, Stopped> {
-    context.shard.register_broker(request, HeartbeatSource::Connection(context.connection)).await
+    context
+        .shard
+        .cluster
+        .broker_sessions
+        .register_broker(request, HeartbeatSource::Connection(context.connection))
+        .await
 }

@@ -23,7 +23,7 @@ pub async fn handle(
         Err(CloseReason::Unserved { .. }) => return refused(ErrorCode::UnsupportedVersion),
         _ => return refused(ErrorCode::InvalidRequest),
     };
-    if !context.shard.is_active_controller() {
+    if !context.shard.cluster.quorum.is_active_controller() {
         return refused(ErrorCode::NotController);
     }
     if request.needs_authorizer && !context.has_authorizer() {
@@ -37,6 +37,6 @@ pub async fn handle(
     Ok(EnvelopeResponse {
         response_data: Some(frame.slice(SIZE_PREFIX.min(frame.len())..)),
         error_code: ErrorCode::None,
-        metadata_index: context.shard.image().index() as i64,
+        metadata_index: context.shard.core.image().index() as i64,
     })
 }

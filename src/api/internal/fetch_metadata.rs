@@ -9,5 +9,5 @@ pub async fn handle(
     context: &RequestContext,
     request: FetchMetadataRequest,
 ) -> Result<FetchMetadataResponse, Stopped> {
-    Ok(context.shard.fetch_metadata(request).await)
+    Ok(context.shard.cluster.raft.fetch_metadata(request).await)
 }

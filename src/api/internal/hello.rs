@@ -18,16 +18,18 @@ pub async fn handle(context: &RequestContext, request: HelloRequest) -> Result<H
     if context.on_controller_listener && request.broker_id >= 0 {
         context
             .shard
-            .take_liveness_connection(request.broker_id, request.broker_epoch, context.connection)
+            .cluster
+            .broker_sessions
+            .on_liveness_hello(request.broker_id, request.broker_epoch, context.connection)
             .await;
     }
     Ok(HelloResponse {
-        cluster_id: context.shard.cluster_id(),
-        node_id: context.shard.config.node_id,
+        cluster_id: context.shard.cluster.peers.cluster_id(),
+        node_id: context.shard.core.config.node_id,
         api_keys: served_to(context).map(api_versions::advertise).collect(),
         denial: None,
-        active_index: if context.shard.is_active_controller() {
-            context.shard.image().index() as i64
+        active_index: if context.shard.cluster.quorum.is_active_controller() {
+            context.shard.core.image().index() as i64
         } else {
             -1
         },
@@ -39,7 +41,7 @@ pub async fn handle(context: &RequestContext, request: HelloRequest) -> Result<H
 fn advice(context: &RequestContext) -> Str {
     let principal = context.principal.borrow();
     let host = context.peer.ip().to_canonical();
-    let otherwise = match context.shard.has_current_acls() {
+    let otherwise = match context.shard.access.has_current_acls() {
         true => format!(", or allow it ClusterAction on the cluster from {host}"),
         false => ", as no ACL counts until there is an active controller".into(),
     };

@@ -8,7 +8,7 @@ use crate::wire::messages::join_core::{JoinCoreRequest, JoinCoreResponse};
 
 pub async fn handle(context: &RequestContext, request: JoinCoreRequest) -> Result<JoinCoreResponse, Stopped> {
     if !context.is_follower {
-        let core = CoreId(request.core.unsigned_abs() as usize % context.shard.cores().len());
+        let core = CoreId(request.core.unsigned_abs() as usize % context.shard.core.cores().len());
         context.target_core.set(Some(TargetCore::Joined(core)));
     }
     Ok(JoinCoreResponse::default())

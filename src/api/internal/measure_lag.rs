@@ -9,5 +9,8 @@ pub async fn handle(
     context: &RequestContext,
     request: MeasureLagRequest,
 ) -> Result<MeasureLagResponse, Stopped> {
-    Ok(MeasureLagResponse { backlogs: context.shard.find_backlogs(&request).await?, ..Default::default() })
+    Ok(MeasureLagResponse {
+        backlogs: context.shard.reporting.lag.find_backlogs(&request).await?,
+        ..Default::default()
+    })
 }

@@ -9,5 +9,5 @@ pub async fn handle(
     context: &RequestContext,
     request: MeetControllerRequest,
 ) -> Result<MeetControllerResponse, Stopped> {
-    Ok(context.shard.meet_controller(request).await)
+    Ok(context.shard.cluster.raft.meet_controller(request).await)
 }

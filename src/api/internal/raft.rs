@@ -6,5 +6,5 @@ use crate::shard::Stopped;
 use crate::wire::messages::raft::{RaftRequest, RaftResponse};
 
 pub async fn handle(context: &RequestContext, request: RaftRequest) -> Result<RaftResponse, Stopped> {
-    Ok(context.shard.receive_raft(request).await)
+    Ok(context.shard.cluster.raft.receive_raft(request).await)
 }

@@ -9,5 +9,5 @@ pub async fn handle(
     context: &RequestContext,
     request: ReportLogEndsRequest,
 ) -> Result<ReportLogEndsResponse, Stopped> {
-    Ok(context.shard.command(request, 0).await?.unwrap_or_else(Into::into))
+    Ok(context.shard.cluster.controller.command(request, 0).await?.unwrap_or_else(Into::into))
 }

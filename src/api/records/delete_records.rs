@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use crate::api::RequestContext;
 use crate::api::common::authorization::{Delete, Resource};
 use crate::metadata::{PartitionId, is_internal};
-use crate::shard::{Asker, Query, Stopped, Target};
+use crate::shard::{OffsetCaller, OffsetQuery, OffsetSpec, Stopped};
 use crate::wire::ErrorCode;
 use crate::wire::messages::delete_records::{
     DeleteRecordsPartitionResult, DeleteRecordsRequest, DeleteRecordsResponse, DeleteRecordsTopicResult,
@@ -29,7 +29,7 @@ pub async fn handle(
     request: DeleteRecordsRequest,
 ) -> Result<DeleteRecordsResponse, Stopped> {
     let deadline =
-        context.shard.runtime.now() + Duration::from_millis(request.timeout_ms.try_into().unwrap_or(0));
+        context.shard.core.runtime.now() + Duration::from_millis(request.timeout_ms.try_into().unwrap_or(0));
     let mut outcomes = delete(context, &request).await?;
     await_followers(context, &mut outcomes, deadline).await?;
 
@@ -54,7 +54,7 @@ async fn delete(
     context: &RequestContext,
     request: &DeleteRecordsRequest,
 ) -> Result<Vec<Result<LeaderDeletion, ErrorCode>>, Stopped> {
-    let image = context.shard.image();
+    let image = context.shard.core.image();
     let asked =
         request.topics.iter().flat_map(|topic| topic.partitions.iter().map(|asked| (&topic.name, asked)));
     let deletions = asked.map(|(topic, asked)| {
@@ -64,7 +64,7 @@ async fn delete(
         if is_internal(topic) { Err(ErrorCode::InvalidTopicException) } else { Ok((partition, asked.offset)) }
     });
     let deletions: Vec<_> = deletions.collect();
-    let starts = context.shard.delete_records(deletions.iter().copied()).await?;
+    let starts = context.shard.log_dirs.delete_records(deletions.iter().copied()).await?;
     let deleted = deletions.into_iter().zip(starts).map(|(deletion, start)| {
         let (partition, offset) = deletion?;
         let start = start?;
@@ -78,7 +78,7 @@ async fn await_followers(
     outcomes: &mut [Result<LeaderDeletion, ErrorCode>],
     deadline: Instant,
 ) -> Result<(), Stopped> {
-    let runtime = &context.shard.runtime;
+    let runtime = &context.shard.core.runtime;
     let mut pause = FIRST_PAUSE;
     let is_pending =
         |outcome: &Result<LeaderDeletion, _>| outcome.is_ok_and(|deleted| !deleted.is_everywhere());
@@ -87,7 +87,7 @@ async fn await_followers(
             .iter()
             .filter(|outcome| is_pending(outcome))
             .map(|outcome| outcome.map(LeaderDeletion::query));
-        let answers = context.shard.find_offsets(queries).await?;
+        let answers = context.shard.lookups.find_offsets(queries).await?;
         for (outcome, answer) in outcomes.iter_mut().filter(|outcome| is_pending(outcome)).zip(answers) {
             *outcome =
                 outcome.and_then(|deleted| Ok(LeaderDeletion { low_watermark: answer?.offset, ..deleted }));
@@ -105,12 +105,12 @@ impl LeaderDeletion {
         self.low_watermark >= self.before
     }
 
-    fn query(self) -> Query {
-        Query {
+    fn query(self) -> OffsetQuery {
+        OffsetQuery {
             partition: self.partition,
             current_leader_epoch: -1,
-            asker: Asker::Client { read_committed: false },
-            target: Target::LowWatermark,
+            caller: OffsetCaller::Client { read_committed: false },
+            spec: OffsetSpec::LowWatermark,
         }
     }
 }

@@ -21,7 +21,7 @@ pub async fn handle(
     mut request: FetchRequest,
 ) -> Result<FetchResponse, CloseReason> {
     let named: usize = request.topics.iter().map(|topic| topic.partitions.len()).sum();
-    if named > context.shard.partition_count() + SURPLUS_PARTITIONS {
+    if named > context.shard.core.placement().total() + SURPLUS_PARTITIONS {
         return Err(CloseReason::TooManyPartitions(named));
     }
     let forgotten = request.forgotten_topics_data.iter().map(|topic| (&topic.topic, topic.partitions.len()));
@@ -34,11 +34,14 @@ pub async fn handle(
         return Ok(deny(request, error_code));
     }
     let clock_sender = request.follower().filter(|_| request.unix_ms >= 0);
-    clock_sender.into_iter().for_each(|follower| context.shard.hear_time(follower, request.unix_ms));
+    clock_sender
+        .into_iter()
+        .for_each(|follower| context.shard.cluster.clock.record_broker_time(follower, request.unix_ms));
     let requester = context.requester();
     let entitlement = context.entitlement(&mut request);
     let mut response = context
         .shard
+        .fetch
         .fetch(
             request,
             context.version,
@@ -53,7 +56,7 @@ pub async fn handle(
         add_owning_cores(&context.shard, &mut response);
     }
     if clock_sender.is_some() {
-        response.unix_ms = context.shard.runtime.unix_ms();
+        response.unix_ms = context.shard.core.runtime.unix_ms();
     }
     if context.version >= FIRST_VERSION_WITH_LEADERS {
         add_leader_hints(context, &mut response);
@@ -81,12 +84,10 @@ fn deny(request: FetchRequest, error_code: ErrorCode) -> FetchResponse {
 
 fn record_traffic(shard: &Shard, response: &FetchResponse, is_follower: bool) {
     for FetchableTopicResponse { topic, topic_id, partitions } in &response.responses {
-        let id = shard.with_image(|image| {
-            if topic.is_empty() { image.topic_by_id(*topic_id) } else { image.topic(topic) }
-                .map(|found| found.id)
-        });
-        let Some(id) = id else { continue };
-        shard.count_traffic(id, |traffic| {
+        let image = shard.core.borrow_image();
+        let found = if topic.is_empty() { image.topic_by_id(*topic_id) } else { image.topic(topic) };
+        let Some(id) = found.map(|topic| topic.id) else { continue };
+        shard.core.count_traffic(id, |traffic| {
             for data in partitions {
                 traffic.fetches += 1;
                 traffic.failed_fetches += u64::from(data.error_code != ErrorCode::None);
@@ -100,9 +101,9 @@ fn record_traffic(shard: &Shard, response: &FetchResponse, is_follower: bool) {
 fn add_owning_cores(shard: &Shard, response: &mut FetchResponse) {
     for topic in &mut response.responses {
         for data in &mut topic.partitions {
-            let owner = shard.owner(PartitionId { topic: topic.topic_id, index: data.partition_index });
+            let owner = shard.core.owner(PartitionId { topic: topic.topic_id, index: data.partition_index });
             data.owning_core =
-                owner.filter(|&owner| owner != shard.core()).map_or(-1, |owner| owner.0 as i32);
+                owner.filter(|&owner| owner != shard.core.id).map_or(-1, |owner| owner.0 as i32);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::api::common::authorization::{Describe, Resource};
 use crate::api::{CloseReason, RequestContext};
 use crate::partition::READ_COMMITTED;
-use crate::shard::{Asker, Found, Query, Target};
+use crate::shard::{OffsetCaller, OffsetQuery, OffsetSpec, TimestampAndOffset};
 use crate::wire::ErrorCode;
 use crate::wire::messages::list_offsets::{
     ListOffsetsPartition, ListOffsetsPartitionResponse, ListOffsetsRequest, ListOffsetsResponse,
@@ -26,11 +26,11 @@ pub async fn handle(
     let mut mentions = HashMap::<_, usize>::new();
     asked().for_each(|(topic, asked)| *mentions.entry((topic, asked.partition_index)).or_default() += 1);
 
-    let image = context.shard.image();
-    let asker = match request.replica_id {
-        CLIENT_ID => Asker::Client { read_committed: request.isolation_level == READ_COMMITTED },
-        DEBUGGER_ID => Asker::Debugger,
-        _ => Asker::Follower,
+    let image = context.shard.core.image();
+    let caller = match request.replica_id {
+        CLIENT_ID => OffsetCaller::Client { read_committed: request.isolation_level == READ_COMMITTED },
+        DEBUGGER_ID => OffsetCaller::Debugger,
+        _ => OffsetCaller::Follower,
     };
     let queries = asked().map(|(topic, asked)| {
         match request.replica_id {
@@ -40,17 +40,20 @@ pub async fn handle(
         if mentions[&(topic, asked.partition_index)] > 1 {
             return Err(ErrorCode::InvalidRequest);
         }
-        let target = target(asked.timestamp, context.version).ok_or(ErrorCode::UnsupportedVersion)?;
+        let spec = spec(asked.timestamp, context.version).ok_or(ErrorCode::UnsupportedVersion)?;
         let partition =
             image.partition_id(topic, asked.partition_index).ok_or(ErrorCode::UnknownTopicOrPartition)?;
-        Ok(Query { partition, current_leader_epoch: asked.current_leader_epoch, asker, target })
+        Ok(OffsetQuery { partition, current_leader_epoch: asked.current_leader_epoch, caller, spec })
     });
-    let mut answers = context.shard.find_offsets(queries).await?.into_iter().map(|answer| match answer {
-        Err(ErrorCode::OffsetNotAvailable) if context.version < FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE => {
-            Err(ErrorCode::LeaderNotAvailable)
-        }
-        answer => answer,
-    });
+    let mut answers =
+        context.shard.lookups.find_offsets(queries).await?.into_iter().map(|answer| match answer {
+            Err(ErrorCode::OffsetNotAvailable)
+                if context.version < FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE =>
+            {
+                Err(ErrorCode::LeaderNotAvailable)
+            }
+            answer => answer,
+        });
 
     let topics = request.topics.into_iter().map(|topic| ListOffsetsTopicResponse {
         partitions: topic
@@ -65,19 +68,22 @@ pub async fn handle(
 }
 
 /// Negative timestamps name positions. Each is valid from the version that introduced it.
-fn target(timestamp: i64, version: i16) -> Option<Target> {
+fn spec(timestamp: i64, version: i16) -> Option<OffsetSpec> {
     match (timestamp, version) {
-        (0.., _) => Some(Target::Time(timestamp)),
-        (-1, _) => Some(Target::Latest),
-        (-2, _) | (-4, 8..) => Some(Target::Earliest),
-        (-3, 7..) => Some(Target::MaxTimestamp),
-        (-5, 9..) | (-6, 11..) => Some(Target::Nothing),
+        (0.., _) => Some(OffsetSpec::Time(timestamp)),
+        (-1, _) => Some(OffsetSpec::Latest),
+        (-2, _) | (-4, 8..) => Some(OffsetSpec::Earliest),
+        (-3, 7..) => Some(OffsetSpec::MaxTimestamp),
+        (-5, 9..) | (-6, 11..) => Some(OffsetSpec::Nothing),
         _ => None,
     }
 }
 
-fn respond(asked: &ListOffsetsPartition, answer: Result<Found, ErrorCode>) -> ListOffsetsPartitionResponse {
-    let Found { offset, timestamp, epoch } = answer.unwrap_or(Found::NOTHING);
+fn respond(
+    asked: &ListOffsetsPartition,
+    answer: Result<TimestampAndOffset, ErrorCode>,
+) -> ListOffsetsPartitionResponse {
+    let TimestampAndOffset { offset, timestamp, epoch } = answer.unwrap_or(TimestampAndOffset::NOTHING);
     ListOffsetsPartitionResponse {
         partition_index: asked.partition_index,
         error_code: answer.err().unwrap_or(ErrorCode::None),

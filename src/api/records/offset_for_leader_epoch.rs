@@ -3,7 +3,7 @@
 
 use crate::api::RequestContext;
 use crate::api::common::authorization::{ClusterAction, Describe, Resource};
-use crate::shard::{Asker, Found, Query, Stopped, Target};
+use crate::shard::{OffsetCaller, OffsetQuery, OffsetSpec, Stopped, TimestampAndOffset};
 use crate::wire::ErrorCode;
 use crate::wire::messages::offset_for_leader_epoch::{
     EpochEndOffset, OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse, OffsetForLeaderTopicResult,
@@ -13,7 +13,7 @@ pub async fn handle(
     context: &RequestContext,
     request: OffsetForLeaderEpochRequest,
 ) -> Result<OffsetForLeaderEpochResponse, Stopped> {
-    let image = context.shard.image();
+    let image = context.shard.core.image();
     let asked =
         request.topics.iter().flat_map(|topic| topic.partitions.iter().map(|asked| (&topic.topic, asked)));
     let is_node = context.may(ClusterAction, Resource::Cluster);
@@ -23,20 +23,20 @@ pub async fn handle(
             0.. => context.authorize_replica()?,
             _ => context.authorize(Describe, Resource::Topic(topic))?,
         }
-        Ok(Query {
+        Ok(OffsetQuery {
             partition: image
                 .partition_id(topic, asked.partition)
                 .ok_or(ErrorCode::UnknownTopicOrPartition)?,
             current_leader_epoch: asked.current_leader_epoch,
-            asker: Asker::Client { read_committed: false },
-            target: Target::EndOfEpoch(asked.leader_epoch),
+            caller: OffsetCaller::Client { read_committed: false },
+            spec: OffsetSpec::EndOfEpoch(asked.leader_epoch),
         })
     });
-    let mut answers = context.shard.find_offsets(queries).await?.into_iter();
+    let mut answers = context.shard.lookups.find_offsets(queries).await?.into_iter();
 
     let topics = request.topics.into_iter().map(|topic| {
         let partitions = topic.partitions.iter().zip(&mut answers).map(|(asked, answer)| {
-            let Found { offset, epoch, .. } = answer.unwrap_or(Found::NOTHING);
+            let TimestampAndOffset { offset, epoch, .. } = answer.unwrap_or(TimestampAndOffset::NOTHING);
             let error_code = answer.err().unwrap_or(ErrorCode::None);
             EpochEndOffset { error_code, partition: asked.partition, leader_epoch: epoch, end_offset: offset }
         });

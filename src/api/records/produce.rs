@@ -12,7 +12,9 @@ use crate::api::{CloseReason, RequestContext, TargetCore};
 use crate::metadata::{Image, PartitionId, Topic, is_internal};
 use crate::partition::Acks;
 use crate::partition::producers::TransactionVersion;
-use crate::shard::{Append, ByCore, Enrolment, Outcome, Produced, Terms};
+use crate::shard::{
+    AppendOutcome, AppendRecords, ByCore, PartitionRecords, RequiredAcks, TransactionVerification,
+};
 use crate::wire::ErrorCode;
 use crate::wire::batch::{BatchHeader, Rejection};
 use crate::wire::messages::produce::{
@@ -33,23 +35,28 @@ pub async fn handle(
 ) -> Result<Option<ProduceResponse>, CloseReason> {
     let shard = &context.shard;
     let acks = request.acks;
-    let terms = Terms {
+    let required = RequiredAcks {
         acks: if acks == ALL_ACKS { Acks::All } else { Acks::Leader },
         timeout_ms: request.timeout_ms.try_into().unwrap_or(0),
     };
     let protocol = TransactionVersion::bumping_if(context.version >= FIRST_VERSION_WITH_EPOCH_BUMP);
     let admitted = authorize_transaction(context, &request);
-    let enrolment =
-        request.transactional_id.take().map(|transactional_id| Enrolment { transactional_id, protocol });
+    let verification = request
+        .transactional_id
+        .take()
+        .map(|transactional_id| TransactionVerification { transactional_id, version: protocol });
     let version = context.version;
     let unrouted = context.unrouted_producer.get();
     let (mut responses, by_owner) = route(context, request, admitted);
-    if let Some(owner) = context.affinity.record(by_owner.only()).filter(|&owner| owner != shard.core()) {
+    if let Some(owner) = context.affinity.record(by_owner.only()).filter(|&owner| owner != shard.core.id) {
         context.target_core.set(Some(TargetCore::Owner(owner)));
     }
-    let asked: smallvec::SmallVec<[_; 2]> = (by_owner.ending_with(shard.core()).into_iter())
+    let asked: smallvec::SmallVec<[_; 2]> = (by_owner.ending_with(shard.core.id).into_iter())
         .map(|(owner, batches)| {
-            shard.ask(owner, Append { batches, version, terms, enrolment: enrolment.clone(), unrouted })
+            shard.ask(
+                owner,
+                AppendRecords { batches, version, required, verification: verification.clone(), unrouted },
+            )
         })
         .collect();
     for outcomes in asked {
@@ -87,8 +94,8 @@ fn route(
     context: &RequestContext,
     request: ProduceRequest,
     admitted: Result<(), ErrorCode>,
-) -> (Vec<TopicProduceResponse>, ByCore<Produced>) {
-    let image = context.shard.image();
+) -> (Vec<TopicProduceResponse>, ByCore<PartitionRecords>) {
+    let image = context.shard.core.image();
     let mut by_owner = ByCore::default();
     let mut responses = Vec::with_capacity(request.topic_data.len());
     let mut last = None;
@@ -105,24 +112,26 @@ fn route(
         let topic = admitted.and_then(|()| find_topic(context, &image, &data));
         let mut partition_responses = Vec::with_capacity(data.partition_data.len());
         for sent in data.partition_data {
-            let place = (responses.len(), partition_responses.len());
+            let position = (responses.len(), partition_responses.len());
             let routed =
                 topic.and_then(|topic| writable(topic, sent.index, request.acks)).and_then(|partition| {
                     if is_repeat(partition) {
                         return Err(ErrorCode::InvalidRequest);
                     }
                     let is_deposed = |&owner: &_| {
-                        context.shard.is_stuck(owner)
+                        context.shard.health.is_stuck(owner)
                             && image
                                 .partition(partition)
-                                .is_some_and(|state| state.leader != context.shard.config.node_id)
+                                .is_some_and(|state| state.leader != context.shard.core.config.node_id)
                     };
-                    let owner = context.shard.owner(partition).filter(|owner| !is_deposed(owner));
+                    let owner = context.shard.core.owner(partition).filter(|owner| !is_deposed(owner));
                     Ok((partition, owner.ok_or(ErrorCode::NotLeaderOrFollower)?))
                 });
             let records = sent.records.unwrap_or_default();
             match routed {
-                Ok((partition, owner)) => by_owner.push(owner, Produced { place, partition, records }),
+                Ok((partition, owner)) => {
+                    by_owner.push(owner, PartitionRecords { position, partition, records })
+                }
                 Err(_) => context
                     .unrouted_producer
                     .set(BatchHeader::parse(&records).ok().map(|header| header.producer_id)),
@@ -149,8 +158,8 @@ fn record_traffic(context: &RequestContext, responses: &[TopicProduceResponse]) 
         let failed =
             partition_responses.iter().filter(|response| response.error_code != ErrorCode::None).count();
         // A success shows that the topic exists, and spares the look-up.
-        if failed < partition_responses.len() || context.shard.image().topic_by_id(*topic_id).is_some() {
-            context.shard.count_traffic(*topic_id, |traffic| {
+        if failed < partition_responses.len() || context.shard.core.image().topic_by_id(*topic_id).is_some() {
+            context.shard.core.count_traffic(*topic_id, |traffic| {
                 traffic.produces += partition_responses.len() as u64;
                 traffic.failed_produces += failed as u64;
             });
@@ -195,7 +204,7 @@ fn writable(topic: &Topic, index: i32, acks: i16) -> Result<PartitionId, ErrorCo
     }
 }
 
-fn fill_response(response: &mut PartitionProduceResponse, outcome: Outcome, version: i16) {
+fn fill_response(response: &mut PartitionProduceResponse, outcome: AppendOutcome, version: i16) {
     match outcome {
         Ok(appended) => {
             response.error_code = ErrorCode::None;

@@ -16,7 +16,7 @@ pub async fn handle(
     context: &RequestContext,
     request: AlterUserScramCredentialsRequest,
 ) -> Result<AlterUserScramCredentialsResponse, Stopped> {
-    Ok(match context.shard.command(request.clone(), 0).await? {
+    Ok(match context.shard.cluster.controller.command(request.clone(), 0).await? {
         Ok(outcomes) => response(outcomes),
         Err(refusal) => request.error_response(refusal),
     })

@@ -12,7 +12,15 @@ pub async fn handle(
     request: CreateAclsRequest,
 ) -> Result<CreateAclsResponse, Stopped> {
     let count = request.creations.len();
-    Ok(respond(context.shard.command(request, 0).await?.unwrap_or_else(|refusal| vec![Err(refusal); count])))
+    Ok(respond(
+        context
+            .shard
+            .cluster
+            .controller
+            .command(request, 0)
+            .await?
+            .unwrap_or_else(|refusal| vec![Err(refusal); count]),
+    ))
 }
 
 fn respond(outcomes: Vec<Result<(), ApiError>>) -> CreateAclsResponse {

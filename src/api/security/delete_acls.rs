@@ -15,7 +15,15 @@ pub async fn handle(
     request: DeleteAclsRequest,
 ) -> Result<DeleteAclsResponse, Stopped> {
     let count = request.filters.len();
-    Ok(respond(context.shard.command(request, 0).await?.unwrap_or_else(|refusal| vec![Err(refusal); count])))
+    Ok(respond(
+        context
+            .shard
+            .cluster
+            .controller
+            .command(request, 0)
+            .await?
+            .unwrap_or_else(|refusal| vec![Err(refusal); count]),
+    ))
 }
 
 fn respond(outcomes: Vec<Result<Vec<Acl>, ApiError>>) -> DeleteAclsResponse {

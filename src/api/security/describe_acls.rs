@@ -41,7 +41,7 @@ fn find(
         permission_type: request.permission_type,
     });
     let filter = filter.map_err(|problem| ApiError::constant(ErrorCode::InvalidRequest, problem))?;
-    let image = context.shard.image();
+    let image = context.shard.core.image();
     Ok(filter.candidates(image.acls()).filter_map(|pattern| resource(&filter, pattern)).collect())
 }
 

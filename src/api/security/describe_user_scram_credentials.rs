@@ -17,7 +17,7 @@ pub async fn handle(
     context: &RequestContext,
     request: DescribeUserScramCredentialsRequest,
 ) -> Result<DescribeUserScramCredentialsResponse, Stopped> {
-    let image = context.shard.image();
+    let image = context.shard.core.image();
     let mut users: BTreeMap<Str, bool> = BTreeMap::new();
     for user in request.users.into_iter().flatten() {
         users.entry(user.name).and_modify(|is_repeated| *is_repeated = true).or_default();

@@ -33,7 +33,7 @@ pub async fn handle(
 impl ClientContext {
     /// `None` on a listener without SASL.
     pub fn sasl(&self) -> Option<&SaslConfig> {
-        self.shard.config.security.listeners[self.authenticator.borrow().listener].sasl.as_ref()
+        self.shard.core.config.security.listeners[self.authenticator.borrow().listener].sasl.as_ref()
     }
 
     /// A failure is answered a fixed time after the token arrived, so that the delay does not reveal its
@@ -43,7 +43,7 @@ impl ClientContext {
         let (Some(exchange), Some(sasl)) = (exchange, self.sasl()) else {
             return refusal(ErrorCode::IllegalSaslState, "No login is under way.".into());
         };
-        let runtime = &self.shard.runtime;
+        let runtime = &self.shard.core.runtime;
         let mechanism = exchange.mechanism;
         let answer_failure_at = runtime.now() + sasl.failure_delay;
         let outcome = self.verify_token(sasl, exchange, token).await.and_then(|(step, answer)| {
@@ -68,7 +68,7 @@ impl ClientContext {
     }
 
     pub fn report_failed_authentication(&self, reason: &dyn Display) {
-        self.shard.metrics.counts.failed_authentications.increment();
+        self.shard.core.metrics.counts.failed_authentications.increment();
         tracing::info!(peer = %self.peer, listener = %self.listener, "a login failed: {reason}");
     }
 
@@ -89,7 +89,7 @@ impl ClientContext {
             }
             (Mechanism::Scram(hash), None) => {
                 let greeting = Greeting::parse(&token)?;
-                let credential = self.shard.scram_credential(hash, &greeting.user);
+                let credential = self.shard.credentials.scram_credential(hash, &greeting.user);
                 let (challenge, answer) = greeting.challenge(hash, credential, &scram::nonce());
                 Ok((SaslStep::Challenged(challenge), answer))
             }
@@ -103,14 +103,17 @@ impl ClientContext {
     async fn verify_bearer_token(&self, message: Bytes) -> Result<SaslStep, AuthenticationError> {
         let shard = &self.shard;
         let listener = self.authenticator.borrow().listener;
-        let issuer = shard.keyring.listeners[listener]
+        let issuer = shard.core.keyring.listeners[listener]
             .issuer
             .clone()
             .ok_or(AuthenticationError::Token("it has no issuer"))?;
-        let _turn = shard.doorway(listener).computing.acquire().await;
-        let unix_ms = shard.runtime.unix_ms();
-        let bearer =
-            shard.runtime.offload(Work::Authentication, move || issuer.verify(&message, unix_ms)).await?;
+        let _turn = shard.credentials.handshake_limits(listener).computing.acquire().await;
+        let unix_ms = shard.core.runtime.unix_ms();
+        let bearer = shard
+            .core
+            .runtime
+            .offload(Work::Authentication, move || issuer.verify(&message, unix_ms))
+            .await?;
         Ok(SaslStep::Authenticated(Principal::user(&bearer.user), Some(bearer.time_left)))
     }
 
@@ -134,13 +137,15 @@ impl ClientContext {
             if principal != *self.principal.borrow() {
                 return Err(AuthenticationError::OtherUser);
             }
-            self.shard.metrics.counts.reauthentications.increment();
+            self.shard.core.metrics.counts.reauthentications.increment();
         }
         let limit =
             sasl.mechanisms.iter().find(|(offered, _)| *offered == mechanism).and_then(|&(_, limit)| limit);
         let lifetime = limit.into_iter().chain(time_left).min();
-        authenticator
-            .succeed(mechanism, lifetime.and_then(|lifetime| self.shard.runtime.now().checked_add(lifetime)));
+        authenticator.succeed(
+            mechanism,
+            lifetime.and_then(|lifetime| self.shard.core.runtime.now().checked_add(lifetime)),
+        );
         self.principal.replace(principal);
         Ok(lifetime)
     }

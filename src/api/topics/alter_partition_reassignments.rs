@@ -12,7 +12,7 @@ pub async fn handle(
     request: AlterPartitionReassignmentsRequest,
 ) -> Result<AlterPartitionReassignmentsResponse, Stopped> {
     let AlterPartitionReassignmentsRequest { timeout_ms, allow_replication_factor_change, .. } = request;
-    let outcome = context.shard.command(request, timeout_ms).await?;
+    let outcome = context.shard.cluster.controller.command(request, timeout_ms).await?;
     let (error_code, error_message) = ApiError::status(&outcome);
     Ok(AlterPartitionReassignmentsResponse {
         allow_replication_factor_change,

@@ -25,6 +25,8 @@ pub async fn handle(
     let allowance = context.mutation_quota(context.version >= FIRST_VERSION_WITH_QUOTA_ERROR);
     let reply = context
         .shard
+        .cluster
+        .controller
         .command(CreatePartitions { topics, validate_only, allowance: allowance.clone() }, timeout_ms)
         .await?;
     let results = outcomes(names, reply).chain(denied).map(|(name, outcome)| {

@@ -29,11 +29,13 @@ pub async fn handle(
     let allowance = context.mutation_quota(context.version >= FIRST_VERSION_WITH_QUOTA_ERROR);
     let reply = context
         .shard
+        .cluster
+        .controller
         .command(CreateTopics { topics, validate_only, allowance: allowance.clone() }, timeout_ms)
         .await?;
 
-    let config = &context.shard.config;
-    let image = context.shard.image();
+    let config = &context.shard.core.config;
+    let image = context.shard.core.image();
     let layers = config.layers(image.broker_configs(Some(config.node_id)), image.broker_configs(None));
     let mut topics = Vec::new();
     for (name, outcome) in outcomes(names, reply).chain(denied) {
@@ -41,7 +43,7 @@ pub async fn handle(
         let details = outcome.map_or_else(|_| Default::default(), |topic| details(context, &topic, layers));
         topics.push(CreatableTopicResult { name, error_code, error_message, ..details });
         // Thousands of topics, each with all of its settings, are too much for one time slice.
-        context.shard.runtime.yield_if_needed().await;
+        context.shard.core.runtime.yield_if_needed().await;
     }
     Ok(CreateTopicsResponse { topics, throttle_time_ms: allowance.throttle_time_ms() })
 }

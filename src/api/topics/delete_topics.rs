@@ -31,8 +31,12 @@ pub async fn handle(
     };
     let asked = topics.iter().map(|topic| (topic.name.clone(), topic.topic_id)).collect();
     let allowance = context.mutation_quota(context.version >= FIRST_VERSION_WITH_QUOTA_ERROR);
-    let reply =
-        context.shard.command(DeleteTopics { topics, allowance: allowance.clone() }, timeout_ms).await?;
+    let reply = context
+        .shard
+        .cluster
+        .controller
+        .command(DeleteTopics { topics, allowance: allowance.clone() }, timeout_ms)
+        .await?;
     let responses = outcomes(asked, reply).map(|(asked, outcome)| {
         let (mut error_code, error_message) = ApiError::status(&outcome);
         if error_code == ErrorCode::TopicDeletionDisabled
@@ -51,7 +55,7 @@ pub async fn handle(
 
 /// A topic that is given by id has its name revealed only to a client that may describe it.
 fn deny(context: &RequestContext, wanted: &DeleteTopicState) -> Option<DeletableTopicResult> {
-    let image = context.shard.image();
+    let image = context.shard.core.image();
     let topic_id = wanted.topic_id;
     let answer = |name, ApiError { code, message }| {
         Some(DeletableTopicResult { name, topic_id, error_code: code, error_message: Some(message) })

@@ -31,10 +31,10 @@ pub async fn handle(
         return Ok(DescribeTopicPartitionsResponse { topics: topics.collect(), ..Default::default() });
     }
 
-    let image = context.shard.image();
+    let image = context.shard.core.image();
     let from = request.cursor.unwrap_or_default();
     let limit = (request.response_partition_limit.max(1) as usize)
-        .min(context.shard.config.network.max_request_partition_size_limit);
+        .min(context.shard.core.config.network.max_request_partition_size_limit);
     if names.is_empty() {
         let names = image.topics_from(&from.topic_name).map(|topic| &topic.name);
         return Ok(page(

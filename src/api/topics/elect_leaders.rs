@@ -17,10 +17,10 @@ pub async fn handle(
 ) -> Result<ElectLeadersResponse, Stopped> {
     if request.election_type == UNCLEAN {
         let wait = Duration::from_millis(request.timeout_ms.max(0) as u64 / 2).min(MAX_WAIT_FOR_REPLICAS);
-        let answered = context.shard.await_image(|image| !awaits_answers(image, &request));
-        context.shard.runtime.before(context.shard.runtime.now() + wait, answered).await;
+        let answered = context.shard.cluster.quorum.await_image(|image| !awaits_answers(image, &request));
+        context.shard.core.runtime.before(context.shard.core.runtime.now() + wait, answered).await;
     }
-    Ok(match context.shard.command(request.clone(), request.timeout_ms).await? {
+    Ok(match context.shard.cluster.controller.command(request.clone(), request.timeout_ms).await? {
         Ok(replica_election_results) => {
             ElectLeadersResponse { replica_election_results, ..Default::default() }
         }

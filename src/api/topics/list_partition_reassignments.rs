@@ -12,7 +12,7 @@ pub async fn handle(
     request: ListPartitionReassignmentsRequest,
 ) -> Result<ListPartitionReassignmentsResponse, Stopped> {
     let timeout_ms = request.timeout_ms;
-    let outcome = context.shard.command(request, timeout_ms).await?;
+    let outcome = context.shard.cluster.controller.command(request, timeout_ms).await?;
     let (error_code, error_message) = ApiError::status(&outcome);
     let topics = outcome.unwrap_or_default();
     Ok(ListPartitionReassignmentsResponse { error_code, error_message, topics, ..Default::default() })

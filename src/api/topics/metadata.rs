@@ -33,7 +33,8 @@ pub async fn handle(context: &RequestContext, request: MetadataRequest) -> Resul
     };
     let mut denied = Vec::new();
     if let RequestedTopics::Names(names) = &mut requested {
-        let creates = request.allow_auto_topic_creation && context.shard.config.topics.auto_create_topics;
+        let creates =
+            request.allow_auto_topic_creation && context.shard.core.config.topics.auto_create_topics;
         denied =
             take_denied(names, |name| authorize(context, name, creates).err().map(|code| deny(name, code)));
         if creates {
@@ -41,7 +42,7 @@ pub async fn handle(context: &RequestContext, request: MetadataRequest) -> Resul
         }
     }
 
-    let image = context.shard.image();
+    let image = context.shard.core.image();
     let mut topics = describe(context, &image, requested);
     if request.include_topic_authorized_operations {
         for topic in &mut topics {
@@ -64,7 +65,8 @@ pub async fn handle(context: &RequestContext, request: MetadataRequest) -> Resul
 
 fn authorize(context: &RequestContext, name: &str, creates: bool) -> Result<(), ErrorCode> {
     context.authorize(Describe, Resource::Topic(name))?;
-    if creates && !context.may(Create, Resource::Cluster) && context.shard.image().topic(name).is_none() {
+    if creates && !context.may(Create, Resource::Cluster) && context.shard.core.image().topic(name).is_none()
+    {
         context.authorize(Create, Resource::Topic(name))?;
     }
     Ok(())
@@ -120,13 +122,17 @@ fn distinct<T: Ord + Clone>(items: impl Iterator<Item = T>) -> Vec<T> {
 
 /// Kafka answers before the topics exist. Waiting for them spares each new producer a back-off.
 async fn create_missing(context: &RequestContext, names: &[Str]) -> Result<(), Stopped> {
-    let image = context.shard.image();
+    let image = context.shard.core.image();
     let is_missing = |name: &&Str| image.topic(name).is_none() && is_made_on_first_use(name);
     let allowance = context.mutation_quota(true);
-    let partitions = context.shard.config.topics.num_partitions as usize;
+    let partitions = context.shard.core.config.topics.num_partitions as usize;
     let missing: Vec<_> =
         names.iter().filter(is_missing).filter(|_| allowance.spend(partitions)).cloned().collect();
-    if missing.is_empty() { Ok(()) } else { context.shard.auto_create_topics(missing).await }
+    if missing.is_empty() {
+        Ok(())
+    } else {
+        context.shard.cluster.controller.auto_create_topics(missing).await
+    }
 }
 
 /// Kafka's other internal topics need settings that only their coordinators know, and those are absent.

@@ -40,8 +40,11 @@ pub async fn handle(
 /// librdkafka waits, past any timeout, for a cached group coordinator that has since been fenced. It looks
 /// for a new coordinator only when one of its connections opens or closes.
 async fn offsets_are_overdue(shard: Rc<Shard>, id: Str) {
-    shard.runtime.sleep(OFFSETS_OVERDUE).await;
-    if matches!(shard.ask_transaction(&id, AwaitsOffsets { id: id.clone() }).await, Ok(Ok(false))) {
+    shard.core.runtime.sleep(OFFSETS_OVERDUE).await;
+    if matches!(
+        shard.coordinators.ask_transaction(&id, AwaitsOffsets { id: id.clone() }).await,
+        Ok(Ok(false))
+    ) {
         future::pending().await
     }
 }
@@ -51,8 +54,9 @@ async fn add(
     request: AddOffsetsToTxnRequest,
 ) -> Result<Option<ErrorCode>, Stopped> {
     let AddOffsetsToTxnRequest { transactional_id: id, producer_id, producer_epoch, group_id } = request;
-    context.shard.ensure_topic(OFFSETS_TOPIC).await?;
-    let Some(partition) = group::GroupCoordinator::partition_of(&context.shard.image(), &group_id) else {
+    context.shard.cluster.controller.ensure_topic(OFFSETS_TOPIC).await?;
+    let Some(partition) = group::GroupCoordinator::partition_of(&context.shard.core.image(), &group_id)
+    else {
         return Ok(None);
     };
     let topics =
@@ -64,5 +68,10 @@ async fn add(
         verify_only: false,
         topics,
     };
-    Ok(context.shard.ask_transaction(&id, transaction).await?.map_or_else(Some, |result| result.first_code()))
+    Ok(context
+        .shard
+        .coordinators
+        .ask_transaction(&id, transaction)
+        .await?
+        .map_or_else(Some, |result| result.first_code()))
 }

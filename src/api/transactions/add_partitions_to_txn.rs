@@ -57,7 +57,7 @@ fn deny(
         .topics
         .iter()
         .find(|topic| context.authorize(Write, Resource::Topic(&topic.name)).is_err())?;
-    let image = context.shard.image();
+    let image = context.shard.core.image();
     Some(add_result(transaction, |topic, index| match image.partition_id(topic, index) {
         _ if !context.may(Write, Resource::Topic(topic)) => ErrorCode::TopicAuthorizationFailed,
         Some(_) => ErrorCode::OperationNotAttempted,
@@ -70,7 +70,8 @@ fn add<'a>(
     context: &'a RequestContext,
     transaction: &'a AddPartitionsToTxnTransaction,
 ) -> impl Future<Output = Result<AddPartitionsToTxnResult, Stopped>> {
-    let asked = context.shard.ask_transaction(&transaction.transactional_id, transaction.clone());
+    let asked =
+        context.shard.coordinators.ask_transaction(&transaction.transactional_id, transaction.clone());
     async {
         let mut result = asked.await?.unwrap_or_else(|code| add_result(transaction, |_, _| code));
         for partition in result.topic_results.iter_mut().flat_map(|topic| &mut topic.results_by_partition) {

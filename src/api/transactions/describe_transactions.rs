@@ -20,7 +20,13 @@ pub async fn handle(
     // With repeats, a small request could ask for a response of any size.
     for id in request.transactional_ids.into_iter().filter(|id| seen.insert(id.clone())) {
         let found = match context.authorize(Operation::Describe, Resource::TransactionalId(&id)) {
-            Ok(()) => context.shard.ask_transaction(&id, DescribeTransaction { id: id.clone() }).await?,
+            Ok(()) => {
+                context
+                    .shard
+                    .coordinators
+                    .ask_transaction(&id, DescribeTransaction { id: id.clone() })
+                    .await?
+            }
             Err(error_code) => Err(error_code),
         };
         let mut found = found.and_then(|found| found.ok_or(ErrorCode::TransactionalIdNotFound));

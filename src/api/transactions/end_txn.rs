@@ -17,7 +17,7 @@ pub async fn handle(context: &RequestContext, request: EndTxnRequest) -> Result<
     let producer = ProducerIdAndEpoch { id: producer_id, epoch: producer_epoch };
     let protocol = TransactionVersion::bumping_if(context.version >= FIRST_VERSION_WITH_EPOCH_BUMP);
     let end = |spare_id| EndTxn { id: id.clone(), producer, commits, protocol, spare_id };
-    let outcome = context.shard.ask_for_producer(&id, end).await?;
+    let outcome = context.shard.coordinators.ask_for_producer(&id, end).await?;
     let ProducerIdAndEpoch { id: producer_id, epoch: producer_epoch } =
         outcome.unwrap_or(ProducerIdAndEpoch::NONE);
     let error_code = ERROR_VERSIONS.downgrade(outcome.err().unwrap_or(ErrorCode::None), context.version);

@@ -32,6 +32,7 @@ pub async fn handle(
         Some(id) => {
             context
                 .shard
+                .coordinators
                 .ask_for_producer(&id, |spare_id| InitProducerId {
                     id: id.clone(),
                     timeout_ms,
@@ -43,6 +44,8 @@ pub async fn handle(
         // An idempotent producer that asks for an epoch bump gets a new id instead, as from Kafka.
         None => context
             .shard
+            .cluster
+            .controller
             .new_producer_id()
             .await?
             .map(|id| ProducerIdAndEpoch { id, epoch: 0 })
@@ -55,7 +58,7 @@ pub async fn handle(
 }
 
 fn authorize(context: &RequestContext, transactional_id: Option<&str>) -> Result<(), ErrorCode> {
-    let writes_somewhere = |who| context.shard.with_rules(|rules| rules.allows_some_write(&who));
+    let writes_somewhere = |who| context.shard.access.with_authorizer(|rules| rules.allows_some_write(&who));
     match transactional_id {
         Some(id) => context.authorize(Write, Resource::TransactionalId(id)),
         None if context.requester().and_then(writes_somewhere) == Some(true) => Ok(()),

@@ -24,7 +24,7 @@ pub async fn handle(
         producer_ids: Arc::new(request.producer_id_filters.into_iter().collect()),
         running_for_ms: Some(request.duration_filter).filter(|&duration| duration >= 0),
     };
-    let listed = context.shard.ask_coordinators(list).await?;
+    let listed = context.shard.coordinators.transactions.ask_all(list).await?;
     let is_visible = |listed: &ListedTransaction| {
         context.may(Describe, Resource::TransactionalId(&listed.transactional_id))
     };
@@ -48,7 +48,7 @@ async fn matching(
     listed: Vec<ListedTransaction>,
     pattern: Str,
 ) -> Result<Vec<ListedTransaction>, ErrorCode> {
-    let runtime = &context.shard.runtime;
+    let runtime = &context.shard.core.runtime;
     let compiled = runtime.offload(Work::Compute, move || compile_pattern(&pattern)).await;
     let mut regex = compiled.map_err(|_| ErrorCode::InvalidRegularExpression)?;
     let mut untried = listed.into_iter();

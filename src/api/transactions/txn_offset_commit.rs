@@ -7,7 +7,7 @@ use crate::api::common::transactions::ErrorVersions;
 use crate::coordinator::ProducerIdAndEpoch;
 use crate::coordinator::group::CommitOffsets;
 use crate::partition::producers::TransactionVersion;
-use crate::shard::{Enrolment, Stopped};
+use crate::shard::{Stopped, TransactionVerification};
 use crate::wire::ErrorCode;
 use crate::wire::messages::offset_commit::{
     OffsetCommitRequest, OffsetCommitRequestPartition, OffsetCommitRequestTopic,
@@ -33,12 +33,14 @@ pub async fn handle(
         return Ok(TxnOffsetCommitResponse { topics: denied, ..Default::default() });
     }
     let protocol = TransactionVersion::bumping_if(context.version >= FIRST_VERSION_WITH_EPOCH_BUMP);
-    let enrolment = Enrolment { transactional_id: request.transactional_id.clone(), protocol };
+    let verification =
+        TransactionVerification { transactional_id: request.transactional_id.clone(), version: protocol };
     let producer = ProducerIdAndEpoch { id: request.producer_id, epoch: request.producer_epoch };
     let mut topics: Vec<_> = request.topics.iter().map(|topic| answer(topic, ErrorCode::None)).collect();
     let outcome = context
         .shard
-        .commit_in_transaction(enrolment, producer, as_offset_commit(request, producer, context.version))
+        .coordinators
+        .commit_in_transaction(verification, producer, as_offset_commit(request, producer, context.version))
         .await?;
     let partitions = topics.iter_mut().flat_map(|topic| &mut topic.partitions);
     match outcome {

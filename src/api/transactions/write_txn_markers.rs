@@ -3,7 +3,7 @@
 use crate::api::RequestContext;
 use crate::api::common::authorization::{Alter, ClusterAction, Resource};
 use crate::partition::producers::TransactionVersion;
-use crate::shard::{MarkerFor, Stopped};
+use crate::shard::{PartitionMarker, Stopped};
 use crate::wire::ErrorCode;
 use crate::wire::batch::Marker;
 use crate::wire::messages::write_txn_markers::{
@@ -22,7 +22,7 @@ pub async fn handle(
         let markers = request.markers.into_iter().map(|sent| result(sent, &mut std::iter::repeat(code)));
         return Ok(WriteTxnMarkersResponse { markers: markers.collect() });
     }
-    let image = context.shard.image();
+    let image = context.shard.core.image();
     let markers = request.markers.iter().flat_map(|sent| {
         let WritableTxnMarker {
             producer_id,
@@ -41,10 +41,12 @@ pub async fn handle(
         named.map(move |(topic, index)| {
             let partition = image.partition_id(topic, index).ok_or(ErrorCode::UnknownTopicOrPartition)?;
             let is_sound = producer_id >= 0 && producer_epoch >= 0;
-            is_sound.then_some(MarkerFor { partition, marker, protocol }).ok_or(ErrorCode::InvalidRequest)
+            is_sound
+                .then_some(PartitionMarker { partition, marker, version: protocol })
+                .ok_or(ErrorCode::InvalidRequest)
         })
     });
-    let mut codes = context.shard.write_markers(markers).await?.into_iter();
+    let mut codes = context.shard.coordinators.write_markers(markers).await?.into_iter();
     let markers = request.markers.into_iter().map(|sent| result(sent, &mut codes)).collect();
     Ok(WriteTxnMarkersResponse { markers })
 }

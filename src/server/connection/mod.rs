@@ -21,7 +21,7 @@ use crate::api::{self, ClientContext, CloseReason, Concurrency, TargetCore};
 use crate::metrics::FOLLOWER_FETCH;
 use crate::quorum::MAX_LOG_BYTES;
 use crate::runtime::{Accepted, CoreId, Socket};
-use crate::shard::Seat;
+use crate::shard::CoreSlot;
 use crate::wire::{ApiKey, DecodeError, Encoder, FrameTooLarge};
 
 /// Replies are written once there are this many bytes of them, even if more requests are ready.
@@ -60,7 +60,7 @@ enum LoopExit {
 #[derive(Debug)]
 pub enum CoreMove {
     Follower(CoreId),
-    Producer(Seat),
+    Producer(CoreSlot),
 }
 
 /// Serves a connection until it ends. Returns it if it is to continue on another core.
@@ -68,29 +68,29 @@ pub async fn serve(
     client: Rc<ClientContext>,
     socket: Box<dyn Socket>,
     memory: ConnectionMemory,
-    seat: Option<Seat>,
+    slot: Option<CoreSlot>,
 ) -> Option<(CoreMove, Accepted)> {
     let shard = client.shard.clone();
     let mut connection = ServerConnection {
-        reader: FrameReader::new(shard.config.network.socket_request_max_bytes, memory.pool),
+        reader: FrameReader::new(shard.core.config.network.socket_request_max_bytes, memory.pool),
         pipeline: RequestPipeline::default(),
         replies: Encoder::default(),
         socket,
         client,
-        seat,
-        last_active: shard.runtime.now(),
+        slot,
+        last_active: shard.core.runtime.now(),
         muted_until: None,
         has_inherited_throttle: false,
-        timer: DeadlineTimer::new(shard.runtime.clone()),
+        timer: DeadlineTimer::new(shard.core.runtime.clone()),
         stall: StalledConnection::new(memory.stalled),
         exit: None,
         drops_replies: false,
     };
-    shard.metrics.count_connection(&connection.client.listener, 1);
+    shard.core.metrics.count_connection(&connection.client.listener, 1);
     let Err(exit) = connection.run().await;
-    shard.metrics.count_connection(&connection.client.listener, -1);
+    shard.core.metrics.count_connection(&connection.client.listener, -1);
     let was_stalled = matches!(exit, LoopExit::TooSlow | LoopExit::Evicted);
-    shard.metrics.counts.stalled_connections_closed.add(was_stalled.into());
+    shard.core.metrics.counts.stalled_connections_closed.add(was_stalled.into());
     connection.client.release(matches!(exit, LoopExit::ClosedByClient));
     let peer = connection.client.peer;
     match exit {
@@ -126,7 +126,7 @@ pub async fn serve(
 struct ServerConnection {
     client: Rc<ClientContext>,
     socket: Box<dyn Socket>,
-    seat: Option<Seat>,
+    slot: Option<CoreSlot>,
     reader: FrameReader,
     pipeline: RequestPipeline,
     replies: Encoder,
@@ -157,7 +157,7 @@ impl ServerConnection {
 
     /// `last_active` advances with each read and each finished request, so this needs no clock of its own.
     fn should_yield(&self) -> bool {
-        self.client.shard.runtime.should_yield_at(self.last_active)
+        self.client.shard.core.runtime.should_yield_at(self.last_active)
     }
 
     /// Reads and runs requests, until there are replies to write and nothing to add to them at once.
@@ -190,7 +190,7 @@ impl ServerConnection {
             if self.is_held_back(cx) {
                 return if has_started { Poll::Ready(Ok(())) } else { Poll::Pending };
             }
-            if self.client.shard.is_cut_off() {
+            if self.client.shard.watchdog.is_cut_off() {
                 return Poll::Ready(Err(LoopExit::FirstCoreStuck));
             }
             self.start(cx, concurrency, len)?;
@@ -207,8 +207,8 @@ impl ServerConnection {
             return Poll::Pending;
         }
         let count = ready!(self.reader.poll_fill(cx, &*self.socket, self.last_active))?;
-        self.last_active = self.client.shard.runtime.now();
-        self.client.shard.metrics.counts.bytes_received.add(count);
+        self.last_active = self.client.shard.core.runtime.now();
+        self.client.shard.core.metrics.counts.bytes_received.add(count);
         Poll::Ready(if count == 0 { Err(LoopExit::ClosedByClient) } else { Ok(()) })
     }
 
@@ -222,7 +222,7 @@ impl ServerConnection {
         self.client.has_queued_request.set(false);
         self.stall.end();
         let RequestFrame { bytes, reservation } = self.reader.take(len);
-        let began = self.client.shard.quotas.is_enforced().then(|| self.timer.now());
+        let began = self.client.shard.core.quotas.is_enforced().then(|| self.timer.now());
         let started = api::start(&self.client, bytes)?;
         let charge = began.map(|began| Box::new(QuotaCharge::new(&self.client, &started.header, len, began)));
         if let Some((began, charge)) = began.zip(charge.as_ref()) {
@@ -236,14 +236,14 @@ impl ServerConnection {
 
     fn finish(&mut self, FinishedRequest { header, received, charge, mut outcome }: FinishedRequest) {
         let shard = &self.client.shard;
-        self.last_active = shard.runtime.now();
+        self.last_active = shard.core.runtime.now();
         if self.client.on_controller_listener && self.client.is_peer.get() {
             // Raft's entries and snapshots travel whole, and the quorum halts without them.
             self.reader.allow_frames_of(MAX_LOG_BYTES);
         }
         let is_replication = header.api_key == ApiKey::Fetch && self.client.is_peer.get();
         let name = if is_replication { FOLLOWER_FETCH } else { header.api_key.name() };
-        shard.metrics.record_request(name, self.last_active - received);
+        shard.core.metrics.record_request(name, self.last_active - received);
         if let (Some(charge), Ok(reply)) = (&charge, &mut outcome) {
             self.mute(self.last_active, charge.throttle(reply.as_mut(), self.last_active));
         }
@@ -265,7 +265,7 @@ impl ServerConnection {
     fn next_core(&self) -> Option<CoreMove> {
         match self.client.target_core.take().filter(|_| self.reader.is_empty() && self.exit.is_none())? {
             TargetCore::Joined(core) => Some(CoreMove::Follower(core)),
-            TargetCore::Owner(core) => self.seat.as_ref()?.exchange(core).map(CoreMove::Producer),
+            TargetCore::Owner(core) => self.slot.as_ref()?.exchange(core).map(CoreMove::Producer),
         }
     }
 }

@@ -37,7 +37,7 @@ impl ServerConnection {
         if self.reader.is_empty() || self.reader.has_reservation() {
             return false;
         }
-        if !self.has_inherited_throttle && self.client.shard.quotas.is_enforced() {
+        if !self.has_inherited_throttle && self.client.shard.core.quotas.is_enforced() {
             self.inherit_throttle();
         }
         if let Some(until) = self.muted_until {
@@ -70,7 +70,7 @@ impl ServerConnection {
             return Poll::Ready(Ok(()));
         }
         if self.reader.pool().is_contended() || self.reader.pool().is_busy() {
-            self.client.shard.note_shortage_of_memory();
+            self.client.shard.health.record_memory_pressure();
         }
         if self.reader.poll_too_slow(cx, &mut self.timer).is_ready() {
             Poll::Ready(Err(LoopExit::TooSlow))
@@ -130,8 +130,14 @@ impl ServerConnection {
         // otherwise keep the connection open through a throttle of days.
         let muted_until = self.muted_until.filter(|_| self.socket.poll_closed(cx).is_pending());
         let since = muted_until.map_or(self.last_active, |until| until.max(self.last_active));
-        let deadline =
-            self.client.shard.config.network.connections_max_idle.and_then(|limit| since.checked_add(limit));
+        let deadline = self
+            .client
+            .shard
+            .core
+            .config
+            .network
+            .connections_max_idle
+            .and_then(|limit| since.checked_add(limit));
         deadline.map_or(Poll::Pending, |deadline| self.timer.poll_until(cx, deadline))
     }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use crate::config::{BrokerConfig, ConnectionCaps, ConnectionLimits, QuotaWindows};
 use crate::quota::{Bucket, Quota};
-use crate::shard::Pass;
+use crate::shard::ConnectionPermits;
 
 /// Addresses without connections are forgotten when the table has doubled and grown by this many more.
 const SWEEP_ADDRESSES: usize = 1024;
@@ -188,7 +188,7 @@ impl ConnectionLimiter {
         address: IpAddr,
         quota: impl FnOnce() -> Option<Arc<Bucket>>,
         now: Instant,
-    ) -> Result<Pass, ExceededLimit> {
+    ) -> Result<ConnectionPermits, ExceededLimit> {
         self.sweep();
         let (cap, role) = &self.listeners[listener];
         let room = self.descriptors.map(|descriptors| match role {
@@ -231,7 +231,7 @@ impl ConnectionLimiter {
         listener: usize,
         address: IpAddr,
         limit: ExceededLimit,
-    ) -> Option<(Pass, Exemptions)> {
+    ) -> Option<(ConnectionPermits, Exemptions)> {
         let (cap, _) = &self.listeners[listener];
         if cap.is_full() || self.descriptors.is_some_and(|budget| self.sockets.get() >= budget.for_sockets())
         {
@@ -309,7 +309,11 @@ mod tests {
         std::net::Ipv4Addr::from(host).into()
     }
 
-    fn admit(limiter: &mut ConnectionLimiter, listener: usize, host: u32) -> Result<Pass, ExceededLimit> {
+    fn admit(
+        limiter: &mut ConnectionLimiter,
+        listener: usize,
+        host: u32,
+    ) -> Result<ConnectionPermits, ExceededLimit> {
         limiter.admit(listener, address(host), || None, Instant::now())
     }
 

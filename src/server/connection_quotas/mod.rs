@@ -25,7 +25,7 @@ use super::listeners;
 use crate::config::{ConnectionLimits, validate_broker_overrides};
 use crate::metadata::{Configs, Image};
 use crate::runtime::{Accepted, Listener};
-use crate::shard::{FIRST_CORE, Pass, Shard};
+use crate::shard::{ConnectionPermits, FIRST_CORE, Shard};
 
 /// How long start-up waits for the host names in the limits to resolve.
 const FIRST_LOOK_UPS: Duration = Duration::from_secs(2);
@@ -68,19 +68,20 @@ struct LimitPolicy {
 
 impl ConnectionQuotas {
     pub async fn start(shard: &Rc<Shard>) -> Rc<Self> {
-        debug_assert_eq!(shard.core(), FIRST_CORE, "one core counts every connection");
-        let limit = shard.runtime.disk().descriptor_limit();
-        let descriptors = limit.map(|limit| DescriptorBudget::new(limit, shard.cores().len()));
-        let limiter = RefCell::new(ConnectionLimiter::new(&shard.config, descriptors, shard.runtime.now()));
+        debug_assert_eq!(shard.core.id, FIRST_CORE, "one core counts every connection");
+        let limit = shard.core.runtime.disk().descriptor_limit();
+        let descriptors = limit.map(|limit| DescriptorBudget::new(limit, shard.core.cores().len()));
+        let limiter =
+            RefCell::new(ConnectionLimiter::new(&shard.core.config, descriptors, shard.core.runtime.now()));
         let quotas = Rc::new(Self {
             shard: shard.clone(),
             limiter,
             hosts: ResolvedHosts::default(),
             rejections: Arc::default(),
         });
-        let inputs = quotas.inputs(&shard.image());
-        shard.runtime.before(shard.runtime.now() + FIRST_LOOK_UPS, quotas.apply(&inputs)).await;
-        shard.spawn(quotas.clone().follow_changes());
+        let inputs = quotas.inputs(&shard.core.image());
+        shard.core.runtime.before(shard.core.runtime.now() + FIRST_LOOK_UPS, quotas.apply(&inputs)).await;
+        shard.core.spawn(quotas.clone().follow_changes());
         quotas
     }
 
@@ -90,7 +91,7 @@ impl ConnectionQuotas {
 
     fn inputs(&self, image: &Image) -> LimitInputs {
         LimitInputs {
-            settings: [Some(self.shard.config.node_id), None]
+            settings: [Some(self.shard.core.config.node_id), None]
                 .map(|scope| image.broker_configs(scope).clone()),
             has_quotas: image.client_quotas().iter().next().is_some(),
             last_broker_epoch: image.brokers().map(|broker| broker.epoch).max(),
@@ -99,7 +100,7 @@ impl ConnectionQuotas {
 
     async fn follow_changes(self: Rc<Self>) {
         loop {
-            let inputs = self.inputs(&self.shard.image());
+            let inputs = self.inputs(&self.shard.core.image());
             for error in inputs.settings.iter().filter_map(|configs| validate_broker_overrides(configs).err())
             {
                 tracing::warn!("change or delete this setting, which was stored at run time: {error}");
@@ -107,10 +108,14 @@ impl ConnectionQuotas {
             let keep_applying = async {
                 loop {
                     self.apply(&inputs).await;
-                    self.shard.runtime.sleep(LOOK_UP_INTERVAL).await;
+                    self.shard.core.runtime.sleep(LOOK_UP_INTERVAL).await;
                 }
             };
-            future::or(keep_applying, self.shard.await_image(|image| self.inputs(image) != inputs)).await;
+            future::or(
+                keep_applying,
+                self.shard.cluster.quorum.await_image(|image| self.inputs(image) != inputs),
+            )
+            .await;
         }
     }
 
@@ -119,13 +124,13 @@ impl ConnectionQuotas {
         let policy = self.policy(inputs);
         self.enforce(&policy);
         if inputs.has_quotas || policy.limits.are_set() {
-            self.hosts.refresh(&*self.shard.runtime, policy.hosts(), || self.enforce(&policy)).await;
+            self.hosts.refresh(&*self.shard.core.runtime, policy.hosts(), || self.enforce(&policy)).await;
         }
     }
 
     fn policy(&self, LimitInputs { settings: [own, shared], .. }: &LimitInputs) -> LimitPolicy {
-        let config = &self.shard.config;
-        let image = self.shard.image();
+        let config = &self.shard.core.config;
+        let image = self.shard.core.image();
         let none = Configs::new();
         let listeners =
             config.listeners.iter().flat_map(|listener| [&listener.bind.host, &listener.advertised.host]);
@@ -158,7 +163,7 @@ impl ConnectionQuotas {
             }
         }
         let mut limiter = self.limiter.borrow_mut();
-        limiter.set(limits, overrides, self.shard.runtime.now());
+        limiter.set(limits, overrides, self.shard.core.runtime.now());
         limiter.exempt = exempt;
     }
 
@@ -171,13 +176,13 @@ impl ConnectionQuotas {
 
     /// `None` closes the connection. Otherwise also returns how long the listener's next connection must
     /// wait.
-    fn admit(&self, listener: usize, accepted: Accepted) -> Option<(Accepted, Pass, Duration)> {
+    fn admit(&self, listener: usize, accepted: Accepted) -> Option<(Accepted, ConnectionPermits, Duration)> {
         let shard = &self.shard;
-        let now = self.shard.runtime.now();
+        let now = self.shard.core.runtime.now();
         let mut limiter = self.limiter.borrow_mut();
         let address = accepted.peer.ip();
         let (pass, over_limit) =
-            match limiter.admit(listener, address, || shard.quotas.of_address(address, now), now) {
+            match limiter.admit(listener, address, || shard.core.quotas.of_address(address, now), now) {
                 Ok(pass) => {
                     let over_limit = Some(limiter.charge_broker_rate(listener, now))
                         .filter(|wait| !wait.is_zero())
@@ -197,7 +202,7 @@ impl ConnectionQuotas {
                 }
             };
         if let Some(max_log_files) = limiter.max_log_files() {
-            shard.runtime.disk().keep_open(max_log_files);
+            shard.core.runtime.disk().keep_open(max_log_files);
         }
         let accepted = over_limit
             .into_iter()
@@ -215,9 +220,9 @@ impl LimitPolicy {
 
 impl Acceptor {
     /// The next admitted connection. Those that exceed the listener's rate wait in the kernel's backlog.
-    pub async fn next(&mut self) -> (Accepted, Pass) {
+    pub async fn next(&mut self) -> (Accepted, ConnectionPermits) {
         let shard = &self.quotas.shard;
-        shard.runtime.sleep(self.pause).await;
+        shard.core.runtime.sleep(self.pause).await;
         loop {
             let accepted = listeners::accept(shard, &*self.listener).await;
             if let Some((accepted, pass, pause)) = self.quotas.admit(self.index, accepted) {

@@ -63,7 +63,7 @@ impl OverLimit {
             return authentication::authenticate(client, listener, accepted).await;
         };
         let socket = authentication::authenticate(client, listener, accepted).await?;
-        let runtime = &client.shard.runtime;
+        let runtime = &client.shard.core.runtime;
         let reading = authentication::read_small_request(&*socket);
         let request = runtime.before(runtime.now() + FIRST_REQUEST_TIMEOUT, reading).await.flatten();
         let header = request.clone().and_then(|frame| RequestHeader::decode(&mut Decoder::new(frame)).ok());
@@ -85,7 +85,7 @@ impl Penalty {
     /// `None` means that the connection must be closed.
     async fn apply(self, client: &ClientContext) -> Option<()> {
         match self {
-            Self::WaitUntil(time) => client.shard.runtime.sleep_until(time).await,
+            Self::WaitUntil(time) => client.shard.core.runtime.sleep_until(time).await,
             Self::Reject { limit, rejections } => {
                 rejections.record(&client.shard, client.peer, limit);
                 return None;
@@ -98,8 +98,8 @@ impl Penalty {
 impl RejectionLog {
     pub fn record(&self, shard: &Shard, peer: SocketAddr, limit: ExceededLimit) {
         let limit = limit.name();
-        shard.metrics.record_refused_connection(limit);
-        let now = shard.runtime.now();
+        shard.core.metrics.record_refused_connection(limit);
+        let now = shard.core.runtime.now();
         let mut last = self.last_warning.lock().unwrap_or_else(PoisonError::into_inner);
         if last.is_none_or(|last| now - last >= WARNING_INTERVAL) {
             *last = Some(now);

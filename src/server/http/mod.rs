@@ -43,13 +43,13 @@ struct HttpLimits {
 
 /// Starts serving on this core, if the settings ask for it.
 pub async fn start(shard: &Rc<Shard>, health: &Rc<NodeHealth>) -> Result<(), ServerError> {
-    let Some(http) = &shard.config.process.http_listener else { return Ok(()) };
+    let Some(http) = &shard.core.config.process.http_listener else { return Ok(()) };
     let port_wait = if http.required { listeners::PORT_RELEASE } else { Duration::ZERO };
     match listeners::bind(shard, SETTING, &http.endpoint, port_wait).await {
         Ok(listener) => {
             tracing::info!("serving metrics at http://{}/metrics", listener.address());
             health.monitor.share(&*listener);
-            shard.spawn(serve(shard.clone(), health.clone(), listener));
+            shard.core.spawn(serve(shard.clone(), health.clone(), listener));
         }
         Err(error) if http.required => return Err(error),
         Err(error) => tracing::warn!("running without metrics: {error}"),
@@ -67,13 +67,14 @@ async fn serve(shard: Rc<Shard>, health: Rc<NodeHealth>, listener: Box<dyn Liste
     loop {
         let accepted = listeners::accept(&shard, &*listener).await;
         let peer = accepted.peer;
-        if let Ok(socket) = shard.runtime.adopt(accepted) {
+        if let Ok(socket) = shard.core.runtime.adopt(accepted) {
             let server = shard.clone();
             let health = health.clone();
             let limits = limits.clone();
-            shard.spawn(async move {
+            shard.core.spawn(async move {
                 let exchange = exchange(&server, &health, &limits, &*socket, peer.ip());
-                let outcome = server.runtime.before(server.runtime.now() + TIME_LIMIT, exchange).await;
+                let outcome =
+                    server.core.runtime.before(server.core.runtime.now() + TIME_LIMIT, exchange).await;
                 if let Err(error) = outcome.unwrap_or(Err(io::ErrorKind::TimedOut.into())) {
                     tracing::debug!(%peer, "an HTTP request failed: {error}");
                 }
@@ -134,7 +135,7 @@ async fn answer(
 ) -> io::Result<(&'static str, &'static str, String)> {
     let verdict = match route {
         HttpRoute::Served { page: HttpPage::Metrics { with_partitions }, .. } => {
-            let page = shard.metrics_page(with_partitions).await.map_err(io::Error::other)?;
+            let page = shard.reporting.metrics_page(with_partitions).await.map_err(io::Error::other)?;
             return Ok(("200 OK", metrics::CONTENT_TYPE, page));
         }
         HttpRoute::Served { page: HttpPage::Alive, .. } => NodeHealth::is_alive(shard),
@@ -158,7 +159,7 @@ async fn write(shard: &Shard, socket: &dyn Socket, text: &str) -> io::Result<()>
     let mut rest = text.as_bytes();
     while !rest.is_empty() {
         rest = &rest[poll_fn(|cx| socket.poll_write(cx, &rest[..rest.len().min(SLICE)], false)).await?..];
-        shard.runtime.yield_if_needed().await;
+        shard.core.runtime.yield_if_needed().await;
     }
     Ok(())
 }

@@ -2,66 +2,90 @@
 
 use std::rc::Rc;
 
-use futures_lite::future::yield_now;
-
-use super::{Coordinate, Coordinated, Seat, Seated, Seats, now};
+use super::context::CoordinatorContext;
+use super::runtime::{CoordinatorRequest, TaskRunner, now};
+use super::{Coordinated, Coordinators};
 use crate::coordinator::group::{BackgroundTask, GroupCoordinator};
 use crate::coordinator::{Operation, StateMachine};
 use crate::metrics::{GroupCounts, PartitionLag};
-use crate::shard::{Shard, Stopped};
+use crate::runtime::LocalFuture;
+use crate::shard::cluster::{Cluster, ClusterClock};
+use crate::shard::core::{Ask, Core, Handler, ReplyTo, Stopped};
 
-pub type CoordinateGroup = Coordinate<GroupCoordinator>;
+pub type GroupRequest = CoordinatorRequest<GroupCoordinator>;
 
-impl Seated for GroupCoordinator {
-    type Message = CoordinateGroup;
+/// Asks a core for up to this many of its groups' committed offsets, and for how many more there are.
+pub struct ListCommits(pub usize);
 
-    fn seats(shard: &Shard) -> &Seats<Self> {
-        &shard.groups
-    }
+impl Ask for ListCommits {
+    type Reply = (Vec<PartitionLag>, usize);
+}
 
-    /// One job at a time, so that a coordinator takes at most one helper thread.
-    async fn run_errands(shard: &Rc<Shard>, seat: &Rc<Seat<Self>>) {
-        loop {
-            match seat.next_errand().await {
-                BackgroundTask::Run(job) => {
-                    let finished = shard.runtime.offload(job.work(), move || job.run()).await;
-                    seat.with_coordinator(|coordinator| coordinator.finish(now(shard), finished));
-                }
-                BackgroundTask::RecordRebalance(protocol, duration) => {
-                    shard.metrics.record_rebalance(protocol, duration)
-                }
-            }
-        }
+impl Handler<ListCommits> for Coordinators {
+    fn handle(self: &Rc<Self>, ListCommits(room): ListCommits, reply: ReplyTo<ListCommits>) {
+        let this = self.clone();
+        self.core.spawn_background(async move {
+            let mut commits = Vec::new();
+            let mut total = 0;
+            let list = |context: Rc<CoordinatorContext<GroupCoordinator>>| {
+                context.with_coordinator(|coordinator| total += coordinator.list_commits(&mut commits, room));
+            };
+            this.core.for_each(this.groups.contexts(), list).await;
+            let omitted = total - commits.len();
+            reply.send((commits, omitted));
+        });
     }
 }
 
-impl Shard {
-    /// Asks a group's coordinator, on whichever core it is. As with `ask`, the request is sent at the call.
+impl Coordinators {
+    /// Asks a group's coordinator, if it is on this broker. The request is sent at the call.
     pub fn ask_group<O: Operation<StateMachine = GroupCoordinator>>(
-        self: &Rc<Self>,
+        &self,
         group_id: &str,
         operation: O,
     ) -> impl Future<Output = Result<Coordinated<O::Output>, Stopped>> + use<O> {
-        self.ask_coordinator(GroupCoordinator::partition_of(&self.image(), group_id), operation)
+        let partition = GroupCoordinator::partition_of(&self.core.borrow_image(), group_id);
+        self.groups.ask(partition, operation)
     }
 
-    /// Up to `room` of the commits that this core's coordinators hold, and how many more there are.
-    pub(in crate::shard) async fn list_commits(&self, room: usize) -> (Vec<PartitionLag>, usize) {
-        let (mut commits, mut total) = (Vec::new(), 0);
-        let seats: Vec<_> = self.groups.0.borrow().values().cloned().collect();
-        for seat in seats {
-            seat.with_coordinator(|coordinator| total += coordinator.list_commits(&mut commits, room));
-            yield_now().await;
-        }
-        let omitted = total - commits.len();
-        (commits, omitted)
-    }
-
-    pub(in crate::shard) fn count_groups(&self) -> GroupCounts {
+    pub fn count_groups(&self) -> GroupCounts {
         let mut counts = GroupCounts::default();
-        for seat in self.groups.0.borrow().values() {
-            seat.with_coordinator(|coordinator| counts.add(coordinator.states()));
+        for context in self.groups.contexts() {
+            context.with_coordinator(|coordinator| counts.add(coordinator.states()));
         }
         counts
+    }
+}
+
+/// Runs assignors and regular expressions off the core.
+pub(super) struct GroupTasks {
+    core: Rc<Core>,
+    clock: Rc<ClusterClock>,
+}
+
+impl GroupTasks {
+    pub fn new(core: &Rc<Core>, cluster: &Cluster) -> Self {
+        Self { core: core.clone(), clock: cluster.clock.clone() }
+    }
+}
+
+impl TaskRunner<GroupCoordinator> for GroupTasks {
+    /// One job at a time, so that a coordinator takes at most one helper thread.
+    fn run(self: Rc<Self>, context: Rc<CoordinatorContext<GroupCoordinator>>) -> LocalFuture<()> {
+        Box::pin(async move {
+            let Self { core, clock } = &*self;
+            loop {
+                match context.next_task().await {
+                    BackgroundTask::Run(job) => {
+                        let finished = core.runtime.offload(job.work(), move || job.run()).await;
+                        context
+                            .with_coordinator(|coordinator| coordinator.finish(now(core, clock), finished));
+                    }
+                    BackgroundTask::RecordRebalance(protocol, duration) => {
+                        core.metrics.record_rebalance(protocol, duration)
+                    }
+                }
+            }
+        })
     }
 }

@@ -1,39 +1,35 @@
-//! Notices the cores and disks that keep partitions from taking writes.
+//! What one core knows of the node's health: which cores are stuck, and which disks have stalled.
 //!
-//! At each tick the first core sends every core its verdict, and is answered with the disks that the core has
-//! waited for too long. A core that does not answer is stuck.
+//! Services wait for disks through [`Health`], which times those waits, and ask it whether a wait is still
+//! worthwhile. The `watchdog` service collects each core's findings and brings back the verdict.
+//! Kafka has no counterpart: it notices a disk only when a call fails (KIP-112).
 
-mod failures;
-mod stepping_aside;
-mod waiting;
-mod waits;
-mod watchdog;
+mod disk_waits;
+mod verdict;
+mod write_failures;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_lite::future::poll_once;
-use tracing::{error, info};
+pub use self::disk_waits::DiskCall;
+pub use self::verdict::{DiskSpace, FaultDetector, Findings, Fitness, HealthVerdict, OfflineChange};
 
-pub use self::waits::Call;
-
-use self::failures::Failures;
-use self::waits::Waits;
-use self::watchdog::{Findings, Room, Verdict, Watchdog};
-use super::hosted::Handle;
-use super::storage::sweep;
-use super::{Ask, FIRST_CORE, Responder, Shard};
+use self::disk_waits::DiskWaits;
+use self::write_failures::WriteFailures;
+use super::core::{Ask, Core, Responder, Sends, Stopped};
 use crate::config::BrokerConfig;
-use crate::log::LogDir;
 use crate::metadata::PartitionId;
 use crate::runtime::CoreId;
-use crate::wire::ErrorCode;
 
-/// How the watchdog measures time. It counts ticks, and makes up for none, so a pause of the whole process
-/// counts against no core and no disk.
+/// A connection says only once that it waits for memory, so that counts for long enough to find the cause.
+const MEMORY_PRESSURE_TICKS: u32 = 3;
+
+/// How the watchdog measures time. It counts ticks, and makes up for none that it missed, so a pause of the
+/// whole process counts against no core and no disk.
 #[derive(Debug, Clone, Copy)]
 pub struct Ticks {
     pub length: Duration,
@@ -50,163 +46,149 @@ impl Ticks {
     }
 }
 
-#[derive(Default)]
-pub(super) struct Health {
-    verdict: RefCell<Arc<Verdict>>,
-    /// By the number of the directory.
-    waits: RefCell<BTreeMap<(usize, Call), Waits>>,
+pub struct Health {
+    core: Rc<Core>,
+    verdict: RefCell<Arc<HealthVerdict>>,
+    /// By the number of the log directory.
+    waits: RefCell<BTreeMap<(usize, DiskCall), DiskWaits>>,
     /// For how many more ticks requests count as waiting for memory.
-    short_of_memory_for: Cell<u32>,
+    memory_pressure_ticks: Cell<u32>,
     /// The calls that this core has given up on early, to free the memory of their requests.
-    given_up: RefCell<Vec<(usize, Call)>>,
-    failures: RefCell<Failures>,
-    /// Whether one of this core's replicas may have stepped aside, and not be back.
-    may_be_aside: Cell<bool>,
-    is_asking: Cell<bool>,
-    ticks_unchecked: Cell<u32>,
-    is_cut_off: Cell<bool>,
+    abandoned: RefCell<Vec<(usize, DiskCall)>>,
+    write_failures: RefCell<WriteFailures>,
 }
 
-pub struct CheckCore(Arc<Verdict>);
-
-impl Ask for CheckCore {
-    type Reply = Findings;
-
-    fn handle(self, shard: &Rc<Shard>, reply: Responder<Self::Reply>) {
-        let health = &shard.health;
-        health.ticks_unchecked.set(0);
-        health.is_cut_off.set(false);
-        health.verdict.replace(self.0);
-        health.failures.borrow_mut().tick(|id| shard.log_end_of(id));
-        let failing = health.failures.borrow().example();
-        reply.send(Findings { failing, ..shard.age_waits() });
-        shard.act_on_verdict();
-    }
-}
-
-impl Shard {
-    pub(super) async fn watch_health(self: Rc<Self>) {
-        if self.core() == FIRST_CORE { self.check_cores().await } else { self.watch_first_core().await }
+impl Health {
+    pub fn new(core: Rc<Core>) -> Rc<Self> {
+        Rc::new(Self {
+            core,
+            verdict: RefCell::default(),
+            waits: RefCell::default(),
+            memory_pressure_ticks: Cell::default(),
+            abandoned: RefCell::default(),
+            write_failures: RefCell::default(),
+        })
     }
 
-    async fn check_cores(self: Rc<Self>) {
-        let ticks = Ticks::of(&self.config);
-        let mut watchdog = Watchdog::new(self.cores().len(), ticks.limit);
-        let mut asked = BTreeMap::new();
-        loop {
-            let rooms: Vec<_> = self.all_dirs().map(|dir| room_in(dir)).collect();
-            let verdict = Arc::new(watchdog.tick(&rooms));
-            self.log_changes(&verdict);
-            for core in self.cores() {
-                asked.entry(core).or_insert_with(|| Box::pin(self.ask(core, CheckCore(verdict.clone()))));
-            }
-            self.runtime.sleep(ticks.length).await;
-            for (core, mut answer) in std::mem::take(&mut asked) {
-                match poll_once(&mut answer).await {
-                    Some(findings) => watchdog.heard(core, findings.unwrap_or_default()),
-                    None => drop(asked.insert(core, answer)),
-                }
-            }
-        }
-    }
+    /// Takes in the newest verdict, and returns what this core has found since the last tick.
+    /// `log_end` gives the end offset of a log that is open.
+    pub fn tick(
+        &self,
+        verdict: Arc<HealthVerdict>,
+        log_end: impl Fn(PartitionId) -> Option<i64>,
+    ) -> Findings {
+        self.verdict.replace(verdict);
+        self.write_failures.borrow_mut().tick(log_end);
+        let mut findings =
+            Findings { failing: self.write_failures.borrow().example(), ..Findings::default() };
 
-    /// A directory that is full or has failed says so itself.
-    fn log_changes(&self, verdict: &Verdict) {
-        let before = self.verdict();
-        for core in self.cores() {
-            match (before.stuck.contains(&core), verdict.stuck.contains(&core)) {
-                (false, true) => error!("core {core} is stuck: other brokers take over where they can"),
-                (true, false) => info!("core {core} runs again"),
-                _ => {}
+        let limit = Ticks::of(&self.core.config).limit;
+        let pressure = self.memory_pressure_ticks.replace(self.memory_pressure_ticks.get().saturating_sub(1));
+        // Where other disks' requests wait for memory, this core gives up on a write sooner, and tells nobody.
+        let is_pressed = pressure > 0 && self.core.config.log_dirs.len() > 1;
+        let was_abandoned = self.abandoned.take();
+        for (&call, waits) in self.waits.borrow_mut().iter_mut() {
+            findings.stalls.extend(waits.tick(limit).then_some(call));
+            findings.hopeless.extend(waits.is_hopeless(limit).then_some(call));
+            findings.returning.extend(waits.is_returning(limit).then_some(call));
+            // A sync can take this long on a disk that is only busy, which is when memory is short too.
+            if call.1 == DiskCall::Write
+                && waits.is_overdue()
+                && (is_pressed || was_abandoned.contains(&call))
+            {
+                self.abandoned.borrow_mut().push(call);
             }
         }
-        for (number, directory) in self.all_dirs().map(|dir| dir.path()).enumerate() {
-            match (before.is_stalled(number), verdict.is_stalled(number)) {
-                (false, true) => {
-                    error!(?directory, "the disk has stalled: other brokers take over where they can")
-                }
-                (true, false) => info!(?directory, "the disk answers again"),
-                _ => {}
-            }
-        }
+        findings
     }
 
-    /// Without the first core there are no heartbeats and no images. Once the session is over others lead,
-    /// and this core would go on telling its clients that it does.
-    async fn watch_first_core(self: Rc<Self>) {
-        let (ticks, health, me) = (Ticks::of(&self.config), &self.health, self.config.node_id);
-        loop {
-            self.runtime.sleep(ticks.length).await;
-            health.ticks_unchecked.update(|count| count.saturating_add(1));
-            if health.ticks_unchecked.get() != 2 * ticks.limit {
-                continue;
-            }
-            let voters = &self.controllers().voters;
-            let has_quorum = voters.len() > 2 || voters.iter().all(|voter| voter.node_id != me);
-            if has_quorum && self.image().brokers().any(|it| it.id != me && it.is_usable()) {
-                health.is_cut_off.set(true);
-                sweep(self.handles(), |it| {
-                    it.borrow_mut().commits.fail_unreplicated(ErrorCode::RequestTimedOut)
-                })
-                .await;
-            }
-        }
-    }
-
-    /// Like `storage_failed`, for an append or a roll.
-    pub(super) fn write_failed(&self, handle: &Handle, error: &std::io::Error) -> ErrorCode {
-        let id = handle.borrow().id;
-        self.log_end_of(id).into_iter().for_each(|end| self.health.failures.borrow_mut().note(id, end));
-        self.storage_failed(handle, error)
-    }
-
-    fn log_end_of(&self, id: PartitionId) -> Option<i64> {
-        Some(self.hosted(id).ok()?.borrow_mut().state.replica().ok()?.log.end_offset().0)
-    }
-
-    fn verdict(&self) -> Arc<Verdict> {
-        self.health.verdict.borrow().clone()
-    }
-
-    /// Whether this core's clients should be sent away, as it can no longer know who leads.
-    pub fn is_cut_off(&self) -> bool {
-        self.health.is_cut_off.get()
+    pub fn verdict(&self) -> Arc<HealthVerdict> {
+        self.verdict.borrow().clone()
     }
 
     pub fn is_stuck(&self, core: CoreId) -> bool {
-        self.health.verdict.borrow().stuck.contains(&core)
+        self.verdict.borrow().stuck.contains(&core)
     }
 
-    pub fn stuck_cores(&self) -> Vec<String> {
-        self.verdict().stuck.iter().map(|core| format!("core {core} is stuck")).collect()
+    /// Whether any kind of call on log directory `dir` has stalled.
+    pub fn is_stalled(&self, dir: usize) -> bool {
+        self.verdict.borrow().is_stalled(dir)
     }
 
-    /// Whatever keeps any of the node's partitions from taking writes, in words.
-    pub fn faults(&self) -> Vec<String> {
-        let failed = self.all_dirs().filter(|dir| dir.check().is_err());
-        let failed = failed.map(|dir| format!("{} has failed", dir.path().display()));
-        failed.chain(self.passing_faults()).collect()
+    pub fn has_stalled(&self, dir: usize, call: DiskCall) -> bool {
+        self.verdict.borrow().stalls.contains(&(dir, call)) || self.abandoned.borrow().contains(&(dir, call))
     }
 
-    /// Those that can go without a restart.
-    pub fn passing_faults(&self) -> Vec<String> {
-        let of_dirs = self.all_dirs().filter(|dir| dir.check().is_ok()).filter_map(|dir| {
-            let fault = self.is_stalled(dir.number()).then_some("has stalled");
-            Some(format!("{} {}", dir.path().display(), fault.or(dir.is_full().then_some("is full"))?))
-        });
-        let (image, verdict) = (self.image(), self.verdict());
-        let of_partitions = verdict.failing.iter().filter_map(|id| {
-            Some(format!("writes to {}-{} keep failing", image.topic_by_id(id.topic)?.name, id.index))
-        });
-        self.stuck_cores().into_iter().chain(of_dirs).chain(of_partitions).collect()
+    pub fn takes_no_writes(&self, dir: usize) -> bool {
+        self.has_stalled(dir, DiskCall::Write) || self.has_stalled(dir, DiskCall::Check)
     }
-}
 
-/// The replicas of a directory that has failed are offline already.
-fn room_in(dir: &LogDir) -> Room {
-    match (dir.is_full() && dir.check().is_ok(), dir.is_reserve_exhausted()) {
-        (false, _) => Room::Enough,
-        (true, false) => Room::Reserve,
-        (true, true) => Room::None,
+    pub fn has_abandoned_calls(&self) -> bool {
+        !self.abandoned.borrow().is_empty()
+    }
+
+    /// A request waits for this core's memory, which requests for a disk that has just frozen may be holding.
+    pub fn record_memory_pressure(&self) {
+        self.memory_pressure_ticks.set(MEMORY_PRESSURE_TICKS);
+    }
+
+    pub fn record_write_failure(&self, partition: PartitionId, log_end: i64) {
+        self.write_failures.borrow_mut().note(partition, log_end);
+    }
+
+    pub fn writes_keep_failing(&self, partition: PartitionId) -> bool {
+        self.write_failures.borrow().persist_in(partition)
+    }
+
+    /// Waits for a call on log directory `dir`, and counts the wait toward a stall.
+    pub async fn monitor<T>(&self, dir: usize, call: DiskCall, outcome: impl Future<Output = T>) -> T {
+        let _waiting = self.waits.borrow_mut().entry((dir, call)).or_default().begin();
+        let outcome = outcome.await;
+        self.waits.borrow_mut().entry((dir, call)).or_default().note_return();
+        outcome
+    }
+
+    /// The outcome of a read from log directory `dir`, unless its reads stall first.
+    pub async fn monitor_read<T: 'static>(
+        self: &Rc<Self>,
+        dir: usize,
+        read: impl Future<Output = T> + 'static,
+    ) -> Option<T> {
+        // The stall lasts until the read returns, whether or not anybody still wants it.
+        let this = self.clone();
+        let (reply, outcome) = Responder::new();
+        self.core.spawn(async move { reply.send(this.monitor(dir, DiskCall::Read, read).await) });
+        self.unless(|| self.has_stalled(dir, DiskCall::Read), outcome).await?.ok()
+    }
+
+    /// The output of `work`, or `None` once `is_hopeless`, which is looked at on every tick.
+    pub async fn unless<T>(
+        &self,
+        is_hopeless: impl Fn() -> bool,
+        work: impl Future<Output = T>,
+    ) -> Option<T> {
+        let runtime = &self.core.runtime;
+        let tick = Ticks::of(&self.core.config).length;
+        let mut work = pin!(work);
+        while !is_hopeless() {
+            if let Some(output) = runtime.before(runtime.now() + tick, &mut work).await {
+                return Some(output);
+            }
+        }
+        None
+    }
+
+    /// Like [`Core::ask_all`], but leaves out the answers of stuck cores. They get the message when they run again.
+    pub async fn ask_running<M: Ask>(
+        &self,
+        sender: &(impl Sends<M> + ?Sized),
+        mut message: impl FnMut() -> M,
+    ) -> Result<Vec<M::Reply>, Stopped> {
+        let asked: Vec<_> = self.core.cores().map(|core| (core, sender.ask(core, message()))).collect();
+        let mut answers = Vec::with_capacity(asked.len());
+        for (core, answer) in asked {
+            answers.extend(self.unless(|| self.is_stuck(core), answer).await.transpose()?);
+        }
+        Ok(answers)
     }
 }

@@ -30,7 +30,7 @@ impl AuthorizationState {
 
 impl RequestContext {
     pub fn has_authorizer(&self) -> bool {
-        self.shard.config.authorizer.is_some()
+        self.shard.core.config.authorizer.is_some()
     }
 
     /// `None` without an authorizer.
@@ -42,21 +42,22 @@ impl RequestContext {
 
     /// Checks one operation on one resource. A denial is counted and logged.
     pub fn authorize(&self, operation: Operation, resource: Resource<'_>) -> Result<(), ErrorCode> {
-        let is_allowed =
-            self.requester().is_none_or(|who| self.shard.authorize(&who, self.key, operation, resource));
+        let is_allowed = self
+            .requester()
+            .is_none_or(|who| self.shard.access.authorize(&who, self.key, operation, resource));
         if is_allowed { Ok(()) } else { Err(resource.denial()) }
     }
 
     /// Like `authorize`, but a denial is neither counted nor logged. Use it to filter a listing, or when
     /// another ACL may still allow the request.
     pub fn may(&self, operation: Operation, resource: Resource<'_>) -> bool {
-        let judge = |who| self.shard.with_rules(|rules| rules.allows(&who, operation, resource));
+        let judge = |who| self.shard.access.with_authorizer(|rules| rules.allows(&who, operation, resource));
         self.requester().and_then(judge).unwrap_or(true)
     }
 
     /// Whether the client would pass every possible ACL check.
     pub fn may_do_anything(&self) -> bool {
-        let judge = |who| self.shard.with_rules(|rules| rules.allows_everything(&who));
+        let judge = |who| self.shard.access.with_authorizer(|rules| rules.allows_everything(&who));
         self.requester().and_then(judge).unwrap_or(true)
     }
 
@@ -64,7 +65,7 @@ impl RequestContext {
     #[inline]
     pub fn authorize_write(&self, resource: Resource<'_>) -> Result<(), ErrorCode> {
         let is_allowed = || {
-            let generation = self.shard.acl_generation();
+            let generation = self.shard.access.acl_generation();
             let decide = || self.authorize(Write, resource).is_ok();
             self.authorization.memo.borrow_mut().may_write(
                 generation,
@@ -87,7 +88,7 @@ impl RequestContext {
         let Some(id) = id.filter(|_| self.has_authorizer()) else {
             return self.authorize(operation, Resource::Topic(name));
         };
-        let image = self.shard.image();
+        let image = self.shard.core.image();
         self.authorize(
             operation,
             Resource::Topic(&image.topic_by_id(id).ok_or(ErrorCode::UnknownTopicId)?.name),

@@ -11,7 +11,7 @@ pub use self::envelope::original_sender;
 use crate::api::RequestContext;
 use crate::client::Connection;
 use crate::controller::ApiError;
-use crate::shard::{AskError, Route, Stopped};
+use crate::shard::{ControllerCallError, Route, Stopped};
 use crate::wire::{
     Decoder, Encoder, ErrorCode, Message, Request, RequestHeader, ResponseHeader, SIZE_PREFIX,
 };
@@ -48,25 +48,34 @@ pub async fn handle<R: Forwardable>(
         return handler(context, request).await;
     }
     let shard = &context.shard;
-    let runtime = &context.shard.runtime;
+    let runtime = &context.shard.core.runtime;
     let timeout = u64::try_from(request.timeout_ms()).ok().filter(|&ms| ms > 0);
     let deadline = runtime.now() + timeout.map_or(DEFAULT_TIMEOUT, Duration::from_millis);
     let attempt = async |route: Route<'_>| {
         let (response, index) = match route {
-            Route::Here => (handler(context, request.clone()).await.map_err(|Stopped| AskError::Unknown)?, 0),
+            Route::Here => (
+                handler(context, request.clone()).await.map_err(|Stopped| ControllerCallError::Unknown)?,
+                0,
+            ),
             Route::There(connection) => forward(context, &request, connection).await?,
         };
-        if R::is_not_controller(&response) { Err(AskError::Unreachable) } else { Ok((response, index)) }
+        if R::is_not_controller(&response) {
+            Err(ControllerCallError::Unreachable)
+        } else {
+            Ok((response, index))
+        }
     };
-    let message = match shard.with_controller(deadline, attempt).await {
+    let message = match shard.cluster.peers.with_controller(deadline, attempt).await {
         Ok((response, index)) => {
-            runtime.before(runtime.now() + CATCH_UP_LIMIT, shard.await_index(index)).await;
+            runtime.before(runtime.now() + CATCH_UP_LIMIT, shard.cluster.quorum.await_index(index)).await;
             return Ok(response);
         }
-        Err(AskError::Unreachable) => {
+        Err(ControllerCallError::Unreachable) => {
             "No active controller could be reached. Most controllers must be running."
         }
-        Err(AskError::Unknown) => "The controller did not answer. It may still carry out the request.",
+        Err(ControllerCallError::Unknown) => {
+            "The controller did not answer. It may still carry out the request."
+        }
     };
     Ok(request.error_response(ApiError::new(ErrorCode::RequestTimedOut, message)))
 }
@@ -76,14 +85,14 @@ async fn forward<R: Forwardable>(
     context: &RequestContext,
     request: &R,
     connection: &mut Connection,
-) -> Result<(R::Response, u64), AskError> {
+) -> Result<(R::Response, u64), ControllerCallError> {
     let client_id = Some(context.client_id.clone());
     let header =
         RequestHeader { api_key: R::KEY, api_version: context.version, correlation_id: 0, client_id };
     let mut encoder = Encoder::default();
-    header.write_frame(request, &mut encoder).map_err(|_| AskError::Unreachable)?;
+    header.write_frame(request, &mut encoder).map_err(|_| ControllerCallError::Unreachable)?;
     let envelope = envelope::wrap(context, encoder.into_bytes().split_off(SIZE_PREFIX));
-    let reply = connection.call(&envelope).await.map_err(|_| AskError::Unknown)?;
+    let reply = connection.call(&envelope).await.map_err(|_| ControllerCallError::Unknown)?;
     if reply.error_code == ErrorCode::SecurityDisabled {
         let message = "The active controller cannot check ACLs. Set authorizer.class.name on every node.";
         return Ok((
@@ -94,8 +103,8 @@ async fn forward<R: Forwardable>(
         ));
     }
     // Without response data, the controller did not run the request.
-    let mut decoder = Decoder::new(reply.response_data.ok_or(AskError::Unreachable)?);
+    let mut decoder = Decoder::new(reply.response_data.ok_or(ControllerCallError::Unreachable)?);
     let response = ResponseHeader::decode(&mut decoder, R::KEY, context.version)
         .and_then(|_| Message::decode(&mut decoder, context.version));
-    Ok((response.map_err(|_| AskError::Unknown)?, reply.metadata_index as u64))
+    Ok((response.map_err(|_| ControllerCallError::Unknown)?, reply.metadata_index as u64))
 }

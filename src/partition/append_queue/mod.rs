@@ -1,0 +1,398 @@
+//! All that is to be written to one partition's log, in the order that it arrived.
+//!
+//! The queue takes runs of batches from any origin: a producer, a coordinator, an import or a follower's
+//! leader. It holds the rules for them, and does no I/O: [`AppendQueue::next`] returns the next step, and its
+//! driver carries that out. Kafka has no such queue, since there a thread holds the log's lock while it waits.
+//!
+//! The order of calls, for one driver at a time:
+//!
+//! 1. [`AppendQueue::next`] gives a step.
+//! 2. After [`AppendStep::Write`], call [`AppendQueue::written`]. After [`AppendStep::Roll`], call
+//!    [`AppendQueue::roll_failed`] if it did. After [`AppendStep::Validate`], put a valid batch back with
+//!    [`AppendQueue::push_front`].
+//! 3. Only then call `next` again. Entries may be added at the back at any time.
+
+mod entry;
+#[cfg(test)]
+mod tests;
+mod write;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io;
+
+pub use self::entry::{QueueEntry, Waiters, Writer};
+pub use self::write::{CompletedWrite, PendingWrite};
+
+use self::entry::{ProducedBatch, ReplicatedRun};
+use self::write::Batches;
+use super::producers::AppendOrigin;
+use super::{AppendInfo, AppendRejection, PartitionOffsets, Replica};
+use crate::log::AppendError;
+use crate::wire::ErrorCode;
+use crate::wire::batch::BatchHeader;
+
+pub struct AppendQueue<W: Waiters> {
+    /// Kept apart from the rest, so that an append to an idle queue allocates nothing.
+    first: Option<QueueEntry<W>>,
+    rest: VecDeque<QueueEntry<W>>,
+    /// Of the produced batch that is being written, unless [`Self::take_writers`] has taken it.
+    writing_for: Option<W::Writer>,
+    /// By producer id: the batches that wait for their transaction to be verified, in order. Others pass
+    /// them, since the coordinator's answer may itself be waiting for a marker to this partition.
+    unverified: BTreeMap<i64, Vec<ProducedBatch<W::Writer>>>,
+    has_driver: bool,
+}
+
+/// What the queue needs to know of the world, at the moment of a step.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct AppendConditions {
+    pub now_ms: i64,
+    /// The topic's `flush.messages`.
+    pub flush_messages: Option<u64>,
+    /// Whether the topic is a coordinator's.
+    pub is_internal: bool,
+    pub is_disk_stalled: bool,
+    pub is_shutting_down: bool,
+}
+
+pub enum AppendStep<W: Waiters> {
+    Write(PendingWrite),
+    /// Start a new segment at `base`, or else at the end of the log.
+    Roll {
+        base: Option<i64>,
+    },
+    Validate(W::Validation, AppendOrigin, W::Writer),
+    /// Ask the transaction's coordinator, and then call [`AppendQueue::verified`]. The queue goes on meanwhile.
+    Verify {
+        producer_id: i64,
+        producer_epoch: i16,
+        verification: <W::Writer as Writer>::Verification,
+    },
+    Barrier(W::Barrier),
+    Finish(FinishedAppend<W>),
+}
+
+/// An entry that has left the queue.
+pub enum FinishedAppend<W: Waiters> {
+    /// There is no `writer` if it has been answered already, by way of [`AppendQueue::take_writers`].
+    Produced {
+        writer: Option<W::Writer>,
+        header: BatchHeader,
+        outcome: Result<AppendInfo, AppendFailure>,
+    },
+    Replicated {
+        fetcher: W::Fetcher,
+        outcome: Result<StartOffsetChange, AppendFailure>,
+    },
+}
+
+#[derive(Debug)]
+pub enum AppendFailure {
+    Rejected(ErrorCode),
+    Io(io::Error),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum StartOffsetChange {
+    Unchanged,
+    Moved,
+}
+
+impl<W: Waiters> Default for AppendQueue<W> {
+    fn default() -> Self {
+        Self {
+            first: None,
+            rest: VecDeque::new(),
+            writing_for: None,
+            unverified: BTreeMap::new(),
+            has_driver: false,
+        }
+    }
+}
+
+impl<W: Waiters> AppendQueue<W> {
+    /// Whether no entry is waiting for its turn. One may still be under way.
+    pub fn is_empty(&self) -> bool {
+        self.first.is_none() && self.rest.is_empty()
+    }
+
+    /// Whether a new entry would have to wait.
+    pub fn is_busy(&self) -> bool {
+        self.has_driver || !self.is_empty()
+    }
+
+    /// Whether a task is taking the steps, and will get to every entry.
+    pub fn has_driver(&self) -> bool {
+        self.has_driver
+    }
+
+    pub fn attach_driver(&mut self) {
+        debug_assert!(!self.has_driver, "a queue has one driver");
+        self.has_driver = true;
+    }
+
+    pub fn detach_driver(&mut self) {
+        debug_assert!(self.writing_for.is_none(), "a driver sees its write through");
+        self.has_driver = false;
+        // Most partitions are idle most of the time, and should hold no memory.
+        self.rest.shrink_to_fit();
+    }
+
+    pub fn push_back(&mut self, mut entry: QueueEntry<W>) {
+        entry.release_response();
+        self.rest.push_back(entry);
+    }
+
+    /// For an idle queue, or for whoever holds it between two steps.
+    pub fn push_front(&mut self, entry: QueueEntry<W>) {
+        if let Some(second) = self.first.replace(entry) {
+            self.rest.push_front(second);
+        }
+    }
+
+    /// Call it before a wait: the first entry may be a slice of a large fetch response, and would keep all of it.
+    pub fn release_response(&mut self) {
+        self.first.iter_mut().for_each(QueueEntry::release_response);
+    }
+
+    /// `replica` is the code to reject entries with, if the partition has none.
+    pub fn next(
+        &mut self,
+        mut replica: Result<&mut Replica, ErrorCode>,
+        conditions: &AppendConditions,
+    ) -> Option<AppendStep<W>> {
+        debug_assert!(self.writing_for.is_none(), "one write at a time");
+        loop {
+            let replica = replica.as_deref_mut().map_err(|&mut code| code);
+            return Some(match self.first.take().or_else(|| self.rest.pop_front())? {
+                QueueEntry::Produced(produced) => match self.unverified_before(&produced) {
+                    Some(earlier) => {
+                        earlier.push(produced);
+                        continue;
+                    }
+                    None => self.begin_produced(produced, replica, conditions),
+                },
+                QueueEntry::Replicated(run, fetcher) => {
+                    self.continue_replicated(run, fetcher, replica, conditions)
+                }
+                QueueEntry::Validate(validation, origin, writer) => {
+                    AppendStep::Validate(validation, origin, writer)
+                }
+                QueueEntry::Roll => AppendStep::Roll { base: None },
+                QueueEntry::Barrier(barrier) => AppendStep::Barrier(barrier),
+            });
+        }
+    }
+
+    /// Accounts for a write. Returns nothing while its entry has further steps.
+    pub fn written(
+        &mut self,
+        replica: Result<&mut Replica, ErrorCode>,
+        CompletedWrite { batches, outcome }: CompletedWrite,
+        conditions: &AppendConditions,
+    ) -> Option<FinishedAppend<W>> {
+        let AppendConditions { flush_messages, now_ms, .. } = *conditions;
+        let replica = replica.map_err(AppendFailure::Rejected);
+        match batches {
+            Batches::Produced(batch, acks) => {
+                let outcome = replica.and_then(|replica| {
+                    replica
+                        .appended_as_leader(&batch, outcome, acks, flush_messages, now_ms)
+                        .map_err(Into::into)
+                });
+                Some(FinishedAppend::Produced {
+                    writer: self.writing_for.take(),
+                    header: batch.header,
+                    outcome,
+                })
+            }
+            Batches::Replicated(batches) => {
+                let outcome = replica.and_then(|replica| {
+                    replica.appended_as_follower(&batches, outcome, now_ms).map_err(AppendFailure::Io)
+                });
+                self.fail_first(outcome.err()?)
+            }
+        }
+    }
+
+    /// Fails the entry that needed the roll, if one did.
+    pub fn roll_failed(&mut self, code: ErrorCode) -> Option<FinishedAppend<W>> {
+        self.fail_first(AppendFailure::Rejected(code))
+    }
+
+    /// Puts a producer's waiting batches back at the front, with `origin`. If there is none, the coordinator has
+    /// refused them, and their writers are returned. Call it between two steps.
+    ///
+    /// The answer holds only for `producer_epoch`, so batches of any other are verified afresh.
+    pub fn verified(
+        &mut self,
+        producer_id: i64,
+        producer_epoch: i16,
+        origin: Option<AppendOrigin>,
+    ) -> Vec<W::Writer> {
+        let mut refused = Vec::new();
+        for produced in self.unverified.remove(&producer_id).unwrap_or_default().into_iter().rev() {
+            let is_answered = produced.batch.header.producer_epoch == producer_epoch;
+            match if is_answered { origin } else { Some(AppendOrigin::Client) } {
+                Some(origin) => self.push_front(QueueEntry::Produced(ProducedBatch { origin, ..produced })),
+                None => refused.push(produced.writer),
+            }
+        }
+        refused.reverse();
+        refused
+    }
+
+    /// Gives up on the produced batches that wait for the disk, and returns their writers in order. The one
+    /// that is being written may yet reach the log.
+    pub fn take_writers(&mut self) -> Vec<W::Writer> {
+        let mut writers = Vec::from_iter(self.writing_for.take());
+        let mut keep = |entry| match entry {
+            QueueEntry::Produced(ProducedBatch { writer, .. }) | QueueEntry::Validate(_, _, writer) => {
+                writers.push(writer);
+                None
+            }
+            other => Some(other),
+        };
+        self.first = self.first.take().and_then(&mut keep);
+        self.rest = std::mem::take(&mut self.rest).into_iter().filter_map(keep).collect();
+        writers
+    }
+
+    /// The earlier batches that `produced` must not pass.
+    fn unverified_before(
+        &mut self,
+        produced: &ProducedBatch<W::Writer>,
+    ) -> Option<&mut Vec<ProducedBatch<W::Writer>>> {
+        let header = &produced.batch.header;
+        let keeps_order =
+            header.is_transactional() && !header.is_control() && produced.origin != AppendOrigin::Coordinator;
+        keeps_order.then(|| self.unverified.get_mut(&header.producer_id)).flatten()
+    }
+
+    fn begin_produced(
+        &mut self,
+        mut produced: ProducedBatch<W::Writer>,
+        replica: Result<&mut Replica, ErrorCode>,
+        conditions: &AppendConditions,
+    ) -> AppendStep<W> {
+        let replica = match replica {
+            Ok(replica) => replica,
+            Err(code) => return AppendStep::Finish(finish(produced, Err(AppendFailure::Rejected(code)))),
+        };
+        let AppendConditions { flush_messages, now_ms, .. } = *conditions;
+        let ProducedBatch { batch, origin, writer } = &mut produced;
+        let acks = writer.acks();
+        // Coordinators may write out of a full disk's reserve, because reads need groups. So may the markers
+        // that end transactions.
+        let may_use_reserve = conditions.is_internal || batch.header.is_control();
+        let outcome = match replica.prepare_append(
+            batch,
+            *origin,
+            writer.earlier_batches(),
+            acks,
+            flush_messages,
+            now_ms,
+        ) {
+            Ok(Some(duplicate)) => Ok(duplicate),
+            Ok(None) if conditions.is_disk_stalled || (replica.log.dir().is_full() && !may_use_reserve) => {
+                Err(AppendFailure::Rejected(ErrorCode::KafkaStorageError))
+            }
+            Ok(None) => {
+                self.writing_for = Some(produced.writer);
+                return AppendStep::Write(PendingWrite::new(
+                    &replica.log,
+                    Batches::Produced(produced.batch, acks),
+                ));
+            }
+            Err(AppendRejection::Log(AppendError::NeedsRoll)) => {
+                self.first = Some(QueueEntry::Produced(produced));
+                return AppendStep::Roll { base: None };
+            }
+            Err(AppendRejection::Unverified) if let Some(verification) = writer.verification() => {
+                let BatchHeader { producer_id, producer_epoch, .. } = batch.header;
+                self.unverified.entry(producer_id).or_default().push(produced);
+                return AppendStep::Verify { producer_id, producer_epoch, verification };
+            }
+            Err(rejection) => Err(rejection.into()),
+        };
+        AppendStep::Finish(finish(produced, outcome))
+    }
+
+    /// A run takes as many writes and rolls as it needs, and stays first meanwhile.
+    fn continue_replicated(
+        &mut self,
+        mut run: ReplicatedRun,
+        fetcher: W::Fetcher,
+        replica: Result<&mut Replica, ErrorCode>,
+        conditions: &AppendConditions,
+    ) -> AppendStep<W> {
+        // An election or another write may have come between the fetch and this run's turn.
+        let replica = replica.and_then(|replica| match run.fetched_from.take() {
+            Some(from) if !replica.is_following_at(from) || conditions.is_shutting_down => {
+                Err(ErrorCode::NotLeaderOrFollower)
+            }
+            _ => Ok(replica),
+        });
+        let step = match replica {
+            Err(code) => Err(Err(AppendFailure::Rejected(code))),
+            Ok(replica) if run.batches.is_empty() => Err(Ok(follow_offsets(replica, run.leader_offsets))),
+            Ok(Replica { log, .. }) => match log.prepare_as_follower(&run.batches, conditions.now_ms) {
+                Ok(fitting) => {
+                    run.batches.advance(&fitting);
+                    Ok(AppendStep::Write(PendingWrite::new(log, Batches::Replicated(fitting))))
+                }
+                Err(AppendError::NeedsRoll) => Ok(AppendStep::Roll { base: run.batches.first_offset() }),
+                Err(AppendError::Io(error)) => Err(Err(AppendFailure::Io(error))),
+            },
+        };
+        match step {
+            Ok(step) => {
+                self.first = Some(QueueEntry::Replicated(run, fetcher));
+                step
+            }
+            Err(outcome) => AppendStep::Finish(FinishedAppend::Replicated { fetcher, outcome }),
+        }
+    }
+
+    /// An entry is first only while its steps are being taken.
+    fn fail_first(&mut self, failure: AppendFailure) -> Option<FinishedAppend<W>> {
+        match self.first.take()? {
+            QueueEntry::Produced(produced) => Some(finish(produced, Err(failure))),
+            QueueEntry::Replicated(_, fetcher) => {
+                Some(FinishedAppend::Replicated { fetcher, outcome: Err(failure) })
+            }
+            other => {
+                self.first = Some(other);
+                None
+            }
+        }
+    }
+}
+
+/// Has a follower take on its leader's high watermark and start offset, if the response had any to trust.
+pub fn follow_offsets(replica: &mut Replica, leader_offsets: Option<PartitionOffsets>) -> StartOffsetChange {
+    match leader_offsets {
+        Some(offsets) if !replica.is_leader() && replica.update_from_leader(offsets) => {
+            StartOffsetChange::Moved
+        }
+        _ => StartOffsetChange::Unchanged,
+    }
+}
+
+fn finish<W: Waiters>(
+    ProducedBatch { batch, writer, .. }: ProducedBatch<W::Writer>,
+    outcome: Result<AppendInfo, AppendFailure>,
+) -> FinishedAppend<W> {
+    FinishedAppend::Produced { writer: Some(writer), header: batch.header, outcome }
+}
+
+impl From<AppendRejection> for AppendFailure {
+    fn from(rejection: AppendRejection) -> Self {
+        match rejection {
+            AppendRejection::Rejected(code) => Self::Rejected(code),
+            // The request named no transaction that could be verified.
+            AppendRejection::Unverified => Self::Rejected(ErrorCode::TransactionalIdAuthorizationFailed),
+            AppendRejection::Log(error) => Self::Io(error.into()),
+        }
+    }
+}

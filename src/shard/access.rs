@@ -1,0 +1,125 @@
+//! Authorizes requests by the ACLs in this core's image, and accounts for the denials.
+//!
+//! Kafka's `AuthHelper`, in front of its `StandardAuthorizer` (KIP-801). The rules are in `crate::acl`.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use tracing::info;
+
+use super::cluster::{Cluster, ControllerCallError, Route};
+use super::core::{Core, FIRST_CORE};
+use crate::acl::{Authorizer, DenialLog, Operation, Requester, Resource};
+use crate::metadata::Image;
+use crate::runtime::TaskQueue;
+use crate::wire::ApiKey;
+use crate::wire::messages::hello::HelloRequest;
+
+/// The other end chooses names, and they can be long.
+const MAX_LOGGED_LEN: usize = 255;
+
+pub struct AccessControl {
+    core: Rc<Core>,
+    cluster: Rc<Cluster>,
+    /// Whether the image has all that was committed before this process started.
+    is_caught_up: Cell<bool>,
+    generation: Cell<u64>,
+    denials: RefCell<DenialLog>,
+}
+
+impl AccessControl {
+    pub fn start(core: &Rc<Core>, cluster: &Rc<Cluster>) -> Rc<Self> {
+        let access = Rc::new(Self {
+            core: core.clone(),
+            cluster: cluster.clone(),
+            is_caught_up: Cell::default(),
+            generation: Cell::default(),
+            denials: RefCell::default(),
+        });
+        if core.id == FIRST_CORE && core.config.roles.controller && core.config.authorizer.is_some() {
+            core.runtime.spawn(TaskQueue::Controller, access.clone().catch_up_with_acls());
+        }
+        access
+    }
+
+    /// `None` without an authorizer.
+    pub fn with_authorizer<T>(&self, judge: impl FnOnce(Authorizer<'_>) -> T) -> Option<T> {
+        let (config, image) = (self.core.config.authorizer.as_deref()?, self.core.borrow_image());
+        Some(judge(Authorizer { config, acls: self.has_current_acls().then(|| &**image.acls()) }))
+    }
+
+    pub fn has_current_acls(&self) -> bool {
+        self.is_caught_up.get() || self.cluster.quorum.is_active_controller()
+    }
+
+    /// What has been allowed stays so until this changes.
+    pub fn acl_generation(&self) -> u64 {
+        self.generation.get()
+    }
+
+    /// A denial is counted and logged.
+    pub fn authorize(
+        &self,
+        who: &Requester,
+        api: ApiKey,
+        operation: Operation,
+        resource: Resource<'_>,
+    ) -> bool {
+        let is_allowed = self.with_authorizer(|rules| rules.allows(who, operation, resource)).unwrap_or(true);
+        if !is_allowed {
+            self.note_denial(who, api, operation, resource);
+        }
+        is_allowed
+    }
+
+    #[cold]
+    fn note_denial(&self, who: &Requester, api: ApiKey, operation: Operation, resource: Resource<'_>) {
+        self.core.metrics.counts.denials.increment();
+        let (principal, name) = (shortened(who.principal.as_str()), shortened(resource.name()));
+        let denial = (principal, who.host, api, operation, resource.kind(), name);
+        if let Some(unlogged) = self.denials.borrow_mut().admit(denial, self.core.runtime.now()) {
+            let (operation, kind) = (operation.name(), resource.kind().name());
+            let why = if self.has_current_acls() { "" } else { ", as the ACLs are still being read" };
+            info!(?principal, host = %who.host, %api, unlogged, "denied {operation} on {kind} {name:?}{why}");
+        }
+    }
+
+    /// Follows each new image. Returns whether its ACLs differ from those `before`.
+    pub(super) fn apply_image(&self, before: &Image) -> bool {
+        // A broker's registration is newer than its start.
+        if self.core.broker_epoch().is_some() {
+            self.is_caught_up.set(true);
+        }
+        let has_changed = !Arc::ptr_eq(before.acls(), self.core.borrow_image().acls());
+        self.generation.update(|generation| generation + u64::from(has_changed));
+        has_changed
+    }
+
+    /// For a controller's listeners, which are open from the start: the active one says how far the log goes.
+    async fn catch_up_with_acls(self: Rc<Self>) {
+        let ask = async |route: Route<'_>| match route {
+            Route::Here => Ok(0),
+            Route::There(connection) => {
+                let hello = connection
+                    .call(&HelloRequest::default())
+                    .await
+                    .map_err(|_| ControllerCallError::Unknown)?;
+                u64::try_from(hello.active_index).map_err(|_| ControllerCallError::Unreachable)
+            }
+        };
+        while !self.is_caught_up.get() {
+            let patience = self.core.config.quorum.request_timeout;
+            if let Ok(index) =
+                self.cluster.peers.with_controller(self.core.runtime.now() + patience, ask).await
+            {
+                self.cluster.quorum.await_index(index).await;
+                self.is_caught_up.set(true);
+            }
+        }
+    }
+}
+
+fn shortened(text: &str) -> &str {
+    &text[..text.floor_char_boundary(MAX_LOGGED_LEN)]
+}

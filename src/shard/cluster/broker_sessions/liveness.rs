@@ -1,0 +1,62 @@
+//! The controller's end of the connections by which every voter learns at once that a broker's process has ended.
+//!
+//! Kafka has none, and waits for the session to time out.
+
+use std::io::{self, ErrorKind};
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::BrokerSessions;
+use crate::metadata::{Broker, BrokerId};
+use crate::runtime::TaskQueue;
+
+/// How often a broker says hello, which keeps its connection from being idle, and shows when the voter's machine
+/// has forgotten it.
+pub const HELLO_INTERVAL: Duration = Duration::from_secs(5);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
+
+impl BrokerSessions {
+    pub async fn on_liveness_hello(self: &Rc<Self>, id: BrokerId, epoch: i64, connection: u64) {
+        // The broker can have heard of its registration before this voter has.
+        let deadline = self.core.runtime.now() + HELLO_INTERVAL;
+        self.core.runtime.before(deadline, self.quorum.await_index(epoch.try_into().unwrap_or(0))).await;
+        let Some(broker) = self.core.image().broker(id).filter(|it| it.epoch == epoch).cloned() else {
+            return;
+        };
+        if self.liveness.borrow_mut().opened(id, epoch, connection) {
+            let this = self.clone();
+            self.core.runtime.spawn(TaskQueue::Controller, async move {
+                if this.try_port(&broker).await.is_ok() {
+                    this.liveness.borrow_mut().reached(id, epoch);
+                }
+            });
+        }
+    }
+
+    /// For each connection to a controller's listener.
+    pub fn end_liveness_connection(&self, connection: u64, was_closed_by_client: bool) {
+        let mut liveness = self.liveness.borrow_mut();
+        if was_closed_by_client {
+            liveness.closed(connection, self.core.runtime.now())
+        } else {
+            liveness.broken(connection)
+        }
+    }
+
+    /// False says nothing: the broker may be dead all the same.
+    pub(super) async fn has_process_ended(&self, id: BrokerId) -> bool {
+        let Some(broker) = self.core.image().broker(id).cloned() else { return false };
+        let would_show =
+            || self.liveness.borrow().is_gone_if_refused(id, broker.epoch, self.core.runtime.now());
+        would_show()
+            && self.try_port(&broker).await.is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
+            && would_show()
+    }
+
+    async fn try_port(&self, broker: &Broker) -> io::Result<()> {
+        let endpoint = broker.endpoints.first().ok_or(ErrorKind::AddrNotAvailable)?;
+        let connecting = self.core.runtime.connect(&endpoint.host, endpoint.port);
+        let connected = self.core.runtime.before(self.core.runtime.now() + PROBE_TIMEOUT, connecting).await;
+        connected.ok_or(ErrorKind::TimedOut)?.map(drop)
+    }
+}

@@ -1,0 +1,111 @@
+//! The time by which things expire. One broker whose clock has jumped ahead must not delete what the others keep.
+//!
+//! Leaders and followers tell each other the time with every fetch.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use tracing::{info, warn};
+
+use crate::metadata::BrokerId;
+use crate::shard::core::Core;
+
+/// A clock that is no further ahead than this is left alone, so that delays on the way have no effect.
+const TOLERANCE_MS: i64 = 60_000;
+/// For this long a broker that has fallen silent is taken to keep its time.
+const MEMORY: Duration = Duration::from_secs(3600);
+
+/// What the other brokers last said, and when by the monotonic clock.
+#[derive(Default)]
+struct BrokerClocks {
+    heard: BTreeMap<BrokerId, (i64, Instant)>,
+    was_ahead: bool,
+}
+
+impl BrokerClocks {
+    /// This broker's time, unless half or more of all the clocks are well behind it. `None` if it knows no other.
+    fn agreed(&self, own_ms: i64, now: Instant) -> Option<i64> {
+        let others = || {
+            let recent = self.heard.values().filter(|&&(_, at)| now - at < MEMORY);
+            recent.map(|&(then_ms, at)| then_ms.saturating_add((now - at).as_millis() as i64))
+        };
+        let median = others().count().checked_sub(1)?.div_ceil(2);
+        let mut behind: Vec<_> = others().filter(|&ms| ms < own_ms.saturating_sub(TOLERANCE_MS)).collect();
+        behind.sort_unstable();
+        Some(behind.get(median).copied().unwrap_or(own_ms))
+    }
+}
+
+pub struct ClusterClock {
+    core: Rc<Core>,
+    clocks: RefCell<BrokerClocks>,
+}
+
+impl ClusterClock {
+    pub(super) fn new(core: &Rc<Core>) -> Rc<Self> {
+        Rc::new(Self { core: core.clone(), clocks: RefCell::default() })
+    }
+}
+
+impl ClusterClock {
+    pub fn record_broker_time(&self, broker: BrokerId, unix_ms: i64) {
+        if self.core.borrow_image().broker(broker).is_some() {
+            self.clocks.borrow_mut().heard.insert(broker, (unix_ms, self.core.runtime.now()));
+        }
+    }
+
+    /// For a leader, which may have no other broker to ask.
+    pub fn unix_ms(&self) -> i64 {
+        self.agreed_time_ms().unwrap_or_else(|| self.core.runtime.unix_ms())
+    }
+
+    /// The time for a replica whose partition `leader` leads. `None` for a follower that has heard from no other
+    /// broker: nothing of it expires until it has.
+    pub fn expiry_time_ms(&self, leader: BrokerId) -> Option<i64> {
+        if leader == self.core.config.node_id { Some(self.unix_ms()) } else { self.agreed_time_ms() }
+    }
+
+    fn agreed_time_ms(&self) -> Option<i64> {
+        let (mut clocks, own_ms) = (self.clocks.borrow_mut(), self.core.runtime.unix_ms());
+        let agreed_ms = clocks.agreed(own_ms, self.core.runtime.now())?;
+        let seconds = own_ms.saturating_sub(agreed_ms) / 1000;
+        match (std::mem::replace(&mut clocks.was_ahead, seconds > 0), seconds > 0) {
+            (false, true) => {
+                warn!(seconds, "this clock is ahead of the other brokers'; expiry goes by theirs")
+            }
+            (true, false) => info!("this clock agrees with the other brokers' again"),
+            _ => {}
+        }
+        Some(agreed_ms)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_clock_that_is_ahead_gives_way_unless_most_agree_with_it() {
+        const HOUR: i64 = 3_600_000;
+        let (then, own) = (Instant::now(), 9 * HOUR);
+        let table: [(&[i64], _); 7] = [
+            (&[], None),
+            (&[own - 5000], Some(own)),
+            (&[own + HOUR], Some(own)),
+            (&[HOUR], Some(HOUR + 1000)),
+            (&[HOUR, own], Some(own)),
+            (&[2 * HOUR, HOUR], Some(2 * HOUR + 1000)),
+            (&[HOUR, own, HOUR], Some(HOUR + 1000)),
+        ];
+        for (others, agreed) in table {
+            let clocks = BrokerClocks {
+                heard: (0..).zip(others.iter().map(|&ms| (ms, then))).collect(),
+                was_ahead: false,
+            };
+            assert_eq!(clocks.agreed(own, then + Duration::from_secs(1)), agreed, "{others:?}");
+            assert_eq!(clocks.agreed(own, then + MEMORY), None);
+        }
+    }
+}

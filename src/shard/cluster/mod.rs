@@ -1,0 +1,83 @@
+//! This node as a member of its cluster: the metadata quorum, the controller, and the way to other nodes.
+//!
+//! It is Kafka's KRaft layer (KIP-500, KIP-631), in parts that may each call only those declared above them.
+//! Every core has the parts. The loader, the Raft manager, the brokers' sessions and the lifecycle work only on
+//! the first.
+
+// Blank lines keep the formatter from sorting the layers.
+mod addresses;
+
+mod quorum_view;
+
+mod peers;
+
+mod clock;
+
+mod inter_broker;
+
+mod loader;
+
+mod raft_manager;
+
+mod periodic_tasks;
+
+mod broker_sessions;
+
+mod controller_channel;
+
+mod lifecycle;
+
+use std::rc::Rc;
+
+pub use self::clock::ClusterClock;
+pub use self::inter_broker::{InterBrokerSender, RequestItem};
+pub use self::lifecycle::{DiskIdentity, MembershipError, registration};
+pub use self::loader::InstallImage;
+pub use self::peers::{ControllerCallError, Peers, Route, dial_each_way};
+pub use self::quorum_view::AnnounceQuorum;
+pub use self::raft_manager::{ChangeVoters, DescribeQuorum, Identity, QuorumStartError, VoterChange};
+
+use self::broker_sessions::{BrokerSessions, SessionSender};
+use self::controller_channel::{CommandSender, ControllerChannel};
+use self::lifecycle::BrokerLifecycleManager;
+use self::loader::{LoaderSender, MetadataLoader};
+use self::periodic_tasks::{PeriodicTaskSender, PeriodicTasks};
+use self::quorum_view::QuorumView;
+use self::raft_manager::RaftManager;
+use super::core::Core;
+use super::health::Health;
+
+pub struct Cluster {
+    pub quorum: Rc<QuorumView>,
+    pub peers: Rc<Peers>,
+    pub clock: Rc<ClusterClock>,
+    pub raft: Rc<RaftManager>,
+    pub periodic_tasks: Rc<PeriodicTasks>,
+    pub broker_sessions: Rc<BrokerSessions>,
+    pub controller: Rc<ControllerChannel>,
+    pub lifecycle: Rc<BrokerLifecycleManager>,
+}
+
+impl Cluster {
+    /// Starts nothing: `server/lifecycle.rs` starts each part in its turn.
+    pub fn new<S>(core: &Rc<Core>, health: &Rc<Health>, sender: Rc<S>) -> Rc<Self>
+    where
+        S: LoaderSender + PeriodicTaskSender + SessionSender + CommandSender + 'static,
+    {
+        let quorum = QuorumView::new(core);
+        let peers = Peers::new(core, &quorum);
+        let loader = MetadataLoader::new(core, health, sender.clone());
+        let broker_sessions = BrokerSessions::new(core, &quorum, sender.clone());
+        let controller = ControllerChannel::new(core, &quorum, &peers, &broker_sessions, sender.clone());
+        Rc::new(Self {
+            clock: ClusterClock::new(core),
+            raft: RaftManager::new(core, &quorum, &peers, &loader),
+            periodic_tasks: PeriodicTasks::new(core, &quorum, sender),
+            lifecycle: BrokerLifecycleManager::new(core, &quorum, &peers, &loader, &controller),
+            quorum,
+            peers,
+            broker_sessions,
+            controller,
+        })
+    }
+}

@@ -1,0 +1,113 @@
+//! New connections, on their way from the core that accepted them to the one that will serve them.
+//!
+//! In Kafka, an `Acceptor` hands them to a `Processor`.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::core::{Ask, Events, Handler, ReplyTo};
+use crate::runtime::{Accepted, CoreId};
+
+pub struct NewConnection {
+    pub accepted: Accepted,
+    /// Its place among the configured listeners.
+    pub listener: usize,
+    /// `None` for a connection between nodes, whose core is not for the acceptor to choose.
+    pub slot: Option<CoreSlot>,
+    pub permits: ConnectionPermits,
+    /// A follower has asked for this core.
+    pub is_follower: bool,
+}
+
+/// Counts each core's connections, as the holders of its slots.
+#[derive(Debug, Clone)]
+pub struct ConnectionCounts(Arc<[Arc<()>]>);
+
+/// Held while a connection is on a core.
+#[derive(Debug)]
+pub struct CoreSlot {
+    pub core: CoreId,
+    _held: Arc<()>,
+    /// `None` once it has moved, so that a client which changes its partitions is not sent to and fro.
+    counts: Option<ConnectionCounts>,
+}
+
+impl ConnectionCounts {
+    pub fn new(cores: usize) -> Self {
+        Self((0..cores).map(|_| Arc::new(())).collect())
+    }
+
+    /// A slot at the running core that has the fewest.
+    pub fn take(&self, is_stuck: impl Fn(CoreId) -> bool) -> CoreSlot {
+        let core =
+            (0..self.0.len()).min_by_key(|&core| (is_stuck(CoreId(core)), self.taken(core))).unwrap_or(0);
+        CoreSlot { core: CoreId(core), _held: self.0[core].clone(), counts: Some(self.clone()) }
+    }
+
+    fn taken(&self, core: usize) -> usize {
+        Arc::strong_count(&self.0[core]) - 1
+    }
+}
+
+impl CoreSlot {
+    /// A slot at `core` instead, unless that would give it more than twice its share.
+    pub fn exchange(&self, core: CoreId) -> Option<Self> {
+        let counts = self.counts.as_ref()?;
+        let cores = counts.0.len();
+        let share = (0..cores).map(|core| counts.taken(core)).sum::<usize>().div_ceil(cores);
+        (counts.taken(core.0) < 2 * share).then(|| Self {
+            core,
+            _held: counts.0[core.0].clone(),
+            counts: None,
+        })
+    }
+}
+
+/// A connection's place under each limit, which it keeps on any core until it ends. The holders are counted.
+pub type ConnectionPermits = Box<[Arc<()>]>;
+
+#[derive(Default)]
+pub struct Connections {
+    new: Events<NewConnection>,
+    count: Cell<u64>,
+}
+
+impl Ask for NewConnection {
+    type Reply = ();
+}
+
+impl Handler<NewConnection> for Connections {
+    fn handle(self: &Rc<Self>, message: NewConnection, _: ReplyTo<NewConnection>) {
+        self.new.push(message);
+    }
+}
+
+impl Connections {
+    /// A number that no other connection of this core has had.
+    pub fn next_id(&self) -> u64 {
+        self.count.replace(self.count.get() + 1)
+    }
+
+    pub async fn next(&self) -> NewConnection {
+        self.new.next().await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_core_takes_up_to_twice_its_share_and_a_connection_moves_once() {
+        let counts = ConnectionCounts::new(4);
+        let mut slots: Vec<_> = (0..8).map(|_| counts.take(|_| false)).collect();
+        for slot in slots.iter_mut().filter(|slot| slot.core != CoreId(0)) {
+            if let Some(moved) = slot.exchange(CoreId(0)) {
+                *slot = moved;
+                assert!(slot.exchange(CoreId(3)).is_none());
+            }
+        }
+        assert_eq!([0, 1, 2, 3].map(|core| counts.taken(core)), [4, 1, 1, 2]);
+    }
+}

@@ -1,0 +1,205 @@
+//! One connection and one fetch session, from this core to one core of one leader.
+//!
+//! Kafka's `ReplicaFetcherThread` (KIP-227).
+
+use std::cell::{Cell, RefCell};
+use std::io;
+use std::rc::Rc;
+use std::task::Poll;
+use std::time::Duration;
+
+use futures_lite::future::poll_fn;
+use tracing::{debug, info, warn};
+
+use super::ReplicaFetcherManager;
+use crate::client::{ClientError, Connection, join_all};
+use crate::metadata::{BrokerId, PartitionId};
+use crate::partition::FetchPosition;
+use crate::runtime::Signal;
+use crate::session::FetchSessionHandler;
+use crate::wire::ErrorCode;
+use crate::wire::messages::fetch::{FetchRequest, FetchResponse, ReplicaState};
+use crate::wire::messages::join_core::JoinCoreRequest;
+
+/// A leader that stays out of reach for this many attempts, about a second, is worth a line in the log.
+const QUIET_FAILURES: u32 = 9;
+/// How long a fetch waits for the writes of the response before it.
+const WRITE_WAIT: Duration = Duration::from_millis(5);
+/// Room in a response for all that is not records, and for a batch that grew when it was recompressed.
+const RESPONSE_MARGIN: usize = 256 << 20;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FetcherId {
+    pub leader: BrokerId,
+    pub core: i32,
+}
+
+pub struct ReplicaFetcher {
+    pub fetcher_id: FetcherId,
+    pub session: RefCell<FetchSessionHandler>,
+    /// How many followers are on it, paused or not. Once there are none, none joins again.
+    followers: Cell<usize>,
+    changed: Signal,
+    /// How many attempts have failed since the last response.
+    failures: Cell<u32>,
+    /// The writes that the last response has left to helper threads.
+    pub writes: RefCell<Vec<oneshot::Receiver<()>>>,
+}
+
+impl ReplicaFetcher {
+    pub fn want(&self, partition: PartitionId, wanted: Option<FetchPosition>) {
+        self.session.borrow_mut().set_position(partition, wanted);
+        if wanted.is_some() {
+            self.changed.raise();
+        }
+    }
+
+    fn is_retired(&self) -> bool {
+        self.followers.get() == 0
+    }
+}
+
+impl ReplicaFetcherManager {
+    pub(super) fn join_fetcher(self: &Rc<Self>, fetcher_id: FetcherId) -> Rc<ReplicaFetcher> {
+        let mut fetchers = self.fetchers.borrow_mut();
+        let fetcher = fetchers.entry(fetcher_id).or_insert_with(|| {
+            let (session, followers, changed, failures, writes) = Default::default();
+            let fetcher =
+                Rc::new(ReplicaFetcher { fetcher_id, session, followers, changed, failures, writes });
+            self.core.spawn(self.clone().run_fetcher(fetcher.clone()));
+            fetcher
+        });
+        fetcher.followers.update(|count| count + 1);
+        fetcher.clone()
+    }
+
+    pub(super) fn leave_fetcher(&self, fetcher: &ReplicaFetcher, partition: PartitionId) {
+        fetcher.want(partition, None);
+        fetcher.followers.update(|count| count - 1);
+        if fetcher.is_retired() {
+            self.fetchers.borrow_mut().remove(&fetcher.fetcher_id);
+            fetcher.changed.raise();
+        }
+    }
+
+    async fn run_fetcher(self: Rc<Self>, fetcher: Rc<ReplicaFetcher>) {
+        let leader = fetcher.fetcher_id.leader;
+        while !fetcher.is_retired()
+            && let Err(error) = self.keep_fetching(&fetcher).await
+        {
+            fetcher.session.borrow_mut().handle_error();
+            let failures = fetcher.failures.replace(fetcher.failures.get().saturating_add(1));
+            if failures == QUIET_FAILURES {
+                warn!(leader, "cannot fetch from the leader, and will keep trying: {error}");
+            } else {
+                debug!(leader, "cannot fetch from the leader: {error}");
+            }
+            self.core
+                .runtime
+                .before(self.core.runtime.now() + self.backoff(failures), fetcher.changed.wait())
+                .await;
+        }
+    }
+
+    /// Ends well only when the link has been retired.
+    async fn keep_fetching(self: &Rc<Self>, fetcher: &Rc<ReplicaFetcher>) -> Result<(), ClientError> {
+        let mut connection = self.cluster.peers.dial_broker(fetcher.fetcher_id.leader).await?;
+        let largest = self
+            .core
+            .config
+            .network
+            .socket_request_max_bytes
+            .max(self.core.config.fetcher.response_max_bytes as usize);
+        connection.allow_responses_of(largest + RESPONSE_MARGIN);
+        self.in_time(connection.call(&JoinCoreRequest { core: fetcher.fetcher_id.core })).await?;
+        while !fetcher.is_retired() {
+            if fetcher.session.borrow().is_empty() {
+                fetcher.changed.wait().await;
+                continue;
+            }
+            let response = self.in_time(self.fetch_once(fetcher, &mut connection)).await?;
+            if is_denied(&response) {
+                // The greeting on the next connection tells what to grant.
+                return Err(io::Error::from(io::ErrorKind::PermissionDenied).into());
+            }
+            fetcher
+                .session
+                .borrow_mut()
+                .handle_response(&response)
+                .map_err(|code| io::Error::other(format!("it answered {code}")))?;
+            if fetcher.failures.take() > QUIET_FAILURES {
+                info!(leader = fetcher.fetcher_id.leader, "fetching from the leader again");
+            }
+            // A leader of an older release does not tell the time, and is taken to agree.
+            let unix_ms = if response.unix_ms < 0 { self.core.runtime.unix_ms() } else { response.unix_ms };
+            self.cluster.clock.record_broker_time(fetcher.fetcher_id.leader, unix_ms);
+            self.process_response(fetcher, response).await;
+            let writes = fetcher.writes.take();
+            if !writes.is_empty() {
+                self.core
+                    .runtime
+                    .before(
+                        self.core.runtime.now() + WRITE_WAIT,
+                        join_all(writes.into_iter().map(IntoFuture::into_future)),
+                    )
+                    .await;
+            }
+        }
+        let closing = fetcher.session.borrow().closing_request();
+        if let Some(request) = closing {
+            self.in_time(connection.call(&request)).await?;
+        }
+        Ok(())
+    }
+
+    /// If the session changes meanwhile, a request is sent behind the fetch, which ends the leader's wait.
+    async fn fetch_once(
+        &self,
+        fetcher: &ReplicaFetcher,
+        connection: &mut Connection,
+    ) -> Result<FetchResponse, ClientError> {
+        connection.reauthenticate_if_due().await?;
+        let (fetch, mut interrupt) = (connection.send(&self.next_request(fetcher))?, None);
+        let response = poll_fn(|cx| {
+            if let Poll::Ready(response) = connection.poll_receive(cx, &fetch) {
+                return Poll::Ready(response);
+            }
+            while interrupt.is_none() && fetcher.changed.poll_wait(cx).is_ready() {
+                if fetcher.is_retired() || fetcher.session.borrow().has_unsent_positions() {
+                    interrupt = Some(connection.send(&JoinCoreRequest { core: fetcher.fetcher_id.core })?);
+                    return connection.poll_receive(cx, &fetch);
+                }
+            }
+            Poll::Pending
+        })
+        .await?;
+        if let Some(interrupt) = interrupt {
+            connection.receive(interrupt).await?;
+        }
+        Ok(response)
+    }
+
+    fn next_request(&self, fetcher: &ReplicaFetcher) -> FetchRequest {
+        let (config, replica_id) = (&self.core.config.fetcher, self.core.config.node_id);
+        FetchRequest {
+            replica_state: ReplicaState { replica_id, replica_epoch: self.core.broker_epoch().unwrap_or(-1) },
+            unix_ms: self.core.runtime.unix_ms(),
+            max_wait_ms: config.wait_max_ms,
+            min_bytes: config.min_bytes,
+            max_bytes: config.response_max_bytes,
+            ..fetcher.session.borrow_mut().build_request(config.partition_max_bytes)
+        }
+    }
+
+    async fn in_time<T>(&self, call: impl Future<Output = Result<T, ClientError>>) -> Result<T, ClientError> {
+        let answer =
+            self.core.runtime.before(self.core.runtime.now() + self.core.config.fetcher.timeout, call).await;
+        answer.unwrap_or_else(|| Err(io::Error::from(io::ErrorKind::TimedOut).into()))
+    }
+}
+
+/// A follower is denied all its partitions or none.
+fn is_denied(response: &FetchResponse) -> bool {
+    let first = response.responses.first().and_then(|topic| topic.partitions.first());
+    first.is_some_and(|partition| partition.error_code == ErrorCode::TopicAuthorizationFailed)
+}

@@ -1,0 +1,36 @@
+//! What partitions can tell of their producers (KIP-664).
+
+use std::rc::Rc;
+
+use super::LogLookups;
+use crate::metadata::PartitionId;
+use crate::shard::core::{Ask, Handler, ReplyTo, Stopped};
+use crate::wire::ErrorCode;
+use crate::wire::messages::describe_producers::ProducerState;
+
+type Producers = Result<Vec<ProducerState>, ErrorCode>;
+
+/// One request's partitions on one core.
+pub struct ListProducers(Vec<(PartitionId, ())>);
+
+impl Ask for ListProducers {
+    type Reply = Vec<Producers>;
+}
+
+impl Handler<ListProducers> for LogLookups {
+    fn handle(self: &Rc<Self>, ListProducers(partitions): ListProducers, reply: ReplyTo<ListProducers>) {
+        let list = |(id, ())| self.replicas.get(id)?.with_replica(|replica| replica.producers.describe());
+        reply.send(partitions.into_iter().map(list).collect());
+    }
+}
+
+impl LogLookups {
+    /// Answers for each partition, in order. One that is already an error keeps that error.
+    pub async fn list_producers(
+        &self,
+        partitions: impl Iterator<Item = Result<PartitionId, ErrorCode>>,
+    ) -> Result<Vec<Producers>, Stopped> {
+        let partitions = partitions.map(|id| id.map(|id| (id, ()))).collect();
+        self.core.ask_owners(&*self.sender, partitions, ListProducers).await
+    }
+}

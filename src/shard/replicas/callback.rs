@@ -1,0 +1,136 @@
+//! Gathers the outcomes of one message's batches into its reply. Kafka's `responseCallback`.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use smallvec::SmallVec;
+
+use super::verification::TransactionVerification;
+use crate::partition::producers::{BatchId, EarlierBatches, RejectedBatches};
+use crate::partition::{Acks, AppendInfo, Writer};
+use crate::shard::core::Responder;
+use crate::wire::ErrorCode;
+use crate::wire::batch::Rejection;
+
+pub type AppendOutcome = Result<AppendInfo, Rejection>;
+
+/// The positions of a topic in a response, and of a partition in that topic.
+pub type ResponsePosition = (usize, usize);
+
+pub type AppendOutcomes = SmallVec<[(ResponsePosition, AppendOutcome); 1]>;
+
+/// What a writer waits for.
+#[derive(Clone, Copy)]
+pub struct RequiredAcks {
+    pub acks: Acks,
+    /// For the other replicas. A sync takes as long as it takes.
+    pub timeout_ms: u32,
+}
+
+/// The reply to one message, which is sent when the last of its callbacks has let go of it.
+pub(super) struct PendingResponse {
+    required: RequiredAcks,
+    verification: Option<TransactionVerification>,
+    retries: Option<RetryOrder>,
+    outcomes: RefCell<AppendOutcomes>,
+    reply: Option<Responder<AppendOutcomes>>,
+}
+
+/// What keeps a client's batches in order while it retries one.
+pub(super) struct RetryOrder {
+    pub rejected: Rc<RefCell<RejectedBatches>>,
+    /// See [`AppendRecords::unrouted`].
+    pub unrouted: Option<i64>,
+    pub received_ms: i64,
+}
+
+/// The right to give one batch's outcome.
+pub(super) struct ProduceCallback {
+    position: ResponsePosition,
+    /// Set if the batch has a producer id.
+    batch: Option<BatchId>,
+    response: Rc<PendingResponse>,
+}
+
+impl PendingResponse {
+    pub fn new(
+        required: RequiredAcks,
+        verification: Option<TransactionVerification>,
+        retries: Option<RetryOrder>,
+        reply: Responder<AppendOutcomes>,
+    ) -> Rc<Self> {
+        Rc::new(Self { required, verification, retries, outcomes: RefCell::default(), reply: Some(reply) })
+    }
+
+    pub fn callback(self: &Rc<Self>, position: ResponsePosition, batch: Option<BatchId>) -> ProduceCallback {
+        ProduceCallback { position, batch, response: self.clone() }
+    }
+}
+
+impl Drop for PendingResponse {
+    fn drop(&mut self) {
+        if let Some(reply) = self.reply.take() {
+            reply.send(self.outcomes.take());
+        }
+    }
+}
+
+impl ProduceCallback {
+    /// For a writer on this core that needs `acks=all`, together with the outcome that it will be given.
+    pub fn local(timeout: Duration) -> (Self, impl Future<Output = Result<AppendInfo, ErrorCode>> + use<>) {
+        let (reply, outcomes) = Responder::new();
+        let timeout_ms = timeout.as_millis().try_into().unwrap_or(u32::MAX);
+        let response = PendingResponse::new(RequiredAcks { acks: Acks::All, timeout_ms }, None, None, reply);
+        let outcome = async move {
+            let outcome = outcomes.await.ok().and_then(|mut outcomes| outcomes.pop());
+            outcome.ok_or(ErrorCode::NotLeaderOrFollower)?.1.map_err(|rejection| rejection.code)
+        };
+        (response.callback((0, 0), None), outcome)
+    }
+
+    pub fn timeout(&self) -> Duration {
+        Duration::from_millis(self.response.required.timeout_ms.into())
+    }
+
+    /// For a batch that is in the log, whether or not it will commit.
+    pub fn record_accepted(&self) {
+        if let Some((batch, retries)) = self.retry_order() {
+            retries.rejected.borrow_mut().accepted(batch, retries.received_ms);
+        }
+    }
+
+    pub fn complete(self, outcome: AppendOutcome) {
+        if let (Err(rejection), Some((batch, retries))) = (&outcome, self.retry_order()) {
+            retries.rejected.borrow_mut().rejected(batch, rejection.code, retries.received_ms);
+        }
+        self.response.outcomes.borrow_mut().push((self.position, outcome));
+    }
+
+    pub fn fail(self, code: ErrorCode) {
+        self.complete(Err(code.into()));
+    }
+
+    fn retry_order(&self) -> Option<(BatchId, &RetryOrder)> {
+        self.batch.zip(self.response.retries.as_ref())
+    }
+}
+
+impl Writer for ProduceCallback {
+    type Verification = TransactionVerification;
+
+    fn verification(&self) -> Option<TransactionVerification> {
+        self.response.verification.clone()
+    }
+
+    fn acks(&self) -> Acks {
+        self.response.required.acks
+    }
+
+    fn earlier_batches(&self) -> EarlierBatches {
+        let Some((batch, retries)) = self.retry_order() else { return EarlierBatches::default() };
+        let suspected =
+            (retries.unrouted == Some(batch.producer_id())).then_some(EarlierBatches::MaybeRejected);
+        retries.rejected.borrow().earlier(batch, retries.received_ms).or(suspected).unwrap_or_default()
+    }
+}

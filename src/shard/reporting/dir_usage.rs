@@ -1,0 +1,98 @@
+//! What each log directory holds, gathered from every core.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::Reporting;
+use crate::log::{LogDir, PartitionName};
+use crate::runtime::Space;
+use crate::shard::core::{Ask, Handler, ReplyTo, Stopped};
+use crate::shard::replicas::{HostedPartition, LogState};
+
+pub struct DirUsage {
+    pub path: PathBuf,
+    /// `None` if the directory has failed.
+    pub space: Option<Space>,
+    pub is_cordoned: bool,
+    /// In order of name.
+    pub logs: Vec<LogUsage>,
+}
+
+pub struct LogUsage {
+    pub name: PartitionName,
+    pub bytes: u64,
+    /// Whether it is the copy that a move is making.
+    pub is_future: bool,
+    /// How many committed records a follower lacks, or about how many records a copy does.
+    pub offset_lag: i64,
+}
+
+/// A core's logs, each with the number of its directory.
+pub struct MeasureLogs;
+
+impl Ask for MeasureLogs {
+    type Reply = Vec<(usize, LogUsage)>;
+}
+
+impl Handler<MeasureLogs> for Reporting {
+    fn handle(self: &Rc<Self>, _: MeasureLogs, reply: ReplyTo<MeasureLogs>) {
+        let manager = self.clone();
+        self.core.spawn_background(async move {
+            let mut logs = Vec::new();
+            manager
+                .core
+                .for_each(manager.replicas.all(), |partition| {
+                    logs.extend(manager.measure(&partition.borrow()))
+                })
+                .await;
+            reply.send(logs);
+        });
+    }
+}
+
+impl Reporting {
+    fn measure(&self, hosted: &HostedPartition) -> impl Iterator<Item = (usize, LogUsage)> + use<> {
+        let usage = |bytes, is_future, offset_lag| LogUsage {
+            name: hosted.name.clone(),
+            bytes,
+            is_future,
+            offset_lag,
+        };
+        let moving = hosted.moving.as_ref().filter(|it| Some(it.target) != hosted.dir_number());
+        let (bytes, records) = match &hosted.state {
+            LogState::Online(replica) => {
+                (Some(replica.log.size()), replica.log.end_offset().0 - replica.log.start_offset().0)
+            }
+            LogState::Opening => (Some(hosted.moving.as_ref().map_or(0, |it| it.copied_bytes)), 0),
+            _ => (None, 0),
+        };
+        let future = moving.zip(bytes).map(|(moving, bytes)| {
+            let missing = bytes.saturating_sub(moving.copied_bytes) as f64 / bytes.max(1) as f64;
+            (moving.target, usage(moving.copied_bytes, true, (records as f64 * missing).ceil() as i64))
+        });
+        hosted
+            .dir_number()
+            .zip(bytes.map(|bytes| usage(bytes, false, self.fetcher.follower_lag(hosted))))
+            .into_iter()
+            .chain(future)
+    }
+
+    /// In the order of `log.dirs`. It waits for no disk, and leaves out the logs of a stuck core.
+    pub async fn describe_dirs(self: &Rc<Self>) -> Result<Vec<DirUsage>, Stopped> {
+        let describe = |dir: &Arc<LogDir>| DirUsage {
+            path: dir.path().to_owned(),
+            space: dir.space().filter(|_| dir.check().is_ok()),
+            is_cordoned: self.log_dirs.is_cordoned(dir),
+            logs: Vec::new(),
+        };
+        let mut dirs: Vec<_> = self.log_dirs.data_dirs().map(describe).collect();
+        for (number, log) in
+            self.health.ask_running(&*self.sender, || MeasureLogs).await?.into_iter().flatten()
+        {
+            dirs[number].logs.push(log);
+        }
+        dirs.iter_mut().for_each(|dir| dir.logs.sort_unstable_by(|a, b| a.name.cmp(&b.name)));
+        Ok(dirs)
+    }
+}
