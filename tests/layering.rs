@@ -3,19 +3,60 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+/// The directories whose modules are layers: each may use only those that are declared above it.
+const LAYERED: [&str; 4] = ["", "config", "shard", "shard/cluster"];
+/// The routing table names the fields of `Shard`, and is the only file that may.
+const ROUTER: (&str, &str) = ("shard/messages.rs", "Shard");
+/// Not layers: a glob, and the harness that each parser's fuzz target is written with.
+const ANY_LAYER: [&str; 2] = ["*", "fuzz"];
 /// Words that only `runtime` may use.
 const MACHINE_WORDS: [&str; 3] = ["unsafe", "glommio", "io_uring"];
 
 #[test]
 fn a_module_uses_only_those_declared_above_it() {
-    let layers = layers();
     let mut violations = Vec::new();
-    for (index, layer) in layers.iter().enumerate() {
-        for (path, code) in sources(layer) {
-            let is_below = |module: &&str| layers[index + 1..].iter().any(|below| below == module);
-            let depth = depth(&path);
-            let used = used_modules(&code, depth).into_iter().filter(is_below);
-            violations.extend(used.map(|module| format!("{} uses {module}", path.display())));
+    for directory in LAYERED {
+        let layers = layers(directory);
+        let exports = exports(directory);
+        let prefix: Vec<_> = directory.split_terminator('/').collect();
+        for (index, layer) in layers.iter().enumerate() {
+            for (file, code) in sources(directory, layer) {
+                // A unit test inside a file has another `super`, and a test of settings reads them all.
+                if directory == "config" && file.ends_with("tests.rs") {
+                    continue;
+                }
+                let code = if directory.is_empty() { &code } else { without_tests(&code) };
+                for path in paths(code, &module_of(&file)) {
+                    let Some([name, ..]) = path.strip_prefix(&prefix[..]) else { continue };
+                    let exporter =
+                        exports.iter().find(|(item, _)| item == name).map(|(_, module)| &module[..]);
+                    // What is neither a layer nor a layer's is the directory's own, and comes after them all.
+                    let is_above = layers[..=index].iter().any(|above| above == exporter.unwrap_or(name));
+                    if !is_above && !ANY_LAYER.contains(name) && (&file[..], *name) != ROUTER {
+                        violations.push(format!("{file} uses {}", path.join("::")));
+                    }
+                }
+            }
+        }
+    }
+    assert!(violations.is_empty(), "{violations:#?}");
+}
+
+/// A method call needs no import. So a method that one service added to another's type could be called from
+/// any layer between them, and the test above would not see it.
+#[test]
+fn a_service_adds_no_method_to_the_types_of_another() {
+    let mut violations = Vec::new();
+    for directory in ["shard", "shard/cluster"] {
+        for layer in layers(directory) {
+            let sources = sources(directory, &layer);
+            let tokens: Vec<_> = sources.iter().flat_map(|(_, code)| tokens(code)).collect();
+            let is_own =
+                |name| tokens.windows(2).any(|pair| matches!(pair[0], "struct" | "enum") && pair[1] == name);
+            for (file, code) in &sources {
+                let foreign = inherent_impls(code).into_iter().filter(|&name| !is_own(name));
+                violations.extend(foreign.map(|name| format!("{file} has an impl of {name}")));
+            }
         }
     }
     assert!(violations.is_empty(), "{violations:#?}");
@@ -23,19 +64,21 @@ fn a_module_uses_only_those_declared_above_it() {
 
 #[test]
 fn only_the_runtime_touches_the_machine() {
-    for layer in layers().iter().filter(|layer| *layer != "runtime") {
-        for (path, code) in sources(layer) {
+    for layer in layers("").iter().filter(|layer| *layer != "runtime") {
+        for (file, code) in sources("", layer) {
             let found = tokens(&code).into_iter().find(|token| MACHINE_WORDS.contains(token));
-            assert_eq!(found, None, "in {}", path.display());
+            assert_eq!(found, None, "in {file}");
         }
     }
 }
 
 #[test]
 fn every_directory_is_a_layer() {
-    let layers = layers();
-    for path in entries(&src()).into_iter().filter(|path| path.is_dir()) {
-        assert!(layers.iter().any(|layer| path.ends_with(layer)), "{} is not in lib.rs", path.display());
+    for directory in LAYERED {
+        let layers = layers(directory);
+        for path in entries(&src().join(directory)).into_iter().filter(|path| path.is_dir()) {
+            assert!(layers.iter().any(|layer| path.ends_with(layer)), "{} is not declared", path.display());
+        }
     }
 }
 
@@ -46,67 +89,131 @@ fn every_way_to_name_a_module_is_seen() {
         use crate::{b::{Y, inner}, c};
         use super::super::d;
         use super::sibling;
+        use self::child::Z as Other;
         // crate::comment
-        fn f() { g('"', "crate::text \" http://x"); $crate::e::m!(); }
+        pub(in crate::scope) fn f() { g('"', "crate::text \" http://x"); $crate::e::m!(); }
     "#;
-    assert_eq!(used_modules(code, 2), ["a", "b", "c", "d", "e"]);
+    let found: Vec<_> = paths(code, &["top", "file"]).iter().map(|path| path.join("::")).collect();
+    assert_eq!(found, ["a::X", "b::Y", "b::inner", "c", "d", "top::sibling", "top::file::child::Z", "e::m"]);
+}
+
+#[test]
+fn every_inherent_impl_is_seen() {
+    let code = "impl A {}\nimpl<T: B<C>> D<T> {}\nimpl E for F {}\nfn g(h: impl I) {}\nimpl<T> J<T> for K {}";
+    assert_eq!(inherent_impls(code), ["A", "D"]);
 }
 
 fn src() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("src")
 }
 
-/// The crate's modules, in the order that lib.rs declares them.
-fn layers() -> Vec<String> {
-    let code = fs::read_to_string(src().join("lib.rs")).unwrap();
-    let tokens = tokens(&code);
-    let declared = tokens.windows(2).filter(|pair| pair[0] == "mod").map(|pair| pair[1].to_owned());
-    declared.filter(|layer| src().join(layer).is_dir()).collect()
+fn root_file(directory: &str) -> String {
+    fs::read_to_string(src().join(directory).join(if directory.is_empty() { "lib.rs" } else { "mod.rs" }))
+        .unwrap()
+}
+
+/// A directory's modules, in the order that they are declared.
+fn layers(directory: &str) -> Vec<String> {
+    let code = root_file(directory);
+    tokens(&code).windows(2).filter(|pair| pair[0] == "mod").map(|pair| pair[1].to_owned()).collect()
+}
+
+/// The names that a directory's root takes from its modules, each with the module.
+fn exports(directory: &str) -> Vec<(String, String)> {
+    let code = root_file(directory);
+    let paths = paths(&code, &["root"]);
+    let own = paths.iter().filter(|path| path.len() > 2 && path[0] == "root");
+    own.map(|path| (path[path.len() - 1].to_owned(), path[1].to_owned())).collect()
 }
 
 fn entries(directory: &Path) -> Vec<PathBuf> {
     fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()).collect()
 }
 
-fn sources(layer: &str) -> Vec<(PathBuf, String)> {
-    let (mut unvisited, mut found) = (vec![src().join(layer)], Vec::new());
+/// A layer's files, by their paths from `src`, with their code.
+fn sources(directory: &str, layer: &str) -> Vec<(String, String)> {
+    let root = src().join(directory).join(layer);
+    let mut unvisited = vec![root.with_extension("rs"), root];
+    let mut found = Vec::new();
     while let Some(path) = unvisited.pop() {
         if path.is_dir() {
             unvisited.extend(entries(&path));
-        } else if path.extension().is_some_and(|extension| extension == "rs") {
-            found.push((path.clone(), fs::read_to_string(path).unwrap()));
+        } else if path.is_file() && path.extension().is_some_and(|extension| extension == "rs") {
+            let file = path.strip_prefix(src()).unwrap().to_str().unwrap().to_owned();
+            found.push((file, fs::read_to_string(path).unwrap()));
         }
     }
     found
 }
 
-/// How many `super`s lead from a file to the crate's root.
-fn depth(path: &Path) -> usize {
-    path.strip_prefix(src()).unwrap().components().count() - usize::from(path.ends_with("mod.rs"))
+fn module_of(file: &str) -> Vec<&str> {
+    file.trim_end_matches(".rs").split('/').filter(|&segment| segment != "mod").collect()
 }
 
-/// The first segment of each path that starts at the crate's root.
-fn used_modules(code: &str, depth: usize) -> Vec<&str> {
+fn without_tests(code: &str) -> &str {
+    code.split("#[cfg(test)]\nmod tests {").next().unwrap()
+}
+
+/// Each path that starts with `crate`, `super` or `self` in `module`, as from the crate's root.
+fn paths<'a>(code: &'a str, module: &[&'a str]) -> Vec<Vec<&'a str>> {
     let tokens = tokens(code);
-    let roots = [vec!["crate", ":", ":"], ["super", ":", ":"].repeat(depth)];
-    let suffixes = (0..tokens.len()).map(|start| &tokens[start..]);
-    let paths = suffixes.filter_map(|suffix| roots.iter().find_map(|root| suffix.strip_prefix(&root[..])));
-    paths.flat_map(first_segments).collect()
+    let mut found = Vec::new();
+    for start in 0..tokens.len() {
+        let mut rest = &tokens[start..];
+        let base = match rest {
+            _ if matches!(tokens[..start], [.., ":", ":"] | [.., "(", "in"]) => continue,
+            ["crate", ":", ":", ..] => Vec::new(),
+            ["self" | "super", ":", ":", ..] => module.to_vec(),
+            _ => continue,
+        };
+        expand(&mut rest, base, &mut found);
+    }
+    found
 }
 
-/// `a` for `a::X`, and `a` and `b` for `{a::{X, Y}, b}`.
-fn first_segments<'a>(path: &[&'a str]) -> Vec<&'a str> {
-    let (mut segments, mut nesting) = (Vec::new(), 0);
-    for pair in path.windows(2) {
-        nesting += i32::from(pair[0] == "{") - i32::from(pair[0] == "}");
-        match (nesting, pair[0]) {
-            (0, "}") => break,
-            (0, name) => return vec![name],
-            (1, "{" | ",") => segments.push(pair[1]),
-            _ => {}
+/// Reads one tree of paths, such as `a::{b, c::D}`, from the front of `tokens`.
+fn expand<'a>(tokens: &mut &[&'a str], mut path: Vec<&'a str>, found: &mut Vec<Vec<&'a str>>) {
+    loop {
+        match *tokens.split_off_first().unwrap() {
+            "{" => {
+                while tokens[0] != "}" {
+                    expand(tokens, path.clone(), found);
+                    while !matches!(tokens[0], "," | "}") {
+                        *tokens = &tokens[1..];
+                    }
+                    *tokens = tokens.strip_prefix(&[","]).unwrap_or(tokens);
+                }
+                *tokens = &tokens[1..];
+                return;
+            }
+            "crate" | "self" => {}
+            "super" => drop(path.pop()),
+            name => path.push(name),
+        }
+        match tokens.strip_prefix(&[":", ":"]) {
+            Some(rest) => *tokens = rest,
+            None => return found.push(path),
         }
     }
-    segments
+}
+
+/// The types that have an `impl` block of their own, and not one of a trait.
+fn inherent_impls(code: &str) -> Vec<&str> {
+    let mut found = Vec::new();
+    for (start, _) in code.match_indices("impl").filter(|&(at, _)| at == 0 || code[..at].ends_with('\n')) {
+        let mut nesting = 0;
+        let mut outer = tokens(code[start..].split('{').next().unwrap());
+        outer.retain(|&token| {
+            nesting += i32::from(token == "<");
+            let is_outer = nesting == 0;
+            nesting -= i32::from(token == ">");
+            is_outer
+        });
+        if !outer.contains(&"for") {
+            found.push(outer[1]);
+        }
+    }
+    found
 }
 
 /// Words and single marks, without comments and strings.
