@@ -9,6 +9,10 @@ mod messaging;
 mod own_replicas;
 mod placement;
 mod request_time;
+#[cfg(test)]
+pub mod testing;
+#[cfg(test)]
+mod tests;
 
 use std::cell::{Ref, RefCell};
 use std::rc::Rc;
