@@ -1,7 +1,8 @@
-//! Where each leader epoch begins.
+//! The offset at which each leader epoch begins. Kafka's counterpart is `LeaderEpochFileCache` (KIP-101,
+//! KIP-279).
 //!
-//! Every batch carries its epoch, so the file only has to cover what lies below the recovery point:
-//! recovery finds the rest again. An epoch is thus as durable as its first record, at no extra sync.
+//! Every batch carries its epoch, so the file only has to cover the offsets below the recovery point:
+//! recovery finds the later epochs again. An epoch is thus as durable as its first record, at no extra sync.
 
 use super::directory::checkpoint;
 
@@ -15,9 +16,9 @@ struct EpochEntry {
 pub struct LeaderEpochCache {
     /// Ascending in both fields.
     entries: Vec<EpochEntry>,
-    /// What the file holds, if it is sound.
+    /// What the file holds, if it is valid.
     saved: Option<SavedEpochs>,
-    /// Whether recovery has the last entry from a single batch.
+    /// Whether recovery has seen the last entry's epoch in only one batch, so that the epoch may be corrupt.
     is_last_unconfirmed: bool,
 }
 
@@ -26,7 +27,7 @@ pub struct LeaderEpochCache {
 pub struct SavedEpochs(Option<i32>);
 
 impl LeaderEpochCache {
-    /// The file's epochs that start before `below`. `None` if it is damaged.
+    /// The file's epochs that start before `below`. `None` if it is corrupt.
     pub fn parse(file: &[u8], below: i64) -> Option<Self> {
         let mut entries = checkpoint::parse(file, |line| {
             let (number, start) = line.split_once(' ')?;
@@ -49,7 +50,8 @@ impl LeaderEpochCache {
         }
     }
 
-    /// Like `observe`, for a batch from the disk. No CRC covers its epoch, so the next batch can refute it.
+    /// Like `assign`, for a batch read from disk. No CRC covers a batch's epoch, so a lower epoch in the next
+    /// batch overrules it.
     pub fn assign_recovered(&mut self, number: i32, mut offset: i64) {
         let before_last = self.entries.iter().rev().nth(1).map_or(-1, |epoch| epoch.epoch);
         if number >= before_last {
@@ -59,7 +61,8 @@ impl LeaderEpochCache {
         self.assign(number, offset);
     }
 
-    /// Forgets an epoch above `number` that only the last stored batch has, and gives that batch's offset.
+    /// Removes the last epoch if it is above `number` and only the last recovered batch has it. Returns that
+    /// batch's offset.
     pub fn remove_unconfirmed_after(&mut self, number: i32) -> Option<i64> {
         let is_lone = std::mem::take(&mut self.is_last_unconfirmed);
         self.entries.pop_if(|last| is_lone && last.epoch > number).map(|last| last.start)
@@ -82,6 +85,8 @@ impl LeaderEpochCache {
         self.entries.iter().rev().find(|epoch| epoch.start <= offset).map(|epoch| epoch.epoch)
     }
 
+    /// The greatest epoch that is not above `number`, and the offset at which it ends, as
+    /// OffsetForLeaderEpoch answers.
     pub fn end_offset_for(&self, number: i32, log_end: i64) -> Option<(i32, i64)> {
         if number < 0 {
             return None;
@@ -100,7 +105,7 @@ impl LeaderEpochCache {
         self.saved.is_some()
     }
 
-    /// The file for a log that ends at `end`, if the one on disk will not do.
+    /// The contents for the file of a log that ends at `end`, unless the file on disk is up to date.
     pub fn unsaved(&self, end: i64) -> Option<(SavedEpochs, Vec<u8>)> {
         let written = &self.entries[..self.entries.partition_point(|epoch| epoch.start < end)];
         let saved = SavedEpochs(written.last().map(|epoch| epoch.epoch));
@@ -108,7 +113,7 @@ impl LeaderEpochCache {
         (self.saved != Some(saved)).then(|| (saved, checkpoint::render(lines)))
     }
 
-    /// `None` says that the file is in doubt.
+    /// Notes what the file holds. `None` means that a write failed, so its contents are unknown.
     pub fn mark_saved(&mut self, saved: Option<SavedEpochs>) {
         self.saved = saved;
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use super::LogDir;
-use super::home::optional;
+use super::partition_dir::optional;
 use crate::runtime::{Disk, File};
 
 const BUFFER: u64 = 1 << 20;
@@ -28,7 +28,8 @@ pub fn copy_file(target: &LogDir, from: &Path, position: u64, to: &Path) -> io::
     target.check_sync(to.sync())
 }
 
-/// Removes a directory and its files, if it is there. Anything nested is somebody else's, and is not followed.
+/// Removes a directory and its files, if it is there. Anything nested is somebody else's, and is not
+/// followed.
 pub fn remove_flat(disk: &dyn Disk, directory: &Path) -> io::Result<()> {
     for entry in optional(disk.list(directory))?.unwrap_or_default() {
         let path = directory.join(&entry.name);

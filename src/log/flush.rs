@@ -1,15 +1,16 @@
-//! The work behind appends: writing indexes, moving the recovery point, and removing old segments.
+//! The background work that follows appends: writing indexes, advancing the recovery point, and deleting old
+//! segments. Kafka's counterpart is `UnifiedLog.flush`, with the checkpointing in `LogManager`.
 
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::aborts::TxnIndexWrite;
 use super::directory::CheckpointOffsets;
-use super::home::PartitionDir;
 use super::names::{self, FileKind};
+use super::partition_dir::PartitionDir;
 use super::segment::IndexWrites;
 use super::snapshots::{self, SnapshotDecision, StateSnapshot};
+use super::txn_index::TxnIndexWrite;
 use super::{DurableOffset, Log, LogDir, StartOffset, epochs, is_out_of_space};
 use crate::runtime::File;
 
@@ -21,9 +22,10 @@ pub(super) const MAX_UNWRITTEN_ENTRIES: usize = 2048;
 /// For more logs than this, one sync of the file system is cheaper than half a dozen for each.
 const MAX_SEPARATE_SYNCS: usize = 16;
 
-/// Keeps a busy log's dirty pages and unwritten index entries few. It waits for no sync.
+/// A job that starts write-back and writes index entries, so that a busy log holds few dirty pages and
+/// unwritten entries. It waits for no sync.
 pub struct WriteBehind {
-    home: Arc<PartitionDir>,
+    partition_dir: Arc<PartitionDir>,
     file: Arc<dyn File>,
     range: Range<u64>,
     indexes: IndexWrites,
@@ -31,7 +33,7 @@ pub struct WriteBehind {
 }
 
 pub struct WrittenBehind {
-    home: Arc<PartitionDir>,
+    partition_dir: Arc<PartitionDir>,
     indexes: io::Result<(IndexWrites, Option<TxnIndexWrite>)>,
 }
 
@@ -41,17 +43,21 @@ impl WriteBehind {
         if !self.range.is_empty() {
             self.file.start_write_back(self.range.start, self.range.end - self.range.start);
         }
-        let written = self.home.pin().and_then(|_inside| {
+        let written = self.partition_dir.pin().and_then(|_pinned| {
             self.indexes.run()?;
-            self.aborts.iter().try_for_each(|write| write.run(&self.home).map(drop))
+            self.aborts.iter().try_for_each(|write| write.run(&self.partition_dir).map(drop))
         });
-        WrittenBehind { home: self.home, indexes: written.map(|()| (self.indexes, self.aborts)) }
+        WrittenBehind {
+            partition_dir: self.partition_dir,
+            indexes: written.map(|()| (self.indexes, self.aborts)),
+        }
     }
 }
 
-/// Makes a log durable, records its recovery point and start offset, and only then removes files.
+/// A job that makes a log durable, checkpoints its recovery point and start offset, and only then deletes
+/// files.
 pub struct Flush {
-    home: Arc<PartitionDir>,
+    partition_dir: Arc<PartitionDir>,
     points: CheckpointOffsets,
     active: i64,
     is_new: bool,
@@ -60,15 +66,16 @@ pub struct Flush {
     /// What the next round of syncs covers.
     files: Vec<Arc<dyn File>>,
     active_file: Arc<dyn File>,
-    /// With its trailer, until it has been written.
+    /// The producer snapshot and its trailer, until they have been written.
     snapshot: Option<(Box<dyn StateSnapshot>, Vec<u8>)>,
     has_snapshot: bool,
     snapshot_decision: SnapshotDecision,
     epochs: Option<(epochs::SavedEpochs, Vec<u8>)>,
     deletable_segments: Vec<i64>,
-    /// How many of those lie below the last recovery point, and so can go with nothing written first.
+    /// How many of the deletable segments lie below the last recovery point. On a full disk they can be
+    /// deleted before anything is written.
     deletable_early: usize,
-    /// How many went that way.
+    /// How many segments were deleted early in that way.
     deleted_early: usize,
     deletable_snapshots: Vec<i64>,
 }
@@ -85,7 +92,7 @@ impl Flush {
     pub fn run_all(dir: &LogDir, flushes: Vec<Self>) -> Vec<Flushed> {
         let mut all: Vec<_> = flushes.into_iter().map(|flush| Flushed { flush, outcome: Ok(()) }).collect();
         Self::attempt(dir, &mut all);
-        for flushed in all.iter_mut().filter(|it| it.flush.deletable_early > 0) {
+        for flushed in all.iter_mut().filter(|flushed| flushed.flush.deletable_early > 0) {
             if flushed.outcome.as_ref().is_err_and(is_out_of_space) {
                 flushed.outcome = flushed.flush.free_space();
                 Self::attempt(dir, std::slice::from_mut(flushed));
@@ -99,7 +106,7 @@ impl Flush {
         Self { deletable_snapshots: Vec::new(), ..self }
     }
 
-    /// For when its records have been synced since this flush was made.
+    /// Leaves the active segment's file out, because it has been synced since this flush was made.
     pub fn skip_active_segment(&mut self) {
         self.files.retain(|file| !Arc::ptr_eq(file, &self.active_file));
     }
@@ -107,7 +114,8 @@ impl Flush {
     fn attempt(dir: &LogDir, all: &mut [Flushed]) {
         for_each(all, Self::write);
         sync_all(dir, all);
-        // A snapshot vouches for all before it, so a partition moved by hand brings its recovery point along.
+        // The snapshot is written only once the records before it are durable. It thus serves as a recovery
+        // point, even in a partition that is moved by hand.
         for_each(all, Self::write_snapshot);
         sync_all(dir, all);
         for_each(all, Self::record);
@@ -115,13 +123,14 @@ impl Flush {
         for_each(all, Self::delete_files);
     }
 
-    /// Oldest first and each durably, so that a crash finds a log that starts later but has no hole.
+    /// Deletes segments before the checkpoint is written, oldest first and each durably, so that a crash
+    /// leaves a log that starts later but has no hole.
     fn free_space(&mut self) -> io::Result<()> {
-        let _inside = self.home.pin()?;
+        let _pinned = self.partition_dir.pin()?;
         for &base in &self.deletable_segments[..self.deletable_early] {
             self.indexes.retain(|writes| writes.base() != base);
-            self.home.remove_segment(base)?;
-            self.home.sync_names()?;
+            self.partition_dir.remove_segment(base)?;
+            self.partition_dir.sync_names()?;
             self.deleted_early += 1;
         }
         Ok(())
@@ -129,44 +138,48 @@ impl Flush {
 
     fn write(&mut self) -> io::Result<()> {
         self.indexes.iter().try_for_each(IndexWrites::run)?;
-        let home = &self.home;
+        let partition_dir = &self.partition_dir;
         for write in &self.aborts {
-            self.files.push(write.run(home)?);
+            self.files.push(write.run(partition_dir)?);
         }
         if let Some((_, epochs)) = &self.epochs {
-            self.files.push(home.disk().write(&home.path.join(names::LEADER_EPOCHS), epochs)?);
+            self.files
+                .push(partition_dir.disk().write(&partition_dir.path.join(names::LEADER_EPOCHS), epochs)?);
         }
         Ok(())
     }
 
     fn write_snapshot(&mut self) -> io::Result<()> {
-        let path = self.home.file(FileKind::Snapshot, self.points.recovery);
+        let path = self.partition_dir.file(FileKind::Snapshot, self.points.recovery);
         self.files.clear();
         if let Some((snapshot, trailer)) = &self.snapshot {
-            self.files.push(self.home.disk().write(&path, &snapshot.encode(trailer))?);
+            self.files.push(self.partition_dir.disk().write(&path, &snapshot.encode(trailer))?);
         }
         Ok(())
     }
 
     fn sync(&mut self) -> io::Result<()> {
-        self.files.iter().try_for_each(|file| self.home.sync(&**file))?;
-        self.home.sync_names()?;
-        if std::mem::take(&mut self.is_new) { self.home.sync_identity() } else { Ok(()) }
+        self.files.iter().try_for_each(|file| self.partition_dir.sync(&**file))?;
+        self.partition_dir.sync_names()?;
+        if std::mem::take(&mut self.is_new) { self.partition_dir.sync_identity() } else { Ok(()) }
     }
 
     fn record(&mut self) -> io::Result<()> {
         self.files.clear();
-        // Freeing it takes as long as the state has changed meanwhile, so not on a core.
+        // Freeing the snapshot takes time in proportion to how much the state has changed since, so it is
+        // done here and not on a core.
         self.snapshot = None;
-        self.home.log_dir.record(&self.home.name, self.points);
+        self.partition_dir.log_dir.record(&self.partition_dir.name, self.points);
         Ok(())
     }
 
     fn delete_files(&mut self) -> io::Result<()> {
-        // A file that is held when it is removed costs a descriptor.
+        // A file that is still referenced when it is deleted has to be kept open, which costs a descriptor.
         self.indexes.retain(|writes| self.deletable_segments.binary_search(&writes.base()).is_err());
-        self.deletable_segments.iter().try_for_each(|&base| self.home.remove_segment(base))?;
-        self.deletable_snapshots.iter().try_for_each(|&offset| self.home.remove(FileKind::Snapshot, offset))
+        self.deletable_segments.iter().try_for_each(|&base| self.partition_dir.remove_segment(base))?;
+        self.deletable_snapshots
+            .iter()
+            .try_for_each(|&offset| self.partition_dir.remove(FileKind::Snapshot, offset))
     }
 }
 
@@ -181,8 +194,8 @@ fn sync_all(dir: &LogDir, all: &mut [Flushed]) {
 /// Takes one step of each flush that has not failed.
 fn for_each(all: &mut [Flushed], step: fn(&mut Flush) -> io::Result<()>) {
     for flushed in all.iter_mut().filter(|flushed| flushed.outcome.is_ok()) {
-        let home = flushed.flush.home.clone();
-        flushed.outcome = home.pin().and_then(|_inside| step(&mut flushed.flush));
+        let partition_dir = flushed.flush.partition_dir.clone();
+        flushed.outcome = partition_dir.pin().and_then(|_pinned| step(&mut flushed.flush));
     }
 }
 
@@ -212,7 +225,7 @@ impl Log {
         self.written_back = range.end;
         let (file, indexes) = (self.active.file.clone(), self.active.pending_writes());
         Some(WriteBehind {
-            home: self.home.clone(),
+            partition_dir: self.partition_dir.clone(),
             file,
             range,
             indexes,
@@ -221,7 +234,7 @@ impl Log {
     }
 
     pub fn written_behind(&mut self, written: WrittenBehind) -> io::Result<()> {
-        if self.is_same_generation(&written.home) {
+        if self.is_same_generation(&written.partition_dir) {
             self.running.write_behind = false;
             let (indexes, aborts) = written.indexes?;
             self.mark_written(&indexes);
@@ -257,12 +270,13 @@ impl Log {
             || self.wants_flush()
     }
 
-    /// Cuts off what a failed write left past the end. For a log that takes no more writes. Blocks.
+    /// Truncates the bytes that a failed write left past the end of the log. The log must take no more
+    /// writes. Blocks.
     pub fn truncate_partial_write(&mut self) -> io::Result<()> {
         if self.has_partial_write {
-            let _inside = self.home.pin()?;
+            let _pinned = self.partition_dir.pin()?;
             self.active.file.truncate(self.active.size)?;
-            self.home.sync(&*self.active.file)?;
+            self.partition_dir.sync(&*self.active.file)?;
             self.has_partial_write = false;
         }
         Ok(())
@@ -278,32 +292,33 @@ impl Log {
         segment.end <= self.recovery_point && segment.unwritten_entries() == 0
     }
 
-    /// `None` if the log is not dirty, or a flush is running. `snapshot` gives the state at its end.
+    /// Begins a flush. `None` if the log is not dirty, or a flush is running. `snapshot` gives the state at
+    /// the log end offset.
     ///
-    /// To stop cleanly, flush and then drop the log.
+    /// To shut down cleanly, flush and then drop the log.
     pub fn flush<S: StateSnapshot + 'static>(&mut self, snapshot: impl FnOnce() -> S) -> Option<Flush> {
         if self.running.flush || !self.is_dirty() {
             return None;
         }
         self.running.flush = true;
-        let unsettled = self.sealed.iter().filter(|segment| !self.is_flushed(segment));
+        let unflushed = self.sealed.iter().filter(|segment| !self.is_flushed(segment));
         let (mut indexes, mut files) = (Vec::new(), Vec::new());
-        for segment in unsettled.chain([&self.active]) {
+        for segment in unflushed.chain([&self.active]) {
             let writes = segment.pending_writes();
             files.push(segment.file.clone());
             files.extend(writes.files());
             indexes.push(writes);
         }
-        // Letting go now means that their removal keeps no descriptor open.
-        let spent = self.deletable_segments();
-        self.pending_deletion.extend(self.sealed.drain(..spent).map(|segment| segment.base));
+        // Dropping the segments now means that no descriptor has to stay open when their files are deleted.
+        let deletable = self.deletable_segments();
+        self.pending_deletion.extend(self.sealed.drain(..deletable).map(|segment| segment.base));
         let ends = self.pending_deletion.iter().copied().chain(self.segment_offsets().next()).skip(1);
-        let expendable = ends.take_while(|&end| end <= self.recovery_point).count();
+        let deletable_early = ends.take_while(|&end| end <= self.recovery_point).count();
         let snapshot: Box<dyn StateSnapshot> = Box::new(snapshot());
         let spacing = snapshots::spacing(&*snapshot);
-        let (has_snapshot, decided) = self.decide_on_snapshot(spacing);
+        let (has_snapshot, decision) = self.decide_on_snapshot(spacing);
         Some(Flush {
-            home: self.home.clone(),
+            partition_dir: self.partition_dir.clone(),
             points: CheckpointOffsets { recovery: self.active.end, start: self.start.0 },
             active: self.active.base,
             is_new: self.durable_name.is_none(),
@@ -313,18 +328,19 @@ impl Log {
             active_file: self.active.file.clone(),
             snapshot: has_snapshot.then(|| (snapshot, self.txn_indexes.trailer())),
             has_snapshot,
-            snapshot_decision: decided,
+            snapshot_decision: decision,
             epochs: self.epochs.unsaved(self.active.end),
             deletable_snapshots: self.deletable_snapshots(spacing, has_snapshot),
             deletable_segments: self.pending_deletion.clone(),
-            deletable_early: expendable,
+            deletable_early,
             deleted_early: 0,
         })
     }
 
-    /// After a failure the log is still dirty. Unless the directory has failed, flush it again.
+    /// Takes the outcome of a flush. After a failure the log is still dirty, and should be flushed again
+    /// unless the directory has failed.
     pub fn flushed(&mut self, Flushed { flush, outcome }: Flushed) -> io::Result<()> {
-        if !self.is_same_generation(&flush.home) {
+        if !self.is_same_generation(&flush.partition_dir) {
             return Ok(());
         }
         self.running.flush = false;
@@ -335,11 +351,12 @@ impl Log {
         outcome?;
         flush.indexes.iter().for_each(|writes| self.mark_written(writes));
         flush.aborts.iter().for_each(|write| self.txn_indexes.mark_written(write, true));
-        // No sooner, or a snapshot could leave out the aborts of segments that a restart finds.
+        // Only now, or a snapshot could leave out the aborted transactions of segments that a restart still
+        // finds.
         self.txn_indexes.remove_below(self.sealed.front().unwrap_or(&self.active).base);
         self.recovery_point = flush.points.recovery;
         self.saved_start = StartOffset(flush.points.start);
-        // No sooner, or the epochs' file could start later than the log that a restart finds.
+        // Only now, or the leader epoch checkpoint could start later than the log that a restart finds.
         self.epochs.truncate_from_start(flush.points.start);
         self.durable = self.durable.max(DurableOffset(flush.points.recovery));
         self.durable_name = self.durable_name.max(Some(flush.active));

@@ -1,14 +1,14 @@
-//! The sparse indexes of a segment.
+//! A segment's sparse indexes. Kafka's counterparts are `OffsetIndex` and `TimeIndex` (KIP-33).
 //!
-//! Only the entries that are yet to be written are held in memory. The rest are searched in their file,
-//! so the page cache decides which indexes deserve memory.
+//! Only the entries that are yet to be written are held in memory. The rest are searched in their file, so
+//! the page cache decides which indexes stay in memory.
 
 use std::io::{self, IoSlice};
 use std::sync::Arc;
 
 use bytes::{Buf, BufMut};
 
-use super::home::optional;
+use super::partition_dir::optional;
 use super::scan::ReadMode;
 use crate::runtime::File;
 
@@ -56,7 +56,7 @@ impl IndexEntry for OffsetEntry {
     }
 }
 
-/// The greatest time so far, and the first batch that has it.
+/// The greatest timestamp so far, and the first batch that has it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct TimeEntry {
     pub timestamp: i64,
@@ -145,7 +145,7 @@ impl<E: IndexEntry> SparseIndex<E> {
         Ok((index, found))
     }
 
-    /// Takes in the next block of the file's `count` entries, and says whether all of it was good.
+    /// Loads the next block of the file's `count` entries. Returns whether every entry in the block was kept.
     fn keep_block(&mut self, count: usize, below: i64) -> io::Result<bool> {
         let end = count.min(self.written + BLOCK_ENTRIES);
         for entry in self.read(self.written, end, ReadMode::Blocking)? {
@@ -158,10 +158,10 @@ impl<E: IndexEntry> SparseIndex<E> {
         Ok(self.written == end)
     }
 
-    fn read(&self, from: usize, to: usize, access: ReadMode) -> io::Result<impl Iterator<Item = E> + use<E>> {
+    fn read(&self, from: usize, to: usize, mode: ReadMode) -> io::Result<impl Iterator<Item = E> + use<E>> {
         let mut bytes = vec![0; (to - from) * E::SIZE];
         if from < to {
-            access.read(&*self.file, (from * E::SIZE) as u64, &mut bytes)?;
+            mode.read(&*self.file, (from * E::SIZE) as u64, &mut bytes)?;
         }
         Ok((0..to - from).map(move |n| E::decode(&bytes[n * E::SIZE..][..E::SIZE])))
     }
@@ -183,7 +183,7 @@ impl<E: IndexEntry> SparseIndex<E> {
         self.unwritten.len()
     }
 
-    /// Adds `entry`, unless it says nothing new.
+    /// Adds `entry`, unless it does not advance on the last one.
     pub fn push(&mut self, entry: E) {
         if entry.follows(self.last.as_ref()) {
             self.unwritten.push(entry);
@@ -192,7 +192,7 @@ impl<E: IndexEntry> SparseIndex<E> {
     }
 
     /// The last entry for which `before` holds. It must hold for a prefix of the entries.
-    pub fn floor(&self, access: ReadMode, before: impl Fn(&E) -> bool) -> io::Result<Option<E>> {
+    pub fn floor(&self, mode: ReadMode, before: impl Fn(&E) -> bool) -> io::Result<Option<E>> {
         if self.last.as_ref().is_none_or(&before) {
             return Ok(self.last);
         }
@@ -202,13 +202,13 @@ impl<E: IndexEntry> SparseIndex<E> {
         let (mut low, mut high) = (0, self.written);
         while high - low > BLOCK_ENTRIES {
             let middle = low.midpoint(high);
-            if self.read(middle, middle + 1, access)?.all(|entry| before(&entry)) {
+            if self.read(middle, middle + 1, mode)?.all(|entry| before(&entry)) {
                 low = middle;
             } else {
                 high = middle;
             }
         }
-        Ok(self.read(low, high, access)?.take_while(before).last())
+        Ok(self.read(low, high, mode)?.take_while(before).last())
     }
 
     pub fn first_unwritten(&self) -> Option<E> {

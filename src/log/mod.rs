@@ -1,27 +1,29 @@
-//! A partition's log, in Kafka's layout. docs/internals/storage.md describes the files.
+//! A partition's log: its segments, indexes and leader epochs, in Kafka's layout on disk. Kafka's
+//! counterparts are `UnifiedLog` and `LocalLog`. docs/internals/storage.md describes the files.
 //!
-//! A [`Log`] is opened on a helper thread and then belongs to one core. Its methods write to the page
-//! cache and read what is already there, and never wait for a disk. Whatever would wait is handed out as
-//! a job: a value whose `run` blocks, and whose outcome goes back to the log. A job that outlives its log
-//! touches no file, and its outcome is ignored.
+//! A [`Log`] is opened on a helper thread and then belongs to one core. Its methods write to the page cache
+//! and read what is already there, and never wait for a disk. Work that would wait is handed out as a *job*:
+//! a value whose `run` blocks, and whose outcome is passed back to the log. Each opening of a log is a
+//! *generation*. A job from an earlier generation touches no file, and its outcome is ignored.
+//!
+//! [`Log::assert_offsets`] states how a log's offsets are ordered.
 
-mod aborts;
 pub mod cleaner;
-mod copying;
-mod damage;
+mod corruption;
 mod directory;
 mod epochs;
 mod files;
 mod flush;
-mod home;
+mod follower_append;
+mod header_check;
 mod index;
 mod names;
+mod partition_dir;
 mod read;
 mod recovery;
 mod retention;
 mod roll;
 mod scan;
-mod scrutiny;
 mod search;
 mod segment;
 mod snapshots;
@@ -30,46 +32,47 @@ mod sync;
 #[cfg(test)]
 mod tests;
 mod truncation;
+mod txn_index;
 
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
 use std::sync::Arc;
 
-use aborts::TransactionIndexes;
-pub use aborts::{AbortedTxn, AbortedTxnSearch, OverlappingTxns};
-pub use copying::ReplicatedBatches;
-pub use damage::Hole;
-use damage::LogCorruption;
+pub use corruption::Hole;
+use corruption::LogCorruption;
 pub use directory::{
     DirError, FutureLog, LogDir, LogDirs, LogExtent, LogRange, METADATA_TOPIC, NEARLY_FULL, RESERVE,
     is_out_of_space,
 };
 use epochs::LeaderEpochCache;
 pub use flush::Flush;
-use home::PartitionDir;
+pub use follower_append::ReplicatedBatches;
+pub use header_check::HeaderCheck;
+use header_check::TrustedHeaders;
 pub use names::PartitionName;
+use partition_dir::PartitionDir;
 use read::RecentBatches;
 pub use read::{ColdRead, LogRead, LogSlice};
 pub use retention::RetentionLimits;
-pub use scrutiny::HeaderCheck;
-use scrutiny::TrustedHeaders;
 pub use search::TimestampSearch;
 use segment::Segment;
 pub use snapshots::StateSnapshot;
+use txn_index::TransactionIndexes;
+pub use txn_index::{AbortedTxn, AbortedTxnSearch, OverlappingTxns};
 
 use crate::config::TopicConfig;
 use crate::runtime::File;
 use crate::wire::batch::{Batch, BatchHeader, Marker};
 
-/// The first offset that may be read.
+/// The log start offset: the first offset that may be read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct StartOffset(pub i64);
 
-/// The offset that the next record will get. All before it has reached the page cache.
+/// The log end offset, which the next record will get. Every earlier record has reached the page cache.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct EndOffset(pub i64);
 
-/// All before this offset survives a loss of power.
+/// Every record before this offset survives a loss of power.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct DurableOffset(pub i64);
 
@@ -95,15 +98,16 @@ impl LogConfig {
     }
 }
 
-/// State that follows from a log's batch headers and markers, such as its producers'. The log keeps snapshots of it.
+/// State that is derived from a log's batch headers and transaction markers, such as producer state. The log
+/// stores snapshots of the state, and replays the batches after the last snapshot when it is opened.
 pub trait ReplayState {
-    /// Starts from a snapshot. If that is damaged, changes nothing and returns false.
+    /// Loads a snapshot. If the snapshot is corrupt, changes nothing and returns false.
     fn restore(&mut self, snapshot: &[u8]) -> bool;
-    /// What [`StateSnapshot::encode`] was given to keep. `None` if the snapshot is damaged.
+    /// What [`StateSnapshot::encode`] was given to keep. `None` if the snapshot is corrupt.
     fn trailer<'a>(&self, _snapshot: &'a [u8]) -> Option<&'a [u8]> {
         Some(&[])
     }
-    /// Takes in the next batch after the snapshot, and returns the transaction that it aborts.
+    /// Applies the next batch after the snapshot. Returns the transaction that the batch aborts, if any.
     fn replay(&mut self, header: &BatchHeader, marker: Option<Marker>) -> Option<AbortedTxn>;
 }
 
@@ -126,7 +130,7 @@ impl From<AppendError> for io::Error {
     }
 }
 
-/// Where the next batch goes.
+/// The file and position at which the next batch is written. It can be sent to a helper thread.
 pub struct LogTail {
     file: Arc<dyn File>,
     position: u64,
@@ -146,10 +150,11 @@ impl LogTail {
     }
 }
 
+/// One partition's log, in one generation.
 pub struct Log {
-    home: Arc<PartitionDir>,
+    partition_dir: Arc<PartitionDir>,
     config: LogConfig,
-    /// Oldest first.
+    /// Every segment but the active one, oldest first.
     sealed: VecDeque<Segment>,
     active: Segment,
     /// When the active segment got its first batch.
@@ -168,15 +173,16 @@ pub struct Log {
     /// The start offset as the directory's checkpoint has it.
     saved_start: StartOffset,
     durable: DurableOffset,
-    /// Below this, indexes and snapshots are durable too, so a restart checks nothing.
+    /// Below this offset the indexes and snapshots are durable too, so a restart checks nothing there.
     recovery_point: i64,
-    /// Where the last gap that was appended ends.
+    /// The end of the last gap in offsets that a follower has appended. Compaction on the leader leaves such
+    /// gaps.
     last_gap_end: i64,
     corruption: LogCorruption,
     noted_high_watermark: i64,
-    /// The newest segment whose name is known to be durable.
+    /// The base offset of the newest segment whose directory entry is known to be durable.
     durable_name: Option<i64>,
-    /// How much of the active segment has been sent on its way to the disk.
+    /// How many bytes of the active segment the kernel has been asked to write back.
     written_back: u64,
     /// A failed write may have left bytes past the end of the active segment.
     has_partial_write: bool,
@@ -184,7 +190,7 @@ pub struct Log {
     cleaner: cleaner::CleanerState,
 }
 
-/// The jobs that are out. At most one of each kind is.
+/// The jobs that have been handed out and have not come back. There is at most one of each kind.
 #[derive(Default)]
 struct RunningJobs {
     roll: bool,
@@ -202,9 +208,13 @@ impl Log {
         EndOffset(self.active.end)
     }
 
-    /// Short of the end offset if the last records were lost to damage.
+    /// The offset after the last readable record. It is below the log end offset if the last records were
+    /// lost to corruption.
     pub fn end_of_records(&self) -> i64 {
-        self.segments().rev().find(|it| it.size > 0).map_or(self.start.0, |it| it.end.max(self.start.0))
+        self.segments()
+            .rev()
+            .find(|segment| segment.size > 0)
+            .map_or(self.start.0, |segment| segment.end.max(self.start.0))
     }
 
     pub fn durable_offset(&self) -> DurableOffset {
@@ -212,11 +222,11 @@ impl Log {
     }
 
     pub fn name(&self) -> &PartitionName {
-        &self.home.name
+        &self.partition_dir.name
     }
 
     pub fn dir(&self) -> &Arc<LogDir> {
-        &self.home.log_dir
+        &self.partition_dir.log_dir
     }
 
     /// The bytes in all segments, without their indexes.
@@ -249,15 +259,15 @@ impl Log {
         self.epochs.at(offset)
     }
 
-    /// Stamps `batch` with the next offset and `leader_epoch`. Write it to [`Log::tail`], tell
-    /// [`Log::appended_as_leader`] how that went, and in between neither append nor roll.
+    /// Stamps `batch` with the next offset and `leader_epoch`. The caller writes it to [`Log::tail`] and
+    /// passes the outcome to [`Log::appended_as_leader`], and must neither append nor roll in between.
     pub fn prepare_as_leader(
         &self,
         batch: &mut Batch,
         leader_epoch: i32,
         now_ms: i64,
     ) -> Result<(), AppendError> {
-        self.home.log_dir.check()?;
+        self.partition_dir.log_dir.check()?;
         batch.stamp(self.active.end, leader_epoch);
         if self.running.roll || self.must_roll_for(&batch.header, now_ms) {
             return Err(AppendError::NeedsRoll);
@@ -269,6 +279,7 @@ impl Log {
         LogTail { file: self.active.file.clone(), position: self.active.size }
     }
 
+    /// Takes the outcome of writing a batch that [`Log::prepare_as_leader`] stamped.
     pub fn appended_as_leader(
         &mut self,
         header: &BatchHeader,
@@ -318,8 +329,8 @@ impl Log {
         self.sealed.get_mut(found)
     }
 
-    /// Whether a job came from this log, and not from an earlier opening of the same partition.
-    fn is_same_generation(&self, home: &Arc<PartitionDir>) -> bool {
-        Arc::ptr_eq(&self.home, home)
+    /// Whether a job came from this log, and not from an earlier generation of the same partition.
+    fn is_same_generation(&self, partition_dir: &Arc<PartitionDir>) -> bool {
+        Arc::ptr_eq(&self.partition_dir, partition_dir)
     }
 }

@@ -1,4 +1,4 @@
-//! What files and directories are called.
+//! The names of a log's files and directory. Kafka's counterpart is `LogFileUtils`.
 
 use std::fmt;
 

@@ -1,12 +1,15 @@
-//! Turns an offset into a region of a file.
+//! Reads: turns an offset into a region of a segment file. Kafka's counterpart is `LocalLog.read`.
+//!
+//! A read is first tried on the core, from the page cache. A *cold* read is one that has to go to a helper
+//! thread.
 
 use std::collections::VecDeque;
 use std::io;
 
 use super::Log;
 use super::epochs::LeaderEpochCache;
+use super::header_check::{HeaderCheck, check_headers};
 use super::scan::{ReadMode, ScanError, Scanner};
-use super::scrutiny::{HeaderCheck, check_headers};
 use super::segment::Segment;
 use crate::runtime::FileRegion;
 use crate::wire::batch::{BatchError, BatchHeader};
@@ -15,7 +18,7 @@ use crate::wire::batch::{BatchError, BatchHeader};
 const RECENT_BATCHES: usize = 64;
 /// For this long after a write, its pages are taken to be in the page cache.
 const FRESH_MS: i64 = 5000;
-/// The headers of a longer region are walked on a helper thread.
+/// The headers of a longer region are checked on a helper thread.
 const MAX_HEADER_CHECK_ON_CORE: usize = 32 << 10;
 
 #[derive(Debug)]
@@ -25,7 +28,7 @@ pub enum LogRead {
     /// No batch lies between the offset and the bound.
     Empty,
     Ready(LogSlice),
-    /// It needs the disk, or takes too long for a core.
+    /// The read needs the disk, or would take too long for a core.
     Cold(Box<ColdRead>),
 }
 
@@ -44,9 +47,9 @@ pub struct LogSlice {
 pub struct ColdRead {
     segment: Segment,
     wanted: ReadParams,
-    /// The log's, if each batch is to be checked.
+    /// The log's leader epochs, if every batch is to be validated in full.
     epochs: Option<LeaderEpochCache>,
-    /// If it has been found, and only its headers are left to walk.
+    /// The slice, if it has been located and only its headers are left to check.
     found: Option<LogSlice>,
 }
 
@@ -62,13 +65,14 @@ impl ColdRead {
             .is_none_or(|LogSlice { region, .. }| !region.file.is_resident(region.position, region.len))
     }
 
-    /// About how many bytes it will walk, if it walks any.
+    /// About how many bytes the read will scan to check headers. `None` if it checks none.
     pub fn header_check_len(&self) -> Option<usize> {
-        let (segment, ReadParams { offset, bound, max_bytes, scrutiny, .. }) = (&self.segment, self.wanted);
+        let (segment, ReadParams { offset, bound, max_bytes, header_check, .. }) =
+            (&self.segment, self.wanted);
         let share =
             (bound.min(segment.end) - offset.max(segment.base)) as f64 / (segment.end - segment.base) as f64;
         let guess = max_bytes.min((segment.size as f64 * share) as usize);
-        (scrutiny == HeaderCheck::Offsets)
+        (header_check == HeaderCheck::Offsets)
             .then(|| self.found.as_ref().map_or(guess, |slice| slice.region.len))
     }
 
@@ -108,7 +112,7 @@ impl Log {
 
     pub fn read_with(
         &self,
-        scrutiny: HeaderCheck,
+        header_check: HeaderCheck,
         offset: i64,
         bound: i64,
         max_bytes: usize,
@@ -117,10 +121,10 @@ impl Log {
         if offset < self.start.0 || offset > self.active.end {
             return LogRead::OutOfRange;
         }
-        let Some((segment, wanted)) = self.plan_read(scrutiny, offset, bound, max_bytes) else {
+        let Some((segment, wanted)) = self.plan_read(header_check, offset, bound, max_bytes) else {
             return LogRead::Empty;
         };
-        let may_recall = segment.base == self.active.base && scrutiny == HeaderCheck::None;
+        let may_recall = segment.base == self.active.base && header_check == HeaderCheck::None;
         let slice = wanted.slice(segment, |offset| {
             let recent = if may_recall { self.recent.find(offset, now_ms) } else { None };
             recent.map_or_else(|| wanted.locate(segment, offset, ReadMode::Cached), Ok)
@@ -138,24 +142,26 @@ impl Log {
             Ok(Some(slice)) => {
                 check_headers(slice, segment, ReadMode::Cached).map_or_else(|_| cold(None), LogRead::Ready)
             }
-            // If the trouble is more than a cache miss, the job meets it too, and reports it.
+            // If the error is more than a cache miss, the job will meet the same error and report it.
             Err(_) => cold(None),
         }
     }
 
-    /// The same read as a job, for a reader that has to wait for the disk anyway. `None` if it would be empty.
+    /// The same read as a job, for a reader that has to wait for the disk anyway. `None` if it would be
+    /// empty.
     pub fn cold_read(
         &self,
-        scrutiny: HeaderCheck,
+        header_check: HeaderCheck,
         offset: i64,
         bound: i64,
         max_bytes: usize,
     ) -> Option<Box<ColdRead>> {
-        let (segment, wanted) = self.plan_read(scrutiny, offset, bound, max_bytes)?;
+        let (segment, wanted) = self.plan_read(header_check, offset, bound, max_bytes)?;
         Some(ColdRead::new(segment, wanted, None))
     }
 
-    /// Like [`Log::read`], but for whole batches that are sound in every field, also those that no CRC covers.
+    /// Like [`Log::read`], but returns only whole batches that are valid in every field, including those that
+    /// no CRC covers.
     pub fn read_checked(&self, offset: i64, bound: i64, max_bytes: usize) -> LogRead {
         if offset < self.start.0 || offset > self.active.end {
             return LogRead::OutOfRange;
@@ -169,23 +175,16 @@ impl Log {
 
     fn plan_read(
         &self,
-        scrutiny: HeaderCheck,
+        header_check: HeaderCheck,
         offset: i64,
         bound: i64,
         max_bytes: usize,
     ) -> Option<(&Segment, ReadParams)> {
         let segment = self.segments_from(offset).next().filter(|_| offset < bound)?;
-        let (bound, is_spoiled) = (bound.min(self.active.end), self.is_corrupt_at(offset));
+        let (bound, is_corrupt) = (bound.min(self.active.end), self.is_corrupt_at(offset));
         Some((
             segment,
-            ReadParams {
-                offset,
-                bound,
-                max_bytes,
-                scrutiny,
-                disk: self.dir().number(),
-                is_corrupt: is_spoiled,
-            },
+            ReadParams { offset, bound, max_bytes, header_check, disk: self.dir().number(), is_corrupt },
         ))
     }
 }
@@ -195,9 +194,10 @@ struct ReadParams {
     offset: i64,
     bound: i64,
     max_bytes: usize,
-    scrutiny: HeaderCheck,
+    header_check: HeaderCheck,
     disk: usize,
-    /// The log knows that this segment is damaged, so a read that starts past the damage need not report it.
+    /// The log knows that this segment is corrupt, so a read that starts past the corruption need not report
+    /// it.
     is_corrupt: bool,
 }
 
@@ -213,10 +213,10 @@ impl ReadParams {
     }
 
     fn needs_header_check(self, slice: &LogSlice) -> bool {
-        self.scrutiny == HeaderCheck::Offsets && slice.region.len > slice.first_batch_len
+        self.header_check == HeaderCheck::Offsets && slice.region.len > slice.first_batch_len
     }
 
-    /// It ends before any damage, which the next read meets.
+    /// A slice of fully validated batches. It ends before any corrupt batch, which the next read reports.
     fn checked_slice(
         self,
         segment: &Segment,
@@ -231,13 +231,13 @@ impl ReadParams {
                 header => header?.filter(|header| header.last_offset() < self.bound),
             };
             let fits = |header: &BatchHeader| {
-                first
-                    .as_ref()
-                    .is_none_or(|it| (position - it.position) as usize + header.size() <= self.max_bytes)
+                first.as_ref().is_none_or(|first| {
+                    (position - first.position) as usize + header.size() <= self.max_bytes
+                })
             };
             let Some(header) = header.filter(fits) else {
                 let slice = first.and_then(|first| self.between(segment, first, position));
-                return Ok(slice.map(|it| LogSlice { reaches_bound: next >= self.bound, ..it }));
+                return Ok(slice.map(|slice| LogSlice { reaches_bound: next >= self.bound, ..slice }));
             };
             first.get_or_insert(BatchPosition { position, len: header.size(), fresh: false });
             next = header.next_offset();
@@ -246,17 +246,17 @@ impl ReadParams {
     }
 
     /// `offset` must be before the end of the segment.
-    fn locate(self, segment: &Segment, offset: i64, access: ReadMode) -> Result<BatchPosition, ScanError> {
-        let (mut scanner, _) = self.seek(segment, offset, access)?;
+    fn locate(self, segment: &Segment, offset: i64, mode: ReadMode) -> Result<BatchPosition, ScanError> {
+        let (mut scanner, _) = self.seek(segment, offset, mode)?;
         let len = scanner.header()?.ok_or_else(|| scanner.corrupt(BatchError::Offsets))?.size();
         Ok(BatchPosition { position: scanner.position(), len, fresh: false })
     }
 
     /// A scanner at the first batch that ends at or after `offset`, and where that batch's offsets may start.
-    fn seek(self, segment: &Segment, offset: i64, access: ReadMode) -> Result<(Scanner<'_>, i64), ScanError> {
-        let (mut scanner, next) = segment.scan_before(offset, access)?;
+    fn seek(self, segment: &Segment, offset: i64, mode: ReadMode) -> Result<(Scanner<'_>, i64), ScanError> {
+        let (mut scanner, next) = segment.scan_before(offset, mode)?;
         match scanner.skip_to(offset, next..segment.end) {
-            Err(damage @ ScanError::Corrupt { .. }) if self.is_corrupt && access == ReadMode::Blocking => {
+            Err(damage @ ScanError::Corrupt { .. }) if self.is_corrupt && mode == ReadMode::Blocking => {
                 Ok((segment.scan_past_corruption(offset)?.ok_or(damage)?, offset))
             }
             next => Ok((scanner, next?)),

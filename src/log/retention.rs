@@ -1,4 +1,7 @@
-//! Deleting from the front of a log. The start offset moves at once; the next flush frees the space.
+//! Deletes from the front of a log, for retention and DeleteRecords (KIP-107). Kafka's counterpart is
+//! `UnifiedLog.deleteOldSegments`.
+//!
+//! The log start offset moves at once. The next flush deletes the files.
 
 use super::segment::Segment;
 use super::{Log, StartOffset};
@@ -39,14 +42,15 @@ impl Log {
         self.increment_start_offset(start);
     }
 
-    /// Records that damage hides are taken to be as new as the next that can be read.
+    /// The time by which a segment expires. Records that corruption hides count as being as new as the next
+    /// readable record.
     fn newest_ms_in(&self, segment: &Segment) -> i64 {
         if !self.ends_at_hole(segment) {
             return segment.newest_ms();
         }
-        let next = self.segments().find(|it| it.base > segment.base && it.size > 0);
+        let next = self.segments().find(|later| later.base > segment.base && later.size > 0);
         next.map_or(segment.last_modified_ms, Segment::oldest_ms)
-            .max(segment.newest.map_or(-1, |it| it.timestamp))
+            .max(segment.newest.map_or(-1, |newest| newest.timestamp))
     }
 
     /// How many sealed segments lie wholly before the start. None may go while compaction reads them.

@@ -1,10 +1,10 @@
-//! Starting a new segment.
+//! Rolls a log: seals the active segment and starts a new one. Kafka's counterpart is `LocalLog.roll`.
 
 use std::io;
 use std::sync::Arc;
 
 use super::Log;
-use super::home::PartitionDir;
+use super::partition_dir::PartitionDir;
 use super::segment::Segment;
 use crate::runtime::File;
 use crate::wire::batch::BatchHeader;
@@ -18,29 +18,29 @@ pub(super) struct FirstAppend {
 
 /// Makes the next segment's files. It syncs nothing, so appends wait only briefly.
 pub struct Roll {
-    home: Arc<PartitionDir>,
+    partition_dir: Arc<PartitionDir>,
     base: i64,
     /// The segment to be sealed and its true size, if a failed write left more.
     partial_write: Option<(Arc<dyn File>, u64)>,
 }
 
 pub struct Rolled {
-    home: Arc<PartitionDir>,
+    partition_dir: Arc<PartitionDir>,
     segment: io::Result<Segment>,
 }
 
 impl Roll {
     /// Blocks.
     pub fn run(self) -> Rolled {
-        Rolled { segment: self.create(), home: self.home }
+        Rolled { segment: self.create(), partition_dir: self.partition_dir }
     }
 
     fn create(&self) -> io::Result<Segment> {
-        let _inside = self.home.pin()?;
+        let _pinned = self.partition_dir.pin()?;
         if let Some((file, size)) = &self.partial_write {
             file.truncate(*size)?;
         }
-        Segment::create(&self.home, self.base)
+        Segment::create(&self.partition_dir, self.base)
     }
 }
 
@@ -61,14 +61,15 @@ impl Log {
             && index_bytes + 12 <= self.config.max_index_bytes
     }
 
-    /// Whether to roll without being made to: another batch like the last would have to wait for it,
-    /// or all of the active segment's records have been deleted.
+    /// Whether to roll ahead of need: another batch like the last would not fit, or all of the active
+    /// segment's records have been deleted.
     pub fn wants_roll(&self) -> bool {
-        let spent = !self.has_room_for(self.recent.last_len()) || self.start.0 >= self.active.end;
-        spent && self.active.size > 0 && !self.running.roll
+        let deletable = !self.has_room_for(self.recent.last_len()) || self.start.0 >= self.active.end;
+        deletable && self.active.size > 0 && !self.running.roll
     }
 
-    /// Holds appends until [`Log::rolled`]. `None` if a roll is running or the active segment is empty.
+    /// Begins a roll. Appends fail with `NeedsRoll` until [`Log::rolled`]. `None` if a roll is running or the
+    /// active segment is empty.
     pub fn roll(&mut self) -> Option<Roll> {
         self.roll_to(self.active.end)
     }
@@ -79,13 +80,13 @@ impl Log {
             return None;
         }
         self.running.roll = true;
-        let overrun = self.has_partial_write.then(|| (self.active.file.clone(), self.active.size));
-        Some(Roll { home: self.home.clone(), base, partial_write: overrun })
+        let partial_write = self.has_partial_write.then(|| (self.active.file.clone(), self.active.size));
+        Some(Roll { partition_dir: self.partition_dir.clone(), base, partial_write })
     }
 
     /// After a failure the log is as it was, and the roll may be tried again.
     pub fn rolled(&mut self, rolled: Rolled) -> io::Result<()> {
-        if !self.is_same_generation(&rolled.home) {
+        if !self.is_same_generation(&rolled.partition_dir) {
             return Ok(());
         }
         self.running.roll = false;

@@ -1,4 +1,4 @@
-//! Walks the batches of a segment file.
+//! Scans the batches of a segment file, and checks the header fields that no CRC covers.
 
 use std::io;
 use std::ops::Range;
@@ -10,7 +10,7 @@ use crate::wire::batch::{BatchError, BatchHeader, BatchView};
 const HEADER_READ: usize = 4096 + BatchHeader::SIZE;
 /// Whole batches are read in pieces that stay in the CPU's cache.
 const BULK_READ: usize = 256 << 10;
-/// A longer walk, as with a very sparse index, would hold up a core even from the page cache.
+/// A longer scan, as with a very sparse index, would hold up a core even from the page cache.
 const MAX_CACHED_SKIPS: usize = 256;
 
 /// Whether a read may wait for the disk. The same lookups run on a core and on a helper thread.
@@ -49,7 +49,7 @@ impl From<ScanError> for io::Error {
     fn from(error: ScanError) -> Self {
         match error {
             ScanError::Io(error) => error,
-            damaged => Self::new(io::ErrorKind::InvalidData, damaged),
+            corrupt => Self::new(io::ErrorKind::InvalidData, corrupt),
         }
     }
 }
@@ -57,7 +57,7 @@ impl From<ScanError> for io::Error {
 /// A cursor that stands at the start of a batch.
 pub struct Scanner<'a> {
     file: &'a dyn File,
-    access: ReadMode,
+    mode: ReadMode,
     position: u64,
     limit: u64,
     /// How much is read to get at a header.
@@ -68,11 +68,12 @@ pub struct Scanner<'a> {
 }
 
 impl<'a> Scanner<'a> {
-    pub fn new(file: &'a dyn File, position: u64, limit: u64, access: ReadMode) -> Self {
-        Self { file, access, position, limit, header_read: HEADER_READ, buffer: Vec::new(), buffered: 0..0 }
+    pub fn new(file: &'a dyn File, position: u64, limit: u64, mode: ReadMode) -> Self {
+        Self { file, mode, position, limit, header_read: HEADER_READ, buffer: Vec::new(), buffered: 0..0 }
     }
 
-    /// For a walk through what is not cached, where a read for each header would be a seek for each.
+    /// Reads in large pieces from now on. Outside the page cache, a read for each header would cost a seek
+    /// for each.
     pub fn read_in_bulk(&mut self) {
         self.header_read = BULK_READ;
     }
@@ -102,7 +103,8 @@ impl<'a> Scanner<'a> {
 
     /// Like `header`, for a batch that must lie within `offsets`, which start where the last batch ended.
     ///
-    /// No CRC covers a base offset, so a gap is believed only if the next batch bears it out.
+    /// No CRC covers a base offset, so a gap before the batch is trusted only if the next batch does not
+    /// overlap it.
     pub fn header_within(&mut self, offsets: Range<i64>) -> Result<Option<BatchHeader>, ScanError> {
         let Some(header) = self.header()? else { return Ok(None) };
         let overlaps =
@@ -116,23 +118,24 @@ impl<'a> Scanner<'a> {
         Ok(Some(header))
     }
 
-    /// What follows the batch here, whose header this is, if that can be a header.
+    /// The header that follows the current batch, if there is one that parses. `header` is the current
+    /// batch's.
     pub fn header_after(&self, header: &BatchHeader) -> io::Result<Option<BatchHeader>> {
         let (mut bytes, end) = ([0; BatchHeader::SIZE], header.size() + BatchHeader::SIZE);
         match self.buffer[self.buffered.clone()].get(header.size()..end) {
             Some(held) => bytes.copy_from_slice(held),
             None if self.position + end as u64 > self.limit => return Ok(None),
-            None => self.access.read(self.file, self.position + header.size() as u64, &mut bytes)?,
+            None => self.mode.read(self.file, self.position + header.size() as u64, &mut bytes)?,
         }
         Ok(BatchHeader::parse(&bytes).ok())
     }
 
-    /// Blames the batch here.
+    /// An error that says that the current batch is corrupt.
     pub fn corrupt(&self, cause: BatchError) -> ScanError {
         ScanError::Corrupt { position: self.position, cause }
     }
 
-    /// Like `header`, but damage is `None` too.
+    /// Like `header`, but corruption is `None` too.
     pub fn header_if_valid(&mut self) -> io::Result<Option<BatchHeader>> {
         match self.header() {
             Err(ScanError::Io(error)) => Err(error),
@@ -140,7 +143,7 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// The batch here, whose header this is, with its CRC checked.
+    /// The current batch, with its CRC checked. `header` must be its header.
     pub fn batch(&mut self, header: &BatchHeader) -> Result<BatchView<'_>, ScanError> {
         let position = self.position;
         let bytes = self.fill(header.size(), BULK_READ)?;
@@ -148,7 +151,7 @@ impl<'a> Scanner<'a> {
         checked.map_err(|cause| ScanError::Corrupt { position, cause })
     }
 
-    /// Moves past the batch here, whose header this is.
+    /// Moves past the current batch. `header` must be its header.
     pub fn advance(&mut self, header: &BatchHeader) {
         self.position += header.size() as u64;
         self.buffered.start = self.buffered.end.min(self.buffered.start + header.size());
@@ -160,9 +163,11 @@ impl<'a> Scanner<'a> {
         self.buffered.start = self.buffered.end.min(self.buffered.start + 1);
     }
 
-    /// Moves to the first batch that ends at or after `offset`, and gives the offset at which the one before ended.
+    /// Moves to the first batch that ends at or after `offset`, and returns the offset at which the batch
+    /// before it ended.
     ///
-    /// The batches must lie within `offsets`, or an earlier one whose header has rotted could pass for it.
+    /// The batches must lie within `offsets`, or an earlier batch with a corrupt header could be mistaken for
+    /// the wanted one.
     pub fn skip_to(&mut self, offset: i64, mut offsets: Range<i64>) -> Result<i64, ScanError> {
         let mut skipped = 0;
         while let Some(header) = self.header_within(offsets.clone())? {
@@ -175,7 +180,7 @@ impl<'a> Scanner<'a> {
             }
             offsets.start = header.next_offset();
             skipped += 1;
-            if self.access == ReadMode::Cached && skipped > MAX_CACHED_SKIPS {
+            if self.mode == ReadMode::Cached && skipped > MAX_CACHED_SKIPS {
                 return Err(ScanError::would_block());
             }
             self.advance(&header);
@@ -195,7 +200,7 @@ impl<'a> Scanner<'a> {
             if self.buffer.len() < len {
                 self.buffer.resize(len, 0);
             }
-            self.access.read(self.file, self.position + held as u64, &mut self.buffer[held..len])?;
+            self.mode.read(self.file, self.position + held as u64, &mut self.buffer[held..len])?;
             self.buffered = 0..len;
         }
         Ok(&self.buffer[self.buffered.clone()])

@@ -1,4 +1,5 @@
-//! Finds records by time. Times need not rise with offsets.
+//! Finds records by timestamp, for ListOffsets (KIP-33). Timestamps need not rise with offsets. Kafka's
+//! counterpart is `LogSegment.findOffsetByTimestamp`.
 
 use std::cmp::Reverse;
 use std::io;
@@ -9,7 +10,7 @@ use super::scan::{ReadMode, ScanError, Scanner};
 use super::segment::Segment;
 use crate::wire::batch::{BatchError, BatchHeader, BatchView, TimedOffset};
 
-/// A lookup by time. It needs nothing more from the log.
+/// A job that looks up a timestamp. It needs nothing more from the log.
 pub struct TimestampSearch {
     /// `None` asks for the greatest time.
     timestamp: Option<i64>,
@@ -50,8 +51,8 @@ impl TimestampSearch {
             return self.newest();
         };
         for segment in &self.segments {
-            if let Some(found) =
-                first_from(segment, timestamp, self.offsets.start).map_err(|it| segment.locate_error(it))?
+            if let Some(found) = first_from(segment, timestamp, self.offsets.start)
+                .map_err(|error| segment.locate_error(error))?
             {
                 return Ok(Some(found).filter(|found| found.offset < self.offsets.end));
             }
@@ -82,7 +83,7 @@ impl TimestampSearch {
         let (mut scanner, before) = segment.scan_before(self.offsets.start, ReadMode::Blocking)?;
         let mut next = scanner.skip_to(self.offsets.start, before..segment.end)?;
         while let Some(header) =
-            scanner.header_within(next..segment.end)?.filter(|it| it.base_offset < self.offsets.end)
+            scanner.header_within(next..segment.end)?.filter(|header| header.base_offset < self.offsets.end)
         {
             next = header.next_offset();
             if header.max_timestamp > best.map_or(-1, |best| best.timestamp) {
@@ -130,7 +131,8 @@ fn first_from(segment: &Segment, timestamp: i64, from: i64) -> Result<Option<Tim
     Ok(None)
 }
 
-/// No CRC covers a base offset, so it is believed only if a search for it leads back to its batch.
+/// No CRC covers a base offset, so it is trusted only if a search for that offset leads back to the same
+/// batch.
 fn check_position(segment: &Segment, header: &BatchHeader, position: u64) -> Result<(), ScanError> {
     if segment.scan_from(header.base_offset, ReadMode::Blocking)?.position() == position {
         Ok(())

@@ -1,11 +1,11 @@
-//! One segment: a file of batches and its two indexes.
+//! One segment: a file of batches and its two indexes. Kafka's counterpart is `LogSegment`.
 
 use std::io;
 use std::sync::Arc;
 
-use super::home::PartitionDir;
 use super::index::{IndexWrite, OffsetEntry, SparseIndex, TimeEntry};
 use super::names::FileKind;
+use super::partition_dir::PartitionDir;
 use super::scan::{ReadMode, ScanError, Scanner};
 use crate::runtime::File;
 use crate::wire::batch::BatchHeader;
@@ -54,9 +54,9 @@ impl IndexWrites {
 }
 
 impl Segment {
-    pub(super) fn empty(home: &PartitionDir, base: i64, file: Arc<dyn File>) -> Self {
-        let offsets = SparseIndex::empty(home.open_lazily(FileKind::Index, base));
-        let times = SparseIndex::empty(home.open_lazily(FileKind::TimeIndex, base));
+    pub(super) fn empty(partition_dir: &PartitionDir, base: i64, file: Arc<dyn File>) -> Self {
+        let offsets = SparseIndex::empty(partition_dir.open_lazily(FileKind::Index, base));
+        let times = SparseIndex::empty(partition_dir.open_lazily(FileKind::TimeIndex, base));
         Self {
             base,
             end: base,
@@ -70,19 +70,24 @@ impl Segment {
         }
     }
 
-    /// A whole file, to be scanned near `offset`. Nothing is known of its batches. Blocks.
-    pub(super) fn unread(home: &PartitionDir, base: i64, offset: i64) -> io::Result<Self> {
-        let mut segment = Self::empty(home, base, home.open_lazily(FileKind::Log, base));
+    /// A segment over a whole file whose batches have not been checked, with its offset index loaded up to
+    /// `offset`. Blocks.
+    pub(super) fn unread(partition_dir: &PartitionDir, base: i64, offset: i64) -> io::Result<Self> {
+        let mut segment = Self::empty(partition_dir, base, partition_dir.open_lazily(FileKind::Log, base));
         segment.size = segment.file.size()?;
         (segment.offset_index, _) = SparseIndex::load(segment.offset_index.file.clone(), offset - base)?;
         Ok(segment)
     }
 
     /// Makes the files. The `.log` comes last, so a failure leaves no segment behind.
-    pub(super) fn create(home: &PartitionDir, base: i64) -> io::Result<Self> {
-        home.disk().create(&home.file(FileKind::Index, base))?;
-        home.disk().create(&home.file(FileKind::TimeIndex, base))?;
-        Ok(Self::empty(home, base, home.disk().create(&home.file(FileKind::Log, base))?))
+    pub(super) fn create(partition_dir: &PartitionDir, base: i64) -> io::Result<Self> {
+        partition_dir.disk().create(&partition_dir.file(FileKind::Index, base))?;
+        partition_dir.disk().create(&partition_dir.file(FileKind::TimeIndex, base))?;
+        Ok(Self::empty(
+            partition_dir,
+            base,
+            partition_dir.disk().create(&partition_dir.file(FileKind::Log, base))?,
+        ))
     }
 
     /// The time of its newest record.
@@ -118,7 +123,7 @@ impl Segment {
         self.end = header.next_offset();
     }
 
-    /// Brings the time index up to date. A sealed segment's ends with its greatest time.
+    /// Brings the time index up to date. A sealed segment's time index ends with its greatest timestamp.
     pub fn index_newest(&mut self) {
         if let Some(newest) = self.newest {
             self.time_index.push(newest);
@@ -151,25 +156,28 @@ impl Segment {
         Scanner::new(&*self.file, 0, self.size, ReadMode::Blocking)
     }
 
-    /// A scanner at the first batch that ends at or after `offset`.
-    pub fn scan_from(&self, offset: i64, access: ReadMode) -> Result<Scanner<'_>, ScanError> {
-        let (mut scanner, next) = self.scan_before(offset, access)?;
+    /// A scanner at the first batch that ends at or after `offset`, and the lowest offset at which that batch
+    /// may start.
+    pub fn scan_from(&self, offset: i64, mode: ReadMode) -> Result<Scanner<'_>, ScanError> {
+        let (mut scanner, next) = self.scan_before(offset, mode)?;
         scanner.skip_to(offset, next..self.end)?;
         Ok(scanner)
     }
 
     /// A scanner at or before the batch that holds `offset`, and where that batch's offsets may start.
-    pub fn scan_before(&self, offset: i64, access: ReadMode) -> Result<(Scanner<'_>, i64), ScanError> {
-        let mut scanner = self.scan_near(offset, access)?;
+    pub fn scan_before(&self, offset: i64, mode: ReadMode) -> Result<(Scanner<'_>, i64), ScanError> {
+        let mut scanner = self.scan_near(offset, mode)?;
         let indexed = if scanner.position() > 0 { scanner.header()? } else { None };
         Ok((scanner, indexed.map_or(self.base, |header| header.base_offset)))
     }
 
-    /// A blocking scanner at the batch that starts exactly at `offset`, found without trusting those before it.
+    /// A blocking scanner at the batch that starts exactly at `offset`, found without trusting those before
+    /// it.
     pub fn scan_past_corruption(&self, offset: i64) -> Result<Option<Scanner<'_>>, ScanError> {
         let mut scanner = self.scan_near(offset, ReadMode::Blocking)?;
         while scanner.position() < self.size {
-            // The range starts early, so that every header has to be borne out by the next.
+            // The range starts below the segment, so that every header looks like a gap and is checked
+            // against the next.
             let found = scanner
                 .header_within(self.base - 1..self.end)
                 .and_then(|header| header.map(|header| scanner.batch(&header).map(|_| header)).transpose());
@@ -183,19 +191,20 @@ impl Segment {
         Ok(None)
     }
 
-    /// An index is only a hint: an entry that the log does not bear out is passed over.
-    fn scan_near(&self, offset: i64, access: ReadMode) -> Result<Scanner<'_>, ScanError> {
+    /// A scanner at the nearest index entry. The index is only a hint: an entry that does not match the log
+    /// is passed over.
+    fn scan_near(&self, offset: i64, mode: ReadMode) -> Result<Scanner<'_>, ScanError> {
         let mut ceiling = offset;
         while let Some(entry) =
-            self.offset_index.floor(access, |entry| self.absolute(entry.offset) <= ceiling)?
+            self.offset_index.floor(mode, |entry| self.absolute(entry.offset) <= ceiling)?
         {
-            let mut scanner = Scanner::new(&*self.file, entry.position.into(), self.size, access);
+            let mut scanner = Scanner::new(&*self.file, entry.position.into(), self.size, mode);
             match scanner.header_if_valid()? {
                 Some(header) if header.last_offset() == self.absolute(entry.offset) => return Ok(scanner),
-                _ if access == ReadMode::Cached => return Err(ScanError::would_block()),
+                _ if mode == ReadMode::Cached => return Err(ScanError::would_block()),
                 _ => ceiling = self.absolute(entry.offset) - 1,
             }
         }
-        Ok(Scanner::new(&*self.file, 0, self.size, access))
+        Ok(Scanner::new(&*self.file, 0, self.size, mode))
     }
 }

@@ -4,12 +4,12 @@
 
 use super::Log;
 
-/// A snapshot of up to this size is written by every flush, and kept for every segment.
+/// A snapshot of up to this size is written by every flush, and one is kept for every segment.
 const SMALL_BYTES: u64 = 64 << 10;
 
 /// A copy of the state at the end of a log. It is taken on a core, and encoded on a helper thread.
 pub trait StateSnapshot: Send {
-    /// Roughly.
+    /// About how many bytes the encoded snapshot has.
     fn size(&self) -> u64;
     /// The file's contents. [`ReplayState::trailer`](super::Replay::trailer) finds `trailer` in them again.
     fn encode(&self, trailer: &[u8]) -> Vec<u8>;
@@ -27,10 +27,10 @@ impl StateSnapshot for Vec<u8> {
     }
 }
 
-/// What the last flush decided.
+/// What the last flush decided about writing a snapshot.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct SnapshotDecision {
-    /// The end of the log, if it did without a snapshot there.
+    /// The log end offset at that flush, if it skipped the snapshot.
     skipped_at: Option<i64>,
     /// The active segment's base offset and size at the last snapshot.
     taken_at: (i64, u64),
@@ -48,19 +48,20 @@ impl Log {
         self.snapshots.last() != Some(&self.active.end) && !is_skipped
     }
 
-    /// Whether a snapshot that was skipped has to be made up for.
+    /// Whether a snapshot was skipped, and has now become necessary.
     pub(super) fn owes_snapshot(&self) -> bool {
         self.snapshot_decision.skipped_at.is_some() && !self.may_skip_snapshot() && self.lacks_snapshot()
     }
 
-    /// Only while all since the last one is safe from retention and compaction, and has no gap to vouch for.
+    /// A snapshot may be skipped only while recovery can replay everything since the last one: retention and
+    /// compaction cannot touch those batches, and they have no gap in offsets.
     fn may_skip_snapshot(&self) -> bool {
         self.snapshots
             .last()
             .is_some_and(|&last| last >= self.active.base.max(self.start.0).max(self.last_gap_end))
     }
 
-    /// Whether a flush that begins now writes one, and what to remember if that flush succeeds.
+    /// Whether a flush that begins now writes a snapshot, and what to remember if that flush succeeds.
     pub(super) fn decide_on_snapshot(&self, spacing: u64) -> (bool, SnapshotDecision) {
         let (base, size) = self.snapshot_decision.taken_at;
         let appended = self.active.size - if base == self.active.base { size } else { 0 };
@@ -73,12 +74,12 @@ impl Log {
         }
     }
 
-    /// Besides the newest, each segment keeps its first snapshot to fall back on, if there are `spacing`
-    /// bytes of log since the one before.
+    /// The snapshots that can be deleted. The newest is kept. So is the first in each segment, for recovery
+    /// to fall back on, if there are `spacing` bytes of log since the last one kept.
     pub(super) fn deletable_snapshots(&self, spacing: u64, takes_another: bool) -> Vec<i64> {
         let newest = self.snapshots.last().filter(|_| !takes_another);
         let mut segments = self.segments().zip(self.segment_offsets().skip(1)).peekable();
-        let (mut spent, mut bytes_since_kept) = (Vec::new(), u64::MAX);
+        let (mut deletable, mut bytes_since_kept) = (Vec::new(), u64::MAX);
         for offset in self.snapshots.iter().filter(|&offset| Some(offset) != newest) {
             while let Some((passed, _)) = segments.next_if(|(_, next)| next <= offset) {
                 bytes_since_kept = bytes_since_kept.saturating_add(passed.size.max(1));
@@ -86,9 +87,9 @@ impl Log {
             if *offset >= self.start.0 && bytes_since_kept > spacing {
                 bytes_since_kept = 0;
             } else {
-                spent.push(*offset);
+                deletable.push(*offset);
             }
         }
-        spent
+        deletable
     }
 }

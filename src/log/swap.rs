@@ -2,13 +2,15 @@
 //!
 //! The output is written as `.cleaned`, synced, and renamed `.swap`. That is the commit: from then on
 //! recovery finishes the job, by removing the sources and renaming the output `.log`.
+//!
+//! Kafka's counterpart is `LocalLog.replaceSegments`.
 
 use std::io::{self, IoSlice};
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::home::PartitionDir;
 use super::names::FileKind;
+use super::partition_dir::PartitionDir;
 use super::scan::{ReadMode, Scanner};
 use super::segment::Segment;
 use super::{AbortedTxn, Log};
@@ -18,7 +20,7 @@ const WRITE_BYTES: usize = 256 << 10;
 
 /// The right to rewrite a log's sealed segments. None of them is removed until [`Log::end_cleaning`].
 pub struct CleanableSegments {
-    pub(super) home: Arc<PartitionDir>,
+    pub(super) partition_dir: Arc<PartitionDir>,
     index_interval: u64,
     /// The segments that may be rewritten: sealed, and below the recovery point. Oldest first.
     pub segments: Vec<Segment>,
@@ -29,13 +31,13 @@ impl CleanableSegments {
     pub fn rewrite(&self, sources: Range<usize>) -> io::Result<CleanedSegment> {
         let sources = self.segments.get(sources).unwrap_or_default();
         let base = sources.first().ok_or(io::ErrorKind::InvalidInput)?.base;
-        let _inside = self.home.pin()?;
-        let file = self.home.disk().create(&self.home.file(FileKind::Cleaned, base))?;
-        let mut output = Segment::empty(&self.home, base, file);
+        let _pinned = self.partition_dir.pin()?;
+        let file = self.partition_dir.disk().create(&self.partition_dir.file(FileKind::Cleaned, base))?;
+        let mut output = Segment::empty(&self.partition_dir, base, file);
         output.last_modified_ms =
             sources.iter().map(|source| source.last_modified_ms).max().unwrap_or_default();
         Ok(CleanedSegment {
-            home: self.home.clone(),
+            partition_dir: self.partition_dir.clone(),
             index_interval: self.index_interval,
             sources: sources.iter().map(|source| source.base).collect(),
             output,
@@ -46,7 +48,7 @@ impl CleanableSegments {
 
 /// A segment that compaction is writing. All of its methods block.
 pub struct CleanedSegment {
-    home: Arc<PartitionDir>,
+    partition_dir: Arc<PartitionDir>,
     index_interval: u64,
     sources: Vec<i64>,
     output: Segment,
@@ -56,10 +58,11 @@ pub struct CleanedSegment {
 
 /// A swap that is complete on disk. Until the log hears of it, reads go on from the old files.
 pub struct Swapped {
-    home: Arc<PartitionDir>,
+    partition_dir: Arc<PartitionDir>,
     sources: Vec<i64>,
     output: Segment,
-    /// Those whose markers the cleaner has not passed. The next flush writes their index.
+    /// The aborted transactions whose markers lie beyond the cleaned range. The next flush writes their
+    /// index.
     pub(super) aborts: Vec<AbortedTxn>,
 }
 
@@ -82,73 +85,92 @@ impl CleanedSegment {
         Ok(())
     }
 
-    /// Removes the output, after a failure or a change of mind.
+    /// Removes the output, after a failure or a cancelled pass.
     pub fn abandon(self) {
         // Whatever is left, recovery removes.
-        let remove = |kind| self.home.remove(kind, self.output.base);
-        let _ = self.home.pin().and_then(|_inside| FileKind::CLEANED.into_iter().try_for_each(remove));
+        let remove = |kind| self.partition_dir.remove(kind, self.output.base);
+        let _ =
+            self.partition_dir.pin().and_then(|_pinned| FileKind::CLEANED.into_iter().try_for_each(remove));
     }
 
     /// Swaps the output in. Hand the outcome to [`Log::swapped`].
     pub fn commit(mut self) -> io::Result<Swapped> {
-        let home = self.home.clone();
-        let prepared = home.pin().and_then(|inside| self.prepare().map(|()| inside));
-        let _inside = match prepared {
-            Ok(inside) => inside,
+        let partition_dir = self.partition_dir.clone();
+        let prepared = partition_dir.pin().and_then(|pinned| self.prepare().map(|()| pinned));
+        let _pinned = match prepared {
+            Ok(pinned) => pinned,
             Err(error) => {
                 self.abandon();
                 return Err(error);
             }
         };
         // There is no way back now, and only a restart can finish what fails here.
-        self.finish().inspect_err(|error| home.log_dir.fail(error))?;
-        Ok(Swapped { home: self.home, sources: self.sources, output: self.output, aborts: Vec::new() })
+        self.finish().inspect_err(|error| partition_dir.log_dir.fail(error))?;
+        Ok(Swapped {
+            partition_dir: self.partition_dir,
+            sources: self.sources,
+            output: self.output,
+            aborts: Vec::new(),
+        })
     }
 
-    /// All that takes room on the disk is done here, where a lack of it can still be undone.
+    /// Everything that needs disk space happens here, before the commit, while running out can still be
+    /// undone.
     fn prepare(&mut self) -> io::Result<()> {
         self.write_buffer()?;
-        let (home, base, output) = (&self.home, self.output.base, &mut self.output);
-        output.offset_index.file = home.disk().create(&home.file(FileKind::CleanedIndex, base))?;
-        output.time_index.file = home.disk().create(&home.file(FileKind::CleanedTimeIndex, base))?;
+        let (partition_dir, base, output) = (&self.partition_dir, self.output.base, &mut self.output);
+        output.offset_index.file =
+            partition_dir.disk().create(&partition_dir.file(FileKind::CleanedIndex, base))?;
+        output.time_index.file =
+            partition_dir.disk().create(&partition_dir.file(FileKind::CleanedTimeIndex, base))?;
         output.index_newest();
         output.offset_index.write()?;
         output.time_index.write()?;
         for file in [&output.file, &output.offset_index.file, &output.time_index.file] {
-            home.sync(&**file)?;
+            partition_dir.sync(&**file)?;
         }
-        // An earlier process may have died before its last swap was durable. Two must never be found at once.
-        home.sync_names()?;
-        home.disk().rename(&home.file(FileKind::Cleaned, base), &home.file(FileKind::Swap, base))
+        // An earlier process may have died before its last swap was durable. Recovery must never find two
+        // `.swap` files.
+        partition_dir.sync_names()?;
+        partition_dir
+            .disk()
+            .rename(&partition_dir.file(FileKind::Cleaned, base), &partition_dir.file(FileKind::Swap, base))
     }
 
     fn finish(&self) -> io::Result<()> {
-        let (home, base) = (&self.home, self.output.base);
-        home.sync_names()?;
-        replace(home, base, &self.sources)?;
+        let (partition_dir, base) = (&self.partition_dir, self.output.base);
+        partition_dir.sync_names()?;
+        replace(partition_dir, base, &self.sources)?;
         // If a crash comes first, recovery rebuilds the indexes.
-        home.disk().rename(&home.file(FileKind::CleanedIndex, base), &home.file(FileKind::Index, base))?;
-        home.disk()
-            .rename(&home.file(FileKind::CleanedTimeIndex, base), &home.file(FileKind::TimeIndex, base))?;
-        home.sync_names()
+        partition_dir.disk().rename(
+            &partition_dir.file(FileKind::CleanedIndex, base),
+            &partition_dir.file(FileKind::Index, base),
+        )?;
+        partition_dir.disk().rename(
+            &partition_dir.file(FileKind::CleanedTimeIndex, base),
+            &partition_dir.file(FileKind::TimeIndex, base),
+        )?;
+        partition_dir.sync_names()
     }
 }
 
 /// Removes `sources`, and renames the `.swap` file at `base` to `.log`.
-fn replace(home: &PartitionDir, base: i64, sources: &[i64]) -> io::Result<()> {
+fn replace(partition_dir: &PartitionDir, base: i64, sources: &[i64]) -> io::Result<()> {
     // Oldest first and each durably, so that a value never outlives the tombstone that deleted it.
     for &source in sources {
-        home.remove_segment(source)?;
-        home.sync_names()?;
+        partition_dir.remove_segment(source)?;
+        partition_dir.sync_names()?;
     }
-    home.disk().rename(&home.file(FileKind::Swap, base), &home.file(FileKind::Log, base))
+    partition_dir
+        .disk()
+        .rename(&partition_dir.file(FileKind::Swap, base), &partition_dir.file(FileKind::Log, base))
 }
 
 /// Finishes a swap that a crash interrupted, given the base offsets of the log's segments.
 ///
 /// Sources past the output's last batch stay. They hold only what the next cleaning removes again.
-pub(super) fn resume(home: &PartitionDir, base: i64, segments: &[i64]) -> io::Result<()> {
-    let file = home.disk().open(&home.file(FileKind::Swap, base))?;
+pub(super) fn resume(partition_dir: &PartitionDir, base: i64, segments: &[i64]) -> io::Result<()> {
+    let file = partition_dir.disk().open(&partition_dir.file(FileKind::Swap, base))?;
     let mut scanner = Scanner::new(&*file, 0, file.size()?, ReadMode::Blocking);
     let mut end = base + 1;
     while let Some(header) = scanner.header()? {
@@ -157,9 +179,9 @@ pub(super) fn resume(home: &PartitionDir, base: i64, segments: &[i64]) -> io::Re
     }
     let later = segments.iter().copied().filter(|&other| base < other && other < end);
     // After a mere crash of the process, the commit may not be durable yet.
-    home.sync_names()?;
-    replace(home, base, &[base].into_iter().chain(later).collect::<Vec<_>>())?;
-    home.sync_names()
+    partition_dir.sync_names()?;
+    replace(partition_dir, base, &[base].into_iter().chain(later).collect::<Vec<_>>())?;
+    partition_dir.sync_names()
 }
 
 impl Log {
@@ -183,14 +205,14 @@ impl Log {
         }
         let segments: Vec<_> = self.cleanable().cloned().collect();
         Some(CleanableSegments {
-            home: self.home.clone(),
+            partition_dir: self.partition_dir.clone(),
             index_interval: self.config.index_interval_bytes,
             segments,
         })
     }
 
     pub fn swapped(&mut self, swapped: Swapped) {
-        if self.is_same_generation(&swapped.home) {
+        if self.is_same_generation(&swapped.partition_dir) {
             self.txn_indexes.replace(&swapped.sources, swapped.output.base, swapped.aborts);
             self.sealed.retain(|segment| swapped.sources.binary_search(&segment.base).is_err());
             let place = self.sealed.partition_point(|segment| segment.base < swapped.output.base);

@@ -5,15 +5,17 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::home::PartitionDir;
+use super::partition_dir::PartitionDir;
 use super::{DurableOffset, Log};
 use crate::runtime::File;
 
-/// A sync of the records alone. Recovery can rebuild the rest, so the recovery point stays where it is.
+/// A sync of the records alone. Recovery can rebuild the indexes and snapshots, so the recovery point stays
+/// where it is.
 ///
-/// Sync [`DataSync::files`], on the ring, and run [`DataSync::names`] if there is such a job.
+/// The caller syncs [`DataSync::files`], runs [`DataSync::names`] if that gives a job, and passes the outcome
+/// to [`Log::synced`].
 pub struct DataSync {
-    home: Arc<PartitionDir>,
+    partition_dir: Arc<PartitionDir>,
     files: SmallVec<[Arc<dyn File>; 2]>,
     end: i64,
     active: i64,
@@ -25,18 +27,20 @@ impl DataSync {
         &self.files
     }
 
-    /// For when the log has gone. Linux reports a failure only once, so the directory still hears of it.
+    /// Takes the outcome when the log has been closed meanwhile. Linux reports a failed sync only once, so it
+    /// must still fail the directory.
     pub fn abandon(self, outcome: io::Result<()>) -> io::Result<()> {
-        self.home.log_dir.check_sync(outcome).or_else(|_| self.home.log_dir.check())
+        self.partition_dir.log_dir.check_sync(outcome).or_else(|_| self.partition_dir.log_dir.check())
     }
 
-    /// A blocking job, needed only by the first sync of each segment.
+    /// A blocking job that makes the segment's directory entry durable. Only the first sync of each segment
+    /// needs one.
     pub fn names(&self) -> Option<impl FnOnce() -> io::Result<()> + Send + use<>> {
-        let (home, is_new) = (self.home.clone(), self.durable_name.is_none());
+        let (partition_dir, is_new) = (self.partition_dir.clone(), self.durable_name.is_none());
         (self.durable_name != Some(self.active)).then_some(move || {
-            let _inside = home.pin()?;
-            home.sync_names()?;
-            if is_new { home.sync_identity() } else { Ok(()) }
+            let _pinned = partition_dir.pin()?;
+            partition_dir.sync_names()?;
+            if is_new { partition_dir.sync_identity() } else { Ok(()) }
         })
     }
 }
@@ -45,7 +49,7 @@ impl Log {
     /// What it takes to make everything so far durable. `None` if it already is.
     pub fn sync(&self) -> Option<DataSync> {
         (self.durable.0 < self.active.end).then(|| DataSync {
-            home: self.home.clone(),
+            partition_dir: self.partition_dir.clone(),
             files: self.segments_from(self.durable.0).map(|segment| segment.file.clone()).collect(),
             end: self.active.end,
             active: self.active.base,
@@ -63,10 +67,10 @@ impl Log {
 
     /// Takes the outcome of all of a sync's parts. A failure is final for the whole directory.
     pub fn synced(&mut self, sync: DataSync, outcome: io::Result<()>) -> io::Result<()> {
-        if !self.is_same_generation(&sync.home) {
+        if !self.is_same_generation(&sync.partition_dir) {
             return sync.abandon(outcome);
         }
-        self.home.log_dir.check_sync(outcome)?;
+        self.partition_dir.log_dir.check_sync(outcome)?;
         self.durable = self.durable.max(DurableOffset(sync.end));
         self.durable_name = self.durable_name.max(Some(sync.active));
         Ok(())

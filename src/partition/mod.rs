@@ -1,34 +1,37 @@
-//! A replica: its log, its producers, and those who wait on it.
+//! One replica of a partition: its log, its producer state, and its rules as leader or follower. Kafka's
+//! counterpart is `Partition`.
+//!
+//! Everything here is synchronous. Time is passed in, and work that would block is handed back to the caller.
 
 mod append_queue;
-mod following;
+mod deletion;
+mod fetch;
+mod fetch_state;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod leader;
-mod leading;
+mod leader_append;
+mod producer_loader;
 pub mod producers;
-mod proof;
-mod reading;
 mod replica;
-mod restore;
 #[cfg(test)]
 mod tests;
 mod throttle;
-mod watching;
+mod watch;
 
 pub use append_queue::{
     AppendConditions, AppendFailure, AppendQueue, AppendStep, CompletedWrite, FinishedAppend, PendingWrite,
     QueueEntry, StartOffsetChange, Waiters, Writer, follow_offsets,
 };
-pub use following::{FetchError, FetchPlan, FetchState, FollowerAction, LogTruncation};
-pub use leader::{IsrProposal, LeaderAndIsr, LeaderState};
-pub use leading::{AckStatus, Acks, AppendInfo, AppendRejection};
-pub use proof::is_held_by_leader;
-pub use reading::{
+pub use deletion::is_held_by_leader;
+pub use fetch::{
     FetchClient, FetchData, FetchPosition, FileRecords, PartitionOffsets, READ_COMMITTED, ReadResult,
     ReplicaIdentity, WatchStatus,
 };
+pub use fetch_state::{FetchError, FetchPlan, FetchState, FollowerAction, LogTruncation};
+pub use leader::{IsrProposal, LeaderAndIsr, LeaderState};
+pub use leader_append::{AckStatus, Acks, AppendInfo, AppendRejection};
+pub use producer_loader::ProducerStateLoader;
 pub use replica::{ColdReplicaRead, Replica, ReplicaRead, VolatileState};
-pub use restore::ProducerStateLoader;
 pub use throttle::Throttles;
-pub use watching::PartitionWatch;
+pub use watch::PartitionWatch;

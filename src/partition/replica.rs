@@ -1,4 +1,7 @@
-//! One replica, in either role, and what a reader may see of it.
+//! One replica, in either role, and what a fetch may read of it. Kafka's counterpart is `Partition`.
+//!
+//! Consumers may read from a follower (KIP-392). A fetch is checked against the leader epoch (KIP-320), and
+//! told where its log diverges (KIP-595).
 
 use std::io;
 
@@ -15,15 +18,18 @@ use crate::wire::batch::{BatchView, Marker};
 use crate::wire::messages::fetch::AbortedTransaction;
 use crate::wire::messages::report_log_ends::LogEnd;
 
+/// This broker's replica of one partition.
 pub struct Replica {
     pub log: Log,
     pub producers: ProducerStateManager,
     pub(super) role: ReplicaRole,
     pub(super) leader_epoch: i32,
     pub(super) high_watermark: i64,
-    /// Nothing past the high watermark commits until the log is durable up to here.
+    /// The high watermark stays within the durable records until the log is durable up to this offset
+    /// (`flush.messages`).
     pub(super) required_durable: DurableOffset,
-    /// The records before this must outlast one machine's loss of power: on a follower, or else on the disk.
+    /// The end of the records written with `acks=all`. They must survive one machine's loss of power, on a
+    /// follower or else on this disk.
     pub(super) acks_all_end: i64,
 }
 
@@ -32,21 +38,22 @@ pub(super) enum ReplicaRole {
     Follower,
 }
 
-/// What a replica knows that its files do not, kept while its log is closed for a move.
+/// The state that is not in a replica's files. It is kept while the log is closed for a move between log
+/// directories.
 pub struct VolatileState {
     role: ReplicaRole,
     leader_epoch: i32,
     high_watermark: i64,
 }
 
-/// A read either has its report, or needs a helper thread first.
+/// A read that is either finished, or has to be run on a helper thread.
 pub enum ReplicaRead {
     Done(ReadResult),
     Cold(ColdReplicaRead),
 }
 
 impl ReplicaRead {
-    /// To find the records, or to send them. Never blocks.
+    /// Whether locating the records, or sending them, would wait for the disk. Never blocks.
     pub fn needs_disk(&self) -> bool {
         match self {
             Self::Done(ReadResult::Read(FetchData { records: Some(FileRecords { region, .. }), .. })) => {
@@ -61,7 +68,7 @@ impl ReplicaRead {
 pub struct ColdReplicaRead {
     read: Box<ColdRead>,
     aborts: Option<Box<AbortedTxnSearch>>,
-    outline: Box<FetchData>,
+    data: Box<FetchData>,
 }
 
 impl ColdReplicaRead {
@@ -70,27 +77,28 @@ impl ColdReplicaRead {
         self.read.needs_disk()
     }
 
-    /// About how many bytes of headers and records it will walk, if any.
+    /// About how many bytes the read will scan to check headers. `None` if it checks none.
     pub fn header_check_len(&self) -> Option<usize> {
         self.read.header_check_len()
     }
 
     /// Blocks. The log moves on meanwhile, so the reader has to ask again for what follows.
     pub fn run(self) -> io::Result<ReadResult> {
-        let (mut read, mut outline) = (*self.read, *self.outline);
+        let (mut read, mut data) = (*self.read, *self.data);
         if let Some(search) = self.aborts {
             let overlap = search.run()?;
-            (read, outline) = (read.until(overlap.end), with_aborts(outline, overlap));
+            (read, data) = (read.until(overlap.end), with_aborts(data, overlap));
         }
-        Ok(with_records(outline, read.run()?))
+        Ok(with_records(data, read.run()?))
     }
 }
 
 impl Replica {
-    /// A follower in no epoch, until it is told better.
+    /// The replica starts as a follower with no leader epoch.
     pub fn new(log: Log, producers: ProducerStateManager, high_watermark: i64) -> Self {
-        let sync_owed = log.durable_offset();
-        // What was compacted had committed. Followers go by this to learn that they may have missed a tombstone.
+        let required_durable = log.durable_offset();
+        // Only committed records are compacted. Followers rely on the high watermark to learn that they may
+        // have missed a tombstone.
         let high_watermark = high_watermark.max(log.first_dirty_offset().min(log.end_offset().0));
         let mut replica = Self {
             log,
@@ -98,7 +106,7 @@ impl Replica {
             role: ReplicaRole::Follower,
             leader_epoch: -1,
             high_watermark,
-            required_durable: sync_owed,
+            required_durable,
             acks_all_end: 0,
         };
         replica.forget_compacted_txns();
@@ -163,7 +171,8 @@ impl Replica {
         PartitionOffsets { log_start, last_stable, high_watermark }
     }
 
-    /// For an election, to which offsets that damage has left without records count for nothing.
+    /// The log end that is reported for an election. Trailing offsets whose records were lost to corruption
+    /// do not count.
     pub fn log_end(&self) -> LogEnd {
         let (log, is_damaged) = (&self.log, self.log.first_corrupt_offset().is_some());
         let offset = if is_damaged { log.end_of_records() } else { log.end_offset().0 };
@@ -171,17 +180,19 @@ impl Replica {
         LogEnd { last_epoch: epoch.unwrap_or(-1), offset, is_damaged }
     }
 
-    /// An absent follower is sent nothing, since the controller goes by a bound on what it holds.
+    /// Whether `reader` is an unavailable follower. It is sent no records, since the controller relies on an
+    /// upper bound on what it holds.
     pub fn withholds_from(&self, reader: FetchClient) -> bool {
         matches!((reader, self.leader()), (FetchClient::Follower(fetcher), Some(leader)) if leader.is_unavailable(fetcher))
     }
 
-    /// On a leader, what every replica is known to have.
+    /// On a leader, the lowest log end offset of all replicas. Zero on a follower.
     pub fn min_replica_end(&self) -> i64 {
         self.leader().map_or(0, |leader| leader.min_log_end(self.log.end_offset().0))
     }
 
-    /// Refuses whoever has a wrong idea of the leader's epoch, or of who leads. A negative epoch is no idea.
+    /// Fails if `believed_epoch` is not the leader epoch, or if the leader is needed and this is a follower.
+    /// A negative epoch is not checked.
     pub fn check_leader(&self, believed_epoch: i32, needs_leader: bool) -> Result<(), ErrorCode> {
         match believed_epoch {
             0.. if believed_epoch < self.leader_epoch => Err(ErrorCode::FencedLeaderEpoch),
@@ -191,18 +202,21 @@ impl Replica {
         }
     }
 
-    /// What to tell a reader instead of records, if it does not stand where it thinks it does.
+    /// Validates a fetch position against the leader epoch and the log. The error is what to answer instead
+    /// of records.
     pub fn check_position(&self, reader: FetchClient, position: FetchPosition) -> Result<(), ReadResult> {
         self.check_leader(position.current_leader_epoch, reader.needs_leader())
             .map_err(ReadResult::Failed)?;
         if self.withholds_from(reader) {
-            // It still hears of deletions, which may be what gives it the room to come back.
+            // The follower is still told the log start offset, since deleting records may free the space that
+            // it needs to come back.
             return Err(match position.log_start < self.offsets().log_start {
                 true => ReadResult::OutOfRange(self.offsets()),
                 false => ReadResult::Failed(ErrorCode::NotLeaderOrFollower),
             });
         }
-        // It may take this for the leader, and would give up its place if it heard that that is out of range.
+        // The consumer may think that this is the leader, and would reset its offset if it were told that it
+        // is out of range.
         if !self.is_leader() && position.current_leader_epoch < 0 && position.offset > self.log.end_offset().0
         {
             return Err(ReadResult::Failed(ErrorCode::NotLeaderOrFollower));
@@ -210,17 +224,17 @@ impl Replica {
         if position.last_fetched_epoch < 0 {
             return Ok(());
         }
-        let marks = self.offsets();
+        let offsets = self.offsets();
         match self
             .log
             .end_offset_for_epoch(position.last_fetched_epoch)
-            .filter(|_| position.offset >= marks.log_start)
+            .filter(|_| position.offset >= offsets.log_start)
         {
-            None => Err(ReadResult::OutOfRange(marks)),
+            None => Err(ReadResult::OutOfRange(offsets)),
             Some((epoch, end_offset))
                 if epoch < position.last_fetched_epoch || end_offset < position.offset =>
             {
-                Err(ReadResult::Diverged { offsets: marks, epoch, end_offset })
+                Err(ReadResult::Diverged { offsets, epoch, end_offset })
             }
             Some(_) => Ok(()),
         }
@@ -235,7 +249,8 @@ impl Replica {
         }
     }
 
-    /// What `reader` may see from `offset` on. `at_end` is the reach of a report that gets to the last of it.
+    /// Reads for a consumer, from `offset` on. `at_end` is the result's status if the read reaches the end of
+    /// what `reader` may see.
     pub fn read(
         &self,
         reader: FetchClient,
@@ -251,7 +266,8 @@ impl Replica {
         self.read_with(self.log.header_check_at(offset, now_ms), reader, offset, max_bytes, at_end, now_ms)
     }
 
-    /// Committed batches as they lie, for a reader that would sooner pass over damage than wait at it.
+    /// Reads committed batches without checking their headers, for a caller that would rather skip corruption
+    /// than stop at it.
     pub fn read_unchecked(&self, offset: i64, max_bytes: usize, now_ms: i64) -> ReplicaRead {
         let reader = FetchClient::Consumer { needs_leader: true, read_committed: false };
         self.read_with(HeaderCheck::None, reader, offset, max_bytes, WatchStatus::Expired, now_ms)
@@ -259,7 +275,7 @@ impl Replica {
 
     fn read_with(
         &self,
-        scrutiny: HeaderCheck,
+        header_check: HeaderCheck,
         reader: FetchClient,
         offset: i64,
         max_bytes: usize,
@@ -267,44 +283,38 @@ impl Replica {
         now_ms: i64,
     ) -> ReplicaRead {
         // Records that this log has lost are passed over only if no other replica can have them.
-        if self.log.hole_at(offset).is_some() && self.leader().is_none_or(|it| it.replicas() > 1) {
+        if self.log.hole_at(offset).is_some() && self.leader().is_none_or(|leader| leader.replicas() > 1) {
             return ReplicaRead::Done(ReadResult::Failed(ErrorCode::KafkaStorageError));
         }
-        let (marks, end) = (self.offsets(), self.end_for(reader));
-        let mut outline =
-            FetchData { offsets: marks, end, records: None, aborted: Vec::new(), watch: at_end };
+        let (offsets, end) = (self.offsets(), self.end_for(reader));
+        let mut data = FetchData { offsets, end, records: None, aborted: Vec::new(), watch: at_end };
         let mut bound = end;
-        if reader.reads_committed() && (marks.log_start..end).contains(&offset) {
+        if reader.reads_committed() && (offsets.log_start..end).contains(&offset) {
             match self.log.collect_aborted_txns(offset, end) {
-                Ok(overlap) => (bound, outline) = (overlap.end, with_aborts(outline, overlap)),
+                Ok(overlap) => (bound, data) = (overlap.end, with_aborts(data, overlap)),
                 Err(search) => {
-                    return match self.log.cold_read(scrutiny, offset, end, max_bytes) {
-                        Some(read) => cold(read, Some(Box::new(search)), outline),
-                        None => ReplicaRead::Done(with_records(outline, None)),
+                    return match self.log.cold_read(header_check, offset, end, max_bytes) {
+                        Some(read) => cold(read, Some(Box::new(search)), data),
+                        None => ReplicaRead::Done(with_records(data, None)),
                     };
                 }
             }
         }
-        to_replica_read(self.log.read_with(scrutiny, offset, bound, max_bytes, now_ms), outline)
+        to_replica_read(self.log.read_with(header_check, offset, bound, max_bytes, now_ms), data)
     }
 
-    /// Committed batches that are sound in every field, of a log with no known damage.
+    /// Reads committed batches that are valid in every field. Fails if the log has any known corruption.
     pub fn read_checked(&self, offset: i64, max_bytes: usize) -> ReplicaRead {
         if self.log.first_corrupt_offset().is_some() {
             return ReplicaRead::Done(ReadResult::Failed(ErrorCode::KafkaStorageError));
         }
-        let (marks, end) = (self.offsets(), self.high_watermark);
-        let outline = FetchData {
-            offsets: marks,
-            end,
-            records: None,
-            aborted: Vec::new(),
-            watch: WatchStatus::Expired,
-        };
-        to_replica_read(self.log.read_checked(offset, end, max_bytes), outline)
+        let (offsets, end) = (self.offsets(), self.high_watermark);
+        let data =
+            FetchData { offsets, end, records: None, aborted: Vec::new(), watch: WatchStatus::Expired };
+        to_replica_read(self.log.read_checked(offset, end, max_bytes), data)
     }
 
-    /// Like [`Replica::read`], for a follower. It is never taken past records that this log has lost.
+    /// Like [`Replica::read`], for a follower. A follower is never taken past records that this log has lost.
     pub fn read_for_follower(
         &self,
         position: FetchPosition,
@@ -321,47 +331,40 @@ impl Replica {
         } else {
             log.read(offset, bound.min(end), max_bytes, now_ms)
         };
-        let reach = if bound < end { WatchStatus::Behind } else { at_end };
+        let watch = if bound < end { WatchStatus::Behind } else { at_end };
         to_replica_read(
             read,
-            FetchData { offsets: self.offsets(), end, records: None, aborted: Vec::new(), watch: reach },
+            FetchData { offsets: self.offsets(), end, records: None, aborted: Vec::new(), watch },
         )
     }
 }
 
-fn to_replica_read(read: LogRead, outline: FetchData) -> ReplicaRead {
+fn to_replica_read(read: LogRead, data: FetchData) -> ReplicaRead {
     ReplicaRead::Done(match read {
-        LogRead::OutOfRange => ReadResult::OutOfRange(outline.offsets),
-        LogRead::Empty => with_records(outline, None),
-        LogRead::Ready(slice) => with_records(outline, Some(slice)),
-        LogRead::Cold(read) => return cold(read, None, outline),
+        LogRead::OutOfRange => ReadResult::OutOfRange(data.offsets),
+        LogRead::Empty => with_records(data, None),
+        LogRead::Ready(slice) => with_records(data, Some(slice)),
+        LogRead::Cold(read) => return cold(read, None, data),
     })
 }
 
-fn cold(read: Box<ColdRead>, aborts: Option<Box<AbortedTxnSearch>>, outline: FetchData) -> ReplicaRead {
-    let reach = if outline.watch == WatchStatus::Watched { WatchStatus::Expired } else { outline.watch };
-    ReplicaRead::Cold(ColdReplicaRead {
-        read,
-        aborts,
-        outline: Box::new(FetchData { watch: reach, ..outline }),
-    })
+fn cold(read: Box<ColdRead>, aborts: Option<Box<AbortedTxnSearch>>, data: FetchData) -> ReplicaRead {
+    let watch = if data.watch == WatchStatus::Watched { WatchStatus::Expired } else { data.watch };
+    ReplicaRead::Cold(ColdReplicaRead { read, aborts, data: Box::new(FetchData { watch, ..data }) })
 }
 
-fn with_aborts(outline: FetchData, OverlappingTxns { end, aborts }: OverlappingTxns) -> FetchData {
+fn with_aborts(data: FetchData, OverlappingTxns { end, aborts }: OverlappingTxns) -> FetchData {
     let listed = aborts
         .iter()
-        .map(|it| AbortedTransaction { producer_id: it.producer_id, first_offset: it.first_offset });
-    let reach = if end < outline.end { WatchStatus::Behind } else { outline.watch };
-    FetchData { aborted: listed.collect(), watch: reach, ..outline }
+        .map(|abort| AbortedTransaction { producer_id: abort.producer_id, first_offset: abort.first_offset });
+    let watch = if end < data.end { WatchStatus::Behind } else { data.watch };
+    FetchData { aborted: listed.collect(), watch, ..data }
 }
 
-fn with_records(outline: FetchData, slice: Option<LogSlice>) -> ReadResult {
-    let reach = if slice.as_ref().is_none_or(|slice| slice.reaches_bound) {
-        outline.watch
-    } else {
-        WatchStatus::Behind
-    };
+fn with_records(data: FetchData, slice: Option<LogSlice>) -> ReadResult {
+    let watch =
+        if slice.as_ref().is_none_or(|slice| slice.reaches_bound) { data.watch } else { WatchStatus::Behind };
     let records =
         slice.map(|LogSlice { region, first_batch_len, .. }| FileRecords { region, first_batch_len });
-    ReadResult::Read(FetchData { records, watch: reach, ..outline })
+    ReadResult::Read(FetchData { records, watch, ..data })
 }

@@ -1,4 +1,5 @@
-//! Limits the bytes that a whole broker spends on replicas which are catching up.
+//! Limits the bytes that a whole broker spends on replicas which are catching up. Kafka's counterpart is
+//! `ReplicationQuotaManager` (KIP-73).
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,7 +9,7 @@ use std::time::{Duration, Instant};
 const CREDIT: Duration = Duration::from_millis(100);
 const NO_LIMIT: u64 = 0;
 
-/// Every core of a broker uses the same ones.
+/// A broker's throttles, which all its cores share.
 pub struct Throttles {
     pub leader: Throttle,
     pub follower: Throttle,
@@ -21,11 +22,12 @@ impl Throttles {
     }
 }
 
-/// A transfer of any size may start once the earlier ones have been paid for in time.
+/// A rate limit. Each transfer costs time in proportion to its size. A transfer of any size may start once
+/// the time for the earlier ones has passed.
 pub struct Throttle {
     origin: Instant,
     bytes_per_second: AtomicU64,
-    /// In microseconds since `origin`.
+    /// When the time for the earlier transfers runs out, in microseconds since `origin`.
     paid_at: AtomicU64,
 }
 

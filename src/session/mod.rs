@@ -1,28 +1,29 @@
-//! Fetch sessions: what each reader wants, what it has been told, and what has changed since.
+//! Incremental fetch sessions (KIP-227): what each client wants, what it has been sent, and what has changed
+//! since. Kafka's counterpart is `FetchSession`.
 //!
-//! A fetch costs what changed. A partition that a reader has read to its end is watched, and reports new
-//! records by itself; until it does, the session never looks at it.
+//! A fetch costs in proportion to what has changed. A partition that the client has read to its end is
+//! *watched*, and reports new records by itself. Until it does, the session never looks at it.
 
+mod authorization;
 mod cache;
-mod clearance;
-mod entry;
-mod fetcher;
+mod cached_partition;
+mod handler;
 
 use std::collections::HashMap;
 
 use slab::Slab;
 
 pub use self::cache::{FetchContext, FetchSessionCache, SessionKey, SessionOwner, home_core};
-pub use self::fetcher::FetchSessionHandler;
+pub use self::handler::FetchSessionHandler;
 
-use self::clearance::SessionAuthorization;
-use self::entry::{CachedPartition, RequestedPartition, ResponseBudget};
+use self::authorization::SessionAuthorization;
+use self::cached_partition::{CachedPartition, RequestedPartition, ResponseBudget};
 use crate::metadata::{Image, PartitionId};
 use crate::partition::{FetchClient, FetchPosition, PartitionOffsets, ReadResult};
 use crate::wire::ErrorCode;
 use crate::wire::messages::fetch::{FetchRequest, FetchTopic, FetchableTopicResponse};
 
-/// Names one question to a partition, so that the reports for an earlier one can be told apart.
+/// Identifies one read of a partition, so that the results of an earlier read can be told apart.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct ReadId {
     generation: u64,
@@ -47,14 +48,14 @@ pub struct FetchLimits {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum FetchReadiness {
-    /// Some partitions have not answered yet.
+    /// Some partitions have not reported a result yet.
     Reading,
     /// All have, and there is too little to send.
     Waiting,
     Ready,
 }
 
-/// Which partitions an answer lists.
+/// Whether a response lists every partition, or only those that have changed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FetchType {
     Full,
@@ -66,18 +67,20 @@ pub enum FetchType {
 pub enum WakeCondition {
     #[default]
     None,
-    /// For a follower, which DeleteRecords waits for. A new high watermark rides on its next answer.
+    /// A new log start offset. This is for followers, since DeleteRecords waits for them. A new high
+    /// watermark is sent with the next response.
     LogStart,
-    /// For a follower that has consumers, who see nothing past its high watermark.
+    /// Any change of offsets. This is for a follower that serves consumers, who see nothing past its high
+    /// watermark.
     AnyOffset,
 }
 
 impl WakeCondition {
-    fn is_met(self, told: PartitionOffsets, marks: PartitionOffsets) -> bool {
+    fn is_met(self, sent: PartitionOffsets, offsets: PartitionOffsets) -> bool {
         match self {
             Self::None => false,
-            Self::LogStart => marks.log_start != told.log_start,
-            Self::AnyOffset => marks != told,
+            Self::LogStart => offsets.log_start != sent.log_start,
+            Self::AnyOffset => offsets != sent,
         }
     }
 }
@@ -87,7 +90,8 @@ pub struct FetchSession {
     client: Option<FetchClient>,
     authorization: Option<Box<SessionAuthorization>>,
     wake_condition: WakeCondition,
-    /// Tells it from earlier sessions under the same key, whose reports may still be on their way.
+    /// Distinguishes the session from earlier ones under the same key, whose read results may still be on
+    /// their way.
     generation: u64,
     entries: Slab<CachedPartition>,
     slots: HashMap<RequestedPartition, usize>,
@@ -95,7 +99,7 @@ pub struct FetchSession {
     active: Vec<usize>,
     /// Partitions that may still be watching for an entry that is gone.
     abandoned: Vec<PartitionId>,
-    /// Gives out ranks and ticket numbers.
+    /// The last number that was given out as a rank or as the serial number of a read.
     counter: u64,
 }
 
@@ -108,14 +112,14 @@ impl FetchSession {
         self.entries.len()
     }
 
-    /// Takes in what a request changes. A full one replaces the partitions, but what is known of those
-    /// that stay is kept, so that a client without sessions still asks nothing of an idle partition.
-    pub fn update(&mut self, request: &FetchRequest, listing: FetchType) {
+    /// Applies a request's changes. A full fetch replaces the set of partitions, but keeps the state of those
+    /// that stay, so that even a client without sessions reads no idle partition.
+    pub fn update(&mut self, request: &FetchRequest, fetch_type: FetchType) {
         let first_rank = self.counter + 1;
         for topic in &request.topics {
-            self.update_topic(topic, listing, request.follower().is_some());
+            self.update_topic(topic, fetch_type, request.follower().is_some());
         }
-        let unwanted: Vec<usize> = match listing {
+        let unwanted: Vec<usize> = match fetch_type {
             FetchType::Full => self
                 .entries
                 .iter()
@@ -138,9 +142,10 @@ impl FetchSession {
         }
     }
 
-    /// What partitions have said holds for one reader only, and they must hear of a follower's new life.
-    pub fn set_client(&mut self, reader: FetchClient, haste: WakeCondition) {
-        self.wake_condition = haste;
+    /// Sets who is fetching. A change drops every read result: results hold for one client only, and the
+    /// partitions must learn of a follower's new broker epoch.
+    pub fn set_client(&mut self, reader: FetchClient, wake_condition: WakeCondition) {
+        self.wake_condition = wake_condition;
         if self.client.replace(reader).is_some_and(|before| before != reader) {
             self.entries.iter_mut().for_each(|(_, entry)| entry.forget());
             let slots: Vec<_> = self.entries.iter().map(|(slot, _)| slot).collect();
@@ -148,7 +153,7 @@ impl FetchSession {
         }
     }
 
-    fn update_topic(&mut self, topic: &FetchTopic, listing: FetchType, is_follower: bool) {
+    fn update_topic(&mut self, topic: &FetchTopic, fetch_type: FetchType, is_follower: bool) {
         for wanted in &topic.partitions {
             self.counter += 1;
             let name = RequestedPartition::new(&topic.topic, topic.topic_id, wanted.partition);
@@ -157,7 +162,7 @@ impl FetchSession {
             });
             let entry = &mut self.entries[slot];
             entry.update_request(wanted, is_follower);
-            if listing == FetchType::Full {
+            if fetch_type == FetchType::Full {
                 entry.restart(self.counter);
             }
             self.activate(slot);
@@ -199,7 +204,7 @@ impl FetchSession {
         }
     }
 
-    /// Passes on each read that is needed, in the order that the answer will have.
+    /// Calls `ask` for each read that is needed, in the order of the response.
     pub fn request_reads(
         &mut self,
         image: &Image,
@@ -217,14 +222,15 @@ impl FetchSession {
         }
     }
 
-    /// `awaited` says whether a fetch is in progress. If none is, only what stays watched is worth keeping.
-    /// Returns whether such a fetch should be woken.
-    pub fn on_read_result(&mut self, ticket: ReadId, report: ReadResult, awaited: bool) -> bool {
+    /// Takes a read result, and returns whether a waiting fetch should be woken. `awaited` says whether a
+    /// fetch is in progress. If none is, the result is kept only if the partition will keep it up to date, or
+    /// if it was deferred.
+    pub fn on_read_result(&mut self, ticket: ReadId, result: ReadResult, awaited: bool) -> bool {
         let entry = self.entries.get_mut(ticket.slot).filter(|_| ticket.generation == self.generation);
         let Some(entry) = entry else { return false };
-        let is_kept = awaited || report.is_watched() || entry.is_deferred();
+        let is_kept = awaited || result.is_watched() || entry.is_deferred();
         let was_known = entry.is_known();
-        entry.on_read_result(ticket.serial, if is_kept { report } else { ReadResult::Outdated });
+        entry.on_read_result(ticket.serial, if is_kept { result } else { ReadResult::Outdated });
         let can_wait = was_known && entry.can_wait(self.wake_condition);
         self.activate(ticket.slot);
         !can_wait
@@ -242,24 +248,29 @@ impl FetchSession {
         if urgent || bytes >= limits.min_bytes { FetchReadiness::Ready } else { FetchReadiness::Waiting }
     }
 
-    /// The answer, which the session from now on takes to have been sent.
-    pub fn build_response(&mut self, listing: FetchType, limits: FetchLimits) -> Vec<FetchableTopicResponse> {
-        let mut slots = match listing {
+    /// Builds the response. The session assumes from now on that it has been sent.
+    pub fn build_response(
+        &mut self,
+        fetch_type: FetchType,
+        limits: FetchLimits,
+    ) -> Vec<FetchableTopicResponse> {
+        let mut slots = match fetch_type {
             FetchType::Full => self.entries.iter().map(|(slot, _)| slot).collect(),
             FetchType::Incremental => self.active.clone(),
         };
         slots.sort_unstable_by_key(|&slot| self.entries[slot].rank);
         let read_committed = self.client.is_some_and(FetchClient::reads_committed);
-        let (mut room, is_follower) =
+        let (mut budget, is_follower) =
             (ResponseBudget::new(limits.max_bytes), self.client.is_some_and(FetchClient::is_follower));
         let mut topics: Vec<FetchableTopicResponse> = Vec::new();
         for slot in slots {
             let entry = &mut self.entries[slot];
-            let Some(data) = entry.response_data(&mut room, listing, read_committed, is_follower) else {
+            let Some(data) = entry.response_data(&mut budget, fetch_type, read_committed, is_follower) else {
                 continue;
             };
             if !data.records.is_empty() || data.error_code == ErrorCode::KafkaStorageError {
-                // It goes to the back, so that the others get their turn. A read that failed took room too.
+                // The partition moves to the back of the order, so that the others get their turn. A failed
+                // read has had its turn too.
                 self.counter += 1;
                 entry.rank = self.counter;
             }

@@ -25,7 +25,7 @@ fn request(offsets: impl IntoIterator<Item = (i32, i64)>) -> FetchRequest {
 }
 
 /// A session, with partitions that are only end offsets.
-struct FetchClient {
+struct TestClient {
     session: FetchSession,
     image: Image,
     file: Arc<dyn File>,
@@ -34,7 +34,7 @@ struct FetchClient {
     questions: usize,
 }
 
-impl FetchClient {
+impl TestClient {
     fn new(ends: &[i64]) -> Self {
         Self {
             session: FetchSession::default(),
@@ -93,7 +93,7 @@ impl FetchClient {
     fn answer(&mut self, listing: FetchType, limits: FetchLimits) -> Vec<(i32, i64, usize)> {
         let partitions =
             self.session.build_response(listing, limits).into_iter().flat_map(|topic| topic.partitions);
-        partitions.map(|it| (it.partition_index, it.high_watermark, it.records.len())).collect()
+        partitions.map(|data| (data.partition_index, data.high_watermark, data.records.len())).collect()
     }
 
     fn fetch(
@@ -110,7 +110,7 @@ impl FetchClient {
 
 #[test]
 fn a_reader_at_the_end_asks_nothing_and_looks_only_at_what_changed() {
-    let mut reader = FetchClient::caught_up(1000);
+    let mut reader = TestClient::caught_up(1000);
     assert_eq!(reader.fetch(&request([]), FetchType::Incremental, ANY), []);
     reader.produce(17, WatchStatus::Watched, false);
     assert_eq!(reader.session.active.len(), 1);
@@ -121,15 +121,18 @@ fn a_reader_at_the_end_asks_nothing_and_looks_only_at_what_changed() {
 
 #[test]
 fn repeated_full_fetches_ask_nothing_of_idle_partitions() {
-    let mut reader = FetchClient::caught_up(3);
+    let mut reader = TestClient::caught_up(3);
     assert_eq!(reader.fetch(&request([(2, 0), (0, 0)]), FetchType::Full, ANY), [(2, 0, 0), (0, 0, 0)]);
     assert_eq!(reader.questions, 0);
-    assert_eq!(reader.session.take_abandoned().iter().map(|it| it.index).collect::<Vec<_>>(), [1]);
+    assert_eq!(
+        reader.session.take_abandoned().iter().map(|partition| partition.index).collect::<Vec<_>>(),
+        [1]
+    );
 }
 
 #[test]
 fn only_the_client_moves_its_offset() {
-    let mut reader = FetchClient::caught_up(1);
+    let mut reader = TestClient::caught_up(1);
     reader.produce(0, WatchStatus::Watched, false);
     assert_eq!(reader.fetch(&request([]), FetchType::Incremental, ANY), [(0, 1, BATCH)]);
     reader.produce(0, WatchStatus::Watched, false);
@@ -137,8 +140,8 @@ fn only_the_client_moves_its_offset() {
 }
 
 #[test]
-fn reports_add_up_to_min_bytes_across_a_lapse() {
-    let (mut reader, limits) = (FetchClient::caught_up(2), FetchLimits { min_bytes: 4 * BATCH, ..ANY });
+fn results_add_up_to_min_bytes_across_an_expired_watch() {
+    let (mut reader, limits) = (TestClient::caught_up(2), FetchLimits { min_bytes: 4 * BATCH, ..ANY });
     reader.session.update(&request([]), FetchType::Incremental);
     for (index, reach) in [(0, WatchStatus::Watched), (1, WatchStatus::Watched), (0, WatchStatus::Expired)] {
         reader.produce(index, reach, true);
@@ -151,8 +154,8 @@ fn reports_add_up_to_min_bytes_across_a_lapse() {
 }
 
 #[test]
-fn a_report_for_an_earlier_question_is_ignored() {
-    let mut reader = FetchClient::new(&[5]);
+fn a_result_for_an_earlier_read_is_ignored() {
+    let mut reader = TestClient::new(&[5]);
     reader.fetch(&request([(0, 5)]), FetchType::Full, ANY);
     let stale = reader.tickets[&0];
     reader.session.update(&request([(0, 2)]), FetchType::Incremental);
@@ -162,8 +165,8 @@ fn a_report_for_an_earlier_question_is_ignored() {
 }
 
 #[test]
-fn a_report_for_an_earlier_session_under_the_same_key_is_ignored() {
-    let mut reader = FetchClient::caught_up(1);
+fn a_result_for_an_earlier_session_under_the_same_key_is_ignored() {
+    let mut reader = TestClient::caught_up(1);
     let stale = reader.tickets[&0];
     reader.session = FetchSession::new(1);
     reader.fetch(&request([(0, 0)]), FetchType::Full, ANY);
@@ -173,7 +176,7 @@ fn a_report_for_an_earlier_session_under_the_same_key_is_ignored() {
 
 #[test]
 fn backlogged_partitions_take_turns_with_one_whole_batch() {
-    let (mut reader, tiny) = (FetchClient::new(&[9, 9, 9]), FetchLimits { min_bytes: 1, max_bytes: 1 });
+    let (mut reader, tiny) = (TestClient::new(&[9, 9, 9]), FetchLimits { min_bytes: 1, max_bytes: 1 });
     let first = reader.fetch(&request([(0, 0), (1, 0), (2, 0)]), FetchType::Full, tiny);
     assert_eq!(first, [(0, 9, BATCH), (1, 9, 0), (2, 9, 0)]);
     for index in [1, 2, 0] {
@@ -183,7 +186,7 @@ fn backlogged_partitions_take_turns_with_one_whole_batch() {
 
 #[test]
 fn an_error_ends_the_wait_and_its_end_is_reported_too() {
-    let mut reader = FetchClient::caught_up(1);
+    let mut reader = TestClient::caught_up(1);
     reader.session.update(&request([]), FetchType::Incremental);
     reader.session.on_read_result(reader.tickets[&0], ReadResult::Failed(ErrorCode::KafkaStorageError), true);
     assert_eq!(reader.ask(ANY), FetchReadiness::Ready);
@@ -193,7 +196,7 @@ fn an_error_ends_the_wait_and_its_end_is_reported_too() {
 
 #[test]
 fn a_partition_whose_read_failed_has_had_its_turn() {
-    let mut reader = FetchClient::caught_up(2);
+    let mut reader = TestClient::caught_up(2);
     reader.session.update(&request([]), FetchType::Incremental);
     reader.session.on_read_result(reader.tickets[&0], ReadResult::Failed(ErrorCode::KafkaStorageError), true);
     reader.answer(FetchType::Incremental, ANY);
@@ -207,7 +210,7 @@ fn as_follower(offsets: impl IntoIterator<Item = (i32, i64)>) -> FetchRequest {
     FetchRequest { replica_id: FOLLOWER.id, ..request(offsets) }
 }
 
-impl FetchClient {
+impl TestClient {
     fn following(partitions: i32, haste: WakeCondition) -> Self {
         let mut reader = Self::new(&vec![0; partitions as usize]);
         reader.session.set_client(partition::FetchClient::Follower(FOLLOWER), haste);
@@ -218,8 +221,8 @@ impl FetchClient {
 }
 
 #[test]
-fn a_follower_tells_only_the_partitions_that_it_has_moved_in_or_all_in_a_new_life() {
-    let mut reader = FetchClient::following(100, WakeCondition::LogStart);
+fn a_follower_tells_only_the_partitions_that_it_has_moved_in_or_all_in_a_new_broker_epoch() {
+    let mut reader = TestClient::following(100, WakeCondition::LogStart);
     reader.produce(17, WatchStatus::Watched, false);
     assert_eq!(reader.fetch(&as_follower([]), FetchType::Incremental, ANY), [(17, 1, BATCH)]);
     reader.fetch(&as_follower([(17, 1)]), FetchType::Incremental, ANY);
@@ -233,8 +236,8 @@ fn a_follower_tells_only_the_partitions_that_it_has_moved_in_or_all_in_a_new_lif
 }
 
 #[test]
-fn a_follower_is_told_the_marks_again_in_a_new_epoch() {
-    let mut reader = FetchClient::new(&[3]);
+fn a_follower_is_told_the_offsets_again_in_a_new_epoch() {
+    let mut reader = TestClient::new(&[3]);
     let mut request = as_follower([(0, 3)]);
     reader.fetch(&request, FetchType::Full, ANY);
     assert_eq!(reader.fetch(&request, FetchType::Incremental, ANY), []);
@@ -243,8 +246,8 @@ fn a_follower_is_told_the_marks_again_in_a_new_epoch() {
 }
 
 #[test]
-fn a_follower_is_told_the_marks_again_after_it_was_out_of_range() {
-    let mut reader = FetchClient::new(&[3]);
+fn a_follower_is_told_the_offsets_again_after_it_was_out_of_range() {
+    let mut reader = TestClient::new(&[3]);
     reader.session.set_client(partition::FetchClient::Follower(FOLLOWER), WakeCondition::LogStart);
     reader.fetch(&as_follower([(0, 3)]), FetchType::Full, ANY);
     let marks = PartitionOffsets { log_start: 0, last_stable: 3, high_watermark: 3 };
@@ -260,7 +263,7 @@ fn a_new_high_watermark_wakes_only_a_follower_that_has_consumers() {
         (WakeCondition::LogStart, FetchReadiness::Waiting),
         (WakeCondition::AnyOffset, FetchReadiness::Ready),
     ] {
-        let mut reader = FetchClient::following(1, haste);
+        let mut reader = TestClient::following(1, haste);
         let marks = PartitionOffsets { log_start: 0, last_stable: 5, high_watermark: 5 };
         let report = ReadResult::Read(FetchData {
             offsets: marks,
@@ -280,7 +283,7 @@ fn a_new_high_watermark_wakes_only_a_follower_that_has_consumers() {
 
 #[test]
 fn a_deferred_partition_holds_up_no_other_and_is_not_starved_by_them() {
-    let mut reader = FetchClient::following(2, WakeCondition::LogStart);
+    let mut reader = TestClient::following(2, WakeCondition::LogStart);
     reader.ends[0] = 3;
     reader.session.update(&as_follower([(0, 1)]), FetchType::Incremental);
     let mut deferred = None;

@@ -1,12 +1,14 @@
-//! How far a log has been compacted.
+//! The cleaner's checkpoint: how far a log has been compacted. Kafka keeps this in one
+//! `cleaner-offset-checkpoint` for each log directory.
 //!
-//! The file is in the partition's own directory, so it moves and goes with it. It is written after the
-//! work that it describes is durable, and is made durable itself: the next pass may remove markers below it,
-//! and then it alone says that a producer snapshot's transactions there are gone.
+//! Here the file is in the partition's own directory, so it is moved and deleted with the partition. It is
+//! written once the cleaned segments are durable, and is synced too. The next pass may remove transaction
+//! markers below the checkpoint, and then only this file shows that the transactions which an older producer
+//! snapshot lists there are gone.
 
 use std::io;
 
-use crate::log::home::{PartitionDir, optional};
+use crate::log::partition_dir::{PartitionDir, optional};
 
 const FILE_NAME: &str = "cleaner-checkpoint";
 const VERSION: &str = "0";
@@ -20,26 +22,27 @@ pub struct CleanerCheckpoint {
 }
 
 impl CleanerCheckpoint {
-    /// `None` if the file is missing or damaged.
-    pub fn read(home: &PartitionDir) -> io::Result<Option<Self>> {
-        let bytes = optional(home.disk().read(&home.path.join(FILE_NAME)))?;
+    /// `None` if the file is missing or corrupt.
+    pub fn read(partition_dir: &PartitionDir) -> io::Result<Option<Self>> {
+        let bytes = optional(partition_dir.disk().read(&partition_dir.path.join(FILE_NAME)))?;
         Ok(bytes.and_then(|bytes| Self::parse(str::from_utf8(&bytes).ok()?)))
     }
 
-    pub fn write(&self, home: &PartitionDir) -> io::Result<()> {
+    pub fn write(&self, partition_dir: &PartitionDir) -> io::Result<()> {
         let text = format!("{VERSION}\n{} {}\n", self.first_dirty, self.tombstones_due_ms.unwrap_or(-1));
-        let _inside = home.pin()?;
-        let path = home.path.join(FILE_NAME);
+        let _pinned = partition_dir.pin()?;
+        let path = partition_dir.path.join(FILE_NAME);
         let temporary = path.with_added_extension("tmp");
-        home.sync(&*home.disk().write(&temporary, text.as_bytes())?)?;
-        home.disk().rename(&temporary, &path)?;
-        home.sync_names()
+        partition_dir.sync(&*partition_dir.disk().write(&temporary, text.as_bytes())?)?;
+        partition_dir.disk().rename(&temporary, &path)?;
+        partition_dir.sync_names()
     }
 
-    /// Durably, for a file that claims more than its log holds, and would soon seem right.
-    pub fn remove(home: &PartitionDir) -> io::Result<()> {
-        home.disk().remove_file(&home.path.join(FILE_NAME))?;
-        home.sync_names()
+    /// Removes the file durably. This is for a checkpoint past the end of its log, which would look valid
+    /// once the log had grown.
+    pub fn remove(partition_dir: &PartitionDir) -> io::Result<()> {
+        partition_dir.disk().remove_file(&partition_dir.path.join(FILE_NAME))?;
+        partition_dir.sync_names()
     }
 
     fn parse(text: &str) -> Option<Self> {

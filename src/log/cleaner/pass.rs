@@ -1,14 +1,16 @@
 //! One pass over a log: map the dirty keys, then rewrite the segments, oldest first, a group at a time.
 //!
-//! The order matters. Each group is durable before the next begins, so no crash finds a tombstone gone
-//! and a value that it deleted still there.
+//! The order matters. Each group is durable before the next begins, so no crash finds a tombstone gone and a
+//! value that it deleted still there.
+//!
+//! Kafka's counterpart is `Cleaner`.
 
 use std::io;
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use super::checkpoint::CleanerCheckpoint;
-use super::outcomes::CleanedTransactions;
-use super::sieve::{FilterResult, RecordFilter};
+use super::filter::{FilterResult, RecordFilter};
+use super::transactions::CleanedTransactions;
 use crate::log::scan::{ReadMode, ScanError, Scanner};
 use crate::log::segment::{MAX_RELATIVE, Segment};
 use crate::log::swap::{CleanableSegments, CleanedSegment, Swapped};
@@ -21,12 +23,13 @@ pub(super) const MAX_GROUP: usize = 32;
 /// A pass ends early rather than hold more aborts than this. Tests reach it with small logs.
 const MAX_ABORTS: usize = if cfg!(test) { 4 } else { 1 << 19 };
 
-/// What a log's producers need it to keep.
+/// The batches that compaction must retain, so that producer state can be rebuilt from the log.
 #[derive(Debug, Clone, Default)]
 pub struct ActiveProducers {
     /// The batches that end at these offsets stay, even if empty.
     pub last_offsets: Vec<i64>,
-    /// The producers, each with an epoch, that only a marker speaks for.
+    /// The id and epoch of each producer that has no batch in that epoch, so that only a marker records the
+    /// epoch.
     pub marker_only: Vec<(i64, i16)>,
 }
 
@@ -34,11 +37,12 @@ type FindActiveProducers = Box<dyn FnOnce() -> ActiveProducers + Send>;
 
 /// A job that is run in short steps, so that its driver can pace it or stop it between any two.
 pub struct CleanerPass {
-    /// Its segments are those not yet dealt with, so that a replaced one's space is freed at once.
+    /// Holds only the segments that remain to be cleaned, so that a replaced segment's space is freed at
+    /// once.
     pub(super) cleaning: CleanableSegments,
     config: LogConfig,
     filter: RecordFilter,
-    /// Until the first step.
+    /// Taken by the first step.
     find_producers: Option<FindActiveProducers>,
     aborts: AbortedTxnSearch,
     phase: PassPhase,
@@ -52,7 +56,7 @@ enum PassPhase {
     Mapping,
     /// Between two groups.
     Choosing,
-    /// Looking for a reason to rewrite a segment that has no neighbour to merge with.
+    /// Checking whether a segment that has no neighbour to merge with would change if it were rewritten.
     Probing,
     Rewriting {
         sources: usize,
@@ -84,7 +88,7 @@ pub struct CleanerStats {
     pub bytes_after: u64,
 }
 
-/// Why a walk over batches ended.
+/// Why a scan over batches ended.
 #[derive(PartialEq, Eq)]
 enum ScanOutcome {
     End,
@@ -98,17 +102,17 @@ impl CleanerPass {
     pub(super) fn new(
         cleaning: CleanableSegments,
         config: LogConfig,
-        sieve: RecordFilter,
-        pins: FindActiveProducers,
+        filter: RecordFilter,
+        find_producers: FindActiveProducers,
         aborts: AbortedTxnSearch,
     ) -> Self {
-        let first_dirty = cleaning.segments.partition_point(|segment| segment.end <= sieve.dirty.start);
+        let first_dirty = cleaning.segments.partition_point(|segment| segment.end <= filter.dirty.start);
         let cursor = BatchCursor { segment: first_dirty, ..BatchCursor::default() };
         Self {
             cleaning,
             config,
-            filter: sieve,
-            find_producers: Some(pins),
+            filter,
+            find_producers: Some(find_producers),
             aborts,
             phase: PassPhase::Mapping,
             cursor,
@@ -120,8 +124,8 @@ impl CleanerPass {
     /// Reads and writes about `bytes`. Blocks. After an error, only [`CleanerPass::close`] is left.
     pub fn step(&mut self, bytes: u64) -> io::Result<CleanerStep> {
         self.bytes_moved = 0;
-        if let Some(pins) = self.find_producers.take() {
-            self.prepare(pins())?;
+        if let Some(find_producers) = self.find_producers.take() {
+            self.prepare(find_producers())?;
         }
         while self.bytes_moved < bytes {
             match self.phase {
@@ -137,7 +141,7 @@ impl CleanerPass {
         Ok(CleanerStep::Working)
     }
 
-    /// The offset that it takes every replica to have reached.
+    /// The offset that the pass assumes every replica to have reached.
     pub fn replicated(&self) -> i64 {
         self.filter.replicated
     }
@@ -154,30 +158,27 @@ impl CleanerPass {
         }
     }
 
-    fn prepare(
-        &mut self,
-        ActiveProducers { last_offsets, marker_only: marked_only }: ActiveProducers,
-    ) -> io::Result<()> {
-        let sieve = &mut self.filter;
-        let overlap = self.aborts.find(sieve.dirty.clone(), MAX_ABORTS)?;
-        sieve.dirty.end = overlap.end;
-        sieve.transactions = CleanedTransactions::new(overlap.aborts, marked_only);
-        sieve.retained_batches.extend(last_offsets);
+    fn prepare(&mut self, ActiveProducers { last_offsets, marker_only }: ActiveProducers) -> io::Result<()> {
+        let filter = &mut self.filter;
+        let overlap = self.aborts.find(filter.dirty.clone(), MAX_ABORTS)?;
+        filter.dirty.end = overlap.end;
+        filter.transactions = CleanedTransactions::new(overlap.aborts, marker_only);
+        filter.retained_batches.extend(last_offsets);
         Ok(())
     }
 
     fn build_offset_map(&mut self, bytes: u64) -> io::Result<()> {
-        let sieve = &mut self.filter;
+        let filter = &mut self.filter;
         let walked =
             self.cursor.walk(&self.cleaning.segments, &mut self.bytes_moved, bytes, |scanner, header| {
-                let damaged = corrupt_at(scanner);
-                let has_room = header.next_offset() <= sieve.dirty.start
-                    || sieve.map_batch(scanner.batch(header)?).map_err(damaged)?;
+                let corrupt = corrupt_at(scanner);
+                let has_room = header.next_offset() <= filter.dirty.start
+                    || filter.map_batch(scanner.batch(header)?).map_err(corrupt)?;
                 Ok(if has_room { Continue(0) } else { Break(()) })
             })?;
         if walked != ScanOutcome::BudgetSpent {
-            sieve.offset_map.seal();
-            self.cleaning.segments.retain(|segment| segment.base < sieve.dirty.end);
+            filter.offset_map.seal();
+            self.cleaning.segments.retain(|segment| segment.base < filter.dirty.end);
             self.phase = PassPhase::Choosing;
         }
         Ok(())
@@ -193,15 +194,15 @@ impl CleanerPass {
     }
 
     fn probe(&mut self, bytes: u64) -> io::Result<()> {
-        let sieve = &mut self.filter;
+        let filter = &mut self.filter;
         let walked = self.cursor.walk(
             &self.cleaning.segments[..1],
             &mut self.bytes_moved,
             bytes,
             |scanner, header| {
-                let damaged = corrupt_at(scanner);
-                let fate = sieve.filter_batch(scanner.batch(header)?).map_err(damaged)?;
-                Ok(if matches!(fate, FilterResult::Kept) { Continue(0) } else { Break(()) })
+                let corrupt = corrupt_at(scanner);
+                let result = filter.filter_batch(scanner.batch(header)?).map_err(corrupt)?;
+                Ok(if matches!(result, FilterResult::Kept) { Continue(0) } else { Break(()) })
             },
         )?;
         match walked {
@@ -214,7 +215,8 @@ impl CleanerPass {
 
     fn begin_rewrite(&mut self, sources: usize) -> io::Result<()> {
         for source in &self.cleaning.segments[..sources] {
-            // Recovery leaves damage in place for somebody to look at, and a swap would destroy it.
+            // Recovery leaves corrupt bytes in place for an operator to look at, and a swap would destroy
+            // them.
             if source.file.size()? > source.size {
                 let unread = ScanError::Corrupt { position: source.size, cause: BatchError::Truncated };
                 return Err(source.locate_error(unread));
@@ -230,13 +232,13 @@ impl CleanerPass {
         let PassPhase::Rewriting { sources, ref mut output } = self.phase else {
             return Ok(CleanerStep::Working);
         };
-        let (sieve, written) = (&mut self.filter, &mut self.report.bytes_after);
+        let (filter, written) = (&mut self.filter, &mut self.report.bytes_after);
         let walked = self.cursor.walk(
             &self.cleaning.segments[..sources],
             &mut self.bytes_moved,
             bytes,
             |scanner, header| {
-                let size = copy_retained(sieve, scanner, header, output)?;
+                let size = copy_retained(filter, scanner, header, output)?;
                 *written += size;
                 Ok(Continue(size))
             },
@@ -278,13 +280,14 @@ impl CleanerPass {
             first_dirty: self.filter.dirty.end,
             tombstones_due_ms: self.filter.latest_horizon,
         };
-        checkpoint.write(&self.cleaning.home)?;
+        checkpoint.write(&self.cleaning.partition_dir)?;
         Ok(CleanerStats { checkpoint, keys: self.filter.offset_map.keys(), ..self.report })
     }
 }
 
 impl BatchCursor {
-    /// Shows `visit` each batch from here on, until `moved` reaches `limit`. It returns how much it wrote.
+    /// Calls `visit` with each batch from the cursor on, until `moved` reaches `limit`. `visit` returns how
+    /// many bytes it wrote.
     fn walk(
         &mut self,
         segments: &[Segment],
@@ -315,18 +318,18 @@ impl BatchCursor {
 
 /// Writes what stays of a batch, and returns its size.
 fn copy_retained(
-    sieve: &mut RecordFilter,
+    filter: &mut RecordFilter,
     scanner: &mut Scanner<'_>,
     header: &BatchHeader,
     output: &mut CleanedSegment,
 ) -> Result<u64, ScanError> {
-    if sieve.can_drop_unread(header) {
+    if filter.can_drop_unread(header) {
         return Ok(0);
     }
-    let damaged = corrupt_at(scanner);
+    let corrupt = corrupt_at(scanner);
     let original = scanner.batch(header)?;
-    let fate = sieve.filter_batch(original).map_err(damaged)?;
-    let remains = match &fate {
+    let result = filter.filter_batch(original).map_err(corrupt)?;
+    let remains = match &result {
         FilterResult::Kept => original,
         FilterResult::Replaced(batch) => batch.view(),
         FilterResult::Dropped => return Ok(0),

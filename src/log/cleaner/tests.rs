@@ -138,7 +138,7 @@ impl Rig {
         }
     }
 
-    fn terms(&self) -> CleaningContext<'_> {
+    fn context(&self) -> CleaningContext<'_> {
         CleaningContext {
             topic: &self.topic,
             committed: self.committed,
@@ -148,12 +148,12 @@ impl Rig {
     }
 
     fn is_due(&self) -> bool {
-        self.log.cleaning_priority(self.terms()).is_some()
+        self.log.cleaning_priority(self.context()).is_some()
     }
 
     /// Runs passes until none is due, and returns how many that took.
     fn clean(&mut self, budget: usize) -> io::Result<usize> {
-        let terms = CleaningContext {
+        let context = CleaningContext {
             topic: &self.topic,
             committed: self.committed,
             replicated: self.replicated,
@@ -162,7 +162,7 @@ impl Rig {
         let mut passes = 0;
         let last_offsets: Vec<_> = self.pinned.to_vec();
         let pins = move || ActiveProducers { last_offsets, marker_only: Vec::new() };
-        while let Some(mut pass) = self.log.begin_pass(terms, pins.clone(), budget, [1, 2]) {
+        while let Some(mut pass) = self.log.begin_pass(context, pins.clone(), budget, [1, 2]) {
             let outcome = loop {
                 match pass.step(200) {
                     Ok(CleanerStep::Working) => {}
@@ -206,7 +206,7 @@ impl Rig {
     }
 
     fn files(&self) -> Vec<String> {
-        self.disk.list(&self.log.home.path).unwrap().into_iter().map(|entry| entry.name).collect()
+        self.disk.list(&self.log.partition_dir.path).unwrap().into_iter().map(|entry| entry.name).collect()
     }
 }
 
@@ -322,8 +322,12 @@ fn a_producers_last_batch_and_the_logs_stay_as_headers() {
     rig.pinned.push(1);
     rig.seal();
     rig.clean(ROOMY).unwrap();
-    let spans: Vec<_> =
-        rig.contents().0.iter().map(|it| (it.base_offset, it.last_offset(), it.size())).collect();
+    let spans: Vec<_> = rig
+        .contents()
+        .0
+        .iter()
+        .map(|header| (header.base_offset, header.last_offset(), header.size()))
+        .collect();
     assert_eq!(spans, [(0, 1, BatchHeader::SIZE), (3, 4, BatchHeader::SIZE)]);
 }
 
@@ -352,11 +356,11 @@ fn a_log_below_the_dirty_ratio_waits_for_the_maximum_lag_even_across_a_restart()
     assert_eq!(rig.clean(ROOMY).unwrap(), 1);
     rig.segment_of(&[1]);
     rig.append(Compression::None, &[(Some(2), Some(0))]);
-    assert!(!rig.log.must_roll_to_clean(rig.terms()));
+    assert!(!rig.log.must_roll_to_clean(rig.context()));
     let mut rig = rig.reopen();
     assert!(!rig.is_due());
     rig.now_ms += 101;
-    assert!(rig.is_due() && rig.log.must_roll_to_clean(rig.terms()));
+    assert!(rig.is_due() && rig.log.must_roll_to_clean(rig.context()));
 }
 
 #[test]
@@ -393,7 +397,7 @@ fn a_disk_that_fills_at_any_point_only_delays_the_cleaning() {
 }
 
 #[test]
-fn a_damaged_segment_is_reported_and_kept() {
+fn a_corrupt_segment_is_reported_and_kept() {
     // The first position is under the CRC. The second, the magic byte, makes recovery stop short.
     for position in [65, 16] {
         let mut rig = Rig::new(0);

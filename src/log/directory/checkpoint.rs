@@ -1,4 +1,5 @@
-//! Kafka's checkpoint files: a version, a count, and that many lines.
+//! The format of checkpoint files: a version, a count, and that many lines. Kafka's counterpart is
+//! `CheckpointFile`.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +17,7 @@ pub fn parse<T>(file: &[u8], entry: impl Fn(&str) -> Option<T>) -> Option<Vec<T>
     lines.map(entry).collect::<Option<Vec<_>>>().filter(|entries| entries.len() == count)
 }
 
-/// A file with an offset for each partition. Zero goes without saying.
+/// A file with an offset for each partition. Partitions at offset zero are left out.
 pub fn render_offsets<'a>(offsets: impl Iterator<Item = (&'a PartitionName, i64)>) -> Vec<u8> {
     let nonzero = offsets.filter(|&(_, offset)| offset > 0);
     render(nonzero.map(|(name, offset)| format!("{} {} {offset}", name.topic, name.index)))

@@ -1,4 +1,8 @@
-//! Whether a log directory has room, and whether it is quick enough for a core to write to it itself.
+//! Whether a log directory has free space, and whether it is fast enough for a core to write to it directly.
+//! Kafka has no counterpart.
+//!
+//! The *reserve* is a file that holds space back. It is deleted when the disk fills, so that the broker can
+//! still write checkpoints and delete records.
 
 use std::io;
 use std::sync::Mutex;
@@ -8,19 +12,20 @@ use std::time::Duration;
 use tracing::{info, warn};
 
 use super::{LogDir, lock};
-use crate::log::home::optional;
+use crate::log::partition_dir::optional;
 use crate::runtime::Space;
 
 /// Holds the reserve while there is room, so that no other program can take it.
 pub const RESERVE: &str = "millrace.reserve";
 /// The least free space that counts as room, however small the reserve.
 const MIN_ROOM: u64 = 64 << 10;
-/// With less than this share of it free, a disk is the last choice for a new partition.
+/// A disk with less than `1 / NEARLY_FULL` of its space free is the last choice for a new partition.
 pub const NEARLY_FULL: u64 = 20;
 /// A write to the page cache takes microseconds, unless the kernel is holding writers back.
 const SLOW_WRITE: Duration = Duration::from_millis(20);
-/// A disk counts as slow until it has gone this long without a slow write. The first spell is short,
-/// because a thread that lost its CPU in a write looks the same. Each relapse doubles it.
+/// A disk counts as slow until it has gone this long without a slow write. The first probation is short,
+/// because a thread that was preempted during a write looks like a slow disk. Each relapse doubles the
+/// probation.
 const FIRST_PROBATION_MS: u64 = 250;
 const LONGEST_PROBATION_MS: u64 = 30_000;
 
@@ -30,7 +35,7 @@ pub(super) struct DirHealth {
     is_nearly_full: AtomicBool,
     has_reserve: AtomicBool,
     is_reserve_exhausted: AtomicBool,
-    /// At the last check. Never held across a system call.
+    /// What the last check found. The lock is never held across a system call.
     space: Mutex<Option<Space>>,
     is_slow: AtomicBool,
     /// When the last slow write ended.
@@ -54,7 +59,7 @@ impl LogDir {
         self.is_full() || self.health.is_nearly_full.load(Relaxed)
     }
 
-    /// Whether not even the room that the reserve gave is left. Never blocks.
+    /// Whether even the space that freeing the reserve gave has been used up. Never blocks.
     pub fn is_reserve_exhausted(&self) -> bool {
         self.health.is_reserve_exhausted.load(Relaxed)
     }
@@ -134,7 +139,8 @@ impl LogDir {
         self.health.is_slow.load(Relaxed)
     }
 
-    /// Notes a write that has gone to a helper thread. The disk stays slow until it is back. Never blocks.
+    /// Notes a write that has gone to a helper thread. A slow disk stays slow until the write returns. Never
+    /// blocks.
     pub fn write_sent(&self) {
         self.health.writes_in_flight.fetch_add(1, Relaxed);
     }

@@ -1,14 +1,15 @@
-//! Whose a log directory is, and the checks that come before anything is touched.
+//! Checks that the log directories belong to this node and cluster, before anything in them is changed, and
+//! formats the empty ones. Kafka's counterparts are `MetaPropertiesEnsemble` and `kafka-storage format`.
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::list::DirectoryList;
 use super::meta::{FORMAT_VERSION, META, MetaProperties};
-use super::roster::DirectoryList;
 use super::{LogDir, metadata_log};
 use crate::log::PartitionName;
-use crate::log::home::optional;
+use crate::log::partition_dir::optional;
 use crate::runtime::{Disk, FileLock};
 use crate::wire::{Str, Uuid};
 
@@ -60,10 +61,10 @@ pub struct LogDirs {
 impl LogDirs {
     /// Formats the directories that are empty, once all the others have proved to be this node's. Blocks.
     ///
-    /// The cluster's id is the one given, else the one on disk. A node with no id has a negative `node_id`.
-    /// A directory that cannot be read, or has been emptied, is returned as failed, unless it is
-    /// `metadata_dir`, which is among `paths`. So are the `frozen` ones, which are touched only if the
-    /// metadata log has to be fetched from one.
+    /// The cluster id is the one given, or else the one on disk. A node with no id yet has a negative
+    /// `node_id`. `metadata_dir` must be among `paths`. Any other directory that cannot be read, or is
+    /// unexpectedly empty, is returned as failed. The `frozen` directories are returned as failed too, and
+    /// are touched only if the metadata log has to be moved out of one.
     pub fn open(
         disk: &Arc<dyn Disk>,
         paths: &[PathBuf],
@@ -76,13 +77,15 @@ impl LogDirs {
         let (node, problems) =
             NodeIdentity::examine(&**disk, paths, frozen, metadata_dir, node_id, cluster_id)?;
         let mut problems: Vec<_> = paths.iter().enumerate().zip(problems).collect();
-        // Another node's directory says nothing of this node's, so that complaint comes first.
+        // The directory list in another node's directory says nothing about this node, so report the wrong
+        // node before an empty directory.
         problems.sort_by_key(|(_, problem)| matches!(problem, Some(DirErrorKind::UnexpectedlyEmpty(_))));
         let mut failures = Vec::new();
         for ((number, path), problem) in problems {
             failures.push((number, path, problem.map(|problem| node.tolerate(path, problem)).transpose()?));
         }
-        // The metadata log's is formatted first, or a start that is cut off would leave it looking emptied.
+        // The metadata directory is formatted first, or an interrupted start would leave it looking
+        // unexpectedly empty.
         failures.sort_by_key(|&(_, path, _)| path != metadata_dir);
         let mut dirs = Vec::new();
         for (number, path, failure) in failures {
@@ -95,7 +98,7 @@ impl LogDirs {
             dirs.push(match failure {
                 Some(cause) => failed(cause),
                 None => lock_and_open(disk, path, number, meta)
-                    .or_else(|it| node.tolerate(path, it).map(failed))?,
+                    .or_else(|problem| node.tolerate(path, problem).map(failed))?,
             });
         }
         let last_kept_in = dirs.first().map_or(Ok(metadata_dir), |to| node.move_metadata_log(to))?;
@@ -127,7 +130,8 @@ impl LogDirs {
         }
     }
 
-    /// The id of the node that has used these directories. What is wrong with them is for `open` to say. Blocks.
+    /// The id of the node that has used these directories. Errors are ignored here, and reported by `open`.
+    /// Blocks.
     pub fn node_id(disk: &dyn Disk, paths: &[PathBuf]) -> Option<i32> {
         paths.iter().find_map(|path| MetaProperties::read(disk, path).ok()??.node_id)
     }
@@ -135,7 +139,8 @@ impl LogDirs {
     /// Completes the directories that were formatted before the ids were known. Blocks.
     pub fn identify(dirs: &[Arc<LogDir>], node_id: i32, cluster_id: &Str) -> Result<(), DirError> {
         dirs.iter().try_for_each(|dir| {
-            let Some(found) = dir.meta.as_ref().filter(|it| it.node_id.is_none() || it.cluster_id.is_none())
+            let Some(found) =
+                dir.meta.as_ref().filter(|meta| meta.node_id.is_none() || meta.cluster_id.is_none())
             else {
                 return Ok(());
             };
@@ -152,13 +157,13 @@ struct NodeIdentity<'a> {
     id: Option<i32>,
     cluster_id: Option<Str>,
     metadata_dir: &'a Path,
-    /// Its directories, but for those that are frozen.
+    /// The node's directories, except those that are frozen.
     paths: Vec<PathBuf>,
-    roster: DirectoryList,
+    directory_list: DirectoryList,
 }
 
 impl<'a> NodeIdentity<'a> {
-    /// Reads only. Also gives what is wrong with each of `paths`.
+    /// Reads the directories and changes nothing. Also returns what is wrong with each of `paths`.
     fn examine(
         disk: &dyn Disk,
         paths: &[PathBuf],
@@ -168,7 +173,7 @@ impl<'a> NodeIdentity<'a> {
         cluster_id: Option<&str>,
     ) -> Result<(Self, Vec<Option<DirErrorKind>>), DirError> {
         let answering: Vec<_> = paths.iter().filter(|path| !frozen.contains(path)).cloned().collect();
-        let roster = DirectoryList::read(disk, &answering, metadata_dir)
+        let directory_list = DirectoryList::read(disk, &answering, metadata_dir)
             .map_err(|error| DirError { path: metadata_dir.into(), problem: error.into() })?;
         let (id, mut cluster_id) = (Some(id).filter(|&id| id >= 0), cluster_id.map(Str::from));
         let problems = paths.iter().map(|path| {
@@ -176,17 +181,20 @@ impl<'a> NodeIdentity<'a> {
                 return Some(DirErrorKind::Io(LogDir::frozen()));
             }
             match verify(disk, path, id, &mut cluster_id) {
-                Ok(meta) => (meta.is_none() && roster.lists(path)).then(|| roster.unexpectedly_empty()),
+                Ok(meta) => (meta.is_none() && directory_list.lists(path))
+                    .then(|| directory_list.unexpectedly_empty()),
                 Err(problem) => Some(problem),
             }
         });
         let problems = problems.collect();
-        Ok((Self { id, cluster_id, metadata_dir, paths: answering, roster }, problems))
+        Ok((Self { id, cluster_id, metadata_dir, paths: answering, directory_list }, problems))
     }
 
-    /// Only a directory that has been in use can fail. With a new one, the operator is still at hand.
+    /// Decides between starting with the directory offline (`Ok`, with the cause) and refusing to start. Only
+    /// a directory that has been in use may be offline: with a new one, the operator is still at hand to fix
+    /// it.
     fn tolerate(&self, path: &Path, problem: DirErrorKind) -> Result<io::Error, DirError> {
-        let may_fail = path != self.metadata_dir && self.roster.lists(path);
+        let may_fail = path != self.metadata_dir && self.directory_list.lists(path);
         match problem {
             DirErrorKind::Io(cause) if may_fail => Ok(cause),
             DirErrorKind::UnexpectedlyEmpty(_) if may_fail => Ok(io::Error::other(format!("it {problem}"))),
@@ -196,7 +204,7 @@ impl<'a> NodeIdentity<'a> {
 
     /// Moves the metadata log to `to` from where it was last kept, and says where the next start should look.
     fn move_metadata_log(&self, to: &LogDir) -> Result<&Path, DirError> {
-        let (disk, paths, last) = (to.disk(), &self.paths[..], self.roster.metadata_dir.as_ref());
+        let (disk, paths, last) = (to.disk(), &self.paths[..], self.directory_list.metadata_dir.as_ref());
         let places = last.map_or(paths, std::slice::from_ref);
         for from in places.iter().filter(|from| metadata_log::awaits_move(disk, from, to.path())) {
             let blame = |problem| DirError { path: from.clone(), problem };
@@ -206,12 +214,14 @@ impl<'a> NodeIdentity<'a> {
                 metadata_log::move_to(from, to).map_err(|error| blame(DirErrorKind::MetadataLog(error)))?;
             }
         }
-        // Its disk may be mounted by then.
+        // If the log was not found, the next start looks in the old place again, since that disk may be
+        // mounted by then.
         Ok(last.filter(|_| !metadata_log::is_in(disk, to.path())).map_or(self.metadata_dir, |last| last))
     }
 }
 
-/// Reads only. Gives nothing for a directory that is not formatted, and learns the cluster's id if that is unknown.
+/// Checks a directory's ids and changes nothing. `None` if it is not formatted. Fills in `cluster_id` if that
+/// is unknown.
 fn verify(
     disk: &dyn Disk,
     path: &Path,
@@ -268,9 +278,10 @@ fn lock(disk: &dyn Disk, path: &Path) -> Result<FileLock, DirErrorKind> {
 }
 
 fn format(disk: &dyn Disk, path: &Path, meta: &MetaProperties) -> io::Result<()> {
-    // First, since a start that finds the directory formatted takes its name to be durable.
+    // The ancestors are synced first, since a start that finds the directory formatted assumes that its name
+    // is durable.
     for ancestor in path.ancestors().skip(1) {
-        // One that we may not read is not one that we made.
+        // An ancestor that this process may not read was not created by it.
         match disk.sync_dir(ancestor) {
             Err(error)
                 if matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::InvalidInput) =>

@@ -1,10 +1,10 @@
-//! `meta.properties`, in the form that Kafka's tools read.
+//! `meta.properties`, in the form that Kafka's tools read. Kafka's counterpart is `MetaProperties`.
 
 use std::io;
 use std::path::Path;
 
 use super::identity::DirErrorKind;
-use crate::log::home::optional;
+use crate::log::partition_dir::optional;
 use crate::runtime::Disk;
 use crate::wire::{Str, Uuid};
 
@@ -38,8 +38,8 @@ impl MetaProperties {
         disk.replace(&dir.join(META), text.as_bytes())
     }
 
-    /// Marks a directory of an earlier format as this one, before anything in it changes. Its logs are
-    /// converted as they are opened.
+    /// Raises an older directory's format version, before anything else in it changes. Its logs are converted
+    /// as they are opened.
     pub fn upgrade(&self, disk: &dyn Disk, dir: &Path) -> io::Result<()> {
         let text = disk.read(&dir.join(META))?;
         let format = value(&String::from_utf8_lossy(&text), FORMAT_KEY);

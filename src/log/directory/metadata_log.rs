@@ -1,7 +1,8 @@
-//! Carries the metadata log over when `metadata.log.dir` changes, as it does when the first of `log.dirs` is retired.
+//! Moves the metadata log when `metadata.log.dir` changes, as it does when the first of `log.dirs` is
+//! retired.
 //!
-//! The original loses its name before the copy gets one, since a voter that went back to it would have
-//! forgotten its votes. A start that finds the move half done finishes it.
+//! The original is renamed away before the copy is renamed into place, since a voter that went back to the
+//! original would have forgotten its later votes. A start that finds the move half done finishes it.
 
 use std::io;
 use std::path::Path;
@@ -11,7 +12,7 @@ use tracing::info;
 use super::LogDir;
 use super::partitions::METADATA_TOPIC;
 use crate::log::files::{copy_file, remove_flat};
-use crate::log::home::optional;
+use crate::log::partition_dir::optional;
 use crate::runtime::Disk;
 
 const IN_USE: &str = "";

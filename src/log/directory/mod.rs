@@ -1,41 +1,42 @@
-//! A log directory: the partitions on one disk, and the checkpoints that they share.
+//! A log directory: the partitions on one disk, and the checkpoints that they share. Kafka's counterpart is
+//! `LogManager`, for one of `log.dirs`. A directory can fail by itself (KIP-112), and has an id (KIP-858).
 //!
-//! All cores' helper threads use it. Its methods block, unless they say otherwise.
+//! The helper threads of all cores share a [`LogDir`]. Its methods block, unless they say otherwise.
 
 pub(super) mod checkpoint;
+mod future_log;
 mod health;
 mod high_watermarks;
 mod identity;
+mod list;
+mod log_range;
 mod meta;
 mod metadata_log;
 mod partitions;
-mod relocation;
-mod rewinding;
-mod roster;
-mod span;
 mod table;
+mod truncation;
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
+pub use future_log::{FutureLog, LogExtent};
 use health::DirHealth;
 pub use health::{NEARLY_FULL, RESERVE, is_out_of_space};
 pub use identity::{DirError, LogDirs};
+pub use log_range::LogRange;
 use meta::MetaProperties;
 pub use partitions::METADATA_TOPIC;
-pub use relocation::{FutureLog, LogExtent};
-pub use span::LogRange;
 pub(super) use table::CheckpointOffsets;
 use table::{PartitionEntry, PartitionTable};
 use tracing::error;
 
-use super::home::optional;
+use super::partition_dir::optional;
 use crate::runtime::{Disk, FileLock};
 use crate::wire::Uuid;
 
 const CLEAN_SHUTDOWN_FILE: &str = ".kafka_cleanshutdown";
-/// What comes before the epoch in that file, as Kafka writes it.
+/// What comes before the broker epoch in that file, as Kafka writes it (KIP-966).
 const MARKER_HEAD: &str = r#"{"version":0,"brokerEpoch":"#;
 
 pub struct LogDir {
@@ -53,7 +54,7 @@ pub struct LogDir {
     table: Mutex<PartitionTable>,
     /// Held while the checkpoints are written.
     checkpointing: Mutex<()>,
-    /// Held while a partition's directory is taken away.
+    /// Held while a partition's directory is removed or handed to a new generation.
     discarding: Mutex<()>,
     _lock: FileLock,
 }
@@ -63,7 +64,8 @@ impl LogDir {
         let table = PartitionTable::load(&*disk, path)?;
         let marker = optional(disk.read(&path.join(CLEAN_SHUTDOWN_FILE)))?;
         optional(disk.remove_file(&path.join(CLEAN_SHUTDOWN_FILE)))?;
-        // Also for a checkpoint that a killed process had only just renamed: it is about to be relied on.
+        // This also makes durable a checkpoint that a killed process had only just renamed, and that is about
+        // to be relied on.
         disk.sync_dir(path)?;
         let stopped_cleanly = marker.is_some() || table.partitions.is_empty();
         let clean_stop_epoch = marker.and_then(|marker| parse_marker(&marker));
@@ -109,7 +111,7 @@ impl LogDir {
         self.meta.as_ref().map(|meta| meta.directory_id)
     }
 
-    /// Its place among the node's directories.
+    /// The directory's index among the node's directories.
     pub fn number(&self) -> usize {
         self.number
     }
@@ -123,7 +125,7 @@ impl LogDir {
         self.had_clean_shutdown
     }
 
-    /// The epoch that the broker had when it did.
+    /// The broker epoch at that clean shutdown.
     pub fn clean_shutdown_epoch(&self) -> Option<i64> {
         self.clean_shutdown_epoch
     }
@@ -145,13 +147,13 @@ impl LogDir {
         }
     }
 
-    /// Why a directory fails that keeps a start waiting.
+    /// The cause of failure for a directory that does not answer at start-up.
     pub fn frozen() -> io::Error {
         io::Error::new(io::ErrorKind::TimedOut, "it does not answer, as when its file system is frozen")
     }
 
-    /// Every sync's outcome passes through here. After a failure Linux may drop the dirty pages and let
-    /// the next sync succeed, so none is believed again.
+    /// Every sync's outcome must pass through here, so that a failed sync fails the directory. After a
+    /// failure Linux may drop the dirty pages and let the next sync succeed, so no later sync can be trusted.
     pub(super) fn check_sync(&self, outcome: io::Result<()>) -> io::Result<()> {
         // No sync took place if the file could not even be opened.
         let never_ran = |error: &io::Error| {
@@ -166,7 +168,7 @@ impl LogDir {
         outcome.and_then(|()| self.check())
     }
 
-    /// Like [`Disk::replace`], but tells a lack of room, which passes, from a failed sync.
+    /// Like [`Disk::replace`], but only a failed sync fails the directory. A lack of space is temporary.
     fn replace(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
         let path = self.path.join(name);
         let temporary = path.with_added_extension("tmp");

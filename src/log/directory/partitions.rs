@@ -1,4 +1,7 @@
-//! Finding, opening and discarding the partitions of a log directory.
+//! Finds, opens and removes the partitions of a log directory. Kafka does this in `LogManager`.
+//!
+//! `partition.metadata` holds the topic id (KIP-516), which tells a recreated topic from the deleted one of
+//! the same name.
 
 use std::collections::btree_map::Entry;
 use std::io;
@@ -9,8 +12,8 @@ use tracing::warn;
 
 use super::{LogDir, PartitionEntry, lock};
 use crate::log::files::remove_flat;
-use crate::log::home::{PartitionDir, optional};
 use crate::log::names::{FileKind, LEADER_EPOCHS, PARTITION_METADATA};
+use crate::log::partition_dir::{PartitionDir, optional};
 use crate::log::recovery::RecoveryParams;
 use crate::log::{Log, LogConfig, PartitionName, ReplayState};
 use crate::runtime::Disk;
@@ -23,7 +26,7 @@ const DELETED: &str = "-delete";
 /// Ends the name of a directory whose records are not known to be deleted, or to be elsewhere.
 const STRAY: &str = "-stray";
 
-/// Why a partition's directory is taken away.
+/// Why a partition's directory is removed. That decides whether its records are deleted, or kept as a stray.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum RemovalCause<'a> {
     /// Its topic has been deleted, or it has moved.
@@ -50,7 +53,7 @@ pub(super) fn short_name(name: &PartitionName) -> String {
 }
 
 pub(super) fn read_topic_id(disk: &dyn Disk, partition: &Path) -> io::Result<Option<Uuid>> {
-    Ok(optional(disk.read(&partition.join(PARTITION_METADATA)))?.and_then(|it| parse_topic_id(&it)))
+    Ok(optional(disk.read(&partition.join(PARTITION_METADATA)))?.and_then(|file| parse_topic_id(&file)))
 }
 
 pub(super) fn render_topic_id(topic_id: Uuid) -> Vec<u8> {
@@ -61,21 +64,24 @@ fn parse_topic_id(metadata: &[u8]) -> Option<Uuid> {
     str::from_utf8(metadata).ok()?.strip_prefix("version: 0\ntopic_id: ")?.trim_end().parse().ok()
 }
 
-fn write_topic_id(home: &PartitionDir, topic_id: Uuid) -> io::Result<()> {
-    home.disk().write(&home.path.join(PARTITION_METADATA), &render_topic_id(topic_id)).map(drop)
+fn write_topic_id(partition_dir: &PartitionDir, topic_id: Uuid) -> io::Result<()> {
+    partition_dir
+        .disk()
+        .write(&partition_dir.path.join(PARTITION_METADATA), &render_topic_id(topic_id))
+        .map(drop)
 }
 
 impl PartitionEntry {
     fn is_idle(&self) -> bool {
-        self.home.strong_count() == 0 && !self.is_being_removed
+        self.partition_dir.strong_count() == 0 && !self.is_being_removed
     }
 
     fn is_closed_log_of(&self, topic_id: Uuid) -> bool {
-        self.topic_id == Some(topic_id) && self.home.strong_count() == 0
+        self.topic_id == Some(topic_id) && self.partition_dir.strong_count() == 0
     }
 
-    /// Without its id, a partition that the checkpoint vouches for goes by its name. A name leaves
-    /// the checkpoint before it is used again.
+    /// If `partition.metadata` is lost, a partition with a recovery point in the checkpoint is matched by
+    /// name alone. That is safe because a name leaves the checkpoint before it is used again.
     fn belongs_to(&self, topic_id: Uuid) -> bool {
         self.topic_id.map_or(self.recovery_point > Some(0), |id| id == topic_id)
     }
@@ -84,7 +90,11 @@ impl PartitionEntry {
 impl LogDir {
     /// The partitions here, with their topics' ids. Never blocks.
     pub fn partitions(&self) -> Vec<(PartitionName, Uuid)> {
-        self.table().partitions.iter().filter_map(|(name, it)| Some((name.clone(), it.topic_id?))).collect()
+        self.table()
+            .partitions
+            .iter()
+            .filter_map(|(name, entry)| Some((name.clone(), entry.topic_id?)))
+            .collect()
     }
 
     /// Never blocks.
@@ -92,15 +102,16 @@ impl LogDir {
         self.table().partitions.get(name).is_some_and(|partition| partition.belongs_to(topic_id))
     }
 
-    /// Whether the start found no log, where the checkpoints spoke of records. Never blocks.
+    /// Whether the checkpoints showed records for this partition at start-up, but its directory was missing.
+    /// Never blocks.
     pub fn has_lost(&self, name: &PartitionName) -> bool {
         self.table().missing_at_start.contains(name)
     }
 
-    /// Recovers a partition's log into `state`, or makes a new one, which syncs nothing.
+    /// Recovers a partition's log and replays it into `state`, or creates a new log without syncing anything.
     ///
-    /// What another topic left under the name is set aside. While any log of that name is still open,
-    /// this fails with `ResourceBusy`.
+    /// Records that another topic left under the same name are kept as a stray. While a log of that name is
+    /// still open, this fails with [`PartitionUnavailable::StillOpen`].
     pub fn open_log(
         self: &Arc<Self>,
         name: &PartitionName,
@@ -109,47 +120,50 @@ impl LogDir {
         state: &mut dyn ReplayState,
         now_ms: i64,
     ) -> io::Result<Log> {
-        if let Some(leftover) = self.remove_partition(name, RemovalCause::UnknownTopic, |it| {
-            !it.belongs_to(topic_id) && it.home.strong_count() == 0
+        if let Some(leftover) = self.remove_partition(name, RemovalCause::UnknownTopic, |entry| {
+            !entry.belongs_to(topic_id) && entry.partition_dir.strong_count() == 0
         })? {
             self.purge(&leftover)?;
         }
         if self.table().stale.contains(name) {
             self.write_checkpoints()?;
         }
-        let home = Arc::new(PartitionDir::new(self.clone(), name.clone()));
-        let _inside = home.pin()?;
-        let Some(found) = self.register(&home, topic_id)? else {
-            return self.create_log(&home, topic_id, 0, config);
+        let partition_dir = Arc::new(PartitionDir::new(self.clone(), name.clone()));
+        let _pinned = partition_dir.pin()?;
+        let Some(found) = self.register(&partition_dir, topic_id)? else {
+            return self.create_log(&partition_dir, topic_id, 0, config);
         };
         if found.topic_id.is_none() {
-            warn!(directory = ?home.path, "{PARTITION_METADATA} is missing or damaged; writing it again");
-            write_topic_id(&home, topic_id)?;
-            home.sync_identity()?;
+            warn!(directory = ?partition_dir.path, "{PARTITION_METADATA} is missing or damaged; writing it again");
+            write_topic_id(&partition_dir, topic_id)?;
+            partition_dir.sync_identity()?;
         }
         let known =
             RecoveryParams { start: found.start, recovery_point: found.recovery_point, was_open: false };
-        Log::recover(home.clone(), config, known, state, now_ms)
+        Log::recover(partition_dir.clone(), config, known, state, now_ms)
     }
 
     pub(super) fn create_log(
         &self,
-        home: &Arc<PartitionDir>,
+        partition_dir: &Arc<PartitionDir>,
         topic_id: Uuid,
         start: i64,
         config: LogConfig,
     ) -> io::Result<Log> {
-        let made = self.disk.create_dir_all(&home.path).and_then(|()| write_topic_id(home, topic_id));
+        let made = self
+            .disk
+            .create_dir_all(&partition_dir.path)
+            .and_then(|()| write_topic_id(partition_dir, topic_id));
         if made.is_err() {
-            self.table().partitions.remove(&home.name);
+            self.table().partitions.remove(&partition_dir.name);
         }
-        made.and_then(|()| Log::create(home.clone(), start, config))
+        made.and_then(|()| Log::create(partition_dir.clone(), start, config))
     }
 
-    /// Enters `home` in the table, and returns what was known of the partition before.
+    /// Enters `partition_dir` in the table, and returns what was known of the partition before.
     pub(super) fn register(
         &self,
-        home: &Arc<PartitionDir>,
+        partition_dir: &Arc<PartitionDir>,
         topic_id: Uuid,
     ) -> io::Result<Option<PartitionEntry>> {
         let new = PartitionEntry {
@@ -158,13 +172,13 @@ impl LogDir {
             recovery_point: Some(0),
             high_watermark: 0,
             is_being_removed: false,
-            home: Arc::downgrade(home),
+            partition_dir: Arc::downgrade(partition_dir),
             was_opened: true,
         };
         let table = &mut *self.table();
-        match table.partitions.entry(home.name.clone()) {
+        match table.partitions.entry(partition_dir.name.clone()) {
             // The name is stale only if another thread has just discarded it.
-            Entry::Vacant(vacant) if !table.stale.contains(&home.name) => {
+            Entry::Vacant(vacant) if !table.stale.contains(&partition_dir.name) => {
                 vacant.insert(new);
                 Ok(None)
             }
@@ -184,7 +198,7 @@ impl LogDir {
 
     /// Like [`LogDir::discard`], unless the log is open: its replica may have been given back meanwhile.
     pub fn discard_if_closed(&self, name: &PartitionName, topic_id: Uuid) -> io::Result<Option<PathBuf>> {
-        self.remove_partition(name, RemovalCause::Obsolete, |it| it.is_closed_log_of(topic_id))
+        self.remove_partition(name, RemovalCause::Obsolete, |entry| entry.is_closed_log_of(topic_id))
     }
 
     /// Like [`LogDir::discard`], for a topic that is not known to have been deleted. Any records are kept.
@@ -194,19 +208,20 @@ impl LogDir {
         })
     }
 
-    /// Keeps the records of a closed log under another name, and returns that.
+    /// Renames a closed log's directory to a stray one, and returns the new path.
     pub fn mark_stray_if_closed(&self, name: &PartitionName, topic_id: Uuid) -> io::Result<Option<PathBuf>> {
         let aside = self.stray_path(name)?;
-        self.remove_partition(name, RemovalCause::Stray(&aside), |it| it.is_closed_log_of(topic_id))?;
+        self.remove_partition(name, RemovalCause::Stray(&aside), |entry| entry.is_closed_log_of(topic_id))?;
         Ok(optional(self.disk.list(&aside))?.map(|_| aside))
     }
 
-    /// A free name for records that are set aside.
+    /// An unused path for a stray directory.
     pub fn stray_path(&self, name: &PartitionName) -> io::Result<PathBuf> {
         self.unused_name(name, STRAY)
     }
 
-    /// Returns what there is to purge.
+    /// Renames a partition's directory away if it is `unwanted`. Returns the path to purge, unless it is kept
+    /// as a stray.
     pub(super) fn remove_partition(
         &self,
         name: &PartitionName,
@@ -216,14 +231,14 @@ impl LogDir {
         if !self.table().partitions.get(name).is_some_and(&unwanted) {
             return Ok(None);
         }
-        let _alone = lock(&self.discarding);
-        let claimed = self.table().partitions.get_mut(name).filter(|it| unwanted(it)).map(|it| {
-            it.is_being_removed = true;
-            (it.was_opened, it.home.upgrade())
+        let _guard = lock(&self.discarding);
+        let claimed = self.table().partitions.get_mut(name).filter(|entry| unwanted(entry)).map(|entry| {
+            entry.is_being_removed = true;
+            (entry.was_opened, entry.partition_dir.upgrade())
         });
-        let Some((was_opened, home)) = claimed else { return Ok(None) };
-        if let Some(home) = home {
-            home.retire();
+        let Some((was_opened, partition_dir)) = claimed else { return Ok(None) };
+        if let Some(partition_dir) = partition_dir {
+            partition_dir.retire();
         }
         let renamed = self.rename_removed(
             name,
@@ -245,8 +260,9 @@ impl LogDir {
             warn!(directory = ?aside, "set aside a partition of an unknown topic; remove it if that topic was deleted");
         }
         let table = &mut *self.table();
-        let is_named =
-            |it: PartitionEntry| it.recovery_point != Some(0) || it.start > 0 || it.high_watermark > 0;
+        let is_named = |entry: PartitionEntry| {
+            entry.recovery_point != Some(0) || entry.start > 0 || entry.high_watermark > 0
+        };
         if table.partitions.remove(name).is_some_and(is_named) {
             table.stale.insert(name.clone());
         }
@@ -293,7 +309,8 @@ impl LogDir {
     /// Removes a discarded directory and all that is in it.
     pub fn purge(&self, discarded: &Path) -> io::Result<()> {
         if optional(self.disk.list(discarded))?.is_some_and(|entries| !entries.is_empty()) {
-            // Or a loss of power could give it its old name back, without the file that says whose it is.
+            // Make the rename durable first. Otherwise a loss of power could give the directory its old name
+            // back, without its `partition.metadata`.
             self.check_sync(self.disk.sync_dir(&self.path))?;
         }
         remove_flat(self.disk(), discarded)

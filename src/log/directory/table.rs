@@ -1,4 +1,5 @@
-//! A directory's table of partitions, and the checkpoints that keep it across restarts.
+//! A directory's table of partitions, and the checkpoints that keep it across restarts. Kafka's counterpart
+//! is `OffsetCheckpointFile`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -9,7 +10,7 @@ use tracing::warn;
 
 use super::{LogDir, checkpoint, lock, partitions};
 use crate::log::PartitionName;
-use crate::log::home::{PartitionDir, optional};
+use crate::log::partition_dir::{PartitionDir, optional};
 use crate::runtime::Disk;
 use crate::wire::Uuid;
 
@@ -22,7 +23,7 @@ pub(super) struct PartitionTable {
     pub partitions: BTreeMap<PartitionName, PartitionEntry>,
     /// Partitions that are gone, but that the checkpoints on disk still name.
     pub stale: BTreeSet<PartitionName>,
-    /// Those that were so at the start.
+    /// The partitions that were stale at start-up.
     pub missing_at_start: BTreeSet<PartitionName>,
     pub recovery_points_changed: bool,
     pub start_offsets_changed: bool,
@@ -30,17 +31,17 @@ pub(super) struct PartitionTable {
 }
 
 pub(super) struct PartitionEntry {
-    /// `None` if its `partition.metadata` is missing or damaged.
+    /// `None` if its `partition.metadata` is missing or corrupt.
     pub topic_id: Option<Uuid>,
     pub start: i64,
     /// `None` if the checkpoint was lost.
     pub recovery_point: Option<i64>,
     pub high_watermark: i64,
     /// Alive while the log is open.
-    pub home: Weak<PartitionDir>,
+    pub partition_dir: Weak<PartitionDir>,
     /// Whether this process has opened it, and so has seen its topic exist.
     pub was_opened: bool,
-    /// Its directory is being taken away, so it may not be opened.
+    /// Its directory is being renamed away, so it may not be opened.
     pub is_being_removed: bool,
 }
 
@@ -56,7 +57,7 @@ impl PartitionEntry {
             start,
             recovery_point,
             high_watermark,
-            home: Weak::new(),
+            partition_dir: Weak::new(),
             was_opened: false,
             is_being_removed: false,
         }
@@ -108,7 +109,8 @@ impl PartitionTable {
 }
 
 impl LogDir {
-    /// With checkpoints from the start, a missing one is known to be lost.
+    /// Writes empty checkpoints into a new directory, so that a checkpoint which is missing later is known to
+    /// be lost.
     pub(super) fn format(disk: &dyn Disk, path: &Path) -> io::Result<()> {
         let empty = checkpoint::render(std::iter::empty());
         [RECOVERY_POINTS, START_OFFSETS]
@@ -128,12 +130,14 @@ impl LogDir {
 
     /// Once this returns, all that was recorded before it is durable.
     pub fn write_checkpoints(&self) -> io::Result<()> {
-        let _alone = lock(&self.checkpointing);
+        let _guard = lock(&self.checkpointing);
         self.check()?;
         let mut table = self.table();
         let stale = table.stale.clone();
         let rows: Vec<_> = (table.partitions.iter())
-            .map(|(name, it)| (name.clone(), [Some(it.high_watermark), it.recovery_point, Some(it.start)]))
+            .map(|(name, entry)| {
+                (name.clone(), [Some(entry.high_watermark), entry.recovery_point, Some(entry.start)])
+            })
             .collect();
         let is_due = |changed: &mut bool| std::mem::take(changed) || !stale.is_empty();
         let columns = [

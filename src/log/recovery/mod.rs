@@ -1,10 +1,11 @@
-//! Opening a log.
+//! Opens a log, and recovers it. Kafka's counterpart is `LogLoader`.
 //!
-//! There is one path, whether or not the last stop was clean. What lies below the recovery point is
-//! trusted, so each segment is read only from its last index entry. What lies past it is checked batch
-//! by batch, and cut at the first fault. Damage below it is reported, and stays on disk.
+//! There is one path, whether or not the last shutdown was clean. The log below the recovery point is
+//! trusted, so each segment there is read only from its last index entry. The log above it is checked batch
+//! by batch, and truncated at the first invalid batch. Corruption below the recovery point is reported, and
+//! stays on disk.
 
-mod chain;
+mod all_segments;
 mod salvage;
 mod segment;
 mod snapshot;
@@ -15,15 +16,15 @@ use std::sync::Arc;
 
 use tracing::warn;
 
-use super::aborts::TransactionIndexes;
 use super::cleaner::CleanerState;
-use super::damage::LogCorruption;
+use super::corruption::LogCorruption;
 use super::directory::CheckpointOffsets;
 use super::epochs::LeaderEpochCache;
-use super::home::{PartitionDir, optional};
 use super::names::{self, FileKind};
+use super::partition_dir::{PartitionDir, optional};
 use super::roll::FirstAppend;
 use super::segment::Segment;
+use super::txn_index::TransactionIndexes;
 use super::{DurableOffset, Log, LogConfig, ReplayState, StartOffset, swap};
 
 /// What is known of a log before its files are read.
@@ -31,7 +32,7 @@ pub(super) struct RecoveryParams {
     pub start: i64,
     /// `None` if the directory's checkpoint was lost.
     pub recovery_point: Option<i64>,
-    /// It was open until now, so no write was torn, and reading its headers will do.
+    /// The log was open until now, so no write was torn, and reading the batch headers is enough.
     pub was_open: bool,
 }
 
@@ -43,21 +44,22 @@ struct LogFiles {
 }
 
 impl LogFiles {
-    /// Also finishes or undoes what a crash left half done. Files of other kinds are left alone.
-    fn list_and_clean_up(home: &PartitionDir) -> io::Result<Self> {
-        let files = home.list()?;
+    /// Lists the files, after finishing or undoing what a crash left half done. Files of unknown kinds are
+    /// left alone.
+    fn list_and_clean_up(partition_dir: &PartitionDir) -> io::Result<Self> {
+        let files = partition_dir.list()?;
         let of_kind =
             |wanted| files.iter().filter(move |(kind, _)| *kind == wanted).map(|&(_, offset)| offset);
         let segments: Vec<_> = of_kind(FileKind::Log).collect();
         if let Some(base) = of_kind(FileKind::Swap).next() {
-            swap::resume(home, base, &segments)?;
-            return Self::list_and_clean_up(home);
+            swap::resume(partition_dir, base, &segments)?;
+            return Self::list_and_clean_up(partition_dir);
         }
         for &(kind, offset) in &files {
             let orphan = matches!(kind, FileKind::Index | FileKind::TimeIndex | FileKind::TxnIndex)
                 && segments.binary_search(&offset).is_err();
             if orphan || FileKind::CLEANED.contains(&kind) {
-                home.remove(kind, offset)?;
+                partition_dir.remove(kind, offset)?;
             }
         }
         Ok(Self {
@@ -69,65 +71,73 @@ impl LogFiles {
 }
 
 struct LogLoader<'a> {
-    home: &'a PartitionDir,
+    partition_dir: &'a PartitionDir,
     index_interval: u64,
     now_ms: i64,
-    /// Batches from here on have their CRCs checked, unless the log is known to be sound.
+    /// Batches from this offset on have their CRCs checked, unless `was_open`.
     check_from: i64,
     was_open: bool,
     /// Nothing below this is ever cut. It is the recovery point, if that is known.
     keep_below: i64,
     /// Batches from here on are missing from `state`.
     replay_from: i64,
-    /// Batches from here on have to be read, for one reason or another.
+    /// Batches from this offset on have to be read, to rebuild the state or the leader epochs.
     scan_from: i64,
     state: &'a mut dyn ReplayState,
     epochs: LeaderEpochCache,
     aborts: TransactionIndexes,
-    /// Before this, the file of epochs knows better than the batches.
+    /// Below this offset the leader epoch checkpoint is trusted, and the batches' epochs are ignored.
     epochs_from: i64,
     holes: Vec<Range<i64>>,
 }
 
 impl Log {
     /// Makes the first segment of a new directory.
-    pub(super) fn create(home: Arc<PartitionDir>, start: i64, config: LogConfig) -> io::Result<Self> {
-        let active = Segment::create(&home, start)?;
-        Ok(Self::with_active(home, config, active))
+    pub(super) fn create(
+        partition_dir: Arc<PartitionDir>,
+        start: i64,
+        config: LogConfig,
+    ) -> io::Result<Self> {
+        let active = Segment::create(&partition_dir, start)?;
+        Ok(Self::with_active(partition_dir, config, active))
     }
 
     pub(super) fn recover(
-        home: Arc<PartitionDir>,
+        partition_dir: Arc<PartitionDir>,
         config: LogConfig,
-        RecoveryParams { start, recovery_point, was_open: is_sound }: RecoveryParams,
+        RecoveryParams { start, recovery_point, was_open }: RecoveryParams,
         state: &mut dyn ReplayState,
         now_ms: i64,
     ) -> io::Result<Self> {
-        let LogFiles { mut segments, mut snapshots, txn_indexes } = LogFiles::list_and_clean_up(&home)?;
-        let spent = segments.iter().skip(1).take_while(|&&next| next <= start).count();
-        segments.drain(..spent).try_for_each(|base| home.remove_segment(base))?;
-        let (replay_from, aborts) = snapshot::restore(&home, &segments, &mut snapshots, state)?;
-        aborts.remove_unrestored(&home, &txn_indexes)?;
+        let LogFiles { mut segments, mut snapshots, txn_indexes } =
+            LogFiles::list_and_clean_up(&partition_dir)?;
+        let deletable = segments.iter().skip(1).take_while(|&&next| next <= start).count();
+        segments.drain(..deletable).try_for_each(|base| partition_dir.remove_segment(base))?;
+        let (replay_from, aborts) = snapshot::restore(&partition_dir, &segments, &mut snapshots, state)?;
+        aborts.remove_unrestored(&partition_dir, &txn_indexes)?;
         let check_from = recovery_point.unwrap_or(0).max(replay_from);
         if replay_from > recovery_point.unwrap_or(0) {
-            // The snapshot vouches for the records before it, but may not be durable itself.
-            home.sync(&*home.open_lazily(FileKind::Snapshot, replay_from))?;
-            home.sync_names()?;
+            // The snapshot proves that the records before it are durable, but may not be durable itself.
+            partition_dir.sync(&*partition_dir.open_lazily(FileKind::Snapshot, replay_from))?;
+            partition_dir.sync_names()?;
         }
         let keep_below = recovery_point.or(segments.last().copied()).unwrap_or(0).max(check_from);
         let start = start.max(segments.first().map_or(0, |&first| first.min(keep_below)));
-        // Unless it has nothing to lose, a log without a recovery point has one only after a flush.
+        // A log whose recovery point is unknown gets one only from a flush, unless it has no records to
+        // protect.
         if check_from > 0 || keep_below == 0 {
-            home.log_dir.record(&home.name, CheckpointOffsets { recovery: check_from, start });
+            partition_dir
+                .log_dir
+                .record(&partition_dir.name, CheckpointOffsets { recovery: check_from, start });
         }
 
-        let epochs = if check_from > start { load_epochs(&home, check_from)? } else { None };
+        let epochs = if check_from > start { load_epochs(&partition_dir, check_from)? } else { None };
         let mut recovery = LogLoader {
-            home: &home,
+            partition_dir: &partition_dir,
             index_interval: config.index_interval_bytes,
             now_ms,
             check_from,
-            was_open: is_sound,
+            was_open,
             keep_below,
             replay_from,
             scan_from: if epochs.is_some() { replay_from } else { 0 },
@@ -141,10 +151,10 @@ impl Log {
         let active = recovery.take_active(&mut segments, start)?;
         let first_append = first_append(&active, now_ms)?;
         let LogLoader { mut epochs, mut aborts, holes, .. } = recovery;
-        aborts.write_newest(&home)?;
+        aborts.write_newest(&partition_dir)?;
         epochs.truncate_from_start(start);
 
-        let cleaner = CleanerState::load(&home, active.base)?;
+        let cleaner = CleanerState::load(&partition_dir, active.base)?;
 
         Ok(Self {
             cleaner,
@@ -157,17 +167,17 @@ impl Log {
             saved_start: StartOffset(start),
             durable: DurableOffset(check_from),
             recovery_point: check_from,
-            corruption: LogCorruption::load(&home, holes, start..active.end)?,
-            noted_high_watermark: home.log_dir.restore_high_watermark(&home, active.end)?,
-            // Nothing that a scan has seen is durable for that.
+            corruption: LogCorruption::load(&partition_dir, holes, start..active.end)?,
+            noted_high_watermark: partition_dir.log_dir.restore_high_watermark(&partition_dir, active.end)?,
+            // That recovery has seen a file does not make its name durable.
             durable_name: (check_from > active.base).then_some(active.base),
-            ..Self::with_active(home, config, active)
+            ..Self::with_active(partition_dir, config, active)
         })
     }
 
-    fn with_active(home: Arc<PartitionDir>, config: LogConfig, active: Segment) -> Self {
+    fn with_active(partition_dir: Arc<PartitionDir>, config: LogConfig, active: Segment) -> Self {
         Self {
-            home,
+            partition_dir,
             config,
             sealed: Default::default(),
             first_append: None,
@@ -195,9 +205,10 @@ impl Log {
     }
 }
 
-fn load_epochs(home: &PartitionDir, below: i64) -> io::Result<Option<LeaderEpochCache>> {
-    let path = home.path.join(names::LEADER_EPOCHS);
-    let epochs = optional(home.disk().read(&path))?.and_then(|file| LeaderEpochCache::parse(&file, below));
+fn load_epochs(partition_dir: &PartitionDir, below: i64) -> io::Result<Option<LeaderEpochCache>> {
+    let path = partition_dir.path.join(names::LEADER_EPOCHS);
+    let epochs =
+        optional(partition_dir.disk().read(&path))?.and_then(|file| LeaderEpochCache::parse(&file, below));
     if epochs.is_none() {
         warn!(file = ?path, "the leader epochs are missing or damaged; rebuilding them from the log");
     }

@@ -1,4 +1,5 @@
-//! Loading one segment, and rebuilding as much of its indexes as cannot be trusted.
+//! Loading one segment, and rebuilding as much of its indexes as cannot be trusted. Kafka's counterpart is
+//! `LogSegment.recover`.
 
 use std::io;
 
@@ -21,9 +22,9 @@ pub struct LoadedSegment {
 impl LogLoader<'_> {
     /// `next` is the base offset of the segment that follows.
     pub(super) fn load(&mut self, base: i64, next: Option<i64>) -> io::Result<LoadedSegment> {
-        let file = self.home.open_lazily(FileKind::Log, base);
+        let file = self.partition_dir.open_lazily(FileKind::Log, base);
         let file_size = file.size()?;
-        let mut segment = Segment::empty(self.home, base, file.clone());
+        let mut segment = Segment::empty(self.partition_dir, base, file.clone());
         segment.last_modified_ms = self.now_ms;
 
         let below = self.scan_from.min(next.unwrap_or(i64::MAX)) - base;
@@ -40,7 +41,7 @@ impl LogLoader<'_> {
                 (segment.offset_index, segment.time_index) = (offsets, times);
             }
             (Some(_), _) => {
-                warn!(file = ?self.home.file(FileKind::Log, base), "the indexes do not match the log; rebuilding them");
+                warn!(file = ?self.partition_dir.file(FileKind::Log, base), "the indexes do not match the log; rebuilding them");
                 scanner = Scanner::new(&*file, 0, file_size, ReadMode::Blocking);
             }
             (None, _) => {}
@@ -65,25 +66,26 @@ impl LogLoader<'_> {
         next: Option<i64>,
     ) -> Result<(), ScanError> {
         while let Some(header) = scanner.header_within(segment.end..next.unwrap_or(i64::MAX))? {
-            // Gaps come of compaction, and count only once flushed.
+            // Compaction leaves gaps in offsets, but a gap is trusted only below the recovery point.
             let follows = header.base_offset == segment.end || header.next_offset() <= self.keep_below;
             if !(follows && segment.can_index(&header)) {
                 return Err(scanner.corrupt(BatchError::Offsets));
             }
-            // No CRC covers a length either, so one is believed if the next batch starts where it says.
-            let is_borne_out = |after: Option<BatchHeader>| {
+            // No CRC covers a batch's length either, so a length is trusted if the next batch starts where it
+            // says.
+            let is_confirmed = |after: Option<BatchHeader>| {
                 let is_last = scanner.position() + header.size() as u64 == scanner.limit();
                 let end = is_last.then_some(next.unwrap_or(self.check_from));
                 after.map(|after| after.base_offset).or(end) == Some(header.next_offset())
             };
             let is_trusted = self.was_open || header.next_offset() <= self.check_from;
-            if !(is_trusted && is_borne_out(scanner.header_after(&header)?)) {
+            if !(is_trusted && is_confirmed(scanner.header_after(&header)?)) {
                 scanner.batch(&header)?;
             }
             if header.base_offset >= self.replay_from {
                 let marker = if header.is_control() { Marker::read(scanner.batch(&header)?) } else { None };
                 if let Some(abort) = self.state.replay(&header, marker) {
-                    self.aborts.push_recovered(self.home, segment.base, abort)?;
+                    self.aborts.push_recovered(self.partition_dir, segment.base, abort)?;
                 }
             }
             if header.base_offset >= self.epochs_from {
@@ -95,7 +97,7 @@ impl LogLoader<'_> {
         Ok(())
     }
 
-    /// Makes an index's file agree with it.
+    /// Makes an index's file agree with the index in memory.
     fn repair<E: IndexEntry>(
         &self,
         index: &mut SparseIndex<E>,
@@ -114,17 +116,20 @@ impl LogLoader<'_> {
                 index.file.truncate(index.written_size())?
             }
             IndexFileState::Entries { .. } => {}
-            IndexFileState::Missing => index.file = self.home.disk().create(&self.home.file(kind, base))?,
+            IndexFileState::Missing => {
+                index.file = self.partition_dir.disk().create(&self.partition_dir.file(kind, base))?
+            }
         }
         let first = index.first_unwritten().map(|entry| base + i64::from(entry.offset()));
         match index.write() {
-            // A full disk must not keep a log closed. The entries serve from memory meanwhile.
+            // A full disk must not keep a log closed. The entries are served from memory until a flush writes
+            // them.
             Err(error) if error.kind() == io::ErrorKind::StorageFull => return Ok(()),
             written => written?,
         }
         // What lies below the recovery point is trusted at the next start, and no flush will sync it.
         if first.is_some_and(|offset| offset < self.check_from) {
-            self.home.sync(&*index.file)
+            self.partition_dir.sync(&*index.file)
         } else {
             Ok(())
         }

@@ -5,23 +5,23 @@ use std::io;
 use tracing::warn;
 
 use crate::log::ReplayState;
-use crate::log::aborts::{TransactionIndexes, UnusableSnapshot};
-use crate::log::home::PartitionDir;
 use crate::log::names::FileKind;
+use crate::log::partition_dir::PartitionDir;
+use crate::log::txn_index::{TransactionIndexes, UnusableSnapshot};
 
-/// Restores the newest snapshot that is sound, and that the transaction indexes bear out. Newer ones are
-/// removed. Returns its offset, and the aborts before that.
+/// Restores the newest producer snapshot that is valid and matches the transaction indexes, and deletes any
+/// newer ones. Returns its offset, and the transaction indexes up to that offset.
 pub(super) fn restore(
-    home: &PartitionDir,
+    partition_dir: &PartitionDir,
     segments: &[i64],
     snapshots: &mut Vec<i64>,
     state: &mut dyn ReplayState,
 ) -> io::Result<(i64, TransactionIndexes)> {
     while let Some(&offset) = snapshots.last() {
-        let path = home.file(FileKind::Snapshot, offset);
-        let snapshot = home.disk().read(&path)?;
+        let path = partition_dir.file(FileKind::Snapshot, offset);
+        let snapshot = partition_dir.disk().read(&path)?;
         let aborts = match state.trailer(&snapshot) {
-            Some(trailer) => TransactionIndexes::restore(home, segments, offset, trailer)?,
+            Some(trailer) => TransactionIndexes::restore(partition_dir, segments, offset, trailer)?,
             None => Err(UnusableSnapshot::Trailer),
         };
         let unusable_from = match aborts {
@@ -31,7 +31,7 @@ pub(super) fn restore(
                 offset
             }
             Err(UnusableSnapshot::Index(base)) => {
-                let file = home.file(FileKind::TxnIndex, base);
+                let file = partition_dir.file(FileKind::TxnIndex, base);
                 warn!(
                     ?file,
                     "the transaction index is missing, damaged or half compacted; rebuilding it from the log"
@@ -40,7 +40,7 @@ pub(super) fn restore(
             }
         };
         while let Some(unusable) = snapshots.pop_if(|offset| *offset >= unusable_from) {
-            home.remove(FileKind::Snapshot, unusable)?;
+            partition_dir.remove(FileKind::Snapshot, unusable)?;
         }
     }
     Ok((0, TransactionIndexes::default()))

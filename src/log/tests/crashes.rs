@@ -28,7 +28,7 @@ struct Model {
 
 impl Model {
     fn check_digest(&self, rig: &Rig) {
-        assert!(self.has_lost_history || rig.digest == KeyDigest::of(&self.batches));
+        assert!(self.has_lost_history || rig.digest == HeaderDigest::of(&self.batches));
     }
 
     fn start_afresh(&mut self, offset: i64) {
@@ -118,14 +118,18 @@ impl World {
     /// To the start of a batch that has not been compacted, as a follower's is.
     fn truncate(&mut self, mut rig: Rig) -> io::Result<Rig> {
         let floor = self.model.cleaned_end.max(self.model.requested_start);
-        let bases =
-            self.model.batches.windows(2).filter(|it| it[0].header.next_offset() == it[1].header.base_offset);
-        let bases: Vec<_> = bases.map(|it| it[1].header.base_offset).filter(|&base| base >= floor).collect();
+        let bases = self
+            .model
+            .batches
+            .windows(2)
+            .filter(|pair| pair[0].header.next_offset() == pair[1].header.base_offset);
+        let bases: Vec<_> =
+            bases.map(|pair| pair[1].header.base_offset).filter(|&base| base >= floor).collect();
         let Some(offset) = self.rng.choice(bases).filter(|_| !rig.log.has_unflushed_gap()) else {
             return Ok(rig);
         };
         self.model.has_lost_history |=
-            floor > 0 && !rig.log.snapshots.iter().any(|it| (floor..=offset).contains(it));
+            floor > 0 && !rig.log.snapshots.iter().any(|snapshot| (floor..=offset).contains(snapshot));
         let late_flush = rig.begin_flush().filter(|_| self.rng.bool());
         (self.model.promised_end, self.model.may_fall_short) = (self.model.promised_end.min(offset), true);
         let mut rig = rig.truncate(offset)?;
@@ -181,7 +185,7 @@ impl World {
         let (dir, old) = (rig.log.dir().clone(), self.model.incarnation);
         self.model = Model { incarnation: old + 1, ..Model::default() };
         let discarded = dir.discard(&name(0), id(old))?.unwrap();
-        rig.digest = KeyDigest::default();
+        rig.digest = HeaderDigest::default();
         rig.log = dir.open_log(&name(0), id(old + 1), CONFIG, &mut rig.digest, NOW)?;
         dir.purge(&discarded)
     }
@@ -191,7 +195,7 @@ impl World {
         let model = &mut self.model;
         let (start, end) = (rig.log.start_offset().0, rig.log.end_offset().0);
         if model.restarting_at.take().is_some_and(|offset| start == end && [0, offset].contains(&end))
-            && rig.digest == KeyDigest::default()
+            && rig.digest == HeaderDigest::default()
         {
             model.start_afresh(end);
         }
@@ -243,7 +247,7 @@ fn crash_at_every_operation(seeds: std::ops::Range<u64>, crash: impl Fn(&mut Wor
         for changes in 0.. {
             println!("seed {seed}, crash after {changes} changes");
             let mut world = World::new(seed);
-            // An earlier life leaves a torn tail, so that recovery is interrupted too.
+            // An earlier run leaves a torn tail, so that recovery is interrupted too.
             world.live(25);
             world.disk.lose_power();
             world.disk.crash_after(changes);

@@ -81,7 +81,7 @@ fn a_directory_in_use_or_without_its_identity_is_refused() {
 }
 
 #[test]
-fn a_clean_stop_counts_once() {
+fn a_clean_shutdown_counts_once() {
     let rig = Rig::new();
     rig.log.dir().mark_clean_shutdown(7).unwrap();
     let rig = rig.reopen(|_| ());
@@ -119,7 +119,7 @@ fn a_loss_of_power_leaves_no_half_purged_partition_for_the_next_topic_of_its_nam
 fn a_job_that_outlives_its_log_touches_nothing() {
     let (mut rig, _) = Rig::filled();
     let (flush, roll, dir) = (rig.begin_flush(), rig.log.roll().unwrap(), rig.log.dir().clone());
-    let reopen = || dir.open_log(&name(0), id(1), CONFIG, &mut KeyDigest::default(), NOW);
+    let reopen = || dir.open_log(&name(0), id(1), CONFIG, &mut HeaderDigest::default(), NOW);
     assert_eq!(reopen().err().map(|error| error.kind()), Some(io::ErrorKind::ResourceBusy));
     let discarded = dir.discard(&name(0), id(0)).unwrap().unwrap();
     assert_eq!(dir.discarded().unwrap(), std::slice::from_ref(&discarded));
@@ -141,13 +141,13 @@ fn many_partitions_are_made_with_no_sync_and_flushed_with_few() {
     let dir = open_dir(&disk).unwrap();
     let syncs = disk.count(Operation::Sync);
     let open = |dir: &Arc<LogDir>, index| {
-        dir.open_log(&name(index), id(0), CONFIG, &mut KeyDigest::default(), NOW).unwrap()
+        dir.open_log(&name(index), id(0), CONFIG, &mut HeaderDigest::default(), NOW).unwrap()
     };
     let mut logs: Vec<_> = (0..100).map(|index| open(&dir, index)).collect();
     logs.iter_mut().for_each(|log| log.append(&mut batch(&[1], b"value"), 0, NOW).unwrap());
     assert_eq!(disk.count(Operation::Sync), syncs);
 
-    let flushes = logs.iter_mut().filter_map(|log| log.flush(|| KeyDigest(0).snapshot())).collect();
+    let flushes = logs.iter_mut().filter_map(|log| log.flush(|| HeaderDigest(0).snapshot())).collect();
     logs.iter_mut()
         .zip(Flush::run_all(&dir, flushes))
         .for_each(|(log, flushed)| log.flushed(flushed).unwrap());

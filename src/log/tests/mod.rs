@@ -1,14 +1,14 @@
 //! The log on a simulated disk, against a plain list of batches.
 
-mod copying;
+mod corruption;
 mod crashes;
-mod damage;
 mod directory;
+mod directory_list;
+mod follower_append;
+mod future_log;
 mod reading;
-mod relocation;
-mod roster;
+mod retention;
 mod truncation;
-mod upkeep;
 
 use std::path::PathBuf;
 
@@ -30,9 +30,9 @@ const CONFIG: LogConfig = LogConfig {
 
 /// Stands in for producer state: a digest of every header, in order.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
-struct KeyDigest(u32);
+struct HeaderDigest(u32);
 
-impl KeyDigest {
+impl HeaderDigest {
     fn of<'a>(batches: impl IntoIterator<Item = &'a Batch>) -> Self {
         let mut digest = Self::default();
         batches.into_iter().for_each(|batch| _ = digest.replay(&batch.header, None));
@@ -44,7 +44,7 @@ impl KeyDigest {
     }
 }
 
-impl ReplayState for KeyDigest {
+impl ReplayState for HeaderDigest {
     fn restore(&mut self, snapshot: &[u8]) -> bool {
         let digest = snapshot.first_chunk().map(|&bytes| Self(u32::from_be_bytes(bytes)));
         digest.filter(|digest| digest.snapshot() == snapshot).map(|digest| *self = digest).is_some()
@@ -104,7 +104,7 @@ fn path(kind: FileKind, offset: i64) -> PathBuf {
 struct Rig {
     disk: Arc<SimDisk>,
     log: Log,
-    digest: KeyDigest,
+    digest: HeaderDigest,
 }
 
 impl Rig {
@@ -122,7 +122,7 @@ impl Rig {
     }
 
     fn open(disk: &Arc<SimDisk>, topic_id: Uuid) -> io::Result<Self> {
-        let mut digest = KeyDigest::default();
+        let mut digest = HeaderDigest::default();
         let log = open_dir(disk)?.open_log(&name(0), topic_id, CONFIG, &mut digest, NOW)?;
         Ok(Self { disk: disk.clone(), log, digest })
     }
@@ -167,7 +167,7 @@ impl Rig {
     }
 
     fn truncate(self, offset: i64) -> io::Result<Self> {
-        let mut digest = KeyDigest::default();
+        let mut digest = HeaderDigest::default();
         let log = self.log.truncate(offset, None, &mut digest, NOW)?;
         Ok(Self { log, digest, ..self })
     }
@@ -175,7 +175,7 @@ impl Rig {
     fn restart_at(self, offset: i64) -> io::Result<Self> {
         Ok(Self {
             log: self.log.truncate_fully_and_start_at(offset, None)?,
-            digest: KeyDigest::default(),
+            digest: HeaderDigest::default(),
             ..self
         })
     }
@@ -225,7 +225,7 @@ impl Rig {
     }
 
     fn files(&self) -> Vec<String> {
-        self.disk.list(&self.log.home.path).unwrap().into_iter().map(|entry| entry.name).collect()
+        self.disk.list(&self.log.partition_dir.path).unwrap().into_iter().map(|entry| entry.name).collect()
     }
 
     fn changes(&self) -> [u64; 3] {

@@ -11,13 +11,13 @@ fn a_log_can_be_cut_anywhere_and_goes_on_in_another_epoch() {
         }
         let mut rig = rig.truncate(offset).unwrap();
         all.truncate(offset as usize / 2);
-        assert_eq!((rig.log.end_offset().0, rig.digest), (offset / 2 * 2, KeyDigest::of(&all)));
+        assert_eq!((rig.log.end_offset().0, rig.digest), (offset / 2 * 2, HeaderDigest::of(&all)));
         assert_eq!(rig.log.last_epoch(), all.last().map(|last| last.header.leader_epoch));
 
         all.push(stored(offset / 2 * 2, 9));
         rig.copy(&all[all.len() - 1..]).and_then(|()| rig.sync()).unwrap();
         let rig = rig.reopen(SimDisk::lose_power);
-        assert_eq!((rig.digest, rig.log.last_epoch()), (KeyDigest::of(&all), Some(9)));
+        assert_eq!((rig.digest, rig.log.last_epoch()), (HeaderDigest::of(&all), Some(9)));
         assert_eq!(rig.read_all(), all);
     }
 }
@@ -88,10 +88,10 @@ fn what_is_cut_can_be_set_aside_even_with_little_room() {
         let (mut rig, all) = Rig::filled();
         rig.flush().unwrap();
         rig.disk.set_capacity(ROOT, 1 << 30);
-        let used = rig.disk.space(ROOT.as_ref()).map(|it| it.total - it.available).unwrap();
+        let used = rig.disk.space(ROOT.as_ref()).map(|space| space.total - space.available).unwrap();
         rig.disk.set_capacity(ROOT, used + room);
         let aside = rig.log.dir().stray_path(&name(0)).unwrap();
-        let log = rig.log.truncate(offset, Some(&aside), &mut KeyDigest::default(), NOW).unwrap();
+        let log = rig.log.truncate(offset, Some(&aside), &mut HeaderDigest::default(), NOW).unwrap();
         assert_eq!(log.end_offset().0 == offset, room > 500);
 
         let rig = Rig { log, ..rig }.reopen(SimDisk::lose_power);

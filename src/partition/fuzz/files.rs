@@ -41,7 +41,8 @@ pub fn to_input(files: Files) -> Vec<u8> {
 pub fn read(disk: &dyn Disk) -> Files {
     let mut files = Files::new();
     for directory in ["", "t-0/"] {
-        for entry in disk.list(&Path::new(ROOT).join(directory)).unwrap().iter().filter(|it| !it.is_dir) {
+        for entry in disk.list(&Path::new(ROOT).join(directory)).unwrap().iter().filter(|entry| !entry.is_dir)
+        {
             let name = format!("{directory}{}", entry.name);
             files.push((name.clone(), disk.read(&Path::new(ROOT).join(name)).unwrap()));
         }

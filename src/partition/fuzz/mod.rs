@@ -35,7 +35,7 @@ fn directory(input: &[u8]) -> bool {
     let disk = SimDisk::new(0);
     files::write(&*disk, input);
     let Some(mut rig) = Rig::open(&disk) else { return false };
-    let is_undamaged = rig.log.first_corrupt_offset().is_none();
+    let is_intact = rig.log.first_corrupt_offset().is_none();
     rig.read_everything();
     match choice {
         0 => {}
@@ -55,7 +55,7 @@ fn directory(input: &[u8]) -> bool {
     let rig = Rig::open(&disk).expect("a log that has opened opens again");
     assert_eq!(rig.log.end_offset().0, written.header.next_offset());
     assert_eq!(rig.read(written.header.base_offset), Some(written));
-    is_undamaged
+    is_intact
 }
 
 fn copied(input: &[u8]) -> bool {
@@ -86,7 +86,7 @@ impl Rig {
         Some(Self { log, state })
     }
 
-    /// `None` at the end, or where there is damage.
+    /// `None` at the end, or where there is corruption.
     fn read(&self, offset: i64) -> Option<Batch> {
         let slice = match self.log.read(offset, i64::MAX, 1, NOW) {
             LogRead::OutOfRange | LogRead::Empty => return None,
@@ -105,7 +105,7 @@ impl Rig {
         while let Some(Batch { header, .. }) = self.read(offset) {
             self.log.end_offset_for_epoch(header.leader_epoch);
             let overlap = self.log.collect_aborted_txns(offset, end).or_else(|search| search.run());
-            assert!(overlap.is_err() || overlap.is_ok_and(|it| it.end <= end));
+            assert!(overlap.is_err() || overlap.is_ok_and(|overlap| overlap.end <= end));
             offset = header.next_offset();
         }
         for mut search in [self.log.search_timestamp(NOW + 3, end), self.log.search_max_timestamp(end)] {
@@ -139,8 +139,8 @@ impl Rig {
         });
         self.flush();
         let (end, producers) = (self.log.end_offset().0, &self.state.producers);
-        let terms = CleaningContext { topic: &TOPIC, committed: end, replicated: end, now_ms: NOW };
-        let pass = self.log.begin_pass(terms, producers.active_producers(), 4096, [1, 2]);
+        let context = CleaningContext { topic: &TOPIC, committed: end, replicated: end, now_ms: NOW };
+        let pass = self.log.begin_pass(context, producers.active_producers(), 4096, [1, 2]);
         let Some(mut pass) = pass else { return };
         let report = loop {
             match pass.step(u64::MAX) {

@@ -1,4 +1,4 @@
-//! A follower, as its leader sees it.
+//! A follower, as its leader sees it. Kafka's counterpart is `ReplicaState`.
 
 use std::time::{Duration, Instant};
 
@@ -10,15 +10,16 @@ const UNKNOWN: i64 = -1;
 #[derive(Debug)]
 pub struct FollowerState {
     pub id: BrokerId,
-    /// As the controller has confirmed it.
+    /// Whether it is in the ISR that the controller has confirmed.
     pub is_in_sync: bool,
-    /// The controller has been asked to have it in sync, and may have agreed.
+    /// It is in a proposed ISR, which the controller may have accepted.
     pub is_proposed: bool,
-    /// The life of its broker that is registered. The offsets below belong to it.
+    /// The registered epoch of its broker. The offsets below were reported under this epoch.
     pub broker_epoch: i64,
     pub log_start: i64,
     pub log_end: i64,
-    /// The offset of its last fetch. That is below `end` if it has emptied its log, to copy it afresh.
+    /// The offset of its last fetch. That is below `log_end` if the follower has emptied its log, to copy it
+    /// afresh.
     pub last_fetch_offset: i64,
     pub is_live: bool,
     /// Where the leader's log ended at its last fetch.
@@ -26,10 +27,12 @@ pub struct FollowerState {
     lag: LagState,
 }
 
+/// Whether a follower keeps up with its leader. It is `Lagging` once it has been `Behind` for
+/// `replica.lag.time.max.ms`.
 #[derive(Debug, Clone, Copy)]
 enum LagState {
     CaughtUp,
-    /// It has yet to reach what was the end of the leader's log at that time.
+    /// The follower has yet to reach `goal`, which was the leader's log end offset at `since`.
     Behind {
         goal: i64,
         since: Instant,
@@ -55,7 +58,8 @@ impl FollowerState {
         }
     }
 
-    /// A broker that comes back may have lost what it once fetched, so each life starts from nothing.
+    /// Applies new metadata. A broker that restarts may have lost what it had fetched, so a new broker epoch
+    /// resets the state (KIP-903).
     pub fn assign(&mut self, &AssignedFollower { is_in_sync, broker_epoch, is_live, .. }: &AssignedFollower) {
         if broker_epoch != self.broker_epoch {
             *self = Self { broker_epoch, is_proposed: self.is_proposed, ..Self::new(self.id) };
@@ -66,12 +70,13 @@ impl FollowerState {
         (self.is_in_sync, self.is_live) = (is_in_sync, is_live);
     }
 
-    /// `bar` is the offset that it takes to join.
-    pub fn update_fetch_state(&mut self, offset: i64, log_start: i64, leader_end: i64, bar: i64) {
-        // Within one life its log only grows, so a lower offset is from a fetch that was overtaken.
+    /// Records a fetch from `offset`. `join_offset` is the offset that a follower must reach to join the ISR.
+    pub fn update_fetch_state(&mut self, offset: i64, log_start: i64, leader_end: i64, join_offset: i64) {
+        // Within one broker epoch the follower's log only grows, so a lower offset is from a fetch that was
+        // overtaken.
         (self.log_end, self.log_start) = (self.log_end.max(offset), self.log_start.max(log_start));
         let has_caught_up = match self.lag {
-            _ if !self.is_in_sync && self.log_end >= self.end_at_last_fetch.min(bar) => true,
+            _ if !self.is_in_sync && self.log_end >= self.end_at_last_fetch.min(join_offset) => true,
             LagState::Behind { goal, .. } | LagState::Lagging { goal } => self.log_end >= goal,
             LagState::CaughtUp => true,
         };
@@ -87,7 +92,7 @@ impl FollowerState {
                 LagState::Behind { goal: leader_end, since: now }
             }
             LagState::Behind { goal, since } if now - since >= max_lag => LagState::Lagging { goal },
-            pace => pace,
+            lag => lag,
         };
     }
 
@@ -95,13 +100,14 @@ impl FollowerState {
         matches!(self.lag, LagState::Lagging { .. })
     }
 
-    /// The controller could elect one that is only proposed. And under load, one that is about to join
-    /// would never reach a high watermark that did not wait for it.
+    /// Whether the high watermark waits for this follower. It waits for a proposed member, which the
+    /// controller could elect. It also waits for a live follower that has caught up, which under load could
+    /// otherwise never reach the high watermark and join.
     pub fn is_in_maximal_isr(&self) -> bool {
         self.is_in_sync || self.is_proposed || (!self.is_lagging() && self.is_live)
     }
 
-    pub fn belongs_in_isr(&self, bar: i64) -> bool {
-        !self.is_lagging() && (self.is_in_sync || (self.is_live && self.log_end >= bar))
+    pub fn belongs_in_isr(&self, join_offset: i64) -> bool {
+        !self.is_lagging() && (self.is_in_sync || (self.is_live && self.log_end >= join_offset))
     }
 }

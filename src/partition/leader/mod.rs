@@ -1,18 +1,19 @@
-//! What a leader knows of its followers, and what follows from it: how far the high watermark may go,
-//! and who should be in sync.
+//! A leader's view of its followers, which decides how far the high watermark may advance and who should be
+//! in the ISR. Kafka's counterpart is the ISR handling in `Partition`.
 //!
-//! Only the controller changes the in-sync replicas. The leader proposes, naming the partition epoch that
-//! it knows, so of all its proposals in one such epoch at most one takes effect. The next image says which.
+//! Only the controller changes the ISR. The leader proposes a change with AlterPartition (KIP-497), naming
+//! the partition epoch that it knows, so at most one proposal in each partition epoch takes effect. The next
+//! metadata image says which. The leader is always in the ISR, so only its followers are listed here.
 
 mod follower;
-mod roster;
+mod leader_and_isr;
 #[cfg(test)]
 mod tests;
 
 use std::cmp::Ordering;
 use std::time::{Duration, Instant};
 
-pub use self::roster::{AssignedFollower, LeaderAndIsr};
+pub use self::leader_and_isr::{AssignedFollower, LeaderAndIsr};
 
 use self::follower::FollowerState;
 use super::{FetchPosition, ReplicaIdentity};
@@ -30,7 +31,7 @@ pub struct LeaderState {
     is_recovering: bool,
     /// A proposal awaits its answer, or the image that shows its effect.
     is_proposing: bool,
-    /// A proposal got no answer, and can take effect for as long as the partition epoch lasts.
+    /// A proposal got no response, and may still take effect until the partition epoch changes.
     is_in_doubt: bool,
 }
 
@@ -38,45 +39,48 @@ pub struct LeaderState {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct IsrProposal {
     pub partition_epoch: i32,
-    /// Those that join, each in the life that has caught up. The others have no epoch to check.
+    /// A follower that joins carries the broker epoch in which it caught up. One that is in the ISR already
+    /// carries -1, which is not checked.
     pub followers: Vec<ReplicaIdentity>,
 }
 
 impl LeaderState {
-    pub fn new(epoch_start: i64, roster: &LeaderAndIsr) -> Self {
+    pub fn new(epoch_start: i64, leader_and_isr: &LeaderAndIsr) -> Self {
         let mut leader = Self {
             epoch_start,
-            partition_epoch: roster.partition_epoch,
+            partition_epoch: leader_and_isr.partition_epoch,
             min_isr: 1,
-            syncs_alone: roster.syncs_alone,
+            syncs_alone: leader_and_isr.syncs_alone,
             followers: Vec::new(),
             is_recovering: false,
             is_proposing: false,
             is_in_doubt: false,
         };
-        leader.assign(roster);
+        leader.assign(leader_and_isr);
         leader
     }
 
-    /// Takes in a later image of the same leader epoch.
-    pub fn assign(&mut self, roster: &LeaderAndIsr) {
-        if roster.partition_epoch > self.partition_epoch {
+    /// Applies later metadata of the same leader epoch.
+    pub fn assign(&mut self, leader_and_isr: &LeaderAndIsr) {
+        if leader_and_isr.partition_epoch > self.partition_epoch {
             (self.partition_epoch, self.is_proposing, self.is_in_doubt) =
-                (roster.partition_epoch, false, false);
+                (leader_and_isr.partition_epoch, false, false);
             self.clear_proposed();
         }
-        self.followers.retain(|follower| roster.followers.iter().any(|member| member.id == follower.id));
-        self.followers.reserve_exact(roster.followers.len().saturating_sub(self.followers.len()));
-        for member in &roster.followers {
-            let index = self.followers.iter().position(|it| it.id == member.id).unwrap_or_else(|| {
-                self.followers.push(FollowerState::new(member.id));
-                self.followers.len() - 1
-            });
+        self.followers
+            .retain(|follower| leader_and_isr.followers.iter().any(|member| member.id == follower.id));
+        self.followers.reserve_exact(leader_and_isr.followers.len().saturating_sub(self.followers.len()));
+        for member in &leader_and_isr.followers {
+            let index =
+                self.followers.iter().position(|follower| follower.id == member.id).unwrap_or_else(|| {
+                    self.followers.push(FollowerState::new(member.id));
+                    self.followers.len() - 1
+                });
             self.followers[index].assign(member);
         }
         // As in Kafka, the minimum counts for no more than the replicas that there are.
-        self.min_isr = roster.min_isr.min(self.replicas());
-        self.is_recovering = roster.is_recovering;
+        self.min_isr = leader_and_isr.min_isr.min(self.replicas());
+        self.is_recovering = leader_and_isr.is_recovering;
     }
 
     pub fn epoch_start(&self) -> i64 {
@@ -91,7 +95,7 @@ impl LeaderState {
         1 + self.followers.iter().filter(|follower| follower.is_in_sync).count()
     }
 
-    /// How the replicas in sync compare with `min.insync.replicas`.
+    /// How the size of the ISR compares with `min.insync.replicas`.
     pub fn cmp_min_isr(&self) -> Ordering {
         self.isr_size().cmp(&self.min_isr)
     }
@@ -102,14 +106,17 @@ impl LeaderState {
 
     /// Whether this is a registered follower whose broker is fenced or stopping, or that is offline.
     pub fn is_unavailable(&self, fetcher: ReplicaIdentity) -> bool {
-        let is_it = |it: &&FollowerState| (it.id, it.broker_epoch) == (fetcher.id, fetcher.broker_epoch);
-        fetcher.broker_epoch >= 0 && self.followers.iter().find(is_it).is_some_and(|it| !it.is_live)
+        let is_fetcher = |follower: &&FollowerState| {
+            (follower.id, follower.broker_epoch) == (fetcher.id, fetcher.broker_epoch)
+        };
+        fetcher.broker_epoch >= 0
+            && self.followers.iter().find(is_fetcher).is_some_and(|follower| !follower.is_live)
     }
 
-    /// How far the high watermark may go, if the leader itself has the records before `own_end`.
+    /// How far the high watermark may advance, if the leader itself has the records before `own_end`.
     ///
-    /// With too few in sync it may not move at all, so that those who left last still hold all that is
-    /// committed, and can be elected.
+    /// `None` while the ISR is below its minimum. The high watermark then stands still, so that the replicas
+    /// that left last hold every committed record and can be elected (KIP-966).
     pub fn max_high_watermark(&self, own_end: i64) -> Option<i64> {
         let awaited = self.followers.iter().filter(|follower| follower.is_in_maximal_isr());
         #[cfg(test)]
@@ -127,7 +134,8 @@ impl LeaderState {
 
     /// Whether the records before `end` are on a second machine, or need not be.
     pub fn has_second_copy(&self, end: i64) -> bool {
-        !self.syncs_alone || self.followers.iter().any(|it| it.is_in_maximal_isr() && it.log_end >= end)
+        !self.syncs_alone
+            || self.followers.iter().any(|follower| follower.is_in_maximal_isr() && follower.log_end >= end)
     }
 
     /// Notes the position of a follower whose log has been found to agree with the leader's.
@@ -138,7 +146,7 @@ impl LeaderState {
         log_end: i64,
         high_watermark: i64,
     ) -> Result<(), ErrorCode> {
-        let bar = self.isr_join_offset(high_watermark);
+        let join_offset = self.isr_join_offset(high_watermark);
         let follower = self.followers.iter_mut().find(|follower| follower.id == fetcher.id);
         // A follower that knows its leader's epoch may also know of a reassignment before the leader does.
         let follower = follower.ok_or(match position.current_leader_epoch {
@@ -146,51 +154,62 @@ impl LeaderState {
             _ => ErrorCode::NotLeaderOrFollower,
         })?;
         match fetcher.broker_epoch.cmp(&follower.broker_epoch) {
-            // Such as a broker that has been replaced. It may read, but what it holds is not this replica's.
+            // A fetcher without a broker epoch, such as a broker that has been replaced, may read. Its
+            // position does not count as this replica's.
             _ if fetcher.broker_epoch < 0 => {}
             Ordering::Less => return Err(ErrorCode::NotLeaderOrFollower),
-            Ordering::Equal => follower.update_fetch_state(position.offset, position.log_start, log_end, bar),
+            Ordering::Equal => {
+                follower.update_fetch_state(position.offset, position.log_start, log_end, join_offset)
+            }
             Ordering::Greater => return Err(ErrorCode::UnknownLeaderEpoch),
         }
         Ok(())
     }
 
-    /// Whether time could change anything. If not, there is no need for [`LeaderState::check_lag`].
+    /// Whether a follower could start to lag as time passes. If not, there is no need for
+    /// [`LeaderState::check_lag`].
     pub fn has_follower_behind(&self, log_end: i64) -> bool {
         self.followers.iter().any(|follower| follower.log_end < log_end && !follower.is_lagging())
     }
 
-    /// A follower is late once it has failed for `max_lag` to reach where the log ended at an earlier check.
+    /// Marks a follower as lagging once it has failed for `max_lag` to reach the log end offset of an earlier
+    /// check.
     pub fn check_lag(&mut self, log_end: i64, now: Instant, max_lag: Duration) {
         self.followers.iter_mut().for_each(|follower| follower.check_lag(log_end, now, max_lag));
     }
 
-    /// A doubt is ended by any proposal that takes effect, even one that changes nothing.
+    /// Whether there is an ISR to propose. After a proposal in doubt, even an unchanged ISR is proposed,
+    /// since the new partition epoch voids the old proposal.
     pub fn has_proposal(&self, high_watermark: i64) -> bool {
-        let is_misplaced =
-            |it: &FollowerState| it.belongs_in_isr(self.isr_join_offset(high_watermark)) != it.is_in_sync;
+        let is_misplaced = |follower: &FollowerState| {
+            follower.belongs_in_isr(self.isr_join_offset(high_watermark)) != follower.is_in_sync
+        };
         !self.is_proposing
             && (self.is_in_doubt || self.is_recovering || self.followers.iter().any(is_misplaced))
     }
 
-    /// No other follows until [`LeaderState::handle_alter_partition_response`] allows it, or the partition epoch rises.
+    /// Makes a proposal. No other is made until [`LeaderState::handle_alter_partition_response`] allows it,
+    /// or the partition epoch rises.
     pub fn propose(&mut self, high_watermark: i64) -> Option<IsrProposal> {
         if !self.has_proposal(high_watermark) {
             return None;
         }
         self.is_proposing = true;
-        let bar = self.isr_join_offset(high_watermark);
-        let followers = self.followers.iter_mut().filter(|it| it.belongs_in_isr(bar)).map(|follower| {
-            follower.is_proposed = true;
-            ReplicaIdentity {
-                id: follower.id,
-                broker_epoch: if follower.is_in_sync { -1 } else { follower.broker_epoch },
-            }
-        });
+        let join_offset = self.isr_join_offset(high_watermark);
+        let followers =
+            self.followers.iter_mut().filter(|follower| follower.belongs_in_isr(join_offset)).map(
+                |follower| {
+                    follower.is_proposed = true;
+                    ReplicaIdentity {
+                        id: follower.id,
+                        broker_epoch: if follower.is_in_sync { -1 } else { follower.broker_epoch },
+                    }
+                },
+            );
         Some(IsrProposal { partition_epoch: self.partition_epoch, followers: followers.collect() })
     }
 
-    /// Takes in the answer to the proposal that named `partition_epoch`.
+    /// Handles the controller's response to the proposal that named `partition_epoch`.
     pub fn handle_alter_partition_response(&mut self, partition_epoch: i32, answer: ErrorCode) {
         if partition_epoch != self.partition_epoch {
             return;
@@ -211,17 +230,21 @@ impl LeaderState {
         }
     }
 
-    /// The answer to the proposal in flight, if there is one, will never be known.
+    /// Notes that the outcome of the proposal in flight, if there is one, will never be known.
     pub fn mark_proposal_in_doubt(&mut self) {
         self.is_in_doubt |= std::mem::take(&mut self.is_proposing);
     }
 
     /// The least log start among the live followers, or `own_start` if that is less.
     pub fn low_watermark(&self, own_start: i64) -> i64 {
-        self.followers.iter().filter(|it| it.is_live).map(|it| it.log_start).fold(own_start, i64::min)
+        self.followers
+            .iter()
+            .filter(|follower| follower.is_live)
+            .map(|follower| follower.log_start)
+            .fold(own_start, i64::min)
     }
 
-    /// What every replica has, in sync or not.
+    /// The lowest log end offset of all replicas, in the ISR or not.
     pub fn min_log_end(&self, own_end: i64) -> i64 {
         self.followers
             .iter()
@@ -229,14 +252,17 @@ impl LeaderState {
             .fold(own_end, i64::min)
     }
 
-    /// Of the followers in sync that have `offset` and are `near`, the one that is furthest along.
+    /// Of the followers in the ISR that have `offset` and are `near`, the one with the longest log (KIP-392).
     pub fn preferred_read_replica(&self, offset: i64, near: impl Fn(BrokerId) -> bool) -> Option<BrokerId> {
-        let able = self.followers.iter().filter(|it| it.is_in_sync && it.is_live);
-        let able = able.filter(|it| (it.log_start..=it.log_end).contains(&offset) && near(it.id));
+        let able = self.followers.iter().filter(|follower| follower.is_in_sync && follower.is_live);
+        let able = able.filter(|follower| {
+            (follower.log_start..=follower.log_end).contains(&offset) && near(follower.id)
+        });
         able.max_by_key(|follower| follower.log_end).map(|follower| follower.id)
     }
 
-    /// What a follower must reach to join. A new leader's high watermark may be behind what was committed.
+    /// The offset that a follower must reach to join the ISR. A new leader's high watermark may be behind
+    /// what was committed, so the start of its epoch counts too.
     fn isr_join_offset(&self, high_watermark: i64) -> i64 {
         high_watermark.max(self.epoch_start)
     }

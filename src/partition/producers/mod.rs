@@ -1,7 +1,8 @@
-//! What a partition remembers of each producer, so that a retry is never written twice and a
-//! transaction is ended by its own marker.
+//! A partition's producer state, which ensures that a retried batch is not written twice and that a
+//! transaction is ended by its own marker. Kafka's counterparts are `ProducerStateManager` and
+//! `ProducerAppendInfo` (KIP-98, KIP-360, KIP-890).
 
-mod refusals;
+mod rejected;
 pub mod snapshot;
 #[cfg(test)]
 mod tests;
@@ -10,7 +11,7 @@ mod transactions;
 use imbl::OrdMap;
 use smallvec::SmallVec;
 
-pub use self::refusals::{BatchId, EarlierBatches, RejectedBatches};
+pub use self::rejected::{BatchId, EarlierBatches, RejectedBatches};
 use self::transactions::UnstableTransactions;
 use crate::log::AbortedTxn;
 use crate::log::cleaner::ActiveProducers;
@@ -28,7 +29,7 @@ const EXPIRY_STEP: usize = 1024;
 /// A partition's producers. With none, it holds no memory.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct ProducerStateManager {
-    /// Persistent, so that a helper thread can be given a copy at no cost.
+    /// A persistent map, so that a helper thread can be given a copy at no cost.
     by_id: OrdMap<i64, ProducerStateEntry>,
     pub transactions: UnstableTransactions,
 }
@@ -44,7 +45,7 @@ struct ProducerStateEntry {
     before_window: i32,
     /// The first offset of its open transaction.
     current_txn_first_offset: Option<i64>,
-    /// That of its last marker.
+    /// The coordinator epoch of its last marker.
     coordinator_epoch: Option<i32>,
 }
 
@@ -72,11 +73,11 @@ impl TransactionVersion {
     }
 }
 
-/// Who answers for a batch.
+/// Where a batch comes from, which decides how it is validated.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum AppendOrigin {
     Client,
-    /// A client whose coordinator has just vouched for its transaction.
+    /// A client whose transaction has just been verified with its coordinator.
     Verified(TransactionVersion),
     Marker(TransactionVersion),
     /// A coordinator, in its own log.
@@ -100,39 +101,41 @@ impl BatchMetadata {
         self.last_offset - i64::from(self.offset_delta)
     }
 
-    /// How far before this batch's first sequence another is. After 2^31 - 1 comes 0.
+    /// How many sequence numbers `sequence` lies before this batch's first. Sequences wrap from 2^31 - 1 to
+    /// 0.
     fn distance_from(&self, sequence: i32) -> i32 {
         self.last_sequence.wrapping_sub(self.offset_delta).wrapping_sub(sequence) & i32::MAX
     }
 }
 
-/// What to do with a batch that is not refused.
+/// What to do with a batch that is not rejected.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ProducerCheck {
     Append,
     /// Append nothing, and answer with the first copy's offsets once it is committed.
     Duplicate(BatchMetadata),
-    /// Its first copy lies somewhere before this batch. Java sends more than a window's worth when it learns
-    /// of a new leader before the old one has answered.
+    /// The first copy lies somewhere before the given batch, the oldest that is retained. The Java client has
+    /// more than five batches in flight when it learns of a new leader before the old one has answered.
     DuplicateBefore(BatchMetadata),
-    /// It would open a transaction, which its coordinator must vouch for first.
+    /// The batch would open a transaction, which must be verified with its coordinator first.
     NeedsVerification,
 }
 
-/// Why a batch's sequence may not be the next.
+/// What is known when a batch's sequence is not the expected one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum SequenceGap {
-    /// The log shows which is next.
+    /// The log shows which sequence is next, so the batch is out of order.
     Certain,
     /// Its producer's state may have expired, so any sequence will do.
     Expired,
-    /// Its producer has no batch here. Either the first is still to come, and would be lost if this one
-    /// overtook it, or it went to a log that is gone, such as a deleted topic's of the same name.
+    /// The producer has no batch here. Either its first batch is still to come, and would be lost if this one
+    /// overtook it, or that batch went to a log that is gone, such as that of a deleted topic of the same
+    /// name.
     Doubtful,
 }
 
 impl SequenceGap {
-    /// A doubt is settled by having the producer retry, with a code that every client retries after.
+    /// A doubtful gap is resolved by having the producer retry, with a code that every client retries after.
     fn check(self, earlier: EarlierBatches) -> Result<(), ErrorCode> {
         match (self, earlier) {
             (_, EarlierBatches::Rejected(code)) => Err(code),
@@ -146,7 +149,7 @@ impl SequenceGap {
 }
 
 impl ProducerStateManager {
-    /// Judges a batch, for a log whose next offset is `log_end_offset`.
+    /// Validates a batch, for a log whose next offset is `log_end_offset`.
     pub fn check(
         &self,
         batch: BatchView<'_>,
@@ -189,7 +192,7 @@ impl ProducerStateManager {
         Ok(())
     }
 
-    /// That of a producer's last marker, or -1.
+    /// The coordinator epoch of a producer's last marker, or -1.
     pub fn coordinator_epoch(&self, producer_id: i64) -> i32 {
         self.by_id.get(&producer_id).and_then(|producer| producer.coordinator_epoch).unwrap_or(-1)
     }
@@ -236,8 +239,8 @@ impl ProducerStateManager {
         Ok(ProducerCheck::Append)
     }
 
-    /// Notes a batch that has its offsets, just appended or replayed. The log is never wrong, so this refuses nothing.
-    /// Returns the transaction that it aborts, for the log's index.
+    /// Applies a batch that has just been appended or replayed. The log is authoritative, so this rejects
+    /// nothing. Returns the transaction that the batch aborts, for the transaction index.
     pub fn record(&mut self, batch: &BatchHeader, marker: Option<Marker>, now_ms: i64) -> Option<AbortedTxn> {
         if let Some(marker) = marker {
             return self.record_marker(marker, batch.base_offset, now_ms);
@@ -276,9 +279,9 @@ impl ProducerStateManager {
         })
     }
 
-    /// For a log that has been compacted below `offset`. A transaction that lies wholly there has ended,
-    /// whatever a snapshot from before its marker was removed may say. One with later records still
-    /// needs its marker, which a power cut or a truncation may have taken.
+    /// Forgets the transactions that lie wholly below `offset`, up to which the log has been compacted. They
+    /// have ended, even if a snapshot from before their markers were removed lists them as open. A
+    /// transaction with later records stays open: a loss of power or a truncation may have taken its marker.
     pub fn forget_compacted(&mut self, offset: i64) {
         self.transactions.forget_below(offset, |producer_id| {
             let Some(producer) = self.by_id.get_mut(&producer_id) else { return true };
@@ -288,11 +291,13 @@ impl ProducerStateManager {
         });
     }
 
-    /// Forgets the producers that have written nothing for `expiration_ms`, and have no transaction open.
-    /// Looks at a few from the id `from` on, and returns the id to go on from, if there are more.
+    /// Forgets the producers that have written nothing for `expiration_ms` and have no open transaction. One
+    /// call examines a limited number, from the id `from` on, and returns the id to go on from if there are
+    /// more.
     pub fn expire(&mut self, from: i64, now_ms: i64, expiration_ms: i64) -> Option<i64> {
-        let is_expired = |it: &ProducerStateEntry| {
-            it.current_txn_first_offset.is_none() && now_ms.saturating_sub(it.last_write_ms) >= expiration_ms
+        let is_expired = |producer: &ProducerStateEntry| {
+            producer.current_txn_first_offset.is_none()
+                && now_ms.saturating_sub(producer.last_write_ms) >= expiration_ms
         };
         let mut rest = self.by_id.range(from..);
         let step = rest.by_ref().take(EXPIRY_STEP);
@@ -306,18 +311,19 @@ impl ProducerStateManager {
         next
     }
 
-    /// What compaction has to keep, as a job, since it takes a look at every producer.
+    /// A job that lists the batches which compaction must retain. It visits every producer, so it runs off
+    /// the core.
     pub fn active_producers(&self) -> impl FnOnce() -> ActiveProducers + Send + use<> {
         let by_id = self.by_id.clone();
         move || {
-            let mut pins = ActiveProducers::default();
+            let mut active = ActiveProducers::default();
             for (&id, producer) in &by_id {
                 match producer.window.last() {
-                    Some(written) => pins.last_offsets.push(written.last_offset),
-                    None => pins.marker_only.push((id, producer.epoch)),
+                    Some(written) => active.last_offsets.push(written.last_offset),
+                    None => active.marker_only.push((id, producer.epoch)),
                 }
             }
-            pins
+            active
         }
     }
 
@@ -346,11 +352,12 @@ impl ProducerStateEntry {
     /// The window's oldest batch, if all the sequences of `batch` are known to lie before it.
     fn oldest_after_copy_of(&self, batch: &BatchHeader) -> Option<BatchMetadata> {
         let oldest = *self.window.first()?;
-        let [first, last] = [batch.base_sequence, batch.last_sequence()].map(|it| oldest.distance_from(it));
+        let [first, last] =
+            [batch.base_sequence, batch.last_sequence()].map(|sequence| oldest.distance_from(sequence));
         (0 < last && last <= first && first <= self.before_window).then_some(oldest)
     }
 
-    /// After 2^31 - 1 comes 0.
+    /// Sequences wrap from 2^31 - 1 to 0.
     fn next_sequence(&self) -> i32 {
         self.window.last().map_or(0, |written| written.last_sequence.wrapping_add(1) & i32::MAX)
     }

@@ -158,7 +158,7 @@ impl ProducerStateManager {
             if let Some(offset) = producer.current_txn_first_offset {
                 producers.transactions.begin(producer_id, offset, producer.last_write_ms);
             }
-            // Format 1 also saved producers whose only batch had been refused, perhaps for a false epoch.
+            // Format 1 also saved producers whose only batch had been rejected, perhaps for a false epoch.
             if !producer.window.is_empty()
                 || producer.coordinator_epoch.is_some()
                 || producer.current_txn_first_offset.is_some()

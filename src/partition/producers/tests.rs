@@ -84,8 +84,8 @@ fn an_older_batch_is_a_duplicate_only_if_its_sequences_were_seen_in_this_epoch()
         for distance in (0..14).step_by(2) {
             partition.produce(7, 0, at(distance), 2).unwrap();
         }
-        assert_eq!([0, 2].map(|it| partition.produce(7, 0, at(it), 2)), [OLD_DUPLICATE; 2]);
-        assert_eq!([-2, -1, 3, 15].map(|it| partition.produce(7, 0, at(it), 2)), [OUT_OF_ORDER; 4]);
+        assert_eq!([0, 2].map(|step| partition.produce(7, 0, at(step), 2)), [OLD_DUPLICATE; 2]);
+        assert_eq!([-2, -1, 3, 15].map(|step| partition.produce(7, 0, at(step), 2)), [OUT_OF_ORDER; 4]);
         partition.produce(7, 1, 0, 1).unwrap();
         assert_eq!(partition.produce(7, 1, i32::MAX, 1), OUT_OF_ORDER);
     }
@@ -155,7 +155,7 @@ fn expiry_follows_the_brokers_clock_across_restarts() {
 }
 
 #[test]
-fn any_damage_to_a_snapshot_is_noticed() {
+fn any_corruption_to_a_snapshot_is_noticed() {
     let mut partition = Partition::default();
     partition.produce(7, 0, 0, 1).unwrap();
     let snapshot = partition.producers.to_snapshot().encode(&[]);

@@ -1,12 +1,14 @@
-//! The transactions that hold a partition's readers back. Those that they must skip are in the log's indexes.
+//! The transactions that hold back a partition's last stable offset. Kafka keeps them in
+//! `ProducerStateManager`. Aborted transactions, which consumers must skip, are in the log's transaction
+//! indexes.
 
 use std::collections::BTreeMap;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct UnstableTransactions {
-    /// By first offset.
+    /// The transactions without a marker, by first offset.
     ongoing: BTreeMap<i64, OngoingTxn>,
-    /// By first offset, the markers that have not committed.
+    /// The transactions whose marker is not below the high watermark: the marker's offset, by first offset.
     unreplicated: BTreeMap<i64, i64>,
 }
 
@@ -35,7 +37,8 @@ impl UnstableTransactions {
         }
     }
 
-    /// Drops all that have ended, wherever they stand. For a replay, which has no readers to hold back.
+    /// Drops every transaction that has a marker, whatever the high watermark. This is for a replay, which
+    /// has no consumers to hold back.
     pub fn clear_unreplicated(&mut self) {
         self.unreplicated.clear();
     }
@@ -52,7 +55,8 @@ impl UnstableTransactions {
         self.ongoing.values().map(|open| open.since_ms).min()
     }
 
-    /// Forgets those that began below `offset` and have ended, or whose producer `is_over` says so of.
+    /// Forgets each transaction that began below `offset`, if it has a marker or `is_over` holds for its
+    /// producer id.
     pub(super) fn forget_below(&mut self, offset: i64, mut is_over: impl FnMut(i64) -> bool) {
         self.unreplicated.retain(|&first, _| first >= offset);
         self.ongoing.retain(|&first, open| first >= offset || !is_over(open.producer_id));

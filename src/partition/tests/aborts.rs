@@ -28,7 +28,7 @@ impl Rig {
 
     fn files(&self, extension: &str) -> Vec<PathBuf> {
         let paths =
-            self.disk.list(HOME.as_ref()).unwrap().into_iter().map(|it| Path::new(HOME).join(it.name));
+            self.disk.list(HOME.as_ref()).unwrap().into_iter().map(|entry| Path::new(HOME).join(entry.name));
         paths.filter(|path| path.extension().is_some_and(|found| found == extension)).collect()
     }
 
@@ -92,7 +92,7 @@ fn a_read_costs_little_however_many_aborts_there_are_and_never_waits_for_the_dis
 }
 
 #[test]
-fn an_index_that_is_lost_or_damaged_is_rebuilt() {
+fn an_index_that_is_lost_or_corrupt_is_rebuilt() {
     let mishaps: [fn(&SimDisk, &Path); 3] = [
         |disk, path| disk.remove_file(path).unwrap(),
         |disk, path| disk.open(path).unwrap().truncate(0).unwrap(),
@@ -120,7 +120,7 @@ fn a_truncation_takes_back_the_aborts_past_it() {
     let mut restored = ProducerStateLoader::new(0);
     let log = rig.replica.log.truncate(5 * 4 + 2, None, &mut restored, 0).unwrap();
     rig.replica = Replica::new(log, restored.producers, 0);
-    rig.replica.make_leader(&roster(0, true));
+    rig.replica.make_leader(&leader_and_isr(0, true));
     for id in [1, 2] {
         rig.mark(marker(id, 6, true), TransactionVersion::Bumping).unwrap();
     }
@@ -178,8 +178,8 @@ fn no_crash_while_format_1_is_converted_loses_an_abort() {
         let has_crashed = rig.disk.has_crashed();
         rig.disk.lose_power();
         rig.restart(0);
-        let overlaps =
-            [0, 47].map(|offset| rig.replica.log.collect_aborted_txns(offset, 48).or_else(|it| it.run()));
+        let overlaps = [0, 47]
+            .map(|offset| rig.replica.log.collect_aborted_txns(offset, 48).or_else(|search| search.run()));
         assert!(overlaps.iter().all(|overlap| !overlap.as_ref().unwrap().aborts.is_empty()));
         assert_eq!(
             (rig.bytes_in("txnindex"), rig.replica.offsets().last_stable),

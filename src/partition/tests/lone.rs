@@ -3,12 +3,12 @@
 use super::*;
 
 fn alone(leader_epoch: i32) -> LeaderAndIsr {
-    LeaderAndIsr { followers: Default::default(), ..roster(leader_epoch, false) }
+    LeaderAndIsr { followers: Default::default(), ..leader_and_isr(leader_epoch, false) }
 }
 
-fn lone_leader(roster: LeaderAndIsr) -> Replica {
+fn lone_leader(leader_and_isr: LeaderAndIsr) -> Replica {
     let mut replica = leader(0);
-    replica.make_leader(&roster);
+    replica.make_leader(&leader_and_isr);
     replica
 }
 
@@ -25,7 +25,10 @@ fn acks_all_is_neither_acknowledged_nor_read_before_it_is_synced() {
     let one = replica.produce(0, Acks::Leader).unwrap();
     assert_eq!((replica.ack_status(&one), replica.needs_sync()), (AckStatus::Done, false));
     let (all, one) = (replica.produce(1, Acks::All).unwrap(), replica.produce(2, Acks::Leader).unwrap());
-    assert_eq!([all, one].map(|it| replica.ack_status(&it)), [AckStatus::AwaitsSync, AckStatus::Done]);
+    assert_eq!(
+        [all, one].map(|appended| replica.ack_status(&appended)),
+        [AckStatus::AwaitsSync, AckStatus::Done]
+    );
     assert_eq!((replica.offsets().high_watermark, replica.needs_sync()), (1, true));
     replica.sync();
     assert_eq!((replica.ack_status(&all), replica.offsets().high_watermark), (AckStatus::Done, 3));
@@ -40,10 +43,10 @@ fn the_setting_gives_kafkas_behaviour() {
 
 #[test]
 fn a_write_that_waited_for_the_last_follower_waits_for_the_disk_when_that_leaves() {
-    let mut replica = lone_leader(LeaderAndIsr { min_isr: 1, ..roster(1, true) });
+    let mut replica = lone_leader(LeaderAndIsr { min_isr: 1, ..leader_and_isr(1, true) });
     let all = replica.produce(0, Acks::All).unwrap();
     assert_eq!((replica.ack_status(&all), replica.needs_sync()), (AckStatus::AwaitsReplicas, false));
-    let mut fenced = LeaderAndIsr { min_isr: 1, partition_epoch: 2, ..roster(1, false) };
+    let mut fenced = LeaderAndIsr { min_isr: 1, partition_epoch: 2, ..leader_and_isr(1, false) };
     fenced.followers[0].is_live = false;
     replica.make_leader(&fenced);
     assert_eq!((replica.ack_status(&all), replica.offsets().high_watermark), (AckStatus::AwaitsSync, 0));

@@ -21,7 +21,7 @@ const FOLLOWER: ReplicaIdentity = ReplicaIdentity { id: 2, broker_epoch: 7 };
 const CONSUMER: FetchClient = FetchClient::Consumer { needs_leader: true, read_committed: false };
 
 /// One follower, which must be in sync too.
-fn roster(leader_epoch: i32, is_in_sync: bool) -> LeaderAndIsr {
+fn leader_and_isr(leader_epoch: i32, is_in_sync: bool) -> LeaderAndIsr {
     let follower =
         AssignedFollower { id: FOLLOWER.id, is_in_sync, broker_epoch: FOLLOWER.broker_epoch, is_live: true };
     let followers = [follower].into_iter().collect();
@@ -44,7 +44,7 @@ fn leader(leader_epoch: i32) -> Replica {
     let mut restored = ProducerStateLoader::new(0);
     let log = dir.open_log(&name, id, config, &mut restored, 0).unwrap();
     let mut replica = Replica::new(log, restored.producers, 0);
-    replica.make_leader(&roster(leader_epoch, true));
+    replica.make_leader(&leader_and_isr(leader_epoch, true));
     replica
 }
 
@@ -100,7 +100,10 @@ impl Replica {
 fn only_acks_all_waits_for_the_followers() {
     let mut replica = leader(0);
     let (one, all) = (replica.produce(0, Acks::Leader).unwrap(), replica.produce(1, Acks::All).unwrap());
-    assert_eq!([one, all].map(|it| replica.ack_status(&it)), [AckStatus::Done, AckStatus::AwaitsReplicas]);
+    assert_eq!(
+        [one, all].map(|appended| replica.ack_status(&appended)),
+        [AckStatus::Done, AckStatus::AwaitsReplicas]
+    );
     replica.record_follower_fetch(FOLLOWER, at(1, 0)).unwrap();
     assert_eq!(replica.ack_status(&all), AckStatus::AwaitsReplicas);
     replica.replicate();
@@ -113,7 +116,7 @@ fn a_write_is_never_acknowledged_in_another_epoch() {
     let waiting = replica.produce(0, Acks::All).unwrap();
     replica.make_follower(1);
     assert_eq!(replica.produce(1, Acks::All), Err(ErrorCode::NotLeaderOrFollower));
-    replica.make_leader(&roster(2, true));
+    replica.make_leader(&leader_and_isr(2, true));
     replica.replicate();
     assert_eq!(replica.ack_status(&waiting), AckStatus::Indeterminate(ErrorCode::NotLeaderOrFollower));
 }
@@ -122,7 +125,7 @@ fn a_write_is_never_acknowledged_in_another_epoch() {
 fn a_duplicate_gets_its_first_offset_once_that_has_committed() {
     let mut replica = leader(0);
     (0..3).for_each(|sequence| _ = replica.produce(sequence, Acks::All).unwrap());
-    replica.make_leader(&roster(1, true));
+    replica.make_leader(&leader_and_isr(1, true));
     let retry = replica.produce(1, Acks::Leader).unwrap();
     assert_eq!((retry.base_offset, replica.ack_status(&retry)), (1, AckStatus::AwaitsReplicas));
     replica.record_follower_fetch(FOLLOWER, at(2, 0)).unwrap();
@@ -133,27 +136,30 @@ fn a_duplicate_gets_its_first_offset_once_that_has_committed() {
 fn with_too_few_in_sync_only_a_batch_that_is_not_in_the_log_is_refused_for_certain() {
     let mut replica = leader(0);
     let waiting = replica.produce(0, Acks::All).unwrap();
-    replica.make_leader(&roster(0, false));
+    replica.make_leader(&leader_and_isr(0, false));
     let retry = replica.produce(0, Acks::All).unwrap();
     let unknown = AckStatus::Indeterminate(ErrorCode::NotEnoughReplicasAfterAppend);
-    assert_eq!([waiting, retry].map(|it| replica.ack_status(&it)), [unknown; 2]);
+    assert_eq!([waiting, retry].map(|appended| replica.ack_status(&appended)), [unknown; 2]);
     assert_eq!(replica.produce(1, Acks::All), Err(ErrorCode::NotEnoughReplicas));
-    assert_eq!(replica.produce(1, Acks::Leader).map(|it| it.base_offset), Ok(1));
+    assert_eq!(replica.produce(1, Acks::Leader).map(|appended| appended.base_offset), Ok(1));
     assert_eq!(replica.offsets().high_watermark, 0);
 }
 
 #[test]
 fn too_few_in_sync_is_said_before_a_wrong_sequence_and_a_refusal_leaves_no_state() {
     let mut replica = leader(0);
-    replica.make_leader(&roster(0, false));
+    replica.make_leader(&leader_and_isr(0, false));
     assert_eq!(replica.produce(0, Acks::All), Err(ErrorCode::NotEnoughReplicas));
     assert_eq!(replica.producers, Default::default());
     replica.produce(0, Acks::Leader).unwrap();
-    assert_eq!([1, 2].map(|it| replica.produce(it, Acks::All)), [Err(ErrorCode::NotEnoughReplicas); 2]);
+    assert_eq!(
+        [1, 2].map(|sequence| replica.produce(sequence, Acks::All)),
+        [Err(ErrorCode::NotEnoughReplicas); 2]
+    );
 }
 
 #[test]
-fn an_owed_sync_holds_back_what_the_followers_have() {
+fn a_pending_sync_holds_back_what_the_followers_have() {
     let mut replica = leader(0);
     let waiting = replica.produce_flushing(0, Acks::All, Some(1)).unwrap();
     replica.replicate();
@@ -167,7 +173,7 @@ fn an_owed_sync_holds_back_what_the_followers_have() {
 fn a_follower_with_another_history_is_told_where_it_ends_and_commits_nothing() {
     let mut replica = leader(1);
     replica.produce(0, Acks::All).unwrap();
-    replica.make_leader(&roster(3, true));
+    replica.make_leader(&leader_and_isr(3, true));
     (1..4).for_each(|sequence| _ = replica.produce(sequence, Acks::All).unwrap());
     for (position, answer) in [(at(3, 1), (1, 1)), (at(1, 2), (1, 1)), (at(1, 0), (0, 0)), (at(5, 3), (3, 4))]
     {
@@ -216,7 +222,7 @@ fn a_new_leader_does_not_know_the_high_watermark_until_that_reaches_its_epoch() 
     let mut replica = leader(0);
     replica.produce(0, Acks::All).unwrap();
     assert!(replica.knows_high_watermark());
-    replica.make_leader(&roster(1, true));
+    replica.make_leader(&leader_and_isr(1, true));
     assert!(!replica.knows_high_watermark());
     replica.replicate();
     assert!(replica.knows_high_watermark());
@@ -239,12 +245,12 @@ fn past_the_high_watermark_a_follower_gets_records_and_a_consumer_waits() {
 #[test]
 fn a_leader_that_is_reopened_still_counts_the_follower_that_it_proposed() {
     let mut replica = leader(0);
-    replica.make_leader(&LeaderAndIsr { min_isr: 1, ..roster(1, false) });
+    replica.make_leader(&LeaderAndIsr { min_isr: 1, ..leader_and_isr(1, false) });
     replica.replicate();
     replica.leader_mut().unwrap().propose(0).unwrap();
     let mut reopened = leader(0);
     reopened.restore_volatile_state(replica.take_volatile_state());
-    let mut fenced = LeaderAndIsr { min_isr: 1, ..roster(1, false) };
+    let mut fenced = LeaderAndIsr { min_isr: 1, ..leader_and_isr(1, false) };
     fenced.followers[0].is_live = false;
     reopened.make_leader(&fenced);
     let waiting = reopened.produce(0, Acks::All).unwrap();
@@ -257,7 +263,7 @@ fn a_fenced_follower_is_sent_nothing_even_if_its_fetch_is_waiting() {
     let mut replica = leader(0);
     let mut waiting = PartitionWatch::new(FetchClient::Follower(FOLLOWER), at(0, -1), 1 << 20);
     replica.report(&mut waiting).unwrap();
-    let mut fenced = roster(0, false);
+    let mut fenced = leader_and_isr(0, false);
     fenced.followers[0].is_live = false;
     replica.make_leader(&fenced);
     replica.produce(0, Acks::Leader).unwrap();

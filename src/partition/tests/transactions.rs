@@ -31,7 +31,7 @@ pub(super) fn open(disk: &Arc<SimDisk>) -> Option<Replica> {
     let log =
         dir.open_log(&PartitionName { topic: "t".into(), index: 0 }, id, config, &mut restored, 0).ok()?;
     let mut replica = Replica::new(log, restored.producers, 0);
-    replica.make_leader(&roster(0, true));
+    replica.make_leader(&leader_and_isr(0, true));
     replica.replicate();
     Some(replica)
 }
@@ -136,15 +136,18 @@ impl Rig {
             for batch in batches(&bytes).flatten() {
                 let header = batch.header;
                 offset = header.next_offset();
-                skipping
-                    .extend(aborted.extract_if(.., |it| it.first_offset < offset).map(|it| it.producer_id));
+                skipping.extend(
+                    aborted
+                        .extract_if(.., |abort| abort.first_offset < offset)
+                        .map(|abort| abort.producer_id),
+                );
                 if let Some(marker) = Marker::read(batch) {
                     markers += 1;
                     skipping.retain(|&id| marker.commits || id != marker.producer_id);
-                } else if let (false, Some(it)) =
+                } else if let (false, Some(abort)) =
                     (skipping.contains(&header.producer_id), batch.records().next_record().unwrap())
                 {
-                    seen.push((it.key.unwrap()[0], it.value.unwrap()[0]));
+                    seen.push((abort.key.unwrap()[0], abort.value.unwrap()[0]));
                 }
             }
         }
@@ -169,7 +172,7 @@ fn readers_wait_for_the_first_open_transaction_and_for_its_marker_to_commit() {
 }
 
 #[test]
-fn only_a_coordinators_word_opens_a_transaction() {
+fn only_a_verified_batch_opens_a_transaction() {
     let (mut rig, enrolled) = (Rig::new(0), AppendOrigin::Verified(TransactionVersion::SameEpoch));
     assert!(matches!(
         rig.append(record(1, 0, 0, 1, 1), AppendOrigin::Client),

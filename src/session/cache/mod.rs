@@ -1,14 +1,15 @@
-//! One core's fetch sessions: their ids and epochs.
+//! One core's fetch sessions, with their ids and epochs. Kafka's counterparts are `FetchSessionCache` and
+//! `FetchManager` (KIP-227).
 
-mod room;
+mod eviction;
 
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
-pub use self::room::SessionOwner;
+pub use self::eviction::SessionOwner;
 
-use self::room::UsageByOwner;
+use self::eviction::UsageByOwner;
 use super::{FetchSession, FetchType};
 use crate::metadata::PartitionId;
 use crate::runtime::CoreId;
@@ -27,9 +28,9 @@ const MAX_WASTED_BYTES: usize = 64 << 10;
 /// Names a session on its core.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum SessionKey {
-    /// One that a client knows by its id.
+    /// A session that its client knows by this id.
     Cached(i32),
-    /// The one that a connection keeps, unseen, for its fetches without a session.
+    /// The session that a connection keeps for its sessionless fetches. The client never sees it.
     Private(u64),
 }
 
@@ -43,9 +44,9 @@ pub fn home_core(session_id: i32, cores: usize) -> Option<CoreId> {
 pub struct FetchContext {
     pub key: SessionKey,
     pub fetch_type: FetchType,
-    /// What the response calls the session.
+    /// The session id for the response.
     pub session_id: i32,
-    /// Tells this fetch from a later one that takes the session over.
+    /// Distinguishes this fetch from a later one that takes the session over.
     pub serial: u64,
 }
 
@@ -76,20 +77,14 @@ struct CachedSession {
 }
 
 impl CachedSession {
-    fn new(
-        request: &FetchRequest,
-        version: i16,
-        holder: SessionOwner,
-        generation: u64,
-        now: Instant,
-    ) -> Self {
+    fn new(request: &FetchRequest, version: i16, owner: SessionOwner, generation: u64, now: Instant) -> Self {
         Self {
             session: FetchSession::new(generation),
             next_epoch: 1,
             fetch_serial: 0,
             uses_topic_ids: version >= FIRST_VERSION_WITH_TOPIC_IDS,
             is_follower: request.follower().is_some(),
-            owner: holder,
+            owner,
             created: now,
             last_used: now,
         }
@@ -97,8 +92,8 @@ impl CachedSession {
 }
 
 impl FetchSessionCache {
-    /// The broker's slots, and a client's, are shared out evenly over the cores. Followers cannot choose their
-    /// core, so they may take more than its share.
+    /// The broker's slots, and a client's, are shared out evenly over the cores. Followers cannot choose
+    /// their core, so they may take more than its share.
     pub fn new(core: CoreId, cores: usize, broker_slots: usize, client_slots: usize) -> Self {
         Self {
             core,
@@ -116,7 +111,7 @@ impl FetchSessionCache {
         }
     }
 
-    /// How many sessions clients know of, and how many partitions those hold.
+    /// How many cached sessions there are, and how many partitions they hold.
     pub fn size(&self) -> (usize, usize) {
         (self.cached, self.cached_partitions)
     }
@@ -127,15 +122,15 @@ impl FetchSessionCache {
     }
 
     pub fn get(&mut self, key: SessionKey) -> Option<&mut FetchSession> {
-        self.sessions.get_mut(&key).map(|kept| &mut kept.session)
+        self.sessions.get_mut(&key).map(|cached| &mut cached.session)
     }
 
     /// The fetch's session, unless it has ended or a later fetch has taken it over.
     pub fn resume(&mut self, fetch: &FetchContext) -> Option<&mut FetchSession> {
         self.sessions
             .get_mut(&fetch.key)
-            .filter(|kept| kept.fetch_serial == fetch.serial)
-            .map(|kept| &mut kept.session)
+            .filter(|cached| cached.fetch_serial == fetch.serial)
+            .map(|cached| &mut cached.session)
     }
 
     /// Whether a request starts afresh, and so closes the session that it names.
@@ -150,29 +145,29 @@ impl FetchSessionCache {
         request: &FetchRequest,
         version: i16,
         connection: u64,
-        holder: SessionOwner,
+        owner: SessionOwner,
         now: Instant,
         random: impl FnMut() -> u64,
     ) -> FetchContext {
         let private = SessionKey::Private(connection);
         if request.session_epoch == INITIAL_EPOCH {
-            let mut kept = CachedSession::new(request, version, holder.clone(), self.last_serial, now);
-            kept.session.update(request, FetchType::Full);
-            if kept.session.len() > 0 && self.make_room(&kept, now) {
+            let mut cached = CachedSession::new(request, version, owner.clone(), self.last_serial, now);
+            cached.session.update(request, FetchType::Full);
+            if cached.session.len() > 0 && self.make_room(&cached, now) {
                 let id = self.unused_id(random);
                 self.close(private);
                 self.cached += 1;
-                self.cached_partitions += kept.session.len();
-                self.usage.add(&kept, kept.session.len());
-                self.sessions.insert(SessionKey::Cached(id), kept);
+                self.cached_partitions += cached.session.len();
+                self.usage.add(&cached, cached.session.len());
+                self.sessions.insert(SessionKey::Cached(id), cached);
                 return self.begin(SessionKey::Cached(id), FetchType::Full, now);
             }
         }
-        let kept = self
+        let cached = self
             .sessions
             .entry(private)
-            .or_insert_with(|| CachedSession::new(request, version, holder, self.last_serial, now));
-        kept.session.update(request, FetchType::Full);
+            .or_insert_with(|| CachedSession::new(request, version, owner, self.last_serial, now));
+        cached.session.update(request, FetchType::Full);
         self.begin(private, FetchType::Full, now)
     }
 
@@ -184,21 +179,21 @@ impl FetchSessionCache {
         now: Instant,
     ) -> Result<Option<FetchContext>, ErrorCode> {
         let key = SessionKey::Cached(request.session_id);
-        let kept = self.sessions.get_mut(&key).ok_or(ErrorCode::FetchSessionIdNotFound)?;
-        if request.session_epoch != kept.next_epoch {
+        let cached = self.sessions.get_mut(&key).ok_or(ErrorCode::FetchSessionIdNotFound)?;
+        if request.session_epoch != cached.next_epoch {
             return Err(ErrorCode::InvalidFetchSessionEpoch);
         }
-        if kept.uses_topic_ids != (version >= FIRST_VERSION_WITH_TOPIC_IDS) {
+        if cached.uses_topic_ids != (version >= FIRST_VERSION_WITH_TOPIC_IDS) {
             return Err(ErrorCode::FetchSessionTopicIdError);
         }
-        kept.next_epoch = kept.next_epoch.checked_add(1).unwrap_or(1);
-        let before = kept.session.len();
-        kept.session.update(request, FetchType::Incremental);
-        let after = kept.session.len();
+        cached.next_epoch = cached.next_epoch.checked_add(1).unwrap_or(1);
+        let before = cached.session.len();
+        cached.session.update(request, FetchType::Incremental);
+        let after = cached.session.len();
         if after != before {
             self.cached_partitions = self.cached_partitions - before + after;
-            self.usage.remove(kept, before);
-            self.usage.add(kept, after);
+            self.usage.remove(cached, before);
+            self.usage.add(cached, after);
         }
         if after == 0 {
             self.close(key);
@@ -211,21 +206,21 @@ impl FetchSessionCache {
         Ok(Some(self.begin(key, FetchType::Incremental, now)))
     }
 
-    fn begin(&mut self, key: SessionKey, listing: FetchType, now: Instant) -> FetchContext {
+    fn begin(&mut self, key: SessionKey, fetch_type: FetchType, now: Instant) -> FetchContext {
         self.last_serial += 1;
-        if let Some(kept) = self.sessions.get_mut(&key) {
-            kept.fetch_serial = self.last_serial;
-            if now - std::mem::replace(&mut kept.last_used, now) > FRESHNESS {
-                kept.session.forget_unsent();
+        if let Some(cached) = self.sessions.get_mut(&key) {
+            cached.fetch_serial = self.last_serial;
+            if now - std::mem::replace(&mut cached.last_used, now) > FRESHNESS {
+                cached.session.forget_unsent();
             }
-            let abandoned = kept.session.take_abandoned();
+            let abandoned = cached.session.take_abandoned();
             self.ended.extend((!abandoned.is_empty()).then_some((key, abandoned)));
         }
         let session_id = match key {
             SessionKey::Cached(id) => id,
             SessionKey::Private(_) => INVALID_SESSION_ID,
         };
-        FetchContext { key, fetch_type: listing, session_id, serial: self.last_serial }
+        FetchContext { key, fetch_type, session_id, serial: self.last_serial }
     }
 
     /// Ends a fetch's session if it is not worth its memory, and says whether it did. What is kept between
@@ -240,17 +235,17 @@ impl FetchSessionCache {
     }
 
     pub fn close(&mut self, key: SessionKey) {
-        if let Some(mut kept) = self.sessions.remove(&key) {
+        if let Some(mut cached) = self.sessions.remove(&key) {
             if let SessionKey::Cached(_) = key {
                 self.cached -= 1;
-                self.cached_partitions -= kept.session.len();
-                self.usage.remove(&kept, kept.session.len());
+                self.cached_partitions -= cached.session.len();
+                self.usage.remove(&cached, cached.session.len());
             }
-            self.ended.push((key, kept.session.close()));
+            self.ended.push((key, cached.session.close()));
         }
     }
 
-    /// The watches that their sessions no longer want.
+    /// Takes the partitions that should stop reporting, with the session that each reports to.
     pub fn take_ended(&mut self) -> Vec<(SessionKey, Vec<PartitionId>)> {
         std::mem::take(&mut self.ended)
     }
@@ -260,7 +255,7 @@ impl FetchSessionCache {
         self.close(key);
     }
 
-    /// Random, so that an id from before a restart finds nothing.
+    /// A new id that names this core. It is random, so that an id from before a restart finds no session.
     fn unused_id(&self, mut random: impl FnMut() -> u64) -> i32 {
         let multiples = (i32::MAX as usize / self.cores - 1) as u64;
         loop {
