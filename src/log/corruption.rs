@@ -32,11 +32,16 @@ pub(super) struct LogCorruption {
     corrupt_segments: Vec<Range<i64>>,
 }
 
-/// What has become of the records in a hole.
+/// What a read does about holes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Hole {
-    Unreadable,
-    Vanished,
+pub enum HolePolicy {
+    /// Read up to the next hole, and fail inside it. This is for followers, which would copy a hole as a gap.
+    StopBefore,
+    /// Fail if the next batch lies beyond a hole.
+    SkipNone,
+    /// Like `SkipNone`, but pass over the holes that left no bytes behind.
+    SkipVanished,
+    SkipAll,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -119,26 +124,30 @@ impl Log {
         all.filter(|range| range.end > self.start.0).map(|range| range.start.max(self.start.0)).min()
     }
 
-    /// How far a copy may go from `offset` before it meets a hole. `None` if it stands in one.
-    pub fn whole_until(&self, offset: i64) -> Option<i64> {
-        // One that is before the start is out of range, whatever holes lay there.
-        let offset = offset.max(self.start.0);
-        let ahead = self.corruption.holes().filter(|hole| hole.end > offset).map(|hole| hole.start).min();
-        Some(ahead.unwrap_or(i64::MAX)).filter(|&start| start > offset)
+    /// The offset at which holes end a read from `offset`, or `i64::MAX`. `None` if the read must fail.
+    pub fn readable_until(&self, offset: i64, policy: HolePolicy) -> Option<i64> {
+        // A read from before the log start is out of range, whatever holes lay there.
+        let from = offset.max(self.start.0);
+        let vanished = if policy == HolePolicy::SkipVanished { &[][..] } else { &self.corruption.vanished };
+        let ahead = self.corruption.unreadable.iter().chain(vanished).filter(|hole| hole.end > from);
+        match policy {
+            HolePolicy::StopBefore => {
+                let bound = ahead.map(|hole| hole.start).min().unwrap_or(i64::MAX);
+                (bound > from).then_some(bound)
+            }
+            HolePolicy::SkipNone | HolePolicy::SkipVanished if offset == from => {
+                let skips_hole = ahead
+                    .filter(|hole| !hole.is_empty())
+                    .any(|hole| hole.start <= self.next_readable(offset));
+                (!skips_hole).then_some(i64::MAX)
+            }
+            _ => Some(i64::MAX),
+        }
     }
 
-    /// The hole that a read from `offset` would pass over on its way to the next batch.
-    pub fn hole_at(&self, offset: i64) -> Option<Hole> {
-        if offset < self.start.0 || self.corruption.holes().next().is_none() {
-            return None;
-        }
-        let next =
-            self.segments_from(offset).next().map_or(self.active.end, |segment| segment.base.max(offset));
-        let is_passed = |hole: &Range<i64>| !hole.is_empty() && hole.end > offset && hole.start <= next;
-        if self.corruption.unreadable.iter().any(is_passed) {
-            return Some(Hole::Unreadable);
-        }
-        self.corruption.vanished.iter().any(is_passed).then_some(Hole::Vanished)
+    /// The first offset from `offset` on that lies in a segment with batches, or else the log end offset.
+    fn next_readable(&self, offset: i64) -> i64 {
+        self.segments_from(offset).next().map_or(self.active.end, |segment| segment.base.max(offset))
     }
 
     /// Whether the segment's file may hold records past those that recovery could read.

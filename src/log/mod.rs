@@ -38,7 +38,7 @@ use std::collections::VecDeque;
 use std::io::{self, IoSlice};
 use std::sync::Arc;
 
-pub use corruption::Hole;
+pub use corruption::HolePolicy;
 use corruption::LogCorruption;
 pub use directory::{
     DirError, FutureLog, LogDir, LogDirs, LogExtent, LogRange, METADATA_TOPIC, NEARLY_FULL, RESERVE,

@@ -80,8 +80,7 @@ impl TimestampSearch {
 
     fn newest_by_scan(&self, segment: &Segment) -> Result<Option<TimedOffset>, ScanError> {
         let mut best: Option<TimedOffset> = None;
-        let (mut scanner, before) = segment.scan_before(self.offsets.start, ReadMode::Blocking)?;
-        let mut next = scanner.skip_to(self.offsets.start, before..segment.end)?;
+        let (mut scanner, mut next) = segment.scan_from(self.offsets.start, ReadMode::Blocking)?;
         while let Some(header) =
             scanner.header_within(next..segment.end)?.filter(|header| header.base_offset < self.offsets.end)
         {
@@ -134,7 +133,8 @@ fn first_from(segment: &Segment, timestamp: i64, from: i64) -> Result<Option<Tim
 /// No CRC covers a base offset, so it is trusted only if a search for that offset leads back to the same
 /// batch.
 fn check_position(segment: &Segment, header: &BatchHeader, position: u64) -> Result<(), ScanError> {
-    if segment.scan_from(header.base_offset, ReadMode::Blocking)?.position() == position {
+    let (scanner, _) = segment.scan_from(header.base_offset, ReadMode::Blocking)?;
+    if scanner.position() == position {
         Ok(())
     } else {
         Err(ScanError::Corrupt { position, cause: BatchError::Offsets })
@@ -145,10 +145,10 @@ fn check_position(segment: &Segment, header: &BatchHeader, position: u64) -> Res
 fn scan_before_time(segment: &Segment, timestamp: i64, from: i64) -> Result<Scanner<'_>, ScanError> {
     let entry = segment.time_index.floor(ReadMode::Blocking, |entry| entry.timestamp <= timestamp)?;
     if let Some(entry) = entry.filter(|entry| segment.absolute(entry.offset) > from) {
-        let mut scanner = segment.scan_from(segment.absolute(entry.offset), ReadMode::Blocking)?;
+        let (mut scanner, _) = segment.scan_from(segment.absolute(entry.offset), ReadMode::Blocking)?;
         if scanner.header()?.is_some_and(|header| header.max_timestamp == entry.timestamp) {
             return Ok(scanner);
         }
     }
-    segment.scan_from(from, ReadMode::Blocking)
+    segment.scan_from(from, ReadMode::Blocking).map(|(scanner, _)| scanner)
 }

@@ -158,10 +158,10 @@ impl Segment {
 
     /// A scanner at the first batch that ends at or after `offset`, and the lowest offset at which that batch
     /// may start.
-    pub fn scan_from(&self, offset: i64, mode: ReadMode) -> Result<Scanner<'_>, ScanError> {
+    pub fn scan_from(&self, offset: i64, mode: ReadMode) -> Result<(Scanner<'_>, i64), ScanError> {
         let (mut scanner, next) = self.scan_before(offset, mode)?;
-        scanner.skip_to(offset, next..self.end)?;
-        Ok(scanner)
+        let next = scanner.skip_to(offset, next..self.end)?;
+        Ok((scanner, next))
     }
 
     /// A scanner at or before the batch that holds `offset`, and where that batch's offsets may start.

@@ -11,7 +11,8 @@ use super::{
     WatchStatus,
 };
 use crate::log::{
-    AbortedTxnSearch, ColdRead, DurableOffset, HeaderCheck, Hole, Log, LogRead, LogSlice, OverlappingTxns,
+    AbortedTxnSearch, ColdRead, DurableOffset, HeaderCheck, HolePolicy, Log, LogRead, LogSlice,
+    OverlappingTxns,
 };
 use crate::wire::ErrorCode;
 use crate::wire::batch::{BatchView, Marker};
@@ -53,6 +54,10 @@ pub enum ReplicaRead {
 }
 
 impl ReplicaRead {
+    fn storage_error() -> Self {
+        Self::Done(ReadResult::Failed(ErrorCode::KafkaStorageError))
+    }
+
     /// Whether locating the records, or sending them, would wait for the disk. Never blocks.
     pub fn needs_disk(&self) -> bool {
         match self {
@@ -259,9 +264,9 @@ impl Replica {
         at_end: WatchStatus,
         now_ms: i64,
     ) -> ReplicaRead {
-        // Sound records may lie behind the bad bytes. Only a consumer or the operator may give them up.
-        if self.log.hole_at(offset) == Some(Hole::Unreadable) {
-            return ReplicaRead::Done(ReadResult::Failed(ErrorCode::KafkaStorageError));
+        // Valid records may lie behind corrupt bytes. Only a consumer or the operator may give them up.
+        if self.is_stopped_by_hole(offset, HolePolicy::SkipVanished) {
+            return ReplicaRead::storage_error();
         }
         self.read_with(self.log.header_check_at(offset, now_ms), reader, offset, max_bytes, at_end, now_ms)
     }
@@ -269,8 +274,18 @@ impl Replica {
     /// Reads committed batches without checking their headers, for a caller that would rather skip corruption
     /// than stop at it.
     pub fn read_unchecked(&self, offset: i64, max_bytes: usize, now_ms: i64) -> ReplicaRead {
+        if self.is_stopped_by_hole(offset, HolePolicy::SkipAll) {
+            return ReplicaRead::storage_error();
+        }
         let reader = FetchClient::Consumer { needs_leader: true, read_committed: false };
         self.read_with(HeaderCheck::None, reader, offset, max_bytes, WatchStatus::Expired, now_ms)
+    }
+
+    /// Lost records are skipped only if no other replica can have them, and then as `if_only_replica` says.
+    fn is_stopped_by_hole(&self, offset: i64, if_only_replica: HolePolicy) -> bool {
+        let is_only_replica = self.leader().is_some_and(|leader| leader.replicas() == 1);
+        let policy = if is_only_replica { if_only_replica } else { HolePolicy::SkipNone };
+        self.log.readable_until(offset, policy).is_none()
     }
 
     fn read_with(
@@ -282,10 +297,6 @@ impl Replica {
         at_end: WatchStatus,
         now_ms: i64,
     ) -> ReplicaRead {
-        // Records that this log has lost are passed over only if no other replica can have them.
-        if self.log.hole_at(offset).is_some() && self.leader().is_none_or(|leader| leader.replicas() > 1) {
-            return ReplicaRead::Done(ReadResult::Failed(ErrorCode::KafkaStorageError));
-        }
         let (offsets, end) = (self.offsets(), self.end_for(reader));
         let mut data = FetchData { offsets, end, records: None, aborted: Vec::new(), watch: at_end };
         let mut bound = end;
@@ -306,7 +317,7 @@ impl Replica {
     /// Reads committed batches that are valid in every field. Fails if the log has any known corruption.
     pub fn read_checked(&self, offset: i64, max_bytes: usize) -> ReplicaRead {
         if self.log.first_corrupt_offset().is_some() {
-            return ReplicaRead::Done(ReadResult::Failed(ErrorCode::KafkaStorageError));
+            return ReplicaRead::storage_error();
         }
         let (offsets, end) = (self.offsets(), self.high_watermark);
         let data =
@@ -323,8 +334,8 @@ impl Replica {
         now_ms: i64,
     ) -> ReplicaRead {
         let (log, offset, end) = (&self.log, position.offset, self.log.end_offset().0);
-        let Some(bound) = log.whole_until(offset) else {
-            return ReplicaRead::Done(ReadResult::Failed(ErrorCode::KafkaStorageError));
+        let Some(bound) = log.readable_until(offset, HolePolicy::StopBefore) else {
+            return ReplicaRead::storage_error();
         };
         let read = if position.wants_check || log.is_corrupt_at(offset) {
             log.read_checked(offset, bound.min(end), max_bytes)

@@ -46,7 +46,14 @@ impl LogLoader<'_> {
                 Some(fault) => {
                     let next = next.unwrap_or(i64::MAX);
                     is_corrupt |= next >= self.keep_below;
-                    if let Some(salvaged) = self.salvage(&segment, file_size, next)? {
+                    let salvaged = self.salvage(&segment, file_size, next).inspect_err(|cause| {
+                        error!(
+                            file = ?self.partition_dir.file(FileKind::Log, base),
+                            "damage below the recovery point: {fault}; the records beyond it cannot be \
+                             copied to a new segment: {cause}"
+                        );
+                    })?;
+                    if let Some(salvaged) = salvaged {
                         bases.push_front(salvaged);
                     }
                     let hole = segment.end..bases.front().copied().unwrap_or(self.keep_below);
