@@ -30,73 +30,75 @@ impl LeaderEpochCache {
     /// The file's epochs that start before `below`. `None` if it is corrupt.
     pub fn parse(file: &[u8], below: i64) -> Option<Self> {
         let mut entries = checkpoint::parse(file, |line| {
-            let (number, start) = line.split_once(' ')?;
-            Some(EpochEntry { epoch: number.parse().ok()?, start: start.parse().ok()? })
+            let (epoch, start) = line.split_once(' ')?;
+            Some(EpochEntry { epoch: epoch.parse().ok()?, start: start.parse().ok()? })
         })?;
-        if !entries.is_sorted_by(|a, b| a.epoch < b.epoch && a.start < b.start) {
+        if !are_ascending(&entries) {
             return None;
         }
-        let whole = entries.iter().all(|epoch| epoch.start < below);
-        entries.retain(|epoch| epoch.start < below);
-        let saved = whole.then(|| SavedEpochs(entries.last().map(|epoch| epoch.epoch)));
+        let whole = entries.iter().all(|entry| entry.start < below);
+        entries.retain(|entry| entry.start < below);
+        let saved = whole.then(|| SavedEpochs(entries.last().map(|entry| entry.epoch)));
         Some(Self { entries, saved, is_last_unconfirmed: false })
     }
 
-    /// Notes that epoch `number` is in force at `offset`. It displaces earlier epochs that wrote nothing.
-    pub fn assign(&mut self, number: i32, offset: i64) {
-        if number > self.entries.last().map_or(-1, |last| last.epoch) {
-            self.entries.retain(|epoch| epoch.start < offset);
-            self.entries.push(EpochEntry { epoch: number, start: offset });
+    /// Notes that epoch `epoch` is in force at `offset`. It displaces earlier epochs that wrote nothing.
+    pub fn assign(&mut self, epoch: i32, offset: i64) {
+        if epoch > self.entries.last().map_or(-1, |last| last.epoch) {
+            self.entries.retain(|entry| entry.start < offset);
+            self.entries.push(EpochEntry { epoch, start: offset });
+            debug_assert!(are_ascending(&self.entries), "leader epochs are out of order");
         }
     }
 
     /// Like `assign`, for a batch read from disk. No CRC covers a batch's epoch, so a lower epoch in the next
     /// batch overrules it.
-    pub fn assign_recovered(&mut self, number: i32, mut offset: i64) {
-        let before_last = self.entries.iter().rev().nth(1).map_or(-1, |epoch| epoch.epoch);
-        if number >= before_last {
-            offset = self.remove_unconfirmed_after(number).unwrap_or(offset);
+    pub fn assign_recovered(&mut self, epoch: i32, mut offset: i64) {
+        let before_last = self.entries.iter().rev().nth(1).map_or(-1, |entry| entry.epoch);
+        if epoch >= before_last {
+            offset = self.remove_unconfirmed_after(epoch).unwrap_or(offset);
         }
-        self.is_last_unconfirmed = number > self.entries.last().map_or(-1, |last| last.epoch);
-        self.assign(number, offset);
+        self.is_last_unconfirmed = epoch > self.entries.last().map_or(-1, |last| last.epoch);
+        self.assign(epoch, offset);
     }
 
-    /// Removes the last epoch if it is above `number` and only the last recovered batch has it. Returns that
+    /// Removes the last epoch if it is above `epoch` and only the last recovered batch has it. Returns that
     /// batch's offset.
-    pub fn remove_unconfirmed_after(&mut self, number: i32) -> Option<i64> {
+    pub fn remove_unconfirmed_after(&mut self, epoch: i32) -> Option<i64> {
         let is_lone = std::mem::take(&mut self.is_last_unconfirmed);
-        self.entries.pop_if(|last| is_lone && last.epoch > number).map(|last| last.start)
+        self.entries.pop_if(|last| is_lone && last.epoch > epoch).map(|last| last.start)
     }
 
     /// Forgets the epochs that start at `end` or later.
     pub fn truncate_from_end(&mut self, end: i64) {
-        while self.entries.pop_if(|epoch| epoch.start >= end).is_some() {}
+        while self.entries.pop_if(|entry| entry.start >= end).is_some() {}
     }
 
     /// Forgets what lies before the log's start.
     pub fn truncate_from_start(&mut self, start: i64) {
-        if let Some(first) = self.entries.partition_point(|epoch| epoch.start <= start).checked_sub(1) {
+        if let Some(first) = self.entries.partition_point(|entry| entry.start <= start).checked_sub(1) {
             self.entries.drain(..first);
             self.entries[0].start = start;
+            debug_assert!(are_ascending(&self.entries), "leader epochs are out of order");
         }
     }
 
     pub fn at(&self, offset: i64) -> Option<i32> {
-        self.entries.iter().rev().find(|epoch| epoch.start <= offset).map(|epoch| epoch.epoch)
+        self.entries.iter().rev().find(|entry| entry.start <= offset).map(|entry| entry.epoch)
     }
 
-    /// The greatest epoch that is not above `number`, and the offset at which it ends, as
+    /// The greatest epoch that is not above `epoch`, and the offset at which it ends, as
     /// OffsetForLeaderEpoch answers.
-    pub fn end_offset_for(&self, number: i32, log_end: i64) -> Option<(i32, i64)> {
-        if number < 0 {
+    pub fn end_offset_for(&self, epoch: i32, log_end: i64) -> Option<(i32, i64)> {
+        if epoch < 0 {
             return None;
         }
         let (reached, later) =
-            self.entries.split_at(self.entries.partition_point(|epoch| epoch.epoch <= number));
+            self.entries.split_at(self.entries.partition_point(|entry| entry.epoch <= epoch));
         match (reached.last(), later.first()) {
             (Some(found), Some(next)) => Some((found.epoch, next.start)),
-            (None, Some(first)) => Some((number, first.start)),
-            (Some(latest), None) if latest.epoch == number => Some((number, log_end)),
+            (None, Some(first)) => Some((epoch, first.start)),
+            (Some(latest), None) if latest.epoch == epoch => Some((epoch, log_end)),
             (_, None) => None,
         }
     }
@@ -107,9 +109,9 @@ impl LeaderEpochCache {
 
     /// The contents for the file of a log that ends at `end`, unless the file on disk is up to date.
     pub fn unsaved(&self, end: i64) -> Option<(SavedEpochs, Vec<u8>)> {
-        let written = &self.entries[..self.entries.partition_point(|epoch| epoch.start < end)];
-        let saved = SavedEpochs(written.last().map(|epoch| epoch.epoch));
-        let lines = written.iter().map(|epoch| format!("{} {}", epoch.epoch, epoch.start));
+        let written = &self.entries[..self.entries.partition_point(|entry| entry.start < end)];
+        let saved = SavedEpochs(written.last().map(|entry| entry.epoch));
+        let lines = written.iter().map(|entry| format!("{} {}", entry.epoch, entry.start));
         (self.saved != Some(saved)).then(|| (saved, checkpoint::render(lines)))
     }
 
@@ -119,13 +121,17 @@ impl LeaderEpochCache {
     }
 }
 
+fn are_ascending(entries: &[EpochEntry]) -> bool {
+    entries.is_sorted_by(|entry, next| entry.epoch < next.epoch && entry.start < next.start)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn epochs(entries: &[(i32, i64)]) -> LeaderEpochCache {
         let mut epochs = LeaderEpochCache::default();
-        entries.iter().for_each(|&(number, start)| epochs.assign(number, start));
+        entries.iter().for_each(|&(epoch, start)| epochs.assign(epoch, start));
         epochs
     }
 

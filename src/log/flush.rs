@@ -90,6 +90,10 @@ impl Flush {
     ///
     /// The outcomes come in the same order.
     pub fn run_all(dir: &LogDir, flushes: Vec<Self>) -> Vec<Flushed> {
+        debug_assert!(
+            flushes.iter().all(|flush| std::ptr::eq(&*flush.partition_dir.log_dir, dir)),
+            "a flush belongs to another log directory"
+        );
         let mut all: Vec<_> = flushes.into_iter().map(|flush| Flushed { flush, outcome: Ok(()) }).collect();
         Self::attempt(dir, &mut all);
         for flushed in all.iter_mut().filter(|flushed| flushed.flush.deletable_early > 0) {
@@ -235,6 +239,7 @@ impl Log {
 
     pub fn written_behind(&mut self, written: WrittenBehind) -> io::Result<()> {
         if self.is_same_generation(&written.partition_dir) {
+            debug_assert!(self.running.write_behind, "no write-behind was running");
             self.running.write_behind = false;
             let (indexes, aborts) = written.indexes?;
             self.mark_written(&indexes);
@@ -343,6 +348,8 @@ impl Log {
         if !self.is_same_generation(&flush.partition_dir) {
             return Ok(());
         }
+        debug_assert!(self.running.flush, "no flush was running");
+        debug_assert!(flush.points.recovery >= self.recovery_point, "the recovery point would move back");
         self.running.flush = false;
         if let Some((saved, _)) = flush.epochs {
             self.epochs.mark_saved(outcome.is_ok().then_some(saved));
@@ -364,6 +371,11 @@ impl Log {
         self.snapshots.extend(flush.has_snapshot.then_some(flush.points.recovery));
         self.snapshot_decision = flush.snapshot_decision;
         self.pending_deletion.clear();
+        debug_assert!(
+            self.snapshots.is_sorted_by(|offset, next| offset < next),
+            "snapshots are out of order"
+        );
+        self.assert_segments();
         Ok(())
     }
 }

@@ -223,6 +223,10 @@ impl<E: IndexEntry> SparseIndex<E> {
     }
 
     pub fn pending_write(&self) -> IndexWrite {
+        debug_assert!(
+            self.unwritten.is_sorted_by(|entry, next| next.follows(Some(entry))),
+            "index entries are out of order"
+        );
         let mut bytes = Vec::with_capacity(self.unwritten.len() * E::SIZE);
         self.unwritten.iter().for_each(|entry| entry.encode(&mut bytes));
         let entries = self.written + self.unwritten.len();

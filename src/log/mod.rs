@@ -287,12 +287,17 @@ impl Log {
         now_ms: i64,
     ) -> io::Result<()> {
         written.inspect_err(|_| self.has_partial_write = true)?;
+        debug_assert_eq!(
+            header.base_offset, self.active.end,
+            "the log has moved since the batch was stamped"
+        );
         self.push(header, now_ms);
         Ok(())
     }
 
     /// Accounts for a batch that has been written to the tail.
     fn push(&mut self, header: &BatchHeader, now_ms: i64) {
+        debug_assert!(!self.running.roll, "a batch was appended during a roll");
         let position = self.active.size;
         self.active.push(header, self.config.index_interval_bytes);
         self.first_append
@@ -301,6 +306,7 @@ impl Log {
         self.recent.push(header, position, now_ms);
         self.trusted.note_append(header.base_offset, now_ms);
         self.epochs.assign(header.leader_epoch, header.base_offset);
+        self.assert_offsets();
     }
 
     /// All three steps of an append.
@@ -308,6 +314,30 @@ impl Log {
     pub fn append(&mut self, batch: &mut Batch, leader_epoch: i32, now_ms: i64) -> Result<(), AppendError> {
         self.prepare_as_leader(batch, leader_epoch, now_ms)?;
         Ok(self.appended_as_leader(&batch.header, self.tail().write(batch), now_ms)?)
+    }
+
+    /// Checks the order of the log's offsets. It holds after any recovery, whatever was on the disk.
+    fn assert_offsets(&self) {
+        debug_assert!(self.saved_start <= self.start, "the checkpoint is ahead of the log start offset");
+        debug_assert!(self.start.0 <= self.active.end, "the log starts after its end");
+        debug_assert!(
+            self.recovery_point <= self.durable.0,
+            "the recovery point is above the durable offset"
+        );
+        debug_assert!(self.durable.0 <= self.active.end, "the durable offset is past the log end");
+        debug_assert!(
+            self.written_back <= self.active.size,
+            "write-back is past the end of the active segment"
+        );
+    }
+
+    /// Like [`Log::assert_offsets`], for when the list of segments has changed.
+    fn assert_segments(&self) {
+        debug_assert!(
+            self.segments().is_sorted_by(|segment, next| segment.end <= next.base),
+            "segments overlap"
+        );
+        self.assert_offsets();
     }
 
     fn segments(&self) -> impl DoubleEndedIterator<Item = &Segment> {

@@ -8,6 +8,28 @@ use super::names::FileKind;
 use super::{LogDir, PartitionName};
 use crate::runtime::{Disk, File};
 
+/// Why a partition's directory cannot be used, although its log directory is in service.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum PartitionUnavailable {
+    #[error("the partition has been removed")]
+    Removed,
+    #[error("a log of that name is still open")]
+    StillOpen,
+    #[error("the directory holds another log of that name")]
+    NameTaken,
+}
+
+/// These errors travel with the disk's own, and callers treat them like the disk's errors of the same kind.
+impl From<PartitionUnavailable> for io::Error {
+    fn from(error: PartitionUnavailable) -> Self {
+        let kind = match error {
+            PartitionUnavailable::Removed => io::ErrorKind::NotFound,
+            PartitionUnavailable::StillOpen | PartitionUnavailable::NameTaken => io::ErrorKind::ResourceBusy,
+        };
+        Self::new(kind, error)
+    }
+}
+
 /// Shared by a log and its jobs, so its identity tells one generation from another.
 ///
 /// A deleted topic's directory name may soon be reused. A job therefore uses file names only while it holds
@@ -29,7 +51,7 @@ impl PartitionDir {
     pub fn pin(&self) -> io::Result<RwLockReadGuard<'_, bool>> {
         let is_retired = self.is_retired.read().unwrap_or_else(PoisonError::into_inner);
         if *is_retired {
-            return Err(io::Error::new(io::ErrorKind::NotFound, "the partition has been removed"));
+            return Err(PartitionUnavailable::Removed.into());
         }
         self.log_dir.check()?;
         Ok(is_retired)
@@ -38,6 +60,10 @@ impl PartitionDir {
     /// Waits for the jobs that have pinned the directory, and makes every later pin fail.
     pub fn retire(&self) {
         *self.is_retired.write().unwrap_or_else(PoisonError::into_inner) = true;
+    }
+
+    pub fn is_retired(&self) -> bool {
+        *self.is_retired.read().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn disk(&self) -> &dyn Disk {

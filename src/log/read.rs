@@ -266,6 +266,7 @@ impl ReadParams {
     fn between(self, segment: &Segment, first: BatchPosition, limit: u64) -> Option<LogSlice> {
         let available = limit.checked_sub(first.position).filter(|&bytes| bytes > 0)?;
         let len = (available as usize).min(self.max_bytes.max(first.len));
+        debug_assert!(first.position + len as u64 <= segment.size, "a slice reaches past its segment");
         Some(LogSlice {
             region: FileRegion {
                 file: segment.file.clone(),

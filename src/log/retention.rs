@@ -17,6 +17,7 @@ impl Log {
     /// Deletes the records before `offset`, which may lie inside a batch.
     pub fn increment_start_offset(&mut self, offset: i64) {
         self.start = self.start.max(StartOffset(offset.min(self.active.end)));
+        self.assert_offsets();
     }
 
     /// Deletes the oldest whole segments below `bound` that `retention` does not keep.

@@ -89,6 +89,7 @@ impl Log {
         if !self.is_same_generation(&rolled.partition_dir) {
             return Ok(());
         }
+        debug_assert!(self.running.roll, "no roll was running");
         self.running.roll = false;
         let mut sealed = std::mem::replace(&mut self.active, rolled.segment?);
         if self.active.base > sealed.end {
@@ -98,6 +99,7 @@ impl Log {
         self.sealed.push_back(sealed);
         self.recent.clear();
         (self.first_append, self.written_back, self.has_partial_write) = (None, 0, false);
+        self.assert_segments();
         Ok(())
     }
 }

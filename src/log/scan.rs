@@ -154,6 +154,7 @@ impl<'a> Scanner<'a> {
     /// Moves past the current batch. `header` must be its header.
     pub fn advance(&mut self, header: &BatchHeader) {
         self.position += header.size() as u64;
+        debug_assert!(self.position <= self.limit, "the scanner has passed its limit");
         self.buffered.start = self.buffered.end.min(self.buffered.start + header.size());
     }
 

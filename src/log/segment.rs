@@ -107,6 +107,11 @@ impl Segment {
 
     /// Accounts for a batch that is in the file at `self.size`.
     pub fn push(&mut self, header: &BatchHeader, index_interval: u64) {
+        debug_assert!(header.base_offset >= self.end, "a batch overlaps the one before");
+        debug_assert!(
+            (0..=MAX_RELATIVE).contains(&(header.last_offset() - self.base)),
+            "the offset does not fit the index"
+        );
         let offset = (header.last_offset() - self.base) as u32;
         if header.max_timestamp > self.newest.map_or(-1, |newest| newest.timestamp) {
             self.newest = Some(TimeEntry { timestamp: header.max_timestamp, offset });
@@ -143,6 +148,7 @@ impl Segment {
     }
 
     pub fn mark_written(&mut self, writes: &IndexWrites) {
+        debug_assert_eq!(writes.base, self.base, "the writes are another segment's");
         self.offset_index.mark_written(writes.offsets.entries);
         self.time_index.mark_written(writes.times.entries);
     }

@@ -213,10 +213,16 @@ impl Log {
 
     pub fn swapped(&mut self, swapped: Swapped) {
         if self.is_same_generation(&swapped.partition_dir) {
+            debug_assert!(self.running.cleaning, "a segment was swapped outside a cleaning");
+            debug_assert!(
+                swapped.output.end <= self.recovery_point,
+                "a cleaned segment is above the recovery point"
+            );
             self.txn_indexes.replace(&swapped.sources, swapped.output.base, swapped.aborts);
             self.sealed.retain(|segment| swapped.sources.binary_search(&segment.base).is_err());
             let place = self.sealed.partition_point(|segment| segment.base < swapped.output.base);
             self.sealed.insert(place, swapped.output);
+            self.assert_segments();
         }
     }
 

@@ -73,6 +73,7 @@ impl Log {
         self.partition_dir.log_dir.check_sync(outcome)?;
         self.durable = self.durable.max(DurableOffset(sync.end));
         self.durable_name = self.durable_name.max(Some(sync.active));
+        self.assert_offsets();
         Ok(())
     }
 }

@@ -73,6 +73,10 @@ impl Log {
             log.rolled(roll.run())?;
         }
         log.increment_start_offset(self.start.0);
+        debug_assert!(
+            !Arc::ptr_eq(&log.partition_dir, &self.partition_dir),
+            "a truncation must start a new generation"
+        );
         Ok(log)
     }
 

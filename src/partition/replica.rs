@@ -115,6 +115,7 @@ impl Replica {
             acks_all_end: 0,
         };
         replica.forget_compacted_txns();
+        replica.assert_offsets();
         replica
     }
 
@@ -130,9 +131,30 @@ impl Replica {
         self.producers.forget_compacted(self.log.first_dirty_offset());
     }
 
+    /// Checks that log start <= high watermark <= log end, and that nothing waits for records past the log end.
+    fn assert_offsets(&self) {
+        debug_assert!(
+            self.log.start_offset().0 <= self.high_watermark,
+            "the log starts above the high watermark"
+        );
+        debug_assert!(
+            self.high_watermark <= self.log.end_offset().0,
+            "the high watermark is past the log end"
+        );
+        debug_assert!(
+            self.required_durable.0 <= self.log.end_offset().0,
+            "a sync is required past the log end"
+        );
+        debug_assert!(
+            self.leader().is_none_or(|leader| leader.epoch_start() <= self.log.end_offset().0),
+            "the leader epoch starts past the log end"
+        );
+    }
+
     pub(super) fn raise_high_watermark(&mut self, offset: i64) {
         self.high_watermark = self.high_watermark.max(offset);
         self.producers.transactions.on_high_watermark_updated(self.high_watermark);
+        self.assert_offsets();
     }
 
     pub fn make_follower(&mut self, leader_epoch: i32) {
@@ -151,6 +173,7 @@ impl Replica {
     ) {
         (self.role, self.leader_epoch) = (role, leader_epoch);
         self.high_watermark = high_watermark.min(self.log.end_offset().0);
+        self.assert_offsets();
     }
 
     pub fn leader(&self) -> Option<&LeaderState> {
@@ -173,6 +196,10 @@ impl Replica {
         let (log_start, high_watermark) = (self.log.start_offset().0, self.high_watermark);
         let unstable = self.producers.transactions.first_unstable();
         let last_stable = unstable.map_or(high_watermark, |first| first.max(log_start).min(high_watermark));
+        debug_assert!(
+            (log_start..=high_watermark).contains(&last_stable),
+            "the last stable offset is not between the log start and the high watermark"
+        );
         PartitionOffsets { log_start, last_stable, high_watermark }
     }
 

@@ -82,6 +82,7 @@ impl PartitionWatch {
         }
         let from = self.position;
         self.position.offset = from.offset.max(end);
+        debug_assert!(self.reports_left > 0, "an expired watch was polled");
         self.reports_left -= 1;
         let at_end = if self.reports_left > 0 { WatchStatus::Watched } else { WatchStatus::Expired };
         Some(match self.reader {

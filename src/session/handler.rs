@@ -54,6 +54,7 @@ impl FetchSessionHandler {
     pub fn build_request(&mut self, partition_max_bytes: i32) -> FetchRequest {
         let mut request =
             FetchRequest { session_id: self.id, session_epoch: self.epoch, ..Default::default() };
+        debug_assert!(self.id != 0 || self.epoch == INITIAL_EPOCH, "an incremental fetch needs a session");
         let is_full = self.epoch == INITIAL_EPOCH;
         while let Some((partition, wanted)) = self.unsent.pop_first() {
             match wanted {
@@ -66,6 +67,7 @@ impl FetchSessionHandler {
                 None => forget(&mut request.forgotten_topics_data, partition),
             }
         }
+        debug_assert_eq!(self.sent.len(), self.len, "the leader's session would hold other partitions");
         if is_full {
             self.sent
                 .iter()

@@ -183,6 +183,11 @@ impl FetchSession {
             self.abandoned.extend(entry.partition());
         }
         self.active.retain(|&slot| self.entries.contains(slot));
+        debug_assert_eq!(self.slots.len(), self.entries.len(), "a partition has no slot, or two");
+        debug_assert!(
+            self.active.iter().all(|&slot| self.entries[slot].is_active),
+            "an idle partition is listed as active"
+        );
     }
 
     /// The partitions that should stop reporting to this session.

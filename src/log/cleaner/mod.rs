@@ -144,6 +144,8 @@ impl Log {
         let (end, last_offset) = (self.segment_offsets().nth(eligible)?, last.end - 1);
         let start = self.cleaner.checkpoint.first_dirty.max(self.segment_offsets().next()?).min(end);
 
+        debug_assert!(end <= self.recovery_point, "the cleaner would pass the recovery point");
+        debug_assert!(last_offset < context.committed, "the cleaner would take uncommitted records");
         let mut cleaning = self.begin_cleaning()?;
         cleaning.segments.truncate(eligible);
         self.cleaner.target_offset = end;

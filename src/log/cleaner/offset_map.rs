@@ -76,6 +76,7 @@ impl OffsetMap {
 
     /// Notes `record` as the latest for `key`, or returns false if there is no room for it.
     pub fn insert(&mut self, key: KeyDigest, record: RetainedRecord) -> bool {
+        debug_assert!(record.offset >= self.start, "the record is before the dirty range");
         let Ok(distance) = i32::try_from(record.offset - self.start) else { return false };
         let packed = distance.cast_unsigned() << 1 | Packed::from(record.tombstone);
         if self.latest.len() < self.max_keys {

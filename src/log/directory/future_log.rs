@@ -18,7 +18,7 @@ use super::partitions::{read_topic_id, render_topic_id, short_name};
 use super::{CheckpointOffsets, LogDir, PartitionEntry};
 use crate::log::files::copy_bytes;
 use crate::log::names::{FileKind, PARTITION_METADATA};
-use crate::log::partition_dir::{PartitionDir, optional};
+use crate::log::partition_dir::{PartitionDir, PartitionUnavailable, optional};
 use crate::log::{Log, PartitionName};
 use crate::wire::Uuid;
 
@@ -49,6 +49,7 @@ impl Log {
     /// Begins a move. Compaction must not run until the move is over, since the copy can follow only files
     /// that grow or are deleted.
     pub fn create_future_log(&self, target: Arc<LogDir>, topic_id: Uuid) -> FutureLog {
+        debug_assert!(!Arc::ptr_eq(&target, self.dir()), "the log is in that directory already");
         let copy = target.path.join(format!("{}.{topic_id}{FUTURE}", short_name(self.name())));
         FutureLog { source: self.partition_dir.clone(), target, topic_id, copy, copied: None }
     }
@@ -73,7 +74,7 @@ impl Log {
 impl FutureLog {
     /// Whether the source log has been truncated or removed since the move began. Blocks.
     pub fn is_outdated(&self) -> bool {
-        self.source.pin().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+        self.source.is_retired()
     }
 
     /// The bytes of segments that the copy holds.
@@ -137,10 +138,7 @@ impl FutureLog {
     /// Blocks.
     pub fn seal(&mut self, extent: &LogExtent) -> io::Result<()> {
         if self.target.table().partitions.contains_key(&self.source.name) {
-            return Err(io::Error::new(
-                io::ErrorKind::ResourceBusy,
-                "the directory holds another log of that name",
-            ));
+            return Err(PartitionUnavailable::NameTaken.into());
         }
         self.advance(extent, u64::MAX)?;
         let (CheckpointOffsets { recovery, start }, disk) = (extent.points, self.target.disk());

@@ -19,6 +19,7 @@ impl Log {
 
     /// Notes the high watermark for the directory's next checkpoint. Returns whether it has changed.
     pub fn note_high_watermark(&mut self, offset: i64) -> bool {
+        debug_assert!(offset <= self.active.end, "the high watermark is past the log end");
         if std::mem::replace(&mut self.noted_high_watermark, offset) == offset {
             return false;
         }

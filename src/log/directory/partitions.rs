@@ -13,7 +13,7 @@ use tracing::warn;
 use super::{LogDir, PartitionEntry, lock};
 use crate::log::files::remove_flat;
 use crate::log::names::{FileKind, LEADER_EPOCHS, PARTITION_METADATA};
-use crate::log::partition_dir::{PartitionDir, optional};
+use crate::log::partition_dir::{PartitionDir, PartitionUnavailable, optional};
 use crate::log::recovery::RecoveryParams;
 use crate::log::{Log, LogConfig, PartitionName, ReplayState};
 use crate::runtime::Disk;
@@ -166,6 +166,10 @@ impl LogDir {
         partition_dir: &Arc<PartitionDir>,
         topic_id: Uuid,
     ) -> io::Result<Option<PartitionEntry>> {
+        debug_assert!(
+            std::ptr::eq(&*partition_dir.log_dir, self),
+            "the partition is in another log directory"
+        );
         let new = PartitionEntry {
             topic_id: Some(topic_id),
             start: 0,
@@ -186,7 +190,7 @@ impl LogDir {
                 let PartitionEntry { start, recovery_point, high_watermark, .. } = *found.get();
                 Ok(Some(found.insert(PartitionEntry { start, recovery_point, high_watermark, ..new })))
             }
-            _ => Err(io::Error::new(io::ErrorKind::ResourceBusy, "a log of that name is still open")),
+            _ => Err(PartitionUnavailable::StillOpen.into()),
         }
     }
 

@@ -7,21 +7,19 @@ use std::sync::Arc;
 use super::partitions::RemovalCause;
 use super::{CheckpointOffsets, LogDir, lock};
 use crate::log::partition_dir::PartitionDir;
+use crate::log::partition_dir::PartitionUnavailable::Removed;
 use crate::log::recovery::RecoveryParams;
 use crate::log::{Log, LogConfig, PartitionName};
 use crate::wire::Uuid;
 
-fn removed() -> io::Error {
-    io::Error::new(io::ErrorKind::NotFound, "the partition has been removed")
-}
-
 impl LogDir {
     /// Passes a partition's directory from `old`, which has been retired, to a new generation.
     pub(in crate::log) fn reopen(self: &Arc<Self>, old: &Arc<PartitionDir>) -> io::Result<Arc<PartitionDir>> {
+        debug_assert!(old.is_retired(), "two generations would share a directory");
         let _guard = lock(&self.discarding);
         self.topic_of(old)?;
         let partition_dir = Arc::new(PartitionDir::new(self.clone(), old.name.clone()));
-        self.table().partitions.get_mut(&old.name).ok_or_else(removed)?.partition_dir =
+        self.table().partitions.get_mut(&old.name).ok_or(Removed)?.partition_dir =
             Arc::downgrade(&partition_dir);
         Ok(partition_dir)
     }
@@ -34,7 +32,7 @@ impl LogDir {
     ) -> io::Result<RecoveryParams> {
         let known = {
             let table = &mut *self.table();
-            let partition = table.partitions.get_mut(name).ok_or_else(removed)?;
+            let partition = table.partitions.get_mut(name).ok_or(Removed)?;
             table.recovery_points_changed |= partition.recovery_point > Some(end);
             table.high_watermarks_changed |= partition.high_watermark > end;
             partition.recovery_point = partition.recovery_point.min(Some(end));
@@ -65,14 +63,14 @@ impl LogDir {
         match discarded {
             Some(discarded) => self.purge(&discarded)?,
             None if aside.is_some_and(|aside| self.disk.list(aside).is_ok()) => {}
-            None => return Err(removed()),
+            None => return Err(Removed.into()),
         }
         self.retry_with_reserve(|| self.write_checkpoints())?;
 
         let partition_dir = Arc::new(PartitionDir::new(self.clone(), name));
         let _pinned = partition_dir.pin()?;
         if self.register(&partition_dir, topic_id)?.is_some() {
-            return Err(removed());
+            return Err(Removed.into());
         }
         let log = self.create_log(&partition_dir, topic_id, offset, config)?;
         partition_dir.sync(&*log.active.file)?;
@@ -88,6 +86,6 @@ impl LogDir {
             .partitions
             .get(&partition_dir.name)
             .filter(|entry| entry.partition_dir.as_ptr() == Arc::as_ptr(partition_dir));
-        partition.and_then(|partition| partition.topic_id).ok_or_else(removed)
+        partition.and_then(|partition| partition.topic_id).ok_or_else(|| Removed.into())
     }
 }

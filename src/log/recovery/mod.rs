@@ -156,7 +156,7 @@ impl Log {
 
         let cleaner = CleanerState::load(&partition_dir, active.base)?;
 
-        Ok(Self {
+        let log = Self {
             cleaner,
             sealed: segments.into(),
             first_append,
@@ -172,7 +172,9 @@ impl Log {
             // That recovery has seen a file does not make its name durable.
             durable_name: (check_from > active.base).then_some(active.base),
             ..Self::with_active(partition_dir, config, active)
-        })
+        };
+        log.assert_segments();
+        Ok(log)
     }
 
     fn with_active(partition_dir: Arc<PartitionDir>, config: LogConfig, active: Segment) -> Self {

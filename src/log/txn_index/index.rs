@@ -163,6 +163,7 @@ impl TransactionIndex {
         if is_synced {
             self.synced = self.synced.max(count);
         }
+        debug_assert!(self.synced <= self.written, "an entry is synced but not written");
     }
 
     /// The number of an entry at or shortly before the first whose marker is not below `offset`.

@@ -146,6 +146,10 @@ impl TransactionIndexes {
 impl Log {
     /// Indexes a transaction whose abort marker has just been appended.
     pub fn append_aborted_txn(&mut self, abort: AbortedTxn) {
+        debug_assert!(
+            (self.active.base..self.active.end).contains(&abort.marker_offset),
+            "the marker is not in the active segment"
+        );
         self.txn_indexes.push(self.active.base, abort);
     }
 }

@@ -258,6 +258,7 @@ impl Replica {
         outcome: io::Result<()>,
         now_ms: i64,
     ) -> io::Result<()> {
+        debug_assert!(!self.is_leader(), "a leader appended another leader's batches");
         self.log.appended_as_follower(batches, outcome, now_ms)?;
         batches.batches().for_each(|batch| self.record(batch, now_ms));
         self.acks_all_end = self.log.end_offset().0;
@@ -272,6 +273,7 @@ impl Replica {
     /// Takes on the leader's high watermark and log start offset, as far as this log reaches. Returns whether
     /// the log start offset moved.
     pub fn update_from_leader(&mut self, leader_offsets: PartitionOffsets) -> bool {
+        debug_assert!(!self.is_leader(), "a leader took another leader's offsets");
         let start = self.log.start_offset();
         self.raise_high_watermark(leader_offsets.high_watermark.min(self.log.end_offset().0));
         self.log.increment_start_offset(leader_offsets.log_start.min(self.high_watermark));

@@ -118,6 +118,12 @@ impl LeaderState {
     /// `None` while the ISR is below its minimum. The high watermark then stands still, so that the replicas
     /// that left last hold every committed record and can be elected (KIP-966).
     pub fn max_high_watermark(&self, own_end: i64) -> Option<i64> {
+        debug_assert!(
+            self.is_proposing
+                || self.is_in_doubt
+                || !self.followers.iter().any(|follower| follower.is_proposed),
+            "a follower is proposed without a proposal"
+        );
         let awaited = self.followers.iter().filter(|follower| follower.is_in_maximal_isr());
         #[cfg(test)]
         let awaited = awaited.filter(|follower| {
@@ -147,6 +153,8 @@ impl LeaderState {
         high_watermark: i64,
     ) -> Result<(), ErrorCode> {
         let join_offset = self.isr_join_offset(high_watermark);
+        debug_assert!(position.offset <= log_end, "a follower is ahead of its leader");
+        debug_assert!(high_watermark <= log_end, "the high watermark is past the log end");
         let follower = self.followers.iter_mut().find(|follower| follower.id == fetcher.id);
         // A follower that knows its leader's epoch may also know of a reassignment before the leader does.
         let follower = follower.ok_or(match position.current_leader_epoch {
@@ -200,6 +208,10 @@ impl LeaderState {
             self.followers.iter_mut().filter(|follower| follower.belongs_in_isr(join_offset)).map(
                 |follower| {
                     follower.is_proposed = true;
+                    debug_assert!(
+                        follower.is_in_sync || follower.log_end >= high_watermark,
+                        "a follower would join the ISR without every committed record"
+                    );
                     ReplicaIdentity {
                         id: follower.id,
                         broker_epoch: if follower.is_in_sync { -1 } else { follower.broker_epoch },

@@ -233,6 +233,16 @@ impl ProducerStateManager {
             };
             gap.check(earlier)?;
         }
+        debug_assert!(
+            in_epoch.is_none_or(
+                |producer| producer.window.is_empty() || batch.base_sequence == producer.next_sequence()
+            ),
+            "a batch would leave a gap in its producer's sequences"
+        );
+        debug_assert!(
+            producer.is_none_or(|producer| batch.producer_epoch >= producer.epoch),
+            "a fenced producer would append"
+        );
         if !batch.is_transactional() && producer.is_some_and(is_open) {
             return Err(ErrorCode::InvalidTxnState);
         }
@@ -378,5 +388,6 @@ impl ProducerStateEntry {
             self.before_window = if has_gap { 0 } else { known.clamp(0, MAX_BEFORE_WINDOW) };
         }
         self.window.push(written);
+        debug_assert!(self.window.len() <= BATCHES_TO_RETAIN, "too many batches are retained");
     }
 }

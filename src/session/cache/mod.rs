@@ -156,6 +156,11 @@ impl FetchSessionCache {
             if cached.session.len() > 0 && self.make_room(&cached, now) {
                 let id = self.unused_id(random);
                 self.close(private);
+                debug_assert_eq!(
+                    home_core(id, self.cores),
+                    Some(self.core),
+                    "the session id names another core"
+                );
                 self.cached += 1;
                 self.cached_partitions += cached.session.len();
                 self.usage.add(&cached, cached.session.len());
@@ -187,6 +192,7 @@ impl FetchSessionCache {
             return Err(ErrorCode::FetchSessionTopicIdError);
         }
         cached.next_epoch = cached.next_epoch.checked_add(1).unwrap_or(1);
+        debug_assert!(cached.next_epoch > INITIAL_EPOCH, "an incremental fetch needs a positive epoch");
         let before = cached.session.len();
         cached.session.update(request, FetchType::Incremental);
         let after = cached.session.len();
@@ -243,6 +249,11 @@ impl FetchSessionCache {
             }
             self.ended.push((key, cached.session.close()));
         }
+        debug_assert!(self.cached <= self.sessions.len(), "more sessions are counted than exist");
+        debug_assert!(
+            self.cached > 0 || self.cached_partitions == 0,
+            "partitions are counted without a session"
+        );
     }
 
     /// Takes the partitions that should stop reporting, with the session that each reports to.
