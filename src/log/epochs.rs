@@ -42,7 +42,7 @@ impl LeaderEpochCache {
         Some(Self { entries, saved, is_last_unconfirmed: false })
     }
 
-    /// Notes that epoch `epoch` is in force at `offset`. It displaces earlier epochs that wrote nothing.
+    /// Notes that `epoch` is in force at `offset`. It displaces earlier epochs that wrote nothing.
     pub fn assign(&mut self, epoch: i32, offset: i64) {
         if epoch > self.entries.last().map_or(-1, |last| last.epoch) {
             self.entries.retain(|entry| entry.start < offset);
@@ -65,8 +65,8 @@ impl LeaderEpochCache {
     /// Removes the last epoch if it is above `epoch` and only the last recovered batch has it. Returns that
     /// batch's offset.
     pub fn remove_unconfirmed_after(&mut self, epoch: i32) -> Option<i64> {
-        let is_lone = std::mem::take(&mut self.is_last_unconfirmed);
-        self.entries.pop_if(|last| is_lone && last.epoch > epoch).map(|last| last.start)
+        let is_unconfirmed = std::mem::take(&mut self.is_last_unconfirmed);
+        self.entries.pop_if(|last| is_unconfirmed && last.epoch > epoch).map(|last| last.start)
     }
 
     /// Forgets the epochs that start at `end` or later.

@@ -23,7 +23,8 @@ pub fn copy_bytes(from: &dyn File, range: Range<u64>, to: &dyn File, position: u
 
 /// Makes a synced file in `target` of all that another holds from `position` on.
 pub fn copy_file(target: &LogDir, from: &Path, position: u64, to: &Path) -> io::Result<()> {
-    let (from, to) = (target.disk().open(from)?, target.disk().create(to)?);
+    let from = target.disk().open(from)?;
+    let to = target.disk().create(to)?;
     copy_bytes(&*from, position..from.size()?, &*to, 0)?;
     target.check_sync(to.sync())
 }

@@ -227,7 +227,8 @@ impl Log {
         let aligned = self.active.size - self.active.size % WRITE_BACK_ALIGNMENT;
         let range = self.written_back..aligned.max(self.written_back);
         self.written_back = range.end;
-        let (file, indexes) = (self.active.file.clone(), self.active.pending_writes());
+        let file = self.active.file.clone();
+        let indexes = self.active.pending_writes();
         Some(WriteBehind {
             partition_dir: self.partition_dir.clone(),
             file,
@@ -307,7 +308,8 @@ impl Log {
         }
         self.running.flush = true;
         let unflushed = self.sealed.iter().filter(|segment| !self.is_flushed(segment));
-        let (mut indexes, mut files) = (Vec::new(), Vec::new());
+        let mut indexes = Vec::new();
+        let mut files = Vec::new();
         for segment in unflushed.chain([&self.active]) {
             let writes = segment.pending_writes();
             files.push(segment.file.clone());

@@ -19,7 +19,9 @@ impl ReplicatedBatches {
     /// Keeps the batches before the first invalid one, which may only have been cut short by a size limit.
     /// Fails only if the very first batch is invalid. A batch with an epoch above `latest_epoch` is invalid.
     pub fn check(mut bytes: Bytes, latest_epoch: i32) -> Result<Self, BatchError> {
-        let (mut len, mut next_offset, mut epoch) = (0, 0, i32::MIN);
+        let mut len = 0;
+        let mut next_offset = 0;
+        let mut epoch = i32::MIN;
         let checked = batches(&bytes).try_for_each(|batch| {
             let header = batch.and_then(|batch| batch.check_crc().map(|()| batch.header))?;
             let is_in_order = (next_offset..MAX_OFFSET).contains(&header.base_offset)
@@ -27,7 +29,9 @@ impl ReplicatedBatches {
             if !is_in_order {
                 return Err(BatchError::Offsets);
             }
-            (len, next_offset, epoch) = (len + header.size(), header.next_offset(), header.leader_epoch);
+            len = len + header.size();
+            next_offset = header.next_offset();
+            epoch = header.leader_epoch;
             Ok(())
         });
         bytes.truncate(len);

@@ -107,7 +107,8 @@ pub(super) fn check_headers(
         }
         sound = match scanner.header_within(header.next_offset()..segment.end) {
             Err(ScanError::Corrupt { position, .. }) => {
-                (slice.region.len, slice.reaches_bound) = ((position - start) as usize, false);
+                slice.region.len = (position - start) as usize;
+                slice.reaches_bound = false;
                 None
             }
             next => next?,

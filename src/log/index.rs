@@ -138,7 +138,8 @@ impl<E: IndexEntry> SparseIndex<E> {
         let tail = count.saturating_sub(BLOCK_ENTRIES);
         index.written = tail;
         if !index.keep_block(count, below)? && tail > 0 {
-            (index.written, index.last) = (0, None);
+            index.written = 0;
+            index.last = None;
             while index.written < count && index.keep_block(count, below)? {}
         }
         let found = IndexFileState::Entries { size, last: index.last };
@@ -199,7 +200,8 @@ impl<E: IndexEntry> SparseIndex<E> {
         if let Some(found) = self.unwritten.partition_point(&before).checked_sub(1) {
             return Ok(Some(self.unwritten[found]));
         }
-        let (mut low, mut high) = (0, self.written);
+        let mut low = 0;
+        let mut high = self.written;
         while high - low > BLOCK_ENTRIES {
             let middle = low.midpoint(high);
             if self.read(middle, middle + 1, mode)?.all(|entry| before(&entry)) {

@@ -181,7 +181,8 @@ impl Log {
         max_bytes: usize,
     ) -> Option<(&Segment, ReadParams)> {
         let segment = self.segments_from(offset).next().filter(|_| offset < bound)?;
-        let (bound, is_corrupt) = (bound.min(self.active.end), self.is_corrupt_at(offset));
+        let bound = bound.min(self.active.end);
+        let is_corrupt = self.is_corrupt_at(offset);
         Some((
             segment,
             ReadParams { offset, bound, max_bytes, header_check, disk: self.dir().number(), is_corrupt },
@@ -323,7 +324,8 @@ impl RecentBatches {
         if self.0.len() == RECENT_BATCHES {
             self.0.pop_front();
         }
-        let (position, len) = (position as u32, header.size() as u32);
+        let position = position as u32;
+        let len = header.size() as u32;
         self.0.push_back(RecentBatch { base_offset: header.base_offset, position, len, appended_ms: now_ms });
     }
 

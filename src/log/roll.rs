@@ -98,7 +98,9 @@ impl Log {
         sealed.index_newest();
         self.sealed.push_back(sealed);
         self.recent.clear();
-        (self.first_append, self.written_back, self.has_partial_write) = (None, 0, false);
+        self.first_append = None;
+        self.written_back = 0;
+        self.has_partial_write = false;
         self.assert_segments();
         Ok(())
     }

@@ -79,7 +79,8 @@ impl Log {
     pub(super) fn deletable_snapshots(&self, spacing: u64, takes_another: bool) -> Vec<i64> {
         let newest = self.snapshots.last().filter(|_| !takes_another);
         let mut segments = self.segments().zip(self.segment_offsets().skip(1)).peekable();
-        let (mut deletable, mut bytes_since_kept) = (Vec::new(), u64::MAX);
+        let mut deletable = Vec::new();
+        let mut bytes_since_kept = u64::MAX;
         for offset in self.snapshots.iter().filter(|&offset| Some(offset) != newest) {
             while let Some((passed, _)) = segments.next_if(|(_, next)| next <= offset) {
                 bytes_since_kept = bytes_since_kept.saturating_add(passed.size.max(1));

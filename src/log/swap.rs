@@ -118,7 +118,9 @@ impl CleanedSegment {
     /// undone.
     fn prepare(&mut self) -> io::Result<()> {
         self.write_buffer()?;
-        let (partition_dir, base, output) = (&self.partition_dir, self.output.base, &mut self.output);
+        let partition_dir = &self.partition_dir;
+        let base = self.output.base;
+        let output = &mut self.output;
         output.offset_index.file =
             partition_dir.disk().create(&partition_dir.file(FileKind::CleanedIndex, base))?;
         output.time_index.file =
@@ -138,7 +140,8 @@ impl CleanedSegment {
     }
 
     fn finish(&self) -> io::Result<()> {
-        let (partition_dir, base) = (&self.partition_dir, self.output.base);
+        let partition_dir = &self.partition_dir;
+        let base = self.output.base;
         partition_dir.sync_names()?;
         replace(partition_dir, base, &self.sources)?;
         // If a crash comes first, recovery rebuilds the indexes.

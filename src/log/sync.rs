@@ -36,7 +36,8 @@ impl DataSync {
     /// A blocking job that makes the segment's directory entry durable. Only the first sync of each segment
     /// needs one.
     pub fn names(&self) -> Option<impl FnOnce() -> io::Result<()> + Send + use<>> {
-        let (partition_dir, is_new) = (self.partition_dir.clone(), self.durable_name.is_none());
+        let partition_dir = self.partition_dir.clone();
+        let is_new = self.durable_name.is_none();
         (self.durable_name != Some(self.active)).then_some(move || {
             let _pinned = partition_dir.pin()?;
             partition_dir.sync_names()?;

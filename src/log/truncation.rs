@@ -83,7 +83,8 @@ impl Log {
     /// Removes all records, keeping them in `aside` if that is given, and starts the log again at `offset`.
     /// Blocks.
     pub fn truncate_fully_and_start_at(self, offset: i64, aside: Option<&Path>) -> io::Result<Self> {
-        let (dir, config) = (self.partition_dir.log_dir.clone(), self.config);
+        let dir = self.partition_dir.log_dir.clone();
+        let config = self.config;
         dir.replace_log(self, offset, config, aside)
     }
 }
@@ -111,7 +112,8 @@ fn find_truncation_point(
 
 /// Creates the directory `aside`, and copies into it the removed part of the segment that is cut in two.
 fn copy_aside(partition_dir: &PartitionDir, point: &TruncationPoint, aside: &Path) -> io::Result<()> {
-    let (dir, disk) = (&partition_dir.log_dir, partition_dir.disk());
+    let dir = &partition_dir.log_dir;
+    let disk = partition_dir.disk();
     disk.create_dir_all(aside)?;
     copy_file(dir, &partition_dir.path.join(PARTITION_METADATA), 0, &aside.join(PARTITION_METADATA))?;
     if point.offset > point.segment {

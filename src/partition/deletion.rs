@@ -49,7 +49,8 @@ impl Replica {
     }
 
     fn log_range(&self) -> Option<LogRange> {
-        let (start, end) = (self.log.start_offset().0, self.log.end_offset().0);
+        let start = self.log.start_offset().0;
+        let end = self.log.end_offset().0;
         Some(LogRange { start, high_watermark: self.high_watermark, end, last_epoch: self.log.last_epoch()? })
     }
 }

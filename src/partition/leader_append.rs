@@ -88,7 +88,8 @@ impl Replica {
         match self.producers.check(batch.view(), origin, earlier, self.log.end_offset().0) {
             Ok(ProducerCheck::Duplicate(first)) => {
                 let mut header = batch.header;
-                (header.base_offset, header.max_timestamp) = (first.base_offset(), first.timestamp);
+                header.base_offset = first.base_offset();
+                header.max_timestamp = first.timestamp;
                 header.leader_epoch = self.leader_epoch;
                 // The first copy may not have committed yet, so the duplicate waits as the first did.
                 Ok(Some(self.accept(&header, Acks::All, flush_messages)))
@@ -182,7 +183,8 @@ impl Replica {
         let Some(leader) = self.leader().filter(|_| self.leader_epoch == appended.leader_epoch) else {
             return AckStatus::Indeterminate(ErrorCode::NotLeaderOrFollower);
         };
-        let (durable, end) = (self.log.durable_offset(), appended.end_offset);
+        let durable = self.log.durable_offset();
+        let end = appended.end_offset;
         let is_committed = self.high_watermark >= end;
         // A duplicate may lie below the high watermark and yet be in this page cache alone.
         let is_safe = || durable.0 >= end || leader.has_second_copy(end);
@@ -235,7 +237,8 @@ impl Replica {
         position: FetchPosition,
     ) -> Result<(), ReadResult> {
         self.check_position(FetchClient::Follower(fetcher), position)?;
-        let (offsets, end) = (self.offsets(), self.log.end_offset().0);
+        let offsets = self.offsets();
+        let end = self.log.end_offset().0;
         if !(offsets.log_start..=end).contains(&position.offset) {
             return Err(ReadResult::OutOfRange(offsets));
         }

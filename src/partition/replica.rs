@@ -89,10 +89,12 @@ impl ColdReplicaRead {
 
     /// Blocks. The log moves on meanwhile, so the reader has to ask again for what follows.
     pub fn run(self) -> io::Result<ReadResult> {
-        let (mut read, mut data) = (*self.read, *self.data);
+        let mut read = *self.read;
+        let mut data = *self.data;
         if let Some(search) = self.aborts {
             let overlap = search.run()?;
-            (read, data) = (read.until(overlap.end), with_aborts(data, overlap));
+            read = read.until(overlap.end);
+            data = with_aborts(data, overlap);
         }
         Ok(with_records(data, read.run()?))
     }
@@ -158,7 +160,8 @@ impl Replica {
     }
 
     pub fn make_follower(&mut self, leader_epoch: i32) {
-        (self.role, self.leader_epoch) = (ReplicaRole::Follower, leader_epoch);
+        self.role = ReplicaRole::Follower;
+        self.leader_epoch = leader_epoch;
     }
 
     pub fn take_volatile_state(&mut self) -> VolatileState {
@@ -171,7 +174,8 @@ impl Replica {
         &mut self,
         VolatileState { role, leader_epoch, high_watermark }: VolatileState,
     ) {
-        (self.role, self.leader_epoch) = (role, leader_epoch);
+        self.role = role;
+        self.leader_epoch = leader_epoch;
         self.high_watermark = high_watermark.min(self.log.end_offset().0);
         self.assert_offsets();
     }
@@ -193,7 +197,8 @@ impl Replica {
     }
 
     pub fn offsets(&self) -> PartitionOffsets {
-        let (log_start, high_watermark) = (self.log.start_offset().0, self.high_watermark);
+        let log_start = self.log.start_offset().0;
+        let high_watermark = self.high_watermark;
         let unstable = self.producers.transactions.first_unstable();
         let last_stable = unstable.map_or(high_watermark, |first| first.max(log_start).min(high_watermark));
         debug_assert!(
@@ -206,7 +211,8 @@ impl Replica {
     /// The log end that is reported for an election. Trailing offsets whose records were lost to corruption
     /// do not count.
     pub fn log_end(&self) -> LogEnd {
-        let (log, is_damaged) = (&self.log, self.log.first_corrupt_offset().is_some());
+        let log = &self.log;
+        let is_damaged = self.log.first_corrupt_offset().is_some();
         let offset = if is_damaged { log.end_of_records() } else { log.end_offset().0 };
         let epoch = log.epoch_at(offset - 1).filter(|_| offset > log.start_offset().0);
         LogEnd { last_epoch: epoch.unwrap_or(-1), offset, is_damaged }
@@ -324,7 +330,8 @@ impl Replica {
         at_end: WatchStatus,
         now_ms: i64,
     ) -> ReplicaRead {
-        let (offsets, end) = (self.offsets(), self.end_for(reader));
+        let offsets = self.offsets();
+        let end = self.end_for(reader);
         let mut data = FetchData { offsets, end, records: None, aborted: Vec::new(), watch: at_end };
         let mut bound = end;
         if reader.reads_committed() && (offsets.log_start..end).contains(&offset) {
@@ -346,7 +353,8 @@ impl Replica {
         if self.log.first_corrupt_offset().is_some() {
             return ReplicaRead::storage_error();
         }
-        let (offsets, end) = (self.offsets(), self.high_watermark);
+        let offsets = self.offsets();
+        let end = self.high_watermark;
         let data =
             FetchData { offsets, end, records: None, aborted: Vec::new(), watch: WatchStatus::Expired };
         to_replica_read(self.log.read_checked(offset, end, max_bytes), data)
@@ -360,7 +368,9 @@ impl Replica {
         at_end: WatchStatus,
         now_ms: i64,
     ) -> ReplicaRead {
-        let (log, offset, end) = (&self.log, position.offset, self.log.end_offset().0);
+        let log = &self.log;
+        let offset = position.offset;
+        let end = self.log.end_offset().0;
         let Some(bound) = log.readable_until(offset, HolePolicy::StopBefore) else {
             return ReplicaRead::storage_error();
         };

@@ -54,7 +54,8 @@ impl PartitionWatch {
 
     /// `None` if nothing has changed since the last report.
     pub fn poll(&mut self, replica: &Replica, has_room: bool, now_ms: i64) -> Option<ReplicaRead> {
-        let (offsets, end) = (replica.offsets(), replica.end_for(self.reader));
+        let offsets = replica.offsets();
+        let end = replica.end_for(self.reader);
         let view = VisibleState { offsets, end, leader_epoch: replica.leader_epoch() };
         match self.reported.replace(view) {
             Some(before) if before == view => return None,

@@ -362,10 +362,13 @@ impl CachedPartition {
 
     /// Takes the records that fit the response. If they all fit, the watch goes on from their end.
     fn send(&mut self, serial: Option<u64>, mut reading: FetchData, budget: &mut ResponseBudget) -> Records {
-        let (mut from, mut is_whole, mut records) = (self.position.offset, true, Records::default());
+        let mut from = self.position.offset;
+        let mut is_whole = true;
+        let mut records = Records::default();
         if let Some(mut run) = reading.records.take() {
             let len = budget.take(&run, self.max_bytes);
-            (from, is_whole) = (reading.end, len == run.region.len);
+            from = reading.end;
+            is_whole = len == run.region.len;
             run.region.len = len;
             records = Records::File(run.region);
         }

@@ -242,7 +242,8 @@ impl FetchSession {
     }
 
     pub fn readiness(&self, limits: FetchLimits) -> FetchReadiness {
-        let (mut bytes, mut urgent) = (0, self.entries.is_empty());
+        let mut bytes = 0;
+        let mut urgent = self.entries.is_empty();
         for entry in self.active.iter().map(|&slot| &self.entries[slot]) {
             if !entry.is_known() {
                 return FetchReadiness::Reading;
@@ -265,8 +266,8 @@ impl FetchSession {
         };
         slots.sort_unstable_by_key(|&slot| self.entries[slot].rank);
         let read_committed = self.client.is_some_and(FetchClient::reads_committed);
-        let (mut budget, is_follower) =
-            (ResponseBudget::new(limits.max_bytes), self.client.is_some_and(FetchClient::is_follower));
+        let mut budget = ResponseBudget::new(limits.max_bytes);
+        let is_follower = self.client.is_some_and(FetchClient::is_follower);
         let mut topics: Vec<FetchableTopicResponse> = Vec::new();
         for slot in slots {
             let entry = &mut self.entries[slot];

@@ -119,7 +119,8 @@ impl RecordFilter {
 
     fn retained_by_lookup(&self, batch: BatchView<'_>) -> Result<Vec<RetainedRecord>, BatchError> {
         let mut retained = Vec::new();
-        let (mut records, mut previous) = (batch.records(), None);
+        let mut records = batch.records();
+        let mut previous = None;
         while let Some(entry) = records.next_entry()? {
             let (key, record) = self.offset_map.digest_record(entry)?;
             // Records that repeat an offset compress to nothing, so there could be millions of survivors.

@@ -99,7 +99,9 @@ impl Log {
         {
             return None;
         }
-        let (mut total, mut dirty, mut overdue) = (0, 0, false);
+        let mut total = 0;
+        let mut dirty = 0;
+        let mut overdue = false;
         for segment in self.eligible_segments(context).filter(|segment| segment.size > 0) {
             total += segment.size;
             if segment.end > checkpoint.first_dirty {
@@ -141,7 +143,8 @@ impl Log {
         self.cleaning_priority(context)?;
         let eligible = self.eligible_segments(context).count();
         let last = self.eligible_segments(context).filter(|segment| segment.size > 0).last()?;
-        let (end, last_offset) = (self.segment_offsets().nth(eligible)?, last.end - 1);
+        let end = self.segment_offsets().nth(eligible)?;
+        let last_offset = last.end - 1;
         let start = self.cleaner.checkpoint.first_dirty.max(self.segment_offsets().next()?).min(end);
 
         debug_assert!(end <= self.recovery_point, "the cleaner would pass the recovery point");
@@ -195,7 +198,8 @@ impl Log {
 
     /// The segments that a pass may take: committed, and either clean or past the minimum lag.
     fn eligible_segments(&self, context: CleaningContext<'_>) -> impl Iterator<Item = &Segment> {
-        let (first_dirty, lag) = (self.cleaner.checkpoint.first_dirty, context.topic.min_compaction_lag_ms);
+        let first_dirty = self.cleaner.checkpoint.first_dirty;
+        let lag = context.topic.min_compaction_lag_ms;
         self.cleanable().take_while(move |segment| {
             let old_enough = lag == 0 || context.age(segment.newest_ms()) >= lag;
             segment.end <= context.committed && (segment.end <= first_dirty || old_enough)

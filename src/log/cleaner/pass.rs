@@ -224,7 +224,8 @@ impl CleanerPass {
         }
         self.filter.transactions.rewind();
         let output = Box::new(self.cleaning.rewrite(0..sources)?);
-        (self.phase, self.cursor) = (PassPhase::Rewriting { sources, output }, BatchCursor::default());
+        self.phase = PassPhase::Rewriting { sources, output };
+        self.cursor = BatchCursor::default();
         Ok(())
     }
 
@@ -232,7 +233,8 @@ impl CleanerPass {
         let PassPhase::Rewriting { sources, ref mut output } = self.phase else {
             return Ok(CleanerStep::Working);
         };
-        let (filter, written) = (&mut self.filter, &mut self.report.bytes_after);
+        let filter = &mut self.filter;
+        let written = &mut self.report.bytes_after;
         let walked = self.cursor.walk(
             &self.cleaning.segments[..sources],
             &mut self.bytes_moved,
@@ -304,7 +306,8 @@ impl BatchCursor {
                     return Ok(ScanOutcome::Interrupted);
                 };
                 scanner.advance(&header);
-                (self.position, self.offset) = (scanner.position(), header.next_offset());
+                self.position = scanner.position();
+                self.offset = header.next_offset();
                 *moved += header.size() as u64 + written;
                 if *moved >= limit {
                     return Ok(ScanOutcome::BudgetSpent);
@@ -340,7 +343,8 @@ fn copy_retained(
 
 /// How many of the first segments would fit in one, even if nothing were removed. At least one.
 fn group_len(segments: &[Segment], config: &LogConfig) -> usize {
-    let (mut bytes, mut index_bytes) = (0, 0);
+    let mut bytes = 0;
+    let mut index_bytes = 0;
     let fitting = segments.iter().take(MAX_GROUP).take_while(|segment| {
         bytes += segment.size;
         index_bytes += segment.offset_index.size().max(segment.time_index.size());

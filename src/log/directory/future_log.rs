@@ -89,7 +89,8 @@ impl FutureLog {
 
     /// Copies and syncs about `budget` bytes at most. Returns whether the copy now reaches `extent`. Blocks.
     pub fn advance(&mut self, extent: &LogExtent, mut budget: u64) -> io::Result<bool> {
-        let (source, disk) = (self.source.clone(), self.source.disk());
+        let source = self.source.clone();
+        let disk = self.source.disk();
         let _pinned = source.pin()?;
         self.target.check()?;
         if self.copied.is_none() {
@@ -213,9 +214,12 @@ struct FutureLogSeal {
 impl FutureLogSeal {
     fn parse(bytes: &[u8]) -> Option<Self> {
         let mut words = str::from_utf8(bytes).ok()?.split_whitespace();
-        let (name, topic_id) = (PartitionName::parse(words.next()?)?, words.next()?.parse().ok()?);
+        let name = PartitionName::parse(words.next()?)?;
+        let topic_id = words.next()?.parse().ok()?;
         let mut offset = || parse_offset(words.next()?);
-        let (start, recovery, high_watermark) = (offset()?, offset()?, offset()?);
+        let start = offset()?;
+        let recovery = offset()?;
+        let high_watermark = offset()?;
         Some(Self { name, topic_id, points: CheckpointOffsets { recovery, start }, high_watermark })
     }
 }
@@ -246,7 +250,8 @@ impl LogDir {
             return self.drop_copy(copy);
         }
         table.partitions.insert(name.clone(), partition);
-        (table.recovery_points_changed, table.start_offsets_changed) = (true, true);
+        table.recovery_points_changed = true;
+        table.start_offsets_changed = true;
         table.high_watermarks_changed |= high_watermark > 0;
         drop(table);
         self.retry_with_reserve(|| self.write_checkpoints())?;
@@ -269,9 +274,8 @@ impl LogDir {
     pub(super) fn recover_future_logs(&self, all: &[Arc<LogDir>]) -> io::Result<()> {
         for entry in self.disk.list(&self.path)?.iter().filter(|entry| entry.is_dir) {
             let Some((name, topic_id)) = parse_copy(&entry.name) else { continue };
-            let (copy, is_original) = (self.path.join(&entry.name), |(other, id): &(_, _)| {
-                (short_name(other), *id) == (name.to_string(), topic_id)
-            });
+            let copy = self.path.join(&entry.name);
+            let is_original = |(other, id): &(_, _)| (short_name(other), *id) == (name.to_string(), topic_id);
             if all.iter().any(|dir| dir.partitions().iter().any(is_original)) {
                 info!(?copy, "dropping the copy of a move that was interrupted; request the move again");
                 self.drop_copy(&copy)?;

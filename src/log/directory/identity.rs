@@ -175,7 +175,8 @@ impl<'a> NodeIdentity<'a> {
         let answering: Vec<_> = paths.iter().filter(|path| !frozen.contains(path)).cloned().collect();
         let directory_list = DirectoryList::read(disk, &answering, metadata_dir)
             .map_err(|error| DirError { path: metadata_dir.into(), problem: error.into() })?;
-        let (id, mut cluster_id) = (Some(id).filter(|&id| id >= 0), cluster_id.map(Str::from));
+        let id = Some(id).filter(|&id| id >= 0);
+        let mut cluster_id = cluster_id.map(Str::from);
         let problems = paths.iter().map(|path| {
             if frozen.contains(path) {
                 return Some(DirErrorKind::Io(LogDir::frozen()));
@@ -204,7 +205,9 @@ impl<'a> NodeIdentity<'a> {
 
     /// Moves the metadata log to `to` from where it was last kept, and says where the next start should look.
     fn move_metadata_log(&self, to: &LogDir) -> Result<&Path, DirError> {
-        let (disk, paths, last) = (to.disk(), &self.paths[..], self.directory_list.metadata_dir.as_ref());
+        let disk = to.disk();
+        let paths = &self.paths[..];
+        let last = self.directory_list.metadata_dir.as_ref();
         let places = last.map_or(paths, std::slice::from_ref);
         for from in places.iter().filter(|from| metadata_log::awaits_move(disk, from, to.path())) {
             let blame = |problem| DirError { path: from.clone(), problem };

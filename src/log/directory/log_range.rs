@@ -31,7 +31,8 @@ impl LogDir {
         let Some((start, high_watermark, recovery_point)) = marks else { return Ok(None) };
         let partition_dir = PartitionDir::new(self.clone(), name.clone());
         for (_, base) in partition_dir.list()?.into_iter().rev().filter(|&(kind, _)| kind == FileKind::Log) {
-            let (segment, mut last) = (Segment::unread(&partition_dir, base, i64::MAX)?, None);
+            let segment = Segment::unread(&partition_dir, base, i64::MAX)?;
+            let mut last = None;
             let Ok((mut scanner, _)) = segment.scan_before(i64::MAX, ReadMode::Blocking) else { continue };
             while let Some(header) = scanner.header_if_valid()? {
                 scanner.advance(&header);

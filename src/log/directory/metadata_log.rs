@@ -39,8 +39,9 @@ pub(super) fn awaits_move(disk: &dyn Disk, from: &Path, to: &Path) -> bool {
 /// Both directories must be this node's, and locked.
 pub(super) fn move_to(from: &Path, to: &LogDir) -> io::Result<()> {
     let disk = to.disk();
-    let (leaving, arriving, log) =
-        (from.join(name(LEAVING)), to.path.join(name(ARRIVING)), to.path.join(name(IN_USE)));
+    let leaving = from.join(name(LEAVING));
+    let arriving = to.path.join(name(ARRIVING));
+    let log = to.path.join(name(IN_USE));
     if !has_files(disk, &log) {
         optional(disk.rename(&from.join(name(IN_USE)), &leaving))?;
         disk.sync_dir(from)?;

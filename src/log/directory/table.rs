@@ -81,7 +81,8 @@ impl PartitionTable {
             }
             io::Result::Ok(offsets)
         };
-        let (recovery_points, starts) = (read_offsets(RECOVERY_POINTS)?, read_offsets(START_OFFSETS)?);
+        let recovery_points = read_offsets(RECOVERY_POINTS)?;
+        let starts = read_offsets(START_OFFSETS)?;
         let high_watermarks = optional(disk.read(&path.join(HIGH_WATERMARKS)))?;
         let high_watermarks = high_watermarks.and_then(|bytes| checkpoint::parse_offsets(&bytes));
         let mut table = Self {
@@ -91,8 +92,8 @@ impl PartitionTable {
         };
         for (name, topic_id) in partitions::list(disk, path)? {
             let offset = |offsets: &BTreeMap<_, i64>| offsets.get(&name).copied().unwrap_or(0);
-            let (start, recovery_point) =
-                (starts.as_ref().map_or(0, offset), recovery_points.as_ref().map(offset));
+            let start = starts.as_ref().map_or(0, offset);
+            let recovery_point = recovery_points.as_ref().map(offset);
             // Nothing will ever flush a directory that is not a known partition's.
             let recovery_point = recovery_point.or(topic_id.is_none().then_some(0));
             let high_watermark = high_watermarks.as_ref().map_or(0, offset);
@@ -124,7 +125,8 @@ impl LogDir {
         if let Some(partition) = table.partitions.get_mut(name) {
             table.recovery_points_changed |= partition.recovery_point != Some(points.recovery);
             table.start_offsets_changed |= partition.start != points.start;
-            (partition.recovery_point, partition.start) = (Some(points.recovery), points.start);
+            partition.recovery_point = Some(points.recovery);
+            partition.start = points.start;
         }
     }
 
@@ -160,7 +162,8 @@ impl LogDir {
         if written.is_ok() {
             table.stale.retain(|name| !stale.contains(name));
         } else {
-            (table.recovery_points_changed, table.start_offsets_changed) = (true, true);
+            table.recovery_points_changed = true;
+            table.start_offsets_changed = true;
             table.high_watermarks_changed = true;
         }
         written

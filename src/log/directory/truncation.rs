@@ -55,7 +55,8 @@ impl LogDir {
         config: LogConfig,
         aside: Option<&Path>,
     ) -> io::Result<Log> {
-        let (name, topic_id) = (old.name().clone(), self.topic_of(&old.partition_dir)?);
+        let name = old.name().clone();
+        let topic_id = self.topic_of(&old.partition_dir)?;
         let cause = aside.map_or(RemovalCause::Obsolete, RemovalCause::Stray);
         let discarded =
             self.remove_partition(&name, cause, |partition| partition.topic_id == Some(topic_id))?;

@@ -30,8 +30,8 @@ impl LogLoader<'_> {
         else {
             return Ok(None);
         };
-        let (partition_dir, unfinished) =
-            (self.partition_dir, self.partition_dir.file(FileKind::Cleaned, offset));
+        let partition_dir = self.partition_dir;
+        let unfinished = self.partition_dir.file(FileKind::Cleaned, offset);
         let copy = partition_dir.disk().create(&unfinished)?;
         if let Err(error) = copy_bytes(&*corrupt.file, position..file_size, &*copy, 0) {
             return partition_dir.remove(FileKind::Cleaned, offset).and(Err(error));

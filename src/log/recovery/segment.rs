@@ -37,8 +37,11 @@ impl LogLoader<'_> {
             (Some(last), Some(header))
                 if indexes_match(&header, segment.absolute(last.offset), times.last()) =>
             {
-                (segment.size, segment.end, segment.newest) = (position, header.base_offset, times.last());
-                (segment.offset_index, segment.time_index) = (offsets, times);
+                segment.size = position;
+                segment.end = header.base_offset;
+                segment.newest = times.last();
+                segment.offset_index = offsets;
+                segment.time_index = times;
             }
             (Some(_), _) => {
                 warn!(file = ?self.partition_dir.file(FileKind::Log, base), "the indexes do not match the log; rebuilding them");

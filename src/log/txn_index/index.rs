@@ -92,12 +92,15 @@ impl TransactionIndex {
         if optional(file.size())?.is_none_or(|size| size < position_of(count)) {
             return Ok(None);
         }
-        let (mut found_crc, mut earliest, mut last) = (0, i64::MAX, None);
+        let mut found_crc = 0;
+        let mut earliest = i64::MAX;
+        let mut last = None;
         for from in (0..count).step_by(BULK_ENTRIES) {
             let entries = read(&*file, from, BULK_ENTRIES.min(count - from), ReadMode::Blocking)?;
             found_crc = crc32c::crc32c_append(found_crc, entries.as_flattened());
             for abort in entries.iter().filter_map(AbortedTxn::decode) {
-                (earliest, last) = (earliest.min(abort.first_offset), Some(abort));
+                earliest = earliest.min(abort.first_offset);
+                last = Some(abort);
             }
         }
         Ok(last.filter(|_| found_crc == crc).map(|last| Self {
@@ -125,7 +128,8 @@ impl TransactionIndex {
 
     pub fn push(&mut self, abort: AbortedTxn) {
         self.crc = crc32c::crc32c_append(self.crc, &abort.encode());
-        (self.min_first_offset, self.last) = (self.min_first_offset.min(abort.first_offset), abort);
+        self.min_first_offset = self.min_first_offset.min(abort.first_offset);
+        self.last = abort;
         self.unwritten.push(abort);
     }
 
@@ -157,7 +161,8 @@ impl TransactionIndex {
         }
         let count = write.first + write.entries.len();
         if let Some(last) = self.unwritten.drain(..count.saturating_sub(self.written)).next_back() {
-            (self.written, self.written_up_to) = (count, last.marker_offset);
+            self.written = count;
+            self.written_up_to = last.marker_offset;
         }
         self.unwritten.shrink_to_fit();
         if is_synced {
@@ -171,7 +176,8 @@ impl TransactionIndex {
         if offset > self.written_up_to {
             return Ok(self.written + self.unwritten.partition_point(|abort| abort.marker_offset < offset));
         }
-        let (mut low, mut high) = (0, if offset > self.base_offset { self.written } else { 0 });
+        let mut low = 0;
+        let mut high = if offset > self.base_offset { self.written } else { 0 };
         while high - low > BLOCK_ENTRIES {
             let middle = low.midpoint(high);
             if self.read_written(middle, 1, mode)?.iter().all(|abort| abort.marker_offset < offset) {

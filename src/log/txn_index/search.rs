@@ -78,7 +78,8 @@ fn find<'a>(
     limit: usize,
     mode: ReadMode,
 ) -> io::Result<OverlappingTxns> {
-    let (mut overlap, mut seen) = (OverlappingTxns { end, aborts: Vec::new() }, 0);
+    let mut overlap = OverlappingTxns { end, aborts: Vec::new() };
+    let mut seen = 0;
     for index in indexes {
         let mut next = index.seek(start, mode)?;
         while next < index.count() && index.min_first_offset < overlap.end {

@@ -139,7 +139,7 @@ fn no_corrupt_bit_in_a_header_costs_a_follower_a_record_or_goes_unnoticed() {
                     continue;
                 }
                 let copy = follow(&mut leader, &layout[..held], max_bytes);
-                let case = format!("{layout:?}: bit {bit} of byte {byte} of batch {rotten}, {held} held");
+                let case = format!("{layout:?}: bit {bit} of byte {byte} of batch {corrupt}, {held} held");
                 for (at, (header, &(offset, epoch))) in copy.iter().zip(layout).enumerate() {
                     let is_in_place = header.base_offset == offset || (has_moved && at == corrupt);
                     let is_same = (header.base_sequence, header.leader_epoch) == (offset as i32, epoch);
@@ -204,7 +204,7 @@ fn consume(leader: &Replica, max_bytes: usize) -> Vec<i64> {
 #[test]
 fn a_consumer_is_sent_all_before_a_corrupt_base_offset_and_is_refused_there() {
     let size = batch(0, 0).header.size();
-    // Too long to be walked on a core.
+    // Too long to be checked on a core.
     let long: Vec<_> = (0..500).map(|at| (2 * at, 1)).collect();
     for (layout, corrupt) in [(PLAIN, 1), (PLAIN, 4), (PLAIN, 7), (&long[..], 450)] {
         for (byte, bit) in [0, 6, 7].into_iter().flat_map(|byte| (0..8).map(move |bit| (byte, bit))) {
@@ -215,7 +215,7 @@ fn a_consumer_is_sent_all_before_a_corrupt_base_offset_and_is_refused_there() {
             flip(&disk, "log", corrupt * size + byte, bit);
             let sound: Vec<_> = layout[..corrupt].iter().map(|batch| batch.0).collect();
             for max_bytes in [2 * size + 70, usize::MAX] {
-                assert_eq!(consume(&leader, max_bytes), sound, "bit {bit} of byte {byte} of batch {rotten}");
+                assert_eq!(consume(&leader, max_bytes), sound, "bit {bit} of byte {byte} of batch {corrupt}");
             }
         }
     }
@@ -244,7 +244,7 @@ fn a_start_takes_no_corrupt_length_for_a_torn_tail() {
         assert_eq!(
             leader(&disk).log.first_corrupt_offset(),
             Some(PLAIN[corrupt].0),
-            "bit {bit} of batch {rotten}"
+            "bit {bit} of batch {corrupt}"
         );
         assert_eq!(disk.read(&file("log")).unwrap().len(), PLAIN.len() * size);
     }

@@ -78,7 +78,8 @@ impl FetchState {
     }
 
     pub fn next_action(&self, replica: &Replica, flush_messages: Option<u64>) -> FollowerAction {
-        let (log, end) = (&replica.log, replica.log.end_offset().0);
+        let log = &replica.log;
+        let end = replica.log.end_offset().0;
         // A gap need not be flushed while the follower is behind the high watermark, since no commit depends
         // on it then.
         if log.has_unflushed_gap() && end >= self.leader_high_watermark {
@@ -101,7 +102,8 @@ impl FetchState {
         replica: &Replica,
         answer: PartitionData,
     ) -> Result<FetchPlan, FetchError> {
-        let (log, end) = (&replica.log, replica.log.end_offset().0);
+        let log = &replica.log;
+        let end = replica.log.end_offset().0;
         let offsets = PartitionOffsets {
             log_start: answer.log_start_offset,
             last_stable: answer.last_stable_offset,
@@ -170,7 +172,8 @@ impl FetchState {
         batches: ReplicatedBatches,
         offsets: PartitionOffsets,
     ) -> Result<FetchPlan, FetchError> {
-        let (log, end) = (&replica.log, replica.log.end_offset().0);
+        let log = &replica.log;
+        let end = replica.log.end_offset().0;
         self.leader_high_watermark = offsets.high_watermark;
         // A leader keeps a tombstone until it has seen every replica pass it. That promise covers neither
         // earlier leader epochs, nor records that a replica fetched and then lost.
@@ -198,11 +201,13 @@ impl FetchState {
 /// Whether `batches` go on from a log's end with no gap, and in its epoch. A new leader's first records pass
 /// too while they are uncommitted, which spares every failover a round trip.
 fn is_contiguous(replica: &Replica, batches: &ReplicatedBatches, leader_offsets: PartitionOffsets) -> bool {
-    let (mut offset, mut epoch) = (replica.log.end_offset().0, replica.log.last_epoch());
+    let mut offset = replica.log.end_offset().0;
+    let mut epoch = replica.log.last_epoch();
     batches.headers().all(|header| {
         let is_new = header.leader_epoch == replica.leader_epoch && offset >= leader_offsets.high_watermark;
         let continues = header.base_offset == offset && (epoch == Some(header.leader_epoch) || is_new);
-        (offset, epoch) = (header.next_offset(), Some(header.leader_epoch));
+        offset = header.next_offset();
+        epoch = Some(header.leader_epoch);
         continues
     })
 }

@@ -67,14 +67,16 @@ impl FollowerState {
         if is_in_sync && !self.is_in_sync {
             self.lag = LagState::CaughtUp;
         }
-        (self.is_in_sync, self.is_live) = (is_in_sync, is_live);
+        self.is_in_sync = is_in_sync;
+        self.is_live = is_live;
     }
 
     /// Records a fetch from `offset`. `join_offset` is the offset that a follower must reach to join the ISR.
     pub fn update_fetch_state(&mut self, offset: i64, log_start: i64, leader_end: i64, join_offset: i64) {
         // Within one broker epoch the follower's log only grows, so a lower offset is from a fetch that was
         // overtaken.
-        (self.log_end, self.log_start) = (self.log_end.max(offset), self.log_start.max(log_start));
+        self.log_end = self.log_end.max(offset);
+        self.log_start = self.log_start.max(log_start);
         let has_caught_up = match self.lag {
             _ if !self.is_in_sync && self.log_end >= self.end_at_last_fetch.min(join_offset) => true,
             LagState::Behind { goal, .. } | LagState::Lagging { goal } => self.log_end >= goal,
@@ -83,7 +85,8 @@ impl FollowerState {
         if has_caught_up {
             self.lag = LagState::CaughtUp;
         }
-        (self.last_fetch_offset, self.end_at_last_fetch) = (offset, leader_end);
+        self.last_fetch_offset = offset;
+        self.end_at_last_fetch = leader_end;
     }
 
     pub fn check_lag(&mut self, leader_end: i64, now: Instant, max_lag: Duration) {

@@ -63,8 +63,9 @@ impl LeaderState {
     /// Applies later metadata of the same leader epoch.
     pub fn assign(&mut self, leader_and_isr: &LeaderAndIsr) {
         if leader_and_isr.partition_epoch > self.partition_epoch {
-            (self.partition_epoch, self.is_proposing, self.is_in_doubt) =
-                (leader_and_isr.partition_epoch, false, false);
+            self.partition_epoch = leader_and_isr.partition_epoch;
+            self.is_proposing = false;
+            self.is_in_doubt = false;
             self.clear_proposed();
         }
         self.followers

@@ -277,7 +277,8 @@ impl ProducerStateManager {
     fn record_marker(&mut self, marker: Marker, marker_offset: i64, now_ms: i64) -> Option<AbortedTxn> {
         let producer = self.by_id.entry(marker.producer_id).or_default();
         producer.update_epoch(marker.producer_epoch);
-        (producer.last_write_ms, producer.coordinator_epoch) = (now_ms, Some(marker.coordinator_epoch));
+        producer.last_write_ms = now_ms;
+        producer.coordinator_epoch = Some(marker.coordinator_epoch);
         let first_offset = producer.current_txn_first_offset.take()?;
         self.transactions.end(first_offset, marker_offset);
         let last_stable_offset = self.transactions.first_open().unwrap_or(marker_offset + 1);

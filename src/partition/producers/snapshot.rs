@@ -93,7 +93,9 @@ pub fn trailer(snapshot: &[u8]) -> Result<&[u8], SnapshotError> {
 fn sections(snapshot: &[u8]) -> Result<(&[u8], &[u8]), SnapshotError> {
     let (mut head, rest) =
         snapshot.split_at_checked(PREFIX_SIZE + size_of::<u32>()).ok_or(SnapshotError::Size)?;
-    let (version, crc, count) = (head.get_i16(), head.get_u32(), head.get_u32());
+    let version = head.get_i16();
+    let crc = head.get_u32();
+    let count = head.get_u32();
     if version != VERSION {
         return Err(SnapshotError::Version(version));
     }
@@ -148,7 +150,8 @@ impl ProducerStateManager {
 
     /// A producer whose time of last write is not in the snapshot counts as active at `now_ms`.
     pub fn from_snapshot(snapshot: &[u8], now_ms: i64) -> Result<Self, SnapshotError> {
-        let (mut producers, mut entries) = (Self::default(), entries(snapshot)?.peekable());
+        let mut producers = Self::default();
+        let mut entries = entries(snapshot)?.peekable();
         while let Some(&SnapshotEntry { producer_id, epoch, .. }) = entries.peek() {
             let mut producer =
                 ProducerStateEntry { epoch, last_write_ms: now_ms, ..ProducerStateEntry::default() };

@@ -1,4 +1,4 @@
-//! Aborts in their segments' indexes, and the snapshots that vouch for those.
+//! The transaction indexes, and the snapshots that describe them.
 
 use std::fs;
 use std::path::Path;

@@ -118,8 +118,8 @@ impl FetchSessionCache {
     fn may_evict(&self, cached: &CachedSession, newcomer: &CachedSession, now: Instant) -> bool {
         let is_outgrown =
             now - cached.created > EVICTION_AGE && cached.session.len() < newcomer.session.len();
-        let (their_sessions, our_sessions) =
-            (self.usage.of_owner(cached).sessions, self.usage.of_owner(newcomer).sessions);
+        let their_sessions = self.usage.of_owner(cached).sessions;
+        let our_sessions = self.usage.of_owner(newcomer).sessions;
         match (cached.is_follower, newcomer.is_follower) {
             (true, false) => false,
             (false, true) => true,
