@@ -101,7 +101,9 @@ fn catch_up(
                     follower.log.truncate_fully_and_start_at(offset, None)
                 }
             };
-            follower = Replica::new(log.unwrap(), restored.producers, 0);
+            let log = log.unwrap();
+            let high_watermark = log.checkpointed_high_watermark();
+            follower = Replica::new(log, restored.producers, high_watermark);
             follower.make_follower(EPOCH);
             cuts.push(cut);
         }

@@ -269,6 +269,7 @@ fn a_fenced_follower_is_sent_nothing_even_if_its_fetch_is_waiting() {
     replica.produce(0, Acks::Leader).unwrap();
     assert!(matches!(replica.report(&mut waiting), Some(ReadResult::Outdated)));
     assert!(matches!(replica.record_follower_fetch(FOLLOWER, at(0, -1)), Err(ReadResult::Failed(_))));
+    replica.raise_high_watermark(1);
     replica.log.increment_start_offset(1);
     assert!(matches!(replica.record_follower_fetch(FOLLOWER, at(1, -1)), Err(ReadResult::OutOfRange(_))));
 }

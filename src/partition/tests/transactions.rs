@@ -30,7 +30,8 @@ pub(super) fn open(disk: &Arc<SimDisk>) -> Option<Replica> {
     let mut restored = ProducerStateLoader::new(0);
     let log =
         dir.open_log(&PartitionName { topic: "t".into(), index: 0 }, id, config, &mut restored, 0).ok()?;
-    let mut replica = Replica::new(log, restored.producers, 0);
+    let high_watermark = log.checkpointed_high_watermark();
+    let mut replica = Replica::new(log, restored.producers, high_watermark);
     replica.make_leader(&leader_and_isr(0, true));
     replica.replicate();
     Some(replica)
