@@ -29,7 +29,7 @@ impl ReplicatedBatches {
             if !is_in_order {
                 return Err(BatchError::Offsets);
             }
-            len = len + header.size();
+            len += header.size();
             next_offset = header.next_offset();
             epoch = header.leader_epoch;
             Ok(())
