@@ -1,4 +1,5 @@
-//! Decides one question.
+//! Decides whether a requester may perform an operation on a resource. Kafka's counterpart is
+//! `StandardAuthorizerData`.
 
 use super::hosts::includes;
 use super::{Operation, Requester, Resource};
@@ -10,7 +11,7 @@ const EVERY_USER: &str = "User:*";
 #[derive(Clone, Copy)]
 pub struct Authorizer<'a> {
     pub config: &'a AuthorizerConfig,
-    /// `None` while they may be out of date, which leaves only the super users.
+    /// `None` while this node's ACLs may be out of date. Only super users are allowed then.
     pub acls: Option<&'a Acls>,
 }
 
@@ -20,7 +21,8 @@ impl Authorizer<'_> {
             return true;
         }
         let Some(acls) = self.acls else { return false };
-        let (mut has_acls, mut is_allowed) = (false, false);
+        let mut has_acls = false;
+        let mut is_allowed = false;
         for pattern in acls.covering(resource.kind(), resource.name()) {
             match verdict(pattern, who, operation) {
                 Some(Permission::Deny) => return false,
@@ -38,16 +40,16 @@ impl Authorizer<'_> {
             || has_none && self.config.allows_without_acls
     }
 
-    /// Whether there could be a topic that it may write to. This can look at every pattern.
+    /// Whether there could be a topic that `who` may write to (KIP-679). This can look at every pattern.
     pub fn allows_some_write(self, who: &Requester) -> bool {
-        // Only a wildcard is about the empty name, so it stands for the topics that no other ACL names.
+        // Only a wildcard matches the empty name, so that name stands for the topics that no other ACL names.
         if self.allows(who, Operation::Write, Resource::Topic("")) {
             return true;
         }
         let Some(acls) = self.acls else { return false };
         let says = |pattern, permission| verdict(pattern, who, Operation::Write) == Some(permission);
         let is_overruled = |granted: AclPattern<'_>| {
-            // A denial of one name leaves the rest of a prefix.
+            // A denial of one literal name does not cancel a grant for a whole prefix.
             let is_as_wide = |other: &AclPattern<'_>| {
                 granted.pattern_type == PatternType::Literal
                     || other.pattern_type == PatternType::Prefixed

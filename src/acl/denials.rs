@@ -17,7 +17,7 @@ pub struct DenialLog {
 }
 
 impl DenialLog {
-    /// If it is to be logged: how many were not, since the last that was.
+    /// `None` if the denial is not to be logged. Otherwise, how many were omitted since the last line.
     pub fn admit(&mut self, denial: impl Hash, now: Instant) -> Option<u64> {
         if self.window_start.is_none_or(|start| now >= start + WINDOW) {
             self.window_start = Some(now);

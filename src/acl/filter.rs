@@ -1,4 +1,4 @@
-//! Which ACLs a DescribeAcls or a DeleteAcls means.
+//! Which ACLs a DescribeAcls or a DeleteAcls request selects. Kafka's counterpart is `AclBindingFilter` (KIP-140).
 
 use crate::metadata::{AclEntry, AclPattern, Acls, Operation, PatternType, Permission, ResourceType};
 use crate::wire::Str;
@@ -22,7 +22,7 @@ pub struct AclFilter {
 }
 
 impl AclFilter {
-    /// The error says what is wrong with it.
+    /// The error says what is wrong with the filter.
     pub fn new(asked: DeleteAclsFilter) -> Result<Self, &'static str> {
         let by_coverage = asked.pattern_type_filter == MATCH;
         let pattern_type = if by_coverage { ANY } else { asked.pattern_type_filter };

@@ -4,7 +4,8 @@ use std::net::IpAddr;
 
 use crate::metadata::WILDCARD;
 
-/// Any other text is accepted, as by Kafka, and includes nobody: names are never looked up.
+/// Only a malformed network is invalid. Kafka accepts any other text, and so does Millrace, but a host name matches
+/// no client, because names are never resolved.
 pub fn is_valid_host(host: &str) -> bool {
     !host.contains('/') || network(host).is_some()
 }

@@ -1,4 +1,5 @@
-//! Who may do what: the rules by which the image's ACLs are read. docs/acls.md states them.
+//! Authorization: how the image's ACLs decide who may do what. docs/acls.md states the rules. Kafka's counterpart is
+//! `StandardAuthorizer` (KIP-11, KIP-801).
 
 mod authorizer;
 mod denials;
@@ -59,7 +60,7 @@ impl<'a> Resource<'a> {
         }
     }
 
-    /// The error for whoever lacks a right to it.
+    /// The error for a requester that is not authorized for this resource.
     pub fn denial(self) -> ErrorCode {
         match self {
             Self::Cluster => ErrorCode::ClusterAuthorizationFailed,
@@ -69,7 +70,7 @@ impl<'a> Resource<'a> {
         }
     }
 
-    /// Those that mean something for it.
+    /// The operations that apply to this type of resource.
     pub fn operations(self) -> &'static [Operation] {
         use Operation::*;
         match self {

@@ -119,9 +119,11 @@ fn a_host_is_an_address_or_a_network() {
 }
 
 #[test]
-fn a_memo_is_void_under_other_acls_or_another_principal() {
-    let (mut memo, topic) = (WriteCache::default(), Resource::Topic("t"));
-    let (a, b) = (user("a").principal, user("b").principal);
+fn the_write_cache_is_cleared_under_other_acls_or_another_principal() {
+    let mut memo = WriteCache::default();
+    let topic = Resource::Topic("t");
+    let a = user("a").principal;
+    let b = user("b").principal;
     for (generation, principal, resource) in
         [(2, &a, topic), (1, &b, topic), (1, &a, Resource::TransactionalId("t"))]
     {
@@ -133,7 +135,8 @@ fn a_memo_is_void_under_other_acls_or_another_principal() {
 
 #[test]
 fn repeats_and_floods_are_counted_and_not_logged() {
-    let (mut log, now) = (DenialLog::default(), Instant::now());
+    let mut log = DenialLog::default();
+    let now = Instant::now();
     assert_eq!([0, 0, 0, 1].map(|denial| log.admit(denial, now)), [Some(0), None, None, Some(2)]);
     assert_eq!((2..1000).filter_map(|denial| log.admit(denial, now)).count(), 48);
     assert_eq!(log.admit(0, now + Duration::from_secs(60)), Some(950));

@@ -1,4 +1,4 @@
-//! What one connection has been allowed to write to, so that a produce need not ask again.
+//! Caches what one connection has been allowed to write to, so that each produce need not search the ACLs.
 
 use rustc_hash::FxHashMap;
 
@@ -13,14 +13,14 @@ const MAX_NAME_LEN: usize = 255;
 
 #[derive(Default)]
 pub struct WriteCache {
-    /// Of the ACLs that were asked.
+    /// The generation of the ACLs that the entries were decided under.
     generation: u64,
     principal: Principal,
     writable: FxHashMap<Str, ResourceType>,
 }
 
 impl WriteCache {
-    /// Asks `decide` unless it has said yes before, to this principal and under these ACLs.
+    /// Calls `decide`, unless this principal has already been allowed under these ACLs.
     pub fn may_write(
         &mut self,
         generation: u64,

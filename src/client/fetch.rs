@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::{Cluster, ClusterError, ClusterMetadata, TopicPartition, by_topic, join_all};
 use crate::wire::Records;
-use crate::wire::batch::{self, Batch, BatchError, Entry, Marker, Record};
+use crate::wire::batch::{self, Batch, BatchError, Marker, Record, RecordEntry};
 use crate::wire::messages::fetch::{
     AbortedTransaction, FetchPartition, FetchRequest, FetchTopic, PartitionData,
 };
@@ -212,7 +212,7 @@ impl CompletedFetch {
     pub fn map_entries<T>(
         &self,
         until: i64,
-        mut read: impl FnMut(Entry<'_, '_>) -> Result<T, BatchError>,
+        mut read: impl FnMut(RecordEntry<'_, '_>) -> Result<T, BatchError>,
     ) -> Result<Vec<T>, ClusterError> {
         let mut outputs = Vec::new();
         for batch in self.batches.iter().take_while(|batch| batch.header.base_offset < until) {

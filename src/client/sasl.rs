@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::{ClientError, Connection};
 use crate::config::{Mechanism, Secret};
 use crate::runtime::{Runtime, Work};
-use crate::security::sasl::scram::{self, Password, Prover};
+use crate::security::sasl::scram::{self, Password, ScramClient};
 use crate::security::sasl::{bearer, plain};
 use crate::security::{ClientSecurity, SaslCredentials};
 use crate::wire::messages::sasl_authenticate::{SaslAuthenticateRequest, SaslAuthenticateResponse};
@@ -81,10 +81,10 @@ impl Connection {
         password: &Arc<Password>,
     ) -> Result<SaslAuthenticateResponse, ClientError> {
         self.handshake(Mechanism::Scram(password.hash)).await?;
-        let (prover, greeting) = Prover::begin(user, password.clone(), scram::nonce());
+        let (scram_client, greeting) = ScramClient::begin(user, password.clone(), scram::nonce());
         let challenge = self.exchange(greeting).await?.auth_bytes;
         let (proof, expectation) =
-            runtime.offload(Work::Authentication, move || prover.answer(&challenge)).await?;
+            runtime.offload(Work::Authentication, move || scram_client.answer(&challenge)).await?;
         let last = self.exchange(proof).await?;
         expectation.check(&last.auth_bytes)?;
         Ok(last)

@@ -71,7 +71,8 @@ fn syntax_seeds() -> Vec<Vec<u8>> {
     let text = "# a\r\n! b\n a\\ b : c\\\n  d\re \\u00e9\\ud83d\\ude00\\t\\\\\nf";
     let utf16 =
         |bytes: fn(u16) -> [u8; 2]| [0xfeff].into_iter().chain(text.encode_utf16()).flat_map(bytes).collect();
-    let (marked, latin1_comment) = (format!("\u{feff}{text}").into(), b"# \xe9\na=b".into());
+    let marked = format!("\u{feff}{text}").into();
+    let latin1_comment = b"# \xe9\na=b".into();
     vec![text.into(), marked, latin1_comment, utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)]
 }
 
@@ -83,14 +84,16 @@ fn file(input: &[u8]) -> bool {
 }
 
 fn environment(input: &[u8]) -> bool {
-    let (text, mut given) = (String::from_utf8_lossy(input), without_a_file());
+    let text = String::from_utf8_lossy(input);
+    let mut given = without_a_file();
     let variables = text.split('\n').filter_map(|line| line.split_once('='));
     accepted(given.add_environment(variables.map(|(name, value)| (name.into(), value.into())))).is_some()
         && starts(&given)
 }
 
 fn broker(input: &[u8]) -> bool {
-    let (overrides, mut given) = (overrides(&broker_settings(), input), without_a_file());
+    let overrides = overrides(&broker_settings(), input);
+    let mut given = without_a_file();
     if accepted(validate_broker_overrides(&overrides)).is_some() {
         Layers::fixed(&overrides).throttled_rates();
         Layers::fixed(&overrides).connection_limits();
@@ -110,7 +113,8 @@ fn starts(given: &Given) -> bool {
 }
 
 fn topic(input: &[u8]) -> bool {
-    let (overrides, layers) = (overrides(table::TOPIC, input), Layers::fixed(&NOTHING));
+    let overrides = overrides(table::TOPIC, input);
+    let layers = Layers::fixed(&NOTHING);
     // Even refused values may be in the metadata log, from a version that allowed more.
     let config = layers.topic(&overrides);
     for (key, value) in &overrides {
@@ -131,7 +135,8 @@ fn topic(input: &[u8]) -> bool {
 }
 
 fn group(input: &[u8]) -> bool {
-    let (overrides, layers) = (overrides(table::GROUP, input), Layers::fixed(&NOTHING));
+    let overrides = overrides(table::GROUP, input);
+    let layers = Layers::fixed(&NOTHING);
     let config = ConsumerConfig::read(layers);
     assert_eq!(config.settings(&shown(layers.describe_group(&overrides))), config.settings(&overrides));
     accepted(config.validate(&overrides)).is_some()

@@ -75,7 +75,8 @@ pub fn validate_broker_overrides(overrides: &Overrides) -> Result<(), OverrideEr
     TopicConfig::check_defaults(overrides)
 }
 
-/// Checks each of the settings that a broker starts with alone. Returns those that Millrace reads, and warnings about the rest.
+/// Checks the settings that a broker starts with, each by itself. Returns those that Millrace reads, and warnings
+/// about the rest.
 pub(super) fn check_given(given: &Given) -> Result<(Overrides, Vec<String>), ConfigError> {
     let mut settings = Overrides::new();
     let mut warnings = Vec::new();

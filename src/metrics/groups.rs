@@ -1,11 +1,11 @@
-//! Groups by state, and how long their rebalances take.
+//! Groups by state, and how long their rebalances take. Kafka's counterpart is `GroupCoordinatorMetrics`.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
 use super::MetricsSnapshot;
-use super::page::Page;
+use super::page::PageWriter;
 
 /// The upper bounds of the buckets, in seconds.
 const BOUNDS: [f64; 11] = [0.01, 0.1, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0, f64::INFINITY];
@@ -58,7 +58,7 @@ impl Rebalances {
     }
 }
 
-pub fn encode(cores: &[MetricsSnapshot], page: &mut Page<'_>) -> fmt::Result {
+pub fn encode(cores: &[MetricsSnapshot], page: &mut PageWriter<'_>) -> fmt::Result {
     let states =
         GroupProtocol::ALL.into_iter().flat_map(|protocol| protocol.states().map(|state| (protocol, state)));
     let counts = states.map(|(protocol, state)| {

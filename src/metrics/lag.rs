@@ -1,4 +1,4 @@
-//! The series for how far groups are behind. Those in records have kafka_exporter's names.
+//! The series for consumer lag. Those that count offsets have kafka_exporter's names.
 
 use std::fmt;
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use smol_str::SmolStr;
 
-use super::page::{Page, distinct_label};
+use super::page::{PageWriter, distinct_label};
 
 #[derive(Debug, Clone)]
 pub struct PartitionLag {
@@ -14,27 +14,27 @@ pub struct PartitionLag {
     pub topic: SmolStr,
     pub partition: i32,
     pub offset: i64,
-    /// `None` if the leader has not said.
+    /// `None` if the partition's leader has not answered.
     pub lag: Option<Lag>,
 }
 
 #[derive(Debug, Clone, Copy)]
 pub struct Lag {
     pub records: i64,
-    /// The age of the first of them.
+    /// The age of the first record after the committed offset.
     pub seconds: f64,
 }
 
 #[derive(Debug, Clone, Default)]
 pub struct LagReport {
-    /// Those of one group and topic are together.
+    /// The entries of one group and topic are adjacent.
     pub commits: Arc<[PartitionLag]>,
     /// The commits that there was no room for.
     pub omitted: usize,
     pub age: Duration,
 }
 
-pub fn encode(report: &LagReport, with_partitions: bool, page: &mut Page<'_>) -> fmt::Result {
+pub fn encode(report: &LagReport, with_partitions: bool, page: &mut PageWriter<'_>) -> fmt::Result {
     let topics: Vec<_> = (report.commits.chunk_by(|a, b| (&a.group, &a.topic) == (&b.group, &b.topic)))
         .map(|commits| (distinct_label(&commits[0].group), commits))
         .collect();
@@ -59,7 +59,7 @@ pub fn encode(report: &LagReport, with_partitions: bool, page: &mut Page<'_>) ->
     let partitions = || {
         let topics = topics().filter(|_| with_partitions);
         topics.flat_map(|(labels, commits)| {
-            commits.iter().map(move |it| ((labels, [("partition", it.partition)]), it))
+            commits.iter().map(move |commit| ((labels, [("partition", commit.partition)]), commit))
         })
     };
     let lags = partitions().filter_map(|(labels, commit)| Some((labels, commit.lag?.records)));

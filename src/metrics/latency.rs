@@ -1,4 +1,4 @@
-//! Request latency by API: fixed buckets since the start, and exact percentiles of late.
+//! Request latency by API: fixed buckets since the start, and exact recent percentiles.
 
 use std::time::Duration;
 
@@ -16,31 +16,35 @@ const LONGEST: Duration = Duration::from_secs(3600);
 
 /// One core's latencies. An API costs no memory until it is called.
 #[derive(Debug, Default)]
-pub struct Latencies {
-    apis: Vec<Api>,
+pub struct RequestLatencies {
+    apis: Vec<ApiLatency>,
     ticks: u32,
 }
 
 #[derive(Debug)]
-struct Api {
+struct ApiLatency {
     name: &'static str,
     /// Its `recent` holds the current period.
-    latency: Latency,
+    latency: RequestLatency,
     previous_period: Histogram<u32>,
 }
 
 #[derive(Debug, Clone)]
-pub struct Latency {
+pub struct RequestLatency {
     buckets: [u64; BOUNDS.len() + 1],
     sum: Duration,
     /// In microseconds.
     recent: Histogram<u32>,
 }
 
-impl Latencies {
+impl RequestLatencies {
     pub fn record(&mut self, name: &'static str, latency: Duration) {
         let index = self.apis.iter().position(|api| api.name == name).unwrap_or_else(|| {
-            self.apis.push(Api { name, latency: Latency::default(), previous_period: histogram() });
+            self.apis.push(ApiLatency {
+                name,
+                latency: RequestLatency::default(),
+                previous_period: histogram(),
+            });
             self.apis.len() - 1
         });
         self.apis[index].latency.record(latency.min(LONGEST));
@@ -55,8 +59,8 @@ impl Latencies {
         }
     }
 
-    pub fn snapshot(&self) -> Vec<(&'static str, Latency)> {
-        let both_periods = |api: &Api| {
+    pub fn snapshot(&self) -> Vec<(&'static str, RequestLatency)> {
+        let both_periods = |api: &ApiLatency| {
             let mut latency = api.latency.clone();
             latency.recent += &api.previous_period;
             (api.name, latency)
@@ -65,13 +69,13 @@ impl Latencies {
     }
 }
 
-impl Default for Latency {
+impl Default for RequestLatency {
     fn default() -> Self {
         Self { buckets: Default::default(), sum: Duration::ZERO, recent: histogram() }
     }
 }
 
-impl Latency {
+impl RequestLatency {
     fn record(&mut self, latency: Duration) {
         let micros = latency.as_micros() as u64;
         self.buckets[BOUNDS.partition_point(|&bound| bound < micros)] += 1;
@@ -98,7 +102,7 @@ impl Latency {
         BOUNDS.into_iter().map(seconds).chain([f64::INFINITY]).zip(self.buckets).collect()
     }
 
-    /// In seconds. `None` if there has been no request of late.
+    /// In seconds. `None` if there has been no recent request.
     pub fn recent_quantile(&self, quantile: f64) -> Option<f64> {
         (!self.recent.is_empty()).then(|| seconds(self.recent.value_at_quantile(quantile)))
     }

@@ -19,11 +19,11 @@ pub struct CoreTimes {
 }
 
 #[derive(Debug, Default)]
-pub struct Load {
+pub struct LoadWindow {
     samples: VecDeque<CoreTimes>,
 }
 
-impl Load {
+impl LoadWindow {
     pub fn sample(&mut self, times: CoreTimes) {
         if self.samples.len() == WINDOW {
             self.samples.pop_front();
@@ -32,11 +32,12 @@ impl Load {
     }
 
     /// The time from the oldest sample to `now`.
-    pub fn recent(&self, now: CoreTimes) -> Shares {
+    pub fn recent(&self, now: CoreTimes) -> LoadShares {
         let then = self.samples.front().copied().unwrap_or_default();
-        let (busy, idle) = (now.busy.saturating_sub(then.busy), now.idle.saturating_sub(then.idle));
+        let busy = now.busy.saturating_sub(then.busy);
+        let idle = now.idle.saturating_sub(then.idle);
         let share = |part: Duration| if part.is_zero() { 0.0 } else { part.div_duration_f64(busy + idle) };
-        Shares {
+        LoadShares {
             busy: share(busy),
             controller: share(now.controller.saturating_sub(then.controller).min(busy)),
         }
@@ -45,12 +46,12 @@ impl Load {
 
 /// Shares of one core's recent time, from 0 to 1.
 #[derive(Debug, Clone, Copy)]
-pub struct Shares {
+pub struct LoadShares {
     busy: f64,
     controller: f64,
 }
 
-impl Shares {
+impl LoadShares {
     pub fn idle(self) -> f64 {
         1.0 - self.busy
     }
@@ -58,15 +59,16 @@ impl Shares {
 
 /// The idle ratio of each thread in a role's pool. A role that the node lacks has no threads.
 #[derive(Debug)]
-pub struct Pools {
+pub struct PoolIdleRatios {
     pub broker: Vec<f64>,
     pub controller: Vec<f64>,
 }
 
-impl Pools {
-    /// The broker runs on every core, and the controller on the first. A lone role owns all the work there.
-    pub fn new(cores: &[Shares], roles: Roles) -> Self {
-        let pool = |threads: usize, idle: fn(&Shares) -> f64| cores.iter().take(threads).map(idle).collect();
+impl PoolIdleRatios {
+    /// The broker runs on every core, and the controller on the first. With one role, all work counts as that role's.
+    pub fn new(cores: &[LoadShares], roles: Roles) -> Self {
+        let pool =
+            |threads: usize, idle: fn(&LoadShares) -> f64| cores.iter().take(threads).map(idle).collect();
         match (roles.broker, roles.controller) {
             (true, true) => Self {
                 broker: pool(cores.len(), |core| 1.0 - (core.busy - core.controller)),

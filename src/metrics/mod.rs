@@ -1,7 +1,8 @@
-//! What each core counts about itself, and the page that merges the counts.
+//! What each core counts about itself, and the Prometheus page that merges the counts. It takes the place of Kafka's
+//! JMX metrics, under the names that exporters give them.
 //!
-//! A core writes only its own plain cells. Nothing is shared until a reader asks each core for a
-//! [`MetricsSnapshot`]. docs/metrics.md lists the names.
+//! A core writes only its own plain cells. Nothing is shared until a reader asks each core for a [`MetricsSnapshot`].
+//! docs/metrics.md lists the names.
 
 mod groups;
 mod lag;
@@ -25,9 +26,9 @@ use smol_str::SmolStr;
 use groups::Rebalances;
 pub use groups::{GroupCounts, GroupProtocol};
 pub use lag::{Lag, LagReport, PartitionLag};
-use latency::{Latencies, Latency};
+use latency::{RequestLatencies, RequestLatency};
 pub use load::CoreTimes;
-use load::{Load, Pools, Shares};
+use load::{LoadShares, LoadWindow, PoolIdleRatios};
 pub use page::CONTENT_TYPE;
 pub use quorum::{QuorumGauges, QuorumMetrics};
 pub use render::{NodeInfo, render};
@@ -45,8 +46,8 @@ pub struct Metrics {
     pub quorum: RefCell<QuorumMetrics>,
     /// By listener.
     connections: RefCell<Vec<(SmolStr, usize)>>,
-    latencies: RefCell<Latencies>,
-    load: RefCell<Load>,
+    latencies: RefCell<RequestLatencies>,
+    load: RefCell<LoadWindow>,
     /// By protocol.
     rebalances: RefCell<[Rebalances; 2]>,
     throttling: RefCell<Throttling>,
@@ -79,7 +80,7 @@ pub struct CoreCounters {
     pub isr_expands: Counter,
 }
 
-/// What is counted only when the metrics are read.
+/// Gauges that are computed from the core's state each time that the metrics are read.
 #[derive(Debug, Default)]
 pub struct StateGauges {
     /// Of the partitions that the core leads.
@@ -96,7 +97,7 @@ pub struct StateGauges {
     pub failed_dirs: usize,
     pub full_dirs: usize,
     pub stalled_dirs: usize,
-    /// Only if the reader wants them.
+    /// Empty unless the scrape asks for partitions.
     pub replicas: Vec<ReplicaGauges>,
 }
 
@@ -110,8 +111,8 @@ pub struct MetricsSnapshot {
     traffic: Vec<(SmolStr, TopicTraffic)>,
     gauges: StateGauges,
     times: CoreTimes,
-    recent: Shares,
-    latencies: Vec<(&'static str, Latency)>,
+    recent: LoadShares,
+    latencies: Vec<(&'static str, RequestLatency)>,
     rebalances: [Rebalances; 2],
     throttling: Throttling,
     groups: GroupCounts,
@@ -143,6 +144,7 @@ impl Metrics {
             Some(known) => &mut connections[known],
             None => connections.push_mut((listener.clone(), 0)),
         };
+        debug_assert!(count.checked_add_signed(change).is_some(), "more connections closed than were opened");
         *count = count.saturating_add_signed(change);
     }
 

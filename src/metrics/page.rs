@@ -11,12 +11,12 @@ pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 const MAX_LABEL_CHARS: usize = 128;
 
 /// The sum, and each bucket's upper bound with the count that fell in it.
-pub type Buckets = (f64, Vec<(f64, u64)>);
+pub type HistogramValue = (f64, Vec<(f64, u64)>);
 
 /// A family is a counter if its name ends in `_total`, and otherwise a gauge.
-pub struct Page<'a>(pub DescriptorEncoder<'a>);
+pub struct PageWriter<'a>(pub DescriptorEncoder<'a>);
 
-impl Page<'_> {
+impl PageWriter<'_> {
     pub fn family<L: EncodeLabelSet, V: EncodeGaugeValue>(
         &mut self,
         name: &str,
@@ -36,7 +36,7 @@ impl Page<'_> {
         &mut self,
         name: &str,
         help: &str,
-        series: impl IntoIterator<Item = (L, Buckets)>,
+        series: impl IntoIterator<Item = (L, HistogramValue)>,
     ) -> fmt::Result {
         let mut family = self.0.encode_descriptor(name, help, None, MetricType::Histogram)?;
         series.into_iter().try_for_each(|(labels, (sum, buckets))| {
@@ -50,13 +50,14 @@ fn type_of(name: &str) -> MetricType {
     if name.ends_with("_total") { MetricType::Counter } else { MetricType::Gauge }
 }
 
-/// The encoder escapes quotes and backslashes. This keeps the rest off the terminal of whoever reads the page.
+/// The encoder escapes quotes and backslashes. This replaces control characters, which could steer the
+/// terminal of whoever reads the page, and shortens long names.
 pub fn label(name: &str) -> String {
     let harmless = |c: char| if c.is_control() { char::REPLACEMENT_CHARACTER } else { c };
     name.chars().take(MAX_LABEL_CHARS).map(harmless).collect()
 }
 
-/// The same, for names that must not be taken for one another.
+/// Like [`label`], but a name that it changes gets a checksum, so that different names keep different labels.
 pub fn distinct_label(name: &str) -> String {
     match label(name) {
         same if same == name => same,

@@ -2,11 +2,11 @@
 
 use std::{fmt, fs};
 
-use super::page::Page;
+use super::page::PageWriter;
 
 /// Blocks.
 #[rustfmt::skip]
-pub fn encode(page: &mut Page<'_>) -> fmt::Result {
+pub fn encode(page: &mut PageWriter<'_>) -> fmt::Result {
     let open = fs::read_dir("/proc/self/fd").ok().map(|entries| entries.count() as u64);
     let series = [
         ("process_open_fds", "Open files and sockets.", open),

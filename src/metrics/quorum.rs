@@ -1,16 +1,16 @@
-//! The series for the metadata quorum, under the names of Kafka's. Only the first core has any part in it.
+//! The series for the metadata quorum, named after those of `KafkaRaftMetrics`. Only the first core has any.
 
 use std::collections::VecDeque;
 use std::fmt;
 use std::time::Duration;
 
 use super::SAMPLE_INTERVAL;
-use super::page::Page;
+use super::page::PageWriter;
 
 /// The samples that rates and means look back over, as in Kafka.
 const WINDOW: usize = 30;
 
-/// A node's part in the quorum. Ids are -1 for nobody.
+/// A node's state in the quorum. An id of -1 is no node.
 #[derive(Debug, Clone, Copy)]
 pub struct QuorumGauges {
     /// As Kafka names them.
@@ -45,12 +45,12 @@ pub struct QuorumMetrics {
     responses: u64,
     bytes_sent: u64,
     bytes_received: u64,
-    totals: Totals,
-    samples: VecDeque<Totals>,
+    totals: QuorumTotals,
+    samples: VecDeque<QuorumTotals>,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
-struct Totals {
+struct QuorumTotals {
     appended: u64,
     fetched: u64,
     commits: u32,
@@ -59,13 +59,13 @@ struct Totals {
 
 impl QuorumMetrics {
     pub fn set_gauges(&mut self, gauges: QuorumGauges) {
-        // What a node finds in its log as it starts is no traffic.
+        // The entries that a node finds in its log at start do not count as appended or fetched.
         let grown = if self.gauges.end == 0 { 0 } else { gauges.end.saturating_sub(self.gauges.end) };
         *if gauges.state == "leader" { &mut self.totals.appended } else { &mut self.totals.fetched } += grown;
         self.gauges = gauges;
     }
 
-    /// Takes the bytes of a request and of its response, which are none if it got none.
+    /// Takes the sizes of a request and of its response. The second is 0 if no response came.
     pub fn record_exchange(&mut self, (sent, received): (usize, usize)) {
         self.requests += 1;
         self.responses += u64::from(received > 0);
@@ -86,8 +86,9 @@ impl QuorumMetrics {
     }
 
     #[rustfmt::skip]
-    pub(super) fn encode(&self, page: &mut Page<'_>) -> fmt::Result {
-        let (Self { gauges, totals: now, .. }, then) = (self, self.samples.front().copied().unwrap_or_default());
+    pub(super) fn encode(&self, page: &mut PageWriter<'_>) -> fmt::Result {
+        let Self { gauges, totals: now, .. } = self;
+        let then = self.samples.front().copied().unwrap_or_default();
         let seconds = SAMPLE_INTERVAL.as_secs_f64() * self.samples.len().max(1) as f64;
         let commit = (now.commit_time - then.commit_time).checked_div(now.commits.wrapping_sub(then.commits));
         page.family("kafka_server_raftmetrics_current_state", "This node's part in the quorum.", [([("current_state", gauges.state)], 1)])?;

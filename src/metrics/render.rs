@@ -7,24 +7,24 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, text};
 use prometheus_client::registry::Registry;
 
-use super::page::Page;
-use super::{LagReport, MetricsSnapshot, Pools, groups, lag, process, requests, throttling, topics};
+use super::page::PageWriter;
+use super::{LagReport, MetricsSnapshot, PoolIdleRatios, groups, lag, process, requests, throttling, topics};
 use crate::config::Roles;
-use Number::{Age, Count, Level, Ratio, Seconds};
+use MetricReader::{Age, Count, Gauge, Ratio, Seconds};
 
 /// How to read a metric from one core's snapshot.
 #[derive(Clone, Copy)]
-enum Number {
+enum MetricReader {
     Count(fn(&MetricsSnapshot) -> u64),
     Seconds(fn(&MetricsSnapshot) -> f64),
-    Level(fn(&MetricsSnapshot) -> usize),
+    Gauge(fn(&MetricsSnapshot) -> usize),
     Ratio(fn(&MetricsSnapshot) -> f64),
     /// In milliseconds.
     Age(fn(&MetricsSnapshot) -> usize),
 }
 
 /// A metric's name, its help, and its value.
-type Metric = (&'static str, &'static str, Number);
+type Metric = (&'static str, &'static str, MetricReader);
 
 #[rustfmt::skip]
 const PER_CORE: &[Metric] = &[
@@ -33,13 +33,13 @@ const PER_CORE: &[Metric] = &[
     ("millrace_core_idle_seconds_total", "Time spent parked, or polling for work.", Seconds(|s| s.times.idle.as_secs_f64())),
     ("millrace_core_cpu_seconds_total", "CPU time of the core's thread.", Seconds(|s| s.times.cpu.as_secs_f64())),
     ("millrace_core_idle_ratio", "The idle share of the last five seconds.", Ratio(|s| s.recent.idle())),
-    ("millrace_connections", "Open client connections.", Level(|s| s.connections.iter().map(|(_, count)| count).sum())),
+    ("millrace_connections", "Open client connections.", Gauge(|s| s.connections.iter().map(|(_, count)| count).sum())),
     ("millrace_stalled_connections_closed_total", "Connections closed because they held memory and made no progress.", Count(|s| s.counts.stalled_connections_closed.get())),
     ("millrace_logins_total", "New connections that passed their listener's TLS and SASL.", Count(|s| s.counts.authentications.get())),
-    ("millrace_failed_logins_total", "TLS handshakes and SASL logins that failed, repeated ones too.", Count(|s| s.counts.failed_authentications.get())),
+    ("millrace_failed_logins_total", "TLS handshakes and SASL authentications that failed, re-authentications too.", Count(|s| s.counts.failed_authentications.get())),
     ("millrace_repeated_logins_total", "Re-authentications that succeeded.", Count(|s| s.counts.reauthentications.get())),
-    ("millrace_expired_logins_total", "Connections that were closed because their login had expired.", Count(|s| s.counts.expired_authentications.get())),
-    ("millrace_partitions", "Partitions that the core owns.", Level(|s| s.counts.partitions.get())),
+    ("millrace_expired_logins_total", "Connections that were closed because their SASL session had expired.", Count(|s| s.counts.expired_authentications.get())),
+    ("millrace_partitions", "Partitions that the core owns.", Gauge(|s| s.counts.partitions.get())),
     ("millrace_cross_core_messages_sent_total", "Messages sent to other cores.", Count(|s| s.counts.messages_sent.get())),
     ("millrace_cross_core_messages_received_total", "Messages received from other cores.", Count(|s| s.counts.messages_received.get())),
     ("millrace_received_bytes_total", "Bytes read from clients.", Count(|s| s.counts.bytes_received.get())),
@@ -48,32 +48,32 @@ const PER_CORE: &[Metric] = &[
     ("millrace_cold_reads_total", "Fetched ranges that had to be read from the disk first.", Count(|s| s.counts.cold_reads.get())),
     ("millrace_authorization_denials_total", "Operations that the ACLs did not allow.", Count(|s| s.counts.denials.get())),
     ("millrace_oldest_open_transaction_seconds", "The age of the oldest transaction that is open in a partition led here.", Age(|s| s.counts.oldest_transaction_ms.get())),
-    ("millrace_fetch_sessions", "Incremental fetch sessions.", Level(|s| s.counts.fetch_sessions.get())),
-    ("millrace_fetch_session_partitions", "Partitions that fetch sessions hold.", Level(|s| s.counts.fetch_session_partitions.get())),
+    ("millrace_fetch_sessions", "Incremental fetch sessions.", Gauge(|s| s.counts.fetch_sessions.get())),
+    ("millrace_fetch_session_partitions", "Partitions that fetch sessions hold.", Gauge(|s| s.counts.fetch_session_partitions.get())),
     ("millrace_fetch_session_evictions_total", "Fetch sessions dropped to make room for others.", Count(|s| s.counts.fetch_session_evictions.get())),
 ];
 
 /// One series for the whole broker, under the names that Kafka dashboards query.
 #[rustfmt::skip]
 const PER_BROKER: &[Metric] = &[
-    ("kafka_server_fetchsessioncache_numincrementalfetchsessions", "Incremental fetch sessions.", Level(|s| s.counts.fetch_sessions.get())),
-    ("kafka_server_fetchsessioncache_numincrementalfetchpartitionscached", "Partitions that fetch sessions hold.", Level(|s| s.counts.fetch_session_partitions.get())),
+    ("kafka_server_fetchsessioncache_numincrementalfetchsessions", "Incremental fetch sessions.", Gauge(|s| s.counts.fetch_sessions.get())),
+    ("kafka_server_fetchsessioncache_numincrementalfetchpartitionscached", "Partitions that fetch sessions hold.", Gauge(|s| s.counts.fetch_session_partitions.get())),
     ("kafka_server_fetchsessioncache_incrementalfetchsessionevictions_total", "Fetch sessions dropped to make room for others.", Count(|s| s.counts.fetch_session_evictions.get())),
-    ("millrace_tls_refused_renewals", "Listeners and links that keep their old stores because the files are unusable.", Level(|s| s.counts.refused_renewals.get())),
-    ("kafka_log_logmanager_offlinelogdirectorycount", "Log directories that have failed.", Level(|s| s.gauges.failed_dirs)),
-    ("millrace_full_log_directories", "Log directories that refuse writes for lack of room.", Level(|s| s.gauges.full_dirs)),
-    ("millrace_stalled_log_directories", "Log directories whose disks do not answer.", Level(|s| s.gauges.stalled_dirs)),
+    ("millrace_tls_refused_renewals", "Listeners and links that keep their old stores because the files are unusable.", Gauge(|s| s.counts.refused_renewals.get())),
+    ("kafka_log_logmanager_offlinelogdirectorycount", "Log directories that have failed.", Gauge(|s| s.gauges.failed_dirs)),
+    ("millrace_full_log_directories", "Log directories that refuse writes for lack of room.", Gauge(|s| s.gauges.full_dirs)),
+    ("millrace_stalled_log_directories", "Log directories whose disks do not answer.", Gauge(|s| s.gauges.stalled_dirs)),
     ("kafka_network_socketserver_networkprocessoravgidle_percent", "The cores' mean idle ratio, from 0 to 1.", Ratio(|s| s.recent.idle())),
 ];
 
-/// Dashboards count brokers by these series, so a node without the role has none.
+/// Dashboards count brokers by these series, so a node without the broker role has none.
 #[rustfmt::skip]
 const OF_A_BROKER: &[Metric] = &[
-    ("kafka_server_replicamanager_partitioncount", "Replicas on this broker.", Level(|s| s.counts.partitions.get())),
-    ("kafka_server_replicamanager_leadercount", "Partitions that this broker leads.", Level(|s| s.gauges.leaders)),
-    ("kafka_server_replicamanager_underreplicatedpartitions", "Led partitions with a replica out of sync.", Level(|s| s.gauges.under_replicated)),
-    ("kafka_server_replicamanager_underminisrpartitioncount", "Led partitions with fewer in sync than min.insync.replicas.", Level(|s| s.gauges.under_min_isr)),
-    ("kafka_server_replicamanager_atminisrpartitioncount", "Led partitions with just min.insync.replicas in sync.", Level(|s| s.gauges.at_min_isr)),
+    ("kafka_server_replicamanager_partitioncount", "Replicas on this broker.", Gauge(|s| s.counts.partitions.get())),
+    ("kafka_server_replicamanager_leadercount", "Partitions that this broker leads.", Gauge(|s| s.gauges.leaders)),
+    ("kafka_server_replicamanager_underreplicatedpartitions", "Led partitions with a replica out of sync.", Gauge(|s| s.gauges.under_replicated)),
+    ("kafka_server_replicamanager_underminisrpartitioncount", "Led partitions with fewer in sync than min.insync.replicas.", Gauge(|s| s.gauges.under_min_isr)),
+    ("kafka_server_replicamanager_atminisrpartitioncount", "Led partitions with just min.insync.replicas in sync.", Gauge(|s| s.gauges.at_min_isr)),
     ("kafka_server_replicamanager_isrshrinks_total", "Times that a led partition's in-sync replicas became fewer.", Count(|s| s.counts.isr_shrinks.get())),
     ("kafka_server_replicamanager_isrexpands_total", "Times that they became more.", Count(|s| s.counts.isr_expands.get())),
 ];
@@ -81,11 +81,11 @@ const OF_A_BROKER: &[Metric] = &[
 /// Zero on a controller that is not active, so that a sum over the nodes is right.
 #[rustfmt::skip]
 const OF_A_CONTROLLER: &[Metric] = &[
-    ("kafka_controller_kafkacontroller_activecontrollercount", "1 on the active controller.", Level(|s| s.gauges.active_controllers)),
-    ("kafka_controller_kafkacontroller_offlinepartitionscount", "Partitions without a leader.", Level(|s| s.gauges.offline_partitions)),
-    ("kafka_controller_kafkacontroller_activebrokercount", "Registered brokers that are not fenced.", Level(|s| s.gauges.active_brokers)),
+    ("kafka_controller_kafkacontroller_activecontrollercount", "1 on the active controller.", Gauge(|s| s.gauges.active_controllers)),
+    ("kafka_controller_kafkacontroller_offlinepartitionscount", "Partitions without a leader.", Gauge(|s| s.gauges.offline_partitions)),
+    ("kafka_controller_kafkacontroller_activebrokercount", "Registered brokers that are not fenced.", Gauge(|s| s.gauges.active_brokers)),
     ("kafka_controller_controllerstats_uncleanleaderelections_total", "Elections that may have lost records.", Count(|s| s.quorum.gauges.unclean_elections)),
-    ("kafka_controller_kafkacontroller_fencedbrokercount", "Registered brokers that are fenced.", Level(|s| s.gauges.fenced_brokers)),
+    ("kafka_controller_kafkacontroller_fencedbrokercount", "Registered brokers that are fenced.", Gauge(|s| s.gauges.fenced_brokers)),
 ];
 
 /// What a page says of the node as a whole.
@@ -104,7 +104,7 @@ pub struct NodeInfo {
 /// `cores` is in the order of the cores' numbers. Blocks.
 pub fn render(cores: Vec<MetricsSnapshot>, node: NodeInfo) -> String {
     let mut registry = Registry::default();
-    registry.register_collector(Box::new(Readings(Mutex::new(cores), node)));
+    registry.register_collector(Box::new(SnapshotCollector(Mutex::new(cores), node)));
     let mut page = String::new();
     text::encode(&mut page, &registry).expect("writing to a string cannot fail");
     requests::declare_summary(&mut page);
@@ -113,14 +113,15 @@ pub fn render(cores: Vec<MetricsSnapshot>, node: NodeInfo) -> String {
 
 /// A collector must be `Sync`, though this one is used once, on one thread.
 #[derive(Debug)]
-struct Readings(Mutex<Vec<MetricsSnapshot>>, NodeInfo);
+struct SnapshotCollector(Mutex<Vec<MetricsSnapshot>>, NodeInfo);
 
-impl Collector for Readings {
+impl Collector for SnapshotCollector {
     fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let (cores, node, page) = (&*self.0.lock().map_err(|_| fmt::Error)?, &self.1, &mut Page(encoder));
+        let (cores, node, page) =
+            (&*self.0.lock().map_err(|_| fmt::Error)?, &self.1, &mut PageWriter(encoder));
         encode_tables(cores, node.roles, page)?;
         encode_pools(
-            &Pools::new(&cores.iter().map(|core| core.recent).collect::<Vec<_>>(), node.roles),
+            &PoolIdleRatios::new(&cores.iter().map(|core| core.recent).collect::<Vec<_>>(), node.roles),
             page,
         )?;
         encode_connections(cores, page)?;
@@ -135,24 +136,26 @@ impl Collector for Readings {
     }
 }
 
-impl Number {
+impl MetricReader {
     /// The sum over `cores`, the mean of a ratio, or the greatest age.
     fn of(self, cores: &[MetricsSnapshot]) -> f64 {
         let each = cores.iter();
         match self {
             Count(read) => each.map(read).sum::<u64>() as f64,
             Seconds(read) => each.map(read).sum(),
-            Level(read) => each.map(read).sum::<usize>() as f64,
+            Gauge(read) => each.map(read).sum::<usize>() as f64,
             Age(read) => each.map(read).max().unwrap_or(0) as f64 / 1000.0,
             Ratio(read) => each.map(read).sum::<f64>() / cores.len() as f64,
         }
     }
 }
 
-fn encode_tables(cores: &[MetricsSnapshot], roles: Roles, page: &mut Page<'_>) -> fmt::Result {
+fn encode_tables(cores: &[MetricsSnapshot], roles: Roles, page: &mut PageWriter<'_>) -> fmt::Result {
     for &(name, help, number) in PER_CORE {
-        let series =
-            cores.iter().enumerate().map(|(core, it)| ([("core", core)], number.of(slice::from_ref(it))));
+        let series = cores
+            .iter()
+            .enumerate()
+            .map(|(core, snapshot)| ([("core", core)], number.of(slice::from_ref(snapshot))));
         page.family(name, help, series)?;
     }
     let tables = [(PER_BROKER, true), (OF_A_BROKER, roles.broker), (OF_A_CONTROLLER, roles.controller)];
@@ -160,7 +163,7 @@ fn encode_tables(cores: &[MetricsSnapshot], roles: Roles, page: &mut Page<'_>) -
     shown.try_for_each(|&(name, help, number)| page.single(name, help, number.of(cores)))
 }
 
-fn encode_pools(pools: &Pools, page: &mut Page<'_>) -> fmt::Result {
+fn encode_pools(pools: &PoolIdleRatios, page: &mut PageWriter<'_>) -> fmt::Result {
     let gauges = [
         ("requesthandleravgidle_percent", &pools.both()),
         ("requesthandleravgidlepercent_oneminuterate", &pools.both()),
@@ -177,7 +180,7 @@ fn encode_pools(pools: &Pools, page: &mut Page<'_>) -> fmt::Result {
     })
 }
 
-fn encode_connections(cores: &[MetricsSnapshot], page: &mut Page<'_>) -> fmt::Result {
+fn encode_connections(cores: &[MetricsSnapshot], page: &mut PageWriter<'_>) -> fmt::Result {
     let series = cores.iter().enumerate().flat_map(|(core, snapshot)| {
         let labels = move |listener| ([("listener", listener)], [("networkProcessor", core)]);
         snapshot.connections.iter().map(move |(listener, count)| (labels(listener.as_str()), *count))
@@ -185,7 +188,7 @@ fn encode_connections(cores: &[MetricsSnapshot], page: &mut Page<'_>) -> fmt::Re
     page.family("kafka_server_socket_server_metrics_connection_count", "Open connections, by core.", series)
 }
 
-fn encode_node(node: &NodeInfo, page: &mut Page<'_>) -> fmt::Result {
+fn encode_node(node: &NodeInfo, page: &mut PageWriter<'_>) -> fmt::Result {
     let labels = [("cluster_id", node.cluster_id.as_str()), ("node_id", &node.id.to_string())];
     page.family("millrace_node", "Which node this is.", [(labels, 1)])?;
     page.family("millrace_io_backend", "How the cores wait for I/O.", [([("backend", node.io_backend)], 1)])?;

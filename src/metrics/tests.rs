@@ -17,7 +17,8 @@ fn value(page: &str, series: &str) -> Option<f64> {
 
 #[test]
 fn counts_are_shown_by_core_and_summed_for_kafka_dashboards() {
-    let (first, second) = (Metrics::default(), Metrics::default());
+    let first = Metrics::default();
+    let second = Metrics::default();
     first.counts.fetch_sessions.set(2);
     second.counts.fetch_sessions.set(3);
     second.counts.bytes_sent_by_sendfile.add(4096);
@@ -67,7 +68,8 @@ fn with_one_role_the_aggregate_is_that_roles() {
 
 #[test]
 fn percentiles_are_merged_across_cores() {
-    let (fast, slow) = (Metrics::default(), Metrics::default());
+    let fast = Metrics::default();
+    let slow = Metrics::default();
     (0..98).for_each(|_| fast.record_request("Fetch", Duration::from_micros(100)));
     (0..2).for_each(|_| slow.record_request("Fetch", Duration::from_secs(2)));
     let page = page(&[&fast, &slow], CoreTimes::default());
@@ -108,7 +110,8 @@ fn the_manual_names_every_metric() {
 }
 
 fn node(roles: Roles) -> super::NodeInfo {
-    let (expiries, lag) = (Vec::new(), Some(LagReport::default()));
+    let expiries = Vec::new();
+    let lag = Some(LagReport::default());
     super::NodeInfo {
         cluster_id: "c".into(),
         id: 1,

@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::MetricsSnapshot;
-use super::page::{Page, label};
+use super::page::{PageWriter, label};
 
 /// Clients choose their names, so the number of series on a core is bounded.
 const MAX_SERIES: usize = 500;
@@ -17,14 +17,14 @@ const LIFETIME: u64 = 3600;
 #[derive(Debug, Clone, Default)]
 pub struct Throttling {
     /// By quota, user and client id.
-    clients: BTreeMap<(&'static str, String, String), Series>,
+    clients: BTreeMap<(&'static str, String, String), ThrottleSeries>,
     /// By the limit's name.
     refused_connections: BTreeMap<&'static str, u64>,
     samples: u64,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
-struct Series {
+struct ThrottleSeries {
     requests: u64,
     seconds: f64,
     last_sample: u64,
@@ -52,8 +52,8 @@ impl Throttling {
     }
 }
 
-pub fn encode(cores: &[MetricsSnapshot], page: &mut Page<'_>) -> fmt::Result {
-    let mut clients = BTreeMap::<_, Series>::new();
+pub fn encode(cores: &[MetricsSnapshot], page: &mut PageWriter<'_>) -> fmt::Result {
+    let mut clients = BTreeMap::<_, ThrottleSeries>::new();
     for ((quota, user, client_id), series) in cores.iter().flat_map(|core| &core.throttling.clients) {
         let sum = clients.entry([("quota", *quota), ("user", user), ("client_id", client_id)]).or_default();
         sum.requests += series.requests;
@@ -76,7 +76,8 @@ mod tests {
 
     #[test]
     fn invented_names_take_bounded_room_and_give_it_back() {
-        let (mut throttling, padding) = (Throttling::default(), "x".repeat(1000));
+        let mut throttling = Throttling::default();
+        let padding = "x".repeat(1000);
         for n in 0..2 * MAX_SERIES {
             throttling.record("quota", "user", &format!("{n}{padding}"), Duration::from_secs(1));
         }

@@ -1,4 +1,4 @@
-//! The series for each topic and each partition.
+//! The series for each topic and each partition. Kafka's counterpart is `BrokerTopicMetrics`.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -6,7 +6,7 @@ use std::fmt;
 use smol_str::SmolStr;
 
 use super::MetricsSnapshot;
-use super::page::Page;
+use super::page::PageWriter;
 
 /// What one core has seen of one topic. Requests count once for each partition, as in Kafka.
 #[derive(Debug, Clone, Copy, Default)]
@@ -38,29 +38,29 @@ pub struct LeaderGauges {
     pub high_watermark: i64,
 }
 
-type Series<T, V> = (&'static str, &'static str, fn(&T) -> V);
+type SeriesReader<T, V> = (&'static str, &'static str, fn(&T) -> V);
 
 #[rustfmt::skip]
-const OF_A_TOPIC: &[Series<TopicTraffic, u64>] = &[
-    ("kafka_server_brokertopicmetrics_bytesin_total", "Bytes of batches appended as the leader.", |it| it.bytes_in),
-    ("kafka_server_brokertopicmetrics_messagesin_total", "Records in those batches.", |it| it.records_in),
-    ("kafka_server_brokertopicmetrics_bytesout_total", "Bytes of batches sent to consumers.", |it| it.bytes_out),
-    ("kafka_server_brokertopicmetrics_totalproducerequests_total", "Partitions in produce requests.", |it| it.produces),
-    ("kafka_server_brokertopicmetrics_failedproducerequests_total", "Those that got an error.", |it| it.failed_produces),
-    ("kafka_server_brokertopicmetrics_totalfetchrequests_total", "Partitions in fetch responses.", |it| it.fetches),
-    ("kafka_server_brokertopicmetrics_failedfetchrequests_total", "Those that got an error.", |it| it.failed_fetches),
+const OF_A_TOPIC: &[SeriesReader<TopicTraffic, u64>] = &[
+    ("kafka_server_brokertopicmetrics_bytesin_total", "Bytes of batches appended as the leader.", |traffic| traffic.bytes_in),
+    ("kafka_server_brokertopicmetrics_messagesin_total", "Records in those batches.", |traffic| traffic.records_in),
+    ("kafka_server_brokertopicmetrics_bytesout_total", "Bytes of batches sent to consumers.", |traffic| traffic.bytes_out),
+    ("kafka_server_brokertopicmetrics_totalproducerequests_total", "Partitions in produce requests.", |traffic| traffic.produces),
+    ("kafka_server_brokertopicmetrics_failedproducerequests_total", "Those that got an error.", |traffic| traffic.failed_produces),
+    ("kafka_server_brokertopicmetrics_totalfetchrequests_total", "Partitions in fetch responses.", |traffic| traffic.fetches),
+    ("kafka_server_brokertopicmetrics_failedfetchrequests_total", "Those that got an error.", |traffic| traffic.failed_fetches),
 ];
 
 #[rustfmt::skip]
-const OF_A_LEADER: &[Series<LeaderGauges, i64>] = &[
-    ("kafka_cluster_partition_replicascount", "The partition's replicas.", |it| it.replicas as i64),
-    ("kafka_cluster_partition_atminisr", "1 if just min.insync.replicas are in sync.", |it| it.margin.is_eq().into()),
-    ("kafka_cluster_partition_underminisr", "1 if fewer are.", |it| it.margin.is_lt().into()),
-    ("kafka_topic_partition_under_replicated_partition", "1 if any is out of sync.", |it| (it.in_sync < it.replicas).into()),
-    ("kafka_topic_partition_current_offset", "The high watermark.", |it| it.high_watermark),
+const OF_A_LEADER: &[SeriesReader<LeaderGauges, i64>] = &[
+    ("kafka_cluster_partition_replicascount", "The partition's replicas.", |leader| leader.replicas as i64),
+    ("kafka_cluster_partition_atminisr", "1 if just min.insync.replicas are in sync.", |leader| leader.margin.is_eq().into()),
+    ("kafka_cluster_partition_underminisr", "1 if fewer are.", |leader| leader.margin.is_lt().into()),
+    ("kafka_topic_partition_under_replicated_partition", "1 if any is out of sync.", |leader| (leader.in_sync < leader.replicas).into()),
+    ("kafka_topic_partition_current_offset", "The high watermark.", |leader| leader.high_watermark),
 ];
 
-pub fn encode(cores: &[MetricsSnapshot], page: &mut Page<'_>) -> fmt::Result {
+pub fn encode(cores: &[MetricsSnapshot], page: &mut PageWriter<'_>) -> fmt::Result {
     for (name, help, read) in OF_A_TOPIC {
         let mut sums = BTreeMap::<&str, u64>::new();
         for (topic, traffic) in cores.iter().flat_map(|core| &core.traffic) {
@@ -72,10 +72,14 @@ pub fn encode(cores: &[MetricsSnapshot], page: &mut Page<'_>) -> fmt::Result {
     page.family(
         "kafka_log_log_size",
         "Bytes in the replica's segments.",
-        replicas().map(|it| (labels(it), it.bytes)),
+        replicas().map(|replica| (labels(replica), replica.bytes)),
     )?;
     OF_A_LEADER.iter().try_for_each(|(name, help, read)| {
-        page.family(name, help, replicas().filter_map(|it| Some((labels(it), read(&it.leading?)))))
+        page.family(
+            name,
+            help,
+            replicas().filter_map(|replica| Some((labels(replica), read(&replica.leading?)))),
+        )
     })
 }
 

@@ -1,4 +1,4 @@
-//! A token bucket in one atomic number, which any core may spend from.
+//! A token bucket in one atomic number, which any core may spend from. Kafka's counterpart is `TokenBucket`.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,7 +13,7 @@ pub struct BucketConfig {
     pub rate: f64,
     /// How much unused time may be saved up. A new bucket has all of it.
     pub credit: Duration,
-    /// The time whose worth a client in debt is offered at once.
+    /// Even a client in debt is offered this long's worth of the rate at once.
     pub portion: Duration,
     /// What is owed beyond this is forgiven.
     pub max_debt: Duration,
@@ -26,7 +26,7 @@ impl BucketConfig {
     }
 }
 
-/// Everything is paid for in time, at the rate, and may be paid for after it has been used.
+/// Counts in time: an amount costs the time that it takes at the rate. A client may go into debt, and then waits.
 #[derive(Debug)]
 pub struct Bucket {
     config: BucketConfig,
@@ -42,7 +42,8 @@ impl Bucket {
 
     /// Returns the delay that follows.
     pub fn spend(&self, amount: f64, now: Instant) -> Duration {
-        let (clock, cost) = (self.clock(now), self.cost(amount));
+        let clock = self.clock(now);
+        let cost = self.cost(amount);
         let latest = clock.saturating_add(nanos(self.config.credit + self.config.max_debt));
         self.full_at.update(Relaxed, Relaxed, |full_at| full_at.max(clock).saturating_add(cost).min(latest));
         self.delay(now)
@@ -50,7 +51,8 @@ impl Bucket {
 
     /// Spends only if that leaves no debt.
     pub fn try_spend(&self, amount: f64, now: Instant) -> bool {
-        let (clock, cost) = (self.clock(now), self.cost(amount));
+        let clock = self.clock(now);
+        let cost = self.cost(amount);
         let latest = clock.saturating_add(nanos(self.config.credit));
         let spent = |full_at: u64| Some(full_at.max(clock).saturating_add(cost)).filter(|&at| at <= latest);
         self.full_at.try_update(Relaxed, Relaxed, spent).is_ok()
@@ -67,7 +69,7 @@ impl Bucket {
         left.max(self.config.portion).as_secs_f64() * self.config.rate
     }
 
-    /// How long it will take to be as good as new.
+    /// How long until the bucket is full again.
     pub(super) fn used(&self, now: Instant) -> Duration {
         Duration::from_nanos(self.full_at.load(Relaxed).saturating_sub(self.clock(now)))
     }

@@ -14,10 +14,10 @@ use super::{Bucket, BucketConfig};
 pub(super) const REMEMBERED: usize = 4096;
 
 #[derive(Default)]
-pub struct Buckets(Mutex<Table>);
+pub struct Buckets(Mutex<BucketTable>);
 
 #[derive(Default)]
-struct Table {
+struct BucketTable {
     /// By a digest of the names, which takes the same memory however long a client makes them.
     buckets: BTreeMap<u128, Arc<Bucket>>,
     made_since_sweep: usize,
@@ -31,7 +31,7 @@ impl Buckets {
         if table.made_since_sweep >= REMEMBERED {
             table.sweep(now);
         }
-        let Table { buckets, made_since_sweep } = &mut *table;
+        let BucketTable { buckets, made_since_sweep } = &mut *table;
         let make = || {
             *made_since_sweep += 1;
             Arc::new(Bucket::new(config, now))
@@ -45,7 +45,7 @@ impl Buckets {
     }
 }
 
-impl Table {
+impl BucketTable {
     /// Of the buckets that no connection holds, keeps those that have been used most.
     fn sweep(&mut self, now: Instant) {
         let unheld = self.buckets.extract_if(.., |_, bucket| Arc::strong_count(bucket) == 1);

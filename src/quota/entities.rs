@@ -1,4 +1,5 @@
-//! Entities, quotas and filters as requests give them, and what is allowed in each.
+//! Entities, quotas and filters as requests give them, and what is allowed in each (KIP-546). Kafka's counterparts are
+//! `ClientQuotaControlManager` and `ClientQuotaFilter`.
 
 use std::net::IpAddr;
 
@@ -11,7 +12,7 @@ use crate::wire::messages::alter_client_quotas::{EntityData, OpData};
 use crate::wire::messages::describe_client_quotas::{ComponentData, ValueData};
 use crate::wire::{ErrorCode, Str};
 
-/// In the order of [`sides`].
+/// In the order of [`names`].
 const TYPES: [&str; 3] = ["ip", "user", "client-id"];
 const MATCH_NAME: i8 = 0;
 const MATCH_DEFAULT: i8 = 1;
@@ -33,18 +34,18 @@ const REPEATED_TYPE: InvalidQuota = invalid("An entity type is given more than o
 const MIXED_TYPES: InvalidQuota = invalid("An ip cannot be combined with a user or a client-id.");
 
 pub fn parse(parts: &[EntityData]) -> Result<QuotaEntity, InvalidQuota> {
-    let mut sides = [Absent, Absent, Absent];
+    let mut names = [Absent, Absent, Absent];
     for EntityData { entity_type, entity_name } in parts {
-        let side = &mut sides[side_of(entity_type).ok_or(UNKNOWN_TYPE)?];
-        if *side != Absent {
+        let slot = &mut names[index_of_type(entity_type).ok_or(UNKNOWN_TYPE)?];
+        if *slot != Absent {
             return Err(REPEATED_TYPE);
         }
         if entity_name.as_deref() == Some("") {
             return Err(invalid("An entity's name cannot be empty. Null stands for the default."));
         }
-        *side = EntityName::given(entity_name.clone());
+        *slot = EntityName::given(entity_name.clone());
     }
-    match sides {
+    match names {
         [Absent, Absent, Absent] => Err(invalid("An entity needs a user, a client-id or an ip.")),
         [Exactly(name), Absent, Absent] => {
             let ip = address(&name).ok_or(invalid("An ip must be an IPv4 or IPv6 address."))?;
@@ -59,10 +60,10 @@ pub fn parse(parts: &[EntityData]) -> Result<QuotaEntity, InvalidQuota> {
 
 /// The inverse of [`parse`].
 pub fn parts(entity: &QuotaEntity) -> Vec<EntityData> {
-    let part = |(entity_type, side): (&'static str, &EntityName)| {
-        Some(EntityData { entity_type: Str::new_static(entity_type), entity_name: side.as_given()? })
+    let part = |(entity_type, slot): (&'static str, &EntityName)| {
+        Some(EntityData { entity_type: Str::new_static(entity_type), entity_name: slot.as_given()? })
     };
-    TYPES.into_iter().zip(sides(entity)).filter_map(part).collect()
+    TYPES.into_iter().zip(names(entity)).filter_map(part).collect()
 }
 
 /// An entity's quotas after these changes, by name.
@@ -111,64 +112,66 @@ fn check(quota: Quota, value: f64) -> Result<(), InvalidQuota> {
     }
 }
 
-pub struct ClientQuotaFilter([Wanted; 3]);
+pub struct ClientQuotaFilter([NameFilter; 3]);
 
 #[derive(Clone, PartialEq)]
-enum Wanted {
-    Whatever,
+enum NameFilter {
+    Any,
     Present,
     Only(EntityName),
 }
 
 impl ClientQuotaFilter {
-    /// With `is_strict`, an entity may have no side that the components leave out.
+    /// With `is_strict`, an entity may have no part that the components leave out.
     pub fn new(components: &[ComponentData], is_strict: bool) -> Result<Self, InvalidQuota> {
-        let mut sides = [None, None, None];
+        let mut names = [None, None, None];
         for component in components {
-            let side = match side_of(&component.entity_type) {
-                Some(side) => side,
+            let slot = match index_of_type(&component.entity_type) {
+                Some(slot) => slot,
                 None if component.entity_type.is_empty() => return Err(UNKNOWN_TYPE),
                 None => return Err(InvalidQuota { code: ErrorCode::UnsupportedVersion, ..UNKNOWN_TYPE }),
             };
-            if sides[side].replace(wanted(component)?).is_some() {
+            if names[slot].replace(name_filter(component)?).is_some() {
                 return Err(REPEATED_TYPE);
             }
         }
-        if let [Some(_), Some(_), _] | [Some(_), _, Some(_)] = sides {
+        if let [Some(_), Some(_), _] | [Some(_), _, Some(_)] = names {
             return Err(MIXED_TYPES);
         }
-        let unnamed = if is_strict { Wanted::Only(Absent) } else { Wanted::Whatever };
-        Ok(Self(sides.map(|side| side.unwrap_or(unnamed.clone()))))
+        let unnamed = if is_strict { NameFilter::Only(Absent) } else { NameFilter::Any };
+        Ok(Self(names.map(|slot| slot.unwrap_or(unnamed.clone()))))
     }
 
     pub fn matches(&self, entity: &QuotaEntity) -> bool {
-        self.0.iter().zip(sides(entity)).all(|(wanted, side)| match wanted {
-            Wanted::Whatever => true,
-            Wanted::Present => *side != Absent,
-            Wanted::Only(name) => side == name,
+        self.0.iter().zip(names(entity)).all(|(name_filter, slot)| match name_filter {
+            NameFilter::Any => true,
+            NameFilter::Present => *slot != Absent,
+            NameFilter::Only(name) => slot == name,
         })
     }
 }
 
-fn wanted(ComponentData { entity_type, match_type, name }: &ComponentData) -> Result<Wanted, InvalidQuota> {
+fn name_filter(
+    ComponentData { entity_type, match_type, name }: &ComponentData,
+) -> Result<NameFilter, InvalidQuota> {
     match (*match_type, name) {
         (MATCH_NAME, Some(name)) => {
-            let canonical = address(name).filter(|_| side_of(entity_type) == Some(0));
-            Ok(Wanted::Only(Exactly(canonical.unwrap_or_else(|| name.clone()))))
+            let canonical = address(name).filter(|_| index_of_type(entity_type) == Some(0));
+            Ok(NameFilter::Only(Exactly(canonical.unwrap_or_else(|| name.clone()))))
         }
-        (MATCH_DEFAULT, None) => Ok(Wanted::Only(Default)),
-        (MATCH_ANY, None) => Ok(Wanted::Present),
+        (MATCH_DEFAULT, None) => Ok(NameFilter::Only(Default)),
+        (MATCH_ANY, None) => Ok(NameFilter::Present),
         _ => {
             Err(invalid("A filter matches a name (type 0), or else the default (1) or any (2) without one."))
         }
     }
 }
 
-fn side_of(entity_type: &str) -> Option<usize> {
+fn index_of_type(entity_type: &str) -> Option<usize> {
     TYPES.iter().position(|&known| known == entity_type)
 }
 
-fn sides(QuotaEntity { ip, user, client_id }: &QuotaEntity) -> [&EntityName; 3] {
+fn names(QuotaEntity { ip, user, client_id }: &QuotaEntity) -> [&EntityName; 3] {
     [ip, user, client_id]
 }
 

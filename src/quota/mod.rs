@@ -1,4 +1,5 @@
-//! Quotas: which one a client has, and the buckets that count what it uses. docs/quotas.md has the rules.
+//! Quotas: which one a client has, and the token buckets that count what it uses. docs/quotas.md has the rules. Kafka's
+//! counterpart is `ClientQuotaManager` (KIP-13, KIP-55, KIP-124).
 
 mod bucket;
 mod buckets;
@@ -17,7 +18,7 @@ pub use self::bucket::{Bucket, BucketConfig};
 pub use self::buckets::Buckets;
 pub use self::mutations::MutationQuota;
 
-use self::precedence::Rule;
+use self::precedence::MatchedQuota;
 use crate::config::QuotaWindows;
 use crate::metadata::{ClientQuotas, EntityName};
 use crate::wire::Str;
@@ -70,12 +71,12 @@ pub fn throttle_time_ms(delay: Duration) -> i32 {
     delay.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(i32::MAX)
 }
 
-/// One core's way to the broker's buckets.
+/// One core's copy of the quotas, and its handle on the buckets that all cores share.
 pub struct Quotas {
     windows: QuotaWindows,
     rules: RefCell<ClientQuotas>,
     buckets: RefCell<Arc<Buckets>>,
-    /// Counts the changes, so that an account can tell that it is out of date.
+    /// Counts the changes, so that a [`ClientBuckets`] can tell that it is out of date.
     version: Cell<u64>,
     is_enforced: Cell<bool>,
 }
@@ -120,24 +121,26 @@ impl Quotas {
         }
     }
 
-    /// This takes a lock only when the quotas or the names differ from those that `account` last saw.
+    /// This takes a lock only when the quotas or the names differ from those that `cached` last saw.
     pub fn of_client(
         &self,
-        account: &mut ClientBuckets,
+        cached: &mut ClientBuckets,
         quota: Quota,
         (user, client_id): (&str, &Str),
         now: Instant,
     ) -> Option<Arc<Bucket>> {
-        if account.version != self.version.get() || account.user != user || account.client_id != *client_id {
-            let (user, rules) = (Str::new(user), self.rules.borrow());
+        debug_assert!(Quota::OF_CLIENTS.contains(&quota), "{quota:?} belongs to an address");
+        if cached.version != self.version.get() || cached.user != user || cached.client_id != *client_id {
+            let user = Str::new(user);
+            let rules = self.rules.borrow();
             let find = |quota| {
                 Some(self.bucket(quota, precedence::of_client(&rules, quota, &user, client_id)?, now))
             };
             let buckets = Quota::OF_CLIENTS.map(find);
-            *account =
+            *cached =
                 ClientBuckets { version: self.version.get(), user, client_id: client_id.clone(), buckets };
         }
-        account.buckets.get(quota as usize)?.clone()
+        cached.buckets.get(quota as usize)?.clone()
     }
 
     /// The bucket for the connections that an address opens.
@@ -146,10 +149,15 @@ impl Quotas {
         Some(self.bucket(Quota::Connections, rule, now))
     }
 
-    /// The value is part of the key, so a new one forgives what was owed at the old.
-    fn bucket(&self, quota: Quota, Rule { value, payer }: Rule, now: Instant) -> Arc<Bucket> {
+    /// The value is part of the key, so changing a quota starts a new bucket, with no debt.
+    fn bucket(
+        &self,
+        quota: Quota,
+        MatchedQuota { value, bucket_key }: MatchedQuota,
+        now: Instant,
+    ) -> Arc<Bucket> {
         self.buckets.borrow().find(
-            (quota, value.to_bits(), payer),
+            (quota, value.to_bits(), bucket_key),
             quota.bucket_config(value, &self.windows),
             now,
         )

@@ -1,4 +1,5 @@
-//! What one request may do to topics, by its sender's `controller_mutation_rate` (KIP-599).
+//! How many partitions one request may create or delete, by its sender's `controller_mutation_rate` (KIP-599). Kafka's
+//! counterpart is `ControllerMutationQuota`.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicI32;
@@ -14,7 +15,7 @@ pub struct MutationQuota(Option<Arc<Limited>>);
 #[derive(Debug)]
 struct Limited {
     bucket: Arc<Bucket>,
-    /// Whether the client understands a refusal. One that does not is served, and made to wait afterwards.
+    /// Whether the client understands THROTTLING_QUOTA_EXCEEDED. An older one is served, and throttled afterwards.
     is_strict: bool,
     now: Instant,
     throttle_time_ms: AtomicI32,
@@ -25,7 +26,7 @@ impl MutationQuota {
         Self(Some(Arc::new(Limited { bucket, is_strict, now, throttle_time_ms: AtomicI32::new(0) })))
     }
 
-    /// Any number of partitions is allowed while nothing is owed, or a large topic never would be.
+    /// Any number of partitions is allowed while nothing is owed, or a large topic could never be created.
     pub fn spend(&self, partitions: usize) -> bool {
         let Some(Limited { bucket, is_strict, now, throttle_time_ms: noted }) = self.0.as_deref() else {
             return true;

@@ -1,4 +1,4 @@
-//! Which entity's quota a client gets, and with whom it shares that.
+//! Which entity's quota a client gets, and which other clients share its bucket (KIP-55).
 
 use std::net::IpAddr;
 
@@ -9,15 +9,15 @@ use crate::metadata::EntityName::{self, Absent, Default, Exactly};
 use crate::metadata::{ClientQuotas, QuotaEntity};
 use crate::wire::Str;
 
-pub struct Rule {
+pub struct MatchedQuota {
     pub value: f64,
     /// The user or the address, and the client id. Clients that have the same share one bucket.
-    pub payer: (Option<Str>, Option<Str>),
+    pub bucket_key: (Option<Str>, Option<Str>),
 }
 
-/// The user's side of an entity counts for more than the client id's. On each, a name beats the default,
-/// and the default beats silence. Each quota is looked for by itself.
-pub fn of_client(rules: &ClientQuotas, quota: Quota, user: &Str, client_id: &Str) -> Option<Rule> {
+/// An entity's user takes precedence over its client id. For each of the two, an exact name beats the default, and
+/// the default beats an entity that leaves it out. Each quota is looked up separately.
+pub fn of_client(rules: &ClientQuotas, quota: Quota, user: &Str, client_id: &Str) -> Option<MatchedQuota> {
     let sides = |name: &Str| [Exactly(name.clone()), Default, Absent];
     let mut entities = sides(user).into_iter().flat_map(|user| {
         sides(client_id).map(|client_id| QuotaEntity { ip: Absent, user: user.clone(), client_id })
@@ -25,14 +25,20 @@ pub fn of_client(rules: &ClientQuotas, quota: Quota, user: &Str, client_id: &Str
     entities.find_map(|entity| {
         let value = value(rules, &entity, quota)?;
         let counted = |side: &EntityName, name: &Str| (*side != Absent).then(|| name.clone());
-        Some(Rule { value, payer: (counted(&entity.user, user), counted(&entity.client_id, client_id)) })
+        Some(MatchedQuota {
+            value,
+            bucket_key: (counted(&entity.user, user), counted(&entity.client_id, client_id)),
+        })
     })
 }
 
-pub fn of_address(rules: &ClientQuotas, address: IpAddr) -> Option<Rule> {
+pub fn of_address(rules: &ClientQuotas, address: IpAddr) -> Option<MatchedQuota> {
     let name = address.to_canonical().to_smolstr();
     let of = |ip| value(rules, &QuotaEntity { ip, user: Absent, client_id: Absent }, Quota::Connections);
-    Some(Rule { value: of(Exactly(name.clone())).or_else(|| of(Default))?, payer: (Some(name), None) })
+    Some(MatchedQuota {
+        value: of(Exactly(name.clone())).or_else(|| of(Default))?,
+        bucket_key: (Some(name), None),
+    })
 }
 
 fn value(rules: &ClientQuotas, entity: &QuotaEntity, quota: Quota) -> Option<f64> {

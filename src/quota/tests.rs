@@ -91,7 +91,8 @@ fn a_refused_connection_costs_nothing() {
 
 #[test]
 fn the_eight_entities_apply_in_order_and_each_says_who_shares() {
-    let (alice, app) = (named("alice"), named("app"));
+    let alice = named("alice");
+    let app = named("app");
     // With whether another user, and another client id, draws on the same bucket.
     let ladder = [
         (alice.clone(), app.clone(), [false, false]),
@@ -122,8 +123,9 @@ fn the_eight_entities_apply_in_order_and_each_says_who_shares() {
 }
 
 #[test]
-fn an_account_follows_the_quotas_and_the_client_id() {
-    let (mut cores, mut account) = (Cores::new(), ClientBuckets::default());
+fn cached_buckets_follow_the_quotas_and_the_client_id() {
+    let mut cores = Cores::new();
+    let mut account = ClientBuckets::default();
     let mut offer = |cores: &Cores, quota, client_id: &str| {
         let found = cores.cores[1].of_client(&mut account, quota, ("alice", &client_id.into()), cores.now);
         found.map(|bucket| bucket.offer(cores.now))
@@ -163,7 +165,7 @@ fn invented_client_ids_displace_neither_a_bucket_in_use_nor_a_larger_debt() {
 }
 
 #[test]
-fn mutations_are_refused_once_in_debt_unless_the_client_is_too_old_to_hear_it() {
+fn mutations_are_refused_once_in_debt_unless_the_client_is_too_old_for_the_error() {
     let now = Instant::now();
     let bucket = Arc::new(bucket(Quota::Mutations, 1.0, now));
     let strict = MutationQuota::new(bucket.clone(), true, now);

@@ -1,4 +1,5 @@
-//! The keys and secrets of a node, read once at its start and shared by its cores.
+//! The keys and secrets of a node, read at its start and shared by its cores. Kafka builds the same in
+//! `ChannelBuilders`.
 
 use std::sync::Arc;
 
@@ -20,20 +21,20 @@ pub struct Keyring {
     /// One for each listener, in their order.
     pub listeners: Vec<ListenerKeys>,
     pub to_brokers: Arc<ClientSecurity>,
-    /// One for each of the controllers' listeners that this node can dial, the preferred one first.
+    /// One for each of the controllers' listeners that this node can connect to, the preferred one first.
     pub to_controllers: Vec<Arc<ClientSecurity>>,
     pub initial_users: Vec<ScramCredential>,
 }
 
-/// What a listener checks its clients with.
+/// What a listener authenticates its clients with.
 pub struct ListenerKeys {
-    /// The listener's.
+    /// The listener's name.
     pub name: String,
     pub tls: Option<TlsAcceptor>,
     pub issuer: Option<Arc<Issuer>>,
 }
 
-/// What a client gets in with.
+/// What a client, or a node that connects to another, authenticates with.
 pub struct ClientSecurity {
     pub tls: Option<TlsConnector>,
     pub sasl: Option<SaslCredentials>,
@@ -57,14 +58,14 @@ impl Keyring {
             ListenerKeys::load(&listener.name, security, disk)
                 .map_err(|problem| KeyringError { place, problem })
         });
-        let pass = |place: &str, link| {
+        let client = |place: &str, link| {
             ClientSecurity::load(link, disk).map_err(|problem| KeyringError { place: place.into(), problem })
         };
         Ok(Arc::new(Self {
             listeners: listeners.collect::<Result<_, _>>()?,
-            to_brokers: pass(TO_BROKERS, &security.to_brokers)?.into(),
+            to_brokers: client(TO_BROKERS, &security.to_brokers)?.into(),
             to_controllers: (security.to_controllers.iter())
-                .map(|(_, link)| pass(TO_CONTROLLERS, link).map(Arc::new))
+                .map(|(_, link)| client(TO_CONTROLLERS, link).map(Arc::new))
                 .collect::<Result<_, _>>()?,
             initial_users: security.initial_users.iter().map(ScramCredential::initial).collect(),
         }))
@@ -74,12 +75,12 @@ impl Keyring {
         self.acceptors().next().is_some() || self.connectors().next().is_some()
     }
 
-    /// Blocks. Takes up the stores that have changed, and says what became of each user of them.
+    /// Blocks. Reloads the TLS stores that have changed, and gives the outcome for each listener and each link.
     pub fn renew(&self, disk: &dyn Disk, unix_seconds: i64) -> Vec<(String, Result<Renewal, String>)> {
         let listeners = self
             .acceptors()
-            .map(|(name, it)| (format!("the listener {name}"), it.stores.renew(disk, unix_seconds)));
-        let links = self.connectors().map(|(name, it)| (name.into(), it.stores.renew(disk, unix_seconds)));
+            .map(|(name, tls)| (format!("the listener {name}"), tls.stores.renew(disk, unix_seconds)));
+        let links = self.connectors().map(|(name, tls)| (name.into(), tls.stores.renew(disk, unix_seconds)));
         listeners.chain(links).collect()
     }
 
@@ -89,13 +90,13 @@ impl Keyring {
     }
 
     fn acceptors(&self) -> impl Iterator<Item = (&str, &TlsAcceptor)> {
-        self.listeners.iter().filter_map(|guard| Some((guard.name.as_str(), guard.tls.as_ref()?)))
+        self.listeners.iter().filter_map(|keys| Some((keys.name.as_str(), keys.tls.as_ref()?)))
     }
 
     fn connectors(&self) -> impl Iterator<Item = (&str, &TlsConnector)> {
-        let to_controllers = self.to_controllers.iter().map(|pass| (TO_CONTROLLERS, pass));
-        let passes = [(TO_BROKERS, &self.to_brokers)].into_iter().chain(to_controllers);
-        passes.filter_map(|(name, pass)| Some((name, pass.tls.as_ref()?)))
+        let to_controllers = self.to_controllers.iter().map(|client| (TO_CONTROLLERS, client));
+        let clients = [(TO_BROKERS, &self.to_brokers)].into_iter().chain(to_controllers);
+        clients.filter_map(|(name, client)| Some((name, client.tls.as_ref()?)))
     }
 }
 

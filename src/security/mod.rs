@@ -1,9 +1,9 @@
-//! Who is at the other end of a connection.
+//! Authentication: who is at the other end of a connection. Kafka's counterpart is the package
+//! `org.apache.kafka.common.security`, with TLS and SASL from KIP-12 and KIP-43.
 
 mod keyring;
 mod oauth;
 mod principal;
-mod principal_text;
 pub mod sasl;
 mod semaphore;
 mod tls;

@@ -1,4 +1,4 @@
-//! Lets a few tasks of one core do something at once, and has the rest wait in line.
+//! A first-in, first-out semaphore for the tasks of one core.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -12,24 +12,24 @@ pub struct Semaphore {
     waiting: RefCell<BTreeMap<u64, Waker>>,
 }
 
-/// A place in the line, and then a turn. Dropping it gives up either.
+/// A place in the queue, and then a permit. Dropping it gives up either.
 pub struct Permit<'a> {
     semaphore: &'a Semaphore,
     ticket: u64,
 }
 
 impl Semaphore {
-    pub fn new(at_once: usize) -> Self {
-        Self { free: Cell::new(at_once), next_ticket: Cell::new(0), waiting: RefCell::default() }
+    pub fn new(permits: usize) -> Self {
+        Self { free: Cell::new(permits), next_ticket: Cell::new(0), waiting: RefCell::default() }
     }
 
     pub async fn acquire(&self) -> Permit<'_> {
-        let turn = Permit { semaphore: self, ticket: self.next_ticket.replace(self.next_ticket.get() + 1) };
+        let permit = Permit { semaphore: self, ticket: self.next_ticket.replace(self.next_ticket.get() + 1) };
         match self.free.get().checked_sub(1) {
             Some(free) => self.free.set(free),
-            None => drop(self.waiting.borrow_mut().insert(turn.ticket, Waker::noop().clone())),
+            None => drop(self.waiting.borrow_mut().insert(permit.ticket, Waker::noop().clone())),
         }
-        poll_fn(|cx| match self.waiting.borrow_mut().get_mut(&turn.ticket) {
+        poll_fn(|cx| match self.waiting.borrow_mut().get_mut(&permit.ticket) {
             Some(waker) => {
                 waker.clone_from(cx.waker());
                 Poll::Pending
@@ -37,7 +37,7 @@ impl Semaphore {
             None => Poll::Ready(()),
         })
         .await;
-        turn
+        permit
     }
 }
 
@@ -46,7 +46,10 @@ impl Drop for Permit<'_> {
         let mut waiting = self.semaphore.waiting.borrow_mut();
         if waiting.remove(&self.ticket).is_none() {
             match waiting.pop_first() {
-                Some((_, next)) => next.wake(),
+                Some((_, next)) => {
+                    debug_assert_eq!(self.semaphore.free.get(), 0, "a task waited while a permit was free");
+                    next.wake();
+                }
                 None => self.semaphore.free.set(self.semaphore.free.get() + 1),
             }
         }
@@ -60,7 +63,7 @@ mod tests {
     use super::Semaphore;
 
     #[test]
-    fn a_turn_passes_to_the_first_that_still_waits() {
+    fn a_permit_passes_to_the_first_that_still_waits() {
         let semaphore = Semaphore::new(1);
         let first = block_on(semaphore.acquire());
         let [mut leaver, mut second, mut third] = [(); 3].map(|()| Box::pin(semaphore.acquire()));

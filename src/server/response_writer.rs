@@ -10,7 +10,7 @@ use futures_lite::future::poll_fn;
 
 use crate::runtime::{FileRegion, Socket, Work};
 use crate::shard::Shard;
-use crate::wire::{Encoder, Run};
+use crate::wire::{Encoder, WriteChunk};
 
 /// Below this, copying a region costs less than the extra system call.
 const SENDFILE_FROM: usize = 16 << 10;
@@ -31,10 +31,10 @@ pub async fn send(shard: &Rc<Shard>, socket: &dyn Socket, replies: &Encoder) -> 
     };
     for run in replies.runs() {
         match run {
-            Run::Bytes(bytes) => writer.put(bytes).await?,
-            Run::File(region) if region.len < SENDFILE_FROM => writer.copy(region).await?,
-            Run::File(region) if !socket.sends_files() => writer.copy_in_slices(region).await?,
-            Run::File(region) => writer.send_file(region).await?,
+            WriteChunk::Bytes(bytes) => writer.put(bytes).await?,
+            WriteChunk::File(region) if region.len < SENDFILE_FROM => writer.copy(region).await?,
+            WriteChunk::File(region) if !socket.sends_files() => writer.copy_in_slices(region).await?,
+            WriteChunk::File(region) => writer.send_file(region).await?,
         }
         if writer.gathered.len() >= GATHER_LIMIT {
             writer.flush().await?;
@@ -49,7 +49,7 @@ pub async fn send(shard: &Rc<Shard>, socket: &dyn Socket, replies: &Encoder) -> 
 /// The memory that sending `replies` takes.
 pub fn footprint(replies: &Encoder, socket: &dyn Socket) -> usize {
     let copied = replies.runs().map(|run| match run {
-        Run::File(region) if region.len < SENDFILE_FROM || !socket.sends_files() => region.len,
+        WriteChunk::File(region) if region.len < SENDFILE_FROM || !socket.sends_files() => region.len,
         _ => 0,
     });
     replies.footprint() + copied.sum::<usize>().min(GATHER_LIMIT)

@@ -1,4 +1,4 @@
-//! The number that names each API.
+//! The number that names each API. Kafka's counterpart is `ApiKeys`.
 
 use std::fmt;
 

@@ -1,4 +1,4 @@
-//! The notation that messages are declared in.
+//! The notation that messages are declared in. It takes the place of Kafka's JSON schemas and their generator.
 
 /// Declares structs, and derives their defaults and codecs.
 ///

@@ -1,4 +1,4 @@
-//! Reads values from bytes that nobody vouches for.
+//! Reads values from untrusted bytes, within a memory budget. Kafka's counterpart is `ByteBufferAccessor`.
 
 use bytes::{Buf, Bytes};
 
@@ -105,7 +105,7 @@ impl Decoder {
         Err(DecodeError::InvalidVarint)
     }
 
-    /// Allows room to be made for `count` items of `item_size` bytes, or refuses.
+    /// Charges a list of `count` items of `item_size` bytes to the limits, before it is allocated.
     #[inline]
     pub(super) fn admit(&mut self, count: usize, item_size: usize) -> Result<(), DecodeError> {
         if count > self.remaining() {

@@ -1,11 +1,12 @@
-//! A reusable buffer of outgoing frames, with file regions spliced between its bytes.
+//! A reusable buffer of outgoing frames, with file regions spliced between its bytes. Kafka's counterpart is
+//! `SendBuilder`.
 
 use bytes::Bytes;
 
 use super::SIZE_PREFIX;
 use crate::runtime::FileRegion;
 
-/// The capacity that a cleared encoder keeps, so that one large reply is not paid for ever after.
+/// The capacity that a cleared encoder keeps, so that one large reply does not hold memory for ever.
 const RETAINED_BYTES: usize = 256 << 10;
 const RETAINED_SPLICES: usize = 256;
 
@@ -26,7 +27,7 @@ struct Splice {
 
 /// What one write to a socket can carry. Never empty.
 #[derive(Debug, Clone, Copy)]
-pub enum Run<'a> {
+pub enum WriteChunk<'a> {
     Bytes(&'a [u8]),
     File(&'a FileRegion),
 }
@@ -55,17 +56,17 @@ impl Encoder {
     }
 
     /// Everything held, in the order that it is sent.
-    pub fn runs(&self) -> impl Iterator<Item = Run<'_>> {
+    pub fn runs(&self) -> impl Iterator<Item = WriteChunk<'_>> {
         let mut position = 0;
         let mut splices = self.splices.iter().peekable();
         std::iter::from_fn(move || {
             if let Some(splice) = splices.next_if(|splice| splice.at == position) {
-                return Some(Run::File(&splice.region));
+                return Some(WriteChunk::File(&splice.region));
             }
             let end = splices.peek().map_or(self.bytes.len(), |splice| splice.at);
             let bytes = &self.bytes[position..end];
             position = end;
-            (!bytes.is_empty()).then_some(Run::Bytes(bytes))
+            (!bytes.is_empty()).then_some(WriteChunk::Bytes(bytes))
         })
     }
 
@@ -107,7 +108,9 @@ impl Encoder {
 
     /// Appends what `write` writes, behind its size. A frame that is too large leaves no trace.
     pub(super) fn frame(&mut self, write: &dyn Fn(&mut Encoder)) -> Result<(), FrameTooLarge> {
-        let (start, splices, spliced_len) = (self.bytes.len(), self.splices.len(), self.spliced_len);
+        let start = self.bytes.len();
+        let splices = self.splices.len();
+        let spliced_len = self.spliced_len;
         self.put(&[0; SIZE_PREFIX]);
         let len_before = self.len();
         write(self);
@@ -131,10 +134,15 @@ impl Encoder {
 
     /// Adds one of a section's at most 127 fields. It must hold no file region.
     pub fn tagged_field(&mut self, section: TaggedSection, tag: usize, write: &dyn Fn(&mut Encoder)) {
+        debug_assert!(self.bytes[section.0] < 0x7f, "the count of tagged fields no longer fits one byte");
         self.bytes[section.0] += 1;
         self.put_varint(tag);
         let start = self.bytes.len();
         write(self);
+        debug_assert!(
+            self.splices.last().is_none_or(|splice| splice.at < start),
+            "a tagged field holds a region"
+        );
         // The size belongs before the value, but how wide it is was not known until now.
         let end = self.bytes.len();
         self.put_varint(end - start);

@@ -1,4 +1,4 @@
-//! Kafka's error codes.
+//! Kafka's error codes, which it lists in `Errors`.
 
 use std::fmt::{self, Write};
 
@@ -32,7 +32,7 @@ macro_rules! error_codes {
 }
 
 impl ErrorCode {
-    /// Whether a client's request may succeed if it is sent again, to the leader of that time.
+    /// Whether a client's request may succeed if it is sent again, to whichever broker leads by then.
     pub fn is_retriable(self) -> bool {
         use ErrorCode::*;
         matches!(

@@ -99,7 +99,7 @@ impl Field for Str {
             |len| if len > MAX_STRING_LEN { Err(DecodeError::InvalidLength(len as i64)) } else { Ok(len) };
         let Some(len) = read_length(decoder, format, Width::Short)? else { return Ok(None) };
         let text = decoder.text(check(len)?)?;
-        // What is not UTF-8 has grown, and must still be stored whole.
+        // Replacing invalid UTF-8 lengthens a string, which must still be short enough to be written back whole.
         check(text.len()).map(|_| Some(text))
     }
 

@@ -1,4 +1,4 @@
-//! A frame is a size, a header and a message.
+//! Frames: a size, a header and a message. Kafka's counterparts are `RequestHeader` and `ResponseHeader`.
 
 use super::{ApiKey, DecodeError, Decoder, Encoder, Field, Format, FrameTooLarge, Message, Str};
 

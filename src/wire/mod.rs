@@ -1,4 +1,5 @@
-//! Kafka's wire format: frames, requests and responses, and record batches.
+//! Kafka's wire format: frames, requests and responses, and record batches. Kafka's counterpart is the package
+//! `org.apache.kafka.common.protocol`, with flexible versions from KIP-482.
 
 mod api_key;
 pub mod batch;
@@ -24,7 +25,7 @@ use std::ops::RangeInclusive;
 pub use api_key::ApiKey;
 pub(crate) use declare::structs;
 pub use decoder::{DecodeError, Decoder};
-pub use encoder::{Encoder, FrameTooLarge, Run};
+pub use encoder::{Encoder, FrameTooLarge, WriteChunk};
 pub use error_code::ErrorCode;
 pub use field::{Field, Format};
 pub use float::Float;

@@ -1,4 +1,4 @@
-//! The ids of clusters, topics and directories.
+//! The ids of clusters, topics (KIP-516) and directories. Kafka's counterpart is `Uuid`.
 
 use std::fmt;
 use std::str::FromStr;

@@ -10,7 +10,8 @@ use crate::api::{ClientContext, RequestContext};
 use crate::config::{Mechanism, SaslConfig};
 use crate::runtime::Work;
 use crate::security::Principal;
-use crate::security::sasl::scram::{self, Challenge, Greeting};
+use crate::security::sasl::TokenError;
+use crate::security::sasl::scram::{self, Challenge, ClientFirstMessage};
 use crate::security::sasl::{AuthenticationError, Exchange, plain};
 use crate::shard::Stopped;
 use crate::wire::ErrorCode;
@@ -88,7 +89,7 @@ impl ClientContext {
                 Ok((authenticated(plain::verify(&token, &sasl.plain_users)?), Vec::new()))
             }
             (Mechanism::Scram(hash), None) => {
-                let greeting = Greeting::parse(&token)?;
+                let greeting = ClientFirstMessage::parse(&token)?;
                 let credential = self.shard.credentials.scram_credential(hash, &greeting.user);
                 let (challenge, answer) = greeting.challenge(hash, credential, &scram::nonce());
                 Ok((SaslStep::Challenged(challenge), answer))
@@ -106,7 +107,7 @@ impl ClientContext {
         let issuer = shard.core.keyring.listeners[listener]
             .issuer
             .clone()
-            .ok_or(AuthenticationError::Token("it has no issuer"))?;
+            .ok_or(TokenError::NoIssuer)?;
         let _turn = shard.credentials.handshake_limits(listener).computing.acquire().await;
         let unix_ms = shard.core.runtime.unix_ms();
         let bearer = shard
@@ -133,7 +134,7 @@ impl ClientContext {
                 return Ok(None);
             }
         };
-        if authenticator.is_repeat() {
+        if authenticator.is_reauthentication() {
             if principal != *self.principal.borrow() {
                 return Err(AuthenticationError::OtherUser);
             }

@@ -5,7 +5,7 @@ use std::io::Read;
 use super::internal::Contents;
 use super::output::{DumpOutput, Fields, Value, fields};
 use super::{Input, Stop};
-use crate::wire::batch::{BatchError, BatchHeader, BatchView, Entry, Outline};
+use crate::wire::batch::{BatchError, BatchHeader, BatchView, Outline, RecordEntry};
 
 /// Of a record that decompresses to more, or has more headers, only the sizes are printed.
 const MAX_PRINTED_BYTES: usize = 16 << 20;
@@ -89,7 +89,7 @@ fn dump_records(
     let mut records = batch.records().holding(if contents.is_some() { MAX_PRINTED_BYTES } else { 0 });
     loop {
         let (record, contents) = match (records.next_entry(), contents) {
-            (Ok(Some(Entry::Whole(record))), Some(contents))
+            (Ok(Some(RecordEntry::Whole(record))), Some(contents))
                 if record.headers().nth(MAX_PRINTED_HEADERS).is_none() =>
             {
                 (record, contents)

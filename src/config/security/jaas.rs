@@ -42,7 +42,8 @@ pub fn parse(text: &str) -> Result<JaasOptions, &'static str> {
 }
 
 fn tokens(text: &str) -> Result<Vec<Token>, &'static str> {
-    let (mut tokens, mut chars) = (Vec::new(), text.chars().peekable());
+    let mut tokens = Vec::new();
+    let mut chars = text.chars().peekable();
     while let Some(first) = chars.next() {
         match first {
             '=' => tokens.push(Token::Equals),

@@ -111,8 +111,9 @@ impl UnusedCheck<'_> {
         match listeners.iter().find(|listener| listener.name.eq_ignore_ascii_case(name)) {
             Some(listener) => {
                 requirement.filter(|requirement| !requirement.is_met_by(listener)).map(|requirement| {
-                    let (name, protocol, wanted) =
-                        (&listener.name, listener.protocol.name(), requirement.protocols());
+                    let name = &listener.name;
+                    let protocol = listener.protocol.name();
+                    let wanted = requirement.protocols();
                     format!("the listener {name} is {protocol}; make it {wanted} in {PROTOCOL_MAP}")
                 })
             }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use siphasher::sip128::{Hasher128, SipHasher13};
 
 use super::yield_sometimes;
-use crate::wire::batch::{BatchError, Entry, Field, Piece};
+use crate::wire::batch::{BatchError, Piece, RecordEntry, RecordField};
 
 /// Stands in for a key. The hash is keyed with a secret, so no client can make two keys collide.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,11 +61,11 @@ impl OffsetMap {
     /// Reads a record, whose key may be of any length. There is no digest if it has no key.
     pub fn digest_record(
         &self,
-        entry: Entry<'_, '_>,
+        entry: RecordEntry<'_, '_>,
     ) -> Result<(Option<KeyDigest>, RetainedRecord), BatchError> {
         let mut hasher = self.hasher;
         let record = entry.read(|piece| {
-            if let Piece::Bytes(Field::Key, bytes) = piece {
+            if let Piece::Bytes(RecordField::Key, bytes) = piece {
                 hasher.write(bytes);
             }
         })?;

@@ -13,9 +13,9 @@ use super::jwks::KeySet;
 use super::jwt;
 use crate::config::{OAuthConfig, Url};
 use crate::fuzz::{Parser, texts};
-use crate::security::sasl::bearer::{self, Offer};
+use crate::security::sasl::bearer::{self, BearerMessage};
 
-pub const OFFER: Parser = Parser { check: offer, seeds: offer_seeds };
+pub const OFFER: Parser = Parser { check: request, seeds: offer_seeds };
 /// These two are JSON, since few changes to a token would get past its base64 and its signature.
 pub const TOKEN_HEADER: Parser = Parser { check: header, seeds: || texts([HEADER]) };
 pub const TOKEN_CLAIMS: Parser = Parser {
@@ -70,12 +70,15 @@ fn accepts(token: &str, keys: &KeySet) -> bool {
     jwt::verify(token, keys, &config(), 1000 * i64::from(NOW_SECONDS)).is_ok()
 }
 
-fn offer(input: &[u8]) -> bool {
-    let Ok(offer) = Offer::parse(input) else { return false };
-    assert_eq!(Offer::parse(&bearer::message(&offer.token.into())).map(|it| it.token), Ok(offer.token));
-    let is_accepted = accepts(offer.token, &KEYS);
-    assert_eq!(is_accepted, offer.token.trim_end_matches('=') == *TOKEN);
-    is_accepted && offer.check_user("alice").is_ok()
+fn request(input: &[u8]) -> bool {
+    let Ok(request) = BearerMessage::parse(input) else { return false };
+    assert_eq!(
+        BearerMessage::parse(&bearer::message(&request.token.into())).map(|it| it.token),
+        Ok(request.token)
+    );
+    let is_accepted = accepts(request.token, &KEYS);
+    assert_eq!(is_accepted, request.token.trim_end_matches('=') == *TOKEN);
+    is_accepted && request.check_user("alice").is_ok()
 }
 
 fn offer_seeds() -> Vec<Vec<u8>> {
@@ -109,7 +112,7 @@ fn key_set(input: &[u8]) -> bool {
 }
 
 fn grant(input: &[u8]) -> bool {
-    granted(input).inspect(|(_, life)| assert!(life.as_secs() <= u32::MAX.into())).is_some()
+    granted(input).inspect(|(_, lifetime)| assert!(lifetime.as_secs() <= u32::MAX.into())).is_some()
 }
 
 fn response(input: &[u8]) -> bool {

@@ -1,4 +1,5 @@
-//! Gets a client's own token: from a file, or by OAuth's grant for client credentials (RFC 6749).
+//! Gets a client's own token: from a file, or by OAuth's grant for client credentials (RFC 6749). Kafka's counterpart
+//! is `ClientCredentialsJwtRetriever`.
 
 use std::io;
 use std::sync::Arc;
@@ -8,21 +9,21 @@ use arc_swap::ArcSwapOption;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use super::http::{Form, UrlReader};
+use super::http::{PostForm, UrlReader};
 use crate::config::{Secret, TokenSource, Url};
 use crate::runtime::{Disk, Runtime};
 use crate::text;
 
-/// How long the issuer is waited for while the last token would still do.
+/// How long the issuer is waited for while the last token is still valid.
 const RENEWAL_WAIT: Duration = Duration::from_secs(1);
 
 pub struct TokenGrant {
     config: TokenSource,
     source: UrlReader,
-    kept: ArcSwapOption<Kept>,
+    cached: ArcSwapOption<CachedToken>,
 }
 
-struct Kept {
+struct CachedToken {
     token: Secret,
     /// Half way to `expires_at`.
     renew_at: Instant,
@@ -35,19 +36,19 @@ impl TokenGrant {
         Ok(Self {
             config: config.clone(),
             source: UrlReader::load(&config.location, disk)?,
-            kept: Default::default(),
+            cached: Default::default(),
         })
     }
 
-    /// An issuer that is down or slow keeps nobody from logging in until the last token has expired.
+    /// While the issuer is down or slow, the last token is used until it expires.
     pub async fn token(&self, runtime: &(dyn Runtime + 'static)) -> io::Result<Secret> {
         let now = runtime.now();
-        match self.kept.load_full().filter(|kept| now < kept.expires_at) {
-            Some(kept) if now < kept.renew_at => Ok(kept.token.clone()),
-            Some(kept) => {
+        match self.cached.load_full().filter(|cached| now < cached.expires_at) {
+            Some(cached) if now < cached.renew_at => Ok(cached.token.clone()),
+            Some(cached) => {
                 let renewed =
-                    runtime.before(kept.expires_at.min(now + RENEWAL_WAIT), self.ask(runtime)).await;
-                Ok(renewed.and_then(Result::ok).unwrap_or_else(|| kept.token.clone()))
+                    runtime.before(cached.expires_at.min(now + RENEWAL_WAIT), self.ask(runtime)).await;
+                Ok(renewed.and_then(Result::ok).unwrap_or_else(|| cached.token.clone()))
             }
             None => self.ask(runtime).await,
         }
@@ -57,30 +58,34 @@ impl TokenGrant {
         let location = &self.source.location;
         let failed = |problem| io::Error::other(format!("cannot get a token from {location}: {problem}"));
         let bytes =
-            self.source.read(runtime, Some(self.form())).await.map_err(|it| failed(it.to_string()))?;
+            self.source.read(runtime, Some(self.form())).await.map_err(|error| failed(error.to_string()))?;
         if let Url::File(_) = location {
             let token = text::decode(&bytes);
             text::check_text(&token).map_err(|error| failed(error.to_string()))?;
             return Ok(token.trim().into());
         }
-        let (token, life) =
+        let (token, lifetime) =
             granted(&bytes).ok_or_else(|| failed("the response has no access_token".into()))?;
         let now = runtime.now();
-        let kept = Kept { token: token.clone(), renew_at: now + life / 2, expires_at: now + life };
-        self.kept.store(Some(Arc::new(kept)));
+        let cached =
+            CachedToken { token: token.clone(), renew_at: now + lifetime / 2, expires_at: now + lifetime };
+        self.cached.store(Some(Arc::new(cached)));
         Ok(token)
     }
 
-    fn form(&self) -> Form {
+    fn form(&self) -> PostForm {
         let TokenSource { client_id, client_secret, scope, .. } = &self.config;
         let scope =
             scope.as_ref().map(|scope| format!("&scope={}", percent_encode(scope))).unwrap_or_default();
         let pair = BASE64_STANDARD.encode(format!("{client_id}:{}", client_secret.reveal()));
-        Form { authorization: format!("Basic {pair}"), body: format!("grant_type=client_credentials{scope}") }
+        PostForm {
+            authorization: format!("Basic {pair}"),
+            body: format!("grant_type=client_credentials{scope}"),
+        }
     }
 }
 
-/// The token in a grant, and how long it lives if that is told.
+/// The token in a grant, and its lifetime, which is zero if the grant has none.
 pub fn granted(json: &[u8]) -> Option<(Secret, Duration)> {
     let grant: Value = serde_json::from_slice(json).ok()?;
     let seconds = grant["expires_in"].as_u64().unwrap_or(0).min(u32::MAX.into());

@@ -27,7 +27,7 @@ pub struct UrlReader {
 }
 
 /// Makes the request a POST.
-pub struct Form {
+pub struct PostForm {
     pub authorization: String,
     pub body: String,
 }
@@ -39,19 +39,25 @@ impl UrlReader {
         Ok(Self {
             location: location.clone(),
             max_response: MAX_RESPONSE,
-            tls: tls.map(|it| TlsConnector::load(it, disk)).transpose()?,
+            tls: tls.map(|tls| TlsConnector::load(tls, disk)).transpose()?,
             file_reads: Arc::default(),
         })
     }
 
-    pub async fn read(&self, runtime: &(dyn Runtime + 'static), form: Option<Form>) -> io::Result<Vec<u8>> {
+    pub async fn read(
+        &self,
+        runtime: &(dyn Runtime + 'static),
+        form: Option<PostForm>,
+    ) -> io::Result<Vec<u8>> {
         let reading = async {
             match &self.location {
                 Url::File(_) if Arc::strong_count(&self.file_reads) > MAX_FILE_READS => {
                     Err(io::Error::other("earlier reads of the file have not returned"))
                 }
                 Url::File(path) => {
-                    let (disk, path, counted) = (runtime.disk(), path.clone(), self.file_reads.clone());
+                    let disk = runtime.disk();
+                    let path = path.clone();
+                    let counted = self.file_reads.clone();
                     runtime.offload(Work::Secrets, move || (disk.read(&path), counted)).await.0
                 }
                 Url::Web(address) => self.ask(runtime, address, request(address, form).as_bytes()).await,
@@ -86,10 +92,10 @@ impl UrlReader {
     }
 }
 
-fn request(HttpUrl { authority, target, .. }: &HttpUrl, form: Option<Form>) -> String {
+fn request(HttpUrl { authority, target, .. }: &HttpUrl, form: Option<PostForm>) -> String {
     let rest =
         format!("{target} HTTP/1.1\r\nHost: {authority}\r\nAccept: application/json\r\nConnection: close");
-    let Some(Form { authorization, body }) = form else { return format!("GET {rest}\r\n\r\n") };
+    let Some(PostForm { authorization, body }) = form else { return format!("GET {rest}\r\n\r\n") };
     format!(
         "POST {rest}\r\nAuthorization: {authorization}\r\nContent-Type: application/x-www-form-urlencoded\r\n\
          Content-Length: {}\r\n\r\n{body}",
@@ -106,7 +112,7 @@ pub fn body(received: &[u8], has_ended: bool) -> Result<Option<Vec<u8>>, String>
     if let Some(status) = response.code.filter(|&status| status != 200) {
         return Err(format!("the response has the status {status}"));
     }
-    let header = |name: &str| response.headers.iter().find(|it| it.name.eq_ignore_ascii_case(name));
+    let header = |name: &str| response.headers.iter().find(|header| header.name.eq_ignore_ascii_case(name));
     let rest = &received[head..];
     if header("Transfer-Encoding").is_some() {
         return unchunk(rest);

@@ -10,28 +10,29 @@ use crate::text;
 const UNCOMPRESSED: &[u8] = &[4];
 
 #[derive(Default)]
-pub struct KeySet(Vec<Key>);
+pub struct KeySet(Vec<JsonWebKey>);
 
-pub struct Key {
+pub struct JsonWebKey {
     id: Option<String>,
-    /// The only one that it is for, if it names one.
+    /// The only algorithm that the key may be used with, if it names one.
     algorithm: Option<String>,
-    material: Material,
+    material: PublicKey,
 }
 
-enum Material {
+enum PublicKey {
     Rsa(RsaPublicKeyComponents<Vec<u8>>),
     /// A curve has one algorithm, whose name this holds.
     Curve(&'static str, UnparsedPublicKey<Vec<u8>>),
 }
 
 impl KeySet {
-    /// Keys of other kinds, and those for encryption, are passed over.
+    /// Keys of other kinds, and those for encryption, are ignored.
     pub fn parse(json: &[u8]) -> Result<Self, String> {
         let json = text::decode(json);
         text::check_text(&json).map_err(|error| error.to_string())?;
         let set: Value = serde_json::from_str(&json).map_err(|_| "it is not JSON")?;
-        let keys: Vec<_> = set["keys"].as_array().into_iter().flatten().filter_map(Key::parse).collect();
+        let keys: Vec<_> =
+            set["keys"].as_array().into_iter().flatten().filter_map(JsonWebKey::parse).collect();
         if keys.is_empty() {
             Err("it has no RSA, P-256, P-384 or Ed25519 key for signatures".into())
         } else {
@@ -40,22 +41,22 @@ impl KeySet {
     }
 
     /// Those that a token with this key id may have been signed by.
-    pub fn named<'a>(&'a self, id: Option<&'a str>) -> impl Iterator<Item = &'a Key> {
+    pub fn named<'a>(&'a self, id: Option<&'a str>) -> impl Iterator<Item = &'a JsonWebKey> {
         self.0.iter().filter(move |key| id.is_none() || key.id.as_deref() == id)
     }
 }
 
-impl Key {
+impl JsonWebKey {
     fn parse(key: &Value) -> Option<Self> {
         let text = |name: &str| key[name].as_str();
         let bytes = |name: &str| decode(text(name)?);
         let number = |name: &str| Some(bytes(name)?.into_iter().skip_while(|&byte| byte == 0).collect());
         let point = || Some([UNCOMPRESSED, &bytes("x")?, &bytes("y")?].concat());
         let curve = |name, algorithm: &'static dyn VerificationAlgorithm, point| {
-            Material::Curve(name, UnparsedPublicKey::new(algorithm, point))
+            PublicKey::Curve(name, UnparsedPublicKey::new(algorithm, point))
         };
         let material = match (text("use").unwrap_or("sig"), text("kty")?, text("crv")) {
-            ("sig", "RSA", _) => Material::Rsa(RsaPublicKeyComponents { n: number("n")?, e: number("e")? }),
+            ("sig", "RSA", _) => PublicKey::Rsa(RsaPublicKeyComponents { n: number("n")?, e: number("e")? }),
             ("sig", "EC", Some("P-256")) => curve("ES256", &signature::ECDSA_P256_SHA256_FIXED, point()?),
             ("sig", "EC", Some("P-384")) => curve("ES384", &signature::ECDSA_P384_SHA384_FIXED, point()?),
             ("sig", "OKP", Some("Ed25519")) => curve("EdDSA", &signature::ED25519, bytes("x")?),
@@ -68,10 +69,10 @@ impl Key {
     pub fn verifies(&self, algorithm: &str, signed: &[u8], signature: &[u8]) -> bool {
         self.algorithm.as_ref().is_none_or(|own| own == algorithm)
             && match &self.material {
-                Material::Rsa(key) => {
-                    rsa(algorithm).is_some_and(|it| key.verify(it, signed, signature).is_ok())
+                PublicKey::Rsa(key) => {
+                    rsa(algorithm).is_some_and(|parameters| key.verify(parameters, signed, signature).is_ok())
                 }
-                Material::Curve(own, key) => *own == algorithm && key.verify(signed, signature).is_ok(),
+                PublicKey::Curve(own, key) => *own == algorithm && key.verify(signed, signature).is_ok(),
             }
     }
 }

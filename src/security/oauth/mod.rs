@@ -1,4 +1,4 @@
-//! Tokens for OAUTHBEARER: checking those of clients, and getting this node's own.
+//! Tokens for OAUTHBEARER: validating those of clients, and getting this node's own (KIP-768).
 
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;

@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 
 use super::http::body;
 use super::jwks::KeySet;
-use super::jwt::{self, Bearer};
+use super::jwt::{self, ValidatedToken};
 use crate::config::{OAuthConfig, Url};
+use crate::security::sasl::TokenError;
 
 fn config() -> OAuthConfig {
     OAuthConfig {
@@ -32,8 +33,11 @@ fn the_token_of_rfc_7515_is_accepted_until_it_expires() {
         DtEhU3ljbEg8L38VWAfUAqOyKAM6-Xx-F4GawxaepmXFCgfTjDxw5djxLa8ISlSApmWQxfKTUJqPP3-Kg6NU1Q";
     let config = OAuthConfig { audiences: Vec::new(), subject_claim: "iss".into(), ..config() };
     let at = |seconds: i64| jwt::verify(token, &KeySet::parse(keys).unwrap(), &config, 1000 * seconds);
-    assert_eq!(at(1_300_819_380), Ok(Bearer { user: "joe".into(), time_left: Duration::from_secs(30) }));
-    assert_eq!(at(1_300_819_410), Err("it has expired"));
+    assert_eq!(
+        at(1_300_819_380),
+        Ok(ValidatedToken { user: "joe".into(), time_left: Duration::from_secs(30) })
+    );
+    assert_eq!(at(1_300_819_410), Err(TokenError::Expired));
 }
 
 #[test]
@@ -66,13 +70,13 @@ fn every_part_of_a_token_is_checked() {
         (1, "aud", json!(null), "another audience"),
         (1, "sub", json!(" "), "no user"),
     ] {
-        let error = verify(&token(part, name, value)).unwrap_err();
+        let error = verify(&token(part, name, value)).unwrap_err().to_string();
         assert!(error.contains(reason), "{name}: {error}");
     }
     let [alice, root] = ["alice", "root"].map(|user| token(1, "sub", json!(user)));
     let (claims, signature) = (root.rsplit_once('.').unwrap().0, alice.rsplit_once('.').unwrap().1);
-    assert_eq!(verify(&format!("{claims}.{signature}")), Err("its signature is wrong"));
-    assert_eq!(verify(&format!("{claims}.")), Err("it is not a signed JWT"));
+    assert_eq!(verify(&format!("{claims}.{signature}")), Err(TokenError::Signature));
+    assert_eq!(verify(&format!("{claims}.")), Err(TokenError::Malformed));
 }
 
 #[test]

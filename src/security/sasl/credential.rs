@@ -1,4 +1,5 @@
-//! What a server keeps of a SCRAM password (RFC 5802), and the functions that it is made with.
+//! What a server stores of a SCRAM password (RFC 5802), and the functions that derive it. Kafka's counterparts are
+//! `ScramCredential` and `ScramFormatter` (KIP-84, KIP-554).
 
 use bytes::Bytes;
 use hmac::{Hmac, KeyInit, Mac};
@@ -10,7 +11,7 @@ use crate::wire::{Str, structs};
 
 /// Kafka's own tools make salts and nonces of 130 bits, written in base 36.
 const DIGITS: &[u8; 36] = b"0123456789abcdefghijklmnopqrstuvwxyz";
-type Number = [u8; 17];
+type RandomBits = [u8; 17];
 
 structs! {
     flexible from 0;
@@ -42,7 +43,7 @@ impl ScramCredential {
         }
     }
 
-    /// For one that a server keeps.
+    /// A credential that a server stores needs this.
     pub fn with_decoy_key(self) -> Self {
         Self { decoy_key: random_text().into(), ..self }
     }
@@ -59,13 +60,17 @@ impl ScramCredential {
         Self::new(user.name.as_str().into(), user.hash, user.iterations, &salt, &salted).with_decoy_key()
     }
 
-    /// What an unknown user is challenged with. It looks like `model`, a real user's, whose secret also makes
-    /// the salt the same at each attempt and on each node. No password fits it.
+    /// The credential that an unknown user is challenged with, so that a client cannot tell which users exist.
+    /// It resembles `model`, a real user's, whose decoy key makes the salt the same at each attempt and on each
+    /// node. No password matches it.
     pub fn decoy(user: &str, hash: ScramHash, model: Option<&Self>) -> Self {
-        let secret = model.map_or(&[][..], |it| &it.decoy_key);
+        let secret = model.map_or(&[][..], |model| &model.decoy_key);
         let block = |index: u32| hmac(ScramHash::Sha512, secret, format!("decoy {index} {user}").as_bytes());
         let mut noise = (0..).flat_map(block);
-        let salt = match model.map(|it| &it.salt).filter(|salt| !salt.iter().all(|it| DIGITS.contains(it))) {
+        let salt = match model
+            .map(|model| &model.salt)
+            .filter(|salt| !salt.iter().all(|byte| DIGITS.contains(byte)))
+        {
             Some(binary) => noise.take(binary.len()).collect(),
             None => in_base_36(std::array::from_fn(|_| noise.next().unwrap_or_default())).into(),
         };
@@ -73,7 +78,7 @@ impl ScramCredential {
         Self {
             user: user.into(),
             mechanism: hash.code(),
-            iterations: model.map_or(*SCRAM_ITERATIONS.start(), |it| it.iterations),
+            iterations: model.map_or(*SCRAM_ITERATIONS.start(), |model| model.iterations),
             salt,
             stored_key: key.clone(),
             server_key: key,
@@ -85,23 +90,23 @@ impl ScramCredential {
     pub fn detached(&self) -> Self {
         let [salt, stored_key, server_key, decoy_key] =
             [&self.salt, &self.stored_key, &self.server_key, &self.decoy_key]
-                .map(|it| Bytes::copy_from_slice(it));
+                .map(|bytes| Bytes::copy_from_slice(bytes));
         Self { user: self.user.clone(), salt, stored_key, server_key, decoy_key, ..*self }
     }
 }
 
-/// Bits that nobody can foresee, which `Runtime::random` does not promise.
+/// Cryptographically random, which `Runtime::random` does not promise.
 pub fn random_text() -> String {
-    let mut number = Number::default();
+    let mut number = RandomBits::default();
     SystemRandom::new().fill(&mut number).expect("Linux always has random bytes");
     in_base_36(number)
 }
 
 /// The last 130 bits, with no leading zeros.
-fn in_base_36(mut number: Number) -> String {
+fn in_base_36(mut number: RandomBits) -> String {
     number[0] &= 0b11;
     let mut digits = Vec::new();
-    while digits.is_empty() || number != Number::default() {
+    while digits.is_empty() || number != RandomBits::default() {
         let mut rest = 0;
         for byte in &mut number {
             rest = rest * 256 + usize::from(*byte);

@@ -1,4 +1,5 @@
-//! SASL's mechanisms, from both ends, and how far a connection has come in its login.
+//! SASL's mechanisms, for both client and server, and the state of a connection's authentication. Kafka's counterpart
+//! is `SaslServerAuthenticator` (KIP-43, KIP-152).
 
 pub mod bearer;
 mod credential;
@@ -10,13 +11,14 @@ mod state;
 #[cfg(test)]
 mod tests;
 
+pub use self::bearer::TokenError;
 pub use self::credential::ScramCredential;
 pub use self::state::{Exchange, SaslState, Unauthenticated};
 
-/// Why a login failed. The client is told, so none of these repeats what it sent.
+/// Why authentication failed. The message goes to the client, and repeats nothing that the client sent.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum AuthenticationError {
-    /// Which of the two is never told.
+    /// The message does not say which, so that user names cannot be probed.
     #[error("the user name or the password is wrong")]
     Credentials,
     #[error("the SASL message is malformed")]
@@ -30,25 +32,29 @@ pub enum AuthenticationError {
     #[error("delegation tokens are not supported")]
     DelegationToken,
     #[error("the token is refused: {0}")]
-    Token(&'static str),
+    Token(#[from] TokenError),
     #[error("the server does not know the password")]
-    Impostor,
+    ServerSignature,
 }
 
 /// What SCRAM and OAUTHBEARER start with (RFC 5801), without channel binding.
 struct Gs2Header<'a> {
     text: &'a str,
-    acts_as: Option<String>,
+    authorization_id: Option<String>,
 }
 
 impl<'a> Gs2Header<'a> {
     /// Also returns the rest of the message.
     fn parse(message: &'a [u8]) -> Option<(Self, &'a str)> {
         let message = str::from_utf8(message).ok()?;
-        let (acts_as, rest) = message.strip_prefix(['n', 'y'])?.strip_prefix(',')?.split_once(',')?;
-        let acts_as =
-            if acts_as.is_empty() { None } else { Some(unescape_name(acts_as.strip_prefix("a=")?)?) };
-        Some((Self { text: &message[..message.len() - rest.len()], acts_as }, rest))
+        let (authorization_id, rest) =
+            message.strip_prefix(['n', 'y'])?.strip_prefix(',')?.split_once(',')?;
+        let authorization_id = if authorization_id.is_empty() {
+            None
+        } else {
+            Some(unescape_name(authorization_id.strip_prefix("a=")?)?)
+        };
+        Some((Self { text: &message[..message.len() - rest.len()], authorization_id }, rest))
     }
 }
 
@@ -61,8 +67,9 @@ fn unescape_name(name: &str) -> Option<String> {
     name.split('=').skip(1).all(is_escape).then(|| name.replace("=2C", ",").replace("=3D", "="))
 }
 
-fn check_acting(user: &str, acts_as: Option<&str>) -> Result<(), AuthenticationError> {
-    if acts_as.is_none_or(|other| other.is_empty() || other == user) {
+/// The authorization id, if a client gives one, must be the user's own name.
+fn check_authorization_id(user: &str, authorization_id: Option<&str>) -> Result<(), AuthenticationError> {
+    if authorization_id.is_none_or(|other| other.is_empty() || other == user) {
         Ok(())
     } else {
         Err(AuthenticationError::Impersonation)

@@ -1,4 +1,5 @@
-//! How far one connection has come in its login, and so which requests it may send.
+//! How far one connection has come in SASL authentication, and so which requests it may send. Kafka's counterpart is
+//! `SaslServerAuthenticator.SaslState`, with re-authentication from KIP-368.
 
 use std::time::Instant;
 
@@ -6,20 +7,20 @@ use super::scram::Challenge;
 use crate::config::Mechanism;
 use crate::wire::{ApiKey, ErrorCode};
 
-/// The default is that of a connection which needs no login.
+/// The default is that of a connection which needs no SASL.
 #[derive(Default)]
 pub struct SaslState {
-    /// The place of the connection's listener in the settings.
+    /// The index of the connection's listener in `BrokerConfig::listeners`.
     pub listener: usize,
-    stage: Stage,
-    /// That of the last login that succeeded.
+    stage: SaslStage,
+    /// The mechanism of the last authentication that succeeded.
     mechanism: Option<Mechanism>,
     expires: Option<Instant>,
 }
 
 #[derive(Default)]
-enum Stage {
-    Greeting,
+enum SaslStage {
+    AwaitingHandshake,
     /// `is_raw` after version 0 of SaslHandshake, when tokens come without a request around them.
     Exchanging {
         exchange: Exchange,
@@ -47,34 +48,41 @@ pub enum Unauthenticated {
 
 impl SaslState {
     pub fn new(listener: usize, has_sasl: bool) -> Self {
-        Self { listener, stage: if has_sasl { Stage::Greeting } else { Stage::Done }, ..Self::default() }
+        Self {
+            listener,
+            stage: if has_sasl { SaslStage::AwaitingHandshake } else { SaslStage::Done },
+            ..Self::default()
+        }
     }
 
     pub fn is_done(&self) -> bool {
-        matches!(self.stage, Stage::Done)
+        matches!(self.stage, SaslStage::Done)
     }
 
     pub fn has_failed(&self) -> bool {
-        matches!(self.stage, Stage::Failed)
+        matches!(self.stage, SaslStage::Failed)
     }
 
     pub fn takes_raw_tokens(&self) -> bool {
-        matches!(self.stage, Stage::Exchanging { is_raw: true, .. })
+        matches!(self.stage, SaslStage::Exchanging { is_raw: true, .. })
     }
 
-    /// Whether the connection has logged in before.
-    pub fn is_repeat(&self) -> bool {
+    /// Whether the connection has authenticated before.
+    pub fn is_reauthentication(&self) -> bool {
         self.mechanism.is_some()
     }
 
-    /// An expired login may still be repeated. The clock is read only if the login has an end.
+    /// A connection whose session has expired may still re-authenticate. The clock is read only if the session
+    /// can expire.
     pub fn admit(&self, api: ApiKey, now: impl FnOnce() -> Instant) -> Result<(), Unauthenticated> {
         match (&self.stage, api) {
-            (Stage::Done | Stage::Greeting, ApiKey::SaslHandshake)
-            | (Stage::Greeting, ApiKey::ApiVersions)
-            | (Stage::Exchanging { .. }, ApiKey::SaslAuthenticate) => Ok(()),
-            (Stage::Done, _) if self.expires.is_some_and(|end| now() >= end) => Err(Unauthenticated::Expired),
-            (Stage::Done, _) => Ok(()),
+            (SaslStage::Done | SaslStage::AwaitingHandshake, ApiKey::SaslHandshake)
+            | (SaslStage::AwaitingHandshake, ApiKey::ApiVersions)
+            | (SaslStage::Exchanging { .. }, ApiKey::SaslAuthenticate) => Ok(()),
+            (SaslStage::Done, _) if self.expires.is_some_and(|end| now() >= end) => {
+                Err(Unauthenticated::Expired)
+            }
+            (SaslStage::Done, _) => Ok(()),
             _ => Err(Unauthenticated::Early(api)),
         }
     }
@@ -89,27 +97,33 @@ impl SaslState {
             self.fail();
             return ErrorCode::UnsupportedSaslMechanism;
         };
-        self.stage = Stage::Exchanging { exchange: Exchange { mechanism, challenge: None }, is_raw };
+        self.stage = SaslStage::Exchanging { exchange: Exchange { mechanism, challenge: None }, is_raw };
         ErrorCode::None
     }
 
     /// `None` if no token is due. A challenge is given out once.
     pub fn take_exchange(&mut self) -> Option<Exchange> {
-        let Stage::Exchanging { exchange, .. } = &mut self.stage else { return None };
+        let SaslStage::Exchanging { exchange, .. } = &mut self.stage else { return None };
         Some(Exchange { mechanism: exchange.mechanism, challenge: exchange.challenge.take() })
     }
 
     pub fn await_proof(&mut self, challenge: Challenge) {
-        if let Stage::Exchanging { exchange, .. } = &mut self.stage {
+        if let SaslStage::Exchanging { exchange, .. } = &mut self.stage {
             exchange.challenge = Some(Box::new(challenge));
         }
     }
 
     pub fn succeed(&mut self, mechanism: Mechanism, expires: Option<Instant>) {
-        (self.stage, self.mechanism, self.expires) = (Stage::Done, Some(mechanism), expires);
+        debug_assert!(
+            self.mechanism.is_none_or(|used| used == mechanism),
+            "re-authentication changed mechanism"
+        );
+        self.stage = SaslStage::Done;
+        self.mechanism = Some(mechanism);
+        self.expires = expires;
     }
 
     pub fn fail(&mut self) {
-        self.stage = Stage::Failed;
+        self.stage = SaslStage::Failed;
     }
 }

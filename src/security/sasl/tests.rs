@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use proptest::prelude::*;
 
-use super::bearer::Offer;
+use super::bearer::BearerMessage;
 use super::credential::salt_password;
-use super::scram::{Challenge, Greeting, Password, Prover};
+use super::scram::{Challenge, ClientFirstMessage, Password, ScramClient};
 use super::*;
 use crate::config::ScramHash::{Sha256, Sha512};
 use crate::config::{Mechanism, Secret};
@@ -28,7 +28,7 @@ fn pencil() -> ScramCredential {
 }
 
 fn challenge(credential: ScramCredential) -> (Challenge, Vec<u8>) {
-    Greeting::parse(CLIENT_FIRST.as_bytes()).unwrap().challenge(Sha256, credential, SERVER_NONCE)
+    ClientFirstMessage::parse(CLIENT_FIRST.as_bytes()).unwrap().challenge(Sha256, credential, SERVER_NONCE)
 }
 
 #[test]
@@ -51,14 +51,14 @@ fn the_server_follows_rfc_7677() {
 #[test]
 fn the_client_follows_rfc_7677() {
     let password = Password::new(Sha256, "pencil".into());
-    let begin = || Prover::begin("user", password.clone(), CLIENT_NONCE.into());
+    let begin = || ScramClient::begin("user", password.clone(), CLIENT_NONCE.into());
     // What is kept from this must not be used for another salt.
     begin().0.answer(SERVER_FIRST.replace("s=W", "s=X").as_bytes()).unwrap();
     assert_eq!(begin().1, CLIENT_FIRST.as_bytes());
     let (last, expectation) = begin().0.answer(SERVER_FIRST.as_bytes()).unwrap();
     assert_eq!(last, CLIENT_LAST.as_bytes());
     assert_eq!(expectation.check(SERVER_LAST.as_bytes()), Ok(()));
-    assert_eq!(expectation.check(b""), Err(AuthenticationError::Impostor));
+    assert_eq!(expectation.check(b""), Err(AuthenticationError::ServerSignature));
 
     for (from, to) in [("r=rO", "r=xx"), ("i=4096", "i=1"), ("i=4096", "i=2000000000")] {
         assert!(begin().0.answer(SERVER_FIRST.replace(from, to).as_bytes()).is_err(), "{to}");
@@ -66,8 +66,8 @@ fn the_client_follows_rfc_7677() {
 }
 
 #[test]
-fn a_greeting_names_one_user() {
-    let user = |message: &str| Greeting::parse(message.as_bytes()).map(|greeting| greeting.user);
+fn a_clients_first_message_names_one_user() {
+    let user = |message: &str| ClientFirstMessage::parse(message.as_bytes()).map(|greeting| greeting.user);
     assert_eq!(user("y,a=a=2Cb=3D2C,n=a=2Cb=3D2C,r=x,other=1"), Ok("a,b=2C".into()));
     assert_eq!(user("n,a=root,n=alice,r=x"), Err(AuthenticationError::Impersonation));
     assert_eq!(user("n,,n=alice,r=x,tokenauth=true"), Err(AuthenticationError::DelegationToken));
@@ -121,39 +121,39 @@ fn plain_takes_only_a_users_own_password() {
 fn a_bearers_message_yields_its_token() {
     let message = b"n,a=user@example.com,\x01host=server.example.com\x01port=143\x01\
                     auth=Bearer vF9dft4qmTc2Nvb3RlckBhbHRhdmlzdGEuY29tCg==\x01\x01";
-    let offer = Offer::parse(message).unwrap();
-    assert_eq!(offer.token, "vF9dft4qmTc2Nvb3RlckBhbHRhdmlzdGEuY29tCg==");
-    assert_eq!(offer.check_user("user@example.com"), Ok(()));
-    assert_eq!(offer.check_user("other"), Err(AuthenticationError::Impersonation));
-    assert_eq!(Offer::parse(&bearer::message(&"a.b.c".into())).unwrap().token, "a.b.c");
-    assert!(Offer::parse(b"n,,\x01auth=Basic abc\x01\x01").is_err());
+    let request = BearerMessage::parse(message).unwrap();
+    assert_eq!(request.token, "vF9dft4qmTc2Nvb3RlckBhbHRhdmlzdGEuY29tCg==");
+    assert_eq!(request.check_user("user@example.com"), Ok(()));
+    assert_eq!(request.check_user("other"), Err(AuthenticationError::Impersonation));
+    assert_eq!(BearerMessage::parse(&bearer::message(&"a.b.c".into())).unwrap().token, "a.b.c");
+    assert!(BearerMessage::parse(b"n,,\x01auth=Basic abc\x01\x01").is_err());
 }
 
 #[test]
-fn a_login_admits_only_what_its_stage_needs() {
+fn each_stage_of_authentication_admits_only_the_requests_that_it_needs() {
     let start = Instant::now();
     let end = start + Duration::from_secs(1);
-    let admitted = |login: &SaslState, now| {
+    let admitted = |state: &SaslState, now| {
         let apis = [ApiKey::ApiVersions, ApiKey::SaslHandshake, ApiKey::SaslAuthenticate, ApiKey::Produce];
-        apis.map(|api| login.admit(api, || now).is_ok())
+        apis.map(|api| state.admit(api, || now).is_ok())
     };
-    let mut login = SaslState::new(0, true);
-    assert_eq!(admitted(&login, start), [true, true, false, false]);
-    assert_eq!(login.begin(Some(Mechanism::Plain), false), ErrorCode::None);
-    assert_eq!(admitted(&login, start), [false, false, true, false]);
-    login.succeed(Mechanism::Plain, Some(end));
-    assert_eq!(admitted(&login, start), [true; 4]);
-    assert_eq!(admitted(&login, end), [false, true, false, false]);
-    assert_eq!(login.begin(Some(Mechanism::Plain), true), ErrorCode::IllegalSaslState);
-    assert_eq!(login.begin(Some(Mechanism::OAuthBearer), false), ErrorCode::UnsupportedSaslMechanism);
-    assert_eq!(admitted(&login, start), [false; 4]);
+    let mut state = SaslState::new(0, true);
+    assert_eq!(admitted(&state, start), [true, true, false, false]);
+    assert_eq!(state.begin(Some(Mechanism::Plain), false), ErrorCode::None);
+    assert_eq!(admitted(&state, start), [false, false, true, false]);
+    state.succeed(Mechanism::Plain, Some(end));
+    assert_eq!(admitted(&state, start), [true; 4]);
+    assert_eq!(admitted(&state, end), [false, true, false, false]);
+    assert_eq!(state.begin(Some(Mechanism::Plain), true), ErrorCode::IllegalSaslState);
+    assert_eq!(state.begin(Some(Mechanism::OAuthBearer), false), ErrorCode::UnsupportedSaslMechanism);
+    assert_eq!(admitted(&state, start), [false; 4]);
 }
 
 proptest! {
     #[test]
     fn no_message_causes_a_panic(message in "(n,,|y,a=|n=|r=|c=biws|,p=|auth=Bearer |=2C|[,=é\\x00\\x01a]){0,12}") {
         let message = message.as_bytes();
-        let _ = (Greeting::parse(message), Offer::parse(message));
+        let _ = (ClientFirstMessage::parse(message), BearerMessage::parse(message));
         prop_assert!(plain::verify(message, &BTreeMap::new()).is_err());
         prop_assert!(challenge(ScramCredential::decoy("user", Sha256, None)).0.verify(message).is_err());
     }

@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::names::{self, Rules};
+use super::names::{self, PrincipalMapper};
 use super::stores;
 use crate::fuzz::{Parser, texts};
 
@@ -28,10 +28,10 @@ fn rules(input: &[u8]) -> bool {
     if input.len() > 128 || text.contains('{') {
         return false;
     }
-    let Ok(rules) = Rules::parse(text) else { return false };
+    let Ok(rules) = PrincipalMapper::parse(text) else { return false };
     let name = rules.apply(subject);
     if !text.trim().is_empty() && !text.trim_end().ends_with(',') {
-        let with_default = Rules::parse(&format!("{text},DEFAULT")).unwrap();
+        let with_default = PrincipalMapper::parse(&format!("{text},DEFAULT")).unwrap();
         assert_eq!(with_default.apply(subject).as_deref(), Some(name.as_deref().unwrap_or(subject)));
     }
     name.is_some()
@@ -56,9 +56,12 @@ fn subject(input: &[u8]) -> bool {
 
 /// The least that parses. Nothing here checks its key or signature.
 fn certificate(name: &[u8]) -> Vec<u8> {
-    let (algorithm, bits) = (der(0x30, &[&der(6, &[&[0x2b, 0x65, 0x70]])]), der(3, &[&[0, 1]]));
-    let (serial, time) = (der(2, &[&[1]]), der(0x17, &[b"250101000000Z"]));
-    let (validity, key) = (der(0x30, &[&time, &time]), der(0x30, &[&algorithm, &bits]));
+    let algorithm = der(0x30, &[&der(6, &[&[0x2b, 0x65, 0x70]])]);
+    let bits = der(3, &[&[0, 1]]);
+    let serial = der(2, &[&[1]]);
+    let time = der(0x17, &[b"250101000000Z"]);
+    let validity = der(0x30, &[&time, &time]);
+    let key = der(0x30, &[&algorithm, &bits]);
     der(
         0x30,
         &[&der(0x30, &[&serial, &algorithm, &der(0x30, &[]), &validity, name, &key]), &algorithm, &bits],

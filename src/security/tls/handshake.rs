@@ -9,9 +9,9 @@ use rustls::pki_types::ServerName;
 use rustls::server::UnbufferedServerConnection;
 use rustls::{ClientConfig, ServerConfig};
 
-use super::names::{self, Rules};
+use super::names::{self, PrincipalMapper};
 use super::renewable::Renewable;
-use super::session::{Engine, Session, invalid};
+use super::session::{Engine, TlsSession, invalid};
 use super::settings;
 use super::socket::{TlsSocket, poll_flush};
 use crate::config::TlsConfig;
@@ -26,7 +26,7 @@ const HANDSHAKE: u8 = 0x16;
 
 pub struct TlsAcceptor {
     pub stores: Renewable<ServerConfig>,
-    rules: Rules,
+    rules: PrincipalMapper,
 }
 
 pub struct TlsConnector {
@@ -36,21 +36,22 @@ pub struct TlsConnector {
 impl TlsAcceptor {
     /// Blocks.
     pub fn load(config: &TlsConfig, disk: &dyn Disk) -> Result<Self, String> {
-        let rules = Rules::parse(&config.principal_rules);
+        let rules = PrincipalMapper::parse(&config.principal_rules);
         let rules = rules.map_err(|problem| format!("ssl.principal.mapping.rules: {problem}"))?;
-        let (stores, unavailable) = (Renewable::load(config, disk)?, settings::unavailable(config));
+        let stores = Renewable::load(config, disk)?;
+        let unavailable = settings::unavailable(config);
         if !unavailable.is_empty() {
             tracing::warn!("these TLS versions and cipher suites are not supported: {unavailable:?}");
         }
         Ok(Self { stores, rules })
     }
 
-    /// Also returns the subject of the client's certificate, if it showed one.
+    /// Also returns the subject of the client's certificate, if it presented one.
     pub async fn accept(
         &self,
         runtime: &(dyn Runtime + 'static),
         tcp: Box<dyn Socket>,
-        turns: &Semaphore,
+        permits: &Semaphore,
     ) -> io::Result<(Box<dyn Socket>, Option<String>)> {
         let mut hello = BytesMut::new();
         if poll_fn(|cx| tcp.poll_read(cx, &mut hello, READ_SIZE)).await? == 0 {
@@ -60,9 +61,10 @@ impl TlsAcceptor {
             return Err(invalid("the client does not speak TLS; is its security.protocol right?"));
         }
         let engine = Engine::Server(UnbufferedServerConnection::new(self.stores.current()).map_err(invalid)?);
-        let session = shake(runtime, &*tcp, Session::new(engine), hello, turns).await?;
+        let session = handshake(runtime, &*tcp, TlsSession::new(engine), hello, permits).await?;
         let certificate = session.state().peer_certificates().and_then(<[_]>::first);
-        let subject = certificate.map(|it| names::subject(it).ok_or_else(|| invalid("a subject is damaged")));
+        let subject =
+            certificate.map(|der| names::subject(der).ok_or_else(|| invalid("a subject is damaged")));
         Ok((TlsSocket::wrap(tcp, session), subject.transpose()?))
     }
 
@@ -85,33 +87,35 @@ impl TlsConnector {
         tcp: Box<dyn Socket>,
         host: &str,
     ) -> io::Result<Box<dyn Socket>> {
-        let (config, host) = (self.stores.current(), ServerName::try_from(host.to_owned()).map_err(invalid)?);
+        let config = self.stores.current();
+        let host = ServerName::try_from(host.to_owned()).map_err(invalid)?;
         let begin =
-            move || UnbufferedClientConnection::new(config, host).map(Engine::Client).map(Session::new);
+            move || UnbufferedClientConnection::new(config, host).map(Engine::Client).map(TlsSession::new);
         let session = runtime.offload(Work::Authentication, begin).await.map_err(invalid)?;
-        let session = shake(runtime, &*tcp, session, BytesMut::new(), &Semaphore::new(1)).await?;
+        let session = handshake(runtime, &*tcp, session, BytesMut::new(), &Semaphore::new(1)).await?;
         Ok(TlsSocket::wrap(tcp, session))
     }
 }
 
-/// `turns` bounds the jobs that handshakes queue, since every listener and every link to a node uses the same threads.
-async fn shake(
+/// `permits` bounds the jobs that handshakes queue, since every listener and every link to a node uses the same
+/// threads.
+async fn handshake(
     runtime: &(dyn Runtime + 'static),
     tcp: &dyn Socket,
-    mut session: Box<Session>,
+    mut session: Box<TlsSession>,
     mut received: BytesMut,
-    turns: &Semaphore,
-) -> io::Result<Box<Session>> {
+    permits: &Semaphore,
+) -> io::Result<Box<TlsSession>> {
     let mut total = received.len();
     loop {
-        let turn = turns.acquire().await;
+        let permit = permits.acquire().await;
         let work = move || {
             let outcome = session.receive(&mut received, &mut BytesMut::new(), 0);
             (session, outcome)
         };
         let outcome;
         (session, outcome) = runtime.offload(Work::Authentication, work).await;
-        drop(turn);
+        drop(permit);
         let flushed = poll_fn(|cx| poll_flush(cx, tcp, &mut session.unsent, false)).await;
         outcome.and(flushed)?;
         if !session.state().is_handshaking() {

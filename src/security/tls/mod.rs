@@ -1,4 +1,5 @@
-//! TLS by rustls: stores that may be renewed, handshakes off the cores, and a socket that encrypts.
+//! TLS by rustls: stores that are reloaded when they change, handshakes on helper threads, and a socket that encrypts.
+//! Kafka's counterparts are `SslFactory` and `SslTransportLayer`.
 
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;

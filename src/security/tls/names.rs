@@ -1,4 +1,5 @@
-//! From a client's certificate to its name: the subject as Java writes it, then `ssl.principal.mapping.rules`.
+//! From a client's certificate to its name: the subject as Java writes it, then `ssl.principal.mapping.rules`. Kafka's
+//! counterpart is `SslPrincipalMapper` (KIP-371).
 
 use std::fmt::Write;
 
@@ -23,7 +24,8 @@ const FORM: &str =
 
 pub fn subject(certificate: &[u8]) -> Option<String> {
     let (_, certificate) = x509_parser::parse_x509_certificate(certificate).ok()?;
-    // The crate stops quietly at an attribute that it cannot read. What is left may be another's name.
+    // x509-parser stops silently at an attribute that it cannot read, and the shortened subject could be that of
+    // another user.
     if count_attributes(certificate.subject().as_raw())? != certificate.subject().iter_attributes().count() {
         return None;
     }
@@ -53,7 +55,8 @@ fn contents(mut der: &[u8]) -> Option<Vec<&[u8]>> {
 }
 
 fn attribute(attribute: &AttributeTypeAndValue<'_>) -> Option<String> {
-    let (number, value) = (attribute.attr_type().to_id_string(), attribute.attr_value());
+    let number = attribute.attr_type().to_id_string();
+    let value = attribute.attr_value();
     let keyword = KEYWORDS.iter().find(|(known, _)| *known == number).map(|&(_, keyword)| keyword);
     let text = match value.tag() {
         Tag::BmpString => {
@@ -85,18 +88,19 @@ fn escape(text: &str) -> String {
     escaped
 }
 
-pub struct Rules(Vec<Rule>);
+pub struct PrincipalMapper(Vec<MappingRule>);
 
-enum Rule {
+enum MappingRule {
     Default,
     Replace { pattern: Regex, replacement: String, case: fn(&str) -> String },
 }
 
-impl Rules {
+impl PrincipalMapper {
     pub fn parse(text: &str) -> Result<Self, String> {
-        let (mut rules, mut rest) = (Vec::new(), text.trim());
+        let mut rules = Vec::new();
+        let mut rest = text.trim();
         while !rest.is_empty() {
-            let (rule, after) = Rule::parse(rest)?;
+            let (rule, after) = MappingRule::parse(rest)?;
             rules.push(rule);
             let after = after.trim_start();
             rest = if after.is_empty() { after } else { after.strip_prefix(',').ok_or(FORM)?.trim_start() };
@@ -107,15 +111,15 @@ impl Rules {
     /// By the first rule that matches the whole subject.
     pub fn apply(&self, subject: &str) -> Option<String> {
         self.0.iter().find_map(|rule| match rule {
-            Rule::Default => Some(subject.into()),
-            Rule::Replace { pattern, replacement, case } => {
+            MappingRule::Default => Some(subject.into()),
+            MappingRule::Replace { pattern, replacement, case } => {
                 Some(case(&expand(replacement, &pattern.captures(subject)?)))
             }
         })
     }
 }
 
-impl Rule {
+impl MappingRule {
     fn parse(text: &str) -> Result<(Self, &str), String> {
         if let Some(rest) = text.strip_prefix("DEFAULT") {
             return Ok((Self::Default, rest));
@@ -127,7 +131,7 @@ impl Rule {
             Some(("U", rest)) => (str::to_uppercase, rest),
             _ => (str::to_owned, rest),
         };
-        // Alone first, so that a stray bracket cannot pair with those around it.
+        // The pattern is compiled alone first, so that a stray parenthesis cannot pair with those added around it.
         let whole = Regex::new(pattern).and_then(|_| Regex::new(&format!("^(?:{pattern})$")));
         let pattern = whole.map_err(|error| format!("{pattern:?} is not a usable pattern: {error}"))?;
         Ok((Self::Replace { pattern, replacement: replacement.into(), case }, rest))
@@ -146,7 +150,8 @@ fn up_to_slash(text: &str) -> Option<(&str, &str)> {
 
 /// As Java does: `$1` takes as many digits as still name a group, and one that names none stays as it is.
 fn expand(replacement: &str, groups: &Captures<'_>) -> String {
-    let (mut name, mut chars) = (String::new(), replacement.chars().peekable());
+    let mut name = String::new();
+    let mut chars = replacement.chars().peekable();
     while let Some(c) = chars.next() {
         let mut group = None;
         while c == '$'

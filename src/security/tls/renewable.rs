@@ -1,4 +1,5 @@
-//! A TLS configuration that follows its files. Every core reads it, and a helper thread replaces it.
+//! A TLS configuration that is reloaded when its files change. Every core reads it, and a helper thread replaces it.
+//! Kafka's counterpart is `SslFactory.reconfigure`.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -7,7 +8,7 @@ use arc_swap::ArcSwap;
 use rustls::RootCertStore;
 use sha2::{Digest, Sha256};
 
-use super::settings::{End, Identity};
+use super::settings::{CertifiedIdentity, RustlsConfig};
 use super::stores::{self, StoreError};
 use crate::config::{Secret, TlsConfig, TlsStore};
 use crate::runtime::Disk;
@@ -22,7 +23,7 @@ const SYSTEM_BUNDLES: [&str; 4] = [
 
 pub struct Renewable<E> {
     config: TlsConfig,
-    current: ArcSwap<Loaded<E>>,
+    current: ArcSwap<LoadedStores<E>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,27 +32,27 @@ pub enum Renewal {
     Renewed,
 }
 
-struct Loaded<E> {
-    end: Arc<E>,
+struct LoadedStores<E> {
+    rustls: Arc<E>,
     fingerprint: Vec<u8>,
     validity: Option<(i64, i64)>,
 }
 
 /// The stores' bytes at one moment.
-struct Files {
+struct StoreBytes {
     keys: Vec<u8>,
     authorities: Vec<u8>,
 }
 
-impl<E: End> Renewable<E> {
+impl<E: RustlsConfig> Renewable<E> {
     /// Blocks.
     pub fn load(config: &TlsConfig, disk: &dyn Disk) -> Result<Self, String> {
-        let loaded = Files::read::<E>(config, disk)?.load(config)?;
+        let loaded = StoreBytes::read::<E>(config, disk)?.load(config)?;
         Ok(Self { config: config.clone(), current: ArcSwap::from_pointee(loaded) })
     }
 
     pub fn current(&self) -> Arc<E> {
-        self.current.load().end.clone()
+        self.current.load().rustls.clone()
     }
 
     /// When the certificate in use expires, in seconds since 1970.
@@ -59,9 +60,10 @@ impl<E: End> Renewable<E> {
         self.current.load().validity.map(|(_, until)| until)
     }
 
-    /// Blocks. After an error, what was in use still is.
+    /// Blocks. After an error, the previous configuration stays in use.
     pub fn renew(&self, disk: &dyn Disk, unix_seconds: i64) -> Result<Renewal, String> {
-        let (files, current) = (Files::read::<E>(&self.config, disk)?, self.current.load_full());
+        let files = StoreBytes::read::<E>(&self.config, disk)?;
+        let current = self.current.load_full();
         if files.fingerprint() == current.fingerprint {
             return Ok(Renewal::Unchanged);
         }
@@ -77,16 +79,18 @@ impl<E: End> Renewable<E> {
     }
 }
 
-impl Files {
-    fn read<E: End>(config: &TlsConfig, disk: &dyn Disk) -> Result<Self, String> {
+impl StoreBytes {
+    fn read<E: RustlsConfig>(config: &TlsConfig, disk: &dyn Disk) -> Result<Self, String> {
         let read = |role, store: &TlsStore| match store {
-            TlsStore::File { path, .. } => disk.read(path).map_err(|error| blame(role, store, error)),
+            TlsStore::File { path, .. } => disk.read(path).map_err(|error| store_error(role, store, error)),
             TlsStore::Pem(text) => Ok(text.reveal().as_bytes().to_vec()),
         };
         let authorities = match &config.trust_store {
             _ if !E::checks_peers(config) => Vec::new(),
             Some(store) => read("trust", store)?,
-            None => SYSTEM_BUNDLES.iter().find_map(|it| disk.read(Path::new(it)).ok()).unwrap_or_default(),
+            None => {
+                SYSTEM_BUNDLES.iter().find_map(|path| disk.read(Path::new(path)).ok()).unwrap_or_default()
+            }
         };
         let keys = config.key_store.as_ref().map(|store| read("key", store)).transpose()?;
         Ok(Self { keys: keys.unwrap_or_default(), authorities })
@@ -96,15 +100,15 @@ impl Files {
         [Sha256::digest(&self.keys).to_vec(), Sha256::digest(&self.authorities).to_vec()].concat()
     }
 
-    fn load<E: End>(&self, config: &TlsConfig) -> Result<Loaded<E>, String> {
+    fn load<E: RustlsConfig>(&self, config: &TlsConfig) -> Result<LoadedStores<E>, String> {
         let identity = config.key_store.as_ref().map(|store| self.identity(config, store)).transpose()?;
-        let validity = identity.as_ref().map(|it| (it.valid_from, it.valid_until));
+        let validity = identity.as_ref().map(|identity| (identity.valid_from, identity.valid_until));
         let mut roots = RootCertStore::empty();
         match &config.trust_store {
             Some(store) if E::checks_peers(config) => {
                 let trusted = stores::certificates(&self.authorities, password(store));
                 for certificate in trusted.map_err(|error| explain("trust", store, error))? {
-                    roots.add(certificate).map_err(|error| blame("trust", store, error))?;
+                    roots.add(certificate).map_err(|error| store_error("trust", store, error))?;
                 }
             }
             _ => {
@@ -113,18 +117,18 @@ impl Files {
                 );
             }
         }
-        Ok(Loaded {
-            end: E::build(config, identity, roots)?.into(),
+        Ok(LoadedStores {
+            rustls: E::build(config, identity, roots)?.into(),
             fingerprint: self.fingerprint(),
             validity,
         })
     }
 
-    fn identity(&self, config: &TlsConfig, store: &TlsStore) -> Result<Identity, String> {
+    fn identity(&self, config: &TlsConfig, store: &TlsStore) -> Result<CertifiedIdentity, String> {
         let key_password = config.key_password.as_ref().map(Secret::reveal);
         let (key, chain) = stores::key_and_chain(&self.keys, password(store), key_password)
             .map_err(|error| explain("key", store, error))?;
-        Identity::new(key, chain).map_err(|problem| blame("key", store, problem))
+        CertifiedIdentity::new(key, chain).map_err(|problem| store_error("key", store, problem))
     }
 }
 
@@ -137,14 +141,14 @@ fn password(store: &TlsStore) -> Option<&str> {
 
 fn explain(role: &str, store: &TlsStore, error: StoreError) -> String {
     let (StoreError::Jks, TlsStore::File { path, .. }) = (&error, store) else {
-        return blame(role, store, error);
+        return store_error(role, store, error);
     };
     let converted = path.with_added_extension("p12");
     let command = format!("keytool -importkeystore -srckeystore {path:?} -destkeystore {converted:?}");
-    blame(role, store, format!("{error}; convert it with `{command} -deststoretype PKCS12`"))
+    store_error(role, store, format!("{error}; convert it with `{command} -deststoretype PKCS12`"))
 }
 
-fn blame(role: &str, store: &TlsStore, problem: impl std::fmt::Display) -> String {
+fn store_error(role: &str, store: &TlsStore, problem: impl std::fmt::Display) -> String {
     match store {
         TlsStore::File { path, .. } => format!("the {role} store {path:?}: {problem}"),
         TlsStore::Pem(_) => format!("the {role} store in the settings: {problem}"),

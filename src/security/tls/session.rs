@@ -11,7 +11,7 @@ use rustls::unbuffered::{
     ConnectionState, EncodeError, EncodeTlsData, InsufficientSizeError, UnbufferedStatus, WriteTraffic,
 };
 
-/// rustls takes handshake messages of up to 64 KiB. A peer that cuts them very small gets no more room for it.
+/// rustls takes handshake messages of up to 64 KiB. This bounds a peer that splits one into tiny records.
 const MAX_UNREAD: usize = 96 << 10;
 
 pub enum Engine {
@@ -19,7 +19,7 @@ pub enum Engine {
     Client(UnbufferedClientConnection),
 }
 
-pub struct Session {
+pub struct TlsSession {
     engine: Engine,
     /// The start of a record or of a handshake message.
     pub unread: Vec<u8>,
@@ -32,21 +32,21 @@ pub struct Session {
     has_failed: bool,
 }
 
-/// What to do once rustls has dealt with all that has come.
-enum Then<'a> {
-    Rest,
+/// What to do once rustls has processed all the bytes received.
+enum NextAction<'a> {
+    Nothing,
     Encrypt { plain: &'a [u8], room: &'a mut [u8] },
     Close { room: &'a mut [u8] },
 }
 
-/// Where what rustls yields goes.
+/// Where rustls's output goes.
 struct Sinks<'a> {
     plain: &'a mut dyn FnMut(&[u8]),
     unsent: &'a mut BytesMut,
     has_peer_closed: &'a mut bool,
 }
 
-impl Session {
+impl TlsSession {
     pub fn new(engine: Engine) -> Box<Self> {
         let (unread, plain, unsent) = Default::default();
         Box::new(Self { engine, unread, plain, unsent, has_peer_closed: false, has_failed: false })
@@ -62,14 +62,17 @@ impl Session {
     /// Decrypts `received`, which starts with what was [`Self::unread`], in place. Up to `limit` bytes go to
     /// `buffer`, and the rest to [`Self::plain`].
     pub fn receive(&mut self, received: &mut [u8], buffer: &mut BytesMut, limit: usize) -> io::Result<()> {
-        let (end, mut surplus) = (buffer.len() + limit, std::mem::take(&mut self.plain));
+        let end = buffer.len() + limit;
+        let mut surplus = std::mem::take(&mut self.plain);
         let mut deliver = |plain: &[u8]| {
             let (wanted, rest) = plain.split_at(plain.len().min(end - buffer.len()));
             buffer.extend_from_slice(wanted);
             surplus.extend_from_slice(rest);
         };
-        let (used, _) = self.run(received, &mut deliver, Then::Rest)?;
-        (self.plain, self.unread) = (surplus, received[used..].to_vec());
+        let (used, _) = self.run(received, &mut deliver, NextAction::Nothing)?;
+        debug_assert!(buffer.len() <= end, "more was decrypted into the buffer than was asked for");
+        self.plain = surplus;
+        self.unread = received[used..].to_vec();
         if self.unread.len() > MAX_UNREAD {
             self.has_failed = true;
             return Err(invalid("a TLS handshake message is too large"));
@@ -79,16 +82,16 @@ impl Session {
 
     /// Returns how much of `room` it has filled. That goes out after anything that is [`Self::unsent`].
     pub fn encrypt(&mut self, plain: &[u8], room: &mut [u8]) -> io::Result<usize> {
-        self.write(Then::Encrypt { plain, room })
+        self.write(NextAction::Encrypt { plain, room })
     }
 
     /// Like [`Self::encrypt`], for the alert that ends a connection.
     pub fn close(&mut self, room: &mut [u8]) -> io::Result<usize> {
-        self.write(Then::Close { room })
+        self.write(NextAction::Close { room })
     }
 
-    fn write(&mut self, then: Then<'_>) -> io::Result<usize> {
-        // Every whole record was dealt with when it came, so nothing is delivered now.
+    fn write(&mut self, then: NextAction<'_>) -> io::Result<usize> {
+        // Every whole record was processed when it arrived, so nothing is delivered now.
         let mut unread = std::mem::take(&mut self.unread);
         let (used, written) = self.run(&mut unread, &mut |_| {}, then)?;
         unread.drain(..used);
@@ -101,7 +104,7 @@ impl Session {
         &mut self,
         received: &mut [u8],
         plain: &mut dyn FnMut(&[u8]),
-        mut then: Then<'_>,
+        mut then: NextAction<'_>,
     ) -> io::Result<(usize, Option<usize>)> {
         if self.has_failed {
             return Err(io::ErrorKind::BrokenPipe.into());
@@ -109,12 +112,14 @@ impl Session {
         let mut used = 0;
         loop {
             match self.step(&mut received[used..], plain, &mut then) {
-                Ok((discard, Step::Again)) => used += discard,
-                Ok((discard, Step::Rested(written))) => return Ok((used + discard, written)),
+                Ok((discard, TlsStep::Again)) => used += discard,
+                Ok((discard, TlsStep::Done(written))) => return Ok((used + discard, written)),
                 Err(error) => {
                     self.has_failed = true;
                     // The alert that tells the peer why.
-                    while self.state().wants_write() && self.step(&mut [], plain, &mut Then::Rest).is_ok() {}
+                    while self.state().wants_write()
+                        && self.step(&mut [], plain, &mut NextAction::Nothing).is_ok()
+                    {}
                     return Err(error);
                 }
             }
@@ -125,8 +130,8 @@ impl Session {
         &mut self,
         received: &mut [u8],
         plain: &mut dyn FnMut(&[u8]),
-        then: &mut Then<'_>,
-    ) -> io::Result<(usize, Step)> {
+        then: &mut NextAction<'_>,
+    ) -> io::Result<(usize, TlsStep)> {
         let sinks = Sinks { plain, unsent: &mut self.unsent, has_peer_closed: &mut self.has_peer_closed };
         match &mut self.engine {
             Engine::Server(connection) => sinks.take(connection.process_tls_records(received), then),
@@ -135,13 +140,17 @@ impl Session {
     }
 }
 
-enum Step {
+enum TlsStep {
     Again,
-    Rested(Option<usize>),
+    Done(Option<usize>),
 }
 
 impl Sinks<'_> {
-    fn take<D>(self, status: UnbufferedStatus<'_, '_, D>, then: &mut Then<'_>) -> io::Result<(usize, Step)> {
+    fn take<D>(
+        self,
+        status: UnbufferedStatus<'_, '_, D>,
+        then: &mut NextAction<'_>,
+    ) -> io::Result<(usize, TlsStep)> {
         let UnbufferedStatus { mut discard, state } = status;
         match state.map_err(invalid)? {
             ConnectionState::ReadTraffic(mut traffic) => {
@@ -154,18 +163,18 @@ impl Sinks<'_> {
             ConnectionState::TransmitTlsData(transmission) => transmission.done(),
             ConnectionState::PeerClosed => *self.has_peer_closed = true,
             ConnectionState::WriteTraffic(traffic) => {
-                return Ok((discard, Step::Rested(then.apply(traffic)?)));
+                return Ok((discard, TlsStep::Done(then.apply(traffic)?)));
             }
-            _ => return Ok((discard, Step::Rested(None))),
+            _ => return Ok((discard, TlsStep::Done(None))),
         }
-        Ok((discard, Step::Again))
+        Ok((discard, TlsStep::Again))
     }
 }
 
-impl Then<'_> {
+impl NextAction<'_> {
     fn apply<D>(&mut self, mut traffic: WriteTraffic<'_, D>) -> io::Result<Option<usize>> {
         match self {
-            Self::Rest => Ok(None),
+            Self::Nothing => Ok(None),
             Self::Encrypt { plain, room } => traffic.encrypt(plain, room).map(Some).map_err(invalid),
             Self::Close { room } => traffic.queue_close_notify(room).map(Some).map_err(invalid),
         }
@@ -173,7 +182,7 @@ impl Then<'_> {
 }
 
 fn append<D>(message: &mut EncodeTlsData<'_, D>, unsent: &mut BytesMut) -> io::Result<()> {
-    // The only way to learn its size is to offer too little.
+    // The only way to learn its size is to offer a buffer that is too small.
     if let Err(EncodeError::InsufficientSize(InsufficientSizeError { required_size })) =
         message.encode(&mut [])
     {

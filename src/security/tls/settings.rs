@@ -1,4 +1,5 @@
-//! Turns the `ssl.*` settings and the stores' bytes into what rustls takes.
+//! Turns the `ssl.*` settings and the stores' bytes into rustls's configuration. Kafka's counterpart is
+//! `DefaultSslEngineFactory`.
 
 use std::sync::Arc;
 
@@ -20,14 +21,14 @@ const VERSIONS: [(&str, &SupportedProtocolVersion); 2] =
     [("TLSv1.2", &version::TLS12), ("TLSv1.3", &version::TLS13)];
 
 /// A key, with certificates that are known to be its own.
-pub struct Identity {
+pub struct CertifiedIdentity {
     key: CertifiedKey,
     /// Of the key's own certificate, in seconds since 1970.
     pub valid_from: i64,
     pub valid_until: i64,
 }
 
-impl Identity {
+impl CertifiedIdentity {
     /// rustls's own check would refuse the version 1 certificates that many guides to Kafka make.
     pub fn new(key: PrivateKeyDer<'static>, chain: Chain) -> Result<Self, &'static str> {
         let key = crypto::ring::sign::any_supported_type(&key)
@@ -37,24 +38,32 @@ impl Identity {
         if key.public_key().is_some_and(|public| public.as_ref() != own.public_key().raw) {
             return Err("its first certificate is not that of its key");
         }
-        let (valid_from, valid_until) =
-            (own.validity().not_before.timestamp(), own.validity().not_after.timestamp());
+        let valid_from = own.validity().not_before.timestamp();
+        let valid_until = own.validity().not_after.timestamp();
         Ok(Self { key: CertifiedKey::new(chain, key), valid_from, valid_until })
     }
 }
 
 /// One end's configuration. Neither end resumes sessions, so every connection's certificates are checked.
-pub trait End: Sized + Send + Sync + 'static {
+pub trait RustlsConfig: Sized + Send + Sync + 'static {
     fn checks_peers(config: &TlsConfig) -> bool;
-    fn build(config: &TlsConfig, identity: Option<Identity>, roots: RootCertStore) -> Result<Self, String>;
+    fn build(
+        config: &TlsConfig,
+        identity: Option<CertifiedIdentity>,
+        roots: RootCertStore,
+    ) -> Result<Self, String>;
 }
 
-impl End for ServerConfig {
+impl RustlsConfig for ServerConfig {
     fn checks_peers(config: &TlsConfig) -> bool {
         config.client_auth != ClientAuth::None
     }
 
-    fn build(config: &TlsConfig, identity: Option<Identity>, roots: RootCertStore) -> Result<Self, String> {
+    fn build(
+        config: &TlsConfig,
+        identity: Option<CertifiedIdentity>,
+        roots: RootCertStore,
+    ) -> Result<Self, String> {
         let provider = provider(config);
         let checking = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
         let verifier = match config.client_auth {
@@ -75,12 +84,16 @@ impl End for ServerConfig {
     }
 }
 
-impl End for ClientConfig {
+impl RustlsConfig for ClientConfig {
     fn checks_peers(_: &TlsConfig) -> bool {
         true
     }
 
-    fn build(config: &TlsConfig, identity: Option<Identity>, roots: RootCertStore) -> Result<Self, String> {
+    fn build(
+        config: &TlsConfig,
+        identity: Option<CertifiedIdentity>,
+        roots: RootCertStore,
+    ) -> Result<Self, String> {
         let provider = provider(config);
         let algorithms = provider.signature_verification_algorithms;
         let verifier = ServerVerifier { roots, algorithms, verifies_host: config.verifies_host };
@@ -103,9 +116,9 @@ impl End for ClientConfig {
 /// The versions and suites that the settings list and rustls lacks.
 pub fn unavailable(config: &TlsConfig) -> Vec<&str> {
     let suites: Vec<_> = crypto::ring::ALL_CIPHER_SUITES.iter().map(java_name).collect();
-    let versions = config.protocols.iter().filter(|it| !VERSIONS.iter().any(|(name, _)| name == it));
+    let versions = config.protocols.iter().filter(|listed| !VERSIONS.iter().any(|(name, _)| name == listed));
     versions
-        .chain(config.cipher_suites.iter().filter(|it| !suites.contains(it)))
+        .chain(config.cipher_suites.iter().filter(|listed| !suites.contains(listed)))
         .map(String::as_str)
         .collect()
 }
@@ -123,7 +136,8 @@ fn java_name(suite: &SupportedCipherSuite) -> String {
 }
 
 fn versions(config: &TlsConfig) -> Vec<&'static SupportedProtocolVersion> {
-    let is_enabled = |name: &str| config.protocols.is_empty() || config.protocols.iter().any(|it| it == name);
+    let is_enabled =
+        |name: &str| config.protocols.is_empty() || config.protocols.iter().any(|listed| listed == name);
     VERSIONS.into_iter().filter(|(name, _)| is_enabled(name)).map(|(_, version)| version).collect()
 }
 
@@ -135,7 +149,7 @@ fn nothing_enabled(_: rustls::Error) -> String {
     )
 }
 
-/// rustls's checks, of which that of the host's name can be left out.
+/// rustls's own checks of a server, except that host name verification can be switched off.
 #[derive(Debug)]
 struct ServerVerifier {
     roots: RootCertStore,

@@ -1,4 +1,5 @@
 //! A socket that encrypts. Many records go to each system call, through buffers that a core's connections share.
+//! Kafka's counterpart is `SslTransportLayer`.
 
 use std::cell::{Cell, RefCell};
 use std::io;
@@ -7,10 +8,10 @@ use std::task::{Context, Poll, Waker, ready};
 
 use bytes::{Buf, BytesMut};
 
-use super::session::Session;
+use super::session::TlsSession;
 use crate::runtime::{Accepted, FileRegion, Runtime, Socket};
 
-/// The most that one system call moves. With the copies of it, it still fits a CPU's second-level cache.
+/// The most that one system call moves. A chunk and its copies together still fit a CPU's second-level cache.
 const CHUNK: usize = 256 << 10;
 /// Room for the headers and tags of a chunk's records, and for a change of keys.
 const OVERHEAD: usize = 2 << 10;
@@ -23,18 +24,18 @@ thread_local! {
 }
 
 /// Empty only once it has been released.
-pub struct TlsSocket(Option<Stream>);
+pub struct TlsSocket(Option<TlsStream>);
 
-struct Stream {
+struct TlsStream {
     tcp: Box<dyn Socket>,
-    session: RefCell<Box<Session>>,
-    /// How many of the writer's bytes are encrypted, though it has yet to be told that they are written.
+    session: RefCell<Box<TlsSession>>,
+    /// How many of the writer's bytes are encrypted, but not yet reported to it as written.
     taken: Cell<usize>,
 }
 
-/// Takes a connection up on this core, with its TLS session if another core has begun one.
+/// Makes a connection this core's, with its TLS session if another core has begun one.
 pub fn adopt(runtime: &dyn Runtime, mut accepted: Accepted) -> io::Result<Box<dyn Socket>> {
-    let session = accepted.detach::<Session>();
+    let session = accepted.detach::<TlsSession>();
     let tcp = runtime.adopt(accepted)?;
     Ok(match session {
         Some(session) => TlsSocket::wrap(tcp, session),
@@ -43,11 +44,11 @@ pub fn adopt(runtime: &dyn Runtime, mut accepted: Accepted) -> io::Result<Box<dy
 }
 
 impl TlsSocket {
-    pub fn wrap(tcp: Box<dyn Socket>, session: Box<Session>) -> Box<dyn Socket> {
-        Box::new(Self(Some(Stream { tcp, session: RefCell::new(session), taken: Cell::new(0) })))
+    pub fn wrap(tcp: Box<dyn Socket>, session: Box<TlsSession>) -> Box<dyn Socket> {
+        Box::new(Self(Some(TlsStream { tcp, session: RefCell::new(session), taken: Cell::new(0) })))
     }
 
-    fn stream(&self) -> &Stream {
+    fn stream(&self) -> &TlsStream {
         self.0.as_ref().expect("releasing a socket consumes it")
     }
 }
@@ -59,8 +60,9 @@ impl Socket for TlsSocket {
         buffer: &mut BytesMut,
         limit: usize,
     ) -> Poll<io::Result<usize>> {
-        let Stream { tcp, session, .. } = self.stream();
-        let (mut session, start) = (session.borrow_mut(), buffer.len());
+        let TlsStream { tcp, session, .. } = self.stream();
+        let mut session = session.borrow_mut();
+        let start = buffer.len();
         if !session.plain.is_empty() || session.has_peer_closed {
             let count = limit.min(session.plain.len());
             buffer.extend_from_slice(&session.plain[..count]);
@@ -86,7 +88,7 @@ impl Socket for TlsSocket {
 
     /// Ready only when the socket has all that was encrypted, so that nothing needs a flush.
     fn poll_write(&self, cx: &mut Context<'_>, bytes: &[u8], more: bool) -> Poll<io::Result<usize>> {
-        let Stream { tcp, session, taken } = self.stream();
+        let TlsStream { tcp, session, taken } = self.stream();
         let mut session = session.borrow_mut();
         let more = more || bytes.len() > if taken.get() == 0 { CHUNK } else { taken.get() };
         if taken.get() == 0 {
@@ -122,16 +124,17 @@ impl Socket for TlsSocket {
     }
 
     fn release(mut self: Box<Self>, peer: SocketAddr) -> Accepted {
-        let Stream { tcp, session, .. } = self.0.take().expect("releasing a socket consumes it");
+        let TlsStream { tcp, session, .. } = self.0.take().expect("releasing a socket consumes it");
         tcp.release(peer).attach(session.into_inner())
     }
 }
 
-/// Says goodbye if that takes no waiting. OpenSSL reports a connection that ends without it as a fault.
+/// Sends close_notify if that takes no waiting. OpenSSL reports a connection that ends without it as an error.
 impl Drop for TlsSocket {
     fn drop(&mut self) {
-        let Some(Stream { tcp, session, .. }) = &mut self.0 else { return };
-        let (session, mut alert) = (session.get_mut(), [0; 256]);
+        let Some(TlsStream { tcp, session, .. }) = &mut self.0 else { return };
+        let session = session.get_mut();
+        let mut alert = [0; 256];
         let len = session.close(&mut alert).unwrap_or(0);
         session.unsent.extend_from_slice(&alert[..len]);
         let _ = poll_flush(&mut Context::from_waker(Waker::noop()), &**tcp, &mut session.unsent, false);

@@ -42,7 +42,7 @@ pub enum StoreError {
 /// A label, such as `CERTIFICATE`, and the DER bytes.
 type PemBlock = (String, Vec<u8>);
 
-enum Content {
+enum StoreFormat {
     Pem(Vec<PemBlock>),
     Pkcs12,
 }
@@ -53,13 +53,14 @@ pub fn key_and_chain(
     key_password: Option<&str>,
 ) -> Result<(PrivateKeyDer<'static>, Chain), StoreError> {
     let (key, chain) = match content(bytes)? {
-        Content::Pem(blocks) => (pem_key(&blocks, key_password)?, pem_certificates(blocks)),
-        Content::Pkcs12 => {
+        StoreFormat::Pem(blocks) => (pem_key(&blocks, key_password)?, pem_certificates(blocks)),
+        StoreFormat::Pkcs12 => {
             let password = store_password.or(key_password).unwrap_or_default();
             let store =
                 KeyStore::from_pkcs12(bytes, password, Pkcs12ImportPolicy::Strict).map_err(unopened)?;
             let (_, entry) = store.private_key_chain().ok_or(StoreError::NoKey)?;
-            let chain = entry.certs().iter().map(|it| it.as_der().to_vec().into()).collect();
+            let chain =
+                entry.certs().iter().map(|certificate| certificate.as_der().to_vec().into()).collect();
             (PrivateKeyDer::Pkcs8(entry.key().as_der().to_vec().into()), chain)
         }
     };
@@ -68,8 +69,8 @@ pub fn key_and_chain(
 
 pub fn certificates(bytes: &[u8], password: Option<&str>) -> Result<Chain, StoreError> {
     not_empty(match content(bytes)? {
-        Content::Pem(blocks) => pem_certificates(blocks),
-        Content::Pkcs12 => {
+        StoreFormat::Pem(blocks) => pem_certificates(blocks),
+        StoreFormat::Pkcs12 => {
             let bags =
                 Pkcs12Archive::from_pkcs12(bytes, password.unwrap_or_default()).map_err(unopened)?.certs;
             // keytool marks what is trusted, which leaves out the chains of keys. openssl marks nothing.
@@ -88,11 +89,11 @@ fn unopened(error: p12_keystore::error::Error) -> StoreError {
     StoreError::Pkcs12(error.to_string())
 }
 
-fn content(bytes: &[u8]) -> Result<Content, StoreError> {
+fn content(bytes: &[u8]) -> Result<StoreFormat, StoreError> {
     match text::decode(bytes) {
-        text if text.contains(BEGIN) => pem_blocks(&text).map(Content::Pem),
+        text if text.contains(BEGIN) => pem_blocks(&text).map(StoreFormat::Pem),
         _ if JAVA_MAGICS.iter().any(|magic| bytes.starts_with(magic)) => Err(StoreError::Jks),
-        _ if bytes.first() == Some(&DER_SEQUENCE) => Ok(Content::Pkcs12),
+        _ if bytes.first() == Some(&DER_SEQUENCE) => Ok(StoreFormat::Pkcs12),
         _ => Err(StoreError::UnknownFormat),
     }
 }
@@ -139,7 +140,7 @@ fn pem_key(blocks: &[PemBlock], password: Option<&str>) -> Result<PrivateKeyDer<
 fn decrypt(der: &[u8], password: Option<&str>) -> Result<Vec<u8>, StoreError> {
     let sealed = EncryptedPrivateKeyInfoRef::try_from(der).ok();
     let sealed =
-        sealed.filter(|it| it.encryption_algorithm.pbes2().is_some()).ok_or(StoreError::OldEncryption)?;
+        sealed.filter(|info| info.encryption_algorithm.pbes2().is_some()).ok_or(StoreError::OldEncryption)?;
     let key =
         sealed.decrypt(password.ok_or(StoreError::NoPassword)?).map_err(|_| StoreError::WrongPassword)?;
     Ok(key.as_bytes().to_vec())

@@ -3,9 +3,9 @@ use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
 use rustls::client::UnbufferedClientConnection;
 use rustls::server::UnbufferedServerConnection;
 
-use super::names::{Rules, subject};
+use super::names::{PrincipalMapper, subject};
 use super::renewable::Renewable;
-use super::session::{Engine, Session};
+use super::session::{Engine, TlsSession};
 use super::stores::{self, StoreError};
 use crate::config::{TlsConfig, TlsStore};
 use crate::runtime::sim::Sim;
@@ -31,14 +31,14 @@ fn a_subject_is_written_as_java_writes_it() {
 fn the_first_rule_that_matches_gives_the_name() {
     let rules = r"RULE:^CN=(.*?),OU=ServiceUsers.*$/$1/, RULE:^CN=(.*?),OU=(.*?),O=a\/b$/$1x@$2$7/L ,
                   RULE:CN=([a-z]{1,3})/\$$10/U";
-    let apply = |subject| Rules::parse(rules).unwrap().apply(subject);
+    let apply = |subject| PrincipalMapper::parse(rules).unwrap().apply(subject);
     assert_eq!(apply("CN=Svc,OU=ServiceUsers,O=a/b").as_deref(), Some("Svc"));
     assert_eq!(apply("CN=Ann,OU=Ops,O=a/b").as_deref(), Some("annx@ops$7"));
     assert_eq!(apply("CN=bob").as_deref(), Some("$BOB0"));
     assert_eq!(apply("CN=bobby"), None);
-    assert_eq!(Rules::parse("RULE:x/y/,DEFAULT").unwrap().apply("CN=a").as_deref(), Some("CN=a"));
+    assert_eq!(PrincipalMapper::parse("RULE:x/y/,DEFAULT").unwrap().apply("CN=a").as_deref(), Some("CN=a"));
     for bad in ["RULE:a/b", "RULE:(/b/", "RULE:a)|(b/c/", "RULE:a/b/X", "DEFAULTS", "rule:a/b/"] {
-        assert!(Rules::parse(bad).is_err(), "{bad}");
+        assert!(PrincipalMapper::parse(bad).is_err(), "{bad}");
     }
 }
 
@@ -69,8 +69,8 @@ fn a_store_is_known_by_its_content() {
     assert!(matches!(read(&[0x30, 0x82]), Err(StoreError::Pkcs12(_))));
 }
 
-/// A client that has dialled `host`, and a server.
-fn ends(host: &'static str, verifies_host: bool) -> [Box<Session>; 2] {
+/// A client that has connected to `host`, and a server.
+fn ends(host: &'static str, verifies_host: bool) -> [Box<TlsSession>; 2] {
     let ((key, certificate), disk) = (pair(), Sim::new(0).disk());
     let trusting = TlsConfig::trusting(Some(TlsStore::Pem(certificate.as_str().into())));
     let key_store = Some(TlsStore::Pem((key + &certificate).as_str().into()));
@@ -79,11 +79,11 @@ fn ends(host: &'static str, verifies_host: bool) -> [Box<Session>; 2] {
     let client = UnbufferedClientConnection::new(client, host.try_into().unwrap()).unwrap();
     let server =
         UnbufferedServerConnection::new(Renewable::load(&config, &*disk).unwrap().current()).unwrap();
-    [Engine::Client(client), Engine::Server(server)].map(Session::new)
+    [Engine::Client(client), Engine::Server(server)].map(TlsSession::new)
 }
 
 /// Hands `bytes` over in pieces, and returns what they decrypt to.
-fn feed(session: &mut Session, bytes: &[u8], piece: usize) -> std::io::Result<BytesMut> {
+fn feed(session: &mut TlsSession, bytes: &[u8], piece: usize) -> std::io::Result<BytesMut> {
     let mut plain = BytesMut::new();
     for piece in bytes.chunks(piece).chain([&[][..]]) {
         session.receive(&mut [&session.unread, piece].concat(), &mut plain, 1 << 20)?;
@@ -91,7 +91,7 @@ fn feed(session: &mut Session, bytes: &[u8], piece: usize) -> std::io::Result<By
     Ok(plain)
 }
 
-fn shake([client, server]: &mut [Box<Session>; 2]) -> std::io::Result<()> {
+fn handshake([client, server]: &mut [Box<TlsSession>; 2]) -> std::io::Result<()> {
     for _ in 0..3 {
         feed(client, &server.unsent.split(), 7)?;
         feed(server, &client.unsent.split(), 7)?;
@@ -103,7 +103,7 @@ fn shake([client, server]: &mut [Box<Session>; 2]) -> std::io::Result<()> {
 #[test]
 fn bytes_arrive_however_they_are_cut_and_damage_ends_the_session() {
     let mut ends = ends("localhost", true);
-    shake(&mut ends).unwrap();
+    handshake(&mut ends).unwrap();
     let ([client, server], mut room) = (&mut ends, vec![0; 50_000]);
     let plain: Vec<_> = (0..40_000).map(|n| (n % 251) as u8).collect();
     for piece in [101, 16_406, 50_000] {
@@ -123,7 +123,7 @@ fn bytes_arrive_however_they_are_cut_and_damage_ends_the_session() {
 
 #[test]
 fn a_servers_name_is_checked_unless_that_is_switched_off() {
-    let error = shake(&mut ends("elsewhere", true)).unwrap_err().to_string();
+    let error = handshake(&mut ends("elsewhere", true)).unwrap_err().to_string();
     assert!(error.contains("not valid for name"), "{error}");
-    shake(&mut ends("elsewhere", false)).unwrap();
+    handshake(&mut ends("elsewhere", false)).unwrap();
 }

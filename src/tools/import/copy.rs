@@ -124,7 +124,7 @@ impl PendingAppend {
         };
         for batch in &fetched.batches {
             fill(&mut bytes, end, batch.header.base_offset)?;
-            bytes.put_slice(&batch.view().orphaned_header().to_bytes());
+            bytes.put_slice(&batch.view().header_without_producer().to_bytes());
             bytes.put_slice(&batch.body);
             end = batch.header.next_offset();
         }

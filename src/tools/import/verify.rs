@@ -8,7 +8,7 @@ use siphasher::sip128::{Hasher128, SipHasher13};
 use super::ImportError::{Refused, Source, Target};
 use super::{ImportError, Importer};
 use crate::client::{ClusterError, CompletedFetch, FetchOptions, IsolationLevel};
-use crate::wire::batch::{Field, Piece};
+use crate::wire::batch::{Piece, RecordField};
 
 /// What is compared of a record. They sort by offset.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -92,7 +92,7 @@ fn digests(fetched: &CompletedFetch, until: i64) -> Result<Vec<RecordDigest>, Cl
                 Piece::Size(_, size) => hasher.write(&size.map_or(-1, |size| size as i64).to_be_bytes()),
                 Piece::Bytes(_, bytes) => hasher.write(bytes),
             }
-            if let Piece::Bytes(Field::Key, bytes) = piece {
+            if let Piece::Bytes(RecordField::Key, bytes) = piece {
                 key.write(bytes);
             }
         })?;

@@ -1,8 +1,10 @@
-//! Makes batches, new or from the records of another.
+//! Makes batches, new or from the records of another. Kafka's counterpart is `MemoryRecordsBuilder`.
 
 use super::compression::{BLOCK_SIZE, Compressor};
 use super::record::{NO_HEADERS, write_start};
-use super::{Batch, BatchError, BatchHeader, Codec, Compression, Entry, Record, TimedOffset, TimestampType};
+use super::{
+    Batch, BatchError, BatchHeader, Codec, Compression, Record, RecordEntry, TimedOffset, TimestampType,
+};
 
 pub struct BatchBuilder {
     header: BatchHeader,
@@ -35,13 +37,14 @@ impl BatchBuilder {
 
     /// Makes the batch part of a producer's transaction. What a broker writes for it starts at sequence 0.
     pub fn transactional(mut self, id: i64, epoch: i16) -> Self {
-        (self.header.producer_id, self.header.producer_epoch, self.header.base_sequence) = (id, epoch, 0);
+        self = self.producer(id, epoch, 0);
         self.header.set_transactional(false);
         self
     }
 
     pub(super) fn control(mut self, id: i64, epoch: i16) -> Self {
-        (self.header.producer_id, self.header.producer_epoch) = (id, epoch);
+        self.header.producer_id = id;
+        self.header.producer_epoch = epoch;
         self.header.set_transactional(true);
         self
     }
@@ -62,14 +65,14 @@ impl BatchBuilder {
     /// Adds another batch's record at `offset`. `check` is told the size as it grows, and can end the building.
     pub fn push_entry<E: From<BatchError>>(
         &mut self,
-        entry: Entry<'_, '_>,
+        entry: RecordEntry<'_, '_>,
         offset: i64,
         check: impl Fn(usize) -> Result<(), E>,
     ) -> Result<(), E> {
         let place = TimedOffset { offset, ..entry.place() };
         match entry {
-            Entry::Whole(record) => self.push_record(&Record { offset, ..record }),
-            Entry::Long(record) => {
+            RecordEntry::Whole(record) => self.push_record(&Record { offset, ..record }),
+            RecordEntry::Long(record) => {
                 self.count(place);
                 write_start(place, record.window.left(), &self.header, &mut self.pending);
                 while record.window.left() > 0 {

@@ -7,7 +7,7 @@ use lz4_flex::frame::FrameDecoder;
 use zstd::zstd_safe::{find_frame_compressed_size, get_frame_content_size};
 
 use super::compression::{BLOCK_SIZE, XERIAL_HEADER};
-use super::effort::{LargeBufferTurn, admit_heavy_work};
+use super::effort::{LargeBufferPermit, admit_heavy_work};
 use super::{BatchError, Compression};
 
 /// The most that one batch's records may decompress to.
@@ -27,14 +27,14 @@ const SNAPPY_MAX_RATIO: usize = 22;
 /// Decompresses a batch's body, up to [`MAX_DECOMPRESSED`].
 pub struct Decompressor<'a> {
     compression: Compression,
-    stream: Result<Stream<'a>, BatchError>,
+    stream: Result<CodecStream<'a>, BatchError>,
     produced: usize,
     light_until: usize,
     /// After the stream, so that its memory is freed first.
-    turn: Option<LargeBufferTurn>,
+    permit: Option<LargeBufferPermit>,
 }
 
-enum Stream<'a> {
+enum CodecStream<'a> {
     Reader(Box<dyn Read + 'a>),
     Lz4(Box<FrameDecoder<&'a [u8]>>),
     /// One block with no framing, as librdkafka writes it.
@@ -45,17 +45,17 @@ enum Stream<'a> {
 
 impl<'a> Decompressor<'a> {
     pub fn new(compression: Compression, body: &'a [u8]) -> Self {
-        let mut turn = None;
+        let mut permit = None;
         let stream = match compression {
-            Compression::None => Ok(Stream::Reader(Box::new(body))),
-            Compression::Gzip => Ok(Stream::Reader(Box::new(MultiGzDecoder::new(body)))),
-            Compression::Snappy if is_xerial(body) => Ok(Stream::Xerial(body)),
-            Compression::Snappy => Ok(Stream::RawSnappy(body)),
-            Compression::Lz4 if is_javas_lz4(body) => Ok(Stream::Lz4(Box::new(FrameDecoder::new(body)))),
+            Compression::None => Ok(CodecStream::Reader(Box::new(body))),
+            Compression::Gzip => Ok(CodecStream::Reader(Box::new(MultiGzDecoder::new(body)))),
+            Compression::Snappy if is_xerial(body) => Ok(CodecStream::Xerial(body)),
+            Compression::Snappy => Ok(CodecStream::RawSnappy(body)),
+            Compression::Lz4 if is_javas_lz4(body) => Ok(CodecStream::Lz4(Box::new(FrameDecoder::new(body)))),
             Compression::Lz4 => Err(BatchError::Decompression(compression)),
-            Compression::Zstd => open_zstd(body, &mut turn).map(Stream::Reader),
+            Compression::Zstd => open_zstd(body, &mut permit).map(CodecStream::Reader),
         };
-        Self { compression, stream, produced: 0, light_until: LIGHT_BYTES + LIGHT_RATIO * body.len(), turn }
+        Self { compression, stream, produced: 0, light_until: LIGHT_BYTES + LIGHT_RATIO * body.len(), permit }
     }
 
     /// Appends the next block to `out`, or returns false at the end.
@@ -64,21 +64,22 @@ impl<'a> Decompressor<'a> {
             admit_heavy_work()?;
         }
         let invalid = BatchError::Decompression(self.compression);
-        let (before, allowance) = (out.len(), MAX_DECOMPRESSED.saturating_sub(self.produced));
-        let mut snappy = |block, out| append_snappy(block, allowance, &mut self.turn, out).map(|()| true);
+        let before = out.len();
+        let allowance = MAX_DECOMPRESSED.saturating_sub(self.produced);
+        let mut snappy = |block, out| append_snappy(block, allowance, &mut self.permit, out).map(|()| true);
         let more = match self.stream.as_mut().map_err(|error| *error)? {
-            Stream::Reader(reader) => {
+            CodecStream::Reader(reader) => {
                 reader.take(BLOCK_SIZE as u64).read_to_end(out).map_err(|_| invalid)? > 0
             }
-            Stream::Lz4(frame) => append_lz4(frame, out).map_err(|_| invalid)?,
-            Stream::RawSnappy([]) | Stream::Xerial([]) | Stream::Ended => false,
-            Stream::RawSnappy(block) => snappy(std::mem::take(block), &mut *out)?,
-            Stream::Xerial(rest) if is_xerial(rest) => rest.split_off(..XERIAL_HEADER.len()).is_some(),
-            Stream::Xerial(rest) => snappy(split_xerial_block(rest).ok_or(invalid)?, &mut *out)?,
+            CodecStream::Lz4(frame) => append_lz4(frame, out).map_err(|_| invalid)?,
+            CodecStream::RawSnappy([]) | CodecStream::Xerial([]) | CodecStream::Ended => false,
+            CodecStream::RawSnappy(block) => snappy(std::mem::take(block), &mut *out)?,
+            CodecStream::Xerial(rest) if is_xerial(rest) => rest.split_off(..XERIAL_HEADER.len()).is_some(),
+            CodecStream::Xerial(rest) => snappy(split_xerial_block(rest).ok_or(invalid)?, &mut *out)?,
         };
         // Asked again, lz4's decoder would go on past the end mark, where Java's consumers stop.
         if !more {
-            self.stream = Ok(Stream::Ended);
+            self.stream = Ok(CodecStream::Ended);
         }
         self.produced += out.len() - before;
         if self.produced > MAX_DECOMPRESSED { Err(BatchError::Expansion) } else { Ok(more) }
@@ -87,7 +88,7 @@ impl<'a> Decompressor<'a> {
 
 fn open_zstd<'a>(
     body: &'a [u8],
-    turn: &mut Option<LargeBufferTurn>,
+    permit: &mut Option<LargeBufferPermit>,
 ) -> Result<Box<dyn Read + 'a>, BatchError> {
     let invalid = |_| BatchError::Decompression(Compression::Zstd);
     let mut max_window = SMALL_BUFFER;
@@ -99,7 +100,7 @@ fn open_zstd<'a>(
             return Ok(Box::new(Cursor::new(whole)));
         }
         drop(whole);
-        (*turn, max_window) = (Some(LargeBufferTurn::take()?), MAX_ZSTD_WINDOW);
+        (*permit, max_window) = (Some(LargeBufferPermit::take()?), MAX_ZSTD_WINDOW);
     }
     let mut decoder = zstd::Decoder::with_buffer(body).map_err(invalid)?;
     decoder.window_log_max(max_window.ilog2()).map_err(invalid)?;
@@ -148,7 +149,7 @@ fn split_xerial_block<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
 fn append_snappy(
     block: &[u8],
     allowance: usize,
-    turn: &mut Option<LargeBufferTurn>,
+    permit: &mut Option<LargeBufferPermit>,
     out: &mut Vec<u8>,
 ) -> Result<(), BatchError> {
     let invalid = BatchError::Decompression(Compression::Snappy);
@@ -160,7 +161,7 @@ fn append_snappy(
         return Err(BatchError::Expansion);
     }
     if claimed > SMALL_BUFFER {
-        *turn = Some(LargeBufferTurn::take()?);
+        *permit = Some(LargeBufferPermit::take()?);
     }
     if claimed > 2 * BLOCK_SIZE {
         out.try_reserve_exact(claimed).map_err(|_| BatchError::Memory(claimed))?;

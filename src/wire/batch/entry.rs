@@ -4,18 +4,18 @@ use super::record::{MAX_PLACE_SIZE, read_place};
 use super::window::Window;
 use super::{BatchError, BatchHeader, Record, TimedOffset, varint};
 
-pub enum Entry<'r, 'a> {
+pub enum RecordEntry<'r, 'a> {
     Whole(Record<'r>),
     Long(LongRecord<'r, 'a>),
 }
 
-/// Its key, value and headers have yet to be read, and are skipped if nobody does.
+/// A record whose key, value and headers are still to be decompressed. They are skipped unless the caller reads them.
 pub struct LongRecord<'r, 'a> {
     place: TimedOffset,
     pub(super) window: &'r mut Window<'a>,
 }
 
-/// A sound record, without its bytes.
+/// A valid record's offset, timestamp and sizes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Outline {
     pub offset: i64,
@@ -25,7 +25,7 @@ pub struct Outline {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Field {
+pub enum RecordField {
     Key,
     Value,
     HeaderKey,
@@ -35,11 +35,11 @@ pub enum Field {
 /// Each field comes as its size, which is `None` for null, and then its bytes in any number of pieces.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Piece<'p> {
-    Size(Field, Option<usize>),
-    Bytes(Field, &'p [u8]),
+    Size(RecordField, Option<usize>),
+    Bytes(RecordField, &'p [u8]),
 }
 
-impl Entry<'_, '_> {
+impl RecordEntry<'_, '_> {
     #[inline(always)]
     pub fn place(&self) -> TimedOffset {
         match self {
@@ -62,7 +62,7 @@ impl Entry<'_, '_> {
         }
     }
 
-    /// The same, and shows `visit` the key, the value and the headers.
+    /// Checks the whole record, and passes its key, value and headers to `visit`.
     pub fn read(self, mut visit: impl FnMut(Piece<'_>)) -> Result<Outline, BatchError> {
         let record = match self {
             Self::Whole(record) => record,
@@ -72,11 +72,11 @@ impl Entry<'_, '_> {
             visit(Piece::Size(field, bytes.map(<[u8]>::len)));
             visit(Piece::Bytes(field, bytes.unwrap_or_default()));
         };
-        show(Field::Key, record.key);
-        show(Field::Value, record.value);
+        show(RecordField::Key, record.key);
+        show(RecordField::Value, record.value);
         for header in record.headers() {
-            show(Field::HeaderKey, Some(header.key));
-            show(Field::HeaderValue, header.value);
+            show(RecordField::HeaderKey, Some(header.key));
+            show(RecordField::HeaderValue, header.value);
         }
         Self::Whole(record).outline()
     }
@@ -90,11 +90,11 @@ impl<'r, 'a> LongRecord<'r, 'a> {
 
     #[cold]
     fn read(mut self, mut visit: impl FnMut(Piece<'_>)) -> Result<Outline, BatchError> {
-        let key_size = self.read_field(Field::Key, &mut visit)?;
-        let value_size = self.read_field(Field::Value, &mut visit)?;
+        let key_size = self.read_field(RecordField::Key, &mut visit)?;
+        let value_size = self.read_field(RecordField::Value, &mut visit)?;
         for _ in 0..self.window.parse(varint::MAX_I32_SIZE, varint::read_length)? {
-            self.read_field(Field::HeaderKey, &mut visit)?.ok_or(BatchError::Record)?;
-            self.read_field(Field::HeaderValue, &mut visit)?;
+            self.read_field(RecordField::HeaderKey, &mut visit)?.ok_or(BatchError::Record)?;
+            self.read_field(RecordField::HeaderValue, &mut visit)?;
         }
         if self.window.left() > 0 {
             return Err(BatchError::Record);
@@ -104,7 +104,7 @@ impl<'r, 'a> LongRecord<'r, 'a> {
 
     fn read_field(
         &mut self,
-        field: Field,
+        field: RecordField,
         visit: &mut impl FnMut(Piece<'_>),
     ) -> Result<Option<usize>, BatchError> {
         let size = usize::try_from(self.window.parse(varint::MAX_I32_SIZE, varint::read_i32)?).ok();

@@ -160,7 +160,7 @@ impl BatchHeader {
         self.has(TRANSACTIONAL)
     }
 
-    /// The same for bytes that have yet to be checked, and may be no batch at all.
+    /// Like [`Self::is_transactional`], for bytes that have not been validated and may be no batch at all.
     pub fn claims_transaction(bytes: &[u8]) -> bool {
         let attributes = bytes.get(CHECKED_FROM..).and_then(|rest| rest.first_chunk());
         attributes.is_some_and(|&attributes| u16::from_be_bytes(attributes) & TRANSACTIONAL != 0)
@@ -170,7 +170,7 @@ impl BatchHeader {
         self.has(CONTROL)
     }
 
-    /// When the batch's tombstones may go. Compaction stores this in place of the base timestamp.
+    /// When the batch's tombstones may be deleted (KIP-534). Compaction stores this in place of the base timestamp.
     pub fn delete_horizon(&self) -> Option<i64> {
         self.has(DELETE_HORIZON).then_some(self.base_timestamp)
     }
@@ -188,7 +188,7 @@ impl BatchHeader {
         self.set(CONTROL, is_control);
     }
 
-    pub(super) fn disown(&mut self) {
+    pub(super) fn clear_producer_and_epoch(&mut self) {
         (self.producer_id, self.producer_epoch, self.base_sequence, self.leader_epoch) = (-1, -1, -1, -1);
         self.set(TRANSACTIONAL, false);
     }

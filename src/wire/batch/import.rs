@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use super::{Batch, BatchError, BatchHeader, BatchView, Entry, Rejection};
+use super::{Batch, BatchError, BatchHeader, BatchView, RecordEntry, Rejection};
 use crate::wire::ErrorCode;
 
 /// The most offsets that one segment's index can span.
@@ -12,9 +12,9 @@ const MAX_SPAN: i64 = i32::MAX as i64;
 
 impl BatchView<'_> {
     /// The header under which the same records belong to no producer, transaction or leader epoch.
-    pub fn orphaned_header(&self) -> BatchHeader {
+    pub fn header_without_producer(&self) -> BatchHeader {
         let mut header = self.header;
-        header.disown();
+        header.clear_producer_and_epoch();
         header.crc = header.checksum(self.body);
         header
     }
@@ -40,8 +40,9 @@ pub fn validate_imported(bytes: &Bytes) -> Result<Batch, Rejection> {
     if header.producer_id != -1 || header.is_transactional() || header.is_control() {
         return Err(Rejection::new(ErrorCode::InvalidRecord, "an imported batch may not have a producer"));
     }
-    let (mut records, mut next) = (batch.records(), header.base_offset);
-    while let Some(record) = records.next_entry()?.map(Entry::outline).transpose()? {
+    let mut records = batch.records();
+    let mut next = header.base_offset;
+    while let Some(record) = records.next_entry()?.map(RecordEntry::outline).transpose()? {
         if !(next..header.next_offset()).contains(&record.offset) {
             return Err(BatchError::Offsets.into());
         }
@@ -75,7 +76,7 @@ mod tests {
         builder.push(1234, None, Some(b"value"));
         let mut batch = builder.finish();
         assert_eq!(validate_imported(&batch.to_bytes()).unwrap_err().code, ErrorCode::InvalidRecord);
-        batch.header = batch.view().orphaned_header();
+        batch.header = batch.view().header_without_producer();
         assert_eq!(validate_imported(&batch.to_bytes()), Ok(batch));
     }
 }

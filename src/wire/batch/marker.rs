@@ -1,4 +1,4 @@
-//! The control batch that ends a transaction in a partition.
+//! The control batch that ends a transaction in a partition. Kafka's counterpart is `EndTransactionMarker` (KIP-98).
 
 use super::{Batch, BatchBuilder, BatchView, Compression};
 

@@ -1,4 +1,5 @@
-//! Record batches, in the one format (magic 2) that the wire and the log share.
+//! Record batches, in the one format (magic 2, KIP-98) that the wire and the log share. Kafka's counterpart is
+//! `DefaultRecordBatch`.
 
 mod builder;
 mod compression;
@@ -23,12 +24,12 @@ use bytes::Bytes;
 pub use builder::BatchBuilder;
 pub use compression::{Codec, Compression};
 pub use effort::unless_heavy;
-pub use entry::{Entry, Field, Outline, Piece};
+pub use entry::{Outline, Piece, RecordEntry, RecordField};
 pub use header::BatchHeader;
 pub use import::{fillers, validate_imported};
 pub use marker::Marker;
 pub use record::Record;
-pub use records::Records;
+pub use records::RecordCursor;
 pub use validate::{Rejection, ValidationConfig, validate};
 
 pub use crate::config::TimestampType;
@@ -64,7 +65,7 @@ pub enum BatchError {
     Memory(usize),
     #[error("the batch is compressed, which the broker's own never are")]
     Compressed,
-    /// It does not get past [`unless_heavy`].
+    /// Only inside [`unless_heavy`], which discards the result that holds it.
     #[error("the batch is too costly to decompress here")]
     Heavy,
 }
@@ -78,7 +79,7 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// Gives the batch its place in a log. The CRC covers neither field.
+    /// Sets the base offset and the leader epoch. The CRC covers neither field.
     pub fn stamp(&mut self, base_offset: i64, leader_epoch: i32) {
         self.header.base_offset = base_offset;
         self.header.leader_epoch = leader_epoch;
@@ -101,7 +102,7 @@ pub struct BatchView<'a> {
     pub body: &'a [u8],
 }
 
-/// A record's place in a log and in time.
+/// A record's offset and timestamp.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct TimedOffset {
     pub offset: i64,
@@ -120,12 +121,12 @@ impl<'a> BatchView<'a> {
         if self.header.checksum(self.body) == self.header.crc { Ok(()) } else { Err(BatchError::Checksum) }
     }
 
-    pub fn records(&self) -> Records<'a> {
-        Records::new(self.header, self.body)
+    pub fn records(&self) -> RecordCursor<'a> {
+        RecordCursor::new(self.header, self.body)
     }
 
     /// For a batch that the broker wrote itself. It runs no codec, so a core may call it.
-    pub fn own_records(&self) -> Result<Records<'a>, BatchError> {
+    pub fn own_records(&self) -> Result<RecordCursor<'a>, BatchError> {
         if self.header.compression() == Compression::None {
             Ok(self.records())
         } else {

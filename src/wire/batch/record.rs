@@ -1,4 +1,4 @@
-//! One record, read in place.
+//! One record, read in place. Kafka's counterpart is `DefaultRecord`.
 
 use super::{BatchHeader, TimedOffset, varint};
 
@@ -66,7 +66,7 @@ pub(super) fn read_place(bytes: &mut &[u8], batch: &BatchHeader) -> Option<Timed
     Some(TimedOffset { offset, timestamp: batch.log_append_time().unwrap_or(create_time) })
 }
 
-/// Writes a record's length and place. Its key, value and headers are to follow, in `fields` bytes.
+/// Writes a record's length, timestamp and offset. Its key, value and headers are to follow, in `fields` bytes.
 pub(super) fn write_start(place: TimedOffset, fields: usize, batch: &BatchHeader, out: &mut Vec<u8>) {
     let timestamp_delta = place.timestamp.wrapping_sub(batch.base_timestamp);
     let offset_delta = place.offset.wrapping_sub(batch.base_offset);

@@ -3,34 +3,36 @@
 use super::decompression::Decompressor;
 use super::entry::LongRecord;
 use super::window::Window;
-use super::{BatchError, BatchHeader, Compression, Entry, Record, varint};
+use super::{BatchError, BatchHeader, Compression, Record, RecordEntry, varint};
 
 /// A cursor over a batch's records. It is no `Iterator`, because each record borrows from it.
-pub struct Records<'a> {
+pub struct RecordCursor<'a> {
     header: BatchHeader,
     left: i32,
-    source: Source<'a>,
+    source: RecordSource<'a>,
 }
 
-enum Source<'a> {
+enum RecordSource<'a> {
     Plain(&'a [u8]),
     Compressed(Box<Window<'a>>),
 }
 
-impl<'a> Records<'a> {
+impl<'a> RecordCursor<'a> {
     pub(super) fn new(header: BatchHeader, body: &'a [u8]) -> Self {
         let source = match header.compression() {
-            Compression::None => Source::Plain(body),
+            Compression::None => RecordSource::Plain(body),
             // A batch that compaction emptied may keep its codec and have no body.
-            _ if body.is_empty() => Source::Plain(body),
-            compression => Source::Compressed(Box::new(Window::new(Decompressor::new(compression, body)))),
+            _ if body.is_empty() => RecordSource::Plain(body),
+            compression => {
+                RecordSource::Compressed(Box::new(Window::new(Decompressor::new(compression, body))))
+            }
         };
         Self { header, left: header.record_count, source }
     }
 
     /// Refuses a compressed record of more than `max_record_bytes`, before decompressing it.
     pub(super) fn up_to(mut self, max_record_bytes: usize) -> Self {
-        if let Source::Compressed(window) = &mut self.source {
+        if let RecordSource::Compressed(window) = &mut self.source {
             window.max_record_bytes = window.max_record_bytes.min(max_record_bytes);
         }
         self
@@ -38,7 +40,7 @@ impl<'a> Records<'a> {
 
     /// Holds a compressed record whole if it has up to `bytes`, in place of the usual 1 MiB.
     pub fn holding(mut self, bytes: usize) -> Self {
-        if let Source::Compressed(window) = &mut self.source {
+        if let RecordSource::Compressed(window) = &mut self.source {
             window.max_held_bytes = bytes;
         }
         self
@@ -46,15 +48,16 @@ impl<'a> Records<'a> {
 
     /// The next record. `None` comes only once the body has proved to hold just the records declared.
     #[inline(always)]
-    pub fn next_entry(&mut self) -> Result<Option<Entry<'_, 'a>>, BatchError> {
+    pub fn next_entry(&mut self) -> Result<Option<RecordEntry<'_, 'a>>, BatchError> {
         let bytes = match &mut self.source {
-            Source::Plain(bytes) => split_record(bytes)?,
-            Source::Compressed(window) => match window.begin_record()? {
+            RecordSource::Plain(bytes) => split_record(bytes)?,
+            RecordSource::Compressed(window) => match window.begin_record()? {
                 None => None,
                 Some(length) if length <= window.max_held_bytes => Some(window.rest()?),
                 Some(_) => {
                     count_one(&mut self.left)?;
-                    return LongRecord::begin(window, &self.header).map(|it| Some(Entry::Long(it)));
+                    return LongRecord::begin(window, &self.header)
+                        .map(|record| Some(RecordEntry::Long(record)));
                 }
             },
         };
@@ -63,7 +66,9 @@ impl<'a> Records<'a> {
             None => Err(BatchError::Count),
             Some(bytes) => {
                 count_one(&mut self.left)?;
-                Record::parse(bytes, &self.header).map(|it| Some(Entry::Whole(it))).ok_or(BatchError::Record)
+                Record::parse(bytes, &self.header)
+                    .map(|record| Some(RecordEntry::Whole(record)))
+                    .ok_or(BatchError::Record)
             }
         }
     }
@@ -73,8 +78,8 @@ impl<'a> Records<'a> {
     pub fn next_record(&mut self) -> Result<Option<Record<'_>>, BatchError> {
         match self.next_entry()? {
             None => Ok(None),
-            Some(Entry::Whole(record)) => Ok(Some(record)),
-            Some(Entry::Long(record)) => Err(BatchError::RecordSize(record.window.max_held_bytes)),
+            Some(RecordEntry::Whole(record)) => Ok(Some(record)),
+            Some(RecordEntry::Long(record)) => Err(BatchError::RecordSize(record.window.max_held_bytes)),
         }
     }
 }

@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::decompression::MAX_DECOMPRESSED;
-use super::validate::{RecordError, RecordFault};
+use super::validate::{BatchRecordError, RecordFault};
 use super::*;
 use crate::wire::ErrorCode;
 
@@ -123,7 +123,8 @@ fn batch_at(timestamps: &[i64], compression: Compression) -> Batch {
 fn edited(batch: &Batch, edit: impl FnOnce(&mut Vec<u8>)) -> Bytes {
     let mut bytes = batch.to_bytes().to_vec();
     edit(&mut bytes);
-    let (length, crc) = (bytes.len() as u32 - 12, crc32c::crc32c(&bytes[21..]));
+    let length = bytes.len() as u32 - 12;
+    let crc = crc32c::crc32c(&bytes[21..]);
     bytes[8..12].copy_from_slice(&length.to_be_bytes());
     bytes[17..21].copy_from_slice(&crc.to_be_bytes());
     bytes.into()
@@ -275,7 +276,7 @@ fn each_bad_record_is_named_and_a_bad_timestamp_decides_the_code() {
     };
     let reject =
         |times: &[i64]| validate(&batch_at(times, Compression::Lz4).to_bytes(), &rules, NOW).unwrap_err();
-    let no_key = RecordError { index: 1, fault: RecordFault::NoKey };
+    let no_key = BatchRecordError { index: 1, fault: RecordFault::NoKey };
     let keyless = reject(&[NOW - 10, NOW + 1, NOW + 20]);
     assert_eq!((keyless.code, keyless.records), (ErrorCode::InvalidRecord, vec![no_key]));
     let late = reject(&[NOW, NOW + 1, NOW + 22, NOW - 12]);
@@ -389,7 +390,8 @@ fn a_record_too_long_to_hold_is_checked_found_and_recompressed() {
 
 #[test]
 fn only_batches_that_expand_very_far_or_need_a_large_buffer_are_heavy() {
-    let (small, large) = (with_long_record(1_500_000), with_long_record(9 << 20));
+    let small = with_long_record(1_500_000);
+    let large = with_long_record(9 << 20);
     let snappy = |plain: &Batch| {
         with_body(plain, Compression::Snappy, &snap::raw::Encoder::new().compress_vec(&plain.body).unwrap())
     };

@@ -1,11 +1,11 @@
-//! What a produced batch must satisfy before it joins a log. The checks come in Kafka's order, so
-//! that a batch with several faults gets the same error code.
+//! What a produced batch must satisfy before it is appended. Kafka's counterpart is `LogValidator`. The checks come in
+//! Kafka's order, so that a batch with several faults gets the same error code.
 
 use bytes::Bytes;
 
 use super::header::{CHECKED_FROM, MAGIC, MAGIC_POSITION, PREFIX_SIZE};
 use super::{
-    Batch, BatchBuilder, BatchError, BatchHeader, Codec, Compression, Outline, Records, TimestampType,
+    Batch, BatchBuilder, BatchError, BatchHeader, Codec, Compression, Outline, RecordCursor, TimestampType,
 };
 use crate::config::TopicConfig;
 use crate::wire::ErrorCode;
@@ -60,12 +60,12 @@ pub struct Rejection {
     pub code: ErrorCode,
     pub message: String,
     /// The records at fault, if the batch itself is sound.
-    pub records: Vec<RecordError>,
+    pub records: Vec<BatchRecordError>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct RecordError {
-    /// The record's place in its batch.
+pub struct BatchRecordError {
+    /// The record's index in its batch (KIP-467).
     pub index: i32,
     pub fault: RecordFault,
 }
@@ -125,10 +125,10 @@ pub fn validate(records: &Bytes, rules: &ValidationConfig, now_ms: i64) -> Resul
     header.set_delete_horizon(None);
 
     let body = &bytes[BatchHeader::SIZE..];
-    let survey =
-        check_records(Records::new(header, body).up_to(rules.max_record_bytes), &sent, rules, now_ms)?;
+    let summary =
+        check_records(RecordCursor::new(header, body).up_to(rules.max_record_bytes), &sent, rules, now_ms)?;
     let codec = rules.codec.unwrap_or(sent.compression().into());
-    let mut batch = if codec.compression == sent.compression() && survey.consecutive {
+    let mut batch = if codec.compression == sent.compression() && summary.consecutive {
         Batch { header: sent, body: records.slice_ref(body) }
     } else {
         rewrite(&header, body, codec, rules)?
@@ -138,12 +138,23 @@ pub fn validate(records: &Bytes, rules: &ValidationConfig, now_ms: i64) -> Resul
     batch.header.set_delete_horizon(None);
     batch.header.set_timestamp_type(rules.timestamp_type);
     batch.header.max_timestamp = match rules.timestamp_type {
-        TimestampType::CreateTime => survey.max_timestamp,
+        TimestampType::CreateTime => summary.max_timestamp,
         TimestampType::LogAppendTime => now_ms,
     };
     if batch.header != sealed {
         batch.header.crc = batch.header.checksum(&batch.body);
     }
+    debug_assert_eq!(batch.header.base_offset, 0, "a validated batch starts at offset 0");
+    debug_assert_eq!(
+        batch.header.next_offset(),
+        i64::from(batch.header.record_count),
+        "its offsets have gaps"
+    );
+    debug_assert_eq!(
+        batch.header.size(),
+        BatchHeader::SIZE + batch.body.len(),
+        "its length is not its body's"
+    );
     Ok(batch)
 }
 
@@ -197,7 +208,8 @@ fn check_size(size: usize, rules: &ValidationConfig) -> Result<(), Rejection> {
 }
 
 fn check_header(header: &BatchHeader) -> Result<(), Rejection> {
-    let (count, offsets) = (header.record_count, header.next_offset());
+    let count = header.record_count;
+    let offsets = header.next_offset();
     if count <= 0 || i64::from(count) != offsets {
         return Err(Rejection::invalid(format!("the batch declares {count} records in {offsets} offsets")));
     }
@@ -211,18 +223,18 @@ fn check_header(header: &BatchHeader) -> Result<(), Rejection> {
 }
 
 /// What a pass over a batch's records learnt.
-struct Survey {
+struct RecordSummary {
     max_timestamp: i64,
     /// Whether the offsets run 0, 1, 2 and so on. Some old clients get this wrong.
     consecutive: bool,
 }
 
 fn check_records(
-    mut records: Records<'_>,
+    mut records: RecordCursor<'_>,
     sent: &BatchHeader,
     rules: &ValidationConfig,
     now_ms: i64,
-) -> Result<Survey, Rejection> {
+) -> Result<RecordSummary, Rejection> {
     let earliest = now_ms.saturating_sub(rules.timestamp_before_max_ms);
     let latest = now_ms.saturating_add(rules.timestamp_after_max_ms);
     let fault = |&Outline { key_size, timestamp, .. }: &Outline| {
@@ -236,7 +248,7 @@ fn check_records(
         }
     };
 
-    let mut survey = Survey { max_timestamp: NO_TIMESTAMP, consecutive: true };
+    let mut summary = RecordSummary { max_timestamp: NO_TIMESTAMP, consecutive: true };
     let mut errors = Vec::new();
     let mut index = 0;
     while let Some(entry) = records.next_entry()? {
@@ -244,16 +256,16 @@ fn check_records(
         if let Some(fault) = fault(&record)
             && errors.len() < MAX_RECORD_ERRORS
         {
-            errors.push(RecordError { index, fault });
+            errors.push(BatchRecordError { index, fault });
         }
-        survey.max_timestamp = survey.max_timestamp.max(record.timestamp);
-        survey.consecutive &= record.offset == i64::from(index);
+        summary.max_timestamp = summary.max_timestamp.max(record.timestamp);
+        summary.consecutive &= record.offset == i64::from(index);
         index += 1;
     }
-    // A bad timestamp decides the code, wherever it stands.
+    // A bad timestamp decides the code, even if a missing key comes first.
     match errors.iter().find(|error| error.fault != RecordFault::NoKey).or(errors.first()) {
-        None => Ok(survey),
-        Some(&RecordError { index, fault }) => {
+        None => Ok(summary),
+        Some(&BatchRecordError { index, fault }) => {
             let code = match fault {
                 RecordFault::NoKey => ErrorCode::InvalidRecord,
                 _ => ErrorCode::InvalidTimestamp,
@@ -271,7 +283,7 @@ fn rewrite(
     rules: &ValidationConfig,
 ) -> Result<Batch, Rejection> {
     let mut builder = BatchBuilder::replacing(header, codec, None);
-    let mut records = Records::new(*header, body);
+    let mut records = RecordCursor::new(*header, body);
     let mut offset = 0;
     while let Some(entry) = records.next_entry()? {
         builder.push_entry(entry, offset, |size| check_size(size, rules))?;

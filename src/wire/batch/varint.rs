@@ -1,4 +1,4 @@
-//! The zigzag variable-length integers inside records.
+//! The zigzag variable-length integers inside records. Kafka's counterpart is `ByteUtils`.
 
 pub const MAX_I32_SIZE: usize = 5;
 pub const MAX_I64_SIZE: usize = 10;

@@ -15,13 +15,14 @@ pub struct Window<'a> {
     left: usize,
     pub max_record_bytes: usize,
     pub max_held_bytes: usize,
-    /// Last, so that its turn at a large buffer ends after the buffer is freed.
+    /// Last, so that its permit for a large buffer is released after the buffer is freed.
     decompressor: Decompressor<'a>,
 }
 
 impl<'a> Window<'a> {
     pub fn new(decompressor: Decompressor<'a>) -> Self {
-        let (max_record_bytes, max_held_bytes) = (MAX_DECOMPRESSED, HELD_BYTES);
+        let max_record_bytes = MAX_DECOMPRESSED;
+        let max_held_bytes = HELD_BYTES;
         Self { buffer: Vec::new(), start: 0, left: 0, max_record_bytes, max_held_bytes, decompressor }
     }
 
@@ -67,7 +68,7 @@ impl<'a> Window<'a> {
         }
     }
 
-    /// Takes what `read` takes of the record's next `limit` bytes.
+    /// Runs `read` on up to `limit` of the record's next bytes, and consumes those that it reads.
     pub fn parse<T>(
         &mut self,
         limit: usize,
@@ -85,6 +86,10 @@ impl<'a> Window<'a> {
 
     #[inline]
     fn advance(&mut self, length: usize) -> &[u8] {
+        debug_assert!(
+            length <= self.left && self.start + length <= self.buffer.len(),
+            "read past the record"
+        );
         self.start += length;
         self.left -= length;
         &self.buffer[self.start - length..self.start]

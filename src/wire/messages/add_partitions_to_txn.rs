@@ -1,4 +1,4 @@
-//! AddPartitionsToTxn: clients send up to version 3, and brokers the later ones for them.
+//! AddPartitionsToTxn: clients send up to version 3, and brokers the later ones on their behalf (KIP-890).
 
 use crate::wire::declare::api;
 use crate::wire::{ErrorCode, Str};
@@ -38,7 +38,7 @@ api! {
     pub struct AddPartitionsToTxnResult {
         transactional_id: Str,
         topic_results: Vec<AddPartitionsToTxnTopicResult>,
-        /// Ours: lets a partition disbelieve a coordinator that has been replaced.
+        /// Millrace's own: lets a partition ignore the answer of a coordinator that has been replaced.
         coordinator_epoch: i32 [4.., tag 1000] = -1,
     }
 

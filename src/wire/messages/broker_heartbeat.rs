@@ -1,4 +1,4 @@
-//! BrokerHeartbeat: a broker says that it lives, how much metadata it has, and whether it would serve.
+//! BrokerHeartbeat: a broker says that it is alive, its metadata offset, and whether it wants to be fenced.
 
 use crate::wire::ErrorCode;
 use crate::wire::declare::api;

@@ -1,4 +1,5 @@
-//! BrokerRegistration: a broker starts its next life. Tags from 10000 up are Millrace's own.
+//! BrokerRegistration: a broker starts a new incarnation, and gets a broker epoch. Tags from 10000 up are Millrace's
+//! own.
 
 use crate::wire::declare::api;
 use crate::wire::{ErrorCode, Str, Uuid};
@@ -19,7 +20,7 @@ api! {
         log_dirs: Vec<Uuid>,
         /// The epoch in which the broker stopped cleanly, if it did.
         previous_broker_epoch: i64 = -1,
-        /// What the broker's own file makes of the setting.
+        /// The value in the broker's static settings.
         min_insync_replicas: i32 [0.., tag 10000] = 1,
         /// The epoch of the id's newest registration, as far as the broker knows. If there is a later one,
         /// the answer is `STALE_BROKER_EPOCH` with that epoch.

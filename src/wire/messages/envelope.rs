@@ -1,4 +1,4 @@
-//! Envelope: a client's request, which a broker passes on whole to the active controller.
+//! Envelope: a client's request, which a broker passes on whole to the active controller (KIP-590).
 
 use bytes::Bytes;
 

@@ -44,7 +44,7 @@ api! {
         partition_max_bytes: i32,
         replica_directory_id: Uuid [17.., tag 0],
         high_watermark: i64 [18.., tag 1] = i64::MAX,
-        /// Millrace's own, for followers: the leader is to send only batches that it has found sound.
+        /// Millrace's own, for followers: the leader is to send only batches that it has checked for corruption.
         wants_check: bool [12.., tag 10000],
     }
 
@@ -60,7 +60,7 @@ api! {
         session_id: i32 [7..],
         responses: Vec<FetchableTopicResponse>,
         node_endpoints: Vec<NodeEndpoint> [16.., tag 0],
-        /// Millrace's own: the time by the leader's clock, for a follower that has told its own.
+        /// Millrace's own: the time by the leader's clock, for a follower that has sent its own.
         unix_ms: i64 [12.., tag 10000] = -1,
     }
 

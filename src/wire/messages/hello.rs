@@ -9,7 +9,7 @@ api! {
     versions 0..=0, flexible from 0;
 
     pub struct HelloRequest {
-        /// Set by a broker on the connection to a controller that only the end of its process closes.
+        /// A broker sets this on one connection to a controller, and keeps that open until its process ends.
         broker_id: i32 [0.., tag 0] = -1,
         broker_epoch: i64 [0.., tag 1] = -1,
     }
@@ -20,9 +20,10 @@ api! {
         node_id: i32,
         /// All that the listener serves, with the APIs that ApiVersions leaves out.
         api_keys: Vec<ApiVersion>,
-        /// Set if the caller may not act as a node, to what would let it. The rest is then left empty.
+        /// Set if the caller is not authorized to act as a node, and says what it lacks. The other fields are then
+        /// empty.
         denial: Option<Str> [0.., tag 0],
-        /// From the active controller, how far its image has come.
+        /// From the active controller: the index in the metadata log that its image has reached.
         active_index: i64 [0.., tag 1] = -1,
     }
 }

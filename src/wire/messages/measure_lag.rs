@@ -1,4 +1,4 @@
-//! MeasureLag, which is Millrace's own: a coordinator asks a leader what lies after its groups' commits.
+//! MeasureLag, which is Millrace's own: a coordinator asks a leader how far behind its groups' committed offsets are.
 
 use crate::wire::declare::api;
 use crate::wire::{ErrorCode, Uuid};

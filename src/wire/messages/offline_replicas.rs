@@ -11,11 +11,11 @@ api! {
         broker_id: i32,
         broker_epoch: i64 = -1,
         topics: Vec<OfflineTopic>,
-        /// The disk works but these logs were lost, so the replicas may catch up again in this life.
+        /// The disk works but these logs were lost, so the replicas may catch up again in this broker epoch.
         is_rebuilding: bool,
-        /// They have lost nothing, but cannot take writes for now.
+        /// Replicas that have lost nothing, but cannot take writes for now, and so give up leadership and the ISR.
         stepping_aside: Vec<ReplicaAtEpoch> [0.., tag 0],
-        /// They stepped aside, and can take writes again.
+        /// Replicas that stepped aside, and can take writes again.
         coming_back: Vec<ReplicaAtEpoch> [0.., tag 1],
     }
 
@@ -35,7 +35,7 @@ api! {
         error_code: ErrorCode,
         /// An image that has reached this index of the metadata log shows the outcome.
         metadata_index: i64,
-        /// How many did as they asked.
+        /// How many of `stepping_aside`, and of `coming_back`, took effect.
         stepped_aside: i32 [0.., tag 0],
         came_back: i32 [0.., tag 1],
     }

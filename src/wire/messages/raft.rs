@@ -58,7 +58,7 @@ api! {
         image: Bytes,
     }
 
-    /// Names one line of history. Logs of different origins have nothing in common, whatever their indexes.
+    /// Identifies one history of the log. Logs of different origins share no entries, even at equal indexes.
     #[derive(Copy)]
     pub struct Origin {
         /// Drawn when a quorum is founded or recovered. It is zero in an empty log.

@@ -1,6 +1,7 @@
-//! ReportLogEnds, which is Millrace's own: a broker answers what the metadata asks about its logs' ends.
+//! ReportLogEnds, which is Millrace's own: a broker reports the log ends that the controller needs for an election.
 //!
-//! It stands for KIP-966's GetReplicaLogInfo, turned around because controllers never dial brokers.
+//! It takes the place of KIP-966's GetReplicaLogInfo, in the other direction because controllers never connect to
+//! brokers.
 
 use crate::wire::declare::api;
 use crate::wire::{ErrorCode, Uuid};
@@ -18,7 +19,7 @@ api! {
     pub struct ReportedLog {
         topic_id: Uuid,
         partition_index: i32,
-        /// The state of the partition that asked.
+        /// This and `partition_epoch` are those of the partition state that called for the report.
         leader_epoch: i32,
         partition_epoch: i32,
         end: LogEnd,

@@ -1,4 +1,4 @@
-//! SaslAuthenticate: one token of a login, and the answer to it.
+//! SaslAuthenticate: one token of a SASL exchange, and the answer to it.
 
 use bytes::Bytes;
 

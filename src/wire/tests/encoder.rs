@@ -5,7 +5,7 @@ use std::path::Path;
 use super::encode;
 use crate::runtime::{Disk, FileRegion, OsDisk};
 use crate::wire::messages::fetch::{FetchResponse, FetchableTopicResponse, PartitionData};
-use crate::wire::{ApiKey, Encoder, FrameTooLarge, Records, ResponseHeader, Run};
+use crate::wire::{ApiKey, Encoder, FrameTooLarge, Records, ResponseHeader, WriteChunk};
 
 /// A region of a file that the encoder must never open.
 fn region(len: usize) -> Records {
@@ -26,8 +26,8 @@ fn header(api_version: i16) -> ResponseHeader {
 /// What a socket would send, if every file were full of `f`.
 fn sent(encoder: &Encoder) -> Vec<u8> {
     let runs = encoder.runs().map(|run| match run {
-        Run::Bytes(bytes) => bytes.to_vec(),
-        Run::File(region) => vec![b'f'; region.len],
+        WriteChunk::Bytes(bytes) => bytes.to_vec(),
+        WriteChunk::File(region) => vec![b'f'; region.len],
     });
     runs.inspect(|run| assert!(!run.is_empty())).flatten().collect()
 }
@@ -35,7 +35,8 @@ fn sent(encoder: &Encoder) -> Vec<u8> {
 #[test]
 fn regions_are_sent_where_their_bytes_would_be() {
     let lens = [200, 0, 5];
-    let (mut spliced, mut copied) = (Encoder::default(), Encoder::default());
+    let mut spliced = Encoder::default();
+    let mut copied = Encoder::default();
     // In version 4 a region ends its frame, and in version 12 tagged fields follow it.
     for version in [4, 12, 4] {
         header(version).write_frame(&response(lens.map(region)), &mut spliced).unwrap();

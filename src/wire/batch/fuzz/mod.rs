@@ -32,7 +32,8 @@ pub fn seal(input: &[u8]) -> Vec<u8> {
     let seal = |part: &[u8]| {
         let mut batch = part.to_vec();
         if part.len() >= BatchHeader::SIZE {
-            let (length, crc) = ((part.len() - PREFIX_SIZE) as u32, crc32c::crc32c(&part[CHECKED_FROM..]));
+            let length = (part.len() - PREFIX_SIZE) as u32;
+            let crc = crc32c::crc32c(&part[CHECKED_FROM..]);
             for (field, value) in [(LENGTH, length), (CRC, crc)] {
                 if batch[field.clone()] == [0; 4] {
                     batch[field].copy_from_slice(&value.to_be_bytes());
@@ -78,9 +79,11 @@ fn quickest(compression: Compression) -> Codec {
 
 fn produced(input: &[u8]) -> bool {
     let Some((&choice, input)) = input.split_first() else { return false };
-    let (sent, rules) = (Bytes::from(seal(input)), rules(choice));
+    let sent = Bytes::from(seal(input));
+    let rules = rules(choice);
     let Ok(batch) = validate(&sent, &rules, NOW) else { return false };
-    let (sent, bytes) = (BatchView::parse(&sent).unwrap(), batch.to_bytes());
+    let sent = BatchView::parse(&sent).unwrap();
+    let bytes = batch.to_bytes();
     let kept = BatchView::parse(&bytes).unwrap();
     assert_eq!((kept.header, kept.check_crc()), (batch.header, Ok(())));
     assert!(bytes.len() <= rules.max_message_bytes);
@@ -94,10 +97,12 @@ fn produced(input: &[u8]) -> bool {
 
 fn assert_keeps_records(mut sent: BatchView<'_>, kept: BatchView<'_>, rules: &ValidationConfig) {
     sent.header.set_timestamp_type(TimestampType::CreateTime);
-    let (mut theirs, mut ours) = (sent.records(), kept.records());
+    let mut theirs = sent.records();
+    let mut ours = kept.records();
     let mut max_timestamp = -1;
     for offset in 0..kept.header.next_offset() {
-        let (sent, record) = (theirs.next_record().unwrap().unwrap(), ours.next_record().unwrap().unwrap());
+        let sent = theirs.next_record().unwrap().unwrap();
+        let record = ours.next_record().unwrap().unwrap();
         let timestamp = if rules.timestamp_type == TimestampType::CreateTime { sent.timestamp } else { NOW };
         assert_eq!(record, Record { offset, timestamp, ..sent });
         assert!(record.key.is_some() || !rules.compacted);
@@ -156,8 +161,8 @@ fn stored(input: &[u8]) -> bool {
 /// Reading every record in pieces accepts the same batches as holding each, and finds and copies the same.
 pub(super) fn assert_long_records_read_alike(batch: BatchView<'_>) {
     let read = |batch: BatchView<'_>, held| {
-        let (mut records, mut hasher) =
-            (batch.records().up_to(MAX_RECORD_BYTES).holding(held), SipHasher13::new());
+        let mut records = batch.records().up_to(MAX_RECORD_BYTES).holding(held);
+        let mut hasher = SipHasher13::new();
         while let Some(entry) = records.next_entry().ok()? {
             let outline = entry.read(|piece| match piece {
                 Piece::Size(field, size) => (field as u8, size).hash(&mut hasher),
@@ -186,8 +191,10 @@ pub(super) fn assert_long_records_read_alike(batch: BatchView<'_>) {
 }
 
 fn read_records(batch: BatchView<'_>) -> Result<(), BatchError> {
-    let (header, mut records) = (batch.header, batch.records().up_to(MAX_RECORD_BYTES));
-    let (mut count, mut first_newest) = (0, None);
+    let header = batch.header;
+    let mut records = batch.records().up_to(MAX_RECORD_BYTES);
+    let mut count = 0;
+    let mut first_newest = None;
     while let Some(record) = records.next_record()? {
         let header_bytes = record.headers().map(|it| 2 + it.key.len() + it.value.map_or(0, <[u8]>::len));
         assert!(header_bytes.sum::<usize>() < record.headers.len());

@@ -16,10 +16,12 @@ const ABORT: u8 = 3;
 
 /// Sound batches, at consecutive offsets.
 pub fn from_records(input: &[u8]) -> Vec<u8> {
-    let (mut log, mut offset) = (Vec::new(), 0);
+    let mut log = Vec::new();
+    let mut offset = 0;
     for part in BETWEEN_BATCHES.split(input) {
         let Some((&[kind, producer], records)) = part.split_first_chunk() else { continue };
-        let (producer_id, builder) = (producer.into(), BatchBuilder::new(Compression::None));
+        let producer_id = producer.into();
+        let builder = BatchBuilder::new(Compression::None);
         let marker = Marker { producer_id, producer_epoch: 0, coordinator_epoch: 0, commits: kind == COMMIT };
         let mut batch = match kind {
             COMMIT | ABORT => marker.to_batch(0),
@@ -46,7 +48,8 @@ fn fill(mut builder: BatchBuilder, records: &[u8]) -> BatchBuilder {
 /// The inverse of [`from_records`], for plain batches.
 pub fn to_records(log: &[u8]) -> Vec<u8> {
     BETWEEN_BATCHES.join(batches(log).map(|batch| {
-        let (mut records, mut parts) = (batch.unwrap().records(), Vec::new());
+        let mut records = batch.unwrap().records();
+        let mut parts = Vec::new();
         while let Some(record) = records.next_record().unwrap() {
             parts.push(BEFORE_VALUE.join(record.key.into_iter().chain(record.value).map(Vec::from)));
         }

@@ -1,3 +1,5 @@
+mod security;
+
 use std::collections::BTreeSet;
 use std::io::Write;
 use std::time::Duration;
@@ -341,8 +343,8 @@ fn every_allowed_extreme_fits_its_field() {
 fn a_topic_takes_the_strongest_value() {
     let config =
         BrokerConfig::from_pairs(&[("log.retention.hours", "2"), ("log.retention.minutes", "3")]).unwrap();
-    let (broker, cluster) =
-        (overrides(&[("log.retention.ms", "20")]), overrides(&[("log.retention.ms", "30")]));
+    let broker = overrides(&[("log.retention.ms", "20")]);
+    let cluster = overrides(&[("log.retention.ms", "30")]);
     let topic = overrides(&[("retention.ms", "10")]);
     let retention = |topic, broker, cluster| config.layers(broker, cluster).topic(topic).retention_ms;
     assert_eq!(retention(&topic, &broker, &cluster), Some(10));
