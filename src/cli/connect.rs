@@ -22,7 +22,7 @@ pub struct Connect {
     #[arg(long, value_name = "HOST:PORT,...")]
     bootstrap_server: Option<String>,
     /// A Kafka client's properties, for TLS and SASL
-    #[arg(long, value_name = "FILE", aliases = ["producer.config", "consumer.config"])]
+    #[arg(long, value_name = "FILE")]
     command_config: Option<PathBuf>,
 }
 

@@ -30,7 +30,7 @@ pub struct Arguments {
     #[arg(long, value_name = "N")]
     partition: Option<u32>,
     /// parse.key=true, or key.separator=TEXT [default: a tab]
-    #[arg(long = "reader-property", alias = "property", value_name = "KEY=VALUE", value_parser = pair)]
+    #[arg(long = "reader-property", value_name = "KEY=VALUE", value_parser = pair)]
     properties: Vec<(String, String)>,
     /// none, gzip, snappy, lz4 or zstd [default: none]
     #[arg(long, value_name = "CODEC", value_parser = codec)]

@@ -17,11 +17,13 @@ LINES = sorted(f"{n}\t{'x' * 10_000}" for n in range(1200))
 
 
 def fill(at, topic):
-    command(f"produce --topic {topic} --property parse.key=true", at, text="\n".join(LINES))
+    command(f"produce --topic {topic} --reader-property parse.key=true", at, text="\n".join(LINES))
 
 
 def assert_whole(at, topic):
-    read = command(f"consume --topic {topic} --from-beginning -e --property print.key=true", at).stdout
+    read = command(
+        f"consume --topic {topic} --from-beginning -e --formatter-property print.key=true", at
+    ).stdout
     assert sorted(read.splitlines()) == LINES
 
 

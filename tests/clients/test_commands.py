@@ -82,11 +82,13 @@ def test_keys_go_where_other_clients_put_them(broker, topic):
 
 def test_a_line_without_its_key_is_named_and_those_before_it_are_kept(broker, name):
     done = command(
-        f"produce --topic {name} --property parse.key=true", broker, text="a\t1\nb\nc\t3\n", status=1
+        f"produce --topic {name} --reader-property parse.key=true", broker, text="a\t1\nb\nc\t3\n", status=1
     )
     assert "line 2" in done.stderr
     assert (
-        command(f"consume --topic {name} --from-beginning -e --property print.key=true", broker).stdout
+        command(
+            f"consume --topic {name} --from-beginning -e --formatter-property print.key=true", broker
+        ).stdout
         == "a\t1\n"
     )
 
@@ -234,7 +236,7 @@ def test_a_login_comes_from_a_clients_properties(tmp_path):
             )
         command(f"produce --topic t --command-config {tmp_path}/right", text="in\n")
         assert (
-            command(f"consume --topic t --from-beginning -e --consumer.config {tmp_path}/right").stdout
+            command(f"consume --topic t --from-beginning -e --command-config {tmp_path}/right").stdout
             == "in\n"
         )
         refused = command(f"topic --command-config {tmp_path}/wrong", status=1).stderr

@@ -55,7 +55,7 @@ pub struct Arguments {
     #[arg(long, value_name = "LEVEL")]
     isolation_level: Option<IsolationLevel>,
     /// key.separator=TEXT, or print.key=true; likewise value, timestamp, partition, offset and headers
-    #[arg(long = "formatter-property", alias = "property", value_name = "KEY=VALUE", value_parser = pair)]
+    #[arg(long = "formatter-property", value_name = "KEY=VALUE", value_parser = pair)]
     properties: Vec<(String, String)>,
     /// Prints each record whole, as a line of JSON
     #[arg(long, conflicts_with = "properties")]
