@@ -1,5 +1,6 @@
 //! The rules that keep the source tree in layers.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -9,6 +10,9 @@ const LAYERED: [&str; 4] = ["", "config", "shard", "shard/cluster"];
 const ROUTER: (&str, &str) = ("shard/messages.rs", "Shard");
 /// Not layers: a glob, and the harness that each parser's fuzz target is written with.
 const ANY_LAYER: [&str; 2] = ["*", "fuzz"];
+/// The modules of `shard` that wire the services together, or test them.
+const NOT_SERVICES: [&str; 3] = ["messages", "node_id", "tests"];
+const GUIDE: &str = include_str!("../CONTRIBUTING.md");
 /// Words that only `runtime` may use.
 const MACHINE_WORDS: [&str; 3] = ["unsafe", "glommio", "io_uring"];
 
@@ -17,29 +21,52 @@ fn a_module_uses_only_those_declared_above_it() {
     let mut violations = Vec::new();
     for directory in LAYERED {
         let layers = layers(directory);
-        let exports = exports(directory);
-        let prefix: Vec<_> = directory.split_terminator('/').collect();
         for (index, layer) in layers.iter().enumerate() {
-            for (file, code) in sources(directory, layer) {
-                // A unit test inside a file has another `super`, and a test of settings reads them all.
-                if directory == "config" && file.ends_with("tests.rs") {
-                    continue;
-                }
-                let code = if directory.is_empty() { &code } else { without_tests(&code) };
-                for path in paths(code, &module_of(&file)) {
-                    let Some([name, ..]) = path.strip_prefix(&prefix[..]) else { continue };
-                    let exporter =
-                        exports.iter().find(|(item, _)| item == name).map(|(_, module)| &module[..]);
-                    // What is neither a layer nor a layer's is the directory's own, and comes after them all.
-                    let is_above = layers[..=index].iter().any(|above| above == exporter.unwrap_or(name));
-                    if !is_above && !ANY_LAYER.contains(name) && (&file[..], *name) != ROUTER {
-                        violations.push(format!("{file} uses {}", path.join("::")));
-                    }
+            for Use { file, name, layer: used } in uses(directory, layer) {
+                // What is neither a layer nor a layer's is the directory's own, and comes after them all.
+                if !layers[..=index].contains(&used) && (&file[..], &name[..]) != ROUTER {
+                    violations.push(format!("{file} uses {name}"));
                 }
             }
         }
     }
     assert!(violations.is_empty(), "{violations:#?}");
+}
+
+#[test]
+fn a_service_uses_what_its_row_in_the_guide_names() {
+    let services = layers("shard").into_iter().filter(|layer| !NOT_SERVICES.contains(&&layer[..]));
+    for service in services {
+        let row = GUIDE.lines().find(|line| line.starts_with(&format!("| `{service}` |")));
+        let cells: Vec<_> = row.unwrap_or_else(|| panic!("{service} has no row")).split('|').collect();
+        let (calls, tells) = (quoted(cells[3]), quoted(cells[4]));
+        // A test builds every service that is below its own.
+        let used: BTreeSet<_> = (uses("shard", &service).into_iter())
+            .filter(|found| !found.file.contains("test") && found.layer != service && found.layer != "core")
+            .map(|found| found.layer)
+            .collect();
+        let unlisted: Vec<_> = used
+            .iter()
+            .filter(|layer| !calls.contains(&&layer[..]) && !tells.contains(&&layer[..]))
+            .collect();
+        let unused: Vec<_> = calls.iter().filter(|&&layer| !used.contains(layer)).collect();
+        assert!(
+            unlisted.is_empty() && unused.is_empty(),
+            "{service}: unlisted {unlisted:?}, unused {unused:?}"
+        );
+    }
+}
+
+#[test]
+fn the_guide_names_only_files_that_exist() {
+    let is_path = |word: &&str| word.ends_with(".rs") || word.ends_with('/');
+    let paths: Vec<_> = GUIDE.lines().flat_map(quoted).filter(is_path).collect();
+    assert!(paths.contains(&"shard/mod.rs"));
+    let missing: Vec<_> = paths
+        .iter()
+        .filter(|path| !src().join(path).exists() && !src().join("..").join(path).exists())
+        .collect();
+    assert!(missing.is_empty(), "{missing:#?}");
 }
 
 /// A method call needs no import. So a method that one service added to another's type could be called from
@@ -101,6 +128,39 @@ fn every_way_to_name_a_module_is_seen() {
 fn every_inherent_impl_is_seen() {
     let code = "impl A {}\nimpl<T: B<C>> D<T> {}\nimpl E for F {}\nfn g(h: impl I) {}\nimpl<T> J<T> for K {}";
     assert_eq!(inherent_impls(code), ["A", "D"]);
+}
+
+/// A file's mention of a `name` in a layered directory, and the layer that the name belongs to.
+struct Use {
+    file: String,
+    name: String,
+    layer: String,
+}
+
+fn uses(directory: &str, layer: &str) -> Vec<Use> {
+    let exports = exports(directory);
+    let prefix: Vec<_> = directory.split_terminator('/').collect();
+    let mut found = Vec::new();
+    for (file, code) in sources(directory, layer) {
+        // A unit test inside a file has another `super`, and a test of settings reads them all.
+        if directory == "config" && file.contains("tests") {
+            continue;
+        }
+        let code = if directory.is_empty() { &code } else { without_tests(&code) };
+        for path in paths(code, &module_of(&file)) {
+            let Some(&[name, ..]) = path.strip_prefix(&prefix[..]) else { continue };
+            let layer = exports.iter().find(|(item, _)| item == name).map_or(name, |(_, module)| module);
+            if !ANY_LAYER.contains(&name) {
+                found.push(Use { file: file.clone(), name: name.to_owned(), layer: layer.to_owned() });
+            }
+        }
+    }
+    found
+}
+
+/// What a line of Markdown has in backticks.
+fn quoted(line: &str) -> Vec<&str> {
+    line.split('`').skip(1).step_by(2).collect()
 }
 
 fn src() -> PathBuf {
