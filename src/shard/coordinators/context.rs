@@ -156,10 +156,7 @@ impl<M: StateMachine> Inner<M> {
     }
 
     fn fail_all(&mut self, error: ErrorCode, next: CoordinatorState<M>) {
-        // A load in the background can fail after the resignation, before it is cancelled.
-        if !matches!(self.state, CoordinatorState::Closed) {
-            self.state = next;
-        }
+        self.state = next;
         mem::take(&mut self.responders).drain().for_each(|responder| responder.send(Err(error)));
     }
 

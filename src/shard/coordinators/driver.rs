@@ -42,13 +42,13 @@ pub async fn run<M: StateMachine>(
     coordinators: Rc<CoordinatorRuntime<M>>,
     context: Rc<CoordinatorContext<M>>,
 ) {
-    let driver = Rc::new(CoordinatorDriver { coordinators, context, is_reading: Cell::new(false) });
+    let driver = CoordinatorDriver { coordinators, context, is_reading: Cell::new(false) };
     future::or(driver.context.resigned(), driver.coordinate()).await
 }
 
 impl<M: StateMachine> CoordinatorDriver<M> {
-    async fn coordinate(self: &Rc<Self>) {
-        let Self { coordinators, context, .. } = &**self;
+    async fn coordinate(&self) {
+        let Self { coordinators, context, .. } = self;
         let Core { runtime, config, .. } = &*coordinators.core;
         let mut pause = Duration::ZERO;
         loop {
@@ -66,10 +66,10 @@ impl<M: StateMachine> CoordinatorDriver<M> {
         }
     }
 
-    async fn load(self: &Rc<Self>) -> CoordinatorLoader<M::LoadedState> {
+    async fn load(&self) -> CoordinatorLoader<M::LoadedState> {
         let core = &self.coordinators.core;
         self.is_reading.set(false);
-        let mut loading = pin!(core.in_background(self.clone().load_with_retries()));
+        let mut loading = pin!(self.load_with_retries());
         if let Some(loader) = core.runtime.before(core.runtime.now() + LOAD_PATIENCE, &mut loading).await {
             return loader;
         }
@@ -82,7 +82,7 @@ impl<M: StateMachine> CoordinatorDriver<M> {
         loading.await
     }
 
-    async fn load_with_retries(self: Rc<Self>) -> CoordinatorLoader<M::LoadedState> {
+    async fn load_with_retries(&self) -> CoordinatorLoader<M::LoadedState> {
         let topic = M::TOPIC;
         let partition = self.context.partition.index;
         let mut loader = CoordinatorLoader::default();

@@ -18,7 +18,6 @@ use std::cell::{Ref, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use futures_lite::future;
 use rustc_hash::FxHashMap;
 
 pub use self::by_core::ByCore;
@@ -167,20 +166,6 @@ impl Core {
     /// Starts a task that gets only a small share of a busy core.
     pub fn spawn_background(&self, task: impl Future<Output = ()> + 'static) {
         self.runtime.spawn(TaskQueue::Background, task);
-    }
-
-    /// Runs `work` as a background task, which is cancelled if the returned future is dropped.
-    pub async fn in_background<T: 'static>(&self, work: impl Future<Output = T> + 'static) -> T {
-        let (reply, output) = Responder::new();
-        let (_while_wanted, unwanted) = Responder::<()>::new();
-        // Cancellation is polled first, so that `work` takes no step once nobody wants it.
-        self.spawn_background(future::or(async { unwanted.await.unwrap_or(()) }, async {
-            reply.send(work.await)
-        }));
-        match output.await {
-            Ok(output) => output,
-            Err(Stopped) => future::pending().await,
-        }
     }
 
     /// Visits any number of items without holding up the core's other tasks.

@@ -1,8 +1,3 @@
-use std::cell::Cell;
-use std::time::Duration;
-
-use futures_lite::future::poll_once;
-
 use super::testing::TestCore;
 use super::*;
 use crate::wire::ErrorCode;
@@ -34,25 +29,4 @@ fn each_owner_gets_one_message_and_the_answers_keep_the_order_of_the_request() {
     assert_eq!(asked, [(1, 2), (0, 2)]);
     let expected = vec![Ok(0), Ok(2), Err(ErrorCode::TopicAuthorizationFailed), Ok(4), Ok(6)];
     assert_eq!(test.sim.block_on(answers), Ok(expected));
-}
-
-#[test]
-fn background_work_ends_when_nobody_waits_for_it() {
-    let test = TestCore::new(&[]);
-    let rounds = Rc::new(Cell::new(0));
-    let work = {
-        let (runtime, rounds) = (test.core.runtime.clone(), rounds.clone());
-        async move {
-            while rounds.get() < 100 {
-                runtime.sleep(Duration::from_secs(1)).await;
-                rounds.update(|count| count + 1);
-            }
-        }
-    };
-    let mut waiting = Box::pin(test.core.in_background(work));
-    assert_eq!(test.sim.block_on(poll_once(&mut waiting)), None);
-    test.run_for(Duration::from_millis(2500));
-    drop(waiting);
-    test.run_for(Duration::from_secs(10));
-    assert_eq!(rounds.get(), 2);
 }

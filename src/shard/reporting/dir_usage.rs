@@ -38,7 +38,7 @@ impl Ask for MeasureLogs {
 impl Handler<MeasureLogs> for Reporting {
     fn handle(self: &Rc<Self>, _: MeasureLogs, reply: ReplyTo<MeasureLogs>) {
         let manager = self.clone();
-        self.core.spawn_background(async move {
+        self.core.spawn(async move {
             let mut logs = Vec::new();
             manager
                 .core
