@@ -13,7 +13,11 @@ const MAX_OFFSET: i64 = i64::MAX / 2;
 
 /// Whole batches, end to end, whose CRCs are right and whose offsets and epochs never fall.
 #[derive(Debug, Clone, Default)]
-pub struct ReplicatedBatches(Bytes);
+pub struct ReplicatedBatches {
+    bytes: Bytes,
+    /// Whether the bytes have been copied out of their fetch response.
+    is_detached: bool,
+}
 
 impl ReplicatedBatches {
     /// Keeps the batches before the first invalid one, which may only have been cut short by a size limit.
@@ -35,19 +39,20 @@ impl ReplicatedBatches {
             Ok(())
         });
         bytes.truncate(len);
-        if len > 0 { Ok(Self(bytes)) } else { checked.map(|()| Self(bytes)) }
+        let valid = Self { bytes, is_detached: false };
+        if len > 0 { Ok(valid) } else { checked.map(|()| valid) }
     }
 
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.bytes.len()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.bytes.is_empty()
     }
 
     pub fn batches(&self) -> impl Iterator<Item = BatchView<'_>> {
-        batches(&self.0).flatten()
+        batches(&self.bytes).flatten()
     }
 
     pub fn headers(&self) -> impl Iterator<Item = BatchHeader> {
@@ -72,27 +77,29 @@ impl ReplicatedBatches {
         batches(rest).next().is_some_and(|batch| batch.err() != Some(BatchError::Truncated))
     }
 
-    /// The same batches in memory of their own, so that keeping them does not keep a whole response.
-    pub fn detached(&self) -> Self {
-        Self(Bytes::copy_from_slice(&self.0))
+    /// Moves the batches to memory of their own, once, so that keeping them does not keep a whole response.
+    pub fn detach(&mut self) {
+        if !std::mem::replace(&mut self.is_detached, true) {
+            self.bytes = Bytes::copy_from_slice(&self.bytes);
+        }
     }
 
     /// Drops `written`, which [`Log::prepare_as_follower`] took from the front.
     pub fn advance(&mut self, written: &Self) {
-        bytes::Buf::advance(&mut self.0, written.len());
+        bytes::Buf::advance(&mut self.bytes, written.len());
     }
 }
 
 impl LogTail {
     /// Blocks only if the disk is in trouble. `None` if opening the file would mean a wait.
     pub fn try_write_replicated(&self, copied: &ReplicatedBatches) -> Option<io::Result<()>> {
-        let written = self.file.try_write_at(self.position, &[IoSlice::new(&copied.0)]);
+        let written = self.file.try_write_at(self.position, &[IoSlice::new(&copied.bytes)]);
         self.undo_if_failed(written).map(|done| done.then_some(())).transpose()
     }
 
     /// Blocks.
     pub fn write_replicated(self, copied: &ReplicatedBatches) -> io::Result<()> {
-        self.undo_if_failed(self.file.write_at(self.position, &[IoSlice::new(&copied.0)]))
+        self.undo_if_failed(self.file.write_at(self.position, &[IoSlice::new(&copied.bytes)]))
     }
 
     /// Truncates the file after a failed write. The write may have left whole batches, which recovery would
@@ -131,7 +138,7 @@ impl Log {
             }
             len += header.size();
         }
-        Ok(ReplicatedBatches(copied.0.slice(..len)))
+        Ok(ReplicatedBatches { bytes: copied.bytes.slice(..len), ..*copied })
     }
 
     /// Takes the outcome of writing the batches that [`Log::prepare_as_follower`] returned.

@@ -104,10 +104,7 @@ impl ClientContext {
     async fn verify_bearer_token(&self, message: Bytes) -> Result<SaslStep, AuthenticationError> {
         let shard = &self.shard;
         let listener = self.authenticator.borrow().listener;
-        let issuer = shard.core.keyring.listeners[listener]
-            .issuer
-            .clone()
-            .ok_or(TokenError::NoIssuer)?;
+        let issuer = shard.core.keyring.listeners[listener].issuer.clone().ok_or(TokenError::NoIssuer)?;
         let _turn = shard.credentials.handshake_limits(listener).computing.acquire().await;
         let unix_ms = shard.core.runtime.unix_ms();
         let bearer = shard

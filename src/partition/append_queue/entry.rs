@@ -49,7 +49,6 @@ pub struct ReplicatedRun {
     /// Where the follower must be when the run's turn comes. `None` once that has been checked.
     pub(super) fetched_from: Option<FetchPosition>,
     pub(super) leader_offsets: Option<PartitionOffsets>,
-    is_in_response: bool,
 }
 
 impl<W: Waiters> QueueEntry<W> {
@@ -63,18 +62,13 @@ impl<W: Waiters> QueueEntry<W> {
         leader_offsets: Option<PartitionOffsets>,
         fetcher: W::Fetcher,
     ) -> Self {
-        Self::Replicated(
-            ReplicatedRun { batches, fetched_from: Some(from), leader_offsets, is_in_response: true },
-            fetcher,
-        )
+        Self::Replicated(ReplicatedRun { batches, fetched_from: Some(from), leader_offsets }, fetcher)
     }
 
-    /// Copies a run out of the fetch response that it came in, once.
+    /// Copies a run out of the fetch response that it came in.
     pub(super) fn release_response(&mut self) {
-        if let Self::Replicated(run, _) = self
-            && std::mem::take(&mut run.is_in_response)
-        {
-            run.batches = run.batches.detached();
+        if let Self::Replicated(run, _) = self {
+            run.batches.detach();
         }
     }
 }

@@ -75,14 +75,13 @@ pub enum AppendStep<W: Waiters> {
 /// An entry that has left the queue.
 pub enum FinishedAppend<W: Waiters> {
     /// There is no `writer` if it has been answered already, by way of [`AppendQueue::take_writers`].
-    Produced {
-        writer: Option<W::Writer>,
-        header: BatchHeader,
-        outcome: Result<AppendInfo, AppendFailure>,
-    },
+    Produced { writer: Option<W::Writer>, header: BatchHeader, outcome: Result<AppendInfo, AppendFailure> },
     Replicated {
         fetcher: W::Fetcher,
-        outcome: Result<StartOffsetChange, AppendFailure>,
+        outcome: Result<(), AppendFailure>,
+        /// `None` if the run was dropped at its turn. Otherwise the follower has taken on its leader's offsets,
+        /// even if a write failed: a later start offset may be what frees the disk.
+        start: Option<StartOffsetChange>,
     },
 }
 
@@ -192,10 +191,9 @@ impl<W: Waiters> AppendQueue<W> {
         conditions: &AppendConditions,
     ) -> Option<FinishedAppend<W>> {
         let AppendConditions { flush_messages, now_ms, .. } = *conditions;
-        let replica = replica.map_err(AppendFailure::Rejected);
         match batches {
             Batches::Produced(batch, acks) => {
-                let outcome = replica.and_then(|replica| {
+                let outcome = replica.map_err(AppendFailure::Rejected).and_then(|replica| {
                     replica
                         .appended_as_leader(&batch, outcome, acks, flush_messages, now_ms)
                         .map_err(Into::into)
@@ -206,18 +204,23 @@ impl<W: Waiters> AppendQueue<W> {
                     outcome,
                 })
             }
-            Batches::Replicated(batches) => {
-                let outcome = replica.and_then(|replica| {
-                    replica.appended_as_follower(&batches, outcome, now_ms).map_err(AppendFailure::Io)
-                });
-                self.fail_first(outcome.err()?)
-            }
+            Batches::Replicated(batches) => match replica {
+                Ok(replica) => {
+                    let error = replica.appended_as_follower(&batches, outcome, now_ms).err()?;
+                    self.fail_first(Some(replica), AppendFailure::Io(error))
+                }
+                Err(code) => self.fail_first(None, AppendFailure::Rejected(code)),
+            },
         }
     }
 
     /// Fails the entry that needed the roll, if one did.
-    pub fn roll_failed(&mut self, code: ErrorCode) -> Option<FinishedAppend<W>> {
-        self.fail_first(AppendFailure::Rejected(code))
+    pub fn roll_failed(
+        &mut self,
+        replica: Option<&mut Replica>,
+        code: ErrorCode,
+    ) -> Option<FinishedAppend<W>> {
+        self.fail_first(replica, AppendFailure::Rejected(code))
     }
 
     /// Puts a producer's waiting batches back at the front, with `origin`. If there is none, the coordinator has
@@ -333,34 +336,43 @@ impl<W: Waiters> AppendQueue<W> {
             }
             _ => Ok(replica),
         });
-        let step = match replica {
-            Err(code) => Err(Err(AppendFailure::Rejected(code))),
-            Ok(replica) if run.batches.is_empty() => Err(Ok(follow_offsets(replica, run.leader_offsets))),
-            Ok(Replica { log, .. }) => match log.prepare_as_follower(&run.batches, conditions.now_ms) {
-                Ok(fitting) => {
-                    run.batches.advance(&fitting);
-                    Ok(AppendStep::Write(PendingWrite::new(log, Batches::Replicated(fitting))))
-                }
-                Err(AppendError::NeedsRoll) => Ok(AppendStep::Roll { base: run.batches.first_offset() }),
-                Err(AppendError::Io(error)) => Err(Err(AppendFailure::Io(error))),
-            },
-        };
-        match step {
-            Ok(step) => {
-                self.first = Some(QueueEntry::Replicated(run, fetcher));
-                step
+        let replica = match replica {
+            Ok(replica) => replica,
+            Err(code) => {
+                return AppendStep::Finish(end_run(&run, fetcher, None, Err(AppendFailure::Rejected(code))));
             }
-            Err(outcome) => AppendStep::Finish(FinishedAppend::Replicated { fetcher, outcome }),
+        };
+        if run.batches.is_empty() {
+            return AppendStep::Finish(end_run(&run, fetcher, Some(replica), Ok(())));
         }
+        let step = match replica.log.prepare_as_follower(&run.batches, conditions.now_ms) {
+            Ok(fitting) => {
+                run.batches.advance(&fitting);
+                AppendStep::Write(PendingWrite::new(&replica.log, Batches::Replicated(fitting)))
+            }
+            Err(AppendError::NeedsRoll) => AppendStep::Roll { base: run.batches.first_offset() },
+            Err(AppendError::Io(error)) => {
+                return AppendStep::Finish(end_run(
+                    &run,
+                    fetcher,
+                    Some(replica),
+                    Err(AppendFailure::Io(error)),
+                ));
+            }
+        };
+        self.first = Some(QueueEntry::Replicated(run, fetcher));
+        step
     }
 
     /// An entry is first only while its steps are being taken.
-    fn fail_first(&mut self, failure: AppendFailure) -> Option<FinishedAppend<W>> {
+    fn fail_first(
+        &mut self,
+        replica: Option<&mut Replica>,
+        failure: AppendFailure,
+    ) -> Option<FinishedAppend<W>> {
         match self.first.take()? {
             QueueEntry::Produced(produced) => Some(finish(produced, Err(failure))),
-            QueueEntry::Replicated(_, fetcher) => {
-                Some(FinishedAppend::Replicated { fetcher, outcome: Err(failure) })
-            }
+            QueueEntry::Replicated(run, fetcher) => Some(end_run(&run, fetcher, replica, Err(failure))),
             other => {
                 self.first = Some(other);
                 None
@@ -384,6 +396,16 @@ fn finish<W: Waiters>(
     outcome: Result<AppendInfo, AppendFailure>,
 ) -> FinishedAppend<W> {
     FinishedAppend::Produced { writer: Some(writer), header: batch.header, outcome }
+}
+
+fn end_run<W: Waiters>(
+    run: &ReplicatedRun,
+    fetcher: W::Fetcher,
+    replica: Option<&mut Replica>,
+    outcome: Result<(), AppendFailure>,
+) -> FinishedAppend<W> {
+    let start = replica.map(|replica| follow_offsets(replica, run.leader_offsets));
+    FinishedAppend::Replicated { fetcher, outcome, start }
 }
 
 impl From<AppendRejection> for AppendFailure {

@@ -142,8 +142,8 @@ fn describe(finished: FinishedAppend<Named>) -> String {
         FinishedAppend::Produced { writer, outcome, .. } => {
             (writer.unwrap_or("nobody"), outcome.map(|info| format!("at {}", info.base_offset)))
         }
-        FinishedAppend::Replicated { fetcher, outcome } => {
-            (fetcher, outcome.map(|start| format!("start {start:?}")))
+        FinishedAppend::Replicated { fetcher, outcome, start } => {
+            (fetcher, outcome.map(|()| format!("start {:?}", start.unwrap())))
         }
     };
     format!("{name}: {}", outcome.unwrap_or_else(|failure| format!("{failure:?}")))
@@ -191,7 +191,7 @@ fn a_failed_roll_fails_only_the_entry_that_needed_it() {
     ["c", "d"].into_iter().for_each(|writer| scene.produce(writer, plain()));
     let failed = [(); 2].map(|()| {
         assert!(matches!(scene.next(), Some(AppendStep::Roll { base: None })));
-        scene.queue.roll_failed(ErrorCode::KafkaStorageError).map(describe)
+        scene.queue.roll_failed(Some(&mut scene.replica), ErrorCode::KafkaStorageError).map(describe)
     });
     assert_eq!(failed, [None, Some("c: Rejected(KafkaStorageError)".into())]);
     assert_eq!(scene.run(), ["roll to 2", "write", "d: at 2"]);
@@ -207,6 +207,25 @@ fn a_followers_run_takes_one_write_for_each_segment() {
     );
     assert_eq!(scene.run(), ["write", "roll to 5", "write", "f: start Moved"]);
     assert_eq!(scene.replica.offsets(), PartitionOffsets { log_start: 1, last_stable: 6, high_watermark: 6 });
+}
+
+#[test]
+fn a_run_that_fails_half_way_still_takes_on_its_leaders_offsets() {
+    let mut scene = Scene::follower();
+    scene.replicate(
+        "f",
+        &[0, 1, 5],
+        Some(PartitionOffsets { log_start: 1, last_stable: 9, high_watermark: 9 }),
+    );
+    let Some(AppendStep::Write(write)) = scene.next() else { panic!("no write") };
+    assert_eq!(scene.write(write), None);
+    assert!(matches!(scene.next(), Some(AppendStep::Roll { base: Some(5) })));
+    let finished = scene.queue.roll_failed(Some(&mut scene.replica), ErrorCode::KafkaStorageError);
+    assert!(matches!(
+        finished,
+        Some(FinishedAppend::Replicated { outcome: Err(_), start: Some(StartOffsetChange::Moved), .. })
+    ));
+    assert_eq!(scene.replica.offsets(), PartitionOffsets { log_start: 1, last_stable: 2, high_watermark: 2 });
 }
 
 #[test]

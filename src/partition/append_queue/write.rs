@@ -52,7 +52,7 @@ impl PendingWrite {
     /// For a write that has to wait: it no longer keeps the fetch response that it came in.
     pub fn release_response(&mut self) {
         if let Batches::Replicated(batches) = &mut self.batches {
-            *batches = batches.detached();
+            batches.detach();
         }
     }
 }

@@ -18,7 +18,7 @@ impl ReplicaFetcherManager {
         self: &Rc<Self>,
         partition: &PartitionRef,
         from: FetchPosition,
-        plan: FetchPlan,
+        mut plan: FetchPlan,
     ) {
         let id = partition.id();
         let dir = partition.borrow().dir_number().unwrap_or(0);
@@ -27,7 +27,7 @@ impl ReplicaFetcherManager {
             return self.back_off(id);
         }
         let written: LocalFuture<_> = if plan.truncation.is_some() {
-            let plan = FetchPlan { batches: plan.batches.detached(), ..plan };
+            plan.batches.detach();
             Box::pin(self.clone().truncate_and_append(partition.clone(), from, plan))
         } else {
             match self.replicas.append_as_follower(partition, from, plan.batches, plan.leader_offsets).now() {

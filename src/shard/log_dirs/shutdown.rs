@@ -79,7 +79,11 @@ impl LogManager {
         self.next_round(&self.dirs()[dir]).await;
         let mut replicas = Vec::new();
         for partition in self.replicas.all().into_iter().filter(|it| it.borrow().dir_number() == Some(dir)) {
-            if let LogState::Online(mut replica) = self.replicas.transition(&partition, LogState::Closed) {
+            // An image may have removed it during an earlier partition's wait.
+            let is_removed = matches!(partition.borrow().state, LogState::Removed);
+            if !is_removed
+                && let LogState::Online(mut replica) = self.replicas.transition(&partition, LogState::Closed)
+            {
                 replica.note_high_watermark();
                 replicas.push(*replica);
             }

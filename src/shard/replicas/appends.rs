@@ -131,10 +131,11 @@ impl ReplicaManager {
         let (reply, outcome) = Responder::new();
         if batches.is_empty() {
             // With nothing to write there is no turn to wait for, and an idle follower is never paused.
-            let outcome = partition.with_replica(|replica| follow_offsets(replica, leader_offsets));
+            let start = partition.with_replica(|replica| follow_offsets(replica, leader_offsets));
             let finished = FinishedAppend::Replicated {
                 fetcher: reply,
-                outcome: outcome.map_err(AppendFailure::Rejected),
+                outcome: start.map(drop).map_err(AppendFailure::Rejected),
+                start: start.ok(),
             };
             self.after_changes(&mut [self.finish(partition, finished)]);
         } else {
@@ -162,7 +163,7 @@ impl ReplicaManager {
         now_ms: i64,
         begin_validation: impl Fn(&TopicConfig, Bytes) -> Validation,
     ) {
-        let mut changes = SmallVec::<[Change; 1]>::with_capacity(batches.len());
+        let mut changes = SmallVec::<[Change; 4]>::with_capacity(batches.len());
         for PartitionRecords { position, partition: id, records } in batches {
             let batch_id = BatchHeader::parse(&records).ok().and_then(|header| BatchId::of(id, &header));
             let callback = response.callback(position, batch_id);

@@ -251,7 +251,8 @@ impl ReplicaManager {
             }
             PendingStep::Roll { base } => {
                 let code = self.roll(partition, base).await.err()?;
-                partition.borrow_mut().appends.roll_failed(code)
+                let HostedPartition { appends, state, .. } = &mut *partition.borrow_mut();
+                appends.roll_failed(state.replica().ok(), code)
             }
             PendingStep::Barrier(barrier) => return self.pass_barrier(partition, barrier).await,
         };
@@ -311,13 +312,13 @@ impl ReplicaManager {
                     (None, outcome) => change.has_appended = outcome.is_ok(),
                 }
             }
-            FinishedAppend::Replicated { fetcher, outcome } => {
-                let outcome = outcome.map_err(code_of);
-                if outcome == Ok(StartOffsetChange::Moved) {
+            FinishedAppend::Replicated { fetcher, outcome, start } => {
+                if start == Some(StartOffsetChange::Moved) {
                     self.log_events.push((partition.clone(), LogEvent::StartOffsetMoved));
                 }
-                change.has_appended = outcome.is_ok();
-                fetcher.send(outcome.map(drop));
+                // A run that failed may have been written in part.
+                change.has_appended = start.is_some();
+                fetcher.send(outcome.map_err(code_of));
             }
         }
         change
