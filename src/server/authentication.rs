@@ -117,7 +117,7 @@ async fn handshake(
     if let Some(tls) = &shard.core.keyring.listeners[listener].tls {
         let subject;
         (socket, subject) = tls
-            .accept(&*shard.core.runtime, socket, &shard.credentials.handshake_limits(listener).computing)
+            .accept(&*shard.core.runtime, socket, &shard.credentials.handshake_limits(listener).crypto_jobs)
             .await?;
         // With SASL, the principal comes from the SASL exchange and not from the certificate.
         if let Some(subject) = subject.filter(|_| client.sasl().is_none()) {
@@ -135,13 +135,13 @@ async fn exchange_sasl(
     socket: &dyn Socket,
     max_request: usize,
 ) -> Result<(), HandshakeFailure> {
-    let doorway = client.shard.credentials.handshake_limits(client.authenticator.borrow().listener);
+    let limits = client.shard.credentials.handshake_limits(client.authenticator.borrow().listener);
     for _ in 0..MAX_REQUESTS {
         let size = frame_size(&read(socket, SIZE_PREFIX).await?, max_request)
             .ok()
             .flatten()
             .ok_or(HandshakeFailure::Size)?;
-        let _turn = if size > SMALL_REQUEST { Some(doorway.reading.acquire().await) } else { None };
+        let _turn = if size > SMALL_REQUEST { Some(limits.large_requests.acquire().await) } else { None };
         let reply = answer(client, read(socket, size).await?).await?;
         response_writer::send(&client.shard, socket, &reply).await?;
         match &*client.authenticator.borrow() {

@@ -13,7 +13,7 @@ use tracing::{error, info};
 use super::http;
 use crate::config::BrokerConfig;
 use crate::runtime::Listener;
-use crate::shard::{Shard, Ticks};
+use crate::shard::{Shard, WatchdogTicks};
 
 /// How long a probe has to send its request.
 const READ_TIMEOUT: Duration = Duration::from_millis(100);
@@ -22,7 +22,7 @@ const FAULT: &str = "core 0 is stuck";
 
 /// Shared by the first core and a thread that calls [`FirstCoreMonitor::tick`].
 pub struct FirstCoreMonitor {
-    ticks: Ticks,
+    ticks: WatchdogTicks,
     /// One more than the ticks since the first core's last heartbeat, or 0 before its first.
     silent_for: AtomicU32,
     http: OnceLock<TcpListener>,
@@ -30,7 +30,11 @@ pub struct FirstCoreMonitor {
 
 impl FirstCoreMonitor {
     pub fn new(config: &BrokerConfig) -> Arc<Self> {
-        Arc::new(Self { ticks: Ticks::of(config), silent_for: AtomicU32::new(0), http: OnceLock::new() })
+        Arc::new(Self {
+            ticks: WatchdogTicks::of(config),
+            silent_for: AtomicU32::new(0),
+            http: OnceLock::new(),
+        })
     }
 
     pub fn tick_length(&self) -> Duration {

@@ -13,7 +13,7 @@ use super::{ServerError, http, listeners, unless};
 use crate::config;
 use crate::metadata::Endpoint;
 use crate::runtime::Listener;
-use crate::shard::{Identity, Shard};
+use crate::shard::{NodeIdentity, Shard};
 
 /// Listeners, each with its index among the configured listeners.
 type BoundListeners = Vec<(usize, Box<dyn Listener>)>;
@@ -73,7 +73,8 @@ async fn start_and_serve(
         .for_each(|(index, listener)| listeners::serve_controller(shard, &quotas, index, listener));
 
     let serving = async {
-        let cluster_id = shard.cluster.raft.start(Identity { cluster_id, directory_id, endpoints }).await?;
+        let cluster_id =
+            shard.cluster.raft.start(NodeIdentity { cluster_id, directory_id, endpoints }).await?;
         shard.log_dirs.identify_directories(cluster_id).await?;
         if shard.core.config.roles.controller {
             shard.cluster.broker_sessions.start();
@@ -105,7 +106,7 @@ async fn serve_clients(
         shard.cluster.lifecycle.open_liveness_connections();
         shard.log_dirs.recover_logs().await?;
         has_started.set(true);
-        shard.cluster.raft.await_vote().await;
+        shard.cluster.raft.await_voter_replacement().await;
         shard.cluster.lifecycle.unfence().await;
         log_listeners(shard, &bound);
         listeners::spread_connections(shard, quotas, bound);

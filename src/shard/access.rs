@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use tracing::info;
 
-use super::cluster::{Cluster, ControllerCallError, Route};
+use super::cluster::{Cluster, ControllerCallError, ControllerRoute};
 use super::core::{Core, FIRST_CORE};
 use crate::acl::{Authorizer, DenialLog, Operation, Requester, Resource};
 use crate::metadata::Image;
@@ -16,7 +16,7 @@ use crate::runtime::TaskQueue;
 use crate::wire::ApiKey;
 use crate::wire::messages::hello::HelloRequest;
 
-/// The other end chooses names, and they can be long.
+/// Clients choose principals and resource names, which can be long.
 const MAX_LOGGED_LEN: usize = 255;
 
 pub struct AccessControl {
@@ -29,7 +29,7 @@ pub struct AccessControl {
 }
 
 impl AccessControl {
-    pub fn start(core: &Rc<Core>, cluster: &Rc<Cluster>) -> Rc<Self> {
+    pub(super) fn start(core: &Rc<Core>, cluster: &Rc<Cluster>) -> Rc<Self> {
         let access = Rc::new(Self {
             core: core.clone(),
             cluster: cluster.clone(),
@@ -43,17 +43,19 @@ impl AccessControl {
         access
     }
 
-    /// `None` without an authorizer.
-    pub fn with_authorizer<T>(&self, judge: impl FnOnce(Authorizer<'_>) -> T) -> Option<T> {
-        let (config, image) = (self.core.config.authorizer.as_deref()?, self.core.borrow_image());
-        Some(judge(Authorizer { config, acls: self.has_current_acls().then(|| &**image.acls()) }))
+    /// Runs `check` without counting or logging a denial. `None` if no authorizer is configured.
+    pub fn with_authorizer<T>(&self, check: impl FnOnce(Authorizer<'_>) -> T) -> Option<T> {
+        let config = self.core.config.authorizer.as_deref()?;
+        let image = self.core.borrow_image();
+        Some(check(Authorizer { config, acls: self.has_current_acls().then(|| &**image.acls()) }))
     }
 
+    /// Until this is true, only super users are allowed anything.
     pub fn has_current_acls(&self) -> bool {
         self.is_caught_up.get() || self.cluster.quorum.is_active_controller()
     }
 
-    /// What has been allowed stays so until this changes.
+    /// Changes whenever the ACLs do. Until then, a caller may cache what it has been allowed.
     pub fn acl_generation(&self) -> u64 {
         self.generation.get()
     }
@@ -68,26 +70,28 @@ impl AccessControl {
     ) -> bool {
         let is_allowed = self.with_authorizer(|rules| rules.allows(who, operation, resource)).unwrap_or(true);
         if !is_allowed {
-            self.note_denial(who, api, operation, resource);
+            self.record_denial(who, api, operation, resource);
         }
         is_allowed
     }
 
     #[cold]
-    fn note_denial(&self, who: &Requester, api: ApiKey, operation: Operation, resource: Resource<'_>) {
+    fn record_denial(&self, who: &Requester, api: ApiKey, operation: Operation, resource: Resource<'_>) {
         self.core.metrics.counts.denials.increment();
-        let (principal, name) = (shortened(who.principal.as_str()), shortened(resource.name()));
+        let principal = shortened(who.principal.as_str());
+        let name = shortened(resource.name());
         let denial = (principal, who.host, api, operation, resource.kind(), name);
         if let Some(unlogged) = self.denials.borrow_mut().admit(denial, self.core.runtime.now()) {
-            let (operation, kind) = (operation.name(), resource.kind().name());
+            let operation = operation.name();
+            let kind = resource.kind().name();
             let why = if self.has_current_acls() { "" } else { ", as the ACLs are still being read" };
             info!(?principal, host = %who.host, %api, unlogged, "denied {operation} on {kind} {name:?}{why}");
         }
     }
 
-    /// Follows each new image. Returns whether its ACLs differ from those `before`.
+    /// Called for each new image. Returns whether its ACLs differ from those `before`.
     pub(super) fn apply_image(&self, before: &Image) -> bool {
-        // A broker's registration is newer than its start.
+        // An image with this process's registration has all that was committed before the process started.
         if self.core.broker_epoch().is_some() {
             self.is_caught_up.set(true);
         }
@@ -96,23 +100,22 @@ impl AccessControl {
         has_changed
     }
 
-    /// For a controller's listeners, which are open from the start: the active one says how far the log goes.
+    /// A controller's listeners are open before it has read its log, and it may have no broker registration to wait
+    /// for. So it asks the active controller how far the log goes.
     async fn catch_up_with_acls(self: Rc<Self>) {
-        let ask = async |route: Route<'_>| match route {
-            Route::Here => Ok(0),
-            Route::There(connection) => {
+        let active_index = async |route: ControllerRoute<'_>| match route {
+            ControllerRoute::Local => Ok(0),
+            ControllerRoute::Remote(connection) => {
                 let hello = connection
                     .call(&HelloRequest::default())
                     .await
-                    .map_err(|_| ControllerCallError::Unknown)?;
+                    .map_err(|_| ControllerCallError::OutcomeUnknown)?;
                 u64::try_from(hello.active_index).map_err(|_| ControllerCallError::Unreachable)
             }
         };
         while !self.is_caught_up.get() {
-            let patience = self.core.config.quorum.request_timeout;
-            if let Ok(index) =
-                self.cluster.peers.with_controller(self.core.runtime.now() + patience, ask).await
-            {
+            let deadline = self.core.runtime.now() + self.core.config.quorum.request_timeout;
+            if let Ok(index) = self.cluster.peers.with_controller(deadline, active_index).await {
                 self.cluster.quorum.await_index(index).await;
                 self.is_caught_up.set(true);
             }

@@ -9,18 +9,19 @@ use std::sync::Arc;
 use super::core::{Ask, Events, Handler, ReplyTo};
 use crate::runtime::{Accepted, CoreId};
 
+/// Hands a connection to the core that is to serve it.
 pub struct NewConnection {
     pub accepted: Accepted,
-    /// Its place among the configured listeners.
+    /// An index into the configured listeners.
     pub listener: usize,
     /// `None` for a connection between nodes, whose core is not for the acceptor to choose.
     pub slot: Option<CoreSlot>,
     pub permits: ConnectionPermits,
-    /// A follower has asked for this core.
+    /// Whether it is a follower's, and has moved here at the follower's request.
     pub is_follower: bool,
 }
 
-/// Counts each core's connections, as the holders of its slots.
+/// How many connections each core has. Each [`CoreSlot`] holds a reference, so closing one needs no message.
 #[derive(Debug, Clone)]
 pub struct ConnectionCounts(Arc<[Arc<()>]>);
 
@@ -29,7 +30,7 @@ pub struct ConnectionCounts(Arc<[Arc<()>]>);
 pub struct CoreSlot {
     pub core: CoreId,
     _held: Arc<()>,
-    /// `None` once it has moved, so that a client which changes its partitions is not sent to and fro.
+    /// `None` once the connection has moved. It moves only once, even if its client turns to other partitions.
     counts: Option<ConnectionCounts>,
 }
 
@@ -38,14 +39,14 @@ impl ConnectionCounts {
         Self((0..cores).map(|_| Arc::new(())).collect())
     }
 
-    /// A slot at the running core that has the fewest.
+    /// A slot at the core with the fewest connections, among those that are not stuck.
     pub fn take(&self, is_stuck: impl Fn(CoreId) -> bool) -> CoreSlot {
         let core =
-            (0..self.0.len()).min_by_key(|&core| (is_stuck(CoreId(core)), self.taken(core))).unwrap_or(0);
+            (0..self.0.len()).min_by_key(|&core| (is_stuck(CoreId(core)), self.count(core))).unwrap_or(0);
         CoreSlot { core: CoreId(core), _held: self.0[core].clone(), counts: Some(self.clone()) }
     }
 
-    fn taken(&self, core: usize) -> usize {
+    fn count(&self, core: usize) -> usize {
         Arc::strong_count(&self.0[core]) - 1
     }
 }
@@ -55,8 +56,8 @@ impl CoreSlot {
     pub fn exchange(&self, core: CoreId) -> Option<Self> {
         let counts = self.counts.as_ref()?;
         let cores = counts.0.len();
-        let share = (0..cores).map(|core| counts.taken(core)).sum::<usize>().div_ceil(cores);
-        (counts.taken(core.0) < 2 * share).then(|| Self {
+        let share = (0..cores).map(|core| counts.count(core)).sum::<usize>().div_ceil(cores);
+        (counts.count(core.0) < 2 * share).then(|| Self {
             core,
             _held: counts.0[core.0].clone(),
             counts: None,
@@ -64,13 +65,15 @@ impl CoreSlot {
     }
 }
 
-/// A connection's place under each limit, which it keeps on any core until it ends. The holders are counted.
+/// A connection's reference to each limit that it counts toward, such as `max.connections.per.ip`. It keeps them
+/// on any core until it closes.
 pub type ConnectionPermits = Box<[Arc<()>]>;
 
+/// The connections that have been handed to this core, until the server takes them.
 #[derive(Default)]
 pub struct Connections {
-    new: Events<NewConnection>,
-    count: Cell<u64>,
+    arrivals: Events<NewConnection>,
+    next_id: Cell<u64>,
 }
 
 impl Ask for NewConnection {
@@ -79,18 +82,18 @@ impl Ask for NewConnection {
 
 impl Handler<NewConnection> for Connections {
     fn handle(self: &Rc<Self>, message: NewConnection, _: ReplyTo<NewConnection>) {
-        self.new.push(message);
+        self.arrivals.push(message);
     }
 }
 
 impl Connections {
     /// A number that no other connection of this core has had.
     pub fn next_id(&self) -> u64 {
-        self.count.replace(self.count.get() + 1)
+        self.next_id.replace(self.next_id.get() + 1)
     }
 
     pub async fn next(&self) -> NewConnection {
-        self.new.next().await
+        self.arrivals.next().await
     }
 }
 
@@ -108,6 +111,6 @@ mod tests {
                 assert!(slot.exchange(CoreId(3)).is_none());
             }
         }
-        assert_eq!([0, 1, 2, 3].map(|core| counts.taken(core)), [4, 1, 1, 2]);
+        assert_eq!([0, 1, 2, 3].map(|core| counts.count(core)), [4, 1, 1, 2]);
     }
 }

@@ -1,6 +1,6 @@
 //! What a core needs to authenticate connections, and the tasks that keep the node's keys fresh.
 //!
-//! Kafka's `CredentialProvider` (KIP-84), and the reloading of its TLS stores.
+//! Kafka's `CredentialProvider` (KIP-84), with the reloading of TLS stores (KIP-226) and of OAuth keys (KIP-768).
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -15,8 +15,8 @@ use crate::runtime::Work;
 use crate::security::sasl::ScramCredential;
 use crate::security::{Renewal, Semaphore};
 
-const JOBS_AT_ONCE: usize = 2;
-const LARGE_REQUESTS_AT_ONCE: usize = 16;
+const MAX_CRYPTO_JOBS: usize = 2;
+const MAX_LARGE_REQUESTS: usize = 16;
 
 pub struct CredentialProvider {
     core: Rc<Core>,
@@ -25,42 +25,41 @@ pub struct CredentialProvider {
     limits: Vec<HandshakeLimits>,
 }
 
-/// What those who have not logged in may use. Each listener has its own, so a crowd at one delays no other.
+/// What unauthenticated connections may use. Each listener has its own, so a flood at one delays no other.
 pub struct HandshakeLimits {
     /// For public-key work on the helper threads.
-    pub computing: Semaphore,
-    /// For the memory of a large request.
-    pub reading: Semaphore,
+    pub crypto_jobs: Semaphore,
+    /// For the memory of a large SASL request.
+    pub large_requests: Semaphore,
 }
 
 impl CredentialProvider {
-    pub fn new(core: &Rc<Core>, cluster: &Rc<Cluster>) -> Rc<Self> {
-        Rc::new(Self {
-            core: core.clone(),
-            cluster: cluster.clone(),
-            limits: core
-                .config
-                .listeners
-                .iter()
-                .map(|_| HandshakeLimits {
-                    computing: Semaphore::new(JOBS_AT_ONCE),
-                    reading: Semaphore::new(LARGE_REQUESTS_AT_ONCE),
-                })
-                .collect(),
-        })
+    pub(super) fn new(core: &Rc<Core>, cluster: &Rc<Cluster>) -> Rc<Self> {
+        let limits = core.config.listeners.iter().map(|_| HandshakeLimits {
+            crypto_jobs: Semaphore::new(MAX_CRYPTO_JOBS),
+            large_requests: Semaphore::new(MAX_LARGE_REQUESTS),
+        });
+        Rc::new(Self { core: core.clone(), cluster: cluster.clone(), limits: limits.collect() })
     }
 
     pub fn handshake_limits(&self, listener: usize) -> &HandshakeLimits {
         &self.limits[listener]
     }
 
-    /// The user's, or else a decoy. The decoy is made either way, so that both take the same time.
+    /// The user's credential, or a decoy if there is no such user. The decoy is made either way, so that the time
+    /// taken does not tell which users exist.
     pub fn scram_credential(&self, hash: ScramHash, user: &str) -> ScramCredential {
         let image = self.core.image();
-        let initial = || self.core.keyring.initial_users.iter().filter(move |it| it.mechanism == hash.code());
+        let initial = || {
+            self.core
+                .keyring
+                .initial_users
+                .iter()
+                .filter(move |credential| credential.mechanism == hash.code())
+        };
         // Controllers have to authenticate to each other before there is any metadata to hold their passwords.
         let (real, model) = if image.index() == 0 && self.cluster.raft.is_bootstrapping() {
-            (initial().find(|it| it.user == user), initial().next())
+            (initial().find(|credential| credential.user == user), initial().next())
         } else {
             (image.scram_credential(hash, user), image.first_scram_credential(hash))
         };
@@ -68,45 +67,48 @@ impl CredentialProvider {
         real.cloned().unwrap_or(decoy)
     }
 
-    /// For the first core. It returns once each issuer of tokens has been asked for its keys.
+    /// Starts reloading TLS stores and OAuth keys, on the first core. Returns once each token issuer has been asked
+    /// for its keys.
     pub async fn keep_keys_fresh(self: &Rc<Self>) {
         for (listener, _) in self.core.keyring.expiries().iter().filter(|(_, end)| *end < self.unix_seconds())
         {
             warn!("the certificate of the listener {listener} has expired");
         }
         if self.core.keyring.has_tls() {
-            self.core.spawn(self.clone().renew_stores());
+            self.core.spawn(self.clone().reload_tls_stores());
         }
-        let issuers = self.core.keyring.listeners.iter().filter_map(|guard| guard.issuer.clone());
+        let issuers = self.core.keyring.listeners.iter().filter_map(|keys| keys.issuer.clone());
         client::join_all(issuers.map(async |issuer| {
-            let (first, runtime) = (issuer.refresh(&*self.core.runtime).await, self.core.runtime.clone());
+            let first = issuer.refresh(&*self.core.runtime).await;
+            let runtime = self.core.runtime.clone();
             self.core.spawn(async move { issuer.keep_fresh(&*runtime, first).await });
         }))
         .await;
     }
 
-    async fn renew_stores(self: Rc<Self>) {
-        let mut complaints = BTreeMap::new();
+    async fn reload_tls_stores(self: Rc<Self>) {
+        // The last problem of each listener or link, so that one which persists is logged once.
+        let mut problems = BTreeMap::new();
         loop {
             self.core.runtime.sleep(self.core.config.security.reload_interval).await;
-            let (keyring, disk, now) =
-                (self.core.keyring.clone(), self.core.runtime.disk(), self.unix_seconds());
-            for (place, outcome) in
-                self.core.runtime.offload(Work::Secrets, move || keyring.renew(&*disk, now)).await
-            {
-                let complaint = complaints.remove(&place);
+            let keyring = self.core.keyring.clone();
+            let disk = self.core.runtime.disk();
+            let now = self.unix_seconds();
+            let outcomes = self.core.runtime.offload(Work::Secrets, move || keyring.renew(&*disk, now)).await;
+            for (place, outcome) in outcomes {
+                let last_problem = problems.remove(&place);
                 match outcome {
                     Ok(Renewal::Unchanged) => {}
                     Ok(Renewal::Renewed) => info!("{place}: the renewed TLS stores are in use"),
                     Err(problem) => {
-                        if complaint.as_ref() != Some(&problem) {
+                        if last_problem.as_ref() != Some(&problem) {
                             warn!("{place}: the old TLS stores stay in use: {problem}");
                         }
-                        complaints.insert(place, problem);
+                        problems.insert(place, problem);
                     }
                 }
             }
-            self.core.metrics.counts.refused_renewals.set(complaints.len());
+            self.core.metrics.counts.refused_renewals.set(problems.len());
         }
     }
 

@@ -47,14 +47,14 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 pub use self::cluster::{
-    ChangeVoters, ControllerCallError, DescribeQuorum, Identity, MembershipError, QuorumStartError, Route,
-    VoterChange,
+    ChangeVoters, ControllerCallError, ControllerRoute, DescribeQuorum, MembershipError, NodeIdentity,
+    QuorumStartError, VoterChange,
 };
 pub use self::connections::{ConnectionCounts, ConnectionPermits, CoreSlot, NewConnection};
 pub use self::coordinators::PartitionMarker;
 pub use self::core::{ByCore, Core, FIRST_CORE, Stopped};
 pub use self::fetch::FetchAllowance;
-pub use self::health::Ticks;
+pub use self::health::WatchdogTicks;
 pub use self::lookups::{OffsetCaller, OffsetQuery, OffsetSpec, TimestampAndOffset};
 pub use self::messages::Message;
 pub use self::node_id::resolve_node_id;

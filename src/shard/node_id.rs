@@ -1,4 +1,6 @@
 //! Finds the id of a broker whose settings give none. That comes before any shard, since each needs it.
+//!
+//! Kafka has no counterpart in KRaft mode, where `node.id` is required.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -8,7 +10,7 @@ use std::time::Duration;
 use futures_lite::future::{self, poll_fn};
 use tracing::info;
 
-use super::cluster::{MembershipError, dial_each_way, registration};
+use super::cluster::{MembershipError, dial_any_listener, registration_request};
 use super::core::{FIRST_CORE, Responder};
 use super::log_dirs::open_directories;
 use super::messages::Message;
@@ -22,7 +24,7 @@ use crate::wire::messages::broker_registration::{BrokerRegistrationRequest, Brok
 use crate::wire::messages::describe_cluster::{CONTROLLERS, DescribeClusterRequest};
 use crate::wire::{ErrorCode, Str};
 
-const PAUSE: Duration = Duration::from_millis(100);
+const RETRY_BACKOFF: Duration = Duration::from_millis(100);
 const ROUNDS_PER_REMINDER: usize = 100;
 
 /// The id on the disks, or else a free one from the controller. Every core calls this.
@@ -35,16 +37,17 @@ pub async fn resolve_node_id(
     if lanes.core() != FIRST_CORE {
         return Ok(receive_id(lanes).await);
     }
-    let (disk, paths) = (runtime.disk(), config.directories());
+    let disk = runtime.disk();
+    let paths = config.directories();
     let id = match runtime.offload(Work::Disk(0), move || LogDirs::node_id(&*disk, &paths)).await {
         Some(id) => id,
         None => obtain_id(runtime, config, keyring).await?,
     };
     // Each core answers before it is sent anything that only a shard could handle.
     for core in (1..lanes.cores()).map(CoreId) {
-        let (reply, heard) = Responder::new();
+        let (reply, acknowledged) = Responder::new();
         lanes.send(core, Message::NodeId(id, reply));
-        if heard.await.is_err() {
+        if acknowledged.await.is_err() {
             future::pending::<()>().await;
         }
     }
@@ -53,20 +56,20 @@ pub async fn resolve_node_id(
 
 async fn receive_id(lanes: &Lanes<Message>) -> BrokerId {
     let (id, reply) = poll_fn(|cx| {
-        let mut heard = Poll::Pending;
+        let mut received = Poll::Pending;
         lanes.receive(cx, |message| {
             if let Message::NodeId(id, reply) = message {
-                heard = Poll::Ready((id, reply));
+                received = Poll::Ready((id, reply));
             }
         });
-        heard
+        received
     })
     .await;
     reply.send(());
     id
 }
 
-/// The disks are formatted first. The controller knows them again, so a crash on the way wastes no id.
+/// The disks are formatted first. The controller recognises their ids, so a crash on the way wastes no id.
 async fn obtain_id(
     runtime: &Rc<dyn Runtime>,
     config: &Arc<BrokerConfig>,
@@ -78,7 +81,7 @@ async fn obtain_id(
         let Endpoint { host, port } = &listener.advertised;
         metadata::Endpoint { listener: listener.name.as_str().into(), host: host.into(), port: *port }
     });
-    let mut request = registration(&**runtime, config, endpoints.collect(), disks);
+    let mut request = registration_request(&**runtime, config, endpoints.collect(), disks);
     let id = register_anywhere(runtime, config, keyring, cluster_id, &mut request).await?;
     info!("the controller has given this broker the id {id}");
     let identify = move || LogDirs::identify(&dirs, id, &request.cluster_id);
@@ -86,6 +89,7 @@ async fn obtain_id(
     Ok(id)
 }
 
+/// Tries the configured controllers in turn, until one gives an id or a final refusal.
 async fn register_anywhere(
     runtime: &Rc<dyn Runtime>,
     config: &BrokerConfig,
@@ -94,11 +98,10 @@ async fn register_anywhere(
     request: &mut BrokerRegistrationRequest,
 ) -> Result<BrokerId, MembershipError> {
     let seeds = config.quorum.seeds();
-
     for (round, seed) in seeds.iter().cycle().enumerate() {
-        let asking = register_through(runtime, config, keyring, seed, &cluster_id, request);
-        let answer = runtime.before(runtime.now() + 2 * config.quorum.request_timeout, asking).await;
-        let trouble = match answer {
+        let registering = register_through(runtime, config, keyring, seed, &cluster_id, request);
+        let answer = runtime.before(runtime.now() + 2 * config.quorum.request_timeout, registering).await;
+        let problem = match answer {
             Some(Ok(response)) => match response.error_code {
                 ErrorCode::None => return Ok(response.broker_id),
                 code @ (ErrorCode::NotController
@@ -113,9 +116,9 @@ async fn register_anywhere(
             None => "no answer".into(),
         };
         if round % ROUNDS_PER_REMINDER == 0 {
-            info!("waiting for the quorum to give this broker an id; {seed}: {trouble}");
+            info!("waiting for the quorum to give this broker an id; {seed}: {problem}");
         }
-        runtime.sleep(PAUSE).await;
+        runtime.sleep(RETRY_BACKOFF).await;
     }
     unreachable!("the settings of a broker name a controller")
 }
@@ -132,14 +135,16 @@ async fn register_through(
     let dial = async |endpoint: &Endpoint| {
         let expected = || ExpectedPeer { cluster_id: cluster_id.clone(), node_id: None };
         let timeout = config.quorum.request_timeout;
-        dial_each_way(keyring, 0, |pass| Connection::to_peer(runtime, endpoint, pass, expected(), timeout))
-            .await
+        dial_any_listener(keyring, 0, |security| {
+            Connection::to_peer(runtime, endpoint, security, expected(), timeout)
+        })
+        .await
     };
     let mut connection = dial(seed).await?;
     let quorum =
         connection.call(&DescribeClusterRequest { endpoint_type: CONTROLLERS, ..Default::default() }).await?;
-    let active = quorum.brokers.iter().find(|it| it.broker_id == quorum.controller_id);
-    if let Some(active) = active.filter(|it| it.broker_id != connection.node_id()) {
+    let active = quorum.brokers.iter().find(|controller| controller.broker_id == quorum.controller_id);
+    if let Some(active) = active.filter(|active| active.broker_id != connection.node_id()) {
         connection = dial(&Endpoint { host: active.host.to_string(), port: active.port as u16 }).await?;
     }
     if quorum.cluster_id.is_empty() {

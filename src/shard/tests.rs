@@ -43,7 +43,7 @@ impl<'a> Node<'a> {
             let cluster_id = shard
                 .cluster
                 .raft
-                .start(Identity { cluster_id, directory_id, endpoints: Vec::new() })
+                .start(NodeIdentity { cluster_id, directory_id, endpoints: Vec::new() })
                 .await?;
             shard.log_dirs.identify_directories(cluster_id).await.unwrap();
             drop(shard.cluster.lifecycle.start(Vec::new(), shard.log_dirs.disk_identity()));
@@ -71,7 +71,7 @@ impl<'a> Node<'a> {
     }
 
     fn producer_id(&self, core: usize) -> Option<i64> {
-        self.sim.block_on(self.shards[core].cluster.controller.new_producer_id()).unwrap()
+        self.sim.block_on(self.shards[core].cluster.controller.new_producer_id())
     }
 
     fn wait(&self, seconds: u64) {
@@ -180,7 +180,7 @@ fn partitions_without_their_metadata_log_stop_the_start() {
 fn the_offsets_topic_is_made_compacted() {
     let sim = Sim::new(5);
     let node = Node::start(&sim, &sim.disk()).unwrap();
-    sim.block_on(node.shards[1].cluster.controller.ensure_topic("__consumer_offsets")).unwrap();
+    sim.block_on(node.shards[1].cluster.controller.ensure_topic("__consumer_offsets"));
     let topic = node.shards[1].core.image().topic("__consumer_offsets").cloned().unwrap();
     assert_eq!((topic.partitions.len(), topic.configs["cleanup.policy"].as_str()), (3, "compact"));
 }

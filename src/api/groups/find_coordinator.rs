@@ -24,9 +24,9 @@ pub async fn handle(
     let verdicts: Vec<_> = keys.iter().map(|key| authorize(context, request.key_type, key)).collect();
     match request.key_type {
         _ if verdicts.iter().all(Result::is_err) => {}
-        GROUP => context.shard.cluster.controller.ensure_topic(group::GroupCoordinator::TOPIC).await?,
+        GROUP => context.shard.cluster.controller.ensure_topic(group::GroupCoordinator::TOPIC).await,
         TRANSACTION => {
-            context.shard.cluster.controller.ensure_topic(transaction::TransactionCoordinator::TOPIC).await?
+            context.shard.cluster.controller.ensure_topic(transaction::TransactionCoordinator::TOPIC).await
         }
         _ => {}
     }

@@ -105,7 +105,7 @@ impl ClientContext {
         let shard = &self.shard;
         let listener = self.authenticator.borrow().listener;
         let issuer = shard.core.keyring.listeners[listener].issuer.clone().ok_or(TokenError::NoIssuer)?;
-        let _turn = shard.credentials.handshake_limits(listener).computing.acquire().await;
+        let _turn = shard.credentials.handshake_limits(listener).crypto_jobs.acquire().await;
         let unix_ms = shard.core.runtime.unix_ms();
         let bearer = shard
             .core

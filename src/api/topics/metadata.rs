@@ -38,7 +38,7 @@ pub async fn handle(context: &RequestContext, request: MetadataRequest) -> Resul
         denied =
             take_denied(names, |name| authorize(context, name, creates).err().map(|code| deny(name, code)));
         if creates {
-            create_missing(context, names).await?;
+            create_missing(context, names).await;
         }
     }
 
@@ -121,17 +121,15 @@ fn distinct<T: Ord + Clone>(items: impl Iterator<Item = T>) -> Vec<T> {
 }
 
 /// Kafka answers before the topics exist. Waiting for them spares each new producer a back-off.
-async fn create_missing(context: &RequestContext, names: &[Str]) -> Result<(), Stopped> {
+async fn create_missing(context: &RequestContext, names: &[Str]) {
     let image = context.shard.core.image();
     let is_missing = |name: &&Str| image.topic(name).is_none() && is_made_on_first_use(name);
     let allowance = context.mutation_quota(true);
     let partitions = context.shard.core.config.topics.num_partitions as usize;
     let missing: Vec<_> =
         names.iter().filter(is_missing).filter(|_| allowance.spend(partitions)).cloned().collect();
-    if missing.is_empty() {
-        Ok(())
-    } else {
-        context.shard.cluster.controller.auto_create_topics(missing).await
+    if !missing.is_empty() {
+        context.shard.cluster.controller.auto_create_topics(missing).await;
     }
 }
 

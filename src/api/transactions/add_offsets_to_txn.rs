@@ -54,7 +54,7 @@ async fn add(
     request: AddOffsetsToTxnRequest,
 ) -> Result<Option<ErrorCode>, Stopped> {
     let AddOffsetsToTxnRequest { transactional_id: id, producer_id, producer_epoch, group_id } = request;
-    context.shard.cluster.controller.ensure_topic(OFFSETS_TOPIC).await?;
+    context.shard.cluster.controller.ensure_topic(OFFSETS_TOPIC).await;
     let Some(partition) = group::GroupCoordinator::partition_of(&context.shard.core.image(), &group_id)
     else {
         return Ok(None);

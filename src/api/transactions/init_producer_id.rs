@@ -47,7 +47,7 @@ pub async fn handle(
             .cluster
             .controller
             .new_producer_id()
-            .await?
+            .await
             .map(|id| ProducerIdAndEpoch { id, epoch: 0 })
             .ok_or(NO_PRODUCER_ID_YET),
     };

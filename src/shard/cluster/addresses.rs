@@ -1,14 +1,16 @@
 //! Where to look for controllers. The settings can be out of date, and so can the log, so neither is
 //! relied on alone. Whoever answers says who it is, which makes a wrong guess harmless.
+//!
+//! The sources are `controller.quorum.voters`, `controller.quorum.bootstrap.servers` and the voter set (KIP-853).
 
 use crate::config::{BrokerConfig, Endpoint};
 use crate::quorum::Member;
 
-/// A place where a controller may be.
+/// An endpoint at which a controller may be listening.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ControllerAddress {
     pub endpoint: Endpoint,
-    /// Which of the listeners that this node can dial is thought to be there.
+    /// The listener that is thought to be there, as an index into those that this node can connect to.
     pub listener: usize,
 }
 
@@ -16,7 +18,7 @@ impl ControllerAddress {
     /// A configured address has no listener's name, unless one of `voters` gives it one.
     pub fn new(config: &BrokerConfig, endpoint: &Endpoint, voters: &[Member]) -> Self {
         let mut there = voters.iter().flat_map(Member::listeners).filter(|(_, at)| at == endpoint);
-        let listener = there.find_map(|(name, _)| position(config, name));
+        let listener = there.find_map(|(name, _)| listener_index(config, name));
         Self { endpoint: endpoint.clone(), listener: listener.unwrap_or(0) }
     }
 
@@ -24,9 +26,10 @@ impl ControllerAddress {
     pub fn of_voter(config: &BrokerConfig, voter: &Member) -> Vec<Self> {
         let listed = config.quorum.listed(voter.node_id);
         let listed = listed.map(|endpoint| Self::new(config, endpoint, std::slice::from_ref(voter)));
-        let (mut addresses, mut unknown) = (Vec::from_iter(listed), Vec::new());
+        let mut addresses = Vec::from_iter(listed);
+        let mut unknown = Vec::new();
         for (name, endpoint) in voter.listeners() {
-            match position(config, name) {
+            match listener_index(config, name) {
                 Some(listener) => addresses.push(Self { endpoint, listener }),
                 None => unknown.push(Self { endpoint, listener: 0 }),
             }
@@ -35,25 +38,25 @@ impl ControllerAddress {
         distinct(addresses.into_iter().chain(unknown))
     }
 
-    /// Those of `voter`, and then the bootstrap servers, any of which may be its new one.
+    /// The addresses of `voter`, and then the bootstrap servers, in case it has moved to one of them.
     pub fn to_search(config: &BrokerConfig, voter: &Member) -> Vec<Self> {
         let servers = config.quorum.bootstrap_servers.iter();
         let servers = servers.map(|endpoint| Self::new(config, endpoint, std::slice::from_ref(voter)));
         distinct(Self::of_voter(config, voter).into_iter().chain(servers))
     }
 
-    /// Every one that is configured, or that one of `voters` has.
+    /// Every address that is configured, or that one of `voters` has.
     pub fn all(config: &BrokerConfig, voters: &[Member]) -> Vec<Self> {
         let configured = config.quorum.seeds().into_iter().chain(config.quorum.bootstrap_servers.clone());
         let configured = configured.map(|endpoint| Self::new(config, &endpoint, voters));
         let mut addresses =
-            distinct(voters.iter().flat_map(|it| Self::of_voter(config, it)).chain(configured));
+            distinct(voters.iter().flat_map(|voter| Self::of_voter(config, voter)).chain(configured));
         addresses.sort_by_key(|address| address.listener);
         addresses
     }
 }
 
-fn position(config: &BrokerConfig, listener: &str) -> Option<usize> {
+fn listener_index(config: &BrokerConfig, listener: &str) -> Option<usize> {
     config.security.to_controllers.iter().position(|(name, _)| name == listener)
 }
 
@@ -84,7 +87,7 @@ mod tests {
             ..Member::default()
         };
         let addresses = ControllerAddress::of_voter(&config.unwrap(), &voter);
-        addresses.iter().map(|it| (it.endpoint.port, it.listener)).collect()
+        addresses.iter().map(|address| (address.endpoint.port, address.listener)).collect()
     }
 
     #[test]

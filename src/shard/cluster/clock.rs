@@ -1,6 +1,8 @@
-//! The time by which things expire. One broker whose clock has jumped ahead must not delete what the others keep.
+//! The time that retention and expiry go by. A broker whose clock has jumped ahead must not delete what the others
+//! keep.
 //!
-//! Leaders and followers tell each other the time with every fetch.
+//! Leaders and followers tell each other the time with every fetch. Kafka has no counterpart, and trusts each
+//! broker's clock.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -12,15 +14,15 @@ use tracing::{info, warn};
 use crate::metadata::BrokerId;
 use crate::shard::core::Core;
 
-/// A clock that is no further ahead than this is left alone, so that delays on the way have no effect.
+/// A clock that is no further ahead than this is trusted, so that network delays have no effect.
 const TOLERANCE_MS: i64 = 60_000;
-/// For this long a broker that has fallen silent is taken to keep its time.
-const MEMORY: Duration = Duration::from_secs(3600);
+/// A silent broker's last reading is extrapolated for this long.
+const MAX_READING_AGE: Duration = Duration::from_secs(3600);
 
-/// What the other brokers last said, and when by the monotonic clock.
+/// The time that each other broker last reported, and when by the monotonic clock.
 #[derive(Default)]
 struct BrokerClocks {
-    heard: BTreeMap<BrokerId, (i64, Instant)>,
+    readings: BTreeMap<BrokerId, (i64, Instant)>,
     was_ahead: bool,
 }
 
@@ -28,7 +30,7 @@ impl BrokerClocks {
     /// This broker's time, unless half or more of all the clocks are well behind it. `None` if it knows no other.
     fn agreed(&self, own_ms: i64, now: Instant) -> Option<i64> {
         let others = || {
-            let recent = self.heard.values().filter(|&&(_, at)| now - at < MEMORY);
+            let recent = self.readings.values().filter(|&&(_, at)| now - at < MAX_READING_AGE);
             recent.map(|&(then_ms, at)| then_ms.saturating_add((now - at).as_millis() as i64))
         };
         let median = others().count().checked_sub(1)?.div_ceil(2);
@@ -47,16 +49,14 @@ impl ClusterClock {
     pub(super) fn new(core: &Rc<Core>) -> Rc<Self> {
         Rc::new(Self { core: core.clone(), clocks: RefCell::default() })
     }
-}
 
-impl ClusterClock {
     pub fn record_broker_time(&self, broker: BrokerId, unix_ms: i64) {
         if self.core.borrow_image().broker(broker).is_some() {
-            self.clocks.borrow_mut().heard.insert(broker, (unix_ms, self.core.runtime.now()));
+            self.clocks.borrow_mut().readings.insert(broker, (unix_ms, self.core.runtime.now()));
         }
     }
 
-    /// For a leader, which may have no other broker to ask.
+    /// The agreed time, or this broker's own if it has heard from no other. For leaders.
     pub fn unix_ms(&self) -> i64 {
         self.agreed_time_ms().unwrap_or_else(|| self.core.runtime.unix_ms())
     }
@@ -68,7 +68,8 @@ impl ClusterClock {
     }
 
     fn agreed_time_ms(&self) -> Option<i64> {
-        let (mut clocks, own_ms) = (self.clocks.borrow_mut(), self.core.runtime.unix_ms());
+        let mut clocks = self.clocks.borrow_mut();
+        let own_ms = self.core.runtime.unix_ms();
         let agreed_ms = clocks.agreed(own_ms, self.core.runtime.now())?;
         let seconds = own_ms.saturating_sub(agreed_ms) / 1000;
         match (std::mem::replace(&mut clocks.was_ahead, seconds > 0), seconds > 0) {
@@ -89,7 +90,8 @@ mod tests {
     #[test]
     fn a_clock_that_is_ahead_gives_way_unless_most_agree_with_it() {
         const HOUR: i64 = 3_600_000;
-        let (then, own) = (Instant::now(), 9 * HOUR);
+        let then = Instant::now();
+        let own = 9 * HOUR;
         let table: [(&[i64], _); 7] = [
             (&[], None),
             (&[own - 5000], Some(own)),
@@ -101,11 +103,11 @@ mod tests {
         ];
         for (others, agreed) in table {
             let clocks = BrokerClocks {
-                heard: (0..).zip(others.iter().map(|&ms| (ms, then))).collect(),
+                readings: (0..).zip(others.iter().map(|&ms| (ms, then))).collect(),
                 was_ahead: false,
             };
             assert_eq!(clocks.agreed(own, then + Duration::from_secs(1)), agreed, "{others:?}");
-            assert_eq!(clocks.agreed(own, then + MEMORY), None);
+            assert_eq!(clocks.agreed(own, then + MAX_READING_AGE), None);
         }
     }
 }

@@ -1,6 +1,6 @@
-//! Sends one core's small requests to other brokers. Those that find all connections busy share the next request.
+//! Sends one core's small requests to other brokers. Items that find every connection busy share the next request.
 //!
-//! Kafka's `InterBrokerSendThread`, which carries transactions' markers and verifications.
+//! Kafka's `InterBrokerSendThread`, which carries transaction markers and verifications.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -12,7 +12,7 @@ use crate::metadata::BrokerId;
 use crate::shard::core::{Core, Responder};
 use crate::wire::Request;
 
-/// A response can take long, as when a partition lacks replicas. With several connections that delays few others.
+/// A response can be slow, as when a partition lacks replicas. With several connections it delays few others.
 const CONNECTIONS_PER_BROKER: usize = 8;
 const ITEMS_PER_REQUEST: usize = 256;
 
@@ -38,7 +38,7 @@ struct BrokerQueue<T: RequestItem> {
     to: BrokerId,
     waiting: RefCell<Vec<(T, Responder<T::Result>)>>,
     idle: RefCell<Vec<Connection>>,
-    /// Each uses one connection.
+    /// How many tasks are sending. Each uses one connection.
     tasks: Cell<usize>,
 }
 
@@ -81,9 +81,11 @@ impl<T: RequestItem> BrokerQueue<T> {
                 Some(results) => {
                     replies.into_iter().zip(results).for_each(|(reply, result)| reply.send(result))
                 }
+                // The other connections to that broker are probably dead too.
                 None => self.idle.borrow_mut().clear(),
             }
         }
+        debug_assert!(self.tasks.get() <= CONNECTIONS_PER_BROKER);
         self.tasks.update(|tasks| tasks - 1);
     }
 

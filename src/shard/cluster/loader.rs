@@ -1,7 +1,7 @@
-//! Takes the newest metadata image, and the newest news of the quorum, from the first core to every core.
+//! Publishes the newest metadata image, and what is known of the controllers, from the first core to every core.
 //!
-//! Kafka's `MetadataLoader`. Images come from Raft, or from observing the quorum while Raft has no leader. Both
-//! give only what is committed, so whichever is further on is right.
+//! Kafka's `MetadataLoader` (KIP-631). Images come from Raft, or from observing the quorum while Raft has no
+//! leader. Both give only committed records, so the image with the higher index wins.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use tracing::info;
 
-use super::quorum_view::{AnnounceQuorum, Controllers};
+use super::quorum_view::{AnnounceQuorum, KnownControllers};
 use crate::metadata::{BrokerId, Image};
 use crate::quorum::Origin;
 use crate::quota::Buckets;
@@ -37,7 +37,7 @@ pub struct MetadataLoader {
     pub registration: OwnRegistration,
     image: RefCell<Arc<Image>>,
     origin: Cell<Origin>,
-    controllers: RefCell<Arc<Controllers>>,
+    controllers: RefCell<Arc<KnownControllers>>,
     on_published: RefCell<Vec<Box<dyn FnOnce()>>>,
     changed: Signal,
 }
@@ -45,12 +45,27 @@ pub struct MetadataLoader {
 /// Tells this process's broker registration from any other. Without one, the broker acts on no partition.
 #[derive(Default)]
 pub struct OwnRegistration {
-    pub incarnation: Cell<Option<Uuid>>,
-    /// The epoch of an earlier process, which a node with no room for a new registration serves under.
-    pub borrowed_epoch: Cell<Option<i64>>,
+    incarnation: Cell<Option<Uuid>>,
+    borrowed_epoch: Cell<Option<i64>>,
 }
 
 impl OwnRegistration {
+    pub fn set_incarnation(&self, incarnation: Option<Uuid>) {
+        self.incarnation.set(incarnation);
+    }
+
+    /// The broker epoch of an earlier process, which a sole voter serves under while its disk has no room to
+    /// record a new registration.
+    pub fn borrowed_epoch(&self) -> Option<i64> {
+        self.borrowed_epoch.get()
+    }
+
+    /// Returns whether this is the first epoch to be borrowed.
+    pub fn borrow_epoch(&self, epoch: i64) -> bool {
+        self.borrowed_epoch.replace(Some(epoch)).is_none()
+    }
+
+    /// `None` unless `image` holds this process's registration.
     fn epoch_in(&self, image: &Image, id: BrokerId) -> Option<i64> {
         let incarnation = self.incarnation.get()?;
         let broker = image.broker(id)?;
@@ -79,10 +94,11 @@ impl MetadataLoader {
         (self.image.borrow().clone(), self.origin.get())
     }
 
-    pub fn controllers(&self) -> Arc<Controllers> {
+    pub fn controllers(&self) -> Arc<KnownControllers> {
         self.controllers.borrow().clone()
     }
 
+    /// An image that is no newer than the last, or that is of another metadata log, is ignored.
     pub fn offer_image(&self, image: &Image, origin: Origin) {
         if image.index() > self.image.borrow().index() && origin.agrees_with(self.origin.get()) {
             self.image.replace(Arc::new(image.clone()));
@@ -91,7 +107,7 @@ impl MetadataLoader {
         }
     }
 
-    pub fn offer_controllers(&self, controllers: Controllers) {
+    pub fn offer_controllers(&self, controllers: KnownControllers) {
         let before = self.controllers();
         if controllers == *before {
             return;
@@ -111,23 +127,26 @@ impl MetadataLoader {
         self.changed.raise();
     }
 
-    /// Images that come while one is being published are skipped, all but the newest.
+    /// Of the images that are offered while one is being published, only the newest follows it.
     pub async fn run(self: Rc<Self>) {
-        let mut published = (0, Arc::default());
+        let mut published_index = 0;
+        let mut published_controllers = Arc::default();
         loop {
             self.changed.wait().await;
             let (image, _) = self.image();
             let controllers = self.controllers();
             let replies = self.on_published.take();
             let index = image.index();
-            if index > published.0 && self.publish(image).await == Err(Stopped) {
+            debug_assert!(index >= published_index, "an offered image never goes back");
+            if index > published_index && self.publish(image).await == Err(Stopped) {
                 return;
             }
-            if (index, &controllers) != (published.0, &published.1) {
+            if index != published_index || controllers != published_controllers {
                 for core in self.core.cores() {
                     self.sender.tell(core, AnnounceQuorum { index, controllers: controllers.clone() });
                 }
-                published = (index, controllers);
+                published_index = index;
+                published_controllers = controllers;
             }
             replies.into_iter().for_each(|reply| reply());
         }

@@ -1,8 +1,8 @@
-//! This node as a member of its cluster: the metadata quorum, the controller, and the way to other nodes.
+//! This node as a member of its cluster: the metadata quorum, the controller, and connections to other nodes.
 //!
 //! It is Kafka's KRaft layer (KIP-500, KIP-631), in parts that may each call only those declared above them.
-//! Every core has the parts. The loader, the Raft manager, the brokers' sessions and the lifecycle work only on
-//! the first.
+//! Every core has the parts. The loader, the Raft manager, the periodic tasks, the broker sessions and the lifecycle
+//! manager work only on the first.
 
 // Blank lines keep the formatter from sorting the layers.
 mod addresses;
@@ -31,16 +31,17 @@ use std::rc::Rc;
 
 pub use self::clock::ClusterClock;
 pub use self::inter_broker::{InterBrokerSender, RequestItem};
-pub use self::lifecycle::{DiskIdentity, MembershipError, registration};
+pub use self::lifecycle::{DiskIdentity, MembershipError, registration_request};
 pub use self::loader::InstallImage;
-pub use self::peers::{ControllerCallError, Peers, Route, dial_each_way};
+pub use self::peers::{ControllerCallError, ControllerRoute, dial_any_listener};
 pub use self::quorum_view::AnnounceQuorum;
-pub use self::raft_manager::{ChangeVoters, DescribeQuorum, Identity, QuorumStartError, VoterChange};
+pub use self::raft_manager::{ChangeVoters, DescribeQuorum, NodeIdentity, QuorumStartError, VoterChange};
 
 use self::broker_sessions::{BrokerSessions, SessionSender};
 use self::controller_channel::{CommandSender, ControllerChannel};
 use self::lifecycle::BrokerLifecycleManager;
 use self::loader::{LoaderSender, MetadataLoader};
+use self::peers::Peers;
 use self::periodic_tasks::{PeriodicTaskSender, PeriodicTasks};
 use self::quorum_view::QuorumView;
 use self::raft_manager::RaftManager;
@@ -60,7 +61,7 @@ pub struct Cluster {
 
 impl Cluster {
     /// Starts nothing: `server/lifecycle.rs` starts each part in its turn.
-    pub fn new<S>(core: &Rc<Core>, health: &Rc<Health>, sender: Rc<S>) -> Rc<Self>
+    pub(super) fn new<S>(core: &Rc<Core>, health: &Rc<Health>, sender: Rc<S>) -> Rc<Self>
     where
         S: LoaderSender + PeriodicTaskSender + SessionSender + CommandSender + 'static,
     {

@@ -1,4 +1,5 @@
-//! What the active controller does unasked: elections, preferred leaders, and growing the internal topics.
+//! What the active controller does on its own: it elects missing leaders, restores preferred ones, and grows the
+//! internal topics.
 //!
 //! Kafka's `PeriodicTaskControlManager`.
 
@@ -12,7 +13,7 @@ use crate::controller::{ElectMissingLeaders, GrowInternalTopics, RestorePreferre
 use crate::runtime::TaskQueue;
 use crate::shard::core::{Core, FIRST_CORE, sends};
 
-/// Bounds the tries while this controller cannot write, or another is the active one.
+/// The time between attempts while this controller cannot write, or another is the active one.
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 
 sends!(PeriodicTaskSender: ElectMissingLeaders, RestorePreferredLeaders, GrowInternalTopics);
@@ -32,7 +33,7 @@ impl PeriodicTasks {
         Rc::new(Self { core: core.clone(), quorum: quorum.clone(), sender })
     }
 
-    /// The tasks work whenever this node is the active controller.
+    /// The tasks act only while this node is the active controller.
     pub fn start(self: &Rc<Self>) {
         let runtime = &self.core.runtime;
         runtime.spawn(TaskQueue::Controller, self.clone().elect_missing_leaders());

@@ -1,4 +1,4 @@
-//! What every core knows of the metadata quorum: who is active, and how far the image has come.
+//! What every core knows of the metadata quorum: which controller is active, and which image all the cores have.
 //!
 //! Kafka's `ControllerNodeProvider`.
 
@@ -14,20 +14,20 @@ use crate::metadata::{BrokerId, Image};
 use crate::quorum::{Index, Member};
 use crate::shard::core::{Ask, Core, Handler, ReplyTo};
 
-/// The best that this node knows. It can be out of date, so the active controller may turn out not to be.
+/// The controllers as this node last knew them. The one that it takes for active may have been replaced.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Controllers {
+pub struct KnownControllers {
     pub active: Option<BrokerId>,
     pub term: u64,
     /// Empty until this node has heard from the quorum.
     pub voters: Vec<Member>,
     /// Where this node reaches the active one, unless that is itself.
     pub(super) active_address: Option<ControllerAddress>,
-    /// Its id alone would not tell this node from another that was given the same one.
+    /// Comparing `active` with `node.id` would not do: a node that was given the same id may be the active one.
     pub(super) is_active_here: bool,
 }
 
-impl Controllers {
+impl KnownControllers {
     pub fn voter(&self, id: BrokerId) -> Option<&Member> {
         self.voters.iter().find(|voter| voter.node_id == id)
     }
@@ -35,27 +35,16 @@ impl Controllers {
 
 pub struct QuorumView {
     core: Rc<Core>,
-    controllers: RefCell<Arc<Controllers>>,
-    /// Every core's image has reached it.
+    controllers: RefCell<Arc<KnownControllers>>,
+    /// The index in the metadata log that every core's image has reached.
     index: Cell<Index>,
     waiting: RefCell<slab::Slab<Option<Waker>>>,
-}
-
-impl QuorumView {
-    pub(super) fn new(core: &Rc<Core>) -> Rc<Self> {
-        Rc::new(Self {
-            core: core.clone(),
-            controllers: RefCell::default(),
-            index: Cell::default(),
-            waiting: RefCell::default(),
-        })
-    }
 }
 
 /// Sent once every core has installed the image at `index`.
 pub struct AnnounceQuorum {
     pub(super) index: Index,
-    pub(super) controllers: Arc<Controllers>,
+    pub(super) controllers: Arc<KnownControllers>,
 }
 
 impl Ask for AnnounceQuorum {
@@ -73,33 +62,16 @@ impl Handler<AnnounceQuorum> for QuorumView {
 }
 
 impl QuorumView {
-    async fn until(&self, is_met: impl Fn() -> bool) {
-        let waiting = Waiting { view: self, key: self.waiting.borrow_mut().insert(None) };
-        poll_fn(|cx| {
-            if is_met() {
-                return Poll::Ready(());
-            }
-            self.waiting.borrow_mut()[waiting.key] = Some(cx.waker().clone());
-            Poll::Pending
+    pub(super) fn new(core: &Rc<Core>) -> Rc<Self> {
+        Rc::new(Self {
+            core: core.clone(),
+            controllers: RefCell::default(),
+            index: Cell::default(),
+            waiting: RefCell::default(),
         })
-        .await
     }
-}
 
-/// A place among those who wait, which a wait that is given up leaves too.
-struct Waiting<'a> {
-    view: &'a QuorumView,
-    key: usize,
-}
-
-impl Drop for Waiting<'_> {
-    fn drop(&mut self) {
-        self.view.waiting.borrow_mut().remove(self.key);
-    }
-}
-
-impl QuorumView {
-    pub fn controllers(&self) -> Arc<Controllers> {
+    pub fn controllers(&self) -> Arc<KnownControllers> {
         self.controllers.borrow().clone()
     }
 
@@ -115,25 +87,54 @@ impl QuorumView {
 
     /// Resolves when this core's image passes the test.
     pub async fn await_image(&self, is_met: impl Fn(&Image) -> bool) {
-        while let Some(index) =
-            Some(self.core.image()).filter(|image| !is_met(image)).map(|image| image.index())
-        {
-            self.await_index(index + 1).await;
+        loop {
+            let image = self.core.image();
+            if is_met(&image) {
+                return;
+            }
+            let next = image.index() + 1;
+            // A long wait must not keep an old image alive.
+            drop(image);
+            self.await_index(next).await;
         }
     }
 
+    /// Whether this node is the active controller, and the whole quorum.
     pub fn is_sole_voter(&self) -> bool {
         self.is_active_controller() && self.controllers().voters.len() <= 1
     }
 
     pub async fn await_active_controller(&self) {
-        while let Some(known) = Some(self.controllers()).filter(|known| known.active.is_none()) {
-            self.await_controller_change(&known).await;
-        }
+        self.until(|| self.controllers.borrow().active.is_some()).await;
     }
 
     /// Resolves when [`Self::controllers`] differs from `known`.
-    pub async fn await_controller_change(&self, known: &Controllers) {
+    pub async fn await_controller_change(&self, known: &KnownControllers) {
         self.until(|| **self.controllers.borrow() != *known).await;
+    }
+
+    /// Checks `is_met` again after each [`AnnounceQuorum`].
+    async fn until(&self, is_met: impl Fn() -> bool) {
+        let slot = WakerSlot { view: self, key: self.waiting.borrow_mut().insert(None) };
+        poll_fn(|cx| {
+            if is_met() {
+                return Poll::Ready(());
+            }
+            self.waiting.borrow_mut()[slot.key] = Some(cx.waker().clone());
+            Poll::Pending
+        })
+        .await
+    }
+}
+
+/// An entry in `QuorumView::waiting`, which is removed even if the wait is cancelled.
+struct WakerSlot<'a> {
+    view: &'a QuorumView,
+    key: usize,
+}
+
+impl Drop for WakerSlot<'_> {
+    fn drop(&mut self) {
+        self.view.waiting.borrow_mut().remove(self.key);
     }
 }

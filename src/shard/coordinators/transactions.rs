@@ -55,7 +55,7 @@ impl Coordinators {
     {
         let answer = match self.ask_transaction(id, operation(None)).await? {
             Ok(Err(NO_PRODUCER_ID_YET)) => {
-                let producer_id = self.cluster.controller.new_producer_id().await?;
+                let producer_id = self.cluster.controller.new_producer_id().await;
                 self.ask_transaction(id, operation(producer_id)).await?
             }
             answer => answer,

@@ -1,11 +1,11 @@
 //! What one core knows of the node's health: which cores are stuck, and which disks have stalled.
 //!
 //! Services wait for disks through [`Health`], which times those waits, and ask it whether a wait is still
-//! worthwhile. The `watchdog` service collects each core's findings and brings back the verdict.
+//! worthwhile. The `watchdog` service collects each core's report and brings back the verdict.
 //! Kafka has no counterpart: it notices a disk only when a call fails (KIP-112).
 
 mod disk_waits;
-mod verdict;
+mod fault_detector;
 mod write_failures;
 
 use std::cell::{Cell, RefCell};
@@ -16,7 +16,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::disk_waits::DiskCall;
-pub use self::verdict::{DiskSpace, FaultDetector, Findings, Fitness, HealthVerdict, OfflineChange};
+pub use self::fault_detector::{
+    DiskSpace, FaultDetector, Fitness, HealthReport, HealthVerdict, OfflineChange,
+};
 
 use self::disk_waits::DiskWaits;
 use self::write_failures::WriteFailures;
@@ -25,19 +27,19 @@ use crate::config::BrokerConfig;
 use crate::metadata::PartitionId;
 use crate::runtime::CoreId;
 
-/// A connection says only once that it waits for memory, so that counts for long enough to find the cause.
+/// A connection reports only once that it waits for memory. The report lasts long enough to find an overdue write.
 const MEMORY_PRESSURE_TICKS: u32 = 3;
 
 /// How the watchdog measures time. It counts ticks, and makes up for none that it missed, so a pause of the
 /// whole process counts against no core and no disk.
 #[derive(Debug, Clone, Copy)]
-pub struct Ticks {
+pub struct WatchdogTicks {
     pub length: Duration,
-    /// How many make a stall.
+    /// How many ticks make a stall.
     pub limit: u32,
 }
 
-impl Ticks {
+impl WatchdogTicks {
     /// A stall is half of `broker.session.timeout.ms`.
     pub fn of(config: &BrokerConfig) -> Self {
         let session = config.membership.session_timeout;
@@ -53,7 +55,7 @@ pub struct Health {
     waits: RefCell<BTreeMap<(usize, DiskCall), DiskWaits>>,
     /// For how many more ticks requests count as waiting for memory.
     memory_pressure_ticks: Cell<u32>,
-    /// The calls that this core has given up on early, to free the memory of their requests.
+    /// The calls that this core treats as stalled ahead of the verdict, to free the memory of their requests.
     abandoned: RefCell<Vec<(usize, DiskCall)>>,
     write_failures: RefCell<WriteFailures>,
 }
@@ -70,36 +72,39 @@ impl Health {
         })
     }
 
-    /// Takes in the newest verdict, and returns what this core has found since the last tick.
+    /// Takes in the newest verdict, and returns this core's report for the next one.
     /// `log_end` gives the end offset of a log that is open.
     pub fn tick(
         &self,
         verdict: Arc<HealthVerdict>,
         log_end: impl Fn(PartitionId) -> Option<i64>,
-    ) -> Findings {
+    ) -> HealthReport {
         self.verdict.replace(verdict);
         self.write_failures.borrow_mut().tick(log_end);
-        let mut findings =
-            Findings { failing: self.write_failures.borrow().example(), ..Findings::default() };
+        let mut report = HealthReport {
+            failing: self.write_failures.borrow().first_persistent(),
+            ..HealthReport::default()
+        };
 
-        let limit = Ticks::of(&self.core.config).limit;
+        let limit = WatchdogTicks::of(&self.core.config).limit;
         let pressure = self.memory_pressure_ticks.replace(self.memory_pressure_ticks.get().saturating_sub(1));
-        // Where other disks' requests wait for memory, this core gives up on a write sooner, and tells nobody.
-        let is_pressed = pressure > 0 && self.core.config.log_dirs.len() > 1;
+        // A frozen disk's requests may hold the memory that other disks' requests wait for. This core then gives
+        // up on its writes early, without reporting a stall.
+        let is_short_of_memory = pressure > 0 && self.core.config.log_dirs.len() > 1;
         let was_abandoned = self.abandoned.take();
-        for (&call, waits) in self.waits.borrow_mut().iter_mut() {
-            findings.stalls.extend(waits.tick(limit).then_some(call));
-            findings.hopeless.extend(waits.is_hopeless(limit).then_some(call));
-            findings.returning.extend(waits.is_returning(limit).then_some(call));
-            // A sync can take this long on a disk that is only busy, which is when memory is short too.
-            if call.1 == DiskCall::Write
+        for (&key @ (_, call), waits) in self.waits.borrow_mut().iter_mut() {
+            report.stalls.extend(waits.tick(limit).then_some(key));
+            report.hard_stalls.extend(waits.exceeds_hard_limit(limit).then_some(key));
+            report.returning.extend(waits.is_returning(limit).then_some(key));
+            // Only writes: a sync can be overdue on a disk that is merely busy, which is when memory is short too.
+            if call == DiskCall::Write
                 && waits.is_overdue()
-                && (is_pressed || was_abandoned.contains(&call))
+                && (is_short_of_memory || was_abandoned.contains(&key))
             {
-                self.abandoned.borrow_mut().push(call);
+                self.abandoned.borrow_mut().push(key);
             }
         }
-        findings
+        report
     }
 
     pub fn verdict(&self) -> Arc<HealthVerdict> {
@@ -115,6 +120,7 @@ impl Health {
         self.verdict.borrow().is_stalled(dir)
     }
 
+    /// Whether calls of this kind on log directory `dir` are no longer worth waiting for.
     pub fn has_stalled(&self, dir: usize, call: DiskCall) -> bool {
         self.verdict.borrow().stalls.contains(&(dir, call)) || self.abandoned.borrow().contains(&(dir, call))
     }
@@ -133,18 +139,18 @@ impl Health {
     }
 
     pub fn record_write_failure(&self, partition: PartitionId, log_end: i64) {
-        self.write_failures.borrow_mut().note(partition, log_end);
+        self.write_failures.borrow_mut().record(partition, log_end);
     }
 
     pub fn writes_keep_failing(&self, partition: PartitionId) -> bool {
-        self.write_failures.borrow().persist_in(partition)
+        self.write_failures.borrow().is_persistent(partition)
     }
 
     /// Waits for a call on log directory `dir`, and counts the wait toward a stall.
     pub async fn monitor<T>(&self, dir: usize, call: DiskCall, outcome: impl Future<Output = T>) -> T {
         let _waiting = self.waits.borrow_mut().entry((dir, call)).or_default().begin();
         let outcome = outcome.await;
-        self.waits.borrow_mut().entry((dir, call)).or_default().note_return();
+        self.waits.borrow_mut().entry((dir, call)).or_default().record_return();
         outcome
     }
 
@@ -155,20 +161,20 @@ impl Health {
         read: impl Future<Output = T> + 'static,
     ) -> Option<T> {
         // The stall lasts until the read returns, whether or not anybody still wants it.
-        let this = self.clone();
+        let health = self.clone();
         let (reply, outcome) = Responder::new();
-        self.core.spawn(async move { reply.send(this.monitor(dir, DiskCall::Read, read).await) });
+        self.core.spawn(async move { reply.send(health.monitor(dir, DiskCall::Read, read).await) });
         self.unless(|| self.has_stalled(dir, DiskCall::Read), outcome).await?.ok()
     }
 
-    /// The output of `work`, or `None` once `is_hopeless`, which is looked at on every tick.
+    /// The output of `work`, or `None` once `is_hopeless` is true, which is checked at every tick.
     pub async fn unless<T>(
         &self,
         is_hopeless: impl Fn() -> bool,
         work: impl Future<Output = T>,
     ) -> Option<T> {
         let runtime = &self.core.runtime;
-        let tick = Ticks::of(&self.core.config).length;
+        let tick = WatchdogTicks::of(&self.core.config).length;
         let mut work = pin!(work);
         while !is_hopeless() {
             if let Some(output) = runtime.before(runtime.now() + tick, &mut work).await {

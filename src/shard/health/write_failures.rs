@@ -6,40 +6,41 @@ use std::collections::BTreeMap;
 use crate::metadata::PartitionId;
 
 /// Failures must go on for this many ticks, with nothing written.
-const PERSISTENCE: u32 = 2;
+const MIN_TICKS: u32 = 2;
 /// With no further attempt, they are forgotten after this many.
-const MEMORY: u32 = 30;
+const EXPIRY_TICKS: u32 = 30;
 
 #[derive(Default)]
-pub struct WriteFailures(BTreeMap<PartitionId, Streak>);
+pub(super) struct WriteFailures(BTreeMap<PartitionId, Streak>);
 
-/// Failures at one end offset. Times are in ticks since the first.
+/// Failures at one log end offset. Times are in ticks since the first.
 struct Streak {
-    end: i64,
+    end_offset: i64,
     age: u32,
-    latest: u32,
+    last_failure: u32,
 }
 
 impl WriteFailures {
-    pub fn note(&mut self, id: PartitionId, end: i64) {
-        let streak = self.0.entry(id).or_insert(Streak { end, age: 0, latest: 0 });
-        streak.latest = streak.age;
+    pub fn record(&mut self, id: PartitionId, end_offset: i64) {
+        let streak = self.0.entry(id).or_insert(Streak { end_offset, age: 0, last_failure: 0 });
+        streak.last_failure = streak.age;
     }
 
-    /// `end_of` gives the end of a log that is open. So a write that succeeds costs nothing here.
-    pub fn tick(&mut self, end_of: impl Fn(PartitionId) -> Option<i64>) {
+    /// `log_end` gives the end offset of an open log. A streak ends when that moves, so successful writes need
+    /// not be reported.
+    pub fn tick(&mut self, log_end: impl Fn(PartitionId) -> Option<i64>) {
         self.0.retain(|&id, streak| {
             streak.age = streak.age.saturating_add(1);
-            end_of(id) == Some(streak.end) && streak.age - streak.latest < MEMORY
+            log_end(id) == Some(streak.end_offset) && streak.age - streak.last_failure < EXPIRY_TICKS
         });
     }
 
-    pub fn persist_in(&self, id: PartitionId) -> bool {
-        self.0.get(&id).is_some_and(|streak| streak.latest >= PERSISTENCE)
+    pub fn is_persistent(&self, id: PartitionId) -> bool {
+        self.0.get(&id).is_some_and(|streak| streak.last_failure >= MIN_TICKS)
     }
 
-    pub fn example(&self) -> Option<PartitionId> {
-        self.0.keys().copied().find(|&id| self.persist_in(id))
+    pub fn first_persistent(&self) -> Option<PartitionId> {
+        self.0.keys().copied().find(|&id| self.is_persistent(id))
     }
 }
 
@@ -49,14 +50,14 @@ mod tests {
 
     #[test]
     fn only_failures_that_repeat_with_nothing_written_count() {
-        let (mut failures, id) =
-            (WriteFailures::default(), PartitionId { topic: Default::default(), index: 0 });
-        failures.note(id, 5);
+        let mut failures = WriteFailures::default();
+        let id = PartitionId { topic: Default::default(), index: 0 };
+        failures.record(id, 5);
         (0..3).for_each(|_| failures.tick(|_| Some(5)));
-        assert_eq!(failures.example(), None);
-        failures.note(id, 5);
-        assert_eq!(failures.example(), Some(id));
+        assert_eq!(failures.first_persistent(), None);
+        failures.record(id, 5);
+        assert_eq!(failures.first_persistent(), Some(id));
         failures.tick(|_| Some(6));
-        assert_eq!(failures.example(), None);
+        assert_eq!(failures.first_persistent(), None);
     }
 }

@@ -1,10 +1,10 @@
 //! Notices the cores and disks that keep partitions from taking writes, and has other brokers take those over.
 //!
-//! At each tick the first core sends every core its verdict, and is answered with the disks that the core has
-//! waited for too long. A core that does not answer is stuck. The verdict's rules are in `health`. Kafka has no
+//! At each tick the first core sends every core its verdict, and each answers with a report of the disks that it
+//! has waited for too long. A core that does not answer is stuck. The verdict's rules are in `health`. Kafka has no
 //! counterpart.
 
-mod stepping_aside;
+mod offline_replicas;
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -16,7 +16,7 @@ use tracing::{error, info};
 
 use super::cluster::Cluster;
 use super::core::{Ask, Core, FIRST_CORE, Handler, ReplyTo, sends};
-use super::health::{DiskSpace, FaultDetector, Findings, Health, HealthVerdict, Ticks};
+use super::health::{DiskSpace, FaultDetector, Health, HealthReport, HealthVerdict, WatchdogTicks};
 use super::log_dirs::LogManager;
 use super::replicas::ReplicaManager;
 use crate::log::LogDir;
@@ -31,18 +31,20 @@ pub struct Watchdog {
     replicas: Rc<ReplicaManager>,
     log_dirs: Rc<LogManager>,
     sender: Rc<dyn WatchdogSender>,
-    /// Whether the last review found a replica of this core that had stepped aside.
-    has_stepped_aside: Cell<bool>,
-    is_asking: Cell<bool>,
-    /// Since the first core was last heard from.
+    /// Whether the last review found an open replica of this core that is marked offline.
+    has_offline_replicas: Cell<bool>,
+    /// Whether an `OfflineReplicas` request is in flight.
+    is_request_in_flight: Cell<bool>,
+    /// Since the last [`CheckCore`] from the first core.
     ticks_unchecked: Cell<u32>,
     is_cut_off: Cell<bool>,
 }
 
+/// Brings a core the newest verdict, and asks for its report.
 pub struct CheckCore(Arc<HealthVerdict>);
 
 impl Ask for CheckCore {
-    type Reply = Findings;
+    type Reply = HealthReport;
 }
 
 impl Handler<CheckCore> for Watchdog {
@@ -70,8 +72,8 @@ impl Watchdog {
             replicas: replicas.clone(),
             log_dirs: log_dirs.clone(),
             sender,
-            has_stepped_aside: Cell::default(),
-            is_asking: Cell::default(),
+            has_offline_replicas: Cell::default(),
+            is_request_in_flight: Cell::default(),
             ticks_unchecked: Cell::default(),
             is_cut_off: Cell::default(),
         });
@@ -82,7 +84,8 @@ impl Watchdog {
         watchdog
     }
 
-    /// Whether this core's clients should be sent away, as it can no longer know who leads.
+    /// Whether the first core has been silent for a whole session. This core then no longer knows who leads, and
+    /// should close its clients' connections.
     pub fn is_cut_off(&self) -> bool {
         self.is_cut_off.get()
     }
@@ -98,43 +101,45 @@ impl Watchdog {
         failed.chain(self.transient_faults()).collect()
     }
 
-    /// Those that can go without a restart.
+    /// The faults that can end without a restart.
     pub fn transient_faults(&self) -> Vec<String> {
         let of_dirs = self.log_dirs.all_dirs().filter(|dir| dir.check().is_ok()).filter_map(|dir| {
             let fault = self.health.is_stalled(dir.number()).then_some("has stalled");
             Some(format!("{} {}", dir.path().display(), fault.or(dir.is_full().then_some("is full"))?))
         });
-        let (image, verdict) = (self.core.image(), self.health.verdict());
+        let image = self.core.image();
+        let verdict = self.health.verdict();
         let of_partitions = verdict.failing.iter().filter_map(|id| {
             Some(format!("writes to {}-{} keep failing", image.topic_by_id(id.topic)?.name, id.index))
         });
         self.stuck_cores().into_iter().chain(of_dirs).chain(of_partitions).collect()
     }
 
+    /// The first core's task. A core has one check outstanding at most, so none pile up behind a stuck one.
     async fn check_cores(self: Rc<Self>) {
-        let ticks = Ticks::of(&self.core.config);
+        let ticks = WatchdogTicks::of(&self.core.config);
         let mut detector = FaultDetector::new(self.core.cores().len(), ticks.limit);
-        let mut asked = BTreeMap::new();
+        let mut outstanding = BTreeMap::new();
         loop {
             let spaces: Vec<_> = self.log_dirs.all_dirs().map(|dir| space_in(dir)).collect();
             let verdict = Arc::new(detector.tick(&spaces));
             self.log_changes(&verdict);
             for core in self.core.cores() {
-                asked
+                outstanding
                     .entry(core)
                     .or_insert_with(|| Box::pin(self.sender.ask(core, CheckCore(verdict.clone()))));
             }
             self.core.runtime.sleep(ticks.length).await;
-            for (core, mut answer) in std::mem::take(&mut asked) {
+            for (core, mut answer) in std::mem::take(&mut outstanding) {
                 match poll_once(&mut answer).await {
-                    Some(findings) => detector.heard(core, findings.unwrap_or_default()),
-                    None => drop(asked.insert(core, answer)),
+                    Some(report) => detector.record_report(core, report.unwrap_or_default()),
+                    None => drop(outstanding.insert(core, answer)),
                 }
             }
         }
     }
 
-    /// A directory that is full or has failed says so itself.
+    /// Full and failed directories are logged by `LogDir`.
     fn log_changes(&self, verdict: &HealthVerdict) {
         let before = self.health.verdict();
         for core in self.core.cores() {
@@ -155,20 +160,18 @@ impl Watchdog {
         }
     }
 
-    /// Without the first core there are no heartbeats and no images. Once the session is over others lead,
-    /// and this core would go on telling its clients that it does.
+    /// Every other core's task. Without the first core there are no heartbeats and no images. Once the session has
+    /// expired other brokers lead, and this core must not go on answering as the leader.
     async fn watch_first_core(self: Rc<Self>) {
-        let ticks = Ticks::of(&self.core.config);
-        let me = self.core.config.node_id;
+        let ticks = WatchdogTicks::of(&self.core.config);
+
         loop {
             self.core.runtime.sleep(ticks.length).await;
             self.ticks_unchecked.update(|count| count.saturating_add(1));
             if self.ticks_unchecked.get() != 2 * ticks.limit {
                 continue;
             }
-            let voters = &self.cluster.quorum.controllers().voters;
-            let has_quorum = voters.len() > 2 || voters.iter().all(|voter| voter.node_id != me);
-            if has_quorum && self.core.image().brokers().any(|it| it.id != me && it.is_usable()) {
+            if self.can_fail_over() {
                 self.is_cut_off.set(true);
                 self.core
                     .for_each(self.replicas.all(), |partition| {
@@ -178,13 +181,21 @@ impl Watchdog {
             }
         }
     }
+
+    /// Whether the quorum has a majority without this node, and another broker to give its partitions to.
+    fn can_fail_over(&self) -> bool {
+        let me = self.core.config.node_id;
+        let voters = &self.cluster.quorum.controllers().voters;
+        let has_majority = voters.len() > 2 || voters.iter().all(|voter| voter.node_id != me);
+        has_majority && self.core.image().brokers().any(|broker| broker.id != me && broker.is_usable())
+    }
 }
 
-/// The replicas of a directory that has failed are offline already.
+/// A failed directory counts as having space, since its replicas are offline already.
 fn space_in(dir: &LogDir) -> DiskSpace {
     match (dir.is_full() && dir.check().is_ok(), dir.is_reserve_exhausted()) {
         (false, _) => DiskSpace::Enough,
-        (true, false) => DiskSpace::Reserve,
-        (true, true) => DiskSpace::None,
+        (true, false) => DiskSpace::ReserveOnly,
+        (true, true) => DiskSpace::Exhausted,
     }
 }

@@ -11,7 +11,7 @@ pub use self::envelope::original_sender;
 use crate::api::RequestContext;
 use crate::client::Connection;
 use crate::controller::ApiError;
-use crate::shard::{ControllerCallError, Route, Stopped};
+use crate::shard::{ControllerCallError, ControllerRoute, Stopped};
 use crate::wire::{
     Decoder, Encoder, ErrorCode, Message, Request, RequestHeader, ResponseHeader, SIZE_PREFIX,
 };
@@ -51,13 +51,15 @@ pub async fn handle<R: Forwardable>(
     let runtime = &context.shard.core.runtime;
     let timeout = u64::try_from(request.timeout_ms()).ok().filter(|&ms| ms > 0);
     let deadline = runtime.now() + timeout.map_or(DEFAULT_TIMEOUT, Duration::from_millis);
-    let attempt = async |route: Route<'_>| {
+    let attempt = async |route: ControllerRoute<'_>| {
         let (response, index) = match route {
-            Route::Here => (
-                handler(context, request.clone()).await.map_err(|Stopped| ControllerCallError::Unknown)?,
+            ControllerRoute::Local => (
+                handler(context, request.clone())
+                    .await
+                    .map_err(|Stopped| ControllerCallError::OutcomeUnknown)?,
                 0,
             ),
-            Route::There(connection) => forward(context, &request, connection).await?,
+            ControllerRoute::Remote(connection) => forward(context, &request, connection).await?,
         };
         if R::is_not_controller(&response) {
             Err(ControllerCallError::Unreachable)
@@ -73,7 +75,7 @@ pub async fn handle<R: Forwardable>(
         Err(ControllerCallError::Unreachable) => {
             "No active controller could be reached. Most controllers must be running."
         }
-        Err(ControllerCallError::Unknown) => {
+        Err(ControllerCallError::OutcomeUnknown) => {
             "The controller did not answer. It may still carry out the request."
         }
     };
@@ -92,7 +94,7 @@ async fn forward<R: Forwardable>(
     let mut encoder = Encoder::default();
     header.write_frame(request, &mut encoder).map_err(|_| ControllerCallError::Unreachable)?;
     let envelope = envelope::wrap(context, encoder.into_bytes().split_off(SIZE_PREFIX));
-    let reply = connection.call(&envelope).await.map_err(|_| ControllerCallError::Unknown)?;
+    let reply = connection.call(&envelope).await.map_err(|_| ControllerCallError::OutcomeUnknown)?;
     if reply.error_code == ErrorCode::SecurityDisabled {
         let message = "The active controller cannot check ACLs. Set authorizer.class.name on every node.";
         return Ok((
@@ -106,5 +108,5 @@ async fn forward<R: Forwardable>(
     let mut decoder = Decoder::new(reply.response_data.ok_or(ControllerCallError::Unreachable)?);
     let response = ResponseHeader::decode(&mut decoder, R::KEY, context.version)
         .and_then(|_| Message::decode(&mut decoder, context.version));
-    Ok((response.map_err(|_| ControllerCallError::Unknown)?, reply.metadata_index as u64))
+    Ok((response.map_err(|_| ControllerCallError::OutcomeUnknown)?, reply.metadata_index as u64))
 }

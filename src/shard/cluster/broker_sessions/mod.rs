@@ -1,4 +1,4 @@
-//! The active controller's watch over the brokers: who may register, and who is to be fenced.
+//! The brokers' sessions on the active controller: which process may register, and which broker is to be fenced.
 //!
 //! Kafka's `ClusterControlManager` (KIP-631). The sessions' rules are in `crate::controller`.
 
@@ -30,7 +30,7 @@ pub struct BrokerSessions {
     core: Rc<Core>,
     quorum: Rc<QuorumView>,
     sender: Rc<dyn SessionSender>,
-    /// With the term that they hold for.
+    /// With the Raft term in which they began. Each new active controller starts them afresh.
     sessions: RefCell<Option<(u64, BrokerHeartbeatManager)>>,
     changed: Signal,
     liveness: RefCell<Liveness>,
@@ -47,16 +47,14 @@ impl BrokerSessions {
             liveness: RefCell::default(),
         })
     }
-}
 
-impl BrokerSessions {
-    /// Its task works whenever this node is the active controller.
+    /// Starts the task that expires sessions, which acts only while this node is the active controller.
     pub fn start(self: &Rc<Self>) {
-        self.core.runtime.spawn(TaskQueue::Controller, self.clone().watch_sessions());
+        self.core.runtime.spawn(TaskQueue::Controller, self.clone().expire_sessions());
     }
 
     pub async fn register_broker(
-        self: &Rc<Self>,
+        &self,
         request: BrokerRegistrationRequest,
         source: HeartbeatSource,
     ) -> Result<BrokerRegistrationResponse, Stopped> {
@@ -69,19 +67,19 @@ impl BrokerSessions {
     }
 
     pub async fn handle_heartbeat(
-        self: &Rc<Self>,
+        &self,
         request: BrokerHeartbeatRequest,
         source: HeartbeatSource,
     ) -> Result<BrokerHeartbeatResponse, Stopped> {
-        let heard = self.change_sessions(|sessions, _| {
+        let recorded = self.change_sessions(|sessions, _| {
             let image = self.core.image();
             if let Some(broker) =
-                image.broker(request.broker_id).filter(|it| it.epoch == request.broker_epoch)
+                image.broker(request.broker_id).filter(|broker| broker.epoch == request.broker_epoch)
             {
                 sessions.heard(broker.id, broker.incarnation, source);
             }
         });
-        if heard.is_none() {
+        if recorded.is_none() {
             return Ok(ApiError::not_controller().into());
         }
         let reply = self.sender.ask(FIRST_CORE, request).await?;
@@ -89,18 +87,19 @@ impl BrokerSessions {
         Ok(reply.unwrap_or_else(Into::into))
     }
 
-    /// For each connection to a controller's listener.
+    /// Called when any connection to a controller listener ends.
     pub fn on_disconnect(&self, connection: u64) {
         self.change_sessions(|sessions, now| sessions.disconnected(connection, now));
     }
 
     /// The session starts before the registration commits, so that two at once cannot both be admitted.
     fn admit(&self, request: &BrokerRegistrationRequest, source: HeartbeatSource) -> Result<(), ApiError> {
-        let (image, id) = (self.core.image(), request.broker_id);
+        let image = self.core.image();
+        let id = request.broker_id;
         let holder = image.broker(id);
         let admitted = self.change_sessions(|sessions, _| {
-            let has_its_place = holder.is_some_and(|holder| has_place_of(request, holder));
-            let is_admitted = sessions.admits(id, request.incarnation_id, has_its_place);
+            let is_successor = holder.is_some_and(|holder| has_directory_or_address_of(request, holder));
+            let is_admitted = sessions.admits(id, request.incarnation_id, is_successor);
             if is_admitted && id >= 0 {
                 sessions.heard(id, request.incarnation_id, source);
             }
@@ -110,7 +109,9 @@ impl BrokerSessions {
             Some(true) => Ok(()),
             Some(false) => {
                 let address = holder.and_then(|holder| holder.endpoints.first());
-                let at = address.map(|it| format!(" at {}:{}", it.host, it.port)).unwrap_or_default();
+                let at = address
+                    .map(|address| format!(" at {}:{}", address.host, address.port))
+                    .unwrap_or_default();
                 let message =
                     format!("Broker {id} is already running{at}. Give each broker its own node.id.");
                 Err(ApiError::new(ErrorCode::DuplicateBrokerRegistration, message))
@@ -121,20 +122,23 @@ impl BrokerSessions {
 
     /// `None` unless this node is the active controller.
     fn with_sessions<T>(&self, act: impl FnOnce(&mut BrokerHeartbeatManager, Instant) -> T) -> Option<T> {
-        let (term, now) = (self.quorum.controllers().term, self.core.runtime.now());
-        let mut kept = self.sessions.borrow_mut();
-        kept.take_if(|(begun_in, _)| *begun_in != term || !self.quorum.is_active_controller());
-        if kept.is_none() && self.quorum.is_active_controller() {
+        let term = self.quorum.controllers().term;
+        let now = self.core.runtime.now();
+        let mut current = self.sessions.borrow_mut();
+        current.take_if(|(begun_in, _)| *begun_in != term || !self.quorum.is_active_controller());
+        if current.is_none() && self.quorum.is_active_controller() {
             let image = self.core.image();
-            let unfenced = image.brokers().filter(|it| !it.is_fenced).map(|it| (it.id, it.incarnation));
-            *kept = Some((
-                term,
-                BrokerHeartbeatManager::new(self.core.config.membership.session_timeout, unfenced, now),
-            ));
+            let unfenced = image
+                .brokers()
+                .filter(|broker| !broker.is_fenced)
+                .map(|broker| (broker.id, broker.incarnation));
+            let timeout = self.core.config.membership.session_timeout;
+            *current = Some((term, BrokerHeartbeatManager::new(timeout, unfenced, now)));
         }
-        kept.as_mut().map(|(_, sessions)| act(sessions, now))
+        current.as_mut().map(|(_, sessions)| act(sessions, now))
     }
 
+    /// Like `with_sessions`, and wakes the task that expires them.
     fn change_sessions<T>(
         &self,
         change: impl FnOnce(&mut BrokerHeartbeatManager, Instant) -> T,
@@ -143,7 +147,7 @@ impl BrokerSessions {
         self.with_sessions(change)
     }
 
-    async fn watch_sessions(self: Rc<Self>) {
+    async fn expire_sessions(self: Rc<Self>) {
         loop {
             let known = self.quorum.controllers();
             let (actions, next_due) = self
@@ -175,25 +179,28 @@ impl BrokerSessions {
 
     /// The command is queued at once, so that any heartbeat which comes later is also decided later.
     fn fence(self: &Rc<Self>, id: BrokerId) {
-        let (this, image) = (self.clone(), self.core.image());
+        let image = self.core.image();
         if image.is_usable(id) {
             warn!("fencing broker {id}, which is gone or silent");
         }
-        let fencing =
-            image.broker(id).map(|it| self.sender.ask(FIRST_CORE, FenceBroker { id, epoch: it.epoch }));
+        let fencing = image
+            .broker(id)
+            .map(|broker| self.sender.ask(FIRST_CORE, FenceBroker { id, epoch: broker.epoch }));
+        let broker_sessions = self.clone();
         self.core.runtime.spawn(TaskQueue::Controller, async move {
             if let Some(fencing) = fencing
                 && !matches!(fencing.await, Ok(Ok(_)))
             {
                 return debug!("broker {id} could not be fenced");
             }
-            this.change_sessions(|sessions, _| sessions.fenced(id));
+            broker_sessions.change_sessions(|sessions, _| sessions.fenced(id));
         });
     }
 }
 
-/// No two processes can lock one directory, or listen at one address.
-fn has_place_of(request: &BrokerRegistrationRequest, holder: &Broker) -> bool {
+/// Whether the request comes from the holder's successor: no two processes can lock one directory, or listen
+/// at one address.
+fn has_directory_or_address_of(request: &BrokerRegistrationRequest, holder: &Broker) -> bool {
     let addresses = request.listeners.first().zip(holder.endpoints.first());
     request.log_dirs.iter().any(|disk| holder.disks.contains(disk))
         || addresses.is_some_and(|(new, old)| (&new.host, new.port) == (&old.host, old.port))

@@ -2,34 +2,31 @@
 
 use tracing::warn;
 
-use super::{ControllerChannel, PASSING_TIMEOUT};
+use super::{ControllerChannel, IMPLICIT_REQUEST_TIMEOUT};
 use crate::config::{BrokerConfig, CoordinatorLog};
 use crate::metadata::{Image, OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
-use crate::shard::core::Stopped;
+
 use crate::wire::messages::create_topics::{
     CreatableTopic, CreatableTopicConfig, CreatableTopicResult, CreateTopicsRequest,
 };
 use crate::wire::{ErrorCode, Str};
 
 impl ControllerChannel {
-    /// Tries to make topics as first use does. The next image tells which of them exist.
-    pub async fn auto_create_topics(&self, names: Vec<Str>) -> Result<(), Stopped> {
+    /// Tries to create topics with the default settings. Afterwards, the image shows which of them exist.
+    pub async fn auto_create_topics(&self, names: Vec<Str>) {
         let topics =
-            names.iter().map(|name| on_first_use(name, &self.core.config, &self.core.image())).collect();
-        let (deadline, timeout_ms) =
-            (self.core.runtime.now() + PASSING_TIMEOUT, PASSING_TIMEOUT.as_millis() as i32);
+            names.iter().map(|name| creatable_topic(name, &self.core.config, &self.core.image())).collect();
+        let deadline = self.core.runtime.now() + IMPLICIT_REQUEST_TIMEOUT;
+        let timeout_ms = IMPLICIT_REQUEST_TIMEOUT.as_millis() as i32;
         let request = CreateTopicsRequest { topics, timeout_ms, validate_only: false };
-        let results = match self.call(request, PASSING_TIMEOUT).await {
+        let results = match self.call(request, IMPLICIT_REQUEST_TIMEOUT).await {
             Ok(response) => response.topics,
-            Err(error) => {
-                warn!("cannot make topics on first use: {error}");
-                return Ok(());
-            }
+            Err(error) => return warn!("cannot make topics on first use: {error}"),
         };
-        let exists = |it: &CreatableTopicResult| {
-            matches!(it.error_code, ErrorCode::None | ErrorCode::TopicAlreadyExists)
+        let exists = |result: &CreatableTopicResult| {
+            matches!(result.error_code, ErrorCode::None | ErrorCode::TopicAlreadyExists)
         };
-        let (made, refused): (Vec<_>, Vec<_>) = results.into_iter().partition(exists);
+        let (created, refused): (Vec<_>, Vec<_>) = results.into_iter().partition(exists);
         if let Some(CreatableTopicResult { name, error_message, .. }) = refused.first() {
             warn!(
                 "cannot make the topic {name:?} on first use: {}",
@@ -37,25 +34,25 @@ impl ControllerChannel {
             );
         }
         let arrival = async {
-            self.quorum.await_image(|image| made.iter().all(|it| image.topic(&it.name).is_some())).await;
+            self.quorum
+                .await_image(|image| created.iter().all(|topic| image.topic(&topic.name).is_some()))
+                .await;
             let index = self.core.image().index();
             self.quorum.await_index(index).await;
         };
         self.core.runtime.before(deadline, arrival).await;
-        Ok(())
     }
 
-    /// Makes a coordinators' topic if need be. The image tells whether that worked.
-    pub async fn ensure_topic(&self, name: &'static str) -> Result<(), Stopped> {
+    /// Creates an internal topic if it is missing. Afterwards, the image shows whether that worked.
+    pub async fn ensure_topic(&self, name: &'static str) {
         if self.core.image().topic(name).is_none() {
-            self.auto_create_topics(vec![Str::new_static(name)]).await?;
+            self.auto_create_topics(vec![Str::new_static(name)]).await;
         }
-        Ok(())
     }
 }
 
-fn on_first_use(name: &Str, config: &BrokerConfig, image: &Image) -> CreatableTopic {
-    // What this broker's settings leave open is for the controller's to decide.
+fn creatable_topic(name: &Str, config: &BrokerConfig, image: &Image) -> CreatableTopic {
+    // With -1, the controller's settings decide what this broker's leave unset.
     internal_topic(name, config, image).unwrap_or_else(|| CreatableTopic {
         name: name.clone(),
         num_partitions: if config.topics.is_num_partitions_set { config.topics.num_partitions } else { -1 },
@@ -79,10 +76,12 @@ fn internal_topic(name: &Str, config: &BrokerConfig, image: &Image) -> Option<Cr
         _ => return None,
     };
     let (replication_factor, min_isr) = replication(log, config, image);
-    let (segment_bytes, min_isr) = (log.segment_bytes.to_string(), min_isr.map(|it| it.to_string()));
+    let segment_bytes = log.segment_bytes.to_string();
+    let min_isr = min_isr.map(|count| count.to_string());
     let configs = [("cleanup.policy", "compact"), ("segment.bytes", &segment_bytes)].into_iter();
-    let configs =
-        configs.chain(min_isr.as_deref().map(|it| ("min.insync.replicas", it))).chain(more.iter().copied());
+    let configs = configs
+        .chain(min_isr.as_deref().map(|count| ("min.insync.replicas", count)))
+        .chain(more.iter().copied());
     Some(CreatableTopic {
         name: name.clone(),
         num_partitions: log.partitions,
@@ -94,7 +93,8 @@ fn internal_topic(name: &Str, config: &BrokerConfig, image: &Image) -> Option<Cr
     })
 }
 
-/// A node that may be the whole cluster makes do with the brokers that there are. Any other waits for enough.
+/// The replication factor and `min.insync.replicas` of an internal topic. A node that may be the whole cluster
+/// makes do with the brokers that there are. Any other waits until there are enough.
 fn replication(log: &CoordinatorLog, config: &BrokerConfig, image: &Image) -> (i16, Option<i32>) {
     let may_be_alone = config.roles.controller && config.quorum.seeds().len() <= 1;
     let brokers = image.brokers().take(log.replication_factor as usize).count() as i16;

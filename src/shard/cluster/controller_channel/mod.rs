@@ -1,8 +1,9 @@
-//! What the rest of the broker asks of the active controller: commands, topics on first use, and producer ids.
+//! What the rest of the broker asks of the active controller: commands, automatic topic creation and producer ids.
 //!
-//! Kafka's `NodeToControllerChannelManager`, `AutoTopicCreationManager` and `ProducerIdManager`.
+//! Kafka's `NodeToControllerChannelManager` (KIP-590).
 
 mod auto_creation;
+mod producer_ids;
 mod requests;
 
 use std::cell::RefCell;
@@ -32,8 +33,8 @@ use crate::wire::messages::offline_replicas::OfflineReplicasRequest;
 use crate::wire::messages::report_log_ends::ReportLogEndsRequest;
 use crate::wire::messages::unregister_broker::UnregisterBrokerRequest;
 
-/// Requests that only need a topic or an id in passing are better told to come back.
-const PASSING_TIMEOUT: Duration = Duration::from_secs(5);
+/// For a topic or a producer id that a client's request needs along the way. After this, the client had better retry.
+const IMPLICIT_REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 
 sends!(
     CommandSender: CreateTopics,
@@ -60,7 +61,7 @@ pub struct ControllerChannel {
     peers: Rc<Peers>,
     broker_sessions: Rc<BrokerSessions>,
     sender: Rc<dyn CommandSender>,
-    /// Committed as given to this core, and not yet passed to a producer.
+    /// What is left of the block that the controller last gave this core.
     producer_ids: RefCell<Range<i64>>,
 }
 
@@ -81,10 +82,9 @@ impl ControllerChannel {
             producer_ids: RefCell::default(),
         })
     }
-}
 
-impl ControllerChannel {
-    /// Has the controller carry out a command. Success means that it is durable and that every core sees it.
+    /// Has this node's own controller carry out a command. Success means that it is durable and that every core
+    /// sees it.
     ///
     /// A command that times out may still take effect. A `timeout_ms` of zero or less means the default.
     pub async fn command<C, T>(&self, command: C, timeout_ms: i32) -> Result<Result<T, ApiError>, Stopped>
@@ -94,35 +94,10 @@ impl ControllerChannel {
     {
         let timeout =
             if timeout_ms > 0 { Duration::from_millis(timeout_ms as u64) } else { DEFAULT_COMMAND_TIMEOUT };
-        let answer = self
-            .core
-            .runtime
-            .before(self.core.runtime.now() + timeout, Sends::<C>::ask(&*self.sender, FIRST_CORE, command))
-            .await;
-        answer.unwrap_or_else(|| {
+        let deadline = self.core.runtime.now() + timeout;
+        let answer = Sends::<C>::ask(&*self.sender, FIRST_CORE, command);
+        self.core.runtime.before(deadline, answer).await.unwrap_or_else(|| {
             Ok(Err(ApiError::new(ErrorCode::RequestTimedOut, "The change is not done yet.")))
         })
-    }
-
-    /// An id that no producer has had, or `None` if the controller cannot give this core any just now.
-    pub async fn new_producer_id(&self) -> Result<Option<i64>, Stopped> {
-        let ids = &self.producer_ids;
-        if ids.borrow().is_empty()
-            && let Some(block) = self.allocate_producer_ids().await
-        {
-            // Another request may have got a block meanwhile. Ids are plentiful, so the rest of it is let go.
-            ids.replace(block);
-        }
-        Ok(ids.borrow_mut().next())
-    }
-
-    async fn allocate_producer_ids(&self) -> Option<Range<i64>> {
-        let request = AllocateProducerIdsRequest {
-            broker_id: self.core.config.node_id,
-            broker_epoch: self.core.broker_epoch()?,
-        };
-        let block = self.call(request, PASSING_TIMEOUT).await.ok()?;
-        let end = block.producer_id_start.checked_add(block.producer_id_len.into())?;
-        (block.error_code == ErrorCode::None).then_some(block.producer_id_start..end)
     }
 }

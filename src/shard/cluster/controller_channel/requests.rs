@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::ControllerChannel;
 use crate::controller::{CreateTopics, HeartbeatSource};
-use crate::shard::cluster::peers::{ControllerCallError, Route};
+use crate::shard::cluster::peers::{ControllerCallError, ControllerRoute};
 use crate::shard::core::{FIRST_CORE, Stopped};
 use crate::wire::messages::allocate_producer_ids::{AllocateProducerIdsRequest, AllocateProducerIdsResponse};
 use crate::wire::messages::alter_partition::{AlterPartitionRequest, AlterPartitionResponse};
@@ -24,7 +24,7 @@ pub trait ControllerRequest: Request + Clone {
     fn error_code(response: &Self::Response) -> ErrorCode;
 }
 
-/// For requests that are commands as they stand.
+/// For requests that are controller commands themselves.
 macro_rules! commands {
     ($($request:ident => $response:ident,)*) => {$(
         impl ControllerRequest for $request {
@@ -47,15 +47,13 @@ commands! {
     ReportLogEndsRequest => ReportLogEndsResponse,
 }
 
-/// The results say only what became of each topic.
+/// The results have only each topic's name and error.
 impl ControllerRequest for CreateTopicsRequest {
     async fn execute(self, channel: &ControllerChannel) -> Result<CreateTopicsResponse, Stopped> {
         let Self { topics, validate_only, .. } = self;
         let names: Vec<_> = topics.iter().map(|topic| topic.name.clone()).collect();
-        let reply = channel
-            .sender
-            .ask(FIRST_CORE, CreateTopics { topics, validate_only, allowance: Default::default() })
-            .await?;
+        let command = CreateTopics { topics, validate_only, allowance: Default::default() };
+        let reply = channel.sender.ask(FIRST_CORE, command).await?;
         let outcomes = reply.unwrap_or_else(|refusal| vec![Err(refusal); names.len()]);
         let results = names.into_iter().zip(outcomes).map(|(name, outcome)| {
             let (error_code, error_message) =
@@ -71,7 +69,7 @@ impl ControllerRequest for CreateTopicsRequest {
 }
 
 impl ControllerChannel {
-    /// Sends `request` again only while it is certain that nothing has come of it.
+    /// Sends `request` to the active controller, and retries only while it is certain to have had no effect.
     /// A response never says `NOT_CONTROLLER` or `REQUEST_TIMED_OUT`.
     pub async fn call<R: ControllerRequest>(
         &self,
@@ -84,22 +82,22 @@ impl ControllerChannel {
             .await
     }
 
-    pub async fn call_once<R: ControllerRequest>(
+    pub(in crate::shard::cluster) async fn call_once<R: ControllerRequest>(
         &self,
-        route: Route<'_>,
+        route: ControllerRoute<'_>,
         request: &R,
         deadline: Instant,
     ) -> Result<R::Response, ControllerCallError> {
         let response = match route {
-            Route::Here => {
+            ControllerRoute::Local => {
                 self.core.runtime.before(deadline, request.clone().execute(self)).await.and_then(Result::ok)
             }
-            Route::There(connection) => connection.call(request).await.ok(),
+            ControllerRoute::Remote(connection) => connection.call(request).await.ok(),
         };
-        let response = response.ok_or(ControllerCallError::Unknown)?;
+        let response = response.ok_or(ControllerCallError::OutcomeUnknown)?;
         match R::error_code(&response) {
             ErrorCode::NotController => Err(ControllerCallError::Unreachable),
-            ErrorCode::RequestTimedOut => Err(ControllerCallError::Unknown),
+            ErrorCode::RequestTimedOut => Err(ControllerCallError::OutcomeUnknown),
             _ => Ok(response),
         }
     }

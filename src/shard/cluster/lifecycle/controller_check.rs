@@ -1,5 +1,5 @@
-//! Calls on the configured controllers at the start, to say what the wait is for, and to find out
-//! whether this node has been sent to another cluster.
+//! Contacts the configured controllers during start-up, to log what the node is waiting for, and to find out
+//! whether it has been pointed at another cluster.
 
 use std::time::Duration;
 
@@ -9,49 +9,49 @@ use tracing::{info, warn};
 use super::{BrokerLifecycleManager, MembershipError};
 use crate::client::ClientError;
 
-const PAUSE: Duration = Duration::from_millis(500);
+const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 const ROUNDS_PER_REMINDER: usize = 20;
 
 impl BrokerLifecycleManager {
-    /// Resolves only if most of the controllers belong to another cluster. If a few do, they are the strangers.
+    /// Resolves only if most of the controllers belong to another cluster. A minority is taken to be misconfigured
+    /// itself.
     pub async fn check_controllers(&self) -> MembershipError {
         let mut reported = Vec::new();
         for round in 0.. {
-            let findings = match self.dial_controllers().await {
-                Ok(findings) => findings,
+            let states = match self.dial_controllers().await {
+                Ok(states) => states,
                 Err(error) => return error,
             };
-            if self
-                .core
-                .runtime
-                .before(self.core.runtime.now() + PAUSE, self.quorum.await_active_controller())
-                .await
-                .is_some()
-            {
+            let next_round = self.core.runtime.now() + CHECK_INTERVAL;
+            if self.core.runtime.before(next_round, self.quorum.await_active_controller()).await.is_some() {
                 break;
             }
-            if findings != reported || round % ROUNDS_PER_REMINDER == 0 {
-                info!("waiting for the quorum to have an active controller{}", findings.concat());
-                reported = findings;
+            if states != reported || round % ROUNDS_PER_REMINDER == 0 {
+                info!("waiting for the quorum to have an active controller{}", states.concat());
+                reported = states;
             }
         }
         future::pending().await
     }
 
+    /// Returns each controller's state, as a clause for the log.
     async fn dial_controllers(&self) -> Result<Vec<String>, MembershipError> {
-        let (quorum, seeds) = (&self.core.config.quorum, self.core.config.quorum.seeds());
-        let is_own =
-            |seed| quorum.voters.iter().any(|(id, it)| *id == self.core.config.node_id && it == seed);
-        let (mut findings, mut strangers) = (Vec::new(), 0);
+        let quorum = &self.core.config.quorum;
+        let seeds = quorum.seeds();
+        let is_own = |seed| {
+            quorum.voters.iter().any(|(id, endpoint)| *id == self.core.config.node_id && endpoint == seed)
+        };
+        let mut states = Vec::new();
+        let mut in_other_cluster = 0;
         for endpoint in seeds.iter().filter(|&seed| !is_own(seed)) {
             let dialled = self.peers.dial_controller(endpoint).await;
-            findings.push(match &dialled {
+            states.push(match &dialled {
                 Ok(connection) => format!("; node {} is up at {endpoint}", connection.node_id()),
                 Err(error) => format!("; {endpoint}: {error}"),
             });
             if let Err(ClientError::OtherCluster { theirs, ours }) = dialled {
-                strangers += 1;
-                if 2 * strangers > seeds.len() {
+                in_other_cluster += 1;
+                if 2 * in_other_cluster > seeds.len() {
                     return Err(MembershipError::OtherCluster { ours, theirs, endpoint: endpoint.clone() });
                 } else if self.quorum.controllers().active.is_some() {
                     warn!(
@@ -60,6 +60,6 @@ impl BrokerLifecycleManager {
                 }
             }
         }
-        Ok(findings)
+        Ok(states)
     }
 }

@@ -1,4 +1,6 @@
 //! The broker's end of the connections by which every voter learns at once that its process has ended.
+//!
+//! Kafka has none. The voter's end is in `broker_sessions`.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -14,51 +16,51 @@ use crate::shard::cluster::addresses::ControllerAddress;
 use crate::shard::cluster::broker_sessions::HELLO_INTERVAL;
 use crate::wire::messages::hello::HelloRequest;
 
-const MIN_PAUSE: Duration = Duration::from_millis(10);
-const MAX_PAUSE: Duration = Duration::from_millis(500);
+const MIN_BACKOFF: Duration = Duration::from_millis(10);
+const MAX_BACKOFF: Duration = Duration::from_millis(500);
 
 impl BrokerLifecycleManager {
     /// Call it once the broker is registered.
     pub fn open_liveness_connections(self: &Rc<Self>) {
-        let lifecycle = self.clone();
-        self.core.runtime.spawn(TaskQueue::Controller, async move {
-            let mut seen = BTreeSet::from([lifecycle.core.config.node_id]);
-            loop {
-                let known = lifecycle.quorum.controllers();
-                for voter in known.voters.iter().filter(|voter| seen.insert(voter.node_id)) {
-                    lifecycle
-                        .core
-                        .runtime
-                        .spawn(TaskQueue::Controller, lifecycle.clone().stay_connected(voter.node_id));
-                }
-                lifecycle.quorum.await_controller_change(&known).await;
+        self.core.runtime.spawn(TaskQueue::Controller, self.clone().connect_to_each_voter());
+    }
+
+    async fn connect_to_each_voter(self: Rc<Self>) {
+        let mut seen = BTreeSet::from([self.core.config.node_id]);
+        loop {
+            let known = self.quorum.controllers();
+            for voter in known.voters.iter().filter(|voter| seen.insert(voter.node_id)) {
+                self.core.runtime.spawn(TaskQueue::Controller, self.clone().stay_connected(voter.node_id));
             }
-        });
+            self.quorum.await_controller_change(&known).await;
+        }
     }
 
     async fn stay_connected(self: Rc<Self>, id: BrokerId) {
-        let mut pause = MIN_PAUSE;
+        let mut backoff = MIN_BACKOFF;
         loop {
-            let (known, index) = (self.quorum.controllers(), self.core.image().index());
+            let known = self.quorum.controllers();
+            let index = self.core.image().index();
             let Some(voter) = known.voter(id) else {
                 self.quorum.await_controller_change(&known).await;
                 continue;
             };
-            let working = known.active_address.clone().filter(|_| known.active == Some(id));
-            for address in
-                working.map_or_else(|| ControllerAddress::of_voter(&self.core.config, voter), |it| vec![it])
-            {
+            let addresses = match &known.active_address {
+                Some(working) if known.active == Some(id) => vec![working.clone()],
+                _ => ControllerAddress::of_voter(&self.core.config, voter),
+            };
+            for address in addresses {
                 if let Ok(connection) = self.peers.dial_address(&address, Some(id)).await {
                     self.hold_open(connection).await;
-                    pause = MIN_PAUSE;
+                    backoff = MIN_BACKOFF;
                     break;
                 }
             }
-            self.core.runtime.sleep(MIN_PAUSE).await;
-            // A voter that is back often shows in the metadata, as its broker registers.
+            self.core.runtime.sleep(MIN_BACKOFF).await;
+            // A new image may mean that the voter is back, since its broker then registers.
             let news = self.quorum.await_controller_change(&known).or(self.quorum.await_index(index + 1));
-            self.core.runtime.before(self.core.runtime.now() + pause - MIN_PAUSE, news).await;
-            pause = MAX_PAUSE.min(2 * pause);
+            self.core.runtime.before(self.core.runtime.now() + backoff - MIN_BACKOFF, news).await;
+            backoff = MAX_BACKOFF.min(2 * backoff);
         }
     }
 

@@ -1,11 +1,11 @@
-//! A broker's time in its cluster: registration, heartbeats, unfencing and the controlled shutdown.
+//! A broker's membership of its cluster: registration, heartbeats, unfencing and the controlled shutdown.
 //!
 //! Kafka's `BrokerLifecycleManager` (KIP-631). It runs on the first core.
 
 mod controller_check;
 mod heartbeats;
 mod liveness;
-mod registering;
+mod registration;
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -14,7 +14,7 @@ use std::time::Duration;
 use futures_lite::future;
 use tracing::{info, warn};
 
-pub use self::registering::registration;
+pub use self::registration::registration_request;
 
 use super::controller_channel::ControllerChannel;
 use super::loader::MetadataLoader;
@@ -24,12 +24,12 @@ use crate::config::Endpoint;
 use crate::log::DirError;
 use crate::metadata::{self, BrokerId, Image};
 use crate::runtime::{Signal, TaskQueue};
-use crate::shard::core::Core;
+use crate::shard::core::{Core, FIRST_CORE};
 use crate::wire::{ErrorCode, Str, Uuid};
 
-/// A hand-over takes a few commits. One that has taken this long has no quorum.
+/// A controlled shutdown takes a few commits. One that has taken this long has no quorum.
 const CONTROLLED_SHUTDOWN_LIMIT: Duration = Duration::from_secs(5);
-/// For the answers that send clients to the new leaders to get out.
+/// Time to write the responses that send clients to the new leaders.
 const REDIRECT_DELAY: Duration = Duration::from_millis(200);
 
 /// Why a node cannot be a member, or cannot stay one.
@@ -70,6 +70,26 @@ pub struct BrokerLifecycleManager {
     reply_changed: Signal,
 }
 
+/// What a broker's heartbeats ask for. The names are those of Kafka's `BrokerState`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+enum DesiredState {
+    #[default]
+    /// To stay fenced while the logs are opened.
+    Recovery,
+    Running,
+    ShuttingDown,
+}
+
+/// What the controller has said that no image shows.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+enum ControllerReply {
+    #[default]
+    Nothing,
+    /// This node is the only voter and cannot write its metadata log, so it must serve without being unfenced.
+    CannotWrite,
+    ShouldShutDown,
+}
+
 impl BrokerLifecycleManager {
     pub(super) fn new(
         core: &Rc<Core>,
@@ -90,31 +110,11 @@ impl BrokerLifecycleManager {
             reply_changed: Signal::default(),
         })
     }
-}
 
-/// What a broker's heartbeats ask for.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-enum DesiredState {
-    #[default]
-    Recover,
-    Serve,
-    Stop,
-}
-
-/// What the controller has said that no image shows.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-enum ControllerReply {
-    #[default]
-    Nothing,
-    /// It is this node, it has no other, and it cannot write.
-    Stuck,
-    MayStop,
-}
-
-impl BrokerLifecycleManager {
-    /// The same, but never one that is borrowed: the controller was not told how that life ended.
+    /// The broker epoch to record at a clean shutdown. A borrowed one does not count, since the controller was never
+    /// told whether the process that it belonged to stopped cleanly.
     pub fn own_epoch(&self) -> Option<i64> {
-        self.core.broker_epoch().filter(|&epoch| Some(epoch) != self.loader.registration.borrowed_epoch.get())
+        self.core.broker_epoch().filter(|&epoch| Some(epoch) != self.loader.registration.borrowed_epoch())
     }
 
     /// Registers this broker, and keeps it registered. Resolves only if that cannot be.
@@ -123,7 +123,9 @@ impl BrokerLifecycleManager {
         endpoints: Vec<metadata::Endpoint>,
         disks: DiskIdentity,
     ) -> impl Future<Output = MembershipError> + use<> {
-        let (lifecycle, (end, ended)) = (self.clone(), oneshot::channel());
+        debug_assert_eq!(self.core.id, FIRST_CORE, "one core registers for the whole broker");
+        let lifecycle = self.clone();
+        let (end, ended) = oneshot::channel();
         self.core.runtime.spawn(TaskQueue::Controller, async move {
             let Err(error) = lifecycle.register_and_heartbeat(endpoints, disks).await;
             drop(end.send(error));
@@ -136,44 +138,44 @@ impl BrokerLifecycleManager {
         }
     }
 
-    /// From then on the cores act on their partitions.
+    /// Resolves when the image holds this process's registration. From then on the cores act on their partitions.
     pub async fn await_registration(&self) {
         self.await_state(|_| self.core.broker_epoch().is_some()).await;
     }
 
-    /// Gives up a start. False if it is too late for that to leave the logs as they were.
+    /// Abandons start-up. Returns false if the broker is registered already, and so may have changed its logs.
     pub fn cancel_registration(&self) -> bool {
         let is_in_time = self.core.broker_epoch().is_none();
-        self.loader.registration.incarnation.update(|it| it.filter(|_| !is_in_time));
+        if is_in_time {
+            self.loader.registration.set_incarnation(None);
+        }
         is_in_time
     }
 
-    /// Asks to be given work, and returns when every core knows that it has been.
+    /// Asks to be unfenced, and returns when every core's image shows it.
     pub async fn unfence(&self) {
-        self.set_desired(DesiredState::Serve);
-        let is_stuck = || self.reply.get() == ControllerReply::Stuck;
-        self.await_state(|image| image.is_usable(self.core.config.node_id) || is_stuck()).await;
+        self.set_desired(DesiredState::Running);
+        let cannot_write = || self.reply.get() == ControllerReply::CannotWrite;
+        self.await_state(|image| image.is_usable(self.core.config.node_id) || cannot_write()).await;
         let index = self.core.image().index();
         self.quorum.await_index(index).await;
     }
 
-    /// Has other brokers take over, if there are any.
+    /// Has the controller move this broker's leaderships to other brokers, if there are any.
     pub async fn controlled_shutdown(&self) {
-        let is_alone =
-            |image: &Image| !image.brokers().any(|it| it.id != self.core.config.node_id && it.is_usable());
+        let is_alone = |image: &Image| {
+            !image.brokers().any(|broker| broker.id != self.core.config.node_id && broker.is_usable())
+        };
         if !self.core.config.membership.controlled_shutdown || is_alone(&self.core.image()) {
             return;
         }
-        self.set_desired(DesiredState::Stop);
-        let may_stop = || self.reply.get() == ControllerReply::MayStop;
-        let is_done =
-            |image: &Image| (may_stop() && !image.is_usable(self.core.config.node_id)) || is_alone(image);
-        match self
-            .core
-            .runtime
-            .before(self.core.runtime.now() + CONTROLLED_SHUTDOWN_LIMIT, self.await_state(is_done))
-            .await
-        {
+        self.set_desired(DesiredState::ShuttingDown);
+        let should_shut_down = || self.reply.get() == ControllerReply::ShouldShutDown;
+        let is_done = |image: &Image| {
+            (should_shut_down() && !image.is_usable(self.core.config.node_id)) || is_alone(image)
+        };
+        let deadline = self.core.runtime.now() + CONTROLLED_SHUTDOWN_LIMIT;
+        match self.core.runtime.before(deadline, self.await_state(is_done)).await {
             Some(()) => {
                 info!("handed over the partitions");
                 self.core.runtime.sleep(REDIRECT_DELAY).await;
@@ -186,7 +188,7 @@ impl BrokerLifecycleManager {
         }
     }
 
-    /// Like `await_image`, for a test that also depends on what has been heard. For one task at a time.
+    /// Like `await_image`, for a condition that also depends on `reply`. For one task at a time.
     async fn await_state(&self, is_met: impl Fn(&Image) -> bool) {
         while !is_met(&self.core.image()) {
             future::or(self.quorum.await_image(&is_met), self.reply_changed.wait()).await;

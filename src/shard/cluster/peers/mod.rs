@@ -10,8 +10,8 @@ use std::rc::Rc;
 
 use tracing::warn;
 
-pub use self::dialling::dial_each_way;
-pub use self::routing::{ControllerCallError, ControllerConnection, Route};
+pub use self::dialling::dial_any_listener;
+pub use self::routing::{ControllerCallError, ControllerConnection, ControllerRoute};
 
 use super::quorum_view::QuorumView;
 use crate::acl::DenialLog;
@@ -27,7 +27,7 @@ pub struct Peers {
     cluster_id: OnceCell<Str>,
     /// Connections to controllers that no request is using.
     idle: RefCell<Vec<Connection>>,
-    /// Of this node, by others.
+    /// Limits the warnings about other nodes that refuse this one.
     denials: RefCell<DenialLog>,
 }
 
@@ -41,16 +41,14 @@ impl Peers {
             denials: RefCell::default(),
         })
     }
-}
 
-impl Peers {
     /// `None` on an empty node that has yet to learn it.
     pub fn cluster_id(&self) -> Option<Str> {
         let replicated = || Some(self.core.image().cluster_id().clone()).filter(|id| !id.is_empty());
         self.cluster_id.get().cloned().or_else(replicated)
     }
 
-    /// Says so if another node has turned this one away, whatever the connection was for.
+    /// Warns if another node has refused to authenticate or authorize this one, whatever the connection was for.
     fn log_denial(&self, endpoint: &Endpoint, error: &ClientError) {
         if let ClientError::Denied(_)
         | ClientError::MechanismRefused { .. }

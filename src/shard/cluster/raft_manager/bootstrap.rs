@@ -1,4 +1,6 @@
-//! Asks the listed controllers about their disks, until a quorum is found or founded.
+//! Asks the listed controllers whether they have a metadata log, until one has or all agree to bootstrap a quorum.
+//!
+//! This takes the place of `kafka-storage.sh format`. The rules are in `crate::quorum::bootstrap`.
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -15,7 +17,7 @@ use crate::shard::core::Responder;
 use crate::wire::Str;
 use crate::wire::messages::meet_controller::{Introduction, MeetControllerRequest, MeetControllerResponse};
 
-const ASK_AGAIN_AFTER: Duration = Duration::from_millis(50);
+const RETRY_BACKOFF: Duration = Duration::from_millis(50);
 /// How often to say who is being waited for.
 const ROUNDS_PER_REPORT: u64 = 200;
 const FIRST_REPORT: u64 = 20;
@@ -33,7 +35,8 @@ impl RaftManager {
         MeetControllerResponse { answerer, ..Default::default() }
     }
 
-    /// Returns when some controller has a log, which may be this one.
+    /// Returns when some controller has a log, which may be this one. `log_lost` is the error to fail with if none
+    /// has, although this node has partitions.
     pub(super) async fn form_quorum(
         self: &Rc<Self>,
         log_lost: Option<QuorumStartError>,
@@ -41,8 +44,8 @@ impl RaftManager {
         for round in 0.. {
             let Some(me) = self.introduce().await.filter(|me| !me.has_log) else { break };
             self.is_bootstrapping.set(true);
-            let enquiries = self.ask_listed_controllers(&me).await;
-            match decide(&me, &enquiries)? {
+            let controllers = self.ask_listed_controllers(&me).await;
+            match decide(&me, &controllers)? {
                 BootstrapDecision::Follow => {
                     info!(
                         "a quorum exists, and this controller's log is empty; it follows until it is sent one"
@@ -60,16 +63,19 @@ impl RaftManager {
                     );
                     self.with_driver(|driver| driver.quorum().bootstrap(snapshot)).await;
                 }
-                BootstrapDecision::Wait if round % ROUNDS_PER_REPORT == FIRST_REPORT => report(&enquiries),
+                BootstrapDecision::Wait if round % ROUNDS_PER_REPORT == FIRST_REPORT => {
+                    log_wait(&controllers)
+                }
                 BootstrapDecision::Wait => {}
             }
-            self.core.runtime.sleep(ASK_AGAIN_AFTER).await;
+            self.core.runtime.sleep(RETRY_BACKOFF).await;
         }
         Ok(())
     }
 
     async fn introduce(&self) -> Option<Introduction> {
-        let (cluster_id, listed) = (self.peers.cluster_id(), listed(&self.core.config.quorum));
+        let cluster_id = self.peers.cluster_id();
+        let listed = listed(&self.core.config.quorum);
         self.with_driver(|driver| Introduction {
             member: driver.quorum().me().clone(),
             cluster_id,
@@ -85,35 +91,34 @@ impl RaftManager {
         let config = &self.core.config.quorum;
         let ids = config.voters.iter().map(|&(id, _)| Some(id)).chain(std::iter::repeat(None));
         let ask = |(node_id, address): (Option<i32>, Endpoint)| {
-            let (raft, asker, (responder, enquiry)) = (self.clone(), me.clone(), Responder::new());
+            let raft = self.clone();
+            let asker = me.clone();
+            let (responder, pending) = Responder::new();
             self.core.runtime.spawn(TaskQueue::Controller, async move {
                 let is_me = node_id == Some(asker.member.node_id);
-                let answer = if is_me { Some(asker) } else { raft.ask_about_disk(&address, asker).await };
+                let answer = if is_me { Some(asker) } else { raft.meet(&address, asker).await };
                 responder.send(ListedController { node_id, address, answer });
             });
-            enquiry
+            pending
         };
-        let mut enquiries = Vec::new();
-        for enquiry in ids.zip(config.seeds()).map(ask).collect::<Vec<_>>() {
+        let mut controllers = Vec::new();
+        for pending in ids.zip(config.seeds()).map(ask).collect::<Vec<_>>() {
             // Without all of them, there would seem to be fewer controllers than there are.
-            let Ok(enquiry) = enquiry.await else { return Vec::new() };
-            enquiries.push(enquiry);
+            let Ok(controller) = pending.await else { return Vec::new() };
+            controllers.push(controller);
         }
-        enquiries
+        controllers
     }
 
-    async fn ask_about_disk(&self, address: &Endpoint, asker: Introduction) -> Option<Introduction> {
+    async fn meet(&self, address: &Endpoint, asker: Introduction) -> Option<Introduction> {
         let mut connection = self.peers.dial_controller(address).await.ok()?;
         let deadline = self.core.runtime.now() + self.core.config.quorum.request_timeout;
-        self.core
-            .runtime
-            .before(deadline, connection.call(&MeetControllerRequest { asker }))
-            .await?
-            .ok()?
-            .answerer
+        let request = MeetControllerRequest { asker };
+        self.core.runtime.before(deadline, connection.call(&request)).await?.ok()?.answerer
     }
 }
 
+/// The configured controllers, in a form that two nodes can compare.
 fn listed(config: &QuorumConfig) -> Vec<Str> {
     let mut items: Vec<Str> = if config.voters.is_empty() {
         config.bootstrap_servers.iter().map(|address| address.to_string().into()).collect()
@@ -124,9 +129,9 @@ fn listed(config: &QuorumConfig) -> Vec<Str> {
     items
 }
 
-fn report(enquiries: &[ListedController]) {
-    let silent = enquiries.iter().filter(|enquiry| enquiry.answer.is_none());
-    let silent: Vec<_> = silent.map(|enquiry| enquiry.address.to_string()).collect();
+fn log_wait(controllers: &[ListedController]) {
+    let silent = controllers.iter().filter(|controller| controller.answer.is_none());
+    let silent: Vec<_> = silent.map(|controller| controller.address.to_string()).collect();
     if silent.is_empty() {
         info!("waiting for the listed controllers to found a quorum");
     } else {

@@ -1,4 +1,4 @@
-//! Carries Raft's messages to each peer, on a connection and a task of its own.
+//! Carries Raft's messages to each peer, on a connection and a task of its own. Kafka's `KafkaNetworkChannel`.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -19,11 +19,12 @@ use crate::shard::core::Responder;
 use crate::wire::messages::raft::{RaftRequest, RaftResponse};
 use crate::wire::{ErrorCode, Str};
 
-/// Raft sends again what matters, so a peer that takes nothing costs no more than this.
+/// Messages beyond this many for one peer are dropped. Raft sends again what matters.
 const MAX_QUEUED: usize = 64;
-/// A killed process's listener closes a moment after its connections. These pauses find the refusal soon.
+/// A killed process's listener closes a moment after its connections. Redialling after these delays soon
+/// meets the refusal that proves it gone.
 const REDIAL_AFTER_MS: [u64; 7] = [0, 5, 10, 20, 40, 80, 160];
-/// A request has as long again for each of its megabytes.
+/// Added to a request's timeout.
 const TIME_PER_MIB: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -49,6 +50,7 @@ enum RaftSendError {
 }
 
 impl RaftChannels {
+    /// Queues the quorum's outgoing messages, and closes the channels to members that have gone or moved.
     pub fn send(&mut self, quorum: &mut Quorum, raft: &Rc<RaftManager>) {
         for (_, channel) in self.0.extract_if(.., |&id, channel| quorum.member(id) != Some(&channel.peer)) {
             channel.is_closed.set(true);
@@ -79,34 +81,45 @@ impl RaftChannels {
 
 impl RaftChannel {
     fn open(peer: Member, me: Member, raft: &Rc<RaftManager>) -> Rc<Self> {
-        let (reached_at, origin, queue, is_closed, changed) = Default::default();
-        let channel = Rc::new(Self { peer, me, reached_at, origin, queue, is_closed, changed });
+        let channel = Rc::new(Self {
+            peer,
+            me,
+            reached_at: RefCell::default(),
+            origin: Cell::default(),
+            queue: RefCell::default(),
+            is_closed: Cell::default(),
+            changed: Signal::default(),
+        });
         raft.core.runtime.spawn(TaskQueue::Controller, channel.clone().run(raft.clone()));
         channel
     }
 
     async fn run(self: Rc<Self>, raft: Rc<RaftManager>) {
-        let (mut connection, mut redials) = (None, [].iter());
-        let (mut message, mut next_search) = (None, raft.core.runtime.now());
+        let mut connection = None;
+        let mut redials = [].iter();
+        let mut next_search = raft.core.runtime.now();
+        // `Some` while the peer is unreachable, with the error if that is a misconfiguration.
+        let mut logged_failure = None;
         loop {
-            self.await_reason(&raft, &mut connection, redials.next()).await;
+            self.await_work(&raft, &mut connection, redials.next()).await;
             if self.is_closed.get() {
                 return;
             }
             match self.deliver(&raft, connection.take(), &mut next_search).await {
                 Ok(open) => {
-                    (connection, redials) = (Some(open), REDIAL_AFTER_MS.iter());
-                    if message.take().is_some() {
+                    connection = Some(open);
+                    redials = REDIAL_AFTER_MS.iter();
+                    if logged_failure.take().is_some() {
                         info!("reached controller {}", self.peer);
                     }
                 }
                 Err(failure) => {
-                    if failure.is_final() {
+                    if failure.proves_absence() {
                         redials = [].iter();
                     }
-                    // Passing faults are all one complaint.
-                    let lasting = failure.is_misconfiguration().then(|| failure.to_string());
-                    if message.replace(lasting.clone()) != Some(lasting) {
+                    // I/O errors count as one, so that an outage is logged once.
+                    let misconfiguration = failure.is_misconfiguration().then(|| failure.to_string());
+                    if logged_failure.replace(misconfiguration.clone()) != Some(misconfiguration) {
                         warn!("cannot reach controller {}: {failure}", self.peer);
                     }
                 }
@@ -114,14 +127,14 @@ impl RaftChannel {
         }
     }
 
-    /// Waits for messages to send, or for cause to find out whether the peer is still there.
-    async fn await_reason(
+    /// Waits for messages to send, or for a closed connection, which is a reason to check that the peer is there.
+    async fn await_work(
         &self,
         raft: &RaftManager,
         connection: &mut Option<Connection>,
         redial_ms: Option<&u64>,
     ) {
-        let doubt = async {
+        let disconnected = async {
             match (&*connection, redial_ms) {
                 (Some(open), _) => open.closed().await,
                 (None, Some(&pause)) => raft.core.runtime.sleep(Duration::from_millis(pause)).await,
@@ -129,7 +142,7 @@ impl RaftChannel {
             }
             *connection = None;
         };
-        future::or(doubt, self.changed.wait()).await;
+        future::or(disconnected, self.changed.wait()).await;
     }
 
     /// Sends what is queued. If that fails, it looks for the peer elsewhere, once in an election timeout.
@@ -169,12 +182,12 @@ impl RaftChannel {
             self.peer.node_id, found.endpoint, address.endpoint
         );
         self.reached_at.replace(Some(found));
-        // The driver tells the cores where the active controller is.
+        // Wakes the driver, which tells the cores the active controller's new address.
         raft.inbox.push(|_| {});
         Ok(open)
     }
 
-    /// The first of `addresses` that has the peer's disk. All are asked at once, so it takes one timeout.
+    /// The first of `addresses` at which the peer answers. All are asked at once, so it takes one timeout.
     async fn search(
         self: &Rc<Self>,
         raft: &Rc<RaftManager>,
@@ -183,8 +196,9 @@ impl RaftChannel {
         let ask = |address: ControllerAddress| {
             let (responder, answer) = Responder::new();
             let channel = self.clone();
+            let runtime = &raft.core.runtime;
             let raft = raft.clone();
-            raft.clone().core.runtime.spawn(TaskQueue::Controller, async move {
+            runtime.spawn(TaskQueue::Controller, async move {
                 let answered = channel.exchange(&raft, &address, None, Vec::new()).await;
                 responder.send(answered.ok().map(|open| (address, open)));
             });
@@ -229,9 +243,10 @@ impl RaftChannel {
         Ok(connection)
     }
 
+    /// Tells Raft of a failure. A peer that is proved to be down need not be waited for until its timeout.
     fn report(&self, raft: &RaftManager, failure: &RaftSendError, is_its_address: bool) {
-        // A peer that has moved has another link by now.
-        let is_gone = failure.is_final() && is_its_address && !self.is_closed.get();
+        // A peer that has moved has another channel by now.
+        let is_gone = failure.proves_absence() && is_its_address && !self.is_closed.get();
         let peer = self.peer.raft_id;
         let origin =
             if let RaftSendError::Rejected { origin, .. } = failure { *origin } else { Origin::default() };
@@ -246,8 +261,8 @@ impl RaftChannel {
 }
 
 impl RaftSendError {
-    /// Whether it shows that the peer is not at its address, where silence would show nothing.
-    fn is_final(&self) -> bool {
+    /// Whether it proves that the peer is not at this address. A timeout or a reset proves nothing.
+    fn proves_absence(&self) -> bool {
         match self {
             Self::Client(ClientError::Io(error)) => error.kind() == ErrorKind::ConnectionRefused,
             Self::Client(error) => {

@@ -1,7 +1,8 @@
 //! The controller's task: decide, make durable, publish, and only then reply.
 //!
 //! It waits for nothing but its next job or tick. The disk, each peer and the other cores are waited for
-//! by tasks of their own, so none of them can hold up a heartbeat.
+//! by tasks of their own, so none of them can hold up a heartbeat. It does the work of Kafka's
+//! `KafkaRaftClientDriver`, and of the thread behind `QuorumController`'s event queue.
 
 use std::rc::Rc;
 
@@ -11,13 +12,13 @@ use super::RaftManager;
 use super::channels::RaftChannels;
 use super::election_ticker::ElectionTicker;
 use super::inbox::DeferredReply;
-use super::persisting::Persister;
+use super::persister::Persister;
 use crate::controller::{ApiError, Command, Controller, IndexAndTerm};
 use crate::quorum::{Member, MetadataLogFile, Origin, Quorum};
-use crate::shard::cluster::quorum_view::Controllers;
+use crate::shard::cluster::quorum_view::KnownControllers;
 use crate::wire::ErrorCode;
 
-/// Replies gather only while nothing commits. Beyond this many, commands are turned away.
+/// Deferred replies pile up only while nothing commits. Beyond this many, commands are refused.
 const MAX_DEFERRED: usize = 100_000;
 
 pub(super) struct QuorumDriver {
@@ -31,22 +32,24 @@ pub(super) struct QuorumDriver {
     pub has_partitions: bool,
     channels: RaftChannels,
     ticker: ElectionTicker,
-    announced: Option<Controllers>,
-    announced_voters: Vec<Member>,
+    /// What the loader was last told.
+    announced: Option<KnownControllers>,
+    /// What was last logged.
+    logged_voters: Vec<Member>,
 }
 
 impl QuorumDriver {
     pub fn new(
         raft: Rc<RaftManager>,
         controller: Controller,
-        store: MetadataLogFile,
+        file: MetadataLogFile,
         has_partitions: bool,
     ) -> Self {
         Self {
             raft,
-            announced_voters: controller.quorum.members().voters,
+            logged_voters: controller.quorum.members().voters,
             controller,
-            persister: Persister::new(store),
+            persister: Persister::new(file),
             deferred: Vec::new(),
             has_served: false,
             has_partitions,
@@ -58,10 +61,11 @@ impl QuorumDriver {
 
     pub async fn run(mut self) {
         let raft = self.raft.clone();
-        let (runtime, inbox) = (&*raft.core.runtime, &raft.inbox);
+        let runtime = &*raft.core.runtime;
+        let inbox = &raft.inbox;
         loop {
             self.poll_quorum();
-            let jobs = match self.ticker.next_tick(&self.controller.quorum, &raft) {
+            let jobs = match self.ticker.next_tick(&self.controller.quorum, &raft.core) {
                 Some(due) => runtime.before(due, inbox.take()).await.unwrap_or_default(),
                 None => inbox.take().await,
             };
@@ -95,7 +99,7 @@ impl QuorumDriver {
         }
     }
 
-    /// Stands down if `theirs` shows that the quorum has been recovered without this node.
+    /// Retires if `theirs` shows that the quorum has been recovered without this node.
     pub fn retire_if_recovered(&mut self, theirs: Origin) {
         if theirs.recoveries > self.quorum().log().origin().recoveries && !self.quorum().log().is_empty() {
             let log = self.raft.core.config.metadata_log_dir.join(crate::quorum::DIRECTORY);
@@ -105,23 +109,19 @@ impl QuorumDriver {
         }
     }
 
-    /// Passes on the replies whose entries are committed, and fails those that this node cannot vouch for.
-    pub fn complete(&mut self) {
-        let (controller, loader) = (&self.controller, &self.raft.loader);
+    /// Sends the replies whose records are committed, and fails those from a term in which this node no longer leads.
+    pub fn complete_deferred(&mut self) {
+        let controller = &self.controller;
+        let RaftManager { core, loader, .. } = &*self.raft;
         loader.offer_image(controller.image(), controller.quorum.log().origin());
-        for deferred in self.deferred.extract_if(.., |deferred| controller.has_committed(deferred.receipt)) {
-            if let Some(since) = deferred.since {
-                self.raft
-                    .core
-                    .metrics
-                    .quorum
-                    .borrow_mut()
-                    .record_commit(self.raft.core.runtime.now() - since);
+        for deferred in self.deferred.extract_if(.., |deferred| controller.has_committed(deferred.awaited)) {
+            if let Some(deferred_at) = deferred.deferred_at {
+                core.metrics.quorum.borrow_mut().record_commit(core.runtime.now() - deferred_at);
             }
             loader.once_published(move || (deferred.complete)(Ok(())));
         }
-        let reign = controller.quorum.leader_term();
-        for deferred in self.deferred.extract_if(.., |deferred| reign != Some(deferred.receipt.term)) {
+        let leader_term = controller.quorum.leader_term();
+        for deferred in self.deferred.extract_if(.., |deferred| leader_term != Some(deferred.awaited.term)) {
             let message = "The controller was deposed, and the change may or may not take effect.";
             (deferred.complete)(Err(ApiError::new(ErrorCode::RequestTimedOut, message)));
         }
@@ -137,21 +137,23 @@ impl QuorumDriver {
     fn poll_quorum(&mut self) {
         self.channels.send(&mut self.controller.quorum, &self.raft);
         self.persist();
-        self.complete();
+        self.complete_deferred();
         self.announce();
         self.raft.core.metrics.quorum.borrow_mut().set_gauges(self.controller.quorum_state());
     }
 
+    /// Tells the loader who the voters and the active controller are, if that has changed.
     fn announce(&mut self) {
-        let (quorum, loader) = (&self.controller.quorum, &self.raft.loader);
-        let (leader, is_active_here) = (quorum.leader(), quorum.leader_term().is_some());
+        let quorum = &self.controller.quorum;
+        let leader = quorum.leader();
+        let is_active_here = quorum.leader_term().is_some();
         self.has_served |= leader.is_some();
         self.raft.set_leaderless(leader.is_none());
 
         let mut voters = quorum.members().voters;
-        if voters != self.announced_voters {
+        if voters != self.logged_voters {
             info!("the voters are {}", voters.iter().map(Member::to_string).collect::<Vec<_>>().join(","));
-            self.announced_voters.clone_from(&voters);
+            self.logged_voters.clone_from(&voters);
         }
         // A member that is behind may not know its leader for a voter yet.
         let active = leader.filter(|leader| is_active_here || leader.raft_id != quorum.me().raft_id);
@@ -159,7 +161,7 @@ impl QuorumDriver {
             voters.retain(|voter| voter.node_id != active.node_id);
             voters.push(active.clone());
         }
-        let controllers = Controllers {
+        let controllers = KnownControllers {
             active: active.map(|active| active.node_id),
             term: quorum.term(),
             voters,
@@ -169,7 +171,7 @@ impl QuorumDriver {
             is_active_here,
         };
         if self.announced.as_ref() != Some(&controllers) {
-            loader.offer_controllers(self.announced.insert(controllers).clone());
+            self.raft.loader.offer_controllers(self.announced.insert(controllers).clone());
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Whatever is on its way to the controller's task, and replies that wait for a commit.
+//! The driver's queue of jobs, and the replies that wait for a commit. Kafka's `KafkaEventQueue` and
+//! `DeferredEventQueue`.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -8,23 +9,23 @@ use super::RaftManager;
 use super::driver::QuorumDriver;
 use crate::controller::{ApiError, Command, IndexAndTerm};
 use crate::runtime::Signal;
-use crate::shard::core::{Ask, Handler, ReplyTo, Responder};
+use crate::shard::core::{Ask, FIRST_CORE, Handler, ReplyTo, Responder};
 
 /// A command, a peer's messages, or news from the disk or the network.
-type Job = Box<dyn FnOnce(&mut QuorumDriver)>;
+type DriverJob = Box<dyn FnOnce(&mut QuorumDriver)>;
 
-/// A reply that holds only if its receipt is honoured.
+/// A reply that may be sent once the log has been committed up to `awaited`, in the same term.
 pub(super) struct DeferredReply {
-    pub receipt: IndexAndTerm,
-    /// `None` if it has nothing to wait for.
-    pub since: Option<Instant>,
+    pub awaited: IndexAndTerm,
+    /// For the commit latency. `None` if all was committed already.
+    pub deferred_at: Option<Instant>,
     pub complete: Box<dyn FnOnce(Result<(), ApiError>)>,
 }
 
-/// The task never waits for anything else, so nothing gathers here.
+/// It needs no bound, since the driver waits for nothing else.
 #[derive(Default)]
 pub(super) struct Inbox {
-    jobs: RefCell<Vec<Job>>,
+    jobs: RefCell<Vec<DriverJob>>,
     arrived: Signal,
 }
 
@@ -34,7 +35,7 @@ impl Inbox {
         self.arrived.raise();
     }
 
-    pub async fn take(&self) -> Vec<Job> {
+    pub async fn take(&self) -> Vec<DriverJob> {
         self.arrived.wait().await;
         self.jobs.take()
     }
@@ -49,6 +50,7 @@ impl RaftManager {
         if !self.core.config.roles.controller {
             return None;
         }
+        debug_assert_eq!(self.core.id, FIRST_CORE, "only the first core has a driver");
         let (responder, output) = Responder::new();
         self.inbox.push(|driver| responder.send(job(driver)));
         output.await.ok()
@@ -64,12 +66,13 @@ impl<C: Command<Reply: Send> + Send + 'static> Handler<C> for RaftManager {
         if !self.core.config.roles.controller {
             return responder.send(Err(ApiError::not_controller()));
         }
+        debug_assert_eq!(self.core.id, FIRST_CORE, "only the first core has a driver");
         self.inbox.push(|driver| match driver.execute(message) {
-            Ok((reply, receipt)) => {
+            Ok((reply, awaited)) => {
                 let complete = Box::new(|outcome: Result<(), _>| responder.send(outcome.map(|()| reply)));
-                let since =
-                    (!driver.controller.has_committed(receipt)).then(|| driver.raft.core.runtime.now());
-                driver.deferred.push(DeferredReply { receipt, since, complete });
+                let deferred_at =
+                    (!driver.controller.has_committed(awaited)).then(|| driver.raft.core.runtime.now());
+                driver.deferred.push(DeferredReply { awaited, deferred_at, complete });
             }
             Err(refusal) => responder.send(Err(refusal)),
         });

@@ -10,8 +10,8 @@ mod driver;
 mod election_ticker;
 mod inbox;
 mod observer;
-mod persisting;
-mod serving;
+mod persister;
+mod requests;
 mod start;
 mod voters;
 
@@ -19,7 +19,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
-pub use self::start::{Identity, QuorumStartError};
+pub use self::start::{NodeIdentity, QuorumStartError};
 pub use self::voters::{ChangeVoters, DescribeQuorum, VoterChange};
 
 use self::inbox::Inbox;
@@ -62,9 +62,7 @@ impl RaftManager {
             is_bootstrapping: Cell::default(),
         })
     }
-}
 
-impl RaftManager {
     /// Whether this is the first core of a controller that started with an empty metadata log.
     pub fn is_bootstrapping(&self) -> bool {
         self.is_bootstrapping.get()
@@ -76,8 +74,8 @@ impl RaftManager {
         }
     }
 
-    /// For one task only.
-    async fn until_leaderless_is(&self, wanted: bool) {
+    /// Only the observer may wait for this, since the signal wakes one task.
+    async fn await_leaderless(&self, wanted: bool) {
         while self.is_leaderless.get() != wanted {
             self.leaderless_changed.wait().await;
         }

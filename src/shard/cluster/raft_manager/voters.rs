@@ -1,4 +1,5 @@
-//! Kafka's requests about the quorum itself. Each goes to the first core, from whichever has it.
+//! `DescribeQuorum` (KIP-595), and `AddRaftVoter` and `RemoveRaftVoter` (KIP-853). Whichever core receives one
+//! sends it to the first. Kafka's counterparts include `AddVoterHandler`.
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -11,28 +12,28 @@ use crate::shard::core::{Ask, Handler, ReplyTo};
 use crate::wire::messages::describe_quorum::PartitionData;
 use crate::wire::{ErrorCode, Uuid};
 
-/// A change takes a few entries, and is rare, so its progress is simply looked at this often.
-const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(20);
+/// A change takes a few entries, and is rare, so its progress is simply polled.
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 impl RaftManager {
-    /// Waits while this node is on its way to the vote of a namesake whose disk is lost, which takes a few
-    /// commits. An operator who sees the node serve may then turn to the next one.
-    pub async fn await_vote(&self) {
+    /// Waits while this node replaces the voter that had its id and has lost its disk, which takes a few commits. So
+    /// an operator who sees the node serve can safely go on to replace the next.
+    pub async fn await_voter_replacement(&self) {
         let deadline = self.core.runtime.now() + 2 * self.core.config.quorum.fetch_timeout;
-        while self.is_owed_a_vote().await && self.core.runtime.now() < deadline {
-            self.core.runtime.sleep(LOOK_AGAIN_AFTER).await;
+        while self.is_becoming_voter().await && self.core.runtime.now() < deadline {
+            self.core.runtime.sleep(POLL_INTERVAL).await;
         }
     }
 
-    async fn is_owed_a_vote(&self) -> bool {
+    async fn is_becoming_voter(&self) -> bool {
         let id = self.core.config.node_id;
         let is_listed = self.quorum.controllers().voter(id).is_some();
-        let is_owed = self.with_driver(move |driver| {
+        let is_pending = self.with_driver(move |driver| {
             let quorum = driver.quorum();
             let is_learner = quorum.members().learners.iter().any(|learner| learner.node_id == id);
             (is_listed || is_learner) && !quorum.is_voter() && !quorum.is_retired()
         });
-        is_owed.await == Some(true)
+        is_pending.await == Some(true)
     }
 }
 
@@ -49,7 +50,8 @@ impl Handler<DescribeQuorum> for RaftManager {
             return reply.send(None);
         }
         self.inbox.push(|driver| {
-            let (now_ms, quorum) = (driver.raft.core.runtime.unix_ms(), driver.quorum());
+            let now_ms = driver.raft.core.runtime.unix_ms();
+            let quorum = driver.quorum();
             reply.send(quorum.describe(now_ms).map(|state| (state, quorum.members())));
         });
     }
@@ -78,33 +80,33 @@ impl Ask for ChangeVoters {
 impl Handler<ChangeVoters> for RaftManager {
     fn handle(self: &Rc<Self>, message: ChangeVoters, reply: ReplyTo<ChangeVoters>) {
         let timeout = u64::try_from(message.timeout_ms).ok().filter(|&ms| ms > 0).map(Duration::from_millis);
-        let (this, deadline) =
-            (self.clone(), self.core.runtime.now() + timeout.unwrap_or(DEFAULT_COMMAND_TIMEOUT));
-        self.core.runtime.spawn(TaskQueue::Controller, async move {
-            reply.send(message.carry_out(&this, deadline).await)
-        });
+        let deadline = self.core.runtime.now() + timeout.unwrap_or(DEFAULT_COMMAND_TIMEOUT);
+        let raft = self.clone();
+        self.core
+            .runtime
+            .spawn(TaskQueue::Controller, async move { reply.send(message.execute(&raft, deadline).await) });
     }
 }
 
 impl ChangeVoters {
-    async fn carry_out(self, raft: &RaftManager, deadline: Instant) -> Result<(), ApiError> {
-        let can_wait = || raft.core.runtime.now() + LOOK_AGAIN_AFTER < deadline;
+    async fn execute(self, raft: &RaftManager, deadline: Instant) -> Result<(), ApiError> {
+        let can_wait = || raft.core.runtime.now() + POLL_INTERVAL < deadline;
         loop {
             match raft.with_driver(move |driver| self.begin(driver.quorum())).await {
                 Some(Ok(())) => break,
                 Some(Err(VoterChangeError::Busy)) if can_wait() => {
-                    raft.core.runtime.sleep(LOOK_AGAIN_AFTER).await
+                    raft.core.runtime.sleep(POLL_INTERVAL).await
                 }
-                Some(Err(error)) => return Err(refusal(error)),
-                None => return Err(refusal(VoterChangeError::NotLeader)),
+                Some(Err(error)) => return Err(to_api_error(error)),
+                None => return Err(to_api_error(VoterChangeError::NotLeader)),
             }
         }
         // Another leader may finish it, and this node will see that too.
         while can_wait() {
-            raft.core.runtime.sleep(LOOK_AGAIN_AFTER).await;
-            if raft.with_driver(move |driver| self.is_done(driver.quorum().log().snapshot_members())).await
-                == Some(true)
-            {
+            raft.core.runtime.sleep(POLL_INTERVAL).await;
+            let is_done =
+                raft.with_driver(move |driver| self.is_done(driver.quorum().log().snapshot_members()));
+            if is_done.await == Some(true) {
                 return Ok(());
             }
         }
@@ -126,7 +128,7 @@ impl ChangeVoters {
     }
 }
 
-fn refusal(error: VoterChangeError) -> ApiError {
+fn to_api_error(error: VoterChangeError) -> ApiError {
     let code = match error {
         VoterChangeError::NotLeader => ErrorCode::NotLeaderOrFollower,
         VoterChangeError::Busy | VoterChangeError::NotObserved => ErrorCode::RequestTimedOut,

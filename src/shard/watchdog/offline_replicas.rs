@@ -1,5 +1,5 @@
-//! What a core does about the watchdog's verdict: it answers those who wait for a stalled disk, and has
-//! its replicas step aside or come back.
+//! What a core does about the watchdog's verdict: it fails the requests that wait for a stalled disk, and asks
+//! the controller to take its replicas offline or bring them back.
 //!
 //! Each tick compares the verdict with the image afresh, so a request that is lost or late does no harm.
 
@@ -25,8 +25,8 @@ impl Watchdog {
     /// While all is well, no partition is visited.
     pub(super) fn act_on_verdict(self: &Rc<Self>) {
         let verdict = self.health.verdict();
-        let may_be_aside = self.has_stepped_aside.take() | self.replicas.take_has_seen_offline();
-        if may_be_aside || verdict.has_fault() || self.health.has_abandoned_calls() {
+        let may_have_offline = self.has_offline_replicas.take() | self.replicas.take_has_seen_offline();
+        if may_have_offline || verdict.has_fault() || self.health.has_abandoned_calls() {
             self.core.spawn(self.clone().review(verdict));
         }
     }
@@ -35,23 +35,26 @@ impl Watchdog {
         let mut changes = OfflineChanges::new();
         self.core
             .for_each(self.replicas.all(), |partition| {
-                self.answer_stalled(&partition);
-                changes.extend(self.change_of(&partition.borrow(), &verdict));
+                self.fail_stalled_requests(&partition);
+                changes.extend(self.needed_change(&partition.borrow(), &verdict));
             })
             .await;
         if self.core.id == FIRST_CORE && !verdict.stuck.is_empty() {
             self.add_changes_of_stuck_cores(&verdict, &mut changes).await;
         }
-        if !changes.is_empty() && !self.replicas.is_shutting_down() && !self.is_asking.replace(true) {
-            for some in changes.chunks(MAX_PER_REQUEST) {
-                self.ask_for(some).await;
+        if !changes.is_empty()
+            && !self.replicas.is_shutting_down()
+            && !self.is_request_in_flight.replace(true)
+        {
+            for chunk in changes.chunks(MAX_PER_REQUEST) {
+                self.request_changes(chunk).await;
             }
-            self.is_asking.set(false);
+            self.is_request_in_flight.set(false);
         }
     }
 
-    /// Their requests hold memory, and hold up their connections' replies for other disks.
-    fn answer_stalled(self: &Rc<Self>, partition: &PartitionRef) {
+    /// Requests that wait for a stalled disk hold memory, and delay their connections' responses for other disks.
+    fn fail_stalled_requests(&self, partition: &PartitionRef) {
         self.replicas.fail_stalled_writes(partition);
         let dir = partition.borrow().dir_number();
         if dir.is_some_and(|dir| self.health.has_stalled(dir, DiskCall::Sync)) {
@@ -59,15 +62,16 @@ impl Watchdog {
         }
     }
 
-    fn change_of(
+    fn needed_change(
         &self,
         hosted: &HostedPartition,
         verdict: &HealthVerdict,
     ) -> Option<(OfflineChange, ReplicaAtEpoch)> {
-        let (image, is_open) = (self.core.borrow_image(), matches!(hosted.state, LogState::Online(_)));
+        let image = self.core.borrow_image();
+        let is_open = matches!(hosted.state, LogState::Online(_));
         let partition = image.partition(hosted.id)?;
         if is_open && partition.offline.contains(&self.core.config.node_id) {
-            self.has_stepped_aside.set(true);
+            self.has_offline_replicas.set(true);
         }
         let is_internal = is_internal(&hosted.name.topic);
         let fitness = hosted.dirs_in_use().map(|dir| verdict.fitness(Some(dir), is_internal));
@@ -76,30 +80,34 @@ impl Watchdog {
         let fitness = if keeps_failing { fitness.max(Fitness::Impaired) } else { fitness };
         let change =
             fitness.offline_change(partition, self.core.config.node_id, hosted.config.min_insync_replicas)?;
-        // One whose disk has failed is offline too, and stays so.
-        (is_open || change == OfflineChange::Aside).then(|| (change, named(hosted.id, partition)))
+        // A replica whose disk has failed is offline too, and must stay so.
+        (is_open || change == OfflineChange::GoOffline)
+            .then(|| (change, replica_at_epoch(hosted.id, partition)))
     }
 
+    /// A stuck core cannot review its own replicas, so the first core does.
     async fn add_changes_of_stuck_cores(&self, verdict: &HealthVerdict, changes: &mut OfflineChanges) {
         let image = self.core.image();
         self.core
             .for_each(image.topics().flat_map(|topic| topic.iter()), |(id, partition)| {
                 if self.core.owner(id).is_some_and(|owner| verdict.stuck.contains(&owner)) {
                     let change = Fitness::Unfit.offline_change(partition, self.core.config.node_id, 1);
-                    changes.extend(change.map(|change| (change, named(id, partition))));
+                    changes.extend(change.map(|change| (change, replica_at_epoch(id, partition))));
                 }
             })
             .await;
     }
 
-    async fn ask_for(self: &Rc<Self>, changes: &[(OfflineChange, ReplicaAtEpoch)]) {
+    async fn request_changes(&self, changes: &[(OfflineChange, ReplicaAtEpoch)]) {
         let Some(broker_epoch) = self.core.broker_epoch() else { return };
-        let taking = |wanted| changes.iter().filter(move |it| it.0 == wanted).map(|it| it.1.clone());
+        let replicas_to = |wanted| {
+            changes.iter().filter(move |(change, _)| *change == wanted).map(|(_, replica)| replica.clone())
+        };
         let request = OfflineReplicasRequest {
             broker_id: self.core.config.node_id,
             broker_epoch,
-            stepping_aside: taking(OfflineChange::Aside).collect(),
-            coming_back: taking(OfflineChange::Back).collect(),
+            stepping_aside: replicas_to(OfflineChange::GoOffline).collect(),
+            coming_back: replicas_to(OfflineChange::ComeOnline).collect(),
             ..Default::default()
         };
         let timeout = self.core.config.quorum.request_timeout;
@@ -116,6 +124,6 @@ impl Watchdog {
     }
 }
 
-fn named(id: PartitionId, partition: &Partition) -> ReplicaAtEpoch {
+fn replica_at_epoch(id: PartitionId, partition: &Partition) -> ReplicaAtEpoch {
     ReplicaAtEpoch { topic_id: id.topic, index: id.index, partition_epoch: partition.partition_epoch }
 }

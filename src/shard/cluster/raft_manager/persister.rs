@@ -1,4 +1,4 @@
-//! Takes the quorum's writes and snapshots to the disk, one at a time.
+//! Writes the metadata log's entries and snapshots (KIP-630) on a helper thread, one job at a time.
 
 use tracing::{info, warn};
 
@@ -17,41 +17,41 @@ pub(super) fn disk_work(config: &BrokerConfig) -> Work {
 
 pub(super) struct Persister {
     /// `None` while it is on the helper thread.
-    store: Option<MetadataLogFile>,
+    file: Option<MetadataLogFile>,
     is_failing: bool,
 }
 
 impl Persister {
-    pub fn new(store: MetadataLogFile) -> Self {
-        Self { store: Some(store), is_failing: false }
+    pub fn new(file: MetadataLogFile) -> Self {
+        Self { file: Some(file), is_failing: false }
     }
 }
 
 impl QuorumDriver {
     /// Gives the disk its next job, unless it has one.
     pub(super) fn persist(&mut self) {
-        let Some(store) = self.persister.store.take() else { return };
+        let Some(file) = self.persister.file.take() else { return };
         let quorum = &mut self.controller.quorum;
         let is_due = quorum.needs_snapshot()
-            || store.wants_snapshot(self.raft.core.config.storage.metadata_snapshot_bytes);
+            || file.wants_snapshot(self.raft.core.config.storage.metadata_snapshot_bytes);
         if is_due && quorum.can_compact() {
-            self.take_snapshot(store);
+            self.take_snapshot(file);
         } else if let Some(write) = quorum.next_write() {
-            self.write(store, write);
+            self.write(file, write);
         } else {
-            self.persister.store = Some(store);
+            self.persister.file = Some(file);
         }
     }
 
-    fn write(&mut self, store: MetadataLogFile, write: RaftWrite) {
+    fn write(&mut self, file: MetadataLogFile, write: RaftWrite) {
         let raft_id = self.quorum().me().raft_id;
-        let job = move |store: &mut MetadataLogFile, now_ms| {
-            // Here, so that it does not hold up the core. If it cannot be replayed, the core finds that out too.
+        let job = move |file: &mut MetadataLogFile, now_ms| {
+            // A leader's snapshot is replayed here, off the core. If that fails, the core meets the same error.
             let replay = |snapshot| controller::replay(&Image::default(), Some(snapshot), &[]).ok();
             let image = write.snapshot.as_ref().and_then(replay);
-            store.write(raft_id, write, now_ms).map(|()| image)
+            file.write(raft_id, write, now_ms).map(|()| image)
         };
-        self.offload(store, job, |driver, written| {
+        self.offload(file, job, |driver, written| {
             let outcome = match written {
                 Ok(image) => {
                     if std::mem::take(&mut driver.persister.is_failing) {
@@ -59,17 +59,17 @@ impl QuorumDriver {
                     }
                     driver.controller.finish_write(image)
                 }
-                Err(error) => driver.abandon(&error),
+                Err(error) => driver.fail_write(&error),
             };
             outcome.unwrap_or_else(|error| driver.retire(error));
         });
     }
 
-    fn abandon(&mut self, error: &WriteError) -> Result<(), raft::Error> {
+    fn fail_write(&mut self, error: &WriteError) -> Result<(), raft::Error> {
         if !std::mem::replace(&mut self.persister.is_failing, true) {
             warn!("{error}");
         }
-        self.complete();
+        self.complete_deferred();
         let is_alone = self.quorum().is_alone();
         // Both codes are retriable. Only the first says that the change was not made, here or anywhere.
         let code = match error {
@@ -82,32 +82,36 @@ impl QuorumDriver {
         self.controller.abandon_write()
     }
 
-    fn take_snapshot(&mut self, store: MetadataLogFile) {
-        let (image, mut history) = (self.controller.image().clone(), self.quorum().log().clone());
-        let job = move |store: &mut MetadataLogFile, now_ms| {
+    fn take_snapshot(&mut self, file: MetadataLogFile) {
+        let image = self.controller.image().clone();
+        let mut log = self.quorum().log().clone();
+        let job = move |file: &mut MetadataLogFile, now_ms| {
             let encoded = records::encode(image.snapshot());
-            history.compact(image.index(), encoded.clone());
-            if let Err(error) = store.replace(&history, now_ms) {
+            log.compact(image.index(), encoded.clone());
+            if let Err(error) = file.replace(&log, now_ms) {
                 warn!("no snapshot was stored: {error}");
             }
             (image.index(), encoded)
         };
-        self.offload(store, job, |driver, (index, image)| driver.quorum().compact(index, image));
+        self.offload(file, job, |driver, (index, image)| driver.quorum().compact(index, image));
     }
 
+    /// Runs `job` on the helper thread, and `then` in the driver once the file is back.
     fn offload<T: Send + 'static>(
         &self,
-        mut store: MetadataLogFile,
+        mut file: MetadataLogFile,
         job: impl FnOnce(&mut MetadataLogFile, i64) -> T + Send + 'static,
         then: impl FnOnce(&mut Self, T) + 'static,
     ) {
-        let (raft, runtime) = (self.raft.clone(), &self.raft.core.runtime);
+        let raft = self.raft.clone();
+        let runtime = &self.raft.core.runtime;
         let now_ms = runtime.unix_ms();
-        let done = runtime.offload(disk_work(&raft.core.config), move || (job(&mut store, now_ms), store));
+        let done = runtime.offload(disk_work(&raft.core.config), move || (job(&mut file, now_ms), file));
         runtime.spawn(TaskQueue::Controller, async move {
-            let (output, store) = done.await;
+            let (output, file) = done.await;
             raft.inbox.push(|driver| {
-                let has_failed = driver.persister.store.insert(store).has_failed();
+                debug_assert!(driver.persister.file.is_none(), "the file has one job at a time");
+                let has_failed = driver.persister.file.insert(file).has_failed();
                 then(driver, output);
                 if has_failed && !driver.quorum().is_alone() {
                     driver.retire("its metadata log's disk has failed");

@@ -1,6 +1,7 @@
-//! What a controller answers to the other members, and to observers.
+//! Serves the other members' Raft messages and the observers' fetches.
+//!
+//! They take the place of Kafka's `Vote`, `BeginQuorumEpoch`, `Fetch` and `FetchSnapshot` (KIP-595, KIP-630).
 
-use std::rc::Rc;
 use std::time::Duration;
 
 use futures_lite::future;
@@ -25,14 +26,14 @@ impl RaftManager {
             .unwrap_or_else(|| RaftResponse { error_code: ErrorCode::NotController, ..Default::default() })
     }
 
-    /// Waits for a change if the observer has all that there is.
-    pub async fn fetch_metadata(self: &Rc<Self>, request: FetchMetadataRequest) -> FetchMetadataResponse {
+    /// A long poll: it waits for a change if the observer is caught up.
+    pub async fn fetch_metadata(&self, request: FetchMetadataRequest) -> FetchMetadataResponse {
         let known = self.quorum.controllers();
         let response = self.read_log(request.clone()).await;
-        let is_news = response.error_code != ErrorCode::None
+        let is_ready = response.error_code != ErrorCode::None
             || response.snapshot.is_some()
             || !response.entries.is_empty();
-        if is_news || request.max_wait_ms <= 0 {
+        if is_ready || request.max_wait_ms <= 0 {
             return response;
         }
         let wait = Duration::from_millis(request.max_wait_ms.min(MAX_FETCH_WAIT_MS) as u64);
@@ -73,7 +74,8 @@ impl QuorumDriver {
                 "its metadata log has another origin, as one of the two was recovered or founded anew";
             return Err((ErrorCode::InconsistentVoterSet, message.into()));
         }
-        let (now_ms, quorum) = (self.raft.core.runtime.unix_ms(), self.quorum());
+        let now_ms = self.raft.core.runtime.unix_ms();
+        let quorum = self.quorum();
         if receiver != quorum.me().raft_id {
             let message =
                 format!("node {} is there, with another disk than the voter's", quorum.me().node_id);
@@ -88,12 +90,13 @@ impl QuorumDriver {
 
     fn read_log(&mut self, request: &FetchMetadataRequest) -> FetchMetadataResponse {
         let is_foreign = self.other_cluster(request.cluster_id.as_ref()).is_some();
-        let (cluster_id, now_ms, quorum) =
-            (self.raft.peers.cluster_id(), self.raft.core.runtime.unix_ms(), self.quorum());
-        let history = quorum.log();
+        let cluster_id = self.raft.peers.cluster_id();
+        let now_ms = self.raft.core.runtime.unix_ms();
+        let quorum = self.quorum();
+        let log = quorum.log();
         let mut response = FetchMetadataResponse {
             cluster_id,
-            origin: history.origin(),
+            origin: log.origin(),
             term: quorum.term(),
             leader_id: quorum.leader().map_or(-1, |leader| leader.node_id),
             voters: quorum.members().voters,
@@ -101,18 +104,18 @@ impl QuorumDriver {
         };
         if is_foreign {
             response.error_code = ErrorCode::InconsistentClusterId;
-        } else if !request.origin.agrees_with(history.origin()) {
+        } else if !request.origin.agrees_with(log.origin()) {
             response.error_code = ErrorCode::InconsistentVoterSet;
-        } else if quorum.leader_term().is_none() || request.index > history.commit_index() {
+        } else if quorum.leader_term().is_none() || request.index > log.commit_index() {
             // An observer that is ahead has heard from a later leader.
             response.error_code = ErrorCode::NotController;
         } else {
-            let (snapshot, entries) = history.since(request.index);
+            let (snapshot, entries) = log.since(request.index);
             if let Some(snapshot) = snapshot {
                 response.put_snapshot_chunk(snapshot, request);
             }
             if response.snapshot_remainder == 0 {
-                response.entries = first_of(entries);
+                response.entries = within_fetch_limits(entries);
             }
             quorum.note_observer(&request.observer, request.wants_to_vote, request.index, now_ms);
         }
@@ -120,12 +123,12 @@ impl QuorumDriver {
     }
 
     /// This node's cluster and the other, if both are known and they differ.
-    pub(super) fn other_cluster(&self, theirs: Option<&Str>) -> Option<(Str, Str)> {
+    fn other_cluster(&self, theirs: Option<&Str>) -> Option<(Str, Str)> {
         self.raft.peers.cluster_id().zip(theirs.cloned()).filter(|(ours, theirs)| ours != theirs)
     }
 }
 
-fn first_of(entries: &[Entry]) -> Vec<Entry> {
+fn within_fetch_limits(entries: &[Entry]) -> Vec<Entry> {
     let mut bytes = 0;
     let fits = |entry: &&Entry| {
         let has_room = bytes < MAX_FETCH_BYTES;
