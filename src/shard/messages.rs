@@ -106,19 +106,19 @@ messages! {
     }
     lookups {
         lookups::FindOffsets,
-        lookups::ListProducers,
+        lookups::DescribeProducers,
     }
     log_dirs {
-        log_dirs::UseDirs,
-        log_dirs::AwaitLogs,
-        log_dirs::CountOpening,
-        log_dirs::DirChanged,
+        log_dirs::InstallLogDirs,
+        log_dirs::AwaitRecovery,
+        log_dirs::CountOpeningLogs,
+        log_dirs::LogDirChanged,
         log_dirs::MovePartition,
         log_dirs::DeleteRecords,
         log_dirs::CloseLogs,
     }
     log_dirs.cleaner {
-        log_dirs::FindDirty,
+        log_dirs::FindDirtyLogs,
         log_dirs::CleanLog,
     }
     fetch {

@@ -55,7 +55,7 @@ pub use self::coordinators::PartitionMarker;
 pub use self::core::{ByCore, Core, FIRST_CORE, Stopped};
 pub use self::fetch::FetchAllowance;
 pub use self::health::WatchdogTicks;
-pub use self::lookups::{OffsetCaller, OffsetQuery, OffsetSpec, TimestampAndOffset};
+pub use self::lookups::{OffsetCaller, OffsetQuery, OffsetTarget, TimestampAndOffset};
 pub use self::messages::Message;
 pub use self::node_id::resolve_node_id;
 pub use self::replicas::{

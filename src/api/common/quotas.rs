@@ -31,8 +31,8 @@ impl RequestContext {
     /// What an authorized fetch may use. Its sessions are counted by principal and address, because a client
     /// can make up any number of client ids.
     pub(in crate::api) fn entitlement(&self, request: &mut FetchRequest) -> FetchAllowance {
-        let holder = SessionOwner { principal: self.principal.borrow().clone(), address: self.peer.ip() };
-        FetchAllowance { holder, quota: self.fetch_quota(request) }
+        let owner = SessionOwner { principal: self.principal.borrow().clone(), address: self.peer.ip() };
+        FetchAllowance { owner, quota: self.fetch_quota(request) }
     }
 
     /// The bucket that a consumer's fetch is charged to. Also cuts the request's `max_bytes` to what the

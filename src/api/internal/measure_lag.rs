@@ -10,7 +10,7 @@ pub async fn handle(
     request: MeasureLagRequest,
 ) -> Result<MeasureLagResponse, Stopped> {
     Ok(MeasureLagResponse {
-        backlogs: context.shard.reporting.lag.find_backlogs(&request).await?,
+        backlogs: context.shard.lookups.find_backlogs(&request.positions).await?,
         ..Default::default()
     })
 }

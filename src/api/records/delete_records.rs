@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use crate::api::RequestContext;
 use crate::api::common::authorization::{Delete, Resource};
 use crate::metadata::{PartitionId, is_internal};
-use crate::shard::{OffsetCaller, OffsetQuery, OffsetSpec, Stopped};
+use crate::shard::{OffsetCaller, OffsetQuery, OffsetTarget, Stopped};
 use crate::wire::ErrorCode;
 use crate::wire::messages::delete_records::{
     DeleteRecordsPartitionResult, DeleteRecordsRequest, DeleteRecordsResponse, DeleteRecordsTopicResult,
@@ -110,7 +110,7 @@ impl LeaderDeletion {
             partition: self.partition,
             current_leader_epoch: -1,
             caller: OffsetCaller::Client { read_committed: false },
-            spec: OffsetSpec::LowWatermark,
+            target: OffsetTarget::LowWatermark,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::api::common::authorization::{Describe, Resource};
 use crate::api::{CloseReason, RequestContext};
 use crate::partition::READ_COMMITTED;
-use crate::shard::{OffsetCaller, OffsetQuery, OffsetSpec, TimestampAndOffset};
+use crate::shard::{OffsetCaller, OffsetQuery, OffsetTarget, TimestampAndOffset};
 use crate::wire::ErrorCode;
 use crate::wire::messages::list_offsets::{
     ListOffsetsPartition, ListOffsetsPartitionResponse, ListOffsetsRequest, ListOffsetsResponse,
@@ -29,7 +29,7 @@ pub async fn handle(
     let image = context.shard.core.image();
     let caller = match request.replica_id {
         CLIENT_ID => OffsetCaller::Client { read_committed: request.isolation_level == READ_COMMITTED },
-        DEBUGGER_ID => OffsetCaller::Debugger,
+        DEBUGGER_ID => OffsetCaller::DebuggingReplica,
         _ => OffsetCaller::Follower,
     };
     let queries = asked().map(|(topic, asked)| {
@@ -40,10 +40,10 @@ pub async fn handle(
         if mentions[&(topic, asked.partition_index)] > 1 {
             return Err(ErrorCode::InvalidRequest);
         }
-        let spec = spec(asked.timestamp, context.version).ok_or(ErrorCode::UnsupportedVersion)?;
+        let target = target(asked.timestamp, context.version).ok_or(ErrorCode::UnsupportedVersion)?;
         let partition =
             image.partition_id(topic, asked.partition_index).ok_or(ErrorCode::UnknownTopicOrPartition)?;
-        Ok(OffsetQuery { partition, current_leader_epoch: asked.current_leader_epoch, caller, spec })
+        Ok(OffsetQuery { partition, current_leader_epoch: asked.current_leader_epoch, caller, target })
     });
     let mut answers =
         context.shard.lookups.find_offsets(queries).await?.into_iter().map(|answer| match answer {
@@ -68,13 +68,13 @@ pub async fn handle(
 }
 
 /// Negative timestamps name positions. Each is valid from the version that introduced it.
-fn spec(timestamp: i64, version: i16) -> Option<OffsetSpec> {
+fn target(timestamp: i64, version: i16) -> Option<OffsetTarget> {
     match (timestamp, version) {
-        (0.., _) => Some(OffsetSpec::Time(timestamp)),
-        (-1, _) => Some(OffsetSpec::Latest),
-        (-2, _) | (-4, 8..) => Some(OffsetSpec::Earliest),
-        (-3, 7..) => Some(OffsetSpec::MaxTimestamp),
-        (-5, 9..) | (-6, 11..) => Some(OffsetSpec::Nothing),
+        (0.., _) => Some(OffsetTarget::Time(timestamp)),
+        (-1, _) => Some(OffsetTarget::Latest),
+        (-2, _) | (-4, 8..) => Some(OffsetTarget::Earliest),
+        (-3, 7..) => Some(OffsetTarget::MaxTimestamp),
+        (-5, 9..) | (-6, 11..) => Some(OffsetTarget::Tiered),
         _ => None,
     }
 }
@@ -83,7 +83,7 @@ fn respond(
     asked: &ListOffsetsPartition,
     answer: Result<TimestampAndOffset, ErrorCode>,
 ) -> ListOffsetsPartitionResponse {
-    let TimestampAndOffset { offset, timestamp, epoch } = answer.unwrap_or(TimestampAndOffset::NOTHING);
+    let TimestampAndOffset { offset, timestamp, epoch } = answer.unwrap_or(TimestampAndOffset::UNKNOWN);
     ListOffsetsPartitionResponse {
         partition_index: asked.partition_index,
         error_code: answer.err().unwrap_or(ErrorCode::None),

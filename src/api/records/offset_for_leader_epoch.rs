@@ -3,7 +3,7 @@
 
 use crate::api::RequestContext;
 use crate::api::common::authorization::{ClusterAction, Describe, Resource};
-use crate::shard::{OffsetCaller, OffsetQuery, OffsetSpec, Stopped, TimestampAndOffset};
+use crate::shard::{OffsetCaller, OffsetQuery, OffsetTarget, Stopped, TimestampAndOffset};
 use crate::wire::ErrorCode;
 use crate::wire::messages::offset_for_leader_epoch::{
     EpochEndOffset, OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse, OffsetForLeaderTopicResult,
@@ -29,14 +29,14 @@ pub async fn handle(
                 .ok_or(ErrorCode::UnknownTopicOrPartition)?,
             current_leader_epoch: asked.current_leader_epoch,
             caller: OffsetCaller::Client { read_committed: false },
-            spec: OffsetSpec::EndOfEpoch(asked.leader_epoch),
+            target: OffsetTarget::EndOfEpoch(asked.leader_epoch),
         })
     });
     let mut answers = context.shard.lookups.find_offsets(queries).await?.into_iter();
 
     let topics = request.topics.into_iter().map(|topic| {
         let partitions = topic.partitions.iter().zip(&mut answers).map(|(asked, answer)| {
-            let TimestampAndOffset { offset, epoch, .. } = answer.unwrap_or(TimestampAndOffset::NOTHING);
+            let TimestampAndOffset { offset, epoch, .. } = answer.unwrap_or(TimestampAndOffset::UNKNOWN);
             let error_code = answer.err().unwrap_or(ErrorCode::None);
             EpochEndOffset { error_code, partition: asked.partition, leader_epoch: epoch, end_offset: offset }
         });

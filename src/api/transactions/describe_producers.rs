@@ -28,7 +28,7 @@ pub async fn handle(
         // With repeats, a small request could ask for a response of any size.
         seen.insert(partition).then_some(partition).ok_or(ErrorCode::InvalidRequest)
     });
-    let mut answers = context.shard.lookups.list_producers(partitions).await?.into_iter();
+    let mut answers = context.shard.lookups.describe_producers(partitions).await?.into_iter();
     let topics = request.topics.into_iter().map(|topic| {
         let partitions =
             topic.partition_indexes.into_iter().zip(&mut answers).map(|(partition_index, answer)| {

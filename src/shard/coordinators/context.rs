@@ -15,7 +15,7 @@ use crate::shard::core::Responder;
 use crate::wire::ErrorCode;
 use crate::wire::batch::Batch;
 
-pub struct CoordinatorContext<M: StateMachine> {
+pub(super) struct CoordinatorContext<M: StateMachine> {
     pub partition: PartitionId,
     pub leader_epoch: i32,
     inner: RefCell<Inner<M>>,
@@ -32,7 +32,7 @@ struct Inner<M: StateMachine> {
 }
 
 enum CoordinatorState<M: StateMachine> {
-    /// A coordinator is expected shortly.
+    /// Holds the requests that wait for the load.
     Loading(Vec<(RequestId, M::Command)>),
     Active(Box<M>),
     Failed(ErrorCode),
@@ -65,7 +65,7 @@ impl<M: StateMachine> CoordinatorContext<M> {
         inner.send_answers();
     }
 
-    /// Does nothing unless a coordinator is serving.
+    /// Does nothing unless a coordinator is active.
     pub fn with_coordinator(&self, step: impl FnOnce(&mut M)) {
         let mut inner = self.inner.borrow_mut();
         if let Some(coordinator) = inner.coordinator() {
@@ -75,7 +75,7 @@ impl<M: StateMachine> CoordinatorContext<M> {
     }
 
     /// Hands the coordinator the requests that were held for it.
-    pub fn serve(&self, now: Now, mut coordinator: M) {
+    pub fn activate(&self, now: Now, mut coordinator: M) {
         let mut inner = self.inner.borrow_mut();
         if let CoordinatorState::Loading(held) = &mut inner.state {
             held.drain(..).for_each(|(request, command)| coordinator.handle(now, request, command));
@@ -89,11 +89,12 @@ impl<M: StateMachine> CoordinatorContext<M> {
         self.inner.borrow_mut().fail_all(error, CoordinatorState::Loading(Vec::new()));
     }
 
-    /// Like `vacate`, and later requests fail too.
-    pub fn refuse(&self, error: ErrorCode) {
+    /// Like [`Self::unload`], but later requests fail too, until a coordinator is activated.
+    pub fn fail(&self, error: ErrorCode) {
         self.inner.borrow_mut().fail_all(error, CoordinatorState::Failed(error));
     }
 
+    /// Ends the context for good, because this broker no longer leads the partition in its epoch.
     pub fn resign(&self) {
         let mut inner = self.inner.borrow_mut();
         inner.fail_all(ErrorCode::NotCoordinator, CoordinatorState::Closed);
@@ -112,7 +113,7 @@ impl<M: StateMachine> CoordinatorContext<M> {
         self.until(|inner| inner.coordinator()?.take_task()).await
     }
 
-    /// The coordinator's deadline, which the driver undertakes to wake for.
+    /// Returns the coordinator's deadline, and records that the driver will wake by then.
     pub fn set_timer(&self) -> Option<Instant> {
         let mut inner = self.inner.borrow_mut();
         inner.timer = inner.coordinator().and_then(|coordinator| coordinator.deadline());

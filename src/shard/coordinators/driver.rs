@@ -1,4 +1,6 @@
 //! The task behind a coordinator's context: it loads the coordinator, writes its batches and runs its timers.
+//!
+//! The load is that of Kafka's `CoordinatorLoaderImpl`.
 
 use std::cell::Cell;
 use std::pin::pin;
@@ -17,11 +19,11 @@ use crate::wire::ErrorCode;
 use crate::wire::batch::BatchError;
 
 /// How long requests wait for a load. Most loads are over sooner than a refused client would retry.
-const LOAD_PATIENCE: Duration = Duration::from_secs(2);
+const MAX_LOAD_WAIT: Duration = Duration::from_secs(2);
 /// How much of the log is read and replayed at a time.
-const LOAD_SLICE: usize = 64 << 10;
-const FIRST_RETRY: Duration = Duration::from_millis(100);
-const LAST_RETRY: Duration = Duration::from_secs(30);
+const MAX_LOAD_BYTES: usize = 64 << 10;
+const MIN_BACKOFF: Duration = Duration::from_millis(100);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
 struct CoordinatorDriver<M: StateMachine> {
     coordinators: Rc<CoordinatorRuntime<M>>,
@@ -38,7 +40,8 @@ enum LoadError {
     Replay(#[from] BatchError),
 }
 
-pub async fn run<M: StateMachine>(
+/// Ends when the context resigns.
+pub(super) async fn run<M: StateMachine>(
     coordinators: Rc<CoordinatorRuntime<M>>,
     context: Rc<CoordinatorContext<M>>,
 ) {
@@ -50,19 +53,17 @@ impl<M: StateMachine> CoordinatorDriver<M> {
     async fn coordinate(&self) {
         let Self { coordinators, context, .. } = self;
         let Core { runtime, config, .. } = &*coordinators.core;
-        let mut pause = Duration::ZERO;
+        let mut backoff = Duration::ZERO;
         loop {
             let state = self.load().await.state;
             let now = coordinators.now();
-            context.serve(
-                now,
-                M::start(state, config, coordinators.cluster_view(context), now, runtime.random()),
-            );
+            let cluster = coordinators.cluster_view(context);
+            context.activate(now, M::start(state, config, cluster, now, runtime.random()));
             let others = future::or(self.run_timers(), coordinators.tasks.clone().run(context.clone()));
-            future::or(self.write_until_failure(&mut pause), others).await;
+            future::or(self.write_until_failure(&mut backoff), others).await;
             // A load can itself call for the write that has just failed, such as an overdue abort.
-            runtime.sleep(pause).await;
-            pause = (2 * pause).clamp(FIRST_RETRY, LOAD_PATIENCE);
+            runtime.sleep(backoff).await;
+            backoff = (2 * backoff).clamp(MIN_BACKOFF, MAX_LOAD_WAIT);
         }
     }
 
@@ -70,15 +71,17 @@ impl<M: StateMachine> CoordinatorDriver<M> {
         let core = &self.coordinators.core;
         self.is_reading.set(false);
         let mut loading = pin!(self.load_with_retries());
-        if let Some(loader) = core.runtime.before(core.runtime.now() + LOAD_PATIENCE, &mut loading).await {
+        if let Some(loader) = core.runtime.before(core.runtime.now() + MAX_LOAD_WAIT, &mut loading).await {
             return loader;
         }
-        // A leader whose log does not commit may have been replaced, and only the second code sends clients to
-        // find out.
-        self.context.refuse(match self.is_reading.get() {
-            true => ErrorCode::CoordinatorLoadInProgress,
-            false => ErrorCode::CoordinatorNotAvailable,
-        });
+        // A leader whose log does not commit may have been replaced, and only COORDINATOR_NOT_AVAILABLE makes
+        // clients look for the new one.
+        let code = if self.is_reading.get() {
+            ErrorCode::CoordinatorLoadInProgress
+        } else {
+            ErrorCode::CoordinatorNotAvailable
+        };
+        self.context.fail(code);
         loading.await
     }
 
@@ -86,14 +89,14 @@ impl<M: StateMachine> CoordinatorDriver<M> {
         let topic = M::TOPIC;
         let partition = self.context.partition.index;
         let mut loader = CoordinatorLoader::default();
-        let mut pause = FIRST_RETRY;
+        let mut backoff = MIN_BACKOFF;
         while let Err(error) = self.read_to_end(&mut loader).await {
-            self.end_if_shutting_down().await;
+            self.park_if_shutting_down().await;
             let offset = loader.next_offset();
             error!(topic, partition, offset, "cannot load a coordinator, and will try again: {error}");
-            self.context.refuse(ErrorCode::CoordinatorNotAvailable);
-            self.coordinators.core.runtime.sleep(pause).await;
-            pause = LAST_RETRY.min(2 * pause);
+            self.context.fail(ErrorCode::CoordinatorNotAvailable);
+            self.coordinators.core.runtime.sleep(backoff).await;
+            backoff = MAX_BACKOFF.min(2 * backoff);
         }
         if let Some(corruption) = loader.corruption() {
             error!(topic, partition, "a coordinator may have lost state: {corruption}");
@@ -105,7 +108,7 @@ impl<M: StateMachine> CoordinatorDriver<M> {
         let CoordinatorRuntime { core, lookups, .. } = &*self.coordinators;
         self.await_commits().await.map_err(LoadError::Log)?;
         self.is_reading.set(true);
-        let max_bytes = M::log_config(&core.config).load_buffer_size.min(LOAD_SLICE);
+        let max_bytes = M::log_config(&core.config).load_buffer_size.min(MAX_LOAD_BYTES);
         loop {
             let read = lookups.read_batches(self.context.partition, loader.next_offset(), max_bytes).await;
             let batches = read.map_err(LoadError::Log)?;
@@ -121,13 +124,11 @@ impl<M: StateMachine> CoordinatorDriver<M> {
     /// that timed out. Either will commit, so the coordinator is not loaded without it.
     async fn await_commits(&self) -> Result<(), ErrorCode> {
         let CoordinatorRuntime { core, replicas, .. } = &*self.coordinators;
+        let timeout = M::log_config(&core.config).write_timeout;
         loop {
-            match replicas
-                .await_commits(self.context.partition, M::log_config(&core.config).write_timeout)
-                .await
-            {
+            match replicas.await_commits(self.context.partition, timeout).await {
                 Err(ErrorCode::RequestTimedOut | ErrorCode::NotEnoughReplicasAfterAppend) => {
-                    core.runtime.sleep(FIRST_RETRY).await
+                    core.runtime.sleep(MIN_BACKOFF).await
                 }
                 outcome => return outcome,
             }
@@ -135,8 +136,8 @@ impl<M: StateMachine> CoordinatorDriver<M> {
     }
 
     /// Returns with the coordinator dropped, since it had state that the log may lack. A write that commits
-    /// clears `pause`.
-    async fn write_until_failure(&self, pause: &mut Duration) {
+    /// clears `backoff`.
+    async fn write_until_failure(&self, backoff: &mut Duration) {
         let CoordinatorRuntime { core, replicas, .. } = &*self.coordinators;
         let context = &self.context;
         let topic = M::TOPIC;
@@ -147,11 +148,11 @@ impl<M: StateMachine> CoordinatorDriver<M> {
             let append = replicas.append(context.partition, batch, AppendOrigin::Coordinator, timeout);
             match core.runtime.before(core.runtime.now() + timeout, append).await {
                 Some(Ok(_)) => {
-                    *pause = Duration::ZERO;
+                    *backoff = Duration::ZERO;
                     context.with_coordinator(|coordinator| coordinator.output().committed());
                 }
                 Some(Err(error)) => {
-                    self.end_if_shutting_down().await;
+                    self.park_if_shutting_down().await;
                     warn!(topic, partition, "reloading a coordinator, since a write failed with {error:?}");
                     return context.unload(error_for_clients(error));
                 }
@@ -161,16 +162,16 @@ impl<M: StateMachine> CoordinatorDriver<M> {
                         partition,
                         "reloading a coordinator, since a write outlasted offsets.commit.timeout.ms"
                     );
-                    return context.refuse(ErrorCode::CoordinatorNotAvailable);
+                    return context.fail(ErrorCode::CoordinatorNotAvailable);
                 }
             }
         }
     }
 
     /// A log that was closed for a clean shutdown will not open again, and there is nothing to report.
-    async fn end_if_shutting_down(&self) {
+    async fn park_if_shutting_down(&self) {
         if self.coordinators.replicas.is_shutting_down() {
-            self.context.refuse(ErrorCode::NotCoordinator);
+            self.context.fail(ErrorCode::NotCoordinator);
             future::pending().await
         }
     }

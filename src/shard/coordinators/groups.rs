@@ -1,4 +1,6 @@
 //! The group coordinators of a core: their requests, their long jobs and their metrics.
+//!
+//! Kafka's `GroupCoordinatorService` (KIP-848).
 
 use std::rc::Rc;
 
@@ -22,15 +24,16 @@ impl Ask for ListCommits {
 }
 
 impl Handler<ListCommits> for Coordinators {
-    fn handle(self: &Rc<Self>, ListCommits(room): ListCommits, reply: ReplyTo<ListCommits>) {
-        let this = self.clone();
+    fn handle(self: &Rc<Self>, ListCommits(limit): ListCommits, reply: ReplyTo<ListCommits>) {
+        let coordinators = self.clone();
         self.core.spawn_background(async move {
             let mut commits = Vec::new();
             let mut total = 0;
             let list = |context: Rc<CoordinatorContext<GroupCoordinator>>| {
-                context.with_coordinator(|coordinator| total += coordinator.list_commits(&mut commits, room));
+                context
+                    .with_coordinator(|coordinator| total += coordinator.list_commits(&mut commits, limit));
             };
-            this.core.for_each(this.groups.contexts(), list).await;
+            coordinators.core.for_each(coordinators.groups.contexts(), list).await;
             let omitted = total - commits.len();
             reply.send((commits, omitted));
         });

@@ -20,8 +20,8 @@ use crate::wire::messages::write_txn_markers::{
     WriteTxnMarkersResponse,
 };
 
-const FIRST_RETRY: Duration = Duration::from_millis(5);
-const LAST_RETRY: Duration = Duration::from_millis(500);
+const MIN_BACKOFF: Duration = Duration::from_millis(5);
+const MAX_BACKOFF: Duration = Duration::from_millis(500);
 
 pub(super) struct TransactionMarkerChannel {
     core: Rc<Core>,
@@ -37,14 +37,14 @@ impl TaskRunner<TransactionCoordinator> for TransactionMarkerChannel {
             let while_loaded = Rc::new(());
             loop {
                 let pending = context.next_task().await;
-                let this = self.clone();
+                let channel = self.clone();
                 let context = context.clone();
                 let loaded = Rc::downgrade(&while_loaded);
                 self.core.spawn(async move {
                     let is_wanted = || loaded.strong_count() > 0;
-                    this.write_everywhere(&pending, is_wanted).await;
+                    channel.send_markers(&pending, is_wanted).await;
                     if is_wanted() {
-                        let now = now(&this.core, &this.clock);
+                        let now = now(&channel.core, &channel.clock);
                         context.with_coordinator(|coordinator| coordinator.complete(now, &pending.id));
                     }
                 });
@@ -59,28 +59,27 @@ impl TransactionMarkerChannel {
         Rc::new(Self { core: core.clone(), clock: cluster.clock.clone(), local, remote })
     }
 
-    async fn write_everywhere(&self, pending: &PendingCompleteTxn, is_wanted: impl Fn() -> bool) {
-        let mut left = partitions_of(pending, &self.core.image());
-        let mut pause = FIRST_RETRY;
+    async fn send_markers(&self, pending: &PendingCompleteTxn, is_wanted: impl Fn() -> bool) {
+        let mut remaining = partitions_of(pending, &self.core.image());
+        let mut backoff = MIN_BACKOFF;
         while is_wanted() {
-            let by_leader = by_leader(left.drain(..), &self.core.image());
+            let by_leader = by_leader(remaining.drain(..), &self.core.image());
             let sent: Vec<_> =
                 by_leader.into_iter().map(|(leader, ids)| (self.send(pending, leader, &ids), ids)).collect();
             for (codes, ids) in sent {
                 let codes = codes.await;
-                left.extend(
-                    ids.iter().enumerate().filter(|&(at, _)| !is_done(codes.get(at))).map(|(_, id)| id),
-                );
+                let unfinished = ids.iter().enumerate().filter(|&(index, _)| !is_done(codes.get(index)));
+                remaining.extend(unfinished.map(|(_, id)| id));
             }
-            if left.is_empty() {
+            if remaining.is_empty() {
                 return;
             }
-            self.core.runtime.sleep(pause).await;
-            pause = LAST_RETRY.min(2 * pause);
+            self.core.runtime.sleep(backoff).await;
+            backoff = MAX_BACKOFF.min(2 * backoff);
         }
     }
 
-    /// Resolves to the partitions' codes in order, or to none.
+    /// Resolves to the partitions' codes in order. There are none if the leader was not reached.
     fn send(
         &self,
         pending: &PendingCompleteTxn,

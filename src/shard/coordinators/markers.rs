@@ -52,7 +52,7 @@ pub(super) fn write_markers(
 }
 
 impl Coordinators {
-    /// See [`write_markers`].
+    /// For WriteTxnMarkers. Resolves to the markers' codes in order, once they have committed.
     pub fn write_markers(
         &self,
         markers: impl Iterator<Item = Result<PartitionMarker, ErrorCode>>,
@@ -64,16 +64,16 @@ impl Coordinators {
         let PartitionMarker { partition: id, marker, version } = target;
         self.replicas.void_verifications(id, marker.producer_id);
         if self.replicas.get(id).is_ok_and(|partition| partition.borrow().name.topic == OFFSETS_TOPIC) {
-            let this = self.clone();
+            let coordinators = self.clone();
             let turn = self.replicas.take_producer_turn(id, marker.producer_id);
             let (reply, written) = Responder::new();
             self.core.spawn(async move {
                 let _turn = turn.await;
-                reply.send(this.write_to_offsets(target).await);
+                reply.send(coordinators.write_marker_to_offsets_topic(target).await);
             });
             return Box::pin(async { written.await.unwrap_or(Err(ErrorCode::NotLeaderOrFollower)) });
         }
-        if self.ends_nothing_in_an_import(id) {
+        if self.is_marker_skipped_for_import(id) {
             return Box::pin(async { Ok(()) });
         }
         let batch = marker.to_batch(self.core.runtime.unix_ms());
@@ -82,20 +82,20 @@ impl Coordinators {
         Box::pin(async { appended.await.map(drop) })
     }
 
-    /// The transaction's writes were rejected, and its marker would take the offset of one of the source's records.
-    fn ends_nothing_in_an_import(&self, id: PartitionId) -> bool {
-        self.replicas.get(id).is_ok_and(|partition| {
-            let mut hosted = partition.borrow_mut();
-            hosted.config.is_importing
-                && hosted
-                    .state
-                    .leader()
-                    .is_ok_and(|leader| leader.producers.transactions.first_unstable().is_none())
-        })
+    /// Whether the topic is being imported and has no open transaction. The transaction's writes were then
+    /// rejected, and its marker would take the offset of one of the source's records.
+    fn is_marker_skipped_for_import(&self, id: PartitionId) -> bool {
+        let Ok(partition) = self.replicas.get(id) else { return false };
+        let mut hosted = partition.borrow_mut();
+        hosted.config.is_importing
+            && hosted
+                .state
+                .leader()
+                .is_ok_and(|leader| leader.producers.transactions.first_unstable().is_none())
     }
 
     /// The group coordinator writes this log, and would reload if the log rejected a batch. So the check comes first.
-    async fn write_to_offsets(
+    async fn write_marker_to_offsets_topic(
         &self,
         PartitionMarker { partition: id, marker, version }: PartitionMarker,
     ) -> Result<(), ErrorCode> {

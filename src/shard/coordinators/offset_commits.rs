@@ -11,6 +11,7 @@ use crate::shard::core::{Ask, Handler, ReplyTo, Stopped};
 use crate::shard::replicas::TransactionVerification;
 use crate::wire::ErrorCode;
 
+/// A TxnOffsetCommit, for the core that owns its group's partition of `__consumer_offsets`.
 pub struct CommitInTransaction {
     partition: PartitionId,
     verification: TransactionVerification,
@@ -24,9 +25,11 @@ impl Ask for CommitInTransaction {
 
 impl Handler<CommitInTransaction> for Coordinators {
     fn handle(self: &Rc<Self>, message: CommitInTransaction, reply: ReplyTo<CommitInTransaction>) {
-        let this = self.clone();
-        self.core
-            .spawn(async move { reply.send(this.verify_and_commit(message).await.map_err(for_members)) });
+        let coordinators = self.clone();
+        self.core.spawn(async move {
+            let outcome = coordinators.verify_and_commit(message).await;
+            reply.send(outcome.map_err(error_for_members));
+        });
     }
 }
 
@@ -42,9 +45,8 @@ impl Coordinators {
         let Some((partition, owner)) = partition.and_then(|id| Some((id, self.core.owner(id)?))) else {
             return Ok(Err(ErrorCode::NotCoordinator));
         };
-        self.sender
-            .ask(owner, CommitInTransaction { partition, verification, producer, commit: Box::new(commit) })
-            .await
+        let commit = Box::new(commit);
+        self.sender.ask(owner, CommitInTransaction { partition, verification, producer, commit }).await
     }
 
     async fn verify_and_commit(&self, message: CommitInTransaction) -> Coordinated<Vec<ErrorCode>> {
@@ -56,7 +58,7 @@ impl Coordinators {
 }
 
 /// A group's members do not expect a partition's errors.
-fn for_members(code: ErrorCode) -> ErrorCode {
+fn error_for_members(code: ErrorCode) -> ErrorCode {
     match code {
         ErrorCode::NotLeaderOrFollower | ErrorCode::KafkaStorageError => ErrorCode::NotCoordinator,
         ErrorCode::UnknownTopicOrPartition => ErrorCode::CoordinatorNotAvailable,

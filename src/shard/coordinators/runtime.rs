@@ -28,7 +28,7 @@ impl<M: StateMachine> Ask for CoordinatorRequest<M> {
 }
 
 /// Carries out what a kind of coordinator needs done, apart from writing its log.
-pub trait TaskRunner<M: StateMachine> {
+pub(super) trait TaskRunner<M: StateMachine> {
     /// Never resolves, and is dropped with the coordinator.
     fn run(self: Rc<Self>, context: Rc<CoordinatorContext<M>>) -> LocalFuture<()>;
 }
@@ -115,10 +115,8 @@ impl<M: StateMachine> CoordinatorRuntime<M> {
         led.retain(|&id, _| self.core.owner(id) == Some(self.core.id));
         let mut contexts = self.contexts.borrow_mut();
         // In a new epoch, another leader may have written to the log.
-        for (_, context) in contexts.extract_if(.., |id, context| led.get(id) != Some(&context.leader_epoch))
-        {
-            context.resign();
-        }
+        let outdated = contexts.extract_if(.., |id, context| led.get(id) != Some(&context.leader_epoch));
+        outdated.for_each(|(_, context)| context.resign());
         for context in contexts.values() {
             context.with_coordinator(|coordinator| {
                 coordinator.set_cluster(self.now(), self.cluster_view(context))
@@ -126,6 +124,10 @@ impl<M: StateMachine> CoordinatorRuntime<M> {
         }
         for (partition, leader_epoch) in led {
             contexts.entry(partition).or_insert_with(|| {
+                debug_assert!(
+                    self.replicas.get(partition).is_ok(),
+                    "a coordinator runs on its partition's core"
+                );
                 let context = Rc::new(CoordinatorContext::new(partition, leader_epoch));
                 self.core.spawn(driver::run(self.clone(), context.clone()));
                 context
@@ -143,7 +145,7 @@ impl<M: StateMachine> CoordinatorRuntime<M> {
         ClusterView { image: self.core.image(), max_batch_bytes, epoch: context.leader_epoch }
     }
 
-    /// Those of the whole broker, with their leader epochs.
+    /// The partitions of the coordinator's topic that this broker leads on any core, with their leader epochs.
     fn led_partitions(&self) -> BTreeMap<PartitionId, i32> {
         let image = self.core.image();
         let partitions = image.topic(M::TOPIC).into_iter().flat_map(|topic| topic.iter());

@@ -1,4 +1,4 @@
-//! The way to the transaction coordinators of this broker (KIP-98).
+//! Routes requests to this broker's transaction coordinators. Kafka's `TransactionCoordinator` (KIP-98).
 
 use std::rc::Rc;
 

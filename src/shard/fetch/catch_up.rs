@@ -9,6 +9,7 @@ use super::FetchManager;
 use crate::runtime::CoreId;
 use crate::shard::core::{Ask, Handler, ReplyTo};
 
+/// The router's part in catching up.
 pub trait DrainsLanes {
     /// Handles every message that is in this core's lanes now. Returns the cores that have sent more than their
     /// lanes hold.

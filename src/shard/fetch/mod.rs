@@ -1,10 +1,10 @@
 //! Fetch sessions, and the fetches that wait in them. Kafka's `FetchManager` (KIP-227) and `DelayedFetch`.
 //!
 //! A fetch runs on its session's core, which owns the deadline and `min_bytes`. It leaves watches with the
-//! partitions' owners, which only report. The sessions' rules are in `crate::session`.
+//! partitions' owners, which only result. The sessions' rules are in `crate::session`.
 
 mod catch_up;
-mod running;
+mod delayed_fetch;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -15,9 +15,9 @@ use rustc_hash::FxHashMap;
 
 pub use self::catch_up::{DrainsLanes, Echo};
 
-use self::running::RunningFetch;
+use self::delayed_fetch::DelayedFetch;
 use super::access::AccessControl;
-use super::core::{Ask, ByCore, Core, Handler, ReplyTo, Responder, Stopped, sends};
+use super::core::{Ask, ByCore, Core, Handler, ReplyTo, Stopped, sends};
 use super::health::Health;
 use super::replicas::{ReadResults, Unwatch, Watch, Watcher};
 use crate::acl::Requester;
@@ -38,8 +38,15 @@ pub struct FetchManager {
     access: Rc<AccessControl>,
     sender: Rc<dyn FetchSender>,
     cache: RefCell<FetchSessionCache>,
-    /// The fetch in progress in each session: its turn, and its task once it has had to wait.
-    running: RefCell<FxHashMap<SessionKey, (u64, Option<Waker>)>>,
+    /// Each session has at most one fetch in progress.
+    in_progress: RefCell<FxHashMap<SessionKey, FetchInProgress>>,
+}
+
+struct FetchInProgress {
+    /// Tells the fetch from a later one that has taken over its session.
+    serial: u64,
+    /// Set while it waits.
+    waker: Option<Waker>,
 }
 
 impl FetchManager {
@@ -62,17 +69,19 @@ impl FetchManager {
             access: access.clone(),
             sender,
             cache: RefCell::new(cache),
-            running: RefCell::default(),
+            in_progress: RefCell::default(),
         })
     }
 
-    fn is_owned(&self, key: SessionKey, requester: Option<&Requester>) -> bool {
+    /// Without an authorizer there is no `requester`, and any client may use any session.
+    fn may_use_session(&self, key: SessionKey, requester: Option<&Requester>) -> bool {
         requester.is_none()
             || self.cache.borrow_mut().get(key).is_some_and(|session| session.belongs_to(requester))
     }
 
     fn wake(&self, key: SessionKey) {
-        if let Some(waker) = self.running.borrow_mut().get_mut(&key).and_then(|(_, waker)| waker.take()) {
+        if let Some(waker) = self.in_progress.borrow_mut().get_mut(&key).and_then(|fetch| fetch.waker.take())
+        {
             waker.wake();
         }
     }
@@ -80,7 +89,7 @@ impl FetchManager {
 
 /// What a fetch may use of the cache, and of its client's `consumer_byte_rate`.
 pub struct FetchAllowance {
-    pub holder: SessionOwner,
+    pub owner: SessionOwner,
     pub quota: Option<Arc<Bucket>>,
 }
 
@@ -98,39 +107,44 @@ impl Ask for ForwardedFetch {
 
 impl Handler<ForwardedFetch> for FetchManager {
     fn handle(self: &Rc<Self>, message: ForwardedFetch, reply: ReplyTo<ForwardedFetch>) {
-        let this = self.clone();
+        let manager = self.clone();
         self.core.spawn(async move {
             let ForwardedFetch { request, version, requester, quota } = message;
+            let is_hurried = Cell::new(false);
             reply.send(
-                this.fetch_incrementally(*request, version, requester.as_deref(), &Cell::new(false), quota)
+                manager
+                    .fetch_incrementally(*request, version, requester.as_deref(), &is_hurried, quota)
                     .await,
-            )
+            );
         });
     }
 }
 
 /// A cached session is closed only for the requester that it belongs to.
-pub struct CloseSession(SessionKey, Option<Box<Requester>>);
+pub struct CloseSession {
+    key: SessionKey,
+    requester: Option<Box<Requester>>,
+}
 
 impl Ask for CloseSession {
     type Reply = ();
 }
 
 impl Handler<CloseSession> for FetchManager {
-    fn handle(self: &Rc<Self>, message: CloseSession, _: ReplyTo<CloseSession>) {
-        if matches!(message.0, SessionKey::Private(_)) || self.is_owned(message.0, message.1.as_deref()) {
-            self.cache.borrow_mut().close(message.0);
-            self.end_watches();
+    fn handle(self: &Rc<Self>, CloseSession { key, requester }: CloseSession, _: ReplyTo<CloseSession>) {
+        if matches!(key, SessionKey::Private(_)) || self.may_use_session(key, requester.as_deref()) {
+            self.cache.borrow_mut().close(key);
+            self.after_cache_change();
         }
     }
 }
 
 impl Handler<ReadResults> for FetchManager {
-    fn handle(self: &Rc<Self>, ReadResults(results): ReadResults, _: Responder<()>) {
+    fn handle(self: &Rc<Self>, ReadResults(results): ReadResults, _: ReplyTo<ReadResults>) {
         let mut cache = self.cache.borrow_mut();
-        for (key, ticket, report) in results {
-            let awaited = self.running.borrow().contains_key(&key);
-            if cache.get(key).is_some_and(|session| session.on_read_result(ticket, report, awaited)) {
+        for (key, read_id, result) in results {
+            let awaited = self.in_progress.borrow().contains_key(&key);
+            if cache.get(key).is_some_and(|session| session.on_read_result(read_id, result, awaited)) {
                 self.wake(key);
             }
         }
@@ -138,15 +152,15 @@ impl Handler<ReadResults> for FetchManager {
 }
 
 impl FetchManager {
-    /// Answers a fetch that came on this core's `connection`. It waits for records only until `is_hurried`.
-    /// There is a `requester` if there is an authorizer.
+    /// Answers a fetch that came on this core's `connection`. It stops waiting for records once `is_hurried`
+    /// is set. `requester` is `None` if there is no authorizer.
     pub async fn fetch(
         self: &Rc<Self>,
         request: FetchRequest,
         version: i16,
         connection: u64,
         requester: Option<&Requester>,
-        FetchAllowance { holder, quota }: FetchAllowance,
+        FetchAllowance { owner, quota }: FetchAllowance,
         is_hurried: &Cell<bool>,
     ) -> Result<FetchResponse, Stopped> {
         let home = home_core(request.session_id, self.core.cores().len());
@@ -154,34 +168,36 @@ impl FetchManager {
         if !FetchSessionCache::is_full_fetch(&request) {
             return match home.filter(|&home| home != self.core.id) {
                 Some(home) => {
+                    let request = Box::new(request);
                     self.sender
-                        .ask(
-                            home,
-                            ForwardedFetch { request: Box::new(request), version, requester: boxed(), quota },
-                        )
+                        .ask(home, ForwardedFetch { request, version, requester: boxed(), quota })
                         .await
                 }
                 None => Ok(self.fetch_incrementally(request, version, requester, is_hurried, quota).await),
             };
         }
         if let Some(home) = home {
-            self.sender.tell(home, CloseSession(SessionKey::Cached(request.session_id), boxed()));
+            // A full fetch replaces the session that it names.
+            let key = SessionKey::Cached(request.session_id);
+            self.sender.tell(home, CloseSession { key, requester: boxed() });
         }
         self.catch_up().await;
-        let (now, random) = (self.core.runtime.now(), || self.core.runtime.random());
-        let opened = self.cache.borrow_mut().open(&request, version, connection, holder, now, random);
-        Ok(RunningFetch::begin(self, opened, request, version, requester).run(is_hurried, quota).await)
+        let now = self.core.runtime.now();
+        let random = || self.core.runtime.random();
+        let context = self.cache.borrow_mut().open(&request, version, connection, owner, now, random);
+        Ok(DelayedFetch::begin(self, context, request, version, requester).run(is_hurried, quota).await)
     }
 
-    /// Ends the session that a connection kept for its fetches without one.
+    /// Ends the session that a connection kept for its sessionless fetches.
     pub fn on_disconnect(self: &Rc<Self>, connection: u64) {
-        self.sender.tell(self.core.id, CloseSession(SessionKey::Private(connection), None));
+        self.sender
+            .tell(self.core.id, CloseSession { key: SessionKey::Private(connection), requester: None });
     }
 
-    /// Has every parked fetch look at its rights again.
+    /// Has every waiting fetch check its ACLs again.
     pub fn reauthorize(&self) {
-        let mut running = self.running.borrow_mut();
-        running.values_mut().filter_map(|(_, waker)| waker.take()).for_each(Waker::wake);
+        let mut in_progress = self.in_progress.borrow_mut();
+        in_progress.values_mut().filter_map(|fetch| fetch.waker.take()).for_each(Waker::wake);
     }
 
     async fn fetch_incrementally(
@@ -193,26 +209,26 @@ impl FetchManager {
         quota: Option<Arc<Bucket>>,
     ) -> FetchResponse {
         self.catch_up().await;
-        if !self.is_owned(SessionKey::Cached(request.session_id), requester) {
+        if !self.may_use_session(SessionKey::Cached(request.session_id), requester) {
             return FetchResponse {
                 error_code: ErrorCode::FetchSessionIdNotFound,
                 ..FetchResponse::default()
             };
         }
         let advanced = self.cache.borrow_mut().advance(&request, version, self.core.runtime.now());
-        if let Ok(Some(opened)) = advanced {
-            return RunningFetch::begin(self, opened, request, version, requester)
-                .run(is_hurried, quota)
-                .await;
+        if let Ok(Some(context)) = advanced {
+            let fetch = DelayedFetch::begin(self, context, request, version, requester);
+            return fetch.run(is_hurried, quota).await;
         }
-        self.end_watches();
+        self.after_cache_change();
         FetchResponse { error_code: advanced.err().unwrap_or(ErrorCode::None), ..FetchResponse::default() }
     }
 
-    /// Follows every change to the cache.
-    fn end_watches(self: &Rc<Self>) {
+    /// Call it after every change to the cache. It updates the metrics, and ends the watches that no session wants.
+    fn after_cache_change(self: &Rc<Self>) {
         let mut cache = self.cache.borrow_mut();
-        let (counts, (sessions, partitions)) = (&self.core.metrics.counts, cache.size());
+        let counts = &self.core.metrics.counts;
+        let (sessions, partitions) = cache.size();
         counts.fetch_sessions.set(sessions);
         counts.fetch_session_partitions.set(partitions);
         counts.fetch_session_evictions.add(cache.take_evictions());
@@ -222,9 +238,9 @@ impl FetchManager {
             self.wake(session);
             let owned =
                 partitions.into_iter().filter_map(|partition| Some((self.core.owner(partition)?, partition)));
+            let watcher = Watcher { core: self.core.id, session };
             for (owner, partitions) in owned.collect::<ByCore<_>>() {
-                self.sender
-                    .tell(owner, Unwatch { watcher: Watcher { core: self.core.id, session }, partitions });
+                self.sender.tell(owner, Unwatch { watcher, partitions });
             }
         }
     }

@@ -28,14 +28,15 @@ const WRITE_WAIT: Duration = Duration::from_millis(5);
 /// Room in a response for all that is not records, and for a batch that grew when it was recompressed.
 const RESPONSE_MARGIN: usize = 256 << 20;
 
+/// Kafka's `BrokerIdAndFetcherId`. Each of a leader's cores gets its own fetcher.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct FetcherId {
+pub(super) struct FetcherId {
     pub leader: BrokerId,
     pub core: i32,
 }
 
-pub struct ReplicaFetcher {
-    pub fetcher_id: FetcherId,
+pub(super) struct ReplicaFetcher {
+    pub id: FetcherId,
     pub session: RefCell<FetchSessionHandler>,
     /// How many followers are on it, paused or not. Once there are none, none joins again.
     followers: Cell<usize>,
@@ -47,9 +48,21 @@ pub struct ReplicaFetcher {
 }
 
 impl ReplicaFetcher {
-    pub fn want(&self, partition: PartitionId, wanted: Option<FetchPosition>) {
-        self.session.borrow_mut().set_position(partition, wanted);
-        if wanted.is_some() {
+    fn new(id: FetcherId) -> Self {
+        Self {
+            id,
+            session: RefCell::default(),
+            followers: Cell::default(),
+            changed: Signal::default(),
+            failures: Cell::default(),
+            writes: RefCell::default(),
+        }
+    }
+
+    /// Sets where the next fetch reads a partition from. `None` takes it out of the session.
+    pub fn set_position(&self, partition: PartitionId, position: Option<FetchPosition>) {
+        self.session.borrow_mut().set_position(partition, position);
+        if position.is_some() {
             self.changed.raise();
         }
     }
@@ -63,9 +76,7 @@ impl ReplicaFetcherManager {
     pub(super) fn join_fetcher(self: &Rc<Self>, fetcher_id: FetcherId) -> Rc<ReplicaFetcher> {
         let mut fetchers = self.fetchers.borrow_mut();
         let fetcher = fetchers.entry(fetcher_id).or_insert_with(|| {
-            let (session, followers, changed, failures, writes) = Default::default();
-            let fetcher =
-                Rc::new(ReplicaFetcher { fetcher_id, session, followers, changed, failures, writes });
+            let fetcher = Rc::new(ReplicaFetcher::new(fetcher_id));
             self.core.spawn(self.clone().run_fetcher(fetcher.clone()));
             fetcher
         });
@@ -74,18 +85,19 @@ impl ReplicaFetcherManager {
     }
 
     pub(super) fn leave_fetcher(&self, fetcher: &ReplicaFetcher, partition: PartitionId) {
-        fetcher.want(partition, None);
+        debug_assert!(!fetcher.is_retired(), "only a follower that has joined a fetcher leaves it");
+        fetcher.set_position(partition, None);
         fetcher.followers.update(|count| count - 1);
         if fetcher.is_retired() {
-            self.fetchers.borrow_mut().remove(&fetcher.fetcher_id);
+            self.fetchers.borrow_mut().remove(&fetcher.id);
             fetcher.changed.raise();
         }
     }
 
     async fn run_fetcher(self: Rc<Self>, fetcher: Rc<ReplicaFetcher>) {
-        let leader = fetcher.fetcher_id.leader;
+        let leader = fetcher.id.leader;
         while !fetcher.is_retired()
-            && let Err(error) = self.keep_fetching(&fetcher).await
+            && let Err(error) = self.connect_and_fetch(&fetcher).await
         {
             fetcher.session.borrow_mut().handle_error();
             let failures = fetcher.failures.replace(fetcher.failures.get().saturating_add(1));
@@ -94,60 +106,46 @@ impl ReplicaFetcherManager {
             } else {
                 debug!(leader, "cannot fetch from the leader: {error}");
             }
-            self.core
-                .runtime
-                .before(self.core.runtime.now() + self.backoff(failures), fetcher.changed.wait())
-                .await;
+            let retry_at = self.core.runtime.now() + self.backoff(failures);
+            self.core.runtime.before(retry_at, fetcher.changed.wait()).await;
         }
     }
 
-    /// Ends well only when the link has been retired.
-    async fn keep_fetching(self: &Rc<Self>, fetcher: &Rc<ReplicaFetcher>) -> Result<(), ClientError> {
-        let mut connection = self.cluster.peers.dial_broker(fetcher.fetcher_id.leader).await?;
-        let largest = self
-            .core
-            .config
-            .network
-            .socket_request_max_bytes
-            .max(self.core.config.fetcher.response_max_bytes as usize);
+    /// Fetches over one connection. Returns `Ok` only once the fetcher has no followers left.
+    async fn connect_and_fetch(self: &Rc<Self>, fetcher: &Rc<ReplicaFetcher>) -> Result<(), ClientError> {
+        let mut connection = self.cluster.peers.dial_broker(fetcher.id.leader).await?;
+        let config = &self.core.config;
+        let largest = config.network.socket_request_max_bytes.max(config.fetcher.response_max_bytes as usize);
         connection.allow_responses_of(largest + RESPONSE_MARGIN);
-        self.in_time(connection.call(&JoinCoreRequest { core: fetcher.fetcher_id.core })).await?;
+        self.with_timeout(connection.call(&JoinCoreRequest { core: fetcher.id.core })).await?;
         while !fetcher.is_retired() {
             if fetcher.session.borrow().is_empty() {
                 fetcher.changed.wait().await;
                 continue;
             }
-            let response = self.in_time(self.fetch_once(fetcher, &mut connection)).await?;
+            let response = self.with_timeout(self.fetch_once(fetcher, &mut connection)).await?;
             if is_denied(&response) {
-                // The greeting on the next connection tells what to grant.
+                // The next connection's handshake fails too, and logs which ACL is missing.
                 return Err(io::Error::from(io::ErrorKind::PermissionDenied).into());
             }
-            fetcher
-                .session
-                .borrow_mut()
-                .handle_response(&response)
-                .map_err(|code| io::Error::other(format!("it answered {code}")))?;
+            let handled = fetcher.session.borrow_mut().handle_response(&response);
+            handled.map_err(|code| io::Error::other(format!("it answered {code}")))?;
             if fetcher.failures.take() > QUIET_FAILURES {
-                info!(leader = fetcher.fetcher_id.leader, "fetching from the leader again");
+                info!(leader = fetcher.id.leader, "fetching from the leader again");
             }
-            // A leader of an older release does not tell the time, and is taken to agree.
+            // A leader that does not send its time is taken to agree with this broker's clock.
             let unix_ms = if response.unix_ms < 0 { self.core.runtime.unix_ms() } else { response.unix_ms };
-            self.cluster.clock.record_broker_time(fetcher.fetcher_id.leader, unix_ms);
+            self.cluster.clock.record_broker_time(fetcher.id.leader, unix_ms);
             self.process_response(fetcher, response).await;
             let writes = fetcher.writes.take();
             if !writes.is_empty() {
-                self.core
-                    .runtime
-                    .before(
-                        self.core.runtime.now() + WRITE_WAIT,
-                        join_all(writes.into_iter().map(IntoFuture::into_future)),
-                    )
-                    .await;
+                let written = join_all(writes.into_iter().map(IntoFuture::into_future));
+                self.core.runtime.before(self.core.runtime.now() + WRITE_WAIT, written).await;
             }
         }
         let closing = fetcher.session.borrow().closing_request();
         if let Some(request) = closing {
-            self.in_time(connection.call(&request)).await?;
+            self.with_timeout(connection.call(&request)).await?;
         }
         Ok(())
     }
@@ -159,14 +157,15 @@ impl ReplicaFetcherManager {
         connection: &mut Connection,
     ) -> Result<FetchResponse, ClientError> {
         connection.reauthenticate_if_due().await?;
-        let (fetch, mut interrupt) = (connection.send(&self.next_request(fetcher))?, None);
+        let fetch = connection.send(&self.next_request(fetcher))?;
+        let mut interrupt = None;
         let response = poll_fn(|cx| {
             if let Poll::Ready(response) = connection.poll_receive(cx, &fetch) {
                 return Poll::Ready(response);
             }
             while interrupt.is_none() && fetcher.changed.poll_wait(cx).is_ready() {
                 if fetcher.is_retired() || fetcher.session.borrow().has_unsent_positions() {
-                    interrupt = Some(connection.send(&JoinCoreRequest { core: fetcher.fetcher_id.core })?);
+                    interrupt = Some(connection.send(&JoinCoreRequest { core: fetcher.id.core })?);
                     return connection.poll_receive(cx, &fetch);
                 }
             }
@@ -180,7 +179,8 @@ impl ReplicaFetcherManager {
     }
 
     fn next_request(&self, fetcher: &ReplicaFetcher) -> FetchRequest {
-        let (config, replica_id) = (&self.core.config.fetcher, self.core.config.node_id);
+        let config = &self.core.config.fetcher;
+        let replica_id = self.core.config.node_id;
         FetchRequest {
             replica_state: ReplicaState { replica_id, replica_epoch: self.core.broker_epoch().unwrap_or(-1) },
             unix_ms: self.core.runtime.unix_ms(),
@@ -191,10 +191,13 @@ impl ReplicaFetcherManager {
         }
     }
 
-    async fn in_time<T>(&self, call: impl Future<Output = Result<T, ClientError>>) -> Result<T, ClientError> {
-        let answer =
-            self.core.runtime.before(self.core.runtime.now() + self.core.config.fetcher.timeout, call).await;
-        answer.unwrap_or_else(|| Err(io::Error::from(io::ErrorKind::TimedOut).into()))
+    async fn with_timeout<T>(
+        &self,
+        call: impl Future<Output = Result<T, ClientError>>,
+    ) -> Result<T, ClientError> {
+        let deadline = self.core.runtime.now() + self.core.config.fetcher.timeout;
+        let response = self.core.runtime.before(deadline, call).await;
+        response.unwrap_or_else(|| Err(io::Error::from(io::ErrorKind::TimedOut).into()))
     }
 }
 

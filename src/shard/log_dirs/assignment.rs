@@ -28,12 +28,13 @@ impl LogManager {
         self.core.layers(&self.core.image()).is_cordoned(dir.path())
     }
 
-    /// The directory that holds a partition, or is to. `None`, with a line in the log, if that cannot be told.
+    /// The directory that holds a partition, or is to. `None` if no directory can safely be chosen.
     pub(super) fn assign_dir(&self, hosted: &mut HostedPartition) -> Option<Arc<LogDir>> {
         if hosted.dir.is_some() {
             return hosted.dir.clone();
         }
-        let (partition, is_starting) = (&hosted.name, !self.has_started.get());
+        let partition = &hosted.name;
+        let is_starting = !self.has_started.get();
         let holders: Vec<_> = self.data_dirs().filter(|dir| dir.holds(partition, hosted.id.topic)).collect();
         let candidates = match holders[..] {
             [_] => holders,
@@ -74,11 +75,12 @@ impl LogManager {
 
     /// Notes that a partition has left directory `from`, for `to` if it has moved.
     pub(super) fn recount(&self, from: usize, to: Option<usize>) {
-        self.partition_counts.get().into_iter().for_each(|partition_counts| {
-            partition_counts.with(|counts| {
-                counts[from] = counts[from].saturating_sub(1);
-                to.into_iter().for_each(|to| counts[to] += 1);
-            });
+        let Some(partition_counts) = self.partition_counts.get() else { return };
+        partition_counts.with(|counts| {
+            counts[from] = counts[from].saturating_sub(1);
+            if let Some(to) = to {
+                counts[to] += 1;
+            }
         });
     }
 }

@@ -5,24 +5,18 @@ use std::rc::Rc;
 
 use tracing::error;
 
-use super::LogManager;
-use super::flushing::MIN_INTERVAL;
+use super::{LogManager, MIN_INTERVAL};
 use crate::runtime::Work;
 use crate::shard::replicas::{HostedPartition, LogState, PartitionRef};
 
 impl LogManager {
     pub(super) async fn checkpoint_high_watermarks(self: Rc<Self>) {
+        let interval = self.core.config.replication.high_watermark_checkpoint_interval.max(MIN_INTERVAL);
         loop {
-            self.core
-                .runtime
-                .sleep(self.core.config.replication.high_watermark_checkpoint_interval.max(MIN_INTERVAL))
-                .await;
+            self.core.runtime.sleep(interval).await;
             let mut changed = BTreeSet::new();
-            self.core
-                .for_each(self.replicas.all(), |partition| {
-                    changed.extend(self.note_high_watermark(&partition))
-                })
-                .await;
+            let note = |partition| changed.extend(self.note_high_watermark(&partition));
+            self.core.for_each(self.replicas.all(), note).await;
             for dir in changed.into_iter().map(|number| self.dirs()[number].shared.clone()) {
                 // Nobody waits, so a stalled disk holds up no other's checkpoint.
                 drop(self.core.runtime.offload(Work::Flush(dir.number()), move || {
@@ -37,15 +31,15 @@ impl LogManager {
         }
     }
 
-    /// The directory whose checkpoint is due. A sole replica needs none: all that it holds is committed.
+    /// Returns the partition's directory if its checkpoint is now out of date. A sole replica needs no
+    /// checkpoint, since all that it holds is committed.
     fn note_high_watermark(&self, partition: &PartitionRef) -> Option<usize> {
         let HostedPartition { id, state: LogState::Online(replica), dir, .. } = &mut *partition.borrow_mut()
         else {
             return None;
         };
         let has_moved = replica.log.checkpointed_high_watermark() != replica.offsets().high_watermark;
-        dir.as_ref()
-            .map(|dir| dir.number())
-            .filter(|_| has_moved && self.core.is_replicated(*id) && replica.note_high_watermark())
+        let number = dir.as_ref()?.number();
+        (has_moved && self.core.is_replicated(*id) && replica.note_high_watermark()).then_some(number)
     }
 }

@@ -10,52 +10,58 @@ use std::time::Duration;
 use tracing::{error, info, warn};
 
 use super::LogManager;
-use super::lost_replicas::Loss;
+use super::lost_replicas::ReplicaLoss;
 use crate::log::LogDir;
-use crate::metadata::Partition;
+use crate::metadata::{Partition, PartitionId};
 use crate::runtime::Work;
 use crate::shard::replicas::{LogState, PartitionRef};
 
-/// How often a damaged replica looks whether it has a successor, or has been mended.
-const LOOK_INTERVAL: Duration = Duration::from_millis(500);
+/// How often a repair looks at the replica and its ISR.
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 impl LogManager {
-    /// With no other in sync a leader stays, since it has more than any that it could wait for. A follower holds
-    /// nobody up, so it waits until all are in sync.
     pub(super) fn repair_if_corrupt(self: &Rc<Self>, partition: &PartitionRef) {
-        if !partition.is_corrupt() {
-            return;
+        if partition.is_corrupt() {
+            self.core.spawn(self.clone().leave_isr_while_corrupt(partition.clone()));
         }
-        let (manager, partition, id) = (self.clone(), partition.clone(), partition.id());
-        self.core.spawn(async move {
-            // A controller of 0.1.0 starts no epoch for a follower, which then rejoins as it is.
-            let (me, mut left_in) = (manager.core.config.node_id, None);
-            while partition.is_corrupt() {
-                let can_be_spared = |it: &&Partition| {
-                    it.isr.len() > 1 && (it.leader == me || it.isr.len() == it.replicas.len())
-                };
-                let epoch = manager.core.image().partition(id).filter(can_be_spared).map(|it| it.leader_epoch);
-                if epoch > left_in {
-                    warn!(partition = %partition.borrow().name, "giving up the damaged replica, to copy it from one in sync");
-                    manager.lost_replicas.report(Loss::Records, id).await;
-                    left_in = epoch;
-                }
-                manager.core.runtime.sleep(LOOK_INTERVAL).await;
-            }
-        });
     }
 
-    /// What was cut from a damaged log is kept until the replica has it again, as its leader may be damaged too.
+    /// Reports the loss at most once in a leader epoch. The fetcher truncates the log in the next.
+    async fn leave_isr_while_corrupt(self: Rc<Self>, partition: PartitionRef) {
+        let id = partition.id();
+        let mut reported_epoch = None;
+        while partition.is_corrupt() {
+            let epoch = self.epoch_if_replaceable(id);
+            if epoch > reported_epoch {
+                warn!(partition = %partition.borrow().name, "giving up the damaged replica, to copy it from one in sync");
+                self.lost_replicas.report(ReplicaLoss::Records, id).await;
+                reported_epoch = epoch;
+            }
+            self.core.runtime.sleep(POLL_INTERVAL).await;
+        }
+    }
+
+    /// The leader epoch, if this broker's replica can leave the ISR now. A leader needs one other replica in sync
+    /// to take over. A corrupt follower holds no client up, so it waits until all are in sync.
+    fn epoch_if_replaceable(&self, id: PartitionId) -> Option<i32> {
+        let image = self.core.borrow_image();
+        let Partition { leader, leader_epoch, isr, replicas, .. } = image.partition(id)?;
+        let is_leader = *leader == self.core.config.node_id;
+        (isr.len() > 1 && (is_leader || isr.len() == replicas.len())).then_some(*leader_epoch)
+    }
+
+    /// Keeps what was cut from a corrupt log until the replica is in sync up to `offset`, since the leader's log
+    /// may be corrupt too.
     pub(super) async fn purge_once_refetched(
         self: Rc<Self>,
         partition: PartitionRef,
         dir: Arc<LogDir>,
-        aside: PathBuf,
+        stray: PathBuf,
         offset: i64,
     ) {
         let id = partition.id();
         loop {
-            self.core.runtime.sleep(LOOK_INTERVAL).await;
+            self.core.runtime.sleep(POLL_INTERVAL).await;
             match &partition.borrow().state {
                 LogState::Online(replica)
                     if replica.log.end_offset().0 >= offset && self.core.is_in_isr(id) =>
@@ -66,9 +72,9 @@ impl LogManager {
                 _ => return,
             }
         }
-        info!(directory = ?aside, "the replica is whole again; removing what was set aside");
+        info!(directory = ?stray, "the replica is whole again; removing what was set aside");
         if let Err(error) =
-            self.core.runtime.offload(Work::Flush(dir.number()), move || dir.purge(&aside)).await
+            self.core.runtime.offload(Work::Flush(dir.number()), move || dir.purge(&stray)).await
         {
             error!("cannot remove what was set aside: {error}");
         }

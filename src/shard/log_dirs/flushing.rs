@@ -1,11 +1,13 @@
 //! Background flushes. Each core flushes each directory in rounds, whose logs share their syncs.
+//!
+//! A flush moves a log's recovery point, like Kafka's `LogManager.checkpointLogRecoveryOffsets`.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::{LocalDir, LogManager};
+use super::{LocalDir, LogManager, MIN_INTERVAL};
 use crate::log::Flush;
 use crate::metadata::PartitionId;
 use crate::runtime::Work;
@@ -13,8 +15,6 @@ use crate::shard::core::Responder;
 use crate::shard::replicas::{FlushSync, PartitionRef};
 use crate::wire::ErrorCode;
 
-/// Keeps an interval of zero from spinning.
-pub(super) const MIN_INTERVAL: Duration = Duration::from_millis(100);
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -29,18 +29,16 @@ pub(super) struct Flusher {
 impl LogManager {
     /// Moves the recovery points, which bounds the work of a start after a crash.
     pub(super) async fn flush_periodically(self: Rc<Self>) {
+        let interval = self.core.config.storage.log_flush_offset_checkpoint_interval.max(MIN_INTERVAL);
         loop {
-            self.core
-                .runtime
-                .sleep(self.core.config.storage.log_flush_offset_checkpoint_interval.max(MIN_INTERVAL))
-                .await;
+            self.core.runtime.sleep(interval).await;
             let mut dirty = Vec::new();
-            let is_dirty = |partition: &PartitionRef| {
-                partition.borrow_mut().state.replica().is_ok_and(|it| it.log.is_dirty())
+            let collect = |partition: PartitionRef| {
+                if partition.with_replica(|replica| replica.log.is_dirty()) == Ok(true) {
+                    dirty.push(partition);
+                }
             };
-            self.core
-                .for_each(self.replicas.all(), |partition| dirty.extend(Some(partition).filter(is_dirty)))
-                .await;
+            self.core.for_each(self.replicas.all(), collect).await;
             dirty.iter().for_each(|partition| self.flush_soon(partition));
         }
     }
@@ -53,7 +51,7 @@ impl LogManager {
         }
     }
 
-    /// Resolves when the log has been through a round, well or not.
+    /// Resolves when the log has been through a round, whether or not its flush succeeded.
     pub async fn flush_now(self: &Rc<Self>, partition: &PartitionRef) -> Result<(), ErrorCode> {
         let dir = self.dir_of(partition).ok_or(ErrorCode::NotLeaderOrFollower)?;
         self.flush_soon(partition);
@@ -61,7 +59,7 @@ impl LogManager {
         Ok(())
     }
 
-    /// Resolves when a round that begins after this call has ended, well or not.
+    /// Resolves when a round that begins after this call has ended.
     pub(super) fn next_round(self: &Rc<Self>, dir: &LocalDir) -> impl Future<Output = ()> + use<> {
         let (waiter, ended) = Responder::new();
         dir.flusher.waiters.borrow_mut().push(waiter);
@@ -84,10 +82,11 @@ impl LogManager {
         let dir = &self.dirs()[number];
         let Flusher { queue, waiters, is_running } = &dir.flusher;
         while !(queue.borrow().is_empty() && waiters.borrow().is_empty()) {
-            let (partitions, waiting) = (queue.take(), waiters.take());
+            let partitions = queue.take();
+            let waiting = waiters.take();
             let failed = self.flush_round(dir, partitions.into_values()).await;
             waiting.into_iter().for_each(|waiter| waiter.send(()));
-            // Such as for lack of room, which may pass.
+            // The cause, such as a full disk, may pass.
             if !failed.is_empty() && dir.shared.check().is_ok() {
                 self.core.runtime.sleep(RETRY_DELAY).await;
                 failed.iter().for_each(|partition| self.flush_soon(partition));
@@ -102,15 +101,15 @@ impl LogManager {
         dir: &LocalDir,
         queued: impl Iterator<Item = PartitionRef>,
     ) -> Vec<PartitionRef> {
-        let (mut partitions, mut flushes) = (Vec::new(), Vec::new());
-        self.core
-            .for_each(queued, |partition| {
-                if let Some(flush) = self.begin_flush(dir, &partition) {
-                    partitions.push(partition);
-                    flushes.push(flush);
-                }
-            })
-            .await;
+        let mut partitions = Vec::new();
+        let mut flushes = Vec::new();
+        let begin = |partition| {
+            if let Some(flush) = self.begin_flush(dir, &partition) {
+                partitions.push(partition);
+                flushes.push(flush);
+            }
+        };
+        self.core.for_each(queued, begin).await;
         if flushes.is_empty() {
             return Vec::new();
         }
@@ -128,32 +127,27 @@ impl LogManager {
             }
         }
         let shared = dir.shared.clone();
-        let outcomes = self
-            .core
-            .runtime
-            .offload(Work::Flush(shared.number()), move || Flush::run_all(&shared, flushes))
-            .await;
+        let job = move || Flush::run_all(&shared, flushes);
+        let outcomes = self.core.runtime.offload(Work::Flush(dir.shared.number()), job).await;
         drop(turns);
+        debug_assert_eq!(outcomes.len(), partitions.len(), "each flush has an outcome");
 
         let mut failed = Vec::new();
-        self.core
-            .for_each(partitions.into_iter().zip(outcomes), |(partition, flushed)| {
-                let outcome =
-                    partition.borrow_mut().state.replica().map_or(Ok(()), |it| it.log.flushed(flushed));
-                if let Err(error) = outcome {
-                    partition.storage_failed(&error);
-                    failed.push(partition);
-                } else {
-                    self.replicas.after_change(&partition);
-                    // A follower tells its leader of a start offset once that is durable.
-                    self.replicas.role_changes.push(partition);
-                }
-            })
-            .await;
+        let finish = |(partition, flushed): (PartitionRef, _)| {
+            if let Ok(Err(error)) = partition.with_replica(|replica| replica.log.flushed(flushed)) {
+                partition.storage_failed(&error);
+                failed.push(partition);
+            } else {
+                self.replicas.after_change(&partition);
+                // A follower tells its leader of a start offset once that is durable.
+                self.replicas.role_changes.push(partition);
+            }
+        };
+        self.core.for_each(partitions.into_iter().zip(outcomes), finish).await;
         failed
     }
 
-    /// A stop takes over the flushing. A log that has moved is no longer this directory's to sync.
+    /// A shutdown takes over the flushing. A log that has moved is no longer this directory's to sync.
     fn begin_flush(&self, dir: &LocalDir, partition: &PartitionRef) -> Option<Flush> {
         let mut hosted = partition.borrow_mut();
         let replica = hosted.state.replica().ok()?;

@@ -1,4 +1,4 @@
-//! A start goes on without a log directory that does not answer, so that the other disks are served.
+//! Finds the log directories that do not respond, so that a broker can start without them and serve the others.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,7 @@ use crate::runtime::{Runtime, Work};
 /// A directory gets twice the session timeout, in steps, so that a pause of the whole process counts as one.
 const STEPS: u32 = 20;
 
-/// Those of `dirs`, each with its number, that a start can do without and that do not answer in time.
+/// Of `dirs`, each given with its number, those that do not respond in time and that a start can do without.
 pub(super) async fn find_frozen<'a>(
     runtime: &Rc<dyn Runtime>,
     config: &BrokerConfig,
@@ -21,7 +21,8 @@ pub(super) async fn find_frozen<'a>(
 ) -> Vec<PathBuf> {
     let dispensable = dirs.filter(|(_, path)| config.log_dirs.len() > 1 && *path != config.metadata_log_dir);
     let probes: Vec<_> = dispensable.map(|(number, path)| (path, probe(runtime, number, path))).collect();
-    let (step, mut steps_left) = (config.membership.session_timeout * 2 / STEPS, STEPS);
+    let step = config.membership.session_timeout * 2 / STEPS;
+    let mut steps_left = STEPS;
     let mut frozen = Vec::new();
     for (path, probe) in probes {
         let mut probe = pin!(probe);
@@ -40,10 +41,11 @@ pub(super) async fn find_frozen<'a>(
 }
 
 fn probe(runtime: &Rc<dyn Runtime>, number: usize, path: &Path) -> impl Future<Output = ()> + use<> {
-    let (disk, path) = (runtime.disk(), path.to_owned());
+    let disk = runtime.disk();
+    let path = path.to_owned();
     runtime.offload(Work::Append(number), move || {
         disk.wait_until_unfrozen(&path);
-        // Any answer will do. What is wrong with the directory is for whoever opens it to say.
+        // An error counts as a response. It is reported when the directory is opened.
         let _: io::Result<_> = disk.space(&path);
     })
 }

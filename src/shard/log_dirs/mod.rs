@@ -4,19 +4,20 @@
 //! This is Kafka's `LogManager`, with its handling of several directories (KIP-112, KIP-113). Whatever may
 //! block runs on a directory's helper threads. The first core also claims and watches the directories for all.
 
+mod alter_log_dirs;
 mod assignment;
 mod checkpoints;
 mod claiming;
 mod cleaner;
 mod corruption;
+mod delete_records;
+mod deletion;
 mod dir_checks;
 mod flushing;
 mod frozen;
 mod lost_replicas;
-mod moving;
 mod opening;
 mod reassigned;
-mod removing;
 mod retention;
 mod shutdown;
 mod startup;
@@ -26,14 +27,15 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
-pub use self::claiming::open_directories;
-pub use self::cleaner::{CleanLog, FindDirty};
-pub use self::dir_checks::DirChanged;
-pub use self::moving::MovePartition;
-pub use self::retention::DeleteRecords;
+pub use self::alter_log_dirs::MovePartition;
+pub use self::claiming::{InstallLogDirs, open_directories};
+pub use self::cleaner::{CleanLog, FindDirtyLogs};
+pub use self::delete_records::DeleteRecords;
+pub use self::dir_checks::LogDirChanged;
 pub use self::shutdown::CloseLogs;
-pub use self::startup::{AwaitLogs, CountOpening, UseDirs};
+pub use self::startup::{AwaitRecovery, CountOpeningLogs};
 
 use self::assignment::PartitionCounts;
 use self::cleaner::{CleanerSender, LogCleaner};
@@ -46,7 +48,10 @@ use super::replicas::{LogEvent, PartitionRef, ReplicaManager};
 use crate::log::LogDir;
 use crate::metadata::PartitionId;
 
-sends!(LogDirSender: UseDirs, AwaitLogs, CountOpening, DirChanged, MovePartition, DeleteRecords, CloseLogs);
+sends!(LogDirSender: InstallLogDirs, AwaitRecovery, CountOpeningLogs, LogDirChanged, MovePartition, DeleteRecords, CloseLogs);
+
+/// Keeps a periodic task with an interval of zero from spinning.
+const MIN_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct LogManager {
     core: Rc<Core>,
@@ -62,7 +67,7 @@ pub struct LogManager {
     partition_counts: OnceCell<PartitionCounts>,
     /// How many logs are being made or recovered.
     opening: Cell<usize>,
-    /// How many are being truncated.
+    /// How many logs are being truncated.
     truncating: Cell<usize>,
     /// Partitions whose logs had records and were not found at the start, until new ones have been made.
     missing: RefCell<BTreeSet<PartitionId>>,
@@ -76,6 +81,12 @@ struct LocalDir {
     flusher: Flusher,
     /// Partitions that could not be opened for lack of space.
     awaiting_space: RefCell<Vec<PartitionRef>>,
+}
+
+impl LocalDir {
+    fn new(shared: Arc<LogDir>) -> Self {
+        Self { shared, flusher: Flusher::default(), awaiting_space: RefCell::default() }
+    }
 }
 
 impl LogManager {
@@ -105,7 +116,7 @@ impl LogManager {
         manager
     }
 
-    /// By number, with the metadata log's.
+    /// In order of number, including the metadata log's directory.
     pub fn all_dirs(&self) -> impl Iterator<Item = &Arc<LogDir>> {
         self.dirs().iter().map(|dir| &dir.shared)
     }

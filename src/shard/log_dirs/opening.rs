@@ -1,4 +1,6 @@
-//! Opening the logs of the partitions that an image brings.
+//! Creates or recovers the logs of the partitions that an image assigns to this core.
+//!
+//! Kafka's `LogManager.getOrCreateLog` and `loadLogs`.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
@@ -10,34 +12,36 @@ use std::time::Duration;
 use tracing::error;
 
 use super::LogManager;
-use super::lost_replicas::Loss;
-use super::removing::RemovedLog;
+use super::deletion::RemovedLog;
+use super::lost_replicas::ReplicaLoss;
 use crate::log::{Log, LogConfig, LogDir, is_out_of_space};
 use crate::partition::{ProducerStateLoader, Replica};
 use crate::runtime::Work;
 use crate::shard::replicas::{LogState, PartitionRef};
 
 /// Jobs at once for each core and directory: one can compute while another waits for the disk.
-const OPENERS: usize = 3;
+const JOBS_PER_DIR: usize = 3;
 const MAX_LOGS_PER_JOB: usize = 32;
-/// How soon to try a name again that a deleted topic's log still has.
-const NAME_RETRY: Duration = Duration::from_millis(5);
+/// How soon to try again when a deleted topic's log still has the directory name.
+const RETRY_DELAY: Duration = Duration::from_millis(5);
 
 pub(super) type OpenedLog = io::Result<(Log, ProducerStateLoader)>;
 
 impl LogManager {
     pub fn open_partitions(self: &Rc<Self>, partitions: Vec<PartitionRef>) {
-        let (placed, lost): (Vec<_>, _) =
-            partitions.into_iter().partition(|it| self.assign_dir(&mut it.borrow_mut()).is_some());
+        let (placed, lost): (Vec<_>, _) = partitions
+            .into_iter()
+            .partition(|partition| self.assign_dir(&mut partition.borrow_mut()).is_some());
         lost.iter().for_each(|partition| drop(self.lost_replicas.take_offline(partition)));
         self.opening.update(|opening| opening + placed.len());
         for (dir, partitions) in self.by_dir(placed) {
-            let openers = partitions.len().min(OPENERS);
+            let jobs = partitions.len().min(JOBS_PER_DIR);
             let queue = Rc::new(RefCell::new(VecDeque::from(partitions)));
-            (0..openers).for_each(|_| self.core.spawn(self.clone().open_from(dir.clone(), queue.clone())));
+            (0..jobs).for_each(|_| self.core.spawn(self.clone().open_from(dir.clone(), queue.clone())));
         }
     }
 
+    /// Leaves out the partitions that have no directory.
     pub(super) fn by_dir(
         &self,
         partitions: Vec<PartitionRef>,
@@ -55,7 +59,7 @@ impl LogManager {
     async fn open_from(self: Rc<Self>, dir: Arc<LogDir>, queue: Rc<RefCell<VecDeque<PartitionRef>>>) {
         while !queue.borrow().is_empty() {
             // Shares shrink toward the end, so that a few long recoveries do not land in one job.
-            let share = (queue.borrow().len() / (8 * OPENERS)).clamp(1, MAX_LOGS_PER_JOB);
+            let share = (queue.borrow().len() / (8 * JOBS_PER_DIR)).clamp(1, MAX_LOGS_PER_JOB);
             let partitions: Vec<_> = queue.borrow_mut().drain(..share).collect();
             let jobs: Vec<_> = partitions.iter().map(|partition| self.open_job(&dir, partition)).collect();
             let open = move || jobs.into_iter().map(|job| job()).collect::<Vec<_>>();
@@ -72,7 +76,7 @@ impl LogManager {
                 }
             }
             if queue.borrow().len() > waiting {
-                self.core.runtime.sleep(NAME_RETRY).await;
+                self.core.runtime.sleep(RETRY_DELAY).await;
             }
         }
     }
@@ -83,19 +87,22 @@ impl LogManager {
         partition: &PartitionRef,
     ) -> impl FnOnce() -> OpenedLog + Send + use<> {
         let hosted = partition.borrow();
-        let (dir, name, topic_id) = (dir.clone(), hosted.name.clone(), hosted.id.topic);
-        let (config, now_ms) = (LogConfig::of(&hosted.config, 0), self.core.runtime.unix_ms());
-        let (syncs_before_commit, leader_epoch) =
-            (hosted.config.flush_messages.is_some(), hosted.leader_epoch);
+        let dir = dir.clone();
+        let name = hosted.name.clone();
+        let topic_id = hosted.id.topic;
+        let leader_epoch = hosted.leader_epoch;
+        let config = LogConfig::of(&hosted.config, 0);
+        let syncs_before_commit = hosted.config.flush_messages.is_some();
+        let now_ms = self.core.runtime.unix_ms();
         move || {
-            let mut restored = ProducerStateLoader::new(now_ms);
-            let mut log = dir.open_log(&name, topic_id, config, &mut restored, now_ms)?;
+            let mut loader = ProducerStateLoader::new(now_ms);
+            let mut log = dir.open_log(&name, topic_id, config, &mut loader, now_ms)?;
             log.reject_epochs_after(leader_epoch);
             // All that is found counts as committed, but a killed process may not have synced it.
             if syncs_before_commit {
                 log.sync_now()?;
             }
-            Ok((log, restored))
+            Ok((log, loader))
         }
     }
 
@@ -109,9 +116,11 @@ impl LogManager {
         if !(has_lost_records && self.core.is_replicated(id) && self.core.could_be_elected(id)) {
             return self.finish_opening(dir, partition, opened);
         }
-        let (manager, dir, heard) = (self.clone(), dir.clone(), self.lost_replicas.report(Loss::Records, id));
+        let reported = self.lost_replicas.report(ReplicaLoss::Records, id);
+        let manager = self.clone();
+        let dir = dir.clone();
         self.core.spawn(async move {
-            heard.await;
+            reported.await;
             manager.finish_opening(&dir, partition, opened);
         });
     }
@@ -119,7 +128,7 @@ impl LogManager {
     pub(super) fn finish_opening(self: &Rc<Self>, dir: &LogDir, partition: PartitionRef, opened: OpenedLog) {
         let hosted = partition.borrow();
         let state = match (&hosted.state, opened) {
-            // Its removal has left the directory to whoever had the log.
+            // The partition was removed while this job had its log, so deleting the files was left until now.
             (LogState::Removed, opened) => {
                 let removed = RemovedLog::new(&hosted, opened.ok().map(|(log, _)| log));
                 return self.discard_logs(dir.number(), vec![removed]);
@@ -128,10 +137,15 @@ impl LogManager {
                 return drop(self.core.runtime.offload(Work::Flush(dir.number()), move || drop(opened)));
             }
             _ if self.replicas.is_shutting_down() => LogState::Closed,
-            (_, Ok((mut log, restored))) => {
+            (_, Ok((mut log, loader))) => {
                 log.reconfigure(LogConfig::of(&hosted.config, self.core.runtime.random()));
+                debug_assert_eq!(
+                    hosted.dir_number(),
+                    Some(log.dir().number()),
+                    "a log opens in its assigned directory"
+                );
                 let high_watermark = log.checkpointed_high_watermark();
-                LogState::Online(Box::new(Replica::new(log, restored.producers, high_watermark)))
+                LogState::Online(Box::new(Replica::new(log, loader.producers, high_watermark)))
             }
             (_, Err(error)) if is_out_of_space(&error) => {
                 dir.mark_full();

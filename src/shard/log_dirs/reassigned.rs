@@ -1,4 +1,6 @@
-//! Lets go of a log that the metadata no longer gives to this broker, once its leader has said what it holds.
+//! Deletes the log of a replica that has been reassigned away, once its leader has shown that it has the records.
+//!
+//! Otherwise the log is kept as a stray directory. The leader is asked with OffsetForLeaderEpoch (KIP-101).
 
 use std::collections::BTreeMap;
 use std::io;
@@ -25,62 +27,73 @@ const MAX_PER_REQUEST: usize = 1000;
 /// A closed log that may hold records.
 pub(super) type ClosedLog = (PartitionName, Uuid);
 
+/// What becomes of a closed log.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Disposal {
+    Delete,
+    MarkStray,
+}
+
+/// Asks a leader where the last epoch of `log` ends in its own.
 struct EpochQuery {
     log: ClosedLog,
-    span: LogRange,
+    range: LogRange,
     leader_epoch: i32,
 }
 
 impl LogManager {
     /// Ends when each log has been deleted, set aside, or given back to this broker.
-    pub(super) async fn release_reassigned(self: Rc<Self>, dir: Arc<LogDir>, mut logs: Vec<ClosedLog>) {
-        let (work, mut spans) = (Work::Flush(dir.number()), BTreeMap::new());
+    pub(super) async fn dispose_of_reassigned(self: Rc<Self>, dir: Arc<LogDir>, mut logs: Vec<ClosedLog>) {
+        let work = Work::Flush(dir.number());
+        let mut ranges = BTreeMap::new();
         while !logs.is_empty() && dir.check().is_ok() && !self.replicas.is_shutting_down() {
-            let unread: Vec<_> = logs.iter().filter(|&log| !spans.contains_key(log)).cloned().collect();
+            let unread: Vec<_> = logs.iter().filter(|&log| !ranges.contains_key(log)).cloned().collect();
             let reader = dir.clone();
             let read = move || {
                 Vec::from_iter(unread.into_iter().map(|log| (log.clone(), reader.read_log_range(&log.0))))
             };
-            spans.extend(self.core.runtime.offload(work, read).await);
+            ranges.extend(self.core.runtime.offload(work, read).await);
 
-            let (decisions, judged) = (self.decide_deletions(&logs, &spans).await, dir.clone());
-            let failed =
-                self.core.runtime.offload(work, move || delete_or_mark_stray(&judged, decisions)).await;
+            let decisions = self.decide_disposals(&logs, &ranges).await;
+            let job_dir = dir.clone();
+            let failed = self.core.runtime.offload(work, move || dispose_of_all(&job_dir, decisions)).await;
             let image = self.core.image();
             logs.retain(|log @ (name, topic)| {
                 let partition = image.partition(PartitionId { topic: *topic, index: name.index });
-                let is_back = partition.is_some_and(|it| it.replicas.contains(&self.core.config.node_id));
+                let is_back =
+                    partition.is_some_and(|partition| partition.replicas.contains(&self.core.config.node_id));
                 dir.holds(name, *topic) && !is_back && !failed.contains(log)
             });
             self.core.runtime.sleep(RETRY_DELAY).await;
         }
     }
 
-    /// Whether each may be deleted, for those of which that can be told now.
-    async fn decide_deletions(
+    /// Leaves out the logs that cannot be decided yet.
+    async fn decide_disposals(
         &self,
         logs: &[ClosedLog],
-        spans: &BTreeMap<ClosedLog, io::Result<Option<LogRange>>>,
-    ) -> Vec<(ClosedLog, bool)> {
-        let (image, mut decisions) = (self.core.image(), Vec::new());
-        let mut questions: BTreeMap<BrokerId, Vec<EpochQuery>> = BTreeMap::new();
-        for (log, span) in logs.iter().filter_map(|log| Some((log.clone(), spans.get(log)?))) {
-            match (image.partition(PartitionId { topic: log.1, index: log.0.index }), span) {
+        ranges: &BTreeMap<ClosedLog, io::Result<Option<LogRange>>>,
+    ) -> Vec<(ClosedLog, Disposal)> {
+        let image = self.core.image();
+        let mut decisions = Vec::new();
+        let mut queries: BTreeMap<BrokerId, Vec<EpochQuery>> = BTreeMap::new();
+        for (log, range) in logs.iter().filter_map(|log| Some((log.clone(), ranges.get(log)?))) {
+            match (image.partition(PartitionId { topic: log.1, index: log.0.index }), range) {
                 (Some(partition), _) if partition.replicas.contains(&self.core.config.node_id) => {}
-                // Its topic has been deleted since.
-                (None, _) | (_, Ok(None)) => decisions.push((log, true)),
-                (_, Err(_)) => decisions.push((log, false)),
+                // The topic has been deleted since, or the log is empty.
+                (None, _) | (_, Ok(None)) => decisions.push((log, Disposal::Delete)),
+                (_, Err(_)) => decisions.push((log, Disposal::MarkStray)),
                 (Some(partition), _) if partition.leader == NO_LEADER => {}
-                (Some(partition), &Ok(Some(span))) => {
-                    let question = EpochQuery { log, span, leader_epoch: partition.leader_epoch };
-                    questions.entry(partition.leader).or_default().push(question);
+                (Some(partition), &Ok(Some(range))) => {
+                    let query = EpochQuery { log, range, leader_epoch: partition.leader_epoch };
+                    queries.entry(partition.leader).or_default().push(query);
                 }
             }
         }
-        for (leader, questions) in questions {
-            for questions in questions.chunks(MAX_PER_REQUEST) {
+        for (leader, queries) in queries {
+            for queries in queries.chunks(MAX_PER_REQUEST) {
                 let deadline = self.core.runtime.now() + self.core.config.fetcher.timeout;
-                let answered = self.core.runtime.before(deadline, self.ask_leader(leader, questions)).await;
+                let answered = self.core.runtime.before(deadline, self.ask_leader(leader, queries)).await;
                 decisions.extend(answered.and_then(Result::ok).unwrap_or_default());
             }
         }
@@ -90,49 +103,58 @@ impl LogManager {
     async fn ask_leader(
         &self,
         leader: BrokerId,
-        questions: &[EpochQuery],
-    ) -> Result<Vec<(ClosedLog, bool)>, ClientError> {
-        let topics = questions.iter().map(|&EpochQuery { log: (ref name, _), span, leader_epoch }| {
+        queries: &[EpochQuery],
+    ) -> Result<Vec<(ClosedLog, Disposal)>, ClientError> {
+        let topics = queries.iter().map(|&EpochQuery { log: (ref name, _), range, leader_epoch }| {
             let asked = OffsetForLeaderPartition {
                 partition: name.index,
                 current_leader_epoch: leader_epoch,
-                leader_epoch: span.last_epoch,
+                leader_epoch: range.last_epoch,
             };
             OffsetForLeaderTopic { topic: name.topic.clone(), partitions: vec![asked] }
         });
         let request =
             OffsetForLeaderEpochRequest { replica_id: self.core.config.node_id, topics: topics.collect() };
         let response = self.cluster.peers.dial_broker(leader).await?.call(&request).await?;
-        let answers = questions.iter().zip(response.topics.into_iter().flat_map(|topic| topic.partitions));
+        let answers = queries.iter().zip(response.topics.into_iter().flat_map(|topic| topic.partitions));
         let decisions =
             answers.filter(|(_, answer)| answer.error_code == ErrorCode::None).map(|(asked, answer)| {
                 let end = (answer.leader_epoch, answer.end_offset);
-                (asked.log.clone(), is_held_by_leader(asked.span, asked.leader_epoch, end))
+                let is_held = is_held_by_leader(asked.range, asked.leader_epoch, end);
+                (asked.log.clone(), if is_held { Disposal::Delete } else { Disposal::MarkStray })
             });
         Ok(decisions.collect())
     }
 }
 
-/// Returns the logs for which that failed. Blocks.
-fn delete_or_mark_stray(dir: &LogDir, decisions: Vec<(ClosedLog, bool)>) -> Vec<ClosedLog> {
-    let release_reassigned = |(partition, topic_id): &ClosedLog, may_delete: bool| -> io::Result<()> {
-        if !may_delete {
+/// Returns the logs that could not be disposed of. Blocks.
+fn dispose_of_all(dir: &LogDir, decisions: Vec<(ClosedLog, Disposal)>) -> Vec<ClosedLog> {
+    let mut failed = Vec::new();
+    for (log, disposal) in decisions {
+        if let Err(error) = dispose_of(dir, &log, disposal) {
+            error!(partition = %log.0, "cannot remove the log: {error}");
+            failed.push(log);
+        }
+    }
+    failed
+}
+
+fn dispose_of(dir: &LogDir, (partition, topic_id): &ClosedLog, disposal: Disposal) -> io::Result<()> {
+    match disposal {
+        Disposal::Delete => {
+            if let Some(discarded) = dir.discard_if_closed(partition, *topic_id)? {
+                info!(%partition, "removing a replica that has been reassigned");
+                dir.purge(&discarded)?;
+            }
+        }
+        Disposal::MarkStray => {
             if let Some(directory) = dir.mark_stray_if_closed(partition, *topic_id)? {
                 warn!(
                     ?directory,
                     "set aside a replica that is assigned to other brokers, since its leader lacks some of its records"
                 );
             }
-        } else if let Some(discarded) = dir.discard_if_closed(partition, *topic_id)? {
-            info!(%partition, "removing a replica that has been reassigned");
-            dir.purge(&discarded)?;
         }
-        Ok(())
-    };
-    let failed = decisions.into_iter().filter(|(log, may_delete)| {
-        release_reassigned(log, *may_delete)
-            .inspect_err(|error| error!(partition = %log.0, "cannot remove the log: {error}"))
-            .is_err()
-    });
-    failed.map(|(log, _)| log).collect()
+    }
+    Ok(())
 }

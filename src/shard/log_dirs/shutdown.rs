@@ -1,4 +1,6 @@
-//! The clean stop: every log is flushed, so that the next start has nothing to check.
+//! The clean shutdown: every log is flushed, so that the next start has nothing to recover.
+//!
+//! Kafka's `LogManager.shutdown`.
 
 use std::io;
 use std::rc::Rc;
@@ -10,7 +12,7 @@ use crate::log::Flush;
 use crate::partition::Replica;
 use crate::runtime::Work;
 use crate::shard::core::{Ask, Handler, ReplyTo};
-use crate::shard::replicas::LogState;
+use crate::shard::replicas::{LogState, PartitionRef};
 
 const TRUNCATION_POLL: Duration = Duration::from_millis(1);
 
@@ -49,12 +51,9 @@ impl LogManager {
 
     async fn unless_stalled(&self, dir: usize, work: impl Future<Output = io::Result<()>>) -> io::Result<()> {
         let outcome = self.health.unless(|| self.health.is_stalled(dir), work).await;
-        outcome.unwrap_or_else(|| {
-            Err(io::Error::new(
-                io::ErrorKind::TimedOut,
-                format!("{:?} has stalled", self.dirs()[dir].shared.path()),
-            ))
-        })
+        let path = self.dirs()[dir].shared.path();
+        outcome
+            .unwrap_or_else(|| Err(io::Error::new(io::ErrorKind::TimedOut, format!("{path:?} has stalled"))))
     }
 
     /// Each directory by itself, so that one which has stalled keeps no other from being flushed.
@@ -66,19 +65,20 @@ impl LogManager {
         self.replicas.begin_shutdown();
         let outcomes =
             join_all((0..self.dirs().len()).map(|dir| self.unless_stalled(dir, self.close_dir(dir)))).await;
-        for partition in
-            self.replicas.all().iter().filter(|it| !matches!(it.borrow().state, LogState::Closed))
-        {
-            self.replicas.transition(partition, LogState::Closed);
+        for partition in self.replicas.all() {
+            if !matches!(partition.borrow().state, LogState::Closed) {
+                self.replicas.transition(&partition, LogState::Closed);
+            }
         }
         outcomes
     }
 
     async fn close_dir(self: &Rc<Self>, dir: usize) -> io::Result<()> {
-        // A log has one flush at a time, and rounds begin no more from here on.
+        // A log has one flush at a time, so the round under way has to end first. Later rounds flush nothing.
         self.next_round(&self.dirs()[dir]).await;
         let mut replicas = Vec::new();
-        for partition in self.replicas.all().into_iter().filter(|it| it.borrow().dir_number() == Some(dir)) {
+        let is_in_dir = |partition: &PartitionRef| partition.borrow().dir_number() == Some(dir);
+        for partition in self.replicas.all().into_iter().filter(is_in_dir) {
             // An image may have removed it during an earlier partition's wait.
             let is_removed = matches!(partition.borrow().state, LogState::Removed);
             if !is_removed
@@ -87,7 +87,7 @@ impl LogManager {
                 replica.note_high_watermark();
                 replicas.push(*replica);
             }
-            // Only a sync that is under way might hear of a failure.
+            // Linux reports a failure to only one of two syncs that overlap.
             partition.await_syncs().await;
         }
         self.core.runtime.offload(Work::Flush(dir), || close_all(replicas)).await
@@ -96,14 +96,15 @@ impl LogManager {
 
 /// Closes replicas that share a directory. Blocks.
 fn close_all(mut replicas: Vec<Replica>) -> io::Result<()> {
-    let cut = replicas.iter_mut().try_for_each(|replica| replica.log.truncate_partial_write());
-    flush_all(replicas).and(cut)
+    let truncated = replicas.iter_mut().try_for_each(|replica| replica.log.truncate_partial_write());
+    flush_all(replicas).and(truncated)
 }
 
 fn flush_all(mut replicas: Vec<Replica>) -> io::Result<()> {
     replicas.retain(|replica| replica.log.is_dirty());
     let Some(dir) = replicas.first().map(|replica| replica.log.dir().clone()) else { return Ok(()) };
-    let flushes = replicas.iter_mut().filter_map(|it| it.log.flush(|| it.producers.to_snapshot()));
+    let flushes =
+        replicas.iter_mut().filter_map(|replica| replica.log.flush(|| replica.producers.to_snapshot()));
     let outcomes = Flush::run_all(&dir, flushes.map(Flush::for_shutdown).collect());
     replicas.iter_mut().zip(outcomes).try_for_each(|(replica, flushed)| replica.log.flushed(flushed))
 }

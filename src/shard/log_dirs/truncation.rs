@@ -1,15 +1,18 @@
 //! Truncates a follower's log on a helper thread. Meanwhile the partition counts as opening.
+//!
+//! Kafka's `LogManager.truncateTo` and `truncateFullyAndStartAt` (KIP-101).
 
 use std::rc::Rc;
 
 use tracing::{info, warn};
 
 use super::LogManager;
-use super::lost_replicas::Loss;
+use super::lost_replicas::ReplicaLoss;
 use crate::partition::{LogTruncation, ProducerStateLoader, Replica};
 use crate::shard::replicas::{HostedPartition, PartitionRef, WriteGuard, disk_of};
 
 impl LogManager {
+    /// Records that the leader may lack are moved to a stray directory, and not deleted.
     pub async fn truncate(
         self: &Rc<Self>,
         partition: &PartitionRef,
@@ -19,57 +22,56 @@ impl LogManager {
         let Some(mut replica) = guard.close_log() else { return };
         replica.note_high_watermark();
         log_truncation(&partition.borrow(), &replica, truncation);
-        let (dir, disk, now_ms) = (replica.log.dir().clone(), disk_of(&replica), self.core.runtime.unix_ms());
+        let dir = replica.log.dir().clone();
+        let disk = disk_of(&replica);
+        let now_ms = self.core.runtime.unix_ms();
         self.truncating.update(|truncating| truncating + 1);
-        // Only one of two syncs that overlap would hear of a failure.
+        // Linux reports a failure to only one of two syncs that overlap.
         partition.await_syncs().await;
         let syncs_before_commit = partition.borrow().config.flush_messages.is_some();
-        let (may_delete, name) = (replica.may_delete(truncation), replica.log.name().clone());
+        let may_delete = replica.may_delete(truncation);
         let to_refetch = replica.is_only_corrupt().then(|| replica.offsets().high_watermark);
         let job = move || {
-            let (Replica { log, .. }, mut restored) = (*replica, ProducerStateLoader::new(now_ms));
-            let aside = (!may_delete).then(|| log.dir().stray_path(&name)).transpose()?;
+            let Replica { log, .. } = *replica;
+            let mut loader = ProducerStateLoader::new(now_ms);
+            let stray = (!may_delete).then(|| log.dir().stray_path(log.name())).transpose()?;
             let mut log = match truncation {
-                LogTruncation::To(offset) => log.truncate(offset, aside.as_deref(), &mut restored, now_ms)?,
+                LogTruncation::To(offset) => log.truncate(offset, stray.as_deref(), &mut loader, now_ms)?,
                 LogTruncation::FullyAndStartAt(offset) => {
-                    log.truncate_fully_and_start_at(offset, aside.as_deref())?
+                    log.truncate_fully_and_start_at(offset, stray.as_deref())?
                 }
             };
-            if let Some(directory) = &aside {
+            if let Some(directory) = &stray {
                 warn!(?directory, "set aside the records that were cut, since the leader may lack them");
             }
-            // A stop does not flush a damaged log that is waiting for the controller.
+            // A shutdown does not flush a corrupt log that is waiting for the controller.
             if syncs_before_commit || log.first_corrupt_offset().is_some() {
                 log.sync_now()?;
             }
-            Ok(((log, restored), aside))
+            Ok(((log, loader), stray))
         };
-        let opened = self.core.runtime.offload(disk, job).await.map(|(opened, aside)| {
-            if let Some((aside, offset)) = aside.zip(to_refetch) {
-                self.core.spawn(self.clone().purge_once_refetched(
-                    partition.clone(),
-                    dir.clone(),
-                    aside,
-                    offset,
-                ));
+        let opened = self.core.runtime.offload(disk, job).await.map(|(opened, stray)| {
+            if let Some((stray, offset)) = stray.zip(to_refetch) {
+                let purge = self.clone().purge_once_refetched(partition.clone(), dir.clone(), stray, offset);
+                self.core.spawn(purge);
             }
             opened
         });
         self.truncating.update(|truncating| truncating - 1);
-        // Recovery has met damage further back. The epoch that the report starts has the log cut again.
+        // Recovery has found corruption further back. The report starts a leader epoch, in which that is cut too.
         if opened.as_ref().is_ok_and(|(log, _)| log.first_corrupt_offset().is_some()) {
-            let id = partition.id();
-            self.lost_replicas.report(Loss::Records, id).await;
+            self.lost_replicas.report(ReplicaLoss::Records, partition.id()).await;
         }
         self.finish_opening(&dir, partition.clone(), opened);
-        // Its newest snapshots are gone.
+        // The truncation has removed the newest producer snapshots.
         self.flush_soon(partition);
     }
 }
 
 fn log_truncation(hosted: &HostedPartition, replica: &Replica, truncation: LogTruncation) {
-    let (partition, leader) = (&hosted.name, hosted.leader);
-    let (end, high_watermark) = (replica.log.end_offset().0, replica.offsets().high_watermark);
+    let HostedPartition { name: partition, leader, .. } = hosted;
+    let end = replica.log.end_offset().0;
+    let high_watermark = replica.offsets().high_watermark;
     match truncation {
         LogTruncation::To(offset) if offset < high_watermark => {
             warn!(%partition, leader, offset, end, high_watermark, "truncating the log below its high watermark");

@@ -1,21 +1,23 @@
-//! Questions about a partition that are not fetches: its offsets, its producers, and a coordinator's own log.
+//! Reads of a partition that are not fetches: its offsets, its producers, a consumer's backlog, and a
+//! coordinator's own log.
 //!
 //! Each is answered on the owning core, and changes nothing. In Kafka these are `ReplicaManager`'s `fetchOffset`,
 //! `lastOffsetForLeaderEpoch` and `activeProducerState`, and the reads of its `CoordinatorLoader`.
 
+mod backlog;
 mod batches;
 mod offsets;
 mod producers;
 
 use std::rc::Rc;
 
-pub use self::offsets::{FindOffsets, OffsetCaller, OffsetQuery, OffsetSpec, TimestampAndOffset};
-pub use self::producers::ListProducers;
+pub use self::offsets::{FindOffsets, OffsetCaller, OffsetQuery, OffsetTarget, TimestampAndOffset};
+pub use self::producers::DescribeProducers;
 
 use super::core::{Core, sends};
 use super::replicas::ReplicaManager;
 
-sends!(LookupSender: FindOffsets, ListProducers);
+sends!(LookupSender: FindOffsets, DescribeProducers);
 
 pub struct LogLookups {
     core: Rc<Core>,

@@ -1,4 +1,4 @@
-//! What partitions can tell of their producers (KIP-664).
+//! Lists a partition's active producers, for DescribeProducers (KIP-664).
 
 use std::rc::Rc;
 
@@ -11,14 +11,18 @@ use crate::wire::messages::describe_producers::ProducerState;
 type Producers = Result<Vec<ProducerState>, ErrorCode>;
 
 /// One request's partitions on one core.
-pub struct ListProducers(Vec<(PartitionId, ())>);
+pub struct DescribeProducers(Vec<(PartitionId, ())>);
 
-impl Ask for ListProducers {
+impl Ask for DescribeProducers {
     type Reply = Vec<Producers>;
 }
 
-impl Handler<ListProducers> for LogLookups {
-    fn handle(self: &Rc<Self>, ListProducers(partitions): ListProducers, reply: ReplyTo<ListProducers>) {
+impl Handler<DescribeProducers> for LogLookups {
+    fn handle(
+        self: &Rc<Self>,
+        DescribeProducers(partitions): DescribeProducers,
+        reply: ReplyTo<DescribeProducers>,
+    ) {
         let list = |(id, ())| self.replicas.get(id)?.with_replica(|replica| replica.producers.describe());
         reply.send(partitions.into_iter().map(list).collect());
     }
@@ -26,11 +30,11 @@ impl Handler<ListProducers> for LogLookups {
 
 impl LogLookups {
     /// Answers for each partition, in order. One that is already an error keeps that error.
-    pub async fn list_producers(
+    pub async fn describe_producers(
         &self,
         partitions: impl Iterator<Item = Result<PartitionId, ErrorCode>>,
     ) -> Result<Vec<Producers>, Stopped> {
         let partitions = partitions.map(|id| id.map(|id| (id, ()))).collect();
-        self.core.ask_owners(&*self.sender, partitions, ListProducers).await
+        self.core.ask_owners(&*self.sender, partitions, DescribeProducers).await
     }
 }

@@ -12,15 +12,15 @@ use tracing::debug;
 use super::ReplicaManager;
 use super::hosted::PartitionRef;
 use crate::metadata::PartitionId;
-use crate::partition::{IsrProposal, ReplicaIdentity};
+use crate::partition::{IsrProposal, Replica, ReplicaIdentity};
 use crate::shard::cluster::ControllerCallError;
 use crate::wire::ErrorCode;
 use crate::wire::messages::alter_partition::{
     AlterPartitionRequest, AlterPartitionResponse, BrokerState, PartitionData, RECOVERED, TopicData,
 };
 
-/// After a refusal or a failure, which the same request would meet again if it were sent at once.
-const PAUSE: Duration = Duration::from_millis(100);
+/// After a rejection or a failure, which the same request would meet again if it were sent at once.
+const RETRY_BACKOFF: Duration = Duration::from_millis(100);
 const MAX_PARTITIONS_PER_REQUEST: usize = 2000;
 
 #[derive(Default)]
@@ -29,7 +29,7 @@ pub(super) struct IsrUpdates {
     is_sending: Cell<bool>,
 }
 
-/// A proposal that is on its way, and the leader that made it.
+/// A proposal that has been sent to the controller, and the leader that made it.
 struct InFlightProposal {
     partition: PartitionRef,
     leader_epoch: i32,
@@ -47,45 +47,47 @@ impl ReplicaManager {
     async fn send_isr_updates(self: Rc<Self>) {
         while !self.isr_updates.due.borrow().is_empty() {
             let due = std::iter::from_fn(|| self.isr_updates.due.borrow_mut().pop_first());
-            let sent = due.filter_map(|(id, partition)| Some((id, InFlightProposal::by(partition)?)));
+            let sent = due.filter_map(|(id, partition)| Some((id, InFlightProposal::take_from(partition)?)));
             let sent: BTreeMap<_, _> = sent.take(MAX_PARTITIONS_PER_REQUEST).collect();
-            if !sent.is_empty() && !self.send_round(sent).await {
-                self.core.runtime.sleep(PAUSE).await;
+            if !sent.is_empty() && !self.send_proposals(sent).await {
+                self.core.runtime.sleep(RETRY_BACKOFF).await;
             }
         }
         self.isr_updates.is_sending.set(false);
     }
 
-    /// Whether every proposal was accepted.
-    async fn send_round(self: &Rc<Self>, sent: BTreeMap<PartitionId, InFlightProposal>) -> bool {
-        let response = self
-            .cluster
-            .controller
-            .call(self.request_for(&sent), self.core.config.quorum.request_timeout)
-            .await;
-        let otherwise = match response {
+    /// Returns whether every proposal was accepted.
+    async fn send_proposals(self: &Rc<Self>, sent: BTreeMap<PartitionId, InFlightProposal>) -> bool {
+        let request = self.build_alter_partition_request(&sent);
+        let response = self.cluster.controller.call(request, self.core.config.quorum.request_timeout).await;
+        let code_if_unanswered = match response {
             Err(ControllerCallError::Unreachable) => ErrorCode::OperationNotAttempted,
             _ => ErrorCode::RequestTimedOut,
         };
-        let answers = response.map(answers).unwrap_or_default();
+        let codes = response.map(error_codes).unwrap_or_default();
         let mut all_accepted = true;
-        self.core
-            .for_each(sent, |(id, sent)| {
-                let answer = answers.get(&id).copied().unwrap_or(otherwise);
-                all_accepted &= answer == ErrorCode::None;
-                sent.answer(answer);
-                self.after_change(&sent.partition);
-            })
-            .await;
+        let complete = |(id, proposal): (_, InFlightProposal)| {
+            let code = codes.get(&id).copied().unwrap_or(code_if_unanswered);
+            all_accepted &= code == ErrorCode::None;
+            proposal.complete(code);
+            self.after_change(&proposal.partition);
+        };
+        self.core.for_each(sent, complete).await;
         all_accepted
     }
 
-    fn request_for(&self, sent: &BTreeMap<PartitionId, InFlightProposal>) -> AlterPartitionRequest {
+    fn build_alter_partition_request(
+        &self,
+        sent: &BTreeMap<PartitionId, InFlightProposal>,
+    ) -> AlterPartitionRequest {
         let own = ReplicaIdentity {
             id: self.core.config.node_id,
             broker_epoch: self.core.broker_epoch().unwrap_or(-1),
         };
-        let state = |it: &ReplicaIdentity| BrokerState { broker_id: it.id, broker_epoch: it.broker_epoch };
+        let state = |replica: &ReplicaIdentity| BrokerState {
+            broker_id: replica.id,
+            broker_epoch: replica.broker_epoch,
+        };
         let mut topics: Vec<TopicData> = Vec::new();
         for (id, InFlightProposal { leader_epoch, proposal, .. }) in sent {
             let data = PartitionData {
@@ -106,8 +108,8 @@ impl ReplicaManager {
 }
 
 impl InFlightProposal {
-    /// The proposal is made only now, from all that the leader knows by now.
-    fn by(partition: PartitionRef) -> Option<Self> {
+    /// The proposal is made just before it is sent, so that it has every change since it became due.
+    fn take_from(partition: PartitionRef) -> Option<Self> {
         let (leader_epoch, proposal) = {
             let mut hosted = partition.borrow_mut();
             let replica = hosted.state.replica().ok()?;
@@ -117,20 +119,20 @@ impl InFlightProposal {
         Some(Self { partition, leader_epoch, proposal })
     }
 
-    /// A later leader epoch has a later partition epoch too, and so ignores the answer.
-    fn answer(&self, answer: ErrorCode) {
-        debug!(partition = %self.partition.borrow().name, %answer, "proposed {:?}", self.proposal);
-        if let Some(leader) = self.partition.borrow_mut().state.replica().ok().and_then(|it| it.leader_mut())
-        {
-            leader.handle_alter_partition_response(self.proposal.partition_epoch, answer);
+    /// A leader in a later epoch has a later partition epoch too, and so ignores the response.
+    fn complete(&self, code: ErrorCode) {
+        let mut hosted = self.partition.borrow_mut();
+        debug!(partition = %hosted.name, answer = %code, "proposed {:?}", self.proposal);
+        if let Some(leader) = hosted.state.replica().ok().and_then(Replica::leader_mut) {
+            leader.handle_alter_partition_response(self.proposal.partition_epoch, code);
         }
     }
 }
 
-fn answers(response: AlterPartitionResponse) -> BTreeMap<PartitionId, ErrorCode> {
+fn error_codes(response: AlterPartitionResponse) -> BTreeMap<PartitionId, ErrorCode> {
     let by_topic = response.topics.into_iter().map(|topic| {
         let id = move |index| PartitionId { topic: topic.topic_id, index };
-        topic.partitions.into_iter().map(move |it| (id(it.partition_index), it.error_code))
+        topic.partitions.into_iter().map(move |data| (id(data.partition_index), data.error_code))
     });
     by_topic.flatten().collect()
 }

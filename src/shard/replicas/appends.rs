@@ -10,9 +10,9 @@ use smallvec::SmallVec;
 
 use super::ReplicaManager;
 use super::callback::{
-    AppendOutcomes, PendingResponse, ProduceCallback, RequiredAcks, ResponsePosition, RetryOrder,
+    AppendOutcomes, PendingProduceResponse, ProduceCallback, RequiredAcks, ResponsePosition, RetryOrder,
 };
-use super::changes::Change;
+use super::changes::PartitionChange;
 use super::hosted::PartitionRef;
 use super::verification::TransactionVerification;
 use crate::config::TopicConfig;
@@ -64,7 +64,7 @@ impl Ask for ImportRecords {
 }
 
 /// A batch's validation: done on the core, or begun on a helper thread.
-enum Validation {
+enum BatchValidation {
     Done(Result<Batch, Rejection>),
     Pending(LocalFuture<Result<Batch, Rejection>>),
 }
@@ -74,7 +74,7 @@ impl Handler<AppendRecords> for ReplicaManager {
         let AppendRecords { batches, version, required, verification, unrouted } = message;
         let now_ms = self.core.runtime.unix_ms();
         let retries = RetryOrder { rejected: self.rejected.clone(), unrouted, received_ms: now_ms };
-        let response = PendingResponse::new(required, verification, Some(retries), reply);
+        let response = PendingProduceResponse::new(required, verification, Some(retries), reply);
         self.append_all(batches, AppendOrigin::Client, &response, now_ms, |config, records| {
             let rules = ValidationConfig::new(config, version);
             let runs_codec = rules.runs_codec(&records);
@@ -85,12 +85,12 @@ impl Handler<AppendRecords> for ReplicaManager {
 
 impl Handler<ImportRecords> for ReplicaManager {
     fn handle(self: &Rc<Self>, message: ImportRecords, reply: ReplyTo<ImportRecords>) {
-        let response = PendingResponse::new(message.required, None, None, reply);
+        let response = PendingProduceResponse::new(message.required, None, None, reply);
         let now_ms = self.core.runtime.unix_ms();
         self.append_all(message.batches, AppendOrigin::Import, &response, now_ms, |_, records| {
             let header = BatchHeader::parse(&records);
             if header.is_ok_and(|header| !Log::can_start_at(header.next_offset())) {
-                return Validation::Done(Err(BatchError::Offsets.into()));
+                return BatchValidation::Done(Err(BatchError::Offsets.into()));
             }
             let runs_codec = header.is_ok_and(|header| header.compression() != Compression::None);
             self.validate(records, runs_codec, validate_imported)
@@ -150,7 +150,10 @@ impl ReplicaManager {
         self.await_writes(&partition).await?;
         let (callback, outcome) = ProduceCallback::local(timeout);
         let whole_log = partition.borrow_mut().state.leader()?.accept_whole_log();
-        self.after_changes(&mut [Change { produced: Some((whole_log, callback)), ..Change::of(partition) }]);
+        self.after_changes(&mut [PartitionChange {
+            produced: Some((whole_log, callback)),
+            ..PartitionChange::of(partition)
+        }]);
         outcome.await.map(drop)
     }
 
@@ -159,11 +162,11 @@ impl ReplicaManager {
         self: &Rc<Self>,
         batches: Vec<PartitionRecords>,
         origin: AppendOrigin,
-        response: &Rc<PendingResponse>,
+        response: &Rc<PendingProduceResponse>,
         now_ms: i64,
-        begin_validation: impl Fn(&TopicConfig, Bytes) -> Validation,
+        begin_validation: impl Fn(&TopicConfig, Bytes) -> BatchValidation,
     ) {
-        let mut changes = SmallVec::<[Change; 4]>::with_capacity(batches.len());
+        let mut changes = SmallVec::<[PartitionChange; 4]>::with_capacity(batches.len());
         for PartitionRecords { position, partition: id, records } in batches {
             let batch_id = BatchHeader::parse(&records).ok().and_then(|header| BatchId::of(id, &header));
             let callback = response.callback(position, batch_id);
@@ -178,12 +181,12 @@ impl ReplicaManager {
                 config if config.is_importing == (origin == AppendOrigin::Import) => {
                     begin_validation(config, records)
                 }
-                _ => Validation::Done(Err(closed_to(origin))),
+                _ => BatchValidation::Done(Err(closed_to(origin))),
             };
             let entry = match validation {
-                Validation::Done(Ok(batch)) => QueueEntry::produced(batch, origin, callback),
-                Validation::Pending(validation) => QueueEntry::Validate(validation, origin, callback),
-                Validation::Done(Err(rejection)) => {
+                BatchValidation::Done(Ok(batch)) => QueueEntry::produced(batch, origin, callback),
+                BatchValidation::Pending(validation) => QueueEntry::Validate(validation, origin, callback),
+                BatchValidation::Done(Err(rejection)) => {
                     callback.complete(Err(rejection));
                     continue;
                 }
@@ -198,12 +201,16 @@ impl ReplicaManager {
         records: Bytes,
         runs_codec: bool,
         check: impl Fn(&Bytes) -> Result<Batch, Rejection> + Send + 'static,
-    ) -> Validation {
+    ) -> BatchValidation {
         if runs_codec || records.len() > MAX_INLINE_VALIDATION {
             let job = move || check(&records);
-            Validation::Pending(Box::pin(self.core.offload_codec(Work::Batches, Work::HeavyBatches, job)))
+            BatchValidation::Pending(Box::pin(self.core.offload_codec(
+                Work::Batches,
+                Work::HeavyBatches,
+                job,
+            )))
         } else {
-            Validation::Done(check(&records))
+            BatchValidation::Done(check(&records))
         }
     }
 }

@@ -29,7 +29,7 @@ pub struct RequiredAcks {
 }
 
 /// The reply to one message, which is sent when the last of its callbacks has let go of it.
-pub(super) struct PendingResponse {
+pub(super) struct PendingProduceResponse {
     required: RequiredAcks,
     verification: Option<TransactionVerification>,
     retries: Option<RetryOrder>,
@@ -40,20 +40,20 @@ pub(super) struct PendingResponse {
 /// What keeps a client's batches in order while it retries one.
 pub(super) struct RetryOrder {
     pub rejected: Rc<RefCell<RejectedBatches>>,
-    /// See [`AppendRecords::unrouted`].
+    /// See [`super::AppendRecords::unrouted`].
     pub unrouted: Option<i64>,
     pub received_ms: i64,
 }
 
-/// The right to give one batch's outcome.
+/// Takes one batch's outcome, exactly once.
 pub(super) struct ProduceCallback {
     position: ResponsePosition,
     /// Set if the batch has a producer id.
     batch: Option<BatchId>,
-    response: Rc<PendingResponse>,
+    response: Rc<PendingProduceResponse>,
 }
 
-impl PendingResponse {
+impl PendingProduceResponse {
     pub fn new(
         required: RequiredAcks,
         verification: Option<TransactionVerification>,
@@ -68,7 +68,7 @@ impl PendingResponse {
     }
 }
 
-impl Drop for PendingResponse {
+impl Drop for PendingProduceResponse {
     fn drop(&mut self) {
         if let Some(reply) = self.reply.take() {
             reply.send(self.outcomes.take());
@@ -81,7 +81,8 @@ impl ProduceCallback {
     pub fn local(timeout: Duration) -> (Self, impl Future<Output = Result<AppendInfo, ErrorCode>> + use<>) {
         let (reply, outcomes) = Responder::new();
         let timeout_ms = timeout.as_millis().try_into().unwrap_or(u32::MAX);
-        let response = PendingResponse::new(RequiredAcks { acks: Acks::All, timeout_ms }, None, None, reply);
+        let response =
+            PendingProduceResponse::new(RequiredAcks { acks: Acks::All, timeout_ms }, None, None, reply);
         let outcome = async move {
             let outcome = outcomes.await.ok().and_then(|mut outcomes| outcomes.pop());
             outcome.ok_or(ErrorCode::NotLeaderOrFollower)?.1.map_err(|rejection| rejection.code)

@@ -10,14 +10,14 @@ use super::callback::ProduceCallback;
 use super::hosted::{HostedPartition, PartitionRef};
 use crate::partition::{AckStatus, AppendInfo, Replica};
 
-pub(super) struct Change {
+pub(super) struct PartitionChange {
     pub partition: PartitionRef,
     /// A batch that is in the log, and whose writer has not been answered.
     pub produced: Option<(AppendInfo, ProduceCallback)>,
     pub has_appended: bool,
 }
 
-impl Change {
+impl PartitionChange {
     pub fn of(partition: PartitionRef) -> Self {
         Self { partition, produced: None, has_appended: false }
     }
@@ -26,11 +26,11 @@ impl Change {
 impl ReplicaManager {
     /// Call it after anything that may have moved a replica's offsets.
     pub fn after_change(self: &Rc<Self>, partition: &PartitionRef) {
-        self.after_changes(&mut [Change::of(partition.clone())]);
+        self.after_changes(&mut [PartitionChange::of(partition.clone())]);
     }
 
     /// For all the partitions that one message has touched, so that each core gets one message about them.
-    pub(super) fn after_changes(self: &Rc<Self>, changes: &mut [Change]) {
+    pub(super) fn after_changes(self: &Rc<Self>, changes: &mut [PartitionChange]) {
         if changes.is_empty() {
             return;
         }
@@ -40,7 +40,7 @@ impl ReplicaManager {
         }
         // 2. Fetches hear before any producer does, so that a producer which has its answer can read its record.
         self.notify_watchers(changes.iter().map(|change| &change.partition));
-        for Change { partition, produced, has_appended } in changes {
+        for PartitionChange { partition, produced, has_appended } in changes {
             // 3. Producers are answered, or left to wait.
             self.complete_produces(partition, produced.take());
             // 4. What those that wait need is started: a sync, a change of the ISR, a timer.

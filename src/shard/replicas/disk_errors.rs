@@ -25,6 +25,7 @@ pub fn mark_dir_if_at_fault(dir: &LogDir, error: &io::Error) -> bool {
     is_broken || is_out_of_space(error)
 }
 
+/// Logs a failed read, and returns what the client is told.
 pub fn read_failed(error: &io::Error) -> ErrorCode {
     error!("cannot read a log: {error}");
     ErrorCode::KafkaStorageError
@@ -34,7 +35,7 @@ impl PartitionRef {
     /// For a failed write, roll, sync or flush.
     pub fn storage_failed(&self, error: &io::Error) -> ErrorCode {
         let hosted = self.borrow();
-        // A directory that is full or has failed has said so once.
+        // A full or failed directory is logged once, not for each of its partitions.
         if hosted.dir.as_ref().is_some_and(|dir| !mark_dir_if_at_fault(dir, error) && dir.check().is_ok()) {
             error!(partition = %hosted.name, "cannot write to the log: {error}");
         }

@@ -13,11 +13,13 @@ use crate::runtime::Work;
 use crate::shard::core::{Answer, Core, Responder};
 use crate::shard::health::{DiskCall, Health};
 
+type QueuedWrite = (PendingWrite, Responder<CompletedWrite>);
+
 pub(super) struct DiskWriter {
     core: Rc<Core>,
     health: Rc<Health>,
     /// The writes of each directory's next job. A directory has an entry while a task works through them.
-    queued: RefCell<BTreeMap<usize, Vec<(PendingWrite, Responder<CompletedWrite>)>>>,
+    queued: RefCell<BTreeMap<usize, Vec<QueuedWrite>>>,
 }
 
 impl DiskWriter {

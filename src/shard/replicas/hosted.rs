@@ -17,7 +17,7 @@ use crate::partition::{AppendQueue, Replica, VolatileState};
 use crate::runtime::Work;
 use crate::wire::ErrorCode;
 
-/// Tasks keep this across their awaits, and borrow it only between them.
+/// A shared reference to a hosted partition. A task may keep it across an await, but not a borrow of it.
 #[derive(Clone)]
 pub struct PartitionRef(Rc<RefCell<HostedPartition>>);
 
@@ -28,7 +28,7 @@ pub struct HostedPartition {
     /// As the image has them. The replica's role may be a step behind.
     pub leader: BrokerId,
     pub leader_epoch: i32,
-    /// Change it only through [`ReplicaManager::transition`] or a [`WriteGuard`].
+    /// Change it only through [`super::ReplicaManager::transition`] or a [`super::WriteGuard`].
     pub state: LogState,
 
     // These three are set by `log_dirs`.
@@ -58,13 +58,13 @@ pub enum LogState {
 
 /// A move to another log directory that has been asked for (KIP-113).
 pub struct PendingMove {
-    /// The number of the directory.
+    /// The number of the destination directory.
     pub target: usize,
     pub copied_bytes: u64,
 }
 
 impl PartitionRef {
-    /// One whose log has yet to be opened.
+    /// A partition whose log has yet to be opened.
     pub(super) fn new(
         id: PartitionId,
         name: PartitionName,
@@ -101,7 +101,7 @@ impl PartitionRef {
         self.borrow().id
     }
 
-    /// A replica that is taken away and given back has the same id, and is not the same.
+    /// Compares identity: a replica that is reassigned away and back has the same id, but is a new one.
     pub fn is(&self, other: &Self) -> bool {
         Rc::ptr_eq(&self.0, &other.0)
     }
@@ -128,7 +128,7 @@ impl HostedPartition {
         self.dir.as_ref().map(|dir| dir.number())
     }
 
-    /// The directories that its writes wait for: its own, and in the last step of a move the next.
+    /// The directories that its writes wait for: its own and, in the last step of a move, the destination.
     pub fn dirs_in_use(&self) -> impl Iterator<Item = usize> + use<> {
         let next = self.moving.as_ref().filter(|_| matches!(self.state, LogState::Opening));
         self.dir_number().into_iter().chain(next.map(|moving| moving.target))

@@ -11,16 +11,16 @@ use super::ReplicaManager;
 use super::hosted::{HostedPartition, PartitionRef};
 use crate::runtime::Signal;
 
-/// A follower is found to be late within this share of `replica.lag.time.max.ms` of becoming so.
+/// How many rounds run in `replica.lag.time.max.ms`, which bounds how late a lagging follower is noticed.
 const ROUNDS_PER_LAG: u32 = 4;
 /// Deadlines that lie closer together than this share a round.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
+const MIN_INTERVAL: Duration = Duration::from_millis(20);
 /// Keeps the next round within an `Instant`.
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const MAX_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(super) struct IsrExpiration {
-    /// Those that the next round visits.
+    /// The partitions that the next round visits.
     partitions: RefCell<Vec<PartitionRef>>,
     /// `None` while no task runs the rounds.
     next_round: Cell<Option<Instant>>,
@@ -41,11 +41,11 @@ impl ReplicaManager {
         {
             *is_expiration_due = true;
             self.isr_expiration.partitions.borrow_mut().push(partition.clone());
-            self.expire_by(self.core.runtime.now() + self.longest_pause());
+            self.expire_by(self.core.runtime.now() + self.expiration_interval());
         }
     }
 
-    /// Sees that a round runs no later than `deadline`.
+    /// Makes a round run no later than `deadline`.
     pub(super) fn expire_by(self: &Rc<Self>, deadline: Instant) {
         let IsrExpiration { next_round, brought_forward, .. } = &self.isr_expiration;
         match next_round.get() {
@@ -56,8 +56,8 @@ impl ReplicaManager {
         next_round.set(Some(deadline));
     }
 
-    fn longest_pause(&self) -> Duration {
-        (self.core.config.replication.replica_lag_time_max / ROUNDS_PER_LAG).min(LONGEST_PAUSE)
+    fn expiration_interval(&self) -> Duration {
+        (self.core.config.replication.replica_lag_time_max / ROUNDS_PER_LAG).min(MAX_INTERVAL)
     }
 
     async fn run_expiration_rounds(self: Rc<Self>) {
@@ -68,12 +68,12 @@ impl ReplicaManager {
                 continue;
             }
             let now = runtime.now();
-            next_round.set(Some(now + self.longest_pause()));
+            next_round.set(Some(now + self.expiration_interval()));
             self.core.for_each(partitions.take(), |partition| self.expire(&partition, now)).await;
             if partitions.borrow().is_empty() {
                 return next_round.set(None);
             }
-            runtime.sleep(SHORTEST_PAUSE).await;
+            runtime.sleep(MIN_INTERVAL).await;
         }
     }
 

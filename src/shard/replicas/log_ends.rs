@@ -1,4 +1,5 @@
-//! Tells the controller where this core's logs end, whenever the metadata asks (KIP-966).
+//! Tells the controller where this core's logs end, whenever the metadata asks, so that an unclean election
+//! can choose the longest log. It serves the purpose of the unclean recovery in KIP-966.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -21,23 +22,23 @@ pub(super) struct LogEndReports {
 }
 
 impl ReplicaManager {
-    /// Follows every change of a partition's metadata or state.
+    /// Call it after every change to a partition's metadata or state.
     pub(super) fn report_log_end_if_asked(self: &Rc<Self>, partition: &PartitionRef) {
-        if self.epochs_if_asked(partition.borrow().id).is_none() {
-            return;
+        if self.epochs_if_asked(partition.id()).is_some() {
+            // A task for each partition, so that a stalled disk delays no other disk's reports.
+            self.core.spawn(self.clone().report_log_end(partition.clone()));
         }
-        let (this, partition) = (self.clone(), partition.clone());
-        self.core.spawn(async move {
-            // Each partition waits by itself, so that one stalled disk keeps no other from being reported.
-            if this.await_writes(&partition).await.is_ok()
-                && let Some(log) = this.read_log_end(&partition)
-            {
-                this.log_ends.due.borrow_mut().insert(partition.borrow().id, log);
-                if !this.log_ends.is_sending.replace(true) {
-                    this.core.spawn(this.clone().send_log_ends());
-                }
+    }
+
+    async fn report_log_end(self: Rc<Self>, partition: PartitionRef) {
+        if self.await_writes(&partition).await.is_ok()
+            && let Some(log) = self.read_log_end(&partition)
+        {
+            self.log_ends.due.borrow_mut().insert(partition.id(), log);
+            if !self.log_ends.is_sending.replace(true) {
+                self.core.spawn(self.clone().send_log_ends());
             }
-        });
+        }
     }
 
     /// The leader epoch and the partition epoch of a partition that awaits this broker's answer.
@@ -65,8 +66,8 @@ impl ReplicaManager {
             if ids.is_empty() {
                 return is_sending.set(false);
             }
-            let (broker_id, broker_epoch) =
-                (self.core.config.node_id, self.core.broker_epoch().unwrap_or(-1));
+            let broker_id = self.core.config.node_id;
+            let broker_epoch = self.core.broker_epoch().unwrap_or(-1);
             let request = ReportLogEndsRequest { broker_id, broker_epoch, logs };
             let response =
                 self.cluster.controller.call(request, self.core.config.quorum.request_timeout).await;

@@ -1,6 +1,6 @@
 //! Makes this core's set of partitions match a new image. Kafka's `ReplicaManager.applyDelta`.
 //!
-//! Only what differs from the image that was last applied needs a look.
+//! Only what differs from the last image that was applied is visited (KIP-631).
 
 use std::cell::LazyCell;
 use std::rc::Rc;
@@ -14,7 +14,7 @@ use crate::metadata::{BrokerId, Configs, Image, Topic, TopicChange};
 /// What has changed that may concern any topic.
 struct ClusterChanges {
     has_new_defaults: bool,
-    /// Only those that have replicas.
+    /// The brokers whose registrations have changed, if they have any replicas.
     brokers: Vec<BrokerId>,
 }
 
@@ -23,17 +23,17 @@ impl ReplicaManager {
     /// With no image `applied`, every partition is looked at.
     pub fn remove_unassigned(self: &Rc<Self>, applied: Option<&Image>) -> Vec<PartitionRef> {
         let image = self.core.image();
-        let suspects: Vec<_> = match applied {
+        let candidates: Vec<_> = match applied {
             Some(applied) => {
                 let changed = image.topic_changes(applied).filter_map(|change| change.before);
                 changed.flat_map(|topic| topic.iter()).map(|(id, _)| id).collect()
             }
             None => self.partitions.borrow().keys().copied().collect(),
         };
-        let unowned = suspects.into_iter().filter(|&id| self.core.owner(id) != Some(self.core.id));
+        let unowned = candidates.into_iter().filter(|&id| self.core.owner(id) != Some(self.core.id));
         let removed: Vec<_> = unowned.filter_map(|id| self.partitions.borrow_mut().remove(&id)).collect();
         for partition in &removed {
-            // Those who wait on one that has only been reassigned must not hear that it is gone.
+            // Requests that wait on a reassigned partition must get NOT_LEADER_OR_FOLLOWER, since it still exists.
             if let Some(assigned) = image.partition(partition.id()) {
                 self.update(partition, assigned);
             }
@@ -52,8 +52,10 @@ impl ReplicaManager {
                 .collect(),
         };
         let topics: Vec<_> = if changes.has_new_defaults || !changes.brokers.is_empty() {
-            let unchanged = |topic: &'_ Arc<Topic>| applied.topic_by_id(topic.id);
-            image.topics().map(|topic| TopicChange { before: unchanged(topic), after: Some(topic) }).collect()
+            image
+                .topics()
+                .map(|topic| TopicChange { before: applied.topic_by_id(topic.id), after: Some(topic) })
+                .collect()
         } else {
             image.topic_changes(applied).collect()
         };

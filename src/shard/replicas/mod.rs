@@ -132,11 +132,12 @@ impl ReplicaManager {
         Ok(partition)
     }
 
+    /// Every partition of this core, in no order.
     pub fn all(&self) -> Vec<PartitionRef> {
         self.partitions.borrow().values().cloned().collect()
     }
 
-    /// From here on no follower takes records, and failing to use a log is no news.
+    /// From here on followers append nothing, and other services expect to find logs closed.
     pub fn begin_shutdown(&self) {
         self.is_shutting_down.set(true);
     }

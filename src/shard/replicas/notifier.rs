@@ -1,4 +1,6 @@
 //! Gathers what partitions have to tell the fetches that watch them into one message for each core.
+//!
+//! The reads are those of Kafka's `ReplicaManager.readFromLog`.
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -14,11 +16,13 @@ use crate::shard::core::{Ask, ByCore};
 use crate::shard::health::DiskCall;
 use crate::wire::ErrorCode;
 
-/// A throttled follower asks again at least this often, since the throttle may have been lifted.
-const LONGEST_THROTTLE: Duration = Duration::from_millis(500);
+/// A throttled follower's read is retried at least this often, since the throttle may have been lifted.
+const MAX_THROTTLE_DELAY: Duration = Duration::from_millis(500);
 
-/// What one core's partitions have to tell another core's fetch sessions.
-pub struct ReadResults(pub Vec<(SessionKey, ReadId, ReadResult)>);
+type SessionResult = (SessionKey, ReadId, ReadResult);
+
+/// What one core's partitions have to tell one core's fetch sessions.
+pub struct ReadResults(pub Vec<SessionResult>);
 
 impl Ask for ReadResults {
     type Reply = ();
@@ -26,149 +30,156 @@ impl Ask for ReadResults {
 
 pub(super) struct Notifier<'a> {
     manager: &'a Rc<ReplicaManager>,
-    reports: ByCore<(SessionKey, ReadId, ReadResult)>,
-    /// To be sent when the throttle allows.
-    reminders: ByCore<(SessionKey, ReadId, ReadResult)>,
+    results: ByCore<SessionResult>,
+    /// Sent when the leader's throttle allows, to have the session read again.
+    after_throttle: ByCore<SessionResult>,
     /// Once a fetch's size limit is used up, further reads would be wasted.
-    room: usize,
+    remaining_bytes: usize,
 }
 
 impl<'a> Notifier<'a> {
     pub fn new(manager: &'a Rc<ReplicaManager>, max_bytes: usize) -> Self {
-        Self { manager, reports: ByCore::default(), reminders: ByCore::default(), room: max_bytes.max(1) }
+        Self {
+            manager,
+            results: ByCore::default(),
+            after_throttle: ByCore::default(),
+            remaining_bytes: max_bytes.max(1),
+        }
     }
 
     /// Reports whatever is new to a watcher. Returns whether the watch goes on.
-    ///
-    /// Writes to a follower's other partitions wait for its answer, so that never waits for this one.
-    pub fn serve(
+    pub fn poll_watch(
         &mut self,
         hosted: &mut HostedPartition,
         watcher: Watcher,
-        ticket: ReadId,
-        watching: &mut PartitionWatch,
+        read_id: ReadId,
+        watch: &mut PartitionWatch,
     ) -> bool {
-        let may_defer = watching.reader.is_follower() && !watching.has_reported();
+        // Produces to a follower's other partitions wait for its fetch, so one slow partition must not delay it.
+        let may_defer = watch.reader.is_follower() && !watch.has_reported();
         if let LogState::Opening = hosted.state {
             if may_defer {
-                watching.defer();
-                self.add(watcher, ticket, ReadResult::Deferred);
+                watch.defer();
+                self.add(watcher, read_id, ReadResult::Deferred);
             }
             return true;
         }
-        let (manager, is_throttled) = (self.manager, self.is_throttled(hosted, watching));
-        let report = match hosted.state.replica() {
+        let manager = self.manager;
+        let is_throttled = self.is_throttled(hosted, watch);
+        let result = match hosted.state.replica() {
             Err(code) => ReadResult::Failed(code),
             Ok(_) if is_throttled && !may_defer => ReadResult::Outdated,
-            Ok(_)
-                if is_throttled
-                    && manager.core.throttles().leader.delay(manager.core.runtime.now()).is_some() =>
-            {
-                self.add(watcher, ticket, ReadResult::Deferred);
-                self.reminders.push(watcher.core, (watcher.session, ticket, ReadResult::Outdated));
+            Ok(_) if is_throttled && throttle_delay(manager).is_some() => {
+                self.add(watcher, read_id, ReadResult::Deferred);
+                self.after_throttle.push(watcher.core, (watcher.session, read_id, ReadResult::Outdated));
                 return false;
             }
-            Ok(replica) => match watching.poll(replica, self.room > 0, manager.core.runtime.unix_ms()) {
-                None => return true,
-                // One such read would hold up the reader's partitions on other disks.
-                Some(lookup)
-                    if manager.health.has_stalled(replica.log.dir().number(), DiskCall::Read)
-                        && lookup.needs_disk() =>
-                {
-                    ReadResult::Failed(ErrorCode::KafkaStorageError)
-                }
-                Some(ReplicaRead::Done(report)) => report,
-                Some(ReplicaRead::Cold(lookup)) => {
-                    if may_defer {
-                        self.add(watcher, ticket, ReadResult::Deferred);
+            Ok(replica) => {
+                let dir = replica.log.dir().number();
+                match watch.poll(replica, self.remaining_bytes > 0, manager.core.runtime.unix_ms()) {
+                    None => return true,
+                    // A read from a stalled disk would hold up the fetch's partitions on other disks.
+                    Some(read) if manager.health.has_stalled(dir, DiskCall::Read) && read.needs_disk() => {
+                        ReadResult::Failed(ErrorCode::KafkaStorageError)
                     }
-                    self.room = self.room.saturating_sub(lookup.header_check_len().unwrap_or(0));
-                    let source = (replica.log.dir().number(), hosted.id);
-                    self.read_on_helper(lookup, source, watcher, ticket, is_throttled);
-                    return false;
+                    Some(ReplicaRead::Done(result)) => result,
+                    Some(ReplicaRead::Cold(read)) => {
+                        if may_defer {
+                            self.add(watcher, read_id, ReadResult::Deferred);
+                        }
+                        self.remaining_bytes =
+                            self.remaining_bytes.saturating_sub(read.header_check_len().unwrap_or(0));
+                        self.read_on_helper(read, dir, hosted.id, watcher, read_id, is_throttled);
+                        return false;
+                    }
                 }
-            },
+            }
         };
         if is_throttled {
-            charge(manager, &report);
+            charge_throttle(manager, &result);
         }
-        let goes_on = report.is_watched();
-        self.add(watcher, ticket, report);
-        goes_on
+        let is_watched = result.is_watched();
+        self.add(watcher, read_id, result);
+        is_watched
     }
 
-    pub fn add(&mut self, watcher: Watcher, ticket: ReadId, report: ReadResult) {
-        self.room = self.room.saturating_sub(report.bytes());
-        self.reports.push(watcher.core, (watcher.session, ticket, report));
+    pub fn add(&mut self, watcher: Watcher, read_id: ReadId, result: ReadResult) {
+        self.remaining_bytes = self.remaining_bytes.saturating_sub(result.bytes());
+        self.results.push(watcher.core, (watcher.session, read_id, result));
     }
 
     pub fn send(self) {
-        let Self { manager, reports, reminders, .. } = self;
-        reports.into_iter().for_each(|(core, reports)| manager.sender.tell(core, ReadResults(reports)));
-        if !reminders.is_empty() {
-            let (later, delay) =
-                (manager.clone(), manager.core.throttles().leader.delay(manager.core.runtime.now()));
-            manager.core.spawn(async move {
-                later.core.runtime.sleep(delay.unwrap_or_default().min(LONGEST_THROTTLE)).await;
-                reminders
-                    .into_iter()
-                    .for_each(|(core, reports)| later.sender.tell(core, ReadResults(reports)));
+        let Self { manager, results, after_throttle, .. } = self;
+        send_results(manager, results);
+        if !after_throttle.is_empty() {
+            let delay = throttle_delay(manager).unwrap_or_default().min(MAX_THROTTLE_DELAY);
+            let manager = manager.clone();
+            self.manager.core.spawn(async move {
+                manager.core.runtime.sleep(delay).await;
+                send_results(&manager, after_throttle);
             });
         }
     }
 
-    /// Whether there are records to send that count against the leader's throttle.
-    fn is_throttled(&self, hosted: &HostedPartition, watching: &PartitionWatch) -> bool {
-        let (FetchClient::Follower(fetcher), LogState::Online(replica)) = (watching.reader, &hosted.state)
-        else {
-            return false;
-        };
+    /// Whether there are records to send that count against the leader's replication throttle (KIP-73).
+    fn is_throttled(&self, hosted: &HostedPartition, watch: &PartitionWatch) -> bool {
+        let FetchClient::Follower(follower) = watch.reader else { return false };
+        let LogState::Online(replica) = &hosted.state else { return false };
         hosted.config.leader_throttled.contains(hosted.id.index, self.manager.core.config.node_id)
-            && replica.leader().is_some_and(|leader| !leader.is_in_sync(fetcher.id))
-            && watching.has_records_in(replica)
+            && replica.leader().is_some_and(|leader| !leader.is_in_sync(follower.id))
+            && watch.has_records_in(replica)
     }
 
     fn read_on_helper(
         &self,
-        lookup: ColdReplicaRead,
-        (dir, partition): (usize, PartitionId),
+        read: ColdReplicaRead,
+        dir: usize,
+        partition: PartitionId,
         watcher: Watcher,
-        ticket: ReadId,
+        read_id: ReadId,
         is_throttled: bool,
     ) {
-        let (manager, needs_disk, walks) =
-            (self.manager.clone(), lookup.needs_disk(), lookup.header_check_len().is_some());
+        let manager = self.manager.clone();
+        let needs_disk = read.needs_disk();
+        let checks_headers = read.header_check_len().is_some();
         // What is in the page cache does not wait behind a disk that has stalled.
         let work = if needs_disk { Work::Disk(dir) } else { Work::Compute };
-        let looked_up = manager.core.runtime.offload(work, move || lookup.run());
+        let job = manager.core.runtime.offload(work, move || read.run());
         self.manager.core.spawn(async move {
-            let report = if needs_disk {
-                manager.health.monitor(dir, DiskCall::Read, looked_up).await
-            } else {
-                looked_up.await
-            };
-            let report =
-                report.unwrap_or_else(|error| ReadResult::Failed(manager.lookup_failed(partition, &error)));
-            if walks {
-                record_header_check(&manager, partition, &report);
+            let outcome =
+                if needs_disk { manager.health.monitor(dir, DiskCall::Read, job).await } else { job.await };
+            let result =
+                outcome.unwrap_or_else(|error| ReadResult::Failed(manager.lookup_failed(partition, &error)));
+            if checks_headers {
+                record_header_check(&manager, partition, &result);
             }
             if is_throttled {
-                charge(&manager, &report);
+                charge_throttle(&manager, &result);
             }
-            manager.sender.tell(watcher.core, ReadResults(vec![(watcher.session, ticket, report)]));
+            manager.sender.tell(watcher.core, ReadResults(vec![(watcher.session, read_id, result)]));
         });
     }
 }
 
-fn record_header_check(manager: &ReplicaManager, id: PartitionId, report: &ReadResult) {
-    if let ReadResult::Read(FetchData { records: Some(run), .. }) = report
-        && let Ok(partition) = manager.get(id)
-    {
-        let now_ms = manager.core.runtime.unix_ms();
-        let _ = partition.with_replica(|replica| replica.log.record_header_check(&run.region, now_ms));
+fn send_results(manager: &ReplicaManager, results: ByCore<SessionResult>) {
+    for (core, results) in results {
+        manager.sender.tell(core, ReadResults(results));
     }
 }
 
-fn charge(manager: &ReplicaManager, report: &ReadResult) {
-    manager.core.throttles().leader.spend(report.bytes(), manager.core.runtime.now());
+fn record_header_check(manager: &ReplicaManager, id: PartitionId, result: &ReadResult) {
+    if let ReadResult::Read(FetchData { records: Some(records), .. }) = result
+        && let Ok(partition) = manager.get(id)
+    {
+        let now_ms = manager.core.runtime.unix_ms();
+        let _ = partition.with_replica(|replica| replica.log.record_header_check(&records.region, now_ms));
+    }
+}
+
+fn throttle_delay(manager: &ReplicaManager) -> Option<Duration> {
+    manager.core.throttles().leader.delay(manager.core.runtime.now())
+}
+
+fn charge_throttle(manager: &ReplicaManager, result: &ReadResult) {
+    manager.core.throttles().leader.spend(result.bytes(), manager.core.runtime.now());
 }

@@ -10,7 +10,7 @@ use std::rc::Rc;
 use futures_lite::future;
 
 use super::callback::ProduceCallback;
-use super::changes::Change;
+use super::changes::PartitionChange;
 use super::hosted::{HostedPartition, LogState, PartitionRef};
 use super::{LogEvent, ReplicaManager};
 use crate::coordinator::ProducerIdAndEpoch;
@@ -33,11 +33,11 @@ impl Waiters for ShardWaiters {
     type Writer = ProduceCallback;
     type Validation = LocalFuture<Result<Batch, Rejection>>;
     type Fetcher = Responder<Result<(), ErrorCode>>;
-    type Barrier = Barrier;
+    type Barrier = AppendBarrier;
 }
 
 /// What is to happen once all earlier entries are done, and before any later one.
-pub(super) enum Barrier {
+pub(super) enum AppendBarrier {
     AssumeRole,
     Notify(Responder<()>),
     Hold(Responder<WriteGuard>),
@@ -66,7 +66,7 @@ impl WriteGuard {
 enum Advance {
     /// The queue is empty, or the log is opening.
     Idle,
-    Finished(Change),
+    Finished(PartitionChange),
     Blocked(PendingStep),
 }
 
@@ -75,21 +75,21 @@ enum PendingStep {
     Validate(<ShardWaiters as Waiters>::Validation, AppendOrigin, ProduceCallback),
     Write(Answer<CompletedWrite>),
     Roll { base: Option<i64> },
-    Barrier(Barrier),
+    Barrier(AppendBarrier),
 }
 
 impl ReplicaManager {
     /// Resolves when all that is queued now has been written or rejected.
     pub async fn await_writes(self: &Rc<Self>, partition: &PartitionRef) -> Result<(), ErrorCode> {
         let (reply, reached) = Responder::new();
-        self.submit_one(partition, QueueEntry::Barrier(Barrier::Notify(reply)));
+        self.submit_one(partition, QueueEntry::Barrier(AppendBarrier::Notify(reply)));
         reached.await.map_err(|Stopped| ErrorCode::NotLeaderOrFollower)
     }
 
     /// Waits for all that is queued now, and holds back whatever comes later until the guard is dropped.
     pub async fn hold(self: &Rc<Self>, partition: &PartitionRef) -> Result<WriteGuard, ErrorCode> {
         let (reply, guard) = Responder::new();
-        self.submit_one(partition, QueueEntry::Barrier(Barrier::Hold(reply)));
+        self.submit_one(partition, QueueEntry::Barrier(AppendBarrier::Hold(reply)));
         guard.await.map_err(|Stopped| ErrorCode::NotLeaderOrFollower)
     }
 
@@ -123,7 +123,7 @@ impl ReplicaManager {
         partition: &PartitionRef,
         entry: QueueEntry<ShardWaiters>,
         now_ms: i64,
-    ) -> Option<Change> {
+    ) -> Option<PartitionChange> {
         let mut hosted = partition.borrow_mut();
         debug_assert!(
             self.core.owner(hosted.id) == Some(self.core.id) || matches!(hosted.state, LogState::Removed),
@@ -229,7 +229,11 @@ impl ReplicaManager {
         }
     }
 
-    async fn await_step(self: &Rc<Self>, partition: &PartitionRef, step: PendingStep) -> Option<Change> {
+    async fn await_step(
+        self: &Rc<Self>,
+        partition: &PartitionRef,
+        step: PendingStep,
+    ) -> Option<PartitionChange> {
         let finished = match step {
             PendingStep::Validate(validation, origin, callback) => {
                 match validation.await {
@@ -259,14 +263,18 @@ impl ReplicaManager {
         finished.map(|finished| self.finish(partition, finished))
     }
 
-    async fn pass_barrier(&self, partition: &PartitionRef, barrier: Barrier) -> Option<Change> {
+    async fn pass_barrier(
+        &self,
+        partition: &PartitionRef,
+        barrier: AppendBarrier,
+    ) -> Option<PartitionChange> {
         match barrier {
-            Barrier::AssumeRole => {
+            AppendBarrier::AssumeRole => {
                 self.assume_role(partition);
-                return Some(Change::of(partition.clone()));
+                return Some(PartitionChange::of(partition.clone()));
             }
-            Barrier::Notify(reply) => reply.send(()),
-            Barrier::Hold(reply) => {
+            AppendBarrier::Notify(reply) => reply.send(()),
+            AppendBarrier::Hold(reply) => {
                 let (release, released) = Responder::new();
                 reply.send(WriteGuard { partition: partition.clone(), _release_on_drop: release });
                 released.await.unwrap_or(());
@@ -290,12 +298,16 @@ impl ReplicaManager {
     }
 
     /// Answers for an entry that has failed, or was a follower's. A producer's answer waits in the change.
-    pub(super) fn finish(&self, partition: &PartitionRef, finished: FinishedAppend<ShardWaiters>) -> Change {
+    pub(super) fn finish(
+        &self,
+        partition: &PartitionRef,
+        finished: FinishedAppend<ShardWaiters>,
+    ) -> PartitionChange {
         let code_of = |failure| match failure {
             AppendFailure::Rejected(code) => code,
             AppendFailure::Io(error) => self.write_failed(partition, &error),
         };
-        let mut change = Change::of(partition.clone());
+        let mut change = PartitionChange::of(partition.clone());
         match finished {
             FinishedAppend::Produced { writer, header, outcome } => {
                 match (writer, outcome.map_err(code_of)) {

@@ -9,7 +9,7 @@ use tracing::{debug, info};
 
 use super::ReplicaManager;
 use super::hosted::{HostedPartition, LogState, PartitionRef};
-use super::pipeline::Barrier;
+use super::pipeline::AppendBarrier;
 use crate::metadata::Partition;
 use crate::partition::{LeaderAndIsr, LeaderState, QueueEntry};
 
@@ -67,7 +67,7 @@ impl ReplicaManager {
         let must_wait = *leader == self.core.config.node_id && !replica.is_leader() && appends.is_busy();
         drop(hosted);
         if must_wait {
-            self.submit_one(partition, QueueEntry::Barrier(Barrier::AssumeRole));
+            self.submit_one(partition, QueueEntry::Barrier(AppendBarrier::AssumeRole));
         } else {
             self.assume_role(partition);
         }

@@ -97,9 +97,9 @@ impl ReplicaManager {
             return FlushSync::ByFlush(state.leader().is_ok().then(|| syncs.take_turn().0));
         }
         let (reply, synced) = Responder::new();
-        let this = self.clone();
+        let manager = self.clone();
         let partition = partition.clone();
-        self.core.spawn(async move { reply.send(this.sync(&partition).await.is_ok()) });
+        self.core.spawn(async move { reply.send(manager.sync(&partition).await.is_ok()) });
         FlushSync::InTurn(synced)
     }
 

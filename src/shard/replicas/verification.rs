@@ -85,7 +85,7 @@ impl ReplicaManager {
     }
 
     /// Verifies a transactional offset commit, which the group coordinator writes. A producer's commits and
-    /// markers take turns, so that each is judged by a log that has all those before it.
+    /// markers take turns, so that each is checked against a log that has all those before it.
     pub async fn verify_offset_commit(
         &self,
         partition: &PartitionRef,

@@ -1,4 +1,5 @@
-//! Reads on the owning core.
+//! Serves a fetch's reads on the owning core. Kafka's `ReplicaManager.fetchMessages`, and the watchers of its
+//! fetch purgatory.
 //!
 //! A read that gets to the end of its partition stays on as a watch. The partition then reports each
 //! append together with its file region, so a waiting fetch is answered after one hop, not three.
@@ -9,7 +10,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::ReplicaManager;
-use super::changes::Change;
+use super::changes::PartitionChange;
 use super::hosted::{HostedPartition, PartitionRef};
 use super::notifier::Notifier;
 use crate::metadata::{BrokerId, PartitionId};
@@ -19,6 +20,7 @@ use crate::session::{PartitionRead, ReadId, SessionKey};
 use crate::shard::core::{Ask, Handler, ReplyTo};
 use crate::wire::Str;
 
+/// A fetch session, and the core that it is on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Watcher {
     pub core: CoreId,
@@ -27,13 +29,13 @@ pub struct Watcher {
 
 pub(super) type Watches = FxHashMap<Watcher, (ReadId, PartitionWatch)>;
 
-/// One fetch's reads from one core, in the order of its answer. A follower's also say how far it has got.
+/// One fetch's reads from one core, in the order of its response.
 pub struct Watch {
     pub watcher: Watcher,
-    pub reader: FetchClient,
-    /// Of a consumer that may be sent to a replica there.
+    pub client: FetchClient,
+    /// The consumer's rack, if it may be redirected to a replica there (KIP-392).
     pub rack: Option<Box<Str>>,
-    pub questions: Vec<PartitionRead>,
+    pub reads: Vec<PartitionRead>,
     pub max_bytes: usize,
 }
 
@@ -43,15 +45,15 @@ impl Ask for Watch {
 
 impl Handler<Watch> for ReplicaManager {
     fn handle(self: &Rc<Self>, message: Watch, _: ReplyTo<Watch>) {
-        let (mut notifier, mut fetched) =
-            (Notifier::new(self, message.max_bytes), SmallVec::<[Change; 4]>::new());
-        for question in &message.questions {
-            match self.get(question.partition) {
+        let mut notifier = Notifier::new(self, message.max_bytes);
+        let mut fetched = SmallVec::<[PartitionChange; 4]>::new();
+        for read in &message.reads {
+            match self.get(read.partition) {
                 Ok(partition) => {
-                    message.begin(self, &mut partition.borrow_mut(), question, &mut notifier);
-                    fetched.extend(message.reader.is_follower().then(|| Change::of(partition)));
+                    message.begin(self, &mut partition.borrow_mut(), read, &mut notifier);
+                    fetched.extend(message.client.is_follower().then(|| PartitionChange::of(partition)));
                 }
-                Err(code) => notifier.add(message.watcher, question.id, ReadResult::Failed(code)),
+                Err(code) => notifier.add(message.watcher, read.id, ReadResult::Failed(code)),
             }
         }
         notifier.send();
@@ -65,47 +67,51 @@ impl Watch {
         &self,
         manager: &ReplicaManager,
         hosted: &mut HostedPartition,
-        question: &PartitionRead,
+        read: &PartitionRead,
         notifier: &mut Notifier<'_>,
     ) {
-        let PartitionRead { id: ticket, position, max_bytes, .. } = *question;
-        let mut watching = PartitionWatch::new(self.reader, position, max_bytes.min(self.max_bytes));
+        let PartitionRead { id: read_id, position, max_bytes, .. } = *read;
+        let mut watch = PartitionWatch::new(self.client, position, max_bytes.min(self.max_bytes));
         let admitted =
             hosted.state.replica().map_or(Ok(()), |replica| self.admit(manager, replica, position));
-        let goes_on = match admitted {
-            Ok(()) => notifier.serve(hosted, self.watcher, ticket, &mut watching),
-            Err(report) => {
-                notifier.add(self.watcher, ticket, report);
+        let is_watched = match admitted {
+            Ok(()) => notifier.poll_watch(hosted, self.watcher, read_id, &mut watch),
+            Err(result) => {
+                notifier.add(self.watcher, read_id, result);
                 false
             }
         };
-        if goes_on {
-            hosted.watches.insert(self.watcher, (ticket, watching));
+        if is_watched {
+            hosted.watches.insert(self.watcher, (read_id, watch));
         } else {
             hosted.watches.remove(&self.watcher);
         }
     }
 
+    /// Records a follower's position, or looks for a replica nearer to a consumer. An error replaces the read.
     fn admit(
         &self,
         manager: &ReplicaManager,
         replica: &mut Replica,
         position: FetchPosition,
     ) -> Result<(), ReadResult> {
-        match (self.reader, &self.rack) {
+        match (self.client, &self.rack) {
             (FetchClient::Follower(fetcher), _) => replica.record_follower_fetch(fetcher, position),
             (_, None) => Ok(()),
-            (reader, Some(rack)) => {
-                replica.check_position(reader, position)?;
-                let near = manager.replica_in(rack, replica, position.offset);
-                near.map_or(Ok(()), |near| {
-                    Err(ReadResult::Redirected { offsets: replica.offsets(), replica: near })
-                })
+            (client, Some(rack)) => {
+                replica.check_position(client, position)?;
+                match manager.preferred_read_replica(rack, replica, position.offset) {
+                    Some(nearer) => {
+                        Err(ReadResult::Redirected { offsets: replica.offsets(), replica: nearer })
+                    }
+                    None => Ok(()),
+                }
             }
         }
     }
 }
 
+/// Ends a session's watches on some of one core's partitions.
 pub struct Unwatch {
     pub watcher: Watcher,
     pub partitions: Vec<PartitionId>,
@@ -133,14 +139,15 @@ impl ReplicaManager {
         for partition in partitions {
             let hosted = &mut *partition.borrow_mut();
             let mut watches = std::mem::take(&mut hosted.watches);
-            watches.retain(|&watcher, (ticket, watching)| notifier.serve(hosted, watcher, *ticket, watching));
+            watches
+                .retain(|&watcher, (read_id, watch)| notifier.poll_watch(hosted, watcher, *read_id, watch));
             hosted.watches = watches;
         }
         notifier.send();
     }
 
     /// The follower that a consumer in `rack` should read from, if this replica leads and is elsewhere.
-    fn replica_in(&self, rack: &str, replica: &Replica, offset: i64) -> Option<BrokerId> {
+    fn preferred_read_replica(&self, rack: &str, replica: &Replica, offset: i64) -> Option<BrokerId> {
         let image = self.core.borrow_image();
         let is_near = |id| image.broker(id).is_some_and(|broker| broker.rack.as_deref() == Some(rack));
         replica

@@ -1,4 +1,4 @@
-//! What each log directory holds, gathered from every core.
+//! What each log directory holds, gathered from every core. Kafka's `ReplicaManager.describeLogDirs` (KIP-113).
 
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -8,7 +8,7 @@ use super::Reporting;
 use crate::log::{LogDir, PartitionName};
 use crate::runtime::Space;
 use crate::shard::core::{Ask, Handler, ReplyTo, Stopped};
-use crate::shard::replicas::{HostedPartition, LogState};
+use crate::shard::replicas::{HostedPartition, LogState, PartitionRef};
 
 pub struct DirUsage {
     pub path: PathBuf,
@@ -37,21 +37,18 @@ impl Ask for MeasureLogs {
 
 impl Handler<MeasureLogs> for Reporting {
     fn handle(self: &Rc<Self>, _: MeasureLogs, reply: ReplyTo<MeasureLogs>) {
-        let manager = self.clone();
+        let reporting = self.clone();
         self.core.spawn(async move {
             let mut logs = Vec::new();
-            manager
-                .core
-                .for_each(manager.replicas.all(), |partition| {
-                    logs.extend(manager.measure(&partition.borrow()))
-                })
-                .await;
+            let measure = |partition: PartitionRef| logs.extend(reporting.measure(&partition.borrow()));
+            reporting.core.for_each(reporting.replicas.all(), measure).await;
             reply.send(logs);
         });
     }
 }
 
 impl Reporting {
+    /// The partition's log and, during a move, its future log.
     fn measure(&self, hosted: &HostedPartition) -> impl Iterator<Item = (usize, LogUsage)> + use<> {
         let usage = |bytes, is_future, offset_lag| LogUsage {
             name: hosted.name.clone(),
@@ -59,23 +56,20 @@ impl Reporting {
             is_future,
             offset_lag,
         };
-        let moving = hosted.moving.as_ref().filter(|it| Some(it.target) != hosted.dir_number());
+        let moving = hosted.moving.as_ref().filter(|moving| Some(moving.target) != hosted.dir_number());
         let (bytes, records) = match &hosted.state {
             LogState::Online(replica) => {
                 (Some(replica.log.size()), replica.log.end_offset().0 - replica.log.start_offset().0)
             }
-            LogState::Opening => (Some(hosted.moving.as_ref().map_or(0, |it| it.copied_bytes)), 0),
+            LogState::Opening => (Some(hosted.moving.as_ref().map_or(0, |moving| moving.copied_bytes)), 0),
             _ => (None, 0),
         };
         let future = moving.zip(bytes).map(|(moving, bytes)| {
             let missing = bytes.saturating_sub(moving.copied_bytes) as f64 / bytes.max(1) as f64;
             (moving.target, usage(moving.copied_bytes, true, (records as f64 * missing).ceil() as i64))
         });
-        hosted
-            .dir_number()
-            .zip(bytes.map(|bytes| usage(bytes, false, self.fetcher.follower_lag(hosted))))
-            .into_iter()
-            .chain(future)
+        let current = bytes.map(|bytes| usage(bytes, false, self.fetcher.follower_lag(hosted)));
+        hosted.dir_number().zip(current).into_iter().chain(future)
     }
 
     /// In the order of `log.dirs`. It waits for no disk, and leaves out the logs of a stuck core.
@@ -87,9 +81,8 @@ impl Reporting {
             logs: Vec::new(),
         };
         let mut dirs: Vec<_> = self.log_dirs.data_dirs().map(describe).collect();
-        for (number, log) in
-            self.health.ask_running(&*self.sender, || MeasureLogs).await?.into_iter().flatten()
-        {
+        let by_core = self.health.ask_running(&*self.sender, || MeasureLogs).await?;
+        for (number, log) in by_core.into_iter().flatten() {
             dirs[number].logs.push(log);
         }
         dirs.iter_mut().for_each(|dir| dir.logs.sort_unstable_by(|a, b| a.name.cmp(&b.name)));

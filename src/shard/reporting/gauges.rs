@@ -1,13 +1,15 @@
 //! Counts partitions and brokers by their health. It runs only when the metrics are read.
+//!
+//! Kafka's gauges, such as `UnderReplicatedPartitions` and `OfflinePartitionsCount`.
 
 use super::Reporting;
 use crate::metadata::{Image, NO_LEADER};
 use crate::metrics::{LeaderGauges, ReplicaGauges, StateGauges};
 use crate::shard::core::FIRST_CORE;
-use crate::shard::replicas::{HostedPartition, LogState};
+use crate::shard::replicas::{HostedPartition, LogState, PartitionRef};
 
 impl Reporting {
-    /// Taken from the partitions and not the coordinators, so that it also shows one that hangs.
+    /// Taken from the partitions and not the coordinators, so that it also shows a hanging transaction (KIP-664).
     pub(super) fn oldest_transaction_ms(&self) -> usize {
         let partitions = self.replicas.all();
         let open = partitions.iter().filter_map(|partition| {
@@ -19,25 +21,9 @@ impl Reporting {
 
     pub(super) async fn read_gauges(&self, with_partitions: bool) -> StateGauges {
         let mut gauges = StateGauges::default();
-        self.core
-            .for_each(self.replicas.all(), |partition| {
-                let HostedPartition { state: LogState::Online(replica), name, .. } = &*partition.borrow()
-                else {
-                    return;
-                };
-                let leading = replica.leader().map(|leader| LeaderGauges {
-                    replicas: leader.replicas(),
-                    in_sync: leader.isr_size(),
-                    margin: leader.cmp_min_isr(),
-                    high_watermark: replica.offsets().high_watermark,
-                });
-                leading.into_iter().for_each(|leading| count_leader(&mut gauges, leading));
-                if with_partitions {
-                    let (topic, index, bytes) = (name.topic.clone(), name.index, replica.log.size());
-                    gauges.replicas.push(ReplicaGauges { topic, index, bytes, leading });
-                }
-            })
-            .await;
+        let count =
+            |partition: PartitionRef| count_replica(&mut gauges, &partition.borrow(), with_partitions);
+        self.core.for_each(self.replicas.all(), count).await;
         if self.core.id == FIRST_CORE {
             gauges.failed_dirs = self.log_dirs.data_dirs().filter(|dir| dir.check().is_err()).count();
             gauges.full_dirs = self.log_dirs.data_dirs().filter(|dir| dir.is_full()).count();
@@ -48,6 +34,23 @@ impl Reporting {
             }
         }
         gauges
+    }
+}
+
+fn count_replica(gauges: &mut StateGauges, hosted: &HostedPartition, with_partitions: bool) {
+    let HostedPartition { state: LogState::Online(replica), name, .. } = hosted else { return };
+    let leading = replica.leader().map(|leader| LeaderGauges {
+        replicas: leader.replicas(),
+        in_sync: leader.isr_size(),
+        margin: leader.cmp_min_isr(),
+        high_watermark: replica.offsets().high_watermark,
+    });
+    if let Some(leading) = leading {
+        count_leader(gauges, leading);
+    }
+    if with_partitions {
+        let bytes = replica.log.size();
+        gauges.replicas.push(ReplicaGauges { topic: name.topic.clone(), index: name.index, bytes, leading });
     }
 }
 

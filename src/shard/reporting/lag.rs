@@ -1,4 +1,6 @@
 //! Measures how far this broker's groups are behind. It runs on the first core, and only for a scrape.
+//!
+//! Kafka's broker has no counterpart: there, clients and exporters measure lag.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -6,22 +8,22 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use crate::client::{Connection, join_all};
-use crate::metadata::{BrokerId, Image, PartitionId};
+use crate::metadata::{BrokerId, Image};
 use crate::metrics::{Lag, LagReport, PartitionLag};
 use crate::runtime::Work;
 use crate::shard::cluster::Cluster;
 use crate::shard::coordinators::ListCommits;
 use crate::shard::core::{Core, Responder, Stopped, sends};
-use crate::shard::lookups::{LogLookups, OffsetCaller, OffsetQuery, OffsetSpec, TimestampAndOffset};
+use crate::shard::lookups::LogLookups;
 use crate::wire::messages::measure_lag::{LagPosition, MeasureLagRequest, PartitionBacklog};
 
-/// Each is two series on the page.
+/// Each committed offset adds two series to the metrics page.
 const MAX_COMMITS: usize = 100_000;
 const POSITIONS_PER_REQUEST: usize = 1000;
 /// How long a scrape waits for new figures, before it takes those that the last scrape asked for.
-const PATIENCE: Duration = Duration::from_millis(30);
+const SCRAPE_WAIT: Duration = Duration::from_millis(30);
 const LEADER_TIMEOUT: Duration = Duration::from_secs(5);
-const TOO_OLD: Duration = Duration::from_mins(10);
+const MAX_REPORT_AGE: Duration = Duration::from_mins(10);
 
 sends!(LagSender: ListCommits);
 
@@ -32,12 +34,17 @@ pub struct LagMeter {
     sender: Rc<dyn LagSender>,
     last: RefCell<Option<(Instant, LagReport)>>,
     is_running: Cell<bool>,
-    /// Kept from one scrape to the next, since each may cost a login.
+    /// Kept from one scrape to the next, since each may cost an authentication.
     connections: RefCell<BTreeMap<BrokerId, Connection>>,
 }
 
-/// What to ask each leader, with the place of each position's commit.
-type Questions = BTreeMap<BrokerId, (Vec<usize>, Vec<LagPosition>)>;
+/// What to ask one leader.
+#[derive(Default)]
+struct LeaderQuery {
+    positions: Vec<LagPosition>,
+    /// For each position, the index of its committed offset in the report.
+    indexes: Vec<usize>,
+}
 
 impl LagMeter {
     pub fn new(
@@ -57,68 +64,68 @@ impl LagMeter {
         })
     }
 
+    /// Starts a measurement unless one is under way, and returns the newest report that is ready in time.
     pub(super) async fn report(self: &Rc<Self>) -> Option<LagReport> {
-        if self.core.config.process.measures_lag
-            && self.core.config.roles.broker
-            && !self.is_running.replace(true)
-        {
-            let (this, (done, measured)) = (self.clone(), Responder::new());
-            self.core.spawn_background(async move {
-                let (began, report) = (this.core.runtime.now(), this.measure_lag().await);
-                let replaced = this.last.replace(report.ok().map(|report| (began, report)));
-                drop(this.core.runtime.offload(Work::Report, move || drop(replaced)));
-                this.is_running.set(false);
-                done.send(());
-            });
-            self.core.runtime.before(self.core.runtime.now() + PATIENCE, measured).await;
+        let Core { config, runtime, .. } = &*self.core;
+        if config.process.measures_lag && config.roles.broker && !self.is_running.replace(true) {
+            let (done, measured) = Responder::new();
+            self.core.spawn_background(self.clone().refresh(done));
+            runtime.before(runtime.now() + SCRAPE_WAIT, measured).await;
         }
         let (began, report) = self.last.borrow().clone()?;
-        Some(LagReport { age: self.core.runtime.now() - began, ..report })
-            .filter(|report| report.age < TOO_OLD)
+        let age = runtime.now() - began;
+        (age < MAX_REPORT_AGE).then_some(LagReport { age, ..report })
     }
 
-    async fn measure_lag(self: &Rc<Self>) -> Result<LagReport, Stopped> {
-        let (mut listed, mut room, mut omitted) = (Vec::new(), MAX_COMMITS, 0);
+    async fn refresh(self: Rc<Self>, done: Responder<()>) {
+        let began = self.core.runtime.now();
+        let report = self.measure().await;
+        let replaced = self.last.replace(report.ok().map(|report| (began, report)));
+        // Freeing a large report would hold up the core.
+        drop(self.core.runtime.offload(Work::Report, move || drop(replaced)));
+        self.is_running.set(false);
+        done.send(());
+    }
+
+    async fn measure(&self) -> Result<LagReport, Stopped> {
+        let mut listed = Vec::new();
+        let mut limit = MAX_COMMITS;
+        let mut omitted = 0;
         for core in self.core.cores() {
-            let (commits, more) = self.sender.ask(core, ListCommits(room)).await?;
-            (room, omitted) = (room.saturating_sub(commits.len()), omitted + more);
+            let (commits, more) = self.sender.ask(core, ListCommits(limit)).await?;
+            limit = limit.saturating_sub(commits.len());
+            omitted += more;
             listed.push(commits);
         }
         let image = self.core.image();
-        let sort = move || {
+        let group = move || {
             let commits: Vec<_> = listed.into_iter().flatten().collect();
-            (questions(&commits, &image), commits)
+            (queries_by_leader(&commits, &image), commits)
         };
-        let (questions, mut commits) = self.core.runtime.offload(Work::Report, sort).await;
-        let asked = questions
-            .into_iter()
-            .map(async |(leader, (places, positions))| (places, self.ask_leader(leader, &positions).await));
-        let answers = join_all(asked).await;
+        let (queries, mut commits) = self.core.runtime.offload(Work::Report, group).await;
+        let ask = async |(leader, query): (_, LeaderQuery)| {
+            (query.indexes, self.ask_leader(leader, &query.positions).await)
+        };
+        let answers = join_all(queries.into_iter().map(ask)).await;
         let now_ms = self.core.runtime.unix_ms();
-        let conclude = move || {
-            for (place, backlog) in
-                answers.into_iter().flat_map(|(places, backlogs)| places.into_iter().zip(backlogs))
-            {
-                commits[place].lag = lag(commits[place].offset, &backlog, now_ms);
+        let build_report = move || {
+            for (indexes, backlogs) in answers {
+                for (index, backlog) in indexes.into_iter().zip(backlogs) {
+                    commits[index].lag = lag(commits[index].offset, &backlog, now_ms);
+                }
             }
             LagReport { commits: commits.into(), omitted, age: Duration::ZERO }
         };
-        Ok(self.core.runtime.offload(Work::Report, conclude).await)
+        Ok(self.core.runtime.offload(Work::Report, build_report).await)
     }
 
     /// Answers for as many of the positions as it can, from the first on.
-    async fn ask_leader(
-        self: &Rc<Self>,
-        leader: BrokerId,
-        positions: &[LagPosition],
-    ) -> Vec<PartitionBacklog> {
+    async fn ask_leader(&self, leader: BrokerId, positions: &[LagPosition]) -> Vec<PartitionBacklog> {
         let mut backlogs = Vec::with_capacity(positions.len());
         for positions in positions.chunks(POSITIONS_PER_REQUEST) {
             let request = MeasureLagRequest { positions: positions.to_vec() };
-            let answer = self
-                .core
-                .runtime
-                .before(self.core.runtime.now() + LEADER_TIMEOUT, self.ask_for_backlogs(leader, &request));
+            let deadline = self.core.runtime.now() + LEADER_TIMEOUT;
+            let answer = self.core.runtime.before(deadline, self.ask_for_backlogs(leader, &request));
             match answer.await.flatten() {
                 Some(answer) if answer.len() == positions.len() => backlogs.extend(answer),
                 _ => break,
@@ -128,12 +135,12 @@ impl LagMeter {
     }
 
     async fn ask_for_backlogs(
-        self: &Rc<Self>,
+        &self,
         leader: BrokerId,
         request: &MeasureLagRequest,
     ) -> Option<Vec<PartitionBacklog>> {
         if leader == self.core.config.node_id {
-            return self.find_backlogs(request).await.ok();
+            return self.lookups.find_backlogs(&request.positions).await.ok();
         }
         let kept = self.connections.borrow_mut().remove(&leader).filter(Connection::is_open);
         let mut connection = match kept {
@@ -144,42 +151,20 @@ impl LagMeter {
         self.connections.borrow_mut().insert(leader, connection);
         Some(response.backlogs)
     }
-
-    pub async fn find_backlogs(
-        self: &Rc<Self>,
-        request: &MeasureLagRequest,
-    ) -> Result<Vec<PartitionBacklog>, Stopped> {
-        let queries = request.positions.iter().map(|position| {
-            Ok(OffsetQuery {
-                partition: PartitionId { topic: position.topic_id, index: position.partition },
-                current_leader_epoch: -1,
-                caller: OffsetCaller::Client { read_committed: false },
-                spec: OffsetSpec::Backlog(position.offset),
-            })
-        });
-        let found = self
-            .lookups
-            .find_offsets(queries)
-            .await?
-            .into_iter()
-            .map(|found| found.unwrap_or(TimestampAndOffset::NOTHING));
-        Ok(found
-            .map(|found| PartitionBacklog { high_watermark: found.offset, timestamp: found.timestamp })
-            .collect())
-    }
 }
 
-fn questions(commits: &[PartitionLag], image: &Image) -> Questions {
-    let mut questions = Questions::new();
-    for (place, &PartitionLag { ref topic, partition, offset, .. }) in commits.iter().enumerate() {
+/// Leaves out the offsets of partitions that have been deleted or have no leader.
+fn queries_by_leader(commits: &[PartitionLag], image: &Image) -> BTreeMap<BrokerId, LeaderQuery> {
+    let mut queries = BTreeMap::<_, LeaderQuery>::new();
+    for (index, &PartitionLag { ref topic, partition, offset, .. }) in commits.iter().enumerate() {
         let Some(topic) = image.topic(topic) else { continue };
         if let Some(state) = topic.partition(partition).filter(|state| state.has_leader() && offset >= 0) {
-            let (places, positions) = questions.entry(state.leader).or_default();
-            places.push(place);
-            positions.push(LagPosition { topic_id: topic.id, partition, offset });
+            let query = queries.entry(state.leader).or_default();
+            query.indexes.push(index);
+            query.positions.push(LagPosition { topic_id: topic.id, partition, offset });
         }
     }
-    questions
+    queries
 }
 
 fn lag(

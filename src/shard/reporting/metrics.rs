@@ -1,4 +1,4 @@
-//! Samples this core's metrics, and gathers every core's for a reader.
+//! Samples this core's metrics, and gathers every core's for a scrape.
 
 use std::rc::Rc;
 
@@ -22,15 +22,12 @@ impl Ask for ReadMetrics {
 impl Handler<ReadMetrics> for Reporting {
     fn handle(self: &Rc<Self>, message: ReadMetrics, reply: ReplyTo<ReadMetrics>) {
         self.core.metrics.counts.oldest_transaction_ms.set(self.oldest_transaction_ms());
-        let manager = self.clone();
+        let reporting = self.clone();
         self.core.spawn_background(async move {
-            let (gauges, traffic) =
-                (manager.read_gauges(message.with_partitions).await, manager.core.traffic_by_name().await);
-            let snapshot = manager
-                .core
-                .metrics
-                .snapshot(manager.times())
-                .with_groups(manager.coordinators.count_groups());
+            let gauges = reporting.read_gauges(message.with_partitions).await;
+            let traffic = reporting.core.traffic_by_name().await;
+            let snapshot = reporting.core.metrics.snapshot(reporting.times());
+            let snapshot = snapshot.with_groups(reporting.coordinators.count_groups());
             reply.send(snapshot.with_gauges(gauges).with_traffic(traffic));
         });
     }
@@ -39,9 +36,8 @@ impl Handler<ReadMetrics> for Reporting {
 impl Reporting {
     /// The whole broker's metrics, as text.
     pub async fn metrics_page(self: &Rc<Self>, with_partitions: bool) -> Result<String, Stopped> {
-        let (cores, lag) =
-            zip(self.core.ask_all(&*self.sender, || ReadMetrics { with_partitions }), self.lag.report())
-                .await;
+        let snapshots = self.core.ask_all(&*self.sender, || ReadMetrics { with_partitions });
+        let (cores, lag) = zip(snapshots, self.lag.report()).await;
         let node = metrics::NodeInfo {
             cluster_id: self.core.image().cluster_id().to_string(),
             id: self.core.config.node_id,
@@ -58,25 +54,26 @@ impl Reporting {
     pub async fn sample_metrics(self: Rc<Self>) {
         loop {
             if !self.core.config.roles.controller {
-                self.note_observing();
+                self.set_observer_gauges();
             }
             self.core.metrics.sample(self.times());
             self.core.runtime.sleep(SAMPLE_INTERVAL).await;
         }
     }
 
-    fn note_observing(&self) {
-        let (controllers, index) = (self.cluster.quorum.controllers(), self.core.image().index());
-        let (leader, term) = (controllers.active.unwrap_or(-1), controllers.term);
-        let standing = QuorumGauges {
+    /// A node that is no controller has no Raft state, so its quorum gauges come from its image.
+    fn set_observer_gauges(&self) {
+        let controllers = self.cluster.quorum.controllers();
+        let index = self.core.image().index();
+        let gauges = QuorumGauges {
             state: "observer",
-            leader,
-            term,
+            leader: controllers.active.unwrap_or(-1),
+            term: controllers.term,
             committed: index,
             end: index,
             ..QuorumGauges::default()
         };
-        self.core.metrics.quorum.borrow_mut().set_gauges(standing);
+        self.core.metrics.quorum.borrow_mut().set_gauges(gauges);
     }
 
     fn times(&self) -> CoreTimes {

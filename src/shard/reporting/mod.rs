@@ -33,6 +33,6 @@ pub struct Reporting {
     pub(super) log_dirs: Rc<LogManager>,
     pub(super) fetcher: Rc<ReplicaFetcherManager>,
     pub(super) coordinators: Rc<Coordinators>,
-    pub lag: Rc<LagMeter>,
+    pub(super) lag: Rc<LagMeter>,
     pub(super) sender: Rc<dyn ReportingSender>,
 }

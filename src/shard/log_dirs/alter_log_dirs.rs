@@ -1,4 +1,6 @@
 //! Moves partitions between log directories. Writes wait only while the last part is copied.
+//!
+//! Kafka's `ReplicaManager.alterReplicaLogDirs` and `ReplicaAlterLogDirsThread` (KIP-113).
 
 use std::io;
 use std::path::Path;
@@ -9,7 +11,7 @@ use std::time::Duration;
 use tracing::{error, info};
 
 use super::LogManager;
-use super::removing::RemovedLog;
+use super::deletion::RemovedLog;
 use crate::log::{FutureLog, LogDir, LogExtent};
 use crate::metadata::PartitionId;
 use crate::runtime::Work;
@@ -19,15 +21,19 @@ use crate::wire::ErrorCode;
 
 /// How much one job copies, so that other moves get the threads in between.
 const STEP_BYTES: u64 = 32 << 20;
-/// Under a limit, a job copies a tenth of a second's worth, or this.
+/// Under a throttle, a job copies a tenth of a second's worth, and at least this.
 const MIN_STEP_BYTES: u64 = 4 << 10;
-/// How often a move that is held back looks whether it is still wanted, and still limited.
+/// How often a throttled move checks whether it is still wanted, and still throttled.
 const THROTTLE_POLL: Duration = Duration::from_millis(100);
 /// How often to look whether a compaction has stopped.
 const CLEANER_POLL: Duration = Duration::from_millis(10);
 
-/// Asks for a partition to live in the directory of this number. It is answered when the move has begun.
-pub struct MovePartition(PartitionId, usize);
+/// Answered when the move has begun.
+pub struct MovePartition {
+    id: PartitionId,
+    /// The number of the destination directory.
+    target: usize,
+}
 
 impl Ask for MovePartition {
     type Reply = Result<(), ErrorCode>;
@@ -35,22 +41,18 @@ impl Ask for MovePartition {
 
 impl Handler<MovePartition> for LogManager {
     fn handle(self: &Rc<Self>, message: MovePartition, reply: ReplyTo<MovePartition>) {
-        let (manager, MovePartition(partition, target)) = (self.clone(), message);
+        let MovePartition { id, target } = message;
+        let manager = self.clone();
         self.core.spawn(async move {
-            reply.send(
-                manager
-                    .replicas
-                    .get_opened(partition)
-                    .await
-                    .and_then(|it| manager.set_move_target(it, target)),
-            )
+            let opened = manager.replicas.get_opened(id).await;
+            reply.send(opened.and_then(|partition| manager.set_move_target(partition, target)));
         });
     }
 }
 
 /// Why a move ended early.
 enum MoveError {
-    /// It was sent elsewhere, or the log has gone or been truncated.
+    /// The destination has changed, or the log has gone or been truncated.
     Superseded,
     Failed(io::Error),
 }
@@ -71,11 +73,9 @@ impl LogManager {
         let checked = || {
             let dir = self.data_dirs().find(|dir| dir.path() == to).ok_or(ErrorCode::LogDirNotFound)?;
             dir.check().map_err(|_| ErrorCode::KafkaStorageError)?;
-            let partition = partition.ok_or(ErrorCode::UnknownTopicOrPartition)?;
-            Ok((
-                self.core.owner(partition).ok_or(ErrorCode::NotLeaderOrFollower)?,
-                MovePartition(partition, dir.number()),
-            ))
+            let id = partition.ok_or(ErrorCode::UnknownTopicOrPartition)?;
+            let owner = self.core.owner(id).ok_or(ErrorCode::NotLeaderOrFollower)?;
+            Ok((owner, MovePartition { id, target: dir.number() }))
         };
         match checked() {
             Ok((owner, message)) => self.sender.ask(owner, message).await,
@@ -90,14 +90,14 @@ impl LogManager {
             Some(under_way) => under_way.target = target,
             idle => {
                 *idle = Some(PendingMove { target, copied_bytes: 0 });
-                self.core.spawn(self.clone().keep_moving(partition.clone()));
+                self.core.spawn(self.clone().run_move(partition.clone()));
             }
         }
         Ok(())
     }
 
     /// One task for each partition, which follows changes of target.
-    async fn keep_moving(self: Rc<Self>, partition: PartitionRef) {
+    async fn run_move(self: Rc<Self>, partition: PartitionRef) {
         let name = partition.borrow().name.clone();
         while let Some(target) = self.next_target(&partition).await {
             match self.move_to(&partition, &target).await {
@@ -120,12 +120,9 @@ impl LogManager {
             self.core.runtime.sleep(CLEANER_POLL).await;
         }
         let hosted = partition.borrow();
-        let target = hosted
-            .moving
-            .as_ref()
-            .map(|it| it.target)
-            .filter(|&target| Some(target) != hosted.dir_number())?;
-        (!self.replicas.is_shutting_down()).then(|| self.dirs()[target].shared.clone())
+        let target = hosted.moving.as_ref()?.target;
+        let is_wanted = Some(target) != hosted.dir_number() && !self.replicas.is_shutting_down();
+        is_wanted.then(|| self.dirs()[target].shared.clone())
     }
 
     async fn move_to(
@@ -134,11 +131,11 @@ impl LogManager {
         target: &Arc<LogDir>,
     ) -> Result<(), MoveError> {
         let topic_id = partition.id().topic;
-        let relocation =
+        let future_log =
             partition.borrow_mut().state.replica()?.log.create_future_log(target.clone(), topic_id);
-        let mut mover = LogMover { manager: self, partition, target, relocation: Some(relocation) };
+        let mut mover = LogMover { manager: self, partition, target, future_log: Some(future_log) };
         let outcome = mover.run().await;
-        if let Some(unfinished) = mover.relocation {
+        if let Some(unfinished) = mover.future_log {
             let abandoned =
                 self.core.runtime.offload(Work::Flush(target.number()), move || unfinished.abandon()).await;
             // A sealed copy that stays could later be taken for the partition.
@@ -148,12 +145,13 @@ impl LogManager {
     }
 }
 
+/// One attempt to move a log to one directory.
 struct LogMover<'a> {
     manager: &'a Rc<LogManager>,
     partition: &'a PartitionRef,
     target: &'a Arc<LogDir>,
     /// Unset while a job has it, and once it has been committed.
-    relocation: Option<FutureLog>,
+    future_log: Option<FutureLog>,
 }
 
 impl LogMover<'_> {
@@ -170,37 +168,35 @@ impl LogMover<'_> {
         let sealed = self.step(FutureLog::seal, extent).await;
         if let HostedPartition { state: LogState::Removed, dir: Some(ref dir), .. } = *self.partition.borrow()
         {
-            self.manager.discard_logs(
-                dir.number(),
-                vec![RemovedLog::new(&self.partition.borrow(), original.into_log())],
-            );
+            let removed = RemovedLog::new(&self.partition.borrow(), original.into_log());
+            self.manager.discard_logs(dir.number(), vec![removed]);
             return Err(MoveError::Superseded);
         }
         if !matches!(self.partition.borrow().state, LogState::Opening) {
             return Err(MoveError::Superseded);
         }
-        if let Err(ended) = sealed {
+        if let Err(error) = sealed {
             self.manager.replicas.transition(self.partition, original);
-            return Err(ended);
+            return Err(error);
         }
-        self.switch(original).await
+        self.replace_current_with_future(original).await
     }
 
-    /// Says whether the copy has caught up. All of a broker's moves share one limit.
+    /// Returns whether the copy has caught up. All of a broker's moves share one throttle.
     async fn copy_more(&mut self) -> Result<bool, MoveError> {
-        let (runtime, throttles, extent) =
-            (&self.manager.core.runtime, self.manager.core.throttles(), self.extent()?);
+        let runtime = &self.manager.core.runtime;
+        let throttles = self.manager.core.throttles();
+        let extent = self.extent()?;
         if let Some(delay) = throttles.moves.delay(runtime.now()) {
             runtime.sleep(delay.min(THROTTLE_POLL)).await;
             return Ok(false);
         }
         let bytes =
             throttles.moves.rate().map_or(STEP_BYTES, |rate| (rate / 10).clamp(MIN_STEP_BYTES, STEP_BYTES));
-        let job = move |relocation: &mut FutureLog, extent: &LogExtent| {
-            let before = relocation.size();
-            relocation
-                .advance(extent, bytes)
-                .map(|is_done| (is_done, relocation.size().saturating_sub(before)))
+        let job = move |future_log: &mut FutureLog, extent: &LogExtent| {
+            let before = future_log.size();
+            let is_done = future_log.advance(extent, bytes)?;
+            Ok((is_done, future_log.size().saturating_sub(before)))
         };
         let (is_done, copied) = self.step(job, extent).await?;
         throttles.moves.spend(copied as usize, runtime.now());
@@ -210,7 +206,7 @@ impl LogMover<'_> {
     /// The log's extent, if the move is still wanted.
     fn extent(&self) -> Result<LogExtent, MoveError> {
         let mut hosted = self.partition.borrow_mut();
-        let is_wanted = hosted.moving.as_ref().is_some_and(|it| it.target == self.target.number());
+        let is_wanted = hosted.moving.as_ref().is_some_and(|moving| moving.target == self.target.number());
         if !is_wanted || self.manager.replicas.is_shutting_down() {
             return Err(MoveError::Superseded);
         }
@@ -225,7 +221,7 @@ impl LogMover<'_> {
         Ok(replica.log.extent())
     }
 
-    /// Flushes until nothing is left to flush, which with writes held is at once unless records are being deleted.
+    /// Flushes until the log is clean. With writes held, only a deletion of records can make it dirty again.
     async fn flush_all(&self) -> Result<LogExtent, MoveError> {
         const ATTEMPTS: usize = 8;
         for _ in 0..ATTEMPTS {
@@ -237,40 +233,47 @@ impl LogMover<'_> {
         Err(MoveError::Failed(io::Error::other("its log cannot be flushed")))
     }
 
+    /// Runs `job` on the future log, on a helper thread.
     async fn step<T: Send + 'static>(
         &mut self,
         job: impl FnOnce(&mut FutureLog, &LogExtent) -> io::Result<T> + Send + 'static,
         extent: LogExtent,
     ) -> Result<T, MoveError> {
-        let mut relocation = self.relocation.take().ok_or(MoveError::Superseded)?;
+        let mut future_log = self.future_log.take().ok_or(MoveError::Superseded)?;
         let work =
             Work::Move { from: self.partition.borrow().dir_number().unwrap_or(0), to: self.target.number() };
         let run = move || {
-            let outcome = job(&mut relocation, &extent);
-            let ended = |error| {
-                if relocation.is_outdated() { MoveError::Superseded } else { MoveError::Failed(error) }
+            let outcome = job(&mut future_log, &extent);
+            let classify = |error| {
+                if future_log.is_outdated() { MoveError::Superseded } else { MoveError::Failed(error) }
             };
-            (outcome.map_err(ended), relocation)
+            (outcome.map_err(classify), future_log)
         };
-        let (outcome, relocation) = self.manager.core.runtime.offload(work, run).await;
-        self.partition.borrow_mut().moving.iter_mut().for_each(|it| it.copied_bytes = relocation.size());
-        self.relocation = Some(relocation);
+        let (outcome, future_log) = self.manager.core.runtime.offload(work, run).await;
+        if let Some(moving) = &mut self.partition.borrow_mut().moving {
+            moving.copied_bytes = future_log.size();
+        }
+        self.future_log = Some(future_log);
         outcome
     }
 
-    async fn switch(&mut self, mut original: LogState) -> Result<(), MoveError> {
-        let (manager, partition, to) = (self.manager, self.partition, self.target.number());
-        let (relocation, from) =
-            self.relocation.take().zip(partition.borrow().dir_number()).ok_or(MoveError::Superseded)?;
+    /// Puts the sealed copy in the original's place, and opens it.
+    async fn replace_current_with_future(&mut self, mut original: LogState) -> Result<(), MoveError> {
+        let Self { manager, partition, .. } = *self;
+        let to = self.target.number();
+        let (future_log, from) =
+            self.future_log.take().zip(partition.borrow().dir_number()).ok_or(MoveError::Superseded)?;
+        debug_assert_ne!(from, to, "a log does not move to its own directory");
         partition.borrow_mut().carried_over =
             original.replica().ok().map(|replica| Box::new(replica.take_volatile_state()));
         let commit = move || {
             drop(original);
-            relocation.commit()
+            future_log.commit()
         };
         let committed = manager.core.runtime.offload(Work::Flush(to), commit).await;
         if let Ok(Some(discarded)) = &committed {
-            let (source, discarded) = (manager.dirs()[from].shared.clone(), discarded.clone());
+            let source = manager.dirs()[from].shared.clone();
+            let discarded = discarded.clone();
             // The next start clears away whatever this leaves.
             drop(manager.core.runtime.offload(Work::Flush(from), move || source.purge(&discarded)));
         }

@@ -1,4 +1,6 @@
-//! Removing the logs of the partitions that an image takes away: deleted, or reassigned to other brokers.
+//! Deletes the logs of the partitions that an image takes away: deleted, or reassigned to other brokers.
+//!
+//! Kafka's `LogManager.asyncDelete`.
 
 use std::io;
 use std::path::PathBuf;
@@ -35,8 +37,9 @@ impl RemovedLog {
 
 impl LogManager {
     pub fn remove_partitions(self: &Rc<Self>, partitions: Vec<PartitionRef>) {
-        let homeless = partitions.iter().filter(|partition| partition.borrow().dir_number().is_none());
-        homeless.for_each(|partition| drop(self.replicas.transition(partition, LogState::Removed)));
+        for partition in partitions.iter().filter(|partition| partition.borrow().dir.is_none()) {
+            self.replicas.transition(partition, LogState::Removed);
+        }
         for (dir, partitions) in self.by_dir(partitions) {
             let remove = |partition: PartitionRef| {
                 let before = self.replicas.transition(&partition, LogState::Removed);
@@ -52,21 +55,23 @@ impl LogManager {
     /// Frees the names first, which a recreated topic may be waiting for, and then the space.
     /// Each log is dropped by the job too, so that closing its files costs the core nothing.
     pub(super) fn discard_logs(self: &Rc<Self>, dir: usize, removed: Vec<RemovedLog>) {
-        let (dir, image) = (self.dirs()[dir].shared.clone(), self.core.image());
-        // This broker has seen the topic deleted, or a leader that lacks nothing take the partition over.
-        let (removed, doubtful): (Vec<_>, Vec<_>) = removed.into_iter().partition(|it| {
-            let partition = image.partition(PartitionId { topic: it.topic_id, index: it.name.index });
+        let dir = self.dirs()[dir].shared.clone();
+        let image = self.core.image();
+        // A log can go at once if its topic is deleted, or if a leader that lacks nothing has taken over.
+        let (removed, doubtful): (Vec<_>, Vec<_>) = removed.into_iter().partition(|log| {
+            let partition = image.partition(PartitionId { topic: log.topic_id, index: log.name.index });
             partition.is_none_or(|partition| partition.has_leader() && !partition.is_recovering)
         });
         if !doubtful.is_empty() {
-            let close = move || doubtful.into_iter().map(|it| (it.name, it.topic_id)).collect();
-            let (manager, dir) = (self.clone(), dir.clone());
+            let close = move || doubtful.into_iter().map(|log| (log.name, log.topic_id)).collect();
+            let manager = self.clone();
+            let dir = dir.clone();
             let closed = self.core.runtime.offload(Work::Flush(dir.number()), close);
-            self.core.spawn(async move { manager.release_reassigned(dir, closed.await).await });
+            self.core.spawn(async move { manager.dispose_of_reassigned(dir, closed.await).await });
         }
         drop(self.core.runtime.offload(Work::Flush(dir.number()), move || {
             let discarded: Vec<_> =
-                removed.into_iter().map(|it| (it.name.clone(), it.discard(&dir))).collect();
+                removed.into_iter().map(|log| (log.name.clone(), log.discard(&dir))).collect();
             for (partition, path) in discarded {
                 if let Err(error) = path.and_then(|path| path.map_or(Ok(()), |path| dir.purge(&path))) {
                     error!(%partition, "cannot remove the log: {error}");

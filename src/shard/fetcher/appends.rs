@@ -13,7 +13,7 @@ use crate::wire::ErrorCode;
 const MAX_UNWRITTEN: usize = 32 << 20;
 
 impl ReplicaFetcherManager {
-    /// The follower goes on fetching at once if the append needed no wait, and is paused until it is over if not.
+    /// If the append has to wait, the follower is paused until it is over. Otherwise it goes on fetching at once.
     pub(super) fn apply_plan(
         self: &Rc<Self>,
         partition: &PartitionRef,
@@ -37,10 +37,10 @@ impl ReplicaFetcherManager {
             }
         };
         *self.unwritten.borrow_mut().entry(dir).or_default() += bytes;
-        let this = self.clone();
+        let manager = self.clone();
         self.pause_to_write(id, async move {
             let outcome = written.await;
-            this.unwritten.borrow_mut().entry(dir).and_modify(|total| *total -= bytes);
+            manager.unwritten.borrow_mut().entry(dir).and_modify(|total| *total -= bytes);
             outcome
         });
     }
