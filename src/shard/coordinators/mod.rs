@@ -11,6 +11,10 @@ mod marker_channel;
 mod markers;
 mod offset_commits;
 mod runtime;
+#[cfg(test)]
+pub mod testing;
+#[cfg(test)]
+mod tests;
 mod transactions;
 
 use std::rc::Rc;

@@ -1,12 +1,13 @@
 //! What it takes to test one service alone: a core in the simulator, and a sender that keeps what it is given.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Ask, Core, CoreMetadata, FIRST_CORE, ReplyTo, Sends};
+use super::{Ask, Core, CoreMetadata, FIRST_CORE, Handler, ReplyTo, Sends};
 use crate::config::BrokerConfig;
 use crate::metadata::Image;
 use crate::runtime::CoreId;
@@ -59,20 +60,47 @@ impl Drop for TestCore {
     }
 }
 
-/// Stands in for the router. It delivers nothing, not even to the sender's own core.
+type Receiver<M> = Box<dyn Fn(M, ReplyTo<M>)>;
+
+/// Stands in for the router. It keeps every message, even one for the sender's own core, unless the test has
+/// named a receiver for its type.
 #[derive(Default)]
-pub struct Mailbox(RefCell<Vec<(CoreId, Box<dyn Any>)>>);
+pub struct Mailbox {
+    kept: RefCell<Vec<(CoreId, Box<dyn Any>)>>,
+    /// A `Receiver<M>` under the id of each `M`.
+    receivers: RefCell<BTreeMap<TypeId, Rc<dyn Any>>>,
+}
 
 impl<M: Ask> Sends<M> for Mailbox {
     fn send(&self, to: CoreId, message: M, reply: ReplyTo<M>) {
-        self.0.borrow_mut().push((to, Box::new((message, reply))));
+        let receiver = self.receivers.borrow().get(&TypeId::of::<M>()).filter(|_| to == FIRST_CORE).cloned();
+        match receiver {
+            Some(receiver) => receiver.downcast_ref::<Receiver<M>>().unwrap()(message, reply),
+            None => self.kept.borrow_mut().push((to, Box::new((message, reply)))),
+        }
     }
 }
 
 impl Mailbox {
+    /// From now on, passes each `M` for the test's core to `receive`, inside the call that sends it.
+    pub fn on<M: Ask>(&self, receive: impl Fn(M, ReplyTo<M>) + 'static) {
+        let receiver: Receiver<M> = Box::new(receive);
+        self.receivers.borrow_mut().insert(TypeId::of::<M>(), Rc::new(receiver));
+    }
+
+    /// From now on, `service` handles each `M` for the test's core, as it would in a broker.
+    pub fn route<M: Ask>(&self, service: &Rc<impl Handler<M> + 'static>) {
+        let service = Rc::downgrade(service);
+        self.on::<M>(move |message, reply| {
+            if let Some(service) = service.upgrade() {
+                service.handle(message, reply);
+            }
+        });
+    }
+
     /// The oldest message of this type, with the core that it was for and the means to answer it.
     pub fn take<M: Ask>(&self) -> Option<(CoreId, M, ReplyTo<M>)> {
-        let mut sent = self.0.borrow_mut();
+        let mut sent = self.kept.borrow_mut();
         let oldest = sent.iter().position(|(_, message)| message.is::<(M, ReplyTo<M>)>())?;
         let (to, message) = sent.remove(oldest);
         let (message, reply) = *message.downcast().unwrap();

@@ -5,6 +5,8 @@
 
 mod catch_up;
 mod delayed_fetch;
+#[cfg(test)]
+mod tests;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;

@@ -7,6 +7,8 @@ mod appends;
 mod pauses;
 mod replica_fetcher;
 mod responses;
+#[cfg(test)]
+mod tests;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;

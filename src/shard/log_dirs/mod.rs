@@ -21,6 +21,10 @@ mod reassigned;
 mod retention;
 mod shutdown;
 mod startup;
+#[cfg(test)]
+pub mod testing;
+#[cfg(test)]
+mod tests;
 mod truncation;
 
 use std::cell::{Cell, OnceCell, RefCell};

@@ -8,6 +8,8 @@ mod backlog;
 mod batches;
 mod offsets;
 mod producers;
+#[cfg(test)]
+mod tests;
 
 use std::rc::Rc;
 

@@ -22,6 +22,10 @@ mod notifier;
 mod pipeline;
 mod roles;
 mod syncs;
+#[cfg(test)]
+pub mod testing;
+#[cfg(test)]
+mod tests;
 mod verification;
 mod watches;
 

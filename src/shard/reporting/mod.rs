@@ -7,6 +7,8 @@ mod dir_usage;
 mod gauges;
 mod lag;
 mod metrics;
+#[cfg(test)]
+mod tests;
 
 use std::rc::Rc;
 
