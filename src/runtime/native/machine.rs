@@ -18,10 +18,12 @@ use super::scheduler::Scheduler;
 use super::{IoUringUnavailable, NativeRuntime};
 use crate::config::IoBackend;
 use crate::runtime::process::{self, Cpus};
-use crate::runtime::{Disk, DnsCache, OsDisk, Runtime, TaskQueue};
+use crate::runtime::{Disk, DnsCache, LocalFuture, OsDisk, Runtime, TaskQueue};
 
 /// glommio's smallest. Its default would hold 10 MiB on each core for direct I/O, which is not used.
 const IO_MEMORY: usize = 64 << 10;
+
+type Main = Box<dyn FnOnce(Rc<dyn Runtime>) -> LocalFuture<()>>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -116,6 +118,17 @@ impl Machine {
         index: usize,
         main: impl AsyncFnOnce(Rc<dyn Runtime>) -> T + 'static,
     ) -> Result<T, StartError> {
+        let output = Rc::new(Cell::new(None));
+        let slot = output.clone();
+        // Boxed, so that glommio's executor is compiled once, and not once for each command.
+        self.run_boxed(
+            index,
+            Box::new(|runtime| Box::pin(async move { slot.set(Some(main(runtime).await)) })),
+        )?;
+        Ok(output.take().expect("a core runs until `main` returns"))
+    }
+
+    fn run_boxed(&self, index: usize, main: Main) -> Result<(), StartError> {
         debug_assert!(index < self.cores(), "no such core");
         let cpus = share(&self.cpus.0, self.cores(), index);
         if self.backend == IoBackend::Epoll {
@@ -130,20 +143,15 @@ impl Machine {
         }
         let builder = LocalExecutorBuilder::new(placement(cpus)?);
         let executor = builder.io_memory(IO_MEMORY).preempt_timer(NEVER_PREEMPT).make()?;
-        let output = executor.run(async {
+        let outcome = executor.run(async {
             self.run(Executor::Glommio(GlommioExecutor::new()), Rc::new(Ring::new()?), main).await
         });
         // The process is about to end, and the tasks that are left have nothing to save.
         std::mem::forget(executor);
-        Ok(output?)
+        Ok(outcome?)
     }
 
-    async fn run<T: 'static>(
-        &self,
-        executor: Executor,
-        reactor: Rc<dyn Reactor>,
-        main: impl AsyncFnOnce(Rc<dyn Runtime>) -> T + 'static,
-    ) -> io::Result<T> {
+    async fn run(&self, executor: Executor, reactor: Rc<dyn Reactor>, main: Main) -> io::Result<()> {
         let runtime = Rc::new(NativeRuntime {
             reactor,
             scheduler: Scheduler::install(executor)?,
@@ -157,13 +165,11 @@ impl Machine {
             polling: self.polling,
         });
         let done = Rc::new(Cell::new(false));
-        let output = Rc::new(Cell::new(None));
         let task = {
             let runtime = runtime.clone();
             let done = done.clone();
-            let output = output.clone();
             async move {
-                output.set(Some(main(runtime).await));
+                main(runtime).await;
                 done.set(true);
             }
         };
@@ -173,7 +179,7 @@ impl Machine {
         outcome?;
         // As with glommio's executor, the tasks that are left are never dropped.
         std::mem::forget(runtime);
-        Ok(output.take().expect("set before `done`"))
+        Ok(())
     }
 }
 
