@@ -39,10 +39,10 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
     let config = Arc::new(config.with_io_backend(machine.backend()));
     let _logging = super::logging::start(config.process.log_level)?;
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    if let Some(obstacle) = machine.fallback_reason() {
+    if let Some(reason) = machine.fallback_reason() {
         tracing::warn!(
-            "running on epoll, as io_uring is not available: {obstacle}; to use it, {}",
-            obstacle.fix()
+            "running on epoll, as io_uring is not available: {reason}; to use it, {}",
+            reason.fix()
         );
     }
     let keyring = Keyring::load(&config, &OsDisk::with_descriptors(1))?;

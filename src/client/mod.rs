@@ -74,9 +74,9 @@ pub enum ClientError {
     Unsupported(ApiKey),
     #[error("the listener does not take {asked}; it offers {offered:?}")]
     MechanismRefused { asked: &'static str, offered: Vec<Str> },
-    #[error("the login was refused: {0:?}")]
+    #[error("authentication was refused: {0:?}")]
     AuthenticationFailed(Str),
-    #[error("the login failed: {0}")]
+    #[error("authentication failed: {0}")]
     Sasl(#[from] AuthenticationError),
 }
 

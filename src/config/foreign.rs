@@ -19,7 +19,7 @@ const NO_POLICIES: &str =
 const USE_VERSIONS: &str =
     "Java's own settings are not read; use ssl.enabled.protocols and ssl.cipher.suites";
 const USE_USERS: &str = "an image's users are not read; use sasl.jaas.config for PLAIN's users and this node's \
-     own login, and millrace.scram.initial.users for SCRAM's";
+     own credentials, and millrace.scram.initial.users for SCRAM's";
 const DEFAULT_PRINCIPALS: &str =
     "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder";
 

@@ -207,11 +207,11 @@ impl TopicConfig {
         Layers::fixed(broker).topic(&NOTHING).check_compaction_lags(Broker::min_compaction_lag_ms)
     }
 
-    fn check_compaction_lags(&self, blamed: &Setting) -> Result<(), OverrideError> {
+    fn check_compaction_lags(&self, changed: &Setting) -> Result<(), OverrideError> {
         let &Self { min_compaction_lag_ms: min, max_compaction_lag_ms: max, .. } = self;
         if min > max {
             let problem = format!("{min} is not allowed; use at most the maximum compaction lag, {max}");
-            return Err(OverrideError::Invalid { key: blamed.name, problem });
+            return Err(OverrideError::Invalid { key: changed.name, problem });
         }
         Ok(())
     }

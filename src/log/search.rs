@@ -67,11 +67,11 @@ impl TimestampSearch {
             if best.is_some_and(|best| rank(best) >= rank(ceiling)) {
                 break;
             }
-            let blame = |error| segment.locate_error(error);
-            let found = match first_from(segment, ceiling.timestamp, self.offsets.start).map_err(blame)? {
+            let locate = |error| segment.locate_error(error);
+            let found = match first_from(segment, ceiling.timestamp, self.offsets.start).map_err(locate)? {
                 Some(found) if found.offset < self.offsets.end => Some(found),
                 // The segment's newest record is out of range, or compaction took it.
-                _ => self.newest_by_scan(segment).map_err(blame)?,
+                _ => self.newest_by_scan(segment).map_err(locate)?,
             };
             best = best.into_iter().chain(found).max_by_key(|found| rank(*found));
         }

@@ -25,7 +25,7 @@ enum HandshakeFailure {
     #[error("the client left")]
     ClosedByClient,
     /// The SASL handler has already counted the failure and told the client.
-    #[error("the login was refused")]
+    #[error("authentication failed")]
     Refused,
     #[error("it took longer than millrace.login.timeout.ms")]
     TimedOut,
@@ -101,7 +101,7 @@ pub async fn authenticate(
             return Some(socket);
         }
         Err(failure @ (HandshakeFailure::ClosedByClient | HandshakeFailure::Refused)) => {
-            tracing::debug!(%peer, "no login: {failure}")
+            tracing::debug!(%peer, "not authenticated: {failure}")
         }
         Err(failure) => client.report_failed_authentication(&failure),
     }

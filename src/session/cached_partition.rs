@@ -211,7 +211,7 @@ impl CachedPartition {
     pub fn next_read(
         &mut self,
         image: &Image,
-        ticket: ReadId,
+        read_id: ReadId,
         wants_more: bool,
         may_read: impl Fn(&str) -> bool,
     ) -> Option<PartitionRead> {
@@ -220,16 +220,16 @@ impl CachedPartition {
         if !(matches!(self.state, ReadState::None) || has_lapsed && wants_more) {
             return None;
         }
-        self.state = ReadState::Requested { serial: ticket.serial };
+        self.state = ReadState::Requested { serial: read_id.serial };
         match self.authorize(image, may_read).and_then(|()| self.resolve(image)) {
             Ok(partition) => Some(PartitionRead {
-                id: ticket,
+                id: read_id,
                 partition,
                 position: self.position,
                 max_bytes: self.max_bytes,
             }),
             Err(code) => {
-                self.on_read_result(ticket.serial, ReadResult::Failed(code));
+                self.on_read_result(read_id.serial, ReadResult::Failed(code));
                 None
             }
         }

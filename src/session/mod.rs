@@ -222,22 +222,25 @@ impl FetchSession {
         let wants_more = self.readiness(limits) == FetchReadiness::Waiting;
         for &slot in &self.active {
             self.counter += 1;
-            let ticket = ReadId { generation: self.generation, slot, serial: self.counter };
-            self.entries[slot].next_read(image, ticket, wants_more, &may_read).into_iter().for_each(&mut ask);
+            let read_id = ReadId { generation: self.generation, slot, serial: self.counter };
+            self.entries[slot]
+                .next_read(image, read_id, wants_more, &may_read)
+                .into_iter()
+                .for_each(&mut ask);
         }
     }
 
     /// Takes a read result, and returns whether a waiting fetch should be woken. `awaited` says whether a
     /// fetch is in progress. If none is, the result is kept only if the partition will keep it up to date, or
     /// if it was deferred.
-    pub fn on_read_result(&mut self, ticket: ReadId, result: ReadResult, awaited: bool) -> bool {
-        let entry = self.entries.get_mut(ticket.slot).filter(|_| ticket.generation == self.generation);
+    pub fn on_read_result(&mut self, read_id: ReadId, result: ReadResult, awaited: bool) -> bool {
+        let entry = self.entries.get_mut(read_id.slot).filter(|_| read_id.generation == self.generation);
         let Some(entry) = entry else { return false };
         let is_kept = awaited || result.is_watched() || entry.is_deferred();
         let was_known = entry.is_known();
-        entry.on_read_result(ticket.serial, if is_kept { result } else { ReadResult::Outdated });
+        entry.on_read_result(read_id.serial, if is_kept { result } else { ReadResult::Outdated });
         let can_wait = was_known && entry.can_wait(self.wake_condition);
-        self.activate(ticket.slot);
+        self.activate(read_id.slot);
         !can_wait
     }
 

@@ -30,7 +30,7 @@ struct TestClient {
     image: Image,
     file: Arc<dyn File>,
     ends: Vec<i64>,
-    tickets: HashMap<i32, ReadId>,
+    read_ids: HashMap<i32, ReadId>,
     questions: usize,
 }
 
@@ -41,7 +41,7 @@ impl TestClient {
             image: Image::default().with_topic("t", Uuid::from_random(7 << 20, 7), ends.len() as i32),
             file: SimDisk::new(0).create(Path::new("/log")).unwrap(),
             ends: ends.to_vec(),
-            tickets: HashMap::new(),
+            read_ids: HashMap::new(),
             questions: 0,
         }
     }
@@ -71,17 +71,17 @@ impl TestClient {
     fn produce(&mut self, index: i32, reach: WatchStatus, awaited: bool) {
         self.ends[index as usize] += 1;
         let report = self.report(index, self.ends[index as usize] - 1, reach);
-        self.session.on_read_result(self.tickets[&index], report, awaited);
+        self.session.on_read_result(self.read_ids[&index], report, awaited);
     }
 
     fn ask(&mut self, limits: FetchLimits) -> FetchReadiness {
         let mut questions = Vec::new();
         self.session.request_reads(&self.image, limits, |_| true, |question| questions.push(question));
-        for PartitionRead { id: ticket, partition, position, .. } in questions {
+        for PartitionRead { id: read_id, partition, position, .. } in questions {
             self.questions += 1;
-            self.tickets.insert(partition.index, ticket);
+            self.read_ids.insert(partition.index, read_id);
             self.session.on_read_result(
-                ticket,
+                read_id,
                 self.report(partition.index, position.offset, WatchStatus::Watched),
                 true,
             );
@@ -157,7 +157,7 @@ fn results_add_up_to_min_bytes_across_an_expired_watch() {
 fn a_result_for_an_earlier_read_is_ignored() {
     let mut reader = TestClient::new(&[5]);
     reader.fetch(&request([(0, 5)]), FetchType::Full, ANY);
-    let stale = reader.tickets[&0];
+    let stale = reader.read_ids[&0];
     reader.session.update(&request([(0, 2)]), FetchType::Incremental);
     reader.ask(ANY);
     reader.session.on_read_result(stale, ReadResult::Failed(ErrorCode::OffsetOutOfRange), true);
@@ -167,7 +167,7 @@ fn a_result_for_an_earlier_read_is_ignored() {
 #[test]
 fn a_result_for_an_earlier_session_under_the_same_key_is_ignored() {
     let mut reader = TestClient::caught_up(1);
-    let stale = reader.tickets[&0];
+    let stale = reader.read_ids[&0];
     reader.session = FetchSession::new(1);
     reader.fetch(&request([(0, 0)]), FetchType::Full, ANY);
     reader.session.on_read_result(stale, ReadResult::Failed(ErrorCode::OffsetOutOfRange), true);
@@ -188,7 +188,11 @@ fn backlogged_partitions_take_turns_with_one_whole_batch() {
 fn an_error_ends_the_wait_and_its_end_is_reported_too() {
     let mut reader = TestClient::caught_up(1);
     reader.session.update(&request([]), FetchType::Incremental);
-    reader.session.on_read_result(reader.tickets[&0], ReadResult::Failed(ErrorCode::KafkaStorageError), true);
+    reader.session.on_read_result(
+        reader.read_ids[&0],
+        ReadResult::Failed(ErrorCode::KafkaStorageError),
+        true,
+    );
     assert_eq!(reader.ask(ANY), FetchReadiness::Ready);
     assert_eq!(reader.answer(FetchType::Incremental, ANY), [(0, -1, 0)]);
     assert_eq!(reader.fetch(&request([]), FetchType::Incremental, ANY), [(0, 0, 0)]);
@@ -198,7 +202,11 @@ fn an_error_ends_the_wait_and_its_end_is_reported_too() {
 fn a_partition_whose_read_failed_has_had_its_turn() {
     let mut reader = TestClient::caught_up(2);
     reader.session.update(&request([]), FetchType::Incremental);
-    reader.session.on_read_result(reader.tickets[&0], ReadResult::Failed(ErrorCode::KafkaStorageError), true);
+    reader.session.on_read_result(
+        reader.read_ids[&0],
+        ReadResult::Failed(ErrorCode::KafkaStorageError),
+        true,
+    );
     reader.answer(FetchType::Incremental, ANY);
     reader.produce(1, WatchStatus::Watched, false);
     assert_eq!(reader.fetch(&request([]), FetchType::Incremental, ANY), [(1, 1, BATCH), (0, 0, 0)]);
@@ -211,9 +219,9 @@ fn as_follower(offsets: impl IntoIterator<Item = (i32, i64)>) -> FetchRequest {
 }
 
 impl TestClient {
-    fn following(partitions: i32, haste: WakeCondition) -> Self {
+    fn following(partitions: i32, wake_on: WakeCondition) -> Self {
         let mut reader = Self::new(&vec![0; partitions as usize]);
-        reader.session.set_client(partition::FetchClient::Follower(FOLLOWER), haste);
+        reader.session.set_client(partition::FetchClient::Follower(FOLLOWER), wake_on);
         reader.fetch(&as_follower((0..partitions).map(|index| (index, 0))), FetchType::Full, ANY);
         reader.questions = 0;
         reader
@@ -251,7 +259,7 @@ fn a_follower_is_told_the_offsets_again_after_it_was_out_of_range() {
     reader.session.set_client(partition::FetchClient::Follower(FOLLOWER), WakeCondition::LogStart);
     reader.fetch(&as_follower([(0, 3)]), FetchType::Full, ANY);
     let marks = PartitionOffsets { log_start: 0, last_stable: 3, high_watermark: 3 };
-    reader.session.on_read_result(reader.tickets[&0], ReadResult::OutOfRange(marks), true);
+    reader.session.on_read_result(reader.read_ids[&0], ReadResult::OutOfRange(marks), true);
     assert_eq!(reader.answer(FetchType::Incremental, ANY), [(0, 3, 0)]);
     assert_eq!(reader.fetch(&as_follower([]), FetchType::Incremental, ANY), [(0, 3, 0)]);
     assert_eq!(reader.fetch(&as_follower([]), FetchType::Incremental, ANY), []);
@@ -259,11 +267,11 @@ fn a_follower_is_told_the_offsets_again_after_it_was_out_of_range() {
 
 #[test]
 fn a_new_high_watermark_wakes_only_a_follower_that_has_consumers() {
-    for (haste, progress) in [
+    for (wake_on, progress) in [
         (WakeCondition::LogStart, FetchReadiness::Waiting),
         (WakeCondition::AnyOffset, FetchReadiness::Ready),
     ] {
-        let mut reader = TestClient::following(1, haste);
+        let mut reader = TestClient::following(1, wake_on);
         let marks = PartitionOffsets { log_start: 0, last_stable: 5, high_watermark: 5 };
         let report = ReadResult::Read(FetchData {
             offsets: marks,
@@ -273,7 +281,7 @@ fn a_new_high_watermark_wakes_only_a_follower_that_has_consumers() {
             watch: WatchStatus::Watched,
         });
         assert_eq!(
-            reader.session.on_read_result(reader.tickets[&0], report, true),
+            reader.session.on_read_result(reader.read_ids[&0], report, true),
             progress == FetchReadiness::Ready
         );
         assert_eq!(reader.ask(ANY), progress);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::*;
 use crate::controller::{CreateTopics, DeleteTopics};
-use crate::runtime::sim::{Operation, Process, Sim, SimDisk};
+use crate::runtime::sim::{DiskOperation, Process, Sim, SimDisk};
 use crate::runtime::{Disk, Lanes};
 use crate::security::Keyring;
 use crate::wire::ErrorCode;
@@ -158,7 +158,7 @@ fn a_change_in_doubt_gets_no_definite_error() {
     node.process.resume_disk(1);
     assert_eq!(node.create("late"), Err(ErrorCode::TopicAlreadyExists));
 
-    disk.fail(Operation::Sync, METADATA_DIR, 1);
+    disk.fail(DiskOperation::Sync, METADATA_DIR, 1);
     assert_eq!(node.create("unsynced"), Err(ErrorCode::RequestTimedOut));
     assert_eq!(node.create("after"), Err(ErrorCode::KafkaStorageError));
 }

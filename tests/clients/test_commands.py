@@ -240,7 +240,7 @@ def test_a_login_comes_from_a_clients_properties(tmp_path):
             == "in\n"
         )
         refused = command(f"topic --command-config {tmp_path}/wrong", status=1).stderr
-        assert f"{broker.address}: the login was refused" in refused
+        assert f"{broker.address}: authentication was refused" in refused
         assert "security.protocol" in command("topic", broker, status=1).stderr
 
 

@@ -242,8 +242,8 @@ def test_a_login_that_sees_nothing_is_no_success(kafka, broker, tmp_path):
     flags, file = kafka.source.rsplit(" ", 1)
     (tmp_path / "x").write_text(Path(file).read_text().replace("reader", "x"))
     refusal = command(f"import {flags} {tmp_path}/x --cut-over", broker, status=1).stderr
-    assert "no groups, or none that this login may" in refusal
-    assert "no topics, or none that this login may" in refusal
+    assert "no groups, or none that this user may" in refusal
+    assert "no topics, or none that this user may" in refusal
     refusal = command(f"import {kafka.source} --topic hidden --group absent", broker, status=1).stderr
     assert 'no group "absent"' in refusal
     assert "hidden" not in command("topic", broker).stdout

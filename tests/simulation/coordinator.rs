@@ -6,7 +6,7 @@ use super::node::{HOST, LOG_DIRS, Node, PORT};
 use super::seeds::for_each_seed;
 use super::workload::{Clients, admin};
 use crate::client::Connection;
-use crate::runtime::sim::{Operation, Sim};
+use crate::runtime::sim::{DiskOperation, Sim};
 use crate::wire::messages::find_coordinator::FindCoordinatorRequest;
 use crate::wire::messages::init_producer_id::InitProducerIdRequest;
 use crate::wire::messages::offset_commit::{
@@ -113,9 +113,9 @@ fn a_coordinator_whose_every_load_calls_for_a_failing_write_does_not_spin() {
         assert_eq!(connection.call(&init).await.unwrap().error_code, ErrorCode::None);
 
         LOG_DIRS.iter().for_each(|dir| node.disk.set_capacity(dir, 0));
-        let before = node.disk.count(Operation::Write);
+        let before = node.disk.count(DiskOperation::Write);
         clients.runtime.sleep(Duration::from_secs(10)).await;
-        let writes = node.disk.count(Operation::Write) - before;
+        let writes = node.disk.count(DiskOperation::Write) - before;
         assert!((2..100).contains(&writes), "{writes} writes");
     });
 }

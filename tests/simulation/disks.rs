@@ -6,7 +6,7 @@ use super::node::{HOST, LOG_DIRS, Node, PORT};
 use super::workload::{Clients, PARTITIONS, admin};
 use crate::client::Connection;
 use crate::runtime::Disk;
-use crate::runtime::sim::{Operation, Sim};
+use crate::runtime::sim::{DiskOperation, Sim};
 use crate::wire::ErrorCode;
 use crate::wire::batch::{BatchBuilder, Compression};
 use crate::wire::messages::describe_log_dirs::DescribeLogDirsRequest;
@@ -169,7 +169,7 @@ fn a_pause_of_the_whole_process_counts_against_no_disk() {
 #[test]
 fn a_failed_sync_is_final_for_its_directory_until_a_restart() {
     run(async |bench| {
-        bench.node.disk.fail(Operation::Sync, LOG_DIRS[FAULTY], 1);
+        bench.node.disk.fail(DiskOperation::Sync, LOG_DIRS[FAULTY], 1);
         for _ in 0..2 {
             assert_eq!(bench.produce_to([bench.faulty[0]]).await, [Err(ErrorCode::KafkaStorageError)]);
             assert_eq!(bench.produce_to([bench.faulty[1]]).await, [Err(ErrorCode::KafkaStorageError)]);
@@ -187,7 +187,7 @@ fn a_failed_sync_is_final_for_its_directory_until_a_restart() {
 fn partitions_of_a_disk_that_is_unreadable_at_start_stay_offline_and_are_not_made_again() {
     run(async |bench| {
         bench.node.kill();
-        bench.node.disk.fail(Operation::Read, LOG_DIRS[FAULTY], u64::MAX);
+        bench.node.disk.fail(DiskOperation::Read, LOG_DIRS[FAULTY], u64::MAX);
         bench.node.restart(2);
         bench.pause(1).await;
         assert_eq!(bench.produce_to(bench.faulty.clone()).await, [Err(ErrorCode::KafkaStorageError); 2]);

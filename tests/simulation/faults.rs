@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::node::{LOG_DIRS, Node};
 use super::workload::{Clients, admin};
 use crate::runtime::Disk;
-use crate::runtime::sim::Operation;
+use crate::runtime::sim::DiskOperation;
 
 const MAX_CORES: usize = 4;
 const ROOMY: u64 = 1 << 40;
@@ -67,7 +67,8 @@ impl Fault {
             Self::FillDisk => fill_disk(node, clients, LOG_DIRS[disk]).await,
             Self::IoErrors => {
                 await_start(node, clients).await;
-                let operation = rng.choice([Operation::Write, Operation::Sync, Operation::Name]).unwrap();
+                let operation =
+                    rng.choice([DiskOperation::Write, DiskOperation::Sync, DiskOperation::Name]).unwrap();
                 node.disk.fail(operation, LOG_DIRS[disk], rng.u64(1..4));
                 clients.dawdle(LONGEST_FAULT_MS * 2).await;
                 node.kill();

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::node::{LOG_DIRS, Node};
 use super::workload::{Clients, PARTITIONS, TOPIC, admin, producer};
-use crate::runtime::sim::{Operation, Sim};
+use crate::runtime::sim::{DiskOperation, Sim};
 
 #[test]
 fn a_flush_does_not_vouch_for_records_whose_own_sync_is_failing() {
@@ -16,7 +16,7 @@ fn a_flush_does_not_vouch_for_records_whose_own_sync_is_failing() {
 
     for dir in LOG_DIRS {
         for partition in 0..PARTITIONS {
-            node.disk.fail(Operation::Sync, format!("{dir}/{TOPIC}-{partition}/{:020}.log", 0), 1);
+            node.disk.fail(DiskOperation::Sync, format!("{dir}/{TOPIC}-{partition}/{:020}.log", 0), 1);
         }
     }
     // Several periodic flushes begin before the broker hears of the failures.

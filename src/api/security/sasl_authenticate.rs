@@ -42,7 +42,7 @@ impl ClientContext {
     pub async fn evaluate_token(&self, token: Bytes) -> SaslAuthenticateResponse {
         let exchange = self.authenticator.borrow_mut().take_exchange();
         let (Some(exchange), Some(sasl)) = (exchange, self.sasl()) else {
-            return refusal(ErrorCode::IllegalSaslState, "No login is under way.".into());
+            return refusal(ErrorCode::IllegalSaslState, "No authentication is under way.".into());
         };
         let runtime = &self.shard.core.runtime;
         let mechanism = exchange.mechanism;
@@ -70,7 +70,7 @@ impl ClientContext {
 
     pub fn report_failed_authentication(&self, reason: &dyn Display) {
         self.shard.core.metrics.counts.failed_authentications.increment();
-        tracing::info!(peer = %self.peer, listener = %self.listener, "a login failed: {reason}");
+        tracing::info!(peer = %self.peer, listener = %self.listener, "authentication failed: {reason}");
     }
 
     /// Also returns the token to answer with.

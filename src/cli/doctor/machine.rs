@@ -25,14 +25,12 @@ fn ring(wanted: Option<IoBackend>) -> Finding {
             Finding::ok(CHECK, "it is not needed, as millrace.io.backend is epoll")
         }
         (None, _) => Finding::ok(CHECK, "it is available"),
-        (Some(obstacle), None) => {
-            Finding::warning(CHECK, format!("{obstacle}, so the broker will run on epoll"), obstacle.fix())
+        (Some(reason), None) => {
+            Finding::warning(CHECK, format!("{reason}, so the broker will run on epoll"), reason.fix())
         }
-        (Some(obstacle), Some(_)) => Finding::failure(
-            CHECK,
-            format!("{obstacle}, and millrace.io.backend asks for it"),
-            obstacle.fix(),
-        ),
+        (Some(reason), Some(_)) => {
+            Finding::failure(CHECK, format!("{reason}, and millrace.io.backend asks for it"), reason.fix())
+        }
     }
 }
 

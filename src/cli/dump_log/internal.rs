@@ -72,7 +72,7 @@ fn transaction_record(transactions::Record(key, value): transactions::Record) ->
     let value = value.map(|value| {
         let mut line = fields! { state: value.state_name() };
         line.extend(fields! { value => producer_id, producer_epoch, timeout_ms, start_timestamp, last_update_timestamp });
-        let topics = Value::objects(value.partitions.unwrap_or_default(), |it| fields! { it => topic, partition_ids });
+        let topics = Value::objects(value.partitions.unwrap_or_default(), |listed| fields! { listed => topic, partition_ids });
         with(line, "partitions", topics)
     });
     ("transaction", fields! { key: fields! { key => transactional_id }, value: value })
@@ -118,7 +118,7 @@ fn raft_record(stored: StoredRecord) -> Option<(&'static str, Fields)> {
 
 fn with_members(line: Fields, members: Members) -> Fields {
     let list = |list: Vec<Member>| {
-        Value::objects(list, |it| fields! { it => raft_id, node_id, directory_id, host, port })
+        Value::objects(list, |voter| fields! { voter => raft_id, node_id, directory_id, host, port })
     };
     with(with(line, "voters", list(members.voters)), "learners", list(members.learners))
 }
@@ -185,7 +185,11 @@ fn broker(broker: Broker) -> Fields {
     line.extend(
         fields! { broker => is_fenced, is_stopping, stop_index, max_metadata_version, min_insync_replicas },
     );
-    with(line, "endpoints", Value::objects(broker.endpoints, |it| fields! { it => listener, host, port }))
+    with(
+        line,
+        "endpoints",
+        Value::objects(broker.endpoints, |endpoint| fields! { endpoint => listener, host, port }),
+    )
 }
 
 fn client_quotas(ClientQuotasRecord { entity, quotas }: ClientQuotasRecord) -> Fields {

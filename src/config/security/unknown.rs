@@ -31,7 +31,7 @@ const OTHER_SECURITY_SETTINGS: &[&str] = &[
 const FOR_OTHERS: &[&str] = &["zookeeper.", "password.encoder.", ".reporter.", "confluent.license."];
 
 const GENERAL_ADVICE: &str =
-    "; use listeners and ssl.* for TLS, sasl.* for logins, or authorizer.class.name for ACLs";
+    "; use listeners and ssl.* for TLS, sasl.* for authentication, or authorizer.class.name for ACLs";
 
 /// Whether a key, known or not, is about security and has a value that asks for some.
 pub fn is_asked_for(key: &str, value: &str) -> bool {

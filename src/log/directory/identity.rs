@@ -122,10 +122,10 @@ impl LogDirs {
         node_id: i32,
         cluster_id: Option<&str>,
     ) -> Vec<DirError> {
-        let blame =
+        let dir_error =
             |(path, problem): (&PathBuf, Option<_>)| Some(DirError { path: path.clone(), problem: problem? });
         match NodeIdentity::examine(disk, paths, &[], metadata_dir, node_id, cluster_id) {
-            Ok((_, problems)) => paths.iter().zip(problems).filter_map(blame).collect(),
+            Ok((_, problems)) => paths.iter().zip(problems).filter_map(dir_error).collect(),
             Err(error) => vec![error],
         }
     }
@@ -210,11 +210,13 @@ impl<'a> NodeIdentity<'a> {
         let last = self.directory_list.metadata_dir.as_ref();
         let places = last.map_or(paths, std::slice::from_ref);
         for from in places.iter().filter(|from| metadata_log::awaits_move(disk, from, to.path())) {
-            let blame = |problem| DirError { path: from.clone(), problem };
+            let dir_error = |problem| DirError { path: from.clone(), problem };
             // A retired directory may have been given to another node since.
             if let Ok(Some(_)) = verify(disk, from, self.id, &mut self.cluster_id.clone()) {
-                let _lock = (!paths.contains(from)).then(|| lock(disk, from)).transpose().map_err(blame)?;
-                metadata_log::move_to(from, to).map_err(|error| blame(DirErrorKind::MetadataLog(error)))?;
+                let _lock =
+                    (!paths.contains(from)).then(|| lock(disk, from)).transpose().map_err(dir_error)?;
+                metadata_log::move_to(from, to)
+                    .map_err(|error| dir_error(DirErrorKind::MetadataLog(error)))?;
             }
         }
         // If the log was not found, the next start looks in the old place again, since that disk may be

@@ -18,9 +18,9 @@ fn flushed() -> (Rig, Vec<Batch>, Vec<i64>) {
 #[test]
 fn a_clean_start_changes_nothing() {
     let (rig, all, _) = flushed();
-    let writes = rig.disk.count(Operation::Write);
+    let writes = rig.disk.count(DiskOperation::Write);
     let rig = rig.reopen(|_| ());
-    assert_eq!(rig.disk.count(Operation::Write), writes);
+    assert_eq!(rig.disk.count(DiskOperation::Write), writes);
     assert!(!rig.log.is_dirty());
     assert_eq!((rig.read_all(), rig.digest), (all.clone(), HeaderDigest::of(&all)));
 }
@@ -44,14 +44,14 @@ fn records_that_corruption_hides_expire_no_sooner_than_they_could_be_due() {
 
 #[test]
 fn a_search_by_time_never_answers_with_a_corrupt_base_offset() {
-    for (rotten, bit) in (0..6).flat_map(|at| (0..8).map(move |bit| (at, bit))) {
+    for (corrupt, bit) in (0..6).flat_map(|at| (0..8).map(move |bit| (at, bit))) {
         let (rig, all, _) = flushed();
-        let (position, time) = (rotten * all[0].header.size(), rotten as i64 * 10);
-        assert_eq!(rig.log.search_timestamp(time, 120).run().unwrap().unwrap().offset, 2 * rotten as i64);
+        let (position, time) = (corrupt * all[0].header.size(), corrupt as i64 * 10);
+        assert_eq!(rig.log.search_timestamp(time, 120).run().unwrap().unwrap().offset, 2 * corrupt as i64);
         let byte = rig.disk.read(&path(FileKind::Log, 0)).unwrap()[position + 7] ^ (1 << bit);
         let file = rig.disk.open(&path(FileKind::Log, 0)).unwrap();
         file.write_at(position as u64 + 7, &[IoSlice::new(&[byte])]).unwrap();
-        assert!(rig.log.search_timestamp(time, 120).run().is_err(), "bit {bit} of batch {rotten}");
+        assert!(rig.log.search_timestamp(time, 120).run().is_err(), "bit {bit} of batch {corrupt}");
     }
 }
 

@@ -139,19 +139,19 @@ fn a_job_that_outlives_its_log_touches_nothing() {
 fn many_partitions_are_made_with_no_sync_and_flushed_with_few() {
     let disk = SimDisk::new(0);
     let dir = open_dir(&disk).unwrap();
-    let syncs = disk.count(Operation::Sync);
+    let syncs = disk.count(DiskOperation::Sync);
     let open = |dir: &Arc<LogDir>, index| {
         dir.open_log(&name(index), id(0), CONFIG, &mut HeaderDigest::default(), NOW).unwrap()
     };
     let mut logs: Vec<_> = (0..100).map(|index| open(&dir, index)).collect();
     logs.iter_mut().for_each(|log| log.append(&mut batch(&[1], b"value"), 0, NOW).unwrap());
-    assert_eq!(disk.count(Operation::Sync), syncs);
+    assert_eq!(disk.count(DiskOperation::Sync), syncs);
 
     let flushes = logs.iter_mut().filter_map(|log| log.flush(|| HeaderDigest(0).snapshot())).collect();
     logs.iter_mut()
         .zip(Flush::run_all(&dir, flushes))
         .for_each(|(log, flushed)| log.flushed(flushed).unwrap());
-    assert_eq!(disk.count(Operation::Sync), syncs + 4);
+    assert_eq!(disk.count(DiskOperation::Sync), syncs + 4);
     disk.lose_power();
     let dir = open_dir(&disk).unwrap();
     assert!((0..100).all(|index| open(&dir, index).durable_offset() == DurableOffset(1)));

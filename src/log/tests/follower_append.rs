@@ -7,9 +7,9 @@ use crate::wire::batch::BatchError;
 fn a_copy_keeps_offsets_and_epochs_and_takes_one_write_for_a_segment() {
     let (leader, all) = Rig::filled();
     let mut rig = Rig::new();
-    let writes = rig.disk.count(Operation::Write);
+    let writes = rig.disk.count(DiskOperation::Write);
     rig.copy(&all).unwrap();
-    assert_eq!(rig.disk.count(Operation::Write) - writes, leader.log.segment_offsets().count() as u64);
+    assert_eq!(rig.disk.count(DiskOperation::Write) - writes, leader.log.segment_offsets().count() as u64);
     assert!(rig.log.segment_offsets().eq(leader.log.segment_offsets()));
     assert_eq!(
         (rig.read_all(), rig.log.last_epoch(), rig.log.end_offset_for_epoch(0)),

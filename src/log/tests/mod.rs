@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use super::names::FileKind;
 use super::*;
 use crate::runtime::Disk;
-use crate::runtime::sim::{Operation, SimDisk};
+use crate::runtime::sim::{DiskOperation, SimDisk};
 use crate::wire::Uuid;
 use crate::wire::batch::{BatchBuilder, Compression, batches};
 
@@ -229,7 +229,8 @@ impl Rig {
     }
 
     fn changes(&self) -> [u64; 3] {
-        [Operation::Write, Operation::Sync, Operation::Name].map(|operation| self.disk.count(operation))
+        [DiskOperation::Write, DiskOperation::Sync, DiskOperation::Name]
+            .map(|operation| self.disk.count(operation))
     }
 }
 

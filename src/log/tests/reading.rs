@@ -68,7 +68,7 @@ fn reads_and_searches_agree_with_a_list() {
 #[test]
 fn the_tail_costs_one_write_and_no_read() {
     let mut rig = Rig::new();
-    let (reads, [writes, syncs, names]) = (rig.disk.count(Operation::Read), rig.changes());
+    let (reads, [writes, syncs, names]) = (rig.disk.count(DiskOperation::Read), rig.changes());
     for _ in 0..10 {
         rig.append(batch(&[1], b"value"), 0).unwrap();
     }
@@ -76,7 +76,7 @@ fn the_tail_costs_one_write_and_no_read() {
         |offset, now| matches!(rig.log.read(offset, 9, 1, now), LogRead::Ready(slice) if slice.region.fresh);
     assert!((0..9).all(|offset| is_fresh(offset, NOW)));
     assert!(!is_fresh(8, NOW + 60_000));
-    assert_eq!((rig.disk.count(Operation::Read), rig.changes()), (reads, [writes + 10, syncs, names]));
+    assert_eq!((rig.disk.count(DiskOperation::Read), rig.changes()), (reads, [writes + 10, syncs, names]));
 }
 
 #[test]

@@ -24,9 +24,9 @@ fn appends_wait_for_a_roll_which_syncs_nothing() {
     let (mut rig, _) = Rig::filled();
     let roll = rig.log.roll().unwrap();
     assert!(matches!(rig.log.append(&mut batch(&[1], b""), 2, NOW), Err(AppendError::NeedsRoll)));
-    let syncs = rig.disk.count(Operation::Sync);
+    let syncs = rig.disk.count(DiskOperation::Sync);
     rig.log.rolled(roll.run()).unwrap();
-    assert_eq!((rig.log.segment_offsets().last(), rig.disk.count(Operation::Sync)), (Some(120), syncs));
+    assert_eq!((rig.log.segment_offsets().last(), rig.disk.count(DiskOperation::Sync)), (Some(120), syncs));
 }
 
 #[test]
@@ -113,7 +113,7 @@ fn a_write_that_finds_no_room_leaves_nothing_behind() {
 #[test]
 fn a_flush_that_cannot_write_may_be_tried_again() {
     let (mut rig, all) = Rig::filled();
-    rig.disk.fail(Operation::Write, ROOT, 1);
+    rig.disk.fail(DiskOperation::Write, ROOT, 1);
     assert!(rig.flush().is_err() && rig.log.is_dirty());
     rig.flush().unwrap();
     assert_eq!(rig.reopen(SimDisk::lose_power).read_all(), all);
@@ -123,7 +123,7 @@ fn a_flush_that_cannot_write_may_be_tried_again() {
 fn a_failed_sync_is_final() {
     for sync in [Rig::sync, Rig::flush] {
         let (mut rig, _) = Rig::filled();
-        rig.disk.fail(Operation::Sync, ROOT, 1);
+        rig.disk.fail(DiskOperation::Sync, ROOT, 1);
         assert!(sync(&mut rig).is_err() && rig.sync().is_err() && rig.flush().is_err());
         assert_eq!(rig.log.durable_offset(), DurableOffset(0));
         assert!(rig.append(batch(&[1], b""), 2).is_err() && rig.log.dir().mark_clean_shutdown(7).is_err());

@@ -291,8 +291,8 @@ fn records_that_vanished_are_not_passed_over_after_any_number_of_starts() {
         ReplicaRead::Done(ReadResult::OutOfRange(_))
     ));
     drop(trimmed);
-    let mended = leader(&disk).log.truncate(10, None, &mut ProducerStateLoader::new(0), 0).unwrap();
-    assert_eq!((mended.first_corrupt_offset(), leader(&disk).log.first_corrupt_offset()), (None, None));
+    let repaired = leader(&disk).log.truncate(10, None, &mut ProducerStateLoader::new(0), 0).unwrap();
+    assert_eq!((repaired.first_corrupt_offset(), leader(&disk).log.first_corrupt_offset()), (None, None));
 }
 
 #[test]

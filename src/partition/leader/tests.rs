@@ -2,7 +2,7 @@ use super::*;
 
 const LAG: Duration = Duration::from_secs(30);
 /// The epoch in which every follower's broker starts out.
-const LIFE: i64 = 7;
+const BROKER_EPOCH: i64 = 7;
 
 /// Broker 1 leads, and 2 and 3 follow. Its log is only an end offset.
 struct TestLeader {
@@ -18,7 +18,7 @@ impl TestLeader {
         let member = |id| AssignedFollower {
             id,
             is_in_sync: in_sync.contains(&id),
-            broker_epoch: LIFE,
+            broker_epoch: BROKER_EPOCH,
             is_live: true,
         };
         let followers = [2, 3].map(member).into_iter().collect();
@@ -75,7 +75,7 @@ impl TestLeader {
     }
 
     fn fetch(&mut self, id: BrokerId, offset: i64) -> i64 {
-        self.fetch_as(id, LIFE, offset).unwrap()
+        self.fetch_as(id, BROKER_EPOCH, offset).unwrap()
     }
 
     fn wait(&mut self, time: Duration) -> i64 {
@@ -102,10 +102,10 @@ impl TestLeader {
     }
 
     /// `None` fences the registered broker epoch.
-    fn register(&mut self, id: BrokerId, life: Option<i64>) -> i64 {
+    fn register(&mut self, id: BrokerId, epoch: Option<i64>) -> i64 {
         self.image(|leader_and_isr| {
             let member = &mut leader_and_isr.followers[id as usize - 2];
-            (member.broker_epoch, member.is_live) = (life.unwrap_or(member.broker_epoch), life.is_some());
+            (member.broker_epoch, member.is_live) = (epoch.unwrap_or(member.broker_epoch), epoch.is_some());
         })
     }
 
@@ -195,9 +195,9 @@ fn a_caught_up_follower_joins_when_it_is_unfenced_without_fetching_again() {
     scene.register(3, None);
     scene.confirm(&[2]);
     assert_eq!(scene.propose(), None);
-    scene.register(3, Some(LIFE));
+    scene.register(3, Some(BROKER_EPOCH));
     let joining = scene.leader.propose(0).unwrap().followers[1];
-    assert_eq!(joining, ReplicaIdentity { id: 3, broker_epoch: LIFE });
+    assert_eq!(joining, ReplicaIdentity { id: 3, broker_epoch: BROKER_EPOCH });
 }
 
 #[test]
@@ -206,12 +206,12 @@ fn a_broker_that_has_come_back_joins_only_on_its_own_progress() {
     scene.append(5);
     scene.fetch(2, 5);
     scene.fetch(3, 5);
-    scene.register(3, Some(LIFE + 1));
+    scene.register(3, Some(BROKER_EPOCH + 1));
     assert_eq!(scene.propose(), None);
-    assert_eq!((scene.fetch_as(3, LIFE + 1, 0), scene.propose()), (Ok(5), None));
+    assert_eq!((scene.fetch_as(3, BROKER_EPOCH + 1, 0), scene.propose()), (Ok(5), None));
     assert_eq!(scene.leader.min_log_end(5), 0);
-    assert_eq!(scene.fetch_as(3, LIFE, 5), Err(ErrorCode::NotLeaderOrFollower));
-    assert_eq!((scene.fetch_as(3, LIFE + 1, 5), scene.propose()), (Ok(5), Some(vec![2, 3])));
+    assert_eq!(scene.fetch_as(3, BROKER_EPOCH, 5), Err(ErrorCode::NotLeaderOrFollower));
+    assert_eq!((scene.fetch_as(3, BROKER_EPOCH + 1, 5), scene.propose()), (Ok(5), Some(vec![2, 3])));
 }
 
 #[test]
@@ -226,7 +226,7 @@ fn a_fetch_without_a_broker_epoch_neither_commits_nor_joins() {
 fn an_unknown_replica_or_a_broker_epoch_that_is_not_registered_is_refused_and_shuts_nobody_out() {
     let mut scene = TestLeader::caught_up(&[2]);
     scene.append(5);
-    assert_eq!(scene.fetch_as(4, LIFE, 0), Err(ErrorCode::UnknownLeaderEpoch));
+    assert_eq!(scene.fetch_as(4, BROKER_EPOCH, 0), Err(ErrorCode::UnknownLeaderEpoch));
     assert_eq!(scene.fetch_as(2, i64::MAX, 5), Err(ErrorCode::UnknownLeaderEpoch));
     assert_eq!([scene.commit(), scene.fetch(2, 5)], [0, 5]);
 }

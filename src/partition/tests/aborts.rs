@@ -9,7 +9,7 @@ use super::transactions::{BUMPING, HOME, Rig, marker, record};
 use super::*;
 use crate::log::{AbortedTxn, Flush, StateSnapshot};
 use crate::partition::producers::TransactionVersion;
-use crate::runtime::sim::Operation;
+use crate::runtime::sim::DiskOperation;
 
 impl Rig {
     /// Pairs of transactions that overlap. Returns the records of those that commit.
@@ -81,10 +81,10 @@ fn a_read_costs_little_however_many_aborts_there_are_and_never_waits_for_the_dis
     rig.replica.log.written_behind(job.run()).unwrap();
     assert_eq!(rig.bytes_in("txnindex"), 2100 * AbortedTxn::SIZE);
 
-    let before = rig.disk.count(Operation::Read);
+    let before = rig.disk.count(DiskOperation::Read);
     let overlap = rig.replica.log.collect_aborted_txns(4000, 4008).ok().unwrap();
     assert_eq!(Vec::from_iter(overlap.aborts.iter().map(|abort| abort.first_offset)), [4000, 4004]);
-    assert!(rig.disk.count(Operation::Read) - before < 10);
+    assert!(rig.disk.count(DiskOperation::Read) - before < 10);
 
     rig.disk.evict_all();
     assert!(rig.replica.log.collect_aborted_txns(4000, 4008).is_err());

@@ -174,12 +174,12 @@ fn readers_wait_for_the_first_open_transaction_and_for_its_marker_to_commit() {
 
 #[test]
 fn only_a_verified_batch_opens_a_transaction() {
-    let (mut rig, enrolled) = (Rig::new(0), AppendOrigin::Verified(TransactionVersion::SameEpoch));
+    let (mut rig, verified) = (Rig::new(0), AppendOrigin::Verified(TransactionVersion::SameEpoch));
     assert!(matches!(
         rig.append(record(1, 0, 0, 1, 1), AppendOrigin::Client),
         Err(AppendRejection::Unverified)
     ));
-    rig.append(record(1, 0, 0, 1, 1), enrolled).unwrap();
+    rig.append(record(1, 0, 0, 1, 1), verified).unwrap();
     rig.append(record(1, 0, 1, 1, 1), AppendOrigin::Client).unwrap();
     assert!(is_refused(rig.append(batch(2), AppendOrigin::Client), ErrorCode::InvalidTxnState));
     rig.mark(marker(1, 0, false), TransactionVersion::SameEpoch).unwrap();
@@ -188,8 +188,8 @@ fn only_a_verified_batch_opens_a_transaction() {
         Err(AppendRejection::Unverified)
     ));
     // A marker in the same epoch does not restart the sequence.
-    assert!(is_refused(rig.append(record(1, 0, 3, 1, 1), enrolled), ErrorCode::OutOfOrderSequenceNumber));
-    assert_eq!(rig.append(record(1, 0, 2, 1, 1), enrolled).unwrap(), 3);
+    assert!(is_refused(rig.append(record(1, 0, 3, 1, 1), verified), ErrorCode::OutOfOrderSequenceNumber));
+    assert_eq!(rig.append(record(1, 0, 2, 1, 1), verified).unwrap(), 3);
     assert!(is_refused(rig.append(record(2, 0, 1, 1, 1), BUMPING), ErrorCode::OutOfOrderSequenceNumber));
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::*;
 use crate::runtime::Disk;
-use crate::runtime::sim::{Operation, SimDisk};
+use crate::runtime::sim::{DiskOperation, SimDisk};
 
 const ROOT: &str = "/data";
 /// Spans pages, so that a write can be torn in the middle.
@@ -126,10 +126,10 @@ fn a_crash_at_any_file_operation_loses_nothing_acknowledged_and_invents_nothing(
 #[test]
 fn a_sole_voter_leads_at_once_in_a_new_term_for_one_sync() {
     let (disk, node) = node_with(&[1]);
-    let (term, syncs) = (node.term(), disk.count(Operation::Sync));
+    let (term, syncs) = (node.term(), disk.count(DiskOperation::Sync));
     let mut node = Node::start(&disk).unwrap();
     node.add(2).unwrap();
-    assert_eq!((node.term(), disk.count(Operation::Sync)), (term + 1, syncs + 1));
+    assert_eq!((node.term(), disk.count(DiskOperation::Sync)), (term + 1, syncs + 1));
     assert!(node.quorum.next_write().is_none());
 }
 
@@ -194,7 +194,7 @@ fn a_full_disk_refuses_writes_and_snapshots_until_there_is_room() {
 #[test]
 fn a_failed_sync_is_final() {
     let (disk, mut node) = node_with(&[1]);
-    disk.fail(Operation::Sync, ROOT, 1);
+    disk.fail(DiskOperation::Sync, ROOT, 1);
     assert!(matches!(node.add(2), Err(WriteError::Unknown(_))));
     assert!(matches!(node.add(3), Err(WriteError::Refused(_))));
     assert!(node.snapshot().is_err() && node.store.has_failed());

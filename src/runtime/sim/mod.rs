@@ -20,10 +20,10 @@ use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use disk::{Operation, SimDisk};
+pub use disk::{DiskOperation, SimDisk};
 pub use name_service::{NameFault, NameOutage};
 use network::Network;
-pub use network::{Barrier, Cut, Host};
+pub use network::{Cut, Host, NetworkCut};
 pub use process::Process;
 pub use sabotage::Sabotage;
 use scheduler::SimScheduler;
@@ -63,7 +63,7 @@ impl Sim {
     }
 
     /// Stops what one host sends from reaching another. No new connection can be made in either direction.
-    pub fn cut(&self, from: &str, to: &str, barrier: Barrier) -> Cut {
+    pub fn cut(&self, from: &str, to: &str, barrier: NetworkCut) -> Cut {
         self.network.cut(from, to, barrier)
     }
 

@@ -27,14 +27,14 @@ const REPEAT_LINGER: Duration = Duration::from_millis(200);
 pub type Host = SmolStr;
 
 #[derive(Clone)]
-pub struct Endpoint {
+pub struct SocketEnd {
     pub process: ProcessId,
     pub host: Host,
 }
 
 /// How a path between two hosts is cut.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Barrier {
+pub enum NetworkCut {
     /// Packets vanish. TCP sends them again, so they arrive once the cut has healed.
     Silent,
     /// A firewall resets connections and refuses new ones, as if nothing were listening.
@@ -57,14 +57,14 @@ pub struct Network {
     pub name_service: Rc<NameService>,
     hosts: RefCell<BTreeMap<Host, IpAddr>>,
     switched_off: RefCell<BTreeSet<Host>>,
-    cuts: RefCell<Slab<(Host, Host, Barrier)>>,
+    cuts: RefCell<Slab<(Host, Host, NetworkCut)>>,
     listeners: RefCell<BTreeMap<(Host, u16), Backlog>>,
     /// Both ends of each connection, each with its owner and its peer's host.
-    ends: RefCell<Vec<(Endpoint, Host, ConnectionEnd)>>,
+    ends: RefCell<Vec<(SocketEnd, Host, ConnectionEnd)>>,
 }
 
 struct Backlog {
-    owner: Endpoint,
+    owner: SocketEnd,
     waiting: VecDeque<Accepted>,
     acceptor: Option<Waker>,
 }
@@ -84,7 +84,7 @@ impl Network {
     }
 
     /// A host has one address, so only the port of `address` decides who can connect.
-    pub fn listen(self: &Rc<Self>, at: &Endpoint, mut address: SocketAddr) -> io::Result<Box<dyn Listener>> {
+    pub fn listen(self: &Rc<Self>, at: &SocketEnd, mut address: SocketAddr) -> io::Result<Box<dyn Listener>> {
         let mut listeners = self.listeners.borrow_mut();
         let is_free = |port: &u16| !listeners.contains_key(&(at.host.clone(), *port));
         let port = match address.port() {
@@ -99,7 +99,7 @@ impl Network {
     }
 
     /// Fails with `TimedOut` if the attempt meets silence.
-    pub fn connect(&self, from: &Endpoint, address: SocketAddr) -> io::Result<Box<dyn Socket>> {
+    pub fn connect(&self, from: &SocketEnd, address: SocketAddr) -> io::Result<Box<dyn Socket>> {
         let (to, port) = (self.host_at(&from.host, address.ip())?, address.port());
         let buffer_size = || BUFFER_SIZES[self.scheduler.random(..BUFFER_SIZES.len() as u64) as usize];
         let end = self.open(&from.host, &to, port, [buffer_size(), buffer_size()])?;
@@ -139,10 +139,10 @@ impl Network {
         self.switched_off.borrow_mut().insert(host.clone());
     }
 
-    pub fn cut(self: &Rc<Self>, from: &str, to: &str, barrier: Barrier) -> Cut {
+    pub fn cut(self: &Rc<Self>, from: &str, to: &str, barrier: NetworkCut) -> Cut {
         let ends =
-            self.ends_where(|owner, peer| owner.host == from && peer == to && barrier != Barrier::Inbound);
-        if barrier == Barrier::Refusing {
+            self.ends_where(|owner, peer| owner.host == from && peer == to && barrier != NetworkCut::Inbound);
+        if barrier == NetworkCut::Refusing {
             ends.iter().for_each(|end| end.connection.reset());
         }
         let key = self.cuts.borrow_mut().insert((from.into(), to.into(), barrier));
@@ -159,8 +159,10 @@ impl Network {
     /// Queues a new connection at a listener, and returns the caller's end.
     fn open(&self, from: &Host, to: &Host, port: u16, capacities: [usize; 2]) -> io::Result<ConnectionEnd> {
         match self.barrier(from, to) {
-            Some(Barrier::Silent) => return Err(io::ErrorKind::TimedOut.into()),
-            Some(Barrier::Refusing | Barrier::Inbound) => return Err(io::ErrorKind::ConnectionRefused.into()),
+            Some(NetworkCut::Silent) => return Err(io::ErrorKind::TimedOut.into()),
+            Some(NetworkCut::Refusing | NetworkCut::Inbound) => {
+                return Err(io::ErrorKind::ConnectionRefused.into());
+            }
             None => {}
         }
         let mut listeners = self.listeners.borrow_mut();
@@ -178,16 +180,16 @@ impl Network {
     }
 
     /// A handshake needs both directions.
-    fn barrier(&self, one: &Host, other: &Host) -> Option<Barrier> {
+    fn barrier(&self, one: &Host, other: &Host) -> Option<NetworkCut> {
         let cuts = self.cuts.borrow();
         let mut between = cuts.iter().filter(|(_, (a, b, barrier))| {
-            (a, b) == (one, other) || (b, a) == (one, other) && *barrier != Barrier::Inbound
+            (a, b) == (one, other) || (b, a) == (one, other) && *barrier != NetworkCut::Inbound
         });
         let cut = between.next().map(|(_, (.., barrier))| *barrier);
-        cut.or(self.switched_off.borrow().contains(other).then_some(Barrier::Silent))
+        cut.or(self.switched_off.borrow().contains(other).then_some(NetworkCut::Silent))
     }
 
-    fn ends_where(&self, is_wanted: impl Fn(&Endpoint, &Host) -> bool) -> Vec<ConnectionEnd> {
+    fn ends_where(&self, is_wanted: impl Fn(&SocketEnd, &Host) -> bool) -> Vec<ConnectionEnd> {
         let ends = self.ends.borrow();
         let open =
             ends.iter().filter(|(owner, peer, end)| is_wanted(owner, peer) && end.connection.is_open());

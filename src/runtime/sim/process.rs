@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use futures_lite::future::poll_fn;
 
-use super::network::{Endpoint, Network};
+use super::network::{Network, SocketEnd};
 use super::scheduler::SimScheduler;
 use crate::runtime::{
     Accepted, Disk, DnsCache, File, Listener, LocalFuture, LookUpCallback, Runtime, Socket, SocketBuffers,
@@ -39,7 +39,7 @@ pub struct Process {
 struct SimCore {
     scheduler: Rc<SimScheduler>,
     network: Rc<Network>,
-    endpoint: Endpoint,
+    endpoint: SocketEnd,
     disk: Arc<dyn Disk>,
     dns_cache: Arc<DnsCache>,
     started: Instant,
@@ -60,7 +60,7 @@ impl Process {
         disk: Arc<dyn Disk>,
     ) -> Self {
         network.add_host(host);
-        let endpoint = Endpoint { process: scheduler.add_process(host.into()), host: host.into() };
+        let endpoint = SocketEnd { process: scheduler.add_process(host.into()), host: host.into() };
         let started = scheduler.now();
         let shared = SimCore {
             scheduler,

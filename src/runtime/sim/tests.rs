@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::BytesMut;
 use futures_lite::future::{pending, poll_fn, zip};
 
-use super::{Barrier, NameFault, Process, Sim};
+use super::{NameFault, NetworkCut, Process, Sim};
 use crate::runtime::{FileRegion, Listener, Socket, SocketBuffers, TaskQueue, Work};
 
 const PORT: u16 = 9092;
@@ -145,7 +145,7 @@ async fn read_some(socket: &dyn Socket) -> BytesMut {
 fn a_silent_cut_holds_one_direction_and_its_close_until_it_heals() {
     let sim = Sim::new(0);
     let (_server, near, far) = connected(&sim);
-    let cut = sim.cut("client", "server", Barrier::Silent);
+    let cut = sim.cut("client", "server", NetworkCut::Silent);
     sim.block_on(write_all(&*far, b"x")).unwrap();
     assert_eq!(sim.block_on(read_some(&*near)), "x");
     sim.block_on(write_all(&*near, b"late")).unwrap();
@@ -160,14 +160,14 @@ fn a_cut_path_refuses_connections_or_keeps_them_waiting() {
     let sim = Sim::new(0);
     let (server, client) = (start(&sim, "server"), start(&sim, "client").core(0));
     let _listener = listen(&server).unwrap();
-    let cut = sim.cut("server", "client", Barrier::Refusing);
+    let cut = sim.cut("server", "client", NetworkCut::Refusing);
     assert_eq!(
         sim.block_on(client.connect("server", PORT)).err().unwrap().kind(),
         ErrorKind::ConnectionRefused
     );
     drop(cut);
     let (cut, mut connecting) =
-        (sim.cut("server", "client", Barrier::Silent), Box::pin(client.connect("server", PORT)));
+        (sim.cut("server", "client", NetworkCut::Silent), Box::pin(client.connect("server", PORT)));
     assert!(in_an_hour(&sim, &mut connecting).is_none());
     drop(cut);
     assert!(sim.block_on(connecting).is_ok());
@@ -270,7 +270,7 @@ fn an_address_that_is_silent_or_refuses_does_not_hide_a_names_others() {
     let sim = Sim::new(1);
     let [_, _, server, client] = ["silent", "refusing", "server", "client"].map(|it| start(&sim, it).core(0));
     let _listener = server.listen(([0, 0, 0, 0], PORT).into(), Default::default()).unwrap();
-    let _cut = sim.cut("client", "silent", Barrier::Silent);
+    let _cut = sim.cut("client", "silent", NetworkCut::Silent);
     sim.block_on(async {
         let mut addresses = Vec::new();
         for name in ["silent", "refusing", "server"] {

@@ -42,7 +42,7 @@ pub struct Exchange {
 pub enum Unauthenticated {
     #[error("it sent {0} before it had logged in; is its security.protocol right?")]
     Early(ApiKey),
-    #[error("its login had expired")]
+    #[error("its session had expired")]
     Expired,
 }
 

@@ -33,7 +33,7 @@ pub struct TlsSession {
 }
 
 /// What to do once rustls has processed all the bytes received.
-enum NextAction<'a> {
+enum TlsAction<'a> {
     Nothing,
     Encrypt { plain: &'a [u8], room: &'a mut [u8] },
     Close { room: &'a mut [u8] },
@@ -69,7 +69,7 @@ impl TlsSession {
             buffer.extend_from_slice(wanted);
             surplus.extend_from_slice(rest);
         };
-        let (used, _) = self.run(received, &mut deliver, NextAction::Nothing)?;
+        let (used, _) = self.run(received, &mut deliver, TlsAction::Nothing)?;
         debug_assert!(buffer.len() <= end, "more was decrypted into the buffer than was asked for");
         self.plain = surplus;
         self.unread = received[used..].to_vec();
@@ -82,15 +82,15 @@ impl TlsSession {
 
     /// Returns how much of `room` it has filled. That goes out after anything that is [`Self::unsent`].
     pub fn encrypt(&mut self, plain: &[u8], room: &mut [u8]) -> io::Result<usize> {
-        self.write(NextAction::Encrypt { plain, room })
+        self.write(TlsAction::Encrypt { plain, room })
     }
 
     /// Like [`Self::encrypt`], for the alert that ends a connection.
     pub fn close(&mut self, room: &mut [u8]) -> io::Result<usize> {
-        self.write(NextAction::Close { room })
+        self.write(TlsAction::Close { room })
     }
 
-    fn write(&mut self, then: NextAction<'_>) -> io::Result<usize> {
+    fn write(&mut self, then: TlsAction<'_>) -> io::Result<usize> {
         // Every whole record was processed when it arrived, so nothing is delivered now.
         let mut unread = std::mem::take(&mut self.unread);
         let (used, written) = self.run(&mut unread, &mut |_| {}, then)?;
@@ -104,7 +104,7 @@ impl TlsSession {
         &mut self,
         received: &mut [u8],
         plain: &mut dyn FnMut(&[u8]),
-        mut then: NextAction<'_>,
+        mut then: TlsAction<'_>,
     ) -> io::Result<(usize, Option<usize>)> {
         if self.has_failed {
             return Err(io::ErrorKind::BrokenPipe.into());
@@ -118,7 +118,7 @@ impl TlsSession {
                     self.has_failed = true;
                     // The alert that tells the peer why.
                     while self.state().wants_write()
-                        && self.step(&mut [], plain, &mut NextAction::Nothing).is_ok()
+                        && self.step(&mut [], plain, &mut TlsAction::Nothing).is_ok()
                     {}
                     return Err(error);
                 }
@@ -130,7 +130,7 @@ impl TlsSession {
         &mut self,
         received: &mut [u8],
         plain: &mut dyn FnMut(&[u8]),
-        then: &mut NextAction<'_>,
+        then: &mut TlsAction<'_>,
     ) -> io::Result<(usize, TlsStep)> {
         let sinks = Sinks { plain, unsent: &mut self.unsent, has_peer_closed: &mut self.has_peer_closed };
         match &mut self.engine {
@@ -149,7 +149,7 @@ impl Sinks<'_> {
     fn take<D>(
         self,
         status: UnbufferedStatus<'_, '_, D>,
-        then: &mut NextAction<'_>,
+        then: &mut TlsAction<'_>,
     ) -> io::Result<(usize, TlsStep)> {
         let UnbufferedStatus { mut discard, state } = status;
         match state.map_err(invalid)? {
@@ -171,7 +171,7 @@ impl Sinks<'_> {
     }
 }
 
-impl NextAction<'_> {
+impl TlsAction<'_> {
     fn apply<D>(&mut self, mut traffic: WriteTraffic<'_, D>) -> io::Result<Option<usize>> {
         match self {
             Self::Nothing => Ok(None),

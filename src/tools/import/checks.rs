@@ -14,11 +14,11 @@ impl Importer {
             self.options.groups.iter().find(|name| listed.iter().all(|group| group.group_id != **name))
         {
             return Err(Refused(format!(
-                "the source has no group {name:?}, or this login may not describe it"
+                "the source has no group {name:?}, or this user may not describe it"
             )));
         }
         if listed.is_empty() {
-            self.warn_once("the source has no groups, or none that this login may describe".into());
+            self.warn_once("the source has no groups, or none that this user may describe".into());
         }
         Ok(())
     }

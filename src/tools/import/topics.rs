@@ -29,7 +29,7 @@ impl Importer {
             self.warn_once(format!("the source no longer has {name}; its copy stays, closed to writes"))
         });
         if names.is_empty() {
-            return Err(Refused("the source has no topics, or none that this login may describe".into()));
+            return Err(Refused("the source has no topics, or none that this user may describe".into()));
         }
         self.source_metadata = self.source.metadata(&names).await.map_err(Source)?;
         let settings = self.source.settings_of_topics(&names).await.map_err(Source)?;

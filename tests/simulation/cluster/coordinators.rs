@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Cluster;
 use super::stage::check;
-use crate::runtime::sim::{Barrier, Cut};
+use crate::runtime::sim::{Cut, NetworkCut};
 use crate::simulation::history::Commit;
 use crate::simulation::node::host;
 use crate::simulation::workload::committer;
@@ -18,7 +18,7 @@ impl Cluster<'_> {
     fn cut_off_from_other_nodes(&self, id: i32) -> Vec<Cut> {
         let others = self.layout.shape.nodes().into_iter().filter(|other| *other != id);
         let pairs = others.flat_map(|other| [(id, other), (other, id)]);
-        pairs.map(|(from, to)| self.sim.cut(&host(from), &host(to), Barrier::Silent)).collect()
+        pairs.map(|(from, to)| self.sim.cut(&host(from), &host(to), NetworkCut::Silent)).collect()
     }
 
     async fn coordinator(&self) -> i32 {

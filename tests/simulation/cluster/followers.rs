@@ -10,7 +10,7 @@ use super::Cluster;
 use super::moment::{Moment, body};
 use super::stage::{PARTITION, check};
 use crate::runtime::Disk;
-use crate::runtime::sim::Operation;
+use crate::runtime::sim::DiskOperation;
 use crate::simulation::node::{LOG_DIRS, Settings};
 use crate::simulation::workload::plain_producer::{Acks, PlainProducer};
 use crate::simulation::workload::{TOPIC, admin, audit, table};
@@ -96,7 +96,7 @@ fn no_partition_waits_out_a_long_poll() {
 fn a_leader_whose_disk_fails_gives_way() {
     check(&[], async |cluster| {
         let dir = cluster.dir_on(1).await.unwrap();
-        cluster.with_node(1, async |node| node.disk.fail(Operation::Write, partition_in(dir), 1)).await;
+        cluster.with_node(1, async |node| node.disk.fail(DiskOperation::Write, partition_in(dir), 1)).await;
         cluster.write().await;
         cluster.await_partition(1, |it| it.leader_id != 1 && it.offline_replicas == [1]).await;
         cluster.kill(1).await;

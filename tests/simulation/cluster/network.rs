@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::moment::{body, describe, header};
 use super::{CLIENTS_HOST, Cluster};
-use crate::runtime::sim::{Barrier, Caught, NameFault, Sent};
+use crate::runtime::sim::{Caught, NameFault, NetworkCut, Sent};
 use crate::simulation::node::host;
 use crate::simulation::workload::plain_producer;
 use crate::wire::ApiKey;
@@ -42,7 +42,7 @@ impl Cluster<'_> {
             1 => far.push(CLIENTS_HOST.into()),
             _ => {}
         }
-        let barrier = if rng.u8(..5) == 0 { Barrier::Refusing } else { Barrier::Silent };
+        let barrier = if rng.u8(..5) == 0 { NetworkCut::Refusing } else { NetworkCut::Silent };
         let (outward, inward) = rng.choice([(true, true), (true, false), (false, true)]).unwrap();
         tracing::warn!(outward, inward, "fault: {barrier:?} cut between {near:?} and {far:?}");
 
@@ -65,7 +65,7 @@ impl Cluster<'_> {
         tracing::warn!("fault: look-ups of {names:?} are {fault:?}");
         let _outages: Vec<_> = names.iter().map(|name| self.sim.spoil_name(name, fault)).collect();
         for other in nodes.into_iter().filter(|id| *id != victim) {
-            drop(self.sim.cut(&host(other), &host(victim), Barrier::Refusing));
+            drop(self.sim.cut(&host(other), &host(victim), NetworkCut::Refusing));
         }
         self.clients.dawdle(LONGEST_CUT_MS).await;
         tracing::warn!("look-ups of {names:?} work again");

@@ -7,7 +7,7 @@ use super::Cluster;
 use super::layout::{COMBINED, ISOLATED, Layout, Shape};
 use crate::controller::recover;
 use crate::quorum::{DIRECTORY, MetadataLogFile};
-use crate::runtime::sim::{Barrier, Operation, Sim};
+use crate::runtime::sim::{DiskOperation, NetworkCut, Sim};
 use crate::simulation::node::{LOG_DIRS, Settings, host};
 use crate::simulation::seeds::{for_each_seed, for_seeds};
 use crate::simulation::workload::admin;
@@ -78,7 +78,7 @@ fn brokers_leave_a_leader_that_only_they_can_reach() {
             let leader = cluster.await_caught_up_voters().await;
             let others = ISOLATED.controllers.iter().filter(|&&id| id != leader);
             let directions = others.flat_map(|&other| [(leader, other), (other, leader)]);
-            let cut = |(from, to)| cluster.sim.cut(&host(from), &host(to), Barrier::Silent);
+            let cut = |(from, to)| cluster.sim.cut(&host(from), &host(to), NetworkCut::Silent);
             let _cuts: Vec<_> = directions.map(cut).collect();
             cluster.change_something("after").await;
         });
@@ -95,7 +95,7 @@ fn a_leader_whose_log_is_stuck_full_or_broken_gives_way_and_its_broker_keeps_up(
             let fault = cluster.with_node(leader, async |node| match seed % 3 {
                 0 => node.process.stall_disk(LOG_DIRS.len()),
                 1 => node.disk.set_capacity(log, 0),
-                _ => node.disk.fail(Operation::Sync, log, 1),
+                _ => node.disk.fail(DiskOperation::Sync, log, 1),
             });
             fault.await;
             cluster.change_something("during").await;

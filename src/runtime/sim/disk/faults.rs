@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Operation {
+pub enum DiskOperation {
     /// Any call that changes nothing.
     Read,
     /// A write or a truncation.
@@ -22,7 +22,7 @@ pub enum Operation {
 pub struct Faults {
     pub crash_after: Option<u64>,
     pub crashed: bool,
-    pub errors: Vec<(Operation, PathBuf, u64)>,
+    pub errors: Vec<(DiskOperation, PathBuf, u64)>,
     pub stalls: BTreeMap<PathBuf, Duration>,
     pub capacities: BTreeMap<PathBuf, u64>,
     pub counts: [u64; 4],
@@ -35,9 +35,9 @@ impl Faults {
     }
 
     /// Counts an operation, and decides whether it fails.
-    pub fn admit(&mut self, operation: Operation, path: &Path) -> io::Result<()> {
+    pub fn admit(&mut self, operation: DiskOperation, path: &Path) -> io::Result<()> {
         self.counts[operation as usize] += 1;
-        if operation != Operation::Read
+        if operation != DiskOperation::Read
             && let Some(left) = self.crash_after
         {
             self.crash_after = left.checked_sub(1);
@@ -46,7 +46,7 @@ impl Faults {
         if self.crashed {
             return Err(io::Error::other("the process has crashed"));
         }
-        if operation == Operation::Write
+        if operation == DiskOperation::Write
             && let Some((_, stall)) = self.stalls.iter().find(|(under, _)| path.starts_with(under))
         {
             self.stalled_micros.fetch_add(stall.as_micros() as u64, Ordering::Relaxed);

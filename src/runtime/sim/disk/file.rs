@@ -8,7 +8,7 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
-use super::{DiskState, Operation, SharedDisk};
+use super::{DiskOperation, DiskState, SharedDisk};
 use crate::runtime::File;
 
 /// The unit that reaches the disk whole, and that is cached. It is tiny, so that tiny files tear too.
@@ -124,18 +124,18 @@ impl SimFile {
         Ok(inode.lock().unwrap())
     }
 
-    fn begin(&self, operation: Operation) -> io::Result<MutexGuard<'_, Contents>> {
+    fn begin(&self, operation: DiskOperation) -> io::Result<MutexGuard<'_, Contents>> {
         self.contents(&*self.disk.begin(operation, &self.path)?)
     }
 }
 
 impl File for SimFile {
     fn size(&self) -> io::Result<u64> {
-        Ok(self.begin(Operation::Read)?.len() as u64)
+        Ok(self.begin(DiskOperation::Read)?.len() as u64)
     }
 
     fn read_at(&self, position: u64, buffer: &mut [u8]) -> io::Result<()> {
-        let mut contents = self.begin(Operation::Read)?;
+        let mut contents = self.begin(DiskOperation::Read)?;
         let bytes = position as usize..position as usize + buffer.len();
         buffer.copy_from_slice(contents.cached.get(bytes.clone()).ok_or(ErrorKind::UnexpectedEof)?);
         for sector in sectors(bytes) {
@@ -145,7 +145,7 @@ impl File for SimFile {
     }
 
     fn try_read_at(&self, position: u64, buffer: &mut [u8]) -> io::Result<bool> {
-        let contents = self.begin(Operation::Read)?;
+        let contents = self.begin(DiskOperation::Read)?;
         let bytes = position as usize..position as usize + buffer.len();
         let found = contents.cached.get(bytes.clone()).filter(|_| contents.is_resident(bytes));
         Ok(found.map(|found| buffer.copy_from_slice(found)).is_some())
@@ -153,7 +153,7 @@ impl File for SimFile {
 
     fn is_resident(&self, position: u64, len: usize) -> bool {
         let bytes = position as usize..position as usize + len;
-        self.begin(Operation::Read).is_ok_and(|contents| contents.is_resident(bytes))
+        self.begin(DiskOperation::Read).is_ok_and(|contents| contents.is_resident(bytes))
     }
 
     /// A write that fails may still leave a part of itself.
@@ -161,7 +161,7 @@ impl File for SimFile {
         let bytes = parts.iter().map(|part| &part[..]).collect::<Vec<_>>().concat();
         let state = &mut *self.disk.state();
         let was_alive = !state.faults.crashed;
-        let admitted = state.faults.admit(Operation::Write, &self.path);
+        let admitted = state.faults.admit(DiskOperation::Write, &self.path);
         let available = state.space(&self.path).available;
         let mut contents = self.contents(state)?;
         let room = (contents.len() as u64 + available).saturating_sub(position) as usize;
@@ -180,7 +180,7 @@ impl File for SimFile {
     }
 
     fn truncate(&self, size: u64) -> io::Result<()> {
-        self.begin(Operation::Write)?.resize(size as usize);
+        self.begin(DiskOperation::Write)?.resize(size as usize);
         Ok(())
     }
 
@@ -193,7 +193,7 @@ impl File for SimFile {
     /// As on Linux, a failed sync leaves the pages clean, so the next one succeeds without writing them.
     fn sync(&self) -> io::Result<()> {
         let state = &mut *self.disk.state();
-        let admitted = state.faults.admit(Operation::Sync, &self.path);
+        let admitted = state.faults.admit(DiskOperation::Sync, &self.path);
         let mut contents = self.contents(state)?;
         match admitted {
             Ok(()) => contents.sync(),

@@ -13,8 +13,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+pub use faults::DiskOperation;
 use faults::Faults;
-pub use faults::Operation;
 use file::SimFile;
 use tree::Tree;
 
@@ -40,7 +40,7 @@ impl SharedDisk {
     }
 
     /// The state, if `operation` on `path` is to succeed.
-    fn begin(&self, operation: Operation, path: &Path) -> io::Result<MutexGuard<'_, DiskState>> {
+    fn begin(&self, operation: DiskOperation, path: &Path) -> io::Result<MutexGuard<'_, DiskState>> {
         let mut state = self.state();
         state.faults.admit(operation, path)?;
         Ok(state)
@@ -88,7 +88,7 @@ impl SimDisk {
     }
 
     /// The next `times` operations of a kind, on paths under `under`, fail with `EIO`.
-    pub fn fail(&self, operation: Operation, under: impl Into<PathBuf>, times: u64) {
+    pub fn fail(&self, operation: DiskOperation, under: impl Into<PathBuf>, times: u64) {
         self.0.state().faults.errors.push((operation, under.into(), times));
     }
 
@@ -115,7 +115,7 @@ impl SimDisk {
     }
 
     /// How many calls of a kind there have been.
-    pub fn count(&self, operation: Operation) -> u64 {
+    pub fn count(&self, operation: DiskOperation) -> u64 {
         self.0.state().faults.counts[operation as usize]
     }
 }
@@ -137,7 +137,7 @@ impl DiskState {
 
 impl Disk for SimDisk {
     fn open(&self, path: &Path) -> io::Result<Arc<dyn File>> {
-        let state = self.0.begin(Operation::Read, path)?;
+        let state = self.0.begin(DiskOperation::Read, path)?;
         Ok(SimFile::new(&self.0, &state, path, Some(state.tree.file(path)?)))
     }
 
@@ -147,14 +147,14 @@ impl Disk for SimDisk {
     }
 
     fn create(&self, path: &Path) -> io::Result<Arc<dyn File>> {
-        let mut state = self.0.begin(Operation::Name, path)?;
+        let mut state = self.0.begin(DiskOperation::Name, path)?;
         state.need_room(path)?;
         let contents = state.tree.create_file(path)?;
         Ok(SimFile::new(&self.0, &state, path, Some(contents)))
     }
 
     fn create_dir_all(&self, path: &Path) -> io::Result<()> {
-        let mut state = self.0.begin(Operation::Name, path)?;
+        let mut state = self.0.begin(DiskOperation::Name, path)?;
         if state.tree.list(path).is_err() {
             state.need_room(path)?;
         }
@@ -162,21 +162,21 @@ impl Disk for SimDisk {
     }
 
     fn list(&self, path: &Path) -> io::Result<Vec<DirEntry>> {
-        self.0.begin(Operation::Read, path)?.tree.list(path)
+        self.0.begin(DiskOperation::Read, path)?.tree.list(path)
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        self.0.begin(Operation::Name, from)?.tree.rename(from, to)
+        self.0.begin(DiskOperation::Name, from)?.tree.rename(from, to)
     }
 
     fn remove_file(&self, path: &Path) -> io::Result<()> {
-        let mut state = self.0.begin(Operation::Name, path)?;
+        let mut state = self.0.begin(DiskOperation::Name, path)?;
         state.tree.file(path)?;
         state.tree.unlink(path)
     }
 
     fn remove_dir(&self, path: &Path) -> io::Result<()> {
-        let mut state = self.0.begin(Operation::Name, path)?;
+        let mut state = self.0.begin(DiskOperation::Name, path)?;
         if !state.tree.list(path)?.is_empty() {
             return Err(ErrorKind::DirectoryNotEmpty.into());
         }
@@ -184,19 +184,19 @@ impl Disk for SimDisk {
     }
 
     fn sync_dir(&self, path: &Path) -> io::Result<()> {
-        self.0.begin(Operation::Sync, path)?.tree.sync_dir(path)
+        self.0.begin(DiskOperation::Sync, path)?.tree.sync_dir(path)
     }
 
     fn sync_file_system(&self, path: &Path) -> io::Result<()> {
-        self.0.begin(Operation::Sync, path)?.tree.sync_all(path)
+        self.0.begin(DiskOperation::Sync, path)?.tree.sync_all(path)
     }
 
     fn space(&self, path: &Path) -> io::Result<Space> {
-        Ok(self.0.begin(Operation::Read, path)?.space(path))
+        Ok(self.0.begin(DiskOperation::Read, path)?.space(path))
     }
 
     fn lock(&self, path: &Path) -> io::Result<FileLock> {
-        let mut state = self.0.begin(Operation::Name, path)?;
+        let mut state = self.0.begin(DiskOperation::Name, path)?;
         if state.tree.file(path).is_err() {
             state.tree.create_file(path)?;
         }

@@ -44,7 +44,7 @@ fn a_crash_tears_one_write_and_stops_the_rest() {
 fn a_sync_that_succeeds_after_a_failure_has_written_nothing() {
     let disk = SimDisk::new(0);
     let file = disk.write(path("file"), &[1; 10]).unwrap();
-    disk.fail(Operation::Sync, "file", 1);
+    disk.fail(DiskOperation::Sync, "file", 1);
     assert!(file.sync().is_err());
     file.sync().and_then(|()| disk.sync_dir(path("/"))).unwrap();
     disk.lose_power();

@@ -209,7 +209,7 @@ fn comparison(report: &BenchReport) -> Option<Section> {
         [title].into_iter().chain(cells).collect::<Vec<_>>()
     };
     let mut table =
-        vec![header.collect(), row("records/s".into(), &|it| Some(it.records_per_second), rounded)];
+        vec![header.collect(), row("records/s".into(), &|trial| Some(trial.records_per_second), rounded)];
     for (kind, (name, _)) in measured[0].1.latency_ns.named().into_iter().enumerate().take(2) {
         for (percentile, quantile) in PERCENTILES {
             let read = |figures: &RunFigures| Some(figures.latency_ns.named()[kind].1.at(quantile)? as f64);

@@ -70,17 +70,17 @@ fn over_time(report: &BenchReport, series: &TargetRuns) -> [Plot; 4] {
     };
     let titled = |title: &str| format!("{}: {title} over time", series.info.name);
     let latency = |title: &str, pick: fn(&Interval) -> Option<LatencySummary>| {
-        let lines =
-            ["p50", "p99", "p99.9", "max"].map(|name| line(name, &|it| Some(pick(it)?.get(name)? as f64)));
+        let lines = ["p50", "p99", "p99.9", "max"]
+            .map(|name| line(name, &|interval| Some(pick(interval)?.get(name)? as f64)));
         plot(titled(title), SECONDS, Scale::Time, lines)
     };
     let rates = [
-        line("acknowledged", &|it| Some(it.records_per_second)),
-        line("received", &|it| Some(it.received_per_second)),
+        line("acknowledged", &|interval| Some(interval.records_per_second)),
+        line("received", &|interval| Some(interval.received_per_second)),
     ];
     let queues = [
-        line("due, and not answered", &|it| Some(it.behind as f64)),
-        line("acknowledged, and not read", &|it| Some(it.backlog as f64)),
+        line("due, and not answered", &|interval| Some(interval.behind as f64)),
+        line("acknowledged, and not read", &|interval| Some(interval.backlog as f64)),
     ];
     [
         latency("publish latency", |interval| interval.publish_ns),

@@ -33,7 +33,7 @@ struct LoadProducer {
     room: Signal,
 }
 
-struct RecordSource {
+struct RecordGenerator {
     producer: Rc<LoadProducer>,
     /// The next record's number, among those of all producers.
     next_record: u64,
@@ -67,8 +67,13 @@ pub async fn run(worker: Rc<Worker>, number: usize) -> Result<(), ClusterError> 
     job.begun.wait().await;
 
     let partition = number % job.workload.partitions;
-    let mut source =
-        RecordSource { producer, next_record: number as u64, partition, had_room_from: 0, value: Vec::new() };
+    let mut source = RecordGenerator {
+        producer,
+        next_record: number as u64,
+        partition,
+        had_room_from: 0,
+        value: Vec::new(),
+    };
     // An early end must cut short a long sleep.
     future::or(source.generate(), job.ended.wait()).await;
     source.generate().await;
@@ -91,7 +96,7 @@ impl LoadProducer {
     }
 }
 
-impl RecordSource {
+impl RecordGenerator {
     async fn generate(&mut self) {
         let producer = self.producer.clone();
         let Worker { job, runtime, .. } = &*producer.worker;
