@@ -126,3 +126,75 @@ impl AccessControl {
 fn shortened(text: &str) -> &str {
     &text[..text.floor_char_boundary(MAX_LOGGED_LEN)]
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::metadata::{Acl, AclEntry, PatternType, Permission, Record, ResourceType};
+    use crate::security::Principal;
+    use crate::shard::core::testing::TestCore;
+    use crate::shard::health::Health;
+
+    const WITH_AUTHORIZER: [(&str, &str); 2] = [
+        ("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer"),
+        ("super.users", "User:admin"),
+    ];
+
+    fn start(test: &TestCore) -> Rc<AccessControl> {
+        let cluster = Cluster::new(&test.core, &Health::new(test.core.clone()), test.mailbox.clone());
+        AccessControl::start(&test.core, &cluster)
+    }
+
+    fn with_reader(mut image: Image, principal: &str) -> Image {
+        let entry = AclEntry {
+            principal: principal.into(),
+            host: "*".into(),
+            operation: Operation::Read,
+            permission: Permission::Allow,
+        };
+        let acl = Acl {
+            resource_type: ResourceType::Topic,
+            pattern_type: PatternType::Literal,
+            resource_name: "t".into(),
+            entry,
+        };
+        image.replay(&Record::Acl(acl)).unwrap();
+        image
+    }
+
+    fn may_read(access: &AccessControl, principal: &str) -> bool {
+        let who = Requester { principal: Principal::parse(principal).unwrap(), host: [10, 0, 0, 1].into() };
+        access.authorize(&who, ApiKey::Fetch, Operation::Read, Resource::Topic("t"))
+    }
+
+    #[test]
+    fn without_an_authorizer_everybody_is_allowed() {
+        let test = TestCore::new(&[]);
+        assert!(may_read(&start(&test), "User:alice"));
+    }
+
+    #[test]
+    fn only_super_users_are_allowed_until_the_acls_are_current_and_each_denial_is_counted() {
+        let test = TestCore::new(&WITH_AUTHORIZER);
+        let access = start(&test);
+        let verdicts = || ["User:admin", "User:alice", "User:bob"].map(|user| may_read(&access, user));
+        let before = test.install(with_reader(Image::default(), "User:alice"));
+        assert_eq!(verdicts(), [true, false, false]);
+        access.apply_image(&before);
+        assert_eq!(verdicts(), [true, true, false]);
+        assert_eq!(test.core.metrics.counts.denials.get(), 3);
+    }
+
+    #[test]
+    fn the_generation_changes_with_the_acls_and_with_nothing_else() {
+        let test = TestCore::new(&WITH_AUTHORIZER);
+        let access = start(&test);
+        let apply =
+            |image: &Image| (access.apply_image(&test.install(image.clone())), access.acl_generation());
+        let mut image = with_reader(Image::default(), "User:alice");
+        assert_eq!(apply(&image), (true, 1));
+        image.set_index(5);
+        assert_eq!(apply(&image), (false, 1));
+        assert_eq!(apply(&with_reader(image, "User:bob")), (true, 2));
+    }
+}

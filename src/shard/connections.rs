@@ -99,7 +99,40 @@ impl Connections {
 
 #[cfg(test)]
 mod tests {
+    use futures_lite::future::{poll_fn, poll_once};
+
     use super::*;
+    use crate::shard::core::testing::TestCore;
+
+    #[test]
+    fn connections_wait_for_the_server_in_the_order_that_they_were_handed_over() {
+        let test = TestCore::new(&[]);
+        let runtime = &test.core.runtime;
+        let socket = runtime.listen(([0, 0, 0, 0], 9092).into(), Default::default()).unwrap();
+        let connections = Rc::new(Connections::default());
+        test.sim.block_on(async {
+            for listener in [2, 0, 1] {
+                let _client = runtime.connect("node", 9092).await.unwrap();
+                let accepted = poll_fn(|cx| socket.poll_accept(cx)).await.unwrap();
+                let connection =
+                    NewConnection { accepted, listener, slot: None, permits: [].into(), is_follower: false };
+                connections.handle(connection, ReplyTo::<NewConnection>::new().0);
+            }
+        });
+        let next =
+            |()| test.sim.block_on(poll_once(connections.next())).map(|connection| connection.listener);
+        assert_eq!([(); 4].map(next), [Some(2), Some(0), Some(1), None]);
+    }
+
+    #[test]
+    fn a_connection_goes_to_the_least_loaded_core_that_is_not_stuck() {
+        let counts = ConnectionCounts::new(3);
+        let take = || counts.take(|core| core == CoreId(0));
+        let mut slots = Vec::from([(); 4].map(|()| take()));
+        assert_eq!(slots.iter().map(|slot| slot.core.0).collect::<Vec<_>>(), [1, 2, 1, 2]);
+        slots.pop();
+        assert_eq!(take().core, CoreId(2));
+    }
 
     #[test]
     fn a_core_takes_up_to_twice_its_share_and_a_connection_moves_once() {

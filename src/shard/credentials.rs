@@ -116,3 +116,86 @@ impl CredentialProvider {
         self.core.runtime.unix_ms() / 1000
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use futures_lite::future::poll_once;
+
+    use super::*;
+    use crate::metadata::{Image, Record};
+    use crate::shard::cluster::NodeIdentity;
+    use crate::shard::core::testing::TestCore;
+    use crate::shard::health::Health;
+    use crate::wire::Uuid;
+
+    fn provider(test: &TestCore) -> Rc<CredentialProvider> {
+        let cluster = Cluster::new(&test.core, &Health::new(test.core.clone()), test.mailbox.clone());
+        CredentialProvider::new(&test.core, &cluster)
+    }
+
+    #[test]
+    fn an_unknown_user_gets_a_steady_decoy_that_resembles_a_real_credential() {
+        let test = TestCore::new(&[]);
+        let alice = ScramCredential::new("alice".into(), ScramHash::Sha256, 8192, &[200; 24], &[1; 32])
+            .with_decoy_key();
+        let mut image = Image::default();
+        image.replay(&Record::ScramCredential(alice.clone())).unwrap();
+        test.install(image);
+
+        let provider = provider(&test);
+        let look_up = |user| provider.scram_credential(ScramHash::Sha256, user);
+        assert_eq!(look_up("alice"), alice);
+        let decoy = look_up("bob");
+        assert_eq!((decoy.iterations, decoy.salt.len()), (8192, 24));
+        assert_ne!(decoy.stored_key, alice.stored_key);
+        assert_eq!(decoy, look_up("bob"));
+        assert_ne!(decoy.salt, look_up("carol").salt);
+    }
+
+    #[test]
+    fn the_initial_users_count_only_while_a_controller_has_no_metadata() {
+        let test = TestCore::new(&[
+            ("node.id", "1"),
+            ("process.roles", "controller"),
+            ("listeners", "CONTROLLER://node:9093"),
+            ("controller.listener.names", "CONTROLLER"),
+            ("controller.quorum.voters", "1@node:9093,2@absent:9093"),
+            ("millrace.scram.initial.users", "SCRAM-SHA-256=[name=admin,password=secret]"),
+        ]);
+        test.core.runtime.disk().create_dir_all("/data".as_ref()).unwrap();
+        let provider = provider(&test);
+        let is_known =
+            || provider.scram_credential(ScramHash::Sha256, "admin") == test.core.keyring.initial_users[0];
+        assert!(!is_known());
+
+        let raft = provider.cluster.raft.clone();
+        let identity =
+            NodeIdentity { cluster_id: None, directory_id: Uuid::from_random(1 << 20, 1), endpoints: vec![] };
+        test.core.spawn(async move { drop(raft.start(identity).await.unwrap()) });
+        test.run_for(Duration::from_secs(1));
+        assert!(is_known());
+
+        let mut image = Image::default();
+        image.set_index(1);
+        test.install(image);
+        assert!(!is_known());
+    }
+
+    #[test]
+    fn a_flood_of_handshakes_at_one_listener_delays_no_other() {
+        let test = TestCore::new(&[
+            ("listeners", "A://node:9092,B://node:9094"),
+            ("listener.security.protocol.map", "A:PLAINTEXT,B:PLAINTEXT"),
+            ("inter.broker.listener.name", "A"),
+        ]);
+        let provider = provider(&test);
+        let try_acquire = |listener| {
+            test.sim.block_on(poll_once(provider.handshake_limits(listener).crypto_jobs.acquire()))
+        };
+        let _held: Vec<_> = (0..MAX_CRYPTO_JOBS).map(|_| try_acquire(0).unwrap()).collect();
+        assert!(try_acquire(0).is_none());
+        assert!(try_acquire(1).is_some());
+    }
+}

@@ -27,6 +27,9 @@ mod controller_channel;
 
 mod lifecycle;
 
+#[cfg(test)]
+mod tests;
+
 use std::rc::Rc;
 
 pub use self::clock::ClusterClock;
@@ -48,6 +51,7 @@ use self::raft_manager::RaftManager;
 use super::core::Core;
 use super::health::Health;
 
+/// Builds the parts and holds them. A service above uses the ones that it needs.
 pub struct Cluster {
     pub quorum: Rc<QuorumView>,
     pub peers: Rc<Peers>,

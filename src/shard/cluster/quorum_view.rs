@@ -113,6 +113,17 @@ impl QuorumView {
         self.until(|| **self.controllers.borrow() != *known).await;
     }
 
+    /// Has requests for the controller go to this node's sender, where a test can answer them.
+    #[cfg(test)]
+    pub fn assume_active_controller(&self) {
+        let active = Some(self.core.config.node_id);
+        self.controllers.replace(Arc::new(KnownControllers {
+            active,
+            is_active_here: true,
+            ..Default::default()
+        }));
+    }
+
     /// Checks `is_met` again after each [`AnnounceQuorum`].
     async fn until(&self, is_met: impl Fn() -> bool) {
         let slot = WakerSlot { view: self, key: self.waiting.borrow_mut().insert(None) };

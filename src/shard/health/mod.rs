@@ -6,6 +6,8 @@
 
 mod disk_waits;
 mod fault_detector;
+#[cfg(test)]
+mod tests;
 mod write_failures;
 
 use std::cell::{Cell, RefCell};

@@ -5,6 +5,8 @@
 //! counterpart.
 
 mod offline_replicas;
+#[cfg(test)]
+mod tests;
 
 use std::cell::Cell;
 use std::collections::BTreeMap;

@@ -112,14 +112,14 @@ impl Watchdog {
         };
         let timeout = self.core.config.quorum.request_timeout;
         let Ok(response) = self.cluster.controller.call(request, timeout).await else { return };
-        if let aside @ 1.. = response.stepped_aside {
+        if let count @ 1.. = response.stepped_aside {
             warn!(
                 "{} stepped aside, as this broker cannot take their writes",
-                counted(aside as usize, "replica")
+                counted(count as usize, "replica")
             );
         }
-        if let back @ 1.. = response.came_back {
-            info!("{} that had stepped aside may be in sync again", counted(back as usize, "replica"));
+        if let count @ 1.. = response.came_back {
+            info!("{} that had stepped aside may be in sync again", counted(count as usize, "replica"));
         }
     }
 }

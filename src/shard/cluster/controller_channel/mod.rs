@@ -33,7 +33,7 @@ use crate::wire::messages::offline_replicas::OfflineReplicasRequest;
 use crate::wire::messages::report_log_ends::ReportLogEndsRequest;
 use crate::wire::messages::unregister_broker::UnregisterBrokerRequest;
 
-/// For a topic or a producer id that a client's request needs along the way. After this, the client had better retry.
+/// For a topic or a producer id that a client's request needs along the way. After this, it is told to retry.
 const IMPLICIT_REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 
 sends!(

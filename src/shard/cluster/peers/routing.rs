@@ -119,12 +119,8 @@ impl Peers {
             Err(ControllerCallError::OutcomeUnknown)
         };
         let asking = future::or(attempt(ControllerRoute::Remote(&mut connection)), given_up);
-        let outcome = self
-            .core
-            .runtime
-            .before(deadline, asking)
-            .await
-            .unwrap_or(Err(ControllerCallError::OutcomeUnknown));
+        let outcome = self.core.runtime.before(deadline, asking).await;
+        let outcome = outcome.unwrap_or(Err(ControllerCallError::OutcomeUnknown));
         // A connection on which a response may still come cannot be used again.
         channel.connection =
             Some(connection).filter(|_| !matches!(outcome, Err(ControllerCallError::OutcomeUnknown)));

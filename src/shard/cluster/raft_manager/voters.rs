@@ -1,5 +1,5 @@
 //! `DescribeQuorum` (KIP-595), and `AddRaftVoter` and `RemoveRaftVoter` (KIP-853). Whichever core receives one
-//! sends it to the first. Kafka's counterparts include `AddVoterHandler`.
+//! sends it to the first. Kafka's `AddVoterHandler` and `RemoveVoterHandler`.
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
