@@ -50,7 +50,6 @@ impl RaftManager {
         if !self.core.config.roles.controller {
             return None;
         }
-        debug_assert_eq!(self.core.id, FIRST_CORE, "only the first core has a driver");
         let (responder, output) = Responder::new();
         self.inbox.push(|driver| responder.send(job(driver)));
         output.await.ok()
