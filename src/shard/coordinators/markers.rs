@@ -94,7 +94,8 @@ impl Coordinators {
                 .is_ok_and(|leader| leader.producers.transactions.first_unstable().is_none())
     }
 
-    /// The group coordinator writes this log, and would reload if the log rejected a batch. So the check comes first.
+    /// The group coordinator writes this log, and would reload if the log rejected a batch. So the marker
+    /// is checked first.
     async fn write_marker_to_offsets_topic(
         &self,
         PartitionMarker { partition: id, marker, version }: PartitionMarker,

@@ -98,7 +98,7 @@ impl<'a> DelayedFetch<'a> {
     /// Ready once the session has come as far as `goal`, or is no longer this fetch's.
     fn poll(&self, cx: &Context<'_>, goal: FetchReadiness) -> Poll<()> {
         let FetchContext { key, serial, .. } = self.context;
-        // This core's own partitions respond at once, and their results can call for further reads.
+        // This core's own partitions answer at once, and their results can call for further reads.
         while self.request_reads(goal) {}
         let readiness = self
             .manager

@@ -1,7 +1,7 @@
 //! Fetch sessions, and the fetches that wait in them. Kafka's `FetchManager` (KIP-227) and `DelayedFetch`.
 //!
 //! A fetch runs on its session's core, which owns the deadline and `min_bytes`. It leaves watches with the
-//! partitions' owners, which only result. The sessions' rules are in `crate::session`.
+//! partitions' owners, which only report. The sessions' rules are in `crate::session`.
 
 mod catch_up;
 mod delayed_fetch;
@@ -226,7 +226,7 @@ impl FetchManager {
         FetchResponse { error_code: advanced.err().unwrap_or(ErrorCode::None), ..FetchResponse::default() }
     }
 
-    /// Call it after every change to the cache. It updates the metrics, and ends the watches that no session wants.
+    /// Call it after every change to the cache. It updates the metrics, and ends the unwanted watches.
     fn after_cache_change(self: &Rc<Self>) {
         let mut cache = self.cache.borrow_mut();
         let counts = &self.core.metrics.counts;

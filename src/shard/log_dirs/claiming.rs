@@ -76,7 +76,7 @@ pub async fn open_directories(
 }
 
 impl LogManager {
-    /// Claims the directories for every core. Gives the cluster's id if it is known, and the id of the
+    /// Claims the directories for every core. Returns the cluster's id if it is known, and the id of the
     /// metadata log's directory.
     pub async fn claim_directories(self: &Rc<Self>) -> Result<(Option<Str>, Uuid), DirError> {
         let LogDirs { cluster_id, dirs } = open_directories(&self.core.runtime, &self.core.config).await?;

@@ -219,7 +219,8 @@ impl LogCleaner {
         )
     }
 
-    /// Returns no statistics if the log goes away or is to be moved, its disk fills, or its topic stops being compacted.
+    /// Returns no statistics if the log goes away or is to be moved, its disk fills, or its topic stops being
+    /// compacted.
     async fn run_pass(
         &self,
         partition: &PartitionRef,

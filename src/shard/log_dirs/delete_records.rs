@@ -43,7 +43,7 @@ impl Handler<DeleteRecords> for LogManager {
 }
 
 impl LogManager {
-    /// Deletes the records before each offset, and answers in order. One that is already an error keeps that error.
+    /// Deletes the records before each offset, and answers in order. A request that is an error stays one.
     pub async fn delete_records(
         &self,
         requests: impl Iterator<Item = Result<(PartitionId, i64), ErrorCode>>,

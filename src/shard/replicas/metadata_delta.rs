@@ -41,7 +41,7 @@ impl ReplicaManager {
         removed
     }
 
-    /// Updates the settings and roles of this core's partitions. Returns the new ones, for their logs to be opened.
+    /// Updates the settings and roles of this core's partitions. Returns the new ones, whose logs are not open.
     pub fn apply_delta(self: &Rc<Self>, applied: &Image) -> Vec<PartitionRef> {
         let image = self.core.image();
         let changes = ClusterChanges {
