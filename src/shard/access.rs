@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use tracing::info;
 
-use super::cluster::{Cluster, ControllerCallError, ControllerRoute};
+use super::cluster::{ClusterServices, ControllerCallError, ControllerRoute};
 use super::core::{Core, FIRST_CORE};
 use crate::acl::{Authorizer, DenialLog, Operation, Requester, Resource};
 use crate::metadata::Image;
@@ -21,7 +21,7 @@ const MAX_LOGGED_LEN: usize = 255;
 
 pub struct AccessControl {
     core: Rc<Core>,
-    cluster: Rc<Cluster>,
+    cluster: Rc<ClusterServices>,
     /// Whether the image has all that was committed before this process started.
     is_caught_up: Cell<bool>,
     generation: Cell<u64>,
@@ -29,7 +29,7 @@ pub struct AccessControl {
 }
 
 impl AccessControl {
-    pub(super) fn start(core: &Rc<Core>, cluster: &Rc<Cluster>) -> Rc<Self> {
+    pub(super) fn start(core: &Rc<Core>, cluster: &Rc<ClusterServices>) -> Rc<Self> {
         let access = Rc::new(Self {
             core: core.clone(),
             cluster: cluster.clone(),
@@ -141,7 +141,7 @@ mod tests {
     ];
 
     fn start(test: &TestCore) -> Rc<AccessControl> {
-        let cluster = Cluster::new(&test.core, &Health::new(test.core.clone()), test.mailbox.clone());
+        let cluster = ClusterServices::new(&test.core, &Health::new(test.core.clone()), test.mailbox.clone());
         AccessControl::start(&test.core, &cluster)
     }
 

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use tracing::{info, warn};
 
-use super::cluster::Cluster;
+use super::cluster::ClusterServices;
 use super::core::Core;
 use crate::client;
 use crate::config::ScramHash;
@@ -20,7 +20,7 @@ const MAX_LARGE_REQUESTS: usize = 16;
 
 pub struct CredentialProvider {
     core: Rc<Core>,
-    cluster: Rc<Cluster>,
+    cluster: Rc<ClusterServices>,
     /// By listener.
     limits: Vec<HandshakeLimits>,
 }
@@ -34,7 +34,7 @@ pub struct HandshakeLimits {
 }
 
 impl CredentialProvider {
-    pub(super) fn new(core: &Rc<Core>, cluster: &Rc<Cluster>) -> Rc<Self> {
+    pub(super) fn new(core: &Rc<Core>, cluster: &Rc<ClusterServices>) -> Rc<Self> {
         let limits = core.config.listeners.iter().map(|_| HandshakeLimits {
             crypto_jobs: Semaphore::new(MAX_CRYPTO_JOBS),
             large_requests: Semaphore::new(MAX_LARGE_REQUESTS),
@@ -131,7 +131,7 @@ mod tests {
     use crate::wire::Uuid;
 
     fn provider(test: &TestCore) -> Rc<CredentialProvider> {
-        let cluster = Cluster::new(&test.core, &Health::new(test.core.clone()), test.mailbox.clone());
+        let cluster = ClusterServices::new(&test.core, &Health::new(test.core.clone()), test.mailbox.clone());
         CredentialProvider::new(&test.core, &cluster)
     }
 

@@ -64,7 +64,7 @@ pub use self::replicas::{
 pub use self::reporting::{DirUsage, LogUsage};
 
 use self::access::AccessControl;
-use self::cluster::Cluster;
+use self::cluster::ClusterServices;
 use self::connections::Connections;
 use self::coordinators::Coordinators;
 use self::core::{Answer, Ask, Sends};
@@ -86,7 +86,7 @@ use crate::security::Keyring;
 pub struct Shard {
     pub core: Rc<Core>,
     pub health: Rc<Health>,
-    pub cluster: Rc<Cluster>,
+    pub cluster: Rc<ClusterServices>,
     pub credentials: Rc<CredentialProvider>,
     pub access: Rc<AccessControl>,
     pub connections: Rc<Connections>,
@@ -113,7 +113,7 @@ impl Shard {
         let shard = Rc::new_cyclic(|shard| {
             let router = Router::new(core.clone(), lanes, shard.clone());
             let health = Health::new(core.clone());
-            let cluster = Cluster::new(&core, &health, router.clone());
+            let cluster = ClusterServices::new(&core, &health, router.clone());
             let credentials = CredentialProvider::new(&core, &cluster);
             let access = AccessControl::start(&core, &cluster);
             let replicas = ReplicaManager::new(&core, &health, &cluster, router.clone());

@@ -52,7 +52,7 @@ use super::core::Core;
 use super::health::Health;
 
 /// Builds the parts and holds them. A service above uses the ones that it needs.
-pub struct Cluster {
+pub struct ClusterServices {
     pub quorum: Rc<QuorumView>,
     pub peers: Rc<Peers>,
     pub clock: Rc<ClusterClock>,
@@ -63,7 +63,7 @@ pub struct Cluster {
     pub lifecycle: Rc<BrokerLifecycleManager>,
 }
 
-impl Cluster {
+impl ClusterServices {
     /// Starts nothing: `server/lifecycle.rs` starts each part in its turn.
     pub(super) fn new<S>(core: &Rc<Core>, health: &Rc<Health>, sender: Rc<S>) -> Rc<Self>
     where

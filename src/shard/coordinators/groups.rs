@@ -11,7 +11,7 @@ use crate::coordinator::group::{BackgroundTask, GroupCoordinator};
 use crate::coordinator::{Operation, StateMachine};
 use crate::metrics::{GroupCounts, PartitionLag};
 use crate::runtime::LocalFuture;
-use crate::shard::cluster::{Cluster, ClusterClock};
+use crate::shard::cluster::{ClusterClock, ClusterServices};
 use crate::shard::core::{Ask, Core, Handler, ReplyTo, Stopped};
 
 pub type GroupRequest = CoordinatorRequest<GroupCoordinator>;
@@ -67,7 +67,7 @@ pub(super) struct GroupTasks {
 }
 
 impl GroupTasks {
-    pub fn new(core: &Rc<Core>, cluster: &Cluster) -> Self {
+    pub fn new(core: &Rc<Core>, cluster: &ClusterServices) -> Self {
         Self { core: core.clone(), clock: cluster.clock.clone() }
     }
 }

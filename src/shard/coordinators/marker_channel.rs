@@ -12,7 +12,7 @@ use super::runtime::{TaskRunner, now};
 use crate::coordinator::transaction::{PendingCompleteTxn, TransactionCoordinator};
 use crate::metadata::{BrokerId, Image, NO_LEADER, PartitionId};
 use crate::runtime::LocalFuture;
-use crate::shard::cluster::{Cluster, ClusterClock, InterBrokerSender, RequestItem};
+use crate::shard::cluster::{ClusterClock, ClusterServices, InterBrokerSender, RequestItem};
 use crate::shard::core::{Core, Sends};
 use crate::wire::ErrorCode;
 use crate::wire::messages::write_txn_markers::{
@@ -54,7 +54,7 @@ impl TaskRunner<TransactionCoordinator> for TransactionMarkerChannel {
 }
 
 impl TransactionMarkerChannel {
-    pub fn new(core: &Rc<Core>, cluster: &Cluster, local: Rc<dyn Sends<WriteMarkers>>) -> Rc<Self> {
+    pub fn new(core: &Rc<Core>, cluster: &ClusterServices, local: Rc<dyn Sends<WriteMarkers>>) -> Rc<Self> {
         let remote = InterBrokerSender::new(core.clone(), cluster.peers.clone());
         Rc::new(Self { core: core.clone(), clock: cluster.clock.clone(), local, remote })
     }

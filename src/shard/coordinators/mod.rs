@@ -27,7 +27,7 @@ pub use self::transactions::TransactionRequest;
 use self::groups::GroupTasks;
 use self::marker_channel::TransactionMarkerChannel;
 use self::runtime::CoordinatorRuntime;
-use super::cluster::Cluster;
+use super::cluster::ClusterServices;
 use super::core::{Core, sends};
 use super::lookups::LogLookups;
 use super::replicas::ReplicaManager;
@@ -42,7 +42,7 @@ pub type Coordinated<T> = Result<T, ErrorCode>;
 
 pub struct Coordinators {
     core: Rc<Core>,
-    cluster: Rc<Cluster>,
+    cluster: Rc<ClusterServices>,
     replicas: Rc<ReplicaManager>,
     sender: Rc<dyn CoordinatorSender>,
     pub groups: Rc<CoordinatorRuntime<GroupCoordinator>>,
@@ -52,7 +52,7 @@ pub struct Coordinators {
 impl Coordinators {
     pub fn new(
         core: &Rc<Core>,
-        cluster: &Rc<Cluster>,
+        cluster: &Rc<ClusterServices>,
         replicas: &Rc<ReplicaManager>,
         lookups: &Rc<LogLookups>,
         sender: Rc<dyn CoordinatorSender>,

@@ -11,7 +11,7 @@ use super::driver;
 use crate::coordinator::{ClusterView, Now, Operation, StateMachine};
 use crate::metadata::PartitionId;
 use crate::runtime::LocalFuture;
-use crate::shard::cluster::{Cluster, ClusterClock};
+use crate::shard::cluster::{ClusterClock, ClusterServices};
 use crate::shard::core::{Ask, Core, Handler, ReplyTo, Sends, Stopped};
 use crate::shard::lookups::LogLookups;
 use crate::shard::replicas::ReplicaManager;
@@ -55,7 +55,7 @@ impl<M: StateMachine> Handler<CoordinatorRequest<M>> for CoordinatorRuntime<M> {
 impl<M: StateMachine> CoordinatorRuntime<M> {
     pub(super) fn new(
         core: &Rc<Core>,
-        cluster: &Cluster,
+        cluster: &ClusterServices,
         replicas: &Rc<ReplicaManager>,
         lookups: &Rc<LogLookups>,
         sender: Rc<dyn Sends<CoordinatorRequest<M>>>,

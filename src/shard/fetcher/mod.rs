@@ -18,7 +18,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use self::replica_fetcher::{FetcherId, ReplicaFetcher};
-use super::cluster::Cluster;
+use super::cluster::ClusterServices;
 use super::core::Core;
 use super::log_dirs::LogManager;
 use super::replicas::{HostedPartition, LogState, PartitionRef, ReplicaManager};
@@ -27,7 +27,7 @@ use crate::partition::{FetchPosition, FetchState, FollowerAction, LogTruncation}
 
 pub struct ReplicaFetcherManager {
     core: Rc<Core>,
-    cluster: Rc<Cluster>,
+    cluster: Rc<ClusterServices>,
     replicas: Rc<ReplicaManager>,
     log_dirs: Rc<LogManager>,
     followers: RefCell<FxHashMap<PartitionId, FollowerPartition>>,
@@ -63,7 +63,7 @@ enum FollowerStep {
 impl ReplicaFetcherManager {
     pub fn start(
         core: &Rc<Core>,
-        cluster: &Rc<Cluster>,
+        cluster: &Rc<ClusterServices>,
         replicas: &Rc<ReplicaManager>,
         log_dirs: &Rc<LogManager>,
     ) -> Rc<Self> {

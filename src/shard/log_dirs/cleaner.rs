@@ -14,7 +14,7 @@ use crate::log::cleaner::{CleanerPass, CleanerStats, CleanerStep, CleaningContex
 use crate::metadata::PartitionId;
 use crate::partition::Replica;
 use crate::runtime::Work;
-use crate::shard::cluster::Cluster;
+use crate::shard::cluster::ClusterServices;
 use crate::shard::core::{Ask, Core, FIRST_CORE, Handler, ReplyTo, Responder, Stopped, sends};
 use crate::shard::health::Health;
 use crate::shard::replicas::{HostedPartition, LogState, PartitionRef, ReplicaManager};
@@ -31,7 +31,7 @@ sends!(CleanerSender: FindDirtyLogs, CleanLog);
 pub struct LogCleaner {
     core: Rc<Core>,
     health: Rc<Health>,
-    cluster: Rc<Cluster>,
+    cluster: Rc<ClusterServices>,
     replicas: Rc<ReplicaManager>,
     sender: Rc<dyn CleanerSender>,
 }
@@ -107,7 +107,7 @@ impl LogCleaner {
     pub(super) fn start(
         core: &Rc<Core>,
         health: &Rc<Health>,
-        cluster: &Rc<Cluster>,
+        cluster: &Rc<ClusterServices>,
         replicas: &Rc<ReplicaManager>,
         sender: Rc<dyn CleanerSender>,
     ) -> Rc<Self> {

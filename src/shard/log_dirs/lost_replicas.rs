@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use crate::metadata::PartitionId;
-use crate::shard::cluster::Cluster;
+use crate::shard::cluster::ClusterServices;
 use crate::shard::core::{Core, Responder};
 use crate::shard::replicas::{LogState, PartitionRef, ReplicaManager};
 use crate::wire::ErrorCode;
@@ -28,7 +28,7 @@ pub(super) enum ReplicaLoss {
 
 pub(super) struct LostReplicas {
     core: Rc<Core>,
-    cluster: Rc<Cluster>,
+    cluster: Rc<ClusterServices>,
     replicas: Rc<ReplicaManager>,
     /// The reports that the controller has yet to accept, each with whoever waits for that.
     pending: RefCell<BTreeMap<(ReplicaLoss, PartitionId), Responder<()>>>,
@@ -36,7 +36,7 @@ pub(super) struct LostReplicas {
 }
 
 impl LostReplicas {
-    pub fn new(core: &Rc<Core>, cluster: &Rc<Cluster>, replicas: &Rc<ReplicaManager>) -> Rc<Self> {
+    pub fn new(core: &Rc<Core>, cluster: &Rc<ClusterServices>, replicas: &Rc<ReplicaManager>) -> Rc<Self> {
         Rc::new(Self {
             core: core.clone(),
             cluster: cluster.clone(),

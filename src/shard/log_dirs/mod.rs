@@ -45,7 +45,7 @@ use self::assignment::PartitionCounts;
 use self::cleaner::{CleanerSender, LogCleaner};
 use self::flushing::Flusher;
 use self::lost_replicas::LostReplicas;
-use super::cluster::Cluster;
+use super::cluster::ClusterServices;
 use super::core::{Core, sends};
 use super::health::Health;
 use super::replicas::{LogEvent, PartitionRef, ReplicaManager};
@@ -60,7 +60,7 @@ const MIN_INTERVAL: Duration = Duration::from_millis(100);
 pub struct LogManager {
     core: Rc<Core>,
     health: Rc<Health>,
-    cluster: Rc<Cluster>,
+    cluster: Rc<ClusterServices>,
     replicas: Rc<ReplicaManager>,
     sender: Rc<dyn LogDirSender>,
 
@@ -97,7 +97,7 @@ impl LogManager {
     pub fn start<S: LogDirSender + CleanerSender + 'static>(
         core: &Rc<Core>,
         health: &Rc<Health>,
-        cluster: &Rc<Cluster>,
+        cluster: &Rc<ClusterServices>,
         replicas: &Rc<ReplicaManager>,
         sender: Rc<S>,
     ) -> Rc<Self> {

@@ -49,7 +49,7 @@ use self::disk_writer::DiskWriter;
 use self::isr_expiration::IsrExpiration;
 use self::log_ends::LogEndReports;
 use self::verification::TransactionVerifier;
-use super::cluster::Cluster;
+use super::cluster::ClusterServices;
 use super::core::{Core, Events, sends};
 use super::health::Health;
 use crate::metadata::PartitionId;
@@ -72,7 +72,7 @@ pub enum LogEvent {
 pub struct ReplicaManager {
     core: Rc<Core>,
     health: Rc<Health>,
-    cluster: Rc<Cluster>,
+    cluster: Rc<ClusterServices>,
     sender: Rc<dyn ReplicaSender>,
 
     pub log_events: Events<(PartitionRef, LogEvent)>,
@@ -95,7 +95,7 @@ impl ReplicaManager {
     pub fn new(
         core: &Rc<Core>,
         health: &Rc<Health>,
-        cluster: &Rc<Cluster>,
+        cluster: &Rc<ClusterServices>,
         sender: Rc<dyn ReplicaSender>,
     ) -> Rc<Self> {
         Rc::new(Self {

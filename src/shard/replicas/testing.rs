@@ -14,7 +14,7 @@ use crate::metadata::records::{
 };
 use crate::metadata::{Broker, BrokerId, Image, Partition, PartitionId, Record};
 use crate::partition::{Acks, PartitionOffsets, ProducerStateLoader, Replica};
-use crate::shard::cluster::Cluster;
+use crate::shard::cluster::ClusterServices;
 use crate::shard::core::testing::TestCore;
 use crate::shard::core::{Answer, Handler, Responder};
 use crate::shard::health::Health;
@@ -29,7 +29,7 @@ pub const PRODUCE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct TestReplicas {
     pub health: Rc<Health>,
-    pub cluster: Rc<Cluster>,
+    pub cluster: Rc<ClusterServices>,
     pub replicas: Rc<ReplicaManager>,
     dir: OnceCell<Arc<LogDir>>,
     test: TestCore,
@@ -54,7 +54,7 @@ impl TestReplicas {
     pub fn new(settings: &[(&str, &str)]) -> Self {
         let test = TestCore::new(&[&[("millrace.disk.reserve.bytes", "0")], settings].concat());
         let health = Health::new(test.core.clone());
-        let cluster = Cluster::new(&test.core, &health, test.mailbox.clone());
+        let cluster = ClusterServices::new(&test.core, &health, test.mailbox.clone());
         let replicas = ReplicaManager::new(&test.core, &health, &cluster, test.mailbox.clone());
         let test = Self { health, cluster, replicas, dir: OnceCell::new(), test };
         test.apply([broker(LOCAL, false), broker(REMOTE, false)]);

@@ -14,7 +14,7 @@ use crate::coordinator::StateMachine;
 use crate::coordinator::transaction::TransactionCoordinator;
 use crate::metadata::{NO_LEADER, PartitionId};
 use crate::partition::producers::{AppendOrigin, TransactionVersion};
-use crate::shard::cluster::{Cluster, InterBrokerSender, RequestItem};
+use crate::shard::cluster::{ClusterServices, InterBrokerSender, RequestItem};
 use crate::shard::core::{Answer, Ask, Core, Responder};
 use crate::wire::messages::add_partitions_to_txn::{
     AddPartitionsToTxnRequest, AddPartitionsToTxnResponse, AddPartitionsToTxnResult, AddPartitionsToTxnTopic,
@@ -127,7 +127,7 @@ impl ReplicaManager {
 }
 
 impl TransactionVerifier {
-    pub fn new(core: Rc<Core>, cluster: &Cluster, local: Rc<dyn ReplicaSender>) -> Self {
+    pub fn new(core: Rc<Core>, cluster: &ClusterServices, local: Rc<dyn ReplicaSender>) -> Self {
         let remote = InterBrokerSender::new(core.clone(), cluster.peers.clone());
         Self { core, local, remote, guards: Rc::default() }
     }

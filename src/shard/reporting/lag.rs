@@ -11,7 +11,7 @@ use crate::client::{Connection, join_all};
 use crate::metadata::{BrokerId, Image};
 use crate::metrics::{Lag, LagReport, PartitionLag};
 use crate::runtime::Work;
-use crate::shard::cluster::Cluster;
+use crate::shard::cluster::ClusterServices;
 use crate::shard::coordinators::ListCommits;
 use crate::shard::core::{Core, Responder, Stopped, sends};
 use crate::shard::lookups::LogLookups;
@@ -29,7 +29,7 @@ sends!(LagSender: ListCommits);
 
 pub struct LagMeter {
     core: Rc<Core>,
-    cluster: Rc<Cluster>,
+    cluster: Rc<ClusterServices>,
     lookups: Rc<LogLookups>,
     sender: Rc<dyn LagSender>,
     last: RefCell<Option<(Instant, LagReport)>>,
@@ -49,7 +49,7 @@ struct LeaderQuery {
 impl LagMeter {
     pub fn new(
         core: &Rc<Core>,
-        cluster: &Rc<Cluster>,
+        cluster: &Rc<ClusterServices>,
         lookups: &Rc<LogLookups>,
         sender: Rc<dyn LagSender>,
     ) -> Rc<Self> {

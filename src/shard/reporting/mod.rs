@@ -16,7 +16,7 @@ pub use self::dir_usage::{DirUsage, LogUsage, MeasureLogs};
 pub use self::lag::LagMeter;
 pub use self::metrics::ReadMetrics;
 
-use super::cluster::Cluster;
+use super::cluster::ClusterServices;
 use super::coordinators::Coordinators;
 use super::core::{Core, sends};
 use super::fetcher::ReplicaFetcherManager;
@@ -30,7 +30,7 @@ sends!(ReportingSender: ReadMetrics, MeasureLogs);
 pub struct Reporting {
     pub(super) core: Rc<Core>,
     pub(super) health: Rc<Health>,
-    pub(super) cluster: Rc<Cluster>,
+    pub(super) cluster: Rc<ClusterServices>,
     pub(super) replicas: Rc<ReplicaManager>,
     pub(super) log_dirs: Rc<LogManager>,
     pub(super) fetcher: Rc<ReplicaFetcherManager>,

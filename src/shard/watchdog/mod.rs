@@ -16,7 +16,7 @@ use std::sync::Arc;
 use futures_lite::future::poll_once;
 use tracing::{error, info};
 
-use super::cluster::Cluster;
+use super::cluster::ClusterServices;
 use super::core::{Ask, Core, FIRST_CORE, Handler, ReplyTo, sends};
 use super::health::{DiskSpace, FaultDetector, Health, HealthReport, HealthVerdict, WatchdogTicks};
 use super::log_dirs::LogManager;
@@ -29,7 +29,7 @@ sends!(WatchdogSender: CheckCore);
 pub struct Watchdog {
     core: Rc<Core>,
     health: Rc<Health>,
-    cluster: Rc<Cluster>,
+    cluster: Rc<ClusterServices>,
     replicas: Rc<ReplicaManager>,
     log_dirs: Rc<LogManager>,
     sender: Rc<dyn WatchdogSender>,
@@ -62,7 +62,7 @@ impl Watchdog {
     pub fn start(
         core: &Rc<Core>,
         health: &Rc<Health>,
-        cluster: &Rc<Cluster>,
+        cluster: &Rc<ClusterServices>,
         replicas: &Rc<ReplicaManager>,
         log_dirs: &Rc<LogManager>,
         sender: Rc<dyn WatchdogSender>,

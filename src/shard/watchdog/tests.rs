@@ -39,7 +39,7 @@ fn start(test: &TestCore, id: CoreId, image: Image) -> Rc<Watchdog> {
         throttles: core.throttles(),
     });
     let health = Health::new(core.clone());
-    let cluster = Cluster::new(&core, &health, test.mailbox.clone());
+    let cluster = ClusterServices::new(&core, &health, test.mailbox.clone());
     let replicas = ReplicaManager::new(&core, &health, &cluster, test.mailbox.clone());
     let log_dirs = LogManager::start(&core, &health, &cluster, &replicas, test.mailbox.clone());
     Watchdog::start(&core, &health, &cluster, &replicas, &log_dirs, test.mailbox.clone())
