@@ -142,7 +142,7 @@ impl Image {
     }
 }
 
-/// Only names that could collide have a key.
+/// Topic names that differ only in `.` and `_` collide, and share a key. A name with neither has none.
 pub(super) fn collision_key(name: &str) -> Option<Str> {
     name.contains(['.', '_']).then(|| name.replace('.', "_").into())
 }

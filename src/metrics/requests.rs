@@ -29,7 +29,7 @@ pub fn declare_summary(page: &mut String) {
     }
 }
 
-/// Over all cores, with `from` counted as `to`.
+/// Merges the cores' latencies by API, counting the API named `from` under the name `to`.
 fn merge(cores: &[MetricsSnapshot], from: &str, to: &'static str) -> LatencyByApi {
     let mut merged = LatencyByApi::new();
     for &(api, ref latency) in cores.iter().flat_map(|core| &core.latencies) {

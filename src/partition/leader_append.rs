@@ -212,7 +212,7 @@ impl Replica {
     }
 
     /// Advances a leader's high watermark as far as it may go. Consumers never see a record that could not
-    /// yet be acknowledged.
+    /// yet be acknowledged. Kafka's `Partition.maybeIncrementLeaderHW`.
     pub fn maybe_increment_high_watermark(&mut self) {
         let Some(leader) = self.leader() else { return };
         let durable = self.log.durable_offset();

@@ -1,5 +1,6 @@
 //! The requests that one connection has in flight. Their replies leave in the order that the requests
-//! arrived. Kafka runs one request at a time on a connection; here produces overlap.
+//! arrived. Kafka runs one request at a time on a connection; here produces overlap. There is no
+//! `RequestChannel` or pool of handler threads: a request runs on its connection's core.
 
 use std::collections::VecDeque;
 use std::task::{Context, Poll};

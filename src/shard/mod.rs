@@ -1,8 +1,8 @@
 //! One core's services, and the wiring between them.
 //!
-//! Each service keeps its state private, and may call only those declared above it, which
-//! `tests/layering.rs` enforces. A service reaches one that is declared below it only by an event that it queues,
-//! or by a message. [`Shard`] builds the services and routes the messages, and does nothing else. Kafka's
+//! Each service keeps its state private, and may call only those declared before it, which
+//! `tests/layering.rs` enforces. A service reaches a later one only by an event that it queues, or by a
+//! message. [`Shard`] builds the services and routes the messages, and does nothing else. Kafka's
 //! counterpart is `BrokerServer`, of which there is one for each process; here there is one for each core.
 
 // Blank lines keep the formatter from sorting the layers.

@@ -1,5 +1,5 @@
 //! DeleteRecords (KIP-107): advances the log start offset. It is answered once every live replica has done
-//! so.
+//! so. It polls for that, where Kafka has `DelayedDeleteRecords`.
 
 use std::time::{Duration, Instant};
 

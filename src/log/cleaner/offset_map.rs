@@ -1,5 +1,5 @@
 //! The latest offset of each key in a log's dirty part, within a fixed budget of memory. Kafka's counterpart
-//! is `OffsetMap`.
+//! is `SkimpyOffsetMap`.
 
 use std::hash::{Hash, Hasher};
 use std::ops::Range;

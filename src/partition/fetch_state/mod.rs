@@ -25,7 +25,7 @@ pub struct FetchState {
     leader_high_watermark: i64,
     /// Whether the leader has kept, and will keep, every tombstone that this replica has a use for.
     misses_no_tombstone: bool,
-    /// Whether the leader is being asked to check what it sends.
+    /// Whether the leader is being asked to check the batches that it sends for corruption.
     wants_check: bool,
 }
 

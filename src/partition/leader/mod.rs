@@ -1,5 +1,5 @@
 //! A leader's view of its followers, which decides how far the high watermark may advance and who should be
-//! in the ISR. Kafka's counterpart is the ISR handling in `Partition`.
+//! in the ISR. Kafka's counterpart is the ISR handling in `Partition`: `maybeShrinkIsr` and `maybeExpandIsr`.
 //!
 //! Only the controller changes the ISR. The leader proposes a change with AlterPartition (KIP-497), naming
 //! the partition epoch that it knows, so at most one proposal in each partition epoch takes effect. The next

@@ -316,7 +316,7 @@ impl ProducerStateManager {
         let next = rest.next().map(|(&id, _)| id);
         expired.iter().for_each(|id| drop(self.by_id.remove(id)));
         if self.by_id.is_empty() {
-            // An emptied map keeps its root node.
+            // An emptied map keeps its root node's memory, which a new one frees.
             self.by_id = OrdMap::new();
         }
         next

@@ -49,7 +49,7 @@ impl Ring {
             .setup_taskrun_flag()
             .build(SUBMISSIONS);
         let uring = deferred.or_else(|_| IoUring::builder().setup_cqsize(COMPLETIONS).build(SUBMISSIONS))?;
-        // Resource tags came with multishot polls, which have no flag of their own.
+        // Multishot polls have no feature flag. Resource tags, which have one, came in the same release.
         if !uring.params().is_feature_resource_tagging() {
             return Err(io::Error::new(io::ErrorKind::Unsupported, "this kernel is older than Linux 5.13"));
         }

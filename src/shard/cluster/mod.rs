@@ -51,7 +51,7 @@ use self::raft_manager::RaftManager;
 use super::core::Core;
 use super::health::Health;
 
-/// Builds the parts and holds them. A service above uses the ones that it needs.
+/// Builds the parts and holds them. A later service uses the ones that it needs.
 pub struct ClusterServices {
     pub quorum: Rc<QuorumView>,
     pub peers: Rc<Peers>,

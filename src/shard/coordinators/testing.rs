@@ -1,4 +1,4 @@
-//! Coordinators on a test core, for their own tests and for those of the services above them.
+//! Coordinators on a test core, for their own tests and for those of later services.
 
 use std::rc::Rc;
 

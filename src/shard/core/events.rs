@@ -1,11 +1,11 @@
-//! How a service tells one above it that something has happened, without calling it.
+//! How a service tells a later one that something has happened, without calling it.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
 
 use crate::runtime::Signal;
 
-/// A queue that a service fills, and that one task of a higher service drains.
+/// A queue that a service fills, and that one task of a later service, or of the server, drains.
 ///
 /// The consumer runs later in a task of its own, so the producer may push while it holds any borrow. By then
 /// the event may be out of date: consumers look at the present state, and treat the event as a reason to look.

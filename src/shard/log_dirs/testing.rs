@@ -1,4 +1,4 @@
-//! A log manager on a test core, for its own tests and for those of the services above it.
+//! A log manager on a test core, for its own tests and for those of later services.
 
 use std::ops::Deref;
 use std::rc::Rc;

@@ -84,7 +84,7 @@ impl DelayedProduces {
             AckStatus::Done => delayed.callback.complete(Ok(delayed.info)),
             AckStatus::Indeterminate(code) => delayed.callback.fail(code),
             AckStatus::AwaitsSync => self.unsynced.push_back(delayed),
-            // Only a duplicate goes anywhere but last.
+            // Kept in order of end offset. Only a retry of an earlier batch goes anywhere but last.
             AckStatus::AwaitsReplicas => {
                 let DelayedProduce { deadline, info: AppendInfo { end_offset, .. }, .. } = delayed;
                 let before = self.unreplicated.iter().rposition(|other| other.info.end_offset <= end_offset);

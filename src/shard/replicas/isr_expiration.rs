@@ -1,5 +1,5 @@
 //! Finds the followers that have fallen behind for too long, and the produces that have waited too long for
-//! them, with one timer for the core. Kafka's `isr-expiration` task.
+//! them, with one timer for the core. Kafka's ISR expiration (the `isr-expiration` task).
 //!
 //! A partition whose followers are caught up is not visited at all, and a write sets no timer of its own.
 

@@ -3,8 +3,8 @@
 //! This is Kafka's `ReplicaManager`. The rules are in `crate::partition`; this service moves the bytes, and
 //! keeps what must follow each change in one order (`changes.rs`).
 //!
-//! Opening, flushing and deleting logs is for `log_dirs`, and fetching from leaders for `fetcher`. Both are
-//! above this service, and hear from it through [`ReplicaManager::log_events`] and
+//! Opening, flushing and deleting logs is for `log_dirs`, and fetching from leaders for `fetcher`. Both come
+//! after this service, and hear from it through [`ReplicaManager::log_events`] and
 //! [`ReplicaManager::role_changes`].
 
 mod alter_partition;

@@ -103,7 +103,7 @@ impl ReplicaManager {
         FlushSync::InTurn(synced)
     }
 
-    /// A write can call for one, and so can the loss of the last follower.
+    /// Starts a sync if a commit waits for one, as it can after a write or the loss of the last follower.
     pub(super) fn start_sync_for_commits(self: &Rc<Self>, partition: &PartitionRef) {
         let HostedPartition { state, syncs, .. } = &mut *partition.borrow_mut();
         if !syncs.is_syncing_for_commits && state.replica().is_ok_and(|replica| replica.needs_sync()) {

@@ -1,4 +1,4 @@
-//! A replica manager on a test core, for its own tests and for those of the services above it.
+//! A replica manager on a test core, for its own tests and for those of later services.
 
 use std::cell::OnceCell;
 use std::ops::Deref;

@@ -24,7 +24,7 @@ pub struct LogUsage {
     pub bytes: u64,
     /// Whether it is the copy that a move is making.
     pub is_future: bool,
-    /// How many committed records a follower lacks, or about how many records a copy does.
+    /// How many committed records a follower lacks, or about how many a move's copy lacks.
     pub offset_lag: i64,
 }
 

@@ -1,4 +1,4 @@
-//! The watchdog with the services below it. The tests deliver its messages, or hold them back.
+//! The watchdog with the services that it calls. The tests deliver its messages, or hold them back.
 
 use std::time::Duration;
 
