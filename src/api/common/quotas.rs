@@ -30,7 +30,7 @@ impl RequestContext {
 
     /// What an authorized fetch may use. Its sessions are counted by principal and address, because a client
     /// can make up any number of client ids.
-    pub(in crate::api) fn entitlement(&self, request: &mut FetchRequest) -> FetchAllowance {
+    pub(in crate::api) fn fetch_allowance(&self, request: &mut FetchRequest) -> FetchAllowance {
         let owner = SessionOwner { principal: self.principal.borrow().clone(), address: self.peer.ip() };
         FetchAllowance { owner, quota: self.fetch_quota(request) }
     }

@@ -38,7 +38,7 @@ pub async fn handle(
         .into_iter()
         .for_each(|follower| context.shard.cluster.clock.record_broker_time(follower, request.unix_ms));
     let requester = context.requester();
-    let entitlement = context.entitlement(&mut request);
+    let allowance = context.fetch_allowance(&mut request);
     let mut response = context
         .shard
         .fetch
@@ -47,7 +47,7 @@ pub async fn handle(
             context.version,
             context.connection,
             requester.as_ref(),
-            entitlement,
+            allowance,
             &context.has_queued_request,
         )
         .await?;

@@ -118,13 +118,13 @@ fn route(
                     if is_repeat(partition) {
                         return Err(ErrorCode::InvalidRequest);
                     }
-                    let is_deposed = |&owner: &_| {
+                    let is_stuck_follower = |&owner: &_| {
                         context.shard.health.is_stuck(owner)
                             && image
                                 .partition(partition)
                                 .is_some_and(|state| state.leader != context.shard.core.config.node_id)
                     };
-                    let owner = context.shard.core.owner(partition).filter(|owner| !is_deposed(owner));
+                    let owner = context.shard.core.owner(partition).filter(|owner| !is_stuck_follower(owner));
                     Ok((partition, owner.ok_or(ErrorCode::NotLeaderOrFollower)?))
                 });
             let records = sent.records.unwrap_or_default();

@@ -1,7 +1,7 @@
 //! A leading replica, on a simulated disk.
 
 mod aborts;
-mod lone;
+mod lone_replica;
 mod transactions;
 
 use std::path::PathBuf;

@@ -73,10 +73,10 @@ impl<'a> DelayedFetch<'a> {
         }
     }
 
-    pub async fn run(self, is_hurried: &Cell<bool>, quota: Option<Arc<Bucket>>) -> FetchResponse {
+    pub async fn run(self, has_queued_request: &Cell<bool>, quota: Option<Arc<Bucket>>) -> FetchResponse {
         let runtime = &self.manager.core.runtime;
         let deadline = runtime.now() + self.max_wait;
-        let goal = || if is_hurried.get() { FetchReadiness::Waiting } else { FetchReadiness::Ready };
+        let goal = || if has_queued_request.get() { FetchReadiness::Waiting } else { FetchReadiness::Ready };
         if runtime.before(deadline, poll_fn(|cx| self.poll(cx, goal()))).await.is_none() {
             let all_read = poll_fn(|cx| self.poll(cx, FetchReadiness::Waiting));
             runtime.before(deadline + FIRST_RESULT_GRACE, all_read).await;

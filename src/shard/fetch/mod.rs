@@ -112,10 +112,10 @@ impl Handler<ForwardedFetch> for FetchManager {
         let manager = self.clone();
         self.core.spawn(async move {
             let ForwardedFetch { request, version, requester, quota } = message;
-            let is_hurried = Cell::new(false);
+            let has_queued_request = Cell::new(false);
             reply.send(
                 manager
-                    .fetch_incrementally(*request, version, requester.as_deref(), &is_hurried, quota)
+                    .fetch_incrementally(*request, version, requester.as_deref(), &has_queued_request, quota)
                     .await,
             );
         });
@@ -154,7 +154,7 @@ impl Handler<ReadResults> for FetchManager {
 }
 
 impl FetchManager {
-    /// Answers a fetch that came on this core's `connection`. It stops waiting for records once `is_hurried`
+    /// Answers a fetch that came on this core's `connection`. It stops waiting for records once `has_queued_request`
     /// is set. `requester` is `None` if there is no authorizer.
     pub async fn fetch(
         self: &Rc<Self>,
@@ -163,7 +163,7 @@ impl FetchManager {
         connection: u64,
         requester: Option<&Requester>,
         FetchAllowance { owner, quota }: FetchAllowance,
-        is_hurried: &Cell<bool>,
+        has_queued_request: &Cell<bool>,
     ) -> Result<FetchResponse, Stopped> {
         let home = home_core(request.session_id, self.core.cores().len());
         let boxed = || requester.cloned().map(Box::new);
@@ -175,7 +175,9 @@ impl FetchManager {
                         .ask(home, ForwardedFetch { request, version, requester: boxed(), quota })
                         .await
                 }
-                None => Ok(self.fetch_incrementally(request, version, requester, is_hurried, quota).await),
+                None => {
+                    Ok(self.fetch_incrementally(request, version, requester, has_queued_request, quota).await)
+                }
             };
         }
         if let Some(home) = home {
@@ -187,7 +189,9 @@ impl FetchManager {
         let now = self.core.runtime.now();
         let random = || self.core.runtime.random();
         let context = self.cache.borrow_mut().open(&request, version, connection, owner, now, random);
-        Ok(DelayedFetch::begin(self, context, request, version, requester).run(is_hurried, quota).await)
+        Ok(DelayedFetch::begin(self, context, request, version, requester)
+            .run(has_queued_request, quota)
+            .await)
     }
 
     /// Ends the session that a connection kept for its sessionless fetches.
@@ -207,7 +211,7 @@ impl FetchManager {
         request: FetchRequest,
         version: i16,
         requester: Option<&Requester>,
-        is_hurried: &Cell<bool>,
+        has_queued_request: &Cell<bool>,
         quota: Option<Arc<Bucket>>,
     ) -> FetchResponse {
         self.catch_up().await;
@@ -220,7 +224,7 @@ impl FetchManager {
         let advanced = self.cache.borrow_mut().advance(&request, version, self.core.runtime.now());
         if let Ok(Some(context)) = advanced {
             let fetch = DelayedFetch::begin(self, context, request, version, requester);
-            return fetch.run(is_hurried, quota).await;
+            return fetch.run(has_queued_request, quota).await;
         }
         self.after_cache_change();
         FetchResponse { error_code: advanced.err().unwrap_or(ErrorCode::None), ..FetchResponse::default() }
