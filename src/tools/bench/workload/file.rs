@@ -157,7 +157,10 @@ fn resembles(name: &str) -> Option<&'static str> {
 }
 
 fn properties(text: &str) -> Result<Vec<(String, String)>, String> {
-    let properties = parse_properties(text).map_err(|error| error.problem)?;
+    let properties = parse_properties(text).map_err(|error| match text.lines().count() {
+        1 => error.problem.to_owned(),
+        _ => format!("line {} of its value: {}", error.line, error.problem),
+    })?;
     Ok(properties.into_iter().map(|property| (property.key, property.value.trim().into())).collect())
 }
 

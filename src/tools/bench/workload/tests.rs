@@ -95,10 +95,12 @@ fn bytes_that_are_not_text_are_harmless_only_in_a_comment() {
         ending_with(b"# caf\xe9\ntopicConfig: |\n  # caf\xe9\n  a=b").unwrap().0.topic_settings["a"],
         "b"
     );
-    for line in [&b"name: caf\xe9"[..], b"caf\xe9: 1", b"topicConfig: a=caf\xe9"] {
+    for line in [&b"name: caf\xe9"[..], b"caf\xe9: 1", b"topicConfig: a=caf\xe9", b"n\0a\0m\0e\0:\0"] {
         let error = ending_with(line).unwrap_err();
         assert!(error.contains("w.yaml:6: ") && error.contains("not UTF-8"), "{error}");
     }
+    let error = ending_with(b"topicConfig: |\n  a=b\n  c=caf\xe9\n").unwrap_err();
+    assert!(error.contains("w.yaml:6: topicConfig: line 2 of its value: "), "{error}");
 }
 
 #[test]

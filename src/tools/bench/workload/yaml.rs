@@ -7,6 +7,7 @@ use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde_saphyr::{Error, MessageFormatter, Spanned, UserMessageFormatter};
 
 use crate::config::quote;
+use crate::text::NOT_TEXT;
 
 pub struct YamlField {
     pub name: String,
@@ -30,6 +31,10 @@ pub fn read_fields(text: &str, is_wanted: fn(&str) -> bool) -> Result<Vec<YamlFi
     };
     let line = error.location().map_or(1, |location| location.line());
     let (line, problem) = match (error.without_snippet(), fields.last()) {
+        // UTF-16 with no byte order mark ends here, at its first NUL.
+        _ if text.lines().nth(line.saturating_sub(1) as usize).is_some_and(|line| line.contains('\0')) => {
+            (line, NOT_TEXT.into())
+        }
         (Error::DuplicateMappingKey { key: Some(key), .. }, _) => {
             (line, format!("{} is set twice", quote(key)))
         }
