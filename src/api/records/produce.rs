@@ -95,7 +95,7 @@ fn route(
     request: ProduceRequest,
     admitted: Result<(), ErrorCode>,
 ) -> (Vec<TopicProduceResponse>, ByCore<PartitionRecords>) {
-    let image = context.shard.core.image();
+    let image = context.shard.core.borrow_image();
     let mut by_owner = ByCore::default();
     let mut responses = Vec::with_capacity(request.topic_data.len());
     let mut last = None;

@@ -191,7 +191,9 @@ impl ReplicaManager {
                     continue;
                 }
             };
-            changes.extend(self.submit(&partition, entry, now_ms));
+            if let Some(change) = self.submit(&partition, entry, now_ms) {
+                changes.push(change);
+            }
         }
         self.after_changes(&mut changes);
     }

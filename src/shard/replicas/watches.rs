@@ -135,8 +135,10 @@ impl ReplicaManager {
         self: &Rc<Self>,
         partitions: impl IntoIterator<Item = &'a PartitionRef>,
     ) {
+        let mut watched = partitions.into_iter().filter(|partition| !partition.borrow().watches.is_empty());
+        let Some(first) = watched.next() else { return };
         let mut notifier = Notifier::new(self, usize::MAX);
-        for partition in partitions {
+        for partition in std::iter::once(first).chain(watched) {
             let hosted = &mut *partition.borrow_mut();
             let mut watches = std::mem::take(&mut hosted.watches);
             watches

@@ -88,7 +88,7 @@ impl RequestContext {
         let Some(id) = id.filter(|_| self.has_authorizer()) else {
             return self.authorize(operation, Resource::Topic(name));
         };
-        let image = self.shard.core.image();
+        let image = self.shard.core.borrow_image();
         self.authorize(
             operation,
             Resource::Topic(&image.topic_by_id(id).ok_or(ErrorCode::UnknownTopicId)?.name),
