@@ -6,10 +6,10 @@ use std::rc::Rc;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use futures_lite::future::poll_fn;
+use futures_lite::future::{self, poll_fn};
 
 use crate::runtime::{FileRegion, Socket, Work};
-use crate::shard::Shard;
+use crate::shard::{Core, Shard};
 use crate::wire::{Encoder, WriteChunk};
 
 /// Below this, copying a region costs less than the extra system call.
@@ -127,18 +127,16 @@ impl ResponseWriter<'_> {
 
     /// Fails the write if the client reads nothing for `connections.max.idle.ms`.
     async fn unless_stalled<T>(&self, write: impl Future<Output = T>) -> io::Result<T> {
-        let runtime = &self.shard.core.runtime;
-        match self
-            .shard
-            .core
-            .config
-            .network
-            .connections_max_idle
-            .and_then(|limit| runtime.now().checked_add(limit))
-        {
-            Some(deadline) => runtime.before(deadline, write).await.ok_or(io::ErrorKind::TimedOut.into()),
-            None => Ok(write.await),
-        }
+        let Core { runtime, config, .. } = &*self.shard.core;
+        // Polled second, so that a write which does not wait reads no clock.
+        let time_out = async {
+            match config.network.connections_max_idle.and_then(|limit| runtime.now().checked_add(limit)) {
+                Some(deadline) => runtime.sleep_until(deadline).await,
+                None => future::pending().await,
+            }
+            Err(io::ErrorKind::TimedOut.into())
+        };
+        future::or(async { Ok(write.await) }, time_out).await
     }
 
     async fn send_file(&mut self, region: &FileRegion) -> io::Result<()> {
