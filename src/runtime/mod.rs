@@ -58,6 +58,8 @@ pub trait Runtime {
     fn offload_boxed(&self, work: Work, job: Box<dyn FnOnce() + Send>);
     /// What this core has spent its time on since it started.
     fn usage(&self) -> Usage;
+    /// How busy any core of this process has just been. It costs no message.
+    fn load(&self, core: CoreId) -> CoreLoad;
 
     fn listen(&self, address: SocketAddr, buffers: SocketBuffers) -> io::Result<Box<dyn Listener>>;
     fn adopt(&self, accepted: Accepted) -> io::Result<Box<dyn Socket>>;
@@ -134,4 +136,13 @@ pub struct Usage {
     pub idle: Duration,
     /// The thread's CPU time, which also counts the cost of parking.
     pub cpu: Duration,
+}
+
+/// How busy a core has been over some 20 ms.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct CoreLoad {
+    /// The share of the time that it was not idle, from 0 to 1.
+    pub busy: f32,
+    /// How many times a second it ran out of work and then got more.
+    pub wakeups: f32,
 }

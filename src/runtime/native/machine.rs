@@ -12,13 +12,14 @@ use glommio::{CpuSet, GlommioError, LocalExecutorBuilder, Placement, ReactorErro
 use super::epoll::Epoll;
 use super::executor::{Executor, FallbackExecutor, GlommioExecutor, NEVER_PREEMPT};
 use super::helpers::Helpers;
+use super::load::LoadBoard;
 use super::reactor::Reactor;
 use super::ring::Ring;
 use super::scheduler::Scheduler;
 use super::{IoUringUnavailable, NativeRuntime};
 use crate::config::IoBackend;
 use crate::runtime::process::{self, Cpus};
-use crate::runtime::{Disk, DnsCache, LocalFuture, OsDisk, Runtime, TaskQueue};
+use crate::runtime::{CoreId, Disk, DnsCache, LocalFuture, OsDisk, Runtime, TaskQueue};
 
 /// glommio's smallest. Its default would hold 10 MiB on each core for direct I/O, which is not used.
 const IO_MEMORY: usize = 64 << 10;
@@ -59,6 +60,7 @@ pub struct Machine {
     dns_cache: Arc<DnsCache>,
     disk: Arc<dyn Disk>,
     polling: Duration,
+    loads: LoadBoard,
 }
 
 impl Machine {
@@ -92,6 +94,7 @@ impl Machine {
             cpus,
             disk,
             polling: Duration::ZERO,
+            loads: LoadBoard::new(cores.get(), Instant::now()),
         })
     }
 
@@ -136,6 +139,7 @@ impl Machine {
                 Cpus(cpus.to_vec()).confine_this_thread();
             }
             return Ok(futures_lite::future::block_on(self.run(
+                index,
                 Executor::Fallback(FallbackExecutor::default()),
                 Rc::new(Epoll::new()?),
                 main,
@@ -144,14 +148,20 @@ impl Machine {
         let builder = LocalExecutorBuilder::new(placement(cpus)?);
         let executor = builder.io_memory(IO_MEMORY).preempt_timer(NEVER_PREEMPT).make()?;
         let outcome = executor.run(async {
-            self.run(Executor::Glommio(GlommioExecutor::new()), Rc::new(Ring::new()?), main).await
+            self.run(index, Executor::Glommio(GlommioExecutor::new()), Rc::new(Ring::new()?), main).await
         });
         // The process is about to end, and the tasks that are left have nothing to save.
         std::mem::forget(executor);
         Ok(outcome?)
     }
 
-    async fn run(&self, executor: Executor, reactor: Rc<dyn Reactor>, main: Main) -> io::Result<()> {
+    async fn run(
+        &self,
+        index: usize,
+        executor: Executor,
+        reactor: Rc<dyn Reactor>,
+        main: Main,
+    ) -> io::Result<()> {
         let runtime = Rc::new(NativeRuntime {
             reactor,
             scheduler: Scheduler::install(executor)?,
@@ -162,6 +172,7 @@ impl Machine {
             timers_set: Cell::new(0),
             started: Instant::now(),
             idle: Cell::default(),
+            load: self.loads.meter(CoreId(index), Instant::now()),
             polling: self.polling,
         });
         let done = Rc::new(Cell::new(false));

@@ -10,6 +10,7 @@ mod availability;
 mod epoll;
 mod executor;
 mod helpers;
+mod load;
 mod machine;
 mod reactor;
 mod ring;
@@ -30,11 +31,12 @@ pub use self::availability::IoUringUnavailable;
 pub use self::machine::{Machine, StartError};
 
 use self::helpers::Helpers;
+use self::load::LoadMeter;
 use self::reactor::{Reactor, Registration};
 use self::scheduler::Scheduler;
 use super::{
-    Accepted, Disk, DnsCache, File, Listener, LocalFuture, LookUpCallback, Runtime, Socket, SocketBuffers,
-    TaskQueue, TimerId, Usage, Work, process,
+    Accepted, CoreId, CoreLoad, Disk, DnsCache, File, Listener, LocalFuture, LookUpCallback, Runtime, Socket,
+    SocketBuffers, TaskQueue, TimerId, Usage, Work, process,
 };
 
 struct NativeRuntime {
@@ -47,6 +49,7 @@ struct NativeRuntime {
     timers_set: Cell<u64>,
     started: Instant,
     idle: Cell<Duration>,
+    load: LoadMeter,
     /// How long an idle core polls for work before it parks.
     polling: Duration,
 }
@@ -61,13 +64,16 @@ impl NativeRuntime {
             let next_timer = self.fire_timers(now);
             if self.scheduler.is_idle() {
                 let idle_since = now;
+                self.load.begin_wait();
                 self.wait_for_work(idle_since, next_timer)?;
                 now = Instant::now();
                 self.idle.update(|idle| idle + (now - idle_since));
+                self.load.end_wait(now - idle_since);
                 self.scheduler.executor.discount_idle_time(now).await;
             } else {
                 self.reactor.submit()?;
             }
+            self.load.begin_round(now);
             self.reactor.dispatch();
             if eventfd.closed.is_set() {
                 // The kernel failed the poll, perhaps for want of memory. Without it no other thread can end a park.
@@ -152,6 +158,10 @@ impl Runtime for NativeRuntime {
             idle,
             cpu: process::thread_cpu_time(),
         }
+    }
+
+    fn load(&self, core: CoreId) -> CoreLoad {
+        self.load.read(core, Instant::now())
     }
 
     fn listen(&self, address: SocketAddr, buffers: SocketBuffers) -> io::Result<Box<dyn Listener>> {

@@ -14,8 +14,8 @@ use futures_lite::future::poll_fn;
 use super::network::{Network, SocketEnd};
 use super::scheduler::SimScheduler;
 use crate::runtime::{
-    Accepted, Disk, DnsCache, File, Listener, LocalFuture, LookUpCallback, Runtime, Socket, SocketBuffers,
-    TaskQueue, TimerId, Usage, Work,
+    Accepted, CoreId, CoreLoad, Disk, DnsCache, File, Listener, LocalFuture, LookUpCallback, Runtime, Socket,
+    SocketBuffers, TaskQueue, TimerId, Usage, Work,
 };
 
 /// The wall clock when a simulation starts: the first moment of 2025.
@@ -49,6 +49,7 @@ struct SimCore {
     /// While the core is stuck, the wakers of the tasks that would have run.
     stuck: Rc<RefCell<Option<Vec<Waker>>>>,
     clock_lead: Rc<Cell<Duration>>,
+    loads: Rc<[Cell<CoreLoad>]>,
 }
 
 impl Process {
@@ -73,6 +74,7 @@ impl Process {
             sync_result_delay: Rc::default(),
             stuck: Rc::default(),
             clock_lead: Rc::default(),
+            loads: (0..cores).map(|_| Cell::default()).collect(),
         };
         Self {
             cores: (0..cores).map(|_| Rc::new(SimCore { stuck: Rc::default(), ..shared.clone() })).collect(),
@@ -118,6 +120,12 @@ impl Process {
 
     pub fn free_core(&self, index: usize) {
         self.cores[index].stuck.take().into_iter().flatten().for_each(Waker::wake);
+    }
+
+    /// Simulated tasks take no time, so a core seems idle until this says otherwise.
+    #[allow(dead_code)]
+    pub fn set_load(&self, index: usize, load: CoreLoad) {
+        self.shared.loads[index].set(load);
     }
 
     /// Resets one of the process's connections, if it has any.
@@ -215,6 +223,10 @@ impl Runtime for SimCore {
     /// A simulated core has no CPU to run out of.
     fn usage(&self) -> Usage {
         Usage { idle: self.now() - self.started, ..Usage::default() }
+    }
+
+    fn load(&self, core: CoreId) -> CoreLoad {
+        self.loads[core.0].get()
     }
 
     /// The network draws each connection's buffer sizes, so that small ones are always tried.

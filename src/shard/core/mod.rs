@@ -32,7 +32,7 @@ use crate::metadata::{Image, PartitionId};
 use crate::metrics::{Metrics, TopicTraffic};
 use crate::partition::Throttles;
 use crate::quota::Quotas;
-use crate::runtime::{CoreId, Runtime, TaskQueue};
+use crate::runtime::{CoreId, CoreLoad, Runtime, TaskQueue};
 use crate::security::Keyring;
 use crate::wire::{Str, Uuid};
 
@@ -94,6 +94,12 @@ impl Core {
     /// Every core of this node.
     pub fn cores(&self) -> impl ExactSizeIterator<Item = CoreId> + use<> {
         (0..self.count).map(CoreId)
+    }
+
+    /// How busy any core has just been. It costs no message.
+    #[allow(dead_code)]
+    pub fn load(&self, core: CoreId) -> CoreLoad {
+        self.runtime.load(core)
     }
 
     pub fn image(&self) -> Arc<Image> {
