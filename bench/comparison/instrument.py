@@ -1,6 +1,7 @@
 """Runs `millrace bench` against a trial's brokers, and finds what its measured stretch cost them."""
 
 import json
+import math
 import subprocess
 import sys
 import tempfile
@@ -22,6 +23,8 @@ class Measured:
     """As in result.json."""
 
     cpu_seconds: float
+    sleeps_per_second: float
+    """Not a number, unless they were counted."""
 
     @property
     def records(self) -> float:
@@ -31,20 +34,31 @@ class Measured:
     def cpu_us_per_record(self) -> float:
         return 1e6 * self.cpu_seconds / self.records
 
+    @property
+    def sleeps_per_record(self) -> float:
+        return float(self.sleeps_per_second / self.run["records_per_second"])
+
     def micros(self, percentile: str, latency: str = "end_to_end") -> float:
         return float(self.run["latency_ns"][latency][percentile] / 1e3)
 
 
-def bench(trial: Trial, *flags: str, seconds: float, warm_up: float = 1) -> Measured:
+def bench(
+    trial: Trial, *flags: str, seconds: float, warm_up: float = 1, counts_sleeps: bool = False
+) -> Measured:
     """An invalid run of Millrace's gives no figures. One of Kafka's counts, and is said to be invalid."""
-    times = [f"--duration={max(1, seconds * trial.scale)}", f"--warm-up={warm_up * trial.scale}"]
+    duration = max(1, seconds * trial.scale)
+    times = [f"--duration={duration}", f"--warm-up={warm_up * trial.scale}"]
     command = [str(trial.generator), "bench", f"--bootstrap-server={trial.cluster.address}", "--json", "-q"]
     samples: list[tuple[float, float]] = []
+    sleeps: list[tuple[float, float]] = []
     with tempfile.TemporaryFile() as output:
         with subprocess.Popen([*command, *times, *flags], stdout=output) as child:
             while child.poll() is None:
                 time.sleep(0.05)
                 samples.append((time.time(), trial.all_cpu_seconds()))
+                # Seldom, since it reads a file for each thread.
+                if counts_sleeps and (not sleeps or time.time() > sleeps[-1][0] + duration / 5):
+                    sleeps.append((time.time(), trial.sleeps()))
         if child.returncode not in (0, INVALID_RUN):
             raise BrokerError(f"millrace bench exited with {child.returncode}\n{trial.broker.last_words()}")
         output.seek(0)
@@ -54,7 +68,16 @@ def bench(trial: Trial, *flags: str, seconds: float, warm_up: float = 1) -> Meas
             raise BrokerError(f"{' '.join(flags)}: {reason}")
         print(f"   invalid: {' '.join(flags)}: {reason}", file=sys.stderr)
     began = run["started_unix_seconds"]
-    return Measured(run, value_at(samples, began + run["seconds"]) - value_at(samples, began))
+    ended = began + run["seconds"]
+    within = [sample for sample in sleeps if began <= sample[0] <= ended]
+    return Measured(run, value_at(samples, ended) - value_at(samples, began), slope(within))
+
+
+def slope(samples: list[tuple[float, float]]) -> float:
+    if len(samples) < 2:
+        return math.nan
+    (start, low), (end, high) = samples[0], samples[-1]
+    return (high - low) / (end - start)
 
 
 def value_at(samples: list[tuple[float, float]], moment: float) -> float:

@@ -1,18 +1,16 @@
 """The everyday work of a broker or a cluster: small requests, bulk, a steady trickle, and a wide session.
 
-Every write has acks=all, and as many replicas as there are nodes. The median of three rounds counts, but
+Every write has acks=all, and as many replicas as there are nodes. The median of the rounds counts, but
 the wide session has one long round, since Kafka is slow to make its partitions.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from statistics import median
 
 from comparison.instrument import ONE_RECORD_EACH, bench, warm_up
-from comparison.table import BelowKafka, Figures, Row
+from comparison.table import BelowKafka, Figures, Median, Row
 from comparison.trial import Trial
 
-ROUNDS = 3
 PERCENTILES = ["p50", "p99", "p99.9"]
 
 
@@ -43,7 +41,8 @@ class Serving:
     def measure(self, trial: Trial) -> Figures:
         warm_up(trial)
         wide = ["--rate=300", "--partitions=3000", f"--keys={len(trial.cluster.nodes)}"]
-        return medians(lambda: self._round(trial)) | trickle(trial, self.wide, wide, seconds=15, warm_up=5)
+        rounds = medians(trial, lambda: self._round(trial))
+        return rounds | trickle(trial, self.wide, wide, seconds=15, warm_up=5)
 
     def _round(self, trial: Trial) -> Figures:
         flood = ["--rate=max", "--partitions=18", "--subscriptions=0", "--idempotence=false"]
@@ -59,6 +58,6 @@ def trickle(trial: Trial, rows: dict[str, Row], flags: list[str], seconds: float
     return {row: run.cpu_us_per_record if name == "cpu" else run.micros(name) for name, row in rows.items()}
 
 
-def medians(one_round: Callable[[], Figures]) -> Figures:
-    rounds = [one_round() for _ in range(ROUNDS)]
-    return {row: median(figures[row] for figures in rounds) for row in rounds[0]}
+def medians(trial: Trial, one_round: Callable[[], Figures]) -> Figures:
+    rounds = [one_round() for _ in range(trial.rounds)]
+    return {row: Median.of([figures[row] for figures in rounds]) for row in rounds[0]}

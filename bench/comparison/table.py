@@ -1,8 +1,23 @@
 """What the cases measure, what Millrace aims for, and the table that shows both. Lower is always better."""
 
 from dataclasses import dataclass
+from statistics import median
+from typing import Self
 
 Figures = dict["Row", float]
+
+
+class Median(float):
+    """A figure from several rounds, which remembers the lowest and the highest."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, rounds: list[float]) -> Self:
+        figure = cls(median(rounds))
+        figure.low, figure.high = min(rounds), max(rounds)
+        return figure
 
 
 @dataclass(frozen=True)
@@ -64,7 +79,7 @@ class Result:
     def _figure(self, figures: Figures | None) -> str:
         if figures is None:
             return "-"
-        return f"{number(figures[self.row])} {self.row.unit}".strip() if figures else "failed"
+        return describe(figures[self.row], self.row.unit) if figures else "failed"
 
     def _ratio(self) -> str:
         if not (self.millrace and self.kafka and self.millrace[self.row] > 0):
@@ -84,6 +99,13 @@ class Result:
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def describe(figure: float, unit: str) -> str:
+    text = f"{number(figure)} {unit}".strip()
+    if isinstance(figure, Median) and figure.low < figure.high:
+        return f"{text} ({number(figure.low)} to {number(figure.high)})"
+    return text
 
 
 def render(results: list[Result]) -> str:

@@ -24,6 +24,9 @@ class Trial:
     """The `millrace` binary, whichever broker is on trial."""
 
     scale: float
+    rounds: int
+    seed: int | None
+    """Varies the sizes of the shapes."""
 
     @property
     def broker(self) -> Broker:
@@ -58,6 +61,15 @@ class Trial:
         self.cluster.check_alive()
         return sum(map(self.cpu_seconds, self.cluster.nodes))
 
+    def sleeps(self) -> int:
+        """The voluntary context switches of all the nodes' threads, except those that have ended."""
+        total = 0
+        for node in self.cluster.nodes:
+            for status in Path(f"/proc/{node.process.pid}/task").glob("*/status"):
+                with suppress(FileNotFoundError, ProcessLookupError):
+                    total += read_gauge(status, "voluntary_ctxt_switches")
+        return total
+
     def busiest_percent(self, seconds: float) -> float:
         """The most of a core that any node uses during a pause."""
         began, before = time.monotonic(), {node: self.cpu_seconds(node) for node in self.cluster.nodes}
@@ -77,8 +89,7 @@ class Trial:
 
     def _gauge(self, file: str, name: str) -> int:
         self.broker.check_alive()
-        lines = Path(f"/proc/{self.broker.process.pid}/{file}").read_text().splitlines()
-        return next(int(line.split()[1]) for line in lines if line.startswith(f"{name}:"))
+        return read_gauge(Path(f"/proc/{self.broker.process.pid}/{file}"), name)
 
 
 @dataclass(frozen=True)
@@ -172,6 +183,11 @@ class Disruption:
     acknowledged: int
     failed: int
     longest_ms: float
+
+
+def read_gauge(file: Path, name: str) -> int:
+    lines = file.read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(f"{name}:"))
 
 
 def assignments(settings: Settings) -> list[str]:

@@ -1,4 +1,4 @@
-"""One module for each case. The first line of its docstring is its entry in `--help`."""
+"""One module for each case, or for all the shapes. The first line of a docstring is its entry in `--help`."""
 
 from typing import Protocol
 
@@ -21,6 +21,7 @@ from comparison.cases import (
     rebalance,
     rolling,
     scrape,
+    shapes,
     three_nodes,
     tls,
     transactions,
@@ -66,6 +67,7 @@ CASES: dict[str, Case] = {
     "rolling": rolling,
     "idle-cluster": idle_cluster,
     "scrape": scrape,
+    **shapes.cases(syncs=False),
 }
 
 MILLRACE_ONLY = {"acls", "scrape"}

@@ -41,7 +41,7 @@ def measure(trial: Trial) -> Figures:
     trial.broker.wait_until(trial.broker.live_brokers, "the broker to answer", pause=0.001)
     figures = {START: 1e3 * (time.monotonic() - began), MEMORY: trial.resident_kib() * KIB / 1e6}
     turns = count()
-    return figures | SERVING.measure(trial) | medians(lambda: read_back(trial, next(turns)))
+    return figures | SERVING.measure(trial) | medians(trial, lambda: read_back(trial, next(turns)))
 
 
 def read_back(trial: Trial, turn: int) -> Figures:
