@@ -67,8 +67,10 @@ fn place(
     let mut in_topic = count(owners.iter(), totals.len());
     let mut unplaced: Vec<_> =
         (0..owners.len()).filter(|&index| owners[index].is_none() && is_here(index)).collect();
-    // Leading is more work than following, so those that this broker prefers to lead are spread by themselves.
-    unplaced.sort_by_key(|&index| topic.partitions[index].replicas.first() != Some(&broker));
+    // Leading is more work than following, so those that this broker prefers to lead are spread by themselves. So are
+    // each other leader's, as that broker spreads them: what one core fetches then tends to be on one core there.
+    unplaced
+        .sort_by_key(|&index| topic.partitions[index].replicas.first().filter(|&&leader| leader != broker));
     for index in unplaced {
         let core = (0..totals.len()).min_by_key(|&core| (in_topic[core], totals[core])).unwrap_or(0);
         in_topic[core] += 1;

@@ -17,12 +17,12 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use self::replica_fetcher::{FetcherId, ReplicaFetcher};
+use self::replica_fetcher::ReplicaFetcher;
 use super::cluster::ClusterServices;
 use super::core::Core;
 use super::log_dirs::LogManager;
 use super::replicas::{HostedPartition, LogState, PartitionRef, ReplicaManager};
-use crate::metadata::{Image, NO_LEADER, Partition, PartitionId};
+use crate::metadata::{BrokerId, Image, NO_LEADER, Partition, PartitionId};
 use crate::partition::{FetchPosition, FetchState, FollowerAction, LogTruncation};
 
 pub struct ReplicaFetcherManager {
@@ -31,7 +31,7 @@ pub struct ReplicaFetcherManager {
     replicas: Rc<ReplicaManager>,
     log_dirs: Rc<LogManager>,
     followers: RefCell<FxHashMap<PartitionId, FollowerPartition>>,
-    fetchers: RefCell<BTreeMap<FetcherId, Rc<ReplicaFetcher>>>,
+    fetchers: RefCell<BTreeMap<BrokerId, Rc<ReplicaFetcher>>>,
     next_pause_id: Cell<u64>,
     /// The bytes that wait to be written, by the number of their directory.
     unwritten: RefCell<BTreeMap<usize, usize>>,
@@ -97,11 +97,9 @@ impl ReplicaFetcherManager {
 
         let followers = self.followers.borrow();
         let current = followers.get(&id);
-        let same_leader =
-            current.map(|current| current.fetcher.id).filter(|fetcher| fetcher.leader == leader);
         let is_unchanged = current.is_some_and(|current| {
             if current.partition.is(partition) {
-                follows && same_leader.is_some() && current.leader_epoch == leader_epoch
+                follows && current.fetcher.leader == leader && current.leader_epoch == leader_epoch
             } else {
                 // A replica that was reassigned away must not disturb the one that has been assigned back.
                 !follows
@@ -112,9 +110,7 @@ impl ReplicaFetcherManager {
         if is_unchanged {
             // Only its position may have moved.
         } else if follows && is_online {
-            // The guess at the leader's core: brokers with equal numbers of cores tend to place a partition alike.
-            let guess = FetcherId { leader, core: self.core.id.0 as i32 };
-            self.start_following(partition, same_leader.unwrap_or(guess));
+            self.start_following(partition);
         } else if let Some(stopped) = self.followers.borrow_mut().remove(&id) {
             self.leave_fetcher(&stopped.fetcher, id);
         }
@@ -133,14 +129,14 @@ impl ReplicaFetcherManager {
         self.core.borrow_image().is_usable(self.core.config.node_id)
     }
 
-    fn start_following(self: &Rc<Self>, partition: &PartitionRef, fetcher_id: FetcherId) {
-        let HostedPartition { id, leader_epoch, .. } = *partition.borrow();
+    fn start_following(self: &Rc<Self>, partition: &PartitionRef) {
+        let HostedPartition { id, leader, leader_epoch, .. } = *partition.borrow();
         let fetch_state = FetchState::new(self.core.is_in_isr(id));
-        debug_assert_ne!(fetcher_id.leader, self.core.config.node_id, "a broker does not follow itself");
+        debug_assert_ne!(leader, self.core.config.node_id, "a broker does not follow itself");
         let follower = FollowerPartition {
             partition: partition.clone(),
             leader_epoch,
-            fetcher: self.join_fetcher(fetcher_id),
+            fetcher: self.join_fetcher(leader),
             fetch_state,
             pause: None,
             errors: 0,

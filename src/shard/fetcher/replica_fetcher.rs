@@ -1,4 +1,5 @@
-//! One connection and one fetch session, from this core to one core of one leader.
+//! One connection and one fetch session, from this core to one leader. There the connection follows its partitions,
+//! like any other.
 //!
 //! Kafka's `ReplicaFetcherThread` (KIP-227).
 
@@ -28,15 +29,8 @@ const WRITE_WAIT: Duration = Duration::from_millis(5);
 /// Room in a response for all that is not records, and for a batch that grew when it was recompressed.
 const RESPONSE_MARGIN: usize = 256 << 20;
 
-/// Kafka's `BrokerIdAndFetcherId`. Each of a leader's cores gets its own fetcher.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct FetcherId {
-    pub leader: BrokerId,
-    pub core: i32,
-}
-
 pub(super) struct ReplicaFetcher {
-    pub id: FetcherId,
+    pub leader: BrokerId,
     pub session: RefCell<FetchSessionHandler>,
     /// How many followers are on it, paused or not. Once there are none, none joins again.
     followers: Cell<usize>,
@@ -48,9 +42,9 @@ pub(super) struct ReplicaFetcher {
 }
 
 impl ReplicaFetcher {
-    fn new(id: FetcherId) -> Self {
+    fn new(leader: BrokerId) -> Self {
         Self {
-            id,
+            leader,
             session: RefCell::default(),
             followers: Cell::default(),
             changed: Signal::default(),
@@ -73,10 +67,10 @@ impl ReplicaFetcher {
 }
 
 impl ReplicaFetcherManager {
-    pub(super) fn join_fetcher(self: &Rc<Self>, fetcher_id: FetcherId) -> Rc<ReplicaFetcher> {
+    pub(super) fn join_fetcher(self: &Rc<Self>, leader: BrokerId) -> Rc<ReplicaFetcher> {
         let mut fetchers = self.fetchers.borrow_mut();
-        let fetcher = fetchers.entry(fetcher_id).or_insert_with(|| {
-            let fetcher = Rc::new(ReplicaFetcher::new(fetcher_id));
+        let fetcher = fetchers.entry(leader).or_insert_with(|| {
+            let fetcher = Rc::new(ReplicaFetcher::new(leader));
             self.core.spawn(self.clone().run_fetcher(fetcher.clone()));
             fetcher
         });
@@ -89,13 +83,13 @@ impl ReplicaFetcherManager {
         fetcher.set_position(partition, None);
         fetcher.followers.update(|count| count - 1);
         if fetcher.is_retired() {
-            self.fetchers.borrow_mut().remove(&fetcher.id);
+            self.fetchers.borrow_mut().remove(&fetcher.leader);
             fetcher.changed.raise();
         }
     }
 
     async fn run_fetcher(self: Rc<Self>, fetcher: Rc<ReplicaFetcher>) {
-        let leader = fetcher.id.leader;
+        let leader = fetcher.leader;
         while !fetcher.is_retired()
             && let Err(error) = self.connect_and_fetch(&fetcher).await
         {
@@ -113,11 +107,11 @@ impl ReplicaFetcherManager {
 
     /// Fetches over one connection. Returns `Ok` only once the fetcher has no followers left.
     async fn connect_and_fetch(self: &Rc<Self>, fetcher: &Rc<ReplicaFetcher>) -> Result<(), ClientError> {
-        let mut connection = self.cluster.peers.dial_broker(fetcher.id.leader).await?;
+        let mut connection = self.cluster.peers.dial_broker(fetcher.leader).await?;
         let config = &self.core.config;
         let largest = config.network.socket_request_max_bytes.max(config.fetcher.response_max_bytes as usize);
         connection.allow_responses_of(largest + RESPONSE_MARGIN);
-        self.with_timeout(connection.call(&JoinCoreRequest { core: fetcher.id.core })).await?;
+        self.with_timeout(connection.call(&self.join_request())).await?;
         while !fetcher.is_retired() {
             if fetcher.session.borrow().is_empty() {
                 fetcher.changed.wait().await;
@@ -131,11 +125,11 @@ impl ReplicaFetcherManager {
             let handled = fetcher.session.borrow_mut().handle_response(&response);
             handled.map_err(|code| io::Error::other(format!("it answered {code}")))?;
             if fetcher.failures.take() > QUIET_FAILURES {
-                info!(leader = fetcher.id.leader, "fetching from the leader again");
+                info!(leader = fetcher.leader, "fetching from the leader again");
             }
             // A leader that does not send its time is taken to agree with this broker's clock.
             let unix_ms = if response.unix_ms < 0 { self.core.runtime.unix_ms() } else { response.unix_ms };
-            self.cluster.clock.record_broker_time(fetcher.id.leader, unix_ms);
+            self.cluster.clock.record_broker_time(fetcher.leader, unix_ms);
             self.process_response(fetcher, response).await;
             let writes = fetcher.writes.take();
             if !writes.is_empty() {
@@ -165,7 +159,7 @@ impl ReplicaFetcherManager {
             }
             while interrupt.is_none() && fetcher.changed.poll_wait(cx).is_ready() {
                 if fetcher.is_retired() || fetcher.session.borrow().has_unsent_positions() {
-                    interrupt = Some(connection.send(&JoinCoreRequest { core: fetcher.id.core })?);
+                    interrupt = Some(connection.send(&self.join_request())?);
                     return connection.poll_receive(cx, &fetch);
                 }
             }
@@ -176,6 +170,11 @@ impl ReplicaFetcherManager {
             connection.receive(interrupt).await?;
         }
         Ok(response)
+    }
+
+    /// Brokers with equal numbers of cores tend to place a partition alike, so this core's number is the best guess.
+    fn join_request(&self) -> JoinCoreRequest {
+        JoinCoreRequest { core: self.core.id.0 as i32 }
     }
 
     fn next_request(&self, fetcher: &ReplicaFetcher) -> FetchRequest {

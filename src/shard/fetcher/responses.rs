@@ -5,7 +5,7 @@ use std::rc::Rc;
 use bytes::Bytes;
 use tracing::warn;
 
-use super::replica_fetcher::{FetcherId, ReplicaFetcher};
+use super::replica_fetcher::ReplicaFetcher;
 use super::{FollowerPartition, ReplicaFetcherManager};
 use crate::metadata::{Partition, PartitionId, is_internal};
 use crate::partition::{FetchError, FetchPlan, FetchPosition};
@@ -46,16 +46,10 @@ impl ReplicaFetcherManager {
         let Some((follower, position)) = follower.zip(fetcher.session.borrow().sent_position(id)) else {
             return;
         };
-        let core = data.owning_core;
         let Some(plan) = self.plan_for(follower, position, data) else {
             drop(followers);
             return self.refresh(id);
         };
-        // The leader has the partition on another core, whose fetcher saves it a hop.
-        if core >= 0 && core != fetcher.id.core {
-            follower.fetcher = self.join_fetcher(FetcherId { core, ..fetcher.id });
-            self.leave_fetcher(fetcher, id);
-        }
         let partition = follower.partition.clone();
         drop(followers);
         match plan {

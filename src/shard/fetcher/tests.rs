@@ -22,7 +22,7 @@ impl Follower {
         Self { manager, test }
     }
 
-    fn fetcher_ids(&self) -> Vec<FetcherId> {
+    fn leaders(&self) -> Vec<BrokerId> {
         self.manager.fetchers.borrow().keys().copied().collect()
     }
 
@@ -103,17 +103,14 @@ fn an_error_takes_a_partition_out_of_the_session_for_a_while() {
 }
 
 #[test]
-fn a_follower_moves_to_the_fetcher_for_its_leaders_core_and_leaves_it_when_elected() {
+fn a_follower_keeps_its_fetcher_in_a_new_epoch_and_leaves_it_when_elected() {
     let follower = Follower::new();
-    assert_eq!(follower.fetcher_ids(), [FetcherId { leader: REMOTE, core: 0 }]);
-    follower.fetch();
-    follower.respond(PartitionData { owning_core: 3, ..records(0..0, 0) });
-    assert_eq!(follower.fetcher_ids(), [FetcherId { leader: REMOTE, core: 3 }]);
-
+    let fetcher = follower.fetcher();
     follower.test.publish([assignment("t", &[REMOTE, LOCAL], 2)]);
-    assert_eq!(follower.fetcher_ids(), [FetcherId { leader: REMOTE, core: 3 }]);
+    assert!(Rc::ptr_eq(&follower.fetcher(), &fetcher));
+    assert_eq!(follower.leaders(), [REMOTE]);
     follower.test.publish([assignment("t", &[LOCAL, REMOTE], 3)]);
-    assert_eq!(follower.fetcher_ids(), []);
+    assert!(follower.leaders().is_empty());
 }
 
 #[test]
