@@ -27,7 +27,10 @@ impl BucketConfig {
 }
 
 /// Counts in time: an amount costs the time that it takes at the rate. A client may go into debt, and then waits.
+///
+/// It has its cache lines to itself, so that only the cores of its own client's connections contend for them.
 #[derive(Debug)]
+#[repr(align(128))]
 pub struct Bucket {
     config: BucketConfig,
     origin: Instant,

@@ -30,7 +30,7 @@ impl fmt::Display for CoreId {
 pub struct Lanes<M> {
     core: CoreId,
     cores: usize,
-    waker: Arc<AtomicWaker>,
+    waker: Arc<Doorbell>,
     outgoing: Vec<RefCell<Outgoing<M>>>,
     incoming: RefCell<Vec<Incoming<M>>>,
 }
@@ -39,16 +39,23 @@ struct Outgoing<M> {
     ring: Producer<M>,
     overflow: VecDeque<M>,
     flags: Arc<OverflowFlags>,
-    receiver: Arc<AtomicWaker>,
+    receiver: Arc<Doorbell>,
 }
 
 struct Incoming<M> {
     ring: Consumer<M>,
     flags: Arc<OverflowFlags>,
-    sender: Arc<AtomicWaker>,
+    sender: Arc<Doorbell>,
 }
 
+/// Wakes one core's receiving task. Like each lane's flags, it has a pair of cache lines to itself: all of them are
+/// allocated together, and each is written for every batch of messages.
 #[derive(Default)]
+#[repr(align(128))]
+struct Doorbell(AtomicWaker);
+
+#[derive(Default)]
+#[repr(align(128))]
 struct OverflowFlags {
     /// Raised by the sender, and lowered by the receiver as it wakes the sender.
     wants_room: AtomicBool,
@@ -98,7 +105,7 @@ impl<M> Lanes<M> {
 
     /// Hands over the messages that have arrived, and wakes the task when there are more.
     pub fn receive(&self, cx: &Context<'_>, deliver: impl FnMut(M)) {
-        self.waker.register(cx.waker());
+        self.waker.0.register(cx.waker());
         for lane in &self.outgoing {
             lane.borrow_mut().flush();
         }
@@ -121,7 +128,7 @@ impl<M> Lanes<M> {
             let waiting = lane.ring.slots();
             std::iter::from_fn(|| lane.ring.pop().ok()).take(waiting).for_each(&mut deliver);
             if waiting > 0 && lane.flags.wants_room.swap(false, Ordering::AcqRel) {
-                lane.sender.wake();
+                lane.sender.0.wake();
             }
         }
     }
@@ -141,7 +148,7 @@ impl<M> Outgoing<M> {
         if self.flags.has_overflowed.load(Ordering::Relaxed) == has_fitted {
             self.flags.has_overflowed.store(!has_fitted, Ordering::Release);
         }
-        self.receiver.wake();
+        self.receiver.0.wake();
     }
 
     /// Whether everything fitted.
@@ -185,7 +192,7 @@ mod tests {
                             next[from] += 1;
                             if next == [EACH; CORES] {
                                 finished.fetch_add(1, Ordering::SeqCst);
-                                wakers.iter().for_each(|waker| waker.wake());
+                                wakers.iter().for_each(|waker| waker.0.wake());
                             }
                         });
                         if finished.load(Ordering::SeqCst) == CORES { Poll::Ready(()) } else { Poll::Pending }

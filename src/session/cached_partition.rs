@@ -254,7 +254,10 @@ impl CachedPartition {
     fn resolve(&mut self, image: &Image) -> Result<PartitionId, ErrorCode> {
         let topic = self.find_topic(image)?;
         topic.partition(self.name.index).ok_or(ErrorCode::UnknownTopicOrPartition)?;
-        self.resolved = Some((topic.id, topic.name.clone()));
+        if self.resolved.as_ref().is_none_or(|(id, name)| (*id, name) != (topic.id, &topic.name)) {
+            // A clone of a long name would write a reference count that all the cores share.
+            self.resolved = Some((topic.id, Str::new(&topic.name)));
+        }
         Ok(PartitionId { topic: topic.id, index: self.name.index })
     }
 

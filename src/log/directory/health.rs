@@ -41,8 +41,13 @@ pub(super) struct DirHealth {
     /// When the last slow write ended.
     slow_at_ms: AtomicI64,
     probation_ms: AtomicU64,
-    writes_in_flight: AtomicUsize,
+    writes_in_flight: WritesInFlight,
 }
+
+/// Each job changes it, so it is kept off the cache lines of the flags that every append reads.
+#[derive(Default)]
+#[repr(align(128))]
+struct WritesInFlight(AtomicUsize);
 
 pub fn is_out_of_space(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
@@ -142,12 +147,12 @@ impl LogDir {
     /// Notes a write that has gone to a helper thread. A slow disk stays slow until the write returns. Never
     /// blocks.
     pub fn write_sent(&self) {
-        self.health.writes_in_flight.fetch_add(1, Relaxed);
+        self.health.writes_in_flight.0.fetch_add(1, Relaxed);
     }
 
     /// Never blocks.
     pub fn write_returned(&self, took: Duration, now_ms: i64) {
-        let others_out = self.health.writes_in_flight.fetch_sub(1, Relaxed) - 1;
+        let others_out = self.health.writes_in_flight.0.fetch_sub(1, Relaxed) - 1;
         self.write_took(took, now_ms);
         let DirHealth { is_slow, slow_at_ms, probation_ms, .. } = &self.health;
         if others_out == 0 && now_ms.abs_diff(slow_at_ms.load(Relaxed)) > probation_ms.load(Relaxed) {

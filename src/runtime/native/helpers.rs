@@ -5,6 +5,8 @@ use std::num::NonZeroUsize;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
+
 use crate::runtime::Work;
 use crate::runtime::helper_thread::{become_helper, begin_job, offer_cpu};
 use crate::runtime::process::Cpus;
@@ -22,7 +24,8 @@ const NO_LIMIT: usize = usize::MAX;
 pub struct Helpers {
     cores: NonZeroUsize,
     cpus: Cpus,
-    pools: Mutex<Vec<Arc<ThreadPool>>>,
+    /// Read without a lock, so that jobs of different kinds share no cache line that they write.
+    pools: ArcSwap<Vec<Arc<ThreadPool>>>,
 }
 
 struct ThreadPool {
@@ -41,11 +44,15 @@ struct PoolState {
 
 impl Helpers {
     pub fn new(cores: NonZeroUsize, cpus: Cpus) -> Self {
-        Self { cores, cpus, pools: Mutex::default() }
+        Self { cores, cpus, pools: ArcSwap::default() }
     }
 
     pub fn run(&self, work: Work, job: Job) {
-        let pool = self.pool(work);
+        let pools = self.pools.load();
+        let Some(pool) = pools.iter().find(|pool| pool.work == work) else {
+            self.add_pool(work);
+            return self.run(work, job);
+        };
         let mut state = lock(&pool.state);
         state.jobs.push_back(job);
         let grow = state.jobs.len() > state.waiting && state.threads < pool.max_threads;
@@ -53,18 +60,16 @@ impl Helpers {
         drop(state);
         pool.job_added.notify_one();
         if grow {
-            self.add_thread(&pool);
+            self.add_thread(pool);
         }
     }
 
-    fn pool(&self, work: Work) -> Arc<ThreadPool> {
-        let mut pools = lock(&self.pools);
-        if let Some(pool) = pools.iter().find(|pool| pool.work == work) {
-            return pool.clone();
-        }
+    /// If two cores add the same pool at once, both go on to use the first. The other never starts a thread.
+    fn add_pool(&self, work: Work) {
         let max_threads = self.thread_limit(work);
-        let pool = ThreadPool { work, max_threads, state: Mutex::default(), job_added: Condvar::new() };
-        pools.push_mut(Arc::new(pool)).clone()
+        let pool =
+            Arc::new(ThreadPool { work, max_threads, state: Mutex::default(), job_added: Condvar::new() });
+        self.pools.rcu(|pools| pools.iter().chain([&pool]).cloned().collect::<Vec<_>>());
     }
 
     fn thread_limit(&self, work: Work) -> usize {

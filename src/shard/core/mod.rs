@@ -97,7 +97,6 @@ impl Core {
     }
 
     /// How busy any core has just been. It costs no message.
-    #[allow(dead_code)]
     pub fn load(&self, core: CoreId) -> CoreLoad {
         self.runtime.load(core)
     }
@@ -106,7 +105,7 @@ impl Core {
         self.metadata.borrow().image.clone()
     }
 
-    /// Cheaper than [`Self::image`], whose reference count all the cores share. Never hold it across an await.
+    /// Cheaper than [`Self::image`], which counts a reference atomically. Never hold it across an await.
     pub fn borrow_image(&self) -> Ref<'_, Image> {
         Ref::map(self.metadata.borrow(), |metadata| &*metadata.image)
     }
@@ -118,6 +117,11 @@ impl Core {
 
     pub fn placement(&self) -> Arc<Placement> {
         self.metadata.borrow().placement.clone()
+    }
+
+    /// How many replicas this broker has. It spares [`Self::placement`]'s reference count, which all the cores share.
+    pub fn replica_count(&self) -> usize {
+        self.metadata.borrow().placement.total()
     }
 
     /// The core that holds this broker's replica of a partition, if there is one.
@@ -137,7 +141,9 @@ impl Core {
 
     /// Returns what `metadata` replaces.
     pub fn install(&self, metadata: CoreMetadata) -> CoreMetadata {
-        let before = self.metadata.replace(metadata);
+        // A shallow copy, so that the reference count that requests write is this core's own.
+        let image = Arc::new(Image::clone(&metadata.image));
+        let before = self.metadata.replace(CoreMetadata { image, ..metadata });
         let image = self.borrow_image();
         debug_assert!(image.index() >= before.image.index(), "an image never goes back");
         for topic in image.deleted_topics(&before.image) {
