@@ -20,8 +20,7 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
-pub use self::common::affinity::TargetCore;
-pub use self::common::context::{ClientContext, RequestContext};
+pub use self::common::context::{ClientContext, PortableContext, RequestContext};
 pub use self::common::response::{AnyResponse, CloseReason, HandlerResult};
 
 use self::cluster::api_versions;

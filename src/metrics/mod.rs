@@ -56,6 +56,7 @@ pub struct Metrics {
 #[derive(Debug, Clone, Default)]
 pub struct CoreCounters {
     pub stalled_connections_closed: Counter,
+    pub connections_moved: Counter,
     pub authentications: Counter,
     pub failed_authentications: Counter,
     pub reauthentications: Counter,

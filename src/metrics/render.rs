@@ -34,6 +34,7 @@ const PER_CORE: &[Metric] = &[
     ("millrace_core_cpu_seconds_total", "CPU time of the core's thread.", Seconds(|s| s.times.cpu.as_secs_f64())),
     ("millrace_core_idle_ratio", "The idle share of the last five seconds.", Ratio(|s| s.recent.idle())),
     ("millrace_connections", "Open client connections.", Gauge(|s| s.connections.iter().map(|(_, count)| count).sum())),
+    ("millrace_connection_moves_total", "Connections that left the core for another.", Count(|s| s.counts.connections_moved.get())),
     ("millrace_stalled_connections_closed_total", "Connections closed because they held memory and made no progress.", Count(|s| s.counts.stalled_connections_closed.get())),
     ("millrace_logins_total", "New connections that passed their listener's TLS and SASL.", Count(|s| s.counts.authentications.get())),
     ("millrace_failed_logins_total", "TLS handshakes and SASL authentications that failed, re-authentications too.", Count(|s| s.counts.failed_authentications.get())),

@@ -10,8 +10,8 @@ use futures_lite::future::poll_fn;
 use super::response_writer;
 use crate::api::{self, ClientContext, CloseReason};
 use crate::runtime::{Accepted, Socket};
+use crate::security;
 use crate::security::sasl::SaslState;
-use crate::security::{self, Principal};
 use crate::wire::{Encoder, SIZE_PREFIX, frame_size};
 
 /// Authentication takes five requests at most: two tries at ApiVersions, SaslHandshake, and two tokens.
@@ -50,18 +50,10 @@ impl From<io::Error> for HandshakeFailure {
     }
 }
 
-/// The result of authentication, which travels with a connection that moves to another core.
-struct AuthenticatedIdentity {
-    principal: Principal,
-    authenticator: SaslState,
-}
-
-/// Attaches the client's identity to its connection, for a move to another core.
-pub fn attach_identity(accepted: Accepted, client: &ClientContext) -> Accepted {
-    accepted.attach(Box::new(AuthenticatedIdentity {
-        principal: client.principal.take(),
-        authenticator: client.authenticator.take(),
-    }))
+/// Makes a connection this core's. One that comes from another core needs no more than this.
+pub fn adopt(client: &ClientContext, accepted: Accepted) -> Option<Box<dyn Socket>> {
+    let socket = security::adopt(&*client.shard.core.runtime, accepted);
+    socket.inspect_err(|error| tracing::warn!(peer = %client.peer, "cannot serve a connection: {error}")).ok()
 }
 
 /// Returns the socket to serve, once the client has authenticated as the listener requires. `listener` is an
@@ -69,20 +61,12 @@ pub fn attach_identity(accepted: Accepted, client: &ClientContext) -> Accepted {
 pub async fn authenticate(
     client: &Rc<ClientContext>,
     listener: usize,
-    mut accepted: Accepted,
+    accepted: Accepted,
 ) -> Option<Box<dyn Socket>> {
     let shard = &client.shard;
     let peer = client.peer;
     let config = &shard.core.config.security.listeners[listener];
-    let identity = accepted.detach::<AuthenticatedIdentity>();
-    let socket = security::adopt(&*shard.core.runtime, accepted);
-    let socket =
-        socket.inspect_err(|error| tracing::warn!(%peer, "cannot serve a connection: {error}")).ok()?;
-    if let Some(identity) = identity {
-        client.principal.replace(identity.principal);
-        client.authenticator.replace(identity.authenticator);
-        return Some(socket);
-    }
+    let socket = adopt(client, accepted)?;
     client.authenticator.replace(SaslState::new(listener, config.sasl.is_some()));
     if config.tls.is_none() && config.sasl.is_none() {
         return Some(socket);

@@ -92,6 +92,22 @@ impl FrameReader {
         self.buffer.is_empty()
     }
 
+    /// What has been read, and not yet taken as a frame.
+    pub fn unprocessed(&self) -> &[u8] {
+        &self.buffer
+    }
+
+    /// Goes on from what the connection's reader on another core left unprocessed.
+    pub fn resume(&mut self, unprocessed: BytesMut) {
+        debug_assert!(self.is_empty(), "nothing is read before what came earlier");
+        (self.allocated, self.buffer) = (unprocessed.capacity(), unprocessed);
+    }
+
+    /// Whether the frame at the front has a reservation, or is waiting for one.
+    pub fn is_in_large_frame(&self) -> bool {
+        self.reservation.is_some()
+    }
+
     pub fn pool(&self) -> &Rc<MemoryPool> {
         &self.pool
     }

@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use futures_lite::future::{poll_fn, yield_now};
 
-use super::connection::CoreMove;
+use super::connection::{CoreMove, MovedState};
 use super::connection_quotas::{self, ConnectionQuotas};
 use super::memory_pool::ConnectionMemory;
-use super::{ServerError, connection};
+use super::{ServerError, authentication, connection};
 use crate::api::ClientContext;
 use crate::config::Endpoint;
 use crate::runtime::{Accepted, Listener, SocketBuffers, TaskQueue, Work};
@@ -159,7 +159,7 @@ pub fn serve_controller(
 }
 
 fn serve(shard: &Rc<Shard>, queue: TaskQueue, new_connection: NewConnection, memory: &ConnectionMemory) {
-    let NewConnection { accepted, listener: index, slot, permits, is_follower } = new_connection;
+    let NewConnection { mut accepted, listener: index, mut slot, permits, is_follower } = new_connection;
     debug_assert!(
         slot.as_ref().is_none_or(|slot| slot.core == shard.core.id),
         "a connection is served by the core that counts it"
@@ -175,29 +175,29 @@ fn serve(shard: &Rc<Shard>, queue: TaskQueue, new_connection: NewConnection, mem
         listener: listener.name.as_str().into(),
         on_controller_listener: listener.is_controller,
         is_follower,
-        target_core: Default::default(),
+        joined_core: Default::default(),
         affinity: Default::default(),
         unrouted_producer: Default::default(),
         has_queued_request: Default::default(),
-        is_peer: is_follower.into(),
+        is_peer: Default::default(),
         quota_account: Default::default(),
-        close_when: Default::default(),
+        announced_offsets: Default::default(),
     };
     let client = Rc::new(client);
     let memory = memory.clone();
     let owner = shard.clone();
     shard.core.runtime.spawn(queue, async move {
-        if let Some(socket) = connection_quotas::admit(&client, index, accepted).await
-            && let Some((next, accepted)) = connection::serve(client, socket, memory, slot).await
+        let moved = accepted.detach::<MovedState>();
+        let socket = match moved {
+            Some(_) => authentication::adopt(&client, accepted),
+            None => connection_quotas::admit(&client, index, accepted).await,
+        };
+        if let Some(socket) = socket
+            && let Some((CoreMove { core, is_follower }, accepted)) =
+                connection::serve(client, socket, memory, moved).await
         {
-            let (core, slot) = match next {
-                CoreMove::Follower(core) => (core, None),
-                CoreMove::Producer(slot) => (slot.core, Some(slot)),
-            };
-            owner.tell(
-                core,
-                NewConnection { accepted, listener: index, is_follower: slot.is_none(), slot, permits },
-            );
+            slot.iter_mut().for_each(|slot| slot.move_to(core));
+            owner.tell(core, NewConnection { accepted, listener: index, slot, permits, is_follower });
         }
     });
 }

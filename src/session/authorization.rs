@@ -5,6 +5,7 @@ use crate::acl::Requester;
 
 /// The requester and ACLs under which a session's partitions were authorized. There is none without an
 /// authorizer.
+#[derive(Clone)]
 pub(super) struct SessionAuthorization {
     requester: Requester,
     is_follower: bool,

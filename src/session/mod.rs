@@ -13,7 +13,9 @@ use std::collections::HashMap;
 
 use slab::Slab;
 
-pub use self::cache::{FetchContext, FetchSessionCache, SessionKey, SessionOwner, home_core};
+pub use self::cache::{
+    FetchContext, FetchSessionCache, Lending, MovingSession, SessionKey, SessionNews, SessionOwner, home_core,
+};
 pub use self::handler::FetchSessionHandler;
 
 use self::authorization::SessionAuthorization;
@@ -147,10 +149,14 @@ impl FetchSession {
     pub fn set_client(&mut self, reader: FetchClient, wake_condition: WakeCondition) {
         self.wake_condition = wake_condition;
         if self.client.replace(reader).is_some_and(|before| before != reader) {
-            self.entries.iter_mut().for_each(|(_, entry)| entry.forget());
-            let slots: Vec<_> = self.entries.iter().map(|(slot, _)| slot).collect();
-            slots.into_iter().for_each(|slot| self.activate(slot));
+            self.forget_all();
         }
+    }
+
+    fn forget_all(&mut self) {
+        self.entries.iter_mut().for_each(|(_, entry)| entry.forget());
+        let slots: Vec<_> = self.entries.iter().map(|(slot, _)| slot).collect();
+        slots.into_iter().for_each(|slot| self.activate(slot));
     }
 
     fn update_topic(&mut self, topic: &FetchTopic, fetch_type: FetchType, is_follower: bool) {
@@ -195,11 +201,20 @@ impl FetchSession {
         std::mem::take(&mut self.abandoned)
     }
 
-    /// Ends the session, and returns every partition that may still be reporting to it.
-    pub fn close(&mut self) -> Vec<PartitionId> {
-        let Self { entries, mut abandoned, .. } = std::mem::take(self);
-        abandoned.extend(entries.iter().filter_map(|(_, entry)| entry.partition()));
-        abandoned
+    /// Takes every partition that may still be reporting to the session, which is leaving its core or ending.
+    pub fn take_watched(&mut self) -> Vec<PartitionId> {
+        let mut watched = self.take_abandoned();
+        watched.extend(self.entries.iter().filter_map(|(_, entry)| entry.partition()));
+        watched
+    }
+
+    /// Takes the session for another core, where it reads all its partitions again. What stays behind knows only
+    /// whom the session belongs to.
+    fn depart(&mut self) -> (Self, Vec<PartitionId>) {
+        let watched = self.take_watched();
+        self.forget_all();
+        let empty = Self { authorization: self.authorization.clone(), ..Self::default() };
+        (std::mem::replace(self, empty), watched)
     }
 
     /// Lets go of records that were reported long ago, since they may have left the page cache.

@@ -418,3 +418,122 @@ fn in_a_full_cache_whoever_holds_most_gives_way() {
     assert_eq!((0..9).filter(|_| sessions.open(9, -1) != 0).count(), 3, "it replaces its own three");
     assert_eq!(sessions.advance(ids[3], 3, 12), Ok(true), "and not the other's, though that is the smallest");
 }
+
+/// Three cores with one slot each. The session's home is the second.
+struct Lent {
+    cores: [Sessions; 3],
+    id: i32,
+}
+
+impl Lent {
+    const HOME: usize = 1;
+
+    fn new() -> Self {
+        let mut cores = [0, 1, 2].map(|core| Sessions {
+            cache: FetchSessionCache::new(CoreId(core), 3, 3, 60),
+            ..Sessions::new()
+        });
+        let id = cores[Self::HOME].open(2, -1);
+        Self { cores, id }
+    }
+
+    /// Takes the session from where it is, for core `to`.
+    fn send(&mut self, to: usize) -> Option<MovingSession> {
+        match self.cores[Self::HOME].cache.lend(self.id, CoreId(to))? {
+            Lending::Send(session) => Some(session),
+            Lending::Recall(borrower) => self.cores[borrower.0].cache.pass_on(self.id),
+        }
+    }
+
+    fn receive(&mut self, to: usize, session: Option<MovingSession>) {
+        let Sessions { cache, now, .. } = &mut self.cores[to];
+        cache.receive(self.id, session.unwrap(), *now);
+        self.exchange_news();
+    }
+
+    fn move_to(&mut self, to: usize) {
+        let session = self.send(to);
+        self.receive(to, session);
+    }
+
+    fn exchange_news(&mut self) {
+        for from in (0..3).cycle().take(9) {
+            for (to, id, news) in self.cores[from].cache.take_news() {
+                let Sessions { cache, now, .. } = &mut self.cores[to.0];
+                cache.on_news(CoreId(from), id, news, *now);
+            }
+        }
+    }
+
+    fn holders(&self) -> Vec<usize> {
+        (0..3).filter(|&core| self.cores[core].cache.holds(self.id)).collect()
+    }
+
+    fn sizes(&self) -> [(usize, usize); 3] {
+        self.cores.each_ref().map(|core| core.cache.size())
+    }
+}
+
+#[test]
+fn a_session_goes_from_core_to_core_with_its_epoch_and_is_counted_only_at_home() {
+    let mut lent = Lent::new();
+    for (epoch, core) in (1..).zip([0, 2, 1, 2]) {
+        lent.move_to(core);
+        assert_eq!(lent.holders(), [core]);
+        assert_eq!(lent.cores[core].advance(lent.id, epoch, 12), Ok(true));
+        assert_eq!(lent.sizes(), [(0, 0), (1, 2), (0, 0)]);
+    }
+    assert_eq!(lent.cores[Lent::HOME].advance(lent.id, 5, 12), Err(ErrorCode::FetchSessionIdNotFound));
+    assert_eq!(lent.cores[Lent::HOME].open(1, -1), 0, "it keeps its slot");
+    assert_ne!(lent.cores[2].open(1, -1), 0, "and takes none of its borrower's");
+
+    let Sessions { cache, now, .. } = &mut lent.cores[2];
+    cache
+        .advance(&FetchRequest { session_id: lent.id, session_epoch: 5, ..request([(7, 0)]) }, 12, *now)
+        .unwrap();
+    lent.exchange_news();
+    assert_eq!(lent.sizes()[Lent::HOME], (1, 3));
+}
+
+#[test]
+fn a_lent_session_is_stale_only_once_its_borrower_has_stopped_using_it() {
+    let mut lent = Lent::new();
+    lent.move_to(0);
+    for epoch in 1..=3 {
+        lent.cores.iter_mut().for_each(|core| core.now += Duration::from_secs(100));
+        assert_eq!(lent.cores[Lent::HOME].open(1, -1), 0);
+        assert_eq!(lent.cores[0].advance(lent.id, epoch, 12), Ok(true));
+        lent.exchange_news();
+    }
+    lent.cores[Lent::HOME].now += Duration::from_secs(121);
+    assert_ne!(lent.cores[Lent::HOME].open(1, -1), 0);
+    lent.exchange_news();
+    assert!(lent.holders().is_empty());
+}
+
+#[test]
+fn a_session_that_is_closed_anywhere_or_wanted_by_two_cores_at_once_leaves_nothing_behind() {
+    let endings: [fn(&mut Lent); 3] = [
+        |lent| {
+            lent.move_to(0);
+            lent.cores[0].cache.close(SessionKey::Cached(lent.id));
+            lent.exchange_news();
+        },
+        |lent| {
+            let session = lent.send(0);
+            lent.cores[Lent::HOME].cache.close(SessionKey::Cached(lent.id));
+            lent.exchange_news();
+            lent.receive(0, session);
+        },
+        |lent| {
+            let session = lent.send(0);
+            assert!(lent.send(2).is_none());
+            lent.receive(0, session);
+        },
+    ];
+    for end in endings {
+        let mut lent = Lent::new();
+        end(&mut lent);
+        assert_eq!((lent.holders(), lent.sizes()), (Vec::new(), [(0, 0); 3]));
+    }
+}

@@ -123,7 +123,8 @@ messages! {
     }
     fetch {
         replicas::ReadResults,
-        fetch::ForwardedFetch,
+        fetch::MoveSession,
+        fetch::ReportSession,
         fetch::CloseSession,
         fetch::Echo,
     }

@@ -50,7 +50,7 @@ pub use self::cluster::{
     ChangeVoters, ControllerCallError, ControllerRoute, DescribeQuorum, MembershipError, NodeIdentity,
     QuorumStartError, VoterChange,
 };
-pub use self::connections::{ConnectionCounts, ConnectionPermits, CoreSlot, NewConnection};
+pub use self::connections::{ConnectionCounts, ConnectionPermits, CoreAffinity, NewConnection};
 pub use self::coordinators::PartitionMarker;
 pub use self::core::{ByCore, Core, FIRST_CORE, Stopped};
 pub use self::fetch::FetchAllowance;
@@ -116,6 +116,7 @@ impl Shard {
             let cluster = ClusterServices::new(&core, &health, router.clone());
             let credentials = CredentialProvider::new(&core, &cluster);
             let access = AccessControl::start(&core, &cluster);
+            let connections = Connections::new(&core, &health);
             let replicas = ReplicaManager::new(&core, &health, &cluster, router.clone());
             let lookups = LogLookups::new(&core, &replicas, router.clone());
             let log_dirs = LogManager::start(&core, &health, &cluster, &replicas, router.clone());
@@ -150,7 +151,7 @@ impl Shard {
                 cluster,
                 credentials,
                 access,
-                connections: Rc::default(),
+                connections,
                 replicas,
                 lookups,
                 log_dirs,

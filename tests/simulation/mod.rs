@@ -12,6 +12,7 @@ mod durability;
 mod faults;
 mod history;
 mod ledger;
+mod many_cores;
 mod node;
 mod overlapping_syncs;
 mod recovered_tail;

@@ -5,13 +5,13 @@ use std::net::SocketAddr;
 use std::ops::Deref;
 use std::rc::Rc;
 
-use super::affinity::{CoreAffinity, TargetCore};
 use super::authorization::AuthorizationState;
+use crate::api::transactions::add_offsets_to_txn::AnnouncedOffsets;
 use crate::quota::ClientBuckets;
-use crate::runtime::LocalFuture;
+use crate::runtime::CoreId;
 use crate::security::Principal;
 use crate::security::sasl::{SaslState, Unauthenticated};
-use crate::shard::Shard;
+use crate::shard::{CoreAffinity, Shard};
 use crate::wire::{ApiKey, RequestHeader, Str};
 
 /// What all the requests of one connection share.
@@ -27,11 +27,11 @@ pub struct ClientContext {
     pub authenticator: RefCell<SaslState>,
     pub listener: Str,
     pub on_controller_listener: bool,
-    /// Whether the connection is a follower's, and has been placed on this core by JoinCore.
+    /// Whether the connection is a follower's, and has said so with JoinCore.
     pub is_follower: bool,
-    /// Set by a handler to have the connection moved once the response has been written.
-    pub target_core: Cell<Option<TargetCore>>,
-    pub affinity: CoreAffinity,
+    /// Set by JoinCore, to have the connection moved there once the response has been written.
+    pub joined_core: Cell<Option<CoreId>>,
+    pub affinity: RefCell<CoreAffinity>,
     /// The producer id in the last batch that was rejected before it reached its partition's core.
     pub unrouted_producer: Cell<Option<i64>>,
     /// Set while a follower's next request is queued behind its running fetch, which should then stop
@@ -41,8 +41,18 @@ pub struct ClientContext {
     /// limit on items in a request.
     pub is_peer: Cell<bool>,
     pub quota_account: RefCell<ClientBuckets>,
-    /// Polled while the connection is idle. The connection is closed when this future resolves.
-    pub close_when: RefCell<Option<LocalFuture<()>>>,
+    /// Polled while the connection is idle, which is closed if they are overdue.
+    pub announced_offsets: RefCell<Option<AnnouncedOffsets>>,
+}
+
+/// The part of a [`ClientContext`] that goes with its connection to another core. The rest is fixed, or a cache.
+pub struct PortableContext {
+    principal: Principal,
+    authenticator: SaslState,
+    affinity: CoreAffinity,
+    unrouted_producer: Option<i64>,
+    is_peer: bool,
+    announced_offsets: Option<Str>,
 }
 
 impl ClientContext {
@@ -58,14 +68,35 @@ impl ClientContext {
             listener: self.listener.clone(),
             on_controller_listener: self.on_controller_listener,
             is_follower: false,
-            target_core: Cell::default(),
-            affinity: CoreAffinity::default(),
+            joined_core: Cell::default(),
+            affinity: RefCell::default(),
             unrouted_producer: Cell::default(),
             has_queued_request: Cell::default(),
             is_peer: Cell::default(),
             quota_account: RefCell::default(),
-            close_when: RefCell::default(),
+            announced_offsets: RefCell::default(),
         }
+    }
+
+    pub fn pack(&self) -> PortableContext {
+        PortableContext {
+            principal: self.principal.take(),
+            authenticator: self.authenticator.take(),
+            affinity: self.affinity.take(),
+            unrouted_producer: self.unrouted_producer.get(),
+            is_peer: self.is_peer.get(),
+            announced_offsets: self.announced_offsets.take().map(|announced| announced.transactional_id),
+        }
+    }
+
+    pub fn unpack(&self, context: PortableContext) {
+        self.principal.replace(context.principal);
+        self.authenticator.replace(context.authenticator);
+        self.affinity.replace(context.affinity);
+        self.unrouted_producer.set(context.unrouted_producer);
+        self.is_peer.set(context.is_peer || self.is_follower);
+        self.announced_offsets
+            .replace(context.announced_offsets.map(|id| AnnouncedOffsets::new(&self.shard, id)));
     }
 
     /// The address as Java prints it, which is what tools expect.

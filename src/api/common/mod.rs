@@ -1,7 +1,6 @@
 //! What the handlers share: the request's context, authorization, forwarding, quotas, and helpers for
 //! each subject. No API is handled here.
 
-pub mod affinity;
 pub mod authorization;
 pub mod configs;
 pub mod context;

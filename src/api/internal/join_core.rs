@@ -1,7 +1,7 @@
-//! JoinCore, which is Millrace's own: a follower asks for its connection to be served by one core of the
-//! leader. The connection moves once the response has been written, and only on the first such request.
+//! JoinCore, which is Millrace's own: a follower says what its connection is for, and guesses which core of the
+//! leader has its partitions. The connection moves there after the first such request, and follows them from then on.
 
-use crate::api::{RequestContext, TargetCore};
+use crate::api::RequestContext;
 use crate::runtime::CoreId;
 use crate::shard::Stopped;
 use crate::wire::messages::join_core::{JoinCoreRequest, JoinCoreResponse};
@@ -9,7 +9,7 @@ use crate::wire::messages::join_core::{JoinCoreRequest, JoinCoreResponse};
 pub async fn handle(context: &RequestContext, request: JoinCoreRequest) -> Result<JoinCoreResponse, Stopped> {
     if !context.is_follower {
         let core = CoreId(request.core.unsigned_abs() as usize % context.shard.core.cores().len());
-        context.target_core.set(Some(TargetCore::Joined(core)));
+        context.joined_core.set(Some(core));
     }
     Ok(JoinCoreResponse::default())
 }

@@ -1,11 +1,13 @@
 //! Fetch, from consumers and from followers. The fetch session (KIP-227) does the reading and the waiting.
 //! This handler checks the request, and adds hints to the response.
 
+use smallvec::SmallVec;
+
 use crate::api::common::leader_hints::LeaderHints;
 use crate::api::{CloseReason, RequestContext};
 use crate::metadata::PartitionId;
+use crate::runtime::CoreId;
 use crate::session::FetchSessionCache;
-use crate::shard::Shard;
 use crate::wire::ErrorCode;
 use crate::wire::messages::fetch::{
     FetchRequest, FetchResponse, FetchTopic, FetchableTopicResponse, LeaderIdAndEpoch, NodeEndpoint,
@@ -21,7 +23,7 @@ pub async fn handle(
     mut request: FetchRequest,
 ) -> Result<FetchResponse, CloseReason> {
     let named: usize = request.topics.iter().map(|topic| topic.partitions.len()).sum();
-    if named > context.shard.core.placement().total() + SURPLUS_PARTITIONS {
+    if named > context.shard.core.replica_count() + SURPLUS_PARTITIONS {
         return Err(CloseReason::TooManyPartitions(named));
     }
     let forgotten = request.forgotten_topics_data.iter().map(|topic| (&topic.topic, topic.partitions.len()));
@@ -51,10 +53,7 @@ pub async fn handle(
             &context.has_queued_request,
         )
         .await?;
-    record_traffic(&context.shard, &response, is_follower);
-    if is_follower {
-        add_owning_cores(&context.shard, &mut response);
-    }
+    record_traffic(context, &response, is_follower);
     if clock_sender.is_some() {
         response.unix_ms = context.shard.core.runtime.unix_ms();
     }
@@ -82,11 +81,16 @@ fn deny(request: FetchRequest, error_code: ErrorCode) -> FetchResponse {
     FetchResponse { responses: responses.collect(), ..FetchResponse::default() }
 }
 
-fn record_traffic(shard: &Shard, response: &FetchResponse, is_follower: bool) {
+fn record_traffic(context: &RequestContext, response: &FetchResponse, is_follower: bool) {
+    let shard = &context.shard;
+    let mut owners = SmallVec::<[CoreId; 16]>::new();
     for FetchableTopicResponse { topic, topic_id, partitions } in &response.responses {
         let image = shard.core.borrow_image();
         let found = if topic.is_empty() { image.topic_by_id(*topic_id) } else { image.topic(topic) };
         let Some(id) = found.map(|topic| topic.id) else { continue };
+        for data in partitions.iter().filter(|data| !data.records.is_empty()) {
+            owners.extend(shard.core.owner(PartitionId { topic: id, index: data.partition_index }));
+        }
         shard.core.count_traffic(id, |traffic| {
             for data in partitions {
                 traffic.fetches += 1;
@@ -95,17 +99,7 @@ fn record_traffic(shard: &Shard, response: &FetchResponse, is_follower: bool) {
             }
         });
     }
-}
-
-/// Lets a follower fetch each partition from the core that has it.
-fn add_owning_cores(shard: &Shard, response: &mut FetchResponse) {
-    for topic in &mut response.responses {
-        for data in &mut topic.partitions {
-            let owner = shard.core.owner(PartitionId { topic: topic.topic_id, index: data.partition_index });
-            data.owning_core =
-                owner.filter(|&owner| owner != shard.core.id).map_or(-1, |owner| owner.0 as i32);
-        }
-    }
+    context.affinity.borrow_mut().record(owners);
 }
 
 fn add_leader_hints(context: &RequestContext, response: &mut FetchResponse) {

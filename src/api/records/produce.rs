@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use crate::api::common::authorization::Resource;
 use crate::api::common::leader_hints::LeaderHints;
 use crate::api::common::transactions::ErrorVersions;
-use crate::api::{CloseReason, RequestContext, TargetCore};
+use crate::api::{CloseReason, RequestContext};
 use crate::metadata::{Image, PartitionId, Topic, is_internal};
 use crate::partition::Acks;
 use crate::partition::producers::TransactionVersion;
@@ -48,9 +48,7 @@ pub async fn handle(
     let version = context.version;
     let unrouted = context.unrouted_producer.get();
     let (mut responses, by_owner) = route(context, request, admitted);
-    if let Some(owner) = context.affinity.record(by_owner.only()).filter(|&owner| owner != shard.core.id) {
-        context.target_core.set(Some(TargetCore::Owner(owner)));
-    }
+    context.affinity.borrow_mut().record(by_owner.cores());
     let asked: smallvec::SmallVec<[_; 2]> = (by_owner.ending_with(shard.core.id).into_iter())
         .map(|(owner, batches)| {
             shard.ask(

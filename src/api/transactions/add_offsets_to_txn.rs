@@ -11,6 +11,7 @@ use crate::coordinator::StateMachine;
 use crate::coordinator::group;
 use crate::coordinator::transaction::AwaitsOffsets;
 use crate::metadata::OFFSETS_TOPIC;
+use crate::runtime::LocalFuture;
 use crate::shard::{Shard, Stopped};
 use crate::wire::messages::add_offsets_to_txn::{AddOffsetsToTxnRequest, AddOffsetsToTxnResponse};
 use crate::wire::messages::add_partitions_to_txn::{AddPartitionsToTxnTopic, AddPartitionsToTxnTransaction};
@@ -27,12 +28,27 @@ pub async fn handle(
     let id = request.transactional_id.clone();
     let code = add(context, request).await?.unwrap_or(ErrorCode::CoordinatorNotAvailable);
     if code == ErrorCode::None {
-        context.close_when.replace(Some(Box::pin(offsets_are_overdue(context.shard.clone(), id))));
+        context.announced_offsets.replace(Some(AnnouncedOffsets::new(&context.shard, id)));
     }
     Ok(AddOffsetsToTxnResponse {
         error_code: ERROR_VERSIONS.downgrade(code, context.version),
         ..Default::default()
     })
+}
+
+/// The offsets that a connection's producer has last said it would send.
+pub struct AnnouncedOffsets {
+    pub transactional_id: Str,
+    pub overdue: LocalFuture<()>,
+}
+
+impl AnnouncedOffsets {
+    pub fn new(shard: &Rc<Shard>, transactional_id: Str) -> Self {
+        Self {
+            overdue: Box::pin(offsets_are_overdue(shard.clone(), transactional_id.clone())),
+            transactional_id,
+        }
+    }
 }
 
 /// Resolves if the producer has not sent its offsets in time, which closes its connection.

@@ -12,8 +12,11 @@ mod sabotage;
 mod scheduler;
 mod socket;
 #[cfg(test)]
+mod strays;
+#[cfg(test)]
 mod tests;
 mod trap;
+mod wakeups;
 
 use std::cell::RefCell;
 use std::rc::{Rc, Weak};
@@ -27,6 +30,8 @@ pub use network::{Cut, Host, NetworkCut};
 pub use process::Process;
 pub use sabotage::Sabotage;
 use scheduler::SimScheduler;
+#[cfg(test)]
+pub use strays::{stray_core, without_strays};
 pub use trap::{Caught, Sent, Trap};
 
 use super::Disk;

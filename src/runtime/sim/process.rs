@@ -13,6 +13,7 @@ use futures_lite::future::poll_fn;
 
 use super::network::{Network, SocketEnd};
 use super::scheduler::SimScheduler;
+use super::wakeups::CrossCoreWakeups;
 use crate::runtime::{
     Accepted, CoreId, CoreLoad, Disk, DnsCache, File, Listener, LocalFuture, LookUpCallback, Runtime, Socket,
     SocketBuffers, TaskQueue, TimerId, Usage, Work,
@@ -49,6 +50,8 @@ struct SimCore {
     /// While the core is stuck, the wakers of the tasks that would have run.
     stuck: Rc<RefCell<Option<Vec<Waker>>>>,
     clock_lead: Rc<Cell<Duration>>,
+    wakeups: Arc<CrossCoreWakeups>,
+    index: usize,
     loads: Rc<[Cell<CoreLoad>]>,
 }
 
@@ -74,16 +77,25 @@ impl Process {
             sync_result_delay: Rc::default(),
             stuck: Rc::default(),
             clock_lead: Rc::default(),
+            wakeups: Arc::default(),
+            index: 0,
             loads: (0..cores).map(|_| Cell::default()).collect(),
         };
         Self {
-            cores: (0..cores).map(|_| Rc::new(SimCore { stuck: Rc::default(), ..shared.clone() })).collect(),
+            cores: (0..cores)
+                .map(|index| Rc::new(SimCore { index, stuck: Rc::default(), ..shared.clone() }))
+                .collect(),
             shared,
         }
     }
 
     pub fn cores(&self) -> usize {
         self.cores.len()
+    }
+
+    /// How often a task of one of its cores has woken a task of another.
+    pub fn cross_core_wakeups(&self) -> usize {
+        self.shared.wakeups.count()
     }
 
     pub fn core(&self, index: usize) -> Rc<dyn Runtime> {
@@ -190,8 +202,9 @@ impl Runtime for SimCore {
         self.scheduler.cancel(timer);
     }
 
-    fn spawn_boxed(&self, _: TaskQueue, mut task: LocalFuture<()>) {
+    fn spawn_boxed(&self, _: TaskQueue, task: LocalFuture<()>) {
         let stuck = self.stuck.clone();
+        let mut task = Box::pin(self.wakeups.clone().watch(self.index, task));
         let task = poll_fn(move |cx| {
             if let Some(postponed) = &mut *stuck.borrow_mut() {
                 postponed.push(cx.waker().clone());

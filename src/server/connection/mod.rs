@@ -1,6 +1,7 @@
 //! The loop that serves one connection: it reads requests, runs them and writes their replies in order. The
 //! counterpart of Kafka's `Processor` and `KafkaChannel`, except that requests run on the same thread.
 
+mod moving;
 mod waiting;
 
 use std::io;
@@ -10,18 +11,18 @@ use std::time::Instant;
 
 use futures_lite::future::{poll_fn, yield_now};
 
-use super::authentication;
+pub use self::moving::{CoreMove, MovedState};
+
 use super::frame_reader::{FrameReader, RequestFrame};
 use super::memory_pool::ConnectionMemory;
 use super::pipeline::{FinishedRequest, NewRequest, RequestPipeline};
 use super::quota_charge::QuotaCharge;
 use super::stalled::StalledConnection;
 use super::timer::DeadlineTimer;
-use crate::api::{self, ClientContext, CloseReason, Concurrency, TargetCore};
+use crate::api::{self, ClientContext, CloseReason, Concurrency};
 use crate::metrics::FOLLOWER_FETCH;
 use crate::quorum::MAX_LOG_BYTES;
-use crate::runtime::{Accepted, CoreId, Socket};
-use crate::shard::CoreSlot;
+use crate::runtime::{Accepted, Socket};
 use crate::wire::{ApiKey, DecodeError, Encoder, FrameTooLarge};
 
 /// Replies are written once there are this many bytes of them, even if more requests are ready.
@@ -56,19 +57,12 @@ enum LoopExit {
     Reply(#[from] FrameTooLarge),
 }
 
-/// Where a connection goes when it leaves this core.
-#[derive(Debug)]
-pub enum CoreMove {
-    Follower(CoreId),
-    Producer(CoreSlot),
-}
-
 /// Serves a connection until it ends. Returns it if it is to continue on another core.
 pub async fn serve(
     client: Rc<ClientContext>,
     socket: Box<dyn Socket>,
     memory: ConnectionMemory,
-    slot: Option<CoreSlot>,
+    moved: Option<Box<MovedState>>,
 ) -> Option<(CoreMove, Accepted)> {
     let shard = client.shard.clone();
     let mut connection = ServerConnection {
@@ -77,7 +71,6 @@ pub async fn serve(
         replies: Encoder::default(),
         socket,
         client,
-        slot,
         last_active: shard.core.runtime.now(),
         muted_until: None,
         has_inherited_throttle: false,
@@ -86,6 +79,7 @@ pub async fn serve(
         exit: None,
         drops_replies: false,
     };
+    moved.into_iter().for_each(|state| connection.arrive(*state));
     shard.core.metrics.count_connection(&connection.client.listener, 1);
     let Err(exit) = connection.run().await;
     shard.core.metrics.count_connection(&connection.client.listener, -1);
@@ -94,18 +88,7 @@ pub async fn serve(
     connection.client.release(matches!(exit, LoopExit::ClosedByClient));
     let peer = connection.client.peer;
     match exit {
-        LoopExit::Moved(next) => {
-            debug_assert!(
-                connection.reader.is_empty()
-                    && connection.pipeline.is_empty()
-                    && connection.replies.is_empty(),
-                "a connection moves with no request or reply left behind"
-            );
-            return Some((
-                next,
-                authentication::attach_identity(connection.socket.release(peer), &connection.client),
-            ));
-        }
+        LoopExit::Moved(next) => return Some((next, connection.depart())),
         LoopExit::ClosedByClient
         | LoopExit::ReauthenticationFailed
         | LoopExit::Idle
@@ -126,7 +109,6 @@ pub async fn serve(
 struct ServerConnection {
     client: Rc<ClientContext>,
     socket: Box<dyn Socket>,
-    slot: Option<CoreSlot>,
     reader: FrameReader,
     pipeline: RequestPipeline,
     replies: Encoder,
@@ -165,7 +147,7 @@ impl ServerConnection {
         while self.replies.len() < WRITE_AT && !self.should_yield() {
             if let Poll::Ready(finished) = self.pipeline.poll_next(cx) {
                 self.finish(finished);
-            } else if self.exit.is_some() {
+            } else if self.exit.is_some() || self.begins_move() {
                 return self.poll_wait(cx);
             } else {
                 match self.poll_intake(cx) {
@@ -256,16 +238,6 @@ impl ServerConnection {
             self.exit = Some(exit);
         } else if self.client.authenticator.borrow().has_failed() {
             self.exit = Some(LoopExit::ReauthenticationFailed);
-        } else if let Some(next) = self.next_core() {
-            self.exit = Some(LoopExit::Moved(next));
-        }
-    }
-
-    /// A connection moves only between two requests, since bytes already read would be left behind.
-    fn next_core(&self) -> Option<CoreMove> {
-        match self.client.target_core.take().filter(|_| self.reader.is_empty() && self.exit.is_none())? {
-            TargetCore::Joined(core) => Some(CoreMove::Follower(core)),
-            TargetCore::Owner(core) => self.slot.as_ref()?.exchange(core).map(CoreMove::Producer),
         }
     }
 }

@@ -88,10 +88,10 @@ impl ServerConnection {
             Poll::Ready(Err(exit))
         } else if self
             .client
-            .close_when
+            .announced_offsets
             .borrow_mut()
             .as_mut()
-            .is_some_and(|closing| closing.as_mut().poll(cx).is_ready())
+            .is_some_and(|announced| announced.overdue.as_mut().poll(cx).is_ready())
         {
             Poll::Ready(Err(LoopExit::OffsetsOverdue))
         } else {

@@ -80,17 +80,19 @@ impl FetchSessionCache {
     }
 
     fn fits(&self, newcomer: &CachedSession, slots: usize) -> bool {
-        self.cached < slots && self.cached_partitions + newcomer.session.len() <= MAX_CACHED_PARTITIONS
+        self.cached < slots && self.cached_partitions + newcomer.len() <= MAX_CACHED_PARTITIONS
     }
 
     fn is_within_share(&self, newcomer: &CachedSession) -> bool {
         let OwnerUsage { sessions, partitions } = self.usage.of_owner(newcomer);
         newcomer.is_follower
-            || (sessions < self.client_slots && partitions + newcomer.session.len() <= MAX_CLIENT_PARTITIONS)
+            || (sessions < self.client_slots && partitions + newcomer.len() <= MAX_CLIENT_PARTITIONS)
     }
 
     fn cached(&self) -> impl Iterator<Item = (&SessionKey, &CachedSession)> {
-        self.sessions.iter().filter(|(key, _)| matches!(key, SessionKey::Cached(_)))
+        self.sessions
+            .iter()
+            .filter(|(key, cached)| matches!(key, SessionKey::Cached(_)) && !cached.is_borrowed())
     }
 
     fn stalest(&self, now: Instant, may_go: impl Fn(&CachedSession) -> bool) -> Option<SessionKey> {
@@ -108,16 +110,14 @@ impl FetchSessionCache {
     ) -> Option<SessionKey> {
         let yielding = self.cached().filter(|(_, cached)| self.may_evict(cached, newcomer, now));
         let yielding = yielding.filter(|(_, cached)| !(cached.is_follower && spares_followers));
-        let rank =
-            |cached: &CachedSession| (Reverse(self.usage.of_owner(cached).sessions), cached.session.len());
+        let rank = |cached: &CachedSession| (Reverse(self.usage.of_owner(cached).sessions), cached.len());
         yielding.min_by_key(|&(_, cached)| rank(cached)).map(|(&key, _)| key)
     }
 
     /// Whether `newcomer` may evict `cached`, which is in use. A consumer never evicts the session of another
     /// client that has no more sessions than it has.
     fn may_evict(&self, cached: &CachedSession, newcomer: &CachedSession, now: Instant) -> bool {
-        let is_outgrown =
-            now - cached.created > EVICTION_AGE && cached.session.len() < newcomer.session.len();
+        let is_outgrown = now - cached.created > EVICTION_AGE && cached.len() < newcomer.len();
         let their_sessions = self.usage.of_owner(cached).sessions;
         let our_sessions = self.usage.of_owner(newcomer).sessions;
         match (cached.is_follower, newcomer.is_follower) {

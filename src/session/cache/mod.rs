@@ -2,14 +2,17 @@
 //! `FetchManager` (KIP-227).
 
 mod eviction;
+mod lending;
 
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
 pub use self::eviction::SessionOwner;
+pub use self::lending::{Lending, MovingSession, SessionNews};
 
 use self::eviction::UsageByOwner;
+use self::lending::Location;
 use super::{FetchSession, FetchType};
 use crate::metadata::PartitionId;
 use crate::runtime::CoreId;
@@ -34,7 +37,7 @@ pub enum SessionKey {
     Private(u64),
 }
 
-/// A session id names its core, so that a client which reconnects to another still finds it.
+/// A session id names the core that opened it, so that a client which fetches from another still finds it.
 pub fn home_core(session_id: i32, cores: usize) -> Option<CoreId> {
     usize::try_from(session_id).ok().filter(|&id| id != 0).map(|id| CoreId(id % cores))
 }
@@ -59,6 +62,7 @@ pub struct FetchSessionCache {
     usage: UsageByOwner,
     sessions: FxHashMap<SessionKey, CachedSession>,
     ended: Vec<(SessionKey, Vec<PartitionId>)>,
+    news: Vec<(CoreId, i32, SessionNews)>,
     last_serial: u64,
     cached: usize,
     cached_partitions: usize,
@@ -67,6 +71,7 @@ pub struct FetchSessionCache {
 
 struct CachedSession {
     session: FetchSession,
+    location: Location,
     next_epoch: i32,
     fetch_serial: u64,
     uses_topic_ids: bool,
@@ -80,6 +85,7 @@ impl CachedSession {
     fn new(request: &FetchRequest, version: i16, owner: SessionOwner, generation: u64, now: Instant) -> Self {
         Self {
             session: FetchSession::new(generation),
+            location: Location::Home,
             next_epoch: 1,
             fetch_serial: 0,
             uses_topic_ids: version >= FIRST_VERSION_WITH_TOPIC_IDS,
@@ -88,6 +94,19 @@ impl CachedSession {
             created: now,
             last_used: now,
         }
+    }
+
+    /// How many partitions it has, wherever it is.
+    fn len(&self) -> usize {
+        match self.location {
+            Location::Lent { partitions, .. } => partitions,
+            Location::Home | Location::Borrowed { .. } => self.session.len(),
+        }
+    }
+
+    /// Such a session counts against its home's limits, and only its home evicts it.
+    fn is_borrowed(&self) -> bool {
+        matches!(self.location, Location::Borrowed { .. })
     }
 }
 
@@ -104,6 +123,7 @@ impl FetchSessionCache {
             usage: UsageByOwner::default(),
             sessions: FxHashMap::default(),
             ended: Vec::new(),
+            news: Vec::new(),
             last_serial: 0,
             cached: 0,
             cached_partitions: 0,
@@ -111,7 +131,7 @@ impl FetchSessionCache {
         }
     }
 
-    /// How many cached sessions there are, and how many partitions they hold.
+    /// How many cached sessions have their home here, and how many partitions they hold.
     pub fn size(&self) -> (usize, usize) {
         (self.cached, self.cached_partitions)
     }
@@ -184,7 +204,9 @@ impl FetchSessionCache {
         now: Instant,
     ) -> Result<Option<FetchContext>, ErrorCode> {
         let key = SessionKey::Cached(request.session_id);
-        let cached = self.sessions.get_mut(&key).ok_or(ErrorCode::FetchSessionIdNotFound)?;
+        let cached = (self.sessions.get_mut(&key))
+            .filter(|cached| !matches!(cached.location, Location::Lent { .. }))
+            .ok_or(ErrorCode::FetchSessionIdNotFound)?;
         if request.session_epoch != cached.next_epoch {
             return Err(ErrorCode::InvalidFetchSessionEpoch);
         }
@@ -196,20 +218,32 @@ impl FetchSessionCache {
         let before = cached.session.len();
         cached.session.update(request, FetchType::Incremental);
         let after = cached.session.len();
-        if after != before {
-            self.cached_partitions = self.cached_partitions - before + after;
-            self.usage.remove(cached, before);
-            self.usage.add(cached, after);
+        if cached.is_borrowed() {
+            self.report_use(request.session_id, after != before, now);
+        } else if !self.recount(key, before, after) {
+            return Err(ErrorCode::FetchSessionIdNotFound);
         }
         if after == 0 {
             self.close(key);
             return Ok(None);
         }
-        if after > before && self.has_outgrown(key) {
-            self.evict(key);
-            return Err(ErrorCode::FetchSessionIdNotFound);
-        }
         Ok(Some(self.begin(key, FetchType::Incremental, now)))
+    }
+
+    /// Notes a session's new number of partitions on its home. Returns false if it was evicted for that.
+    fn recount(&mut self, key: SessionKey, before: usize, after: usize) -> bool {
+        if after != before
+            && let Some(cached) = self.sessions.get(&key)
+        {
+            self.cached_partitions = self.cached_partitions - before + after;
+            self.usage.remove(cached, before);
+            self.usage.add(cached, after);
+        }
+        let has_outgrown = after > before && self.has_outgrown(key);
+        if has_outgrown {
+            self.evict(key);
+        }
+        !has_outgrown
     }
 
     fn begin(&mut self, key: SessionKey, fetch_type: FetchType, now: Instant) -> FetchContext {
@@ -242,12 +276,19 @@ impl FetchSessionCache {
 
     pub fn close(&mut self, key: SessionKey) {
         if let Some(mut cached) = self.sessions.remove(&key) {
-            if let SessionKey::Cached(_) = key {
-                self.cached -= 1;
-                self.cached_partitions -= cached.session.len();
-                self.usage.remove(&cached, cached.session.len());
+            match key {
+                SessionKey::Private(_) => {}
+                SessionKey::Cached(id) if cached.is_borrowed() => self.tell_home(id, SessionNews::Closed),
+                SessionKey::Cached(id) => {
+                    self.cached -= 1;
+                    self.cached_partitions -= cached.len();
+                    self.usage.remove(&cached, cached.len());
+                    if let Location::Lent { to, .. } = cached.location {
+                        self.news.push((to, id, SessionNews::Closed));
+                    }
+                }
             }
-            self.ended.push((key, cached.session.close()));
+            self.ended.push((key, cached.session.take_watched()));
         }
         debug_assert!(self.cached <= self.sessions.len(), "more sessions are counted than exist");
         debug_assert!(

@@ -27,9 +27,8 @@ impl<T> ByCore<T> {
         self.0.is_empty()
     }
 
-    /// The one core that has items, if there is just one.
-    pub fn only(&self) -> Option<CoreId> {
-        if let [(core, _)] = self.0[..] { Some(core) } else { None }
+    pub fn cores(&self) -> impl Iterator<Item = CoreId> {
+        self.0.iter().map(|&(core, _)| core)
     }
 
     /// Puts `core` last, so that the others are already at work while it does its own part.

@@ -1,10 +1,11 @@
 //! Fetch sessions, and the fetches that wait in them. Kafka's `FetchManager` (KIP-227) and `DelayedFetch`.
 //!
-//! A fetch runs on its session's core, which owns the deadline and `min_bytes`. It leaves watches with the
+//! A fetch runs on its connection's core, which owns the deadline and `min_bytes`. It leaves watches with the
 //! partitions' owners, which only report. The sessions' rules are in `crate::session`.
 
 mod catch_up;
 mod delayed_fetch;
+mod lending;
 #[cfg(test)]
 mod tests;
 
@@ -16,6 +17,7 @@ use std::task::Waker;
 use rustc_hash::FxHashMap;
 
 pub use self::catch_up::{DrainsLanes, Echo};
+pub use self::lending::{MoveSession, ReportSession};
 
 use self::delayed_fetch::DelayedFetch;
 use super::access::AccessControl;
@@ -28,7 +30,7 @@ use crate::session::{FetchSessionCache, SessionKey, SessionOwner, home_core};
 use crate::wire::ErrorCode;
 use crate::wire::messages::fetch::{FetchRequest, FetchResponse};
 
-sends!(FetchMessages: Watch, Unwatch, ForwardedFetch, CloseSession, Echo);
+sends!(FetchMessages: Watch, Unwatch, MoveSession, ReportSession, CloseSession, Echo);
 
 pub trait FetchSender: FetchMessages + DrainsLanes {}
 
@@ -95,33 +97,6 @@ pub struct FetchAllowance {
     pub quota: Option<Arc<Bucket>>,
 }
 
-/// An incremental fetch whose connection is not on its session's core.
-pub struct ForwardedFetch {
-    request: Box<FetchRequest>,
-    version: i16,
-    requester: Option<Box<Requester>>,
-    quota: Option<Arc<Bucket>>,
-}
-
-impl Ask for ForwardedFetch {
-    type Reply = FetchResponse;
-}
-
-impl Handler<ForwardedFetch> for FetchManager {
-    fn handle(self: &Rc<Self>, message: ForwardedFetch, reply: ReplyTo<ForwardedFetch>) {
-        let manager = self.clone();
-        self.core.spawn(async move {
-            let ForwardedFetch { request, version, requester, quota } = message;
-            let has_queued_request = Cell::new(false);
-            reply.send(
-                manager
-                    .fetch_incrementally(*request, version, requester.as_deref(), &has_queued_request, quota)
-                    .await,
-            );
-        });
-    }
-}
-
 /// A cached session is closed only for the requester that it belongs to.
 pub struct CloseSession {
     key: SessionKey,
@@ -167,23 +142,20 @@ impl FetchManager {
     ) -> Result<FetchResponse, Stopped> {
         let home = home_core(request.session_id, self.core.cores().len());
         let boxed = || requester.cloned().map(Box::new);
+        let is_here = self.cache.borrow().holds(request.session_id);
         if !FetchSessionCache::is_full_fetch(&request) {
-            return match home.filter(|&home| home != self.core.id) {
-                Some(home) => {
-                    let request = Box::new(request);
-                    self.sender
-                        .ask(home, ForwardedFetch { request, version, requester: boxed(), quota })
-                        .await
-                }
-                None => {
-                    Ok(self.fetch_incrementally(request, version, requester, has_queued_request, quota).await)
-                }
-            };
+            if let Some(home) = home.filter(|_| !is_here) {
+                self.sender.ask(home, MoveSession::new(request.session_id, self.core.id, boxed())).await?;
+            }
+            return Ok(self
+                .fetch_incrementally(request, version, requester, has_queued_request, quota)
+                .await);
         }
         if let Some(home) = home {
             // A full fetch replaces the session that it names.
             let key = SessionKey::Cached(request.session_id);
-            self.sender.tell(home, CloseSession { key, requester: boxed() });
+            self.sender
+                .tell(if is_here { self.core.id } else { home }, CloseSession { key, requester: boxed() });
         }
         self.catch_up().await;
         let now = self.core.runtime.now();
@@ -230,7 +202,8 @@ impl FetchManager {
         FetchResponse { error_code: advanced.err().unwrap_or(ErrorCode::None), ..FetchResponse::default() }
     }
 
-    /// Call it after every change to the cache. It updates the metrics, and ends the unwanted watches.
+    /// Call it after every change to the cache. It updates the metrics and the other cores, and ends the
+    /// unwanted watches.
     fn after_cache_change(self: &Rc<Self>) {
         let mut cache = self.cache.borrow_mut();
         let counts = &self.core.metrics.counts;
@@ -239,7 +212,11 @@ impl FetchManager {
         counts.fetch_session_partitions.set(partitions);
         counts.fetch_session_evictions.add(cache.take_evictions());
         let ended = cache.take_ended();
+        let news = cache.take_news();
         drop(cache);
+        for (core, id, news) in news {
+            self.sender.tell(core, ReportSession { from: self.core.id, id, news });
+        }
         for (session, partitions) in ended {
             self.wake(session);
             let owned =

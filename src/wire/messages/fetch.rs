@@ -79,8 +79,7 @@ api! {
         diverging_epoch: EpochEndOffset [12.., tag 0],
         current_leader: LeaderIdAndEpoch [12.., tag 1],
         snapshot_id: SnapshotId [12.., tag 2],
-        /// Millrace's own, for followers: the core that has the partition, unless it is the connection's.
-        owning_core: i32 [12.., tag 10000] = -1,
+        // Tag 10000 is not free: earlier releases read it as the number of a core.
         aborted_transactions: Option<Vec<AbortedTransaction>> = Some(Vec::new()),
         preferred_read_replica: i32 [11..] = -1,
         records: Records,

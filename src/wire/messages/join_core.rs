@@ -1,4 +1,4 @@
-//! JoinCore, which is Millrace's own: a follower has its connection served by one core of the leader.
+//! JoinCore, which is Millrace's own: a follower names the leader's core that its connection is to start on.
 
 use crate::wire::ErrorCode;
 use crate::wire::declare::api;

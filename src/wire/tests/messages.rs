@@ -34,7 +34,6 @@ const UNSHARED_FIELDS: &[&str] = &[
     "EnvelopeResponse.metadata_index",
     "FetchRequest.unix_ms",
     "FetchRequest.wants_check",
-    "FetchResponse.owning_core",
     "FetchResponse.unix_ms",
     "InitProducerIdRequest.enable_2_pc",
     "InitProducerIdRequest.keep_prepared_txn",
