@@ -55,6 +55,9 @@ settings! {
         /// Whether a leader with no follower in sync waits for its disk before it acknowledges acks=all, an offset
         /// commit or a transaction. If false it does not, as in Kafka, and a loss of power can lose them.
         pub syncs_lone_replica: bool = boolean("millrace.sync.lone.replica").default("true");
+        /// Whether a partition that takes over 1 MiB a second gives up the cached pages that its consumers have passed.
+        /// It keeps twice the longest lag that it has seen in the last half day. If false, the kernel decides.
+        pub evicts_consumed: bool = boolean("millrace.page.cache.evict.consumed").default("true");
     }
 }
 

@@ -11,7 +11,7 @@ use super::partition_dir::PartitionDir;
 use super::segment::IndexWrites;
 use super::snapshots::{self, SnapshotDecision, StateSnapshot};
 use super::txn_index::TxnIndexWrite;
-use super::{DurableOffset, Log, LogDir, StartOffset, epochs, is_out_of_space};
+use super::{DurableOffset, Log, LogDir, StartOffset, epochs, is_out_of_space, page_cache};
 use crate::runtime::File;
 
 /// Write-back is started each time that this much has been appended.
@@ -23,11 +23,12 @@ pub(super) const MAX_UNWRITTEN_ENTRIES: usize = 2048;
 const MAX_SEPARATE_SYNCS: usize = 16;
 
 /// A job that starts write-back and writes index entries, so that a busy log holds few dirty pages and
-/// unwritten entries. It waits for no sync.
+/// unwritten entries. It also gives up the pages that readers have finished with. It waits for no sync.
 pub struct WriteBehind {
     partition_dir: Arc<PartitionDir>,
     file: Arc<dyn File>,
     range: Range<u64>,
+    evict_before: u64,
     indexes: IndexWrites,
     aborts: Option<TxnIndexWrite>,
 }
@@ -40,6 +41,7 @@ pub struct WrittenBehind {
 impl WriteBehind {
     /// Blocks.
     pub fn run(self) -> WrittenBehind {
+        self.file.evict_before(self.evict_before);
         if !self.range.is_empty() {
             self.file.start_write_back(self.range.start, self.range.end - self.range.start);
         }
@@ -213,13 +215,16 @@ fn for_all(all: &mut [Flushed], outcome: io::Result<()>) {
 
 impl Log {
     pub fn wants_write_behind(&self) -> bool {
-        let behind = self.active.size - self.written_back >= WRITE_BACK_BYTES
+        // A page can be given up only once it has been written back.
+        let step = if self.readers.has_consumer() { page_cache::STEP } else { WRITE_BACK_BYTES };
+        let behind = self.active.size - self.written_back >= step
             || self.active.unwritten_entries().max(self.txn_indexes.newest_unwritten())
                 >= MAX_UNWRITTEN_ENTRIES;
         behind && !self.running.write_behind
     }
 
-    pub fn write_behind(&mut self) -> Option<WriteBehind> {
+    /// `may_evict` is the caller's word that nobody but the log's present readers will want its records soon.
+    pub fn write_behind(&mut self, may_evict: bool, now_ms: i64) -> Option<WriteBehind> {
         if !self.wants_write_behind() {
             return None;
         }
@@ -227,12 +232,15 @@ impl Log {
         let aligned = self.active.size - self.active.size % WRITE_BACK_ALIGNMENT;
         let range = self.written_back..aligned.max(self.written_back);
         self.written_back = range.end;
+        let unneeded = self.readers.unneeded_before(self.active.size, now_ms);
+        let evict_before = if may_evict { unneeded.min(range.start) } else { 0 };
         let file = self.active.file.clone();
         let indexes = self.active.pending_writes();
         Some(WriteBehind {
             partition_dir: self.partition_dir.clone(),
             file,
             range,
+            evict_before,
             indexes,
             aborts: self.txn_indexes.newest_write(),
         })

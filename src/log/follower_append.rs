@@ -101,12 +101,6 @@ impl LogTail {
     pub fn write_replicated(self, copied: &ReplicatedBatches) -> io::Result<()> {
         self.undo_if_failed(self.file.write_at(self.position, &[IoSlice::new(&copied.bytes)]))
     }
-
-    /// Truncates the file after a failed write. The write may have left whole batches, which recovery would
-    /// otherwise find behind later appends.
-    fn undo_if_failed<T>(&self, written: io::Result<T>) -> io::Result<T> {
-        written.inspect_err(|_| drop(self.file.truncate(self.position)))
-    }
 }
 
 impl Log {
@@ -132,8 +126,7 @@ impl Log {
         }
         let mut len = first.size();
         for header in headers {
-            let fits = self.has_room_for((len + header.size()) as u64) && self.active.can_index(&header);
-            if !fits || self.must_roll_for(&header, now_ms) {
+            if !self.fits_behind(len, &header, now_ms) {
                 break;
             }
             len += header.size();

@@ -18,6 +18,7 @@ mod follower_append;
 mod header_check;
 mod index;
 mod names;
+mod page_cache;
 mod partition_dir;
 mod read;
 mod recovery;
@@ -50,6 +51,7 @@ pub use follower_append::ReplicatedBatches;
 pub use header_check::HeaderCheck;
 use header_check::TrustedHeaders;
 pub use names::PartitionName;
+use page_cache::ReaderWindow;
 use partition_dir::PartitionDir;
 use read::RecentBatches;
 pub use read::{ColdRead, LogRead, LogSlice};
@@ -138,15 +140,35 @@ pub struct LogTail {
 
 impl LogTail {
     /// Blocks only if the disk is in trouble. `None` if opening the file would mean a wait.
-    pub fn try_write(&self, batch: &Batch) -> Option<io::Result<()>> {
-        let header = batch.header.to_bytes();
-        let written = self.file.try_write_at(self.position, &[&header[..], &batch.body].map(IoSlice::new));
+    pub fn try_write<'a>(&self, batches: impl Iterator<Item = &'a Batch>) -> Option<io::Result<()>> {
+        let written = self.write_parts(batches, |parts| self.file.try_write_at(self.position, parts));
         written.map(|done| done.then_some(())).transpose()
     }
 
     /// Blocks.
-    pub fn write(self, batch: &Batch) -> io::Result<()> {
-        self.file.write_at(self.position, &[&batch.header.to_bytes()[..], &batch.body].map(IoSlice::new))
+    pub fn write<'a>(self, batches: impl IntoIterator<Item = &'a Batch>) -> io::Result<()> {
+        self.write_parts(batches.into_iter(), |parts| self.file.write_at(self.position, parts))
+    }
+
+    fn write_parts<'a, T>(
+        &self,
+        mut batches: impl Iterator<Item = &'a Batch>,
+        write: impl FnOnce(&[IoSlice<'_>]) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let split = |batch: &'a Batch| (batch.header.to_bytes(), &batch.body[..]);
+        let Some(first) = batches.next().map(split) else { return write(&[]) };
+        let later: Vec<_> = batches.map(split).collect();
+        if later.is_empty() {
+            return write(&[&first.0[..], first.1].map(IoSlice::new));
+        }
+        let parts = std::iter::once(&first).chain(&later).flat_map(|(header, body)| [&header[..], body]);
+        self.undo_if_failed(write(&parts.map(IoSlice::new).collect::<Vec<_>>()))
+    }
+
+    /// Truncates the file after a failed write of several batches. The write may have left whole ones, which
+    /// recovery would otherwise find behind later appends.
+    fn undo_if_failed<T>(&self, written: io::Result<T>) -> io::Result<T> {
+        written.inspect_err(|_| drop(self.file.truncate(self.position)))
     }
 }
 
@@ -161,6 +183,7 @@ pub struct Log {
     first_append: Option<roll::FirstAppend>,
     recent: RecentBatches,
     trusted: TrustedHeaders,
+    readers: ReaderWindow,
     epochs: LeaderEpochCache,
     /// The offsets of the snapshot files, ascending.
     snapshots: Vec<i64>,
@@ -275,6 +298,30 @@ impl Log {
         Ok(())
     }
 
+    /// Stamps `batch` to follow `previous`, and returns true, if the segment has room for it behind the `joined`
+    /// bytes that have been prepared for the same write.
+    pub fn join_as_leader(
+        &self,
+        batch: &mut Batch,
+        previous: &BatchHeader,
+        joined: usize,
+        now_ms: i64,
+    ) -> bool {
+        let mut header = batch.header;
+        header.base_offset = previous.next_offset();
+        // A segment's first batch goes alone, since the others' ages are measured from it.
+        let fits = self.first_append.is_some() && self.fits_behind(joined, &header, now_ms);
+        if fits {
+            batch.stamp(header.base_offset, previous.leader_epoch);
+        }
+        fits
+    }
+
+    /// When the last batch was appended, by this broker's clock.
+    pub fn last_modified_ms(&self) -> i64 {
+        self.active.last_modified_ms
+    }
+
     pub fn tail(&self) -> LogTail {
         LogTail { file: self.active.file.clone(), position: self.active.size }
     }
@@ -313,7 +360,7 @@ impl Log {
     #[cfg(any(test, fuzzing))]
     pub fn append(&mut self, batch: &mut Batch, leader_epoch: i32, now_ms: i64) -> Result<(), AppendError> {
         self.prepare_as_leader(batch, leader_epoch, now_ms)?;
-        Ok(self.appended_as_leader(&batch.header, self.tail().write(batch), now_ms)?)
+        Ok(self.appended_as_leader(&batch.header, self.tail().write([&*batch]), now_ms)?)
     }
 
     /// Checks the order of the log's offsets. It holds after any recovery, whatever was on the disk.

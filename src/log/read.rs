@@ -5,6 +5,7 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::sync::Arc;
 
 use super::Log;
 use super::epochs::LeaderEpochCache;
@@ -129,6 +130,8 @@ impl Log {
             let recent = if may_recall { self.recent.find(offset, now_ms) } else { None };
             recent.map_or_else(|| wanted.locate(segment, offset, ReadMode::Cached), Ok)
         });
+        let position = slice.as_ref().ok().and_then(Option::as_ref).map(|slice| slice.region.position);
+        self.readers.note_lag(self.bytes_after(segment, position.unwrap_or(0)), now_ms);
         let cold = |found| LogRead::Cold(ColdRead::new(segment, wanted, found));
         match slice {
             Ok(None) => LogRead::Empty,
@@ -171,6 +174,23 @@ impl Log {
         };
         read.epochs = Some(self.epochs.clone());
         LogRead::Cold(read)
+    }
+
+    /// Notes that a consumer has what comes before `region`.
+    pub fn note_consumed(&self, region: &FileRegion) {
+        if Arc::ptr_eq(&region.file, &self.active.file) {
+            self.readers.note_consumed(region.position);
+        }
+    }
+
+    /// From a position in one of the segments to the end of the log. The segments between are taken to be full.
+    fn bytes_after(&self, segment: &Segment, position: u64) -> u64 {
+        let rest = segment.size - position;
+        if segment.base == self.active.base {
+            return rest;
+        }
+        let between = self.sealed.len() - self.sealed.partition_point(|other| other.base <= segment.base);
+        (between as u64).saturating_mul(self.config.segment_bytes).saturating_add(rest + self.active.size)
     }
 
     fn plan_read(
@@ -339,7 +359,8 @@ impl RecentBatches {
 
     /// `offset` must be before the end of the log.
     fn find(&self, offset: i64, now_ms: i64) -> Option<BatchPosition> {
-        let batch = &self.0[self.0.partition_point(|batch| batch.base_offset <= offset).checked_sub(1)?];
+        // Most reads are of the last batch or two, and a binary search would touch colder memory.
+        let batch = self.0.iter().rfind(|batch| batch.base_offset <= offset)?;
         let fresh = now_ms.saturating_sub(batch.appended_ms) < FRESH_MS;
         Some(BatchPosition { position: batch.position.into(), len: batch.len as usize, fresh })
     }

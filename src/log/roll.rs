@@ -54,6 +54,13 @@ impl Log {
             || !self.active.can_index(header)
     }
 
+    /// Whether a batch can go in the same write as `bytes` of others before it.
+    pub(super) fn fits_behind(&self, bytes: usize, header: &BatchHeader, now_ms: i64) -> bool {
+        self.has_room_for((bytes + header.size()) as u64)
+            && self.active.can_index(header)
+            && !self.must_roll_for(header, now_ms)
+    }
+
     pub(super) fn has_room_for(&self, bytes: u64) -> bool {
         let index_bytes = self.active.offset_index.size().max(self.active.time_index.size());
         // Leaves room for one more entry of either kind.
@@ -98,6 +105,7 @@ impl Log {
         sealed.index_newest();
         self.sealed.push_back(sealed);
         self.recent.clear();
+        self.readers.rolled();
         self.first_append = None;
         self.written_back = 0;
         self.has_partial_write = false;

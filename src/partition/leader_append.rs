@@ -122,6 +122,44 @@ impl Replica {
         }
     }
 
+    /// Stamps `batch`, and returns true, if it can share a write with `joined`, which have been prepared for it.
+    /// Anything out of the ordinary waits for its own turn, since the producer state has yet to see those batches.
+    pub fn join_append(
+        &self,
+        joined: &[(Batch, Acks)],
+        joined_bytes: usize,
+        batch: &mut Batch,
+        acks: Acks,
+        now_ms: i64,
+    ) -> bool {
+        let Some((previous, _)) = joined.last() else { return false };
+        let header = &batch.header;
+        let own_previous = joined
+            .iter()
+            .map(|(earlier, _)| &earlier.header)
+            .rfind(|earlier| earlier.producer_id == header.producer_id);
+        let is_next = match own_previous.filter(|_| header.has_producer()) {
+            Some(earlier) => {
+                (earlier.producer_epoch, earlier.is_transactional())
+                    == (header.producer_epoch, header.is_transactional())
+                    && header.base_sequence == earlier.last_sequence().wrapping_add(1) & i32::MAX
+            }
+            // No gap in sequences is let through after a rejection, so only a batch that has none passes.
+            None => {
+                let earlier = EarlierBatches::MaybeRejected;
+                self.producers.check(
+                    batch.view(),
+                    AppendOrigin::Client,
+                    earlier,
+                    previous.header.next_offset(),
+                ) == Ok(ProducerCheck::Append)
+            }
+        };
+        is_next
+            && self.leader().is_some_and(|leader| acks == Acks::Leader || leader.cmp_min_isr().is_ge())
+            && self.log.join_as_leader(batch, &previous.header, joined_bytes, now_ms)
+    }
+
     pub fn appended_as_leader(
         &mut self,
         batch: &Batch,

@@ -224,6 +224,11 @@ impl Replica {
         matches!((reader, self.leader()), (FetchClient::Follower(fetcher), Some(leader)) if leader.is_unavailable(fetcher))
     }
 
+    /// Whether a replica is out of sync, and so will want records that consumers have passed.
+    pub fn has_replica_out_of_sync(&self) -> bool {
+        self.leader().is_some_and(|leader| leader.isr_size() < leader.replicas())
+    }
+
     /// On a leader, the lowest log end offset of all replicas. Zero on a follower.
     pub fn min_replica_end(&self) -> i64 {
         self.leader().map_or(0, |leader| leader.min_log_end(self.log.end_offset().0))
@@ -345,7 +350,11 @@ impl Replica {
                 }
             }
         }
-        to_replica_read(self.log.read_with(header_check, offset, bound, max_bytes, now_ms), data)
+        let read = self.log.read_with(header_check, offset, bound, max_bytes, now_ms);
+        if let LogRead::Ready(slice) = &read {
+            self.log.note_consumed(&slice.region);
+        }
+        to_replica_read(read, data)
     }
 
     /// Reads committed batches that are valid in every field. Fails if the log has any known corruption.

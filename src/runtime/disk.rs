@@ -121,6 +121,10 @@ pub trait File: Send + Sync + Debug {
     fn allocate(&self, size: u64) -> io::Result<()>;
     /// Starts writing a range to the disk, so that dirty pages do not pile up. It does not make the range durable.
     fn start_write_back(&self, position: u64, len: u64);
+    /// Gives up the cached pages before `position` that have been written back.
+    fn evict_before(&self, position: u64);
+    /// How far `evict_before` has reached. Never blocks.
+    fn evicted_before(&self) -> u64;
     fn sync(&self) -> io::Result<()>;
     /// The descriptor for `sendfile` and the ring, if it can be had at once. A simulated file has none. Never blocks.
     fn try_descriptor(&self) -> Option<Arc<OwnedFd>>;
@@ -133,7 +137,7 @@ pub struct FileRegion {
     pub file: Arc<dyn File>,
     pub position: u64,
     pub len: usize,
-    /// Written moments ago, so it is taken to be in the page cache without a check.
+    /// Written moments ago, so it is taken to be in the page cache without a check, unless it has been evicted.
     pub fresh: bool,
     /// The number of its log directory, whose helper threads read it if it is not in the page cache.
     pub disk: usize,

@@ -159,10 +159,14 @@ impl ResponseWriter<'_> {
     /// to be evicted. So each attempt needs a recent check that the pages are cached.
     async fn send_slice(&self, mut slice: FileRegion, mut trusted_until: Option<Instant>) -> io::Result<()> {
         let runtime = &self.shard.core.runtime;
+        let mut known_evicted = 0;
         while slice.len > 0 {
             let attempt = poll_fn(|cx| {
                 let now = runtime.now();
-                if trusted_until.is_none_or(|until| now > until) {
+                let evicted = slice.file.evicted_before();
+                let was_evicted =
+                    evicted > std::mem::replace(&mut known_evicted, evicted).max(slice.position);
+                if was_evicted || trusted_until.is_none_or(|until| now > until) {
                     if !slice.file.is_resident(slice.position, slice.len) {
                         return Poll::Ready(None);
                     }

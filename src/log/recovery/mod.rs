@@ -185,6 +185,7 @@ impl Log {
             first_append: None,
             recent: Default::default(),
             trusted: Default::default(),
+            readers: Default::default(),
             epochs: LeaderEpochCache::default(),
             snapshots: Vec::new(),
             snapshot_decision: Default::default(),

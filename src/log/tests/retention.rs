@@ -82,7 +82,7 @@ fn a_busy_log_writes_its_indexes_without_a_flush() {
     let mut all = Vec::new();
     let job = loop {
         all.push(rig.append(batch(&[all.len() as i64], b""), 0).unwrap());
-        if let Some(job) = rig.log.write_behind() {
+        if let Some(job) = rig.log.write_behind(true, 0) {
             break job;
         }
     };

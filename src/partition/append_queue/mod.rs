@@ -20,23 +20,29 @@ mod write;
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
 
+use smallvec::{SmallVec, smallvec};
+
 pub use self::entry::{QueueEntry, Waiters, Writer};
 pub use self::write::{CompletedWrite, PendingWrite};
 
 use self::entry::{ProducedBatch, ReplicatedRun};
-use self::write::Batches;
+use self::write::{Batches, JoinedBatches};
 use super::producers::AppendOrigin;
 use super::{AppendInfo, AppendRejection, PartitionOffsets, Replica};
 use crate::log::AppendError;
 use crate::wire::ErrorCode;
 use crate::wire::batch::BatchHeader;
 
+/// Limits on the batches that share a write. More would save little, and hold the core for long.
+const MAX_JOINED: usize = 128;
+const MAX_JOINED_BYTES: usize = 1 << 20;
+
 pub struct AppendQueue<W: Waiters> {
     /// Kept apart from the rest, so that an append to an idle queue allocates nothing.
     first: Option<QueueEntry<W>>,
     rest: VecDeque<QueueEntry<W>>,
-    /// Of the produced batch that is being written, unless [`Self::take_writers`] has taken it.
-    writing_for: Option<W::Writer>,
+    /// Of the produced batches that are being written, unless [`Self::take_writers`] has taken them.
+    writing_for: SmallVec<[W::Writer; 1]>,
     /// By producer id: the batches that wait for their transaction to be verified, in order. Others pass
     /// them, since the coordinator's answer may itself be waiting for a marker to this partition.
     unverified: BTreeMap<i64, Vec<ProducedBatch<W::Writer>>>,
@@ -85,6 +91,8 @@ pub enum FinishedAppend<W: Waiters> {
     },
 }
 
+pub type FinishedAppends<W> = SmallVec<[FinishedAppend<W>; 1]>;
+
 #[derive(Debug)]
 pub enum AppendFailure {
     Rejected(ErrorCode),
@@ -102,7 +110,7 @@ impl<W: Waiters> Default for AppendQueue<W> {
         Self {
             first: None,
             rest: VecDeque::new(),
-            writing_for: None,
+            writing_for: SmallVec::new(),
             unverified: BTreeMap::new(),
             has_driver: false,
         }
@@ -131,7 +139,7 @@ impl<W: Waiters> AppendQueue<W> {
     }
 
     pub fn detach_driver(&mut self) {
-        debug_assert!(self.writing_for.is_none(), "a driver sees its write through");
+        debug_assert!(self.writing_for.is_empty(), "a driver sees its write through");
         self.has_driver = false;
         // Most partitions are idle most of the time, and should hold no memory.
         self.rest.shrink_to_fit();
@@ -160,7 +168,7 @@ impl<W: Waiters> AppendQueue<W> {
         mut replica: Result<&mut Replica, ErrorCode>,
         conditions: &AppendConditions,
     ) -> Option<AppendStep<W>> {
-        debug_assert!(self.writing_for.is_none(), "one write at a time");
+        debug_assert!(self.writing_for.is_empty(), "one write at a time");
         loop {
             let replica = replica.as_deref_mut().map_err(|&mut code| code);
             return Some(match self.first.take().or_else(|| self.rest.pop_front())? {
@@ -183,35 +191,46 @@ impl<W: Waiters> AppendQueue<W> {
         }
     }
 
-    /// Accounts for a write. Returns nothing while its entry has further steps.
+    /// Accounts for a write, and returns the entries that have no further steps.
     pub fn written(
         &mut self,
         replica: Result<&mut Replica, ErrorCode>,
         CompletedWrite { batches, outcome }: CompletedWrite,
         conditions: &AppendConditions,
-    ) -> Option<FinishedAppend<W>> {
+    ) -> FinishedAppends<W> {
         let AppendConditions { flush_messages, now_ms, .. } = *conditions;
-        match batches {
-            Batches::Produced(batch, acks) => {
-                let outcome = replica.map_err(AppendFailure::Rejected).and_then(|replica| {
-                    replica
-                        .appended_as_leader(&batch, outcome, acks, flush_messages, now_ms)
-                        .map_err(Into::into)
-                });
-                Some(FinishedAppend::Produced {
-                    writer: self.writing_for.take(),
-                    header: batch.header,
-                    outcome,
-                })
-            }
-            Batches::Replicated(batches) => match replica {
-                Ok(replica) => {
-                    let error = replica.appended_as_follower(&batches, outcome, now_ms).err()?;
-                    self.fail_first(Some(replica), AppendFailure::Io(error))
+        let failed = match (batches, replica) {
+            (Batches::Produced(joined), mut replica) => {
+                let mut writers = std::mem::take(&mut self.writing_for).into_iter();
+                let mut written = Some(outcome);
+                let mut finished = FinishedAppends::with_capacity(joined.len());
+                for (batch, acks) in &joined {
+                    let outcome = match (&mut replica, written.take()) {
+                        (Err(code), _) => Err(AppendFailure::Rejected(*code)),
+                        // The first batch has reported the error.
+                        (Ok(_), None) => Err(AppendFailure::Rejected(ErrorCode::KafkaStorageError)),
+                        (Ok(replica), Some(outcome)) => {
+                            written = outcome.is_ok().then_some(Ok(()));
+                            replica
+                                .appended_as_leader(batch, outcome, *acks, flush_messages, now_ms)
+                                .map_err(Into::into)
+                        }
+                    };
+                    finished.push(FinishedAppend::Produced {
+                        writer: writers.next(),
+                        header: batch.header,
+                        outcome,
+                    });
                 }
-                Err(code) => self.fail_first(None, AppendFailure::Rejected(code)),
-            },
-        }
+                return finished;
+            }
+            (Batches::Replicated(batches), Ok(replica)) => {
+                let error = replica.appended_as_follower(&batches, outcome, now_ms).err();
+                error.and_then(|error| self.fail_first(Some(replica), AppendFailure::Io(error)))
+            }
+            (Batches::Replicated(_), Err(code)) => self.fail_first(None, AppendFailure::Rejected(code)),
+        };
+        failed.into_iter().collect()
     }
 
     /// Fails the entry that needed the roll, if one did.
@@ -245,10 +264,10 @@ impl<W: Waiters> AppendQueue<W> {
         refused
     }
 
-    /// Gives up on the produced batches that wait for the disk, and returns their writers in order. The one
-    /// that is being written may yet reach the log.
+    /// Gives up on the produced batches that wait for the disk, and returns their writers in order. Those
+    /// that are being written may yet reach the log.
     pub fn take_writers(&mut self) -> Vec<W::Writer> {
-        let mut writers = Vec::from_iter(self.writing_for.take());
+        let mut writers = std::mem::take(&mut self.writing_for).into_vec();
         let mut keep = |entry| match entry {
             QueueEntry::Produced(ProducedBatch { writer, .. }) | QueueEntry::Validate(_, _, writer) => {
                 writers.push(writer);
@@ -301,11 +320,12 @@ impl<W: Waiters> AppendQueue<W> {
                 Err(AppendFailure::Rejected(ErrorCode::KafkaStorageError))
             }
             Ok(None) => {
-                self.writing_for = Some(produced.writer);
-                return AppendStep::Write(PendingWrite::new(
-                    &replica.log,
-                    Batches::Produced(produced.batch, acks),
-                ));
+                let mut joined = smallvec![(produced.batch, acks)];
+                self.writing_for.push(produced.writer);
+                if produced.origin == AppendOrigin::Client {
+                    self.join(&mut joined, replica, now_ms);
+                }
+                return AppendStep::Write(PendingWrite::new(&replica.log, Batches::Produced(joined)));
             }
             Err(AppendRejection::Log(AppendError::NeedsRoll)) => {
                 self.first = Some(QueueEntry::Produced(produced));
@@ -319,6 +339,24 @@ impl<W: Waiters> AppendQueue<W> {
             Err(rejection) => Err(rejection.into()),
         };
         AppendStep::Finish(finish(produced, outcome))
+    }
+
+    /// Adds the clients' batches that come next to a write, for as long as each is sure to be accepted.
+    fn join(&mut self, joined: &mut JoinedBatches, replica: &Replica, now_ms: i64) {
+        let mut bytes: usize = joined.iter().map(|(batch, _)| batch.header.size()).sum();
+        while joined.len() < MAX_JOINED && bytes < MAX_JOINED_BYTES {
+            let next = self.rest.pop_front_if(|entry| match entry {
+                QueueEntry::Produced(ProducedBatch { batch, origin: AppendOrigin::Client, writer }) => {
+                    !self.unverified.contains_key(&batch.header.producer_id)
+                        && replica.join_append(joined, bytes, batch, writer.acks(), now_ms)
+                }
+                _ => false,
+            });
+            let Some(QueueEntry::Produced(ProducedBatch { batch, writer, .. })) = next else { return };
+            bytes += batch.header.size();
+            joined.push((batch, writer.acks()));
+            self.writing_for.push(writer);
+        }
     }
 
     /// A run takes as many writes and rolls as it needs, and stays first meanwhile.

@@ -75,6 +75,15 @@ impl Scene {
         scene
     }
 
+    /// A leader with a batch in its log, and room for many more.
+    fn roomy() -> Self {
+        let mut scene = Self::leader();
+        scene.replica.log.reconfigure(LogConfig::of(&TopicConfig::default(), 0));
+        scene.produce("earlier", plain());
+        scene.run();
+        scene
+    }
+
     fn produce(&mut self, writer: &'static str, batch: Batch) {
         self.queue.push_back(QueueEntry::produced(batch, AppendOrigin::Client, writer));
     }
@@ -132,8 +141,12 @@ impl Scene {
         transcript
     }
 
-    fn write(&mut self, write: PendingWrite) -> Option<String> {
-        self.queue.written(Ok(&mut self.replica), write.run(), &self.conditions).map(describe)
+    fn write(&mut self, write: PendingWrite) -> Vec<String> {
+        self.queue
+            .written(Ok(&mut self.replica), write.run(), &self.conditions)
+            .into_iter()
+            .map(describe)
+            .collect()
     }
 }
 
@@ -218,7 +231,7 @@ fn a_run_that_fails_half_way_still_takes_on_its_leaders_offsets() {
         Some(PartitionOffsets { log_start: 1, last_stable: 9, high_watermark: 9 }),
     );
     let Some(AppendStep::Write(write)) = scene.next() else { panic!("no write") };
-    assert_eq!(scene.write(write), None);
+    assert!(scene.write(write).is_empty());
     assert!(matches!(scene.next(), Some(AppendStep::Roll { base: Some(5) })));
     let finished = scene.queue.roll_failed(Some(&mut scene.replica), ErrorCode::KafkaStorageError);
     assert!(matches!(
@@ -280,7 +293,7 @@ fn giving_up_on_a_disk_answers_each_writer_once_and_still_accounts_for_the_write
     scene.produce("queued", plain());
     let Some(AppendStep::Write(write)) = scene.next() else { panic!("no write") };
     assert_eq!(scene.queue.take_writers(), ["in flight", "validating", "queued"]);
-    assert_eq!(scene.write(write).unwrap(), "nobody: at 0");
+    assert_eq!(scene.write(write), ["nobody: at 0"]);
 
     scene.conditions.is_disk_stalled = true;
     scene.produce("later", plain());
@@ -297,4 +310,67 @@ fn only_coordinators_write_out_of_a_full_disks_reserve() {
     scene.conditions.is_internal = true;
     scene.produce("coordinator", plain());
     assert_eq!(scene.run(), ["write", "coordinator: at 0"]);
+}
+
+fn idempotent(producer_id: i64, epoch: i16, sequence: i32) -> Batch {
+    finish(BatchBuilder::new(Compression::None).producer(producer_id, epoch, sequence))
+}
+
+#[test]
+fn queued_batches_share_a_write_up_to_a_barrier() {
+    let mut scene = Scene::roomy();
+    scene.produce("a", idempotent(7, 0, 0));
+    scene.produce("b", plain());
+    scene.produce("c", idempotent(8, 0, 0));
+    scene.produce("d", idempotent(7, 0, 1));
+    scene.queue.push_back(QueueEntry::Barrier("barrier"));
+    scene.produce("e", plain());
+    assert_eq!(
+        scene.run(),
+        ["write", "a: at 1", "b: at 2", "c: at 3", "d: at 4", "barrier", "write", "e: at 5"]
+    );
+}
+
+#[test]
+fn a_joined_batch_gets_the_answer_that_it_would_have_had_alone() {
+    for seed in 0..200 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut any_batch = || match rng.u8(..10) {
+            0 => plain(),
+            1 => transactional(rng.i64(7..9), 0, rng.i32(0..3)),
+            kind => idempotent(rng.i64(7..9), (kind == 2).into(), rng.i32(0..3)),
+        };
+        let [mut joined, mut alone] = [Scene::roomy(), Scene::roomy()];
+        let mut expected = Vec::new();
+        for batch in [(); 12].map(|()| any_batch()) {
+            joined.produce("batch", batch.clone());
+            alone.produce("batch", batch);
+            expected.extend(alone.run());
+        }
+        let answers = |mut steps: Vec<String>| {
+            steps.retain(|step| step != "write");
+            steps
+        };
+        assert_eq!(answers(joined.run()), answers(expected), "seed {seed}");
+        assert_eq!(joined.replica.producers, alone.replica.producers, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_failed_write_fails_all_its_batches_and_their_retries_are_no_duplicates() {
+    let mut scene = Scene::roomy();
+    let send = |scene: &mut Scene| {
+        scene.produce("a", idempotent(7, 0, 0));
+        scene.produce("b", idempotent(7, 0, 1));
+    };
+    send(&mut scene);
+    let Some(AppendStep::Write(write)) = scene.next() else { panic!("no write") };
+    let failed = CompletedWrite { outcome: Err(io::ErrorKind::StorageFull.into()), ..write.run() };
+    let finished = scene.queue.written(Ok(&mut scene.replica), failed, &scene.conditions);
+    assert_eq!(
+        finished.into_iter().map(describe).collect::<Vec<_>>(),
+        ["a: Io(Kind(StorageFull))", "b: Rejected(KafkaStorageError)"]
+    );
+    send(&mut scene);
+    assert_eq!(scene.run(), ["write", "a: at 1", "b: at 2"]);
 }

@@ -2,12 +2,17 @@
 
 use std::io;
 
+use smallvec::SmallVec;
+
 use crate::log::{Log, LogTail, ReplicatedBatches};
 use crate::partition::Acks;
 use crate::wire::batch::Batch;
 
+/// Consecutive batches, each with the acknowledgement that its writer wants.
+pub(super) type JoinedBatches = SmallVec<[(Batch, Acks); 1]>;
+
 pub(super) enum Batches {
-    Produced(Batch, Acks),
+    Produced(JoinedBatches),
     Replicated(ReplicatedBatches),
 }
 
@@ -31,7 +36,7 @@ impl PendingWrite {
     #[expect(clippy::result_large_err, reason = "the write is handed on, and a box would cost an allocation")]
     pub fn try_run(self) -> Result<CompletedWrite, Self> {
         let outcome = match &self.batches {
-            Batches::Produced(batch, _) => self.tail.try_write(batch),
+            Batches::Produced(joined) => self.tail.try_write(joined.iter().map(|(batch, _)| batch)),
             Batches::Replicated(batches) => self.tail.try_write_replicated(batches),
         };
         match outcome {
@@ -43,7 +48,7 @@ impl PendingWrite {
     /// Blocks.
     pub fn run(self) -> CompletedWrite {
         let outcome = match &self.batches {
-            Batches::Produced(batch, _) => self.tail.write(batch),
+            Batches::Produced(joined) => self.tail.write(joined.iter().map(|(batch, _)| batch)),
             Batches::Replicated(batches) => self.tail.write_replicated(batches),
         };
         CompletedWrite { batches: self.batches, outcome }

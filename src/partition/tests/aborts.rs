@@ -77,7 +77,7 @@ fn a_read_costs_little_however_many_aborts_there_are_and_never_waits_for_the_dis
     let mut rig = Rig::new(0);
     rig.use_large_segments();
     let committed = rig.abort_and_commit(0..2100);
-    let job = rig.replica.log.write_behind().expect("so many aborts do not stay in memory");
+    let job = rig.replica.log.write_behind(true, 0).expect("so many aborts do not stay in memory");
     rig.replica.log.written_behind(job.run()).unwrap();
     assert_eq!(rig.bytes_in("txnindex"), 2100 * AbortedTxn::SIZE);
 

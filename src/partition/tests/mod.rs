@@ -69,7 +69,7 @@ impl Replica {
         match self.prepare_append(&mut batch, AppendOrigin::Client, EarlierBatches::Unknown, acks, flush, 0) {
             Ok(Some(duplicate)) => Ok(duplicate),
             Ok(None) => {
-                Ok(self.appended_as_leader(&batch, self.log.tail().write(&batch), acks, flush, 0).unwrap())
+                Ok(self.appended_as_leader(&batch, self.log.tail().write([&batch]), acks, flush, 0).unwrap())
             }
             Err(AppendRejection::Rejected(code)) => Err(code),
             Err(other) => panic!("{other:?}"),

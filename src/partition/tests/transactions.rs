@@ -69,7 +69,7 @@ impl Rig {
                 other => return other.map(|duplicate| duplicate.unwrap().base_offset),
             }
         }
-        let written = self.replica.log.tail().write(&batch);
+        let written = self.replica.log.tail().write([&batch]);
         Ok(self.replica.appended_as_leader(&batch, written, Acks::All, None, self.now_ms)?.base_offset)
     }
 

@@ -4,9 +4,11 @@ use std::io::{self, ErrorKind, IoSlice};
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::{fmt, fs};
 
 use super::descriptors::{Blocking, DescriptorCache, FileEntry};
+use super::recent_writes::RecentWrites;
 use super::sys;
 use crate::runtime::{File, offer_cpu};
 
@@ -16,6 +18,8 @@ const PIECE: usize = 256 << 10;
 pub struct OsFile {
     entry: Arc<FileEntry>,
     descriptors: Arc<DescriptorCache>,
+    recent: RecentWrites,
+    evicted: AtomicU64,
 }
 
 impl OsFile {
@@ -23,6 +27,8 @@ impl OsFile {
         Self {
             entry: descriptors.register(path, opened.map(OwnedFd::from)),
             descriptors: descriptors.clone(),
+            recent: RecentWrites::new(),
+            evicted: AtomicU64::new(0),
         }
     }
 
@@ -54,6 +60,12 @@ impl File for OsFile {
     }
 
     fn try_read_at(&self, position: u64, buffer: &mut [u8]) -> io::Result<bool> {
+        let filled = self.recent.read(position, buffer);
+        let position = position + filled as u64;
+        let buffer = &mut buffer[filled..];
+        if buffer.is_empty() {
+            return Ok(true);
+        }
         let read = self.with(Blocking::Forbidden, |descriptor| {
             match read_exact(descriptor, position, buffer, libc::RWF_NOWAIT) {
                 // Such as tmpfs and overlayfs.
@@ -90,6 +102,7 @@ impl File for OsFile {
     }
 
     fn write_at(&self, position: u64, parts: &[IoSlice<'_>]) -> io::Result<()> {
+        self.recent.forget_from(position);
         self.with(Blocking::Allowed, |descriptor| match parts {
             [bulk] => {
                 (position..).step_by(PIECE).zip(bulk.chunks(PIECE)).try_for_each(|(position, piece)| {
@@ -102,13 +115,17 @@ impl File for OsFile {
     }
 
     fn try_write_at(&self, position: u64, parts: &[IoSlice<'_>]) -> io::Result<bool> {
-        match self.with(Blocking::Forbidden, |descriptor| write_all(descriptor, position, parts)) {
+        let write = |parts: &[IoSlice<'_>]| {
+            self.with(Blocking::Forbidden, |descriptor| write_all(descriptor, position, parts))
+        };
+        match self.recent.write(position, parts, write) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(false),
             written => written.map(|()| true),
         }
     }
 
     fn truncate(&self, size: u64) -> io::Result<()> {
+        self.recent.forget_from(size);
         self.with(Blocking::Allowed, |descriptor| sys::truncate(descriptor, size))
     }
 
@@ -119,6 +136,20 @@ impl File for OsFile {
     fn start_write_back(&self, position: u64, len: u64) {
         // The next sync reports any failure.
         let _ = self.with(Blocking::Allowed, |descriptor| sys::start_write_back(descriptor, position, len));
+    }
+
+    fn evict_before(&self, position: u64) {
+        let from = self.evicted.fetch_max(position, Ordering::Relaxed);
+        if from < position {
+            let _ = self.with(Blocking::Allowed, |descriptor| {
+                sys::evict(descriptor, from, position - from);
+                Ok(())
+            });
+        }
+    }
+
+    fn evicted_before(&self) -> u64 {
+        self.evicted.load(Ordering::Relaxed)
     }
 
     fn sync(&self) -> io::Result<()> {

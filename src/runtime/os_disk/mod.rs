@@ -3,6 +3,7 @@
 mod closing;
 mod descriptors;
 mod file;
+mod recent_writes;
 mod sys;
 #[cfg(test)]
 mod tests;

@@ -79,6 +79,12 @@ pub fn read_at(file: &OwnedFd, position: u64, buffer: &mut [u8], flags: i32) -> 
 }
 
 pub fn write_at(file: &OwnedFd, position: u64, parts: &[IoSlice<'_>]) -> io::Result<usize> {
+    if let [only] = parts {
+        // SAFETY: the pointer and the length are those of a borrowed slice.
+        return retry(|| unsafe {
+            libc::pwrite(file.as_raw_fd(), only.as_ptr().cast(), only.len(), position as i64)
+        } as i64);
+    }
     let count = parts.len().min(libc::UIO_MAXIOV as usize) as libc::c_int;
     // SAFETY: `IoSlice` has the layout of `iovec`, and there are at least `count` of them.
     retry(|| unsafe { libc::pwritev(file.as_raw_fd(), parts.as_ptr().cast(), count, position as i64) } as i64)

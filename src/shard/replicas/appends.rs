@@ -6,13 +6,13 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use smallvec::SmallVec;
 
 use super::ReplicaManager;
 use super::callback::{
     AppendOutcomes, PendingProduceResponse, ProduceCallback, RequiredAcks, ResponsePosition, RetryOrder,
 };
-use super::changes::PartitionChange;
+use super::changes::{Changes, PartitionChange};
+use super::deferred::MAX_DEFERRED;
 use super::hosted::PartitionRef;
 use super::verification::TransactionVerification;
 use crate::config::TopicConfig;
@@ -27,7 +27,7 @@ use crate::shard::core::{Answer, Ask, Handler, ReplyTo, Responder};
 use crate::wire::ErrorCode;
 use crate::wire::batch::validate;
 use crate::wire::batch::{
-    Batch, BatchError, BatchHeader, Compression, Rejection, ValidationConfig, validate_imported,
+    Batch, BatchError, BatchHeader, Compression, CoreBudget, Rejection, ValidationConfig, validate_imported,
 };
 
 /// Larger batches are validated on a helper thread even if they are not compressed.
@@ -75,10 +75,15 @@ impl Handler<AppendRecords> for ReplicaManager {
         let now_ms = self.core.runtime.unix_ms();
         let retries = RetryOrder { rejected: self.rejected.clone(), unrouted, received_ms: now_ms };
         let response = PendingProduceResponse::new(required, verification, Some(retries), reply);
-        self.append_all(batches, AppendOrigin::Client, &response, now_ms, |config, records| {
+        let mut budget = None;
+        self.append_all(batches, AppendOrigin::Client, &response, now_ms, |config, header, records| {
             let rules = ValidationConfig::new(config, version);
-            let runs_codec = rules.runs_codec(&records);
-            self.validate(records, runs_codec, move |records| validate(records, &rules, now_ms))
+            let compression = header.map_or(Compression::None, |header| header.compression());
+            let check = move |records: &Bytes| validate(records, &rules, now_ms);
+            if rules.recompresses(compression) {
+                return self.validate_on_helper(records, check);
+            }
+            self.validate(records, compression, &mut budget, check)
         });
     }
 }
@@ -87,13 +92,13 @@ impl Handler<ImportRecords> for ReplicaManager {
     fn handle(self: &Rc<Self>, message: ImportRecords, reply: ReplyTo<ImportRecords>) {
         let response = PendingProduceResponse::new(message.required, None, None, reply);
         let now_ms = self.core.runtime.unix_ms();
-        self.append_all(message.batches, AppendOrigin::Import, &response, now_ms, |_, records| {
-            let header = BatchHeader::parse(&records);
-            if header.is_ok_and(|header| !Log::can_start_at(header.next_offset())) {
+        let mut budget = None;
+        self.append_all(message.batches, AppendOrigin::Import, &response, now_ms, |_, header, records| {
+            if header.is_some_and(|header| !Log::can_start_at(header.next_offset())) {
                 return BatchValidation::Done(Err(BatchError::Offsets.into()));
             }
-            let runs_codec = header.is_ok_and(|header| header.compression() != Compression::None);
-            self.validate(records, runs_codec, validate_imported)
+            let compression = header.map_or(Compression::None, |header| header.compression());
+            self.validate(records, compression, &mut budget, validate_imported)
         });
     }
 }
@@ -164,11 +169,13 @@ impl ReplicaManager {
         origin: AppendOrigin,
         response: &Rc<PendingProduceResponse>,
         now_ms: i64,
-        begin_validation: impl Fn(&TopicConfig, Bytes) -> BatchValidation,
+        mut begin_validation: impl FnMut(&TopicConfig, Option<&BatchHeader>, Bytes) -> BatchValidation,
     ) {
-        let mut changes = SmallVec::<[PartitionChange; 4]>::with_capacity(batches.len());
+        let mut changes = Changes::with_capacity(batches.len());
         for PartitionRecords { position, partition: id, records } in batches {
-            let batch_id = BatchHeader::parse(&records).ok().and_then(|header| BatchId::of(id, &header));
+            let header = BatchHeader::parse(&records).ok();
+            let batch_id = header.as_ref().and_then(|header| BatchId::of(id, header));
+            let is_small = records.len() <= MAX_DEFERRED;
             let callback = response.callback(position, batch_id);
             let partition = match self.get(id) {
                 Ok(partition) => partition,
@@ -179,7 +186,7 @@ impl ReplicaManager {
             };
             let validation = match &*partition.borrow().config {
                 config if config.is_importing == (origin == AppendOrigin::Import) => {
-                    begin_validation(config, records)
+                    begin_validation(config, header.as_ref(), records)
                 }
                 _ => BatchValidation::Done(Err(closed_to(origin))),
             };
@@ -191,29 +198,40 @@ impl ReplicaManager {
                     continue;
                 }
             };
-            if let Some(change) = self.submit(&partition, entry, now_ms) {
-                changes.push(change);
+            if is_small && self.may_defer(&partition, now_ms) {
+                self.defer(partition, entry);
+            } else {
+                self.submit(&partition, entry, now_ms, &mut changes);
             }
         }
         self.after_changes(&mut changes);
     }
 
+    /// `budget` is the message's, so that many small batches hold the core no longer than one large one.
     fn validate(
         &self,
         records: Bytes,
-        runs_codec: bool,
+        compression: Compression,
+        budget: &mut Option<CoreBudget>,
         check: impl Fn(&Bytes) -> Result<Batch, Rejection> + Send + 'static,
     ) -> BatchValidation {
-        if runs_codec || records.len() > MAX_INLINE_VALIDATION {
-            let job = move || check(&records);
-            BatchValidation::Pending(Box::pin(self.core.offload_codec(
-                Work::Batches,
-                Work::HeavyBatches,
-                job,
-            )))
+        let done = if compression == Compression::None {
+            (records.len() <= MAX_INLINE_VALIDATION).then(|| check(&records))
         } else {
-            BatchValidation::Done(check(&records))
-        }
+            let at_first =
+                || if self.core.runtime.should_yield() { CoreBudget::SCANT } else { CoreBudget::AMPLE };
+            budget.get_or_insert_with(at_first).try_spend(compression, records.len(), || check(&records))
+        };
+        done.map_or_else(|| self.validate_on_helper(records, check), BatchValidation::Done)
+    }
+
+    fn validate_on_helper(
+        &self,
+        records: Bytes,
+        check: impl Fn(&Bytes) -> Result<Batch, Rejection> + Send + 'static,
+    ) -> BatchValidation {
+        let job = move || check(&records);
+        BatchValidation::Pending(Box::pin(self.core.offload_codec(Work::Batches, Work::HeavyBatches, job)))
     }
 }
 

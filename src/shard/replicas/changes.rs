@@ -5,10 +5,14 @@
 
 use std::rc::Rc;
 
+use smallvec::SmallVec;
+
 use super::ReplicaManager;
 use super::callback::ProduceCallback;
 use super::hosted::{HostedPartition, PartitionRef};
 use crate::partition::{AckStatus, AppendInfo, Replica};
+
+pub(super) type Changes = SmallVec<[PartitionChange; 4]>;
 
 pub(super) struct PartitionChange {
     pub partition: PartitionRef,

@@ -11,6 +11,7 @@ mod alter_partition;
 mod appends;
 mod callback;
 mod changes;
+mod deferred;
 mod delayed_produce;
 mod disk_errors;
 mod disk_writer;
@@ -82,6 +83,7 @@ pub struct ReplicaManager {
     partitions: RefCell<FxHashMap<PartitionId, PartitionRef>>,
     /// Not kept in the partitions, since a batch is also rejected when its partition is closed or not here.
     rejected: Rc<RefCell<RejectedBatches>>,
+    deferred: RefCell<Vec<PartitionRef>>,
     disk_writer: Rc<DiskWriter>,
     verifier: TransactionVerifier,
     isr_expiration: IsrExpiration,
@@ -109,6 +111,7 @@ impl ReplicaManager {
             role_changes: Events::default(),
             partitions: RefCell::default(),
             rejected: Rc::default(),
+            deferred: RefCell::default(),
             isr_expiration: IsrExpiration::default(),
             isr_updates: IsrUpdates::default(),
             log_ends: LogEndReports::default(),

@@ -8,9 +8,10 @@ use std::mem;
 use std::rc::Rc;
 
 use futures_lite::future;
+use smallvec::smallvec;
 
 use super::callback::ProduceCallback;
-use super::changes::PartitionChange;
+use super::changes::{Changes, PartitionChange};
 use super::hosted::{HostedPartition, LogState, PartitionRef};
 use super::{LogEvent, ReplicaManager};
 use crate::coordinator::ProducerIdAndEpoch;
@@ -66,7 +67,7 @@ impl WriteGuard {
 enum Advance {
     /// The queue is empty, or the log is opening.
     Idle,
-    Finished(PartitionChange),
+    Finished,
     Blocked(PendingStep),
 }
 
@@ -111,19 +112,20 @@ impl ReplicaManager {
     }
 
     pub(super) fn submit_one(self: &Rc<Self>, partition: &PartitionRef, entry: QueueEntry<ShardWaiters>) {
-        let mut change = self.submit(partition, entry, self.core.runtime.unix_ms());
-        self.after_changes(change.as_mut_slice());
+        let mut changes = Changes::new();
+        self.submit(partition, entry, self.core.runtime.unix_ms(), &mut changes);
+        self.after_changes(&mut changes);
     }
 
-    /// Queues `entry`, and carries it out at once if nothing is in its way. The caller passes the change to
-    /// [`Self::after_changes`], together with those of its other partitions.
-    #[must_use]
+    /// Queues `entry`, and carries it out at once if nothing is in its way. The caller passes `changes` to
+    /// [`Self::after_changes`], once it has those of its other partitions.
     pub(super) fn submit(
         self: &Rc<Self>,
         partition: &PartitionRef,
         entry: QueueEntry<ShardWaiters>,
         now_ms: i64,
-    ) -> Option<PartitionChange> {
+        changes: &mut Changes,
+    ) {
         let mut hosted = partition.borrow_mut();
         debug_assert!(
             self.core.owner(hosted.id) == Some(self.core.id) || matches!(hosted.state, LogState::Removed),
@@ -134,17 +136,26 @@ impl ReplicaManager {
             debug_assert!(hosted.appends.has_driver() || is_opening, "a queue with entries has a driver");
             hosted.appends.push_back(entry);
             drop(hosted);
+            self.fail_stalled_writes(partition);
         } else {
             hosted.appends.push_front(entry);
             drop(hosted);
-            match self.advance(partition, now_ms) {
-                Advance::Idle => return None,
-                Advance::Finished(change) => return Some(change),
-                Advance::Blocked(step) => self.start_driver(partition, Some(step)),
+            if let Advance::Blocked(step) = self.advance(partition, now_ms, changes) {
+                self.start_driver(partition, Some(step));
+                self.fail_stalled_writes(partition);
             }
         }
+    }
+
+    /// For a queue's driver that cannot wait. It takes one step, and leaves any others to a task.
+    pub(super) fn drive_once(self: &Rc<Self>, partition: &PartitionRef, now_ms: i64, changes: &mut Changes) {
+        let step = match self.advance(partition, now_ms, changes) {
+            Advance::Blocked(step) => Some(step),
+            Advance::Finished if !partition.borrow().appends.is_empty() => None,
+            Advance::Finished | Advance::Idle => return partition.borrow_mut().appends.detach_driver(),
+        };
+        self.core.spawn(self.clone().drive(partition.clone(), step));
         self.fail_stalled_writes(partition);
-        None
     }
 
     /// Goes on with what was queued while the log was opening.
@@ -166,13 +177,13 @@ impl ReplicaManager {
         let runtime = &self.core.runtime;
         let mut next = first.map(Advance::Blocked);
         loop {
-            let mut change = match next.take().unwrap_or_else(|| self.advance(&partition, runtime.unix_ms()))
-            {
+            let mut changes = Changes::new();
+            match next.take().unwrap_or_else(|| self.advance(&partition, runtime.unix_ms(), &mut changes)) {
                 Advance::Idle => break,
-                Advance::Finished(change) => Some(change),
-                Advance::Blocked(step) => self.await_step(&partition, step).await,
-            };
-            self.after_changes(change.as_mut_slice());
+                Advance::Finished => {}
+                Advance::Blocked(step) => self.await_step(&partition, step, &mut changes).await,
+            }
+            self.after_changes(&mut changes);
             if !partition.borrow().appends.is_empty() {
                 runtime.yield_if_needed().await;
             }
@@ -181,7 +192,7 @@ impl ReplicaManager {
     }
 
     /// Takes steps until an entry is finished, or a step has to be waited for.
-    fn advance(self: &Rc<Self>, partition: &PartitionRef, now_ms: i64) -> Advance {
+    fn advance(self: &Rc<Self>, partition: &PartitionRef, now_ms: i64, changes: &mut Changes) -> Advance {
         let mut hosted = partition.borrow_mut();
         if matches!(hosted.state, LogState::Opening) {
             return Advance::Idle;
@@ -195,8 +206,8 @@ impl ReplicaManager {
                     let dir = dir.as_ref().expect("an open log has a directory");
                     match self.disk_writer.write(dir, write, now_ms) {
                         Ok(written) => match appends.written(state.replica(), written, &conditions) {
-                            Some(finished) => break Ok(finished),
-                            None => continue,
+                            finished if finished.is_empty() => continue,
+                            finished => break Ok(finished),
                         },
                         Err(written) => break Err(PendingStep::Write(written)),
                     }
@@ -209,7 +220,7 @@ impl ReplicaManager {
                         verification,
                     ));
                 }
-                Some(AppendStep::Finish(finished)) => break Ok(finished),
+                Some(AppendStep::Finish(finished)) => break Ok(smallvec![finished]),
                 Some(AppendStep::Roll { base }) => break Err(PendingStep::Roll { base }),
                 Some(AppendStep::Barrier(barrier)) => break Err(PendingStep::Barrier(barrier)),
                 Some(AppendStep::Validate(validation, origin, callback)) => {
@@ -220,7 +231,8 @@ impl ReplicaManager {
         match outcome {
             Ok(finished) => {
                 drop(hosted);
-                Advance::Finished(self.finish(partition, finished))
+                finished.into_iter().for_each(|finished| changes.push(self.finish(partition, finished)));
+                Advance::Finished
             }
             Err(step) => {
                 appends.release_response();
@@ -229,11 +241,7 @@ impl ReplicaManager {
         }
     }
 
-    async fn await_step(
-        self: &Rc<Self>,
-        partition: &PartitionRef,
-        step: PendingStep,
-    ) -> Option<PartitionChange> {
+    async fn await_step(self: &Rc<Self>, partition: &PartitionRef, step: PendingStep, changes: &mut Changes) {
         let finished = match step {
             PendingStep::Validate(validation, origin, callback) => {
                 match validation.await {
@@ -243,7 +251,7 @@ impl ReplicaManager {
                         .push_front(QueueEntry::produced(batch, origin, callback)),
                     Err(rejection) => callback.complete(Err(rejection)),
                 }
-                None
+                return;
             }
             PendingStep::Write(written) => {
                 // The disk's task is dropped only with the whole core.
@@ -254,13 +262,15 @@ impl ReplicaManager {
                 appends.written(state.replica(), written, &conditions)
             }
             PendingStep::Roll { base } => {
-                let code = self.roll(partition, base).await.err()?;
+                let Err(code) = self.roll(partition, base).await else { return };
                 let HostedPartition { appends, state, .. } = &mut *partition.borrow_mut();
-                appends.roll_failed(state.replica().ok(), code)
+                appends.roll_failed(state.replica().ok(), code).into_iter().collect()
             }
-            PendingStep::Barrier(barrier) => return self.pass_barrier(partition, barrier).await,
+            PendingStep::Barrier(barrier) => {
+                return changes.extend(self.pass_barrier(partition, barrier).await);
+            }
         };
-        finished.map(|finished| self.finish(partition, finished))
+        changes.extend(finished.into_iter().map(|finished| self.finish(partition, finished)));
     }
 
     async fn pass_barrier(

@@ -120,7 +120,13 @@ impl ReplicaManager {
         else {
             return;
         };
-        if let Some(job) = replica.log.write_behind() {
+        // The cleaner reads a compacted log again.
+        let may_evict = self.core.config.storage.evicts_consumed
+            && !config.cleanup_policy.compact
+            && !replica.has_replica_out_of_sync();
+        if replica.log.wants_write_behind()
+            && let Some(job) = replica.log.write_behind(may_evict, self.core.runtime.unix_ms())
+        {
             let written =
                 self.core.runtime.offload(Work::Flush(replica.log.dir().number()), move || job.run());
             let partition = partition.clone();

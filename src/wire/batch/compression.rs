@@ -4,7 +4,8 @@ use std::fmt;
 use std::io::{self, Write};
 
 use flate2::write::GzEncoder;
-use lz4_flex::frame::{BlockSize, FrameEncoder, FrameInfo};
+use lz4::liblz4::BlockChecksum;
+use lz4::{BlockMode, BlockSize, ContentChecksum};
 use zstd::zstd_safe::CParameter;
 
 use crate::config::{CompressionType, TopicConfig};
@@ -78,7 +79,7 @@ impl From<Compression> for Codec {
 pub enum Compressor {
     Gzip(GzEncoder<Vec<u8>>),
     Snappy(Box<snap::raw::Encoder>, Vec<u8>),
-    Lz4(Box<FrameEncoder<Vec<u8>>>),
+    Lz4(lz4::Encoder<Vec<u8>>),
     Zstd(zstd::Encoder<'static, Vec<u8>>),
 }
 
@@ -98,8 +99,10 @@ impl Compressor {
             }
             Compression::Snappy => Self::Snappy(Box::new(snap::raw::Encoder::new()), XERIAL_HEADER.to_vec()),
             Compression::Lz4 => {
-                let frame = FrameInfo::new().block_size(BlockSize::Max64KB);
-                Self::Lz4(Box::new(FrameEncoder::with_frame_info(frame, Vec::new())))
+                let mut frame = lz4::EncoderBuilder::new();
+                frame.block_size(BlockSize::Max64KB).block_mode(BlockMode::Independent);
+                frame.block_checksum(BlockChecksum::NoBlockChecksum).checksum(ContentChecksum::NoChecksum);
+                Self::Lz4(frame.build(Vec::new()).expect(INFALLIBLE))
             }
             Compression::Zstd => {
                 let level = codec.level.unwrap_or(zstd::DEFAULT_COMPRESSION_LEVEL);
@@ -129,7 +132,7 @@ impl Compressor {
         match self {
             Self::Gzip(gzip) => gzip.get_ref().len(),
             Self::Snappy(_, out) => out.len(),
-            Self::Lz4(lz4) => lz4.get_ref().len(),
+            Self::Lz4(lz4) => lz4.writer().len(),
             Self::Zstd(zstd) => zstd.get_ref().len(),
         }
     }
@@ -138,7 +141,10 @@ impl Compressor {
         match self {
             Self::Gzip(gzip) => gzip.finish().expect(INFALLIBLE),
             Self::Snappy(_, out) => out,
-            Self::Lz4(lz4) => lz4.finish().expect(INFALLIBLE),
+            Self::Lz4(lz4) => {
+                let (out, ended) = lz4.finish();
+                ended.map(|()| out).expect(INFALLIBLE)
+            }
             Self::Zstd(zstd) => zstd.finish().expect(INFALLIBLE),
         }
     }

@@ -1,6 +1,7 @@
 //! Record batches, in the one format (magic 2, KIP-98) that the wire and the log share. Kafka's counterpart is
 //! `DefaultRecordBatch`.
 
+mod buffer;
 mod builder;
 mod compression;
 mod decompression;
@@ -10,6 +11,7 @@ mod entry;
 pub mod fuzz;
 mod header;
 mod import;
+mod lz4_frame;
 mod marker;
 mod record;
 mod records;
@@ -18,12 +20,13 @@ mod tests;
 mod validate;
 mod varint;
 mod window;
+mod zstd_frames;
 
 use bytes::Bytes;
 
 pub use builder::BatchBuilder;
 pub use compression::{Codec, Compression};
-pub use effort::unless_heavy;
+pub use effort::{CoreBudget, unless_heavy};
 pub use entry::{Outline, Piece, RecordEntry, RecordField};
 pub use header::BatchHeader;
 pub use import::{fillers, validate_imported};
@@ -65,7 +68,7 @@ pub enum BatchError {
     Memory(usize),
     #[error("the batch is compressed, which the broker's own never are")]
     Compressed,
-    /// Only inside [`unless_heavy`], which discards the result that holds it.
+    /// Only inside [`unless_heavy`] and [`CoreBudget::try_spend`], which discard the result that holds it.
     #[error("the batch is too costly to decompress here")]
     Heavy,
 }

@@ -165,7 +165,9 @@ proptest! {
         let sent = oracle_encode(&records, from);
         let rules = ValidationConfig { codec: Some(to.into()), ..RULES };
         let batch = validate(&sent, &rules, NOW).unwrap();
-        prop_assert_eq!(rules.runs_codec(&sent), (from, to) != (Compression::None, Compression::None));
+        let mut budget = CoreBudget::AMPLE;
+        let on_core = budget.try_spend(from, sent.len(), || validate(&sent, &rules, NOW).unwrap_or_else(|_| batch.clone()));
+        prop_assert_eq!(on_core.is_none(), rules.recompresses(from));
         prop_assert_eq!(batch.header.compression(), to);
         prop_assert_eq!((batch.header.producer_id, batch.header.base_sequence), (7, 40));
         prop_assert_eq!(oracle_decode(&batch), records);
@@ -410,6 +412,38 @@ fn only_batches_that_expand_very_far_or_need_a_large_buffer_are_heavy() {
         assert_eq!(validate(&sent, &RULES, NOW).unwrap().to_bytes(), sent);
     }
     assert_eq!(refusal(zstd_with_window(&small, 28), RULES), ErrorCode::InvalidRecord);
+}
+
+#[test]
+fn a_core_checks_compressed_batches_until_its_budget_is_spent() {
+    for compression in [Compression::Gzip, Compression::Snappy, Compression::Lz4, Compression::Zstd] {
+        let of_size = |bytes: usize| {
+            let mut builder = BatchBuilder::new(compression);
+            builder.push(NOW, None, Some(&vec![0; bytes]));
+            builder.finish().to_bytes()
+        };
+        let check = |budget: &mut CoreBudget, sent: &Bytes| {
+            budget.try_spend(compression, sent.len(), || validate(sent, &RULES, NOW).is_ok())
+        };
+        let small = of_size(10_000);
+        let mut budget = CoreBudget::AMPLE;
+        let checked =
+            std::iter::from_fn(|| check(&mut budget, &small)).take(1000).filter(|&is_ok| is_ok).count();
+        assert!((30..250).contains(&checked), "{compression}: {checked}");
+        assert_eq!(check(&mut { CoreBudget::AMPLE }, &of_size(3 << 20)), None, "{compression}");
+        assert!(validate(&small, &RULES, NOW).is_ok(), "giving up leaves the thread's decoder usable");
+    }
+}
+
+#[test]
+fn a_compressed_batch_that_is_cut_short_is_refused() {
+    for compression in [Compression::Gzip, Compression::Snappy, Compression::Lz4, Compression::Zstd] {
+        let whole = batch_at(&[NOW, NOW], compression);
+        for len in 1..whole.body.len() {
+            let cut = with_body(&whole, compression, &whole.body[..len]);
+            assert_eq!(refusal(cut, RULES), ErrorCode::InvalidRecord, "{compression} at {len}");
+        }
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 
 use bytes::Bytes;
 
+use super::effort::leave_core;
 use super::header::{CHECKED_FROM, MAGIC, MAGIC_POSITION, PREFIX_SIZE};
 use super::{
     Batch, BatchBuilder, BatchError, BatchHeader, Codec, Compression, Outline, RecordCursor, TimestampType,
@@ -47,11 +48,9 @@ impl ValidationConfig {
         }
     }
 
-    /// Whether validating `records` runs a codec, and so belongs on a helper thread.
-    pub fn runs_codec(&self, records: &[u8]) -> bool {
-        const CODEC_POSITION: usize = CHECKED_FROM + 1;
-        self.codec.is_some_and(|codec| codec.compression != Compression::None)
-            || records.get(CODEC_POSITION).is_some_and(|attributes| attributes & 0x07 != 0)
+    /// Whether the topic stores batches of this kind under another codec.
+    pub fn recompresses(&self, sent: Compression) -> bool {
+        self.codec.is_some_and(|codec| ![sent, Compression::None].contains(&codec.compression))
     }
 }
 
@@ -282,6 +281,9 @@ fn rewrite(
     codec: Codec,
     rules: &ValidationConfig,
 ) -> Result<Batch, Rejection> {
+    if codec.compression != Compression::None {
+        leave_core()?;
+    }
     let mut builder = BatchBuilder::replacing(header, codec, None);
     let mut records = RecordCursor::new(*header, body);
     let mut offset = 0;

@@ -1,5 +1,6 @@
 //! The part of a compressed batch's records that is in memory.
 
+use super::buffer::Buffer;
 use super::compression::BLOCK_SIZE;
 use super::decompression::{Decompressor, MAX_DECOMPRESSED};
 use super::{BatchError, varint};
@@ -9,7 +10,7 @@ const HELD_BYTES: usize = 1 << 20;
 
 /// The decompressed bytes that have not been read yet: a record that is held, and at most one block more.
 pub struct Window<'a> {
-    buffer: Vec<u8>,
+    buffer: Buffer,
     start: usize,
     /// What has not been read of the current record.
     left: usize,
@@ -23,7 +24,7 @@ impl<'a> Window<'a> {
     pub fn new(decompressor: Decompressor<'a>) -> Self {
         let max_record_bytes = MAX_DECOMPRESSED;
         let max_held_bytes = HELD_BYTES;
-        Self { buffer: Vec::new(), start: 0, left: 0, max_record_bytes, max_held_bytes, decompressor }
+        Self { buffer: Buffer::take(), start: 0, left: 0, max_record_bytes, max_held_bytes, decompressor }
     }
 
     /// Goes on to the next record, and returns its length.
@@ -105,12 +106,10 @@ impl<'a> Window<'a> {
     }
 
     fn refill(&mut self, wanted: usize) -> Result<(), BatchError> {
-        self.buffer.drain(..self.start);
-        self.start = 0;
+        self.buffer.discard_first(std::mem::take(&mut self.start));
         if wanted > HELD_BYTES {
-            // Left to itself the buffer would double, and abort the process if it could not.
-            let more = wanted + 4 * BLOCK_SIZE - self.buffer.len();
-            self.buffer.try_reserve_exact(more).map_err(|_| BatchError::Memory(wanted))?;
+            // Left to itself the buffer would grow by a block at a time.
+            self.buffer.reserve(wanted + 4 * BLOCK_SIZE - self.buffer.len())?;
         }
         while self.buffer.len() < wanted && self.decompressor.append_block(&mut self.buffer)? {}
         Ok(())

@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind, IoSlice};
 use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use super::{DiskOperation, DiskState, SharedDisk};
@@ -102,12 +103,13 @@ pub struct SimFile {
     boot: u64,
     /// Unset until a lazily opened file exists.
     inode: OnceLock<Inode>,
+    evicted: AtomicU64,
 }
 
 impl SimFile {
     pub(super) fn new(disk: &SharedDisk, state: &DiskState, path: &Path, inode: Option<Inode>) -> Arc<Self> {
         let inode = inode.map_or_else(OnceLock::new, OnceLock::from);
-        Arc::new(Self { disk: disk.clone(), path: path.into(), boot: state.boot, inode })
+        Arc::new(Self { disk: disk.clone(), path: path.into(), boot: state.boot, inode, evicted: 0.into() })
     }
 
     fn contents(&self, state: &DiskState) -> io::Result<MutexGuard<'_, Contents>> {
@@ -189,6 +191,17 @@ impl File for SimFile {
     }
 
     fn start_write_back(&self, _: u64, _: u64) {}
+
+    fn evict_before(&self, position: u64) {
+        let from = self.evicted.fetch_max(position, Ordering::Relaxed);
+        if let Ok(mut contents) = self.contents(&self.disk.state()) {
+            contents.cold.extend(from as usize / SECTOR..position as usize / SECTOR);
+        }
+    }
+
+    fn evicted_before(&self) -> u64 {
+        self.evicted.load(Ordering::Relaxed)
+    }
 
     /// As on Linux, a failed sync leaves the pages clean, so the next one succeeds without writing them.
     fn sync(&self) -> io::Result<()> {
