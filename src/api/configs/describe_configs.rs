@@ -62,9 +62,8 @@ fn describe(
     asked: &DescribeConfigsResource,
     resource: &ConfigResource,
 ) -> Result<Vec<DescribeConfigsResourceResult>, ApiError> {
-    let config = &context.shard.core.config;
     let image = context.shard.core.image();
-    let layers = config.layers(image.broker_configs(Some(config.node_id)), image.broker_configs(None));
+    let layers = context.shard.core.layers(&image);
     let settings: Vec<_> = match resource {
         ConfigResource::Topic(name) => {
             layers.describe_topic(&image.topic(name).ok_or_else(ApiError::unknown_topic)?.configs).collect()

@@ -34,9 +34,8 @@ pub async fn handle(
         .command(CreateTopics { topics, validate_only, allowance: allowance.clone() }, timeout_ms)
         .await?;
 
-    let config = &context.shard.core.config;
     let image = context.shard.core.image();
-    let layers = config.layers(image.broker_configs(Some(config.node_id)), image.broker_configs(None));
+    let layers = context.shard.core.layers(&image);
     let mut topics = Vec::new();
     for (name, outcome) in outcomes(names, reply).chain(denied) {
         let (error_code, error_message) = ApiError::status(&outcome);

@@ -1,6 +1,6 @@
 //! What every service on a core shares: the runtime, the settings, the metrics and the newest metadata image.
 //!
-//! [`Core`] holds no partition and starts no task. Its image plays the part of Kafka's `MetadataCache`.
+//! [`Core`] holds no partition and runs no task of its own. Its image plays the part of Kafka's `MetadataCache`.
 
 mod by_core;
 mod codecs;
