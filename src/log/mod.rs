@@ -56,7 +56,6 @@ use partition_dir::PartitionDir;
 use read::RecentBatches;
 pub use read::{ColdRead, LogRead, LogSlice};
 pub use retention::RetentionLimits;
-pub use search::TimestampSearch;
 use segment::Segment;
 pub use snapshots::StateSnapshot;
 use txn_index::TransactionIndexes;

@@ -15,26 +15,36 @@ pub struct TimestampSearch {
     /// `None` asks for the greatest time.
     timestamp: Option<i64>,
     offsets: Range<i64>,
+    /// The likeliest first. One more than `max_segments`, if there are more, but that one is never read.
     segments: Vec<Segment>,
+    max_segments: usize,
+    ran_out: bool,
 }
 
 impl Log {
-    /// Looks for the first record below `bound` whose time is `timestamp` or later.
-    pub fn search_timestamp(&self, timestamp: i64, bound: i64) -> TimestampSearch {
-        self.search(Some(timestamp), bound)
-    }
-
-    /// Looks for the first of the records below `bound` that have the greatest time.
-    pub fn search_max_timestamp(&self, bound: i64) -> TimestampSearch {
-        self.search(None, bound)
-    }
-
-    fn search(&self, timestamp: Option<i64>, bound: i64) -> TimestampSearch {
-        let segments =
+    /// Looks for the first record below `bound` whose time is `timestamp` or later or, without one, is the greatest.
+    ///
+    /// The job gets a copy of up to `max_segments`. The first nearly always has the answer, and a log can have
+    /// so many that copying them all would hold up the core.
+    pub fn search_timestamp(
+        &self,
+        timestamp: Option<i64>,
+        bound: i64,
+        max_segments: usize,
+    ) -> TimestampSearch {
+        let candidates =
             self.segments_from(self.start.0).take_while(|segment| segment.base < bound).filter(|segment| {
                 segment.newest.is_some_and(|newest| newest.timestamp >= timestamp.unwrap_or(0))
             });
-        TimestampSearch { timestamp, offsets: self.start.0..bound, segments: segments.cloned().collect() }
+        let copied = max_segments.saturating_add(1);
+        let segments = if timestamp.is_some() {
+            candidates.take(copied).cloned().collect()
+        } else {
+            let mut all: Vec<_> = candidates.collect();
+            all.sort_by_key(|segment| Reverse(segment.newest_ms()));
+            all.into_iter().take(copied).cloned().collect()
+        };
+        TimestampSearch { timestamp, offsets: self.start.0..bound, segments, max_segments, ran_out: false }
     }
 }
 
@@ -44,32 +54,29 @@ impl TimestampSearch {
         self.segments.is_empty()
     }
 
-    /// Blocks.
-    pub fn run(&mut self) -> io::Result<Option<TimedOffset>> {
-        let Some(timestamp) = self.timestamp else {
-            self.segments.sort_by_key(|segment| Reverse(segment.newest_ms()));
-            return self.newest();
-        };
-        for segment in &self.segments {
-            if let Some(found) = first_from(segment, timestamp, self.offsets.start)
-                .map_err(|error| segment.locate_error(error))?
-            {
-                return Ok(Some(found).filter(|found| found.offset < self.offsets.end));
-            }
-        }
-        Ok(None)
+    /// Whether the run needed more segments than it had. Its answer then means nothing.
+    pub fn ran_out(&self) -> bool {
+        self.ran_out
     }
 
-    fn newest(&self) -> io::Result<Option<TimedOffset>> {
+    /// Blocks.
+    pub fn run(&mut self) -> io::Result<Option<TimedOffset>> {
         let mut best: Option<TimedOffset> = None;
-        for segment in &self.segments {
+        for (index, segment) in self.segments.iter().enumerate() {
             let ceiling = TimedOffset { offset: segment.base, timestamp: segment.newest_ms() };
-            if best.is_some_and(|best| rank(best) >= rank(ceiling)) {
+            if best.is_some_and(|best| self.timestamp.is_some() || rank(best) >= rank(ceiling)) {
+                break;
+            }
+            if index == self.max_segments {
+                self.ran_out = true;
                 break;
             }
             let locate = |error| segment.locate_error(error);
-            let found = match first_from(segment, ceiling.timestamp, self.offsets.start).map_err(locate)? {
+            let wanted = self.timestamp.unwrap_or(ceiling.timestamp);
+            let found = match first_from(segment, wanted, self.offsets.start).map_err(locate)? {
                 Some(found) if found.offset < self.offsets.end => Some(found),
+                Some(_) if self.timestamp.is_some() => return Ok(None),
+                None if self.timestamp.is_some() => None,
                 // The segment's newest record is out of range, or compaction took it.
                 _ => self.newest_by_scan(segment).map_err(locate)?,
             };

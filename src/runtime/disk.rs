@@ -142,3 +142,12 @@ pub struct FileRegion {
     /// The number of its log directory, whose helper threads read it if it is not in the page cache.
     pub disk: usize,
 }
+
+impl FileRegion {
+    /// For a region that had to come from the disk. Its reader is passing through old records, which would otherwise
+    /// push newer ones out of the page cache. A range is given up only once, so a second reader leaves it cached.
+    pub fn evict_behind(&self) {
+        const KEPT: u64 = 4 << 20;
+        self.file.evict_before(self.position.saturating_sub(KEPT) / KEPT * KEPT);
+    }
+}

@@ -196,10 +196,14 @@ impl ResponseWriter<'_> {
 /// Reads a region on a helper thread, which leaves it in the page cache.
 async fn read_cold(shard: &Rc<Shard>, region: &FileRegion) -> io::Result<Vec<u8>> {
     shard.core.metrics.counts.cold_reads.increment();
-    let FileRegion { file, position, len, .. } = region.clone();
+    let evicts = shard.core.config.storage.evicts_consumed;
+    let cold = region.clone();
     let read = move || {
-        let mut bytes = vec![0; len];
-        file.read_at(position, &mut bytes).map(|()| bytes)
+        if evicts {
+            cold.evict_behind();
+        }
+        let mut bytes = vec![0; cold.len];
+        cold.file.read_at(cold.position, &mut bytes).map(|()| bytes)
     };
     let bytes = shard
         .health

@@ -47,11 +47,17 @@ fn a_search_by_time_never_answers_with_a_corrupt_base_offset() {
     for (corrupt, bit) in (0..6).flat_map(|at| (0..8).map(move |bit| (at, bit))) {
         let (rig, all, _) = flushed();
         let (position, time) = (corrupt * all[0].header.size(), corrupt as i64 * 10);
-        assert_eq!(rig.log.search_timestamp(time, 120).run().unwrap().unwrap().offset, 2 * corrupt as i64);
+        assert_eq!(
+            rig.log.search_timestamp(Some(time), 120, usize::MAX).run().unwrap().unwrap().offset,
+            2 * corrupt as i64
+        );
         let byte = rig.disk.read(&path(FileKind::Log, 0)).unwrap()[position + 7] ^ (1 << bit);
         let file = rig.disk.open(&path(FileKind::Log, 0)).unwrap();
         file.write_at(position as u64 + 7, &[IoSlice::new(&[byte])]).unwrap();
-        assert!(rig.log.search_timestamp(time, 120).run().is_err(), "bit {bit} of batch {corrupt}");
+        assert!(
+            rig.log.search_timestamp(Some(time), 120, usize::MAX).run().is_err(),
+            "bit {bit} of batch {corrupt}"
+        );
     }
 }
 

@@ -13,10 +13,10 @@ pub fn check_times(rig: &Rig, batches: &[Batch], bound: i64, times: impl IntoIte
     records.retain(|record| (rig.log.start_offset().0..bound).contains(&record.offset));
     for time in times {
         let expected = records.iter().copied().find(|record| record.timestamp >= time);
-        assert_eq!(rig.log.search_timestamp(time, bound).run().unwrap(), expected, "time {time}");
+        assert_eq!(search(&rig.log, Some(time), bound), expected, "time {time}");
     }
     let newest = records.iter().copied().rev().max_by_key(|record| record.timestamp);
-    assert_eq!(rig.log.search_max_timestamp(bound).run().unwrap(), newest);
+    assert_eq!(search(&rig.log, None, bound), newest);
 }
 
 fn check_read(rig: &Rig, all: &[Batch], offset: i64, bound: i64, max_bytes: usize) {
@@ -96,4 +96,35 @@ fn only_offsets_from_start_to_end_are_in_range() {
     assert!(matches!(rig.log.read(121, 120, 1, NOW), LogRead::OutOfRange));
     assert!(matches!(rig.log.read(120, 100, 1, NOW), LogRead::Empty));
     assert_eq!(rig.read_all(), all[1..]);
+}
+
+/// With the fewest segments that suffice, so that a search which stops too soon gives a wrong answer.
+fn search(log: &Log, timestamp: Option<i64>, bound: i64) -> Option<TimedOffset> {
+    let mut runs = (1..).map(|max_segments| {
+        let mut search = log.search_timestamp(timestamp, bound, max_segments);
+        (search.run().unwrap(), search.ran_out())
+    });
+    runs.find(|(_, ran_out)| !ran_out).unwrap().0
+}
+
+#[test]
+fn a_busy_log_gives_up_the_pages_that_its_consumer_has_passed() {
+    let evicted = |is_consumed: bool, may_evict: bool| {
+        let mut rig = Rig::new();
+        rig.log.reconfigure(LogConfig { segment_bytes: 1 << 30, ..CONFIG });
+        let mut builder = BatchBuilder::new(Compression::None);
+        builder.push(NOW, None, Some(&vec![0; 1 << 20]));
+        let batch = builder.finish();
+        for offset in 0..12 {
+            rig.log.append(&mut batch.clone(), 0, NOW).unwrap();
+            if let (true, LogRead::Ready(slice)) = (is_consumed, rig.log.read(offset, offset + 1, 1, NOW)) {
+                rig.log.note_consumed(&slice.region);
+            }
+            if let Some(job) = rig.log.write_behind(may_evict, NOW) {
+                rig.log.written_behind(job.run()).unwrap();
+            }
+        }
+        (0..12).take_while(|mib| !rig.log.active.file.is_resident(mib << 20, 1)).count()
+    };
+    assert_eq!([evicted(true, true), evicted(false, true), evicted(true, false)], [10, 0, 0]);
 }

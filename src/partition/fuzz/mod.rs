@@ -108,7 +108,7 @@ impl Rig {
             assert!(overlap.is_err() || overlap.is_ok_and(|overlap| overlap.end <= end));
             offset = header.next_offset();
         }
-        for mut search in [self.log.search_timestamp(NOW + 3, end), self.log.search_max_timestamp(end)] {
+        for mut search in [Some(NOW + 3), None].map(|time| self.log.search_timestamp(time, end, usize::MAX)) {
             if let Ok(Some(found)) = search.run() {
                 assert!((self.log.start_offset().0..end).contains(&found.offset));
             }

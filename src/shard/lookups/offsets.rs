@@ -3,7 +3,6 @@
 use std::rc::Rc;
 
 use super::LogLookups;
-use crate::log::TimestampSearch;
 use crate::metadata::PartitionId;
 use crate::partition::Replica;
 use crate::runtime::Work;
@@ -92,7 +91,7 @@ impl Handler<FindOffsets> for LogLookups {
 /// What is left to do for a query, after a look at the replica's state in memory.
 enum Lookup {
     Known(TimestampAndOffset),
-    Search(TimestampSearch),
+    Search { timestamp: Option<i64>, end: i64 },
     Backlog { from: i64, end: i64 },
 }
 
@@ -106,14 +105,11 @@ fn plan(replica: &Replica, OffsetQuery { caller, target, .. }: OffsetQuery) -> L
     };
     let at =
         |offset, epoch| Lookup::Known(TimestampAndOffset { offset, epoch, ..TimestampAndOffset::UNKNOWN });
-    let search = |search: TimestampSearch| {
-        if search.is_empty() { Lookup::Known(TimestampAndOffset::UNKNOWN) } else { Lookup::Search(search) }
-    };
     match target {
         OffsetTarget::Earliest => at(offsets.log_start, log.epoch_at(offsets.log_start).unwrap_or(-1)),
         OffsetTarget::Latest => at(end, replica.leader_epoch()),
-        OffsetTarget::Time(timestamp) => search(log.search_timestamp(timestamp, end)),
-        OffsetTarget::MaxTimestamp => search(log.search_max_timestamp(end)),
+        OffsetTarget::Time(timestamp) => Lookup::Search { timestamp: Some(timestamp), end },
+        OffsetTarget::MaxTimestamp => Lookup::Search { timestamp: None, end },
         OffsetTarget::EndOfEpoch(epoch) => {
             log.end_offset_for_epoch(epoch).map_or(at(-1, -1), |(epoch, end)| at(end, epoch))
         }
@@ -145,7 +141,7 @@ impl LogLookups {
         })?;
         let found = match plan {
             Lookup::Known(found) => found,
-            Lookup::Search(search) => self.search(&partition, disk, search).await?,
+            Lookup::Search { timestamp, end } => self.search(&partition, disk, timestamp, end).await?,
             Lookup::Backlog { from, end } => {
                 let timestamp = self.first_record_timestamp(&partition, disk, from..end).await?;
                 TimestampAndOffset { offset: end, timestamp, epoch: -1 }
@@ -162,14 +158,25 @@ impl LogLookups {
         &self,
         partition: &PartitionRef,
         disk: Work,
-        mut search: TimestampSearch,
+        timestamp: Option<i64>,
+        end: i64,
     ) -> Result<TimestampAndOffset, ErrorCode> {
         let heavy = Work::HeavySearch(partition.borrow_mut().state.replica()?.log.dir().number());
-        let found = self.core.offload_codec(disk, heavy, move || search.run()).await;
-        let id = partition.id();
-        let Some(found) = found.map_err(|error| self.replicas.lookup_failed(id, &error))? else {
-            return Ok(TimestampAndOffset::UNKNOWN);
+        let mut max_segments = 4;
+        let found = loop {
+            let mut search = partition
+                .with_replica(|replica| replica.log.search_timestamp(timestamp, end, max_segments))?;
+            if search.is_empty() {
+                break None;
+            }
+            let (found, ran_out) =
+                self.core.offload_codec(disk, heavy, move || (search.run(), search.ran_out())).await;
+            if !ran_out {
+                break found.map_err(|error| self.replicas.lookup_failed(partition.id(), &error))?;
+            }
+            max_segments *= 16;
         };
+        let Some(found) = found else { return Ok(TimestampAndOffset::UNKNOWN) };
         let epoch = partition.borrow_mut().state.replica()?.log.epoch_at(found.offset).unwrap_or(-1);
         Ok(TimestampAndOffset { offset: found.offset, timestamp: found.timestamp, epoch })
     }

@@ -144,7 +144,14 @@ impl<'a> Notifier<'a> {
         let checks_headers = read.header_check_len().is_some();
         // What is in the page cache does not wait behind a disk that has stalled.
         let work = if needs_disk { Work::Disk(dir) } else { Work::Compute };
-        let job = manager.core.runtime.offload(work, move || read.run());
+        let evicts = needs_disk && manager.core.config.storage.evicts_consumed;
+        let job = manager.core.runtime.offload(work, move || {
+            read.run().inspect(|result| {
+                if let (true, ReadResult::Read(FetchData { records: Some(records), .. })) = (evicts, result) {
+                    records.region.evict_behind();
+                }
+            })
+        });
         self.manager.core.spawn(async move {
             let outcome =
                 if needs_disk { manager.health.monitor(dir, DiskCall::Read, job).await } else { job.await };
