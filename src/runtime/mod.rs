@@ -35,7 +35,8 @@ pub use native::{IoUringUnavailable, Machine, StartError};
 pub use net::{Accepted, Listener, Socket, SocketBuffers};
 pub use os_disk::OsDisk;
 pub use process::{
-    Cpus, INTERRUPTED, Limit, StopSignals, end_with_this_thread, is_in_private_tmp, mount_of, run_as_batch,
+    Cpus, INTERRUPTED, Limit, StopSignals, emptied_block, end_with_this_thread, is_in_private_tmp, mount_of,
+    run_as_batch,
 };
 pub use signal::Signal;
 

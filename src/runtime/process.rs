@@ -79,6 +79,18 @@ pub fn keep_freed_memory() {
     }
 }
 
+/// Allocates room for `len` bytes, and gives the kernel back the pages in it. They return as zeros when next used.
+pub fn emptied_block(len: usize) -> Vec<u8> {
+    let mut block = Vec::<u8>::with_capacity(len);
+    // SAFETY: the range is of whole pages within the block's room, which holds nothing yet.
+    unsafe {
+        let page = libc::sysconf(libc::_SC_PAGESIZE) as usize;
+        let lead = block.as_ptr().align_offset(page).min(len);
+        libc::madvise(block.as_mut_ptr().add(lead).cast(), (len - lead) / page * page, libc::MADV_DONTNEED);
+    }
+    block
+}
+
 /// A limit on a resource. A process may raise the soft one as far as the hard one.
 #[derive(Debug, Clone, Copy)]
 pub struct Limit {

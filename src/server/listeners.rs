@@ -11,6 +11,7 @@ use futures_lite::future::{poll_fn, yield_now};
 use super::connection::{CoreMove, MovedState};
 use super::connection_quotas::{self, ConnectionQuotas};
 use super::memory_pool::ConnectionMemory;
+use super::spare_memory;
 use super::{ServerError, authentication, connection};
 use crate::api::ClientContext;
 use crate::config::Endpoint;
@@ -127,6 +128,7 @@ pub async fn serve_arrivals(shard: Rc<Shard>) {
     let stalled = shard.core.config.limits.stalled_max_bytes;
     let memory =
         ConnectionMemory::new(share(queued, DEFAULT_POOL_BYTES), share(stalled, DEFAULT_STALLED_BYTES));
+    shard.core.spawn_background(spare_memory::give_back(shard.core.runtime.clone(), memory.clone()));
     // Followers have a pool of their own. Otherwise produces that wait for replication could hold all the
     // memory, and keep the followers' fetches from being read.
     let for_followers = ConnectionMemory::new(FOLLOWERS_POOL_BYTES, DEFAULT_STALLED_BYTES);

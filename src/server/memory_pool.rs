@@ -31,6 +31,7 @@ pub struct MemoryPool {
     used: Cell<usize>,
     /// Bytes held by the small requests that are running.
     used_by_small: Cell<usize>,
+    peak: Cell<usize>,
     /// Sorted by rank, so a small request overtakes a crowd of huge ones, but not for ever.
     waiting: RefCell<VecDeque<Rc<ReservationState>>>,
 }
@@ -58,7 +59,13 @@ pub enum RequestMemory {
 
 impl MemoryPool {
     fn new(total: usize) -> Rc<Self> {
-        Rc::new(Self { total, used: Cell::new(0), used_by_small: Cell::new(0), waiting: RefCell::default() })
+        Rc::new(Self {
+            total,
+            used: Cell::new(0),
+            used_by_small: Cell::new(0),
+            peak: Cell::new(0),
+            waiting: RefCell::default(),
+        })
     }
 
     /// A request that is larger than the whole pool gets all of it.
@@ -85,12 +92,14 @@ impl MemoryPool {
         let Some(reservation) = reservation else {
             let bytes = frame_bytes + decoded_bytes;
             self.used_by_small.update(|used| used + bytes);
+            self.note_peak();
             return RequestMemory::Small { pool: self.clone(), bytes };
         };
         debug_assert!(reservation.is_granted(), "a large frame is read only once its memory is granted");
         debug_assert!(Rc::ptr_eq(self, &reservation.pool), "a reservation stays with its pool");
         self.used.update(|used| used + decoded_bytes);
         reservation.state.bytes.update(|bytes| bytes + decoded_bytes);
+        self.note_peak();
         RequestMemory::Large { _reservation: reservation }
     }
 
@@ -103,12 +112,22 @@ impl MemoryPool {
         !self.waiting.borrow().is_empty()
     }
 
+    /// The most that has been in use since the last call.
+    pub fn take_peak(&self) -> usize {
+        self.peak.replace(self.used.get() + self.used_by_small.get())
+    }
+
+    fn note_peak(&self) {
+        self.peak.update(|peak| peak.max(self.used.get() + self.used_by_small.get()));
+    }
+
     fn grant(&self) {
         let mut waiting = self.waiting.borrow_mut();
         while let Some(state) =
             waiting.pop_front_if(|state| state.bytes.get() + self.used.get() <= self.total)
         {
             self.used.update(|used| used + state.bytes.get());
+            self.note_peak();
             state.is_granted.set(true);
             state.waker.take().into_iter().for_each(Waker::wake);
         }

@@ -20,6 +20,7 @@ mod memory_pool;
 mod pipeline;
 mod quota_charge;
 mod response_writer;
+mod spare_memory;
 mod stalled;
 mod timer;
 

@@ -17,6 +17,7 @@ pub const UNCOUNTED_BYTES: usize = 4 << 10;
 pub struct StalledMemory {
     limit: usize,
     held: Cell<usize>,
+    peak: Cell<usize>,
     /// How many connections have been evicted, but have not yet run to free their memory.
     evicted: Cell<usize>,
     serials: Cell<u64>,
@@ -41,8 +42,13 @@ pub struct StalledConnection {
 
 impl StalledMemory {
     pub fn new(limit: usize) -> Rc<Self> {
-        let (held, evicted, serials, entries) = Default::default();
-        Rc::new(Self { limit, held, evicted, serials, entries })
+        let (held, peak, evicted, serials, entries) = Default::default();
+        Rc::new(Self { limit, held, peak, evicted, serials, entries })
+    }
+
+    /// The most that has been held since the last call.
+    pub fn take_peak(&self) -> usize {
+        self.peak.replace(self.held.get())
     }
 
     /// Evicts until an eighth of the limit is free, so that the sorting is rare.
@@ -102,6 +108,7 @@ impl StalledConnection {
         }
         (entry.bytes, entry.is_needed) = (Some(bytes), is_needed);
         stalled.held.update(|held| held - before + bytes);
+        stalled.peak.update(|peak| peak.max(stalled.held.get()));
         if bytes > before && stalled.held.get() > stalled.limit {
             stalled.evict_all_but(key, &mut entries);
         }
