@@ -52,6 +52,9 @@ settings! {
         /// Held in a file in each log directory, and freed when the disk fills, so that deletes and restarts still
         /// work.
         pub disk_reserve_bytes: u64 = long("millrace.disk.reserve.bytes", 0).default("67108864");
+        /// The most that each core adds to a log directory's journal, in which one write makes many partitions'
+        /// records durable. With 0 there is no journal, and each partition is synced by itself.
+        pub journal_bytes: u64 = long("millrace.journal.bytes", 0).default("67108864");
         /// Whether a leader with no follower in sync waits for its disk before it acknowledges acks=all, an offset
         /// commit or a transaction. If false it does not, as in Kafka, and a loss of power can lose them.
         pub syncs_lone_replica: bool = boolean("millrace.sync.lone.replica").default("true");

@@ -10,17 +10,20 @@ use super::names::{self, FileKind};
 use super::partition_dir::PartitionDir;
 use super::segment::IndexWrites;
 use super::snapshots::{self, SnapshotDecision, StateSnapshot};
+use super::sync::LogEnd;
 use super::txn_index::TxnIndexWrite;
-use super::{DurableOffset, Log, LogDir, StartOffset, epochs, is_out_of_space, page_cache};
+use super::{Log, LogDir, StartOffset, epochs, is_out_of_space, page_cache};
 use crate::runtime::File;
 
 /// Write-back is started each time that this much has been appended.
 const WRITE_BACK_BYTES: u64 = 8 << 20;
 /// Write-back stops at a multiple of this, short of the pages that are still being filled.
 const WRITE_BACK_ALIGNMENT: u64 = 2 << 20;
+/// Stands for both in a log that uses the journal, whose writes would otherwise wait behind megabytes.
+const JOURNALED_WRITE_BACK_BYTES: u64 = 256 << 10;
 pub(super) const MAX_UNWRITTEN_ENTRIES: usize = 2048;
 /// For more logs than this, one sync of the file system is cheaper than half a dozen for each.
-const MAX_SEPARATE_SYNCS: usize = 16;
+pub(super) const MAX_SEPARATE_SYNCS: usize = 16;
 
 /// A job that starts write-back and writes index entries, so that a busy log holds few dirty pages and
 /// unwritten entries. It also gives up the pages that readers have finished with. It waits for no sync.
@@ -62,12 +65,12 @@ pub struct Flush {
     partition_dir: Arc<PartitionDir>,
     points: CheckpointOffsets,
     active: i64,
+    end: LogEnd,
     is_new: bool,
     indexes: Vec<IndexWrites>,
     aborts: Vec<TxnIndexWrite>,
     /// What the next round of syncs covers.
     files: Vec<Arc<dyn File>>,
-    active_file: Arc<dyn File>,
     /// The producer snapshot and its trailer, until they have been written.
     snapshot: Option<(Box<dyn StateSnapshot>, Vec<u8>)>,
     has_snapshot: bool,
@@ -110,11 +113,6 @@ impl Flush {
     /// Leaves old snapshots to a later flush. Removing thousands of files would hold up a stop.
     pub fn for_shutdown(self) -> Self {
         Self { deletable_snapshots: Vec::new(), ..self }
-    }
-
-    /// Leaves the active segment's file out, because it has been synced since this flush was made.
-    pub fn skip_active_segment(&mut self) {
-        self.files.retain(|file| !Arc::ptr_eq(file, &self.active_file));
     }
 
     fn attempt(dir: &LogDir, all: &mut [Flushed]) {
@@ -217,10 +215,14 @@ impl Log {
     pub fn wants_write_behind(&self) -> bool {
         // A page can be given up only once it has been written back.
         let step = if self.readers.has_consumer() { page_cache::STEP } else { WRITE_BACK_BYTES };
-        let behind = self.active.size - self.written_back >= step
+        let behind = self.active.size - self.written_back >= self.write_back_step(step)
             || self.active.unwritten_entries().max(self.txn_indexes.newest_unwritten())
                 >= MAX_UNWRITTEN_ENTRIES;
         behind && !self.running.write_behind
+    }
+
+    fn write_back_step(&self, usual: u64) -> u64 {
+        if self.syncs.is_journaled { JOURNALED_WRITE_BACK_BYTES } else { usual }
     }
 
     /// `may_evict` is the caller's word that nobody but the log's present readers will want its records soon.
@@ -229,11 +231,12 @@ impl Log {
             return None;
         }
         self.running.write_behind = true;
-        let aligned = self.active.size - self.active.size % WRITE_BACK_ALIGNMENT;
+        let aligned = self.active.size - self.active.size % self.write_back_step(WRITE_BACK_ALIGNMENT);
         let range = self.written_back..aligned.max(self.written_back);
         self.written_back = range.end;
         let unneeded = self.readers.unneeded_before(self.active.size, now_ms);
-        let evict_before = if may_evict { unneeded.min(range.start) } else { 0 };
+        let evict_before =
+            if may_evict { unneeded.min(range.start - range.start % WRITE_BACK_ALIGNMENT) } else { 0 };
         let file = self.active.file.clone();
         let indexes = self.active.pending_writes();
         Some(WriteBehind {
@@ -326,6 +329,8 @@ impl Log {
         }
         // Dropping the segments now means that no descriptor has to stay open when their files are deleted.
         let deletable = self.deletable_segments();
+        let unsynced = self.sealed.range(..deletable).filter(|segment| segment.end > self.durable.0);
+        self.syncs.deleted.extend(unsynced.map(|segment| segment.file.clone()));
         self.pending_deletion.extend(self.sealed.drain(..deletable).map(|segment| segment.base));
         let ends = self.pending_deletion.iter().copied().chain(self.segment_offsets().next()).skip(1);
         let deletable_early = ends.take_while(|&end| end <= self.recovery_point).count();
@@ -336,11 +341,11 @@ impl Log {
             partition_dir: self.partition_dir.clone(),
             points: CheckpointOffsets { recovery: self.active.end, start: self.start.0 },
             active: self.active.base,
+            end: LogEnd::of(&self.active),
             is_new: self.durable_name.is_none(),
             indexes,
             aborts: self.txn_indexes.unsynced_writes(),
             files,
-            active_file: self.active.file.clone(),
             snapshot: has_snapshot.then(|| (snapshot, self.txn_indexes.trailer())),
             has_snapshot,
             snapshot_decision: decision,
@@ -375,7 +380,9 @@ impl Log {
         self.saved_start = StartOffset(flush.points.start);
         // Only now, or the leader epoch checkpoint could start later than the log that a restart finds.
         self.epochs.truncate_from_start(flush.points.start);
-        self.durable = self.durable.max(DurableOffset(flush.points.recovery));
+        self.advance_durable(flush.end);
+        self.syncs.deleted.clear();
+        self.syncs.is_journaled = false;
         self.durable_name = self.durable_name.max(Some(flush.active));
         self.snapshots.retain(|offset| flush.deletable_snapshots.binary_search(offset).is_err());
         self.snapshots.extend(flush.has_snapshot.then_some(flush.points.recovery));

@@ -17,6 +17,7 @@ mod flush;
 mod follower_append;
 mod header_check;
 mod index;
+pub mod journal;
 mod names;
 mod page_cache;
 mod partition_dir;
@@ -42,14 +43,15 @@ use std::sync::Arc;
 pub use corruption::HolePolicy;
 use corruption::LogCorruption;
 pub use directory::{
-    DirError, FutureLog, LogDir, LogDirs, LogExtent, LogRange, METADATA_TOPIC, NEARLY_FULL, RESERVE,
-    is_out_of_space,
+    DirError, FutureLog, LOCK_FILE, LogDir, LogDirs, LogExtent, LogRange, METADATA_TOPIC, NEARLY_FULL,
+    RESERVE, is_out_of_space,
 };
 use epochs::LeaderEpochCache;
 pub use flush::Flush;
 pub use follower_append::ReplicatedBatches;
 pub use header_check::HeaderCheck;
 use header_check::TrustedHeaders;
+pub use journal::{JournalBlock, JournalFile, JournalLimits, JournalRefusal};
 pub use names::PartitionName;
 use page_cache::ReaderWindow;
 use partition_dir::PartitionDir;
@@ -58,6 +60,7 @@ pub use read::{ColdRead, LogRead, LogSlice};
 pub use retention::RetentionLimits;
 use segment::Segment;
 pub use snapshots::StateSnapshot;
+pub use sync::SyncPoint;
 use txn_index::TransactionIndexes;
 pub use txn_index::{AbortedTxn, AbortedTxnSearch, OverlappingTxns};
 
@@ -73,7 +76,7 @@ pub struct StartOffset(pub i64);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct EndOffset(pub i64);
 
-/// Every record before this offset survives a loss of power.
+/// Every record before this offset survives a loss of power, in its segment or in the journal.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct DurableOffset(pub i64);
 
@@ -195,6 +198,7 @@ pub struct Log {
     /// The start offset as the directory's checkpoint has it.
     saved_start: StartOffset,
     durable: DurableOffset,
+    syncs: sync::SyncState,
     /// Below this offset the indexes and snapshots are durable too, so a restart checks nothing there.
     recovery_point: i64,
     /// The end of the last gap in offsets that a follower has appended. Compaction on the leader leaves such

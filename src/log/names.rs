@@ -42,11 +42,13 @@ pub enum FileKind {
     CleanedTimeIndex,
     /// Compaction's output, complete and durable, before it takes the place of its sources.
     Swap,
+    /// Empty. It is there while the log is being cut in or before this segment.
+    Cut,
 }
 
 impl FileKind {
     pub const CLEANED: [Self; 3] = [Self::Cleaned, Self::CleanedIndex, Self::CleanedTimeIndex];
-    const ALL: [Self; 9] = [
+    const ALL: [Self; 10] = [
         Self::Log,
         Self::Index,
         Self::TimeIndex,
@@ -56,6 +58,7 @@ impl FileKind {
         Self::CleanedIndex,
         Self::CleanedTimeIndex,
         Self::Swap,
+        Self::Cut,
     ];
 
     fn extension(self) -> &'static str {
@@ -69,6 +72,7 @@ impl FileKind {
             Self::CleanedIndex => "index.cleaned",
             Self::CleanedTimeIndex => "timeindex.cleaned",
             Self::Swap => "log.swap",
+            Self::Cut => "cut",
         }
     }
 

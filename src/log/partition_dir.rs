@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
 use super::names::FileKind;
-use super::{LogDir, PartitionName};
+use super::{LogDir, PartitionName, is_out_of_space};
 use crate::runtime::{Disk, File};
 
 /// Why a partition's directory cannot be used, although its log directory is in service.
@@ -94,9 +94,30 @@ impl PartitionDir {
     }
 
     pub fn remove_segment(&self, base: i64) -> io::Result<()> {
+        self.log_dir.void_entries(&self.name, base..=base)?;
         [FileKind::Log, FileKind::Index, FileKind::TimeIndex, FileKind::TxnIndex]
             .into_iter()
             .try_for_each(|kind| self.remove(kind, base))
+    }
+
+    /// Runs `cut`, which durably removes segments or the end of the one at `base`.
+    ///
+    /// If the process dies first, the next finds the cut made but not durable, and a loss of power could later bring
+    /// the old records back among its own. So a marker has recovery finish the syncs. It need not be durable itself.
+    pub fn cutting(&self, base: i64, cut: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+        match self.disk().create(&self.file(FileKind::Cut, base)) {
+            // A full disk must not keep a log closed.
+            Err(error) if !is_out_of_space(&error) => Err(error),
+            _ => cut().and_then(|()| self.remove(FileKind::Cut, base)),
+        }
+    }
+
+    /// For a marker that [`PartitionDir::cutting`] has left.
+    pub fn finish_cut(&self, base: i64) -> io::Result<()> {
+        optional(self.disk().open(&self.file(FileKind::Log, base)))?
+            .map_or(Ok(()), |file| self.sync(&*file))?;
+        self.sync_names()?;
+        self.remove(FileKind::Cut, base)
     }
 
     pub fn sync(&self, file: &dyn File) -> io::Result<()> {
@@ -110,8 +131,7 @@ impl PartitionDir {
 
     /// Makes the directory's own name durable, and its `partition.metadata`.
     pub fn sync_identity(&self) -> io::Result<()> {
-        self.sync(&*self.disk().open(&self.path.join(super::names::PARTITION_METADATA))?)?;
-        self.log_dir.check_sync(self.disk().sync_dir(self.log_dir.path()))
+        self.log_dir.sync_identity(&self.path)
     }
 }
 

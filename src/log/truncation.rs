@@ -49,6 +49,7 @@ impl Log {
         self.partition_dir.retire();
         let partition_dir = self.partition_dir.log_dir.reopen(&self.partition_dir)?;
         let pinned = partition_dir.pin()?;
+        partition_dir.log_dir.void_all_entries(&partition_dir.name)?;
         // A flush or a compaction may have changed the files, and not have told the log yet.
         let files = partition_dir.list()?;
         let point = find_truncation_point(&partition_dir, &files, offset.min(self.active.end))?;
@@ -134,6 +135,15 @@ fn truncate_files(
     // The checkpoint comes first: until it is written, a snapshot may be the only proof that the remaining
     // records are durable.
     let known = partition_dir.log_dir.lower_checkpoints(&partition_dir.name, point.offset)?;
+    partition_dir.cutting(point.segment, || remove_from(partition_dir, files, point, aside)).map(|()| known)
+}
+
+fn remove_from(
+    partition_dir: &PartitionDir,
+    files: &[(FileKind, i64)],
+    point: &TruncationPoint,
+    aside: Option<&Path>,
+) -> io::Result<()> {
     for snapshot in offsets_of(files, FileKind::Snapshot).filter(|&snapshot| snapshot > point.offset) {
         partition_dir.remove(FileKind::Snapshot, snapshot)?;
     }
@@ -161,7 +171,7 @@ fn truncate_files(
     }
     // A socket may still hold the old file's pages, so the log goes on in a new one, even of the same name.
     partition_dir.log_dir.retry_with_reserve(|| Segment::create(partition_dir, point.offset).map(drop))?;
-    partition_dir.sync_names().map(|()| known)
+    partition_dir.sync_names()
 }
 
 fn offsets_of(files: &[(FileKind, i64)], wanted: FileKind) -> impl DoubleEndedIterator<Item = i64> {

@@ -71,6 +71,11 @@ pub struct CoreCounters {
     pub bytes_sent_by_sendfile: Counter,
     /// Fetched regions that were not in the page cache.
     pub cold_reads: Counter,
+    pub journal_writes: Counter,
+    pub journal_bytes: Counter,
+    /// Syncs of one partition that shared a write to the journal, and those that did not.
+    pub journaled_syncs: Counter,
+    pub separate_syncs: Counter,
     /// Operations that the ACLs did not allow.
     pub denials: Counter,
     pub fetch_sessions: Gauge,

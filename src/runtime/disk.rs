@@ -8,12 +8,16 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::DurableFile;
+
 /// A file system.
 pub trait Disk: Send + Sync {
     /// Opens an existing file for reading and writing.
     fn open(&self, path: &Path) -> io::Result<Arc<dyn File>>;
     /// Like `open`, but does nothing until the file is first used. Never blocks.
     fn open_lazily(&self, path: &Path) -> Arc<dyn File>;
+    /// Opens an existing file, for writes that are durable when they return.
+    fn open_durable(&self, path: &Path) -> io::Result<Arc<dyn DurableFile>>;
     /// Makes an empty file, replacing any that has the name.
     fn create(&self, path: &Path) -> io::Result<Arc<dyn File>>;
     fn create_dir_all(&self, path: &Path) -> io::Result<()>;
@@ -125,8 +129,9 @@ pub trait File: Send + Sync + Debug {
     fn evict_before(&self, position: u64);
     /// How far `evict_before` has reached. Never blocks.
     fn evicted_before(&self) -> u64;
+    /// Makes what has been written durable. It vouches for nothing that a sync beside it has failed to write.
     fn sync(&self) -> io::Result<()>;
-    /// The descriptor for `sendfile` and the ring, if it can be had at once. A simulated file has none. Never blocks.
+    /// The descriptor for `sendfile`, if it can be had at once. A simulated file has none. Never blocks.
     fn try_descriptor(&self) -> Option<Arc<OwnedFd>>;
 }
 

@@ -7,6 +7,7 @@
 
 mod disk;
 mod dns;
+mod durable;
 mod flag;
 mod helper_thread;
 mod lanes;
@@ -28,6 +29,7 @@ use std::time::{Duration, Instant};
 
 pub use disk::{DirEntry, Disk, File, FileLock, FileRegion, Space};
 pub use dns::{DnsCache, LookUpCallback};
+pub use durable::{AlignedBuffer, DurableFile, DurableWrite, DurablyWritten};
 pub use flag::Flag;
 pub use helper_thread::{offer_cpu, should_pause};
 pub use lanes::{CoreId, Lanes};
@@ -70,8 +72,8 @@ pub trait Runtime {
     fn dns_cache(&self) -> &Arc<DnsCache>;
 
     fn disk(&self) -> Arc<dyn Disk>;
-    /// `fdatasync`: on the io_uring if it has room and the file is open, or else on a helper thread for `work`.
-    fn sync_file(&self, file: Arc<dyn File>, work: Work) -> LocalFuture<io::Result<()>>;
+    /// On the io_uring if that needs no thread, or else on a helper thread for `work`.
+    fn write_durably(&self, write: DurableWrite, work: Work) -> LocalFuture<DurablyWritten>;
 }
 
 /// A timer's deadline, and a serial number that tells equal deadlines apart.
@@ -99,6 +101,8 @@ pub enum Work {
     Flush(usize),
     /// Like `Disk`, for appends and rolls, which should wait behind no read and no sync.
     Append(usize),
+    /// Like `Disk`, for writing to the journal and making its files, which commits wait for.
+    Journal(usize),
     /// Copies between two log directories, either of which may stall.
     Move { from: usize, to: usize },
     /// Validates produced batches, unless one decompresses to far more than its size.

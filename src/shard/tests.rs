@@ -28,6 +28,7 @@ impl<'a> Node<'a> {
                 ("metadata.log.dir", METADATA_DIR),
                 ("metadata.log.max.record.bytes.between.snapshots", "4096"),
                 ("millrace.disk.reserve.bytes", "0"),
+                ("millrace.journal.bytes", "16384"),
                 ("offsets.topic.num.partitions", "3"),
             ])
             .unwrap(),

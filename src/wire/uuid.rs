@@ -32,9 +32,12 @@ impl Uuid {
         Self(bytes)
     }
 
-    #[cfg(any(test, fuzzing))]
     pub const fn from_bytes(bytes: [u8; 16]) -> Self {
         Self(bytes)
+    }
+
+    pub const fn to_bytes(self) -> [u8; 16] {
+        self.0
     }
 }
 

@@ -3,7 +3,7 @@
 
 use crate::coordinator::{group, transaction};
 use crate::security::{oauth_fuzz, sasl, tls_fuzz};
-use crate::{acl, cli, config, metadata, partition, quorum, server, wire};
+use crate::{acl, cli, config, log, metadata, partition, quorum, server, wire};
 
 const MIB: usize = 1 << 20;
 
@@ -73,6 +73,7 @@ pub const DISK: Target = Target {
         group::fuzz::EMBEDDED,
         transaction::fuzz::LOG,
         cli::dump_log::fuzz::FILE,
+        log::journal::fuzz::BLOCK,
     ],
     // dump-log holds a record of 16 MiB, and a copy to print.
     max_heap_bytes: 64 * MIB,

@@ -42,6 +42,7 @@ const SETTINGS: Settings = &[
     ("group.consumer.min.heartbeat.interval.ms", "60"),
     ("group.consumer.assignment.interval.ms", "50"),
     ("millrace.disk.reserve.bytes", "1024"),
+    ("millrace.journal.bytes", "16384"),
     ("millrace.lane.capacity", "2"),
     ("millrace.http.listener", ""),
 ];

@@ -10,6 +10,7 @@ mod internal;
 mod output;
 mod segment;
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, BufReader, ErrorKind, Read};
 use std::path::{Path, PathBuf};
@@ -17,7 +18,10 @@ use std::process::ExitCode;
 
 use self::internal::Contents;
 use self::output::{DumpOutput, Style, fields};
+use crate::log::LOCK_FILE;
+use crate::log::journal::JOURNAL;
 use crate::partition::producers::snapshot;
+use crate::runtime::OsDisk;
 
 /// Prints and checks log segments, indexes and producer snapshots.
 #[derive(Debug, clap::Args)]
@@ -66,6 +70,7 @@ fn dump_argument(path: &Path, args: &Arguments, out: &mut DumpOutput) -> io::Res
     if files.is_empty() {
         out.problem(path, "there is no log segment, index or snapshot in this directory");
     }
+    note_journals(&files, out);
     for (index, file) in files.iter().enumerate() {
         match dump_file(file, next_base(file, &files[index + 1..]), args, out) {
             Ok(()) => {}
@@ -74,6 +79,19 @@ fn dump_argument(path: &Path, args: &Arguments, out: &mut DumpOutput) -> io::Res
         }
     }
     Ok(())
+}
+
+/// Says where a broker has crashed and left a journal, whose records the segments may lack.
+fn note_journals(files: &[PathBuf], out: &mut DumpOutput) {
+    let partitions: BTreeSet<_> = files.iter().filter_map(|file| file.parent()).collect();
+    let log_dirs: BTreeSet<_> =
+        partitions.iter().filter_map(|partition| partition.join("..").canonicalize().ok()).collect();
+    for dir in log_dirs {
+        if dir.join(JOURNAL).exists() && !OsDisk::is_locked(&dir.join(LOCK_FILE)) {
+            let text = "if the machine lost power, the newest records may be only here until the broker starts again";
+            out.note(&dir.join(JOURNAL), text);
+        }
+    }
 }
 
 /// The base offset of the first segment among `later` files that is in the same log as `file`. A running broker

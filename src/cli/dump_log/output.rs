@@ -95,9 +95,14 @@ impl<'a> DumpOutput<'a> {
     /// Reports on standard error, after the lines that led up to it.
     pub fn problem(&mut self, path: &Path, problem: impl Display) {
         self.had_problems = true;
+        self.note(path, problem);
+    }
+
+    /// Like a problem, but leaves the exit code alone.
+    pub fn note(&mut self, path: &Path, text: impl Display) {
         // A failed flush comes up again with the next, and a failed report has nowhere to go.
         let _ = self.flush();
-        let _ = writeln!(self.stderr, "millrace: {path:?}: {problem}");
+        let _ = writeln!(self.stderr, "millrace: {path:?}: {text}");
     }
 
     pub fn had_problems(&self) -> bool {

@@ -13,6 +13,9 @@ use crate::log::partition_dir::optional;
 use crate::runtime::{Disk, FileLock};
 use crate::wire::{Str, Uuid};
 
+/// Locked while a broker has the directory.
+pub const LOCK_FILE: &str = ".lock";
+
 /// Why a log directory cannot be used.
 #[derive(Debug, thiserror::Error)]
 #[error("log directory {path:?} {problem}")]
@@ -276,7 +279,7 @@ fn lock_and_open(
 }
 
 fn lock(disk: &dyn Disk, path: &Path) -> Result<FileLock, DirErrorKind> {
-    disk.lock(&path.join(".lock")).map_err(|error| match error.kind() {
+    disk.lock(&path.join(LOCK_FILE)).map_err(|error| match error.kind() {
         io::ErrorKind::WouldBlock => DirErrorKind::Locked,
         _ => DirErrorKind::Io(error),
     })

@@ -23,14 +23,16 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 pub use future_log::{FutureLog, LogExtent};
 use health::DirHealth;
 pub use health::{NEARLY_FULL, RESERVE, is_out_of_space};
-pub use identity::{DirError, LogDirs};
+pub use identity::{DirError, LOCK_FILE, LogDirs};
 pub use log_range::LogRange;
 use meta::MetaProperties;
 pub use partitions::METADATA_TOPIC;
-pub(super) use table::CheckpointOffsets;
+pub(super) use partitions::{read_topic_id, write_topic_id};
+pub(super) use table::{CheckpointOffsets, read_recovery_points};
 use table::{PartitionEntry, PartitionTable};
 use tracing::error;
 
+use super::journal::Journal;
 use super::partition_dir::optional;
 use crate::runtime::{Disk, FileLock};
 use crate::wire::Uuid;
@@ -50,6 +52,7 @@ pub struct LogDir {
     /// Why the directory is out of service.
     failure: OnceLock<String>,
     health: DirHealth,
+    pub(super) journal: Journal,
     /// Never held across a system call, so a core may take it.
     table: Mutex<PartitionTable>,
     /// Held while the checkpoints are written.
@@ -61,6 +64,8 @@ pub struct LogDir {
 
 impl LogDir {
     fn open(disk: Arc<dyn Disk>, path: &Path, number: usize, lock: FileLock) -> io::Result<Self> {
+        let empty = Self::empty(disk.clone(), path, number);
+        empty.retry_with_reserve(|| empty.replay_journal())?;
         let table = PartitionTable::load(&*disk, path)?;
         let marker = optional(disk.read(&path.join(CLEAN_SHUTDOWN_FILE)))?;
         optional(disk.remove_file(&path.join(CLEAN_SHUTDOWN_FILE)))?;
@@ -74,7 +79,7 @@ impl LogDir {
             clean_shutdown_epoch: clean_stop_epoch,
             table: Mutex::new(table),
             _lock: lock,
-            ..Self::empty(disk, path, number)
+            ..empty
         })
     }
 
@@ -95,6 +100,7 @@ impl LogDir {
             clean_shutdown_epoch: None,
             failure: OnceLock::new(),
             health: DirHealth::default(),
+            journal: Journal::default(),
             table: Mutex::default(),
             checkpointing: Mutex::new(()),
             discarding: Mutex::new(()),
@@ -179,6 +185,7 @@ impl LogDir {
 
     /// Call this last, and only if every log in the directory has been flushed.
     pub fn mark_clean_shutdown(&self, broker_epoch: i64) -> io::Result<()> {
+        self.close_journal()?;
         self.write_checkpoints()?;
         self.replace(CLEAN_SHUTDOWN_FILE, format!("{MARKER_HEAD}{broker_epoch}}}").as_bytes())
     }
@@ -193,6 +200,6 @@ fn parse_marker(marker: &[u8]) -> Option<i64> {
 }
 
 /// A panic ends the process, so no lock is ever seen poisoned.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -52,7 +52,7 @@ pub(super) fn short_name(name: &PartitionName) -> String {
     format!("{:.200}-{}", name.topic.as_str(), name.index)
 }
 
-pub(super) fn read_topic_id(disk: &dyn Disk, partition: &Path) -> io::Result<Option<Uuid>> {
+pub(in crate::log) fn read_topic_id(disk: &dyn Disk, partition: &Path) -> io::Result<Option<Uuid>> {
     Ok(optional(disk.read(&partition.join(PARTITION_METADATA)))?.and_then(|file| parse_topic_id(&file)))
 }
 
@@ -64,11 +64,8 @@ fn parse_topic_id(metadata: &[u8]) -> Option<Uuid> {
     str::from_utf8(metadata).ok()?.strip_prefix("version: 0\ntopic_id: ")?.trim_end().parse().ok()
 }
 
-fn write_topic_id(partition_dir: &PartitionDir, topic_id: Uuid) -> io::Result<()> {
-    partition_dir
-        .disk()
-        .write(&partition_dir.path.join(PARTITION_METADATA), &render_topic_id(topic_id))
-        .map(drop)
+pub(in crate::log) fn write_topic_id(disk: &dyn Disk, partition: &Path, topic_id: Uuid) -> io::Result<()> {
+    disk.write(&partition.join(PARTITION_METADATA), &render_topic_id(topic_id)).map(drop)
 }
 
 impl PartitionEntry {
@@ -135,9 +132,11 @@ impl LogDir {
         };
         if found.topic_id.is_none() {
             warn!(directory = ?partition_dir.path, "{PARTITION_METADATA} is missing or damaged; writing it again");
-            write_topic_id(&partition_dir, topic_id)?;
+            write_topic_id(self.disk(), &partition_dir.path, topic_id)?;
             partition_dir.sync_identity()?;
         }
+        // Recovery may truncate a log that this process has had open before.
+        self.void_all_entries(name)?;
         let known =
             RecoveryParams { start: found.start, recovery_point: found.recovery_point, was_open: false };
         Log::recover(partition_dir.clone(), config, known, state, now_ms)
@@ -153,7 +152,7 @@ impl LogDir {
         let made = self
             .disk
             .create_dir_all(&partition_dir.path)
-            .and_then(|()| write_topic_id(partition_dir, topic_id));
+            .and_then(|()| write_topic_id(self.disk(), &partition_dir.path, topic_id));
         if made.is_err() {
             self.table().partitions.remove(&partition_dir.name);
         }
@@ -253,6 +252,7 @@ impl LogDir {
     }
 
     fn rename_removed(&self, name: &PartitionName, cause: RemovalCause<'_>) -> io::Result<Option<PathBuf>> {
+        self.void_all_entries(name)?;
         let path = self.path.join(name.to_string());
         let (keep, aside) = match cause {
             RemovalCause::Stray(aside) => (true, aside.into()),
@@ -264,13 +264,16 @@ impl LogDir {
             warn!(directory = ?aside, "set aside a partition of an unknown topic; remove it if that topic was deleted");
         }
         let table = &mut *self.table();
-        let is_named = |entry: PartitionEntry| {
-            entry.recovery_point != Some(0) || entry.start > 0 || entry.high_watermark > 0
-        };
-        if table.partitions.remove(name).is_some_and(is_named) {
-            table.stale.insert(name.clone());
-        }
+        table.partitions.remove(name);
+        // The rename has to be durable before the name is used again, or a replay could write into the old log.
+        table.stale.insert(name.clone());
         Ok((!keep).then_some(aside))
+    }
+
+    /// Makes the name of the directory `partition` durable, and its `partition.metadata`.
+    pub(in crate::log) fn sync_identity(&self, partition: &Path) -> io::Result<()> {
+        self.check_sync(self.disk.open(&partition.join(PARTITION_METADATA))?.sync())?;
+        self.check_sync(self.disk.sync_dir(&self.path))
     }
 
     pub(super) fn has_records(&self, path: &Path) -> io::Result<bool> {

@@ -21,7 +21,7 @@ const HIGH_WATERMARKS: &str = "replication-offset-checkpoint";
 #[derive(Default)]
 pub(super) struct PartitionTable {
     pub partitions: BTreeMap<PartitionName, PartitionEntry>,
-    /// Partitions that are gone, but that the checkpoints on disk still name.
+    /// Partitions that are gone, but that a crash could bring back, or that the checkpoints on disk still name.
     pub stale: BTreeSet<PartitionName>,
     /// The partitions that were stale at start-up.
     pub missing_at_start: BTreeSet<PartitionName>,
@@ -69,6 +69,15 @@ impl PartitionEntry {
 pub(in crate::log) struct CheckpointOffsets {
     pub recovery: i64,
     pub start: i64,
+}
+
+/// What the checkpoint in the log directory `path` has, unless it is lost.
+pub(in crate::log) fn read_recovery_points(
+    disk: &dyn Disk,
+    path: &Path,
+) -> io::Result<BTreeMap<PartitionName, i64>> {
+    let file = optional(disk.read(&path.join(RECOVERY_POINTS)))?;
+    Ok(file.and_then(|bytes| checkpoint::parse_offsets(&bytes)).unwrap_or_default())
 }
 
 impl PartitionTable {

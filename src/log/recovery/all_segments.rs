@@ -27,7 +27,8 @@ impl LogLoader<'_> {
             // Compaction leaves gaps between segments, but only below the recovery point.
             if !is_corrupt && base > segments.last().map_or(0, |last| last.end).max(self.keep_below) {
                 bases.push_front(base);
-                cut.bytes += self.remove(bases.make_contiguous())?;
+                self.partition_dir
+                    .cutting(base, || self.remove(bases.make_contiguous()).map(|bytes| cut.bytes += bytes))?;
                 break;
             }
             let next = bases.front().copied();
@@ -36,8 +37,10 @@ impl LogLoader<'_> {
             match fault {
                 Some(fault) if segment.end >= self.keep_below => {
                     // Truncate durably, or another crash could bring old bytes back among new ones.
-                    segment.file.truncate(segment.size)?;
-                    self.partition_dir.sync(&*segment.file)?;
+                    self.partition_dir.cutting(base, || {
+                        segment.file.truncate(segment.size)?;
+                        self.partition_dir.sync(&*segment.file)
+                    })?;
                     cut = TornTail {
                         bytes: cut.bytes + excess,
                         reason: Some(format!("{fault} of segment {base}")),

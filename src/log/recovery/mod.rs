@@ -24,6 +24,7 @@ use super::names::{self, FileKind};
 use super::partition_dir::{PartitionDir, optional};
 use super::roll::FirstAppend;
 use super::segment::Segment;
+use super::sync::SyncState;
 use super::txn_index::TransactionIndexes;
 use super::{DurableOffset, Log, LogConfig, ReplayState, StartOffset, swap};
 
@@ -51,6 +52,7 @@ impl LogFiles {
         let of_kind =
             |wanted| files.iter().filter(move |(kind, _)| *kind == wanted).map(|&(_, offset)| offset);
         let segments: Vec<_> = of_kind(FileKind::Log).collect();
+        of_kind(FileKind::Cut).try_for_each(|base| partition_dir.finish_cut(base))?;
         if let Some(base) = of_kind(FileKind::Swap).next() {
             swap::resume(partition_dir, base, &segments)?;
             return Self::list_and_clean_up(partition_dir);
@@ -194,6 +196,7 @@ impl Log {
             start: StartOffset(active.base),
             saved_start: StartOffset(active.base),
             durable: DurableOffset(active.base),
+            syncs: SyncState::new(&active),
             recovery_point: active.base,
             last_gap_end: 0,
             corruption: LogCorruption::default(),

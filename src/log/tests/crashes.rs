@@ -84,7 +84,7 @@ impl World {
     }
 
     fn step(&mut self, rig: &mut Rig) -> io::Result<()> {
-        match self.rng.u8(..60) {
+        match self.rng.u8(..80) {
             0..3 => rig.roll(),
             3..7 => rig.sync(),
             7..12 => {
@@ -101,6 +101,9 @@ impl World {
             14..18 => self.clean(rig),
             18 if self.rng.u8(..3) == 0 => self.recreate(rig),
             19..24 => self.copy(rig),
+            60..75 => rig.sync_by_journal(id(self.model.incarnation)),
+            75..78 => rig.return_journal_file(),
+            78..80 => rig.log.dir().checkpoint_journal(),
             _ => self.append(rig),
         }
     }

@@ -12,7 +12,7 @@ fn open(disk: &Arc<SimDisk>) -> io::Result<(Rig, Arc<LogDir>)> {
     dirs.sort_by_key(|dir| !dir.holds(&name(0), id(0)));
     let mut digest = HeaderDigest::default();
     let log = dirs[0].open_log(&name(0), id(0), CONFIG, &mut digest, NOW)?;
-    Ok((Rig { disk: disk.clone(), log, digest }, dirs.remove(1)))
+    Ok((Rig { disk: disk.clone(), log, digest, journal: None }, dirs.remove(1)))
 }
 
 /// What must be found after any crash.

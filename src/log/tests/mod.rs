@@ -6,6 +6,7 @@ mod directory;
 mod directory_list;
 mod follower_append;
 mod future_log;
+mod journal;
 mod reading;
 mod retention;
 mod truncation;
@@ -14,8 +15,8 @@ use std::path::PathBuf;
 
 use super::names::FileKind;
 use super::*;
-use crate::runtime::Disk;
 use crate::runtime::sim::{DiskOperation, SimDisk};
+use crate::runtime::{AlignedBuffer, Disk};
 use crate::wire::Uuid;
 use crate::wire::batch::{BatchBuilder, Compression, batches};
 
@@ -27,6 +28,12 @@ const CONFIG: LogConfig = LogConfig {
     index_interval_bytes: 150,
     max_index_bytes: 1 << 20,
 };
+
+const JOURNAL_BYTES: u64 = 16 << 10;
+
+fn journal_limits() -> JournalLimits {
+    JournalLimits::new(JOURNAL_BYTES, 1).unwrap()
+}
 
 /// Stands in for producer state: a digest of every header, in order.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
@@ -105,6 +112,7 @@ struct Rig {
     disk: Arc<SimDisk>,
     log: Log,
     digest: HeaderDigest,
+    journal: Option<JournalFile>,
 }
 
 impl Rig {
@@ -124,7 +132,7 @@ impl Rig {
     fn open(disk: &Arc<SimDisk>, topic_id: Uuid) -> io::Result<Self> {
         let mut digest = HeaderDigest::default();
         let log = open_dir(disk)?.open_log(&name(0), topic_id, CONFIG, &mut digest, NOW)?;
-        Ok(Self { disk: disk.clone(), log, digest })
+        Ok(Self { disk: disk.clone(), log, digest, journal: None })
     }
 
     /// Kills the process, lets `meddle` at the files, and starts again.
@@ -200,6 +208,31 @@ impl Rig {
 
     fn sync(&mut self) -> io::Result<()> {
         self.log.sync_now()
+    }
+
+    /// As a core does it, but one log to a block.
+    fn sync_by_journal(&mut self, topic_id: Uuid) -> io::Result<()> {
+        let mut buffer = AlignedBuffer::zeroed(journal_limits().file_bytes);
+        let file = match &mut self.journal {
+            Some(file) => file,
+            none => none.insert(
+                self.log
+                    .dir()
+                    .take_journal_file(journal_limits(), self.disk.count(DiskOperation::Sync) << 32)?,
+            ),
+        };
+        let mut block = JournalBlock::new(file, &mut buffer);
+        match block.add(&mut self.log, topic_id) {
+            Ok(point) => self.log.synced(point, block.seal().unwrap().run().0),
+            Err(JournalRefusal::Bypass) => self.sync(),
+            Err(JournalRefusal::NoRoom) => {
+                self.return_journal_file().and_then(|()| self.sync_by_journal(topic_id))
+            }
+        }
+    }
+
+    fn return_journal_file(&mut self) -> io::Result<()> {
+        self.journal.take().map_or(Ok(()), |file| self.log.dir().return_journal_file(file, journal_limits()))
     }
 
     fn slice(&self, offset: i64, bound: i64, max_bytes: usize) -> Option<LogSlice> {

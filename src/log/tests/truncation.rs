@@ -47,7 +47,8 @@ fn jobs_from_before_a_truncation_change_nothing() {
 
     let mut rig = rig.truncate(10).unwrap();
     assert!(rewrite.commit().is_err());
-    rig.finish_flush(flush).and_then(|()| rig.log.synced(sync, Ok(()))).unwrap();
+    let (point, outcome) = sync.run();
+    rig.finish_flush(flush).and_then(|()| rig.log.synced(point, outcome)).unwrap();
     assert_eq!(rig.log.durable_offset().0, 10);
     let rig = rig.reopen(SimDisk::lose_power);
     assert_eq!((rig.log.end_offset().0, rig.read_all()), (10, all[..5].to_vec()));

@@ -10,7 +10,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::reactor::{Reactor, Readiness, WATCHED};
-use crate::runtime::LocalFuture;
+use crate::runtime::{DurableWrite, DurablyWritten, LocalFuture};
 
 const EVENTS_PER_TURN: usize = 1024;
 
@@ -82,8 +82,12 @@ impl Reactor for Epoll {
         }
     }
 
-    fn sync(&self, _: Arc<OwnedFd>) -> Option<LocalFuture<io::Result<()>>> {
-        None
+    fn write(
+        &self,
+        _: Arc<OwnedFd>,
+        write: DurableWrite,
+    ) -> Result<LocalFuture<DurablyWritten>, DurableWrite> {
+        Err(write)
     }
 
     fn submit(&self) -> io::Result<()> {

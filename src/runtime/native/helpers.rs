@@ -76,6 +76,8 @@ impl Helpers {
         match work {
             Work::Disk(_) => THREADS_PER_DISK.max(self.cores.get()),
             Work::Flush(_) | Work::Append(_) | Work::Move { .. } => THREADS_PER_DISK + self.cores.get(),
+            // A core has one write and one file under way at a time.
+            Work::Journal(_) => 2 * self.cores.get(),
             Work::Batches | Work::HeavyBatches | Work::Authentication => self.cores.get(),
             Work::Compute | Work::Compaction(_) | Work::Patterns => self.cores.get(),
             Work::Report | Work::Metadata | Work::HeavySearch(_) => 2,
@@ -88,6 +90,7 @@ impl Helpers {
             Work::Disk(number) => format!("disk-{number}"),
             Work::Flush(number) => format!("flush-{number}"),
             Work::Append(number) => format!("append-{number}"),
+            Work::Journal(number) => format!("journal-{number}"),
             Work::Move { from, to } => format!("move-{from}-{to}"),
             Work::Batches => "batches".to_owned(),
             Work::HeavyBatches => "heavy-batches".to_owned(),

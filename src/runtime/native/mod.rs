@@ -35,8 +35,8 @@ use self::load::LoadMeter;
 use self::reactor::{Reactor, Registration};
 use self::scheduler::Scheduler;
 use super::{
-    Accepted, CoreId, CoreLoad, Disk, DnsCache, File, Listener, LocalFuture, LookUpCallback, Runtime, Socket,
-    SocketBuffers, TaskQueue, TimerId, Usage, Work, process,
+    Accepted, CoreId, CoreLoad, Disk, DnsCache, DurableWrite, DurablyWritten, Listener, LocalFuture,
+    LookUpCallback, Runtime, Socket, SocketBuffers, TaskQueue, TimerId, Usage, Work, process,
 };
 
 struct NativeRuntime {
@@ -190,12 +190,14 @@ impl Runtime for NativeRuntime {
         self.disk.clone()
     }
 
-    fn sync_file(&self, file: Arc<dyn File>, work: Work) -> LocalFuture<io::Result<()>> {
+    fn write_durably(&self, write: DurableWrite, work: Work) -> LocalFuture<DurablyWritten> {
         let runtime: &dyn Runtime = self;
-        // An io_uring has few kernel threads, and the syncs of one stalled disk could hold them all.
-        let descriptor = file.try_descriptor().filter(|_| !self.disk.has_isolated_log_dirs());
-        let by_reactor = descriptor.and_then(|descriptor| self.reactor.sync(descriptor));
-        by_reactor.unwrap_or_else(|| Box::pin(runtime.offload(work, move || file.sync())))
+        // Starting a write waits for a frozen file system, and would hold up the other disks' partitions.
+        let started = match write.file.descriptor().filter(|_| !self.disk.has_isolated_log_dirs()) {
+            Some(descriptor) => self.reactor.write(descriptor, write),
+            None => Err(write),
+        };
+        started.unwrap_or_else(|write| Box::pin(runtime.offload(work, move || write.run())))
     }
 }
 

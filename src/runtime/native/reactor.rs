@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use crate::runtime::LocalFuture;
+use crate::runtime::{DurableWrite, DurablyWritten, LocalFuture};
 
 /// Events are `poll`'s, whose numbers epoll shares.
 pub const WATCHED: i32 = (libc::POLLIN | libc::POLLOUT | libc::POLLRDHUP) as i32;
@@ -21,8 +21,12 @@ pub trait Reactor {
     fn register(&self, descriptor: RawFd, readiness: Rc<Readiness>) -> io::Result<u64>;
     /// Must come before the descriptor is closed.
     fn deregister(&self, token: u64);
-    /// `fdatasync`, if it can be done without a thread.
-    fn sync(&self, descriptor: Arc<OwnedFd>) -> Option<LocalFuture<io::Result<()>>>;
+    /// Starts a write to `descriptor`, or gives it back if it would need a thread.
+    fn write(
+        &self,
+        descriptor: Arc<OwnedFd>,
+        write: DurableWrite,
+    ) -> Result<LocalFuture<DurablyWritten>, DurableWrite>;
 
     /// Submits queued operations and collects events, without waiting.
     fn submit(&self) -> io::Result<()>;

@@ -1,7 +1,7 @@
-//! One core's io_uring: a multishot poll for each socket, and file syncs.
+//! One core's io_uring: a multishot poll for each socket, and the journal's writes.
 //!
 //! Sockets report readiness here and are then read and written by plain system calls. So the kernel
-//! never holds a buffer of ours, and bytes stay in the socket until their request is admitted.
+//! never fills a buffer of ours, and bytes stay in the socket until their request is admitted.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -11,17 +11,15 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use io_uring::types::{Fd, FsyncFlags, SubmitArgs, Timespec};
+use io_uring::types::{Fd, SubmitArgs, Timespec};
 use io_uring::{EnterFlags, IoUring, cqueue, opcode, squeue};
 use rustc_hash::FxHashMap;
 
 use super::reactor::{CLOSED, Reactor, Readiness, WATCHED};
-use crate::runtime::LocalFuture;
+use crate::runtime::{DurableWrite, DurablyWritten, LocalFuture};
 
 const SUBMISSIONS: u32 = 256;
 const COMPLETIONS: u32 = 4096;
-/// Each sync holds a descriptor that the cache may want to close, and the kernel runs only a few at once.
-const MAX_SYNCS: usize = 8;
 /// The token of entries whose completion nobody wants.
 const UNWANTED: u64 = 0;
 
@@ -31,12 +29,11 @@ pub struct Ring {
     /// By token. Tokens are never reused, so a late completion finds nothing.
     operations: RefCell<FxHashMap<u64, InFlight>>,
     last_token: Cell<u64>,
-    syncs: Cell<usize>,
 }
 
 enum InFlight {
     Poll(RawFd, Rc<Readiness>),
-    Sync { done: oneshot::Sender<io::Result<()>>, _keep_open: Arc<OwnedFd> },
+    Write(DurableWrite, oneshot::Sender<DurablyWritten>),
 }
 
 impl Ring {
@@ -58,7 +55,6 @@ impl Ring {
             queued: RefCell::default(),
             operations: RefCell::default(),
             last_token: Cell::new(UNWANTED),
-            syncs: Cell::new(0),
         })
     }
 
@@ -82,7 +78,7 @@ impl Ring {
         let mut queued = self.queued.borrow_mut();
         let mut queue = uring.submission();
         while let Some(entry) = queued.front() {
-            // SAFETY: polls, cancellations and syncs point at no memory.
+            // SAFETY: only a write points at memory, which `operations` keeps until it completes, or else leaks.
             if unsafe { queue.push(entry) }.is_err() {
                 return false;
             }
@@ -104,15 +100,23 @@ impl Reactor for Ring {
         self.queued.borrow_mut().push_back(opcode::AsyncCancel::new(token).build().user_data(UNWANTED));
     }
 
-    fn sync(&self, descriptor: Arc<OwnedFd>) -> Option<LocalFuture<io::Result<()>>> {
-        if self.syncs.get() >= MAX_SYNCS {
-            return None;
-        }
-        self.syncs.update(|syncs| syncs + 1);
-        let entry = opcode::Fsync::new(Fd(descriptor.as_raw_fd())).flags(FsyncFlags::DATASYNC).build();
-        let (done, result) = oneshot::channel();
-        self.start(entry, InFlight::Sync { done, _keep_open: descriptor });
-        Some(Box::pin(async move { result.await.map_err(io::Error::other)? }))
+    fn write(
+        &self,
+        descriptor: Arc<OwnedFd>,
+        write: DurableWrite,
+    ) -> Result<LocalFuture<DurablyWritten>, DurableWrite> {
+        let blocks = &write.buffer[..write.len];
+        let entry = opcode::Write::new(Fd(descriptor.as_raw_fd()), blocks.as_ptr(), blocks.len() as u32);
+        let (done, written) = oneshot::channel();
+        // The write holds its file, and so the descriptor.
+        self.start(entry.offset(write.position).build(), InFlight::Write(write, done));
+        Ok(Box::pin(async move {
+            match written.await {
+                Ok(written) => written,
+                // The ring is dropped only with the whole core.
+                Err(oneshot::RecvError) => std::future::pending().await,
+            }
+        }))
     }
 
     /// It makes no system call if there is nothing to exchange.
@@ -155,10 +159,25 @@ impl Reactor for Ring {
                 if !failed && !cqueue::more(completion.flags()) {
                     self.queued.borrow_mut().push_back(poll_entry(*descriptor).user_data(token));
                 }
-            } else if let Some(InFlight::Sync { done, .. }) = operations.remove(&token) {
-                self.syncs.update(|syncs| syncs - 1);
-                let _ =
-                    done.send(if result < 0 { Err(io::Error::from_raw_os_error(-result)) } else { Ok(()) });
+            } else if let Some(InFlight::Write(write, done)) = operations.remove(&token) {
+                let outcome = match usize::try_from(result) {
+                    Ok(written) if written == write.len => Ok(()),
+                    // Only a disk that has run out of room takes a part.
+                    Ok(_) => Err(io::ErrorKind::StorageFull.into()),
+                    Err(_) => Err(io::Error::from_raw_os_error(-result)),
+                };
+                let _ = done.send((outcome, write.buffer));
+            }
+        }
+    }
+}
+
+impl Drop for Ring {
+    /// The kernel may go on reading the buffers of unfinished writes.
+    fn drop(&mut self) {
+        for (_, operation) in self.operations.get_mut().drain() {
+            if let InFlight::Write(write, _) = operation {
+                std::mem::forget(write.buffer);
             }
         }
     }

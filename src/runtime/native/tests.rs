@@ -247,13 +247,31 @@ fn other_threads_wake_the_tasks_of_every_queue() {
 }
 
 #[test]
+fn a_durable_write_lands_at_its_position_on_a_disk_and_in_memory() {
+    on_a_core(async |runtime| {
+        for home in [tempfile::tempdir(), tempfile::tempdir_in("/dev/shm")].map(Result::unwrap) {
+            let path = home.path().join("file");
+            runtime.disk().create(&path).unwrap();
+            let file = runtime.disk().open_durable(&path).unwrap();
+            let len = file.block_size();
+            let mut buffer = crate::runtime::AlignedBuffer::zeroed(2 * len);
+            buffer.fill(7);
+            let write = DurableWrite { file, position: len as u64, buffer, len };
+            let (outcome, buffer) = runtime.write_durably(write, Work::Journal(0)).await;
+            outcome.unwrap();
+            assert_eq!(buffer.len(), 2 * len);
+            assert!(std::fs::read(&path).unwrap() == [vec![0; len], vec![7; len]].concat());
+        }
+    });
+}
+
+#[test]
 fn a_file_larger_than_the_socket_buffers_arrives_whole_and_then_the_close() {
     on_a_core(async |runtime| {
         let home = tempfile::tempdir().unwrap();
         let content: Vec<u8> = (0..16 << 20).map(|n: u32| (n % 251) as u8).collect();
         std::fs::write(home.path().join("file"), &content).unwrap();
         let file = runtime.disk().open(&home.path().join("file")).unwrap();
-        runtime.sync_file(file.clone(), Work::Disk(0)).await.unwrap();
         let (client, server) = connected_pair(&*runtime).await;
         let mut region = FileRegion { file, position: 0, len: content.len(), fresh: true, disk: 0 };
         let send = async move {

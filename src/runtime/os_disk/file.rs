@@ -3,8 +3,8 @@
 use std::io::{self, ErrorKind, IoSlice};
 use std::os::fd::OwnedFd;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::{fmt, fs};
 
 use super::descriptors::{Blocking, DescriptorCache, FileEntry};
@@ -20,6 +20,8 @@ pub struct OsFile {
     descriptors: Arc<DescriptorCache>,
     recent: RecentWrites,
     evicted: AtomicU64,
+    /// Whether a sync has failed. Linux tells only one of two that overlap, so each holds the lock while it runs.
+    has_failed_sync: Mutex<bool>,
 }
 
 impl OsFile {
@@ -29,6 +31,7 @@ impl OsFile {
             descriptors: descriptors.clone(),
             recent: RecentWrites::new(),
             evicted: AtomicU64::new(0),
+            has_failed_sync: Mutex::new(false),
         }
     }
 
@@ -153,7 +156,13 @@ impl File for OsFile {
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.with(Blocking::Allowed, |descriptor| sys::sync_data(descriptor))
+        let mut has_failed = self.has_failed_sync.lock().unwrap_or_else(PoisonError::into_inner);
+        if *has_failed {
+            return Err(io::Error::other("an earlier sync of the file failed"));
+        }
+        self.with(Blocking::Allowed, |descriptor| {
+            sys::sync_data(descriptor).inspect_err(|_| *has_failed = true)
+        })
     }
 
     fn try_descriptor(&self) -> Option<Arc<OwnedFd>> {
@@ -173,7 +182,11 @@ fn read_exact(descriptor: &OwnedFd, mut position: u64, mut buffer: &mut [u8], fl
     Ok(())
 }
 
-fn write_all(descriptor: &OwnedFd, mut position: u64, mut parts: &[IoSlice<'_>]) -> io::Result<()> {
+pub(super) fn write_all(
+    descriptor: &OwnedFd,
+    mut position: u64,
+    mut parts: &[IoSlice<'_>],
+) -> io::Result<()> {
     // How much of the first part is already written.
     let mut done = 0;
     loop {

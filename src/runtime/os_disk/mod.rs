@@ -2,6 +2,7 @@
 
 mod closing;
 mod descriptors;
+mod durable;
 mod file;
 mod recent_writes;
 mod sys;
@@ -14,10 +15,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use descriptors::DescriptorCache;
+use durable::OsDurableFile;
 use file::OsFile;
 
 use super::disk::small_file_len;
-use super::{DirEntry, Disk, File, FileLock, Space};
+use super::{DirEntry, Disk, DurableFile, File, FileLock, Space};
 
 /// Real files, of which any number can be held with a bounded number of descriptors.
 ///
@@ -41,6 +43,11 @@ impl OsDisk {
         Self { descriptors: Arc::new(DescriptorCache::new(capacity)), limit: None }
     }
 
+    /// Whether somebody holds what [`Disk::lock`] takes. It changes nothing.
+    pub fn is_locked(path: &Path) -> bool {
+        fs::File::open(path).and_then(|file| sys::is_locked(&file)).unwrap_or(false)
+    }
+
     fn adopt(&self, path: &Path, opened: fs::File) -> Arc<dyn File> {
         Arc::new(OsFile::new(&self.descriptors, path, Some(opened)))
     }
@@ -59,6 +66,10 @@ impl Disk for OsDisk {
 
     fn open_lazily(&self, path: &Path) -> Arc<dyn File> {
         Arc::new(OsFile::new(&self.descriptors, path, None))
+    }
+
+    fn open_durable(&self, path: &Path) -> io::Result<Arc<dyn DurableFile>> {
+        Ok(Arc::new(OsDurableFile::open(path)?))
     }
 
     fn create(&self, path: &Path) -> io::Result<Arc<dyn File>> {

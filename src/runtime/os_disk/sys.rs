@@ -126,22 +126,45 @@ pub fn sync_file_system(directory: &fs::File) -> io::Result<()> {
     retry(|| unsafe { libc::syncfs(directory.as_raw_fd()) }.into()).map(drop)
 }
 
-pub fn space(directory: &fs::File) -> io::Result<Space> {
+fn file_system_stats(file: &fs::File) -> io::Result<libc::statvfs> {
     // SAFETY: `statvfs` is plain integers, for which zero is valid.
     let mut stats: libc::statvfs = unsafe { mem::zeroed() };
     // SAFETY: the pointer is to a live `statvfs`.
-    retry(|| unsafe { libc::fstatvfs(directory.as_raw_fd(), &mut stats) }.into())?;
+    retry(|| unsafe { libc::fstatvfs(file.as_raw_fd(), &mut stats) }.into())?;
+    Ok(stats)
+}
+
+pub fn block_size(file: &fs::File) -> io::Result<usize> {
+    Ok(file_system_stats(file)?.f_frsize as usize)
+}
+
+/// Sets `O_DIRECT`, unless the file system lacks it.
+pub fn bypass_page_cache(file: &OwnedFd) -> io::Result<()> {
+    // SAFETY: the call takes no pointer.
+    retry(|| unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFL, libc::O_DIRECT) }.into()).map(drop)
+}
+
+pub fn space(directory: &fs::File) -> io::Result<Space> {
+    let stats = file_system_stats(directory)?;
     let bytes = |blocks: u64| blocks.saturating_mul(stats.f_frsize);
     Ok(Space { total: bytes(stats.f_blocks), available: bytes(stats.f_bavail) })
 }
 
 /// Takes the kind of lock that conflicts with Java's, and that belongs to this descriptor alone.
 pub fn lock(file: &fs::File) -> io::Result<()> {
+    whole_file_lock(file, libc::F_OFD_SETLK).map(drop)
+}
+
+pub fn is_locked(file: &fs::File) -> io::Result<bool> {
+    Ok(whole_file_lock(file, libc::F_OFD_GETLK)?.l_type != libc::F_UNLCK as libc::c_short)
+}
+
+fn whole_file_lock(file: &fs::File, command: libc::c_int) -> io::Result<libc::flock> {
     // SAFETY: `flock` is plain integers. Zero for its start and length means the whole file.
     let mut lock: libc::flock = unsafe { mem::zeroed() };
     lock.l_type = libc::F_WRLCK as libc::c_short;
     // SAFETY: the pointer is to a live `flock`.
-    retry(|| unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &lock) }.into()).map(drop)
+    retry(|| unsafe { libc::fcntl(file.as_raw_fd(), command, &mut lock) }.into()).map(|_| lock)
 }
 
 /// The whole pages that cover a range: where they start, their length in bytes, and their number.

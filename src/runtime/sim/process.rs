@@ -15,8 +15,8 @@ use super::network::{Network, SocketEnd};
 use super::scheduler::SimScheduler;
 use super::wakeups::CrossCoreWakeups;
 use crate::runtime::{
-    Accepted, CoreId, CoreLoad, Disk, DnsCache, File, Listener, LocalFuture, LookUpCallback, Runtime, Socket,
-    SocketBuffers, TaskQueue, TimerId, Usage, Work,
+    Accepted, CoreId, CoreLoad, Disk, DnsCache, DurableWrite, DurablyWritten, Listener, LocalFuture,
+    LookUpCallback, Runtime, Socket, SocketBuffers, TaskQueue, TimerId, Usage, Work,
 };
 
 /// The wall clock when a simulation starts: the first moment of 2025.
@@ -145,7 +145,7 @@ impl Process {
         self.shared.network.reset_one(self.shared.endpoint.process);
     }
 
-    /// From now on, the outcome of each `sync_file` comes this much after the sync itself.
+    /// From now on, the outcome of each durable write comes this much after the write itself.
     pub fn delay_sync_results(&self, delay: Duration) {
         self.shared.sync_result_delay.set(delay);
     }
@@ -223,6 +223,7 @@ impl Runtime for SimCore {
         if let Work::Disk(number)
         | Work::Flush(number)
         | Work::Append(number)
+        | Work::Journal(number)
         | Work::HeavySearch(number)
         | Work::Compaction(number)
         | Work::Move { to: number, .. } = work
@@ -280,12 +281,12 @@ impl Runtime for SimCore {
         self.disk.clone()
     }
 
-    /// A crash can come before the sync, and a write can come between the sync and its result.
-    fn sync_file(&self, file: Arc<dyn File>, work: Work) -> LocalFuture<io::Result<()>> {
+    /// A crash can come before the write, and anything can come between the write and its result.
+    fn write_durably(&self, write: DurableWrite, work: Work) -> LocalFuture<DurablyWritten> {
         let core = self.clone();
         Box::pin(async move {
             (&core as &dyn Runtime).offload(work, || ()).await;
-            let result = file.sync();
+            let result = write.run();
             let delay = core.scheduler.delay(JOB_DELAY) + core.sync_result_delay.get();
             (&core as &dyn Runtime).sleep(delay).await;
             result

@@ -67,7 +67,7 @@ impl ReplicaFetcherManager {
     }
 
     pub(super) async fn sync(self: Rc<Self>, partition: PartitionRef) -> Result<(), ErrorCode> {
-        self.replicas.sync(&partition).await.map(drop)
+        self.replicas.sync(&partition).await
     }
 
     pub(super) async fn flush(self: Rc<Self>, partition: PartitionRef) -> Result<(), ErrorCode> {

@@ -187,7 +187,9 @@ impl ReplicaFetcherManager {
         match next {
             FollowerStep::Wait => fetcher.set_position(id, None),
             FollowerStep::Act(FollowerAction::Fetch, position) => fetcher.set_position(id, Some(position)),
-            FollowerStep::Act(FollowerAction::Sync, _) => self.pause(id, self.clone().sync(partition)),
+            FollowerStep::Act(FollowerAction::Sync, _) => {
+                self.pause_to_write(id, self.clone().sync(partition))
+            }
             FollowerStep::Act(FollowerAction::Flush, _) => self.pause(id, self.clone().flush(partition)),
             FollowerStep::Delay(duration) => self.delay_for(id, duration),
         }

@@ -37,7 +37,7 @@ pub(super) struct ReplicaFetcher {
     changed: Signal,
     /// How many attempts have failed since the last response.
     failures: Cell<u32>,
-    /// The writes that the last response has left to helper threads.
+    /// The writes and syncs that the last response has left under way.
     pub writes: RefCell<Vec<oneshot::Receiver<()>>>,
 }
 
@@ -58,6 +58,13 @@ impl ReplicaFetcher {
         self.session.borrow_mut().set_position(partition, position);
         if position.is_some() {
             self.changed.raise();
+        }
+    }
+
+    /// A write may be followed by a sync, which is waited for too.
+    async fn await_writes(&self) {
+        while !self.writes.borrow().is_empty() {
+            join_all(self.writes.take().into_iter().map(IntoFuture::into_future)).await;
         }
     }
 
@@ -131,10 +138,8 @@ impl ReplicaFetcherManager {
             let unix_ms = if response.unix_ms < 0 { self.core.runtime.unix_ms() } else { response.unix_ms };
             self.cluster.clock.record_broker_time(fetcher.leader, unix_ms);
             self.process_response(fetcher, response).await;
-            let writes = fetcher.writes.take();
-            if !writes.is_empty() {
-                let written = join_all(writes.into_iter().map(IntoFuture::into_future));
-                self.core.runtime.before(self.core.runtime.now() + WRITE_WAIT, written).await;
+            if !fetcher.writes.borrow().is_empty() {
+                self.core.runtime.before(self.core.runtime.now() + WRITE_WAIT, fetcher.await_writes()).await;
             }
         }
         let closing = fetcher.session.borrow().closing_request();

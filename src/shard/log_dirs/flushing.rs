@@ -5,14 +5,15 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::{LocalDir, LogManager, MIN_INTERVAL};
-use crate::log::Flush;
+use crate::log::{Flush, LogDir};
 use crate::metadata::PartitionId;
 use crate::runtime::Work;
-use crate::shard::core::Responder;
-use crate::shard::replicas::{FlushSync, PartitionRef};
+use crate::shard::core::{FIRST_CORE, Responder};
+use crate::shard::replicas::PartitionRef;
 use crate::wire::ErrorCode;
 
 const RETRY_DELAY: Duration = Duration::from_secs(1);
@@ -40,6 +41,17 @@ impl LogManager {
             };
             self.core.for_each(self.replicas.all(), collect).await;
             dirty.iter().for_each(|partition| self.flush_soon(partition));
+            if self.core.id == FIRST_CORE {
+                self.data_dirs().for_each(|dir| self.checkpoint_journal(dir.clone()));
+            }
+        }
+    }
+
+    /// Keeps a journal that fills slowly from growing, and from leaving much to replay.
+    fn checkpoint_journal(&self, dir: Arc<LogDir>) {
+        if dir.has_journal_entries() && !self.health.is_stalled(dir.number()) {
+            // A failed sync fails the directory, and after any other failure the next time tries again.
+            drop(self.core.runtime.offload(Work::Flush(dir.number()), move || dir.checkpoint_journal()));
         }
     }
 
@@ -113,23 +125,9 @@ impl LogManager {
         if flushes.is_empty() {
             return Vec::new();
         }
-        let syncs: Vec<_> =
-            partitions.iter().map(|partition| self.replicas.sync_for_flush(partition)).collect();
-        let mut turns = Vec::new();
-        for (flush, sync) in flushes.iter_mut().zip(syncs) {
-            match sync {
-                FlushSync::ByFlush(turn) => turns.push(turn),
-                FlushSync::InTurn(synced) => {
-                    if synced.await == Ok(true) {
-                        flush.skip_active_segment();
-                    }
-                }
-            }
-        }
         let shared = dir.shared.clone();
         let job = move || Flush::run_all(&shared, flushes);
         let outcomes = self.core.runtime.offload(Work::Flush(dir.shared.number()), job).await;
-        drop(turns);
         debug_assert_eq!(outcomes.len(), partitions.len(), "each flush has an outcome");
 
         let mut failed = Vec::new();

@@ -87,8 +87,6 @@ impl LogManager {
                 replica.note_high_watermark();
                 replicas.push(*replica);
             }
-            // Linux reports a failure to only one of two syncs that overlap.
-            partition.await_syncs().await;
         }
         self.core.runtime.offload(Work::Flush(dir), || close_all(replicas)).await
     }

@@ -26,8 +26,6 @@ impl LogManager {
         let disk = disk_of(&replica);
         let now_ms = self.core.runtime.unix_ms();
         self.truncating.update(|truncating| truncating + 1);
-        // Linux reports a failure to only one of two syncs that overlap.
-        partition.await_syncs().await;
         let syncs_before_commit = partition.borrow().config.flush_messages.is_some();
         let may_delete = replica.may_delete(truncation);
         let to_refetch = replica.is_only_corrupt().then(|| replica.offsets().high_watermark);

@@ -48,7 +48,7 @@ impl ReplicaManager {
             // 3. Producers are answered, or left to wait.
             self.complete_produces(partition, produced.take());
             // 4. What those that wait need is started: a sync, a change of the ISR, a timer.
-            self.start_sync_for_commits(partition);
+            self.start_sync_if_awaited(partition);
             self.maintain_isr(partition);
             // 5. The log is made ready for the next append.
             if *has_appended {

@@ -17,6 +17,7 @@ mod disk_errors;
 mod disk_writer;
 mod hosted;
 mod isr_expiration;
+mod journal_writer;
 mod log_ends;
 mod metadata_delta;
 mod notifier;
@@ -41,7 +42,6 @@ pub use self::disk_errors::{mark_dir_if_at_fault, read_failed};
 pub use self::hosted::{HostedPartition, LogState, PartitionRef, PendingMove, disk_of};
 pub use self::notifier::ReadResults;
 pub use self::pipeline::WriteGuard;
-pub use self::syncs::FlushSync;
 pub use self::verification::{TransactionVerification, VerifyTransaction};
 pub use self::watches::{Unwatch, Watch, Watcher};
 
@@ -49,6 +49,7 @@ use self::alter_partition::IsrUpdates;
 use self::disk_writer::DiskWriter;
 use self::isr_expiration::IsrExpiration;
 use self::log_ends::LogEndReports;
+use self::syncs::JournalQueues;
 use self::verification::TransactionVerifier;
 use super::cluster::ClusterServices;
 use super::core::{Core, Events, sends};
@@ -85,6 +86,7 @@ pub struct ReplicaManager {
     rejected: Rc<RefCell<RejectedBatches>>,
     deferred: RefCell<Vec<PartitionRef>>,
     disk_writer: Rc<DiskWriter>,
+    journal_queues: JournalQueues,
     verifier: TransactionVerifier,
     isr_expiration: IsrExpiration,
     isr_updates: IsrUpdates,
@@ -112,6 +114,7 @@ impl ReplicaManager {
             partitions: RefCell::default(),
             rejected: Rc::default(),
             deferred: RefCell::default(),
+            journal_queues: RefCell::default(),
             isr_expiration: IsrExpiration::default(),
             isr_updates: IsrUpdates::default(),
             log_ends: LogEndReports::default(),

@@ -1,116 +1,211 @@
 //! Gets appended records onto the disk: for commits, for `flush.ms`, and early, to keep later syncs short.
 //!
-//! A log's syncs take turns. Linux tells only one of two that overlap about a failure, and the other would
-//! vouch for pages that were dropped.
+//! A log has one sync at a time, which covers all that was appended while the one before it ran. The logs of one
+//! directory share a write to its journal. One that the journal does not suit is synced by itself.
 
+use std::cell::RefCell;
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
+use std::{io, mem};
 
 use super::ReplicaManager;
+use super::changes::PartitionChange;
 use super::hosted::{HostedPartition, LogState, PartitionRef};
-use crate::runtime::{LocalFuture, Work};
-use crate::shard::core::{Answer, Responder};
+use super::journal_writer::JournalWriter;
+use crate::log::{JournalBlock, JournalLimits, JournalRefusal, LogDir, SyncPoint, is_out_of_space};
+use crate::runtime::{Signal, Work};
+use crate::shard::core::Responder;
 use crate::shard::health::DiskCall;
 use crate::wire::ErrorCode;
 
 /// A longer `flush.ms` is cut to this, which keeps the deadline within an `Instant`.
 const LONGEST_SYNC_DELAY: Duration = Duration::from_secs(24 * 3600);
 
+type SyncWaiter = Responder<Result<(), ErrorCode>>;
+
 #[derive(Default)]
 pub(super) struct Syncs {
-    is_syncing_for_commits: bool,
-    /// Whether any commit has waited for a sync, so that more are likely to.
-    has_synced_for_commits: bool,
+    /// From when a sync is queued until it has ended.
+    is_under_way: bool,
+    /// Those that the next sync answers. Producers wait elsewhere.
+    waiters: Vec<SyncWaiter>,
     /// When `flush.ms` next calls for a sync, if a timer is set for it.
     due: Option<Instant>,
-    /// Resolves when the turns that have been taken are over.
-    last_turn: Option<Answer<()>>,
 }
 
-/// While this lives, no other sync of its log begins.
-pub struct SyncTurn {
-    _release_on_drop: Responder<()>,
+/// By the number of the log directory. Each has a task, from its first sync on.
+pub(super) type JournalQueues = RefCell<BTreeMap<usize, Rc<JournalQueue>>>;
+
+/// The partitions for the next write to one directory's journal.
+#[derive(Default)]
+pub(super) struct JournalQueue {
+    partitions: RefCell<VecDeque<PartitionRef>>,
+    added: Signal,
 }
 
-/// How a flush keeps from overlapping a log's other syncs.
-pub enum FlushSync {
-    /// The flush syncs the active segment itself. A leader's first sync for a commit can come at any time, and
-    /// waits for this turn.
-    ByFlush(Option<SyncTurn>),
-    /// The log has syncs of its own, so one of those comes first. It says whether the records are durable.
-    InTurn(Answer<bool>),
+/// A sync whose extent has been decided.
+struct RunningSync {
+    partition: PartitionRef,
+    waiters: Vec<SyncWaiter>,
 }
 
-impl Syncs {
-    /// Returns the new turn, and the one to wait for first.
-    fn take_turn(&mut self) -> (SyncTurn, Option<Answer<()>>) {
-        let (release, released) = Responder::new();
-        (SyncTurn { _release_on_drop: release }, self.last_turn.replace(released))
-    }
-}
-
-impl PartitionRef {
-    /// Resolves when the syncs that are under way are over. For a log that has been taken out of service.
-    pub async fn await_syncs(&self) {
-        let last_turn = self.borrow_mut().syncs.last_turn.take();
-        await_turn(last_turn).await;
-    }
-}
-
-async fn await_turn(turn: Option<Answer<()>>) {
-    if let Some(turn) = turn {
-        turn.await.unwrap_or(());
+impl RunningSync {
+    fn of(partition: PartitionRef) -> Self {
+        let waiters = mem::take(&mut partition.borrow_mut().syncs.waiters);
+        Self { partition, waiters }
     }
 }
 
 impl ReplicaManager {
-    /// Syncs the records on the ring, and any new files' names on a helper thread beside it. Returns whether
-    /// there was anything to sync.
-    pub async fn sync(self: &Rc<Self>, partition: &PartitionRef) -> Result<bool, ErrorCode> {
-        let runtime = &self.core.runtime;
-        let (dir, sync) =
-            partition.with_replica(|replica| (replica.log.dir().number(), replica.log.sync()))?;
-        let Some(sync) = sync else { return Ok(false) };
-        let (_turn, earlier) = partition.borrow_mut().syncs.take_turn();
-        await_turn(earlier).await;
-
-        let disk = Work::Disk(dir);
-        let mut parts: Vec<_> =
-            sync.files().iter().map(|file| runtime.sync_file(file.clone(), disk)).collect();
-        parts.extend(sync.names().map(|job| Box::pin(runtime.offload(disk, job)) as LocalFuture<_>));
-        let mut outcome = Ok(());
-        for part in parts {
-            outcome = outcome.and(self.health.monitor(dir, DiskCall::Sync, part).await);
-        }
-        let synced = match partition.borrow_mut().state.replica() {
-            Ok(replica) => replica.log.synced(sync, outcome),
-            Err(_) => sync.abandon(outcome),
-        };
-        synced.map_err(|error| partition.storage_failed(&error))?;
-        self.after_change(partition);
-        Ok(true)
+    /// Makes all that is in the log now durable.
+    pub async fn sync(self: &Rc<Self>, partition: &PartitionRef) -> Result<(), ErrorCode> {
+        let (waiter, synced) = Responder::new();
+        partition.borrow_mut().syncs.waiters.push(waiter);
+        self.start_sync_if_awaited(partition);
+        synced.await.unwrap_or(Err(ErrorCode::NotLeaderOrFollower))
     }
 
-    pub fn sync_for_flush(self: &Rc<Self>, partition: &PartitionRef) -> FlushSync {
-        let HostedPartition { state, config, syncs, .. } = &mut *partition.borrow_mut();
-        if config.flush_messages.is_none() && config.flush_ms.is_none() && !syncs.has_synced_for_commits {
-            return FlushSync::ByFlush(state.leader().is_ok().then(|| syncs.take_turn().0));
+    /// A commit can come to wait for a sync after a write, or after the loss of the last follower.
+    pub(super) fn start_sync_if_awaited(self: &Rc<Self>, partition: &PartitionRef) {
+        let mut hosted = partition.borrow_mut();
+        let HostedPartition { state, syncs, .. } = &mut *hosted;
+        let replica = state.replica().ok();
+        if syncs.is_under_way
+            || syncs.waiters.is_empty() && !replica.as_ref().is_some_and(|it| it.needs_sync())
+        {
+            return;
         }
-        let (reply, synced) = Responder::new();
+        syncs.is_under_way = true;
+        let log = replica.map(|replica| &replica.log).filter(|log| log.suits_journal());
+        let queue = log.and_then(|log| self.journal_queue(log.dir()));
+        drop(hosted);
+        match queue {
+            Some(queue) => {
+                queue.partitions.borrow_mut().push_back(partition.clone());
+                queue.added.raise();
+            }
+            None => self.sync_alone(partition.clone()),
+        }
+    }
+
+    /// `None` if the journal is turned off.
+    fn journal_queue(self: &Rc<Self>, dir: &Arc<LogDir>) -> Option<Rc<JournalQueue>> {
+        let mut queues = self.journal_queues.borrow_mut();
+        if let Some(queue) = queues.get(&dir.number()) {
+            return Some(queue.clone());
+        }
+        let limits = JournalLimits::new(self.core.config.storage.journal_bytes, self.core.cores().len())?;
+        let queue = queues.entry(dir.number()).or_default().clone();
+        self.core.spawn(self.clone().write_journal(dir.clone(), limits, queue.clone()));
+        Some(queue)
+    }
+
+    async fn write_journal(self: Rc<Self>, dir: Arc<LogDir>, limits: JournalLimits, queue: Rc<JournalQueue>) {
+        let mut writer =
+            JournalWriter::new(self.core.clone(), self.health.clone(), dir.clone(), limits).await;
+        let mut syncs = Vec::new();
+        let mut changes = Vec::new();
+        loop {
+            while queue.partitions.borrow().is_empty() {
+                queue.added.wait().await;
+            }
+            let Some(mut block) = writer.begin_block().await else {
+                queue.partitions.take().into_iter().for_each(|partition| self.sync_alone(partition));
+                continue;
+            };
+            let is_file_full = self.fill_block(&mut block, &dir, &queue, &mut syncs).await;
+            if let Some(write) = block.seal() {
+                match writer.write(write).await {
+                    Ok(()) => {
+                        self.core.metrics.counts.journaled_syncs.add(syncs.len());
+                        changes.extend(
+                            syncs.drain(..).filter_map(|(sync, point)| self.synced(sync, point, Ok(()))),
+                        );
+                    }
+                    Err(error) => syncs.drain(..).for_each(|(sync, _)| self.journal_failed(sync, &error)),
+                }
+                self.after_changes(&mut changes);
+                changes.clear();
+            }
+            if is_file_full {
+                writer.return_file();
+            }
+        }
+    }
+
+    /// Moves partitions from `queue` to `block`. Returns whether some are left for lack of room.
+    async fn fill_block(
+        self: &Rc<Self>,
+        block: &mut JournalBlock<'_>,
+        dir: &LogDir,
+        queue: &JournalQueue,
+        syncs: &mut Vec<(RunningSync, SyncPoint)>,
+    ) -> bool {
+        let next = || queue.partitions.borrow_mut().pop_front();
+        while let Some(partition) = next() {
+            let topic_id = partition.id().topic;
+            let added = partition.with_replica(|replica| match replica.log.dir().number() == dir.number() {
+                true => block.add(&mut replica.log, topic_id),
+                // It has moved since it was queued.
+                false => Err(JournalRefusal::Bypass),
+            });
+            match added {
+                Ok(Ok(point)) => syncs.push((RunningSync::of(partition), point)),
+                Ok(Err(JournalRefusal::NoRoom)) => {
+                    queue.partitions.borrow_mut().push_front(partition);
+                    return true;
+                }
+                Ok(Err(JournalRefusal::Bypass)) | Err(_) => self.sync_alone(partition),
+            }
+            if !queue.partitions.borrow().is_empty() {
+                self.core.runtime.yield_if_needed().await;
+            }
+        }
+        false
+    }
+
+    /// The segments are none the worse for a journal that has no room, so they are synced instead.
+    fn journal_failed(self: &Rc<Self>, mut sync: RunningSync, error: &io::Error) {
+        if is_out_of_space(error) {
+            sync.partition.borrow_mut().syncs.waiters.append(&mut sync.waiters);
+            self.sync_alone(sync.partition);
+        } else {
+            let code = sync.partition.storage_failed(error);
+            end_sync(sync, Err(code));
+        }
+    }
+
+    /// Syncs the log's own segments, on a helper thread.
+    fn sync_alone(self: &Rc<Self>, partition: PartitionRef) {
         let manager = self.clone();
-        let partition = partition.clone();
-        self.core.spawn(async move { reply.send(manager.sync(&partition).await.is_ok()) });
-        FlushSync::InTurn(synced)
+        // In a task, so that it covers the other batches of this turn too.
+        self.core.spawn(async move {
+            let job =
+                partition.with_replica(|replica| Some((replica.log.dir().number(), replica.log.sync()?)));
+            let sync = RunningSync::of(partition);
+            let Ok(Some((dir, job))) = job else { return end_sync(sync, job.map(drop)) };
+            manager.core.metrics.counts.separate_syncs.increment();
+            let running = manager.core.runtime.offload(Work::Disk(dir), move || job.run());
+            let (point, outcome) = manager.health.monitor(dir, DiskCall::Sync, running).await;
+            manager.after_changes(manager.synced(sync, point, outcome).as_mut_slice());
+        });
     }
 
-    /// Starts a sync if a commit waits for one, as it can after a write or the loss of the last follower.
-    pub(super) fn start_sync_for_commits(self: &Rc<Self>, partition: &PartitionRef) {
-        let HostedPartition { state, syncs, .. } = &mut *partition.borrow_mut();
-        if !syncs.is_syncing_for_commits && state.replica().is_ok_and(|replica| replica.needs_sync()) {
-            syncs.is_syncing_for_commits = true;
-            syncs.has_synced_for_commits = true;
-            self.core.spawn(self.clone().sync_for_commits(partition.clone()));
-        }
+    /// The caller passes the change to [`Self::after_changes`], which also starts the next sync.
+    #[must_use]
+    fn synced(
+        &self,
+        sync: RunningSync,
+        point: SyncPoint,
+        outcome: io::Result<()>,
+    ) -> Option<PartitionChange> {
+        let partition = sync.partition.clone();
+        let outcome = partition.with_replica(|replica| replica.log.synced(point, outcome));
+        let outcome = outcome.and_then(|synced| synced.map_err(|error| partition.storage_failed(&error)));
+        end_sync(sync, outcome);
+        outcome.is_ok().then(|| PartitionChange::of(partition))
     }
 
     /// Starts whichever of write-behind and the `flush.ms` timer an append has made due.
@@ -148,21 +243,6 @@ impl ReplicaManager {
         }
     }
 
-    /// Each sync covers all that was appended while the one before it ran.
-    async fn sync_for_commits(self: Rc<Self>, partition: PartitionRef) {
-        while partition.with_replica(|replica| replica.needs_sync()) == Ok(true) {
-            match self.sync(&partition).await {
-                Ok(true) => {}
-                Ok(false) => break,
-                Err(code) => {
-                    partition.fail_unsynced(code);
-                    break;
-                }
-            }
-        }
-        partition.borrow_mut().syncs.is_syncing_for_commits = false;
-    }
-
     /// The timer stays set while the sync runs, so a log has one such sync at a time, however short `flush.ms` is.
     async fn sync_when_due(self: Rc<Self>, partition: PartitionRef, due: Instant) {
         self.core.runtime.sleep_until(due).await;
@@ -171,8 +251,19 @@ impl ReplicaManager {
         }
         let synced = self.sync(&partition).await;
         partition.borrow_mut().syncs.due = None;
-        if synced.is_ok() && partition.with_replica(|replica| replica.log.sync().is_some()) == Ok(true) {
+        if synced.is_ok() && partition.with_replica(|replica| !replica.log.is_durable()) == Ok(true) {
             self.schedule_write_back(&partition);
         }
     }
+}
+
+/// A failure also answers those who would have waited for the next sync.
+fn end_sync(RunningSync { partition, mut waiters }: RunningSync, outcome: Result<(), ErrorCode>) {
+    let HostedPartition { syncs, delayed, .. } = &mut *partition.borrow_mut();
+    syncs.is_under_way = false;
+    if let Err(code) = outcome {
+        waiters.append(&mut syncs.waiters);
+        delayed.fail_unsynced(code);
+    }
+    waiters.into_iter().for_each(|waiter| waiter.send(outcome));
 }

@@ -52,7 +52,8 @@ impl Deref for TestReplicas {
 impl TestReplicas {
     /// Both brokers are registered and unfenced, and there is no topic.
     pub fn new(settings: &[(&str, &str)]) -> Self {
-        let test = TestCore::new(&[&[("millrace.disk.reserve.bytes", "0")], settings].concat());
+        let small = [("millrace.disk.reserve.bytes", "0"), ("millrace.journal.bytes", "16384")];
+        let test = TestCore::new(&[&small, settings].concat());
         let health = Health::new(test.core.clone());
         let cluster = ClusterServices::new(&test.core, &health, test.mailbox.clone());
         let replicas = ReplicaManager::new(&test.core, &health, &cluster, test.mailbox.clone());

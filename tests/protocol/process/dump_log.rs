@@ -41,3 +41,25 @@ fn a_data_directory_is_sound_and_its_internal_records_are_decoded() {
         assert!(text.contains(&expected), "{expected} is not in:\n{text}");
     }
 }
+
+#[test]
+fn a_journal_is_mentioned_only_if_a_crash_has_left_it() {
+    let complaints = |data: &std::path::Path| {
+        let dump = Command::new(env!("CARGO_BIN_EXE_millrace")).arg("dump-log").arg(data).output().unwrap();
+        assert!(dump.status.success());
+        String::from_utf8(dump.stderr).unwrap()
+    };
+    let node = Stopped::new();
+    let data = node.data().to_owned();
+    let millrace = node.start();
+    let mut client = millrace.client();
+    let topic = client.topic_with(1, &[("flush.messages", "1")]);
+    client.append(&topic, 0, &["synced"]);
+    eventually("the journal is made", || data.join("millrace.journal").exists());
+    assert_eq!(complaints(&data), "");
+
+    let node = millrace.kill();
+    assert!(complaints(&data).contains("millrace.journal"));
+    let _node = node.start().terminate();
+    assert_eq!(complaints(&data), "");
+}

@@ -61,6 +61,7 @@ const VARIATIONS: Settings = &[
     ("log.roll.ms", "200"),
     ("log.flush.offset.checkpoint.interval.ms", "60000"),
     ("millrace.lane.capacity", "64"),
+    ("millrace.journal.bytes", "4096"),
 ];
 
 #[derive(Debug)]

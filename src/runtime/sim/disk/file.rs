@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use super::{DiskOperation, DiskState, SharedDisk};
-use crate::runtime::File;
+use crate::runtime::{DurableFile, File};
 
 /// The unit that reaches the disk whole, and that is cached. It is tiny, so that tiny files tear too.
 const SECTOR: usize = 64;
@@ -217,6 +217,27 @@ impl File for SimFile {
     }
 
     fn try_descriptor(&self) -> Option<Arc<OwnedFd>> {
+        None
+    }
+}
+
+/// A crash can tear its write, or come before the write is durable.
+pub struct SimDurableFile(pub Arc<dyn File>);
+
+impl DurableFile for SimDurableFile {
+    fn block_size(&self) -> usize {
+        SECTOR
+    }
+
+    fn write_at(&self, position: u64, blocks: &[u8]) -> io::Result<()> {
+        assert!(
+            (position as usize | blocks.len()).is_multiple_of(SECTOR),
+            "the write is not in whole blocks"
+        );
+        self.0.write_at(position, &[IoSlice::new(blocks)]).and_then(|()| self.0.sync())
+    }
+
+    fn descriptor(&self) -> Option<Arc<OwnedFd>> {
         None
     }
 }

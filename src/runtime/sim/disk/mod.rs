@@ -15,10 +15,10 @@ use std::time::Duration;
 
 pub use faults::DiskOperation;
 use faults::Faults;
-use file::SimFile;
+use file::{SimDurableFile, SimFile};
 use tree::Tree;
 
-use crate::runtime::{DirEntry, Disk, File, FileLock, Space};
+use crate::runtime::{DirEntry, Disk, DurableFile, File, FileLock, Space};
 
 pub struct SimDisk(SharedDisk);
 
@@ -144,6 +144,10 @@ impl Disk for SimDisk {
     fn open_lazily(&self, path: &Path) -> Arc<dyn File> {
         let state = self.0.state();
         SimFile::new(&self.0, &state, path, state.tree.file(path).ok())
+    }
+
+    fn open_durable(&self, path: &Path) -> io::Result<Arc<dyn DurableFile>> {
+        Ok(Arc::new(SimDurableFile(self.open(path)?)))
     }
 
     fn create(&self, path: &Path) -> io::Result<Arc<dyn File>> {
